@@ -1,0 +1,1 @@
+"""See where compile time, run time and page faults go."""

@@ -1,0 +1,3 @@
+from ctview.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The profile that every input becomes, and the operations on it."""

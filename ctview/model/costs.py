@@ -1,0 +1,126 @@
+"""Costs in columns. NaN stands for a value that the input does not give."""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from math import nan
+from typing import TYPE_CHECKING, TypeAlias
+
+if TYPE_CHECKING:
+    Floats: TypeAlias = array[float]
+    Ints: TypeAlias = array[int]
+else:
+    Floats = Ints = array
+
+Values: TypeAlias = Mapping[str, float]
+
+
+def floats() -> Floats:
+    return array("d")
+
+
+def ints() -> Ints:
+    return array("i")
+
+
+def unknowns(length: int) -> Floats:
+    return array("d", [nan]) * length
+
+
+def known(value: float) -> bool:
+    return value == value
+
+
+@dataclass
+class Costs:
+    """Self cost (`own`), inclusive cost (`total`) and a count, for each of a run of rows."""
+
+    own: dict[str, Floats] = field(default_factory=dict)
+    total: dict[str, Floats] = field(default_factory=dict)
+    count: Floats = field(default_factory=floats)
+
+    def __len__(self) -> int:
+        return len(self.count)
+
+    def append(self, own: Values, total: Values, count: float | None) -> None:
+        for columns, values in ((self.own, own), (self.total, total)):
+            for metric in values:
+                if metric not in columns:
+                    columns[metric] = unknowns(len(self))
+            for metric, column in columns.items():
+                column.append(values.get(metric, nan))
+        self.count.append(nan if count is None else count)
+
+    def extend(self, other: Costs) -> None:
+        for columns, added in ((self.own, other.own), (self.total, other.total)):
+            for metric in added:
+                if metric not in columns:
+                    columns[metric] = unknowns(len(self))
+            for metric, column in columns.items():
+                column.extend(added[metric] if metric in added else unknowns(len(other)))
+        self.count.extend(other.count)
+
+    def take(self, rows: Sequence[int]) -> Costs:
+        def pick(column: Floats) -> Floats:
+            return array("d", map(column.__getitem__, rows))
+
+        return Costs(
+            {metric: pick(column) for metric, column in self.own.items()},
+            {metric: pick(column) for metric, column in self.total.items()},
+            pick(self.count),
+        )
+
+    def summed(self, groups: Sequence[int], length: int) -> Costs:
+        """Adds each row into row `groups[row]` of a new table. Unknown values are left out."""
+
+        def add_up(column: Floats) -> Floats:
+            sums = [nan] * length
+            for group, value in zip(groups, column, strict=True):
+                if value == value:
+                    before = sums[group]
+                    sums[group] = before + value if before == before else value
+            return array("d", sums)
+
+        return Costs(
+            {metric: add_up(column) for metric, column in self.own.items()},
+            {metric: add_up(column) for metric, column in self.total.items()},
+            add_up(self.count),
+        )
+
+    def own_at(self, row: int) -> dict[str, float]:
+        return _known_values(self.own, row)
+
+    def total_at(self, row: int) -> dict[str, float]:
+        return _known_values(self.total, row)
+
+    def count_at(self, row: int) -> int | None:
+        return round(self.count[row]) if known(self.count[row]) else None
+
+
+def _known_values(columns: dict[str, Floats], row: int) -> dict[str, float]:
+    return {metric: column[row] for metric, column in columns.items() if known(column[row])}
+
+
+@dataclass
+class Links:
+    """Costs that belong to a pair: an entry and a unit, or a parent and a child."""
+
+    left: Ints = field(default_factory=ints)
+    right: Ints = field(default_factory=ints)
+    costs: Costs = field(default_factory=Costs)
+
+    def __len__(self) -> int:
+        return len(self.left)
+
+
+def positions(column: Ints, wanted: int) -> Iterator[int]:
+    """The rows that hold `wanted`, found at C speed."""
+    row = -1
+    try:
+        while True:
+            row = column.index(wanted, row + 1)
+            yield row
+    except ValueError:
+        return

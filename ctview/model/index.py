@@ -1,0 +1,37 @@
+"""Gives each distinct entry one id."""
+
+from __future__ import annotations
+
+from ctview.model.costs import Ints, ints
+from ctview.model.profile import Entries
+
+_Key = str | tuple[str, str | None, int, int]
+
+
+class EntryIndex:
+    """Two entries are the same when view, name, position and copy number agree."""
+
+    def __init__(self) -> None:
+        self.entries = Entries()
+        self.views: dict[str, Ints] = {}
+        self._ids: dict[str, dict[_Key, int]] = {}
+
+    def intern(
+        self, view: str, name: str, file: str | None = None, line: int = 0, copy: int = 0
+    ) -> int:
+        ids = self._ids.get(view)
+        if ids is None:
+            ids = self._ids[view] = {}
+            self.views[view] = ints()
+        key = (name, file, line, copy) if file or copy else name
+        entry = ids.get(key)
+        if entry is None:
+            entries = self.entries
+            entry = ids[key] = len(entries.name)
+            entries.view.append(view)
+            entries.name.append(name)
+            entries.file.append(file)
+            entries.line.append(line if 0 < line < 2**31 else 0)
+            entries.copy.append(copy)
+            self.views[view].append(entry)
+        return entry

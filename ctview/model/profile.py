@@ -1,0 +1,73 @@
+"""The one type that every input becomes."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from ctview.model.costs import Costs, Ints, Links, ints
+from ctview.model.timeline import Timeline
+
+UNACCOUNTED = "(unaccounted)"
+_PREFERRED_METRICS = ("wall", "cpu", "user", "cycles", "samples")
+
+
+@dataclass
+class Unit:
+    """One compilation or process."""
+
+    name: str | None
+    total: dict[str, float]
+    row: int | None = None  # its entry in the view `files`
+    candidates: list[str] = field(default_factory=list)  # what it may be, if the name is unknown
+    facts: dict[str, str] = field(default_factory=dict)  # what else the report says about it
+
+
+@dataclass
+class Entries:
+    """The things that cost, in columns. An entry's id is its position."""
+
+    view: list[str] = field(default_factory=list)
+    name: list[str] = field(default_factory=list)
+    file: list[str | None] = field(default_factory=list)
+    line: Ints = field(default_factory=ints)  # 0 where unknown
+    copy: Ints = field(default_factory=ints)  # tells apart things that share a name
+    costs: Costs = field(default_factory=Costs)
+    notes: dict[int, str] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.name)
+
+
+@dataclass
+class Profile:
+    """Built once, then only read: merge and filter return new profiles."""
+
+    formats: list[str] = field(default_factory=list)
+    metrics: dict[str, str] = field(default_factory=dict)  # name: unit
+    units: list[Unit] = field(default_factory=list)
+    entries: Entries = field(default_factory=Entries)
+    views: dict[str, Ints] = field(default_factory=dict)  # the entries that each table shows
+    shares: Links = field(default_factory=Links)  # entry, unit
+    edges: Links = field(default_factory=Links)  # parent, child
+    timelines: list[Timeline] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    inputs: list[str] = field(default_factory=list)  # the files read; sources are sought near them
+
+    @cached_property
+    def total(self) -> dict[str, float]:
+        sums: Counter[str] = Counter()
+        for unit in self.units:
+            sums.update(unit.total)
+        return {metric: sums[metric] for metric in self.metrics if metric in sums}
+
+    @property
+    def metric(self) -> str | None:
+        """The metric to show first."""
+        preferred = (metric for metric in _PREFERRED_METRICS if metric in self.metrics)
+        return next(preferred, next(iter(self.metrics), None))
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.units or self.views or self.timelines)

@@ -1,0 +1,1 @@
+"""A profile as text, JSON, CSV or Markdown."""

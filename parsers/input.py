@@ -1,0 +1,150 @@
+"""One input file, as raw bytes or as tidy lines."""
+
+from __future__ import annotations
+
+import gzip
+import io
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import IO, cast
+
+from ctview.model.errors import NoReportError, ParseError
+from ctview.parsers.tidy import has_clock_prefix, tidy
+
+MAX_BYTES = 1 << 30
+MAX_LINE = 16 << 20
+_HEAD_BYTES = 1 << 16
+_BLOCK = 1 << 18
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252", "latin_1"]
+
+
+class Input:
+    """A file that can be read any number of times, each time from its start.
+
+    `on_read` hears what fraction of the file a pass has covered, and may raise to stop it.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        opener: Callable[[], IO[bytes]],
+        *,
+        max_bytes: int = MAX_BYTES,
+        on_read: Callable[[float], None] = lambda fraction: None,
+    ) -> None:
+        self.name = name
+        self.warnings: dict[str, None] = {}
+        self._opener, self._max_bytes, self._on_read = opener, max_bytes, on_read
+
+    @classmethod
+    def of(cls, content: bytes, name: str = "input") -> Input:
+        return cls(name, lambda: io.BytesIO(content))
+
+    @cached_property
+    def head(self) -> bytes:
+        """The first 64 KiB, decompressed."""
+        with self._open() as stream:
+            head = stream.read(_HEAD_BYTES + 1)
+        end = _HEAD_BYTES
+        while 0 < end < len(head) and head[end] & 0xC0 == 0x80:  # the middle of a character
+            end -= 2
+        return head[: end or _HEAD_BYTES]
+
+    def data(self) -> bytes:
+        """The whole content, decompressed."""
+        with self._open() as stream:
+            return stream.read()
+
+    def blocks(self) -> Iterator[tuple[int, str]]:
+        """Runs of whole tidy lines, each with the number of its first line."""
+        encoding, clock_prefix = self._text_form
+        number = 1
+        with self._open() as stream, io.TextIOWrapper(stream, encoding, "replace") as text:
+            while block := text.read(_BLOCK):
+                rest = text.readline(MAX_LINE)
+                if len(rest) == MAX_LINE:
+                    cause = f"a line is longer than the limit of {MAX_LINE >> 20} MiB"
+                    raise ParseError(self.name, cause, number + block.count("\n"))
+                block = tidy(block + rest, clock_prefix=clock_prefix)
+                yield number, block
+                number += block.count("\n")
+
+    def lines(self) -> Iterator[tuple[int, str]]:
+        """Numbered tidy lines. Each ends in a newline, but for a last one that was cut short."""
+        for first, block in self.blocks():
+            yield from enumerate(io.StringIO(block, newline="\n"), first)
+
+    @cached_property
+    def _text_form(self) -> tuple[str, bool]:
+        from charset_normalizer import from_bytes
+
+        # Reports are not prose, so no amount of "mess" rules an encoding out.
+        match = from_bytes(
+            self.head, steps=1, threshold=10.0, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+        ).best()
+        if match is None or "\0" in str(match):
+            raise NoReportError(self.name, "a binary file, not a report")
+        return match.encoding, has_clock_prefix(str(match).replace("\r", ""))
+
+    @contextmanager
+    def _open(self) -> Iterator[io.BufferedReader[_Metered]]:
+        try:
+            with self._opener() as file:
+                size = file.seek(0, io.SEEK_END)
+                file.seek(0)
+                compressed = file.read(2) == b"\x1f\x8b"
+                file.seek(0)
+                content = gzip.GzipFile(fileobj=file) if compressed else file
+
+                def check(delivered: int) -> None:
+                    self._check_size(max(size, delivered))
+                    self._on_read(file.tell() / max(size, 1))
+
+                def cut_short() -> None:
+                    self.warnings[f"{self.name}: the compressed data ends early"] = None
+
+                yield io.BufferedReader(
+                    _Metered(cast(io.BufferedIOBase, content), check, cut_short), _HEAD_BYTES
+                )
+        except (gzip.BadGzipFile, zlib.error) as error:
+            raise ParseError(self.name, f"damaged gzip data ({error})") from error
+        except OSError as error:
+            raise ParseError(self.name, (error.strerror or str(error)).lower()) from error
+
+    def _check_size(self, size: int) -> None:
+        if size > self._max_bytes:
+            limit = f"{self._max_bytes / (1 << 20):g} MiB"
+            raise ParseError(self.name, f"larger than the limit of {limit}; --max-size raises it")
+
+
+class _Metered(io.RawIOBase):
+    """Reports the bytes that pass through, and keeps what a truncated gzip file does hold."""
+
+    def __init__(
+        self, content: io.BufferedIOBase, check: Callable[[int], None], cut: Callable[[], None]
+    ) -> None:
+        self._content, self._check, self._cut = content, check, cut
+        self._delivered = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
+        chunk = self._next(len(buffer))
+        buffer[: len(chunk)] = chunk
+        return len(chunk)
+
+    def readall(self) -> bytes:
+        return b"".join(iter(lambda: self._next(64 << 20), b""))
+
+    def _next(self, size: int) -> bytes:
+        try:
+            chunk = self._content.read1(size)
+        except EOFError:
+            self._cut()
+            return b""
+        self._delivered += len(chunk)
+        self._check(self._delivered)
+        return chunk

@@ -1,0 +1,43 @@
+"""Undoes what terminals, CI servers, mailers and web pages do to a report."""
+
+import re
+
+# Colours, erase-to-end-of-line and hyperlinks. Other escapes stay, and are shown as text.
+_DECORATION = re.compile(
+    r"\x1b(?:\[[0-9;:]{0,64}[mK]|\(B|\]8;[^\x07\x1b\n]{0,2048}(?:\x07|\x1b\\))"
+)
+
+_CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d{1,9})?"
+_INSTANT = rf"\d{{4}}-\d\d-\d\d[T ]{_CLOCK}(?:Z|[+-]\d\d:?\d\d)?"
+_PREFIXES = (
+    rf"(?:[^\t\n]{{1,200}}\t[^\t\n]{{1,200}}\t)?{_INSTANT}(?: \d\d[OE]\+?)?",  # GitHub, GitLab
+    rf"\[(?:{_INSTANT}|{_CLOCK})\]",  # Jenkins, TeamCity, Buildkite
+    r"#\d{1,4} \d{1,6}\.\d{1,3}",  # docker build
+)
+# Starting with a literal newline lets the engine skip ahead, which `^` does not.
+_PREFIX = re.compile(rf"\n(?:(?: {{0,3}}>)+ ?|(?:{'|'.join(_PREFIXES)})(?: |(?=\n)))+")
+_BARE_CLOCK = re.compile(rf"\n{_CLOCK}(?: |(?=\n))")
+# In a table of samples the clock is the first column, not a prefix.
+_SAMPLE_HEADING = re.compile(rf"\n{_CLOCK}(?: [AP]M)? {{1,16}}(?:UID|USER|PID|TGID) ")
+
+_LOOKALIKES = {"\u00a0": " ", "\u202f": " ", "\u200b": "", "\ufeff": "", "\f": ""}
+
+
+def has_clock_prefix(head: str) -> bool:
+    """Whether a CI server put a bare `12:34:56` before the lines of this text."""
+    text = "\n" + tidy(head)
+    stamped = len(_BARE_CLOCK.findall(text))
+    return stamped > 0.8 * text.rstrip().count("\n") and not _SAMPLE_HEADING.search(text)
+
+
+def tidy(block: str, *, clock_prefix: bool = False) -> str:
+    """Tidies whole lines, and keeps their number."""
+    if "\x1b" in block:
+        block = _DECORATION.sub("", block)
+    for odd, plain in _LOOKALIKES.items():
+        if odd in block:
+            block = block.replace(odd, plain)
+    block = "\n" + block
+    if clock_prefix:
+        block = _BARE_CLOCK.sub("\n", block)
+    return _PREFIX.sub("\n", block)[1:]

@@ -1,0 +1,1 @@
+"""The Textual app. It knows the model and no input format."""
