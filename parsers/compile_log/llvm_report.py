@@ -1,0 +1,183 @@
+"""Turns the nested timer groups of one process into views whose rows can be added."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from math import nan
+
+from ctview.model.profile import UNACCOUNTED
+from ctview.parsers.compile_log.llvm_groups import (
+    BACK_END_TIMER,
+    CODE_GENERATOR_PARTS,
+    FRONT_END,
+    IR_GENERATION,
+    IR_TIMER,
+    MACHINE_CODE,
+    OPTIMIZER,
+    PASS_KINDS,
+    PHASES,
+    WHOLE_TIMER,
+    Cost,
+    Group,
+    Kind,
+    add_up,
+    is_wrapper,
+    whole_cost,
+)
+from ctview.parsers.compile_log.report import Report, Timers
+
+BACK_END = "Optimizer and code generation"
+
+_METRICS = ("wall", "user", "system", "memory", "instructions")
+_STAGE_PHASES = {IR_TIMER: IR_GENERATION, BACK_END_TIMER: BACK_END}
+_PHASE_TIMERS = {WHOLE_TIMER, *_STAGE_PHASES, *PHASES}
+# The pass that a group breaks down, by its description (text) or its argument (JSON).
+_PARENTS = {
+    Kind.SELECTION: re.compile(r"DAG->DAG|.Instruction Selection$|(?<!finalize)-isel$"),
+    Kind.ALLOCATION: re.compile(r"^(?:(?:Greedy|Basic) Register Allocator|greedy|regallocbasic)$"),
+}
+_ANALYSIS_NOTE = "An analysis. Its time is also in the passes that asked for it."
+_WRAPPER_NOTE = "It runs other passes, and its time includes theirs."
+
+Rows = dict[str, Cost]
+
+
+def make_report(format: str, groups: list[Group], first_line: int, last_line: int) -> Report:
+    """The report of the process that printed `groups`. Without a total it is marked torn."""
+    lost_whole = any(group.torn and group.kind is Kind.WHOLE for group in groups)
+    groups = [group for group in groups if not group.torn]
+    if lost_whole or not groups:
+        return Report(format, first_line, last_line, {}, {}, torn=True)
+    printed = {metric for group in groups for _, cost in group.rows[:1] for metric in cost}
+    groups = [_with_zeros(group, printed) for group in groups]
+
+    whole = add_up(whole_cost(group) for group in groups if group.kind is Kind.WHOLE)
+    outer = [group for group in groups if group.kind in (Kind.WHOLE, Kind.STAGES)]
+    stages = _merged(group.timers for group in outer)
+    phases = _clang_phases(whole, stages, all(group.complete for group in outer))
+    top = _top_level(groups, has_total=bool(whole or phases))
+    passes = _merged(group.disjoint for group in top)
+    in_passes = _sum_of([group.cost for group in top])
+    total = whole or max(in_passes, _sum_of(phases.values()), key=lambda cost: cost.get("wall", -1))
+    if not whole and total is in_passes:
+        phases = _tool_phases(top)
+
+    report = Report(format, first_line, last_line, dict(total), {}, torn=not total)
+    overlapping = _merged(
+        [group.nested if group in top else group.timers for group in groups if group not in outer]
+        + [{name: cost for name, cost in stages.items() if name not in _PHASE_TIMERS}]
+    )
+    _explain_overlaps(report, groups, top, passes)
+    rest = _minus(total, passes.values())
+    if rest.get("wall", 0.0) > 0:
+        passes[UNACCOUNTED] = rest
+        report.notes["passes", UNACCOUNTED] = _unaccounted_note(rest, phases, bool(whole))
+    if FRONT_END in phases and FRONT_END not in stages:
+        report.notes["phases", FRONT_END] = "The whole compile less the other phases."
+    views = {"phases": phases, "passes": passes, "overlapping": overlapping}
+    report.views = {view: _timers(rows) for view, rows in views.items() if rows and total}
+    return report
+
+
+def _with_zeros(group: Group, printed: set[str]) -> Group:
+    """Writes out the zeros of a column that this group omits and others have."""
+    zeros = dict.fromkeys(printed.intersection(group.zero), 0.0)
+    if not zeros:
+        return group
+    rows = [(name, cost | zeros) for name, cost in group.rows]
+    return replace(group, rows=rows, total=group.total and group.total | zeros)
+
+
+def _merged(tables: Iterable[Rows]) -> Rows:
+    merged: Rows = {}
+    for table in tables:
+        for name, cost in table.items():
+            merged[name] = add_up((merged[name], cost)) if name in merged else cost
+    return merged
+
+
+def _sum_of(costs: Iterable[Cost]) -> Cost:
+    """The sum, in the metrics that every term has."""
+    terms = [cost for cost in costs if cost]
+    sums = add_up(terms).items()
+    return {metric: value for metric, value in sums if all(metric in cost for cost in terms)}
+
+
+def _minus(total: Cost, parts: Iterable[Cost]) -> Cost:
+    costs = list(parts)
+    spent = _sum_of(costs) if costs else dict.fromkeys(total, 0.0)
+    rest = {metric: round(total[metric] - spent[metric], 9) for metric in total if metric in spent}
+    # Memory is a net change, and may fall. A time below zero is rounding.
+    return {key: value if key == "memory" else max(value, 0.0) for key, value in rest.items()}
+
+
+def _clang_phases(whole: Cost, stages: Rows, complete: bool) -> Rows:
+    if FRONT_END in stages:
+        return {name: stages[name] for name in PHASES if name in stages}
+    phases = {phase: stages[name] for name, phase in _STAGE_PHASES.items() if name in stages}
+    if whole and phases and complete:
+        return {FRONT_END: _minus(whole, phases.values()), **phases}
+    return phases
+
+
+def _tool_phases(top: list[Group]) -> Rows:
+    """opt, llc and linkers time no phases, but their top-level groups follow one another."""
+    # Alone, the legacy manager's group may hold optimizations, code generation or both.
+    both = {group.kind for group in top}.issuperset(PASS_KINDS)
+    names = {
+        Kind.PARSING: "LLVM IR parsing",
+        Kind.NEW_PASSES: OPTIMIZER,
+        Kind.LEGACY_PASSES: MACHINE_CODE if both else "Passes",
+    }
+    phases = {names[group.kind]: group.cost for group in top if group.kind in names}
+    return phases if len(phases) > 1 else {}
+
+
+def _top_level(groups: list[Group], has_total: bool) -> list[Group]:
+    """The groups whose rows are the passes. An excerpt may hold only groups from further down."""
+    top = [group for group in groups if group.kind in (*PASS_KINDS, Kind.PARSING)]
+    if has_total or any(group.kind in PASS_KINDS for group in top):
+        return top
+    top += [group for group in groups if group.kind in CODE_GENERATOR_PARTS]
+    rest = [group for group in groups if group.kind not in (Kind.WHOLE, Kind.STAGES)]
+    return top or sorted(rest, key=lambda group: group.cost.get("wall", 0.0))[-1:]
+
+
+def _explain_overlaps(report: Report, groups: list[Group], top: list[Group], passes: Rows) -> None:
+    for group in groups:
+        for name in group.nested:
+            report.notes["overlapping", name] = (
+                _WRAPPER_NOTE if is_wrapper(name) else _ANALYSIS_NOTE
+            )
+        if group in top:
+            continue
+        if group.kind is Kind.ANALYSES:
+            report.notes.update({("overlapping", name): _ANALYSIS_NOTE for name in group.timers})
+        elif group.kind in _PARENTS:
+            parents = list(filter(_PARENTS[group.kind].search, passes))
+            if len(parents) == 1:
+                report.breakdowns += [(parents[0], *timer) for timer in group.timers.items()]
+
+
+def _unaccounted_note(rest: Cost, phases: Rows, is_clang: bool) -> str:
+    # No figures: the row is shared by all the compilations of a log.
+    if not is_clang:
+        return "Time lost to the rounding of rows, or in rows that the report lacks."
+    front = sum(phases[name]["wall"] for name in (FRONT_END, IR_GENERATION) if name in phases)
+    if front > rest["wall"] / 2:
+        return "Mostly the front end, which has no pass timers. -ftime-trace breaks it down."
+    return "The front end, which has no pass timers, and back-end time outside the passes shown."
+
+
+def _timers(rows: Rows) -> Timers:
+    present = set().union(*rows.values())
+    return Timers(
+        list(rows),
+        {
+            metric: [cost.get(metric, nan) for cost in rows.values()]
+            for metric in _METRICS
+            if metric in present
+        },
+    )

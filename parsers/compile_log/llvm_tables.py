@@ -1,0 +1,230 @@
+"""Finds LLVM's timer tables in text, and checks each against its own totals."""
+
+from __future__ import annotations
+
+import re
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+
+from ctview.parsers.compile_log.llvm_groups import ROUNDING, TITLES, Cost, Group
+
+_TIME = r"[0-9]{1,9}[.,][0-9]{4}"
+_CELL = re.compile(rf"\s*(?:({_TIME})\s*\(\s*([0-9]{{1,3}}[.,][0-9])%\)|-----(?!\S))")
+_FOUR_CELLS = re.compile(_CELL.pattern * 4)
+_ROW_START = re.compile(rf"{_TIME}(?:\s*\(|$)|-----(?:\s|$)")
+_COUNTER = re.compile(r"\s*(-?[0-9]{1,19})(?!\S)")
+_STATED = re.compile(
+    rf"Total\s+Execution\s+Time:\s+{_TIME}\s+seconds\s+\(({_TIME})\s+wall\s+clock\)"
+)
+_COLUMN = re.compile(r"--\s?(User\sTime|System\sTime|User\+System|Wall\sTime|Mem|Instr|Name)\s?--")
+_METRICS = {
+    "User Time": "user",
+    "System Time": "system",
+    "User+System": "",
+    "Wall Time": "wall",
+    "Mem": "memory",
+    "Instr": "instructions",
+}
+# Of three cells the first may be user or system time.
+_UNLABELLED = {1: ["wall"], 3: ["", "", "wall"], 4: ["user", "system", "", "wall"]}
+_TOTAL_NAMES = ("Total", "TOTAL")
+_MAIL_WIDTHS = range(60, 81)
+_MAX_STRAY_LINES = 20
+
+Warn = Callable[[int, str], None]
+
+
+def read_groups(lines: Iterable[tuple[int, str]], warn: Warn) -> Iterator[Group]:
+    """Every table in the text, in order. One that is mixed with other output is marked torn."""
+    table: _Table | None = None
+    before: deque[tuple[int, str]] = deque(maxlen=4)
+    unused_titles = 0
+    unfinished = False  # rows without a heading may be the rest of an earlier table
+    for number, line in lines:
+        text = line.strip()
+        if not text:
+            continue
+        is_row = bool(_ROW_START.match(text))
+        opens = not is_row and _is_table_head(text)
+        if table and not is_row and table.is_ended_by(text, opens):
+            unfinished = True
+            yield from table.finish(warn)
+            table = None
+        if table is None and (opens or (is_row and _CELL.match(text))):
+            first_line, title = _title(before) if opens else (None, None)
+            table = _Table(Group(title, first_line or number, number))
+            table.group.torn = unused_titles > (title in TITLES) or (is_row and unfinished)
+            table.group.after_text = bool(before) and before[0][0] < table.group.first_line
+            unused_titles = 0
+            before.clear()
+        if table is None:
+            before.append((number, text))
+            unused_titles += len(before) > 1 and _is_rule(before[-2][1]) and text in TITLES
+        elif table.feed(number, line, text, is_row):
+            unfinished |= table.group.torn
+            yield from table.finish(warn)
+            table = None
+    if table:
+        yield from table.finish(warn)
+
+
+def _is_rule(text: str) -> bool:
+    return "===---" in text
+
+
+def _is_table_head(text: str) -> bool:
+    return ("Execution" in text and "Time:" in text) or (
+        "--" in text and bool(_COLUMN.search(text))
+    )
+
+
+def _title(before: deque[tuple[int, str]]) -> tuple[int | None, str | None]:
+    """The line on which a table's banner starts, and its title."""
+    lines = list(before)
+    underlined = bool(lines) and _is_rule(lines[-1][1])
+    if underlined:
+        lines.pop()
+    if lines:
+        number, text = lines.pop()
+        title = " ".join(text.split())
+        overlined = bool(lines) and _is_rule(lines[-1][1])
+        if title in TITLES or (overlined and underlined):
+            return lines[-1][0] if overlined else number, title
+    return None, None
+
+
+def _number(text: str | None) -> float:
+    return float(text.replace(",", ".")) if text else 0.0  # `-----` stands for a column of zeros
+
+
+class _Table:
+    """Takes the lines of one table, and puts together what a mailer has wrapped."""
+
+    def __init__(self, group: Group) -> None:
+        self.group = group
+        self._heading = ""
+        self._times: list[str] = []
+        self._counters: list[str] = []
+        self._shares: list[tuple[float, float]] = []  # each row's wall time and its percentage
+        self._partial = ""  # a row that has no name yet
+        self._stray: list[str] = []  # other lines since the last row
+        self._width = self._widest = 0
+        self._ended = False
+
+    def is_ended_by(self, text: str, is_head: bool) -> bool:
+        if _is_rule(text):
+            self.group.torn |= not text.startswith("===") or bool(self._partial)
+            return True
+        is_next_head = is_head and ("Execution" in text or bool(self._shares))
+        return is_next_head or len(self._stray) > _MAX_STRAY_LINES
+
+    def feed(self, number: int, line: str, text: str, is_row: bool) -> bool:
+        """Takes a line, and says whether it was the last."""
+        cut = not line.endswith("\n")
+        if is_row or self._partial:
+            if self._stray:
+                self._settle_stray_lines()
+            self._width = len(line.rstrip())
+            self._widest = max(self._widest, self._width)
+            self._read_row(f"{self._partial} {text}", cut)
+        elif "%)" in text and not cut:
+            self.group.torn = True
+            self._ended = text.endswith(_TOTAL_NAMES)
+        elif self._shares or not ("--" in text or "Execution" in text):
+            self._stray.append(text)
+            return False
+        elif "Execution" not in text:
+            self._heading += " " + text
+        elif stated := _STATED.fullmatch(text):
+            self.group.total = {"wall": _number(stated[1])}
+        else:
+            self.group.torn |= not cut
+        self.group.last_line = number
+        return self._ended
+
+    def _settle_stray_lines(self) -> None:
+        """Text between two rows is a wrapped name, an elision, or another program's output."""
+        stray, self._stray, rows = self._stray, [], self.group.rows
+        if not rows or not any(map(str.isalnum, "".join(stray))):
+            return
+        name, cost = rows[-1]
+        overflowed = self._width + 1 + len(stray[0].split()[0]) > _MAIL_WIDTHS.start
+        if overflowed and max(self._widest, *map(len, stray)) < _MAIL_WIDTHS.stop:
+            rows[-1] = " ".join([name, *" ".join(stray).split()]), cost
+        elif not stray[0].startswith((".", "…", "[.", "<", "(")):
+            rows.pop()  # the other program may have begun writing in the middle of this name
+
+    def _read_row(self, text: str, cut: bool) -> None:
+        self._partial = ""
+        if match := _FOUR_CELLS.match(text):
+            cells, end = match.groups(), match.end()
+        else:
+            cells, end = (), 0
+            while len(cells) < 8 and (match := _CELL.match(text, end)):
+                cells, end = cells + match.groups(), match.end()
+        counters = []
+        while match := _COUNTER.match(text, end):
+            counters.append(float(match[1]))
+            end = match.end()
+        name = " ".join(text[end:].split())
+        if cut and name not in _TOTAL_NAMES:
+            return
+        if len(text) < 200 and (not name or (_ROW_START.match(name) and ")" not in name)):
+            self._partial = text
+            return
+        if not self._times:
+            self._choose_columns(len(cells) // 2)
+        self._ended = name in _TOTAL_NAMES
+        lacks_counters = len(counters) < len(self._counters)
+        if not cells or len(cells) != 2 * len(self._times) or lacks_counters or "%)" in name:
+            self.group.torn = True
+            self._ended = name.endswith(_TOTAL_NAMES)
+            return
+        times = zip(self._times, cells[::2], strict=True)
+        cost = {metric: _number(value) for metric, value in times if metric}
+        cost.update(zip(self._counters, counters, strict=False))
+        if self._ended:
+            self._read_total(cost)
+        else:
+            self.group.rows.append((name, cost))
+            self._shares.append((cost["wall"], _number(cells[-1])))
+
+    def _choose_columns(self, cells: int) -> None:
+        labels = _COLUMN.findall(" ".join(self._heading.split()))
+        metrics = [_METRICS[label] for label in labels if label != "Name"]
+        if metrics.count("wall") == 1:
+            split = metrics.index("wall") + 1
+            self._times, self._counters = metrics[:split], metrics[split:]
+            self.group.zero = tuple(each for each in ("user", "system") if each not in metrics)
+        else:
+            self._times = _UNLABELLED.get(cells, ["", "wall"])
+
+    def _read_total(self, cost: Cost) -> None:
+        self.group.torn |= self.group.total.get("wall", cost["wall"]) != cost["wall"]
+        self.group.total = cost
+
+    def finish(self, warn: Warn) -> Iterator[Group]:
+        group = self.group
+        if "----Name----" in self._heading:
+            warn(group.first_line, "an MLIR timing table, whose rows nest, is not read")
+            return
+        if "wall" in group.total:
+            wall = group.total["wall"]
+            shortfall = wall - sum(cost["wall"] for _, cost in group.rows)
+            slack = ROUNDING * (len(group.rows) + 2)
+            # A row from another table gives itself away by its percentage.
+            group.torn |= shortfall < -slack or any(
+                abs(value - wall * percent / 100) > 2.1 * ROUNDING + 0.00051 * wall
+                for value, percent in self._shares
+            )
+            group.complete = self._ended and shortfall <= slack
+            group.complete &= len(group.rows) == len(self._shares)
+        what = f"the table '{group.title}'" if group.title else "a table of LLVM timers"
+        if group.torn:
+            warn(group.first_line, f"{what} is mixed with other output, and is left out")
+        elif not group.complete:
+            warn(group.last_line, f"{what} {'lacks rows' if self._ended else 'is cut short'}")
+        if group.rows and group.title is None and not group.torn:
+            warn(group.first_line, f"{what} has no title; its rows were used to tell what it is")
+        if group.rows or group.torn:
+            yield group
