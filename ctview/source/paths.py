@@ -7,6 +7,7 @@ import posixpath
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 
 from ctview.source.results import Missing
@@ -112,7 +113,7 @@ def _by_suffix(slashed: str, places: Places, any_case: bool) -> Matches | None:
     best, longest = None, 1 if system else 0
     for tree in places.trees:
         shared = {
-            path: len(os.path.commonprefix([wanted[::-1], [*map(fold, path.parts[::-1])]]))
+            path: _shared_ending(wanted, [*map(fold, path.parts)])
             for path in tree.named(wanted[-1])
         }
         length = max(shared.values(), default=0)
@@ -127,6 +128,11 @@ def _by_suffix(slashed: str, places: Places, any_case: bool) -> Matches | None:
             _existing(base / slashed for base in places.above), "found by file name only"
         )
     return best if best and best.paths else None
+
+
+def _shared_ending(ours: list[str], theirs: list[str]) -> int:
+    pairs = zip(reversed(ours), reversed(theirs), strict=False)
+    return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
 
 
 def _doubt(path: Path, shared: int, tree: SourceTree, system: bool) -> str | None:

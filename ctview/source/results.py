@@ -15,3 +15,10 @@ class Found:
 @dataclass(frozen=True)
 class Missing:
     advice: str  # why there is no source, and what would bring it
+
+
+@dataclass(frozen=True)
+class Frame:
+    function: str | None
+    file: str | None
+    line: int | None

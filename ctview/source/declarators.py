@@ -1,0 +1,91 @@
+"""The words of a function's heading, as C, C++ and C# source and demanglers write it."""
+
+from __future__ import annotations
+
+import re
+
+_OPERATOR = (
+    r"\(\s*\)|\[\s*\]|(?:new|delete)\b(?:\s*\[\s*\])?|\"\"\s*\w+|->\*?|<=>|<<=|>>=|<<(?!\w)|>>"
+    r"|\+\+|--|&&|\|\||[-+*/%^&|!=<>]=?|[~,]"
+)
+_TOKEN = re.compile(
+    rf"\boperator\b\s*+(?P<symbol>{_OPERATOR})|(?P<cast>\boperator\s[^(){{}};]{{1,300}})"
+    r"|~?[\w$]+|::|->|=>|\.\.\.|(?<=\s)<[<=]?(?=\s)|[<>]=|\S"
+)
+_SUBSTITUTES = {
+    "int16": "short",
+    "int32": "int",
+    "int64": "long",
+    "uint16": "ushort",
+    "uint32": "uint",
+    "uint64": "ulong",
+    "single": "float",
+    "boolean": "bool",
+}
+_NOT_TYPES = {"std", "system", "struct", "class", "enum", "__cxx11", "__1"}
+CONVERSION = "operator cast"
+
+
+def fold(text: str) -> list[str]:
+    """Tokens, with each outermost bracketed group as one token. An operator's name is one too."""
+    tokens: list[str] = []
+    depth = angles = start = 0
+    for match in _TOKEN.finditer(text):
+        token, outside = match[0], not (depth or angles)
+        if token in ("(", "[", "{"):
+            depth += 1
+        elif token in (")", "]", "}") and depth:
+            depth -= 1
+        elif token == "<" and not depth:
+            is_comparison = angles and text[match.start() - 1 : match.end() + 1] == " < "
+            angles += not is_comparison
+        elif token == ">" and angles and not depth:
+            angles -= 1
+        elif outside:
+            if match["symbol"]:
+                token = "operator" + "".join(match["symbol"].split())
+            tokens.append(CONVERSION if match["cast"] else token)
+            continue
+        if outside:
+            start = match.start()
+        elif not (depth or angles):
+            tokens.append(text[start : match.end()])
+    return tokens
+
+
+def is_name(token: str) -> bool:
+    return token != "~" and (token[0].isalpha() or token[0] in "_$~")
+
+
+def name_before(tokens: list[str], end: int, separator: str = "::") -> list[str]:
+    """The parts of the qualified name that stops at `tokens[end]`, less template arguments."""
+    parts: list[str] = []
+    at = end - 1
+    while at >= 0:
+        at -= tokens[at].startswith("<")
+        if at < 0 or not is_name(tokens[at]):
+            break
+        parts.append(tokens[at])
+        if at < 2 or tokens[at - 1] != separator:
+            break
+        at -= 2
+    return parts[::-1]
+
+
+def parameters(group: str) -> tuple[frozenset[str], ...]:
+    """For each parameter in `(...)`, the words and marks that may tell overloads apart."""
+    tokens = fold(group[1:-1])
+    if tokens in ([], ["void"]):
+        return ()
+    texts: list[list[str]] = [[]]
+    for token in tokens:
+        if token == ",":
+            texts.append([])
+        else:
+            texts[-1].append(token)
+    return tuple(_type_words(" ".join(text).partition("=")[0]) for text in texts)
+
+
+def _type_words(text: str) -> frozenset[str]:
+    words = re.findall(r"\w+|&&|[*&\[]", text.lower())
+    return frozenset(_SUBSTITUTES.get(word, word) for word in words) - _NOT_TYPES

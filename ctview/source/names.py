@@ -1,0 +1,177 @@
+"""What a function's name in a report says about its definition."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from ctview.source.declarators import CONVERSION, fold, is_name, name_before, parameters
+from ctview.source.demangle import demangle
+
+Language = Literal["c", "fortran", "csharp"]  # "c" includes C++
+MAIN_PROGRAM = "(program)"
+
+_MAX_LENGTH = 20_000
+_DECORATION = re.compile(
+    r"\[abi:\w+\]| \[clone [\w.]+\]| \(\.[\w.]+\)| <cycle \d+>|(?<=[\w)])@@?[\w.]+$"
+    r"|^(?:non-virtual|virtual|covariant return) thunk to "
+)
+_CLONE = re.compile(r"\.(?:constprop|isra|part|cold|lto_priv|llvm|localalias|_?omp_\w+|\d+)\b.*")
+_ANONYMOUS = re.compile(r"(?:\(anonymous namespace\)|\{anonymous\}|`anonymous namespace')::")
+_LAMBDA = re.compile(r"::(?:\{lambda|'lambda|<lambda|\$_\d)")
+_FORTRAN_MODULE = re.compile(r"__([a-z][a-z0-9_.]*)_MOD_(\w+)|_QM([a-z0-9_]+)P([a-z0-9_]+)")
+_INTEL_MODULE = re.compile(r"([a-z]\w*?)_mp_(\w+)(?<=_)")
+_MONO_WRAPPER = re.compile(r"^\(wrapper [\w-]+\) ")
+_MONO_GENERATED = re.compile(r"(?<=[/:.+<])<([\w.]+)>[a-z]__")
+_MONO_OPERATORS = dict(
+    pair.split(":")
+    for pair in (
+        *("Addition:+", "Subtraction:-", "Multiply:*", "Division:/", "Modulus:%", "LessThan:<"),
+        *("Equality:==", "Inequality:!=", "GreaterThan:>", "LessThanOrEqual:<=", "UnaryPlus:+"),
+        *("GreaterThanOrEqual:>=", "UnaryNegation:-", "LogicalNot:!", "OnesComplement:~"),
+        *("Increment:++", "Decrement:--", "BitwiseAnd:&", "BitwiseOr:|", "ExclusiveOr:^"),
+        *("LeftShift:<<", "RightShift:>>"),
+    )
+)
+
+
+@dataclass(frozen=True)
+class Signature:
+    """A function as a report names it, or as source defines it."""
+
+    language: Language
+    name: str
+    scope: tuple[str, ...] = ()
+    parameters: tuple[frozenset[str], ...] | None = None
+    const: bool = False  # for C#: a static constructor
+    inner: str | None = None  # set when something inside the function is meant: "a lambda"
+
+    def fit(self, defined: Signature) -> tuple[float, ...] | None:
+        """How well a definition fits this name: more is better, and None is not at all."""
+        if self.name != defined.name:
+            return None
+        # `using namespace` lets source leave scopes out, and some reports do so too.
+        ours, theirs = set(self.scope), set(defined.scope)
+        if ours and self.scope[-1:] != defined.scope[-1:] and not self._same_class(defined):
+            return None
+        if ("std" in ours) != ("std" in theirs) or (ours - theirs and theirs - ours):
+            return None
+        if not ours and theirs and self.language != "fortran" and self.parameters is not None:
+            return None
+        scopes = -len(ours ^ theirs)
+        if self.parameters is None or defined.parameters is None:
+            return (scopes, 1, 0, self.const == defined.const, 0)
+        pairs = list(zip(self.parameters, defined.parameters, strict=False))
+        count = len(self.parameters) == len(defined.parameters)
+        likeness = sum(len(a & b) / max(len(a), 1) for a, b in pairs)
+        extra = sum(len((b - a) & _TYPE_MARKS) for a, b in pairs)
+        return (scopes, count, likeness, self.const == defined.const, -extra)
+
+    def _same_class(self, defined: Signature) -> bool:
+        """Inline namespaces stand in symbols, though source need not open them."""
+        return tuple(part for part in self.scope if not part.startswith("__")) == defined.scope
+
+
+_TYPE_MARKS = {"*", "&", "&&", "[", "const", "unsigned", "long", "short", "int", "double", "char"}
+
+
+def plain(name: str) -> str:
+    """The name without what compilers, linkers and gprof add to it."""
+    name = _DECORATION.sub("", demangle(name.strip()))
+    return name if "(" in name or ":" in name else _CLONE.sub("", name)
+
+
+def fortran_name(symbol: str) -> tuple[str, str] | None:
+    """The module and procedure in a gfortran or Flang symbol."""
+    match = _FORTRAN_MODULE.fullmatch(symbol)
+    return (match[1] or match[3], match[2] or match[4]) if match else None
+
+
+def readings(name: str) -> list[Signature]:
+    """What the name may mean, the likeliest first."""
+    name = plain(name[:_MAX_LENGTH])
+    if name in ("MAIN__", "MAIN_", "_MAIN__", "_QQmain"):
+        return [Signature("fortran", MAIN_PROGRAM)]
+    if parts := fortran_name(name) or fortran_name(name.removeprefix("_")):
+        return [Signature("fortran", parts[1], (parts[0].rpartition(".")[2],))]
+    if re.fullmatch(r"[\w$]+", name):
+        return _bare_readings(name)
+    tokens = fold(_MONO_WRAPPER.sub("", _ANONYMOUS.sub("", name)))
+    if "::" not in tokens and (":" in tokens or "." in tokens):
+        return _csharp_readings(_MONO_WRAPPER.sub("", name))
+    signature = cpp_signature(name)
+    if signature and signature.parameters is None:
+        scope = tuple(part.lower() for part in signature.scope)
+        return [signature, Signature("fortran", signature.name.lower(), scope)]
+    return [signature] if signature else []
+
+
+def _bare_readings(name: str) -> list[Signature]:
+    found = []
+    for each in dict.fromkeys((name, name.removeprefix("_"))):  # Darwin adds an underscore
+        found.append(Signature("c", each))
+        if intel := _INTEL_MODULE.fullmatch(each[:200]):
+            found.append(Signature("fortran", intel[2][:-1], (intel[1],)))
+        found.append(Signature("fortran", each.lower().rstrip("_")))
+    return [each for each in found if each.name]
+
+
+def cpp_signature(name: str) -> Signature | None:
+    name, *in_lambda = _LAMBDA.split(_ANONYMOUS.sub("", name), maxsplit=1)
+    tokens = fold(name)
+    inner = "a lambda" if in_lambda else None
+    for at, token in enumerate(tokens):
+        parts = name_before(tokens, at) if token[0] == "(" and token[1] not in "*&" else []
+        if parts and parts[-1] != "decltype":
+            after = tokens[at + 1 :]
+            inner = inner or ("a local class" if "::" in after else None)
+            const = after[:1] == ["const"]
+            return Signature("c", parts[-1], tuple(parts[:-1]), parameters(token), const, inner)
+    parts = name_before(tokens, len(tokens))
+    is_one_name = len(parts) == sum(map(is_name, tokens))
+    if not parts or not is_one_name:
+        return None
+    return Signature("c", parts[-1], tuple(parts[:-1]), inner=inner)
+
+
+def _csharp_readings(name: str) -> list[Signature]:
+    head, bracket, arguments = name.partition("(")
+    head = head.strip()
+    tokens = fold(re.sub(r"`\d+", "", head))
+    # The compiler names what it makes of lambdas and iterators after the method: <Main>m__0.
+    generated = [match[1] for match in _MONO_GENERATED.finditer(head)]
+    words = []
+    for at, token in enumerate(tokens):
+        if token[0] == "<" and at and tokens[at - 1] in ("/", ":", ".", "+"):
+            break
+        if is_name(token):
+            words.append(token)
+    if not words:
+        return []
+    if generated:
+        inner = "a lambda" if re.search(r">[mb]__", head) else "generated code"
+        found = _csharp_members(words, generated[0].rpartition(".")[2], None)
+        return [replace(each, inner=inner) for each in found]
+    method = words.pop()
+    if ":" in tokens:  # what else follows the colon is an interface that the method implements
+        words = words[: sum(map(is_name, tokens[: tokens.index(":")]))]
+    return _csharp_members(words, method, parameters(bracket + arguments) if bracket else None)
+
+
+def _csharp_members(
+    scope: list[str], method: str, arguments: tuple[frozenset[str], ...] | None
+) -> list[Signature]:
+    exact = Signature("csharp", method, tuple(scope), arguments)
+    prefix, _, member = method.partition("_")
+    if method in ("ctor", "cctor") and scope:
+        return [replace(exact, name=scope[-1], const=method == "cctor")]
+    if method == "Finalize" and scope:
+        return [replace(exact, name="~" + scope[-1])]
+    if prefix == "op":
+        symbol = _MONO_OPERATORS.get(member)
+        return [replace(exact, name="operator" + symbol if symbol else CONVERSION)]
+    if prefix in ("get", "set", "add", "remove") and member:
+        names = [member, "this"] if member == "Item" else [member]
+        return [exact, *(replace(exact, name=name, parameters=None) for name in names)]
+    return [exact]

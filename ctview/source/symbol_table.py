@@ -1,0 +1,72 @@
+"""The function symbols of an ELF file, by address and by name."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterable
+from functools import cached_property
+from typing import NamedTuple
+
+from ctview.source.names import cpp_signature, plain
+
+_LLVM_LAMBDA = re.compile(r"'lambda(\d{0,6})'")
+_GNU_LAMBDA = re.compile(r"\{lambda([^{}#]{0,2000})#(\d{1,6})\}")
+
+
+class Symbol(NamedTuple):
+    address: int
+    size: int
+    name: str
+
+
+class SymbolTable:
+    def __init__(self, symbols: Iterable[Symbol]) -> None:
+        # Among aliases the last is used, and `malloc` says more than `__libc_malloc`.
+        self._symbols = sorted(
+            set(symbols),
+            key=lambda each: (each.address, each.size, -each.name.count("_", 0, 2), each.name),
+        )
+        self._starts = [symbol.address for symbol in self._symbols]
+
+    def name_at(self, address: int) -> str | None:
+        """Only a symbol that covers the address: in a stripped file the nearest one misleads."""
+        after = bisect_right(self._starts, address)
+        for symbol in reversed(self._symbols[max(0, after - 8) : after]):
+            if address < symbol.address + symbol.size:
+                return symbol.name
+        return None
+
+    def addresses_of(self, name: str) -> list[int]:
+        """Where the functions of this name start, however the report's demangler spelt it."""
+        name = plain(name)
+        for spelling in (name, name.removeprefix("_")):  # Darwin adds an underscore
+            if exact := self._by_spelling.get(_spelling(spelling)):
+                return [symbol.address for symbol in exact]
+        wanted = cpp_signature(name)
+        if wanted is None or (wanted.parameters is None and not wanted.scope):
+            return []
+        word = re.split(r"\W", wanted.name.lstrip("~"))[0]
+        fits = []
+        for spelling, symbols in self._by_spelling.items():
+            offered = cpp_signature(plain(symbols[0].name)) if word in spelling else None
+            if offered and offered.inner == wanted.inner and offered.scope == wanted.scope:
+                fit = wanted.fit(offered)
+                fits += [(fit, symbol.address) for symbol in symbols if fit and fit[1]]
+        best = max(fits, default=((), 0))[0]
+        return [address for fit, address in fits if fit == best]
+
+    @cached_property
+    def _by_spelling(self) -> dict[str, list[Symbol]]:
+        found: dict[str, list[Symbol]] = {}
+        for symbol in self._symbols:
+            found.setdefault(_spelling(plain(symbol.name)), []).append(symbol)
+        return found
+
+
+def _spelling(name: str) -> str:
+    """One form for what GNU prints as {lambda(int)#2} and LLVM as 'lambda0'(int)."""
+    if "lambda" in name:
+        name = _LLVM_LAMBDA.sub(lambda match: f"lambda{int(match[1] or -1) + 2}", name)
+        name = _GNU_LAMBDA.sub(r"lambda\2\1", name)
+    return name.replace(" ", "")
