@@ -1,0 +1,135 @@
+"""What pasting, mailing and cutting do to gprof's and Mono's reports."""
+
+import re
+import subprocess
+import textwrap
+from contextlib import suppress
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ctview.parsers import Input, ParseError, gprof, mono
+from tests.support import ROOT, corpus_cases, corpus_file, edges, need_shared, need_tool, rows
+
+PARSERS = {parser.name: parser for parser in (*gprof.PARSERS, *mono.PARSERS)}
+FIXTURES = ROOT / "tests/parsers/fixtures"
+OWN = {
+    "gprof/walk.txt": "gprof",
+    "gprof/walk-lines.txt": "gprof",
+    "gprof/walk-bsd.txt": "gprof",
+    "mono/walk-report.txt": "mprof-report",
+    "mono/walk-decoder.txt": "mprof-decoder",
+}
+
+
+def wrap(text, width):
+    options = {"break_long_words": False, "break_on_hyphens": False}
+    return "".join(textwrap.fill(line, width, **options) + "\n" for line in text.split("\n"))
+
+
+PASTES = {
+    "collapsed": lambda text: re.sub(r"(?m)^ ", "", re.sub(r"[ \t]+", " ", text)),
+    "tabs": lambda text: re.sub(r"  +", "\t", text),
+    "indented": lambda text: textwrap.indent(text, "    "),
+    "double-spaced": lambda text: text.replace("\n", "\n\n"),
+    "commas": lambda text: re.sub(r"(?<=\d)\.(?=\d+[ %s])", ",", text),
+    "wrapped": lambda text: wrap(text, 72),
+    "wrapped-narrow": lambda text: wrap(text, 66),
+    "no-final-newline": str.rstrip,
+    "in-prose": lambda text: f"Hello, 2 questions (see [1]):\n{text}\nIs a < b (or not)?\nThanks\n",
+}
+
+
+def outcome(format, text):
+    assert PARSERS[format].detect(text)
+    profile = PARSERS[format].parse(Input.of(text.encode()))
+    views = {view: rows(profile, view) for view in profile.views}
+    warnings = [warning.split(": ", 1)[1] for warning in profile.warnings]
+    return profile.units, views, edges(profile), profile.entries.notes, warnings
+
+
+@pytest.mark.parametrize("paste", PASTES)
+@pytest.mark.parametrize("name", OWN)
+def test_a_paste_gives_the_clean_result(name, paste):
+    text = (FIXTURES / name).read_text()
+    assert outcome(OWN[name], PASTES[paste](text)) == outcome(OWN[name], text)
+
+
+@pytest.mark.parametrize(("name", "expected"), corpus_cases(*PARSERS))
+def test_pastes_of_the_corpus(name, expected):
+    text = corpus_file(name).read_text()
+    clean = outcome(expected["format"], text)
+    for paste, change in PASTES.items():
+        if "\n>" not in change(text):  # that reads as mail quoting: see the next test
+            assert outcome(expected["format"], change(text)) == clean, paste
+
+
+@pytest.mark.parametrize("width", [66, 72, 78])
+def test_wrapped_template_names_keep_their_numbers(tmp_path, width):
+    (tmp_path / "a.cc").write_text(
+        "#include <map>\n#include <string>\n#include <vector>\n"
+        'int main() { std::map<std::string, std::vector<int>> m; m["a"].push_back(1); }\n'
+    )
+    subprocess.run([need_tool("g++"), "-pg", "a.cc"], cwd=tmp_path, check=True)
+    subprocess.run(["./a.out"], cwd=tmp_path, check=True)
+    text = subprocess.check_output([need_tool("gprof")], cwd=tmp_path, text=True)
+
+    def numbers(text):
+        functions = outcome("gprof", text)[1]["functions"]
+        return [(re.sub("[> ]", "", f["name"]), f["self"], f["count"]) for f in functions]
+
+    assert numbers(wrap(text, width)) == numbers(text)
+    assert "lost a `>`" in outcome("gprof", wrap(text, width))[-1][0]
+
+
+def test_each_parser_claims_only_its_own_files():
+    corpus = need_shared("corpus")
+    formats = {case.values[0]: case.values[1]["format"] for case in corpus_cases(*PARSERS)}
+    for path in filter(lambda path: path.is_file() and path.parent != corpus, corpus.rglob("*")):
+        name, text = str(path.relative_to(corpus)), path.read_text(errors="replace")
+        claims = [parser.name for parser in PARSERS.values() if parser.detect(text)]
+        assert claims == ([formats[name]] if name in formats else []), name
+
+
+@pytest.mark.parametrize("name", OWN)
+def test_the_other_reports_in_a_text_are_left_alone(name):
+    texts = {each: (FIXTURES / each).read_text() for each in OWN}
+    others = "".join(text for each, text in texts.items() if each[:4] != name[:4])
+    assert outcome(OWN[name], others + texts[name] + others) == outcome(OWN[name], texts[name])
+
+
+def self_costs(profile, metric):
+    return sum(each["self"].get(metric, 0) for each in rows(profile, "functions"))
+
+
+@pytest.mark.parametrize("name", OWN)
+@given(st.data())
+def test_a_cut_report_has_no_more_than_the_whole(name, data):
+    content, parse = (FIXTURES / name).read_bytes(), PARSERS[OWN[name]].parse
+    whole = parse(Input.of(content))
+    try:
+        cut = parse(Input.of(content[: data.draw(st.integers(0, len(content)))]))
+    except ParseError:
+        return
+    for metric, total in cut.total.items():
+        assert total <= whole.total[metric]
+        assert self_costs(cut, metric) <= self_costs(whole, metric) + 1e-9
+        if self_costs(cut, metric) < 0.9 * self_costs(whole, metric):
+            assert cut.warnings
+    calls = {pair for pair, edge in edges(cut).items() if edge["count"]}
+    assert calls <= set(edges(whole))
+
+
+JUNK = ["", "9" * 400, "٣", "nan", "inf", "0", "0.00", "\n", "(", ")", "[1]", "<cycle 9>", "-----"]
+
+
+@pytest.mark.parametrize("name", OWN)
+@given(st.lists(st.tuples(st.integers(0, 10_000), st.sampled_from(JUNK)), max_size=40))
+def test_damage_gives_a_profile_or_a_parse_error(name, changes):
+    words = re.split(r"(\s+)", (FIXTURES / name).read_text())
+    for position, junk in changes:
+        words[position % len(words)] = junk
+    with suppress(ParseError):
+        profile = PARSERS[OWN[name]].parse(Input.of("".join(words).encode()))
+        assert all(0 <= total < 1e30 for total in profile.total.values())
