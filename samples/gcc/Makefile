@@ -1,0 +1,7 @@
+CXXFLAGS = -std=c++17 -O2 -ftime-report
+
+logstat: main.o parse.o tally.o checksum.o print.o
+	$(CXX) -o $@ $^
+
+%.o: %.cpp logstat.h
+	$(CXX) $(CXXFLAGS) -c $< -o $@

@@ -1,0 +1,55 @@
+#!/bin/sh
+# Remakes each sample's report.txt with the real tools. Usage: make.sh [SAMPLE...]
+# Each is built in a scratch copy with relative paths, so no report names this machine.
+set -eu
+export LC_ALL=C
+unset MAKEFLAGS MAKELEVEL
+samples=$(cd "$(dirname "$0")" && pwd)
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+
+profiled() {
+    gcc -O0 -g -pg "$1" -o program -lm
+    ./program >/dev/null
+}
+
+report() {
+    case $1 in
+    gprof)
+        profiled rays.c
+        gprof -b -l program
+        ;;
+    gprof-graph)
+        # Without -l there are no hot lines, but callers have times as well as counts.
+        profiled primes.c
+        gprof -b program
+        ;;
+    gcc)
+        make CXX=g++ 2>&1
+        ;;
+    clang)
+        set -- "${CLANGXX:-clang++-19}" -O2 -ftime-report -c words.cpp
+        echo "$*"
+        "$@" 2>&1
+        ;;
+    mono)
+        # Debian has the log profiler in the package libmono-profiler.
+        mcs -optimize+ Spelling.cs >&2
+        mono --profile=log:calls,output=calls.mlpd Spelling.exe >&2
+        mprof-report --traces --maxframes=1 --reports=call calls.mlpd
+        ;;
+    pidstat)
+        gcc -O1 phases.c -o phases
+        ./phases &
+        pidstat -r -p $! 1 40 | sed '1s/^Linux [^ ]* ([^)]*)/Linux 6.1.0 (example)/'
+        wait
+        ;;
+    esac
+}
+
+[ $# -gt 0 ] || set -- gprof gprof-graph gcc clang mono pidstat
+for sample; do
+    cp -R "$samples/$sample" "$scratch/$sample"
+    (cd "$scratch/$sample" && report "$sample") >"$scratch/report.txt"
+    cp "$scratch/report.txt" "$samples/$sample/report.txt"
+done
