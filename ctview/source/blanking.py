@@ -7,7 +7,7 @@ _QUOTED = r"""(?<!operator)(?<!operator )"(?:[^"\\\n]|\\.)*+"?|'(?:[^'\\\n]|\\.)
 _NUMBER = r"\b\d[\w.]*+(?:'\w++)*+"  # consumed so that 1'000'000 opens no character
 _RAW = r'R"(?P<tag>[^\s()\\]{0,16})\(.*?(?:\)(?P=tag)"|\Z)'
 _VERBATIM = r'@\$?"(?:[^"]|"")*+"?|""".*?(?:"""+|\Z)'
-_INTERPOLATED = r'\$"(?:\{\{|\{[^{}\n]{0,200}\}|[^"\\\n]|\\.)*+"?'
+_INTERPOLATED = r'\$"(?:\{\{|\{(?:"[^"\n]{0,200}+"|[^{}"\n]){0,200}+\}|[^"\\\n]|\\.)*+"?'
 _C_NOISE = re.compile(rf"(?=[/R\"'\d])(?:{_COMMENT}|{_RAW}|{_NUMBER}|{_QUOTED})", re.DOTALL)
 _CSHARP_NOISE = re.compile(
     rf"//[^\n]*+|/\*.*?(?:\*/|\Z)|{_VERBATIM}|{_INTERPOLATED}|{_QUOTED}", re.DOTALL

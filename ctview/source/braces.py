@@ -7,7 +7,7 @@ from bisect import bisect_left
 from itertools import pairwise
 
 from ctview.source.blanking import code_only
-from ctview.source.declarators import CONVERSION, fold, is_name, name_before, parameters
+from ctview.source.declarators import CONVERSION, before, fold, is_name, name_before, parameters
 from ctview.source.definition import Definition
 from ctview.source.names import Signature
 
@@ -47,12 +47,16 @@ class _Scanner:
         marks = _CSHARP_MARKS if self._csharp else _C_MARKS
         start = position = parens = 0
         old_style = None  # the start of `int f(a) int a;`, whose body comes after semicolons
+        initializers = None  # the start of a constructor whose initializers are being passed
         while match := marks.search(code, position):
             mark, position = match[0], match.end()
             if mark in "()":
                 parens = max(0, parens + (1 if mark == "(" else -1))
                 continue
             if parens and mark != ";":
+                continue
+            if mark == "{" and start == initializers and _ends_in_name(code, match.start()):
+                position = self._end(match)
                 continue
             start = max(start, match.start() - _MAX_HEADING)
             heading = code[start : match.start()]
@@ -75,6 +79,7 @@ class _Scanner:
                 else:
                     position = self._end(match)
                     if not self._csharp and _heading_goes_on(tokens):
+                        initializers = start
                         continue
                     if function:
                         named_at = start + _position_of(function.name, heading)
@@ -105,7 +110,7 @@ class _Scanner:
         """The names that a heading adds to the scope, or None if it opens no scope."""
         if tokens[-1:] == ["extern"]:
             return []
-        words = _before(tokens, {":", "where"})
+        words = before(tokens, {":", "where"})
         keywords = _CSHARP_SCOPES if self._csharp else _SCOPES
         opened = [at for at, word in enumerate(words) if word in keywords]
         if not opened or "=" in words or "enum" in words:
@@ -118,7 +123,7 @@ class _Scanner:
         return name_before(words, len(words), self._separator)
 
     def _function(self, tokens: list[str]) -> Signature | None:
-        words = _before(tokens, {":", "->", "where"})
+        words = before(tokens, {":", "->", "where"})
         if "=" in words:
             return None
         named = []
@@ -153,10 +158,6 @@ class _Scanner:
         return Signature("csharp" if self._csharp else "c", parts[-1], scope, arguments, const)
 
 
-def _before(tokens: list[str], stops: set[str]) -> list[str]:
-    return tokens[: next((at for at, token in enumerate(tokens) if token in stops), None)]
-
-
 def _is_macro(name: str) -> bool:
     return name.isupper()
 
@@ -165,6 +166,10 @@ def _heading_goes_on(tokens: list[str]) -> bool:
     """Whether a brace belongs to a member's initializer, as in `Point() : x{1} {`."""
     initializes = any(b == ":" and (a[0] == "(" or a == "noexcept") for a, b in pairwise(tokens))
     return initializes and (is_name(tokens[-1]) or tokens[-1][0] == "<")
+
+
+def _ends_in_name(code: str, end: int) -> bool:
+    return re.match(r"[\w>]", code[max(0, end - 80) : end].rstrip()[-1:]) is not None
 
 
 def _position_of(name: str, heading: str) -> int:

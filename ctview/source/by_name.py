@@ -68,6 +68,8 @@ class DefinitionSearch:
         places = {(real(path), each.line): each for fit, path, each in fits if fit == best}
         (path, line), definition = next(iter(places.items()))
         guess = "found by name" if len(places) == 1 else f"1 of {len(places)} of this name"
+        if not wanted.takes_as_many(definition.signature):
+            guess += ", but its parameters differ"
         if not wanted.inner:
             return Found(path, line, definition.last_line, guess)
         if wanted.inner == "a lambda" and len(definition.lambda_lines) == 1:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from itertools import pairwise
 
 _OPERATOR = (
     r"\(\s*\)|\[\s*\]|(?:new|delete)\b(?:\s*\[\s*\])?|\"\"\s*\w+|->\*?|<=>|<<=|>>=|<<(?!\w)|>>"
@@ -83,9 +84,22 @@ def parameters(group: str) -> tuple[frozenset[str], ...]:
             texts.append([])
         else:
             texts[-1].append(token)
-    return tuple(_type_words(" ".join(text).partition("=")[0]) for text in texts)
+    return tuple(map(_type_words, texts))
 
 
-def _type_words(text: str) -> frozenset[str]:
-    words = re.findall(r"\w+|&&|[*&\[]", text.lower())
-    return frozenset(_SUBSTITUTES.get(word, word) for word in words) - _NOT_TYPES
+def _type_words(tokens: list[str]) -> frozenset[str]:
+    """Words from template arguments start with `<`, since they say less than the type itself."""
+    words = set()
+    for token, following in pairwise([*before(tokens, {"="}), ""]):
+        prefix = "<" if token[0] == "<" else ""
+        for word in re.findall(r"\w+|[*&\[]", token.lower()):
+            word = word.removeprefix("basic_").removesuffix("_t")
+            if word not in _NOT_TYPES:
+                words.add(prefix + _SUBSTITUTES.get(word, word))
+        if token == following and token in ("&", "*"):
+            words.add(token * 2)
+    return frozenset(words)
+
+
+def before(tokens: list[str], stops: set[str]) -> list[str]:
+    return tokens[: next((at for at, token in enumerate(tokens) if token in stops), None)]

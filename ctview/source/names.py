@@ -13,13 +13,17 @@ Language = Literal["c", "fortran", "csharp"]  # "c" includes C++
 MAIN_PROGRAM = "(program)"
 
 _MAX_LENGTH = 20_000
+_TYPE_MARKS = {
+    *("*", "**", "&", "&&", "[", "const", "unsigned", "long", "short", "int", "double", "float"),
+    *("char", "bool"),
+}
 _DECORATION = re.compile(
     r"\[abi:\w+\]| \[clone [\w.]+\]| \(\.[\w.]+\)| <cycle \d+>|(?<=[\w)])@@?[\w.]+$"
     r"|^(?:non-virtual|virtual|covariant return) thunk to "
 )
 _CLONE = re.compile(r"\.(?:constprop|isra|part|cold|lto_priv|llvm|localalias|_?omp_\w+|\d+)\b.*")
 _ANONYMOUS = re.compile(r"(?:\(anonymous namespace\)|\{anonymous\}|`anonymous namespace')::")
-_LAMBDA = re.compile(r"::(?:\{lambda|'lambda|<lambda|\$_\d)")
+_LAMBDA = re.compile(r"[{<]lambda|'|\$_\d")
 _FORTRAN_MODULE = re.compile(r"__([a-z][a-z0-9_.]*)_MOD_(\w+)|_QM([a-z0-9_]+)P([a-z0-9_]+)")
 _INTEL_MODULE = re.compile(r"([a-z]\w*?)_mp_(\w+)(?<=_)")
 _MONO_WRAPPER = re.compile(r"^\(wrapper [\w-]+\) ")
@@ -63,17 +67,17 @@ class Signature:
         if self.parameters is None or defined.parameters is None:
             return (scopes, 1, 0, self.const == defined.const, 0)
         pairs = list(zip(self.parameters, defined.parameters, strict=False))
-        count = len(self.parameters) == len(defined.parameters)
-        likeness = sum(len(a & b) / max(len(a), 1) for a, b in pairs)
+        likeness = sum(0.25 if word[0] == "<" else 1 for a, b in pairs for word in a & b)
         extra = sum(len((b - a) & _TYPE_MARKS) for a, b in pairs)
-        return (scopes, count, likeness, self.const == defined.const, -extra)
+        return (scopes, self.takes_as_many(defined), likeness, self.const == defined.const, -extra)
+
+    def takes_as_many(self, defined: Signature) -> bool:
+        ours, theirs = self.parameters, defined.parameters
+        return ours is None or theirs is None or len(ours) == len(theirs)
 
     def _same_class(self, defined: Signature) -> bool:
         """Inline namespaces stand in symbols, though source need not open them."""
         return tuple(part for part in self.scope if not part.startswith("__")) == defined.scope
-
-
-_TYPE_MARKS = {"*", "&", "&&", "[", "const", "unsigned", "long", "short", "int", "double", "char"}
 
 
 def plain(name: str) -> str:
@@ -118,9 +122,11 @@ def _bare_readings(name: str) -> list[Signature]:
 
 
 def cpp_signature(name: str) -> Signature | None:
-    name, *in_lambda = _LAMBDA.split(_ANONYMOUS.sub("", name), maxsplit=1)
-    tokens = fold(name)
-    inner = "a lambda" if in_lambda else None
+    tokens, inner = fold(_ANONYMOUS.sub("", name)), None
+    for at, token in enumerate(tokens[1:]):
+        if tokens[at] == "::" and _LAMBDA.match(token):
+            tokens, inner = tokens[:at], "a lambda"
+            break
     for at, token in enumerate(tokens):
         parts = name_before(tokens, at) if token[0] == "(" and token[1] not in "*&" else []
         if parts and parts[-1] != "decltype":
@@ -130,7 +136,7 @@ def cpp_signature(name: str) -> Signature | None:
             return Signature("c", parts[-1], tuple(parts[:-1]), parameters(token), const, inner)
     parts = name_before(tokens, len(tokens))
     is_one_name = len(parts) == sum(map(is_name, tokens))
-    if not parts or not is_one_name:
+    if not parts or not (is_one_name or inner):
         return None
     return Signature("c", parts[-1], tuple(parts[:-1]), inner=inner)
 

@@ -51,8 +51,8 @@ class SymbolTable:
         for spelling, symbols in self._by_spelling.items():
             offered = cpp_signature(plain(symbols[0].name)) if word in spelling else None
             if offered and offered.inner == wanted.inner and offered.scope == wanted.scope:
-                fit = wanted.fit(offered)
-                fits += [(fit, symbol.address) for symbol in symbols if fit and fit[1]]
+                fit = wanted.fit(offered) if wanted.takes_as_many(offered) else None
+                fits += [(fit, symbol.address) for symbol in symbols if fit]
         best = max(fits, default=((), 0))[0]
         return [address for fit, address in fits if fit == best]
 

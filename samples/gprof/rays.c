@@ -28,13 +28,8 @@ static const Sphere *nearest_hit(Vec from, Vec ray, double *distance) {
     double x = s->centre.x - from.x, y = s->centre.y - from.y, z = s->centre.z - from.z;
     double ahead = x * ray.x + y * ray.y + z * ray.z;
     double inside = s->radius * s->radius - (x * x + y * y + z * z - ahead * ahead);
-    if (inside < 0)
-      continue;
-    double t = ahead - sqrt(inside);
-    if (t > 1e-6 && t < *distance) {
-      *distance = t;
-      nearest = s;
-    }
+    double t = inside < 0 ? INFINITY : ahead - sqrt(inside);
+    nearest = t > 1e-6 && t < *distance ? (*distance = t, s) : nearest;
   }
   return nearest;
 }

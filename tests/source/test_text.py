@@ -1,0 +1,56 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from ctview.model.errors import CtviewError
+from ctview.source.text import MAX_SOURCE_BYTES, read_source
+
+
+@pytest.mark.parametrize(
+    ("data", "lines"),
+    [
+        (b"", []),
+        (b"a\n\n", ["a", ""]),
+        (b"a\r\nb\rc\nd", ["a", "b", "c", "d"]),
+        ("\ta\fb\v\x1b[1m\x85\u2028c\n".encode(), ["\ta\fb\v\x1b[1m\x85\u2028c"]),
+    ],
+)
+def test_lines_are_those_a_compiler_counts(tmp_path, data, lines):
+    (tmp_path / "a.c").write_bytes(data)
+    assert read_source(tmp_path / "a.c") == lines
+
+
+@pytest.mark.parametrize(
+    ("encoding", "comment"),
+    [
+        *((name, "größer als π") for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-32")),
+        ("cp1252", "Größe, déjà vu"),
+        ("cp1251", "Эта функция считает сумму всех элементов массива и возвращает результат"),
+        ("shift_jis", "この関数は配列のすべての要素の合計を計算して、結果を返します"),
+        ("gbk", "这个函数计算数组中所有元素的总和，然后把结果返回给调用者"),
+    ],
+)
+def test_encodings(tmp_path, encoding, comment):
+    lines = [f"// {comment}", *["int main(void) { return 0; }"] * 200]
+    (tmp_path / "a.c").write_bytes("\r\n".join(lines).encode(encoding))
+    assert read_source(tmp_path / "a.c") == lines
+
+
+def test_what_is_not_source_is_refused_with_its_cause(tmp_path):
+    os.mkfifo(tmp_path / "fifo")
+    (tmp_path / "program").write_bytes(b"\x7fELF\2\1\1\0\0\0" + bytes(range(256)) * 8)
+    with (tmp_path / "huge").open("wb") as huge:
+        huge.truncate(MAX_SOURCE_BYTES + 1)
+    causes = {
+        tmp_path: "a folder",
+        tmp_path / "fifo": "a pipe",
+        Path(os.devnull): "a device",
+        tmp_path / "program": "a binary file",
+        tmp_path / "huge": "32 MiB",
+        tmp_path / "absent": "No such file",
+        tmp_path / "a\0b": "not a valid path",
+    }
+    for path, cause in causes.items():
+        with pytest.raises(CtviewError, match=cause):
+            read_source(path)
