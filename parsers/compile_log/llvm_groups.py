@@ -159,7 +159,9 @@ class Group:
 
     def fits(self, wall: float) -> bool:
         """Whether all this can have happened within `wall` seconds."""
-        return self.torn or self.cost.get("wall", 0.0) <= wall + ROUNDING * (len(self.rows) + 4)
+        # The IR timer first runs while Clang sets up, before the timer of the whole compile starts.
+        cost = self.timers.get(BACK_END_TIMER, {}) if self.kind is Kind.STAGES else self.cost
+        return cost.get("wall", 0.0) <= wall + ROUNDING * (len(self.rows) + 4)
 
 
 def whole_cost(group: Group) -> Cost:

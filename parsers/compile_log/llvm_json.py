@@ -62,6 +62,7 @@ class _Object:
     opened: bool  # its `{` was seen
     lines: list[str] = field(default_factory=list)
     closed: bool = False
+    overrun: bool = False  # another object began inside it
 
 
 def detect(text: str) -> bool:
@@ -74,9 +75,9 @@ def read(input: Input, warn: Callable[[str], None]) -> Iterator[Report]:
     for found in _objects(input):
         groups, intact = _groups(found)
         # Two compilers print the same keys, so the head of one can fit the tail of the other.
-        torn = not intact or interrupted or (disturbed and not found.opened)
+        torn = not intact or found.overrun or interrupted or (disturbed and not found.opened)
         interrupted = not found.closed
-        disturbed |= interrupted
+        disturbed |= interrupted or torn
         place = f"{input.name}:{found.first_line}"
         if torn:
             warn(f"{place}: these LLVM timers are mixed with other output, and are left out")
@@ -95,6 +96,7 @@ def _objects(input: Input) -> Iterator[_Object]:
         if not text:
             continue
         if found and (text.endswith("{") or not ('"' in text or text[0] in "}-0123456789")):
+            found.overrun = text.endswith("{")
             yield found
             found = None
         if found is None and '"time.' in text and (start := _FIRST_TIMER.search(text)):

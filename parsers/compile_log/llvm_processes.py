@@ -59,9 +59,12 @@ class _Waiting:
         self._unclaimed: Counter[Kind] = Counter()  # how many belong to compilations that ended
         self._printed: deque[Group] = deque(maxlen=64)  # Clang 9 prints these a second time
         self._settled_line = 0
+        self._seen_tear = False  # then groups that nothing ends are scraps, not a report cut short
+        self._in_doubt = 0  # compilations yet to end that may have lost a group in a tear
 
     def add(self, group: Group) -> Iterator[list[Group]]:
-        if self._is_repeat(group):
+        self._seen_tear |= group.torn
+        if not group.torn and self._is_repeat(group):
             return
         if run := self._finished_tool_run(group):
             yield self._release(run)
@@ -73,7 +76,8 @@ class _Waiting:
             yield from self._release_oldest()
 
     def finish(self) -> Iterator[list[Group]]:
-        if any(each.first_line > self._settled_line for each in self._of(Kind.STAGES)):
+        stages = self._of(Kind.STAGES)
+        if stages and stages[-1].first_line > self._settled_line and not self._seen_tear:
             yield self._end_compilation(None)
         while self._groups:
             yield from self._release_oldest()
@@ -94,6 +98,8 @@ class _Waiting:
     def _pair_with_passes(self, group: Group) -> bool:
         if group.kind is not Kind.ANALYSES or self._of(Kind.ANALYSES):
             return False
+        if self._in_doubt or any(each.torn for each in (*self._groups, group)):
+            return False
         single = [each for each in self._of(Kind.NEW_PASSES) if each not in self._analyses]
         if not single or single != self._groups[-1:]:
             return False
@@ -108,11 +114,15 @@ class _Waiting:
         slots = set(map(_slot, run))
         if not slots.intersection(PASS_KINDS) or run[0].first_line < self._settled_line:
             return []
+        if (self._in_doubt or any(each.torn for each in self._groups)) and self._is_scrap(run):
+            return []
         ended = (
             Kind.PARSING in slots
             or slots.issuperset(PASS_KINDS)
             or (Kind.LEGACY_PASSES in slots and following.after_text)
         )
+        if Kind.PARSING in slots and Kind.LEGACY_PASSES not in slots:
+            return run  # only a code generator prints more after that
         starts = _slot(following) in slots or following.kind in (*PASS_KINDS, Kind.STAGES)
         return run if ended and starts else []
 
@@ -122,10 +132,19 @@ class _Waiting:
         timers = whole.timers if whole and not whole.torn else {}
         room = whole_cost(whole).get("wall", inf) if whole else inf
         own = [whole] if whole else []
+        if whole and self._seen_tear and room == inf:
+            whole.torn = True
+        if any(each.torn for each in (*self._groups, *own)):
+            counts = Counter(each.kind for each in self._groups if not each.torn)
+            running = max((counts - self._unclaimed).values(), default=1)
+            # One torn table may be an echoed command's doing; more mean other compilers.
+            running += min(sum(each.torn for each in (*self._groups, *own)) - 1, 2)
+            self._in_doubt = max(self._in_doubt, running)
+            self._groups = [each for each in self._groups if not each.torn]
         has_stages = bool(self._of(Kind.STAGES))
         own += self._claim(Kind.STAGES, room, line)
         stages = next((each for each in own if each.kind is Kind.STAGES and each.complete), None)
-        if stages and not stages.torn and BACK_END_TIMER in stages.timers:
+        if stages and BACK_END_TIMER in stages.timers:
             room = stages.timers[BACK_END_TIMER]["wall"]
         elif FRONT_END in timers and room < inf:
             room = sum(timers[name]["wall"] for name in (OPTIMIZER, MACHINE_CODE) if name in timers)
@@ -137,20 +156,16 @@ class _Waiting:
             claimed = self._claim(kind, room, line)
             own += claimed
             if kind is Kind.LEGACY_PASSES:
-                room -= sum(each.cost.get("wall", 0.0) for each in claimed if not each.torn)
+                room -= sum(each.cost.get("wall", 0.0) for each in claimed)
         if not any(each in self._analyses for each in own):
             analyses = self._claim(Kind.ANALYSES, inf, line)
             own += analyses if any(each.kind in PASS_KINDS for each in own) else []
-        others = self._of(Kind.OTHER)
-        if any(each.torn for each in others):  # it may have been any of this compilation's groups
-            for doubtful in own[bool(whole) :]:
-                self._leave_out(doubtful)
-            own = own[: bool(whole)]
+        self._in_doubt = max(self._in_doubt - 1, 0)
         if any(each.title == OLD_PASS_TITLE for each in own) and stages:
             self._printed.extend(
                 each for each in own if each.kind in (*_CODE_GENERATOR, Kind.STAGES)
             )
-        return self._release(own + others)
+        return self._release(own + self._of(Kind.OTHER))
 
     def _may_be_of_others(self) -> bool:
         """Whether all that waits is an optimizer's burst, with its back end still running."""
@@ -158,7 +173,7 @@ class _Waiting:
 
     def _claim(self, kind: Kind, room: float, line: int) -> list[Group]:
         fitting = [group for group in self._of(kind) if room >= 0 and group.fits(room)]
-        if len(fitting) == 1:
+        if len(fitting) == 1 and not self._in_doubt:
             self._groups.remove(fitting[0])
         elif fitting:
             self._unclaimed[kind] += 1
@@ -184,10 +199,15 @@ class _Waiting:
         if self._unclaimed[oldest.kind]:
             self._unclaimed[oldest.kind] -= 1
             self._analyses.pop(self._groups.pop(0), None)
-        elif oldest.first_line < self._settled_line:
+        elif oldest.first_line < self._settled_line or self._is_scrap(_first_run(self._groups)):
             self._leave_out(self._groups.pop(0))
         else:
             yield self._release(_first_run(self._groups))
+
+    def _is_scrap(self, run: list[Group]) -> bool:
+        return self._seen_tear and (
+            any(group.torn for group in run) or Kind.PARSING not in map(_slot, run)
+        )
 
     def _release(self, own: list[Group]) -> list[Group]:
         self._groups = [group for group in self._groups if group not in own]

@@ -29,10 +29,10 @@ from ctview.parsers.compile_log.llvm_groups import (
 from ctview.parsers.compile_log.report import Report, Timers
 
 BACK_END = "Optimizer and code generation"
+BEFORE_BACK_END = "Front end and IR generation"
 
 _METRICS = ("wall", "user", "system", "memory", "instructions")
-_STAGE_PHASES = {IR_TIMER: IR_GENERATION, BACK_END_TIMER: BACK_END}
-_PHASE_TIMERS = {WHOLE_TIMER, *_STAGE_PHASES, *PHASES}
+_FRONT_PHASES = (FRONT_END, IR_GENERATION, BEFORE_BACK_END)
 # The pass that a group breaks down, by its description (text) or its argument (JSON).
 _PARENTS = {
     Kind.SELECTION: re.compile(r"DAG->DAG|.Instruction Selection$|(?<!finalize)-isel$"),
@@ -65,9 +65,12 @@ def make_report(format: str, groups: list[Group], first_line: int, last_line: in
         phases = _tool_phases(top)
 
     report = Report(format, first_line, last_line, dict(total), {}, torn=not total)
+    shown = {WHOLE_TIMER, BACK_END_TIMER, *PHASES}
+    if IR_GENERATION in phases:
+        shown.add(IR_TIMER)
     overlapping = _merged(
         [group.nested if group in top else group.timers for group in groups if group not in outer]
-        + [{name: cost for name, cost in stages.items() if name not in _PHASE_TIMERS}]
+        + [{name: cost for name, cost in stages.items() if name not in shown}]
     )
     _explain_overlaps(report, groups, top, passes)
     rest = _minus(total, passes.values())
@@ -116,10 +119,17 @@ def _minus(total: Cost, parts: Iterable[Cost]) -> Cost:
 def _clang_phases(whole: Cost, stages: Rows, complete: bool) -> Rows:
     if FRONT_END in stages:
         return {name: stages[name] for name in PHASES if name in stages}
-    phases = {phase: stages[name] for name, phase in _STAGE_PHASES.items() if name in stages}
-    if whole and phases and complete:
-        return {FRONT_END: _minus(whole, phases.values()), **phases}
-    return phases
+    back_end = {BACK_END: stages[BACK_END_TIMER]} if BACK_END_TIMER in stages else {}
+    if not (whole and complete and (back_end or IR_TIMER in stages)):
+        return back_end
+    rest = _minus(whole, back_end.values())
+    if IR_TIMER not in stages:
+        return {FRONT_END: rest, **back_end}
+    # The IR timer also runs for a moment before the timer of the whole starts.
+    if stages[IR_TIMER]["wall"] > rest["wall"]:
+        return {BEFORE_BACK_END: rest, **back_end}
+    front_end = _minus(rest, [stages[IR_TIMER]])
+    return {FRONT_END: front_end, IR_GENERATION: stages[IR_TIMER], **back_end}
 
 
 def _tool_phases(top: list[Group]) -> Rows:
@@ -165,7 +175,7 @@ def _unaccounted_note(rest: Cost, phases: Rows, is_clang: bool) -> str:
     # No figures: the row is shared by all the compilations of a log.
     if not is_clang:
         return "Time lost to the rounding of rows, or in rows that the report lacks."
-    front = sum(phases[name]["wall"] for name in (FRONT_END, IR_GENERATION) if name in phases)
+    front = sum(cost["wall"] for name, cost in phases.items() if name in _FRONT_PHASES)
     if front > rest["wall"] / 2:
         return "Mostly the front end, which has no pass timers. -ftime-trace breaks it down."
     return "The front end, which has no pass timers, and back-end time outside the passes shown."

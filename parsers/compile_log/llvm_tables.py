@@ -6,7 +6,7 @@ import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 
-from ctview.parsers.compile_log.llvm_groups import ROUNDING, TITLES, Cost, Group
+from ctview.parsers.compile_log.llvm_groups import ROUNDING, TITLES, Cost, Group, Kind, add_up
 
 _TIME = r"[0-9]{1,9}[.,][0-9]{4}"
 _CELL = re.compile(rf"\s*(?:({_TIME})\s*\(\s*([0-9]{{1,3}}[.,][0-9])%\)|-----(?!\S))")
@@ -39,21 +39,21 @@ def read_groups(lines: Iterable[tuple[int, str]], warn: Warn) -> Iterator[Group]
     table: _Table | None = None
     before: deque[tuple[int, str]] = deque(maxlen=4)
     unused_titles = 0
-    unfinished = False  # rows without a heading may be the rest of an earlier table
+    unfinished = False  # a table without a title may be the rest of an earlier table
     for number, line in lines:
         text = line.strip()
         if not text:
             continue
-        is_row = bool(_ROW_START.match(text))
-        opens = not is_row and _is_table_head(text)
-        if table and not is_row and table.is_ended_by(text, opens):
+        is_head = _is_table_head(text)
+        is_row = bool(_ROW_START.match(text)) and not (is_head or "===" in text)
+        if table and not is_row and table.is_ended_by(text, is_head):
             unfinished = True
             yield from table.finish(warn)
             table = None
-        if table is None and (opens or (is_row and _CELL.match(text))):
-            first_line, title = _title(before) if opens else (None, None)
+        if table is None and (is_head or (is_row and _CELL.match(text))):
+            first_line, title = _title(before) if is_head else (None, None)
             table = _Table(Group(title, first_line or number, number))
-            table.group.torn = unused_titles > (title in TITLES) or (is_row and unfinished)
+            table.group.torn = unused_titles > (title in TITLES) or (title is None and unfinished)
             table.group.after_text = bool(before) and before[0][0] < table.group.first_line
             unused_titles = 0
             before.clear()
@@ -111,11 +111,16 @@ class _Table:
         self._width = self._widest = 0
         self._ended = False
 
+    def _titled(self, kind: Kind) -> bool:
+        return TITLES.get(self.group.title or "") is kind
+
     def is_ended_by(self, text: str, is_head: bool) -> bool:
         if _is_rule(text):
-            self.group.torn |= not text.startswith("===") or bool(self._partial)
+            between_rows = text.startswith("===") and self._shares and not self._partial
+            self.group.torn |= not between_rows or self._titled(Kind.WHOLE)
             return True
         is_next_head = is_head and ("Execution" in text or bool(self._shares))
+        self.group.torn |= is_next_head and "%)" in text
         return is_next_head or len(self._stray) > _MAX_STRAY_LINES
 
     def feed(self, number: int, line: str, text: str, is_row: bool) -> bool:
@@ -137,6 +142,8 @@ class _Table:
             self._heading += " " + text
         elif stated := _STATED.fullmatch(text):
             self.group.total = {"wall": _number(stated[1])}
+            # The ungrouped timers have no such line, so it comes from another table.
+            self.group.torn |= self._titled(Kind.STAGES)
         else:
             self.group.torn |= not cut
         self.group.last_line = number
@@ -203,22 +210,30 @@ class _Table:
         self.group.torn |= self.group.total.get("wall", cost["wall"]) != cost["wall"]
         self.group.total = cost
 
+    def _check_sums(self) -> None:
+        group = self.group
+        total, sums = group.total, add_up(cost for _, cost in group.rows)
+        times = total.keys() & {"wall", "user", "system"}
+        shortfalls = [total[metric] - sums.get(metric, 0.0) for metric in times]
+        slack = ROUNDING * (len(group.rows) + 2)
+        # A row from another table gives itself away by its percentage.
+        group.torn |= min(shortfalls) < -slack or any(
+            abs(value - total["wall"] * percent / 100) > 2.1 * ROUNDING + 0.00051 * total["wall"]
+            for value, percent in self._shares
+        )
+        all_named = len(group.rows) == len(self._shares)
+        group.complete = self._ended and all_named and max(shortfalls) <= slack
+        if self._ended and not group.complete and self._titled(Kind.WHOLE):
+            group.torn = True  # too short a table for anyone to abridge
+
     def finish(self, warn: Warn) -> Iterator[Group]:
         group = self.group
         if "----Name----" in self._heading:
             warn(group.first_line, "an MLIR timing table, whose rows nest, is not read")
             return
+        group.torn |= any(name in TITLES for name, _ in group.rows)
         if "wall" in group.total:
-            wall = group.total["wall"]
-            shortfall = wall - sum(cost["wall"] for _, cost in group.rows)
-            slack = ROUNDING * (len(group.rows) + 2)
-            # A row from another table gives itself away by its percentage.
-            group.torn |= shortfall < -slack or any(
-                abs(value - wall * percent / 100) > 2.1 * ROUNDING + 0.00051 * wall
-                for value, percent in self._shares
-            )
-            group.complete = self._ended and shortfall <= slack
-            group.complete &= len(group.rows) == len(self._shares)
+            self._check_sums()
         what = f"the table '{group.title}'" if group.title else "a table of LLVM timers"
         if group.torn:
             warn(group.first_line, f"{what} is mixed with other output, and is left out")
