@@ -23,3 +23,4 @@ class Report:
     notes: dict[tuple[str, str], str] = field(default_factory=dict)  # by (view, name)
     facts: dict[str, str] = field(default_factory=dict)
     torn: bool = False  # it ends a job, but its numbers cannot be trusted and are left out
+    source: str | None = None  # the file compiled, where the report itself says

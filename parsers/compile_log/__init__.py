@@ -1,0 +1,81 @@
+"""Compilers' time reports, alone or in the log of a build.
+
+All formats share one `parse`: a log can mix compilers, and the owner of a report follows from
+all the reports and jobs before it.
+"""
+
+import heapq
+from typing import Literal
+
+from ctview.model.builder import ProfileBuilder
+from ctview.model.profile import Profile
+from ctview.parsers.compile_log import gcc_sarif, gcc_text, llvm_json, llvm_text
+from ctview.parsers.compile_log.jobs import Job, JobReader
+from ctview.parsers.compile_log.llvm_groups import FRONT_END
+from ctview.parsers.compile_log.llvm_report import BACK_END, BEFORE_BACK_END
+from ctview.parsers.compile_log.owners import Claim, assign
+from ctview.parsers.compile_log.report import Report, Timers
+from ctview.parsers.compile_log.units import UnitWriter
+from ctview.parsers.input import Input
+from ctview.parsers.parser import Parser
+
+_READERS = {
+    "gcc-time-report": (gcc_text.detect, gcc_text.read),
+    "gcc-sarif": (gcc_sarif.detect, gcc_sarif.read),
+    "llvm-time-report": (llvm_text.detect, llvm_text.read),
+    "llvm-time-report-json": (llvm_json.detect, llvm_json.read),
+}
+_CLANG_PHASES = {FRONT_END, BEFORE_BACK_END, BACK_END}
+_FRONT_END_TIMERS = {"phase parsing", "preprocessing", "parser", "parser (global)"}
+
+
+def parse(input: Input) -> Profile:
+    job_reader, present = JobReader(), set[str]()
+    for number, block in input.blocks():
+        job_reader.feed(number, block)
+        present |= {
+            name for name, (detect, _) in _READERS.items() if name not in present and detect(block)
+        }
+    builder = ProfileBuilder()
+    writer = UnitWriter(builder, input.name)
+    readers = [read(input, builder.warn) for name, (_, read) in _READERS.items() if name in present]
+    claims, formats, torn = [], {}, 0
+    for report in heapq.merge(*readers, key=lambda report: report.first_line):
+        claims.append(Claim(report.first_line, report.last_line, _stage(report)))
+        formats[report.format] = True
+        if report.torn:
+            torn += 1
+        else:
+            report.facts.setdefault("compiler", _llvm_program(report))
+            writer.add_rows(report, claims[-1])
+    if not claims:
+        return builder.build()
+    events = job_reader.events()
+    jobs = [event for event in events if isinstance(event, Job)]
+    is_build = job_reader.has_build_tool or len(jobs) > 1 or torn > 1
+    for name in ["build-log"] * is_build + list(formats):
+        builder.add_format(name)
+    assign(events, claims, is_build=is_build, has_lto=job_reader.has_lto)
+    writer.finish(jobs)
+    return builder.build()
+
+
+def _stage(report: Report) -> Literal["compile", "link", "either"]:
+    """A very quick GCC process has no row that tells a compile from a link."""
+    if report.facts.get("stage") == "lto":
+        return "link"
+    parsed = any(not _FRONT_END_TIMERS.isdisjoint(view.names) for view in report.views.values())
+    return "compile" if parsed else "either"
+
+
+def _llvm_program(report: Report) -> str:
+    """opt, llc and linkers time passes and no front end."""
+    phases, passes = (report.views.get(view, Timers()).names for view in ("phases", "passes"))
+    is_tool = len(passes) > 1 and _CLANG_PHASES.isdisjoint(phases)
+    return "llvm" if is_tool else "clang"
+
+
+PARSERS = (
+    *(Parser(name, detect, parse) for name, (detect, _) in _READERS.items()),
+    Parser("build-log", lambda text: False, parse),  # for --format: a log is known by its reports
+)

@@ -1,0 +1,115 @@
+"""Reads the time report that GCC 14 and later put into SARIF diagnostics.
+
+The parts are decoded one by one, so that a document may lie in a log or be cut short.
+"""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+from urllib.parse import unquote
+
+from ctview.parsers.compile_log.gcc_timers import make_report, mark_checking
+from ctview.parsers.compile_log.report import Report, Timers
+from ctview.parsers.input import Input
+
+FORMAT = "gcc-sarif"
+
+_DOCUMENT = '"$schema"'
+_REPORT = re.compile(r'"gcc\\?/timeReport"\s*+:')
+_CHECKING = re.compile(r'"(?:CHECKING_P|flag_checking)"\s*+:\s*+true')
+_TIMEVARS = re.compile(r'"timevars"\s*+:\s*+\[')
+_ARTIFACTS = re.compile(r'"artifacts"\s*+:\s*+\[')
+_SEPARATOR = re.compile(r"[\s,]*+")
+_METRICS = {"user": "user", "sys": "system", "wall": "wall", "ggc_mem": "memory"}
+_DECODER = json.JSONDecoder(parse_int=float)
+
+
+def detect(text: str) -> bool:
+    return "/timeReport" in text and _REPORT.search(text) is not None
+
+
+def read(input: Input, warn: Callable[[str], None]) -> Iterator[Report]:
+    for line, document in _documents(input):
+        before, *parts = _REPORT.split(document)
+        source = _source(document) if len(parts) == 1 else None
+        line += before.count("\n")
+        for part in parts:
+            report = _report(part, line, f"{input.name}:{line}", warn)
+            report.source = None if report.facts.get("stage") else source
+            yield report
+            line += part.count("\n")
+
+
+def _documents(input: Input) -> Iterator[tuple[int, str]]:
+    """The text from the start of one SARIF document to that of the next, and its first line."""
+    first_line, pieces = 1, []
+    for line, block in input.blocks():
+        rest, *starts = block.split(_DOCUMENT)
+        pieces.append(rest)
+        for start in starts:
+            yield first_line, "".join(pieces)
+            line += pieces[-1].count("\n")
+            first_line, pieces = line, [start]
+    yield first_line, "".join(pieces)
+
+
+def _items(opening: re.Pattern[str], text: str) -> Iterator[dict[str, Any]]:
+    """The objects of a JSON array, as far as they are whole."""
+    match = opening.search(text)
+    while match and (match := _SEPARATOR.match(text, match.end())):
+        try:
+            item, end = _DECODER.raw_decode(text, match.end())
+        except (ValueError, RecursionError):
+            return
+        if not isinstance(item, dict):
+            return
+        yield item
+        match = _SEPARATOR.match(text, end)
+
+
+def _report(text: str, line: int, place: str, warn: Callable[[str], None]) -> Report:
+    def warn_here(message: str) -> None:
+        warn(f"{place}: {message}")
+
+    rows, total = Timers(), None
+    for item in _items(_TIMEVARS, text):
+        name, cost = item.get("name"), _cost(item.get("elapsed"))
+        if (
+            not isinstance(name, str)
+            or not cost
+            or (rows.names and cost.keys() != rows.columns.keys())
+        ):
+            warn_here("a timer with no name or no valid times is left out")
+        elif name == "TOTAL":
+            total = cost
+            break
+        else:
+            rows.names.append(name)
+            for metric, value in cost.items():
+                rows.columns.setdefault(metric, []).append(value)
+    if not rows.names and not total:
+        warn_here("the report ends before its first timer")
+        return Report(FORMAT, line, line, {}, {}, torn=True)
+    rows.columns = rows.columns or {metric: [] for metric in total or ()}
+    report = make_report(FORMAT, (line, line), rows, total, warn_here)
+    if _CHECKING.search(text):
+        mark_checking(report, warn_here)
+    return report
+
+
+def _cost(elapsed: object) -> dict[str, float]:
+    if not isinstance(elapsed, dict):
+        return {}
+    cost = {metric: elapsed[key] for key, metric in _METRICS.items() if key in elapsed}
+    valid = all(isinstance(value, float) and -1e-6 < value < 1e18 for value in cost.values())
+    return {metric: max(0.0, value) for metric, value in cost.items()} if valid else {}
+
+
+def _source(document: str) -> str | None:
+    for artifact in _items(_ARTIFACTS, document):
+        match artifact:
+            case {"roles": [*roles], "location": {"uri": str(uri)}} if "analysisTarget" in roles:
+                path = unquote(uri.removeprefix("file://")) if uri.startswith("file://") else uri
+                return None if path.startswith("<") or path.endswith(".o") else path
+    return None

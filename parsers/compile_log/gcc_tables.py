@@ -1,0 +1,174 @@
+"""Finds GCC's time tables in a text, and records what is wrong with each."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from operator import itemgetter
+
+from ctview.parsers.compile_log import gcc_lines as lines
+from ctview.parsers.compile_log.gcc_lines import Layout, Row
+
+_CELL = re.compile(r"%\)(?<=[ (\d]\d%\))(?<![.,]\d%\))(?<![.,]\d\d%\))")
+_BARE_TOTAL = re.compile(r"TOTAL\s*+:")
+
+
+@dataclass
+class Table:
+    """The lines from a heading to a TOTAL. Either may be missing."""
+
+    first_line: int
+    last_line: int
+    heading: str = ""
+    layout: Layout | None = None
+    rows: list[Row] = field(default_factory=list)
+    total: Row | None = None
+    closed: bool = False  # its TOTAL was seen, if not read
+    debris: int = 0  # lines that are only part of a row
+    garbled: bool = False  # more than its last line is debris
+    interrupted: bool = False  # other text lies between its rows
+    checking: bool = False
+    percentages: dict[int, list[int]] = field(default_factory=dict)  # of some rows, by position
+    names: set[str] = field(default_factory=set)
+
+
+def may_hold_table(text: str) -> bool:
+    """GCC's percentages are whole numbers, which tells its rows from LLVM's."""
+    return "GGC" in text or "(seconds)" in text or "TOTAL" in text or bool(_CELL.search(text))
+
+
+def find_tables(blocks: Iterable[tuple[int, str]]) -> Iterator[Table]:
+    scanner = _Scanner()
+    for number, block in blocks:
+        if scanner.is_near_table(number) or may_hold_table(block):
+            scanner.scan(number, block)
+        else:
+            scanner.skip()
+        yield from scanner.done
+        scanner.done.clear()
+    scanner.finish()
+    yield from scanner.done
+
+
+class _Scanner:
+    def __init__(self) -> None:
+        self.done: list[Table] = []
+        self._table: Table | None = None  # the latest; a closed one may still get its trailer
+        self._prefix = ""  # what an IDE put before the heading, and so before every line
+        self._held = ""  # a line waits for the next, which may be its wrapped end
+        self._held_lines = (0, 0)
+        self._after_other_text = False
+
+    def is_near_table(self, number: int) -> bool:
+        return self._table is not None and number - self._table.last_line < 10
+
+    def skip(self) -> None:
+        self._release()
+        self._after_other_text = True
+
+    def finish(self) -> None:
+        self._release()
+        if self._table:
+            self.done.append(self._table)
+
+    def scan(self, number: int, block: str) -> None:
+        start = tried_until = 0
+        while start < len(block):
+            end = block.find("\n", start) + 1 or len(block)
+            line = block[start:end].strip().removeprefix(self._prefix).lstrip()
+            if line and self._held and lines.continues(self._held, line):
+                self._held += " " + line
+                self._held_lines = (self._held_lines[0], number)
+            elif line:
+                self._release()
+                line = line.removeprefix(self._prefix).lstrip()  # if that was the heading
+                if start > tried_until and self._expects_row():
+                    total = block.find("TOTAL", start)
+                    tried_until = block.rfind("\n", 0, total if total >= 0 else len(block)) + 1
+                    if taken := self._take_rows(block, start, tried_until, number):
+                        start, number = tried_until, number + taken
+                        continue
+                self._held, self._held_lines = line, (number, number)
+            start, number = end, number + 1
+
+    def _expects_row(self) -> bool:
+        table = self._table
+        if not table or not table.rows or table.closed or table.debris:
+            return False
+        return bool(table.heading) and not self._after_other_text and not table.interrupted
+
+    def _take_rows(self, block: str, start: int, end: int, number: int) -> int:
+        """The fast path: reads a stretch in one go if it holds nothing but whole rows."""
+        table = self._table
+        assert table and table.layout
+        if table.layout.words and not table.layout.memory:
+            return 0  # its last cell may be on the next line
+        rows = lines.rows_pattern(table.layout).findall(block, start - 1, end)
+        if len(rows) != block.count("\n", start, end):
+            return 0
+        names = set(map(lines.timer_name, map(itemgetter(0), rows)))
+        if "" in names:
+            return 0
+        table.names |= names
+        table.rows += rows
+        table.last_line = number + len(rows) - 1
+        return len(rows)
+
+    def _release(self) -> None:
+        line, self._held = self._held, ""
+        if not line:
+            return
+        table = self._table if self._table and not self._table.closed else None
+        if heading := lines.HEADING.search(line):
+            table = self._begin()
+            table.heading, self._prefix = (
+                heading[0],
+                line[: heading.start()].strip() or self._prefix,
+            )
+        elif row := lines.read_row(line):
+            table = self._add_row(table, *row, line)
+        elif total := lines.read_total(line, table.layout if table else None):
+            table = table or self._begin()
+            table.layout, table.total = total
+            table.closed = True
+            table.garbled |= table.debris > 0
+            table.interrupted |= self._after_other_text
+        elif lines.is_debris(line) or (table and _BARE_TOTAL.match(line)):
+            table = table or self._begin()
+            table.garbled |= table.debris > 0
+            table.debris += 1
+            if _BARE_TOTAL.search(line):
+                table.closed = True
+        else:
+            if self._table and line.startswith("Extra diagnostic checks enabled"):
+                self._table.checking = True
+            self._after_other_text = True
+            return
+        table.last_line = self._held_lines[1]
+        self._after_other_text = False
+
+    def _add_row(self, table: Table | None, layout: Layout, row: Row, line: str) -> Table:
+        name = lines.timer_name(row[0])
+        repeated = table is not None and name in table.names and not name.startswith("`")
+        if (
+            table is None
+            or (repeated and self._after_other_text)
+            or not (table.heading or table.rows)
+        ):
+            table, repeated = self._begin(), False
+        table.garbled |= table.debris > 0 or (repeated and name.startswith("phase "))
+        if table.layout not in (None, layout):
+            table.debris += 1
+            return table
+        table.interrupted |= self._after_other_text and bool(table.rows)
+        table.layout = layout
+        table.percentages[len(table.rows)] = lines.percentages(line)
+        table.rows.append(row)
+        table.names.add(name)
+        return table
+
+    def _begin(self) -> Table:
+        if self._table:
+            self.done.append(self._table)
+        self._table = Table(*self._held_lines)
+        self._after_other_text = False
+        return self._table

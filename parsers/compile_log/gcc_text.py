@@ -1,0 +1,142 @@
+"""Reads the text of `gcc -ftime-report`, and decides which tables can be trusted."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+
+from ctview.parsers.compile_log import gcc_lines as lines
+from ctview.parsers.compile_log.gcc_tables import Table, find_tables
+from ctview.parsers.compile_log.gcc_timers import make_report, mark_checking
+from ctview.parsers.compile_log.report import Report, Timers
+from ctview.parsers.input import Input
+
+FORMAT = "gcc-time-report"
+
+_HEADING = re.compile(r"Time\s++variable\s++(?:usr|wall)\s|Execution\s++times\s++\(seconds\)")
+_TWO_CELLS = re.compile(
+    r":\s*+\d{1,9}[.,]\d\d\s*+\(\s*+\d{1,3}%\)\s*+"
+    r"(?:usr\s|(?:\d{1,9}[.,]\d\d|\d{1,15}\s*+(?:kB|[kM])?+)\s*+\(\s*+\d{1,3}%\))"
+)
+# How many tables may follow an unfinished one before it counts as cut, not as still being written.
+_PATIENCE = 64
+
+
+def detect(text: str) -> bool:
+    if ("GGC" in text or "(seconds)" in text) and _HEADING.search(text):
+        return True
+    return "%)" in text and _TWO_CELLS.search(text) is not None
+
+
+def read(input: Input, warn: Callable[[str], None]) -> Iterator[Report]:
+    def at(table: Table) -> Callable[[str], None]:
+        return lambda text: warn(f"{input.name}:{table.first_line}: {text}")
+
+    previous: list[Table] = []
+    warned_of_checks = False
+    for group in _open_together(find_tables(input.blocks())):
+        torn = group[: _torn_count(group)]
+        if torn:
+            yield from _leave_out(torn, at(torn[0]))
+        for table in group[len(torn) :]:
+            if _is_quotation(table, [*previous, *group]):
+                continue
+            if not table.rows and not table.total:
+                if table.heading:
+                    at(table)("the report ends before its first row")
+                    yield _torn_report(table)
+                continue
+            report = _report(table, at(table))
+            if table.checking:
+                mark_checking(report, (lambda text: None) if warned_of_checks else at(table))
+                warned_of_checks = True
+            yield report
+        previous = [table for table in group if table.heading or table.rows[1:]] or previous
+
+
+def _open_together(tables: Iterable[Table]) -> Iterator[list[Table]]:
+    """Groups each unfinished table with those that follow, until every heading has its TOTAL."""
+    group: list[Table] = []
+    unfinished = 0
+    for table in tables:
+        if table.heading or table.garbled or not table.rows or _resumes(table, group):
+            unfinished += bool(table.heading) - table.closed
+        group.append(table)
+        if (table.closed and unfinished <= 0) or len(group) > _PATIENCE:
+            yield group
+            group, unfinished = [], 0
+    yield group
+
+
+def _resumes(table: Table, earlier: list[Table]) -> bool:
+    """Whether a table with no heading is the rest of one that another heading interrupted."""
+    headed = [other for other in earlier if other.heading]
+    if table.heading or not (table.closed or table.rows) or all(other.closed for other in headed):
+        return False
+    names = {name for name in table.names if not name.startswith("`")}
+    return len(headed) > 1 or headed[0].garbled or names.isdisjoint(headed[0].names)
+
+
+def _torn_count(group: list[Table]) -> int:
+    """A torn row can look whole, so all tables up to the last sign of tearing are distrusted."""
+    for count in range(len(group), 0, -1):
+        table = group[count - 1]
+        if table.garbled or _resumes(table, group[: count - 1]) or _has_foreign_rows(table):
+            return count
+    return 0
+
+
+def _has_foreign_rows(table: Table) -> bool:
+    """Rows with other text between them must prove by their percentages that TOTAL is theirs."""
+    if not (table.interrupted and table.total and table.layout):
+        return False
+    totals = [lines.seconds(cell) for cell in table.total[1 : 1 + table.layout.times]]
+    return any(
+        abs(lines.seconds(cell) - total * percent / 100) > 0.011 + total * 0.006
+        for position, percentages in table.percentages.items()
+        for cell, percent, total in zip(table.rows[position][1:], percentages, totals, strict=False)
+    )
+
+
+def _leave_out(torn: list[Table], warn: Callable[[str], None]) -> Iterator[Report]:
+    headed = [table for table in torn if table.heading]
+    if not headed and not any(table.rows for table in torn):
+        return  # text that merely has percentages in it
+    what = f"{len(headed)} reports are" if len(headed) > 1 else "a report is"
+    warn(
+        f"{what} torn by other output, up to line {torn[-1].last_line}, and left out;"
+        " `make -O` and ninja keep each job's output whole"
+    )
+    yield from map(_torn_report, headed or torn[:1])
+
+
+def _torn_report(table: Table) -> Report:
+    return Report(FORMAT, table.first_line, table.last_line, {}, {}, torn=True)
+
+
+def _is_quotation(table: Table, neighbours: list[Table]) -> bool:
+    """Whether prose is repeating lines of a report nearby, which must not count twice."""
+    if table.heading:
+        return False
+    quoted = _lines_of(table)
+    fuller = (other for other in neighbours if other.heading or len(other.rows) > len(table.rows))
+    return any(quoted <= _lines_of(other) for other in fuller)
+
+
+def _lines_of(table: Table) -> set[str]:
+    rows = [*table.rows, table.total] if table.total else table.rows
+    return {"|".join(row).replace(" ", "").replace("\t", "") for row in rows}
+
+
+def _report(table: Table, warn: Callable[[str], None]) -> Report:
+    assert table.layout
+    metrics = table.layout.metrics(table.heading)
+    converters = [lines.size if metric == "memory" else lines.seconds for metric in metrics]
+    labels, *cells = zip(*table.rows, strict=True) if table.rows else [()] * (1 + len(metrics))
+    rows = Timers(list(map(lines.timer_name, labels)))
+    total: dict[str, float] = {}
+    for index, (metric, convert) in enumerate(zip(metrics, converters, strict=True)):
+        rows.columns[metric] = list(map(convert, cells[index]))
+        if table.total:
+            total[metric] = convert(table.total[1 + index])
+    if not table.heading and rows.names[:1] != ["phase setup"]:
+        warn("the report has no heading, so its first rows may be missing")
+    return make_report(FORMAT, (table.first_line, table.last_line), rows, total or None, warn)

@@ -1,0 +1,139 @@
+"""What GCC's timers mean: which divide the total, and which overlap."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+
+from ctview.model.profile import UNACCOUNTED
+from ctview.parsers.compile_log.report import Report, Timers
+
+_CHILD = "`- "
+# GCC starts these apart from its stack of timers, but does not mark them with a bar.
+_UNMARKED_OVERLAPS = {
+    "callgraph functions expansion",
+    "callgraph ipa passes",
+    "module export",
+    "module import",
+    "module mapper",
+}
+_LINK_TIME_ONLY = {
+    "phase stream in",
+    "phase stream out",
+    "ipa lto gimple in",
+    "ipa lto decl in",
+    "ipa lto decl merge",
+    "ipa lto cgraph merge",
+    "whopr wpa",
+    "whopr partitioning",
+}
+_ROUNDING = 0.005
+_DROPPED = "Time in no row: GCC leaves out every timer under 5 ms."
+_NOT_READ = "Time in no row that was read: the report is incomplete."
+
+
+@lru_cache(maxsize=4096)
+def _view(name: str) -> str:
+    if name.startswith("phase "):
+        return "phases"
+    if name.startswith(("|", _CHILD)) or name in _UNMARKED_OVERLAPS:
+        return "overlapping"
+    return "passes"
+
+
+def make_report(
+    format: str,
+    lines: tuple[int, int],
+    rows: Timers,
+    total: Mapping[str, float] | None,
+    warn: Callable[[str], None],
+) -> Report:
+    """Sorts rows into views. `total` is None for a report that was cut short."""
+    kinds = list(map(_view, rows.names))
+    if _generate_holds_cgraph(rows):
+        kinds[rows.names.index("phase generate")] = "overlapping"
+    views = _split(rows, kinds)
+    phases, passes = views["phases"], views["passes"]
+    report = Report(format, *lines, dict(total or {}), views, facts={"compiler": "gcc"})
+    if total is None:
+        from_phases = bool(phases.names) and not _exceeds(passes, _sums(phases))
+        report.total = _sums(phases if from_phases else passes)
+        source = "its phases" if from_phases else "the rows that were read"
+        warn(f"the report ends before its TOTAL; the total shown is the sum of {source}")
+    elif _exceeds(passes, total):
+        warn("the passes add up to more than TOTAL, so some of them overlap")
+    if total is not None or (phases.names and passes.names):
+        _add_remainder(passes, report.total)
+        report.notes["passes", UNACCOUNTED] = _NOT_READ if total is None else _DROPPED
+    _name_overlaps(report, rows.names, kinds)
+    if not _LINK_TIME_ONLY.isdisjoint(rows.names):
+        report.facts["stage"] = "lto"
+    return report
+
+
+def mark_checking(report: Report, warn: Callable[[str], None]) -> None:
+    report.facts["checking"] = "yes"
+    warn("this GCC ran with extra checks (-fchecking or a development build): times are inflated")
+
+
+def _generate_holds_cgraph(rows: Timers) -> bool:
+    """Where both phases exist (GCC 4.7), the first can contain the second."""
+    if "phase cgraph" not in rows.names or "phase generate" not in rows.names:
+        return False
+    outer, inner = rows.names.index("phase generate"), rows.names.index("phase cgraph")
+    return all(column[outer] >= column[inner] for column in rows.columns.values())
+
+
+def _split(rows: Timers, kinds: Sequence[str]) -> dict[str, Timers]:
+    """Nearly all rows are passes, so the others are moved out of a copy."""
+    passes = Timers(rows.names[:], {metric: cells[:] for metric, cells in rows.columns.items()})
+    views = {"phases": Timers(), "passes": passes, "overlapping": Timers()}
+    others = [position for position, kind in enumerate(kinds) if kind != "passes"]
+    for view in ("phases", "overlapping"):
+        positions = [position for position in others if kinds[position] == view]
+        views[view].names = [rows.names[position] for position in positions]
+        for metric, cells in rows.columns.items():
+            views[view].columns[metric] = [cells[position] for position in positions]
+    for position in reversed(others):
+        del passes.names[position]
+        for cells in passes.columns.values():
+            del cells[position]
+    return views
+
+
+def _sums(timers: Timers) -> dict[str, float]:
+    return {metric: round(sum(column), 9) for metric, column in timers.columns.items()}
+
+
+def _exceeds(timers: Timers, total: Mapping[str, float]) -> bool:
+    """Whether the times pass the total by more than rounding explains."""
+    slack = _ROUNDING * (len(timers.names) + 1)
+    times = (metric for metric in timers.columns if metric != "memory")
+    return any(sum(timers.columns[metric]) > total[metric] * 1.02 + slack for metric in times)
+
+
+def _add_remainder(passes: Timers, total: Mapping[str, float]) -> None:
+    passes.names.append(UNACCOUNTED)
+    for metric, column in passes.columns.items():
+        column.append(max(0.0, round(total[metric] - sum(column), 9)))
+
+
+def _name_overlaps(report: Report, names: Sequence[str], kinds: Sequence[str]) -> None:
+    """Drops the bars, and names each detail row after its parent as well as itself."""
+    overlapping = report.views["overlapping"]
+    shown = overlapping.names = [name.lstrip("|") for name in overlapping.names]
+    if not any(name.startswith(_CHILD) for name in shown):
+        return
+    parent, position = None, 0
+    for name, kind in zip(names, kinds, strict=True):
+        if not name.startswith(_CHILD):
+            parent = name if kind == "passes" else None
+        else:
+            child = name.removeprefix(_CHILD)
+            shown[position] = f"{child} (under {parent or 'another timer'})"
+            report.notes["overlapping", shown[position]] = (
+                f"The part of the pass '{child}' that ran under {parent or 'another timer'}."
+                " It is counted in its own row of passes, and not in that one's."
+            )
+            if parent:
+                cost = {metric: column[position] for metric, column in overlapping.columns.items()}
+                report.breakdowns.append((parent, shown[position], cost))
+        position += kind == "overlapping"

@@ -1,0 +1,173 @@
+"""Reads what make, ninja and CMake say between the reports: which compiles start and end."""
+
+import posixpath
+import re
+from dataclasses import dataclass
+
+from ctview.parsers.compile_log.commands import SOURCE, compiler_runs
+
+# Every line but the rows of reports, which are most of a log.
+_OTHER_LINE = re.compile(r"\n(?! *+\d++[.,]\d++ \([ \d.]++%\)  )([^\n]++)(?<!%\))(?<! ggc)")
+_LONGEST_LINE = 1 << 18
+# A job's line can land in the middle of another's report.
+_REPORT_DEBRIS = re.compile(
+    r"[^:]{0,40}  :(?: *+\d[\d.,]*+[kM ]? ?\([ \d]++%\))*+| *(?:[\d.,]++ \([ \d.]++%\) *+)++"
+)
+_NINJA = re.compile(r"(?:\[[a-z]++\] )?\[[^\]/]{0,30}\d/\d[^\]]{0,30}\] ?(.*)")
+_PERCENT = re.compile(r"(?:\[[a-z]++\] )?\[ *+\d++%\] (.*)")
+_BUILDING = re.compile(r"(?:Building|Compiling) (?!RC )\S++ (?:object|preprocessed) (.+)")
+_CMAKE_OBJECT = re.compile(r"(.*?)CMakeFiles/([^/]+)\.dir/(.+?)(?:\.o|\.obj|\.gch|\.pch|-pp\.\w+)")
+_SHORT_RULE = re.compile(
+    r"\[?(?:(?:HOST)?(?:CC|CXX)|C\+\+|FC|F77|PPFC|CPPAS|AS|[Cc]ompiling)\]?:?(?: \[M\])?\s++"
+    r"(\S+?)(?: ?\.\.\.)?"
+)
+_OBJECT = re.compile(r"\.(?:l?o|obj)$")
+_MAKE = re.compile(r"[\w.-]{0,20}make(?:\.exe)?(?:\[(\d{1,4})\])?: (.*)")
+_DIRECTORY = re.compile(r"(Entering|Leaving) directory [`'‘\"](.*)['’\"]")
+_FAILED = re.compile(r"(?:\*\*\* )?\[(?:[^\]]*?:\d++: )?([^\]]++)\] ")
+_HAS_OPTION_OR_SOURCE = re.compile(r"\s-\w|\.\w{1,4}$")
+
+
+@dataclass(eq=False)
+class Job:
+    """A compile that may print reports from this line on."""
+
+    line: int
+    sources: list[str | None]  # one for each report; the object's name if the log has no other
+    output: str | None = None
+    command: str | None = None
+    asks_for_report: bool | None = None
+    target: str | None = None  # CMake's
+    directory: str | None = ""  # make's; "" where it started, None if several are possible
+    alone: bool = False  # the output that follows is this job's, as under ninja
+
+
+@dataclass
+class End:
+    """The jobs with this output or target are over. With neither, the last ninja step is."""
+
+    line: int
+    output: str | None = None
+    target: str | None = None
+
+
+class JobReader:
+    """Is fed the blocks of a text, and collects its jobs."""
+
+    def __init__(self) -> None:
+        self.has_build_tool = self.has_lto = False
+        self._events: list[Job | End] = []
+        self._announced: dict[str, list[Job]] = {}  # by stem; their commands may follow
+        self._libtool_calls: set[Job] = set()
+        self._libtool_echoes = False
+        self._directories: list[tuple[int, str]] = []
+        self._continued: list[str] = []  # lines that ended in a backslash
+        self._continued_at = 0
+
+    def feed(self, number: int, block: str) -> None:
+        block, position = "\n" + block, 1
+        for match in _OTHER_LINE.finditer(block):
+            number += block.count("\n", position, match.start(1))
+            position = match.start(1)
+            line = match[1][:_LONGEST_LINE]
+            if debris := _REPORT_DEBRIS.match(line):
+                line = line[debris.end() :]
+            if number != self._continued_at + 1:
+                self._continued.clear()
+            line = line.strip()
+            if line.endswith("\\"):
+                self._continued.append(line[:-1])
+                self._continued_at = number
+            else:
+                self._read(number, " ".join([*self._continued, line]))
+
+    def events(self) -> list[Job | End]:
+        """In line order, without the jobs that print no report."""
+        jobs = [event for event in self._events if isinstance(event, Job)]
+        silent = set(self._libtool_calls) if self._libtool_echoes else set()
+        # If no command has the flag, a wrapper or a specs file may be adding it to all.
+        if len(jobs) == 1 or any(job.asks_for_report for job in jobs):
+            silent.update(job for job in jobs if job.asks_for_report is False)
+        return [event for event in self._events if isinstance(event, End) or event not in silent]
+
+    def _read(self, number: int, line: str) -> None:
+        if status := _NINJA.match(line):
+            self._events.append(End(number))
+            self._announced.clear()
+            self._read_status(number, status[1], alone=True)
+        elif status := _PERCENT.match(line):
+            self._read_status(number, status[1], alone=False)
+        elif message := _MAKE.match(line):
+            self._read_make_message(number, int(message[1] or 0), message[2])
+        elif rule := _SHORT_RULE.fullmatch(line):
+            if SOURCE.search(rule[1]) or _OBJECT.search(rule[1]):
+                self._announce(Job(number, [rule[1]], rule[1], directory=self._directory()))
+        elif _HAS_OPTION_OR_SOURCE.search(line):
+            self._read_command(number, line, alone=False)
+
+    def _read_status(self, number: int, text: str, *, alone: bool) -> None:
+        self.has_build_tool = True
+        if building := _BUILDING.match(text):
+            output = building[1].replace("\\", "/")
+            job = Job(number, [None if "..." in output else output], output, alone=alone)
+            if "..." not in output and (cmake := _CMAKE_OBJECT.fullmatch(output)):
+                folder, job.target, source = cmake.groups()
+                parts = (".." if part == "__" else part for part in source.split("/"))
+                job.sources = [posixpath.normpath(folder + "/".join(parts))]
+            self._announce(job)
+        elif text.startswith("Built target "):
+            self._events.append(End(number, target=text.removeprefix("Built target ")))
+        else:
+            self._read_command(number, text, alone=alone)
+
+    def _read_make_message(self, number: int, level: int, text: str) -> None:
+        self.has_build_tool = True
+        if move := _DIRECTORY.match(text):
+            if move[1] == "Entering":
+                self._directories = [*self._directories[-255:], (level, move[2])]
+            elif (level, move[2]) in self._directories:
+                self._directories.remove((level, move[2]))
+        elif failure := _FAILED.match(text):
+            self._events.append(End(number, output=failure[1]))
+
+    def _directory(self) -> str | None:
+        """Known unless makes of one level are running in different folders."""
+        by_level = dict(self._directories)
+        if len(set(self._directories)) > len(by_level):
+            return None
+        return by_level[max(by_level)] if by_level else ""
+
+    def _announce(self, job: Job) -> None:
+        self._events.append(job)
+        self._announced.setdefault(_stem(job.output or ""), []).append(job)
+
+    def _read_command(self, number: int, line: str, *, alone: bool) -> None:
+        self.has_lto |= " -flto" in line
+        self._libtool_echoes |= line.startswith("libtool: compile:")
+        for run in compiler_runs(line):
+            job = self._take_announced(run.output, run.sources[0])
+            if job is None:
+                job = Job(number, [], directory=self._directory(), alone=alone)
+                self._events.append(job)
+                alone = False
+            job.sources, job.command, job.asks_for_report = run.sources, line, run.asks_for_report
+            job.output = run.output or _stem(run.sources[0] or "") + ".o"
+            if "--mode=compile" in line:
+                self._libtool_calls.add(job)
+
+    def _take_announced(self, output: str | None, source: str | None) -> Job | None:
+        """The job whose short line came before this, its full command."""
+        for path in filter(None, (output, source)):
+            path = path.replace("\\", "/")
+            jobs = self._announced.get(_stem(path), [])
+            for job in reversed(jobs[-64:]):
+                # Either may lack folders: CMake runs the command in a subfolder.
+                short, long = sorted((f"/{job.output}", f"/{path}"), key=len)
+                if long.endswith(short):
+                    jobs.remove(job)
+                    return job
+        return None
+
+
+def _stem(path: str) -> str:
+    return posixpath.splitext(posixpath.basename(path))[0]
