@@ -3,6 +3,8 @@
 import json
 import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -70,3 +72,28 @@ def edges(profile):
         }
         for index, (parent, child) in enumerate(zip(links.left, links.right, strict=True))
     }
+
+
+def sample(name):
+    return ROOT / "samples" / name / "report.txt"
+
+
+def ctview(*arguments, stdin=b"", **settings):
+    """Runs the real command, off a terminal."""
+    command = [sys.executable, "-m", "ctview", *map(str, arguments)]
+    done = subprocess.run(command, input=stdin, capture_output=True, timeout=240, **settings)
+    done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
+    return done
+
+
+def ctview_json(*arguments, **settings):
+    done = ctview(*arguments, **settings)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def gcc_report(passes):
+    """A report in the layout of GCC 15, from {pass: seconds}."""
+    lines = [f" {name:<35}: {time:6.2f} (  1%)  10k (  1%)" for name, time in passes.items()]
+    total = f" TOTAL{' ' * 30}: {sum(passes.values()):6.2f}  {10 * len(passes)}k"
+    return "\n".join(["Time variable      wall      GGC", *lines, total, ""])

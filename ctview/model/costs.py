@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from array import array
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
+from itertools import compress
 from math import nan
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -115,12 +116,6 @@ class Links:
         return len(self.left)
 
 
-def positions(column: Ints, wanted: int) -> Iterator[int]:
-    """The rows that hold `wanted`, found at C speed."""
-    row = -1
-    try:
-        while True:
-            row = column.index(wanted, row + 1)
-            yield row
-    except ValueError:
-        return
+def positions(column: Ints, wanted: Set[int]) -> list[int]:
+    """The rows that hold one of the wanted values, found at C speed."""
+    return list(compress(range(len(column)), map(wanted.__contains__, column)))

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left, bisect_right
 from dataclasses import dataclass, field
+from itertools import pairwise
 from math import nan
 
 from ctview.model.costs import Floats, Values, floats, known, unknowns
@@ -12,6 +14,7 @@ MAJOR_RATE = "major_faults_per_s"
 RSS = "rss"
 VIRTUAL = "virtual"
 CPU = "cpu_percent"
+INTERVAL = "interval"  # how long a sample lasted, where that is known
 
 
 @dataclass
@@ -38,3 +41,28 @@ class Timeline:
 
     def peak(self, name: str) -> float | None:
         return max(filter(known, self.series.get(name, ())), default=None)
+
+    def usual_interval(self) -> float:
+        recent = self.times[-101:]
+        gaps = sorted(after - before for before, after in pairwise(recent) if after > before)
+        return gaps[(len(gaps) - 1) // 2] if gaps else max([*recent, 0.0]) or 1.0
+
+    def peaks(self, name: str, start: float, end: float, count: int) -> list[float]:
+        """The largest value in each of `count` equal stretches. NaN where nothing was sampled."""
+        times, values, lengths = self.times, self.series[name], self.series.get(INTERVAL)
+        usual, step = self.usual_interval(), (end - start) / count
+        peaks = []
+        for stretch in range(count):
+            opens, closes = start + stretch * step, start + (stretch + 1) * step
+            first, last = bisect_right(times, opens + 1e-9), bisect_right(times, closes + 1e-9)
+            if first == last < len(times):  # no sample ends here, but the next may reach back
+                reach = lengths[last] if lengths and known(lengths[last]) else 1.5 * usual
+                last += times[last] - reach < closes
+            peaks.append(max(filter(known, values[first:last]), default=nan))
+        return peaks
+
+    def time_beside(self, time: float, direction: int, at_least: float) -> float:
+        """The time of the nearest sample that is at least so much later (1) or earlier (-1)."""
+        if direction > 0:
+            return self.times[min(bisect_left(self.times, time + at_least), len(self.times) - 1)]
+        return self.times[max(bisect_right(self.times, time - at_least) - 1, 0)]

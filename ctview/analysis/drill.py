@@ -1,0 +1,72 @@
+"""The tables that open from the top, and from a row."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from ctview.analysis.listing import Listing, whole_view
+from ctview.analysis.views import in_order, style_of
+from ctview.model.costs import Costs, Values, positions
+from ctview.model.profile import Profile
+
+
+def overview(profile: Profile) -> list[Listing]:
+    views = in_order(profile.views)
+    if len(profile.units) == 1 and len(views) > 1:
+        views = [view for view in views if view != "files"]  # it would only repeat the total
+    return [whole_view(profile, view) for view in views]
+
+
+def drill(profile: Profile, entry: int) -> list[Listing]:
+    if profile.entries.view[entry] == "files":
+        return list(_inside_file(profile, entry))
+    return [*_neighbours(profile, entry), *_by_file(profile, entry)]
+
+
+def _inside_file(profile: Profile, entry: int) -> Iterator[Listing]:
+    shares = profile.shares
+    units = {number for number, unit in enumerate(profile.units) if unit.row == entry}
+    rows = [row for row in positions(shares.right, units) if shares.left[row] != entry]
+    whole = profile.entries.costs.total_at(entry)
+    return _grouped(profile, [shares.left[row] for row in rows], shares.costs.take(rows), whole)
+
+
+def _neighbours(profile: Profile, entry: int) -> Iterator[Listing]:
+    edges, own_view = profile.edges, profile.entries.view[entry]
+    style = style_of(own_view)
+    for near, far, title in (
+        (edges.right, edges.left, style.parents),
+        (edges.left, edges.right, style.children),
+    ):
+        rows = positions(near, {entry})
+        others = [far[row] for row in rows]
+        yield from _grouped(
+            profile, others, edges.costs.take(rows), profile.total, {own_view: title}
+        )
+
+
+def _by_file(profile: Profile, entry: int) -> Iterator[Listing]:
+    if len(profile.views.get("files", ())) < 2:
+        return iter(())
+    shares, units = profile.shares, profile.units
+    found = ((row, units[shares.right[row]].row) for row in positions(shares.left, {entry}))
+    files = {row: file for row, file in found if file is not None}
+    whole = profile.entries.costs.total_at(entry)
+    return _grouped(profile, list(files.values()), shares.costs.take(list(files)), whole)
+
+
+def _grouped(
+    profile: Profile,
+    entries: Sequence[int],
+    costs: Costs,
+    whole: Values,
+    titles: Mapping[str, str] | None = None,
+) -> Iterator[Listing]:
+    """A listing for each view among `entries`, with repeated entries added up."""
+    view_of = profile.entries.view
+    places = {entry: place for place, entry in enumerate(dict.fromkeys(entries))}
+    sums = costs.summed([places[entry] for entry in entries], len(places))
+    for view in in_order({view_of[entry] for entry in places}):
+        members = [entry for entry in places if view_of[entry] == view]
+        rows = sums.take([places[entry] for entry in members])
+        yield Listing((titles or {}).get(view, style_of(view).title), view, members, rows, whole)

@@ -1,0 +1,37 @@
+"""Sorting and searching rows."""
+
+import re
+from collections.abc import Sequence
+from itertools import compress
+
+_WORTH_NUMPY = 20_000  # below this, importing it costs more than it saves
+
+
+def ranked(values: Sequence[float], *, descending: bool = True) -> Sequence[int]:
+    """Row numbers by value. Ties keep their order, and unknown values come last."""
+    if len(values) >= _WORTH_NUMPY:
+        import numpy as np
+
+        column = np.asarray(values)
+        return np.argsort(-column if descending else column, kind="stable").data
+    rows = range(len(values))
+    present = [row for row in rows if values[row] == values[row]]
+    present.sort(key=values.__getitem__, reverse=descending)
+    return present + [row for row in rows if values[row] != values[row]]
+
+
+def alphabetical(names: Sequence[str], *, descending: bool) -> Sequence[int]:
+    folded = [name.casefold() for name in names]
+    return sorted(range(len(names)), key=folded.__getitem__, reverse=descending)
+
+
+def typed_pattern(text: str) -> re.Pattern[str]:
+    """What was typed, taken literally. A capital letter makes case matter."""
+    return re.compile(re.escape(text), 0 if text != text.lower() else re.IGNORECASE)
+
+
+def matching(rows: Sequence[int], names: Sequence[str], text: str) -> Sequence[int]:
+    """The rows whose name holds every typed word."""
+    for word in text.split():
+        rows = list(compress(rows, map(typed_pattern(word).search, map(names.__getitem__, rows))))
+    return rows

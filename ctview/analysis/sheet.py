@@ -1,0 +1,75 @@
+"""Names and columns of numbers, ready for any table: on screen, as text or as Markdown."""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import nan
+
+from ctview.analysis.listing import Listing
+from ctview.analysis.views import style_of
+from ctview.model.costs import Floats, known
+from ctview.model.profile import Profile
+from ctview.model.timeline import MINOR_RATE, RSS, Timeline
+
+
+@dataclass(frozen=True)
+class Column:
+    label: str
+    unit: str
+    values: Sequence[float]
+    whole: float | None = None  # what 100% is, where a share makes sense
+
+
+@dataclass(frozen=True)
+class Sheet:
+    heading: str
+    names: Sequence[str]
+    columns: Sequence[Column] = ()  # the first one ranks; later ones give way to long names
+
+
+def metric_label(metric: str) -> str:
+    return metric.replace("_", " ")
+
+
+def entry_sheet(profile: Profile, listing: Listing, metric: str | None) -> Sheet:
+    style = style_of(listing.view)
+    columns = _cost_columns(profile, listing, metric) if metric else []
+    if any(map(known, listing.costs.count)):
+        columns.append(Column(style.counts, "count", listing.costs.count))
+        if metric and (totals := listing.sides(metric).get("total")):
+            means = _ratios(totals, listing.costs.count)
+            columns.append(Column("mean", profile.metrics[metric], means))
+    others = [other for other in listing.metrics(profile) if other != metric]
+    # A second kind of cost says more than a second clock does.
+    others.sort(key=lambda other: profile.metrics[other] == profile.metrics.get(metric or ""))
+    columns += [_cost_columns(profile, listing, other)[0] for other in others]
+    return Sheet(style.noun, list(map(profile.entries.name.__getitem__, listing.entries)), columns)
+
+
+def process_sheet(timelines: Sequence[Timeline]) -> Sheet:
+    def column(label: str, unit: str, values: list[float | None], *, adds: bool = False) -> Column:
+        whole = sum(filter(None, values)) if adds else None
+        return Column(label, unit, [nan if value is None else value for value in values], whole)
+
+    columns = [
+        column("minor faults", "count", [each.minor_faults for each in timelines], adds=True),
+        column("major faults", "count", [each.major_faults for each in timelines], adds=True),
+        column("peak RSS", "bytes", [each.peak(RSS) for each in timelines]),
+        column("peak minor/s", "count", [each.peak(MINOR_RATE) for each in timelines]),
+    ]
+    names = [f"{each.pid} {each.command}" for each in timelines]
+    return Sheet("process", names, [each for each in columns if any(map(known, each.values))])
+
+
+def _cost_columns(profile: Profile, listing: Listing, metric: str) -> list[Column]:
+    sides = listing.sides(metric)
+    unit, whole, label = profile.metrics[metric], listing.whole.get(metric), metric_label(metric)
+    if len({column.tobytes() for column in sides.values()}) == 1 and len(sides) == 2:
+        return [Column(label, unit, sides["self"], whole)]
+    return [Column(f"{side} {label}", unit, column, whole) for side, column in sides.items()]
+
+
+def _ratios(totals: Floats, counts: Floats) -> Floats:
+    return array("d", [t / c if c else nan for t, c in zip(totals, counts, strict=True)])

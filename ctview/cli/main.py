@@ -1,0 +1,111 @@
+"""The command line."""
+
+from __future__ import annotations
+
+import io
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+import ctview
+from ctview.cli import viewing
+from ctview.cli.options import Options, finding_sources, printing, reading
+from ctview.cli.terminal import say
+from ctview.load.files import NothingLoaded
+from ctview.load.sources import STDIN
+from ctview.model.errors import CtviewError
+
+_SAMPLES = Path(ctview.__file__).parent / "samples"
+_GROUP_OPTIONS = ("-h", "--help", "--version")
+
+
+class _OpensByDefault(click.Group):
+    """`ctview report.txt` means `ctview open report.txt`."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        implied = args[0] not in (*self.commands, *_GROUP_OPTIONS) if args else not os.isatty(0)
+        if implied and not (ctx.resilient_parsing and not args):
+            args = ["open", *args]
+        return super().parse_args(ctx, args)
+
+
+@click.group(
+    cls=_OpensByDefault,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    subcommand_metavar="PATH... | COMMAND [ARGS]...",
+)
+@click.version_option(package_name="ctview", message="ctview %(version)s")
+def cli() -> None:
+    """See where compile time, run time and page faults go.
+
+    Reads GCC and Clang -ftime-report, LLVM -time-passes, make and ninja logs that hold them,
+    gprof, Mono's mprof-report and mprof-decoder, and pidstat.
+
+    \b
+    Examples:
+      ctview report.txt
+      g++ -O2 -ftime-report -c x.cpp 2>&1 | ctview
+      ctview gprof.txt --source src
+      ctview report build.log --view files --top 10
+      ctview demo
+    """
+
+
+_paths = click.argument("paths", nargs=-1, type=click.Path(allow_dash=True, readable=False))
+
+
+def _or_stdin(paths: tuple[str, ...]) -> tuple[str, ...]:
+    if not paths and os.isatty(0):
+        raise click.UsageError("name a file or folder, or pipe a report in")
+    return paths or (STDIN,)
+
+
+@cli.command("open")
+@_paths
+@printing
+@reading
+@finding_sources
+def open_(paths: tuple[str, ...], **options: Any) -> None:
+    """Browse files, folders or a pipe. This is the default command."""
+    viewing.view(_or_stdin(paths), Options(**options))
+
+
+@cli.command()
+@_paths
+@printing
+@reading
+@finding_sources
+def report(paths: tuple[str, ...], **options: Any) -> None:
+    """Print the tables as text, JSON, CSV or Markdown."""
+    viewing.report(_or_stdin(paths), Options(**options))
+
+
+@cli.command()
+@click.argument("name", default="gprof")
+@printing
+def demo(name: str, **options: Any) -> None:
+    """Open a sample that comes with ctview."""
+    samples = {path.parent.name: path for path in sorted(_SAMPLES.glob("*/report.txt"))}
+    if name not in samples:
+        raise CtviewError(f"there is no sample {name}; the samples are {', '.join(samples)}")
+    path = samples[name]
+    viewing.view([str(path)], Options(**options, folders=(path.parent,)))
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        cli(prog_name="ctview", standalone_mode=False)
+    except click.ClickException as error:
+        error.show()
+        sys.exit(2)
+    except click.Abort:
+        sys.exit(130)
+    except CtviewError as error:
+        for line in error.args if isinstance(error, NothingLoaded) else [str(error)]:
+            say(line)
+        sys.exit(2)

@@ -1,0 +1,126 @@
+"""Options that several commands share."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from ctview.load.files import LoadOptions
+from ctview.parsers.input import MAX_BYTES
+from ctview.source.finder import SourceOptions
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Options:
+    """The parsed values. A command that lacks an option leaves its default."""
+
+    json: bool = False
+    csv: bool = False
+    markdown: bool = False
+    views: tuple[str, ...] = ()
+    metric: str | None = None
+    pattern: re.Pattern[str] | None = None
+    top: int | None = None
+    format: str | None = None
+    max_size: int = MAX_BYTES >> 20
+    folders: tuple[Path, ...] = ()
+    maps: tuple[tuple[str, str], ...] = ()
+    binary: Path | None = None
+
+    def __post_init__(self) -> None:
+        if self.json + self.csv + self.markdown > 1:
+            raise click.UsageError("choose one of --json, --csv and --markdown")
+
+    @property
+    def prints(self) -> bool:
+        return self.json or self.csv or self.markdown
+
+    def for_loading(self, stdin: int = 0) -> LoadOptions:
+        return LoadOptions(self.format, self.max_size << 20, stdin)
+
+    def for_sources(self) -> SourceOptions:
+        return SourceOptions(self.folders, self.maps, self.binary)
+
+
+def _pattern(_: click.Context, __: click.Parameter, text: str | None) -> re.Pattern[str] | None:
+    try:
+        return None if text is None else re.compile(text)
+    except re.error as error:
+        raise click.BadParameter(f"not a regular expression: {error}") from error
+
+
+def _maps(
+    _: click.Context, __: click.Parameter, texts: tuple[str, ...]
+) -> tuple[tuple[str, str], ...]:
+    if not all("=" in text[1:] for text in texts):
+        raise click.BadParameter("write it as OLD=NEW")
+    return tuple((old, new) for old, _, new in (text.partition("=") for text in texts))
+
+
+def _group(*options: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
+    def decorate(command: _Command) -> _Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+printing = _group(
+    click.option("--json", is_flag=True, help="Print JSON."),
+    click.option("--csv", is_flag=True, help="Print CSV."),
+    click.option("--markdown", is_flag=True, help="Print Markdown."),
+    click.option("--view", "views", multiple=True, metavar="NAME", help="Only this table."),
+    click.option("--metric", metavar="NAME", help="Rank by this metric."),
+    click.option(
+        "--filter", "pattern", metavar="REGEX", callback=_pattern, help="Only matching rows."
+    ),
+    click.option(
+        "--top",
+        type=click.IntRange(0),
+        metavar="N",
+        help="Rows per table; 0 for all. Text and Markdown print 20 by default.",
+    ),
+)
+
+reading = _group(
+    click.option("--format", metavar="NAME", help="Read as this format, without detection."),
+    click.option(
+        "--max-size",
+        type=click.IntRange(1),
+        default=MAX_BYTES >> 20,
+        metavar="MIB",
+        show_default=True,
+        help="Refuse files larger than this, after decompression.",
+    ),
+)
+
+finding_sources = _group(
+    click.option(
+        "--source",
+        "folders",
+        multiple=True,
+        type=click.Path(exists=True, file_okay=False, path_type=Path),
+        help="Look for source files here.",
+    ),
+    click.option(
+        "--map",
+        "maps",
+        multiple=True,
+        metavar="OLD=NEW",
+        callback=_maps,
+        help="Read paths that start with OLD as starting with NEW.",
+    ),
+    click.option(
+        "--binary",
+        type=click.Path(exists=True, dir_okay=False, path_type=Path),
+        help="Find functions by this program's debug information.",
+    ),
+)

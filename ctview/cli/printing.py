@@ -1,0 +1,54 @@
+"""Prints a profile in the form that the options ask for."""
+
+import os
+import sys
+from collections.abc import Iterable
+
+from ctview.cli.options import Options
+from ctview.cli.terminal import say
+from ctview.model.errors import CtviewError
+from ctview.model.filter import filtered
+from ctview.model.profile import Profile
+from ctview.output.document import as_json
+from ctview.output.selection import TIMELINES, Selection
+from ctview.output.spreadsheet import as_csv
+from ctview.output.tables import as_markdown, as_text
+
+_ROWS_FOR_PEOPLE = 20
+
+
+def narrowed(profile: Profile, options: Options) -> Profile:
+    """Applies --filter, and refuses a view or metric that the profile lacks."""
+    views = [*profile.views, *([TIMELINES] if profile.timelines else [])]
+    for kind, wanted, present in (
+        ("view", options.views, views),
+        ("metric", [options.metric] if options.metric else [], list(profile.metrics)),
+    ):
+        for name in wanted:
+            if name not in present:
+                have = ", ".join(present) or "none"
+                raise CtviewError(f"this profile has no {kind} {name}; it has: {have}")
+    return filtered(profile, options.pattern) if options.pattern else profile
+
+
+def print_profile(profile: Profile, options: Options) -> None:
+    profile = narrowed(profile, options)
+    for warning in profile.warnings:
+        say(f"warning: {warning}")
+    top = options.top
+    if top is None:
+        top = 0 if options.json or options.csv else _ROWS_FOR_PEOPLE
+    forms = ((options.json, as_json), (options.csv, as_csv), (options.markdown, as_markdown))
+    render = next((form for chosen, form in forms if chosen), as_text)
+    selection = Selection(profile, options.metric or profile.metric, options.views, top)
+    write_lines(render(selection))
+
+
+def write_lines(lines: Iterable[str]) -> None:
+    try:
+        sys.stdout.writelines(line + "\n" for line in lines)
+        sys.stdout.flush()
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python would try the flush again at exit
+        if not isinstance(error, BrokenPipeError):  # `| head` is no error
+            raise CtviewError(f"standard output: {error.strerror}") from error

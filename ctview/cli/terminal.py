@@ -1,0 +1,48 @@
+"""The terminal around the app."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import click
+
+from ctview.model.display import printable
+
+
+def say(message: str) -> None:
+    click.echo(f"ctview: {printable(message)}", err=True)
+
+
+def is_interactive() -> bool:
+    if not sys.stdout.isatty() or os.environ.get("TERM") == "dumb":
+        return False
+    try:
+        os.close(_open_keyboard())
+    except OSError:
+        return False
+    return True
+
+
+@contextmanager
+def screen_and_keyboard() -> Iterator[int]:
+    """Points descriptors 0 and 2, which Textual uses, at the terminal. Yields the old stdin."""
+    stdin, stderr, keyboard = os.dup(0), os.dup(2), _open_keyboard()
+    os.dup2(keyboard, 0)
+    os.dup2(1, 2)
+    os.close(keyboard)
+    try:
+        yield stdin
+    finally:
+        os.dup2(stderr, 2)
+        os.close(stderr)
+
+
+def _open_keyboard() -> int:
+    if os.isatty(0):
+        return os.dup(0)
+    # The terminal's own name comes first, because macOS cannot poll /dev/tty.
+    try:
+        return os.open(os.ttyname(1), os.O_RDWR)
+    except OSError:
+        return os.open("/dev/tty", os.O_RDWR)

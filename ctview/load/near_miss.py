@@ -1,0 +1,41 @@
+"""Says why a file is not a report, and which command would make one."""
+
+import re
+from itertools import islice
+
+from ctview.model.errors import NoReportError
+from ctview.parsers.input import Input
+
+_BY_MAGIC = {
+    b"gmon": "raw gprof data; make a report with: gprof PROGRAM gmon.out > report.txt",
+    b"PERFILE2": "raw perf data, which ctview does not read; for run time, build with -pg and "
+    "use gprof PROGRAM gmon.out > report.txt, or view this file with perf report",
+    b"\x01ZPM": "raw Mono profiler data; make a report with: mprof-report --traces FILE",
+    b"\x7fELF": "a program or object file, not a report; to find sources by it, use --binary",
+}
+_COMPILE = re.compile(r"\b(?:gcc|g\+\+|cc|c\+\+|clang|gfortran|make|ninja|Building|Compiling)\W")
+_ERROR = re.compile(r"^.{0,200}\berror\b:.{0,120}", re.MULTILINE | re.IGNORECASE)
+
+
+def refuse_known_binary(source: Input) -> None:
+    if not source.head:
+        raise NoReportError(source.name, "the file is empty")
+    for magic, cause in _BY_MAGIC.items():
+        if source.head.startswith(magic) and b"\0" in source.head:
+            raise NoReportError(source.name, cause)
+
+
+def no_report(source: Input) -> NoReportError:
+    text = "".join(block for _, block in islice(source.blocks(), 2))
+    if not text.strip():
+        cause = "the file is empty"
+    elif "error:" in text and (error := _ERROR.search(text)):
+        cause = f"no report found (-ftime-report makes one); it has this error: {error[0].strip()}"
+    elif _COMPILE.search(text):
+        cause = (
+            "a build log with no report in it; compile with -ftime-report "
+            "and keep stderr: make CXXFLAGS=-ftime-report 2>&1 | ctview"
+        )
+    else:
+        cause = "not a report that ctview knows; ctview --help lists the formats"
+    return NoReportError(source.name, cause)

@@ -1,0 +1,70 @@
+"""Numbers and names as people read them."""
+
+import re
+
+# Control characters, line separators, direction overrides and bytes that did not decode.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_SIZES = ("B", "KiB", "MiB", "GiB", "TiB")
+
+
+def printable(text: str) -> str:
+    """Spells out what a terminal would act on, so that it stays text."""
+    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def quantity(value: float, unit: str) -> str:
+    if value != value:
+        return ""
+    if value < 0:
+        return "-" + quantity(-value, unit)
+    if unit == "seconds":
+        return _duration(value)
+    if unit == "bytes":
+        return _size(value)
+    if unit == "percent":
+        return f"{value:.0f}%"
+    if unit == "id":
+        return f"{value:.0f}"
+    for bound, suffix in ((1e12, "T"), (1e9, "G"), (1e6, "M")):
+        if value >= max(bound, 1e7):
+            return f"{value / bound:,.1f} {suffix}"
+    return f"{value:,.0f}" if value >= 100 or value == round(value) else f"{value:.3g}"
+
+
+def share(value: float, whole: float | None) -> str:
+    if not whole or value != value:
+        return ""
+    percent = 100 * value / whole
+    return f"{percent:.1f}%" if 0 < percent < 9.95 else f"{percent:.0f}%"
+
+
+def clock(seconds: float) -> str:
+    """A point on a time axis."""
+    if seconds < 100:
+        return f"{round(seconds, 2):g} s"
+    minutes, rest = divmod(round(seconds), 60)
+    return (
+        f"{minutes // 60}:{minutes % 60:02}:{rest:02}" if minutes >= 60 else f"{minutes}:{rest:02}"
+    )
+
+
+def counted(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def _duration(seconds: float) -> str:
+    if seconds >= 1000:
+        return f"{seconds:,.0f} s"
+    if seconds >= 0.09995:
+        return f"{seconds:.2f} s"
+    for scale, suffix in ((1e3, "ms"), (1e6, "µs"), (1e9, "ns")):
+        if seconds * scale >= 0.9995:
+            return f"{seconds * scale:.3g} {suffix}"
+    return "0 s"
+
+
+def _size(size: float) -> str:
+    power = 0
+    while size >= 1024 and power < len(_SIZES) - 1:
+        size, power = size / 1024, power + 1
+    return f"{size:.{1 if power and size < 9.95 else 0}f} {_SIZES[power]}"

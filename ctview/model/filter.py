@@ -1,0 +1,21 @@
+"""Narrows a profile's tables."""
+
+import re
+from array import array
+from dataclasses import replace
+
+from ctview.model.profile import Profile
+
+
+def filtered(profile: Profile, pattern: re.Pattern[str]) -> Profile:
+    """Shows only the rows whose name matches. Totals, and so percentages, do not change."""
+    names = profile.entries.name
+    views = {
+        view: array("i", (entry for entry in members if pattern.search(names[entry])))
+        for view, members in profile.views.items()
+    }
+    return replace(
+        profile,
+        views={view: members for view, members in views.items() if members},
+        timelines=[each for each in profile.timelines if pattern.search(each.command)],
+    )

@@ -1,0 +1,110 @@
+"""Adds profiles together, one at a time, so that the parts need not all be in memory."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ctview.model.costs import Costs, Floats, Ints, Links, ints, unknowns
+from ctview.model.index import EntryIndex
+from ctview.model.profile import Profile
+
+_Ids = NDArray[np.int32]
+
+
+def merge(profiles: Iterable[Profile]) -> Profile:
+    """Entries that are the same thing become one row. Units and timelines stay apart."""
+    merger = Merger()
+    for profile in profiles:
+        merger.add(profile)
+    return merger.result()
+
+
+class Merger:
+    def __init__(self) -> None:
+        self._index = EntryIndex()
+        self._merged = Profile(entries=self._index.entries)
+        self._shown = bytearray()
+
+    def add(self, part: Profile) -> None:
+        merged, entries = self._merged, part.entries
+        names = self._metric_names(part)
+        columns = entries.view, entries.name, entries.file, entries.line, entries.copy
+        ids = np.fromiter(map(self._index.intern, *columns), np.int32, len(entries))
+        self._add_entry_costs(ids, _renamed(entries.costs, names))
+        self._shown.extend(bytes(len(merged.entries) - len(self._shown)))
+        for members in part.views.values():
+            np.frombuffer(self._shown, np.uint8)[ids[np.asarray(members)]] = 1
+        merged.entries.notes.update({int(ids[e]): note for e, note in entries.notes.items()})
+
+        units = np.arange(len(part.units), dtype=np.int32) + len(merged.units)
+        for unit in part.units:
+            total = {names[metric]: value for metric, value in unit.total.items()}
+            row = None if unit.row is None else int(ids[unit.row])
+            merged.units.append(replace(unit, total=total, row=row))
+        _extend_links(merged.shares, part.shares, ids, units, names)
+        _extend_links(merged.edges, part.edges, ids, ids, names)
+        merged.formats += [name for name in part.formats if name not in merged.formats]
+        merged.timelines += part.timelines
+        merged.warnings += part.warnings
+        merged.inputs += part.inputs
+
+    def result(self) -> Profile:
+        merged, shown = self._merged, np.frombuffer(self._shown, np.bool_)
+        for view, members in self._index.views.items():
+            ids = np.asarray(members)
+            if shown[ids].any():
+                merged.views[view] = ints()
+                _extend(merged.views[view], ids[shown[ids]])
+        merged.warnings = list(dict.fromkeys(merged.warnings))
+        merged.inputs = list(dict.fromkeys(merged.inputs))
+        return merged
+
+    def _metric_names(self, part: Profile) -> dict[str, str]:
+        """Metrics of one name but different units must not be added."""
+        declared, names = self._merged.metrics, {}
+        for metric, unit in part.metrics.items():
+            names[metric] = metric if declared.get(metric, unit) == unit else f"{metric} ({unit})"
+            declared[names[metric]] = unit
+        return names
+
+    def _add_entry_costs(self, ids: _Ids, added: Costs) -> None:
+        costs = self._merged.entries.costs
+        costs.extend(Costs(count=unknowns(len(self._merged.entries) - len(costs))))
+        for sums, columns in ((costs.own, added.own), (costs.total, added.total)):
+            for metric, column in columns.items():
+                if metric not in sums:
+                    sums[metric] = unknowns(len(costs))
+                _add_known(sums[metric], ids, column)
+        _add_known(costs.count, ids, added.count)
+
+
+def _add_known(sums: Floats, ids: _Ids, column: Floats) -> None:
+    target, values = np.asarray(sums), np.asarray(column)
+    before = target[ids]
+    either = np.fmax(before, values)  # the known one, where the other is NaN
+    added = before + values
+    target[ids] = np.where(np.isnan(added), either, added)
+
+
+def _renamed(costs: Costs, names: dict[str, str]) -> Costs:
+    return Costs(
+        {names[metric]: column for metric, column in costs.own.items()},
+        {names[metric]: column for metric, column in costs.total.items()},
+        costs.count,
+    )
+
+
+def _extend(column: Ints, ids: _Ids) -> None:
+    column.frombytes(ids.astype(np.int32, copy=False).tobytes())
+
+
+def _extend_links(
+    links: Links, added: Links, left: _Ids, right: _Ids, names: dict[str, str]
+) -> None:
+    _extend(links.left, left[np.asarray(added.left)])
+    _extend(links.right, right[np.asarray(added.right)])
+    links.costs.extend(_renamed(added.costs, names))

@@ -1,0 +1,46 @@
+"""Which tables and rows a printed report holds."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from ctview.analysis.listing import Listing, whole_view
+from ctview.analysis.sheet import Sheet, entry_sheet, process_sheet
+from ctview.analysis.views import in_order
+from ctview.model.profile import Profile
+from ctview.model.timeline import Timeline
+
+TIMELINES = "timelines"
+
+
+@dataclass(frozen=True)
+class Selection:
+    profile: Profile
+    metric: str | None
+    views: Sequence[str] = ()  # all, if empty
+    top: int = 0  # all, if 0
+
+    def listings(self) -> Iterator[tuple[Listing, Sequence[int]]]:
+        """Each table, with its rows in the order of printing."""
+        for view in dict.fromkeys(self.views or in_order(self.profile.views)):
+            if view in self.profile.views:
+                listing = whole_view(self.profile, view)
+                metric = listing.metric_for(self.profile, self.metric)
+                yield listing, listing.ranking(metric)[: self.top or None]
+
+    def timelines(self) -> list[Timeline]:
+        return self.profile.timelines if not self.views or TIMELINES in self.views else []
+
+    def sheets(self) -> Iterator[tuple[str, Sheet, Sequence[int]]]:
+        """The tables for people, each with its title and its rows."""
+        profile = self.profile
+        for listing, rows in self.listings():
+            if self.views or listing.view != "files" or len(profile.units) > 1:
+                metric = listing.metric_for(profile, self.metric)
+                yield listing.title, entry_sheet(profile, listing, metric), rows
+        if timelines := self.timelines():
+            rows = sorted(
+                range(len(timelines)), key=lambda row: -(timelines[row].minor_faults or 0)
+            )
+            yield "Processes", process_sheet(timelines), rows[: self.top or None]

@@ -1,0 +1,49 @@
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import ROOT, need_tool
+
+
+def run(*command, **settings):
+    done = subprocess.run(command, capture_output=True, text=True, **settings)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def wheel_by_way_of_the_sdist(project, folder):
+    run(sys.executable, "-m", "build", "--no-isolation", "-o", folder, project)
+    return next(folder.glob("*.whl"))
+
+
+def git_url(project, folder):
+    git = [need_tool("git"), "-C", project, "-c", "user.name=t", "-c", "user.email=t@example.org"]
+    for words in (["init"], ["add", "."], ["commit", "-m", "all"]):
+        run(*git, *words)
+    return f"git+file://{project}"
+
+
+@pytest.mark.parametrize("package", [wheel_by_way_of_the_sdist, git_url])
+def test_an_installed_copy_runs_the_demo(tmp_path, package):
+    project, site = tmp_path / "project", tmp_path / "site"
+    shutil.copytree(
+        ROOT, project, symlinks=True, ignore=shutil.ignore_patterns(".*", "__pycache__")
+    )
+    offline = ["--no-deps", "--no-index", "--no-build-isolation", "--no-compile"]
+    wanted = package(project, tmp_path / "dist")
+    run(sys.executable, "-m", "pip", "install", *offline, "--target", site, wanted)
+    shutil.rmtree(project)
+    names = {path.name for path in site.iterdir() if not path.name.endswith(".dist-info")}
+    assert names == {"ctview", "bin"}
+    outside = {"cwd": tmp_path, "env": {**os.environ, "PYTHONPATH": str(site)}}
+    assert f'"{site}/ctview/samples' in run(
+        sys.executable,
+        "-c",
+        "from ctview.cli.main import _SAMPLES as s; print(f'\"{s}')",
+        **outside,
+    )
+    assert "Functions" in run(site / "bin/ctview", "demo", **outside)
+    run(sys.executable, "-c", "import ctview.tui.app", **outside)

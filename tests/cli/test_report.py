@@ -1,0 +1,132 @@
+import csv
+import io
+import os
+import subprocess
+import sys
+
+import pytest
+from markdown_it import MarkdownIt
+
+from tests.support import ctview, ctview_json, gcc_report, sample
+
+AWKWARD = ["a[i]", "f[abi:cxx11]", "[/x]", "=1+1", "a|b`c<b>*d*_e_", "x\x1b[2Jy"]
+
+
+@pytest.fixture
+def awkward(tmp_path):
+    lines = [f" 10.00 {n + 1}.00 1.00 1 1.00 1.00 {name}" for n, name in enumerate(AWKWARD)]
+    heading = "Flat profile:\n\nEach sample counts as 0.01 seconds.\n"
+    heading += "  %   cumulative   self              self     total\n"
+    heading += " time   seconds   seconds    calls   s/call   s/call  name\n"
+    (tmp_path / "r").write_text(heading + "\n".join(lines) + "\n")
+    return tmp_path / "r"
+
+
+def test_json_follows_the_contract():
+    report = gcc_report({"expand": 0.1, "tree PRE": 0.2}).encode()
+    document = ctview_json("--json", stdin=b"g++ -c -ftime-report x.cpp\n" + report)
+    assert document["views"].pop("passes")[0] == {
+        "name": "tree PRE",
+        "self": {"wall": 0.2, "memory": 10240},
+        "total": {"wall": 0.2, "memory": 10240},
+        "count": None,
+        "file": None,
+        "line": None,
+    }
+    assert list(document.pop("views")) == ["files"]
+    assert document == {
+        "schema": 1,
+        "formats": ["gcc-time-report"],
+        "metrics": {"wall": "seconds", "memory": "bytes"},
+        "metric": "wall",
+        "total": {"wall": 0.3, "memory": 20480},
+        "units": [{"name": "x.cpp", "total": {"wall": 0.3, "memory": 20480}}],
+        "remarks": [],
+        "timelines": [],
+        "findings": [],
+        "warnings": [],
+    }
+
+
+def test_view_metric_filter_and_top():
+    flags = "--json --view passes --metric memory --filter ^parser --top 2"
+    document = ctview_json("report", sample("gcc"), *flags.split())
+    assert (list(document["views"]), document["metric"]) == (["passes"], "memory")
+    first, second = document["views"]["passes"]
+    assert first["name"].startswith("parser")
+    assert first["self"]["memory"] >= second["self"]["memory"]
+
+
+def test_off_a_terminal_opening_prints_the_report():
+    printed = ctview(sample("gcc")).stdout
+    assert printed == ctview("report", sample("gcc")).stdout
+    assert "template instantiation" in printed
+
+
+def test_names_stay_text_in_every_form(awkward):
+    shown = [name.replace("\x1b", "\\x1b") for name in AWKWARD]
+    text = ctview("report", awkward).stdout
+    assert all(name in text for name in shown)
+    table = csv.DictReader(io.StringIO(ctview("report", awkward, "--csv").stdout))
+    assert [row["name"] for row in table] == [name.replace("=", "'=") for name in shown]
+    tokens = MarkdownIt().enable("table").parse(ctview("report", awkward, "--markdown").stdout)
+    cells = [[(t.type, t.content) for t in token.children] for token in tokens if token.children]
+    assert all([("text", name)] in cells for name in shown)
+    rows = ctview_json("report", awkward, "--json")["views"]["functions"]
+    assert [row["name"] for row in rows] == AWKWARD
+
+
+def test_csv_of_a_timeline_has_its_samples():
+    table = list(csv.DictReader(io.StringIO(ctview("report", sample("pidstat"), "--csv").stdout)))
+    (timeline,) = ctview_json("report", sample("pidstat"), "--json")["timelines"]
+    assert [float(row["rss"]) for row in table] == [each["rss"] for each in timeline["samples"]]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (None, "no such file"),
+        (b"", "empty"),
+        (bytes(range(256)) * 8, "binary"),
+        (b"Dear all,\nhello.\n", "not a report"),
+        (b"\x1f\x8bnot really gzip", "damaged gzip"),
+        (b"gmon\x01\0\0\0", "gprof PROGRAM gmon.out"),
+        (b"PERFILE2h\0\0\0", "perf"),
+        (b"g++ -O2 -c a.cpp\ng++ a.o -o a\n", "-ftime-report"),
+        (b"a.cpp:1:1: error: oops\n", "a.cpp:1:1: error: oops"),
+    ],
+)
+def test_bad_input_gives_one_line(tmp_path, content, cause):
+    path = tmp_path / "input"
+    if content is not None:
+        path.write_bytes(content)
+    done = ctview(path)
+    assert (done.returncode, done.stdout) == (2, "")
+    (line,) = done.stderr.splitlines()
+    assert str(path) in line
+    assert cause in line
+
+
+@pytest.mark.parametrize(
+    "flags", ["--view nope", "--metric nope", "--format nope", "--filter (", "--json --csv"]
+)
+def test_bad_usage_exits_2(flags):
+    done = ctview("report", sample("gprof"), *flags.split())
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "Traceback" not in done.stderr
+
+
+def test_report_imports_neither_textual_nor_numpy():
+    done = ctview("report", sample("gcc"), env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"})
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "click" in imported
+    assert not imported & {"textual", "numpy", "rich"}
+
+
+def test_a_closed_pipe_ends_quietly():
+    read_end, write_end = os.pipe()
+    os.close(read_end)
+    command = [sys.executable, "-m", "ctview", "report", sample("gcc")]
+    done = subprocess.run(command, stdout=write_end, stderr=subprocess.PIPE)
+    os.close(write_end)
+    assert (done.returncode, done.stderr) == (0, b"")

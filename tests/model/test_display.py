@@ -1,0 +1,62 @@
+from math import nan
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ctview.analysis.order import ranked
+from ctview.analysis.shorten import shorten
+from ctview.model.display import printable, quantity
+from ctview.model.timeline import MINOR_RATE, Timeline
+
+
+@pytest.mark.parametrize(
+    ("value", "unit", "shown"),
+    [
+        (34.96, "seconds", "34.96 s"),
+        (0.0032, "seconds", "3.2 ms"),
+        (0.00099999, "seconds", "1 ms"),
+        (0, "seconds", "0 s"),
+        (411 << 20, "bytes", "411 MiB"),
+        (-2048, "bytes", "-2.0 KiB"),
+        (1603130, "count", "1,603,130"),
+        (nan, "count", ""),
+    ],
+)
+def test_quantities(value, unit, shown):
+    assert quantity(value, unit) == shown
+
+
+@given(st.text())
+def test_printable_text_holds_no_controls(text):
+    assert not any(ord(c) < 32 or 127 <= ord(c) < 160 for c in printable(text))
+
+
+@given(st.text("ab:<>(), /", max_size=80), st.integers(1, 60))
+def test_a_shortened_name_fits(name, width):
+    assert len(shorten(name, width)) <= width
+
+
+def test_a_long_name_loses_the_middle_of_its_arguments():
+    name = "std::vector<std::pair<std::string, std::vector<int, std::allocator<int>>>>::push_back()"
+    short = shorten(name, 44)
+    assert short.startswith("std::vector<std::")
+    assert short.endswith(">::push_back()")
+    assert shorten("/usr/include/c++/12/bits/stl_vector.h", 20).endswith("/bits/stl_vector.h")
+
+
+@pytest.mark.parametrize("repeats", [1, 10_000])
+@pytest.mark.parametrize("descending", [True, False])
+def test_unknown_values_rank_last(repeats, descending):
+    values = [2.0, nan, 3.0, 1.0] * repeats
+    order = [values[row] for row in ranked(values, descending=descending)][::repeats]
+    assert order[:3] == sorted([1, 2, 3], reverse=descending)
+
+
+def test_one_burst_survives_any_zoom_and_a_gap_stays_empty():
+    timeline = Timeline(1, "x")
+    for second in [*range(1, 5001), *range(8001, 10_001)]:
+        timeline.append(second, {MINOR_RATE: 900 if second == 1234 else 0})
+    peaks = timeline.peaks(MINOR_RATE, 0, 10_000, 10)
+    assert peaks[:5] == [0, 900, 0, 0, 0]
+    assert peaks[6] != peaks[6]

@@ -1,0 +1,215 @@
+"""The Textual app: layout, input, and the way from loading to browsing."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Hashable
+from pathlib import Path
+
+from textual import events
+from textual.app import App, ComposeResult, SuspendNotSupported
+from textual.containers import Container
+from textual.message import Message
+from textual.timer import Timer
+
+from ctview.load.task import LoadTask
+from ctview.model.errors import CtviewError
+from ctview.source.finder import SourceFinder, SourceOptions
+from ctview.tui.background import Background
+from ctview.tui.browser import Browser
+from ctview.tui.canvas import Canvas
+from ctview.tui.commands import Commands
+from ctview.tui.editor import run_editor
+from ctview.tui.footer import SLOW, Footer
+from ctview.tui.header import Header
+from ctview.tui.help import Help
+from ctview.tui.loading import Loading
+from ctview.tui.picture import Picture
+from ctview.tui.tabs import EntryTab, Page, Subject, top_tabs
+
+_REST = 0.12  # seconds that the cursor stays put before the pane follows
+_WIDE = 140  # columns from which the pane stands beside the table
+_SHORT = 16  # lines below which only the table shows
+
+
+class _Call(Message):
+    def __init__(self, function: Callable[[], None]) -> None:
+        super().__init__()
+        self.function = function
+
+
+class CtviewApp(App[None], inherit_bindings=False):
+    ENABLE_COMMAND_PALETTE = False
+    CSS = """
+    Screen { overflow: hidden hidden; }
+    #header, #footer { height: 1; }
+    #body, #main, #pane { height: 1fr; width: 1fr; }
+    """
+
+    def __init__(
+        self,
+        task: LoadTask,
+        sources: SourceOptions | None = None,
+        metric: str | None = None,
+        view: str | None = None,
+    ) -> None:
+        super().__init__(ansi_color=True)
+        self.theme = "ansi-dark"
+        self.animation_level = "none"
+        self.failure: CtviewError | None = None
+        self.browser: Browser | None = None
+        self.background = Background(lambda function: self.post_message(_Call(function)))
+        self._load, self._sources = task, sources or SourceOptions()
+        self._first_metric, self._first_view = metric, view
+        self._cover: Picture | None = Loading(task.progress)  # hides everything else
+        self._canvases = {name: Canvas(name) for name in ("header", "main", "pane", "footer")}
+        self._body = Container(self._canvases["main"], self._canvases["pane"], id="body")
+        self._typed_ahead: deque[str] = deque()
+        self._ticker: Timer | None = None
+        self._rest: Timer | None = None
+        self._resting_at: Hashable = None
+
+    @property
+    def settled(self) -> bool:
+        """Whether the screen shows the result of every key so far."""
+        current = self.browser is not None and not self.browser.pane_is_stale
+        return current and self.background.idle and not self._typed_ahead
+
+    def compose(self) -> ComposeResult:
+        yield from (self._canvases["header"], self._body, self._canvases["footer"])
+
+    def on_mount(self) -> None:
+        self.background.run("load", self._first_page, self._browse)
+        self._update()
+
+    def _first_page(self) -> tuple[Subject, Page] | CtviewError:
+        try:
+            profile = self._load.future.result()
+        except CtviewError as error:
+            return error
+        subject = Subject(profile, SourceFinder(self._sources, profile.inputs))
+        page = Page("", lambda: top_tabs(subject))
+        for number, tab in enumerate(page.tabs):
+            if isinstance(tab, EntryTab) and tab.listing.view == self._first_view:
+                page.active = number
+        return subject, page
+
+    def _browse(self, loaded: tuple[Subject, Page] | CtviewError) -> None:
+        if isinstance(loaded, CtviewError):
+            self.failure = loaded
+            self.exit()
+            return
+        subject, page = loaded
+        self.browser = Browser(page, self._first_metric or subject.profile.metric, self.background)
+        self._commands = Commands(self.browser, self)
+        self._header, self._footer = Header(self.browser, subject.profile), Footer(self.browser)
+        self._cover = None
+
+    async def on_event(self, event: events.Event) -> None:
+        # Keys are taken here, in order. Passed to a focused widget, a burst of them from a slow
+        # link could overtake the change of focus that the first one causes.
+        if isinstance(event, events.Key):
+            self._key(event.character if event.is_printable and event.character else event.key)
+        elif isinstance(event, events.Paste):
+            if self.browser and self.browser.prompt:
+                self.browser.prompt.type(event.text.strip().partition("\n")[0])
+                self._update()
+        else:
+            await super().on_event(event)
+
+    def on__call(self, call: _Call) -> None:
+        call.function()
+        self._update()
+
+    def on_resize(self) -> None:
+        self.call_later(self._update)
+
+    def on_canvas_touched(self, touch: Canvas.Touched) -> None:
+        if self.browser and not self._cover and touch.canvas.id in ("main", "pane"):
+            self.browser.in_pane = touch.canvas.id == "pane" and bool(self.browser.pane.source)
+            if touch.double:
+                self._typed_ahead.append("enter")
+        self._update()
+
+    def edit(self, path: Path, line: int) -> None:
+        try:
+            with self.suspend():
+                problem = run_editor(path, line)
+        except SuspendNotSupported:
+            problem = "This terminal cannot be handed to an editor."
+        if self.browser:
+            self.browser.message = problem
+
+    def _key(self, key: str) -> None:
+        if key == "ctrl+c" or (key == "q" and not self.browser):
+            self.exit()
+        elif key == "ctrl+z":
+            self.action_suspend_process()
+        else:
+            self._typed_ahead.append(key)
+            self._update()
+
+    def _press(self, key: str, browser: Browser) -> None:
+        if self._cover:
+            self._cover = self._cover if self._cover.press(key) else None
+        elif key == "q" and not browser.prompt:
+            self.exit()
+        elif key == "?" and not browser.prompt:
+            self._cover = Help()
+        else:
+            self._commands.press(key)
+
+    def _update(self) -> None:
+        # A key waits briefly for the result of the one before it, as it would on a fast machine.
+        while self._typed_ahead and (self.background.urgent_for() or SLOW) >= SLOW:
+            key = self._typed_ahead.popleft()
+            if self.browser:
+                self._press(key, self.browser)
+        self._arrange_screen()
+        if self.browser and self.browser.pane_is_stale and self.browser.spot != self._resting_at:
+            self._wait_for_rest(self.browser)
+        busy = self.background.urgent_for() is not None
+        if busy and not self._ticker:
+            self._ticker = self.set_interval(0.1, self._update)
+        elif self._ticker and not busy:
+            self._ticker.stop()
+            self._ticker = None
+
+    def _wait_for_rest(self, browser: Browser) -> None:
+        def follow() -> None:
+            self._resting_at = None
+            if self.background.urgent_for() is None:
+                browser.with_pane()
+                self._resting_at = browser.spot
+            self._update()
+
+        self._resting_at = browser.spot
+        if self._rest:
+            self._rest.stop()
+        self._rest = self.set_timer(_REST, follow)
+
+    def _arrange_screen(self) -> None:
+        header, main, pane, footer = self._canvases.values()
+        browser, (width, height) = self.browser, self.size
+        browsing = browser is not None and self._cover is None
+        header.display = footer.display = browsing
+        if browser is None or self._cover:
+            main.display, pane.display = True, False
+            main.styles.height = "1fr"
+            main.show(self._cover or Picture())
+            return
+        tab, short = browser.tab, height < _SHORT
+        rows = len(tab.table.shown.sheet.names)
+        pane_only = browser.full or (short and browser.in_pane) or (tab.has_chart and rows == 1)
+        main.display, pane.display = not pane_only, pane_only or not short
+        beside = width >= _WIDE and not tab.has_chart
+        if self._body.layout.name != (layout := "horizontal" if beside else "vertical"):
+            self._body.styles.layout = layout
+        header.styles.height = top = len(self._header.lines(width, compact=short or browser.full))
+        most = max(3, round((height - top - 1) * tab.table_share))
+        main.styles.height = "1fr" if beside or short else min(max(rows + 1, 2), most)
+        tab.table.focused = not browser.in_pane
+        browser.pane.focused, browser.pane.full = browser.in_pane, browser.full
+        pictures = self._header, tab.table, browser.pane, self._footer
+        for canvas, picture in zip(self._canvases.values(), pictures, strict=True):
+            canvas.show(picture)

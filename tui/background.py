@@ -1,0 +1,82 @@
+"""Runs slow work off the UI thread."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from threading import Thread
+from time import monotonic
+from typing import Any, TypeVar
+
+_Result = TypeVar("_Result")
+
+
+@dataclass
+class _Job:
+    work: Callable[[], Any]
+    done: Callable[[Any], None]
+    asked_at: float
+    urgent: bool
+    wanted: bool = True
+
+
+class Background:
+    """One job of a kind runs at a time, and only the newest one's result is used.
+
+    Textual's own thread workers would hold up exit; these are daemons.
+    """
+
+    def __init__(self, on_ui_thread: Callable[[Callable[[], None]], object]) -> None:
+        self._on_ui_thread = on_ui_thread
+        self._running: dict[str, _Job] = {}
+        self._waiting: dict[str, _Job] = {}
+
+    @property
+    def idle(self) -> bool:
+        return not self._running
+
+    def urgent_for(self) -> float | None:
+        """How long the user has been waiting for a result."""
+        jobs = [*self._running.values(), *self._waiting.values()]
+        times = [job.asked_at for job in jobs if job.urgent and job.wanted]
+        return monotonic() - min(times) if times else None
+
+    def run(
+        self,
+        kind: str,
+        work: Callable[[], _Result],
+        done: Callable[[_Result], None],
+        *,
+        urgent: bool = True,
+    ) -> None:
+        self.drop(kind)
+        self._waiting[kind] = _Job(work, done, monotonic(), urgent)
+        self._start(kind)
+
+    def drop(self, kind: str) -> None:
+        self._waiting.pop(kind, None)
+        if kind in self._running:
+            self._running[kind].wanted = False
+
+    def _start(self, kind: str) -> None:
+        if kind in self._waiting and kind not in self._running:
+            job = self._running[kind] = self._waiting.pop(kind)
+            Thread(target=self._work, args=(kind, job), name=kind, daemon=True).start()
+
+    def _work(self, kind: str, job: _Job) -> None:
+        try:
+            outcome = partial(self._finish, kind, job.work())
+        except Exception as error:
+            outcome = partial(_raise, error)
+        self._on_ui_thread(outcome)
+
+    def _finish(self, kind: str, result: Any) -> None:
+        job = self._running.pop(kind)
+        self._start(kind)
+        if job.wanted:
+            job.done(result)
+
+
+def _raise(error: Exception) -> None:
+    raise error

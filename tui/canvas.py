@@ -1,0 +1,57 @@
+"""The widget that shows a picture."""
+
+from __future__ import annotations
+
+from textual import events
+from textual.geometry import Region
+from textual.message import Message
+from textual.strip import Strip
+from textual.widget import Widget
+
+from ctview.tui.picture import Line, Picture
+
+
+class Canvas(Widget):
+    """Sends the terminal only the lines that changed, which keeps a slow link quick."""
+
+    ALLOW_SELECT = False
+
+    class Touched(Message):
+        def __init__(self, canvas: Canvas, *, double: bool = False) -> None:
+            super().__init__()
+            self.canvas, self.double = canvas, double
+
+    def __init__(self, id: str) -> None:
+        super().__init__(id=id)
+        self.picture = Picture()
+        self._lines: list[Line] = []
+
+    def show(self, picture: Picture) -> None:
+        self.picture = picture
+        width, height = self.size
+        before, self._lines = self._lines, picture.draw(width, height) if width and height else []
+        for y in range(height):
+            if before[y : y + 1] != self._lines[y : y + 1]:
+                self.refresh(Region(0, y, width, 1))
+
+    def render_line(self, y: int) -> Strip:
+        line = self._lines[y] if y < len(self._lines) else []
+        return Strip(line).adjust_cell_length(self.size.width, self.rich_style)
+
+    def on_resize(self) -> None:
+        self.show(self.picture)
+
+    def on_click(self, event: events.Click) -> None:
+        self.picture.click(event.x, event.y)
+        self.post_message(self.Touched(self, double=event.chain == 2 and event.y > 0))
+
+    def on_mouse_scroll_down(self) -> None:
+        self._wheel("down")
+
+    def on_mouse_scroll_up(self) -> None:
+        self._wheel("up")
+
+    def _wheel(self, key: str) -> None:
+        for _ in range(3):
+            self.picture.press(key)
+        self.post_message(self.Touched(self))

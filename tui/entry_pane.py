@@ -1,0 +1,84 @@
+"""What the pane says about one entry. This reads files, so it runs off the UI thread."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ctview.analysis.drill import drill
+from ctview.analysis.heat import heat, hottest_line, locate
+from ctview.analysis.listing import Listing, whole_view
+from ctview.analysis.sheet import entry_sheet
+from ctview.model.display import quantity, share
+from ctview.model.errors import CtviewError
+from ctview.model.profile import Profile
+from ctview.source.finder import Found, Missing, SourceFinder
+from ctview.tui.document import open_document
+from ctview.tui.pane import Pane, Paragraph
+from ctview.tui.picture import BOLD, DIM, PLAIN
+from ctview.tui.source_view import SourceView
+
+_NEIGHBOURS = 3
+_LONG_NAME = 60
+_HIGHLIGHT_AT_ONCE = 600  # lines; a longer file shows plain first
+
+
+def entry_pane(profile: Profile, entry: int, metric: str | None, finder: SourceFinder) -> Pane:
+    name = profile.entries.name[entry]
+    pane = Pane(name)
+    if len(name) > _LONG_NAME:
+        pane.facts.append((name, PLAIN))
+    pane.facts.append((_figures(profile, entry, metric), PLAIN))
+    if note := profile.entries.notes.get(entry):
+        pane.facts.append((note, PLAIN))
+    for listing in drill(profile, entry):
+        pane.facts += _neighbours(profile, listing, metric)
+    match locate(profile, entry, finder):
+        case Missing(advice=advice):
+            pane.facts.insert(1, (advice, DIM))
+        case Found() as found:
+            try:
+                _add_source(pane, profile, entry, found, metric, finder)
+            except CtviewError as error:
+                pane.caveat = str(error)
+    return pane
+
+
+def _figures(profile: Profile, entry: int, metric: str | None) -> str:
+    view = profile.entries.view[entry]
+    alone = Listing("", view, [entry], profile.entries.costs.take([entry]), profile.total)
+    parts = []
+    for column in entry_sheet(profile, alone, alone.metric_for(profile, metric)).columns:
+        percent = share(column.values[0], column.whole)
+        value = quantity(column.values[0], column.unit) + (percent and f" ({percent})")
+        parts += [f"{column.label} {value}"] if value else []
+    return " · ".join(parts)
+
+
+def _neighbours(profile: Profile, listing: Listing, wanted: str | None) -> Iterator[Paragraph]:
+    metric = listing.metric_for(profile, wanted)
+    sheet = entry_sheet(profile, listing, metric)
+    more = f" (top {_NEIGHBOURS} of {len(listing):,})" if len(listing) > _NEIGHBOURS else ""
+    yield listing.title + more, BOLD
+    for row in listing.ranking(metric)[:_NEIGHBOURS]:
+        lead = "".join(quantity(each.values[row], each.unit) for each in sheet.columns[:1])
+        yield f"  {lead:>10}  \t{sheet.names[row].replace(chr(9), ' ')}", PLAIN
+
+
+def _add_source(
+    pane: Pane, profile: Profile, entry: int, found: Found, wanted: str | None, finder: SourceFinder
+) -> None:
+    document = open_document(found.path)
+    if len(document.lines) <= _HIGHLIGHT_AT_ONCE:
+        document.highlight()
+    metric = wanted
+    if "lines" in profile.views:
+        metric = whole_view(profile, "lines").metric_for(profile, wanted)
+    costs = heat(profile, found.path, metric, finder)
+    line = hottest_line(profile, entry, found.path, metric, finder) or found.line
+    line = line or max(costs, key=costs.__getitem__, default=1)
+    unit, whole = profile.metrics.get(metric or "", "count"), profile.total.get(metric or "")
+    pane.body = SourceView(document, line, costs, unit, whole)
+    if max([line, *costs]) > len(document.lines):
+        pane.caveat = f"{found.path} is shorter than the report says: it has changed since."
+    elif found.guess:
+        pane.guess = found.guess

@@ -1,0 +1,45 @@
+"""The last line: what is being typed, a message, or the keys that matter here."""
+
+from rich.segment import Segment
+
+from ctview.tui.browser import Browser
+from ctview.tui.picture import BOLD, CURSOR, DIM, KEY, Line, Picture, text
+
+SLOW = 0.3  # seconds after which work is announced, and keys stop waiting for it
+
+
+class Footer(Picture):
+    def __init__(self, browser: Browser) -> None:
+        self._browser = browser
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        browser = self._browser
+        if prompt := browser.prompt:
+            typed = prompt.text[-max(1, width - len(prompt.label) - 5) :]
+            line = [text(f" {prompt.label}: ", KEY), text(typed), Segment(" ", CURSOR)]
+            return [[*line, text(f"  {browser.message}", DIM)]]
+        if browser.message:
+            return [[text(f" {browser.message}", BOLD)]]
+        if (waited := browser.background.urgent_for() or 0) >= SLOW:
+            return [[text(f" Working… {waited:.0f} s", BOLD)]]
+        return [hints(self._keys(), width)]
+
+    def _keys(self) -> list[str]:
+        browser = self._browser
+        if browser.in_pane and browser.pane.source:
+            step = "n next match" if browser.pane.source.query else "n next hot line"
+            return ["esc back", step, "/ search", ": line", "e edit", "v full size"]
+        if browser.tab.has_chart:
+            return ["←→ read values", "+- zoom", "v full size", "s sort", "/ filter"]
+        keys = ["enter open", *(["esc back"] if len(browser.pages) > 1 else [])]
+        keys += ["s sort", "/ filter", *(["m metric"] if len(browser.tab.metrics) > 1 else [])]
+        return keys + (["v source", "n hot line"] if browser.pane.source else [])
+
+
+def hints(keys: list[str], width: int) -> Line:
+    """As many as fit, and always help and quit."""
+    keys = [*keys, "? help", "q quit"]
+    while len(keys) > 2 and sum(len(each) + 2 for each in keys) > width + 1:
+        del keys[-3]
+    pairs = (each.partition(" ") for each in keys)
+    return [part for key, _, does in pairs for part in (text(f" {key}", KEY), text(f" {does} "))]

@@ -1,0 +1,116 @@
+"""The lines above the table: totals, phases, the first warning and the tabs."""
+
+from __future__ import annotations
+
+from rich.segment import Segment
+
+from ctview.analysis.listing import whole_view
+from ctview.analysis.shorten import shorten
+from ctview.analysis.summary import headline
+from ctview.model.display import counted, printable, share
+from ctview.model.profile import Profile
+from ctview.tui.browser import Browser
+from ctview.tui.picture import ALERT, BOLD, COLOURS, CURSOR, DIM, KEY, Line, Picture, text
+
+
+class Header(Picture):
+    def __init__(self, browser: Browser, profile: Profile) -> None:
+        self._browser, self.profile = browser, profile
+        self._tab_ends: list[int] = []
+        self._tab_line = 0
+
+    def lines(self, width: int, *, compact: bool) -> list[Line]:
+        browser, profile = self._browser, self.profile
+        metric = browser.tab.metric(browser.metric)
+        lines = [_title(headline(profile, metric), width)]
+        if not compact:
+            lines += _phases(profile, metric, width) if len(browser.pages) == 1 else []
+            lines += _alert(profile, width)
+        if len(browser.pages) > 1:
+            lines.append(self._breadcrumb(width))
+        self._tab_line = len(lines)
+        return [*lines, self._tabs(width)]
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        lines = self.lines(width, compact=False)
+        return lines if len(lines) <= height else self.lines(width, compact=True)
+
+    def click(self, x: int, y: int) -> None:
+        if y == self._tab_line:
+            self._browser.choose_tab(sum(x >= end for end in self._tab_ends))
+
+    def _breadcrumb(self, width: int) -> Line:
+        pages = self._browser.pages
+        steps = [pages[0].tab.title, *(printable(page.title) for page in pages[1:])]
+        if len(steps) > 4:
+            steps[1:-2] = ["…"]
+        way = "".join(f"{shorten(step, width // 5)} › " for step in steps[:-1])
+        return [text(f" {way}", DIM), text(shorten(steps[-1], width - len(way) - 2), BOLD)]
+
+    def _tabs(self, width: int) -> Line:
+        page, line = self._browser.page, []
+        shown = page.tab.table.shown
+        status = ""
+        if shown.arrangement.filter:
+            status = (
+                f" /{shown.arrangement.filter}: {len(shown.order):,} of {len(shown.sheet.names):,}"
+            )
+        room = width - len(status) - 1
+        titles = [tab.title for tab in page.tabs]
+        for letters in range(max(map(len, titles)), -1, -1):
+            if sum(len(title) + 4 for title in titles) <= room:
+                break
+            titles = [t if n == page.active else t[:letters] for n, t in enumerate(titles)]
+        self._tab_ends = []
+        for number, title in enumerate(titles):
+            key = f" {number + 1} " if number < 9 else " "
+            if number == page.active:
+                line.append(text(f"{key}{title} ", CURSOR + BOLD))
+            else:
+                line += [text(key, KEY), text(f"{title} ")]
+            self._tab_ends.append(1 + Segment.get_line_length(line))
+        return [Segment(" "), *line, text(status, ALERT)]
+
+
+def _title(parts: list[str], width: int) -> Line:
+    subject, *rest = parts or ["ctview"]
+    subject = shorten(printable(subject), width // 2)
+    while rest and len(" · ".join([subject, *rest])) > width - 2:
+        rest.pop()
+    return [text(f" {subject}", BOLD), text("".join(f" · {part}" for part in rest))]
+
+
+def _phases(profile: Profile, metric: str | None, width: int) -> list[Line]:
+    """The whole, divided among the phases in their own order."""
+    whole = profile.total.get(metric or "")
+    if "phases" not in profile.views or not whole or metric is None:
+        return []
+    phases = whole_view(profile, "phases")
+    values = phases.sides(metric).get("self")
+    if values is None:
+        return []
+    line, reached, drawn = [Segment(" ")], 0.0, 0
+    scale = (width - 2) / max(whole, sum(value for value in values if value > 0))
+    for entry, value in zip(phases.entries, values, strict=True):
+        reached += value if value > 0 else 0
+        cells = round(reached * scale) - drawn
+        if cells > 0:
+            name, percent = profile.entries.name[entry].removeprefix("phase "), share(value, whole)
+            labels = (f" {name} {percent}", f" {name[: max(0, cells - 7)]}… {percent}", percent, "")
+            label = next(
+                each for each in labels if len(printable(each)) < cells and each[1:2] != "…"
+            )
+            colour = COLOURS[(len(line) - 1) % len(COLOURS)]
+            line.append(text(printable(label).ljust(cells - 1) + "▕", colour + CURSOR))
+            drawn += cells
+    return [line]
+
+
+def _alert(profile: Profile, width: int) -> list[Line]:
+    if not profile.warnings:
+        return []
+    more = len(profile.warnings) - 1
+    suffix = f" (+{counted(more, 'warning')})" if more else ""
+    first, room = printable(profile.warnings[0]), width - 4 - len(suffix)
+    first = first if len(first) <= room else "…" + first[len(first) - room + 1 :]
+    return [[text(" ! ", ALERT), text(first), text(suffix, DIM)]]

@@ -1,0 +1,46 @@
+"""The list of keys."""
+
+from ctview.tui.picture import BOLD, DIM, KEY, Line, Picture, text
+
+_SECTIONS = {
+    "Tables": (
+        ("↑ ↓ j k", "Move. Also PgUp, PgDn, g (first) and G (last)"),
+        ("1-9 [ ]", "Choose a table"),
+        ("Tab", "Go to the source and back; with no source, the next table"),
+        ("Enter", "Open the row: its callers, its passes, its files"),
+        ("Esc Backspace", "Go back"),
+        ("s S", "Sort by the next column; reverse. Or click a heading"),
+        ("/", "Filter by words as you type; Enter keeps the filter"),
+        ("m", "Next metric"),
+        ("y", "Copy the row"),
+    ),
+    "Source": (
+        ("v", "Full size"),
+        ("n N", "Next and previous hot line, or match while a search is on"),
+        ("/ :", "Search; go to a line"),
+        ("← → h l", "Scroll sideways"),
+        ("e", "Open the line in $EDITOR"),
+    ),
+    "Charts": (("← → + -", "Read values; zoom in and out"),),
+    "Anywhere": (("? q Ctrl-Z", "This help; quit; suspend"),),
+}
+
+
+class Help(Picture):
+    def __init__(self) -> None:
+        self._top = 0
+
+    def press(self, key: str) -> bool:
+        steps = {"down": 1, "j": 1, "up": -1, "k": -1, "pagedown": 10, "pageup": -10, " ": 10}
+        self._top += steps.get(key, 0)
+        return key in steps
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        lines: list[Line] = []
+        for title, keys in _SECTIONS.items():
+            lines.append([text(f" {title}", BOLD)])
+            lines += [[text(f"   {key:<15}", KEY), text(does)] for key, does in keys]
+        room = height - 1
+        self._top = max(0, min(self._top, len(lines) - room))
+        more = "↓ shows more. " if self._top + room < len(lines) else ""
+        return [*lines[self._top : self._top + room], [text(f" {more}Esc closes this help.", DIM)]]

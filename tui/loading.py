@@ -1,0 +1,19 @@
+"""What is on screen until the profile is."""
+
+from ctview.load.progress import Progress
+from ctview.model.display import share
+from ctview.tui.picture import ACCENT, DIM, Line, Picture, bar, text
+
+
+class Loading(Picture):
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        label, fraction = self._progress.label, self._progress.fraction
+        lines: list[Line] = [[] for _ in range(height // 3)]
+        lines.append([text(f"  {label or 'Loading'}")])
+        if fraction is not None:
+            filled = bar(fraction, max(width - 12, 1))
+            lines.append([text(f"  {filled}", ACCENT), text(f" {share(round(fraction, 2), 1)}")])
+        return [*lines, [], [text("  q quits", DIM)]]

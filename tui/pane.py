@@ -1,0 +1,71 @@
+"""The pane that follows the cursor: what the row is, and its source or chart."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from rich.style import Style
+
+from ctview.analysis.shorten import shorten
+from ctview.model.display import printable
+from ctview.tui.picture import ALERT, BOLD, DIM, KEY, Line, Picture, text, wrapped
+from ctview.tui.source_view import SourceView
+
+Paragraph = tuple[str, Style]
+_BODY_LINES = 12  # the body keeps this many before any fact is shown
+
+
+@dataclass
+class Pane(Picture):
+    title: str = ""
+    caveat: str = ""  # always shown
+    guess: str = ""  # why the source shown may be the wrong one
+    facts: list[Paragraph] = field(default_factory=list)  # shown where there is room
+    body: Picture | None = None
+    focused: bool = False
+    full: bool = False
+    _body_top: int = 0
+
+    @property
+    def source(self) -> SourceView | None:
+        return self.body if isinstance(self.body, SourceView) else None
+
+    def press(self, key: str) -> bool:
+        return self.body is not None and self.body.press(key)
+
+    def click(self, x: int, y: int) -> None:
+        if self.body and y >= self._body_top:
+            self.body.click(x, y - self._body_top)
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        lines = [self._rule(self.title, width), *wrapped(self.caveat, width, ALERT, most=2)]
+        facts = [line for words, style in self.facts for line in self._fact(words, style, width)]
+        if self.body is None:
+            return lines + facts
+        room = 0 if self.full else min(height - len(lines) - _BODY_LINES - 1, height // 3)
+        if source := self.source:
+            source.focused = self.focused
+            place = f"{source.document.path.name}:{source.line}"
+            place += self.guess and f" (a guess: {self.guess})"
+            if room > 0 and facts:
+                lines += [*facts[:room], self._rule(place, width)]
+            else:
+                lines[0] = self._rule(self.title, width, place)
+        elif room > 0:
+            lines += facts[:room]
+        self._body_top = len(lines)
+        return lines + self.body.draw(width, height - len(lines))
+
+    def _rule(self, title: str, width: int, place: str = "") -> Line:
+        place = printable(place and f" · {place}")
+        label = f" {shorten(printable(title), max(8, width - len(place) - 6))}{place} "
+        label = label if title else ""
+        style = KEY if self.focused else BOLD
+        return [text(" ─", DIM), text(label, style), text("─" * (width - len(label) - 3), DIM)]
+
+    @staticmethod
+    def _fact(words: str, style: Style, width: int) -> list[Line]:
+        if words.startswith("  "):  # a row of a list, which ends in a name
+            figures, _, name = words.rpartition("\t")
+            return [[text(figures + shorten(printable(name), width - len(figures) - 1), style)]]
+        return wrapped(words, width, style, most=8)

@@ -1,0 +1,68 @@
+"""Something that draws itself as lines of styled text. Segments are never read as markup."""
+
+from __future__ import annotations
+
+import textwrap
+from typing import TypeAlias
+
+from rich.segment import Segment
+from rich.style import Style
+
+from ctview.model.display import printable
+
+Line: TypeAlias = list[Segment]
+
+# The terminal's own palette, on its own background, so that light themes and 16 colours work.
+PLAIN = Style()
+BOLD = Style(bold=True)
+DIM = Style(dim=True)
+CURSOR = Style(reverse=True)
+ACCENT = Style(color="cyan")
+KEY = Style(color="cyan", bold=True)
+ALERT = Style(color="red", bold=True)
+COLOURS = [Style(color=name) for name in ("cyan", "magenta", "green", "blue", "yellow", "red")]
+
+_RESTING_CURSOR = Style(bold=True, underline=True)
+_CURSOR_ON_BAR = Style(bgcolor="cyan", reverse=True)
+_EIGHTHS = " ▏▎▍▌▋▊▉"
+
+
+class Picture:
+    def draw(self, width: int, height: int) -> list[Line]:
+        return []
+
+    def press(self, key: str) -> bool:
+        """Whether the key meant something here."""
+        return False
+
+    def click(self, x: int, y: int) -> None:
+        return None
+
+
+def text(content: str, style: Style = PLAIN) -> Segment:
+    return Segment(printable(content), style)
+
+
+def wrapped(content: str, width: int, style: Style = PLAIN, most: int = 50) -> list[Line]:
+    room = max(width - 2, 8)
+    parts = textwrap.wrap(printable(content[: room * most]), room, break_on_hyphens=False)
+    return [[Segment(" " + part, style)] for part in parts[:most]]
+
+
+def bar(fraction: float, width: int) -> str:
+    """Anything above zero shows."""
+    eighths = max(1, round(min(fraction, 1) * width * 8)) if fraction > 0 else 0
+    return ("█" * (eighths // 8) + _EIGHTHS[eighths % 8]).rstrip().ljust(width)
+
+
+def heat_style(fraction: float) -> Style:
+    return Style(color="red" if fraction >= 0.5 else "yellow" if fraction >= 0.15 else "cyan")
+
+
+def under_cursor(line: Line, width: int, *, focused: bool) -> Line:
+    """The line marked out to the edge. Its bar keeps its colour."""
+    padded = [*line, Segment(" " * (width - Segment.get_line_length(line)))]
+    if not focused:
+        return [Segment(segment.text, _RESTING_CURSOR) for segment in padded]
+    marked = (Segment(s.text, _CURSOR_ON_BAR if s.style is ACCENT else CURSOR) for s in padded)
+    return list(Segment.simplify(marked))
