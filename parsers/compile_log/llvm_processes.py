@@ -132,7 +132,7 @@ class _Waiting:
         timers = whole.timers if whole and not whole.torn else {}
         room = whole_cost(whole).get("wall", inf) if whole else inf
         own = [whole] if whole else []
-        if whole and self._seen_tear and room == inf:
+        if whole and self._seen_tear and (room == inf or not whole.complete):
             whole.torn = True
         if any(each.torn for each in (*self._groups, *own)):
             counts = Counter(each.kind for each in self._groups if not each.torn)
