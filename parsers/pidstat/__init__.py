@@ -1,0 +1,134 @@
+"""The tables of sysstat's pidstat, as one timeline for each process."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from math import inf
+
+from ctview.model.builder import ProfileBuilder
+from ctview.model.errors import ParseError
+from ctview.model.profile import Profile
+from ctview.model.timeline import CPU, MAJOR_RATE, MINOR_RATE, Timeline
+from ctview.parsers.input import Input
+from ctview.parsers.parser import Parser
+from ctview.parsers.pidstat.lines import HEADING, Warn, read_lines
+from ctview.parsers.pidstat.runs import Interval, Run, read_runs
+
+FORMAT = "pidstat"
+
+_RATES = (MINOR_RATE, MAJOR_RATE, CPU)
+# A row of `pidstat -r` whose heading was not pasted. The literal lets the engine skip ahead.
+_MEMORY_ROW = re.compile(
+    r":\d\d:\d\d(?: [AP]M)?(?:[ \t]++\d++){1,2}(?:[ \t]++\d++[.,]\d\d){2}"
+    r"(?:[ \t]++\d++){2}[ \t]++\d++[.,]\d\d[ \t]++[^\s\d]"
+)
+
+
+@dataclass
+class _Sample:
+    run: Run
+    interval: Interval
+    values: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass
+class _Process:
+    pid: int
+    command: str
+    samples: list[_Sample] = field(default_factory=list)
+
+
+def detect(text: str) -> bool:
+    has_heading = "Command" in text and "ID" in text and bool(HEADING.search(text))
+    return has_heading or bool(_MEMORY_ROW.search(text))
+
+
+def parse(input: Input) -> Profile:
+    builder = ProfileBuilder(FORMAT)
+
+    def warn(line: int, text: str) -> None:
+        builder.warn(f"{input.name}:{line}: {text}")
+
+    runs = read_runs(read_lines(input.lines(), warn), warn)
+    processes = _processes(runs, warn)
+    if not processes:
+        cause = (
+            "a pidstat report with no timed row of memory or CPU use; `pidstat -r -u 1` prints them"
+        )
+        raise ParseError(input.name, cause)
+    origin = min(run.start for run in runs)
+    for process in processes:
+        builder.add_timeline(_timeline(process, origin))
+    return builder.build()
+
+
+def _processes(runs: list[Run], warn: Warn) -> list[_Process]:
+    processes: list[_Process] = []
+    latest: dict[tuple[str, int], _Process] = {}
+    for run in runs:
+        if run.is_snapshot:
+            line = run.intervals[0].line
+            warn(line, "pidstat ran with no interval, so its rates are since boot and are left out")
+        elif run.intervals[0].length is None:
+            line = run.intervals[0].line
+            warn(line, "one sample does not tell the interval, so its faults are not counted")
+        for before, interval in zip([None, *run.intervals], run.intervals, strict=False):
+            for row in interval.rows.values():
+                values = row.values
+                if run.is_snapshot:
+                    values = {name: values[name] for name in values if name not in _RATES}
+                if row.pid is None or not values:
+                    continue
+                process, command = latest.get((run.host, row.pid)), row.command
+                if process and row.maybe_cut and process.command.startswith(command):
+                    if command != process.command:
+                        warn(row.line, "the pidstat report is cut short")
+                    command = process.command
+                # A new name straight away is an exec. After a gap, the number was used again.
+                if process is None or (
+                    command != process.command
+                    and process.samples[-1].interval not in (before, interval)
+                ):
+                    process = latest[run.host, row.pid] = _Process(row.pid, command)
+                    processes.append(process)
+                process.command = command
+                if not process.samples or process.samples[-1].interval is not interval:
+                    process.samples.append(_Sample(run, interval))
+                process.samples[-1].values.update(values)
+    return processes
+
+
+def _timeline(process: _Process, origin: float) -> Timeline:
+    timeline = Timeline(process.pid, process.command)
+    samples = sorted(process.samples, key=lambda sample: sample.interval.end)
+    joined: list[_Sample] = []
+    for sample in samples:
+        last = joined[-1] if joined else None
+        # Two runs watched the same interval, perhaps with different options.
+        if last and last.interval.end == sample.interval.end and last.run is not sample.run:
+            last.values = sample.values | last.values
+        else:
+            joined.append(sample)
+    for sample in joined:
+        timeline.append(sample.interval.end - origin, sample.values)
+    timeline.minor_faults = _faults(samples, MINOR_RATE)
+    timeline.major_faults = _faults(samples, MAJOR_RATE)
+    return timeline
+
+
+def _faults(samples: list[_Sample], rate: str) -> float | None:
+    """Rate times length. Where runs overlap, the one that came first counts."""
+    by_run: dict[Run, list[tuple[int, float, float]]] = {}
+    for sample in samples:
+        if rate in sample.values and (length := sample.interval.length):
+            spans = by_run.setdefault(sample.run, [])
+            spans.append((sample.interval.end, length, sample.values[rate]))
+    faults, covered = 0.0, -inf
+    for spans in sorted(by_run.values(), key=lambda spans: spans[0][0] - spans[0][1]):
+        faults += sum(value * max(min(length, end - covered), 0) for end, length, value in spans)
+        covered = max(covered, spans[-1][0])
+    return round(faults, 2) if by_run else None
+
+
+PARSERS = (Parser(FORMAT, detect, parse),)

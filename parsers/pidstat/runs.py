@@ -1,0 +1,154 @@
+"""Puts pidstat's rows on one time axis, and works out how long each interval was."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from ctview.parsers.pidstat.lines import Banner, Clock, Heading, Row, Warn
+
+
+@dataclass(eq=False)
+class Interval:
+    end: int
+    start: int | None  # where a heading gives it
+    headings: int  # of its first table since the last row: `-h` prints one for each interval
+    line: int
+    rows: dict[tuple[int | None, tuple[str, ...]], Row] = field(default_factory=dict)
+    length: float | None = None
+
+
+@dataclass(eq=False)
+class Run:
+    """What one pidstat process printed."""
+
+    host: str
+    intervals: list[Interval] = field(default_factory=list)
+    first_heading: int | None = None  # its time; the first intervals may have no rows
+
+    @property
+    def start(self) -> float:
+        first = self.intervals[0]
+        if self.first_heading is not None:
+            return min(self.first_heading, first.end)
+        return first.end - (first.length or 0) * max(first.headings, 1)
+
+    @property
+    def is_snapshot(self) -> bool:
+        """Given no interval, pidstat prints once, and its rates are averages since boot."""
+        return len(self.intervals) == 1 and self.intervals[0].start == self.intervals[0].end
+
+
+def read_runs(lines: Iterable[Banner | Heading | Row], warn: Warn) -> list[Run]:
+    reader = _Reader(warn)
+    for line in lines:
+        if isinstance(line, Row):
+            reader.row(line)
+        elif isinstance(line, Heading):
+            reader.heading(line)
+        else:
+            reader.banner(line)
+    runs = [run for run in reader.runs if run.intervals]
+    for run in runs:
+        _measure(run.intervals, warn)
+    return runs
+
+
+class _Reader:
+    def __init__(self, warn: Warn) -> None:
+        self.runs = [Run("")]
+        self._warn = warn
+        self._date: str | None = None
+        self._other_day = False
+        self._clock: Clock | None = None
+        self._now = self._latest = 0
+        self._heading_time: int | None = None
+        self._start: int | None = None  # of an interval that has no rows yet
+        self._headings: Counter[tuple[str, ...]] = Counter()
+
+    def banner(self, banner: Banner) -> None:
+        self._other_day |= self._date not in (None, banner.date)
+        self._date = banner.date
+        self._begin_run(banner.host)
+
+    def heading(self, heading: Heading) -> None:
+        self._headings[heading.columns] += 1
+        if heading.clock is None:
+            return
+        time = self._time(heading.clock, heading.line)
+        if time == self._heading_time:
+            return  # another table of the same interval
+        intervals = self.runs[-1].intervals
+        after_idle_interval = self._start is not None and time > self._start
+        # An interval starts where the last one ended.
+        follows = not intervals or time == intervals[-1].end or after_idle_interval
+        if not follows and len(intervals) == 1 and self._heading_time is None:
+            follows = time < intervals[0].end  # the first table lost its heading, this is the next
+        if not follows:
+            self._begin_run(self.runs[-1].host)
+        self._heading_time = self._start = time
+        if not self.runs[-1].intervals and self.runs[-1].first_heading is None:
+            self.runs[-1].first_heading = time
+
+    def row(self, row: Row) -> None:
+        time = self._time(row.clock, row.line)
+        intervals = self.runs[-1].intervals
+        if intervals and time < intervals[-1].end:
+            self._warn(row.line, "the clock goes back; the samples are put after the earlier ones")
+            step = intervals[-1].end - intervals[-2].end if len(intervals) > 1 else 1
+            time = self._now = intervals[-1].end + step
+        key = row.pid, row.columns
+        # A clock in whole seconds can show one time at the end of two intervals.
+        if not intervals or time != intervals[-1].end or (row.pid and key in intervals[-1].rows):
+            start = self._start if self._start is not None and self._start <= time else None
+            intervals.append(Interval(time, start, self._headings[row.columns], row.line))
+        intervals[-1].rows[key] = row
+        self._start = None
+        self._headings.clear()
+
+    def _begin_run(self, host: str) -> None:
+        self.runs.append(Run(host))
+        self._heading_time = self._start = None
+        self._headings.clear()
+
+    def _time(self, clock: Clock, line: int) -> int:
+        """The clock's reading on an axis that runs on past midnight."""
+        last, self._clock = self._clock, clock
+        if last is None:
+            return self._now
+        if clock.period != last.period or (self._other_day and clock.period):
+            self._warn(line, "this run has another date or clock; it is put right after the others")
+            self._now = self._latest
+        else:
+            step = clock.seconds - last.seconds
+            if clock.period:  # the nearer way round the dial
+                step = (step + clock.period // 2) % clock.period - clock.period // 2
+            self._now += step
+        self._other_day = False
+        self._latest = max(self._latest, self._now)
+        return self._now
+
+
+def _measure(intervals: list[Interval], warn: Warn) -> None:
+    """pidstat sleeps a fixed number of seconds, but its clock can be a second off either way."""
+    steps: list[float | None] = []
+    for before, interval in zip([None, *intervals], intervals, strict=False):
+        if interval.start is not None:
+            steps.append(interval.end - interval.start)
+        elif before:
+            steps.append((interval.end - before.end) / max(interval.headings, 1))
+        else:
+            steps.append(None)
+    votes = Counter(max(round(step), 1) for step in steps if step)
+    if not votes:
+        return
+    usual = min(votes, key=lambda step: (-votes[step], step))
+    for interval, step in zip(intervals, steps, strict=True):
+        interval.length = usual
+        if step is None or abs(step - usual) <= 1:
+            continue
+        if interval.start is not None:
+            interval.length = step  # pidstat was held up, and its rates cover the longer time
+        elif step > usual:
+            warn(interval.line, "samples are missing before this row; faults there are not counted")
