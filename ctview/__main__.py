@@ -1,3 +1,7 @@
-from ctview.cli.main import main
+from ctview.cli.startup import collector_paused
 
-main()
+with collector_paused():
+    from ctview.cli.main import main
+
+if __name__ == "__main__":
+    main()

@@ -1,15 +1,41 @@
 """The parsers that come with ctview, and those that other packages add."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
+from importlib import import_module
 from importlib.metadata import entry_points
 from typing import NamedTuple
 
-from ctview.parsers import compile_log, gprof, mono, pidstat
+from ctview.model.profile import Profile
+from ctview.parsers import signs
+from ctview.parsers.input import Input
 from ctview.parsers.parser import Parser
 
 ENTRY_POINT_GROUP = "ctview.parsers"
-BUILT_IN = (*compile_log.PARSERS, *gprof.PARSERS, *mono.PARSERS, *pidstat.PARSERS)
+
+
+@cache
+def _parse_of(module: str) -> Callable[[Input], Profile]:
+    """Imports the module when it is first needed."""
+
+    def parse(source: Input) -> Profile:
+        profile: Profile = import_module(f"ctview.parsers.{module}").parse(source)
+        return profile
+
+    return parse
+
+
+BUILT_IN = (
+    Parser("gcc-time-report", signs.gcc_text, _parse_of("compile_log")),
+    Parser("gcc-sarif", signs.gcc_sarif, _parse_of("compile_log")),
+    Parser("llvm-time-report", signs.llvm_text, _parse_of("compile_log")),
+    Parser("llvm-time-report-json", signs.llvm_json, _parse_of("compile_log")),
+    Parser("build-log", lambda text: False, _parse_of("compile_log")),  # known by its reports
+    Parser("gprof", signs.gprof, _parse_of("gprof")),
+    Parser("mprof-report", signs.mprof_report, _parse_of("mono")),
+    Parser("mprof-decoder", signs.mprof_decoder, _parse_of("mono")),
+    Parser("pidstat", signs.pidstat, _parse_of("pidstat")),
+)
 
 
 class Registry(NamedTuple):

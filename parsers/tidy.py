@@ -18,7 +18,10 @@ _PREFIXES = (
 _PREFIX = re.compile(rf"\n(?:(?: {{0,3}}>)+ ?|(?:{'|'.join(_PREFIXES)})(?: |(?=\n)))+")
 _BARE_CLOCK = re.compile(rf"\n{_CLOCK}(?: |(?=\n))")
 # In a table of samples the clock is the first column, not a prefix.
-_SAMPLE_HEADING = re.compile(rf"\n{_CLOCK}(?: [AP]M)? {{1,16}}(?:UID|USER|PID|TGID) ")
+_SAMPLE_TABLE = re.compile(
+    rf"\n(?:# Time|{_CLOCK}(?: [AP]M)?)[ \t]{{1,16}}(?:UID|USER|PID|TGID)\s"
+    rf"|\n{_CLOCK}(?: [AP]M)?(?:[ \t]++\d++){{1,2}}(?:[ \t]++\d++[.,]\d\d){{2}}[ \t]"
+)
 
 _LOOKALIKES = {"\u00a0": " ", "\u202f": " ", "\u200b": "", "\ufeff": "", "\f": ""}
 
@@ -27,7 +30,7 @@ def has_clock_prefix(head: str) -> bool:
     """Whether a CI server put a bare `12:34:56` before the lines of this text."""
     text = "\n" + tidy(head)
     stamped = len(_BARE_CLOCK.findall(text))
-    return stamped > 0.8 * text.rstrip().count("\n") and not _SAMPLE_HEADING.search(text)
+    return stamped > 0.8 * text.rstrip().count("\n") and not _SAMPLE_TABLE.search(text)
 
 
 def tidy(block: str, *, clock_prefix: bool = False) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from pathlib import Path
 
 from textual import events
@@ -32,10 +32,8 @@ _WIDE = 140  # columns from which the pane stands beside the table
 _SHORT = 16  # lines below which only the table shows
 
 
-class _Call(Message):
-    def __init__(self, function: Callable[[], None]) -> None:
-        super().__init__()
-        self.function = function
+class _WorkDone(Message):
+    pass
 
 
 class CtviewApp(App[None], inherit_bindings=False):
@@ -58,7 +56,7 @@ class CtviewApp(App[None], inherit_bindings=False):
         self.animation_level = "none"
         self.failure: CtviewError | None = None
         self.browser: Browser | None = None
-        self.background = Background(lambda function: self.post_message(_Call(function)))
+        self.background = Background(self._wake)
         self._load, self._sources = task, sources or SourceOptions()
         self._first_metric, self._first_view = metric, view
         self._cover: Picture | None = Loading(task.progress)  # hides everything else
@@ -68,6 +66,8 @@ class CtviewApp(App[None], inherit_bindings=False):
         self._ticker: Timer | None = None
         self._rest: Timer | None = None
         self._resting_at: Hashable = None
+        self.background.run("load", self._first_page, self._browse)
+        self.background.collect(0.1 if task.future.done() else 0)  # the first frame has the table
 
     @property
     def settled(self) -> bool:
@@ -76,11 +76,15 @@ class CtviewApp(App[None], inherit_bindings=False):
         return current and self.background.idle and not self._typed_ahead
 
     def compose(self) -> ComposeResult:
+        self._arrange_screen()
         yield from (self._canvases["header"], self._body, self._canvases["footer"])
 
     def on_mount(self) -> None:
-        self.background.run("load", self._first_page, self._browse)
-        self._update()
+        self.post_message(_WorkDone())
+
+    def _wake(self) -> None:
+        if self.is_running:
+            self.post_message(_WorkDone())
 
     def _first_page(self) -> tuple[Subject, Page] | CtviewError:
         try:
@@ -97,7 +101,6 @@ class CtviewApp(App[None], inherit_bindings=False):
     def _browse(self, loaded: tuple[Subject, Page] | CtviewError) -> None:
         if isinstance(loaded, CtviewError):
             self.failure = loaded
-            self.exit()
             return
         subject, page = loaded
         self.browser = Browser(page, self._first_metric or subject.profile.metric, self.background)
@@ -117,8 +120,10 @@ class CtviewApp(App[None], inherit_bindings=False):
         else:
             await super().on_event(event)
 
-    def on__call(self, call: _Call) -> None:
-        call.function()
+    def on__work_done(self) -> None:
+        self.background.collect()
+        if self.failure:
+            self.exit()
         self._update()
 
     def on_resize(self) -> None:

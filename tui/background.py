@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from queue import Empty, SimpleQueue
 from threading import Thread
 from time import monotonic
 from typing import Any, TypeVar
@@ -27,8 +29,9 @@ class Background:
     Textual's own thread workers would hold up exit; these are daemons.
     """
 
-    def __init__(self, on_ui_thread: Callable[[Callable[[], None]], object]) -> None:
-        self._on_ui_thread = on_ui_thread
+    def __init__(self, wake_ui: Callable[[], object]) -> None:
+        self._wake_ui = wake_ui
+        self._outcomes: SimpleQueue[Callable[[], None]] = SimpleQueue()
         self._running: dict[str, _Job] = {}
         self._waiting: dict[str, _Job] = {}
 
@@ -54,6 +57,13 @@ class Background:
         self._waiting[kind] = _Job(work, done, monotonic(), urgent)
         self._start(kind)
 
+    def collect(self, patience: float = 0) -> None:
+        """Uses the results that are in, or that come within so many seconds."""
+        deadline = monotonic() + patience
+        with suppress(Empty):
+            while not self.idle:
+                self._outcomes.get(timeout=max(0, deadline - monotonic()))()
+
     def drop(self, kind: str) -> None:
         self._waiting.pop(kind, None)
         if kind in self._running:
@@ -69,7 +79,8 @@ class Background:
             outcome = partial(self._finish, kind, job.work())
         except Exception as error:
             outcome = partial(_raise, error)
-        self._on_ui_thread(outcome)
+        self._outcomes.put(outcome)
+        self._wake_ui()
 
     def _finish(self, kind: str, result: Any) -> None:
         job = self._running.pop(kind)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from textual import events
-from textual.geometry import Region
+from textual.geometry import Region, Size
 from textual.message import Message
 from textual.strip import Strip
 from textual.widget import Widget
@@ -25,21 +25,25 @@ class Canvas(Widget):
         super().__init__(id=id)
         self.picture = Picture()
         self._lines: list[Line] = []
+        self._drawn_at = Size()
 
     def show(self, picture: Picture) -> None:
-        self.picture = picture
-        width, height = self.size
-        before, self._lines = self._lines, picture.draw(width, height) if width and height else []
-        for y in range(height):
-            if before[y : y + 1] != self._lines[y : y + 1]:
-                self.refresh(Region(0, y, width, 1))
+        self.picture, before = picture, self._lines
+        if self.is_mounted:
+            self._draw()
+            for y in range(self.size.height):
+                if before[y : y + 1] != self._lines[y : y + 1]:
+                    self.refresh(Region(0, y, self.size.width, 1))
 
     def render_line(self, y: int) -> Strip:
+        if self._drawn_at != self.size:
+            self._draw()
         line = self._lines[y] if y < len(self._lines) else []
         return Strip(line).adjust_cell_length(self.size.width, self.rich_style)
 
-    def on_resize(self) -> None:
-        self.show(self.picture)
+    def _draw(self) -> None:
+        width, height = self._drawn_at = self.size
+        self._lines = self.picture.draw(width, height) if width and height else []
 
     def on_click(self, event: events.Click) -> None:
         self.picture.click(event.x, event.y)

@@ -55,7 +55,9 @@ class Chart(Picture):
 
     def draw(self, width: int, height: int) -> list[Line]:
         timeline = self.timeline
-        present = [each for each in _SERIES if each[0] in timeline.series][: max(1, (height - 1) // 2)]
+        present = [each for each in _SERIES if each[0] in timeline.series][
+            : max(1, (height - 1) // 2)
+        ]
         if not present:
             return [[text(" No samples of faults, memory or CPU yet.", DIM)]]
         self._width = max(width - 2, 1)

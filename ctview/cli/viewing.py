@@ -7,6 +7,7 @@ import click
 
 from ctview.cli.options import Options
 from ctview.cli.printing import narrowed, print_profile
+from ctview.cli.startup import collector_paused
 from ctview.cli.terminal import is_interactive, screen_and_keyboard
 from ctview.load.files import load
 from ctview.load.task import LoadTask
@@ -23,12 +24,13 @@ def view(paths: Sequence[str], options: Options) -> None:
         loading = options.for_loading(stdin)
         task = LoadTask(lambda progress: narrowed(load(paths, loading, progress), options))
         try:
-            from ctview.tui.app import CtviewApp
+            with collector_paused():
+                from ctview.tui.app import CtviewApp
 
-            if task.wait(_PATIENCE):
-                task.future.result()  # bad input is told without a flash of the screen
-            first_view = options.views[0] if options.views else None
-            app = CtviewApp(task, options.for_sources(), options.metric, first_view)
+                if task.wait(_PATIENCE):
+                    task.future.result()  # bad input is told without a flash of the screen
+                first_view = options.views[0] if options.views else None
+                app = CtviewApp(task, options.for_sources(), options.metric, first_view)
             app.run()
         finally:
             task.stop()

@@ -122,7 +122,8 @@ class ProfileBuilder:
         profile.views = self._index.views
         used = [metric for unit in profile.units for metric in unit.total]
         used += [*shares.costs.own, *shares.costs.total, *edges.costs.own, *edges.costs.total]
-        profile.metrics = {metric: self._declared.get(metric, "count") for metric in used}
+        in_order = [*(metric for metric in self._declared if metric in used), *used]
+        profile.metrics = {metric: self._declared.get(metric, "count") for metric in in_order}
         profile.warnings = list(self._warnings)[:MAX_WARNINGS]
         if len(self._warnings) > MAX_WARNINGS:
             profile.warnings.append(f"and {len(self._warnings) - MAX_WARNINGS} more warnings")

@@ -6,15 +6,18 @@ import os
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from ctview.source.by_name import DefinitionSearch
-from ctview.source.names import Signature, readings
 from ctview.source.paths import Matches, resolve
 from ctview.source.results import Found, Missing
 from ctview.source.symbols import Binary
 from ctview.source.tree import Places
+
+if TYPE_CHECKING:
+    from ctview.source.by_name import DefinitionSearch
+    from ctview.source.names import Signature
 
 __all__ = ["Found", "Missing", "SourceFinder", "SourceOptions"]
 
@@ -35,7 +38,6 @@ class SourceFinder:
         """`near` holds the paths of the reports."""
         self._options, self._near = options, tuple(near)
         self._binary = Binary(options.binary) if options.binary else None
-        self._search = DefinitionSearch()
         self._known_places: Places | None = None
         # Two locks, so that a long search by name does not hold up questions about files.
         self._places_lock, self._search_lock = threading.Lock(), threading.Lock()
@@ -60,10 +62,18 @@ class SourceFinder:
             self._known_places = self._known_places or Places(self._options.folders, self._near)
             return self._known_places
 
+    @cached_property
+    def _search(self) -> DefinitionSearch:
+        from ctview.source.by_name import DefinitionSearch  # not needed for the first paint
+
+        return DefinitionSearch()
+
     def _resolve(self, path: str) -> Matches | Missing:
         return resolve(path, self._options.maps, self._places)
 
     def _find_function(self, name: str, file: str | None, line: int | None) -> Found | Missing:
+        from ctview.source.names import readings
+
         with self._search_lock:
             meanings = readings(name)
             in_binary = self._binary.definitions(name) if self._binary else []

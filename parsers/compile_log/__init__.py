@@ -9,6 +9,7 @@ from typing import Literal
 
 from ctview.model.builder import ProfileBuilder
 from ctview.model.profile import Profile
+from ctview.parsers import signs
 from ctview.parsers.compile_log import gcc_sarif, gcc_text, llvm_json, llvm_text
 from ctview.parsers.compile_log.jobs import Job, JobReader
 from ctview.parsers.compile_log.llvm_groups import FRONT_END
@@ -17,13 +18,12 @@ from ctview.parsers.compile_log.owners import Claim, assign
 from ctview.parsers.compile_log.report import Report, Timers
 from ctview.parsers.compile_log.units import UnitWriter
 from ctview.parsers.input import Input
-from ctview.parsers.parser import Parser
 
 _READERS = {
-    "gcc-time-report": (gcc_text.detect, gcc_text.read),
-    "gcc-sarif": (gcc_sarif.detect, gcc_sarif.read),
-    "llvm-time-report": (llvm_text.detect, llvm_text.read),
-    "llvm-time-report-json": (llvm_json.detect, llvm_json.read),
+    "gcc-time-report": (signs.gcc_text, gcc_text.read),
+    "gcc-sarif": (signs.gcc_sarif, gcc_sarif.read),
+    "llvm-time-report": (signs.llvm_text, llvm_text.read),
+    "llvm-time-report-json": (signs.llvm_json, llvm_json.read),
 }
 _CLANG_PHASES = {FRONT_END, BEFORE_BACK_END, BACK_END}
 _FRONT_END_TIMERS = {"phase parsing", "preprocessing", "parser", "parser (global)"}
@@ -73,9 +73,3 @@ def _llvm_program(report: Report) -> str:
     phases, passes = (report.views.get(view, Timers()).names for view in ("phases", "passes"))
     is_tool = len(passes) > 1 and _CLANG_PHASES.isdisjoint(phases)
     return "llvm" if is_tool else "clang"
-
-
-PARSERS = (
-    *(Parser(name, detect, parse) for name, (detect, _) in _READERS.items()),
-    Parser("build-log", lambda text: False, parse),  # for --format: a log is known by its reports
-)

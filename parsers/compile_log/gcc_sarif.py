@@ -12,11 +12,11 @@ from urllib.parse import unquote
 from ctview.parsers.compile_log.gcc_timers import make_report, mark_checking
 from ctview.parsers.compile_log.report import Report, Timers
 from ctview.parsers.input import Input
+from ctview.parsers.signs import SARIF_REPORT
 
 FORMAT = "gcc-sarif"
 
 _DOCUMENT = '"$schema"'
-_REPORT = re.compile(r'"gcc\\?/timeReport"\s*+:')
 _CHECKING = re.compile(r'"(?:CHECKING_P|flag_checking)"\s*+:\s*+true')
 _TIMEVARS = re.compile(r'"timevars"\s*+:\s*+\[')
 _ARTIFACTS = re.compile(r'"artifacts"\s*+:\s*+\[')
@@ -25,13 +25,9 @@ _METRICS = {"user": "user", "sys": "system", "wall": "wall", "ggc_mem": "memory"
 _DECODER = json.JSONDecoder(parse_int=float)
 
 
-def detect(text: str) -> bool:
-    return "/timeReport" in text and _REPORT.search(text) is not None
-
-
 def read(input: Input, warn: Callable[[str], None]) -> Iterator[Report]:
     for line, document in _documents(input):
-        before, *parts = _REPORT.split(document)
+        before, *parts = SARIF_REPORT.split(document)
         source = _source(document) if len(parts) == 1 else None
         line += before.count("\n")
         for part in parts:

@@ -1,6 +1,5 @@
 """Reads the text of `gcc -ftime-report`, and decides which tables can be trusted."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator
 
 from ctview.parsers.compile_log import gcc_lines as lines
@@ -11,19 +10,8 @@ from ctview.parsers.input import Input
 
 FORMAT = "gcc-time-report"
 
-_HEADING = re.compile(r"Time\s++variable\s++(?:usr|wall)\s|Execution\s++times\s++\(seconds\)")
-_TWO_CELLS = re.compile(
-    r":\s*+\d{1,9}[.,]\d\d\s*+\(\s*+\d{1,3}%\)\s*+"
-    r"(?:usr\s|(?:\d{1,9}[.,]\d\d|\d{1,15}\s*+(?:kB|[kM])?+)\s*+\(\s*+\d{1,3}%\))"
-)
 # How many tables may follow an unfinished one before it counts as cut, not as still being written.
 _PATIENCE = 64
-
-
-def detect(text: str) -> bool:
-    if ("GGC" in text or "(seconds)" in text) and _HEADING.search(text):
-        return True
-    return "%)" in text and _TWO_CELLS.search(text) is not None
 
 
 def read(input: Input, warn: Callable[[str], None]) -> Iterator[Report]:

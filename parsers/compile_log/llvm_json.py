@@ -13,10 +13,10 @@ from ctview.parsers.compile_log.llvm_groups import Group, Kind
 from ctview.parsers.compile_log.llvm_report import make_report
 from ctview.parsers.compile_log.report import Report
 from ctview.parsers.input import Input
+from ctview.parsers.signs import LLVM_JSON_TIMER
 
 FORMAT = "llvm-time-report-json"
 
-_FIRST_TIMER = re.compile(r'"time\.[^".\n]{1,80}\.[^"\n]{1,1000}\.wall"\s{0,8}:')
 _MEMBER = re.compile(
     r'\s*+"([^"]{1,2000})"\s*+:\s*+(-?[0-9]{1,20}(?:\.[0-9]{1,30})?(?:[eE][-+]?[0-9]{1,2})?)\s*+[,}]'
 )
@@ -65,10 +65,6 @@ class _Object:
     overrun: bool = False  # another object began inside it
 
 
-def detect(text: str) -> bool:
-    return '"time.' in text and bool(_FIRST_TIMER.search(text))
-
-
 def read(input: Input, warn: Callable[[str], None]) -> Iterator[Report]:
     """One report for each object that holds timers."""
     interrupted = disturbed = False
@@ -99,7 +95,7 @@ def _objects(input: Input) -> Iterator[_Object]:
             found.overrun = text.endswith("{")
             yield found
             found = None
-        if found is None and '"time.' in text and (start := _FIRST_TIMER.search(text)):
+        if found is None and '"time.' in text and (start := LLVM_JSON_TIMER.search(text)):
             if "{" in text[: start.start()]:
                 brace_line = number
             found, text = (

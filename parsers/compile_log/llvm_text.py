@@ -1,6 +1,5 @@
 """The tables of `clang -ftime-report`, and of `-time-passes` in opt, llc and lld."""
 
-import re
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 
@@ -12,14 +11,6 @@ from ctview.parsers.compile_log.report import Report
 from ctview.parsers.input import Input
 
 FORMAT = "llvm-time-report"
-
-# Two cells in a row. The pattern starts with a literal, which lets the engine skip ahead.
-_CELLS = re.compile(r"%\)(?<=[.,][0-9]%\))[ \t]{1,16}[0-9]{1,9}[.,][0-9]{4}[ \t]\(")
-_HEADING = re.compile(r"---Wall[ \t]Time---(?!-)")
-
-
-def detect(text: str) -> bool:
-    return bool(_HEADING.search(text) or _CELLS.search(text))
 
 
 def read(input: Input, warn: Callable[[str], None]) -> Iterator[Report]:

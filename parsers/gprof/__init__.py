@@ -4,9 +4,7 @@ from ctview.model.builder import ProfileBuilder
 from ctview.model.profile import Profile
 from ctview.parsers.gprof.build import add_report
 from ctview.parsers.gprof.reader import read_reports
-from ctview.parsers.gprof.syntax import looks_like_gprof
 from ctview.parsers.input import Input
-from ctview.parsers.parser import Parser
 
 
 def parse(source: Input) -> Profile:
@@ -19,6 +17,3 @@ def parse(source: Input) -> Profile:
         builder.add_format("gprof")
         add_report(builder, report, warn)
     return builder.build()
-
-
-PARSERS: tuple[Parser, ...] = (Parser("gprof", looks_like_gprof, parse),)

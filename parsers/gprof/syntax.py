@@ -35,15 +35,6 @@ _GRANULARITY = re.compile(rf"granularity: .{{1,80}} of ({_TIME}) ?(\w*)")
 _MULTIPLIERS = re.compile(r"\(([KMG])\)(?: \([KMG]\))*$")
 _SCALES = {"K": 1e3, "M": 1e6, "G": 1e9}
 
-_ANY_ROW = re.compile(
-    rf"\n[ \t]*+(?:{_LEADING_INDEX}[ \t]++)?{_PERCENT}[ \t]++{_TIME}[ \t]++{_TIME}"
-    rf"(?:[ \t]++{_COUNT}(?:\+{_COUNT}|[ \t]++{_TIME}[ \t]++{_TIME})?)?\s++[^\s0-9]"
-)
-
-
-def looks_like_gprof(text: str) -> bool:
-    return "Each sample counts as" in text or _ANY_ROW.search("\n" + text) is not None
-
 
 def flat_row(text: str) -> FlatRow | None:
     if not (match := _FLAT.fullmatch(text)):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass, field
 from math import inf
 
@@ -11,18 +10,12 @@ from ctview.model.errors import ParseError
 from ctview.model.profile import Profile
 from ctview.model.timeline import CPU, MAJOR_RATE, MINOR_RATE, Timeline
 from ctview.parsers.input import Input
-from ctview.parsers.parser import Parser
-from ctview.parsers.pidstat.lines import HEADING, Warn, read_lines
+from ctview.parsers.pidstat.lines import Warn, read_lines
 from ctview.parsers.pidstat.runs import Interval, Run, read_runs
 
 FORMAT = "pidstat"
 
 _RATES = (MINOR_RATE, MAJOR_RATE, CPU)
-# A row of `pidstat -r` whose heading was not pasted. The literal lets the engine skip ahead.
-_MEMORY_ROW = re.compile(
-    r":\d\d:\d\d(?: [AP]M)?(?:[ \t]++\d++){1,2}(?:[ \t]++\d++[.,]\d\d){2}"
-    r"(?:[ \t]++\d++){2}[ \t]++\d++[.,]\d\d[ \t]++[^\s\d]"
-)
 
 
 @dataclass
@@ -37,11 +30,6 @@ class _Process:
     pid: int
     command: str
     samples: list[_Sample] = field(default_factory=list)
-
-
-def detect(text: str) -> bool:
-    has_heading = "Command" in text and "ID" in text and bool(HEADING.search(text))
-    return has_heading or bool(_MEMORY_ROW.search(text))
 
 
 def parse(input: Input) -> Profile:
@@ -129,6 +117,3 @@ def _faults(samples: list[_Sample], rate: str) -> float | None:
         faults += sum(value * max(min(length, end - covered), 0) for end, length, value in spans)
         covered = max(covered, spans[-1][0])
     return round(faults, 2) if by_run else None
-
-
-PARSERS = (Parser(FORMAT, detect, parse),)

@@ -8,12 +8,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from ctview.model.timeline import CPU, MAJOR_RATE, MINOR_RATE, RSS, VIRTUAL
+from ctview.parsers.signs import PIDSTAT_HEADING
 
 Warn = Callable[[int, str], None]
 
-HEADING = re.compile(
-    r"(?:PID|TGID\s+TID)\s+(?:%use?r|m..flt|usr-ms|kB_rd/s|cswch/s|StkSize|threads|prio)"
-)
 _BANNER = re.compile(r"Linux \S+ \((\S*)\) (.{1,40}?)(?: _\S+_| \(\d+ CPU\)|$)")
 _CLOCK = re.compile(
     r"(?P<before>[^\s\d:]{1,8} ?)?(\d\d?)[:.시時时點] ?(\d\d)[:.분分] ?(\d\d)[초秒]?"
@@ -130,7 +128,7 @@ def _column_names(words: list[str]) -> list[str]:
 
 def _heading(number: int, words: list[str], text: str) -> Heading | None:
     names = _column_names(words)
-    if "Command" not in names or not HEADING.search(text):
+    if "Command" not in names or not PIDSTAT_HEADING.search(text):
         return None
     clock = _clock(" ".join(words[: -len(names)]))
     return Heading(number, clock, tuple(names[: names.index("Command")]))

@@ -116,3 +116,11 @@ def test_a_load_can_be_cancelled():
     progress.cancel()
     with pytest.raises(Cancelled):
         load([str(sample("gcc"))], progress=progress)
+
+
+@pytest.mark.parametrize("heading", ["", "# Time UID PID minflt/s majflt/s VSZ RSS %MEM Command\n"])
+def test_the_clock_of_a_sample_is_not_taken_for_a_ci_prefix(tmp_path, heading):
+    samples = "".join(f"10:00:{n:02} 0 42 7.00 0.00 900 800 0.01 main\n" for n in range(30))
+    (tmp_path / "paste").write_text(heading + samples)
+    (timeline,) = load([str(tmp_path / "paste")]).timelines
+    assert timeline.minor_faults == 210

@@ -9,10 +9,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ctview.parsers import Input, ParseError, gprof, mono
+from ctview.parsers import Input, ParseError
+from ctview.parsers.registry import BUILT_IN
 from tests.support import ROOT, corpus_cases, corpus_file, edges, need_shared, need_tool, rows
 
-PARSERS = {parser.name: parser for parser in (*gprof.PARSERS, *mono.PARSERS)}
+PARSERS = {parser.name: parser for parser in BUILT_IN if "prof" in parser.name}
 FIXTURES = ROOT / "tests/parsers/fixtures"
 OWN = {
     "gprof/walk.txt": "gprof",

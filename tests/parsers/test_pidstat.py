@@ -12,8 +12,9 @@ from hypothesis import strategies as st
 
 from ctview.model.errors import ParseError
 from ctview.model.timeline import CPU, MAJOR_RATE, MINOR_RATE, RSS, VIRTUAL
+from ctview.parsers import signs
 from ctview.parsers.input import Input
-from ctview.parsers.pidstat import detect, parse
+from ctview.parsers.pidstat import parse
 from tests.support import corpus_cases, corpus_file, need_shared, need_tool
 
 TEXT = (Path(__file__).parent / "fixtures/pidstat/two-processes.txt").read_text()
@@ -71,8 +72,8 @@ def test_detects_pidstat_only():
     corpus = need_shared("corpus")
     for name, expected in json.loads((corpus / "expected.json").read_text()).items():
         text = (corpus / name).read_text(errors="replace")
-        assert detect(text) == (expected["format"] == "pidstat"), name
-    assert not detect("  PID USER  PR  NI  VIRT  RES  %CPU  Command\n")
+        assert signs.pidstat(text) == (expected["format"] == "pidstat"), name
+    assert not signs.pidstat("  PID USER  PR  NI  VIRT  RES  %CPU  Command\n")
 
 
 def test_tables_of_one_interval_join():
@@ -210,7 +211,7 @@ PASTES = {
 
 @pytest.mark.parametrize("paste", PASTES.values(), ids=PASTES)
 def test_pasted_forms(paste):
-    assert detect(paste(TEXT))
+    assert signs.pidstat(paste(TEXT))
     assert read(paste(TEXT)) == read(TEXT)
     assert [list(each.times) for each in read(TEXT).timelines] == [[1, 2, 3, 4]] * 2
 
@@ -220,7 +221,7 @@ def test_lost_headings():
     assert profile.timelines == read(TEXT).timelines
     assert "guessed" in profile.warnings[0]
     rows = textwrap.indent(row(2) + row(4) + row(6), "  ")
-    assert detect(rows)
+    assert signs.pidstat(rows)
     assert shape(rows)[:2] == ([2, 4, 6], 60)
 
 

@@ -77,7 +77,7 @@ async def test_callers_and_callees():
 async def test_the_metric_key_reranks():
     by_memory = max(rows(load([str(sample("gcc"))]), "passes"), key=lambda r: r["self"]["memory"])
     async with opened(sample("gcc")) as app:
-        await app.press("m", "m", "m")
+        await app.press(*"m" * app.app.browser.tab.metrics.index("memory"))
         assert app.lines("main")[0].split()[0] == "memory"
         assert app.current == by_memory["name"]
 

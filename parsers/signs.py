@@ -1,0 +1,74 @@
+"""How each text format shows itself. Kept apart, so that only the parsers needed are imported.
+
+Every test sees all of every input, so each starts with a literal that the engine can skip to.
+"""
+
+import re
+
+_GCC_HEADING = re.compile(r"Time\s++variable\s++(?:usr|wall)\s|Execution\s++times\s++\(seconds\)")
+_GCC_CELLS = re.compile(
+    r":\s*+\d{1,9}[.,]\d\d\s*+\(\s*+\d{1,3}%\)\s*+"
+    r"(?:usr\s|(?:\d{1,9}[.,]\d\d|\d{1,15}\s*+(?:kB|[kM])?+)\s*+\(\s*+\d{1,3}%\))"
+)
+SARIF_REPORT = re.compile(r'"gcc\\?/timeReport"\s*+:')
+_LLVM_HEADING = re.compile(r"---Wall[ \t]Time---(?!-)")
+_LLVM_CELLS = re.compile(r"%\)(?<=[.,][0-9]%\))[ \t]{1,16}[0-9]{1,9}[.,][0-9]{4}[ \t]\(")
+LLVM_JSON_TIMER = re.compile(r'"time\.[^".\n]{1,80}\.[^"\n]{1,1000}\.wall"\s{0,8}:')
+_TIME = r"[ \t]++[0-9]{1,15}[.,][0-9]{2}"
+_GPROF_ROW = re.compile(
+    r"\n[ \t]*+(?:\[[0-9]{1,9}\]?[ \t]++)?(?:[0-9]{1,3}[.,][0-9]{1,2}|-?nan|inf)"
+    rf"(?:{_TIME}){{2}}(?:[ \t]++[0-9]{{1,20}}(?:\+[0-9]{{1,20}}|(?:{_TIME}){{2}})?)?\s++[^\s0-9]"
+)
+_MPROF_MARKS = (
+    "Method call summary",
+    "Self(ms)",
+    "Mono log profiler data",
+    "Statistical samples summary",
+)
+_MPROF_ROW = re.compile(
+    r"\n[ \t]*+(?:[0-9]++[ \t]++){2}[0-9]++\s++(?:\(wrapper\s|[^\s:]++:[^\s:]++\s++\()"
+)
+_DECODER_HEADING = re.compile(r"Reporting (?:execution time|statistical hits|allocations) \(")
+_DECODER_ROW = re.compile(r"%[ \t]++\([0-9]++[.,][0-9]{6}s\)")
+PIDSTAT_HEADING = re.compile(
+    r"(?:PID|TGID\s+TID)\s+(?:%use?r|m..flt|usr-ms|kB_rd/s|cswch/s|StkSize|threads|prio)"
+)
+_PIDSTAT_MEMORY_ROW = re.compile(
+    r":\d\d:\d\d(?: [AP]M)?(?:[ \t]++\d++){1,2}(?:[ \t]++\d++[.,]\d\d){2}"
+    r"(?:[ \t]++\d++){2}[ \t]++\d++[.,]\d\d[ \t]++[^\s\d]"
+)
+
+
+def gcc_text(text: str) -> bool:
+    if ("GGC" in text or "(seconds)" in text) and _GCC_HEADING.search(text):
+        return True
+    return "%)" in text and bool(_GCC_CELLS.search(text))
+
+
+def gcc_sarif(text: str) -> bool:
+    return "/timeReport" in text and bool(SARIF_REPORT.search(text))
+
+
+def llvm_text(text: str) -> bool:
+    return bool(_LLVM_HEADING.search(text) or _LLVM_CELLS.search(text))
+
+
+def llvm_json(text: str) -> bool:
+    return '"time.' in text and bool(LLVM_JSON_TIMER.search(text))
+
+
+def gprof(text: str) -> bool:
+    return "Each sample counts as" in text or bool(_GPROF_ROW.search("\n" + text))
+
+
+def mprof_report(text: str) -> bool:
+    return any(mark in text for mark in _MPROF_MARKS) or bool(_MPROF_ROW.search("\n" + text))
+
+
+def mprof_decoder(text: str) -> bool:
+    return bool(_DECODER_HEADING.search(text) or ("s)" in text and _DECODER_ROW.search(text)))
+
+
+def pidstat(text: str) -> bool:
+    has_heading = "Command" in text and "ID" in text and bool(PIDSTAT_HEADING.search(text))
+    return has_heading or bool(_PIDSTAT_MEMORY_ROW.search(text))
