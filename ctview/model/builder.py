@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from types import MappingProxyType
 
 from ctview.model.costs import Costs, Links, Values, unknowns
 from ctview.model.index import EntryIndex
 from ctview.model.profile import Profile, Unit
+from ctview.model.stacks import StackTree
 from ctview.model.timeline import Timeline
 
 NO_VALUES: Values = MappingProxyType({})
@@ -31,6 +33,7 @@ class ProfileBuilder:
         self._profile = Profile(formats=list(formats), entries=self._index.entries)
         self._declared = dict(_KNOWN_UNITS)
         self._warnings: dict[str, None] = {}
+        self.stacks = StackTree()
 
     def add_format(self, name: str) -> None:
         if name not in self._profile.formats:
@@ -52,9 +55,11 @@ class ProfileBuilder:
         """Adds a compilation or process. `row` is its entry in `files`, which gets its total."""
         units = self._profile.units
         units.append(Unit(name, dict(total), row, list(candidates), dict(facts or {})))
-        if row is not None:
-            self.add(row, len(units) - 1, own=total, total=total)
         return len(units) - 1
+
+    def unit(self, unit: int) -> Unit:
+        """The unit itself, for what is learned after it was added."""
+        return self._profile.units[unit]
 
     def entry(
         self,
@@ -78,7 +83,7 @@ class ProfileBuilder:
         count: float | None = None,
     ) -> None:
         """Charges self cost (`own`) and inclusive cost to an entry. Leave out what is unknown."""
-        _append(self._profile.shares, entry, unit, own, total, count)
+        self._profile.shares.append(entry, unit, own, total, count)
 
     def add_leaves(
         self, view: str, unit: int, names: Sequence[str], columns: Mapping[str, Iterable[float]]
@@ -92,6 +97,10 @@ class ProfileBuilder:
         shares.costs.extend(Costs(values, values, unknowns(len(entries))))
         return entries
 
+    def add_stack(self, entries: Iterable[int], unit: int, values: Values) -> None:
+        """Charges a whole stack, outermost first. Self and total costs follow from the stacks."""
+        self.stacks.charge(self.stacks.node(unit, entries), values)
+
     def link(
         self,
         parent: int,
@@ -102,7 +111,7 @@ class ProfileBuilder:
         count: float | None = None,
     ) -> None:
         """Says that `parent` calls or contains `child`, and what the child cost there."""
-        _append(self._profile.edges, parent, child, own, total, count)
+        self._profile.edges.append(parent, child, own, total, count)
 
     def note(self, entry: int, text: str) -> None:
         """A sentence shown with the row, for what its numbers do not say."""
@@ -115,11 +124,38 @@ class ProfileBuilder:
         """Says what was skipped, cut short or guessed."""
         self._warnings[text] = None
 
-    def build(self) -> Profile:
+    def snapshot(self) -> Profile:
+        """The profile so far. Building may go on, and ids stay the same."""
         profile = self._profile
+        copy = replace(
+            profile,
+            formats=profile.formats[:],
+            units=[replace(u, total=dict(u.total), facts=dict(u.facts)) for u in profile.units],
+            entries=profile.entries.copied(),
+            shares=Links(),
+            edges=Links(),
+            timelines=profile.timelines[:],
+        )
+        copy.shares.extend(profile.shares)
+        copy.edges.extend(profile.edges)
+        copy.views = {view: members[:] for view, members in self._index.views.items()}
+        return self._finish(copy)
+
+    def build(self) -> Profile:
+        self._profile.views = self._index.views
+        return self._finish(self._profile)
+
+    def _finish(self, profile: Profile) -> Profile:
         shares, edges = profile.shares, profile.edges
+        for number, unit in enumerate(profile.units):
+            if unit.row is not None:
+                shares.append(unit.row, number, unit.total, unit.total, None)
+        if len(self.stacks):
+            from ctview.model.forest import Forest  # numpy
+
+            profile.stacks = self.stacks.stacks()
+            shares.extend(Forest(profile.stacks, profile.entries.view).shares())
         profile.entries.costs = shares.costs.summed(shares.left, len(profile.entries))
-        profile.views = self._index.views
         used = [metric for unit in profile.units for metric in unit.total]
         used += [*shares.costs.own, *shares.costs.total, *edges.costs.own, *edges.costs.total]
         in_order = [*(metric for metric in self._declared if metric in used), *used]
@@ -128,11 +164,3 @@ class ProfileBuilder:
         if len(self._warnings) > MAX_WARNINGS:
             profile.warnings.append(f"and {len(self._warnings) - MAX_WARNINGS} more warnings")
         return profile
-
-
-def _append(
-    links: Links, left: int, right: int, own: Values, total: Values, count: float | None
-) -> None:
-    links.left.append(left)
-    links.right.append(right)
-    links.costs.append(own, total, count)

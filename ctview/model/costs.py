@@ -115,6 +115,18 @@ class Links:
     def __len__(self) -> int:
         return len(self.left)
 
+    def append(
+        self, left: int, right: int, own: Values, total: Values, count: float | None
+    ) -> None:
+        self.left.append(left)
+        self.right.append(right)
+        self.costs.append(own, total, count)
+
+    def extend(self, other: Links) -> None:
+        self.left.extend(other.left)
+        self.right.extend(other.right)
+        self.costs.extend(other.costs)
+
 
 def positions(column: Ints, wanted: Set[int]) -> list[int]:
     """The rows that hold one of the wanted values, found at C speed."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from array import array
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from ctview.model.costs import Costs, Floats, Ints, Links, ints, unknowns
 from ctview.model.index import EntryIndex
 from ctview.model.profile import Profile
+from ctview.model.stacks import Stacks
 
 _Ids = NDArray[np.int32]
 
@@ -47,6 +49,11 @@ class Merger:
             merged.units.append(replace(unit, total=total, row=row))
         _extend_links(merged.shares, part.shares, ids, units, names)
         _extend_links(merged.edges, part.edges, ids, ids, names)
+        _extend_stacks(merged.stacks, part.stacks, ids, units, names)
+        merged.overall = (
+            None if merged.timelines and part.timelines else merged.overall or part.overall
+        )
+        merged.first_metric = merged.first_metric or part.first_metric
         merged.formats += [name for name in part.formats if name not in merged.formats]
         merged.timelines += part.timelines
         merged.warnings += part.warnings
@@ -108,3 +115,20 @@ def _extend_links(
     _extend(links.left, left[np.asarray(added.left)])
     _extend(links.right, right[np.asarray(added.right)])
     links.costs.extend(_renamed(added.costs, names))
+
+
+def _extend_stacks(
+    stacks: Stacks, added: Stacks, entries: _Ids, units: _Ids, names: dict[str, str]
+) -> None:
+    own = {names[metric]: column for metric, column in added.own.items()}
+    for metric in own.keys() - stacks.own.keys():
+        stacks.own[metric] = array("d", [0.0]) * len(stacks)
+    for metric, column in stacks.own.items():
+        column.extend(own.get(metric) or array("d", [0.0]) * len(added))
+    if stacks.count or added.count:
+        stacks.count.extend(unknowns(len(stacks) - len(stacks.count)))
+        stacks.count.extend(added.count or unknowns(len(added)))
+    _extend(stacks.entry, entries[np.asarray(added.entry)])
+    _extend(stacks.unit, units[np.asarray(added.unit)])
+    stacks.up.extend(added.up)
+    stacks.size.extend(added.size)

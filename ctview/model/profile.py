@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from ctview.model.costs import Costs, Ints, Links, ints
+from ctview.model.stacks import Stacks
 from ctview.model.timeline import Timeline
 
 UNACCOUNTED = "(unaccounted)"
@@ -22,6 +23,8 @@ class Unit:
     row: int | None = None  # its entry in the view `files`
     candidates: list[str] = field(default_factory=list)  # what it may be, if the name is unknown
     facts: dict[str, str] = field(default_factory=dict)  # what else the report says about it
+    start: float | None = None  # seconds on the clock of its build
+    end: float | None = None
 
 
 @dataclass
@@ -39,6 +42,10 @@ class Entries:
     def __len__(self) -> int:
         return len(self.name)
 
+    def copied(self) -> Entries:
+        columns = self.view[:], self.name[:], self.file[:], self.line[:], self.copy[:]
+        return Entries(*columns, self.costs, dict(self.notes))
+
 
 @dataclass
 class Profile:
@@ -51,9 +58,12 @@ class Profile:
     views: dict[str, Ints] = field(default_factory=dict)  # the entries that each table shows
     shares: Links = field(default_factory=Links)  # entry, unit
     edges: Links = field(default_factory=Links)  # parent, child
-    timelines: list[Timeline] = field(default_factory=list)
+    stacks: Stacks = field(default_factory=Stacks)
+    timelines: list[Timeline] = field(default_factory=list)  # each fault is in one of them
+    overall: Timeline | None = None  # all the watched processes together
     warnings: list[str] = field(default_factory=list)
     inputs: list[str] = field(default_factory=list)  # the files read; sources are sought near them
+    first_metric: str | None = None
 
     @cached_property
     def total(self) -> dict[str, float]:
@@ -65,7 +75,7 @@ class Profile:
     @property
     def metric(self) -> str | None:
         """The metric to show first."""
-        preferred = (metric for metric in _PREFERRED_METRICS if metric in self.metrics)
+        preferred = (m for m in (self.first_metric, *_PREFERRED_METRICS) if m in self.metrics)
         return next(preferred, next(iter(self.metrics), None))
 
     @property

@@ -27,6 +27,10 @@ class Timeline:
     major_faults: float | None = None
     times: Floats = field(default_factory=floats)
     series: dict[str, Floats] = field(default_factory=dict)
+    parent: int | None = None  # a pid
+    ended: bool = False
+    threads: list[Timeline] = field(default_factory=list)  # they divide the process's own faults
+    facts: dict[str, str] = field(default_factory=dict)  # evidence that is not a series
 
     def append(self, time: float, values: Values) -> None:
         for name in values:

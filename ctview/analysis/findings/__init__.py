@@ -1,0 +1,10 @@
+"""What a profile says is wrong, and what to change."""
+
+from ctview.analysis.findings.finding import Finding
+from ctview.model.profile import Profile
+
+
+def findings(profile: Profile) -> list[Finding]:
+    """The most costly first. A healthy or tiny profile has none."""
+    found: list[Finding] = []
+    return sorted(found, key=lambda finding: -finding.stake)

@@ -1,0 +1,1 @@
+"""Watching running processes. Linux only."""

@@ -1,0 +1,108 @@
+"""Sums over stacks, with numpy. Recursion is counted once."""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ctview.model.costs import Costs, Floats, Ints, Links
+from ctview.model.stacks import Stacks
+
+Nodes: TypeAlias = NDArray[Any]
+
+
+def to_ints(values: Nodes) -> Ints:
+    return array("i", values.astype(np.int32, copy=False).tobytes())
+
+
+def to_floats(values: Nodes) -> Floats:
+    return array("d", values.astype(np.float64, copy=False).tobytes())
+
+
+class Forest:
+    def __init__(self, stacks: Stacks, entry_views: Sequence[str]) -> None:
+        self.stacks = stacks
+        self.entry, self.up = np.asarray(stacks.entry), np.asarray(stacks.up)
+        self.size, self.unit = np.asarray(stacks.size), np.asarray(stacks.unit)
+        self.codes = {view: code for code, view in enumerate(dict.fromkeys(entry_views))}
+        codes = map(self.codes.__getitem__, entry_views)
+        self.view = np.fromiter(codes, np.int16, len(entry_views))[self.entry]
+
+    @cached_property
+    def _running(self) -> dict[str, Nodes]:
+        sums = {}
+        for metric, column in self.stacks.own.items():
+            sums[metric] = np.zeros(len(column) + 1)
+            np.cumsum(np.asarray(column), out=sums[metric][1:])
+        return sums
+
+    def totals(self, metric: str, nodes: Nodes) -> Nodes:
+        running = self._running[metric]
+        totals: Nodes = running[nodes + self.size[nodes]] - running[nodes]
+        return totals
+
+    def enclosing(self, nodes: Nodes) -> Nodes:
+        """For ascending nodes, the position among them of each one's nearest ancestor, or -1."""
+        ends = nodes + self.size[nodes]
+        depth = np.arange(len(nodes)) - np.searchsorted(np.sort(ends), nodes, side="right")
+        # In preorder, the parent is the last node before it that is one level up.
+        keys = np.sort(depth * len(nodes) + np.arange(len(nodes)))
+        found = np.searchsorted(keys, (depth - 1) * len(nodes) + np.arange(len(nodes))) - 1
+        return np.where(depth > 0, keys[found] % max(len(nodes), 1), -1)
+
+    def outermost(self, nodes: Nodes, groups: Nodes) -> Nodes:
+        """For ascending nodes, whether each has no ancestor among those of its group."""
+        order = np.argsort(groups, kind="stable")
+        starts = groups[order].astype(np.int64) * (len(self.entry) + 1) + nodes[order]
+        reach = np.maximum.accumulate(starts + self.size[nodes[order]])
+        first = np.ones(len(nodes), np.bool_)
+        first[order[1:]] = starts[1:] >= reach[:-1]
+        return first
+
+    def below(self, nodes: Nodes) -> Nodes:
+        """The nodes and all their descendants, ascending."""
+        tops = nodes[self.outermost(nodes, np.zeros(len(nodes), np.int8))]
+        sizes = self.size[tops]
+        found: Nodes = np.repeat(tops - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
+        return found
+
+    def own(self, nodes: Nodes) -> dict[str, Nodes]:
+        """Self costs of ascending nodes: their totals, less those of the ones nested in them."""
+        parents, costs = self.enclosing(nodes), {}
+        for metric in self.stacks.own:
+            totals = self.totals(metric, nodes)
+            nested = np.bincount(parents + 1, totals, len(nodes) + 1)[1:]
+            costs[metric] = totals - nested
+        return costs
+
+    def summed(self, nodes: Nodes, keys: Nodes, own: dict[str, Nodes]) -> tuple[Nodes, Costs]:
+        """The distinct keys of ascending nodes, and the costs of each."""
+        distinct, groups = np.unique(keys, return_inverse=True)
+        outer = self.outermost(nodes, groups)
+
+        def add_up(values: Nodes) -> Floats:
+            # Differences of running sums leave dust, which would show as a cost.
+            return to_floats(np.round(np.bincount(groups, values, len(distinct)), 9) + 0.0)
+
+        counts = np.asarray(self.stacks.count)
+        return distinct, Costs(
+            {metric: add_up(values) for metric, values in own.items()},
+            {metric: add_up(self.totals(metric, nodes) * outer) for metric in self.stacks.own},
+            add_up(counts[nodes]) if len(counts) else to_floats(np.full(len(distinct), np.nan)),
+        )
+
+    def shares(self) -> Links:
+        """What each entry costs in each unit. The rows of `files` come from the units instead."""
+        shares = Links()
+        for view, code in self.codes.items():
+            nodes = np.flatnonzero(self.view == code)
+            if view != "files" and len(nodes):
+                keys = self.entry[nodes].astype(np.int64) << 32 | self.unit[nodes]
+                pairs, costs = self.summed(nodes, keys, self.own(nodes))
+                shares.extend(Links(to_ints(pairs >> 32), to_ints(pairs & 0xFFFFFFFF), costs))
+        return shares
