@@ -1,6 +1,7 @@
 """Undoes what terminals, CI servers, mailers and web pages do to a report."""
 
 import re
+from collections.abc import Iterator
 
 # Colours, erase-to-end-of-line and hyperlinks. Other escapes stay, and are shown as text.
 _DECORATION = re.compile(
@@ -23,6 +24,12 @@ _SAMPLE_TABLE = re.compile(
     rf"|\n{_CLOCK}(?: [AP]M)?(?:[ \t]++\d++){{1,2}}(?:[ \t]++\d++[.,]\d\d){{2}}[ \t]"
 )
 
+# A mailer may wrap a row just before a `>` of a C++ name, which then looks like quoting.
+_WRAP_BEFORE_BRACKET = re.compile(r"\n>[> ]*+(?:[^\d\s]|(?=\n))")
+_QUOTES = re.compile(r"(?: {0,3}>)*+")
+_ROW_START = re.compile(r"\s*+(?:\[\d++\]\s++)?\d++(?:[.,/+]\d++)?\s|\s*+---")
+_NOT_BRACKETS = re.compile(r"operator(?:<=>|<<?|>>?|->)|->")
+
 _LOOKALIKES = {"\u00a0": " ", "\u202f": " ", "\u200b": "", "\ufeff": "", "\f": ""}
 
 
@@ -43,4 +50,30 @@ def tidy(block: str, *, clock_prefix: bool = False) -> str:
     block = "\n" + block
     if clock_prefix:
         block = _BARE_CLOCK.sub("\n", block)
+    if "<" in block and _WRAP_BEFORE_BRACKET.search(block):
+        return "\n".join(_unquote_around_names(block[1:].split("\n")))
     return _PREFIX.sub("\n", block)[1:]
+
+
+def open_angles(text: str) -> int:
+    """How many more template brackets the text opens than it closes."""
+    text = _NOT_BRACKETS.sub("", text)
+    return text.count("<") - text.count(">")
+
+
+def _unquote_around_names(lines: list[str]) -> Iterator[str]:
+    """Strips prefixes, but keeps each `>` that closes a bracket which the row above left open."""
+    in_row, row_quotes, unclosed = False, 0, 0
+    for line in lines:
+        bare = _PREFIX.sub("\n", "\n" + line)[1:]
+        marks = _QUOTES.match(line)
+        quotes = marks[0].count(">") if marks else 0
+        if _ROW_START.match(bare):
+            in_row, row_quotes, unclosed = True, quotes, 0
+        elif 0 < quotes - row_quotes <= unclosed:
+            bare = ">" + line.split(">", row_quotes + 1)[-1]
+        elif not bare.strip():
+            in_row, unclosed = False, 0
+        if in_row:
+            unclosed += open_angles(bare)
+        yield bare

@@ -66,7 +66,7 @@ def _calls_among(arcs: list[Arc], entry: GraphEntry) -> Iterator[Arc]:
 
 
 def _label(node: Node) -> Hashable:
-    # Each table is wrapped at other places, and a `>` that starts a line is lost.
+    # Each table is wrapped at other places, and a `>` that starts a line may be lost.
     name = node.symbol.name.replace(">", "").replace(" ", "")
     return name, node.symbol.file, node.symbol.line, node.symbol.address
 

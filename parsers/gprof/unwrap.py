@@ -1,7 +1,7 @@
 """Puts rows that a mailer wrapped back on one line.
 
-A `>` that lands at the start of a line is taken for mail quoting before it gets here, so angle
-brackets need not balance in a whole name.
+In a quoted mail that was wrapped again, a `>` that starts a line cannot be told from quoting and
+is gone before it gets here, so angle brackets need not balance in a whole name.
 """
 
 import re
@@ -9,10 +9,10 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from ctview.parsers.gprof import syntax
+from ctview.parsers.tidy import open_angles
 
 _MAX_PIECES = 500
 _BSD_PERCENT = re.compile(r"[0-9]+[.,][0-9] ")
-_NOT_BRACKETS = re.compile(r"operator(?:<=>|<<?|>>?|->)|->")
 _AFTER_SIGNATURE = re.compile(
     r"(?:const|volatile|&&?)(?:$|::| [\[(<&v])|\[clone\b|<cycle\b|[\[(][0-9]+[\])]$|\(\S+:[0-9]"
 )
@@ -31,11 +31,11 @@ class Line(NamedTuple):
 
     @property
     def cut(self) -> bool:
-        return self.last and not _is_whole(_depth(self.text), _angles(self.text), self.text)
+        return self.last and not _is_whole(_depth(self.text), open_angles(self.text), self.text)
 
     @property
     def lost_brackets(self) -> bool:
-        return self.wrapped and _angles(self.text) > 0
+        return self.wrapped and open_angles(self.text) > 0
 
 
 def unwrapped(lines: Iterable[tuple[int, str]]) -> Iterator[Line]:
@@ -76,13 +76,13 @@ def _release(numbers: list[int], pieces: list[str], *, ended: bool) -> Iterator[
 
 
 def _flat_length(pieces: list[str]) -> int:
-    length, depth, angles = 1, _depth(pieces[0]), _angles(pieces[0])
+    length, depth, angles = 1, _depth(pieces[0]), open_angles(pieces[0])
     whole = _is_whole(depth, angles, pieces[0]) and not syntax.FLAT_NUMBERS.fullmatch(pieces[0])
     for position, piece in enumerate(pieces[1:], 1):
         before = pieces[position - 1]
         if whole and not (_continues(before, piece) or (angles > 0 and _IN_TEMPLATE.search(piece))):
             break
-        depth, angles = depth + _depth(piece), angles + _angles(piece)
+        depth, angles = depth + _depth(piece), angles + open_angles(piece)
         if whole := _is_whole(depth, angles, piece):
             length = position + 1
     return length
@@ -114,8 +114,3 @@ def _indexed_length(pieces: list[str]) -> int:
 
 def _depth(text: str) -> int:
     return text.count("(") - text.count(")")
-
-
-def _angles(text: str) -> int:
-    text = _NOT_BRACKETS.sub("", text)
-    return text.count("<") - text.count(">")

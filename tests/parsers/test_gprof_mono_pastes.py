@@ -62,15 +62,13 @@ def test_pastes_of_the_corpus(name, expected):
     text = corpus_file(name).read_text()
     clean = outcome(expected["format"], text)
     for paste, change in PASTES.items():
-        if "\n>" not in change(text):  # that reads as mail quoting: see the next test
-            assert outcome(expected["format"], change(text)) == clean, paste
+        assert outcome(expected["format"], change(text)) == clean, paste
 
 
 @pytest.mark.parametrize("width", [66, 72, 78])
-def test_wrapped_template_names_keep_their_numbers(tmp_path, width):
+def test_template_names_wrapped_before_a_bracket(tmp_path, width):
     (tmp_path / "a.cc").write_text(
-        "#include <map>\n#include <string>\n#include <vector>\n"
-        'int main() { std::map<std::string, std::vector<int>> m; m["a"].push_back(1); }\n'
+        "#include <vector>\nint main() { std::vector<std::vector<int>> v(2); v[1].push_back(1); }"
     )
     subprocess.run([need_tool("g++"), "-pg", "a.cc"], cwd=tmp_path, check=True)
     subprocess.run(["./a.out"], cwd=tmp_path, check=True)
@@ -80,8 +78,18 @@ def test_wrapped_template_names_keep_their_numbers(tmp_path, width):
         functions = outcome("gprof", text)[1]["functions"]
         return [(re.sub("[> ]", "", f["name"]), f["self"], f["count"]) for f in functions]
 
-    assert numbers(wrap(text, width)) == numbers(text)
-    assert "lost a `>`" in outcome("gprof", wrap(text, width))[-1][0]
+    def quote(text):
+        return textwrap.indent(text, "> ", lambda line: True)
+
+    wrapped = wrap(text, width)
+    assert "\n>" in wrapped
+    assert outcome("gprof", wrapped) == outcome("gprof", text)
+    assert outcome("gprof", quote(wrapped)) == outcome("gprof", text)
+    assert outcome("gprof", f"> Is vector<int slow?\n{wrapped}") == outcome("gprof", text)
+
+    wrapped_after_quoting = wrap(quote(text), width)
+    assert numbers(wrapped_after_quoting) == numbers(text)
+    assert "lost a `>`" in outcome("gprof", wrapped_after_quoting)[-1][0]
 
 
 def test_each_parser_claims_only_its_own_files():
