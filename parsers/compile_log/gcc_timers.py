@@ -48,7 +48,7 @@ def make_report(
 ) -> Report:
     """Sorts rows into views. `total` is None for a report that was cut short."""
     kinds = list(map(_view, rows.names))
-    if _generate_holds_cgraph(rows):
+    if _generate_holds_phases(rows, total):
         kinds[rows.names.index("phase generate")] = "overlapping"
     views = _split(rows, kinds)
     phases, passes = views["phases"], views["passes"]
@@ -56,10 +56,12 @@ def make_report(
     if total is None:
         from_phases = bool(phases.names) and not _exceeds(passes, _sums(phases))
         report.total = _sums(phases if from_phases else passes)
-        source = "its phases" if from_phases else "the rows that were read"
+        source = "its rounded phases" if from_phases else "the rounded rows that were read"
         warn(f"the report ends before its TOTAL; the total shown is the sum of {source}")
     elif _exceeds(passes, total):
         warn("the passes add up to more than TOTAL, so some of them overlap")
+    if total is not None and _exceeds(phases, total):
+        warn("the phases add up to more than TOTAL, so some of them overlap")
     if total is not None or (phases.names and passes.names):
         _add_remainder(passes, report.total)
         report.notes["passes", UNACCOUNTED] = _NOT_READ if total is None else _DROPPED
@@ -74,12 +76,21 @@ def mark_checking(report: Report, warn: Callable[[str], None]) -> None:
     warn("this GCC ran with extra checks (-fchecking or a development build): times are inflated")
 
 
-def _generate_holds_cgraph(rows: Timers) -> bool:
-    """Where both phases exist (GCC 4.7), the first can contain the second."""
-    if "phase cgraph" not in rows.names or "phase generate" not in rows.names:
+def _generate_holds_phases(rows: Timers, total: Mapping[str, float] | None) -> bool:
+    """In GCC 4.7 other phases can run inside `phase generate`. TOTAL shows whether they did."""
+    if "phase generate" not in rows.names:
         return False
-    outer, inner = rows.names.index("phase generate"), rows.names.index("phase cgraph")
-    return all(column[outer] >= column[inner] for column in rows.columns.values())
+    times = [metric for metric in rows.columns if metric != "memory"]
+    phases = {
+        name: sum(rows.columns[metric][position] for metric in times)
+        for position, name in enumerate(rows.names)
+        if _view(name) == "phases"
+    }
+    outer = phases["phase generate"]
+    if total is None:
+        return "phase cgraph" in phases and outer >= phases["phase cgraph"]
+    excess = sum(phases.values()) - sum(total[metric] for metric in times)
+    return excess > max(outer / 2, _ROUNDING * len(phases) * len(times))
 
 
 def _split(rows: Timers, kinds: Sequence[str]) -> dict[str, Timers]:

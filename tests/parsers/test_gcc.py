@@ -191,6 +191,33 @@ def test_a_phase_that_holds_another_overlaps():
     assert names(profile, "phases") == ["phase setup", "phase parsing", "phase cgraph"]
 
 
+def old_phases(total, **seconds):
+    rows = [f" phase {name} : {value:.2f} (10%) usr\n" for name, value in seconds.items()]
+    return load(f"Execution times (seconds)\n{''.join(rows)} TOTAL : {total:.2f}\n")
+
+
+def test_total_decides_whether_phase_generate_overlaps():
+    apart = old_phases(6, parsing=1, cgraph=2, generate=3)
+    assert ("overlapping" in apart.views, apart.warnings) == (False, [])
+    nested = old_phases(4, parsing=1, deferred=3, generate=3)
+    assert (names(nested, "overlapping"), nested.warnings) == (["phase generate"], [])
+    assert "phases add up to more" in old_phases(4, parsing=3, other=3).warnings[0]
+
+
+def test_waiting_for_the_module_mapper_counts_once(tmp_path):
+    compiler = need_tool("g++")
+    (tmp_path / "q.cpp").write_text("export module q;\n")
+    (tmp_path / "mapper").write_text('sleep 0.2\nexec "$("$1" -print-prog-name=g++-mapper-server)"')
+    flags = ["-std=c++20", "-fmodules-ts", f"-fmodule-mapper=|sh mapper {compiler}"]
+    run = subprocess.run(
+        [compiler, *flags, "-ftime-report", "-c", "q.cpp"], cwd=tmp_path, capture_output=True
+    )
+    profile = load(run.stderr.decode())
+    assert "module mapper" in names(profile, "overlapping")
+    assert profile.warnings == []
+    assert "more than TOTAL" in load(run.stderr.decode().replace("mapper", "other")).warnings[0]
+
+
 def test_extra_checks():
     checked = REPORT + "Extra diagnostic checks enabled; compiler may run slowly.\n"
     profile = load(checked + REPORT + checked)
@@ -230,9 +257,9 @@ def test_total_of_a_cut_report():
 def test_a_cut_report_does_not_spoil_the_next():
     profile = load(REPORT[:500] + TEXTS["gcc7"] + REPORT)
     assert [unit.total["wall"] for unit in profile.units] == [2.0, 2.0, 2.0]
-    assert profile.warnings == [
-        "input:2: the report ends before its TOTAL; the total shown is the sum of its phases"
-    ]
+    (warning,) = profile.warnings
+    assert warning.startswith("input:2: the report ends before its TOTAL")
+    assert warning.endswith("the sum of its rounded phases")
 
 
 def test_whole_lines_of_other_jobs_inside_a_report():
