@@ -111,9 +111,7 @@ class JobReader:
             output = building[1].replace("\\", "/")
             job = Job(number, [None if "..." in output else output], output, alone=alone)
             if "..." not in output and (cmake := _CMAKE_OBJECT.fullmatch(output)):
-                folder, job.target, source = cmake.groups()
-                parts = (".." if part == "__" else part for part in source.split("/"))
-                job.sources = [posixpath.normpath(folder + "/".join(parts))]
+                job.target, job.sources = cmake[2], [_cmake_source(cmake)]
             self._announce(job)
         elif text.startswith("Built target "):
             self._events.append(End(number, target=text.removeprefix("Built target ")))
@@ -150,7 +148,8 @@ class JobReader:
                 job = Job(number, [], directory=self._directory(), alone=alone)
                 self._events.append(job)
                 alone = False
-            job.sources, job.command, job.asks_for_report = run.sources, line, run.asks_for_report
+            job.sources = [source and _original(source) for source in run.sources]
+            job.command, job.asks_for_report = line, run.asks_for_report
             job.output = run.output or _stem(run.sources[0] or "") + ".o"
             if "--mode=compile" in line:
                 self._libtool_calls.add(job)
@@ -167,6 +166,17 @@ class JobReader:
                     jobs.remove(job)
                     return job
         return None
+
+
+def _cmake_source(built: re.Match[str]) -> str:
+    parts = (".." if part == "__" else part for part in built[3].split("/"))
+    return posixpath.normpath(built[1] + "/".join(parts))
+
+
+def _original(source: str) -> str:
+    """With Ninja, CMake compiles a preprocessed copy of each Fortran source."""
+    copy = _CMAKE_OBJECT.fullmatch(source) if "-pp." in source else None
+    return _cmake_source(copy) if copy else source
 
 
 def _stem(path: str) -> str:

@@ -102,6 +102,7 @@ def test_rows_of_files():
         ("Compiling a.cpp...", "a.cpp"),
         ("[ 5%] Building CXX object lib/CMakeFiles/t.dir/__/src/a.cpp.o", "src/a.cpp"),
         (r"[1/2] Building CXX object CMakeFiles\t.dir\src\a.cpp.obj", "src/a.cpp"),
+        ("[2/3] gfortran -ftime-report -c lib/CMakeFiles/t.dir/a.f90-pp.f90", "lib/a.f90"),
         ("[1/2] Compiling C++ object t.p/src_a.cpp.o", "t.p/src_a.cpp.o"),
         ("[1/2] Building CXX object CMakeFi...rc/a.cpp.o", None),
         ("I tried g++ -ftime-report a.cpp but here is b.cpp", None),
