@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from ctview.source.definition import Definition
 from ctview.source.names import MAIN_PROGRAM, Signature
@@ -24,14 +25,23 @@ _OPENING = re.compile(
 _END = re.compile(
     r"end\s*+(?:(?:subroutine|function|program|(?:sub)?module|procedure|block\s*+data)[\s\w$]*+)?"
 )
+_ANCESTOR = re.compile(r"submodule\s*+\(\s*+(\w++)")
+_C_NAME = re.compile(r"""bind\s*+\(\s*+c\s*+,\s*+name\s*+=\s*+["']\s*+([\w$]++)""")
 _INTERFACE = re.compile(r"(end\s*+|abstract\s++)?interface(?:\s[\s\w@]*+)?")
+
+
+class _Unit(NamedTuple):
+    kind: str
+    name: str
+    line: int
+    alias: str = ""  # a procedure's name in C, or a submodule's ancestor
 
 
 def scan_fortran(text: str, fixed_suffix: bool) -> list[Definition]:
     found = []
-    opened: list[tuple[str, str, int]] = []  # kind, name, line
+    opened: list[_Unit] = []
     interfaces = 0
-    for number, statement in _statements(text.lower().split("\n"), fixed_suffix):
+    for number, statement, written in _statements(text.lower().split("\n"), fixed_suffix):
         if match := _INTERFACE.fullmatch(statement):
             ends = (match[1] or "").startswith("end")
             interfaces = max(0, interfaces + (-1 if ends else 1))
@@ -41,9 +51,12 @@ def scan_fortran(text: str, fixed_suffix: bool) -> list[Definition]:
             if opened:
                 found += _define(opened, number)
         elif opening := _opening(statement):
-            opened.append((*opening, number))
+            kind, name = opening
+            # A submodule's procedures get their symbols from its ancestor module, or from itself.
+            other = (_ANCESTOR if kind == "module" else _C_NAME).search(written[:_MAX_STATEMENT])
+            opened.append(_Unit(kind, name, number, other[1] if other else ""))
         elif not opened and not statement.startswith("include"):
-            opened.append(("program", "", number))  # the PROGRAM statement is optional
+            opened.append(_Unit("program", "", number))  # the PROGRAM statement is optional
     while opened:
         found += _define(opened, None)
     return sorted(found, key=lambda each: each.line)
@@ -61,20 +74,26 @@ def _opening(statement: str) -> tuple[str, str] | None:
     return kind if kind in ("program", "procedure") else "module", match["unit_name"] or ""
 
 
-def _define(opened: list[tuple[str, str, int]], last: int | None) -> list[Definition]:
+def _define(opened: list[_Unit], last: int | None) -> list[Definition]:
     """Closes the innermost unit."""
-    kind, name, line = opened.pop()
+    kind, name, line, alias = opened.pop()
     if kind == "module" or not (name or last):
         return []
-    scope = tuple(outer for _, outer, _ in opened[-5:] if outer)
-    names = [MAIN_PROGRAM, name] if kind == "program" else [name]
-    return [Definition(Signature("fortran", each, scope), line, last) for each in names if each]
+    scope = tuple(outer.name for outer in opened[-5:] if outer.name)
+    names = [MAIN_PROGRAM, name] if kind == "program" else [name, alias]
+    signatures = [Signature("fortran", each, scope) for each in dict.fromkeys(names) if each]
+    if opened and opened[-1].kind == "module" and opened[-1].alias:
+        signatures.append(Signature("fortran", name, (opened[-1].alias,)))
+    return [Definition(signature, line, last) for signature in signatures]
 
 
-def _statements(lines: list[str], fixed_suffix: bool) -> Iterator[tuple[int, str]]:
-    """Each statement with its first line. Strings and labels go; each (...) becomes an @."""
+def _statements(lines: list[str], fixed_suffix: bool) -> Iterator[tuple[int, str, str]]:
+    """Each statement's first line, its shape, and the lines that hold it as they were written.
+
+    The shape has no strings or labels, and each (...) in it is an @.
+    """
     fixed = fixed_suffix and not any(re.match(r" {0,4}[abe-z]", line) for line in lines)
-    joined: list[tuple[int, list[str]]] = []
+    joined: list[tuple[int, list[str], list[str]]] = []
     goes_on = False
     for number, line in enumerate(lines, 1):
         continues = goes_on
@@ -92,11 +111,13 @@ def _statements(lines: list[str], fixed_suffix: bool) -> Iterator[tuple[int, str
         code = code.strip("&") if fixed or code.startswith("&") else " " + code.rstrip("&")
         if continues and joined:
             joined[-1][1].append(" " + code if fixed else code)
+            joined[-1][2].append(line)
         else:
-            joined.append((number, [code]))
-    for number, pieces in joined:
+            joined.append((number, [code], [line]))
+    for number, pieces, originals in joined:
+        written = "".join(each.partition("!")[0].replace("&", "") for each in originals)
         for statement in "".join(pieces).split(";"):
             for _ in range(4):
                 statement = _GROUP.sub("@", statement)
             if statement := statement[:_MAX_STATEMENT].lstrip("0123456789 \t").rstrip():
-                yield number, statement
+                yield number, statement, written

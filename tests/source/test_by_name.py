@@ -92,6 +92,16 @@ subroutine relax() bind(c, name="relax") @relax_
 end
 subroutine solve(x) @solve_ @SOLVE
 end
+subroutine step(x) & @Heat_Step
+    bind(C, name="Heat_Step") ! was bind(c, name="only_called")
+end
+submodule (Plate) edges
+contains
+  module procedure cool @__plate_MOD_cool
+  end procedure
+  subroutine trim_edge @__plate.edges_MOD_trim_edge
+  end subroutine
+end submodule
 program heat @MAIN__ @MAIN__._omp_fn.1
 contains
   subroutine inner @inner.0
