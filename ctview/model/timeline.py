@@ -15,6 +15,24 @@ RSS = "rss"
 VIRTUAL = "virtual"
 CPU = "cpu_percent"
 INTERVAL = "interval"  # how long a sample lasted, where that is known
+RSS_ANON = "rss_anon"
+RSS_FILE = "rss_file"  # with shared memory
+SWAP = "swap"
+MERGED = "merged_samples"  # in thinned history, whose rates and sizes are peaks
+
+# Running sums since watching began. Thinning leaves them exact.
+MINOR_SUM = "minor_faults_so_far"
+MAJOR_SUM = "major_faults_so_far"
+CHILD_SUM = "child_minor_faults_so_far"  # the part of MINOR_SUM that came with reaped children
+FORK_SUM = "children_seen_so_far"
+READ_SUM = "read_bytes_so_far"
+ANON_SUM = "rss_anon_change"
+FILE_SUM = "rss_file_change"
+SUMS = frozenset({MINOR_SUM, MAJOR_SUM, CHILD_SUM, FORK_SUM, READ_SUM, ANON_SUM, FILE_SUM})
+
+# Keys of Timeline.facts
+PAGE_SIZE = "page size"  # in bytes
+NUMA_BALANCING = "NUMA balancing"  # `on` or `off`
 
 
 @dataclass

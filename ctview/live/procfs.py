@@ -1,0 +1,177 @@
+"""Reads /proc. A process may go at any moment, so every reader has an answer for that."""
+
+from __future__ import annotations
+
+import os
+import time
+from typing import NamedTuple
+
+from ctview.model.timeline import READ_SUM, RSS, RSS_ANON, RSS_FILE, SWAP, VIRTUAL
+
+TICKS = os.sysconf("SC_CLK_TCK")
+PAGE = os.sysconf("SC_PAGE_SIZE")
+
+_KERNEL_THREAD = 0x00200000  # PF_KTHREAD
+_SIGCHLD = 1 << 16
+_SIZES = (
+    (b"\nVmRSS:", RSS),
+    (b"\nVmSize:", VIRTUAL),
+    (b"\nRssAnon:", RSS_ANON),
+    (b"\nRssFile:", RSS_FILE),
+    (b"\nRssShmem:", RSS_FILE),
+    (b"\nVmSwap:", SWAP),
+)
+
+
+class Counts(NamedTuple):
+    minor: int = 0
+    major: int = 0
+    cpu: float = 0.0
+
+    def plus(self, other: Counts) -> Counts:
+        return Counts(self.minor + other.minor, self.major + other.major, self.cpu + other.cpu)
+
+    def minus(self, other: Counts) -> Counts:
+        return Counts(self.minor - other.minor, self.major - other.major, self.cpu - other.cpu)
+
+    def at_least(self, other: Counts) -> Counts:
+        return Counts(
+            max(self.minor, other.minor), max(self.major, other.major), max(self.cpu, other.cpu)
+        )
+
+
+NOTHING = Counts()
+
+
+class Stat(NamedTuple):
+    """/proc/PID/stat, or a thread's."""
+
+    pid: int
+    command: str
+    state: str = "S"
+    parent: int = 0
+    group: int = 0
+    session: int = 0
+    own: Counts = NOTHING  # of all threads, ended ones too
+    reaped: Counts = NOTHING  # of the children it has waited for, and theirs
+    threads: int = 1
+    started: int = 0  # in ticks since boot; with the pid, it names one process for good
+    rss: int = 0
+    stack: int = 0  # an address that fork keeps and exec changes; 0 without permission
+    ignores_children: bool = False
+    is_kernel_thread: bool = False
+
+    @property
+    def has_ended(self) -> bool:
+        """A process whose first thread has left shows as a zombie while the others run."""
+        return self.state in "ZX" and self.threads <= 1
+
+
+def read(path: str) -> bytes | None:
+    """None if it is gone or closed to us. Other errors must not pass for a process's end."""
+    try:
+        file = os.open(path, os.O_RDONLY)
+        try:
+            return b"".join(iter(lambda: os.read(file, 8192), b""))
+        finally:
+            os.close(file)
+    except (FileNotFoundError, ProcessLookupError, PermissionError):
+        return None
+
+
+def stat(pid: int, thread: int | None = None) -> Stat | None:
+    text = read(f"/proc/{pid}/stat" if thread is None else f"/proc/{pid}/task/{thread}/stat")
+    if not text:
+        return None
+    head, _, tail = text.rpartition(b")")  # the name may hold anything, the rest no parenthesis
+    field = tail.split()
+    if field[17] == b"0":  # no threads: it was released during the read, and the counts are blank
+        return None
+    return Stat(
+        pid=thread or pid,
+        command=head.partition(b"(")[2].decode(errors="replace"),
+        state=field[0].decode(),
+        parent=int(field[1]),
+        group=int(field[2]),
+        session=int(field[3]),
+        own=Counts(int(field[7]), int(field[9]), (int(field[11]) + int(field[12])) / TICKS),
+        reaped=Counts(int(field[8]), int(field[10]), (int(field[13]) + int(field[14])) / TICKS),
+        threads=int(field[17]),
+        started=int(field[19]),
+        rss=int(field[21]) * PAGE,
+        stack=int(field[25]),
+        ignores_children=bool(int(field[30]) & _SIGCHLD),
+        is_kernel_thread=bool(int(field[6]) & _KERNEL_THREAD),
+    )
+
+
+def precise_stat(pid: int) -> Stat | None:
+    """With CPU time from the process's clock, since ticks are a fifth of the shortest interval."""
+    try:
+        cpu = time.clock_gettime(~pid << 3 | 2)  # the id that clock_getcpuclockid(3) gives
+    except OSError:
+        cpu = 0.0
+    found = stat(pid)
+    return found and found._replace(own=found.own.at_least(Counts(cpu=cpu)))
+
+
+def number_after(text: bytes, label: bytes) -> int | None:
+    start = text.find(label)
+    return None if start < 0 else int(text[start + len(label) :].split(None, 1)[0])
+
+
+def memory(process: Stat) -> dict[str, float]:
+    """Sizes in bytes by series name, and the bytes read from storage where we may know them."""
+    folder = f"/proc/{process.pid}"
+    if process.state == "Z":  # the first thread has left, and took its view of memory along
+        folder += f"/task/{max(thread_ids(process), key=lambda tid: tid != process.pid, default=0)}"
+    status = read(f"{folder}/status") or b""
+    values: dict[str, float] = {}
+    for label, name in _SIZES:
+        if (size := number_after(status, label)) is not None:
+            values[name] = values.get(name, 0) + 1024 * size
+    io = read(f"/proc/{process.pid}/io") or b""
+    if (size := number_after(io, b"\nread_bytes:")) is not None:
+        values[READ_SUM] = size
+    return values
+
+
+def thread_ids(process: Stat) -> list[int]:
+    if process.threads == 1:
+        return [process.pid]
+    try:
+        return [int(name) for name in os.listdir(f"/proc/{process.pid}/task")]
+    except (FileNotFoundError, ProcessLookupError, PermissionError):
+        return []
+
+
+def children(process: Stat) -> list[int]:
+    """Each thread lists the children that it started."""
+    lists = (read(f"/proc/{process.pid}/task/{tid}/children") for tid in thread_ids(process))
+    return [int(pid) for text in lists if text for pid in text.split()]
+
+
+def lists_children() -> bool:
+    return os.path.exists("/proc/thread-self/children")
+
+
+def all_pids() -> list[int]:
+    return [int(name) for name in os.listdir("/proc") if name.isdecimal()]
+
+
+def ancestors(pid: int) -> list[Stat]:
+    """The parent first."""
+    chain: list[Stat] = []
+    process = stat(pid)
+    while process and (process := stat(process.parent)):
+        chain.append(process)
+    return chain
+
+
+def ticks_since_boot() -> int:
+    return int(time.clock_gettime(time.CLOCK_BOOTTIME) * TICKS)
+
+
+def balances_numa() -> bool:
+    nodes = (read("/sys/devices/system/node/online") or b"0").strip()
+    return not nodes.isdigit() and int(read("/proc/sys/kernel/numa_balancing") or 0) != 0

@@ -1,0 +1,124 @@
+"""Turns the readings of a process tree into timelines."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+
+from ctview.live import procfs
+from ctview.live.archive import Archive
+from ctview.live.history import History
+from ctview.live.procfs import NOTHING, Counts, Stat
+from ctview.live.threads import Threads
+from ctview.live.tree import Reading
+from ctview.model.costs import Values
+from ctview.model.timeline import (
+    ANON_SUM,
+    CHILD_SUM,
+    FILE_SUM,
+    FORK_SUM,
+    NUMA_BALANCING,
+    PAGE_SIZE,
+    READ_SUM,
+    RSS,
+    RSS_ANON,
+    RSS_FILE,
+    VIRTUAL,
+    Timeline,
+)
+
+_ENDED = 200
+_CHANGES = {READ_SUM: READ_SUM, RSS_ANON: ANON_SUM, RSS_FILE: FILE_SUM}
+
+
+class _Process:
+    def __init__(self, first: Reading) -> None:
+        self.history = History(first.stat.pid, first.stat.command)
+        self._at_start: Values = first.memory if first.is_baseline else dict.fromkeys(_CHANGES, 0.0)
+        self._threads = Threads(first, NOTHING) if first.threads else None
+        self._own = NOTHING
+        self._children = 0
+
+    def add(self, time: float, length: float, reading: Reading) -> None:
+        if reading.threads and not self._threads:
+            self._threads = Threads(reading, self._own)
+        if self._threads:
+            self._threads.add(time, length, reading)
+        self._own = self._own.plus(reading.own)
+        self._children += reading.new_children
+        values = {name: size for name, size in reading.memory.items() if name != READ_SUM}
+        for name, change in _CHANGES.items():
+            if name in reading.memory and name in self._at_start:
+                values[change] = reading.memory[name] - self._at_start[name]
+        counts = reading.own.plus(reading.reaped)
+        values[CHILD_SUM] = self.history.total.minor + counts.minor - self._own.minor
+        values[FORK_SUM] = self._children
+        self.history.timeline.command = reading.stat.command
+        self.history.add(time, length, counts, values)
+
+    def timeline(self) -> Timeline:
+        timeline = self.history.copy()
+        timeline.threads = self._threads.timelines() if self._threads else []
+        return timeline
+
+
+class Recorder:
+    """Not thread-safe. Times are in seconds since the baseline."""
+
+    def __init__(self, root: Stat, baseline: Iterable[Reading] = ()) -> None:
+        self.time = 0.0
+        self._root = root.pid, root.started
+        self._facts = {
+            PAGE_SIZE: str(procfs.PAGE),
+            NUMA_BALANCING: "on" if procfs.balances_numa() else "off",
+        }
+        self._overall = History(root.pid, root.command)
+        self._running: dict[tuple[int, int], _Process] = {}  # by pid and start
+        self._ended_root: list[Timeline] = []
+        self._ended = Archive("processes", _ENDED)
+        for reading in baseline:
+            if not reading.ended:
+                self._process(reading)
+
+    @property
+    def total(self) -> Counts:
+        return self._overall.total
+
+    @property
+    def command(self) -> str:
+        """The root's name, which an exec changes."""
+        return self._overall.timeline.command
+
+    def add(self, time: float, readings: Iterable[Reading]) -> None:
+        length, self.time = time - self.time, time
+        counts = NOTHING
+        sizes: Counter[str] = Counter()
+        for reading in readings:
+            key, process = (reading.stat.pid, reading.stat.started), self._process(reading)
+            process.add(time, length, reading)
+            counts = counts.plus(reading.own).plus(reading.reaped)
+            sizes.update({n: reading.memory[n] for n in (RSS, VIRTUAL) if n in reading.memory})
+            if key == self._root:
+                self._overall.timeline.command = reading.stat.command
+            if reading.ended:
+                timeline = self._running.pop(key).timeline()
+                timeline.ended = True
+                (self._ended_root.append if key == self._root else self._ended.add)(timeline)
+        self._overall.add(time, length, counts, sizes)
+        self._overall.timeline.ended = not self._running
+
+    def timelines(self) -> list[Timeline]:
+        """The root first. Later samples leave them alone."""
+        running = [process.timeline() for process in self._running.values()]
+        return [*self._ended_root, *running, *self._ended.timelines()]
+
+    def overall(self) -> Timeline:
+        return self._overall.copy()
+
+    def _process(self, reading: Reading) -> _Process:
+        key = reading.stat.pid, reading.stat.started
+        if key not in self._running:
+            process = self._running[key] = _Process(reading)
+            process.history.timeline.parent = None if key == self._root else reading.stat.parent
+            process.history.timeline.facts = self._facts
+        return self._running[key]

@@ -1,0 +1,42 @@
+"""Recovers the last faults of a process whose parent reaped it before it could be read."""
+
+from __future__ import annotations
+
+import time
+from math import inf
+
+from ctview.live import procfs
+from ctview.live.procfs import Counts, Stat
+
+_CALM_SECONDS = 1.0
+
+
+class Witness:
+    """A process's parent outside the tree. Reaping adds the child's totals to its counters."""
+
+    def __init__(self) -> None:
+        self._parent: Stat | None = None
+        self._siblings: set[int] = set()
+        self._last_reaping = -inf
+
+    def look(self, child: Stat) -> None:
+        parent = procfs.stat(child.parent)
+        children = set(procfs.children(parent)) if parent else set()
+        if parent and child.pid in children and (now := procfs.stat(child.pid)):
+            if now.state == "X":
+                return
+            if self._parent and self._parent.reaped != parent.reaped:
+                self._last_reaping = time.monotonic()
+            self._parent, self._siblings = parent, children - {child.pid}
+
+    def final_counts(self) -> Counts | None:
+        """Of the child and all that it reaped. None if other children may be mixed in."""
+        before = self._parent
+        if before is None or time.monotonic() - self._last_reaping < _CALM_SECONDS:
+            return None
+        after = procfs.stat(before.pid)
+        if after is None or after.started != before.started:
+            return None
+        if set(procfs.children(after)) != self._siblings:
+            return None
+        return after.reaped.minus(before.reaped)
