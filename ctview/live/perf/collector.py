@@ -1,0 +1,237 @@
+"""Follows threads, and replays the kernel's records in the order in which things happened."""
+
+from __future__ import annotations
+
+import errno
+import os
+import random
+import struct
+import time
+from contextlib import suppress
+from operator import itemgetter
+from pathlib import Path
+from typing import Any
+
+from ctview.live.perf.code import CodeFiles
+from ctview.live.perf.kernel import CLOCK, MAJOR, SOME_MINOR, PerfUnavailable, refusal
+from ctview.live.perf.maps import AddressSpace, mapping_in, read_maps
+from ctview.live.perf.process import Process
+from ctview.live.perf.ring import SAMPLE, Lane
+from ctview.live.perf.tally import Tally, metric_of
+from ctview.live.perf.taps import Tap, Taps
+from ctview.live.perf.throttle import Throttle
+
+_MAPS, _LOST, _COMM, _EXIT, _FORK, _MMAP2 = -1, 2, 3, 4, 7, 10  # _MAPS is ctview's own
+_BY_EXEC = 1 << 13
+_IDS = struct.Struct("4xH2xII")  # flags, pid, tid
+_FAMILY = struct.Struct("8xIIII")  # pid, parent's pid, tid, parent's tid
+_LOST_COUNT = struct.Struct("16xQ")
+_WEIGHTS = {CLOCK.metric: CLOCK.period / 1e9, MAJOR.metric: 1, SOME_MINOR.metric: SOME_MINOR.period}
+_ATTEMPTS = 4
+_SECOND = 10**9
+
+
+class Collector:
+    """Not for two threads at once, apart from `taps.counts`."""
+
+    def __init__(self) -> None:
+        self.taps, self.tally = Taps(), Tally()
+        self.has_gaps = False  # whether a thread has run unwatched
+        self.is_cramped = False  # whether limits were the cause
+        self._files, self._throttle = CodeFiles(), Throttle()
+        self._processes: dict[int, Process] = {}
+        self._covered: dict[int, Tap] = {}
+        self._strays: dict[int, int] = {}  # tid: pid, for those born without events
+        self._queue: list[tuple[int, int, Any]] = []  # time, type, content
+        self._idle: set[Tap] = set()  # may have no threads left
+        self._sampled: dict[int, int] = {}  # pid: tid, in this round
+        self._random = random.Random()
+
+    def follow(self, pid: int) -> None:
+        self.taps.start()
+        tried: set[int] = set()
+        for _ in range(_ATTEMPTS):  # a thread may start another before its own turn comes
+            tids = [tid for tid in _threads(pid) if tid not in self._covered and tid not in tried]
+            tids.sort(key=lambda tid: (tid != pid, -_ticks(pid, tid)))
+            tried.update(tids)
+            for done, tid in enumerate(tids, 1):
+                self._cover(pid, tid, waiting=len(tids) - done)
+
+    def drain(self) -> None:
+        self._replay()
+        strays, self._strays = self._strays, {}
+        for tid, pid in strays.items():
+            with suppress(PerfUnavailable):
+                self._cover(pid, tid, waiting=len(strays))
+
+    def close(self) -> None:
+        self.taps.stop()
+        self._replay()
+        self.taps.close()
+
+    def _cover(self, pid: int, tid: int, waiting: int) -> None:
+        self._replay()  # its birth may be on record
+        for attempts_left in reversed(range(0 if tid in self._covered else _ATTEMPTS)):
+            before = time.monotonic_ns()
+            try:
+                tap = self.taps.open(tid, waiting)
+            except OSError as error:
+                self._give_up(pid, error)
+                return
+            if pid not in self._processes:
+                self._queue.append((before, _MAPS, (pid, read_maps(tid))))
+            self._join(pid, tid, tap)
+            self.has_gaps |= not tap.inherits
+            self.is_cramped |= not tap.inherits
+            self._replay()
+            if tap.threads <= {tid} or not attempts_left:
+                return
+            # What was born meanwhile has only some of the events. Closing takes those back.
+            for owner, process in self._processes.items():
+                self._strays.update(dict.fromkeys(process.threads & tap.threads - {tid}, owner))
+            for member in list(tap.threads):
+                self._uncover(member)
+            self._tidy()
+
+    def _give_up(self, pid: int, error: OSError) -> None:
+        if error.errno == errno.ESRCH:
+            return
+        self.has_gaps = True
+        if error.errno not in (errno.EMFILE, errno.ENFILE, errno.ENOMEM) or not self._covered:
+            raise refusal(error, pid) from error
+        self.is_cramped = True
+
+    def _process(self, pid: int) -> Process:
+        if pid not in self._processes:
+            self._processes[pid] = Process(self._files, AddressSpace())
+        return self._processes[pid]
+
+    def _join(self, pid: int, tid: int, tap: Tap) -> None:
+        if self._covered.get(tid) is not tap:
+            self._uncover(tid)  # opened in the instant before its birth was recorded
+        self._covered[tid] = tap
+        tap.threads.add(tid)
+        self._process(pid).threads.add(tid)
+
+    def _uncover(self, tid: int) -> None:
+        if tap := self._covered.pop(tid, None):
+            tap.threads.remove(tid)
+            if not tap.threads:
+                self._idle.add(tap)
+
+    def _replay(self) -> None:
+        started, now = time.thread_time(), time.monotonic_ns()
+        overdue = len(self._queue)
+        for lane in self.taps.lanes:
+            self._read(lane)
+        # What is newer than `now` may depend on a record in a ring that was read before it.
+        fresh = self._queue[overdue:]
+        due = self._queue[:overdue] + [each for each in fresh if each[0] <= now]
+        self._queue = [each for each in fresh if each[0] > now]
+        faults = 0.0
+        for when, kind, content in sorted(due, key=itemgetter(0)):
+            if kind == SAMPLE:
+                metric, record, weight = content
+                _, pid, tid = _IDS.unpack_from(record)
+                process = self._processes.get(pid) or self._process(pid)
+                self.tally.add(process, metric, record, weight)
+                self._sampled[pid] = tid
+                faults += weight if metric == SOME_MINOR.metric else 0
+            else:
+                self._note(when, kind, content)
+        self._tidy()
+        complete = self.taps.complete
+        wanted = self._throttle.affords_every_fault(complete, time.thread_time() - started, faults)
+        if complete and any(lane.full.overflowed for lane in self.taps.lanes):
+            wanted = False
+        if wanted != complete:
+            self.taps.set_complete(wanted)
+
+    def _tidy(self) -> None:
+        while self._idle:
+            if not (tap := self._idle.pop()).threads:
+                self.taps.release(tap)
+        while self._sampled:
+            pid, tid = self._sampled.popitem()
+            before, process = time.monotonic_ns(), self._processes.get(pid)
+            if process and (mappings := process.look(tid, _SECOND)):
+                self._queue.append((before, _MAPS, (pid, mappings)))
+
+    def _read(self, lane: Lane) -> None:
+        steady, full, tally = lane.steady.read(), lane.full.read(), self.tally
+        if lane.full.overflowed:
+            lane.complete_until = min(lane.complete_until, full[-1][0])
+        low, high, kept = lane.complete_from, lane.complete_until, self._throttle.kept
+        for when, kind, record in full:
+            if kind == SAMPLE and low <= when <= high and (metric := metric_of(record)):
+                self._queue.append((when, kind, (metric, record, 1)))
+        tally.received += len(steady)
+        tally.overflowed |= lane.steady.overflowed
+        for when, kind, record in steady:
+            if kind != SAMPLE:
+                self._queue.append((when, kind, record))
+            elif metric := metric_of(record):
+                is_minor = metric == SOME_MINOR.metric
+                if not (is_minor and low <= when <= high):
+                    tally.thinned |= is_minor or kept < 1
+                    if self._random.random() < kept:
+                        self._queue.append((when, kind, (metric, record, _WEIGHTS[metric] / kept)))
+
+    def _note(self, when: int, kind: int, record: Any) -> None:
+        if kind == _MAPS:
+            if process := self._processes.get(record[0]):
+                process.correct(record[1])
+        elif kind == _MMAP2:
+            self._process(_IDS.unpack_from(record)[1]).map(mapping_in(record, when))
+        elif kind == _LOST:
+            self.tally.lost += _LOST_COUNT.unpack_from(record)[0]
+        elif kind == _FORK:
+            self._born(*_FAMILY.unpack_from(record))
+        elif kind == _EXIT:
+            pid, _, tid, _ = _FAMILY.unpack_from(record)
+            self._uncover(tid)
+            threads = self._process(pid).threads
+            threads.discard(tid)
+            if not threads:
+                del self._processes[pid]
+        elif kind == _COMM:
+            flags, pid, _ = _IDS.unpack_from(record)
+            if flags & _BY_EXEC:
+                self._started_anew(pid)
+
+    def _born(self, pid: int, parent: int, tid: int, parent_tid: int) -> None:
+        if pid != parent:
+            self._processes[pid] = Process(self._files, self._process(parent).space.copy())
+        tap = self._covered.get(parent_tid)
+        if tap and tap.inherits:
+            self._join(pid, tid, tap)
+        elif tap:
+            self._strays[tid] = pid
+            self._process(pid).threads.add(tid)
+
+    def _started_anew(self, pid: int) -> None:
+        """The thread that calls exec is the only one left, and takes the id of the process."""
+        survivors = self._process(pid).threads & self._covered.keys()
+        self._processes[pid] = Process(self._files, AddressSpace())
+        for tid in survivors:
+            self._join(pid, pid, self._covered[tid])
+            if tid != pid:
+                self._uncover(tid)
+
+
+def _threads(pid: int) -> list[int]:
+    try:
+        return [int(name) for name in os.listdir(f"/proc/{pid}/task")]
+    except PermissionError as error:
+        raise refusal(error, pid) from error
+    except OSError:
+        return []
+
+
+def _ticks(pid: int, tid: int) -> int:
+    """The CPU time so far: if files run short, the busiest threads should have them."""
+    try:
+        fields = Path(f"/proc/{pid}/task/{tid}/stat").read_bytes().rpartition(b")")[2].split()
+        return int(fields[11]) + int(fields[12])
+    except (OSError, IndexError):
+        return 0

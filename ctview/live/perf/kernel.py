@@ -1,0 +1,125 @@
+"""The perf_event_open system call, and what its refusals mean."""
+
+from __future__ import annotations
+
+import ctypes
+import errno
+import os
+import platform
+import struct
+import sys
+import time
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from ctview.model.errors import CtviewError
+
+ANY_CPU = -1
+ENABLE, DISABLE, SET_OUTPUT = 0x2400, 0x2401, 0x2405  # ioctl requests
+
+_PERF_EVENT_OPEN, _SOFTWARE, _CLOSE_ON_EXEC = 298, 1, 8
+_ATTRIBUTES = struct.Struct("IIQQQQQ32xQIi32x")
+_SAMPLE_FIELDS = sum(1 << bit for bit in (1, 2, 3, 5, 12, 13))  # tid time addr chain regs stack
+_REGISTERS = 0b111 << 6  # bp, sp, ip
+_DISABLED, _INHERIT = 1, 2
+# exclude_kernel, exclude_hv, sample_id_all, exclude_callchain_kernel, use_clockid
+_ALWAYS = sum(1 << bit for bit in (5, 6, 18, 21, 25))
+# mmap, comm, task, mmap_data, mmap2, comm_exec
+_TRACKING = sum(1 << bit for bit in (8, 9, 13, 17, 23, 24))
+
+
+class PerfUnavailable(CtviewError):
+    """One line: what is missing, and how to allow it."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"no source lines: {cause}")
+
+
+class Event(NamedTuple):
+    metric: str
+    config: int
+    period: int
+    stack_bytes: int
+    tracking: int = 0
+
+
+# The periods are prime, so as not to fall in step with loops and timers. The size of a sample's
+# stack copy tells its metric: an id would need a table with an entry for each thread and CPU.
+CLOCK = Event("cpu", 1, 2_003_003, 1024, _TRACKING)  # nanoseconds
+MAJOR = Event("major_faults", 6, 1, 1016)
+SOME_MINOR = Event("minor_faults", 5, 61, 512)
+EVERY_MINOR = Event("minor_faults", 5, 1, 512)
+NOTHING = Event("", 9, 0, 0)  # only holds a ring
+
+
+def check_platform() -> None:
+    system, machine = platform.system(), platform.machine()
+    if (system, machine) != ("Linux", "x86_64") or sys.maxsize < 2**32:
+        raise PerfUnavailable(
+            f"sampling needs Linux on x86-64 and a 64-bit Python, and this is {system} on {machine}"
+        )
+
+
+def open_event(event: Event, tid: int, cpu: int, *, enabled: bool = True) -> int:
+    """An event on one CPU is inherited by later threads and children. One on any CPU cannot be."""
+    flags = _ALWAYS | event.tracking | (0 if enabled else _DISABLED)
+    if cpu != ANY_CPU and event is not NOTHING:
+        flags |= _INHERIT
+    attributes = ctypes.create_string_buffer(_ATTRIBUTES.size)
+    head = (_SOFTWARE, _ATTRIBUTES.size, event.config, event.period, _SAMPLE_FIELDS, 0, flags)
+    _ATTRIBUTES.pack_into(attributes, 0, *head, _REGISTERS, event.stack_bytes, time.CLOCK_MONOTONIC)
+    numbers = map(ctypes.c_long, (tid, cpu, -1, _CLOSE_ON_EXEC))
+    descriptor: int = _libc().syscall(ctypes.c_long(_PERF_EVENT_OPEN), attributes, *numbers)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return descriptor
+
+
+@cache
+def _libc() -> ctypes.CDLL:
+    return ctypes.CDLL(None, use_errno=True)
+
+
+def setting(name: str, default: int) -> int:
+    try:
+        return int(Path(f"/proc/sys/kernel/perf_event_{name}").read_text())
+    except (OSError, ValueError):
+        return default
+
+
+def online_cpus() -> list[int]:
+    """All of them, since a process may change its affinity."""
+    try:
+        spans = Path("/sys/devices/system/cpu/online").read_text().split(",")
+    except OSError:
+        return list(range(os.cpu_count() or 1))
+    ends = [span.split("-") for span in spans]
+    return [cpu for end in ends for cpu in range(int(end[0]), int(end[-1]) + 1)]
+
+
+def refusal(error: OSError, pid: int | None = None) -> PerfUnavailable:
+    """`pid` is given when ctview may sample itself, so that the obstacle is that process."""
+    paranoid = setting("paranoid", 2)
+    if error.errno in (errno.EMFILE, errno.ENFILE):
+        cause = "too many files are open; raise `ulimit -n`"
+    elif error.errno == errno.ENOMEM:
+        cause = "no locked memory is left for samples; raise `ulimit -l` or end other profilers"
+    elif error.errno not in (errno.EACCES, errno.EPERM):
+        cause = (
+            f"perf_event_open failed ({error.strerror}); "
+            "it needs Linux 4.1 or later with CONFIG_PERF_EVENTS, outside sandboxes that hide it"
+        )
+    elif pid is not None:
+        cause = f"process {pid} is another user's, or protected; run ctview as its user or as root"
+    elif error.errno == errno.EACCES and paranoid > 2:
+        cause = (
+            f"kernel.perf_event_paranoid is {paranoid}; "
+            "allow sampling with `sudo sysctl kernel.perf_event_paranoid=2`"
+        )
+    else:
+        cause = (
+            "a seccomp filter or security policy forbids perf_event_open; "
+            "in a container, allow it with `--cap-add PERFMON`"
+        )
+    return PerfUnavailable(cause)

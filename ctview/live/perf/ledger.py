@@ -1,0 +1,128 @@
+"""Writes samples into the profile, so that the rows add up to the exact totals."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Generic, TypeVar
+
+from ctview.live.perf.kernel import CLOCK, MAJOR, SOME_MINOR
+from ctview.live.perf.naming import Namer, printable
+from ctview.live.perf.process import Stack
+from ctview.live.perf.tally import Tally
+from ctview.model.builder import ProfileBuilder
+
+SYSTEM_CALLS, KERNEL, NOT_SAMPLED = "(inside system calls)", "(in the kernel)", "(not sampled)"
+EITHER = "(in the kernel, or not sampled)"
+_NOTES = {
+    SYSTEM_CALLS: "Faults that the kernel took for the process, as in read() into a new buffer.",
+    KERNEL: "CPU time outside user code: system calls, and the handling of page faults.",
+    NOT_SAMPLED: "Faults in user code that fell between samples, as in a short-lived process.",
+    EITHER: "Some threads or samples were missed, so the kernel's part cannot be told apart.",
+}
+_METRICS = (SOME_MINOR.metric, MAJOR.metric, CLOCK.metric)
+_Key = TypeVar("_Key")
+
+
+class _Account(Generic[_Key]):
+    """One metric in one view. Samples that are ahead of the exact total wait for it."""
+
+    def __init__(self, whole: bool) -> None:
+        self._whole = whole
+        self._waiting: defaultdict[_Key, float] = defaultdict(float)
+        self.written = self.missing = 0.0
+
+    def take(
+        self, samples: Mapping[_Key, float], scale: float | None, most: float
+    ) -> dict[_Key, float]:
+        """What may be written now. Without a `scale`, the samples stand for all that is new."""
+        if scale is None:
+            new = most - self.written - self.missing - sum(self._waiting.values())
+            scale = max(1.0, new / (sum(samples.values()) or 1))
+        for key, weight in samples.items():
+            self._waiting[key] += weight * scale
+        share = min(1.0, max(0.0, most - self.written) / (sum(self._waiting.values()) or 1))
+        due, owed, paid = {}, 0.0, 0.0
+        for key, weight in self._waiting.items():
+            owed += weight * share
+            amount = math.floor(owed + 1e-6) - paid if self._whole else weight * share
+            if amount > 0:
+                due[key] = amount
+                paid += amount
+        left = ((key, weight - due.get(key, 0)) for key, weight in self._waiting.items())
+        self._waiting = defaultdict(float, {key: rest for key, rest in left if rest > 1e-6})
+        self.written += paid
+        self.missing = max(0.0, most - self.written)
+        return due
+
+
+class Ledger:
+    def __init__(self, builder: ProfileBuilder, unit: int) -> None:
+        self._builder, self._unit, self._namer = builder, unit, Namer(builder)
+        self._stacks = {metric: _Account[Stack](metric != CLOCK.metric) for metric in _METRICS}
+        self._mappings = {metric: _Account[str](True) for metric in _METRICS[:2]}
+        self._landed: defaultdict[tuple[str, str], float] = defaultdict(float)
+        self._shown: defaultdict[tuple[str, str, str], float] = defaultdict(float)
+        self._has_lost = False
+
+    def write(
+        self,
+        tally: Tally,
+        counted: Mapping[str, float],
+        exact: Mapping[str, float],
+        *,
+        has_gaps: bool,
+        is_last: bool,
+    ) -> None:
+        """`counted` has the faults in user space, and `exact` those in the kernel too."""
+        self._has_lost |= tally.overflowed
+        if tally.thinned or tally.overflowed:
+            self._builder.warn(
+                "Samples were thinned or lost to keep up with the process: "
+                "functions, lines and mappings are scaled estimates, and the totals are exact"
+            )
+        for metric, account in self._stacks.items():
+            total = exact.get(metric, math.inf)
+            scale: float | None
+            if metric == CLOCK.metric:
+                most, scale = total, 1 + tally.lost / max(1, tally.received)
+            else:
+                most, scale = min(total, counted.get(metric, 0)), None if tally.overflowed else 1
+            for stack, value in account.take(tally.stacks.get(metric, {}), scale, most).items():
+                self._builder.add_stack(self._namer.entries(stack), self._unit, {metric: value})
+            rest = dict.fromkeys(_NOTES, 0.0)
+            if metric == CLOCK.metric:
+                if metric in exact:
+                    rest[EITHER if has_gaps or self._has_lost else KERNEL] = account.missing
+            else:
+                rest[NOT_SAMPLED] = account.missing
+                rest[EITHER if has_gaps else SYSTEM_CALLS] = exact.get(metric, most) - most
+                landed = self._mappings[metric].take(tally.mappings.get(metric, {}), scale, most)
+                for name, value in landed.items():
+                    self._landed[metric, printable(name)] += value
+                self._landed.update({(metric, name): value for name, value in rest.items()})
+            for name, value in rest.items():
+                if change := self._change("functions", name, metric, value, 0):
+                    self._builder.add_stack([self._entry("functions", name)], self._unit, change)
+        for (metric, name), value in self._landed.items():
+            # The builder keeps each addition, so small ones wait: memory stays flat over days.
+            if change := self._change("mappings", name, metric, value, 0 if is_last else 0.002):
+                entry = self._entry("mappings", name)
+                self._builder.add(entry, self._unit, own=change, total=change)
+
+    def _change(
+        self, view: str, name: str, metric: str, value: float, least: float
+    ) -> dict[str, float]:
+        """What brings a row to `value`, unless that is under the share `least` of it."""
+        change = value - self._shown[view, name, metric]
+        if abs(change) <= least * value:
+            return {}
+        self._shown[view, name, metric] = value
+        return {metric: change}
+
+    def _entry(self, view: str, name: str) -> int:
+        entry = self._builder.entry(view, name)
+        if name in _NOTES:
+            self._builder.note(entry, _NOTES[name])
+        return entry

@@ -1,0 +1,79 @@
+"""From places in programs to rows of `functions` and `lines`."""
+
+from __future__ import annotations
+
+import os
+from typing import NamedTuple
+
+from ctview.live.perf.code import CodeFile
+from ctview.live.perf.maps import ANONYMOUS
+from ctview.live.perf.process import Place, Stack
+from ctview.model.builder import ProfileBuilder
+from ctview.source.results import Frame
+from ctview.source.system import is_system_path
+
+
+class _Named(NamedTuple):
+    function: int
+    frame: Frame
+    is_own: bool
+
+
+def printable(path: str) -> str:
+    return os.fsencode(path).decode(errors="replace")
+
+
+class Namer:
+    def __init__(self, builder: ProfileBuilder) -> None:
+        self._builder = builder
+        self._places: dict[Place, list[_Named]] = {}
+
+    def entries(self, stack: Stack) -> list[int]:
+        """Outermost first. System code has no line, so that its cost is on the calling line."""
+        frames = [frame for place in reversed(stack) for frame in self._frames(place)]
+        entries = []
+        for each in frames:
+            entries.append(each.function)
+            if each.is_own:
+                entries += self._line(each.frame)
+        if not any(each.is_own for each in frames):
+            entries += self._line(frames[-1].frame)
+        return entries
+
+    def _line(self, frame: Frame) -> list[int]:
+        if not (frame.file and frame.line):
+            return []
+        name = f"{os.path.basename(frame.file)}:{frame.line}"
+        return [self._builder.entry("lines", name, file=frame.file, line=frame.line)]
+
+    def _frames(self, place: Place) -> list[_Named]:
+        if place not in self._places:
+            file, offset = place
+            is_own = file is not None and file.name[:1] == "/" and not is_system_path(file.name)
+            if file and is_own:
+                self._explain(file)
+            frames = file.binary.frames_at_offset(offset) if file and file.binary else []
+            self._places[place] = [
+                _Named(
+                    self._builder.entry(
+                        "functions", each.function or _unknown(file), file=each.file
+                    ),
+                    each,
+                    is_own and each.file is not None and not is_system_path(each.file),
+                )
+                for each in reversed(frames or [Frame(None, None, None)])
+            ]
+        return self._places[place]
+
+    def _explain(self, file: CodeFile) -> None:
+        gone = "was deleted or replaced, or cannot be read: its functions are unknown"
+        if problem := file.binary.problem if file.binary else gone:
+            self._builder.warn(f"{printable(file.name)} {problem}")
+
+
+def _unknown(file: CodeFile | None) -> str:
+    if file is None:
+        return "(unknown code)"
+    if file.name == ANONYMOUS:
+        return "(unknown in generated code)"
+    return f"(unknown in {printable(os.path.basename(file.name))})"

@@ -1,0 +1,34 @@
+"""Keeps the cost of decoding samples to a small share of one core."""
+
+import time
+
+_SHARE = 0.05  # of a core
+_SAVINGS = 0.25  # CPU seconds that a burst may use
+_CALM_RATE, _CALM_SECONDS = 3000, 1.0  # faults per second, and for how long
+
+
+class Throttle:
+    def __init__(self) -> None:
+        self._credit = _SAVINGS
+        self._last = self._since = time.monotonic()
+        self._faults = 0.0
+
+    @property
+    def kept(self) -> float:
+        """The share of the steady samples to decode. It halves with each 20 ms of debt."""
+        return float(2 ** min(0.0, self._credit / 0.02))
+
+    def affords_every_fault(self, complete: bool, spent: float, faults: float) -> bool:
+        """Takes in one round of decoding. `complete` is whether it had every fault."""
+        now = time.monotonic()
+        self._credit = min(_SAVINGS, max(-0.15, self._credit + (now - self._last) * _SHARE - spent))
+        self._last = now
+        self._faults += faults
+        if complete:
+            self._since, self._faults = now, 0
+            return self._credit > _SAVINGS / 4
+        if now - self._since < _CALM_SECONDS:
+            return False
+        rate = self._faults / (now - self._since)
+        self._since, self._faults = now, 0
+        return rate < _CALM_RATE and self._credit > _SAVINGS / 2
