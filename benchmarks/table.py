@@ -16,6 +16,7 @@ from ctview.model.builder import ProfileBuilder
 from ctview.model.profile import Profile
 from ctview.tui.app import CtviewApp
 from ctview.tui.table import Table
+from ctview.tui.workspace import Start
 
 
 def profile_of(length: int) -> Profile:
@@ -66,7 +67,7 @@ async def rival_times(profile: Profile) -> tuple[float, float]:
 
 async def ctview_times(profile: Profile) -> tuple[float, float, float]:
     """Seconds to open and to sort, and CPU seconds for a cursor key."""
-    start, app = time.perf_counter(), CtviewApp(LoadTask(lambda _: profile))
+    start, app = time.perf_counter(), CtviewApp(Start(LoadTask(lambda _: profile)))
 
     def table() -> Table:
         return app.browser.tab.table if app.browser else Table()

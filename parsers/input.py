@@ -12,12 +12,11 @@ from typing import IO, cast
 
 from ctview.model.errors import NoReportError, ParseError
 from ctview.parsers.tidy import has_clock_prefix, tidy
+from ctview.source.encoding import HEAD_BYTES, decode_head, head_of
 
 MAX_BYTES = 1 << 30
 MAX_LINE = 16 << 20
-_HEAD_BYTES = 1 << 16
 _BLOCK = 1 << 18
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252", "latin_1"]
 
 
 class Input:
@@ -46,11 +45,7 @@ class Input:
     def head(self) -> bytes:
         """The first 64 KiB, decompressed."""
         with self._open() as stream:
-            head = stream.read(_HEAD_BYTES + 1)
-        end = _HEAD_BYTES
-        while 0 < end < len(head) and head[end] & 0xC0 == 0x80:  # the middle of a character
-            end -= 2
-        return head[: end or _HEAD_BYTES]
+            return head_of(stream.read(HEAD_BYTES + 1))
 
     def data(self) -> bytes:
         """The whole content, decompressed."""
@@ -67,6 +62,10 @@ class Input:
                 if len(rest) == MAX_LINE:
                     cause = f"a line is longer than the limit of {MAX_LINE >> 20} MiB"
                     raise ParseError(self.name, cause, number + block.count("\n"))
+                if "\0" in block:
+                    self.warnings[f"{self.name}: it holds NUL bytes, so some text may be lost"] = (
+                        None
+                    )
                 block = tidy(block + rest, clock_prefix=clock_prefix)
                 yield number, block
                 number += block.count("\n")
@@ -78,15 +77,10 @@ class Input:
 
     @cached_property
     def _text_form(self) -> tuple[str, bool]:
-        from charset_normalizer import from_bytes
-
-        # Reports are not prose, so no amount of "mess" rules an encoding out.
-        match = from_bytes(
-            self.head, steps=1, threshold=10.0, cp_isolation=_ENCODINGS, preemptive_behaviour=False
-        ).best()
-        if match is None or "\0" in str(match):
+        head = decode_head(self.head)
+        if head is None:
             raise NoReportError(self.name, "a binary file, not a report")
-        return match.encoding, has_clock_prefix(str(match).replace("\r", ""))
+        return head.encoding, has_clock_prefix(head.text.replace("\r", ""))
 
     @contextmanager
     def _open(self) -> Iterator[io.BufferedReader[_Metered]]:
@@ -106,7 +100,7 @@ class Input:
                     self.warnings[f"{self.name}: the compressed data ends early"] = None
 
                 yield io.BufferedReader(
-                    _Metered(cast(io.BufferedIOBase, content), check, cut_short), _HEAD_BYTES
+                    _Metered(cast(io.BufferedIOBase, content), check, cut_short), HEAD_BYTES
                 )
         except (gzip.BadGzipFile, zlib.error) as error:
             raise ParseError(self.name, f"damaged gzip data ({error})") from error

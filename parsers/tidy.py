@@ -30,7 +30,7 @@ _QUOTES = re.compile(r"(?: {0,3}>)*+")
 _ROW_START = re.compile(r"\s*+(?:\[\d++\]\s++)?\d++(?:[.,/+]\d++)?\s|\s*+---")
 _NOT_BRACKETS = re.compile(r"operator(?:<=>|<<?|>>?|->)|->")
 
-_LOOKALIKES = {"\u00a0": " ", "\u202f": " ", "\u200b": "", "\ufeff": "", "\f": ""}
+_LOOKALIKES = {"\u00a0": " ", "\u202f": " ", "\u200b": "", "\ufeff": "", "\f": "", "\0": ""}
 
 
 def has_clock_prefix(head: str) -> bool:

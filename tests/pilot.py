@@ -9,6 +9,7 @@ from ctview.load.task import LoadTask
 from ctview.model.profile import Profile
 from ctview.tui.app import CtviewApp
 from ctview.tui.canvas import Canvas
+from ctview.tui.workspace import Start
 
 
 class Session:
@@ -33,7 +34,7 @@ class Session:
         return [canvas.render_line(y).text.rstrip() for y in rows]
 
     def text(self, *parts):
-        parts = parts or ("header", "main", "pane", "footer")
+        parts = parts or ("header", "main", "pane", "live", "footer")
         return "\n".join(line for part in parts for line in self.lines(part))
 
     @property
@@ -52,7 +53,7 @@ class Session:
 @asynccontextmanager
 async def opened(what, size=(80, 24), **settings):
     task = LoadTask(lambda _: what if isinstance(what, Profile) else load([str(what)]))
-    app = CtviewApp(task, **settings)
+    app = CtviewApp(Start(task if what else None, **settings))
     async with app.run_test(size=size) as pilot:
         session = Session(app, pilot)
         await session.settle()

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Hashable
+from functools import partial
 from pathlib import Path
+from threading import Thread
 
 from textual import events
 from textual.app import App, ComposeResult, SuspendNotSupported
@@ -12,9 +14,8 @@ from textual.containers import Container
 from textual.message import Message
 from textual.timer import Timer
 
-from ctview.load.task import LoadTask
+from ctview.load.progress import Progress
 from ctview.model.errors import CtviewError
-from ctview.source.finder import SourceFinder, SourceOptions
 from ctview.tui.background import Background
 from ctview.tui.browser import Browser
 from ctview.tui.canvas import Canvas
@@ -25,8 +26,9 @@ from ctview.tui.header import Header
 from ctview.tui.help import Help
 from ctview.tui.loading import Loading
 from ctview.tui.picture import Picture
-from ctview.tui.tabs import EntryTab, Page, Subject, top_tabs
+from ctview.tui.workspace import Start, Workspace
 
+_CANVASES = ("header", "main", "pane", "live", "footer")
 _REST = 0.12  # seconds that the cursor stays put before the pane follows
 _WIDE = 140  # columns from which the pane stands beside the table
 _SHORT = 16  # lines below which only the table shows
@@ -44,30 +46,26 @@ class CtviewApp(App[None], inherit_bindings=False):
     #body, #main, #pane { height: 1fr; width: 1fr; }
     """
 
-    def __init__(
-        self,
-        task: LoadTask,
-        sources: SourceOptions | None = None,
-        metric: str | None = None,
-        view: str | None = None,
-    ) -> None:
+    def __init__(self, start: Start) -> None:
         super().__init__(ansi_color=True)
         self.theme = "ansi-dark"
         self.animation_level = "none"
         self.failure: CtviewError | None = None
         self.browser: Browser | None = None
         self.background = Background(self._wake)
-        self._load, self._sources = task, sources or SourceOptions()
-        self._first_metric, self._first_view = metric, view
-        self._cover: Picture | None = Loading(task.progress)  # hides everything else
-        self._canvases = {name: Canvas(name) for name in ("header", "main", "pane", "footer")}
+        self.workspace: Workspace | None = None
+        progress = start.task.progress if start.task else Progress()
+        self._cover: Picture | None = Loading(progress)  # hides everything else
+        self._canvases = {name: Canvas(name) for name in _CANVASES}
         self._body = Container(self._canvases["main"], self._canvases["pane"], id="body")
         self._typed_ahead: deque[str] = deque()
         self._ticker: Timer | None = None
         self._rest: Timer | None = None
         self._resting_at: Hashable = None
-        self.background.run("load", self._first_page, self._browse)
-        self.background.collect(0.1 if task.future.done() else 0)  # the first frame has the table
+        self._told_to_exit = False
+        self.background.run("load", partial(self._open, start), self._browse)
+        loading = start.task and not start.task.future.done()
+        self.background.collect(0 if loading else 0.1)  # so that the first frame has the table
 
     @property
     def settled(self) -> bool:
@@ -77,36 +75,35 @@ class CtviewApp(App[None], inherit_bindings=False):
 
     def compose(self) -> ComposeResult:
         self._arrange_screen()
-        yield from (self._canvases["header"], self._body, self._canvases["footer"])
+        yield from (self._canvases["header"], self._body)
+        yield from (self._canvases["live"], self._canvases["footer"])
 
     def on_mount(self) -> None:
         self.post_message(_WorkDone())
+
+    def exit_soon(self) -> None:
+        """Safe in a signal handler."""
+        self._told_to_exit = True
+        Thread(target=self._wake, daemon=True).start()  # a thread's message wakes the event loop
 
     def _wake(self) -> None:
         if self.is_running:
             self.post_message(_WorkDone())
 
-    def _first_page(self) -> tuple[Subject, Page] | CtviewError:
+    def _open(self, start: Start) -> Workspace | CtviewError:
         try:
-            profile = self._load.future.result()
+            return Workspace(start, self.background)
         except CtviewError as error:
             return error
-        subject = Subject(profile, SourceFinder(self._sources, profile.inputs))
-        page = Page("", lambda: top_tabs(subject))
-        for number, tab in enumerate(page.tabs):
-            if isinstance(tab, EntryTab) and tab.listing.view == self._first_view:
-                page.active = number
-        return subject, page
 
-    def _browse(self, loaded: tuple[Subject, Page] | CtviewError) -> None:
-        if isinstance(loaded, CtviewError):
-            self.failure = loaded
+    def _browse(self, workspace: Workspace | CtviewError) -> None:
+        if isinstance(workspace, CtviewError):
+            self.failure = workspace
             return
-        subject, page = loaded
-        self.browser = Browser(page, self._first_metric or subject.profile.metric, self.background)
-        self._commands = Commands(self.browser, self)
-        self._header, self._footer = Header(self.browser, subject.profile), Footer(self.browser)
-        self._cover = None
+        workspace.begin()
+        self.workspace, self.browser, self._cover = workspace, workspace.browser, None
+        self._commands = Commands(workspace, self)
+        self._header, self._footer = Header(workspace), Footer(workspace)
 
     async def on_event(self, event: events.Event) -> None:
         # Keys are taken here, in order. Passed to a focused widget, a burst of them from a slow
@@ -122,7 +119,7 @@ class CtviewApp(App[None], inherit_bindings=False):
 
     def on__work_done(self) -> None:
         self.background.collect()
-        if self.failure:
+        if self.failure or self._told_to_exit:
             self.exit()
         self._update()
 
@@ -194,12 +191,12 @@ class CtviewApp(App[None], inherit_bindings=False):
         self._rest = self.set_timer(_REST, follow)
 
     def _arrange_screen(self) -> None:
-        header, main, pane, footer = self._canvases.values()
+        header, main, pane, live, footer = self._canvases.values()
         browser, (width, height) = self.browser, self.size
         browsing = browser is not None and self._cover is None
         header.display = footer.display = browsing
-        if browser is None or self._cover:
-            main.display, pane.display = True, False
+        if browser is None or self.workspace is None or self._cover:
+            main.display, pane.display, live.display = True, False, False
             main.styles.height = "1fr"
             main.show(self._cover or Picture())
             return
@@ -211,10 +208,18 @@ class CtviewApp(App[None], inherit_bindings=False):
         if self._body.layout.name != (layout := "horizontal" if beside else "vertical"):
             self._body.styles.layout = layout
         header.styles.height = top = len(self._header.lines(width, compact=short or browser.full))
-        most = max(3, round((height - top - 1) * tab.table_share))
-        main.styles.height = "1fr" if beside or short else min(max(rows + 1, 2), most)
+        # The live chart stays in sight beside a report, and elsewhere if there is room.
+        chart = self.workspace.live_chart
+        room = height >= (20 if self.workspace.report else 40)
+        live.display = bool(chart and room and not tab.has_chart and not browser.full)
+        live.styles.height = bottom = max(7, height // 4) if live.display else 0
+        pane.display = pane.display and (
+            beside or browser.in_pane or height - bottom >= _SHORT + 3 or not bottom
+        )
+        most = max(3, round((height - top - bottom - 1) * tab.table_share))
+        main.styles.height = "1fr" if beside or not pane.display else min(max(rows + 1, 2), most)
         tab.table.focused = not browser.in_pane
         browser.pane.focused, browser.pane.full = browser.in_pane, browser.full
-        pictures = self._header, tab.table, browser.pane, self._footer
+        pictures = self._header, tab.table, browser.pane, chart or Picture(), self._footer
         for canvas, picture in zip(self._canvases.values(), pictures, strict=True):
             canvas.show(picture)

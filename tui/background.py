@@ -37,7 +37,11 @@ class Background:
 
     @property
     def idle(self) -> bool:
-        return not self._running
+        return not self._running.keys() - {"live"}  # which always waits for its next sample
+
+    def is_urgent(self, kind: str) -> bool:
+        job = self._waiting.get(kind) or self._running.get(kind)
+        return job is not None and job.urgent and job.wanted
 
     def urgent_for(self) -> float | None:
         """How long the user has been waiting for a result."""
@@ -61,8 +65,8 @@ class Background:
         """Uses the results that are in, or that come within so many seconds."""
         deadline = monotonic() + patience
         with suppress(Empty):
-            while not self.idle:
-                self._outcomes.get(timeout=max(0, deadline - monotonic()))()
+            while self._running:
+                self._outcomes.get(timeout=0 if self.idle else max(0, deadline - monotonic()))()
 
     def drop(self, kind: str) -> None:
         self._waiting.pop(kind, None)

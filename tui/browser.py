@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 from dataclasses import replace
+from typing import TypeVar
 
+from ctview.model.errors import CtviewError
 from ctview.tui.background import Background
-from ctview.tui.cursor import Cursor
 from ctview.tui.pane import Pane
 from ctview.tui.prompt import Prompt
 from ctview.tui.table import Arranged, Arrangement, arrange
 from ctview.tui.tabs import Page, Tab
+
+_T = TypeVar("_T")
 
 
 class Browser:
@@ -24,6 +27,8 @@ class Browser:
         self.message = ""
         self.background = background
         self._pane_made_for: Hashable = None
+        self._pane_subject: Hashable = None
+        self._outdated: list[Page] = []
         self._prepare()
 
     @property
@@ -37,7 +42,7 @@ class Browser:
     @property
     def spot(self) -> Hashable:
         """What the pane depends on."""
-        return self.tab, self.tab.table.row, self.metric
+        return self.tab, self.tab.table.key, self.metric
 
     @property
     def pane_is_stale(self) -> bool:
@@ -47,7 +52,7 @@ class Browser:
         if number < len(self.page.tabs):
             self.page.active = number
             self.in_pane = self.full = False
-            self._prepare()
+            self._prepare(keep_row=True)
 
     def step_tab(self, step: int) -> None:
         self.choose_tab((self.page.active + step) % len(self.page.tabs))
@@ -80,20 +85,63 @@ class Browser:
         self._prepare(keep_row=cleared)
 
     def drill(self) -> None:
-        tab, row = self.tab, self.tab.table.row
-        if row is None:
-            return
+        tab, key = self.tab, self.tab.table.key
 
         def opened(page: Page | None) -> None:
-            if tab is not self.tab:
+            if tab.table is not self.tab.table:
                 return
             if page is None:
                 self.with_pane(self._enlarge_or_explain)
             else:
-                self.pages.append(page)
-                self.choose_tab(0)
+                self.enter(page)
 
-        self.background.run("drill", lambda: tab.open(row), opened)
+        if key is not None and tab.chosen:
+            tab.chosen(key)
+        elif key is not None:
+            self.background.run("drill", lambda: tab.open(key), opened)
+
+    def enter(self, page: Page) -> None:
+        self.pages.append(page)
+        self.choose_tab(0)
+
+    def restart(self, top: Page, *, keep_place: bool) -> None:
+        if keep_place:
+            self.pages[0].renew(top.tabs)
+        self.pages = [self.pages[0] if keep_place else top]
+        self.in_pane = self.full = False
+        self._prepare(keep_row=True)
+
+    def renew(self, page: Page, tabs: list[Tab]) -> None:
+        """Shows newer numbers, and leaves the cursor on its row."""
+        self._outdated = [each for each in self.pages if each is not page]
+        page.renew(tabs)
+        if page is self.page:
+            self._prepare(keep_row=True, urgent=False)
+
+    def attempt(self, kind: str, work: Callable[[], _T], done: Callable[[_T], object]) -> None:
+        """Runs in the background. An error that is the user's to mend becomes a message."""
+
+        def guarded() -> _T | CtviewError:
+            try:
+                return work()
+            except CtviewError as error:
+                return error
+
+        def finish(result: _T | CtviewError) -> None:
+            if isinstance(result, CtviewError):
+                self.message = str(result)
+            else:
+                done(result)
+
+        self.background.run(kind, guarded, finish)
+
+    def confirm(self, question: str, action: Callable[[], object]) -> None:
+        def answered(text: str) -> None:
+            self.prompt = None
+            if text in ("y", "Y"):
+                action()
+
+        self.prompt = Prompt(f"{question} (y/n)", changed=answered)
 
     def back(self) -> None:
         self.background.drop("drill")
@@ -106,14 +154,20 @@ class Browser:
         elif len(self.pages) > 1:
             self.pages.pop()
             self._prepare(keep_row=True)
+            if any(self.page is page for page in self._outdated):
+                page = self.page
+                self.background.run("renew", page.make_tabs, lambda tabs: self.renew(page, tabs))
 
     def with_pane(self, action: Callable[[], object] | None = None) -> None:
         """Brings the pane up to date with the cursor, then acts."""
-        tab, row, metric, spot = self.tab, self.tab.table.row, self.metric, self.spot
+        tab, key, metric, spot = self.tab, self.tab.table.key, self.metric, self.spot
 
         def made(pane: Pane) -> None:
-            if spot != self.spot:
+            if (tab.table, key) != (self.tab.table, self.tab.table.key):
                 return
+            if pane.body and self._pane_subject == (tab.table, key):
+                pane.body.inherit(self.pane.body)
+            self._pane_subject = (tab.table, key)
             self.pane, self._pane_made_for = pane, spot
             if pane.body is None:
                 self.in_pane = self.full = False
@@ -125,10 +179,10 @@ class Browser:
         if not self.pane_is_stale:
             if action:
                 action()
-        elif row is None:
+        elif key is None:
             made(Pane())
-        else:
-            self.background.run("pane", lambda: tab.pane(row, metric), made, urgent=bool(action))
+        elif action or not self.background.is_urgent("pane"):
+            self.background.run("pane", lambda: tab.pane(key, metric), made, urgent=bool(action))
 
     def _enlarge_or_explain(self) -> None:
         if self.pane.body:
@@ -136,27 +190,35 @@ class Browser:
         else:
             self.message = "The report says no more about this row."
 
-    def _prepare(self, *, keep_row: bool = False) -> None:
-        """Makes the table agree with the chosen metric, sort and filter."""
+    def _prepare(self, *, keep_row: bool = False, urgent: bool = True) -> None:
+        """Makes the table agree with the data, and with the chosen metric, sort and filter."""
         tab, metric = self.tab, self.tab.metric(self.metric)
         table, arrangement = tab.table, tab.arrangement
         table.on_heading = self.sort_by
-        same_sheet = tab.sheet_made_for == metric
-        if same_sheet and table.shown.arrangement == arrangement:
+        same_sheet, same_order = (
+            tab.sheet_made_for == metric,
+            table.shown.arrangement == arrangement,
+        )
+        if same_sheet and same_order:
             self.background.drop("table")
             return
-        before, row = table.shown.sheet, table.row if keep_row else None
+        if not urgent and self.background.is_urgent("table"):  # the user's own change comes first
+            keep_row, urgent = False, True
+        before, key = table.shown.sheet, table.key
 
         def work() -> tuple[Arranged, int]:
             shown = arrange(before if same_sheet else tab.sheet(metric), arrangement)
-            places = () if row is None else (n for n, each in enumerate(shown.order) if each == row)
-            return shown, next(iter(places), 0)
+            return shown, shown.place_of(key if keep_row else None)
 
         def done(result: tuple[Arranged, int]) -> None:
-            table.shown, index = result
-            table.cursor, tab.sheet_made_for = Cursor(index), metric
+            shown, place = result
+            if keep_row and table.key != key:
+                place = shown.place_of(table.key)
+            table.shown, table.cursor.index, tab.sheet_made_for = shown, place, metric
+            if not urgent and self._pane_subject == (table, table.key):
+                self.with_pane()
 
-        self.background.run("table", work, done)
+        self.background.run("table", work, done, urgent=urgent)
 
 
 def _ignore(result: object) -> None:

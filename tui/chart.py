@@ -27,10 +27,10 @@ _ZOOMS = {"+": 0.5, "=": 0.5, "-": 2.0}
 class Chart(Picture):
     """A column shows the largest sample that it covers, so no burst is averaged away."""
 
-    def __init__(self, timeline: Timeline) -> None:
-        self.timeline = timeline
+    def __init__(self, timeline: Timeline, *, live: bool = False) -> None:
+        self.timeline, self._live = timeline, live
         self.cursor: float | None = None  # a time
-        self._span: float | None = None  # seconds in sight; all, if None
+        self._span: float | None = None  # seconds in sight, once the user has zoomed
         self._end: float | None = None  # the last time in sight; the newest, if None
         self._width = 78
 
@@ -42,11 +42,18 @@ class Chart(Picture):
         elif key in _ZOOMS:
             start, end = self._window()
             span = max((end - start) * _ZOOMS[key], 4 * self.timeline.usual_interval())
-            self._span = span if span < self.timeline.times[-1] else None
+            self._span = min(span, max(self.timeline.times[-1], self._natural_span()))
             self._end = None if self.cursor is None else self.cursor + span / 2
         else:
             return False
         return True
+
+    def show_newest(self) -> None:
+        self.cursor = self._end = None
+
+    def inherit(self, earlier: Picture | None) -> None:
+        if isinstance(earlier, Chart):
+            self.cursor, self._span, self._end = earlier.cursor, earlier._span, earlier._end
 
     def click(self, x: int, y: int) -> None:
         if self.timeline.times:
@@ -80,9 +87,15 @@ class Chart(Picture):
             lines += _bars(values, top, 1 + extra, colour, column)
         return [*lines, self._axis(start, end)]
 
+    def _natural_span(self) -> float:
+        """A live chart scrolls, a column to a sample. Any other shows everything."""
+        if self._live:
+            return self._width * float(f"{self.timeline.usual_interval():.2g}")
+        return max(self.timeline.times[-1], 1e-3)
+
     def _window(self) -> tuple[float, float]:
         last = max(self.timeline.times[-1], 1e-3)
-        span = self._span or last
+        span = self._span or self._natural_span()
         end = min(max(last if self._end is None else self._end, span), max(last, span))
         return end - span, end
 
@@ -102,7 +115,10 @@ class Chart(Picture):
             series.MINOR_RATE: timeline.minor_faults,
             series.MAJOR_RATE: timeline.major_faults,
         }
-        reading = ("last", timeline.series[name][-1])
+        reading = (
+            "now" if self._live and not timeline.ended else "last",
+            timeline.series[name][-1],
+        )
         if self.cursor is not None:
             reading = (f"at {clock(self.cursor)}", at_cursor)
         line = [text(f" {label:<15}", BOLD)]

@@ -7,9 +7,9 @@ from functools import partial
 from pathlib import Path
 from typing import Protocol
 
-from ctview.tui.browser import Browser
 from ctview.tui.prompt import Prompt
 from ctview.tui.source_view import SourceView
+from ctview.tui.workspace import Workspace
 
 
 class Host(Protocol):
@@ -20,8 +20,9 @@ class Host(Protocol):
 
 
 class Commands:
-    def __init__(self, browser: Browser, host: Host) -> None:
-        self._browser, self._host = browser, host
+    def __init__(self, workspace: Workspace, host: Host) -> None:
+        browser = workspace.browser
+        self._workspace, self._browser, self._host = workspace, browser, host
         self.keys: dict[str, Callable[[], object]] = {
             **{str(number + 1): partial(browser.choose_tab, number) for number in range(9)},
             "tab": partial(browser.with_pane, self._next_pane),
@@ -41,6 +42,10 @@ class Commands:
             ":": self._on_source(self._ask_for_line),
             "e": self._on_source(lambda source: host.edit(source.document.path, source.line)),
             "y": self._copy,
+            "a": workspace.pick_process,
+            " ": workspace.toggle_pause,
+            "i": workspace.ask_for_interval,
+            "w": workspace.ask_where_to_save,
         }
 
     def press(self, key: str) -> None:
@@ -52,8 +57,12 @@ class Commands:
             self.keys[key]()
         elif browser.in_pane:
             browser.pane.press(key)
-        elif not browser.tab.table.press(key) and browser.tab.has_chart:
+        elif browser.tab.table.press(key):
+            pass
+        elif browser.tab.has_chart:
             browser.with_pane(lambda: browser.pane.press(key))
+        elif self._workspace.live_chart:
+            self._workspace.live_chart.press(key)
 
     def _type(self, prompt: Prompt, key: str) -> None:
         browser = self._browser

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from ctview.analysis.drill import drill
 from ctview.analysis.heat import heat, hottest_line, locate
-from ctview.analysis.listing import Listing, whole_view
+from ctview.analysis.listing import Listing, some_rows, whole_view
 from ctview.analysis.sheet import entry_sheet
 from ctview.model.display import quantity, share
 from ctview.model.errors import CtviewError
@@ -30,22 +30,36 @@ def entry_pane(profile: Profile, entry: int, metric: str | None, finder: SourceF
     pane.facts.append((_figures(profile, entry, metric), PLAIN))
     if note := profile.entries.notes.get(entry):
         pane.facts.append((note, PLAIN))
-    for listing in drill(profile, entry):
+    listings = drill(profile, entry)
+    for listing in listings:
         pane.facts += _neighbours(profile, listing, metric)
-    match locate(profile, entry, finder):
+    match _best_place(profile, entry, listings, metric, finder):
         case Missing(advice=advice):
             pane.facts.insert(1, (advice, DIM))
         case Found() as found:
-            try:
-                _add_source(pane, profile, entry, found, metric, finder)
-            except CtviewError as error:
-                pane.caveat = str(error)
+            show_source(pane, profile, found, metric, finder)
     return pane
 
 
+def _best_place(
+    profile: Profile, entry: int, listings: list[Listing], metric: str | None, finder: SourceFinder
+) -> Found | Missing | None:
+    """Its own hottest line, or the line that calls for it, or else where it is defined."""
+    is_file = profile.entries.view[entry] in ("files", "headers")
+    for lines in listings:
+        if (
+            lines.view == "lines"
+            and not is_file
+            and (line := hottest_line(lines, metric)) is not None
+        ):
+            found = locate(profile, line, finder)
+            if isinstance(found, Found):
+                return found
+    return locate(profile, entry, finder)
+
+
 def _figures(profile: Profile, entry: int, metric: str | None) -> str:
-    view = profile.entries.view[entry]
-    alone = Listing("", view, [entry], profile.entries.costs.take([entry]), profile.total)
+    alone = some_rows(profile, [entry])
     parts = []
     for column in entry_sheet(profile, alone, alone.metric_for(profile, metric)).columns:
         percent = share(column.values[0], column.whole)
@@ -64,18 +78,21 @@ def _neighbours(profile: Profile, listing: Listing, wanted: str | None) -> Itera
         yield f"  {lead:>10}  \t{sheet.names[row].replace(chr(9), ' ')}", PLAIN
 
 
-def _add_source(
-    pane: Pane, profile: Profile, entry: int, found: Found, wanted: str | None, finder: SourceFinder
+def show_source(
+    pane: Pane, profile: Profile, found: Found, wanted: str | None, finder: SourceFinder
 ) -> None:
-    document = open_document(found.path)
+    try:
+        document = open_document(found.path)
+    except CtviewError as error:
+        pane.caveat = str(error)
+        return
     if len(document.lines) <= _HIGHLIGHT_AT_ONCE:
         document.highlight()
     metric = wanted
     if "lines" in profile.views:
         metric = whole_view(profile, "lines").metric_for(profile, wanted)
     costs = heat(profile, found.path, metric, finder)
-    line = hottest_line(profile, entry, found.path, metric, finder) or found.line
-    line = line or max(costs, key=costs.__getitem__, default=1)
+    line = found.line or max(costs, key=costs.__getitem__, default=1)
     unit, whole = profile.metrics.get(metric or "", "count"), profile.total.get(metric or "")
     pane.body = SourceView(document, line, costs, unit, whole)
     if max([line, *costs]) > len(document.lines):

@@ -2,15 +2,15 @@
 
 from rich.segment import Segment
 
-from ctview.tui.browser import Browser
 from ctview.tui.picture import BOLD, CURSOR, DIM, KEY, Line, Picture, text
+from ctview.tui.workspace import Workspace
 
 SLOW = 0.3  # seconds after which work is announced, and keys stop waiting for it
 
 
 class Footer(Picture):
-    def __init__(self, browser: Browser) -> None:
-        self._browser = browser
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace, self._browser = workspace, workspace.browser
 
     def draw(self, width: int, height: int) -> list[Line]:
         browser = self._browser
@@ -29,11 +29,20 @@ class Footer(Picture):
         if browser.in_pane and browser.pane.source:
             step = "n next match" if browser.pane.source.query else "n next hot line"
             return ["esc back", step, "/ search", ": line", "e edit", "v full size"]
+        live = ["space resume" if self._workspace.paused else "space pause"] * bool(
+            self._workspace.live
+        )
         if browser.tab.has_chart:
-            return ["←→ read values", "+- zoom", "v full size", "s sort", "/ filter"]
-        keys = ["enter open", *(["esc back"] if len(browser.pages) > 1 else [])]
+            return [
+                *live,
+                "←→ read",
+                "+- zoom",
+                *(["i interval"] if live else []),
+                "w save",
+            ]
+        keys = ["enter open", *(["esc back"] if len(browser.pages) > 1 else []), *live]
         keys += ["s sort", "/ filter", *(["m metric"] if len(browser.tab.metrics) > 1 else [])]
-        return keys + (["v source", "n hot line"] if browser.pane.source else [])
+        return keys + (["v source", "n hot line"] if browser.pane.source else []) + ["a attach"]
 
 
 def hints(keys: list[str], width: int) -> Line:

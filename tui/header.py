@@ -2,30 +2,42 @@
 
 from __future__ import annotations
 
+import re
+
 from rich.segment import Segment
 
 from ctview.analysis.listing import whole_view
 from ctview.analysis.shorten import shorten
 from ctview.analysis.summary import headline
-from ctview.model.display import counted, printable, share
+from ctview.model.display import printable, share
 from ctview.model.profile import Profile
-from ctview.tui.browser import Browser
 from ctview.tui.picture import ALERT, BOLD, COLOURS, CURSOR, DIM, KEY, Line, Picture, text
+from ctview.tui.profile_tabs import Subject
+from ctview.tui.workspace import Workspace
+
+_LONG_PATH = re.compile(r"^\S*/")
 
 
 class Header(Picture):
-    def __init__(self, browser: Browser, profile: Profile) -> None:
-        self._browser, self.profile = browser, profile
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace, self._browser = workspace, workspace.browser
         self._tab_ends: list[int] = []
         self._tab_line = 0
 
     def lines(self, width: int, *, compact: bool) -> list[Line]:
-        browser, profile = self._browser, self.profile
-        metric = browser.tab.metric(browser.metric)
-        lines = [_title(headline(profile, metric), width)]
-        if not compact:
-            lines += _phases(profile, metric, width) if len(browser.pages) == 1 else []
-            lines += _alert(profile, width)
+        browser, subject = self._browser, self._workspace.subject_in_sight
+        lines = [_title(["ctview", "choose a process to watch"], width)]
+        if subject:
+            profile = subject.profile
+            metric = browser.tab.metric(browser.metric) or profile.metric
+            parts = headline(profile, metric)
+            if subject.feed:
+                pace = "paused" if self._workspace.paused else f"every {subject.feed.interval:g} s"
+                parts[:2] = [subject.feed.status, *([] if subject.feed.finished else [pace])]
+            lines = [_title(parts, width)]
+            if not compact:
+                lines += _phases(profile, metric, width) if len(browser.pages) == 1 else []
+                lines += _alert(subject, width)
         if len(browser.pages) > 1:
             lines.append(self._breadcrumb(width))
         self._tab_line = len(lines)
@@ -60,7 +72,7 @@ class Header(Picture):
         for letters in range(max(map(len, titles)), -1, -1):
             if sum(len(title) + 4 for title in titles) <= room:
                 break
-            titles = [t if n == page.active else t[:letters] for n, t in enumerate(titles)]
+            titles = [t if n == page.active else _cut(t, letters) for n, t in enumerate(titles)]
         self._tab_ends = []
         for number, title in enumerate(titles):
             key = f" {number + 1} " if number < 9 else " "
@@ -72,9 +84,13 @@ class Header(Picture):
         return [Segment(" "), *line, text(status, ALERT)]
 
 
+def _cut(title: str, letters: int) -> str:
+    return title if len(title) <= letters else (title[: letters - 1] + "…")[:letters]
+
+
 def _title(parts: list[str], width: int) -> Line:
     subject, *rest = parts or ["ctview"]
-    subject = shorten(printable(subject), width // 2)
+    subject = shorten(printable(subject), width * 2 // 3)
     while rest and len(" · ".join([subject, *rest])) > width - 2:
         rest.pop()
     return [text(f" {subject}", BOLD), text("".join(f" · {part}" for part in rest))]
@@ -106,11 +122,13 @@ def _phases(profile: Profile, metric: str | None, width: int) -> list[Line]:
     return [line]
 
 
-def _alert(profile: Profile, width: int) -> list[Line]:
-    if not profile.warnings:
-        return []
-    more = len(profile.warnings) - 1
-    suffix = f" (+{counted(more, 'warning')})" if more else ""
-    first, room = printable(profile.warnings[0]), width - 4 - len(suffix)
-    first = first if len(first) <= room else "…" + first[len(first) - room + 1 :]
-    return [[text(" ! ", ALERT), text(first), text(suffix, DIM)]]
+def _alert(subject: Subject, width: int) -> list[Line]:
+    """The top finding, and the first warning."""
+    lines = [[text(" ! ", ALERT), text(finding.title, BOLD)] for finding in subject.findings[:1]]
+    if warnings := subject.profile.warnings:
+        suffix = f" (+{len(warnings) - 1:,} more)" if warnings[1:] else ""
+        first, room = printable(warnings[0]), width - 11 - len(suffix)
+        first = _LONG_PATH.sub("", first) if len(first) > room else first
+        first = first if len(first) <= room else first[: room - 1] + "…"
+        lines.append([text(" Warning: ", ALERT), text(first), text(suffix, DIM)])
+    return lines

@@ -12,7 +12,7 @@ _SECTIONS = {
         ("s S", "Sort by the next column; reverse. Or click a heading"),
         ("/", "Filter by words as you type; Enter keeps the filter"),
         ("m", "Next metric"),
-        ("y", "Copy the row"),
+        ("y w", "Copy the row; save the profile"),
     ),
     "Source": (
         ("v", "Full size"),
@@ -21,7 +21,11 @@ _SECTIONS = {
         ("← → h l", "Scroll sideways"),
         ("e", "Open the line in $EDITOR"),
     ),
-    "Charts": (("← → + -", "Read values; zoom in and out"),),
+    "Processes": (
+        ("a", "Attach to a running process"),
+        ("Space i", "Pause and resume; change the interval"),
+        ("← → + -", "Read values off a chart; zoom in and out"),
+    ),
     "Anywhere": (("? q Ctrl-Z", "This help; quit; suspend"),),
 }
 

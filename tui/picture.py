@@ -38,6 +38,9 @@ class Picture:
     def click(self, x: int, y: int) -> None:
         return None
 
+    def inherit(self, earlier: Picture | None) -> None:
+        """Takes the user's place over from a picture of the same thing with older numbers."""
+
 
 def text(content: str, style: Style = PLAIN) -> Segment:
     return Segment(printable(content), style)

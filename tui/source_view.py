@@ -53,6 +53,10 @@ class SourceView(Picture):
             return True
         return self.cursor.press(key, len(self.document.lines))
 
+    def inherit(self, earlier: Picture | None) -> None:
+        if isinstance(earlier, SourceView) and earlier.document.path == self.document.path:
+            self.cursor, self.query, self._left = earlier.cursor, earlier.query, earlier._left
+
     def click(self, x: int, y: int) -> None:
         self.cursor.index = self.cursor.top + y
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -37,6 +37,14 @@ class Arranged(NamedTuple):
     largest: float  # in the column that has the bar
     name_width: int
 
+    def key_of(self, row: int) -> Hashable:
+        return row if self.sheet.keys is None else self.sheet.keys[row]
+
+    def place_of(self, key: Hashable) -> int:
+        """Where a row now stands; at the top, if it is gone."""
+        places = (place for place, row in enumerate(self.order) if self.key_of(row) == key)
+        return 0 if key is None else next(places, 0)
+
 
 def arrange(sheet: Sheet, arrangement: Arrangement) -> Arranged:
     order: Sequence[int] = range(len(sheet.names))
@@ -69,6 +77,11 @@ class Table(Picture):
         """The sheet's row under the cursor."""
         order = self.shown.order
         return order[min(self.cursor.index, len(order) - 1)] if len(order) else None
+
+    @property
+    def key(self) -> Hashable:
+        row = self.row
+        return None if row is None else self.shown.key_of(row)
 
     def row_text(self) -> str:
         sheet, row = self.shown.sheet, self.row
@@ -150,7 +163,7 @@ class Table(Picture):
                 line.append(Segment("  " + picture.bar(fraction, bar_width), picture.ACCENT))
         room = width - sum(len(segment.text) for segment in line) - 2
         name = printable(sheet.names[row])
-        fitted = shorten(name, room) if sheet.columns else name[:room]
+        fitted = shorten(name, room) if sheet.columns and sheet.shortens else name[:room]
         return [*line, Segment("  " + fitted)]
 
 

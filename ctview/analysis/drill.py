@@ -2,25 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from ctview.analysis.listing import Listing, whole_view
 from ctview.analysis.views import in_order, style_of
 from ctview.model.costs import Costs, Values, positions
-from ctview.model.profile import Profile
+from ctview.model.profile import UNACCOUNTED, Profile
 
 
 def overview(profile: Profile) -> list[Listing]:
     views = in_order(profile.views)
     if len(profile.units) == 1 and len(views) > 1:
         views = [view for view in views if view != "files"]  # it would only repeat the total
-    return [whole_view(profile, view) for view in views]
+    listings = [whole_view(profile, view) for view in views]
+    if views[:2] == ["passes", "phases"] and _mostly_unaccounted(profile, listings[0]):
+        listings[:2] = reversed(listings[:2])
+    return listings
+
+
+def _mostly_unaccounted(profile: Profile, passes: Listing) -> bool:
+    top = passes.ranking(passes.metric_for(profile, None))[0]
+    return profile.entries.name[passes.entries[top]] == UNACCOUNTED
 
 
 def drill(profile: Profile, entry: int) -> list[Listing]:
     if profile.entries.view[entry] == "files":
         return list(_inside_file(profile, entry))
-    return [*_neighbours(profile, entry), *_by_file(profile, entry)]
+    found = list(_neighbours(profile, entry))
+    if len(profile.stacks):
+        from ctview.analysis.stack_drill import relatives  # numpy
+
+        found += relatives(profile, entry)
+    return [*found, *_by_file(profile, entry)]
 
 
 def _inside_file(profile: Profile, entry: int) -> Iterator[Listing]:
@@ -32,17 +46,13 @@ def _inside_file(profile: Profile, entry: int) -> Iterator[Listing]:
 
 
 def _neighbours(profile: Profile, entry: int) -> Iterator[Listing]:
-    edges, own_view = profile.edges, profile.entries.view[entry]
-    style = style_of(own_view)
-    for near, far, title in (
-        (edges.right, edges.left, style.parents),
-        (edges.left, edges.right, style.children),
-    ):
+    edges, style = profile.edges, style_of(profile.entries.view[entry])
+    for near, far, upwards in ((edges.right, edges.left, True), (edges.left, edges.right, False)):
         rows = positions(near, {entry})
         others = [far[row] for row in rows]
-        yield from _grouped(
-            profile, others, edges.costs.take(rows), profile.total, {own_view: title}
-        )
+        for listing in _grouped(profile, others, edges.costs.take(rows), profile.total):
+            title = style.relation_title(listing.view, upwards=upwards)
+            yield replace(listing, title=title or listing.title)
 
 
 def _by_file(profile: Profile, entry: int) -> Iterator[Listing]:
@@ -60,7 +70,6 @@ def _grouped(
     entries: Sequence[int],
     costs: Costs,
     whole: Values,
-    titles: Mapping[str, str] | None = None,
 ) -> Iterator[Listing]:
     """A listing for each view among `entries`, with repeated entries added up."""
     view_of = profile.entries.view
@@ -69,4 +78,4 @@ def _grouped(
     for view in in_order({view_of[entry] for entry in places}):
         members = [entry for entry in places if view_of[entry] == view]
         rows = sums.take([places[entry] for entry in members])
-        yield Listing((titles or {}).get(view, style_of(view).title), view, members, rows, whole)
+        yield Listing(style_of(view).title, view, members, rows, whole)

@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from ctview.analysis.listing import whole_view
-from ctview.model.costs import known, positions
+from ctview.analysis.listing import Listing, whole_view
+from ctview.model.costs import known
 from ctview.model.profile import Profile
 from ctview.source.finder import Found, Missing, SourceFinder
 
@@ -23,21 +23,13 @@ def locate(profile: Profile, entry: int, finder: SourceFinder) -> Found | Missin
     return finder.file(file, line) if file else None
 
 
-def hottest_line(
-    profile: Profile, entry: int, path: Path, metric: str | None, finder: SourceFinder
-) -> int | None:
-    """The costliest of the lines that an entry contains in this file."""
-    entries, edges = profile.entries, profile.edges
-    costs = edges.costs.own.get(metric or "") or edges.costs.total.get(metric or "")
-    if not costs or "lines" not in profile.views:
+def hottest_line(lines: Listing, metric: str | None) -> int | None:
+    """The entry of the costliest of some lines."""
+    column = next(iter(lines.sides(metric or "").values()), None)
+    if column is None:
         return None
-    inside = ((costs[row], edges.right[row]) for row in positions(edges.left, {entry}))
-    lines = [
-        (cost, entries.line[child])
-        for cost, child in inside
-        if cost > 0 and entries.view[child] == "lines" and _is_in(profile, child, path, finder)
-    ]
-    return max(lines)[1] if lines else None
+    row = lines.ranking(metric)[0]
+    return lines.entries[row] if column[row] > 0 else None
 
 
 def heat(
@@ -56,7 +48,7 @@ def heat(
 def _is_in(profile: Profile, entry: int, path: Path, finder: SourceFinder) -> bool:
     file = profile.entries.file[entry]
     found = finder.file(file) if file else None
-    return isinstance(found, Found) and found.path == path
+    return isinstance(found, Found) and found.path == path and not found.is_one_of_several
 
 
 def _line_costs(
@@ -85,5 +77,5 @@ def _function_costs(
     for row in listing.ranking(metric)[:_FUNCTIONS_PLACED]:
         if column and column[row] > 0:
             found = locate(profile, listing.entries[row], finder)
-            if isinstance(found, Found) and found.path == path and found.line:
-                yield found.line, column[row]
+            if isinstance(found, Found) and found.path == path and not found.is_one_of_several:
+                yield found.line or 1, column[row]

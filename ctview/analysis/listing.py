@@ -49,3 +49,9 @@ def whole_view(profile: Profile, view: str) -> Listing:
     if len(entries) < len(costs):
         costs = costs.take(entries)
     return Listing(style_of(view).title, view, entries, costs, profile.total)
+
+
+def some_rows(profile: Profile, entries: Sequence[int]) -> Listing:
+    """Entries of one view."""
+    view, costs = profile.entries.view[entries[0]], profile.entries.costs.take(entries)
+    return Listing(style_of(view).title, view, entries, costs, profile.total)

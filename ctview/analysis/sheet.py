@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from array import array
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from math import nan
 
@@ -11,7 +11,6 @@ from ctview.analysis.listing import Listing
 from ctview.analysis.views import style_of
 from ctview.model.costs import Floats, known
 from ctview.model.profile import Profile
-from ctview.model.timeline import MINOR_RATE, RSS, Timeline
 
 
 @dataclass(frozen=True)
@@ -27,6 +26,8 @@ class Sheet:
     heading: str
     names: Sequence[str]
     columns: Sequence[Column] = ()  # the first one ranks; later ones give way to long names
+    keys: Sequence[Hashable] | None = None  # what each row is, where its number will not do
+    shortens: bool = True  # long names lose their middle, as suits code, and not their end
 
 
 def metric_label(metric: str) -> str:
@@ -45,22 +46,8 @@ def entry_sheet(profile: Profile, listing: Listing, metric: str | None) -> Sheet
     # A second kind of cost says more than a second clock does.
     others.sort(key=lambda other: profile.metrics[other] == profile.metrics.get(metric or ""))
     columns += [_cost_columns(profile, listing, other)[0] for other in others]
-    return Sheet(style.noun, list(map(profile.entries.name.__getitem__, listing.entries)), columns)
-
-
-def process_sheet(timelines: Sequence[Timeline]) -> Sheet:
-    def column(label: str, unit: str, values: list[float | None], *, adds: bool = False) -> Column:
-        whole = sum(filter(None, values)) if adds else None
-        return Column(label, unit, [nan if value is None else value for value in values], whole)
-
-    columns = [
-        column("minor faults", "count", [each.minor_faults for each in timelines], adds=True),
-        column("major faults", "count", [each.major_faults for each in timelines], adds=True),
-        column("peak RSS", "bytes", [each.peak(RSS) for each in timelines]),
-        column("peak minor/s", "count", [each.peak(MINOR_RATE) for each in timelines]),
-    ]
-    names = [f"{each.pid} {each.command}" for each in timelines]
-    return Sheet("process", names, [each for each in columns if any(map(known, each.values))])
+    names = list(map(profile.entries.name.__getitem__, listing.entries))
+    return Sheet(style.noun, names, columns, listing.entries)
 
 
 def _cost_columns(profile: Profile, listing: Listing, metric: str) -> list[Column]:

@@ -1,7 +1,15 @@
-"""What each table is called, and how it is ranked. An unknown view gets plain defaults."""
+"""What each table is called, how it is ranked and where its rows lead."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
+
+
+class Relation(NamedTuple):
+    """A table that opens from a row: the nearest rows of a view above or beneath it."""
+
+    title: str
+    view: str
+    upwards: bool
 
 
 class ViewStyle(NamedTuple):
@@ -9,23 +17,98 @@ class ViewStyle(NamedTuple):
     noun: str  # the heading of the name column
     counts: str = "count"
     by_total: bool = False
-    parents: str = "Part of"
-    children: str = "Contains"
+    relations: tuple[Relation, ...] = ()
+
+    def relation_title(self, view: str, *, upwards: bool) -> str | None:
+        return next((r.title for r in self.relations if r[1:] == (view, upwards)), None)
+
+
+def _up(title: str, view: str) -> Relation:
+    return Relation(title, view, upwards=True)
+
+
+def _down(title: str, view: str) -> Relation:
+    return Relation(title, view, upwards=False)
 
 
 # The most telling table comes first.
 _STYLES = {
-    "functions": ViewStyle("Functions", "function", "calls", False, "Callers", "Callees"),
-    "passes": ViewStyle("Passes", "pass"),
-    "phases": ViewStyle("Phases", "phase"),
-    "lines": ViewStyle("Lines", "line"),
+    "headers": ViewStyle(
+        "Headers",
+        "header",
+        "times",
+        by_total=True,
+        relations=(
+            _down("Includes", "headers"),
+            _up("Included at", "lines"),
+            _down("Templates", "templates"),
+        ),
+    ),
+    "templates": ViewStyle(
+        "Templates",
+        "template",
+        relations=(
+            _down("Instantiations", "instantiations"),
+            _up("Triggered by", "templates"),
+            _up("Asked for at", "lines"),
+            _down("Triggers", "templates"),
+        ),
+    ),
+    "functions": ViewStyle(
+        "Functions",
+        "function",
+        "calls",
+        relations=(
+            _up("Callers", "functions"),
+            _down("Callees", "functions"),
+            _down("Passes", "passes"),
+            _down("Lines", "lines"),
+            _up("Called at", "lines"),
+        ),
+    ),
+    "passes": ViewStyle("Passes", "pass", relations=(_up("Functions", "functions"),)),
+    "phases": ViewStyle(
+        "Phases", "phase", relations=(_down("Passes", "passes"), _down("Templates", "templates"))
+    ),
+    "lines": ViewStyle(
+        "Lines",
+        "line",
+        relations=(
+            _down("Functions", "functions"),
+            _down("Headers", "headers"),
+            _down("Templates", "templates"),
+        ),
+    ),
     "files": ViewStyle("Files", "file", by_total=True),
+    "instantiations": ViewStyle(
+        "Instantiations",
+        "instantiation",
+        by_total=True,
+        relations=(
+            _up("Triggered by", "instantiations"),
+            _up("Asked for at", "lines"),
+            _down("Triggers", "instantiations"),
+        ),
+    ),
+    "constexpr": ViewStyle(
+        "Constexpr",
+        "function",
+        by_total=True,
+        relations=(
+            _up("Callers", "constexpr"),
+            _down("Callees", "constexpr"),
+            _up("Asked for at", "lines"),
+        ),
+    ),
+    "mappings": ViewStyle("Mappings", "mapping"),
     "overlapping": ViewStyle("Overlapping", "timer"),
 }
 
 
 def style_of(view: str) -> ViewStyle:
-    return _STYLES.get(view) or ViewStyle(view.capitalize(), "name")
+    """An unknown view, from another package's parser, gets plain words."""
+    plain = (_up("Part of", view), _down("Contains", view))
+    return _STYLES.get(view) or ViewStyle(view.capitalize(), "name", relations=plain)
 
 
 def in_order(views: Iterable[str]) -> list[str]:

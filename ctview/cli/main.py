@@ -12,7 +12,7 @@ import click
 
 import ctview
 from ctview.cli import viewing
-from ctview.cli.options import Options, finding_sources, printing, reading
+from ctview.cli.options import Options, finding_sources, printing, reading, saving, watching
 from ctview.cli.terminal import say
 from ctview.load.files import NothingLoaded
 from ctview.load.sources import STDIN
@@ -50,6 +50,7 @@ def cli() -> None:
       g++ -O2 -ftime-report -c x.cpp 2>&1 | ctview
       ctview gprof.txt --source src
       ctview report build.log --view files --top 10
+      ctview 4242
       ctview demo
     """
 
@@ -68,9 +69,19 @@ def _or_stdin(paths: tuple[str, ...]) -> tuple[str, ...]:
 @printing
 @reading
 @finding_sources
+@saving
+@watching
 def open_(paths: tuple[str, ...], **options: Any) -> None:
-    """Browse files, folders or a pipe. This is the default command."""
-    viewing.view(_or_stdin(paths), Options(**options))
+    """Browse files, folders, a pipe or a PID. This is the default command."""
+    if (
+        len(paths) == 1
+        and paths[0].isascii()
+        and paths[0].isdecimal()
+        and not os.path.lexists(paths[0])
+    ):
+        _watch(paths[0], Options(**options))
+    else:
+        viewing.view(_or_stdin(paths), Options(**options))
 
 
 @cli.command()
@@ -78,9 +89,30 @@ def open_(paths: tuple[str, ...], **options: Any) -> None:
 @printing
 @reading
 @finding_sources
+@saving
 def report(paths: tuple[str, ...], **options: Any) -> None:
     """Print the tables as text, JSON, CSV or Markdown."""
     viewing.report(_or_stdin(paths), Options(**options))
+
+
+@cli.command()
+@click.argument("process", metavar="[PID|NAME]", required=False)
+@watching
+@saving
+@printing
+@finding_sources
+def attach(process: str | None, **options: Any) -> None:
+    """Watch the page faults of a running process and its descendants.
+
+    With no PID or name, choose from a list.
+    """
+    _watch(process, Options(**options))
+
+
+def _watch(process: str | None, options: Options) -> None:
+    from ctview.cli.watching import watch
+
+    watch(process, options)
 
 
 @cli.command()
@@ -92,7 +124,7 @@ def demo(name: str, **options: Any) -> None:
     if name not in samples:
         raise CtviewError(f"there is no sample {name}; the samples are {', '.join(samples)}")
     path = samples[name]
-    viewing.view([str(path)], Options(**options, folders=(path.parent,)))
+    viewing.view([str(path)], Options(**options))
 
 
 def main() -> None:

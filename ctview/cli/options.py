@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import click
 
 from ctview.load.files import LoadOptions
+from ctview.load.saving import check_writable
 from ctview.parsers.input import MAX_BYTES
 from ctview.source.finder import SourceOptions
 
@@ -33,10 +34,16 @@ class Options:
     folders: tuple[Path, ...] = ()
     maps: tuple[tuple[str, str], ...] = ()
     binary: Path | None = None
+    output: Path | None = None
+    interval: float = 1.0
+    duration: float | None = None
+    no_lines: bool = False
 
     def __post_init__(self) -> None:
         if self.json + self.csv + self.markdown > 1:
             raise click.UsageError("choose one of --json, --csv and --markdown")
+        if self.output:
+            check_writable(self.output)
 
     @property
     def prints(self) -> bool:
@@ -62,6 +69,12 @@ def _maps(
     if not all("=" in text[1:] for text in texts):
         raise click.BadParameter("write it as OLD=NEW")
     return tuple((old, new) for old, _, new in (text.partition("=") for text in texts))
+
+
+def _finite(_: click.Context, __: click.Parameter, value: float | None) -> float | None:
+    if value != value:
+        raise click.BadParameter("not a number")
+    return value
 
 
 def _group(*options: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
@@ -123,4 +136,29 @@ finding_sources = _group(
         type=click.Path(exists=True, dir_okay=False, path_type=Path),
         help="Find functions by this program's debug information.",
     ),
+)
+
+saving = _group(
+    click.option(
+        "-o", "--output", type=click.Path(path_type=Path), help="Save the profile, to open later."
+    )
+)
+
+watching = _group(
+    click.option(
+        "--interval",
+        type=click.FloatRange(0.05, 86_400),
+        callback=_finite,
+        default=1.0,
+        metavar="S",
+        help="Seconds between samples of a process; 1 by default.",
+    ),
+    click.option(
+        "--duration",
+        type=click.FloatRange(0, 1e9, min_open=True),
+        callback=_finite,
+        metavar="S",
+        help="Stop watching after so many seconds.",
+    ),
+    click.option("--no-lines", is_flag=True, help="Read counters only; sample no source lines."),
 )

@@ -4,6 +4,8 @@ import os
 import sys
 from collections.abc import Iterable
 
+from ctview.analysis.findings import findings
+from ctview.analysis.placing import with_positions
 from ctview.cli.options import Options
 from ctview.cli.terminal import say
 from ctview.model.errors import CtviewError
@@ -13,6 +15,7 @@ from ctview.output.document import as_json
 from ctview.output.selection import TIMELINES, Selection
 from ctview.output.spreadsheet import as_csv
 from ctview.output.tables import as_markdown, as_text
+from ctview.source.finder import SourceFinder, SourceOptions
 
 _ROWS_FOR_PEOPLE = 20
 
@@ -32,7 +35,14 @@ def narrowed(profile: Profile, options: Options) -> Profile:
 
 
 def print_profile(profile: Profile, options: Options) -> None:
+    found = findings(profile)
     profile = narrowed(profile, options)
+    if (options.json or options.csv) and options.for_sources() != SourceOptions():
+        finder = SourceFinder(options.for_sources(), profile.inputs)
+        profile = with_positions(profile, finder)
+        profile.warnings = [*profile.warnings, *filter(None, [finder.binary_problem])]
+    if options.pattern and not (profile.views or profile.timelines):
+        say("no row matches the filter")
     for warning in profile.warnings:
         say(f"warning: {warning}")
     top = options.top
@@ -40,11 +50,12 @@ def print_profile(profile: Profile, options: Options) -> None:
         top = 0 if options.json or options.csv else _ROWS_FOR_PEOPLE
     forms = ((options.json, as_json), (options.csv, as_csv), (options.markdown, as_markdown))
     render = next((form for chosen, form in forms if chosen), as_text)
-    selection = Selection(profile, options.metric or profile.metric, options.views, top)
+    selection = Selection(profile, options.metric or profile.metric, options.views, top, found)
     write_lines(render(selection))
 
 
-def write_lines(lines: Iterable[str]) -> None:
+def write_lines(lines: Iterable[str]) -> bool:
+    """Whether anyone still reads them."""
     try:
         sys.stdout.writelines(line + "\n" for line in lines)
         sys.stdout.flush()
@@ -52,3 +63,5 @@ def write_lines(lines: Iterable[str]) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python would try the flush again at exit
         if not isinstance(error, BrokenPipeError):  # `| head` is no error
             raise CtviewError(f"standard output: {error.strerror}") from error
+        return False
+    return True

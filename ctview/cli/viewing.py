@@ -1,19 +1,22 @@
 """Opens reports: on the screen where there is one, or else as printed tables."""
 
+import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import click
 
 from ctview.cli.options import Options
 from ctview.cli.printing import narrowed, print_profile
-from ctview.cli.startup import collector_paused
+from ctview.cli.screen import PATIENCE, run_app
 from ctview.cli.terminal import is_interactive, screen_and_keyboard
 from ctview.load.files import load
+from ctview.load.progress import Progress
+from ctview.load.saving import save
 from ctview.load.task import LoadTask
 from ctview.model.display import printable, share
-
-_PATIENCE = 0.25  # seconds that a load may take before its progress is shown
+from ctview.model.errors import CtviewError
+from ctview.model.profile import Profile
 
 
 def view(paths: Sequence[str], options: Options) -> None:
@@ -21,29 +24,35 @@ def view(paths: Sequence[str], options: Options) -> None:
         report(paths, options)
         return
     with screen_and_keyboard() as stdin:
-        loading = options.for_loading(stdin)
-        task = LoadTask(lambda progress: narrowed(load(paths, loading, progress), options))
+        task = LoadTask(lambda progress: narrowed(_load(paths, options, progress, stdin), options))
         try:
-            with collector_paused():
-                from ctview.tui.app import CtviewApp
-
-                if task.wait(_PATIENCE):
-                    task.future.result()  # bad input is told without a flash of the screen
-                first_view = options.views[0] if options.views else None
-                app = CtviewApp(task, options.for_sources(), options.metric, first_view)
-            app.run()
+            run_app(options, task=task)
         finally:
             task.stop()
-    if app.failure:
-        raise app.failure
-    sys.exit(app.return_code)
+
+
+def _load(paths: Sequence[str], options: Options, progress: Progress, stdin: int = 0) -> Profile:
+    output = options.output
+    is_report = output and output.is_file() and output.suffix != ".ctv"
+    if output and is_report and any(os.path.exists(p) and output.samefile(p) for p in paths):
+        raise CtviewError(f"-o {output} would replace that input; choose another name")
+    profile = load(paths, options.for_loading(stdin), progress)
+    if output:
+        progress.update(f"Saving {output}", None)
+        save(profile, output)
+    return profile
 
 
 def report(paths: Sequence[str], options: Options) -> None:
-    task = LoadTask(lambda progress: load(paths, options.for_loading(), progress))
+    print_profile(with_progress(lambda progress: _load(paths, options, progress)), options)
+
+
+def with_progress(work: Callable[[Progress], Profile]) -> Profile:
+    """On a terminal, one line of stderr tells how a long load is going."""
+    task = LoadTask(work)
     shown = False
     try:
-        while not task.wait(_PATIENCE * (1 if shown else 4)):
+        while not task.wait(PATIENCE * (1 if shown else 4)):
             if sys.stderr.isatty():
                 shown = True
                 done = share(task.progress.fraction or 0, 1) if task.progress.fraction else ""
@@ -54,4 +63,4 @@ def report(paths: Sequence[str], options: Options) -> None:
         task.stop()
         if shown:
             click.echo("\r\x1b[K", nl=False, err=True)
-    print_profile(task.future.result(), options)
+    return task.future.result()

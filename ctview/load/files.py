@@ -44,7 +44,8 @@ def load(
     if profile is None:
         hint = "no reports in this folder; compile with -ftime-report and keep the build's output"
         raise NothingLoaded(*(problems or [f"{name}: {hint}" for name in names]))
-    profile.warnings += [*problems, *registry().warnings, *_partial_metrics(profile)]
+    warnings = [*profile.warnings, *problems, *registry().warnings, *_partial_metrics(profile)]
+    profile.warnings = list(dict.fromkeys(warnings))
     return profile
 
 
@@ -62,8 +63,8 @@ def _read_all(
 
         try:
             opened = Input(source.name, opener, max_bytes=options.max_bytes, on_read=on_read)
-            for profile in read(opened, options.format):
-                profile.inputs = [source.name]
+            for profile in read(opened, options.format, named=source.named):
+                profile.inputs.append(source.name)
                 yield profile
         except ParseError as error:
             if source.named or not isinstance(error, NoReportError):
@@ -81,8 +82,9 @@ def _combined(parts: Iterator[Profile]) -> Profile | None:
 
 
 def _partial_metrics(profile: Profile) -> Iterator[str]:
-    units = [unit for unit in profile.units if unit.total]
+    """Compilers differ in what they time, and their rows are added all the same."""
+    units = [unit for unit in profile.units if unit.total and "compiler" in unit.facts]
     given = Counter(metric for unit in units for metric in unit.total)
-    for metric, count in given.items():
-        if count < len(units):
-            yield f"only {count} of {len(units)} reports give {metric}; its sums leave out the rest"
+    partial = [f"{metric} ({count})" for metric, count in given.items() if count < len(units)]
+    if partial:
+        yield f"not all {len(units)} reports give {', '.join(partial)}; sums leave out the rest"

@@ -19,7 +19,8 @@ _ERROR = re.compile(r"^.{0,200}\berror\b:.{0,120}", re.MULTILINE | re.IGNORECASE
 
 def refuse_known_binary(source: Input) -> None:
     if not source.head:
-        raise NoReportError(source.name, "the file is empty")
+        cause = "the compressed data ends early" if source.warnings else "the file is empty"
+        raise NoReportError(source.name, cause)
     for magic, cause in _BY_MAGIC.items():
         if source.head.startswith(magic) and b"\0" in source.head:
             raise NoReportError(source.name, cause)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from ctview.load.near_miss import no_report, refuse_known_binary
 from ctview.model.errors import Cancelled, CtviewError, NoReportError, ParseError
 from ctview.model.profile import Profile
+from ctview.model.saved_mark import MAGIC
 from ctview.parsers.input import Input
 from ctview.parsers.parser import Parser
 from ctview.parsers.registry import BUILT_IN, registry
@@ -17,8 +18,14 @@ def parser_named(name: str) -> Parser:
     return parsers[name]
 
 
-def read(source: Input, format_name: str | None = None) -> list[Profile]:
+def read(source: Input, format_name: str | None = None, *, named: bool = True) -> list[Profile]:
     """A profile for each kind of report in the input. A broken kind does not stop the others."""
+    if source.head.startswith(MAGIC):
+        if not named:  # its numbers are most likely those of the reports beside it
+            raise NoReportError(source.name, "a saved profile in a folder")
+        from ctview.model.saved import decode  # msgspec and numpy
+
+        return [decode(source.data(), source.name)]
     refuse_known_binary(source)
     parsers = [parser_named(format_name)] if format_name else _claimants(source)
     profiles, errors = [], []

@@ -47,7 +47,7 @@ class SourceList:
         elif stat.S_ISDIR(status.st_mode):
             yield from self._walk(name)
         elif stat.S_ISREG(status.st_mode):
-            yield Source(name, name, status.st_size, named=True)
+            yield Source(_as_text(name), name, status.st_size, named=True)
         else:
             with open(name, "rb", buffering=0) as stream:
                 yield self._spool(name, stream.fileno())
@@ -68,7 +68,7 @@ class SourceList:
                 except OSError:  # a dangling link, or a file that the build just removed
                     continue
                 if stat.S_ISREG(status.st_mode) and status.st_size and self._is_new(status):
-                    yield Source(path, path, status.st_size, named=False)
+                    yield Source(_as_text(path), path, status.st_size, named=False)
         yield from (_unreadable(error, top) for error in errors)
 
     def _spool(self, name: str, descriptor: int) -> Source:
@@ -85,4 +85,9 @@ class SourceList:
 
 
 def _unreadable(error: OSError, name: str) -> ParseError:
-    return ParseError(error.filename or name, (error.strerror or str(error)).lower())
+    return ParseError(_as_text(error.filename or name), (error.strerror or str(error)).lower())
+
+
+def _as_text(path: str) -> str:
+    """A file's name can hold bytes that are not text, which could not be saved."""
+    return os.fsencode(path).decode(errors="replace")

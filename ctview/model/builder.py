@@ -151,10 +151,8 @@ class ProfileBuilder:
             if unit.row is not None:
                 shares.append(unit.row, number, unit.total, unit.total, None)
         if len(self.stacks):
-            from ctview.model.forest import Forest  # numpy
-
             profile.stacks = self.stacks.stacks()
-            shares.extend(Forest(profile.stacks, profile.entries.view).shares())
+            shares.extend(profile.forest.shares())
         profile.entries.costs = shares.costs.summed(shares.left, len(profile.entries))
         used = [metric for unit in profile.units for metric in unit.total]
         used += [*shares.costs.own, *shares.costs.total, *edges.costs.own, *edges.costs.total]

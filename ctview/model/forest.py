@@ -64,6 +64,18 @@ class Forest:
         first[order[1:]] = starts[1:] >= reach[:-1]
         return first
 
+    def nearest(self, nodes: Nodes, view: str) -> Nodes:
+        """Each node's nearest ancestor in a view, or -1."""
+        found = np.full(len(nodes), -1)
+        climbers, at = np.arange(len(nodes)), nodes
+        while len(at):
+            steps = self.up[at]
+            climbers, at = climbers[steps > 0], (at - steps)[steps > 0]
+            arrived = self.view[at] == self.codes[view]
+            found[climbers[arrived]] = at[arrived]
+            climbers, at = climbers[~arrived], at[~arrived]
+        return found
+
     def below(self, nodes: Nodes) -> Nodes:
         """The nodes and all their descendants, ascending."""
         tops = nodes[self.outermost(nodes, np.zeros(len(nodes), np.int8))]

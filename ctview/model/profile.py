@@ -5,10 +5,14 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from ctview.model.costs import Costs, Ints, Links, ints
 from ctview.model.stacks import Stacks
 from ctview.model.timeline import Timeline
+
+if TYPE_CHECKING:
+    from ctview.model.forest import Forest
 
 UNACCOUNTED = "(unaccounted)"
 _PREFERRED_METRICS = ("wall", "cpu", "user", "cycles", "samples")
@@ -71,6 +75,12 @@ class Profile:
         for unit in self.units:
             sums.update(unit.total)
         return {metric: sums[metric] for metric in self.metrics if metric in sums}
+
+    @cached_property
+    def forest(self) -> Forest:
+        from ctview.model.forest import Forest  # numpy
+
+        return Forest(self.stacks, self.entries.view)
 
     @property
     def metric(self) -> str | None:

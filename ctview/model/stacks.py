@@ -57,7 +57,8 @@ class StackTree:
         for node in reversed(range(length)):  # a child is always newer than its parent
             if (parent := keys[node][0]) >= 0:
                 sizes[parent] += sizes[node]
-        stacks = Stacks(*(array("i", [0]) * length for _ in range(4)))
+        zeros = array("i", [0]) * length
+        stacks = Stacks(zeros[:], zeros[:], zeros[:], zeros)
         places, free, next_root = [0] * length, [0] * length, 0
         for node, (parent, entry) in enumerate(keys):
             if parent < 0:

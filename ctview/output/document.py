@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from ctview.analysis.findings.finding import Finding
 from ctview.analysis.listing import Listing
 from ctview.model.costs import Values
 from ctview.model.profile import Profile, Unit
@@ -32,7 +33,7 @@ def document(selection: Selection) -> dict[str, Any]:
         },
         "remarks": [],
         "timelines": [_timeline(timeline) for timeline in selection.timelines()],
-        "findings": [],
+        "findings": [finding_fields(finding) for finding in selection.findings],
         "warnings": profile.warnings,
     }
 
@@ -42,6 +43,11 @@ def number(value: float) -> float:
     if not float(value).is_integer():
         value = float(f"{value:.12g}")
     return int(value) if float(value).is_integer() else value
+
+
+def finding_fields(finding: Finding) -> dict[str, Any]:
+    texts = {name: getattr(finding, name) for name in ("id", "title", "evidence", "advice")}
+    return {**texts, "seconds_at_stake": number(finding.stake)}
 
 
 def _numbers(values: Values) -> dict[str, float]:
@@ -71,6 +77,8 @@ def _timeline(timeline: Timeline) -> dict[str, Any]:
     return {
         "pid": timeline.pid,
         "command": timeline.command,
+        **({"parent": timeline.parent} if timeline.parent else {}),
+        **({"threads": list(map(_timeline, timeline.threads))} if timeline.threads else {}),
         "minor_faults": None if minor is None else round(minor),
         "major_faults": None if major is None else round(major),
         "samples": [

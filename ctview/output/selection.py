@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from ctview.analysis.findings.finding import Finding
 from ctview.analysis.listing import Listing, whole_view
-from ctview.analysis.sheet import Sheet, entry_sheet, process_sheet
+from ctview.analysis.order import ranked
+from ctview.analysis.processes import process_rows, process_sheet
+from ctview.analysis.sheet import Sheet, entry_sheet
 from ctview.analysis.views import in_order
 from ctview.model.profile import Profile
 from ctview.model.timeline import Timeline
@@ -20,6 +23,7 @@ class Selection:
     metric: str | None
     views: Sequence[str] = ()  # all, if empty
     top: int = 0  # all, if 0
+    findings: Sequence[Finding] = ()
 
     def listings(self) -> Iterator[tuple[Listing, Sequence[int]]]:
         """Each table, with its rows in the order of printing."""
@@ -39,8 +43,7 @@ class Selection:
             if self.views or listing.view != "files" or len(profile.units) > 1:
                 metric = listing.metric_for(profile, self.metric)
                 yield listing.title, entry_sheet(profile, listing, metric), rows
-        if timelines := self.timelines():
-            rows = sorted(
-                range(len(timelines)), key=lambda row: -(timelines[row].minor_faults or 0)
-            )
-            yield "Processes", process_sheet(timelines), rows[: self.top or None]
+        if self.timelines():
+            sheet = process_sheet(process_rows(profile))
+            rows = ranked(sheet.columns[0].values) if sheet.columns else range(len(sheet.names))
+            yield "Processes", sheet, rows[: self.top or None]

@@ -1,8 +1,10 @@
 """Tables for people: plain text and Markdown."""
 
 import re
+import textwrap
 from collections.abc import Iterator, Sequence
 
+from ctview.analysis.findings.finding import Finding
 from ctview.analysis.sheet import Sheet
 from ctview.analysis.summary import headline
 from ctview.model.display import counted, printable, quantity, share
@@ -14,26 +16,58 @@ _MARKDOWN_SPECIAL = re.compile(r"[\\`*_\[\]<>|&~$!#@]")
 def as_text(selection: Selection) -> Iterator[str]:
     yield printable(", ".join(headline(selection.profile, selection.metric)))
     for title, sheet, rows in selection.sheets():
-        yield ""
-        yield printable(title)
-        table = _cells(sheet, rows)
-        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        for *numbers, name in table:
-            yield "  ".join(["", *map(str.rjust, numbers, widths), name])
-        if len(rows) < len(sheet.names):
-            yield f"  ... {_left_out(sheet, rows)}"
+        yield from ("", printable(title), *text_table(sheet, rows))
+    if not selection.views:
+        yield from text_findings(selection.findings)
+
+
+def text_table(sheet: Sheet, rows: Sequence[int]) -> Iterator[str]:
+    table = _cells(sheet, rows)
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    for *numbers, name in table:
+        yield "  ".join(["", *map(str.rjust, numbers, widths), name])
+    if len(rows) < len(sheet.names):
+        yield f"  ... {_left_out(sheet, rows)}"
+
+
+def text_findings(findings: Sequence[Finding]) -> Iterator[str]:
+    for finding in findings:
+        yield from ("", printable(f"{finding.title} [{finding.id}]"))
+        yield from (*paragraph(finding.evidence), *paragraph(f"Next: {finding.advice}"))
+
+
+def paragraph(words: str) -> list[str]:
+    """Flags and names stay whole, so that they can be copied."""
+    lines = textwrap.wrap(printable(words), 76, break_long_words=False, break_on_hyphens=False)
+    return [f"  {line}" for line in lines]
 
 
 def as_markdown(selection: Selection) -> Iterator[str]:
-    yield f"**{_escaped(printable(' · '.join(headline(selection.profile, selection.metric))))}**"
+    yield f"**{escaped(' · '.join(headline(selection.profile, selection.metric)))}**"
     for title, sheet, rows in selection.sheets():
-        yield from ("", f"### {_escaped(printable(title))}", "")
-        heading, *body = (f"| {' | '.join(map(_escaped, row))} |" for row in _cells(sheet, rows))
-        yield heading
-        yield "|" + " ---: |" * (len(_cells(sheet, ())[0]) - 1) + " :--- |"
-        yield from body
-        if len(rows) < len(sheet.names):
-            yield from ("", _left_out(sheet, rows))
+        yield from markdown_table(title, sheet, rows)
+    if not selection.views:
+        yield from markdown_findings(selection.findings)
+
+
+def markdown_table(title: str, sheet: Sheet, rows: Sequence[int]) -> Iterator[str]:
+    yield from ("", f"### {escaped(title)}", "")
+    table = _cells(sheet, rows)
+    heading, *body = (f"| {' | '.join(map(escaped, row))} |" for row in table)
+    yield from (heading, "|" + " ---: |" * (len(table[0]) - 1) + " :--- |", *body)
+    if len(rows) < len(sheet.names):
+        yield from ("", _left_out(sheet, rows))
+
+
+def markdown_findings(findings: Sequence[Finding]) -> Iterator[str]:
+    for finding in findings:
+        yield from (
+            "",
+            f"### {escaped(finding.title)}",
+            "",
+            f"Evidence: {escaped(finding.evidence)}",
+        )
+        yield from ("", f"Next: {escaped(finding.advice)}")
 
 
 def _cells(sheet: Sheet, rows: Sequence[int]) -> list[list[str]]:
@@ -52,5 +86,5 @@ def _left_out(sheet: Sheet, rows: Sequence[int]) -> str:
     return f"{counted(len(sheet.names) - len(rows), 'more row')} (--top 0 prints all)"
 
 
-def _escaped(text: str) -> str:
-    return _MARKDOWN_SPECIAL.sub(r"\\\g<0>", text)
+def escaped(text: str) -> str:
+    return _MARKDOWN_SPECIAL.sub(r"\\\g<0>", printable(text))

@@ -44,6 +44,11 @@ class SourceFinder:
         self._matches = lru_cache(maxsize=None)(self._resolve)
         self._function = lru_cache(maxsize=10_000)(self._find_function)
 
+    @property
+    def binary_problem(self) -> str | None:
+        problem = self._binary.problem if self._binary else None
+        return problem and f"{self._options.binary} {problem}"
+
     def file(self, path: str, line: int | None = None) -> Found | Missing:
         matches = self._matches(path)
         if isinstance(matches, Missing):

@@ -11,6 +11,10 @@ class Found:
     last_line: int | None = None  # the end of the function's body, if known
     guess: str | None = None  # why this may be the wrong place
 
+    @property
+    def is_one_of_several(self) -> bool:
+        return bool(self.guess and self.guess.startswith("1 of "))
+
 
 @dataclass(frozen=True)
 class Missing:

@@ -130,3 +130,13 @@ def test_a_closed_pipe_ends_quietly():
     done = subprocess.run(command, stdout=write_end, stderr=subprocess.PIPE)
     os.close(write_end)
     assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_a_source_folder_fills_in_positions_that_are_not_in_doubt(tmp_path, awkward):
+    awkward.write_text(awkward.read_text().replace("a[i]", "lone").replace("=1+1", "twin"))
+    (tmp_path / "a.c").write_text("\nvoid lone(void) {}\nstatic void twin(void) {}\n")
+    (tmp_path / "b.c").write_text("static void twin(void) {}\n")
+    rows = ctview_json("report", awkward, "--json", "--source", tmp_path)["views"]["functions"]
+    places = {row["name"]: (row["file"], row["line"]) for row in rows}
+    assert places["lone"] == (str(tmp_path / "a.c"), 2)
+    assert places["twin"] == (None, None)

@@ -124,3 +124,12 @@ def test_the_clock_of_a_sample_is_not_taken_for_a_ci_prefix(tmp_path, heading):
     (tmp_path / "paste").write_text(heading + samples)
     (timeline,) = load([str(tmp_path / "paste")]).timelines
     assert timeline.minor_faults == 210
+
+
+def test_nul_bytes_in_a_log_lose_no_report(tmp_path):
+    (tmp_path / "log").write_text(
+        gcc_report({"expand": 1}) + "\0" * 4096 + gcc_report({"final": 2})
+    )
+    profile = load([str(tmp_path / "log")])
+    assert profile.total["wall"] == 3
+    assert "NUL" in profile.warnings[0]

@@ -1,8 +1,10 @@
 from collections import Counter
+from itertools import pairwise
 
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ctview.analysis.drill import drill
 from ctview.model.builder import ProfileBuilder
 from ctview.model.merge import merge
 from tests.support import rows
@@ -47,3 +49,19 @@ def test_a_snapshot_does_not_change_when_building_goes_on():
     assert [(r["id"], r["total"]) for r in rows(early, "functions")] == [(1, {"cpu": 1})]
     assert [(r["id"], r["total"]["cpu"]) for r in rows(late, "functions")] == [(1, 3), (2, 2)]
     assert [rows(each, "files")[0]["total"] for each in (early, late)] == [{"cpu": 1}, {"cpu": 3}]
+
+
+@given(SAMPLES)
+def test_callers_and_callees_count_each_sample_once(samples):
+    profile = profile_of(samples)
+    calls = Counter()
+    for stack, weight in samples:
+        names = [name for view, name in stack if view == "functions"]
+        calls.update(dict.fromkeys(pairwise(names), weight))
+    found = {"Callers": {}, "Callees": {}, "Lines": {}, "Called at": {}}
+    for function in rows(profile, "functions"):
+        for listing in drill(profile, function["id"]):
+            for entry, cost in zip(listing.entries, listing.costs.total["samples"], strict=True):
+                found[listing.title][function["name"], profile.entries.name[entry]] = cost
+    assert found["Callees"] == calls
+    assert found["Callers"] == {(callee, caller): cost for (caller, callee), cost in calls.items()}

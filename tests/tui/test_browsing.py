@@ -142,3 +142,10 @@ async def test_every_key_at_any_size(name, size):
         await app.press(*keys.split())
         assert len(app.app.browser.pages) == 1
         assert app.lines("footer")[0].strip()
+
+
+async def test_a_function_that_may_be_either_of_two_puts_no_heat_on_one(tmp_path):
+    (tmp_path / "a.c").write_text("void lone(void) {}\nstatic void twin(void) {}\n")
+    (tmp_path / "b.c").write_text("static void twin(void) {}\n")
+    async with opened(functions({"lone": 2, "twin": 1}), sources=SourceOptions((tmp_path,))) as app:
+        assert app.app.browser.pane.source.heat == {1: 2}

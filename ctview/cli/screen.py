@@ -1,0 +1,71 @@
+"""Runs the app, and ends it whatever becomes of the terminal."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+from collections.abc import Callable
+from threading import Timer
+from typing import TYPE_CHECKING
+
+from ctview.cli.options import Options
+from ctview.cli.startup import collector_paused
+from ctview.load.feed import Feed
+from ctview.load.task import LoadTask
+
+if TYPE_CHECKING:
+    from types import FrameType
+
+PATIENCE = 0.25  # seconds that a load may take before its progress is shown
+ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_GRACE = 2  # seconds that the app gets to close after a signal
+
+
+def run_app(
+    options: Options,
+    *,
+    task: LoadTask | None = None,
+    feed: Feed | None = None,
+    attach: Callable[[int], Feed] | None = None,
+    finish: Callable[[int | None], object] = lambda signal_number: None,
+) -> None:
+    """`finish` runs once the app has closed, or without that if the terminal is gone."""
+    with collector_paused():
+        from ctview.tui.app import CtviewApp
+        from ctview.tui.workspace import Start
+
+        if task and task.wait(PATIENCE):
+            task.future.result()  # bad input is told without a flash of the screen
+        start = Start(
+            task, feed, options.for_sources(), options.metric, next(iter(options.views), None)
+        )
+        start.attach = attach or start.attach
+        app = CtviewApp(start)
+    received: list[int] = []
+
+    def leave_without_the_app() -> None:
+        try:
+            finish(received[0])
+        finally:
+            os._exit(128 + received[0])
+
+    watchdog = Timer(_GRACE, leave_without_the_app)
+
+    def on_signal(number: int, frame: FrameType | None) -> None:
+        if not received:
+            received.append(number)
+            watchdog.start()
+            app.exit_soon()
+
+    for number in ENDING_SIGNALS:
+        signal.signal(number, on_signal)
+    try:
+        app.run()
+    finally:
+        watchdog.cancel()
+        finish(next(iter(received), None))
+    if app.failure:
+        raise app.failure
+    if received or app.return_code:
+        sys.exit(128 + received[0] if received else app.return_code)

@@ -1,0 +1,58 @@
+"""Writes files so that a failure leaves the earlier one whole."""
+
+import os
+import shutil
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from ctview.model.errors import CtviewError
+from ctview.model.profile import Profile
+
+DEFAULT_FILE = "ctview.ctv"
+
+
+def save(profile: Profile, path: Path) -> None:
+    from ctview.model.saved import encode  # msgspec and numpy
+
+    inputs = [os.path.abspath(name) if os.path.exists(name) else name for name in profile.inputs]
+    write_atomically(path, encode(replace(profile, inputs=inputs)))
+
+
+def check_writable(path: Path) -> None:
+    """Fails now, and not after a long wait for the profile."""
+    if path.is_dir():
+        raise CtviewError(f"cannot write {path}: it is a folder")
+    if not _is_special(path) and not os.access(path.resolve().parent, os.W_OK | os.X_OK):
+        raise CtviewError(f"cannot write {path}: its folder is missing or not writable")
+
+
+def write_atomically(path: Path, pieces: Iterable[bytes], *, durable: bool = True) -> None:
+    try:
+        if _is_special(path):
+            with path.open("wb") as file:
+                file.writelines(pieces)
+        else:
+            _replace(Path(os.path.realpath(path)), pieces, durable)
+    except OSError as error:
+        raise CtviewError(f"cannot write {path}: {error.strerror}") from error
+
+
+def _is_special(path: Path) -> bool:
+    """A device or pipe is written to, never replaced."""
+    return path.exists() and not path.is_file()
+
+
+def _replace(target: Path, pieces: Iterable[bytes], durable: bool) -> None:
+    draft = target.with_name(f".{target.name[:100]}.{os.urandom(4).hex()}.part")
+    try:
+        with draft.open("xb") as file:
+            file.writelines(pieces)
+            file.flush()
+            if durable:
+                os.fsync(file.fileno())
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,89 @@
+"""Checks a profile from outside, so that the rest of ctview can index it without care."""
+
+from collections.abc import Iterable, Iterator
+from math import isfinite
+
+import numpy as np
+
+from ctview.model.costs import Costs, Floats, Ints
+from ctview.model.profile import Profile
+from ctview.model.timeline import Timeline
+
+_LARGEST = 1e30  # sums and squares of such values stay finite
+
+
+def first_fault(profile: Profile) -> str | None:
+    return next(
+        (f"{part} do not fit together" for part, fits in _checks(profile) if not fits), None
+    )
+
+
+def _checks(profile: Profile) -> Iterator[tuple[str, bool]]:
+    """Lazy: a check may rely on those before it."""
+    entries, shares, edges = profile.entries, profile.shares, profile.edges
+    length, units = len(entries), len(profile.units)
+    yield "entries", len(entries.view) == len(entries.file) == length
+    yield "entries", all(_ids(column, 2**31, length) for column in (entries.line, entries.copy))
+    yield "entries", _costs(entries.costs, length, profile)
+    yield "notes", all(0 <= entry < length for entry in entries.notes)
+    for view, members in profile.views.items():
+        yield "views", _ids(members, length, len(members)) and len(members) > 0
+        yield "views", bool((np.diff(np.asarray(members)) > 0).all())
+        yield "views", set(map(entries.view.__getitem__, members)) == {view}
+    for links, right in ((shares, units), (edges, length)):
+        yield "links", _ids(links.left, length, len(links)) and _ids(links.right, right, len(links))
+        yield "links", _costs(links.costs, len(links), profile)
+    for unit in profile.units:
+        yield "units", unit.row is None or 0 <= unit.row < length
+        yield "units", unit.total.keys() <= profile.metrics.keys()
+        yield "units", _numbers([*unit.total.values(), unit.start, unit.end])
+    yield from (("stacks", fits) for fits in _stack_checks(profile))
+    timelines = [*profile.timelines, *filter(None, [profile.overall])]
+    yield "timelines", all(_timeline(each) for one in timelines for each in (one, *one.threads))
+
+
+def _stack_checks(profile: Profile) -> Iterator[bool]:
+    stacks, length = profile.stacks, len(profile.stacks)
+    yield _ids(stacks.entry, len(profile.entries), length)
+    yield _ids(stacks.unit, len(profile.units), length)
+    yield _ids(stacks.up, length, length) and _ids(stacks.size, length + 1, length)
+    yield _values(stacks.count, length if stacks.count else 0)
+    yield stacks.own.keys() <= profile.metrics.keys()
+    yield all(_values(own, length) and np.isfinite(own).all() for own in stacks.own.values())
+    nodes, up, size = np.arange(length), np.asarray(stacks.up), np.asarray(stacks.size)
+    yield bool((up <= nodes).all() and (size > 0).all() and (nodes + size <= length).all())
+    parents, inner = nodes - up, up > 0
+    yield bool((nodes + size <= parents + size[parents]).all())
+    yield bool((np.bincount(parents[inner], size[inner], length) + 1 == size).all())
+    yield bool(size[~inner].sum() == length)
+
+
+def _ids(column: Ints, bound: int, length: int) -> bool:
+    if column.typecode != "i" or len(column) != length:
+        return False
+    return not length or bool(np.min(column) >= 0 and int(np.max(column)) < bound)
+
+
+def _values(column: Floats, length: int) -> bool:
+    fits = column.typecode == "d" and len(column) == length
+    return fits and not (np.abs(np.asarray(column)) > _LARGEST).any()
+
+
+def _numbers(values: Iterable[float | None]) -> bool:
+    return all(value is None or (isfinite(value) and abs(value) < _LARGEST) for value in values)
+
+
+def _costs(costs: Costs, length: int, profile: Profile) -> bool:
+    columns = (*costs.own.values(), *costs.total.values(), costs.count)
+    declared = {*costs.own, *costs.total} <= profile.metrics.keys()
+    return declared and all(_values(column, length) for column in columns)
+
+
+def _timeline(timeline: Timeline) -> bool:
+    columns = (timeline.times, *timeline.series.values())
+    return (
+        all(_values(column, len(timeline.times)) for column in columns)
+        and bool(timeline.times or not timeline.series)
+        and bool((np.diff(np.asarray(timeline.times), prepend=0) >= 0).all())
+        and _numbers([timeline.minor_faults, timeline.major_faults])
+    )

@@ -1,0 +1,199 @@
+"""What is open: a report, a live process, or both."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from os.path import exists, expanduser
+from pathlib import Path
+from time import monotonic, sleep
+
+from ctview.load.feed import Feed
+from ctview.load.saving import DEFAULT_FILE, save
+from ctview.load.task import LoadTask
+from ctview.model.profile import Profile
+from ctview.source.finder import SourceFinder, SourceOptions
+from ctview.tui.background import Background
+from ctview.tui.browser import Browser
+from ctview.tui.chart import Chart
+from ctview.tui.process_tabs import PickerTab
+from ctview.tui.profile_tabs import EntryTab, Subject
+from ctview.tui.prompt import Prompt
+from ctview.tui.tabs import Page, Tab
+
+_SHORTEST_REFRESH = 0.25  # seconds, however fast the samples come
+_REFRESH_SHARE = 0.1  # of the time; a profile that is slow to sum up is shown less often
+
+
+def _attach(pid: int) -> Feed:
+    from ctview.load.attach import attach
+
+    return attach(pid)
+
+
+@dataclass
+class Start:
+    """What the command line asked for. With no task and no feed, a list of processes opens."""
+
+    task: LoadTask | None = None
+    feed: Feed | None = None
+    sources: SourceOptions = SourceOptions()  # noqa: RUF009 (it is frozen)
+    metric: str | None = None
+    view: str | None = None
+    attach: Callable[[int], Feed] = _attach
+
+
+class Workspace:
+    def __init__(self, start: Start, background: Background) -> None:
+        """Waits for the profile, so it is made off the UI thread. `begin` follows on it."""
+        self._start, self._background = start, background
+        self.report = self._subject(start.task.future.result()) if start.task else None
+        self.live = self._subject(start.feed.snapshot(), start.feed) if start.feed else None
+        self.paused = False
+        self.live_chart: Chart | None = None
+        self._first = Page("", self._top_tabs) if self.subject else self._picker()
+        for number, tab in enumerate(self._first.tabs):
+            if isinstance(tab, EntryTab) and tab.listing.view == start.view:
+                self._first.active = number
+
+    @property
+    def subject(self) -> Subject | None:
+        return self.report or self.live
+
+    @property
+    def subject_in_sight(self) -> Subject | None:
+        page = self.browser.pages[0]
+        return self.live if page.tab.title.startswith("Live") and self.live else self.subject
+
+    def begin(self) -> None:
+        self.browser = Browser(self._first, self._start.metric, self._background)
+        if self.live:
+            self._follow(self.live)
+        elif not self.report:
+            self._ask_which_process()
+
+    def pick_process(self) -> None:
+        def opened(page: Page) -> None:
+            self.browser.enter(page)
+            self._ask_which_process()
+
+        if not isinstance(self.browser.tab, PickerTab):
+            self.browser.attempt("drill", self._picker, opened)
+
+    def toggle_pause(self) -> None:
+        if self.live:
+            self.paused = not self.paused
+            for chart in (self.live_chart, self.browser.pane.body):
+                if isinstance(chart, Chart) and not self.paused:
+                    chart.show_newest()
+            if not self.paused:
+                self._follow(self.live, wait=False)
+
+    def ask_for_interval(self) -> None:
+        if not (self.live and (feed := self.live.feed)):
+            return
+
+        def change(text: str) -> None:
+            try:
+                seconds = float(text.replace(",", "."))
+            except ValueError:
+                seconds = 0
+            if 0.05 <= seconds <= 86_400:
+                feed.interval = seconds
+            elif text:
+                self.browser.message = "The interval is a number of seconds, from 0.05 up."
+
+        self.browser.prompt = Prompt(
+            f"Seconds between samples (now {feed.interval:g})", accepted=change
+        )
+
+    def ask_where_to_save(self) -> None:
+        browser, subject = self.browser, self.subject_in_sight
+        if subject is None:
+            return
+
+        def write(path: Path) -> None:
+            browser.attempt(
+                "save",
+                lambda: save(subject.feed.snapshot() if subject.feed else subject.profile, path),
+                lambda _: setattr(browser, "message", f"Saved {path}"),
+            )
+
+        def named(text: str) -> None:
+            path = Path(expanduser(text.strip() or DEFAULT_FILE))
+            if exists(path):
+                browser.confirm(f"{path} exists. Replace it?", lambda: write(path))
+            else:
+                write(path)
+
+        browser.prompt = Prompt(f"Save as ({DEFAULT_FILE})", accepted=named)
+
+    def _subject(self, profile: Profile, feed: Feed | None = None) -> Subject:
+        return Subject(profile, SourceFinder(self._start.sources, profile.inputs), feed)
+
+    def _top_tabs(self) -> list[Tab]:
+        tabs = self.report.top_tabs() if self.report else []
+        for tab in self.live.top_tabs() if self.live else ():
+            if self.report and tab.title != "Live":
+                tab.title = f"Live {tab.title.lower()}"
+            tabs.append(tab)
+        return tabs
+
+    def _picker(self) -> Page:
+        return Page("Attach to", lambda: [PickerTab(self._attach_to)])
+
+    def _ask_which_process(self) -> None:
+        browser = self.browser
+        browser.prompt = Prompt(
+            "Attach to", "", browser.filter, lambda _: browser.drill(), self._leave_picker
+        )
+
+    def _leave_picker(self) -> None:
+        self.browser.filter("")
+        self.browser.back()
+
+    def _attach_to(self, pid: int) -> None:
+        def work() -> Page:
+            feed = self._start.attach(pid)
+            earlier, self.live = self.live, self._subject(feed.snapshot(), feed)
+            if earlier and earlier.feed:
+                earlier.feed.stop()
+            return Page("", self._top_tabs)
+
+        def attached(page: Page) -> None:
+            self.paused, self.live_chart = False, None
+            self.browser.restart(page, keep_place=self.report is not None)
+            if self.live:
+                self._follow(self.live)
+
+        self.browser.attempt("attach", work, attached)
+
+    def _follow(self, live: Subject, *, wait: bool = True, rest: float = 0) -> None:
+        """Shows the feed's next sample, and then asks for the one after it."""
+        feed, browser = live.feed, self.browser
+
+        def work() -> tuple[Page, list[Tab], float, bool] | None:
+            sleep(rest)
+            while wait and feed and not feed.finished and not feed.wait(0.2):
+                if self.live is not live or self.paused:
+                    break
+            if feed is None or self.paused:
+                return None
+            began, last, page = monotonic(), feed.finished, browser.page
+            live.profile = feed.snapshot()
+            tabs = page.tabs if isinstance(page.tab, PickerTab) else page.make_tabs()
+            return page, tabs, monotonic() - began, last
+
+        def show(result: tuple[Page, list[Tab], float, bool] | None) -> None:
+            if result is None or self.paused or self.live is not live:
+                return
+            page, tabs, took, last = result
+            browser.renew(page, tabs)
+            timeline = live.profile.overall or next(iter(live.profile.timelines), None)
+            if timeline:
+                earlier, self.live_chart = self.live_chart, Chart(timeline, live=True)
+                self.live_chart.inherit(earlier)
+            if not last:
+                self._follow(live, rest=min(5.0, max(_SHORTEST_REFRESH, took / _REFRESH_SHARE)))
+
+        self._background.run("live", work, show, urgent=False)
