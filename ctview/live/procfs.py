@@ -39,6 +39,9 @@ class Counts(NamedTuple):
             max(self.minor, other.minor), max(self.major, other.major), max(self.cpu, other.cpu)
         )
 
+    def at_most(self, other: Counts) -> Counts:
+        return self.plus(other).minus(self.at_least(other))
+
 
 NOTHING = Counts()
 

@@ -13,20 +13,22 @@ _ENDED = 40
 
 
 class Threads:
-    """Begins at the first reading that has several. `earlier` is what the process did until then."""
+    """Begins at the first reading with several. `earlier` is what was counted until then."""
 
     def __init__(self, reading: Reading, earlier: Counts) -> None:
         pid = reading.stat.pid
         self._running: dict[tuple[int, int], History] = {}  # by id and start
         self._counted: dict[tuple[int, int], Counts] = {}
         self._ended = Archive("threads", _ENDED)
-        self._unseen = History(0, "(threads that ended between samples)", _SAMPLES)
+        self._unseen = History(0, "(ended between samples)", _SAMPLES)
         self._unassigned = NOTHING
         for thread in reading.threads:
             if reading.is_baseline:
                 self._begin(thread, pid, thread.own)
             elif thread.pid == pid:
-                self._begin(thread, pid, reading.stat.own.minus(reading.own)).total = earlier
+                counted = thread.own.at_most(reading.stat.own.minus(reading.own))
+                self._begin(thread, pid, counted).total = earlier.at_most(counted)
+                self._unassigned = earlier.minus(earlier.at_most(counted))
 
     def add(self, time: float, length: float, reading: Reading) -> None:
         pid = reading.stat.pid
@@ -35,14 +37,13 @@ class Threads:
         for key, thread in present.items():
             history = self._running.get(key) or self._begin(thread, pid, NOTHING)
             history.timeline.command = thread.command
-            self._charge(key, time, length, thread.own.minus(self._counted[key]).at_least(NOTHING))
+            counts = thread.own.minus(self._counted[key]).at_least(NOTHING)
+            history.add(time, length, counts, {})
+            self._counted[key] = self._counted[key].plus(counts)
+            self._unassigned = self._unassigned.minus(counts)
         for key in [key for key in self._running if key not in present]:
-            if key[0] == pid and not reading.ended:  # alone again
-                alone = len(self._running) == 1
-                self._charge(key, time, length, reading.own if alone else NOTHING)
-            else:
-                del self._counted[key]
-                self._ended.add(self._running.pop(key).timeline)
+            del self._counted[key]
+            self._ended.add(self._running.pop(key).timeline)
         # Threads are read a moment after their process, so they may be a little ahead of it.
         rest = self._unassigned.at_least(NOTHING)
         if rest.minor or rest.major or self._unseen.timeline.times:
@@ -61,8 +62,3 @@ class Threads:
         history.timeline.parent = pid
         self._counted[key] = counted
         return history
-
-    def _charge(self, key: tuple[int, int], time: float, length: float, counts: Counts) -> None:
-        self._running[key].add(time, length, counts, {})
-        self._counted[key] = self._counted[key].plus(counts)
-        self._unassigned = self._unassigned.minus(counts)

@@ -31,7 +31,7 @@ class Reading:
     is_baseline: bool = False  # it is older than the watch, and is counted from here on
     new_children: int = 0
     memory: dict[str, float] = field(default_factory=dict)
-    threads: list[Stat] = field(default_factory=list)  # where it has several
+    threads: list[Stat] = field(default_factory=list)  # once it has had several
 
 
 @dataclass(eq=False)
@@ -41,6 +41,7 @@ class _Member:
     reaped: Counts = NOTHING
     cpu_ahead: float = 0.0  # of its children, counted before its rounded counter showed it
     is_baseline: bool = False
+    has_had_threads: bool = False
     ended: bool = False
     gone: bool = False
 
@@ -101,7 +102,7 @@ class ProcessTree:
         for member in heads[:_GLANCED_AT]:
             if not member.ended and (now := self._reread(member)):
                 # Its `reaped` counters mean something only beside a reading of its children.
-                member.stat = member.stat._replace(own=now.own, state=now.state)
+                member.stat = member.stat._replace(own=now.own)
                 if member is self._root:
                     self._witness.look(now)
 
@@ -187,7 +188,7 @@ class ProcessTree:
             if parent.stat.ignores_children:
                 break
             heirs.append(parent)
-            if not (parent.gone or parent.stat.has_ended):
+            if not (heirs[0].gone or heirs[0].stat.has_ended):
                 break
             member = parent
         return heirs
@@ -203,7 +204,8 @@ class ProcessTree:
         if reading.ended:
             return
         reading.memory = procfs.memory(stat)
-        if stat.threads > 1:
+        member.has_had_threads |= stat.threads > 1
+        if member.has_had_threads:
             threads = (procfs.stat(stat.pid, tid) for tid in procfs.thread_ids(stat))
             reading.threads = [thread for thread in threads if thread]
         if stat.ignores_children:

@@ -145,7 +145,7 @@ class _Watch:
         while True:
             due = min(planned + self._interval, self._duration)
             if self._duration - due < SHORTEST_INTERVAL / 2:
-                due = self._duration  # a sliver of an interval would give wild rates
+                due = self._duration
             pause = min(due - self._now(), _GLANCE_PERIOD)
             if self._sampler:
                 pause = min(pause, self._sampler.drain_period)
@@ -165,7 +165,11 @@ class _Watch:
                 return
 
     def _sample(self) -> None:
-        now = self._now()
+        # An exit or a stop can come right after a sample, and a sliver would give wild rates.
+        earliest = self._recorder.time + SHORTEST_INTERVAL / 2
+        if self._stopping:
+            time.sleep(max(earliest - self._now(), 0))
+        now = max(self._now(), earliest)
         readings = self._tree.sample()
         with self._changed:
             self._recorder.add(now, readings)

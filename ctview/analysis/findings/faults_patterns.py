@@ -1,0 +1,118 @@
+"""Sorts the steps of one process by what its faults did. docs/faults.md lists the thresholds."""
+
+from __future__ import annotations
+
+from itertools import groupby
+from statistics import median
+
+from ctview.analysis.findings.faults_steps import Step, coarser, span, steps_of
+from ctview.model.costs import known
+from ctview.model.timeline import PAGE_SIZE, Timeline
+
+MIB = 1 << 20
+_STEP_SECONDS = 0.4
+_BUSY_RATE = 500  # minor faults a second; below it they cost a few thousandths of a core
+_MAJOR_RATE = 5
+_START_UP_SECONDS = 5.5
+_SMALL_BURST = range(8, 2001)
+
+
+class Patterns:
+    """Each list of steps is empty unless the pattern lasts."""
+
+    def __init__(self, timeline: Timeline) -> None:
+        self.timeline = timeline
+        size = timeline.facts.get(PAGE_SIZE, "")
+        self.page = int(size) or 4096 if size.isdecimal() else 4096
+        self._fine = steps_of(timeline)
+        self._steps = coarser(self._fine, _STEP_SECONDS)
+        measured = [step for step in self._steps if known(step.gained)]
+        self._end = max((step.end for step in measured if step.length >= _STEP_SECONDS), default=0)
+
+        rising, given_back = self._rises(measured)
+        others = [step for step in measured if not self._is_rising(step)]
+        reading = [step for step in others if self._explains(step.file_gained, step)]
+        reused = [step for step in others if not self._explains(step.file_gained, step)]
+        reused = sorted(reused + given_back, key=lambda step: step.end)
+        major = [step for step in self._steps if step.major >= _MAJOR_RATE * step.length]
+
+        self.growth = self._lasting(rising, [step.gained for step in rising], 8 * MIB)
+        self.reading = self._lasting(reading, [step.file_gained for step in reading], 64 * MIB)
+        reused = [step for step in reused if step.minor >= _BUSY_RATE * step.length]
+        self.reuse = self._lasting(reused, [step.minor for step in reused], 2000)
+        self.major = self._lasting(major, [step.major for step in major], 50)
+
+    def level(self, name: str, steps: list[Step]) -> float | None:
+        """The usual value of a size during some steps. Peaks stand in only if nothing else does."""
+        column = self.timeline.series.get(name)
+        exact = [step for step in steps if not step.is_thinned] or steps
+        values = [column[step.index] for step in exact] if column else []
+        return median(values) if (values := [*filter(known, values)]) else None
+
+    def bursts(self) -> list[Step]:
+        """Small, alike and far apart, at flat RSS. Thinned history cannot show them."""
+        steps = [step for step in self._fine if not step.is_thinned]
+        loud: list[Step] = []
+        for is_loud, group in groupby(steps, key=lambda step: step.minor >= _SMALL_BURST.start):
+            if is_loud:
+                burst, *rest = group
+                for step in rest:
+                    burst = burst.extended(step)
+                loud.append(burst)
+        small = [each for each in loud if self._is_small_and_flat(each)]
+        if not small or span(small) > 0.51 * span(steps) or 2 * len(small) < len(loud):
+            return []
+        usual = median(each.minor for each in small)
+        alike = [each for each in small if abs(each.minor - usual) <= 0.25 * usual]
+        if len(alike) >= 2 and 3 * len(alike) >= 2 * len(small):
+            return alike if any(known(each.gained) for each in alike) else []
+        # A short watch has room for only one. It counts if RSS did not move at all.
+        is_lone = len(small) == 1 and small[0].gained == 0 and small[0].minor >= 16
+        return small if is_lone and span(self._fine) <= 6.5 else []
+
+    def _is_small_and_flat(self, burst: Step) -> bool:
+        moved = self._explains(abs(burst.gained), burst) or self._explains(burst.file_gained, burst)
+        return round(burst.minor) in _SMALL_BURST and not (moved or burst.has_forked)
+
+    def _explains(self, size: float, step: Step) -> bool:
+        """Whether so many new bytes account for most of the step's minor faults."""
+        return step.minor > 0 and size >= 0.5 * step.minor * self.page
+
+    def _is_rising(self, step: Step) -> bool:
+        return self._explains(step.gained, step)
+
+    def _rises(self, steps: list[Step]) -> tuple[list[Step], list[Step]]:
+        """The rising steps: those of growth, and those of a sawtooth, which is slow churn."""
+        teeth: list[list[Step]] = []
+        run: list[Step] = []
+        gained = lost = 0.0
+        for step in steps:
+            if self._is_rising(step):
+                run.append(step)
+                gained += step.gained
+            elif run:
+                lost = max(lost - step.gained, 0)
+                if lost >= 0.75 * gained:
+                    teeth.append(run)
+                    run, gained, lost = [], 0.0, 0.0
+        given_back = [step for tooth in teeth for step in tooth]
+        if len(teeth) >= 2 or (teeth and run):
+            usual = median(sum(step.gained for step in tooth) for tooth in teeth)
+            return (run, given_back) if gained > 2 * usual else ([], given_back + run)
+        return given_back + run, []
+
+    def _lasting(self, steps: list[Step], amounts: list[float], least: float) -> list[Step]:
+        """The steps, unless they are a one-off or a start-up after which all is calm."""
+        if len(steps) < 2 or sum(amounts) < least:
+            return []
+        start = self._steps[0].end - self._steps[0].length
+        last = steps[-1].end - start
+        if last <= _START_UP_SECONDS and self._steps[-1].end - start >= 2 * last:
+            return []
+        # One event can straddle two samples, so leave out the two largest and see what remains.
+        by_size = sorted(amounts)
+        if span(steps) >= 2.5 and sum(by_size[:-2]) >= min(0.1 * sum(amounts), least):
+            return steps
+        goes_on = steps[-1].end >= self._end and span(steps) >= 0.6 * (self._end - start)
+        is_even = by_size[-2] >= by_size[-1] / 3
+        return steps if goes_on and is_even and span(steps) >= 1.5 else []

@@ -1,0 +1,57 @@
+"""What the sampled tables add to a finding: the line and the mapping that fault most."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ctview.model.display import share
+from ctview.model.profile import Profile
+
+
+@dataclass(frozen=True)
+class Place:
+    text: str = ""  # a sentence, with a space before it
+    view: str | None = None
+    entries: tuple[int, ...] = ()
+    in_file: bool | None = None  # None unless the samples settle it for this finding
+
+
+def place(profile: Profile, metric: str, faults: float) -> Place:
+    """The tables cover all processes and phases, and a finding only `faults` of their total."""
+    total = profile.total.get(metric, 0)
+    line, mapping = _top(profile, "lines", metric), _top(profile, "mappings", metric)
+    if not total or not (line or mapping):
+        return Place()
+    names = profile.entries.name
+    parts = []
+    if line:
+        parts.append(f"{share(line[1], total)} are at {names[line[0]]}")
+    if mapping:
+        parts.append(f"{share(mapping[1], total)} land in {names[mapping[0]]}")
+    text = f" Of all {metric.replace('_', ' ')} watched, {' and '.join(parts)}."
+    # Whatever other phases did there, the rest of the mapping's faults must be this finding's.
+    is_settled = mapping is not None and mapping[1] - (total - faults) >= 0.5 * faults
+    view, top = ("lines", line) if line else ("mappings", mapping)
+    return Place(
+        text,
+        view,
+        (top[0],) if top else (),
+        _is_file(profile, mapping[0]) if mapping and is_settled else None,
+    )
+
+
+def _top(profile: Profile, view: str, metric: str) -> tuple[int, float] | None:
+    """Rows in parentheses stand for what has no place."""
+    costs, names = profile.entries.costs.own.get(metric), profile.entries.name
+    if costs is None:
+        return None
+    rows = [row for row in profile.views.get(view, ()) if costs[row] > 0 and names[row][:1] != "("]
+    top = max(rows, key=costs.__getitem__, default=None)
+    return None if top is None else (top, costs[top])
+
+
+def _is_file(profile: Profile, entry: int) -> bool | None:
+    name = profile.entries.name[entry]
+    if name.startswith("/"):
+        return True
+    return False if name.strip("[]").startswith(("anon", "heap", "stack")) else None

@@ -1,0 +1,112 @@
+"""A timeline as the fault rules read it: amounts per step, never the peaks of thinned history."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import nan
+
+from ctview.model import timeline as series
+from ctview.model.costs import known
+from ctview.model.timeline import Timeline
+
+
+@dataclass(slots=True)
+class Step:
+    """What happened between two samples. NaN where the input does not say."""
+
+    end: float
+    length: float
+    minor: float  # the process's own
+    major: float
+    gained: float  # bytes: of anonymous memory where that is known, or else of RSS
+    file_gained: float
+    read: float
+    has_forked: bool
+    is_thinned: bool
+    index: int  # of its last sample
+
+    def extended(self, later: Step) -> Step:
+        return Step(
+            later.end,
+            self.length + later.length,
+            self.minor + later.minor,
+            self.major + later.major,
+            self.gained + later.gained,
+            self.file_gained + later.file_gained,
+            self.read + later.read,
+            self.has_forked or later.has_forked,
+            self.is_thinned or later.is_thinned,
+            later.index,
+        )
+
+
+def steps_of(timeline: Timeline) -> list[Step]:
+    times, usual = timeline.times, timeline.usual_interval()
+    unknown = [nan] * len(times)
+
+    def column(name: str) -> Sequence[float]:
+        return timeline.series.get(name, unknown)
+
+    def changes(name: str, start: float = 0.0) -> list[float]:
+        values = column(name)
+        return [after - before for before, after in zip([start, *values], values, strict=False)]
+
+    gaps = (after - before for before, after in zip([0.0, *times], times, strict=False))
+    lengths = [
+        length if known(length) else gap if 0 < gap <= 2 * usual else usual
+        for length, gap in zip(column(series.INTERVAL), gaps, strict=True)
+    ]
+
+    def amounts(total: str, rate: str) -> list[float]:
+        if total in timeline.series:
+            return changes(total)
+        pairs = zip(column(rate), lengths, strict=True)
+        return [value * length if known(value) else 0.0 for value, length in pairs]
+
+    has_anon = series.ANON_SUM in timeline.series
+    rows = zip(
+        times,
+        lengths,
+        amounts(series.MINOR_SUM, series.MINOR_RATE),
+        amounts(series.MAJOR_SUM, series.MAJOR_RATE),
+        changes(series.ANON_SUM) if has_anon else changes(series.RSS, nan),
+        changes(series.FILE_SUM),
+        changes(series.READ_SUM),
+        changes(series.CHILD_SUM),
+        changes(series.FORK_SUM),
+        column(series.MERGED),
+        strict=True,
+    )
+    steps = []
+    for index, (end, length, minor, major, *sizes, child, forks, merged) in enumerate(rows):
+        own = minor - child if known(child) else minor
+        gained, file_gained, read = sizes
+        forked = child > 0 or forks > 0
+        steps.append(
+            Step(end, length, own, major, gained, file_gained, read, forked, merged > 1, index)
+        )
+    return steps
+
+
+def coarser(steps: list[Step], seconds: float) -> list[Step]:
+    """Joins short steps, so that a verdict does not depend on the interval."""
+    joined: list[Step] = []
+    for step in steps:
+        if (
+            joined
+            and joined[-1].length < seconds
+            and known(step.gained) == known(joined[-1].gained)
+        ):
+            joined[-1] = joined[-1].extended(step)
+        else:
+            joined.append(step)
+    return joined
+
+
+def span(steps: Sequence[Step]) -> float:
+    return sum(step.length for step in steps)
+
+
+def minor_faults(steps: Sequence[Step]) -> float:
+    return sum(step.minor for step in steps)
