@@ -14,8 +14,12 @@ class Parser:
     `detect` is shown the text in runs of whole tidy lines, until it says yes or the text ends.
     `parse` returns an empty profile for "not mine after all", and raises `ParseError` for "mine,
     but broken". Parsers that share a `parse` function cause one call between them.
+
+    A `whole_file` format is never mixed with other text. Its `detect` is shown only the decoded
+    head, before any other parser's. On yes it has the file to itself, however long the lines.
     """
 
     name: str
     detect: Callable[[str], bool]
     parse: Callable[[Input], Profile]
+    whole_file: bool = False

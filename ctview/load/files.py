@@ -23,6 +23,7 @@ class LoadOptions:
     format: str | None = None
     max_bytes: int = MAX_BYTES
     stdin: int = 0  # the descriptor that `-` stands for
+    cache: bool = True
 
 
 class NothingLoaded(CtviewError):

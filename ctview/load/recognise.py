@@ -9,6 +9,7 @@ from ctview.model.saved_mark import MAGIC
 from ctview.parsers.input import Input
 from ctview.parsers.parser import Parser
 from ctview.parsers.registry import BUILT_IN, registry
+from ctview.source.encoding import decode_head
 
 
 def parser_named(name: str) -> Parser:
@@ -46,7 +47,11 @@ def read(source: Input, format_name: str | None = None, *, named: bool = True) -
 
 
 def _claimants(source: Input) -> Sequence[Parser]:
-    parsers = registry().parsers
+    head = decode_head(source.head)
+    for parser in registry().parsers:
+        if parser.whole_file and head and _detect(parser, head.text, source):
+            return [parser]
+    parsers = [parser for parser in registry().parsers if not parser.whole_file]
     claimed: dict[object, Parser] = {}
     for _, block in source.blocks():
         for parser in parsers:
