@@ -4,18 +4,27 @@ from __future__ import annotations
 
 import ctypes
 import os
+import re
 import stat
 import time
 import weakref
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ctview.live.perf.eh_frame import EhFrame, Rule
 from ctview.live.perf.maps import Mapping, read_maps
-from ctview.source.symbols import Binary
+from ctview.source.names import plain
+from ctview.source.symbols import Binary, Frame
+from ctview.source.system import is_system_path
+
+if TYPE_CHECKING:
+    from ctview.source.elf import Image
 
 VDSO = "[vdso]"
+_RUNTIME = re.compile(r"ld-|lib(c|m|pthread|stdc\+\+|c\+\+|gcc_s|gomp|omp|gfortran)[-.]")
 _LOW_BITS = 0xFFFFFFFF  # overlayfs may put a layer's number above an inode's
 
 
@@ -34,16 +43,41 @@ class CodeFile:
             self._rules[offset] = self._frames.rule_at(offset) if self._frames else None
         return self._rules[offset]
 
+    def frames_at(self, offset: int) -> list[Frame]:
+        """The innermost inlined call first. Slow on first use."""
+        if isinstance(self._contents, Binary):
+            return self._contents.frames_at_offset(offset)
+        if self._contents and (address := self._contents.address_of(offset)) is not None:
+            name = self._contents.symbols.name_at(address)
+            return [Frame(plain(name), None, None)] if name else []
+        return []
+
+    @property
+    def problem(self) -> str | None:
+        """Why the file gives no lines, as a phrase that follows its name."""
+        if self._contents is None:
+            return "was deleted or replaced, or cannot be read: its functions are unknown"
+        return self._contents.problem if isinstance(self._contents, Binary) else None
+
     @cached_property
-    def binary(self) -> Binary | None:
-        """Slow on first use. None if the code that ran is no longer to be had."""
+    def _contents(self) -> Binary | Image | None:
+        """None if the code that ran is no longer to be had."""
+        from ctview.source.elf import read_image
+
         if self._descriptor is None:
             return None
-        binary = Binary(f"/proc/self/fd/{self._descriptor}", self._root)
-        binary.frames_at_offset(0)  # reads the file, so that it can be let go
+        path = Path(f"/proc/self/fd/{self._descriptor}")
+        contents: Binary | Image | None = None
+        if is_system_path(self.name) and _RUNTIME.match(os.path.basename(self.name)):
+            # Their lines are never wanted, and decoding those takes seconds.
+            with suppress(Exception):  # pyelftools raises almost anything on a damaged file
+                contents = replace(read_image(path, self._root), dwarf=None)
+        else:
+            contents = Binary(path, self._root)
+            contents.frames_at_offset(0)  # reads the file, so that it can be let go
         unchanged = _version(os.fstat(self._descriptor)) == self._version
         self._close()
-        return binary if unchanged else None
+        return contents if unchanged else None
 
 
 class CodeFiles:

@@ -7,13 +7,12 @@ import os
 import random
 import struct
 import time
-from contextlib import suppress
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 from ctview.live.perf.code import CodeFiles
-from ctview.live.perf.kernel import CLOCK, MAJOR, SOME_MINOR, PerfUnavailable, refusal
+from ctview.live.perf.kernel import CLOCK, MAJOR, SOME_MINOR, refusal
 from ctview.live.perf.maps import AddressSpace, mapping_in, read_maps
 from ctview.live.perf.process import Process
 from ctview.live.perf.ring import SAMPLE, Lane
@@ -27,6 +26,10 @@ _IDS = struct.Struct("4xH2xII")  # flags, pid, tid
 _FAMILY = struct.Struct("8xIIII")  # pid, parent's pid, tid, parent's tid
 _LOST_COUNT = struct.Struct("16xQ")
 _WEIGHTS = {CLOCK.metric: CLOCK.period / 1e9, MAJOR.metric: 1, SOME_MINOR.metric: SOME_MINOR.period}
+_CRAMPED = (
+    "Open files or locked memory ran short, so some threads and children are "
+    "sampled late or not at all: see `ulimit -Hn` and `ulimit -l`"
+)
 _ATTEMPTS = 4
 _SECOND = 10**9
 
@@ -36,8 +39,7 @@ class Collector:
 
     def __init__(self) -> None:
         self.taps, self.tally = Taps(), Tally()
-        self.has_gaps = False  # whether a thread has run unwatched
-        self.is_cramped = False  # whether limits were the cause
+        self.warnings: dict[str, None] = {}  # each says that threads have run unwatched
         self._files, self._throttle = CodeFiles(), Throttle()
         self._processes: dict[int, Process] = {}
         self._covered: dict[int, Tap] = {}
@@ -45,6 +47,7 @@ class Collector:
         self._queue: list[tuple[int, int, Any]] = []  # time, type, content
         self._idle: set[Tap] = set()  # may have no threads left
         self._sampled: dict[int, int] = {}  # pid: tid, in this round
+        self._has_begun = False
         self._random = random.Random()
 
     def follow(self, pid: int) -> None:
@@ -61,8 +64,7 @@ class Collector:
         self._replay()
         strays, self._strays = self._strays, {}
         for tid, pid in strays.items():
-            with suppress(PerfUnavailable):
-                self._cover(pid, tid, waiting=len(strays))
+            self._cover(pid, tid, waiting=len(strays))
 
     def close(self) -> None:
         self.taps.stop()
@@ -80,9 +82,10 @@ class Collector:
                 return
             if pid not in self._processes:
                 self._queue.append((before, _MAPS, (pid, read_maps(tid))))
+            self._has_begun = True
             self._join(pid, tid, tap)
-            self.has_gaps |= not tap.inherits
-            self.is_cramped |= not tap.inherits
+            if not tap.inherits:
+                self.warnings[_CRAMPED] = None
             self._replay()
             if tap.threads <= {tid} or not attempts_left:
                 return
@@ -96,10 +99,10 @@ class Collector:
     def _give_up(self, pid: int, error: OSError) -> None:
         if error.errno == errno.ESRCH:
             return
-        self.has_gaps = True
-        if error.errno not in (errno.EMFILE, errno.ENFILE, errno.ENOMEM) or not self._covered:
+        if not self._has_begun:
             raise refusal(error, pid) from error
-        self.is_cramped = True
+        is_cramped = error.errno in (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
+        self.warnings[_CRAMPED if is_cramped else str(refusal(error, pid))] = None
 
     def _process(self, pid: int) -> Process:
         if pid not in self._processes:

@@ -6,13 +6,14 @@ pyelftools decodes the whole section, which takes far too long while samples are
 
 from __future__ import annotations
 
-import os
 import struct
 from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 BP, SP, _RETURN = 6, 7, 16  # DWARF register numbers
-_LOAD, _EH_FRAME_HEADER = 1, 0x6474E550
+_ENTRY = struct.Struct("<IIi")  # size, distance to its common part, distance to its function
 _USUAL_HEADER = b"\x01\x1b\x03\x3b"  # version 1, with signed 32-bit offsets throughout
 _POINTER_SIZES = {0: 8, 2: 2, 3: 4, 4: 8, 10: 2, 11: 4, 12: 8}
 _UNKNOWN = 1  # in place of an offset: the register is somewhere that ctview does not follow
@@ -28,46 +29,54 @@ class Rule(NamedTuple):
 
 class EhFrame:
     def __init__(self, descriptor: int) -> None:
-        self._starts = self._entries = memoryview(b"").cast("i")
-        self._loads: list[tuple[int, int, int]] = []
-        try:
+        self._loads: list[tuple[int, int, int]] = []  # offset in the file, size, address
+        self._data, self._address = b"", 0  # of .eh_frame
+        # Where each function starts, in order, and where its entry is. Both count from `_origin`.
+        self._starts: Sequence[int] = ()
+        self._entries: Sequence[int] = ()
+        self._origin = 0
+        with suppress(Exception):  # pyelftools raises almost anything on a damaged file
             self._read(descriptor)
-        except (OSError, struct.error, ValueError, OverflowError, TypeError, StopIteration):
-            self._loads = []
 
     def _read(self, descriptor: int) -> None:
-        length, head = os.fstat(descriptor).st_size, os.pread(descriptor, 64, 0)
-        if head[:6] != b"\x7fELF\x02\x01":
-            return
-        place, count = struct.unpack_from("<32xQ16xH", head)
-        segments = list(struct.iter_unpack("<I4xQQ8xQ16x", os.pread(descriptor, 56 * count, place)))
-        self._loads = [(at, size, address) for kind, at, address, size in segments if kind == _LOAD]
-        _, at, self._origin, size = next(each for each in segments if each[0] == _EH_FRAME_HEADER)
-        header = os.pread(descriptor, min(size, length), at)
-        if header[:4] != _USUAL_HEADER:
-            return
-        first, count = struct.unpack_from("<iI", header, 4)
-        table = memoryview(header)[12 : 12 + 8 * count].cast("i")
-        self._first = first + 4  # like the table's offsets, from the start of the header
-        address = self._origin + self._first
-        at = next(at + address - low for at, size, low in self._loads if 0 <= address - low < size)
-        last = max(table[1::2]) - self._first
-        size = last + 4 + int.from_bytes(os.pread(descriptor, 4, at + last), "little")
-        self._data = os.pread(descriptor, min(size, length), at)
-        self._starts, self._entries = table[::2], table[1::2]
+        from elftools.elf.elffile import ELFFile
+
+        with open(descriptor, "rb", closefd=False) as stream:
+            elf = ELFFile(stream)
+            frames, header = map(elf.get_section_by_name, (".eh_frame", ".eh_frame_hdr"))
+            if frames is None or (elf["e_machine"], elf.elfclass) != ("EM_X86_64", 64):
+                return
+            loads = elf.iter_segments("PT_LOAD")
+            self._loads = [(each["p_offset"], each["p_filesz"], each["p_vaddr"]) for each in loads]
+            self._data, self._address = frames.data(), frames["sh_addr"]
+            if header is not None and (table := header.data()).startswith(_USUAL_HEADER):
+                size = 8 * int.from_bytes(table[8:12], "little")
+                pairs = memoryview(table)[12 : 12 + size].cast("i")
+                self._origin = header["sh_addr"]
+                self._starts, self._entries = pairs[::2], pairs[1::2]
+            else:  # GCC links a static program without the table
+                self._origin = self._address
+                self._starts, self._entries = zip(*sorted(_index(self._data)), strict=True)
 
     def rule_at(self, file_offset: int) -> Rule | None:
         """None for the outermost function, and wherever the caller cannot be told for sure."""
         for at, size, address in self._loads:
-            if at <= file_offset < at + size and self._starts:
+            if at <= file_offset < at + size:
                 target = file_offset - at + address - self._origin
                 if (index := bisect_right(self._starts, target) - 1) >= 0:
-                    entry = _Reader(self._data, self._entries[index] - self._first)
-                    try:
+                    entry = _Reader(self._data, self._entries[index] + self._origin - self._address)
+                    with suppress(IndexError, KeyError, ValueError):  # damaged, or of a rare kind
                         return _rule(entry, target - self._starts[index])
-                    except (IndexError, KeyError, ValueError):  # damaged, or of a rare kind
-                        return None
         return None
+
+
+def _index(data: bytes) -> Iterator[tuple[int, int]]:
+    at = 0
+    while at + _ENTRY.size <= len(data):
+        size, common, start = _ENTRY.unpack_from(data, at)
+        if size and common:
+            yield at + 8 + start, at
+        at += 4 + size
 
 
 class _Reader:

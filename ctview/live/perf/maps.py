@@ -9,8 +9,8 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from typing import NamedTuple
 
-ANONYMOUS, STACK = "anonymous", "stack"
-_LABELS = {"": ANONYMOUS, "//anon": ANONYMOUS, "[heap]": "heap", "[stack]": STACK}
+ANONYMOUS, HEAP, STACK = "anonymous", "heap", "stack"
+_LABELS = {"": ANONYMOUS, "//anon": ANONYMOUS, "[heap]": HEAP, "[stack]": STACK}
 _SHARED = ("/dev/zero", "/SYSV", "[anon_shmem:")
 _MMAP2 = struct.Struct("16xQQQ8xQ8xI4x")
 _EXECUTE = 4
@@ -59,6 +59,15 @@ def read_maps(tid: int) -> list[Mapping]:
         is_code = b"x" in rights
         mappings.append(_mapping(start, end, int(offset, 16), int(inode), b"".join(name), is_code))
     return mappings
+
+
+def heap_start(tid: int) -> int:
+    """0 once the thread has gone."""
+    try:
+        with open(f"/proc/{tid}/stat", "rb") as stream:
+            return int(stream.read().rpartition(b")")[2].split()[44])
+    except (OSError, IndexError):
+        return 0
 
 
 class AddressSpace:

@@ -50,9 +50,9 @@ class Namer:
         if place not in self._places:
             file, offset = place
             is_own = file is not None and file.name[:1] == "/" and not is_system_path(file.name)
-            if file and is_own:
-                self._explain(file)
-            frames = file.binary.frames_at_offset(offset) if file and file.binary else []
+            if file and is_own and file.problem:
+                self._builder.warn(f"{printable(file.name)} {file.problem}")
+            frames = file.frames_at(offset) if file else []
             self._places[place] = [
                 _Named(
                     self._builder.entry(
@@ -64,11 +64,6 @@ class Namer:
                 for each in reversed(frames or [Frame(None, None, None)])
             ]
         return self._places[place]
-
-    def _explain(self, file: CodeFile) -> None:
-        gone = "was deleted or replaced, or cannot be read: its functions are unknown"
-        if problem := file.binary.problem if file.binary else gone:
-            self._builder.warn(f"{printable(file.name)} {problem}")
 
 
 def _unknown(file: CodeFile | None) -> str:

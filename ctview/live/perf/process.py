@@ -7,7 +7,15 @@ from collections.abc import Sequence
 
 from ctview.live.perf.code import CodeFile, CodeFiles
 from ctview.live.perf.eh_frame import BP, Rule
-from ctview.live.perf.maps import ANONYMOUS, STACK, AddressSpace, Mapping, read_maps
+from ctview.live.perf.maps import (
+    ANONYMOUS,
+    HEAP,
+    STACK,
+    AddressSpace,
+    Mapping,
+    heap_start,
+    read_maps,
+)
 
 Place = tuple[CodeFile | None, int]  # and the offset in that file
 Stack = tuple[Place, ...]  # innermost first
@@ -27,6 +35,7 @@ class Process:
         self._steps: dict[int, tuple[Place, Rule | None]] = {}
         self._present = AddressSpace()
         self._read_at, self._read_cost = 0, 0
+        self._heap_start: int | None = None
 
     def map(self, mapping: Mapping) -> None:
         if self.space.add(mapping):
@@ -41,7 +50,7 @@ class Process:
                 self.map(mapping)
 
     def look(self, tid: int, patience: int) -> list[Mapping]:
-        """Reads /proc, unless that was done within `patience` ns or would cost over 1% of a core."""
+        """Reads /proc, at most once in `patience` ns, and for at most 1% of a core."""
         if time.monotonic_ns() - self._read_at < max(patience, 100 * self._read_cost):
             return []
         before = time.thread_time_ns()
@@ -55,9 +64,15 @@ class Process:
             mapping = self._present.at(address)
         if mapping is None:
             return UNKNOWN_MAPPING
-        # To the kernel, a thread's stack is anonymous memory like any other.
+        if mapping.name != ANONYMOUS:
+            return mapping.name
+        # The kernel reports the first piece of the heap, and a thread's stack, as anonymous.
+        if self._heap_start is None:
+            self._heap_start = heap_start(tid)
+        if mapping.start == self._heap_start:
+            return HEAP
         near_sp = mapping.start <= sp < mapping.end and -_RED_ZONE < address - sp < _LARGE_FRAME
-        return STACK if near_sp and mapping.name == ANONYMOUS else mapping.name
+        return STACK if near_sp else ANONYMOUS
 
     def unwind(
         self, tid: int, ip: int, sp: int, bp: int, words: Sequence[int], chain: Sequence[int]

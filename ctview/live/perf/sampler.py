@@ -28,7 +28,8 @@ class LineSampler:
     def follow(self, pid: int) -> None:
         """Samples the process's threads, and the threads and children that they start later.
 
-        What is covered already, or has gone, is passed over. Raises PerfUnavailable.
+        What is covered already, or has gone, is passed over. A refusal raises PerfUnavailable,
+        or becomes a warning if something else is being sampled.
         """
         with self._collecting:
             if not self._closed:
@@ -52,12 +53,10 @@ class LineSampler:
             self.drain()  # so that all that was counted has been seen
             with self._collecting:
                 tally, collector.tally = collector.tally, Tally()
-            if collector.is_cramped:
-                self._builder.warn(
-                    "Open files or locked memory ran short, so some threads and children are "
-                    "sampled late or not at all: see `ulimit -Hn` and `ulimit -l`"
-                )
-            self._ledger.write(tally, counted, exact, has_gaps=collector.has_gaps, is_last=is_last)
+                gaps = list(collector.warnings)
+            for warning in gaps:
+                self._builder.warn(warning)
+            self._ledger.write(tally, counted, exact, has_gaps=bool(gaps), is_last=is_last)
 
     def close(self) -> None:
         """Lets go of the process. `settle` still works."""

@@ -21,7 +21,7 @@ class Throttle:
     def affords_every_fault(self, complete: bool, spent: float, faults: float) -> bool:
         """Takes in one round of decoding. `complete` is whether it had every fault."""
         now = time.monotonic()
-        self._credit = min(_SAVINGS, max(-0.15, self._credit + (now - self._last) * _SHARE - spent))
+        self._credit = min(_SAVINGS, max(-0.08, self._credit + (now - self._last) * _SHARE - spent))
         self._last = now
         self._faults += faults
         if complete:

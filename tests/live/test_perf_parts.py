@@ -1,0 +1,84 @@
+"""The sampler's parts that need no perf events."""
+
+import platform
+import subprocess
+from pathlib import Path
+
+import pytest
+from elftools.dwarf.callframe import FDE
+from elftools.elf.elffile import ELFFile
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ctview.live.perf.eh_frame import BP, SP, EhFrame, Rule
+from ctview.live.perf.maps import AddressSpace, Mapping
+from ctview.source.system import is_system_path
+from tests.support import need_tool
+
+
+@pytest.fixture(scope="module", params=[[], ["-Wl,--eh-frame-hdr"]], ids=["bare", "indexed"])
+def program(tmp_path_factory, request):
+    if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
+        pytest.skip("unwinding is for Linux on x86-64")
+    target = tmp_path_factory.mktemp("unwind") / "program"
+    source = Path(__file__).parent / "perf_programs" / "vector.cpp"
+    flags = ["-O0", "-static", *request.param]  # libc brings hand-written rules
+    subprocess.run([need_tool("g++"), *flags, source, "-o", target], check=True)
+    return target
+
+
+def test_unwind_rules_agree_with_pyelftools(program):
+    with program.open("rb") as stream:
+        frames, elf = EhFrame(stream.fileno()), ELFFile(stream)
+        (code,) = (each for each in elf.iter_segments("PT_LOAD") if each["p_flags"] & 1)
+        shift, bases = code["p_vaddr"] - code["p_offset"], set()
+        for entry in elf.get_dwarf_info().EH_CFI_entries():
+            if not isinstance(entry, FDE) or b"S" in entry.cie["augmentation"]:
+                continue
+            end = entry["initial_location"] + entry["address_range"]
+            for address, line in {line["pc"]: line for line in entry.get_decoded().table}.items():
+                frame, bp, expected = line["cfa"], line.get(BP), None
+                if frame.reg in (BP, SP) and 16 in line and line[16].arg == -8:
+                    saved = 0 if bp is None else bp.arg if bp.type == "OFFSET" else None
+                    expected = Rule(frame.reg, frame.offset, saved)
+                    bases.add(frame.reg)
+                if address < end:
+                    assert frames.rule_at(address - shift) == expected, hex(address)
+    assert bases == {BP, SP}
+
+
+@pytest.mark.parametrize("size", [0, 20, 100, 5000])
+def test_a_file_that_is_cut_short_has_no_rules(program, size, tmp_path):
+    (tmp_path / "cut").write_bytes(program.read_bytes()[:size])
+    with (tmp_path / "cut").open("rb") as stream:
+        assert EhFrame(stream.fileno()).rule_at(4200) is None
+
+
+@given(st.lists(st.tuples(st.integers(0, 30), st.integers(1, 10))))
+def test_the_newest_mapping_of_an_address_wins(spans):
+    space, expected = AddressSpace(), [None] * 41
+    for number, (start, size) in enumerate(spans):
+        space.add(Mapping(start, start + size, 0, 0, str(number), False, 0))
+        expected[start : start + size] = [str(number)] * size
+    assert [(found := space.at(address)) and found.name for address in range(41)] == expected
+
+
+@pytest.mark.parametrize(
+    ("path", "expected"),
+    [
+        ("/usr/include/c++/12/bits/stl_vector.h", True),
+        ("/usr/bin/../lib/gcc/x86_64-linux-gnu/12/include/emmintrin.h", True),
+        ("/lib/x86_64-linux-gnu/libc.so.6", True),
+        ("./string/../sysdeps/x86_64/multiarch/memset.S", True),
+        ("C:\\Program Files (x86)\\Windows Kits\\10\\stdio.h", True),
+        ("third_party/zlib/inflate.c", True),
+        ("build/_deps/fmt-src/format.h", True),
+        ("/usr/src/app/main.c", False),
+        ("/usr/local/bin/server", False),
+        ("/opt/game/lib/physics.c", False),
+        ("/library_of_mine/include/book.h", False),
+        ("lib/list.c", False),
+    ],
+)
+def test_system_paths(path, expected):
+    assert is_system_path(path) is expected
