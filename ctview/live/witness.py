@@ -37,6 +37,6 @@ class Witness:
         after = procfs.stat(before.pid)
         if after is None or after.started != before.started:
             return None
-        if set(procfs.children(after)) != self._siblings:
+        if not self._siblings.issubset(procfs.children(after)):
             return None
         return after.reaped.minus(before.reaped)

@@ -128,8 +128,7 @@ class _Watch:
         try:
             self._watch()
         except Exception as error:  # what was counted so far must still reach the user
-            with self._changed:
-                self._warnings[f"watching stopped early: {type(error).__name__}: {error}"] = None
+            self._warn_of("watching", error)
         finally:
             try:
                 self._alarm.close()
@@ -159,8 +158,7 @@ class _Watch:
             elif now - glanced >= _GLANCE_PERIOD:
                 self._tree.glance()
                 glanced = now
-            if self._sampler:
-                self._sampler.drain()
+            self._drain()
             if is_last:
                 return
 
@@ -177,6 +175,18 @@ class _Watch:
             self._root_ended = self._tree.root_has_ended
             self._samples += 1
             self._changed.notify_all()
+
+    def _drain(self) -> None:
+        if self._sampler:
+            try:
+                self._sampler.drain()
+            except Exception as error:  # the counters do not depend on it
+                self._sampler.close()
+                self._warn_of("sampling of lines", error)
+
+    def _warn_of(self, work: str, error: Exception) -> None:
+        with self._changed:
+            self._warnings[f"{work} stopped early: {type(error).__name__}: {error}"] = None
 
     def _now(self) -> float:
         return time.monotonic() - self._began

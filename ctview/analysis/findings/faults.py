@@ -77,8 +77,8 @@ class _Rules:
             yield self._reading(patterns.reading)
         if patterns.major:
             yield self._major(patterns.major)
-        if bursts := patterns.bursts():
-            yield self._bursts(bursts)
+        if patterns.bursts:
+            yield self._bursts(patterns.bursts)
 
     def _minor(self, id: str, title: str, evidence: str, remedy: str, steps: list[Step]) -> Finding:
         faults = minor_faults(steps)
@@ -113,19 +113,19 @@ class _Rules:
         anon, file, rss = (level(name, steps) or 0 for name in (RSS_ANON, RSS_FILE, RSS))
         in_file = place(self._profile, "minor_faults", faults).in_file
         evidence = (
-            f"{self._took(steps, faults)}, enough for {_size(faults * self._patterns.page)} of "
-            f"pages, but kept few of them: RSS was about {_size(rss)}."
+            f"{self._took(steps, faults)}, enough for {_size(faults * self._patterns.page)} or "
+            f"more, but kept little of it: RSS was about {_size(rss)}."
         )
         if in_file or (in_file is None and file >= max(8 * MIB, 8 * anon)):
             if file:
                 evidence += f" Mapped files hold {_size(file)} and anonymous memory {_size(anon)}."
-            title = f"{self._name} faults {rate} times a second on a mapped file that is cached."
+            title = f"{self._name} takes {rate} faults a second on a mapped file that is cached."
             remedy = advice.FILE_AGAIN if in_file else advice.FILE_AGAIN + advice.OR_CHURN
             return self._minor("fault-file", title, evidence, remedy, steps)
         forking = [step for step in steps if step.has_forked]
         if minor_faults(forking) >= 0.75 * faults:
             evidence += f" It was starting children during {span(forking):.2g} s of that."
-            title = f"{self._name} faults {rate} times a second, probably copying after fork."
+            title = f"{self._name} takes {rate} faults a second: probably copy-on-write after fork."
             return self._minor("fault-cow", title, evidence, advice.COPY_ON_WRITE, steps)
         if RSS_ANON not in self._timeline.series:
             evidence += advice.RSS_ALONE

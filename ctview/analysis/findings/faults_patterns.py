@@ -39,6 +39,9 @@ class Patterns:
         self.growth = self._lasting(rising, [step.gained for step in rising], 8 * MIB)
         self.reading = self._lasting(reading, [step.file_gained for step in reading], 64 * MIB)
         reused = [step for step in reused if step.minor >= _BUSY_RATE * step.length]
+        self.bursts = self._bursts()
+        if self.bursts and all(step.minor < _SMALL_BURST.stop for step in reused):
+            reused = []  # they are the bursts
         self.reuse = self._lasting(reused, [step.minor for step in reused], 2000)
         self.major = self._lasting(major, [step.major for step in major], 50)
 
@@ -49,7 +52,7 @@ class Patterns:
         values = [column[step.index] for step in exact] if column else []
         return median(values) if (values := [*filter(known, values)]) else None
 
-    def bursts(self) -> list[Step]:
+    def _bursts(self) -> list[Step]:
         """Small, alike and far apart, at flat RSS. Thinned history cannot show them."""
         steps = [step for step in self._fine if not step.is_thinned]
         loud: list[Step] = []

@@ -1,0 +1,160 @@
+import os
+import tempfile
+import time
+from contextlib import ExitStack
+
+import pytest
+
+from ctview.analysis.findings import findings
+from ctview.load.attach import attach
+from ctview.model.builder import ProfileBuilder
+from ctview.model.profile import Profile
+from ctview.model.timeline import (
+    ANON_SUM,
+    FILE_SUM,
+    MAJOR_RATE,
+    MINOR_RATE,
+    RSS,
+    RSS_ANON,
+    SWAP,
+    Timeline,
+)
+from tests.live.watched import compiled, final, started
+from tests.support import corpus_file, ctview_json, need_shared, sample, unavailable
+
+MIB = 1 << 20
+KINDS = {
+    "growth": ["fault-growth"],
+    "churn": ["fault-churn"],
+    "dontneed": ["fault-churn"],
+    "cow": ["fault-cow"],
+    "cached": ["fault-file"],
+    "cold": ["fault-disk"],
+    "bursts": ["fault-bursts"],
+    "quiet": [],
+}
+WATCHES = {"short": (1.0, 2, False), "fine": (0.05, 4, False), "sampled": (1.0, 4, True)}
+
+
+@pytest.fixture(scope="module")
+def watched(tmp_path_factory):
+    """Every kind under every watch, all at once."""
+    program = compiled(need_shared("workloads/faults.c"), tmp_path_factory.mktemp("faults"))
+    with ExitStack() as stack:
+        on_disk = stack.enter_context(tempfile.TemporaryDirectory(dir="/var/tmp"))
+        environment = os.environ | {"TMPDIR": on_disk}
+        processes = {
+            kind: stack.enter_context(started(program, kind, "60", env=environment))
+            for kind in KINDS
+        }
+        time.sleep(1.7)  # past start-up, and so that a burst falls into the short watch
+        feeds = {
+            (kind, name): attach(process.pid, interval, duration=duration, sample_lines=lines)
+            for name, (interval, duration, lines) in WATCHES.items()
+            for kind, process in processes.items()
+        }
+        return {key: final(feed) for key, feed in feeds.items()}
+
+
+def ids(profile):
+    return [finding.id for finding in findings(profile)]
+
+
+@pytest.mark.parametrize("watch", WATCHES)
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_kind_of_fault_gets_its_finding(watched, kind, watch):
+    profile = watched[kind, watch]
+    if kind == "cold" and not profile.total["major_faults"]:
+        unavailable("/var/tmp is not on a disk")
+    if kind == "bursts" and not profile.total["minor_faults"]:
+        pytest.skip("the machine was so slow that the watch missed the burst")
+    assert ids(profile) == KINDS[kind]
+
+
+@pytest.mark.parametrize("kind", ["growth", "churn", "cached"])
+def test_a_finding_leads_to_the_faulting_line(watched, kind):
+    profile = watched[kind, "sampled"]
+    if "lines" not in profile.views:
+        pytest.skip(f"no perf events: {profile.warnings}")
+    (finding,) = findings(profile)
+    (entry,) = finding.entries
+    source = need_shared("workloads/faults.c").read_text().splitlines()
+    assert finding.view == "lines" and profile.entries.name[entry] in finding.evidence
+    assert f"TOUCH touch_{kind}" in source[profile.entries.line[entry] - 1]
+    assert "decides" not in finding.evidence + finding.advice
+
+
+def test_pidstat_reports():
+    churn, growth = ctview_json("report", sample("pidstat"), "--json")["findings"]
+    assert (churn["id"], growth["id"]) == ("fault-churn", "fault-growth")
+    assert "between 20 s and 35 s" in churn["evidence"] and "cached file" in churn["evidence"]
+    assert "rose by 220 MiB" in growth["evidence"]
+
+
+def test_a_pasted_question_about_bursts():
+    pasted = corpus_file("pidstat/public/pasted-r-12h.txt")
+    (finding,) = ctview_json("report", pasted, "--json")["findings"]
+    assert finding["id"] == "fault-bursts" and "3 bursts of about 34" in finding["evidence"]
+    assert "NUMA" in finding["advice"] and "allocator" in finding["advice"]
+
+
+def timeline(minor, mib, major=None, **others):
+    """One sample a second."""
+    line = Timeline(7, "a.out", sum(minor), sum(major or [0]))
+    for second, (faults, size) in enumerate(zip(minor, mib, strict=True)):
+        values = {MINOR_RATE: faults, RSS: size * MIB, MAJOR_RATE: major[second] if major else 0}
+        line.append(second + 1, values | {name: each[second] for name, each in others.items()})
+    return line
+
+
+@pytest.mark.parametrize(
+    ("minor", "mib", "expected"),
+    [
+        ([0] * 9, [5] * 9, []),
+        ([0, 25600, 25600, 0, 0], [1, 101, 201, 201, 201], []),  # one allocation, on a boundary
+        ([9000, 5120, 5120, 5120] + [0] * 9, [30, 50, 70] + [90] * 10, []),  # start-up
+        ([0, 0, 0, 50_000, 0, 0], [5] * 6, []),  # a one-off
+        ([20, 31, 12, 25, 40, 18, 22, 9], [5] * 8, []),  # a trickle
+        ([0, 300, 0, 0, 20, 0, 0, 1500, 0, 0], [5] * 10, []),  # nothing regular
+        ([64] * 200, [10 + second / 4 for second in range(200)], ["fault-growth"]),  # a slow leak
+        ([5120] * 9 + [0], [*range(20, 200, 20), 1], ["fault-growth"]),  # all freed at the end
+        ([25600, 25600, 0] * 5, [101, 201, 1] * 5, ["fault-churn"]),  # a sawtooth
+    ],
+)
+def test_patterns_of_rss_and_faults(minor, mib, expected):
+    assert ids(Profile(timelines=[timeline(minor, mib)])) == expected
+
+
+def test_major_faults_from_a_file_or_from_swap():
+    def finding(**swap):
+        (found,) = findings(Profile(timelines=[timeline([0] * 4, [9] * 4, [300] * 4, **swap)]))
+        return found.id, "or from swap" in found.evidence
+
+    assert finding() == ("fault-disk", True)
+    assert finding(**{SWAP: [0] * 4}) == ("fault-disk", False)
+    assert finding(**{SWAP: [9e8, 8e8, 9e8, 7e8]}) == ("fault-swap", True)
+
+
+def test_one_pass_through_a_cached_file_is_not_growth():
+    mib = [100, 200, 300, 400]
+    others = {ANON_SUM: [0] * 4, RSS_ANON: [MIB] * 4, FILE_SUM: [size * MIB for size in mib]}
+    assert ids(Profile(timelines=[timeline([1600] * 4, mib, **others)])) == ["fault-file"]
+
+
+def test_the_compilers_of_a_build_are_not_said_to_leak():
+    jobs = [timeline([5120] * 9, range(20, 200, 20)) for _ in range(3)]
+    assert ids(Profile(timelines=jobs)) == ["fault-growth"]
+    for job in jobs:
+        job.parent, job.ended = 1, True
+    assert ids(Profile(timelines=jobs)) == []
+
+
+@pytest.mark.parametrize(("total", "expected"), [(20_000, "fault-file"), (90_000, "fault-churn")])
+def test_a_mapping_decides_only_if_its_faults_must_be_the_findings(total, expected):
+    builder = ProfileBuilder("live")
+    unit = builder.add_unit("a.out", {"minor_faults": total})
+    mapping = builder.entry("mappings", "/data/index")
+    builder.add(mapping, unit, own={"minor_faults": total - 19_000 if total > 20_000 else total})
+    builder.add_timeline(timeline([5000] * 4, [9] * 4))
+    (finding,) = findings(builder.build())
+    assert (finding.id, finding.view, finding.entries) == (expected, "mappings", (mapping,))

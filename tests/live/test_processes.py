@@ -1,0 +1,96 @@
+import os
+import shutil
+import sys
+import threading
+
+import pytest
+
+from ctview.live import processes, procfs
+from ctview.live.processes import find_process, list_processes
+from ctview.model.errors import CtviewError
+from tests.live.watched import COUNTED, compiled, ready, started, until, until_zombie
+
+
+@pytest.fixture(scope="module")
+def counted(tmp_path_factory):
+    return compiled(COUNTED, tmp_path_factory.mktemp("counted"))
+
+
+def refusal(text):
+    with pytest.raises(CtviewError) as caught:
+        find_process(str(text))
+    assert "\n" not in str(caught.value)
+    return str(caught.value)
+
+
+def test_by_id_and_by_an_awkward_name(counted):
+    name = f") R ({os.getpid()}"
+    with ready(counted, "idle", name) as process:
+        assert find_process(name) == find_process(str(process.pid)) == process.pid
+        (listed,) = (each for each in list_processes() if each.pid == process.pid)
+        assert listed.command == name and listed.minor_faults > 3000 and listed.rss > 0
+        with ready(counted, "idle", name) as twin:
+            message = refusal(name)
+            assert "2 processes" in message and f"{twin.pid} (" in message
+            twin.kill()
+            until_zombie(twin.pid)
+            assert find_process(name) == process.pid
+            assert "zombie" in refusal(twin.pid)
+            assert twin.pid not in [each.pid for each in list_processes()]
+
+
+def test_a_name_longer_than_the_kernel_keeps(counted, tmp_path):
+    program = shutil.copy(counted, tmp_path / f"{os.getpid()}-a-rather-long-name")
+    with ready(program, "idle") as process:
+        assert find_process(program.name) == find_process(str(program)) == process.pid
+        assert "no process is named" in refusal(program.name + "2")
+
+
+def test_a_thread_leads_to_its_process():
+    script = "import threading; threading.Thread(target=input).start()"
+    with started(sys.executable, "-c", script) as process:
+        until(lambda: procfs.stat(process.pid).threads == 2)
+        (thread,) = set(procfs.thread_ids(procfs.stat(process.pid))) - {process.pid}
+        assert find_process(str(thread)) == process.pid
+
+
+@pytest.mark.parametrize("text", ["0", "4194305", "9" * 19, "9" * 5000, "", "-1", "²", "a\nb"])
+def test_no_such_process(text):
+    assert refusal(text).startswith("no process")
+
+
+def test_never_ctview_itself():
+    assert "itself" in refusal(os.getpid())
+    assert "itself" in refusal(threading.get_native_id())
+    assert os.getpid() not in [each.pid for each in list_processes()]
+
+
+def test_a_kernel_thread(counted, monkeypatch):
+    """A container shows none, so one of our own processes is given the flag."""
+    real = procfs.read
+
+    def flagged(path):
+        text = real(path)
+        if path != f"/proc/{process.pid}/stat":
+            return text
+        fields = text.split()
+        fields[8] = b"2129984"  # kthreadd's flags
+        return b" ".join(fields)
+
+    with ready(counted, "idle") as process:
+        monkeypatch.setattr(procfs, "read", flagged)
+        assert "kernel thread" in refusal(process.pid)
+        assert process.pid not in [each.pid for each in list_processes()]
+
+
+def test_another_users_process(counted, monkeypatch):
+    real, stranger = procfs.read, os.geteuid() + 1
+    with ready(counted, "idle") as process:
+        monkeypatch.setattr(os, "geteuid", lambda: stranger)
+        monkeypatch.setattr(procfs, "read", lambda path: None if "maps" in path else real(path))
+        assert refusal(process.pid).startswith(f"no permission to watch process {process.pid}")
+
+
+def test_not_linux(monkeypatch):
+    monkeypatch.setattr(processes.sys, "platform", "darwin")
+    assert "needs Linux" in refusal(1)
