@@ -12,10 +12,12 @@ from ctview.model.profile import Profile
 from ctview.model.timeline import (
     ANON_SUM,
     FILE_SUM,
+    INTERVAL,
     MAJOR_RATE,
     MINOR_RATE,
     RSS,
     RSS_ANON,
+    RSS_FILE,
     SWAP,
     Timeline,
 )
@@ -139,6 +141,17 @@ def test_one_pass_through_a_cached_file_is_not_growth():
     mib = [100, 200, 300, 400]
     others = {ANON_SUM: [0] * 4, RSS_ANON: [MIB] * 4, FILE_SUM: [size * MIB for size in mib]}
     assert ids(Profile(timelines=[timeline([1600] * 4, mib, **others)])) == ["fault-file"]
+
+
+def test_a_sample_between_two_mappings_of_a_file():
+    files = [17 * MIB, 2 * MIB, 17 * MIB]
+    others = {ANON_SUM: [0] * 3, RSS_ANON: [MIB] * 3, RSS_FILE: files, FILE_SUM: [0, -15 * MIB, 0]}
+    assert ids(Profile(timelines=[timeline([5000] * 3, [18, 3, 18], **others)])) == ["fault-file"]
+
+
+def test_a_late_sample_does_not_hide_bursts():
+    line = timeline([34, 0, 0, 34], [9] * 4, **{INTERVAL: [1.2, 0.8, 1, 1]})
+    assert ids(Profile(timelines=[line])) == ["fault-bursts"]
 
 
 def test_the_compilers_of_a_build_are_not_said_to_leak():

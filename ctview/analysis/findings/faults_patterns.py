@@ -32,12 +32,14 @@ class Patterns:
         rising, given_back = self._rises(measured)
         others = [step for step in measured if not self._is_rising(step)]
         reading = [step for step in others if self._explains(step.file_gained, step)]
-        reused = [step for step in others if not self._explains(step.file_gained, step)]
+        # A sample can catch a file between two mappings, so a small rise is not yet a pass.
+        self.reading = self._lasting(reading, [step.file_gained for step in reading], 64 * MIB)
+        taken = {step.index for step in self.reading}
+        reused = [step for step in others if step.index not in taken]
         reused = sorted(reused + given_back, key=lambda step: step.end)
         major = [step for step in self._steps if step.major >= _MAJOR_RATE * step.length]
 
         self.growth = self._lasting(rising, [step.gained for step in rising], 8 * MIB)
-        self.reading = self._lasting(reading, [step.file_gained for step in reading], 64 * MIB)
         reused = [step for step in reused if step.minor >= _BUSY_RATE * step.length]
         self.bursts = self._bursts()
         if self.bursts and all(step.minor < _SMALL_BURST.stop for step in reused):
@@ -63,14 +65,15 @@ class Patterns:
                     burst = burst.extended(step)
                 loud.append(burst)
         small = [each for each in loud if self._is_small_and_flat(each)]
-        if not small or span(small) > 0.51 * span(steps) or 2 * len(small) < len(loud):
+        quiet = sum(step.minor < _SMALL_BURST.start for step in steps)
+        if not small or quiet < (len(steps) - 1) / 2 or 2 * len(small) < len(loud):
             return []
         usual = median(each.minor for each in small)
         alike = [each for each in small if abs(each.minor - usual) <= 0.25 * usual]
         if len(alike) >= 2 and 3 * len(alike) >= 2 * len(small):
             return alike if any(known(each.gained) for each in alike) else []
         # A short watch has room for only one. It counts if RSS did not move at all.
-        is_lone = len(small) == 1 and small[0].gained == 0 and small[0].minor >= 16
+        is_lone = len(small) == 1 and small[0].gained == 0 and small[0].minor >= 16 and quiet > 0
         return small if is_lone and span(self._fine) <= 6.5 else []
 
     def _is_small_and_flat(self, burst: Step) -> bool:
