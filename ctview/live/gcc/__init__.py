@@ -1,0 +1,1 @@
+"""Reads a running GCC from outside: which template, header, function and line it is on."""
