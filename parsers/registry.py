@@ -35,6 +35,8 @@ BUILT_IN = (
     Parser("mprof-report", signs.mprof_report, _parse_of("mono")),
     Parser("mprof-decoder", signs.mprof_decoder, _parse_of("mono")),
     Parser("pidstat", signs.pidstat, _parse_of("pidstat")),
+    Parser("clang-time-trace", signs.time_trace, _parse_of("time_trace"), whole_file=True),
+    Parser("ninja-log", signs.ninja_log, _parse_of("ninja_log"), whole_file=True),
 )
 
 

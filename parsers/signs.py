@@ -37,6 +37,15 @@ _PIDSTAT_MEMORY_ROW = re.compile(
     r":\d\d:\d\d(?: [AP]M)?(?:[ \t]++\d++){1,2}(?:[ \t]++\d++[.,]\d\d){2}"
     r"(?:[ \t]++\d++){2}[ \t]++\d++[.,]\d\d[ \t]++[^\s\d]"
 )
+_TRACE_EVENT = re.compile(
+    r'"name"\s*+:\s*+"(?:(?:Total )?(?:Execute(?:Compiler|Linker)|Instantiate(?:Class|Function)'
+    r"|Parse(?:Class|Template|\w{0,30}FunctionDefinition)|Opt(?:Function|Module)|RunPass|COFF link"
+    r'|CodeGen Function|(?:Load|Parse) input files|Read linker script)"'
+    r'|(?:Source|Evaluate\w++|\w++(?<=Pass)|PassManager<[^"]*+)"\s*+,\s*+"args"\s*+:\s*+\{\s*+"detail"'
+    r'|Frontend"\s*+\})'
+)
+NINJA_HEADING = re.compile(r"\s*+# ninja log v([0-9]{1,3})\s")
+_NINJA_JOB = re.compile(r"[0-9]++\t[0-9]++\t[0-9]++\t[^\t\n]++\t[0-9a-f]{12,16}\r?\n")
 
 
 def gcc_text(text: str) -> bool:
@@ -72,3 +81,13 @@ def mprof_decoder(text: str) -> bool:
 def pidstat(text: str) -> bool:
     has_heading = "Command" in text and "ID" in text and bool(PIDSTAT_HEADING.search(text))
     return has_heading or bool(_PIDSTAT_MEMORY_ROW.search(text))
+
+
+def time_trace(head: str) -> bool:
+    """Other tools write Chrome traces too, so an event must have a name of LLVM's."""
+    is_trace = '"traceEvents"' in head and head.lstrip("\ufeff \t\r\n").startswith("{")
+    return is_trace and bool(_TRACE_EVENT.search(head))
+
+
+def ninja_log(head: str) -> bool:
+    return bool(NINJA_HEADING.match(head) or _NINJA_JOB.match(head))

@@ -1,0 +1,24 @@
+"""What the names in a CMake build tree say about the sources."""
+
+import re
+
+_TARGET_FOLDER = re.compile(r"(?:^|/)CMakeFiles/[^/]++(?<=\.dir)/")
+_CONFIGURATION = re.compile(r"^(?:Debug|Release|RelWithDebInfo|MinSizeRel)/")
+_SOURCE_ENDINGS = frozenset(
+    {"c", "cc", "cp", "cpp", "cxx", "c++", "cppm", "ixx", "cu", "hip", "m", "mm", "s", "asm"}
+    | {"f", "for", "f77", "f90", "f95", "f03", "f08"}
+)
+
+
+def is_source(path: str) -> bool:
+    _, dot, ending = path.rpartition(".")
+    return bool(dot) and ending.lower() in _SOURCE_ENDINGS
+
+
+def split_at_target(stem: str) -> tuple[str, str] | None:
+    """`lib/CMakeFiles/t.dir/src/x.cpp` is the source `src/x.cpp` of the folder `lib`."""
+    *before, source = _TARGET_FOLDER.split(stem.replace("\\", "/"))
+    if not before or not is_source(source):
+        return None
+    steps = _CONFIGURATION.sub("", source).split("/")
+    return before[-1], "/".join(".." if step == "__" else step for step in steps)

@@ -1,0 +1,183 @@
+"""Makes a profile of a trace's spans."""
+
+import posixpath
+from array import array
+from zlib import crc32
+
+import numpy as np
+
+from ctview.model.costs import Costs, Floats, Ints, Links, unknowns
+from ctview.model.errors import ParseError
+from ctview.model.forest import Nodes, to_floats, to_ints
+from ctview.model.profile import UNACCOUNTED, Entries, Profile, Unit
+from ctview.model.stacks import Stacks
+from ctview.parsers.time_trace import kinds, names, rows
+from ctview.parsers.time_trace.nesting import less_children, parents
+from ctview.parsers.time_trace.rows import PHASES, Rows
+from ctview.parsers.time_trace.spans import Spans
+from ctview.parsers.time_trace.tree import Nested, extent, nested, with_leaf, wrapped
+
+_UNCOUNTED = ("files", "phases", "functions")  # how often they have a span says nothing
+_NOT_IN_PASSES = (
+    "All that is not a recorded pass: the front end or the linker's own steps, and "
+    "the many runs of passes that were shorter than the trace's granularity."
+)
+_NO_SPANS = np.zeros(0, np.intp)
+
+
+def profile_of(spans: Spans, trace: str, warnings: list[str]) -> Profile:
+    run = extent(spans)
+    if run is None:
+        if spans.is_cut:
+            raise ParseError(trace, "the trace is cut short before its first whole span")
+        return Profile()  # from another tool
+    linker = _is_linker(spans)
+    modules = spans.details(spans.of(kinds.MODULE))[0]
+    name, file = names.source_of(trace, "" if linker else next(iter(modules), ""))
+    tables = {
+        "files": Rows([name], _NO_SPANS, _NO_SPANS, [file]),
+        **_tables(spans, modules, linker),
+    }
+    entries, ranges = _entries(tables)
+    if not (posixpath.isabs(name) or name[1:3] == ":/"):  # another folder may have one so named
+        entries.copy[0] = crc32(posixpath.dirname(trace).encode(errors="replace")) >> 1
+
+    tree = _tree(spans, tables, ranges, run, warnings)
+    total = {"wall": (run[1] - run[0]) / 1e6}
+    for event, phase in PHASES.items():
+        if not linker and phase in tables["phases"].names:
+            row = ranges["phases"][tables["phases"].names.index(phase)]
+            missing = spans.totals.get(event, 0) - tree.duration[tree.entry == row].sum()
+            if missing > 0:  # totals include the spans that were too short to be written
+                tree = with_leaf(tree, row, missing)
+            total[event.lower()] = float(tree.duration[tree.entry == row].sum()) / 1e6
+
+    unit = Unit(name, total, 0, facts={"compiler": "lld" if linker else "clang", "trace": trace})
+    if spans.began is not None:
+        unit.start, unit.end = ((spans.began + moment) / 1e6 for moment in run)
+    entries.costs = _costs(tree, ranges, total)
+    if ranges["passes"]:
+        entries.notes[ranges["passes"][-1]] = _NOT_IN_PASSES
+    return Profile(
+        formats=["clang-time-trace"],
+        metrics=dict.fromkeys(total, "seconds"),
+        units=[unit],
+        entries=entries,
+        views={view: to_ints(np.arange(r.start, r.stop)) for view, r in ranges.items() if r},
+        shares=Links(to_ints(np.arange(len(entries))), _zeros(len(entries)), entries.costs),
+        stacks=_stacks(tree, ranges),
+        warnings=[f"{trace}: {warning}" for warning in warnings],
+    )
+
+
+def _is_linker(spans: Spans) -> bool:
+    seen = {*spans.names, *spans.totals}
+    if "ExecuteCompiler" in seen:
+        return False
+    return not seen.isdisjoint((*kinds.LINKER_ROOTS, *kinds.LINKER_STEPS))
+
+
+def _tables(spans: Spans, modules: list[str], linker: bool) -> dict[str, Rows]:
+    """Outer views first, which settles how spans with equal times nest."""
+    instances, new = rows.instantiations(spans), rows.new_passes(spans)
+    passes = rows.passes(spans, new)
+    if passes.names:
+        passes.names.append(UNACCOUNTED)
+    return {
+        "phases": rows.phases(spans, linker=linker),
+        "headers": rows.headers(spans),
+        "templates": rows.templates(instances),
+        "instantiations": instances,
+        "constexpr": rows.constants(spans),
+        "functions": rows.functions(spans, new, modules),
+        "passes": passes,
+    }
+
+
+def _entries(tables: dict[str, Rows]) -> tuple[Entries, dict[str, range]]:
+    """The entries of a view are neighbours."""
+    entries, ranges = Entries(), {}
+    for view, table in tables.items():
+        length = len(table.names)
+        ranges[view] = range(len(entries), len(entries) + length)
+        entries.view += [view] * length
+        entries.name += table.names
+        entries.file += table.files or [None] * length
+        entries.line += array("i", table.lines) if table.lines else _zeros(length)
+    entries.copy = _zeros(len(entries))
+    return entries, ranges
+
+
+def _tree(
+    spans: Spans,
+    tables: dict[str, Rows],
+    ranges: dict[str, range],
+    run: tuple[int, int],
+    warnings: list[str],
+) -> Nested:
+    # Within a view, the later of two equal spans ended later, and so is the outer.
+    single = {view: table for view, table in tables.items() if view != "templates"}
+    chosen = np.concatenate([table.spans[::-1] for table in single.values()])
+    entry = np.concatenate([table.row[::-1] + ranges[view].start for view, table in single.items()])
+    tree = nested(spans, chosen, entry, len(tables["phases"].spans), run, warnings)
+    template = np.full(ranges["passes"].stop, -1)
+    instances = tables["instantiations"].row + ranges["instantiations"].start
+    template[instances] = tables["templates"].row + ranges["templates"].start
+    return wrapped(tree, template[tree.entry])
+
+
+def _costs(tree: Nested, ranges: dict[str, range], total: dict[str, float]) -> Costs:
+    length = ranges["passes"].stop
+    own, count = np.zeros(length), np.bincount(tree.entry, minlength=length).astype(np.float64)
+    for view, members in ranges.items():
+        if members:
+            is_member = (tree.entry >= members.start) & (tree.entry < members.stop)
+            nodes = np.flatnonzero(is_member)
+            parent = parents(np.cumsum(is_member)[tree.stop[nodes] - 1])
+            own += np.bincount(
+                tree.entry[nodes], less_children(tree.duration[nodes], parent), length
+            )
+        if view in _UNCOUNTED:
+            count[members.start : members.stop] = np.nan
+    whole = np.bincount(tree.entry, tree.duration * _not_recursive(tree), length)
+    if passes := ranges["passes"]:
+        own[-1] = whole[-1] = tree.duration[0] - own[passes.start :].sum()
+        count[-1] = np.nan
+    costs = Costs({"wall": _seconds(own)}, {"wall": _seconds(whole)}, to_floats(count))
+    for metric, value in total.items():
+        if metric != "wall":  # known for the file alone
+            costs.own[metric], costs.total[metric] = unknowns(length), unknowns(length)
+            costs.own[metric][0] = costs.total[metric][0] = value
+    return costs
+
+
+def _not_recursive(tree: Nested) -> Nodes:
+    """Whether each node has no ancestor with the same entry."""
+    order = np.argsort(tree.entry.astype(np.min_scalar_type(tree.entry.max())), kind="stable")
+    offset = tree.entry[order] * (len(order) + 1)
+    first = np.ones(len(order), np.bool_)
+    first[order[1:]] = (offset + order)[1:] >= np.maximum.accumulate(offset + tree.stop[order])[:-1]
+    return first
+
+
+def _stacks(tree: Nested, ranges: dict[str, range]) -> Stacks:
+    nodes, parent = np.arange(len(tree.entry)), parents(tree.stop)
+    counts = np.repeat(
+        [np.nan if view in _UNCOUNTED else 1.0 for view in ranges], list(map(len, ranges.values()))
+    )
+    return Stacks(
+        entry=to_ints(tree.entry),
+        up=to_ints(nodes - np.maximum(parent, 0)),
+        size=to_ints(tree.stop - nodes),
+        unit=_zeros(len(nodes)),
+        own={"wall": _seconds(less_children(tree.duration, parent))},
+        count=to_floats(counts[tree.entry]),
+    )
+
+
+def _seconds(microseconds: Nodes) -> Floats:
+    return to_floats(np.maximum(microseconds, 0) / 1e6)  # scaled threads can leave dust below 0
+
+
+def _zeros(length: int) -> Ints:
+    return array("i", bytes(4 * length))

@@ -1,0 +1,64 @@
+"""What an event's name says about it."""
+
+import re
+from functools import lru_cache
+
+(
+    OTHER,  # needs no row
+    TOTAL,  # a sum over the whole run, dressed as a span
+    ROOT,
+    FRONT_END,
+    BACK_END,
+    HEADER,
+    INSTANTIATION,
+    CONSTEXPR,
+    MODULE,  # its detail is the source file
+    STEP,  # of the linker
+    LEGACY_PASS,  # its detail is the pass
+    CONTAINER,  # runs passes; its detail may be a function
+    PASS,  # its detail may be a function
+    UNKNOWN,  # a pass if it is in the back end, since those may have any name
+) = range(14)
+
+LINKER_ROOTS = ("ExecuteLinker", "COFF link")
+LINKER_STEPS = ("Load input files", "Parse input files", "Read linker script", "LTO", "Link")
+_NAMED = {
+    **dict.fromkeys(("ExecuteCompiler", *LINKER_ROOTS), ROOT),
+    "Frontend": FRONT_END,
+    "Backend": BACK_END,
+    "Source": HEADER,
+    "InstantiateClass": INSTANTIATION,
+    "InstantiateFunction": INSTANTIATION,
+    "isPotentialConstantExpr": CONSTEXPR,
+    "OptModule": MODULE,
+    "OptFunction": CONTAINER,
+    "RunPass": LEGACY_PASS,
+    "RunLoopPass": LEGACY_PASS,
+    "LTO": STEP,
+    **dict.fromkeys(("Optimizer", "CodeGenPasses", "PerFunctionPasses", "PerModulePasses"), OTHER),
+    **dict.fromkeys(
+        ("Link", "CodeGen Function", "DebugType", "PerformPendingInstantiations"), OTHER
+    ),
+}
+_CONTAINER = re.compile(
+    r"PassManager\b|Adaptor\b|RepeatedPass\b|^ModuleInlinerWrapperPass|^CoroConditionalWrapper"
+    r"|^RequireAnalysisPass|^Extra\w{0,40}PassManager"
+)
+
+
+@lru_cache(maxsize=4096)
+def kind_of(name: str) -> int:
+    if name in _NAMED:
+        return _NAMED[name]
+    if name.startswith("Total "):
+        return TOTAL
+    if name.startswith("Evaluate"):
+        return CONSTEXPR
+    bare = name.partition("<")[0]
+    if _CONTAINER.search(bare):
+        return CONTAINER
+    if " " in bare:
+        return STEP
+    if not name or name.startswith("Parse"):
+        return OTHER
+    return PASS if bare.endswith("Pass") else UNKNOWN

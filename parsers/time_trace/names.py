@@ -1,0 +1,67 @@
+"""Row names from the details of events. An empty name means that there is no row."""
+
+import posixpath
+import re
+from functools import partial
+
+from ctview.parsers.cmake_names import is_source, split_at_target
+from ctview.parsers.time_trace.columns import Memo
+from ctview.parsers.time_trace.templates import templates_of
+from ctview.source.demangle import demangle
+
+_UNDER_USR = ("/include/", "/lib/gcc/", "/lib64/gcc/", "/lib/clang/", "/lib/llvm")
+_POSITION = re.compile(r"<(.{1,4096}?):([0-9]{1,9}):[0-9]")
+_TRACE_ENDING = re.compile(r"(?:\.json|\.time-trace)?(?:\.gz)?$")
+
+
+def normal_path(raw: str) -> str:
+    if not raw:
+        return raw
+    path = posixpath.normpath(raw.replace("\\", "/"))
+    if path.startswith("//") and not raw.startswith("\\\\"):  # only a Windows share keeps both
+        path = path[1:]
+    if path.startswith(_UNDER_USR) and "/../" in raw:
+        return "/usr" + path  # /bin and /lib are links into /usr, so `..` leads there
+    return path[0].upper() + path[1:] if path[1:3] == ":/" else path
+
+
+def function_of(detail: str) -> str:
+    """The function that a pass ran on. A module, a loop or a cycle of functions gives none."""
+    if detail.startswith("("):
+        detail = "" if ", " in detail else detail[1:].removesuffix(")")
+    if detail.startswith(("_Z", "?", "\x01")):
+        return demangle(detail.removeprefix("\x01"))
+    if detail.startswith(("-[", "+[", "_GLOBAL__")):
+        return detail
+    if detail.startswith(("[", "<")) or is_source(detail) or any(c in detail for c in " /\\"):
+        return ""
+    return demangle(detail)
+
+
+def pass_of(detail: str) -> str:
+    return "" if detail.endswith("Pass Manager") else detail
+
+
+def constant_of(detail: str) -> tuple[str, str | None, int]:
+    """The name, file and line of what was evaluated. An expression has only its position."""
+    if not detail.startswith("<"):
+        return detail, None, 0
+    if not (position := _POSITION.match(detail)):
+        return "", None, 0
+    file, line = normal_path(position[1]), int(position[2])
+    return f"{posixpath.basename(file)}:{line}", file, line
+
+
+def source_of(trace: str, module: str) -> tuple[str, str | None]:
+    """The name of a unit, and its source if that is known."""
+    if module:
+        return normal_path(module), normal_path(module)
+    stem = _TRACE_ENDING.sub("", trace, count=1) or trace
+    if parts := split_at_target(stem):
+        return parts[1], parts[1]
+    return stem, stem if is_source(stem) else None
+
+
+paths = Memo(partial(map, normal_path), 8 << 20)
+functions = Memo(partial(map, function_of))
+templates = Memo(templates_of)

@@ -1,0 +1,73 @@
+"""Turns spans of time into a tree in preorder."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ctview.model.forest import Nodes
+
+
+class Tree(NamedTuple):
+    """Node `n` holds the nodes up to `stop[n]`."""
+
+    span: Nodes  # which of the given spans each node is
+    stop: Nodes
+    duration: Nodes
+
+
+def outermost(start: Nodes, end: Nodes) -> Nodes:
+    """Which spans begin outside all others. Of equal ones, the last given is the outer."""
+    order = np.lexsort((-np.arange(len(start)), -end, start))
+    reach = np.maximum.accumulate(end[order])
+    first = np.ones(len(order), np.bool_)
+    first[1:] = start[order[1:]] >= reach[:-1]
+    return order[first]
+
+
+def nest(start: Nodes, end: Nodes) -> Tree:
+    """Of equal spans the first given is the outer. One that outlasts its parent is shortened."""
+    order = np.lexsort((-end, start))
+    start, end = start[order], end[order]
+    stop = _stops(start, end)
+    parent = parents(stop)
+    inner = np.flatnonzero(parent >= 0)
+    outer = parent[inner]
+    if ((end[inner] > end[outer]) | (inner >= stop[outer]) | (outer >= inner)).any():
+        end = _shortened(start, end)
+        stop = _stops(start, end)
+    return Tree(order, stop, end - start)
+
+
+def parents(stop: Nodes) -> Nodes:
+    """Each node's parent, or -1."""
+    length = len(stop)
+    nodes = np.arange(length)
+    depth = nodes - np.cumsum(np.bincount(stop, minlength=length + 1)[:length])
+    # Level by level, the children of one parent are neighbours, and the first comes right after it.
+    by_level = np.argsort(depth.astype(np.min_scalar_type(depth.max(initial=0))), kind="stable")
+    is_first = depth[by_level] > depth[by_level - 1]
+    first = np.maximum.accumulate(np.where(is_first, nodes, 0))
+    parent = np.empty(length, np.intp)
+    parent[by_level] = by_level[first] - 1
+    parent[depth == 0] = -1
+    return parent
+
+
+def less_children(duration: Nodes, parent: Nodes) -> Nodes:
+    own: Nodes = duration - np.bincount(parent + 1, duration, len(parent) + 1)[1:]
+    return own
+
+
+def _stops(start: Nodes, end: Nodes) -> Nodes:
+    stop: Nodes = np.maximum(np.searchsorted(start, end), np.arange(1, len(start) + 1))
+    return stop
+
+
+def _shortened(start: Nodes, end: Nodes) -> Nodes:
+    ends, pending = [], list[int]()
+    for opens, closes in zip(start.tolist(), end.tolist(), strict=True):
+        while pending and pending[-1] <= opens:
+            pending.pop()
+        pending.append(min(closes, pending[-1]) if pending else closes)
+        ends.append(pending[-1])
+    return np.array(ends, np.int64)
