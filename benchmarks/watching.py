@@ -4,13 +4,15 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
-from statistics import median
+from statistics import quantiles
 
 import psutil
 
-from benchmarks.measure import CTVIEW, Screen, on_terminal, verdict
+from benchmarks.measure import CTVIEW, on_terminal, verdict
+from ctview.live.perf.sampler import LineSampler
+from ctview.model.builder import ProfileBuilder
 
 # Takes 200,000 faults a second. For each line of input it prints the faults so far, and the time
 # that they took: its own slowdown is the time per fault, whatever it sleeps in between.
@@ -31,10 +33,11 @@ int main(void) {
     fcntl(0, F_SETFL, O_NONBLOCK);
     double start = seconds(CLOCK_MONOTONIC);
     for (long faults = 1000;; faults += 1000) {
-        char *p = mmap(0, 4096000, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), byte;
+        char *p = mmap(0, 4096000, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         for (int i = 0; i < 1000; i++) ((volatile char *)p)[i * 4096] = 1;
         munmap(p, 4096000);
-        if (read(0, &byte, 1) == 1) dprintf(1, "%ld %f\n", faults, seconds(CLOCK_THREAD_CPUTIME_ID));
+        if (read(0, &(char){0}, 1) == 1)
+            dprintf(1, "%ld %f\n", faults, seconds(CLOCK_THREAD_CPUTIME_ID));
         double ahead = start + faults / 200000.0 - seconds(CLOCK_MONOTONIC);
         if (ahead > 0) usleep(ahead * 1e6);
     }
@@ -56,33 +59,52 @@ def workload() -> Iterator[subprocess.Popen[bytes]]:
                 child.kill()
 
 
-def readings(child: subprocess.Popen[bytes], screen: Screen | None) -> list[float]:
+def progress(child: subprocess.Popen[bytes]) -> tuple[float, float]:
     assert child.stdin and child.stdout
     child.stdin.write(b"\n")
-    own = sum(psutil.Process(screen.pid).cpu_times()[:2]) if screen else 0
-    return [*map(float, child.stdout.readline().split()), own, time.monotonic()]
+    faults, cpu = map(float, child.stdout.readline().split())
+    return faults, cpu
 
 
-def watch(child: subprocess.Popen[bytes], seconds: float, *options: str) -> list[float]:
-    """Faults per second, the process's seconds per fault, and ctview's percentage of a core."""
-    command = [*CTVIEW, "attach", child.pid, *options]
-    with on_terminal(command) if options else nullcontext() as screen:
-        if screen:
-            screen.read_for(4)  # start-up is not counted
-        before = readings(child, screen)
-        (screen.read_for if screen else time.sleep)(seconds)
-        after = readings(child, screen)
-    faults, cpu, own, wall = (new - old for old, new in zip(before, after, strict=True))
-    return [faults / wall, cpu / faults, 100 * own / wall]
+def cost(child: subprocess.Popen[bytes], *options: str) -> tuple[float, float]:
+    """ctview's percentage of a core after start-up, and the faults per second meanwhile."""
+    with on_terminal([*CTVIEW, "attach", child.pid, "--interval", 1, *options]) as screen:
+        viewer, marks = psutil.Process(screen.pid), []
+        for seconds in (4, 10):
+            screen.read_for(seconds)
+            marks.append((100 * sum(viewer.cpu_times()[:2]), progress(child)[0], time.monotonic()))
+    own, faults, wall = (new - old for old, new in zip(*marks, strict=True))
+    return own / wall, faults / wall
+
+
+def time_per_fault(child: subprocess.Popen[bytes], *, sampled: bool) -> float:
+    sampler = LineSampler(ProfileBuilder(), 0)
+    if sampled:
+        sampler.follow(child.pid)
+    marks = []
+    for drains in (6 if sampled else 0, 4):  # the first few find the period
+        for _ in range(drains):
+            time.sleep(sampler.drain_period)
+            sampler.drain()
+        marks.append(progress(child))
+    sampler.close()
+    faults, cpu = (new - old for old, new in zip(*marks, strict=True))
+    return cpu / faults
+
+
+def slowdowns(child: subprocess.Popen[bytes]) -> Iterator[float]:
+    """Many short turns, since a machine's speed drifts by more than the effect."""
+    for _ in range(80):
+        before, during, after = (time_per_fault(child, sampled=x) for x in (False, True, False))
+        yield 100 * (2 * during / (before + after) - 1)
 
 
 if __name__ == "__main__":
     with workload() as child:
-        counters = watch(child, 10, "--interval", "1", "--no-lines")
-        rounds = [(watch(child, 2), watch(child, 3, "--interval", "1")) for _ in range(5)]
-    verdict("counters with the screen open", counters[2], "% of a core", most=3)
-    print(f"the process took {median(each[0] for _, each in rounds):,.0f} faults/s while sampled")
-    cost = median(each[2] for _, each in rounds)
-    verdict("line sampling with the screen open", cost, "% of a core", most=15)
-    slowdown = median(100 * (sampled[1] / alone[1] - 1) for alone, sampled in rounds)
-    verdict("slowdown of the process", slowdown, "%", most=5)
+        verdict(
+            "counters with the screen open", cost(child, "--no-lines")[0], "% of a core", most=3
+        )
+        share, rate = cost(child)
+        verdict(f"lines too, at {rate:,.0f} faults/s", share, "% of a core", most=15)
+        low, middle, high = quantiles(slowdowns(child))
+        verdict(f"slowdown of the process (quartiles {low:.1f}, {high:.1f})", middle, "%", most=5)

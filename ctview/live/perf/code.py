@@ -12,16 +12,13 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from ctview.live.perf.eh_frame import EhFrame, Rule
 from ctview.live.perf.maps import Mapping, read_maps
+from ctview.source.elf import Image, read_image
 from ctview.source.names import plain
 from ctview.source.symbols import Binary, Frame
 from ctview.source.system import is_system_path
-
-if TYPE_CHECKING:
-    from ctview.source.elf import Image
 
 VDSO = "[vdso]"
 _RUNTIME = re.compile(r"ld-|lib(c|m|pthread|stdc\+\+|c\+\+|gcc_s|gomp|omp|gfortran)[-.]")
@@ -62,8 +59,6 @@ class CodeFile:
     @cached_property
     def _contents(self) -> Binary | Image | None:
         """None if the code that ran is no longer to be had."""
-        from ctview.source.elf import read_image
-
         if self._descriptor is None:
             return None
         path = Path(f"/proc/self/fd/{self._descriptor}")

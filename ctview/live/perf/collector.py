@@ -13,7 +13,7 @@ from typing import Any
 
 from ctview.live.perf.code import CodeFiles
 from ctview.live.perf.kernel import CLOCK, MAJOR, SOME_MINOR, refusal
-from ctview.live.perf.maps import AddressSpace, mapping_in, read_maps
+from ctview.live.perf.maps import AddressSpace, heap_start, read_maps
 from ctview.live.perf.process import Process
 from ctview.live.perf.ring import SAMPLE, Lane
 from ctview.live.perf.tally import Tally, metric_of
@@ -106,7 +106,7 @@ class Collector:
 
     def _process(self, pid: int) -> Process:
         if pid not in self._processes:
-            self._processes[pid] = Process(self._files, AddressSpace())
+            self._processes[pid] = Process(self._files, AddressSpace(), heap_start(pid))
         return self._processes[pid]
 
     def _join(self, pid: int, tid: int, tap: Tap) -> None:
@@ -185,7 +185,7 @@ class Collector:
             if process := self._processes.get(record[0]):
                 process.correct(record[1])
         elif kind == _MMAP2:
-            self._process(_IDS.unpack_from(record)[1]).map(mapping_in(record, when))
+            self._process(_IDS.unpack_from(record)[1]).note_mapping(record, when)
         elif kind == _LOST:
             self.tally.lost += _LOST_COUNT.unpack_from(record)[0]
         elif kind == _FORK:
@@ -204,7 +204,7 @@ class Collector:
 
     def _born(self, pid: int, parent: int, tid: int, parent_tid: int) -> None:
         if pid != parent:
-            self._processes[pid] = Process(self._files, self._process(parent).space.copy())
+            self._processes[pid] = self._process(parent).forked()
         tap = self._covered.get(parent_tid)
         if tap and tap.inherits:
             self._join(pid, tid, tap)
@@ -215,7 +215,7 @@ class Collector:
     def _started_anew(self, pid: int) -> None:
         """The thread that calls exec is the only one left, and takes the id of the process."""
         survivors = self._process(pid).threads & self._covered.keys()
-        self._processes[pid] = Process(self._files, AddressSpace())
+        self._processes[pid] = Process(self._files, AddressSpace(), heap_start(pid))
         for tid in survivors:
             self._join(pid, pid, self._covered[tid])
             if tid != pid:

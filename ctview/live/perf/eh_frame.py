@@ -12,6 +12,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from elftools.elf.elffile import ELFFile
+
 BP, SP, _RETURN = 6, 7, 16  # DWARF register numbers
 _ENTRY = struct.Struct("<IIi")  # size, distance to its common part, distance to its function
 _USUAL_HEADER = b"\x01\x1b\x03\x3b"  # version 1, with signed 32-bit offsets throughout
@@ -39,8 +41,6 @@ class EhFrame:
             self._read(descriptor)
 
     def _read(self, descriptor: int) -> None:
-        from elftools.elf.elffile import ELFFile
-
         with open(descriptor, "rb", closefd=False) as stream:
             elf = ELFFile(stream)
             frames, header = map(elf.get_section_by_name, (".eh_frame", ".eh_frame_hdr"))

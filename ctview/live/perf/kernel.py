@@ -46,9 +46,9 @@ class Event(NamedTuple):
 
 # The periods are prime, so as not to fall in step with loops and timers. The size of a sample's
 # stack copy tells its metric: an id would need a table with an entry for each thread and CPU.
-CLOCK = Event("cpu", 1, 2_003_003, 1024, _TRACKING)  # nanoseconds
+CLOCK = Event("cpu", 1, 3_001_001, 1024, _TRACKING)  # nanoseconds
 MAJOR = Event("major_faults", 6, 1, 1016)
-SOME_MINOR = Event("minor_faults", 5, 61, 512)
+SOME_MINOR = Event("minor_faults", 5, 127, 512)
 EVERY_MINOR = Event("minor_faults", 5, 1, 512)
 NOTHING = Event("", 9, 0, 0)  # only holds a ring
 

@@ -13,14 +13,14 @@ from ctview.live.perf.maps import (
     STACK,
     AddressSpace,
     Mapping,
-    heap_start,
+    mapping_in,
     read_maps,
 )
 
 Place = tuple[CodeFile | None, int]  # and the offset in that file
 Stack = tuple[Place, ...]  # innermost first
 
-UNKNOWN_MAPPING = "(unknown mapping)"
+UNKNOWN_MAPPING = "(moved by mremap, or unknown)"
 _NOWHERE: Place = (None, 0)
 _FRAME_POINTER = Rule(BP, 16, -16)
 _DEEPEST = 127
@@ -28,16 +28,25 @@ _RED_ZONE, _LARGE_FRAME = 4096, 1 << 20
 
 
 class Process:
-    def __init__(self, files: CodeFiles, space: AddressSpace) -> None:
+    def __init__(self, files: CodeFiles, space: AddressSpace, heap_start: int) -> None:
         self.space, self.threads = space, set[int]()
         self._files = files
         self._code: dict[Mapping, CodeFile] = {}
         self._steps: dict[int, tuple[Place, Rule | None]] = {}
         self._present = AddressSpace()
         self._read_at, self._read_cost = 0, 0
-        self._heap_start: int | None = None
+        self._heap_start, self._last_record = heap_start, b""
 
-    def map(self, mapping: Mapping) -> None:
+    def forked(self) -> Process:
+        return Process(self._files, self.space.copy(), self._heap_start)
+
+    def note_mapping(self, record: bytes, when: int) -> None:
+        if (content := record[16:-16]) != self._last_record:  # allocators repeat themselves
+            self._map(mapping_in(record, when))
+            self._last_record = content
+
+    def _map(self, mapping: Mapping) -> None:
+        self._last_record = b""
         if self.space.add(mapping):
             self._steps.clear()
             self._code.clear()
@@ -47,7 +56,7 @@ class Process:
         for mapping in mappings:
             known = self.space.at(mapping.start)
             if not known or known._replace(seen=0) != mapping._replace(seen=0):
-                self.map(mapping)
+                self._map(mapping)
 
     def look(self, tid: int, patience: int) -> list[Mapping]:
         """Reads /proc, at most once in `patience` ns, and for at most 1% of a core."""
@@ -67,8 +76,6 @@ class Process:
         if mapping.name != ANONYMOUS:
             return mapping.name
         # The kernel reports the first piece of the heap, and a thread's stack, as anonymous.
-        if self._heap_start is None:
-            self._heap_start = heap_start(tid)
         if mapping.start == self._heap_start:
             return HEAP
         near_sp = mapping.start <= sp < mapping.end and -_RED_ZONE < address - sp < _LARGE_FRAME

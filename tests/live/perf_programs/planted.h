@@ -1,5 +1,4 @@
 /* Each test program waits for a line on its input, then faults on the lines that are marked. */
-#define _GNU_SOURCE
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
