@@ -14,6 +14,7 @@ from textual.containers import Container
 from textual.message import Message
 from textual.timer import Timer
 
+from ctview.load.feed import BuildFeed
 from ctview.load.progress import Progress
 from ctview.model.errors import CtviewError
 from ctview.tui.background import Background
@@ -62,7 +63,7 @@ class CtviewApp(App[None], inherit_bindings=False):
         self._ticker: Timer | None = None
         self._rest: Timer | None = None
         self._resting_at: Hashable = None
-        self._told_to_exit = False
+        self._told_to_exit, self._first_feed = False, start.feed
         self.background.run("load", partial(self._open, start), self._browse)
         loading = start.task and not start.task.future.done()
         self.background.collect(0 if loading else 0.1)  # so that the first frame has the table
@@ -144,18 +145,27 @@ class CtviewApp(App[None], inherit_bindings=False):
 
     def _key(self, key: str) -> None:
         if key == "ctrl+c" or (key == "q" and not self.browser):
-            self.exit()
+            self._quit()
         elif key == "ctrl+z":
             self.action_suspend_process()
         else:
             self._typed_ahead.append(key)
             self._update()
 
+    def _quit(self) -> None:
+        feed = self._first_feed
+        if isinstance(feed, BuildFeed) and not feed.finished:
+            feed.interrupt()
+        self.exit()
+
     def _press(self, key: str, browser: Browser) -> None:
         if self._cover:
             self._cover = self._cover if self._cover.press(key) else None
         elif key == "q" and not browser.prompt:
-            self.exit()
+            if self.workspace and self.workspace.running_build:
+                browser.confirm("Stop the running command and quit?", self._quit)
+            else:
+                self.exit()
         elif key == "?" and not browser.prompt:
             self._cover = Help()
         else:
@@ -204,7 +214,7 @@ class CtviewApp(App[None], inherit_bindings=False):
         rows = len(tab.table.shown.sheet.names)
         pane_only = browser.full or (short and browser.in_pane) or (tab.has_chart and rows == 1)
         main.display, pane.display = not pane_only, pane_only or not short
-        beside = width >= _WIDE and not tab.has_chart
+        beside = width >= _WIDE and not tab.has_chart and tab.table_share < 0.7
         if self._body.layout.name != (layout := "horizontal" if beside else "vertical"):
             self._body.styles.layout = layout
         header.styles.height = top = len(self._header.lines(width, compact=short or browser.full))
@@ -217,7 +227,9 @@ class CtviewApp(App[None], inherit_bindings=False):
             beside or browser.in_pane or height - bottom >= _SHORT + 3 or not bottom
         )
         most = max(3, round((height - top - bottom - 1) * tab.table_share))
-        main.styles.height = "1fr" if beside or not pane.display else min(max(rows + 1, 2), most)
+        main.styles.height = (
+            "1fr" if beside or not pane.display else min(tab.table.lines_wanted(), most)
+        )
         tab.table.focused = not browser.in_pane
         browser.pane.focused, browser.pane.full = browser.in_pane, browser.full
         pictures = self._header, tab.table, browser.pane, chart or Picture(), self._footer

@@ -10,7 +10,7 @@ from ctview.model.errors import CtviewError
 from ctview.tui.background import Background
 from ctview.tui.pane import Pane
 from ctview.tui.prompt import Prompt
-from ctview.tui.table import Arranged, Arrangement, arrange
+from ctview.tui.table import Arranged, Arrangement
 from ctview.tui.tabs import Page, Tab
 
 _T = TypeVar("_T")
@@ -50,7 +50,7 @@ class Browser:
 
     def choose_tab(self, number: int) -> None:
         if number < len(self.page.tabs):
-            self.page.active = number
+            self.page.active, self.page.touched = number, True
             self.in_pane = self.full = False
             self._prepare(keep_row=True)
 
@@ -165,11 +165,11 @@ class Browser:
         def made(pane: Pane) -> None:
             if (tab.table, key) != (self.tab.table, self.tab.table.key):
                 return
-            if pane.body and self._pane_subject == (tab.table, key):
-                pane.body.inherit(self.pane.body)
+            if self._pane_subject == (tab.table, key):
+                pane.inherit(self.pane)
             self._pane_subject = (tab.table, key)
             self.pane, self._pane_made_for = pane, spot
-            if pane.body is None:
+            if not (pane.body or pane.facts):
                 self.in_pane = self.full = False
             if source := pane.source:
                 self.background.run("colour", source.document.highlight, _ignore, urgent=False)
@@ -207,14 +207,15 @@ class Browser:
         before, key = table.shown.sheet, table.key
 
         def work() -> tuple[Arranged, int]:
-            shown = arrange(before if same_sheet else tab.sheet(metric), arrangement)
+            shown = tab.arrange(before if same_sheet else tab.sheet(metric), arrangement)
             return shown, shown.place_of(key if keep_row else None)
 
         def done(result: tuple[Arranged, int]) -> None:
             shown, place = result
             if keep_row and table.key != key:
                 place = shown.place_of(table.key)
-            table.shown, table.cursor.index, tab.sheet_made_for = shown, place, metric
+            table.replace(shown, place)
+            tab.sheet_made_for = metric
             if not urgent and self._pane_subject == (table, table.key):
                 self.with_pane()
 

@@ -65,7 +65,7 @@ class Chart(Picture):
         present = [each for each in _SERIES if each[0] in timeline.series][
             : max(1, (height - 1) // 2)
         ]
-        if not present:
+        if not present or not timeline.times:
             return [[text(" No samples of faults, memory or CPU yet.", DIM)]]
         self._width = max(width - 2, 1)
         start, end = self._window()
@@ -84,7 +84,7 @@ class Chart(Picture):
             lines.append(
                 self._caption(name, label, unit, nan if column is None else values[column])
             )
-            lines += _bars(values, top, 1 + extra, colour, column)
+            lines += bars(values, top, 1 + extra, colour, column)
         return [*lines, self._axis(start, end)]
 
     def _natural_span(self) -> float:
@@ -117,7 +117,7 @@ class Chart(Picture):
         }
         reading = (
             "now" if self._live and not timeline.ended else "last",
-            timeline.series[name][-1],
+            next(filter(known, reversed(timeline.series[name])), nan),
         )
         if self.cursor is not None:
             reading = (f"at {clock(self.cursor)}", at_cursor)
@@ -133,7 +133,7 @@ class Chart(Picture):
         return [text(f" {left} {between} {right}", DIM)]
 
 
-def _bars(values: list[float], top: float, rows: int, colour: Style, at: int | None) -> list[Line]:
+def bars(values: list[float], top: float, rows: int, colour: Style, at: int | None) -> list[Line]:
     heights = [max(1, round(value / top * rows * 8)) if value > 0 else 0 for value in values]
     lines = []
     for row in reversed(range(rows)):

@@ -42,6 +42,8 @@ class Commands:
             ":": self._on_source(self._ask_for_line),
             "e": self._on_source(lambda source: host.edit(source.document.path, source.line)),
             "y": self._copy,
+            "b": workspace.show_output,
+            "o": workspace.toggle_own_code,
             "a": workspace.pick_process,
             " ": workspace.toggle_pause,
             "i": workspace.ask_for_interval,
@@ -50,10 +52,10 @@ class Commands:
 
     def press(self, key: str) -> None:
         browser = self._browser
-        browser.message = ""
+        browser.message, browser.page.touched = "", True
         if browser.prompt:
             self._type(browser.prompt, key)
-        elif key in self.keys:
+        elif key in self.keys and (browser.in_pane or not browser.tab.table.takes(key)):
             self.keys[key]()
         elif browser.in_pane:
             browser.pane.press(key)
@@ -101,10 +103,7 @@ class Commands:
 
     def _toggle_full(self) -> None:
         browser = self._browser
-        if browser.pane.body:
-            browser.in_pane = browser.full = not browser.full
-        else:
-            browser.message = "There is no source for this row."
+        browser.in_pane = browser.full = not browser.full
 
     def _search(self) -> None:
         browser, source = self._browser, self._browser.pane.source

@@ -2,6 +2,7 @@
 
 from rich.segment import Segment
 
+from ctview.load.feed import BuildFeed
 from ctview.tui.picture import BOLD, CURSOR, DIM, KEY, Line, Picture, text
 from ctview.tui.workspace import Workspace
 
@@ -29,9 +30,15 @@ class Footer(Picture):
         if browser.in_pane and browser.pane.source:
             step = "n next match" if browser.pane.source.query else "n next hot line"
             return ["esc back", step, "/ search", ": line", "e edit", "v full size"]
+        if browser.full and not browser.pane.body:
+            return ["esc back", "↑↓ scroll"]
+        if browser.tab.hints:
+            return [*(["esc back"] if len(browser.pages) > 1 else []), *browser.tab.hints]
         live = ["space resume" if self._workspace.paused else "space pause"] * bool(
             self._workspace.live
         )
+        feed = self._workspace.live.feed if self._workspace.live else None
+        live += ["b output"] if isinstance(feed, BuildFeed) else []
         if browser.tab.has_chart:
             return [
                 *live,
@@ -42,6 +49,8 @@ class Footer(Picture):
             ]
         keys = ["enter open", *(["esc back"] if len(browser.pages) > 1 else []), *live]
         keys += ["s sort", "/ filter", *(["m metric"] if len(browser.tab.metrics) > 1 else [])]
+        subject = self._workspace.subject_in_sight
+        keys += ["o own code"] if subject and len(subject.profile.stacks) else []
         return keys + (["v source", "n hot line"] if browser.pane.source else []) + ["a attach"]
 
 

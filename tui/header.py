@@ -12,7 +12,7 @@ from ctview.analysis.summary import headline
 from ctview.model.display import printable, share
 from ctview.model.profile import Profile
 from ctview.tui.picture import ALERT, BOLD, COLOURS, CURSOR, DIM, KEY, Line, Picture, text
-from ctview.tui.profile_tabs import Subject
+from ctview.tui.subject import Subject
 from ctview.tui.workspace import Workspace
 
 _LONG_PATH = re.compile(r"^\S*/")
@@ -61,12 +61,10 @@ class Header(Picture):
 
     def _tabs(self, width: int) -> Line:
         page, line = self._browser.page, []
-        shown = page.tab.table.shown
-        status = ""
-        if shown.arrangement.filter:
-            status = (
-                f" /{shown.arrangement.filter}: {len(shown.order):,} of {len(shown.sheet.names):,}"
-            )
+        table, subject = page.tab.table, self._workspace.subject_in_sight
+        search = table.shown.arrangement.filter
+        status = search and f" /{search}: {table.filter_status()}"
+        status += " own code" if subject and subject.only_own else ""
         room = width - len(status) - 1
         titles = [tab.title for tab in page.tabs]
         for letters in range(max(map(len, titles)), -1, -1):

@@ -12,10 +12,11 @@ _SECTIONS = {
         ("s S", "Sort by the next column; reverse. Or click a heading"),
         ("/", "Filter by words as you type; Enter keeps the filter"),
         ("m", "Next metric"),
+        ("o", "Hide library code, and charge it to your own"),
         ("y w", "Copy the row; save the profile"),
     ),
     "Source": (
-        ("v", "Full size"),
+        ("v", "Show the pane at full size"),
         ("n N", "Next and previous hot line, or match while a search is on"),
         ("/ :", "Search; go to a line"),
         ("← → h l", "Scroll sideways"),
@@ -23,6 +24,7 @@ _SECTIONS = {
     ),
     "Processes": (
         ("a", "Attach to a running process"),
+        ("b", "What the recorded command has printed"),
         ("Space i", "Pause and resume; change the interval"),
         ("← → + -", "Read values off a chart; zoom in and out"),
     ),

@@ -12,6 +12,7 @@ from ctview.tui.picture import ALERT, BOLD, DIM, KEY, Line, Picture, text, wrapp
 from ctview.tui.source_view import SourceView
 
 Paragraph = tuple[str, Style]
+_SCROLLS = {"down": 1, "j": 1, "up": -1, "k": -1, "pagedown": 10, "pageup": -10}
 _BODY_LINES = 12  # the body keeps this many before any fact is shown
 
 
@@ -25,13 +26,23 @@ class Pane(Picture):
     focused: bool = False
     full: bool = False
     _body_top: int = 0
+    _scrolled: int = 0
 
     @property
     def source(self) -> SourceView | None:
         return self.body if isinstance(self.body, SourceView) else None
 
     def press(self, key: str) -> bool:
-        return self.body is not None and self.body.press(key)
+        if self.body:
+            return self.body.press(key)
+        self._scrolled += _SCROLLS.get(key, 0)
+        return key in _SCROLLS
+
+    def inherit(self, earlier: Picture | None) -> None:
+        if isinstance(earlier, Pane):
+            self._scrolled = earlier._scrolled
+            if self.body:
+                self.body.inherit(earlier.body)
 
     def click(self, x: int, y: int) -> None:
         if self.body and y >= self._body_top:
@@ -41,7 +52,12 @@ class Pane(Picture):
         lines = [self._rule(self.title, width), *wrapped(self.caveat, width, ALERT, most=2)]
         facts = [line for words, style in self.facts for line in self._fact(words, style, width)]
         if self.body is None:
-            return lines + facts
+            room = height - len(lines)
+            self._scrolled = max(0, min(self._scrolled, len(facts) - room))
+            shown = facts[self._scrolled : self._scrolled + room]
+            if self._scrolled + room < len(facts):
+                shown[-1:] = [[text(" ↓ more" if self.full else " v shows the rest", DIM)]]
+            return lines + shown
         room = 0 if self.full else min(height - len(lines) - _BODY_LINES - 1, height // 3)
         if source := self.source:
             source.focused = self.focused
@@ -68,4 +84,4 @@ class Pane(Picture):
         if words.startswith("  "):  # a row of a list, which ends in a name
             figures, _, name = words.rpartition("\t")
             return [[text(figures + shorten(printable(name), width - len(figures) - 1), style)]]
-        return wrapped(words, width, style, most=8)
+        return wrapped(words, width, style, most=40)

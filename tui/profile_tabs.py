@@ -2,54 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from ctview.analysis.drill import drill, overview
-from ctview.analysis.findings import findings
-from ctview.analysis.findings.finding import Finding
 from ctview.analysis.listing import Listing, some_rows
 from ctview.analysis.sheet import Column, Sheet, entry_sheet
-from ctview.load.feed import Feed
 from ctview.model.profile import Profile
-from ctview.source.finder import SourceFinder
+from ctview.parsers.tidy import tidy
 from ctview.tui.entry_pane import entry_pane
 from ctview.tui.pane import Pane
 from ctview.tui.picture import BOLD, PLAIN
-from ctview.tui.process_tabs import TimelineTab
+from ctview.tui.table import Arranged, Table
 from ctview.tui.tabs import Page, Tab
 
-
-@dataclass
-class Subject:
-    """A profile that is open. With a feed, `profile` is replaced as it grows."""
-
-    profile: Profile
-    finder: SourceFinder
-    feed: Feed | None = None
-    findings: Sequence[Finding] = ()
-
-    def page(self, title: str, listings: Callable[[Profile], list[Listing]]) -> Page | None:
-        def tabs() -> list[Tab]:
-            profile = self.profile
-            return [EntryTab(self, profile, listing) for listing in listings(profile)]
-
-        page = Page(title, tabs)
-        return page if page.tabs else None
-
-    def top_tabs(self) -> list[Tab]:
-        profile = self.profile
-        self.findings = findings(profile)
-        tabs: list[Tab] = [EntryTab(self, profile, listing) for listing in overview(profile)]
-        if profile.timelines:
-            timeline = TimelineTab(lambda: self.profile, live=self.feed is not None)
-            tabs.insert(0 if profile.first_metric == "minor_faults" else len(tabs), timeline)
-        if self.findings:
-            tabs.append(FindingTab(self))
-        if profile.warnings or not tabs:
-            nothing = "Nothing has been sampled yet." if self.feed else "There are no rows to show."
-            tabs.append(WarningTab(profile.warnings or [nothing]))
-        return tabs
+if TYPE_CHECKING:
+    from ctview.tui.subject import Subject
 
 
 class EntryTab(Tab):
@@ -68,6 +35,8 @@ class EntryTab(Tab):
         return entry_sheet(self.profile, self.listing, self.metric(metric))
 
     def pane(self, key: int, metric: str | None) -> Pane:
+        if key >= len(self.profile.entries):  # a row of the table that this one replaces
+            return Pane()
         return entry_pane(
             self.profile,
             key,
@@ -78,7 +47,7 @@ class EntryTab(Tab):
     def open(self, key: int) -> Page | None:
         if self.listing.view == "lines":  # a line leads to its source
             return None
-        return self.subject.page(self.profile.entries.name[key], lambda now: drill(now, key))
+        return self.subject.inside(key)
 
 
 class FindingTab(Tab):
@@ -92,7 +61,9 @@ class FindingTab(Tab):
     def sheet(self, metric: str | None) -> Sheet:
         found = self._findings.values()
         stakes = Column("at stake", "seconds", [finding.stake for finding in found])
-        return Sheet("finding", [each.title for each in found], [stakes], list(self._findings))
+        return Sheet(
+            "finding", [each.title for each in found], [stakes], list(self._findings), False
+        )
 
     def pane(self, key: str, metric: str | None) -> Pane:
         if not (finding := self._findings.get(key)):
@@ -112,12 +83,38 @@ class FindingTab(Tab):
 
 
 class WarningTab(Tab):
-    def __init__(self, warnings: Sequence[str]) -> None:
-        super().__init__("Warnings")
+    def __init__(self, warnings: Sequence[str], title: str = "Warnings") -> None:
+        super().__init__(title)
         self._warnings = warnings
 
     def sheet(self, metric: str | None) -> Sheet:
-        return Sheet("what was skipped, cut short or guessed", self._warnings, keys=self._warnings)
+        return Sheet(
+            "what was skipped, cut short or guessed", self._warnings, (), self._warnings, False
+        )
 
     def pane(self, key: str, metric: str | None) -> Pane:
         return Pane("Warning", facts=[(key, PLAIN)])
+
+
+class OutputTab(Tab):
+    table_share = 0.85
+
+    def __init__(self, lines: Sequence[str]) -> None:
+        super().__init__("Output")
+        self._lines = list(lines)
+        self.table = _Tail()
+
+    def sheet(self, metric: str | None) -> Sheet:
+        lines = [tidy(line).expandtabs() for line in self._lines]
+        return Sheet("what the command printed", lines, shortens=False)
+
+    def pane(self, key: int, metric: str | None) -> Pane:
+        return Pane(facts=[(tidy(line), PLAIN) for line in self._lines[key : key + 1]])
+
+
+class _Tail(Table):
+    """A cursor on the last row stays on the last row."""
+
+    def replace(self, shown: Arranged, place: int) -> None:
+        at_end = self.cursor.index >= len(self.shown.order) - 1
+        super().replace(shown, max(0, len(shown.order) - 1) if at_end else place)

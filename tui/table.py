@@ -91,6 +91,19 @@ class Table(Picture):
         numbers = [f"{value} {label}" for value, label in cells if value]
         return printable("  ".join([sheet.names[row], *numbers]))
 
+    def replace(self, shown: Arranged, place: int) -> None:
+        self.shown, self.cursor.index = shown, place
+
+    def lines_wanted(self) -> int:
+        return max(len(self.shown.sheet.names), 1) + 1
+
+    def filter_status(self) -> str:
+        return f"{len(self.shown.order):,} of {len(self.shown.sheet.names):,}"
+
+    def takes(self, key: str) -> bool:
+        """Whether a key that is otherwise a command means something else here."""
+        return False
+
     def press(self, key: str) -> bool:
         return self.cursor.press(key, len(self.shown.order))
 
@@ -163,7 +176,7 @@ class Table(Picture):
                 line.append(Segment("  " + picture.bar(fraction, bar_width), picture.ACCENT))
         room = width - sum(len(segment.text) for segment in line) - 2
         name = printable(sheet.names[row])
-        fitted = shorten(name, room) if sheet.columns and sheet.shortens else name[:room]
+        fitted = shorten(name, room) if sheet.shortens else name[:room]
         return [*line, Segment("  " + fitted)]
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from ctview.analysis.sheet import Sheet
 from ctview.tui.pane import Pane
-from ctview.tui.table import Arrangement, Table
+from ctview.tui.table import Arranged, Arrangement, Table, arrange
 
 _UNMADE = ""  # no metric's name
 
@@ -18,6 +18,7 @@ class Tab:
 
     has_chart = False
     table_share = 0.62  # of the height, when the pane is below
+    hints: Sequence[str] = ()  # for the footer, if not those of a table
     chosen: Callable[[Any], None] | None = None  # what Enter does, if not `open`
 
     def __init__(self, title: str) -> None:
@@ -29,6 +30,9 @@ class Tab:
 
     def sheet(self, metric: str | None) -> Sheet:
         raise NotImplementedError
+
+    def arrange(self, sheet: Sheet, arrangement: Arrangement) -> Arranged:
+        return arrange(sheet, arrangement)
 
     def pane(self, key: Any, metric: str | None) -> Pane:
         raise NotImplementedError
@@ -45,6 +49,7 @@ class Page:
     title: str
     make_tabs: Callable[[], list[Tab]]
     active: int = 0
+    touched: bool = True  # until the user has done anything, the first tab is the one in sight
     tabs: list[Tab] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -61,4 +66,5 @@ class Page:
             if old := before.get(tab.title):
                 tab.table, tab.arrangement = old.table, old.arrangement
         self.tabs = tabs or self.tabs
+        title = title if self.touched else ""
         self.active = next((n for n, tab in enumerate(self.tabs) if tab.title == title), 0)

@@ -8,7 +8,7 @@ from os.path import exists, expanduser
 from pathlib import Path
 from time import monotonic, sleep
 
-from ctview.load.feed import Feed
+from ctview.load.feed import BuildFeed, Feed
 from ctview.load.saving import DEFAULT_FILE, save
 from ctview.load.task import LoadTask
 from ctview.model.profile import Profile
@@ -17,8 +17,9 @@ from ctview.tui.background import Background
 from ctview.tui.browser import Browser
 from ctview.tui.chart import Chart
 from ctview.tui.process_tabs import PickerTab
-from ctview.tui.profile_tabs import EntryTab, Subject
+from ctview.tui.profile_tabs import EntryTab, OutputTab
 from ctview.tui.prompt import Prompt
+from ctview.tui.subject import Subject
 from ctview.tui.tabs import Page, Tab
 
 _SHORTEST_REFRESH = 0.25  # seconds, however fast the samples come
@@ -65,9 +66,23 @@ class Workspace:
         page = self.browser.pages[0]
         return self.live if page.tab.title.startswith("Live") and self.live else self.subject
 
+    @property
+    def running_build(self) -> BuildFeed | None:
+        feed = self.live.feed if self.live else None
+        return feed if isinstance(feed, BuildFeed) and not feed.finished else None
+
+    def show_output(self) -> None:
+        """There, and back again."""
+        feed = self.live.feed if self.live else None
+        if isinstance(self.browser.tab, OutputTab):
+            self.browser.back()
+        elif isinstance(feed, BuildFeed):
+            self.browser.enter(Page("Output", lambda: [OutputTab(feed.output)]))
+
     def begin(self) -> None:
         self.browser = Browser(self._first, self._start.metric, self._background)
         if self.live:
+            self._first.touched = bool(self._start.view)
             self._follow(self.live)
         elif not self.report:
             self._ask_which_process()
@@ -77,8 +92,33 @@ class Workspace:
             self.browser.enter(page)
             self._ask_which_process()
 
-        if not isinstance(self.browser.tab, PickerTab):
+        if self.running_build:
+            self.browser.message = "Attaching has to wait until the command has ended."
+        elif not isinstance(self.browser.tab, PickerTab):
             self.browser.attempt("drill", self._picker, opened)
+
+    def toggle_own_code(self) -> None:
+        subject, browser = self.subject_in_sight, self.browser
+        if subject is None:
+            return
+
+        def work() -> tuple[Page, list[Tab]]:
+            subject.toggle_own_code()
+            return browser.page, browser.page.make_tabs()
+
+        def done(result: tuple[Page, list[Tab]]) -> None:
+            if not result[1] and len(browser.pages) > 1:  # the row drilled into is now hidden
+                del browser.pages[1:]
+                self._background.run("own", lambda: (browser.page, browser.page.make_tabs()), done)
+                return
+            browser.renew(*result)
+            if subject.only_own and not len(subject.profile.stacks):
+                browser.message = (
+                    "Library rows are hidden. With no stacks, their cost has not moved."
+                )
+
+        if not self._background.is_urgent("own"):
+            self._background.run("own", work, done)
 
     def toggle_pause(self) -> None:
         if self.live:
@@ -115,7 +155,7 @@ class Workspace:
         def write(path: Path) -> None:
             browser.attempt(
                 "save",
-                lambda: save(subject.feed.snapshot() if subject.feed else subject.profile, path),
+                lambda: save(subject.feed.snapshot() if subject.feed else subject.whole, path),
                 lambda _: setattr(browser, "message", f"Saved {path}"),
             )
 
@@ -156,7 +196,9 @@ class Workspace:
         def work() -> Page:
             feed = self._start.attach(pid)
             earlier, self.live = self.live, self._subject(feed.snapshot(), feed)
-            if earlier and earlier.feed:
+            if earlier and isinstance(earlier.feed, BuildFeed):  # a finished recording stays open
+                self.report, earlier.feed = earlier, None
+            elif earlier and earlier.feed:
                 earlier.feed.stop()
             return Page("", self._top_tabs)
 
@@ -180,7 +222,7 @@ class Workspace:
             if feed is None or self.paused:
                 return None
             began, last, page = monotonic(), feed.finished, browser.page
-            live.profile = feed.snapshot()
+            live.take(feed.snapshot())
             tabs = page.tabs if isinstance(page.tab, PickerTab) else page.make_tabs()
             return page, tabs, monotonic() - began, last
 

@@ -18,7 +18,9 @@ def locate(profile: Profile, entry: int, finder: SourceFinder) -> Found | Missin
     """Where an entry is in the source. None for things that have no place, such as a pass."""
     entries = profile.entries
     file, line = entries.file[entry], entries.line[entry] or None
-    if entries.view[entry] == "functions":
+    if entries.view[entry] in ("functions", "constexpr") and not entries.name[entry].startswith(
+        "(library"
+    ):
         return finder.function(entries.name[entry], file, line)
     return finder.file(file, line) if file else None
 

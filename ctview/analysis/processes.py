@@ -22,7 +22,7 @@ class ProcessRow(NamedTuple):
 
 def process_rows(profile: Profile, only: ProcessKey | None = None) -> dict[ProcessKey, ProcessRow]:
     rows: dict[ProcessKey, ProcessRow] = {}
-    if profile.overall and len(profile.timelines) > 1:
+    if profile.overall and len(profile.timelines) != 1:
         rows[()] = ProcessRow("all processes", profile.overall)
     uses: Counter[int] = Counter()
     for process in profile.timelines:

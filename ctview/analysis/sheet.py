@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from array import array
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import nan
 
 from ctview.analysis.listing import Listing
 from ctview.analysis.views import style_of
-from ctview.model.costs import Floats, known
+from ctview.model.costs import Floats, is_peak, known
 from ctview.model.profile import Profile
 
 
@@ -37,6 +37,7 @@ def metric_label(metric: str) -> str:
 def entry_sheet(profile: Profile, listing: Listing, metric: str | None) -> Sheet:
     style = style_of(listing.view)
     columns = _cost_columns(profile, listing, metric) if metric else []
+    columns[1:] = [replace(each, label=each.label.partition(" ")[0]) for each in columns[1:]]
     if any(map(known, listing.costs.count)):
         columns.append(Column(style.counts, "count", listing.costs.count))
         if metric and (totals := listing.sides(metric).get("total")):
@@ -53,6 +54,7 @@ def entry_sheet(profile: Profile, listing: Listing, metric: str | None) -> Sheet
 def _cost_columns(profile: Profile, listing: Listing, metric: str) -> list[Column]:
     sides = listing.sides(metric)
     unit, whole, label = profile.metrics[metric], listing.whole.get(metric), metric_label(metric)
+    whole = None if is_peak(metric) else whole
     if len({column.tobytes() for column in sides.values()}) == 1 and len(sides) == 2:
         return [Column(label, unit, sides["self"], whole)]
     return [Column(f"{side} {label}", unit, column, whole) for side, column in sides.items()]

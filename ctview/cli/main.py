@@ -120,11 +120,11 @@ def _watch(process: str | None, options: Options) -> None:
 @printing
 def demo(name: str, **options: Any) -> None:
     """Open a sample that comes with ctview."""
-    samples = {path.parent.name: path for path in sorted(_SAMPLES.glob("*/report.txt"))}
+    samples = {path.name: path for path in sorted(_SAMPLES.iterdir()) if path.is_dir()}
     if name not in samples:
         raise CtviewError(f"there is no sample {name}; the samples are {', '.join(samples)}")
-    path = samples[name]
-    viewing.view([str(path)], Options(**options))
+    report = samples[name] / "report.txt"
+    viewing.view([str(report if report.exists() else samples[name])], Options(**options))
 
 
 def main() -> None:

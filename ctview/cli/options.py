@@ -38,6 +38,8 @@ class Options:
     interval: float = 1.0
     duration: float | None = None
     no_lines: bool = False
+    no_cache: bool = False
+    own: bool = False
 
     def __post_init__(self) -> None:
         if self.json + self.csv + self.markdown > 1:
@@ -50,7 +52,7 @@ class Options:
         return self.json or self.csv or self.markdown
 
     def for_loading(self, stdin: int = 0) -> LoadOptions:
-        return LoadOptions(self.format, self.max_size << 20, stdin)
+        return LoadOptions(self.format, self.max_size << 20, stdin, cache=not self.no_cache)
 
     def for_sources(self) -> SourceOptions:
         return SourceOptions(self.folders, self.maps, self.binary)
@@ -91,6 +93,7 @@ printing = _group(
     click.option("--csv", is_flag=True, help="Print CSV."),
     click.option("--markdown", is_flag=True, help="Print Markdown."),
     click.option("--view", "views", multiple=True, metavar="NAME", help="Only this table."),
+    click.option("--own", is_flag=True, help="Hide library code; charge it to your own."),
     click.option("--metric", metavar="NAME", help="Rank by this metric."),
     click.option(
         "--filter", "pattern", metavar="REGEX", callback=_pattern, help="Only matching rows."
@@ -104,6 +107,7 @@ printing = _group(
 )
 
 reading = _group(
+    click.option("--no-cache", is_flag=True, help="Neither read nor write the cache."),
     click.option("--format", metavar="NAME", help="Read as this format, without detection."),
     click.option(
         "--max-size",

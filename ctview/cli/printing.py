@@ -31,6 +31,10 @@ def narrowed(profile: Profile, options: Options) -> Profile:
             if name not in present:
                 have = ", ".join(present) or "none"
                 raise CtviewError(f"this profile has no {kind} {name}; it has: {have}")
+    if options.own:
+        from ctview.analysis.own_code import own_code  # numpy
+
+        profile = own_code(profile)
     return filtered(profile, options.pattern) if options.pattern else profile
 
 

@@ -1,6 +1,7 @@
 """A profile that is still growing."""
 
-from typing import Protocol
+from collections.abc import Sequence
+from typing import Protocol, runtime_checkable
 
 from ctview.model.profile import Profile
 
@@ -26,3 +27,15 @@ class Feed(Protocol):
 
     def stop(self) -> None:
         """Takes a last sample and lets go. It may be called more than once."""
+
+
+@runtime_checkable
+class BuildFeed(Feed, Protocol):
+    """The feed of a command that ctview started."""
+
+    @property
+    def output(self) -> Sequence[str]:
+        """What the command has printed so far."""
+
+    def interrupt(self) -> None:
+        """Does to the command what Ctrl-C would."""

@@ -13,5 +13,5 @@ def running_processes() -> Sheet:
         Column("CPU", "seconds", [each.cpu for each in found]),
         Column("major faults", "count", [each.major_faults for each in found]),
     ]
-    names = [f"{each.pid} {each.user} {each.command}" for each in found]
+    names = [f"{each.pid} {each.user} {each.arguments or each.command}" for each in found]
     return Sheet("process", names, columns, [each.pid for each in found], shortens=False)

@@ -41,6 +41,14 @@ class Forest:
             np.cumsum(np.asarray(column), out=sums[metric][1:])
         return sums
 
+    @cached_property
+    def child_index(self) -> tuple[Nodes, Nodes]:
+        """(nodes, firsts): the children of node `n` are `nodes[firsts[n] : firsts[n + 1]]`."""
+        inner = np.flatnonzero(self.up).astype(np.int32)
+        parents = inner - self.up[inner]
+        counts = np.bincount(parents + 1, minlength=len(self.up) + 1)
+        return inner[np.argsort(parents, kind="stable")], np.cumsum(counts, dtype=np.int32)
+
     def totals(self, metric: str, nodes: Nodes) -> Nodes:
         running = self._running[metric]
         totals: Nodes = running[nodes + self.size[nodes]] - running[nodes]

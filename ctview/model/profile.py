@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from ctview.model.costs import Costs, Ints, Links, ints
+from ctview.model.costs import Costs, Ints, Links, ints, is_peak
 from ctview.model.stacks import Stacks
 from ctview.model.timeline import Timeline
 
@@ -71,10 +71,13 @@ class Profile:
 
     @cached_property
     def total(self) -> dict[str, float]:
-        sums: Counter[str] = Counter()
+        values: defaultdict[str, list[float]] = defaultdict(list)
         for unit in self.units:
-            sums.update(unit.total)
-        return {metric: sums[metric] for metric in self.metrics if metric in sums}
+            for metric, value in unit.total.items():
+                values[metric].append(value)
+        return {
+            m: max(values[m]) if is_peak(m) else sum(values[m]) for m in self.metrics if m in values
+        }
 
     @cached_property
     def forest(self) -> Forest:

@@ -63,3 +63,11 @@ def test_filter_and_merge_leave_their_inputs_alone():
     twice = merge([narrow, narrow])
     assert [(r["name"], r["self"]) for r in rows(twice, "passes")] == [("tree PRE", {"wall": 2})]
     assert [r["self"]["wall"] for r in rows(whole, "passes")] == pytest.approx([1, 2])
+
+
+def test_peaks_combine_by_the_largest():
+    builder = ProfileBuilder("test")
+    for peak in (5, 9):
+        builder.add_unit("a.c", {"peak_memory": peak}, row=builder.entry("files", "a.c"))
+    merged = merge([builder.build(), compile_of("a.c", {"x": 7}, "peak_memory")])
+    assert merged.total == row(merged, "files", "a.c")["total"] == {"peak_memory": 9}

@@ -1,0 +1,67 @@
+"""Why a header or template is there: the ways that lead to it from a source file."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ctview.model.costs import Costs
+from ctview.model.forest import Forest, Nodes
+from ctview.model.profile import Profile
+
+_MOST = 500
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+
+
+class Chain(NamedTuple):
+    steps: tuple[int, ...]  # entries, from the source file where it costs most to the entry itself
+    files: int  # how many source files have it
+
+
+def chains(profile: Profile, entry: int) -> tuple[list[Chain], Costs]:
+    """The costliest chains. The same one in many source files is one row."""
+    forest, view = profile.forest, profile.entries.view[entry]
+    nodes = np.flatnonzero(forest.entry == entry)
+    nodes = nodes[forest.outermost(nodes, np.zeros(len(nodes), np.int8))]
+    if not len(nodes) or not forest.stacks.own:
+        return [], Costs()
+    codes = [forest.codes[each] for each in {view, "headers", "lines"} if each in forest.codes]
+    if view == "headers":
+        codes = [forest.codes[view]]
+    distinct, groups = np.unique(_fingerprints(forest, nodes, codes), return_inverse=True)
+    _, costs = forest.summed(nodes, groups, {})
+    metric = profile.metric if profile.metric in costs.total else next(iter(costs.total))
+    weights = forest.totals(metric, nodes)
+    heaviest = np.empty(len(distinct), np.int64)
+    by_weight = np.argsort(weights, kind="stable")
+    heaviest[groups[by_weight]] = nodes[by_weight]
+    in_units = np.unique(groups.astype(np.int64) << 32 | forest.unit[nodes]) >> 32
+    files = np.bincount(in_units, minlength=len(distinct))
+    top = np.argsort(-np.asarray(costs.total[metric]), kind="stable")[:_MOST].tolist()
+    found = [Chain(_steps(profile, int(heaviest[n]), codes), int(files[n])) for n in top]
+    return found, costs.take(top)
+
+
+def _fingerprints(forest: Forest, nodes: Nodes, codes: list[int]) -> Nodes:
+    """Equal for equal chains. One with no step between file and entry is told by its file."""
+    prints = np.zeros(len(nodes), np.uint64)
+    climbers, at = np.arange(len(nodes)), nodes
+    while len(at):
+        steps = forest.up[at]
+        climbers, at = climbers[steps > 0], (at - steps)[steps > 0]
+        counts = np.isin(forest.view[at], codes)
+        mixed = prints[climbers[counts]] + forest.entry[at[counts]].astype(np.uint64) + np.uint64(1)
+        prints[climbers[counts]] = (mixed ^ mixed >> np.uint64(29)) * _MIXER
+    return np.where(prints == 0, forest.unit[nodes].astype(np.uint64), prints)
+
+
+def _steps(profile: Profile, node: int, codes: list[int]) -> tuple[int, ...]:
+    stacks, views, steps = profile.stacks, profile.forest.view, []
+    file = profile.units[stacks.unit[node]].row
+    while True:
+        if views[node] in codes:
+            steps.append(stacks.entry[node])
+        if not stacks.up[node]:
+            return (*([] if file is None else [file]), *reversed(steps))
+        node -= stacks.up[node]

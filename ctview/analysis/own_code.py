@@ -1,0 +1,101 @@
+"""Hides system and third-party code, and charges its cost to the nearest code of the user's own."""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from ctview.analysis.ownership import CODE_VIEWS, Ownership
+from ctview.model.costs import Costs, Floats, Links
+from ctview.model.forest import Forest, Nodes, to_floats, to_ints
+from ctview.model.profile import Entries, Profile
+
+HIDDEN = "hidden"
+
+
+def own_code(profile: Profile) -> Profile:
+    """Entries keep their ids. Without stacks nothing says who pays, so rows are only hidden."""
+    length = len(profile.entries)
+    foreign = np.fromiter(map(Ownership(profile).is_foreign, range(length)), np.bool_, length)
+    views = {
+        view: [e for e in members if not foreign[e]] for view, members in profile.views.items()
+    }
+    if len(profile.stacks):
+        profile = _recharged(profile, foreign)
+        for entry in range(length + 1, len(profile.entries)):
+            views.setdefault(profile.entries.view[entry], []).append(entry)
+    return replace(profile, views={view: array("i", kept) for view, kept in views.items() if kept})
+
+
+def _recharged(profile: Profile, foreign: Nodes) -> Profile:
+    """A hidden node's cost falls to the row of its view around it. If there is none, it goes to a
+    new row that is named for the user's nearest file or function."""
+    forest, entries = profile.forest, profile.entries.copied()
+    relabelled = np.where(foreign[forest.entry], _add(entries, HIDDEN, "", None), forest.entry)
+    for view in set(CODE_VIEWS) & forest.codes.keys() - {"lines"}:
+        nodes = np.flatnonzero(forest.view == forest.codes[view])
+        tops = nodes[forest.outermost(nodes, np.zeros(len(nodes), np.int8))]
+        tops = tops[foreign[forest.entry[tops]]]
+        payers, places = np.unique(_payers(profile, foreign, tops), return_inverse=True)
+        rows = [_library_row(entries, view, payer) for payer in payers.tolist()]
+        relabelled[tops] = np.array(rows, np.int32)[places]
+    stacks = replace(profile.stacks, entry=to_ints(relabelled))
+    in_stacks = np.zeros(len(entries), np.bool_)
+    in_stacks[forest.entry] = True
+    in_stacks[list(profile.views.get("files", ()))] = False
+    shares = _links_where(profile.shares, ~in_stacks[np.asarray(profile.shares.left)])
+    shares.extend(Forest(stacks, entries.view).shares())
+    entries.costs = _mapped(shares.costs, lambda c: _sums(c, np.asarray(shares.left), len(entries)))
+    return replace(profile, entries=entries, stacks=stacks, shares=shares)
+
+
+def _payers(profile: Profile, foreign: Nodes, nodes: Nodes) -> Nodes:
+    """For each node, the nearest entry above it that is the user's code; or else its file."""
+    forest = profile.forest
+    files = np.array([-1 if unit.row is None else unit.row for unit in profile.units])
+    payers = files[forest.unit[nodes]]
+    codes = [forest.codes[view] for view in CODE_VIEWS if view in forest.codes]
+    climbers, at = np.arange(len(nodes)), nodes
+    while len(at):
+        steps = forest.up[at]
+        climbers, at = climbers[steps > 0], (at - steps)[steps > 0]
+        arrived = np.isin(forest.view[at], codes) & ~foreign[forest.entry[at]]
+        payers[climbers[arrived]] = forest.entry[at[arrived]]
+        climbers, at = climbers[~arrived], at[~arrived]
+    return payers  # type: ignore[no-any-return]
+
+
+def _library_row(entries: Entries, view: str, payer: int) -> int:
+    if payer < 0:
+        return _add(entries, view, "(library code)", None)
+    name = f"(library code) {entries.name[payer]}"
+    return _add(entries, view, name, entries.file[payer], entries.line[payer])
+
+
+def _add(entries: Entries, view: str, name: str, file: str | None, line: int = 0) -> int:
+    entries.view.append(view)
+    entries.name.append(name)
+    entries.file.append(file)
+    entries.line.append(line)
+    entries.copy.append(0)
+    return len(entries) - 1
+
+
+def _mapped(costs: Costs, change: Callable[[Floats], Floats]) -> Costs:
+    own, total = ({m: change(c) for m, c in side.items()} for side in (costs.own, costs.total))
+    return Costs(own, total, change(costs.count))
+
+
+def _links_where(links: Links, kept: Nodes) -> Links:
+    left, right = (to_ints(np.asarray(side)[kept]) for side in (links.left, links.right))
+    return Links(left, right, _mapped(links.costs, lambda c: to_floats(np.asarray(c)[kept])))
+
+
+def _sums(column: Floats, groups: Nodes, length: int) -> Floats:
+    values = np.asarray(column)
+    given = ~np.isnan(values)
+    sums = np.bincount(groups[given], values[given], length)
+    return to_floats(np.where(np.bincount(groups[given], minlength=length), sums, np.nan))

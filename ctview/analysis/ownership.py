@@ -1,0 +1,56 @@
+"""Tells the user's own code from that of the system and of third parties."""
+
+from __future__ import annotations
+
+import re
+from functools import cache
+
+from ctview.model.profile import Profile
+from ctview.source.system import is_system_path
+
+CODE_VIEWS = ("headers", "templates", "instantiations", "constexpr", "functions", "lines")
+_SCOPE = re.compile(r"(?:[\w*&]+ )*+([\w]+)(::)?")
+_NAMESPACES_OF_FOLDERS = {"gtest": "testing", "gmock": "testing", "catch2": "Catch"}
+_NOT_LIBRARIES = {"usr", "include", "lib", "local", "opt", "src", "bits", "detail", "internal"}
+
+
+class Ownership:
+    """A row with no file is judged by its namespace: `Eigen` is foreign if `Eigen/` headers are."""
+
+    def __init__(self, profile: Profile) -> None:
+        self._entries = entries = profile.entries
+        self._is_system = cache(is_system_path)
+        folders: dict[bool, set[str]] = {True: set(), False: set()}
+        for header in profile.views.get("headers", ()):
+            path = entries.file[header] or ""
+            inside = path.rpartition("include/")[2] if self._is_system(path) else path
+            folders[self._is_system(path)].update(inside.split("/")[:-1][-4:])
+        libraries = folders[True] - folders[False] - _NOT_LIBRARIES
+        self._namespaces = {"std", *(_NAMESPACES_OF_FOLDERS.get(name, name) for name in libraries)}
+
+    def is_foreign(self, entry: int) -> bool:
+        entries = self._entries
+        if entries.view[entry] not in CODE_VIEWS:
+            return False
+        if file := entries.file[entry]:
+            return self._is_system(file)
+        scope = _SCOPE.match(_without_return_type(entries.name[entry]))
+        if scope is None:
+            return False
+        is_fortran_module = "_MOD_" in scope[1]
+        reserved = scope[1].startswith("__") and not is_fortran_module
+        return reserved or bool(scope[2] and scope[1] in self._namespaces)
+
+
+def _without_return_type(name: str) -> str:
+    """`std::string mine<int>()` is the user's, whatever it returns."""
+    if not name.rstrip(" const&").endswith(")"):
+        return name
+    depth, start = 0, 0
+    for mark in re.finditer(r"[<>( ]|operator", name.replace("(anonymous namespace)", "_" * 21)):
+        if depth == 0 and mark[0] in ("(", "operator"):
+            break
+        if mark[0] == " " and depth == 0:
+            start = mark.end()
+        depth += (mark[0] == "<") - (mark[0] == ">")
+    return name[start:]

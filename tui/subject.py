@@ -1,0 +1,103 @@
+"""A profile that is open, and the tabs that it offers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from ctview.analysis.drill import drill, overview
+from ctview.analysis.findings import findings
+from ctview.analysis.findings.finding import Finding
+from ctview.analysis.listing import Listing
+from ctview.load.feed import Feed
+from ctview.model.profile import Profile
+from ctview.source.finder import SourceFinder
+from ctview.tui.profile_tabs import EntryTab, FindingTab, WarningTab
+from ctview.tui.tabs import Page, Tab
+
+
+class Subject:
+    def __init__(self, profile: Profile, finder: SourceFinder, feed: Feed | None = None) -> None:
+        self.finder, self.feed = finder, feed
+        self.only_own = False
+        self.findings: Sequence[Finding] = ()
+        self.take(profile)
+
+    def take(self, whole: Profile) -> None:
+        """`whole` is what was read or sampled; `profile` is what is shown of it."""
+        self.findings = findings(whole)
+        self.whole, self.profile = whole, self._shown(whole)
+
+    def toggle_own_code(self) -> None:
+        self.only_own = not self.only_own
+        self.profile = self._shown(self.whole)
+
+    def page(self, title: str, listings: Callable[[Profile], list[Listing]]) -> Page | None:
+        return _page(title, lambda: self._entry_tabs(self.profile, listings))
+
+    def inside(self, entry: int) -> Page | None:
+        """What a row opens into."""
+
+        def tabs() -> list[Tab]:
+            from ctview.tui.chain_tabs import CHAIN_TITLES, ChainTab
+
+            profile = self.profile
+            if entry >= len(profile.entries):  # a row that stood for hidden code
+                return []
+            found, view = (
+                self._entry_tabs(profile, lambda _: drill(profile, entry)),
+                profile.entries.view[entry],
+            )
+            if len(profile.stacks) and view in CHAIN_TITLES:
+                chains = ChainTab(self, profile, entry)
+                if chains.chains:
+                    found.insert(int(view == "templates"), chains)
+            return found
+
+        return _page(self.profile.entries.name[entry], tabs)
+
+    def top_tabs(self) -> list[Tab]:
+        profile = self.profile
+        tabs = self._entry_tabs(profile, overview)
+        if profile.timelines or profile.overall:
+            from ctview.tui.process_tabs import TimelineTab
+
+            timeline = TimelineTab(lambda: self.profile, live=self.feed is not None)
+            tabs.insert(0 if profile.first_metric == "minor_faults" else len(tabs), timeline)
+        # The first nine have a key of their own, so these go before the minor tables.
+        tabs[6:6] = self._pictures(profile) + ([FindingTab(self)] if self.findings else [])
+        if not tabs:
+            nothing = "Nothing has been sampled yet." if self.feed else "There are no rows to show."
+            tabs.append(
+                WarningTab([nothing, *profile.warnings], "Waiting" if self.feed else "Empty")
+            )
+        elif profile.warnings:
+            tabs.append(WarningTab(profile.warnings))
+        return tabs
+
+    def _entry_tabs(self, profile: Profile, find: Callable[[Profile], list[Listing]]) -> list[Tab]:
+        return [EntryTab(self, profile, listing) for listing in find(profile)]
+
+    def _pictures(self, profile: Profile) -> list[Tab]:
+        tabs: list[Tab] = []
+        if profile.stacks.own and len(profile.stacks):
+            from ctview.tui.flame_tab import FlameTab
+
+            tabs.append(FlameTab(self))
+        if any(unit.start is not None for unit in profile.units):
+            from ctview.analysis.schedule import schedule
+            from ctview.tui.jobs_tab import JobsTab
+
+            tabs += [JobsTab(self, plan)] if (plan := schedule(profile)) else []
+        return tabs
+
+    def _shown(self, whole: Profile) -> Profile:
+        if not self.only_own:
+            return whole
+        from ctview.analysis.own_code import own_code
+
+        return own_code(whole)
+
+
+def _page(title: str, tabs: Callable[[], list[Tab]]) -> Page | None:
+    page = Page(title, tabs)
+    return page if page.tabs else None
