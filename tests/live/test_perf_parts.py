@@ -11,9 +11,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ctview.live.perf.eh_frame import BP, SP, EhFrame, Rule
+from ctview.live.perf.ledger import Ledger
 from ctview.live.perf.maps import AddressSpace, Mapping
+from ctview.live.perf.tally import Tally
+from ctview.model.builder import ProfileBuilder
 from ctview.source.system import is_system_path
-from tests.support import need_tool
+from tests.support import need_tool, rows
 
 
 @pytest.fixture(scope="module", params=[[], ["-Wl,--eh-frame-hdr"]], ids=["bare", "indexed"])
@@ -82,3 +85,18 @@ def test_the_newest_mapping_of_an_address_wins(spans):
 )
 def test_system_paths(path, expected):
     assert is_system_path(path) is expected
+
+
+@given(st.lists(st.tuples(st.lists(st.floats(1, 300)), st.integers(0, 900), st.booleans())))
+def test_rows_add_up_to_the_exact_total(rounds):
+    builder, metric, counted = ProfileBuilder(), "minor_faults", 0
+    ledger = Ledger(builder, builder.add_unit("test", {}))
+    for weights, faults, overflowed in rounds:
+        counted += faults
+        stacks = {((None, place),): weight for place, weight in enumerate(weights)}
+        tally = Tally({metric: stacks}, {metric: {"heap": sum(weights)}}, overflowed=overflowed)
+        ledger.write(tally, {metric: counted}, {metric: counted + 7}, has_gaps=False, is_last=True)
+        for view in ("functions", "mappings"):
+            costs = [each["self"][metric] for each in rows(builder.snapshot(), view)]
+            assert sum(costs) == counted + 7
+            assert min(costs) >= 0

@@ -102,6 +102,7 @@ class Ledger:
                 for name, value in landed.items():
                     self._landed[metric, printable(name)] += value
                 self._landed.update({(metric, name): value for name, value in rest.items()})
+                self._landed[metric, NOT_SAMPLED] = self._mappings[metric].missing  # rounded apart
             for name, value in rest.items():
                 if change := self._change("functions", name, metric, value, 0):
                     self._builder.add_stack([self._entry("functions", name)], self._unit, change)
