@@ -12,11 +12,12 @@ from typing import IO, cast
 
 from ctview.model.errors import NoReportError, ParseError
 from ctview.parsers.tidy import has_clock_prefix, tidy
-from ctview.source.encoding import HEAD_BYTES, decode_head, head_of
+from ctview.source.encoding import HEAD_BYTES, TextHead, decode_head, head_of
 
 MAX_BYTES = 1 << 30
 MAX_LINE = 16 << 20
 _BLOCK = 1 << 18
+_PLAIN = bytes(range(32, 127)) + b"\t\n\r\x1b"
 
 
 class Input:
@@ -35,6 +36,7 @@ class Input:
     ) -> None:
         self.name = name
         self.warnings: dict[str, None] = {}
+        self.had_io_error = False
         self._opener, self._max_bytes, self._on_read = opener, max_bytes, on_read
 
     @classmethod
@@ -43,23 +45,35 @@ class Input:
 
     @cached_property
     def head(self) -> bytes:
-        """The first 64 KiB, decompressed."""
-        with self._open() as stream:
+        """The first 64 KiB, decompressed, even of a file that is over the size limit."""
+        with self._open(limited=False) as stream:
             return head_of(stream.read(HEAD_BYTES + 1))
+
+    @cached_property
+    def text_head(self) -> TextHead | None:
+        """The head, decoded but not tidied. None for binary data."""
+        if not self.head.translate(None, _PLAIN):  # nothing to guess, and guessing is slow
+            return TextHead("utf_8", self.head.decode())
+        return decode_head(self.head)
+
+    def opening(self, size: int) -> str:
+        """The text of the first `size` bytes, not tidied, even of a file over the size limit."""
+        with self._open(limited=False) as stream:
+            return stream.read(size).decode(self._text_form[0], "replace")
 
     def data(self) -> bytes:
         """The whole content, decompressed."""
         with self._open() as stream:
             return stream.read()
 
-    def blocks(self) -> Iterator[tuple[int, str]]:
+    def blocks(self, *, split_long_lines: bool = False) -> Iterator[tuple[int, str]]:
         """Runs of whole tidy lines, each with the number of its first line."""
         encoding, clock_prefix = self._text_form
         number = 1
         with self._open() as stream, io.TextIOWrapper(stream, encoding, "replace") as text:
             while block := text.read(_BLOCK):
                 rest = text.readline(MAX_LINE)
-                if len(rest) == MAX_LINE:
+                if len(rest) == MAX_LINE and not split_long_lines:
                     cause = f"a line is longer than the limit of {MAX_LINE >> 20} MiB"
                     raise ParseError(self.name, cause, number + block.count("\n"))
                 if "\0" in block:
@@ -77,34 +91,40 @@ class Input:
 
     @cached_property
     def _text_form(self) -> tuple[str, bool]:
-        head = decode_head(self.head)
+        head = self.text_head
         if head is None:
             raise NoReportError(self.name, "a binary file, not a report")
         return head.encoding, has_clock_prefix(head.text.replace("\r", ""))
 
     @contextmanager
-    def _open(self) -> Iterator[io.BufferedReader[_Metered]]:
+    def _open(self, *, limited: bool = True) -> Iterator[io.BufferedReader[_Metered]]:
         try:
             with self._opener() as file:
                 size = file.seek(0, io.SEEK_END)
                 file.seek(0)
                 compressed = file.read(2) == b"\x1f\x8b"
+                file.seek(0, io.SEEK_END)  # empties the buffer, which would come as a chunk apart
                 file.seek(0)
                 content = gzip.GzipFile(fileobj=file) if compressed else file
 
                 def check(delivered: int) -> None:
-                    self._check_size(max(size, delivered))
+                    if limited:
+                        self._check_size(max(size, delivered))
                     self._on_read(file.tell() / max(size, 1))
 
                 def cut_short() -> None:
                     self.warnings[f"{self.name}: the compressed data ends early"] = None
 
-                yield io.BufferedReader(
-                    _Metered(cast(io.BufferedIOBase, content), check, cut_short), HEAD_BYTES
-                )
+                if limited:
+                    self._check_size(size)
+                # One read of the right size is not copied again; gzip gives what it has at hand.
+                gulp = _BLOCK if compressed else max(size, _BLOCK)
+                metered = _Metered(cast(io.BufferedIOBase, content), check, cut_short, gulp)
+                yield io.BufferedReader(metered, HEAD_BYTES)
         except (gzip.BadGzipFile, zlib.error) as error:
             raise ParseError(self.name, f"damaged gzip data ({error})") from error
         except OSError as error:
+            self.had_io_error = True
             raise ParseError(self.name, (error.strerror or str(error)).lower()) from error
 
     def _check_size(self, size: int) -> None:
@@ -117,10 +137,14 @@ class _Metered(io.RawIOBase):
     """Reports the bytes that pass through, and keeps what a truncated gzip file does hold."""
 
     def __init__(
-        self, content: io.BufferedIOBase, check: Callable[[int], None], cut: Callable[[], None]
+        self,
+        content: io.BufferedIOBase,
+        check: Callable[[int], None],
+        cut: Callable[[], None],
+        gulp: int,
     ) -> None:
         self._content, self._check, self._cut = content, check, cut
-        self._delivered = 0
+        self._delivered, self._gulp = 0, gulp
 
     def readable(self) -> bool:
         return True
@@ -131,7 +155,7 @@ class _Metered(io.RawIOBase):
         return len(chunk)
 
     def readall(self) -> bytes:
-        return b"".join(iter(lambda: self._next(64 << 20), b""))
+        return b"".join(iter(lambda: self._next(self._gulp), b""))
 
     def _next(self, size: int) -> bytes:
         try:

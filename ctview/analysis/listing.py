@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ctview.analysis.order import ranked
 from ctview.analysis.views import style_of
-from ctview.model.costs import Costs, Floats, Values, known
+from ctview.model.costs import Costs, Floats, Values, any_known
 from ctview.model.profile import Profile
 
 
@@ -35,7 +35,7 @@ class Listing:
         sides = [("self", self.costs.own.get(metric)), ("total", self.costs.total.get(metric))]
         if style_of(self.view).by_total:
             sides.reverse()
-        return {side: column for side, column in sides if column and any(map(known, column))}
+        return {side: column for side, column in sides if column and any_known(column)}
 
     def ranking(self, metric: str | None) -> Sequence[int]:
         """The rows, largest first."""

@@ -4,12 +4,12 @@ import re
 from collections.abc import Sequence
 from itertools import compress
 
-_WORTH_NUMPY = 20_000  # below this, importing it costs more than it saves
+from ctview.model.costs import WORTH_NUMPY
 
 
 def ranked(values: Sequence[float], *, descending: bool = True) -> Sequence[int]:
     """Row numbers by value. Ties keep their order, and unknown values come last."""
-    if len(values) >= _WORTH_NUMPY:
+    if len(values) >= WORTH_NUMPY:
         import numpy as np
 
         column = np.asarray(values)

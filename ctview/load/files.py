@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from itertools import chain
-from typing import BinaryIO
 
 from ctview.load.progress import Progress
-from ctview.load.recognise import parser_named, read
-from ctview.load.sources import Source, SourceList
-from ctview.model.errors import CtviewError, NoReportError, ParseError
+from ctview.load.recognise import Reading, combined, parser_named, read_source
+from ctview.load.sources import Meter, Source, SourceList
+from ctview.model.errors import CtviewError, ParseError
 from ctview.model.profile import Profile
-from ctview.parsers.input import MAX_BYTES, Input
+from ctview.parsers.input import MAX_BYTES
 from ctview.parsers.registry import registry
+
+BULK_BYTES = 2 << 20  # less is parsed in about the time that the cache's imports take
+_EMPTY_FOLDER = (
+    "no reports in this folder; compile with -ftime-trace (Clang), "
+    "or with -ftime-report (GCC, Clang) and keep the build's output"
+)
 
 
 @dataclass(frozen=True)
@@ -41,45 +46,29 @@ def load(
         found = list(SourceList(options.stdin, options.max_bytes, progress, cleanup).expand(names))
         problems = [str(each) for each in found if isinstance(each, ParseError)]
         sources = [each for each in found if isinstance(each, Source)]
-        profile = _combined(_read_all(sources, options, progress, problems))
-    if profile is None:
-        hint = "no reports in this folder; compile with -ftime-report and keep the build's output"
-        raise NothingLoaded(*(problems or [f"{name}: {hint}" for name in names]))
+        if sum(source.size for source in sources) < BULK_BYTES:
+            reading = combined(_read_each(sources, options, progress))
+        else:
+            from ctview.load.bulk import read_in_bulk
+
+            reading = read_in_bulk(names, sources, options, progress)
+    problems += reading.problems
+    if not reading.profiles:
+        folders = [] if any(source.named for source in sources) else filter(os.path.isdir, names)
+        raise NothingLoaded(*problems, *(f"{name}: {_EMPTY_FOLDER}" for name in folders))
+    profile = reading.profiles[0]
     warnings = [*profile.warnings, *problems, *registry().warnings, *_partial_metrics(profile)]
     profile.warnings = list(dict.fromkeys(warnings))
     return profile
 
 
-def _read_all(
-    sources: list[Source], options: LoadOptions, progress: Progress, problems: list[str]
-) -> Iterator[Profile]:
-    whole, done = max(1, sum(source.size for source in sources)), 0
+def _read_each(
+    sources: list[Source], options: LoadOptions, progress: Progress
+) -> Iterator[Reading]:
+    meter = Meter(sources, progress)
     for source in sources:
-
-        def on_read(fraction: float, source: Source = source, done: int = done) -> None:
-            progress.update(f"Reading {source.name}", (done + fraction * source.size) / whole)
-
-        def opener(path: str = source.path) -> BinaryIO:
-            return open(path, "rb")
-
-        try:
-            opened = Input(source.name, opener, max_bytes=options.max_bytes, on_read=on_read)
-            for profile in read(opened, options.format, named=source.named):
-                profile.inputs.append(source.name)
-                yield profile
-        except ParseError as error:
-            if source.named or not isinstance(error, NoReportError):
-                problems.append(str(error))
-        done += source.size
-
-
-def _combined(parts: Iterator[Profile]) -> Profile | None:
-    first, second = next(parts, None), next(parts, None)
-    if first is None or second is None:
-        return first
-    from ctview.model.merge import merge  # numpy is slow to import, and one report needs none
-
-    return merge(chain((first, second), parts))
+        meter.turn_to(source)
+        yield read_source(source, options.format, options.max_bytes, meter.show)
 
 
 def _partial_metrics(profile: Profile) -> Iterator[str]:

@@ -1,15 +1,75 @@
 """Finds the parsers that claim an input, and runs them."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, islice
+from typing import BinaryIO
 
 from ctview.load.near_miss import no_report, refuse_known_binary
+from ctview.load.sources import Source
 from ctview.model.errors import Cancelled, CtviewError, NoReportError, ParseError
 from ctview.model.profile import Profile
 from ctview.model.saved_mark import MAGIC
 from ctview.parsers.input import Input
 from ctview.parsers.parser import Parser
 from ctview.parsers.registry import BUILT_IN, registry
-from ctview.source.encoding import decode_head
+
+_JSON_NAME = re.compile(r"\.jsonl?(?:\.gz)?$")
+_JSON_START = re.compile(r'\s*+(?:\{|\[\s*+[\[{"])')
+_JSON_SEARCHED = 1 << 20  # LLVM's timers follow its statistics, which are far shorter
+
+
+@dataclass
+class Reading:
+    """What came of one file, or of several."""
+
+    profiles: list[Profile] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    lasting: bool = True  # the same would come of it again, so it may be cached
+
+
+def read_source(
+    source: Source,
+    format_name: str | None,
+    max_bytes: int,
+    on_read: Callable[[float], None] = lambda fraction: None,
+) -> Reading:
+    def opener() -> BinaryIO:
+        return open(source.path, "rb")
+
+    opened = Input(source.name, opener, max_bytes=max_bytes, on_read=on_read)
+    reading = Reading()
+    try:
+        reading.profiles = read(opened, format_name, named=source.named)
+    except ParseError as error:
+        if source.named or not isinstance(error, NoReportError):
+            reading.problems.append(str(error))
+    for profile in reading.profiles:
+        profile.inputs.append(source.name)
+    reading.lasting = not opened.had_io_error and source.is_unchanged()
+    return reading
+
+
+def combined(readings: Iterable[Reading]) -> Reading:
+    """One profile at most. Each part is let go once it is merged."""
+    whole = Reading()
+
+    def profiles() -> Iterator[Profile]:
+        for reading in readings:
+            whole.problems += reading.problems
+            whole.lasting &= reading.lasting
+            yield from reading.profiles
+
+    parts = profiles()
+    first_two = list(islice(parts, 2))
+    if len(first_two) < 2:
+        whole.profiles = first_two
+    else:
+        from ctview.model.merge import merge  # numpy is slow to import, and one report needs none
+
+        whole.profiles = [merge(chain((first_two.pop(0) for _ in range(2)), parts))]
+    return whole
 
 
 def parser_named(name: str) -> Parser:
@@ -28,7 +88,9 @@ def read(source: Input, format_name: str | None = None, *, named: bool = True) -
 
         return [decode(source.data(), source.name)]
     refuse_known_binary(source)
-    parsers = [parser_named(format_name)] if format_name else _claimants(source)
+    parsers = [parser_named(format_name)] if format_name else _claimants(source, named)
+    if not (parsers or named):
+        raise NoReportError(source.name, "not a report")  # nobody will be told why
     profiles, errors = [], []
     for parser in parsers:
         try:
@@ -46,18 +108,29 @@ def read(source: Input, format_name: str | None = None, *, named: bool = True) -
     return profiles
 
 
-def _claimants(source: Input) -> Sequence[Parser]:
-    head = decode_head(source.head)
+def _claimants(source: Input, named: bool) -> Sequence[Parser]:
+    head = source.text_head
     for parser in registry().parsers:
         if parser.whole_file and head and _detect(parser, head.text, source):
             return [parser]
     parsers = [parser for parser in registry().parsers if not parser.whole_file]
+    if not named and head and _is_other_json(source, head.text, parsers):
+        return []
     claimed: dict[object, Parser] = {}
-    for _, block in source.blocks():
+    # In a folder, a long line is worth a warning only if the file holds a report.
+    for _, block in source.blocks(split_long_lines=not named):
         for parser in parsers:
             if parser.parse not in claimed and _detect(parser, block, source):
                 claimed[parser.parse] = parser
     return sorted(claimed.values(), key=parsers.index)
+
+
+def _is_other_json(source: Input, head: str, parsers: Sequence[Parser]) -> bool:
+    """A JSON report shows itself early. Only SARIF puts its timers after all the diagnostics."""
+    if not (_JSON_NAME.search(source.name) and _JSON_START.match(head)) or "sarif" in head:
+        return False
+    start = source.opening(_JSON_SEARCHED)
+    return not any(_detect(parser, start, source) for parser in parsers)
 
 
 def _detect(parser: Parser, block: str, source: Input) -> bool:

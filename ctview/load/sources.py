@@ -5,15 +5,19 @@ from __future__ import annotations
 import os
 import stat
 import tempfile
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
 
 from ctview.load.progress import Progress
+from ctview.load.unrelated import is_program, is_unrelated_folder, is_unrelated_name
 from ctview.model.display import quantity
 from ctview.model.errors import ParseError
 
 STDIN = "-"
+_SECOND = 10**9
+_FINE_TICK, _COARSE_TICK = _SECOND // 20, 3 * _SECOND  # with a margin: FAT counts in two seconds
 
 
 class Source(NamedTuple):
@@ -21,6 +25,38 @@ class Source(NamedTuple):
     path: str
     size: int
     named: bool  # by the user, rather than found in a folder
+    stamp: tuple[int, ...] = ()  # how the file stood when it was found; nothing for a pipe
+    settled: bool = False  # whether any later change is sure to give another stamp
+
+    def is_unchanged(self) -> bool:
+        try:
+            return stamp_of(os.stat(self.path)) == self.stamp
+        except OSError:
+            return False
+
+
+def stamp_of(status: os.stat_result) -> tuple[int, ...]:
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+class Meter:
+    """Tells `progress` how far through the sources a load is, by their sizes."""
+
+    def __init__(self, sources: Sequence[Source], progress: Progress) -> None:
+        self._progress, self._whole = progress, max(1, sum(source.size for source in sources))
+        self._current, self._done = Source("", "", 0, named=False), 0
+
+    def turn_to(self, source: Source) -> None:
+        self._current, self._done = source, self._done + self._current.size
+        self.show()
+
+    def show(self, fraction: float = 0.0) -> None:
+        name, _, size, *_ = self._current
+        self._progress.update(f"Reading {name}", (self._done + fraction * size) / self._whole)
+
+    def watching(self, source: Source) -> Callable[[float], None]:
+        """A file that is read ahead of its turn does not move the bar."""
+        return self.show if source is self._current else lambda fraction: self.show()
 
 
 class SourceList:
@@ -30,6 +66,7 @@ class SourceList:
         self._stdin, self._max_bytes = stdin, max_bytes
         self._progress, self._cleanup = progress, cleanup
         self._seen: set[tuple[int, int]] = set()
+        self._began = time.time_ns()
 
     def expand(self, names: Iterable[str]) -> Iterator[Source | ParseError]:
         for name in names:
@@ -47,7 +84,7 @@ class SourceList:
         elif stat.S_ISDIR(status.st_mode):
             yield from self._walk(name)
         elif stat.S_ISREG(status.st_mode):
-            yield Source(_as_text(name), name, status.st_size, named=True)
+            yield self._source(name, status, named=True)
         else:
             with open(name, "rb", buffering=0) as stream:
                 yield self._spool(name, stream.fileno())
@@ -61,15 +98,24 @@ class SourceList:
         errors: list[OSError] = []
         for folder, subfolders, files in os.walk(top, onerror=errors.append):
             self._progress.update(f"Searching {folder}", None)
-            subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
-            for path in (os.path.join(folder, name) for name in sorted(files)):
+            subfolders[:] = sorted(n for n in subfolders if not is_unrelated_folder(folder, n))
+            for path in (
+                os.path.join(folder, n) for n in sorted(files) if not is_unrelated_name(n)
+            ):
                 try:
                     status = os.stat(path)
                 except OSError:  # a dangling link, or a file that the build just removed
                     continue
-                if stat.S_ISREG(status.st_mode) and status.st_size and self._is_new(status):
-                    yield Source(_as_text(path), path, status.st_size, named=False)
+                has_content = stat.S_ISREG(status.st_mode) and status.st_size
+                if has_content and not is_program(path, status) and self._is_new(status):
+                    yield self._source(path, status, named=False)
         yield from (_unreadable(error, top) for error in errors)
+
+    def _source(self, path: str, status: os.stat_result, *, named: bool) -> Source:
+        # A second change within one tick of the file system's clock leaves the times as they were.
+        tick = _FINE_TICK if status.st_ctime_ns % _SECOND else _COARSE_TICK
+        settled = status.st_size > 0 and status.st_ctime_ns + tick < self._began  # /proc has size 0
+        return Source(_as_text(path), path, status.st_size, named, stamp_of(status), settled)
 
     def _spool(self, name: str, descriptor: int) -> Source:
         # No name on disk, so nothing is left behind however ctview ends.

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from itertools import compress
 from math import nan
+from operator import add
 from typing import TYPE_CHECKING, TypeAlias
 
 if TYPE_CHECKING:
@@ -16,6 +17,7 @@ else:
     Floats = Ints = array
 
 Values: TypeAlias = Mapping[str, float]
+WORTH_NUMPY = 20_000  # rows; for fewer, importing it costs more than it saves
 
 
 def floats() -> Floats:
@@ -32,6 +34,17 @@ def unknowns(length: int) -> Floats:
 
 def known(value: float) -> bool:
     return value == value
+
+
+def any_known(column: Floats) -> bool:
+    if column and known(column[0]):
+        return True
+    return column.tobytes() != unknowns(len(column)).tobytes() and any(map(known, column))
+
+
+def is_peak(metric: str) -> bool:
+    """Peaks do not add up: that of several things is the largest."""
+    return metric.startswith("peak_")
 
 
 @dataclass
@@ -65,6 +78,10 @@ class Costs:
 
     def take(self, rows: Sequence[int]) -> Costs:
         def pick(column: Floats) -> Floats:
+            if len(rows) >= WORTH_NUMPY:
+                import numpy as np
+
+                return array("d", np.asarray(column)[np.asarray(rows)].tobytes())
             return array("d", map(column.__getitem__, rows))
 
         return Costs(
@@ -76,17 +93,17 @@ class Costs:
     def summed(self, groups: Sequence[int], length: int) -> Costs:
         """Adds each row into row `groups[row]` of a new table. Unknown values are left out."""
 
-        def add_up(column: Floats) -> Floats:
-            sums = [nan] * length
+        def add_up(column: Floats, metric: str = "") -> Floats:
+            sums, combine = [nan] * length, max if is_peak(metric) else add
             for group, value in zip(groups, column, strict=True):
                 if value == value:
                     before = sums[group]
-                    sums[group] = before + value if before == before else value
+                    sums[group] = combine(before, value) if before == before else value
             return array("d", sums)
 
         return Costs(
-            {metric: add_up(column) for metric, column in self.own.items()},
-            {metric: add_up(column) for metric, column in self.total.items()},
+            {metric: add_up(column, metric) for metric, column in self.own.items()},
+            {metric: add_up(column, metric) for metric, column in self.total.items()},
             add_up(self.count),
         )
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import compress, repeat
+
 from ctview.model.costs import Ints, ints
 from ctview.model.profile import Entries
 
@@ -35,3 +37,13 @@ class EntryIndex:
             entries.copy.append(copy)
             self.views[view].append(entry)
         return entry
+
+    def find_all(self, entries: Entries) -> list[int]:
+        """The id of each of another profile's entries, or -1. Nearly all of it runs at C speed."""
+        keys: list[_Key] = list(entries.name)
+        rows = range(len(keys))
+        copies = compress(rows, entries.copy) if any(entries.copy) else ()
+        for row in (*compress(rows, entries.file), *copies):
+            keys[row] = (entries.name[row], entries.file[row], entries.line[row], entries.copy[row])
+        tables = map(self._ids.get, entries.view, repeat({}))
+        return list(map(dict.get, tables, keys, repeat(-1)))

@@ -9,9 +9,9 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from ctview.model.costs import Costs, Floats, Ints, Links, ints, unknowns
+from ctview.model.costs import Costs, Floats, Ints, Links, ints, is_peak, unknowns
 from ctview.model.index import EntryIndex
-from ctview.model.profile import Profile
+from ctview.model.profile import Entries, Profile
 from ctview.model.stacks import Stacks
 
 _Ids = NDArray[np.int32]
@@ -34,8 +34,7 @@ class Merger:
     def add(self, part: Profile) -> None:
         merged, entries = self._merged, part.entries
         names = self._metric_names(part)
-        columns = entries.view, entries.name, entries.file, entries.line, entries.copy
-        ids = np.fromiter(map(self._index.intern, *columns), np.int32, len(entries))
+        ids = self._ids_of(entries)
         self._add_entry_costs(ids, _renamed(entries.costs, names))
         self._shown.extend(bytes(len(merged.entries) - len(self._shown)))
         for members in part.views.values():
@@ -70,6 +69,13 @@ class Merger:
         merged.inputs = list(dict.fromkeys(merged.inputs))
         return merged
 
+    def _ids_of(self, entries: Entries) -> _Ids:
+        ids = np.array(self._index.find_all(entries), np.int32)
+        new = np.flatnonzero(ids < 0).tolist()
+        columns = entries.view, entries.name, entries.file, entries.line, entries.copy
+        ids[new] = list(map(self._index.intern, *(map(each.__getitem__, new) for each in columns)))
+        return ids
+
     def _metric_names(self, part: Profile) -> dict[str, str]:
         """Metrics of one name but different units must not be added."""
         declared, names = self._merged.metrics, {}
@@ -85,16 +91,16 @@ class Merger:
             for metric, column in columns.items():
                 if metric not in sums:
                     sums[metric] = unknowns(len(costs))
-                _add_known(sums[metric], ids, column)
+                _add_known(sums[metric], ids, column, peak=is_peak(metric))
         _add_known(costs.count, ids, added.count)
 
 
-def _add_known(sums: Floats, ids: _Ids, column: Floats) -> None:
+def _add_known(sums: Floats, ids: _Ids, column: Floats, *, peak: bool = False) -> None:
     target, values = np.asarray(sums), np.asarray(column)
     before = target[ids]
     either = np.fmax(before, values)  # the known one, where the other is NaN
     added = before + values
-    target[ids] = np.where(np.isnan(added), either, added)
+    target[ids] = either if peak else np.where(np.isnan(added), either, added)
 
 
 def _renamed(costs: Costs, names: dict[str, str]) -> Costs:

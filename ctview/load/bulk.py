@@ -1,0 +1,67 @@
+"""Loads inputs large enough for the cache and for workers to pay."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from typing import TYPE_CHECKING
+
+from ctview.load.cache import Cache, Slot
+from ctview.load.progress import Progress
+from ctview.load.recognise import Reading, combined, read_source
+from ctview.load.sources import Meter, Source
+
+if TYPE_CHECKING:
+    from ctview.load.files import LoadOptions
+
+
+def read_in_bulk(
+    names: Sequence[str], sources: Sequence[Source], options: LoadOptions, progress: Progress
+) -> Reading:
+    if not options.cache:
+        return _read_and_merge(sources, [None] * len(sources), options, progress)
+    cache = Cache((options.format, options.max_bytes))
+    merged = cache.merged_slot(names, sources) if len(sources) > 1 else None
+    progress.update("Reading the cache", None)
+    if merged and (reading := merged.get()):
+        return reading
+    try:
+        reading = _read_and_merge(sources, cache.slots(sources), options, progress)
+        if merged and any(len(profile.inputs) > 1 for profile in reading.profiles):
+            progress.update("Writing the cache", 1.0)
+            merged.keep(reading)
+        return reading
+    finally:
+        cache.trim()
+
+
+def _read_and_merge(
+    sources: Sequence[Source],
+    slots: Sequence[Slot | None],
+    options: LoadOptions,
+    progress: Progress,
+) -> Reading:
+    from ctview.load.worker import Job
+    from ctview.load.workers import Workers, workers_worth_starting
+
+    jobs = [
+        Job(*pair, options.format, options.max_bytes) for pair in zip(sources, slots, strict=True)
+    ]
+    cached = [bool(slot and slot.is_filled()) for slot in slots]
+    fresh = [job for job, is_cached in zip(jobs, cached, strict=True) if not is_cached]
+    meter = Meter(sources, progress)
+
+    def read_here(job: Job) -> Reading:
+        reading = read_source(job.source, job.format, job.max_bytes, meter.watching(job.source))
+        if job.slot:
+            job.slot.keep(reading)
+        return reading
+
+    def in_order(parsed: Iterator[Reading]) -> Iterator[Reading]:
+        for job, is_cached in zip(jobs, cached, strict=True):
+            meter.turn_to(job.source)
+            yield (job.slot.get() or read_here(job)) if job.slot and is_cached else next(parsed)
+
+    count = workers_worth_starting([job.source.size for job in fresh])
+    with closing(Workers(fresh, count)) as workers:
+        return combined(in_order(workers.readings(read_here, meter.show)))

@@ -1,0 +1,43 @@
+"""What a search of a folder passes over unread. A file that the user names is always read."""
+
+import os
+import re
+
+# Code may quote a report, and an archive may hold a copy of those beside it.
+_SUFFIXES = frozenset(
+    """c cc cpp cxx c++ cppm ixx cu m mm h hh hpp hxx inc inl ipp tcc def i ii s asm ll
+    f for f77 f90 f95 f03 f08 cs java rs go py pyc sh js ts cmake make mk ninja
+    o obj lo a lib so dylib dll exe pdb dwo bc pch gch pcm gcm mod smod d gcno gcda
+    tar tgz zip jar whl xz bz2 zst png jpg pdf""".split()  # noqa: SIM905
+)
+# Build tools try the compiler out with the user's flags, and so get reports of their own.
+_PROBE_LOGS = frozenset(
+    {"CMakeOutput.log", "CMakeError.log", "CMakeConfigureLog.yaml", "config.log", "meson-log.txt"}
+)
+_CMAKE_PROBES = re.compile(
+    r"\d+\.\d+\.\d\S*|CMakeTmp|CMakeScratch|_CMakeLTOTest-\w+|FortranCInterface"
+)
+_PROGRAM_MAGIC = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")  # Linux, then macOS
+_LIBTOOL_OBJECTS = ".libs"
+
+
+def is_unrelated_folder(parent: str, name: str) -> bool:
+    if os.path.basename(parent.rstrip("/")) == "CMakeFiles" and _CMAKE_PROBES.fullmatch(name):
+        return True
+    return name == "meson-private" or (name.startswith(".") and name != _LIBTOOL_OBJECTS)
+
+
+def is_unrelated_name(name: str) -> bool:
+    suffix = os.path.splitext(name.removesuffix(".gz"))[1]
+    return suffix[1:].lower() in _SUFFIXES or name in _PROBE_LOGS
+
+
+def is_program(path: str, status: os.stat_result) -> bool:
+    """Told early, so that programs count neither as work to share nor as a change to the build."""
+    if not status.st_mode & 0o111:
+        return False
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.read(4) in _PROGRAM_MAGIC
+    except OSError:
+        return False
