@@ -89,7 +89,7 @@ def _tables(spans: Spans, modules: list[str], linker: bool) -> dict[str, Rows]:
         "templates": rows.templates(instances),
         "instantiations": instances,
         "constexpr": rows.constants(spans),
-        "functions": rows.functions(spans, new, modules),
+        "functions": rows.functions(spans, new, set(modules)),
         "passes": passes,
     }
 
@@ -128,15 +128,10 @@ def _tree(
 
 def _costs(tree: Nested, ranges: dict[str, range], total: dict[str, float]) -> Costs:
     length = ranges["passes"].stop
-    own, count = np.zeros(length), np.bincount(tree.entry, minlength=length).astype(np.float64)
+    count = np.bincount(tree.entry, minlength=length).astype(np.float64)
+    views = np.repeat(np.arange(len(ranges), dtype=np.uint8), list(map(len, ranges.values())))
+    own = _self_costs(tree, views[tree.entry], length)
     for view, members in ranges.items():
-        if members:
-            is_member = (tree.entry >= members.start) & (tree.entry < members.stop)
-            nodes = np.flatnonzero(is_member)
-            parent = parents(np.cumsum(is_member)[tree.stop[nodes] - 1])
-            own += np.bincount(
-                tree.entry[nodes], less_children(tree.duration[nodes], parent), length
-            )
         if view in _UNCOUNTED:
             count[members.start : members.stop] = np.nan
     whole = np.bincount(tree.entry, tree.duration * _not_recursive(tree), length)
@@ -149,6 +144,14 @@ def _costs(tree: Nested, ranges: dict[str, range], total: dict[str, float]) -> C
             costs.own[metric], costs.total[metric] = unknowns(length), unknowns(length)
             costs.own[metric][0] = costs.total[metric][0] = value
     return costs
+
+
+def _self_costs(tree: Nested, view: Nodes, entries: int) -> Nodes:
+    """Sorted by view, the nodes are a forest in preorder again, with each view's trees apart."""
+    order = np.argsort(view, kind="stable")
+    offset = view[order].astype(np.int64) * (len(order) + 1)
+    parent = parents(np.searchsorted(offset + order, offset + tree.stop[order]))
+    return np.bincount(tree.entry[order], less_children(tree.duration[order], parent), entries)
 
 
 def _not_recursive(tree: Nested) -> Nodes:

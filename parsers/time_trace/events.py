@@ -9,63 +9,58 @@ import msgspec
 
 from ctview.model.errors import ParseError
 from ctview.parsers.input import Input
+from ctview.parsers.time_trace.schema import Event, RawTrace, Trace
+from ctview.parsers.time_trace.table import EventTable
 from ctview.source.encoding import decode_head
 
 _NEXT_EVENT = re.compile(rb'\}\s{0,99}+(?:,\s{0,99}+(?:\{\s{0,99}+(?:"|\Z)|\Z)|\]|\Z)')
 _FAULT = re.compile(r"\(byte (\d+)\)")
-_ATTEMPTS = 4  # each decodes the whole file
-
-
-class Arguments(msgspec.Struct, gc=False, frozen=True):
-    detail: str = ""
-    file: str = ""
-    line: int = 0
-
-
-class Event(msgspec.Struct, gc=False):
-    """The decoder is quickest with the fields in the order of the file, none left out."""
-
-    pid: int = 0
-    tid: int = 0
-    ts: float = -1.0
-    ph: str = ""
-    dur: float = -1.0
-    name: str = ""
-    args: Arguments = Arguments()
-
-
-class Trace(msgspec.Struct, rename={"events": "traceEvents", "began": "beginningOfTime"}):
-    events: list[Event]
-    began: float = 0.0  # microseconds since the epoch
-
-
-class CutTrace(Trace):
-    """The events that end last are missing, and those are the outermost."""
-
-
-class _RawTrace(msgspec.Struct, rename={"events": "traceEvents", "began": "beginningOfTime"}):
-    events: list[msgspec.Raw]
-    began: object = None
-
-
+_ATTEMPTS = 4  # each may decode the whole file
+_OPENING, _BETWEEN = b'{"traceEvents":[', b'},{"pid":'
+_SLICE = 96 << 10
 _TRACE, _EVENT = msgspec.json.Decoder(Trace), msgspec.json.Decoder(Event)
+_EVENTS = msgspec.json.Decoder(list[Event])
 
 
-def read_trace(source: Input, warnings: list[str]) -> Trace:
-    data = source.data()
+def read_trace(source: Input, warnings: list[str]) -> EventTable:
+    data, table = source.data(), EventTable()
     try:
+        rest = _take_slices(data, table)
         with suppress(msgspec.DecodeError, UnicodeError):
-            return _TRACE.decode(data)
+            return _finished(table, _TRACE.decode(rest))
+        skipped = len(data) - len(rest)
         head = decode_head(source.head)
-        data = data.decode(head.encoding if head else "utf-8", "replace").encode(errors="replace")
-        return _salvage(data.removeprefix(b"\xef\xbb\xbf"), source.name, warnings)
+        text = rest.decode(head.encoding if head else "utf-8", "replace").removeprefix("\ufeff")
+        trace, table.is_cut = _salvage(
+            text.encode(errors="replace"), skipped, source.name, warnings
+        )
+        return _finished(table, trace)
     except RecursionError:
         raise ParseError(source.name, "its JSON is nested too deeply") from None
 
 
-def _salvage(data: bytes, name: str, warnings: list[str]) -> Trace:
+def _take_slices(data: bytes, table: EventTable) -> bytes:
+    """Decodes LLVM's own layout in slices that fit the processor's cache. Returns the rest."""
+    if not data.startswith(_OPENING):
+        return data
+    view, start = memoryview(data), len(_OPENING)
+    with suppress(msgspec.DecodeError, UnicodeError):
+        while (end := data.find(_BETWEEN, start + _SLICE) + 1) > 0:
+            table.add(_EVENTS.decode(b"".join((b"[", view[start:end], b"]"))))
+            start = end + 1
+    return b"".join((_OPENING, view[start:]))
+
+
+def _finished(table: EventTable, trace: Trace) -> EventTable:
+    table.add(trace.events)
+    table.began = trace.began
+    return table
+
+
+def _salvage(data: bytes, skipped: int, name: str, warnings: list[str]) -> tuple[Trace, bool]:
+    """What can be read, and whether the trace's end is missing."""
     try:
-        return _decode(data, warnings)
+        return _decode(data, warnings), False
     except msgspec.ValidationError as error:
         raise ParseError(name, f"not a time trace ({error})") from None
     except msgspec.DecodeError as error:
@@ -75,14 +70,19 @@ def _salvage(data: bytes, name: str, warnings: list[str]) -> Trace:
         with suppress(msgspec.DecodeError):
             trace = _decode(data[: end - 1], warnings)
             warnings.append("skipped what follows the end of the trace")
-            return trace
-    cause = f"is damaged at byte {end}" if fault else "is cut short or still being written"
+            return trace, False
+    cause = (
+        f"is damaged at byte {skipped + end}" if fault else "is cut short or still being written"
+    )
+    events: list[Event] = []
     for cut in islice(_event_ends(data, end), _ATTEMPTS):
         with suppress(msgspec.DecodeError):
             events = _decode(b"".join((memoryview(data)[:cut], b"]}")), warnings).events
-            warnings.append(f"the trace {cause}; times are of the {len(events)} events before that")
-            return CutTrace(events)
-    raise ParseError(name, f"the trace {cause}, before its first whole event")
+            break
+    if not events and not skipped:
+        raise ParseError(name, f"the trace {cause}, before its first whole event")
+    warnings.append(f"the trace {cause}; times cover only the part before")
+    return Trace(events), True
 
 
 def _event_ends(data: bytes, end: int) -> Iterator[int]:
@@ -96,7 +96,7 @@ def _event_ends(data: bytes, end: int) -> Iterator[int]:
 def _decode(data: bytes, warnings: list[str]) -> Trace:
     with suppress(msgspec.ValidationError):
         return _TRACE.decode(data)
-    raw, events = msgspec.json.decode(data, type=_RawTrace), []
+    raw, events = msgspec.json.decode(data, type=RawTrace), []
     for event in raw.events:
         with suppress(msgspec.ValidationError):
             events.append(_EVENT.decode(event))

@@ -40,10 +40,11 @@ _NAMED = {
         ("Link", "CodeGen Function", "DebugType", "PerformPendingInstantiations"), OTHER
     ),
 }
-_CONTAINER = re.compile(
-    r"PassManager\b|Adaptor\b|RepeatedPass\b|^ModuleInlinerWrapperPass|^CoroConditionalWrapper"
-    r"|^RequireAnalysisPass|^Extra\w{0,40}PassManager"
+_RUNS_ON_MODULE = re.compile(
+    r"ModuleTo\w++(?<=Adaptor)|ModuleInlinerWrapperPass|CoroConditionalWrapper"
+    r"|PassManager<(?:llvm::)?Module|RequireAnalysisPass"
 )
+_CONTAINER = re.compile(r"(?:PassManager|Adaptor|RepeatedPass)$")
 
 
 @lru_cache(maxsize=4096)
@@ -55,6 +56,8 @@ def kind_of(name: str) -> int:
     if name.startswith("Evaluate"):
         return CONSTEXPR
     bare = name.partition("<")[0]
+    if _RUNS_ON_MODULE.match(name):
+        return OTHER
     if _CONTAINER.search(bare):
         return CONTAINER
     if " " in bare:

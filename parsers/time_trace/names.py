@@ -4,12 +4,15 @@ import posixpath
 import re
 from functools import partial
 
+import pycxxfilt
+
 from ctview.parsers.cmake_names import is_source, split_at_target
 from ctview.parsers.time_trace.columns import Memo
 from ctview.parsers.time_trace.templates import templates_of
-from ctview.source.demangle import demangle
+from ctview.source.demangle import MAX_SYMBOL_LENGTH, demangle
 
 _UNDER_USR = ("/include/", "/lib/gcc/", "/lib64/gcc/", "/lib/clang/", "/lib/llvm")
+_NOT_IN_SYMBOLS = re.compile(r"[ /\\]")
 _POSITION = re.compile(r"<(.{1,4096}?):([0-9]{1,9}):[0-9]")
 _TRACE_ENDING = re.compile(r"(?:\.json|\.time-trace)?(?:\.gz)?$")
 
@@ -27,15 +30,16 @@ def normal_path(raw: str) -> str:
 
 def function_of(detail: str) -> str:
     """The function that a pass ran on. A module, a loop or a cycle of functions gives none."""
-    if detail.startswith("("):
-        detail = "" if ", " in detail else detail[1:].removesuffix(")")
-    if detail.startswith(("_Z", "?", "\x01")):
-        return demangle(detail.removeprefix("\x01"))
-    if detail.startswith(("-[", "+[", "_GLOBAL__")):
-        return detail
-    if detail.startswith(("[", "<")) or is_source(detail) or any(c in detail for c in " /\\"):
+    if detail.startswith("_Z") and ", " not in detail and len(detail) <= MAX_SYMBOL_LENGTH:
+        try:  # nearly all are such, and `demangle` would double their cost
+            return pycxxfilt.itanium_demangle(detail) or detail
+        except ValueError:
+            return detail
+    if detail.startswith(("-[", "+[", "\x01-[", "\x01+[", "_GLOBAL__")) and ", " not in detail:
+        return detail.removeprefix("\x01")
+    if detail.startswith(("[", "<")) or is_source(detail) or _NOT_IN_SYMBOLS.search(detail):
         return ""
-    return demangle(detail)
+    return demangle(detail.removeprefix("\x01"))
 
 
 def pass_of(detail: str) -> str:

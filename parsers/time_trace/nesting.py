@@ -16,11 +16,15 @@ class Tree(NamedTuple):
 
 
 def outermost(start: Nodes, end: Nodes) -> Nodes:
-    """Which spans begin outside all others. Of equal ones, the last given is the outer."""
+    """The spans that lie in no other, by their start. Of equal ones the last is the outer."""
+    if (end[1:] >= end[:-1]).all():  # in order of ending, as they are written: no need to sort
+        is_outer = np.ones(len(start), np.bool_)
+        is_outer[:-1] = start[:-1] < np.minimum.accumulate(start[:0:-1])[::-1]
+        return np.flatnonzero(is_outer)
     order = np.lexsort((-np.arange(len(start)), -end, start))
     reach = np.maximum.accumulate(end[order])
     first = np.ones(len(order), np.bool_)
-    first[1:] = start[order[1:]] >= reach[:-1]
+    first[1:] = end[order[1:]] > reach[:-1]
     return order[first]
 
 

@@ -1,14 +1,13 @@
 """Chooses the spans that get a row, and names the rows."""
 
-from itertools import compress
-from operator import attrgetter
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
 
 from ctview.model.forest import Nodes
 from ctview.parsers.time_trace import kinds, names
-from ctview.parsers.time_trace.columns import numbered
+from ctview.parsers.time_trace.columns import column, numbered
 from ctview.parsers.time_trace.nesting import outermost
 from ctview.parsers.time_trace.spans import Spans
 
@@ -27,15 +26,15 @@ class Rows(NamedTuple):
 
 def _named(spans: Nodes, labels: list[str], label: Nodes) -> Rows:
     """Equal labels become one row, and spans with an empty one are left out."""
-    distinct, codes = numbered(["", *labels], len(labels) + 1)
+    distinct, codes = numbered(["", *labels])
     row = codes[1:][label] - 1
     return Rows(distinct[1:], spans[row >= 0], row[row >= 0])
 
 
 def _placed(spans: Nodes, places: list[tuple[str, str | None, int]], place: Nodes) -> Rows:
-    distinct, codes = numbered([("", None, 0), *places], len(places) + 1)
+    distinct, codes = numbered([("", None, 0), *places])
     row = codes[1:][place] - 1
-    labels, files, lines = (list(column[1:]) for column in zip(*distinct, strict=True))
+    labels, files, lines = (list(each[1:]) for each in zip(*distinct, strict=True))
     return Rows(labels, spans[row >= 0], row[row >= 0], files, lines)
 
 
@@ -47,8 +46,7 @@ def _by_name(spans: Spans, chosen: Nodes) -> tuple[list[str], Nodes]:
 def phases(spans: Spans, *, linker: bool) -> Rows:
     wanted = (kinds.STEP, kinds.UNKNOWN) if linker else (kinds.FRONT_END, kinds.BACK_END)
     chosen = np.concatenate([spans.of(kind) for kind in wanted])
-    chosen = chosen[spans.thread[chosen] == 0]
-    chosen = chosen[outermost(spans.start[chosen], spans.end[chosen])]
+    chosen = _tops(spans, chosen[spans.thread[chosen] == 0])
     labels, label = _by_name(spans, chosen)
     if not linker:  # a phase may be too short to have a span
         labels += [name for name in PHASES if name in spans.totals]
@@ -64,23 +62,21 @@ def headers(spans: Spans) -> Rows:
 
 def instantiations(spans: Spans) -> Rows:
     chosen = spans.of(kinds.INSTANTIATION)
-    details, detail = spans.details(chosen)
-    # -ftime-trace-verbose gives nearly all of them a position, so a sample tells.
-    if any(event.args.file for event in spans.events(chosen[:: len(chosen) // 32 + 1])):
-        found, place = numbered(map(attrgetter("args"), spans.events(chosen)), len(chosen))
-        files = names.paths([each.file for each in found])
+    if spans.places:  # from -ftime-trace-verbose
+        positions = map(spans.places.get, chosen.tolist(), repeat(("", 0)))
+        found, place = numbered(zip(spans.each_detail(chosen), positions, strict=True))
+        files = names.paths([file for _, (file, _) in found])
         places = [
-            (each.detail, file or None, each.line if file and 0 < each.line < 2**31 else 0)
-            if each.detail
-            else ("", None, 0)
-            for each, file in zip(found, files, strict=True)
+            (name, file, line if 0 < line < 2**31 else 0) if name and file else (name, None, 0)
+            for (name, (_, line)), file in zip(found, files, strict=True)
         ]
         return _placed(chosen, places, place)
+    details, detail = spans.details(chosen)
     return Rows(details, chosen, detail) if all(details) else _named(chosen, details, detail)
 
 
 def templates(instances: Rows) -> Rows:
-    labels, label = numbered(names.templates(instances.names), len(instances.names))
+    labels, label = numbered(names.templates(instances.names))
     return Rows(labels, instances.spans, label[instances.row])
 
 
@@ -93,14 +89,12 @@ def constants(spans: Spans) -> Rows:
 def new_passes(spans: Spans) -> Nodes:
     """The spans of the new pass manager, which have the pass as their name."""
     unknown = spans.of(kinds.UNKNOWN)
-    start, inside = spans.start[unknown], np.zeros(len(unknown), np.bool_)
-    if len(hosts := np.concatenate((spans.of(kinds.BACK_END), spans.named("LTO")))):
-        hosts = hosts[outermost(spans.start[hosts], spans.end[hosts])]
-        host = np.searchsorted(spans.start[hosts], start, side="right") - 1
-        inside = (host >= 0) & (start < spans.end[hosts[host]])
-    elif spans.is_cut and len(front := spans.of(kinds.FRONT_END)) > 1:
-        inside = start >= spans.end[front].max()
-    return np.concatenate((spans.of(kinds.PASS), unknown[inside]))
+    hosts = np.concatenate((spans.of(kinds.BACK_END), spans.named("LTO")))
+    if spans.is_cut and not len(hosts) and len(front := spans.of(kinds.FRONT_END)) > 1:
+        unknown = unknown[spans.start[unknown] >= spans.end[front].max()]
+    else:
+        unknown = _within(spans, unknown, _tops(spans, hosts))
+    return np.concatenate((spans.of(kinds.PASS), unknown))
 
 
 def passes(spans: Spans, new: Nodes) -> Rows:
@@ -111,24 +105,44 @@ def passes(spans: Spans, new: Nodes) -> Rows:
     return _named(chosen, [*labels, *map(names.pass_of, details)], label)
 
 
-def functions(spans: Spans, new: Nodes, modules: list[str]) -> Rows:
+def functions(spans: Spans, new: Nodes, modules: set[str]) -> Rows:
     """Containers count too: most passes are too short to have a span of their own."""
-    chosen = np.sort(np.concatenate((spans.of(kinds.CONTAINER), new)))
-    details, detail = spans.details(chosen)
-    labels = names.functions(details)
-    for module in set(modules).intersection(details):
-        labels[details.index(module)] = ""
-    is_function = np.fromiter(map(bool, labels), np.bool_, len(labels))[detail]
-    chosen, detail = chosen[is_function], detail[is_function]
-    thread = spans.thread[chosen]
-    tops = [
-        mine[outermost(spans.start[chosen[mine]], spans.end[chosen[mine]])]
-        for mine in by_thread(thread)
-    ]
-    top = np.concatenate(tops)
-    used = np.bincount(detail[top], minlength=len(labels)) > 0
-    label = (np.cumsum(used) - 1)[detail[top]]
-    return _named(chosen[top], list(compress(labels, used.tolist())), label)
+    chosen = np.sort(np.concatenate((spans.of(kinds.CONTAINER), new)), kind="stable")
+    found: list[Nodes] = []
+    labels: list[str] = []
+    for mine in by_thread(spans.thread[chosen]):
+        # Most of them lie in a span that names a function, and so need not be looked at.
+        tops = _tops(spans, chosen[mine])
+        top_labels, is_named = _functions_of(spans, tops, modules)
+        found.append(tops)
+        labels += top_labels
+        if not is_named.all():
+            inner = _within(spans, chosen[mine], tops[~is_named])
+            found.append(_tops(spans, inner[_functions_of(spans, inner, modules)[1]]))
+            labels += _functions_of(spans, found[-1], modules)[0]
+    return _named(np.concatenate(found), labels, np.arange(len(labels)))
+
+
+def _functions_of(spans: Spans, chosen: Nodes, modules: set[str]) -> tuple[list[str], Nodes]:
+    # A pass on the call graph has its functions in parentheses.
+    symbols = [detail.strip("()") for detail in spans.each_detail(chosen)]
+    labels = names.functions(symbols)
+    if not modules.isdisjoint(symbols):
+        labels = ["" if s in modules else label for s, label in zip(symbols, labels, strict=True)]
+    return labels, column(labels, "?")
+
+
+def _tops(spans: Spans, chosen: Nodes) -> Nodes:
+    tops: Nodes = chosen[outermost(spans.start[chosen], spans.end[chosen])]
+    return tops
+
+
+def _within(spans: Spans, chosen: Nodes, tops: Nodes) -> Nodes:
+    """The chosen spans that begin in one of the tops."""
+    start = spans.start[chosen]
+    host = np.searchsorted(spans.start[tops], start, side="right")
+    inside: Nodes = chosen[start < np.concatenate(([0], spans.end[tops]))[host]]
+    return inside
 
 
 def by_thread(thread: Nodes) -> list[Nodes]:

@@ -1,13 +1,13 @@
 """A trace's events as columns of spans. Times are whole microseconds."""
 
-from operator import attrgetter
+from collections.abc import Hashable, Iterable
 
 import numpy as np
 
 from ctview.model.forest import Nodes
 from ctview.parsers.time_trace import kinds
 from ctview.parsers.time_trace.columns import numbered
-from ctview.parsers.time_trace.events import CutTrace, Event, Trace
+from ctview.parsers.time_trace.table import EventTable
 
 _LATEST = 2.0**52  # later times would not stay exact
 
@@ -15,16 +15,13 @@ _LATEST = 2.0**52  # later times would not stay exact
 class Spans:
     """One position for each event. Events that are not spans have the kind OTHER."""
 
-    def __init__(self, trace: Trace, warnings: list[str]) -> None:
-        events = self._events = trace.events
-        length = len(events)
-        self.is_cut = isinstance(trace, CutTrace)
-        self.began = trace.began if 0 < trace.began < _LATEST else None
-        self.names, self.name = numbered(map(attrgetter("name"), events), length)
+    def __init__(self, table: EventTable, warnings: list[str]) -> None:
+        self._details, self.places, self.is_cut = table.details, table.places, table.is_cut
+        self.began = table.began if 0 < table.began < _LATEST else None
+        self.names = list(table.names)
+        self.name, start, duration, thread = table.columns()
         self.kind = np.array(list(map(kinds.kind_of, self.names)), np.int8)[self.name]
-        start = np.fromiter(map(attrgetter("ts"), events), np.float64, length)
-        duration = np.fromiter(map(attrgetter("dur"), events), np.float64, length)
-        broken, threads = self._pair(start, duration)
+        broken = self._pair(table.marks, start, duration, thread)
         timed = duration >= 0
         sound = timed & (start >= 0) & (start < _LATEST) & (duration < _LATEST)
         broken += int(timed.sum() - sound.sum())
@@ -33,56 +30,58 @@ class Spans:
         self.kind[~sound] = kinds.OTHER
         self.start = np.where(sound, start, 0).astype(np.int64)
         self.end = self.start + np.where(sound, duration, 0).astype(np.int64)
+        totals = self.of(kinds.TOTAL)
         self.totals = {
-            events[at].name.removeprefix("Total "): int(duration[at])
-            for at in self.of(kinds.TOTAL).tolist()
+            self.names[name].removeprefix("Total "): time
+            for name, time in zip(
+                self.name[totals].tolist(),
+                (self.end[totals] - self.start[totals]).tolist(),
+                strict=True,
+            )
         }
         self.real = sound & (self.kind != kinds.TOTAL)
-        self.thread = np.zeros(length, np.intp)  # 0 is the main thread
-        if threads != 1 and self.real.any():
-            thread = numbered(map(attrgetter("tid"), events), length)[1]
+        self.thread = np.zeros(len(start), np.intp)  # 0 is the main thread
+        if self.real.any():
             main = thread[next(iter(self.of(kinds.ROOT)), self.real.argmax())]
-            self.thread = np.where(thread == main, 0, thread + 1)
+            others = self.real & (thread != main)
+            self.thread[others] = np.unique(thread[others], return_inverse=True)[1] + 1
 
-    def _pair(self, start: Nodes, duration: Nodes) -> tuple[int, int]:
-        """Gives each `b` event its duration. Returns the spans that lack one, and the threads."""
-        untimed = np.flatnonzero(duration < 0)
-        events = self.events(untimed)
-        phases = list(map(attrgetter("ph"), events))
-        pairs = phases.count("b")
-        if phases[: 2 * pairs] == ["b", "e"] * pairs:  # as Clang writes them
+    def _pair(self, marks: list[str], start: Nodes, duration: Nodes, thread: Nodes) -> int:
+        """Gives each `b` event its duration. Returns how many spans are left without one."""
+        untimed, pairs = np.flatnonzero(duration < 0), marks.count("b")
+        if marks[: 2 * pairs] == ["b", "e"] * pairs:  # as Clang writes them
             opens, closes = untimed[: 2 * pairs : 2], untimed[1 : 2 * pairs : 2]
         else:
-            opens, closes = (untimed[each] for each in _matched(events))
-        duration[opens] = start[closes] - start[opens]
-        broken = pairs + phases.count("X") - int((duration[opens] >= 0).sum())
-        return broken, int((self.name[untimed] == self._code("thread_name")).sum())
+            tracks = zip(thread[untimed].tolist(), self.name[untimed].tolist(), strict=True)
+            opens, closes = (untimed[each] for each in _matched(marks, tracks))
+        duration[opens] = start[closes].clip(-1, _LATEST) - start[opens].clip(-1, _LATEST)
+        return pairs + marks.count("X") - int((duration[opens] >= 0).sum())
 
     def _code(self, name: str) -> int:
         return self.names.index(name) if name in self.names else -1
 
     def of(self, kind: int) -> Nodes:
-        return np.flatnonzero(self.kind == kind)
+        return (self.kind == kind).nonzero()[0]
 
     def named(self, name: str) -> Nodes:
         return np.flatnonzero((self.name == self._code(name)) & self.real)
 
-    def events(self, positions: Nodes) -> list[Event]:
-        return list(map(self._events.__getitem__, positions.tolist()))
-
     def details(self, positions: Nodes) -> tuple[list[str], Nodes]:
         """The distinct details of some spans, and which of them each has."""
-        events = self._events
-        return numbered([events[at].args.detail for at in positions.tolist()], len(positions))
+        return numbered(self.each_detail(positions))
+
+    def each_detail(self, positions: Nodes) -> list[str]:
+        details = self._details
+        return [details[at] for at in positions.tolist()]
 
 
-def _matched(events: list[Event]) -> tuple[list[int], list[int]]:
-    waiting: dict[tuple[int, str], list[int]] = {}
+def _matched(marks: list[str], tracks: Iterable[Hashable]) -> tuple[list[int], list[int]]:
+    waiting: dict[Hashable, list[int]] = {}
     opens, closes = [], []
-    for at, event in enumerate(events):
-        if event.ph == "b":
-            waiting.setdefault((event.tid, event.name), []).append(at)
-        elif event.ph == "e" and (begun := waiting.get((event.tid, event.name))):
+    for at, (mark, track) in enumerate(zip(marks, tracks, strict=True)):
+        if mark == "b":
+            waiting.setdefault(track, []).append(at)
+        elif mark == "e" and (begun := waiting.get(track)):
             opens.append(begun.pop())
             closes.append(at)
     return opens, closes

@@ -1,6 +1,7 @@
 """A template's name from that of an instantiation: `std::vector<int>::at` is `std::vector::at`."""
 
 import re
+import sys
 
 import numpy as np
 
@@ -68,4 +69,4 @@ def _batch(names: list[str]) -> list[str]:
     odd[breaks] |= surplus != 0
     for at in set(np.searchsorted(breaks, np.flatnonzero(odd)).tolist()):
         found[at] = template_of(names[at])
-    return found
+    return list(map(sys.intern, found))  # few are distinct

@@ -1,0 +1,189 @@
+"""Makes one unit of a time trace and the ninja job that wrote it."""
+
+from __future__ import annotations
+
+import os
+from array import array
+from collections import defaultdict
+from dataclasses import replace
+from datetime import datetime
+
+from ctview.model.profile import Profile, Unit
+
+JOB_WALL = "job_wall"
+_SLACK = 2.0  # seconds; a file system's clock is coarse
+_NAMED_IN_WARNING = 3
+
+
+def tie(profile: Profile) -> Profile:
+    """Where there are traces, `wall` is theirs alone, and the time of every job is `job_wall`."""
+    units = profile.units
+    traces = [n for n, unit in enumerate(units) if "trace" in unit.facts]
+    jobs = [n for n, unit in enumerate(units) if _is_job(unit) and "wall" in unit.total]
+    if not traces or not jobs:
+        return profile
+    job_of = _pairs(units, traces, jobs)
+    shifts, zero = _clock(units, jobs, job_of)
+    changed = {}
+    for number in jobs:
+        job = _shifted(units[number], shifts.get(units[number].facts["log"]))
+        changed[number] = replace(job, total={JOB_WALL: job.total["wall"]})
+    for number in traces:
+        trace = units[number]
+        if number in job_of:
+            job = changed[job_of[number]]
+            total, facts = trace.total | job.total, trace.facts | job.facts
+            changed[number] = replace(trace, total=total, facts=facts, start=job.start, end=job.end)
+        else:
+            in_build = zero is not None and trace.start is not None and trace.start >= zero
+            changed[number] = _shifted(trace, -zero if zero is not None and in_build else None)
+    stale = [units[t].facts["trace"] for t, j in job_of.items() if _is_stale(units[t], units[j])]
+    tied = _with_units(profile, changed, set(job_of.values()))
+    tied.warnings = [*profile.warnings, *_stale_warning(stale)]
+    return tied
+
+
+def _is_job(unit: Unit) -> bool:
+    return "log" in unit.facts and "output" in unit.facts and "trace" not in unit.facts
+
+
+def _pairs(units: list[Unit], traces: list[int], jobs: list[int]) -> dict[int, int]:
+    """Clang puts `x.json` beside `x.o`, and lld `x.time-trace` beside `x`."""
+    here, made = os.getcwd(), {}
+    for job in jobs:
+        facts = units[job].facts
+        output = facts["output"].replace("\\", "/")
+        path = os.path.normpath(os.path.join(here, os.path.dirname(facts["log"]), output))
+        made[path + ".time-trace"] = job
+        stem, ending = os.path.splitext(path)
+        if ending in (".o", ".obj") or stem + ".json" not in made:
+            made[stem + ".json"] = job
+    job_of, taken = {}, set()
+    for trace in traces:
+        path = os.path.normpath(os.path.join(here, units[trace].facts["trace"]))
+        found = made.get(path.removesuffix(".gz"))
+        if found is not None and found not in taken:
+            job_of[trace] = found
+            taken.add(found)
+    # -ftime-trace=FOLDER, or a copy, leaves only the file's own name and the time to go by.
+    namesakes = defaultdict(list)
+    if len(job_of) < len(traces):
+        for path, job in made.items():
+            namesakes[os.path.basename(path)].append(job)
+    for trace in traces:
+        if trace not in job_of:
+            name = os.path.basename(units[trace].facts["trace"]).removesuffix(".gz")
+            fits = [
+                j for j in namesakes[name] if j not in taken and _ran_in(units[trace], units[j])
+            ]
+            if len(fits) == 1:
+                job_of[trace] = fits[0]
+                taken.add(fits[0])
+    return job_of
+
+
+def _started(job: Unit) -> float | None:
+    try:
+        return datetime.fromisoformat(job.facts["started"]).timestamp()
+    except (KeyError, ValueError):
+        return None
+
+
+def _ran_in(trace: Unit, job: Unit) -> bool:
+    started, wall = _started(job), job.total["wall"]
+    if started is None or trace.start is None or trace.total.get("wall", 0) > wall + 0.01:
+        return False
+    return started - _SLACK <= trace.start <= started + wall + _SLACK
+
+
+def _is_stale(trace: Unit, job: Unit) -> bool:
+    started = _started(job)
+    return started is not None and trace.end is not None and trace.end < started - _SLACK
+
+
+def _stale_warning(stale: list[str]) -> list[str]:
+    names = ", ".join(stale[:_NAMED_IN_WARNING])
+    if len(stale) > _NAMED_IN_WARNING:
+        names += f" and {len(stale) - _NAMED_IN_WARNING} more"
+    cause = "older than the job that last made the output; was that built without -ftime-trace?"
+    return [f"{names}: {cause}"] if stale else []
+
+
+def _clock(
+    units: list[Unit], jobs: list[int], job_of: dict[int, int]
+) -> tuple[dict[str, float], float | None]:
+    """What to add to each log's times, and the epoch time of 0: the earliest build's start."""
+    trace_of = {job: units[trace] for trace, job in job_of.items()}
+    guesses = defaultdict(list)
+    for number in jobs:
+        job = units[number]
+        started = _started(job) or (trace_of[number].start if number in trace_of else None)
+        if job.start is not None and started is not None:
+            guesses[job.facts["log"]].append(started - job.start)
+    origins = {log: sorted(each)[len(each) // 2] for log, each in guesses.items()}
+    if not origins:  # there is no telling how the builds lie, so only one can have the clock
+        return {units[jobs[0]].facts["log"]: 0.0}, None
+    zero = min(origins.values())
+    return {log: origin - zero for log, origin in origins.items()}, zero
+
+
+def _shifted(unit: Unit, shift: float | None) -> Unit:
+    if shift is None or unit.start is None or unit.end is None:
+        return replace(unit, start=None, end=None)
+    return replace(unit, start=unit.start + shift, end=unit.end + shift)
+
+
+def _with_units(profile: Profile, changed: dict[int, Unit], gone: set[int]) -> Profile:
+    """Replaces some units and drops others. Their rows in `files` follow."""
+    import numpy as np
+
+    from ctview.model.costs import Costs, Floats, Links, unknowns
+    from ctview.model.forest import to_floats, to_ints
+
+    units = [changed.get(n, unit) for n, unit in enumerate(profile.units) if n not in gone]
+    stays = np.ones(len(profile.units), np.bool_)
+    stays[list(gone)] = False
+    renumbered = np.cumsum(stays) - 1
+    touched = {row for n in changed if (row := profile.units[n].row) is not None}
+    is_touched = np.zeros(len(profile.entries), np.bool_)
+    is_touched[list(touched)] = True
+
+    fresh = Links()
+    for number, unit in enumerate(units):
+        if unit.row in touched:
+            fresh.append(unit.row, number, unit.total, unit.total, None)
+    old = profile.shares
+    left, right = np.asarray(old.left), np.asarray(old.right)
+    kept = ~is_touched[left] & stays[right]
+
+    def pick(columns: dict[str, Floats]) -> dict[str, Floats]:
+        return {metric: to_floats(np.asarray(column)[kept]) for metric, column in columns.items()}
+
+    counts = to_floats(np.asarray(old.costs.count)[kept])
+    costs = Costs(pick(old.costs.own), pick(old.costs.total), counts)
+    shares = Links(to_ints(left[kept]), to_ints(renumbered[right[kept]]), costs)
+    shares.extend(fresh)
+
+    rows, groups = np.unique(np.asarray(fresh.left), return_inverse=True)
+    sums = fresh.costs.summed(groups.tolist(), len(rows))
+
+    def patched(columns: dict[str, Floats], added: dict[str, Floats]) -> dict[str, Floats]:
+        result = {JOB_WALL: unknowns(len(is_touched))} | {m: c[:] for m, c in columns.items()}
+        for metric, column in result.items():
+            np.asarray(column)[is_touched] = np.nan
+            np.asarray(column)[rows] = added.get(metric, np.nan)
+        return result
+
+    before = profile.entries.costs
+    after = Costs(patched(before.own, sums.own), patched(before.total, sums.total), before.count)
+    unused = touched.difference(fresh.left)
+    files = array("i", (row for row in profile.views["files"] if row not in unused))
+    return replace(
+        profile,
+        metrics=profile.metrics | {JOB_WALL: "seconds"},
+        units=units,
+        entries=replace(profile.entries, costs=after),
+        views=profile.views | {"files": files},
+        shares=shares,
+        stacks=replace(profile.stacks, unit=to_ints(renumbered[np.asarray(profile.stacks.unit)])),
+    )
