@@ -47,7 +47,9 @@ class Session:
         return self.names[self.app.browser.tab.table.cursor.index]
 
     async def choose(self, title):
-        await self.press(str([tab.title for tab in self.app.browser.page.tabs].index(title) + 1))
+        await self.press(
+            "1234567890"[[tab.title for tab in self.app.browser.page.tabs].index(title)]
+        )
 
 
 @asynccontextmanager

@@ -180,7 +180,7 @@ class CtviewApp(App[None], inherit_bindings=False):
         self._arrange_screen()
         if self.browser and self.browser.pane_is_stale and self.browser.spot != self._resting_at:
             self._wait_for_rest(self.browser)
-        busy = self.background.urgent_for() is not None
+        busy = self.background.busy_for() is not None
         if busy and not self._ticker:
             self._ticker = self.set_interval(0.1, self._update)
         elif self._ticker and not busy:

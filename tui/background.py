@@ -49,6 +49,11 @@ class Background:
         times = [job.asked_at for job in jobs if job.urgent and job.wanted]
         return monotonic() - min(times) if times else None
 
+    def busy_for(self) -> float | None:
+        """The same, but also for a pane, which keys do not wait for."""
+        pane = self._running.get("pane")
+        return self.urgent_for() or (pane and monotonic() - pane.asked_at) or None
+
     def run(
         self,
         kind: str,

@@ -43,7 +43,7 @@ class ChainTab(Tab):
         profile, listing = self._profile, self._listing
         columns = entry_sheet(profile, listing, listing.metric_for(profile, metric)).columns
         labels, keys = list(map(self._label, self.chains)), [each.steps for each in self.chains]
-        return Sheet("by way of", labels, columns[:2], keys, shortens=False)
+        return Sheet("by way of", labels, columns[:1], keys, shortens=False)
 
     def pane(self, key: Steps, metric: str | None) -> Pane:
         """Shows the last step that the user's own code takes: the one that they can change."""
@@ -99,17 +99,16 @@ def _step_pane(
 ) -> Pane:
     """Where a step is taken: the `#include` line of a header, or else the entry's own place."""
     entries, entry, metric = profile.entries, steps[step], metric or profile.metric
-    found = locate(profile, steps[step - 1], finder) if step else None
-    if entries.view[entry] == "lines" or not isinstance(found, Found):
-        shown = steps[step - 1] if step and entries.view[entry] == "headers" else entry
-        return entry_pane(profile, shown, metric, finder)
-    pane = Pane(entries.name[steps[step - 1]])
-    show_source(pane, profile, found, metric, finder)
-    if pane.source and entries.view[entry] == "headers":
-        if line := include_line(pane.source.document.lines, entries.name[entry]):
-            pane.source.go_to(line)
-        else:
-            pane.caveat = (
-                "No #include here names the next header: a macro or -include brings it in."
-            )
+    if entries.view[entry] != "headers" or not step:
+        return entry_pane(profile, entry, metric, finder)
+    includer = steps[step - 1]
+    found = locate(profile, includer, finder)
+    if entries.view[includer] == "lines" or not isinstance(found, Found):
+        return entry_pane(profile, includer, metric, finder)
+    pane = Pane(entries.name[includer])
+    show_source(pane, profile, includer, found, metric, finder)
+    if pane.source and (line := include_line(pane.source.document.lines, entries.name[entry])):
+        pane.source.go_to(line)
+    elif pane.source:
+        pane.caveat = "No #include here names the next header: a macro or -include brings it in."
     return pane

@@ -24,7 +24,7 @@ class Commands:
         browser = workspace.browser
         self._workspace, self._browser, self._host = workspace, browser, host
         self.keys: dict[str, Callable[[], object]] = {
-            **{str(number + 1): partial(browser.choose_tab, number) for number in range(9)},
+            **{key: partial(browser.choose_tab, n) for n, key in enumerate("1234567890")},
             "tab": partial(browser.with_pane, self._next_pane),
             "]": partial(browser.step_tab, 1),
             "[": partial(browser.step_tab, -1),

@@ -37,7 +37,7 @@ def entry_pane(profile: Profile, entry: int, metric: str | None, finder: SourceF
         case Missing(advice=advice):
             pane.facts.insert(1, (advice, DIM))
         case Found() as found:
-            show_source(pane, profile, found, metric, finder)
+            show_source(pane, profile, entry, found, metric, finder)
     return pane
 
 
@@ -79,7 +79,7 @@ def _neighbours(profile: Profile, listing: Listing, wanted: str | None) -> Itera
 
 
 def show_source(
-    pane: Pane, profile: Profile, found: Found, wanted: str | None, finder: SourceFinder
+    pane: Pane, profile: Profile, entry: int, found: Found, wanted: str | None, finder: SourceFinder
 ) -> None:
     try:
         document = open_document(found.path)
@@ -91,7 +91,7 @@ def show_source(
     metric = wanted
     if "lines" in profile.views:
         metric = whole_view(profile, "lines").metric_for(profile, wanted)
-    costs = heat(profile, found.path, metric, finder)
+    costs = heat(profile, entry, found.path, document.lines, metric, finder) if metric else {}
     line = found.line or max(costs, key=costs.__getitem__, default=1)
     unit, whole = profile.metrics.get(metric or "", "count"), profile.total.get(metric or "")
     pane.body = SourceView(document, line, costs, unit, whole)

@@ -21,7 +21,7 @@ class Footer(Picture):
             return [[*line, text(f"  {browser.message}", DIM)]]
         if browser.message:
             return [[text(f" {browser.message}", BOLD)]]
-        if (waited := browser.background.urgent_for() or 0) >= SLOW:
+        if (waited := browser.background.busy_for() or 0) >= SLOW:
             return [[text(f" Working… {waited:.0f} s", BOLD)]]
         return [hints(self._keys(), width)]
 

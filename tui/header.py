@@ -21,8 +21,7 @@ _LONG_PATH = re.compile(r"^\S*/")
 class Header(Picture):
     def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._browser = workspace, workspace.browser
-        self._tab_ends: list[int] = []
-        self._tab_line = 0
+        self._tab_ends: list[tuple[int, int]] = []  # line and column
 
     def lines(self, width: int, *, compact: bool) -> list[Line]:
         browser, subject = self._browser, self._workspace.subject_in_sight
@@ -40,16 +39,17 @@ class Header(Picture):
                 lines += _alert(subject, width)
         if len(browser.pages) > 1:
             lines.append(self._breadcrumb(width))
-        self._tab_line = len(lines)
-        return [*lines, self._tabs(width)]
+        return [*lines, *self._tabs(width, len(lines), compact=compact)]
 
     def draw(self, width: int, height: int) -> list[Line]:
         lines = self.lines(width, compact=False)
         return lines if len(lines) <= height else self.lines(width, compact=True)
 
     def click(self, x: int, y: int) -> None:
-        if y == self._tab_line:
-            self._browser.choose_tab(sum(x >= end for end in self._tab_ends))
+        for number, (line, end) in enumerate(self._tab_ends):
+            if y == line and x < end:
+                self._browser.choose_tab(number)
+                return
 
     def _breadcrumb(self, width: int) -> Line:
         pages = self._browser.pages
@@ -59,31 +59,30 @@ class Header(Picture):
         way = "".join(f"{shorten(step, width // 5)} › " for step in steps[:-1])
         return [text(f" {way}", DIM), text(shorten(steps[-1], width - len(way) - 2), BOLD)]
 
-    def _tabs(self, width: int) -> Line:
-        page, line = self._browser.page, []
-        table, subject = page.tab.table, self._workspace.subject_in_sight
-        search = table.shown.arrangement.filter
-        status = search and f" /{search}: {table.filter_status()}"
+    def _tabs(self, width: int, first_line: int, *, compact: bool) -> list[Line]:
+        """On as many lines as they need, or, where lines are scarce, only by their numbers."""
+        page, subject = self._browser.page, self._workspace.subject_in_sight
+        search = page.tab.table.shown.arrangement.filter
+        status = search and f" /{search}: {page.tab.table.filter_status()}"
         status += " own code" if subject and subject.only_own else ""
-        room = width - len(status) - 1
-        titles = [tab.title for tab in page.tabs]
-        for letters in range(max(map(len, titles)), -1, -1):
-            if sum(len(title) + 4 for title in titles) <= room:
-                break
-            titles = [t if n == page.active else _cut(t, letters) for n, t in enumerate(titles)]
+        crowded = sum(len(tab.title) + 4 for tab in page.tabs) > (
+            width if compact else 2 * width - 20
+        )
+        lines: list[Line] = [[Segment(" ")]]
         self._tab_ends = []
-        for number, title in enumerate(titles):
-            key = f" {number + 1} " if number < 9 else " "
-            if number == page.active:
-                line.append(text(f"{key}{title} ", CURSOR + BOLD))
-            else:
-                line += [text(key, KEY), text(f"{title} ")]
-            self._tab_ends.append(1 + Segment.get_line_length(line))
-        return [Segment(" "), *line, text(status, ALERT)]
-
-
-def _cut(title: str, letters: int) -> str:
-    return title if len(title) <= letters else (title[: letters - 1] + "…")[:letters]
+        for number, tab in enumerate(page.tabs):
+            key = f" {(number + 1) % 10} " if number < 10 else " "
+            label = [text(f"{key}{tab.title} ", CURSOR + BOLD)]
+            if number != page.active:
+                label = [text(key, KEY), text("" if crowded else f"{tab.title} ")]
+            if Segment.get_line_length(lines[-1] + label) > width and not crowded:
+                lines.append([Segment(" ")])
+            lines[-1] += label
+            self._tab_ends.append((first_line + len(lines) - 1, Segment.get_line_length(lines[-1])))
+        if Segment.get_line_length(lines[-1]) + len(status) > width and not compact:
+            lines.append([])
+        lines[-1].append(text(status, ALERT))
+        return lines
 
 
 def _title(parts: list[str], width: int) -> Line:

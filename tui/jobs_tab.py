@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from math import ceil
+from math import ceil, nan
 from typing import TYPE_CHECKING
 
 from rich.segment import Segment
@@ -50,7 +50,14 @@ class JobsTab(Tab):
         ]
         columns = [
             Column("took", "seconds", [job.end - job.start for job in plan.jobs]),
-            Column("alone", "seconds", [plan.alone[job.unit] or float("nan") for job in plan.jobs]),
+            Column(
+                "alone",
+                "seconds",
+                [
+                    plan.alone[job.unit] if plan.alone[job.unit] >= 0.001 else nan
+                    for job in plan.jobs
+                ],
+            ),
             Column("start", "seconds", [job.start for job in plan.jobs]),
         ]
         keys = [job.unit for job in plan.jobs]

@@ -63,7 +63,7 @@ class Subject:
 
             timeline = TimelineTab(lambda: self.profile, live=self.feed is not None)
             tabs.insert(0 if profile.first_metric == "minor_faults" else len(tabs), timeline)
-        # The first nine have a key of their own, so these go before the minor tables.
+        # The first ten have a key of their own, so these go before the minor tables.
         tabs[6:6] = self._pictures(profile) + ([FindingTab(self)] if self.findings else [])
         if not tabs:
             nothing = "Nothing has been sampled yet." if self.feed else "There are no rows to show."

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from time import monotonic
 
 from ctview.analysis.listing import Listing, whole_view
+from ctview.analysis.ownership import LIBRARY
 from ctview.model.costs import known
 from ctview.model.profile import Profile
 from ctview.source.finder import Found, Missing, SourceFinder
+from ctview.source.includes import include_line
 
-_FUNCTIONS_PLACED = 300  # each may need a search by name
+_FUNCTIONS_PLACED = 300
+_SEARCH_TIME = 0.5  # seconds; each may need a search by name, and what was found is remembered
+_WORD = re.compile(r"[a-z0-9]+")
 
 
 def locate(profile: Profile, entry: int, finder: SourceFinder) -> Found | Missing | None:
@@ -19,7 +25,7 @@ def locate(profile: Profile, entry: int, finder: SourceFinder) -> Found | Missin
     entries = profile.entries
     file, line = entries.file[entry], entries.line[entry] or None
     if entries.view[entry] in ("functions", "constexpr") and not entries.name[entry].startswith(
-        "(library"
+        LIBRARY
     ):
         return finder.function(entries.name[entry], file, line)
     return finder.file(file, line) if file else None
@@ -35,15 +41,28 @@ def hottest_line(lines: Listing, metric: str | None) -> int | None:
 
 
 def heat(
-    profile: Profile, path: Path, metric: str | None, finder: SourceFinder
+    profile: Profile,
+    entry: int,
+    path: Path,
+    lines: Sequence[str],
+    metric: str,
+    finder: SourceFinder,
 ) -> dict[int, float]:
-    """Cost by line number. With no line data, a function's cost stands on its first line."""
+    """Cost by line number, in the file shown for an entry.
+
+    With no line data, a function's cost stands on its first line and a header's on its `#include`.
+    """
+    placed: Iterable[tuple[int, float]] = ()
+    if "lines" in profile.views:
+        placed = _line_costs(profile, path, metric, finder)
+    elif profile.entries.view[entry] == "functions":
+        placed = _function_costs(profile, path, lines, metric, finder)
+    elif "headers" in profile.views and len(profile.stacks) and metric in profile.stacks.own:
+        placed = _include_costs(profile, entry, lines, metric)
     costs: defaultdict[int, float] = defaultdict(float)
-    if metric:
-        place = _line_costs if "lines" in profile.views else _function_costs
-        for line, cost in place(profile, path, metric, finder):
-            if known(cost) and cost > 0:
-                costs[line] += cost
+    for line, cost in placed:
+        if cost > 0:
+            costs[line] += cost
     return dict(costs)
 
 
@@ -69,15 +88,26 @@ def _line_costs(
             yield entries.line[entry], total if known(total) else own
 
 
-def _function_costs(
-    profile: Profile, path: Path, metric: str, finder: SourceFinder
+def _include_costs(
+    profile: Profile, entry: int, lines: Sequence[str], metric: str
 ) -> Iterator[tuple[int, float]]:
-    if "functions" not in profile.views:
-        return
+    from ctview.analysis.stack_drill import direct_includes  # numpy
+
+    for header, cost in direct_includes(profile, entry, metric).items():
+        if line := include_line(lines, profile.entries.name[header]):
+            yield line, cost
+
+
+def _function_costs(
+    profile: Profile, path: Path, lines: Sequence[str], metric: str, finder: SourceFinder
+) -> Iterator[tuple[int, float]]:
     listing = whole_view(profile, "functions")
     column = next(iter(listing.sides(metric).values()), None)
-    for row in listing.ranking(metric)[:_FUNCTIONS_PLACED]:
-        if column and column[row] > 0:
-            found = locate(profile, listing.entries[row], finder)
+    words, deadline = set(_WORD.findall("\n".join(lines).lower())), monotonic() + _SEARCH_TIME
+    for row in listing.ranking(metric)[:_FUNCTIONS_PLACED] if column else ():
+        entry = listing.entries[row]
+        named_here = not words.isdisjoint(_WORD.findall(profile.entries.name[entry].lower()))
+        if column and column[row] > 0 and named_here and monotonic() < deadline:
+            found = locate(profile, entry, finder)
             if isinstance(found, Found) and found.path == path and not found.is_one_of_several:
                 yield found.line or 1, column[row]

@@ -5,10 +5,11 @@ from __future__ import annotations
 from array import array
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import PurePosixPath
 
 import numpy as np
 
-from ctview.analysis.ownership import CODE_VIEWS, Ownership
+from ctview.analysis.ownership import CODE_VIEWS, LIBRARY, Ownership
 from ctview.model.costs import Costs, Floats, Links
 from ctview.model.forest import Forest, Nodes, to_floats, to_ints
 from ctview.model.profile import Entries, Profile
@@ -70,8 +71,11 @@ def _payers(profile: Profile, foreign: Nodes, nodes: Nodes) -> Nodes:
 
 def _library_row(entries: Entries, view: str, payer: int) -> int:
     if payer < 0:
-        return _add(entries, view, "(library code)", None)
-    name = f"(library code) {entries.name[payer]}"
+        return _add(entries, view, LIBRARY, None)
+    is_path = entries.view[payer] in ("files", "headers")
+    name = (
+        f"{LIBRARY} {PurePosixPath(entries.name[payer]).name if is_path else entries.name[payer]}"
+    )
     return _add(entries, view, name, entries.file[payer], entries.line[payer])
 
 

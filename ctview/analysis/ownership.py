@@ -8,6 +8,7 @@ from functools import cache
 from ctview.model.profile import Profile
 from ctview.source.system import is_system_path
 
+LIBRARY = "[library]"  # starts the name of a row that stands for hidden code
 CODE_VIEWS = ("headers", "templates", "instantiations", "constexpr", "functions", "lines")
 _SCOPE = re.compile(r"(?:[\w*&]+ )*+([\w]+)(::)?")
 _NAMESPACES_OF_FOLDERS = {"gtest": "testing", "gmock": "testing", "catch2": "Catch"}

@@ -28,6 +28,18 @@ def relatives(profile: Profile, entry: int) -> Iterator[Listing]:
                 yield listing
 
 
+def direct_includes(profile: Profile, entry: int, metric: str) -> dict[int, float]:
+    """The cost of each header that a source file or header includes itself."""
+    forest = profile.forest
+    if "headers" not in forest.codes or profile.entries.view[entry] not in ("files", "headers"):
+        return {}
+    below = forest.below(np.flatnonzero(forest.entry == entry))
+    nodes = below[(forest.view[below] == forest.codes["headers"]) & (forest.entry[below] != entry)]
+    nodes = nodes[forest.outermost(nodes, np.zeros(len(nodes), np.int8))]
+    headers, costs = forest.summed(nodes, forest.entry[nodes], {})
+    return dict(zip(headers.tolist(), costs.total[metric], strict=True))
+
+
 def _above(profile: Profile, forest: Forest, nodes: Nodes, relation: Relation) -> Listing:
     """The entry's cost, by the nearest row of a view above it."""
     ancestors = forest.nearest(nodes, relation.view)

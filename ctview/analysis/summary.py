@@ -23,5 +23,7 @@ def _subject(profile: Profile) -> str:
         return units[0].name
     origin = PurePath(inputs[0]).name if len(inputs) == 1 else ""
     if len(units) > 1:
-        return counted(len(units), "report") + (origin and f" in {origin}")
+        return counted(
+            len(units), "job" if any(u.start is not None for u in units) else "report"
+        ) + (origin and f" in {origin}")
     return origin

@@ -53,7 +53,7 @@ async def test_header_to_chains_to_the_include_line(build):
         await app.press("enter")
         assert app.names == ["2 files › mine.h", "c.cpp"]
         assert "6.00 s" in app.lines("main")[1]
-        assert "▶3  #include <vector>" in app.text("pane")
+        assert "6.00 s ████▶3  #include <vector>" in app.text("pane")
         await app.press("enter")
         assert '▶2  #include "mine.h"' in app.text("pane")
 
@@ -74,8 +74,8 @@ async def test_template_to_instantiation_to_trigger_to_files(build):
 def test_hidden_cost_goes_to_the_nearest_own_code(build, tmp_path):
     own = own_code(build)
     costs = {view: {r["name"]: r["self"]["wall"] for r in rows(own, view)} for view in own.views}
-    assert costs["headers"] == {str(tmp_path / "mine.h"): 8, "(library code) c.cpp": 4}
-    assert costs["templates"] == {"Table": 6, "(library code) c.cpp": 1}
+    assert costs["headers"] == {str(tmp_path / "mine.h"): 8, "[library] c.cpp": 4}
+    assert costs["templates"] == {"Table": 6, "[library] c.cpp": 1}
     assert costs["files"] == {"a.cpp": 7, "b.cpp": 7, "c.cpp": 5}
 
 
