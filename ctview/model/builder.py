@@ -5,11 +5,13 @@ from __future__ import annotations
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from types import MappingProxyType
 
 from ctview.model.costs import Costs, Links, Values, unknowns
 from ctview.model.index import EntryIndex
 from ctview.model.profile import Profile, Unit
+from ctview.model.remark import Remark, folded
 from ctview.model.stacks import StackTree
 from ctview.model.timeline import Timeline
 
@@ -119,6 +121,10 @@ class ProfileBuilder:
 
     def add_timeline(self, timeline: Timeline) -> None:
         self._profile.timelines.append(timeline)
+
+    def add_remarks(self, remarks: Iterable[Remark]) -> None:
+        """Takes a stream of any length; only the distinct remarks are held."""
+        self._profile.remarks = folded(chain(self._profile.remarks, remarks))
 
     def warn(self, text: str) -> None:
         """Says what was skipped, cut short or guessed."""

@@ -17,5 +17,10 @@ def filtered(profile: Profile, pattern: re.Pattern[str]) -> Profile:
     return replace(
         profile,
         views={view: members for view, members in views.items() if members},
+        remarks=[
+            each
+            for each in profile.remarks
+            if any(map(pattern.search, filter(None, (each.message, each.function, each.file))))
+        ],
         timelines=[each for each in profile.timelines if pattern.search(each.command)],
     )

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from ctview.model.costs import Costs, Ints, Links, ints, is_peak
+from ctview.model.remark import Remark
 from ctview.model.stacks import Stacks
 from ctview.model.timeline import Timeline
 
@@ -65,6 +66,7 @@ class Profile:
     stacks: Stacks = field(default_factory=Stacks)
     timelines: list[Timeline] = field(default_factory=list)  # each fault is in one of them
     overall: Timeline | None = None  # all the watched processes together
+    remarks: list[Remark] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     inputs: list[str] = field(default_factory=list)  # the files read; sources are sought near them
     first_metric: str | None = None
@@ -93,4 +95,4 @@ class Profile:
 
     @property
     def is_empty(self) -> bool:
-        return not (self.units or self.views or self.timelines)
+        return not (self.units or self.views or self.timelines or self.remarks)

@@ -38,6 +38,7 @@ def _checks(profile: Profile) -> Iterator[tuple[str, bool]]:
         yield "units", unit.total.keys() <= profile.metrics.keys()
         yield "units", _numbers([*unit.total.values(), unit.start, unit.end])
     yield from (("stacks", fits) for fits in _stack_checks(profile))
+    yield "remarks", all(0 < remark.count < 2**31 for remark in profile.remarks)
     timelines = [*profile.timelines, *filter(None, [profile.overall])]
     yield "timelines", all(_timeline(each) for one in timelines for each in (one, *one.threads))
 

@@ -8,6 +8,7 @@ from ctview.analysis.findings.finding import Finding
 from ctview.analysis.listing import Listing
 from ctview.model.costs import Values
 from ctview.model.profile import Profile, Unit
+from ctview.model.remark import Remark
 from ctview.model.timeline import Timeline
 from ctview.output.selection import Selection
 
@@ -31,7 +32,9 @@ def document(selection: Selection) -> dict[str, Any]:
             listing.view: [_row(profile, listing, row) for row in rows]
             for listing, rows in selection.listings()
         },
-        "remarks": [],
+        "remarks": [
+            fields for each in profile.remarks for fields in [remark_fields(each)] * each.count
+        ],
         "timelines": [_timeline(timeline) for timeline in selection.timelines()],
         "findings": [finding_fields(finding) for finding in selection.findings],
         "warnings": profile.warnings,
@@ -43,6 +46,14 @@ def number(value: float) -> float:
     if not float(value).is_integer():
         value = float(f"{value:.12g}")
     return int(value) if float(value).is_integer() else value
+
+
+def remark_fields(remark: Remark) -> dict[str, Any]:
+    fields = {
+        n: getattr(remark, n) for n in ("kind", "topic", "file", "line", "function", "message")
+    }
+    extras = ("column", "callee", "reason", "loop", "bookkeeping")
+    return fields | {name: getattr(remark, name) for name in extras if getattr(remark, name)}
 
 
 def finding_fields(finding: Finding) -> dict[str, Any]:
