@@ -1,0 +1,1 @@
+"""What passes, phases and optimization levels are."""
