@@ -71,11 +71,12 @@ def write_huge_trace(model: Path, path: Path, size: int) -> Path:
 
 def peak_memory(command: list[object]) -> float:
     """The most MB that the command and its workers held at once: the sum of their RSS."""
-    peak = 0
+    peak, turns, family = 0, count(), []
     with psutil.Popen(list(map(str, command)), stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:
             with suppress(psutil.Error):
-                family = [process, *process.children()]
+                if next(turns) % 20 == 0:  # this is slow
+                    family = [process, *process.children()]
                 peak = max(peak, sum(each.memory_info().rss for each in family))
             time.sleep(0.005)
     if process.returncode:

@@ -11,12 +11,15 @@ import zlib
 from array import array
 from typing import IO, Any
 
-import msgspec
+from msgspec import MsgspecError
+from msgspec.msgpack import Ext, decode, encode
 
 from ctview.load.recognise import Reading
+from ctview.model.costs import few_known, unknowns
 
 _HEADER = struct.Struct("<QI")  # the length of the text, and its CRC-32
-_COLUMN = struct.Struct("<QI")  # the number of values, and their CRC-32
+_COLUMN = struct.Struct("<cQI")  # the type code, the number of values, and their CRC-32
+_RAW, _AGAIN, _SPARSE = range(3)  # how a column is kept, as a MessagePack extension type
 _CHUNK = 1 << 18  # checked while it is still in the processor's cache
 
 
@@ -26,13 +29,18 @@ class Damaged(Exception):
 
 def pack(reading: Reading, file: IO[bytes]) -> None:
     columns: list[array[Any]] = []
+    numbers: dict[int, int] = {}
 
-    def set_aside(column: array[Any]) -> msgspec.msgpack.Ext:
+    def set_aside(column: array[Any]) -> Ext:
+        if id(column) in numbers:
+            return Ext(_AGAIN, encode(numbers[id(column)]))
+        numbers[id(column)] = len(numbers)
+        if (rows := few_known(column)) is not None:
+            return Ext(_SPARSE, encode((len(column), rows, [column[row] for row in rows])))
         columns.append(column)
-        mark = _COLUMN.pack(len(column), zlib.crc32(column))
-        return msgspec.msgpack.Ext(ord(column.typecode), mark)
+        return Ext(_RAW, _COLUMN.pack(column.typecode.encode(), len(column), zlib.crc32(column)))
 
-    text = msgspec.msgpack.encode(reading, enc_hook=set_aside)
+    text = encode(reading, enc_hook=set_aside)
     file.writelines((_HEADER.pack(len(text), zlib.crc32(text)), text))
     for column in columns:
         file.write(column)
@@ -41,17 +49,19 @@ def pack(reading: Reading, file: IO[bytes]) -> None:
 
 def unpack(file: Any) -> Reading:
     """Reads from where the binary file stands."""
+    columns: list[array[Any]] = []
 
-    def fetch(typecode: int, mark: memoryview) -> array[Any]:
-        length, wanted = _COLUMN.unpack(mark)
-        column: array[Any] = array(chr(typecode), [0]) * length
-        checksum = 0
-        with memoryview(column).cast("B") as space:
-            for start in range(0, len(space), _CHUNK):
-                chunk = space[start : start + _CHUNK]
-                checksum = zlib.crc32(chunk[: file.readinto(chunk)], checksum)
-        if checksum != wanted:
-            raise Damaged
+    def fetch(kind: int, mark: memoryview) -> array[Any]:
+        if kind == _AGAIN:
+            return columns[decode(mark, type=int)]
+        if kind == _SPARSE:
+            length, rows, values = decode(mark)
+            column = unknowns(length)
+            for row, value in zip(rows, values, strict=True):
+                column[row] = value
+        else:
+            column = _read_column(file, *_COLUMN.unpack(mark))
+        columns.append(column)
         return column
 
     try:
@@ -62,8 +72,18 @@ def unpack(file: Any) -> Reading:
         text = file.read(length)
         if zlib.crc32(text) != checksum:
             raise Damaged
-        return msgspec.msgpack.decode(
-            text, type=Reading, dec_hook=lambda _, column: column, ext_hook=fetch
-        )
-    except (OSError, struct.error, msgspec.MsgspecError) as error:
+        return decode(text, type=Reading, dec_hook=lambda _, column: column, ext_hook=fetch)
+    except (OSError, struct.error, MsgspecError) as error:
         raise Damaged from error
+
+
+def _read_column(file: Any, typecode: bytes, length: int, wanted: int) -> array[Any]:
+    column: array[Any] = array(typecode.decode(), [0]) * length
+    checksum = 0
+    with memoryview(column).cast("B") as space:
+        for start in range(0, len(space), _CHUNK):
+            chunk = space[start : start + _CHUNK]
+            checksum = zlib.crc32(chunk[: file.readinto(chunk)], checksum)
+    if checksum != wanted:
+        raise Damaged
+    return column

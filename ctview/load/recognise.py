@@ -66,9 +66,12 @@ def combined(readings: Iterable[Reading]) -> Reading:
     if len(first_two) < 2:
         whole.profiles = first_two
     else:
-        from ctview.model.merge import merge  # numpy is slow to import, and one report needs none
+        # numpy is slow to import, and one report needs none
+        from ctview.load.tie_in_place import tie_in_place
+        from ctview.model.merge import merge
 
-        whole.profiles = [merge(chain((first_two.pop(0) for _ in range(2)), parts))]
+        merged = merge(chain((first_two.pop(0) for _ in range(2)), parts))
+        whole.profiles = [tie_in_place(merged)]
     return whole
 
 

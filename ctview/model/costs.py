@@ -42,6 +42,17 @@ def any_known(column: Floats) -> bool:
     return column.tobytes() != unknowns(len(column)).tobytes() and any(map(known, column))
 
 
+def few_known(column: Floats) -> list[int] | None:
+    """The known rows of a long column that is nearly all unknown, such as one for files only."""
+    if column.typecode != "d" or len(column) < 256 or sum(map(known, column[-256::16])) > 1:
+        return None
+    import numpy as np
+
+    is_known = ~np.isnan(column)
+    is_sparse = np.count_nonzero(is_known) * 32 < len(column)
+    return np.flatnonzero(is_known).tolist() if is_sparse else None
+
+
 def is_peak(metric: str) -> bool:
     """Peaks do not add up: that of several things is the largest."""
     return metric.startswith("peak_")

@@ -9,9 +9,11 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from ctview.model.costs import Costs, Floats, Ints, Links, ints, is_peak, unknowns
+from ctview.model.costs import Costs, Floats, Ints, few_known, ints, is_peak, unknowns
+from ctview.model.growing import GrowingCosts
 from ctview.model.index import EntryIndex
 from ctview.model.profile import Entries, Profile
+from ctview.model.remark import folded
 from ctview.model.stacks import Stacks
 
 _Ids = NDArray[np.int32]
@@ -30,6 +32,7 @@ class Merger:
         self._index = EntryIndex()
         self._merged = Profile(entries=self._index.entries)
         self._shown = bytearray()
+        self._share_costs = GrowingCosts()
 
     def add(self, part: Profile) -> None:
         merged, entries = self._merged, part.entries
@@ -46,8 +49,12 @@ class Merger:
             total = {names[metric]: value for metric, value in unit.total.items()}
             row = None if unit.row is None else int(ids[unit.row])
             merged.units.append(replace(unit, total=total, row=row))
-        _extend_links(merged.shares, part.shares, ids, units, names)
-        _extend_links(merged.edges, part.edges, ids, ids, names)
+        _extend(merged.shares.left, ids.take(part.shares.left))
+        _extend(merged.shares.right, units.take(part.shares.right))
+        self._share_costs.extend(_renamed(part.shares.costs, names))
+        _extend(merged.edges.left, ids.take(part.edges.left))
+        _extend(merged.edges.right, ids.take(part.edges.right))
+        merged.edges.costs.extend(_renamed(part.edges.costs, names))
         _extend_stacks(merged.stacks, part.stacks, ids, units, names)
         merged.overall = (
             None if merged.timelines and part.timelines else merged.overall or part.overall
@@ -55,6 +62,7 @@ class Merger:
         merged.first_metric = merged.first_metric or part.first_metric
         merged.formats += [name for name in part.formats if name not in merged.formats]
         merged.timelines += part.timelines
+        merged.remarks += part.remarks
         merged.warnings += part.warnings
         merged.inputs += part.inputs
 
@@ -65,6 +73,8 @@ class Merger:
             if shown[ids].any():
                 merged.views[view] = ints()
                 _extend(merged.views[view], ids[shown[ids]])
+        merged.shares.costs = self._share_costs.finished()
+        merged.remarks = folded(merged.remarks)
         merged.warnings = list(dict.fromkeys(merged.warnings))
         merged.inputs = list(dict.fromkeys(merged.inputs))
         return merged
@@ -97,6 +107,8 @@ class Merger:
 
 def _add_known(sums: Floats, ids: _Ids, column: Floats, *, peak: bool = False) -> None:
     target, values = np.asarray(sums), np.asarray(column)
+    if (rows := few_known(column)) is not None:
+        ids, values = ids[rows], values[rows]
     before = target[ids]
     either = np.fmax(before, values)  # the known one, where the other is NaN
     added = before + values
@@ -112,15 +124,7 @@ def _renamed(costs: Costs, names: dict[str, str]) -> Costs:
 
 
 def _extend(column: Ints, ids: _Ids) -> None:
-    column.frombytes(ids.astype(np.int32, copy=False).tobytes())
-
-
-def _extend_links(
-    links: Links, added: Links, left: _Ids, right: _Ids, names: dict[str, str]
-) -> None:
-    _extend(links.left, left[np.asarray(added.left)])
-    _extend(links.right, right[np.asarray(added.right)])
-    links.costs.extend(_renamed(added.costs, names))
+    column.frombytes(ids.astype(np.int32, copy=False).view(np.uint8).data)
 
 
 def _extend_stacks(
@@ -134,7 +138,7 @@ def _extend_stacks(
     if stacks.count or added.count:
         stacks.count.extend(unknowns(len(stacks) - len(stacks.count)))
         stacks.count.extend(added.count or unknowns(len(added)))
-    _extend(stacks.entry, entries[np.asarray(added.entry)])
-    _extend(stacks.unit, units[np.asarray(added.unit)])
+    _extend(stacks.entry, entries.take(added.entry))
+    _extend(stacks.unit, units.take(added.unit))
     stacks.up.extend(added.up)
     stacks.size.extend(added.size)

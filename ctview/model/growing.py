@@ -1,0 +1,70 @@
+"""Cost columns that grow to millions of rows."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+from ctview.model.costs import Costs, Floats, few_known, floats, unknowns
+
+_STEP = 1 << 16
+
+
+class _Column:
+    def __init__(self) -> None:
+        self.run = floats()
+        self.strays: list[tuple[int, bytes]] = []  # a row, and the values from there on
+
+    def put(self, start: int, values: Floats) -> None:
+        if (rows := few_known(values)) is not None:
+            self.strays += [(start + row, values[row : row + 1].tobytes()) for row in rows]
+        elif start - len(self.run) > max(8 * len(values), len(self.run)):
+            self.strays.append((start, values.tobytes()))
+        else:
+            self._pad(start)
+            self.run.extend(values)
+
+    def finished(self, length: int) -> Floats:
+        self._pad(length)
+        with memoryview(self.run).cast("B") as space:
+            while self.strays:
+                row, values = self.strays.pop()
+                space[8 * row : 8 * row + len(values)] = values
+        return self.run
+
+    def equals(self, other: _Column) -> bool:
+        if len(self.run) != len(other.run) or self.strays != other.strays:
+            return False
+        steps = (slice(start, start + _STEP) for start in range(0, len(self.run), _STEP))
+        return all(self.run[step].tobytes() == other.run[step].tobytes() for step in steps)
+
+    def _pad(self, length: int) -> None:
+        while len(self.run) < length:  # in steps, so that a long gap is not in memory twice
+            self.run.extend(unknowns(min(length - len(self.run), _STEP)))
+
+
+class GrowingCosts:
+    """Fills the gaps in its columns last, when the parts and whatever made them are gone.
+
+    Until then a metric that only the files have takes next to no room.
+    """
+
+    def __init__(self) -> None:
+        self._own: dict[str, _Column] = defaultdict(_Column)
+        self._total: dict[str, _Column] = defaultdict(_Column)
+        self._count = floats()
+
+    def extend(self, added: Costs) -> None:
+        for columns, new in ((self._own, added.own), (self._total, added.total)):
+            for metric, values in new.items():
+                columns[metric].put(len(self._count), values)
+        self._count.extend(added.count)
+
+    def finished(self) -> Costs:
+        """Where self and total are the same throughout, one array is both."""
+        own, total, length = self._own, self._total, len(self._count)
+        total |= {m: own[m] for m in total if m in own and own[m].equals(total[m])}
+        return Costs(
+            {metric: column.finished(length) for metric, column in own.items()},
+            {metric: column.finished(length) for metric, column in total.items()},
+            self._count,
+        )
