@@ -15,6 +15,7 @@ from ctview.cli import viewing
 from ctview.cli.options import Options, finding_sources, printing, reading, saving, watching
 from ctview.cli.terminal import say
 from ctview.load.files import NothingLoaded
+from ctview.load.saving import DEFAULT_FILE
 from ctview.load.sources import STDIN
 from ctview.model.errors import CtviewError
 
@@ -46,6 +47,7 @@ def cli() -> None:
 
     \b
     Examples:
+      ctview record -- make -j8
       ctview report.txt
       g++ -O2 -ftime-report -c x.cpp 2>&1 | ctview
       ctview gprof.txt --source src
@@ -107,6 +109,25 @@ def attach(process: str | None, **options: Any) -> None:
     With no PID or name, choose from a list.
     """
     _watch(process, Options(**options))
+
+
+@cli.command(context_settings={"allow_interspersed_args": False})
+@click.argument("command", nargs=-1, required=True, metavar="-- COMMAND...")
+@saving
+@click.option("--as-program", is_flag=True, help="Sample its own lines, even if it compiles.")
+@click.option("--no-lines", is_flag=True, help="Sample no source lines of a program.")
+@click.option("--no-traces", is_flag=True, help="Add no options to Clang; time its jobs only.")
+@printing
+@finding_sources
+def record(command: tuple[str, ...], as_program: bool, no_traces: bool, **options: Any) -> None:
+    """Run a build or a program, and profile it.
+
+    Saves to ./ctview.ctv unless -o says otherwise, and exits with the command's status.
+    """
+    from ctview.cli.recording import run
+
+    options["output"] = options["output"] or Path(DEFAULT_FILE)
+    sys.exit(run(command, Options(**options), as_program=as_program, trace_clang=not no_traces))
 
 
 def _watch(process: str | None, options: Options) -> None:

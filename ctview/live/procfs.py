@@ -12,6 +12,7 @@ TICKS = os.sysconf("SC_CLK_TCK")
 PAGE = os.sysconf("SC_PAGE_SIZE")
 
 _KERNEL_THREAD = 0x00200000  # PF_KTHREAD
+_FORK_WITHOUT_EXEC = 0x40  # PF_FORKNOEXEC
 _SIGCHLD = 1 << 16
 _SIZES = (
     (b"\nVmRSS:", RSS),
@@ -63,6 +64,7 @@ class Stat(NamedTuple):
     stack: int = 0  # an address that fork keeps and exec changes; 0 without permission
     ignores_children: bool = False
     is_kernel_thread: bool = False
+    is_fork: bool = False  # it has not called exec, so its name is its parent's
 
     @property
     def has_ended(self) -> bool:
@@ -105,13 +107,19 @@ def stat(pid: int, thread: int | None = None) -> Stat | None:
         stack=int(field[25]),
         ignores_children=bool(int(field[30]) & _SIGCHLD),
         is_kernel_thread=bool(int(field[6]) & _KERNEL_THREAD),
+        is_fork=bool(int(field[6]) & _FORK_WITHOUT_EXEC),
     )
+
+
+def cpu_time(pid: int) -> float:
+    """Raises OSError once the process has been reaped."""
+    return time.clock_gettime(~pid << 3 | 2)  # the id that clock_getcpuclockid(3) gives
 
 
 def precise_stat(pid: int) -> Stat | None:
     """With CPU time from the process's clock, since ticks are a fifth of the shortest interval."""
     try:
-        cpu = time.clock_gettime(~pid << 3 | 2)  # the id that clock_getcpuclockid(3) gives
+        cpu = cpu_time(pid)
     except OSError:
         cpu = 0.0
     found = stat(pid)
@@ -139,6 +147,11 @@ def memory(process: Stat) -> dict[str, float]:
     return values
 
 
+def peak_memory(pid: int) -> int:
+    """The most bytes that were resident since its last exec. 0 once it has ended."""
+    return 1024 * (number_after(read(f"/proc/{pid}/status") or b"", b"\nVmHWM:") or 0)
+
+
 def thread_ids(process: Stat) -> list[int]:
     if process.threads == 1:
         return [process.pid]
@@ -152,6 +165,18 @@ def children(process: Stat) -> list[int]:
     """Each thread lists the children that it started."""
     lists = (read(f"/proc/{process.pid}/task/{tid}/children") for tid in thread_ids(process))
     return [int(pid) for text in lists if text for pid in text.split()]
+
+
+def descendants(root: Stat) -> list[Stat]:
+    """Parents first. Orphans are not among them."""
+    everyone = None if lists_children() else list(filter(None, map(stat, all_pids())))
+    family = [root]
+    for parent in family:
+        if everyone is None:
+            family += filter(None, map(stat, children(parent)))
+        else:
+            family += [each for each in everyone if each.parent == parent.pid]
+    return family[1:]
 
 
 def lists_children() -> bool:

@@ -1,0 +1,53 @@
+"""A sleep that another thread, or the exit of a process, cuts short."""
+
+from __future__ import annotations
+
+import os
+import select
+import threading
+from contextlib import suppress
+
+_MOST_WATCHED = 256  # each takes an open file
+
+
+class Alarm:
+    """Only `ring` is for other threads."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()  # a signal handler may ring while its thread is ringing
+        self._bell, self._button = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        self._is_open = True
+        self._pids: dict[int, int] = {}  # by file
+        self._poll = select.poll()
+        self._poll.register(self._bell, select.POLLIN)
+
+    def watch(self, pid: int) -> None:
+        if len(self._pids) < _MOST_WATCHED and pid not in self._pids.values():
+            with suppress(OSError, AttributeError):  # before Linux 5.3 a sample finds the exit
+                file = os.pidfd_open(pid)
+                self._pids[file] = pid
+                self._poll.register(file, select.POLLIN)
+
+    def sleep(self, seconds: float) -> list[int]:
+        """The watched processes that have exited, each once."""
+        exited = []
+        for file, _ in self._poll.poll(max(seconds, 0) * 1000):
+            if file == self._bell:
+                os.read(file, 4096)
+            else:
+                self._poll.unregister(file)
+                os.close(file)
+                exited.append(self._pids.pop(file))
+        return exited
+
+    def ring(self) -> None:
+        with self._lock, suppress(BlockingIOError):
+            if self._is_open:
+                os.write(self._button, b"!")
+
+    def close(self) -> None:
+        with self._lock:
+            if self._is_open:
+                self._is_open = False
+                for file in (self._bell, self._button, *self._pids):
+                    os.close(file)

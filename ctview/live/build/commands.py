@@ -1,0 +1,136 @@
+"""What a process of a build is, from its name and arguments."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from itertools import pairwise
+
+from ctview.live.gcc.sampler import is_compiler
+
+_CLANG = re.compile(r"clang(\+\+)?(-[\d.]+)?")
+# The kernel cuts a name at 15 bytes, which often leaves only a driver's target.
+_DRIVER = re.compile(
+    r"(.+-)?(cc|c\+\+|gcc|g\+\+|gfortran|f77|f95|clang|clang\+\+)(-[\d.]+)?|\w+-(\w+-)?linux-gn?u?"
+)
+_LINKER = re.compile(r"(.+-)?(ld(\.\w+)?|lld|mold)(-[\d.]+)?")
+_BUILD_TOOLS = frozenset(
+    "make gmake bmake ninja samu cmake meson scons ccache collect2 lto-wrapper libtool".split()  # noqa: SIM905
+)
+ELSEWHERE = frozenset({"sccache", "distcc", "icecc", "bazel", "buck2", "docker", "podman"})
+_SHELLS = frozenset({"sh", "bash", "dash", "zsh", "ksh", "ash", "env", "nice", "time", "timeout"})
+_SOURCE = re.compile(
+    r"\.(c|cc|cp|cpp|cxx|c\+\+|cppm|ixx|cu|i|ii|m|mm|h|hh|hpp|hxx|f|for|fpp|ftn|f\d\d|s|ll|bc)$",
+    re.IGNORECASE,
+)
+_TAKES_A_NAME = frozenset(
+    "-o -MF -MT -MQ -MJ -include -imacros -dumpbase -dumpbase-ext -auxbase -auxbase-strip "  # noqa: SIM905
+    "-main-file-name -dependency-file -include-pch -D -U -I -isystem -iquote".split()
+)
+_STOPS_BEFORE_LINKING = frozenset({"-c", "-S", "-E", "-M", "-MM", "-fsyntax-only", "--precompile"})
+_RESPONSE_BYTES = 1 << 20
+
+
+class Kind(Enum):
+    GCC = auto()
+    CLANG = auto()
+    TOOL = auto()  # a job if it starts no other process
+    OVERHEAD = auto()  # make, shells and drivers
+
+
+@dataclass(frozen=True)
+class Command:
+    kind: Kind
+    name: str = ""
+    file: str | None = None  # a compiler's source, absolute
+    folder: str = ""
+    arguments: Sequence[str] = ()  # never saved: they may hold secrets
+
+
+def compiles(name: str) -> bool:
+    return is_compiler(name) or bool(_CLANG.fullmatch(name))
+
+
+def belongs_to_a_build(name: str) -> bool:
+    return name in _BUILD_TOOLS or compiles(name) or bool(_DRIVER.fullmatch(name))
+
+
+def identify(name: str, program: str, arguments: Sequence[str], folder: str) -> Command:
+    """`name` is the kernel's for the process, and `program` that of the file which it runs."""
+    called = os.path.basename(arguments[0])
+    if is_compiler(name):
+        source = next(_sources(arguments), None)
+        if source and not name.startswith("lto1"):
+            return source_command(Kind.GCC, source, folder)
+        base = value_of("-dumpbase", arguments)
+        return Command(Kind.GCC, _label(called, base))
+    if _CLANG.fullmatch(program):
+        arguments = expanded(arguments, folder)
+        sources = list(_sources(arguments))
+        is_alone = len(sources) <= 1 and not _STOPS_BEFORE_LINKING.isdisjoint(arguments)
+        if "-cc1" in arguments or (is_alone and "-fno-integrated-cc1" not in arguments):
+            if sources:
+                return source_command(Kind.CLANG, sources[-1], folder, arguments)
+            return Command(Kind.CLANG, called, None, folder, arguments)
+        return Command(Kind.OVERHEAD)
+    if name in _SHELLS or (belongs_to_a_build(name) and name != "cmake"):
+        return Command(Kind.OVERHEAD)
+    output = value_of("-o", arguments) or ("a.out" if _LINKER.fullmatch(called) else None)
+    files = (word for word in arguments[1:9] if os.path.isfile(os.path.join(folder, word)))
+    # A program may have rewritten its first argument into a whole sentence.
+    tool = called if re.fullmatch(r"[\w.+-]+", called) else name
+    return Command(Kind.TOOL, _label(tool, output or next(files, None)))
+
+
+def source_command(kind: Kind, source: str, folder: str, arguments: Sequence[str] = ()) -> Command:
+    """Named as seen from where ctview runs, since a build has many working folders."""
+    path = os.path.normpath(os.path.join(folder, source))
+    try:
+        name = path.removeprefix(os.path.join(os.getcwd(), ""))
+    except OSError:
+        name = path
+    return Command(
+        kind, _text(name), _text(path) if os.path.isabs(path) else None, folder, arguments
+    )
+
+
+def value_of(option: str, arguments: Sequence[str]) -> str | None:
+    values = [value for word, value in pairwise(arguments) if word == option]
+    return values[-1] if values else None
+
+
+def expanded(arguments: Sequence[str], folder: str) -> list[str]:
+    """With the words of each @file in its place."""
+    import shlex
+
+    words: list[str] = []
+    for word in arguments:
+        path = os.path.join(folder, word[1:])
+        try:
+            if word.startswith("@") and os.path.isfile(path):  # reading a pipe would rob the build
+                with open(path, "rb") as file:
+                    words += shlex.split(os.fsdecode(file.read(_RESPONSE_BYTES)))
+                continue
+        except (OSError, ValueError):
+            pass
+        words.append(word)
+    return words
+
+
+def _sources(arguments: Sequence[str]) -> Iterator[str]:
+    for before, word in pairwise(arguments):
+        if not word.startswith("-") and before not in _TAKES_A_NAME and _SOURCE.search(word):
+            yield word
+
+
+def _label(tool: str, subject: str | None) -> str:
+    is_safe = subject and "=" not in subject
+    return _text(f"{tool} {os.path.basename(subject)}" if subject and is_safe else tool)
+
+
+def _text(name: str) -> str:
+    """A name that is not UTF-8 could not be saved."""
+    return os.fsencode(name).decode(errors="replace")

@@ -1,0 +1,38 @@
+"""How often to look, so that looking does not slow the build."""
+
+from __future__ import annotations
+
+import os
+import random
+import time
+
+_SHARE_OF_BUSY_CORE = 0.05
+_WITH_A_FREE_CORE = 0.2
+_MOST = 0.6  # of one core, however many compilers there are
+
+
+def duty(jobs: int) -> float:
+    """The share of a core that sampling may take beside so many running jobs."""
+    cores = len(os.sched_getaffinity(0))
+    share = _SHARE_OF_BUSY_CORE * min(jobs, cores)
+    return min(_MOST, max(share, _WITH_A_FREE_CORE) if jobs < cores else share)
+
+
+class Pace:
+    """Spaces out a recurring piece of work by what it has been costing."""
+
+    def __init__(self, period: float) -> None:
+        self.due = 0.0
+        self._period = period
+        self._cost = self._began = 0.0
+
+    def begin(self) -> None:
+        self._began = time.thread_time()
+
+    def end(self, now: float, share: float) -> None:
+        """`now` is when the work began, and `share` how much of a core it may take."""
+        # One slow turn, as when a compiler's symbols are first read, must not cause a long gap.
+        cost = min(time.thread_time() - self._began, 4 * self._cost + 0.002)
+        self._cost += (cost - self._cost) / 4
+        # A steady beat could fall into step with something that the compiler repeats.
+        self.due = now + max(self._period, self._cost / share) * random.uniform(0.7, 1.3)

@@ -1,0 +1,271 @@
+"""Watches a process tree on a thread of its own: as a program, or once it compiles, as a build."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from math import inf
+from typing import TYPE_CHECKING
+
+from ctview.live.alarm import Alarm
+from ctview.live.procfs import Counts
+from ctview.live.recorder import Recorder
+from ctview.live.tree import ProcessTree
+from ctview.model.builder import ProfileBuilder
+from ctview.model.costs import ints
+from ctview.model.profile import Profile
+
+if TYPE_CHECKING:
+    from ctview.live.build.build import Build
+    from ctview.live.perf.sampler import LineSampler
+
+SHORTEST_INTERVAL = 0.05
+_GLANCE_PERIOD = 0.1
+
+
+class Watch:
+    """A Feed but for its `status`. Counting begins here, and `_thread.start()` keeps it up."""
+
+    _format = "live"
+
+    def __init__(self, pid: int, interval: float, duration: float | None, lines: bool) -> None:
+        self._interval = max(interval, SHORTEST_INTERVAL)
+        self._duration = inf if duration is None else duration
+        self._builder = ProfileBuilder(self._format)
+        self._unit = self._builder.add_unit(None, {})
+        self._building = threading.Lock()  # held through slow work, so never by the sampling thread
+        self._changed = threading.Condition()  # guards the recorder and what follows
+        self._warnings: dict[str, None] = {}
+        self._samples = 0
+        self._awaited = threading.local()
+        self._stopping = self._finished = self._root_ended = False
+        self._build: Build | None = None
+        self._retired = 0  # so many entries are from before it proved to be a build
+
+        self._tree = ProcessTree(pid)
+        # Opening the sampler takes a while. Faults counted meanwhile would have no samples, and
+        # would pass for faults inside system calls, so the baseline comes second.
+        self._sampler = self._start_sampler() if lines else None
+        self._began = time.monotonic()
+        readings = self._tree.baseline()
+        self._baseline = {reading.stat.pid: reading.stat for reading in readings}
+        self._recorder = Recorder(self._tree.root, readings)
+        self._alarm = Alarm()
+        self._alarm.watch(pid)
+        self._thread = threading.Thread(target=self._run, name="ctview counters", daemon=True)
+
+    @property
+    def interval(self) -> float:
+        return self._interval
+
+    @interval.setter
+    def interval(self, seconds: float) -> None:
+        self._interval = max(seconds, SHORTEST_INTERVAL)
+        self._alarm.ring()
+
+    @property
+    def finished(self) -> bool:
+        return self._finished
+
+    def wait(self, seconds: float) -> bool:
+        with self._changed:
+            # A sample that came while the caller was busy with the last one counts as the next.
+            seen = getattr(self._awaited, "samples", self._samples)
+            arrived = self._changed.wait_for(
+                lambda: self._finished or self._samples > seen, min(seconds, threading.TIMEOUT_MAX)
+            )
+            self._awaited.samples = self._samples
+            return arrived
+
+    def snapshot(self) -> Profile:
+        with self._building:
+            with self._changed:
+                timelines, overall = self._recorder.timelines(), self._recorder.overall()
+                total, elapsed, warnings = self._total(), self._recorder.time, list(self._warnings)
+                build = self._build
+            if build:
+                profile = self._build_profile(build, total)
+                _hide_retired(profile, self._retired)
+            else:
+                unit = self._builder.unit(self._unit)
+                unit.name, unit.start, unit.end = overall.command, 0.0, elapsed
+                minor, major, cpu = total
+                unit.total = {"minor_faults": minor, "major_faults": major, "cpu": cpu}
+                if self._sampler:
+                    self._sampler.settle(unit.total)
+                profile = self._builder.snapshot()
+        profile.warnings = [*warnings, *profile.warnings]
+        profile.timelines, profile.overall = timelines, overall
+        profile.first_metric = "cpu" if build else "minor_faults"
+        return profile
+
+    def stop(self) -> None:
+        self._stopping = True
+        self._alarm.ring()
+        with self._changed:
+            self._changed.wait_for(lambda: self._finished)
+
+    def _total(self) -> Counts:
+        return self._recorder.total
+
+    def _build_profile(self, build: Build, total: Counts) -> Profile:
+        return build.freeze(total)()
+
+    def _is_build(self) -> bool:
+        """Asked now and then until the answer is yes."""
+        raise NotImplementedError
+
+    def _is_over(self) -> bool:
+        return not self._tree.living()
+
+    def _sample_period(self) -> float:
+        return self._interval
+
+    def _step(self, build: Build, now: float) -> float:
+        return build.step(now)
+
+    def _wind_up(self) -> None:
+        """After the last sample, and before anybody hears of it."""
+
+    def _start_sampler(self) -> LineSampler | None:
+        from ctview.live.perf.sampler import LineSampler, PerfUnavailable
+
+        sampler = None
+        try:
+            sampler = LineSampler(self._builder, self._unit)
+            for process in self._tree.living():
+                sampler.follow(process.pid)
+        except PerfUnavailable as error:
+            self._warnings[str(error)] = None
+            if sampler:
+                sampler.close()
+            return None
+        return sampler
+
+    def _become_build(self) -> None:
+        """Samples of lines would slow the compilers, and mix their functions with the user's."""
+        if self._sampler:
+            self._sampler.close()
+        from ctview.live.build.build import Build
+        from ctview.live.build.frozen import FreezingBuilder
+        from ctview.live.build.jobs import Processes
+
+        if not self._building.acquire(blocking=False):
+            return  # a snapshot may be giving out ids, so the next turn must do it
+        try:
+            builder, old = FreezingBuilder(self._format), self._builder.build().entries
+            for view, name, file, line, copy in zip(
+                old.view, old.name, old.file, old.line, old.copy, strict=True
+            ):
+                builder.entry(view, name, file=file, line=line, copy=copy)
+            if self._sampler and self._total().cpu > 1:
+                builder.warn("A compiler ran, so earlier samples of other programs were dropped")
+            processes = Processes(self._tree.root, self._baseline, self._now, self._alarm)
+            processes.adopt([each.pid for each in self._tree.living()])
+            with self._changed:
+                self._retired, self._sampler, self._build = (
+                    len(old),
+                    None,
+                    Build(processes, builder),
+                )
+        finally:
+            self._building.release()
+
+    def _run(self) -> None:
+        try:
+            with self._surviving("watching"):
+                self._watch()
+            if self._sampler:
+                self._sampler.close()
+            if self._build:
+                with self._surviving("the count of jobs"):
+                    self._build.close()
+            self._wind_up()
+        finally:
+            self._alarm.close()
+            with self._changed:
+                self._finished = True
+                self._changed.notify_all()
+
+    def _watch(self) -> None:
+        planned = glanced = told = 0.0  # `planned`: when the last sample was due, against drift
+        while True:
+            period = self._sample_period()
+            due = min(planned + period, self._duration)
+            if self._duration - due < SHORTEST_INTERVAL / 2:
+                due = self._duration
+            if not self._build and self._is_build():
+                self._become_build()
+            wake = min(due, self._now() + _GLANCE_PERIOD)
+            if self._build:
+                wake = min(wake, self._step(self._build, self._now()))
+            elif self._sampler:
+                wake = min(wake, self._now() + self._sampler.drain_period)
+            exited = self._alarm.sleep(0 if self._stopping else wake - self._now())
+            if self._build and exited:
+                self._build.exited(exited)
+            now = self._now()
+            is_last = self._stopping or now >= self._duration
+            if is_last or self._tree.root.pid in exited or now >= due:
+                is_news = period >= self._interval or now - told >= self._interval
+                self._sample(is_news)
+                told = now if is_news else told
+                planned = due if 0 <= now - due < period / 2 else now
+                is_last = is_last or self._is_over()
+            elif now - glanced >= _GLANCE_PERIOD:
+                self._tree.glance()
+                glanced = now
+            self._drain()
+            if is_last:
+                return
+
+    def _sample(self, is_news: bool) -> None:
+        # An exit or a stop can come right after a sample, and a sliver would give wild rates.
+        earliest = self._recorder.time + SHORTEST_INTERVAL / 2
+        if self._stopping:
+            time.sleep(max(earliest - self._now(), 0))
+        now = max(self._now(), earliest)
+        readings = self._tree.sample()
+        with self._changed:
+            self._recorder.add(now, readings)
+            self._warnings.update(self._tree.warnings)
+            self._root_ended = self._tree.root_has_ended
+            self._samples += is_news
+            self._changed.notify_all()
+
+    def _drain(self) -> None:
+        if sampler := self._sampler:
+            try:
+                sampler.drain()
+            except Exception as error:  # the counters do not depend on it
+                sampler.close()
+                self._warn_of("sampling of lines", error)
+
+    @contextmanager
+    def _surviving(self, work: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # what was counted so far must still reach the user
+            self._warn_of(work, error)
+
+    def _warn_of(self, work: str, error: Exception) -> None:
+        self._warn(f"{work} stopped early: {type(error).__name__}: {error}")
+
+    def _warn(self, text: str) -> None:
+        with self._changed:
+            self._warnings[text] = None
+
+    def _now(self) -> float:
+        return time.monotonic() - self._began
+
+
+def _hide_retired(profile: Profile, retired: int) -> None:
+    """Their ids stay taken, but they have no row unless the build has charged them too."""
+    costs = profile.entries.costs
+    for view, members in list(profile.views.items()) if retired else ():
+        shown = profile.views[view] = ints()
+        shown.extend(each for each in members if each >= retired or costs.total_at(each))
+        if not shown:
+            del profile.views[view]
