@@ -1,0 +1,227 @@
+"""Names with their template arguments, spelt as the demangler spells them.
+
+A name is whole or absent: one argument of a kind that is not known here leaves none.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Generator
+
+from ctview.live.gcc import trees as field
+from ctview.live.gcc.memory import Torn
+from ctview.live.gcc.names import CLASSES, LAMBDA, UNNAMED, Names, within
+from ctview.live.gcc.places import Place
+from ctview.live.gcc.trees import Node, Trees
+
+# What goes before and after a declarator: `void (*` and `)(int)`.
+_Spelling = tuple[str, str]
+# Yields the address of each node that it needs, and is sent that node's spelling.
+_Steps = Generator[int, _Spelling, _Spelling]
+
+_LONGEST_NAME = 4000
+_MOST_STEPS = 4000
+_MOST_CACHED = 20_000
+
+_VOLATILE, _CONST, _RVALUE = 1 << 19, 1 << 20, 1 << 28
+_REF_QUALIFIED, _UNSIGNED = 1 << 36, 1 << 40
+_BUILT_IN = ("integer_type", "real_type", "boolean_type", "void_type")
+_DECLARATIONS = ("namespace_decl", "template_decl", "function_decl", "var_decl", "type_decl")
+_USUAL_SPELLING = {
+    "short int": "short",
+    "short unsigned int": "unsigned short",
+    "long int": "long",
+    "long unsigned int": "unsigned long",
+    "long long int": "long long",
+    "long long unsigned int": "unsigned long long",
+    "__int128 unsigned": "unsigned __int128",
+}
+_SUFFIXES = {
+    "int": "",
+    "unsigned int": "u",
+    "long": "l",
+    "unsigned long": "ul",
+    "long long": "ll",
+    "unsigned long long": "ull",
+}
+
+
+class _Unknown(Exception):
+    """Something that is not spelt here."""
+
+
+class Arguments:
+    def __init__(self, trees: Trees, names: Names, place_at: Callable[[int], Place]) -> None:
+        self._trees, self._names, self._place_at = trees, names, place_at
+        self._known: dict[tuple[int, int], _Spelling | None] = {}
+        self._primary: dict[int, bool] = {}
+
+    def full_name(self, address: int) -> str | None:
+        trees, known = self._trees, self._known
+        if len(known) > _MOST_CACHED:
+            known.clear()
+        under_way: list[tuple[tuple[int, int] | None, _Steps]] = []
+        try:
+            for _ in range(_MOST_STEPS):
+                kind, node = trees.node(address)
+                has_identity = kind.endswith(("_type", "_decl"))
+                key = self._names.identity(address, kind, node) if has_identity else None
+                spelling = None
+                if key is None or key not in known:
+                    under_way.append((key, self._steps(address, kind, node)))
+                elif (spelling := known[key]) is None:
+                    raise _Unknown
+                while under_way:
+                    key, steps = under_way[-1]
+                    try:
+                        address = next(steps) if spelling is None else steps.send(spelling)
+                        break
+                    except StopIteration as done:
+                        spelling = done.value
+                    if len(spelling[0]) + len(spelling[1]) > _LONGEST_NAME:
+                        raise _Unknown
+                    if key:
+                        known[key] = spelling
+                    under_way.pop()
+                else:
+                    return "".join(spelling or ())
+        except _Unknown:
+            known.update((key, None) for key, _ in under_way if key)
+        except Torn:
+            pass
+        return None
+
+    def _steps(self, address: int, kind: str, node: Node) -> _Steps:
+        if kind == "integer_cst":
+            return self._integer(node)
+        if kind == "type_argument_pack":
+            return self._listed(self._trees.elements(node[field.TYPE]))
+        if kind == "nontype_argument_pack":
+            return self._listed(self._trees.elements(node[field.FIRST_OPERAND]))
+        if kind == "array_type":
+            return self._array(node)
+        if kind == "function_type":
+            return self._function(node)
+        if kind.endswith("_type") and node[self._trees.main_variant] != address:
+            return self._variant(node)
+        if kind in ("pointer_type", "reference_type"):
+            return self._pointer(kind, node)
+        if kind == "vector_type":
+            return self._vector(node)
+        return self._named(address, kind, node)
+
+    def _listed(self, addresses: Node | list[int]) -> _Steps:
+        parts = []
+        for address in addresses:
+            left, right = yield address
+            if left:  # an empty pack leaves no comma
+                parts.append(left + right)
+        return ", ".join(parts), ""
+
+    def _variant(self, node: Node) -> _Steps:
+        """A type with qualifiers, or under a typedef's name."""
+        left, right = yield node[self._trees.main_variant]
+        qualifiers = " const" * bool(node[0] & _CONST) + " volatile" * bool(node[0] & _VOLATILE)
+        return left + qualifiers, right
+
+    def _pointer(self, kind: str, node: Node) -> _Steps:
+        sign = "*" if kind == "pointer_type" else "&&" if node[0] & _RVALUE else "&"
+        left, right = yield node[field.TYPE]
+        if not right or right.startswith(")"):
+            return left + sign, right
+        return (f"{left} ({sign}" if right[0] == " " else f"{left}({sign}"), ")" + right
+
+    def _array(self, node: Node) -> _Steps:
+        trees, length = self._trees, ""
+        if node[trees.type_values]:
+            bounds = trees.expect("integer_type", node[trees.type_values])
+            length = str(self._value(bounds[trees.type_maximum]) + 1 & (1 << 64) - 1)
+        left, right = yield node[field.TYPE]
+        return left, f" [{length}]{right.lstrip()}"
+
+    def _vector(self, node: Node) -> _Steps:
+        _, element = self._trees.node(node[field.TYPE])
+        count = self._value(node[field.TYPE_SIZE]) // (self._value(element[field.TYPE_SIZE]) or 1)
+        left, _ = yield node[field.TYPE]
+        return f"{left} vector[{count}]", ""
+
+    def _function(self, node: Node) -> _Steps:
+        trees = self._trees
+        if node[trees.type_extra] or node[0] & (_CONST | _VOLATILE | _REF_QUALIFIED):
+            raise _Unknown
+        parameters, link = list[int](), node[trees.type_values]
+        while link and len(parameters) < _MOST_STEPS:
+            item = trees.expect("tree_list", link)
+            parameters.append(item[field.LIST_VALUE])
+            link = item[field.LIST_CHAIN]
+        listed, _ = yield from self._listed(parameters)
+        # The list ends in `void` unless the function is variadic.
+        first, _, last = listed.rpartition(", ")
+        listed = first if last == "void" else f"{listed}, ..." if listed else "..."
+        left, right = yield node[field.TYPE]
+        return (left if right else left + " "), f"({listed}){right}"
+
+    def _value(self, address: int) -> int:
+        kind, node = self._trees.node(address)
+        if kind != "integer_cst":
+            raise _Unknown
+        return node[field.INTEGER_VALUE]
+
+    def _integer(self, node: Node) -> _Steps:
+        kind, its_type = self._trees.node(node[field.TYPE])
+        is_integer = kind in ("integer_type", "boolean_type", "enumeral_type")
+        name, _ = yield its_type[self._trees.main_variant]
+        if not is_integer or "__int128" in name:
+            raise _Unknown
+        value = node[field.INTEGER_VALUE]
+        if value >> 63 and not its_type[0] & _UNSIGNED:
+            value -= 1 << 64
+        if name == "bool":
+            return "true" if value else "false", ""
+        return (f"{value}{_SUFFIXES[name]}" if name in _SUFFIXES else f"({name}){value}"), ""
+
+    def _named(self, address: int, kind: str, node: Node) -> _Steps:
+        trees, names = self._trees, self._names
+        if kind == "translation_unit_decl":
+            return "", ""
+        if kind == "nullptr_type":
+            return "std::nullptr_t", ""
+        if kind not in _DECLARATIONS and not (
+            kind in (*CLASSES, *_BUILT_IN) and node[trees.type_name]
+        ):
+            raise _Unknown
+        decl = names.declaration(kind, node)
+        if kind in _BUILT_IN:
+            name = names.simple(kind, decl, "")
+            return _USUAL_SPELLING.get(name, name), ""
+        qualified = names.qualified(address, kind, node)
+        if kind == "namespace_decl":
+            return qualified, ""
+        context = decl[trees.decl_context]
+        scope, _ = (yield context) if context else ("", "")
+        name = qualified.rpartition("::")[2]
+        if name in (LAMBDA, UNNAMED):  # only its place tells it from its neighbours
+            file, line, *_ = self._place_at(decl[field.DECL_LOCATION])
+            if not (file and line):
+                raise _Unknown
+            name = f"{name[:-1]} at {os.path.basename(file)}:{line}}}"
+        info = None if kind == "template_decl" else trees.template_info(kind, node)
+        if info and self._has_own_parameters(info[1]):
+            arguments = trees.elements(info[2])
+            if arguments and trees.node(arguments[-1])[0] == "tree_vec":  # one for each scope
+                arguments = trees.elements(arguments[-1])
+            listed, _ = yield from self._listed(arguments)
+            name += f" <{listed}>" if name.endswith("<") else f"<{listed}>"
+        return within(scope, name), ""
+
+    def _has_own_parameters(self, template: int) -> bool:
+        """A plain member of a class template has a template too, with the class's parameters."""
+        if template not in self._primary:
+            trees = self._trees
+            kind, decl = trees.node(template)
+            if kind != "template_decl":
+                raise _Unknown
+            levels = trees.expect("tree_list", decl[trees.template_parameters])
+            innermost = trees.expect("tree_vec", levels[field.LIST_VALUE])
+            self._primary[template] = innermost[field.TYPE] == template
+        return self._primary[template]

@@ -1,0 +1,153 @@
+"""The templates that the C++ front end is instantiating, each inside the one before."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import dataclass
+from struct import Struct
+
+from ctview.live.gcc.arguments import Arguments
+from ctview.live.gcc.memory import Memory, Torn
+from ctview.live.gcc.names import CLASSES, Names
+from ctview.live.gcc.places import Place, Places
+from ctview.live.gcc.program import Program
+from ctview.live.gcc.rows import Rows, Stack
+from ctview.live.gcc.trees import DECL_LOCATION, LIST_PURPOSE, Node, Trees
+
+_DEEPEST = 1 << 15  # a longer chain is a cycle, read while it changed
+_MOST_REPEATS = 8  # of one template in one stack
+_INSTANCES = (*CLASSES, "function_decl", "var_decl", "type_decl")
+_TEMPLATES = (*_INSTANCES, "template_decl", "field_decl", "concept_decl")
+
+# Outer level, subject, location, errors so far and number of users: GCC 11 and later; 8 to 10.
+_COUNTED_FORMS = ("QQ24x{}HH", "QQ8x{}HH")
+_UNCOUNTED_FORM = "QQIHH"  # GCC 7 and earlier, where the last two are halves of the errors
+
+_Key = tuple[int, int, int, int]  # a level's address, outer level, subject and location
+
+
+@dataclass(slots=True)
+class Level:
+    key: _Key
+    origin: Place  # the outermost point of instantiation
+    stack: Stack  # up to and with this level, less recursion beyond _MOST_REPEATS
+    own_line: Stack = ()  # the innermost line of the user's
+    ending: Stack = ()  # gives the self cost to the right rows, if this level was left out
+    is_instance: bool = False  # and not an attempt to substitute arguments
+    waiting_name: str | None = None  # there was no room for its row
+
+
+class Instantiations:
+    def __init__(
+        self,
+        memory: Memory,
+        program: Program,
+        trees: Trees,
+        names: Names,
+        places: Places,
+        rows: Rows,
+    ) -> None:
+        self._memory, self._program, self._trees = memory, program, trees
+        self._names, self._places, self._rows = names, places, rows
+        self._arguments = Arguments(trees, names, places.at)
+        self._levels: list[Level] = []  # at the last sample, outermost first
+        self._depths: dict[_Key, int] = {}  # of the instances among them
+
+    def walk(self, address: int) -> tuple[int, list[_Key]]:
+        """How many outer levels are as at the last sample, and the others, innermost first.
+
+        This is the race with the compiler, so nothing is named yet.
+        """
+        form = self._program.level_form or self._find_form(address)
+        counted, unpack, depths = self._is_counted(form), self._memory.unpack, self._depths
+        keys: list[_Key] = []
+        while address:
+            outer, subject, location, _, users = unpack(form, address)
+            if (counted and not users) or len(keys) > _DEEPEST:
+                raise Torn
+            key = address, outer, subject, location
+            if key in depths:
+                return depths[key] + 1, keys
+            keys.append(key)
+            address = outer
+        return 0, keys
+
+    def innermost(self, kept: int, keys: list[_Key]) -> Level:
+        levels, depths = self._levels, self._depths
+        for level in levels[kept:]:
+            depths.pop(level.key, None)
+        del levels[kept:]
+        for depth, level in enumerate(levels if self._rows.instances_left_out else ()):
+            if level.waiting_name:  # it has lasted, so its row may have the room saved for that
+                keys = [*keys, *(each.key for each in reversed(levels[depth:]))]
+                for each in levels[depth:]:
+                    depths.pop(each.key, None)
+                del levels[depth:]
+                break
+        for key in reversed(keys):
+            level = self._level(key, levels[-1] if levels else None, lasting=len(levels) < kept)
+            if level.is_instance:
+                depths[key] = len(levels)
+            levels.append(level)
+        return levels[-1]
+
+    def _level(self, key: _Key, outer: Level | None, *, lasting: bool) -> Level:
+        _, _, address, location = key
+        point = self._places.at(location)
+        outer = outer or Level(key, point, ())
+        kind, node = self._trees.node(address)
+        is_instance = kind in _INSTANCES
+        if kind == "tree_list":  # a template and the arguments to try
+            address = node[LIST_PURPOSE]
+            kind, node = self._trees.node(address)
+        if not kind:
+            raise Torn
+        if kind not in _TEMPLATES:  # a default argument, a constraint
+            return Level(key, outer.origin, outer.stack, outer.own_line, outer.ending)
+        template = self._template(address, kind, node)
+        stack, own_line = outer.stack, point.own or outer.own_line
+        is_new_line = point.own and point.own[0] not in stack
+        if stack.count(template) >= _MOST_REPEATS and not is_new_line:
+            return Level(key, outer.origin, stack, own_line, (*own_line, template), is_instance)
+        stack += (*(own_line if outer.ending else point.own), template)
+        name = self._arguments.full_name(address) if is_instance and self._has_arguments() else None
+        waiting_name = None
+        if name and name != self._rows[template].name:
+            instance = self._rows.instance(template, name, lasting=lasting)
+            if instance is not None:
+                stack += (instance,)
+            elif not lasting:
+                waiting_name = name
+        return Level(key, outer.origin, stack, own_line, (), is_instance, waiting_name)
+
+    def _template(self, address: int, kind: str, node: Node) -> int:
+        name, rows = self._names.qualified(address, kind, node), self._rows
+        if name not in rows.templates:
+            decl = self._names.declaration(kind, node)
+            if kind in CLASSES and self._has_arguments():  # the primary, not a specialization
+                info = self._trees.template_info(kind, node)
+                decl = self._trees.expect("template_decl", info[1]) if info else decl
+            place = self._places.at(decl[DECL_LOCATION])
+            rows.templates[name] = rows.add("templates", name, place.file, place.line)
+        return rows.templates[name]
+
+    def _has_arguments(self) -> bool:
+        """GCC 7 keeps a class's arguments where nothing leads to them."""
+        return self._is_counted(self._program.level_form)
+
+    @staticmethod
+    def _is_counted(form: Struct | None) -> bool:
+        return form is not None and form.format != _UNCOUNTED_FORM
+
+    def _find_form(self, address: int) -> Struct:
+        """Under a wrong form a pointer is read as the location, and its top as the counts."""
+        code = "I" if self._places.maps.mask < 1 << 32 else "Q"
+        forms = [form.format(code) for form in _COUNTED_FORMS] + [_UNCOUNTED_FORM] * (code == "I")
+        for form in map(Struct, forms):
+            with suppress(Torn):
+                _, _, location, errors, users = self._memory.unpack(form, address)
+                counts_fit = 0 < users < 1000 if self._is_counted(form) else not users
+                if counts_fit and errors < 1000 and self._places.at(location).file:
+                    self._program.level_form = form
+                    return form
+        raise Torn

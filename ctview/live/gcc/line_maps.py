@@ -1,0 +1,189 @@
+"""Turns GCC's `location_t` into a file, a line and the `#include` that led there."""
+
+from __future__ import annotations
+
+from array import array
+from bisect import bisect_right
+from contextlib import suppress
+from math import gcd
+from operator import itemgetter, neg
+from struct import Struct
+from typing import NamedTuple
+
+from ctview.live.gcc.memory import Memory, Torn
+
+_LONGEST_PATH = 4096
+_MACRO_BLOCK = 64  # maps that are read at once
+_UNSETTLED = 2  # GCC still changes its newest maps
+_MOST_INDIRECTIONS = 1024
+
+
+class LineLayout(NamedTuple):
+    location: Struct
+    vector: Struct  # address, capacity and length of an array of maps
+    ordinary: Struct
+    order: tuple[int, ...]  # where start, file, line, column bits and includer are in `ordinary`
+    macro: Struct  # start, number of tokens, where it was expanded
+    includer_is_index: bool = False
+
+
+def _layout(*forms: str, order: tuple[int, ...], includer_is_index: bool = False) -> LineLayout:
+    location, vector, ordinary, macro = map(Struct, forms)
+    return LineLayout(location, vector, ordinary, order, macro, includer_is_index)
+
+
+LAYOUTS = (
+    # GCC 9 to 14; 15 and later; 8 and earlier
+    _layout("I", "QII8x", "I2xBxQII", "II16xI4x", order=(0, 2, 3, 1, 4)),
+    _layout("Q", "QQQ8x", "Q2xBxIQQ", "QI20xQ", order=(0, 4, 2, 1, 3)),
+    _layout(
+        "I", "QII8x", "I4xQIixB6x", "I12xI12xI4x", order=(0, 1, 2, 4, 3), includer_is_index=True
+    ),
+)
+
+
+class Position(NamedTuple):
+    file: str  # as the compiler spells it
+    line: int
+    includer: int  # the location of the #include; 0 in the main file
+
+
+def find_line_layout(memory: Memory, table: int, location_size: int) -> LineLayout:
+    """The layout under which the first three maps ascend and name files."""
+    for layout in LAYOUTS:
+        with suppress(Torn):
+            address, capacity, length = memory.unpack(layout.vector, table)
+            if layout.location.size == location_size and 3 <= length <= capacity:
+                maps = layout.ordinary.iter_unpack(memory.read(address, 3 * layout.ordinary.size))
+                starts, files, lines, bits, includers = zip(
+                    *map(itemgetter(*layout.order), maps), strict=True
+                )
+                for file in files:
+                    memory.text(file, _LONGEST_PATH)
+                outermost = includers[0] == (-1 if layout.includer_is_index else 0)
+                sound = outermost and lines[0] <= 1 and max(bits) < 32
+                if sound and starts[0] < starts[1] < starts[2]:
+                    return layout
+    raise Torn
+
+
+class LineMaps:
+    """GCC only appends to its maps, so the ordinary ones are copied and searched here."""
+
+    def __init__(self, memory: Memory, layout: LineLayout, table: int) -> None:
+        self._memory, self._layout, self.table = memory, layout, table
+        self._fields = itemgetter(*layout.order)
+        self._code = layout.location.format
+        self.mask = (1 << 8 * layout.location.size) - 1
+        shift = 0 if layout.location.size == 4 else 31
+        self._first_macro, self._first_ad_hoc = 0x70000000 << shift, 0x80000000 << shift
+        self._ordinary, self._starts = bytearray(), array(self._code)
+        self._block_starts: dict[int, int] = {}
+        self._files: dict[int, str] = {}
+        self._ad_hoc: tuple[int, int] | None = None
+
+    def position(self, location: int) -> Position | None:
+        """A token from a macro counts where the macro was used. None for what is built in."""
+        for _ in range(_MOST_INDIRECTIONS):
+            if location >= self._first_ad_hoc:
+                location = self._behind_ad_hoc(location - self._first_ad_hoc)
+            elif location >= self._first_macro:
+                location = self._expansion_point(location)
+            else:
+                return self._ordinary_position(location) if location > 2 else None
+        raise Torn
+
+    def _ordinary_position(self, location: int) -> Position | None:
+        starts, form = self._starts, self._layout.ordinary
+        index = bisect_right(starts, location) - 1
+        if index >= len(starts) - _UNSETTLED:
+            self._copy_new_maps()
+            index = bisect_right(starts, location) - 1
+        if index < 0:
+            return None
+        fields = form.unpack_from(self._ordinary, index * form.size)
+        start, name, line, bits, includer = self._fields(fields)
+        if self._layout.includer_is_index:  # the #include is the last thing in that map
+            if includer >= index:
+                raise Torn
+            includer = starts[includer + 1] - 1 if includer >= 0 else 0
+        file = self._files.get(name)
+        if file is None:
+            file = self._files[name] = self._memory.text(name, _LONGEST_PATH)
+        return Position(file, line + (location - start >> bits), includer)
+
+    def _vector(self, place: int) -> tuple[int, int]:
+        address, capacity, length = self._memory.unpack(self._layout.vector, place)
+        if not 0 < length <= capacity < 1 << 28:
+            raise Torn
+        return address, length
+
+    def _starts_in(self, maps: bytes, form: Struct) -> array[int]:
+        """A map that is being built starts at 0, and is left out."""
+        starts = array(self._code, maps)[:: form.size // self._layout.location.size]
+        if not starts[-1]:
+            starts.pop()
+        return starts
+
+    def _copy_new_maps(self) -> None:
+        form = self._layout.ordinary
+        address, length = self._vector(self.table)
+        kept = max(min(len(self._starts), length) - _UNSETTLED, 0)
+        maps = self._memory.read(address + kept * form.size, (length - kept) * form.size)
+        starts = self._starts_in(maps, form)
+        if self._vector(self.table)[0] != address:  # the array moved as it grew
+            raise Torn
+        self._ordinary[kept * form.size :] = maps
+        self._starts[kept:] = starts
+
+    def _expansion_point(self, location: int) -> int:
+        """Macro maps descend, and there can be millions: only each block's start is kept."""
+        memory, form, known = self._memory, self._layout.macro, self._block_starts
+        place = self.table + self._layout.vector.size
+        address, length = self._vector(place)
+        blocks, block, learned = (length + _MACRO_BLOCK - 1) // _MACRO_BLOCK, 0, {}
+        # Steps of powers of two probe the same blocks however long the array has become.
+        step = 1 << blocks.bit_length()
+        while step := step >> 1:
+            probe = block + step
+            if probe < blocks:
+                end = known.get(probe)
+                if end is None:  # the start of the map before the block is the end of the block
+                    before = address + (probe * _MACRO_BLOCK - 1) * form.size
+                    end = learned[probe] = memory.unpack(self._layout.location, before)[0]
+                if location < end:
+                    block = probe
+        first = block * _MACRO_BLOCK
+        count = min(_MACRO_BLOCK, length - first)
+        maps = memory.read(address + first * form.size, count * form.size)
+        starts = self._starts_in(maps, form)
+        index = bisect_right(starts, -location - 1, key=neg)
+        if index == len(starts) or (learned and self._vector(place)[0] != address):
+            raise Torn
+        start, tokens, expansion = form.unpack_from(maps, index * form.size)
+        if not start <= location < start + tokens:
+            raise Torn
+        known.update(learned)
+        return int(expansion)
+
+    def _behind_ad_hoc(self, index: int) -> int:
+        """An ad hoc location adds a range or a block to a plain one, which comes first."""
+        self._ad_hoc = place, size = self._ad_hoc or self._find_ad_hoc()
+        entry = self._memory.word(place) + index * size
+        return int(self._memory.unpack(self._layout.location, entry)[0])
+
+    def _find_ad_hoc(self) -> tuple[int, int]:
+        """Where the array's address is kept, and the size of an entry.
+
+        The array comes after a hash table whose slots point to its entries.
+        """
+        memory, gap = self._memory, 8 + 2 * self._layout.location.size
+        for place in range(self.table + 2 * self._layout.vector.size, self.table + 200, 8):
+            with suppress(Torn):
+                hash_table, entries = memory.word(place), memory.word(place + gap)
+                count = min(memory.word(hash_table + 32), 1024)
+                slots = array("Q", memory.read(memory.word(hash_table + 24), 8 * count))
+                offsets = [slot - entries for slot in slots if slot]
+                if offsets and min(offsets) >= 0 and gcd(*offsets) in (24, 32, 40):
+                    return place + gap, gcd(*offsets)
+        raise Torn

@@ -1,0 +1,96 @@
+"""Qualified names of C++ declarations, without template arguments."""
+
+from __future__ import annotations
+
+import re
+
+from ctview.live.gcc.memory import Torn
+from ctview.live.gcc.trees import TYPE_UID, Node, Trees
+
+LAMBDA, UNNAMED = "{lambda}", "{unnamed type}"
+CLASSES = ("record_type", "union_type", "enumeral_type")
+
+_MOST_CACHED = 50_000
+_DEEPEST_SCOPE = 256
+_INLINE_NAMESPACE = 1 << 32
+_LAMBDA_NAME = 1 << 29  # a flag of the identifier
+_CONSTRUCTOR = re.compile(r"__(ct(_\w+)?|(comp|base)_ctor) ")
+_DESTRUCTOR = re.compile(r"__(dt(_\w+)?|(comp|base|deleting)_dtor) ")
+_CONVERSION = re.compile(r"__conv_op |operator \d+")
+
+
+def within(scope: str, name: str) -> str:
+    return f"{scope}::{name}" if scope and name else scope or name
+
+
+class Names:
+    """For the front end only, where no identifier is ever freed."""
+
+    def __init__(self, trees: Trees) -> None:
+        self._trees = trees
+        self._identifiers: dict[int, str] = {}
+        self._qualified: dict[tuple[int, int], str] = {}
+
+    def identity(self, address: int, kind: str, node: Node) -> tuple[int, int]:
+        """The collector reuses addresses, but no serial number comes twice."""
+        return address, node[TYPE_UID if kind.endswith("_type") else self._trees.decl_uid]
+
+    def declaration(self, kind: str, node: Node) -> Node:
+        """The node that holds the name and the scope."""
+        if kind.endswith("_type"):
+            return self._trees.expect("type_decl", node[self._trees.type_name])
+        if not kind.endswith("_decl"):
+            raise Torn
+        return node
+
+    def qualified(self, address: int, kind: str, node: Node) -> str:
+        trees, known = self._trees, self._qualified
+        unknown: list[tuple[tuple[int, int], str, Node]] = []
+        name = ""
+        while kind != "translation_unit_decl":
+            key = self.identity(address, kind, node)
+            if key in known:
+                name = known[key]
+                break
+            if len(unknown) > _DEEPEST_SCOPE:
+                raise Torn
+            decl = self.declaration(kind, node)
+            unknown.append((key, kind, decl))
+            address = decl[trees.decl_context]
+            if not address:
+                break
+            kind, node = trees.node(address)
+        if len(known) > _MOST_CACHED:
+            known.clear()
+        for key, kind, decl in reversed(unknown):
+            name = known[key] = within(name, self.simple(kind, decl, name))
+        return name
+
+    def simple(self, kind: str, decl: Node, scope: str) -> str:
+        """As the programmer writes it: nothing for the global or an inline namespace."""
+        address = decl[self._trees.decl_name]
+        if address not in self._identifiers:
+            self._identifiers[address] = self._spelt(address) if address else UNNAMED
+        name = self._identifiers[address]
+        if kind == "namespace_decl":
+            if name == UNNAMED or name.startswith("_GLOBAL__N"):
+                return "(anonymous namespace)"
+            return "" if name == "::" or decl[0] & _INLINE_NAMESPACE else name
+        if name in ("", "~"):
+            return name + scope.rpartition("::")[2]
+        return name
+
+    def _spelt(self, address: int) -> str:
+        """A constructor comes back empty and a destructor as `~`: they take their class's name."""
+        name = self._trees.identifier(address)
+        if name.startswith(("._", "$_")):
+            return LAMBDA if self._trees.node(address)[1][0] & _LAMBDA_NAME else UNNAMED
+        if re.match(r"__lambda\d|<lambda", name):
+            return LAMBDA
+        if _CONSTRUCTOR.fullmatch(name):
+            return ""
+        if _DESTRUCTOR.fullmatch(name):
+            return "~"
+        if name.startswith("__dguide_"):
+            return f"<deduction guide for {name.removeprefix('__dguide_')}>"
+        return "operator {type}" if _CONVERSION.fullmatch(name) else name

@@ -1,0 +1,136 @@
+"""Reads what one compiler is doing at this instant, as a stack of rows."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+from struct import Struct
+
+from ctview.live import procfs
+from ctview.live.gcc.back_end import BackEnd
+from ctview.live.gcc.constexpr import Evaluations, calls_in
+from ctview.live.gcc.instantiations import Instantiations
+from ctview.live.gcc.line_maps import LineMaps
+from ctview.live.gcc.memory import Memory, Torn
+from ctview.live.gcc.names import Names
+from ctview.live.gcc.places import NOWHERE, Places
+from ctview.live.gcc.program import CONSTEXPR_CALLS, IN_FRONT_END, INSTANTIATION, Program
+from ctview.live.gcc.rows import Rows, Stack
+from ctview.live.gcc.trees import Trees
+
+_BOOL, _INT = Struct("?"), Struct("i")
+_EAGER_TRIES, _TRY_EVERY = 64, 64  # at learning the layouts, which fails during start-up
+
+
+class Unnamed(Exception):
+    """The layout that these names need is not known, or not yet."""
+
+
+class Reader:
+    def __init__(self, pid: int, memory: Memory, program: Program, rows: Rows) -> None:
+        self._memory, self._program, self._rows = memory, program, rows
+        self._symbols = program.symbols(program.load_bias(pid))
+        self._at = {name: symbol.address for name, symbol in self._symbols.items()}
+        self._folder = os.readlink(f"/proc/{pid}/cwd")
+        name = os.path.basename(program.path)
+        self._linking, self._is_cxx = name.startswith("lto1"), name.startswith("cc1plus")
+        # Fortran's parser keeps its position elsewhere; `-E` updates only the file.
+        self._has_position = not name.startswith("f951")
+        self._has_line = b"-E" not in (procfs.read(f"/proc/{pid}/cmdline") or b"").split(b"\0")
+        self._level_at = program.static_behind(INSTANTIATION, memory, self._symbols)
+        self._calls_at = program.static_behind(CONSTEXPR_CALLS, memory, self._symbols)
+        self._back_end = BackEnd(memory, rows)
+        self._trees: Trees | None = None
+        self._places: Places | None = None
+        self._cxx: tuple[Instantiations, Evaluations] | None = None
+        self._tries = 0
+        self.nameless: Stack = (rows.not_sampled, rows.unaccounted)  # what the last read did learn
+
+    def missing(self) -> list[str]:
+        """What this compiler does not give, for a warning."""
+        lacks = {
+            "names": self._program.trees is None,
+            "lines or headers": self._program.lines is None and not self._linking,
+            "templates": self._is_cxx and not (self._level_at and self._program.lines),
+            "constexpr calls": self._is_cxx and not (self._calls_at and self._program.lines),
+        }
+        return [what for what, lacking in lacks.items() if lacking]
+
+    def read(self) -> Stack:
+        """Raises Torn or Unnamed, and then `nameless` holds the phase and perhaps the pass."""
+        memory, at, rows = self._memory, self._at, self._rows
+        self.nameless = rows.not_sampled, rows.unaccounted
+        if self._linking or not memory.unpack(_BOOL, at[IN_FRONT_END])[0]:
+            return self._read_back_end()
+        is_deferred = "at_eof" in at and memory.unpack(_INT, at["at_eof"])[0]
+        phase = rows.deferred if is_deferred else rows.parsing
+        self.nameless = phase, rows.unaccounted
+        if not self._has_position:
+            return phase, rows.parser
+        self._refresh()
+        if self._places is None:
+            raise Unnamed
+        return self._read_front_end(phase, self._places)
+
+    def _read_back_end(self) -> Stack:
+        memory, rows = self._memory, self._rows
+        current_pass = memory.word(self._at["current_pass"])
+        function = memory.word(self._at["current_function_decl"])
+        self.nameless = rows.generating, rows.unaccounted
+        self.nameless = phase, leaf = rows.generating, self._back_end.pass_row(current_pass)
+        if not function:
+            return phase, leaf
+        self._refresh()
+        if self._trees is None:
+            raise Unnamed
+        return phase, *self._back_end.function_rows(function, self._trees, self._places), leaf
+
+    def _read_front_end(self, phase: int, places: Places) -> Stack:
+        memory, rows = self._memory, self._rows
+        location = memory.word(self._at["input_location"])
+        level = memory.word(self._level_at) if self._level_at else 0
+        walked = self._cxx[0].walk(level) if level and self._cxx else None
+        calls = calls_in(memory, memory.word(self._calls_at)) if self._calls_at else ()
+
+        # Inside a template the current location is in its definition, which is not who asked.
+        origin, leaf = NOWHERE, rows.parser
+        stack: Stack = ()
+        if level or calls:
+            if self._cxx is None:
+                raise Unnamed
+            if walked:
+                inner = self._cxx[0].innermost(*walked)
+                origin, stack, leaf = inner.origin, inner.stack + inner.ending, rows.instantiation
+            if calls:
+                call, functions = self._cxx[1].describe(calls)
+                if not walked:
+                    origin = call = call if call.file else places.at(location)
+                stack, leaf = (*stack, *call.own, *functions), rows.evaluation
+        elif phase == rows.deferred:
+            leaf = rows.unaccounted
+        else:
+            origin = places.at(location)
+            stack = origin.own if self._has_line else ()
+        headers = places.includes(origin) if phase == rows.parsing else ()
+        return phase, *headers, *stack, leaf
+
+    def _refresh(self) -> None:
+        """Learns the layouts, and starts afresh when a precompiled header replaces the state."""
+        memory, program, places = self._memory, self._program, self._places
+        table = memory.word(self._at["line_table"])
+        if places and self._trees and places.maps.table == table:
+            return
+        self._tries += 1
+        if self._tries < _EAGER_TRIES or self._tries % _TRY_EVERY == 0:
+            with suppress(Torn):
+                program.learn_lines(memory, self._symbols)
+            with suppress(Torn):
+                program.learn_trees(memory, self._symbols)
+        if program.lines and table and not (places and places.maps.table == table):
+            maps = LineMaps(memory, program.lines, table)
+            self._places = Places(maps, self._rows, self._folder, linking=self._linking)
+        if program.trees:
+            self._trees = trees = Trees(memory, program.trees)
+            if self._is_cxx and self._places:
+                shared = trees, Names(trees), self._places, self._rows
+                self._cxx = Instantiations(memory, program, *shared), Evaluations(*shared)

@@ -1,0 +1,73 @@
+"""The least that drives the GCC sampler: runs a command and samples the compilers below it."""
+
+import os
+import subprocess
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from ctview.live import procfs
+from ctview.live.gcc.sampler import GccSampler, is_compiler
+from ctview.model.builder import ProfileBuilder
+from tests.support import rows
+
+
+@dataclass
+class Sampled:
+    profile: object = None
+    summary: str = ""
+    stderr: str = ""
+    doings: list = field(default_factory=list)
+    seconds_sampling: float = 0.0
+
+    def ranked(self, view, cost="self"):
+        found = sorted(rows(self.profile, view), key=lambda row: -row[cost]["cpu"])
+        return {row["name"]: row[cost]["cpu"] for row in found}
+
+    def first(self, view, cost="self"):
+        return next(iter(self.ranked(view, cost)), None)
+
+
+def compilers_below(pid):
+    waiting = [pid]
+    while waiting:
+        pid = waiting.pop()
+        if is_compiler((procfs.read(f"/proc/{pid}/comm") or b"").decode().strip()):
+            yield pid
+        waiting += map(int, (procfs.read(f"/proc/{pid}/task/{pid}/children") or b"").split())
+
+
+def cpu_of(pid):
+    with suppress(OSError):
+        return time.clock_gettime(~pid << 3 | 2)
+    return 0.0
+
+
+def sample(command, folder, *, after=0.0):
+    """With `after`, a compiler is left alone until it has used that many CPU seconds."""
+    builder, result = ProfileBuilder("gcc-samples"), Sampled()
+    sampler, watched, cpu = GccSampler(builder), {}, {}
+    with open(os.path.join(folder, "stderr.txt"), "w+") as stderr:
+        child = subprocess.Popen(list(map(str, command)), cwd=folder, stderr=stderr)
+        while child.poll() is None:
+            for pid in compilers_below(child.pid):
+                if pid not in watched and cpu_of(pid) >= after:
+                    unit = builder.add_unit(str(pid), {}, row=builder.entry("files", str(pid)))
+                    watched[pid] = sampler.watch(pid, unit, late=after > 0)
+            for pid, compiler in watched.items():
+                start = time.thread_time()
+                alive = compiler.sample()
+                result.seconds_sampling += time.thread_time() - start
+                if alive:
+                    cpu[pid] = max(cpu.get(pid, 0.0), cpu_of(pid))
+                    result.doings.append(compiler.doing)
+            time.sleep(0.004)
+        stderr.seek(0)
+        result.stderr = stderr.read()
+    assert child.returncode == 0, result.stderr
+    for unit, (pid, compiler) in enumerate(watched.items()):
+        compiler.finish(cpu.get(pid, 0.0))
+        builder.unit(unit).total["cpu"] = cpu.get(pid, 0.0)
+    sampler.settle()
+    result.profile, result.summary = builder.build(), "\n".join(sampler.summary())
+    return result
