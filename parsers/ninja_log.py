@@ -17,6 +17,7 @@ _LINE = re.compile(
     r"\s*+([0-9]{1,12})\s++([0-9]{1,12})\s++(-?[0-9]{1,20})\s++(\S.*)[ \t]([0-9a-f]{1,16})\s*+"
 )
 _EPOCH_NANOSECONDS = range(10**18, 5 * 10**18)  # Windows counts from elsewhere, in other steps
+_HASH = 12  # digits that are compared, of 16 at most
 _SAME_BUILD = 0.5  # seconds by which two jobs may disagree on when their build began
 
 
@@ -64,9 +65,9 @@ def _jobs(source: Input, builder: ProfileBuilder) -> list[Job]:
         if fields := _LINE.fullmatch(line):
             start, end, output = int(fields[1]), int(fields[2]), fields[4].rstrip()
             # A line that was cut may end in part of a name that only looks like a hash.
-            if start <= end and (line.endswith("\n") or len(fields[5]) >= 12):
+            if start <= end and (line.endswith("\n") or len(fields[5]) >= _HASH):
                 last.pop(output, None)
-                last[output] = start, end, fields[5], int(fields[3])
+                last[output] = start, end, fields[5][:_HASH], int(fields[3])
                 continue
         if heading := NINJA_HEADING.match(line):
             version = int(heading[1])

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Remakes each sample's report.txt with the real tools. Usage: make.sh [SAMPLE...]
+# Remakes each sample's reports with the real tools. Usage: make.sh [SAMPLE...]
 # Each is built in a scratch copy with relative paths, so no report names this machine.
 set -eu
 export LC_ALL=C
@@ -47,9 +47,15 @@ report() {
     esac
 }
 
-[ $# -gt 0 ] || set -- gprof gprof-graph gcc clang mono pidstat
+[ $# -gt 0 ] || set -- gprof gprof-graph gcc clang clang-build mono pidstat
 for sample; do
     cp -R "$samples/$sample" "$scratch/$sample"
+    if [ "$sample" = clang-build ]; then
+        # Its reports are a trace for each source, and ninja's log.
+        (cd "$scratch/$sample" && rm -f .ninja_log && ninja -j2 >&2)
+        cp "$scratch/$sample"/*.json "$scratch/$sample/.ninja_log" "$samples/$sample"
+        continue
+    fi
     (cd "$scratch/$sample" && report "$sample") >"$scratch/report.txt"
     cp "$scratch/report.txt" "$samples/$sample/report.txt"
 done

@@ -46,7 +46,11 @@ def _take_slices(data: bytes, table: EventTable) -> bytes:
     view, start = memoryview(data), len(_OPENING)
     with suppress(msgspec.DecodeError, UnicodeError):
         while (end := data.find(_BETWEEN, start + _SLICE) + 1) > 0:
-            table.add(_EVENTS.decode(b"".join((b"[", view[start:end], b"]"))))
+            events = _EVENTS.decode(b"".join((b"[", view[start:end], b"]")))
+            # LLVM writes one thread after another.
+            table.add(
+                events, one_thread=len({event.tid for event in (*events[::50], events[-1])}) == 1
+            )
             start = end + 1
     return b"".join((_OPENING, view[start:]))
 

@@ -30,7 +30,7 @@ def normal_path(raw: str) -> str:
 
 def function_of(detail: str) -> str:
     """The function that a pass ran on. A module, a loop or a cycle of functions gives none."""
-    if detail.startswith("_Z") and ", " not in detail and len(detail) <= MAX_SYMBOL_LENGTH:
+    if detail[:2] == "_Z" and ", " not in detail and len(detail) <= MAX_SYMBOL_LENGTH:
         try:  # nearly all are such, and `demangle` would double their cost
             return pycxxfilt.itanium_demangle(detail) or detail
         except ValueError:
@@ -66,6 +66,6 @@ def source_of(trace: str, module: str) -> tuple[str, str | None]:
     return stem, stem if is_source(stem) else None
 
 
-paths = Memo(partial(map, normal_path), 8 << 20)
+paths = Memo(partial(map, normal_path), 1 << 16, 8 << 20)
 functions = Memo(partial(map, function_of))
 templates = Memo(templates_of)

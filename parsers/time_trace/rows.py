@@ -1,17 +1,18 @@
 """Chooses the spans that get a row, and names the rows."""
 
-from itertools import repeat
+from itertools import compress, repeat
 from typing import NamedTuple
 
 import numpy as np
 
 from ctview.model.forest import Nodes
 from ctview.parsers.time_trace import kinds, names
-from ctview.parsers.time_trace.columns import column, numbered
+from ctview.parsers.time_trace.columns import numbered
 from ctview.parsers.time_trace.nesting import outermost
 from ctview.parsers.time_trace.spans import Spans
 
 PHASES = {"Frontend": "Front end", "Backend": "Back end"}
+Place = tuple[str, str | None, int]  # name, file, line
 
 
 class Rows(NamedTuple):
@@ -31,7 +32,7 @@ def _named(spans: Nodes, labels: list[str], label: Nodes) -> Rows:
     return Rows(distinct[1:], spans[row >= 0], row[row >= 0])
 
 
-def _placed(spans: Nodes, places: list[tuple[str, str | None, int]], place: Nodes) -> Rows:
+def _placed(spans: Nodes, places: list[Place], place: Nodes) -> Rows:
     distinct, codes = numbered([("", None, 0), *places])
     row = codes[1:][place] - 1
     labels, files, lines = (list(each[1:]) for each in zip(*distinct, strict=True))
@@ -39,8 +40,8 @@ def _placed(spans: Nodes, places: list[tuple[str, str | None, int]], place: Node
 
 
 def _by_name(spans: Spans, chosen: Nodes) -> tuple[list[str], Nodes]:
-    codes, label = np.unique(spans.name[chosen], return_inverse=True)
-    return [spans.names[code] for code in codes.tolist()], label
+    is_used = np.bincount(spans.name[chosen], minlength=len(spans.names)) > 0
+    return list(compress(spans.names, is_used.tolist())), is_used.cumsum()[spans.name[chosen]] - 1
 
 
 def phases(spans: Spans, *, linker: bool) -> Rows:
@@ -55,9 +56,8 @@ def phases(spans: Spans, *, linker: bool) -> Rows:
 
 def headers(spans: Spans) -> Rows:
     chosen = spans.of(kinds.HEADER)
-    details, detail = spans.details(chosen)
-    rows = _named(chosen, names.paths(details), detail)
-    return rows._replace(files=list(rows.names))
+    paths, row = names.paths(spans.each_detail(chosen))
+    return Rows(paths, chosen[row >= 0], row[row >= 0], list(paths))
 
 
 def instantiations(spans: Spans) -> Rows:
@@ -65,10 +65,12 @@ def instantiations(spans: Spans) -> Rows:
     if spans.places:  # from -ftime-trace-verbose
         positions = map(spans.places.get, chosen.tolist(), repeat(("", 0)))
         found, place = numbered(zip(spans.each_detail(chosen), positions, strict=True))
-        files = names.paths([file for _, (file, _) in found])
-        places = [
-            (name, file, line if 0 < line < 2**31 else 0) if name and file else (name, None, 0)
-            for (name, (_, line)), file in zip(found, files, strict=True)
+        paths, path = names.paths([file for _, (file, _) in found])
+        places: list[Place] = [
+            (name, paths[at], line if 0 < line < 2**31 else 0)
+            if name and at >= 0
+            else (name, None, 0)
+            for (name, (_, line)), at in zip(found, path.tolist(), strict=True)
         ]
         return _placed(chosen, places, place)
     details, detail = spans.details(chosen)
@@ -76,7 +78,7 @@ def instantiations(spans: Spans) -> Rows:
 
 
 def templates(instances: Rows) -> Rows:
-    labels, label = numbered(names.templates(instances.names))
+    labels, label = names.templates(instances.names)
     return Rows(labels, instances.spans, label[instances.row])
 
 
@@ -107,29 +109,36 @@ def passes(spans: Spans, new: Nodes) -> Rows:
 
 def functions(spans: Spans, new: Nodes, modules: set[str]) -> Rows:
     """Containers count too: most passes are too short to have a span of their own."""
-    chosen = np.sort(np.concatenate((spans.of(kinds.CONTAINER), new)), kind="stable")
-    found: list[Nodes] = []
-    labels: list[str] = []
+    is_chosen = spans.kind == kinds.CONTAINER
+    is_chosen[new] = True
+    chosen = np.flatnonzero(is_chosen)
+    found = []
     for mine in by_thread(spans.thread[chosen]):
         # Most of them lie in a span that names a function, and so need not be looked at.
         tops = _tops(spans, chosen[mine])
-        top_labels, is_named = _functions_of(spans, tops, modules)
-        found.append(tops)
-        labels += top_labels
-        if not is_named.all():
-            inner = _within(spans, chosen[mine], tops[~is_named])
-            found.append(_tops(spans, inner[_functions_of(spans, inner, modules)[1]]))
-            labels += _functions_of(spans, found[-1], modules)[0]
-    return _named(np.concatenate(found), labels, np.arange(len(labels)))
+        found.append(_functions_of(spans, tops, modules))
+        if len(found[-1].spans) == len(tops):
+            continue
+        inner = _within(spans, chosen[mine], np.setdiff1d(tops, found[-1].spans, True))
+        if len(inner := _functions_of(spans, inner, modules).spans):
+            found.append(_functions_of(spans, _tops(spans, inner), modules))
+    if len(found) == 1:
+        return found[0]
+    offsets = np.cumsum([0, *(len(part.names) for part in found)])
+    return _named(
+        np.concatenate([part.spans for part in found]),
+        [name for part in found for name in part.names],
+        np.concatenate([part.row + at for part, at in zip(found, offsets, strict=False)]),
+    )
 
 
-def _functions_of(spans: Spans, chosen: Nodes, modules: set[str]) -> tuple[list[str], Nodes]:
+def _functions_of(spans: Spans, chosen: Nodes, modules: set[str]) -> Rows:
     # A pass on the call graph has its functions in parentheses.
     symbols = [detail.strip("()") for detail in spans.each_detail(chosen)]
-    labels = names.functions(symbols)
     if not modules.isdisjoint(symbols):
-        labels = ["" if s in modules else label for s, label in zip(symbols, labels, strict=True)]
-    return labels, column(labels, "?")
+        symbols = ["" if symbol in modules else symbol for symbol in symbols]
+    labels, row = names.functions(symbols)
+    return Rows(labels, chosen[row >= 0], row[row >= 0])
 
 
 def _tops(spans: Spans, chosen: Nodes) -> Nodes:

@@ -61,7 +61,8 @@ class Spans:
         return self.names.index(name) if name in self.names else -1
 
     def of(self, kind: int) -> Nodes:
-        return (self.kind == kind).nonzero()[0]
+        found: Nodes = (self.kind == kind).nonzero()[0]
+        return found
 
     def named(self, name: str) -> Nodes:
         return np.flatnonzero((self.name == self._code(name)) & self.real)

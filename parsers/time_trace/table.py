@@ -20,14 +20,16 @@ class EventTable:
         self.marks: list[str] = []  # the `ph` of each event that has no duration
         self._parts: list[tuple[Nodes, ...]] = []
 
-    def add(self, events: list[Event]) -> None:
+    def add(self, events: list[Event], *, one_thread: bool = False) -> None:
         names, duration = self.names, column([event.dur for event in events], "d")
         self._parts.append(
             (
                 column([names[event.name] for event in events]),
                 column([event.ts for event in events], "d"),
                 duration,
-                column([event.tid for event in events], "d"),
+                np.full(len(events), events[0].tid)
+                if one_thread
+                else column([event.tid for event in events], "d"),
             )
         )
         self.marks += [events[at].ph for at in (duration < 0).nonzero()[0].tolist()]

@@ -1,7 +1,6 @@
 """A template's name from that of an instantiation: `std::vector<int>::at` is `std::vector::at`."""
 
 import re
-import sys
 
 import numpy as np
 
@@ -13,7 +12,7 @@ _TOKEN = re.compile(
 )
 _OPERATOR = int.from_bytes(b"operator", "little")
 _PADDING = "\n" * 8
-_BATCH = 1024  # names; their text should stay in the processor's cache
+_BATCH = 512  # names; their text should stay in the processor's cache
 
 
 def template_of(name: str) -> str:
@@ -69,4 +68,4 @@ def _batch(names: list[str]) -> list[str]:
     odd[breaks] |= surplus != 0
     for at in set(np.searchsorted(breaks, np.flatnonzero(odd)).tolist()):
         found[at] = template_of(names[at])
-    return list(map(sys.intern, found))  # few are distinct
+    return found
