@@ -50,6 +50,15 @@ def traces_in(build: Path) -> list[Path]:
     return sorted(filter(Path.exists, beside), key=os.path.getsize)
 
 
+def make_distinct(tenfold: Path) -> None:
+    """Gives each copy a namespace of its own, of the same length, so mangled names stay valid."""
+    for copy in tenfold.iterdir():
+        for trace in traces_in(copy):
+            trace.write_bytes(trace.read_bytes().replace(b"testing", f"testin{copy.name}".encode()))
+    os.sync()
+    time.sleep(SETTLING)
+
+
 def write_huge_trace(model: Path, path: Path, size: int) -> Path:
     """The model's events over and over, each round later than the last."""
     events = json.loads(model.read_bytes())["traceEvents"]
@@ -158,6 +167,12 @@ def main() -> None:
         for state in ("cold", "reopen"):
             peak = peak_memory(bench.report(tenfold))
             verdict(f"peak RSS of all processes, tenfold, {state}", peak, " MB", most=600)
+
+        print("with names that differ from copy to copy, so that little is met twice:")
+        make_distinct(tenfold)
+        bench.times(tenfold)
+        bench.forget()
+        print(f"  peak RSS of all processes, cold: {peak_memory(bench.report(tenfold)):.0f} MB")
 
         huge = write_huge_trace(traces_in(single)[-1], work / "huge.json", 500_000_000)
         seconds, peak = run(bench.report(huge))

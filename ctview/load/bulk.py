@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Sequence
-from contextlib import closing, suppress
-from importlib import import_module
+from contextlib import closing
 from typing import TYPE_CHECKING
 
 from ctview.load.cache import Cache, Slot
+from ctview.load.frugal import import_numpy_without_threads, map_large_blocks, return_free_memory
 from ctview.load.progress import Progress
 from ctview.load.recognise import Reading, combined, read_source
 from ctview.load.sources import Meter, Source
@@ -26,7 +25,7 @@ def read_in_bulk(
     merged = cache.merged_slot(names, sources) if len(sources) > 1 else None
     progress.update("Reading the cache", None)
     if merged and (reading := merged.get()):
-        _import_numpy()
+        import_numpy_without_threads()
         return reading
     try:
         reading = _read_and_merge(sources, cache.slots(sources), options, progress)
@@ -65,28 +64,11 @@ def _read_and_merge(
             meter.turn_to(job.source)
             yield (job.slot.get() or read_here(job)) if job.slot and is_cached else next(parsed)
         workers.close()  # before the merge ends, which is when it needs the most memory
-        _return_free_memory()
+        return_free_memory()
 
     count = workers_worth_starting([job.source.size for job in fresh])
     with closing(Workers(fresh, count)) as workers:
         if len(sources) > 1:
-            _import_numpy()
+            import_numpy_without_threads()
+            map_large_blocks()
         return combined(in_order(workers.readings(read_here, meter.show)))
-
-
-def _import_numpy() -> None:
-    """Without its pool of threads, which ctview never uses and which spin for 0.1 s a core."""
-    if "OPENBLAS_NUM_THREADS" not in os.environ:
-        os.environ["OPENBLAS_NUM_THREADS"] = "1"
-        try:
-            import_module("numpy")
-        finally:
-            os.environ.pop("OPENBLAS_NUM_THREADS", None)
-
-
-def _return_free_memory() -> None:
-    """glibc keeps what parsing has freed, and the merged columns are too large to reuse it."""
-    with suppress(ImportError, OSError, AttributeError):
-        import ctypes
-
-        ctypes.CDLL(None).malloc_trim(0)

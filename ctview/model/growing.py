@@ -1,10 +1,15 @@
-"""Cost columns that grow to millions of rows."""
+"""Columns that grow to millions of rows."""
 
 from __future__ import annotations
 
+from array import array
 from collections import defaultdict
+from operator import sub
 
-from ctview.model.costs import Costs, Floats, few_known, floats, unknowns
+import numpy as np
+
+from ctview.model.costs import Costs, Floats, Ints, few_known, floats, ints, unknowns
+from ctview.model.forest import Nodes
 
 _STEP = 1 << 16
 
@@ -68,3 +73,22 @@ class GrowingCosts:
             {metric: column.finished(length) for metric, column in total.items()},
             self._count,
         )
+
+
+class Runs:
+    """A column of ids that seldom change from row to row, such as units."""
+
+    def __init__(self) -> None:
+        self._ids, self._lengths = ints(), ints()
+
+    def extend(self, ids: Nodes) -> None:
+        if len(ids):
+            starts = [0, *(np.flatnonzero(ids[1:] != ids[:-1]) + 1).tolist()]
+            self._ids.extend(ids[starts].tolist())
+            self._lengths.extend(map(sub, [*starts[1:], len(ids)], starts))
+
+    def finished(self) -> Ints:
+        column = ints()
+        for value, length in zip(self._ids, self._lengths, strict=True):
+            column.extend(array("i", [value]) * length)
+        return column

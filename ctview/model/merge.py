@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ctview.model.costs import Costs, Floats, Ints, few_known, ints, is_peak, unknowns
-from ctview.model.growing import GrowingCosts
+from ctview.model.growing import GrowingCosts, Runs
 from ctview.model.index import EntryIndex
 from ctview.model.profile import Entries, Profile
 from ctview.model.remark import folded
@@ -33,6 +33,7 @@ class Merger:
         self._merged = Profile(entries=self._index.entries)
         self._shown = bytearray()
         self._share_costs = GrowingCosts()
+        self._share_units, self._stack_units = Runs(), Runs()
 
     def add(self, part: Profile) -> None:
         merged, entries = self._merged, part.entries
@@ -50,12 +51,13 @@ class Merger:
             row = None if unit.row is None else int(ids[unit.row])
             merged.units.append(replace(unit, total=total, row=row))
         _extend(merged.shares.left, ids.take(part.shares.left))
-        _extend(merged.shares.right, units.take(part.shares.right))
+        self._share_units.extend(units.take(part.shares.right))
         self._share_costs.extend(_renamed(part.shares.costs, names))
         _extend(merged.edges.left, ids.take(part.edges.left))
         _extend(merged.edges.right, ids.take(part.edges.right))
         merged.edges.costs.extend(_renamed(part.edges.costs, names))
-        _extend_stacks(merged.stacks, part.stacks, ids, units, names)
+        _extend_stacks(merged.stacks, part.stacks, ids, names)
+        self._stack_units.extend(units.take(part.stacks.unit))
         merged.overall = (
             None if merged.timelines and part.timelines else merged.overall or part.overall
         )
@@ -74,6 +76,8 @@ class Merger:
                 merged.views[view] = ints()
                 _extend(merged.views[view], ids[shown[ids]])
         merged.shares.costs = self._share_costs.finished()
+        merged.shares.right = self._share_units.finished()
+        merged.stacks.unit = self._stack_units.finished()
         merged.remarks = folded(merged.remarks)
         merged.warnings = list(dict.fromkeys(merged.warnings))
         merged.inputs = list(dict.fromkeys(merged.inputs))
@@ -127,9 +131,7 @@ def _extend(column: Ints, ids: _Ids) -> None:
     column.frombytes(ids.astype(np.int32, copy=False).view(np.uint8).data)
 
 
-def _extend_stacks(
-    stacks: Stacks, added: Stacks, entries: _Ids, units: _Ids, names: dict[str, str]
-) -> None:
+def _extend_stacks(stacks: Stacks, added: Stacks, entries: _Ids, names: dict[str, str]) -> None:
     own = {names[metric]: column for metric, column in added.own.items()}
     for metric in own.keys() - stacks.own.keys():
         stacks.own[metric] = array("d", [0.0]) * len(stacks)
@@ -139,6 +141,5 @@ def _extend_stacks(
         stacks.count.extend(unknowns(len(stacks) - len(stacks.count)))
         stacks.count.extend(added.count or unknowns(len(added)))
     _extend(stacks.entry, entries.take(added.entry))
-    _extend(stacks.unit, units.take(added.unit))
     stacks.up.extend(added.up)
     stacks.size.extend(added.size)

@@ -1,0 +1,35 @@
+"""Talks the C library and numpy out of defaults that cost a large load memory or time."""
+
+import os
+from contextlib import suppress
+from importlib import import_module
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # glibc's <malloc.h>
+
+
+def import_numpy_without_threads() -> None:
+    """ctview never uses its pool of threads, each of which spins for a while when it starts."""
+    if "OPENBLAS_NUM_THREADS" not in os.environ:
+        os.environ["OPENBLAS_NUM_THREADS"] = "1"
+        try:
+            import_module("numpy")
+        finally:
+            os.environ.pop("OPENBLAS_NUM_THREADS", None)
+
+
+def map_large_blocks() -> None:
+    """Left to itself glibc keeps blocks of up to 32 MB in its heap, where each column that grows
+    is copied and leaves a hole. A block that is mapped on its own grows in place."""
+    _glibc("mallopt", _M_MMAP_THRESHOLD, 4 << 20)
+    _glibc("mallopt", _M_TRIM_THRESHOLD, 16 << 20)
+
+
+def return_free_memory() -> None:
+    _glibc("malloc_trim", 0)
+
+
+def _glibc(function: str, *arguments: int) -> None:
+    with suppress(ImportError, OSError, AttributeError):  # another C library
+        import ctypes
+
+        getattr(ctypes.CDLL(None), function)(*arguments)
