@@ -64,7 +64,7 @@ def _batch(names: list[str]) -> list[str]:
     starts = np.where(chosen > 0, marks[chosen - 1] + 1, len(_PADDING))
     lengths = marks[chosen] + (signs[chosen] == ord("\n")) - starts
     kept = np.repeat(starts - np.cumsum(lengths) + lengths, lengths) + np.arange(lengths.sum())
-    found = text[kept].tobytes().decode().split("\n")[:-1]
+    found: list[str] = text[kept].tobytes().decode().split("\n")[:-1]
     odd[breaks] |= surplus != 0
     for at in set(np.searchsorted(breaks, np.flatnonzero(odd)).tolist()):
         found[at] = template_of(names[at])
