@@ -28,6 +28,7 @@ def entry_pane(profile: Profile, entry: int, metric: str | None, finder: SourceF
     if len(name) > _LONG_NAME:
         pane.facts.append((name, PLAIN))
     pane.facts.append((_figures(profile, entry, metric), PLAIN))
+    pane.facts += _meaning(profile, entry)
     if note := profile.entries.notes.get(entry):
         pane.facts.append((note, PLAIN))
     listings = drill(profile, entry)
@@ -66,6 +67,16 @@ def _figures(profile: Profile, entry: int, metric: str | None) -> str:
         value = quantity(column.values[0], column.unit) + (percent and f" ({percent})")
         parts += [f"{column.label} {value}"] if value else []
     return " · ".join(parts)
+
+
+def _meaning(profile: Profile, entry: int) -> list[Paragraph]:
+    if profile.entries.view[entry] not in ("passes", "phases", "overlapping"):
+        return []
+    from ctview.analysis.glossary.terms import explain_row  # not before the first paint
+
+    is_llvm = all(name.startswith(("llvm", "clang")) for name in profile.formats)
+    term = explain_row(profile.entries.name[entry], "llvm" if is_llvm else "gcc")
+    return [(words, PLAIN) for words in term.paragraphs()]
 
 
 def _neighbours(profile: Profile, listing: Listing, wanted: str | None) -> Iterator[Paragraph]:

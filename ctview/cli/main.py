@@ -97,6 +97,24 @@ def report(paths: tuple[str, ...], **options: Any) -> None:
     viewing.report(_or_stdin(paths), Options(**options))
 
 
+# Unknown options pass as words, since -O2 is a name here.
+@cli.command(context_settings={"ignore_unknown_options": True})
+@click.argument("words", metavar="PATH...|NAME", nargs=-1, type=click.Path(readable=False))
+@click.option("--json", is_flag=True, help="Print JSON.")
+@click.option("--markdown", is_flag=True, help="Print Markdown.")
+@click.option(
+    "--top", type=click.IntRange(0), metavar="N", help="Rows per table in a profile's JSON."
+)
+@reading
+def explain(words: tuple[str, ...], **options: Any) -> None:
+    """Print a profile's findings, or say what a pass, phase or -O level is."""
+    from ctview.cli import explaining
+
+    if not words and os.isatty(0):
+        raise click.UsageError('name a report, a pass such as "tree PTA", or a level such as -O2')
+    explaining.explain(words or (STDIN,), Options(**options))
+
+
 @cli.command()
 @click.argument("process", metavar="[PID|NAME]", required=False)
 @watching

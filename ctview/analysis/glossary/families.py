@@ -1,5 +1,6 @@
 """Sorts passes into families with one cause. It runs before the first paint, so reads no data."""
 
+import re
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
@@ -17,19 +18,19 @@ _SHORT_NAMES = {
     "alias": "alias ealias pta aa basic-aa tbaa scoped-noalias-aa memoryssa memdep",
     "inlining": "integration cp icf ipa-sra devirt fnsplit fnsummary local-fnsummary "
     "free-fnsummary pure-const local-pure-const static-var visibility whole-program odr cdtor "
-    "comdats single-use remove_symbols afdo profile",
-    "upkeep": "cfg fixup_cfg cfgcleanup release_ssa loopinit loopdone fix_loops loop2_init "
+    "comdats single-use remove_symbols afdo profile free_lang_data",
+    "upkeep": "cfg fixup_cfg cfgcleanup loopinit loopdone fix_loops loop2_init "
     "loop2_done loops machine-loops clean_state free_cfg rest_of_compilation all_optimizations "
     "early_optimizations opt_local_passes build_ssa_passes into_cfglayout outof_cfglayout "
-    "profile_estimate crited",
+    "profile_estimate",
     "loops": "vect slp ch ch_vect lim ivopts ivcanon ldist lsplit lversion linterchange unswitch "
-    "pcom aprefetch ifcvt sccp iv-users canon-freeze scalar-evolution",
+    "pcom aprefetch ifcvt sccp iv-users canon-freeze licm scalar-evolution",
     "register-allocation": "ira lra postreload rnreg early_remat greedy evict seed spill Evict "
     "Spiller global_split local_split twoaddressinstruction register-coalescer liveintervals "
     "liveregmatrix livestacks livevars slotindexes phi-node-elimination spill-code-placement",
     "scheduling": "sched sched_fusion sms dbr lr_shrinkage post-RA-sched cleanup",
     "rtl": "PRE CPROP LSM web ree jump combine late_combine cse cse_local cprop gcse2 hoist "
-    "store_motion fwprop ce rtl-dse ud_dce rtl_dce cprop_hardreg "
+    "store_motion fwprop ce dse1 dse2 ud_dce rtl_dce cprop_hardreg "
     "subreg reginfo dfinit dfinish ext_dce bbro bbpart csa cmpelim compgotos stv init-regs "
     "jump_after_combine block-placement branch-folder machine-cp machine-cse machine-sink "
     "postra-machine-sink dead-mi-elimination early-ifcvt machinelicm early-machinelicm",
@@ -37,7 +38,8 @@ _SHORT_NAMES = {
     "phiopt mergephi copyprop reassoc sink thread threadfull ethread strlen slsr ssa eh ehopt "
     "ehcleanup ehdisp resx lower cplxlower veclower switchconv switchlower iftoswitch ifcombine "
     "cselim store-merging isolate-paths split-paths tailc tailr uncprop nrv sincos recip bswap "
-    "widening_mul fab objsz early_objsz laddress tracer optimized gimplify SROA",
+    "widening_mul fab objsz early_objsz laddress tracer optimized gimplify SROA "
+    "tree-dse crited release_ssa retslot instcombine simplifycfg gvn",
     "codegen": "expand final varconst vregs shorten mach pro_and_epilogue mode_sw stack split "
     "dwarf2 alignments isel combine1 combine2 combine_lt combine_lv emit codegenprepare "
     "prolog-epilog shrink-wrap atomic-expand",
@@ -94,7 +96,8 @@ _PATTERNS = (
         "loops",
         "*[Ll]oop*|*vectorization|*Vectorize*|VectorCombine*|*unroll*|[Gg]raphite*|scev *"
         "|tree iv *|tree canonical iv|predictive commoning|tree prefetching|tree copy headers"
-        "|tree check data*|LICM*|LCSSA*|IndVar*|Induction Variable*|Scalar*Evolution*",
+        "|tree check data*|LICM*|LCSSA*|IndVar*|Induction Variable*|Scalar*Evolution*"
+        "|Optimize scalar/vector ops",
     ),
     (
         "register-allocation",
@@ -132,6 +135,13 @@ _PATTERNS = (
 )
 FAMILIES = frozenset({OTHER, *(family for family, _ in _PATTERNS)})
 
+# Compiling every glob would slow the start; looking for a plain piece of each rules out most.
+_RULES = [
+    (max(re.split(r"[*?]|\[.*?]", pattern), key=len), pattern, family)
+    for family, patterns in _PATTERNS
+    for pattern in patterns.split("|")
+]
+
 
 @lru_cache(maxsize=4096)
 def family_of(name: str) -> str:
@@ -141,13 +151,7 @@ def family_of(name: str) -> str:
         if spelled in _BY_NAME:
             return _BY_NAME[spelled]
     for spelled in dict.fromkeys(candidates):
-        for family, patterns in _PATTERNS:
-            if any(_matches(spelled, pattern) for pattern in patterns.split("|")):
+        for piece, pattern, family in _RULES:
+            if piece in spelled and fnmatchcase(spelled, pattern):
                 return family
     return OTHER
-
-
-def _matches(name: str, pattern: str) -> bool:
-    """Compiling every glob would take 30 ms; looking for its first piece rules out most."""
-    piece = pattern.lstrip("*").partition("*")[0].partition("[")[0].partition("?")[0]
-    return piece in name and fnmatchcase(name, pattern)

@@ -1,0 +1,124 @@
+"""Looks names up in the glossary, whose text is in the TOML files beside this one."""
+
+from __future__ import annotations
+
+import difflib
+import tomllib
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from ctview.analysis.glossary.families import family_of
+from ctview.analysis.glossary.spelling import plain, spellings
+
+_COMPILERS = {"gcc": "GCC", "llvm": "Clang"}
+_SOURCES = (*_COMPILERS, "ctview")
+_LONGEST_NAME = 200  # comparing names costs the product of their lengths
+
+
+@dataclass(frozen=True)
+class Term:
+    name: str
+    kind: str  # "pass", "level", "family", or "fallback" for a name that has only its family's text
+    does: str
+    family: str | None = None
+    compiler: str | None = None
+    slow: str | None = None
+    trades: str | None = None
+    flag: str | None = None
+    since: int | None = None  # the first GCC that has the flag, where that is recent
+    caution: str | None = None
+    remedy: str | None = None
+    notes: tuple[tuple[str, str], ...] = ()
+
+    def paragraphs(self) -> list[str]:
+        does, flag = self.does, self.flag
+        if self.kind == "fallback":
+            does = f"Not in the glossary; this is the text of its family, {self.family}. {does}"
+        if flag:
+            flag += f" (GCC {self.since} and later)" if self.since else ""
+            flag += f". {self.caution}" if self.caution else ""
+        labelled = (
+            ("Slowed by", self.slow),
+            ("Trades away", self.trades),
+            ("Controlled by", flag),
+            ("If it leads", self.remedy),
+            *self.notes,
+        )
+        return [does, *(f"{label}: {words}" for label, words in labelled if words)]
+
+
+@cache
+def table(name: str) -> dict[str, dict[str, Any]]:
+    return tomllib.loads(Path(__file__).with_name(f"{name}.toml").read_text(encoding="utf-8"))
+
+
+@cache
+def _index(source: str) -> dict[str, str]:
+    """Every spelling, with the name of its entry."""
+    entries = table(source).items()
+    return {each: name for name, fields in entries for each in (name, *fields.get("also", ()))}
+
+
+def explain_row(name: str, compiler: str | None = None) -> Term:
+    """For a row of a profile. `compiler` settles the few names that GCC and LLVM both use."""
+    sources = sorted(_SOURCES, key=lambda source: source != compiler)
+    for spelled in spellings(name):
+        for source in sources:
+            if spelled in _index(source):
+                return _pass(source, _index(source)[spelled])
+    return _family(plain(name), "fallback", family_of(name), compiler)
+
+
+def explain_typed(name: str) -> Term:
+    """For what a person typed. Case counts only where it tells entries apart: `PRE` and `pre`."""
+    name = " ".join(name.split())
+    if (term := explain_row(name)).kind != "fallback":
+        return term
+    levels = {each.lower(): level for each, level in _index("levels").items()}
+    if level := levels.get("-" + name.lower().removeprefix("-")):
+        return _level(level)
+    folded = {each.lower(): each for source in _SOURCES[::-1] for each in _index(source)}
+    for spelled in spellings(name.lower()):
+        for candidate in (spelled, f"{spelled}pass", f"({spelled})"):
+            if candidate in folded:
+                return explain_row(folded[candidate])
+    if name.lower() in table("families"):
+        return _family(name.lower(), "family", name.lower(), None)
+    return term
+
+
+def close_names(name: str) -> list[str]:
+    """A few entries whose names look like this one or contain it."""
+    wanted = name.lower()[:_LONGEST_NAME]
+    sources = ("levels",) if wanted.startswith("-o") else _SOURCES
+    names = {each.lower(): entry for source in sources for each, entry in _index(source).items()}
+    alike = difflib.get_close_matches(wanted, names, n=5, cutoff=0.66)
+    holding = [each for each in names if len(wanted) > 2 and wanted in each]
+    return list(dict.fromkeys(names[each] for each in (*alike[:3], *holding)))[:5]
+
+
+def _pass(source: str, name: str) -> Term:
+    fields = {key: value for key, value in table(source)[name].items() if key != "also"}
+    family = family_of(name)
+    compiler = source if source in _COMPILERS else None
+    return Term(name, "pass", family=family, compiler=compiler, **_remedy(family, source) | fields)
+
+
+def _family(name: str, kind: str, family: str, compiler: str | None) -> Term:
+    fields = table("families")[family]
+    return Term(
+        name, kind, fields["does"], family, slow=fields["slow"], **_remedy(family, compiler)
+    )
+
+
+def _remedy(family: str, compiler: str | None) -> dict[str, Any]:
+    fields = table("families")[family]
+    return {"remedy": fields.get(compiler or "remedy", fields.get("remedy")) or None}
+
+
+def _level(name: str) -> Term:
+    fields = table("levels")[name]
+    notes = tuple((label, fields[key]) for key, label in _COMPILERS.items() if key in fields)
+    return Term(name, "level", fields["does"], trades=fields["trades"], notes=notes)

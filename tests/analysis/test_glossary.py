@@ -1,0 +1,139 @@
+import re
+import subprocess
+import sys
+
+import pytest
+
+from ctview.analysis.glossary.families import FAMILIES, family_of
+from ctview.analysis.glossary.terms import explain_row, explain_typed, table
+from ctview.load.files import LoadOptions, load
+from tests.pilot import opened
+from tests.support import corpus_cases, corpus_file, gcc_report, need_tool, rows
+
+FLAG = re.compile(r"(?<![\w-])(?:--param=|-[fgOW])[\w=+-]*")
+FOUND_NO_HELP = {
+    *("-Og", "-fcx-limited-range", "-fno-inline", "-fno-tree-fre", "-fno-tree-dse"),
+    *("-fno-tree-pre", "-fno-jump-tables", "-fno-schedule-insns2", "-Wno-dangling-pointer"),
+    *("-gsplit-dwarf", "-fdebug-types-section", "-femit-struct-debug-baseonly"),
+    *("-ftrack-macro-expansion=0", "-fira-region=one", "-fira-algorithm=priority"),
+}
+
+
+def rows_to_explain(name):
+    profile = load([str(corpus_file(name))], LoadOptions(cache=False))
+    for view in ("phases", "passes", "overlapping"):
+        for row in rows(profile, view):
+            cost = (row["self"] or row["total"]).get(profile.metric, 0)
+            yield view, row["name"], cost / (profile.total.get(profile.metric) or 1)
+
+
+@pytest.mark.parametrize(("name", "_"), corpus_cases("gcc-time-report"))
+def test_every_gcc_row_of_the_corpus_has_an_entry(name, _):
+    names = [row for _, row, _ in rows_to_explain(name)]
+    assert [row for row in names if explain_row(row, "gcc").kind != "pass"] == []
+
+
+@pytest.mark.parametrize(("name", "_"), corpus_cases("llvm-time-report", "clang-time-trace"))
+def test_llvm_phases_and_passes_of_one_percent_have_entries(name, _):
+    names = [row for view, row, share in rows_to_explain(name) if share >= 0.01 or view == "phases"]
+    assert [row for row in names if explain_row(row, "llvm").kind != "pass"] == []
+
+
+@pytest.mark.parametrize("source", ["gcc", "llvm", "ctview"])
+def test_each_spelling_leads_to_its_entry_and_shares_its_family(source):
+    for name, fields in table(source).items():
+        for spelled in (name, *fields.get("also", ())):
+            term = explain_row(spelled, source)
+            assert (term.name, term.family) == (name, family_of(spelled)), spelled
+            assert term.does.endswith(".") and term.slow.endswith(".")
+
+
+def test_every_family_has_text():
+    assert set(table("families")) == FAMILIES
+
+
+@pytest.mark.parametrize(
+    ("name", "family"),
+    [
+        ("|overload resolution", "lookup"),
+        ("tree PTA (under tree PRE)", "alias"),
+        ("PRE", "rtl"),
+        ("pre", "tree-ssa"),
+        ("dse1", "rtl"),
+        ("tree-dse1", "tree-ssa"),
+        ("*warn_function_return", "warnings"),
+        ("tree SSA verifier", "checks"),
+        ("ipa lto cgraph I/O", "lto"),
+        ("loop init", "upkeep"),
+        ("reload CSE regs", "register-allocation"),
+        ("Greedy Register Allocator #2", "register-allocation"),
+        ("RequireAnalysisPass<llvm::GlobalsAA, llvm::Module>", "upkeep"),
+        ("RISC-V DAG->DAG Pattern Instruction Selection", "codegen"),
+        ("", "other"),
+    ],
+)
+def test_families(name, family):
+    assert family_of(name) == family
+
+
+def test_families_read_no_data():
+    code = "import sys, ctview.analysis.glossary.families; sys.exit('tomllib' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_case_counts_only_where_it_tells_entries_apart():
+    typed = ("PRE", "pre", "TREE  pre", "sroa", "loopvectorize", "o2", "Templates")
+    names = ["PRE", "tree PRE", "tree PRE", "SROAPass", "LoopVectorizePass", "-O2", "templates"]
+    assert [explain_typed(name).name for name in typed] == names
+
+
+def test_remedies_are_for_the_compiler_at_hand():
+    assert "-fno-var-tracking-assignments" in explain_row("vartrack").remedy
+    assert "-gline-tables-only" in explain_row("livedebugvalues").remedy
+
+
+def test_no_remedy_names_a_flag_that_was_timed_as_no_help():
+    terms = [explain_row(name, source) for source in ("gcc", "llvm") for name in table(source)]
+    terms += map(explain_typed, FAMILIES)
+    offered = {flag for term in terms for flag in FLAG.findall(term.remedy or "")}
+    assert "-fno-gcse" in offered
+    assert not offered & FOUND_NO_HELP
+
+
+def named_flags(compiler, version):
+    texts = [*table("levels")]
+    texts += [
+        " ".join(explain_row(name, compiler).paragraphs())
+        for name, fields in table(compiler).items()
+        if fields.get("since", 0) <= version
+    ]
+    for fields in (*table("families").values(), *table("levels").values()):
+        texts += [fields.get(key, "") for key in ("does", "slow", "trades", "remedy", compiler)]
+    return {flag.replace("=N", "=9") for flag in FLAG.findall(" ".join(texts))}
+
+
+@pytest.mark.parametrize(("compiler", "tool"), [("gcc", "g++"), ("llvm", "clang-19")])
+def test_the_real_compiler_accepts_every_flag(compiler, tool, tmp_path):
+    def run(*flags):
+        command = [need_tool(tool), *flags, "-xc++", "-S", "-o", "out", "-"]
+        return subprocess.run(command, input="", capture_output=True, text=True, cwd=tmp_path)
+
+    flags = named_flags(compiler, int(run("-dumpversion").stdout.partition(".")[0]))
+    assert len(flags) > 12
+    # Clang takes many of GCC's flags only to ignore them.
+    strict = ["-Werror=ignored-optimization-argument", "-Werror=unknown-warning-option"]
+    strict = strict if compiler == "llvm" else []
+    done = run(*strict, *sorted(flags))
+    assert done.returncode == 0, done.stderr
+    assert run(*strict, "-fgcse" if strict else "-fslp-vectorize").returncode != 0
+
+
+async def test_the_pane_explains_the_row_under_the_cursor(tmp_path):
+    (tmp_path / "r").write_text(gcc_report({"tree PTA": 0.2, "tree novelty": 0.1}))
+    async with opened(tmp_path / "r") as app:
+        await app.choose("Passes")
+        _, figures, meaning, *_ = app.lines("pane")
+        assert "%" in figures
+        assert "Points-to analysis" in meaning
+        await app.press("down")
+        assert "Not in the glossary" in app.text("pane")
