@@ -1,14 +1,48 @@
 """What a profile says is wrong, and what to change."""
 
+from collections.abc import Iterator
+
 from ctview.analysis.findings.finding import Finding
 from ctview.model.profile import Profile
+
+_TINY_COMPILE = 0.5  # seconds, in all
+_BUILDS = ("ninja-log", "clang-time-trace", "record")
 
 
 def findings(profile: Profile) -> list[Finding]:
     """The most costly first. A healthy or tiny profile has none."""
-    found: list[Finding] = []
+    found = {finding.id: finding for finding in _unranked(profile)}
+    general, exact = found.get("headers"), found.get("precompiled-header")
+    if general and exact and exact.stake >= general.stake / 3:
+        del found["headers"]
+    return sorted(found.values(), key=lambda finding: -finding.stake)
+
+
+def _unranked(profile: Profile) -> Iterator[Finding]:
+    """This runs before the first paint, so rules are imported only if there are rows for them."""
+    views, formats = profile.views.keys(), profile.formats
     if profile.timelines:
         from ctview.analysis.findings.faults import fault_findings
 
-        found += fault_findings(profile)
-    return sorted(found, key=lambda finding: -finding.stake)
+        yield from fault_findings(profile)
+    time = max(profile.total.get(metric, 0.0) for metric in ("wall", "cpu", "user"))
+    if time >= _TINY_COMPILE and views & {"passes", "phases"}:
+        from ctview.analysis.findings.compile_time import compile_findings
+
+        yield from compile_findings(profile)
+    if len(profile.units) > 2 and profile.stacks and views & {"headers", "instantiations"}:
+        from ctview.analysis.findings.repeated import repeated_findings
+
+        yield from repeated_findings(profile)
+    if len(profile.units) > 2 and any(name in formats for name in _BUILDS):
+        from ctview.analysis.findings.serial import serial_findings
+
+        yield from serial_findings(profile)
+    if "gprof" in formats:
+        from ctview.analysis.findings.misleading import gprof_findings
+
+        yield from gprof_findings(profile)
+    if any(name.startswith("mprof-") for name in formats):
+        from ctview.analysis.findings.misleading import recursion_findings
+
+        yield from recursion_findings(profile)

@@ -3,14 +3,125 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 
+from ctview.analysis.findings.finding import Finding
+from ctview.analysis.findings.wording import listed, named, seconds
+from ctview.model.display import counted, quantity, share
 from ctview.model.profile import Profile
 
-_THREADS = re.compile(r"_{0,2}(?:GOMP_|gomp_|omp_|kmpc?_|pthread_|thrd_create)|std::j?thread::")
+_THREADS = re.compile(
+    r"(?:^|[ <])_{0,2}(?:GOMP_|gomp_|omp_|kmpc?_|pthread_|thrd_create|std::j?thread::)"
+    r"|\._omp_fn\.|\.omp_outlined"
+)
+# Start-up and exit stubs and linker labels: a program spends next to no time in them.
+_STUBS = re.compile(
+    r"_*tcf_|_+fu[0-9]+_|_*(?:frame_dummy|(?:de)?register_tm_clones|data_start)$|_init$|_fini$"
+    r"|_+do_global_"
+)
+_MINGW = re.compile(r"_+fu[0-9]+_|_+mingw_|_+chkstk|_pei386_")
+_LEAST_RUN = 0.1  # seconds: ten of gprof's samples
+
+_ON_MINGW = (
+    "On MinGW gprof samples only the main thread (from its source; not measured), so work that "
+    "moves to other threads looks as if it got faster."
+)
+_ON_LINUX = (
+    "On Linux it counts the CPU time of all threads, but loses calls (measured: 23 million of 40 "
+    "million were counted with two threads), and can charge an OpenMP body to the symbol before it."
+)
+_SAMPLE_INSTEAD = (
+    "gprof never shows wall time, so compare runs with `time`. Profile with one thread, or on "
+    "Linux build with -g and without -pg and run: ctview record -- ./PROGRAM"
+)
+_NEIGHBOUR = (
+    "gprof gives the time and calls of a function that it has no symbol for to the symbol before "
+    "it (measured by removing one symbol). Do not tune these rows; `nm -n PROGRAM` shows where "
+    "they lie. On Linux, build with -g and without -pg, and use perf or: "
+    "ctview record -- ./PROGRAM"
+)
+_RECURSION = (
+    "Go by self time and call counts, not by these totals; `mono --profile=log:sample` gives self "
+    "times. If the counts multiply with each level of nesting, cache the repeated results: `ctview "
+    "growth` on profiles at three depths shows that (not measured)."
+)
+
+
+def _matching(profile: Profile, pattern: re.Pattern[str], *, anywhere: bool = False) -> list[int]:
+    names, test = profile.entries.name, pattern.search if anywhere else pattern.match
+    return [entry for entry in profile.views.get("functions", ()) if test(names[entry])]
 
 
 def has_thread_symbols(profile: Profile) -> bool:
     """Whether a gprof profile has OpenMP or thread functions, so that it may leave threads out."""
-    names = profile.entries.name
-    functions = profile.views.get("functions", ()) if "gprof" in profile.formats else ()
-    return any(_THREADS.match(names[entry]) for entry in functions)
+    return "gprof" in profile.formats and bool(_thread_rows(profile))
+
+
+def _thread_rows(profile: Profile) -> list[int]:
+    """A listing made with -z has every linked function, even those that never ran."""
+    costs = profile.entries.costs
+    rows = _matching(profile, _THREADS, anywhere=True)
+    return [row for row in rows if costs.count_at(row) or any(costs.own_at(row).values())]
+
+
+def gprof_findings(profile: Profile) -> Iterator[Finding]:
+    metric = next((m for m in ("cpu", "cycles") if m in profile.entries.costs.own), None)
+    if metric is None or (whole := profile.total.get(metric, 0.0)) < _LEAST_RUN:
+        return
+    names, own, unit = (
+        profile.entries.name,
+        profile.entries.costs.own[metric],
+        profile.metrics[metric],
+    )
+    scale = unit == "seconds"  # a stake is in seconds
+    if threads := _thread_rows(profile):
+        is_mingw = bool(_matching(profile, _MINGW))
+        yield Finding(
+            "gprof-threads",
+            "This program uses threads, and gprof may have missed their time.",
+            f"The profile has {listed([named(names[row]) for row in threads[:3]])}, so its "
+            f"{quantity(whole, unit)} and its call counts may be too low."
+            + " Its symbols look like MinGW's."
+            * is_mingw,
+            f"{_ON_MINGW} {_ON_LINUX} {_SAMPLE_INSTEAD}",
+            whole * scale,
+            "functions",
+            tuple(threads),
+        )
+    stubs = [row for row in _matching(profile, _STUBS) if own[row] > 0.01 * whole]
+    stubs.sort(key=own.__getitem__, reverse=True)
+    time = sum(own[row] for row in stubs)
+    if time >= _LEAST_RUN / 2:
+        rows = [f"{named(names[row])} ({share(own[row], whole)})" for row in stubs[:3]]
+        yield Finding(
+            "gprof-misattributed",
+            f"{share(time, whole)} of the time is on symbols that cannot have spent it.",
+            f"{quantity(time, unit)} is charged to {listed(rows)}. Such symbols are start-up "
+            "or exit stubs, or labels that the linker put inside another function.",
+            _NEIGHBOUR,
+            time * scale,
+            "functions",
+            tuple(stubs),
+        )
+
+
+def recursion_findings(profile: Profile) -> Iterator[Finding]:
+    """The parser knows the cycles, and leaves a note on each method that they inflate."""
+    entries, totals = profile.entries, profile.entries.costs.total.get("wall")
+    if totals is None:
+        return
+    noted = (entry for entry, note in entries.notes.items() if "level of recursion" in note)
+    rows = sorted((row for row in noted if totals[row] > 0), key=totals.__getitem__, reverse=True)
+    whole = profile.total.get("wall")
+    if not rows or totals[rows[0]] < max(_LEAST_RUN, 0.2 * (whole or 0)):
+        return
+    worst = totals[rows[0]]
+    evidence = (
+        f"Mono counts a method's total again at each level of recursion. "
+        f"{named(entries.name[rows[0]])} shows {seconds(worst)}"
+        + (f" in a run of {seconds(whole)}." if whole else ".")
+    )
+    title = f"Recursion may inflate the total time of {counted(len(rows), 'method')}."
+    yield Finding(
+        "recursion-inflated", title, evidence, _RECURSION, worst, "functions", tuple(rows)
+    )

@@ -1,0 +1,133 @@
+"""The wording of compile-time findings. Every factor was measured on a generated test file."""
+
+from typing import NamedTuple
+
+
+class Remedy(NamedTuple):
+    """What to change in the source, and then the flags of each compiler."""
+
+    source: str
+    gcc: str = ""
+    clang: str = ""
+
+
+REMEDIES = {
+    "huge-function": Remedy(
+        "Split the function into parts that are not inlined again (measured on test files: 1.7 to "
+        "7 times faster). If it is generated, put its numbers in a table and loop over that (15 "
+        "times).",
+        gcc="If the file is built at -O2, -O1 gave 1.9 to 2.6 times.",
+    ),
+    "register-allocation": Remedy(
+        "Too many values are alive at once. Keep them in an array and loop over it (measured on a "
+        "test file: over 100 times faster).",
+        gcc="If the file is built at -O2, -O1 gave 2.2 times.",
+        clang="If the file is built at -O2, -O1 gave 2 times.",
+    ),
+    "huge-initializer": Remedy(
+        "Look for a global container with a long list in braces: each element becomes code. Keep "
+        "the elements in an array of plain data, such as pairs of const char *, and fill the "
+        "container from it (measured on a test file with GCC: 11 times faster). If the globals are "
+        "many small ones, spread them over several files (not measured).",
+        gcc="-fno-exceptions gave 4.4 times, but forbids throw and catch.",
+    ),
+    "variable-tracking": Remedy(
+        "With debug info and optimization, the compiler follows every variable through every "
+        "block. Split the largest function (measured on a test file: 2.2 to 4.4 times faster).",
+        gcc="Or build this file with -fno-var-tracking-assignments or -g1 (7 times); the debugger "
+        "then sees fewer variables.",
+        clang="Or build this file with -gline-tables-only (4.1 times); the debugger then sees no "
+        "variables.",
+    ),
+    "debug-info": Remedy(
+        "There are many types, or types with very long names. Replace deeply nested aliases with "
+        "named structs (measured on a test file with GCC: 5.8 times faster).",
+        gcc="Or use -g1 (5.1 times), which keeps lines but drops types and local variables.",
+        clang="Or use -gline-tables-only (not measured), which drops types and variables.",
+    ),
+    "templates": Remedy(
+        "Where a template recurses over a list of types, use a pack expansion or a fold instead "
+        "(measured on a test file with GCC: 14 times faster). If the templates are a library's, "
+        "use them in fewer files and with fewer distinct arguments (not measured)."
+    ),
+    "headers": Remedy(
+        "Put the headers that rarely change in a precompiled header (measured on a test file with "
+        "GCC: 6 times faster), and remove includes that are not needed (not measured)."
+    ),
+    "constexpr": Remedy(
+        "The compiler interprets this code, far slower than it would run. Compute the value at run "
+        "time, on first use (measured on a test file with GCC: over 100 times faster), or generate "
+        "it once and compile the result (not measured)."
+    ),
+    "overloads": Remedy(
+        "Each call tries every visible function of its name. Declare operators as hidden friends, "
+        "inside their class, so that only calls on that class see them (measured on a test file: "
+        "13 times faster)."
+    ),
+    "garbage-collection": Remedy(
+        "The compiler's heap is large. Reduce the work that allocates most, which the memory "
+        "column of a time report shows (not measured).",
+        gcc="With RAM to spare, --param ggc-min-expand=400 makes it collect less often (not "
+        "measured).",
+    ),
+    "checking-build": Remedy(
+        "Use a release build of the compiler, without dumps or plugins (not measured).",
+        gcc="-fno-checking turns off some of the checks.",
+    ),
+}
+
+# Flags that are worth trying only where their pass is among the slowest.
+FOR_PASS = {
+    "tree slp vectorization": "-fno-tree-slp-vectorize gave 1.6 times.",
+    "PRE": "-fno-gcse gave 1.5 times where PRE led.",
+    "load CSE after reload": "-fno-gcse-after-reload gave 1.5 times.",
+    "SLPVectorizerPass": "-fno-slp-vectorize gave 1.8 times.",
+}
+
+MACROS = (
+    "If macros expand through many levels of other macros, make the nesting shallower (measured on "
+    "a test file: 4.2 times faster)."
+)
+
+TRACE = "To name the culprit, compile with -ftime-trace and open the .json beside the object file."
+
+BUSY = (
+    "Most likely the machine was busy or short of memory: run fewer jobs at once, and check "
+    "`vmstat 1` for swapping (not measured). Until then, go by user time."
+)
+
+SLOW_FILES = (
+    "The wait is in reading source files. Move the sources and headers to a local disk, shorten "
+    "the include path, and keep virus scanners away from them (not measured)."
+)
+
+ONE_AT_A_TIME = (
+    "Run jobs side by side: `make -j$(nproc)`, `cmake --build . --parallel`, or ninja without -j1. "
+    "If that is already so, look for dependencies that chain the jobs (not measured)."
+)
+
+LONE_JOB = (
+    "More cores cannot shorten this part. Split that job, start it earlier, or let fewer jobs "
+    "depend on it. If it links with GCC's LTO, -flto=auto runs it in parallel (not measured)."
+)
+
+EXTERN_TEMPLATE = (
+    "Declare each with `extern template` in its header, and instantiate it in one source file (not "
+    "measured). The estimate is an upper bound: a class's layout, and inline and constexpr "
+    "functions, may still be instantiated in every unit."
+)
+
+
+def precompile(headers: list[str], *, is_clang: bool) -> str:
+    by_hand = (
+        "`clang++ -x c++-header pch.h -o pch.h.pch` and add `-include-pch pch.h.pch`"
+        if is_clang
+        else "`g++ -x c++-header pch.h` and add `-include pch.h -Winvalid-pch`"
+    )
+    short = ", ".join(header.rpartition("/")[2] for header in headers)
+    return (
+        f"Include {short} in one pch.h. Give it to CMake's target_precompile_headers, or build it "
+        f"with {by_hand}. Each set of compiler flags needs its own copy, and a change to any "
+        "header in it rebuilds every unit, so leave out those that you often edit. Measured with "
+        "GCC on a file of nothing but includes: 6 times faster."
+    )

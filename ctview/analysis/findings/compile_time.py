@@ -1,0 +1,172 @@
+"""Turns the causes of slow compiles into findings: one of each kind, for the worst unit."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from heapq import nlargest
+from itertools import islice
+from statistics import median
+
+from ctview.analysis.findings import compile_advice as advice
+from ctview.analysis.findings.causes import Cause, causes
+from ctview.analysis.findings.compiles import (
+    Compile,
+    Row,
+    compiles_of,
+    sum_of,
+    time_of,
+    whole_build,
+)
+from ctview.analysis.findings.finding import Finding
+from ctview.analysis.findings.record_command import record_command
+from ctview.analysis.findings.wording import listed, named, seconds, title_with
+from ctview.model.display import counted, share
+from ctview.model.profile import Profile
+
+_EXAMINED = 40  # the slowest units
+_LONG_BUILD = 10.0  # seconds
+_LONG_WAIT = 5.0
+_ABOUT_ONE_FUNCTION = ("huge-function", "huge-initializer", "register-allocation")
+_SHOWN_ROWS = 12
+_TIME = {"cpu": "CPU time", "user": "user time", "wall": "wall time"}
+
+
+def compile_findings(profile: Profile) -> list[Finding]:
+    units = profile.units
+    timed = [number for number, unit in enumerate(units) if time_of(unit) > 0]
+    if not timed:
+        return []
+    jobs = compiles_of(profile, nlargest(_EXAMINED, timed, key=lambda n: time_of(units[n])))
+    times = [time_of(units[number]) for number in timed]
+    cases: defaultdict[str, list[tuple[Cause, Compile]]] = defaultdict(list)
+    for job in jobs:
+        if not _is_program(job):
+            for cause in causes(job):
+                cases[cause.id].append((cause, job))
+
+    found = {}
+    for id, alike in cases.items():
+        cause, job = max(alike, key=lambda case: case[0].time)
+        stake = sum(each.time for each, _ in alike)
+        # In a large build, a unit counts if its cost alone is that of several typical ones.
+        if stake >= 0.05 * sum(times) or cause.time >= 3 * median(times) or id == "checking-build":
+            others = (
+                f" It also slows {counted(len(alike) - 1, 'other unit')}, by "
+                f"{seconds(stake - cause.time)}."
+            )
+            found[id] = _finding(cause, job, stake, others if len(alike) > 1 else "")
+    build = whole_build(profile, [units[number] for number in timed]) if len(timed) > 1 else None
+    if build and build.total >= _LONG_BUILD:
+        for cause in causes(build):
+            known = found[cause.id].stake if cause.id in found else 0
+            if cause.id not in _ABOUT_ONE_FUNCTION and cause.time > 2 * known:
+                found[cause.id] = _finding(cause, build, cause.time, "")
+    stakes = [each.stake for each in found.values()]
+    waits = (wait for job in filter(None, (build, *jobs)) for wait in _waiting(job, stakes))
+    return [*found.values(), *islice(waits, 1)]
+
+
+def _is_program(job: Compile) -> bool:
+    """A run-time profile that was opened together with compile reports."""
+    return not any(job.places.get(view) for view in ("passes", "phases", "headers", "templates"))
+
+
+def _finding(cause: Cause, job: Compile, stake: float, others: str) -> Finding:
+    culprits = _culprits(cause, job)
+    part, where = share(cause.time, job.total), _where(job)
+    if cause.id == "checking-build" and not cause.time:
+        title = "This compiler runs self-checks, which inflate all times."
+    elif cause.id == "huge-function" and culprits:
+        title = title_with(culprits[0].name, "One function takes " + part + " of its compile: ", "")
+    else:
+        title = title_with(where, f"{cause.what} takes {part} of ", ".")
+    evidence = (
+        f"{cause.what} takes {seconds(cause.time)} of the {seconds(job.total)} of "
+        f"{_TIME[job.metric]} in {where}"
+    )
+    evidence += f": {_largest(cause.rows, job)}." if cause.rows else "."
+    if culprits:
+        evidence += f" The costliest code: {_largest(culprits, job)}."
+    evidence += f" {cause.doubt}" * bool(cause.doubt) + others
+    entries = tuple(row.entry for row in (culprits or cause.rows)[:_SHOWN_ROWS])
+    view = job.profile.entries.view[entries[0]] if entries else None
+    return Finding(cause.id, title, evidence, _advice(cause, job, culprits), stake, view, entries)
+
+
+def _where(job: Compile) -> str:
+    unit, profile = job.unit, job.profile
+    if unit.row is None and not any(unit is each for each in profile.units):
+        return "the build"
+    if unit.name is None and (len(profile.units) == 1 or unit.row is None):
+        return "the compile"
+    return unit.name or profile.entries.name[unit.row or 0]
+
+
+def _largest(rows: list[Row], job: Compile) -> str:
+    return listed([f"{named(row.name)} ({share(row.time, job.total)})" for row in rows[:3]])
+
+
+def _culprits(cause: Cause, job: Compile) -> list[Row]:
+    """From the first view that explains a fair part of the time."""
+    for view in cause.culprits:
+        rows = job.rows(view, inclusive=view == "headers", most=_SHOWN_ROWS)
+        if rows and (view in ("templates", "constexpr") or rows[0].time >= 0.1 * cause.time):
+            return [row for row in rows if row.time >= 0.1 * rows[0].time]
+    return []
+
+
+def _advice(cause: Cause, job: Compile, culprits: list[Row]) -> str:
+    remedy, command = advice.REMEDIES[cause.id], job.unit.facts.get("command", "")
+    flags = remedy.gcc if job.is_gcc else remedy.clang
+    if "-O2" in flags and command and not re.search(r" -O(?:[23]|fast)\b", command):
+        flags = ""
+    sentences = [remedy.source, flags]
+    leading = [row.name for row in cause.rows[:3] if row.time >= 0.06 * job.total]
+    if cause.id == "huge-function":
+        sentences += [advice.FOR_PASS.get(name, "") for name in leading]
+    elif cause.id == "headers" and leading[:1] == ["preprocessing"]:
+        sentences.insert(0, advice.MACROS)
+    if culprits:
+        sentences.insert(0, f"Start with {named(culprits[0].name)}.")
+    elif job.is_bare and job.is_gcc:
+        sentences.append(f"To see which code costs most, run: {record_command(job.unit)}")
+    elif job.is_bare:
+        sentences.append(advice.TRACE)
+    return " ".join(filter(None, sentences))
+
+
+def _waiting(job: Compile, stakes: list[float]) -> Iterator[Finding]:
+    total = job.unit.total
+    wall, cpu = (
+        total.get("wall", 0.0),
+        job.total + total.get("system", 0.0) * (job.metric == "user"),
+    )
+    if job.metric != "user" or "system" not in total or wall < 2.5 * cpu or wall - cpu < _LONG_WAIT:
+        return
+    reading = {
+        metric: [row for row in job.rows("passes", metric=metric) if row.name == "preprocessing"]
+        for metric in ("wall", "user", "system")
+    }
+    working = sum_of(reading["user"]) + sum_of(reading["system"])
+    blocked = sum_of(reading["wall"]) - working
+    evidence = (
+        f"{seconds(wall)} passed in {_where(job)}, of which the compiler ran for {seconds(cpu)}."
+    )
+    stake, remedy, rows = (
+        wall - cpu,
+        advice.BUSY,
+        job.rows("passes", metric="wall", most=_SHOWN_ROWS),
+    )
+    if blocked / (wall - cpu) > working / max(cpu, 0.01) + 0.4:
+        evidence += f" {seconds(blocked)} of the wait is in preprocessing, which opens the files."
+        remedy, rows = advice.SLOW_FILES, reading["wall"]
+    else:
+        # A busy machine stretches all work alike: mending any cause shortens the wait too.
+        stake = min([stake, *stakes])
+    if job.is_gcc:
+        remedy += f" To see which code uses the CPU, run: {record_command(job.unit)}"
+    title = f"The compiler waits, and does not run, for {share(wall - cpu, wall)} of the time."
+    entries = tuple(row.entry for row in rows)
+    yield Finding("waiting", title, evidence, remedy, stake, "passes" if rows else None, entries)

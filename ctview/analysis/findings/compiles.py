@@ -1,0 +1,139 @@
+"""One compilation's rows, or a whole build's, summed by family."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from heapq import nlargest
+from typing import NamedTuple
+
+from ctview.analysis.glossary.families import family_of
+from ctview.model.costs import WORTH_NUMPY, Costs, positions
+from ctview.model.profile import Profile, Unit
+
+# User time comes before wall, which a busy machine stretches, and system, which the report adds to.
+METRICS = ("cpu", "user", "wall")
+_SUMMED_VIEWS = ("passes", "overlapping", "phases", "headers", "templates", "constexpr")
+_CULPRIT_VIEWS = ("functions", "lines")  # only their large rows matter
+_LARGE = 0.02
+
+
+class Row(NamedTuple):
+    time: float
+    entry: int
+    name: str
+
+
+def time_of(unit: Unit) -> float:
+    return next((unit.total[metric] for metric in METRICS if metric in unit.total), 0.0)
+
+
+def sum_of(rows: Sequence[Row]) -> float:
+    return sum(row.time for row in rows)
+
+
+@dataclass
+class Compile:
+    profile: Profile
+    unit: Unit
+    costs: Costs
+    entry_at: Sequence[int]  # for each row of `costs`
+    places: Mapping[str, Sequence[int]]  # by view: its rows of `costs`
+
+    @cached_property
+    def metric(self) -> str:
+        return next(metric for metric in METRICS if metric in self.unit.total)
+
+    @property
+    def total(self) -> float:
+        return self.unit.total[self.metric]
+
+    @property
+    def is_gcc(self) -> bool:
+        if compiler := self.unit.facts.get("compiler"):
+            return compiler not in ("clang", "lld", "llvm", "opt", "llc")
+        return not any(name.startswith(("clang", "llvm")) for name in self.profile.formats)
+
+    @property
+    def is_bare(self) -> bool:
+        """A time report, which names passes but no code."""
+        return not any(
+            self.places.get(view)
+            for view in ("headers", "templates", "constexpr", "functions", "lines")
+        )
+
+    def rows(
+        self, view: str, *, inclusive: bool = False, metric: str = "", most: int = 0
+    ) -> list[Row]:
+        """Those that cost anything, largest first."""
+        column = (self.costs.total if inclusive else self.costs.own).get(metric or self.metric)
+        if column is None:
+            return []
+        places = [place for place in self.places.get(view, ()) if column[place] > 0]
+        names, entry_at = self.profile.entries.name, self.entry_at
+        largest = nlargest(most or len(places), places, key=column.__getitem__)
+        return [Row(column[place], entry_at[place], names[entry_at[place]]) for place in largest]
+
+    def time_in(self, view: str) -> float:
+        column = self.costs.own.get(self.metric)
+        times = map(column.__getitem__, self.places.get(view, ())) if column else ()
+        return sum(time for time in times if time > 0)
+
+    def passes(self, *families: str) -> list[Row]:
+        return sorted((row for name in families for row in self._families[name]), reverse=True)
+
+    @cached_property
+    def _families(self) -> defaultdict[str, list[Row]]:
+        families = defaultdict(list)
+        for row in self.rows("passes"):
+            if not row.name.startswith("("):  # stands for time that no pass has
+                families[family_of(row.name)].append(row)
+        return families
+
+
+def compiles_of(profile: Profile, numbers: list[int]) -> list[Compile]:
+    shares, views = profile.shares, profile.entries.view
+    places: dict[int, defaultdict[str, list[int]]] = {n: defaultdict(list) for n in numbers}
+    if len(shares) >= WORTH_NUMPY and profile.stacks:
+        _find_in_bulk(profile, places)
+    else:
+        for place in positions(shares.right, places.keys()):
+            places[shares.right[place]][views[shares.left[place]]].append(place)
+    return [
+        Compile(profile, profile.units[n], shares.costs, shares.left, places[n]) for n in numbers
+    ]
+
+
+def _find_in_bulk(profile: Profile, places: dict[int, defaultdict[str, list[int]]]) -> None:
+    import numpy as np
+
+    shares, views = profile.shares, (*_SUMMED_VIEWS, *_CULPRIT_VIEWS)
+    is_wanted = np.zeros(len(profile.units), np.bool_)
+    is_wanted[list(places)] = True
+    found = np.flatnonzero(is_wanted[np.asarray(shares.right)])
+    view_of = np.full(len(profile.entries), -1, np.int8)
+    for code, view in enumerate(views):
+        view_of[np.asarray(profile.views.get(view, ()), np.intp)] = code
+    unit, codes = np.asarray(shares.right)[found], view_of[np.asarray(shares.left)[found]]
+    least = np.array([time_of(each) * _LARGE for each in profile.units])[unit]
+    keep = codes < len(_SUMMED_VIEWS)
+    for metric in shares.costs.total.keys() & METRICS:
+        keep |= np.asarray(shares.costs.total[metric])[found] >= least
+    for code, view in enumerate(views):
+        chosen = keep & (codes == code)
+        rows, owners = found[chosen], unit[chosen]
+        for number, by_view in places.items():
+            by_view[view] = rows[owners == number].tolist()
+
+
+def whole_build(profile: Profile, units: list[Unit]) -> Compile | None:
+    """All units as one, for a cost that is spread thinly. They must share a metric."""
+    total = {m: profile.total[m] for m in profile.metrics if all(m in u.total for u in units)}
+    if total.keys().isdisjoint(METRICS):
+        return None
+    compiler = max(units, key=time_of).facts.get("compiler")
+    unit = Unit(None, total, facts={"compiler": compiler} if compiler else {})
+    places = {view: profile.views[view] for view in _SUMMED_VIEWS if view in profile.views}
+    return Compile(profile, unit, profile.entries.costs, range(len(profile.entries)), places)

@@ -1,0 +1,192 @@
+"""Work that many units of a build repeat: headers to precompile, instantiations to share."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from ctview.analysis.findings import compile_advice as advice
+from ctview.analysis.findings.finding import Finding
+from ctview.analysis.findings.wording import listed, named, seconds
+from ctview.model.display import counted, share
+from ctview.model.forest import Nodes
+from ctview.model.profile import Profile
+
+_FEWEST_UNITS = 3
+_LEFT_AFTER_PRECOMPILING = 1 / 6  # measured with GCC, on a file of four standard headers
+_MOST_HEADERS = 5
+_TRIED_HEADERS = 12
+_MOST_INSTANTIATIONS = 8
+_CANDIDATES = 200
+_LEAST_SAVING = 2.0  # seconds
+# These have no name that another unit could spell.
+_LOCAL = re.compile(r"\(lambda|<lambda|\{lambda|anonymous|unnamed")
+
+
+class Saving(NamedTuple):
+    entries: list[int]
+    spent: float  # on these rows now, each second counted once
+    saved: float
+    units: int  # that do this work
+
+
+class _Spans:
+    """Where some entries occur in the stacks. Unlike the forest, it never indexes every node."""
+
+    def __init__(self, profile: Profile, metric: str, entries: Sequence[int]) -> None:
+        stacks = profile.stacks
+        wanted = np.zeros(len(profile.entries), np.bool_)
+        wanted[np.asarray(entries, np.intp)] = True
+        self._start = np.flatnonzero(wanted[np.asarray(stacks.entry)])
+        self._stop = self._start + np.asarray(stacks.size)[self._start]
+        self.entry = np.asarray(stacks.entry)[self._start]
+        self.unit = np.asarray(stacks.unit)[self._start]
+        self._own = np.asarray(stacks.own[metric])
+
+    def of(self, entries: Iterable[int]) -> Nodes:
+        """A mask over the spans."""
+        return np.isin(self.entry, list(entries), kind="table")
+
+    def outermost(self, mask: Nodes | None = None) -> Nodes:
+        """The spans of the mask that lie in no other of them."""
+        spans = np.arange(len(self.entry)) if mask is None else np.flatnonzero(mask)
+        reach = np.maximum.accumulate(np.concatenate(([0], self._stop[spans])))[:-1]
+        found: Nodes = spans[self._start[spans] >= reach]
+        return found
+
+    def entries_in(self, spans: Nodes) -> set[int]:
+        """Of these spans and all that they hold."""
+        sizes = np.searchsorted(self._start, self._stop[spans]) - spans
+        inside = np.repeat(spans - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
+        return set(np.flatnonzero(np.bincount(self.entry[inside])).tolist())
+
+    def times(self, spans: Nodes) -> Nodes:
+        """The inclusive time of ascending spans that do not nest."""
+        if not len(spans):
+            return np.zeros(0)
+        edges = np.column_stack((self._start[spans], self._stop[spans])).ravel()
+        times: Nodes = np.add.reduceat(self._own[: edges[-1]], edges[:-1])[::2]
+        return times
+
+    def units(self, spans: Nodes) -> set[int]:
+        return set(self.unit[spans].tolist())
+
+
+def _metric(profile: Profile) -> str | None:
+    return next((metric for metric in ("cpu", "wall") if metric in profile.stacks.own), None)
+
+
+def _costliest(profile: Profile, view: str, metric: str) -> list[int]:
+    """Of the rows that are not known to occur only once or twice."""
+    rows, costs = np.asarray(profile.views[view]), profile.entries.costs
+    rows = rows[~(np.asarray(costs.count)[rows] < _FEWEST_UNITS)]
+    totals = np.nan_to_num(np.asarray(costs.total[metric])[rows])
+    found: list[int] = rows[np.argsort(-totals, kind="stable")[:_CANDIDATES]].tolist()
+    return found
+
+
+def header_saving(profile: Profile) -> Saving | None:
+    """The few headers that together cover the most parsing, and what precompiling them saves."""
+    metric = _metric(profile)
+    if metric is None or "headers" not in profile.views:
+        return None
+    spans = _Spans(profile, metric, profile.views["headers"])
+    # A header that no source includes itself may be private, and refuse to stand alone.
+    included = set(spans.entry[spans.outermost()].tolist())
+    candidates = [e for e in _costliest(profile, "headers", metric) if e in included]
+    users: dict[int, set[int]] = {}  # by chosen header
+    covered: set[int] = set()
+    best = Saving([], 0.0, 0.0, 0)
+    for header in islice((each for each in candidates if each not in covered), _TRIED_HEADERS):
+        tops = spans.outermost(spans.entry == header)
+        if len(units := spans.units(tops)) < _FEWEST_UNITS:
+            continue
+        # What it includes is precompiled too, also for a unit that includes that first.
+        held, everyone = spans.entries_in(tops), units.union(*users.values())
+        tops = spans.outermost(spans.of(covered | held))
+        tops = tops[np.isin(spans.unit[tops], list(everyone))]
+        by_unit = np.bincount(spans.unit[tops], spans.times(tops))
+        spent = float(by_unit.sum())
+        # The header is built once, which takes about as long as the unit that uses most of it.
+        saved = spent * (1 - _LEFT_AFTER_PRECOMPILING) - float(by_unit.max())
+        if saved > best.saved * 1.05:
+            users = {h: mine for h, mine in users.items() if h not in held or not mine <= units}
+            users[header] = units
+            covered |= held
+            best = Saving(list(users), spent, saved, len(everyone))
+        if len(users) == _MOST_HEADERS:
+            break
+    return best if users else None
+
+
+def instantiation_saving(profile: Profile) -> Saving | None:
+    """The instantiations that cost most to repeat, and the time of all but one copy of each."""
+    metric = _metric(profile)
+    if metric is None or "instantiations" not in profile.views:
+        return None
+    names = profile.entries.name
+    costliest = _costliest(profile, "instantiations", metric)
+    spans = _Spans(profile, metric, [e for e in costliest if not _LOCAL.search(names[e])])
+    tops = spans.outermost()
+    times, entries = spans.times(tops), spans.entry[tops]
+    repeats = []
+    for entry in np.unique(entries).tolist():
+        mine = entries == entry
+        if (units := len(spans.units(tops[mine]))) >= _FEWEST_UNITS:
+            spent = float(times[mine].sum())
+            repeats.append((spent - spent / units, spent, entry))
+    if not repeats:
+        return None
+    saved, spent_on, chosen = zip(
+        *sorted(repeats, reverse=True)[:_MOST_INSTANTIATIONS], strict=True
+    )
+    users = len(spans.units(tops[np.isin(entries, chosen)]))
+    return Saving(list(chosen), sum(spent_on), sum(saved), users)
+
+
+def repeated_findings(profile: Profile) -> Iterator[Finding]:
+    whole = profile.total.get(_metric(profile) or "", 0.0)
+    if whole < _LEAST_SAVING:
+        return
+    names = profile.entries.name
+    is_clang = "clang-time-trace" in profile.formats
+
+    def evidence(saving: Saving, shown: int) -> str:
+        rows = [named(names[entry]) for entry in saving.entries[:shown]]
+        if more := len(saving.entries) - len(rows):
+            rows.append(f"{more} more")
+        return (
+            f"{counted(saving.units, 'unit')} spend {seconds(saving.spent)} of the build's "
+            f"{seconds(whole)} on {listed(rows)}."
+        )
+
+    def worth(saving: Saving) -> str:
+        return f"{seconds(saving.saved)} ({share(saving.saved, whole)})"
+
+    if (headers := header_saving(profile)) and headers.saved >= max(_LEAST_SAVING, whole * 0.05):
+        yield Finding(
+            "precompiled-header",
+            f"A precompiled header would save about {worth(headers)}.",
+            evidence(headers, _MOST_HEADERS)
+            + f" That counts what these include. The estimate of {seconds(headers.saved)} allows "
+            "for building the precompiled header once and loading it in each unit.",
+            advice.precompile([names[entry] for entry in headers.entries], is_clang=is_clang),
+            headers.saved,
+            "headers",
+            tuple(headers.entries),
+        )
+    shared = instantiation_saving(profile)
+    if shared and shared.saved >= max(_LEAST_SAVING, whole * 0.02):
+        yield Finding(
+            "extern-template",
+            f"Units repeat instantiations: extern template may save {worth(shared)}.",
+            evidence(shared, 3) + f" All but one copy of each come to {seconds(shared.saved)}.",
+            advice.EXTERN_TEMPLATE,
+            shared.saved,
+            "instantiations",
+            tuple(shared.entries),
+        )
