@@ -1,0 +1,84 @@
+"""Runs the user's own perf, gprof or objdump."""
+
+from __future__ import annotations
+
+import os
+import select
+import subprocess
+import tempfile
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+
+from ctview.model.errors import CtviewError
+
+_PATIENCE = 0.1  # seconds between two calls of `on_wait`
+_COMPLAINT_BYTES = 1 << 16
+
+
+class ToolError(CtviewError):
+    """A tool is missing, or failed."""
+
+
+def run_tool(name: str, arguments: Sequence[str | Path], *, install_hint: str) -> str:
+    """All that the tool prints. See `stream_tool`."""
+    with closing(stream_tool(name, arguments, install_hint=install_hint)) as chunks:
+        return b"".join(chunks).decode(errors="replace")
+
+
+def stream_tool(
+    name: str,
+    arguments: Sequence[str | Path],
+    *,
+    install_hint: str,
+    on_wait: Callable[[], None] = lambda: None,
+    on_complaint: Callable[[str], None] = lambda text: None,
+) -> Generator[bytes, None, None]:
+    """What the tool prints, as it comes. Closing the stream ends the tool.
+
+    Give every file as a `Path`: it is made absolute, so that it cannot be taken for an option.
+    `install_hint` ends the sentence "NAME is not installed; ". `on_wait` is called several times a
+    second, and may raise. `on_complaint` hears the stderr of a run that succeeded.
+    """
+    words = [str(each.absolute()) if isinstance(each, Path) else each for each in arguments]
+    with tempfile.TemporaryFile() as errors:
+        try:
+            tool = subprocess.Popen(
+                [name, *words],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=errors,
+                env={**os.environ, "LC_ALL": "C"},
+            )
+        except FileNotFoundError as error:
+            raise ToolError(f"{name} is not installed; {install_hint}") from error
+        except OSError as error:
+            raise ToolError(f"{name} cannot be run: {error.strerror}") from error
+        with tool:
+            try:
+                assert tool.stdout
+                yield from _chunks(tool.stdout.fileno(), on_wait)
+            except BaseException:
+                tool.kill()
+                raise
+        errors.seek(0)
+        complaint = errors.read(_COMPLAINT_BYTES).decode(errors="replace").strip()
+    if tool.returncode:
+        raise ToolError(f"{name} failed: {_one_line(complaint, tool.returncode)}")
+    if complaint:
+        on_complaint(complaint)
+
+
+def _chunks(descriptor: int, on_wait: Callable[[], None]) -> Iterator[bytes]:
+    while True:
+        on_wait()
+        if select.select([descriptor], [], [], _PATIENCE)[0]:
+            if not (chunk := os.read(descriptor, 1 << 20)):
+                return
+            yield chunk
+
+
+def _one_line(complaint: str, status: int) -> str:
+    if status < 0:
+        return f"it was ended by signal {-status}"
+    return " ".join(complaint.split())[:300] or f"exit status {status}"
