@@ -6,7 +6,7 @@ import io
 import os
 import sys
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -18,6 +18,9 @@ from ctview.load.files import NothingLoaded
 from ctview.load.saving import DEFAULT_FILE
 from ctview.load.sources import STDIN
 from ctview.model.errors import CtviewError
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
 _SAMPLES = Path(ctview.__file__).parent / "samples"
 _GROUP_OPTIONS = ("-h", "--help", "--version")
@@ -32,6 +35,11 @@ class _OpensByDefault(click.Group):
             args = ["open", *args]
         return super().parse_args(ctx, args)
 
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        files = click.Path().shell_complete(ctx, click.Argument(["path"]), incomplete)
+        commands = super().shell_complete(ctx, incomplete)
+        return commands if commands and incomplete else files
+
 
 @click.group(
     cls=_OpensByDefault,
@@ -42,8 +50,9 @@ class _OpensByDefault(click.Group):
 def cli() -> None:
     """See where compile time, run time and page faults go.
 
-    Reads GCC and Clang -ftime-report, LLVM -time-passes, make and ninja logs that hold them,
-    gprof, Mono's mprof-report and mprof-decoder, and pidstat.
+    Reads the time reports of GCC, Clang and LLVM, alone or in build logs; Clang's time traces and
+    .ninja_log; optimizer remarks of GCC, Clang and Intel; perf, gprof, callgrind, folded stacks,
+    Mono and pidstat. It also records builds and watches running processes.
 
     \b
     Examples:
@@ -74,7 +83,14 @@ def _or_stdin(paths: tuple[str, ...]) -> tuple[str, ...]:
 @saving
 @watching
 def open_(paths: tuple[str, ...], **options: Any) -> None:
-    """Browse files, folders, a pipe or a PID. This is the default command."""
+    """Browse files, folders, a pipe or a PID. This is the default command.
+
+    \b
+    Examples:
+      ctview build/
+      ctview perf.txt remarks.txt --source src
+      ctview 4242
+    """
     if (
         len(paths) == 1
         and paths[0].isascii()
@@ -93,7 +109,13 @@ def open_(paths: tuple[str, ...], **options: Any) -> None:
 @finding_sources
 @saving
 def report(paths: tuple[str, ...], **options: Any) -> None:
-    """Print the tables as text, JSON, CSV or Markdown."""
+    """Print the tables as text, JSON, CSV or Markdown.
+
+    \b
+    Examples:
+      ctview report build/ --view headers --top 10
+      ctview report build.log --json -o before.ctv
+    """
     viewing.report(_or_stdin(paths), Options(**options))
 
 
@@ -107,7 +129,14 @@ def report(paths: tuple[str, ...], **options: Any) -> None:
 )
 @reading
 def explain(words: tuple[str, ...], **options: Any) -> None:
-    """Print a profile's findings, or say what a pass, phase or -O level is."""
+    """Print a profile's findings, or say what a pass, phase or -O level is.
+
+    \b
+    Examples:
+      ctview explain report.txt
+      ctview explain "tree PTA"
+      ctview explain -O2
+    """
     from ctview.cli import explaining
 
     if not words and os.isatty(0):
@@ -125,6 +154,11 @@ def attach(process: str | None, **options: Any) -> None:
     """Watch the page faults of a running process and its descendants.
 
     With no PID or name, choose from a list.
+
+    \b
+    Examples:
+      ctview attach 4242
+      ctview attach make --duration 5 --json
     """
     _watch(process, Options(**options))
 
@@ -141,6 +175,11 @@ def record(command: tuple[str, ...], as_program: bool, no_traces: bool, **option
     """Run a build or a program, and profile it.
 
     Saves to ./ctview.ctv unless -o says otherwise, and exits with the command's status.
+
+    \b
+    Examples:
+      ctview record -- make -j8
+      ctview record -o run.ctv -- ./a.out
     """
     from ctview.cli.recording import run
 
@@ -158,7 +197,13 @@ def _watch(process: str | None, options: Options) -> None:
 @click.argument("name", default="gprof")
 @printing
 def demo(name: str, **options: Any) -> None:
-    """Open a sample that comes with ctview."""
+    """Open a sample that comes with ctview.
+
+    \b
+    Examples:
+      ctview demo
+      ctview demo clang-build
+    """
     samples = {path.name: path for path in sorted(_SAMPLES.iterdir()) if path.is_dir()}
     if name not in samples:
         raise CtviewError(f"there is no sample {name}; the samples are {', '.join(samples)}")

@@ -20,7 +20,6 @@ from ctview.live.build.launch import Child, inherited_environment
 from ctview.live.build.output import Output
 from ctview.live.build.pacing import Pace
 from ctview.live.procfs import NOTHING, Counts
-from ctview.live.recorder import Recorder
 from ctview.load.record_traces import ClangTraces
 from ctview.load.watch import Watch
 from ctview.model.display import printable
@@ -108,18 +107,11 @@ class Recording(Watch):
         self._usage, self._peak, self._exit_time = NOTHING, 0, 0.0
         self._reaping, self._exited = threading.RLock(), threading.Event()
         super().__init__(child.pid, interval, None, lines and not self._looks_like_build)
-        self._recorder = Recorder(self._tree.root)  # its memory until now was ctview's
         self._epoch = time.time() - self._now()
-        self._peak_before_exec = procfs.peak_memory(child.pid)
+        self._peak_before_exec = child.inherited_memory
         if traces:
             weakref.finalize(self, traces.close)
-        try:
-            child.release()
-        except CtviewError:
-            self._alarm.close()
-            if self._sampler:
-                self._sampler.close()
-            raise
+        child.release()
         self._thread.start()
 
     @property
@@ -182,7 +174,7 @@ class Recording(Watch):
         if build and profile.overall:
             # The jobs are units. Pid 0 marks a sum, about whose faults nothing can be found out.
             profile.timelines = [replace(profile.overall, pid=0, command="(whole build)")]
-            if is_complete and not build.compilers_seen:
+            if is_complete and not build.has_compiled:
                 profile.warnings.append(_NO_COMPILER)
         elif profile.units:
             unit = profile.units[0]
@@ -266,7 +258,7 @@ class Recording(Watch):
         if not self._finished:
             whole = Counts(usage.ru_minflt, usage.ru_majflt, usage.ru_utime + usage.ru_stime)
             self._usage = whole.minus(self._baseline[self._pid].own)
-            if 1024 * usage.ru_maxrss > 1.05 * self._peak_before_exec:  # or it is ctview's own
+            if 1024 * usage.ru_maxrss > self._peak_before_exec:  # or it is ctview's own
                 self._peak = 1024 * usage.ru_maxrss
             if self._tree.living():
                 self._warn(f"{self._name} left processes running, whose later work is not counted")

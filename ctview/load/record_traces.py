@@ -94,7 +94,7 @@ class ClangTraces:
         for trace, job in found:
             is_settled = is_last or job is None or job.process.ended
             (self._ready if is_settled else self._found).append((trace, job))
-        self._build.compilers_seen += len(found)
+        self._build.has_compiled |= bool(found)
 
     def _add(self, trace: Trace, job: Job | None) -> None:
         from ctview.model.merge import Merger

@@ -146,8 +146,6 @@ class Watch:
 
     def _become_build(self) -> None:
         """Samples of lines would slow the compilers, and mix their functions with the user's."""
-        if self._sampler:
-            self._sampler.close()
         from ctview.live.build.build import Build
         from ctview.live.build.frozen import FreezingBuilder
         from ctview.live.build.jobs import Processes
@@ -160,8 +158,11 @@ class Watch:
                 old.view, old.name, old.file, old.line, old.copy, strict=True
             ):
                 builder.entry(view, name, file=file, line=line, copy=copy)
-            if self._sampler and self._total().cpu > 1:
-                builder.warn("A compiler ran, so earlier samples of other programs were dropped")
+            if self._sampler:
+                # Closing events waits for the kernel, for seconds on a busy machine.
+                threading.Thread(target=self._sampler.close, daemon=True).start()
+                if self._total().cpu > 1:
+                    builder.warn("A build began, so earlier samples of other programs were dropped")
             processes = Processes(self._tree.root, self._baseline, self._now, self._alarm)
             processes.adopt([each.pid for each in self._tree.living()])
             with self._changed:

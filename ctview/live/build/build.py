@@ -40,7 +40,7 @@ class Build:
         self.processes, self.builder = processes, builder
         self.lock = threading.Lock()  # guards the builder, the sampler and the jobs
         self.on_clang: Callable[[Job], None] = lambda job: None  # when it starts, and when it ends
-        self.compilers_seen = 0
+        self.has_compiled = False
         self._gcc = GccSampler(builder)
         self._running: dict[Process, Job] = {}
         self._done, self._used = 0, NOTHING
@@ -145,7 +145,7 @@ class Build:
     def _start(self, job: Job) -> None:
         process, kind = job.process, job.command.kind
         self._running[process] = job
-        self.compilers_seen += kind is not Kind.TOOL
+        self.has_compiled |= kind is not Kind.TOOL
         if kind is Kind.GCC and not process.ended:
             with self._surviving():
                 job.compiler = self._gcc.watch(process.stat.pid, job.unit, late=process.is_late)

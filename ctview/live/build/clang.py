@@ -11,10 +11,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
 
-from ctview.live.build.keepsakes import Keepsakes
+from ctview.live.build.keepsakes import TRACE_HEAD, Keepsakes
 
 _OVERRIDE, _FLAG = "CCC_OVERRIDE_OPTIONS", "-ftime-trace"
-_HEAD = b'{"traceEvents":'
 _STRING = re.compile(r'"((?:[^"\\]|\\.)*)"')
 _PID = re.compile(rb'"pid": ?(\d+)')
 _END = re.compile(rb'"beginningOfTime": ?(\d+)\s*}\s*$')
@@ -56,7 +55,6 @@ class Traces:
         self._overdue: list[_Order] = []
         self._users: set[str] = set()  # paths that the user's own flags asked for
         self._taken: dict[str, tuple[int, int]] = {}  # path: time and size, for what stays there
-        self._began = os.stat(self._inbox).st_ctime_ns
 
     def environment(self, inherited: Mapping[str, str]) -> dict[str, str]:
         """Each `^` puts a word first, so that a -ftime-trace=PATH of the user wins."""
@@ -123,24 +121,27 @@ class Traces:
             if len(flags) > 1:
                 self._users.add(path)
             else:
-                self._keepsakes.keep(path, time)
+                self._keepsakes.keep(path)
         self._orders.append(_Order(source, folder, paths, time))
 
     def _take(self, order: _Order, *, is_last: bool) -> Trace | None:
+        began = self._keepsakes.began
         for path in order.paths:
             with suppress(OSError):
                 stat = os.stat(path)
                 version = stat.st_mtime_ns, stat.st_size
-                is_new = stat.st_mtime_ns >= self._began and self._taken.get(path) != version
+                is_new = stat.st_ctime_ns >= began and self._taken.get(path) != version
                 if not (is_new and os.path.isfile(path)):
                     continue
                 with open(path, "rb") as file:
                     head = file.read(256)
                     file.seek(max(0, stat.st_size - 64))
                     pid, end = _PID.search(head), _END.search(file.read())
-                if not head.startswith(_HEAD):
+                if not head.startswith(TRACE_HEAD):
                     continue
                 if pid and end:
+                    if 1000 * int(end[1]) < began:  # an old one, copied or put back
+                        continue
                     copy = os.path.join(self._store, f"{os.urandom(8).hex()}.json")
                     try:
                         shutil.copyfile(path, copy)

@@ -24,11 +24,12 @@ class Process:
     start: float
     seen: float  # when it was last known to run
     before: Counts = NOTHING  # what it had used when the watch began
-    is_late: bool = False  # it was well under way by then
+    is_late: bool = False  # it is older than the watch
     command: Command | None = None  # until it has called exec
     identified_as: str = ""
     peak: int = 0
     has_had_children: bool = False
+    muddled_until: int = -1  # a scan; until then its reading may lack a child that has ended
     ended: bool = False
 
     @property
@@ -51,11 +52,15 @@ class Processes:
         self._baseline, self._now, self._alarm = baseline, now, alarm
         self._discovery = Discovery(root)
         self._zombies: dict[int, Stat] = {}  # or they would be discovered again
+        self._scans = 0
         self._add(root.pid)
 
     def scan(self) -> list[Process]:
         """Rereads them all, and returns those that have ended."""
         ended = self._reread(list(self.running.values()))
+        self._scans += 1
+        for zombie in self._zombies.values():
+            self._muddle(zombie.parent)
         self._zombies = {pid: stat for pid, stat in self._zombies.items() if _again(stat)}
         known = {pid: each.stat for pid, each in self.running.items()} | self._zombies
         ended += filter(None, map(self._add, self._discovery.newcomers(known)))
@@ -85,7 +90,7 @@ class Processes:
         age = time.clock_gettime(time.CLOCK_BOOTTIME) - (stat.started + 0.5) / procfs.TICKS
         process = Process(stat, max(0.0, now - max(age, stat.own.cpu / stat.threads)), now)
         if (old := self._baseline.get(pid)) and old.started == stat.started:
-            process.before, process.is_late = old.own, not old.is_fork
+            process.before, process.is_late = old.own, True
         if parent := self.running.get(stat.parent):
             parent.has_had_children = True
         self.running[pid] = process
@@ -102,9 +107,10 @@ class Processes:
             else:
                 gone.append(process)
         for process in gone:
+            parent = self.running.get(process.stat.parent)
             siblings = sum(stat.parent == process.stat.parent for stat in earlier.values())
-            if process.is_job and siblings == 1 and process.stat.parent in earlier:
-                self._ask_parent(process, earlier[process.stat.parent])
+            if process.is_job and siblings == 1 and parent and parent.muddled_until < self._scans:
+                self._ask_parent(process, earlier[parent.stat.pid])
         return list(map(self._end, ended + gone))
 
     def _update(self, process: Process, stat: Stat) -> None:
@@ -138,7 +144,12 @@ class Processes:
         if process.stat.has_ended:
             self._zombies[pid] = process.stat
         del self.running[pid]
+        self._muddle(process.stat.parent)
         return process
+
+    def _muddle(self, pid: int) -> None:
+        if parent := self.running.get(pid):
+            parent.muddled_until = self._scans + 1
 
 
 def _again(stat: Stat) -> Stat | None:

@@ -7,7 +7,10 @@ import shutil
 import time
 from collections import deque
 from contextlib import suppress
+from math import inf
+from stat import S_ISREG
 
+TRACE_HEAD = b'{"traceEvents":'
 _SKIPPED = frozenset({".git", ".hg", "node_modules", "site-packages", "proc", "sys"})
 _SEARCH_SECONDS = 0.25
 _SMALL = 1 << 20  # a larger trace comes of a compile that lasts long enough to be seen
@@ -16,6 +19,7 @@ _SMALL = 1 << 20  # a larger trace comes of a compile that lasts long enough to 
 class Keepsakes:
     def __init__(self, store: str) -> None:
         self._store = store
+        self.began = inf  # in nanoseconds, once `search` is over
         self._copies: dict[str, str | None] = {}  # by real path; None if it was only noticed
 
     def search(self, folders: list[str]) -> None:
@@ -39,19 +43,27 @@ class Keepsakes:
                 path = os.path.realpath(entry.path) if entry.is_symlink() else entry.path
                 self._copies.setdefault(path, None)
                 if is_at_risk and is_cheap:
-                    self.keep(path, time.time_ns())
+                    self.keep(path)
+        self.began = time.time_ns()
 
-    def keep(self, path: str, older_than: int) -> None:
-        """Copies the file, unless it has been written since then."""
-        with suppress(OSError):
-            before = os.stat(path)
-            if self._copies.get(path) or before.st_mtime_ns >= older_than:
+    def keep(self, path: str) -> None:
+        """Copies the file as it is now, unless that is Clang's work already."""
+        try:
+            now, copy = os.stat(path), self._copies.get(path)
+            if not S_ISREG(now.st_mode) or (copy and os.stat(copy).st_mtime_ns == now.st_mtime_ns):
                 return
-            self._copies[path] = None
-            if os.path.isfile(path):
-                copy = shutil.copy2(path, os.path.join(self._store, f"kept-{os.urandom(8).hex()}"))
-                if os.stat(path).st_mtime_ns == before.st_mtime_ns:
-                    self._copies[path] = copy
+            if now.st_ctime_ns >= self.began:
+                with open(path, "rb") as file:
+                    if TRACE_HEAD.startswith(file.read(len(TRACE_HEAD))):
+                        return
+            self._copies.setdefault(path, None)
+            copy = shutil.copy2(path, os.path.join(self._store, f"kept-{os.urandom(8).hex()}"))
+            if os.stat(path).st_mtime_ns == now.st_mtime_ns:
+                self._copies[path] = copy
+        except FileNotFoundError:
+            self._copies.pop(path, None)  # the build itself has removed it
+        except OSError:
+            pass
 
     def undo(self, path: str) -> bool:
         """Leaves the path as it was before Clang wrote there. False if that cannot be done."""

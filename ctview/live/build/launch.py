@@ -1,15 +1,15 @@
-"""Starts a command as a shell would, but holds it just before exec."""
+"""Starts a command as a shell would, but holds it at its first instruction."""
 
 from __future__ import annotations
 
 import errno
+import fcntl
 import os
 import shutil
 import signal
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import NoReturn
 
 from ctview.live import procfs
 from ctview.model.errors import CtviewError
@@ -46,8 +46,7 @@ class Child:
         detached: bool,
         signal_mask: Iterable[int] | None = None,
     ) -> None:
-        self._program = command[0]
-        path = self._program
+        path = command[0]
         if "/" not in path:
             found = shutil.which(path) or shutil.which(path, os.F_OK)
             if not found:
@@ -57,39 +56,31 @@ class Child:
         ignores_children = signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN
         if ignores_children and threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        gate, self._opener = os.pipe()
-        self._news, teller = os.pipe()
+        news, teller = os.pipe()
+        self.inherited_memory = procfs.peak_memory(os.getpid())  # its rusage will start from this
         self.pid = os.fork()
         if self.pid == 0:
             try:
-                os.close(self._opener)
                 _prepare(descriptors, detached, ignores_children, signal_mask)
-                _execute(path, list(command), environment, gate, teller)
+                _execute(path, list(command), environment, news, teller)
             finally:
                 os._exit(126)
-        os.close(gate)
         os.close(teller)
-        os.read(self._news, 1)
+        with open(news, "rb") as file:
+            failure = file.read()
+        if failure:
+            os.waitpid(self.pid, 0)
+            raise CannotStart(command[0], int(failure))
+        os.kill(self.pid, signal.SIGSTOP)  # for a kernel that has not done so
+        os.waitid(os.P_PID, self.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
 
     def release(self) -> None:
-        """Returns once the command runs."""
-        with suppress(BrokenPipeError):  # a signal has ended it
-            os.write(self._opener, b"!")
-        failure = os.read(self._news, 16)
-        self._close()
-        if failure:
-            raise CannotStart(self._program, int(failure))
+        os.kill(self.pid, signal.SIGCONT)
 
     def abandon(self) -> None:
-        """For a child that was never released, or could not start."""
-        self._close()
+        """For a child that was never released."""
+        os.kill(self.pid, signal.SIGKILL)
         os.waitpid(self.pid, 0)
-
-    def _close(self) -> None:
-        if self._opener >= 0:
-            os.close(self._opener)
-            os.close(self._news)
-            self._opener = -1
 
 
 def _prepare(
@@ -113,23 +104,24 @@ def _prepare(
 
 
 def _execute(
-    path: str, command: list[str], environment: Mapping[str, str], gate: int, teller: int
-) -> NoReturn:
+    path: str, command: list[str], environment: Mapping[str, str], news: int, teller: int
+) -> None:
+    # exec closes `teller`, and the pipe announces its end with a signal of our choice. So the
+    # new program stops before its first instruction, with no ptrace, and no sample is Python's.
+    with suppress(OSError):
+        fcntl.fcntl(news, fcntl.F_SETSIG, signal.SIGSTOP)
+        fcntl.fcntl(news, fcntl.F_SETOWN, os.getpid())
+        fcntl.fcntl(news, fcntl.F_SETFL, os.O_ASYNC)
     try:
-        # A rehearsal takes the page faults now that would otherwise be sampled as the program's.
-        with suppress(OSError):
-            os.execve("", command, environment)
-        os.write(teller, b"!")
-        if os.read(gate, 1):
-            try:
-                os.execve(path, command, environment)
-            except OSError as error:
-                if error.errno != errno.ENOEXEC or _is_binary(path):
-                    raise
-                os.execve("/bin/sh", ["sh", path, *command[1:]], environment)
-    except OSError as error:
-        os.write(teller, b"%d" % (error.errno or errno.EINVAL))
-    os._exit(126)
+        try:
+            os.execve(path, command, environment)
+        except OSError as error:
+            if error.errno != errno.ENOEXEC or _is_binary(path):
+                raise
+            os.execve("/bin/sh", ["sh", path, *command[1:]], environment)
+    except (OSError, ValueError) as error:
+        fcntl.fcntl(news, fcntl.F_SETFL, 0)
+        os.write(teller, b"%d" % getattr(error, "errno", errno.EINVAL))
 
 
 def _is_binary(path: str) -> bool:
