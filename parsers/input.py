@@ -36,7 +36,7 @@ class Input:
     ) -> None:
         self.name = name
         self.warnings: dict[str, None] = {}
-        self.had_io_error = False
+        self.had_io_error = self._is_compressed = self._size_checked = False
         self._opener, self._max_bytes, self._on_read = opener, max_bytes, on_read
 
     @classmethod
@@ -63,12 +63,21 @@ class Input:
 
     def data(self) -> bytes:
         """The whole content, decompressed."""
+        self.check_size()
         with self._open() as stream:
             return stream.read()
+
+    def check_size(self) -> None:
+        """Refuses a compressed file that is too large, before any of it is parsed or held."""
+        with self._open() as stream:
+            while self._is_compressed and not self._size_checked and stream.read(_BLOCK):
+                pass
+        self._size_checked = True
 
     def blocks(self, *, split_long_lines: bool = False) -> Iterator[tuple[int, str]]:
         """Runs of whole tidy lines, each with the number of its first line."""
         encoding, clock_prefix = self._text_form
+        self.check_size()
         number = 1
         with self._open() as stream, io.TextIOWrapper(stream, encoding, "replace") as text:
             while block := text.read(_BLOCK):
@@ -102,7 +111,7 @@ class Input:
             with self._opener() as file:
                 size = file.seek(0, io.SEEK_END)
                 file.seek(0)
-                compressed = file.read(2) == b"\x1f\x8b"
+                compressed = self._is_compressed = file.read(2) == b"\x1f\x8b"
                 file.seek(0, io.SEEK_END)  # empties the buffer, which would come as a chunk apart
                 file.seek(0)
                 content = gzip.GzipFile(fileobj=file) if compressed else file

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import os
+import signal
+import traceback
 from collections import deque
 from collections.abc import Hashable
 from functools import partial
 from pathlib import Path
 from threading import Thread
 
+from rich.text import Text
 from textual import events
 from textual.app import App, ComposeResult, SuspendNotSupported
 from textual.containers import Container
@@ -16,6 +20,7 @@ from textual.timer import Timer
 
 from ctview.load.feed import BuildFeed
 from ctview.load.progress import Progress
+from ctview.model.display import printable
 from ctview.model.errors import CtviewError
 from ctview.tui.background import Background
 from ctview.tui.browser import Browser
@@ -80,12 +85,18 @@ class CtviewApp(App[None], inherit_bindings=False):
         yield from (self._canvases["live"], self._canvases["footer"])
 
     def on_mount(self) -> None:
+        self.app_resume_signal.subscribe(self, lambda _: self.refresh(layout=True))
         self.post_message(_WorkDone())
 
     def exit_soon(self) -> None:
         """Safe in a signal handler."""
         self._told_to_exit = True
         Thread(target=self._wake, daemon=True).start()  # a thread's message wakes the event loop
+
+    def _fatal_error(self) -> None:
+        """Textual's own report lists local variables, which hold raw text from the input."""
+        error = "".join(traceback.format_exception(self._exception)).splitlines()
+        self.panic(Text("\n".join([*map(printable, error), "ctview: this is a bug in ctview"])))
 
     def _wake(self) -> None:
         if self.is_running:
@@ -147,7 +158,7 @@ class CtviewApp(App[None], inherit_bindings=False):
         if key == "ctrl+c" or (key == "q" and not self.browser):
             self._quit()
         elif key == "ctrl+z":
-            self.action_suspend_process()
+            os.killpg(0, signal.SIGTSTP)  # the whole pipeline, as the terminal would
         else:
             self._typed_ahead.append(key)
             self._update()

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from rich.segment import Segment
 from textual import events
 from textual.geometry import Region, Size
 from textual.message import Message
 from textual.strip import Strip
 from textual.widget import Widget
 
+from ctview.model.plain_text import as_ascii, locale_is_ascii
 from ctview.tui.picture import Line, Picture
 
 
@@ -25,7 +27,7 @@ class Canvas(Widget):
         super().__init__(id=id)
         self.picture = Picture()
         self._lines: list[Line] = []
-        self._drawn_at = Size()
+        self._drawn_at, self._ascii = Size(), locale_is_ascii()
 
     def show(self, picture: Picture) -> None:
         self.picture, before = picture, self._lines
@@ -39,6 +41,8 @@ class Canvas(Widget):
         if self._drawn_at != self.size:
             self._draw()
         line = self._lines[y] if y < len(self._lines) else []
+        if self._ascii:
+            line = [Segment(as_ascii(segment.text), segment.style) for segment in line]
         return Strip(line).adjust_cell_length(self.size.width, self.rich_style)
 
     def _draw(self) -> None:

@@ -28,7 +28,6 @@ _SECTIONS = {
         ("Space i", "Pause and resume; change the interval"),
         ("← → + -", "Read values off a chart; zoom in and out"),
     ),
-    "Anywhere": (("? q Ctrl-Z", "This help; quit; suspend"),),
 }
 
 
@@ -49,4 +48,7 @@ class Help(Picture):
         room = height - 1
         self._top = max(0, min(self._top, len(lines) - room))
         more = "↓ shows more. " if self._top + room < len(lines) else ""
-        return [*lines[self._top : self._top + room], [text(f" {more}Esc closes this help.", DIM)]]
+        return [
+            *lines[self._top : self._top + room],
+            [text(f" {more}Esc closes this help. Then q quits, and Ctrl-Z suspends.", DIM)],
+        ]

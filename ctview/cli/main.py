@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import ctview
-from ctview.cli import viewing
+from ctview.cli import comparing, viewing
 from ctview.cli.options import Options, finding_sources, printing, reading, saving, watching
 from ctview.cli.terminal import say
 from ctview.load.files import NothingLoaded
@@ -209,6 +209,10 @@ def demo(name: str, **options: Any) -> None:
         raise CtviewError(f"there is no sample {name}; the samples are {', '.join(samples)}")
     report = samples[name] / "report.txt"
     viewing.view([str(report if report.exists() else samples[name])], Options(**options))
+
+
+cli.add_command(comparing.diff)
+cli.add_command(comparing.growth)
 
 
 def main() -> None:

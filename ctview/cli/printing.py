@@ -61,7 +61,7 @@ def print_profile(profile: Profile, options: Options) -> None:
 def write_lines(lines: Iterable[str]) -> bool:
     """Whether anyone still reads them."""
     try:
-        sys.stdout.writelines(line + "\n" for line in lines)
+        sys.stdout.writelines(f"{line}\n" for line in lines)
         sys.stdout.flush()
     except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python would try the flush again at exit

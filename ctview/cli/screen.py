@@ -17,6 +17,8 @@ from ctview.load.task import LoadTask
 if TYPE_CHECKING:
     from types import FrameType
 
+    from ctview.tui.study import Study
+
 PATIENCE = 0.25  # seconds that a load may take before its progress is shown
 ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _GRACE = 2  # seconds that the app gets to close after a signal
@@ -28,6 +30,7 @@ def run_app(
     task: LoadTask | None = None,
     feed: Feed | None = None,
     attach: Callable[[int], Feed] | None = None,
+    study: Callable[[], Study] | None = None,
     finish: Callable[[int | None], object] = lambda signal_number: None,
 ) -> None:
     """`finish` runs once the app has closed, or without that if the terminal is gone."""
@@ -41,6 +44,7 @@ def run_app(
             task, feed, options.for_sources(), options.metric, next(iter(options.views), None)
         )
         start.attach = attach or start.attach
+        start.study = study
         app = CtviewApp(start)
     received: list[int] = []
 
@@ -68,4 +72,4 @@ def run_app(
     if app.failure:
         raise app.failure
     if received or app.return_code:
-        sys.exit(128 + received[0] if received else app.return_code)
+        sys.exit(128 + received[0] if received else os.EX_SOFTWARE)

@@ -65,7 +65,7 @@ def test_the_editor_gets_the_file_and_line(tmp_path):
         terminal.press("e")
         terminal.wait(lambda _: (tmp_path / "asked").exists(), "q quit")
         terminal.press("?")
-        terminal.wait("This help")
+        terminal.wait("closes this help")
     option, path = (tmp_path / "asked").read_text().split()
     assert option == f"+{line}"
     assert (sample("gprof").parent / "rays.c").samefile(path)

@@ -1,0 +1,92 @@
+"""Plain terminals, and the state that a terminal is left in."""
+
+import re
+import shlex
+import signal
+import sys
+
+import psutil
+import pytest
+
+from tests.terminal import CTVIEW, Terminal
+
+STATE = "#{alternate_on} #{cursor_flag} #{mouse_any_flag}"
+RESTORED = "0 1 0"
+
+
+def attributes(terminal):
+    return {
+        code
+        for codes in re.findall(r"\x1b\[([\d;]*)m", terminal.screen(True))
+        for code in codes.split(";")
+    }
+
+
+def state(terminal):
+    return terminal.tmux("display", "-p", STATE).strip()
+
+
+def viewer(terminal):
+    return psutil.Process(int(terminal.tmux("display", "-p", "#{pane_pid}"))).children()[-1]
+
+
+@pytest.mark.parametrize("name", ["gprof", "gcc", "pidstat"])
+def test_a_c_locale_gets_ascii(name):
+    with Terminal(f"LANG=C {CTVIEW} demo {name}") as terminal:
+        screen = terminal.wait("###", "-----")
+        terminal.press("?")
+        assert (screen + terminal.wait("closes this help")).isascii()
+
+
+def test_only_the_terminals_own_colours_and_background_are_used():
+    with Terminal(f"{CTVIEW} demo", env={"COLORTERM": "truecolor"}) as terminal:
+        terminal.wait("▶")
+        codes = attributes(terminal)
+    assert {"35", "36"} <= codes
+    assert not codes & {"38", "48", "30", "37", "40", "47", "97"}  # RGB, 256 colours, black, white
+
+
+def test_without_colour_the_cursor_and_the_heat_still_show():
+    with Terminal(f"NO_COLOR=1 {CTVIEW} demo") as terminal:
+        assert "████▶" in terminal.wait("▶")
+        codes = attributes(terminal)
+    assert "7" in codes
+    assert codes <= {"", "0", "1", "2", "4", "7", "22", "24", "27", "39", "49"}
+
+
+@pytest.mark.parametrize("ending", ["q", signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
+def test_the_terminal_is_restored(ending):
+    with Terminal(f"{CTVIEW} demo; stty -a", size=(200, 50)) as terminal:
+        terminal.wait("▶")
+        assert state(terminal) != RESTORED
+        terminal.press(ending) if ending == "q" else viewer(terminal).send_signal(ending)
+        screen = terminal.wait("[exit 0]")
+        assert state(terminal) == RESTORED
+        assert " icanon" in screen
+        assert " echo " in screen
+
+
+def test_the_terminal_is_restored_after_an_internal_error():
+    broken = "import ctview.tui.browser as b; b.Browser.sort_by_next = lambda _: 1 / 0; "
+    program = shlex.join(
+        [sys.executable, "-c", broken + "from ctview.__main__ import main; main()"]
+    )
+    with Terminal(f"{program} demo") as terminal:
+        terminal.wait("▶")
+        terminal.press("s")
+        terminal.wait("ZeroDivisionError", "[exit 70]")
+        assert state(terminal) == RESTORED
+
+
+def test_ctrl_z_gives_the_shell_back_and_fg_resumes():
+    with Terminal("bash --norc -i") as terminal:
+        terminal.type(f"{CTVIEW} demo\r")
+        terminal.wait("▶")
+        terminal.press("C-z")
+        terminal.wait("Stopped")
+        assert state(terminal) == RESTORED
+        terminal.type("fg\r")
+        terminal.wait("▶")
+        terminal.press("j")
+        terminal.wait("─ blur")
+        terminal.press("q")
