@@ -22,6 +22,8 @@ _EMPTY_FOLDER = (
     "or with -ftime-report (GCC, Clang) and keep the build's output"
 )
 
+_CLOCKS = ("wall", "user", "system", "memory")
+
 
 @dataclass(frozen=True)
 class LoadOptions:
@@ -75,6 +77,10 @@ def _partial_metrics(profile: Profile) -> Iterator[str]:
     """Compilers differ in what they time, and their rows are added all the same."""
     units = [unit for unit in profile.units if unit.total and "compiler" in unit.facts]
     given = Counter(metric for unit in units for metric in unit.total)
-    partial = [f"{metric} ({count})" for metric, count in given.items() if count < len(units)]
+    partial = [
+        f"{metric} ({count})"
+        for metric, count in given.items()
+        if count < len(units) and metric in _CLOCKS
+    ]
     if partial:
         yield f"not all {len(units)} reports give {', '.join(partial)}; sums leave out the rest"
