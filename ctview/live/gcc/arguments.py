@@ -53,40 +53,36 @@ class _Unknown(Exception):
 class Arguments:
     def __init__(self, trees: Trees, names: Names, place_at: Callable[[int], Place]) -> None:
         self._trees, self._names, self._place_at = trees, names, place_at
-        self._known: dict[tuple[int, int], _Spelling | None] = {}
+        # By address: GCC's table of specializations keeps every argument and scope alive.
+        self._known: dict[int, _Spelling | None] = {}
         self._primary: dict[int, bool] = {}
 
-    def full_name(self, address: int) -> str | None:
-        trees, known = self._trees, self._known
+    def full_name(self, kind: str, node: Node) -> str | None:
+        known = self._known
         if len(known) > _MOST_CACHED:
             known.clear()
-        under_way: list[tuple[tuple[int, int] | None, _Steps]] = []
+        under_way = [(0, self._named(kind, node))]
+        spelling: _Spelling | None = None
         try:
             for _ in range(_MOST_STEPS):
-                kind, node = trees.node(address)
-                has_identity = kind.endswith(("_type", "_decl"))
-                key = self._names.identity(address, kind, node) if has_identity else None
-                spelling = None
-                if key is None or key not in known:
-                    under_way.append((key, self._steps(address, kind, node)))
-                elif (spelling := known[key]) is None:
-                    raise _Unknown
-                while under_way:
-                    key, steps = under_way[-1]
-                    try:
-                        address = next(steps) if spelling is None else steps.send(spelling)
-                        break
-                    except StopIteration as done:
-                        spelling = done.value
-                    if len(spelling[0]) + len(spelling[1]) > _LONGEST_NAME:
-                        raise _Unknown
-                    if key:
-                        known[key] = spelling
+                address, steps = under_way[-1]
+                try:
+                    address = next(steps) if spelling is None else steps.send(spelling)
+                except StopIteration as done:
+                    spelling = left, right = done.value
+                    if len(left) + len(right) > _LONGEST_NAME:
+                        raise _Unknown from None
                     under_way.pop()
-                else:
-                    return "".join(spelling or ())
+                    if not under_way:
+                        return str(left)
+                    known[address] = spelling
+                    continue
+                if (spelling := known.get(address)) is None:
+                    if address in known:
+                        raise _Unknown
+                    under_way.append((address, self._steps(address, *self._trees.node(address))))
         except _Unknown:
-            known.update((key, None) for key, _ in under_way if key)
+            known.update((address, None) for address, _ in under_way[1:])
         except Torn:
             pass
         return None
@@ -108,12 +104,12 @@ class Arguments:
             return self._pointer(kind, node)
         if kind == "vector_type":
             return self._vector(node)
-        return self._named(address, kind, node)
+        return self._named(kind, node)
 
     def _listed(self, addresses: Node | list[int]) -> _Steps:
         parts = []
         for address in addresses:
-            left, right = yield address
+            left, right = self._known.get(address) or (yield address)
             if left:  # an empty pack leaves no comma
                 parts.append(left + right)
         return ", ".join(parts), ""
@@ -180,7 +176,7 @@ class Arguments:
             return "true" if value else "false", ""
         return (f"{value}{_SUFFIXES[name]}" if name in _SUFFIXES else f"({name}){value}"), ""
 
-    def _named(self, address: int, kind: str, node: Node) -> _Steps:
+    def _named(self, kind: str, node: Node) -> _Steps:
         trees, names = self._trees, self._names
         if kind == "translation_unit_decl":
             return "", ""
@@ -190,16 +186,14 @@ class Arguments:
             kind in (*CLASSES, *_BUILT_IN) and node[trees.type_name]
         ):
             raise _Unknown
-        decl = names.declaration(kind, node)
+        qualified, decl = names.qualified(kind, node)
+        name = qualified.rpartition("::")[2]
         if kind in _BUILT_IN:
-            name = names.simple(kind, decl, "")
             return _USUAL_SPELLING.get(name, name), ""
-        qualified = names.qualified(address, kind, node)
         if kind == "namespace_decl":
             return qualified, ""
         context = decl[trees.decl_context]
         scope, _ = (yield context) if context else ("", "")
-        name = qualified.rpartition("::")[2]
         if name in (LAMBDA, UNNAMED):  # only its place tells it from its neighbours
             file, line, *_ = self._place_at(decl[field.DECL_LOCATION])
             if not (file and line):
@@ -208,7 +202,8 @@ class Arguments:
         info = None if kind == "template_decl" else trees.template_info(kind, node)
         if info and self._has_own_parameters(info[1]):
             arguments = trees.elements(info[2])
-            if arguments and trees.node(arguments[-1])[0] == "tree_vec":  # one for each scope
+            is_new = arguments and arguments[-1] not in self._known
+            if is_new and trees.node(arguments[-1])[0] == "tree_vec":  # one for each scope
                 arguments = trees.elements(arguments[-1])
             listed, _ = yield from self._listed(arguments)
             name += f" <{listed}>" if name.endswith("<") else f"<{listed}>"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from struct import Struct
 
 from ctview.live.gcc.memory import Memory, Torn
@@ -13,6 +14,7 @@ from ctview.source.names import fortran_name
 
 _PASS = Struct("8xI4xQ")  # kind and name
 _PASS_KINDS = 4
+_demangle = lru_cache(maxsize=4096)(demangle)  # inline functions come again in each unit
 
 
 class BackEnd:
@@ -46,7 +48,7 @@ def _name(function: Node, trees: Trees) -> str:
     if function[trees.assembler_name]:
         symbol = trees.identifier(function[trees.assembler_name]).partition(".")[0]
         if symbol.startswith("_Z"):
-            return demangle(symbol)
+            return _demangle(symbol)
         if in_module := fortran_name(symbol):
             return "::".join(in_module)
     name = trees.identifier(function[trees.decl_name])

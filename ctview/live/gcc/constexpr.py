@@ -18,7 +18,7 @@ _CALLEE = FIRST_OPERAND + 1
 
 def calls_in(memory: Memory, vector: int) -> Node:
     """The addresses of the calls, outermost first."""
-    capacity, length = memory.unpack(_VECTOR, vector) if vector else (0, 0)
+    capacity, length = memory.unpack(_VECTOR, vector)
     if length > min(capacity, _DEEPEST):
         raise Torn
     return tuple(memoryview(memory.read(vector + 8, 8 * length)).cast("Q")) if length else ()
@@ -55,8 +55,7 @@ class Evaluations:
         kind, pointer = self._trees.node(call[_CALLEE])
         if kind != "addr_expr":
             return self._rows.add("constexpr", "(indirect call)")
-        address = pointer[FIRST_OPERAND]
-        function = self._trees.expect("function_decl", address)
-        name = self._names.qualified(address, "function_decl", function)
+        function = self._trees.expect("function_decl", pointer[FIRST_OPERAND])
+        name, _ = self._names.qualified("function_decl", function)
         place = self._places.at(function[DECL_LOCATION])
         return self._rows.add("constexpr", name, place.file, place.line)

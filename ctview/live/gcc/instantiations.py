@@ -34,7 +34,7 @@ class Level:
     own_line: Stack = ()  # the innermost line of the user's
     ending: Stack = ()  # gives the self cost to the right rows, if this level was left out
     is_instance: bool = False  # and not an attempt to substitute arguments
-    waiting_name: str | None = None  # there was no room for its row
+    is_waiting: bool = False  # there is room for its row only if it lasts
 
 
 class Instantiations:
@@ -74,16 +74,13 @@ class Instantiations:
 
     def innermost(self, kept: int, keys: list[_Key]) -> Level:
         levels, depths = self._levels, self._depths
-        for level in levels[kept:]:
+        fresh = kept
+        if self._rows.instances_left_out:
+            fresh = next((depth for depth in range(kept) if levels[depth].is_waiting), kept)
+            keys += [level.key for level in reversed(levels[fresh:kept])]
+        for level in levels[fresh:]:
             depths.pop(level.key, None)
-        del levels[kept:]
-        for depth, level in enumerate(levels if self._rows.instances_left_out else ()):
-            if level.waiting_name:  # it has lasted, so its row may have the room saved for that
-                keys = [*keys, *(each.key for each in reversed(levels[depth:]))]
-                for each in levels[depth:]:
-                    depths.pop(each.key, None)
-                del levels[depth:]
-                break
+        del levels[fresh:]
         for key in reversed(keys):
             level = self._level(key, levels[-1] if levels else None, lasting=len(levels) < kept)
             if level.is_instance:
@@ -98,32 +95,31 @@ class Instantiations:
         kind, node = self._trees.node(address)
         is_instance = kind in _INSTANCES
         if kind == "tree_list":  # a template and the arguments to try
-            address = node[LIST_PURPOSE]
-            kind, node = self._trees.node(address)
+            kind, node = self._trees.node(node[LIST_PURPOSE])
         if not kind:
             raise Torn
         if kind not in _TEMPLATES:  # a default argument, a constraint
             return Level(key, outer.origin, outer.stack, outer.own_line, outer.ending)
-        template = self._template(address, kind, node)
+        template = self._template(kind, node)
         stack, own_line = outer.stack, point.own or outer.own_line
         is_new_line = point.own and point.own[0] not in stack
         if stack.count(template) >= _MOST_REPEATS and not is_new_line:
             return Level(key, outer.origin, stack, own_line, (*own_line, template), is_instance)
         stack += (*(own_line if outer.ending else point.own), template)
-        name = self._arguments.full_name(address) if is_instance and self._has_arguments() else None
-        waiting_name = None
+        name = None
+        if is_instance and self._has_arguments():
+            name = self._arguments.full_name(kind, node)
+        is_waiting = False
         if name and name != self._rows[template].name:
             instance = self._rows.instance(template, name, lasting=lasting)
             if instance is not None:
                 stack += (instance,)
-            elif not lasting:
-                waiting_name = name
-        return Level(key, outer.origin, stack, own_line, (), is_instance, waiting_name)
+            is_waiting = instance is None and not lasting
+        return Level(key, outer.origin, stack, own_line, (), is_instance, is_waiting)
 
-    def _template(self, address: int, kind: str, node: Node) -> int:
-        name, rows = self._names.qualified(address, kind, node), self._rows
+    def _template(self, kind: str, node: Node) -> int:
+        (name, decl), rows = self._names.qualified(kind, node), self._rows
         if name not in rows.templates:
-            decl = self._names.declaration(kind, node)
             if kind in CLASSES and self._has_arguments():  # the primary, not a specialization
                 info = self._trees.template_info(kind, node)
                 decl = self._trees.expect("template_decl", info[1]) if info else decl

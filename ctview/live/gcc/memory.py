@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import os
+from functools import partial
 from struct import Struct
 from typing import Any
 
@@ -12,9 +13,9 @@ _BUFFER_SIZE = 1 << 13
 
 # os.pread lets go of the interpreter's lock. Beside a thread that draws the screen each read
 # would then take milliseconds, and the compiler would have moved on before a stack was read.
-_pread = ctypes.PyDLL(None).pread
-_pread.argtypes = [ctypes.c_int, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_uint64]
-_pread.restype = ctypes.c_ssize_t
+# No argument types are declared, as converting by them costs as much as the call.
+_LIBC = ctypes.PyDLL(None)
+_pread = _LIBC["pread"]
 
 
 class Torn(Exception):
@@ -28,14 +29,15 @@ class Memory:
         self._file = open(f"/proc/{pid}/mem", "rb", buffering=0)  # noqa: SIM115
         self._descriptor = self._file.fileno()
         self._buffer = ctypes.create_string_buffer(_BUFFER_SIZE)
-        self._start = ctypes.addressof(self._buffer)
+        self._into, self._address = ctypes.byref(self._buffer), ctypes.c_uint64()
 
     def close(self) -> None:
         self._descriptor = -1
         self._file.close()
 
     def unpack(self, form: Struct, address: int) -> tuple[Any, ...]:
-        if _pread(self._descriptor, self._start, form.size, address) != form.size:
+        self._address.value = address
+        if _pread(self._descriptor, self._into, form.size, self._address) != form.size:
             raise Torn
         return form.unpack_from(self._buffer)
 
@@ -50,7 +52,8 @@ class Memory:
                 return os.pread(self._descriptor, size, address)
             except (OSError, OverflowError):
                 raise Torn from None
-        count = _pread(self._descriptor, self._start, size, address)
+        self._address.value = address
+        count = _pread(self._descriptor, self._into, size, self._address)
         if count < 0:
             raise Torn
         found: bytes = self._buffer[:count]  # type: ignore[assignment]
@@ -68,3 +71,31 @@ class Memory:
         if not (data and end) or min(data) < 0x20:
             raise Torn
         return data.decode(errors="replace")
+
+
+class Variables:
+    """Scattered variables, read in one system call and so at nearly one instant."""
+
+    def __init__(self, pid: int, memory: Memory, wanted: list[tuple[int | None, str]]) -> None:
+        """Each is an address and a `struct` code. One without an address reads as 0."""
+        self._memory = memory
+        self._form = Struct("=" + "".join(code for _, code in wanted))
+        self._buffer = ctypes.create_string_buffer(self._form.size)
+        self._parts: list[tuple[int, int, int]] = []  # offset, address, size
+        offset = 0
+        for address, code in wanted:
+            size = Struct(code).size
+            self._parts += [(offset, address, size)] if address else []
+            offset += size
+        start, vectors = ctypes.addressof(self._buffer), ctypes.c_uint64 * (2 * len(self._parts))
+        ours = vectors(*(n for offset, _, size in self._parts for n in (start + offset, size)))
+        theirs = vectors(*(n for _, address, size in self._parts for n in (address, size)))
+        count, flags = ctypes.c_ulong(len(self._parts)), ctypes.c_ulong(0)
+        self._gather = partial(_LIBC["process_vm_readv"], pid, ours, count, theirs, count, flags)
+        self._size = sum(size for _, _, size in self._parts)
+
+    def read(self) -> tuple[Any, ...]:
+        if self._gather() != self._size:  # a container may forbid the call
+            for offset, address, size in self._parts:
+                self._buffer[offset : offset + size] = self._memory.read(address, size)
+        return self._form.unpack_from(self._buffer)

@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 
 from ctview.live.gcc.memory import Torn
-from ctview.live.gcc.trees import TYPE_UID, Node, Trees
+from ctview.live.gcc.trees import Node, Trees
 
 LAMBDA, UNNAMED = "{lambda}", "{unnamed type}"
 CLASSES = ("record_type", "union_type", "enumeral_type")
 
+_LASTING_SCOPES = ("namespace_decl", *CLASSES)
 _MOST_CACHED = 50_000
 _DEEPEST_SCOPE = 256
 _INLINE_NAMESPACE = 1 << 32
@@ -29,44 +30,47 @@ class Names:
     def __init__(self, trees: Trees) -> None:
         self._trees = trees
         self._identifiers: dict[int, str] = {}
-        self._qualified: dict[tuple[int, int], str] = {}
+        self._scopes: dict[int, str] = {}  # by address
+        self._last: tuple[Node, tuple[str, Node]] | None = None
 
-    def identity(self, address: int, kind: str, node: Node) -> tuple[int, int]:
-        """The collector reuses addresses, but no serial number comes twice."""
-        return address, node[TYPE_UID if kind.endswith("_type") else self._trees.decl_uid]
+    def qualified(self, kind: str, node: Node) -> tuple[str, Node]:
+        """Its name, and the node that declares it."""
+        if self._last is None or self._last[0] is not node:  # its arguments are asked for next
+            decl = self._declaration(kind, node)
+            scope = self._scope(decl[self._trees.decl_context])
+            self._last = node, (within(scope, self._simple(kind, decl, scope)), decl)
+        return self._last[1]
 
-    def declaration(self, kind: str, node: Node) -> Node:
-        """The node that holds the name and the scope."""
+    def _declaration(self, kind: str, node: Node) -> Node:
         if kind.endswith("_type"):
             return self._trees.expect("type_decl", node[self._trees.type_name])
         if not kind.endswith("_decl"):
             raise Torn
         return node
 
-    def qualified(self, address: int, kind: str, node: Node) -> str:
-        trees, known = self._trees, self._qualified
-        unknown: list[tuple[tuple[int, int], str, Node]] = []
-        name = ""
-        while kind != "translation_unit_decl":
-            key = self.identity(address, kind, node)
-            if key in known:
-                name = known[key]
-                break
+    def _scope(self, address: int) -> str:
+        known = self._scopes
+        unknown: list[tuple[int, str, Node]] = []
+        while address and address not in known:
+            kind, node = self._trees.node(address)
             if len(unknown) > _DEEPEST_SCOPE:
                 raise Torn
-            decl = self.declaration(kind, node)
-            unknown.append((key, kind, decl))
-            address = decl[trees.decl_context]
-            if not address:
+            if kind == "translation_unit_decl":
+                known[address] = ""
                 break
-            kind, node = trees.node(address)
+            decl = self._declaration(kind, node)
+            unknown.append((address, kind, decl))
+            address = decl[self._trees.decl_context]
+        name = known.get(address, "")
         if len(known) > _MOST_CACHED:
             known.clear()
-        for key, kind, decl in reversed(unknown):
-            name = known[key] = within(name, self.simple(kind, decl, name))
+        for address, kind, decl in reversed(unknown):
+            name = within(name, self._simple(kind, decl, name))
+            if kind in _LASTING_SCOPES:
+                known[address] = name
         return name
 
-    def simple(self, kind: str, decl: Node, scope: str) -> str:
+    def _simple(self, kind: str, decl: Node, scope: str) -> str:
         """As the programmer writes it: nothing for the global or an inline namespace."""
         address = decl[self._trees.decl_name]
         if address not in self._identifiers:

@@ -16,11 +16,13 @@ NEWEST_TESTED = 16
 CODE_NAME = "_Z18get_tree_code_name9tree_code"
 INSTANTIATION = "_Z21current_instantiationv"
 CONSTEXPR_CALLS = "_Z16cx_error_contextv"
+FREE = "_Z8ggc_freePv"  # returns at once while the garbage collector runs
 # True until the front end returns, and so the exact start of `phase opt and generate`.
 IN_FRONT_END = "ggc_protect_identifiers"
 _NEEDED = (
     IN_FRONT_END,
     CODE_NAME,
+    FREE,
     "current_pass",
     "current_function_decl",
     "input_location",
@@ -29,7 +31,10 @@ _NEEDED = (
 )
 _CXX_ONLY = ("at_eof", INSTANTIATION, CONSTEXPR_CALLS)
 
-_LOAD_OF_STATIC = re.compile(rb"(?s)[\x48\x4c]\x8b[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](.{4})")
+# The instruction by which each of these functions reads a variable that is not exported.
+_LOAD_POINTER = re.compile(rb"(?s)[\x48\x4c]\x8b[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](.{4})")
+_TEST_FLAG = re.compile(rb"(?s)\x80\x3d(.{4})\x00")
+_READS = {INSTANTIATION: _LOAD_POINTER, CONSTEXPR_CALLS: _LOAD_POINTER, FREE: _TEST_FLAG}
 _AUXILIARY_PAIR, _AT_ENTRY = Struct("QQ"), 9
 _INT = 5  # in integer_types
 
@@ -91,12 +96,12 @@ class Program:
         return self.lines
 
     def static_behind(self, name: str, memory: Memory, symbols: dict[str, Symbol]) -> int | None:
-        """The address of the one unexported pointer that a small exported function loads."""
+        """The address of the one unexported variable that a small exported function reads."""
         if name not in symbols:
             return None
         function = symbols[name]
         if name not in self._statics:
-            loads = _LOAD_OF_STATIC.finditer(memory.read(*function))
+            loads = _READS[name].finditer(memory.read(*function))
             targets = {m.end() + int.from_bytes(m[1], "little", signed=True) for m in loads}
             if len(targets) != 1:
                 return None

@@ -4,21 +4,19 @@ from __future__ import annotations
 
 import os
 from contextlib import suppress
-from struct import Struct
 
 from ctview.live import procfs
 from ctview.live.gcc.back_end import BackEnd
 from ctview.live.gcc.constexpr import Evaluations, calls_in
 from ctview.live.gcc.instantiations import Instantiations
 from ctview.live.gcc.line_maps import LineMaps
-from ctview.live.gcc.memory import Memory, Torn
+from ctview.live.gcc.memory import Memory, Torn, Variables
 from ctview.live.gcc.names import Names
 from ctview.live.gcc.places import NOWHERE, Places
-from ctview.live.gcc.program import CONSTEXPR_CALLS, IN_FRONT_END, INSTANTIATION, Program
+from ctview.live.gcc.program import CONSTEXPR_CALLS, FREE, IN_FRONT_END, INSTANTIATION, Program
 from ctview.live.gcc.rows import Rows, Stack
 from ctview.live.gcc.trees import Trees
 
-_BOOL, _INT = Struct("?"), Struct("i")
 _EAGER_TRIES, _TRY_EVERY = 64, 64  # at learning the layouts, which fails during start-up
 
 
@@ -30,67 +28,83 @@ class Reader:
     def __init__(self, pid: int, memory: Memory, program: Program, rows: Rows) -> None:
         self._memory, self._program, self._rows = memory, program, rows
         self._symbols = program.symbols(program.load_bias(pid))
-        self._at = {name: symbol.address for name, symbol in self._symbols.items()}
         self._folder = os.readlink(f"/proc/{pid}/cwd")
         name = os.path.basename(program.path)
         self._linking, self._is_cxx = name.startswith("lto1"), name.startswith("cc1plus")
         # Fortran's parser keeps its position elsewhere; `-E` updates only the file.
         self._has_position = not name.startswith("f951")
         self._has_line = b"-E" not in (procfs.read(f"/proc/{pid}/cmdline") or b"").split(b"\0")
-        self._level_at = program.static_behind(INSTANTIATION, memory, self._symbols)
-        self._calls_at = program.static_behind(CONSTEXPR_CALLS, memory, self._symbols)
+        at = {name: symbol.address for name, symbol in self._symbols.items()}
+        self._statics = {
+            function: program.static_behind(function, memory, self._symbols)
+            for function in (FREE, INSTANTIATION, CONSTEXPR_CALLS)
+        }
+        self._variables = Variables(
+            pid,
+            memory,
+            [
+                (None if self._linking else at[IN_FRONT_END], "?"),
+                (at.get("at_eof"), "i"),
+                (self._statics[FREE], "?"),
+                (at["line_table"], "Q"),
+                (at["current_pass"], "Q"),
+                (at["current_function_decl"], "Q"),
+                (at["input_location"], "Q"),
+                (self._statics[CONSTEXPR_CALLS], "Q"),
+                (self._statics[INSTANTIATION], "Q"),
+            ],
+        )
         self._back_end = BackEnd(memory, rows)
         self._trees: Trees | None = None
         self._places: Places | None = None
         self._cxx: tuple[Instantiations, Evaluations] | None = None
         self._tries = 0
+        self._table: int | None = None  # the line table that all of these were made for
         self.nameless: Stack = (rows.not_sampled, rows.unaccounted)  # what the last read did learn
 
     def missing(self) -> list[str]:
         """What this compiler does not give, for a warning."""
+        lines, statics = self._program.lines, self._statics
         lacks = {
             "names": self._program.trees is None,
-            "lines or headers": self._program.lines is None and not self._linking,
-            "templates": self._is_cxx and not (self._level_at and self._program.lines),
-            "constexpr calls": self._is_cxx and not (self._calls_at and self._program.lines),
+            "lines or headers": lines is None and not self._linking,
+            "templates": self._is_cxx and not (lines and statics[INSTANTIATION]),
+            "constexpr calls": self._is_cxx and not (lines and statics[CONSTEXPR_CALLS]),
+            "sign of garbage collection": not statics[FREE],
         }
         return [what for what, lacking in lacks.items() if lacking]
 
     def read(self) -> Stack:
         """Raises Torn or Unnamed, and then `nameless` holds the phase and perhaps the pass."""
-        memory, at, rows = self._memory, self._at, self._rows
+        rows = self._rows
         self.nameless = rows.not_sampled, rows.unaccounted
-        if self._linking or not memory.unpack(_BOOL, at[IN_FRONT_END])[0]:
-            return self._read_back_end()
-        is_deferred = "at_eof" in at and memory.unpack(_INT, at["at_eof"])[0]
-        phase = rows.deferred if is_deferred else rows.parsing
+        in_front_end, at_eof, collecting, table, *state = self._variables.read()
+        phase = (rows.deferred if at_eof else rows.parsing) if in_front_end else rows.generating
         self.nameless = phase, rows.unaccounted
+        if collecting:  # a long pause, and no fault of whatever happens to be under way
+            return phase, rows.collection
+        if table != self._table:
+            self._refresh(table)
+        if not in_front_end:
+            return self._in_back_end(*state[:2])
         if not self._has_position:
             return phase, rows.parser
-        self._refresh()
-        if self._places is None:
-            raise Unnamed
-        return self._read_front_end(phase, self._places)
+        return self._in_front_end(phase, *state[2:])
 
-    def _read_back_end(self) -> Stack:
-        memory, rows = self._memory, self._rows
-        current_pass = memory.word(self._at["current_pass"])
-        function = memory.word(self._at["current_function_decl"])
-        self.nameless = rows.generating, rows.unaccounted
-        self.nameless = phase, leaf = rows.generating, self._back_end.pass_row(current_pass)
+    def _in_back_end(self, current_pass: int, function: int) -> Stack:
+        self.nameless = phase, leaf = self._rows.generating, self._back_end.pass_row(current_pass)
         if not function:
             return phase, leaf
-        self._refresh()
         if self._trees is None:
             raise Unnamed
         return phase, *self._back_end.function_rows(function, self._trees, self._places), leaf
 
-    def _read_front_end(self, phase: int, places: Places) -> Stack:
-        memory, rows = self._memory, self._rows
-        location = memory.word(self._at["input_location"])
-        level = memory.word(self._level_at) if self._level_at else 0
+    def _in_front_end(self, phase: int, location: int, vector: int, level: int) -> Stack:
+        rows, places = self._rows, self._places
+        if places is None:
+            raise Unnamed
         walked = self._cxx[0].walk(level) if level and self._cxx else None
-        calls = calls_in(memory, memory.word(self._calls_at)) if self._calls_at else ()
+        calls = calls_in(self._memory, vector) if vector else ()
 
         # Inside a template the current location is in its definition, which is not who asked.
         origin, leaf = NOWHERE, rows.parser
@@ -114,12 +128,9 @@ class Reader:
         headers = places.includes(origin) if phase == rows.parsing else ()
         return phase, *headers, *stack, leaf
 
-    def _refresh(self) -> None:
+    def _refresh(self, table: int) -> None:
         """Learns the layouts, and starts afresh when a precompiled header replaces the state."""
         memory, program, places = self._memory, self._program, self._places
-        table = memory.word(self._at["line_table"])
-        if places and self._trees and places.maps.table == table:
-            return
         self._tries += 1
         if self._tries < _EAGER_TRIES or self._tries % _TRY_EVERY == 0:
             with suppress(Torn):
@@ -134,3 +145,5 @@ class Reader:
             if self._is_cxx and self._places:
                 shared = trees, Names(trees), self._places, self._rows
                 self._cxx = Instantiations(memory, program, *shared), Evaluations(*shared)
+            if self._places:
+                self._table = table

@@ -41,6 +41,7 @@ class Rows:
         self.parser = self.add("passes", "parser")
         self.instantiation = self.add("passes", "template instantiation")
         self.evaluation = self.add("passes", "constant expression evaluation")
+        self.collection = self.add("passes", "garbage collection")
         self.unaccounted = self.add("passes", UNACCOUNTED)
 
     def __getitem__(self, number: int) -> Row:

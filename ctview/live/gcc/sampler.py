@@ -96,7 +96,8 @@ class Compiler:
         self._sampler, self._pid, self._unit = sampler, pid, unit
         self._rows, self._totals = sampler._rows, sampler._totals
         self._clock = ~pid << 3 | 2  # what clock_getcpuclockid gives
-        self._cpu = 0.0  # up to here all is charged
+        self._cpu = 0.0  # its clock at the last sample
+        self._charged = 0.0
         self._heaviest = _HEAVIEST if late else _HEAVIEST_FIRST
         self._stack: Stack = ()
         self._watched_cpu = 0.0
@@ -127,6 +128,7 @@ class Compiler:
         if used <= 0:  # it is waiting, or the clock has not ticked
             return True
         self._cpu, weight = now, 0.0
+        self._charged += used
         try:
             if stack := self._read(min(used, self._heaviest)):
                 weight = min(used, self._heaviest)
@@ -140,9 +142,9 @@ class Compiler:
         return True
 
     def finish(self, cpu: float) -> None:
-        """Takes the CPU seconds of its whole life. The rest becomes `(not sampled)`."""
-        self._charge_not_sampled(cpu - self._cpu)
-        self._cpu = max(cpu, self._cpu)
+        """Takes the unit's CPU seconds. What was not charged yet becomes `(not sampled)`."""
+        self._charge_not_sampled(cpu - self._charged)
+        self._charged = max(cpu, self._charged)
         self._close()
 
     def _open(self) -> None:
@@ -223,6 +225,8 @@ def _in_words(rows: Rows, stack: Stack) -> str:
             return f"{verb} {first[view]}" + (f" from {lines[-1]}" if lines else "")
     if not stack:
         return ""
+    if stack[-1] == rows.collection:
+        return "collecting garbage"
     if stack[0] == rows.generating:
         return "optimizing the whole unit" + _in_pass(rows, stack)
     if stack[0] == rows.deferred:
