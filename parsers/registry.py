@@ -35,6 +35,13 @@ BUILT_IN = (
     Parser("mprof-report", signs.mprof_report, _parse_of("mono")),
     Parser("mprof-decoder", signs.mprof_decoder, _parse_of("mono")),
     Parser("pidstat", signs.pidstat, _parse_of("pidstat")),
+    Parser("gcc-opt-info", signs.gcc_opt_info, _parse_of("remarks.gcc_text")),
+    Parser("clang-rpass", signs.clang_rpass, _parse_of("remarks.clang_text")),
+    # A file of nothing else is spared the search for other reports.
+    Parser("clang-opt-yaml", signs.clang_opt_yaml_file, _parse_of("remarks.clang_yaml"), True),
+    Parser("clang-opt-yaml", signs.clang_opt_yaml, _parse_of("remarks.clang_yaml")),
+    Parser("perf-script", signs.perf_script, _parse_of("perf.script")),
+    Parser("perf-script", signs.long_perf_script, _parse_of("perf.script"), whole_file=True),
     Parser("clang-time-trace", signs.time_trace, _parse_of("time_trace"), whole_file=True),
     Parser("ninja-log", signs.ninja_log, _parse_of("ninja_log"), whole_file=True),
 )

@@ -91,3 +91,53 @@ def time_trace(head: str) -> bool:
 
 def ninja_log(head: str) -> bool:
     return bool(NINJA_HEADING.match(head) or _NINJA_JOB.match(head))
+
+
+# The patterns for remarks are compiled on first use, which most inputs never come to.
+GCC_OPTIMIZER_NOTE = (
+    r"(?:loop (?:vectorized|versioned for|peeled for|turned into non-loop|unrolled \d"
+    r"|with \d+ iterations completely)|not vectorized[:,]|basic block (?:part )?vectorized"
+    r"|vectorized \d+ loops in|Considering inline candidate|\*{5} [A-Z]|=== \w+ ==="
+    r"|Unknown misalignment|Inlining \S+ into |Loop \d+ distributed)"
+)
+
+
+def gcc_opt_info(text: str) -> bool:
+    if ("optimized:" in text or "missed:" in text) and re.search(
+        r":[0-9]{1,9}:[ \t]++(?:optimized|missed):\s", text
+    ):
+        return True
+    return "note:" in text and bool(re.search(rf"note:(?<=\snote:)\s++{GCC_OPTIMIZER_NOTE}", text))
+
+
+def clang_rpass(text: str) -> bool:
+    return "[-Rpass" in text and "remark:" in text
+
+
+def clang_opt_yaml(text: str) -> bool:
+    return "--- !" in text and bool(re.search(r"--- ![A-Z][A-Za-z]{1,40}\s++Pass:", text))
+
+
+def clang_opt_yaml_file(head: str) -> bool:
+    return head.startswith("--- !") and clang_opt_yaml(head[:200])
+
+
+def perf_script(text: str) -> bool:
+    """An event's name, and then a frame."""
+    if "(/" not in text and "([" not in text and "+0x" not in text:
+        return False
+    return bool(
+        re.search(
+            r":(?<=[\w/]:)\s{1,40}+(?:\w++=.{0,400}+\s{1,40}+)?"
+            r"[0-9a-f]{1,16}\s.{0,2000}?(?:\+0x[0-9a-f]|\s\([/\[])",
+            text,
+        )
+    )
+
+
+def long_perf_script(head: str) -> bool:
+    """Nothing but samples, as far as can be seen. Other formats need not search such a file."""
+    if len(head) < 60_000 or not perf_script(head[-20_000:]):
+        return False
+    start = [line for line in head.split("\n", 1000)[:-1] if line.strip() and line[0] != "#"]
+    return perf_script("\n".join(start[:2]))

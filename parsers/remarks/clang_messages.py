@@ -1,0 +1,139 @@
+"""What LLVM's remarks mean, whether they come as text or as YAML."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import lru_cache
+from typing import NamedTuple
+
+from ctview.model.remark import Kind, Remark
+from ctview.parsers.remarks.common import Place, function_name, readable
+from ctview.parsers.remarks.copies import with_unrolled_copies
+
+_TOPICS = {
+    "always-inline": "inline",
+    "sample-profile-inline": "inline",
+    "loop-vectorize": "vectorize",
+    "slp-vectorizer": "vectorize",
+    "loop-unroll": "unroll",
+    "loop-unroll-and-jam": "jam",
+    "TTI": "unroll",
+    "licm": "hoist",
+    "gvn": "load",
+    "regalloc": "registers",
+    "prologepilog": "stack",
+    "prolog-epilog": "stack",
+    "stack-frame-layout": "stack",
+    "asm-printer": "size",
+    "size-info": "size",
+    "tailcallelim": "tailcall",
+    "wholeprogramdevirt": "devirtualize",
+}
+_LOOP_PASSES = {"loop-unroll", "loop-unroll-and-jam", "loop-delete", "loop-distribute",
+                "loop-interchange", "loop-flatten"}  # fmt: skip
+_BOOKKEEPING_PASSES = {"asm-printer", "size-info", "prologepilog", "prolog-epilog", "TTI",
+                       "stack-frame-layout", "annotation-remarks", "sdagisel"}  # fmt: skip
+_INLINE = re.compile(
+    r"'?([^\s']++)'? (?:(?:will |is |can )?not (?:be )?)?inlined into '?([^\s']+?)'?(?::? |$)"
+)
+_CALLSITE = " at callsite "
+_OFFSET = re.compile(r"(?::[0-9.]{1,20}){1,2};?$")
+_NAMED_FUNCTION = re.compile(r"(?:Function: |in function ')([^\s:']++)")
+_NOT_VECTORIZED = "loop not vectorized"
+_MAX_REASONS = 64
+
+
+class _Meaning(NamedTuple):
+    topic: str
+    message: str
+    function: str | None = None
+    callee: str | None = None
+    via: tuple[str, ...] = ()
+    reason: str | None = None
+    at_loop: bool = False
+    bookkeeping: bool = False
+
+
+def clang_remark(kind: Kind, name: str, text: str, place: Place, symbol: str = "") -> Remark:
+    """`name` is that of the pass, and `symbol` that of the function, if the format gives it."""
+    topic, message, function, callee, via, reason, at_loop, noise = _meaning(kind, name, text)
+    function = function or (function_name(symbol) if symbol else None)
+    loop = place.line if at_loop else None
+    return Remark(kind, topic, message, *place, function, callee, via, reason, loop, None, noise)
+
+
+def linked(remarks: Iterable[Remark]) -> Iterator[Remark]:
+    """Adds what only the order of the remarks tells."""
+    return with_unrolled_copies(_with_reasons(remarks))
+
+
+@lru_cache(maxsize=1 << 12)
+def _meaning(kind: Kind, name: str, text: str) -> _Meaning:
+    topic, message = _TOPICS.get(name) or name.removeprefix("loop-") or "other", readable(text)
+    if topic == "inline":
+        return _inlining(kind, " ".join(text.split()), message)
+    if name in ("loop-vectorize", "transform-warning", ""):  # a pragma's remarks name no pass
+        return _loop_vectorizing(kind, message, topic)
+    named = _NAMED_FUNCTION.search(text) if name in _BOOKKEEPING_PASSES else None
+    is_noise = name in _BOOKKEEPING_PASSES or (name == "regalloc" and "spills" not in message)
+    return _Meaning(
+        topic,
+        message,
+        function=function_name(named[1]) if named else None,
+        reason=message.partition(" because ")[2] or None if kind == "missed" else None,
+        at_loop=name in _LOOP_PASSES,
+        bookkeeping=is_noise,
+    )
+
+
+def _inlining(kind: Kind, text: str, message: str) -> _Meaning:
+    found = _INLINE.match(text)
+    if not found:
+        return _Meaning("inline", message, bookkeeping=kind == "analysis")
+    rest, _, sites = text[found.end() :].partition(_CALLSITE)
+    inner = sites.split(" @ ")[:-1]  # the last is the caller itself
+    via = tuple(function_name(_OFFSET.sub("", site)) for site in reversed(inner))
+    reason = readable(rest.removeprefix("because ")) if kind == "missed" else None
+    caller, callee = function_name(found[2]), function_name(found[1])
+    return _Meaning("inline", message, caller, callee, via, reason or None)
+
+
+def _loop_vectorizing(kind: Kind, message: str, topic: str) -> _Meaning:
+    if message.startswith(_NOT_VECTORIZED):
+        reason = message[len(_NOT_VECTORIZED) + 2 :] if f"{_NOT_VECTORIZED}: " in message else None
+        # An analysis may point at the statement that is in the way, and not at the loop.
+        return _Meaning("vectorize", message, reason=reason, at_loop=kind != "analysis")
+    if message.startswith("loop not "):
+        word = message.split()[2].rstrip(":")
+        topic = {"unrolled": "unroll", "distributed": "distribute"}.get(word, "interleave")
+        return _Meaning(topic, message, reason=message.partition(": ")[2] or None, at_loop=True)
+    if "interleav" in message and "vectoriz" not in message:
+        reason = message if kind == "missed" else None
+        return _Meaning("interleave", message, reason=reason, at_loop=True)
+    at_loop = message.startswith(("vectorized ", "the cost-model indicates"))
+    reason = message if at_loop and kind != "passed" else None
+    return _Meaning("vectorize" if at_loop else topic, message, reason=reason, at_loop=at_loop)
+
+
+def _with_reasons(remarks: Iterable[Remark]) -> Iterator[Remark]:
+    """The vectorizer gives its reasons first, and then says which loop they were about."""
+    causes: list[Remark] = []
+    for remark in remarks:
+        if causes and (remark.function != causes[0].function or len(causes) > _MAX_REASONS):
+            yield from causes
+            causes = []
+        if remark.kind == "analysis" and remark.reason and not remark.loop:
+            causes.append(remark)
+            continue
+        if causes:
+            if remark.kind == "missed" and remark.message.startswith(_NOT_VECTORIZED):
+                reasons = dict.fromkeys(filter(None, (each.reason for each in (*causes, remark))))
+                remark = replace(remark, reason="; ".join(reasons))
+                causes = [
+                    replace(each, loop=remark.loop) if each.file == remark.file else each
+                    for each in causes
+                ]
+            yield from causes
+            causes = []
+        yield remark
+    yield from causes

@@ -1,0 +1,55 @@
+"""Reads what Clang prints under -Rpass, -Rpass-missed and -Rpass-analysis."""
+
+import re
+from collections.abc import Iterator
+
+from ctview.model.profile import Profile
+from ctview.model.remark import Kind, Remark
+from ctview.parsers.input import Input
+from ctview.parsers.remarks.clang_messages import clang_remark, linked
+from ctview.parsers.remarks.common import Place, Warn, profile_of
+from ctview.parsers.remarks.log import Log
+
+_KINDS: dict[str | None, Kind] = {None: "passed", "missed": "missed", "analysis": "analysis"}
+_TAG = re.compile(r"\[-Rpass(?:-(missed|analysis))?(?:=([\w.-]{1,80}))?\]$")
+_OTHER_TAG = re.compile(r"\[-[RW][\w=+#-]{1,80}\]$")
+_LATE_POSITION = re.compile(r"\s*+(\S+:[0-9]{1,9}:[0-9]{1,9}): ")
+_MAX_LINES = 10_000  # a stack frame's layout takes a line for each variable
+
+
+def parse(source: Input) -> Profile:
+    return profile_of("clang-rpass", source, lambda source, warn: linked(_read(source, warn)))
+
+
+def _read(source: Input, warn: Warn) -> Iterator[Remark]:
+    """A remark may take several lines. The last ends in the tag that gives its kind and pass."""
+    log = Log()
+    parts: list[str] = []
+    start, place = 0, Place()
+
+    def untagged() -> Remark:
+        warn(start, "a remark has no [-Rpass] tag, so its kind is unknown; it may be cut short")
+        return Remark("analysis", "other", " ".join(parts[0].split()), *place)
+
+    for number, raw in source.lines():
+        line = " ".join(raw.split())
+        said = log.diagnostic(line)
+        if parts and (said or len(parts) > _MAX_LINES):
+            yield untagged()
+            parts = []
+        if said and said.label == "remark":
+            start, place, line = number, said.place, said.text
+            if not place.file and (late := _LATE_POSITION.match(line)):
+                place, line = log.place(late[1]), line[late.end() :]
+        elif not parts:
+            continue
+        if tag := _TAG.search(line):
+            text = " ".join([*parts, line[: tag.start()]])
+            yield clang_remark(_KINDS[tag[1]], tag[2] or "", text, place)
+            parts = []
+        elif _OTHER_TAG.search(line):  # such as -Rmodule-build, which is not the optimizer's
+            parts = []
+        else:
+            parts.append(line)
+    if parts:
+        yield untagged()

@@ -1,0 +1,97 @@
+"""Reads the records of -fsave-optimization-record.
+
+LLVM writes a small and fixed part of YAML, which a few patterns read many times faster than a
+general loader does. They also forgive the indentation that a paste has lost.
+"""
+
+import re
+import sys
+from collections.abc import Iterator
+from textwrap import dedent
+
+from ctview.model.errors import ParseError
+from ctview.model.profile import Profile
+from ctview.model.remark import Kind, Remark
+from ctview.parsers.input import MAX_LINE, Input
+from ctview.parsers.remarks.clang_messages import clang_remark, linked
+from ctview.parsers.remarks.common import Warn, place, profile_of
+
+_KINDS: dict[str, Kind] = {"Passed": "passed", "Missed": "missed", "Failure": "missed"}
+_START = re.compile(r"--- !(?=[A-Z][A-Za-z]{1,40}[ \t]*+(?:\n|\Z))")
+_QUOTED = r"""'[^']*+(?:''[^']*+)*+'|"[^"\\]*+(?:\\.[^"\\]*+)*+\""""
+_HEAD = re.compile(
+    r"(\w++)\s++Pass:[ \t]*+(\S*+)\s++Name:[^\n]*+\s++"
+    rf"(?:DebugLoc:\s*+\{{\s*+File:\s*+({_QUOTED}|[^,\n]*+),"
+    r"\s*+Line:\s*+([0-9]{1,10}),\s*+Column:\s*+([0-9]{1,10})\s*+\}\s*+)?"
+    r"Function:\s*+([^\n]*+)"
+)
+_ARGUMENT = re.compile(
+    rf"\n[ \t]*+- [^:\n]++:\s*+({_QUOTED}"
+    r"|\|[-+0-9]{0,2}(?:\n(?![ \t]*+(?:- \w++:|DebugLoc:|\.\.\.))[^\n]*+)*+|[^\n]*+)"
+)
+_END = re.compile(r"\n[ \t]*+\.\.\.[ \t]*+(?:\n|\Z)")
+_ESCAPE = re.compile(r"\\(x[0-9A-Fa-f]{2}|u[0-9A-Fa-f]{4}|U000[0-9A-Fa-f]{5}|.)")
+_ESCAPED = {"n": "\n", "t": "\t", "r": "\r", "e": "\x1b", "_": " ", "N": "\n", "L": "\n", "P": "\n"}
+
+
+def parse(source: Input) -> Profile:
+    return profile_of("clang-opt-yaml", source, lambda source, warn: linked(_read(source, warn)))
+
+
+def _read(source: Input, warn: Warn) -> Iterator[Remark]:
+    for number, document in _documents(source):
+        head = _HEAD.match(document)
+        end = len(document) - 5 if document.endswith("\n...\n") else _end_of(document)
+        if not head or end is None:
+            warn(number, "a record is cut short or damaged, and was left out")
+            continue
+        tag, name, file, line, column, symbol = head.groups()
+        text = "".join(map(_scalar, _ARGUMENT.findall(document, head.end(), end)))
+        where = place(file and sys.intern(_scalar(file)), line, column)
+        yield clang_remark(_KINDS.get(tag, "analysis"), _scalar(name), text, where, _scalar(symbol))
+
+
+def _end_of(document: str) -> int | None:
+    end = _END.search(document)
+    return end.start() if end else None
+
+
+def _documents(source: Input) -> Iterator[tuple[int, str]]:
+    """Each from its tag on, with the number of its first line."""
+    unfinished, number = None, 0
+    for first, block in source.blocks():
+        before, *documents = _START.split(block)
+        if unfinished is None:
+            number = first + before.count("\n")
+        elif len(unfinished) < MAX_LINE:
+            documents.insert(0, unfinished + before)
+        elif _end_of(unfinished) is None:
+            raise ParseError(source.name, "a record has no end", number)
+        else:  # other text follows the records
+            yield number, unfinished
+            number = first + before.count("\n")
+        unfinished = documents.pop() if documents else None
+        for document in documents:
+            yield number, document
+            number += document.count("\n")
+    if unfinished is not None:
+        yield number, unfinished
+
+
+def _scalar(text: str) -> str:
+    first = text[:1]
+    if first == "'":
+        return text.rstrip()[1:-1].replace("''", "'")
+    if first == '"':
+        return _ESCAPE.sub(_unescaped, text.rstrip()[1:-1])
+    if first == "|":
+        return dedent(text.partition("\n")[2]) + "\n"
+    return text.rstrip()
+
+
+def _unescaped(escape: re.Match[str]) -> str:
+    code = escape[1]
+    if len(code) == 1:
+        return _ESCAPED.get(code, code)
+    point = int(code[1:], 16)
+    return "\ufffd" if 0xD800 <= point <= 0xDFFF else chr(point)

@@ -1,0 +1,60 @@
+"""What the formats of remarks share: names, positions and the finished profile."""
+
+import re
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+from typing import NamedTuple, TypeAlias
+
+from ctview.model.builder import ProfileBuilder
+from ctview.model.profile import Profile
+from ctview.model.remark import Remark
+from ctview.parsers.input import Input
+from ctview.source.demangle import demangle
+
+Warn: TypeAlias = Callable[[int | None, str], None]
+
+_MANGLED = re.compile(r"(?<![\w$])_{1,3}Z[\w$]++|(?<![^\s'])\?[\w?$@]++")
+_CLONE = re.compile(r"\.(?:constprop|isra|part|cold|lto_priv|localalias|llvm|specialized)\b[.\d]*+")
+_FORTRAN_MODULE = re.compile(r"__([a-z][a-z0-9_]*)_MOD_(\w+)")
+_demangle = lru_cache(maxsize=1 << 14)(demangle)
+
+
+class Place(NamedTuple):
+    file: str | None = None
+    line: int | None = None
+    column: int | None = None
+
+
+def place(file: str | None, line: str | int | None, column: str | int | None) -> Place:
+    """Compilers write what they do not know as line 0, or as a file in brackets."""
+    if not file or file in ("<unknown>", "<built-in>", "(null)"):
+        return Place()
+    return Place(file, int(line or 0) or None, int(column or 0) or None)
+
+
+@lru_cache(maxsize=1 << 14)
+def function_name(symbol: str) -> str:
+    """The function as the programmer knows it, also for a clone that the optimizer made of it."""
+    symbol = _CLONE.sub("", symbol)
+    in_module = _FORTRAN_MODULE.fullmatch(symbol)
+    return f"{in_module[1]}::{in_module[2]}" if in_module else _demangle(symbol)
+
+
+def readable(message: str) -> str:
+    """The message on one line, with its symbols demangled."""
+    message = " ".join(message.split())
+    if "_Z" in message or "?" in message:
+        return _MANGLED.sub(lambda symbol: _demangle(symbol[0]), message)
+    return message
+
+
+def profile_of(
+    format_name: str, source: Input, read: Callable[[Input, Warn], Iterable[Remark]]
+) -> Profile:
+    builder = ProfileBuilder(format_name)
+
+    def warn(line: int | None, text: str) -> None:
+        builder.warn(f"{source.name}:{line}: {text}" if line else f"{source.name}: {text}")
+
+    builder.add_remarks(read(source, warn))
+    return builder.build()

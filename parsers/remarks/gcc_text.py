@@ -1,0 +1,92 @@
+"""Reads what GCC prints under -fopt-info."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from ctview.model.profile import Profile
+from ctview.model.remark import Kind, Remark
+from ctview.parsers.input import Input
+from ctview.parsers.remarks.common import Warn, profile_of
+from ctview.parsers.remarks.gcc_messages import gcc_remark, linked
+from ctview.parsers.remarks.log import Diagnostic, Log
+from ctview.parsers.signs import GCC_OPTIMIZER_NOTE
+
+_KINDS: dict[str, Kind] = {"optimized": "passed", "missed": "missed"}
+_OPTIMIZER_NOTE = re.compile(GCC_OPTIMIZER_NOTE)
+_EXCERPT = re.compile(r"[0-9]*+\s*+\|(?:\s|$)|[~\s]*+\^[~\s]*+$")
+# Up to GCC 8 every remark is a note, and only its words tell success from failure.
+_OLD_SUCCESS = re.compile(
+    r"loop (?:vectorized|versioned for|peeled for|turned into|unrolled|with \d+ iterations comp)"
+    r"|basic block (?:part )?vectorized|Inlining .+ into |Loop \d+ distributed"
+)
+_OLD_STATEMENT = re.compile(r"basic block|SLP|(?:for|in) stmt|data ref analysis|statement can")
+
+
+def parse(source: Input) -> Profile:
+    return profile_of("gcc-opt-info", source, _read)
+
+
+def _read(source: Input, warn: Warn) -> Iterator[Remark]:
+    return linked(_with_old_failures(map(_remark, _diagnostics(source))))
+
+
+def _remark(said: Diagnostic) -> Remark:
+    kind = _KINDS.get(said.label) or ("passed" if _OLD_SUCCESS.match(said.text) else "analysis")
+    return gcc_remark(kind, said.text, said.place)
+
+
+def _diagnostics(source: Input) -> Iterator[Diagnostic]:
+    """The optimizer's lines. A note in unknown words is one only in a run of them."""
+    log = Log()
+    held: Diagnostic | None = None  # the next line may go on with it, or show it to be no remark
+    in_run = False
+    for _, raw in source.lines():
+        line = " ".join(raw.split())
+        if not line:
+            continue
+        said = log.diagnostic(line)
+        if held and not said:
+            if line.startswith("scalar_type:"):
+                held = held._replace(text=f"{held.text} {line}")
+                continue
+            if held.label == "note" and _EXCERPT.match(line):  # remarks never quote the source
+                held, in_run = None, False
+        if held:
+            yield held
+            held = None
+        if said:
+            said = said._replace(text=said.text.strip())
+            in_run = _is_remark(said, in_run)
+            held = said if in_run else None
+    if held:
+        yield held
+
+
+def _is_remark(said: Diagnostic, in_run: bool) -> bool:
+    if said.label == "note":
+        return bool(said.place.file and (in_run or _OPTIMIZER_NOTE.match(said.text)))
+    return said.label in _KINDS and bool(said.place.file or in_run or "nlin" in said.text)
+
+
+def _with_old_failures(remarks: Iterable[Remark]) -> Iterator[Remark]:
+    """One about a statement is a loop's failure only if `bad ...` follows. Else it is SLP's."""
+    doubtful: Remark | None = None
+    for remark in remarks:
+        if doubtful:
+            yield _old_failure(doubtful, of_loop=remark.message.startswith("bad "))
+            doubtful = None
+        if remark.kind != "analysis" or not remark.message.startswith("not vectorized"):
+            yield remark
+        elif _OLD_STATEMENT.search(remark.message):
+            doubtful = remark
+        else:
+            yield _old_failure(remark, of_loop=True)
+    if doubtful:
+        yield _old_failure(doubtful, of_loop=False)
+
+
+def _old_failure(note: Remark, *, of_loop: bool) -> Remark:
+    reason = note.message.removeprefix("not vectorized").lstrip(":, ") or None
+    loop = note.line if of_loop else None
+    return replace(note, kind="missed", reason=reason, loop=loop, bookkeeping=not of_loop)
