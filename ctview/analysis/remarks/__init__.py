@@ -1,0 +1,1 @@
+"""What the optimizer did, and which of it matters."""

@@ -1,0 +1,50 @@
+"""Puts remarks on lines of source."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from ctview.model.profile import Profile
+from ctview.model.remark import Remark, folded
+from ctview.source.finder import Found, SourceFinder
+
+MARKS = {"missed": "✗", "passed": "✓", "analysis": "·"}  # the one that matters most first
+_CLOCK_SLACK = 2  # seconds; a checkout or an installer writes source and report in any order
+
+
+def remarks_in(profile: Profile, path: Path, finder: SourceFinder) -> dict[int, list[Remark]]:
+    """A file's remarks by line, missed ones first, folded and without the bookkeeping."""
+    path = Path(os.path.realpath(path))
+    files = {remark.file for remark in profile.remarks}
+    spellings = {file for file in files if file and _names(file, path, finder)}
+    here = (each for each in profile.remarks if each.file in spellings and not each.bookkeeping)
+    lines: dict[int, list[Remark]] = {}
+    for remark in sorted(folded(here), key=lambda each: list(MARKS).index(each.kind)):
+        if remark.line:
+            lines.setdefault(remark.line, []).append(remark)
+    return dict(sorted(lines.items()))
+
+
+def mark(remarks: Iterable[Remark]) -> str:
+    """One character for a line's remarks."""
+    kinds = {remark.kind for remark in remarks}
+    if {"missed", "passed"} <= kinds:
+        return "±"
+    return next(symbol for kind, symbol in MARKS.items() if kind in kinds)
+
+
+def is_newer_than_reports(path: Path, profile: Profile) -> bool:
+    try:
+        made = [os.stat(each).st_mtime for each in profile.inputs if os.path.isfile(each)]
+        return bool(made) and path.stat().st_mtime > max(made) + _CLOCK_SLACK
+    except OSError:
+        return False
+
+
+def _names(file: str, path: Path, finder: SourceFinder) -> bool:
+    if file.replace("\\", "/").rpartition("/")[2].lower() != path.name.lower():
+        return False  # which spares a search for each of the other files
+    found = finder.file(file)
+    return isinstance(found, Found) and found.path == path
