@@ -9,7 +9,16 @@ from dataclasses import dataclass, field
 from ctview.live import procfs
 from ctview.live.gcc.sampler import GccSampler, is_compiler
 from ctview.model.builder import ProfileBuilder
+from ctview.source.demangle import demangle
 from tests.support import rows
+
+CULPRITS = {
+    "headers": "tables.hpp",
+    "templates": {"meta::Tree", "meta::detail::expand"},
+    "constexpr": "meta::count_primes",
+    "functions": "app::Mixer::scramble(unsigned int)",
+}
+ARGUMENT_CASES = 10  # in gcc_programs/arguments.cpp
 
 
 @dataclass
@@ -20,12 +29,32 @@ class Sampled:
     doings: list = field(default_factory=list)
     seconds_sampling: float = 0.0
 
+    @property
+    def microseconds_per_sample(self):
+        return 1e6 * self.seconds_sampling / sum(self.profile.stacks.own["samples"])
+
     def ranked(self, view, cost="self"):
         found = sorted(rows(self.profile, view), key=lambda row: -row[cost]["cpu"])
         return {row["name"]: row[cost]["cpu"] for row in found}
 
     def first(self, view, cost="self"):
         return next(iter(self.ranked(view, cost)), None)
+
+
+def leaders(sampled):
+    """What leads each table, in the form of CULPRITS."""
+    return {
+        "headers": os.path.basename(sampled.first("headers", "total") or ""),
+        "templates": set(list(sampled.ranked("templates"))[:2]),
+        "constexpr": sampled.first("constexpr", "total"),
+        "functions": sampled.first("functions"),
+    }
+
+
+def instances_in(object_file):
+    """The demangled names of its functions of type `int ()`."""
+    symbols = subprocess.check_output(["nm", "-j", object_file], text=True).split()
+    return {demangle(symbol).removeprefix("int ").removesuffix("()") for symbol in symbols}
 
 
 def compilers_below(pid):
@@ -46,20 +75,21 @@ def cpu_of(pid):
 def sample(command, folder, *, after=0.0):
     """With `after`, a compiler is left alone until it has used that many CPU seconds."""
     builder, result = ProfileBuilder("gcc-samples"), Sampled()
-    sampler, watched, cpu = GccSampler(builder), {}, {}
+    sampler, watched, cpu, earlier = GccSampler(builder), {}, {}, {}
     with open(os.path.join(folder, "stderr.txt"), "w+") as stderr:
         child = subprocess.Popen(list(map(str, command)), cwd=folder, stderr=stderr)
         while child.poll() is None:
             for pid in compilers_below(child.pid):
                 if pid not in watched and cpu_of(pid) >= after:
                     unit = builder.add_unit(str(pid), {}, row=builder.entry("files", str(pid)))
+                    earlier[pid] = cpu_of(pid) if after else 0.0
                     watched[pid] = sampler.watch(pid, unit, late=after > 0)
             for pid, compiler in watched.items():
                 start = time.thread_time()
                 alive = compiler.sample()
                 result.seconds_sampling += time.thread_time() - start
                 if alive:
-                    cpu[pid] = max(cpu.get(pid, 0.0), cpu_of(pid))
+                    cpu[pid] = max(cpu.get(pid, 0.0), cpu_of(pid) - earlier[pid])
                     result.doings.append(compiler.doing)
             time.sleep(0.004)
         stderr.seek(0)

@@ -49,12 +49,12 @@ class Position(NamedTuple):
 
 
 def find_line_layout(memory: Memory, table: int, location_size: int) -> LineLayout:
-    """The layout under which the first three maps ascend and name files."""
+    """The layout under which the first two maps ascend and name files."""
     for layout in LAYOUTS:
         with suppress(Torn):
             address, capacity, length = memory.unpack(layout.vector, table)
-            if layout.location.size == location_size and 3 <= length <= capacity:
-                maps = layout.ordinary.iter_unpack(memory.read(address, 3 * layout.ordinary.size))
+            if layout.location.size == location_size and 2 <= length <= capacity:
+                maps = layout.ordinary.iter_unpack(memory.read(address, 2 * layout.ordinary.size))
                 starts, files, lines, bits, includers = zip(
                     *map(itemgetter(*layout.order), maps), strict=True
                 )
@@ -62,7 +62,7 @@ def find_line_layout(memory: Memory, table: int, location_size: int) -> LineLayo
                     memory.text(file, _LONGEST_PATH)
                 outermost = includers[0] == (-1 if layout.includer_is_index else 0)
                 sound = outermost and lines[0] <= 1 and max(bits) < 32
-                if sound and starts[0] < starts[1] < starts[2]:
+                if sound and starts[0] < starts[1]:
                     return layout
     raise Torn
 

@@ -97,5 +97,7 @@ class Variables:
     def read(self) -> tuple[Any, ...]:
         if self._gather() != self._size:  # a container may forbid the call
             for offset, address, size in self._parts:
-                self._buffer[offset : offset + size] = self._memory.read(address, size)
+                ctypes.memmove(
+                    ctypes.byref(self._buffer, offset), self._memory.read(address, size), size
+                )
         return self._form.unpack_from(self._buffer)

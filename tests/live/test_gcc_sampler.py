@@ -1,0 +1,258 @@
+"""The GCC sampler on real compilers."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import traceback
+from pathlib import Path
+
+import pytest
+
+from ctview.model.builder import ProfileBuilder
+from tests.support import need_shared, need_tool, row, rows
+
+if sys.platform != "linux":
+    pytest.skip("needs Linux", allow_module_level=True)
+
+from ctview.live.gcc import line_maps, memory, program, reader, trees
+from ctview.live.gcc import rows as gcc_rows
+from ctview.live.gcc.memory import Torn
+from ctview.live.gcc.sampler import GccSampler, is_compiler
+from tests.live.gcc_driver import ARGUMENT_CASES, CULPRITS, instances_in, leaders, sample
+
+PROGRAMS = Path(__file__).parent / "gcc_programs"
+
+
+def planted(name):
+    return need_shared(f"gcc-sampling/planted/{name}")
+
+
+def with_header(folder, text, *flags, **options):
+    """Samples g++ on a file that includes deep.cpp on its second line."""
+    Path(folder, "main.cpp").write_text(f'\n#include "deep.cpp"\n{text}\n')
+    return sample([need_tool("g++"), f"-I{PROGRAMS}", *flags, "-c", "main.cpp"], folder, **options)
+
+
+@pytest.fixture(scope="module", params=["g++-11", "g++-12"])
+def cxx(request, tmp_path_factory):
+    command = [need_tool(request.param), "-std=c++17", "-O2", "-c", planted("planted.cpp")]
+    return sample(command, tmp_path_factory.mktemp("planted"))
+
+
+def test_the_five_culprits_rank_first(cxx):
+    assert leaders(cxx) == CULPRITS
+    assert set(list(cxx.ranked("instantiations", "total"))[:2]) == {
+        "meta::Tree<14, 1>",
+        "meta::detail::expand<8, 1>",
+    }
+
+
+def test_each_culprit_is_charged_to_the_line_that_asks_for_it(cxx):
+    lines = cxx.ranked("lines", "total")
+    for line, view, name in [
+        (4, "headers", str(planted("tables.hpp"))),
+        (8, "templates", "meta::Tree"),
+        (11, "constexpr", "meta::count_primes"),
+        (14, "templates", "meta::detail::expand"),
+        (30, "functions", CULPRITS["functions"]),
+    ]:
+        cost = cxx.ranked(view, "total")[name]
+        assert lines[f"planted.cpp:{line}"] == pytest.approx(cost, rel=0.1)
+
+
+def test_rows_know_their_place_and_their_samples(cxx):
+    tree = row(cxx.profile, "templates", "meta::Tree")
+    assert (tree["file"], tree["line"]) == (str(planted("meta.hpp")), 7)
+    assert tree["self"]["samples"] > 10
+    function = row(cxx.profile, "functions", CULPRITS["functions"])
+    assert (function["file"], function["line"]) == (str(planted("planted.cpp")), 30)
+
+
+def test_phases_and_passes_each_add_up_to_the_total(cxx):
+    for view in ("phases", "passes"):
+        assert sum(cxx.ranked(view, "total").values()) == pytest.approx(cxx.profile.total["cpu"])
+
+
+def test_it_says_what_it_is_doing_and_how_far_to_trust_it(cxx):
+    assert "instantiating meta::Tree from planted.cpp:8" in cxx.doings
+    assert "evaluating meta::count_primes from planted.cpp:11" in cxx.doings
+    assert re.fullmatch(r"GCC's figures are estimates from .*\n.*lower bound.*", cxx.summary)
+
+
+def test_c_and_its_phases_agree_with_the_time_report(tmp_path):
+    declarations = "".join(f"struct s{n} {{ int a, b; }} f{n}(int, long);\n" for n in range(60_000))
+    (tmp_path / "many.h").write_text(declarations)
+    flags = ["-O2", "-ftime-report", "-include", "many.h", "-c"]
+    sampled = sample([need_tool("gcc"), *flags, planted("planted.c")], tmp_path)
+    assert sampled.first("functions") == "churn"
+    assert sampled.first("headers") == str(tmp_path / "many.h")
+    for phase in ("phase parsing", "phase opt and generate"):
+        times = re.search(rf"{phase} *: *([\d.]+) \(.*?\) *([\d.]+)", sampled.stderr).groups()
+        assert sampled.ranked("phases")[phase] == pytest.approx(sum(map(float, times)), rel=0.1)
+
+
+def test_fortran(tmp_path):
+    flags = ["-O1", "-ffree-line-length-none", "-c"]
+    sampled = sample([need_tool("gfortran"), *flags, planted("planted.F90")], tmp_path)
+    assert sampled.first("functions") == "grid::relax"
+    assert sampled.first("lines") == "planted.F90:14"
+
+
+def test_link_time_optimization_keeps_class_scopes(tmp_path):
+    steps = "".join(f"if (x & {n}u) s[{n % 64}] += x; else x ^= s[x % 64];" for n in range(1, 200))
+    (tmp_path / "a.cpp").write_text(
+        "namespace n { struct C { unsigned s[64], f(unsigned); }; }\n"
+        f"unsigned n::C::f(unsigned x) {{ {steps} return x; }}\n"
+    )
+    command = [need_tool("g++"), "-O2", "-flto", "-fPIC"]
+    subprocess.run([*command, "-c", "a.cpp"], cwd=tmp_path, check=True)
+    sampled = sample([*command, "-shared", "a.o"], tmp_path)
+    assert sampled.first("functions") == "n::C::f(unsigned int)"
+    assert sampled.first("lines") == "a.cpp:2"
+
+
+@pytest.mark.parametrize("compiler", ["g++-11", "g++-12"])
+def test_template_arguments_are_the_demanglers_or_absent(compiler, tmp_path):
+    command = [need_tool(compiler), "-std=c++17", "-c", PROGRAMS / "arguments.cpp"]
+    named = sample(command, tmp_path).ranked("instantiations")
+    slow = {name for name in named if name.endswith(("::run", "::also<true>"))}
+    assert slow <= instances_in(tmp_path / "arguments.o")
+    assert len(slow) == ARGUMENT_CASES
+
+
+def test_deep_recursion_keeps_stacks_short_and_costs_right(tmp_path):
+    sampled = with_header(tmp_path, "int size = Even<800, 13>::size;")
+    totals, depths = sampled.ranked("templates", "total"), []
+    assert sampled.first("templates") == "Work"
+    assert totals["Even"] >= totals["Odd"] >= totals["Work"] > 0.8 * totals["Even"]
+    for node, up in enumerate(sampled.profile.stacks.up):
+        depths.append(depths[node - up] + 1 if up else 0)
+    assert max(depths) < 90
+
+
+def test_instantiations_that_last_are_listed_when_room_is_short(tmp_path, monkeypatch):
+    monkeypatch.setattr(gcc_rows, "_MOST_OF_ONE_TEMPLATE", 0)
+    sampled = with_header(tmp_path, "int size = Work<12, 1>::size;")
+    assert sampled.first("instantiations", "total") == "Work<12, 1>"
+    assert "too many instantiations" in sampled.summary
+
+
+def test_a_system_header_is_charged_to_the_users_include(tmp_path):
+    sampled = with_header(tmp_path, "#include <map>\n#include <sstream>")
+    assert all(
+        each["file"].startswith((str(tmp_path), str(PROGRAMS)))
+        for each in rows(sampled.profile, "lines")
+    )
+    header = sampled.first("headers", "total")
+    line = {"map": 3, "sstream": 4}[os.path.basename(header)]
+    assert ".." not in header
+    cost = sampled.ranked("headers", "total")[header]
+    assert sampled.ranked("lines")[f"main.cpp:{line}"] == pytest.approx(cost, abs=0.02)
+
+
+def test_garbage_collection_is_no_functions_fault(tmp_path):
+    functions = "".join(f"int f{n}() {{ return Work<0, {n}>::size; }}" for n in range(5))
+    always = ["--param=ggc-min-expand=0", "--param=ggc-min-heapsize=0"]
+    sampled = with_header(tmp_path, functions, *always)
+    assert sampled.first("passes") == "garbage collection"
+    in_functions = sum(sampled.ranked("functions").values())
+    assert in_functions < sampled.ranked("passes")["garbage collection"] / 2
+
+
+def test_after_a_precompiled_header(tmp_path):
+    shutil.copy(PROGRAMS / "deep.cpp", tmp_path / "deep.h")
+    subprocess.run([need_tool("g++"), "-x", "c++-header", "deep.h"], cwd=tmp_path, check=True)
+    (tmp_path / "deep.h").write_text("#error only the precompiled one will do\n")
+    (tmp_path / "main.cpp").write_text('#include "deep.h"\nint size = Work<12, 1>::size;\n')
+    sampled = sample(["g++", "-c", "main.cpp"], tmp_path)
+    assert "instantiating Work from main.cpp:2" in sampled.doings
+
+
+def test_attaching_late_gives_names_and_leaves_out_earlier_time(tmp_path):
+    sampled = with_header(tmp_path, "int size = Work<14, 1>::size;", after=0.15)
+    assert sampled.first("instantiations", "total") == "Work<14, 1>"
+    assert sum(sampled.ranked("phases").values()) == pytest.approx(
+        sampled.profile.total["cpu"], abs=0.02
+    )
+
+
+@pytest.mark.parametrize("broken", ["lines", "trees", "symbols", "reads", "fault"])
+def test_what_cannot_be_read_gets_no_name_and_a_reason(broken, tmp_path, monkeypatch):
+    def fail(*_):
+        raise Torn if broken == "reads" else ZeroDivisionError
+
+    patch, reason = {
+        "lines": ((line_maps, "LAYOUTS", line_maps.LAYOUTS[1:]), "no lines or headers"),
+        "trees": ((program, "_INT", 0), "gave no names"),  # char
+        "symbols": ((program, "_NEEDED", (*program._NEEDED, "absent")), "lacks the symbols"),
+        "reads": ((trees.Trees, "identifier", fail), "gave no names"),
+        "fault": ((reader.Reader, "read", fail), "ZeroDivisionError"),
+    }[broken]
+    monkeypatch.setattr(*patch)
+    sampled = with_header(tmp_path, "int size = Work<14, 1>::size;")
+    assert reason in sampled.summary
+    assert not sampled.ranked("templates")
+    assert sum(sampled.ranked("passes").values()) == pytest.approx(sampled.profile.total["cpu"])
+
+
+def test_torn_samples_are_counted_and_keep_only_their_phase(tmp_path, monkeypatch):
+    def torn(*_):
+        raise Torn
+
+    monkeypatch.setattr(reader.Instantiations, "walk", torn)
+    sampled = with_header(tmp_path, "int size = Work<12, 1>::size;")
+    assert (sampled.first("phases"), sampled.first("passes")) == ("phase parsing", "(unaccounted)")
+    assert re.search(r"\([1-9]\d* torn", sampled.summary)
+
+
+def test_where_a_container_forbids_gathering_reads(tmp_path, monkeypatch):
+    monkeypatch.setattr(memory, "_LIBC", {"process_vm_readv": lambda *_: -1})
+    assert with_header(tmp_path, "int size = Work<11, 1>::size;").first("templates") == "Work"
+
+
+def test_a_newer_gcc_is_said_to_be_untested(tmp_path, monkeypatch):
+    monkeypatch.setattr("ctview.live.gcc.sampler.NEWEST_TESTED", 6)
+    assert "is newer than 6" in with_header(tmp_path, "int size = Work<10, 1>::size;").summary
+
+
+def test_a_compiler_that_may_not_be_read_still_has_its_time():
+    cc1 = subprocess.check_output([need_tool("gcc"), "-print-prog-name=cc1"], text=True).strip()
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o777)
+        os.chmod(shutil.copy(cc1, folder), 0o111)
+        Path(folder, "a.c").write_text("".join(f"int f{n}() {{ return 1; }}" for n in range(300)))
+        sample(["gcc", "-fsyntax-only", "a.c"], folder)  # imports what the other user may not read
+        os.remove(Path(folder, "stderr.txt"))
+        if (child := os.fork()) == 0:
+            try:
+                if os.getuid() == 0:
+                    os.setuid(65534)
+                sampled = sample(["gcc", f"-B{folder}/", "-c", "a.c"], folder)
+                assert "no permission" in sampled.summary
+                assert list(sampled.ranked("phases")) == ["(not sampled)"]
+                os._exit(0)
+            finally:
+                traceback.print_exc()
+                os._exit(1)
+        assert os.waitpid(child, 0)[1] == 0
+
+
+def test_a_process_that_is_gone():
+    child = subprocess.Popen(["true"])
+    child.wait()
+    builder = ProfileBuilder()
+    sampler = GccSampler(builder)
+    compiler = sampler.watch(child.pid, builder.add_unit("a.c", {"cpu": 0.5}))
+    assert not compiler.sample()
+    compiler.finish(0.5)
+    sampler.settle()
+    assert row(builder.build(), "phases", "(not sampled)")["total"]["cpu"] == 0.5
+    assert sampler.summary() == []
+
+
+def test_compilers_by_name():
+    assert all(map(is_compiler, ["cc1", "cc1plus", "f951", "lto1", "lto1-ltrans"]))
+    assert not any(map(is_compiler, ["g++", "cc", "lto-wrapper", "as"]))
