@@ -167,10 +167,12 @@ class Recording(Watch):
         return self._exited.wait(seconds)
 
     def snapshot(self) -> Profile:
-        is_complete, profile = self._finished, super().snapshot()
+        is_complete, profile = self.returncode is not None, super().snapshot()
         profile.first_metric, build = "cpu", self._build
         if self._traces:
             profile.warnings += list(self._traces.warnings)
+            if is_complete:  # all have been read
+                self._traces.close()
         if build and profile.overall:
             # The jobs are units. Pid 0 marks a sum, about whose faults nothing can be found out.
             profile.timelines = [replace(profile.overall, pid=0, command="(whole build)")]

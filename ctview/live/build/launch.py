@@ -56,16 +56,19 @@ class Child:
         ignores_children = signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN
         if ignores_children and threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        news, teller = os.pipe()
+        (news, teller), (gate, latch) = os.pipe(), os.pipe()
         self.inherited_memory = procfs.peak_memory(os.getpid())  # its rusage will start from this
         self.pid = os.fork()
         if self.pid == 0:
             try:
                 _prepare(descriptors, detached, ignores_children, signal_mask)
+                os.close(latch)
+                os.read(gate, 1)  # until its copy of `teller` is the only one
                 _execute(path, list(command), environment, news, teller)
             finally:
                 os._exit(126)
-        os.close(teller)
+        for end in (teller, latch, gate):
+            os.close(end)
         with open(news, "rb") as file:
             failure = file.read()
         if failure:

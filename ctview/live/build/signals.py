@@ -28,6 +28,7 @@ class Relay:
 
     def run(self, is_over: Callable[[], bool], send: Callable[[int], None]) -> None:
         """The signals stay blocked afterwards, so that a second Ctrl-C cannot spoil the saving."""
+        early = signal.sigpending()  # they may be older than the command
         while not is_over():
             if not (first := signal.sigtimedwait(self._numbers, 0.02)):
                 continue
@@ -37,8 +38,9 @@ class Relay:
             while another := signal.sigtimedwait(self._numbers, 0):
                 received.add(another.si_signo)
             for number in received:
-                if not witness.has_received(number):
+                if number in early or not witness.has_received(number):
                     send(number)
+            early.clear()
             witness.close()
 
     def close(self) -> None:
