@@ -53,7 +53,7 @@ def _stands_out(job: Compile, time: float, least_share: float, least: float = _L
 def _front_end(job: Compile) -> Iterator[Cause]:
     rows = job.passes("templates")
     templates = max(sum_of(rows), job.time_in("templates"))
-    if _stands_out(job, templates, 0.4) or _stands_out(job, templates, 0.25, _LONG):
+    if _stands_out(job, templates, 0.4) or _stands_out(job, templates, 0.33, _LONG):
         yield Cause("templates", templates, "Template instantiation", rows, ("templates", "lines"))
     rows = job.passes("constexpr")
     if _stands_out(job, time := max(sum_of(rows), job.time_in("constexpr")), 0.25):
@@ -71,12 +71,21 @@ def _front_end(job: Compile) -> Iterator[Cause]:
 def _headers(job: Compile) -> Iterator[Cause]:
     # Bodies that are not inline are mostly in the source file itself.
     rows = [row for row in job.passes("front-end") if row.name != "parser function body"]
-    time = sum_of(rows) if rows and job.is_gcc else job.time_in("headers")
+    time = sum_of(rows) if job.is_gcc else job.time_in("headers")
+    # A second of headers is common. In a build, only their sum says whether they matter.
+    is_alone = job.total >= 0.8 * job.profile.total[job.metric]
+    is_slow = _stands_out(job, time, 0.4, 3.0) or (is_alone and _stands_out(job, time, 0.55, 1.0))
     if rows and rows[0].name == "preprocessing" and _stands_out(job, rows[0].time, 0.35):
-        yield Cause("headers", time, "Reading headers and macros", rows, ("headers", "lines"))
-    elif _stands_out(job, time, 0.4, 2.0) or _stands_out(job, time, 0.55, 1.0):
-        doubt = "These timers cover the source file's own declarations too." if job.is_bare else ""
-        yield Cause("headers", time, "Parsing headers", rows, ("headers", "lines"), doubt)
+        yield Cause("headers", time, "Reading headers and macros", rows)
+    elif is_slow and job.is_bare:
+        doubt = "These timers cover the source file's own declarations too."
+        yield Cause("headers", time, "Parsing headers", rows, (), doubt)
+    elif is_slow:  # a recording has one row for the whole parser
+        inside = min(time, job.time_in("headers"))
+        if inside >= time / 2:
+            yield Cause("headers", inside, "Parsing headers", [], ("headers",))
+        else:
+            yield Cause("slow-parsing", time - inside, "Parsing the source itself", [], ("lines",))
     elif job.is_bare and not job.is_gcc:
         rows = [row for row in job.rows("phases") if row.name.lower().startswith("front end")]
         if _stands_out(job, sum_of(rows), 0.7, 2.0):

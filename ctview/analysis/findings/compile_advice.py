@@ -64,6 +64,11 @@ REMEDIES = {
         "inside their class, so that only calls on that class see them (measured on a test file: "
         "13 times faster)."
     ),
+    "slow-parsing": Remedy(
+        "A recording cannot tell the usual causes apart, but -ftime-report can. If `overload "
+        "resolution` leads there, declare operators as hidden friends (measured on a test file: 13 "
+        "times faster). If `preprocessing` does, make the nesting of macros shallower (4.2 times)."
+    ),
     "garbage-collection": Remedy(
         "The compiler's heap is large. Reduce the work that allocates most, which the memory "
         "column of a time report shows (not measured).",
@@ -76,12 +81,22 @@ REMEDIES = {
     ),
 }
 
+TYPES_IN_TEMPLATES = (
+    "With -g, this time includes writing each new type's debug info. If -ftime-report shows much "
+    "under `symout`, use -g1 (5.1 times) or named structs for deeply nested aliases (5.8 times)."
+)
+
 # Flags that are worth trying only where their pass is among the slowest.
 FOR_PASS = {
     "tree slp vectorization": "-fno-tree-slp-vectorize gave 1.6 times.",
     "PRE": "-fno-gcse gave 1.5 times where PRE led.",
     "load CSE after reload": "-fno-gcse-after-reload gave 1.5 times.",
     "SLPVectorizerPass": "-fno-slp-vectorize gave 1.8 times.",
+}
+FOR_PASS |= {  # as a recording names them
+    "slp": FOR_PASS["tree slp vectorization"],
+    "rtl pre": FOR_PASS["PRE"],
+    "gcse2": FOR_PASS["load CSE after reload"],
 }
 
 MACROS = (

@@ -79,7 +79,7 @@ def _finding(cause: Cause, job: Compile, stake: float, others: str) -> Finding:
     if cause.id == "checking-build" and not cause.time:
         title = "This compiler runs self-checks, which inflate all times."
     elif cause.id == "huge-function" and culprits:
-        title = title_with(culprits[0].name, "One function takes " + part + " of its compile: ", "")
+        title = title_with(culprits[0].name, f"One function takes {part} of its compile: ", "")
     else:
         title = title_with(where, f"{cause.what} takes {part} of ", ".")
     evidence = (
@@ -97,11 +97,15 @@ def _finding(cause: Cause, job: Compile, stake: float, others: str) -> Finding:
 
 def _where(job: Compile) -> str:
     unit, profile = job.unit, job.profile
-    if unit.row is None and not any(unit is each for each in profile.units):
+    if job.is_build:
         return "the build"
     if unit.name is None and (len(profile.units) == 1 or unit.row is None):
         return "the compile"
     return unit.name or profile.entries.name[unit.row or 0]
+
+
+def _record(job: Compile) -> str:
+    return "ctview record -- BUILD COMMAND" if job.is_build else record_command(job.unit)
 
 
 def _largest(rows: list[Row], job: Compile) -> str:
@@ -128,10 +132,12 @@ def _advice(cause: Cause, job: Compile, culprits: list[Row]) -> str:
         sentences += [advice.FOR_PASS.get(name, "") for name in leading]
     elif cause.id == "headers" and leading[:1] == ["preprocessing"]:
         sentences.insert(0, advice.MACROS)
+    elif cause.id == "templates" and job.is_gcc and not job.is_bare:
+        sentences.append(advice.TYPES_IN_TEMPLATES)
     if culprits:
         sentences.insert(0, f"Start with {named(culprits[0].name)}.")
     elif job.is_bare and job.is_gcc:
-        sentences.append(f"To see which code costs most, run: {record_command(job.unit)}")
+        sentences.append(f"To see which code costs most, run: {_record(job)}")
     elif job.is_bare:
         sentences.append(advice.TRACE)
     return " ".join(filter(None, sentences))
@@ -166,7 +172,7 @@ def _waiting(job: Compile, stakes: list[float]) -> Iterator[Finding]:
         # A busy machine stretches all work alike: mending any cause shortens the wait too.
         stake = min([stake, *stakes])
     if job.is_gcc:
-        remedy += f" To see which code uses the CPU, run: {record_command(job.unit)}"
+        remedy += f" To see which code uses the CPU, run: {_record(job)}"
     title = f"The compiler waits, and does not run, for {share(wall - cpu, wall)} of the time."
     entries = tuple(row.entry for row in rows)
     yield Finding("waiting", title, evidence, remedy, stake, "passes" if rows else None, entries)

@@ -41,6 +41,7 @@ class Compile:
     costs: Costs
     entry_at: Sequence[int]  # for each row of `costs`
     places: Mapping[str, Sequence[int]]  # by view: its rows of `costs`
+    is_build: bool = False  # the sum of all units
 
     @cached_property
     def metric(self) -> str:
@@ -136,4 +137,4 @@ def whole_build(profile: Profile, units: list[Unit]) -> Compile | None:
     compiler = max(units, key=time_of).facts.get("compiler")
     unit = Unit(None, total, facts={"compiler": compiler} if compiler else {})
     places = {view: profile.views[view] for view in _SUMMED_VIEWS if view in profile.views}
-    return Compile(profile, unit, profile.entries.costs, range(len(profile.entries)), places)
+    return Compile(profile, unit, profile.entries.costs, range(len(profile.entries)), places, True)

@@ -108,7 +108,7 @@ def header_saving(profile: Profile) -> Saving | None:
         # What it includes is precompiled too, also for a unit that includes that first.
         held, everyone = spans.entries_in(tops), units.union(*users.values())
         tops = spans.outermost(spans.of(covered | held))
-        tops = tops[np.isin(spans.unit[tops], list(everyone))]
+        tops = tops[np.isin(spans.unit[tops], list(everyone), kind="table")]
         by_unit = np.bincount(spans.unit[tops], spans.times(tops))
         spent = float(by_unit.sum())
         # The header is built once, which takes about as long as the unit that uses most of it.
@@ -134,7 +134,7 @@ def instantiation_saving(profile: Profile) -> Saving | None:
     tops = spans.outermost()
     times, entries = spans.times(tops), spans.entry[tops]
     repeats = []
-    for entry in np.unique(entries).tolist():
+    for entry in set(entries.tolist()):
         mine = entries == entry
         if (units := len(spans.units(tops[mine]))) >= _FEWEST_UNITS:
             spent = float(times[mine].sum())
@@ -144,7 +144,7 @@ def instantiation_saving(profile: Profile) -> Saving | None:
     saved, spent_on, chosen = zip(
         *sorted(repeats, reverse=True)[:_MOST_INSTANTIATIONS], strict=True
     )
-    users = len(spans.units(tops[np.isin(entries, chosen)]))
+    users = len(spans.units(tops[spans.of(chosen)[tops]]))
     return Saving(list(chosen), sum(spent_on), sum(saved), users)
 
 

@@ -1,0 +1,191 @@
+"""Findings on time reports: the corpus, made-up logs and real compiles."""
+
+import shlex
+import subprocess
+import sys
+
+import pytest
+
+from ctview.analysis.findings import findings
+from ctview.analysis.findings.record_command import record_command
+from ctview.load.files import load
+from ctview.model.profile import Unit
+from tests.support import corpus_cases, corpus_file, ctview_json, gcc_report, need_shared, need_tool
+
+ORDINARY = {"parser (global)": 0.2, "template instantiation": 0.15, "expand": 0.2, "tree FRE": 0.05}
+
+
+def found_in(path):
+    profile = load([str(path)])
+    found = findings(profile)
+    assert len({finding.id for finding in found}) == len(found)
+    for finding in found:
+        assert len(finding.title) <= 74
+        assert "measured" in finding.advice.lower()
+        assert all(profile.entries.view[entry] == finding.view for entry in finding.entries)
+    return found
+
+
+def found_in_text(folder, text):
+    (folder / "build.log").write_text(text)
+    return found_in(folder / "build.log")
+
+
+def log_of(units):
+    return "".join(f"g++ -O2 -ftime-report -c {n}\n{gcc_report(rows)}" for n, rows in units.items())
+
+
+def ids(found):
+    return [finding.id for finding in found]
+
+
+def test_the_mingw_report_is_one_huge_function():
+    (finding,) = found_in(corpus_file("gcc-time-report/public/pasted-mingw.txt"))
+    assert finding.id == "huge-function"
+    assert "integration (27%)" in finding.evidence
+    assert finding.advice.endswith("ctview record -- g++ -O1 eigen.cpp")
+    assert "-O1 gave" not in finding.advice
+
+
+def test_the_templates_report_is_its_headers():
+    found = found_in(corpus_file("gcc-time-report/public/pasted-gcc-templates.txt"))
+    assert ids(found) == ["headers"]
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    corpus_cases("gcc-time-report", "gcc-sarif", "llvm-time-report", "build-log", "ninja-log"),
+)
+def test_ordinary_small_compiles_have_no_finding(name, expected):
+    found = found_in(corpus_file(name))
+    assert "/public/" in name or not found
+
+
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [
+        ({"garbage collection": 3}, ["garbage-collection"]),
+        ({"tree SSA verifier": 2, "verify RTL sharing": 1}, ["checking-build"]),
+        ({"symout": 3, "constant expression evaluation": 4}, ["constexpr", "debug-info"]),
+        ({f"df part {letter}": 0.2 for letter in "abcdefghijklmnopqrst"}, ["huge-function"]),
+        ({"integrated RA": 3, "LRA non-specific": 1, "expand": 2, "final": 2}, []),  # as at -O0
+        ({"callgraph construction": 1, "final": 3}, []),
+        ({"symout": 0.3}, []),
+    ],
+)
+def test_families_are_judged_by_their_sum(tmp_path, rows, expected):
+    assert ids(found_in_text(tmp_path, gcc_report(ORDINARY | rows))) == expected
+
+
+def test_one_slow_file_is_named_among_many_healthy_ones(tmp_path):
+    units = {f"f{number}.cpp": ORDINARY for number in range(500)}
+    assert not found_in_text(tmp_path, log_of(units))
+    units["f250.cpp"] = ORDINARY | {"var-tracking emit": 4}
+    (finding,) = found_in_text(tmp_path, log_of(units))
+    assert (finding.id, finding.stake) == ("variable-tracking", 4)
+    assert "f250.cpp" in finding.title
+    assert finding.advice.endswith("ctview record -- g++ -O2 -c f250.cpp")
+
+
+def test_a_cost_spread_over_many_small_files_is_found(tmp_path):
+    units = {f"f{number}.cpp": {"parser (global)": 0.4, "expand": 0.1} for number in range(100)}
+    (finding,) = found_in_text(tmp_path, log_of(units))
+    assert finding.title == "Parsing headers takes 80% of the build."
+    assert finding.stake == pytest.approx(40)
+
+
+def test_fortran_has_no_headers(tmp_path):
+    assert not found_in_text(tmp_path, log_of({"a.f90": {"parser (global)": 9}}))
+
+
+def timed_report(rows):
+    """From {name: (user, wall)}."""
+    rows = rows | {"TOTAL": tuple(map(sum, zip(*rows.values(), strict=True)))}
+    lines = ["Time variable      usr      sys      wall      GGC"]
+    for name, (user, wall) in rows.items():
+        cells = (f"{user:.2f}", "0.00", f"{wall:.2f}", "10k")
+        lines.append(f" {name:<35}: " + ("   " if name == "TOTAL" else " (  1%) ").join(cells))
+        lines[-1] += "" if name == "TOTAL" else " (  1%)"
+    return "\n".join(lines) + "\n"
+
+
+def test_a_busy_machine_ranks_after_the_work_that_it_stretches(tmp_path):
+    found = found_in_text(tmp_path, timed_report({"symout": (3, 15), "expand": (1, 5)}))
+    assert ids(found) == ["debug-info", "waiting"]
+    assert "busy" in found[1].advice
+
+
+def test_waiting_for_files_ranks_by_its_own_cost(tmp_path):
+    found = found_in_text(tmp_path, timed_report({"symout": (3, 3), "preprocessing": (0.2, 20)}))
+    assert ids(found) == ["waiting", "debug-info"]
+    assert "local disk" in found[0].advice
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("[me@box src]$ g++ -ftime-report -c a.cpp 2> out.txt", ["g++", "-c", "a.cpp"]),
+        ("g++ -DA='x > $ y' -c 'a b.cpp' 2>&1 | less", ["g++", "-DA=x > $ y", "-c", "a b.cpp"]),
+        ("[3/9] cd lib && g++ -c a.cpp", ["sh", "-c", "cd lib && g++ -c a.cpp"]),
+        ("", ["g++", "FLAGS", "-c", "my file.cpp"]),
+    ],
+)
+def test_the_record_command_can_be_pasted(line, words):
+    command = record_command(Unit("my file.cpp", {}, facts={"command": line}))
+    assert shlex.split(command) == ["ctview", "record", "--", *words]
+
+
+# The flags, two sizes, the finding, a remedy that was timed as a help, and those that were not.
+KINDS = {
+    "complex": ("-O1", (250, 350), "huge-function", "Split", "-O1 -Og -fno-inline -fno-exceptions"),
+    "vartrack": ("-O2 -g", (300, 350), "variable-tracking", "-g1", "-O1 -gsplit-dwarf"),
+    "templates": ("-O0", (130, 150), "templates", "pack expansion", "ggc-min-heapsize"),
+    "headers": ("-O0", (500, 650), "headers", "shallower", "-ftrack-macro-expansion"),
+    "constexpr": ("-O0", (40000, 50000), "constexpr", "at run time", "-fconstexpr-cache-depth"),
+    "overloads": ("-O0", (330, 400), "overloads", "hidden friends", ""),
+    "initializer": ("-O2", (800, 950), "huge-initializer", "const char *", "-w -O1 -fno-inline"),
+    "switch": ("-O2", (1300, 1500), "huge-function", "-O1", "-O3 -fno-tree-pre -fno-jump-tables"),
+    "registers": ("-O2", (600, 700), "register-allocation", "array", "-fira -fno-schedule-insns2"),
+    "debuginfo": ("-O0 -g", (3500, 4200), "debug-info", "-g1", "-gsplit-dwarf -fdebug-types"),
+}
+
+
+def slow_source(folder, kind, size):
+    script = need_shared("workloads/slow_compile.py")
+    (folder / "slow.cpp").write_bytes(
+        subprocess.check_output([sys.executable, script, kind, str(size)])
+    )
+
+
+@pytest.mark.parametrize("size", [0, 1], ids=["small", "large"])
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_slow_compile_gets_a_remedy_that_helps(tmp_path, kind, size):
+    flags, sizes, expected, helps, useless = KINDS[kind]
+    need_tool("g++")
+    slow_source(tmp_path, kind, sizes[size])
+    command = f"g++ {flags} -S -ftime-report slow.cpp"
+    done = subprocess.run(command.split(), cwd=tmp_path, capture_output=True, text=True, check=True)
+    first = found_in_text(tmp_path, f"{command}\n{done.stderr}")[0]
+    remedies, _, command = first.advice.partition("ctview record -- ")
+    assert first.id == expected, done.stderr
+    assert helps in remedies
+    assert not [flag for flag in useless.split() if flag in remedies]
+    assert command == f"g++ {flags} -S slow.cpp"
+
+
+def test_a_recording_names_the_culprit(tmp_path):
+    need_tool("g++")
+    slow_source(tmp_path, "constexpr", 40000)
+    command = ["record", "--json", "--", "g++", "-c", "slow.cpp"]
+    first = ctview_json(*command, cwd=tmp_path)["findings"][0]
+    assert first["advice"].startswith("Start with count_primes.")
+
+
+def test_a_trace_names_the_culprit_with_flags_for_clang(tmp_path):
+    slow_source(tmp_path, "registers", 800)
+    command = [need_tool("clang++-19"), "-O2", "-ftime-trace", "-c", "slow.cpp"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    first = found_in(tmp_path / "slow.json")[0]
+    assert (first.id, first.view) == ("huge-function", "functions")
+    assert first.advice.startswith("Start with run(int).")
+    assert "-fno-slp-vectorize" in first.advice
