@@ -1,0 +1,46 @@
+"""Draws the README's pictures with the real app: python docs/pictures/make.py"""
+
+import asyncio
+import os
+import re
+import subprocess
+import tempfile
+from pathlib import Path
+
+from rich.terminal_theme import MONOKAI
+
+from ctview.load.attach import attach
+from ctview.load.files import load
+from ctview.load.task import LoadTask
+from ctview.tui.app import CtviewApp
+from ctview.tui.workspace import Start
+
+HERE = Path(__file__).resolve().parent
+SAMPLES = HERE.parent.parent / "samples"
+
+
+async def draw(name: str, title: str, start: Start, seconds: float) -> None:
+    app = CtviewApp(start)
+    app.ansi_theme_dark = MONOKAI
+    async with app.run_test(size=(90, 26)) as pilot:
+        await pilot.pause(seconds)
+        picture = app.export_screenshot(title=title, simplify=True)
+    picture = re.sub(r"@font-face \{.*?\}", "", picture, flags=re.DOTALL)  # nothing is fetched
+    picture = picture.replace("Fira Code", "Menlo, DejaVu Sans Mono")
+    (HERE / name).write_text(picture.replace("<text ", '<text xml:space="preserve" '))
+
+
+async def main() -> None:
+    os.chdir(SAMPLES / "gprof")
+    await draw("report.svg", "ctview demo", Start(LoadTask(lambda _: load(["report.txt"]))), 2)
+    with tempfile.TemporaryDirectory() as folder:
+        program = Path(folder, "phases")
+        subprocess.run(["cc", "-O1", "-g", SAMPLES / "pidstat/phases.c", "-o", program], check=True)
+        with subprocess.Popen([program], stdout=subprocess.DEVNULL) as process:
+            feed = attach(process.pid, 0.4)
+            await draw("live.svg", f"ctview {process.pid}", Start(feed=feed), 33)
+            feed.stop()
+            process.kill()
+
+
+asyncio.run(main())
