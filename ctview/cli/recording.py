@@ -48,7 +48,10 @@ def _passing_through(start: Callable[..., Recording], options: Options) -> int:
     relay = Relay()
     try:
         recording = start(
-            capture=False, stdout=2 if options.prints else 1, signal_mask=relay.inherited_mask
+            capture=False,
+            stdout=2 if options.prints else 1,
+            signal_mask=relay.inherited_mask,
+            while_held=relay.note_start,
         )
         relay.run(lambda: recording.wait_for_exit(0), recording.signal_command)
         profile = recording.snapshot()

@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -47,6 +47,7 @@ def record(
     trace_clang: bool = True,
     stdout: int = 1,
     signal_mask: Iterable[int] | None = None,
+    while_held: Callable[[], object] = lambda: None,
 ) -> Recording:
     """The command is running when this returns, or CannotStart is raised.
 
@@ -71,6 +72,7 @@ def record(
             child = Child(
                 command, environment, descriptors, detached=capture, signal_mask=signal_mask
             )
+        while_held()
         if output is not None:
             output.start()
         return Recording(command[0], child, output, traces, interval, sample_lines, as_program)
@@ -168,7 +170,8 @@ class Recording(Watch):
 
     def snapshot(self) -> Profile:
         is_complete, profile = self.returncode is not None, super().snapshot()
-        profile.first_metric, build = "cpu", self._build
+        # The run may have become a build since, so the profile must say which it is.
+        profile.first_metric, build = "cpu", self._build if "files" in profile.views else None
         if self._traces:
             profile.warnings += list(self._traces.warnings)
             if is_complete:  # all have been read
@@ -246,9 +249,7 @@ class Recording(Watch):
         os.waitid(os.P_PID, self._pid, os.WEXITED | os.WNOWAIT)
         with self._surviving("the gathering of traces"):
             if self._traces and not self._build and self._traces.listen():
-                while not self._build:  # it was over before the first look
-                    self._become_build()
-                    time.sleep(0.001)
+                self._become_build()  # it was over before the first look
             if self._clang:
                 self._clang.close()
         if self._output is not None:

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from math import inf
 from typing import TYPE_CHECKING
 
@@ -14,8 +15,8 @@ from ctview.live.procfs import Counts
 from ctview.live.recorder import Recorder
 from ctview.live.tree import ProcessTree
 from ctview.model.builder import ProfileBuilder
-from ctview.model.costs import ints
-from ctview.model.profile import Profile
+from ctview.model.costs import Costs, unknowns
+from ctview.model.profile import Entries, Profile
 
 if TYPE_CHECKING:
     from ctview.live.build.build import Build
@@ -42,7 +43,7 @@ class Watch:
         self._awaited = threading.local()
         self._stopping = self._finished = self._root_ended = False
         self._build: Build | None = None
-        self._retired = 0  # so many entries are from before it proved to be a build
+        self._retired = Entries()  # those of the last snapshot as a program
 
         self._tree = ProcessTree(pid)
         # Opening the sampler takes a while. Faults counted meanwhile would have no samples, and
@@ -84,18 +85,18 @@ class Watch:
             with self._changed:
                 timelines, overall = self._recorder.timelines(), self._recorder.overall()
                 total, elapsed, warnings = self._total(), self._recorder.time, list(self._warnings)
-                build = self._build
+                build, sampler = self._build, self._sampler
             if build:
-                profile = self._build_profile(build, total)
-                _hide_retired(profile, self._retired)
+                profile = _after(self._retired, self._build_profile(build, total))
             else:
                 unit = self._builder.unit(self._unit)
                 unit.name, unit.start, unit.end = overall.command, 0.0, elapsed
                 minor, major, cpu = total
                 unit.total = {"minor_faults": minor, "major_faults": major, "cpu": cpu}
-                if self._sampler:
-                    self._sampler.settle(unit.total)
+                if sampler:
+                    sampler.settle(unit.total)
                 profile = self._builder.snapshot()
+                self._retired = profile.entries
         profile.warnings = [*warnings, *profile.warnings]
         profile.timelines, profile.overall = timelines, overall
         profile.first_metric = "cpu" if build else "minor_faults"
@@ -150,29 +151,15 @@ class Watch:
         from ctview.live.build.frozen import FreezingBuilder
         from ctview.live.build.jobs import Processes
 
-        if not self._building.acquire(blocking=False):
-            return  # a snapshot may be giving out ids, so the next turn must do it
-        try:
-            builder, old = FreezingBuilder(self._format), self._builder.build().entries
-            for view, name, file, line, copy in zip(
-                old.view, old.name, old.file, old.line, old.copy, strict=True
-            ):
-                builder.entry(view, name, file=file, line=line, copy=copy)
-            if self._sampler:
-                # Closing events waits for the kernel, for seconds on a busy machine.
-                threading.Thread(target=self._sampler.close, daemon=True).start()
-                if self._total().cpu > 1:
-                    builder.warn("A build began, so earlier samples of other programs were dropped")
-            processes = Processes(self._tree.root, self._baseline, self._now, self._alarm)
-            processes.adopt([each.pid for each in self._tree.living()])
-            with self._changed:
-                self._retired, self._sampler, self._build = (
-                    len(old),
-                    None,
-                    Build(processes, builder),
-                )
-        finally:
-            self._building.release()
+        if self._sampler:
+            # Closing events waits for the kernel, for seconds on a busy machine.
+            threading.Thread(target=self._sampler.close, daemon=True).start()
+            if self._total().cpu > 1:
+                self._warn("A build began, so earlier samples of other programs were dropped")
+        processes = Processes(self._tree.root, self._baseline, self._now, self._alarm)
+        processes.adopt([each.pid for each in self._tree.living()])
+        with self._changed:
+            self._sampler, self._build = None, Build(processes, FreezingBuilder(self._format))
 
     def _run(self) -> None:
         try:
@@ -262,11 +249,11 @@ class Watch:
         return time.monotonic() - self._began
 
 
-def _hide_retired(profile: Profile, retired: int) -> None:
-    """Their ids stay taken, but they have no row unless the build has charged them too."""
-    costs = profile.entries.costs
-    for view, members in list(profile.views.items()) if retired else ():
-        shown = profile.views[view] = ints()
-        shown.extend(each for each in members if each >= retired or costs.total_at(each))
-        if not shown:
-            del profile.views[view]
+def _after(retired: Entries, profile: Profile) -> Profile:
+    """Keeps the ids of entries from before the build began. They have no costs, and no rows."""
+    if not retired:
+        return profile
+    from ctview.model.merge import merge  # numpy
+
+    blank = replace(retired, costs=Costs(count=unknowns(len(retired))), notes={})
+    return merge([Profile(entries=blank), profile])

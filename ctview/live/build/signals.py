@@ -25,10 +25,14 @@ class Relay:
         self._numbers = {each for each in _RELAYED if signal.getsignal(each) != signal.SIG_IGN}
         self.inherited_mask = signal.pthread_sigmask(signal.SIG_BLOCK, self._numbers)
         self._bystander = _Bystander()
+        self._early: set[int] = set()
+
+    def note_start(self) -> None:
+        """What has come by now may be older than the command, wherever it was sent."""
+        self._early.update(signal.sigpending())
 
     def run(self, is_over: Callable[[], bool], send: Callable[[int], None]) -> None:
         """The signals stay blocked afterwards, so that a second Ctrl-C cannot spoil the saving."""
-        early = signal.sigpending()  # they may be older than the command
         while not is_over():
             if not (first := signal.sigtimedwait(self._numbers, 0.02)):
                 continue
@@ -38,9 +42,9 @@ class Relay:
             while another := signal.sigtimedwait(self._numbers, 0):
                 received.add(another.si_signo)
             for number in received:
-                if number in early or not witness.has_received(number):
+                if number in self._early or not witness.has_received(number):
                     send(number)
-            early.clear()
+            self._early.clear()
             witness.close()
 
     def close(self) -> None:
