@@ -36,6 +36,8 @@ BUILT_IN = (
     Parser("mprof-decoder", signs.mprof_decoder, _parse_of("mono")),
     Parser("pidstat", signs.pidstat, _parse_of("pidstat")),
     Parser("gcc-opt-info", signs.gcc_opt_info, _parse_of("remarks.gcc_text")),
+    Parser("gcc-opt-record", signs.gcc_opt_record, _parse_of("remarks.gcc_record"), True),
+    Parser("intel-opt-report", signs.intel_opt_report, _parse_of("remarks.intel")),
     Parser("clang-rpass", signs.clang_rpass, _parse_of("remarks.clang_text")),
     # A file of nothing else is spared the search for other reports.
     Parser("clang-opt-yaml", signs.clang_opt_yaml_file, _parse_of("remarks.clang_yaml"), True),

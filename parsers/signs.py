@@ -110,6 +110,32 @@ def gcc_opt_info(text: str) -> bool:
     return "note:" in text and bool(re.search(rf"note:(?<=\snote:)\s++{GCC_OPTIMIZER_NOTE}", text))
 
 
+def gcc_opt_record(head: str) -> bool:
+    start = head[:1000].lstrip("\ufeff \t\r\n")
+    return start.startswith("[") and '"generator"' in start and '"GNU ' in start
+
+
+def intel_opt_report(text: str) -> bool:
+    marks = (
+        "optimization report for",
+        "LOOP BEGIN at ",
+        "INLINE REPORT: (",
+        "INLINING REPORT: (",
+        "-> INLINE",
+        "(col. ",
+        "):VEC:",
+        "Compiler options: ",
+    )
+    return any(mark in text for mark in marks) and bool(
+        re.search(
+            r"\n[ \t]*+(?:(?:Begin|Global) optimization report for ?:|LOOP BEGIN at \S"
+            r"|INLIN(?:E|ING) REPORT: \(|-> INLINE[: ]|Compiler options: [^\n]*[qQ]opt-report)"
+            r"|\(col\. [0-9]++\):? remark: |[0-9]\):VEC:",
+            "\n" + text,
+        )
+    )
+
+
 def clang_rpass(text: str) -> bool:
     return "[-Rpass" in text and "remark:" in text
 

@@ -1,0 +1,1 @@
+"""What Linux perf prints: `script` has every sample, and `report` has tables of percentages."""

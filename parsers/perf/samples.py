@@ -1,0 +1,130 @@
+"""Cuts the text of `perf script` into samples, and a sample into frames."""
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+_TASK = r"[ \t]*+([^\s#].{0,63}?)[ \t]++-?[0-9]++(?:/-?[0-9]++)?(?:[ \t]++\[-?[0-9]++\])?"
+_EVENT = r"[ \t]++([A-Za-z]\S{0,200}):(?!\S)"
+_TIMED = re.compile(rf"{_TASK}[ \t]++[0-9]++[.,][0-9]++:(?:[ \t]++([0-9]{{1,19}}))?{_EVENT}")
+# With no time between them, only its width tells a period from the id after a name like `GC 2`.
+_UNTIMED = re.compile(rf"{_TASK}(?: (?=[ 0-9]{{9}}[0-9]) *+([0-9]{{1,19}}))?{_EVENT}")
+# Frames in perf's own layout stay with the line above, so that a stack is handled as one string.
+_PIECE_END = re.compile(r"\n(?!\t[ 0-9a-f]{15}[0-9a-f] [^ 0-9]|\n)")
+_ADDRESS = re.compile(r"([0-9a-f]{1,16})(?:\s++|$)")
+_DSO_START = re.compile(r"(?:^| )\((?=[/\[]|inlined\)|\.\.?/|[\w.+-]++\)$)")
+_OFFSET = re.compile(r"\+0x([0-9a-f]{1,16})$")
+_SOURCE_LINE = re.compile(r"(.{0,4096}):([0-9]{1,9})(?: \(discriminator [0-9]++\))?|.*[0-9a-f]\]")
+_MOST_PIECES = 20_000  # of one sample; the text that follows the last is not held for ever
+_MOST_WRAPS = 40
+
+
+class Sample(NamedTuple):
+    command: str
+    event: str
+    period: str | None
+    stack: str  # as printed, innermost first
+    timed: bool
+
+
+class Frame(NamedTuple):
+    address: int
+    symbol: str
+    offset: int | None  # from the start of the symbol
+    dso: str
+    file: str | None = None
+    line: int = 0
+
+
+class SampleReader:
+    def __init__(self) -> None:
+        self.cut_at: int | None = None  # the line in which the text breaks off
+
+    def samples(self, blocks: Iterable[tuple[int, str]]) -> Iterator[Sample]:
+        heading: re.Match[str] | None = None
+        pieces: list[str] = []
+        timed, untimed = _TIMED.match, _UNTIMED.match
+        for number, block in blocks:
+            for piece in _PIECE_END.split(self._whole_lines(number, block)):
+                if found := timed(piece) or untimed(piece):
+                    if heading:
+                        yield _sample(heading, pieces)
+                    heading, pieces = found, [piece[found.end() :]]
+                elif piece and len(pieces) < _MOST_PIECES:
+                    pieces.append(piece)
+        if heading and not (self.cut_at and not "".join(pieces).strip()):
+            yield _sample(heading, pieces)
+
+    def _whole_lines(self, number: int, block: str) -> str:
+        if block.endswith("\n"):
+            return block
+        whole, _, last = block.rpartition("\n")
+        last = last.strip()
+        is_whole = last.endswith(")") and _DSO_START.search(last) and "(" in last
+        if not last or is_whole or (not _ADDRESS.match(last) and _SOURCE_LINE.fullmatch(last)):
+            return block
+        self.cut_at = number + block.count("\n")
+        return whole
+
+
+def _sample(heading: re.Match[str], pieces: list[str]) -> Sample:
+    command, period, event = heading.groups()
+    return Sample(command, event, period, "\n".join(pieces).strip(), heading.re is _TIMED)
+
+
+def frames_of(stack: str) -> tuple[list[Frame], list[str]]:
+    """The frames, innermost first, and the lines after them that are something else."""
+    lines = [line for line in map(str.strip, stack.split("\n")) if line and line[0] != "#"]
+    if lines and not _ADDRESS.match(lines[0]) and len(lines) > 1 and "=" in lines[0]:
+        del lines[0]  # the fields of a tracepoint
+    frames: list[Frame] = []
+    at = 0
+    while at < len(lines):
+        frame, used = frame_of(lines[at]), 1
+        if not (frame and frame.dso) and frames and not _ADDRESS.match(lines[at]):
+            if not (place := _SOURCE_LINE.fullmatch(lines[at].removesuffix(" (inlined)"))):
+                break
+            if place[1] and place[1] != "??":
+                frames[-1] = frames[-1]._replace(file=place[1], line=int(place[2]))
+        elif frame:
+            if not frame.dso:
+                frame, used = _unwrapped(lines[at : at + _MOST_WRAPS]) or (frame, 1)
+            if not frame.dso and frame.offset is None and not _is_laid_out(lines[at], stack):
+                break  # prose that starts with a word like `add`
+            frames.append(frame)
+        else:
+            break
+        at += used
+    return frames, lines[at:]
+
+
+def _is_laid_out(line: str, stack: str) -> bool:
+    address, _, rest = line.partition(" ")
+    return stack.startswith(line) or f"\t{address:>16} {rest}" in stack
+
+
+def _unwrapped(lines: list[str]) -> tuple[Frame, int] | None:
+    """A frame that a mailer spread over several lines, and their number."""
+    for used, line in enumerate(lines[1:], 2):
+        following = frame_of(line)
+        is_frame = following and (following.dso or following.offset is not None)
+        if is_frame or _SOURCE_LINE.fullmatch(line.removesuffix(" (inlined)")):
+            return None
+        if (frame := frame_of(" ".join(lines[:used]))) and frame.dso:
+            return frame, used
+    return None
+
+
+@lru_cache(maxsize=1 << 14)
+def frame_of(line: str) -> Frame | None:
+    """Reads `address symbol+0xoffset (dso)`, of which only the address is sure to be there."""
+    if not (address := _ADDRESS.match(line)):
+        return None
+    symbol, dso = " ".join(line[address.end() :].split()), ""
+    if symbol.endswith(")") and (starts := list(_DSO_START.finditer(symbol))):
+        start = next((each for each in starts if symbol[each.end()] == "/"), starts[-1])
+        symbol, dso = symbol[: start.start()], symbol[start.end() : -1].removesuffix(" (deleted)")
+    if offset := _OFFSET.search(symbol):
+        symbol = symbol[: offset.start()]
+    return Frame(int(address[1], 16), symbol, int(offset[1], 16) if offset else None, dso)
