@@ -37,7 +37,7 @@ def _read(source: Input, warn: Warn) -> Iterator[Remark]:
         if parts and (said or len(parts) > _MAX_LINES):
             yield untagged()
             parts = []
-        if said and said.label == "remark":
+        if said and said.label == "remark" and "(col. " not in line:  # not Intel's
             start, place, line = number, said.place, said.text
             if not place.file and (late := _LATE_POSITION.match(line)):
                 place, line = log.place(late[1]), line[late.end() :]

@@ -27,7 +27,7 @@ _HEAD = re.compile(
 )
 _ARGUMENT = re.compile(
     rf"\n[ \t]*+- [^:\n]++:\s*+({_QUOTED}"
-    r"|\|[-+0-9]{0,2}(?:\n(?![ \t]*+(?:- \w++:|DebugLoc:|\.\.\.))[^\n]*+)*+|[^\n]*+)"
+    r"|[^\n]*+(?:\n(?![ \t]*+(?:- [^:\n]++:|DebugLoc:))[^\n]*+)*+)"  # plain, wrapped or a block
 )
 _END = re.compile(r"\n[ \t]*+\.\.\.[ \t]*+(?:\n|\Z)")
 _ESCAPE = re.compile(r"\\(x[0-9A-Fa-f]{2}|u[0-9A-Fa-f]{4}|U000[0-9A-Fa-f]{5}|.)")

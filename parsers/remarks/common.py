@@ -29,7 +29,12 @@ def place(file: str | None, line: str | int | None, column: str | int | None) ->
     """Compilers write what they do not know as line 0, or as a file in brackets."""
     if not file or file in ("<unknown>", "<built-in>", "(null)"):
         return Place()
-    return Place(file, int(line or 0) or None, int(column or 0) or None)
+    return Place(file, _position(line), _position(column))
+
+
+def _position(written: str | int | None) -> int | None:
+    number = int(written or 0)
+    return number if 0 < number < 1 << 31 else None
 
 
 @lru_cache(maxsize=1 << 14)

@@ -25,7 +25,8 @@ def with_unrolled_copies(remarks: Iterable[Remark]) -> Iterator[Remark]:
             elif remark.topic == "unroll":
                 unrolling = True
                 if key in vectorized:
-                    remark = replace(remark, copy=AFTER_VECTORIZING)
+                    is_named = "epilogue" in remark.message
+                    remark = replace(remark, copy="remainder" if is_named else AFTER_VECTORIZING)
         elif remark.topic == "inline":
             vectorized.clear()
         yield remark

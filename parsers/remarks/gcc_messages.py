@@ -67,7 +67,7 @@ def gcc_remark(kind: Kind, text: str, place: Place, function: str | None = None)
         elif message.startswith(("loop versioned", "loop peeled")):
             copy = message.split()[1]
         elif kind == "missed" and message.startswith("not vectorized"):
-            reason = _as_reason(message)
+            reason = as_reason(message)
     return Remark(
         kind,
         topic,
@@ -93,7 +93,7 @@ def is_reason(remark: Remark) -> bool:
     return is_failure and remark.topic in ("vectorize", "other", "unroll")
 
 
-def _as_reason(message: str) -> str:
+def as_reason(message: str) -> str:
     return message.removeprefix("not vectorized").lstrip(":, ") or message
 
 
@@ -101,7 +101,7 @@ def _with_reasons(remarks: Iterable[Remark]) -> Iterator[Remark]:
     failed: Remark | None = None
     for remark in remarks:
         if failed and is_reason(remark):
-            reason = _as_reason(remark.message)
+            reason = as_reason(remark.message)
             yield replace(failed, reason=reason)
             loop = failed.loop if remark.file == failed.file else None
             remark = replace(remark, topic="vectorize", reason=reason, loop=loop, bookkeeping=False)

@@ -8,7 +8,7 @@ from ctview.model.profile import Profile
 from ctview.model.remark import Kind, Remark
 from ctview.parsers.input import Input
 from ctview.parsers.remarks.common import Warn, profile_of
-from ctview.parsers.remarks.gcc_messages import gcc_remark, linked
+from ctview.parsers.remarks.gcc_messages import as_reason, gcc_remark, linked
 from ctview.parsers.remarks.log import Diagnostic, Log
 from ctview.parsers.signs import GCC_OPTIMIZER_NOTE
 
@@ -20,7 +20,11 @@ _OLD_SUCCESS = re.compile(
     r"loop (?:vectorized|versioned for|peeled for|turned into|unrolled|with \d+ iterations comp)"
     r"|basic block (?:part )?vectorized|Inlining .+ into |Loop \d+ distributed"
 )
+_NEXT_NOTE = re.compile(r" \S++ note: .*")  # some notes lack their newline
 _OLD_STATEMENT = re.compile(r"basic block|SLP|(?:for|in) stmt|data ref analysis|statement can")
+_HAS_REASON = re.compile(r"/[0-9]++, \S")
+_OPEN_ENDS = (" of", " not", " for", " it", " never", " body", " possible", " because")
+_LONGEST_JOINED = 4096
 
 
 def parse(source: Input) -> Profile:
@@ -47,7 +51,7 @@ def _diagnostics(source: Input) -> Iterator[Diagnostic]:
             continue
         said = log.diagnostic(line)
         if held and not said:
-            if line.startswith("scalar_type:"):
+            if line.startswith("scalar_type:") or _is_unfinished(held.text):
                 held = held._replace(text=f"{held.text} {line}")
                 continue
             if held.label == "note" and _EXCERPT.match(line):  # remarks never quote the source
@@ -61,6 +65,21 @@ def _diagnostics(source: Input) -> Iterator[Diagnostic]:
             held = said if in_run else None
     if held:
         yield held
+
+
+def _is_unfinished(text: str) -> bool:
+    """Whether a mailer has wrapped it, as far as the words show."""
+    if len(text) > _LONGEST_JOINED:
+        return False
+    if text.startswith("Inlining "):
+        return not text.endswith(".")
+    if text.startswith("Inlined "):
+        return " into " not in text or not (text.endswith(".") or text[-1].isdigit())
+    if text.startswith(("not inlinable:", "will not early inline:")):
+        return not _HAS_REASON.search(text) or text.endswith(_OPEN_ENDS)
+    if text.startswith("loop vectorized using"):
+        return "vectors" not in text
+    return text.endswith(_OPEN_ENDS)
 
 
 def _is_remark(said: Diagnostic, in_run: bool) -> bool:
@@ -87,6 +106,6 @@ def _with_old_failures(remarks: Iterable[Remark]) -> Iterator[Remark]:
 
 
 def _old_failure(note: Remark, *, of_loop: bool) -> Remark:
-    reason = note.message.removeprefix("not vectorized").lstrip(":, ") or None
+    reason = _NEXT_NOTE.sub("", as_reason(note.message))
     loop = note.line if of_loop else None
     return replace(note, kind="missed", reason=reason, loop=loop, bookkeeping=not of_loop)

@@ -1,0 +1,140 @@
+"""Reads the JSON of GCC's -fsave-optimization-record: `[metadata, passes, records]`."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+import msgspec
+
+from ctview.model.errors import ParseError
+from ctview.model.profile import Profile
+from ctview.model.remark import Kind, Remark
+from ctview.parsers.input import Input
+from ctview.parsers.remarks.common import Place, Warn, function_name, place, profile_of
+from ctview.parsers.remarks.gcc_messages import LOOP_FAILED, gcc_remark, is_reason, linked
+
+_KINDS: dict[str, Kind] = {"success": "passed", "failure": "missed"}
+_BETWEEN = re.compile(r"[\s,]*+")
+
+
+class _Location(msgspec.Struct, gc=False):
+    file: str | None = None
+    line: int = 0
+    column: int = 0
+
+
+class _Item(msgspec.Struct, gc=False):
+    expr: str = ""
+    stmt: str = ""
+    symtab_node: str = ""
+
+
+class _Frame(msgspec.Struct, gc=False):
+    fndecl: str = ""
+
+
+class _Record(msgspec.Struct, gc=False):
+    kind: str
+    message: list[str | _Item] = []
+    location: _Location | None = None
+    function: str | None = None
+    inlining_chain: list[_Frame] = []  # innermost first
+    children: list["_Record"] = []
+
+
+def parse(source: Input) -> Profile:
+    return profile_of("gcc-opt-record", source, _read)
+
+
+def _read(source: Input, warn: Warn) -> Iterator[Remark]:
+    records = _decode(source, warn)
+    # Messages spell a function as its declaration and records as its symbol. One name must do.
+    names = {
+        record.inlining_chain[-1].fndecl: function_name(record.function)
+        for record in records
+        if record.function and record.inlining_chain
+    }
+    remarks: list[Remark] = []
+    detail: list[_Record] = []
+    for record in records:
+        remark = _remark(record, names)
+        if remark.message == LOOP_FAILED and remarks and is_reason(remarks[-1]):
+            remarks.insert(-1, remark)  # the order of the text form, where the reason follows
+        else:
+            remarks.append(remark)
+        detail += record.children
+    yield from linked(remarks)
+    while detail:
+        record = detail.pop()
+        detail += record.children
+        remark = _remark(record, names)
+        # Most failures inside a scope are of attempts that were then made another way.
+        yield remark if remark.kind == "passed" else replace(remark, loop=None, bookkeeping=True)
+
+
+def _remark(record: _Record, names: dict[str, str]) -> Remark:
+    at = record.location
+    where = place(at.file, at.line, at.column) if at else Place()
+    function = record.function and function_name(record.function)
+    remark = gcc_remark(_KINDS.get(record.kind, "analysis"), _text(record), where, function)
+    if not remark.message:
+        return replace(remark, message="(no text)", bookkeeping=True)
+    if not remark.callee and len(record.inlining_chain) < 2:
+        return remark
+    inner = (frame.fndecl for frame in reversed(record.inlining_chain[:-1]))
+    return replace(
+        remark,
+        function=remark.function and names.get(remark.function, remark.function),
+        callee=remark.callee and names.get(remark.callee, remark.callee),
+        via=tuple(names.get(name) or function_name(name) for name in inner),
+    )
+
+
+def _text(record: _Record) -> str:
+    """Up to the message's own newline. GCC adds whatever it dumps next to the open record."""
+    text = ""
+    for part in record.message:
+        if not isinstance(part, str):
+            text += part.expr or part.stmt or part.symtab_node
+        elif text.endswith("\n") and text.strip() and not part.startswith(" scalar_type"):
+            break
+        else:
+            text += part
+    return text
+
+
+def _decode(source: Input, warn: Warn) -> list[_Record]:
+    data = source.data()
+    try:
+        try:
+            return msgspec.json.decode(data, type=tuple[msgspec.Raw, msgspec.Raw, list[_Record]])[2]
+        except msgspec.ValidationError:
+            raise
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            encoding = source.text_head.encoding if source.text_head else "utf-8"
+            return list(_whole_records(data.decode(encoding, "replace"), warn))
+    except msgspec.ValidationError as error:
+        raise ParseError(source.name, f"not in the form of GCC's records ({error})") from error
+    except RecursionError:
+        raise ParseError(source.name, "the records are nested too deeply") from None
+
+
+def _whole_records(text: str, warn: Warn) -> Iterator[_Record]:
+    """Slower, but it gets as far as the damage in a file that is cut short."""
+    decoder = json.JSONDecoder(strict=False)
+
+    def next_after(position: int) -> int:
+        gap = _BETWEEN.match(text, position)
+        return gap.end() if gap else position
+
+    try:
+        position = text.index("[") + 1
+        for _ in ("metadata", "passes"):
+            position = decoder.raw_decode(text, next_after(position))[1]
+        position = text.index("[", position) + 1
+        while not text.startswith("]", position := next_after(position)):
+            record, position = decoder.raw_decode(text, position)
+            yield msgspec.convert(record, _Record)
+    except ValueError:
+        warn(None, "the records are cut short or damaged; those up to there are shown")

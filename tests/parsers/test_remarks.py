@@ -1,0 +1,372 @@
+import gzip
+import re
+import subprocess
+import textwrap
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+import yaml
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from ctview.load.recognise import read
+from ctview.model.errors import ParseError
+from ctview.parsers.input import Input
+from ctview.parsers.registry import BUILT_IN
+from ctview.parsers.remarks import clang_text, clang_yaml, gcc_record, gcc_text, intel
+from ctview.parsers.remarks.common import function_name, readable
+from tests.support import CORPUS, corpus_cases, corpus_file, ctview_json, need_shared, need_tool
+
+FIXTURES = Path(__file__).parent / "fixtures" / "remarks"
+FORMATS = ("gcc-opt-info", "gcc-opt-record", "clang-rpass", "clang-opt-yaml", "intel-opt-report")
+TEXTS = {
+    "gcc.txt": gcc_text,
+    "clang.txt": clang_text,
+    "clang.opt.yaml": clang_yaml,
+    "classic.optrpt": intel,
+    "icx.optrpt": intel,
+}
+WARNINGS = """\
+a.c:3:7: warning: unused variable 'x' [-Wunused-variable]
+a.c:1:5: note: declared here
+a.c:9:9: note: '#pragma message: not optimized: yet'
+    9 | #pragma message "not optimized: yet"
+a.c:4:3: warning: loop not vectorized: the optimizer was unable [-Wpass-failed=transform-warning]
+a.c:5:1: remark: building module 'std' [-Rmodule-build]
+icc: remark #10397: optimization reports are generated in *.optrpt files in the output location
+"""
+
+
+def load(content):
+    (profile,) = read(Input.of(content if isinstance(content, bytes) else content.encode()))
+    return profile
+
+
+def fixture(name):
+    return (FIXTURES / name).read_text()
+
+
+def having(remarks, **fields):
+    return [r for r in remarks if all(getattr(r, name) == value for name, value in fields.items())]
+
+
+def count(remarks, words="", **fields):
+    return sum(r.count for r in having(remarks, **fields) if words in r.message)
+
+
+def vectorized(remarks):
+    loops = [r for r in remarks if r.loop and r.message.startswith(("loop vect", "vectorized"))]
+    return count(loops, kind="passed", topic="vectorize")
+
+
+def corpus(name, expected):
+    profile = load(corpus_file(name).read_bytes())
+    assert profile.formats == [expected["format"]]
+    assert bool(profile.warnings) == (not profile.remarks)
+    return profile.remarks
+
+
+def compile_in(folder, compiler, *flags, source=FIXTURES / "kernels.cpp"):
+    (folder / source.name).write_bytes(source.read_bytes())
+    command = [need_tool(compiler), "-O3", *flags, "-c", source.name]
+    return subprocess.run(command, cwd=folder, capture_output=True, check=True).stderr
+
+
+@pytest.mark.parametrize(("name", "expected"), corpus_cases("clang-rpass", "clang-opt-yaml"))
+def test_clang_corpus(name, expected):
+    remarks = corpus(name, expected)
+    assert count(remarks) == expected.get("remarks", expected.get("documents"))
+    for kind in ("passed", "missed", "analysis"):
+        assert count(remarks, kind=kind) == expected[kind]
+    assert vectorized(remarks) == expected["vectorized"]
+    assert count(remarks, kind="passed", topic="inline") == expected["inlined"]
+    assert all(r.function and r.callee for r in having(remarks, topic="inline"))
+
+
+@pytest.mark.parametrize(("name", "expected"), corpus_cases("gcc-opt-info"))
+def test_gcc_text_corpus(name, expected):
+    remarks = corpus(name, expected)
+    assert count(remarks) == expected["optimized"] + expected["missed"] + expected["note"]
+    assert vectorized(remarks) == expected["vectorized"]
+    if expected["optimized"]:  # old releases label everything a note
+        assert count(remarks, kind="passed") == expected["optimized"]
+        assert count(remarks, kind="missed") == expected["missed"]
+    assert all(r.function and r.callee for r in having(remarks, topic="inline", bookkeeping=False))
+
+
+@pytest.mark.parametrize(("name", "expected"), corpus_cases("gcc-opt-record"))
+def test_gcc_record_corpus(name, expected):
+    remarks, nested = corpus(name, expected), expected["with_children"]
+    assert count(remarks, kind="passed") == nested["success"]
+    assert count(remarks, kind="missed") == nested["failure"]
+    assert count(remarks, kind="analysis") == nested["note"] + nested["scope"]
+    assert count(remarks, kind="missed", bookkeeping=False) <= expected["top_level"]["failure"]
+    top = gcc_record._decode(Input.of(corpus_file(name).read_bytes()), print)
+    assert Counter(record.kind for record in top) == expected["top_level"]
+    assert having(remarks, callee="lookup")[0].reason == "function body not available"
+
+
+@pytest.mark.parametrize(("name", "expected"), corpus_cases("intel-opt-report"))
+def test_intel_corpus(name, expected):
+    remarks = corpus(name, expected)
+    assert count(remarks, topic="loop") == expected["loops"]
+    assert sum(r.count for r in remarks if r.message.startswith("#")) == expected["remarks"]
+    for number in (15300, 15301):
+        found = count(remarks, f"#{number}:", kind="passed", topic="vectorize")
+        assert found == expected[f"remark_{number}"]
+    assert count(remarks, kind="passed", topic="inline") == expected["inlined"]
+    reader = intel.Reader(print)
+    list(reader.read(Input.of(corpus_file(name).read_bytes())))
+    assert reader.routines == expected["routines"]
+
+
+def test_no_other_report_is_claimed():
+    need_shared("corpus")
+    parsers = [parser for parser in BUILT_IN if parser.name in FORMATS]
+    others = [p for p in CORPUS.glob("*/*/*") if p.is_file() and "opt-report" not in p.parts]
+    assert others
+    for text in (WARNINGS, *(path.read_text(errors="replace") for path in others)):
+        assert not [parser.name for parser in parsers if parser.detect(text)], text[:200]
+
+
+@pytest.mark.parametrize(
+    ("compiler", "flags", "file"),
+    [
+        ("g++", ["-fopt-info-all"], None),
+        ("g++", ["-fsave-optimization-record"], "*.json.gz"),
+        ("clang++-14", ["-Rpass=.*", "-Rpass-missed=.*", "-Rpass-analysis=.*"], None),
+        ("clang++-19", ["-Rpass=.*", "-Rpass-missed=.*", "-Rpass-analysis=.*"], None),
+        ("clang++-14", ["-fsave-optimization-record"], "*.yaml"),
+        ("clang++-19", ["-fsave-optimization-record"], "*.yaml"),
+    ],
+)
+def test_every_format_tells_the_same_story(tmp_path, compiler, flags, file):
+    printed = compile_in(tmp_path, compiler, *flags)
+    profile = load(next(tmp_path.glob(file)).read_bytes() if file else printed)
+    remarks = having(profile.remarks, bookkeeping=False)
+    assert not profile.warnings
+    (inlined,) = having(remarks, kind="passed", topic="inline", line=7)
+    assert "dsp::gain(float)" in inlined.callee
+    assert "dsp::scale(int, float*, " in inlined.function
+    (main,) = having(remarks, kind="passed", topic="vectorize", loop=6, copy=None)
+    assert main.function == (inlined.function if file else None)
+    (missed,) = having(remarks, kind="missed", topic="vectorize", line=10, loop=10)
+    assert re.search("clobbers memory|call instruction", missed.reason)
+    assert having(remarks, topic="vectorize", line=11, loop=10)
+    assert not [r for r in profile.remarks if "_Z" in r.message]
+
+
+def test_gfortran_names_a_module_procedure(tmp_path):
+    source = tmp_path / "m.f90"
+    source.write_text(
+        "module m\ncontains\nsubroutine s(a)\nreal :: a(999)\ndo i = 1, 999\na(i) = a(i) * 3\n"
+        "end do\nend subroutine\nend module\n"
+    )
+    text = load(compile_in(tmp_path, "gfortran", "-fopt-info", source=source)).remarks
+    compile_in(tmp_path, "gfortran", "-fsave-optimization-record", source=source)
+    records = load(next(tmp_path.glob("*.json.gz")).read_bytes()).remarks
+    assert having(text, kind="passed", topic="vectorize", loop=5, copy=None)
+    assert having(records, kind="passed", topic="vectorize", loop=5, function="m::s")
+
+
+@pytest.mark.parametrize("compiler", ["clang++-14", "clang++-19"])
+def test_yaml_agrees_with_pyyaml(tmp_path, compiler):
+    source = tmp_path / "it's, a {long} näme: for a file, so that the position is wrapped.cpp"
+    source.write_text("#include <map>\nint f(std::map<int, int> &m) { return m[3]; }\n")
+    compile_in(tmp_path, compiler, "-fsave-optimization-record", source=source)
+    content = next(tmp_path.glob("*.yaml")).read_bytes()
+    expected, found = Counter(), Counter()
+    for record in yaml.load_all(content, yaml.CBaseLoader):
+        values = (v for each in record["Args"] for key, v in each.items() if key != "DebugLoc")
+        at = record.get("DebugLoc", {})
+        position = (int(at.get(key, 0)) or None for key in ("Line", "Column"))
+        function = function_name(record["Function"])
+        expected[readable("".join(values)), function, at.get("File"), *position] += 1
+    for r in load(content).remarks:
+        found[r.message, r.function, r.file, r.line, r.column] += r.count
+    assert found == expected
+    assert source.name in {key[2] for key in found}
+
+
+def test_yaml_over_many_blocks_keeps_counts_and_line_numbers():
+    text = fixture("clang.opt.yaml")
+    profile = load(text * 300 + "--- !Missed\nPass: inline\n")
+    assert count(profile.remarks) == 300 * text.count("--- !")
+    assert profile.warnings[0].startswith(f"input:{300 * len(text.splitlines()) + 1}: ")
+
+
+def test_gcc_copies_and_slp():
+    remarks = load(fixture("gcc.txt") + "a.c:3:1: optimized: basic block part vectorized\n").remarks
+    copies = [r.copy for r in having(remarks, topic="vectorize", loop=6)]
+    assert copies == [None, "versioned", "remainder"]
+    assert having(remarks, file="a.c", topic="vectorize", loop=None)
+
+
+def test_unrolling_after_vectorizing_is_not_the_loop_itself():
+    unrolled = "a.c:{}:3: optimized: loop with 2 iterations completely unrolled\n"
+    text = "a.c:3:3: optimized: loop vectorized using 16 byte vectors\n"
+    remarks = load(text + unrolled.format(3) + unrolled.format(8)).remarks
+    assert [r.copy for r in remarks] == [None, "vector or remainder", None]
+
+
+def test_old_gcc_failures_of_loops_are_told_from_those_of_blocks():
+    remarks = load(
+        "a.c:3:3: note: not vectorized: no vectype for stmt: x = *p;\n"
+        "a.c:3:3: note: bad data references.\n"
+        "a.c:4:9: note: not vectorized: no vectype for stmt: y = *q;\n"
+        "a.c:7:3: note: not vectorized, possible dependence a.c:7:3: note: bad data dependence.\n"
+    ).remarks
+    assert [r.loop for r in having(remarks, kind="missed")] == [3, None, 7]
+    assert remarks[-1].reason == "possible dependence"
+
+
+def test_clang_call_site_gives_the_chain():
+    (remark,) = load(
+        "a.c:2:9: remark: 'd' inlined into 'a' with (cost=5) at callsite "
+        "_Z1cv:1:9 @ b:2:3.1 @ a:4:5; [-Rpass=inline]\n"
+    ).remarks
+    assert (remark.function, remark.via, remark.callee) == ("a", ("b", "c()"), "d")
+
+
+def test_unknown_remarks_are_kept():
+    (gcc,) = load("a.c:1:2: optimized: frobbed [bold]x\n").remarks
+    (clang,) = load("a.c(1,2): remark: frobbed [bold]x [-Rpass=frob]\n").remarks
+    for remark in (gcc, clang):
+        assert (remark.message, remark.line, remark.bookkeeping) == ("frobbed [bold]x", 1, False)
+
+
+def test_intel_classic():
+    remarks = load(fixture("classic.optrpt")).remarks
+    assert {r.function for r in remarks} == {"step(Grid<float> &)"}
+    (check,) = having(remarks, callee="check(int)", kind="missed", file="grid.h", line=8)
+    assert check.via == ("relax(Grid<float> &)", "Grid<float>::at(int)")
+    assert check.reason == "Inlining would exceed -inline-max-size value (310>253)"
+    assert having(remarks, callee="trace()", file="step.cpp", bookkeeping=True)
+    assert having(remarks, callee="puts", kind="missed", via=())
+    inner = [(r.kind, r.copy) for r in having(remarks, topic="vectorize", loop=21)]
+    assert inner == [("passed", None), ("passed", "remainder"), ("missed", "versioned")]
+    (outer,) = having(remarks, kind="missed", loop=20)
+    assert outer.reason.startswith("vector dependence prevents vectorization; vector dependence: ")
+    assert having(remarks, message="#29999: words of a later release", loop=20, bookkeeping=False)
+
+
+def test_intel_icx():
+    remarks = having(load(fixture("icx.optrpt")).remarks, function="step()", bookkeeping=False)
+    assert [(r.kind, r.topic, r.line, r.callee, r.via, r.reason) for r in remarks] == [
+        ("missed", "vectorize", 20, None, (), "function call to check(int) cannot be vectorized"),
+        ("passed", "unroll", 20, None, (), None),
+        ("passed", "inline", 12, "relax()", (), None),
+        ("missed", "inline", 8, "check(int)", ("relax()",), "Callee has noinline attribute"),
+    ]
+
+
+def test_intel_before_15():
+    remarks = load(
+        "a.f(12): (col. 3) remark: LOOP WAS VECTORIZED.\n"
+        "a.f(20) (col. 5): remark: loop was not vectorized: not inner loop.\n"
+        "<a.f;1:30;IPO INLINING;top_;0>\nINLINING REPORT: (top_) [1/1=100.0%]\n"
+        "  -> INLINE: leaf_(6) (isz = 12) (sz = 17 (5+12))\n"
+    ).remarks
+    assert [(r.kind, r.file, r.loop, r.reason, r.callee) for r in remarks] == [
+        ("passed", "a.f", 12, None, None),
+        ("missed", "a.f", 20, "not inner loop.", None),
+        ("passed", "a.f", None, None, "leaf_"),
+    ]
+    assert remarks[-1].line is None
+
+
+def test_a_flattened_inline_tree_is_warned_of():
+    profile = load(re.sub(r"(?m)^ +", "", fixture("classic.optrpt")))
+    assert count(profile.remarks, kind="passed", topic="inline") == 2
+    assert "indentation is lost" in profile.warnings[0]
+
+
+PASTES = {
+    "indented": lambda text: textwrap.indent(text, "    "),
+    "double-spaced": lambda text: text.replace("\n", "\n\n"),
+    "collapsed": lambda text: re.sub(r"(?<=\S) +", " ", text),
+    "quoted": lambda text: "Look:\r\n" + textwrap.indent(text, "> ").replace("\n", "\r\n"),
+    "no last newline": str.rstrip,
+    "among warnings": lambda text: WARNINGS + text + WARNINGS,
+}
+
+
+@pytest.mark.parametrize("paste", PASTES)
+@pytest.mark.parametrize("name", TEXTS)
+def test_pastes(name, paste):
+    profile = load(PASTES[paste](fixture(name)))
+    assert profile.remarks == load(fixture(name)).remarks
+    assert not profile.warnings
+
+
+@pytest.mark.parametrize("name", ["gcc.txt", "clang.txt", "clang.opt.yaml", "classic.optrpt"])
+def test_wrapped_by_a_mailer(name):
+    def story(text):
+        return [(r.kind, r.topic, r.line, r.loop, r.copy, r.callee) for r in load(text).remarks]
+
+    lines = fixture(name).splitlines()
+    rules = {"break_long_words": False, "break_on_hyphens": False}
+    assert story("\n".join(textwrap.fill(x, 78, **rules) for x in lines)) == story(fixture(name))
+
+
+def test_paths_follow_make_unless_that_is_ambiguous():
+    said = "{}:1:1: optimized: loop vectorized\n".format
+    make = "make[1]: {} directory '/p/{}'\n".format
+    log = [make("Entering", "x"), said("../a.c"), said("/b.c"), make("Entering", "y"), said("c.c")]
+    log += [make("Leaving", "x"), said("d.c"), make("Leaving", "y"), said("e.c")]
+    files = [r.file for r in load("".join(log)).remarks]
+    assert files == ["/p/a.c", "/b.c", "c.c", "/p/y/d.c", "e.c"]
+
+
+def test_a_folder_of_every_format(tmp_path):
+    compile_in(tmp_path, "g++", "-fsave-optimization-record")
+    for name in TEXTS:
+        (tmp_path / name).write_text(fixture(name))
+    document = ctview_json("report", "--json", tmp_path)
+    assert set(document["formats"]) == set(FORMATS)
+
+
+def test_a_cut_record_file_shows_what_it_has(tmp_path):
+    compile_in(tmp_path, "g++", "-fsave-optimization-record")
+    packed = next(tmp_path.glob("*.json.gz")).read_bytes()
+    for cut in (packed[:-500], gzip.decompress(packed)[:-5000]):
+        profile = load(cut)
+        assert 0 < count(profile.remarks) < count(load(packed).remarks)
+        assert "cut short" in profile.warnings[0]
+
+
+@pytest.mark.parametrize("records", ["[3]", '[{"kind": 1}]', '[{"children":' * 9999, "{}"])
+def test_broken_records(records):
+    with pytest.raises(ParseError):
+        load(f'[{{"generator": {{"name": "GNU C17"}}}}, [], {records}]')
+
+
+@pytest.mark.parametrize("name", TEXTS)
+def test_a_cut_never_adds_a_success(name):
+    content, parse = fixture(name).encode(), TEXTS[name].parse
+    whole = parse(Input.of(content)).remarks
+    for size in range(1, len(content), 7):
+        remarks = parse(Input.of(content[:size])).remarks
+        assert count(remarks) <= count(whole)
+        assert count(remarks, kind="passed") <= count(whole, kind="passed")
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [("clang.txt", "[-Rpass-missed"), ("clang.opt.yaml", "..."), ("icx.optrpt", "LOOP END")],
+)
+def test_a_cut_is_warned_of(name, words):
+    text = fixture(name)
+    assert "cut short" in load(text[: text.rindex(words)]).warnings[0]
+
+
+@settings(max_examples=300, deadline=None, derandomize=True)
+@given(st.sampled_from(list(TEXTS)), st.floats(0, 1), st.integers(0, 60), st.binary(max_size=8))
+def test_damage_gives_a_profile_or_an_error(name, where, length, noise):
+    content = fixture(name).encode()
+    start = int(where * len(content))
+    with suppress(ParseError):
+        profile = TEXTS[name].parse(Input.of(content[:start] + noise + content[start + length :]))
+        assert all(r.line is None or r.line > 0 for r in profile.remarks)
