@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 
 from rich.segment import Segment
 
+from ctview.analysis.findings.finding import Finding
 from ctview.analysis.listing import whole_view
 from ctview.analysis.shorten import shorten
 from ctview.analysis.summary import headline
 from ctview.model.display import printable, share
 from ctview.model.profile import Profile
 from ctview.tui.picture import ALERT, BOLD, COLOURS, CURSOR, DIM, KEY, Line, Picture, text
-from ctview.tui.subject import Subject
 from ctview.tui.workspace import Workspace
 
 _LONG_PATH = re.compile(r"^\S*/")
@@ -36,7 +37,10 @@ class Header(Picture):
             lines = [_title(parts, width)]
             if not compact:
                 lines += _phases(profile, metric, width) if len(browser.pages) == 1 else []
-                lines += _alert(subject, width)
+                lines += _alert(subject.findings, profile.warnings, width)
+        elif study := self._workspace.study:
+            lines = [_title(study.headline(browser.tab.metric(browser.metric)), width)]
+            lines += [] if compact else _alert(study.findings, study.warnings, width)
         if len(browser.pages) > 1:
             lines.append(self._breadcrumb(width))
         return [*lines, *self._tabs(width, len(lines), compact=compact)]
@@ -119,10 +123,10 @@ def _phases(profile: Profile, metric: str | None, width: int) -> list[Line]:
     return [line]
 
 
-def _alert(subject: Subject, width: int) -> list[Line]:
+def _alert(findings: Sequence[Finding], warnings: Sequence[str], width: int) -> list[Line]:
     """The top finding, and the first warning."""
-    lines = [[text(" ! ", ALERT), text(finding.title, BOLD)] for finding in subject.findings[:1]]
-    if warnings := subject.profile.warnings:
+    lines = [[text(" ! ", ALERT), text(finding.title, BOLD)] for finding in findings[:1]]
+    if warnings:
         suffix = f" (+{len(warnings) - 1:,} more)" if warnings[1:] else ""
         first, room = printable(warnings[0]), width - 11 - len(suffix)
         first = _LONG_PATH.sub("", first) if len(first) > room else first

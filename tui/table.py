@@ -87,7 +87,7 @@ class Table(Picture):
         sheet, row = self.shown.sheet, self.row
         if row is None:
             return ""
-        cells = [(quantity(each.values[row], each.unit), each.label) for each in sheet.columns]
+        cells = [(self.cell(each, row, 0).text, each.label) for each in sheet.columns]
         numbers = [f"{value} {label}" for value, label in cells if value]
         return printable("  ".join([sheet.names[row], *numbers]))
 
@@ -116,7 +116,7 @@ class Table(Picture):
 
     def draw(self, width: int, height: int) -> list[Line]:
         order = self.shown.order
-        columns, bar_width = self._fit(width)
+        columns, bar_width = self.fit_columns(width)
         lines = [self._heading(columns, bar_width)]
         for index in self.cursor.window(len(order), height - 1):
             line = self._line(order[index], columns, bar_width, width)
@@ -131,7 +131,7 @@ class Table(Picture):
     def _barred(self) -> int:
         return self.shown.arrangement.sort % max(1, len(self.shown.sheet.columns))
 
-    def _fit(self, width: int) -> tuple[list[int], int]:
+    def fit_columns(self, width: int) -> tuple[list[int], int]:
         """The columns that leave room for the names. The sorted one always shows."""
         columns = self.shown.sheet.columns
         if not columns:
@@ -139,14 +139,17 @@ class Table(Picture):
         names = min(max(self.shown.name_width, 16), width * 2 // 5) + 2
         bar_width = 0 if width < 60 else 8 if width < 100 else 14
         chosen = {self._barred}
-        room = width - names - bar_width - 2 - _SHARE_WIDTH - _width(columns[self._barred])
+        room = width - names - bar_width - 2 - _SHARE_WIDTH - column_width(columns[self._barred])
         for number, column in enumerate(columns):
             if number not in chosen:
-                room -= _width(column)
+                room -= column_width(column)
                 if room < 0:
                     break
                 chosen.add(number)
         return sorted(chosen), bar_width
+
+    def cell(self, column: Column, row: int, width: int) -> Segment:
+        return Segment(quantity(column.values[row], column.unit).rjust(width))
 
     def _heading(self, numbers: list[int], bar_width: int) -> Line:
         sheet, arrangement = self.shown.sheet, self.shown.arrangement
@@ -154,7 +157,7 @@ class Table(Picture):
         for number in numbers:
             column = sheet.columns[number]
             arrow = (" ▲" if arrangement.reverse else " ▼") if number == arrangement.sort else ""
-            heading += (printable(column.label) + arrow).rjust(_width(column))
+            heading += (printable(column.label) + arrow).rjust(column_width(column))
             if number == self._barred:
                 heading += "%".rjust(_SHARE_WIDTH) if column.whole else ""
                 heading += " " * (bar_width and bar_width + 2)
@@ -168,7 +171,7 @@ class Table(Picture):
         for number in numbers:
             column = sheet.columns[number]
             value = column.values[row]
-            line.append(Segment(quantity(value, column.unit).rjust(_width(column))))
+            line.append(self.cell(column, row, column_width(column)))
             if number == self._barred and column.whole:
                 line.append(Segment(share(value, column.whole).rjust(_SHARE_WIDTH)))
             if number == self._barred and bar_width:
@@ -180,5 +183,5 @@ class Table(Picture):
         return [*line, Segment("  " + fitted)]
 
 
-def _width(column: Column) -> int:
+def column_width(column: Column) -> int:
     return max(len(column.label) + 4, 11)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from os.path import exists, expanduser
 from pathlib import Path
 from time import monotonic, sleep
+from typing import TYPE_CHECKING
 
 from ctview.load.feed import BuildFeed, Feed
 from ctview.load.saving import DEFAULT_FILE, save
@@ -21,6 +22,9 @@ from ctview.tui.profile_tabs import EntryTab, OutputTab
 from ctview.tui.prompt import Prompt
 from ctview.tui.subject import Subject
 from ctview.tui.tabs import Page, Tab
+
+if TYPE_CHECKING:
+    from ctview.tui.study import Study
 
 _SHORTEST_REFRESH = 0.25  # seconds, however fast the samples come
 _REFRESH_SHARE = 0.1  # of the time; a profile that is slow to sum up is shown less often
@@ -42,17 +46,23 @@ class Start:
     metric: str | None = None
     view: str | None = None
     attach: Callable[[int], Feed] = _attach
+    study: Callable[[], Study] | None = None  # shown, once the task is done, in place of a report
 
 
 class Workspace:
     def __init__(self, start: Start, background: Background) -> None:
         """Waits for the profile, so it is made off the UI thread. `begin` follows on it."""
         self._start, self._background = start, background
-        self.report = self._subject(start.task.future.result()) if start.task else None
+        loaded = start.task.future.result() if start.task else None
+        self.study = start.study() if start.study else None
+        self.report = self._subject(loaded) if loaded and not self.study else None
         self.live = self._subject(start.feed.snapshot(), start.feed) if start.feed else None
         self.paused = False
         self.live_chart: Chart | None = None
-        self._first = Page("", self._top_tabs) if self.subject else self._picker()
+        if self.study:
+            self._first = self.study.page(start.view)
+        else:
+            self._first = Page("", self._top_tabs) if self.subject else self._picker()
         for number, tab in enumerate(self._first.tabs):
             if isinstance(tab, EntryTab) and tab.listing.view == start.view:
                 self._first.active = number
@@ -84,7 +94,7 @@ class Workspace:
         if self.live:
             self._first.touched = bool(self._start.view)
             self._follow(self.live)
-        elif not self.report:
+        elif not (self.report or self.study):
             self._ask_which_process()
 
     def pick_process(self) -> None:
@@ -92,7 +102,9 @@ class Workspace:
             self.browser.enter(page)
             self._ask_which_process()
 
-        if self.running_build:
+        if self.study:
+            self.browser.message = "A process cannot be watched beside a comparison."
+        elif self.running_build:
             self.browser.message = "Attaching has to wait until the command has ended."
         elif not isinstance(self.browser.tab, PickerTab):
             self.browser.attempt("drill", self._picker, opened)

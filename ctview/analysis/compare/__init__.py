@@ -1,0 +1,1 @@
+"""Several profiles of one kind, row by row."""

@@ -1,0 +1,120 @@
+"""Findings about a comparison: reasons why it may not say what it seems to."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ctview.analysis.compare.changes import changes
+from ctview.analysis.compare.lineup import Lineup
+from ctview.analysis.findings.finding import Finding
+from ctview.model.display import counted, quantity
+
+
+def cautions(lineup: Lineup) -> list[Finding]:
+    rules = (_threads, _compilers, _checking, _waiting, _other_work)
+    return sorted((each for rule in rules for each in rule(lineup)), key=lambda f: -f.stake)
+
+
+def _gap(lineup: Lineup) -> float:
+    """The seconds between the totals, all of which a caution puts in doubt."""
+    if lineup.metrics[lineup.metric] != "seconds":
+        return 0
+    return float(np.nan_to_num(np.ptp(lineup.totals(lineup.metric))))
+
+
+def _threads(lineup: Lineup) -> Iterator[Finding]:
+    if not any("gprof" in profile.formats for profile in lineup.profiles):
+        return
+    from ctview.analysis.findings.misleading import has_thread_symbols
+
+    threaded = [side for side, each in enumerate(lineup.profiles) if has_thread_symbols(each)]
+    if not threaded:
+        return
+    totals = lineup.totals(lineup.metric)
+    side = min(threaded, key=totals.__getitem__)
+    title = "A gprof profile here may leave out the other threads."
+    if totals[side] < totals.max():
+        title = "The faster-looking profile may leave out the other threads."
+    yield Finding(
+        "gprof-threads",
+        title,
+        f"{lineup.inputs[side]} has OpenMP or thread functions. On MinGW gprof samples only the "
+        "main thread, so work that moved to other threads looks like a saving. On Linux it adds "
+        f"up all threads but loses call counts.{_vanished_work(lineup, side)}",
+        "gprof never shows wall time: time both programs with a clock, and profile them with "
+        "`ctview record` or perf, which see every thread.",
+        _gap(lineup),
+    )
+
+
+def _vanished_work(lineup: Lineup, side: int) -> str:
+    table = changes(lineup.table("functions"), None) if "functions" in lineup.views else None
+    if table is None:
+        return ""
+    values, calls = table.values, table.measured.counts
+    fall = -table.change_to(side)
+    fall *= (fall > table.noise_to(side)) & (values[side] < values[0] / 2)
+    fall *= np.abs(calls[side] - calls[0]) <= 0.1 * calls[0]
+    if not fall.any():
+        return ""
+    place = int(fall.argmax())
+    return (
+        f" {table.names[place]} fell from {table.value_text(0, place)} to "
+        f"{table.value_text(side, place)} with about as many calls."
+    )
+
+
+def _compilers(lineup: Lineup) -> Iterator[Finding]:
+    makers = [{unit.facts.get("compiler") for unit in each.units} for each in lineup.profiles]
+    named = [each - {None} for each in makers]
+    if all(named) and len({"gcc" in each for each in named}) > 1:
+        yield Finding(
+            "different-compilers",
+            "GCC and LLVM time different passes: only the totals compare.",
+            "A pass that shows as new or gone may do the same work under another name.",
+            "Compare rows between reports of one compiler.",
+            _gap(lineup),
+        )
+
+
+def _checking(lineup: Lineup) -> Iterator[Finding]:
+    checks = [any("checking" in unit.facts for unit in each.units) for each in lineup.profiles]
+    if len(set(checks)) > 1:
+        yield Finding(
+            "checking-build",
+            "Only some of these compilers ran their internal checks.",
+            f"{lineup.inputs[checks.index(True)]} says that extra checks inflate its times.",
+            "Measure again with release builds of the compiler, and without -fchecking.",
+            _gap(lineup),
+        )
+
+
+def _waiting(lineup: Lineup) -> Iterator[Finding]:
+    wall, cpu = lineup.totals("wall"), lineup.totals("user") + lineup.totals("system")
+    waits = np.maximum(wall - cpu, 0)
+    if np.ptp(waits) > max(0.2, 0.1 * wall.max(), 0.5 * np.ptp(wall)):
+        side = int(waits.argmax())
+        yield Finding(
+            "waiting",
+            "Much of the difference in wall time is waiting, not work.",
+            f"{lineup.inputs[side]} took {quantity(wall[side], 'seconds')} of wall time for "
+            f"{quantity(cpu[side], 'seconds')} of CPU time, as on a busy machine or a slow disk.",
+            "Compare with --metric user, or measure again on an idle machine.",
+            float(np.ptp(waits)),
+        )
+
+
+def _other_work(lineup: Lineup) -> Iterator[Finding]:
+    sizes = [sum("compiler" in unit.facts for unit in each.units) for each in lineup.profiles]
+    if len(set(sizes)) > 1 and all(sizes):
+        held = zip(lineup.inputs, sizes, strict=True)
+        yield Finding(
+            "different-files",
+            "The totals cover different numbers of compilations.",
+            "; ".join(f"{name} has {counted(size, 'compilation')}" for name, size in held) + ".",
+            "See which files are new or gone under Files. If a build was incremental, make it "
+            "again from clean.",
+            _gap(lineup),
+        )

@@ -1,0 +1,148 @@
+"""What changed from the first profile to the last, and whether it is more than noise."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ctview.analysis.compare.lineup import COUNT, Aligned, Lineup, Measured
+from ctview.analysis.compare.matching import Rows
+from ctview.analysis.compare.precision import Numbers, Precision, precision
+from ctview.analysis.sheet import metric_label
+from ctview.model.display import quantity, share
+
+_DEVIATIONS = 2  # chance alone stays within them 19 times in 20
+_DUST = 1e-9  # of a value; what adding floats leaves
+
+
+@dataclass(frozen=True)
+class Changes:
+    """Places are columns of `measured`."""
+
+    title: str
+    metric: str
+    unit: str
+    measured: Measured
+    names: Sequence[str]
+    precisions: Sequence[Precision]
+
+    @property
+    def values(self) -> Numbers:
+        return self.measured.values
+
+    @property
+    def measure(self) -> str:
+        side = "" if self.measured.side == COUNT else f"{self.measured.side} "
+        return side + metric_label(self.metric)
+
+    @property
+    def reason(self) -> str:
+        return max(self.precisions, key=lambda each: each.step).reason or "rounding"
+
+    @cached_property
+    def change(self) -> Numbers:
+        return self.change_to(-1)
+
+    @cached_property
+    def noise(self) -> Numbers:
+        return self.noise_to(-1)
+
+    @cached_property
+    def is_real(self) -> np.ndarray:
+        return np.abs(self.change) > self.noise
+
+    @cached_property
+    def weight(self) -> Numbers:
+        """The largest real change from the first profile to any other."""
+        sizes = [(np.abs(self.change_to(n)), self.noise_to(n)) for n in range(1, len(self.values))]
+        heaviest: Numbers = np.max([size * (size > noise) for size, noise in sizes], axis=0)
+        return heaviest
+
+    def change_to(self, side: int) -> Numbers:
+        change: Numbers = np.nan_to_num(self.values[side]) - np.nan_to_num(self.values[0])
+        return change
+
+    def noise_to(self, side: int) -> Numbers:
+        """The largest change that the way of measuring would explain."""
+        old, new = self.precisions[0], self.precisions[side]
+        before, after = self.values[0], self.values[side]
+        noise: Numbers = np.maximum(old.steps(before), new.steps(after))
+        if old.sample or new.sample:
+            spread = np.sqrt(old.variance(before) + new.variance(after))
+            noise = np.maximum(noise, _DEVIATIONS * spread)
+        if span := max(old.span, new.span):  # each span may have just crossed the threshold
+            counts = np.nan_to_num(self.measured.counts)
+            noise = noise + span * np.abs(counts[side] - counts[0])
+        return np.asarray(noise + _DUST * np.nan_to_num(np.fmax(before, after)))
+
+    def status(self, place: int) -> str:
+        if not self.is_real[place]:
+            return "noise" if self.change[place] else "same"
+        for side, word in ((0, "new"), (-1, "gone")):
+            if np.isnan(self.values[side, place]) and not self.precisions[side].dropped:
+                return word
+        return "grew" if self.change[place] > 0 else "shrank"
+
+    def by_change(self, pattern: re.Pattern[str] | None = None) -> Rows:
+        order: Rows = np.argsort(-np.abs(self.change).round(9), kind="stable")
+        if pattern:
+            order = order[np.array([bool(pattern.search(n)) for n in self.names], bool)[order]]
+        return order
+
+    def value_text(self, side: int, place: int) -> str:
+        value, dropped = self.values[side, place], self.precisions[side].dropped
+        if not np.isnan(value):
+            return quantity(value, self.unit)
+        return f"<{quantity(dropped, self.unit)}" if dropped else "-"
+
+    def change_text(self, place: int) -> str:
+        if not self.is_real[place]:
+            return "~" if self.change[place] else "="
+        return "+" * bool(self.change[place] > 0) + quantity(self.change[place], self.unit)
+
+    def ratio_text(self, place: int) -> str:
+        status, (old, new) = self.status(place), self.values[[0, -1], place]
+        if status in ("new", "gone"):
+            return status
+        if not (self.is_real[place] and old > 0 and new >= 0):
+            return ""
+        if new >= 10 * old:
+            return f"{new / old:,.0f}x"
+        return ("+" if new > old else "-") + share(abs(new - old), old)
+
+
+def changes(table: Aligned, wanted: str | None) -> Changes | None:
+    """None where the profiles give this table in no common measure."""
+    metric, lineup = table.metric_for(wanted), table.lineup
+    if metric is None:
+        return None
+    measured = table.measured(metric)
+    precisions = [precision(profile, table.view, metric) for profile in lineup.profiles]
+    names, unit = lineup.matching.names(measured.rows), lineup.metrics.get(metric, COUNT)
+    return Changes(table.title, metric, unit, measured, names, precisions)
+
+
+def total_change(lineup: Lineup, metric: str) -> Changes | None:
+    """The totals as a table of one row, if every profile has one."""
+    totals = lineup.totals(metric)[:, None]
+    if np.isnan(totals).any():
+        return None
+    one = np.ones(1, np.intp)
+    measured = Measured("total", one, totals, np.full_like(totals, np.nan), one)
+    precisions = [precision(profile, None, metric) for profile in lineup.profiles]
+    return Changes("Total", metric, lineup.metrics[metric], measured, ["total"], precisions)
+
+
+def headline(lineup: Lineup, metric: str) -> list[str]:
+    parts = [" → ".join(lineup.labels)]
+    if total := total_change(lineup, metric):
+        values = " → ".join(total.value_text(side, 0) for side in range(len(lineup.labels)))
+        verdict = "no change" if total.status(0) == "same" else "within noise"
+        if total.is_real[0]:
+            verdict = ", ".join(filter(None, [total.change_text(0), total.ratio_text(0)]))
+        parts += [f"{values} {metric_label(metric)}", verdict]
+    return parts

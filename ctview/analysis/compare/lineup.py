@@ -1,0 +1,169 @@
+"""Profiles of one kind, and their tables side by side."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ctview.analysis.compare.labels import labels
+from ctview.analysis.compare.matching import Matching, Rows
+from ctview.analysis.compare.precision import Numbers
+from ctview.analysis.drill import drill
+from ctview.analysis.listing import Listing, whole_view
+from ctview.analysis.views import in_order, style_of
+from ctview.model.costs import Floats
+from ctview.model.errors import CtviewError
+from ctview.model.profile import Profile
+
+COUNT = "count"
+
+
+class Lineup:
+    def __init__(self, inputs: Sequence[str], profiles: Sequence[Profile]) -> None:
+        self.inputs, self.profiles, self.labels = inputs, profiles, labels(inputs)
+        self.metrics = {
+            metric: unit
+            for metric, unit in profiles[0].metrics.items()
+            if all(profile.metrics.get(metric) == unit for profile in profiles)
+        }
+        self.views = in_order(v for v in profiles[0].views if all(v in p.views for p in profiles))
+        if reason := self._refusal():
+            raise CtviewError(f"these profiles cannot be compared: {reason}")
+        self.matching = Matching(profiles)
+
+    @property
+    def metric(self) -> str:
+        preferred = (*(profile.metric for profile in self.profiles), "user", *self.metrics)
+        return next(metric for metric in preferred if metric and metric in self.metrics)
+
+    @property
+    def telling_views(self) -> list[str]:
+        """Without `files` where it would only repeat the totals."""
+        single = all(len(profile.units) == 1 for profile in self.profiles)
+        return [view for view in self.views if view != "files" or not single] or self.views
+
+    @property
+    def warnings(self) -> list[str]:
+        found = [warning for profile in self.profiles for warning in profile.warnings]
+        views = in_order({view for profile in self.profiles for view in profile.views})
+        if lacking := [view for view in views if view not in self.views and view != "files"]:
+            found.append(f"not compared, because some input lacks them: {', '.join(lacking)}")
+        return list(dict.fromkeys(found))
+
+    def totals(self, metric: str) -> Numbers:
+        return np.array([profile.total.get(metric, np.nan) for profile in self.profiles], float)
+
+    def table(self, view: str) -> Aligned:
+        listings = [[whole_view(profile, view)] for profile in self.profiles]
+        return Aligned(self, style_of(view).title, view, listings)
+
+    def inside(self, view: str, row: int) -> list[Aligned]:
+        """What a row opens into in each profile, side by side."""
+        found: defaultdict[tuple[str, str], list[list[Listing]]]
+        found = defaultdict(lambda: [[] for _ in self.profiles])
+        for side, entries in enumerate(self.matching.members(view, row)):
+            for entry in entries:
+                for listing in drill(self.profiles[side], entry):
+                    if listing.view in self.views:
+                        found[listing.title, listing.view][side].append(listing)
+        return [Aligned(self, *names, listings) for names, listings in found.items()]
+
+    def _refusal(self) -> str | None:
+        """Every reason why inputs have nothing to compare."""
+        named = list(zip(self.inputs, self.profiles, strict=True))
+        if not self.metrics:
+            have = (f"{name} has {', '.join(p.metrics) or 'none'}" for name, p in named)
+            return f"they have no metric in common ({'; '.join(have)})"
+        if len(set(map(_kind, self.profiles))) > 1:
+            kinds = (f"{name} is {_kind(profile)}" for name, profile in named)
+            return f"they are of different kinds ({'; '.join(kinds)})"
+        if not self.views and np.isnan(self.totals(self.metric)).any():
+            return "they have neither a table nor a total in common"
+        return None
+
+
+def _kind(profile: Profile) -> str:
+    built = any("compiler" in unit.facts or "output" in unit.facts for unit in profile.units)
+    if built or not profile.views.keys().isdisjoint(("passes", "phases", "headers")):
+        return "of a compilation"
+    return "of a running program"
+
+
+@dataclass(frozen=True)
+class Measured:
+    """A line of `values` for each profile and a column for each row. NaN is a row not listed."""
+
+    side: str  # self, total or count
+    rows: Rows
+    values: Numbers
+    counts: Numbers
+    parts: Rows  # the most entries of one profile that the row adds up: clones, or namesakes
+
+
+@dataclass(frozen=True)
+class Aligned:
+    """One table of every profile. A row that adds up several entries opens into several."""
+
+    lineup: Lineup
+    title: str
+    view: str
+    listings: Sequence[Sequence[Listing]]
+
+    @property
+    def metrics(self) -> list[str]:
+        """Those that every profile gives here, and the count."""
+        found = [metric for metric in self.lineup.metrics if self._side(metric)]
+        counted = (
+            not np.isnan(each.costs.count).all() for side in self.listings for each in side[:1]
+        )
+        return found + [COUNT] * all(counted)
+
+    def metric_for(self, wanted: str | None) -> str | None:
+        present = self.metrics
+        return next((m for m in (wanted, self.lineup.metric, *present) if m in present), None)
+
+    def measured(self, metric: str) -> Measured:
+        matching, side = self.lineup.matching, self._side(metric) or COUNT
+        entries = [_joined([each.entries for each in part], np.intp) for part in self.listings]
+        of_entry = [r[e] for r, e in zip(matching.rows(self.view), entries, strict=True)]
+        rows = np.flatnonzero(np.bincount(np.concatenate(of_entry)))
+        place = np.zeros(rows.max(initial=0) + 1, np.intp)
+        place[rows] = np.arange(len(rows))
+        values, counts = np.empty((2, len(entries), len(rows)))
+        parts = np.ones(len(rows), np.intp)
+        for number, part in enumerate(self.listings):
+            where, pieces = place[of_entry[number]], matching.is_piece[number][entries[number]]
+            if len(part) == 1:  # in several listings, one entry may come up again
+                parts = np.maximum(parts, np.bincount(where, minlength=len(rows)))
+            for target, kind in ((values, side), (counts, COUNT)):
+                column = _joined([_column(each, metric, kind) for each in part], np.float64)
+                nested = pieces & (kind != "self")  # already within the function that calls it
+                whole = _summed(where[~nested], column[~nested], len(rows))
+                target[number] = np.fmax(whole, _summed(where[nested], column[nested], len(rows)))
+        given = ~np.isnan(values).all(axis=0)
+        return Measured(side, rows[given], values[:, given], counts[:, given], parts[given])
+
+    def _side(self, metric: str) -> str | None:
+        sides = [part[0].sides(metric) for part in self.listings if part]
+        return next((side for side in sides[0] if all(side in each for each in sides)), None)
+
+
+def _column(listing: Listing, metric: str, side: str) -> Floats | Numbers:
+    costs = listing.costs
+    if side == COUNT:
+        return costs.count
+    column = (costs.own if side == "self" else costs.total).get(metric)
+    return np.full(len(listing), np.nan) if column is None else column
+
+
+def _joined(parts: Sequence[object], kind: type) -> np.ndarray:
+    return np.concatenate([np.zeros(0, kind), *(np.asarray(part, kind) for part in parts)])
+
+
+def _summed(places: Rows, values: Numbers, length: int) -> Numbers:
+    known = ~np.isnan(values)
+    sums = np.bincount(places[known], values[known], length)
+    return np.where(np.bincount(places[known], minlength=length) > 0, sums, np.nan)

@@ -1,0 +1,87 @@
+"""How finely a profile measures."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from math import sqrt
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ctview.model.display import quantity
+from ctview.model.profile import Profile
+
+Numbers = NDArray[np.float64]
+
+_TICK = 0.01  # of gprof, and of GCC up to 14; later GCCs print no more digits than that
+_KIB, _MIB = 1 << 10, 1 << 20
+_GRANULARITY = 0.0005  # Clang's default
+_GCC_TIMERS = ("passes", "phases", "overlapping")
+_WHOLES = (None, "files")  # read off a clock once, and not put together from samples
+_LAST_DIGIT = {"llvm-time-report": 1e-4, "ninja-log": 1e-3, "mprof-report": 1e-3}
+_NEVER_SAMPLED = ("wall", "job_wall", "memory", "minor_faults", "major_faults")
+
+
+@dataclass(frozen=True)
+class Precision:
+    step: float = 0  # two values this close cannot be told apart
+    sample: float = 0  # a value's variance is this much of it
+    span: float = 0  # shorter spans were not written
+    dropped: float = 0  # the row always exists, but is not printed below this
+    rounds_large: bool = False  # GCC prints whole MiB from 10 MiB up
+    reason: str = ""
+
+    def steps(self, values: Numbers) -> Numbers:
+        """The resolution at each value, where NaN is a row that is not listed."""
+        steps = np.where(np.isnan(values), max(self.step, self.dropped, self.span), self.step)
+        return np.where(values >= 10 * _MIB, _MIB, steps) if self.rounds_large else steps
+
+    def variance(self, values: Numbers) -> Numbers:
+        return self.sample * np.abs(np.nan_to_num(values))
+
+
+def precision(profile: Profile, view: str | None, metric: str) -> Precision:
+    """That of a view's rows or, with no view, of the total."""
+    formats, unit = profile.formats, profile.metrics.get(metric)
+    reports = 1 if view == "files" else sqrt(max(1, len(profile.units)))  # errors partly cancel
+    samples = profile.total.get("samples")
+    if samples and metric in profile.total and metric not in _NEVER_SAMPLED:
+        weight = profile.total[metric] / samples
+        reason = "the noise of sampling"
+        return Precision(weight, 0 if view in _WHOLES else weight, reason=reason)
+    if "gprof" in formats and unit == "seconds":
+        reason = "the noise of gprof's 0.01 s samples"
+        return Precision(_TICK * reports, 0 if view in _WHOLES else _TICK, reason=reason)
+    if "gcc-time-report" in formats or "gcc-sarif" in formats:
+        return _of_gcc(profile, view, metric, reports)
+    if unit != "seconds":
+        return Precision()
+    if "clang-time-trace" in formats:
+        span = _granularity(profile)
+        return Precision(span, span=span, reason=f"Clang's granularity of {quantity(span, unit)}")
+    step = max((_LAST_DIGIT.get(name, 0) for name in formats), default=0)
+    return Precision(step * reports, reason="the timer's resolution")
+
+
+def _of_gcc(profile: Profile, view: str | None, metric: str, reports: float) -> Precision:
+    is_timer = view in _GCC_TIMERS
+    if metric == "memory":
+        rounded = "gcc-time-report" in profile.formats
+        reason = "GCC's rounding"
+        return Precision(_KIB, dropped=_MIB * is_timer, rounds_large=rounded, reason=reason)
+    step, reason = _TICK * reports, "GCC's resolution of 0.01 s"
+    if "user" in profile.metrics and view in ("passes", "overlapping"):
+        # A tick goes to whichever pass is running, which is sampling where passes are short and
+        # exact where they are long. So the deviation is taken as half that of sampling.
+        reason = "the noise of GCC's 0.01 s ticks"
+        return Precision(2 * step, _TICK / 4, dropped=_TICK, reason=reason)
+    return Precision(step, dropped=_TICK * is_timer, reason=reason)
+
+
+def _granularity(profile: Profile) -> float:
+    """A trace does not state it, but among many spans the shortest comes close."""
+    totals = np.asarray(profile.entries.costs.total.get("wall", ()))
+    views = (np.asarray(profile.views.get(v, ()), np.intp) for v in ("headers", "instantiations"))
+    spans = totals[np.concatenate(list(views))]
+    spans = spans[spans > 0]
+    return float(spans.min()) if len(spans) >= 50 else _GRANULARITY

@@ -1,0 +1,1 @@
+"""How costs grow with the size of the input."""

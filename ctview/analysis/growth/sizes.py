@@ -1,0 +1,55 @@
+"""The sizes of the inputs."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+from math import isclose
+from pathlib import PurePath
+
+from ctview.model.errors import CtviewError
+
+_NUMBER = re.compile(r"(?<!\d)(\d{1,15}+)(?!\d)([kKM](?![A-Za-z]))?")
+_SCALES = {"": 1, "k": 1e3, "K": 1e3, "M": 1e6}
+_EXAMPLE = "give them, as in --sizes 100,200,400"
+
+
+def guess_sizes(paths: Sequence[str]) -> tuple[list[float], str]:
+    """From the one number in which the names differ. Also says what was assumed."""
+    for names in ([PurePath(path).name for path in paths], paths):
+        numbers = [[int(n) * _SCALES[k] for n, k in _NUMBER.findall(name)] for name in names]
+        if len(set(map(tuple, numbers))) == 1:
+            continue
+        columns = {column for column in zip(*numbers, strict=False) if len(set(column)) > 1}
+        if len(set(map(len, numbers))) > 1 or len(columns) > 1:
+            raise CtviewError(f"the file names do not tell the sizes; {_EXAMPLE}")
+        sizes = [float(size) for size in columns.pop()]
+        return sizes, f"the sizes {listed(sorted(sizes))} are taken from the file names"
+    sizes = [float(step + 1) for step in range(len(paths))]
+    return sizes, f"the sizes are assumed to be {listed(sizes)}, in the order given; {_EXAMPLE}"
+
+
+def check_sizes(sizes: Sequence[float], inputs: int) -> None:
+    if len(sizes) != inputs:
+        raise CtviewError(f"there are {inputs} inputs but {len(sizes)} sizes")
+    if len(set(sizes)) < inputs:
+        raise CtviewError(f"each input needs a size of its own, and these are {listed(sizes)}")
+
+
+def next_size(sizes: Sequence[float]) -> float:
+    """Continues a series that multiplies; otherwise takes the last step again."""
+    ratios = [after / before for before, after in pairwise(sizes) if before]
+    if sizes[0] and all(isclose(ratio, ratios[0], rel_tol=0.01) for ratio in ratios):
+        gaps = [after - before for before, after in pairwise(sizes)]
+        if not isclose(gaps[0], gaps[-1]):
+            return sizes[-1] * ratios[-1]
+    return 2 * sizes[-1] - sizes[-2]
+
+
+def size_text(size: float) -> str:
+    return f"{size:.10g}"
+
+
+def listed(sizes: Sequence[float]) -> str:
+    return ", ".join(map(size_text, sizes))

@@ -1,0 +1,134 @@
+"""The growth of each row, worst first."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ctview.analysis.compare.lineup import COUNT, Aligned, Lineup
+from ctview.analysis.compare.precision import Numbers, Precision, precision
+from ctview.analysis.growth import fitting
+from ctview.analysis.growth.fitting import EXPONENTIAL, LINEAR, MODELS, POLYNOMIAL, Fit
+from ctview.analysis.growth.sizes import next_size
+
+_TIME_VARIES = 0.07  # of itself, from run to run
+_COUNT_VARIES = 0.005  # for the lesser terms that no model has
+_POOR_FIT = 9  # squared deviations for each point
+
+
+@dataclass(frozen=True, slots=True)
+class Model:
+    name: str
+    factor: float  # the exponent, or the ratio per step
+    forecast: float
+
+
+@dataclass(frozen=True, slots=True)
+class Trend:
+    name: str
+    row: int
+    metric: str
+    unit: str
+    values: Sequence[float]  # NaN where the row is not listed
+    model: Model
+    rivals: Sequence[Model]  # what the points allow as well
+    fits_poorly: bool
+    severity: int
+
+    @property
+    def outgrows_input(self) -> bool:
+        """Beyond doubt: no straight line fits."""
+        return self.severity > POLYNOMIAL
+
+
+@dataclass(frozen=True)
+class Trends:
+    title: str
+    view: str
+    rows: list[Trend]
+    left_out: int  # rows that too few of the profiles list
+
+
+class Growth:
+    """The profiles are in the order of their sizes."""
+
+    def __init__(self, lineup: Lineup, sizes: Sequence[float], notes: Sequence[str] = ()) -> None:
+        self.lineup, self.sizes, self.ahead = lineup, sizes, next_size(sizes)
+        self.step = fitting.step_of(np.array(sizes))
+        self.warnings = [*notes, *lineup.warnings]
+
+    @property
+    def metric(self) -> str:
+        """CPU time where there is any, because a busy machine bends the curve of wall time."""
+        has_cpu = self.lineup.metric == "wall" and self.lineup.totals("user").max() > 0
+        return "user" if has_cpu else self.lineup.metric
+
+    def total(self, metric: str) -> Trend | None:
+        totals = self.lineup.totals(metric)[:, None]
+        if np.isnan(totals).any():
+            return None
+        return next(self._fitted(None, metric, np.array([-1]), ["total"], totals), None)
+
+    def trends(self, table: Aligned, wanted: str | None) -> Trends:
+        """Of the cost and of the count. A count ranks with the cost of its row."""
+        metrics = [table.metric_for(wanted or self.metric), COUNT]
+        found: list[Trend] = []
+        listed: set[int] = set()
+        for metric in filter(table.metrics.__contains__, dict.fromkeys(filter(None, metrics))):
+            measured = table.measured(metric)
+            listed.update(measured.rows.tolist())
+            names = self.lineup.matching.names(measured.rows)
+            found += self._fitted(table.view, metric, measured.rows, names, measured.values)
+        stakes = {each.row: each.model.forecast for each in found if each.metric != COUNT}
+        found.sort(key=lambda t: (-t.severity, -stakes.get(t.row, 0), -t.model.forecast))
+        return Trends(table.title, table.view, found, len(listed - {each.row for each in found}))
+
+    def _fitted(
+        self, view: str | None, metric: str, rows: np.ndarray, names: Sequence[str], values: Numbers
+    ) -> Iterator[Trend]:
+        unit = self.lineup.metrics.get(metric, COUNT)
+        precisions = [precision(each, view, metric) for each in self.lineup.profiles]
+        # Where small rows go unlisted, their absence is a measurement.
+        is_small = np.array([[bool(each.dropped or each.sample)] for each in precisions])
+        points = np.where(is_small, np.nan_to_num(values), values)
+        usable = np.flatnonzero((~np.isnan(points)).sum(axis=0) >= 3)
+        values, points = values[:, usable], points[:, usable]
+        # Clang leaves short spans out of its counts, so that they vary as times do.
+        exact = metric == COUNT and "clang-time-trace" not in self.lineup.profiles[0].formats
+        errors = _errors(precisions, values, _COUNT_VARIES if exact else _TIME_VARIES, unit)
+        fits = fitting.fit(np.array(self.sizes), self.ahead, points, errors, exact=exact)
+        fields, best, rivals = Fit(*fits.each), fits.best(), fits.rivals()
+        poor = np.take_along_axis(fields.misfit, best[None], 0)[0] > _POOR_FIT * fits.points
+        severity = _severity(best, rivals, fields.factor[POLYNOMIAL])
+        columns = (best, rivals, fields.factor, fields.forecast, values, poor, severity)
+        for place, (model, others, factors, forecasts, series, is_poor, rank) in zip(
+            usable.tolist(), zip(*(each.T.tolist() for each in columns), strict=True), strict=True
+        ):
+            first, *rest = (
+                Model(MODELS[n], factors[n], max(0.0, forecasts[n]))
+                for n in (model, *(n for n, is_rival in enumerate(others) if is_rival))
+            )
+            yield Trend(
+                names[place], int(rows[place]), metric, unit, series, first, rest, is_poor, rank
+            )
+
+
+def _errors(precisions: Sequence[Precision], values: Numbers, varies: float, unit: str) -> Numbers:
+    """The standard deviation of each value."""
+    least = 1e-6 if unit == "seconds" else 0.1
+    variances = [
+        (each.steps(line) / 2) ** 2 + each.variance(line) + (varies * np.nan_to_num(line)) ** 2
+        for each, line in zip(precisions, values, strict=True)
+    ]
+    return np.asarray(np.sqrt(np.array(variances) + least**2))
+
+
+def _severity(best: np.ndarray, rivals: np.ndarray, power: Numbers) -> np.ndarray:
+    """0 and 1 as the models; 2 may outgrow the input, 3 does, and 4 does so exponentially."""
+    sure = (best >= POLYNOMIAL) & ~rivals[: LINEAR + 1].any(axis=0)
+    likely_power = rivals[POLYNOMIAL] & (power <= fitting.HIGHEST_LIKELY_POWER)
+    return np.asarray(
+        np.minimum(best, POLYNOMIAL) + sure + (sure & (best == EXPONENTIAL) & ~likely_power)
+    )

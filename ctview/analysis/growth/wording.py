@@ -1,0 +1,112 @@
+"""Trends in words and small plots."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ctview.analysis.compare.lineup import COUNT
+from ctview.analysis.compare.sheets import WordedColumn, worded
+from ctview.analysis.growth.sizes import listed, size_text
+from ctview.analysis.growth.trends import Growth, Model, Trend, Trends
+from ctview.analysis.sheet import Sheet, metric_label
+from ctview.analysis.views import style_of
+from ctview.model.display import quantity
+
+_LEVELS = "▁▂▃▄▅▆▇"  # a full block would run into the row above
+
+
+def headline(growth: Growth, metric: str) -> list[str]:
+    parts = [f"sizes {listed(growth.sizes)}"]
+    if total := growth.total(metric):
+        forecast = f"{forecast_text(total.model, total.unit)} at {size_text(growth.ahead)}"
+        fits = " or ".join(filter(None, [brief(total), _rival(total)]))
+        parts += [f"total {metric_label(metric)}: {fits}", f"forecast {forecast}"]
+    return parts
+
+
+def brief(trend: Trend) -> str:
+    """With a question mark where no model fits well."""
+    return _short(trend.model) + "?" * trend.fits_poorly
+
+
+def _rival(trend: Trend) -> str:
+    """The mildest other model that fits."""
+    return _short(trend.rivals[0]) if trend.rivals else ""
+
+
+def _short(model: Model) -> str:
+    words = {"polynomial": f"n^{model.factor:.1f}", "exponential": f"exp {_ratio(model.factor)}"}
+    return words.get(model.name, model.name)
+
+
+def model_text(model: Model, step: float) -> str:
+    if model.name == "exponential":
+        per = "step" if step == 1 else f"step of {size_text(step)}"
+        return f"exponential, about {_ratio(model.factor)} per {per}"
+    return f"polynomial, about n^{model.factor:.1f}" if model.name == "polynomial" else model.name
+
+
+def forecast_text(model: Model, unit: str) -> str:
+    """To two digits, which is more than a forecast can promise."""
+    return quantity(float(f"{model.forecast:.2g}"), unit)
+
+
+def verdict(trend: Trend, growth: Growth) -> str:
+    ahead = size_text(growth.ahead)
+    words = (
+        f"Best fit: {model_text(trend.model, growth.step)}. "
+        f"Forecast at size {ahead}: {forecast_text(trend.model, trend.unit)}."
+    )
+    if trend.fits_poorly:
+        words += " No model fits these points well, so do not rely on it."
+    if trend.rivals:
+        rivals = " or ".join(
+            f"{model_text(each, growth.step)} ({forecast_text(each, trend.unit)} at {ahead})"
+            for each in trend.rivals
+        )
+        words += f" These points cannot tell it from {rivals}; a larger size would."
+    if trend.outgrows_input:
+        words += " It grows faster than the input."
+    return words
+
+
+def measure(trend: Trend, view: str) -> str:
+    return style_of(view).counts if trend.metric == COUNT else metric_label(trend.metric)
+
+
+def sparkline(values: Sequence[float]) -> str:
+    top = max((value for value in values if value > 0), default=1)
+    return "".join(_LEVELS[round(6 * v / top)] if v >= 0 else "·" for v in values)
+
+
+def trend_sheet(trends: Trends, growth: Growth, *, every_size: bool) -> Sheet:
+    rows, last = trends.rows, len(growth.sizes) - 1
+
+    def measured(side: int) -> WordedColumn:
+        values = [each.values[side] for each in rows]
+        label = f"at {size_text(growth.sizes[side])}"
+        return worded(label, values, lambda n: quantity(values[n], rows[n].unit) or "-")
+
+    columns = [
+        worded(
+            "growth",
+            [each.severity for each in rows],
+            lambda n: brief(rows[n]),
+            lambda n: rows[n].outgrows_input,
+        ),
+        worded("or", [len(each.rivals) for each in rows], lambda n: _rival(rows[n])),
+        worded("plot", [each.model.factor for each in rows], lambda n: sparkline(rows[n].values)),
+        *map(measured, range(0 if every_size else last, last + 1)),
+        worded(
+            f"→ {size_text(growth.ahead)}",
+            [each.model.forecast for each in rows],
+            lambda n: forecast_text(rows[n].model, rows[n].unit),
+        ),
+    ]
+    counts = f" [{style_of(trends.view).counts}]"
+    names = [each.name + counts * (each.metric == COUNT) for each in rows]
+    return Sheet(style_of(trends.view).noun, names, columns)
+
+
+def _ratio(factor: float) -> str:
+    return f"{factor:,.{0 if factor >= 100 else 1 if factor >= 1.5 else 2}f}x"

@@ -1,0 +1,222 @@
+"""The commands `diff` and `growth`. Each imports its analysis only when it runs."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from math import isfinite
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ctview.cli.options import Options, printing, reading
+from ctview.cli.printing import write_lines
+from ctview.cli.screen import run_app
+from ctview.cli.terminal import is_interactive, say, screen_and_keyboard
+from ctview.cli.viewing import with_progress
+from ctview.load.files import load
+from ctview.load.progress import Progress
+from ctview.load.sources import STDIN
+from ctview.load.task import LoadTask
+from ctview.model.display import quantity
+from ctview.model.errors import CtviewError
+from ctview.model.profile import Profile
+
+if TYPE_CHECKING:
+    from ctview.analysis.compare.lineup import Lineup
+    from ctview.output.comparison import Choice
+    from ctview.output.worded import Article
+    from ctview.tui.study import Study
+
+_ROWS_FOR_PEOPLE = 20
+_PATH = click.Path(allow_dash=True, readable=False)
+
+
+def _amount(text: str) -> float:
+    try:
+        if isfinite(value := float(text)) and 0 <= value < 1e18:
+            return value
+    except ValueError:
+        pass
+    raise click.BadParameter(f"{text!r} is not a number from 0 up")
+
+
+def _percent(_: click.Context, __: click.Parameter, text: str | None) -> float | None:
+    return None if text is None else _amount(text.strip().removesuffix("%"))
+
+
+def _sizes(_: click.Context, __: click.Parameter, text: str | None) -> list[float] | None:
+    return None if text is None else [_amount(each) for each in text.split(",")]
+
+
+@click.command()
+@click.argument("paths", nargs=-1, metavar="OLD NEW...", type=_PATH)
+@click.option(
+    "--fail-above",
+    metavar="PERCENT",
+    callback=_percent,
+    help="Print, and exit with 1 if the total grew by more than this.",
+)
+@printing
+@reading
+def diff(paths: tuple[str, ...], fail_above: float | None, **settings: Any) -> None:
+    """Compare profiles. Each file or folder is one profile."""
+    if len(paths) < 2:
+        raise click.UsageError("name two or more profiles: the old one, then the new")
+    inputs = _Inputs(paths, Options(**settings))
+    options = inputs.options
+    if fail_above is None and inputs.wants_screen:
+
+        def study() -> Study:
+            from ctview.tui.diff_tabs import diff_study
+
+            return diff_study(inputs.lineup, options.pattern)
+
+        inputs.browse(study)
+        return
+    from ctview.analysis.compare.cautions import cautions
+    from ctview.output import comparison
+
+    with_progress(inputs.load)
+    lineup = inputs.lineup
+    choice, found = inputs.choice(lineup.metric), cautions(lineup)
+    inputs.print(
+        lineup.warnings,
+        lambda: comparison.document(lineup, choice, found),
+        lambda: comparison.records(lineup, choice),
+        lambda: comparison.article(lineup, choice, found),
+    )
+    if fail_above is not None and _is_over_budget(lineup, choice.metric, fail_above):
+        sys.exit(1)
+
+
+def _is_over_budget(lineup: Lineup, metric: str, percent: float) -> bool:
+    """Whether any later total is. Says why."""
+    from ctview.analysis.compare.changes import total_change
+
+    total = total_change(lineup, metric)
+    if total is None:
+        raise CtviewError(f"--fail-above needs a total of {metric}, and not every input has one")
+    old, over = float(total.values[0, 0]), False
+    for side, name in enumerate(lineup.inputs):
+        change = float(total.change_to(side)[0])
+        if change > old * (percent / 100 + 1e-9):
+            by = f"{100 * change / old:.1f}%" if old else quantity(change, total.unit)
+            grew = f"{name}: total {metric} grew by {by}"
+            if change > total.noise_to(side)[0]:
+                over = True
+                say(f"{grew}, which is above {percent:g}%")
+            else:
+                say(f"{grew}, but that is within {total.reason}")
+    return over
+
+
+@click.command()
+@click.argument("paths", nargs=-1, metavar="PATH...", type=_PATH)
+@click.option(
+    "--sizes",
+    metavar="N,N,N",
+    callback=_sizes,
+    help="The size of each input. By default, the number in its name.",
+)
+@printing
+@reading
+def growth(paths: tuple[str, ...], sizes: list[float] | None, **settings: Any) -> None:
+    """Say how each cost grows, from profiles at three or more sizes."""
+    from ctview.analysis.growth.sizes import check_sizes, guess_sizes
+    from ctview.analysis.growth.trends import Growth
+
+    if len(paths) < 3:
+        raise click.UsageError("name three or more profiles, each of another size")
+    notes = []
+    if sizes is None:
+        sizes, note = guess_sizes(paths)
+        notes.append(note)
+    check_sizes(sizes, len(paths))
+    by_size = [path for _, path in sorted(zip(sizes, paths, strict=True))]
+    inputs, ascending = _Inputs(by_size, Options(**settings)), sorted(sizes)
+    if inputs.wants_screen:
+
+        def study() -> Study:
+            from ctview.tui.growth_tabs import growth_study
+
+            return growth_study(Growth(inputs.lineup, ascending, notes), inputs.options.pattern)
+
+        inputs.browse(study)
+        return
+    from ctview.output import growth as output
+
+    with_progress(inputs.load)
+    fitted = Growth(inputs.lineup, ascending, notes)
+    choice = inputs.choice(fitted.metric)
+    inputs.print(
+        fitted.warnings,
+        lambda: output.document(fitted, choice),
+        lambda: output.records(fitted, choice),
+        lambda: output.article(fitted, choice),
+    )
+
+
+class _Inputs:
+    lineup: Lineup  # once loaded
+
+    def __init__(self, paths: Sequence[str], options: Options) -> None:
+        if paths.count(STDIN) > 1:
+            raise click.UsageError("only one profile can come from standard input")
+        self.paths, self.options = paths, options
+        self.wants_screen = not options.prints and is_interactive()
+
+    def load(self, progress: Progress, stdin: int = 0) -> Profile:
+        from ctview.analysis.compare.lineup import COUNT, Lineup
+
+        options = self.options
+        profiles = [load([path], options.for_loading(stdin), progress) for path in self.paths]
+        if options.own:
+            from ctview.analysis.own_code import own_code
+
+            profiles = [own_code(profile) for profile in profiles]
+        self.lineup = lineup = Lineup(self.paths, profiles)
+        for kind, wanted, shared in (
+            ("view", options.views, lineup.views),
+            ("metric", filter(None, [options.metric]), [*lineup.metrics, COUNT]),
+        ):
+            if lacking := next((name for name in wanted if name not in shared), None):
+                have = ", ".join(shared) or "none"
+                raise CtviewError(f"not every input has the {kind} {lacking}; all have: {have}")
+        return profiles[0]
+
+    def browse(self, study: Callable[[], Study]) -> None:
+        with screen_and_keyboard() as stdin:
+            task = LoadTask(lambda progress: self.load(progress, stdin))
+            try:
+                run_app(self.options, task=task, study=study)
+            finally:
+                task.stop()
+
+    def choice(self, metric: str) -> Choice:
+        from ctview.output.comparison import Choice
+
+        options, lineup = self.options, self.lineup
+        top = 0 if options.json or options.csv else _ROWS_FOR_PEOPLE
+        top = top if options.top is None else options.top
+        views = list(dict.fromkeys(options.views)) or lineup.telling_views
+        return Choice(options.metric or metric, views, options.pattern, top)
+
+    def print(
+        self,
+        warnings: Sequence[str],
+        document: Callable[[], object],
+        records: Callable[[], Iterable[list[str | float | None]]],
+        article: Callable[[], Article],
+    ) -> None:
+        from ctview.output.worded import csv_lines
+
+        for warning in warnings:
+            say(f"warning: {warning}")
+        if self.options.json:
+            write_lines([json.dumps(document())])
+        elif self.options.csv:
+            write_lines(csv_lines(records()))
+        else:
+            write_lines(article().as_markdown() if self.options.markdown else article().as_text())

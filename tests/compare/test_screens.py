@@ -1,0 +1,59 @@
+from ctview.analysis.compare.lineup import Lineup
+from ctview.analysis.growth.trends import Growth
+from ctview.model.builder import ProfileBuilder
+from ctview.tui.diff_tabs import diff_study
+from ctview.tui.growth_tabs import growth_study
+from tests.pilot import opened
+from tests.support import gcc_report
+from tests.terminal import CTVIEW, Terminal
+
+
+def build(root, pta):
+    builder = ProfileBuilder("gcc-time-report")
+    for name, passes in (("a.c", {"tree PTA": pta, "CSE": 1}), ("b.c", {"tree PTA": 2, "CSE": 9})):
+        row = builder.entry("files", f"{root}/src/{name}")
+        unit = builder.add_unit(name, {"wall": sum(passes.values())}, row=row)
+        for title, seconds in passes.items():
+            cost = {"wall": seconds}
+            builder.add(builder.entry("passes", title), unit, own=cost, total=cost)
+    return builder.build()
+
+
+async def test_a_row_opens_into_the_diff_of_its_parts():
+    lineup = Lineup(["before", "after"], [build("/old", 1), build("/new", 4)])
+    async with opened(lineup.profiles[0], study=lambda: diff_study(lineup)) as session:
+        assert "13.00 s → 16.00 s" in session.text("header")
+        assert session.names == ["tree PTA", "CSE"]
+        await session.press("enter")
+        assert session.names == ["/old/src/a.c", "/old/src/b.c"]
+        assert session.lines("main")[1].split()[:2] == ["+3.00", "s"]
+        assert "In after it is /new/src/a.c" in session.text("pane")
+        await session.press("j", "enter")
+        assert "+" not in session.text("main")
+        await session.press("escape", "escape", "s")
+        assert session.names == ["CSE", "tree PTA"]
+        await session.press("/", "P", "enter", "a", "w", "o", "y")
+        assert session.names == ["tree PTA"]
+        assert "+3.00 s change" in session.text("footer")
+
+
+async def test_growth_leads_to_the_file_that_grows():
+    sizes = [2, 4, 8, 16]
+    lineup = Lineup(list("abcd"), [build("/p", size**2) for size in sizes])
+    study = growth_study(Growth(lineup, sizes))
+    async with opened(lineup.profiles[0], study=lambda: study) as session:
+        assert session.current == "tree PTA"
+        assert "faster than the input" in " ".join(session.text("pane").split())
+        await session.press("enter")
+        assert session.current == "/p/src/a.c"
+        assert "n^2.0" in session.lines("main")[1]
+
+
+def test_four_inputs_stand_side_by_side_in_80_columns(tmp_path):
+    for level in range(4):
+        (tmp_path / f"x-O{level}.txt").write_text(gcc_report({"expand": 1 + level}))
+    with Terminal(f"{CTVIEW} diff {tmp_path}/x-O?.txt") as terminal:
+        screen = terminal.wait("q quit", "expand")
+        assert "+3.00 s 1.00 s 2.00 s 3.00 s 4.00 s" in " ".join(screen.split())
+        terminal.press("q")
+        terminal.wait("[exit 0]")
