@@ -9,6 +9,8 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.measure import CTVIEW, medians, verdict
+from ctview.live.build import build
+from ctview.live.build.pacing import duty
 from ctview.load.record import record
 
 _SOURCE = """#include <map>
@@ -58,7 +60,7 @@ def crowd(count: int, cores: int) -> None:
     Path("crowd").write_text(
         f"all: {goals}\n{goals}:\n\tg++ {_UNLIMITED} -fsyntax-only endless.cpp"
     )
-    real, os.sched_getaffinity = os.sched_getaffinity, lambda pid: set(range(cores))
+    build.duty = lambda jobs, busy: duty(jobs, cores)  # as if they kept so many cores busy
     recording = record(["nice", "-19", "make", "-f", "crowd", f"-j{count}"], capture=True)
     try:
         while f"{count} running" not in recording.status and recording.returncode is None:
@@ -69,7 +71,7 @@ def crowd(count: int, cores: int) -> None:
             time.sleep(seconds)
             marks.append((time.process_time(), time.monotonic()))
     finally:
-        os.sched_getaffinity = real
+        build.duty = duty
         recording.interrupt()
         recording.wait_for_exit()
     cpu, wall = (new - old for old, new in zip(*marks, strict=True))

@@ -276,4 +276,5 @@ def test_what_a_command_line_is(line, kind, name):
 
 def test_sampling_never_gets_a_whole_core(monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: range(128))
-    assert pacing.duty(1) < pacing.duty(64) == pacing.duty(128) < 1
+    assert pacing.duty(1, 1) < pacing.duty(64, 64) == pacing.duty(128, 128) < 1
+    assert pacing.duty(1, 0.25) < pacing.duty(1, 1)  # a machine that is busy with other work

@@ -17,7 +17,7 @@ from ctview.model.profile import Profile
 
 OTHER = "(other)"
 _OTHER_NOTE = "make, shells and compiler drivers, and jobs too short to be seen between two scans."
-_SAMPLE_PERIOD, _SCAN_PERIOD = 0.005, 0.02
+_SAMPLE_PERIOD, _SCAN_PERIOD, _WEIGHING_PERIOD = 0.005, 0.02, 0.25
 _PROVEN_LEAF = 1.0  # seconds without a child, after which a running tool is shown as a job
 
 
@@ -48,6 +48,7 @@ class Build:
         builder.declare("peak_memory", "bytes")
         builder.note(builder.entry("files", OTHER), _OTHER_NOTE)
         self._scans, self._samples = Pace(_SCAN_PERIOD), Pace(_SAMPLE_PERIOD)
+        self._share, self._weighed = duty(1, 1), (0.0, 0.0)  # when, and the CPU time by then
 
     @property
     def progress(self) -> str:
@@ -70,7 +71,7 @@ class Build:
 
     def step(self, now: float) -> float:
         """Does what is due, and returns when to come back."""
-        share = duty(max(len(self._running), 1))
+        share = self._duty(now)
         if now >= self._scans.due:
             self._scans.begin()
             self._account(self.processes.scan())
@@ -110,6 +111,14 @@ class Build:
             return profile
 
         return summarised
+
+    def _duty(self, now: float) -> float:
+        then, before = self._weighed
+        if now - then >= _WEIGHING_PERIOD:
+            cpu = self._used.cpu + sum(process.used.cpu for process in self._running)
+            self._share = duty(len(self._running), (cpu - before) / (now - then))
+            self._weighed = now, cpu
+        return self._share
 
     def _account(self, ended: list[Process], *, is_last: bool = False) -> None:
         with self.lock:

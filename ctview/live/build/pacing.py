@@ -8,14 +8,17 @@ import time
 
 _SHARE_OF_BUSY_CORE = 0.05
 _WITH_A_FREE_CORE = 0.2
+_LEAST = 0.04
 _MOST = 0.6  # of one core, however many compilers there are
 
 
-def duty(jobs: int) -> float:
-    """The share of a core that sampling may take beside so many running jobs."""
-    cores = len(os.sched_getaffinity(0))
-    share = _SHARE_OF_BUSY_CORE * min(jobs, cores)
-    return min(_MOST, max(share, _WITH_A_FREE_CORE) if jobs < cores else share)
+def duty(jobs: int, busy: float) -> float:
+    """The share of a core that sampling may take beside jobs that keep `busy` cores busy."""
+    # Jobs that get less than a core each show that other work, or a quota, leaves none free.
+    has_free_core = jobs < len(os.sched_getaffinity(0)) and busy > 0.8 * jobs
+    return min(
+        _MOST, max(_SHARE_OF_BUSY_CORE * busy, _WITH_A_FREE_CORE if has_free_core else _LEAST)
+    )
 
 
 class Pace:
