@@ -12,6 +12,7 @@ from ctview.parsers.remarks.copies import with_unrolled_copies
 
 _TOPICS = {
     "always-inline": "inline",
+    "inline-cost": "inline",
     "sample-profile-inline": "inline",
     "loop-vectorize": "vectorize",
     "slp-vectorizer": "vectorize",
@@ -70,6 +71,8 @@ def linked(remarks: Iterable[Remark]) -> Iterator[Remark]:
 @lru_cache(maxsize=1 << 12)
 def _meaning(kind: Kind, name: str, text: str) -> _Meaning:
     topic, message = _TOPICS.get(name) or name.removeprefix("loop-") or "other", readable(text)
+    if name == "inline-cost":  # the inliner's own remark follows, with the same reason
+        return _Meaning(topic, message, bookkeeping=True)
     if topic == "inline":
         return _inlining(kind, " ".join(text.split()), message)
     if name in ("loop-vectorize", "transform-warning", ""):  # a pragma's remarks name no pass

@@ -44,7 +44,8 @@ _TOPICS = tuple(
 )  # fmt: skip
 _NOISE = re.compile(
     r"loop turned into non-loop|statement clobbers memory|Guard edge|splitting region"
-    r"|not vectorized: .*(?:basic block|for stmt|in stmt)|Semantic equality|Assembler symbol"
+    r"|not vectorized: .*(?:basic block|for stmt|in stmt|can throw)|failed: evolution of"
+    r"|Semantic equality|Assembler symbol"
 )
 
 
