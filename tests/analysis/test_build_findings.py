@@ -58,7 +58,9 @@ def test_a_small_clang_build_has_no_finding():
 
 
 def ninja_findings(folder, jobs):
-    lines = [f"{a * 1000}\t{b * 1000}\t0\tj{n}.o\t{n:016x}\n" for n, (a, b) in enumerate(jobs)]
+    lines = [
+        f"{a * 1000}\t{b * 1000}\t0\tj{n}.o\t{n + 16:a<16x}\n" for n, (a, b) in enumerate(jobs)
+    ]
     (folder / ".ninja_log").write_text("# ninja log v5\n" + "".join(lines))
     return by_id(folder / ".ninja_log")
 
