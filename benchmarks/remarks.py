@@ -1,9 +1,11 @@
 """200 MB of .opt.yaml beside PyYAML's C loader, and what the memory follows.
 
 PyYAML takes minutes, so it is timed on the first 10 MB and scaled, unless `--whole` is given.
+Both use one core, so their CPU times are compared, which other work disturbs less.
 """
 
 import re
+import resource
 import subprocess
 import sys
 import tempfile
@@ -52,6 +54,12 @@ def write(path: Path, records: list[str], size: int, *, distinct: bool) -> Path:
     return path
 
 
+def cpu_seconds(script: str, path: Path) -> float:
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    run([sys.executable, "-c", script, path])
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -61,11 +69,11 @@ if __name__ == "__main__":
         part = write(folder / "part", records, rival_size, distinct=True)
         times = medians(
             1 if "--once" in sys.argv else 3,
-            ours=lambda: run([sys.executable, "-c", LOAD, large])[0],
-            rival=lambda: run([sys.executable, "-c", RIVAL, part])[0] * SIZE / rival_size,
+            ours=lambda: cpu_seconds(LOAD, large),
+            rival=lambda: cpu_seconds(RIVAL, part) * SIZE / rival_size,
         )
         how = f"timed on {rival_size / 1e6:.0f} MB and scaled" if rival_size < SIZE else "whole"
-        print(f"ctview: {times['ours']:.1f} s; PyYAML: {times['rival']:.1f} s ({how})")
+        print(f"CPU time: ctview {times['ours']:.1f} s; PyYAML {times['rival']:.1f} s ({how})")
         verdict("faster than PyYAML's C loader", times["rival"] / times["ours"], "x", least=5)
         small, big = (
             run([sys.executable, "-c", LOAD, write(large, records, size, distinct=False)])[1]

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ctview.model.remark import Kind, Remark
-from ctview.parsers.remarks.common import Place, function_name, readable
+from ctview.parsers.remarks.common import Place, function_name, one_line, readable
 from ctview.parsers.remarks.copies import with_unrolled_copies
 
 _TOPICS = {
@@ -35,7 +35,7 @@ _LOOP_PASSES = {"loop-unroll", "loop-unroll-and-jam", "loop-delete", "loop-distr
 _BOOKKEEPING_PASSES = {"asm-printer", "size-info", "prologepilog", "prolog-epilog", "TTI",
                        "stack-frame-layout", "annotation-remarks", "sdagisel"}  # fmt: skip
 _INLINE = re.compile(
-    r"'?([^\s']++)'? (?:(?:will |is |can )?not (?:be )?)?inlined into '?([^\s']+?)'?(?::? |$)"
+    r"'?([^ ']++)'? (?:(?:will |is |can )?not (?:be )?)?inlined into '?([^ ':]++)'?:? ?"
 )
 _CALLSITE = " at callsite "
 _OFFSET = re.compile(r"(?::[0-9.]{1,20}){1,2};?$")
@@ -74,7 +74,7 @@ def _meaning(kind: Kind, name: str, text: str) -> _Meaning:
     if name == "inline-cost":  # the inliner's own remark follows, with the same reason
         return _Meaning(topic, message, bookkeeping=True)
     if topic == "inline":
-        return _inlining(kind, " ".join(text.split()), message)
+        return _inlining(kind, one_line(text), message)
     if name in ("loop-vectorize", "transform-warning", ""):  # a pragma's remarks name no pass
         return _loop_vectorizing(kind, message, topic)
     named = _NAMED_FUNCTION.search(text) if name in _BOOKKEEPING_PASSES else None

@@ -5,8 +5,8 @@ general loader does. They also forgive the indentation that a paste has lost.
 """
 
 import re
-import sys
 from collections.abc import Iterator
+from functools import lru_cache
 from textwrap import dedent
 
 from ctview.model.errors import ParseError
@@ -40,15 +40,22 @@ def parse(source: Input) -> Profile:
 
 def _read(source: Input, warn: Warn) -> Iterator[Remark]:
     for number, document in _documents(source):
-        head = _HEAD.match(document)
-        end = len(document) - 5 if document.endswith("\n...\n") else _end_of(document)
-        if not head or end is None:
+        if remark := _remark(document):
+            yield remark
+        else:
             warn(number, "a record is cut short or damaged, and was left out")
-            continue
-        tag, name, file, line, column, symbol = head.groups()
-        text = "".join(map(_scalar, _ARGUMENT.findall(document, head.end(), end)))
-        where = place(file and sys.intern(_scalar(file)), line, column)
-        yield clang_remark(_KINDS.get(tag, "analysis"), _scalar(name), text, where, _scalar(symbol))
+
+
+@lru_cache(maxsize=1 << 10)  # a pass that runs again says the same again
+def _remark(document: str) -> Remark | None:
+    head = _HEAD.match(document)
+    end = len(document) - 5 if document.endswith("\n...\n") else _end_of(document)
+    if not head or end is None:
+        return None
+    tag, name, file, line, column, symbol = head.groups()
+    text = "".join(map(_scalar, _ARGUMENT.findall(document, head.end(), end)))
+    where = place(file and _scalar(file), line, column)
+    return clang_remark(_KINDS.get(tag, "analysis"), _scalar(name), text, where, _scalar(symbol))
 
 
 def _end_of(document: str) -> int | None:
@@ -78,6 +85,7 @@ def _documents(source: Input) -> Iterator[tuple[int, str]]:
         yield number, unfinished
 
 
+@lru_cache(maxsize=1 << 12)  # most are the same few words and names
 def _scalar(text: str) -> str:
     first = text[:1]
     if first == "'":

@@ -13,7 +13,9 @@ from ctview.source.demangle import demangle
 
 Warn: TypeAlias = Callable[[int | None, str], None]
 
-_MANGLED = re.compile(r"(?<![\w$])_{1,3}Z[\w$]++|(?<![^\s'])\?[\w?$@]++")
+# Each starts with a literal, which lets the engine skip ahead.
+_ITANIUM = re.compile(r"_Z(?<![A-Za-z0-9_$]_Z)[A-Za-z0-9_$]++")
+_MICROSOFT = re.compile(r"\?(?<![^\s']\?)[\w?$@]++")
 _CLONE = re.compile(r"\.(?:constprop|isra|part|cold|lto_priv|localalias|llvm|specialized)\b[.\d]*+")
 _FORTRAN_MODULE = re.compile(r"__([a-z][a-z0-9_]*)_MOD_(\w+)")
 _demangle = lru_cache(maxsize=1 << 14)(demangle)
@@ -25,6 +27,7 @@ class Place(NamedTuple):
     column: int | None = None
 
 
+@lru_cache(maxsize=1 << 12)
 def place(file: str | None, line: str | int | None, column: str | int | None) -> Place:
     """Compilers write what they do not know as line 0, or as a file in brackets."""
     if not file or file in ("<unknown>", "<built-in>", "(null)"):
@@ -47,10 +50,18 @@ def function_name(symbol: str) -> str:
 
 def readable(message: str) -> str:
     """The message on one line, with its symbols demangled."""
-    message = " ".join(message.split())
-    if "_Z" in message or "?" in message:
-        return _MANGLED.sub(lambda symbol: _demangle(symbol[0]), message)
-    return message
+    message = one_line(message)
+    if "_Z" in message:
+        message = _ITANIUM.sub(_demangled, message)
+    return _MICROSOFT.sub(_demangled, message) if "?" in message else message
+
+
+def one_line(text: str) -> str:
+    return " ".join(text.split()) if "\n" in text or "  " in text or "\t" in text else text.strip()
+
+
+def _demangled(symbol: re.Match[str]) -> str:
+    return _demangle(symbol[0])
 
 
 def profile_of(
