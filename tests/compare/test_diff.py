@@ -100,7 +100,8 @@ def test_sampling_noise_depends_on_the_number_of_samples():
         for seconds in (1.0, 1.2):
             builder = ProfileBuilder("recording")
             cost = {"cpu": seconds, "samples": seconds * samples_a_second}
-            builder.add(builder.entry("functions", "f"), builder.add_unit(None, cost), own=cost)
+            unit = builder.add_unit(None, {"cpu": seconds})
+            builder.add(builder.entry("functions", "f"), unit, own=cost)
             profiles.append(builder.build())
         return changes(Lineup(["a", "b"], profiles).table("functions"), "cpu").is_real[0]
 

@@ -44,9 +44,7 @@ def precision(profile: Profile, view: str | None, metric: str) -> Precision:
     """That of a view's rows or, with no view, of the total."""
     formats, unit = profile.formats, profile.metrics.get(metric)
     reports = 1 if view == "files" else sqrt(max(1, len(profile.units)))  # errors partly cancel
-    samples = profile.total.get("samples")
-    if samples and metric in profile.total and metric not in _NEVER_SAMPLED:
-        weight = profile.total[metric] / samples
+    if weight := _cost_of_a_sample(profile, metric):
         reason = "the noise of sampling"
         return Precision(weight, 0 if view in _WHOLES else weight, reason=reason)
     if "gprof" in formats and unit == "seconds":
@@ -61,6 +59,16 @@ def precision(profile: Profile, view: str | None, metric: str) -> Precision:
         return Precision(span, span=span, reason=f"Clang's granularity of {quantity(span, unit)}")
     step = max((_LAST_DIGIT.get(name, 0) for name in formats), default=0)
     return Precision(step * reports, reason="the timer's resolution")
+
+
+def _cost_of_a_sample(profile: Profile, metric: str) -> float:
+    """From the rows, because a recording's totals are exact and have no samples."""
+    own = profile.entries.costs.own
+    if "samples" not in own or metric not in own or metric in _NEVER_SAMPLED:
+        return 0
+    samples, costs = np.asarray(own["samples"]), np.asarray(own[metric])
+    sampled = (samples > 0) & ~np.isnan(costs)
+    return float(costs[sampled].sum() / samples[sampled].sum()) if sampled.any() else 0
 
 
 def _of_gcc(profile: Profile, view: str | None, metric: str, reports: float) -> Precision:
