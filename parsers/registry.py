@@ -44,6 +44,11 @@ BUILT_IN = (
     Parser("clang-opt-yaml", signs.clang_opt_yaml, _parse_of("remarks.clang_yaml")),
     Parser("perf-script", signs.perf_script, _parse_of("perf.script")),
     Parser("perf-script", signs.long_perf_script, _parse_of("perf.script"), whole_file=True),
+    Parser("perf-report", signs.perf_report, _parse_of("perf.report")),
+    Parser("folded", signs.folded, _parse_of("folded")),
+    Parser("folded", signs.folded_file, _parse_of("folded"), whole_file=True),
+    Parser("callgrind", signs.callgrind, _parse_of("callgrind")),
+    Parser("callgrind", signs.callgrind_file, _parse_of("callgrind"), whole_file=True),
     Parser("clang-time-trace", signs.time_trace, _parse_of("time_trace"), whole_file=True),
     Parser("ninja-log", signs.ninja_log, _parse_of("ninja_log"), whole_file=True),
 )

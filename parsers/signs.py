@@ -167,3 +167,47 @@ def long_perf_script(head: str) -> bool:
         return False
     start = [line for line in head.split("\n", 1000)[:-1] if line.strip() and line[0] != "#"]
     return perf_script("\n".join(start[:2]))
+
+
+def perf_report(text: str) -> bool:
+    if "of event" in text and re.search(r"Samples:\s*+[0-9]++[KMG]?\s++of events? '", text):
+        return True
+    has_marks = "[.]" in text or "[k]" in text
+    return has_marks and bool(re.search(r"%(?<=[.,][0-9]{2}%)\s[^%\n]{0,200}?\[[.k]\]\s", text))
+
+
+def _folded_lines(lines: list[str]) -> list[bool]:
+    stack = re.compile(r"[^;]*+(?<=[^\s;]);[^\s;].*\s[0-9]{1,19}+(?:[.,][0-9]++)?")
+    return [bool(";" in line and stack.fullmatch(line.strip())) for line in lines]
+
+
+def folded(text: str) -> bool:
+    """Among other text, it takes three stacks in a row that start with the same frame."""
+    if text.count(";") < 3 or not re.search(r";[^\s;][^;\n]*+(?<=[0-9])\n", text):
+        return False
+    lines = [line for line in text.split("\n") if line.strip()]
+    marks = zip(lines, _folded_lines(lines), strict=True)
+    roots = [line.partition(";")[0] if is_stack else "" for line, is_stack in marks]
+    return any(a and a == b == c for a, b, c in zip(roots, roots[1:], roots[2:], strict=False))
+
+
+def folded_file(head: str) -> bool:
+    """Every line ends in a number, but perhaps the last, and many are stacks."""
+    if ";" not in head:
+        return False
+    lines = [line for line in map(str.strip, head.split("\n", 300)[:300]) if line[:1] not in "#`"]
+    if not all(line[-1].isdigit() for line in lines[:-1]):
+        return False
+    return 3 * sum(_folded_lines(lines)) >= max(len(lines), 1)
+
+
+def callgrind(text: str) -> bool:
+    if "events:" not in text or "fn=" not in text:
+        return False
+    return bool(re.search(r"(?m)^[ \t]*+events:", text) and re.search(r"\n[ \t]*+fn=", text))
+
+
+def callgrind_file(head: str) -> bool:
+    """A long one, which other formats need not search."""
+    starts = ("# callgrind format", "version:", "desc:", "cmd:", "events:")
+    return len(head) > 60_000 and head.startswith(starts) and callgrind(head)

@@ -40,6 +40,7 @@ class Options:
     no_lines: bool = False
     no_cache: bool = False
     own: bool = False
+    hidden: bool = False
 
     def __post_init__(self) -> None:
         if self.json + self.csv + self.markdown > 1:
@@ -52,7 +53,7 @@ class Options:
         return self.json or self.csv or self.markdown
 
     def for_loading(self, stdin: int = 0) -> LoadOptions:
-        return LoadOptions(self.format, self.max_size << 20, stdin, cache=not self.no_cache)
+        return LoadOptions(self.format, self.max_size << 20, stdin, not self.no_cache, self.binary)
 
     def for_sources(self) -> SourceOptions:
         return SourceOptions(self.folders, self.maps, self.binary)
@@ -94,6 +95,7 @@ printing = _group(
     click.option("--markdown", is_flag=True, help="Print Markdown."),
     click.option("--view", "views", multiple=True, metavar="NAME", help="Only this table."),
     click.option("--own", is_flag=True, help="Hide library code; charge it to your own."),
+    click.option("--hidden", is_flag=True, help="Also remarks on bookkeeping and system headers."),
     click.option("--metric", metavar="NAME", help="Rank by this metric."),
     click.option(
         "--filter", "pattern", metavar="REGEX", callback=_pattern, help="Only matching rows."
@@ -138,7 +140,7 @@ finding_sources = _group(
     click.option(
         "--binary",
         type=click.Path(exists=True, dir_okay=False, path_type=Path),
-        help="Find functions by this program's debug information.",
+        help="The program: for its debug information, and to read its gmon.out.",
     ),
 )
 

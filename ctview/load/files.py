@@ -7,7 +7,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from pathlib import Path
 
+from ctview.load.converting import converted, is_raw
 from ctview.load.progress import Progress
 from ctview.load.recognise import Reading, combined, parser_named, read_source
 from ctview.load.sources import Meter, Source, SourceList
@@ -31,6 +33,7 @@ class LoadOptions:
     max_bytes: int = MAX_BYTES
     stdin: int = 0  # the descriptor that `-` stands for
     cache: bool = True
+    binary: Path | None = None  # the program that wrote a gmon.out
 
 
 class NothingLoaded(CtviewError):
@@ -48,12 +51,16 @@ def load(
         found = list(SourceList(options.stdin, options.max_bytes, progress, cleanup).expand(names))
         problems = [str(each) for each in found if isinstance(each, ParseError)]
         sources = [each for each in found if isinstance(each, Source)]
-        if sum(source.size for source in sources) < BULK_BYTES:
-            reading = combined(_read_each(sources, options, progress))
+        raw = list(filter(is_raw, sources))
+        reports = [source for source in sources if source not in raw]
+        if sum(source.size for source in reports) < BULK_BYTES:
+            reading = combined(_read_each(reports, options, progress))
         else:
             from ctview.load.bulk import read_in_bulk
 
-            reading = read_in_bulk(names, sources, options, progress)
+            reading = read_in_bulk(names, reports, options, progress)
+        if raw:
+            reading = combined([*(converted(s, options.binary, progress) for s in raw), reading])
     problems += reading.problems
     if not reading.profiles:
         folders = [] if any(source.named for source in sources) else filter(os.path.isdir, names)

@@ -7,9 +7,10 @@ from ctview.model.errors import NoReportError
 from ctview.parsers.input import Input
 
 _BY_MAGIC = {
-    b"gmon": "raw gprof data; make a report with: gprof PROGRAM gmon.out > report.txt",
-    b"PERFILE2": "raw perf data, which ctview does not read; for run time, build with -pg and "
-    "use gprof PROGRAM gmon.out > report.txt, or view this file with perf report",
+    # These two come here only if no tool can read them as they are.
+    b"gmon": "raw gprof data, compressed or of an odd version; make a report with: "
+    "gprof PROGRAM gmon.out > report.txt",
+    b"PERFILE2": "compressed perf data; decompress it with gunzip, and open that",
     b"\x01ZPM": "raw Mono profiler data; make a report with: mprof-report --traces FILE",
     b"\x7fELF": "a program or object file, not a report; to find sources by it, use --binary",
 }

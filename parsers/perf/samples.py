@@ -61,7 +61,7 @@ class SampleReader:
             return block
         whole, _, last = block.rpartition("\n")
         last = last.strip()
-        is_whole = last.endswith(")") and _DSO_START.search(last) and "(" in last
+        is_whole = last.endswith(")") and _DSO_START.search(last)
         if not last or is_whole or (not _ADDRESS.match(last) and _SOURCE_LINE.fullmatch(last)):
             return block
         self.cut_at = number + block.count("\n")

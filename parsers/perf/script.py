@@ -4,7 +4,7 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from itertools import chain
+from itertools import chain, takewhile
 
 from ctview.model.builder import ProfileBuilder
 from ctview.model.profile import Profile
@@ -14,11 +14,10 @@ from ctview.parsers.perf.naming import Functions, Metric, metrics_of, time_like
 from ctview.parsers.perf.samples import Frame, Sample, SampleReader, frame_of, frames_of
 from ctview.source import results
 
-# The source of a frame, innermost inlined call first. The flag says that it is a caller's frame.
+# The source of a frame, innermost inlined call first. The flag marks a return address.
 Locate = Callable[[Frame, bool], Sequence[results.Frame]]
 
-_HELD_TEXT = 8 << 20  # of distinct stacks, before they are turned into nodes
-_KNOWN_LINES = 200_000
+_KNOWN_STACKS = _KNOWN_LINES = 200_000  # addresses vary far more than the rows they lead to
 
 
 def parse(source: Input) -> Profile:
@@ -51,72 +50,66 @@ class _Tally:
         self._builder, self._locate = builder, locate
         self._functions = Functions(builder)
         self._units: dict[str, int] = {}
-        self._callers: dict[str, list[int]] = {}  # the rows of a frame, by its text
+        self._known: dict[bool, dict[str, list[int]]] = {False: {}, True: {}}  # rows, by text
         self._unweighed: set[str] = set()
         # By event, then by unit and node: samples, and the sum of their periods.
         self.sums: defaultdict[str, dict[tuple[int, int], list[int]]] = defaultdict(dict)
         self.stray = self.stray_frame = ""
 
     def count(self, samples: Iterable[Sample]) -> None:
-        """Most stacks come many times, and are read once."""
-        held: dict[tuple[str, str, str, bool, bool], list[int]] = {}
-        size = 0
+        """Most stacks come many times, and are read once. Only a hash of the text is held."""
+        seen: dict[tuple[int, int], list[int]] = {}
         for command, event, period, stack, timed in samples:
-            key = command, event, stack, timed, period is None
-            if (sums := held.get(key)) is None:
-                if size > _HELD_TEXT:
-                    self._settle(held)
-                    size = 0
-                sums = held[key] = [0, 0]
-                size += len(stack) + 200
+            key = hash(stack), hash((command, event, len(stack), timed, period is None))
+            if (sums := seen.get(key)) is None:
+                if len(seen) > _KNOWN_STACKS:
+                    seen.clear()
+                sums = seen[key] = self._sums_of(Sample(command, event, period, stack, timed))
             sums[0] += 1
             sums[1] += int(period or 0)
-        self._settle(held)
 
-    def _settle(self, held: dict[tuple[str, str, str, bool, bool], list[int]]) -> None:
-        for (command, event, stack, timed, lacks_period), (count, period) in held.items():
-            rows = self._rows(stack)
-            if not (rows or timed) or event.startswith("PERF_RECORD_"):
-                continue  # prose can look like a heading that has no time
-            if lacks_period:
-                self._unweighed.add(event)
-            command = " ".join(command.split())
-            if command not in self._units:
-                self._units[command] = self._builder.add_unit(command, {})
-            unit = self._units[command]
-            node = self._builder.stacks.node(unit, rows or [self._functions.entry("")])
-            sums = self.sums[event].setdefault((unit, node), [0, 0])
-            sums[0] += count
-            sums[1] += period
-        held.clear()
+    def _sums_of(self, sample: Sample) -> list[int]:
+        rows = self._rows(sample.stack)
+        if not (rows or sample.timed) or sample.event.startswith("PERF_RECORD_"):
+            return [0, 0]  # prose can look like a heading that has no time
+        if sample.period is None:
+            self._unweighed.add(sample.event)
+        command = " ".join(sample.command.split())
+        if command not in self._units:
+            self._units[command] = self._builder.add_unit(command, {})
+        unit = self._units[command]
+        node = self._builder.stacks.node(unit, rows or [self._functions.entry("")])
+        return self.sums[sample.event].setdefault((unit, node), [0, 0])
 
     def _rows(self, stack: str) -> list[int]:
         """Outermost first."""
-        leaf, *callers = stack.split("\n")
-        innermost = frame_of(leaf)
-        if innermost and innermost.dso:
-            known = list(map(self._callers.get, reversed(callers)))
-            if None not in known or self._learn(callers, known):
-                return [*chain.from_iterable(known), *self._frame_rows(innermost, False)]  # type: ignore[arg-type]
+        lines = stack.split("\n")
+        exact = _exact_frames(lines)
+        inner, outer = self._plain(lines[:exact], False), self._plain(lines[exact:], True)
+        if inner is not None and outer is not None:
+            return outer + inner
         frames, rest = frames_of(stack)
         if frames and rest:
             self.stray = self.stray or rest[0]
             lost = (line for line in rest if (f := frame_of(line)) and f.dso.startswith(("/", "[")))
             self.stray_frame = self.stray_frame or next(lost, "")
-        rows = [self._frame_rows(frame, depth > 0) for depth, frame in enumerate(frames)]
+        exact = _exact_frames([f"{frame.address:x}" for frame in frames])
+        rows = [self._frame_rows(frame, depth >= exact) for depth, frame in enumerate(frames)]
         return list(chain.from_iterable(reversed(rows)))
 
-    def _learn(self, callers: list[str], known: list[list[int] | None]) -> bool:
-        """Fills the gaps in `known`, if each line is one whole frame."""
-        if len(self._callers) > _KNOWN_LINES:
-            self._callers.clear()
-        gaps = [(at, callers[~at]) for at, rows in enumerate(known) if rows is None]
-        frames = [frame for _, line in gaps if (frame := frame_of(line.strip())) and frame.dso]
-        if len(frames) < len(gaps):
-            return False
-        for (at, line), frame in zip(gaps, frames, strict=True):
-            known[at] = self._callers[line] = self._frame_rows(frame, True)
-        return True
+    def _plain(self, lines: list[str], are_callers: bool) -> list[int] | None:
+        """The quick way, for lines that are one whole frame each."""
+        known, rows = self._known[are_callers], []
+        for line in reversed(lines):
+            if (found := known.get(line)) is None:
+                frame = frame_of(line.strip())
+                if not (frame and frame.dso):
+                    return None
+                if len(known) > _KNOWN_LINES:
+                    known.clear()
+                found = known[line] = self._frame_rows(frame, are_callers)
+            rows += found
+        return rows
 
     def _frame_rows(self, frame: Frame, is_caller: bool) -> list[int]:
         places = self._locate(frame, is_caller)
@@ -155,6 +148,12 @@ class _Tally:
         first = time_like(metrics.values()) or next(iter(metrics.values())).name
         profile.first_metric = first if first in profile.metrics else "samples"
         return profile
+
+
+def _exact_frames(lines: list[str]) -> int:
+    """How many frames lie at or above the place where the kernel interrupted the program."""
+    in_kernel = takewhile(lambda line: line.lstrip().startswith("ffff"), lines)
+    return len(list(in_kernel)) + 1
 
 
 def _values(

@@ -90,7 +90,7 @@ def test_csv_of_a_timeline_has_its_samples():
         (bytes(range(256)) * 8, "binary"),
         (b"Dear all,\nhello.\n", "not a report"),
         (b"\x1f\x8bnot really gzip", "damaged gzip"),
-        (b"gmon\x01\0\0\0", "gprof PROGRAM gmon.out"),
+        (b"gmon\x01\0\0\0", "--binary"),
         (b"PERFILE2h\0\0\0", "perf"),
         (b"g++ -O2 -c a.cpp\ng++ a.o -o a\n", "-ftime-report"),
         (b"a.cpp:1:1: error: oops\n", "a.cpp:1:1: error: oops"),

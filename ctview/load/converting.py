@@ -1,0 +1,123 @@
+"""Reads perf.data and gmon.out, by running the user's own perf and gprof on them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import closing, suppress
+from pathlib import Path
+
+from ctview.load.progress import Progress
+from ctview.load.recognise import Reading
+from ctview.load.sources import Source
+from ctview.model.display import quantity
+from ctview.model.errors import CtviewError, ParseError
+from ctview.model.profile import Profile
+from ctview.parsers.input import Input
+
+_PERF, _GMON = b"PERFILE2", b"gmon\x01\0\0\0"
+_GET_PERF = "install linux-perf (Debian), linux-tools-generic (Ubuntu) or perf (Fedora)"
+_BLOCK = 1 << 18
+
+
+def is_raw(source: Source) -> bool:
+    """Only a file that the user names is worth running a tool for."""
+    return source.named and _magic(source) in (_PERF, _GMON)
+
+
+def converted(source: Source, binary: Path | None, progress: Progress) -> Reading:
+    """Never cached: the result depends on programs that may be rebuilt."""
+    # A pipe was copied to a file with no name, which the tool can reach only through this process.
+    path = Path(source.path.replace("/dev/fd/", f"/proc/{os.getpid()}/fd/", not source.stamp))
+    try:
+        if _magic(source) == _PERF:
+            profile = _by_perf(source.name, path, progress)
+        else:
+            profile = _by_gprof(source.name, path, binary, progress)
+    except ParseError as error:
+        return Reading(problems=[str(error)])
+    except CtviewError as error:
+        return Reading(problems=[f"{source.name}: {error}"])
+    profile.inputs.append(source.name)
+    return Reading([profile])
+
+
+def _magic(source: Source) -> bytes:
+    with suppress(OSError), open(source.path, "rb", buffering=0) as file:
+        return os.pread(file.fileno(), 8, 0)
+    return b""
+
+
+def _by_perf(name: str, path: Path, progress: Progress) -> Profile:
+    from ctview.load.perf_lines import LineFinder
+    from ctview.parsers.perf.script import read_script
+    from ctview.source.tools import run_tool, stream_tool
+
+    size, warnings = 0, []
+
+    def show() -> None:
+        progress.update(f"Running perf script on {name} ({quantity(size, 'bytes')})", None)
+
+    def counted(chunks: Iterable[bytes]) -> Iterator[bytes]:
+        nonlocal size
+        for chunk in chunks:
+            size += len(chunk)
+            yield chunk
+
+    def build_ids() -> str:
+        return run_tool("perf", ["buildid-list", "-i", path], install_hint=_GET_PERF)
+
+    finder = LineFinder(build_ids, show)
+    # Mangled names keep overloads apart. perf finds inlined calls far more slowly than `finder`.
+    output = stream_tool(
+        "perf",
+        ["script", "--no-demangle", "--no-inline", "-i", path],
+        install_hint=_GET_PERF,
+        on_wait=show,
+        on_complaint=lambda text: warnings.append(f"perf says: {' '.join(text.split())[:300]}"),
+    )
+    with closing(output):
+        profile = read_script(name, _blocks(counted(output)), finder.locate)
+    if profile.is_empty:
+        raise ParseError(name, "it holds no samples; record a longer run, or raise perf's -F")
+    profile.warnings += [f"{name}: {text}" for text in (*warnings, *finder.warnings)]
+    return profile
+
+
+def _blocks(chunks: Iterable[bytes]) -> Iterator[tuple[int, str]]:
+    """Runs of whole lines, each with the number of its first."""
+    held, number = bytearray(), 1
+    for chunk in chunks:
+        held += chunk
+        if len(held) >= _BLOCK and (end := held.rfind(b"\n") + 1):
+            yield number, held[:end].decode(errors="replace")
+            number += held.count(b"\n")
+            del held[:end]
+    yield number, held.decode(errors="replace")
+
+
+def _by_gprof(name: str, path: Path, binary: Path | None, progress: Progress) -> Profile:
+    from ctview.parsers.gprof import parse
+    from ctview.source.tools import stream_tool
+
+    warnings = []
+    if binary is None:
+        binary = path.with_name("a.out")
+        if not binary.is_file():
+            raise ParseError(name, "raw gprof data; name the program that wrote it with --binary")
+        warnings.append(f"{name}: taken to be from {binary}; --binary names another program")
+    with suppress(OSError):
+        if binary.stat().st_mtime > path.stat().st_mtime:
+            warnings.append(f"{name}: {binary} is newer; if it was rebuilt, the names are wrong")
+    output = stream_tool(
+        "gprof",
+        ["--brief", binary, path],
+        install_hint="install binutils",
+        on_wait=lambda: progress.update(f"Running gprof on {name}", None),
+    )
+    with closing(output):
+        profile = parse(Input.of(b"".join(output), name))
+    if not profile.views:
+        raise ParseError(name, f"gprof finds no calls or time in it for {binary}; build with -pg")
+    profile.warnings += warnings
+    return profile

@@ -1,0 +1,92 @@
+"""Finds the source lines of perf's frames, in the programs that were recorded."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache, cached_property
+from pathlib import Path
+
+from ctview.model.errors import CtviewError
+from ctview.parsers.perf.samples import Frame
+from ctview.source import results
+from ctview.source.system import is_system_path
+
+_PAGE = 4096
+
+
+class LineFinder:
+    """System libraries are left alone: their cost falls on the line that calls them."""
+
+    def __init__(self, build_ids: Callable[[], str], on_work: Callable[[], None]) -> None:
+        """`build_ids` gives the output of `perf buildid-list`. `on_work` may raise, to stop."""
+        self._list_build_ids, self._on_work = build_ids, on_work
+        self._program = cache(self._open)
+        self.warnings: list[str] = []
+
+    def locate(self, frame: Frame, is_caller: bool) -> Sequence[results.Frame]:
+        program = self._program(frame.dso)
+        if program is None or frame.offset is None:
+            return ()
+        self._on_work()
+        # A return address may be the start of the next line.
+        back = is_caller and frame.offset > 0
+        return program.places(frame.symbol, frame.address - frame.offset, frame.offset - back)
+
+    @cached_property
+    def _build_ids(self) -> dict[str, str]:
+        with suppress(CtviewError):
+            pairs = (line.partition(" ") for line in self._list_build_ids().splitlines())
+            return {path.strip(): build_id for build_id, _, path in pairs}
+        return {}
+
+    def _open(self, path: str) -> _Program | None:
+        is_symbol_list = path.endswith(".map")  # of a JIT compiler
+        if not path.startswith("/") or path.startswith("//") or is_symbol_list:
+            return None
+        if is_system_path(path):
+            return None
+        try:
+            return _Program(Path(path), self._build_ids.get(path))
+        except CtviewError as error:
+            self.warnings.append(f"no source lines: {error}")
+        except Exception:  # pyelftools raises errors of almost any type
+            self.warnings.append(f"no source lines: {path} is not an ELF file, or is damaged")
+        return None
+
+
+class _Program:
+    def __init__(self, path: Path, recorded_id: str | None) -> None:
+        from ctview.source.dwarf import DebugInfo
+        from ctview.source.elf import read_image
+
+        image = read_image(path, None)
+        if recorded_id and not _has_build_id(path, recorded_id):
+            raise CtviewError(f"{path} was rebuilt after it was recorded")
+        if image.dwarf is None:
+            raise CtviewError(f"{path} {image.why_no_dwarf}")
+        self._starts, self._debug = cache(image.symbols.addresses_of), DebugInfo(image.dwarf)
+        self.places = cache(self._find_places)
+
+    def _find_places(self, symbol: str, printed_start: int, offset: int) -> list[results.Frame]:
+        # perf prints an address in memory or an offset in the file. Within a page, all agree.
+        starts = {start for start in self._starts(symbol) if (start - printed_start) % _PAGE == 0}
+        if len(starts) == 1:
+            with suppress(Exception):
+                *inlined, outer = self._debug.frames_at(starts.pop() + offset)
+                # The symbol tells overloads apart, which the debug information may not.
+                is_mangled = symbol.startswith("_Z")
+                name = symbol.partition(".")[0] if is_mangled else outer.function
+                return [*inlined, results.Frame(name, outer.file, outer.line)]
+        return []
+
+
+def _has_build_id(path: Path, wanted: str) -> bool:
+    from elftools.elf.elffile import ELFFile
+    from elftools.elf.segments import NoteSegment
+
+    with path.open("rb") as stream:
+        segments = [s for s in ELFFile(stream).iter_segments() if isinstance(s, NoteSegment)]
+        notes = (note for segment in segments for note in segment.iter_notes())
+        ids = [str(note["n_desc"]) for note in notes if note["n_type"] == "NT_GNU_BUILD_ID"]
+    return any(found[:40].rstrip("0") == wanted.rstrip("0") for found in ids)  # perf may pad it

@@ -1,0 +1,60 @@
+"""Folded stacks, the input of flame graphs: `outer;inner weight`."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+
+from ctview.model.builder import ProfileBuilder
+from ctview.model.profile import Profile
+from ctview.parsers import signs
+from ctview.parsers.input import Input
+from ctview.source.demangle import demangle
+
+_WEIGHT = re.compile(r"[0-9]{1,19}(?:[.,][0-9]{1,19})?")
+_SEPARATOR = re.compile(r";(?<=\S;)\S")
+
+
+def parse(source: Input) -> Profile:
+    builder = ProfileBuilder("folded")
+    unit = builder.add_unit(None, {})
+    entry = cache(lambda frame: builder.entry("functions", demangle(" ".join(frame.split()))))
+    total, has_two_weights = 0.0, True
+    for stack, weight in _stacks(source, builder):
+        frames = [frame for frame in stack.split(";") if frame] or ["(unknown code)"]
+        builder.add_stack(map(entry, frames), unit, {"samples": weight})
+        total += weight
+        has_two_weights &= " " in stack and bool(_WEIGHT.fullmatch(stack.rpartition(" ")[2]))
+    if not len(builder.stacks):
+        return Profile()
+    if has_two_weights:
+        builder.warn(f"{source.name}: each line has two weights, and only the second is used")
+    builder.unit(unit).total["samples"] = total
+    return builder.build()
+
+
+def _stacks(source: Input, builder: ProfileBuilder) -> Iterator[tuple[str, float]]:
+    """Among prose, a line with one frame counts only if it is one word, beside other stacks."""
+    head = source.text_head.text if source.text_head else ""
+    # With no sign of the format anywhere, it is the user who named it.
+    is_alone = signs.folded_file(head) or not any(signs.folded(b) for _, b in source.blocks())
+    waiting: list[tuple[str, float]] = []
+    in_run, stray = False, 0
+    for number, line in source.lines():
+        words = line.strip().rsplit(None, 1)
+        if not words or words[0].startswith(("#", "```")):
+            continue
+        has_weight = len(words) == 2 and _WEIGHT.fullmatch(words[1])
+        is_deep = bool(_SEPARATOR.search(words[0]))
+        if has_weight and (is_alone or is_deep or " " not in words[0]):
+            waiting.append((words[0], float(words[1].replace(",", "."))))
+            in_run |= is_alone or is_deep
+            if in_run:
+                yield from waiting
+                waiting.clear()
+        else:
+            if is_alone or is_deep:
+                stray = stray or number
+            waiting.clear()
+            in_run = False
+    if stray:
+        builder.warn(f"{source.name}:{stray}: lines that do not end in a weight are left out")
