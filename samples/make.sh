@@ -38,6 +38,12 @@ report() {
         mono --profile=log:calls,output=calls.mlpd Spelling.exe >&2
         mprof-report --traces --maxframes=1 --reports=call calls.mlpd
         ;;
+    vectorize)
+        gcc -O2 -g -fopt-info-vec-inline-optimized-missed=remarks.txt smooth.c -o smooth
+        cp remarks.txt "$samples/vectorize"
+        perf record -q -e cpu-clock:u -F 499 ./smooth >&2
+        perf script -F +srcline | sed "s|$PWD/|./|"
+        ;;
     pidstat)
         gcc -O1 phases.c -o phases
         ./phases &
@@ -47,7 +53,7 @@ report() {
     esac
 }
 
-[ $# -gt 0 ] || set -- gprof gprof-graph gcc clang clang-build mono pidstat
+[ $# -gt 0 ] || set -- gprof gprof-graph gcc clang clang-build mono pidstat vectorize
 for sample; do
     cp -R "$samples/$sample" "$scratch/$sample"
     if [ "$sample" = clang-build ]; then

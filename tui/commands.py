@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Protocol
 
+from ctview.tui.code_marks import toggle_instructions
 from ctview.tui.prompt import Prompt
 from ctview.tui.source_view import SourceView
 from ctview.tui.workspace import Workspace
@@ -41,6 +42,9 @@ class Commands:
             "N": self._on_source(partial(self._step, forward=False)),
             ":": self._on_source(self._ask_for_line),
             "e": self._on_source(lambda source: host.edit(source.document.path, source.line)),
+            "d": self._on_source(self._toggle_instructions),
+            "r": self._on_source(self._unfold_remarks),
+            "x": self._toggle_hidden,
             "y": self._copy,
             "b": workspace.show_output,
             "o": workspace.toggle_own_code,
@@ -124,6 +128,22 @@ class Commands:
     def _step(self, source: SourceView, *, forward: bool) -> None:
         if not source.step(forward=forward):
             self._browser.message = "No match." if source.query else "No line here has a cost."
+
+    def _toggle_instructions(self, source: SourceView) -> None:
+        if subject := self._workspace.subject_in_sight:
+            toggle_instructions(self._browser, source, subject.finder)
+
+    def _unfold_remarks(self, source: SourceView) -> None:
+        if not source.toggle_remarks():
+            self._browser.message = "The optimizer's report has no remarks on this file."
+
+    def _toggle_hidden(self) -> None:
+        browser = self._browser
+        if browser.tab.shows_hidden is None:
+            browser.message = "This table hides no rows."
+        else:
+            browser.tab.toggle_hidden()
+            browser.rearrange(browser.tab.arrangement)
 
     def _ask_for_line(self, source: SourceView) -> None:
         browser = self._browser

@@ -12,6 +12,7 @@ from ctview.model.display import quantity, share
 from ctview.model.errors import CtviewError
 from ctview.model.profile import Profile
 from ctview.source.finder import Found, Missing, SourceFinder
+from ctview.tui.code_marks import mark_later
 from ctview.tui.document import open_document
 from ctview.tui.pane import Pane, Paragraph
 from ctview.tui.picture import BOLD, DIM, PLAIN
@@ -90,7 +91,12 @@ def _neighbours(profile: Profile, listing: Listing, wanted: str | None) -> Itera
 
 
 def show_source(
-    pane: Pane, profile: Profile, entry: int, found: Found, wanted: str | None, finder: SourceFinder
+    pane: Pane,
+    profile: Profile,
+    entry: int | None,
+    found: Found,
+    wanted: str | None,
+    finder: SourceFinder,
 ) -> None:
     try:
         document = open_document(found.path)
@@ -106,7 +112,12 @@ def show_source(
     line = found.line or max(costs, key=costs.__getitem__, default=1)
     unit, whole = profile.metrics.get(metric or "", "count"), profile.total.get(metric or "")
     pane.body = SourceView(document, line, costs, unit, whole)
+    mark_later(pane, pane.body, finder)
     if max([line, *costs]) > len(document.lines):
         pane.caveat = f"{found.path} is shorter than the report says: it has changed since."
     elif found.guess:
         pane.guess = found.guess
+    if profile.remarks:
+        from ctview.tui.remark_pane import add_remarks
+
+        add_remarks(pane, profile, finder)

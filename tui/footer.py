@@ -29,13 +29,14 @@ class Footer(Picture):
         browser = self._browser
         if browser.in_pane and browser.pane.source:
             step = "n next match" if browser.pane.source.query else "n next hot line"
-            return ["esc back", step, "/ search", ": line", "e edit", "v full size"]
+            remarks = ["r remarks"] if browser.pane.source.remarks else []
+            return ["esc back", step, *remarks, "/ search", ": line", "e edit", "v full size"]
         if browser.full and not browser.pane.body:
             return ["esc back", "↑↓ scroll"]
         if browser.tab.hints:
             return [*(["esc back"] if len(browser.pages) > 1 else []), *browser.tab.hints]
         live = ["space resume" if self._workspace.paused else "space pause"] * bool(
-            self._workspace.live
+            self._workspace.is_sampling
         )
         feed = self._workspace.live.feed if self._workspace.live else None
         live += ["b output"] if isinstance(feed, BuildFeed) else []
@@ -51,6 +52,7 @@ class Footer(Picture):
         keys += ["s sort", "/ filter", *(["m metric"] if len(browser.tab.metrics) > 1 else [])]
         subject = self._workspace.subject_in_sight
         keys += ["o own code"] if subject and len(subject.profile.stacks) else []
+        keys += ["r remarks"] if browser.pane.source and browser.pane.source.remarks else []
         return keys + (["v source", "n hot line"] if browser.pane.source else []) + ["a attach"]
 
 

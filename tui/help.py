@@ -13,13 +13,16 @@ _SECTIONS = {
         ("/", "Filter by words as you type; Enter keeps the filter"),
         ("m", "Next metric"),
         ("o", "Hide library code, and charge it to your own"),
+        ("x", "Show hidden remarks: bookkeeping and system headers"),
         ("y w", "Copy the row; save the profile"),
     ),
     "Source": (
         ("v", "Show the pane at full size"),
         ("n N", "Next and previous hot line, or match while a search is on"),
+        ("r", "Unfold the remarks: ✗ missed, ✓ passed, ± both, · analysis"),
         ("/ :", "Search; go to a line"),
         ("← → h l", "Scroll sideways"),
+        ("d", "Unfold the line's instructions, with --binary. ∅ marks no machine code"),
         ("e", "Open the line in $EDITOR"),
     ),
     "Processes": (

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from rich.style import Style
@@ -14,6 +15,7 @@ from ctview.tui.source_view import SourceView
 Paragraph = tuple[str, Style]
 _SCROLLS = {"down": 1, "j": 1, "up": -1, "k": -1, "pagedown": 10, "pageup": -10}
 _BODY_LINES = 12  # the body keeps this many before any fact is shown
+_FEWEST_BODY_LINES = 5
 
 
 @dataclass
@@ -23,6 +25,8 @@ class Pane(Picture):
     guess: str = ""  # why the source shown may be the wrong one
     facts: list[Paragraph] = field(default_factory=list)  # shown where there is room
     body: Picture | None = None
+    later: Callable[[], Callable[[], None]] | None = None  # slow work; gives the way to show it
+    facts_first: bool = False  # they matter more than the body, which shrinks for them
     focused: bool = False
     full: bool = False
     _body_top: int = 0
@@ -59,6 +63,8 @@ class Pane(Picture):
                 shown[-1:] = [[text(" ↓ more" if self.full else " v shows the rest", DIM)]]
             return lines + shown
         room = 0 if self.full else min(height - len(lines) - _BODY_LINES - 1, height // 3)
+        if self.facts_first and not self.full:
+            room = height - len(lines) - _FEWEST_BODY_LINES - 1
         if source := self.source:
             source.focused = self.focused
             place = f"{source.document.path.name}:{source.line}"
@@ -73,7 +79,7 @@ class Pane(Picture):
         return lines + self.body.draw(width, height - len(lines))
 
     def _rule(self, title: str, width: int, place: str = "") -> Line:
-        place = printable(place and f" · {place}")
+        place = printable(f" · {place}" if place and place != title else "")
         label = f" {shorten(printable(title), max(8, width - len(place) - 6))}{place} "
         label = label if title else ""
         style = KEY if self.focused else BOLD

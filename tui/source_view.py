@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from rich.segment import Segment
 from textual.strip import Strip
@@ -29,6 +29,7 @@ class SourceView(Picture):
         self.focused = False
         self.query = ""
         self.marks: dict[int, str] = {}  # one character beside a line's number
+        self.remarks: Callable[[int], Mapping[int, list[Line]]] | None = None  # for a width
         self.room = 60  # the columns left for code when it was last drawn
         self._left = 0
         self._unfolded: dict[str, Mapping[int, list[Line]]] = {}
@@ -53,6 +54,12 @@ class SourceView(Picture):
         # The line stays where it is on the screen, unless what is under it needs the room.
         height = max(0, min(height, self.cursor.page - 1 - len(self._under(line))))
         self.cursor.top = self.cursor.index - height
+
+    def toggle_remarks(self) -> bool:
+        """Whether there are any."""
+        if self.remarks:
+            self.unfold("remarks", {} if self.is_unfolded("remarks") else self.remarks(self.room))
+        return self.remarks is not None
 
     def is_unfolded(self, kind: str) -> bool:
         return kind in self._unfolded

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 from ctview.analysis.drill import drill, overview
 from ctview.analysis.findings import findings
@@ -14,17 +15,21 @@ from ctview.source.finder import SourceFinder
 from ctview.tui.profile_tabs import EntryTab, FindingTab, WarningTab
 from ctview.tui.tabs import Page, Tab
 
+if TYPE_CHECKING:
+    from ctview.tui.remark_tabs import Remarks
+
 
 class Subject:
     def __init__(self, profile: Profile, finder: SourceFinder, feed: Feed | None = None) -> None:
         self.finder, self.feed = finder, feed
         self.only_own = False
         self.findings: Sequence[Finding] = ()
+        self._remarks: Remarks | None = None
         self.take(profile)
 
     def take(self, whole: Profile) -> None:
         """`whole` is what was read or sampled; `profile` is what is shown of it."""
-        self.findings = findings(whole)
+        self.findings = findings(whole, self.finder)
         self.whole, self.profile = whole, self._shown(whole)
 
     def toggle_own_code(self) -> None:
@@ -51,6 +56,8 @@ class Subject:
                 chains = ChainTab(self, profile, entry)
                 if chains.chains:
                     found.insert(int(view == "templates"), chains)
+            if view == "functions" and profile.remarks:
+                found += self._remarks_of(profile).tabs_of(profile.entries.name[entry])
             return found
 
         return _page(self.profile.entries.name[entry], tabs)
@@ -63,6 +70,8 @@ class Subject:
 
             timeline = TimelineTab(lambda: self.profile, live=self.feed is not None)
             tabs.insert(0 if profile.first_metric == "minor_faults" else len(tabs), timeline)
+        if profile.remarks:
+            tabs[2:2] = self._remarks_of(profile).top_tabs()
         # The first ten have a key of their own, so these go before the minor tables.
         tabs[6:6] = self._pictures(profile) + ([FindingTab(self)] if self.findings else [])
         if not tabs:
@@ -76,6 +85,13 @@ class Subject:
 
     def _entry_tabs(self, profile: Profile, find: Callable[[Profile], list[Listing]]) -> list[Tab]:
         return [EntryTab(self, profile, listing) for listing in find(profile)]
+
+    def _remarks_of(self, profile: Profile) -> Remarks:
+        from ctview.tui.remark_tabs import Remarks
+
+        if self._remarks is None or self._remarks.profile is not profile:
+            self._remarks = Remarks(profile, self.finder)
+        return self._remarks
 
     def _pictures(self, profile: Profile) -> list[Tab]:
         tabs: list[Tab] = []

@@ -19,6 +19,7 @@ class Tab:
     has_chart = False
     table_share = 0.62  # of the height, when the pane is below
     hints: Sequence[str] = ()  # for the footer, if not those of a table
+    shows_hidden: bool | None = None  # None if it hides no rows
     chosen: Callable[[Any], None] | None = None  # what Enter does, if not `open`
 
     def __init__(self, title: str) -> None:
@@ -39,6 +40,9 @@ class Tab:
 
     def open(self, key: Any) -> Page | None:
         return None
+
+    def toggle_hidden(self) -> None:
+        self.shows_hidden, self.sheet_made_for = not self.shows_hidden, _UNMADE
 
     def metric(self, wanted: str | None) -> str | None:
         return wanted
@@ -65,6 +69,7 @@ class Page:
         for tab in tabs:
             if old := before.get(tab.title):
                 tab.table, tab.arrangement = old.table, old.arrangement
+                tab.shows_hidden = old.shows_hidden
         self.tabs = tabs or self.tabs
         title = title if self.touched else ""
         self.active = next((n for n, tab in enumerate(self.tabs) if tab.title == title), 0)

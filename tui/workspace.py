@@ -64,7 +64,10 @@ class Workspace:
         else:
             self._first = Page("", self._top_tabs) if self.subject else self._picker()
         for number, tab in enumerate(self._first.tabs):
-            if isinstance(tab, EntryTab) and tab.listing.view == start.view:
+            if (isinstance(tab, EntryTab) and tab.listing.view == start.view) or (
+                start.view,
+                tab.title,
+            ) == ("remarks", "Remarks"):
                 self._first.active = number
 
     @property
@@ -80,6 +83,10 @@ class Workspace:
     def running_build(self) -> BuildFeed | None:
         feed = self.live.feed if self.live else None
         return feed if isinstance(feed, BuildFeed) and not feed.finished else None
+
+    @property
+    def is_sampling(self) -> bool:
+        return bool(self.live and self.live.feed and (self.paused or not self.live.feed.finished))
 
     def show_output(self) -> None:
         """There, and back again."""

@@ -42,7 +42,7 @@ def hottest_line(lines: Listing, metric: str | None) -> int | None:
 
 def heat(
     profile: Profile,
-    entry: int,
+    entry: int | None,
     path: Path,
     lines: Sequence[str],
     metric: str,
@@ -53,9 +53,11 @@ def heat(
     With no line data, a function's cost stands on its first line and a header's on its `#include`.
     """
     placed: Iterable[tuple[int, float]] = ()
+    if entry is None and not profile.views.keys() & {"lines", "functions"}:
+        return {}
     if "lines" in profile.views:
         placed = _line_costs(profile, path, metric, finder)
-    elif profile.entries.view[entry] == "functions":
+    elif entry is None or profile.entries.view[entry] == "functions":
         placed = _function_costs(profile, path, lines, metric, finder)
     elif "headers" in profile.views and len(profile.stacks) and metric in profile.stacks.own:
         placed = _include_costs(profile, entry, lines, metric)
@@ -111,3 +113,34 @@ def _function_costs(
             found = locate(profile, entry, finder)
             if isinstance(found, Found) and found.path == path and not found.is_one_of_several:
                 yield found.line or 1, column[row]
+
+
+def costs_by_line(
+    profile: Profile, path: Path, lines: Sequence[str], finder: SourceFinder
+) -> tuple[dict[int, dict[str, float]], dict[int, dict[str, float]]]:
+    """Self and total cost in every metric, placed as by `heat` but with no limit on the search."""
+    entries, placed = profile.entries, []
+    if "lines" in profile.views:
+        by_file = {entries.file[entry]: entry for entry in profile.views["lines"]}
+        here = {file for file, entry in by_file.items() if _is_in(profile, entry, path, finder)}
+        placed = [(entries.line[e], e) for e in profile.views["lines"] if entries.file[e] in here]
+    else:
+        words = set(_WORD.findall("\n".join(lines).lower()))
+        for entry in profile.views.get("functions", ()):
+            if not words.isdisjoint(_WORD.findall(entries.name[entry].lower())):
+                found = locate(profile, entry, finder)
+                if isinstance(found, Found) and found.path == path and not found.is_one_of_several:
+                    placed += [(found.line, entry)] if found.line else []
+    own: dict[int, dict[str, float]] = {}
+    total: dict[int, dict[str, float]] = {}
+    for line, entry in placed:
+        for side, values in ((own, entries.costs.own_at), (total, entries.costs.total_at)):
+            costs = side.setdefault(line, {})
+            costs |= {m: costs.get(m, 0.0) + cost for m, cost in values(entry).items() if cost}
+    if "lines" not in profile.views and "headers" in profile.views:
+        for entry in (*profile.views.get("files", ()), *profile.views["headers"]):
+            for metric in profile.stacks.own if _is_in(profile, entry, path, finder) else ():
+                for line, cost in _include_costs(profile, entry, lines, metric):
+                    costs = total.setdefault(line, {})
+                    costs[metric] = costs.get(metric, 0.0) + cost
+    return own, total

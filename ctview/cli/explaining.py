@@ -21,6 +21,7 @@ from ctview.model.display import printable
 from ctview.model.errors import CtviewError
 from ctview.output.document import SCHEMA
 from ctview.output.tables import escaped, markdown_findings, paragraph, text_findings
+from ctview.source.finder import SourceFinder
 
 _NO_FINDINGS = "No findings: nothing in this profile matches a cause that ctview knows."
 
@@ -41,7 +42,8 @@ def _explain_profile(paths: Sequence[str], options: Options) -> None:
     profile = viewing.with_progress(lambda progress: load(paths, options.for_loading(), progress))
     for warning in profile.warnings:
         say(f"warning: {warning}")
-    parts, found = headline(profile, profile.metric), findings(profile)
+    finder = SourceFinder(options.for_sources(), profile.inputs)
+    parts, found = headline(profile, profile.metric), findings(profile, finder)
     if options.markdown:
         lines = [f"**{escaped(' · '.join(parts))}**", *markdown_findings(found)]
     else:

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterable
+from dataclasses import replace
 
 from ctview.analysis.findings import findings
 from ctview.analysis.placing import with_positions
@@ -12,7 +13,7 @@ from ctview.model.errors import CtviewError
 from ctview.model.filter import filtered
 from ctview.model.profile import Profile
 from ctview.output.document import as_json
-from ctview.output.selection import TIMELINES, Selection
+from ctview.output.selection import REMARKS, TIMELINES, Selection
 from ctview.output.spreadsheet import as_csv
 from ctview.output.tables import as_markdown, as_text
 from ctview.source.finder import SourceFinder, SourceOptions
@@ -23,6 +24,7 @@ _ROWS_FOR_PEOPLE = 20
 def narrowed(profile: Profile, options: Options) -> Profile:
     """Applies --filter, and refuses a view or metric that the profile lacks."""
     views = [*profile.views, *([TIMELINES] if profile.timelines else [])]
+    views += [REMARKS] if profile.remarks else []
     for kind, wanted, present in (
         ("view", options.views, views),
         ("metric", [options.metric] if options.metric else [], list(profile.metrics)),
@@ -39,13 +41,13 @@ def narrowed(profile: Profile, options: Options) -> Profile:
 
 
 def print_profile(profile: Profile, options: Options) -> None:
-    found = findings(profile)
+    finder = SourceFinder(options.for_sources(), profile.inputs)
+    found, whole = findings(profile, finder), profile
     profile = narrowed(profile, options)
     if (options.json or options.csv) and options.for_sources() != SourceOptions():
-        finder = SourceFinder(options.for_sources(), profile.inputs)
         profile = with_positions(profile, finder)
         profile.warnings = [*profile.warnings, *filter(None, [finder.binary_problem])]
-    if options.pattern and not (profile.views or profile.timelines):
+    if options.pattern and not (profile.views or profile.timelines or whole.remarks):
         say("no row matches the filter")
     for warning in profile.warnings:
         say(f"warning: {warning}")
@@ -54,14 +56,23 @@ def print_profile(profile: Profile, options: Options) -> None:
         top = 0 if options.json or options.csv else _ROWS_FOR_PEOPLE
     forms = ((options.json, as_json), (options.csv, as_csv), (options.markdown, as_markdown))
     render = next((form for chosen, form in forms if chosen), as_text)
-    selection = Selection(profile, options.metric or profile.metric, options.views, top, found)
+    selection = Selection(
+        replace(profile, remarks=whole.remarks),  # they are filtered once they are ranked
+        options.metric or profile.metric,
+        options.views,
+        top,
+        found,
+        finder,
+        options.pattern,
+        options.hidden,
+    )
     write_lines(render(selection))
 
 
-def write_lines(lines: Iterable[str]) -> bool:
+def write_lines(lines: Iterable[str], end: str = "\n") -> bool:
     """Whether anyone still reads them."""
     try:
-        sys.stdout.writelines(f"{line}\n" for line in lines)
+        sys.stdout.writelines(line + end for line in lines)
         sys.stdout.flush()
     except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python would try the flush again at exit

@@ -32,9 +32,7 @@ def document(selection: Selection) -> dict[str, Any]:
             listing.view: [_row(profile, listing, row) for row in rows]
             for listing, rows in selection.listings()
         },
-        "remarks": [
-            fields for each in profile.remarks for fields in [remark_fields(each)] * each.count
-        ],
+        "remarks": selection.remarks.documents() if selection.remarks else [],
         "timelines": [_timeline(timeline) for timeline in selection.timelines()],
         "findings": [finding_fields(finding) for finding in selection.findings],
         "warnings": profile.warnings,

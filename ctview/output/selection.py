@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from ctview.analysis.findings.finding import Finding
 from ctview.analysis.listing import Listing, whole_view
@@ -13,8 +16,13 @@ from ctview.analysis.sheet import Sheet, entry_sheet
 from ctview.analysis.views import in_order
 from ctview.model.profile import Profile
 from ctview.model.timeline import Timeline
+from ctview.source.finder import SourceFinder
+
+if TYPE_CHECKING:
+    from ctview.output.remarks import RemarkReport
 
 TIMELINES = "timelines"
+REMARKS = "remarks"
 
 
 @dataclass(frozen=True)
@@ -24,6 +32,17 @@ class Selection:
     views: Sequence[str] = ()  # all, if empty
     top: int = 0  # all, if 0
     findings: Sequence[Finding] = ()
+    finder: SourceFinder | None = None  # for the source of remarks
+    remark_filter: re.Pattern[str] | None = None
+    hidden_remarks: bool = False
+
+    @cached_property
+    def remarks(self) -> RemarkReport | None:
+        if not self.profile.remarks:
+            return None
+        from ctview.output.remarks import RemarkReport
+
+        return RemarkReport(self)
 
     def listings(self) -> Iterator[tuple[Listing, Sequence[int]]]:
         """Each table, with its rows in the order of printing."""
@@ -35,6 +54,10 @@ class Selection:
 
     def timelines(self) -> list[Timeline]:
         return self.profile.timelines if not self.views or TIMELINES in self.views else []
+
+    def remark_lines(self, *, markdown: bool) -> Iterator[str]:
+        if self.remarks and (not self.views or REMARKS in self.views):
+            yield from self.remarks.lines(markdown=markdown)
 
     def sheets(self) -> Iterator[tuple[str, Sheet, Sequence[int]]]:
         """The tables for people, each with its title and its rows."""

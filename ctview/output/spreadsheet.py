@@ -6,18 +6,21 @@ from collections.abc import Iterator
 
 from ctview.model.display import printable
 from ctview.output.document import number
-from ctview.output.selection import Selection
+from ctview.output.selection import TIMELINES, Selection
 
 _Cell = str | float | None
 
 
 def as_csv(selection: Selection) -> Iterator[str]:
-    """The rows of all chosen views or, where there are none, the samples of the timelines."""
+    """The rows of all chosen views or, where there are none, the remarks or the samples."""
     views = selection.profile.views
     has_rows = any(view in views for view in selection.views or views)
-    for row in (_samples if selection.timelines() and not has_rows else _entries)(selection):
+    rows = (_samples if selection.timelines() and not has_rows else _entries)(selection)
+    if selection.remarks and not has_rows and TIMELINES not in selection.views:
+        rows = selection.remarks.records()
+    for row in rows:
         line = io.StringIO()
-        csv.writer(line, lineterminator="").writerow(map(_cell, row))
+        csv.writer(line, lineterminator="").writerow(map(csv_cell, row))
         yield line.getvalue()
 
 
@@ -48,7 +51,7 @@ def _samples(selection: Selection) -> Iterator[list[_Cell]]:
             ]
 
 
-def _cell(value: _Cell) -> _Cell:
+def csv_cell(value: _Cell) -> _Cell:
     if not isinstance(value, str):
         return None if value is None else number(value)
     text = printable(value)

@@ -17,6 +17,7 @@ def as_text(selection: Selection) -> Iterator[str]:
     yield printable(", ".join(headline(selection.profile, selection.metric)))
     for title, sheet, rows in selection.sheets():
         yield from ("", printable(title), *text_table(sheet, rows))
+    yield from selection.remark_lines(markdown=False)
     if not selection.views:
         yield from text_findings(selection.findings)
 
@@ -46,6 +47,7 @@ def as_markdown(selection: Selection) -> Iterator[str]:
     yield f"**{escaped(' · '.join(headline(selection.profile, selection.metric)))}**"
     for title, sheet, rows in selection.sheets():
         yield from markdown_table(title, sheet, rows)
+    yield from selection.remark_lines(markdown=True)
     if not selection.views:
         yield from markdown_findings(selection.findings)
 

@@ -4,21 +4,22 @@ from collections.abc import Iterator
 
 from ctview.analysis.findings.finding import Finding
 from ctview.model.profile import Profile
+from ctview.source.finder import SourceFinder, SourceOptions
 
 _TINY_COMPILE = 0.5  # seconds, in all
 _BUILDS = ("ninja-log", "clang-time-trace", "record")
 
 
-def findings(profile: Profile) -> list[Finding]:
+def findings(profile: Profile, finder: SourceFinder | None = None) -> list[Finding]:
     """The most costly first. A healthy or tiny profile has none."""
-    found = {finding.id: finding for finding in _unranked(profile)}
+    found = {finding.id: finding for finding in _unranked(profile, finder)}
     general, exact = found.get("headers"), found.get("precompiled-header")
     if general and exact and exact.stake >= general.stake / 3:
         del found["headers"]
     return sorted(found.values(), key=lambda finding: -finding.stake)
 
 
-def _unranked(profile: Profile) -> Iterator[Finding]:
+def _unranked(profile: Profile, finder: SourceFinder | None) -> Iterator[Finding]:
     """This runs before the first paint, so rules are imported only if there are rows for them."""
     views, formats = profile.views.keys(), profile.formats
     if profile.timelines:
@@ -38,6 +39,11 @@ def _unranked(profile: Profile) -> Iterator[Finding]:
         from ctview.analysis.findings.serial import serial_findings
 
         yield from serial_findings(profile)
+    if profile.remarks and views & {"functions", "lines"}:
+        from ctview.analysis.findings.vectorization import vectorization_findings
+
+        finder = finder or SourceFinder(SourceOptions(), profile.inputs)
+        yield from vectorization_findings(profile, finder)
     if "gprof" in formats:
         from ctview.analysis.findings.misleading import gprof_findings
 

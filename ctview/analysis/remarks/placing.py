@@ -35,10 +35,16 @@ def mark(remarks: Iterable[Remark]) -> str:
     return next(symbol for kind, symbol in MARKS.items() if kind in kinds)
 
 
-def is_newer_than_reports(path: Path, profile: Profile) -> bool:
+def wording(remark: Remark) -> str:
+    """The message, and the reason if the compiler gave that apart."""
+    more = [part for part in (remark.reason or "").split("; ") if part not in remark.message]
+    return f"{remark.message}: {'; '.join(more)}" if more else remark.message
+
+
+def is_newer_than_reports(path: Path, profile: Profile, slack: float = _CLOCK_SLACK) -> bool:
     try:
         made = [os.stat(each).st_mtime for each in profile.inputs if os.path.isfile(each)]
-        return bool(made) and path.stat().st_mtime > max(made) + _CLOCK_SLACK
+        return bool(made) and path.stat().st_mtime > max(made) + slack
     except OSError:
         return False
 

@@ -1,0 +1,62 @@
+"""A hot loop that was not vectorized."""
+
+from collections.abc import Iterator
+
+from ctview.analysis.findings.finding import Finding
+from ctview.analysis.findings.wording import named, title_with
+from ctview.analysis.remarks.loops import PARTLY
+from ctview.analysis.remarks.reasons import reason_for
+from ctview.analysis.remarks.survey import Survey
+from ctview.analysis.remarks.table import Ranking, Row, place
+from ctview.model.display import quantity, share
+from ctview.model.profile import Profile
+from ctview.source.finder import SourceFinder
+
+_HOT = 0.15  # of the whole run
+
+
+def vectorization_findings(profile: Profile, finder: SourceFinder) -> Iterator[Finding]:
+    ranking = Ranking(Survey(profile, finder))
+    if not (ranking.metric and ranking.whole):
+        return
+    verdicts = {each.telling: each for each in ranking.survey.verdicts.values() if each.state}
+    hot = [row for row in ranking.ranked(verdicts) if row.cost.value >= _HOT * ranking.whole]
+    done = [row for row in hot if row.remark.kind == "passed"]
+    missed = (r for r in hot if r.remark.kind == "missed" and not _is_outshone(ranking, r, done))
+    if (row := next(missed, None)) is None:
+        return
+    verdict, reason = verdicts[row.remark], reason_for(row.remark)
+    unit, percent = profile.metrics[ranking.metric], share(row.cost.value, ranking.whole)
+    cost = f"{quantity(row.cost.value, unit)} of {quantity(ranking.whole, unit)} {ranking.metric}"
+    fate = "was not always vectorized" if verdict.state == PARTLY else "was not vectorized"
+    if row.cost.of == "loop":
+        title = title_with(place(row.remark), f"{percent} is in a loop that {fate}: ", ".")
+        evidence = f"The lines of this loop take {cost}."
+    else:
+        title = title_with(place(row.remark), f"A loop in a hot function {fate}: ", ".")
+        evidence = (
+            f"The code of {named(row.function or 'its function')}, with any function that it was "
+            f"inlined into, takes {cost} ({percent}). How much of that is this loop's is not "
+            "known: that needs the source, and lines in the profile (perf script -F +srcline)."
+        )
+    if verdict.reasons:
+        evidence += f" The compiler says: {named('; '.join(verdict.reasons)).rstrip('.')}."
+    advice = "Ask for the reason, with -fopt-info-vec-missed or -Rpass-analysis=loop-vectorize."
+    if verdict.reasons:
+        advice = "Simplify what the compiler names, and compare the remarks with `ctview diff`."
+    yield Finding(
+        "missed-vectorization",
+        title,
+        f"{evidence} {reason.meaning}" if reason else evidence,
+        f"{reason.remedy if reason else advice} The gain was not measured.",
+        row.cost.value if unit == "seconds" else 0,
+    )
+
+
+def _is_outshone(ranking: Ranking, row: Row, vectorized: list[Row]) -> bool:
+    """Whether a function's cost may as well be that of a loop in it that was vectorized."""
+    costs = ranking.costs
+    if costs is None or row.cost.of != "function":
+        return False
+    depth = costs.depth(row.remark)
+    return any(each.cost == row.cost and costs.depth(each.remark) >= depth for each in vectorized)

@@ -1,0 +1,49 @@
+"""Pairs the loops of two reports, between which lines may have been added or removed."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+_BAND = 30  # loops; how far a pairing may stray beyond the difference in their number
+
+
+class Anchor(NamedTuple):
+    line: int
+    column: int | None
+    fate: str
+
+
+class _Path(NamedTuple):
+    score: float = 0
+    shift: int = 0  # of the last pair, in lines
+    pair: tuple[int, int] | None = None
+    before: _Path | None = None
+
+
+def aligned(old: Sequence[Anchor], new: Sequence[Anchor]) -> list[tuple[int, int]]:
+    """Positions in both, in order. Loops that keep their column, or move together, pair up."""
+    if [each[:2] for each in old] == [each[:2] for each in new]:
+        return [(number, number) for number in range(len(old))]
+    behind, ahead = (_BAND + max(0, more) for more in (len(old) - len(new), len(new) - len(old)))
+    above: dict[int, _Path] = {}
+    best = nothing = _Path()
+    for i, ours in enumerate(old):
+        row = {}
+        left = above.get(i - behind - 1, nothing)
+        for j in range(max(0, i - behind), min(len(new), i + ahead + 1)):
+            before, shift = above.get(j - 1, nothing), new[j].line - ours.line
+            gain = _likeness(ours, new[j], abs(shift - before.shift))
+            paired = _Path(before.score + gain, shift, (i, j), before)
+            left = row[j] = best = max(left, above.get(j, nothing), paired, key=lambda p: p.score)
+        above = row
+    pairs = []
+    while best.pair and best.before:
+        pairs.append(best.pair)
+        best = best.before
+    return pairs[::-1]
+
+
+def _likeness(old: Anchor, new: Anchor, jump: int) -> float:
+    nearness = 3 if jump == 0 else 2 / jump**0.5 - 1
+    return nearness + 2 * (old.column == new.column) + 1.1 * (old.fate == new.fate)

@@ -1,0 +1,216 @@
+"""What a flag, a pragma or an edit changed in the optimizer's decisions."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from ctview.analysis.remarks.aligning import Anchor, aligned
+from ctview.analysis.remarks.grid import Field, Grid
+from ctview.analysis.remarks.loops import PARTLY, VECTORIZED, Verdict
+from ctview.analysis.remarks.naming import short_name
+from ctview.analysis.remarks.outline import base_name
+from ctview.analysis.remarks.survey import Survey
+from ctview.analysis.remarks.table import place
+from ctview.model.display import counted
+from ctview.model.remark import Remark
+
+_STATUSES = ("lost", "gained", "changed")
+_NO_REMARK = "no remark"
+_TEMPORARY = re.compile(r"_\d++|\b[Di]\.\d++|0x[0-9a-f]++")  # GCC numbers these anew each time
+
+
+class Fate(NamedTuple):
+    words: str = _NO_REMARK
+    reason: str = ""
+    success: float = 0
+    remark: Remark | None = None
+
+
+class Change(NamedTuple):
+    topic: str  # `loop`, `inline` or another pass
+    subject: str
+    function: str | None
+    old: Fate
+    new: Fate
+    side: int = 1  # which input is the new one
+
+    @property
+    def remark(self) -> Remark:
+        remark = self.new.remark or self.old.remark
+        assert remark
+        return remark
+
+    @property
+    def status(self) -> str:
+        gain = self.new.success - self.old.success
+        return "gained" if gain > 0 else "lost" if gain < 0 else "changed"
+
+    def __str__(self) -> str:
+        old, new = self.old, self.new
+        before = f"{old.words} ({old.reason})" if old.words == new.words else old.words
+        return f"{self.subject}: {before} → {new.words}" + (new.reason and f" ({new.reason})")
+
+
+def changes(surveys: Sequence[Survey]) -> list[Change]:
+    """From the first report to each later one; what was lost comes first."""
+    found = [
+        change._replace(side=side)
+        for side, survey in enumerate(surveys[1:], 1)
+        for change in _Pair(surveys[0], survey).changes()
+    ]
+    return sorted(found, key=lambda c: (c.side, _STATUSES.index(c.status), c.topic != "loop"))
+
+
+def change_grid(found: Sequence[Change], inputs: Sequence[str]) -> Grid[Change]:
+    fields: list[Field[Change]] = [
+        Field("status", lambda change: change.status),
+        Field(
+            "file", lambda c: place(c.remark), lambda c: (c.remark.file or "", c.remark.line or 0)
+        ),
+        Field("function", lambda change: short_name(change.function or "")),
+        Field("change", str),
+    ]
+    if len(inputs) > 2:
+        fields.insert(0, Field("input", lambda change: inputs[change.side]))
+    return Grid(fields, found, "" if found else "The optimizer's decisions did not change.")
+
+
+def tally(found: Sequence[Change]) -> str:
+    counts = Counter(change.status for change in found)
+    parts = [f"{counts[status]:,} {status}" for status in _STATUSES if counts[status]]
+    return "optimizations: " + (", ".join(parts) or "no change")
+
+
+class _Pair:
+    def __init__(self, old: Survey, new: Survey) -> None:
+        self._sides = old, new
+        self._renamed = _renamed(old, new)
+
+    def changes(self) -> Iterator[Change]:
+        yield from self._loops()
+        yield from self._counted(self._call, _call_fate)
+        yield from self._counted(self._other, _other_fate)
+
+    def _file(self, side: int, remark: Remark) -> str:
+        file = remark.file or ""
+        return file if side else self._renamed.get(file, file)
+
+    def _loops(self) -> Iterator[Change]:
+        files: defaultdict[str, tuple[list[Verdict], ...]] = defaultdict(lambda: ([], []))
+        for side, survey in enumerate(self._sides):
+            for _, verdict in sorted(survey.verdicts.items()):
+                files[self._file(side, verdict.telling)][side].append(verdict)
+        for _, loops in sorted(files.items()):
+            for old, new in self._by_function(loops):
+                pairs = dict(aligned(*([_anchor(each) for each in side] for side in (old, new))))
+                added = sorted(set(range(len(new))) - set(pairs.values()))
+                fates = [
+                    *((each, new[pairs[i]] if i in pairs else None) for i, each in enumerate(old)),
+                    *((None, new[j]) for j in added),
+                ]
+                for before, after in (map(_loop_fate, both) for both in fates):
+                    if _gist(before) != _gist(after):
+                        yield self._change("loop", "loop", before, after)
+
+    def _by_function(self, loops: Sequence[list[Verdict]]) -> list[Sequence[list[Verdict]]]:
+        """One source file fits only one of two reports, so then it cannot name their functions."""
+        sides = list(zip(self._sides, loops, strict=True))
+        paths = {s.outlines.path(each[0].telling.file) for s, each in sides if each}
+        has_own_source = len(paths) == 2 and None not in paths
+        groups: defaultdict[str, tuple[list[Verdict], ...]] = defaultdict(lambda: ([], []))
+        for side, (survey, verdicts) in enumerate(sides):
+            for verdict in verdicts:
+                name = survey.written_in(verdict.telling) if has_own_source else None
+                if name is None:
+                    return [loops]
+                groups[survey.key(name)][side].append(verdict)
+        return list(groups.values())
+
+    def _counted(
+        self,
+        key: Callable[[int, Remark], tuple[str, ...] | None],
+        fate: Callable[[list[Remark]], Fate],
+    ) -> Iterator[Change]:
+        groups: defaultdict[tuple[str, ...], tuple[list[Remark], ...]]
+        groups = defaultdict(lambda: ([], []))
+        for side, survey in enumerate(self._sides):
+            for remark in survey.remarks:
+                if not survey.is_hidden(remark) and (group := key(side, remark)):
+                    groups[group][side].append(remark)
+        for _, sides in sorted(groups.items()):
+            old, new = (fate(said) if said else Fate() for said in sides)
+            if old.words != new.words:
+                remark = (sides[1] or sides[0])[0]
+                subject = f"call of {short_name(remark.callee)}" if remark.callee else remark.topic
+                yield self._change(remark.topic, subject, old, new)
+
+    def _call(self, side: int, remark: Remark) -> tuple[str, ...] | None:
+        if remark.topic != "inline" or remark.kind == "analysis" or not remark.callee:
+            return None
+        names = (self._sides[side].key(name or "") for name in (remark.function, remark.callee))
+        return (self._file(side, remark), *names)
+
+    def _other(self, side: int, remark: Remark) -> tuple[str, ...] | None:
+        if remark.kind != "passed" or remark.loop or remark.topic == "inline":
+            return None
+        return self._file(side, remark), self._sides[side].key(remark.function or ""), remark.topic
+
+    def _change(self, topic: str, subject: str, old: Fate, new: Fate) -> Change:
+        change = Change(topic, subject, None, old, new)
+        survey, remark = self._sides[new.remark is not None], change.remark
+        if topic != "loop":
+            return change._replace(function=remark.function)
+        # The source on disk is more likely the new one, whose lines the old report does not fit.
+        is_stale = new.remark is None and survey.is_stale(remark)
+        return change._replace(function=remark.function if is_stale else survey.function(remark))
+
+
+def _renamed(old: Survey, new: Survey) -> dict[str, str]:
+    """Files that only one report has pair up by base name, or by being the only ones left."""
+    gone, come = (
+        {each.file for each in a.remarks if each.file and not a.is_system(each)} - b.files
+        for a, b in ((old, new), (new, old))
+    )
+    renamed = {}
+    for name_of in (base_name, lambda file: ""):
+        before, after = (Counter(map(name_of, files)) for files in (gone, come))
+        named = {name_of(file): file for file in come}
+        for file in [f for f in gone if before[name_of(f)] == after[name_of(f)] == 1]:
+            renamed[file] = named[name_of(file)]
+            gone.remove(file)
+            come.remove(renamed[file])
+    return renamed
+
+
+def _anchor(verdict: Verdict) -> Anchor:
+    remark = verdict.telling
+    return Anchor(remark.loop or 0, remark.column, _gist(_loop_fate(verdict)))
+
+
+def _gist(fate: Fate) -> str:
+    return f"{fate.words} {_TEMPORARY.sub('', fate.reason)}"
+
+
+def _loop_fate(verdict: Verdict | None) -> Fate:
+    if verdict is None:
+        return Fate()
+    success = {VECTORIZED: 1, PARTLY: 0.5}.get(verdict.state, 0)
+    return Fate(verdict.outcome, "; ".join(verdict.reasons), success, verdict.telling)
+
+
+def _call_fate(calls: list[Remark]) -> Fate:
+    refused = [each for each in calls if each.kind == "missed"]
+    words = "not inlined" if len(refused) == len(calls) else "inlined"
+    success = float(words == "inlined")
+    if 0 < len(refused) < len(calls):
+        words, success = "inlined at some calls", 0.5
+    telling = (refused or calls)[0]
+    return Fate(words, telling.reason or "", success, telling)
+
+
+def _other_fate(remarks: list[Remark]) -> Fate:
+    places = len({(each.line, each.column) for each in remarks})
+    return Fate(f"done in {counted(places, 'place')}", remark=remarks[0])

@@ -1,0 +1,189 @@
+"""What the code that a remark is about costs at run time."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cache, cached_property
+from math import nan
+from typing import NamedTuple
+
+from ctview.analysis.remarks.extents import Extent
+from ctview.analysis.remarks.naming import qualified, signature_of
+from ctview.analysis.remarks.outline import base_name, may_be_same_file
+from ctview.analysis.remarks.survey import Spot, Survey
+from ctview.model.costs import any_known
+from ctview.model.profile import Profile
+from ctview.model.remark import Remark
+from ctview.source.names import Signature
+
+_OF_COMPILING = ("passes", "phases", "headers", "instantiations")
+_DEEPEST_INLINING = 20
+
+
+class Cost(NamedTuple):
+    value: float = nan
+    of: str = ""  # `loop`, `line` or `function`
+
+
+def run_time_metrics(profile: Profile) -> list[str]:
+    """The time spent compiling a function says nothing of how hot it is."""
+    views, own = set(profile.entries.view), profile.entries.costs.own
+    if not views.isdisjoint(_OF_COMPILING) or views.isdisjoint(("functions", "lines")):
+        return []
+    return [metric for metric in profile.metrics if metric in own and any_known(own[metric])]
+
+
+class Costs:
+    """Self costs only: with callees counted, the loop in `main` would always come first."""
+
+    def __init__(self, survey: Survey, metric: str) -> None:
+        self._survey, self._profile, self._outlines = survey, survey.profile, survey.outlines
+        self._own = self._profile.entries.costs.own[metric]
+        self._hosts = cache(survey.inlining.hosts)
+        self._call_depths: dict[str, int] = {}
+        self._callers_loops: dict[str, Spot | None] = {}
+
+    def of(self, remark: Remark) -> Cost:
+        spot, outline = self._survey.spot(remark), self._outlines.of(remark.file)
+        if outline.path and spot.file in self._lines:
+            # A whole-array statement in Fortran is a loop on one line.
+            is_implicit = remark.loop and not outline.loops_at(spot.line)
+            if loop := self._loop_of(spot) if not is_implicit else spot:
+                return Cost(self._loop_costs.get(loop, 0.0), "loop")
+            return Cost(self.line_cost(spot), "line")
+        entries = set(self._functions_of(remark))
+        return Cost(self._sum(entries), "function") if entries else Cost()
+
+    def line_cost(self, spot: Spot) -> float:
+        return self._sum(set(self._lines.get(spot.file, {}).get(spot.line, ())))
+
+    def depth(self, remark: Remark, budget: int = _DEEPEST_INLINING) -> int:
+        """How many loops it is in, with those around the calls that were inlined."""
+        own = len(self._outlines.of(remark.file).loops_at(remark.loop or remark.line))
+        function = self._survey.key(self._survey.written_in(remark) or "")
+        if function not in self._call_depths and budget:
+            self._call_depths[function] = 0
+            calls = self._survey.inlining.copies_of.get(function, ())
+            depths = (self.depth(call, budget - 1) for call in calls)
+            self._call_depths[function] = max(depths, default=0)
+        return own + self._call_depths.get(function, 0)
+
+    def sampled_in(self, remark: Remark) -> list[int]:
+        """The functions that the profile shows running the remark's line."""
+        spot = self._survey.spot(remark)
+        lines = self._lines.get(spot.file, {})
+        entries = [*lines.get(spot.line, ()), *lines.get(remark.line or 0, ())]
+        return sorted({function for each in entries for function in self._parents.get(each, ())})
+
+    def _entries(self, view: str) -> Iterator[int]:
+        """Also those that a filter hides."""
+        return (entry for entry, its in enumerate(self._profile.entries.view) if its == view)
+
+    def _sum(self, entries: set[int]) -> float:
+        return sum(self._own[each] for each in entries if self._own[each] > 0)
+
+    @cached_property
+    def _lines(self) -> dict[str, dict[int, list[int]]]:
+        """The entries of each line, in the files that have remarks."""
+        namesakes = defaultdict(list)
+        for file in self._survey.files:
+            namesakes[base_name(file)].append(file)
+
+        @cache
+        def identity(file: str | None) -> str | None:
+            others = namesakes.get(base_name(file or ""))
+            return self._outlines.among(file, others) if file and others else None
+
+        entries = self._profile.entries
+        lines: dict[str, dict[int, list[int]]] = {}
+        for entry in self._entries("lines"):
+            if entries.line[entry] and (ours := identity(entries.file[entry])):
+                lines.setdefault(ours, {}).setdefault(entries.line[entry], []).append(entry)
+        return lines
+
+    @cached_property
+    def _judged(self) -> dict[tuple[str, Extent], Spot]:
+        """The loops that the vectorizer met. One that was unrolled away is part of the next."""
+        found = {}
+        for spot, verdict in self._survey.verdicts.items():
+            around = self._outlines.of(verdict.telling.file).loops_at(spot.line)
+            if around and (verdict.state or verdict.outcome.startswith(("its", "only"))):
+                found[spot.file, around[-1]] = Spot(spot.file, around[-1].first)
+        return found
+
+    @cached_property
+    def _loop_costs(self) -> dict[Spot, float]:
+        costs: defaultdict[Spot, float] = defaultdict(float)
+        for file, lines in self._lines.items():
+            for spot in (Spot(file, line) for line in lines):
+                costs[self._loop_of(spot) or spot] += self.line_cost(spot)
+        return costs
+
+    def _loop_of(self, spot: Spot, budget: int = _DEEPEST_INLINING) -> Spot | None:
+        """The loop that a line works for: its own, or the only one that it was inlined into."""
+        survey, outline = self._survey, self._outlines.of(spot.file)
+        around = outline.loops_at(spot.line)
+        for extent in reversed(around):
+            if judged := self._judged.get((spot.file, extent)):
+                return judged
+        if not around and spot in survey.verdicts:
+            return spot
+        defined = outline.functions_at(spot.line)
+        function = survey.key(qualified(defined[-1].signature)) if defined else ""
+        if function not in self._callers_loops and budget:
+            self._callers_loops[function] = None
+            calls = survey.inlining.copies_of.get(function, ())
+            loops = {self._loop_of(survey.spot(call), budget - 1) for call in calls}
+            if len(loops) == 1 and not survey.inlining.refused_of.get(function):
+                self._callers_loops[function] = loops.pop()
+        innermost = Spot(spot.file, around[-1].first) if around else None
+        return self._callers_loops.get(function) or innermost
+
+    def _functions_of(self, remark: Remark) -> Iterator[int]:
+        """The function, and those that it was inlined into."""
+        survey = self._survey
+        if remark.function:
+            named = [(remark.function, signature_of(remark.function))]
+        else:
+            defined = self._outlines.of(remark.file).functions_at(remark.loop or remark.line)
+            named = [(qualified(each.signature), each.signature) for each in defined]
+        if not named:
+            yield from self.sampled_in(remark)
+        for name, signature in named:
+            key = survey.key(name)
+            yield from self._best_fits(key, signature, None if remark.function else remark.file)
+            # A compiler that names the function has a remark for each copy.
+            for host in self._hosts(key) - {key} if not remark.function else ():
+                yield from self._functions.get(host, ())
+
+    def _best_fits(self, key: str, signature: Signature | None, file: str | None) -> list[int]:
+        """Tells overloads apart, and the static functions of different files."""
+        entries, found = self._profile.entries, self._functions.get(key, [])
+        if len(found) > 1 and file:
+            found = [e for e in found if may_be_same_file(entries.file[e] or file, file)] or found
+        if len(found) < 2 or signature is None:
+            return found
+        theirs = {each: signature_of(entries.name[each]) for each in found}
+        fits = {each: (other and other.fit(signature)) or () for each, other in theirs.items()}
+        return [each for each in found if fits[each] == max(fits.values())]
+
+    @cached_property
+    def _functions(self) -> dict[str, list[int]]:
+        found = defaultdict(list)
+        for entry in self._entries("functions"):
+            found[self._survey.key(self._profile.entries.name[entry])].append(entry)
+        return found
+
+    @cached_property
+    def _parents(self) -> dict[int, set[int]]:
+        """The functions that each line is in."""
+        profile, views = self._profile, self._profile.entries.view
+        pairs = list(zip(profile.edges.left, profile.edges.right, strict=True))
+        entry, up = profile.stacks.entry, profile.stacks.up
+        pairs += {(entry[node - step], entry[node]) for node, step in enumerate(up) if step}
+        found = defaultdict(set)
+        for parent, child in pairs:
+            if (views[parent], views[child]) == ("functions", "lines"):
+                found[child].add(parent)
+        return found

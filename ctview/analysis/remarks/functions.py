@@ -1,0 +1,118 @@
+"""What the optimizer did to each function."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+from typing import NamedTuple
+
+from ctview.analysis.remarks.grid import Field, Grid
+from ctview.analysis.remarks.loops import VECTORIZED, verdict
+from ctview.analysis.remarks.naming import short_name
+from ctview.analysis.remarks.survey import Spot
+from ctview.analysis.remarks.table import FILE, FUNCTION, Ranking, Row, words_field
+from ctview.model.remark import Remark
+
+
+class Summary(NamedTuple):
+    name: str
+    counts: tuple[int, ...]  # one for each of _COUNTED
+    remark: Remark  # any one in it, to find its source by
+
+
+_COUNTED = ("not vectorized", "vectorized", "not inlined", "inlined")
+
+
+class Functions:
+    def __init__(self, ranking: Ranking) -> None:
+        self._ranking, self._survey = ranking, ranking.survey
+
+    def grid(self) -> Grid[Summary]:
+        survey, inlining = self._survey, self._survey.inlining
+        first: dict[str, tuple[str, Remark]] = {}
+        for remark in self._ranking.parted()[0]:
+            for name in filter(None, (remark.function, survey.written_in(remark))):
+                first.setdefault(survey.key(name), (name, remark))
+        rows = []
+        for key, (name, remark) in first.items():
+            loops = [verdict(said) for said in self._loops.get(key, {}).values()]
+            counts = (
+                sum(each.is_missed for each in loops),
+                sum(each.state == VECTORIZED for each in loops),
+                *(len(calls.get(key, ())) for calls in (inlining.refused_in, inlining.into)),
+            )
+            rows.append(Summary(short_name(name), counts, remark))
+        rows.sort(key=lambda row: row.counts, reverse=True)
+        fields = [_count_field(number) for number in range(len(_COUNTED))]
+        return Grid([*fields, Field("function", lambda row: row.name)], rows)
+
+    def story(self, name: str) -> dict[str, Grid[Row]]:
+        """The tables about one function that have rows, by title."""
+        key, inlining, row = self._survey.key(name), self._survey.inlining, self._ranking.row
+        verdicts = [verdict(said) for _, said in sorted(self._loops.get(key, {}).items())]
+        loops = [row(each.telling, str(each)) for each in verdicts]
+        refused = dict.fromkeys(
+            [*inlining.refused_in.get(key, ()), *inlining.refused_of.get(key, ())]
+        )
+        copies = [row(e, e.function or "") for e in inlining.copies_of.get(key, ())]
+        costs = self._ranking.cost_fields()
+        grids = {
+            "Loops": Grid([FILE, *map(_by_cost, costs), words_field("verdict")], loops),
+            "Inlined here": self._tree(key),
+            "Not inlined": Grid(
+                [FILE, FUNCTION, words_field("callee, and why")],
+                _in_order(row(e, f"{short_name(e.callee or '')}: {_why(e)}") for e in refused),
+            ),
+            "Inlined into": Grid([FILE, words_field("caller")], _in_order(copies)),
+        }
+        return {title: grid for title, grid in grids.items() if grid.rows}
+
+    def _tree(self, key: str) -> Grid[Row]:
+        is_intel = any("intel" in name for name in self._survey.profile.formats)
+        calls = list(self._survey.inlining.tree(key, bottom_up=not is_intel))
+        rows = [
+            Row(call, call.function, words="  " * (depth - 1) + "└ " * bool(depth) + _callee(call))
+            for depth, call in calls
+            if call
+        ]
+        note = f"only the first {len(rows):,} calls are listed" * (len(rows) < len(calls))
+        return Grid([FILE, words_field("callee")], rows, note)
+
+    @cached_property
+    def _loops(self) -> dict[str, dict[Spot, list[Remark]]]:
+        """A loop belongs to the function that it is written in, and to each that has a copy."""
+        survey = self._survey
+        found: dict[str, dict[Spot, list[Remark]]] = defaultdict(dict)
+        for spot, remarks in survey.loops.items():
+            for remark in remarks:
+                names = filter(None, (remark.function, survey.written_in(remark)))
+                for key in set(map(survey.key, names)):
+                    found[key].setdefault(spot, []).append(remark)
+        return found
+
+
+def _count_field(number: int) -> Field[Summary]:
+    return Field(
+        _COUNTED[number],
+        lambda row: f"{row.counts[number] or ''}",
+        lambda row: -row.counts[number],
+        is_number=True,
+    )
+
+
+def _by_cost(field: Field[Row]) -> Field[Row]:
+    order = (lambda row: -max(0, row.cost.value)) if field.is_number else None
+    return Field(field.label, field.text, order, is_number=field.is_number)
+
+
+def _callee(call: Remark) -> str:
+    return (call.callee or "") + (f" ({call.count:,} times)" if call.count > 1 else "")
+
+
+def _why(call: Remark) -> str:
+    return call.reason or "no reason given"
+
+
+def _in_order(rows: Iterable[Row]) -> list[Row]:
+    return sorted(rows, key=lambda row: (row.remark.file or "", row.remark.line or 0))

@@ -1,0 +1,29 @@
+"""One name for a function that compilers, profilers and the source each spell their own way."""
+
+from functools import lru_cache
+
+from ctview.source.names import Signature, readings
+
+
+@lru_cache(maxsize=1 << 16)
+def signature_of(name: str) -> Signature | None:
+    return next(iter(readings(name.partition(" [with ")[0])), None)
+
+
+def qualified(signature: Signature) -> str:
+    return "::".join([*signature.scope, signature.name])
+
+
+@lru_cache(maxsize=1 << 16)
+def short_name(name: str) -> str:
+    """Without parameters and template arguments."""
+    signature = signature_of(name)
+    if signature is None:
+        return name
+    return f"{signature.inner} in {signature.name}" if signature.inner else qualified(signature)
+
+
+def function_key(name: str, *, fortran: bool) -> str:
+    """Overloads and the instances of a template share it."""
+    parts = short_name(name).split("::")
+    return parts[-1].lower().rstrip("_") if fortran else "::".join(parts[-2:])

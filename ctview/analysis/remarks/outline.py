@@ -1,0 +1,99 @@
+"""What the source adds to a remark: the function and the loops that a line is in."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+
+from ctview.analysis.remarks.extents import Extent, c_loops, fortran_loops
+from ctview.model.errors import CtviewError
+from ctview.source.braces import scan_braces
+from ctview.source.definition import Definition
+from ctview.source.finder import Found, SourceFinder
+from ctview.source.fortran import scan_fortran
+from ctview.source.text import read_text
+
+_FIXED_FORM = (".f", ".for", ".ftn", ".f77", ".fpp")
+_FORTRAN = (*_FIXED_FORM, ".f90", ".f95", ".f03", ".f08", ".f18")
+
+
+def is_fortran(file: str) -> bool:
+    return file.lower().endswith(_FORTRAN)
+
+
+def base_name(file: str) -> str:
+    return file.replace("\\", "/").rpartition("/")[2]
+
+
+def may_be_same_file(one: str, other: str) -> bool:
+    """Whether one spelling is the end of the other."""
+    ours, theirs = (
+        [p for p in posixpath.normpath(each.replace("\\", "/")).split("/") if p not in ("", "..")]
+        for each in (one, other)
+    )
+    return all(a == b for a, b in zip(reversed(ours), reversed(theirs), strict=False))
+
+
+class Outline:
+    """One file. It is empty where there is no source."""
+
+    def __init__(self, path: Path | None) -> None:
+        self.path = path
+        try:
+            text = read_text(path) if path else ""
+        except CtviewError:
+            self.path, text = None, ""
+        if path and is_fortran(path.name):
+            is_fixed = path.suffix.lower() in _FIXED_FORM
+            definitions, loops = scan_fortran(text, is_fixed), fortran_loops(text, is_fixed)
+        else:
+            definitions, loops = scan_braces(text, False), c_loops(text)
+        self._functions: dict[int, list[Definition]] = {}
+        for each in sorted(definitions, key=lambda each: each.line):
+            for line in range(each.line, (each.last_line or each.line) + 1):
+                held = self._functions.get(line, [])
+                self._functions[line] = [*(d for d in held if d.line == each.line), each]
+        self._loops: dict[int, list[Extent]] = {}
+        for loop in loops:
+            for line in range(loop.first, loop.last + 1):
+                self._loops.setdefault(line, []).append(loop)
+
+    def functions_at(self, line: int | None) -> list[Definition]:
+        """The innermost definition, under each of the names that it goes by."""
+        return self._functions.get(line or 0, [])
+
+    def loops_at(self, line: int | None) -> list[Extent]:
+        """The outermost first."""
+        return self._loops.get(line or 0, [])
+
+
+class Outlines:
+    def __init__(self, finder: SourceFinder) -> None:
+        self._finder = finder
+        self._of_path = cache(Outline)
+        self.path = cache(self._path)
+
+    def of(self, file: str | None) -> Outline:
+        return self._of_path(self.path(file))
+
+    def identity(self, file: str | None) -> str:
+        """The same for every spelling of a file that can be found."""
+        return str(self.path(file) or file or "")
+
+    def among(self, file: str, others: Iterable[str]) -> str | None:
+        """The identity of the only one of `others` that `file` can mean."""
+        ours = self.path(file)
+        fitting = {
+            self.identity(each)
+            for each in others
+            if (
+                ours == path if ours and (path := self.path(each)) else may_be_same_file(file, each)
+            )
+        }
+        return fitting.pop() if len(fitting) == 1 else None
+
+    def _path(self, file: str | None) -> Path | None:
+        found = self._finder.file(file) if file else None
+        return found.path if isinstance(found, Found) and not found.is_one_of_several else None

@@ -1,0 +1,118 @@
+"""The common reasons for a missed optimization in plain words, and what to do about each."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from ctview.model.remark import Remark
+
+
+class Reason(NamedTuple):
+    topic: str
+    signs: str  # a pattern for the compilers' words
+    meaning: str
+    remedy: str
+
+
+# The first that fits is taken, so the more exact come first.
+_REASONS = (
+    Reason(
+        "vectorize",
+        r"call (?:instruction|to|cannot)|function calls?\b|clobbers memory",
+        "The loop calls a function that the compiler cannot see into or has no vector version of.",
+        "Move the call out of the loop, or let it be inlined: define it in a header, or use "
+        "-flto. Math functions need -fno-math-errno, and most of them -ffast-math.",
+    ),
+    Reason(
+        "vectorize",
+        r"reorder floating|unsafe fp math|floating.point (?:model|operations)|fp-model"
+        r"|in-order|reduc\w*: ?unsafe",
+        "The loop sums floating-point numbers. Vectors would add them in another order, which "
+        "rounds differently, and the compiler may not change the result.",
+        "If the last digits may change, write `#pragma omp simd reduction(+:sum)` above the loop "
+        "and compile with -fopenmp-simd, or allow it everywhere with -ffast-math.",
+    ),
+    Reason(
+        "vectorize",
+        r"alias|array bounds|reorder memory|runtime (?:pointer )?check"
+        r"|assumed \w+ dependence between (\w++).{0,200}? and (?!\1\b)",
+        "Two pointers may lead to the same memory, so a store through one could change what a "
+        "later iteration reads through the other.",
+        "If they never overlap, declare them `restrict` (`__restrict` in C++), or write "
+        "`#pragma omp simd` above the loop and compile with -fopenmp-simd.",
+    ),
+    Reason(
+        "vectorize",
+        r"dependen|identified as reduction|unsupported use in stmt",
+        "An iteration needs, or may need, a value from an earlier one, so they cannot run side "
+        "by side. A floating-point sum counts too, since its order affects rounding.",
+        "Write results to a second array, or move the dependent statement to a loop of its own. "
+        "For a sum, use `#pragma omp simd reduction(+:sum)` with -fopenmp-simd.",
+    ),
+    Reason(
+        "vectorize",
+        r"number of (?:loop )?iterations|(?:iteration|trip) count(?! is too| too| smaller)"
+        r"|(?:multiple|early) exit|loop control variable|uncountable",
+        "The number of iterations is not known when the loop starts: it can end early, or its "
+        "bound can change while it runs.",
+        "Copy the bound to a local variable first, and take out `break` and `return`. A search "
+        "can test a block of fixed size at a time.",
+    ),
+    Reason(
+        "vectorize",
+        r"nested loops|inner.?loop|outer.?loop",
+        "This loop holds other loops, and compilers mostly vectorize the innermost.",
+        "Look at the verdict on the inner loop. Order the loops so that the inner one walks "
+        "through memory in steps of one.",
+    ),
+    Reason(
+        "vectorize",
+        r"control flow|switch statement",
+        "The loop has a branch that vectors cannot follow, such as an early exit or an inner loop.",
+        "Turn branches into selections (`x = c ? a : b`), and move tests that do not change out "
+        "of the loop.",
+    ),
+    Reason(
+        "vectorize",
+        r"not (?:profitable|beneficial|worthwhile)|inefficient|cost.model",
+        "The compiler could use vectors here, and estimates that they would not pay.",
+        "Make the accesses contiguous, and allow wider vectors with -march=native. GCC is more "
+        "cautious at -O2 than at -O3. Measure before you force it.",
+    ),
+    Reason(
+        "vectorize",
+        r"no vectype|complicated access|data ref|not suitable for",
+        "GCC gave up on a load or store. It reports only its last attempt, which often hides the "
+        "cause: commonly pointers that may overlap, a dependence, or the cautious costs of -O2.",
+        "Declare pointers that never overlap `restrict`, or try -O3. -fopt-info-vec-all-internals "
+        "prints every attempt.",
+    ),
+    Reason(
+        "inline",
+        r"body not available|definition is unavailable|no definition|\bextern\b",
+        "The function's body is in another file or a library, so there was nothing to copy.",
+        "If it is yours, small and hot, define it in a header, or compile and link with -flto.",
+    ),
+    Reason(
+        "inline",
+        r"noinline|never be inlined|function not inlinable",
+        "The function is marked `noinline`, or does something that rules inlining out.",
+        "Remove the attribute if it is no longer wanted. GCC's -Winline names other causes.",
+    ),
+    Reason(
+        "inline",
+        r"too (?:costly|large|big)|limit reached|growth|would grow|exceed|inline-max",
+        "The callee is too large for what inlining it is expected to save.",
+        "Move its rare paths to a function of their own, so that the rest is small. If the call "
+        "is hot, try `__attribute__((always_inline))` and measure.",
+    ),
+)
+
+
+def reason_for(remark: Remark) -> Reason | None:
+    if remark.kind == "passed" or (remark.kind == "analysis" and not remark.reason):
+        return None
+    words = remark.reason or remark.message
+    fitting = (each for each in _REASONS if each.topic == remark.topic)
+    return next((each for each in fitting if re.search(each.signs, words, re.IGNORECASE)), None)

@@ -1,0 +1,98 @@
+"""A profile's remarks, with what their source and their neighbours say about them."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from functools import cache, cached_property
+from typing import NamedTuple
+
+from ctview.analysis.remarks.inlining import Inlining
+from ctview.analysis.remarks.loops import Verdict, verdict
+from ctview.analysis.remarks.naming import function_key, qualified
+from ctview.analysis.remarks.outline import Outlines, is_fortran
+from ctview.analysis.remarks.placing import is_newer_than_reports
+from ctview.model.profile import Profile
+from ctview.model.remark import Remark, folded
+from ctview.source.finder import SourceFinder
+from ctview.source.system import is_system_path
+
+
+class Spot(NamedTuple):
+    file: str  # its identity
+    line: int
+
+
+class Survey:
+    def __init__(self, profile: Profile, finder: SourceFinder) -> None:
+        self.profile, self.finder, self.outlines = profile, finder, Outlines(finder)
+        self.remarks = folded(profile.remarks)
+        self.files = {each.file for each in self.remarks if each.file}
+        self._system = set(filter(is_system_path, self.files))
+        self._has_fortran = any(map(is_fortran, self.files))
+        self.key = cache(self._key)
+
+    @cached_property
+    def inlining(self) -> Inlining:
+        return Inlining(self.remarks, self.key)
+
+    @cached_property
+    def loops(self) -> dict[Spot, list[Remark]]:
+        """What was said about each loop outside the system's headers."""
+        loops = defaultdict(list)
+        for each in self.remarks:
+            if each.loop and not each.bookkeeping and each.file not in self._system:
+                loops[self.spot(each)].append(each)
+        return dict(loops)
+
+    @cached_property
+    def verdicts(self) -> dict[Spot, Verdict]:
+        return {spot: verdict(remarks) for spot, remarks in self.loops.items()}
+
+    def spot(self, remark: Remark) -> Spot:
+        """The line of its loop, or else its own."""
+        return Spot(self.outlines.identity(remark.file), remark.loop or remark.line or 0)
+
+    def is_system(self, remark: Remark) -> bool:
+        return remark.file in self._system
+
+    def is_stale(self, remark: Remark) -> bool:
+        """Whether its source was written after the report."""
+        path = self.outlines.path(remark.file)
+        return path is not None and is_newer_than_reports(path, self.profile, slack=0)
+
+    def is_hidden(self, remark: Remark) -> bool:
+        if remark.bookkeeping or remark.file in self._system:
+            return True
+        if remark.topic == "inline":
+            return remark in self.inlining.overruled
+        return self._repeats_verdict(remark)
+
+    def written_in(self, remark: Remark) -> str | None:
+        """The function whose source holds the remark's line."""
+        found = self.outlines.of(remark.file).functions_at(remark.loop or remark.line)
+        return qualified(found[-1].signature) if found else None
+
+    def function(self, remark: Remark) -> str | None:
+        return remark.function or self.written_in(remark)
+
+    def _repeats_verdict(self, remark: Remark) -> bool:
+        """Whether it only gives a reason that the remark on its loop carries too."""
+        if not (remark.loop and remark.reason and remark.topic == "vectorize"):
+            return False
+        if remark.kind == "missed" and remark.reason not in remark.message:
+            return False
+        return any(remark.reason in reason for reason in self._carried.get(self.spot(remark), ()))
+
+    @cached_property
+    def _carried(self) -> dict[Spot, set[str]]:
+        return {
+            spot: {
+                e.reason
+                for e in said
+                if e.kind == "missed" and e.reason and e.reason not in e.message
+            }
+            for spot, said in self.loops.items()
+        }
+
+    def _key(self, name: str) -> str:
+        return function_key(name, fortran=self._has_fortran)

@@ -1,0 +1,113 @@
+"""The table of remarks: what was missed in the costliest code comes first."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from ctview.analysis.remarks.costs import Cost, Costs, run_time_metrics
+from ctview.analysis.remarks.grid import Field, Grid
+from ctview.analysis.remarks.loops import is_aside
+from ctview.analysis.remarks.naming import short_name
+from ctview.analysis.remarks.outline import base_name
+from ctview.analysis.remarks.placing import MARKS, wording
+from ctview.analysis.remarks.survey import Spot, Survey
+from ctview.model.display import counted, share
+from ctview.model.remark import Remark
+
+_KINDS = list(MARKS)
+
+
+class Row(NamedTuple):
+    remark: Remark
+    function: str | None = None
+    cost: Cost = Cost()
+    words: str = ""  # in place of the remark's own
+
+
+class Ranking:
+    def __init__(self, survey: Survey, wanted: str | None = None) -> None:
+        self.survey, profile = survey, survey.profile
+        self.metrics = run_time_metrics(profile)
+        choices = (wanted, profile.metric, *self.metrics)
+        self.metric = next((each for each in choices if each in self.metrics), None)
+        self.whole = profile.total.get(self.metric or "")
+        self.costs = Costs(survey, self.metric) if self.metric else None
+
+    def row(self, remark: Remark, words: str = "") -> Row:
+        function = self.survey.function(remark)
+        if self.costs is None:
+            return Row(remark, function, words=words)
+        if function is None and len(entries := self.costs.sampled_in(remark)) == 1:
+            function = self.survey.profile.entries.name[entries[0]]
+        return Row(remark, function, self.costs.of(remark), words)
+
+    def ranked(self, remarks: Iterable[Remark]) -> list[Row]:
+        return sorted(map(self.row, remarks), key=self._rank)
+
+    def parted(self) -> tuple[list[Remark], list[Remark]]:
+        """The remarks that are shown, and those hidden until asked for."""
+        parts: tuple[list[Remark], list[Remark]] = [], []
+        for remark in self.survey.remarks:
+            parts[self.survey.is_hidden(remark)].append(remark)
+        return parts
+
+    def grid(self, *, hidden_too: bool, how_to_ask: str) -> Grid[Row]:
+        shown, hidden = self.parted()
+        rows = self.ranked(shown + hidden if hidden_too else shown)
+        count = counted(len(hidden), "hidden remark")
+        note = f"{count}: bookkeeping, repeats and system headers ({how_to_ask})"
+        fields: list[Field[Row]] = [
+            *self.cost_fields(),
+            Field("kind", lambda row: row.remark.kind, lambda row: _KINDS.index(row.remark.kind)),
+            Field("topic", lambda row: row.remark.topic, needs=100),
+            Field("times", _times, lambda row: -row.remark.count, is_number=True, needs=100),
+            FILE,
+            FUNCTION,
+            words_field("remark"),
+        ]
+        return Grid(fields, rows, note if hidden and not hidden_too else "")
+
+    def cost_fields(self) -> list[Field[Row]]:
+        if not self.metric:
+            return []
+        return [
+            Field(self.metric, lambda row: share(row.cost.value, self.whole), is_number=True),
+            Field("of", lambda row: row.cost.of, needs=110),
+        ]
+
+    def _rank(self, row: Row) -> tuple[object, ...]:
+        """A function's loops all have its cost. Then the most deeply nested is the best guess."""
+        remark, costs = row.remark, self.costs
+        is_loop = remark.topic == "vectorize" and remark.loop is not None
+        cost = row.cost.value if row.cost.value > 0 else 0
+        guess: tuple[float, ...] = ()
+        if costs and cost:
+            spot = self.survey.spot(remark)
+            lines = {spot, Spot(spot.file, remark.line or 0)}
+            guess = (-sum(map(costs.line_cost, lines)), -costs.depth(remark))
+        first = (_KINDS.index(remark.kind), is_aside(remark), -cost, not is_loop, guess)
+        return (*first, remark.file is None, remark.file or "", remark.line or 0)
+
+
+def place(remark: Remark, spell: Callable[[str], str] = base_name) -> str:
+    return spell(remark.file or "") + (f":{remark.line}" if remark.line else "")
+
+
+def words_field(label: str) -> Field[Row]:
+    return Field(label, lambda row: row.words or wording(row.remark))
+
+
+def _times(row: Row) -> str:
+    return f"{row.remark.count:,}"
+
+
+FILE: Field[Row] = Field(
+    "file",
+    lambda row: place(row.remark),
+    lambda row: (row.remark.file or "", row.remark.line or 0),
+    lambda row: place(row.remark, str),
+)
+FUNCTION: Field[Row] = Field(
+    "function", lambda row: short_name(row.function or ""), searched=lambda row: row.function or ""
+)
