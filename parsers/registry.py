@@ -50,6 +50,7 @@ BUILT_IN = (
     Parser("callgrind", signs.callgrind, _parse_of("callgrind")),
     Parser("callgrind", signs.callgrind_file, _parse_of("callgrind"), whole_file=True),
     Parser("clang-time-trace", signs.time_trace, _parse_of("time_trace"), whole_file=True),
+    Parser("ninja-log", signs.pasted_ninja_log, _parse_of("ninja_log")),
     Parser("ninja-log", signs.ninja_log, _parse_of("ninja_log"), whole_file=True),
 )
 

@@ -89,6 +89,10 @@ def time_trace(head: str) -> bool:
     return is_trace and bool(_TRACE_EVENT.search(head))
 
 
+def pasted_ninja_log(text: str) -> bool:
+    return "ninja log v" in text and bool(re.search(r"# ninja log v\d\s++\d++\s++\d++\s", text))
+
+
 def ninja_log(head: str) -> bool:
     return bool(NINJA_HEADING.match(head) or _NINJA_JOB.match(head))
 

@@ -11,7 +11,7 @@ from ctview.analysis.compare.sheets import WordedColumn
 from ctview.analysis.findings.finding import Finding
 from ctview.analysis.sheet import Sheet
 from ctview.model.display import printable
-from ctview.output.spreadsheet import _cell
+from ctview.output.spreadsheet import csv_cell
 from ctview.output.tables import escaped, markdown_findings, paragraph, text_findings
 
 
@@ -64,5 +64,5 @@ class Article:
 
 def csv_lines(records: Iterable[Sequence[str | float | None]]) -> Iterator[str]:
     sheet = io.StringIO()
-    csv.writer(sheet, lineterminator="\n").writerows(map(_cell, each) for each in records)
+    csv.writer(sheet, lineterminator="\n").writerows(map(csv_cell, each) for each in records)
     yield sheet.getvalue().removesuffix("\n")

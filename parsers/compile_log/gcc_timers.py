@@ -56,8 +56,13 @@ def make_report(
     if total is None:
         from_phases = bool(phases.names) and not _exceeds(passes, _sums(phases))
         report.total = _sums(phases if from_phases else passes)
+        if "wall" in report.total and "user" not in report.total:
+            # From GCC 15 rows are rounded, not whole ticks, and each may be half a step too high.
+            walls = (phases if from_phases else passes).columns["wall"]
+            least = report.total["wall"] - 0.01 * (len(walls) // 2)
+            report.total["wall"] = max([round(least, 6), *walls])
         source = "its rounded phases" if from_phases else "the rounded rows that were read"
-        warn(f"the report ends before its TOTAL; the total shown is the sum of {source}")
+        warn(f"the report ends before its TOTAL; the total shown comes from {source}")
     elif _exceeds(passes, total):
         warn("the passes add up to more than TOTAL, so some of them overlap")
     if total is not None and _exceeds(phases, total):

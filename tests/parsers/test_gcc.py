@@ -259,7 +259,7 @@ def test_a_cut_report_does_not_spoil_the_next():
     assert [unit.total["wall"] for unit in profile.units] == [2.0, 2.0, 2.0]
     (warning,) = profile.warnings
     assert warning.startswith("input:2: the report ends before its TOTAL")
-    assert warning.endswith("the sum of its rounded phases")
+    assert warning.endswith("comes from its rounded phases")
 
 
 def test_whole_lines_of_other_jobs_inside_a_report():

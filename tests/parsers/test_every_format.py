@@ -1,0 +1,53 @@
+"""What holds for every format, tried on the project's own samples."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from benchmarks.seeds import seeds
+from ctview.load.recognise import read
+from ctview.model.errors import ParseError
+from ctview.parsers.input import Input
+from ctview.parsers.registry import BUILT_IN
+from tests.load.test_files import FORMS, content
+
+FORMATS = sorted({parser.name for parser in BUILT_IN})
+NEVER_PASTED = ("clang-time-trace", "gcc-opt-record")  # JSON of one long line, from a file
+SAVED_FORMS = ("crlf", "bom", "powershell", "gzip")
+
+
+@pytest.fixture(scope="module")
+def samples():
+    return {name: contents[0] for name, contents in seeds().items()}
+
+
+@pytest.mark.parametrize("name", FORMATS)
+@settings(max_examples=30)
+@given(fraction=st.floats(0, 1))
+def test_a_report_cut_at_any_byte_shows_no_more_than_the_whole(samples, name, fraction):
+    sample = samples[name]
+    whole = read(Input.of(sample))[0]
+    try:
+        part = read(Input.of(sample[: int(fraction * len(sample))]))[0]
+    except ParseError:
+        return
+    for metric, value in part.total.items():
+        assert (
+            part.metrics[metric] == "bytes" or value <= whole.total[metric] + 1e-9
+        )  # sizes are coarse
+    assert sum(each.count for each in part.remarks) <= sum(each.count for each in whole.remarks)
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_each_saved_or_pasted_form_gives_the_clean_result(samples, name):
+    def result(data):
+        try:
+            profile = read(Input.of(data))[0]
+        except ParseError as error:
+            return str(error)
+        said = [(r.kind, r.topic, r.line, r.function, r.count) for r in profile.remarks]
+        return content(profile), said
+
+    clean = result(samples[name])
+    forms = SAVED_FORMS if name in NEVER_PASTED else FORMS
+    assert [form for form in forms if result(FORMS[form](samples[name].decode())) != clean] == []
