@@ -148,7 +148,6 @@ class Watch:
     def _become_build(self) -> None:
         """Samples of lines would slow the compilers, and mix their functions with the user's."""
         from ctview.live.build.build import Build
-        from ctview.live.build.frozen import FreezingBuilder
         from ctview.live.build.jobs import Processes
 
         if self._sampler:
@@ -159,7 +158,7 @@ class Watch:
         processes = Processes(self._tree.root, self._baseline, self._now, self._alarm)
         processes.adopt([each.pid for each in self._tree.living()])
         with self._changed:
-            self._sampler, self._build = None, Build(processes, FreezingBuilder(self._format))
+            self._sampler, self._build = None, Build(processes, ProfileBuilder(self._format))
 
     def _run(self) -> None:
         try:

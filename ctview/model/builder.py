@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from array import array
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from types import MappingProxyType
 
@@ -132,6 +133,10 @@ class ProfileBuilder:
 
     def snapshot(self) -> Profile:
         """The profile so far. Building may go on, and ids stay the same."""
+        return self.freeze()()
+
+    def freeze(self) -> Callable[[], Profile]:
+        """A snapshot in two steps: this one only copies, so a lock need not cover the sums."""
         profile = self._profile
         copy = replace(
             profile,
@@ -145,26 +150,31 @@ class ProfileBuilder:
         copy.shares.extend(profile.shares)
         copy.edges.extend(profile.edges)
         copy.views = {view: members[:] for view, members in self._index.views.items()}
-        return self._finish(copy)
+        return partial(
+            _finish, copy, self.stacks.copy(), dict(self._declared), list(self._warnings)
+        )
 
     def build(self) -> Profile:
         self._profile.views = self._index.views
-        return self._finish(self._profile)
+        return _finish(self._profile, self.stacks, self._declared, list(self._warnings))
 
-    def _finish(self, profile: Profile) -> Profile:
-        shares, edges = profile.shares, profile.edges
-        for number, unit in enumerate(profile.units):
-            if unit.row is not None:
-                shares.append(unit.row, number, unit.total, unit.total, None)
-        if len(self.stacks):
-            profile.stacks = self.stacks.stacks()
-            shares.extend(profile.forest.shares())
-        profile.entries.costs = shares.costs.summed(shares.left, len(profile.entries))
-        used = [metric for unit in profile.units for metric in unit.total]
-        used += [*shares.costs.own, *shares.costs.total, *edges.costs.own, *edges.costs.total]
-        in_order = [*(metric for metric in self._declared if metric in used), *used]
-        profile.metrics = {metric: self._declared.get(metric, "count") for metric in in_order}
-        profile.warnings = list(self._warnings)[:MAX_WARNINGS]
-        if len(self._warnings) > MAX_WARNINGS:
-            profile.warnings.append(f"and {len(self._warnings) - MAX_WARNINGS} more warnings")
-        return profile
+
+def _finish(
+    profile: Profile, tree: StackTree, declared: dict[str, str], warnings: list[str]
+) -> Profile:
+    shares, edges = profile.shares, profile.edges
+    for number, unit in enumerate(profile.units):
+        if unit.row is not None:
+            shares.append(unit.row, number, unit.total, unit.total, None)
+    if len(tree):
+        profile.stacks = tree.stacks()
+        shares.extend(profile.forest.shares())
+    profile.entries.costs = shares.costs.summed(shares.left, len(profile.entries))
+    used = [metric for unit in profile.units for metric in unit.total]
+    used += [*shares.costs.own, *shares.costs.total, *edges.costs.own, *edges.costs.total]
+    in_order = [*(metric for metric in declared if metric in used), *used]
+    profile.metrics = {metric: declared.get(metric, "count") for metric in in_order}
+    profile.warnings = warnings[:MAX_WARNINGS]
+    if len(warnings) > MAX_WARNINGS:
+        profile.warnings.append(f"and {len(warnings) - MAX_WARNINGS} more warnings")
+    return profile

@@ -5,6 +5,7 @@ import re
 import unicodedata
 
 _STAND_INS = {
+    "∅": "0",
     **dict(zip("█▉▊▋▌▍▎▏▕▓", "####=:|||X", strict=True)),
     **dict(zip("▁▂▃▄▅▆▇", "..::==#", strict=True)),
     **dict(zip("▲▼▶›←→↑↓─│·…µ×‘’", "^v>><>^v-|-~ux''", strict=True)),

@@ -51,6 +51,12 @@ class StackTree:
                 costs = self._own.setdefault(metric, {})
                 costs[node] = costs.get(node, 0.0) + value
 
+    def copy(self) -> StackTree:
+        copy = StackTree()
+        copy._nodes = self._nodes.copy()
+        copy._own = {metric: costs.copy() for metric, costs in self._own.items()}
+        return copy
+
     def stacks(self) -> Stacks:
         keys, length = list(self._nodes), len(self._nodes)
         sizes = [1] * length

@@ -8,11 +8,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from ctview.live.build.commands import ELSEWHERE, Command, Kind
-from ctview.live.build.frozen import FreezingBuilder
 from ctview.live.build.jobs import Process, Processes
 from ctview.live.build.pacing import Pace, duty
 from ctview.live.gcc.sampler import Compiler, GccSampler
 from ctview.live.procfs import NOTHING, Counts
+from ctview.model.builder import ProfileBuilder
 from ctview.model.profile import Profile
 
 OTHER = "(other)"
@@ -36,7 +36,7 @@ def totals(counts: Counts) -> dict[str, float]:
 class Build:
     """One thread calls `step`, `exited` and `close`. Any may call the rest."""
 
-    def __init__(self, processes: Processes, builder: FreezingBuilder) -> None:
+    def __init__(self, processes: Processes, builder: ProfileBuilder) -> None:
         self.processes, self.builder = processes, builder
         self.lock = threading.Lock()  # guards the builder, the sampler and the jobs
         self.on_clang: Callable[[Job], None] = lambda job: None  # when it starts, and when it ends
