@@ -76,6 +76,14 @@ def test_phases_and_passes_each_add_up_to_the_total(cxx):
         assert sum(cxx.ranked(view, "total").values()) == pytest.approx(cxx.profile.total["cpu"])
 
 
+def test_garbage_collection_is_charged_to_no_template_or_function(cxx):
+    stacks, views = cxx.profile.stacks, cxx.profile.entries.view
+    pauses = row(cxx.profile, "passes", "garbage collection")
+    nodes = [node for node, entry in enumerate(stacks.entry) if entry == pauses["id"]]
+    assert {views[stacks.entry[node - stacks.up[node]]] for node in nodes} == {"phases"}
+    assert pauses["total"]["cpu"] < 0.3 * cxx.profile.total["cpu"]
+
+
 def test_it_says_what_it_is_doing_and_how_far_to_trust_it(cxx):
     assert "instantiating meta::Tree from planted.cpp:8" in cxx.doings
     assert "evaluating meta::count_primes from planted.cpp:11" in cxx.doings
@@ -104,14 +112,14 @@ def test_fortran(tmp_path):
 def test_link_time_optimization_keeps_class_scopes(tmp_path):
     steps = "".join(f"if (x & {n}u) s[{n % 64}] += x; else x ^= s[x % 64];" for n in range(1, 200))
     (tmp_path / "a.cpp").write_text(
-        "namespace n { struct C { unsigned s[64], f(unsigned); }; }\n"
+        "\n\nnamespace n { struct C { unsigned s[64], f(unsigned); }; }\n"
         f"unsigned n::C::f(unsigned x) {{ {steps} return x; }}\n"
     )
     command = [need_tool("g++"), "-O2", "-flto", "-fPIC"]
     subprocess.run([*command, "-c", "a.cpp"], cwd=tmp_path, check=True)
     sampled = sample([*command, "-shared", "a.o"], tmp_path)
     assert sampled.first("functions") == "n::C::f(unsigned int)"
-    assert sampled.first("lines") == "a.cpp:2"
+    assert sampled.first("lines") == "a.cpp:4"
 
 
 @pytest.mark.parametrize("compiler", ["g++-11", "g++-12"])
@@ -151,15 +159,6 @@ def test_a_system_header_is_charged_to_the_users_include(tmp_path):
     assert ".." not in header
     cost = sampled.ranked("headers", "total")[header]
     assert sampled.ranked("lines")[f"main.cpp:{line}"] == pytest.approx(cost, abs=0.02)
-
-
-def test_garbage_collection_is_no_functions_fault(tmp_path):
-    functions = "".join(f"int f{n}() {{ return Work<0, {n}>::size; }}" for n in range(5))
-    always = ["--param=ggc-min-expand=0", "--param=ggc-min-heapsize=0"]
-    sampled = with_header(tmp_path, functions, *always)
-    assert sampled.first("passes") == "garbage collection"
-    in_functions = sum(sampled.ranked("functions").values())
-    assert in_functions < sampled.ranked("passes")["garbage collection"] / 2
 
 
 def test_after_a_precompiled_header(tmp_path):

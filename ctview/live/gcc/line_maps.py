@@ -5,6 +5,7 @@ from __future__ import annotations
 from array import array
 from bisect import bisect_right
 from contextlib import suppress
+from itertools import pairwise
 from math import gcd
 from operator import itemgetter, neg
 from struct import Struct
@@ -16,6 +17,7 @@ _LONGEST_PATH = 4096
 _MACRO_BLOCK = 64  # maps that are read at once
 _UNSETTLED = 2  # GCC still changes its newest maps
 _MOST_INDIRECTIONS = 1024
+_MOST_CACHED = 20_000
 
 
 class LineLayout(NamedTuple):
@@ -48,21 +50,19 @@ class Position(NamedTuple):
     includer: int  # the location of the #include; 0 in the main file
 
 
-def find_line_layout(memory: Memory, table: int, location_size: int) -> LineLayout:
-    """The layout under which the first two maps ascend and name files."""
+def find_line_layout(memory: Memory, table: int, location_size: int, fewest: int) -> LineLayout:
+    """The layout under which the first maps, at least `fewest`, ascend and name files."""
     for layout in LAYOUTS:
         with suppress(Torn):
             address, capacity, length = memory.unpack(layout.vector, table)
-            if layout.location.size == location_size and 2 <= length <= capacity:
-                maps = layout.ordinary.iter_unpack(memory.read(address, 2 * layout.ordinary.size))
-                starts, files, lines, bits, includers = zip(
-                    *map(itemgetter(*layout.order), maps), strict=True
-                )
+            if layout.location.size == location_size and fewest <= length <= capacity:
+                data = memory.read(address, min(length, 3) * layout.ordinary.size)
+                maps = map(itemgetter(*layout.order), layout.ordinary.iter_unpack(data))
+                starts, files, _, bits, includers = zip(*maps, strict=True)
                 for file in files:
                     memory.text(file, _LONGEST_PATH)
                 outermost = includers[0] == (-1 if layout.includer_is_index else 0)
-                sound = outermost and lines[0] <= 1 and max(bits) < 32
-                if sound and starts[0] < starts[1]:
+                if outermost and max(bits) < 32 and all(a < b for a, b in pairwise((0, *starts))):
                     return layout
     raise Torn
 
@@ -79,16 +79,22 @@ class LineMaps:
         self._first_macro, self._first_ad_hoc = 0x70000000 << shift, 0x80000000 << shift
         self._ordinary, self._starts = bytearray(), array(self._code)
         self._block_starts: dict[int, int] = {}
+        self._expanded: dict[int, int] = {}  # the outer macros last from sample to sample
         self._files: dict[int, str] = {}
         self._ad_hoc: tuple[int, int] | None = None
 
     def position(self, location: int) -> Position | None:
         """A token from a macro counts where the macro was used. None for what is built in."""
+        expanded = self._expanded
+        if len(expanded) > _MOST_CACHED:
+            expanded.clear()
         for _ in range(_MOST_INDIRECTIONS):
             if location >= self._first_ad_hoc:
                 location = self._behind_ad_hoc(location - self._first_ad_hoc)
             elif location >= self._first_macro:
-                location = self._expansion_point(location)
+                token = location
+                location = expanded.get(token) or self._expansion_point(token)
+                expanded[token] = location
             else:
                 return self._ordinary_position(location) if location > 2 else None
         raise Torn

@@ -46,6 +46,7 @@ class Unsupported(Exception):
 class Program:
     def __init__(self, path: str, exports: Exports) -> None:
         self.path, self._exports = path, exports
+        self.name = os.path.basename(path)
         self.trees: TreeLayout | None = None
         self.lines: LineLayout | None = None
         self.level_form: Struct | None = None  # of a level of template instantiation
@@ -92,7 +93,8 @@ class Program:
     def learn_lines(self, memory: Memory, symbols: dict[str, Symbol]) -> LineLayout:
         if self.lines is None:
             table = memory.word(symbols["line_table"].address)
-            self.lines = find_line_layout(memory, table, symbols["input_location"].size)
+            fewest = 1 if self.name.startswith("lto1") else 3  # it may never have more than one
+            self.lines = find_line_layout(memory, table, symbols["input_location"].size, fewest)
         return self.lines
 
     def static_behind(self, name: str, memory: Memory, symbols: dict[str, Symbol]) -> int | None:

@@ -29,7 +29,7 @@ class Reader:
         self._memory, self._program, self._rows = memory, program, rows
         self._symbols = program.symbols(program.load_bias(pid))
         self._folder = os.readlink(f"/proc/{pid}/cwd")
-        name = os.path.basename(program.path)
+        name = program.name
         self._linking, self._is_cxx = name.startswith("lto1"), name.startswith("cc1plus")
         # Fortran's parser keeps its position elsewhere; `-E` updates only the file.
         self._has_position = not name.startswith("f951")
