@@ -3,6 +3,9 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+# Tables that `--view` can name, though they hold no entries.
+TIMELINES, REMARKS = "timelines", "remarks"
+
 
 class Relation(NamedTuple):
     """A table that opens from a row: the nearest rows of a view above or beneath it."""

@@ -7,37 +7,18 @@ from dataclasses import replace
 
 from ctview.analysis.findings import findings
 from ctview.analysis.placing import with_positions
+from ctview.cli.narrowing import narrowed
 from ctview.cli.options import Options
 from ctview.cli.terminal import say
 from ctview.model.errors import CtviewError
-from ctview.model.filter import filtered
 from ctview.model.profile import Profile
 from ctview.output.document import as_json
-from ctview.output.selection import REMARKS, TIMELINES, Selection
+from ctview.output.selection import Selection
 from ctview.output.spreadsheet import as_csv
 from ctview.output.tables import as_markdown, as_text
 from ctview.source.finder import SourceFinder, SourceOptions
 
 _ROWS_FOR_PEOPLE = 20
-
-
-def narrowed(profile: Profile, options: Options) -> Profile:
-    """Applies --filter, and refuses a view or metric that the profile lacks."""
-    views = [*profile.views, *([TIMELINES] if profile.timelines else [])]
-    views += [REMARKS] if profile.remarks else []
-    for kind, wanted, present in (
-        ("view", options.views, views),
-        ("metric", [options.metric] if options.metric else [], list(profile.metrics)),
-    ):
-        for name in wanted:
-            if name not in present:
-                have = ", ".join(present) or "none"
-                raise CtviewError(f"this profile has no {kind} {name}; it has: {have}")
-    if options.own:
-        from ctview.analysis.own_code import own_code  # numpy
-
-        profile = own_code(profile)
-    return filtered(profile, options.pattern) if options.pattern else profile
 
 
 def print_profile(profile: Profile, options: Options) -> None:

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 
 import click
 
+from ctview.cli.narrowing import narrowed
 from ctview.cli.options import Options
-from ctview.cli.printing import narrowed, print_profile
 from ctview.cli.screen import PATIENCE, run_app
 from ctview.cli.terminal import is_interactive, screen_and_keyboard
 from ctview.load.files import load
@@ -44,6 +44,8 @@ def _load(paths: Sequence[str], options: Options, progress: Progress, stdin: int
 
 
 def report(paths: Sequence[str], options: Options) -> None:
+    from ctview.cli.printing import print_profile  # the screen needs none of the writers
+
     print_profile(with_progress(lambda progress: _load(paths, options, progress)), options)
 
 

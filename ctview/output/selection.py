@@ -13,16 +13,13 @@ from ctview.analysis.listing import Listing, whole_view
 from ctview.analysis.order import ranked
 from ctview.analysis.processes import process_rows, process_sheet
 from ctview.analysis.sheet import Sheet, entry_sheet
-from ctview.analysis.views import in_order
+from ctview.analysis.views import REMARKS, TIMELINES, in_order
 from ctview.model.profile import Profile
 from ctview.model.timeline import Timeline
 from ctview.source.finder import SourceFinder
 
 if TYPE_CHECKING:
     from ctview.output.remarks import RemarkReport
-
-TIMELINES = "timelines"
-REMARKS = "remarks"
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING
 
 from ctview.source.paths import Matches, resolve
 from ctview.source.results import Found, Missing
-from ctview.source.symbols import Binary
 from ctview.source.tree import Places
 
 if TYPE_CHECKING:
@@ -37,12 +36,20 @@ class SourceFinder:
     def __init__(self, options: SourceOptions, near: Sequence[str] = ()) -> None:
         """`near` holds the paths of the reports."""
         self._options, self._near = options, tuple(near)
-        self._binary = Binary(options.binary) if options.binary else None
+        self._binary = None
+        if options.binary:
+            from ctview.source.symbols import Binary
+
+            self._binary = Binary(options.binary)
         self._known_places: Places | None = None
         # Two locks, so that a long search by name does not hold up questions about files.
         self._places_lock, self._search_lock = threading.Lock(), threading.Lock()
         self._matches = lru_cache(maxsize=None)(self._resolve)
         self._function = lru_cache(maxsize=10_000)(self._find_function)
+
+    @property
+    def binary(self) -> Path | None:
+        return self._options.binary
 
     @property
     def binary_problem(self) -> str | None:

@@ -5,27 +5,24 @@ all the reports and jobs before it.
 """
 
 import heapq
+from importlib import import_module
 from typing import Literal
 
 from ctview.model.builder import ProfileBuilder
 from ctview.model.profile import Profile
 from ctview.parsers import signs
-from ctview.parsers.compile_log import gcc_sarif, gcc_text, llvm_json, llvm_text
 from ctview.parsers.compile_log.jobs import Job, JobReader
-from ctview.parsers.compile_log.llvm_groups import FRONT_END
-from ctview.parsers.compile_log.llvm_report import BACK_END, BEFORE_BACK_END
 from ctview.parsers.compile_log.owners import Claim, assign
 from ctview.parsers.compile_log.report import Report, Timers
 from ctview.parsers.compile_log.units import UnitWriter
 from ctview.parsers.input import Input
 
-_READERS = {
-    "gcc-time-report": (signs.gcc_text, gcc_text.read),
-    "gcc-sarif": (signs.gcc_sarif, gcc_sarif.read),
-    "llvm-time-report": (signs.llvm_text, llvm_text.read),
-    "llvm-time-report-json": (signs.llvm_json, llvm_json.read),
+_READERS = {  # the test, and the module that is imported only if it passes
+    "gcc-time-report": (signs.gcc_text, "gcc_text"),
+    "gcc-sarif": (signs.gcc_sarif, "gcc_sarif"),
+    "llvm-time-report": (signs.llvm_text, "llvm_text"),
+    "llvm-time-report-json": (signs.llvm_json, "llvm_json"),
 }
-_CLANG_PHASES = {FRONT_END, BEFORE_BACK_END, BACK_END}
 _FRONT_END_TIMERS = {"phase parsing", "preprocessing", "parser", "parser (global)"}
 
 
@@ -38,7 +35,11 @@ def parse(input: Input) -> Profile:
         }
     builder = ProfileBuilder()
     writer = UnitWriter(builder, input.name)
-    readers = [read(input, builder.warn) for name, (_, read) in _READERS.items() if name in present]
+    readers = [
+        import_module(f"{__name__}.{module}").read(input, builder.warn)
+        for name, (_, module) in _READERS.items()
+        if name in present
+    ]
     claims, formats, torn = [], {}, 0
     for report in heapq.merge(*readers, key=lambda report: report.first_line):
         claims.append(Claim(report.first_line, report.last_line, _stage(report)))
@@ -46,7 +47,7 @@ def parse(input: Input) -> Profile:
         if report.torn:
             torn += 1
         else:
-            report.facts.setdefault("compiler", _llvm_program(report))
+            report.facts["compiler"] = report.facts.get("compiler") or _llvm_program(report)
             writer.add_rows(report, claims[-1])
     if not claims:
         return builder.build()
@@ -70,6 +71,9 @@ def _stage(report: Report) -> Literal["compile", "link", "either"]:
 
 def _llvm_program(report: Report) -> str:
     """opt, llc and linkers time passes and no front end."""
+    from ctview.parsers.compile_log.llvm_groups import FRONT_END
+    from ctview.parsers.compile_log.llvm_report import BACK_END, BEFORE_BACK_END
+
     phases, passes = (report.views.get(view, Timers()).names for view in ("phases", "passes"))
-    is_tool = len(passes) > 1 and _CLANG_PHASES.isdisjoint(phases)
+    is_tool = len(passes) > 1 and {FRONT_END, BEFORE_BACK_END, BACK_END}.isdisjoint(phases)
     return "llvm" if is_tool else "clang"
