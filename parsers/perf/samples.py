@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-_TASK = r"[ \t]*+([^\s#].{0,63}?)[ \t]++-?[0-9]++(?:/-?[0-9]++)?(?:[ \t]++\[-?[0-9]++\])?"
+_COMMAND = r"[ \t]*+((?!#)\S{1,64}+(?:[ \t]++\S{1,64}+){0,8}?)"
+_TASK = rf"{_COMMAND}[ \t]++-?[0-9]++(?:/-?[0-9]++)?(?:[ \t]++\[-?[0-9]++\])?"
 _EVENT = r"[ \t]++([A-Za-z]\S{0,200}):(?!\S)"
 _TIMED = re.compile(rf"{_TASK}[ \t]++[0-9]++[.,][0-9]++:(?:[ \t]++([0-9]{{1,19}}))?{_EVENT}")
 # With no time between them, only its width tells a period from the id after a name like `GC 2`.
@@ -70,7 +71,8 @@ class SampleReader:
 
 def _sample(heading: re.Match[str], pieces: list[str]) -> Sample:
     command, period, event = heading.groups()
-    return Sample(command, event, period, "\n".join(pieces).strip(), heading.re is _TIMED)
+    fields = command, event, period, "\n".join(pieces).strip(), heading.re is _TIMED
+    return tuple.__new__(Sample, fields)  # in half the time
 
 
 def frames_of(stack: str) -> tuple[list[Frame], list[str]]:

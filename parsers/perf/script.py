@@ -51,6 +51,7 @@ class _Tally:
         self._functions = Functions(builder)
         self._units: dict[str, int] = {}
         self._known: dict[bool, dict[str, list[int]]] = {False: {}, True: {}}  # rows, by text
+        self._parents: dict[tuple[int, int, int], int] = {}  # nodes, by the callers' text
         self._unweighed: set[str] = set()
         # By event, then by unit and node: samples, and the sum of their periods.
         self.sums: defaultdict[str, dict[tuple[int, int], list[int]]] = defaultdict(dict)
@@ -58,42 +59,58 @@ class _Tally:
 
     def count(self, samples: Iterable[Sample]) -> None:
         """Most stacks come many times, and are read once. Only a hash of the text is held."""
-        seen: dict[tuple[int, int], list[int]] = {}
+        seen: dict[int, list[int]] = {}
         for command, event, period, stack, timed in samples:
-            key = hash(stack), hash((command, event, len(stack), timed, period is None))
+            key = hash((command, event, stack, timed, period is None))
             if (sums := seen.get(key)) is None:
                 if len(seen) > _KNOWN_STACKS:
                     seen.clear()
+                    self._parents.clear()
                 sums = seen[key] = self._sums_of(Sample(command, event, period, stack, timed))
             sums[0] += 1
             sums[1] += int(period or 0)
 
     def _sums_of(self, sample: Sample) -> list[int]:
-        rows = self._rows(sample.stack)
-        if not (rows or sample.timed) or sample.event.startswith("PERF_RECORD_"):
-            return [0, 0]  # prose can look like a heading that has no time
+        is_prose = not (sample.timed or frames_of(sample.stack)[0])
+        if is_prose or sample.event.startswith("PERF_RECORD_"):
+            return [0, 0]
         if sample.period is None:
             self._unweighed.add(sample.event)
         command = " ".join(sample.command.split())
         if command not in self._units:
             self._units[command] = self._builder.add_unit(command, {})
         unit = self._units[command]
-        node = self._builder.stacks.node(unit, rows or [self._functions.entry("")])
+        node = self._plain_node(unit, sample.stack)
+        if node is None:
+            node = self._builder.stacks.node(
+                unit, self._rows(sample.stack) or [self._functions.entry("")]
+            )
         return self.sums[sample.event].setdefault((unit, node), [0, 0])
+
+    def _plain_node(self, unit: int, stack: str) -> int | None:
+        """Many stacks differ only in where they were interrupted, so the callers are read once."""
+        leaf, _, callers = stack.partition("\n")
+        inner = [leaf]
+        while callers and _in_kernel(inner[-1]):
+            leaf, _, callers = callers.partition("\n")
+            inner.append(leaf)
+        if (rows := self._plain(inner, False)) is None:
+            return None
+        key = unit, hash(callers), len(callers)
+        if (parent := self._parents.get(key)) is None:
+            if (outer := self._plain(callers.splitlines(), True)) is None:
+                return None
+            parent = self._parents[key] = self._builder.stacks.node(unit, outer)
+        return self._builder.stacks.node(~parent, rows)  # a unit stands where a parent would
 
     def _rows(self, stack: str) -> list[int]:
         """Outermost first."""
-        lines = stack.split("\n")
-        exact = _exact_frames(lines)
-        inner, outer = self._plain(lines[:exact], False), self._plain(lines[exact:], True)
-        if inner is not None and outer is not None:
-            return outer + inner
         frames, rest = frames_of(stack)
         if frames and rest:
             self.stray = self.stray or rest[0]
             lost = (line for line in rest if (f := frame_of(line)) and f.dso.startswith(("/", "[")))
             self.stray_frame = self.stray_frame or next(lost, "")
-        exact = _exact_frames([f"{frame.address:x}" for frame in frames])
+        exact = 1 + len(list(takewhile(_in_kernel, (f"{frame.address:x}" for frame in frames))))
         rows = [self._frame_rows(frame, depth >= exact) for depth, frame in enumerate(frames)]
         return list(chain.from_iterable(reversed(rows)))
 
@@ -150,10 +167,9 @@ class _Tally:
         return profile
 
 
-def _exact_frames(lines: list[str]) -> int:
-    """How many frames lie at or above the place where the kernel interrupted the program."""
-    in_kernel = takewhile(lambda line: line.lstrip().startswith("ffff"), lines)
-    return len(list(in_kernel)) + 1
+def _in_kernel(line: str) -> bool:
+    """The frame after the kernel's is the place of the interruption, not a return address."""
+    return line.lstrip().startswith("ffff")
 
 
 def _values(
