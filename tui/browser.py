@@ -173,6 +173,8 @@ class Browser:
                 self.in_pane = self.full = False
             if source := pane.source:
                 self.background.run("colour", source.document.highlight, _ignore, urgent=False)
+            if pane.later:
+                self.background.run("later", pane.later, lambda show: show(), urgent=False)
             if action:
                 action()
 

@@ -208,6 +208,13 @@ def _functions(unit: CompileUnit) -> _ByAddress[_Code]:
     return _ByAddress(spans)
 
 
+def inlined_calls(unit: CompileUnit) -> Iterator[tuple[int, int, list[tuple[int, int]]]]:
+    """The file number and line of each call that was inlined, and the addresses of its code."""
+    for die, _ in _walk(unit, _may_hold_code):
+        if die.tag == _INLINED and (file := _number(die, "DW_AT_call_file")) is not None:
+            yield file, _number(die, "DW_AT_call_line") or 0, _ranges(die)
+
+
 def _origins(die: DIE) -> list[DIE]:
     """The entry, and the abstract forms and declarations from which it inherits."""
     chain = [die]

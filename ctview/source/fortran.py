@@ -41,7 +41,7 @@ def scan_fortran(text: str, fixed_suffix: bool) -> list[Definition]:
     found = []
     opened: list[_Unit] = []
     interfaces = 0
-    for number, statement, written in _statements(text.lower().split("\n"), fixed_suffix):
+    for number, statement, written in statements(text.lower().split("\n"), fixed_suffix):
         if match := _INTERFACE.fullmatch(statement):
             ends = (match[1] or "").startswith("end")
             interfaces = max(0, interfaces + (-1 if ends else 1))
@@ -87,7 +87,7 @@ def _define(opened: list[_Unit], last: int | None) -> list[Definition]:
     return [Definition(signature, line, last) for signature in signatures]
 
 
-def _statements(lines: list[str], fixed_suffix: bool) -> Iterator[tuple[int, str, str]]:
+def statements(lines: list[str], fixed_suffix: bool) -> Iterator[tuple[int, str, str]]:
     """Each statement's first line, its shape, and the lines that hold it as they were written.
 
     The shape has no strings or labels, and each (...) in it is an @.

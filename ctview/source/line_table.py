@@ -32,15 +32,24 @@ class LineTable:
         base = "" if folder == self._folder else self._folder
         return posixpath.normpath(posixpath.join(base, folder, _text(entry.name)))
 
+    def files_named(self, name: str) -> dict[int, str]:
+        """The paths that end in a file name, by their numbers."""
+        if self._program is None:
+            return {}
+        header = self._program.header
+        entries = enumerate(header["file_entry"], int(header["version"] < 5))
+        numbers = [n for n, entry in entries if posixpath.basename(_text(entry.name)) == name]
+        return {number: path for number in numbers if (path := self.file(number))}
+
     def at(self, address: int) -> tuple[str | None, int | None]:
-        addresses, files, lines = self._rows
+        addresses, files, lines = self.rows
         row = bisect_right(addresses, address) - 1
         if row < 0 or files[row] < 0:
             return None, None
         return self.file(files[row]), lines[row] or None
 
     @cached_property
-    def _rows(self) -> tuple[array[int], array[int], array[int]]:
+    def rows(self) -> tuple[array[int], array[int], array[int]]:
         """Columns sorted by address. File -1 marks the end of a run of code."""
         runs: list[list[tuple[int, int, int]]] = []
         run: list[tuple[int, int, int]] = []

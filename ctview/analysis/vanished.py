@@ -1,0 +1,193 @@
+"""Judges which statements have no machine code. In doubt it says nothing."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise, takewhile
+
+from ctview.source.machine.outline import Body, Statement
+
+_DIRECTIVE = re.compile(r"\s*+#\s*+(if|el|endif)")
+_INCLUDE = re.compile(r"\s*+#?\s*+include\s*+[<\"']", re.IGNORECASE)
+_READS_OR_CALLS = {"[", "(", "->", ".", "%"}
+
+
+@dataclass
+class Verdicts:
+    has_code: dict[int, bool] = field(default_factory=dict)  # lines left out are unknown
+    lost_loops: list[tuple[str, Statement]] = field(default_factory=list)  # only the outermost
+
+
+class _Lines:
+    def __init__(self, numbers: Iterable[int]) -> None:
+        self._numbers = sorted(numbers)
+
+    def between(self, first: int, last: int) -> list[int]:
+        numbers = self._numbers
+        return numbers[bisect_left(numbers, first) : bisect_left(numbers, last + 1)]
+
+    def any_in(self, first: int, last: int) -> bool:
+        return bisect_left(self._numbers, first) < bisect_left(self._numbers, last + 1)
+
+
+def judge(
+    bodies: Sequence[Body], lines: Sequence[str], with_code: Iterable[int], mentioned: Iterable[int]
+) -> Verdicts:
+    """`mentioned` holds the lines that the line table names, with code or without."""
+    return _Judge(lines, _Lines(with_code), _Lines(mentioned)).judge(bodies)
+
+
+class _Judge:
+    def __init__(self, lines: Sequence[str], code: _Lines, mentioned: _Lines) -> None:
+        self._code, self._mentioned = code, mentioned
+        self._inactive = _Lines(_maybe_inactive(lines, mentioned))
+        self._includes = _Lines(n for n, line in enumerate(lines, 1) if _INCLUDE.match(line))
+        self._verdicts = Verdicts()
+
+    def judge(self, bodies: Sequence[Body]) -> Verdicts:
+        """A function with no code is unused, or merged with its like, unless a call vanished."""
+        namesakes = Counter(body.name for body in bodies)
+        pending, absent = [], {}
+        for body in bodies:
+            if any(self._code.any_in(span.start, span.stop - 1) for span in body.inside):
+                pending.append(body)
+            else:
+                self._credit(body)
+                if namesakes[body.name] == 1 and not self._is_stub(body):
+                    absent[body.name] = body
+        while pending:
+            body = pending.pop()
+            self._credit(body)
+            pending += [absent.pop(name) for name in self._blame(body) if name in absent]
+        self._verdicts.lost_loops.sort(key=lambda each: each[1].first)
+        return self._verdicts
+
+    def _is_stub(self, body: Body) -> bool:
+        return any(self._has_code(each) for each in body.statements)
+
+    def _has_code(self, statement: Statement) -> bool:
+        return self._code.any_in(statement.first, statement.end)
+
+    def _credit(self, body: Body) -> None:
+        for each in body.statements:
+            if own := self._code.between(each.first, each.last):
+                # The lines between may be a lambda's, which is judged by itself.
+                lines = [each.first] if "{" in each.words else [each.first, *own]
+                self._verdicts.has_code |= dict.fromkeys(lines, True)
+
+    def _blame(self, body: Body) -> Iterator[str]:
+        """Marks what has no code. Gives the names that such statements are sure to have called."""
+        places = _places(body, self._mentioned)
+        shared = self._maybe_shared(places)
+        lost: set[Statement | None] = set()
+        spared: set[Statement | None] = set()
+        for each in body.statements:
+            place = places[each]
+            if self._has_code(each) or not place.compiled or self._is_hidden(each):
+                continue
+            if each.parent in spared or (each in shared and each.parent not in lost):
+                spared.add(each)
+                continue
+            if not place.in_branch:
+                yield from _called(each.words)
+            in_live_loop = place.loop is not None and self._has_code(place.loop)
+            if each.kind in ("quiet", "optional") or (in_live_loop and _only_counts(each)):
+                lost |= {each} if each.parent in lost else set()
+                continue
+            if each.kind == "branch" and each.parent not in lost:
+                continue  # its test may live on in a select or a minimum that names another line
+            self._verdicts.has_code.setdefault(each.first, False)
+            if each.kind == "loop" and place.loop not in lost:
+                self._verdicts.lost_loops.append((body.name, each))
+            lost.add(each)
+
+    def _maybe_shared(self, places: dict[Statement, _Place]) -> set[Statement]:
+        """Statements whose code may be one with another's, under that one's line or under none.
+
+        Branches that end alike share their ending, and neighbouring stores become one wide store.
+        """
+        simple = [each for each in places if each.kind in ("plain", "quiet")]
+        living = [each for each in simple if self._has_code(each)]
+        starts = Counter(map(_start, simple))
+        branched = {_start(each) for each in simple if places[each].in_branch}
+        stored = {_stored_in(each) for each in living} - {None}
+        texts = {tuple(each.words) for each in living if places[each].in_branch}
+        shared = {each for each in simple if _stored_in(each) in stored}
+        for each in simple:
+            if starts[_start(each)] > 1 and _start(each) in branched:
+                shared.add(each)
+            if each.parent and places[each.parent].in_branch and tuple(each.words) in texts:
+                shared.add(each.parent)
+        return shared
+
+    def _is_hidden(self, statement: Statement) -> bool:
+        first, end = statement.first, statement.end
+        return self._inactive.any_in(first, first) or self._includes.any_in(first, end)
+
+
+@dataclass(frozen=True)
+class _Place:
+    compiled: bool = True
+    in_branch: bool = False
+    loop: Statement | None = None
+
+
+def _places(body: Body, mentioned: _Lines) -> dict[Statement, _Place]:
+    places: dict[Statement, _Place] = {}
+    for each in body.statements:
+        if (parent := each.parent) is None:
+            places[each] = _Place()
+            continue
+        outer = places[parent]
+        seen = parent.kind != "optional" or mentioned.any_in(parent.last + 1, parent.end - 1)
+        places[each] = _Place(
+            outer.compiled and seen,
+            outer.in_branch or parent.kind in ("branch", "quiet"),  # `do ... while (0)` may break
+            parent if parent.kind == "loop" else outer.loop,
+        )
+    return places
+
+
+def _maybe_inactive(lines: Sequence[str], mentioned: _Lines) -> set[int]:
+    """The lines in branches of #if of which the binary knows nothing."""
+    opened: list[int] = []
+    silent: list[range] = []
+    for number, line in enumerate(lines, 1):
+        if match := _DIRECTIVE.match(line):
+            if match[1] != "if" and opened and not mentioned.any_in(start := opened.pop(), number):
+                while silent and silent[-1].start > start:
+                    silent.pop()
+                silent.append(range(start, number))
+            if match[1] != "endif":
+                opened.append(number)
+    return {number for span in silent for number in span}
+
+
+def _start(statement: Statement) -> tuple[str, ...]:
+    """What a statement calls or assigns to."""
+    return tuple(takewhile(lambda word: word not in ("(", "[", "=", "<<"), statement.words))
+
+
+def _stored_in(statement: Statement) -> str | None:
+    """The array or structure of which it assigns a part."""
+    words = statement.words
+    ends = (at for at, word in enumerate(words) if word.endswith("="))
+    target = words[: next(ends, 0)]
+    return next(filter(str.isidentifier, target), None) if len(target) > 1 else None
+
+
+def _called(words: list[str]) -> Iterator[str]:
+    for before, name, after in zip(["", *words], words, [*words[1:], ""], strict=False):
+        if before == "call" or (after == "(" and before not in (".", "->", "::")):
+            yield name
+
+
+def _only_counts(statement: Statement) -> bool:
+    """Arithmetic on scalars, which the loop's own counter or a closed form may have absorbed."""
+    words = statement.words
+    reads = any(a in ("=", "+=") and b == "*" for a, b in pairwise(words))
+    return statement.kind == "plain" and not reads and _READS_OR_CALLS.isdisjoint(words)

@@ -1,0 +1,95 @@
+"""A source file with its costs, remarks and marks: as text, Markdown or JSON."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+
+from ctview.analysis.annotation import Annotation
+from ctview.analysis.machine_code import NO_CODE
+from ctview.analysis.remarks.placing import mark
+from ctview.model.display import printable, quantity, share
+from ctview.output.document import SCHEMA, finding_fields, number, remark_fields
+from ctview.output.tables import escaped, markdown_findings, text_findings
+
+
+def as_json(annotation: Annotation, metric: str | None) -> Iterator[str]:
+    def costs(values: dict[str, float]) -> dict[str, float]:
+        return {name: number(value) for name, value in values.items()}
+
+    lines = [
+        {
+            "line": line,
+            "self": costs(annotation.own.get(line, {})),
+            "total": costs(annotation.total.get(line, {})),
+            "remarks": [remark_fields(each) for each in annotation.remarks.get(line, ())],
+            "has_code": annotation.code.has_code.get(line),
+        }
+        for line in range(1, len(annotation.lines) + 1)
+    ]
+    yield json.dumps(
+        {
+            "schema": SCHEMA,
+            "file": str(annotation.path),
+            "metrics": annotation.profile.metrics,
+            "metric": metric,
+            "lines": lines,
+            "findings": [finding_fields(each) for each in annotation.code.findings],
+            "warnings": annotation.warnings,
+        }
+    )
+
+
+def as_text(annotation: Annotation, metric: str | None) -> Iterator[str]:
+    yield printable(_headline(annotation, metric))
+    yield from ("", *_listing(annotation, metric), *text_findings(annotation.code.findings))
+
+
+def as_markdown(annotation: Annotation, metric: str | None) -> Iterator[str]:
+    listing = list(_listing(annotation, metric))
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", "\n".join(listing)))])
+    yield from (f"**{escaped(_headline(annotation, metric))}**", "", f"{fence}text")
+    yield from (*listing, fence, *markdown_findings(annotation.code.findings))
+
+
+def _headline(annotation: Annotation, metric: str | None) -> str:
+    parts = [str(annotation.path)]
+    if metric and (annotation.own or annotation.total):
+        parts.append(f"costs in {metric}")
+    if False in annotation.code.has_code.values():
+        parts.append(f"{NO_CODE} marks statements with no machine code of their own")
+    return ", ".join(parts)
+
+
+def _listing(annotation: Annotation, metric: str | None) -> Iterator[str]:
+    numbers = range(1, len(annotation.lines) + 1)
+    columns = [*_cost_columns(annotation, metric or "", numbers), ["line", *map(str, numbers)]]
+    widths = [max(map(len, column)) for column in columns]
+    heading, *margins = (
+        "  ".join(map(str.rjust, row, widths)) for row in zip(*columns, strict=True)
+    )
+    yield heading
+    for line, margin, source in zip(numbers, margins, annotation.lines, strict=True):
+        remarks = annotation.remarks.get(line, ())
+        sign = NO_CODE if annotation.code.has_code.get(line) is False else " "
+        code = printable(source.expandtabs(4))
+        yield f"{margin} {sign} {code}".rstrip()
+        indent = " " * (len(margin) + 3 + len(code) - len(code.lstrip()))
+        for each in remarks:
+            words = " ".join(each.message.split())
+            times = f" ({each.count} times)" if each.count > 1 else ""
+            yield printable(f"{indent}{mark([each])} {each.kind}: {words}{times}")
+
+
+def _cost_columns(annotation: Annotation, metric: str, numbers: range) -> Iterator[list[str]]:
+    unit = annotation.profile.metrics.get(metric, "count")
+    whole = annotation.profile.total.get(metric)
+    own, total = (
+        [side.get(line, {}).get(metric, 0.0) for line in numbers]
+        for side in (annotation.own, annotation.total)
+    )
+    for label, costs in [("self", own), *([("total", total)] if total != own else [])]:
+        if any(costs):
+            yield [label, *(quantity(cost, unit) if cost else "" for cost in costs)]
+            yield ["%", *(share(cost, whole) if cost else "" for cost in costs)]

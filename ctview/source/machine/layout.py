@@ -1,0 +1,117 @@
+"""Gives the code of a program or object file addresses on which its debug information agrees."""
+
+from __future__ import annotations
+
+import struct
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from elftools.dwarf.dwarfinfo import DWARFInfo
+from elftools.elf.elffile import ELFFile
+
+from ctview.model.errors import CtviewError
+from ctview.source.elf import read_image
+from ctview.source.text import open_regular
+
+_EXECUTABLE = 4  # SHF_EXECINSTR
+_GAP = 0x1000  # also before the first section, since address 0 stands for dropped code
+_ESCAPED_INDEX = 0xFFFF  # SHN_XINDEX
+# The bytes that each absolute relocation fills. No other type matters to lines and ranges.
+_WIDTHS = {
+    "EM_X86_64": {1: 8, 10: 4, 11: 4},
+    "EM_386": {1: 4},
+    "EM_AARCH64": {257: 8, 258: 4},
+    "EM_ARM": {2: 4},
+    "EM_PPC64": {38: 8, 1: 4},
+    "EM_S390": {22: 8, 4: 4},
+}
+
+
+class Section(NamedTuple):
+    name: str
+    start: int
+    size: int
+    shift: int  # how far `start` is above the address that objdump prints
+
+
+@dataclass(frozen=True)
+class Layout:
+    dwarf: DWARFInfo
+    sections: list[Section]
+
+
+def read_layout(path: Path) -> Layout:
+    with open_regular(path) as stream:
+        magic = stream.read(4)
+        if magic == b"BC\xc0\xde":
+            raise _made_for_lto(path)
+        if magic != b"\x7fELF":
+            raise CtviewError(f"{path} is not an ELF program or object file")
+        elf = ELFFile(stream)
+        headers = list(elf.iter_sections())
+        sections = _code_sections(headers, is_object=elf["e_type"] == "ET_REL")
+        if not sections and any(each.name.startswith(".gnu.lto_") for each in headers):
+            raise _made_for_lto(path)
+        image = read_image(path, None)
+        if image.dwarf is None:
+            raise CtviewError(f"{path} {image.why_no_dwarf}")
+        if elf["e_type"] == "ET_REL":
+            if elf["e_machine"] not in _WIDTHS:
+                raise CtviewError(f"{path}: on this processor, pass the linked program")
+            _relocate(elf, headers, sections, image.dwarf)
+    return Layout(image.dwarf, list(sections.values()))
+
+
+def _made_for_lto(path: Path) -> CtviewError:
+    return CtviewError(f"{path} has no machine code yet: pass the linked program, or drop -flto")
+
+
+def _code_sections(headers: list[Any], *, is_object: bool) -> dict[int, Section]:
+    """In an object file every section starts at 0, so here they are laid end to end."""
+    sections, free = {}, _GAP
+    for index, header in enumerate(headers):
+        if header["sh_flags"] & _EXECUTABLE and (size := header["sh_size"]):
+            shift = free if is_object else 0
+            sections[index] = Section(header.name, header["sh_addr"] + shift, size, shift)
+            free += size + _GAP
+    return sections
+
+
+def _relocate(
+    elf: ELFFile, headers: list[Any], sections: dict[int, Section], dwarf: DWARFInfo
+) -> None:
+    """pyelftools would put every section at 0, and it refuses thread-local variables."""
+    wide, widths = elf.elfclass == 64, _WIDTHS[elf["e_machine"]]
+    order: Literal["little", "big"] = "little" if elf.little_endian else "big"
+    prefix = "<" if elf.little_endian else ">"
+    symbols = _symbol_addresses(headers, sections, prefix, wide=wide)
+    for table in headers:
+        if table["sh_type"] not in ("SHT_RELA", "SHT_REL"):
+            continue
+        target = headers[table["sh_info"]]
+        loaded = getattr(dwarf, f"{target.name.lstrip('.z')}_sec", None)
+        if loaded is None or loaded.global_offset != target["sh_offset"]:
+            continue
+        fields = ("QQq" if wide else "IIi")[: 3 if table["sh_type"] == "SHT_RELA" else 2]
+        with loaded.stream.getbuffer() as data:
+            for at, info, *given in struct.iter_unpack(prefix + fields, table.data()):
+                symbol, kind = divmod(info, 1 << (32 if wide else 8))
+                if width := widths.get(kind):
+                    addend = given[0] if given else int.from_bytes(data[at : at + width], order)
+                    value = (symbols[symbol] + addend) % (1 << 8 * width)
+                    data[at : at + width] = value.to_bytes(width, order)
+
+
+def _symbol_addresses(
+    headers: list[Any], sections: dict[int, Section], prefix: str, *, wide: bool
+) -> list[int]:
+    tables = {header["sh_type"]: header for header in headers}
+    escaped = tables["SHT_SYMTAB_SHNDX"].data() if "SHT_SYMTAB_SHNDX" in tables else b""
+    layout, addresses = prefix + ("6xHQ8x" if wide else "4xI6xH"), []
+    for number, fields in enumerate(struct.iter_unpack(layout, tables["SHT_SYMTAB"].data())):
+        index, value = fields if wide else reversed(fields)
+        if index == _ESCAPED_INDEX:
+            (index,) = struct.unpack_from(prefix + "I", escaped, 4 * number)
+        addresses.append(value + (sections[index].shift if index in sections else 0))
+    return addresses

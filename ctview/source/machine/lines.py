@@ -1,0 +1,95 @@
+"""The addresses of the code that each line of one source file became."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import pairwise
+from pathlib import Path
+
+from elftools.dwarf.compileunit import CompileUnit
+
+from ctview.model.errors import CtviewError
+from ctview.source.dwarf import inlined_calls
+from ctview.source.finder import Found, SourceFinder
+from ctview.source.line_table import LineTable
+from ctview.source.machine.layout import Layout, Section, read_layout
+
+_ONE_READER = threading.Lock()  # pyelftools seeks in streams that its callers share
+
+
+@dataclass
+class FileCode:
+    binary: Path
+    sections: list[Section]
+    spans: dict[int, list[tuple[int, int]]] = field(default_factory=dict)  # never of length 0
+    mentioned: set[int] = field(default_factory=set)  # lines with a row, even of no length
+    doubt: str | None = None  # why a line without spans may have code all the same
+
+    def add(self, line: int, low: int, high: int) -> None:
+        self.mentioned.add(line)
+        if line and low < high:
+            self.spans.setdefault(line, []).append((low, high))
+
+
+def file_code(binary: Path, path: Path, finder: SourceFinder) -> FileCode:
+    """A line's code includes that of the calls which were inlined there."""
+    try:
+        with _ONE_READER:
+            code = _read(binary, binary.stat().st_mtime_ns, path, finder)
+    except CtviewError:
+        raise
+    except Exception as error:  # damage makes pyelftools raise almost anything
+        raise CtviewError(f"{binary} is damaged, or its debug information is") from error
+    if not code.spans:
+        raise CtviewError(
+            f"{binary} has no code from {path.name}: compile that file with -g, "
+            "or pass --map OLD=NEW if it has moved"
+        )
+    return code
+
+
+@lru_cache(maxsize=1)
+def _layout(binary: Path, version: int) -> Layout:
+    return read_layout(binary)
+
+
+@lru_cache(maxsize=32)
+def _read(binary: Path, version: int, path: Path, finder: SourceFinder) -> FileCode:
+    layout = _layout(binary, version)
+    tables = [(unit, LineTable(unit)) for unit in layout.dwarf.iter_CUs()]
+    named = [(unit, table, table.files_named(path.name)) for unit, table in tables]
+    ours = _spellings({name for *_, files in named for name in files.values()}, path, finder)
+    code = FileCode(binary, layout.sections)
+    for unit, table, files in named:
+        if numbers := {number for number, name in files.items() if name in ours}:
+            _add_unit(code, unit, table, numbers.__contains__)
+    return code
+
+
+def _spellings(names: set[str], path: Path, finder: SourceFinder) -> set[str]:
+    """The names that mean this file. A guess counts only where there is no other candidate."""
+    real = Path(os.path.realpath(path))
+    places = {name: finder.file(name) for name in names}
+    fits = {n: at for n, at in places.items() if isinstance(at, Found) and at.path == real}
+    if certain := {name for name, found in fits.items() if not found.guess}:
+        return certain
+    is_clear = len(fits) == 1 and not any(each.is_one_of_several for each in fits.values())
+    return set(fits) if is_clear else set()
+
+
+def _add_unit(
+    code: FileCode, unit: CompileUnit, table: LineTable, is_ours: Callable[[int], bool]
+) -> None:
+    for (low, file, line), (high, _, _) in pairwise(zip(*table.rows, strict=True)):
+        if is_ours(file):
+            code.add(line, low, high)
+    if {"DW_AT_dwo_name", "DW_AT_GNU_dwo_name"} & unit.get_top_DIE().attributes.keys():
+        code.doubt = f"{code.binary} does not list inlined calls: build it without -gsplit-dwarf"
+        return
+    for file, line, ranges in inlined_calls(unit):
+        for low, high in ranges if is_ours(file) else ():
+            code.add(line, low, high)

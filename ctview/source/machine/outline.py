@@ -1,0 +1,27 @@
+"""The statements of a function, as far as text that is not preprocessed shows them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+# `quiet` often needs no instruction of its own: a declaration, a jump. `optional` heads code that
+# the compiler may never have translated, such as a branch of `if constexpr`.
+Kind: TypeAlias = Literal["plain", "quiet", "loop", "branch", "optional"]
+
+
+@dataclass(eq=False)
+class Statement:
+    kind: Kind
+    words: list[str]  # of a loop or branch, only its head
+    first: int
+    last: int  # of those words
+    end: int  # with all that it governs
+    parent: Statement | None
+
+
+@dataclass(eq=False)
+class Body:
+    name: str
+    inside: list[range]  # lines whose code proves that the function was compiled in its own right
+    statements: list[Statement] = field(default_factory=list)  # each before those that it governs
