@@ -31,7 +31,7 @@ class Flame:
     def __init__(self, profile: Profile, metric: str, zoom: Path) -> None:
         self._profile, self._metric = profile, metric
         forest = self._forest = profile.forest
-        self._skipped = _skipped(forest)
+        self._skipped = skipped_nodes(forest)
         self._tops = np.flatnonzero(forest.up == 0)
         self.whole = float(forest.totals(metric, self._tops).sum())
         nodes, owners = self._visible(self._tops, np.zeros(len(self._tops), np.int64))
@@ -84,7 +84,7 @@ class Flame:
         return np.concatenate([n for n, _ in found]), np.concatenate([o for _, o in found])
 
 
-def _skipped(forest: Forest) -> Nodes:
+def skipped_nodes(forest: Forest) -> Nodes:
     codes = forest.codes
     skipped = np.isin(forest.view, [codes[view] for view in _SEEN_THROUGH if view in codes])
     if "templates" in codes and "instantiations" in codes:  # the two would say the same

@@ -1,0 +1,48 @@
+"""speedscope's own format: one sampled profile, with a weighted sample for each stack."""
+
+from __future__ import annotations
+
+import json
+from array import array
+from collections.abc import Iterable, Iterator
+
+from ctview.output.document import number
+from ctview.output.exports.frames import NO_ENTRY, Frames
+
+_SCHEMA = "https://www.speedscope.app/file-format-schema.json"
+
+
+def write(frames: Frames) -> Iterator[str]:
+    numbers: dict[tuple[str, int], int] = {}
+    weights = array("d")
+
+    def samples() -> Iterator[str]:
+        stack: list[str] = []
+        for depth, name, entry, own in frames.under_units():
+            stack[depth:] = [str(numbers.setdefault((name, entry), len(numbers)))]
+            if own:
+                weights.append(own)
+                yield f"[{','.join(stack)}]"
+
+    unit = frames.unit if frames.unit in ("seconds", "bytes") else "none"
+    yield f'{{"$schema":"{_SCHEMA}","exporter":"ctview","profiles":[{{"type":"sampled",'
+    yield f'"name":{json.dumps(frames.metric)},"unit":"{unit}","samples":'
+    yield from json_list(samples())
+    yield ',"weights":'
+    yield from json_list(str(number(weight)) for weight in weights)
+    yield f',"startValue":0,"endValue":{number(sum(weights))}}}],"shared":{{"frames":'
+    yield from json_list(_frame(frames, *key) for key in numbers)
+    yield "}}\n"
+
+
+def json_list(items: Iterable[str]) -> Iterator[str]:
+    yield "["
+    for place, item in enumerate(items):
+        yield f",\n{item}" if place else item
+    yield "]"
+
+
+def _frame(frames: Frames, name: str, entry: int) -> str:
+    entries = frames.profile.entries
+    place = {} if entry == NO_ENTRY else {"file": entries.file[entry], "line": entries.line[entry]}
+    return json.dumps({"name": name, **{key: value for key, value in place.items() if value}})

@@ -1,0 +1,138 @@
+"""Exports keep the profile's total, and other people's readers agree."""
+
+import io
+import json
+from collections import Counter
+
+import gprof2dot
+import pytest
+
+from ctview.model.builder import ProfileBuilder
+from ctview.output.exports import chrome, folded, speedscope
+from ctview.output.exports.frames import Frames
+from tests.support import ROOT, ctview, ctview_json, sample
+
+SAMPLES = [sample("gcc"), sample("gprof-graph"), ROOT / "samples" / "clang-build"]
+
+
+def exported(form, profile, metric="wall"):
+    return "".join(form.write(Frames(profile, metric)))
+
+
+def slices(text):
+    return [each for each in json.loads(text)["traceEvents"] if each["ph"] == "X"]
+
+
+def read_by_gprof2dot(text):
+    profile = gprof2dot.CollapseParser(io.StringIO(text)).parse()
+    return profile[gprof2dot.SAMPLES]
+
+
+def two_units():
+    """One with stacks, lines and a duplicate template frame; one with rows only."""
+    builder = ProfileBuilder("test")
+    entry = builder.entry
+    first, second = builder.add_unit("a.cpp", {"wall": 10}), builder.add_unit("b.cpp", {"wall": 4})
+    builder.unit(first).start, builder.unit(second).start = 100, 102.5
+    header, line = entry("headers", "x.h"), entry("lines", "x.h:3", file="x.h", line=3)
+    template = [entry("templates", "T"), entry("instantiations", "T<int>")]
+    builder.add_stack([header, line], first, {"wall": 2})
+    builder.add_stack([header, line, *template], first, {"wall": 5})
+    builder.add(entry("passes", "expand"), second, own={"wall": 3})
+    builder.add(entry("phases", "opt"), second, own={"wall": 4})
+    return builder.build()
+
+
+def test_stacks_and_rows_stand_under_their_units():
+    assert exported(folded, two_units()).splitlines() == [
+        "a.cpp;x.h 2000000",
+        "a.cpp;x.h;T 5000000",
+        "a.cpp;(unaccounted) 3000000",
+        "b.cpp;expand 3000000",
+        "b.cpp;(unaccounted) 1000000",
+    ]
+
+
+def test_a_trace_starts_each_unit_at_its_real_time():
+    events = slices(exported(chrome, two_units()))
+    assert [(e["pid"], e["name"], e["ts"] / 1e6, e["dur"] / 1e6) for e in events] == [
+        (1, "a.cpp", 0, 10),
+        (1, "x.h", 0, 7),
+        (1, "T", 2, 5),
+        (1, "(unaccounted)", 7, 3),
+        (2, "b.cpp", 2.5, 4),
+        (2, "expand", 2.5, 3),
+        (2, "(unaccounted)", 5.5, 1),
+    ]
+
+
+@pytest.mark.parametrize(("metric", "cost", "whole"), [("wall", 4e-7, 400), ("share", 0.25, 250)])
+def test_many_small_costs_are_not_rounded_away(metric, cost, whole):
+    builder = ProfileBuilder("test")
+    unit = builder.add_unit(None, {metric: 1000 * cost})
+    for n in range(1000):
+        builder.add_stack([builder.entry("functions", f"f{n}")], unit, {metric: cost})
+    profile = builder.build()
+    lines = exported(folded, profile, metric).splitlines()
+    assert sum(float(line.split()[-1]) for line in lines) == whole
+    assert sum(each["dur"] for each in slices(exported(chrome, profile, metric))[1:]) == whole
+
+
+def test_names_stay_text():
+    names = ["#a;b\nc", 'say "x" \\ \x1b[2J\udcff', "pass 2"]
+    builder = ProfileBuilder("test")
+    unit = builder.add_unit(None, {"samples": 3})
+    builder.add_stack([builder.entry("functions", name) for name in names], unit, {"samples": 3})
+    profile = builder.build()
+    text = exported(folded, profile, "samples")
+    assert text == '_#a:b\\nc;say "x" \\ \\x1b[2J\\udcff;pass_2 3\n'
+    assert read_by_gprof2dot(text) == 3
+    frames = json.loads(exported(speedscope, profile, "samples"))["shared"]["frames"]
+    assert [each["name"] for each in frames] == names
+    assert [each["name"] for each in slices(exported(chrome, profile, "samples"))[1:]] == names
+
+
+@pytest.mark.parametrize("path", SAMPLES, ids=["gcc", "gprof", "clang-build"])
+def test_every_format_keeps_the_total(path, tmp_path):
+    report = ctview_json("report", path, "--json", "--top", "1")
+    total = pytest.approx(report["total"][report["metric"]], abs=1e-5)
+    assert read_by_gprof2dot(ctview("export", path, "--to", "folded").stdout) / 1e6 == total
+
+    assert ctview("export", path, "--to", "speedscope", "-o", tmp_path / "out").stdout == ""
+    (sampled,) = json.loads((tmp_path / "out").read_text())["profiles"]
+    assert sum(sampled["weights"]) == total
+    assert sampled["endValue"] == total
+    assert len(sampled["weights"]) == len(sampled["samples"])
+
+    ends, outermost = {}, Counter()
+    for event in slices(ctview("export", path, "--to", "chrome").stdout):
+        opened, end = ends.setdefault(event["pid"], []), event["ts"] + event["dur"]
+        while opened and opened[-1] <= event["ts"]:
+            opened.pop()
+        assert end <= min(opened, default=end)
+        outermost[event["pid"]] += 0 if opened else event["dur"]
+        opened.append(end)
+    assert outermost.total() / 1e6 == total
+
+
+def test_timelines_become_counters():
+    (timeline, *_) = ctview_json("report", sample("pidstat"), "--json")["timelines"]
+    events = ctview_json("export", sample("pidstat"), "--to", "chrome")["traceEvents"]
+    counters = [e for e in events if e["ph"] == "C" and e["name"] == "minor_faults_per_s"]
+    rates = [each["minor_faults_per_s"] for each in timeline["samples"]]
+    assert [each["args"]["value"] for each in counters[: len(rates)]] == rates
+
+
+def test_nothing_to_export_is_one_line_and_no_file(tmp_path):
+    remarks = b"a.c:3:5: optimized: loop vectorized using 16 byte vectors\n"
+    done = ctview("export", "-", "--to", "chrome", "-o", tmp_path / "out", stdin=remarks)
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+    assert "nothing to export" in done.stderr
+    assert not (tmp_path / "out").exists()
+
+
+def test_an_input_is_not_replaced(tmp_path):
+    report = tmp_path / "report.txt"
+    report.write_bytes(sample("gcc").read_bytes())
+    assert "would replace" in ctview("export", report, "--to", "folded", "-o", report).stderr
+    assert report.read_bytes() == sample("gcc").read_bytes()
