@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import click
 
+from ctview.analysis.views import REMARKS
 from ctview.cli.options import Options, finding_sources, printing, reading
 from ctview.cli.printing import write_lines
 from ctview.cli.screen import run_app
@@ -25,7 +26,6 @@ from ctview.load.task import LoadTask
 from ctview.model.display import quantity
 from ctview.model.errors import CtviewError
 from ctview.model.profile import Profile
-from ctview.output.selection import REMARKS
 
 if TYPE_CHECKING:
     from ctview.analysis.compare.lineup import Lineup

@@ -4,9 +4,10 @@ import csv
 import io
 from collections.abc import Iterator
 
+from ctview.analysis.views import TIMELINES
 from ctview.model.display import printable
 from ctview.output.document import number
-from ctview.output.selection import TIMELINES, Selection
+from ctview.output.selection import Selection
 
 _Cell = str | float | None
 
