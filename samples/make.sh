@@ -39,10 +39,11 @@ report() {
         mprof-report --traces --maxframes=1 --reports=call calls.mlpd
         ;;
     vectorize)
+        rm -f remarks.txt # GCC adds to it
         gcc -O2 -g -fopt-info-vec-inline-optimized-missed=remarks.txt smooth.c -o smooth
         cp remarks.txt "$samples/vectorize"
-        perf record -q -e cpu-clock:u -F 499 ./smooth >&2
-        perf script -F +srcline | sed "s|$PWD/|./|"
+        perf record -q -e cpu-clock:u -F 499 -o perf.data ./smooth >&2
+        perf script -i perf.data -F +srcline | sed "s|$PWD/|./|"
         ;;
     pidstat)
         gcc -O1 phases.c -o phases

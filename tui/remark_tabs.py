@@ -28,6 +28,7 @@ _COST_OF = {
     "loop": "The lines of this loop take",
     "line": "This line takes",
     "function": "The whole function, with any that it was inlined into, takes",
+    "caller": "Its function has no samples, and may have been inlined. Its callers take",
 }
 
 

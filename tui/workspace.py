@@ -64,10 +64,7 @@ class Workspace:
         else:
             self._first = Page("", self._top_tabs) if self.subject else self._picker()
         for number, tab in enumerate(self._first.tabs):
-            if (isinstance(tab, EntryTab) and tab.listing.view == start.view) or (
-                start.view,
-                tab.title,
-            ) == ("remarks", "Remarks"):
+            if start.view == (tab.listing.view if isinstance(tab, EntryTab) else tab.title.lower()):
                 self._first.active = number
 
     @property
@@ -123,7 +120,8 @@ class Workspace:
 
         def work() -> tuple[Page, list[Tab]]:
             subject.toggle_own_code()
-            return browser.page, browser.page.make_tabs()
+            page = browser.page
+            return page, page.make_tabs()
 
         def done(result: tuple[Page, list[Tab]]) -> None:
             if not result[1] and len(browser.pages) > 1:  # the row drilled into is now hidden

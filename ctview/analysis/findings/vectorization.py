@@ -33,10 +33,10 @@ def vectorization_findings(profile: Profile, finder: SourceFinder) -> Iterator[F
         title = title_with(place(row.remark), f"{percent} is in a loop that {fate}: ", ".")
         evidence = f"The lines of this loop take {cost}."
     else:
-        title = title_with(place(row.remark), f"A loop in a hot function {fate}: ", ".")
+        title = title_with(place(row.remark), f"A loop that may be hot {fate}: ", ".")
         evidence = (
-            f"The code of {named(row.function or 'its function')}, with any function that it was "
-            f"inlined into, takes {cost} ({percent}). How much of that is this loop's is not "
+            f"The code of {named(row.function or 'its function')}, with any function that it may "
+            f"be inlined into, takes {cost} ({percent}). How much of that is this loop's is not "
             "known: that needs the source, and lines in the profile (perf script -F +srcline)."
         )
     if verdict.reasons:
@@ -56,7 +56,10 @@ def vectorization_findings(profile: Profile, finder: SourceFinder) -> Iterator[F
 def _is_outshone(ranking: Ranking, row: Row, vectorized: list[Row]) -> bool:
     """Whether a function's cost may as well be that of a loop in it that was vectorized."""
     costs = ranking.costs
-    if costs is None or row.cost.of != "function":
+    if costs is None or row.cost.of == "loop":
         return False
     depth = costs.depth(row.remark)
-    return any(each.cost == row.cost and costs.depth(each.remark) >= depth for each in vectorized)
+    return any(
+        each.cost.value == row.cost.value and costs.depth(each.remark) >= depth
+        for each in vectorized
+    )

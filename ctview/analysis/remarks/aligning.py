@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 _BAND = 30  # loops; how far a pairing may stray beyond the difference in their number
+_SCORE = attrgetter("score")
 
 
 class Anchor(NamedTuple):
@@ -27,16 +29,20 @@ def aligned(old: Sequence[Anchor], new: Sequence[Anchor]) -> list[tuple[int, int
         return [(number, number) for number in range(len(old))]
     behind, ahead = (_BAND + max(0, more) for more in (len(old) - len(new), len(new) - len(old)))
     above: dict[int, _Path] = {}
+    runs: dict[int, _Path] = {}  # those that end in a pair, whose shift the next may share
     best = nothing = _Path()
     for i, ours in enumerate(old):
-        row = {}
+        row, ending = {}, {}
         left = above.get(i - behind - 1, nothing)
         for j in range(max(0, i - behind), min(len(new), i + ahead + 1)):
-            before, shift = above.get(j - 1, nothing), new[j].line - ours.line
-            gain = _likeness(ours, new[j], abs(shift - before.shift))
-            paired = _Path(before.score + gain, shift, (i, j), before)
-            left = row[j] = best = max(left, above.get(j, nothing), paired, key=lambda p: p.score)
-        above = row
+            shift = new[j].line - ours.line
+            longer = (
+                _Path(p.score + _likeness(ours, new[j], abs(shift - p.shift)), shift, (i, j), p)
+                for p in (above.get(j - 1, nothing), runs.get(j - 1, nothing))
+            )
+            ending[j] = max(longer, key=_SCORE)
+            left = row[j] = best = max(left, above.get(j, nothing), ending[j], key=_SCORE)
+        above, runs = row, ending
     pairs = []
     while best.pair and best.before:
         pairs.append(best.pair)

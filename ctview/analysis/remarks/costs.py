@@ -23,7 +23,7 @@ _DEEPEST_INLINING = 20
 
 class Cost(NamedTuple):
     value: float = nan
-    of: str = ""  # `loop`, `line` or `function`
+    of: str = ""  # `loop`, `line`, `function` or `caller`
 
 
 def run_time_metrics(profile: Profile) -> list[str]:
@@ -52,8 +52,17 @@ class Costs:
             if loop := self._loop_of(spot) if not is_implicit else spot:
                 return Cost(self._loop_costs.get(loop, 0.0), "loop")
             return Cost(self.line_cost(spot), "line")
-        entries = set(self._functions_of(remark))
-        return Cost(self._sum(entries), "function") if entries else Cost()
+        if self._lines and not remark.line:  # its whole function would outrank every loop in it
+            return Cost()
+        if entries := set(self._functions_of(remark)):
+            return Cost(self._sum(entries), "function")
+        calls, seen = self._calls_in_source(remark), set()
+        while calls:
+            if (call := calls.pop()) not in seen:
+                seen.add(call)
+                entries.update(self._functions_of(call))
+                calls += self._calls_in_source(call)
+        return Cost(self._sum(entries), "caller") if entries else Cost()
 
     def line_cost(self, spot: Spot) -> float:
         return self._sum(set(self._lines.get(spot.file, {}).get(spot.line, ())))
@@ -64,7 +73,7 @@ class Costs:
         function = self._survey.key(self._survey.written_in(remark) or "")
         if function not in self._call_depths and budget:
             self._call_depths[function] = 0
-            calls = self._survey.inlining.copies_of.get(function, ())
+            calls = self._survey.inlining.copies_of.get(function) or self._calls_in_source(remark)
             depths = (self.depth(call, budget - 1) for call in calls)
             self._call_depths[function] = max(depths, default=0)
         return own + self._call_depths.get(function, 0)
@@ -75,6 +84,16 @@ class Costs:
         lines = self._lines.get(spot.file, {})
         entries = [*lines.get(spot.line, ()), *lines.get(remark.line or 0, ())]
         return sorted({function for each in entries for function in self._parents.get(each, ())})
+
+    def _calls_in_source(self, remark: Remark) -> list[Remark]:
+        """Where its function may have been inlined, if neither profile nor report knows it."""
+        survey, outline = self._survey, self._outlines.of(remark.file)
+        defined = outline.functions_at(remark.loop or remark.line)
+        keys = {survey.key(qualified(each.signature)) for each in defined}
+        if not keys or any(k in self._functions or k in survey.inlining.refused_of for k in keys):
+            return []
+        lines = outline.calls_of(defined[-1].signature.name)
+        return [Remark("passed", "inline", "", remark.file, line) for line in lines]
 
     def _entries(self, view: str) -> Iterator[int]:
         """Also those that a filter hides."""

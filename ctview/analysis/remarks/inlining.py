@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 
 from ctview.model.remark import Remark
 
@@ -14,7 +15,7 @@ class Inlining:
     """Its tables go by the keys of functions."""
 
     def __init__(self, remarks: Iterable[Remark], key: Callable[[str], str]) -> None:
-        self._key = key
+        self._key, self._under = key, cache(self._by_chain)
         self.into: defaultdict[str, list[Remark]] = defaultdict(list)
         self.copies_of: defaultdict[str, list[Remark]] = defaultdict(list)
         self.refused_in: defaultdict[str, list[Remark]] = defaultdict(list)
@@ -45,7 +46,7 @@ class Inlining:
         """
         # A call, the function in whose remarks it stands, and the functions above it.
         waiting: list[tuple[Remark, str, tuple[str, ...]]]
-        waiting = [(each, function, (function,)) for each in self._at(function, ())[::-1]]
+        waiting = [(each, function, (function,)) for each in self._under(function)[()][::-1]]
         opened: set[tuple[tuple[str, ...], str]] = set()
         for _ in range(_MOST_IN_TREE):
             if not waiting:
@@ -56,18 +57,21 @@ class Inlining:
             if (above, callee) in opened:  # a second call of the same function
                 continue
             opened.add((above, callee))
-            inner = [(e, owner) for e in self._at(owner, (*map(self._key, call.via), callee))]
+            inner = [(e, owner) for e in self._under(owner)[*map(self._key, call.via), callee]]
             if bottom_up and callee not in above:
-                inner += [(each, callee) for each in self._at(callee, ())]
+                inner += [(each, callee) for each in self._under(callee)[()]]
             waiting += [(each, holder, (*above, callee)) for each, holder in reversed(inner)]
         if waiting:
             yield 0, None
 
-    def _at(self, function: str, via: tuple[str, ...]) -> list[Remark]:
-        """The calls under a chain. One whose chain no remark accounts for stands at the top."""
+    def _by_chain(self, function: str) -> dict[tuple[str, ...], list[Remark]]:
+        """The calls under each chain. One whose chain no remark accounts for stands at the top."""
         calls = [(tuple(map(self._key, each.via)), each) for each in self.into.get(function, ())]
         chains = {(*chain, self._key(each.callee or "")) for chain, each in calls}
-        return [each for chain, each in calls if (chain if chain in chains else ()) == via]
+        found = defaultdict(list)
+        for chain, each in calls:
+            found[chain if chain in chains else ()].append(each)
+        return found
 
     def _site(self, call: Remark) -> tuple[object, ...]:
         names = (self._key(name or "") for name in (call.function, call.callee))

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import posixpath
+import re
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 from ctview.analysis.remarks.extents import Extent, c_loops, fortran_loops
 from ctview.model.errors import CtviewError
+from ctview.source.blanking import code_only
 from ctview.source.braces import scan_braces
 from ctview.source.definition import Definition
 from ctview.source.finder import Found, SourceFinder
@@ -16,6 +18,7 @@ from ctview.source.fortran import scan_fortran
 from ctview.source.text import read_text
 
 _FIXED_FORM = (".f", ".for", ".ftn", ".f77", ".fpp")
+_CALL = re.compile(r"\b(\w++)\s*+(?:<[\w\s,:*]{0,80}+>)?\(")
 _FORTRAN = (*_FIXED_FORM, ".f90", ".f95", ".f03", ".f08", ".f18")
 
 
@@ -45,6 +48,7 @@ class Outline:
             text = read_text(path) if path else ""
         except CtviewError:
             self.path, text = None, ""
+        self._text = text
         if path and is_fortran(path.name):
             is_fixed = path.suffix.lower() in _FIXED_FORM
             definitions, loops = scan_fortran(text, is_fixed), fortran_loops(text, is_fixed)
@@ -67,6 +71,26 @@ class Outline:
     def loops_at(self, line: int | None) -> list[Extent]:
         """The outermost first."""
         return self._loops.get(line or 0, [])
+
+    def calls_of(self, name: str) -> list[int]:
+        """The lines that seem to call a function, outside functions of that name."""
+        return [
+            line
+            for line in self._calls.get(name, ())
+            if (around := self.functions_at(line)) and around[-1].signature.name != name
+        ]
+
+    @cached_property
+    def _calls(self) -> dict[str, list[int]]:
+        if self.path and is_fortran(self.path.name):
+            lines = [line.partition("!")[0] for line in self._text.lower().split("\n")]
+        else:
+            lines = code_only(self._text, False).split("\n")
+        calls: dict[str, list[int]] = {}
+        for number, line in enumerate(lines, 1):
+            for name in _CALL.findall(line):
+                calls.setdefault(name, []).append(number)
+        return calls
 
 
 class Outlines:

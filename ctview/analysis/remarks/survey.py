@@ -14,6 +14,7 @@ from ctview.analysis.remarks.placing import is_newer_than_reports
 from ctview.model.profile import Profile
 from ctview.model.remark import Remark, folded
 from ctview.source.finder import SourceFinder
+from ctview.source.names import MAIN_PROGRAM
 from ctview.source.system import is_system_path
 
 
@@ -95,4 +96,13 @@ class Survey:
         }
 
     def _key(self, name: str) -> str:
-        return function_key(name, fortran=self._has_fortran)
+        key = function_key(name, fortran=self._has_fortran)
+        return self._program if key == MAIN_PROGRAM else key
+
+    @cached_property
+    def _program(self) -> str:
+        """Remarks call a Fortran program by its name, and profilers call it `MAIN__`."""
+        places = {(e.file, e.line) for e in self.remarks if e.file and is_fortran(e.file)}
+        found = (self.outlines.of(file).functions_at(line) for file, line in places)
+        names = {d[-1].signature.name for d in found if d and d[0].signature.name == MAIN_PROGRAM}
+        return function_key(names.pop(), fortran=True) if len(names) == 1 else MAIN_PROGRAM

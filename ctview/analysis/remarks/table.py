@@ -72,9 +72,13 @@ class Ranking:
         if not self.metric:
             return []
         return [
-            Field(self.metric, lambda row: share(row.cost.value, self.whole), is_number=True),
+            Field(self.metric, self._share, is_number=True),
             Field("of", lambda row: row.cost.of, needs=110),
         ]
+
+    def _share(self, row: Row) -> str:
+        is_bound = row.cost.of in ("function", "caller") and self.whole
+        return ("≤" if is_bound else "") + share(row.cost.value, self.whole)
 
     def _rank(self, row: Row) -> tuple[object, ...]:
         """A function's loops all have its cost. Then the most deeply nested is the best guess."""
@@ -85,7 +89,11 @@ class Ranking:
         if costs and cost:
             spot = self.survey.spot(remark)
             lines = {spot, Spot(spot.file, remark.line or 0)}
-            guess = (-sum(map(costs.line_cost, lines)), -costs.depth(remark))
+            guess = (
+                -sum(map(costs.line_cost, lines)),
+                -costs.depth(remark),
+                row.cost.of == "caller",
+            )
         first = (_KINDS.index(remark.kind), is_aside(remark), -cost, not is_loop, guess)
         return (*first, remark.file is None, remark.file or "", remark.line or 0)
 
