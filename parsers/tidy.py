@@ -17,6 +17,7 @@ _PREFIXES = (
 )
 # Starting with a literal newline lets the engine skip ahead, which `^` does not.
 _PREFIX = re.compile(rf"\n(?:(?: {{0,3}}>)+ ?|(?:{'|'.join(_PREFIXES)})(?: |(?=\n)))+")
+_QUOTED_LINE, _ANY_CLOCK = re.compile(r"\n {0,3}>"), re.compile(r":\d\d:\d\d")
 _BARE_CLOCK = re.compile(rf"\n{_CLOCK}(?: |(?=\n))")
 # In a table of samples the clock is the first column, not a prefix.
 _SAMPLE_TABLE = re.compile(
@@ -50,9 +51,17 @@ def tidy(block: str, *, clock_prefix: bool = False) -> str:
     block = "\n" + block
     if clock_prefix:
         block = _BARE_CLOCK.sub("\n", block)
+    if not _may_have_prefixes(block):
+        return block[1:]
     if "<" in block and _WRAP_BEFORE_BRACKET.search(block):
         return "\n".join(_unquote_around_names(block[1:].split("\n")))
     return _PREFIX.sub("\n", block)[1:]
+
+
+def _may_have_prefixes(block: str) -> bool:
+    """Most text has none, and this finds that out several times faster than `_PREFIX` would."""
+    is_quoted = ">" in block and _QUOTED_LINE.search(block)
+    return bool(is_quoted or ("#" in block and "\n#" in block) or _ANY_CLOCK.search(block))
 
 
 def open_angles(text: str) -> int:

@@ -23,7 +23,11 @@ def _subject(profile: Profile) -> str:
         return units[0].name
     origin = PurePath(inputs[0]).name if len(inputs) == 1 else ""
     if len(units) > 1:
-        return counted(
-            len(units), "job" if any(u.start is not None for u in units) else "report"
-        ) + (origin and f" in {origin}")
+        return counted(len(units), _kind_of_units(profile)) + (origin and f" in {origin}")
     return origin
+
+
+def _kind_of_units(profile: Profile) -> str:
+    if any(unit.start is not None for unit in profile.units):
+        return "job"
+    return "command" if all(name.startswith("perf-") for name in profile.formats) else "report"

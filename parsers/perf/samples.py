@@ -47,7 +47,7 @@ class SampleReader:
         pieces: list[str] = []
         timed, untimed = _TIMED.match, _UNTIMED.match
         for number, block in blocks:
-            for piece in _PIECE_END.split(self._whole_lines(number, block)):
+            for piece in _pieces(self._whole_lines(number, block)):
                 if found := timed(piece) or untimed(piece):
                     if heading:
                         yield _sample(heading, pieces)
@@ -67,6 +67,13 @@ class SampleReader:
             return block
         self.cut_at = number + block.count("\n")
         return whole
+
+
+def _pieces(block: str) -> list[str]:
+    """Untouched output has a blank line after each sample and a tab before each frame."""
+    samples = block.split("\n\n")
+    is_untouched = block.count("\n") - block.count("\n\t") < 2 * len(samples)
+    return samples if is_untouched and len(samples) > 2 else _PIECE_END.split(block)
 
 
 def _sample(heading: re.Match[str], pieces: list[str]) -> Sample:
