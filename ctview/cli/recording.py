@@ -18,7 +18,8 @@ from ctview.cli.screen import ENDING_SIGNALS, run_app
 from ctview.cli.terminal import is_interactive, say, screen_and_keyboard
 from ctview.live.build.launch import CannotStart
 from ctview.live.build.signals import Relay
-from ctview.load.record import Recording, record
+from ctview.load.record import record
+from ctview.load.recording import Recording
 from ctview.load.saving import DEFAULT_FILE, save
 from ctview.model.errors import CtviewError
 from ctview.model.profile import Profile

@@ -6,7 +6,6 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from math import inf
 from typing import TYPE_CHECKING
 
@@ -15,7 +14,6 @@ from ctview.live.procfs import Counts
 from ctview.live.recorder import Recorder
 from ctview.live.tree import ProcessTree
 from ctview.model.builder import ProfileBuilder
-from ctview.model.costs import Costs, unknowns
 from ctview.model.profile import Entries, Profile
 
 if TYPE_CHECKING:
@@ -87,7 +85,11 @@ class Watch:
                 total, elapsed, warnings = self._total(), self._recorder.time, list(self._warnings)
                 build, sampler = self._build, self._sampler
             if build:
-                profile = _after(self._retired, self._build_profile(build, total))
+                profile = self._build_profile(build, total)
+                if self._retired:
+                    from ctview.model.merge import keeping_ids  # numpy
+
+                    profile = keeping_ids(self._retired, profile)
             else:
                 unit = self._builder.unit(self._unit)
                 unit.name, unit.start, unit.end = overall.command, 0.0, elapsed
@@ -246,13 +248,3 @@ class Watch:
 
     def _now(self) -> float:
         return time.monotonic() - self._began
-
-
-def _after(retired: Entries, profile: Profile) -> Profile:
-    """Keeps the ids of entries from before the build began. They have no costs, and no rows."""
-    if not retired:
-        return profile
-    from ctview.model.merge import merge  # numpy
-
-    blank = replace(retired, costs=Costs(count=unknowns(len(retired))), notes={})
-    return merge([Profile(entries=blank), profile])

@@ -27,6 +27,12 @@ def merge(profiles: Iterable[Profile]) -> Profile:
     return merger.result()
 
 
+def keeping_ids(retired: Entries, profile: Profile) -> Profile:
+    """The retired entries keep their ids, but have no costs and no rows."""
+    blank = replace(retired, costs=Costs(count=unknowns(len(retired))), notes={})
+    return merge([Profile(entries=blank), profile])
+
+
 class Merger:
     def __init__(self) -> None:
         self._index = EntryIndex()

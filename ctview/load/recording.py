@@ -1,0 +1,218 @@
+"""Profiles a command that ctview started, signals it, and reaps it."""
+
+from __future__ import annotations
+
+import os
+import signal
+import threading
+import time
+import weakref
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from ctview.live import procfs
+from ctview.live.build.clang import Traces
+from ctview.live.build.commands import belongs_to_a_build
+from ctview.live.build.launch import Child
+from ctview.live.build.output import Output
+from ctview.live.build.pacing import Pace
+from ctview.live.procfs import NOTHING, Counts
+from ctview.load.record_traces import ClangTraces
+from ctview.load.watch import Watch
+from ctview.model.display import printable
+from ctview.model.profile import Profile
+
+if TYPE_CHECKING:
+    from ctview.live.build.build import Build
+
+_ESCALATION = (signal.SIGINT, signal.SIGTERM, signal.SIGKILL)
+_GRACE = 2.0  # seconds for compilers that outlive the command
+_NO_COMPILER = (
+    "No compiler was seen: the build was up to date, its compiles were very short, "
+    "or a server or container ran them"
+)
+
+
+class Recording(Watch):
+    """A Feed. `stop` ends the sampling only: the command runs on until `wait_for_exit` says so."""
+
+    _format = "record"
+
+    def __init__(
+        self,
+        program: str,
+        child: Child,
+        output: Output | None,
+        traces: Traces | None,
+        interval: float,
+        lines: bool,
+        as_program: bool,
+    ) -> None:
+        self.returncode: int | None = None  # 128 + N after signal N
+        self._name, self._pid = os.path.basename(program), child.pid
+        self._output, self._traces = output, traces
+        self._clang: ClangTraces | None = None
+        self._may_be_build = not as_program
+        self._looks_like_build = self._may_be_build and belongs_to_a_build(self._name)
+        self._looks, self._interrupts = Pace(0.02), 0
+        self._usage, self._peak, self._exit_time = NOTHING, 0, 0.0
+        self._reaping, self._exited = threading.RLock(), threading.Event()
+        super().__init__(child.pid, interval, None, lines and not self._looks_like_build)
+        self._epoch = time.time() - self._now()
+        self._peak_before_exec = child.inherited_memory
+        if traces:
+            weakref.finalize(self, traces.close)
+        child.release()
+        self._thread.start()
+
+    @property
+    def output(self) -> Sequence[str]:
+        """The lines that the command has written, if they are captured."""
+        return () if self._output is None else self._output
+
+    def output_bytes(self) -> Iterable[bytes]:
+        return () if self._output is None else self._output.chunks()
+
+    @property
+    def status(self) -> str:
+        if self.returncode is not None:
+            text = f"{self._name} exited with {self.returncode}"
+        else:
+            verb = "stopping" if self._interrupts else "running" if self._finished else "recording"
+            text = f"{verb} {self._name}"
+            text += f": {self._build.progress}" if self._build and not self._finished else ""
+        return printable(text)
+
+    def interrupt(self) -> None:
+        """As Ctrl-C would. The second call sends SIGTERM, and any later one SIGKILL."""
+        self._interrupts += 1
+        number = _ESCALATION[min(self._interrupts, len(_ESCALATION)) - 1]
+        self.signal_all(number, every_group=number != signal.SIGINT)
+
+    def hang_up(self) -> None:
+        self.signal_all(signal.SIGHUP)
+
+    def signal_all(self, number: int, *, every_group: bool = False) -> None:
+        """As a terminal does: to the command's process group, which ctview may be sharing."""
+        with self._reaping:
+            if self.returncode is not None or not (root := procfs.stat(self._pid)):
+                return
+            family = [root, *procfs.descendants(root)]
+            has_own_group = root.group == root.pid
+            targets = [-root.pid] if has_own_group else []
+            for each in family:
+                if not has_own_group if each.group == root.group else every_group:
+                    targets.append(each.pid)
+            for target in targets:
+                with suppress(ProcessLookupError, PermissionError):
+                    os.kill(target, number)
+
+    def signal_command(self, number: int) -> None:
+        """As `kill PID` does: to the command alone."""
+        with self._reaping, suppress(PermissionError):
+            if self.returncode is None:
+                os.kill(self._pid, number)
+
+    def wait_for_exit(self, seconds: float | None = None) -> bool:
+        """Whether the command has exited, and the profile is complete."""
+        return self._exited.wait(seconds)
+
+    def snapshot(self) -> Profile:
+        is_complete, profile = self.returncode is not None, super().snapshot()
+        # The run may have become a build since, so the profile must say which it is.
+        profile.first_metric, build = "cpu", self._build if "files" in profile.views else None
+        if self._traces:
+            profile.warnings += list(self._traces.warnings)
+            if is_complete:  # all have been read
+                self._traces.close()
+        if build and profile.overall:
+            # The jobs are units. Pid 0 marks a sum, about whose faults nothing can be found out.
+            profile.timelines = [replace(profile.overall, pid=0, command="(whole build)")]
+            if is_complete and not build.has_compiled:
+                profile.warnings.append(_NO_COMPILER)
+        elif profile.units:
+            unit = profile.units[0]
+            unit.end = unit.total["wall"] = self._exit_time or self._now()
+            profile.metrics["wall"] = "seconds"
+            if self._peak:
+                unit.total["peak_memory"], profile.metrics["peak_memory"] = self._peak, "bytes"
+        return profile
+
+    def _total(self) -> Counts:
+        return super()._total().at_least(self._usage)
+
+    def _build_profile(self, build: Build, total: Counts) -> Profile:
+        if self._clang is None:
+            return super()._build_profile(build, total)
+        self._clang.read()
+        return self._clang.added_to(super()._build_profile(build, total))
+
+    def _is_build(self) -> bool:
+        if self._may_be_build and not self._looks_like_build and self._now() >= self._looks.due:
+            self._looks.begin()
+            root = procfs.stat(self._pid)
+            family = [root, *procfs.descendants(root)] if root else []
+            self._looks_like_build = any(belongs_to_a_build(each.command) for each in family)
+            self._looks_like_build |= bool(self._traces and self._traces.listen())
+            self._looks.end(self._now(), 0.01)
+        return self._looks_like_build
+
+    def _become_build(self) -> None:
+        super()._become_build()
+        if self._build and self._traces:
+            self._clang = ClangTraces(self._traces, self._build, self._epoch)
+
+    def _step(self, build: Build, now: float) -> float:
+        wake = build.step(now)
+        if self._clang:
+            self._clang.step(now)
+        return wake
+
+    def _sample_period(self) -> float:
+        """Finer at first, or a short run would have no curve of its memory."""
+        return min(self._interval, max(0.1, self._now() / 20))
+
+    def _is_over(self) -> bool:
+        if not self._root_ended:
+            return False
+        self._exit_time = self._exit_time or self._now()
+        is_compiling = self._build is not None and self._build.is_compiling
+        return not is_compiling or self._now() > self._exit_time + _GRACE
+
+    def _wind_up(self) -> None:
+        if self._root_ended:
+            self._reap()
+
+    def _run(self) -> None:
+        try:
+            super()._run()
+        finally:
+            try:
+                self._reap()
+            finally:
+                self._exited.set()
+
+    def _reap(self) -> None:
+        if self.returncode is not None:
+            return
+        os.waitid(os.P_PID, self._pid, os.WEXITED | os.WNOWAIT)
+        with self._surviving("the gathering of traces"):
+            if self._traces and not self._build and self._traces.listen():
+                self._become_build()  # it was over before the first look
+            if self._clang:
+                self._clang.close()
+        if self._output is not None:
+            self._output.drain()
+        with self._reaping:  # the pid may be given to a stranger from here on
+            _, status, usage = os.wait4(self._pid, 0)
+            code = os.waitstatus_to_exitcode(status)
+            self.returncode = 128 - code if code < 0 else code
+        if not self._finished:
+            whole = Counts(usage.ru_minflt, usage.ru_majflt, usage.ru_utime + usage.ru_stime)
+            self._usage = whole.minus(self._baseline[self._pid].own)
+            if 1024 * usage.ru_maxrss > self._peak_before_exec:  # or it is ctview's own
+                self._peak = 1024 * usage.ru_maxrss
+            if self._tree.living():
+                self._warn(f"{self._name} left processes running, whose later work is not counted")
