@@ -25,7 +25,7 @@ class _Path(NamedTuple):
 
 def aligned(old: Sequence[Anchor], new: Sequence[Anchor]) -> list[tuple[int, int]]:
     """Positions in both, in order. Loops that keep their column, or move together, pair up."""
-    if [each[:2] for each in old] == [each[:2] for each in new]:
+    if _layout(old) == _layout(new):
         return [(number, number) for number in range(len(old))]
     behind, ahead = (_BAND + max(0, more) for more in (len(old) - len(new), len(new) - len(old)))
     above: dict[int, _Path] = {}
@@ -48,6 +48,11 @@ def aligned(old: Sequence[Anchor], new: Sequence[Anchor]) -> list[tuple[int, int
         pairs.append(best.pair)
         best = best.before
     return pairs[::-1]
+
+
+def _layout(loops: Sequence[Anchor]) -> list[tuple[int, int | None]]:
+    """The same for loops that all moved by one amount, as in most files they do."""
+    return [(each.line - loops[0].line, each.column) for each in loops]
 
 
 def _likeness(old: Anchor, new: Anchor, jump: int) -> float:
