@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import ctview
-from ctview.cli import annotating, comparing, exporting, viewing
+from ctview.cli import viewing
 from ctview.cli.options import Options, finding_sources, printing, reading, saving, watching
 from ctview.cli.terminal import say
 from ctview.load.files import NothingLoaded
@@ -207,14 +207,7 @@ def demo(name: str, **options: Any) -> None:
     samples = {path.name: path for path in sorted(_SAMPLES.iterdir()) if path.is_dir()}
     if name not in samples:
         raise CtviewError(f"there is no sample {name}; the samples are {', '.join(samples)}")
-    report = samples[name] / "report.txt"
-    viewing.view([str(report if report.exists() else samples[name])], Options(**options))
-
-
-cli.add_command(comparing.diff)
-cli.add_command(comparing.growth)
-cli.add_command(annotating.source)
-cli.add_command(exporting.export)
+    viewing.view([str(samples[name])], Options(**options))
 
 
 def main() -> None:

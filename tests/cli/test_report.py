@@ -7,7 +7,7 @@ import sys
 import pytest
 from markdown_it import MarkdownIt
 
-from tests.support import ctview, ctview_json, gcc_report, sample
+from tests.support import ROOT, ctview, ctview_json, gcc_report, sample
 
 AWKWARD = ["a[i]", "f[abi:cxx11]", "[/x]", "=1+1", "a|b`c<b>*d*_e_", "x\x1b[2Jy"]
 
@@ -140,3 +140,12 @@ def test_a_source_folder_fills_in_positions_that_are_not_in_doubt(tmp_path, awkw
     places = {row["name"]: (row["file"], row["line"]) for row in rows}
     assert places["lone"] == (str(tmp_path / "a.c"), 2)
     assert places["twin"] == (None, None)
+
+
+@pytest.mark.parametrize(
+    "folder", [p for p in sorted((ROOT / "samples").iterdir()) if p.is_dir()], ids=lambda p: p.name
+)
+def test_every_demo_opens(folder):
+    document = ctview_json("demo", folder.name, "--json")
+    assert document["views"] or document["timelines"]
+    assert bool(document["remarks"]) == (folder.name == "vectorize")
