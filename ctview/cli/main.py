@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import ctview
-from ctview.cli import viewing
+from ctview.cli import annotating, comparing, exporting, viewing
 from ctview.cli.options import Options, finding_sources, printing, reading, saving, watching
 from ctview.cli.terminal import say
 from ctview.load.files import NothingLoaded
@@ -208,6 +208,12 @@ def demo(name: str, **options: Any) -> None:
     if name not in samples:
         raise CtviewError(f"there is no sample {name}; the samples are {', '.join(samples)}")
     viewing.view([str(samples[name])], Options(**options))
+
+
+cli.add_command(comparing.diff)
+cli.add_command(comparing.growth)
+cli.add_command(annotating.source)
+cli.add_command(exporting.export)
 
 
 def main() -> None:

@@ -36,3 +36,8 @@ def test_a_path_is_never_an_option_to_the_editor(monkeypatch, tmp_path, name):
     monkeypatch.setenv("EDITOR", "vim -R")
     monkeypatch.chdir(tmp_path)
     assert editor_command(type(tmp_path)(name), 3) == ["vim", "-R", "+3", str(tmp_path / name)]
+
+
+def test_the_commands():
+    named = "attach demo diff explain export growth open record report source"
+    assert sorted(cli.commands) == named.split()
