@@ -7,6 +7,11 @@ _BRACKET = re.compile(
 )
 
 
+def brief(name: str) -> str:
+    """For a status line, where words must follow it."""
+    return shorten(name, 48)
+
+
 def shorten(name: str, width: int) -> str:
     if len(name) <= width:
         return name

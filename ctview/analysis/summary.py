@@ -13,6 +13,8 @@ def headline(profile: Profile, metric: str | None) -> list[str]:
     parts = [_subject(profile), ", ".join(profile.formats)]
     for name, value in totals:
         label = "allocated" if name == "memory" else metric_label(name)  # it is not a peak
+        if name == "wall" and profile.overall and len(profile.units) > 1:
+            label = "wall in all jobs"  # they overlap, so the build itself took less
         parts.append(f"{quantity(value, profile.metrics[name])} {label}")
     return [part for part in parts if part]
 
@@ -23,7 +25,8 @@ def _subject(profile: Profile) -> str:
         return units[0].name
     origin = PurePath(inputs[0]).name if len(inputs) == 1 else ""
     if len(units) > 1:
-        return counted(len(units), _kind_of_units(profile)) + (origin and f" in {origin}")
+        jobs = sum(unit.start is not None for unit in units) if profile.overall else 0  # no (other)
+        return counted(jobs or len(units), _kind_of_units(profile)) + (origin and f" in {origin}")
     return origin
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ctview.analysis.shorten import brief
 from ctview.live.build.commands import compiles
 from ctview.live.processes import find_process
 from ctview.load.feed import Feed
@@ -31,7 +32,8 @@ class _Attachment(Watch):
             return f"{name} exited" + ("" if self._finished else "; watching its descendants")
         if self._finished:
             return f"watched {name}"
-        return f"watching {name}" + (f": {printable(self._build.progress)}" if self._build else "")
+        progress = f": {self._build.progress(brief)}" if self._build else ""
+        return f"watching {name}{printable(progress)}"
 
     def _is_build(self) -> bool:
         return any(compiles(each.command) for each in self._tree.living())

@@ -69,10 +69,10 @@ class ClangTraces:
             return profile
         import numpy as np
 
+        from ctview.load.namesakes import joined
         from ctview.model.forest import to_ints
-        from ctview.model.merge import merge
 
-        whole = merge([profile, self._merger.result()])
+        whole = joined(profile, self._merger.result())
         units = np.array([*range(len(profile.units)), *self._units])
         whole.units = whole.units[: len(profile.units)]
         whole.shares.right = to_ints(units[np.asarray(whole.shares.right)])
@@ -140,6 +140,13 @@ def _make_absolute(part: Profile, folder: str) -> None:
         if file and not file.startswith("<")
     }
     files[:] = [paths.get(file, file) if file else None for file in files]
+    # GCC's rows go by the whole path too, and so do Clang's from other folders.
+    names, headers = part.entries.name, part.views.get("headers", ())
+    taken = {names[row] for row in headers}
+    for row in headers:
+        if (file := files[row]) and file not in taken:
+            names[row] = file
+            taken.add(file)
 
 
 def _all_costs(part: Profile) -> list[Costs]:

@@ -12,6 +12,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from ctview.analysis.shorten import brief
 from ctview.live import procfs
 from ctview.live.build.clang import Traces
 from ctview.live.build.commands import belongs_to_a_build
@@ -82,7 +83,7 @@ class Recording(Watch):
         else:
             verb = "stopping" if self._interrupts else "running" if self._finished else "recording"
             text = f"{verb} {self._name}"
-            text += f": {self._build.progress}" if self._build and not self._finished else ""
+            text += f": {self._build.progress(brief)}" if self._build and not self._finished else ""
         return printable(text)
 
     def interrupt(self) -> None:

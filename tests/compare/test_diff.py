@@ -119,3 +119,15 @@ def test_a_build_under_another_root_has_no_change(tmp_path):
     views = ctview_json("diff", old, new, "--json")["views"]
     assert len(views["headers"]) > 10
     assert {row["status"] for rows in views.values() for row in rows} == {"same"}
+
+
+def test_a_table_with_no_metric_in_common_is_named():
+    sides = []
+    for metric in ("wall", "cpu"):  # as a time report beside a recording
+        builder = ProfileBuilder()
+        unit = builder.add_unit("a.c", {"wall": 1, metric: 1})
+        builder.add(builder.entry("passes", "parser"), unit, own={metric: 1}, total={metric: 1})
+        sides.append(builder.build())
+    assert Lineup(["a", "b"], sides).warnings == [
+        "not compared, because they share no metric: passes"
+    ]

@@ -90,7 +90,7 @@ def sample(command, folder, *, after=0.0):
                 result.seconds_sampling += time.thread_time() - start
                 if alive:
                     cpu[pid] = max(cpu.get(pid, 0.0), cpu_of(pid) - earlier[pid])
-                    result.doings.append(compiler.doing)
+                    result.doings.append(compiler.doing())
             time.sleep(0.004)
         stderr.seek(0)
         result.stderr = stderr.read()

@@ -51,6 +51,8 @@ class Lineup:
         views = in_order({view for profile in self.profiles for view in profile.views})
         if lacking := [view for view in views if view not in self.views and view != "files"]:
             found.append(f"not compared, because some input lacks them: {', '.join(lacking)}")
+        if unlike := [view for view in self.views if not self.table(view).metrics]:
+            found.append(f"not compared, because they share no metric: {', '.join(unlike)}")
         return list(dict.fromkeys(found))
 
     def totals(self, metric: str) -> Numbers:

@@ -54,7 +54,8 @@ def precision(profile: Profile, view: str | None, metric: str) -> Precision:
         return _of_gcc(profile, view, metric, reports)
     if unit != "seconds":
         return Precision()
-    if "clang-time-trace" in formats:
+    has_clang = any(each.facts.get("compiler") == "clang" for each in profile.units)
+    if "clang-time-trace" in formats or ("record" in formats and has_clang):
         span = _granularity(profile)
         return Precision(span, span=span, reason=f"Clang's granularity of {quantity(span, unit)}")
     step = max((_LAST_DIGIT.get(name, 0) for name in formats), default=0)

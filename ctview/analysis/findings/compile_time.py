@@ -122,9 +122,9 @@ def _culprits(cause: Cause, job: Compile) -> list[Row]:
 
 
 def _advice(cause: Cause, job: Compile, culprits: list[Row]) -> str:
-    remedy, command = advice.REMEDIES[cause.id], job.unit.facts.get("command", "")
+    remedy = advice.REMEDIES[cause.id]
     flags = remedy.gcc if job.is_gcc else remedy.clang
-    if "-O2" in flags and command and not re.search(r" -O(?:[23]|fast)\b", command):
+    if "-O2" in flags and not _may_optimize_fully(job):
         flags = ""
     sentences = [remedy.source, flags]
     leading = [row.name for row in cause.rows[:3] if row.time >= 0.06 * job.total]
@@ -132,7 +132,7 @@ def _advice(cause: Cause, job: Compile, culprits: list[Row]) -> str:
         sentences += [advice.FOR_PASS.get(name, "") for name in leading]
     elif cause.id == "headers" and leading[:1] == ["preprocessing"]:
         sentences.insert(0, advice.MACROS)
-    elif cause.id == "templates" and job.is_gcc and not job.is_bare:
+    elif cause.id == "templates" and job.is_gcc and not job.is_bare and _may_describe_types(job):
         sentences.append(advice.TYPES_IN_TEMPLATES)
     if culprits:
         sentences.insert(0, f"Start with {named(culprits[0].name)}.")
@@ -141,6 +141,16 @@ def _advice(cause: Cause, job: Compile, culprits: list[Row]) -> str:
     elif job.is_bare:
         sentences.append(advice.TRACE)
     return " ".join(filter(None, sentences))
+
+
+def _may_optimize_fully(job: Compile) -> bool:
+    levels = ["-O0", *(flag for flag in job.flags if flag.startswith("-O"))]
+    return not job.flags or bool(re.match(r"-O(?:[2-9]|fast)", levels[-1]))
+
+
+def _may_describe_types(job: Compile) -> bool:
+    levels = ["-g0", *(flag for flag in job.flags if flag.startswith("-g"))]
+    return not job.flags or not levels[-1].endswith(("0", "1"))
 
 
 def _waiting(job: Compile, stakes: list[float]) -> Iterator[Finding]:

@@ -58,6 +58,11 @@ class Compile:
         return not any(name.startswith(("clang", "llvm")) for name in self.profile.formats)
 
     @property
+    def flags(self) -> list[str]:
+        """Those of the command, or the -O and -g of a recording. Empty where unknown."""
+        return (self.unit.facts.get("flags") or self.unit.facts.get("command", "")).split()
+
+    @property
     def is_bare(self) -> bool:
         """A time report, which names passes but no code."""
         return not any(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
@@ -153,7 +154,8 @@ def repeated_findings(profile: Profile) -> Iterator[Finding]:
     if whole < _LEAST_SAVING:
         return
     names = profile.entries.name
-    is_clang = "clang-time-trace" in profile.formats
+    makers = Counter(unit.facts.get("compiler") for unit in profile.units)
+    is_clang = makers["clang"] > makers["gcc"]
 
     def evidence(saving: Saving, shown: int) -> str:
         rows = [named(names[entry]) for entry in saving.entries[:shown]]

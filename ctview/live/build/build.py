@@ -50,15 +50,14 @@ class Build:
         self._scans, self._samples = Pace(_SCAN_PERIOD), Pace(_SAMPLE_PERIOD)
         self._share, self._weighed = duty(1, 1), (0.0, 0.0)  # when, and the CPU time by then
 
-    @property
-    def progress(self) -> str:
+    def progress(self, brief: Callable[[str], str]) -> str:
         """Such as `12 done, 2 running · a.cpp: instantiating meta::Tree`."""
         jobs = list(self._running.values())
         text = f"{self._done} done, {len(jobs)} running"
         if not jobs:
             return text
         oldest = min(jobs, key=lambda job: (job.compiler is None, job.process.start))
-        doing = compiler.doing if (compiler := oldest.compiler) else ""
+        doing = compiler.doing(brief) if (compiler := oldest.compiler) else ""
         return f"{text} · {oldest.command.name.rpartition('/')[2]}" + (doing and f": {doing}")
 
     @property
@@ -155,6 +154,7 @@ class Build:
         process, kind = job.process, job.command.kind
         self._running[process] = job
         self.has_compiled |= kind is not Kind.TOOL
+        self.builder.unit(job.unit).facts = job.command.facts
         if kind is Kind.GCC and not process.ended:
             with self._surviving():
                 job.compiler = self._gcc.watch(process.stat.pid, job.unit, late=process.is_late)

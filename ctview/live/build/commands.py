@@ -31,6 +31,8 @@ _TAKES_A_NAME = frozenset(
     "-main-file-name -dependency-file -include-pch -D -U -I -isystem -iquote".split()
 )
 _STOPS_BEFORE_LINKING = frozenset({"-c", "-S", "-E", "-M", "-MM", "-fsyntax-only", "--precompile"})
+_LEVEL = re.compile(r"-O(\d?|[sgz]|fast)")
+_DEBUG = re.compile(r"-g(gdb)?[0-3]?|-gdwarf(-\d)?|-gline-tables-only")
 _RESPONSE_BYTES = 1 << 20
 
 
@@ -49,6 +51,20 @@ class Command:
     folder: str = ""
     arguments: Sequence[str] = ()  # never saved: they may hold secrets
 
+    @property
+    def facts(self) -> dict[str, str]:
+        """Of the arguments, only the levels of optimization and debug info."""
+        if self.kind not in (Kind.GCC, Kind.CLANG):
+            return {}
+        facts = {"compiler": self.kind.name.lower()}
+        if self.arguments:
+            words = [
+                word for before, word in pairwise(self.arguments) if before not in _TAKES_A_NAME
+            ]
+            level = ["-O0", *filter(_LEVEL.fullmatch, words)][-1]
+            facts["flags"] = " ".join([level, *filter(_DEBUG.fullmatch, words)])
+        return facts
+
 
 def compiles(name: str) -> bool:
     return is_compiler(name) or bool(_CLANG.fullmatch(name))
@@ -64,7 +80,7 @@ def identify(name: str, program: str, arguments: Sequence[str], folder: str) -> 
     if is_compiler(name):
         source = next(_sources(arguments), None)
         if source and not name.startswith("lto1"):
-            return source_command(Kind.GCC, source, folder)
+            return source_command(Kind.GCC, source, folder, arguments)
         base = value_of("-dumpbase", arguments)
         return Command(Kind.GCC, _label(called, base))
     if _CLANG.fullmatch(program):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -112,10 +113,9 @@ class Compiler:
         except Exception as error:
             self._give_up(error)
 
-    @property
-    def doing(self) -> str:
-        """What it was working on at the last sample."""
-        return _in_words(self._rows, self._stack)
+    def doing(self, brief: Callable[[str], str] = str) -> str:
+        """What it was working on at the last sample. `brief` shortens a name."""
+        return _in_words(self._rows, self._stack, brief)
 
     def sample(self) -> bool:
         """False once the process is gone."""
@@ -212,17 +212,17 @@ class Compiler:
         self._stack = ()
 
 
-def _in_words(rows: Rows, stack: Stack) -> str:
+def _in_words(rows: Rows, stack: Stack, brief: Callable[[str], str]) -> str:
     named = [rows[number] for number in stack]
     first = {row.view: row.name for row in reversed(named)}
     last = {row.view: row.name for row in named}
     if "functions" in first:
-        return f"optimizing {first['functions']}" + _in_pass(rows, stack)
+        return f"optimizing {brief(first['functions'])}" + _in_pass(rows, stack)
     for view, verb in (("templates", "instantiating"), ("constexpr", "evaluating")):
         if view in first:
             above = named[: [row.view for row in named].index(view)]
             lines = [row.name for row in above if row.view == "lines"]
-            return f"{verb} {first[view]}" + (f" from {lines[-1]}" if lines else "")
+            return f"{verb} {brief(first[view])}" + (f" from {lines[-1]}" if lines else "")
     if not stack:
         return ""
     if stack[-1] == rows.collection:
@@ -231,7 +231,7 @@ def _in_words(rows: Rows, stack: Stack) -> str:
         return "optimizing the whole unit" + _in_pass(rows, stack)
     if stack[0] == rows.deferred:
         return "finishing deferred definitions"
-    return f"parsing {last.get('headers') or last.get('lines') or ''}".rstrip()
+    return f"parsing {brief(last.get('headers') or last.get('lines') or '')}".rstrip()
 
 
 def _in_pass(rows: Rows, stack: Stack) -> str:

@@ -1,0 +1,116 @@
+"""What the tables, the status and the advice make of a recorded build."""
+
+import pytest
+
+from ctview.analysis.compare.precision import precision
+from ctview.analysis.findings import findings, repeated
+from ctview.analysis.summary import headline
+from ctview.live.build.commands import identify
+from ctview.load.record import record
+from ctview.model.builder import ProfileBuilder
+from tests.live.watched import until
+from tests.support import need_tool, row, rows
+
+TREE = """template <int D, int K> struct Tree : Tree<D - 1, 2 * K>, Tree<D - 1, 2 * K + 1> {};
+template <int K> struct Tree<0, K> {};
+Tree<12, 1> extern *tree;
+static_assert(sizeof *tree, "");
+"""
+BRANCHES = "".join(f"if (a[{n}] > s) s += a[{n}], a[{n * 7 % 150}] = s;\n" for n in range(150))
+HELPER = (
+    f"__attribute__((used)) static double helper(double *a, double s) {{ {BRANCHES} return s; }}"
+)
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    need_tool("g++")
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "tree.h").write_text(TREE)
+    for name in "abc":
+        (tmp_path / f"{name}.cpp").write_text(f'#include "tree.h"\n{HELPER}\n')
+    return tmp_path
+
+
+def recorded(script):
+    recording = record(["sh", "-ec", script], capture=True)
+    assert recording.wait_for_exit(60)
+    assert recording.returncode == 0, list(recording.output)
+    return recording.snapshot()
+
+
+@pytest.mark.parametrize("compilers", [("g++", "clang++-19"), ("clang++-19", "g++")])
+def test_both_compilers_share_a_row_unless_the_name_is_private(folder, compilers):
+    first, second = map(need_tool, compilers)
+    profile = recorded(f"{first} -O1 -c a.cpp; {second} -O1 -g -DKEY=secret -c b.cpp")
+    (tree,) = (each for each in rows(profile, "templates") if each["name"] == "Tree")
+    (header,) = (each for each in rows(profile, "headers") if each["name"].endswith("tree.h"))
+    for shared in (tree, header):
+        assert shared["file"] == str(folder / "tree.h")
+        assert shared["total"]["samples"] > 0 < shared["total"]["wall"]
+        assert shared.get("count") is None
+    assert sum(each["name"].startswith("helper(") for each in rows(profile, "functions")) == 2
+    facts = {unit.name: unit.facts for unit in profile.units}
+    assert (facts["a.cpp"]["flags"], facts["b.cpp"]["flags"]) == ("-O1", "-O1 -g")
+    assert {facts["a.cpp"]["compiler"], facts["b.cpp"]["compiler"]} == {"gcc", "clang"}
+    parts = headline(profile, "cpu")
+    assert parts[0] == f"{len(facts.keys() - {'(other)'})} jobs"
+    assert any(part.endswith("wall in all jobs") for part in parts)
+
+
+def test_a_recording_of_clang_is_advised_and_compared_as_clang(folder, monkeypatch):
+    monkeypatch.setattr(repeated, "_LEAST_SAVING", 0)
+    clang = need_tool("clang++-19")
+    profile = recorded(f"{clang} -c a.cpp; {clang} -c b.cpp; mkdir d; cd d; {clang} -c ../c.cpp")
+    assert row(profile, "headers", str(folder / "tree.h"))["count"] == 3
+    (found,) = (each for each in findings(profile) if each.id == "precompiled-header")
+    assert "-include-pch" in found.advice
+    assert precision(profile, "templates", "cpu").step > 0
+
+
+def test_a_long_name_leaves_room_in_the_status(folder):
+    name = "Long" * 500
+    code = f"template <class> double work(double *a, double s) {{ {BRANCHES * 40} return s; }}"
+    (folder / "long.cpp").write_text(f"{code}\nstruct {name};\nauto use = work<{name}>;\n")
+    recording, seen = record(["g++", "-O2", "-c", "long.cpp"], capture=True), []
+    try:
+        until(lambda: seen.append(recording.status) or "work<" in seen[-1])
+    finally:
+        recording.interrupt()
+        assert recording.wait_for_exit(60)
+    assert max(map(len, seen)) < 150
+
+
+@pytest.mark.parametrize(
+    ("line", "flags"),
+    [
+        ("cc1plus a.cpp", "-O0"),
+        ("cc1plus -D -O3 a.cpp -O2 -g3 -Os -gz=secret -o -O1", "-Os -g3"),
+        ("lto1 -dumpbase p @/t/x", None),
+    ],
+)
+def test_only_the_levels_of_a_command_are_kept(line, flags):
+    words = line.split()
+    assert identify(words[0], words[0], words, "/src").facts.get("flags") == flags
+
+
+@pytest.mark.parametrize(
+    ("facts", "lower_level", "less_debug_info"),
+    [
+        ({}, True, True),
+        ({"flags": "-O2 -g"}, True, True),
+        ({"flags": "-O1"}, False, False),
+        ({"flags": "-O3 -g1"}, True, False),
+        ({"command": "g++ -O2 -g -O1 a.cpp"}, False, True),
+    ],
+)
+def test_advice_leaves_out_flags_that_would_change_nothing(facts, lower_level, less_debug_info):
+    builder = ProfileBuilder("record")
+    unit = builder.add_unit("a.cpp", {"cpu": 10}, facts=facts)
+    for view in ("functions", "templates"):
+        builder.add_stack(
+            [builder.entry("phases", view), builder.entry(view, "f")], unit, {"cpu": 5}
+        )
+    advice = {each.id: each.advice for each in findings(builder.build())}
+    assert ("-O1" in advice["huge-function"]) == lower_level
+    assert ("-g1" in advice["templates"]) == less_debug_info
