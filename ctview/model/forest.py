@@ -15,6 +15,9 @@ from ctview.model.stacks import Stacks
 
 Nodes: TypeAlias = NDArray[Any]
 
+_COST_OF_A_STEP = 500  # numpy's overhead, in nodes
+_MOST_CLIMBS = 8  # for each node of the forest
+
 
 def to_ints(values: Nodes) -> Ints:
     return array("i", values.astype(np.int32, copy=False).tobytes())
@@ -75,13 +78,27 @@ class Forest:
     def nearest(self, nodes: Nodes, view: str) -> Nodes:
         """Each node's nearest ancestor in a view, or -1."""
         found = np.full(len(nodes), -1)
-        climbers, at = np.arange(len(nodes)), nodes
+        climbers, at, climbed = np.arange(len(nodes)), nodes, 0
         while len(at):
+            climbed += len(at) + _COST_OF_A_STEP
+            if climbed > _MOST_CLIMBS * len(self.up):  # deep stacks would take quadratic time
+                found[climbers] = self._nearest_of_all(view)[at]
+                break
             steps = self.up[at]
             climbers, at = climbers[steps > 0], (at - steps)[steps > 0]
             arrived = self.view[at] == self.codes[view]
             found[climbers[arrived]] = at[arrived]
             climbers, at = climbers[~arrived], at[~arrived]
+        return found
+
+    def _nearest_of_all(self, view: str) -> Nodes:
+        """Each round doubles the distance that a node has looked up."""
+        found = np.where(self.up > 0, np.arange(len(self.up)) - self.up, -1)
+        looking = np.arange(len(found))
+        while len(looking):
+            seen = found[looking]
+            looking = looking[(seen >= 0) & (self.view[seen] != self.codes[view])]
+            found[looking] = found[found[looking]]
         return found
 
     def below(self, nodes: Nodes) -> Nodes:
