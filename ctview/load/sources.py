@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from ctview.load.progress import Progress
 from ctview.load.unrelated import is_program, is_unrelated_folder, is_unrelated_name
+from ctview.load.unwritten import is_unwritten_trace
 from ctview.model.display import quantity
 from ctview.model.errors import ParseError
 
@@ -107,7 +108,9 @@ class SourceList:
                 except OSError:  # a dangling link, or a file that the build just removed
                     continue
                 has_content = stat.S_ISREG(status.st_mode) and status.st_size
-                if has_content and not is_program(path, status) and self._is_new(status):
+                if stat.S_ISREG(status.st_mode) and is_unwritten_trace(path, status.st_size):
+                    yield ParseError(_as_text(path), "the trace is empty or still being written")
+                elif has_content and not is_program(path, status) and self._is_new(status):
                     yield self._source(path, status, named=False)
         yield from (_unreadable(error, top) for error in errors)
 
