@@ -29,6 +29,8 @@ class Browser:
         self._pane_made_for: Hashable = None
         self._pane_subject: Hashable = None
         self._outdated: list[Page] = []
+        self._renewals = 0
+        self._keeping_row = False  # in the table that is being made
         self._prepare()
 
     @property
@@ -85,7 +87,7 @@ class Browser:
         self._prepare(keep_row=cleared)
 
     def drill(self) -> None:
-        tab, key = self.tab, self.tab.table.key
+        tab, key, renewals = self.tab, self.tab.table.key, self._renewals
 
         def opened(page: Page | None) -> None:
             if tab.table is not self.tab.table:
@@ -94,6 +96,8 @@ class Browser:
                 self.with_pane(self._enlarge_or_explain)
             else:
                 self.enter(page)
+                if self._renewals != renewals:
+                    self._catch_up()
 
         if key is not None and tab.chosen:
             tab.chosen(key)
@@ -114,9 +118,12 @@ class Browser:
     def renew(self, page: Page, tabs: list[Tab]) -> None:
         """Shows newer numbers, and leaves the cursor on its row."""
         self._outdated = [each for each in self.pages if each is not page]
+        self._renewals += 1
         page.renew(tabs)
         if page is self.page:
             self._prepare(keep_row=True, urgent=False)
+        else:  # the user has moved on meanwhile
+            self._catch_up()
 
     def attempt(self, kind: str, work: Callable[[], _T], done: Callable[[_T], object]) -> None:
         """Runs in the background. An error that is the user's to mend becomes a message."""
@@ -155,8 +162,7 @@ class Browser:
             self.pages.pop()
             self._prepare(keep_row=True)
             if any(self.page is page for page in self._outdated):
-                page = self.page
-                self.background.run("renew", page.make_tabs, lambda tabs: self.renew(page, tabs))
+                self._catch_up()
 
     def with_pane(self, action: Callable[[], object] | None = None) -> None:
         """Brings the pane up to date with the cursor, then acts."""
@@ -186,6 +192,20 @@ class Browser:
         elif action or not self.background.is_urgent("pane"):
             self.background.run("pane", lambda: tab.pane(key, metric), made, urgent=bool(action))
 
+    def _catch_up(self) -> None:
+        """Remakes the page in sight, or leaves it if its row is gone."""
+        page = self.page
+
+        def done(tabs: list[Tab]) -> None:
+            if not tabs and page is self.page and len(self.pages) > 1:
+                self.pages.pop()
+                self.in_pane = self.full = False
+                self._catch_up()
+            else:
+                self.renew(page, tabs)
+
+        self.background.run("renew", page.make_tabs, done)
+
     def _enlarge_or_explain(self) -> None:
         if self.pane.body:
             self.in_pane = self.full = True
@@ -205,7 +225,8 @@ class Browser:
             self.background.drop("table")
             return
         if not urgent and self.background.is_urgent("table"):  # the user's own change comes first
-            keep_row, urgent = False, True
+            keep_row, urgent = self._keeping_row, True
+        self._keeping_row = keep_row
         before, key = table.shown.sheet, table.key
 
         def work() -> tuple[Arranged, int]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from ctview.analysis.heat import locate
 from ctview.analysis.listing import Listing
+from ctview.analysis.row_keys import key_of
 from ctview.analysis.sheet import Sheet, entry_sheet
 from ctview.analysis.shorten import shorten
 from ctview.model.profile import Profile
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 Steps = tuple[int, ...]
 CHAIN_TITLES = {"headers": "Include chains", "instantiations": "Chains", "templates": "Chains"}
 _PATHS = ("files", "headers")
+_STEPS_AT_EACH_END = 30
 
 
 class ChainTab(Tab):
@@ -36,14 +38,15 @@ class ChainTab(Tab):
         view = profile.entries.view[entry]
         super().__init__(CHAIN_TITLES[view])
         self._subject, self._profile = subject, profile
-        self.chains, costs = chains(profile, entry)
+        self.chains, costs, self._count = chains(profile, entry)
         self._listing = Listing(self.title, view, [entry] * len(costs), costs, profile.total)
 
     def sheet(self, metric: str | None) -> Sheet:
         profile, listing = self._profile, self._listing
         columns = entry_sheet(profile, listing, listing.metric_for(profile, metric)).columns
         labels, keys = list(map(self._label, self.chains)), [each.steps for each in self.chains]
-        return Sheet("by way of", labels, columns[:1], keys, shortens=False)
+        some = f" (costliest {len(keys):,} of {self._count:,})" if self._count > len(keys) else ""
+        return Sheet(f"by way of{some}", labels, columns[:1], keys, shortens=False)
 
     def pane(self, key: Steps, metric: str | None) -> Pane:
         """Shows the last step that the user's own code takes: the one that they can change."""
@@ -54,9 +57,10 @@ class ChainTab(Tab):
         pane = _step_pane(
             self._profile, key, min(last + is_path, len(key) - 1), metric, self._subject.finder
         )
-        pane.facts = [
-            (f"  {'› ' if n else ''}\t{entries.name[e]}", PLAIN) for n, e in enumerate(key[:60])
-        ]
+        names = [entries.name[step] for step in key]
+        if (between := len(names) - 2 * _STEPS_AT_EACH_END) > 1:
+            names[_STEPS_AT_EACH_END:-_STEPS_AT_EACH_END] = [f"… {between:,} more steps"]
+        pane.facts = [(f"  {'› ' if n else ''}\t{name}", PLAIN) for n, name in enumerate(names)]
         return pane
 
     def open(self, key: Steps) -> Page | None:
@@ -91,7 +95,7 @@ class _StepTab(Tab):
         return _step_pane(self._profile, self._steps, step, metric, self._subject.finder)
 
     def open(self, key: int) -> Page | None:
-        return self._subject.inside(self._steps[key])
+        return self._subject.inside(key_of(self._profile.entries, self._steps[key]))
 
 
 def _step_pane(
@@ -109,6 +113,8 @@ def _step_pane(
     show_source(pane, profile, includer, found, metric, finder)
     if pane.source and (line := include_line(pane.source.document.lines, entries.name[entry])):
         pane.source.go_to(line)
+    elif pane.source and pane.guess:
+        pane.caveat = "No #include here names the next header, so this may be the wrong file."
     elif pane.source:
         pane.caveat = "No #include here names the next header: a macro or -include brings it in."
     return pane

@@ -12,9 +12,11 @@ from rich.segment import Segment
 from rich.style import Style
 
 from ctview.analysis.order import matching
+from ctview.analysis.row_keys import RowKey, entry_of, keys_of
 from ctview.analysis.sheet import Column, Sheet
 from ctview.analysis.shorten import shorten
 from ctview.model.display import printable, quantity, share
+from ctview.model.profile import Profile
 from ctview.tui.cursor import Cursor
 from ctview.tui.entry_pane import entry_pane
 from ctview.tui.pane import Pane
@@ -39,9 +41,9 @@ class FlameTab(Tab):
     table_share = 0.7
     hints = ("enter zoom", "←↑↓→ move", "/ search", "n next match")
 
-    def __init__(self, subject: Subject, zoom: Path = ()) -> None:
+    def __init__(self, subject: Subject, profile: Profile, zoom: Path = ()) -> None:
         super().__init__("Flame")
-        self._subject, self._profile, self._zoom = subject, subject.profile, zoom
+        self._subject, self._profile, self._zoom = subject, profile, zoom
         self.table = _FlameGraph()
         self.metrics = list(self._profile.stacks.own)
 
@@ -58,7 +60,8 @@ class FlameTab(Tab):
         column = Column(
             metric, profile.metrics[metric], costs, profile.total.get(metric, flame.whole)
         )
-        return _FlameSheet("", names, [column], [box.path for box in flame.boxes], True, flame)
+        keys = [tuple(keys_of(profile.entries, box.path)) for box in flame.boxes]
+        return _FlameSheet("", names, [column], keys, True, flame)
 
     def arrange(self, sheet: Sheet, arrangement: Arrangement) -> Arranged:
         """A search marks boxes, and hides none."""
@@ -70,17 +73,31 @@ class FlameTab(Tab):
             )
         return Arranged(sheet, arrangement, rows, 0.0, 0)
 
-    def pane(self, key: Path, metric: str | None) -> Pane:
+    def pane(self, key: tuple[RowKey, ...], metric: str | None) -> Pane:
         if not key:
             return Pane(
                 "all", facts=[("Each box is as wide as its cost, under what caused it.", DIM)]
             )
-        return entry_pane(self._profile, key[-1], self.metric(metric), self._subject.finder)
+        if (entry := entry_of(self._profile.entries, key[-1])) is None:
+            return Pane()
+        return entry_pane(self._profile, entry, self.metric(metric), self._subject.finder)
 
-    def open(self, key: Path) -> Page | None:
-        if key == self._zoom:
+    def open(self, key: tuple[RowKey, ...]) -> Page | None:
+        def tabs() -> list[Tab]:
+            profile = self._subject.profile
+            zoom = _path(profile, key)
+            return [FlameTab(self._subject, profile, zoom)] if zoom and profile.stacks.own else []
+
+        path = _path(self._profile, key)
+        if not path or path == self._zoom:
             return None
-        return Page(self._profile.entries.name[key[-1]], lambda: [FlameTab(self._subject, key)])
+        page = Page(self._profile.entries.name[path[-1]], tabs)
+        return page if page.tabs else None
+
+
+def _path(profile: Profile, keys: Sequence[RowKey]) -> Path | None:
+    path = tuple(entry for key in keys if (entry := entry_of(profile.entries, key)) is not None)
+    return path if len(path) == len(keys) else None
 
 
 class _FlameGraph(Table):

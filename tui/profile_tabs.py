@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ctview.analysis.listing import Listing, some_rows
+from ctview.analysis.row_keys import RowKey, entry_of, keys_of
 from ctview.analysis.sheet import Column, Sheet, entry_sheet
 from ctview.model.profile import Profile
 from ctview.parsers.tidy import tidy
@@ -32,19 +34,21 @@ class EntryTab(Tab):
         return next((metric for metric in choices if metric in self.metrics), None)
 
     def sheet(self, metric: str | None) -> Sheet:
-        return entry_sheet(self.profile, self.listing, self.metric(metric))
+        sheet = entry_sheet(self.profile, self.listing, self.metric(metric))
+        return replace(sheet, keys=keys_of(self.profile.entries, self.listing.entries))
 
-    def pane(self, key: int, metric: str | None) -> Pane:
-        if key >= len(self.profile.entries):  # a row of the table that this one replaces
+    def pane(self, key: RowKey, metric: str | None) -> Pane:
+        entry = entry_of(self.profile.entries, key)
+        if entry is None:  # a row of the table that this one replaces
             return Pane()
         return entry_pane(
             self.profile,
-            key,
+            entry,
             self.metric(metric) or metric or self.profile.metric,
             self.subject.finder,
         )
 
-    def open(self, key: int) -> Page | None:
+    def open(self, key: RowKey) -> Page | None:
         if self.listing.view == "lines":  # a line leads to its source
             return None
         return self.subject.inside(key)

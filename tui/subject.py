@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from threading import Lock
 from typing import TYPE_CHECKING
 
 from ctview.analysis.drill import drill, overview
 from ctview.analysis.findings import findings
 from ctview.analysis.findings.finding import Finding
 from ctview.analysis.listing import Listing
+from ctview.analysis.row_keys import RowKey, entry_of
 from ctview.load.feed import Feed
 from ctview.model.profile import Profile
 from ctview.source.finder import SourceFinder
@@ -25,28 +27,31 @@ class Subject:
         self.only_own = False
         self.findings: Sequence[Finding] = ()
         self._remarks: Remarks | None = None
+        self._changing = Lock()  # a new sample and the `o` key come on different threads
         self.take(profile)
 
     def take(self, whole: Profile) -> None:
         """`whole` is what was read or sampled; `profile` is what is shown of it."""
         self.findings = findings(whole, self.finder)
-        self.whole, self.profile = whole, self._shown(whole)
+        with self._changing:
+            self.whole, self.profile = whole, _shown(whole, self.only_own)
 
     def toggle_own_code(self) -> None:
-        self.only_own = not self.only_own
-        self.profile = self._shown(self.whole)
+        with self._changing:
+            self.profile, self.only_own = _shown(self.whole, not self.only_own), not self.only_own
 
     def page(self, title: str, listings: Callable[[Profile], list[Listing]]) -> Page | None:
         return _page(title, lambda: self._entry_tabs(self.profile, listings))
 
-    def inside(self, entry: int) -> Page | None:
+    def inside(self, key: RowKey) -> Page | None:
         """What a row opens into."""
 
         def tabs() -> list[Tab]:
             from ctview.tui.chain_tabs import CHAIN_TITLES, ChainTab
 
             profile = self.profile
-            if entry >= len(profile.entries):  # a row that stood for hidden code
+            entry = entry_of(profile.entries, key)
+            if entry is None:  # a row that stood for hidden code
                 return []
             found, view = (
                 self._entry_tabs(profile, lambda _: drill(profile, entry)),
@@ -60,7 +65,9 @@ class Subject:
                 found += self._remarks_of(profile).tabs_of(profile.entries.name[entry])
             return found
 
-        return _page(self.profile.entries.name[entry], tabs)
+        entries = self.profile.entries
+        entry = entry_of(entries, key)
+        return None if entry is None else _page(entries.name[entry], tabs)
 
     def top_tabs(self) -> list[Tab]:
         profile = self.profile
@@ -98,7 +105,7 @@ class Subject:
         if profile.stacks.own and len(profile.stacks):
             from ctview.tui.flame_tab import FlameTab
 
-            tabs.append(FlameTab(self))
+            tabs.append(FlameTab(self, profile))
         if any(unit.start is not None for unit in profile.units):
             from ctview.analysis.schedule import schedule
             from ctview.tui.jobs_tab import JobsTab
@@ -106,12 +113,13 @@ class Subject:
             tabs += [JobsTab(self, plan)] if (plan := schedule(profile)) else []
         return tabs
 
-    def _shown(self, whole: Profile) -> Profile:
-        if not self.only_own:
-            return whole
-        from ctview.analysis.own_code import own_code
 
-        return own_code(whole)
+def _shown(whole: Profile, only_own: bool) -> Profile:
+    if not only_own:
+        return whole
+    from ctview.analysis.own_code import own_code
+
+    return own_code(whole)
 
 
 def _page(title: str, tabs: Callable[[], list[Tab]]) -> Page | None:

@@ -19,13 +19,13 @@ class Chain(NamedTuple):
     files: int  # how many source files have it
 
 
-def chains(profile: Profile, entry: int) -> tuple[list[Chain], Costs]:
-    """The costliest chains. The same one in many source files is one row."""
+def chains(profile: Profile, entry: int) -> tuple[list[Chain], Costs, int]:
+    """The costliest chains, and how many there are. The same one in many files is one row."""
     forest, view = profile.forest, profile.entries.view[entry]
     nodes = np.flatnonzero(forest.entry == entry)
     nodes = nodes[forest.outermost(nodes, np.zeros(len(nodes), np.int8))]
     if not len(nodes) or not forest.stacks.own:
-        return [], Costs()
+        return [], Costs(), 0
     codes = [forest.codes[each] for each in {view, "headers", "lines"} if each in forest.codes]
     if view == "headers":
         codes = [forest.codes[view]]
@@ -40,19 +40,20 @@ def chains(profile: Profile, entry: int) -> tuple[list[Chain], Costs]:
     files = np.bincount(in_units, minlength=len(distinct))
     top = np.argsort(-np.asarray(costs.total[metric]), kind="stable")[:_MOST].tolist()
     found = [Chain(_steps(profile, int(heaviest[n]), codes), int(files[n])) for n in top]
-    return found, costs.take(top)
+    return found, costs.take(top), len(distinct)
 
 
 def _fingerprints(forest: Forest, nodes: Nodes, codes: list[int]) -> Nodes:
     """Equal for equal chains. One with no step between file and entry is told by its file."""
     prints = np.zeros(len(nodes), np.uint64)
+    is_step = np.isin(np.arange(len(forest.codes)), codes)
     climbers, at = np.arange(len(nodes)), nodes
     while len(at):
         steps = forest.up[at]
         climbers, at = climbers[steps > 0], (at - steps)[steps > 0]
-        counts = np.isin(forest.view[at], codes)
-        mixed = prints[climbers[counts]] + forest.entry[at[counts]].astype(np.uint64) + np.uint64(1)
-        prints[climbers[counts]] = (mixed ^ mixed >> np.uint64(29)) * _MIXER
+        if (counts := is_step[forest.view[at]]).any():
+            mixed = prints[climbers[counts]] + (forest.entry[at[counts]] + 1).astype(np.uint64)
+            prints[climbers[counts]] = (mixed ^ mixed >> np.uint64(29)) * _MIXER
     return np.where(prints == 0, forest.unit[nodes].astype(np.uint64), prints)
 
 

@@ -36,12 +36,14 @@ def _recharged(profile: Profile, foreign: Nodes) -> Profile:
     new row that is named for the user's nearest file or function."""
     forest, entries = profile.forest, profile.entries.copied()
     relabelled = np.where(foreign[forest.entry], _add(entries, HIDDEN, "", None), forest.entry)
-    for view in set(CODE_VIEWS) & forest.codes.keys() - {"lines"}:
+    for view in sorted(set(CODE_VIEWS) & forest.codes.keys() - {"lines"}):
         nodes = np.flatnonzero(forest.view == forest.codes[view])
         tops = nodes[forest.outermost(nodes, np.zeros(len(nodes), np.int8))]
         tops = tops[foreign[forest.entry[tops]]]
         payers, places = np.unique(_payers(profile, foreign, tops), return_inverse=True)
-        rows = [_library_row(entries, view, payer) for payer in payers.tolist()]
+        labels = [_library_label(entries, payer) for payer in payers.tolist()]
+        made = {label: _add(entries, view, *label) for label in dict.fromkeys(labels)}
+        rows = [made[label] for label in labels]
         relabelled[tops] = np.array(rows, np.int32)[places]
     stacks = replace(profile.stacks, entry=to_ints(relabelled))
     in_stacks = np.zeros(len(entries), np.bool_)
@@ -69,14 +71,14 @@ def _payers(profile: Profile, foreign: Nodes, nodes: Nodes) -> Nodes:
     return payers  # type: ignore[no-any-return]
 
 
-def _library_row(entries: Entries, view: str, payer: int) -> int:
+def _library_label(entries: Entries, payer: int) -> tuple[str, str | None, int]:
     if payer < 0:
-        return _add(entries, view, LIBRARY, None)
+        return LIBRARY, None, 0
     is_path = entries.view[payer] in ("files", "headers")
     name = (
         f"{LIBRARY} {PurePosixPath(entries.name[payer]).name if is_path else entries.name[payer]}"
     )
-    return _add(entries, view, name, entries.file[payer], entries.line[payer])
+    return name, entries.file[payer], entries.line[payer]
 
 
 def _add(entries: Entries, view: str, name: str, file: str | None, line: int = 0) -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from ctview.model.profile import Profile
@@ -26,11 +27,11 @@ class Schedule:
     origin: float
     earlier_jobs: int  # from earlier builds, and left out
 
-    @property
+    @cached_property
     def length(self) -> float:
         return max(job.end for job in self.jobs)
 
-    @property
+    @cached_property
     def widest(self) -> int:
         return int(self.running.peak(RUNNING) or 0)
 

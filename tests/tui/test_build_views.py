@@ -1,3 +1,5 @@
+from threading import Event
+
 import pytest
 
 from ctview.analysis.own_code import own_code
@@ -138,3 +140,100 @@ async def test_every_view_at_any_size(build, size):
         for number in range(len(app.app.browser.page.tabs)):
             await app.press(str(number + 1), "s", "down", "enter", "enter", *["escape"] * 4)
         assert len(app.app.browser.pages) == 1
+
+
+async def test_showing_library_code_again_from_inside_a_box_that_stood_for_it(build):
+    async with opened(build) as app:
+        await app.press("o")
+        await app.choose("Flame")
+        await app.press("/", *"library]", "enter", "n", "enter")
+        assert app.current == "[library] c.cpp"
+        await app.press("o")
+        assert len(app.app.browser.pages) == 1
+        assert "std::vector" in app.names
+
+
+async def test_going_back_passes_over_a_page_whose_row_is_now_hidden(build):
+    async with opened(build) as app:
+        await app.press("enter")
+        await app.choose("Files")
+        await app.press("enter", "o", "escape")
+        assert len(app.app.browser.pages) == 1
+        assert VECTOR not in app.names
+
+
+async def test_going_back_while_library_code_is_being_hidden(build):
+    async with opened(build) as app:
+        await app.choose("Files")
+        await app.press("enter", "down")
+        browser, reached, go_on = app.app.browser, Event(), Event()
+        make_tabs = browser.page.make_tabs
+
+        def slow():
+            reached.set()
+            go_on.wait(30)
+            return make_tabs()
+
+        browser.page.make_tabs = slow
+        app.app.workspace.toggle_own_code()
+        reached.wait(30)
+        browser.back()
+        go_on.set()
+        await app.settle()
+        await app.choose("Headers")
+        assert VECTOR not in app.names
+
+
+def growing(extra_functions):
+    builder = ProfileBuilder("test")
+    unit = builder.add_unit(None, {"cpu": 9 + extra_functions})
+    start, main = builder.entry("functions", "__start"), builder.entry("functions", "main")
+    builder.add_stack([start], unit, {"cpu": 7})
+    builder.add_stack([start, main], unit, {"cpu": 2})
+    for number in range(extra_functions):
+        builder.add_stack([start, main, builder.entry("functions", f"f{number}")], unit, {"cpu": 1})
+    return builder.build()
+
+
+@pytest.mark.parametrize(
+    ("keys", "names"),
+    [("g", ["[library]"]), (("g", "enter"), ["main"]), (("2", "down", "enter"), ["[library]"])],
+)
+async def test_a_library_row_stays_itself_as_the_profile_grows(keys, names):
+    async with opened(growing(0)) as app:
+        await app.press("o", *keys)
+        browser = app.app.browser
+        app.app.workspace.subject.take(growing(3))
+        browser.renew(browser.page, browser.page.make_tabs())
+        await app.settle()
+        assert [app.current] == names
+
+
+async def test_a_new_sample_during_a_change_of_table_leaves_the_cursor(build):
+    async with opened(build) as app:
+        await app.choose("Files")
+        await app.press("down", "1")
+        browser = app.app.browser
+        browser.renew(browser.page, browser.page.make_tabs())
+        browser.choose_tab([tab.title for tab in browser.page.tabs].index("Files"))
+        browser.renew(browser.page, browser.page.make_tabs())
+        await app.settle()
+        assert app.current == "b.cpp"
+
+
+async def test_chains_that_are_left_out_are_counted(build, monkeypatch):
+    monkeypatch.setattr("ctview.analysis.chains._MOST", 1)
+    async with opened(build) as app:
+        await app.press("enter")
+        assert "costliest 1 of 2" in app.lines("main")[0]
+
+
+async def test_a_long_chain_shows_both_its_ends():
+    builder = ProfileBuilder("test")
+    file = builder.entry("files", "a.cpp")
+    unit = builder.add_unit("a.cpp", {"wall": 1}, row=file)
+    nested = [builder.entry("instantiations", f"Fib<{n}>") for n in range(100, 0, -1)]
+    builder.add_stack([file, *nested], unit, {"wall": 1})
+    async with opened(builder.build(), (80, 120)) as app:
+        await app.press("/", *"Fib<1>", "enter", "enter")
+        assert all(part in app.text("pane") for part in ("Fib<100>", "41 more steps", "› Fib<1>"))
