@@ -6,7 +6,7 @@ import re
 from functools import cache
 
 from ctview.model.profile import Profile
-from ctview.source.system import is_system_path
+from ctview.source.system import IN_SYSTEM_FILE, is_system_path
 
 LIBRARY = "[library]"  # starts the name of a row that stands for hidden code
 CODE_VIEWS = ("headers", "templates", "instantiations", "constexpr", "functions", "lines")
@@ -33,6 +33,8 @@ class Ownership:
         entries = self._entries
         if entries.view[entry] not in CODE_VIEWS:
             return False
+        if entries.notes.get(entry, "").startswith(IN_SYSTEM_FILE):
+            return True
         if file := entries.file[entry]:
             return self._is_system(file)
         scope = _SCOPE.match(_without_return_type(entries.name[entry]))

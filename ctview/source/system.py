@@ -3,6 +3,8 @@
 import posixpath
 import re
 
+IN_SYSTEM_FILE = "Library code, in "  # starts a function's note; the binary's path follows
+
 # Not all of /usr: /usr/src/app and /usr/local/bin hold people's own programs.
 _ROOTS = re.compile(
     r"/(lib(32|64|x32)?|s?bin|snap|nix/store|gnu/store|library/developer|applications/xcode[^/]*"

@@ -18,6 +18,7 @@ import pytest
 
 import ctview.source.dwarf
 import ctview.source.elf  # noqa: F401 (a child without root may be unable to import these)
+from ctview.analysis.own_code import own_code
 from ctview.live.perf import kernel, ring, taps, throttle
 from ctview.live.perf.sampler import LineSampler, PerfUnavailable
 from ctview.model.builder import ProfileBuilder
@@ -184,6 +185,15 @@ def test_a_fault_in_libc_is_on_the_calling_line(build, kind, level):
     assert top(profile, "lines") == (marked(f"/* {kind} */"), pytest.approx(PAGES, abs=3))
     assert top(profile, "functions")[0] not in ("clear", "copy")
     assert total(profile, "main") >= PAGES
+
+
+def test_own_code_hides_libc_whatever_its_functions_are_called(build):
+    profile = own_code(sampled(build(), "memset"))
+    names = {profile.entries.name[entry] for entry in profile.views["functions"]}
+    assert "main" in names
+    assert not any(name.startswith("(unknown in libc") or "memset_" in name for name in names)
+    hidden = {profile.entries.name[entry] for entry in profile.entries.notes} - names
+    assert any("memset" in name or "libc" in name for name in hidden)
 
 
 @pytest.mark.parametrize("level", ["-O0", "-O2"])

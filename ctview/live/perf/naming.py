@@ -10,7 +10,7 @@ from ctview.live.perf.maps import ANONYMOUS
 from ctview.live.perf.process import Place, Stack
 from ctview.model.builder import ProfileBuilder
 from ctview.source.results import Frame
-from ctview.source.system import is_system_path
+from ctview.source.system import IN_SYSTEM_FILE, is_system_path
 
 
 class _Named(NamedTuple):
@@ -63,6 +63,9 @@ class Namer:
                 )
                 for each in reversed(frames or [Frame(None, None, None)])
             ]
+            if file and is_system_path(file.name):  # often no source file says so
+                for named in self._places[place]:
+                    self._builder.note(named.function, IN_SYSTEM_FILE + printable(file.name))
         return self._places[place]
 
 
