@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from os.path import exists, expanduser
 from pathlib import Path
-from time import monotonic, sleep
+from time import sleep, thread_time
 from typing import TYPE_CHECKING
 
 from ctview.load.feed import BuildFeed, Feed
@@ -28,6 +28,13 @@ if TYPE_CHECKING:
 
 _SHORTEST_REFRESH = 0.25  # seconds, however fast the samples come
 _REFRESH_SHARE = 0.1  # of the time; a profile that is slow to sum up is shown less often
+
+
+def rest_after(costs: Sequence[float]) -> float:
+    """Given the CPU time of the last two refreshes. One slow one, as when debug information is
+    first read, says nothing of the next."""
+    usual = min(costs) if len(costs) > 1 else 0.0
+    return min(5.0, max(_SHORTEST_REFRESH, usual / _REFRESH_SHARE)) if costs else 0.0
 
 
 def _attach(pid: int) -> Feed:
@@ -227,21 +234,21 @@ class Workspace:
 
         self.browser.attempt("attach", work, attached)
 
-    def _follow(self, live: Subject, *, wait: bool = True, rest: float = 0) -> None:
+    def _follow(self, live: Subject, *, wait: bool = True, costs: Sequence[float] = ()) -> None:
         """Shows the feed's next sample, and then asks for the one after it."""
         feed, browser = live.feed, self.browser
 
         def work() -> tuple[Page, list[Tab], float, bool] | None:
-            sleep(rest)
+            sleep(rest_after(costs))
             while wait and feed and not feed.finished and not feed.wait(0.2):
                 if self.live is not live or self.paused:
                     break
             if feed is None or self.paused:
                 return None
-            began, last, page = monotonic(), feed.finished, browser.page
+            began, last, page = thread_time(), feed.finished, browser.page
             live.take(feed.snapshot())
             tabs = page.tabs if isinstance(page.tab, PickerTab) else page.make_tabs()
-            return page, tabs, monotonic() - began, last
+            return page, tabs, thread_time() - began, last
 
         def show(result: tuple[Page, list[Tab], float, bool] | None) -> None:
             if result is None or self.paused or self.live is not live:
@@ -253,6 +260,6 @@ class Workspace:
                 earlier, self.live_chart = self.live_chart, Chart(timeline, live=True)
                 self.live_chart.inherit(earlier)
             if not last:
-                self._follow(live, rest=min(5.0, max(_SHORTEST_REFRESH, took / _REFRESH_SHARE)))
+                self._follow(live, costs=[*costs[-1:], took])
 
         self._background.run("live", work, show, urgent=False)

@@ -9,6 +9,7 @@ import time
 import psutil
 import pytest
 
+from ctview.tui.workspace import rest_after
 from tests.support import ctview, ctview_json, need_tool, sample
 from tests.terminal import CTVIEW, Terminal
 
@@ -86,8 +87,8 @@ def test_attaching_beside_a_report_and_saving(busy, tmp_path):
         terminal.type(f"{busy.pid} busy")
         terminal.wait(": 1 of ")
         terminal.press("Enter")
-        terminal.wait("template instantiation", "Minor faults/s")
-        terminal.type("5w\r")
+        screen = terminal.wait("template instantiation", "Minor faults/s")
+        terminal.type(re.search(r"(\d) Live(?! \w)", screen)[1] + "w\r")
         terminal.wait("Saved ctview.ctv")
         terminal.type("w\r")
         terminal.wait("Replace it?")
@@ -131,6 +132,12 @@ def test_json_for_a_duration_matches_the_saved_file(busy, tmp_path):
 def test_a_file_named_like_a_pid_wins(tmp_path):
     (tmp_path / str(os.getpid())).write_bytes(sample("gprof").read_bytes())
     assert ctview_json(os.getpid(), "--json", cwd=tmp_path)["formats"] == ["gprof"]
+
+
+def test_only_refreshes_that_stay_slow_hold_the_screen_back():
+    assert rest_after([]) == 0
+    assert rest_after([0.8]) == rest_after([0.8, 0.01]) == rest_after([0.01, 0.8]) == 0.25
+    assert rest_after([0.3, 0.2]) == pytest.approx(2)
 
 
 def test_no_such_process():
