@@ -57,7 +57,7 @@ class Recording(Watch):
         self._clang: ClangTraces | None = None
         self._may_be_build = not as_program
         self._looks_like_build = self._may_be_build and belongs_to_a_build(self._name)
-        self._looks, self._interrupts = Pace(0.02), 0
+        self._looks, self._interrupts = Pace(0.01), 0
         self._usage, self._peak, self._exit_time = NOTHING, 0, 0.0
         self._reaping, self._exited = threading.RLock(), threading.Event()
         super().__init__(child.pid, interval, None, lines and not self._looks_like_build)
@@ -157,7 +157,7 @@ class Recording(Watch):
             family = [root, *procfs.descendants(root)] if root else []
             self._looks_like_build = any(belongs_to_a_build(each.command) for each in family)
             self._looks_like_build |= bool(self._traces and self._traces.listen())
-            self._looks.end(self._now(), 0.01)
+            self._looks.end(self._now(), 0.02)
         return self._looks_like_build
 
     def _become_build(self) -> None:

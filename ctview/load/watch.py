@@ -181,12 +181,13 @@ class Watch:
     def _watch(self) -> None:
         planned = glanced = told = 0.0  # `planned`: when the last sample was due, against drift
         while True:
+            if not self._build and self._is_build():
+                self._become_build()
+            self._drain()  # second: unwinding a compiler's first sample can outlast the compile
             period = self._sample_period()
             due = min(planned + period, self._duration)
             if self._duration - due < SHORTEST_INTERVAL / 2:
                 due = self._duration
-            if not self._build and self._is_build():
-                self._become_build()
             wake = min(due, self._now() + _GLANCE_PERIOD)
             if self._build:
                 wake = min(wake, self._step(self._build, self._now()))
@@ -206,7 +207,6 @@ class Watch:
             elif now - glanced >= _GLANCE_PERIOD:
                 self._tree.glance()
                 glanced = now
-            self._drain()
             if is_last:
                 return
 

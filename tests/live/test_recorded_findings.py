@@ -5,8 +5,10 @@ import pytest
 from ctview.analysis.compare.precision import precision
 from ctview.analysis.findings import findings, repeated
 from ctview.analysis.summary import headline
+from ctview.live.alarm import Alarm
 from ctview.live.build.commands import identify
 from ctview.load.record import record
+from ctview.load.recording import Recording
 from ctview.model.builder import ProfileBuilder
 from tests.live.watched import until
 from tests.support import need_tool, row, rows
@@ -114,3 +116,16 @@ def test_advice_leaves_out_flags_that_would_change_nothing(facts, lower_level, l
     advice = {each.id: each.advice for each in findings(builder.build())}
     assert ("-O1" in advice["huge-function"]) == lower_level
     assert ("-g1" in advice["templates"]) == less_debug_info
+
+
+def test_a_compiler_in_a_script_is_noticed_before_its_samples_are_unwound(monkeypatch):
+    steps, is_build = [], Recording._is_build
+    monkeypatch.setattr(Recording, "_is_build", lambda self: steps.append("look") or is_build(self))
+    monkeypatch.setattr(Recording, "_drain", lambda self: steps.append("drain"))
+    monkeypatch.setattr(Alarm, "sleep", _noting(steps, Alarm.sleep))
+    assert "a.cpp" in {unit.name for unit in recorded("sleep 0.2; g++ -O1 -c a.cpp").units}
+    assert steps[:6] == ["look", "drain", "sleep"] * 2
+
+
+def _noting(steps, sleep):
+    return lambda self, seconds: steps.append("sleep") or sleep(self, seconds)
