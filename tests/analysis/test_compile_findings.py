@@ -144,7 +144,7 @@ KINDS = {
     "constexpr": ("-O0", (40000, 50000), "constexpr", "at run time", "-fconstexpr-cache-depth"),
     "overloads": ("-O0", (330, 400), "overloads", "hidden friends", ""),
     "initializer": ("-O2", (800, 950), "huge-initializer", "const char *", "-w -O1 -fno-inline"),
-    "switch": ("-O2", (1300, 1500), "huge-function", "-O1", "-O3 -fno-tree-pre -fno-jump-tables"),
+    "switch": ("-O2", (1800, 2100), "huge-function", "-O1", "-O3 -fno-tree-pre -fno-jump-tables"),
     "registers": ("-O2", (600, 700), "register-allocation", "array", "-fira -fno-schedule-insns2"),
     "debuginfo": ("-O0 -g", (3500, 4200), "debug-info", "-g1", "-gsplit-dwarf -fdebug-types"),
 }
