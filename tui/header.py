@@ -69,16 +69,16 @@ class Header(Picture):
         search = page.tab.table.shown.arrangement.filter
         status = search and f" /{search}: {page.tab.table.filter_status()}"
         status += " own code" if subject and subject.only_own else ""
-        crowded = sum(len(tab.title) + 4 for tab in page.tabs) > (
-            width if compact else 2 * width - 20
-        )
+        crowded = compact and sum(len(tab.title) + 4 for tab in page.tabs) > width
         lines: list[Line] = [[Segment(" ")]]
         self._tab_ends = []
         for number, tab in enumerate(page.tabs):
             key = f" {(number + 1) % 10} " if number < 10 else " "
             label = [text(f"{key}{tab.title} ", CURSOR + BOLD)]
-            if number != page.active:
-                label = [text(key, KEY), text("" if crowded else f"{tab.title} ")]
+            if number == 10 != page.active:
+                label = [text(" ] ", KEY), text("" if crowded else "more ")]
+            elif number != page.active:
+                label = [text(key, KEY), text("" if crowded else f"{tab.title} ")] * (number < 10)
             if Segment.get_line_length(lines[-1] + label) > width and not crowded:
                 lines.append([Segment(" ")])
             lines[-1] += label
@@ -91,7 +91,7 @@ class Header(Picture):
 
 def _title(parts: list[str], width: int) -> Line:
     subject, *rest = parts or ["ctview"]
-    subject = shorten(printable(subject), width * 2 // 3)
+    subject = shorten(printable(subject), width - 2)
     while rest and len(" · ".join([subject, *rest])) > width - 2:
         rest.pop()
     return [text(f" {subject}", BOLD), text("".join(f" · {part}" for part in rest))]

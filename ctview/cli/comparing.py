@@ -67,7 +67,13 @@ def _sizes(_: click.Context, __: click.Parameter, text: str | None) -> list[floa
 @reading
 @finding_sources
 def diff(paths: tuple[str, ...], fail_above: float | None, **settings: Any) -> None:
-    """Compare profiles. Each file or folder is one profile."""
+    """Compare profiles. Each file or folder is one profile.
+
+    \b
+    Examples:
+      ctview diff before.ctv after.ctv
+      ctview diff old-build/ build/ --markdown --fail-above 10%
+    """
     if len(paths) < 2:
         raise click.UsageError("name two or more profiles: the old one, then the new")
     inputs = _Inputs(paths, Options(**settings), with_remarks=True)
@@ -136,7 +142,13 @@ def _is_over_budget(lineup: Lineup, metric: str, percent: float) -> bool:
 @printing
 @reading
 def growth(paths: tuple[str, ...], sizes: list[float] | None, **settings: Any) -> None:
-    """Say how each cost grows, from profiles at three or more sizes."""
+    """Say how each cost grows, from profiles at three or more sizes.
+
+    \b
+    Examples:
+      ctview growth n100.txt n200.txt n400.txt
+      ctview growth a.txt b.txt c.txt --sizes 5,6,7
+    """
     from ctview.analysis.growth.sizes import check_sizes, guess_sizes
     from ctview.analysis.growth.trends import Growth
 

@@ -72,8 +72,10 @@ class SampleReader:
 def _pieces(block: str) -> list[str]:
     """Untouched output has a blank line after each sample and a tab before each frame."""
     samples = block.split("\n\n")
-    is_untouched = block.count("\n") - block.count("\n\t") < 2 * len(samples)
-    return samples if is_untouched and len(samples) > 2 else _PIECE_END.split(block)
+    frames = block.count("\n\t    ") + block.count("\n\tffff")  # user and kernel addresses
+    line_ends = frames + 2 * (len(samples) - 1) + samples[-1].endswith("\n")
+    is_untouched = block.count("\n") == line_ends and "\n\n\t" not in block
+    return samples if is_untouched and frames else _PIECE_END.split(block)
 
 
 def _sample(heading: re.Match[str], pieces: list[str]) -> Sample:

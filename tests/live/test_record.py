@@ -69,7 +69,7 @@ def json_files(folder):
 
 def test_jobs_and_the_rest_add_up_to_what_the_kernel_counted(folder):
     (folder / "Makefile").write_text(
-        "prog: slow.o tiny.o\n\tg++ -o $@ $^\n%.o: %.cpp\n\tg++ -g -c $<\n"
+        "prog: slow.o tiny.o\n\tg++ -static-libstdc++ -o $@ $^\n%.o: %.cpp\n\tg++ -g -c $<\n"
     )
     # The outer process writes down what its whole family used.
     counter = (

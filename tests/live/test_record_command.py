@@ -86,10 +86,9 @@ def test_a_signal_arrives_once(folder, send, number):
 
 
 def test_ctrl_c_saves_and_tidies(folder):
-    (folder / "Makefile").write_text(
-        f"all:\n\t@{need_tool('clang-19')} -c a.cpp\n\t@echo ready; exec sleep 30\n"
-    )
-    with started(*RECORD, need_tool("make"), start_new_session=True) as process:
+    # Not make, which now and then exits with 2 when its child dies of the signal first.
+    script = f"{need_tool('clang-19')} -c a.cpp; echo ready; exec sleep 30"
+    with started(*RECORD, "sh", "-c", script, start_new_session=True) as process:
         assert process.stdout.readline() == b"ready\n"
         os.killpg(process.pid, signal.SIGINT)
         assert process.wait(30) == 130
