@@ -1,9 +1,11 @@
 """The parsers that come with ctview, and those that other packages add."""
 
+import os
+import sys
 from collections.abc import Callable, Iterator
 from functools import cache
 from importlib import import_module
-from importlib.metadata import entry_points
+from pathlib import Path
 from typing import NamedTuple
 
 from ctview.model.profile import Profile
@@ -69,7 +71,23 @@ def registry() -> Registry:
     )
 
 
+def _may_have_plugins() -> bool:
+    """Importing `importlib.metadata` would add a twentieth to the first paint, so look first."""
+    folders = (Path(folder) for folder in sys.path)
+    lists = (file for folder in folders for file in folder.glob("*-info/entry_points.txt"))
+    try:
+        return any(ENTRY_POINT_GROUP.encode() in file.read_bytes() for file in lists) or any(
+            map(os.path.isfile, sys.path)  # zipped packages
+        )
+    except OSError:
+        return True
+
+
 def _plugins() -> Iterator[Parser | str]:
+    if not _may_have_plugins():
+        return
+    from importlib.metadata import entry_points
+
     for point in entry_points(group=ENTRY_POINT_GROUP):
         try:
             parser = point.load()

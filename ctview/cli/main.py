@@ -5,13 +5,14 @@ from __future__ import annotations
 import io
 import os
 import sys
+from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import click
 
 import ctview
-from ctview.cli import annotating, comparing, exporting, viewing
+from ctview.cli import viewing
 from ctview.cli.options import Options, finding_sources, printing, reading, saving, watching
 from ctview.cli.terminal import say
 from ctview.load.files import NothingLoaded
@@ -23,6 +24,13 @@ if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
 _SAMPLES = Path(ctview.__file__).parent / "samples"
+# Commands that live in modules of their own, which are imported only when needed.
+_ELSEWHERE = {
+    "diff": "comparing",
+    "growth": "comparing",
+    "source": "annotating",
+    "export": "exporting",
+}
 _GROUP_OPTIONS = ("-h", "--help", "--version")
 
 
@@ -30,10 +38,23 @@ class _OpensByDefault(click.Group):
     """`ctview report.txt` means `ctview open report.txt`."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        implied = args[0] not in (*self.commands, *_GROUP_OPTIONS) if args else not os.isatty(0)
+        implied = (
+            args[0] not in (*self.list_commands(ctx), *_GROUP_OPTIONS) if args else not os.isatty(0)
+        )
         if implied and not (ctx.resilient_parsing and not args):
             args = ["open", *args]
         return super().parse_args(ctx, args)
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted([*self.commands, *_ELSEWHERE])
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in _ELSEWHERE:
+            return cast(
+                click.Command,
+                getattr(import_module(f"ctview.cli.{_ELSEWHERE[cmd_name]}"), cmd_name),
+            )
+        return super().get_command(ctx, cmd_name)
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
         files = click.Path().shell_complete(ctx, click.Argument(["path"]), incomplete)
@@ -208,12 +229,6 @@ def demo(name: str, **options: Any) -> None:
     if name not in samples:
         raise CtviewError(f"there is no sample {name}; the samples are {', '.join(samples)}")
     viewing.view([str(samples[name])], Options(**options))
-
-
-cli.add_command(comparing.diff)
-cli.add_command(comparing.growth)
-cli.add_command(annotating.source)
-cli.add_command(exporting.export)
 
 
 def main() -> None:

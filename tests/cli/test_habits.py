@@ -3,16 +3,28 @@ from importlib.metadata import version
 
 import pytest
 
-from ctview.cli.main import cli
 from ctview.tui.editor import editor_command
 from tests.support import ctview
+
+COMMANDS = [
+    "attach",
+    "demo",
+    "diff",
+    "explain",
+    "export",
+    "growth",
+    "open",
+    "record",
+    "report",
+    "source",
+]
 
 
 def test_version():
     assert ctview("--version").stdout == f"ctview {version('ctview')}\n"
 
 
-@pytest.mark.parametrize("command", ["", *cli.commands])
+@pytest.mark.parametrize("command", ["", *COMMANDS])
 def test_help_has_examples(command):
     assert "\n    ctview " in ctview(*command.split(), "--help").stdout.partition("Example")[2]
 
@@ -39,5 +51,5 @@ def test_a_path_is_never_an_option_to_the_editor(monkeypatch, tmp_path, name):
 
 
 def test_the_commands():
-    named = "attach demo diff explain export growth open record report source"
-    assert sorted(cli.commands) == named.split()
+    listed = ctview("--help").stdout.partition("Commands:")[2].splitlines()
+    assert [line.split()[0] for line in listed if line] == COMMANDS
