@@ -1,6 +1,7 @@
 """What `ctview record` costs a build, beside -ftime-report."""
 
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -22,6 +23,7 @@ int matches(const std::map<std::string, std::string> &texts) {
 }
 """
 _MAKEFILE = "all: a b\na b:\n\t@g++ -std=c++17 -O1 $(FLAGS) -c work.cpp -o $@.o\n"
+_MAKEFILE += "SHELL = bash\ntimed:\n\tTIMEFORMAT=%R; { time $(MAKE) $(GOAL) 2>/dev/null; } 2>took\n"
 # Each would take minutes, in little memory.
 _ENDLESS = """template <int N> constexpr long spin() {
     long n = 0;
@@ -34,9 +36,8 @@ _UNLIMITED = "-fconstexpr-ops-limit=999999999999 -fconstexpr-loop-limit=20000000
 
 def build_time(*goal: str, recorded: bool = False) -> float:
     """Timed from the inside, which leaves out ctview's start-up and saving."""
-    timed = ["bash", "-c", 'TIMEFORMAT=%R; { time "$@" 2>/dev/null; } 2>took', "-"]
     launcher = [*CTVIEW, "record", "--"] if recorded else []
-    command = [*launcher, *timed, "make", "-j2", *goal]
+    command = [*launcher, "make", "-j2", "timed", f"GOAL={' '.join(goal)}"]
     subprocess.run(command, check=True, capture_output=True, env=os.environ | {"LC_ALL": "C"})
     return float(Path("took").read_text())
 
@@ -72,7 +73,7 @@ def crowd(count: int, cores: int) -> None:
             marks.append((time.process_time(), time.monotonic()))
     finally:
         build.duty = duty
-        recording.interrupt()
+        recording.signal_all(signal.SIGTERM)
         recording.wait_for_exit()
     cpu, wall = (new - old for old, new in zip(*marks, strict=True))
     verdict(
