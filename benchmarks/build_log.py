@@ -18,7 +18,7 @@ def write_log(path: Path, length: int) -> Path:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         small, large = (write_log(Path(folder, str(n)), n) for n in (1000, 10_000))
-        report = [*CTVIEW, "report"]
+        report = [*CTVIEW, "report", "--no-cache"]
         times = medians(
             3, small=lambda: run([*report, small])[0], large=lambda: run([*report, large])[0]
         )

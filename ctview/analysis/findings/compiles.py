@@ -18,6 +18,7 @@ METRICS = ("cpu", "user", "wall")
 _SUMMED_VIEWS = ("passes", "overlapping", "phases", "headers", "templates", "constexpr")
 _CULPRIT_VIEWS = ("functions", "lines")  # only their large rows matter
 _LARGE = 0.02
+_MOST_PASSES = 1000  # more than any compiler has, but a plug-in may give any number
 
 
 class Row(NamedTuple):
@@ -93,7 +94,7 @@ class Compile:
     @cached_property
     def _families(self) -> defaultdict[str, list[Row]]:
         families = defaultdict(list)
-        for row in self.rows("passes"):
+        for row in self.rows("passes", most=_MOST_PASSES):
             if not row.name.startswith("("):  # stands for time that no pass has
                 families[family_of(row.name)].append(row)
         return families
