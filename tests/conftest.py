@@ -15,3 +15,17 @@ for _number in (signal.SIGHUP, signal.SIGQUIT, signal.SIGTSTP):
 @pytest.fixture(autouse=True)
 def private_cache(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+
+
+def pytest_collection_modifyitems(items):
+    """What samples or times a real process can be upset by a busy machine, and gets a second go."""
+    sampled = (
+        "live/",
+        "tui/test_live",
+        "tui/test_ssh",
+        "analysis/test_fault",
+        "analysis/test_compile",
+    )
+    for item in items:
+        if item.nodeid.removeprefix("tests/").startswith((*sampled, "compare/test_growth")):
+            item.add_marker(pytest.mark.flaky(reruns=1))

@@ -1,6 +1,8 @@
+import json
 import struct
 import zlib
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -10,7 +12,7 @@ from ctview.analysis.drill import drill
 from ctview.load.files import load
 from ctview.load.saving import save, write_atomically
 from ctview.model.errors import CtviewError, ParseError
-from ctview.model.saved import decode, encode
+from ctview.model.saved import VERSION, decode, encode
 from ctview.output.document import document
 from ctview.output.selection import Selection
 from tests.model.test_stacks import profile_of
@@ -72,3 +74,22 @@ def test_saving_never_replaces_the_report_itself(tmp_path):
     (tmp_path / "r.txt").write_bytes(sample("gprof").read_bytes())
     assert ctview("report", tmp_path / "r.txt", "-o", tmp_path / "r.txt").returncode == 2
     assert (tmp_path / "r.txt").read_bytes() == sample("gprof").read_bytes()
+
+
+def holds(found, kept):
+    """Whether all that was kept is still there. Later releases may add fields."""
+    if isinstance(kept, dict):
+        return all(key in found and holds(found[key], value) for key, value in kept.items())
+    if isinstance(kept, list):
+        return len(found) == len(kept) and all(map(holds, found, kept))
+    return found == kept
+
+
+@pytest.mark.parametrize("version", range(1, VERSION + 1))
+def test_a_file_of_each_version_still_opens_whole(version):
+    path = Path(__file__).parent / "fixtures" / f"version-{version}.ctv"
+    profile = decode(path.read_bytes(), path.name)
+    kept = json.loads(path.with_suffix(".json").read_text())
+    assert holds(json.loads(json.dumps(document(Selection(profile, profile.metric)))), kept)
+    assert all(map(len, (profile.stacks, profile.edges, profile.shares, profile.overall.times)))
+    assert any(unit.end for unit in profile.units)
