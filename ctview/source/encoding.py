@@ -28,9 +28,12 @@ def decode_head(head: bytes) -> TextHead | None:
 
     encodings = _ENCODINGS + _UNMARKED_UTF_16 * (b"\0" in head)
     # Reports and code are not prose, so no amount of "mess" rules an encoding out.
-    match = from_bytes(
+    matches = from_bytes(
         head, steps=1, threshold=10.0, cp_isolation=encodings, preemptive_behaviour=False
-    ).best()
+    )
+    # Bytes are hardly ever valid UTF-8 by chance, however odd the text looks.
+    in_utf_8 = (each for each in matches if each.encoding == "utf_8" and b"\0" not in head)
+    match = next(in_utf_8, matches.best())
     if match is None or len(_CONTROLS.findall(text := str(match))) > 0.02 * len(text):
         return None
     return TextHead(match.encoding, text)

@@ -57,3 +57,10 @@ def test_what_is_not_source_is_refused_with_its_cause(tmp_path):
     for path, cause in causes.items():
         with pytest.raises(CtviewError, match=cause):
             read_source(path)
+
+
+@pytest.mark.parametrize("word", ["晋墩绊肌", "Größe", "쁩넝솝", "℃ ㎡ №"])
+def test_valid_utf_8_is_read_as_that(tmp_path, word):
+    lines = [*["a.cpp:6:21: missed: couldn't vectorize loop"] * 4, f"possible aliasing {word}"]
+    (tmp_path / "a.c").write_bytes("\n".join(lines).encode())
+    assert read_source(tmp_path / "a.c") == lines
