@@ -7,6 +7,7 @@ import signal
 import traceback
 from collections import deque
 from collections.abc import Hashable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from threading import Thread
@@ -85,7 +86,6 @@ class CtviewApp(App[None], inherit_bindings=False):
         yield from (self._canvases["live"], self._canvases["footer"])
 
     def on_mount(self) -> None:
-        self.app_resume_signal.subscribe(self, lambda _: self.refresh(layout=True))
         self.post_message(_WorkDone())
 
     def exit_soon(self) -> None:
@@ -158,10 +158,20 @@ class CtviewApp(App[None], inherit_bindings=False):
         if key == "ctrl+c" or (key == "q" and not self.browser):
             self._quit()
         elif key == "ctrl+z":
-            os.killpg(0, signal.SIGTSTP)  # the whole pipeline, as the terminal would
+            self._suspend_job()
         else:
             self._typed_ahead.append(key)
             self._update()
+
+    def _suspend_job(self) -> None:
+        """Textual resumes in a signal handler, which never runs if another thread gets SIGCONT."""
+        with suppress(SuspendNotSupported), self.suspend():
+            handlers = {
+                n: signal.signal(n, signal.SIG_DFL) for n in (signal.SIGTSTP, signal.SIGCONT)
+            }
+            os.killpg(0, signal.SIGTSTP)  # the whole pipeline, as the terminal would
+            for number, handler in handlers.items():
+                signal.signal(number, handler)
 
     def _quit(self) -> None:
         feed = self._first_feed

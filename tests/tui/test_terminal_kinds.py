@@ -82,11 +82,12 @@ def test_ctrl_z_gives_the_shell_back_and_fg_resumes():
     with Terminal("bash --norc -i") as terminal:
         terminal.type(f"{CTVIEW} demo\r")
         terminal.wait("▶")
-        terminal.press("C-z")
-        terminal.wait("Stopped")
-        assert state(terminal) == RESTORED
-        terminal.type("fg\r")
-        terminal.wait("▶")
+        for _ in range(5):
+            terminal.press("C-z")
+            terminal.wait("Stopped", lambda screen: screen.rstrip().endswith(("#", "$")))
+            assert state(terminal) == RESTORED
+            terminal.type("clear; fg\r")
+            terminal.wait("▶")
         terminal.press("j")
         terminal.wait("─ blur")
         terminal.press("q")
