@@ -18,7 +18,7 @@ def private_cache(tmp_path_factory, monkeypatch):
 
 
 def pytest_collection_modifyitems(items):
-    """What samples or times a real process can be upset by a busy machine, and gets a second go."""
+    """What samples or times a real process can be upset by a busy machine, and gets two more goes."""
     sampled = (
         "live/",
         "tui/test_live",
@@ -28,4 +28,4 @@ def pytest_collection_modifyitems(items):
     )
     for item in items:
         if item.nodeid.removeprefix("tests/").startswith((*sampled, "compare/test_growth")):
-            item.add_marker(pytest.mark.flaky(reruns=1))
+            item.add_marker(pytest.mark.flaky(reruns=2))

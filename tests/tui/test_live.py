@@ -51,14 +51,15 @@ def test_pause_read_off_resume_and_exit(busy):
         terminal.wait("Minor faults/s", "Major faults/s", "RSS", "CPU", "thread of", "! ")
         terminal.press("Space")
         terminal.wait("paused")
-        time.sleep(0.5)
-        frozen = total_faults(terminal.screen())
         terminal.press("Left", "Left")
-        time.sleep(0.6)
-        assert total_faults(terminal.wait(lambda s: re.search(r"at [\d.]+ s", s))) == frozen
+        terminal.wait(lambda screen: re.search(r"at [\d.]+ s", screen))
+        time.sleep(1)  # a sample from before the pause may still be on its way to the screen
+        frozen = total_faults(terminal.wait("total "))
+        time.sleep(1)
+        assert total_faults(terminal.wait("total ", "paused")) == frozen
         terminal.press("Space", "i")
         terminal.type("0.05\r")
-        terminal.wait("every 0.05 s", lambda screen: total_faults(screen) > frozen)
+        terminal.wait("every 0.05 s", "total ", lambda screen: total_faults(screen) > frozen)
         terminal.press("j", "Enter")
         terminal.wait("Live › ")
         busy.kill()
