@@ -18,7 +18,7 @@ def private_cache(tmp_path_factory, monkeypatch):
 
 
 def pytest_collection_modifyitems(items):
-    """What samples or times a real process can be upset by a busy machine, and gets two more goes."""
+    """A busy machine can upset what samples or times a real process, so that gets three tries."""
     sampled = (
         "live/",
         "tui/test_live",
