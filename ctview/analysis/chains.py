@@ -23,7 +23,7 @@ def chains(profile: Profile, entry: int) -> tuple[list[Chain], Costs, int]:
     """The costliest chains, and how many there are. The same one in many files is one row."""
     forest, view = profile.forest, profile.entries.view[entry]
     nodes = np.flatnonzero(forest.entry == entry)
-    nodes = nodes[forest.outermost(nodes, np.zeros(len(nodes), np.int8))]
+    nodes = forest.tops(nodes)
     if not len(nodes) or not forest.stacks.own:
         return [], Costs(), 0
     codes = [forest.codes[each] for each in {view, "headers", "lines"} if each in forest.codes]

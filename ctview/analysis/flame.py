@@ -50,7 +50,7 @@ class Flame:
         wanted[list(matching(range(len(names)), names, text))] = True
         nodes = forest.below(np.sort(self._tops))
         nodes = nodes[wanted[forest.entry[nodes]] & ~self._skipped[nodes]]
-        nodes = nodes[forest.outermost(nodes, np.zeros(len(nodes), np.int8))]
+        nodes = forest.tops(nodes)
         return float(forest.totals(self._metric, nodes).sum())
 
     def _add_level(self, nodes: Nodes, owners: Nodes) -> tuple[Nodes, Nodes]:

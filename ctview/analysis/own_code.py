@@ -38,7 +38,7 @@ def _recharged(profile: Profile, foreign: Nodes) -> Profile:
     relabelled = np.where(foreign[forest.entry], _add(entries, HIDDEN, "", None), forest.entry)
     for view in sorted(set(CODE_VIEWS) & forest.codes.keys() - {"lines"}):
         nodes = np.flatnonzero(forest.view == forest.codes[view])
-        tops = nodes[forest.outermost(nodes, np.zeros(len(nodes), np.int8))]
+        tops = forest.tops(nodes)
         tops = tops[foreign[forest.entry[tops]]]
         payers, places = np.unique(_payers(profile, foreign, tops), return_inverse=True)
         labels = [_library_label(entries, payer) for payer in payers.tolist()]

@@ -35,7 +35,7 @@ def direct_includes(profile: Profile, entry: int, metric: str) -> dict[int, floa
         return {}
     below = forest.below(np.flatnonzero(forest.entry == entry))
     nodes = below[(forest.view[below] == forest.codes["headers"]) & (forest.entry[below] != entry)]
-    nodes = nodes[forest.outermost(nodes, np.zeros(len(nodes), np.int8))]
+    nodes = forest.tops(nodes)
     headers, costs = forest.summed(nodes, forest.entry[nodes], {})
     return dict(zip(headers.tolist(), costs.total[metric], strict=True))
 

@@ -101,9 +101,14 @@ class Forest:
             found[looking] = found[found[looking]]
         return found
 
+    def tops(self, nodes: Nodes) -> Nodes:
+        """Of ascending nodes, those that have no ancestor among them."""
+        found: Nodes = nodes[self.outermost(nodes, np.zeros(len(nodes), np.int8))]
+        return found
+
     def below(self, nodes: Nodes) -> Nodes:
         """The nodes and all their descendants, ascending."""
-        tops = nodes[self.outermost(nodes, np.zeros(len(nodes), np.int8))]
+        tops = self.tops(nodes)
         sizes = self.size[tops]
         found: Nodes = np.repeat(tops - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
         return found
