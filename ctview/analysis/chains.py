@@ -49,8 +49,7 @@ def _fingerprints(forest: Forest, nodes: Nodes, codes: list[int]) -> Nodes:
     is_step = np.isin(np.arange(len(forest.codes)), codes)
     climbers, at = np.arange(len(nodes)), nodes
     while len(at):
-        steps = forest.up[at]
-        climbers, at = climbers[steps > 0], (at - steps)[steps > 0]
+        climbers, at = forest.step_up(climbers, at)
         if (counts := is_step[forest.view[at]]).any():
             mixed = prints[climbers[counts]] + (forest.entry[at[counts]] + 1).astype(np.uint64)
             prints[climbers[counts]] = (mixed ^ mixed >> np.uint64(29)) * _MIXER

@@ -59,16 +59,11 @@ def _payers(profile: Profile, foreign: Nodes, nodes: Nodes) -> Nodes:
     """For each node, the nearest entry above it that is the user's code; or else its file."""
     forest = profile.forest
     files = np.array([-1 if unit.row is None else unit.row for unit in profile.units])
-    payers = files[forest.unit[nodes]]
     codes = [forest.codes[view] for view in CODE_VIEWS if view in forest.codes]
-    climbers, at = np.arange(len(nodes)), nodes
-    while len(at):
-        steps = forest.up[at]
-        climbers, at = climbers[steps > 0], (at - steps)[steps > 0]
-        arrived = np.isin(forest.view[at], codes) & ~foreign[forest.entry[at]]
-        payers[climbers[arrived]] = forest.entry[at[arrived]]
-        climbers, at = climbers[~arrived], at[~arrived]
-    return payers  # type: ignore[no-any-return]
+    above = forest.nearest_where(
+        nodes, lambda at: np.isin(forest.view[at], codes) & ~foreign[forest.entry[at]]
+    )
+    return np.where(above < 0, files[forest.unit[nodes]], forest.entry[above])
 
 
 def _library_label(entries: Entries, payer: int) -> tuple[str, str | None, int]:

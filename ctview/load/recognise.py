@@ -67,11 +67,11 @@ def combined(readings: Iterable[Reading]) -> Reading:
         whole.profiles = first_two
     else:
         # numpy is slow to import, and one report needs none
-        from ctview.load.tie_in_place import tie_in_place
+        from ctview.load.tie import tie
         from ctview.model.merge import merge
 
         merged = merge(chain((first_two.pop(0) for _ in range(2)), parts))
-        whole.profiles = [tie_in_place(merged)]
+        whole.profiles = [tie(merged)]
     return whole
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from array import array
 from collections import defaultdict
 from dataclasses import replace
 from datetime import datetime
@@ -16,7 +15,10 @@ _NAMED_IN_WARNING = 3
 
 
 def tie(profile: Profile) -> Profile:
-    """Where there are traces, `wall` is theirs alone, and the time of every job is `job_wall`."""
+    """Where there are traces, `wall` is theirs alone, and the time of every job is `job_wall`.
+
+    `profile` must come from `merge`, and is used up.
+    """
     units = profile.units
     traces = [n for n, unit in enumerate(units) if "trace" in unit.facts]
     jobs = [n for n, unit in enumerate(units) if _is_job(unit) and "wall" in unit.total]
@@ -38,7 +40,10 @@ def tie(profile: Profile) -> Profile:
             in_build = zero is not None and trace.start is not None and trace.start >= zero
             changed[number] = _shifted(trace, -zero if zero is not None and in_build else None)
     stale = [units[t].facts["trace"] for t, j in job_of.items() if _is_stale(units[t], units[j])]
-    tied = _with_units(profile, changed, set(job_of.values()))
+    from ctview.model.reshaping import with_units  # needs numpy
+
+    tied = with_units(profile, changed, set(job_of.values()))
+    tied.metrics = profile.metrics | {JOB_WALL: "seconds"}
     tied.warnings = [*profile.warnings, *_stale_warning(stale)]
     return tied
 
@@ -131,59 +136,3 @@ def _shifted(unit: Unit, shift: float | None) -> Unit:
     if shift is None or unit.start is None or unit.end is None:
         return replace(unit, start=None, end=None)
     return replace(unit, start=unit.start + shift, end=unit.end + shift)
-
-
-def _with_units(profile: Profile, changed: dict[int, Unit], gone: set[int]) -> Profile:
-    """Replaces some units and drops others. Their rows in `files` follow."""
-    import numpy as np
-
-    from ctview.model.costs import Costs, Floats, Links, unknowns
-    from ctview.model.forest import to_floats, to_ints
-
-    units = [changed.get(n, unit) for n, unit in enumerate(profile.units) if n not in gone]
-    stays = np.ones(len(profile.units), np.bool_)
-    stays[list(gone)] = False
-    renumbered = np.cumsum(stays) - 1
-    touched = {row for n in changed if (row := profile.units[n].row) is not None}
-    is_touched = np.zeros(len(profile.entries), np.bool_)
-    is_touched[list(touched)] = True
-
-    fresh = Links()
-    for number, unit in enumerate(units):
-        if unit.row in touched:
-            fresh.append(unit.row, number, unit.total, unit.total, None)
-    old = profile.shares
-    left, right = np.asarray(old.left), np.asarray(old.right)
-    kept = ~is_touched[left] & stays[right]
-
-    def pick(columns: dict[str, Floats]) -> dict[str, Floats]:
-        return {metric: to_floats(np.asarray(column)[kept]) for metric, column in columns.items()}
-
-    counts = to_floats(np.asarray(old.costs.count)[kept])
-    costs = Costs(pick(old.costs.own), pick(old.costs.total), counts)
-    shares = Links(to_ints(left[kept]), to_ints(renumbered[right[kept]]), costs)
-    shares.extend(fresh)
-
-    rows, groups = np.unique(np.asarray(fresh.left), return_inverse=True)
-    sums = fresh.costs.summed(groups.tolist(), len(rows))
-
-    def patched(columns: dict[str, Floats], added: dict[str, Floats]) -> dict[str, Floats]:
-        result = {JOB_WALL: unknowns(len(is_touched))} | {m: c[:] for m, c in columns.items()}
-        for metric, column in result.items():
-            np.asarray(column)[is_touched] = np.nan
-            np.asarray(column)[rows] = added.get(metric, np.nan)
-        return result
-
-    before = profile.entries.costs
-    after = Costs(patched(before.own, sums.own), patched(before.total, sums.total), before.count)
-    unused = touched.difference(fresh.left)
-    files = array("i", (row for row in profile.views["files"] if row not in unused))
-    return replace(
-        profile,
-        metrics=profile.metrics | {JOB_WALL: "seconds"},
-        units=units,
-        entries=replace(profile.entries, costs=after),
-        views=profile.views | {"files": files},
-        shares=shares,
-        stacks=replace(profile.stacks, unit=to_ints(renumbered[np.asarray(profile.stacks.unit)])),
-    )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from array import array
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -77,27 +77,35 @@ class Forest:
 
     def nearest(self, nodes: Nodes, view: str) -> Nodes:
         """Each node's nearest ancestor in a view, or -1."""
+        return self.nearest_where(nodes, lambda at: self.view[at] == self.codes[view])
+
+    def nearest_where(self, nodes: Nodes, fits: Callable[[Nodes], Nodes]) -> Nodes:
+        """Each node's nearest ancestor that fits, or -1."""
         found = np.full(len(nodes), -1)
         climbers, at, climbed = np.arange(len(nodes)), nodes, 0
         while len(at):
             climbed += len(at) + _COST_OF_A_STEP
             if climbed > _MOST_CLIMBS * len(self.up):  # deep stacks would take quadratic time
-                found[climbers] = self._nearest_of_all(view)[at]
+                found[climbers] = self._nearest_of_all(fits)[at]
                 break
-            steps = self.up[at]
-            climbers, at = climbers[steps > 0], (at - steps)[steps > 0]
-            arrived = self.view[at] == self.codes[view]
+            climbers, at = self.step_up(climbers, at)
+            arrived = fits(at)
             found[climbers[arrived]] = at[arrived]
             climbers, at = climbers[~arrived], at[~arrived]
         return found
 
-    def _nearest_of_all(self, view: str) -> Nodes:
+    def step_up(self, climbers: Nodes, at: Nodes) -> tuple[Nodes, Nodes]:
+        """Moves each climber to the parent of its node. Those at a root drop out."""
+        steps = self.up[at]
+        return climbers[steps > 0], (at - steps)[steps > 0]
+
+    def _nearest_of_all(self, fits: Callable[[Nodes], Nodes]) -> Nodes:
         """Each round doubles the distance that a node has looked up."""
         found = np.where(self.up > 0, np.arange(len(self.up)) - self.up, -1)
         looking = np.arange(len(found))
         while len(looking):
             seen = found[looking]
-            looking = looking[(seen >= 0) & (self.view[seen] != self.codes[view])]
+            looking = looking[(seen >= 0) & ~fits(seen)]
             found[looking] = found[found[looking]]
         return found
 

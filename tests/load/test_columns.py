@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from ctview.load.packing import pack, unpack
 from ctview.load.recognise import Reading
 from ctview.load.tie import tie
-from ctview.load.tie_in_place import tie_in_place
 from ctview.model.builder import ProfileBuilder
 from ctview.model.costs import Costs, Links
 from ctview.model.growing import GrowingCosts
@@ -64,10 +63,19 @@ def parts():
         yield trace.build()
 
 
-def test_tying_in_place_gives_what_tying_a_copy_gives():
-    wanted, found = tie(merge(parts())), tie_in_place(merge(parts()))
-    assert found.total == {"wall": 6, "frontend": 4, "job_wall": 27}
-    assert (found.units, found.views, found.stacks) == (wanted.units, wanted.views, wanted.stacks)
-    assert (found.shares.left, found.shares.right) == (wanted.shares.left, wanted.shares.right)
-    assert exactly(found.shares.costs) == exactly(wanted.shares.costs)
-    assert exactly(found.entries.costs) == exactly(wanted.entries.costs)
+def test_tying_in_place_keeps_each_share_and_stack_with_its_unit():
+    tied = tie(merge(parts()))
+    names, units, shares = tied.entries.name, [unit.name for unit in tied.units], tied.shares
+    assert tied.total == {"wall": 6, "frontend": 4, "job_wall": 27}
+    assert units == ["app", "a", "b"]
+    assert [units[unit] for unit in tied.stacks.unit] == list("aaabbb")
+
+    def shared(metric):
+        found = zip(shares.left, shares.right, shares.costs.total[metric], strict=True)
+        return sorted((names[row], units[unit], cost) for row, unit, cost in found if cost > 0)
+
+    assert shared("job_wall") == [("a", "a", 9), ("app", "app", 9), ("b", "b", 9)]
+    assert shared("wall") == [
+        *[("a", "a", 1), ("a", "a", 3), ("b", "b", 1), ("b", "b", 3)],
+        *[("x", "a", 1), ("x", "b", 1)],
+    ]

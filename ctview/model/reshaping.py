@@ -1,0 +1,86 @@
+"""Changes the units of a large profile without a second copy of its columns."""
+
+from __future__ import annotations
+
+from array import array
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ctview.model.costs import Costs, Floats, Links, unknowns
+from ctview.model.forest import Nodes
+from ctview.model.profile import Profile, Unit
+
+_STEP = 1 << 16
+
+
+def with_units(profile: Profile, changed: dict[int, Unit], gone: set[int]) -> Profile:
+    """Replaces some units and drops others, whose rows in `files` follow. Uses `profile` up.
+
+    A dropped unit must be among the changed ones, and have no row but its own.
+    """
+    units = [changed.get(n, unit) for n, unit in enumerate(profile.units) if n not in gone]
+    touched = {row for n in changed if (row := profile.units[n].row) is not None}
+    is_touched = np.zeros(len(profile.entries), np.bool_)
+    is_touched[list(touched)] = True
+    fresh = Links()
+    for number, unit in enumerate(units):
+        if unit.row in touched:
+            fresh.append(unit.row, number, unit.total, unit.total, None)
+    costs = _patched(profile.entries.costs, is_touched, fresh)
+
+    renumbered = np.cumsum([n not in gone for n in range(len(profile.units))]) - 1
+    for column in (profile.shares.right, profile.stacks.unit):
+        _renumber(np.asarray(column), renumbered)
+    _exchange(profile.shares, ~is_touched[np.asarray(profile.shares.left)], fresh)
+
+    unused = touched.difference(fresh.left)
+    files = array("i", (row for row in profile.views["files"] if row not in unused))
+    entries = replace(profile.entries, costs=costs)
+    return replace(profile, units=units, entries=entries, views=profile.views | {"files": files})
+
+
+def _patched(costs: Costs, is_touched: Nodes, fresh: Links) -> Costs:
+    """The touched rows cost what their fresh shares add up to."""
+    rows, groups = np.unique(np.asarray(fresh.left), return_inverse=True)
+    sums = fresh.costs.summed(groups.tolist(), len(rows))
+
+    def patched(columns: dict[str, Floats], added: dict[str, Floats]) -> dict[str, Floats]:
+        result = {metric: unknowns(len(is_touched)) for metric in added}
+        result |= {metric: column[:] for metric, column in columns.items()}
+        for metric, column in result.items():
+            np.asarray(column)[is_touched] = np.nan
+            np.asarray(column)[rows] = added.get(metric, np.nan)
+        return result
+
+    return Costs(patched(costs.own, sums.own), patched(costs.total, sums.total), costs.count)
+
+
+def _exchange(links: Links, stays: Nodes, added: Links) -> None:
+    """Drops some rows and adds others. One column goes on serving as self and total if it can."""
+    own, total = links.costs.own, links.costs.total
+    twins = [metric for metric in own | added.costs.own if own.get(metric) is total.get(metric)]
+    for metric in twins:
+        total.pop(metric, None)
+        added.costs.total.pop(metric, None)  # a unit's row has the same self and total
+    columns: list[array[Any]] = [links.left, links.right, links.costs.count]
+    for column in (*columns, *own.values(), *total.values()):
+        _keep(column, stays)
+    links.extend(added)
+    total.update({metric: own[metric] for metric in twins})
+
+
+def _keep(column: array[Any], stays: Nodes) -> None:
+    values, length = np.asarray(column), 0
+    for start in range(0, len(values), _STEP):
+        kept = values[start : start + _STEP][stays[start : start + _STEP]]
+        values[length : length + len(kept)] = kept
+        length += len(kept)
+    del values  # an array cannot shrink while it is viewed
+    del column[length:]
+
+
+def _renumber(values: Nodes, numbers: Nodes) -> None:
+    for start in range(0, len(values), _STEP):
+        values[start : start + _STEP] = numbers[values[start : start + _STEP]]
