@@ -12,10 +12,13 @@ from ctview.analysis.compare.cautions import cautions
 from ctview.analysis.compare.changes import Changes, changes, headline
 from ctview.analysis.compare.lineup import Aligned, Lineup
 from ctview.analysis.compare.sheets import change_sheet
+from ctview.analysis.drill import drill
 from ctview.analysis.findings.finding import Finding
 from ctview.analysis.sheet import Sheet
 from ctview.analysis.views import style_of
 from ctview.model.display import quantity
+from ctview.source.finder import Found, SourceFinder, SourceOptions
+from ctview.tui.entry_pane import best_place, show_source
 from ctview.tui.pane import Pane, Paragraph
 from ctview.tui.picture import BOLD, DIM, PLAIN
 from ctview.tui.study import AlignedTab, Study, bars
@@ -25,11 +28,12 @@ from ctview.tui.tabs import Page, Tab
 _MEMBERS_NAMED = 6
 
 
-def diff_study(lineup: Lineup, pattern: re.Pattern[str] | None = None) -> Study:
+def diff_study(lineup: Lineup, sources: SourceOptions, pattern: re.Pattern[str] | None) -> Study:
+    finder = SourceFinder(sources, lineup.profiles[-1].inputs)
     tables, found = map(lineup.table, lineup.telling_views), cautions(lineup)
     return Study(
         lambda metric: headline(lineup, metric if metric in lineup.metrics else lineup.metric),
-        [DiffTab(table, pattern) for table in tables if table.metrics],
+        [DiffTab(table, finder, pattern) for table in tables if table.metrics],
         found,
         lineup.warnings,
         [_CautionTab(found)] if found else [],
@@ -39,9 +43,11 @@ def diff_study(lineup: Lineup, pattern: re.Pattern[str] | None = None) -> Study:
 class DiffTab(AlignedTab):
     """Keys are the rows of the matching, which are the same for every metric."""
 
-    def __init__(self, aligned: Aligned, pattern: re.Pattern[str] | None = None) -> None:
+    def __init__(
+        self, aligned: Aligned, finder: SourceFinder, pattern: re.Pattern[str] | None = None
+    ) -> None:
         super().__init__(aligned, aligned.lineup.metric, has_bar=True)
-        self._lineup, self._pattern = aligned.lineup, pattern
+        self._lineup, self._finder, self._pattern = aligned.lineup, finder, pattern
         self._tables: dict[str, Changes | None] = {}
 
     def sheet(self, metric: str | None) -> Sheet:
@@ -75,11 +81,22 @@ class DiffTab(AlignedTab):
             ]
         )
         facts = [*self._verdict(table, place), *plot, *self._members(key, table.names[place])]
-        return Pane(table.names[place], facts=facts)
+        pane = Pane(table.names[place], facts=facts, facts_first=True)
+        self._add_source(pane, key, self.metric(metric))
+        return pane
+
+    def _add_source(self, pane: Pane, row: int, metric: str) -> None:
+        """That of the last input: the files on disk are seldom those of an earlier one."""
+        profile, finder = self._lineup.profiles[-1], self._finder
+        for entry in self._lineup.matching.members(self.aligned.view, row)[-1][:1]:
+            found = best_place(profile, entry, drill(profile, entry), metric, finder)
+            if isinstance(found, Found):
+                show_source(pane, profile, entry, found, metric, finder)
+                pane.facts.append((f"The source shows costs in {self._lineup.labels[-1]}.", DIM))
 
     def open(self, key: int) -> Page | None:
         tables = self._lineup.inside(self.aligned.view, key)
-        tabs: list[Tab] = [DiffTab(table) for table in tables if table.metrics]
+        tabs: list[Tab] = [DiffTab(table, self._finder) for table in tables if table.metrics]
         (name,) = self._lineup.matching.names(np.array([key]))
         return Page(name, lambda: tabs) if tabs else None
 

@@ -35,7 +35,7 @@ def entry_pane(profile: Profile, entry: int, metric: str | None, finder: SourceF
     listings = drill(profile, entry)
     for listing in listings:
         pane.facts += _neighbours(profile, listing, metric)
-    match _best_place(profile, entry, listings, metric, finder):
+    match best_place(profile, entry, listings, metric, finder):
         case Missing(advice=advice):
             pane.facts.insert(1, (advice, DIM))
         case Found() as found:
@@ -43,7 +43,7 @@ def entry_pane(profile: Profile, entry: int, metric: str | None, finder: SourceF
     return pane
 
 
-def _best_place(
+def best_place(
     profile: Profile, entry: int, listings: list[Listing], metric: str | None, finder: SourceFinder
 ) -> Found | Missing | None:
     """Its own hottest line, or the line that calls for it, or else where it is defined."""

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ctview.analysis.compare.labels import labels
+from ctview.analysis.compare.lineup import warnings_of
 from ctview.analysis.remarks.changes import change_grid, changes, tally
 from ctview.analysis.remarks.survey import Survey
 from ctview.cli.options import Options
@@ -38,7 +39,7 @@ class RemarkDiff:
         ]
         self._headline = [" → ".join(labels(paths)), tally(self._changes)]
         self._grid = change_grid(self._changes, paths)
-        self.warnings = list(dict.fromkeys(w for profile in profiles for w in profile.warnings))
+        self.warnings = warnings_of(paths, profiles)
 
     def document(self, costs: dict[str, Any], top: int) -> dict[str, Any]:
         costs = costs or {

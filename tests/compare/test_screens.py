@@ -1,6 +1,7 @@
 from ctview.analysis.compare.lineup import Lineup
 from ctview.analysis.growth.trends import Growth
 from ctview.model.builder import ProfileBuilder
+from ctview.source.finder import SourceOptions
 from ctview.tui.diff_tabs import diff_study
 from ctview.tui.growth_tabs import growth_study
 from tests.pilot import opened
@@ -21,7 +22,9 @@ def build(root, pta):
 
 async def test_a_row_opens_into_the_diff_of_its_parts():
     lineup = Lineup(["before", "after"], [build("/old", 1), build("/new", 4)])
-    async with opened(lineup.profiles[0], study=lambda: diff_study(lineup)) as session:
+    async with opened(
+        lineup.profiles[0], study=lambda: diff_study(lineup, SourceOptions(), None)
+    ) as session:
         assert "13.00 s → 16.00 s" in session.text("header")
         assert session.names == ["tree PTA", "CSE"]
         await session.press("enter")
@@ -57,3 +60,28 @@ def test_four_inputs_stand_side_by_side_in_80_columns(tmp_path):
         assert "+3.00 s 1.00 s 2.00 s 3.00 s 4.00 s" in " ".join(screen.split())
         terminal.press("q")
         terminal.wait("[exit 0]")
+
+
+async def test_a_changed_function_shows_its_source_as_it_is_now(tmp_path):
+    (tmp_path / "a.c").write_text("int first;\nint spin(void) { return 41 + 1; }\n")
+
+    def profile(line, seconds):
+        builder, cost = ProfileBuilder("gprof"), {"wall": seconds}
+        entry = builder.entry("functions", "spin", file=str(tmp_path / "a.c"), line=line)
+        builder.add(entry, builder.add_unit(None, cost), own=cost)
+        return builder.build()
+
+    lineup = Lineup(["before", "after"], [profile(1, 1), profile(2, 5)])
+    study = diff_study(lineup, SourceOptions(), None)
+    async with opened(lineup.profiles[0], study=lambda: study) as session:
+        pane = session.text("pane")
+        assert "+4.00 s" in pane
+        assert "a.c:2" in pane
+        assert "return 41 + 1" in pane
+
+
+def test_a_warning_names_its_input_unless_all_have_it():
+    old, new = build("/p", 1), build("/p", 2)
+    old.warnings, new.warnings = ["both", "cut short"], ["both", "b.txt:3: torn"]
+    found = Lineup(["a.txt", "b.txt"], [old, new]).warnings
+    assert found == ["both", "a.txt: cut short", "b.txt:3: torn"]

@@ -47,7 +47,7 @@ class Lineup:
 
     @property
     def warnings(self) -> list[str]:
-        found = [warning for profile in self.profiles for warning in profile.warnings]
+        found = warnings_of(self.inputs, self.profiles)
         views = in_order({view for profile in self.profiles for view in profile.views})
         if lacking := [view for view in views if view not in self.views and view != "files"]:
             found.append(f"not compared, because some input lacks them: {', '.join(lacking)}")
@@ -85,6 +85,17 @@ class Lineup:
         if not self.views and np.isnan(self.totals(self.metric)).any():
             return "they have neither a table nor a total in common"
         return None
+
+
+def warnings_of(inputs: Sequence[str], profiles: Sequence[Profile]) -> list[str]:
+    """Each names the input that it is about, unless it holds for all of them."""
+    common = set.intersection(*(set(profile.warnings) for profile in profiles))
+    named = (
+        warning if warning in common or warning.startswith(name) else f"{name}: {warning}"
+        for name, profile in zip(inputs, profiles, strict=True)
+        for warning in profile.warnings
+    )
+    return list(dict.fromkeys(named))
 
 
 def _kind(profile: Profile) -> str:
