@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import io
 import os
+import sys
 from collections.abc import Iterable, Iterator
 from importlib import import_module
 from itertools import islice
@@ -66,6 +68,8 @@ def export(paths: tuple[str, ...], to: str, output: Path | None, **given: Any) -
     if output:
         write_atomically(output, (piece.encode() for piece in pieces))
     else:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # readers expect UTF-8, whatever the locale
+            sys.stdout.reconfigure(encoding="utf-8")
         write_lines(pieces, end="")
 
 
@@ -77,11 +81,28 @@ def _check(frames: Frames, to: str) -> None:
         hint = "; --to chrome writes its counters" if profile.timelines else ""
         cause = f"no cost in {metric}" if metric else "no costs"
         raise CtviewError(f"nothing to export: this profile has {cause}{hint}")
-    for warning in profile.warnings:
+    for warning in [*_limits_of_readers(frames, to), *profile.warnings]:
         say(f"warning: {warning}")
     if (whole := profile.total.get(metric)) and frames.total > whole * _ROUNDING:
         rows, stated = quantity(frames.total, frames.unit), quantity(whole, frames.unit)
         say(f"warning: the rows add up to {rows}, although the report's total is {stated}")
+
+
+def _limits_of_readers(frames: Frames, to: str) -> Iterator[str]:
+    from ctview.output.exports.chrome import DEEPEST, LARGEST
+
+    if to == "chrome":
+        if any(tree.own.sum() + tree.rest >= LARGEST for tree in frames.trees):
+            raise CtviewError(f"{frames.metric} is too large for a trace; use --to speedscope")
+        if any((tree.depths >= DEEPEST).any() for tree in frames.trees):
+            yield f"stacks are cut at {DEEPEST} frames, for Perfetto; the last holds the rest"
+    is_time = frames.unit == "seconds"
+    if (
+        to == "folded"
+        and not is_time
+        and any((t.own % 1).any() or t.rest % 1 for t in frames.trees)
+    ):
+        yield "some costs have fractions, and speedscope skips such lines; use --to speedscope"
 
 
 def _batches(pieces: Iterable[str]) -> Iterator[str]:

@@ -2,15 +2,21 @@
 
 import io
 import json
+import os
 from collections import Counter
+from pathlib import Path
 
 import gprof2dot
 import pytest
 
+from benchmarks.exports import read_by
+from ctview.load.files import load
+from ctview.load.saving import save
 from ctview.model.builder import ProfileBuilder
+from ctview.model.timeline import Timeline
 from ctview.output.exports import chrome, folded, speedscope
 from ctview.output.exports.frames import Frames
-from tests.support import ROOT, ctview, ctview_json, sample
+from tests.support import ROOT, ctview, ctview_json, need_tool, sample
 
 SAMPLES = [sample("gcc"), sample("gprof-graph"), ROOT / "samples" / "clang-build"]
 
@@ -115,12 +121,92 @@ def test_every_format_keeps_the_total(path, tmp_path):
     assert outermost.total() / 1e6 == total
 
 
+def test_speedscope_reads_all_three_formats():
+    need_tool("node")
+    package = str(Path(need_tool("speedscope")).resolve().parent.parent)
+    profiles = [two_units(), *(load([str(path)]) for path in SAMPLES)]
+    for form, scale in ((speedscope, 1), (folded, 1e6), (chrome, 1e6)):
+        texts = [exported(form, profile, profile.metric) for profile in profiles]
+        readings = read_by("speedscope", package, texts)
+        assert {";".join(names): cost / scale for names, cost in readings[0]["stacks"]} == {
+            "a.cpp;x.h": 2,
+            "a.cpp;x.h;T": 5,
+            "a.cpp;(unaccounted)": 3,
+            "b.cpp;expand": 3,
+            "b.cpp;(unaccounted)": 1,
+        }
+        for profile, read in zip(profiles[1:], readings[1:], strict=True):
+            total = sum(cost for _, cost in read["stacks"]) / scale
+            assert total == pytest.approx(profile.total[profile.metric], abs=1e-5)
+            assert read["said"] == []
+
+
 def test_timelines_become_counters():
     (timeline, *_) = ctview_json("report", sample("pidstat"), "--json")["timelines"]
     events = ctview_json("export", sample("pidstat"), "--to", "chrome")["traceEvents"]
-    counters = [e for e in events if e["ph"] == "C" and e["name"] == "minor_faults_per_s"]
+    counters = [e for e in events if e["ph"] == "C" and e["name"] == "minor faults"]
     rates = [each["minor_faults_per_s"] for each in timeline["samples"]]
-    assert [each["args"]["value"] for each in counters[: len(rates)]] == rates
+    assert [each["args"]["per second"] for each in counters[: len(rates) + 1]] == [*rates, 0]
+
+
+@pytest.mark.parametrize(("ended", "last_size"), [(True, 0), (False, 900)])
+def test_counters_do_not_outlast_their_samples(ended, last_size):
+    builder, timeline = ProfileBuilder("test"), Timeline(7, "a.out", ended=ended)
+    for time in (1, 2, 3, 9):
+        timeline.append(time, {"minor_faults_per_s": 10 * time, "rss": 100 * time})
+    builder.add_timeline(timeline)
+    events = json.loads(exported(chrome, builder.build()))["traceEvents"]
+    rates, sizes = (
+        [(e["ts"] / 1e6, *e["args"].values()) for e in events if e["name"] == name]
+        for name in ("minor faults", "resident")
+    )
+    assert rates == [(0, 10), (1, 20), (2, 30), (3, 0), (8, 90), (9, 0)]
+    assert sizes == [(0, 100), (1, 200), (2, 300), (8, 900), (9, last_size)]
+
+
+def test_units_keep_to_the_clock_of_the_counters_and_dates_have_their_own():
+    builder = ProfileBuilder("test")
+    for start in (2, 3, 1.8e9, 1.8e9 + 5):
+        builder.unit(builder.add_unit(str(start), {"wall": 1})).start = start
+    builder.add_timeline(Timeline(7, "make"))
+    assert [e["ts"] / 1e6 for e in slices(exported(chrome, builder.build()))] == [2, 3, 0, 5]
+
+
+def saved_stack(folder, names, cost):
+    builder = ProfileBuilder("test")
+    unit = builder.add_unit(None, {"samples": cost})
+    builder.add_stack([builder.entry("functions", name) for name in names], unit, {"samples": cost})
+    save(builder.build(), folder / "stack.ctv")
+    return folder / "stack.ctv"
+
+
+def test_a_trace_has_letters_in_utf8_whatever_the_locale(tmp_path):
+    names = ["größe 名前", "é\x9b\u202e\udcff"]
+    latin = {**os.environ, "PYTHONIOENCODING": "latin-1"}
+    text = ctview("export", saved_stack(tmp_path, names[:1], 1), "--to", "chrome", env=latin).stdout
+    assert '"größe 名前"' in text
+    builder = ProfileBuilder("test")
+    builder.add_unit(names[1], {"wall": 1})
+    text = exported(chrome, builder.build())
+    assert r'"é\u009b\u202e\udcff"' in text
+    assert slices(text)[0]["name"] == names[1]
+
+
+@pytest.mark.parametrize(("depth", "is_cut"), [(511, False), (512, True)])
+def test_a_trace_is_no_deeper_than_perfetto_nests(depth, is_cut, tmp_path):
+    done = ctview("export", saved_stack(tmp_path, ["f"] * depth, 3), "--to", "chrome")
+    assert [each["dur"] for each in slices(done.stdout)] == [3] * 512
+    assert ("cut at 511 frames" in done.stderr) == is_cut
+
+
+@pytest.mark.parametrize(
+    ("to", "cost", "status", "said"),
+    [("chrome", 1e16, 2, "too large"), ("folded", 0.5, 0, "skips")],
+)
+def test_costs_that_a_reader_would_lose_are_named(to, cost, status, said, tmp_path):
+    done = ctview("export", saved_stack(tmp_path, ["f"], cost), "--to", to)
+    assert done.returncode == status
+    assert said in done.stderr
 
 
 def test_nothing_to_export_is_one_line_and_no_file(tmp_path):

@@ -17,33 +17,66 @@ from ctview.output.document import number
 from ctview.output.exports.frames import Frames, Tree
 from ctview.output.exports.speedscope import json_list
 
-_COUNTERS = (
-    *(series.MINOR_RATE, series.MAJOR_RATE, series.CPU),
-    *(series.RSS, series.RSS_ANON, series.RSS_FILE, series.VIRTUAL, series.SWAP),
-)
-_quoted = lru_cache(maxsize=1 << 16)(json.dumps)
+DEEPEST = 511  # frames under a unit; Perfetto puts deeper ones at the top of the track
+LARGEST = 2**63 // 1000  # microseconds; Perfetto counts nanoseconds in 64 bits
+_EPOCH_TIMES = 1e9  # a start beyond this is a date, and not a time since recording began
+
+# Perfetto names a counter's track by the event's name and its argument's.
+_RATES = {
+    series.MINOR_RATE: ("minor faults", "per second"),
+    series.MAJOR_RATE: ("major faults", "per second"),
+    series.CPU: ("CPU", "percent"),
+}
+_COUNTERS = _RATES | {
+    series.RSS: ("resident", "bytes"),
+    series.RSS_ANON: ("resident anonymous", "bytes"),
+    series.RSS_FILE: ("resident file", "bytes"),
+    series.VIRTUAL: ("virtual", "bytes"),
+    series.SWAP: ("swapped", "bytes"),
+}
 
 
 def write(frames: Frames) -> Iterator[str]:
     trees, timelines = frames.trees, frames.profile.timelines
-    origin = min((tree.unit.start for tree in trees if tree.unit.start is not None), default=0.0)
+    tracks = enumerate(zip(trees, _starts(frames), strict=True), 1)
     events = chain(
-        (each for n, tree in enumerate(trees, 1) for each in _slices(frames, tree, n, origin)),
+        (each for n, (tree, start) in tracks for each in _slices(frames, tree, n, start)),
         (each for n, line in enumerate(timelines, len(trees) + 1) for each in _counters(line, n)),
     )
     about = json.dumps({"metric": frames.metric, "unit": frames.unit})
-    yield f'{{"displayTimeUnit":"ms","otherData":{about},"traceEvents":'
+    yield f'{{"otherData":{about},"traceEvents":'
     yield from json_list(events)
     yield "}\n"
 
 
+@lru_cache(maxsize=1 << 16)
+def _quoted(text: str) -> str:
+    """Perfetto shows most escapes as they are written, so what can be printed has none."""
+    if text.isascii():
+        return json.dumps(text)
+    pieces = (c if c > "~" and c.isprintable() else json.dumps(c)[1:-1] for c in text)
+    return f'"{"".join(pieces)}"'
+
+
 def _track(pid: int, name: str) -> str:
-    return json.dumps(
-        {"ph": "M", "name": "process_name", "pid": pid, "tid": 0, "args": {"name": name}}
+    return (
+        f'{{"ph":"M","name":"process_name","pid":{pid},"tid":0,"args":{{"name":{_quoted(name)}}}}}'
     )
 
 
-def _slices(frames: Frames, tree: Tree, pid: int, origin: float) -> Iterator[str]:
+def _starts(frames: Frames) -> list[float]:
+    """Each of the two clocks starts with its first unit, unless counters began on it earlier."""
+    starts = [tree.unit.start if frames.unit == "seconds" else None for tree in frames.trees]
+    known = [start for start in starts if start is not None]
+    first_date = min((start for start in known if start > _EPOCH_TIMES), default=0.0)
+    first = 0.0 if frames.profile.timelines else min(known, default=0.0)
+    return [
+        0.0 if start is None else start - (first_date if start > _EPOCH_TIMES else first)
+        for start in starts
+    ]
+
+
+def _slices(frames: Frames, tree: Tree, pid: int, start: float) -> Iterator[str]:
     """Stacks have no clock, so they stand side by side from the unit's start."""
 
     def event(name: str, view: str, start: int, end: int) -> str:
@@ -58,7 +91,6 @@ def _slices(frames: Frames, tree: Tree, pid: int, origin: float) -> Iterator[str
     costs = np.concatenate([[0.0], tree.own, [tree.rest]])
     whole = is_time or not (costs % 1).any()
     scale = 1 if whole else 1000  # a trace resolves thousandths
-    start = tree.unit.start - origin if is_time and tree.unit.start is not None else 0.0
     # Rounding the edges, and not the lengths, keeps every slice inside its parent.
     edges = np.rint(np.cumsum(costs) * (1e6 if is_time else scale)) + round(start * 1e6)
     first, covered, last = int(edges[0]), int(edges[-2]), int(edges[-1])
@@ -66,21 +98,37 @@ def _slices(frames: Frames, tree: Tree, pid: int, origin: float) -> Iterator[str
     yield event(tree.name, "unit", first, last)
     views = frames.profile.entries.view
     for frame, opens, closes in zip(frames.of(tree), edges, edges[tree.ends], strict=False):
-        if closes > opens:
+        if closes > opens and frame.depth < DEEPEST:
             yield event(frame.name, views[frame.entry], int(opens), int(closes))
     if first < covered < last:
         yield event(UNACCOUNTED, "unit", covered, last)
 
 
 def _counters(timeline: Timeline, pid: int) -> Iterator[str]:
-    """A counter holds from its time onwards, while a sample covers the interval before its time."""
-    yield _track(pid, f"{timeline.command} ({timeline.pid})")
-    times, usual = timeline.times, timeline.usual_interval()
-    for index, time in enumerate(times):
+    yield _track(pid, f"{timeline.command} ({timeline.pid})" if timeline.pid else timeline.command)
+    for time, values in _steps(timeline):
+        for key, (name, unit) in _COUNTERS.items():
+            if key in values and isfinite(values[key]):
+                counter = {"ph": "C", "name": name, "pid": pid, "tid": 0, "ts": round(time * 1e6)}
+                yield json.dumps({**counter, "args": {unit: number(values[key])}})
+
+
+def _steps(timeline: Timeline) -> Iterator[tuple[float, dict[str, float]]]:
+    """A sample covers the interval before its time, while a counter holds until its next value.
+
+    So rates drop to 0 wherever samples stop, and sizes too once the process has ended.
+    """
+    usual, covered = timeline.usual_interval(), None
+    idle = {name: 0.0 for name in _RATES if name in timeline.series}
+    for index, time in enumerate(timeline.times):
         values = timeline.values_at(index)
-        opens = times[index - 1] if index else time - values.get(series.INTERVAL, usual)
-        for at in [max(0.0, opens), *([time] if index == len(times) - 1 else [])]:
-            for name in _COUNTERS:
-                if name in values and isfinite(values[name]):
-                    counter = {"ph": "C", "name": name, "pid": pid, "tid": 0, "ts": round(at * 1e6)}
-                    yield json.dumps({**counter, "args": {"value": number(values[name])}})
+        length = values.get(series.INTERVAL, usual)
+        if covered is not None and time - covered <= 1.5 * length:
+            yield covered, values
+        else:
+            if covered is not None:  # pidstat prints no line for an idle process
+                yield covered, idle
+            yield max(0.0, time - length), values
+        covered = time
+    if covered is not None:
+        yield covered, dict.fromkeys(timeline.series, 0.0) if timeline.ended else values | idle
