@@ -128,6 +128,60 @@ def test_the_real_compiler_accepts_every_flag(compiler, tool, tmp_path):
     assert run(*strict, "-fgcse" if strict else "-fslp-vectorize").returncode != 0
 
 
+def gcc_entries_that_run(*flags):
+    """The entries of the passes that GCC lists as switched on."""
+    command = [need_tool("g++"), "-O3", "-g", "-Wall", *flags, "-fdump-passes", "-xc++", "-S"]
+    done = subprocess.run(
+        [*command, "-o-", "-"], input="void f() {}", capture_output=True, text=True, check=True
+    )
+    listed = (line.rpartition(":") for line in done.stderr.splitlines())
+    return {explain_row(name, "gcc").name for name, _, state in listed if state.strip() == "ON"}
+
+
+def negated(flag):
+    return f"{flag[:2]}no-{flag[2:]}"
+
+
+def test_a_gcc_flag_stops_its_pass_or_the_entry_says_that_it_still_runs():
+    off_by_default = ("-fipa-pta", "-funroll-loops", "-fschedule-insns", "-ffast-math")
+    entries = [explain_row(name, "gcc") for name in gcc_entries_that_run(*off_by_default)]
+    switched = [
+        term
+        for term in entries
+        if re.fullmatch(r"-[fW][\w-]+", term.flag or "") and "still" not in (term.caution or "")
+    ]
+    assert len(switched) > 50
+    for term in switched:
+        assert term.name not in gcc_entries_that_run(*off_by_default, negated(term.flag)), term.flag
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["access analysis", "tree PRE", "tree loop distribution", "tree linearize phis"],
+)
+def test_the_further_flags_of_a_caution_stop_the_gcc_pass(name):
+    term = explain_row(name, "gcc")
+    further = [flag for flag in FLAG.findall(term.caution) if flag[2:].startswith("no-")]
+    assert name in gcc_entries_that_run(negated(term.flag))
+    assert name not in gcc_entries_that_run(negated(term.flag), *further)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["InlinerPass", "LoopVectorizePass", "LoopUnrollPass", "SLPVectorizerPass", "VerifierPass"],
+)
+def test_a_clang_flag_stops_its_pass_or_the_entry_says_that_it_still_runs(name):
+    def runs(flag):
+        command = [need_tool("clang-19"), "-O2", flag, "-ftime-report", "-xc", "-S", "-o-", "-"]
+        source = "void f(int *a, int n) { while (n--) a[n] *= 3; }"
+        done = subprocess.run(command, input=source, capture_output=True, text=True, check=True)
+        return f" {name}\n" in done.stderr
+
+    term = explain_row(name, "llvm")
+    assert runs(term.flag)
+    assert runs(negated(term.flag)) == ("still" in (term.caution or ""))
+
+
 async def test_the_pane_explains_the_row_under_the_cursor(tmp_path):
     (tmp_path / "r").write_text(gcc_report({"tree PTA": 0.2, "tree novelty": 0.1}))
     async with opened(tmp_path / "r") as app:

@@ -18,7 +18,7 @@ _SHORT_NAMES = {
     "alias": "alias ealias pta aa basic-aa tbaa scoped-noalias-aa memoryssa memdep",
     "inlining": "integration cp icf ipa-sra devirt fnsplit fnsummary local-fnsummary "
     "free-fnsummary pure-const local-pure-const static-var visibility whole-program odr cdtor "
-    "comdats single-use remove_symbols afdo profile free_lang_data",
+    "comdats single-use remove_symbols afdo profile ipa-profile_estimate free_lang_data",
     "upkeep": "cfg fixup_cfg cfgcleanup loopinit loopdone fix_loops loop2_init "
     "loop2_done loops machine-loops clean_state free_cfg rest_of_compilation all_optimizations "
     "early_optimizations opt_local_passes build_ssa_passes into_cfglayout outof_cfglayout "
@@ -52,7 +52,8 @@ _PATTERNS = (
         "totals",
         "phase *|total time|callgraph functions expansion|callgraph ipa passes|Front end|Back end"
         "|Optimizer|Optimizer and code generation|Machine code generation|LLVM IR generation"
-        "|Passes|*PassManager|*PassAdaptor|*RepeatedPass|ModuleInlinerWrapperPass",
+        "|Passes|*PassManager|*PassAdaptor|*RepeatedPass|ModuleInlinerWrapperPass"
+        "|Front end and IR generation",
     ),
     ("lookup", "*name lookup|*overload resolution"),
     ("checks", "*[Vv]erifier*|verify *|dump files|plugin *"),
@@ -120,7 +121,8 @@ _PATTERNS = (
         "expand *|post expand *|initialize rtl|shorten branches|thread pro-*|machine dep reorg"
         "|mode switching|reg stack|*Instruction Selection|*-isel|*Assembly Printer|*asm-printer"
         "|Instruction Creation|DAG *|*Legalization*|legalize*|X86 *|x86-*|AArch64 *|aarch64-*"
-        "|CodeGen*Prepare*|Expand *|Prologue/*|Shrink Wrap*|DWARF Exception Writer",
+        "|CodeGen*Prepare*|Expand *|Prologue/*|Shrink Wrap*|DWARF Exception Writer"
+        "|variable output",
     ),
     (
         "tree-ssa",
