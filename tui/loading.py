@@ -1,7 +1,8 @@
 """What is on screen until the profile is."""
 
+from ctview.analysis.shorten import shorten
 from ctview.load.progress import Progress
-from ctview.model.display import share
+from ctview.model.display import printable, share
 from ctview.tui.picture import ACCENT, DIM, Line, Picture, bar, text
 
 
@@ -12,7 +13,8 @@ class Loading(Picture):
     def draw(self, width: int, height: int) -> list[Line]:
         label, fraction = self._progress.label, self._progress.fraction
         lines: list[Line] = [[] for _ in range(height // 3)]
-        lines.append([text(f"  {label or 'Loading'}")])
+        verb, _, name = printable(label or "Loading").partition(" ")
+        lines.append([text(f"  {verb} {shorten(name, max(width - len(verb) - 4, 1))}")])
         if fraction is not None:
             filled = bar(fraction, max(width - 12, 1))
             lines.append([text(f"  {filled}", ACCENT), text(f" {share(round(fraction, 2), 1)}")])

@@ -79,7 +79,11 @@ class Pane(Picture):
         return lines + self.body.draw(width, height - len(lines))
 
     def _rule(self, title: str, width: int, place: str = "") -> Line:
-        place = printable(f" · {place}" if place and place != title else "")
+        file, _, rest = place.partition(":")
+        is_the_row = bool(file) and title.rpartition("/")[2] == file
+        place = printable(
+            f":{rest}" if is_the_row else f" · {place}" if place and place != title else ""
+        )
         label = f" {shorten(printable(title), max(8, width - len(place) - 6))}{place} "
         label = label if title else ""
         style = KEY if self.focused else BOLD

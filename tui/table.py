@@ -10,7 +10,7 @@ from rich.segment import Segment
 
 from ctview.analysis.order import alphabetical, matching, ranked
 from ctview.analysis.sheet import Column, Sheet
-from ctview.analysis.shorten import shorten
+from ctview.analysis.shorten import cut_off, shorten
 from ctview.model.costs import known
 from ctview.model.display import printable, quantity, share
 from ctview.tui import picture
@@ -179,7 +179,7 @@ class Table(Picture):
                 line.append(Segment("  " + picture.bar(fraction, bar_width), picture.ACCENT))
         room = width - sum(len(segment.text) for segment in line) - 2
         name = printable(sheet.names[row])
-        fitted = shorten(name, room) if sheet.shortens else name[:room]
+        fitted = shorten(name, room) if sheet.shortens else cut_off(name, room)
         return [*line, Segment("  " + fitted)]
 
 

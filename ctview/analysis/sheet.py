@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from array import array
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from math import nan
 
 from ctview.analysis.listing import Listing
+from ctview.analysis.shorten import PLACE_MARK
 from ctview.analysis.views import style_of
 from ctview.model.costs import Floats, is_peak, known
-from ctview.model.profile import Profile
+from ctview.model.profile import Entries, Profile
 
 
 @dataclass(frozen=True)
@@ -47,8 +49,30 @@ def entry_sheet(profile: Profile, listing: Listing, metric: str | None) -> Sheet
     # A second kind of cost says more than a second clock does.
     others.sort(key=lambda other: profile.metrics[other] == profile.metrics.get(metric or ""))
     columns += [_cost_columns(profile, listing, other)[0] for other in others]
-    names = list(map(profile.entries.name.__getitem__, listing.entries))
-    return Sheet(style.noun, names, columns, listing.entries)
+    return Sheet(style.noun, told_apart(profile.entries, listing.entries), columns, listing.entries)
+
+
+def told_apart(entries: Entries, rows: Sequence[int]) -> list[str]:
+    """The rows' names. Namesakes, such as static functions, get enough of their place."""
+    names = list(map(entries.name.__getitem__, rows))
+    if len(set(names)) == len(names):
+        return names
+    uses, namesakes = Counter(names), defaultdict(list)
+    for number, name in enumerate(names):
+        if uses[name] > 1 and entries.file[rows[number]]:
+            namesakes[name].append(number)
+    for name, numbers in namesakes.items():
+        forms = zip(*(_places(entries, rows[number]) for number in numbers), strict=True)
+        for number, place in zip(numbers, max(forms, key=lambda f: len(set(f))), strict=True):
+            names[number] = name + PLACE_MARK + place
+    return names
+
+
+def _places(entries: Entries, entry: int) -> tuple[str, ...]:
+    """Ways to say where it is, shortest first."""
+    file, line = entries.file[entry] or "", f":{entries.line[entry]}" * bool(entries.line[entry])
+    parts = file.replace("\\", "/").split("/")
+    return parts[-1], parts[-1] + line, "/".join(parts[-2:]), file, file + line
 
 
 def _cost_columns(profile: Profile, listing: Listing, metric: str) -> list[Column]:

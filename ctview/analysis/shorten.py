@@ -2,6 +2,8 @@
 
 import re
 
+PLACE_MARK = " · "  # between a name and the place that tells it from its namesakes
+_ROOM_FOR_A_PLACE = 16
 _BRACKET = re.compile(
     r"operator ?(?:<<=?|>>=?|<=>|[<>]=?|->|\(\))|->|\(anonymous namespace\)|[<>()]"
 )
@@ -12,7 +14,21 @@ def brief(name: str) -> str:
     return shorten(name, 48)
 
 
+def cut_off(sentence: str, width: int) -> str:
+    return _cut(sentence, width, head=max(0, width - 1))
+
+
 def shorten(name: str, width: int) -> str:
+    if len(name) <= width:
+        return name
+    if PLACE_MARK in name and width >= _ROOM_FOR_A_PLACE:
+        name, _, place = name.rpartition(PLACE_MARK)
+        place = PLACE_MARK + _cut(place, max(width // 2, width - len(name) - 3), head=0)
+        return _shorten_name(name, width - len(place)) + place
+    return _shorten_name(name, width)
+
+
+def _shorten_name(name: str, width: int) -> str:
     if len(name) <= width:
         return name
     if "/" in name and "<" not in name and "(" not in name:

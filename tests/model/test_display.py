@@ -5,7 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ctview.analysis.order import ranked
+from ctview.analysis.sheet import told_apart
 from ctview.analysis.shorten import shorten
+from ctview.model.builder import ProfileBuilder
 from ctview.model.display import printable, quantity
 from ctview.model.timeline import MINOR_RATE, Timeline
 
@@ -32,7 +34,7 @@ def test_printable_text_holds_no_controls(text):
     assert not any(ord(c) < 32 or 127 <= ord(c) < 160 for c in printable(text))
 
 
-@given(st.text("ab:<>(), /", max_size=80), st.integers(1, 60))
+@given(st.text("ab:<>(), /·", max_size=80), st.integers(1, 60))
 def test_a_shortened_name_fits(name, width):
     assert len(shorten(name, width)) <= width
 
@@ -43,6 +45,26 @@ def test_a_long_name_loses_the_middle_of_its_arguments():
     assert short.startswith("std::vector<std::")
     assert short.endswith(">::push_back()")
     assert shorten("/usr/include/c++/12/bits/stl_vector.h", 20).endswith("/bits/stl_vector.h")
+
+
+def test_namesakes_are_told_apart_by_as_little_of_their_place_as_will_do():
+    builder = ProfileBuilder("gprof")
+    places = {
+        ("init", "/p/a.c", 1): "init · a.c",
+        ("init", "/p/b.c", 2): "init · b.c",
+        ("swap", "/p/a.c", 5): "swap · a.c:5",
+        ("swap", "/p/a.c", 9): "swap · a.c:9",
+        ("main", "/p/x/m.c", 1): "main · x/m.c",
+        ("main", "/p/y/m.c", 1): "main · y/m.c",
+        ("alone", "/p/a.c", 3): "alone",
+    }
+    rows = [builder.entry("functions", name, file=file, line=line) for name, file, line in places]
+    assert told_apart(builder.build().entries, rows) == list(places.values())
+
+
+def test_a_shortened_namesake_keeps_its_place():
+    name = "__static_initialization_and_destruction_0(int, int) · parser.cc"
+    assert shorten(name, 36) == "__static_initial…on_0(…) · parser.cc"
 
 
 @pytest.mark.parametrize("repeats", [1, 10_000])

@@ -86,7 +86,8 @@ def _finding(cause: Cause, job: Compile, stake: float, others: str) -> Finding:
         f"{cause.what} takes {seconds(cause.time)} of the {seconds(job.total)} of "
         f"{_TIME[job.metric]} in {where}"
     )
-    evidence += f": {_largest(cause.rows, job)}." if cause.rows else "."
+    adds_nothing = [row.name.lower() for row in cause.rows] in ([], [cause.what.lower()])
+    evidence += "." if adds_nothing else f": {_largest(cause.rows, job)}."
     if culprits:
         evidence += f" The costliest code: {_largest(culprits, job)}."
     evidence += f" {cause.doubt}" * bool(cause.doubt) + others

@@ -12,7 +12,7 @@ import numpy as np
 
 from ctview.analysis.findings import compile_advice as advice
 from ctview.analysis.findings.finding import Finding
-from ctview.analysis.findings.wording import listed, named, seconds
+from ctview.analysis.findings.wording import estimated, listed, named, seconds
 from ctview.model.display import counted, share
 from ctview.model.forest import Nodes
 from ctview.model.profile import Profile
@@ -167,7 +167,7 @@ def repeated_findings(profile: Profile) -> Iterator[Finding]:
         )
 
     def worth(saving: Saving) -> str:
-        return f"{seconds(saving.saved)} ({share(saving.saved, whole)})"
+        return f"{estimated(saving.saved)} ({share(saving.saved, whole)})"
 
     if (headers := header_saving(profile)) and headers.saved >= max(_LEAST_SAVING, whole * 0.05):
         yield Finding(

@@ -11,6 +11,12 @@ def seconds(time: float) -> str:
     return quantity(time, "seconds")
 
 
+def estimated(time: float) -> str:
+    """To two digits, which is all that an estimate has."""
+    rounded = float(f"{time:.2g}")
+    return f"{rounded:,.0f} s" if rounded >= 10 else f"{rounded:g} s"
+
+
 def named(name: str) -> str:
     return shorten(name, _NAME_WIDTH)
 
