@@ -7,13 +7,20 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise, takewhile
+from itertools import groupby, pairwise, takewhile
 
 from ctview.source.machine.outline import Body, Statement
 
 _DIRECTIVE = re.compile(r"\s*+#\s*+(if|el|endif)")
 _INCLUDE = re.compile(r"\s*+#?\s*+include\s*+[<\"']", re.IGNORECASE)
 _READS_OR_CALLS = {"[", "(", "->", ".", "%"}
+# What stands in a statement with one of these may be for the compiler only, and never run.
+_NOT_RUN = {
+    *("assert", "static_assert", "_Static_assert", "constexpr", "constinit"),
+    *("sizeof", "decltype", "typeof", "__typeof__", "noexcept", "requires"),
+}
+_CONSTEXPR = re.compile(r"\bconst(?:expr|eval)\b")
+_ENDLESS = {"for(;;)", "while(1)", "while(true)"}
 
 
 @dataclass
@@ -43,7 +50,7 @@ def judge(
 
 class _Judge:
     def __init__(self, lines: Sequence[str], code: _Lines, mentioned: _Lines) -> None:
-        self._code, self._mentioned = code, mentioned
+        self._lines, self._code, self._mentioned = lines, code, mentioned
         self._inactive = _Lines(_maybe_inactive(lines, mentioned))
         self._includes = _Lines(n for n, line in enumerate(lines, 1) if _INCLUDE.match(line))
         self._verdicts = Verdicts()
@@ -57,7 +64,7 @@ class _Judge:
                 pending.append(body)
             else:
                 self._credit(body)
-                if namesakes[body.name] == 1 and not self._is_stub(body):
+                if namesakes[body.name] == 1 and not self._needs_no_code(body):
                     absent[body.name] = body
         while pending:
             body = pending.pop()
@@ -66,7 +73,10 @@ class _Judge:
         self._verdicts.lost_loops.sort(key=lambda each: each[1].first)
         return self._verdicts
 
-    def _is_stub(self, body: Body) -> bool:
+    def _needs_no_code(self, body: Body) -> bool:
+        """Whether it is meant to run in the compiler, or is a stub with code on its first line."""
+        if any(map(_CONSTEXPR.search, self._lines[body.head.start - 1 : body.head.stop - 1])):
+            return True
         return any(self._has_code(each) for each in body.statements)
 
     def _has_code(self, statement: Statement) -> bool:
@@ -83,6 +93,8 @@ class _Judge:
         """Marks what has no code. Gives the names that such statements are sure to have called."""
         places = _places(body, self._mentioned)
         shared = self._maybe_shared(places)
+        absorbed = self._maybe_absorbed(body.statements, shared)
+        parents = {each.parent for each in body.statements}
         lost: set[Statement | None] = set()
         spared: set[Statement | None] = set()
         for each in body.statements:
@@ -98,8 +110,10 @@ class _Judge:
             if each.kind in ("quiet", "optional") or (in_live_loop and _only_counts(each)):
                 lost |= {each} if each.parent in lost else set()
                 continue
-            if each.kind == "branch" and each.parent not in lost:
-                continue  # its test may live on in a select or a minimum that names another line
+            if (each.kind == "branch" or each in absorbed) and each.parent not in lost:
+                continue  # it may live on in a select, a minimum or a sum that names another line
+            if each not in parents and "".join(each.words[:5]) in _ENDLESS:
+                continue  # its one jump may name the line before
             self._verdicts.has_code.setdefault(each.first, False)
             if each.kind == "loop" and place.loop not in lost:
                 self._verdicts.lost_loops.append((body.name, each))
@@ -120,9 +134,33 @@ class _Judge:
         for each in simple:
             if starts[_start(each)] > 1 and _start(each) in branched:
                 shared.add(each)
+                loop = places[each].loop if _stored_in(each) else None
+                while loop and places[loop].in_branch:  # both may be one call of memset
+                    shared.add(loop)
+                    loop = places[loop].loop
             if each.parent and places[each.parent].in_branch and tuple(each.words) in texts:
                 shared.add(each.parent)
         return shared
+
+    def _maybe_absorbed(
+        self, statements: list[Statement], shared: set[Statement]
+    ) -> set[Statement]:
+        """Assignments to scalars whose work may be in the instructions of another statement.
+
+        The value is computed, and code uses it. Or members that are set in a row take one store.
+        """
+        absorbed, used = set(), set[str]()
+        for each in reversed(statements):
+            name, around = _assigned(each), each.parent
+            is_tested = around and around.kind == "branch" and name in around.words
+            is_used = name in used or (around and is_tested and self._has_code(around))
+            if is_used and any(map(str.isidentifier, each.words[1:])):
+                absorbed.add(each)
+            may_live = each in absorbed or each in shared or each.words[0] == "return"
+            if may_live or self._code.any_in(each.first, each.last):
+                used.update(each.words[each.words[1:2] == ["="] :])
+        runs = _member_runs(statements)
+        return absorbed.union(*(run for run in runs if any(map(self._has_code, run))))
 
     def _is_hidden(self, statement: Statement) -> bool:
         first, end = statement.first, statement.end
@@ -180,7 +218,24 @@ def _stored_in(statement: Statement) -> str | None:
     return next(filter(str.isidentifier, target), None) if len(target) > 1 else None
 
 
+def _assigned(statement: Statement) -> str | None:
+    """The variable that it assigns as a whole."""
+    words = statement.words
+    return words[0] if statement.kind == "plain" and "".join(words[1:2]).endswith("=") else None
+
+
+def _member_runs(statements: Sequence[Statement]) -> Iterator[list[Statement]]:
+    """In C and C++, assignments in a row to variables that the function does not declare."""
+    quiet = (each.words for each in statements if each.kind == "quiet")
+    local = {None, *(word for words in quiet if words[0] != "return" for word in words)}
+    runs = groupby(statements, lambda each: each.words[-1] == ";" and _assigned(each) not in local)
+    return (list(run) for is_member, run in runs if is_member)
+
+
 def _called(words: list[str]) -> Iterator[str]:
+    is_macro = words[0].isupper() and words[1:2] == ["("]  # it may drop its arguments
+    if is_macro or not _NOT_RUN.isdisjoint(words):
+        return
     for before, name, after in zip(["", *words], words, [*words[1:], ""], strict=False):
         if before == "call" or (after == "(" and before not in (".", "->", "::")):
             yield name

@@ -186,3 +186,8 @@ def test_source_that_lacks_any_one_line_is_still_read(name):
         rest = lines[:gone] + lines[gone + 1 :]
         verdicts = judge(list(c_bodies("\n".join(rest))), rest, range(1, len(rest), 3), ())
         assert all(0 < line <= len(rest) for line in verdicts.has_code)
+
+
+def test_an_empty_endless_loop_is_not_lost():
+    lines = ["void halt(void) {", "stop();", "for (;;)", ";", "}"]
+    assert judge(list(c_bodies("\n".join(lines))), lines, [2], [2]).has_code == {2: True}

@@ -38,14 +38,15 @@ def c_bodies(text: str) -> Iterator[Body]:
     for each in scan_braces(text, csharp=False):
         braces = closing_on.get(each.last_line or 0, ())
         if openings := [at for at in braces if tokens.lines[at] >= each.line]:
-            pending.append((each.signature.name, min(openings)))
+            pending.append((each.signature.name, each.line, min(openings)))
     while pending:
-        name, opening = pending.pop()
+        name, start, opening = pending.pop()
         first, last = tokens.lines[opening], tokens.lines[tokens.partner[opening]]
         # The last line of a lambda also holds code of the function around it.
-        reader = _Reader(tokens, Body(name, [range(first + 1, last + bool(name))]))
+        inside = range(first + 1, last + bool(name))
+        reader = _Reader(tokens, Body(name, [inside], head=range(start, first + 1)))
         reader.read(opening)
-        pending += [("", at) for at in reader.lambdas]
+        pending += [("", tokens.lines[at], at) for at in reader.lambdas]
         yield reader.body
 
 
@@ -108,6 +109,8 @@ class _Reader:
         words, word = self._words, self._words[start]
         kind: Kind = "loop" if word in ("for", "while", "do") else "branch"
         at = start + 1
+        if word == "catch":  # where nothing can throw, even -O0 leaves it out
+            kind = "optional"
         if word in _HEADS:
             if words[at] in ("constexpr", "consteval"):
                 kind, at = "optional", at + 1

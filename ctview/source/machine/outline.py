@@ -25,3 +25,4 @@ class Body:
     name: str
     inside: list[range]  # lines whose code proves that the function was compiled in its own right
     statements: list[Statement] = field(default_factory=list)  # each before those that it governs
+    head: range = range(1, 1)  # the lines up to its opening brace

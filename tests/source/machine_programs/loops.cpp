@@ -48,3 +48,90 @@ long Reader::run(Span<int> values)
 }
 
 } // namespace bench
+
+// Functions that only the compiler runs, or that are only named, have no loop to lose.
+#define TRACE(value)
+void show(int);
+
+constexpr int factorial(int n)
+{
+    int product = 1;
+    for (int i = 2; i <= n; i++)        // never
+        product *= i;                   // never
+    return product;
+}
+
+template <class T> int only_named(T n)
+{
+    for (T i = 0; i < n; i++)           // never
+        show(i);                        // never
+    return 0;
+}
+
+inline int only_traced(int n)
+{
+    for (int i = 0; i < n; i++)         // never
+        show(i);                        // never
+    return 0;
+}
+
+void names_them(int *p, int n)
+{
+    const int known = factorial(5);
+    decltype(only_named(n)) copy = known;
+    TRACE(only_traced(n));
+    show(copy);                         // code
+    try {
+        *p = 1;
+    } catch (...) {
+        for (int i = 0; i < n; i++)     // never
+            show(i);                    // never
+    }
+}
+
+// The work of these is in instructions that name another line, or none.
+int largest(const int *a, const float *b, float *out, int n)
+{
+    int most = 0;
+    float sum = 0, value;
+    for (int i = 0; i < n; i++) {
+        if (a[i] > most)
+            most = a[i];                // never
+        value = b[i];                   // never
+        sum += value * b[i + n];
+    }
+    *out = sum;
+    return most;
+}
+
+struct Pair {
+    int x, y;
+    void set(int a, int b);
+    void swap();
+};
+
+void Pair::set(int a, int b)
+{
+    x = a;                              // never
+    y = b;                              // never
+}
+
+void Pair::swap()
+{
+    int held;
+    held = this->x;                     // never
+    this->x = this->y;                  // never
+    this->y = held;                     // never
+}
+
+void clear_either_way(int *a, int n, bool way)
+{
+    show(n);
+    if (way) {
+        for (int i = 0; i < n; i++)     // never
+            a[i] = 0;                   // never
+    } else {
+        for (int i = 0; i < n; i++)     // never
+            a[i] = 0;                   // never
+    }
+}
