@@ -65,7 +65,7 @@ def clang_remark(kind: Kind, name: str, text: str, place: Place, symbol: str = "
 
 def linked(remarks: Iterable[Remark]) -> Iterator[Remark]:
     """Adds what only the order of the remarks tells."""
-    return with_unrolled_copies(_with_reasons(remarks))
+    return with_unrolled_copies(_with_idioms(_with_reasons(remarks)))
 
 
 @lru_cache(maxsize=1 << 12)
@@ -116,6 +116,19 @@ def _loop_vectorizing(kind: Kind, message: str, topic: str) -> _Meaning:
     at_loop = message.startswith(("vectorized ", "the cost-model indicates"))
     reason = message if at_loop and kind != "passed" else None
     return _Meaning("vectorize" if at_loop else topic, message, reason=reason, at_loop=at_loop)
+
+
+def _with_idioms(remarks: Iterable[Remark]) -> Iterator[Remark]:
+    """A loop whose store became memset or memcpy is deleted next, though its work is still done."""
+    store: Remark | None = None
+    for remark in remarks:
+        if store and remark.topic == "delete" and remark.loop:
+            is_near = (remark.function, remark.file) == (store.function, store.file)
+            if is_near and remark.loop <= (store.line or 0):
+                remark = replace(remark, topic="idiom")
+        if remark.topic != "hoist":
+            store = remark if (remark.kind, remark.topic) == ("passed", "idiom") else None
+        yield remark
 
 
 def _with_reasons(remarks: Iterable[Remark]) -> Iterator[Remark]:

@@ -28,6 +28,8 @@ _TOPICS = tuple(
         (r"^loop (?:with \d+ iterations completely )?unrolled", "unroll", True),
         (r"^applying unroll and jam", "jam", True),
         (r"^loops interchanged", "interchange", True),
+        (r"^loop (?:nest )?\d+ (?:distributed: split to 0 loops|transformed into a builtin)",
+         "idiom", True),
         (r"^loop (?:nest )?\d+ distributed", "distribute", True),
         (r"^unswitching", "unswitch", True),
         (r"^loop split", "split", True),

@@ -19,7 +19,7 @@ _DEAD = re.compile(
     r"DEAD STATIC FUNC(?:TION: \((.*)\) ([^()]++\([0-9,]++\))$|TION: \((.*)\)|: (.*))"
 )
 _NUMBERED = re.compile(r"(?:^|: ?)remark:? (?=#[0-9]{1,9}:)")
-_OLD_REMARK = re.compile(r"\(([0-9]{1,9})\):? \(col\. ([0-9]{1,9})\):? remark: ")
+_OLD_REMARK = re.compile(r"\(([0-9]{1,9})\)(?: ?:)? \(col\. ([0-9]{1,9})\):? remark: ")
 _OLD_PHASE_REMARK = re.compile(r"\(([0-9]{1,9}):([0-9]{1,9})-[0-9:]{3,20}\):(?:VEC|PAR):([^ ]*): ")
 _CALL = re.compile(r"-> ?(?:INLINE\b|(?:EXTERN|DELETED?):|\([0-9]++,[0-9]++\) )")
 _MAX_OPEN = 200

@@ -2,6 +2,7 @@ import pytest
 
 from ctview.analysis.findings import findings
 from ctview.analysis.remarks.aligning import Anchor, aligned
+from ctview.analysis.remarks.changes import changes
 from ctview.analysis.remarks.extents import c_loops, fortran_loops
 from ctview.analysis.remarks.functions import Functions
 from ctview.analysis.remarks.loops import verdict
@@ -268,3 +269,28 @@ def test_every_remark_of_the_corpus_is_in_the_table(name, expected):
     functions = Functions(table)
     for summary in functions.grid().rows:
         assert functions.story(summary.name) or not any(summary.counts)
+
+
+OPENMP = """\
+void scan(int *a, int n)
+{
+#pragma omp parallel for \\
+    schedule(static)
+    for (int i = 1; i < n; i++)
+        a[i] += a[i - 1];
+}
+"""
+
+
+def test_a_loop_reported_at_its_openmp_directive_costs_its_lines(opened):
+    remarks = "src/k.c:3:1: remark: loop not vectorized [-Rpass-missed=loop-vectorize]\n"
+    profile = opened(remarks, (1, "scan", 5), (8, "scan", 6), source=OPENMP)
+    assert missed(profile) == [(3, "scan", 9, "loop")]
+
+
+def test_a_copy_unrolled_at_a_heading_or_directive_is_no_loop(opened):
+    unrolled = "src/k.c:{}:6: optimized: loop with 2 iterations completely unrolled\n"
+    now = ranking(opened("".join(map(unrolled.format, (1, 3, 5))), source=OPENMP))
+    assert [row.remark.line for row in Functions(now).story("scan")["Loops"].rows] == [5]
+    found = changes([Survey(Profile(), now.survey.finder), now.survey])
+    assert [each.remark.line for each in found] == [5]

@@ -24,6 +24,7 @@ float total(const float *a, int n)
     return sum;
 }
 """
+SCAN = "void scan(double *p, int n) {\nfor (int i = 1; i < n; i++)\np[i] += p[i - 1];\n}\n"
 SCATTER = """\
 subroutine scatter(a, k, n)
   integer :: n, k, i
@@ -131,3 +132,43 @@ def test_the_table_in_print():
     said = len(ctview_json(*only, "--json")["remarks"])
     assert len(shown) < said == sum(int(each["count"]) for each in everything)
     assert len(ctview_json(*only, "--json", "--top", "2")["remarks"]) == 2
+
+
+@pytest.mark.parametrize(
+    ("compiler", "flags", "source", "above", "text"),
+    [
+        ("clang-19", CLANG, "s.c", "\n\n", SCAN),
+        (
+            "gfortran",
+            ("-O2", "-fopt-info-vec-missed"),
+            "s.f90",
+            "subroutine first\nprint *, 1\nend\n",
+            SCATTER.replace("a(i + k) =", "print *,"),
+        ),
+    ],
+    ids=["position", "temporary"],
+)
+def test_numbers_in_a_reason_are_no_change(tmp_path, compiler, flags, source, above, text):
+    assert diff(tmp_path, compiler, source, (text, above + text), flags) == []
+    assert any(words in (tmp_path / "old.txt").read_text() for words in ("accessed at", "dt_parm."))
+
+
+def test_text_and_records_of_one_compile_do_not_differ(tmp_path):
+    flags = ("-O2", "-c", "-Rpass=.*", "-Rpass-missed=.*", "-Rpass-analysis=.*")
+    source = SUM.replace("= i;", "= 0;")
+    text = compiled(
+        tmp_path, "r.txt", "clang-19", "s.c", source, *flags, "-fsave-optimization-record"
+    )
+    assert ctview_json("diff", "--json", text, tmp_path / "s.opt.yaml")["remarks"] == []
+
+
+@pytest.mark.parametrize(("compiler", "flag"), [("gcc", "-fopt-info"), ("clang-19", "-Rpass=.*")])
+def test_a_loop_that_became_memset_is_not_a_loss(tmp_path, compiler, flag):
+    old, new = (
+        compiled(tmp_path, name, compiler, "s.c", SUM.replace("= i;", store), "-c", "-O3", flag)
+        for name, store in (("old.txt", "= 1;"), ("new.txt", "= 0;"))
+    )
+    (change,) = (
+        e for e in ctview_json("diff", "--json", old, new)["remarks"] if e["topic"] == "loop"
+    )
+    assert (change["status"], change["new"]["verdict"]) == ("changed", "replaced by a library call")

@@ -277,6 +277,12 @@ def test_intel_before_15():
     assert remarks[-1].line is None
 
 
+@pytest.mark.parametrize("place", ["(7): (col. 2)", "(7) : (col. 2)", "(7) (col. 2):"])
+def test_intel_before_15_punctuates_a_position_in_three_ways(place):
+    (remark,) = load(f"a.f{place} remark: LOOP WAS VECTORIZED.\n").remarks
+    assert (remark.kind, remark.file, remark.loop, remark.column) == ("passed", "a.f", 7, 2)
+
+
 def test_a_flattened_inline_tree_is_warned_of():
     profile = load(re.sub(r"(?m)^ +", "", fixture("classic.optrpt")))
     assert count(profile.remarks, kind="passed", topic="inline") == 2

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from ctview.analysis.remarks.aligning import Anchor, aligned
 from ctview.analysis.remarks.grid import Field, Grid
-from ctview.analysis.remarks.loops import PARTLY, VECTORIZED, Verdict
+from ctview.analysis.remarks.loops import PARTLY, REPLACED, VECTORIZED, Verdict, gist
 from ctview.analysis.remarks.naming import short_name
 from ctview.analysis.remarks.outline import base_name
 from ctview.analysis.remarks.survey import Survey
@@ -19,7 +18,6 @@ from ctview.model.remark import Remark
 
 _STATUSES = ("lost", "gained", "changed")
 _NO_REMARK = "no remark"
-_TEMPORARY = re.compile(r"_\d++|\b[Di]\.\d++|0x[0-9a-f]++")  # GCC numbers these anew each time
 
 
 class Fate(NamedTuple):
@@ -88,6 +86,10 @@ class _Pair:
     def __init__(self, old: Survey, new: Survey) -> None:
         self._sides = old, new
         self._renamed = _renamed(old, new)
+        # The text forms name a function only for inlining. Records name it always.
+        self._both_name_functions = all(
+            each.function for side in self._sides for each in side.remarks if _is_other(each)
+        )
 
     def changes(self) -> Iterator[Change]:
         yield from self._loops()
@@ -111,9 +113,15 @@ class _Pair:
                     *((each, new[pairs[i]] if i in pairs else None) for i, each in enumerate(old)),
                     *((None, new[j]) for j in added),
                 ]
-                for before, after in (map(_loop_fate, both) for both in fates):
-                    if _gist(before) != _gist(after):
+                for both in fates:
+                    before, after = map(_loop_fate, both)
+                    if _gist(before) != _gist(after) and not self._is_stray(both):
                         yield self._change("loop", "loop", before, after)
+
+    def _is_stray(self, verdicts: Sequence[Verdict | None]) -> bool:
+        """Judged after pairing, since the source on disk may fit only one of the reports."""
+        sides = zip(self._sides, verdicts, strict=True)
+        return all(survey.is_stray(each) for survey, each in sides if each)
 
     def _by_function(self, loops: Sequence[list[Verdict]]) -> list[Sequence[list[Verdict]]]:
         """One source file fits only one of two reports, so then it cannot name their functions."""
@@ -154,9 +162,10 @@ class _Pair:
         return (self._file(side, remark), *names)
 
     def _other(self, side: int, remark: Remark) -> tuple[str, ...] | None:
-        if remark.kind != "passed" or remark.loop or remark.topic == "inline":
+        if not _is_other(remark):
             return None
-        return self._file(side, remark), self._sides[side].key(remark.function or ""), remark.topic
+        function = remark.function if self._both_name_functions else None
+        return self._file(side, remark), self._sides[side].key(function or ""), remark.topic
 
     def _change(self, topic: str, subject: str, old: Fate, new: Fate) -> Change:
         change = Change(topic, subject, None, old, new)
@@ -191,13 +200,13 @@ def _anchor(verdict: Verdict) -> Anchor:
 
 
 def _gist(fate: Fate) -> str:
-    return f"{fate.words} {_TEMPORARY.sub('', fate.reason)}"
+    return f"{fate.words} {gist(fate.reason)}"
 
 
 def _loop_fate(verdict: Verdict | None) -> Fate:
     if verdict is None:
         return Fate()
-    success = {VECTORIZED: 1, PARTLY: 0.5}.get(verdict.state, 0)
+    success = {VECTORIZED: 1, PARTLY: 0.5}.get(verdict.state, REPLACED in verdict.details)
     return Fate(verdict.outcome, "; ".join(verdict.reasons), success, verdict.telling)
 
 
@@ -209,6 +218,12 @@ def _call_fate(calls: list[Remark]) -> Fate:
         words, success = "inlined at some calls", 0.5
     telling = (refused or calls)[0]
     return Fate(words, telling.reason or "", success, telling)
+
+
+def _is_other(remark: Remark) -> bool:
+    return remark.kind == "passed" and not (
+        remark.loop or remark.bookkeeping or remark.topic == "inline"
+    )
 
 
 def _other_fate(remarks: list[Remark]) -> Fate:

@@ -85,7 +85,7 @@ class Functions:
         survey = self._survey
         found: dict[str, dict[Spot, list[Remark]]] = defaultdict(dict)
         for spot, remarks in survey.loops.items():
-            for remark in remarks:
+            for remark in () if survey.is_stray(survey.verdicts[spot]) else remarks:
                 names = filter(None, (remark.function, survey.written_in(remark)))
                 for key in set(map(survey.key, names)):
                     found[key].setdefault(spot, []).append(remark)

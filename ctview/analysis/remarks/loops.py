@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ctview.model.remark import Remark
 
 VECTORIZED, PARTLY, NOT_VECTORIZED = "vectorized", "partly vectorized", "not vectorized"
+REPLACED = "replaced by a library call"
 _SIDE_COPY = re.compile(r"remainder|peel|epilog|versioned(?: v[2-9]|$)|alternate", re.IGNORECASE)
 _INNER_WAS = re.compile(r"inner loop was (?:already )?vectorized", re.IGNORECASE)
 _WIDTH = re.compile(r"(\d{1,5} byte vectors)|vectorization (width: [\w ]{1,20})")
@@ -21,6 +22,7 @@ _DONE = {
     "unswitch": "unswitched",
     "parallelize": "parallelized",
     "delete": "deleted",
+    "idiom": REPLACED,
 }
 
 
@@ -47,6 +49,12 @@ def is_aside(remark: Remark) -> bool:
     return bool(_SIDE_COPY.search(remark.copy or "") or _INNER_WAS.search(remark.message))
 
 
+def gist(reason: str) -> str:
+    """Without the words that an edit elsewhere changes: positions, and numbered temporaries."""
+    words = reason.partition("; allow reordering")[0].split()  # a hint that records leave out
+    return " ".join(word for word in words if not any(map(str.isdigit, word)))
+
+
 def verdict(remarks: Sequence[Remark]) -> Verdict:
     main = [each for each in remarks if not is_aside(each)]
     passed, missed = (
@@ -61,9 +69,9 @@ def verdict(remarks: Sequence[Remark]) -> Verdict:
         for each in main
         if each.kind == "passed" and each.topic in _DONE
     )
-    reasons = dict.fromkeys(each.reason for each in missed if each.reason)
+    reasons = {gist(each.reason): each.reason for each in missed if each.reason}
     telling = min(missed or passed or remarks, key=lambda each: each.line != each.loop)
-    return Verdict(state, tuple(dict.fromkeys(details)), tuple(reasons), telling)
+    return Verdict(state, tuple(dict.fromkeys(details)), tuple(reasons.values()), telling)
 
 
 def _asides(remarks: Iterable[Remark], *, vectorized: bool) -> Iterable[str]:

@@ -19,6 +19,7 @@ from ctview.source.text import read_text
 
 _FIXED_FORM = (".f", ".for", ".ftn", ".f77", ".fpp")
 _CALL = re.compile(r"\b(\w++)\s*+(?:<[\w\s,:*]{0,80}+>)?\(")
+_OPENMP = re.compile(r"\s*+(?:#\s*+pragma\s++|[!c*]\$)omp\b(?!\s*+end)", re.IGNORECASE)
 _FORTRAN = (*_FIXED_FORM, ".f90", ".f95", ".f03", ".f08", ".f18")
 
 
@@ -37,6 +38,16 @@ def may_be_same_file(one: str, other: str) -> bool:
         for each in (one, other)
     )
     return all(a == b for a, b in zip(reversed(ours), reversed(theirs), strict=False))
+
+
+def _directives(text: str) -> set[int]:
+    """The lines of OpenMP directives, with those that continue them."""
+    found, goes_on = set(), False
+    for number, line in enumerate(text.split("\n"), 1):
+        if goes_on or _OPENMP.match(line):
+            found.add(number)
+            goes_on = line.rstrip().endswith("\\")
+    return found
 
 
 class Outline:
@@ -60,8 +71,12 @@ class Outline:
                 held = self._functions.get(line, [])
                 self._functions[line] = [*(d for d in held if d.line == each.line), each]
         self._loops: dict[int, list[Extent]] = {}
+        self._directives = _directives(text)
         for loop in loops:
-            for line in range(loop.first, loop.last + 1):
+            first = loop.first
+            while first - 1 in self._directives:  # Clang puts an OpenMP loop at its directive
+                first -= 1
+            for line in range(first, loop.last + 1):
                 self._loops.setdefault(line, []).append(loop)
 
     def functions_at(self, line: int | None) -> list[Definition]:
@@ -71,6 +86,11 @@ class Outline:
     def loops_at(self, line: int | None) -> list[Extent]:
         """The outermost first."""
         return self._loops.get(line or 0, [])
+
+    def is_preamble(self, line: int) -> bool:
+        """Whether it is an OpenMP directive or a function's heading, and so holds no loop."""
+        heads = (each for each in self.functions_at(line) if each.line == line != each.last_line)
+        return line in self._directives or (any(heads) and not self.loops_at(line))
 
     def calls_of(self, name: str) -> list[int]:
         """The lines that seem to call a function, outside functions of that name."""

@@ -56,6 +56,13 @@ class Survey:
     def is_system(self, remark: Remark) -> bool:
         return remark.file in self._system
 
+    def is_stray(self, verdict: Verdict) -> bool:
+        """GCC reports the unrolling of a copy that has lost its position at some line above."""
+        remark = verdict.telling
+        if verdict.state or remark.topic != "unroll":
+            return False
+        return self.outlines.of(remark.file).is_preamble(remark.loop or 0)
+
     def is_stale(self, remark: Remark) -> bool:
         """Whether its source was written after the report."""
         path = self.outlines.path(remark.file)
