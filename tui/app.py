@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import signal
-import traceback
 from collections import deque
 from collections.abc import Hashable
 from contextlib import suppress
@@ -12,7 +9,6 @@ from functools import partial
 from pathlib import Path
 from threading import Thread
 
-from rich.text import Text
 from textual import events
 from textual.app import App, ComposeResult, SuspendNotSupported
 from textual.containers import Container
@@ -21,7 +17,6 @@ from textual.timer import Timer
 
 from ctview.load.feed import BuildFeed
 from ctview.load.progress import Progress
-from ctview.model.display import printable
 from ctview.model.errors import CtviewError
 from ctview.tui.background import Background
 from ctview.tui.browser import Browser
@@ -31,6 +26,7 @@ from ctview.tui.editor import run_editor
 from ctview.tui.footer import SLOW, Footer
 from ctview.tui.header import Header
 from ctview.tui.help import Help
+from ctview.tui.job_control import stop_job, wait_for_foreground
 from ctview.tui.loading import Loading
 from ctview.tui.picture import Picture
 from ctview.tui.workspace import Start, Workspace
@@ -57,7 +53,7 @@ class CtviewApp(App[None], inherit_bindings=False):
         super().__init__(ansi_color=True)
         self.theme = "ansi-dark"
         self.animation_level = "none"
-        self.failure: CtviewError | None = None
+        self.failure: Exception | None = None
         self.browser: Browser | None = None
         self.background = Background(self._wake)
         self.workspace: Workspace | None = None
@@ -95,8 +91,8 @@ class CtviewApp(App[None], inherit_bindings=False):
 
     def _fatal_error(self) -> None:
         """Textual's own report lists local variables, which hold raw text from the input."""
-        error = "".join(traceback.format_exception(self._exception)).splitlines()
-        self.panic(Text("\n".join([*map(printable, error), "ctview: this is a bug in ctview"])))
+        self.failure = self._exception
+        self.panic()
 
     def _wake(self) -> None:
         if self.is_running:
@@ -149,6 +145,7 @@ class CtviewApp(App[None], inherit_bindings=False):
         try:
             with self.suspend():
                 problem = run_editor(path, line)
+                wait_for_foreground()
         except SuspendNotSupported:
             problem = "This terminal cannot be handed to an editor."
         if self.browser:
@@ -164,14 +161,9 @@ class CtviewApp(App[None], inherit_bindings=False):
             self._update()
 
     def _suspend_job(self) -> None:
-        """Textual resumes in a signal handler, which never runs if another thread gets SIGCONT."""
         with suppress(SuspendNotSupported), self.suspend():
-            handlers = {
-                n: signal.signal(n, signal.SIG_DFL) for n in (signal.SIGTSTP, signal.SIGCONT)
-            }
-            os.killpg(0, signal.SIGTSTP)  # the whole pipeline, as the terminal would
-            for number, handler in handlers.items():
-                signal.signal(number, handler)
+            stop_job()
+            wait_for_foreground()
 
     def _quit(self) -> None:
         feed = self._first_feed

@@ -9,8 +9,9 @@ from textual.message import Message
 from textual.strip import Strip
 from textual.widget import Widget
 
-from ctview.model.plain_text import as_ascii, locale_is_ascii
-from ctview.tui.picture import Line, Picture
+from ctview.model.plain_text import locale_is_ascii
+from ctview.tui.picture import Line, Picture, fitted
+from ctview.tui.signs import all_in_ascii
 
 
 class Canvas(Widget):
@@ -40,9 +41,9 @@ class Canvas(Widget):
     def render_line(self, y: int) -> Strip:
         if self._drawn_at != self.size:
             self._draw()
-        line = self._lines[y] if y < len(self._lines) else []
+        line = fitted(self._lines[y], self.size.width) if y < len(self._lines) else []
         if self._ascii:
-            line = [Segment(as_ascii(segment.text), segment.style) for segment in line]
+            line = [Segment(all_in_ascii(segment.text), segment.style) for segment in line]
         return Strip(line).adjust_cell_length(self.size.width, self.rich_style)
 
     def _draw(self) -> None:

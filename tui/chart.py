@@ -121,10 +121,13 @@ class Chart(Picture):
         )
         if self.cursor is not None:
             reading = (f"at {clock(self.cursor)}", at_cursor)
-        line = [text(f" {label:<15}", BOLD)]
-        for word, value in (reading, ("peak", timeline.peak(name)), ("total", totals.get(name))):
-            if value is not None:
-                line += [text(f"{word} ", DIM), text(f"{quantity(value, unit) or '-':<11}")]
+        figures = (reading, ("peak", timeline.peak(name)), ("total", totals.get(name)))
+        fields = [(word, quantity(v, unit) or "-") for word, v in figures if v is not None]
+        line, padding = [text(f" {label:<15}", BOLD)], 9 if self._width >= 62 else 0
+        for word, value in fields:  # as many as fit whole
+            if Segment.get_line_length(line) + len(f"{word} {value}") > self._width + 2:
+                break
+            line += [text(f"{word} ", DIM), text(f"{value:<{padding}}  ")]
         return line
 
     def _axis(self, start: float, end: float) -> Line:

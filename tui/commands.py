@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Protocol
 
+from ctview.model.display import printable
 from ctview.tui.code_marks import toggle_instructions
 from ctview.tui.prompt import Prompt
 from ctview.tui.source_view import SourceView
@@ -162,5 +163,5 @@ class Commands:
         copied = browser.tab.table.row_text()
         if browser.in_pane and source:
             copied = f"{source.document.path}:{source.line}"
-        self._host.copy_to_clipboard(copied)
+        self._host.copy_to_clipboard(printable(copied))
         browser.message = f"Copied: {copied}"  # some terminals ignore the request

@@ -2,8 +2,11 @@
 
 import os
 import shlex
+import signal
 import subprocess
 from pathlib import Path
+
+from ctview.tui.job_control import handling
 
 _TAKE_GOTO = ("code", "codium", "cursor")
 _TAKE_SUFFIX = ("subl", "zed", "hx")
@@ -21,7 +24,9 @@ def editor_command(path: Path, line: int) -> list[str]:
 def run_editor(path: Path, line: int) -> str:
     """Empty if it ran, or else what went wrong."""
     try:
-        subprocess.run(editor_command(path, line), check=False)
+        # The keyboard's signals are for the editor, which would inherit SIG_IGN.
+        with handling(lambda *_: None, signal.SIGINT, signal.SIGQUIT):
+            subprocess.run(editor_command(path, line), check=False)
     except (OSError, ValueError) as error:
         return f"The editor did not start ({error}). Set $EDITOR."
     return ""

@@ -13,7 +13,7 @@ from ctview.analysis.shorten import shorten
 from ctview.analysis.summary import headline
 from ctview.model.display import printable, share
 from ctview.model.profile import Profile
-from ctview.tui.picture import ALERT, BOLD, COLOURS, CURSOR, DIM, KEY, Line, Picture, text
+from ctview.tui.picture import ALERT, BOLD, COLOURS, CURSOR, DIM, KEY, Line, Picture, fitted, text
 from ctview.tui.workspace import Workspace
 
 _LONG_PATH = re.compile(r"^\S*/")
@@ -130,6 +130,5 @@ def _alert(findings: Sequence[Finding], warnings: Sequence[str], width: int) -> 
         suffix = f" (+{len(warnings) - 1:,} more)" if warnings[1:] else ""
         first, room = printable(warnings[0]), width - 11 - len(suffix)
         first = _LONG_PATH.sub("", first) if len(first) > room else first
-        first = first if len(first) <= room else first[: room - 1] + "…"
-        lines.append([text(" Warning: ", ALERT), text(first), text(suffix, DIM)])
+        lines.append([text(" Warning: ", ALERT), *fitted([text(first)], room), text(suffix, DIM)])
     return lines

@@ -18,7 +18,7 @@ from ctview.model.timeline import RSS, Timeline
 from ctview.tui.chart import bars
 from ctview.tui.entry_pane import entry_pane
 from ctview.tui.pane import Pane
-from ctview.tui.picture import ACCENT, ALERT, BOLD, COLOURS, DIM, Line, text, under_cursor
+from ctview.tui.picture import ACCENT, ALERT, BOLD, COLOURS, DIM, Line, fitted, text, under_cursor
 from ctview.tui.table import Arrangement, Table
 from ctview.tui.tabs import Page, Tab
 
@@ -153,4 +153,7 @@ def _overview(
         words += [f"memory, up to {quantity(peak, 'bytes')}", ""]
         charts += bars(memory, peak, 2, COLOURS[1], None)
     rows = zip(words, charts, strict=True)
-    return [[text(f" {label}"[: margin - 1].ljust(margin - 1)), *chart] for label, chart in rows]
+    return [
+        [*fitted([text(f" {label}".ljust(margin - 1))], margin - 1), *chart]
+        for label, chart in rows
+    ]

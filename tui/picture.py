@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 import textwrap
 from typing import TypeAlias
 
+from rich.cells import cell_len
 from rich.segment import Segment
 from rich.style import Style
 
@@ -25,6 +27,7 @@ COLOURS = [Style(color=name) for name in ("cyan", "magenta", "green", "blue", "y
 _RESTING_CURSOR = Style(bold=True, underline=True)
 _CURSOR_ON_BAR = Style(bgcolor="cyan", reverse=True)
 _EIGHTHS = " ▏▎▍▌▋▊▉"
+_LAST_NUMBER = re.compile(r"(?<![\w.,:])\d[\d.,:]*+ ?[A-Za-zµ]{0,2}$")
 
 
 class Picture:
@@ -46,10 +49,22 @@ def text(content: str, style: Style = PLAIN) -> Segment:
     return Segment(printable(content), style)
 
 
+def fitted(line: Line, width: int) -> Line:
+    """Marks a cut with an ellipsis, and drops a number that may have lost digits or its unit."""
+    if cell_len("".join(segment.text for segment in line).rstrip()) <= width:
+        return line
+    kept = Segment.adjust_line_length(line, max(width - 1, 0))
+    words = _LAST_NUMBER.sub("", "".join(segment.text for segment in kept))
+    kept = Segment.adjust_line_length(kept, cell_len(words))
+    return [*kept, Segment("…".ljust(width - cell_len(words)), kept[-1].style if kept else None)]
+
+
 def wrapped(content: str, width: int, style: Style = PLAIN, most: int = 50) -> list[Line]:
     room = max(width - 2, 8)
     parts = textwrap.wrap(printable(content[: room * most]), room, break_on_hyphens=False)
-    return [[Segment(" " + part, style)] for part in parts[:most]]
+    if parts[most:] or content[room * most :]:
+        parts[most - 1 :] = [_LAST_NUMBER.sub("", "".join(parts[most - 1 : most])) + "…"]
+    return [[Segment(" " + part, style)] for part in parts]
 
 
 def bar(fraction: float, width: int) -> str:

@@ -77,6 +77,6 @@ def bars(rows: Sequence[tuple[str, float, str]]) -> list[tuple[str, Style]]:
     top = max((value for _, value, _ in rows if value > 0), default=1)
     indent = max(len(label) for label, _, _ in rows)
     return [
-        (f"  {label:>{indent}}  {bar(value / top, 20)} \t{words}", PLAIN)
+        (f"  {label:>{indent}}  {bar(value / top, 20)} {words}\t", PLAIN)  # no name follows
         for label, value, words in rows
     ]

@@ -15,7 +15,7 @@ import click
 
 from ctview.cli.narrowing import narrowed
 from ctview.cli.options import Options, reading
-from ctview.cli.printing import write_lines
+from ctview.cli.printing import write_text
 from ctview.cli.terminal import say
 from ctview.cli.viewing import with_progress
 from ctview.load.files import load
@@ -70,7 +70,7 @@ def export(paths: tuple[str, ...], to: str, output: Path | None, **given: Any) -
     else:
         if isinstance(sys.stdout, io.TextIOWrapper):  # readers expect UTF-8, whatever the locale
             sys.stdout.reconfigure(encoding="utf-8")
-        write_lines(pieces, end="")
+        write_text(pieces)
 
 
 def _check(frames: Frames, to: str) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import os
 import sys
 from importlib import import_module
@@ -12,10 +11,10 @@ from typing import TYPE_CHECKING, Any, cast
 import click
 
 import ctview
-from ctview.cli import viewing
+from ctview.cli import completing, viewing
 from ctview.cli.options import Options, finding_sources, printing, reading, saving, watching
-from ctview.cli.terminal import say
-from ctview.load.files import NothingLoaded
+from ctview.cli.status import status_of
+from ctview.cli.streams import guard_streams
 from ctview.load.saving import DEFAULT_FILE
 from ctview.load.sources import STDIN
 from ctview.model.errors import CtviewError
@@ -59,6 +58,11 @@ class _OpensByDefault(click.Group):
     def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
         files = click.Path().shell_complete(ctx, click.Argument(["path"]), incomplete)
         commands = super().shell_complete(ctx, incomplete)
+        if incomplete.startswith("-"):
+            opening = click.Context(open_)
+            commands += [
+                e for e in open_.shell_complete(opening, incomplete) if e.value != "--help"
+            ]
         return commands if commands and incomplete else files
 
 
@@ -185,7 +189,13 @@ def attach(process: str | None, **options: Any) -> None:
 
 
 @cli.command(context_settings={"allow_interspersed_args": False})
-@click.argument("command", nargs=-1, required=True, metavar="-- COMMAND...")
+@click.argument(
+    "command",
+    nargs=-1,
+    required=True,
+    metavar="-- COMMAND...",
+    shell_complete=completing.command_line,
+)
 @saving
 @click.option("--as-program", is_flag=True, help="Sample its own lines, even if it compiles.")
 @click.option("--no-lines", is_flag=True, help="Sample no source lines of a program.")
@@ -214,8 +224,12 @@ def _watch(process: str | None, options: Options) -> None:
     watch(process, options)
 
 
+def _samples() -> dict[str, Path]:
+    return {path.name: path for path in sorted(_SAMPLES.iterdir()) if path.is_dir()}
+
+
 @cli.command()
-@click.argument("name", default="gprof")
+@click.argument("name", default="gprof", shell_complete=completing.one_of(_samples))
 @printing
 def demo(name: str, **options: Any) -> None:
     """Open a sample that comes with ctview.
@@ -225,23 +239,19 @@ def demo(name: str, **options: Any) -> None:
       ctview demo
       ctview demo clang-build
     """
-    samples = {path.name: path for path in sorted(_SAMPLES.iterdir()) if path.is_dir()}
+    samples = _samples()
     if name not in samples:
         raise CtviewError(f"there is no sample {name}; the samples are {', '.join(samples)}")
     viewing.view([str(samples[name])], Options(**options))
 
 
 def main() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
     try:
+        guard_streams()
         cli(prog_name="ctview", standalone_mode=False)
-    except click.ClickException as error:
-        error.show()
-        sys.exit(2)
-    except click.Abort:
-        sys.exit(130)
-    except CtviewError as error:
-        for line in error.args if isinstance(error, NothingLoaded) else [str(error)]:
-            say(line)
-        sys.exit(2)
+    except SystemExit as leaving:
+        if leaving.code == 1 and os.environ.get("_CTVIEW_COMPLETE"):  # click's word for bad usage
+            sys.exit(status_of(CtviewError("set _CTVIEW_COMPLETE to bash_, zsh_ or fish_source")))
+        raise
+    except (Exception, KeyboardInterrupt) as error:
+        sys.exit(status_of(error))

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import click
 
+from ctview.cli.completing import formats, one_of, views
 from ctview.load.files import LoadOptions
 from ctview.load.saving import check_writable
 from ctview.parsers.input import MAX_BYTES
@@ -62,7 +63,7 @@ class Options:
 def _pattern(_: click.Context, __: click.Parameter, text: str | None) -> re.Pattern[str] | None:
     try:
         return None if text is None else re.compile(text)
-    except re.error as error:
+    except (re.error, OverflowError, RecursionError) as error:
         raise click.BadParameter(f"not a regular expression: {error}") from error
 
 
@@ -93,7 +94,14 @@ printing = _group(
     click.option("--json", is_flag=True, help="Print JSON."),
     click.option("--csv", is_flag=True, help="Print CSV."),
     click.option("--markdown", is_flag=True, help="Print Markdown."),
-    click.option("--view", "views", multiple=True, metavar="NAME", help="Only this table."),
+    click.option(
+        "--view",
+        "views",
+        multiple=True,
+        metavar="NAME",
+        shell_complete=one_of(views),
+        help="Only this table.",
+    ),
     click.option("--own", is_flag=True, help="Hide library code; charge it to your own."),
     click.option("--hidden", is_flag=True, help="Also remarks on bookkeeping and system headers."),
     click.option("--metric", metavar="NAME", help="Rank by this metric."),
@@ -110,7 +118,12 @@ printing = _group(
 
 reading = _group(
     click.option("--no-cache", is_flag=True, help="Neither read nor write the cache."),
-    click.option("--format", metavar="NAME", help="Read as this format, without detection."),
+    click.option(
+        "--format",
+        metavar="NAME",
+        shell_complete=one_of(formats),
+        help="Read as this format, without detection.",
+    ),
     click.option(
         "--max-size",
         type=click.IntRange(1),

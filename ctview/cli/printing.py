@@ -1,16 +1,17 @@
 """Prints a profile in the form that the options ask for."""
 
-import os
 import sys
 from collections.abc import Iterable
 from dataclasses import replace
+
+import click
 
 from ctview.analysis.findings import findings
 from ctview.analysis.placing import with_positions
 from ctview.cli.narrowing import narrowed
 from ctview.cli.options import Options
-from ctview.cli.terminal import say
-from ctview.model.errors import CtviewError
+from ctview.cli.streams import ReaderGone
+from ctview.cli.terminal import for_locale, say
 from ctview.model.profile import Profile
 from ctview.output.document import as_json
 from ctview.output.selection import Selection
@@ -50,14 +51,17 @@ def print_profile(profile: Profile, options: Options) -> None:
     write_lines(render(selection))
 
 
-def write_lines(lines: Iterable[str], end: str = "\n") -> bool:
-    """Whether anyone still reads them."""
+def write_lines(lines: Iterable[str]) -> bool:
+    """Whether anyone still reads them. JSON and CSV are the same in every locale."""
+    asked = click.get_current_context().params
+    lines = lines if asked.get("json") or asked.get("csv") else for_locale(lines)
+    return write_text(line + "\n" for line in lines)
+
+
+def write_text(pieces: Iterable[str]) -> bool:
     try:
-        sys.stdout.writelines(line + end for line in lines)
+        sys.stdout.writelines(pieces)
         sys.stdout.flush()
-    except OSError as error:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python would try the flush again at exit
-        if not isinstance(error, BrokenPipeError):  # `| head` is no error
-            raise CtviewError(f"standard output: {error.strerror}") from error
+    except ReaderGone:
         return False
     return True

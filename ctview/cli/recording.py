@@ -14,7 +14,7 @@ from pathlib import Path
 
 from ctview.cli.options import Options
 from ctview.cli.printing import print_profile
-from ctview.cli.screen import ENDING_SIGNALS, run_app
+from ctview.cli.screen import ENDING_SIGNALS, FATAL_SIGNALS, run_app
 from ctview.cli.terminal import is_interactive, say, screen_and_keyboard
 from ctview.live.build.launch import CannotStart
 from ctview.live.build.signals import Relay
@@ -69,7 +69,7 @@ def _passing_through(start: Callable[..., Recording], options: Options) -> int:
         if is_saved and not options.prints:
             _tell_where(recording, options)
     except (CtviewError, OSError) as error:
-        _say_if_heard(str(error))
+        say(str(error))
         return recording.returncode or 2
     return recording.returncode or (0 if is_saved else 2)
 
@@ -83,7 +83,7 @@ def _on_screen(start: Callable[..., Recording], options: Options) -> int:
         with screen_and_keyboard():
             run_app(options, feed=recording, finish=ending.finish)
     except SystemExit as leaving:
-        is_signal = isinstance(leaving.code, int) and leaving.code - 128 in ENDING_SIGNALS
+        is_signal = isinstance(leaving.code, int) and leaving.code - 128 in FATAL_SIGNALS
         ending.finish(int(leaving.code or 0) - 128 if is_signal else None)
         if not is_signal:
             raise
@@ -111,9 +111,9 @@ class _Ending:
             if signal_number == signal.SIGINT:
                 recording.interrupt()
             elif signal_number:
-                recording.signal_all(signal_number)
+                recording.signal_all(_for_the_command(signal_number))
             if not recording.wait_for_exit(1):
-                _say_if_heard("waiting for the command to exit; Ctrl-C stops it")
+                say("waiting for the command to exit; Ctrl-C stops it")
                 recording.wait_for_exit()
             try:
                 self.is_saved = _saved(recording.snapshot(), self._options)
@@ -127,11 +127,16 @@ class _Ending:
         if number == signal.SIGINT:
             self._recording.interrupt()
         elif number != signal.SIGHUP or not self._is_done:  # shell and kernel each send a SIGHUP
-            self._recording.signal_all(number)
+            self._recording.signal_all(_for_the_command(number))
+
+
+def _for_the_command(number: int) -> int:
+    """To make or dd, SIGUSR1 does not mean to stop."""
+    return number if number in (*ENDING_SIGNALS, signal.SIGQUIT) else signal.SIGTERM
 
 
 def _on_signals(handle: Callable[[int], object]) -> None:
-    for number in ENDING_SIGNALS:
+    for number in FATAL_SIGNALS:
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, lambda received, _: handle(received))
 
@@ -140,15 +145,10 @@ def _saved(profile: Profile, options: Options) -> bool:
     try:
         save(profile, options.output or Path(DEFAULT_FILE))
     except CtviewError as error:
-        _say_if_heard(str(error))
+        say(str(error))
         return False
     return True
 
 
 def _tell_where(recording: Recording, options: Options) -> None:
-    _say_if_heard(f"{recording.status}; open the profile with: ctview {options.output}")
-
-
-def _say_if_heard(message: str) -> None:
-    with suppress(OSError):
-        say(message)
+    say(f"{recording.status}; open the profile with: ctview {options.output}")

@@ -21,6 +21,13 @@ if TYPE_CHECKING:
 
 PATIENCE = 0.25  # seconds that a load may take before its progress is shown
 ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+# Every signal that ends a process and can be put off; a fault such as SIGSEGV cannot.
+_OTHERS = "QUIT ABRT USR1 USR2 ALRM VTALRM PROF XCPU" + " IO PWR STKFLT" * (sys.platform == "linux")
+FATAL_SIGNALS = (
+    *ENDING_SIGNALS,
+    *(getattr(signal, f"SIG{name}") for name in _OTHERS.split()),
+    *range(getattr(signal, "SIGRTMIN", signal.NSIG), signal.NSIG),
+)
 _GRACE = 2  # seconds that the app gets to close after a signal
 
 
@@ -34,8 +41,11 @@ def run_app(
     finish: Callable[[int | None], object] = lambda signal_number: None,
 ) -> None:
     """`finish` runs once the app has closed, or without that if the terminal is gone."""
+    for stale in ("COLUMNS", "LINES"):  # Textual would trust these over the terminal
+        os.environ.pop(stale, None)
     with collector_paused():
         from ctview.tui.app import CtviewApp
+        from ctview.tui.job_control import in_background
         from ctview.tui.workspace import Start
 
         if task and task.wait(PATIENCE):
@@ -59,17 +69,20 @@ def run_app(
     def on_signal(number: int, frame: FrameType | None) -> None:
         if not received:
             received.append(number)
+            if in_background():  # the shell has the terminal, and touching it would stop the job
+                leave_without_the_app()
             watchdog.start()
             app.exit_soon()
 
-    for number in ENDING_SIGNALS:
-        signal.signal(number, on_signal)
+    for number in FATAL_SIGNALS:
+        if number in ENDING_SIGNALS or signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, on_signal)
     try:
         app.run()
     finally:
         watchdog.cancel()
         finish(next(iter(received), None))
-    if app.failure:
+    if app.failure and not received:  # a terminal that hung up makes for errors
         raise app.failure
     if received or app.return_code:
         sys.exit(128 + received[0] if received else os.EX_SOFTWARE)

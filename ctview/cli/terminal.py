@@ -2,16 +2,25 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 import click
 
 from ctview.model.display import printable
+from ctview.model.plain_text import locale_is_ascii
 
 
 def say(message: str) -> None:
-    click.echo(f"ctview: {printable(message)}", err=True)
+    click.echo("".join(for_locale(["ctview: ", printable(message)])), err=True)
+
+
+def for_locale(lines: Iterable[str]) -> Iterable[str]:
+    if not locale_is_ascii():
+        return lines
+    from ctview.tui.signs import signs_in_ascii
+
+    return map(signs_in_ascii, lines)
 
 
 def is_interactive() -> bool:

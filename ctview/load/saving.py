@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,16 +22,22 @@ def save(profile: Profile, path: Path) -> None:
 
 def check_writable(path: Path) -> None:
     """Fails now, and not after a long wait for the profile."""
+    try:
+        with suppress(FileNotFoundError):
+            path.stat()  # a name that is too long, or a loop of links
+        folder = path.resolve().parent
+    except OSError as error:
+        raise CtviewError(f"cannot write {path}: {error.strerror}") from error
     if path.is_dir():
         raise CtviewError(f"cannot write {path}: it is a folder")
-    if not _is_special(path) and not os.access(path.resolve().parent, os.W_OK | os.X_OK):
+    if not _is_special(path) and not os.access(folder, os.W_OK | os.X_OK):
         raise CtviewError(f"cannot write {path}: its folder is missing or not writable")
 
 
 def write_atomically(path: Path, pieces: Iterable[bytes], *, durable: bool = True) -> None:
     try:
         if _is_special(path):
-            with path.open("wb") as file:
+            with suppress(BrokenPipeError), path.open("wb") as file:  # `| head` is no error
                 file.writelines(pieces)
         else:
             _replace(Path(os.path.realpath(path)), pieces, durable)
@@ -44,7 +51,7 @@ def _is_special(path: Path) -> bool:
 
 
 def _replace(target: Path, pieces: Iterable[bytes], durable: bool) -> None:
-    draft = target.with_name(f".{target.name[:100]}.{os.urandom(4).hex()}.part")
+    draft = target.with_name(f".{target.name[:50]}.{os.urandom(4).hex()}.part")
     try:
         with draft.open("xb") as file:
             file.writelines(pieces)

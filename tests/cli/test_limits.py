@@ -9,6 +9,9 @@ import sys
 import pytest
 
 from tests.support import ctview, sample
+from tests.terminal import CTVIEW, Terminal
+
+TRACE = '{"traceEvents":[{"pid":1,"tid":1,"ph":"X","ts":0,"dur":5,"name":"ExecuteCompiler"},'
 
 
 def capped():
@@ -53,6 +56,30 @@ def test_a_large_file_is_not_read(tmp_path):
 def test_a_line_of_a_gigabyte(tmp_path):
     (tmp_path / "x.gz").write_bytes(gzip.compress(b"x" * (16 << 20)) * 63)
     assert "a line is longer" in refusal(ctview(tmp_path / "x.gz", preexec_fn=capped))
+
+
+def test_json_that_is_nested_too_deeply():
+    done = ctview(stdin=(TRACE + '{"deep":' + "[" * 200_000 + "]" * 200_000 + "}]}").encode())
+    assert "nested too deeply" in refusal(done)
+
+
+def test_a_source_file_that_is_too_large(tmp_path):
+    (tmp_path / "x.c").write_bytes(b"int x;\n" * (5 << 20))
+    done = ctview("source", tmp_path / "x.c", preexec_fn=capped)
+    assert "over the 32 MiB limit for a source file" in refusal(done)
+
+
+def test_running_out_of_memory_behind_the_screen_is_one_line(tmp_path):
+    """The trace is within the limit on size, but not within the cap."""
+    padding = gzip.compress(b" " * (1 << 20)) * 300
+    (tmp_path / "x.gz").write_bytes(gzip.compress(TRACE.encode()) + padding)
+    os.mkfifo(tmp_path / "late")
+    with Terminal(f"ulimit -d 256000; {CTVIEW} late", cwd=tmp_path) as terminal:
+        terminal.wait("q quits")
+        (tmp_path / "late").write_bytes((tmp_path / "x.gz").read_bytes())
+        message, status = terminal.wait("[exit").replace("\n", "").split("[")
+    assert message.startswith("ctview: out of memory")
+    assert status == "exit 2]"
 
 
 def test_an_endless_pipe():

@@ -1,5 +1,6 @@
 import re
 import shlex
+import shutil
 
 from tests.support import corpus_file, need_tool, sample
 from tests.terminal import CTVIEW, Terminal
@@ -56,6 +57,28 @@ def test_a_long_load_shows_progress_and_can_be_quit():
 def test_bad_input_that_arrives_late_still_gives_its_line():
     with Terminal(f"(sleep 2; echo hello) | {CTVIEW}") as terminal:
         terminal.wait("ctview: standard input: not a report", "[exit 2]")
+
+
+def test_ctrl_c_in_the_editor_is_for_the_editor():
+    editor = shlex.join(["sh", "-c", "echo editing; exec sleep 60"])
+    with Terminal(f"trap : INT; {CTVIEW} demo", env={"EDITOR": editor}) as terminal:
+        terminal.wait("▶")
+        terminal.press("e")
+        terminal.wait("editing")
+        terminal.press("C-c")
+        terminal.wait("▶")
+        terminal.press("q")
+        terminal.wait("[exit 0]")
+
+
+def test_a_copied_path_holds_no_escape_sequence(tmp_path):
+    shutil.copytree(sample("gprof").parent, tmp_path / "a\x1b[201~\nb")
+    with Terminal(f"{CTVIEW} {tmp_path}/a*") as terminal:
+        terminal.tmux("set", "-s", "set-clipboard", "on")
+        terminal.wait("▶")
+        terminal.type("vy")
+        terminal.wait("Copied", lambda _: terminal.tmux("list-buffers"))
+        assert r"a\x1b[201~\nb/rays.c:" in terminal.tmux("show-buffer")
 
 
 def test_the_editor_gets_the_file_and_line(tmp_path):

@@ -8,6 +8,7 @@ import sys
 import psutil
 import pytest
 
+from ctview.tui.picture import fitted, text
 from tests.terminal import CTVIEW, Terminal
 
 STATE = "#{alternate_on} #{cursor_flag} #{mouse_any_flag}"
@@ -54,13 +55,15 @@ def test_without_colour_the_cursor_and_the_heat_still_show():
     assert codes <= {"", "0", "1", "2", "4", "7", "22", "24", "27", "39", "49"}
 
 
-@pytest.mark.parametrize("ending", ["q", signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
+@pytest.mark.parametrize("ending", ["q", "TERM", "INT", "HUP", "QUIT", "USR1", "ALRM"])
 def test_the_terminal_is_restored(ending):
-    with Terminal(f"{CTVIEW} demo; stty -a", size=(200, 50)) as terminal:
+    number = getattr(signal, f"SIG{ending}", None)
+    with Terminal(f'{CTVIEW} demo; echo "[ctview $?]"; stty -a', size=(200, 50)) as terminal:
         terminal.wait("▶")
         assert state(terminal) != RESTORED
-        terminal.press(ending) if ending == "q" else viewer(terminal).send_signal(ending)
+        viewer(terminal).send_signal(number) if number else terminal.press(ending)
         screen = terminal.wait("[exit 0]")
+        assert f"[ctview {128 + number if number else 0}]" in screen
         assert state(terminal) == RESTORED
         assert " icanon" in screen
         assert " echo " in screen
@@ -76,6 +79,40 @@ def test_the_terminal_is_restored_after_an_internal_error():
         terminal.press("s")
         terminal.wait("ZeroDivisionError", "[exit 70]")
         assert state(terminal) == RESTORED
+
+
+@pytest.mark.parametrize("first", ["", "bg; wait %1; "])
+def test_a_suspended_job_can_be_killed(first):
+    with Terminal("bash --norc -i") as terminal:
+        terminal.type(f"{CTVIEW} demo\r")
+        terminal.wait("▶")
+        job = (viewer(terminal).children() or [viewer(terminal)])[0]
+        terminal.press("C-z")
+        terminal.wait("Stopped")
+        terminal.type(f"{first}kill %1\r")
+        terminal.wait(lambda _: not job.is_running())
+        terminal.type("jobs\r")
+        terminal.wait("Exit 143")
+        assert state(terminal) == RESTORED
+
+
+def test_no_number_is_cut_on_a_narrow_screen():
+    with Terminal(f"{CTVIEW} demo pidstat", size=(40, 10), env={"COLUMNS": "80"}) as terminal:
+        assert re.search(r"Minor faults/s last [\d,]+( +peak 19,\d{3})?\n", terminal.wait("last"))
+
+
+@pytest.mark.parametrize(
+    ("width", "shown"),
+    [
+        (8, "took …  "),
+        (12, "took …      "),
+        (17, "took 12.5 ms of …"),
+        (18, "took 12.5 ms of 20  "),
+    ],
+)
+def test_a_cut_line_is_marked_and_keeps_no_part_of_a_number(width, shown):
+    line = [text("took 12"), text(".5 ms of 20  ")]
+    assert "".join(segment.text for segment in fitted(line, width)) == shown
 
 
 def test_ctrl_z_gives_the_shell_back_and_fg_resumes():
