@@ -1,18 +1,41 @@
 """Readable names for linker symbols."""
 
+import re
 from contextlib import suppress
+from math import log
 
 # The demanglers recurse in C++, and a long enough symbol overflows the stack.
 MAX_SYMBOL_LENGTH = 8192
+MAX_NAME_LENGTH = 1 << 18
+_SAFE_LENGTH = log(16 << 20)
+_GROWTH = log(3) / 3  # the most that one reference to an earlier part multiplies a name by
+_REFERENCES = {
+    "_Z": re.compile(r"[ST][0-9A-Z]{0,3}_"),
+    "?": re.compile(r"[0-9]"),
+    "_R": re.compile(r"B"),
+}
 
 
 def demangle(symbol: str) -> str:
-    """The symbol as the programmer wrote it, or unchanged if it is not mangled."""
+    """The symbol as the programmer wrote it. Unchanged if it is not mangled, or past a limit."""
     # Without this test the Itanium demangler would read a C function `f` as the type `float`.
     if not symbol.startswith(("_Z", "__Z", "___Z", "?", "_R")) or len(symbol) > MAX_SYMBOL_LENGTH:
         return symbol
+    if _may_explode(symbol):
+        from ctview.source.demangle_apart import demangled_apart
+
+        return demangled_apart(symbol, MAX_NAME_LENGTH) or symbol
     import pycxxfilt
 
     with suppress(ValueError):
-        return pycxxfilt.demangle(symbol) or symbol
+        name = pycxxfilt.demangle(symbol) or symbol
+        return name if len(name) <= MAX_NAME_LENGTH else symbol
     return symbol
+
+
+def _may_explode(symbol: str) -> bool:
+    """A symbol of 1 kB can stand for terabytes, and the demangler cannot be stopped."""
+    if symbol[0] != "?" and symbol.count("_") < 20:
+        return False
+    references = _REFERENCES.get(symbol[:2]) or _REFERENCES.get(symbol[0], _REFERENCES["_Z"])
+    return log(len(symbol)) + _GROWTH * len(references.findall(symbol)) > _SAFE_LENGTH

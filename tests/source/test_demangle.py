@@ -1,3 +1,4 @@
+import numpy
 import pytest
 
 from ctview.source.demangle import MAX_SYMBOL_LENGTH, demangle
@@ -28,3 +29,16 @@ def test_deep_nesting_does_not_overflow_the_stack():
     assert demangle("_Z1f" + "P" * depth + "i") == "f(int" + "*" * depth + ")"
     too_deep = "_Z1f" + "P" * 200_000 + "i"
     assert demangle(too_deep) == too_deep
+
+
+def doubling(times):
+    """Each argument is a pair of the one before."""
+    numbers = (numpy.base_repr(number, 36) for number in range(times))
+    return "_Z1f1AIiiE" + "".join(f"S_IS{number}_S{number}_E" for number in numbers)
+
+
+@pytest.mark.parametrize("times", [16, 20, 60])
+def test_a_name_that_explodes_stays_mangled_and_later_ones_are_still_read(times):
+    assert demangle(doubling(times)) == doubling(times)
+    assert demangle("_Z1f1A" + "S_" * 60) == f"f({', '.join('A' * 61)})"
+    assert demangle(doubling(1)) == "f(A<int, int>, A<A<int, int>, A<int, int>>)"

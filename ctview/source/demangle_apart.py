@@ -1,0 +1,60 @@
+"""Demangles in a child with a cap on its memory, where a name that explodes does no harm."""
+
+import atexit
+import os
+import subprocess
+import sys
+from contextlib import suppress
+from threading import Lock
+
+_MOST_DEATHS = 8  # each takes a moment, and one file may hold any number of such symbols
+_SERVE = """import resource, sys
+sys.path[:] = sys.argv[2:]
+import pycxxfilt
+for limit, most in (resource.RLIMIT_CORE, 0), (resource.RLIMIT_DATA, 64 << 20):
+    resource.setrlimit(limit, (most, most))
+for line in sys.stdin:
+    name = pycxxfilt.demangle(line[:-1]) or ""
+    print(name if len(name) <= int(sys.argv[1]) and name.isprintable() else "", flush=True)"""
+
+
+class _Child:
+    def __init__(self) -> None:
+        self._lock, self._deaths = Lock(), 0
+        self._process: subprocess.Popen[str] | None = None
+        atexit.register(self._end)
+
+    def demangle(self, symbol: str, longest: int) -> str:
+        """Empty if the name is longer, or the symbol is not valid."""
+        with self._lock:
+            if self._deaths >= _MOST_DEATHS or not symbol.isprintable():
+                return ""
+            with suppress(OSError, ValueError):
+                process = self._process = self._process or _start(longest)
+                assert process.stdin and process.stdout
+                print(symbol, file=process.stdin, flush=True)
+                if (answer := process.stdout.readline()).endswith("\n"):
+                    return str(answer[:-1])
+            self._deaths += 1
+            self._end()
+            return ""
+
+    def _end(self) -> None:
+        process, self._process = self._process, None
+        if process:
+            with suppress(OSError), process:
+                process.kill()
+
+
+def _start(longest: int) -> subprocess.Popen[str]:
+    return subprocess.Popen(
+        [sys.executable, "-IS", "-Xutf8", "-c", _SERVE, str(longest), *map(os.fspath, sys.path)],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        encoding="utf-8",
+        start_new_session=True,  # Ctrl-C is for the parent alone
+    )
+
+
+demangled_apart = _Child().demangle
