@@ -55,6 +55,17 @@ def test_known_laws(sizes, cost, metric, model, factor):
     assert trend.model.forecast == pytest.approx(cost(growth.ahead), rel=0.05)
 
 
+def test_noise_gets_no_curve_and_one_jump_no_wild_forecast(tmp_path):
+    for size, noise, jump in ((5, 0.08, 0.05), (6, 0.04, 0.05), (7, 0.08, 0.5)):
+        (tmp_path / f"{size}.txt").write_text(gcc_report({"reload": noise, "expand": jump}))
+    jump, noise, *_ = ctview_json("growth", *sorted(tmp_path.iterdir()), "--json")["views"][
+        "passes"
+    ]
+    assert (noise["name"], noise["forecast"] < 0.1) == ("reload", True)
+    assert noise["model"] in ("constant", "linear")
+    assert 0.5 < jump["forecast"] <= 0.5 * 32
+
+
 def test_a_few_ticks_prove_nothing():
     assert not fitted([1, 2, 3], [0.01, 0.01, 0.04], "cpu")[0].outgrows_input
 

@@ -23,6 +23,8 @@ _PRICE = 2
 _CLOSE = 4  # in squared deviations
 _POWERS = (1.1, 12.0)
 _DOUBLINGS = (0.7, 60.0)  # of an exponential, from the first size to the last
+_STEEPEST = 5.0  # doublings in the last gap; beyond that, only the last point shows the curve
+_CLEAR_RISE = 2  # deviations
 
 _Shape = Callable[[Numbers], Numbers]  # from a factor for each row to a line for each size
 
@@ -65,7 +67,7 @@ def fit(sizes: Numbers, ahead: float, values: Numbers, errors: Numbers, *, exact
 
     An exact count may have a negative fixed part, as n - 1 has. A time may not.
     """
-    weights = np.where(np.isnan(values), 0, errors**-2.0)
+    weights, rises = np.where(np.isnan(values), 0, errors**-2.0), _rises(values, errors)
     values = np.nan_to_num(values)
     at = np.append(sizes, ahead)[:, None]
     span, ones = sizes[-1] - sizes[0], np.ones(values.shape[1])
@@ -94,13 +96,27 @@ def fit(sizes: Numbers, ahead: float, values: Numbers, errors: Numbers, *, exact
     for each in powers:
         each.score[each.factor > HIGHEST_LIKELY_POWER] += 2 * _PRICE
     powers += [solved(power, ones * n, fixed, 2 * _PRICE) for n in (2, 3) for fixed in both]
-    growths = [searched(doubling, _DOUBLINGS, fixed, 3 * _PRICE + 0.25) for fixed in both]
+    seen = _DOUBLINGS[0], min(_DOUBLINGS[1], _STEEPEST * span / (sizes[-1] - sizes[-2]))
+    growths = [
+        searched(doubling, _DOUBLINGS if exact and not fixed else seen, fixed, 3 * _PRICE + 0.25)
+        for fixed in both
+    ]
+    for each in (*powers, *growths):
+        each.score[~rises] = each.misfit[~rises] = np.inf
     exponential = _best_of(growths)
     exponential[2] = 2.0 ** (exponential[2] * step_of(sizes) / span)
     lines = [solved(power, ones, fixed, _PRICE + 0.5) for fixed in both]
     constant = np.array(solved(power, ones * 0, False, 0))
     models = [constant, _best_of(lines), _best_of(powers), exponential]
     return Fits(np.stack(models, axis=1), (weights > 0).sum(axis=0))
+
+
+def _rises(values: Numbers, errors: Numbers) -> np.ndarray:
+    """Whether each row ends clearly above where it began. If not, a curve fits only its noise."""
+    known, rows = ~np.isnan(values), np.arange(values.shape[1])
+    first, last = (known.argmax(axis=0), rows), (-1 - known[::-1].argmax(axis=0), rows)
+    noise = np.hypot(errors[first], errors[last])
+    return np.asarray(values[last] - values[first] > _CLEAR_RISE * noise)
 
 
 def _best_of(fits: list[Fit]) -> Numbers:
