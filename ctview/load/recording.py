@@ -66,6 +66,8 @@ class Recording(Watch):
         if traces:
             weakref.finalize(self, traces.close)
         child.release()
+        self._timer = threading.Thread(target=self._time_the_exit, name="ctview exit", daemon=True)
+        self._timer.start()
         self._thread.start()
 
     @property
@@ -175,6 +177,11 @@ class Recording(Watch):
         """Finer at first, or a short run would have no curve of its memory."""
         return min(self._interval, max(0.1, self._now() / 20))
 
+    def _time_the_exit(self) -> None:
+        """The sampling thread may be busy for a second with a large program's unwind tables."""
+        os.waitid(os.P_PID, self._pid, os.WEXITED | os.WNOWAIT)
+        self._exit_time = self._now()
+
     def _is_over(self) -> bool:
         if not self._root_ended:
             return False
@@ -198,7 +205,7 @@ class Recording(Watch):
     def _reap(self) -> None:
         if self.returncode is not None:
             return
-        os.waitid(os.P_PID, self._pid, os.WEXITED | os.WNOWAIT)
+        self._timer.join()
         with self._surviving("the gathering of traces"):
             if self._traces and not self._build and self._traces.listen():
                 self._become_build()  # it was over before the first look

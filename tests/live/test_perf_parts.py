@@ -14,6 +14,7 @@ from ctview.live.perf.eh_frame import BP, SP, EhFrame, Rule
 from ctview.live.perf.ledger import Ledger
 from ctview.live.perf.maps import AddressSpace, Mapping
 from ctview.live.perf.tally import Tally
+from ctview.live.perf.throttle import Throttle
 from ctview.model.builder import ProfileBuilder
 from ctview.source.system import is_system_path
 from tests.support import need_tool, rows
@@ -100,3 +101,10 @@ def test_rows_add_up_to_the_exact_total(rounds):
             costs = [each["self"][metric] for each in rows(builder.snapshot(), view)]
             assert sum(costs) == counted + 7
             assert min(costs) >= 0
+
+
+def test_a_slow_start_does_not_thin_the_first_samples():
+    throttle = Throttle()
+    throttle.affords_every_fault(True, spent=2.0, faults=0)
+    assert throttle.share_to_keep(20) == 1
+    assert throttle.share_to_keep(5000) < 0.1

@@ -11,6 +11,7 @@ from ctview.live.build import build, pacing
 from ctview.live.build.commands import Kind, identify
 from ctview.load.attach import attach
 from ctview.load.record import record
+from ctview.load.recording import Recording
 from tests.live.watched import compiled, started, until
 from tests.support import need_tool, row, rows
 
@@ -69,7 +70,7 @@ def json_files(folder):
 
 def test_jobs_and_the_rest_add_up_to_what_the_kernel_counted(folder):
     (folder / "Makefile").write_text(
-        "prog: slow.o tiny.o\n\tg++ -static-libstdc++ -o $@ $^\n%.o: %.cpp\n\tg++ -g -c $<\n"
+        "prog: slow.o tiny.o\n\tg++ -static -o $@ $^\n%.o: %.cpp\n\tg++ -g -c $<\n"
     )
     # The outer process writes down what its whole family used.
     counter = (
@@ -278,3 +279,9 @@ def test_sampling_never_gets_a_whole_core(monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: range(128))
     assert pacing.duty(1, 1) < pacing.duty(64, 64) == pacing.duty(128, 128) < 1
     assert pacing.duty(1, 0.25) < pacing.duty(1, 1)  # a machine that is busy with other work
+
+
+def test_wall_time_does_not_wait_for_a_busy_sampler(monkeypatch):
+    busy = iter([2.0])
+    monkeypatch.setattr(Recording, "_drain", lambda self: time.sleep(next(busy, 0)))
+    assert 0.1 <= recorded("sleep", "0.1").total["wall"] < 2

@@ -164,7 +164,8 @@ class Collector:
         steady, full, tally = lane.steady.read(), lane.full.read(), self.tally
         if lane.full.overflowed:
             lane.complete_until = min(lane.complete_until, full[-1][0])
-        low, high, kept = lane.complete_from, lane.complete_until, self._throttle.kept
+        low, high = lane.complete_from, lane.complete_until
+        kept = self._throttle.share_to_keep(len(steady))
         for when, kind, record in full:
             if kind == SAMPLE and low <= when <= high and (metric := metric_of(record)):
                 self._queue.append((when, kind, (metric, record, 1)))

@@ -4,6 +4,7 @@ import time
 
 _SHARE = 0.05  # of a core
 _SAVINGS = 0.25  # CPU seconds that a burst may use
+_NEVER_THINNED = 1000  # the first samples, or a short run would rest on one or two
 _CALM_RATE, _CALM_SECONDS = 3000, 1.0  # faults per second, and for how long
 
 
@@ -12,11 +13,12 @@ class Throttle:
         self._credit = _SAVINGS
         self._last = self._since = time.monotonic()
         self._faults = 0.0
+        self._arrived = 0
 
-    @property
-    def kept(self) -> float:
-        """The share of the steady samples to decode. It halves with each 20 ms of debt."""
-        return float(2 ** min(0.0, self._credit / 0.02))
+    def share_to_keep(self, arrived: int) -> float:
+        """Of so many new steady samples, the share to decode. It halves with each 20 ms of debt."""
+        self._arrived += arrived
+        return 1.0 if self._arrived <= _NEVER_THINNED else 2 ** min(0.0, self._credit / 0.02)
 
     def affords_every_fault(self, complete: bool, spent: float, faults: float) -> bool:
         """Takes in one round of decoding. `complete` is whether it had every fault."""
