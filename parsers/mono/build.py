@@ -115,9 +115,12 @@ def _warn_if_cut(listing: Listing, warn: Warn) -> None:
     if listing.format == REPORT and listing.methods and not _facts(listing):
         warn(listing.line, "the method call summary is cut short: no whole `Total calls` line")
     timed = listing.methods if listing.format == DECODER else []
-    for rows, what in ((timed, "time"), (listing.sampled, "samples")):
+    for rows, what, rowless in (
+        (timed, "time", 0),
+        (listing.sampled, "samples", listing.unresolved),
+    ):
         percent = sum(row.percent for row in rows)
-        if rows and percent + 0.005 * len(rows) < 99:
+        if rows and percent + rowless + 0.005 * len(rows) < 99:
             warn(
                 listing.line,
                 f"the listing is incomplete: its rows hold {percent:.0f}% of the {what}",

@@ -161,6 +161,8 @@ class _Reader:
 
     def _read_sample(self, text: str) -> bool:
         listing = self.listings[-1]
+        if match := syntax.UNRESOLVED.match(text):
+            listing.unresolved = _number(match[2])
         if match := syntax.HITS.match(text):
             listing.total_hits += int(match[1])
             return True

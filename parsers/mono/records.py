@@ -39,3 +39,4 @@ class Listing:
     total_calls: int | None = None
     sampled: list[Sampled] = field(default_factory=list)
     total_hits: int = 0
+    unresolved: float = 0  # the percentage of the hits that has no row

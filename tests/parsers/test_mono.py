@@ -148,3 +148,13 @@ def test_a_caller_cut_before_its_wrapped_arguments_is_skipped():
         {},
         ["input:2: skipped a Mono row that is cut short"],
     )
+
+
+@pytest.mark.parametrize(("unresolved", "is_cut"), [("12 (12.0%)", False), ("0 ( 0.0%)", True)])
+def test_unresolved_hits_have_no_rows_and_are_not_missed(unresolved, is_cut):
+    text = (
+        "Statistical samples summary\n\tUnmanaged hits: 12 (12.0%)\n\tManaged hits: 88 (88.0%)\n"
+        f"\tUnresolved hits: {unresolved}\n\t Hits % Method name\n\t 88 88.00 Walk:Spin (int)\n"
+    )
+    profile = parse(Input.of(text.encode()))
+    assert (profile.total, bool(profile.warnings)) == ({"samples": 100}, is_cut)
