@@ -11,11 +11,13 @@ from functools import cached_property
 from typing import IO, cast
 
 from ctview.model.errors import NoReportError, ParseError
-from ctview.parsers.tidy import has_clock_prefix, tidy
+from ctview.parsers.tidy import Tidier
 from ctview.source.encoding import HEAD_BYTES, TextHead, decode_head, head_of
 
 MAX_BYTES = 1 << 30
 MAX_LINE = 16 << 20
+MIXED_ENCODINGS = "it mixes UTF-16 with another encoding, as when PowerShell and cmd share a log"
+_SPACES_IN_UTF_16, _SPACES_READ_AS_UTF_16 = b" \0" * 8, "\u2020" * 3
 _BLOCK = 1 << 18
 _PLAIN = bytes(range(32, 127)) + b"\t\n\r\x1b"
 
@@ -59,7 +61,7 @@ class Input:
     def opening(self, size: int) -> str:
         """The text of the first `size` bytes, not tidied, even of a file over the size limit."""
         with self._open(limited=False) as stream:
-            return stream.read(size).decode(self._text_form[0], "replace")
+            return stream.read(size).decode(self._encoding, "replace")
 
     def data(self) -> bytes:
         """The whole content, decompressed."""
@@ -76,7 +78,7 @@ class Input:
 
     def blocks(self, *, split_long_lines: bool = False) -> Iterator[tuple[int, str]]:
         """Runs of whole tidy lines, each with the number of its first line."""
-        encoding, clock_prefix = self._text_form
+        encoding, tidier = self._encoding, Tidier(self._warn)
         self.check_size()
         number = 1
         with self._open() as stream, io.TextIOWrapper(stream, encoding, "replace") as text:
@@ -86,10 +88,10 @@ class Input:
                     cause = f"a line is longer than the limit of {MAX_LINE >> 20} MiB"
                     raise ParseError(self.name, cause, number + block.count("\n"))
                 if "\0" in block:
-                    self.warnings[f"{self.name}: it holds NUL bytes, so some text may be lost"] = (
-                        None
-                    )
-                block = tidy(block + rest, clock_prefix=clock_prefix)
+                    self._warn("it holds NUL bytes, so some text may be lost")
+                if _SPACES_READ_AS_UTF_16 in block and encoding.startswith("utf_16"):
+                    self._warn(f"{MIXED_ENCODINGS}, and only the UTF-16 was read")
+                block = tidier.tidy(block + rest)
                 yield number, block
                 number += block.count("\n")
 
@@ -99,11 +101,16 @@ class Input:
             yield from enumerate(io.StringIO(block, newline="\n"), first)
 
     @cached_property
-    def _text_form(self) -> tuple[str, bool]:
-        head = self.text_head
-        if head is None:
-            raise NoReportError(self.name, "a binary file, not a report")
-        return head.encoding, has_clock_prefix(head.text.replace("\r", ""))
+    def _encoding(self) -> str:
+        if self.text_head:
+            return self.text_head.encoding
+        is_mixed = _SPACES_IN_UTF_16 in self.head
+        raise NoReportError(
+            self.name, MIXED_ENCODINGS if is_mixed else "a binary file, not a report"
+        )
+
+    def _warn(self, text: str) -> None:
+        self.warnings[f"{self.name}: {text}"] = None
 
     @contextmanager
     def _open(self, *, limited: bool = True) -> Iterator[io.BufferedReader[_Metered]]:
@@ -122,7 +129,7 @@ class Input:
                     self._on_read(file.tell() / max(size, 1))
 
                 def cut_short() -> None:
-                    self.warnings[f"{self.name}: the compressed data ends early"] = None
+                    self._warn("the compressed data ends early")
 
                 if limited:
                     self._check_size(size)

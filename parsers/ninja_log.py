@@ -75,7 +75,7 @@ def _jobs(source: Input, builder: ProfileBuilder) -> list[Job]:
                 raise ParseError(source.name, f"ninja log v{version} is too old; v5 to v7 are read")
             if version not in _VERSIONS:
                 builder.warn(f"{source.name}:{number}: ninja log v{version} is read as v7")
-        elif line.strip():
+        elif "\t" in line.strip() or line.lstrip()[:1].isdigit():  # the rest is prose
             builder.warn(f"{source.name}:{number}: skipped a line that is not a whole job")
     jobs: dict[tuple[int, int, str], Job] = {}
     for output, (start, end, command, mtime) in last.items():

@@ -116,7 +116,7 @@ def gcc_opt_info(text: str) -> bool:
 
 def gcc_opt_record(head: str) -> bool:
     start = head[:1000].lstrip("\ufeff \t\r\n")
-    return start.startswith("[") and '"generator"' in start and '"GNU ' in start
+    return bool(re.match(r"\[\s*+\{", start)) and '"generator"' in start and '"GNU ' in start
 
 
 def intel_opt_report(text: str) -> bool:

@@ -10,7 +10,7 @@ from ctview.analysis.listing import Listing, some_rows
 from ctview.analysis.row_keys import RowKey, entry_of, keys_of
 from ctview.analysis.sheet import Column, Sheet, entry_sheet
 from ctview.model.profile import Profile
-from ctview.parsers.tidy import tidy
+from ctview.parsers.tidy import undecorated
 from ctview.tui.entry_pane import entry_pane
 from ctview.tui.pane import Pane
 from ctview.tui.picture import BOLD, PLAIN
@@ -109,11 +109,11 @@ class OutputTab(Tab):
         self.table = _Tail()
 
     def sheet(self, metric: str | None) -> Sheet:
-        lines = [tidy(line).expandtabs() for line in self._lines]
+        lines = [undecorated(line).expandtabs() for line in self._lines]
         return Sheet("what the command printed", lines, shortens=False)
 
     def pane(self, key: int, metric: str | None) -> Pane:
-        return Pane(facts=[(tidy(line), PLAIN) for line in self._lines[key : key + 1]])
+        return Pane(facts=[(undecorated(line), PLAIN) for line in self._lines[key : key + 1]])
 
 
 class _Tail(Table):

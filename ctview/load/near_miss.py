@@ -14,7 +14,16 @@ _BY_MAGIC = {
     b"\x01ZPM": "raw Mono profiler data; make a report with: mprof-report --traces FILE",
     b"\x7fELF": "a program or object file, not a report; to find sources by it, use --binary",
 }
+_PACKED = {
+    b"\xfd7zXZ\0": "compressed with xz; open it with: xzcat FILE | ctview",
+    b"BZh91AY&SY": "compressed with bzip2; open it with: bzcat FILE | ctview",
+    b"\x28\xb5\x2f\xfd": "compressed with zstd; open it with: zstdcat FILE | ctview",
+    b"PK\x03\x04": "a zip archive; unpack it, and open the folder",
+    b"ctview\0\r": "a saved profile, damaged by a change of line ends; copy it as a binary file",
+}
+_TAR = slice(257, 262)
 _COMPILE = re.compile(r"\b(?:gcc|g\+\+|cc|c\+\+|clang|gfortran|make|ninja|Building|Compiling)\W")
+_GARBLED_SPACES = re.compile("(?:[\\ufffdÂ] {1,2}){3}")
 _ERROR = re.compile(r"^.{0,200}\berror\b:.{0,120}", re.MULTILINE | re.IGNORECASE)
 
 
@@ -25,18 +34,25 @@ def refuse_known_binary(source: Input) -> None:
     for magic, cause in _BY_MAGIC.items():
         if source.head.startswith(magic) and b"\0" in source.head:
             raise NoReportError(source.name, cause)
+    for magic, cause in _PACKED.items():
+        if source.head.startswith(magic):
+            raise NoReportError(source.name, cause)
+    if source.head[_TAR] == b"ustar" and b"\0" in source.head[: _TAR.start]:
+        raise NoReportError(source.name, "a tar archive; unpack it, and open the folder")
 
 
 def no_report(source: Input) -> NoReportError:
     text = "".join(block for _, block in islice(source.blocks(), 2))
     if not text.strip():
         cause = "the file is empty"
+    elif _GARBLED_SPACES.search(text):
+        cause = "it mixes encodings, which garbled its no-break spaces; save it again as UTF-8"
     elif "error:" in text and (error := _ERROR.search(text)):
         cause = f"no report found (-ftime-report makes one); it has this error: {error[0].strip()}"
     elif _COMPILE.search(text):
         cause = (
             "a build log with no report in it; compile with -ftime-report "
-            "and keep stderr: make CXXFLAGS=-ftime-report 2>&1 | ctview"
+            "and keep stderr: make -B CXX='g++ -ftime-report' 2>&1 | ctview"
         )
     else:
         cause = "not a report that ctview knows; ctview --help lists the formats"

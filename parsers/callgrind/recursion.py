@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from ctview.parsers.tidy import open_angles
+from ctview.parsers.angles import open_angles
 
 
 def split_level(name: str) -> tuple[str, bool]:

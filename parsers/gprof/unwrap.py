@@ -8,8 +8,8 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from ctview.parsers.angles import open_angles
 from ctview.parsers.gprof import syntax
-from ctview.parsers.tidy import open_angles
 
 _MAX_PIECES = 500
 _BSD_PERCENT = re.compile(r"[0-9]+[.,][0-9] ")

@@ -9,9 +9,9 @@ from typing import NamedTuple
 from ctview.model.builder import ProfileBuilder
 from ctview.model.errors import ParseError
 from ctview.model.profile import Profile
+from ctview.parsers.angles import open_angles
 from ctview.parsers.input import Input
 from ctview.parsers.perf.naming import Functions, Metric, metrics_of, time_like
-from ctview.parsers.tidy import open_angles
 
 _SAMPLES = re.compile(r"#?\s*+Samples:\s*+([0-9]{1,15}[KMG]?)\s++of\s++events?\s++'([^']*+)")
 _COUNT = re.compile(r"Event\s++count\s++\(approx\.\):\s*+([0-9]{1,20})")

@@ -75,6 +75,7 @@ def _pieces(block: str) -> list[str]:
     frames = block.count("\n\t    ") + block.count("\n\tffff")  # user and kernel addresses
     line_ends = frames + 2 * (len(samples) - 1) + samples[-1].endswith("\n")
     is_untouched = block.count("\n") == line_ends and "\n\n\t" not in block
+    is_untouched = is_untouched and len(samples) > 1 and not _PIECE_END.search(samples[1])
     return samples if is_untouched and frames else _PIECE_END.split(block)
 
 

@@ -6,36 +6,13 @@ import pytest
 from ctview.load.files import LoadOptions, NothingLoaded, load
 from ctview.load.progress import Progress
 from ctview.model.errors import Cancelled
+from tests.forms import FORMS
 from tests.support import corpus_cases, corpus_file, gcc_report, row, rows, sample
 
 FORMATS = (
     "gcc-time-report gcc-sarif build-log llvm-time-report llvm-time-report-json "
     "gprof mprof-report mprof-decoder pidstat"
 )
-
-
-def prefixed(prefix):
-    return lambda text: "".join(prefix + line for line in text.splitlines(True)).encode()
-
-
-FORMS = {
-    "crlf": lambda text: text.replace("\n", "\r\n").encode(),
-    "bom": lambda text: text.encode("utf-8-sig"),
-    "powershell": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
-    "latin-1": lambda text: f"Grüße\n{text}".encode("latin-1"),
-    "gzip": lambda text: gzip.compress(text.encode()),
-    "colour": lambda text: prefixed("\x1b[01;32m\x1b[K")(text),
-    "mail": prefixed("> > "),
-    "github": prefixed("2026-01-02T03:04:05.6789012Z "),
-    "gitlab": prefixed("2026-01-02T03:04:05.678901Z 01O "),
-    "teamcity": prefixed("[03:04:05] "),
-    "jenkins": prefixed("03:04:05  "),
-    "docker": prefixed("#12 34.56 "),
-    "indented": prefixed("    "),
-    "no-break spaces": lambda text: text.replace("  ", "\u00a0 ").encode(),
-    "collapsed": lambda text: "\n".join(" ".join(x.split()) for x in text.split("\n")).encode(),
-    "fenced": lambda text: f"Why so slow?\n\n```text\n{text}```\nThanks!\n".encode(),
-}
 
 
 def content(profile):

@@ -9,11 +9,19 @@ from ctview.load.recognise import read
 from ctview.model.errors import ParseError
 from ctview.parsers.input import Input
 from ctview.parsers.registry import BUILT_IN
-from tests.load.test_files import FORMS, content
+from tests.forms import FORMS, with_decimal_commas
+from tests.load.test_files import content
 
 FORMATS = sorted({parser.name for parser in BUILT_IN})
-NEVER_PASTED = ("clang-time-trace", "gcc-opt-record")  # JSON of one long line, from a file
-SAVED_FORMS = ("crlf", "bom", "powershell", "gzip")
+# Their tools print numbers as the locale has it.
+LOCALIZED = (
+    "gcc-time-report",
+    "llvm-time-report",
+    "gprof",
+    "mprof-decoder",
+    "pidstat",
+    "perf-report",
+)
 
 
 @pytest.fixture(scope="module")
@@ -38,16 +46,23 @@ def test_a_report_cut_at_any_byte_shows_no_more_than_the_whole(samples, name, fr
     assert sum(each.count for each in part.remarks) <= sum(each.count for each in whole.remarks)
 
 
+def result(data):
+    try:
+        profile = read(Input.of(data))[0]
+    except ParseError as error:
+        return str(error)
+    said = [(r.kind, r.topic, r.file, r.line, r.function, r.count) for r in profile.remarks]
+    return content(profile), said
+
+
 @pytest.mark.parametrize("name", FORMATS)
 def test_each_saved_or_pasted_form_gives_the_clean_result(samples, name):
-    def result(data):
-        try:
-            profile = read(Input.of(data))[0]
-        except ParseError as error:
-            return str(error)
-        said = [(r.kind, r.topic, r.line, r.function, r.count) for r in profile.remarks]
-        return content(profile), said
+    clean, text = result(samples[name]), samples[name].decode()
+    assert [form for form in FORMS if result(FORMS[form](text)) != clean] == []
 
-    clean = result(samples[name])
-    forms = SAVED_FORMS if name in NEVER_PASTED else FORMS
-    assert [form for form in forms if result(FORMS[form](samples[name].decode())) != clean] == []
+
+@pytest.mark.parametrize("name", LOCALIZED)
+def test_decimal_commas_give_the_clean_result(samples, name):
+    changed = with_decimal_commas(samples[name].decode())
+    assert changed != samples[name]
+    assert result(changed) == result(samples[name])

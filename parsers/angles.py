@@ -1,0 +1,11 @@
+"""Template brackets in C++ names."""
+
+import re
+
+_NOT_BRACKETS = re.compile(r"operator(?:<=>|<<?|>>?|->)|->")
+
+
+def open_angles(text: str) -> int:
+    """How many more template brackets the text opens than it closes."""
+    text = _NOT_BRACKETS.sub("", text)
+    return text.count("<") - text.count(">")

@@ -1,0 +1,44 @@
+"""Undoes what terminals, CI servers, shells, mailers and web pages do to a report.
+
+Every step keeps the number of lines. The steps get text with a newline before it, because a
+pattern that starts with a literal lets the engine skip ahead, which `^` does not.
+"""
+
+import re
+from collections.abc import Callable
+
+from ctview.parsers.tidy import powershell, prefixes, quoting
+
+# Colours, erase-to-end-of-line and hyperlinks. Other escapes stay, and are shown as text.
+_DECORATION = re.compile(
+    r"\x1b(?:\[[0-9;:]{0,64}[mK]|\(B|\]8;[^\x07\x1b\n]{0,2048}(?:\x07|\x1b\\))"
+)
+_LOOKALIKES = {"\u00a0": " ", "\u202f": " ", "\u200b": "", "\ufeff": "", "\f": "", "\0": ""}
+
+
+def undecorated(text: str) -> str:
+    if "\x1b" in text:
+        text = _DECORATION.sub("", text)
+    for odd, plain in _LOOKALIKES.items():
+        if odd in text:
+            text = text.replace(odd, plain)
+    return text
+
+
+class Tidier:
+    """For the blocks of one text, in order."""
+
+    def __init__(self, warn: Callable[[str], None]) -> None:
+        self._warn = warn
+        self._has_sample_table = False
+
+    def tidy(self, block: str) -> str:
+        block = "\n" + undecorated(block)
+        has_clocks = prefixes.has_clocks(block)
+        if has_clocks or prefixes.may_have_others(block):
+            block = prefixes.stripped(quoting.without_copies(block, self._warn))
+        if has_clocks:
+            self._has_sample_table = self._has_sample_table or prefixes.has_sample_table(block)
+            if bare := prefixes.without_bare_clocks(block, keep_one=self._has_sample_table):
+                block = prefixes.stripped(bare)
+        return powershell.without_records(quoting.unfenced(block), self._warn)[1:]
