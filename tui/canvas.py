@@ -9,9 +9,8 @@ from textual.message import Message
 from textual.strip import Strip
 from textual.widget import Widget
 
-from ctview.model.plain_text import locale_is_ascii
+from ctview.model.plain_text import as_ascii, locale_is_ascii
 from ctview.tui.picture import Line, Picture, fitted
-from ctview.tui.signs import all_in_ascii
 
 
 class Canvas(Widget):
@@ -43,7 +42,7 @@ class Canvas(Widget):
             self._draw()
         line = fitted(self._lines[y], self.size.width) if y < len(self._lines) else []
         if self._ascii:
-            line = [Segment(all_in_ascii(segment.text), segment.style) for segment in line]
+            line = [Segment(as_ascii(segment.text), segment.style) for segment in line]
         return Strip(line).adjust_cell_length(self.size.width, self.rich_style)
 
     def _draw(self) -> None:

@@ -4,6 +4,9 @@ import re
 
 PLACE_MARK = " · "  # between a name and the place that tells it from its namesakes
 _ROOM_FOR_A_PLACE = 16
+_LINE = re.compile(r":[0-9]{1,9}$")
+_NUMERALS = "0123456789.,"
+_IN_NUMBER = re.compile(r"(?<=[0-9])[.,]?[0-9]|(?<=[0-9][.,])[0-9]")
 _BRACKET = re.compile(
     r"operator ?(?:<<=?|>>=?|<=>|[<>]=?|->|\(\))|->|\(anonymous namespace\)|[<>()]"
 )
@@ -31,7 +34,7 @@ def shorten(name: str, width: int) -> str:
 def _shorten_name(name: str, width: int) -> str:
     if len(name) <= width:
         return name
-    if "/" in name and "<" not in name and "(" not in name:
+    if ("/" in name or _LINE.search(name)) and "<" not in name and "(" not in name:
         return _cut(name, width, head=0)  # a path is told by its end
     outside, arguments = _split(name)
     room = width - sum(map(len, outside))
@@ -67,4 +70,10 @@ def _cut(text: str, width: int, *, head: int) -> str:
     if len(text) <= width:
         return text
     tail = max(0, width - head - 1)
-    return (text[:head] + "…" + text[len(text) - tail :])[: max(width, 0)]
+    start, end = text[:head], text[len(text) - tail :]
+    # Part of a number would read as another number.
+    if _IN_NUMBER.match(text, head):
+        start = start.rstrip(_NUMERALS)
+    if _IN_NUMBER.match(text, len(text) - tail):
+        end = end.lstrip(_NUMERALS)
+    return (start + "…" + end)[: max(width, 0)]

@@ -35,7 +35,7 @@ def _down(title: str, view: str) -> Relation:
 
 
 # The most telling table comes first.
-_STYLES = {
+STYLES = {
     "headers": ViewStyle(
         "Headers",
         "header",
@@ -111,9 +111,9 @@ _STYLES = {
 def style_of(view: str) -> ViewStyle:
     """An unknown view, from another package's parser, gets plain words."""
     plain = (_up("Part of", view), _down("Contains", view))
-    return _STYLES.get(view) or ViewStyle(view.capitalize(), "name", relations=plain)
+    return STYLES.get(view) or ViewStyle(view.capitalize(), "name", relations=plain)
 
 
 def in_order(views: Iterable[str]) -> list[str]:
-    ranks = {view: rank for rank, view in enumerate(_STYLES)}
+    ranks = {view: rank for rank, view in enumerate(STYLES)}
     return sorted(views, key=lambda view: ranks.get(view, -1))

@@ -20,9 +20,9 @@ def one_of(
 
 
 def views() -> list[str]:
-    from ctview.analysis.views import _STYLES, REMARKS, TIMELINES
+    from ctview.analysis.views import REMARKS, STYLES, TIMELINES
 
-    return [*_STYLES, REMARKS, TIMELINES]
+    return [*STYLES, REMARKS, TIMELINES]
 
 
 def formats() -> list[str]:

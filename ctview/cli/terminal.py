@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import click
 
 from ctview.model.display import printable
-from ctview.model.plain_text import locale_is_ascii
+from ctview.model.plain_text import locale_is_ascii, signs_in_ascii
 
 
 def say(message: str) -> None:
@@ -16,11 +16,7 @@ def say(message: str) -> None:
 
 
 def for_locale(lines: Iterable[str]) -> Iterable[str]:
-    if not locale_is_ascii():
-        return lines
-    from ctview.tui.signs import signs_in_ascii
-
-    return map(signs_in_ascii, lines)
+    return map(signs_in_ascii, lines) if locale_is_ascii() else lines
 
 
 def is_interactive() -> bool:

@@ -5,12 +5,14 @@ import re
 import unicodedata
 
 _STAND_INS = {
-    "∅": "0",
+    **dict(zip("∅✗✓±└≤", "0x+~`<", strict=True)),
     **dict(zip("█▉▊▋▌▍▎▏▕▓", "####=:|||X", strict=True)),
     **dict(zip("▁▂▃▄▅▆▇", "..::==#", strict=True)),
     **dict(zip("▲▼▶›←→↑↓─│·…µ×‘’", "^v>><>^v-|-~ux''", strict=True)),
 }
 _NOT_ASCII = re.compile("[^\0-\x7f]")
+# Where ctview puts them: in a unit, before a number, or apart from any word.
+_OWN = re.compile(r"(?<=\d )µ(?=s\b)|(?<![^ (])(?:[±≤](?=\d)|[▁-▇·→∅✗✓±└]++(?![^ ]))")
 
 
 def locale_is_ascii() -> bool:
@@ -23,6 +25,13 @@ def locale_is_ascii() -> bool:
 def as_ascii(text: str) -> str:
     """Each character keeps its width."""
     return _NOT_ASCII.sub(lambda match: _STAND_INS.get(match[0]) or _unknown(match[0]), text)
+
+
+def signs_in_ascii(text: str) -> str:
+    """Leaves the letters of names alone."""
+    if text.isascii():
+        return text
+    return _OWN.sub(lambda match: as_ascii(match[0]), text).replace("…", "...")
 
 
 def _unknown(character: str) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Literal
 
 from ctview.source.declarators import CONVERSION, fold, is_name, name_before, parameters
@@ -24,6 +25,7 @@ _DECORATION = re.compile(
 _CLONE = re.compile(r"\.(?:constprop|isra|part|cold|lto_priv|llvm|localalias|_?omp_\w+|\d+)\b.*")
 _ANONYMOUS = re.compile(r"(?:\(anonymous namespace\)|\{anonymous\}|`anonymous namespace')::")
 _LAMBDA = re.compile(r"[{<]lambda|'|\$_\d")
+_QUALIFIERS = {"const", "volatile", "*", "&"}
 _FORTRAN_MODULE = re.compile(r"__([a-z][a-z0-9_.]*)_MOD_(\w+)|_QM([a-z0-9_]+)P([a-z0-9_]+)")
 _INTEL_MODULE = re.compile(r"([a-z]\w*?)_mp_(\w+)(?<=_)")
 _MONO_WRAPPER = re.compile(r"^\(wrapper [\w-]+\) ")
@@ -122,7 +124,7 @@ def _bare_readings(name: str) -> list[Signature]:
 
 
 def cpp_signature(name: str) -> Signature | None:
-    tokens, inner = fold(_ANONYMOUS.sub("", name)), None
+    tokens, inner = _after_returned_lambda(fold(_ANONYMOUS.sub("", name))), None
     for at, token in enumerate(tokens[1:]):
         if tokens[at] == "::" and _LAMBDA.match(token):
             tokens, inner = tokens[:at], "a lambda"
@@ -139,6 +141,17 @@ def cpp_signature(name: str) -> Signature | None:
     if not parts or not (is_one_name or inner):
         return None
     return Signature("c", parts[-1], tuple(parts[:-1]), inner=inner)
+
+
+def _after_returned_lambda(tokens: list[str]) -> list[str]:
+    """A function such as std::for_each returns a lambda, whose type then stands before its name."""
+    words = [at for at, token in enumerate(tokens) if token not in _QUALIFIERS]
+    in_lambda = False
+    for before, at in pairwise(words):
+        in_lambda = in_lambda or bool(_LAMBDA.match(tokens[before]))
+        if in_lambda and is_name(tokens[at]) and tokens[before] not in ("::", "'"):
+            return tokens[at:] if any(each[0] == "(" for each in tokens[at:]) else tokens
+    return tokens
 
 
 def _csharp_readings(name: str) -> list[Signature]:

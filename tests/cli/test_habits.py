@@ -6,8 +6,8 @@ from importlib.metadata import version
 
 import pytest
 
+from ctview.model.plain_text import signs_in_ascii
 from ctview.tui.editor import editor_command
-from ctview.tui.signs import signs_in_ascii
 from tests.support import ROOT, ctview
 from tests.terminal import CTVIEW
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from ctview.analysis.order import ranked
 from ctview.analysis.sheet import told_apart
-from ctview.analysis.shorten import shorten
+from ctview.analysis.shorten import cut_off, shorten
 from ctview.model.builder import ProfileBuilder
 from ctview.model.display import printable, quantity
 from ctview.model.timeline import MINOR_RATE, Timeline
@@ -82,3 +82,9 @@ def test_one_burst_survives_any_zoom_and_a_gap_stays_empty():
     peaks = timeline.peaks(MINOR_RATE, 0, 10_000, 10)
     assert peaks[:5] == [0, 900, 0, 0, 0]
     assert peaks[6] != peaks[6]
+
+
+def test_no_part_of_a_number_is_left_by_a_cut():
+    assert shorten("obmalloc.c:1003", 11) == "…loc.c:1003"
+    assert shorten("obmalloc.c:1003", 4) == "…"
+    assert cut_off("It may save 21.29 s.", 16) == "It may save …"

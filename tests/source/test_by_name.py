@@ -239,3 +239,11 @@ def test_any_text_can_be_scanned(text):
     ]
     assert all(1 <= each.line <= text.count("\n") + 1 for each in found)
     assert all(each.name for each in readings(text))
+
+
+@pytest.mark.parametrize(
+    "closure", ["f(int)::'lambda'(int&)", "f()::{lambda()#1} const&", "f::$_0"]
+)
+def test_a_function_that_returns_a_lambda_is_not_that_lambda(closure):
+    (read,) = readings(f"{closure} std::for_each<int*>(int*, int*)")
+    assert (read.scope, read.name, read.inner) == (("std",), "for_each", None)
