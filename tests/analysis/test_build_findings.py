@@ -33,6 +33,7 @@ def test_nested_headers_are_counted_once_and_private_ones_are_not_offered(tmp_pa
     assert list(found) == ["precompiled-header"]
     assert found["precompiled-header"].stake == pytest.approx(12 * 5 / 6 - 1.2)
     assert found["precompiled-header"].advice.startswith("Include all.h in")
+    assert "Each further copy takes about 1.2 s." in found["precompiled-header"].evidence
     assert "-include-pch" in found["precompiled-header"].advice
 
 

@@ -141,8 +141,9 @@ def precompile(headers: list[str], *, is_clang: bool) -> str:
     )
     short = ", ".join(header.rpartition("/")[2] for header in headers)
     return (
-        f"Include {short} in one pch.h. Give it to CMake's target_precompile_headers, or build it "
-        f"with {by_hand}. Each set of compiler flags needs its own copy, and a change to any "
-        "header in it rebuilds every unit, so leave out those that you often edit. Measured with "
-        "GCC on a file of nothing but includes: 6 times faster."
+        f"Include {short} in one pch.h. Build it with {by_hand}, or give it to CMake's "
+        "target_precompile_headers, with REUSE_FROM so that targets share one copy. Each set of "
+        "compiler flags needs its own, and a change to any header in it rebuilds every unit, so "
+        "leave out those that you often edit. Measured on googletest with Clang: 13% saved where "
+        "14% was estimated."
     )

@@ -33,6 +33,7 @@ class Saving(NamedTuple):
     spent: float  # on these rows now, each second counted once
     saved: float
     units: int  # that do this work
+    once: float = 0  # what it takes to build a precompiled header
 
 
 class _Spans:
@@ -113,12 +114,13 @@ def header_saving(profile: Profile) -> Saving | None:
         by_unit = np.bincount(spans.unit[tops], spans.times(tops))
         spent = float(by_unit.sum())
         # The header is built once, which takes about as long as the unit that uses most of it.
-        saved = spent * (1 - _LEFT_AFTER_PRECOMPILING) - float(by_unit.max())
+        once = float(by_unit.max())
+        saved = spent * (1 - _LEFT_AFTER_PRECOMPILING) - once
         if saved > best.saved * 1.05:
             users = {h: mine for h, mine in users.items() if h not in held or not mine <= units}
             users[header] = units
             covered |= held
-            best = Saving(list(users), spent, saved, len(everyone))
+            best = Saving(list(users), spent, saved, len(everyone), once)
         if len(users) == _MOST_HEADERS:
             break
     return best if users else None
@@ -174,8 +176,9 @@ def repeated_findings(profile: Profile) -> Iterator[Finding]:
             "precompiled-header",
             f"A precompiled header would save about {worth(headers)}.",
             evidence(headers, _MOST_HEADERS)
-            + f" That counts what these include. The estimate of {seconds(headers.saved)} allows "
-            "for building the precompiled header once and loading it in each unit.",
+            + " That counts what these include. The estimate allows for loading the precompiled "
+            "header in each unit, and for building it once. Each further copy takes about "
+            f"{estimated(headers.once)}.",
             advice.precompile([names[entry] for entry in headers.entries], is_clang=is_clang),
             headers.saved,
             "headers",
