@@ -17,6 +17,7 @@ _LONGEST_PATH = 4096
 _MACRO_BLOCK = 64  # maps that are read at once
 _UNSETTLED = 2  # GCC still changes its newest maps
 _MOST_INDIRECTIONS = 1024
+_SLOTS_AT_ONCE, _ENOUGH_SLOTS, _MOST_SLOTS = 1024, 16, 1 << 20
 _MOST_CACHED = 20_000
 
 
@@ -187,9 +188,21 @@ class LineMaps:
         for place in range(self.table + 2 * self._layout.vector.size, self.table + 200, 8):
             with suppress(Torn):
                 hash_table, entries = memory.word(place), memory.word(place + gap)
-                count = min(memory.word(hash_table + 32), 1024)
-                slots = array("Q", memory.read(memory.word(hash_table + 24), 8 * count))
-                offsets = [slot - entries for slot in slots if slot]
+                offsets = [slot - entries for slot in self._some_slots(hash_table)]
                 if offsets and min(offsets) >= 0 and gcd(*offsets) in (24, 32, 40):
                     return place + gap, gcd(*offsets)
         raise Torn
+
+    def _some_slots(self, hash_table: int) -> list[int]:
+        """Filled ones. After a precompiled header, GCC up to 12 leaves nearly all of them empty."""
+        memory, filled = self._memory, list[int]()
+        address, count = (
+            memory.word(hash_table + 24),
+            min(memory.word(hash_table + 32), _MOST_SLOTS),
+        )
+        for first in range(0, count, _SLOTS_AT_ONCE):
+            size = 8 * min(_SLOTS_AT_ONCE, count - first)
+            filled += filter(None, array("Q", memory.read(address + 8 * first, size)))
+            if len(filled) >= _ENOUGH_SLOTS:
+                break
+        return filled
