@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import os
 from array import array
 from dataclasses import replace
 from itertools import pairwise
-from math import nan
+from math import inf, nan
 
 from ctview.live.procfs import NOTHING, Counts
 from ctview.model.costs import Values, known
@@ -21,6 +22,8 @@ from ctview.model.timeline import (
     Timeline,
 )
 
+_CORES = os.cpu_count() or inf
+
 
 class History:
     """At most `limit` samples. The newest third is never thinned."""
@@ -29,15 +32,20 @@ class History:
         self.timeline = Timeline(pid, command, 0, 0)
         self.total = NOTHING
         self._limit = limit
+        self._unshown_cpu = 0.0
 
     def add(self, time: float, length: float, counts: Counts, others: Values) -> None:
         self.total = total = self.total.plus(counts)
         timeline = self.timeline
         timeline.minor_faults, timeline.major_faults = total.minor, total.major
+        # CPU time comes in ticks, and a short child's only at its end: more than the cores allow
+        # in one sample waits for the next.
+        cpu = min(self._unshown_cpu + counts.cpu, _CORES * length)
+        self._unshown_cpu += counts.cpu - cpu
         values = {
             MINOR_RATE: counts.minor / length,
             MAJOR_RATE: counts.major / length,
-            CPU: 100 * counts.cpu / length,
+            CPU: 100 * cpu / length,
             INTERVAL: length,
             MINOR_SUM: total.minor,
             MAJOR_SUM: total.major,

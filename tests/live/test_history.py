@@ -1,13 +1,15 @@
+import os
 import pickle
 
 import pytest
 
 from ctview.analysis.findings import findings
+from ctview.live.history import History
 from ctview.live.procfs import Counts, Stat
 from ctview.live.recorder import Recorder
 from ctview.live.tree import Reading
 from ctview.model.profile import Profile
-from ctview.model.timeline import INTERVAL, MINOR_RATE, RSS, RSS_ANON, RSS_FILE
+from ctview.model.timeline import CPU, INTERVAL, MINOR_RATE, RSS, RSS_ANON, RSS_FILE
 
 ROOT = Stat(1, "make")
 MEMORY = {RSS: 2e6, RSS_ANON: 1e6, RSS_FILE: 1e6}
@@ -73,3 +75,10 @@ def test_threads_that_come_and_go_fit_in_flat_memory():
     (process,) = recorder.timelines()
     assert len(process.threads) < 50
     assert sum(each.minor_faults for each in process.threads) == process.minor_faults == 30_000
+
+
+def test_cpu_use_never_exceeds_the_cores_and_none_is_lost():
+    history, cores = History(1, "make"), os.cpu_count()
+    for second, cpu in enumerate([1.25 * cores, 0.5 * cores], 1):
+        history.add(second, 1, Counts(0, 0, cpu), {})
+    assert list(history.timeline.series[CPU]) == [100 * cores, 75 * cores]
