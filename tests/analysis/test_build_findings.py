@@ -37,6 +37,11 @@ def test_nested_headers_are_counted_once_and_private_ones_are_not_offered(tmp_pa
     assert "-include-pch" in found["precompiled-header"].advice
 
 
+def test_an_included_source_file_is_not_offered_for_precompiling(tmp_path):
+    write_traces(tmp_path, 10, [("Source", "/p/part.cc", 0, 2), ("Source", "/lib/all.h", 2, 1)])
+    assert by_id(tmp_path)["precompiled-header"].advice.startswith("Include all.h in")
+
+
 def test_all_but_one_copy_of_an_instantiation_can_be_saved(tmp_path):
     spans = [
         ("InstantiateFunction", "inner<int>", 0.1, 0.3),

@@ -40,6 +40,8 @@ def compile_findings(profile: Profile) -> list[Finding]:
         return []
     jobs = compiles_of(profile, nlargest(_EXAMINED, timed, key=lambda n: time_of(units[n])))
     times = [time_of(units[number]) for number in timed]
+    compilers = (time for n, time in zip(timed, times, strict=True) if "compiler" in units[n].facts)
+    typical = median(list(compilers) or times)  # a recording has many short jobs of other tools
     cases: defaultdict[str, list[tuple[Cause, Compile]]] = defaultdict(list)
     for job in jobs:
         if not _is_program(job):
@@ -51,7 +53,7 @@ def compile_findings(profile: Profile) -> list[Finding]:
         cause, job = max(alike, key=lambda case: case[0].time)
         stake = sum(each.time for each, _ in alike)
         # In a large build, a unit counts if its cost alone is that of several typical ones.
-        if stake >= 0.05 * sum(times) or cause.time >= 3 * median(times) or id == "checking-build":
+        if stake >= 0.05 * sum(times) or cause.time >= 3 * typical or id == "checking-build":
             others = (
                 f" It also slows {counted(len(alike) - 1, 'other unit')}, by "
                 f"{seconds(stake - cause.time)}."

@@ -26,6 +26,8 @@ _CANDIDATES = 200
 _LEAST_SAVING = 2.0  # seconds
 # These have no name that another unit could spell.
 _LOCAL = re.compile(r"\(lambda|<lambda|\{lambda|anonymous|unnamed")
+# Included code, such as the parts of a unity build, would be defined in every unit.
+_NO_HEADER = re.compile(r"\.(?:c|cc|cpp|cxx|c\+\+|mm?|cu|inc|def)$", re.IGNORECASE)
 
 
 class Saving(NamedTuple):
@@ -99,7 +101,8 @@ def header_saving(profile: Profile) -> Saving | None:
     spans = _Spans(profile, metric, profile.views["headers"])
     # A header that no source includes itself may be private, and refuse to stand alone.
     included = set(spans.entry[spans.outermost()].tolist())
-    candidates = [e for e in _costliest(profile, "headers", metric) if e in included]
+    names, costliest = profile.entries.name, _costliest(profile, "headers", metric)
+    candidates = [e for e in costliest if e in included and not _NO_HEADER.search(names[e])]
     users: dict[int, set[int]] = {}  # by chosen header
     covered: set[int] = set()
     best = Saving([], 0.0, 0.0, 0)
