@@ -113,7 +113,7 @@ def _step_pane(
     show_source(pane, profile, includer, found, metric, finder)
     if pane.source and (line := include_line(pane.source.document.lines, entries.name[entry])):
         pane.source.go_to(line)
-    elif pane.source and pane.guess:
+    elif pane.source and pane.aside:
         pane.caveat = "No #include here names the next header, so this may be the wrong file."
     elif pane.source:
         pane.caveat = "No #include here names the next header: a macro or -include brings it in."

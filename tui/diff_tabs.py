@@ -92,7 +92,7 @@ class DiffTab(AlignedTab):
             found = best_place(profile, entry, drill(profile, entry), metric, finder)
             if isinstance(found, Found):
                 show_source(pane, profile, entry, found, metric, finder)
-                pane.facts.append((f"The source shows costs in {self._lineup.labels[-1]}.", DIM))
+                pane.aside = pane.aside or f"costs in {self._lineup.labels[-1]}"
 
     def open(self, key: int) -> Page | None:
         tables = self._lineup.inside(self.aligned.view, key)

@@ -116,7 +116,7 @@ def show_source(
     if max([line, *costs]) > len(document.lines):
         pane.caveat = f"{found.path} is shorter than the report says: it has changed since."
     elif found.guess:
-        pane.guess = found.guess
+        pane.aside = f"a guess: {found.guess}"
     if profile.remarks:
         from ctview.tui.remark_pane import add_remarks
 

@@ -12,7 +12,7 @@ from ctview.analysis.listing import whole_view
 from ctview.analysis.shorten import shorten
 from ctview.analysis.summary import headline
 from ctview.model.display import printable, share
-from ctview.model.profile import Profile
+from ctview.model.profile import NOTE, Profile
 from ctview.tui.picture import ALERT, BOLD, COLOURS, CURSOR, DIM, KEY, Line, Picture, fitted, text
 from ctview.tui.workspace import Workspace
 
@@ -124,9 +124,9 @@ def _phases(profile: Profile, metric: str | None, width: int) -> list[Line]:
 
 
 def _alert(findings: Sequence[Finding], warnings: Sequence[str], width: int) -> list[Line]:
-    """The top finding, and the first warning."""
+    """The top finding, and the first warning. Notes wait in the tab of warnings."""
     lines = [[text(" ! ", ALERT), text(finding.title, BOLD)] for finding in findings[:1]]
-    if warnings:
+    if warnings := [each for each in warnings if not each.startswith(NOTE)]:
         suffix = f" (+{len(warnings) - 1:,} more)" if warnings[1:] else ""
         first, room = printable(warnings[0]), width - 11 - len(suffix)
         first = _LONG_PATH.sub("", first) if len(first) > room else first

@@ -22,7 +22,7 @@ _SECTIONS = {
         ("r", "Unfold the remarks: ✗ missed, ✓ passed, ± both, · analysis"),
         ("/ :", "Search; go to a line"),
         ("← → h l", "Scroll sideways"),
-        ("d", "Unfold the line's instructions, with --binary. ∅ marks no machine code"),
+        ("d", "With --binary, the line's instructions. ∅ means none"),
         ("e", "Open the line in $EDITOR"),
     ),
     "Processes": (

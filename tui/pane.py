@@ -22,7 +22,7 @@ _FEWEST_BODY_LINES = 5
 class Pane(Picture):
     title: str = ""
     caveat: str = ""  # always shown
-    guess: str = ""  # why the source shown may be the wrong one
+    aside: str = ""  # after the place: why the source may be the wrong one, or whose it is
     facts: list[Paragraph] = field(default_factory=list)  # shown where there is room
     body: Picture | None = None
     later: Callable[[], Callable[[], None]] | None = None  # slow work; gives the way to show it
@@ -68,13 +68,13 @@ class Pane(Picture):
         if source := self.source:
             source.focused = self.focused
             place = f"{source.document.path.name}:{source.line}"
-            place += self.guess and f" (a guess: {self.guess})"
+            place += self.aside and f" ({self.aside})"
             if room > 0 and facts:
-                lines += [*facts[:room], self._rule(place, width)]
+                lines += [*_first(facts, room), self._rule(place, width)]
             else:
                 lines[0] = self._rule(self.title, width, place)
         elif room > 0:
-            lines += facts[:room]
+            lines += _first(facts, room)
         self._body_top = len(lines)
         return lines + self.body.draw(width, height - len(lines))
 
@@ -95,3 +95,10 @@ class Pane(Picture):
             figures, _, name = words.rpartition("\t")
             return [[text(figures + shorten(printable(name), width - len(figures) - 1), style)]]
         return wrapped(words, width, style, most=40)
+
+
+def _first(facts: list[Line], room: int) -> list[Line]:
+    """As many as fit, but no heading whose list is left out."""
+    shown = facts[:room]
+    is_heading = 1 < room < len(facts) and all(each.style == BOLD for each in shown[-1])
+    return shown[:-1] if is_heading else shown

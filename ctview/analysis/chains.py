@@ -29,14 +29,19 @@ def chains(profile: Profile, entry: int) -> tuple[list[Chain], Costs, int]:
     codes = [forest.codes[each] for each in {view, "headers", "lines"} if each in forest.codes]
     if view == "headers":
         codes = [forest.codes[view]]
-    distinct, groups = np.unique(_fingerprints(forest, nodes, codes), return_inverse=True)
+    rows = [~n if unit.row is None else unit.row for n, unit in enumerate(profile.units)]
+    sources = np.array(rows)[forest.unit[nodes]]
+    prints = _fingerprints(forest, nodes, codes)
+    # A chain with no step between file and entry is told by its file.
+    prints = np.where(prints == 0, sources.astype(np.uint64), prints)
+    distinct, groups = np.unique(prints, return_inverse=True)
     _, costs = forest.summed(nodes, groups, {})
     metric = profile.metric if profile.metric in costs.total else next(iter(costs.total))
     weights = forest.totals(metric, nodes)
     heaviest = np.empty(len(distinct), np.int64)
     by_weight = np.argsort(weights, kind="stable")
     heaviest[groups[by_weight]] = nodes[by_weight]
-    in_units = np.unique(groups.astype(np.int64) << 32 | forest.unit[nodes]) >> 32
+    in_units = np.unique(groups.astype(np.int64) << 32 | sources & 0xFFFFFFFF) >> 32
     files = np.bincount(in_units, minlength=len(distinct))
     top = np.argsort(-np.asarray(costs.total[metric]), kind="stable")[:_MOST].tolist()
     found = [Chain(_steps(profile, int(heaviest[n]), codes), int(files[n])) for n in top]
@@ -44,7 +49,7 @@ def chains(profile: Profile, entry: int) -> tuple[list[Chain], Costs, int]:
 
 
 def _fingerprints(forest: Forest, nodes: Nodes, codes: list[int]) -> Nodes:
-    """Equal for equal chains. One with no step between file and entry is told by its file."""
+    """Equal for equal chains, and 0 for one of no steps."""
     prints = np.zeros(len(nodes), np.uint64)
     is_step = np.isin(np.arange(len(forest.codes)), codes)
     climbers, at = np.arange(len(nodes)), nodes
@@ -53,7 +58,7 @@ def _fingerprints(forest: Forest, nodes: Nodes, codes: list[int]) -> Nodes:
         if (counts := is_step[forest.view[at]]).any():
             mixed = prints[climbers[counts]] + (forest.entry[at[counts]] + 1).astype(np.uint64)
             prints[climbers[counts]] = (mixed ^ mixed >> np.uint64(29)) * _MIXER
-    return np.where(prints == 0, forest.unit[nodes].astype(np.uint64), prints)
+    return prints
 
 
 def _steps(profile: Profile, node: int, codes: list[int]) -> tuple[int, ...]:

@@ -10,7 +10,7 @@ import click
 from ctview.cli.narrowing import narrowed
 from ctview.cli.options import Options, finding_sources, reading
 from ctview.cli.printing import write_lines
-from ctview.cli.terminal import say
+from ctview.cli.terminal import warn
 from ctview.cli.viewing import with_progress
 from ctview.load.files import load
 from ctview.model.profile import Profile
@@ -48,6 +48,6 @@ def source(file: Path, reports: tuple[str, ...], **given: Any) -> None:
     finder = SourceFinder(options.for_sources(), [str(file), *profile.inputs])
     annotation = annotate(file, profile, finder)
     for warning in annotation.warnings:
-        say(f"warning: {warning}")
+        warn(warning)
     render = as_json if options.json else as_markdown if options.markdown else as_text
     write_lines(render(annotation, options.metric or profile.metric))

@@ -14,7 +14,7 @@ from ctview.analysis.views import REMARKS
 from ctview.cli.options import Options
 from ctview.cli.printing import write_lines
 from ctview.cli.screen import run_app
-from ctview.cli.terminal import is_interactive, say, screen_and_keyboard
+from ctview.cli.terminal import is_interactive, screen_and_keyboard, warn
 from ctview.load.files import load
 from ctview.load.progress import Progress
 from ctview.load.sources import STDIN
@@ -113,7 +113,7 @@ class Inputs:
         from ctview.output.worded import csv_lines
 
         for warning in warnings:
-            say(f"warning: {warning}")
+            warn(warning)
         remarks, top = self.remarks, self.top
         if self.options.json:
             write_lines([json.dumps(remarks.document(document(), top) if remarks else document())])

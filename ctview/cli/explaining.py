@@ -14,7 +14,7 @@ from ctview.analysis.summary import headline
 from ctview.cli import viewing
 from ctview.cli.options import Options
 from ctview.cli.printing import write_lines
-from ctview.cli.terminal import say
+from ctview.cli.terminal import say, warn
 from ctview.load.files import load
 from ctview.load.sources import STDIN
 from ctview.model.display import printable
@@ -41,7 +41,7 @@ def explain(words: Sequence[str], options: Options) -> None:
 def _explain_profile(paths: Sequence[str], options: Options) -> None:
     profile = viewing.with_progress(lambda progress: load(paths, options.for_loading(), progress))
     for warning in profile.warnings:
-        say(f"warning: {warning}")
+        warn(warning)
     finder = SourceFinder(options.for_sources(), profile.inputs)
     parts, found = headline(profile, profile.metric), findings(profile, finder)
     if options.markdown:

@@ -16,7 +16,7 @@ import click
 from ctview.cli.narrowing import narrowed
 from ctview.cli.options import Options, reading
 from ctview.cli.printing import write_text
-from ctview.cli.terminal import say
+from ctview.cli.terminal import say, warn
 from ctview.cli.viewing import with_progress
 from ctview.load.files import load
 from ctview.load.saving import write_atomically
@@ -82,7 +82,7 @@ def _check(frames: Frames, to: str) -> None:
         cause = f"no cost in {metric}" if metric else "no costs"
         raise CtviewError(f"nothing to export: this profile has {cause}{hint}")
     for warning in [*_limits_of_readers(frames, to), *profile.warnings]:
-        say(f"warning: {warning}")
+        warn(warning)
     if (whole := profile.total.get(metric)) and frames.total > whole * _ROUNDING:
         rows, stated = quantity(frames.total, frames.unit), quantity(whole, frames.unit)
         say(f"warning: the rows add up to {rows}, although the report's total is {stated}")

@@ -11,7 +11,7 @@ from ctview.analysis.placing import with_positions
 from ctview.cli.narrowing import narrowed
 from ctview.cli.options import Options
 from ctview.cli.streams import ReaderGone
-from ctview.cli.terminal import for_locale, say
+from ctview.cli.terminal import for_locale, say, warn
 from ctview.model.profile import Profile
 from ctview.output.document import as_json
 from ctview.output.selection import Selection
@@ -32,7 +32,7 @@ def print_profile(profile: Profile, options: Options) -> None:
     if options.pattern and not (profile.views or profile.timelines or whole.remarks):
         say("no row matches the filter")
     for warning in profile.warnings:
-        say(f"warning: {warning}")
+        warn(warning)
     top = options.top
     if top is None:
         top = 0 if options.json or options.csv else _ROWS_FOR_PEOPLE

@@ -9,10 +9,16 @@ import click
 
 from ctview.model.display import printable
 from ctview.model.plain_text import locale_is_ascii, signs_in_ascii
+from ctview.model.profile import NOTE
 
 
 def say(message: str) -> None:
     click.echo("".join(for_locale(["ctview: ", printable(message)])), err=True)
+
+
+def warn(warning: str) -> None:
+    is_note = warning.startswith(NOTE)
+    say(f"note: {warning.removeprefix(NOTE)}" if is_note else f"warning: {warning}")
 
 
 def for_locale(lines: Iterable[str]) -> Iterable[str]:

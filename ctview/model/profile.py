@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from ctview.model.forest import Forest
 
 UNACCOUNTED = "(unaccounted)"
+NOTE = "Note: "  # starts a warning that only says how to read the figures
 _PREFERRED_METRICS = ("wall", "cpu", "user", "cycles", "samples")
 
 

@@ -131,3 +131,20 @@ def test_a_table_with_no_metric_in_common_is_named():
     assert Lineup(["a", "b"], sides).warnings == [
         "not compared, because they share no metric: passes"
     ]
+
+
+def test_one_heavy_sample_is_not_a_change():
+    def recording(rows):
+        builder = ProfileBuilder("record")
+        unit = builder.add_unit(None, {"cpu": sum(cpu for cpu, _ in rows.values())})
+        for name, (cpu, samples) in rows.items():
+            builder.add(
+                builder.entry("functions", name), unit, own={"cpu": cpu, "samples": samples}
+            )
+        return builder.build()
+
+    steady = {"steady": (50, 5000)}
+    before = recording({**steady, "late": (0.24, 1), "busy": (0.24, 24)})
+    table = changes(Lineup(["a", "b"], [before, recording(steady)]).table("functions"), "cpu")
+    found = {name: table.status(place) for place, name in enumerate(table.names)}
+    assert found == {"steady": "same", "late": "noise", "busy": "gone"}

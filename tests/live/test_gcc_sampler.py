@@ -44,10 +44,8 @@ def cxx(request, tmp_path_factory):
 
 def test_the_five_culprits_rank_first(cxx):
     assert leaders(cxx) == CULPRITS
-    assert set(list(cxx.ranked("instantiations", "total"))[:2]) == {
-        "meta::Tree<14, 1>",
-        "meta::detail::expand<8, 1>",
-    }
+    first, *close = list(cxx.ranked("instantiations", "total"))[:4]  # its two halves come close
+    assert (first, "meta::detail::expand<8, 1>" in close) == ("meta::Tree<14, 1>", True)
 
 
 def test_each_culprit_is_charged_to_the_line_that_asks_for_it(cxx):
@@ -87,7 +85,9 @@ def test_garbage_collection_is_charged_to_no_template_or_function(cxx):
 def test_it_says_what_it_is_doing_and_how_far_to_trust_it(cxx):
     assert "instantiating meta::Tree from planted.cpp:8" in cxx.doings
     assert "evaluating meta::count_primes from planted.cpp:11" in cxx.doings
-    assert re.fullmatch(r"GCC's figures are estimates from .*\n.*lower bound.*", cxx.summary)
+    assert re.fullmatch(
+        r".*GCC's figures are estimates from .*\nNote: .*lower bound.*", cxx.summary
+    )
 
 
 def test_c_and_its_phases_agree_with_the_time_report(tmp_path):
@@ -170,6 +170,19 @@ def test_after_a_precompiled_header(tmp_path):
     assert "instantiating Work from main.cpp:2" in sampled.doings
 
 
+def test_instantiations_that_a_large_precompiled_header_left_pending(tmp_path):
+    late = "template <class T> int late(T, ...) { return Work<13, sizeof(T)>::size; }"
+    call = "inline int f() { return late(1,\n0); }"  # two lines need an ad hoc location
+    (tmp_path / "pch.h").write_text(
+        f'#include <bits/stdc++.h>\n#include "deep.cpp"\n{late}\n{call}\n'
+    )
+    command = [need_tool("g++"), f"-I{PROGRAMS}", "-x", "c++-header", "pch.h"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    (tmp_path / "main.cpp").write_text('#include "pch.h"\n')
+    passes = sample(["g++", "-fsyntax-only", "main.cpp"], tmp_path).ranked("passes")
+    assert passes.get("template instantiation", 0) > passes.get("(unaccounted)", 0)
+
+
 def test_attaching_late_gives_names_and_leaves_out_earlier_time(tmp_path):
     sampled = with_header(tmp_path, "int size = Work<14, 1>::size;", after=0.15)
     assert sampled.first("instantiations", "total") == "Work<14, 1>"
@@ -204,7 +217,7 @@ def test_torn_samples_are_counted_and_keep_only_their_phase(tmp_path, monkeypatc
     monkeypatch.setattr(reader.Instantiations, "walk", torn)
     sampled = with_header(tmp_path, "int size = Work<12, 1>::size;")
     assert (sampled.first("phases"), sampled.first("passes")) == ("phase parsing", "(unaccounted)")
-    assert re.search(r"\([1-9]\d* torn", sampled.summary)
+    assert re.search(r"got no name; [1-9]\d* samples? came while", sampled.summary)
 
 
 def test_where_a_container_forbids_gathering_reads(tmp_path, monkeypatch):

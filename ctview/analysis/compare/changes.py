@@ -29,6 +29,7 @@ class Changes:
     measured: Measured
     names: Sequence[str]
     precisions: Sequence[Precision]
+    samples: Numbers | None = None  # that each value rests on, where the profiles say
 
     @property
     def values(self) -> Numbers:
@@ -72,12 +73,21 @@ class Changes:
         before, after = self.values[0], self.values[side]
         noise: Numbers = np.maximum(old.steps(before), new.steps(after))
         if old.sample or new.sample:
-            spread = np.sqrt(old.variance(before) + new.variance(after))
+            spread = np.sqrt(self._variance(0) + self._variance(side))
             noise = np.maximum(noise, _DEVIATIONS * spread)
         if span := max(old.span, new.span):  # each span may have just crossed the threshold
             counts = np.nan_to_num(self.measured.counts)
             noise = noise + span * np.abs(counts[side] - counts[0])
         return np.asarray(noise + _DUST * np.nan_to_num(np.fmax(before, after)))
+
+    def _variance(self, side: int) -> Numbers:
+        """A late sample stands for all the time since the one before, so samples differ."""
+        values = np.nan_to_num(self.values[side])
+        usual = self.precisions[side].variance(values)
+        if self.samples is None or not self.precisions[side].sample:
+            return usual
+        samples = self.samples[side]
+        return np.where(samples > 0, np.fmax(usual, values**2 / np.fmax(samples, 1)), usual)
 
     def status(self, place: int) -> str:
         if not self.is_real[place]:
@@ -123,7 +133,21 @@ def changes(table: Aligned, wanted: str | None) -> Changes | None:
     measured = table.measured(metric)
     precisions = [precision(profile, table.view, metric) for profile in lineup.profiles]
     names, unit = lineup.matching.names(measured.rows), lineup.metrics.get(metric, COUNT)
-    return Changes(table.title, metric, unit, measured, names, precisions)
+    return Changes(
+        table.title, metric, unit, measured, names, precisions, _samples(table, measured)
+    )
+
+
+def _samples(table: Aligned, measured: Measured) -> Numbers | None:
+    if "samples" not in table.metrics:
+        return None
+    counted = table.measured("samples")
+    if counted.side != measured.side:
+        return None
+    samples = np.full_like(measured.values, np.nan)
+    _, ours, theirs = np.intersect1d(measured.rows, counted.rows, return_indices=True)
+    samples[:, ours] = counted.values[:, theirs]
+    return samples
 
 
 def total_change(lineup: Lineup, metric: str) -> Changes | None:

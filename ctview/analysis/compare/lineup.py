@@ -16,7 +16,7 @@ from ctview.analysis.listing import Listing, whole_view
 from ctview.analysis.views import in_order, style_of
 from ctview.model.costs import Floats
 from ctview.model.errors import CtviewError
-from ctview.model.profile import Profile
+from ctview.model.profile import NOTE, Profile
 
 COUNT = "count"
 
@@ -91,11 +91,15 @@ def warnings_of(inputs: Sequence[str], profiles: Sequence[Profile]) -> list[str]
     """Each names the input that it is about, unless it holds for all of them."""
     common = set.intersection(*(set(profile.warnings) for profile in profiles))
     named = (
-        warning if warning in common or warning.startswith(name) else f"{name}: {warning}"
+        warning if warning in common or warning.startswith(name) else _about(name, warning)
         for name, profile in zip(inputs, profiles, strict=True)
         for warning in profile.warnings
     )
     return list(dict.fromkeys(named))
+
+
+def _about(name: str, warning: str) -> str:
+    return NOTE * warning.startswith(NOTE) + f"{name}: {warning.removeprefix(NOTE)}"
 
 
 def _kind(profile: Profile) -> str:

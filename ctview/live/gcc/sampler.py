@@ -15,10 +15,12 @@ from ctview.live.gcc.reader import Reader, Unnamed
 from ctview.live.gcc.rows import Rows, Stack
 from ctview.model.builder import ProfileBuilder
 from ctview.model.display import counted, share
+from ctview.model.profile import NOTE
 
 _HEAVIEST = 0.25  # CPU seconds that one sample may stand for
 _HEAVIEST_FIRST = 0.01  # what came before the first is mostly start-up
 _STARTED_BY = 0.25  # CPU seconds after which a layout that is still unknown is reported
+_USUALLY_NAMELESS = 0.15  # of the CPU time: starting and ending, in short compiles
 _ATTEMPTS = 3
 _INSTEAD = "Its time is still counted, and -ftime-report gives its passes."
 
@@ -58,16 +60,13 @@ class GccSampler:
         """How far to trust the figures, as sentences for the profile's warnings."""
         totals, sentences = self._totals, list(self._problems)
         if totals.samples:
-            sentences.append(
-                f"GCC's figures are estimates from {counted(totals.samples, 'sample')}"
-                f" ({totals.torn:,} torn, so without names)."
-                f" {share(totals.nameless_cpu, totals.cpu)} of its CPU time got no name."
-            )
+            sentences.append(_reliability(totals))
         if totals.saw_constexpr:
-            sentences.append("GCC's constexpr time is a lower bound: only calls are seen.")
+            sentences.append(f"{NOTE}GCC's constexpr time is a lower bound: only calls are seen.")
         if self._rows.instances_left_out:
             sentences.append(
-                "There were too many instantiations to list. Their templates have all their time."
+                f"{NOTE}There were too many instantiations to list. "
+                "Their templates have all their time."
             )
         return sentences
 
@@ -210,6 +209,17 @@ class Compiler:
             self._source[0].close()
         self._source = self._reader = None
         self._stack = ()
+
+
+def _reliability(totals: _Totals) -> str:
+    words = (
+        f"GCC's figures are estimates from {counted(totals.samples, 'sample')}. "
+        f"{share(totals.nameless_cpu, totals.cpu)} of its CPU time got no name"
+    )
+    if totals.nameless_cpu <= _USUALLY_NAMELESS * totals.cpu:
+        return f"{NOTE}{words}."
+    torn = f"; {counted(totals.torn, 'sample')} came while it was changing its structures"
+    return f"{words}{torn * bool(totals.torn)}."
 
 
 def _in_words(rows: Rows, stack: Stack, brief: Callable[[str], str]) -> str:
