@@ -9,7 +9,7 @@ from ctview.analysis.heat import locate
 from ctview.analysis.listing import Listing
 from ctview.analysis.row_keys import key_of
 from ctview.analysis.sheet import Sheet, entry_sheet
-from ctview.analysis.shorten import shorten
+from ctview.analysis.shorten import STEP_MARK, shorten
 from ctview.model.profile import Profile
 from ctview.source.finder import Found, SourceFinder
 from ctview.source.includes import include_line
@@ -46,7 +46,7 @@ class ChainTab(Tab):
         columns = entry_sheet(profile, listing, listing.metric_for(profile, metric)).columns
         labels, keys = list(map(self._label, self.chains)), [each.steps for each in self.chains]
         some = f" (costliest {len(keys):,} of {self._count:,})" if self._count > len(keys) else ""
-        return Sheet(f"by way of{some}", labels, columns[:1], keys, shortens=False)
+        return Sheet(f"by way of{some}", labels, columns[:1], keys)
 
     def pane(self, key: Steps, metric: str | None) -> Pane:
         """Shows the last step that the user's own code takes: the one that they can change."""
@@ -75,7 +75,7 @@ class ChainTab(Tab):
         ]
         names[:1] = [f"{chain.files} files"] if chain.files > 1 else names[:1]
         names[3:-1] = ["…"] if len(names) > 5 else names[3:-1]
-        return " › ".join(shorten(name, 32) for name in names)
+        return STEP_MARK.join(shorten(name, 32) for name in names)
 
 
 class _StepTab(Tab):

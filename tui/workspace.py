@@ -37,6 +37,9 @@ def rest_after(costs: Sequence[float]) -> float:
     return min(5.0, max(_SHORTEST_REFRESH, usual / _REFRESH_SHARE)) if costs else 0.0
 
 
+_NAMING_PATIENCE = 0.3  # seconds that new counters may wait for the names of their samples
+
+
 def _attach(pid: int) -> Feed:
     from ctview.load.attach import attach
 
@@ -63,7 +66,7 @@ class Workspace:
         loaded = start.task.future.result() if start.task else None
         self.study = start.study() if start.study else None
         self.report = self._subject(loaded) if loaded and not self.study else None
-        self.live = self._subject(start.feed.snapshot(), start.feed) if start.feed else None
+        self.live = self._subject(start.feed.snapshot(0), start.feed) if start.feed else None
         self.paused = False
         self.live_chart: Chart | None = None
         if self.study:
@@ -219,7 +222,7 @@ class Workspace:
     def _attach_to(self, pid: int) -> None:
         def work() -> Page:
             feed = self._start.attach(pid)
-            earlier, self.live = self.live, self._subject(feed.snapshot(), feed)
+            earlier, self.live = self.live, self._subject(feed.snapshot(0), feed)
             if earlier and isinstance(earlier.feed, BuildFeed):  # a finished recording stays open
                 self.report, earlier.feed = earlier, None
             elif earlier and earlier.feed:
@@ -246,7 +249,8 @@ class Workspace:
             if feed is None or self.paused:
                 return None
             began, last, page = thread_time(), feed.finished, browser.page
-            live.take(feed.snapshot())
+            live.take(feed.snapshot(_NAMING_PATIENCE))
+            last = last and not feed.is_naming
             tabs = page.tabs if isinstance(page.tab, PickerTab) else page.make_tabs()
             return page, tabs, thread_time() - began, last
 

@@ -3,6 +3,7 @@
 import re
 
 PLACE_MARK = " · "  # between a name and the place that tells it from its namesakes
+STEP_MARK = " › "  # between the steps of a chain
 _ROOM_FOR_A_PLACE = 16
 _LINE = re.compile(r":[0-9]{1,9}$")
 _NUMERALS = "0123456789.,"
@@ -24,11 +25,24 @@ def cut_off(sentence: str, width: int) -> str:
 def shorten(name: str, width: int) -> str:
     if len(name) <= width:
         return name
+    if STEP_MARK in name and width >= 2 * _ROOM_FOR_A_PLACE:
+        return _shorten_chain(name.split(STEP_MARK), width)
     if PLACE_MARK in name and width >= _ROOM_FOR_A_PLACE:
         name, _, place = name.rpartition(PLACE_MARK)
         place = PLACE_MARK + _cut(place, max(width // 2, width - len(name) - 3), head=0)
         return _shorten_name(name, width - len(place)) + place
     return _shorten_name(name, width)
+
+
+def _shorten_chain(steps: list[str], width: int) -> str:
+    """Drops steps from the middle, and then shortens the first and the last."""
+    first, *middle, last = steps
+    first = _shorten_name(first, width // 2)
+    kept = [step for step in middle if step != "…"]
+    while kept and len(STEP_MARK.join([first, *kept, "…", last])) > width:
+        kept.pop()
+    start = STEP_MARK.join([first, *kept, *["…"] * (kept != middle), ""])
+    return start + _shorten_name(last, width - len(start))
 
 
 def _shorten_name(name: str, width: int) -> str:

@@ -16,6 +16,7 @@ from ctview.cli.options import Options
 from ctview.cli.printing import print_profile
 from ctview.cli.screen import ENDING_SIGNALS, FATAL_SIGNALS, run_app
 from ctview.cli.terminal import is_interactive, say, screen_and_keyboard
+from ctview.cli.viewing import last_snapshot
 from ctview.live.build.launch import CannotStart
 from ctview.live.build.signals import Relay
 from ctview.load.record import record
@@ -55,7 +56,7 @@ def _passing_through(start: Callable[..., Recording], options: Options) -> int:
             while_held=relay.note_start,
         )
         relay.run(lambda: recording.wait_for_exit(0), recording.signal_command)
-        profile = recording.snapshot()
+        profile = last_snapshot(recording)
         is_saved = _saved(profile, options)
     finally:
         relay.close()
@@ -116,7 +117,7 @@ class _Ending:
                 say("waiting for the command to exit; Ctrl-C stops it")
                 recording.wait_for_exit()
             try:
-                self.is_saved = _saved(recording.snapshot(), self._options)
+                self.is_saved = _saved(last_snapshot(recording), self._options)
             finally:
                 with suppress(OSError), open(os.dup(1), "wb") as stdout:  # the terminal may be gone
                     stdout.writelines(recording.output_bytes())

@@ -9,7 +9,8 @@ import click
 from ctview.cli.narrowing import narrowed
 from ctview.cli.options import Options
 from ctview.cli.screen import PATIENCE, run_app
-from ctview.cli.terminal import is_interactive, screen_and_keyboard
+from ctview.cli.terminal import is_interactive, say, screen_and_keyboard
+from ctview.load.feed import Feed
 from ctview.load.files import load
 from ctview.load.progress import Progress
 from ctview.load.saving import save
@@ -66,3 +67,12 @@ def with_progress(work: Callable[[Progress], Profile]) -> Profile:
         if shown:
             click.echo("\r\x1b[K", nl=False, err=True)
     return task.future.result()
+
+
+def last_snapshot(feed: Feed) -> Profile:
+    """With every name. Says so, if finding those takes a while."""
+    profile = feed.snapshot(patience=2)
+    if not feed.is_naming:
+        return profile
+    say("reading debug information, which takes some seconds for each large source file")
+    return feed.snapshot()

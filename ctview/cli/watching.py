@@ -12,6 +12,7 @@ from ctview.cli.options import Options
 from ctview.cli.printing import print_profile, write_lines
 from ctview.cli.screen import ENDING_SIGNALS, run_app
 from ctview.cli.terminal import is_interactive, screen_and_keyboard
+from ctview.cli.viewing import last_snapshot
 from ctview.live.processes import find_process
 from ctview.load.attach import attach
 from ctview.load.feed import Feed
@@ -50,7 +51,7 @@ class _Session:
             if feed:
                 feed.stop()
                 if self._options.output:
-                    save(feed.snapshot(), self._options.output)
+                    save(last_snapshot(feed), self._options.output)
 
 
 def watch(process: str | None, options: Options) -> None:
@@ -81,7 +82,7 @@ def _watch_without_screen(session: _Session, pid: int, options: Options) -> None
         while is_read and not interrupted.is_set():
             last = feed.finished
             if (feed.wait(0.1) or last) and not options.prints:
-                overall = feed.snapshot().overall
+                overall = feed.snapshot(0).overall
                 if overall and overall.times:
                     is_read = write_lines(_sample_lines(overall, printed))
                     printed = overall.times[-1]
@@ -91,7 +92,7 @@ def _watch_without_screen(session: _Session, pid: int, options: Options) -> None
         session.finish()
     if not options.prints:
         write_lines([""])
-    print_profile(feed.snapshot(), options)
+    print_profile(last_snapshot(feed), options)
 
 
 def _sample_lines(timeline: Timeline, after: float) -> Iterator[str]:

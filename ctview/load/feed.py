@@ -22,8 +22,15 @@ class Feed(Protocol):
     def wait(self, seconds: float) -> bool:
         """Blocks until the next sample is in or the feed has finished. False on a time-out."""
 
-    def snapshot(self) -> Profile:
-        """Everything so far. An entry has the same id in every snapshot."""
+    @property
+    def is_naming(self) -> bool:
+        """Whether the last snapshot ran out of patience."""
+
+    def snapshot(self, patience: float | None = None) -> Profile:
+        """Everything so far. An entry has the same id in every snapshot.
+
+        Samples that get no names within `patience` seconds are left for a later one.
+        """
 
     def stop(self) -> None:
         """Takes a last sample and lets go. It may be called more than once."""

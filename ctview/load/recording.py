@@ -122,8 +122,8 @@ class Recording(Watch):
         """Whether the command has exited, and the profile is complete."""
         return self._exited.wait(seconds)
 
-    def snapshot(self) -> Profile:
-        is_complete, profile = self.returncode is not None, super().snapshot()
+    def snapshot(self, patience: float | None = None) -> Profile:
+        is_complete, profile = self.returncode is not None, super().snapshot(patience)
         # The run may have become a build since, so the profile must say which it is.
         profile.first_metric, build = "cpu", self._build if "files" in profile.views else None
         if self._traces:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 SHORTEST_INTERVAL = 0.05
 _GLANCE_PERIOD = 0.1
+_NAMING = "Still reading debug information; meanwhile only the charts are up to date"
 
 
 class Watch:
@@ -68,6 +69,10 @@ class Watch:
     def finished(self) -> bool:
         return self._finished
 
+    @property
+    def is_naming(self) -> bool:
+        return bool((sampler := self._sampler) and sampler.is_naming)
+
     def wait(self, seconds: float) -> bool:
         with self._changed:
             # A sample that came while the caller was busy with the last one counts as the next.
@@ -78,7 +83,7 @@ class Watch:
             self._awaited.samples = self._samples
             return arrived
 
-    def snapshot(self) -> Profile:
+    def snapshot(self, patience: float | None = None) -> Profile:
         with self._building:
             with self._changed:
                 timelines, overall = self._recorder.timelines(), self._recorder.overall()
@@ -95,8 +100,10 @@ class Watch:
                 unit.name, unit.start, unit.end = overall.command, 0.0, elapsed
                 minor, major, cpu = total
                 unit.total = {"minor_faults": minor, "major_faults": major, "cpu": cpu}
-                if sampler:
-                    sampler.settle(unit.total)
+                if sampler and not sampler.settle(unit.total, patience):
+                    warnings.insert(0, _NAMING)
+                    if any(sampler.settled.values()):  # rows are shares of their own totals
+                        unit.total = dict(sampler.settled)
                 profile = self._builder.snapshot()
                 self._retired = profile.entries
         profile.warnings = [*warnings, *profile.warnings]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Generic, TypeVar, cast
 
@@ -20,9 +20,10 @@ from ctview.source.results import Frame
 
 _T = TypeVar("_T")
 _FUNCTION, _INLINED = "DW_TAG_subprogram", "DW_TAG_inlined_subroutine"
+_BLOCK = "DW_TAG_lexical_block"
 _TYPES = {"DW_TAG_class_type", "DW_TAG_structure_type", "DW_TAG_union_type"}
 _NAMED_SCOPES = {"DW_TAG_namespace", "DW_TAG_module", _FUNCTION, *_TYPES}
-_HOLD_CODE = {"DW_TAG_namespace", "DW_TAG_module", "DW_TAG_lexical_block", _FUNCTION, _INLINED}
+_HOLD_CODE = {"DW_TAG_namespace", "DW_TAG_module", _BLOCK, _FUNCTION, _INLINED}
 _LINKS = ("DW_AT_abstract_origin", "DW_AT_specification")
 _C_LANGUAGES = {0x01, 0x02, 0x0C, 0x1D, 0x2C}
 
@@ -44,10 +45,19 @@ class _Code:
 
     die: DIE
     ranges: list[tuple[int, int]]
-    inlined: list[_Code] = field(default_factory=list)
+
+    @cached_property
+    def _inlined(self) -> list[_Code]:
+        """Most of a unit's entries are such calls, so they are read only where an address falls."""
+        calls = []
+        with suppress(Exception):  # keep the calls that come before the damage
+            for die, parents in _walk(self.die, lambda die, _: die.tag == _BLOCK):
+                if die.tag == _INLINED and all(each.tag == _BLOCK for each in parents[1:]):
+                    calls.append(_Code(die, _ranges(die)))
+        return calls
 
     def call_at(self, address: int) -> _Code | None:
-        calls = (c for c in self.inlined if any(low <= address < high for low, high in c.ranges))
+        calls = (c for c in self._inlined if any(low <= address < high for low, high in c.ranges))
         return next(calls, None)
 
 
@@ -156,11 +166,9 @@ def _ranges(die: DIE) -> list[tuple[int, int]]:
     return [(low, high) for low, high in ranges if 0 < low < high]
 
 
-def _walk(
-    unit: CompileUnit, enter: Callable[[DIE, list[DIE]], bool]
-) -> Iterator[tuple[DIE, list[DIE]]]:
-    """Entries with their ancestors. It only moves forward, so damage cannot make it loop."""
-    top = unit.get_top_DIE()
+def _walk(top: DIE, enter: Callable[[DIE, list[DIE]], bool]) -> Iterator[tuple[DIE, list[DIE]]]:
+    """The entries below one, with their ancestors. It only moves forward, so it cannot loop."""
+    unit = top.cu
     offset, parents = top.offset + top.size, [top] if top.has_children else []
     while parents and offset < unit.cu_offset + unit.size:
         die = unit.get_DIE_from_refaddr(offset)
@@ -192,25 +200,21 @@ def _may_hold_code(die: DIE, parents: list[DIE]) -> bool:
 
 
 def _functions(unit: CompileUnit) -> _ByAddress[_Code]:
+    def enter(die: DIE, parents: list[DIE]) -> bool:
+        return die.tag != _INLINED and _may_hold_code(die, parents)
+
     spans = []
-    known: dict[int, _Code] = {}
     with suppress(Exception):  # keep the functions that come before the damage
-        for die, parents in _walk(unit, _may_hold_code):
-            if die.tag not in (_FUNCTION, _INLINED) or not (ranges := _ranges(die)):
-                continue
-            code = known[die.offset] = _Code(die, ranges)
-            if die.tag == _FUNCTION:
+        for die, _ in _walk(unit.get_top_DIE(), enter):
+            if die.tag == _FUNCTION and (ranges := _ranges(die)):
+                code = _Code(die, ranges)
                 spans += [(low, high, code) for low, high in ranges]
-                continue
-            caller = next(each for each in reversed(parents) if each.tag in (_FUNCTION, _INLINED))
-            if caller.offset in known:
-                known[caller.offset].inlined.append(code)
     return _ByAddress(spans)
 
 
 def inlined_calls(unit: CompileUnit) -> Iterator[tuple[int, int, list[tuple[int, int]]]]:
     """The file number and line of each call that was inlined, and the addresses of its code."""
-    for die, _ in _walk(unit, _may_hold_code):
+    for die, _ in _walk(unit.get_top_DIE(), _may_hold_code):
         if die.tag == _INLINED and (file := _number(die, "DW_AT_call_file")) is not None:
             yield file, _number(die, "DW_AT_call_line") or 0, _ranges(die)
 
@@ -234,8 +238,9 @@ def _name(die: DIE) -> str | None:
     declared = origins[-1]
     if name is None or _number(declared.cu.get_top_DIE(), "DW_AT_language") in _C_LANGUAGES:
         return name and plain(name)
-    unit = cast(CompileUnit, declared.cu)
-    for each, parents in _walk(unit, lambda die, _: (_end(die) or 0) > declared.offset):
+    for each, parents in _walk(
+        declared.cu.get_top_DIE(), lambda die, _: (_end(die) or 0) > declared.offset
+    ):
         if each.offset == declared.offset:
             scopes = [_scope_name(parent) for parent in parents if parent.tag in _NAMED_SCOPES]
             return "::".join([*scopes, name])

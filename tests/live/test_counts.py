@@ -4,11 +4,13 @@ import pytest
 
 from ctview.live import procfs
 from ctview.live.perf import sampler
+from ctview.live.perf.code import CodeFile
 from ctview.live.recorder import Recorder
 from ctview.live.tree import ProcessTree
 from ctview.load.attach import attach
 from ctview.model.timeline import INTERVAL, MINOR_RATE, RSS
 from tests.live.watched import COUNTED, compiled, final, go, ready, started, until, until_zombie
+from tests.support import rows
 
 
 @pytest.fixture(scope="module")
@@ -213,13 +215,32 @@ def test_slow_symbols_do_not_hold_up_the_counters(monkeypatch):
         def drain(self):
             Slow.drains += 1
 
-        def settle(self, exact):
+        def settle(self, exact, patience):
             before = Slow.drains
             assert feed.wait(30) and feed.wait(30)
             until(lambda: Slow.drains > before)
+            return True
 
     monkeypatch.setattr(sampler, "LineSampler", Slow)
     with started("cat") as process:
         feed = attach(process.pid, 0.05)
         feed.snapshot()
         feed.stop()
+
+
+def test_an_impatient_snapshot_has_the_counters_and_a_later_one_the_names(counted, monkeypatch):
+    may_name, frames_at = threading.Event(), CodeFile.frames_at
+    monkeypatch.setattr(CodeFile, "frames_at", lambda *a: may_name.wait(60) and frames_at(*a))
+    with ready(counted, "threads") as process:
+        feed = attach(process.pid, 0.05)
+        expected, _ = go(process)
+        feed.stop()
+    early = feed.snapshot(patience=0)
+    assert feed.is_naming and "functions" not in early.views
+    assert "debug information" in early.warnings[0]
+    assert early.overall.minor_faults == pytest.approx(expected, abs=20)
+    may_name.set()
+    late = feed.snapshot()
+    assert not feed.is_naming and not any("Still" in each for each in late.warnings)
+    named = sum(each["self"].get("minor_faults", 0) for each in rows(late, "functions"))
+    assert named == minor(late) == early.overall.minor_faults > 100

@@ -34,7 +34,7 @@ def test_printable_text_holds_no_controls(text):
     assert not any(ord(c) < 32 or 127 <= ord(c) < 160 for c in printable(text))
 
 
-@given(st.text("ab:<>(), /·", max_size=80), st.integers(1, 60))
+@given(st.text("ab:<>(), /·›", max_size=80), st.integers(1, 60))
 def test_a_shortened_name_fits(name, width):
     assert len(shorten(name, width)) <= width
 
@@ -88,3 +88,9 @@ def test_no_part_of_a_number_is_left_by_a_cut():
     assert shorten("obmalloc.c:1003", 11) == "…loc.c:1003"
     assert shorten("obmalloc.c:1003", 4) == "…"
     assert cut_off("It may save 21.29 s.", 16) == "It may save …"
+
+
+def test_a_shortened_chain_keeps_both_ends():
+    chain = "66 files › Matcher › std::unique_ptr › … › std::is_constructible"
+    assert shorten(chain, 46) == "66 files › Matcher › … › std::is_constructible"
+    assert shorten(chain, 32) == "66 files › … › …is_constructible"

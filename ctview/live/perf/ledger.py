@@ -59,7 +59,7 @@ class _Account(Generic[_Key]):
 
 class Ledger:
     def __init__(self, builder: ProfileBuilder, unit: int) -> None:
-        self._builder, self._unit, self._namer = builder, unit, Namer(builder)
+        self._builder, self._unit, self.namer = builder, unit, Namer(builder)
         self._stacks = {metric: _Account[Stack](metric != CLOCK.metric) for metric in _METRICS}
         self._mappings = {metric: _Account[str](True) for metric in _METRICS[:2]}
         self._landed: defaultdict[tuple[str, str], float] = defaultdict(float)
@@ -90,7 +90,7 @@ class Ledger:
             else:
                 most, scale = min(total, counted.get(metric, 0)), None if tally.overflowed else 1
             for stack, value in account.take(tally.stacks.get(metric, {}), scale, most).items():
-                self._builder.add_stack(self._namer.entries(stack), self._unit, {metric: value})
+                self._builder.add_stack(self.namer.entries(stack), self._unit, {metric: value})
             rest = dict.fromkeys(_NOTES, 0.0)
             if metric == CLOCK.metric:
                 if metric in exact:

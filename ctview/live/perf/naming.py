@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
+from contextlib import suppress
+from threading import Event, Thread
 from typing import NamedTuple
 
 from ctview.live.perf.code import CodeFile
@@ -27,6 +30,23 @@ class Namer:
     def __init__(self, builder: ProfileBuilder) -> None:
         self._builder = builder
         self._places: dict[Place, list[_Named]] = {}
+
+    def look_up(self, stacks: Iterable[Stack]) -> Event:
+        """Does the slow part of `entries` on a thread, and sets the event when that is done."""
+        new, done = {place for stack in stacks for place in stack} - self._places.keys(), Event()
+
+        def work() -> None:
+            with suppress(Exception):  # `entries` meets it again
+                for file, offset in new:
+                    if file:
+                        file.frames_at(offset)
+            done.set()
+
+        if new:
+            Thread(target=work, name="ctview names", daemon=True).start()
+        else:
+            done.set()
+        return done
 
     def entries(self, stack: Stack) -> list[int]:
         """Outermost first. System code has no line, so that its cost is on the calling line."""

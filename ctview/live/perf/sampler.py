@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Mapping
+from itertools import chain
+from typing import NamedTuple
 
 from ctview.live.perf.collector import Collector
 from ctview.live.perf.kernel import PerfUnavailable
@@ -12,6 +14,15 @@ from ctview.live.perf.tally import Tally
 from ctview.model.builder import ProfileBuilder
 
 __all__ = ["LineSampler", "PerfUnavailable"]
+
+
+class _Batch(NamedTuple):
+    tally: Tally
+    counted: Mapping[str, float]
+    exact: dict[str, float]
+    gaps: list[str]
+    is_last: bool
+    named: threading.Event
 
 
 class LineSampler:
@@ -24,6 +35,8 @@ class LineSampler:
         self._collector, self._ledger = Collector(), Ledger(builder, unit)
         self._collecting, self._settling = threading.Lock(), threading.Lock()
         self._closed = False
+        self._batch: _Batch | None = None  # it waits for its names
+        self.settled: dict[str, float] = {}  # the totals that the rows add up to
 
     def follow(self, pid: int) -> None:
         """Samples the process's threads, and the threads and children that they start later.
@@ -42,21 +55,46 @@ class LineSampler:
             if not self._closed:
                 self._collector.drain()
 
-    def settle(self, exact: Mapping[str, float]) -> None:
-        """Names the new stacks, which may be slow, and writes them into the builder.
+    def settle(self, exact: Mapping[str, float], patience: float | None = None) -> bool:
+        """Names the new stacks, and writes them into the builder. `settled` is then `exact`.
 
-        `exact` has the true `minor_faults`, `major_faults` and `cpu` since `follow`.
+        `exact` has the true `minor_faults`, `major_faults` and `cpu` since `follow`. Reading debug
+        information can take many seconds: False if it outlasts `patience`, and goes on meanwhile.
         """
-        collector = self._collector
         with self._settling:
-            is_last, counted = self._closed, collector.taps.counts()
-            self.drain()  # so that all that was counted has been seen
-            with self._collecting:
-                tally, collector.tally = collector.tally, Tally()
-                gaps = list(collector.warnings)
-            for warning in gaps:
-                self._builder.warn(warning)
-            self._ledger.write(tally, counted, exact, has_gaps=bool(gaps), is_last=is_last)
+            if self._batch and not self._write(self._batch, patience):
+                return False
+            return self._write(self._next_batch(exact), patience)
+
+    @property
+    def is_naming(self) -> bool:
+        return self._batch is not None
+
+    def _next_batch(self, exact: Mapping[str, float]) -> _Batch:
+        collector = self._collector
+        is_last, counted = self._closed, collector.taps.counts()
+        self.drain()  # so that all that was counted has been seen
+        with self._collecting:
+            tally, collector.tally = collector.tally, Tally()
+            gaps = list(collector.warnings)
+        naming = self._ledger.namer.look_up(chain.from_iterable(tally.stacks.values()))
+        return _Batch(tally, counted, dict(exact), gaps, is_last, naming)
+
+    def _write(self, batch: _Batch, patience: float | None) -> bool:
+        if not batch.named.wait(patience):
+            self._batch = batch
+            return False
+        self._batch, self.settled = None, batch.exact
+        for warning in batch.gaps:
+            self._builder.warn(warning)
+        self._ledger.write(
+            batch.tally,
+            batch.counted,
+            batch.exact,
+            has_gaps=bool(batch.gaps),
+            is_last=batch.is_last,
+        )
+        return True
 
     def close(self) -> None:
         """Lets go of the process. `settle` still works."""
