@@ -6,8 +6,9 @@ BIN := .venv/bin
 demo: .venv/installed
 	@$(BIN)/ctview demo
 
-test: .venv/installed-dev
-	$(BIN)/pytest -q -n 2
+# Three workers for two cores, because many tests wait for a terminal or a process.
+test: .venv/installed-test
+	$(BIN)/pytest -q -n 3 --dist worksteal
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -22,6 +23,10 @@ $(BIN)/python:
 	$(BIN)/python -m pip install -q -e .
 	@touch $@
 
+.venv/installed-test: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e '.[test]'
+	@touch $@ .venv/installed
+
 .venv/installed-dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e '.[dev]'
-	@touch $@ .venv/installed
+	@touch $@ .venv/installed .venv/installed-test

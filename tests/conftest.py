@@ -1,3 +1,4 @@
+import gc
 import signal
 
 import pytest
@@ -29,3 +30,7 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.nodeid.removeprefix("tests/").startswith((*sampled, "compare/test_growth")):
             item.add_marker(pytest.mark.flaky(reruns=2))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection would walk all the modules and test cases

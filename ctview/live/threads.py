@@ -38,13 +38,14 @@ class Threads:
             history = self._running.get(key) or self._begin(thread, pid, NOTHING)
             history.timeline.command = thread.command
             counts = thread.own.minus(self._counted[key]).at_least(NOTHING)
+            # Threads are read a moment after their process. What they are ahead by has to wait.
+            counts = counts.at_most(self._unassigned.at_least(NOTHING))._replace(cpu=counts.cpu)
             history.add(time, length, counts, {})
             self._counted[key] = self._counted[key].plus(counts)
             self._unassigned = self._unassigned.minus(counts)
         for key in [key for key in self._running if key not in present]:
             del self._counted[key]
             self._ended.add(self._running.pop(key).timeline)
-        # Threads are read a moment after their process, so they may be a little ahead of it.
         rest = self._unassigned.at_least(NOTHING)
         if rest.minor or rest.major or self._unseen.timeline.times:
             self._unseen.add(time, length, rest, {})

@@ -77,6 +77,15 @@ def test_threads_that_come_and_go_fit_in_flat_memory():
     assert sum(each.minor_faults for each in process.threads) == process.minor_faults == 30_000
 
 
+def test_a_thread_that_was_read_later_is_never_ahead_of_its_process():
+    recorder, shown = recording(), []
+    for second, (process, thread) in enumerate([(100, 130), (50, 150)], 1):
+        threads = [ROOT, Stat(2, "worker", own=Counts(thread))]
+        recorder.add(second, [Reading(ROOT, Counts(process), threads=threads)])
+        shown.append([each.minor_faults for each in recorder.timelines()[0].threads])
+    assert shown == [[0, 100], [0, 150]]
+
+
 def test_cpu_use_never_exceeds_the_cores_and_none_is_lost():
     history, cores = History(1, "make"), os.cpu_count()
     for second, cpu in enumerate([1.25 * cores, 0.5 * cores], 1):
