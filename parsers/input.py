@@ -76,11 +76,16 @@ class Input:
                 pass
         self._size_checked = True
 
-    def blocks(self, *, split_long_lines: bool = False) -> Iterator[tuple[int, str]]:
-        """Runs of whole tidy lines, each with the number of its first line."""
+    def blocks(
+        self, *, split_long_lines: bool = False, is_uniform: bool = False
+    ) -> Iterator[tuple[int, str]]:
+        """Runs of whole tidy lines, each with the number of its first line.
+
+        `is_uniform` says that one tool wrote it all: if the first run is tidy, so are the others.
+        """
         encoding, tidier = self._encoding, Tidier(self._warn)
         self.check_size()
-        number = 1
+        number, is_tidy = 1, False
         with self._open() as stream, io.TextIOWrapper(stream, encoding, "replace") as text:
             while block := text.read(_BLOCK):
                 rest = text.readline(MAX_LINE)
@@ -91,7 +96,9 @@ class Input:
                     self._warn("it holds NUL bytes, so some text may be lost")
                 if _SPACES_READ_AS_UTF_16 in block and encoding.startswith("utf_16"):
                     self._warn(f"{MIXED_ENCODINGS}, and only the UTF-16 was read")
-                block = tidier.tidy(block + rest)
+                raw = block + rest
+                block = raw if is_tidy and "\0" not in raw else tidier.tidy(raw)
+                is_tidy = is_tidy or (is_uniform and number == 1 and block == raw)
                 yield number, block
                 number += block.count("\n")
 

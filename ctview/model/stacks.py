@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from array import array
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -32,7 +31,7 @@ class StackTree:
     """Collects sampled stacks. Its memory follows the distinct stacks, not the samples."""
 
     def __init__(self) -> None:
-        self._nodes: dict[tuple[int, int], int] = {}  # (parent, entry); a root's parent is ~unit
+        self._nodes: dict[int, int] = {}  # by parent << 32 | entry; a root's parent is ~unit
         self._own: dict[str, dict[int, float]] = {}
 
     def __len__(self) -> int:
@@ -42,7 +41,7 @@ class StackTree:
         """The node at the end of a stack, given outermost first."""
         nodes, node = self._nodes, ~unit
         for entry in entries:
-            node = nodes.setdefault((node, entry), len(nodes))
+            node = nodes.setdefault(node << 32 | entry, len(nodes))
         return node
 
     def charge(self, node: int, values: Values) -> None:
@@ -58,27 +57,6 @@ class StackTree:
         return copy
 
     def stacks(self) -> Stacks:
-        keys, length = list(self._nodes), len(self._nodes)
-        sizes = [1] * length
-        for node in reversed(range(length)):  # a child is always newer than its parent
-            if (parent := keys[node][0]) >= 0:
-                sizes[parent] += sizes[node]
-        zeros = array("i", [0]) * length
-        stacks = Stacks(zeros[:], zeros[:], zeros[:], zeros)
-        places, free, next_root = [0] * length, [0] * length, 0
-        for node, (parent, entry) in enumerate(keys):
-            if parent < 0:
-                place, next_root = next_root, next_root + sizes[node]
-                stacks.unit[place] = ~parent
-            else:
-                place = free[parent]
-                free[parent] += sizes[node]
-                stacks.up[place] = place - places[parent]
-                stacks.unit[place] = stacks.unit[places[parent]]
-            places[node], free[node] = place, place + 1
-            stacks.entry[place], stacks.size[place] = entry, sizes[node]
-        for metric, costs in self._own.items():
-            column = stacks.own[metric] = array("d", [0.0]) * length
-            for node, cost in costs.items():
-                column[places[node]] = cost
-        return stacks
+        from ctview.model.preorder import in_preorder  # numpy
+
+        return in_preorder(self._nodes.keys(), self._own)

@@ -72,11 +72,10 @@ class SampleReader:
 def _pieces(block: str) -> list[str]:
     """Untouched output has a blank line after each sample and a tab before each frame."""
     samples = block.split("\n\n")
-    frames = block.count("\n\t    ") + block.count("\n\tffff")  # user and kernel addresses
-    line_ends = frames + 2 * (len(samples) - 1) + samples[-1].endswith("\n")
-    is_untouched = block.count("\n") == line_ends and "\n\n\t" not in block
-    is_untouched = is_untouched and len(samples) > 1 and not _PIECE_END.search(samples[1])
-    return samples if is_untouched and frames else _PIECE_END.split(block)
+    is_laid_out = len(samples) > 2 and "\n" in samples[1] and not _PIECE_END.search(samples[1])
+    gaps = 2 * (len(samples) - 1) + samples[-1].endswith("\n")
+    is_untouched = is_laid_out and block.count("\n") == block.count("\n\t") + gaps
+    return samples if is_untouched else _PIECE_END.split(block)
 
 
 def _sample(heading: re.Match[str], pieces: list[str]) -> Sample:

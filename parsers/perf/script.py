@@ -22,7 +22,7 @@ _KNOWN_STACKS = _KNOWN_LINES = 200_000  # addresses vary far more than the rows 
 
 def parse(source: Input) -> Profile:
     is_alone = bool(source.text_head and signs.long_perf_script(source.text_head.text))
-    return read_script(source.name, source.blocks(), is_alone=is_alone)
+    return read_script(source.name, source.blocks(is_uniform=is_alone), is_alone=is_alone)
 
 
 def read_script(

@@ -1,0 +1,54 @@
+"""Lays out a tree that grew in any order, in as many steps as the logarithm of its depth."""
+
+from collections.abc import Collection, Iterator, Mapping
+
+import numpy as np
+
+from ctview.model.forest import Nodes, to_floats, to_ints
+from ctview.model.stacks import Stacks
+
+
+def in_preorder(keys: Collection[int], own: Mapping[str, Mapping[int, float]]) -> Stacks:
+    """The keys and costs of a `StackTree`. Siblings stay in the order of their birth."""
+    length = len(keys)
+    both = np.fromiter(keys, np.int64, length)
+    parents, entries = (both >> 32).astype(np.int32), both.astype(np.int32)
+    sizes = np.ones(length, np.int32)
+    for nodes, ancestors in _leaps(parents):
+        sizes += np.bincount(ancestors, sizes[nodes], length).astype(np.int32)
+    places = _offsets(np.maximum(parents, -1), sizes) + (parents >= 0)
+    units = np.maximum(~parents, 0)
+    for nodes, ancestors in _leaps(parents):
+        places[nodes] += places[ancestors]
+        units[nodes] += units[ancestors]
+    ups = np.where(parents < 0, 0, places - places[np.maximum(parents, 0)])
+
+    node_at = np.empty(length, np.int32)
+    node_at[places] = np.arange(length, dtype=np.int32)
+    entry, up, size, unit = (to_ints(column[node_at]) for column in (entries, ups, sizes, units))
+    stacks = Stacks(entry, up, size, unit)
+    for metric, costs in own.items():
+        column = np.zeros(length)
+        column[places[np.fromiter(costs, np.intp)]] = np.fromiter(costs.values(), float)
+        stacks.own[metric] = to_floats(column)
+    return stacks
+
+
+def _leaps(parents: Nodes) -> Iterator[tuple[Nodes, Nodes]]:
+    """The nodes that have an ancestor 1 level up, and those ancestors; then 2, 4, 8 levels up."""
+    above = parents.copy()
+    nodes = np.flatnonzero(above >= 0)
+    while len(nodes):
+        yield nodes, above[nodes]
+        above[nodes] = above[above[nodes]]
+        nodes = nodes[above[nodes] >= 0]
+
+
+def _offsets(parents: Nodes, sizes: Nodes) -> Nodes:
+    """How many nodes each one's elder siblings hold."""
+    order = np.argsort(parents, kind="stable")
+    before = np.cumsum(sizes[order], dtype=np.int64) - sizes[order]
+    is_eldest = np.diff(parents[order], prepend=-2) != 0
+    offsets = np.empty(len(sizes), np.int32)
+    offsets[order] = before - np.maximum.accumulate(before * is_eldest)
+    return offsets
