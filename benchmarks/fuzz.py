@@ -1,6 +1,6 @@
 """Fuzzes each parser, and the reader of saved files, with atheris (`pip install atheris`).
 
-python -m benchmarks.fuzz [--seconds N] [FORMAT...]
+python -m benchmarks.fuzz [--seconds N] [--jobs N] [FORMAT...]
 
 The only allowed outcomes are a parse error, or a profile that can be printed, saved and read again.
 An input that does anything else is kept in ./crashes/.
@@ -8,15 +8,19 @@ An input that does anything else is kept in ./crashes/.
 
 import argparse
 import json
+import os
 import re
 import struct
 import subprocess
 import sys
 import tempfile
 import zlib
+from concurrent.futures import ThreadPoolExecutor
+from itertools import cycle
 from pathlib import Path
 
 _LONGEST = 12_000  # bytes of input
+_DETECTED = "pasted"  # any format, in each form that people save or paste it in
 
 
 def fuzz(name: str, folder: str, seconds: int) -> None:
@@ -41,7 +45,9 @@ def fuzz(name: str, folder: str, seconds: int) -> None:
         if name == "ctv":  # a true checksum, or nothing would get past it
             data = data[:12] + struct.pack("<I", zlib.crc32(data[16:])) + data[16:]
         try:
-            profiles = read(ctview.parsers.Input.of(data), None if name == "ctv" else name)
+            profiles = read(
+                ctview.parsers.Input.of(data), None if name in ("ctv", _DETECTED) else name
+            )
         except ParseError:
             return
         for profile in profiles:
@@ -55,30 +61,41 @@ def fuzz(name: str, folder: str, seconds: int) -> None:
     atheris.Fuzz()
 
 
+def survives(name: str, samples: list[bytes], seconds: int) -> bool:
+    with tempfile.TemporaryDirectory() as folder:
+        for number, content in enumerate(samples):
+            if name != "ctv" or len(content) <= _LONGEST:
+                Path(folder, str(number)).write_bytes(content[:_LONGEST])
+        command = [sys.executable, "-m", "benchmarks.fuzz", name, "--in-folder", folder]
+        command += ["--seconds", str(seconds)]
+        done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    ending = re.search(r"Done \d+ runs.*|=== Uncaught(?:.|\n)*|ERROR: (?:.|\n)*", done.stderr)
+    print(f"{name}: {ending[0] if ending else done.stderr[-2000:]}", flush=True)
+    return done.returncode == 0
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("formats", nargs="*")
     parser.add_argument("--seconds", type=int, default=120)
+    parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--in-folder", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.in_folder:
         fuzz(options.formats[0], options.in_folder, options.seconds)
-    from benchmarks.seeds import seeds
+    from benchmarks.seeds import SAVED, seeds
+    from tests.forms import FORMS
 
     Path("crashes").mkdir(exist_ok=True)
-    samples, failed = seeds(), False
-    for name in options.formats or samples:
-        with tempfile.TemporaryDirectory() as folder:
-            for number, content in enumerate(samples[name]):
-                if name != "ctv" or len(content) <= _LONGEST:
-                    Path(folder, str(number)).write_bytes(content[:_LONGEST])
-            command = [sys.executable, "-m", "benchmarks.fuzz", name, "--in-folder", folder]
-            command += ["--seconds", str(options.seconds)]
-            done = subprocess.run(command, capture_output=True, text=True, errors="replace")
-        ending = re.search(r"Done \d+ runs.*|=== Uncaught(?:.|\n)*|ERROR: (?:.|\n)*", done.stderr)
-        print(f"{name}: {ending[0] if ending else done.stderr[-2000:]}", flush=True)
-        failed |= done.returncode != 0
-    sys.exit(failed)
+    samples = seeds()
+    texts = [contents[0].decode() for name, contents in samples.items() if name != SAVED]
+    samples[_DETECTED] = [form(text) for form, text in zip(FORMS.values(), cycle(texts))]
+    with ThreadPoolExecutor(options.jobs) as pool:
+        runs = [
+            pool.submit(survives, n, samples[n], options.seconds)
+            for n in options.formats or samples
+        ]
+    sys.exit(not all(run.result() for run in runs))
 
 
 if __name__ == "__main__":
