@@ -55,6 +55,21 @@ def test_known_laws(sizes, cost, metric, model, factor):
     assert trend.model.forecast == pytest.approx(cost(growth.ahead), rel=0.05)
 
 
+def test_a_steep_exponential_that_every_point_shows():
+    trend, _ = fitted([20, 30, 40, 50], [150 * 123**n for n in range(4)], "cpu")
+    assert trend.model.name == "exponential"
+    assert trend.model.factor == pytest.approx(123, rel=0.02)
+
+
+def test_a_small_jumpy_row_does_not_outrank_the_one_that_grows(tmp_path):
+    sizes, jumpy, growing = (230, 330, 470, 660), (0.05, 0.14, 0.06, 0.2), (0.2, 0.6, 1.6, 4.5)
+    for size, parser, dataflow in zip(sizes, jumpy, growing, strict=True):
+        (tmp_path / f"{size}.txt").write_text(gcc_report({"parser": parser, "dataflow": dataflow}))
+    found = ctview_json("growth", *sorted(tmp_path.iterdir()), "--json")["views"]["passes"]
+    verdicts = [(each["name"], each["faster_than_linear"]) for each in found[:2]]
+    assert verdicts == [("dataflow", True), ("parser", False)]
+
+
 def test_noise_gets_no_curve_and_one_jump_no_wild_forecast(tmp_path):
     for size, noise, jump in ((5, 0.08, 0.05), (6, 0.04, 0.05), (7, 0.08, 0.5)):
         (tmp_path / f"{size}.txt").write_text(gcc_report({"reload": noise, "expand": jump}))

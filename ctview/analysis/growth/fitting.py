@@ -20,10 +20,11 @@ CONSTANT, LINEAR, POLYNOMIAL, EXPONENTIAL = range(4)
 HIGHEST_LIKELY_POWER = 4.5  # programs seldom nest their loops deeper
 
 _PRICE = 2
+_MOST_NUMBERS = 3  # that a model is free to choose
 _CLOSE = 4  # in squared deviations
 _POWERS = (1.1, 12.0)
 _DOUBLINGS = (0.7, 60.0)  # of an exponential, from the first size to the last
-_STEEPEST = 5.0  # doublings in the last gap; beyond that, only the last point shows the curve
+_STEEPEST = 5.0  # doublings in the last gap, where only the last point shows the curve
 _CLEAR_RISE = 2  # deviations
 
 _Shape = Callable[[Numbers], Numbers]  # from a factor for each row to a line for each size
@@ -51,11 +52,14 @@ class Fits:
     def rivals(self) -> np.ndarray:
         """[model, row]: whether the points allow the model, though it is not the best."""
         misfit, best = Fit(*self.each).misfit, self.best()
-        behind = misfit - np.take_along_axis(misfit, best[None], 0)
+        least = np.take_along_axis(misfit, best[None], 0)
+        behind = misfit - least
         model = np.arange(len(MODELS))[:, None]
         # A curve can always imitate a line, so it rivals one only by fitting better.
         imitates = (model > best) & (best < POLYNOMIAL)
-        return np.asarray((behind <= np.where(imitates, -1, _CLOSE)) & (model != best))
+        # Points that miss even the best curve are noisier than was assumed.
+        noise = np.maximum(1, least / np.maximum(1, self.points - _MOST_NUMBERS))
+        return np.asarray((behind <= np.where(imitates, -1, _CLOSE * noise)) & (model != best))
 
 
 def step_of(sizes: Numbers) -> float:
@@ -68,6 +72,7 @@ def fit(sizes: Numbers, ahead: float, values: Numbers, errors: Numbers, *, exact
     An exact count may have a negative fixed part, as n - 1 has. A time may not.
     """
     weights, rises = np.where(np.isnan(values), 0, errors**-2.0), _rises(values, errors)
+    rises_early = _rises(values[:-1], errors[:-1])
     values = np.nan_to_num(values)
     at = np.append(sizes, ahead)[:, None]
     span, ones = sizes[-1] - sizes[0], np.ones(values.shape[1])
@@ -82,8 +87,10 @@ def fit(sizes: Numbers, ahead: float, values: Numbers, errors: Numbers, *, exact
         misfit, forecast = _solve(shape(factor), values, weights, fixed=fixed, signed=exact)
         return Fit(misfit + price + _PRICE * fixed, misfit, factor, forecast)
 
-    def searched(shape: _Shape, bounds: tuple[float, float], fixed: bool, price: float) -> Fit:
-        low, high = np.log(bounds)
+    def searched(
+        shape: _Shape, bounds: tuple[float, float | Numbers], fixed: bool, price: float
+    ) -> Fit:
+        low, high = map(np.log, bounds)
         centre, reach = ones * (low + high) / 2, (high - low) / 2
         for _ in range(6):
             tries = np.clip(centre + reach * np.linspace(-1, 1, 7)[:, None], low, high)
@@ -96,11 +103,9 @@ def fit(sizes: Numbers, ahead: float, values: Numbers, errors: Numbers, *, exact
     for each in powers:
         each.score[each.factor > HIGHEST_LIKELY_POWER] += 2 * _PRICE
     powers += [solved(power, ones * n, fixed, 2 * _PRICE) for n in (2, 3) for fixed in both]
-    seen = _DOUBLINGS[0], min(_DOUBLINGS[1], _STEEPEST * span / (sizes[-1] - sizes[-2]))
-    growths = [
-        searched(doubling, _DOUBLINGS if exact and not fixed else seen, fixed, 3 * _PRICE + 0.25)
-        for fixed in both
-    ]
+    steepest = min(_DOUBLINGS[1], _STEEPEST * span / (sizes[-1] - sizes[-2]))
+    seen = _DOUBLINGS[0], np.where(rises_early, _DOUBLINGS[1], steepest)
+    growths = [searched(doubling, seen, fixed, 3 * _PRICE + 0.25) for fixed in both]
     for each in (*powers, *growths):
         each.score[~rises] = each.misfit[~rises] = np.inf
     exponential = _best_of(growths)

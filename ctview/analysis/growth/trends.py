@@ -102,6 +102,8 @@ class Growth:
         fields, best, rivals = Fit(*fits.each), fits.best(), fits.rivals()
         poor = np.take_along_axis(fields.misfit, best[None], 0)[0] > _POOR_FIT * fits.points
         severity = _severity(best, rivals, fields.factor[POLYNOMIAL])
+        if not exact:  # among times that outgrow the input, the forecast says which is worst
+            severity = np.minimum(severity, POLYNOMIAL + 1)
         columns = (best, rivals, fields.factor, fields.forecast, values, poor, severity)
         for place, (model, others, factors, forecasts, series, is_poor, rank) in zip(
             usable.tolist(), zip(*(each.T.tolist() for each in columns), strict=True), strict=True
