@@ -35,7 +35,10 @@ def demangle(symbol: str) -> str:
 
 def _may_explode(symbol: str) -> bool:
     """A symbol of 1 kB can stand for terabytes, and the demangler cannot be stopped."""
-    if symbol[0] != "?" and symbol.count("_") < 20:
+    # An expansion of a pack multiplies a name by the pack's length.
+    expansions = symbol.count("Dp") + symbol.count("sp") if "J" in symbol else 0
+    if symbol[0] != "?" and symbol.count("_") < 20 and not expansions:
         return False
     references = _REFERENCES.get(symbol[:2]) or _REFERENCES.get(symbol[0], _REFERENCES["_Z"])
-    return log(len(symbol)) + _GROWTH * len(references.findall(symbol)) > _SAFE_LENGTH
+    growth = _GROWTH * len(references.findall(symbol))
+    return (1 + expansions) * log(len(symbol)) + growth > _SAFE_LENGTH

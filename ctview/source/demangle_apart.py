@@ -14,7 +14,10 @@ import pycxxfilt
 for limit, most in (resource.RLIMIT_CORE, 0), (resource.RLIMIT_DATA, 64 << 20):
     resource.setrlimit(limit, (most, most))
 for line in sys.stdin:
-    name = pycxxfilt.demangle(line[:-1]) or ""
+    try:
+        name = pycxxfilt.demangle(line[:-1]) or ""
+    except ValueError:
+        name = ""
     print(name if len(name) <= int(sys.argv[1]) and name.isprintable() else "", flush=True)"""
 
 

@@ -42,3 +42,15 @@ def test_a_name_that_explodes_stays_mangled_and_later_ones_are_still_read(times)
     assert demangle(doubling(times)) == doubling(times)
     assert demangle("_Z1f1A" + "S_" * 60) == f"f({', '.join('A' * 61)})"
     assert demangle(doubling(1)) == "f(A<int, int>, A<A<int, int>, A<int, int>>)"
+
+
+def test_nested_pack_expansions_explode_too():
+    symbol = "_Z1fIJ" + "i" * 30 + "EEv" + "Dp1AIT_" * 7 + "E" * 7
+    assert demangle(symbol) == symbol
+
+
+def test_invalid_symbols_do_not_end_demangling():
+    valid = "_Z1f1A" + "S_" * 60
+    for length in range(20):
+        assert demangle(f"{valid}9x{length}") == f"{valid}9x{length}"
+    assert demangle(valid).startswith("f(A, A")
