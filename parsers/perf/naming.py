@@ -12,6 +12,7 @@ from ctview.source.demangle import demangle
 _MODIFIERS = re.compile(r":[ukhpPGHISDWeb]{1,12}$")
 _CLOCK = re.compile(r"(?:cpu|task)-clock(?:/.*)?")
 _STANDARD = {"minor-faults": "minor_faults", "major-faults": "major_faults"}
+UNKNOWN_CODE = "(unknown code)"
 _NAMELESS = re.compile(r"\[unknown\]|0x[0-9a-f]++|0++|")
 
 
@@ -61,7 +62,7 @@ class Functions:
     def entry(self, symbol: str, dso: str = "", file: str | None = None) -> int:
         home = "" if dso in ("inlined", "[unknown]") else posixpath.basename(dso)
         if _NAMELESS.fullmatch(symbol):
-            name = f"(unknown in {home})" if home else "(unknown code)"
+            name = f"(unknown in {home})" if home else UNKNOWN_CODE
             return self._builder.entry("functions", name)
         name = demangle(symbol)
         if not home or "<" in name or name.startswith("std::") or name.endswith("@plt"):

@@ -5,12 +5,13 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import chain, takewhile
+from math import inf
 
 from ctview.model.builder import ProfileBuilder
 from ctview.model.profile import Profile
 from ctview.parsers import signs
 from ctview.parsers.input import Input
-from ctview.parsers.perf.naming import Functions, Metric, metrics_of, time_like
+from ctview.parsers.perf.naming import UNKNOWN_CODE, Functions, Metric, metrics_of, time_like
 from ctview.parsers.perf.samples import Frame, Sample, SampleReader, frame_of, frames_of
 from ctview.source import results
 
@@ -18,6 +19,12 @@ from ctview.source import results
 Locate = Callable[[Frame, bool], Sequence[results.Frame]]
 
 _KNOWN_STACKS = _KNOWN_LINES = 200_000  # addresses vary far more than the rows they lead to
+_ENOUGH_SAMPLES = 100  # to judge the stacks by
+_ROOTS = ("main", "start_thread")
+_BROKEN_STACKS = (
+    "most stacks lead into unknown code, so callers and totals are likely wrong; compile with "
+    "-fno-omit-frame-pointer, or record with --call-graph dwarf"
+)
 
 
 def parse(source: Input) -> Profile:
@@ -42,7 +49,22 @@ def read_script(
         builder.warn(f"{name}:{reader.cut_at}: the text is cut short, and this line is left out")
     if stray := tally.stray_frame or (is_alone and tally.stray):
         builder.warn(f"{name}: text that belongs to no sample is left out, from: {stray[:80]}")
-    return tally.profile(name)
+    profile = tally.profile(name)
+    if profile.total.get("samples", inf) >= _ENOUGH_SAMPLES and _has_lost_its_callers(profile):
+        profile.warnings.append(f"{name}: {_BROKEN_STACKS}")
+    return profile
+
+
+def _has_lost_its_callers(profile: Profile) -> bool:
+    """Without frame pointers, perf takes whatever is in the register for the way up the stack."""
+    entries, metric = profile.entries, profile.metric or ""
+    below: defaultdict[str, float] = defaultdict(float)
+    for entry in profile.views["functions"]:
+        if entries.name[entry] in (UNKNOWN_CODE, *_ROOTS):
+            total, own = entries.costs.total_at(entry), entries.costs.own_at(entry)
+            below[entries.name[entry]] += total.get(metric, 0) - own.get(metric, 0)
+    rooted = sum(below[name] for name in _ROOTS)
+    return below[UNKNOWN_CODE] - rooted > profile.total[metric] / 2
 
 
 class _Tally:

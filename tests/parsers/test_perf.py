@@ -142,3 +142,10 @@ def test_a_short_report_says_how_much_it_covers():
 def test_a_report_with_no_symbols_says_so():
     with pytest.raises(ParseError, match="no rows of symbols"):
         load("# Samples: 9  of event 'cycles'\n# Overhead  Command\n 100.00%  a\n")
+
+
+@pytest.mark.parametrize(("callers", "is_broken"), [([], True), (["main+0x1 (/bin/x)"], False)])
+def test_stacks_without_frame_pointers_are_called_out(callers, is_broken):
+    frames = ["spin+0x2 (/bin/x)", *callers, "[unknown] ([unknown])"]
+    text = "x 1 1.0: 9 cpu-clock:\n" + "".join(f"\t{1234:>16} {frame}\n" for frame in frames)
+    assert any("frame-pointer" in each for each in load(text * 100).warnings) == is_broken
