@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property
+from itertools import groupby
 from typing import NamedTuple
 
 from ctview.analysis.remarks.grid import Field, Grid
@@ -71,12 +73,11 @@ class Functions:
     def _tree(self, key: str) -> Grid[Row]:
         is_intel = any("intel" in name for name in self._survey.profile.formats)
         calls = list(self._survey.inlining.tree(key, bottom_up=not is_intel))
-        rows = [
-            Row(call, call.function, words="  " * (depth - 1) + "└ " * bool(depth) + _callee(call))
-            for depth, call in calls
-            if call
-        ]
-        note = f"only the first {len(rows):,} calls are listed" * (len(rows) < len(calls))
+        known = [(depth, call) for depth, call in calls if call]
+        note = f"only the first {len(known):,} calls are listed" * (len(known) < len(calls))
+        # The instances of a template make the same call over and over.
+        runs = groupby(known, lambda each: (each[0], each[1].callee, each[1].file, each[1].line))
+        rows = [_branch(key[0], [call for _, call in run]) for key, run in runs]
         return Grid([FILE, words_field("callee")], rows, note)
 
     @cached_property
@@ -90,6 +91,13 @@ class Functions:
                 for key in set(map(survey.key, names)):
                     found[key].setdefault(spot, []).append(remark)
         return found
+
+
+def _branch(depth: int, calls: list[Remark]) -> Row:
+    call = replace(calls[0], count=sum(each.count for each in calls))
+    return Row(
+        calls[0], call.function, words="  " * (depth - 1) + "└ " * bool(depth) + _callee(call)
+    )
 
 
 def _count_field(number: int) -> Field[Summary]:

@@ -60,8 +60,8 @@ class Ranking:
         fields: list[Field[Row]] = [
             *self.cost_fields(),
             Field("kind", lambda row: row.remark.kind, lambda row: _KINDS.index(row.remark.kind)),
-            Field("topic", lambda row: row.remark.topic, needs=100),
-            Field("times", _times, lambda row: -row.remark.count, is_number=True, needs=100),
+            Field("topic", lambda row: row.remark.topic, needs=120),
+            Field("times", _times, lambda row: -row.remark.count, is_number=True, needs=120),
             FILE,
             FUNCTION,
             words_field("remark"),
@@ -73,7 +73,7 @@ class Ranking:
             return []
         return [
             Field(self.metric, self._share, is_number=True),
-            Field("of", lambda row: row.cost.of, needs=110),
+            Field("of", lambda row: row.cost.of, needs=130),
         ]
 
     def _share(self, row: Row) -> str:
