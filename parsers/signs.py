@@ -44,6 +44,7 @@ _TRACE_EVENT = re.compile(
     r'|(?:Source|Evaluate\w++|\w++(?<=Pass)|PassManager<[^"]*+)"\s*+,\s*+"args"\s*+:\s*+\{\s*+"detail"'
     r'|Frontend"\s*+\})'
 )
+JSON_REPORT_START = re.compile(r'\{\s{0,99}+"traceEvents"|\[\s{0,99}+\{\s{0,99}+"format":\s?"1"')
 NINJA_HEADING = re.compile(r"\s*+# ninja log v([0-9]{1,3})\s")
 _NINJA_JOB = re.compile(r"[0-9]++\t[0-9]++\t[0-9]++\t[^\t\n]++\t[0-9a-f]{12,16}\r?\n")
 
@@ -87,6 +88,14 @@ def time_trace(head: str) -> bool:
     """Other tools write Chrome traces too, so an event must have a name of LLVM's."""
     is_trace = '"traceEvents"' in head and head.lstrip("\ufeff \t\r\n").startswith("{")
     return is_trace and bool(_TRACE_EVENT.search(head))
+
+
+def pasted_time_trace(text: str) -> bool:
+    return '"traceEvents"' in text and bool(_TRACE_EVENT.search(text))
+
+
+def pasted_gcc_opt_record(text: str) -> bool:
+    return '"generator"' in text and '"GNU ' in text and bool(JSON_REPORT_START.search(text))
 
 
 def pasted_ninja_log(text: str) -> bool:

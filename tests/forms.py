@@ -37,6 +37,7 @@ PREFIXES = {
     "gitlab": "2026-01-02T03:04:05.678901Z 01O ",
     "buildkite": "[03:04:05] ",
     "teamcity": "[03:04:05]W:\t [Step 1/5] ",
+    "teamcity outside a step": "[03:04:05] : ",
     "jenkins": "03:04:05  ",
     "jenkins in a mail": "> 03:04:05  ",
     "docker": "#12 34.56 ",

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from itertools import chain, islice
 from typing import BinaryIO
 
-from ctview.load.embedded import embedded_json
 from ctview.load.near_miss import no_report, refuse_known_binary
 from ctview.load.sources import Source
 from ctview.model.errors import Cancelled, CtviewError, NoReportError, ParseError
@@ -95,13 +94,10 @@ def read(source: Input, format_name: str | None = None, *, named: bool = True) -
     parsers = [parser_named(format_name)] if format_name else _claimants(source, named)
     if not (parsers or named):
         raise NoReportError(source.name, "not a report")  # nobody will be told why
-    tasks = [(parser, source) for parser in parsers]
-    if not tasks:
-        tasks = [(p, part) for part in embedded_json(source) for p in _claimants(part, named)]
     profiles, errors = [], []
-    for parser, part in tasks:
+    for parser in parsers:
         try:
-            profiles.append(_parse(parser, part))
+            profiles.append(_parse(parser, source))
         except ParseError as error:
             errors.append(error)
     profiles = [profile for profile in profiles if not profile.is_empty or profile.warnings]

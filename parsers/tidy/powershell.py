@@ -6,7 +6,7 @@ from itertools import pairwise
 
 _LAST = "FullyQualifiedErrorId : NativeCommandError"
 _LONGEST_RECORD = 24  # lines
-_NARROWEST = 78  # columns
+_USUAL_WIDTHS = (79, 119)  # one less than the console has
 _OPENING = re.compile(r"[\w.+:\\/-]{1,260} :(?: |$)")
 _ECHO = re.compile(r" *+\+ ")  # the command and the category, after a line that says where
 _WRAP_WARNING = (
@@ -30,8 +30,8 @@ def without_records(block: str, warn: Callable[[str], None]) -> str:
         message = [_OPENING.sub("", lines[first], 1), *lines[first + 1 : start]]
         end = last + 1 + (lines[last + 1 : last + 2] == [" "])
         lines[first:end] = [""] * (end - first - len(message)) + message
-    width = max(_NARROWEST, *map(len, lines))
-    if any(_is_wrapped(*pair, width) for pair in pairwise(lines)):
+    widths = {*_USUAL_WIDTHS, max(*_USUAL_WIDTHS, *map(len, lines))}
+    if any(_is_wrapped(*pair, width) for pair in pairwise(lines) for width in widths):
         warn(_WRAP_WARNING)
     return "\n".join(lines)
 
@@ -39,4 +39,4 @@ def without_records(block: str, warn: Callable[[str], None]) -> str:
 def _is_wrapped(line: str, following: str, width: int) -> bool:
     """It breaks before a word that does not fit, and leaves the space on the line above."""
     word = following.partition(" ")[0]
-    return bool(word) and line.endswith(" ") and len(line) + len(word) >= width
+    return bool(word) and line.endswith(" ") and len(line) - 1 <= width <= len(line) + len(word)

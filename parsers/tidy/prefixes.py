@@ -9,10 +9,10 @@ _CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d{1,9})?"
 _INSTANT = rf"\d{{4}}-\d\d-\d\d[T ]{_CLOCK}(?:Z|[+-]\d\d:?\d\d)?"
 _TOOL = r"\[(?:build|exec)\]"  # VS Code, Ant
 _SERVICE = r"[a-z][\w.-]{0,62}[-_]\d{1,3} {1,40}\|"  # docker compose
-_STEP = r"\[[^\]\n]{1,80}\]"
+_STEP = r"\[[A-Za-z][^\]\n]{0,80}\]"
 _PREFIXES = (
     rf"(?:[^\t\n]{{1,200}}\t[^\t\n]{{1,200}}\t)?{_INSTANT}(?: \d\d[OE]\+?)?",  # GitHub, GitLab
-    rf"\[{_CLOCK}\](?:[A-Za-z ]:(?:\s{{1,20}}?{_STEP})?|{_STEP})",  # TeamCity
+    rf"\[{_CLOCK}\](?:[A-Za-z ]:(?:[ \t]{{1,20}}?{_STEP})?|{_STEP})",  # TeamCity
     rf"\[(?:{_INSTANT}|{_CLOCK})\]",  # Jenkins, Buildkite
     rf"[A-Z][a-z]{{2}} [ \d]\d {_CLOCK}(?: \S{{1,64}} \S{{1,64}}\[\d{{1,9}}\]:)?",  # ts, journalctl
     r"#\d{1,4} \d{1,6}\.\d{1,3}",  # docker build
@@ -20,9 +20,10 @@ _PREFIXES = (
     _SERVICE,
 )
 _PREFIX = re.compile(rf"\n(?:(?: {{0,3}}>)+ ?|(?:{'|'.join(_PREFIXES)})(?: |(?=\n)))+")
-# A wrapped name may start like these, so they count only on three lines in a row.
+# A wrapped name may start like these, so they count only on three lines in a row, or on all.
 _WEAK_PREFIX = r"\n(?:\d{1,3}>|\d{1,4}:(?: |(?=\n))|[ \t]{4,8}> ?|\t> ?)"  # MSBuild, CTest, a quote
 _WEAK, _WEAK_RUN = re.compile(_WEAK_PREFIX), re.compile(rf"(?:{_WEAK_PREFIX}.*+){{3,}}+")
+_WEAK_THROUGHOUT = re.compile(rf"(?:{_WEAK_PREFIX}.*+|\n)++")
 _OTHER_START = re.compile(rf"\n(?:[ \t]{{0,8}}+>|\d{{1,4}}+[>:]|#\d|{_TOOL})")
 _ANY_CLOCK, _SERVICE_END = re.compile(r":\d\d:\d\d"), re.compile(rf"\n{_SERVICE}")
 
@@ -38,7 +39,7 @@ _SAMPLE_TABLE = re.compile(
 # A mailer may wrap a row just before a `>` of a C++ name, which then looks like quoting.
 _WRAP_BEFORE_BRACKET = re.compile(r"\n>[> ]*+(?:[^\d\s]|(?=\n))")
 _ROW_START = re.compile(r"\s*+(?:\[\d++\]\s++)?\d++(?:[.,/+]\d++)?\s|\s*+---")
-QUOTES = re.compile(r"(?: {0,3}>)*+")
+_QUOTES = re.compile(r"(?: {0,3}>)*+")
 
 
 def has_clocks(block: str) -> bool:
@@ -65,6 +66,8 @@ def stripped(block: str) -> str:
         block = "\n".join(_unquote_around_names(block.split("\n")))
     else:
         block = _PREFIX.sub("\n", block)
+    if _WEAK_THROUGHOUT.fullmatch(block):
+        return _WEAK.sub("\n", block)
     return _WEAK_RUN.sub(lambda run: _WEAK.sub("\n", run[0]), block)
 
 
@@ -73,7 +76,7 @@ def _unquote_around_names(lines: list[str]) -> Iterator[str]:
     in_row, row_quotes, unclosed = False, 0, 0
     for line in lines:
         bare = _PREFIX.sub("\n", f"\n{line}\n")[1:-1]
-        marks = QUOTES.match(line)
+        marks = _QUOTES.match(line)
         quotes = marks[0].count(">") if marks else 0
         if _ROW_START.match(bare):
             in_row, row_quotes, unclosed = True, quotes, 0

@@ -4,15 +4,15 @@ import re
 from collections.abc import Callable
 from itertools import groupby
 
-from ctview.parsers.tidy.prefixes import QUOTES
-
 _FENCES = {
     "`": re.compile(r"(?<=\n)```++(?![\w+#-]*+ *+\n)|(?<=[^\n`])```++(?= *+(?:\n|\Z))"),
     "code]": re.compile(r"(?<=\n)\[code\]|\[/code\](?= *+(?:\n|\Z))"),
     "CODE]": re.compile(r"(?<=\n)\[CODE\]|\[/CODE\](?= *+(?:\n|\Z))"),
     "pre>": re.compile(r"(?<=\n)<pre>(?:<code>)?|(?:</code>)?</pre>(?= *+(?:\n|\Z))"),
 }
-_QUOTED_LINE = re.compile(r"\n {0,3}>")
+_QUOTED_LINE = re.compile(r"\n[ \t]{0,8}+>")
+_WORD = re.compile(r"(?<!\S)[A-Za-z]++[,.:?]?(?!\S)")
+_ROW_MARK = re.compile(r"%|[A-Za-z]:\d|\.\d\d++\s++\d")
 _DIGIT = re.compile(r"[0-9]")
 
 
@@ -29,8 +29,9 @@ def without_copies(block: str, warn: Callable[[str], None]) -> str:
     if not _QUOTED_LINE.search(block):
         return block
     lines = block.split("\n")
-    depths = [marks[0].count(">") if (marks := QUOTES.match(line)) else 0 for line in lines]
-    figures = [_figures(line) for line in lines]
+    bare = [line.lstrip("> \t") for line in lines]
+    depths = [a.count(">") - b.count(">") for a, b in zip(lines, bare, strict=True)]
+    figures = list(map(_figures, bare))
     shallowest = dict(sorted(zip(figures, depths, strict=True), key=lambda pair: -pair[1]))
     for depth, run in groupby(range(len(lines)), depths.__getitem__):
         numbers = list(run)
@@ -43,4 +44,7 @@ def without_copies(block: str, warn: Callable[[str], None]) -> str:
 
 
 def _figures(line: str) -> str:
-    return " ".join(line.lstrip("> ").split()) if _DIGIT.search(line) else ""
+    """Empty for prose, which mailers wrap anew, even if it holds a date or a version."""
+    if not _DIGIT.search(line) or (len(_WORD.findall(line)) > 2 and not _ROW_MARK.search(line)):
+        return ""
+    return " ".join(line.split())

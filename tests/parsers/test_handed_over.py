@@ -59,7 +59,8 @@ def test_lines_that_powershell_wrapped_are_blamed_on_it():
     text = sample("clang").read_text()
     pieces = [textwrap.wrap(line, 119, drop_whitespace=False) or [""] for line in text.split("\n")]
     wrapped = "\n".join(piece for line in pieces for piece in line)
-    assert "PowerShell seems to have wrapped" in opened(through_powershell(wrapped)).warnings[-1]
+    log = through_powershell(f"g++ {'-Wall ' * 40}-c x.cpp\n{wrapped}")
+    assert "PowerShell seems to have wrapped" in opened(log).warnings[-1]
     assert not opened(through_powershell(text)).warnings
 
 
@@ -81,6 +82,18 @@ def test_indented_perf_samples_are_not_one_stack():
 def test_each_of_several_pasted_traces_is_read():
     traces = [path.read_text() for path in sorted(ROOT.glob("samples/clang-build/*.json"))]
     post = "".join(f"And {{this}}:\n```json\n{trace}\n```\n" for trace in traces)
-    found = read(Input.of(post.encode()))
-    assert [each.total for each in found] == [opened(trace).total for trace in traces]
-    assert not any(each.warnings for each in found)
+    report, pasted = read(Input.of((REPORT + post).encode()))
+    assert report.total["wall"] == 3
+    assert [unit.total for unit in pasted.units] == [opened(trace).total for trace in traces]
+    assert not pasted.warnings
+
+
+@pytest.mark.parametrize("quote", ["> ", "    > "])
+def test_a_copy_is_known_although_the_prose_around_it_was_changed(quote):
+    copy = prefixed(quote, f"On 3 May 2026 at 10:15, you wrote:\nSlow with GCC 12.2, see\n{REPORT}")
+    assert opened(f"Slow with GCC\n12.2, see\n{REPORT}\n{copy}").total["wall"] == 3
+
+
+def test_a_short_text_loses_its_prefix_too():
+    remarks = "1>a.c:3:5: optimized: loop vectorized using 16 byte vectors\n" * 2
+    assert {remark.file for remark in opened(remarks).remarks} == {"a.c"}
