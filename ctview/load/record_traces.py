@@ -12,13 +12,15 @@ from ctview.live.build.clang import Trace, Traces
 from ctview.live.build.commands import Kind, source_command
 from ctview.model.costs import Costs
 from ctview.model.errors import CtviewError
-from ctview.model.profile import Profile, Unit
+from ctview.model.profile import NOTE, Profile, Unit
 
 if TYPE_CHECKING:
     from ctview.live.build.build import Build, Job
     from ctview.model.merge import Merger
 
-_SCALED = "Clang's traces hold wall time: its rows' cpu is that, scaled to each job's CPU time"
+_SCALED = (
+    NOTE + "Clang's traces hold wall time: its rows' cpu is that, scaled to each job's CPU time"
+)
 _UNSEEN = (
     "Some Clang compiles were too short to be seen: "
     "their rows have wall time only, and their CPU time is in (other)"

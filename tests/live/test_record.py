@@ -285,3 +285,9 @@ def test_wall_time_does_not_wait_for_a_busy_sampler(monkeypatch):
     busy = iter([2.0])
     monkeypatch.setattr(Recording, "_drain", lambda self: time.sleep(next(busy, 0)))
     assert 0.1 <= recorded("sleep", "0.1").total["wall"] < 2
+
+
+def test_a_header_passed_through_to_clang_is_not_a_second_source():
+    words = "clang++ -Xclang -include-pch -Xclang p.pch -Xclang -include -Xclang p.hxx -c a.cc"
+    command = identify("clang++", "clang", words.split(), "/p")
+    assert (command.kind, command.file) == (Kind.CLANG, "/p/a.cc")

@@ -28,8 +28,10 @@ _SOURCE = re.compile(
 )
 _TAKES_A_NAME = frozenset(
     "-o -MF -MT -MQ -MJ -include -imacros -dumpbase -dumpbase-ext -auxbase -auxbase-strip "  # noqa: SIM905
+    "--include --imacros "
     "-main-file-name -dependency-file -include-pch -D -U -I -isystem -iquote".split()
 )
+_PASSES_ON = ("-Xclang", "-Xpreprocessor")
 _STOPS_BEFORE_LINKING = frozenset({"-c", "-S", "-E", "-M", "-MM", "-fsyntax-only", "--precompile"})
 _LEVEL = re.compile(r"-O(\d?|[sgz]|fast)")
 _DEBUG = re.compile(r"-g(gdb)?[0-3]?|-gdwarf(-\d)?|-gline-tables-only")
@@ -137,7 +139,8 @@ def expanded(arguments: Sequence[str], folder: str) -> list[str]:
 
 
 def _sources(arguments: Sequence[str]) -> Iterator[str]:
-    for before, word in pairwise(arguments):
+    # CMake asks for a precompiled header with `-Xclang -include -Xclang pch.hxx`.
+    for before, word in pairwise(each for each in arguments if each not in _PASSES_ON):
         if not word.startswith("-") and before not in _TAKES_A_NAME and _SOURCE.search(word):
             yield word
 
