@@ -137,12 +137,12 @@ def test_the_record_command_can_be_pasted(line, words):
 
 # The flags, two sizes, the finding, a remedy that was timed as a help, and those that were not.
 KINDS = {
-    "complex": ("-O1", (250, 350), "huge-function", "Split", "-O1 -Og -fno-inline -fno-exceptions"),
+    "complex": ("-O1", (370, 450), "huge-function", "Split", "-O1 -Og -fno-inline -fno-exceptions"),
     "vartrack": ("-O2 -g", (300, 350), "variable-tracking", "-g1", "-O1 -gsplit-dwarf"),
     "templates": ("-O0", (130, 150), "templates", "pack expansion", "ggc-min-heapsize"),
     "headers": ("-O0", (500, 650), "headers", "shallower", "-ftrack-macro-expansion"),
-    "constexpr": ("-O0", (40000, 50000), "constexpr", "at run time", "-fconstexpr-cache-depth"),
-    "overloads": ("-O0", (330, 400), "overloads", "hidden friends", ""),
+    "constexpr": ("-O0", (50000, 58000), "constexpr", "at run time", "-fconstexpr-cache-depth"),
+    "overloads": ("-O0", (400, 460), "overloads", "hidden friends", ""),
     "initializer": ("-O2", (800, 950), "huge-initializer", "const char *", "-w -O1 -fno-inline"),
     "switch": ("-O2", (1800, 2100), "huge-function", "-O1", "-O3 -fno-tree-pre -fno-jump-tables"),
     "registers": ("-O2", (600, 700), "register-allocation", "array", "-fira -fno-schedule-insns2"),
