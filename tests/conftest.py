@@ -18,6 +18,22 @@ def private_cache(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
 
 
+_samplings = {}
+
+
+@pytest.fixture
+def sampled_once(request):
+    """Shares a slow sampling among tests. Unlike a module's fixture, a retry makes it anew."""
+
+    def shared(sample, *arguments):
+        key = sample, arguments
+        if key not in _samplings or getattr(request.node, "execution_count", 1) > 1:
+            _samplings[key] = sample(*arguments)
+        return _samplings[key]
+
+    return shared
+
+
 def pytest_collection_modifyitems(items):
     """A busy machine can upset what samples or times a real process, so that gets three tries."""
     sampled = (

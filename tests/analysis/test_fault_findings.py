@@ -38,10 +38,14 @@ KINDS = {
 WATCHES = {"short": (1.0, 2, False), "fine": (0.05, 4, False), "sampled": (1.0, 4, True)}
 
 
-@pytest.fixture(scope="module")
-def watched(tmp_path_factory):
+@pytest.fixture
+def watched(sampled_once, tmp_path_factory):
+    return sampled_once(watch_all, tmp_path_factory.getbasetemp())
+
+
+def watch_all(folder):
     """Every kind under every watch, all at once."""
-    program = compiled(need_shared("workloads/faults.c"), tmp_path_factory.mktemp("faults"))
+    program = compiled(need_shared("workloads/faults.c"), folder)
     with ExitStack() as stack:
         on_disk = stack.enter_context(tempfile.TemporaryDirectory(dir="/var/tmp"))
         environment = os.environ | {"TMPDIR": on_disk}

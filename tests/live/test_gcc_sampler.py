@@ -36,10 +36,13 @@ def with_header(folder, text, *flags, **options):
     return sample([need_tool("g++"), f"-I{PROGRAMS}", *flags, "-c", "main.cpp"], folder, **options)
 
 
-@pytest.fixture(scope="module", params=["g++-11", "g++-12"])
-def cxx(request, tmp_path_factory):
-    command = [need_tool(request.param), "-std=c++17", "-O2", "-c", planted("planted.cpp")]
-    return sample(command, tmp_path_factory.mktemp("planted"))
+def sample_planted(compiler, folder):
+    return sample([need_tool(compiler), "-std=c++17", "-O2", "-c", planted("planted.cpp")], folder)
+
+
+@pytest.fixture(params=["g++-11", "g++-12"])
+def cxx(request, sampled_once, tmp_path_factory):
+    return sampled_once(sample_planted, request.param, tmp_path_factory.getbasetemp())
 
 
 def test_the_five_culprits_rank_first(cxx):
