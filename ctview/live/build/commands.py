@@ -60,9 +60,7 @@ class Command:
             return {}
         facts = {"compiler": self.kind.name.lower()}
         if self.arguments:
-            words = [
-                word for before, word in pairwise(self.arguments) if before not in _TAKES_A_NAME
-            ]
+            words = list(_free_words(self.arguments))
             level = ["-O0", *filter(_LEVEL.fullmatch, words)][-1]
             facts["flags"] = " ".join([level, *filter(_DEBUG.fullmatch, words)])
         return facts
@@ -138,11 +136,16 @@ def expanded(arguments: Sequence[str], folder: str) -> list[str]:
     return words
 
 
-def _sources(arguments: Sequence[str]) -> Iterator[str]:
+def _free_words(arguments: Sequence[str]) -> Iterator[str]:
+    """The arguments that are not the value of an option."""
     # CMake asks for a precompiled header with `-Xclang -include -Xclang pch.hxx`.
-    for before, word in pairwise(each for each in arguments if each not in _PASSES_ON):
-        if not word.startswith("-") and before not in _TAKES_A_NAME and _SOURCE.search(word):
-            yield word
+    pairs = pairwise(each for each in arguments if each not in _PASSES_ON)
+    return (word for before, word in pairs if before not in _TAKES_A_NAME)
+
+
+def _sources(arguments: Sequence[str]) -> Iterator[str]:
+    words = _free_words(arguments)
+    return (word for word in words if not word.startswith("-") and _SOURCE.search(word))
 
 
 def _label(tool: str, subject: str | None) -> str:
