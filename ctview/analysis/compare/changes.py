@@ -133,9 +133,8 @@ def changes(table: Aligned, wanted: str | None) -> Changes | None:
     measured = table.measured(metric)
     precisions = [precision(profile, table.view, metric) for profile in lineup.profiles]
     names, unit = lineup.matching.names(measured.rows), lineup.metrics.get(metric, COUNT)
-    return Changes(
-        table.title, metric, unit, measured, names, precisions, _samples(table, measured)
-    )
+    samples = _samples(table, measured) if any(each.sample for each in precisions) else None
+    return Changes(table.title, metric, unit, measured, names, precisions, samples)
 
 
 def _samples(table: Aligned, measured: Measured) -> Numbers | None:
