@@ -31,7 +31,7 @@ def fuzz(name: str, folder: str, seconds: int) -> None:
 
         import ctview.parsers
         from ctview.analysis.findings import findings
-        from ctview.load.recognise import read
+        from ctview.load.detect import read
         from ctview.model.errors import ParseError
         from ctview.model.saved import decode, encode
         from ctview.output.document import document

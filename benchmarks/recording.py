@@ -12,7 +12,7 @@ from pathlib import Path
 from benchmarks.measure import CTVIEW, medians, verdict
 from ctview.live.build import build
 from ctview.live.build.pacing import duty
-from ctview.load.record import record
+from ctview.record.start import record
 
 _SOURCE = """#include <map>
 #include <regex>

@@ -18,7 +18,7 @@ SOURCE = """#include <regex>
 bool matches(const std::string &text) { return std::regex_match(text, std::regex("a+b")); }
 """
 LOAD = """import sys
-from ctview.load.recognise import read
+from ctview.load.detect import read
 from ctview.parsers.input import Input
 (profile,) = read(Input("remarks", lambda: open(sys.argv[1], "rb")))
 assert not profile.warnings

@@ -14,7 +14,7 @@ from functools import partial
 
 from benchmarks.measure import verdict
 from benchmarks.seeds import SAVED, seeds
-from ctview.load.recognise import read
+from ctview.load.detect import read
 from ctview.model.errors import ParseError
 from ctview.parsers.input import Input
 

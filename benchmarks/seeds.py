@@ -4,7 +4,7 @@ from collections import defaultdict
 from contextlib import suppress
 
 from benchmarks.measure import ROOT
-from ctview.load.recognise import read
+from ctview.load.detect import read
 from ctview.model.errors import ParseError
 from ctview.model.saved import encode
 from ctview.parsers.input import Input

@@ -6,7 +6,7 @@ from functools import cache
 
 from ctview.model.builder import ProfileBuilder
 from ctview.model.profile import Profile
-from ctview.parsers import signs
+from ctview.parsers import detectors
 from ctview.parsers.input import Input
 from ctview.source.demangle import demangle
 
@@ -36,7 +36,9 @@ def _stacks(source: Input, builder: ProfileBuilder) -> Iterator[tuple[str, float
     """Among prose, a line with one frame counts only if it is one word, beside other stacks."""
     head = source.text_head.text if source.text_head else ""
     # With no sign of the format anywhere, it is the user who named it.
-    is_alone = signs.folded_file(head) or not any(signs.folded(b) for _, b in source.blocks())
+    is_alone = detectors.folded_file(head) or not any(
+        detectors.folded(b) for _, b in source.blocks()
+    )
     waiting: list[tuple[str, float]] = []
     in_run, stray = False, 0
     for number, line in source.lines():

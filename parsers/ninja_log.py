@@ -9,8 +9,8 @@ from ctview.model.builder import ProfileBuilder
 from ctview.model.errors import ParseError
 from ctview.model.profile import Profile
 from ctview.parsers.cmake_names import split_at_target
+from ctview.parsers.detectors import NINJA_HEADING
 from ctview.parsers.input import Input
-from ctview.parsers.signs import NINJA_HEADING
 
 _VERSIONS = range(5, 8)
 _LINE = re.compile(

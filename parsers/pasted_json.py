@@ -6,13 +6,16 @@ from contextlib import suppress
 
 from ctview.model.merge import merge
 from ctview.model.profile import Profile
-from ctview.parsers import signs, time_trace
+from ctview.parsers import detectors, time_trace
 from ctview.parsers.input import Input
 from ctview.parsers.remarks import gcc_record
 
 
 def parse(source: Input) -> Profile:
-    readers = ((signs.time_trace, time_trace.parse), (signs.gcc_opt_record, gcc_record.parse))
+    readers = (
+        (detectors.time_trace, time_trace.parse),
+        (detectors.gcc_opt_record, gcc_record.parse),
+    )
     return merge(
         read(Input.of(document.encode(errors="replace"), source.name))
         for document in _documents(source)
@@ -24,9 +27,9 @@ def parse(source: Input) -> Profile:
 def _documents(source: Input) -> Iterator[str]:
     """One that does not end takes all the rest."""
     blocks = (block for _, block in source.blocks())
-    text = next(filter(signs.JSON_REPORT_START.search, blocks), "") + "".join(blocks)
+    text = next(filter(detectors.JSON_REPORT_START.search, blocks), "") + "".join(blocks)
     end = 0
-    while start := signs.JSON_REPORT_START.search(text, end):
+    while start := detectors.JSON_REPORT_START.search(text, end):
         end = len(text)
         with suppress(ValueError, RecursionError):
             end = json.JSONDecoder(object_hook=len).raw_decode(text, start.start())[1]

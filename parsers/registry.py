@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ctview.model.profile import Profile
-from ctview.parsers import signs
+from ctview.parsers import detectors
 from ctview.parsers.input import Input
 from ctview.parsers.parser import Parser
 
@@ -28,34 +28,34 @@ def _parse_of(module: str) -> Callable[[Input], Profile]:
 
 
 BUILT_IN = (
-    Parser("gcc-time-report", signs.gcc_text, _parse_of("compile_log")),
-    Parser("gcc-sarif", signs.gcc_sarif, _parse_of("compile_log")),
-    Parser("llvm-time-report", signs.llvm_text, _parse_of("compile_log")),
-    Parser("llvm-time-report-json", signs.llvm_json, _parse_of("compile_log")),
+    Parser("gcc-time-report", detectors.gcc_text, _parse_of("compile_log")),
+    Parser("gcc-sarif", detectors.gcc_sarif, _parse_of("compile_log")),
+    Parser("llvm-time-report", detectors.llvm_text, _parse_of("compile_log")),
+    Parser("llvm-time-report-json", detectors.llvm_json, _parse_of("compile_log")),
     Parser("build-log", lambda text: False, _parse_of("compile_log")),  # known by its reports
-    Parser("gprof", signs.gprof, _parse_of("gprof")),
-    Parser("mprof-report", signs.mprof_report, _parse_of("mono")),
-    Parser("mprof-decoder", signs.mprof_decoder, _parse_of("mono")),
-    Parser("pidstat", signs.pidstat, _parse_of("pidstat")),
-    Parser("gcc-opt-info", signs.gcc_opt_info, _parse_of("remarks.gcc_text")),
-    Parser("gcc-opt-record", signs.pasted_gcc_opt_record, _parse_of("pasted_json")),
-    Parser("gcc-opt-record", signs.gcc_opt_record, _parse_of("remarks.gcc_record"), True),
-    Parser("intel-opt-report", signs.intel_opt_report, _parse_of("remarks.intel")),
-    Parser("clang-rpass", signs.clang_rpass, _parse_of("remarks.clang_text")),
+    Parser("gprof", detectors.gprof, _parse_of("gprof")),
+    Parser("mprof-report", detectors.mprof_report, _parse_of("mono")),
+    Parser("mprof-decoder", detectors.mprof_decoder, _parse_of("mono")),
+    Parser("pidstat", detectors.pidstat, _parse_of("pidstat")),
+    Parser("gcc-opt-info", detectors.gcc_opt_info, _parse_of("remarks.gcc_text")),
+    Parser("gcc-opt-record", detectors.pasted_gcc_opt_record, _parse_of("pasted_json")),
+    Parser("gcc-opt-record", detectors.gcc_opt_record, _parse_of("remarks.gcc_record"), True),
+    Parser("intel-opt-report", detectors.intel_opt_report, _parse_of("remarks.intel")),
+    Parser("clang-rpass", detectors.clang_rpass, _parse_of("remarks.clang_text")),
     # A file of nothing else is spared the search for other reports.
-    Parser("clang-opt-yaml", signs.clang_opt_yaml_file, _parse_of("remarks.clang_yaml"), True),
-    Parser("clang-opt-yaml", signs.clang_opt_yaml, _parse_of("remarks.clang_yaml")),
-    Parser("perf-script", signs.perf_script, _parse_of("perf.script")),
-    Parser("perf-script", signs.long_perf_script, _parse_of("perf.script"), whole_file=True),
-    Parser("perf-report", signs.perf_report, _parse_of("perf.report")),
-    Parser("folded", signs.folded, _parse_of("folded")),
-    Parser("folded", signs.folded_file, _parse_of("folded"), whole_file=True),
-    Parser("callgrind", signs.callgrind, _parse_of("callgrind")),
-    Parser("callgrind", signs.callgrind_file, _parse_of("callgrind"), whole_file=True),
-    Parser("clang-time-trace", signs.pasted_time_trace, _parse_of("pasted_json")),
-    Parser("clang-time-trace", signs.time_trace, _parse_of("time_trace"), whole_file=True),
-    Parser("ninja-log", signs.pasted_ninja_log, _parse_of("ninja_log")),
-    Parser("ninja-log", signs.ninja_log, _parse_of("ninja_log"), whole_file=True),
+    Parser("clang-opt-yaml", detectors.clang_opt_yaml_file, _parse_of("remarks.clang_yaml"), True),
+    Parser("clang-opt-yaml", detectors.clang_opt_yaml, _parse_of("remarks.clang_yaml")),
+    Parser("perf-script", detectors.perf_script, _parse_of("perf.script")),
+    Parser("perf-script", detectors.long_perf_script, _parse_of("perf.script"), whole_file=True),
+    Parser("perf-report", detectors.perf_report, _parse_of("perf.report")),
+    Parser("folded", detectors.folded, _parse_of("folded")),
+    Parser("folded", detectors.folded_file, _parse_of("folded"), whole_file=True),
+    Parser("callgrind", detectors.callgrind, _parse_of("callgrind")),
+    Parser("callgrind", detectors.callgrind_file, _parse_of("callgrind"), whole_file=True),
+    Parser("clang-time-trace", detectors.pasted_time_trace, _parse_of("pasted_json")),
+    Parser("clang-time-trace", detectors.time_trace, _parse_of("time_trace"), whole_file=True),
+    Parser("ninja-log", detectors.pasted_ninja_log, _parse_of("ninja_log")),
+    Parser("ninja-log", detectors.ninja_log, _parse_of("ninja_log"), whole_file=True),
 )
 
 

@@ -15,9 +15,9 @@ from textual.containers import Container
 from textual.message import Message
 from textual.timer import Timer
 
-from ctview.load.feed import BuildFeed
 from ctview.load.progress import Progress
 from ctview.model.errors import CtviewError
+from ctview.record.feed import BuildFeed
 from ctview.tui.background import Background
 from ctview.tui.browser import Browser
 from ctview.tui.canvas import Canvas

@@ -2,7 +2,7 @@
 
 from rich.segment import Segment
 
-from ctview.load.feed import BuildFeed
+from ctview.record.feed import BuildFeed
 from ctview.tui.picture import BOLD, CURSOR, DIM, KEY, Line, Picture, text
 from ctview.tui.workspace import Workspace
 

@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 from ctview.analysis.processes import ProcessKey, process_rows, process_sheet
 from ctview.analysis.sheet import Sheet
-from ctview.load.picking import running_processes
 from ctview.model.profile import Profile
+from ctview.record.process_list import running_processes
 from ctview.tui.chart import Chart
 from ctview.tui.pane import Pane
 from ctview.tui.picture import PLAIN

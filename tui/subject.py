@@ -11,8 +11,8 @@ from ctview.analysis.findings import findings
 from ctview.analysis.findings.finding import Finding
 from ctview.analysis.listing import Listing
 from ctview.analysis.row_keys import RowKey, entry_of
-from ctview.load.feed import Feed
 from ctview.model.profile import Profile
+from ctview.record.feed import Feed
 from ctview.source.finder import SourceFinder
 from ctview.tui.profile_tabs import EntryTab, FindingTab, WarningTab
 from ctview.tui.tabs import Page, Tab

@@ -9,10 +9,10 @@ from pathlib import Path
 from time import sleep, thread_time
 from typing import TYPE_CHECKING
 
-from ctview.load.feed import BuildFeed, Feed
-from ctview.load.saving import DEFAULT_FILE, save
 from ctview.load.task import LoadTask
 from ctview.model.profile import Profile
+from ctview.model.saving import DEFAULT_FILE, save
+from ctview.record.feed import BuildFeed, Feed
 from ctview.source.finder import SourceFinder, SourceOptions
 from ctview.tui.background import Background
 from ctview.tui.browser import Browser
@@ -41,7 +41,7 @@ _NAMING_PATIENCE = 0.3  # seconds that new counters may wait for the names of th
 
 
 def _attach(pid: int) -> Feed:
-    from ctview.load.attach import attach
+    from ctview.record.attach import attach
 
     return attach(pid)
 

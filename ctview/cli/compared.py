@@ -16,8 +16,8 @@ from ctview.cli.printing import write_lines
 from ctview.cli.screen import run_app
 from ctview.cli.terminal import is_interactive, screen_and_keyboard, warn
 from ctview.load.files import load
+from ctview.load.inputs import STDIN
 from ctview.load.progress import Progress
-from ctview.load.sources import STDIN
 from ctview.load.task import LoadTask
 from ctview.model.errors import CtviewError
 from ctview.model.profile import Profile

@@ -16,7 +16,7 @@ from ctview.cli.options import Options
 from ctview.cli.printing import write_lines
 from ctview.cli.terminal import say, warn
 from ctview.load.files import load
-from ctview.load.sources import STDIN
+from ctview.load.inputs import STDIN
 from ctview.model.display import printable
 from ctview.model.errors import CtviewError
 from ctview.output.document import SCHEMA

@@ -19,10 +19,10 @@ from ctview.cli.printing import write_text
 from ctview.cli.terminal import say, warn
 from ctview.cli.viewing import with_progress
 from ctview.load.files import load
-from ctview.load.saving import write_atomically
 from ctview.model.costs import is_peak
 from ctview.model.display import quantity
 from ctview.model.errors import CtviewError
+from ctview.model.saving import write_atomically
 
 if TYPE_CHECKING:
     from ctview.output.exports.frames import Frames

@@ -15,9 +15,9 @@ from ctview.cli import completing, viewing
 from ctview.cli.options import Options, finding_sources, printing, reading, saving, watching
 from ctview.cli.status import status_of
 from ctview.cli.streams import guard_streams
-from ctview.load.saving import DEFAULT_FILE
-from ctview.load.sources import STDIN
+from ctview.load.inputs import STDIN
 from ctview.model.errors import CtviewError
+from ctview.model.saving import DEFAULT_FILE
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem

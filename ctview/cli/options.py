@@ -12,7 +12,7 @@ import click
 
 from ctview.cli.completing import formats, one_of, views
 from ctview.load.files import LoadOptions
-from ctview.load.saving import check_writable
+from ctview.model.saving import check_writable
 from ctview.parsers.input import MAX_BYTES
 from ctview.source.finder import SourceOptions
 

@@ -19,11 +19,11 @@ from ctview.cli.terminal import is_interactive, say, screen_and_keyboard
 from ctview.cli.viewing import last_snapshot
 from ctview.live.build.launch import CannotStart
 from ctview.live.build.signals import Relay
-from ctview.load.record import record
-from ctview.load.recording import Recording
-from ctview.load.saving import DEFAULT_FILE, save
 from ctview.model.errors import CtviewError
 from ctview.model.profile import Profile
+from ctview.model.saving import DEFAULT_FILE, save
+from ctview.record.command_session import Recording
+from ctview.record.start import record
 
 _SUMMARY_ROWS = 5
 

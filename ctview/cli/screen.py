@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 
 from ctview.cli.options import Options
 from ctview.cli.startup import collector_paused
-from ctview.load.feed import Feed
 from ctview.load.task import LoadTask
+from ctview.record.feed import Feed
 
 if TYPE_CHECKING:
     from types import FrameType

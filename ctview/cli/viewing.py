@@ -10,14 +10,14 @@ from ctview.cli.narrowing import narrowed
 from ctview.cli.options import Options
 from ctview.cli.screen import PATIENCE, run_app
 from ctview.cli.terminal import is_interactive, say, screen_and_keyboard
-from ctview.load.feed import Feed
 from ctview.load.files import load
 from ctview.load.progress import Progress
-from ctview.load.saving import save
 from ctview.load.task import LoadTask
 from ctview.model.display import printable, share
 from ctview.model.errors import CtviewError
 from ctview.model.profile import Profile
+from ctview.model.saving import save
+from ctview.record.feed import Feed
 
 
 def view(paths: Sequence[str], options: Options) -> None:

@@ -14,14 +14,14 @@ from ctview.cli.screen import ENDING_SIGNALS, run_app
 from ctview.cli.terminal import is_interactive, screen_and_keyboard
 from ctview.cli.viewing import last_snapshot
 from ctview.live.processes import find_process
-from ctview.load.attach import attach
-from ctview.load.feed import Feed
-from ctview.load.picking import running_processes
-from ctview.load.saving import save
 from ctview.model import timeline as series
 from ctview.model.errors import CtviewError
+from ctview.model.saving import save
 from ctview.model.timeline import Timeline
 from ctview.output.tables import text_table
+from ctview.record.attach import attach
+from ctview.record.feed import Feed
+from ctview.record.process_list import running_processes
 
 _COLUMNS = {
     series.MINOR_RATE: ("minor/s", 1),

@@ -9,10 +9,10 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from ctview.load.converting import converted, is_raw
+from ctview.load.detect import Reading, combined, parser_named, read_source
+from ctview.load.external_tools import converted, is_raw
+from ctview.load.inputs import Meter, Source, SourceList
 from ctview.load.progress import Progress
-from ctview.load.recognise import Reading, combined, parser_named, read_source
-from ctview.load.sources import Meter, Source, SourceList
 from ctview.model.errors import CtviewError, ParseError
 from ctview.model.profile import Profile
 from ctview.parsers.input import MAX_BYTES
@@ -56,7 +56,7 @@ def load(
         if sum(source.size for source in reports) < BULK_BYTES:
             reading = combined(_read_each(reports, options, progress))
         else:
-            from ctview.load.bulk import read_in_bulk
+            from ctview.load.bulk.read import read_in_bulk
 
             reading = read_in_bulk(names, reports, options, progress)
         if raw:

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from rich.terminal_theme import MONOKAI
 
-from ctview.load.attach import attach
 from ctview.load.files import load
 from ctview.load.task import LoadTask
+from ctview.record.attach import attach
 from ctview.tui.app import CtviewApp
 from ctview.tui.workspace import Start
 

@@ -10,7 +10,7 @@ from typing import Literal
 
 from ctview.model.builder import ProfileBuilder
 from ctview.model.profile import Profile
-from ctview.parsers import signs
+from ctview.parsers import detectors
 from ctview.parsers.compile_log.jobs import Job, JobReader
 from ctview.parsers.compile_log.owners import Claim, assign
 from ctview.parsers.compile_log.report import Report, Timers
@@ -18,10 +18,10 @@ from ctview.parsers.compile_log.units import UnitWriter
 from ctview.parsers.input import Input
 
 _READERS = {  # the test, and the module that is imported only if it passes
-    "gcc-time-report": (signs.gcc_text, "gcc_text"),
-    "gcc-sarif": (signs.gcc_sarif, "gcc_sarif"),
-    "llvm-time-report": (signs.llvm_text, "llvm_text"),
-    "llvm-time-report-json": (signs.llvm_json, "llvm_json"),
+    "gcc-time-report": (detectors.gcc_text, "gcc_text"),
+    "gcc-sarif": (detectors.gcc_sarif, "gcc_sarif"),
+    "llvm-time-report": (detectors.llvm_text, "llvm_text"),
+    "llvm-time-report-json": (detectors.llvm_json, "llvm_json"),
 }
 _FRONT_END_TIMERS = {"phase parsing", "preprocessing", "parser", "parser (global)"}
 

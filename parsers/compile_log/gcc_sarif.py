@@ -11,8 +11,8 @@ from urllib.parse import unquote
 
 from ctview.parsers.compile_log.gcc_timers import make_report, mark_checking
 from ctview.parsers.compile_log.report import Report, Timers
+from ctview.parsers.detectors import SARIF_REPORT
 from ctview.parsers.input import Input
-from ctview.parsers.signs import SARIF_REPORT
 
 FORMAT = "gcc-sarif"
 

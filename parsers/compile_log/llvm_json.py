@@ -12,8 +12,8 @@ from ctview.parsers.compile_log import llvm_groups as llvm
 from ctview.parsers.compile_log.llvm_groups import Group, Kind
 from ctview.parsers.compile_log.llvm_report import make_report
 from ctview.parsers.compile_log.report import Report
+from ctview.parsers.detectors import LLVM_JSON_TIMER
 from ctview.parsers.input import Input
-from ctview.parsers.signs import LLVM_JSON_TIMER
 
 FORMAT = "llvm-time-report-json"
 

@@ -9,7 +9,7 @@ from math import inf
 
 from ctview.model.builder import ProfileBuilder
 from ctview.model.profile import Profile
-from ctview.parsers import signs
+from ctview.parsers import detectors
 from ctview.parsers.input import Input
 from ctview.parsers.perf.naming import UNKNOWN_CODE, Functions, Metric, metrics_of, time_like
 from ctview.parsers.perf.samples import Frame, Sample, SampleReader, frame_of, frames_of
@@ -28,7 +28,7 @@ _BROKEN_STACKS = (
 
 
 def parse(source: Input) -> Profile:
-    is_alone = bool(source.text_head and signs.long_perf_script(source.text_head.text))
+    is_alone = bool(source.text_head and detectors.long_perf_script(source.text_head.text))
     return read_script(source.name, source.blocks(is_uniform=is_alone), is_alone=is_alone)
 
 

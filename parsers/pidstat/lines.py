@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from ctview.model.timeline import CPU, MAJOR_RATE, MINOR_RATE, RSS, VIRTUAL
-from ctview.parsers.signs import PIDSTAT_HEADING
+from ctview.parsers.detectors import PIDSTAT_HEADING
 
 Warn = Callable[[int, str], None]
 

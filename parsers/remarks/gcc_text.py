@@ -6,11 +6,11 @@ from dataclasses import replace
 
 from ctview.model.profile import Profile
 from ctview.model.remark import Kind, Remark
+from ctview.parsers.detectors import GCC_OPTIMIZER_NOTE
 from ctview.parsers.input import Input
 from ctview.parsers.remarks.common import Warn, profile_of
 from ctview.parsers.remarks.gcc_messages import as_reason, gcc_remark, linked
 from ctview.parsers.remarks.log import Diagnostic, Log
-from ctview.parsers.signs import GCC_OPTIMIZER_NOTE
 
 _KINDS: dict[str, Kind] = {"optimized": "passed", "missed": "missed"}
 _OPTIMIZER_NOTE = re.compile(GCC_OPTIMIZER_NOTE)

@@ -6,7 +6,6 @@ from contextlib import ExitStack
 import pytest
 
 from ctview.analysis.findings import findings
-from ctview.load.attach import attach
 from ctview.model.builder import ProfileBuilder
 from ctview.model.profile import Profile
 from ctview.model.timeline import (
@@ -21,6 +20,7 @@ from ctview.model.timeline import (
     SWAP,
     Timeline,
 )
+from ctview.record.attach import attach
 from tests.live.watched import compiled, final, started
 from tests.support import corpus_file, ctview_json, need_shared, sample, unavailable
 

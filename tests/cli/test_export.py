@@ -11,8 +11,8 @@ import pytest
 
 from benchmarks.exports import read_by
 from ctview.load.files import load
-from ctview.load.saving import save
 from ctview.model.builder import ProfileBuilder
+from ctview.model.saving import save
 from ctview.model.timeline import Timeline
 from ctview.output.exports import chrome, folded, speedscope
 from ctview.output.exports.frames import Frames

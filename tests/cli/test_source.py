@@ -5,9 +5,9 @@ import subprocess
 
 import pytest
 
-from ctview.load.saving import save
 from ctview.model.builder import ProfileBuilder
 from ctview.model.remark import Remark
+from ctview.model.saving import save
 from tests.support import ctview, ctview_json, need_tool
 from tests.terminal import CTVIEW, Terminal
 

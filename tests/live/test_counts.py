@@ -3,12 +3,12 @@ import threading
 import pytest
 
 from ctview.live import procfs
+from ctview.live.counters.process_tree import ProcessTree
+from ctview.live.counters.timelines import Recorder
 from ctview.live.perf import sampler
 from ctview.live.perf.code import CodeFile
-from ctview.live.recorder import Recorder
-from ctview.live.tree import ProcessTree
-from ctview.load.attach import attach
 from ctview.model.timeline import INTERVAL, MINOR_RATE, RSS
+from ctview.record.attach import attach
 from tests.live.watched import COUNTED, compiled, final, go, ready, started, until, until_zombie
 from tests.support import rows
 

@@ -4,10 +4,10 @@ import pickle
 import pytest
 
 from ctview.analysis.findings import findings
-from ctview.live.history import History
+from ctview.live.counters.history import History
+from ctview.live.counters.process_tree import Reading
+from ctview.live.counters.timelines import Recorder
 from ctview.live.procfs import Counts, Stat
-from ctview.live.recorder import Recorder
-from ctview.live.tree import Reading
 from ctview.model.profile import Profile
 from ctview.model.timeline import CPU, INTERVAL, MINOR_RATE, RSS, RSS_ANON, RSS_FILE
 

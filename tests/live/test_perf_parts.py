@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ctview.live.perf.eh_frame import BP, SP, EhFrame, Rule
-from ctview.live.perf.ledger import Ledger
 from ctview.live.perf.maps import AddressSpace, Mapping
+from ctview.live.perf.reconcile import Ledger
 from ctview.live.perf.tally import Tally
 from ctview.live.perf.throttle import Throttle
 from ctview.model.builder import ProfileBuilder

@@ -19,7 +19,8 @@ import pytest
 import ctview.source.dwarf
 import ctview.source.elf  # noqa: F401 (a child without root may be unable to import these)
 from ctview.analysis.own_code import own_code
-from ctview.live.perf import kernel, ring, taps, throttle
+from ctview.live.perf import kernel, ring, throttle
+from ctview.live.perf import open_events as taps
 from ctview.live.perf.sampler import LineSampler, PerfUnavailable
 from ctview.model.builder import ProfileBuilder
 from tests.support import need_shared, need_tool, row, rows, unavailable

@@ -9,9 +9,9 @@ import pytest
 
 from ctview.live.build import build, pacing
 from ctview.live.build.commands import Kind, identify
-from ctview.load.attach import attach
-from ctview.load.record import record
-from ctview.load.recording import Recording
+from ctview.record.attach import attach
+from ctview.record.command_session import Recording
+from ctview.record.start import record
 from tests.live.watched import compiled, started, until
 from tests.support import need_tool, row, rows
 

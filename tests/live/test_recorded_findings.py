@@ -7,9 +7,9 @@ from ctview.analysis.findings import findings, repeated
 from ctview.analysis.summary import headline
 from ctview.live.alarm import Alarm
 from ctview.live.build.commands import identify
-from ctview.load.record import record
-from ctview.load.recording import Recording
 from ctview.model.builder import ProfileBuilder
+from ctview.record.command_session import Recording
+from ctview.record.start import record
 from tests.live.watched import until
 from tests.support import need_tool, row, rows
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from ctview.load import sources
+from ctview.load import inputs as sources
 from ctview.load.files import LoadOptions, load
 from ctview.model.saved import encode
 from tests.support import sample

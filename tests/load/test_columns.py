@@ -7,9 +7,9 @@ from math import nan
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ctview.load.packing import pack, unpack
-from ctview.load.recognise import Reading
-from ctview.load.tie import tie
+from ctview.load.bulk.cache_codec import pack, unpack
+from ctview.load.detect import Reading
+from ctview.load.join_ninja_jobs import tie
 from ctview.model.builder import ProfileBuilder
 from ctview.model.costs import Costs, Links
 from ctview.model.growing import GrowingCosts

@@ -3,7 +3,7 @@ import subprocess
 import pytest
 
 from ctview.load.files import load
-from ctview.load.tie import tie
+from ctview.load.join_ninja_jobs import tie
 from ctview.model.validity import first_fault
 from tests.parsers.traces import span, trace
 from tests.support import ROOT, need_shared, need_tool, row, rows

@@ -7,7 +7,7 @@ import time
 import psutil
 import pytest
 
-from ctview.load import workers
+from ctview.load.bulk import pool as workers
 from ctview.load.files import LoadOptions, load
 from ctview.load.task import LoadTask
 from ctview.model.errors import Cancelled
@@ -15,7 +15,7 @@ from ctview.model.saved import encode
 
 # So that these tests also hold on a machine with one core.
 THREE_CORES = (
-    "import ctview.load.workers as w; w.usable_cores = lambda: 3; "
+    "import ctview.load.bulk.pool as w; w.usable_cores = lambda: 3; "
     "from ctview.__main__ import main; main()"
 )
 

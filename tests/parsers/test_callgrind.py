@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from ctview.load.recognise import read
+from ctview.load.detect import read
 from ctview.parsers.callgrind.records import read_run
 from ctview.parsers.input import Input
 from tests.support import corpus_cases, corpus_file, edges, need_tool, row, rows

@@ -1,6 +1,6 @@
 import pytest
 
-from ctview.load.recognise import read
+from ctview.load.detect import read
 from ctview.model.errors import NoReportError
 from ctview.parsers.input import Input
 from tests.support import corpus_cases, corpus_file, row, rows

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ctview.parsers import signs
+from ctview.parsers import detectors
 from ctview.parsers.compile_log import gcc_text, parse
 from ctview.parsers.input import Input
 from tests.support import corpus_cases, corpus_file, edges, need_shared, need_tool, row, rows
@@ -99,8 +99,8 @@ def test_only_gcc_reports_are_detected():
         name, expected = case.values
         text = (corpus / name).read_text(errors="replace")
         is_log = expected["format"] == "build-log" and "clang" not in name
-        assert signs.gcc_text(text) == (expected["format"] == "gcc-time-report" or is_log), name
-        assert signs.gcc_sarif(text) == (expected["format"] == "gcc-sarif"), name
+        assert detectors.gcc_text(text) == (expected["format"] == "gcc-time-report" or is_log), name
+        assert detectors.gcc_sarif(text) == (expected["format"] == "gcc-sarif"), name
 
 
 def other_formats(corpus):
@@ -131,7 +131,7 @@ def test_pasted_forms(name, form):
 @pytest.mark.parametrize("name", TEXTS)
 def test_lost_heading(name):
     text = TEXTS[name].split("\n", 2)[2]
-    assert signs.gcc_text(text)
+    assert detectors.gcc_text(text)
     assert numbers(load(text)) == numbers(load(TEXTS[name]))
 
 

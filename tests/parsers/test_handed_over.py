@@ -8,7 +8,7 @@ import textwrap
 
 import pytest
 
-from ctview.load.recognise import read
+from ctview.load.detect import read
 from ctview.model.errors import ParseError
 from ctview.model.saved import encode
 from ctview.parsers.input import Input

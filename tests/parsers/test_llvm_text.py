@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ctview.model.errors import ParseError
-from ctview.parsers import signs
+from ctview.parsers import detectors
 from ctview.parsers.compile_log.llvm_tables import read_groups
 from ctview.parsers.input import Input
 from tests.parsers.fixtures.llvm.tables import (
@@ -74,8 +74,8 @@ def test_each_reader_detects_its_own_files_only():
     for name, expected in json.loads((corpus / "expected.json").read_text()).items():
         text = (corpus / name).read_text(errors="replace")
         is_text = expected["format"] == "llvm-time-report" or bool(expected.get("clang_walls"))
-        assert signs.llvm_text(text) == is_text, name
-        assert signs.llvm_json(text) == (expected["format"] == "llvm-time-report-json"), name
+        assert detectors.llvm_text(text) == is_text, name
+        assert detectors.llvm_json(text) == (expected["format"] == "llvm-time-report-json"), name
 
 
 def test_clang_19_phases_come_from_subtraction():
@@ -182,7 +182,7 @@ PASTES = {
 @pytest.mark.parametrize("paste", PASTES.values(), ids=PASTES)
 def test_pasted_forms(name, paste):
     text = fixture(name)
-    assert signs.llvm_text(paste(text))
+    assert detectors.llvm_text(paste(text))
     assert numbers(only(paste(text))) == numbers(only(text))
 
 

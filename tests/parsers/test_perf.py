@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from ctview.load.recognise import read
+from ctview.load.detect import read
 from ctview.model.errors import ParseError
 from ctview.parsers.input import Input
 from ctview.parsers.perf import report, script

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from ctview.model.errors import ParseError
 from ctview.model.timeline import CPU, MAJOR_RATE, MINOR_RATE, RSS, VIRTUAL
-from ctview.parsers import signs
+from ctview.parsers import detectors
 from ctview.parsers.input import Input
 from ctview.parsers.pidstat import parse
 from tests.support import corpus_cases, corpus_file, need_shared, need_tool
@@ -72,8 +72,8 @@ def test_detects_pidstat_only():
     corpus = need_shared("corpus")
     for name, expected in json.loads((corpus / "expected.json").read_text()).items():
         text = (corpus / name).read_text(errors="replace")
-        assert signs.pidstat(text) == (expected["format"] == "pidstat"), name
-    assert not signs.pidstat("  PID USER  PR  NI  VIRT  RES  %CPU  Command\n")
+        assert detectors.pidstat(text) == (expected["format"] == "pidstat"), name
+    assert not detectors.pidstat("  PID USER  PR  NI  VIRT  RES  %CPU  Command\n")
 
 
 def test_tables_of_one_interval_join():
@@ -211,7 +211,7 @@ PASTES = {
 
 @pytest.mark.parametrize("paste", PASTES.values(), ids=PASTES)
 def test_pasted_forms(paste):
-    assert signs.pidstat(paste(TEXT))
+    assert detectors.pidstat(paste(TEXT))
     assert read(paste(TEXT)) == read(TEXT)
     assert [list(each.times) for each in read(TEXT).timelines] == [[1, 2, 3, 4]] * 2
 
@@ -221,7 +221,7 @@ def test_lost_headings():
     assert profile.timelines == read(TEXT).timelines
     assert "guessed" in profile.warnings[0]
     rows = textwrap.indent(row(2) + row(4) + row(6), "  ")
-    assert signs.pidstat(rows)
+    assert detectors.pidstat(rows)
     assert shape(rows)[:2] == ([2, 4, 6], 60)
 
 

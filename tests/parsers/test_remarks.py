@@ -11,7 +11,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ctview.load.recognise import read
+from ctview.load.detect import read
 from ctview.model.errors import ParseError
 from ctview.parsers.input import Input
 from ctview.parsers.registry import BUILT_IN

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from ctview.load.files import load
 from ctview.model.errors import ParseError
 from ctview.model.validity import first_fault
-from ctview.parsers import signs
+from ctview.parsers import detectors
 from ctview.parsers.input import Input
 from ctview.parsers.time_trace import parse
 from ctview.parsers.time_trace.columns import Memo
@@ -90,9 +90,9 @@ def test_only_our_formats_are_claimed():
     index = need_shared("corpus/expected.json")
     for name, expected in json.loads(index.read_text()).items():
         head = corpus_file(name).read_bytes()[: 1 << 16].decode(errors="replace")
-        assert signs.time_trace(head) == (expected["format"] == "clang-time-trace"), name
-        assert signs.ninja_log(head) == (expected["format"] == "ninja-log"), name
-    assert not signs.time_trace(trace(span("RunTask", 0, 5), span("Source", 1, 2)).decode())
+        assert detectors.time_trace(head) == (expected["format"] == "clang-time-trace"), name
+        assert detectors.ninja_log(head) == (expected["format"] == "ninja-log"), name
+    assert not detectors.time_trace(trace(span("RunTask", 0, 5), span("Source", 1, 2)).decode())
     assert read(trace(span("RunPass", 0, 5, "x"))).is_empty
 
 
@@ -267,7 +267,7 @@ def test_any_damage_gives_a_profile_or_a_message(at, junk, skip):
 def test_a_reformatted_trace_reads_the_same(encoding):
     data = (SAMPLE / "parse.json").read_bytes()
     saved = json.dumps(json.loads(data), indent=2, sort_keys=True)
-    assert signs.time_trace(saved[: 1 << 16])
+    assert detectors.time_trace(saved[: 1 << 16])
     assert stacks(read(saved.encode(encoding))) == stacks(read(data))
 
 

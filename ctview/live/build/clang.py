@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
 
-from ctview.live.build.keepsakes import TRACE_HEAD, Keepsakes
+from ctview.live.build.json_backups import TRACE_HEAD, Keepsakes
 
 _OVERRIDE, _FLAG = "CCC_OVERRIDE_OPTIONS", "-ftime-trace"
 _STRING = re.compile(r'"((?:[^"\\]|\\.)*)"')

@@ -14,10 +14,10 @@ from typing import Any
 from ctview.live.perf.code import CodeFiles
 from ctview.live.perf.kernel import CLOCK, MAJOR, SOME_MINOR, refusal
 from ctview.live.perf.maps import AddressSpace, heap_start, read_maps
+from ctview.live.perf.open_events import Tap, Taps
 from ctview.live.perf.process import Process
 from ctview.live.perf.ring import SAMPLE, Lane
 from ctview.live.perf.tally import Tally, metric_of
-from ctview.live.perf.taps import Tap, Taps
 from ctview.live.perf.throttle import Throttle
 
 _MAPS, _LOST, _COMM, _EXIT, _FORK, _MMAP2 = -1, 2, 3, 4, 7, 10  # _MAPS is ctview's own

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ctview.live.perf.collector import Collector
 from ctview.live.perf.kernel import PerfUnavailable
-from ctview.live.perf.ledger import Ledger
+from ctview.live.perf.reconcile import Ledger
 from ctview.live.perf.tally import Tally
 from ctview.model.builder import ProfileBuilder
 

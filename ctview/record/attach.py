@@ -5,9 +5,9 @@ from __future__ import annotations
 from ctview.analysis.shorten import brief
 from ctview.live.build.commands import compiles
 from ctview.live.processes import find_process
-from ctview.load.feed import Feed
-from ctview.load.watch import Watch
 from ctview.model.display import printable
+from ctview.record.feed import Feed
+from ctview.record.session import Watch
 
 
 def attach(

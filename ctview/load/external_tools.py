@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 
+from ctview.load.detect import Reading
+from ctview.load.inputs import Source
 from ctview.load.progress import Progress
-from ctview.load.recognise import Reading
-from ctview.load.sources import Source
 from ctview.model.display import quantity
 from ctview.model.errors import CtviewError, ParseError
 from ctview.model.profile import Profile

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from ctview.live.archive import Archive
-from ctview.live.history import History
+from ctview.live.counters.ended import Archive
+from ctview.live.counters.history import History
+from ctview.live.counters.process_tree import Reading
 from ctview.live.procfs import NOTHING, Counts, Stat
-from ctview.live.tree import Reading
 from ctview.model.timeline import Timeline
 
 _SAMPLES = 450

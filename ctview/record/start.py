@@ -6,11 +6,11 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Sequence
 
+from ctview.live.build.captured_output import Output
 from ctview.live.build.clang import Traces
 from ctview.live.build.launch import Child, inherited_environment
-from ctview.live.build.output import Output
-from ctview.load.recording import Recording
 from ctview.model.errors import CtviewError
+from ctview.record.command_session import Recording
 
 
 def record(

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from itertools import chain, islice
 from typing import BinaryIO
 
-from ctview.load.near_miss import no_report, refuse_known_binary
-from ctview.load.sources import Source
+from ctview.load.inputs import Source
+from ctview.load.wrong_file_hints import no_report, refuse_known_binary
 from ctview.model.errors import Cancelled, CtviewError, NoReportError, ParseError
 from ctview.model.profile import Profile
 from ctview.model.saved_mark import MAGIC
@@ -67,7 +67,7 @@ def combined(readings: Iterable[Reading]) -> Reading:
         whole.profiles = first_two
     else:
         # numpy is slow to import, and one report needs none
-        from ctview.load.tie import tie
+        from ctview.load.join_ninja_jobs import tie
         from ctview.model.merge import merge
 
         merged = merge(chain((first_two.pop(0) for _ in range(2)), parts))

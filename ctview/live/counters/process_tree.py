@@ -11,9 +11,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from ctview.live import procfs
+from ctview.live.counters.parent_counters import Witness
 from ctview.live.discovery import Discovery
 from ctview.live.procfs import NOTHING, Counts, Stat
-from ctview.live.witness import Witness
 from ctview.model.errors import CtviewError
 
 _GLANCED_AT = 32

@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Iterable
 
 from ctview.live import procfs
-from ctview.live.archive import Archive
-from ctview.live.history import History
+from ctview.live.counters.ended import Archive
+from ctview.live.counters.history import History
+from ctview.live.counters.process_tree import Reading
+from ctview.live.counters.threads import Threads
 from ctview.live.procfs import NOTHING, Counts, Stat
-from ctview.live.threads import Threads
-from ctview.live.tree import Reading
 from ctview.model.costs import Values
 from ctview.model.timeline import (
     ANON_SUM,

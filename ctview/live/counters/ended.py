@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from ctview.live.history import History
+from ctview.live.counters.history import History
 from ctview.live.procfs import NOTHING, Counts
 from ctview.model.timeline import CPU, INTERVAL, MAJOR_SUM, MERGED, MINOR_SUM, Timeline
 

@@ -14,7 +14,7 @@ from typing import IO, Any
 from msgspec import MsgspecError
 from msgspec.msgpack import Ext, decode, encode
 
-from ctview.load.recognise import Reading
+from ctview.load.detect import Reading
 from ctview.model.costs import few_known, unknowns
 
 _HEADER = struct.Struct("<QI")  # the length of the text, and its CRC-32

@@ -15,9 +15,9 @@ from importlib.util import find_spec
 from typing import BinaryIO, NamedTuple
 
 import ctview
-from ctview.load.packing import Damaged, pack, unpack
-from ctview.load.recognise import Reading
-from ctview.load.sources import Source, stamp_of
+from ctview.load.bulk.cache_codec import Damaged, pack, unpack
+from ctview.load.detect import Reading
+from ctview.load.inputs import Source, stamp_of
 from ctview.parsers.registry import BUILT_IN, ENTRY_POINT_GROUP, registry
 
 LIMIT_VARIABLE = "CTVIEW_CACHE_MIB"

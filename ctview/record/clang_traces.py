@@ -71,8 +71,8 @@ class ClangTraces:
             return profile
         import numpy as np
 
-        from ctview.load.namesakes import joined
         from ctview.model.forest import to_ints
+        from ctview.record.mixed_compilers import joined
 
         whole = joined(profile, self._merger.result())
         units = np.array([*range(len(profile.units)), *self._units])

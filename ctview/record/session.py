@@ -10,9 +10,9 @@ from math import inf
 from typing import TYPE_CHECKING
 
 from ctview.live.alarm import Alarm
+from ctview.live.counters.process_tree import ProcessTree
+from ctview.live.counters.timelines import Recorder
 from ctview.live.procfs import Counts
-from ctview.live.recorder import Recorder
-from ctview.live.tree import ProcessTree
 from ctview.model.builder import ProfileBuilder
 from ctview.model.profile import Entries, Profile
 

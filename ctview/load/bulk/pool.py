@@ -18,9 +18,9 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import BinaryIO
 
-from ctview.load.packing import Damaged, unpack
-from ctview.load.recognise import Reading
-from ctview.load.worker import NEWS, STARTED, TICKET, Job, scratch_file
+from ctview.load.bulk.cache_codec import Damaged, unpack
+from ctview.load.bulk.worker_main import NEWS, STARTED, TICKET, Job, scratch_file
+from ctview.load.detect import Reading
 
 _BYTES_PER_WORKER = 8 << 20  # less is parsed sooner than a worker starts
 _BYTES_PER_FILE = 16 << 10  # what opening and recognising a file is worth
@@ -29,7 +29,7 @@ _HELD_BYTES = 48 << 20  # of input that this process may parse ahead of its turn
 _GLANCE = 0.05  # seconds
 _START = (
     "import gc, sys; gc.disable(); sys.path[:] = sys.argv[4:]; "
-    "from ctview.load.worker import serve; serve(*map(int, sys.argv[1:4]))"
+    "from ctview.load.bulk.worker_main import serve; serve(*map(int, sys.argv[1:4]))"
 )
 
 

@@ -6,11 +6,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from typing import TYPE_CHECKING
 
-from ctview.load.cache import Cache, Slot
-from ctview.load.frugal import import_numpy_without_threads, map_large_blocks, return_free_memory
+from ctview.load.bulk.cache import Cache, Slot
+from ctview.load.bulk.memory_tuning import (
+    import_numpy_without_threads,
+    map_large_blocks,
+    return_free_memory,
+)
+from ctview.load.detect import Reading, combined, read_source
+from ctview.load.inputs import Meter, Source
 from ctview.load.progress import Progress
-from ctview.load.recognise import Reading, combined, read_source
-from ctview.load.sources import Meter, Source
 
 if TYPE_CHECKING:
     from ctview.load.files import LoadOptions
@@ -43,8 +47,8 @@ def _read_and_merge(
     options: LoadOptions,
     progress: Progress,
 ) -> Reading:
-    from ctview.load.worker import Job
-    from ctview.load.workers import Workers, workers_worth_starting
+    from ctview.load.bulk.pool import Workers, workers_worth_starting
+    from ctview.load.bulk.worker_main import Job
 
     jobs = [
         Job(*pair, options.format, options.max_bytes) for pair in zip(sources, slots, strict=True)

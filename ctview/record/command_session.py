@@ -14,16 +14,16 @@ from typing import TYPE_CHECKING
 
 from ctview.analysis.shorten import brief
 from ctview.live import procfs
+from ctview.live.build.captured_output import Output
 from ctview.live.build.clang import Traces
 from ctview.live.build.commands import belongs_to_a_build
 from ctview.live.build.launch import Child
-from ctview.live.build.output import Output
 from ctview.live.build.pacing import Pace
 from ctview.live.procfs import NOTHING, Counts
-from ctview.load.record_traces import ClangTraces
-from ctview.load.watch import Watch
 from ctview.model.display import printable
 from ctview.model.profile import Profile
+from ctview.record.clang_traces import ClangTraces
+from ctview.record.session import Watch
 
 if TYPE_CHECKING:
     from ctview.live.build.build import Build

@@ -13,10 +13,10 @@ from contextlib import suppress
 from threading import Thread
 from typing import IO, NamedTuple
 
-from ctview.load.cache import Slot
-from ctview.load.packing import pack
-from ctview.load.recognise import Reading, read_source
-from ctview.load.sources import Source
+from ctview.load.bulk.cache import Slot
+from ctview.load.bulk.cache_codec import pack
+from ctview.load.detect import Reading, read_source
+from ctview.load.inputs import Source
 
 TICKET = struct.Struct("i")  # a job's number; a pipe hands each to exactly one reader
 NEWS = struct.Struct("ii")  # a job's number, and one of these:

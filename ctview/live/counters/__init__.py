@@ -1,0 +1,1 @@
+"""Exact fault and CPU counts of a process tree."""

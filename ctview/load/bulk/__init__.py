@@ -1,0 +1,1 @@
+"""The cache and the worker pool, for large inputs."""

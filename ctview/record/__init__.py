@@ -1,0 +1,1 @@
+"""From a PID or a command to a growing profile."""
