@@ -34,7 +34,7 @@ def fuzz(name: str, folder: str, seconds: int) -> None:
         from ctview.load.detect import read
         from ctview.model.errors import ParseError
         from ctview.model.saved import decode, encode
-        from ctview.output.document import document
+        from ctview.output.json_report import document
         from ctview.output.selection import Selection
         from ctview.output.tables import as_text
 

@@ -15,7 +15,7 @@ from ctview.load.task import LoadTask
 from ctview.model.builder import ProfileBuilder
 from ctview.model.profile import Profile
 from ctview.tui.app import CtviewApp
-from ctview.tui.table import Table
+from ctview.tui.widgets.table import Table
 from ctview.tui.workspace import Start
 
 

@@ -8,7 +8,7 @@ from ctview.load.files import load
 from ctview.load.task import LoadTask
 from ctview.model.profile import Profile
 from ctview.tui.app import CtviewApp
-from ctview.tui.canvas import Canvas
+from ctview.tui.widgets.canvas import Canvas
 from ctview.tui.workspace import Start
 
 

@@ -20,15 +20,15 @@ from ctview.model.errors import CtviewError
 from ctview.record.feed import BuildFeed
 from ctview.tui.background import Background
 from ctview.tui.browser import Browser
-from ctview.tui.canvas import Canvas
-from ctview.tui.commands import Commands
 from ctview.tui.editor import run_editor
 from ctview.tui.footer import SLOW, Footer
 from ctview.tui.header import Header
 from ctview.tui.help import Help
 from ctview.tui.job_control import stop_job, wait_for_foreground
+from ctview.tui.keymap import Commands
 from ctview.tui.loading import Loading
-from ctview.tui.picture import Picture
+from ctview.tui.widgets.canvas import Canvas
+from ctview.tui.widgets.picture import Picture
 from ctview.tui.workspace import Start, Workspace
 
 _CANVASES = ("header", "main", "pane", "live", "footer")

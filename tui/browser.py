@@ -8,10 +8,10 @@ from typing import TypeVar
 
 from ctview.model.errors import CtviewError
 from ctview.tui.background import Background
-from ctview.tui.pane import Pane
-from ctview.tui.prompt import Prompt
-from ctview.tui.table import Arranged, Arrangement
-from ctview.tui.tabs import Page, Tab
+from ctview.tui.panes.base import Pane
+from ctview.tui.tabs.base import Page, Tab
+from ctview.tui.widgets.prompt import Prompt
+from ctview.tui.widgets.table import Arranged, Arrangement
 
 _T = TypeVar("_T")
 

@@ -3,7 +3,7 @@
 from rich.segment import Segment
 
 from ctview.record.feed import BuildFeed
-from ctview.tui.picture import BOLD, CURSOR, DIM, KEY, Line, Picture, text
+from ctview.tui.widgets.picture import BOLD, CURSOR, DIM, KEY, Line, Picture, text
 from ctview.tui.workspace import Workspace
 
 SLOW = 0.3  # seconds after which work is announced, and keys stop waiting for it

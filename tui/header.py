@@ -8,12 +8,23 @@ from collections.abc import Sequence
 from rich.segment import Segment
 
 from ctview.analysis.findings.finding import Finding
-from ctview.analysis.listing import whole_view
-from ctview.analysis.shorten import shorten
-from ctview.analysis.summary import headline
+from ctview.analysis.tables.listing import whole_view
+from ctview.analysis.tables.shorten import shorten
+from ctview.analysis.tables.summary import headline
 from ctview.model.display import printable, share
 from ctview.model.profile import NOTE, Profile
-from ctview.tui.picture import ALERT, BOLD, COLOURS, CURSOR, DIM, KEY, Line, Picture, fitted, text
+from ctview.tui.widgets.picture import (
+    ALERT,
+    BOLD,
+    COLOURS,
+    CURSOR,
+    DIM,
+    KEY,
+    Line,
+    Picture,
+    fitted,
+    text,
+)
 from ctview.tui.workspace import Workspace
 
 _LONG_PATH = re.compile(r"^\S*/")

@@ -1,6 +1,6 @@
 """The list of keys."""
 
-from ctview.tui.picture import BOLD, DIM, KEY, Line, Picture, text
+from ctview.tui.widgets.picture import BOLD, DIM, KEY, Line, Picture, text
 
 _SECTIONS = {
     "Tables": (

@@ -1,9 +1,9 @@
 """What is on screen until the profile is."""
 
-from ctview.analysis.shorten import shorten
+from ctview.analysis.tables.shorten import shorten
 from ctview.load.progress import Progress
 from ctview.model.display import printable, share
-from ctview.tui.picture import ACCENT, DIM, Line, Picture, bar, text
+from ctview.tui.widgets.picture import ACCENT, DIM, Line, Picture, bar, text
 
 
 class Loading(Picture):

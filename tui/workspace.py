@@ -13,18 +13,18 @@ from ctview.load.task import LoadTask
 from ctview.model.profile import Profile
 from ctview.model.saving import DEFAULT_FILE, save
 from ctview.record.feed import BuildFeed, Feed
-from ctview.source.finder import SourceFinder, SourceOptions
+from ctview.source.lookup.finder import SourceFinder, SourceOptions
 from ctview.tui.background import Background
 from ctview.tui.browser import Browser
-from ctview.tui.chart import Chart
-from ctview.tui.process_tabs import PickerTab
-from ctview.tui.profile_tabs import EntryTab, OutputTab
-from ctview.tui.prompt import Prompt
-from ctview.tui.subject import Subject
-from ctview.tui.tabs import Page, Tab
+from ctview.tui.open_profile import Subject
+from ctview.tui.tabs.base import Page, Tab
+from ctview.tui.tabs.processes import PickerTab
+from ctview.tui.tabs.profile import EntryTab, OutputTab
+from ctview.tui.widgets.chart import Chart
+from ctview.tui.widgets.prompt import Prompt
 
 if TYPE_CHECKING:
-    from ctview.tui.study import Study
+    from ctview.tui.tabs.comparison import Study
 
 _SHORTEST_REFRESH = 0.25  # seconds, however fast the samples come
 _REFRESH_SHARE = 0.1  # of the time; a profile that is slow to sum up is shown less often

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from ctview.analysis.order import matching
+from ctview.analysis.tables.order import matching
 from ctview.model.forest import Forest, Nodes
 from ctview.model.profile import Profile
 

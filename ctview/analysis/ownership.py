@@ -6,7 +6,7 @@ import re
 from functools import cache
 
 from ctview.model.profile import Profile
-from ctview.source.system import IN_SYSTEM_FILE, is_system_path
+from ctview.source.system_paths import IN_SYSTEM_FILE, is_system_path
 
 LIBRARY = "[library]"  # starts the name of a row that stands for hidden code
 CODE_VIEWS = ("headers", "templates", "instantiations", "constexpr", "functions", "lines")

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any, cast
 import click
 
 import ctview
-from ctview.cli import completing, viewing
+from ctview.cli import shell_completion as completing
+from ctview.cli.commands import report as viewing
+from ctview.cli.exit_status import status_of
 from ctview.cli.options import Options, finding_sources, printing, reading, saving, watching
-from ctview.cli.status import status_of
 from ctview.cli.streams import guard_streams
 from ctview.load.inputs import STDIN
 from ctview.model.errors import CtviewError
@@ -25,10 +26,10 @@ if TYPE_CHECKING:
 _SAMPLES = Path(ctview.__file__).parent / "samples"
 # Commands that live in modules of their own, which are imported only when needed.
 _ELSEWHERE = {
-    "diff": "comparing",
-    "growth": "comparing",
-    "source": "annotating",
-    "export": "exporting",
+    "diff": "commands.diff",
+    "growth": "commands.diff",
+    "source": "commands.source",
+    "export": "commands.export",
 }
 _GROUP_OPTIONS = ("-h", "--help", "--version")
 
@@ -162,7 +163,7 @@ def explain(words: tuple[str, ...], **options: Any) -> None:
       ctview explain "tree PTA"
       ctview explain -O2
     """
-    from ctview.cli import explaining
+    from ctview.cli.commands import explain as explaining
 
     if not words and os.isatty(0):
         raise click.UsageError('name a report, a pass such as "tree PTA", or a level such as -O2')
@@ -212,14 +213,14 @@ def record(command: tuple[str, ...], as_program: bool, no_traces: bool, **option
       ctview record -- make -j8
       ctview record -o run.ctv -- ./a.out
     """
-    from ctview.cli.recording import run
+    from ctview.cli.commands.record import run
 
     options["output"] = options["output"] or Path(DEFAULT_FILE)
     sys.exit(run(command, Options(**options), as_program=as_program, trace_clang=not no_traces))
 
 
 def _watch(process: str | None, options: Options) -> None:
-    from ctview.cli.watching import watch
+    from ctview.cli.commands.attach import watch
 
     watch(process, options)
 

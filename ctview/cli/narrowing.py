@@ -1,6 +1,6 @@
 """The options that choose a part of a profile."""
 
-from ctview.analysis.views import REMARKS, TIMELINES
+from ctview.analysis.tables.views import REMARKS, TIMELINES
 from ctview.cli.options import Options
 from ctview.model.errors import CtviewError
 from ctview.model.filter import filtered

@@ -10,11 +10,11 @@ from typing import Any, TypeVar
 
 import click
 
-from ctview.cli.completing import formats, one_of, views
+from ctview.cli.shell_completion import formats, one_of, views
 from ctview.load.files import LoadOptions
 from ctview.model.saving import check_writable
 from ctview.parsers.input import MAX_BYTES
-from ctview.source.finder import SourceOptions
+from ctview.source.lookup.finder import SourceOptions
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 

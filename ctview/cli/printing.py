@@ -6,18 +6,18 @@ from dataclasses import replace
 
 import click
 
+from ctview.analysis.annotate.positions import with_positions
 from ctview.analysis.findings import findings
-from ctview.analysis.placing import with_positions
 from ctview.cli.narrowing import narrowed
 from ctview.cli.options import Options
 from ctview.cli.streams import ReaderGone
 from ctview.cli.terminal import for_locale, say, warn
 from ctview.model.profile import Profile
-from ctview.output.document import as_json
+from ctview.output.csv_report import as_csv
+from ctview.output.json_report import as_json
 from ctview.output.selection import Selection
-from ctview.output.spreadsheet import as_csv
 from ctview.output.tables import as_markdown, as_text
-from ctview.source.finder import SourceFinder, SourceOptions
+from ctview.source.lookup.finder import SourceFinder, SourceOptions
 
 _ROWS_FOR_PEOPLE = 20
 

@@ -17,7 +17,7 @@ from ctview.record.feed import Feed
 if TYPE_CHECKING:
     from types import FrameType
 
-    from ctview.tui.study import Study
+    from ctview.tui.tabs.comparison import Study
 
 PATIENCE = 0.25  # seconds that a load may take before its progress is shown
 ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)

@@ -51,7 +51,7 @@ def _magic(source: Source) -> bytes:
 def _by_perf(name: str, path: Path, progress: Progress) -> Profile:
     from ctview.load.perf_lines import LineFinder
     from ctview.parsers.perf.script import read_script
-    from ctview.source.tools import run_tool, stream_tool
+    from ctview.source.run_tool import run_tool, stream_tool
 
     size, warnings = 0, []
 
@@ -98,7 +98,7 @@ def _blocks(chunks: Iterable[bytes]) -> Iterator[tuple[int, str]]:
 
 def _by_gprof(name: str, path: Path, binary: Path | None, progress: Progress) -> Profile:
     from ctview.parsers.gprof import parse
-    from ctview.source.tools import stream_tool
+    from ctview.source.run_tool import stream_tool
 
     warnings = []
     if binary is None:

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from ctview.model.errors import CtviewError
 from ctview.parsers.perf.samples import Frame
-from ctview.source import results
-from ctview.source.system import is_system_path
+from ctview.source.lookup import results
+from ctview.source.system_paths import is_system_path
 
 _PAGE = 4096
 
@@ -57,8 +57,8 @@ class LineFinder:
 
 class _Program:
     def __init__(self, path: Path, recorded_id: str | None) -> None:
-        from ctview.source.dwarf import DebugInfo
-        from ctview.source.elf import read_image
+        from ctview.source.binary.dwarf import DebugInfo
+        from ctview.source.binary.elf import read_image
 
         image = read_image(path, None)
         if recorded_id and not _has_build_id(path, recorded_id):

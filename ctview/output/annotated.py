@@ -6,11 +6,11 @@ import json
 import re
 from collections.abc import Iterator
 
-from ctview.analysis.annotation import Annotation
-from ctview.analysis.machine_code import NO_CODE
+from ctview.analysis.annotate.file import Annotation
+from ctview.analysis.annotate.machine_code import NO_CODE
 from ctview.analysis.remarks.placing import mark
 from ctview.model.display import printable, quantity, share
-from ctview.output.document import SCHEMA, finding_fields, number, remark_fields
+from ctview.output.json_report import SCHEMA, finding_fields, number, remark_fields
 from ctview.output.tables import escaped, markdown_findings, text_findings
 
 

@@ -13,9 +13,9 @@ from ctview.analysis.compare.changes import Changes, changes, headline, total_ch
 from ctview.analysis.compare.lineup import Lineup
 from ctview.analysis.compare.sheets import change_sheet
 from ctview.analysis.findings.finding import Finding
-from ctview.analysis.views import style_of
+from ctview.analysis.tables.views import style_of
 from ctview.model.display import counted
-from ctview.output.document import SCHEMA, finding_fields, number
+from ctview.output.json_report import SCHEMA, finding_fields, number
 from ctview.output.worded import Article, Section
 
 

@@ -11,7 +11,7 @@ from ctview.analysis.growth.sizes import size_text
 from ctview.analysis.growth.trends import Growth, Model, Trend, Trends
 from ctview.model.display import counted
 from ctview.output.comparison import Choice, numbers
-from ctview.output.document import SCHEMA, number
+from ctview.output.json_report import SCHEMA, number
 from ctview.output.worded import Article, Section
 
 _SPELLED_OUT = 2  # rows of each table whose fit is also given in words

@@ -8,17 +8,17 @@ from itertools import chain, islice, repeat
 from typing import Any
 
 from ctview.analysis.remarks.changes import Change, Fate
-from ctview.analysis.remarks.grid import Grid
 from ctview.analysis.remarks.placing import wording
 from ctview.analysis.remarks.reasons import Reason, reason_for
 from ctview.analysis.remarks.survey import Survey
 from ctview.analysis.remarks.table import Ranking, Row
+from ctview.analysis.tables.grid import Grid
 from ctview.model.costs import known
 from ctview.model.display import counted, printable
-from ctview.output.document import number, remark_fields
+from ctview.output.json_report import number, remark_fields
 from ctview.output.selection import Selection
 from ctview.output.tables import escaped, paragraph
-from ctview.source.finder import SourceFinder, SourceOptions
+from ctview.source.lookup.finder import SourceFinder, SourceOptions
 
 _Record = list[str | float | None]
 _EXPLAINED = 3

@@ -9,14 +9,14 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from ctview.analysis.findings.finding import Finding
-from ctview.analysis.listing import Listing, whole_view
-from ctview.analysis.order import ranked
-from ctview.analysis.processes import process_rows, process_sheet
-from ctview.analysis.sheet import Sheet, entry_sheet
-from ctview.analysis.views import REMARKS, TIMELINES, in_order
+from ctview.analysis.tables.listing import Listing, whole_view
+from ctview.analysis.tables.order import ranked
+from ctview.analysis.tables.processes import process_rows, process_sheet
+from ctview.analysis.tables.sheet import Sheet, entry_sheet
+from ctview.analysis.tables.views import REMARKS, TIMELINES, in_order
 from ctview.model.profile import Profile
 from ctview.model.timeline import Timeline
-from ctview.source.finder import SourceFinder
+from ctview.source.lookup.finder import SourceFinder
 
 if TYPE_CHECKING:
     from ctview.output.remarks import RemarkReport

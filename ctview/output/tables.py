@@ -5,8 +5,8 @@ import textwrap
 from collections.abc import Iterator, Sequence
 
 from ctview.analysis.findings.finding import Finding
-from ctview.analysis.sheet import Sheet
-from ctview.analysis.summary import headline
+from ctview.analysis.tables.sheet import Sheet
+from ctview.analysis.tables.summary import headline
 from ctview.model.display import counted, printable, quantity, share
 from ctview.output.selection import Selection
 

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 from ctview.analysis.compare.sheets import WordedColumn
 from ctview.analysis.findings.finding import Finding
-from ctview.analysis.sheet import Sheet
+from ctview.analysis.tables.sheet import Sheet
 from ctview.model.display import printable
-from ctview.output.spreadsheet import csv_cell
+from ctview.output.csv_report import csv_cell
 from ctview.output.tables import escaped, markdown_findings, paragraph, text_findings
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ctview.analysis.shorten import brief
+from ctview.analysis.tables.shorten import brief
 from ctview.live.build.commands import compiles
 from ctview.live.processes import find_process
 from ctview.model.display import printable

@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from ctview.analysis.shorten import brief
+from ctview.analysis.tables.shorten import brief
 from ctview.live import procfs
 from ctview.live.build.captured_output import Output
 from ctview.live.build.clang import Traces

@@ -1,6 +1,6 @@
 """The processes that can be attached to."""
 
-from ctview.analysis.sheet import Column, Sheet
+from ctview.analysis.tables.sheet import Column, Sheet
 
 
 def running_processes() -> Sheet:

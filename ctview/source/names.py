@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Literal
 
-from ctview.source.declarators import CONVERSION, fold, is_name, name_before, parameters
 from ctview.source.demangle import demangle
+from ctview.source.syntax.declarators import CONVERSION, fold, is_name, name_before, parameters
 
 Language = Literal["c", "fortran", "csharp"]  # "c" includes C++
 MAIN_PROGRAM = "(program)"

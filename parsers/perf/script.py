@@ -13,7 +13,7 @@ from ctview.parsers import detectors
 from ctview.parsers.input import Input
 from ctview.parsers.perf.naming import UNKNOWN_CODE, Functions, Metric, metrics_of, time_like
 from ctview.parsers.perf.samples import Frame, Sample, SampleReader, frame_of, frames_of
-from ctview.source import results
+from ctview.source.lookup import results
 
 # The source of a frame, innermost inlined call first. The flag marks a return address.
 Locate = Callable[[Frame, bool], Sequence[results.Frame]]

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from ctview.analysis.findings import findings
-from ctview.analysis.findings.misleading import has_thread_symbols
+from ctview.analysis.findings.profiler_pitfalls import has_thread_symbols
 from ctview.load.files import load
 from tests.support import corpus_cases, corpus_file
 

@@ -13,7 +13,7 @@ from ctview.analysis.remarks.table import Ranking
 from ctview.load.files import load
 from ctview.model.profile import Profile
 from ctview.model.remark import Remark
-from ctview.source.finder import SourceFinder, SourceOptions
+from ctview.source.lookup.finder import SourceFinder, SourceOptions
 from tests.support import corpus_cases, corpus_file
 
 SOURCE = """\

@@ -1,9 +1,9 @@
 from ctview.analysis.compare.lineup import Lineup
 from ctview.analysis.growth.trends import Growth
 from ctview.model.builder import ProfileBuilder
-from ctview.source.finder import SourceOptions
-from ctview.tui.diff_tabs import diff_study
-from ctview.tui.growth_tabs import growth_study
+from ctview.source.lookup.finder import SourceOptions
+from ctview.tui.tabs.diff import diff_study
+from ctview.tui.tabs.growth import growth_study
 from tests.pilot import opened
 from tests.support import gcc_report
 from tests.terminal import CTVIEW, Terminal

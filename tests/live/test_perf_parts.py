@@ -16,7 +16,7 @@ from ctview.live.perf.reconcile import Ledger
 from ctview.live.perf.tally import Tally
 from ctview.live.perf.throttle import Throttle
 from ctview.model.builder import ProfileBuilder
-from ctview.source.system import is_system_path
+from ctview.source.system_paths import is_system_path
 from tests.support import need_tool, rows
 
 

@@ -16,8 +16,8 @@ from pathlib import Path
 
 import pytest
 
-import ctview.source.dwarf
-import ctview.source.elf  # noqa: F401 (a child without root may be unable to import these)
+import ctview.source.binary.dwarf
+import ctview.source.binary.elf  # noqa: F401 (a child without root may be unable to import these)
 from ctview.analysis.own_code import own_code
 from ctview.live.perf import kernel, ring, throttle
 from ctview.live.perf import open_events as taps

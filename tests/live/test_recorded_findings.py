@@ -3,8 +3,9 @@
 import pytest
 
 from ctview.analysis.compare.precision import precision
-from ctview.analysis.findings import findings, repeated
-from ctview.analysis.summary import headline
+from ctview.analysis.findings import findings
+from ctview.analysis.findings import repeated_work as repeated
+from ctview.analysis.tables.summary import headline
 from ctview.live.alarm import Alarm
 from ctview.live.build.commands import identify
 from ctview.model.builder import ProfileBuilder

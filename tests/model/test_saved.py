@@ -8,12 +8,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ctview.analysis.drill import drill
+from ctview.analysis.tables.drill import drill
 from ctview.load.files import load
 from ctview.model.errors import CtviewError, ParseError
 from ctview.model.saved import VERSION, decode, encode
 from ctview.model.saving import save, write_atomically
-from ctview.output.document import document
+from ctview.output.json_report import document
 from ctview.output.selection import Selection
 from tests.model.test_stacks import profile_of
 from tests.support import ctview, ctview_json, sample

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ctview.source.braces import scan_braces
-from ctview.source.finder import Found, Missing, SourceFinder, SourceOptions
-from ctview.source.fortran import scan_fortran
+from ctview.source.lookup.finder import Found, Missing, SourceFinder, SourceOptions
 from ctview.source.names import readings
+from ctview.source.syntax.c_functions import scan_braces
+from ctview.source.syntax.fortran_procedures import scan_fortran
 from tests.support import ROOT, corpus_file
 
 SOURCES = {

@@ -3,8 +3,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from ctview.source import tree
-from ctview.source.finder import Found, Missing, SourceFinder, SourceOptions
+from ctview.source.lookup import folders as tree
+from ctview.source.lookup.finder import Found, Missing, SourceFinder, SourceOptions
 
 
 @pytest.fixture

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import pytest
 
-from ctview.analysis.machine_code import machine_code
-from ctview.analysis.vanished import judge
-from ctview.source.finder import SourceFinder, SourceOptions
-from ctview.source.machine.c_outline import c_bodies
+from ctview.analysis.annotate.machine_code import machine_code
+from ctview.analysis.annotate.optimized_away import judge
+from ctview.source.lookup.finder import SourceFinder, SourceOptions
 from ctview.source.machine.instructions import instructions
 from ctview.source.machine.lines import file_code
-from ctview.source.tools import ToolError
+from ctview.source.run_tool import ToolError
+from ctview.source.syntax.c_statements import c_bodies
 from tests.support import need_tool
 
 PROGRAMS = Path(__file__).parent / "machine_programs"

@@ -5,8 +5,8 @@ import re
 import pytest
 from elftools.elf.elffile import ELFFile
 
-from ctview.source.finder import Found, SourceFinder, SourceOptions
-from ctview.source.symbols import Binary, Frame
+from ctview.source.binary.symbols import Binary, Frame
+from ctview.source.lookup.finder import Found, SourceFinder, SourceOptions
 
 CPP = """\
 volatile int sink;

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from ctview.model.errors import Cancelled
-from ctview.source.tools import ToolError, run_tool, stream_tool
+from ctview.source.run_tool import ToolError, run_tool, stream_tool
 
 
 def python(code, *arguments):

@@ -2,7 +2,7 @@ import pytest
 
 from ctview.load.files import load
 from ctview.model.builder import ProfileBuilder
-from ctview.source.finder import SourceOptions
+from ctview.source.lookup.finder import SourceOptions
 from tests.pilot import opened
 from tests.support import gcc_report, rows, sample
 

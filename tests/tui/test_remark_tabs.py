@@ -1,7 +1,7 @@
 import os
 import shutil
 
-from ctview.cli.comparing_remarks import RemarkDiff
+from ctview.cli.diff_remarks import RemarkDiff
 from ctview.cli.options import Options
 from ctview.load.files import load
 from tests.pilot import opened

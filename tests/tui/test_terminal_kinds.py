@@ -8,7 +8,7 @@ import sys
 import psutil
 import pytest
 
-from ctview.tui.picture import fitted, text
+from ctview.tui.widgets.picture import fitted, text
 from tests.terminal import CTVIEW, Terminal
 
 STATE = "#{alternate_on} #{cursor_flag} #{mouse_any_flag}"

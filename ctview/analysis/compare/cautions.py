@@ -27,7 +27,7 @@ def _gap(lineup: Lineup) -> float:
 def _threads(lineup: Lineup) -> Iterator[Finding]:
     if not any("gprof" in profile.formats for profile in lineup.profiles):
         return
-    from ctview.analysis.findings.misleading import has_thread_symbols
+    from ctview.analysis.findings.profiler_pitfalls import has_thread_symbols
 
     threaded = [side for side, each in enumerate(lineup.profiles) if has_thread_symbols(each)]
     if not threaded:

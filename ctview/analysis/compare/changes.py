@@ -12,7 +12,7 @@ import numpy as np
 from ctview.analysis.compare.lineup import COUNT, Aligned, Lineup, Measured
 from ctview.analysis.compare.matching import Rows
 from ctview.analysis.compare.precision import Numbers, Precision, precision
-from ctview.analysis.sheet import metric_label
+from ctview.analysis.tables.sheet import metric_label
 from ctview.model.display import quantity, share
 
 _DEVIATIONS = 2  # chance alone stays within them 19 times in 20

@@ -11,9 +11,9 @@ import numpy as np
 from ctview.analysis.compare.labels import labels
 from ctview.analysis.compare.matching import Matching, Rows
 from ctview.analysis.compare.precision import Numbers
-from ctview.analysis.drill import drill
-from ctview.analysis.listing import Listing, whole_view
-from ctview.analysis.views import in_order, style_of
+from ctview.analysis.tables.drill import drill
+from ctview.analysis.tables.listing import Listing, whole_view
+from ctview.analysis.tables.views import in_order, style_of
 from ctview.model.costs import Floats
 from ctview.model.errors import CtviewError
 from ctview.model.profile import NOTE, Profile

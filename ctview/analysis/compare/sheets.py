@@ -11,7 +11,7 @@ import numpy as np
 
 from ctview.analysis.compare.changes import Changes
 from ctview.analysis.compare.precision import Numbers
-from ctview.analysis.sheet import Column, Sheet
+from ctview.analysis.tables.sheet import Column, Sheet
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ctview.analysis.findings.finding import Finding
 from ctview.model.profile import Profile
-from ctview.source.finder import SourceFinder, SourceOptions
+from ctview.source.lookup.finder import SourceFinder, SourceOptions
 
 _TINY_COMPILE = 0.5  # seconds, in all
 _BUILDS = ("ninja-log", "clang-time-trace", "record")
@@ -32,11 +32,11 @@ def _unranked(profile: Profile, finder: SourceFinder | None) -> Iterator[Finding
 
         yield from compile_findings(profile)
     if len(profile.units) > 2 and profile.stacks and views & {"headers", "instantiations"}:
-        from ctview.analysis.findings.repeated import repeated_findings
+        from ctview.analysis.findings.repeated_work import repeated_findings
 
         yield from repeated_findings(profile)
     if len(profile.units) > 2 and any(name in formats for name in _BUILDS):
-        from ctview.analysis.findings.serial import serial_findings
+        from ctview.analysis.findings.serial_build import serial_findings
 
         yield from serial_findings(profile)
     if profile.remarks and views & {"functions", "lines"}:
@@ -45,10 +45,10 @@ def _unranked(profile: Profile, finder: SourceFinder | None) -> Iterator[Finding
         finder = finder or SourceFinder(SourceOptions(), profile.inputs)
         yield from vectorization_findings(profile, finder)
     if "gprof" in formats:
-        from ctview.analysis.findings.misleading import gprof_findings
+        from ctview.analysis.findings.profiler_pitfalls import gprof_findings
 
         yield from gprof_findings(profile)
     if any(name.startswith("mprof-") for name in formats):
-        from ctview.analysis.findings.misleading import recursion_findings
+        from ctview.analysis.findings.profiler_pitfalls import recursion_findings
 
         yield from recursion_findings(profile)

@@ -10,7 +10,7 @@ from ctview.analysis.remarks.survey import Survey
 from ctview.analysis.remarks.table import Ranking, Row, place
 from ctview.model.display import quantity, share
 from ctview.model.profile import Profile
-from ctview.source.finder import SourceFinder
+from ctview.source.lookup.finder import SourceFinder
 
 _HOT = 0.15  # of the whole run
 

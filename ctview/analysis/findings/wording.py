@@ -1,6 +1,6 @@
 """What the sentences of findings share."""
 
-from ctview.analysis.shorten import shorten
+from ctview.analysis.tables.shorten import shorten
 from ctview.model.display import quantity
 
 TITLE_WIDTH = 74

@@ -8,8 +8,8 @@ from ctview.analysis.compare.lineup import COUNT
 from ctview.analysis.compare.sheets import WordedColumn, worded
 from ctview.analysis.growth.sizes import listed, size_text
 from ctview.analysis.growth.trends import Growth, Model, Trend, Trends
-from ctview.analysis.sheet import Sheet, metric_label
-from ctview.analysis.views import style_of
+from ctview.analysis.tables.sheet import Sheet, metric_label
+from ctview.analysis.tables.views import style_of
 from ctview.model.display import quantity
 
 _LEVELS = "▁▂▃▄▅▆▇"  # a full block would run into the row above

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from ctview.analysis.remarks.aligning import Anchor, aligned
-from ctview.analysis.remarks.grid import Field, Grid
 from ctview.analysis.remarks.loops import PARTLY, REPLACED, VECTORIZED, Verdict, gist
 from ctview.analysis.remarks.naming import short_name
 from ctview.analysis.remarks.outline import base_name
 from ctview.analysis.remarks.survey import Survey
 from ctview.analysis.remarks.table import place
+from ctview.analysis.tables.grid import Field, Grid
 from ctview.model.display import counted
 from ctview.model.remark import Remark
 

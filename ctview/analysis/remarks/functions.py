@@ -9,11 +9,11 @@ from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
 
-from ctview.analysis.remarks.grid import Field, Grid
 from ctview.analysis.remarks.loops import VECTORIZED, verdict
 from ctview.analysis.remarks.naming import short_name
 from ctview.analysis.remarks.survey import Spot
 from ctview.analysis.remarks.table import FILE, FUNCTION, Ranking, Row, words_field
+from ctview.analysis.tables.grid import Field, Grid
 from ctview.model.remark import Remark
 
 

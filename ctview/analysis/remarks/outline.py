@@ -10,11 +10,11 @@ from pathlib import Path
 
 from ctview.analysis.remarks.extents import Extent, c_loops, fortran_loops
 from ctview.model.errors import CtviewError
-from ctview.source.blanking import code_only
-from ctview.source.braces import scan_braces
-from ctview.source.definition import Definition
-from ctview.source.finder import Found, SourceFinder
-from ctview.source.fortran import scan_fortran
+from ctview.source.lookup.finder import Found, SourceFinder
+from ctview.source.syntax.blanking import code_only
+from ctview.source.syntax.c_functions import scan_braces
+from ctview.source.syntax.definition import Definition
+from ctview.source.syntax.fortran_procedures import scan_fortran
 from ctview.source.text import read_text
 
 _FIXED_FORM = (".f", ".for", ".ftn", ".f77", ".fpp")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ctview.model.profile import Profile
 from ctview.model.remark import Remark, folded
-from ctview.source.finder import Found, SourceFinder
+from ctview.source.lookup.finder import Found, SourceFinder
 
 MARKS = {"missed": "✗", "passed": "✓", "analysis": "·"}  # the one that matters most first
 _CLOCK_SLACK = 2  # seconds; a checkout or an installer writes source and report in any order

@@ -13,9 +13,9 @@ from ctview.analysis.remarks.outline import Outlines, is_fortran
 from ctview.analysis.remarks.placing import is_newer_than_reports
 from ctview.model.profile import Profile
 from ctview.model.remark import Remark, folded
-from ctview.source.finder import SourceFinder
+from ctview.source.lookup.finder import SourceFinder
 from ctview.source.names import MAIN_PROGRAM
-from ctview.source.system import is_system_path
+from ctview.source.system_paths import is_system_path
 
 
 class Spot(NamedTuple):

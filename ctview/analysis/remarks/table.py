@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from ctview.analysis.remarks.costs import Cost, Costs, run_time_metrics
-from ctview.analysis.remarks.grid import Field, Grid
 from ctview.analysis.remarks.loops import is_aside
 from ctview.analysis.remarks.naming import short_name
 from ctview.analysis.remarks.outline import base_name
 from ctview.analysis.remarks.placing import MARKS, wording
 from ctview.analysis.remarks.survey import Spot, Survey
+from ctview.analysis.tables.grid import Field, Grid
 from ctview.model.display import counted, share
 from ctview.model.remark import Remark
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ctview.live.gcc.line_maps import LineMaps
 from ctview.live.gcc.memory import Torn
 from ctview.live.gcc.rows import Rows, Stack
-from ctview.source.system import is_system_path
+from ctview.source.system_paths import is_system_path
 
 _MOST_CACHED = 20_000
 _DEEPEST_INCLUDE = 1024

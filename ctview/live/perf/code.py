@@ -15,10 +15,10 @@ from pathlib import Path
 
 from ctview.live.perf.eh_frame import EhFrame, Rule
 from ctview.live.perf.maps import Mapping, read_maps
-from ctview.source.elf import Image, read_image
+from ctview.source.binary.elf import Image, read_image
+from ctview.source.binary.symbols import Binary, Frame
 from ctview.source.names import plain
-from ctview.source.symbols import Binary, Frame
-from ctview.source.system import is_system_path
+from ctview.source.system_paths import is_system_path
 
 VDSO = "[vdso]"
 _RUNTIME = re.compile(r"ld-|lib(c|m|pthread|stdc\+\+|c\+\+|gcc_s|gomp|omp|gfortran)[-.]")

@@ -12,8 +12,8 @@ from ctview.live.perf.code import CodeFile
 from ctview.live.perf.maps import ANONYMOUS
 from ctview.live.perf.process import Place, Stack
 from ctview.model.builder import ProfileBuilder
-from ctview.source.results import Frame
-from ctview.source.system import IN_SYSTEM_FILE, is_system_path
+from ctview.source.lookup.results import Frame
+from ctview.source.system_paths import IN_SYSTEM_FILE, is_system_path
 
 
 class _Named(NamedTuple):

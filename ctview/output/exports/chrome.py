@@ -13,9 +13,9 @@ import numpy as np
 from ctview.model import timeline as series
 from ctview.model.profile import UNACCOUNTED
 from ctview.model.timeline import Timeline
-from ctview.output.document import number
 from ctview.output.exports.frames import Frames, Tree
 from ctview.output.exports.speedscope import json_list
+from ctview.output.json_report import number
 
 DEEPEST = 511  # frames under a unit; Perfetto puts deeper ones at the top of the track
 LARGEST = 2**63 // 1000  # microseconds; Perfetto counts nanoseconds in 64 bits

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from ctview.model.display import printable
-from ctview.output.document import number
 from ctview.output.exports.frames import Frames
+from ctview.output.json_report import number
 
 
 def write(frames: Frames) -> Iterator[str]:

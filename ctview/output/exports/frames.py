@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ctview.analysis.flame import skipped_nodes
-from ctview.analysis.views import in_order
+from ctview.analysis.tables.views import in_order
 from ctview.model.forest import Nodes
 from ctview.model.profile import UNACCOUNTED, Profile, Unit
 

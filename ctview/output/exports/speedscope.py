@@ -6,8 +6,8 @@ import json
 from array import array
 from collections.abc import Iterable, Iterator
 
-from ctview.output.document import number
 from ctview.output.exports.frames import NO_ENTRY, Frames
+from ctview.output.json_report import number
 
 _SCHEMA = "https://www.speedscope.app/file-format-schema.json"
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from ctview.source.machine.layout import Section
 from ctview.source.machine.lines import FileCode
-from ctview.source.tools import run_tool
+from ctview.source.run_tool import run_tool
 
 _NEAR = 4096  # bytes; spans closer than this share one run of objdump
 _MOST_RUNS = 12

@@ -11,7 +11,7 @@ from elftools.dwarf.dwarfinfo import DWARFInfo
 from elftools.elf.elffile import ELFFile
 
 from ctview.model.errors import CtviewError
-from ctview.source.elf import read_image
+from ctview.source.binary.elf import read_image
 from ctview.source.text import open_regular
 
 _EXECUTABLE = 4  # SHF_EXECINSTR

@@ -13,9 +13,9 @@ from pathlib import Path
 from elftools.dwarf.compileunit import CompileUnit
 
 from ctview.model.errors import CtviewError
-from ctview.source.dwarf import inlined_calls
-from ctview.source.finder import Found, SourceFinder
-from ctview.source.line_table import LineTable
+from ctview.source.binary.dwarf import inlined_calls
+from ctview.source.binary.line_table import LineTable
+from ctview.source.lookup.finder import Found, SourceFinder
 from ctview.source.machine.layout import Layout, Section, read_layout
 
 _ONE_READER = threading.Lock()  # pyelftools seeks in streams that its callers share

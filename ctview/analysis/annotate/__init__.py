@@ -1,0 +1,1 @@
+"""Costs and marks on source lines."""

@@ -1,0 +1,41 @@
+"""All that reports and a binary say about the lines of one source file."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from ctview.analysis.annotate.line_costs import costs_by_line
+from ctview.analysis.annotate.machine_code import MachineCode, machine_code
+from ctview.analysis.remarks.placing import is_newer_than_reports, remarks_in
+from ctview.model.profile import Profile
+from ctview.model.remark import Remark
+from ctview.source.lookup.finder import SourceFinder
+from ctview.source.text import read_source
+
+
+@dataclass(frozen=True)
+class Annotation:
+    path: Path
+    lines: list[str]
+    profile: Profile
+    own: dict[int, dict[str, float]]
+    total: dict[int, dict[str, float]]
+    remarks: dict[int, list[Remark]]
+    code: MachineCode
+    warnings: list[str]
+
+
+def annotate(path: Path, profile: Profile, finder: SourceFinder) -> Annotation:
+    lines, real = read_source(path), path.resolve()
+    own, total = costs_by_line(profile, real, lines, finder)
+    remarks, code = remarks_in(profile, real, finder), machine_code(path, finder)
+    warnings = [*profile.warnings, *code.warnings]
+    last = max([*own, *total, *remarks], default=0)
+    if last > len(lines):
+        warnings.append(f"{path} is shorter than the report, which names its line {last}")
+    elif last and is_newer_than_reports(real, profile):
+        warnings.append(f"{path} is newer than the report: its lines may have moved")
+    elif not last and not profile.is_empty:
+        warnings.append(f"the report places nothing in {path}; if it has moved, pass --map OLD=NEW")
+    return Annotation(path, lines, profile, own, total, remarks, code, warnings)

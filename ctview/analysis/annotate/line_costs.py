@@ -1,0 +1,146 @@
+"""Puts a profile's costs on lines of source."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from time import monotonic
+
+from ctview.analysis.ownership import LIBRARY
+from ctview.analysis.tables.listing import Listing, whole_view
+from ctview.model.costs import known
+from ctview.model.profile import Profile
+from ctview.source.lookup.finder import Found, Missing, SourceFinder
+from ctview.source.syntax.includes import include_line
+
+_FUNCTIONS_PLACED = 300
+_SEARCH_TIME = 0.5  # seconds; each may need a search by name, and what was found is remembered
+_WORD = re.compile(r"[a-z0-9]+")
+
+
+def locate(profile: Profile, entry: int, finder: SourceFinder) -> Found | Missing | None:
+    """Where an entry is in the source. None for things that have no place, such as a pass."""
+    entries = profile.entries
+    file, line = entries.file[entry], entries.line[entry] or None
+    if entries.view[entry] in ("functions", "constexpr") and not entries.name[entry].startswith(
+        LIBRARY
+    ):
+        return finder.function(entries.name[entry], file, line)
+    return finder.file(file, line) if file else None
+
+
+def hottest_line(lines: Listing, metric: str | None) -> int | None:
+    """The entry of the costliest of some lines."""
+    column = next(iter(lines.sides(metric or "").values()), None)
+    if column is None:
+        return None
+    row = lines.ranking(metric)[0]
+    return lines.entries[row] if column[row] > 0 else None
+
+
+def heat(
+    profile: Profile,
+    entry: int | None,
+    path: Path,
+    lines: Sequence[str],
+    metric: str,
+    finder: SourceFinder,
+) -> dict[int, float]:
+    """Cost by line number, in the file shown for an entry.
+
+    With no line data, a function's cost stands on its first line and a header's on its `#include`.
+    """
+    placed: Iterable[tuple[int, float]] = ()
+    if entry is None and not profile.views.keys() & {"lines", "functions"}:
+        return {}
+    if "lines" in profile.views:
+        placed = _line_costs(profile, path, metric, finder)
+    elif entry is None or profile.entries.view[entry] == "functions":
+        placed = _function_costs(profile, path, lines, metric, finder)
+    elif "headers" in profile.views and len(profile.stacks) and metric in profile.stacks.own:
+        placed = _include_costs(profile, entry, lines, metric)
+    costs: defaultdict[int, float] = defaultdict(float)
+    for line, cost in placed:
+        if cost > 0:
+            costs[line] += cost
+    return dict(costs)
+
+
+def _is_in(profile: Profile, entry: int, path: Path, finder: SourceFinder) -> bool:
+    file = profile.entries.file[entry]
+    found = finder.file(file) if file else None
+    return isinstance(found, Found) and found.path == path and not found.is_one_of_several
+
+
+def _line_costs(
+    profile: Profile, path: Path, metric: str, finder: SourceFinder
+) -> Iterator[tuple[int, float]]:
+    entries = profile.entries
+    column = entries.costs.total.get(metric) or entries.costs.own.get(metric)
+    in_file: dict[str | None, bool] = {}
+    for entry in profile.views["lines"] if column else ():
+        file = entries.file[entry]
+        if file not in in_file:
+            in_file[file] = _is_in(profile, entry, path, finder)
+        if column and in_file[file]:
+            total = column[entry]
+            own = entries.costs.own_at(entry).get(metric, 0.0)
+            yield entries.line[entry], total if known(total) else own
+
+
+def _include_costs(
+    profile: Profile, entry: int, lines: Sequence[str], metric: str
+) -> Iterator[tuple[int, float]]:
+    from ctview.analysis.tables.stack_drill import direct_includes  # numpy
+
+    for header, cost in direct_includes(profile, entry, metric).items():
+        if line := include_line(lines, profile.entries.name[header]):
+            yield line, cost
+
+
+def _function_costs(
+    profile: Profile, path: Path, lines: Sequence[str], metric: str, finder: SourceFinder
+) -> Iterator[tuple[int, float]]:
+    listing = whole_view(profile, "functions")
+    column = next(iter(listing.sides(metric).values()), None)
+    words, deadline = set(_WORD.findall("\n".join(lines).lower())), monotonic() + _SEARCH_TIME
+    for row in listing.ranking(metric)[:_FUNCTIONS_PLACED] if column else ():
+        entry = listing.entries[row]
+        named_here = not words.isdisjoint(_WORD.findall(profile.entries.name[entry].lower()))
+        if column and column[row] > 0 and named_here and monotonic() < deadline:
+            found = locate(profile, entry, finder)
+            if isinstance(found, Found) and found.path == path and not found.is_one_of_several:
+                yield found.line or 1, column[row]
+
+
+def costs_by_line(
+    profile: Profile, path: Path, lines: Sequence[str], finder: SourceFinder
+) -> tuple[dict[int, dict[str, float]], dict[int, dict[str, float]]]:
+    """Self and total cost in every metric, placed as by `heat` but with no limit on the search."""
+    entries, placed = profile.entries, []
+    if "lines" in profile.views:
+        by_file = {entries.file[entry]: entry for entry in profile.views["lines"]}
+        here = {file for file, entry in by_file.items() if _is_in(profile, entry, path, finder)}
+        placed = [(entries.line[e], e) for e in profile.views["lines"] if entries.file[e] in here]
+    else:
+        words = set(_WORD.findall("\n".join(lines).lower()))
+        for entry in profile.views.get("functions", ()):
+            if not words.isdisjoint(_WORD.findall(entries.name[entry].lower())):
+                found = locate(profile, entry, finder)
+                if isinstance(found, Found) and found.path == path and not found.is_one_of_several:
+                    placed += [(found.line, entry)] if found.line else []
+    own: dict[int, dict[str, float]] = {}
+    total: dict[int, dict[str, float]] = {}
+    for line, entry in placed:
+        for side, values in ((own, entries.costs.own_at), (total, entries.costs.total_at)):
+            costs = side.setdefault(line, {})
+            costs |= {m: costs.get(m, 0.0) + cost for m, cost in values(entry).items() if cost}
+    if "lines" not in profile.views and "headers" in profile.views:
+        for entry in (*profile.views.get("files", ()), *profile.views["headers"]):
+            for metric in profile.stacks.own if _is_in(profile, entry, path, finder) else ():
+                for line, cost in _include_costs(profile, entry, lines, metric):
+                    costs = total.setdefault(line, {})
+                    costs[metric] = costs.get(metric, 0.0) + cost
+    return own, total

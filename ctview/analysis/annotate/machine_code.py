@@ -1,0 +1,105 @@
+"""What a binary says about the statements of one source file."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ctview.analysis.annotate.optimized_away import judge
+from ctview.analysis.findings.finding import Finding
+from ctview.analysis.findings.wording import named
+from ctview.model.errors import CtviewError
+from ctview.source.lookup.finder import SourceFinder
+from ctview.source.machine.lines import FileCode, file_code
+from ctview.source.syntax.c_statements import c_bodies
+from ctview.source.syntax.fortran_statements import fortran_bodies
+from ctview.source.syntax.statements import Statement
+from ctview.source.text import read_source
+
+NO_CODE = "∅"
+_CLOCK_SLACK = 2  # seconds
+_FIXED_FORM = (".f", ".for", ".f77", ".ftn")
+_FORTRAN = (*_FIXED_FORM, ".f90", ".f95", ".f03", ".f08", ".f18")
+_OTHER_LANGUAGES = (".rs", ".go", ".s", ".asm", ".d", ".zig", ".swift", ".adb", ".cs")
+_RENUMBERED = re.compile(r"\s*+#\s*+(?:line\s++)?\d")
+_MEASURED = (
+    "Measured in C with GCC 12 at -O2: 10^9 unused reads took 0.001 s. Printing the sum, a "
+    'volatile read and an asm input each kept them. An empty asm("") kept the loop, at 0.36 s, '
+    "but it still read nothing."
+)
+_KEEP_IN_C = (
+    "To keep it, use its result (print or return a sum), read through a volatile pointer, or pass "
+    'each value to asm volatile("" : : "r"(value)). Take its input from outside the program, so '
+    "that the compiler cannot know it."
+)
+_KEEP_IN_FORTRAN = (
+    "To keep it, use its result (print a sum), or declare the variable that it assigns VOLATILE. "
+    "Read its input at run time, so that the compiler cannot know it."
+)
+
+
+@dataclass
+class MachineCode:
+    has_code: dict[int, bool] = field(default_factory=dict)  # lines left out are unknown
+    findings: list[Finding] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    lost_loops: list[int] = field(default_factory=list)  # the line of each finding
+
+
+def machine_code(path: Path, finder: SourceFinder) -> MachineCode:
+    """Empty without --binary. A binary that is of no use gives a warning."""
+    if finder.binary is None:
+        return MachineCode()
+    try:
+        return _examine(path, read_source(path), file_code(finder.binary, path, finder))
+    except CtviewError as error:
+        return MachineCode(warnings=[str(error)])
+    except OSError as error:
+        return MachineCode(warnings=[f"{error.filename}: {error.strerror}"])
+
+
+def _examine(path: Path, lines: Sequence[str], code: FileCode) -> MachineCode:
+    suffix, text = path.suffix.lower(), "\n".join(lines)
+    if suffix in _OTHER_LANGUAGES:
+        raise CtviewError(f"{path.name}: statements are marked only in C, C++ and Fortran")
+    if any(map(_RENUMBERED.match, lines)):
+        raise CtviewError(f"{path.name} has #line directives, so its statements are not marked")
+    warnings = _staleness(path, lines, code)
+    is_fortran = suffix in _FORTRAN
+    bodies = fortran_bodies(text, suffix in _FIXED_FORM) if is_fortran else c_bodies(text)
+    verdicts = judge(list(bodies), lines, code.spans, code.mentioned)
+    if code.doubt:
+        certain = {line: True for line, has_code in verdicts.has_code.items() if has_code}
+        return MachineCode(certain, [], [*warnings, code.doubt])
+    advice = f"{_KEEP_IN_FORTRAN if is_fortran else _KEEP_IN_C} {_MEASURED}"
+    findings = [_finding(path, code, *lost, advice) for lost in verdicts.lost_loops]
+    heads = [loop.first for _, loop in verdicts.lost_loops]
+    return MachineCode(verdicts.has_code, findings, warnings, heads)
+
+
+def _staleness(path: Path, lines: Sequence[str], code: FileCode) -> list[str]:
+    """A file that is only newer may be a fresh copy. One whose lines have moved is refused."""
+    if max(code.spans) > len(lines):
+        raise CtviewError(f"{path} is shorter than {code.binary} says: build it again")
+    if path.stat().st_mtime <= code.binary.stat().st_mtime + _CLOCK_SLACK:
+        return []
+    newer = f"{path} is newer than {code.binary}"
+    if any(lines[number - 1].strip()[:2] in ("", "//") for number in code.spans):
+        raise CtviewError(f"{newer}, and its lines have moved: build it again")
+    return [f"{newer}: the marks may be on the wrong lines"]
+
+
+def _finding(path: Path, code: FileCode, function: str, loop: Statement, advice: str) -> Finding:
+    place = f"line {loop.first}" if loop.first == loop.end else f"lines {loop.first}-{loop.end}"
+    owner = named(function) if function.isidentifier() else "the function around it"
+    return Finding(
+        "optimized-away",
+        f"The loop at {path.name}:{loop.first} was optimized away.",
+        f"No instruction in {code.binary.name} comes from {place}, although {owner} was compiled. "
+        "Either nothing uses the loop's result, or the compiler got the result without looping, "
+        "or it proved that the loop never runs. Timing it measures nothing.",
+        advice,
+        stake=0.0,
+    )

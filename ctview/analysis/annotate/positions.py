@@ -1,0 +1,20 @@
+"""Fills in where each row is, for printed reports."""
+
+from dataclasses import replace
+
+from ctview.analysis.annotate.line_costs import locate
+from ctview.model.profile import Profile
+from ctview.source.lookup.finder import Found, SourceFinder
+
+
+def with_positions(profile: Profile, finder: SourceFinder) -> Profile:
+    """A place that is one of several is left out, and a guess is noted as one."""
+    entries = profile.entries.copied()
+    for entry in (entry for members in profile.views.values() for entry in members):
+        found = locate(profile, entry, finder)
+        if isinstance(found, Found) and not found.is_one_of_several:
+            entries.file[entry], entries.line[entry] = str(found.path), found.line or 0
+            if found.guess:
+                note = f"The position is a guess: {found.guess}."
+                entries.notes[entry] = f"{entries.notes.get(entry, '')} {note}".strip()
+    return replace(profile, entries=entries)

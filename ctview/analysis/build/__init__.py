@@ -1,0 +1,1 @@
+"""A whole build: include chains and the schedule of its jobs."""

@@ -1,0 +1,1 @@
+"""Rows, columns, sorting and drill-down: the tables that both front ends show."""

@@ -1,0 +1,52 @@
+"""A table of words, which can be sorted and filtered by any column."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from ctview.analysis.tables.order import typed_pattern
+
+_Row = TypeVar("_Row")
+
+
+@dataclass(frozen=True)
+class Field(Generic[_Row]):
+    label: str
+    text: Callable[[_Row], str]
+    order: Callable[[_Row], Any] | None = None  # what it sorts by, if not its text
+    searched: Callable[[_Row], str] | None = None  # what a filter looks at, if not its text
+    is_number: bool = False
+    needs: int = 0  # the width of screen below which it gives way
+
+
+@dataclass(frozen=True)
+class Grid(Generic[_Row]):
+    """The rows come in the order of the first field. The last field takes the room left."""
+
+    fields: Sequence[Field[_Row]]
+    rows: Sequence[_Row]
+    note: str = ""  # what is left out
+
+    def cells(self, row: int) -> list[str]:
+        return [field.text(self.rows[row]) for field in self.fields]
+
+    def sorted_by(self, column: int, *, reverse: bool) -> list[int]:
+        numbers = range(len(self.rows))
+        if column == 0:
+            return list(numbers[::-1] if reverse else numbers)
+        field = self.fields[column]
+        key = field.order or field.text
+        return sorted(numbers, key=lambda row: key(self.rows[row]), reverse=reverse)
+
+    def matching(self, rows: list[int], typed: str) -> list[int]:
+        """Every word must be in some column, or after `label:` in that column."""
+        for word in typed.split():
+            label, colon, rest = word.partition(":")
+            named = [field for field in self.fields if colon and field.label == label]
+            fields = named or [field for field in self.fields if not field.is_number]
+            texts = [field.searched or field.text for field in fields]
+            search = typed_pattern(rest if named else word).search
+            rows = [row for row in rows if any(search(text(self.rows[row])) for text in texts)]
+        return rows

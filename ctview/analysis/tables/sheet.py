@@ -1,0 +1,88 @@
+"""Names and columns of numbers, ready for any table: on screen, as text or as Markdown."""
+
+from __future__ import annotations
+
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from math import nan
+
+from ctview.analysis.tables.listing import Listing
+from ctview.analysis.tables.shorten import PLACE_MARK
+from ctview.analysis.tables.views import style_of
+from ctview.model.costs import Floats, is_peak, known
+from ctview.model.profile import Entries, Profile
+
+
+@dataclass(frozen=True)
+class Column:
+    label: str
+    unit: str
+    values: Sequence[float]
+    whole: float | None = None  # what 100% is, where a share makes sense
+
+
+@dataclass(frozen=True)
+class Sheet:
+    heading: str
+    names: Sequence[str]
+    columns: Sequence[Column] = ()  # the first one ranks; later ones give way to long names
+    keys: Sequence[Hashable] | None = None  # what each row is, where its number will not do
+    shortens: bool = True  # long names lose their middle, as suits code, and not their end
+
+
+def metric_label(metric: str) -> str:
+    return metric.replace("_", " ")
+
+
+def entry_sheet(profile: Profile, listing: Listing, metric: str | None) -> Sheet:
+    style = style_of(listing.view)
+    columns = _cost_columns(profile, listing, metric) if metric else []
+    columns[1:] = [replace(each, label=each.label.partition(" ")[0]) for each in columns[1:]]
+    if any(map(known, listing.costs.count)):
+        columns.append(Column(style.counts, "count", listing.costs.count))
+        if metric and (totals := listing.sides(metric).get("total")):
+            means = _ratios(totals, listing.costs.count)
+            columns.append(Column("mean", profile.metrics[metric], means))
+    others = [other for other in listing.metrics(profile) if other != metric]
+    # A second kind of cost says more than a second clock does.
+    others.sort(key=lambda other: profile.metrics[other] == profile.metrics.get(metric or ""))
+    columns += [_cost_columns(profile, listing, other)[0] for other in others]
+    return Sheet(style.noun, told_apart(profile.entries, listing.entries), columns, listing.entries)
+
+
+def told_apart(entries: Entries, rows: Sequence[int]) -> list[str]:
+    """The rows' names. Namesakes, such as static functions, get enough of their place."""
+    names = list(map(entries.name.__getitem__, rows))
+    if len(set(names)) == len(names):
+        return names
+    uses, namesakes = Counter(names), defaultdict(list)
+    for number, name in enumerate(names):
+        if uses[name] > 1 and entries.file[rows[number]]:
+            namesakes[name].append(number)
+    for name, numbers in namesakes.items():
+        forms = zip(*(_places(entries, rows[number]) for number in numbers), strict=True)
+        for number, place in zip(numbers, max(forms, key=lambda f: len(set(f))), strict=True):
+            names[number] = name + PLACE_MARK + place
+    return names
+
+
+def _places(entries: Entries, entry: int) -> tuple[str, ...]:
+    """Ways to say where it is, shortest first."""
+    file, line = entries.file[entry] or "", f":{entries.line[entry]}" * bool(entries.line[entry])
+    parts = file.replace("\\", "/").split("/")
+    return parts[-1], parts[-1] + line, "/".join(parts[-2:]), file, file + line
+
+
+def _cost_columns(profile: Profile, listing: Listing, metric: str) -> list[Column]:
+    sides = listing.sides(metric)
+    unit, whole, label = profile.metrics[metric], listing.whole.get(metric), metric_label(metric)
+    whole = None if is_peak(metric) else whole
+    if len({column.tobytes() for column in sides.values()}) == 1 and len(sides) == 2:
+        return [Column(label, unit, sides["self"], whole)]
+    return [Column(f"{side} {label}", unit, column, whole) for side, column in sides.items()]
+
+
+def _ratios(totals: Floats, counts: Floats) -> Floats:
+    return array("d", [t / c if c else nan for t, c in zip(totals, counts, strict=True)])

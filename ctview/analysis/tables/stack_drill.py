@@ -1,0 +1,62 @@
+"""Drill-down on whole stacks, which gives exact costs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ctview.analysis.tables.listing import Listing
+from ctview.analysis.tables.views import Relation, style_of
+from ctview.model.forest import Forest, Nodes
+from ctview.model.profile import Profile
+
+
+def relatives(profile: Profile, entry: int) -> Iterator[Listing]:
+    forest, view = profile.forest, profile.entries.view[entry]
+    nodes = np.flatnonzero(forest.entry == entry)
+    if not len(nodes):
+        return
+    below = forest.below(nodes)
+    for relation in style_of(view).relations:
+        if relation.view in forest.codes:
+            if relation.upwards:
+                listing = _above(profile, forest, nodes, relation)
+            else:
+                listing = _beneath(profile, forest, below, entry, relation)
+            if len(listing):
+                yield listing
+
+
+def direct_includes(profile: Profile, entry: int, metric: str) -> dict[int, float]:
+    """The cost of each header that a source file or header includes itself."""
+    forest = profile.forest
+    if "headers" not in forest.codes or profile.entries.view[entry] not in ("files", "headers"):
+        return {}
+    below = forest.below(np.flatnonzero(forest.entry == entry))
+    nodes = below[(forest.view[below] == forest.codes["headers"]) & (forest.entry[below] != entry)]
+    nodes = forest.tops(nodes)
+    headers, costs = forest.summed(nodes, forest.entry[nodes], {})
+    return dict(zip(headers.tolist(), costs.total[metric], strict=True))
+
+
+def _above(profile: Profile, forest: Forest, nodes: Nodes, relation: Relation) -> Listing:
+    """The entry's cost, by the nearest row of a view above it."""
+    ancestors = forest.nearest(nodes, relation.view)
+    found = ancestors >= 0
+    entries, costs = forest.summed(nodes[found], forest.entry[ancestors[found]], {})
+    return Listing(relation.title, relation.view, entries.tolist(), costs, profile.total)
+
+
+def _beneath(
+    profile: Profile, forest: Forest, below: Nodes, entry: int, relation: Relation
+) -> Listing:
+    """The rows of a view that lie in the entry, with no other row of its own view between."""
+    view = profile.entries.view[entry]
+    nodes = below[forest.view[below] == forest.codes[relation.view]]
+    owners = forest.nearest(nodes, view)
+    mine = (owners >= 0) & (forest.entry[owners] == entry)
+    own = {} if relation.view == view else forest.own(nodes)
+    own = {metric: costs[mine] for metric, costs in own.items()}
+    entries, costs = forest.summed(nodes[mine], forest.entry[nodes[mine]], own)
+    return Listing(relation.title, relation.view, entries.tolist(), costs, profile.total)

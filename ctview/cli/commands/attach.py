@@ -1,0 +1,105 @@
+"""`ctview attach`."""
+
+from __future__ import annotations
+
+import signal
+from bisect import bisect_right
+from collections.abc import Iterator
+from threading import Event, Lock
+
+from ctview.analysis.tables.order import ranked
+from ctview.cli.commands.report import last_snapshot
+from ctview.cli.options import Options
+from ctview.cli.printing import print_profile, write_lines
+from ctview.cli.screen import ENDING_SIGNALS, run_app
+from ctview.cli.terminal import is_interactive, screen_and_keyboard
+from ctview.live.processes import find_process
+from ctview.model import timeline as series
+from ctview.model.errors import CtviewError
+from ctview.model.saving import save
+from ctview.model.timeline import Timeline
+from ctview.output.tables import text_table
+from ctview.record.attach import attach
+from ctview.record.feed import Feed
+from ctview.record.process_list import running_processes
+
+_COLUMNS = {
+    series.MINOR_RATE: ("minor/s", 1),
+    series.MAJOR_RATE: ("major/s", 1),
+    series.RSS: ("RSS_KiB", 1024),
+    series.CPU: ("CPU_%", 1),
+}
+
+
+class _Session:
+    """The feed being watched, which the screen may replace."""
+
+    def __init__(self, options: Options) -> None:
+        self._options, self._lock = options, Lock()
+        self.feed: Feed | None = None
+
+    def attach(self, pid: int) -> Feed:
+        options = self._options
+        self.feed = attach(
+            pid, options.interval, duration=options.duration, sample_lines=not options.no_lines
+        )
+        return self.feed
+
+    def finish(self, signal_number: int | None = None) -> None:
+        with self._lock:
+            feed, self.feed = self.feed, None
+            if feed:
+                feed.stop()
+                if self._options.output:
+                    save(last_snapshot(feed), self._options.output)
+
+
+def watch(process: str | None, options: Options) -> None:
+    session = _Session(options)
+    pid = None if process is None else find_process(process)
+    if is_interactive() and not options.prints:
+        feed = None if pid is None else session.attach(pid)
+        with screen_and_keyboard():
+            run_app(options, feed=feed, attach=session.attach, finish=session.finish)
+    elif pid is not None:
+        _watch_without_screen(session, pid, options)
+    elif options.prints or options.output:
+        raise CtviewError("name the process to watch: ctview attach PID|NAME")
+    else:
+        sheet = running_processes()
+        write_lines(text_table(sheet, ranked(sheet.columns[0].values)[: options.top or None]))
+
+
+def _watch_without_screen(session: _Session, pid: int, options: Options) -> None:
+    interrupted = Event()
+    for number in ENDING_SIGNALS:
+        if signal.getsignal(number) != signal.SIG_IGN or number != signal.SIGHUP:  # as under nohup
+            signal.signal(number, lambda *_: interrupted.set())
+    feed, printed = session.attach(pid), 0.0
+    try:
+        heading = "".join(f"{label:>12}" for label, _ in (("seconds", 1), *_COLUMNS.values()))
+        is_read = options.prints or write_lines([heading])
+        while is_read and not interrupted.is_set():
+            last = feed.finished
+            if (feed.wait(0.1) or last) and not options.prints:
+                overall = feed.snapshot(0).overall
+                if overall and overall.times:
+                    is_read = write_lines(_sample_lines(overall, printed))
+                    printed = overall.times[-1]
+            if last:
+                break
+    finally:
+        session.finish()
+    if not options.prints:
+        write_lines([""])
+    print_profile(last_snapshot(feed), options)
+
+
+def _sample_lines(timeline: Timeline, after: float) -> Iterator[str]:
+    for index in range(bisect_right(timeline.times, after), len(timeline.times)):
+        values = timeline.values_at(index)
+        cells = (
+            f"{values[name] / scale:12.0f}" if name in values else f"{'-':>12}"
+            for name, (_, scale) in _COLUMNS.items()
+        )
+        yield f"{timeline.times[index]:12.2f}" + "".join(cells)

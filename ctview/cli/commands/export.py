@@ -1,0 +1,111 @@
+"""The command `export`."""
+
+from __future__ import annotations
+
+import io
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from importlib import import_module
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ctview.cli.commands.report import with_progress
+from ctview.cli.narrowing import narrowed
+from ctview.cli.options import Options, reading
+from ctview.cli.printing import write_text
+from ctview.cli.terminal import say, warn
+from ctview.load.files import load
+from ctview.model.costs import is_peak
+from ctview.model.display import quantity
+from ctview.model.errors import CtviewError
+from ctview.model.saving import write_atomically
+
+if TYPE_CHECKING:
+    from ctview.output.exports.frames import Frames
+
+_ROUNDING = 1.01  # rows may add up to this much of their report's total without a warning
+
+
+@click.command()
+@click.argument("paths", nargs=-1, required=True, type=click.Path(allow_dash=True, readable=False))
+@click.option(
+    "--to",
+    required=True,
+    type=click.Choice(["speedscope", "chrome", "folded"]),
+    help="The format to write. Perfetto opens chrome.",
+)
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(path_type=Path, allow_dash=True),
+    help="Write this file, and not standard output.",
+)
+@click.option("--metric", metavar="NAME", help="Export this metric.")
+@reading
+def export(paths: tuple[str, ...], to: str, output: Path | None, **given: Any) -> None:
+    """Write a profile for speedscope, Perfetto or a flame graph tool.
+
+    \b
+    Examples:
+      ctview export build/ --to speedscope -o build.speedscope.json
+      ctview export ctview.ctv --to chrome -o trace.json
+      ctview export perf.txt --to folded | flamegraph.pl > flame.svg
+    """
+    from ctview.output.exports.frames import Frames
+
+    output = None if output == Path("-") else output
+    options = Options(output=output, **given)
+    if output and output.is_file() and any(os.path.exists(p) and output.samefile(p) for p in paths):
+        raise CtviewError(f"-o {output} would replace that input; choose another name")
+    profile = with_progress(lambda progress: load(paths, options.for_loading(), progress))
+    frames = Frames(narrowed(profile, options), options.metric or profile.metric or "")
+    _check(frames, to)
+    pieces = _batches(import_module(f"ctview.output.exports.{to}").write(frames))
+    if output:
+        write_atomically(output, (piece.encode() for piece in pieces))
+    else:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # readers expect UTF-8, whatever the locale
+            sys.stdout.reconfigure(encoding="utf-8")
+        write_text(pieces)
+
+
+def _check(frames: Frames, to: str) -> None:
+    profile, metric = frames.profile, frames.metric
+    if is_peak(metric):
+        raise CtviewError(f"{metric} is a peak, which does not add up; choose another --metric")
+    if not frames.trees and not (to == "chrome" and profile.timelines):
+        hint = "; --to chrome writes its counters" if profile.timelines else ""
+        cause = f"no cost in {metric}" if metric else "no costs"
+        raise CtviewError(f"nothing to export: this profile has {cause}{hint}")
+    for warning in [*_limits_of_readers(frames, to), *profile.warnings]:
+        warn(warning)
+    if (whole := profile.total.get(metric)) and frames.total > whole * _ROUNDING:
+        rows, stated = quantity(frames.total, frames.unit), quantity(whole, frames.unit)
+        say(f"warning: the rows add up to {rows}, although the report's total is {stated}")
+
+
+def _limits_of_readers(frames: Frames, to: str) -> Iterator[str]:
+    from ctview.output.exports.chrome import DEEPEST, LARGEST
+
+    if to == "chrome":
+        if any(tree.own.sum() + tree.rest >= LARGEST for tree in frames.trees):
+            raise CtviewError(f"{frames.metric} is too large for a trace; use --to speedscope")
+        if any((tree.depths >= DEEPEST).any() for tree in frames.trees):
+            yield f"stacks are cut at {DEEPEST} frames, for Perfetto; the last holds the rest"
+    is_time = frames.unit == "seconds"
+    if (
+        to == "folded"
+        and not is_time
+        and any((t.own % 1).any() or t.rest % 1 for t in frames.trees)
+    ):
+        yield "some costs have fractions, and speedscope skips such lines; use --to speedscope"
+
+
+def _batches(pieces: Iterable[str]) -> Iterator[str]:
+    stream = iter(pieces)
+    while batch := "".join(islice(stream, 1000)):
+        yield batch

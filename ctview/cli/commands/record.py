@@ -1,0 +1,155 @@
+"""`ctview record`."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout, suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from ctview.cli.commands.report import last_snapshot
+from ctview.cli.options import Options
+from ctview.cli.printing import print_profile
+from ctview.cli.screen import ENDING_SIGNALS, FATAL_SIGNALS, run_app
+from ctview.cli.terminal import is_interactive, say, screen_and_keyboard
+from ctview.live.build.launch import CannotStart
+from ctview.live.build.signals import Relay
+from ctview.model.errors import CtviewError
+from ctview.model.profile import Profile
+from ctview.model.saving import DEFAULT_FILE, save
+from ctview.record.command_session import Recording
+from ctview.record.start import record
+
+_SUMMARY_ROWS = 5
+
+
+def run(command: Sequence[str], options: Options, *, as_program: bool, trace_clang: bool) -> int:
+    """The status to exit with."""
+    start = partial(
+        record,
+        command,
+        sample_lines=not options.no_lines,
+        as_program=as_program,
+        trace_clang=trace_clang,
+    )
+    try:
+        if is_interactive() and not options.prints:
+            return _on_screen(start, options)
+        return _passing_through(start, options)
+    except CannotStart as error:
+        say(str(error))
+        return error.status
+
+
+def _passing_through(start: Callable[..., Recording], options: Options) -> int:
+    relay = Relay()
+    try:
+        recording = start(
+            capture=False,
+            stdout=2 if options.prints else 1,
+            signal_mask=relay.inherited_mask,
+            while_held=relay.note_start,
+        )
+        relay.run(lambda: recording.wait_for_exit(0), recording.signal_command)
+        profile = last_snapshot(recording)
+        is_saved = _saved(profile, options)
+    finally:
+        relay.close()
+    try:
+        if options.prints:
+            print_profile(profile, options)
+        else:
+            with redirect_stdout(sys.stderr):
+                top = _SUMMARY_ROWS if options.top is None else options.top
+                print_profile(profile, replace(options, top=top))
+        if is_saved and not options.prints:
+            _tell_where(recording, options)
+    except (CtviewError, OSError) as error:
+        say(str(error))
+        return recording.returncode or 2
+    return recording.returncode or (0 if is_saved else 2)
+
+
+def _on_screen(start: Callable[..., Recording], options: Options) -> int:
+    # Until the app has its own handlers, a signal must not leave the build running unseen.
+    _on_signals(lambda number: sys.exit(128 + number))
+    recording = start(capture=True)
+    ending = _Ending(recording, options)
+    try:
+        with screen_and_keyboard():
+            run_app(options, feed=recording, finish=ending.finish)
+    except SystemExit as leaving:
+        is_signal = isinstance(leaving.code, int) and leaving.code - 128 in FATAL_SIGNALS
+        ending.finish(int(leaving.code or 0) - 128 if is_signal else None)
+        if not is_signal:
+            raise
+    finally:
+        ending.finish(None)
+    return recording.returncode or (0 if ending.is_saved else 2)
+
+
+class _Ending:
+    """What follows the app, once, on whichever thread gets there first."""
+
+    def __init__(self, recording: Recording, options: Options) -> None:
+        self._recording, self._options = recording, options
+        self._lock, self._is_done = threading.Lock(), False
+        self.is_saved = False
+
+    def finish(self, signal_number: int | None) -> None:
+        recording = self._recording
+        if threading.current_thread() is threading.main_thread():
+            _on_signals(self._insist)
+        with self._lock:
+            if self._is_done:
+                return
+            self._is_done = True
+            if signal_number == signal.SIGINT:
+                recording.interrupt()
+            elif signal_number:
+                recording.signal_all(_for_the_command(signal_number))
+            if not recording.wait_for_exit(1):
+                say("waiting for the command to exit; Ctrl-C stops it")
+                recording.wait_for_exit()
+            try:
+                self.is_saved = _saved(last_snapshot(recording), self._options)
+            finally:
+                with suppress(OSError), open(os.dup(1), "wb") as stdout:  # the terminal may be gone
+                    stdout.writelines(recording.output_bytes())
+            if self.is_saved:
+                _tell_where(recording, self._options)
+
+    def _insist(self, number: int) -> None:
+        if number == signal.SIGINT:
+            self._recording.interrupt()
+        elif number != signal.SIGHUP or not self._is_done:  # shell and kernel each send a SIGHUP
+            self._recording.signal_all(_for_the_command(number))
+
+
+def _for_the_command(number: int) -> int:
+    """To make or dd, SIGUSR1 does not mean to stop."""
+    return number if number in (*ENDING_SIGNALS, signal.SIGQUIT) else signal.SIGTERM
+
+
+def _on_signals(handle: Callable[[int], object]) -> None:
+    for number in FATAL_SIGNALS:
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, lambda received, _: handle(received))
+
+
+def _saved(profile: Profile, options: Options) -> bool:
+    try:
+        save(profile, options.output or Path(DEFAULT_FILE))
+    except CtviewError as error:
+        say(str(error))
+        return False
+    return True
+
+
+def _tell_where(recording: Recording, options: Options) -> None:
+    say(f"{recording.status}; open the profile with: ctview {options.output}")

@@ -1,0 +1,45 @@
+"""What the shell offers for values. Each imports its names only when it is asked."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
+
+
+def one_of(
+    names: Callable[[], Iterable[str]],
+) -> Callable[[click.Context, click.Parameter, str], list[str]]:
+    return lambda _, __, typed: sorted({name for name in names() if name.startswith(typed)})
+
+
+def views() -> list[str]:
+    from ctview.analysis.tables.views import REMARKS, STYLES, TIMELINES
+
+    return [*STYLES, REMARKS, TIMELINES]
+
+
+def formats() -> list[str]:
+    from ctview.parsers.registry import registry
+
+    return [parser.name for parser in registry().parsers]
+
+
+def command_line(ctx: click.Context, param: click.Parameter, typed: str) -> list[CompletionItem]:
+    """A program on the PATH, and then files."""
+    from click.shell_completion import CompletionItem
+
+    if ctx.params.get(param.name or "") or "/" in typed or typed.startswith((".", "~")):
+        return click.Path().shell_complete(ctx, param, typed)
+    programs: set[str] = set()
+    for folder in os.get_exec_path():
+        with suppress(OSError), os.scandir(folder) as entries:
+            named = (each for each in entries if each.name.startswith(typed))
+            programs.update(e.name for e in named if os.access(e, os.X_OK) and e.is_file())
+    return [CompletionItem(name) for name in sorted(programs)]

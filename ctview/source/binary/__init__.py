@@ -1,0 +1,1 @@
+"""Reads ELF files, their DWARF and their symbols."""

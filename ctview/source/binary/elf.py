@@ -1,0 +1,134 @@
+"""Reads what is needed of an ELF file and of its separate debug file, and closes both."""
+
+from __future__ import annotations
+
+import os
+import struct
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from elftools.dwarf.dwarfinfo import DWARFInfo
+from elftools.elf.elffile import ELFFile
+from elftools.elf.sections import NoteSection
+
+from ctview.source.binary.symbol_table import Symbol, SymbolTable
+from ctview.source.text import open_regular
+
+_DEBUG_FOLDER = "usr/lib/debug"
+_FUNCTION_TYPES = (2, 10)  # STT_FUNC, STT_GNU_IFUNC
+
+
+@dataclass
+class Image:
+    segments: list[tuple[int, int, int]]  # offset in the file, size there, address
+    symbols: SymbolTable
+    dwarf: DWARFInfo | None
+    why_no_dwarf: str
+
+    def address_of(self, file_offset: int) -> int | None:
+        for offset, size, address in self.segments:
+            if offset <= file_offset < offset + size:
+                return file_offset - offset + address
+        return None
+
+
+def read_image(path: Path, root: Path | None) -> Image:
+    with open_regular(path) as stream:
+        elf = ELFFile(stream)
+        loads = elf.iter_segments("PT_LOAD")
+        segments = [(each["p_offset"], each["p_filesz"], each["p_vaddr"]) for each in loads]
+        symbols = list(_symbols(elf))
+        dwarf, why = None, "has no debug information: build it with -g"
+        try:
+            if _has_dwarf(elf):
+                dwarf = _dwarf(elf, path, root)
+            elif debug_path := _debug_file(elf, path, root):
+                with open_regular(debug_path) as debug_stream:
+                    debug_elf = ELFFile(debug_stream)
+                    symbols += _symbols(debug_elf)
+                    dwarf = _dwarf(debug_elf, debug_path, root) if _has_dwarf(debug_elf) else None
+        except Exception:  # the symbols are still good
+            why = "has debug information that is damaged, or compressed with zstd"
+    return Image(segments, SymbolTable(symbols), dwarf, why)
+
+
+def _symbols(elf: ELFFile) -> Iterator[Symbol]:
+    """Unpacked in bulk: pyelftools builds an object for each symbol, which takes far longer."""
+    wide = elf.elfclass == 64
+    layout = ("<" if elf.little_endian else ">") + ("IBxHQQ" if wide else "IIIBxH")
+    mask = ~1 if elf["e_machine"] == "EM_ARM" else ~0  # the lowest bit marks Thumb code
+    for section in elf.iter_sections():
+        if section["sh_type"] not in ("SHT_SYMTAB", "SHT_DYNSYM"):
+            continue
+        names = elf.get_section(section["sh_link"]).data()
+        for name, *fields in struct.iter_unpack(layout, section.data()):
+            info, defined, address, size = fields if wide else fields[2:] + fields[:2]
+            if defined and info & 15 in _FUNCTION_TYPES:
+                text = names[name : names.find(b"\0", name)].decode(errors="replace")
+                yield Symbol(address & mask, size, text)
+
+
+def _has_dwarf(elf: ELFFile) -> bool:
+    sections = map(elf.get_section_by_name, (".debug_info", ".zdebug_info"))
+    return any(section is not None and section["sh_type"] != "SHT_NOBITS" for section in sections)
+
+
+def _dwarf(elf: ELFFile, path: Path, root: Path | None) -> DWARFInfo:
+    dwarf = elf.get_dwarf_info(relocate_dwarf_sections=False, follow_links=False)
+    # dwz moves what several debug files share into one more file.
+    if (link := elf.get_section_by_name(".gnu_debugaltlink")) is not None:
+        raw_name, _, build_id = link.data().partition(b"\0")
+        name = os.fsdecode(raw_name)
+        places = [path.resolve().parent / name, *([root / name.lstrip("/")] if root else [])]
+        if shared := _with_build_id(build_id.hex(), root, places):
+            with open_regular(shared) as stream:
+                dwarf.supplementary_dwarfinfo = ELFFile(stream).get_dwarf_info(False, False)
+    return dwarf
+
+
+def _build_id(elf: ELFFile) -> str | None:
+    for section in elf.iter_sections():
+        for note in section.iter_notes() if isinstance(section, NoteSection) else ():
+            if note["n_type"] == "NT_GNU_BUILD_ID":
+                return str(note["n_desc"])
+    return None
+
+
+def _debug_folders(root: Path | None) -> list[Path]:
+    return [prefix / _DEBUG_FOLDER for prefix in (root, Path("/")) if prefix]
+
+
+def _with_build_id(wanted: str, root: Path | None, places: list[Path]) -> Path | None:
+    name = f".build-id/{wanted[:2]}/{wanted[2:]}.debug"
+    for place in [*(folder / name for folder in _debug_folders(root)), *places]:
+        with suppress(Exception), open_regular(place) as stream:
+            if _build_id(ELFFile(stream)) == wanted:
+                return place
+    return None
+
+
+def _debug_file(elf: ELFFile, path: Path, root: Path | None) -> Path | None:
+    """Only one from the same build counts: a stale one would give wrong lines."""
+    if (build_id := _build_id(elf)) and (found := _with_build_id(build_id, root, [])):
+        return found
+    link = elf.get_dwarf_link()
+    if link is None:
+        return None
+    folders = []
+    for home in dict.fromkeys((path.absolute().parent, path.resolve().parent)):
+        inside = home.relative_to(root if root and home.is_relative_to(root) else "/")
+        for beside in (home, *([root / inside] if root else [])):
+            folders += [beside, beside / ".debug"]
+        folders += [folder / inside for folder in _debug_folders(root)]
+    for folder in dict.fromkeys(folders):
+        place = folder / os.fsdecode(link["filename"])
+        with suppress(Exception), open_regular(place) as stream:
+            checksum = 0
+            while block := stream.read(2**20):
+                checksum = zlib.crc32(block, checksum)
+            if checksum == link["checksum"]:
+                return place
+    return None

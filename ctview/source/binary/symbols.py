@@ -1,0 +1,96 @@
+"""From addresses and names in an ELF file to functions and source lines."""
+
+from __future__ import annotations
+
+import threading
+from contextlib import suppress
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ctview.model.errors import CtviewError
+from ctview.source.demangle import demangle
+from ctview.source.lookup.results import Frame
+from ctview.source.names import fortran_name, plain
+
+if TYPE_CHECKING:
+    from ctview.source.binary.dwarf import DebugInfo
+    from ctview.source.binary.elf import Image
+
+__all__ = ["Binary", "Frame"]
+
+
+class Binary:
+    """A program or shared library, read on first use. Safe to share between threads.
+
+    A damaged file makes pyelftools raise errors of almost any type, so all are caught here:
+    what cannot be read is unknown.
+    """
+
+    def __init__(self, path: Path | str, root: Path | None = None) -> None:
+        """`root` is a prefix, such as /proc/PID/root, under which debug files are sought too."""
+        self.path, self._root = Path(path), root
+        self._lock = threading.Lock()
+        self._failure = "is not an ELF file, or is damaged"
+        self._frames = lru_cache(maxsize=100_000)(self._find_frames)
+
+    def frames_at_offset(self, file_offset: int) -> list[Frame]:
+        """The code at an offset in the file: the innermost inlined call first, then its callers."""
+        with self._lock:
+            return list(self._frames(file_offset))
+
+    def definitions(self, name: str) -> list[tuple[str, int]]:
+        """The file and line of each function that a report would print under this name."""
+        places = []
+        with self._lock:
+            if self._image and self._debug:
+                for address in self._image.symbols.addresses_of(name):
+                    with suppress(Exception):
+                        places.append(self._debug.definition_at(address))
+        return [place for place in dict.fromkeys(places) if place]
+
+    @property
+    def problem(self) -> str | None:
+        """Why the file gives no source lines, as a phrase that follows its name."""
+        with self._lock:
+            if self._image is None:
+                return self._failure
+            return None if self._debug else self._image.why_no_dwarf
+
+    @cached_property
+    def _image(self) -> Image | None:
+        from ctview.source.binary.elf import read_image
+
+        try:
+            return read_image(self.path, self._root)
+        except CtviewError as error:
+            self._failure = f"cannot be read: {str(error).rpartition(': ')[2]}"
+        except Exception:
+            pass
+        return None
+
+    @cached_property
+    def _debug(self) -> DebugInfo | None:
+        from ctview.source.binary.dwarf import DebugInfo
+
+        return DebugInfo(self._image.dwarf) if self._image and self._image.dwarf else None
+
+    def _find_frames(self, file_offset: int) -> list[Frame]:
+        image = self._image
+        address = image.address_of(file_offset) if image else None
+        if image is None or address is None:
+            return []
+        frames: list[Frame] = []
+        if self._debug:
+            with suppress(Exception):
+                frames = self._debug.frames_at(address)
+        symbol = image.symbols.name_at(address)
+        if not symbol:
+            return frames
+        outer = frames.pop() if frames else Frame(None, None, None)
+        # GCC gives a static C++ function no linkage name, but its symbol has the parameters.
+        is_fuller = outer.function and "(" not in outer.function and demangle(symbol) != symbol
+        if is_fuller or not outer.function:
+            name = plain(symbol)
+            outer = Frame("::".join(fortran_name(name) or [name]), outer.file, outer.line)
+        return [*frames, outer]

@@ -1,0 +1,1 @@
+"""Finds the file or the definition of a row."""

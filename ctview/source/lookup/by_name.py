@@ -1,0 +1,102 @@
+"""Searching source folders for the definition of a function."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+from pathlib import Path
+
+from ctview.model.errors import CtviewError
+from ctview.source.lookup.folders import SourceTree, real
+from ctview.source.lookup.results import Found
+from ctview.source.names import MAIN_PROGRAM, Language, Signature
+from ctview.source.syntax.c_functions import scan_braces
+from ctview.source.syntax.definition import Definition
+from ctview.source.syntax.fortran_procedures import scan_fortran
+from ctview.source.text import read_text
+
+MAX_TEXT = 128 * 2**20  # characters held for searching, for each language and tree
+_MAX_SCANNED = 8 * 2**20  # characters scanned for one name
+_FIXED_FORM = (".f", ".for", ".ftn", ".f77", ".fpp")
+_SUFFIXES: dict[Language, tuple[str, ...]] = {
+    "c": (
+        *(".c", ".cc", ".cpp", ".cxx", ".c++", ".cu", ".cppm", ".ixx", ".h", ".hh", ".hpp"),
+        *(".hxx", ".h++", ".cuh", ".inl", ".ipp", ".tcc", ".tpp", ".inc"),
+    ),
+    "fortran": (*_FIXED_FORM, ".f90", ".f95", ".f03", ".f08", ".f18"),
+    "csharp": (".cs",),
+}
+
+
+class DefinitionSearch:
+    """Reads each file once, and scans only those that mention the name."""
+
+    def __init__(self) -> None:
+        self.cut_short = False
+        self.in_file = lru_cache(maxsize=4096)(_definitions)
+        self._texts = lru_cache(maxsize=None)(self._read)
+
+    def in_tree(self, wanted: Signature, tree: SourceTree) -> Found | None:
+        name = wanted.name.lstrip("~")
+        word = "operator" if re.match(r"operator\W", name) else name
+        word = {MAIN_PROGRAM: "end", "TestBody": "TEST"}.get(word, word)
+        owner = wanted.scope[-1] if wanted.scope and word != "TEST" else ""
+        owner = "" if owner.startswith("__") else owner
+        used = re.compile(re.escape(word) + ("" if word in ("end", "TEST") else r"(?![\w$])"))
+        texts = self._texts(tree, wanted.language)
+        paths = [path for path, text in texts.items() if owner in text and used.search(text)]
+        paths.sort(key=lambda path: path.stem.lower() not in (owner.lower(), word.lower()))
+        budget = _MAX_SCANNED
+        for count, path in enumerate(paths):
+            if budget < 0:
+                self.cut_short = True
+                return self.among(wanted, paths[:count])
+            budget -= len(texts[path])
+        return self.among(wanted, paths)
+
+    def among(self, wanted: Signature, paths: Iterable[Path]) -> Found | None:
+        fits = [
+            ((fit, bool(wanted.inner and definition.lambda_lines)), path, definition)
+            for path in paths
+            for definition in self.in_file(path)
+            if (fit := wanted.fit(definition.signature))
+        ]
+        if not fits:
+            return None
+        best = max(fit for fit, _, _ in fits)
+        places = {(real(path), each.line): each for fit, path, each in fits if fit == best}
+        (path, line), definition = next(iter(places.items()))
+        guess = "found by name" if len(places) == 1 else f"1 of {len(places)} of this name"
+        if not wanted.takes_as_many(definition.signature):
+            guess += ", but its parameters differ"
+        if not wanted.inner:
+            return Found(path, line, definition.last_line, guess)
+        if wanted.inner == "a lambda" and len(definition.lambda_lines) == 1:
+            line = definition.lambda_lines[0]
+        return Found(path, line, None, f"{wanted.inner} in {wanted.name}, {guess}")
+
+    def _read(self, tree: SourceTree, language: Language) -> dict[Path, str]:
+        texts, budget = {}, MAX_TEXT
+        for path in tree.with_suffix(_SUFFIXES[language]):
+            if budget < 0:
+                self.cut_short = True
+                break
+            text = _text_or_nothing(path)
+            texts[path] = text.lower() if language == "fortran" else text
+            budget -= len(text)
+        return texts
+
+
+def _definitions(path: Path) -> list[Definition]:
+    text, suffix = _text_or_nothing(path), path.suffix.lower()
+    if suffix in _SUFFIXES["fortran"]:
+        return scan_fortran(text, suffix in _FIXED_FORM)
+    return scan_braces(text, suffix in _SUFFIXES["csharp"])
+
+
+def _text_or_nothing(path: Path) -> str:
+    try:
+        return read_text(path)
+    except CtviewError:
+        return ""

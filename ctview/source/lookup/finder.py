@@ -1,0 +1,146 @@
+"""Where the source of a row is."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ctview.source.lookup.folders import Places
+from ctview.source.lookup.paths import Matches, resolve
+from ctview.source.lookup.results import Found, Missing
+
+if TYPE_CHECKING:
+    from ctview.source.lookup.by_name import DefinitionSearch
+    from ctview.source.names import Signature
+
+__all__ = ["Found", "Missing", "SourceFinder", "SourceOptions"]
+
+_MAX_NAMESAKES = 200
+
+
+@dataclass(frozen=True)
+class SourceOptions:
+    folders: tuple[Path, ...] = ()  # --source
+    maps: tuple[tuple[str, str], ...] = ()  # --map OLD=NEW
+    binary: Path | None = None  # --binary
+
+
+class SourceFinder:
+    """Safe to share between threads. Nothing is read before the first question."""
+
+    def __init__(self, options: SourceOptions, near: Sequence[str] = ()) -> None:
+        """`near` holds the paths of the reports."""
+        self._options, self._near = options, tuple(near)
+        self._binary = None
+        if options.binary:
+            from ctview.source.binary.symbols import Binary
+
+            self._binary = Binary(options.binary)
+        self._known_places: Places | None = None
+        # Two locks, so that a long search by name does not hold up questions about files.
+        self._places_lock, self._search_lock = threading.Lock(), threading.Lock()
+        self._matches = lru_cache(maxsize=None)(self._resolve)
+        self._function = lru_cache(maxsize=10_000)(self._find_function)
+
+    @property
+    def binary(self) -> Path | None:
+        return self._options.binary
+
+    @property
+    def binary_problem(self) -> str | None:
+        problem = self._binary.problem if self._binary else None
+        return problem and f"{self._options.binary} {problem}"
+
+    def file(self, path: str, line: int | None = None) -> Found | Missing:
+        matches = self._matches(path)
+        if isinstance(matches, Missing):
+            return matches
+        return Found(matches.paths[0], line, None, matches.guess)
+
+    def function(
+        self, name: str, file: str | None = None, line: int | None = None
+    ) -> Found | Missing:
+        """Tries the position given, then the binary's debug information, then the name."""
+        return self._function(name, file, line)
+
+    @property
+    def _places(self) -> Places:
+        with self._places_lock:
+            self._known_places = self._known_places or Places(self._options.folders, self._near)
+            return self._known_places
+
+    @cached_property
+    def _search(self) -> DefinitionSearch:
+        from ctview.source.lookup.by_name import DefinitionSearch  # not needed for the first paint
+
+        return DefinitionSearch()
+
+    def _resolve(self, path: str) -> Matches | Missing:
+        return resolve(path, self._options.maps, self._places)
+
+    def _find_function(self, name: str, file: str | None, line: int | None) -> Found | Missing:
+        from ctview.source.names import readings
+
+        with self._search_lock:
+            meanings = readings(name)
+            in_binary = self._binary.definitions(name) if self._binary else []
+            if file:
+                # The binary has the folders that gprof leaves out of a file's name.
+                ending = "/" + file.replace("\\", "/")
+                in_binary = [place for place in in_binary if ("/" + place[0]).endswith(ending)]
+                if len(in_binary) == 1 and isinstance(self._matches(in_binary[0][0]), Matches):
+                    return self._at(meanings, in_binary[0][0], line or in_binary[0][1])
+                return self._at(meanings, file, line)
+            if not in_binary:
+                return self._by_name(meanings)
+            answer = self._at(meanings, *in_binary[0])
+            if isinstance(answer, Found) and in_binary[1:]:
+                return replace(answer, guess=f"1 of {len(in_binary)} of this name")
+            return answer
+
+    def _at(self, meanings: list[Signature], file: str, line: int | None) -> Found | Missing:
+        matches = self._matches(file)
+        if isinstance(matches, Missing):
+            return matches
+        paths = matches.paths[:_MAX_NAMESAKES]
+        if not line:
+            for meaning in meanings:
+                if found := self._search.among(meaning, paths):
+                    return found
+            return self.file(file)
+        holders = {
+            path: each.last_line
+            for path in paths
+            for each in self._search.in_file(path)
+            if each.line <= line <= (each.last_line or line)
+            and any(meaning.name == each.signature.name for meaning in meanings)
+        }
+        if not holders:
+            return self.file(file, line)
+        path, last_line = next(iter(holders.items()))
+        is_inner = any(meaning.inner for meaning in meanings)
+        return Found(path, line, None if is_inner else last_line, matches.guess)
+
+    def _by_name(self, meanings: list[Signature]) -> Found | Missing:
+        if not meanings:
+            return Missing("This row names no function that source could define.")
+        for tree in self._places.trees:
+            for meaning in meanings:
+                if found := self._search.in_tree(meaning, tree):
+                    return found
+        if meanings[0].language == "csharp":
+            remedy = "Pass --source DIR."
+        elif self._binary is None:
+            remedy = "Pass --source DIR, or --binary FILE for a program built with -g."
+        elif problem := self._binary.problem:
+            remedy = f"{os.path.basename(self._binary.path)} {problem}."
+        else:
+            remedy = "The binary has no position for it: it may be in a library. Pass --source DIR."
+        if self._search.cut_short:
+            remedy = "There was too much source to search: pass a narrower --source DIR."
+        return Missing("No definition was found. " + self._places.advice(remedy))

@@ -1,0 +1,1 @@
+"""Finds functions, loops and statements in source text."""

@@ -1,0 +1,127 @@
+"""A profile that is open, and the tabs that it offers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from threading import Lock
+from typing import TYPE_CHECKING
+
+from ctview.analysis.findings import findings
+from ctview.analysis.findings.finding import Finding
+from ctview.analysis.tables.drill import drill, overview
+from ctview.analysis.tables.listing import Listing
+from ctview.model.profile import Profile
+from ctview.record.feed import Feed
+from ctview.source.lookup.finder import SourceFinder
+from ctview.tui.tabs.base import Page, Tab
+from ctview.tui.tabs.profile import EntryTab, FindingTab, WarningTab
+from ctview.tui.tabs.row_keys import RowKey, entry_of
+
+if TYPE_CHECKING:
+    from ctview.tui.tabs.remarks import Remarks
+
+
+class Subject:
+    def __init__(self, profile: Profile, finder: SourceFinder, feed: Feed | None = None) -> None:
+        self.finder, self.feed = finder, feed
+        self.only_own = False
+        self.findings: Sequence[Finding] = ()
+        self._remarks: Remarks | None = None
+        self._changing = Lock()  # a new sample and the `o` key come on different threads
+        self.take(profile)
+
+    def take(self, whole: Profile) -> None:
+        """`whole` is what was read or sampled; `profile` is what is shown of it."""
+        self.findings = findings(whole, self.finder)
+        with self._changing:
+            self.whole, self.profile = whole, _shown(whole, self.only_own)
+
+    def toggle_own_code(self) -> None:
+        with self._changing:
+            self.profile, self.only_own = _shown(self.whole, not self.only_own), not self.only_own
+
+    def page(self, title: str, listings: Callable[[Profile], list[Listing]]) -> Page | None:
+        return _page(title, lambda: self._entry_tabs(self.profile, listings))
+
+    def inside(self, key: RowKey) -> Page | None:
+        """What a row opens into."""
+
+        def tabs() -> list[Tab]:
+            from ctview.tui.tabs.chains import CHAIN_TITLES, ChainTab
+
+            profile = self.profile
+            entry = entry_of(profile.entries, key)
+            if entry is None:  # a row that stood for hidden code
+                return []
+            found, view = (
+                self._entry_tabs(profile, lambda _: drill(profile, entry)),
+                profile.entries.view[entry],
+            )
+            if len(profile.stacks) and view in CHAIN_TITLES:
+                chains = ChainTab(self, profile, entry)
+                if chains.chains:
+                    found.insert(int(view == "templates"), chains)
+            if view == "functions" and profile.remarks:
+                found += self._remarks_of(profile).tabs_of(profile.entries.name[entry])
+            return found
+
+        entries = self.profile.entries
+        entry = entry_of(entries, key)
+        return None if entry is None else _page(entries.name[entry], tabs)
+
+    def top_tabs(self) -> list[Tab]:
+        profile = self.profile
+        tabs = self._entry_tabs(profile, overview)
+        if profile.timelines or profile.overall:
+            from ctview.tui.tabs.processes import TimelineTab
+
+            timeline = TimelineTab(lambda: self.profile, live=self.feed is not None)
+            tabs.insert(0 if profile.first_metric == "minor_faults" else len(tabs), timeline)
+        if profile.remarks:
+            tabs[2:2] = self._remarks_of(profile).top_tabs()
+        # The first ten have a key of their own, so these go before the minor tables.
+        tabs[6:6] = self._pictures(profile) + ([FindingTab(self)] if self.findings else [])
+        if not tabs:
+            nothing = "Nothing has been sampled yet." if self.feed else "There are no rows to show."
+            tabs.append(
+                WarningTab([nothing, *profile.warnings], "Waiting" if self.feed else "Empty")
+            )
+        elif profile.warnings:
+            tabs.append(WarningTab(profile.warnings))
+        return tabs
+
+    def _entry_tabs(self, profile: Profile, find: Callable[[Profile], list[Listing]]) -> list[Tab]:
+        return [EntryTab(self, profile, listing) for listing in find(profile)]
+
+    def _remarks_of(self, profile: Profile) -> Remarks:
+        from ctview.tui.tabs.remarks import Remarks
+
+        if self._remarks is None or self._remarks.profile is not profile:
+            self._remarks = Remarks(profile, self.finder)
+        return self._remarks
+
+    def _pictures(self, profile: Profile) -> list[Tab]:
+        tabs: list[Tab] = []
+        if profile.stacks.own and len(profile.stacks):
+            from ctview.tui.tabs.flame import FlameTab
+
+            tabs.append(FlameTab(self, profile))
+        if any(unit.start is not None for unit in profile.units):
+            from ctview.analysis.build.schedule import schedule
+            from ctview.tui.tabs.jobs import JobsTab
+
+            tabs += [JobsTab(self, plan)] if (plan := schedule(profile)) else []
+        return tabs
+
+
+def _shown(whole: Profile, only_own: bool) -> Profile:
+    if not only_own:
+        return whole
+    from ctview.analysis.own_code import own_code
+
+    return own_code(whole)
+
+
+def _page(title: str, tabs: Callable[[], list[Tab]]) -> Page | None:
+    page = Page(title, tabs)
+    return page if page.tabs else None

@@ -1,0 +1,104 @@
+"""The pane that follows the cursor: what the row is, and its source or chart."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from rich.style import Style
+
+from ctview.analysis.tables.shorten import shorten
+from ctview.model.display import printable
+from ctview.tui.panes.source_view import SourceView
+from ctview.tui.widgets.picture import ALERT, BOLD, DIM, KEY, Line, Picture, text, wrapped
+
+Paragraph = tuple[str, Style]
+_SCROLLS = {"down": 1, "j": 1, "up": -1, "k": -1, "pagedown": 10, "pageup": -10}
+_BODY_LINES = 12  # the body keeps this many before any fact is shown
+_FEWEST_BODY_LINES = 5
+
+
+@dataclass
+class Pane(Picture):
+    title: str = ""
+    caveat: str = ""  # always shown
+    aside: str = ""  # after the place: why the source may be the wrong one, or whose it is
+    facts: list[Paragraph] = field(default_factory=list)  # shown where there is room
+    body: Picture | None = None
+    later: Callable[[], Callable[[], None]] | None = None  # slow work; gives the way to show it
+    facts_first: bool = False  # they matter more than the body, which shrinks for them
+    focused: bool = False
+    full: bool = False
+    _body_top: int = 0
+    _scrolled: int = 0
+
+    @property
+    def source(self) -> SourceView | None:
+        return self.body if isinstance(self.body, SourceView) else None
+
+    def press(self, key: str) -> bool:
+        if self.body:
+            return self.body.press(key)
+        self._scrolled += _SCROLLS.get(key, 0)
+        return key in _SCROLLS
+
+    def inherit(self, earlier: Picture | None) -> None:
+        if isinstance(earlier, Pane):
+            self._scrolled = earlier._scrolled
+            if self.body:
+                self.body.inherit(earlier.body)
+
+    def click(self, x: int, y: int) -> None:
+        if self.body and y >= self._body_top:
+            self.body.click(x, y - self._body_top)
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        lines = [self._rule(self.title, width), *wrapped(self.caveat, width, ALERT, most=2)]
+        facts = [line for words, style in self.facts for line in self._fact(words, style, width)]
+        if self.body is None:
+            room = height - len(lines)
+            self._scrolled = max(0, min(self._scrolled, len(facts) - room))
+            shown = facts[self._scrolled : self._scrolled + room]
+            if self._scrolled + room < len(facts):
+                shown[-1:] = [[text(" ↓ more" if self.full else " v shows the rest", DIM)]]
+            return lines + shown
+        room = 0 if self.full else min(height - len(lines) - _BODY_LINES - 1, height // 3)
+        if self.facts_first and not self.full:
+            room = height - len(lines) - _FEWEST_BODY_LINES - 1
+        if source := self.source:
+            source.focused = self.focused
+            place = f"{source.document.path.name}:{source.line}"
+            place += self.aside and f" ({self.aside})"
+            if room > 0 and facts:
+                lines += [*_first(facts, room), self._rule(place, width)]
+            else:
+                lines[0] = self._rule(self.title, width, place)
+        elif room > 0:
+            lines += _first(facts, room)
+        self._body_top = len(lines)
+        return lines + self.body.draw(width, height - len(lines))
+
+    def _rule(self, title: str, width: int, place: str = "") -> Line:
+        file, _, rest = place.partition(":")
+        is_the_row = bool(file) and title.rpartition("/")[2] == file
+        place = printable(
+            f":{rest}" if is_the_row else f" · {place}" if place and place != title else ""
+        )
+        label = f" {shorten(printable(title), max(8, width - len(place) - 6))}{place} "
+        label = label if title else ""
+        style = KEY if self.focused else BOLD
+        return [text(" ─", DIM), text(label, style), text("─" * (width - len(label) - 3), DIM)]
+
+    @staticmethod
+    def _fact(words: str, style: Style, width: int) -> list[Line]:
+        if words.startswith("  "):  # a row of a list, which ends in a name
+            figures, _, name = words.rpartition("\t")
+            return [[text(figures + shorten(printable(name), width - len(figures) - 1), style)]]
+        return wrapped(words, width, style, most=40)
+
+
+def _first(facts: list[Line], room: int) -> list[Line]:
+    """As many as fit, but no heading whose list is left out."""
+    shown = facts[:room]
+    is_heading = 1 < room < len(facts) and all(each.style == BOLD for each in shown[-1])
+    return shown[:-1] if is_heading else shown

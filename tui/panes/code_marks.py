@@ -1,0 +1,62 @@
+"""Machine code in the source pane: marks for statements that have none, and a line's own."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from ctview.model.display import printable
+from ctview.source.lookup.finder import SourceFinder
+from ctview.tui.panes.base import Pane
+from ctview.tui.panes.source_view import SourceView
+from ctview.tui.widgets.picture import DIM, text
+
+if TYPE_CHECKING:
+    from ctview.tui.browser import Browser
+
+
+def mark_later(pane: Pane, source: SourceView, finder: SourceFinder) -> None:
+    """Debug information can take seconds to read, so the source shows first."""
+
+    def read() -> Callable[[], None]:
+        from ctview.analysis.annotate.machine_code import NO_CODE, machine_code  # pyelftools
+
+        code = machine_code(source.document.path, finder)
+
+        def show() -> None:
+            lost = (line for line, has_code in code.has_code.items() if not has_code)
+            source.marks = source.marks | dict.fromkeys(lost, NO_CODE)
+            notes = [pane.caveat, *code.warnings]
+            if code.findings:
+                distances = [abs(line - source.line) for line in code.lost_loops]
+                nearest = code.findings[distances.index(min(distances))]
+                more = f" (1 of {len(distances)} in this file)." if distances[1:] else "."
+                keep = "To keep it, use its result or make its data volatile."
+                notes.append(f"{nearest.title[:-1]}{more} {keep} {NO_CODE}: no machine code.")
+            pane.caveat = " ".join(filter(None, notes))
+
+        return show
+
+    if finder.binary:
+        pane.later = read
+
+
+def toggle_instructions(browser: Browser, source: SourceView, finder: SourceFinder) -> None:
+    binary, line = finder.binary, source.line
+    if binary is None:
+        browser.message = "To see instructions, pass --binary FILE, built with -g."
+        return
+
+    def disassemble() -> list[str]:
+        from ctview.source.machine.instructions import instructions
+        from ctview.source.machine.lines import file_code
+
+        return instructions(file_code(binary, source.document.path, finder), line)
+
+    def show(listed: list[str]) -> None:
+        rows = [[text(printable(each), DIM)] for each in listed]
+        source.unfold("instructions", {line: rows} if rows else {})
+        if not rows:
+            browser.message = f"No instruction in {binary.name} comes from line {line}."
+
+    browser.attempt("instructions", disassemble, show)

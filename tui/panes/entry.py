@@ -1,0 +1,123 @@
+"""What the pane says about one entry. This reads files, so it runs off the UI thread."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ctview.analysis.annotate.line_costs import heat, hottest_line, locate
+from ctview.analysis.tables.drill import drill
+from ctview.analysis.tables.listing import Listing, some_rows, whole_view
+from ctview.analysis.tables.sheet import entry_sheet
+from ctview.model.display import quantity, share
+from ctview.model.errors import CtviewError
+from ctview.model.profile import Profile
+from ctview.source.lookup.finder import Found, Missing, SourceFinder
+from ctview.tui.panes.base import Pane, Paragraph
+from ctview.tui.panes.code_marks import mark_later
+from ctview.tui.panes.highlighted_file import open_document
+from ctview.tui.panes.source_view import SourceView
+from ctview.tui.widgets.picture import BOLD, DIM, PLAIN
+
+_NEIGHBOURS = 3
+_LONG_NAME = 60
+_HIGHLIGHT_AT_ONCE = 600  # lines; a longer file shows plain first
+
+
+def entry_pane(profile: Profile, entry: int, metric: str | None, finder: SourceFinder) -> Pane:
+    name = profile.entries.name[entry]
+    pane = Pane(name)
+    if len(name) > _LONG_NAME:
+        pane.facts.append((name, PLAIN))
+    pane.facts.append((_figures(profile, entry, metric), PLAIN))
+    pane.facts += _meaning(profile, entry)
+    if note := profile.entries.notes.get(entry):
+        pane.facts.append((note, PLAIN))
+    listings = drill(profile, entry)
+    for listing in listings:
+        pane.facts += _neighbours(profile, listing, metric)
+    match best_place(profile, entry, listings, metric, finder):
+        case Missing(advice=advice):
+            pane.facts.insert(1, (advice, DIM))
+        case Found() as found:
+            show_source(pane, profile, entry, found, metric, finder)
+    return pane
+
+
+def best_place(
+    profile: Profile, entry: int, listings: list[Listing], metric: str | None, finder: SourceFinder
+) -> Found | Missing | None:
+    """Its own hottest line, or the line that calls for it, or else where it is defined."""
+    is_file = profile.entries.view[entry] in ("files", "headers")
+    for lines in listings:
+        if (
+            lines.view == "lines"
+            and not is_file
+            and (line := hottest_line(lines, metric)) is not None
+        ):
+            found = locate(profile, line, finder)
+            if isinstance(found, Found):
+                return found
+    return locate(profile, entry, finder)
+
+
+def _figures(profile: Profile, entry: int, metric: str | None) -> str:
+    alone = some_rows(profile, [entry])
+    parts = []
+    for column in entry_sheet(profile, alone, alone.metric_for(profile, metric)).columns:
+        percent = share(column.values[0], column.whole)
+        value = quantity(column.values[0], column.unit) + (percent and f" ({percent})")
+        parts += [f"{column.label} {value}"] if value else []
+    return " · ".join(parts)
+
+
+def _meaning(profile: Profile, entry: int) -> list[Paragraph]:
+    if profile.entries.view[entry] not in ("passes", "phases", "overlapping"):
+        return []
+    from ctview.analysis.glossary.terms import explain_row  # not before the first paint
+
+    is_llvm = all(name.startswith(("llvm", "clang")) for name in profile.formats)
+    term = explain_row(profile.entries.name[entry], "llvm" if is_llvm else "gcc")
+    return [(words, PLAIN) for words in term.paragraphs()]
+
+
+def _neighbours(profile: Profile, listing: Listing, wanted: str | None) -> Iterator[Paragraph]:
+    metric = listing.metric_for(profile, wanted)
+    sheet = entry_sheet(profile, listing, metric)
+    more = f" (top {_NEIGHBOURS} of {len(listing):,})" if len(listing) > _NEIGHBOURS else ""
+    yield listing.title + more, BOLD
+    for row in listing.ranking(metric)[:_NEIGHBOURS]:
+        lead = "".join(quantity(each.values[row], each.unit) for each in sheet.columns[:1])
+        yield f"  {lead:>10}  \t{sheet.names[row].replace(chr(9), ' ')}", PLAIN
+
+
+def show_source(
+    pane: Pane,
+    profile: Profile,
+    entry: int | None,
+    found: Found,
+    wanted: str | None,
+    finder: SourceFinder,
+) -> None:
+    try:
+        document = open_document(found.path)
+    except CtviewError as error:
+        pane.caveat = str(error)
+        return
+    if len(document.lines) <= _HIGHLIGHT_AT_ONCE:
+        document.highlight()
+    metric = wanted
+    if "lines" in profile.views:
+        metric = whole_view(profile, "lines").metric_for(profile, wanted)
+    costs = heat(profile, entry, found.path, document.lines, metric, finder) if metric else {}
+    line = found.line or max(costs, key=costs.__getitem__, default=1)
+    unit, whole = profile.metrics.get(metric or "", "count"), profile.total.get(metric or "")
+    pane.body = SourceView(document, line, costs, unit, whole)
+    mark_later(pane, pane.body, finder)
+    if max([line, *costs]) > len(document.lines):
+        pane.caveat = f"{found.path} is shorter than the report says: it has changed since."
+    elif found.guess:
+        pane.aside = f"a guess: {found.guess}"
+    if profile.remarks:
+        from ctview.tui.panes.remark import add_remarks
+
+        add_remarks(pane, profile, finder)

@@ -1,0 +1,84 @@
+"""A source file, safe to print and highlighted."""
+
+from __future__ import annotations
+
+from functools import cache, lru_cache
+from pathlib import Path
+from threading import Lock
+from typing import Any
+
+from rich.segment import Segment
+from rich.style import Style
+
+from ctview.model.display import printable
+from ctview.model.errors import CtviewError
+from ctview.source.text import read_source
+from ctview.tui.widgets.picture import DIM, PLAIN, Line
+
+_WIDEST = 2000
+_MOST_HIGHLIGHTED = 30_000  # lines
+_LANGUAGES = {
+    **dict.fromkeys((".f", ".for", ".f77", ".ftn"), "fortranfixed"),
+    **dict.fromkeys((".f90", ".f95", ".f03", ".f08", ".f18"), "fortran"),
+    ".c": "c",
+    ".cs": "csharp",
+    ".rs": "rust",
+    ".s": "gas",
+    ".py": "python",
+    ".go": "go",
+}
+_TOKEN_STYLES = {
+    ("Comment", "Preproc"): Style(color="magenta"),
+    ("Comment", "PreprocFile"): Style(color="green"),
+    ("Comment",): DIM,
+    ("Keyword", "Type"): Style(color="cyan"),
+    ("Keyword",): Style(color="magenta"),
+    ("Literal", "String"): Style(color="green"),
+    ("Literal",): Style(color="yellow"),
+    ("Name", "Function"): Style(bold=True),
+    ("Name", "Class"): Style(bold=True),
+}
+
+
+class Document:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.lines = [printable(line[:_WIDEST].expandtabs(4)) for line in read_source(path)]
+        self._styled: list[Line] = []
+        self._highlighting = Lock()
+
+    def styled(self, index: int) -> Line:
+        """Plain until the highlighter has got this far."""
+        return self._styled[index] if index < len(self._styled) else [Segment(self.lines[index])]
+
+    def highlight(self) -> None:
+        from pygments.lexers import get_lexer_by_name
+
+        if not self._highlighting.acquire(blocking=False):  # never released: once is enough
+            return
+        # Library headers have no suffix, so C++ is the default.
+        lexer = get_lexer_by_name(_LANGUAGES.get(self.path.suffix.lower(), "cpp"), stripnl=False)
+        line: Line = []
+        for token, content in lexer.get_tokens("\n".join(self.lines[:_MOST_HIGHLIGHTED]) + "\n"):
+            *ended, rest = content.split("\n")
+            for part in ended:
+                self._styled.append([*line, Segment(part, _style(token))])
+                line = []
+            line.append(Segment(rest, _style(token)))
+
+
+def open_document(path: Path) -> Document:
+    try:
+        return _cached(path, path.stat().st_mtime_ns)
+    except OSError as error:
+        raise CtviewError(f"{path}: {error.strerror}") from error
+
+
+@lru_cache(maxsize=16)
+def _cached(path: Path, version: int) -> Document:
+    return Document(path)
+
+
+@cache
+def _style(token: Any) -> Style:
+    return _TOKEN_STYLES.get(token[:2]) or _TOKEN_STYLES.get(token[:1], PLAIN)

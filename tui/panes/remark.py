@@ -1,0 +1,55 @@
+"""Remarks in the pane: what one means, and all of a file's beside its source."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Mapping
+from functools import partial
+
+from ctview.analysis.remarks.placing import MARKS, is_newer_than_reports, mark, remarks_in, wording
+from ctview.analysis.remarks.reasons import reason_for
+from ctview.model.profile import Profile
+from ctview.model.remark import Remark
+from ctview.source.lookup.finder import SourceFinder
+from ctview.tui.panes.base import Pane, Paragraph
+from ctview.tui.widgets.picture import ACCENT, BOLD, PLAIN, Line, text
+
+
+def explanation(remark: Remark) -> list[Paragraph]:
+    reason = reason_for(remark)
+    return [(reason.meaning, BOLD), (f"Next: {reason.remedy}", PLAIN)] if reason else []
+
+
+def add_remarks(pane: Pane, profile: Profile, finder: SourceFinder) -> None:
+    """Marks the lines of the pane's source, and lets them unfold."""
+    source = pane.source
+    if not source or not (remarks := remarks_in(profile, source.document.path, finder)):
+        return
+    source.marks = {line: mark(said) for line, said in remarks.items()} | source.marks
+    source.remarks = partial(_inserts, remarks)
+    name = source.document.path.name
+    if max(remarks) > len(source.document.lines):
+        pane.caveat = (
+            pane.caveat or f"{name} is shorter than the report says: it has changed since."
+        )
+    elif is_newer_than_reports(source.document.path, profile):
+        pane.caveat = pane.caveat or f"{name} is newer than the report: lines may have moved."
+
+
+def _inserts(remarks: Mapping[int, list[Remark]], width: int) -> dict[int, list[Line]]:
+    return {
+        line: [
+            [text(part, ACCENT)]
+            for words in dict.fromkeys(map(_words, said))
+            for part in textwrap.wrap(
+                words, max(width - 1, 20), subsequent_indent="  ", max_lines=6
+            )
+        ]
+        for line, said in remarks.items()
+    }
+
+
+def _words(remark: Remark) -> str:
+    times = f" ({remark.count:,} times)" if remark.count > 1 else ""
+    copy = f"[{remark.copy}] " if remark.copy else ""
+    return f"{MARKS[remark.kind]} {copy}{wording(remark)[:2000]}{times}"

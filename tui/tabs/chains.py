@@ -1,0 +1,120 @@
+"""The ways from a source file to a header or a template, and the steps of one way."""
+
+from __future__ import annotations
+
+from pathlib import PurePosixPath
+from typing import TYPE_CHECKING
+
+from ctview.analysis.annotate.line_costs import locate
+from ctview.analysis.tables.listing import Listing
+from ctview.analysis.tables.sheet import Sheet, entry_sheet
+from ctview.analysis.tables.shorten import STEP_MARK, shorten
+from ctview.model.profile import Profile
+from ctview.source.lookup.finder import Found, SourceFinder
+from ctview.source.syntax.includes import include_line
+from ctview.source.system_paths import is_system_path
+from ctview.tui.panes.base import Pane
+from ctview.tui.panes.entry import entry_pane, show_source
+from ctview.tui.tabs.base import Page, Tab
+from ctview.tui.tabs.row_keys import key_of
+from ctview.tui.widgets.picture import PLAIN
+
+if TYPE_CHECKING:
+    from ctview.analysis.build.chains import Chain
+    from ctview.tui.open_profile import Subject
+
+Steps = tuple[int, ...]
+CHAIN_TITLES = {"headers": "Include chains", "instantiations": "Chains", "templates": "Chains"}
+_PATHS = ("files", "headers")
+_STEPS_AT_EACH_END = 30
+
+
+class ChainTab(Tab):
+    table_share = 0.4
+
+    def __init__(self, subject: Subject, profile: Profile, entry: int) -> None:
+        from ctview.analysis.build.chains import chains
+
+        view = profile.entries.view[entry]
+        super().__init__(CHAIN_TITLES[view])
+        self._subject, self._profile = subject, profile
+        self.chains, costs, self._count = chains(profile, entry)
+        self._listing = Listing(self.title, view, [entry] * len(costs), costs, profile.total)
+
+    def sheet(self, metric: str | None) -> Sheet:
+        profile, listing = self._profile, self._listing
+        columns = entry_sheet(profile, listing, listing.metric_for(profile, metric)).columns
+        labels, keys = list(map(self._label, self.chains)), [each.steps for each in self.chains]
+        some = f" (costliest {len(keys):,} of {self._count:,})" if self._count > len(keys) else ""
+        return Sheet(f"by way of{some}", labels, columns[:1], keys)
+
+    def pane(self, key: Steps, metric: str | None) -> Pane:
+        """Shows the last step that the user's own code takes: the one that they can change."""
+        entries = self._profile.entries
+        own = [n for n, e in enumerate(key) if (f := entries.file[e]) and not is_system_path(f)]
+        last = max((n for n in own if n < len(key) - 1), default=0)
+        is_path = entries.view[key[last]] in _PATHS
+        pane = _step_pane(
+            self._profile, key, min(last + is_path, len(key) - 1), metric, self._subject.finder
+        )
+        names = [entries.name[step] for step in key]
+        if (between := len(names) - 2 * _STEPS_AT_EACH_END) > 1:
+            names[_STEPS_AT_EACH_END:-_STEPS_AT_EACH_END] = [f"… {between:,} more steps"]
+        pane.facts = [(f"  {'› ' if n else ''}\t{name}", PLAIN) for n, name in enumerate(names)]
+        return pane
+
+    def open(self, key: Steps) -> Page | None:
+        label = next((self._label(each) for each in self.chains if each.steps == key), "chain")
+        return Page(label, lambda: [_StepTab(self._subject, self._profile, key)])
+
+    def _label(self, chain: Chain) -> str:
+        entries = self._profile.entries
+        names = [
+            PurePosixPath(entries.name[e]).name if entries.view[e] in _PATHS else entries.name[e]
+            for e in chain.steps[:-1] or chain.steps
+        ]
+        names[:1] = [f"{chain.files} files"] if chain.files > 1 else names[:1]
+        names[3:-1] = ["…"] if len(names) > 5 else names[3:-1]
+        return STEP_MARK.join(shorten(name, 32) for name in names)
+
+
+class _StepTab(Tab):
+    table_share = 0.4
+
+    def __init__(self, subject: Subject, profile: Profile, steps: Steps) -> None:
+        super().__init__("Steps")
+        self._subject, self._profile, self._steps = subject, profile, steps
+
+    def sheet(self, metric: str | None) -> Sheet:
+        names = [self._profile.entries.name[step] for step in self._steps]
+        return Sheet("each brings in the next", names)
+
+    def pane(self, key: int, metric: str | None) -> Pane:
+        is_path = self._profile.entries.view[self._steps[key]] in _PATHS
+        step = key + 1 if is_path and key + 1 < len(self._steps) else key
+        return _step_pane(self._profile, self._steps, step, metric, self._subject.finder)
+
+    def open(self, key: int) -> Page | None:
+        return self._subject.inside(key_of(self._profile.entries, self._steps[key]))
+
+
+def _step_pane(
+    profile: Profile, steps: Steps, step: int, metric: str | None, finder: SourceFinder
+) -> Pane:
+    """Where a step is taken: the `#include` line of a header, or else the entry's own place."""
+    entries, entry, metric = profile.entries, steps[step], metric or profile.metric
+    if entries.view[entry] != "headers" or not step:
+        return entry_pane(profile, entry, metric, finder)
+    includer = steps[step - 1]
+    found = locate(profile, includer, finder)
+    if entries.view[includer] == "lines" or not isinstance(found, Found):
+        return entry_pane(profile, includer, metric, finder)
+    pane = Pane(entries.name[includer])
+    show_source(pane, profile, includer, found, metric, finder)
+    if pane.source and (line := include_line(pane.source.document.lines, entries.name[entry])):
+        pane.source.go_to(line)
+    elif pane.source and pane.aside:
+        pane.caveat = "No #include here names the next header, so this may be the wrong file."
+    elif pane.source:
+        pane.caveat = "No #include here names the next header: a macro or -include brings it in."
+    return pane

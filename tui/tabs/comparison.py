@@ -1,0 +1,82 @@
+"""Several profiles on screen at once, as `diff` and `growth` show them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from rich.segment import Segment
+from rich.style import Style
+
+from ctview.analysis.compare.lineup import Aligned
+from ctview.analysis.compare.sheets import WordedColumn
+from ctview.analysis.findings.finding import Finding
+from ctview.analysis.tables.sheet import Column
+from ctview.model.display import printable
+from ctview.tui.tabs.base import Page, Tab
+from ctview.tui.tabs.profile import WarningTab
+from ctview.tui.widgets.picture import PLAIN, bar
+from ctview.tui.widgets.table import Table, column_width
+
+_WORSE, _BETTER = Style(color="red"), Style(color="green")
+_ROOM_FOR_NAMES = 24
+
+
+@dataclass(frozen=True)
+class Study:
+    headline: Callable[[str | None], list[str]]
+    tables: Sequence[AlignedTab]
+    findings: Sequence[Finding]
+    warnings: Sequence[str]
+    extras: Sequence[Tab] = ()
+
+    def page(self, view: str | None) -> Page:
+        tabs = [*self.tables, *self.extras, *([WarningTab(self.warnings)] if self.warnings else [])]
+        first = next((n for n, tab in enumerate(self.tables) if tab.aligned.view == view), 0)
+        return Page("", lambda: tabs or [WarningTab(["Only the totals compare."], "Empty")], first)
+
+
+class AlignedTab(Tab):
+    hints = ("enter open", "s sort", "/ filter", "m metric")
+
+    def __init__(self, aligned: Aligned, first_metric: str, *, has_bar: bool) -> None:
+        super().__init__(aligned.title)
+        self.aligned, self._first_metric = aligned, first_metric
+        self.metrics, self.table = aligned.metrics, _WordedTable(has_bar)
+
+    def metric(self, wanted: str | None) -> str:
+        choices = (wanted or "", self._first_metric, *self.metrics)
+        return next(metric for metric in choices if metric in self.metrics)
+
+
+class _WordedTable(Table):
+    """Gives up the bar, and then the last columns, to keep the inputs side by side."""
+
+    def __init__(self, has_bar: bool) -> None:
+        super().__init__()
+        self._has_bar = has_bar
+
+    def cell(self, column: Column, row: int, width: int) -> Segment:
+        if not isinstance(column, WordedColumn):
+            return super().cell(column, row, width)
+        trend = column.trend(row) if column.trend else 0
+        style = _WORSE if trend > 0 else _BETTER if trend < 0 else PLAIN
+        return Segment(printable(column.words(row)).rjust(width), style)
+
+    def fit_columns(self, width: int) -> tuple[list[int], int]:
+        widths = list(map(column_width, self.shown.sheet.columns))
+        chosen = list(range(len(widths)))
+        spare = [number for number in chosen if number != self._barred]
+        while spare and sum(widths[n] for n in chosen) > width - _ROOM_FOR_NAMES:
+            chosen.remove(spare.pop())
+        return chosen, 8 if self._has_bar and width - sum(widths) >= 52 else 0
+
+
+def bars(rows: Sequence[tuple[str, float, str]]) -> list[tuple[str, Style]]:
+    """A small plot for a pane, from a label, a value and its words for each line."""
+    top = max((value for _, value, _ in rows if value > 0), default=1)
+    indent = max(len(label) for label, _, _ in rows)
+    return [
+        (f"  {label:>{indent}}  {bar(value / top, 20)} {words}\t", PLAIN)  # no name follows
+        for label, value, words in rows
+    ]

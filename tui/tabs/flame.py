@@ -1,0 +1,191 @@
+"""A flame graph, drawn from the top down."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+from zlib import crc32
+
+from rich.cells import set_cell_size
+from rich.segment import Segment
+from rich.style import Style
+
+from ctview.analysis.tables.order import matching
+from ctview.analysis.tables.sheet import Column, Sheet
+from ctview.analysis.tables.shorten import shorten
+from ctview.model.display import printable, quantity, share
+from ctview.model.profile import Profile
+from ctview.tui.panes.base import Pane
+from ctview.tui.panes.entry import entry_pane
+from ctview.tui.tabs.base import Page, Tab
+from ctview.tui.tabs.row_keys import RowKey, entry_of, keys_of
+from ctview.tui.widgets.cursor import Cursor
+from ctview.tui.widgets.picture import BOLD, COLOURS, CURSOR, DIM, Line, text
+from ctview.tui.widgets.table import Arranged, Arrangement, Table
+
+if TYPE_CHECKING:
+    from ctview.analysis.flame import Box, Flame, Path
+    from ctview.tui.open_profile import Subject
+
+_CHOSEN = Style(bold=True, reverse=True, underline=True)
+
+
+@dataclass(frozen=True)
+class _FlameSheet(Sheet):
+    flame: Flame | None = None
+    matches: dict[str, tuple[Sequence[int], float]] = field(default_factory=dict)  # by search
+
+
+class FlameTab(Tab):
+    table_share = 0.7
+    hints = ("enter zoom", "←↑↓→ move", "/ search", "n next match")
+
+    def __init__(self, subject: Subject, profile: Profile, zoom: Path = ()) -> None:
+        super().__init__("Flame")
+        self._subject, self._profile, self._zoom = subject, profile, zoom
+        self.table = _FlameGraph()
+        self.metrics = list(self._profile.stacks.own)
+
+    def metric(self, wanted: str | None) -> str | None:
+        return next(m for m in (wanted, self._profile.metric, *self.metrics) if m in self.metrics)
+
+    def sheet(self, metric: str | None) -> Sheet:
+        from ctview.analysis.flame import Flame
+
+        profile, metric = self._profile, metric or self.metrics[0]
+        flame = Flame(profile, metric, self._zoom)
+        names = [profile.entries.name[box.path[-1]] if box.path else "all" for box in flame.boxes]
+        costs = [box.cost for box in flame.boxes]
+        column = Column(
+            metric, profile.metrics[metric], costs, profile.total.get(metric, flame.whole)
+        )
+        keys = [tuple(keys_of(profile.entries, box.path)) for box in flame.boxes]
+        return _FlameSheet("", names, [column], keys, True, flame)
+
+    def arrange(self, sheet: Sheet, arrangement: Arrangement) -> Arranged:
+        """A search marks boxes, and hides none."""
+        rows, search = range(len(sheet.names)), arrangement.filter
+        if isinstance(sheet, _FlameSheet) and sheet.flame and search.strip():
+            sheet.matches[search] = (
+                matching(rows, sheet.names, search),
+                sheet.flame.cost_of_matches(search),
+            )
+        return Arranged(sheet, arrangement, rows, 0.0, 0)
+
+    def pane(self, key: tuple[RowKey, ...], metric: str | None) -> Pane:
+        if not key:
+            return Pane(
+                "all", facts=[("Each box is as wide as its cost, under what caused it.", DIM)]
+            )
+        if (entry := entry_of(self._profile.entries, key[-1])) is None:
+            return Pane()
+        return entry_pane(self._profile, entry, self.metric(metric), self._subject.finder)
+
+    def open(self, key: tuple[RowKey, ...]) -> Page | None:
+        def tabs() -> list[Tab]:
+            profile = self._subject.profile
+            zoom = _path(profile, key)
+            return [FlameTab(self._subject, profile, zoom)] if zoom and profile.stacks.own else []
+
+        path = _path(self._profile, key)
+        if not path or path == self._zoom:
+            return None
+        page = Page(self._profile.entries.name[path[-1]], tabs)
+        return page if page.tabs else None
+
+
+def _path(profile: Profile, keys: Sequence[RowKey]) -> Path | None:
+    path = tuple(entry for key in keys if (entry := entry_of(profile.entries, key)) is not None)
+    return path if len(path) == len(keys) else None
+
+
+class _FlameGraph(Table):
+    def __init__(self) -> None:
+        super().__init__()
+        self._levels = Cursor()
+        self._drawn: list[tuple[int, int, int, int]] = []  # line, left, right, box
+
+    @property
+    def _boxes(self) -> list[Box]:
+        sheet = self.shown.sheet
+        return sheet.flame.boxes if isinstance(sheet, _FlameSheet) and sheet.flame else []
+
+    @property
+    def _matches(self) -> tuple[Sequence[int], float] | None:
+        sheet = self.shown.sheet
+        search = self.shown.arrangement.filter
+        return sheet.matches.get(search) if isinstance(sheet, _FlameSheet) else None
+
+    def lines_wanted(self) -> int:
+        return len(self._boxes[-1].path) - len(self._boxes[0].path) + 2 if self._boxes else 2
+
+    def filter_status(self) -> str:
+        if self._matches is None:
+            return ""
+        column = self.shown.sheet.columns[0]
+        return f"{quantity(self._matches[1], column.unit)} {share(self._matches[1], column.whole)}"
+
+    def takes(self, key: str) -> bool:
+        return key in ("n", "N") and self._matches is not None
+
+    def press(self, key: str) -> bool:
+        boxes, here = self._boxes, self.row or 0
+        if not boxes:
+            return False
+        level = [n for n, box in enumerate(boxes) if len(box.path) == len(boxes[here].path)]
+        matches = self._matches[0] if self._matches else []
+        ways = {
+            ("left", "h"): [n for n in reversed(level) if n < here],
+            ("right", "l"): [n for n in level if n > here],
+            ("up", "k"): [max(boxes[here].parent, 0)],
+            ("down", "j"): [n for n, box in enumerate(boxes) if box.parent == here],
+            ("home", "g"): [0],
+            ("n",): sorted(matches, key=lambda n: (n <= here, n)),
+            ("N",): sorted(matches, key=lambda n: (n >= here, -n)),
+        }
+        for keys, targets in ways.items():
+            if key in keys:
+                self.cursor.index = next(iter(targets), here)
+                return True
+        return False
+
+    def click(self, x: int, y: int) -> None:
+        hit = (box for line, left, right, box in self._drawn if line == y and left <= x < right)
+        self.cursor.index = next(hit, self.cursor.index)
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        boxes, here, sheet = self._boxes, self.row or 0, self.shown.sheet
+        if not boxes or boxes[0].cost <= 0:
+            return [[text(" No stack has any of this metric.", DIM)]]
+        top, column = len(boxes[0].path), sheet.columns[0]
+        figures = (
+            f" {quantity(boxes[here].cost, column.unit)} {share(boxes[here].cost, column.whole)}  "
+        )
+        caption = figures + shorten(printable(sheet.names[here]), width - len(figures))
+        self._levels.index = len(boxes[here].path) - top
+        levels = self._levels.window(self.lines_wanted() - 1, height - 1)
+        lines: list[Line] = [[text(caption, BOLD)], *([] for _ in levels)]
+        matches = set(self._matches[0]) if self._matches else None
+        scale, self._drawn = width / boxes[0].cost, []
+        for number, box in enumerate(boxes):
+            if (level := len(box.path) - top) not in levels:
+                continue
+            y = level - levels.start + 1
+            used = Segment.get_line_length(lines[y])
+            left, right = max(used, round(box.start * scale)), round((box.start + box.cost) * scale)
+            right = max(right, left + 1) if number == here else right
+            if right > left:
+                marked = None if matches is None else number in matches
+                cell = _cell(sheet.names[number], right - left, number == here, marked)
+                lines[y] += [Segment(" " * (left - used)), cell]
+                self._drawn.append((y, left, right, number))
+        return lines
+
+
+def _cell(name: str, width: int, chosen: bool, marked: bool | None) -> Segment:
+    sign = "▶" if chosen else "*" if marked else "▏"
+    label = shorten(printable(name), width - 1) if width > 3 else ""
+    colour = COLOURS[crc32(name.encode(errors="replace")) % 4]
+    style = _CHOSEN if chosen else DIM if marked is False else colour + CURSOR
+    return Segment(set_cell_size(sign + label, width), style)

@@ -1,0 +1,124 @@
+"""The tabs that show a profile."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from ctview.analysis.tables.listing import Listing, some_rows
+from ctview.analysis.tables.sheet import Column, Sheet, entry_sheet
+from ctview.model.profile import Profile
+from ctview.parsers.tidy import undecorated
+from ctview.tui.panes.base import Pane
+from ctview.tui.panes.entry import entry_pane
+from ctview.tui.tabs.base import Page, Tab
+from ctview.tui.tabs.row_keys import RowKey, entry_of, keys_of
+from ctview.tui.widgets.picture import BOLD, PLAIN
+from ctview.tui.widgets.table import Arranged, Table
+
+if TYPE_CHECKING:
+    from ctview.tui.open_profile import Subject
+
+
+class EntryTab(Tab):
+    def __init__(self, subject: Subject, profile: Profile, listing: Listing) -> None:
+        super().__init__(listing.title)
+        self.subject, self.profile, self.listing = subject, profile, listing
+        self.metrics = listing.metrics(profile)
+        if listing.view not in ("passes", "phases", "overlapping"):
+            self.table_share = 0.5  # the rest is for source
+
+    def metric(self, wanted: str | None) -> str | None:
+        choices = (wanted, self.profile.metric, *self.metrics)
+        return next((metric for metric in choices if metric in self.metrics), None)
+
+    def sheet(self, metric: str | None) -> Sheet:
+        sheet = entry_sheet(self.profile, self.listing, self.metric(metric))
+        return replace(sheet, keys=keys_of(self.profile.entries, self.listing.entries))
+
+    def pane(self, key: RowKey, metric: str | None) -> Pane:
+        entry = entry_of(self.profile.entries, key)
+        if entry is None:  # a row of the table that this one replaces
+            return Pane()
+        return entry_pane(
+            self.profile,
+            entry,
+            self.metric(metric) or metric or self.profile.metric,
+            self.subject.finder,
+        )
+
+    def open(self, key: RowKey) -> Page | None:
+        if self.listing.view == "lines":  # a line leads to its source
+            return None
+        return self.subject.inside(key)
+
+
+class FindingTab(Tab):
+    table_share = 0.3
+
+    def __init__(self, subject: Subject) -> None:
+        super().__init__("Findings")
+        self._subject = subject
+        self._findings = {finding.id: finding for finding in subject.findings}
+
+    def sheet(self, metric: str | None) -> Sheet:
+        found = self._findings.values()
+        stakes = Column("at stake", "seconds", [finding.stake for finding in found])
+        return Sheet(
+            "finding", [each.title for each in found], [stakes], list(self._findings), False
+        )
+
+    def pane(self, key: str, metric: str | None) -> Pane:
+        if not (finding := self._findings.get(key)):
+            return Pane()
+        facts = [
+            (finding.title, BOLD),
+            (finding.evidence, PLAIN),
+            (f"Next: {finding.advice}", PLAIN),
+        ]
+        return Pane(finding.id, facts=facts)
+
+    def open(self, key: str) -> Page | None:
+        finding = self._findings.get(key)
+        if not finding or not finding.entries:
+            return None
+        return self._subject.page(key, lambda now: [some_rows(now, finding.entries)])
+
+
+class WarningTab(Tab):
+    def __init__(self, warnings: Sequence[str], title: str = "Warnings") -> None:
+        super().__init__(title)
+        self._warnings = warnings
+
+    def sheet(self, metric: str | None) -> Sheet:
+        return Sheet(
+            "what was skipped, cut short or guessed", self._warnings, (), self._warnings, False
+        )
+
+    def pane(self, key: str, metric: str | None) -> Pane:
+        return Pane("Warning", facts=[(key, PLAIN)])
+
+
+class OutputTab(Tab):
+    table_share = 0.85
+
+    def __init__(self, lines: Sequence[str]) -> None:
+        super().__init__("Output")
+        self._lines = list(lines)
+        self.table = _Tail()
+
+    def sheet(self, metric: str | None) -> Sheet:
+        lines = [undecorated(line).expandtabs() for line in self._lines]
+        return Sheet("what the command printed", lines, shortens=False)
+
+    def pane(self, key: int, metric: str | None) -> Pane:
+        return Pane(facts=[(undecorated(line), PLAIN) for line in self._lines[key : key + 1]])
+
+
+class _Tail(Table):
+    """A cursor on the last row stays on the last row."""
+
+    def replace(self, shown: Arranged, place: int) -> None:
+        at_end = self.cursor.index >= len(self.shown.order) - 1
+        super().replace(shown, max(0, len(shown.order) - 1) if at_end else place)

@@ -1,0 +1,155 @@
+"""The tabs that show what the optimizer did."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache
+
+from ctview.analysis.remarks.changes import Change, Fate
+from ctview.analysis.remarks.costs import run_time_metrics
+from ctview.analysis.remarks.functions import Functions, Summary
+from ctview.analysis.remarks.naming import short_name
+from ctview.analysis.remarks.placing import wording
+from ctview.analysis.remarks.survey import Survey
+from ctview.analysis.remarks.table import Ranking, Row, place
+from ctview.analysis.tables.grid import Grid
+from ctview.model.display import quantity, share
+from ctview.model.profile import Profile
+from ctview.model.remark import Remark
+from ctview.source.lookup.finder import Found, Missing, SourceFinder
+from ctview.tui.panes.base import Pane, Paragraph
+from ctview.tui.panes.entry import show_source
+from ctview.tui.panes.remark import explanation
+from ctview.tui.tabs.base import Page, Tab
+from ctview.tui.tabs.grid import GridTab
+from ctview.tui.widgets.picture import BOLD, DIM, PLAIN
+
+_COST_OF = {
+    "loop": "The lines of this loop take",
+    "line": "This line takes",
+    "function": "The whole function, with any that it was inlined into, takes",
+    "caller": "Its function has no samples, and may have been inlined. Its callers take",
+}
+
+
+class Remarks:
+    """A profile's remarks on screen. Nothing is worked out before its tab is opened."""
+
+    def __init__(self, profile: Profile, finder: SourceFinder) -> None:
+        self.profile, self.metrics = profile, run_time_metrics(profile)
+        self.survey = cache(lambda: Survey(profile, finder))
+        self.ranking = cache(lambda metric: Ranking(self.survey(), metric))
+        self.functions = cache(lambda: Functions(self.ranking(None)))
+
+    def top_tabs(self) -> list[Tab]:
+        return [RemarkTab(self), *([] if self.metrics else [_FunctionTab(self)])]
+
+    def tabs_of(self, function: str) -> list[Tab]:
+        story = self.functions().story(function)
+        return [_StoryTab(title, self, grid) for title, grid in story.items()]
+
+    def page_of(self, function: str | None) -> Page | None:
+        tabs = self.tabs_of(function) if function else []
+        return Page(short_name(function or ""), lambda: tabs) if tabs else None
+
+    def pane(self, row: Row, metric: str | None) -> Pane:
+        remark, ranking = row.remark, self.ranking(metric)
+        facts = [*explanation(remark), (wording(remark), PLAIN)]
+        if row.cost.of and ranking.metric:
+            cost = quantity(row.cost.value, self.profile.metrics[ranking.metric])
+            percent = share(row.cost.value, ranking.whole)
+            facts.append((f"{_COST_OF[row.cost.of]} {cost} {ranking.metric} ({percent}).", DIM))
+        title = " · ".join(filter(None, [remark.kind, remark.topic, row.function]))
+        return _with_source(title, facts, remark, self.survey(), ranking.metric)
+
+
+class RemarkTab(GridTab[Row]):
+    hints = ("enter function", "/ filter", "r remarks", "x hidden", "s sort", "v source")
+
+    def __init__(self, remarks: Remarks) -> None:
+        super().__init__("Remarks")
+        self._remarks, self.metrics, self.shows_hidden = remarks, remarks.metrics, False
+
+    def metric(self, wanted: str | None) -> str | None:
+        choices = (wanted, self._remarks.profile.metric, *self.metrics)
+        return next((each for each in choices if each in self.metrics), None)
+
+    def grid(self, metric: str | None) -> Grid[Row]:
+        ranking = self._remarks.ranking(metric)
+        return ranking.grid(hidden_too=bool(self.shows_hidden), how_to_ask="x shows them")
+
+    def pane(self, key: Row, metric: str | None) -> Pane:
+        return self._remarks.pane(key, self.metric(metric))
+
+    def open(self, key: Row) -> Page | None:
+        return self._remarks.page_of(key.function)
+
+
+class _FunctionTab(GridTab[Summary]):
+    hints = ("enter open", *GridTab.hints)
+
+    def __init__(self, remarks: Remarks) -> None:
+        super().__init__("By function")
+        self._remarks = remarks
+
+    def grid(self, metric: str | None) -> Grid[Summary]:
+        return self._remarks.functions().grid()
+
+    def pane(self, key: Summary, metric: str | None) -> Pane:
+        loops = self._remarks.functions().story(key.name).get("Loops")
+        rows = loops.rows if loops else ()
+        facts = [(f"{place(row.remark)}: {row.words}", PLAIN) for row in rows]
+        return _with_source(key.name, facts, key.remark, self._remarks.survey(), None)
+
+    def open(self, key: Summary) -> Page | None:
+        return self._remarks.page_of(key.name)
+
+
+class _StoryTab(GridTab[Row]):
+    def __init__(self, title: str, remarks: Remarks, grid: Grid[Row]) -> None:
+        super().__init__(title)
+        self._remarks, self._grid = remarks, grid
+
+    def grid(self, metric: str | None) -> Grid[Row]:
+        return self._grid
+
+    def pane(self, key: Row, metric: str | None) -> Pane:
+        return self._remarks.pane(key, None)
+
+    def open(self, key: Row) -> Page | None:
+        return self._remarks.page_of(
+            key.function if self.title == "Inlined into" else key.remark.callee
+        )
+
+
+class ChangeTab(GridTab[Change]):
+    def __init__(self, grid: Grid[Change], surveys: Sequence[Survey]) -> None:
+        super().__init__("Remarks")
+        self._grid, self._surveys = grid, surveys
+
+    def grid(self, metric: str | None) -> Grid[Change]:
+        return self._grid
+
+    def pane(self, key: Change, metric: str | None) -> Pane:
+        facts = [(_told("Old", key.old), PLAIN), (_told("New", key.new), BOLD)]
+        facts += explanation(key.new.remark) if key.new.remark else []
+        survey = self._surveys[key.side if key.new.remark else 0]
+        title = " · ".join(filter(None, [key.subject, key.function]))
+        return _with_source(title, facts, key.remark, survey, None)
+
+
+def _told(side: str, fate: Fate) -> str:
+    where = f", at {place(fate.remark)}" if fate.remark and fate.remark.file else ""
+    return f"{side}{where}: {fate.words}" + (fate.reason and f" ({fate.reason})")
+
+
+def _with_source(
+    title: str, facts: list[Paragraph], remark: Remark, survey: Survey, metric: str | None
+) -> Pane:
+    pane = Pane(title, facts=facts, facts_first=True)
+    match remark.file and survey.finder.file(remark.file, remark.line):
+        case Missing(advice=advice):
+            pane.facts.append((advice, DIM))
+        case Found() as found:
+            show_source(pane, survey.profile, None, found, metric, survey.finder)
+    return pane

@@ -1,0 +1,65 @@
+"""The widget that shows a picture."""
+
+from __future__ import annotations
+
+from rich.segment import Segment
+from textual import events
+from textual.geometry import Region, Size
+from textual.message import Message
+from textual.strip import Strip
+from textual.widget import Widget
+
+from ctview.model.plain_text import as_ascii, locale_is_ascii
+from ctview.tui.widgets.picture import Line, Picture, fitted
+
+
+class Canvas(Widget):
+    """Sends the terminal only the lines that changed, which keeps a slow link quick."""
+
+    ALLOW_SELECT = False
+
+    class Touched(Message):
+        def __init__(self, canvas: Canvas, *, double: bool = False) -> None:
+            super().__init__()
+            self.canvas, self.double = canvas, double
+
+    def __init__(self, id: str) -> None:
+        super().__init__(id=id)
+        self.picture = Picture()
+        self._lines: list[Line] = []
+        self._drawn_at, self._ascii = Size(), locale_is_ascii()
+
+    def show(self, picture: Picture) -> None:
+        self.picture, before = picture, self._lines
+        if self.is_mounted:
+            self._draw()
+            for y in range(self.size.height):
+                if before[y : y + 1] != self._lines[y : y + 1]:
+                    self.refresh(Region(0, y, self.size.width, 1))
+
+    def render_line(self, y: int) -> Strip:
+        if self._drawn_at != self.size:
+            self._draw()
+        line = fitted(self._lines[y], self.size.width) if y < len(self._lines) else []
+        if self._ascii:
+            line = [Segment(as_ascii(segment.text), segment.style) for segment in line]
+        return Strip(line).adjust_cell_length(self.size.width, self.rich_style)
+
+    def _draw(self) -> None:
+        width, height = self._drawn_at = self.size
+        self._lines = self.picture.draw(width, height) if width and height else []
+
+    def on_click(self, event: events.Click) -> None:
+        self.picture.click(event.x, event.y)
+        self.post_message(self.Touched(self, double=event.chain == 2 and event.y > 0))
+
+    def on_mouse_scroll_down(self) -> None:
+        self._wheel("down")
+
+    def on_mouse_scroll_up(self) -> None:
+        self._wheel("up")
+
+    def _wheel(self, key: str) -> None:
+        for _ in range(3):
+            self.picture.press(key)
+        self.post_message(self.Touched(self))
