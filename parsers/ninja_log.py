@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ctview.model.builder import ProfileBuilder
 from ctview.model.errors import ParseError
+from ctview.model.facts import NINJA_LOG, OUTPUT, STARTED
 from ctview.model.profile import Profile
 from ctview.parsers.cmake_names import split_at_target
 from ctview.parsers.detectors import NINJA_HEADING
@@ -21,7 +22,7 @@ _HASH = 12  # digits that are compared, of 16 at most
 _SAME_BUILD = 0.5  # seconds by which two jobs may disagree on when their build began
 
 
-class Job(NamedTuple):
+class NinjaStep(NamedTuple):
     start: int  # milliseconds into its build
     end: int
     output: str
@@ -41,10 +42,10 @@ def parse(source: Input) -> Profile:
     latest = _latest_build(jobs)
     for number, job in enumerate(jobs):
         row = builder.entry("files", job.output, file=_source_of(job.output))
-        facts = {"output": job.output, "log": source.name}
+        facts = {OUTPUT: job.output, NINJA_LOG: source.name}
         if job.started is not None:
             started = datetime.fromtimestamp(job.started, UTC)
-            facts["started"] = started.isoformat(timespec="milliseconds")
+            facts[STARTED] = started.isoformat(timespec="milliseconds")
         total = {"wall": (job.end - job.start) / 1000}
         unit = builder.unit(builder.add_unit(job.output, total, row=row, facts=facts))
         if number in latest:
@@ -57,7 +58,7 @@ def parse(source: Input) -> Profile:
     return builder.build()
 
 
-def _jobs(source: Input, builder: ProfileBuilder) -> list[Job]:
+def _jobs(source: Input, builder: ProfileBuilder) -> list[NinjaStep]:
     """The jobs that last made each output, in the order of the log."""
     version = _VERSIONS[-1]
     last: dict[str, tuple[int, int, str, int]] = {}
@@ -77,16 +78,16 @@ def _jobs(source: Input, builder: ProfileBuilder) -> list[Job]:
                 builder.warn(f"{source.name}:{number}: ninja log v{version} is read as v7")
         elif "\t" in line.strip() or line.lstrip()[:1].isdigit():  # the rest is prose
             builder.warn(f"{source.name}:{number}: skipped a line that is not a whole job")
-    jobs: dict[tuple[int, int, str], Job] = {}
+    jobs: dict[tuple[int, int, str], NinjaStep] = {}
     for output, (start, end, command, mtime) in last.items():
         # Version 5 has the time of the output, and later ones the time when the job began.
         lead = (end - start) / 1000 if version == 5 else 0
         started = mtime / 1e9 - lead if mtime in _EPOCH_NANOSECONDS else None
-        jobs.setdefault((start, end, command), Job(start, end, output, started))
+        jobs.setdefault((start, end, command), NinjaStep(start, end, output, started))
     return list(jobs.values())
 
 
-def _latest_build(jobs: list[Job]) -> set[int]:
+def _latest_build(jobs: list[NinjaStep]) -> set[int]:
     """Each build restarts the clock, and recompaction shuffles the lines of all builds."""
     first = len(jobs) - 1
     while first and jobs[first - 1].end <= jobs[first].end:
@@ -106,7 +107,7 @@ def _latest_build(jobs: list[Job]) -> set[int]:
     return {*among, *(n for n in run if _ends_after(jobs[n], began))}
 
 
-def _ends_after(job: Job, moment: float) -> bool:
+def _ends_after(job: NinjaStep, moment: float) -> bool:
     return job.started is not None and job.started + (job.end - job.start) / 1000 > moment
 
 

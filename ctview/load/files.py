@@ -14,6 +14,7 @@ from ctview.load.external_tools import converted, is_raw
 from ctview.load.inputs import Meter, Source, SourceList
 from ctview.load.progress import Progress
 from ctview.model.errors import CtviewError, ParseError
+from ctview.model.facts import COMPILER
 from ctview.model.profile import Profile
 from ctview.parsers.input import MAX_BYTES
 from ctview.parsers.registry import registry
@@ -82,7 +83,7 @@ def _read_each(
 
 def _partial_metrics(profile: Profile) -> Iterator[str]:
     """Compilers differ in what they time, and their rows are added all the same."""
-    units = [unit for unit in profile.units if unit.total and "compiler" in unit.facts]
+    units = [unit for unit in profile.units if unit.total and COMPILER in unit.facts]
     given = Counter(metric for unit in units for metric in unit.total)
     partial = [
         f"{metric} ({count})"

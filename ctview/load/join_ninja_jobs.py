@@ -7,6 +7,7 @@ from collections import defaultdict
 from dataclasses import replace
 from datetime import datetime
 
+from ctview.model.facts import NINJA_LOG, OUTPUT, STARTED, TRACE
 from ctview.model.profile import Profile, Unit
 
 JOB_WALL = "job_wall"
@@ -20,7 +21,7 @@ def tie(profile: Profile) -> Profile:
     `profile` must come from `merge`, and is used up.
     """
     units = profile.units
-    traces = [n for n, unit in enumerate(units) if "trace" in unit.facts]
+    traces = [n for n, unit in enumerate(units) if TRACE in unit.facts]
     jobs = [n for n, unit in enumerate(units) if _is_job(unit) and "wall" in unit.total]
     if not traces or not jobs:
         return profile
@@ -28,7 +29,7 @@ def tie(profile: Profile) -> Profile:
     shifts, zero = _clock(units, jobs, job_of)
     changed = {}
     for number in jobs:
-        job = _shifted(units[number], shifts.get(units[number].facts["log"]))
+        job = _shifted(units[number], shifts.get(units[number].facts[NINJA_LOG]))
         changed[number] = replace(job, total={JOB_WALL: job.total["wall"]})
     for number in traces:
         trace = units[number]
@@ -39,7 +40,7 @@ def tie(profile: Profile) -> Profile:
         else:
             in_build = zero is not None and trace.start is not None and trace.start >= zero
             changed[number] = _shifted(trace, -zero if zero is not None and in_build else None)
-    stale = [units[t].facts["trace"] for t, j in job_of.items() if _is_stale(units[t], units[j])]
+    stale = [units[t].facts[TRACE] for t, j in job_of.items() if _is_stale(units[t], units[j])]
     from ctview.model.reshaping import with_units  # needs numpy
 
     tied = with_units(profile, changed, set(job_of.values()))
@@ -49,7 +50,7 @@ def tie(profile: Profile) -> Profile:
 
 
 def _is_job(unit: Unit) -> bool:
-    return "log" in unit.facts and "output" in unit.facts and "trace" not in unit.facts
+    return NINJA_LOG in unit.facts and OUTPUT in unit.facts and TRACE not in unit.facts
 
 
 def _pairs(units: list[Unit], traces: list[int], jobs: list[int]) -> dict[int, int]:
@@ -57,15 +58,15 @@ def _pairs(units: list[Unit], traces: list[int], jobs: list[int]) -> dict[int, i
     here, made = os.getcwd(), {}
     for job in jobs:
         facts = units[job].facts
-        output = facts["output"].replace("\\", "/")
-        path = os.path.normpath(os.path.join(here, os.path.dirname(facts["log"]), output))
+        output = facts[OUTPUT].replace("\\", "/")
+        path = os.path.normpath(os.path.join(here, os.path.dirname(facts[NINJA_LOG]), output))
         made[path + ".time-trace"] = job
         stem, ending = os.path.splitext(path)
         if ending in (".o", ".obj") or stem + ".json" not in made:
             made[stem + ".json"] = job
     job_of, taken = {}, set()
     for trace in traces:
-        path = os.path.normpath(os.path.join(here, units[trace].facts["trace"]))
+        path = os.path.normpath(os.path.join(here, units[trace].facts[TRACE]))
         found = made.get(path.removesuffix(".gz"))
         if found is not None and found not in taken:
             job_of[trace] = found
@@ -77,7 +78,7 @@ def _pairs(units: list[Unit], traces: list[int], jobs: list[int]) -> dict[int, i
             namesakes[os.path.basename(path)].append(job)
     for trace in traces:
         if trace not in job_of:
-            name = os.path.basename(units[trace].facts["trace"]).removesuffix(".gz")
+            name = os.path.basename(units[trace].facts[TRACE]).removesuffix(".gz")
             fits = [
                 j for j in namesakes[name] if j not in taken and _ran_in(units[trace], units[j])
             ]
@@ -89,7 +90,7 @@ def _pairs(units: list[Unit], traces: list[int], jobs: list[int]) -> dict[int, i
 
 def _started(job: Unit) -> float | None:
     try:
-        return datetime.fromisoformat(job.facts["started"]).timestamp()
+        return datetime.fromisoformat(job.facts[STARTED]).timestamp()
     except (KeyError, ValueError):
         return None
 
@@ -124,10 +125,10 @@ def _clock(
         job = units[number]
         started = _started(job) or (trace_of[number].start if number in trace_of else None)
         if job.start is not None and started is not None:
-            guesses[job.facts["log"]].append(started - job.start)
+            guesses[job.facts[NINJA_LOG]].append(started - job.start)
     origins = {log: sorted(each)[len(each) // 2] for log, each in guesses.items()}
     if not origins:  # there is no telling how the builds lie, so only one can have the clock
-        return {units[jobs[0]].facts["log"]: 0.0}, None
+        return {units[jobs[0]].facts[NINJA_LOG]: 0.0}, None
     zero = min(origins.values())
     return {log: origin - zero for log, origin in origins.items()}, zero
 

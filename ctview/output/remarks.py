@@ -11,7 +11,7 @@ from ctview.analysis.remarks.changes import Change, Fate
 from ctview.analysis.remarks.placing import wording
 from ctview.analysis.remarks.reasons import Reason, reason_for
 from ctview.analysis.remarks.survey import Survey
-from ctview.analysis.remarks.table import Ranking, Row
+from ctview.analysis.remarks.table import RankedRemark, Ranking
 from ctview.analysis.tables.grid import Grid
 from ctview.model.costs import known
 from ctview.model.display import counted, printable
@@ -36,7 +36,7 @@ class RemarkReport:
 
     def lines(self, *, markdown: bool) -> Iterator[str]:
         yield from grid_lines("Remarks", self._grid, self._top, markdown=markdown)
-        explained: dict[Reason, Row] = {}
+        explained: dict[Reason, RankedRemark] = {}
         for row in self._grid.rows[: self._top]:
             if len(explained) < _EXPLAINED and (reason := reason_for(row.remark)):
                 explained.setdefault(reason, row)
@@ -55,21 +55,21 @@ class RemarkReport:
     def documents(self) -> list[dict[str, Any]]:
         """Every remark as often as it was said, and the hidden ones last."""
         shown, hidden = self._ranking.parted()
-        rows = filter(self._matches, chain(self._ranking.ranked(shown), map(Row, hidden)))
+        rows = filter(self._matches, chain(self._ranking.ranked(shown), map(RankedRemark, hidden)))
         repeated = (each for row in rows for each in repeat(_fields(row), row.remark.count))
         return list(islice(repeated, self._top))
 
     @cached_property
-    def _grid(self) -> Grid[Row]:
+    def _grid(self) -> Grid[RankedRemark]:
         grid = self._ranking.grid(hidden_too=self._hidden_too, how_to_ask="--hidden prints them")
         return Grid(grid.fields, list(filter(self._matches, grid.rows)), grid.note)
 
-    def _matches(self, row: Row) -> bool:
+    def _matches(self, row: RankedRemark) -> bool:
         texts = (wording(row.remark), row.function or row.remark.function, row.remark.file)
         return not self._pattern or any(map(self._pattern.search, filter(None, texts)))
 
 
-def _fields(row: Row) -> dict[str, Any]:
+def _fields(row: RankedRemark) -> dict[str, Any]:
     fields = remark_fields(row.remark)
     if row.function and not row.remark.function:
         fields["enclosing_function"] = row.function

@@ -12,10 +12,11 @@ from ctview.live.build.clang import Trace, Traces
 from ctview.live.build.commands import Kind, source_command
 from ctview.model.costs import Costs
 from ctview.model.errors import CtviewError
+from ctview.model.facts import COMPILER
 from ctview.model.profile import NOTE, Profile, Unit
 
 if TYPE_CHECKING:
-    from ctview.live.build.build import Build, Job
+    from ctview.live.build.build import Build, RecordedJob
     from ctview.model.merge import Merger
 
 _SCALED = (
@@ -34,9 +35,9 @@ class ClangTraces:
 
     def __init__(self, traces: Traces, build: Build, epoch: float) -> None:
         self._traces, self._build, self._epoch = traces, build, epoch  # the clock's zero
-        self._jobs: dict[int, Job] = {}  # by pid, until the trace comes
-        self._found: list[tuple[Trace, Job | None]] = []  # whose job may still be running
-        self._ready: deque[tuple[Trace, Job | None]] = deque()
+        self._jobs: dict[int, RecordedJob] = {}  # by pid, until the trace comes
+        self._found: list[tuple[Trace, RecordedJob | None]] = []  # whose job may still be running
+        self._ready: deque[tuple[Trace, RecordedJob | None]] = deque()
         self._due = 0.0
         self._merger: Merger | None = None
         self._units: list[int] = []  # the build's unit for each merged trace
@@ -81,7 +82,7 @@ class ClangTraces:
         whole.stacks.unit = to_ints(units[np.asarray(whole.stacks.unit)])
         return whole
 
-    def _note(self, job: Job) -> None:
+    def _note(self, job: RecordedJob) -> None:
         command, is_new = job.command, self._jobs.get(job.process.stat.pid) is not job
         self._jobs[job.process.stat.pid] = job
         if is_new and command.file and any(word.startswith("-MJ") for word in command.arguments):
@@ -98,7 +99,7 @@ class ClangTraces:
             (self._ready if is_settled else self._found).append((trace, job))
         self._build.has_compiled |= bool(found)
 
-    def _add(self, trace: Trace, job: Job | None) -> None:
+    def _add(self, trace: Trace, job: RecordedJob | None) -> None:
         from ctview.model.merge import Merger
         from ctview.parsers.input import Input
         from ctview.parsers.time_trace import parse
@@ -117,7 +118,7 @@ class ClangTraces:
             if job is None:
                 unit.start = max(0.0, trace.began - self._epoch)
                 unit.end, unit.total = unit.start + wall, {"wall": wall}
-            unit.facts["compiler"], cpu = "clang", unit.total.get("cpu")
+            unit.facts[COMPILER], cpu = "clang", unit.total.get("cpu")
         for first in range(0, len(entries), 2000):
             with self._build.lock:
                 for each in range(first, min(first + 2000, len(entries))):

@@ -6,6 +6,7 @@ from array import array
 from dataclasses import replace
 from math import isnan, nan
 
+from ctview.model.facts import COMPILER
 from ctview.model.merge import merge
 from ctview.model.profile import Profile
 
@@ -43,7 +44,7 @@ def joined(sampled: Profile, traced: Profile) -> Profile:
 def _definitions(profile: Profile) -> dict[tuple[str, str], tuple[str, int] | None]:
     """Where GCC found each name, or None if Clang's namesake may be something else."""
     entries, samples = profile.entries, profile.entries.costs.total["samples"]
-    sources = [(u.facts.get("compiler"), entries.file[u.row or 0]) for u in profile.units]
+    sources = [(u.facts.get(COMPILER), entries.file[u.row or 0]) for u in profile.units]
     # What a source file defines is its own: a static function, say, or `main`.
     private = {file for _, file in sources} - {file for by, file in sources if by == "clang"}
     found: dict[tuple[str, str], tuple[str, int] | None] = {}

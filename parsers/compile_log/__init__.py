@@ -9,9 +9,10 @@ from importlib import import_module
 from typing import Literal
 
 from ctview.model.builder import ProfileBuilder
+from ctview.model.facts import COMPILER, STAGE
 from ctview.model.profile import Profile
 from ctview.parsers import detectors
-from ctview.parsers.compile_log.jobs import Job, JobReader
+from ctview.parsers.compile_log.jobs import JobReader, LoggedCompile
 from ctview.parsers.compile_log.owners import Claim, assign
 from ctview.parsers.compile_log.report import Report, Timers
 from ctview.parsers.compile_log.units import UnitWriter
@@ -47,12 +48,12 @@ def parse(input: Input) -> Profile:
         if report.torn:
             torn += 1
         else:
-            report.facts["compiler"] = report.facts.get("compiler") or _llvm_program(report)
+            report.facts[COMPILER] = report.facts.get(COMPILER) or _llvm_program(report)
             writer.add_rows(report, claims[-1])
     if not claims:
         return builder.build()
     events = job_reader.events()
-    jobs = [event for event in events if isinstance(event, Job)]
+    jobs = [event for event in events if isinstance(event, LoggedCompile)]
     is_build = job_reader.has_build_tool or len(jobs) > 1 or torn > 1
     for name in ["build-log"] * is_build + list(formats):
         builder.add_format(name)
@@ -63,7 +64,7 @@ def parse(input: Input) -> Profile:
 
 def _stage(report: Report) -> Literal["compile", "link", "either"]:
     """A very quick GCC process has no row that tells a compile from a link."""
-    if report.facts.get("stage") == "lto":
+    if report.facts.get(STAGE) == "lto":
         return "link"
     parsed = any(not _FRONT_END_TIMERS.isdisjoint(view.names) for view in report.views.values())
     return "compile" if parsed else "either"

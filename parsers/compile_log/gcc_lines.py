@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple, TypeVar
 
-Row = tuple[str, ...]  # as printed: the name, then one cell for each metric
+TimerLine = tuple[str, ...]  # as printed: the name, then one cell for each metric
 
 _SECONDS = r"-?\d{1,9}[.,]\d\d"
 _SIZE = r"\d{1,15}(?:[ \t]*+kB|[kMG])?+"
@@ -55,7 +55,7 @@ class Layout(NamedTuple):
         return (*times, "memory") if self.memory else times
 
 
-def read_row(line: str) -> tuple[Layout, Row] | None:
+def read_row(line: str) -> tuple[Layout, TimerLine] | None:
     match = _ROW.fullmatch(line) if "%)" in line else None
     if not match or not timer_name(match[1]):
         return None
@@ -70,7 +70,7 @@ def read_row(line: str) -> tuple[Layout, Row] | None:
     return Layout(len(times), words, style), (match[1], *times, memory)
 
 
-def read_total(line: str, layout: Layout | None) -> tuple[Layout, Row] | None:
+def read_total(line: str, layout: Layout | None) -> tuple[Layout, TimerLine] | None:
     """The last line of a table whose rows have `layout`, or of one that has no rows."""
     match = _TOTAL.fullmatch(line)
     # Up to GCC 7 the word is translated.

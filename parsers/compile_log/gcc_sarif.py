@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 from urllib.parse import unquote
 
+from ctview.model.facts import STAGE
 from ctview.parsers.compile_log.gcc_timers import make_report, mark_checking
 from ctview.parsers.compile_log.report import Report, Timers
 from ctview.parsers.detectors import SARIF_REPORT
@@ -32,7 +33,7 @@ def read(input: Input, warn: Callable[[str], None]) -> Iterator[Report]:
         line += before.count("\n")
         for part in parts:
             report = _report(part, line, f"{input.name}:{line}", warn)
-            report.source = None if report.facts.get("stage") else source
+            report.source = None if report.facts.get(STAGE) else source
             yield report
             line += part.count("\n")
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from operator import itemgetter
 
 from ctview.parsers.compile_log import gcc_lines as lines
-from ctview.parsers.compile_log.gcc_lines import Layout, Row
+from ctview.parsers.compile_log.gcc_lines import Layout, TimerLine
 
 _CELL = re.compile(r"%\)(?<=[ (\d]\d%\))(?<![.,]\d%\))(?<![.,]\d\d%\))")
 _BARE_TOTAL = re.compile(r"TOTAL\s*+:")
@@ -20,8 +20,8 @@ class Table:
     last_line: int
     heading: str = ""
     layout: Layout | None = None
-    rows: list[Row] = field(default_factory=list)
-    total: Row | None = None
+    rows: list[TimerLine] = field(default_factory=list)
+    total: TimerLine | None = None
     closed: bool = False  # its TOTAL was seen, if not read
     debris: int = 0  # lines that are only part of a row
     garbled: bool = False  # more than its last line is debris
@@ -146,7 +146,7 @@ class _Scanner:
         table.last_line = self._held_lines[1]
         self._after_other_text = False
 
-    def _add_row(self, table: Table | None, layout: Layout, row: Row, line: str) -> Table:
+    def _add_row(self, table: Table | None, layout: Layout, row: TimerLine, line: str) -> Table:
         name = lines.timer_name(row[0])
         repeated = table is not None and name in table.names and not name.startswith("`")
         if (

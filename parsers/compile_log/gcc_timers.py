@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 
+from ctview.model.facts import CHECKING, COMPILER, STAGE
 from ctview.model.profile import UNACCOUNTED
 from ctview.parsers.compile_log.report import Report, Timers
 
@@ -52,7 +53,7 @@ def make_report(
         kinds[rows.names.index("phase generate")] = "overlapping"
     views = _split(rows, kinds)
     phases, passes = views["phases"], views["passes"]
-    report = Report(format, *lines, dict(total or {}), views, facts={"compiler": "gcc"})
+    report = Report(format, *lines, dict(total or {}), views, facts={COMPILER: "gcc"})
     if total is None:
         from_phases = bool(phases.names) and not _exceeds(passes, _sums(phases))
         report.total = _sums(phases if from_phases else passes)
@@ -72,12 +73,12 @@ def make_report(
         report.notes["passes", UNACCOUNTED] = _NOT_READ if total is None else _DROPPED
     _name_overlaps(report, rows.names, kinds)
     if not _LINK_TIME_ONLY.isdisjoint(rows.names):
-        report.facts["stage"] = "lto"
+        report.facts[STAGE] = "lto"
     return report
 
 
 def mark_checking(report: Report, warn: Callable[[str], None]) -> None:
-    report.facts["checking"] = "yes"
+    report.facts[CHECKING] = "yes"
     warn("this GCC ran with extra checks (-fchecking or a development build): times are inflated")
 
 

@@ -29,7 +29,7 @@ _HAS_OPTION_OR_SOURCE = re.compile(r"\s-\w|\.\w{1,4}$")
 
 
 @dataclass(eq=False)
-class Job:
+class LoggedCompile:
     """A compile that may print reports from this line on."""
 
     line: int
@@ -56,9 +56,9 @@ class JobReader:
 
     def __init__(self) -> None:
         self.has_build_tool = self.has_lto = False
-        self._events: list[Job | End] = []
-        self._announced: dict[str, list[Job]] = {}  # by stem; their commands may follow
-        self._libtool_calls: set[Job] = set()
+        self._events: list[LoggedCompile | End] = []
+        self._announced: dict[str, list[LoggedCompile]] = {}  # by stem; their commands may follow
+        self._libtool_calls: set[LoggedCompile] = set()
         self._libtool_echoes = False
         self._directories: list[tuple[int, str]] = []
         self._continued: list[str] = []  # lines that ended in a backslash
@@ -81,9 +81,9 @@ class JobReader:
             else:
                 self._read(number, " ".join([*self._continued, line]))
 
-    def events(self) -> list[Job | End]:
+    def events(self) -> list[LoggedCompile | End]:
         """In line order, without the jobs that print no report."""
-        jobs = [event for event in self._events if isinstance(event, Job)]
+        jobs = [event for event in self._events if isinstance(event, LoggedCompile)]
         silent = set(self._libtool_calls) if self._libtool_echoes else set()
         # If no command has the flag, a wrapper or a specs file may be adding it to all.
         if len(jobs) == 1 or any(job.asks_for_report for job in jobs):
@@ -101,7 +101,9 @@ class JobReader:
             self._read_make_message(number, int(message[1] or 0), message[2])
         elif rule := _SHORT_RULE.fullmatch(line):
             if SOURCE.search(rule[1]) or _OBJECT.search(rule[1]):
-                self._announce(Job(number, [rule[1]], rule[1], directory=self._directory()))
+                self._announce(
+                    LoggedCompile(number, [rule[1]], rule[1], directory=self._directory())
+                )
         elif _HAS_OPTION_OR_SOURCE.search(line):
             self._read_command(number, line, alone=False)
 
@@ -109,7 +111,7 @@ class JobReader:
         self.has_build_tool = True
         if building := _BUILDING.match(text):
             output = building[1].replace("\\", "/")
-            job = Job(number, [None if "..." in output else output], output, alone=alone)
+            job = LoggedCompile(number, [None if "..." in output else output], output, alone=alone)
             if "..." not in output and (cmake := _CMAKE_OBJECT.fullmatch(output)):
                 job.target, job.sources = cmake[2], [_cmake_source(cmake)]
             self._announce(job)
@@ -135,7 +137,7 @@ class JobReader:
             return None
         return by_level[max(by_level)] if by_level else ""
 
-    def _announce(self, job: Job) -> None:
+    def _announce(self, job: LoggedCompile) -> None:
         self._events.append(job)
         self._announced.setdefault(_stem(job.output or ""), []).append(job)
 
@@ -145,7 +147,7 @@ class JobReader:
         for run in compiler_runs(line):
             job = self._take_announced(run.output, run.sources[0])
             if job is None:
-                job = Job(number, [], directory=self._directory(), alone=alone)
+                job = LoggedCompile(number, [], directory=self._directory(), alone=alone)
                 self._events.append(job)
                 alone = False
             job.sources = [source and _original(source) for source in run.sources]
@@ -154,7 +156,7 @@ class JobReader:
             if "--mode=compile" in line:
                 self._libtool_calls.add(job)
 
-    def _take_announced(self, output: str | None, source: str | None) -> Job | None:
+    def _take_announced(self, output: str | None, source: str | None) -> LoggedCompile | None:
         """The job whose short line came before this, its full command."""
         for path in filter(None, (output, source)):
             path = path.replace("\\", "/")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Literal
 
-from ctview.parsers.compile_log.jobs import End, Job
+from ctview.parsers.compile_log.jobs import End, LoggedCompile
 
 # A parallel make may never be idle, and then any earlier compile could still be running.
 MAX_CANDIDATES = 32
@@ -19,21 +19,23 @@ class Claim:
     line: int
     last_line: int
     stage: Literal["compile", "link", "either"]
-    job: Job | None = None
+    job: LoggedCompile | None = None
     source: str | None = None
-    candidates: list[Job] = field(default_factory=list)  # the latest, if there are too many
+    candidates: list[LoggedCompile] = field(
+        default_factory=list
+    )  # the latest, if there are too many
     more_candidates: bool = False
 
 
 def assign(
-    events: Iterable[Job | End], claims: list[Claim], *, is_build: bool, has_lto: bool
+    events: Iterable[LoggedCompile | End], claims: list[Claim], *, is_build: bool, has_lto: bool
 ) -> None:
     """Fills in the claims."""
     has_lto |= any(claim.stage == "link" for claim in claims)
     running = _Running()
     previous_end = 0
     for event in sorted([*events, *claims], key=lambda event: event.line):
-        if isinstance(event, Job):
+        if isinstance(event, LoggedCompile):
             running.start(event)
         elif isinstance(event, End):
             running.end(event)
@@ -56,18 +58,18 @@ class _Running:
 
     def __init__(self) -> None:
         self.owed = 0  # never less than the reports still to come
-        self._jobs: dict[Job, None] = {}
+        self._jobs: dict[LoggedCompile, None] = {}
         self._capacity = 0  # the reports that those jobs print in all
-        self._by_end: dict[tuple[str, str | None], list[Job]] = {}
+        self._by_end: dict[tuple[str, str | None], list[LoggedCompile]] = {}
         self._given: list[Claim] = []  # since none was owed
-        self._step: list[Job] | None = None  # the jobs of the current ninja step
+        self._step: list[LoggedCompile] | None = None  # the jobs of the current ninja step
         # Names rest on the log showing every job. These are withdrawn if it turns out not to.
         self._provisional: list[Claim] = []
-        self._history: deque[Job] = deque(maxlen=MAX_CANDIDATES)
-        self._recent: list[list[Job]] = []
+        self._history: deque[LoggedCompile] = deque(maxlen=MAX_CANDIDATES)
+        self._recent: list[list[LoggedCompile]] = []
         self._follows_stray = False
 
-    def start(self, job: Job) -> None:
+    def start(self, job: LoggedCompile) -> None:
         if job.alone:
             self._clear()
         if self._step is not None:
@@ -145,7 +147,7 @@ class _Running:
         self._jobs, self._by_end, self._given = {}, {}, []
 
 
-def _have_one_source(jobs: list[Job]) -> bool:
+def _have_one_source(jobs: list[LoggedCompile]) -> bool:
     first = jobs[0]
     if len(jobs) > 1 and first.directory is None:
         return False

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from itertools import islice
 
 from ctview.model.builder import ProfileBuilder
+from ctview.model.facts import COMMAND, STAGE
 from ctview.parsers.compile_log.commands import SOURCE, is_absolute, join_path
-from ctview.parsers.compile_log.jobs import Job
+from ctview.parsers.compile_log.jobs import LoggedCompile
 from ctview.parsers.compile_log.owners import Claim
 from ctview.parsers.compile_log.report import Report
 
@@ -40,7 +41,7 @@ class UnitWriter:
         self._notes.update(report.notes)
         self._units.append(_Unit(claim, report.total, report.facts, report.source))
 
-    def finish(self, jobs: list[Job]) -> None:
+    def finish(self, jobs: list[LoggedCompile]) -> None:
         builder = self._builder
         for (parent, child), cost in self._edges.items():
             ends = builder.entry("passes", parent), builder.entry("overlapping", child)
@@ -54,14 +55,14 @@ class UnitWriter:
         names = {job: [self._name(job, s) for s in job.sources if s] for job in jobs}
         for number, unit in enumerate(self._units, 1):
             if unit.claim.job and unit.claim.job.command:
-                unit.facts["command"] = unit.claim.job.command
+                unit.facts[COMMAND] = unit.claim.job.command
             if unit.source or unit.claim.source:
                 self._add_named(unit)
             else:
                 sources = (name for job in unit.claim.candidates for name in names[job])
                 self._add_unnamed(unit, number, list(dict.fromkeys(islice(sources, 1000))))
 
-    def _name(self, job: Job, source: str) -> str:
+    def _name(self, job: LoggedCompile, source: str) -> str:
         """The path as the log gives it, with make's folder where two files would share it."""
         if len(self._folders.get(source, ())) > 1 and job.directory:
             return join_path(job.directory, source)
@@ -80,7 +81,7 @@ class UnitWriter:
         self._builder.add_unit(name, unit.total, row=row, facts=unit.facts)
 
     def _add_unnamed(self, unit: _Unit, number: int, candidates: list[str]) -> None:
-        kind = "link-time report" if unit.facts.get("stage") == "lto" else "report"
+        kind = "link-time report" if unit.facts.get(STAGE) == "lto" else "report"
         row = self._builder.entry("files", f"({kind} {number} in {self._input_name})")
         self._builder.add_unit(None, unit.total, row=row, candidates=candidates, facts=unit.facts)
         if candidates:

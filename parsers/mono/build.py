@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from ctview.model.builder import ProfileBuilder
+from ctview.model.facts import CALLS
 from ctview.parsers.mono.cycles import in_cycles
 from ctview.parsers.mono.records import DECODER, REPORT, Listing, Method, Sampled, Warn
 from ctview.source.demangle import demangle
@@ -96,7 +97,7 @@ def _facts(listing: Listing) -> dict[str, str]:
     listed = sum(method.calls or 0 for method in listing.methods)
     if listing.total_calls is None or listing.total_calls < listed:  # cut inside the number
         return {}
-    return {"calls": str(listing.total_calls)}
+    return {CALLS: str(listing.total_calls)}
 
 
 def _inflated(methods: dict[int, Method], cyclic: set[int], whole: float | None) -> dict[int, str]:

@@ -25,7 +25,7 @@ _SHARE_COLUMNS = ("Overhead", "Children", "Self", "sys", "usr")
 _LONGEST_ROW = 20_000
 
 
-class Row(NamedTuple):
+class OverheadLine(NamedTuple):
     percents: list[float]
     cells: dict[str, str]  # of the columns between the percentages and the symbol
     symbol: str
@@ -38,7 +38,7 @@ class Table:
     samples: str = ""  # as printed, so perhaps `12K`
     count: int | None = None
     columns: list[str] = field(default_factory=list)
-    rows: list[Row] = field(default_factory=list)
+    rows: list[OverheadLine] = field(default_factory=list)
     lost: str = ""
 
     @property
@@ -91,7 +91,7 @@ def _is_unfinished(line: str) -> bool:
     return not symbol or open_angles(symbol) > 0 or symbol.count("(") > symbol.count(")")
 
 
-def _row(percents: re.Match[str], columns: list[str]) -> Row | None:
+def _row(percents: re.Match[str], columns: list[str]) -> OverheadLine | None:
     middle, *symbol = _SYMBOL_MARK.split(percents.string[percents.end() :], 1)
     if not (symbol and symbol[0]):
         return None
@@ -110,7 +110,7 @@ def _row(percents: re.Match[str], columns: list[str]) -> Row | None:
             cells["Shared Object"] = words[-1]
     name = symbol[0] if columns[-1:] == ["Symbol"] else _GAP.split(symbol[0])[0]
     numbers = [float(text[:-1].replace(",", ".")) for text in percents[0].split()]
-    return Row(numbers, cells, " ".join(name.split()).removesuffix(" (inlined)"))
+    return OverheadLine(numbers, cells, " ".join(name.split()).removesuffix(" (inlined)"))
 
 
 def parse(source: Input) -> Profile:
@@ -167,23 +167,23 @@ class _Shares:
         self, builder: ProfileBuilder, functions: Functions, table: Table, column: int
     ) -> None:
         self._builder, self._table, self._column = builder, table, column
-        self._rows: defaultdict[int, list[Row]] = defaultdict(list)
+        self._rows: defaultdict[int, list[OverheadLine]] = defaultdict(list)
         for row in table.rows:
             self._rows[functions.entry(row.symbol, row.cells.get("Shared Object", ""))].append(row)
         self.covered = sum(self._own(row) for row in table.rows)
 
-    def _has_children(self, row: Row) -> bool:
+    def _has_children(self, row: OverheadLine) -> bool:
         columns, width = self._table.columns, len(self._table.events)
         return len(row.percents) >= 2 * width and (not columns or "Children" in columns)
 
-    def _percent(self, row: Row, position: int) -> float:
+    def _percent(self, row: OverheadLine, position: int) -> float:
         return min(row.percents[position], 100) if position < len(row.percents) else 0
 
-    def _own(self, row: Row) -> float:
+    def _own(self, row: OverheadLine) -> float:
         skipped = len(self._table.events) if self._has_children(row) else 0
         return self._percent(row, skipped + self._column)
 
-    def _total(self, rows: list[Row]) -> float | None:
+    def _total(self, rows: list[OverheadLine]) -> float | None:
         """Rows of one name, such as overloads, may call each other unless their commands differ."""
         if not all(map(self._has_children, rows)):
             return None

@@ -60,7 +60,7 @@ class Heading:
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class PidstatSample:
     line: int
     clock: Clock  # the end of the interval
     columns: tuple[str, ...]
@@ -70,7 +70,9 @@ class Row:
     maybe_cut: bool  # the text ends in its command
 
 
-def read_lines(lines: Iterable[tuple[int, str]], warn: Warn) -> Iterator[Banner | Heading | Row]:
+def read_lines(
+    lines: Iterable[tuple[int, str]], warn: Warn
+) -> Iterator[Banner | Heading | PidstatSample]:
     """What pidstat printed, but for the averages."""
     heading: Heading | None = None
     warned = False
@@ -159,7 +161,7 @@ def _clock_words(words: list[str]) -> int:
     return 0
 
 
-def _row(number: int, words: list[str], heading: Heading | None, cut: bool) -> Row | None:
+def _row(number: int, words: list[str], heading: Heading | None, cut: bool) -> PidstatSample | None:
     if not (shortest := _clock_words(words)):
         return None
     for start in range(shortest, _MAX_CLOCK_WORDS + 1):
@@ -172,7 +174,7 @@ def _row(number: int, words: list[str], heading: Heading | None, cut: bool) -> R
             values = _values(cells) if fits else None
             if values is not None:
                 pid = cells.get("PID") or cells["TGID"]
-                return Row(
+                return PidstatSample(
                     number, clock, columns, None if pid == "-" else int(pid), command, values, cut
                 )
     return None

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from ctview.parsers.pidstat.lines import Banner, Clock, Heading, Row, Warn
+from ctview.parsers.pidstat.lines import Banner, Clock, Heading, PidstatSample, Warn
 
 
 @dataclass(eq=False)
@@ -15,7 +15,7 @@ class Interval:
     start: int | None  # where a heading gives it
     headings: int  # of its first table since the last row: `-h` prints one for each interval
     line: int
-    rows: dict[tuple[int | None, tuple[str, ...]], Row] = field(default_factory=dict)
+    rows: dict[tuple[int | None, tuple[str, ...]], PidstatSample] = field(default_factory=dict)
     length: float | None = None
 
 
@@ -40,10 +40,10 @@ class Run:
         return len(self.intervals) == 1 and self.intervals[0].start == self.intervals[0].end
 
 
-def read_runs(lines: Iterable[Banner | Heading | Row], warn: Warn) -> list[Run]:
+def read_runs(lines: Iterable[Banner | Heading | PidstatSample], warn: Warn) -> list[Run]:
     reader = _Reader(warn)
     for line in lines:
-        if isinstance(line, Row):
+        if isinstance(line, PidstatSample):
             reader.row(line)
         elif isinstance(line, Heading):
             reader.heading(line)
@@ -91,7 +91,7 @@ class _Reader:
         if not self.runs[-1].intervals and self.runs[-1].first_heading is None:
             self.runs[-1].first_heading = time
 
-    def row(self, row: Row) -> None:
+    def row(self, row: PidstatSample) -> None:
         time = self._time(row.clock, row.line)
         intervals = self.runs[-1].intervals
         if intervals and time < intervals[-1].end:

@@ -8,6 +8,7 @@ import numpy as np
 
 from ctview.model.costs import Costs, Floats, Ints, Links, unknowns
 from ctview.model.errors import ParseError
+from ctview.model.facts import COMPILER, TRACE
 from ctview.model.forest import Nodes, to_floats, to_ints
 from ctview.model.profile import UNACCOUNTED, Entries, Profile, Unit
 from ctview.model.stacks import Stacks
@@ -52,7 +53,7 @@ def profile_of(spans: Spans, trace: str, warnings: list[str]) -> Profile:
                 tree = with_leaf(tree, row, missing)
             total[event.lower()] = float(tree.duration[tree.entry == row].sum()) / 1e6
 
-    unit = Unit(name, total, 0, facts={"compiler": "lld" if linker else "clang", "trace": trace})
+    unit = Unit(name, total, 0, facts={COMPILER: "lld" if linker else "clang", TRACE: trace})
     if spans.began is not None:
         unit.start, unit.end = ((spans.began + moment) / 1e6 for moment in run)
     entries.costs = _costs(tree, ranges, total)

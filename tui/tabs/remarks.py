@@ -11,7 +11,7 @@ from ctview.analysis.remarks.functions import Functions, Summary
 from ctview.analysis.remarks.naming import short_name
 from ctview.analysis.remarks.placing import wording
 from ctview.analysis.remarks.survey import Survey
-from ctview.analysis.remarks.table import Ranking, Row, place
+from ctview.analysis.remarks.table import RankedRemark, Ranking, place
 from ctview.analysis.tables.grid import Grid
 from ctview.model.display import quantity, share
 from ctview.model.profile import Profile
@@ -52,7 +52,7 @@ class Remarks:
         tabs = self.tabs_of(function) if function else []
         return Page(short_name(function or ""), lambda: tabs) if tabs else None
 
-    def pane(self, row: Row, metric: str | None) -> Pane:
+    def pane(self, row: RankedRemark, metric: str | None) -> Pane:
         remark, ranking = row.remark, self.ranking(metric)
         facts = [*explanation(remark), (wording(remark), PLAIN)]
         if row.cost.of and ranking.metric:
@@ -63,7 +63,7 @@ class Remarks:
         return _with_source(title, facts, remark, self.survey(), ranking.metric)
 
 
-class RemarkTab(GridTab[Row]):
+class RemarkTab(GridTab[RankedRemark]):
     hints = ("enter function", "/ filter", "r remarks", "x hidden", "s sort", "v source")
 
     def __init__(self, remarks: Remarks) -> None:
@@ -74,14 +74,14 @@ class RemarkTab(GridTab[Row]):
         choices = (wanted, self._remarks.profile.metric, *self.metrics)
         return next((each for each in choices if each in self.metrics), None)
 
-    def grid(self, metric: str | None) -> Grid[Row]:
+    def grid(self, metric: str | None) -> Grid[RankedRemark]:
         ranking = self._remarks.ranking(metric)
         return ranking.grid(hidden_too=bool(self.shows_hidden), how_to_ask="x shows them")
 
-    def pane(self, key: Row, metric: str | None) -> Pane:
+    def pane(self, key: RankedRemark, metric: str | None) -> Pane:
         return self._remarks.pane(key, self.metric(metric))
 
-    def open(self, key: Row) -> Page | None:
+    def open(self, key: RankedRemark) -> Page | None:
         return self._remarks.page_of(key.function)
 
 
@@ -105,18 +105,18 @@ class _FunctionTab(GridTab[Summary]):
         return self._remarks.page_of(key.name)
 
 
-class _StoryTab(GridTab[Row]):
-    def __init__(self, title: str, remarks: Remarks, grid: Grid[Row]) -> None:
+class _StoryTab(GridTab[RankedRemark]):
+    def __init__(self, title: str, remarks: Remarks, grid: Grid[RankedRemark]) -> None:
         super().__init__(title)
         self._remarks, self._grid = remarks, grid
 
-    def grid(self, metric: str | None) -> Grid[Row]:
+    def grid(self, metric: str | None) -> Grid[RankedRemark]:
         return self._grid
 
-    def pane(self, key: Row, metric: str | None) -> Pane:
+    def pane(self, key: RankedRemark, metric: str | None) -> Pane:
         return self._remarks.pane(key, None)
 
-    def open(self, key: Row) -> Page | None:
+    def open(self, key: RankedRemark) -> Page | None:
         return self._remarks.page_of(
             key.function if self.title == "Inlined into" else key.remark.callee
         )

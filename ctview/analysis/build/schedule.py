@@ -13,7 +13,7 @@ RUNNING = "jobs"
 _PAUSE_BETWEEN_BUILDS = 60.0  # seconds with nothing running
 
 
-class Job(NamedTuple):
+class ScheduledJob(NamedTuple):
     unit: int
     start: float
     end: float
@@ -21,7 +21,7 @@ class Job(NamedTuple):
 
 @dataclass(frozen=True)
 class Schedule:
-    jobs: list[Job]  # by start, in seconds from the first
+    jobs: list[ScheduledJob]  # by start, in seconds from the first
     alone: dict[int, float]  # by unit: how long it was the only job running
     running: Timeline
     origin: float
@@ -39,7 +39,7 @@ class Schedule:
 def schedule(profile: Profile) -> Schedule | None:
     """Of the latest build, if it has two jobs or more."""
     spans = (
-        Job(number, unit.start, unit.end)
+        ScheduledJob(number, unit.start, unit.end)
         for number, unit in enumerate(profile.units)
         if unit.start is not None and unit.end is not None and unit.end >= unit.start
     )
@@ -50,7 +50,7 @@ def schedule(profile: Profile) -> Schedule | None:
         reach = max(reach, job.end)
     if len(timed) - first < 2 or reach <= (origin := timed[first].start):
         return None
-    jobs = [Job(job.unit, job.start - origin, job.end - origin) for job in timed[first:]]
+    jobs = [ScheduledJob(job.unit, job.start - origin, job.end - origin) for job in timed[first:]]
     alone, running = dict.fromkeys((job.unit for job in jobs), 0.0), Timeline(0, "")
     now, active = 0.0, set[int]()
     for time, unit in sorted((time, job.unit) for job in jobs for time in (job.start, job.end)):

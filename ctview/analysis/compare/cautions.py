@@ -10,6 +10,7 @@ from ctview.analysis.compare.changes import changes
 from ctview.analysis.compare.lineup import Lineup
 from ctview.analysis.findings.finding import Finding
 from ctview.model.display import counted, quantity
+from ctview.model.facts import CHECKING, COMPILER
 
 
 def cautions(lineup: Lineup) -> list[Finding]:
@@ -67,7 +68,7 @@ def _vanished_work(lineup: Lineup, side: int) -> str:
 
 
 def _compilers(lineup: Lineup) -> Iterator[Finding]:
-    makers = [{unit.facts.get("compiler") for unit in each.units} for each in lineup.profiles]
+    makers = [{unit.facts.get(COMPILER) for unit in each.units} for each in lineup.profiles]
     named = [each - {None} for each in makers]
     if all(named) and len({"gcc" in each for each in named}) > 1:
         yield Finding(
@@ -80,7 +81,7 @@ def _compilers(lineup: Lineup) -> Iterator[Finding]:
 
 
 def _checking(lineup: Lineup) -> Iterator[Finding]:
-    checks = [any("checking" in unit.facts for unit in each.units) for each in lineup.profiles]
+    checks = [any(CHECKING in unit.facts for unit in each.units) for each in lineup.profiles]
     if len(set(checks)) > 1:
         yield Finding(
             "checking-build",
@@ -107,7 +108,7 @@ def _waiting(lineup: Lineup) -> Iterator[Finding]:
 
 
 def _other_work(lineup: Lineup) -> Iterator[Finding]:
-    sizes = [sum("compiler" in unit.facts for unit in each.units) for each in lineup.profiles]
+    sizes = [sum(COMPILER in unit.facts for unit in each.units) for each in lineup.profiles]
     if len(set(sizes)) > 1 and all(sizes):
         held = zip(lineup.inputs, sizes, strict=True)
         yield Finding(

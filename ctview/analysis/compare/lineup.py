@@ -16,6 +16,7 @@ from ctview.analysis.tables.listing import Listing, whole_view
 from ctview.analysis.tables.views import in_order, style_of
 from ctview.model.costs import Floats
 from ctview.model.errors import CtviewError
+from ctview.model.facts import COMPILER, OUTPUT
 from ctview.model.profile import NOTE, Profile
 
 COUNT = "count"
@@ -103,7 +104,7 @@ def _about(name: str, warning: str) -> str:
 
 
 def _kind(profile: Profile) -> str:
-    built = any("compiler" in unit.facts or "output" in unit.facts for unit in profile.units)
+    built = any(COMPILER in unit.facts or OUTPUT in unit.facts for unit in profile.units)
     if built or not profile.views.keys().isdisjoint(("passes", "phases", "headers")):
         return "of a compilation"
     return "of a running program"

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ctview.analysis.compare.paths import same_files
+from ctview.model.facts import TRACE
 from ctview.model.profile import Profile
 
 Rows = NDArray[np.intp]
@@ -126,7 +127,7 @@ class Matching:
         found: list[dict[int, str]] = []
         for profile in self._profiles:
             paths: dict[int, str] = {}
-            traces = {unit.row: unit.facts.get("trace") for unit in profile.units}
+            traces = {unit.row: unit.facts.get(TRACE) for unit in profile.units}
             for view in _PATH_VIEWS:
                 names = {e: profile.entries.name[e] for e in profile.views.get(view, ())}
                 uses, seen = Counter(names.values()), Counter[str]()

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ctview.model.display import quantity
+from ctview.model.facts import COMPILER
 from ctview.model.profile import Profile
 
 Numbers = NDArray[np.float64]
@@ -54,7 +55,7 @@ def precision(profile: Profile, view: str | None, metric: str) -> Precision:
         return _of_gcc(profile, view, metric, reports)
     if unit != "seconds":
         return Precision()
-    has_clang = any(each.facts.get("compiler") == "clang" for each in profile.units)
+    has_clang = any(each.facts.get(COMPILER) == "clang" for each in profile.units)
     if "clang-time-trace" in formats or ("record" in formats and has_clang):
         span = _granularity(profile)
         return Precision(span, span=span, reason=f"Clang's granularity of {quantity(span, unit)}")

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from math import sqrt
 from typing import NamedTuple
 
-from ctview.analysis.findings.compiles import Compile, Row, sum_of
+from ctview.analysis.findings.compiles import Compile, TimedEntry, sum_of
+from ctview.model.facts import CHECKING, COMMAND
 
 _LEAST = 0.4  # seconds
 _LONG = 5.0  # seconds; a cost this large is worth a look at a lower share
@@ -24,7 +25,7 @@ class Cause(NamedTuple):
     id: str
     time: float
     what: str  # the subject of "... takes 60% of the compile"
-    rows: list[Row]  # the timers that show it
+    rows: list[TimedEntry]  # the timers that show it
     culprits: tuple[str, ...] = ()  # the views that can name the code, best first
     doubt: str = ""
 
@@ -39,7 +40,7 @@ def causes(job: Compile) -> Iterator[Cause]:
         if _stands_out(job, time := sum_of(rows := job.passes(family)), least_share):
             yield Cause(id, time, what, rows, culprits)
     checks = job.passes("checks")
-    if "checking" in job.unit.facts or _stands_out(job, sum_of(checks), 0.15):
+    if CHECKING in job.unit.facts or _stands_out(job, sum_of(checks), 0.15):
         doubt = "Checks inside other passes have no timer, so the real cost is higher."
         yield Cause("checking-build", sum_of(checks), "Compiler self-checking", checks, (), doubt)
     if cause := _initializer(job) or _registers(job) or _huge_function(job):
@@ -64,7 +65,7 @@ def _front_end(job: Compile) -> Iterator[Cause]:
     # Its timer keeps running while a candidate is instantiated.
     if _stands_out(job, time := sum_of(rows) - templates, 0.35):
         yield Cause("overloads", time, "Overload resolution", rows, ("lines", "functions"))
-    elif not _FORTRAN.search(f"{job.unit.name} {job.unit.facts.get('command')}"):
+    elif not _FORTRAN.search(f"{job.unit.name} {job.unit.facts.get(COMMAND)}"):
         yield from _headers(job)
 
 
@@ -93,11 +94,11 @@ def _headers(job: Compile) -> Iterator[Cause]:
             yield Cause("headers", sum_of(rows), "The front end", rows, (), doubt)
 
 
-def _back_end(job: Compile) -> list[Row]:
+def _back_end(job: Compile) -> list[TimedEntry]:
     return job.passes(*_OPTIMIZER, *_LINEAR, "warnings")
 
 
-def _largest_function(job: Compile) -> Row | None:
+def _largest_function(job: Compile) -> TimedEntry | None:
     """If one dominates. Time that a more exact cause accounts for is left out."""
     elsewhere = ("front-end", "templates", "constexpr", "lookup", "variable-tracking", "debug-info")
     for row in job.rows("functions", most=1):
@@ -144,7 +145,7 @@ def _huge_function(job: Compile) -> Cause | None:
     if not _stands_out(job, whole, 0.4, 0.6):
         return None
 
-    def exceeds(some: list[Row], usual: float) -> bool:
+    def exceeds(some: list[TimedEntry], usual: float) -> bool:
         """By more than the timer's sampling error. Deferred instantiation lands in that row."""
         time = sum(row.time for row in some if row.name != "callgraph construction")
         return time - sqrt(time * _TICK) > usual * whole

@@ -13,7 +13,7 @@ from ctview.analysis.findings import compile_advice as advice
 from ctview.analysis.findings.causes import Cause, causes
 from ctview.analysis.findings.compiles import (
     Compile,
-    Row,
+    TimedEntry,
     compiles_of,
     sum_of,
     time_of,
@@ -23,6 +23,7 @@ from ctview.analysis.findings.finding import Finding
 from ctview.analysis.findings.record_command import record_command
 from ctview.analysis.findings.wording import listed, named, seconds, title_with
 from ctview.model.display import counted, share
+from ctview.model.facts import COMPILER
 from ctview.model.profile import Profile
 
 _EXAMINED = 40  # the slowest units
@@ -40,7 +41,7 @@ def compile_findings(profile: Profile) -> list[Finding]:
         return []
     jobs = compiles_of(profile, nlargest(_EXAMINED, timed, key=lambda n: time_of(units[n])))
     times = [time_of(units[number]) for number in timed]
-    compilers = (time for n, time in zip(timed, times, strict=True) if "compiler" in units[n].facts)
+    compilers = (time for n, time in zip(timed, times, strict=True) if COMPILER in units[n].facts)
     typical = median(list(compilers) or times)  # a recording has many short jobs of other tools
     cases: defaultdict[str, list[tuple[Cause, Compile]]] = defaultdict(list)
     for job in jobs:
@@ -111,11 +112,11 @@ def _record(job: Compile) -> str:
     return "ctview record -- BUILD COMMAND" if job.is_build else record_command(job.unit)
 
 
-def _largest(rows: list[Row], job: Compile) -> str:
+def _largest(rows: list[TimedEntry], job: Compile) -> str:
     return listed([f"{named(row.name)} ({share(row.time, job.total)})" for row in rows[:3]])
 
 
-def _culprits(cause: Cause, job: Compile) -> list[Row]:
+def _culprits(cause: Cause, job: Compile) -> list[TimedEntry]:
     """From the first view that explains a fair part of the time."""
     for view in cause.culprits:
         rows = job.rows(view, inclusive=view == "headers", most=_SHOWN_ROWS)
@@ -124,7 +125,7 @@ def _culprits(cause: Cause, job: Compile) -> list[Row]:
     return []
 
 
-def _advice(cause: Cause, job: Compile, culprits: list[Row]) -> str:
+def _advice(cause: Cause, job: Compile, culprits: list[TimedEntry]) -> str:
     remedy = advice.REMEDIES[cause.id]
     flags = remedy.gcc if job.is_gcc else remedy.clang
     if "-O2" in flags and not _may_optimize_fully(job):

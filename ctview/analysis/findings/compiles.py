@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from ctview.analysis.glossary.families import family_of
 from ctview.model.costs import WORTH_NUMPY, Costs, positions
+from ctview.model.facts import COMMAND, COMPILER, FLAGS
 from ctview.model.profile import Profile, Unit
 
 # User time comes before wall, which a busy machine stretches, and system, which the report adds to.
@@ -21,7 +22,7 @@ _LARGE = 0.02
 _MOST_PASSES = 1000  # more than any compiler has, but a plug-in may give any number
 
 
-class Row(NamedTuple):
+class TimedEntry(NamedTuple):
     time: float
     entry: int
     name: str
@@ -31,7 +32,7 @@ def time_of(unit: Unit) -> float:
     return next((unit.total[metric] for metric in METRICS if metric in unit.total), 0.0)
 
 
-def sum_of(rows: Sequence[Row]) -> float:
+def sum_of(rows: Sequence[TimedEntry]) -> float:
     return sum(row.time for row in rows)
 
 
@@ -54,14 +55,14 @@ class Compile:
 
     @property
     def is_gcc(self) -> bool:
-        if compiler := self.unit.facts.get("compiler"):
+        if compiler := self.unit.facts.get(COMPILER):
             return compiler not in ("clang", "lld", "llvm", "opt", "llc")
         return not any(name.startswith(("clang", "llvm")) for name in self.profile.formats)
 
     @property
     def flags(self) -> list[str]:
         """Those of the command, or the -O and -g of a recording. Empty where unknown."""
-        return (self.unit.facts.get("flags") or self.unit.facts.get("command", "")).split()
+        return (self.unit.facts.get(FLAGS) or self.unit.facts.get(COMMAND, "")).split()
 
     @property
     def is_bare(self) -> bool:
@@ -73,7 +74,7 @@ class Compile:
 
     def rows(
         self, view: str, *, inclusive: bool = False, metric: str = "", most: int = 0
-    ) -> list[Row]:
+    ) -> list[TimedEntry]:
         """Those that cost anything, largest first."""
         column = (self.costs.total if inclusive else self.costs.own).get(metric or self.metric)
         if column is None:
@@ -81,18 +82,20 @@ class Compile:
         places = [place for place in self.places.get(view, ()) if column[place] > 0]
         names, entry_at = self.profile.entries.name, self.entry_at
         largest = nlargest(most or len(places), places, key=column.__getitem__)
-        return [Row(column[place], entry_at[place], names[entry_at[place]]) for place in largest]
+        return [
+            TimedEntry(column[place], entry_at[place], names[entry_at[place]]) for place in largest
+        ]
 
     def time_in(self, view: str) -> float:
         column = self.costs.own.get(self.metric)
         times = map(column.__getitem__, self.places.get(view, ())) if column else ()
         return sum(time for time in times if time > 0)
 
-    def passes(self, *families: str) -> list[Row]:
+    def passes(self, *families: str) -> list[TimedEntry]:
         return sorted((row for name in families for row in self._families[name]), reverse=True)
 
     @cached_property
-    def _families(self) -> defaultdict[str, list[Row]]:
+    def _families(self) -> defaultdict[str, list[TimedEntry]]:
         families = defaultdict(list)
         for row in self.rows("passes", most=_MOST_PASSES):
             if not row.name.startswith("("):  # stands for time that no pass has
@@ -140,7 +143,7 @@ def whole_build(profile: Profile, units: list[Unit]) -> Compile | None:
     total = {m: profile.total[m] for m in profile.metrics if all(m in u.total for u in units)}
     if total.keys().isdisjoint(METRICS):
         return None
-    compiler = max(units, key=time_of).facts.get("compiler")
-    unit = Unit(None, total, facts={"compiler": compiler} if compiler else {})
+    compiler = max(units, key=time_of).facts.get(COMPILER)
+    unit = Unit(None, total, facts={COMPILER: compiler} if compiler else {})
     places = {view: profile.views[view] for view in _SUMMED_VIEWS if view in profile.views}
     return Compile(profile, unit, profile.entries.costs, range(len(profile.entries)), places, True)

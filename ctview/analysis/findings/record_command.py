@@ -4,6 +4,7 @@ import re
 import shlex
 from itertools import takewhile
 
+from ctview.model.facts import COMMAND
 from ctview.model.profile import Unit
 
 # Whatever a shell or a build tool printed before the command. It holds no option.
@@ -18,7 +19,7 @@ _NEEDS_SHELL = re.compile(r"&&|\|\||[;`]|^\w++=")
 
 
 def record_command(unit: Unit) -> str:
-    line = unit.facts.get("command", "").strip()
+    line = unit.facts.get(COMMAND, "").strip()
     if not line:
         source = unit.name if unit.name and not unit.name.endswith(".o") else "FILE"
         return f"ctview record -- g++ FLAGS -c {shlex.quote(source)}"

@@ -14,6 +14,7 @@ from ctview.analysis.findings import compile_advice as advice
 from ctview.analysis.findings.finding import Finding
 from ctview.analysis.findings.wording import estimated, listed, named, seconds
 from ctview.model.display import counted, share
+from ctview.model.facts import COMPILER
 from ctview.model.forest import Nodes
 from ctview.model.profile import Profile
 
@@ -159,7 +160,7 @@ def repeated_findings(profile: Profile) -> Iterator[Finding]:
     if whole < _LEAST_SAVING:
         return
     names = profile.entries.name
-    makers = Counter(unit.facts.get("compiler") for unit in profile.units)
+    makers = Counter(unit.facts.get(COMPILER) for unit in profile.units)
     is_clang = makers["clang"] > makers["gcc"]
 
     def evidence(saving: Saving, shown: int) -> str:

@@ -7,7 +7,7 @@ from ctview.analysis.findings.wording import named, title_with
 from ctview.analysis.remarks.loops import PARTLY
 from ctview.analysis.remarks.reasons import reason_for
 from ctview.analysis.remarks.survey import Survey
-from ctview.analysis.remarks.table import Ranking, Row, place
+from ctview.analysis.remarks.table import RankedRemark, Ranking, place
 from ctview.model.display import quantity, share
 from ctview.model.profile import Profile
 from ctview.source.lookup.finder import SourceFinder
@@ -53,7 +53,7 @@ def vectorization_findings(profile: Profile, finder: SourceFinder) -> Iterator[F
     )
 
 
-def _is_outshone(ranking: Ranking, row: Row, vectorized: list[Row]) -> bool:
+def _is_outshone(ranking: Ranking, row: RankedRemark, vectorized: list[RankedRemark]) -> bool:
     """Whether a function's cost may as well be that of a loop in it that was vectorized."""
     costs = ranking.costs
     if costs is None or row.cost.of == "loop":

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from ctview.analysis.remarks.loops import VECTORIZED, verdict
 from ctview.analysis.remarks.naming import short_name
 from ctview.analysis.remarks.survey import Spot
-from ctview.analysis.remarks.table import FILE, FUNCTION, Ranking, Row, words_field
+from ctview.analysis.remarks.table import FILE, FUNCTION, RankedRemark, Ranking, words_field
 from ctview.analysis.tables.grid import Field, Grid
 from ctview.model.remark import Remark
 
@@ -49,7 +49,7 @@ class Functions:
         fields = [_count_field(number) for number in range(len(_COUNTED))]
         return Grid([*fields, Field("function", lambda row: row.name)], rows)
 
-    def story(self, name: str) -> dict[str, Grid[Row]]:
+    def story(self, name: str) -> dict[str, Grid[RankedRemark]]:
         """The tables about one function that have rows, by title."""
         key, inlining, row = self._survey.key(name), self._survey.inlining, self._ranking.row
         verdicts = [verdict(said) for _, said in sorted(self._loops.get(key, {}).items())]
@@ -70,7 +70,7 @@ class Functions:
         }
         return {title: grid for title, grid in grids.items() if grid.rows}
 
-    def _tree(self, key: str) -> Grid[Row]:
+    def _tree(self, key: str) -> Grid[RankedRemark]:
         is_intel = any("intel" in name for name in self._survey.profile.formats)
         calls = list(self._survey.inlining.tree(key, bottom_up=not is_intel))
         known = [(depth, call) for depth, call in calls if call]
@@ -93,9 +93,9 @@ class Functions:
         return found
 
 
-def _branch(depth: int, calls: list[Remark]) -> Row:
+def _branch(depth: int, calls: list[Remark]) -> RankedRemark:
     call = replace(calls[0], count=sum(each.count for each in calls))
-    return Row(
+    return RankedRemark(
         calls[0], call.function, words="  " * (depth - 1) + "└ " * bool(depth) + _callee(call)
     )
 
@@ -109,7 +109,7 @@ def _count_field(number: int) -> Field[Summary]:
     )
 
 
-def _by_cost(field: Field[Row]) -> Field[Row]:
+def _by_cost(field: Field[RankedRemark]) -> Field[RankedRemark]:
     order = (lambda row: -max(0, row.cost.value)) if field.is_number else None
     return Field(field.label, field.text, order, is_number=field.is_number)
 
@@ -122,5 +122,5 @@ def _why(call: Remark) -> str:
     return call.reason or "no reason given"
 
 
-def _in_order(rows: Iterable[Row]) -> list[Row]:
+def _in_order(rows: Iterable[RankedRemark]) -> list[RankedRemark]:
     return sorted(rows, key=lambda row: (row.remark.file or "", row.remark.line or 0))

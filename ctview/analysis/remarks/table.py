@@ -18,7 +18,7 @@ from ctview.model.remark import Remark
 _KINDS = list(MARKS)
 
 
-class Row(NamedTuple):
+class RankedRemark(NamedTuple):
     remark: Remark
     function: str | None = None
     cost: Cost = Cost()
@@ -34,15 +34,15 @@ class Ranking:
         self.whole = profile.total.get(self.metric or "")
         self.costs = Costs(survey, self.metric) if self.metric else None
 
-    def row(self, remark: Remark, words: str = "") -> Row:
+    def row(self, remark: Remark, words: str = "") -> RankedRemark:
         function = self.survey.function(remark)
         if self.costs is None:
-            return Row(remark, function, words=words)
+            return RankedRemark(remark, function, words=words)
         if function is None and len(entries := self.costs.sampled_in(remark)) == 1:
             function = self.survey.profile.entries.name[entries[0]]
-        return Row(remark, function, self.costs.of(remark), words)
+        return RankedRemark(remark, function, self.costs.of(remark), words)
 
-    def ranked(self, remarks: Iterable[Remark]) -> list[Row]:
+    def ranked(self, remarks: Iterable[Remark]) -> list[RankedRemark]:
         return sorted(map(self.row, remarks), key=self._rank)
 
     def parted(self) -> tuple[list[Remark], list[Remark]]:
@@ -52,12 +52,12 @@ class Ranking:
             parts[self.survey.is_hidden(remark)].append(remark)
         return parts
 
-    def grid(self, *, hidden_too: bool, how_to_ask: str) -> Grid[Row]:
+    def grid(self, *, hidden_too: bool, how_to_ask: str) -> Grid[RankedRemark]:
         shown, hidden = self.parted()
         rows = self.ranked(shown + hidden if hidden_too else shown)
         count = counted(len(hidden), "hidden remark")
         note = f"{count}: bookkeeping, repeats and system headers ({how_to_ask})"
-        fields: list[Field[Row]] = [
+        fields: list[Field[RankedRemark]] = [
             *self.cost_fields(),
             Field("kind", lambda row: row.remark.kind, lambda row: _KINDS.index(row.remark.kind)),
             Field("topic", lambda row: row.remark.topic, needs=120),
@@ -68,7 +68,7 @@ class Ranking:
         ]
         return Grid(fields, rows, note if hidden and not hidden_too else "")
 
-    def cost_fields(self) -> list[Field[Row]]:
+    def cost_fields(self) -> list[Field[RankedRemark]]:
         if not self.metric:
             return []
         return [
@@ -76,11 +76,11 @@ class Ranking:
             Field("of", lambda row: row.cost.of, needs=130),
         ]
 
-    def _share(self, row: Row) -> str:
+    def _share(self, row: RankedRemark) -> str:
         is_bound = row.cost.of in ("function", "caller") and self.whole
         return ("≤" if is_bound else "") + share(row.cost.value, self.whole)
 
-    def _rank(self, row: Row) -> tuple[object, ...]:
+    def _rank(self, row: RankedRemark) -> tuple[object, ...]:
         """A function's loops all have its cost. Then the most deeply nested is the best guess."""
         remark, costs = row.remark, self.costs
         is_loop = remark.topic == "vectorize" and remark.loop is not None
@@ -102,20 +102,20 @@ def place(remark: Remark, spell: Callable[[str], str] = base_name) -> str:
     return spell(remark.file or "") + (f":{remark.line}" if remark.line else "")
 
 
-def words_field(label: str) -> Field[Row]:
+def words_field(label: str) -> Field[RankedRemark]:
     return Field(label, lambda row: row.words or wording(row.remark))
 
 
-def _times(row: Row) -> str:
+def _times(row: RankedRemark) -> str:
     return f"{row.remark.count:,}"
 
 
-FILE: Field[Row] = Field(
+FILE: Field[RankedRemark] = Field(
     "file",
     lambda row: place(row.remark),
     lambda row: (row.remark.file or "", row.remark.line or 0),
     lambda row: place(row.remark, str),
 )
-FUNCTION: Field[Row] = Field(
+FUNCTION: Field[RankedRemark] = Field(
     "function", lambda row: short_name(row.function or ""), searched=lambda row: row.function or ""
 )

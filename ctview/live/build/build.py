@@ -22,7 +22,7 @@ _PROVEN_LEAF = 1.0  # seconds without a child, after which a running tool is sho
 
 
 @dataclass
-class Job:
+class RecordedJob:
     process: Process
     command: Command
     unit: int
@@ -39,10 +39,12 @@ class Build:
     def __init__(self, processes: Processes, builder: ProfileBuilder) -> None:
         self.processes, self.builder = processes, builder
         self.lock = threading.Lock()  # guards the builder, the sampler and the jobs
-        self.on_clang: Callable[[Job], None] = lambda job: None  # when it starts, and when it ends
+        self.on_clang: Callable[[RecordedJob], None] = lambda job: (
+            None
+        )  # when it starts, and when it ends
         self.has_compiled = False
         self._gcc = GccSampler(builder)
-        self._running: dict[Process, Job] = {}
+        self._running: dict[Process, RecordedJob] = {}
         self._done, self._used = 0, NOTHING
         self._other = self.add_unit(Command(Kind.OVERHEAD, OTHER))
         builder.declare("peak_memory", "bytes")
@@ -139,18 +141,18 @@ class Build:
                     self._end(job)
 
     def _begin(self, process: Process, command: Command) -> None:
-        self._start(Job(process, command, self.add_unit(command)))
+        self._start(RecordedJob(process, command, self.add_unit(command)))
 
-    def _replace(self, job: Job, command: Command) -> None:
+    def _replace(self, job: RecordedJob, command: Command) -> None:
         """A wrapper has called exec."""
         unit = self.builder.unit(job.unit)
         unit.name, unit.row = (
             command.name,
             self.builder.entry("files", command.name, file=command.file),
         )
-        self._start(Job(job.process, command, job.unit))
+        self._start(RecordedJob(job.process, command, job.unit))
 
-    def _start(self, job: Job) -> None:
+    def _start(self, job: RecordedJob) -> None:
         process, kind = job.process, job.command.kind
         self._running[process] = job
         self.has_compiled |= kind is not Kind.TOOL
@@ -161,7 +163,7 @@ class Build:
         elif kind is Kind.CLANG:
             self.on_clang(job)
 
-    def _sample(self, job: Job) -> None:
+    def _sample(self, job: RecordedJob) -> None:
         with self.lock:
             compiler, job.compiler = job.compiler, None  # one that fails is left alone
             with self._surviving():
@@ -170,7 +172,7 @@ class Build:
                 job.compiler = compiler
         self.processes.read_clock(job.process)
 
-    def _end(self, job: Job) -> None:
+    def _end(self, job: RecordedJob) -> None:
         used = self._write(job)
         self._done, self._used = self._done + 1, self._used.plus(used)
         if compiler := job.compiler:
@@ -180,7 +182,7 @@ class Build:
         if job.command.kind is Kind.CLANG:
             self.on_clang(job)
 
-    def _write(self, job: Job) -> Counts:
+    def _write(self, job: RecordedJob) -> Counts:
         process, unit = job.process, self.builder.unit(job.unit)
         used, unit.start, unit.end = process.used, process.start, max(process.seen, process.start)
         unit.total = totals(used) | {"wall": unit.end - unit.start}

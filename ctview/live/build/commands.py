@@ -10,6 +10,7 @@ from enum import Enum, auto
 from itertools import pairwise
 
 from ctview.live.gcc.sampler import is_compiler
+from ctview.model.facts import COMPILER, FLAGS
 
 _CLANG = re.compile(r"clang(\+\+)?(-[\d.]+)?")
 # The kernel cuts a name at 15 bytes, which often leaves only a driver's target.
@@ -58,11 +59,11 @@ class Command:
         """Of the arguments, only the levels of optimization and debug info."""
         if self.kind not in (Kind.GCC, Kind.CLANG):
             return {}
-        facts = {"compiler": self.kind.name.lower()}
+        facts = {COMPILER: self.kind.name.lower()}
         if self.arguments:
             words = list(_free_words(self.arguments))
             level = ["-O0", *filter(_LEVEL.fullmatch, words)][-1]
-            facts["flags"] = " ".join([level, *filter(_DEBUG.fullmatch, words)])
+            facts[FLAGS] = " ".join([level, *filter(_DEBUG.fullmatch, words)])
         return facts
 
 

@@ -15,7 +15,7 @@ _MOST_INSTANTIATIONS = 50_000
 _MOST_OF_ONE_TEMPLATE = 500
 
 
-class Row(NamedTuple):
+class EntryKey(NamedTuple):
     view: str
     name: str
     file: str | None = None
@@ -25,8 +25,8 @@ class Row(NamedTuple):
 class Rows:
     def __init__(self, builder: ProfileBuilder) -> None:
         self._builder = builder
-        self._numbers: dict[Row, int] = {}
-        self._rows: list[Row] = []
+        self._numbers: dict[EntryKey, int] = {}
+        self._rows: list[EntryKey] = []
         self._entries: dict[int, int] = {}
         self._waiting: dict[tuple[int, Stack], list[float]] = {}
         self._instances: Counter[int] = Counter()
@@ -44,11 +44,11 @@ class Rows:
         self.collection = self.add("passes", "garbage collection")
         self.unaccounted = self.add("passes", UNACCOUNTED)
 
-    def __getitem__(self, number: int) -> Row:
+    def __getitem__(self, number: int) -> EntryKey:
         return self._rows[number]
 
     def add(self, view: str, name: str, file: str | None = None, line: int | None = None) -> int:
-        row = Row(view, name, file, line)
+        row = EntryKey(view, name, file, line)
         number = self._numbers.setdefault(row, len(self._rows))
         if number == len(self._rows):
             self._rows.append(row)
@@ -60,7 +60,7 @@ class Rows:
         Some room is saved for those that last for several samples, which are the ones that matter.
         """
         _, _, file, line = self._rows[template]
-        number = self._numbers.get(Row("instantiations", name, file, line))
+        number = self._numbers.get(EntryKey("instantiations", name, file, line))
         if number is not None:
             return number
         room = 2 if lasting else 1

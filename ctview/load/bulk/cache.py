@@ -22,7 +22,7 @@ from ctview.parsers.registry import BUILT_IN, ENTRY_POINT_GROUP, registry
 
 LIMIT_VARIABLE = "CTVIEW_CACHE_MIB"
 _DEFAULT_LIMIT = 4 << 30
-_OWN_PACKAGES = ("load", "model", "parsers", "source")
+_OWN_PACKAGES = ("load", "model", "parsers", "source", "toolchain")
 _LIBRARIES = ("charset_normalizer", "msgspec", "numpy", "pycxxfilt")
 
 

@@ -19,7 +19,7 @@ from dataclasses import dataclass
 from typing import BinaryIO
 
 from ctview.load.bulk.cache_codec import Damaged, unpack
-from ctview.load.bulk.worker_main import NEWS, STARTED, TICKET, Job, scratch_file
+from ctview.load.bulk.worker_main import NEWS, STARTED, TICKET, ParseOrder, scratch_file
 from ctview.load.detect import Reading
 
 _BYTES_PER_WORKER = 8 << 20  # less is parsed sooner than a worker starts
@@ -59,7 +59,7 @@ class _Worker:
 class Workers:
     """Starts at once, and must be closed. Where no process can be started, this one does it all."""
 
-    def __init__(self, jobs: Sequence[Job], count: int) -> None:
+    def __init__(self, jobs: Sequence[ParseOrder], count: int) -> None:
         self._jobs, self._issued, self._turn = jobs, 0, 0
         self._workers: list[_Worker] = []
         self._done: dict[int, Reading | BinaryIO | None] = {}  # None: handed back
@@ -72,7 +72,7 @@ class Workers:
                     self._start_worker()
 
     def readings(
-        self, read_here: Callable[[Job], Reading], waiting: Callable[[], None]
+        self, read_here: Callable[[ParseOrder], Reading], waiting: Callable[[], None]
     ) -> Iterator[Reading]:
         """In the order of the jobs. `waiting` is called often, and may raise to stop."""
         for number, job in enumerate(self._jobs):
@@ -122,7 +122,9 @@ class Workers:
             os.write(self._dispenser, TICKET.pack(self._issued))
             self._issued += 1
 
-    def _await_turn(self, read_here: Callable[[Job], Reading], waiting: Callable[[], None]) -> None:
+    def _await_turn(
+        self, read_here: Callable[[ParseOrder], Reading], waiting: Callable[[], None]
+    ) -> None:
         self._issue_tickets()
         while True:
             self._listen(0)

@@ -48,16 +48,17 @@ def _read_and_merge(
     progress: Progress,
 ) -> Reading:
     from ctview.load.bulk.pool import Workers, workers_worth_starting
-    from ctview.load.bulk.worker_main import Job
+    from ctview.load.bulk.worker_main import ParseOrder
 
     jobs = [
-        Job(*pair, options.format, options.max_bytes) for pair in zip(sources, slots, strict=True)
+        ParseOrder(*pair, options.format, options.max_bytes)
+        for pair in zip(sources, slots, strict=True)
     ]
     cached = [bool(slot and slot.is_filled()) for slot in slots]
     fresh = [job for job, is_cached in zip(jobs, cached, strict=True) if not is_cached]
     meter = Meter(sources, progress)
 
-    def read_here(job: Job) -> Reading:
+    def read_here(job: ParseOrder) -> Reading:
         reading = read_source(job.source, job.format, job.max_bytes, meter.watching(job.source))
         if job.slot:
             job.slot.keep(reading)

@@ -23,7 +23,7 @@ NEWS = struct.Struct("ii")  # a job's number, and one of these:
 STARTED, FINISHED = range(2)  # the result is an attached file; without one, the job is handed back
 
 
-class Job(NamedTuple):
+class ParseOrder(NamedTuple):
     source: Source
     slot: Slot | None
     format: str | None
@@ -41,7 +41,7 @@ def serve(job_list: int, tickets: int, line: int) -> None:
     """The arguments are descriptors that the parent passed on."""
     parent = socket.socket(fileno=line)
     Thread(target=_leave_with, args=(parent,), daemon=True).start()
-    jobs: list[Job] = pickle.loads(os.pread(job_list, os.fstat(job_list).st_size, 0))
+    jobs: list[ParseOrder] = pickle.loads(os.pread(job_list, os.fstat(job_list).st_size, 0))
     # A ticket taken before these slow imports would hold up the merge, which goes in order.
     import ctview.model.forest  # noqa: F401
 
@@ -73,7 +73,7 @@ def _next_ticket(tickets: int) -> int | None:
         waiting.poll()
 
 
-def _result(job: Job) -> IO[bytes] | None:
+def _result(job: ParseOrder) -> IO[bytes] | None:
     if not job.source.is_unchanged():  # /dev/stdin, say, is another file in this process
         return None
     try:

@@ -1,0 +1,33 @@
+"""Tells a file's language from its suffix. Every suffix here is in lower case."""
+
+import os
+
+C = (".c", ".i")
+CXX = (".cc", ".cp", ".cpp", ".cxx", ".c++", ".ii")
+CXX_MODULES = (".cppm", ".ccm", ".cxxm", ".ixx")
+C_FAMILY = (*C, *CXX, *CXX_MODULES, ".cu", ".hip", ".m", ".mm")
+HEADERS = (".h", ".hh", ".hpp", ".hxx", ".h++", ".cuh")
+INCLUDED_PARTS = (".inl", ".ipp", ".tcc", ".tpp", ".inc", ".def")  # they do not compile alone
+FIXED_FORM = (".f", ".for", ".ftn", ".f77", ".fpp")
+FORTRAN = (*FIXED_FORM, ".f90", ".f95", ".f03", ".f08", ".f18")
+ASSEMBLY = (".s", ".sx", ".asm")
+# What is the main file of a compile. A header is one only when it is being precompiled.
+UNITS = (*C_FAMILY, *FORTRAN, *ASSEMBLY, ".adb", ".ads", ".go", ".ll", ".bc")
+
+
+def suffix_of(path: str) -> str:
+    """Returns the suffix in lower case, with its dot."""
+    return os.path.splitext(path)[1].lower()
+
+
+def is_fortran(path: str) -> bool:
+    """Says whether the file is Fortran, in either form."""
+    return suffix_of(path) in FORTRAN
+
+
+def is_compiler_input(path: str) -> bool:
+    """Says whether a compiler would translate the file, and not just hand it to the linker."""
+    return suffix_of(path) in _INPUTS
+
+
+_INPUTS = frozenset((*UNITS, *HEADERS))
