@@ -18,7 +18,6 @@ from ctview.cli.options import Options, finding_sources, printing, reading, savi
 from ctview.cli.streams import guard_streams
 from ctview.load.inputs import STDIN
 from ctview.model.errors import CtviewError
-from ctview.model.saving import DEFAULT_FILE
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
@@ -30,6 +29,7 @@ _ELSEWHERE = {
     "growth": "commands.diff",
     "source": "commands.source",
     "export": "commands.export",
+    "record": "commands.record",
 }
 _GROUP_OPTIONS = ("-h", "--help", "--version")
 
@@ -187,36 +187,6 @@ def attach(process: str | None, **options: Any) -> None:
       ctview attach make --duration 5 --json
     """
     _watch(process, Options(**options))
-
-
-@cli.command(context_settings={"allow_interspersed_args": False})
-@click.argument(
-    "command",
-    nargs=-1,
-    required=True,
-    metavar="-- COMMAND...",
-    shell_complete=completing.command_line,
-)
-@saving
-@click.option("--as-program", is_flag=True, help="Sample its own lines, even if it compiles.")
-@click.option("--no-lines", is_flag=True, help="Sample no source lines of a program.")
-@click.option("--no-traces", is_flag=True, help="Add no options to Clang; time its jobs only.")
-@printing
-@finding_sources
-def record(command: tuple[str, ...], as_program: bool, no_traces: bool, **options: Any) -> None:
-    """Run a build or a program, and profile it.
-
-    Saves to ./ctview.ctv unless -o says otherwise, and exits with the command's status.
-
-    \b
-    Examples:
-      ctview record -- make -j8
-      ctview record -o run.ctv -- ./a.out
-    """
-    from ctview.cli.commands.record import run
-
-    options["output"] = options["output"] or Path(DEFAULT_FILE)
-    sys.exit(run(command, Options(**options), as_program=as_program, trace_clang=not no_traces))
 
 
 def _watch(process: str | None, options: Options) -> None:

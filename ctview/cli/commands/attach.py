@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from threading import Event, Lock
 
 from ctview.analysis.tables.order import ranked
-from ctview.cli.commands.report import last_snapshot
+from ctview.cli.loading import last_snapshot
 from ctview.cli.options import Options
 from ctview.cli.printing import print_profile, write_lines
 from ctview.cli.screen import ENDING_SIGNALS, run_app

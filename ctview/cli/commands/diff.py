@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, cast
 
 import click
 
-from ctview.cli.commands.report import with_progress
 from ctview.cli.compare_inputs import Inputs
+from ctview.cli.loading import with_progress
 from ctview.cli.options import Options, finding_sources, printing, reading
 from ctview.cli.startup import collector_paused
 from ctview.cli.terminal import say

@@ -12,6 +12,7 @@ from ctview.analysis.glossary.families import OTHER
 from ctview.analysis.glossary.terms import Term, close_names, explain_typed
 from ctview.analysis.tables.summary import headline
 from ctview.cli.commands import report as viewing
+from ctview.cli.loading import with_progress
 from ctview.cli.options import Options
 from ctview.cli.printing import write_lines
 from ctview.cli.terminal import say, warn
@@ -39,7 +40,7 @@ def explain(words: Sequence[str], options: Options) -> None:
 
 
 def _explain_profile(paths: Sequence[str], options: Options) -> None:
-    profile = viewing.with_progress(lambda progress: load(paths, options.for_loading(), progress))
+    profile = with_progress(lambda progress: load(paths, options.for_loading(), progress))
     for warning in profile.warnings:
         warn(warning)
     finder = SourceFinder(options.for_sources(), profile.inputs)

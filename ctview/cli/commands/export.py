@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ctview.cli.commands.report import with_progress
+from ctview.cli.loading import with_progress
 from ctview.cli.narrowing import narrowed
 from ctview.cli.options import Options, reading
 from ctview.cli.printing import write_text

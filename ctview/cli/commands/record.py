@@ -11,11 +11,15 @@ from contextlib import redirect_stdout, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
-from ctview.cli.commands.report import last_snapshot
-from ctview.cli.options import Options
+import click
+
+from ctview.cli.loading import last_snapshot
+from ctview.cli.options import Options, finding_sources, printing, saving
 from ctview.cli.printing import print_profile
 from ctview.cli.screen import ENDING_SIGNALS, FATAL_SIGNALS, run_app
+from ctview.cli.shell_completion import command_line
 from ctview.cli.terminal import is_interactive, say, screen_and_keyboard
 from ctview.live.build.launch import CannotStart
 from ctview.live.build.signals import Relay
@@ -23,15 +27,43 @@ from ctview.model.errors import CtviewError
 from ctview.model.profile import Profile
 from ctview.model.saving import DEFAULT_FILE, save
 from ctview.record.command_session import Recording
-from ctview.record.start import record
+from ctview.record.start import record as start_recording
 
 _SUMMARY_ROWS = 5
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.argument(
+    "command",
+    nargs=-1,
+    required=True,
+    metavar="-- COMMAND...",
+    shell_complete=command_line,
+)
+@saving
+@click.option("--as-program", is_flag=True, help="Sample its own lines, even if it compiles.")
+@click.option("--no-lines", is_flag=True, help="Sample no source lines of a program.")
+@click.option("--no-traces", is_flag=True, help="Add no options to Clang; time its jobs only.")
+@printing
+@finding_sources
+def record(command: tuple[str, ...], as_program: bool, no_traces: bool, **options: Any) -> None:
+    """Run a build or a program, and profile it.
+
+    Saves to ./ctview.ctv unless -o says otherwise, and exits with the command's status.
+
+    \b
+    Examples:
+      ctview record -- make -j8
+      ctview record -o run.ctv -- ./a.out
+    """
+    options["output"] = options["output"] or Path(DEFAULT_FILE)
+    sys.exit(run(command, Options(**options), as_program=as_program, trace_clang=not no_traces))
 
 
 def run(command: Sequence[str], options: Options, *, as_program: bool, trace_clang: bool) -> int:
     """The status to exit with."""
     start = partial(
-        record,
+        start_recording,
         command,
         sample_lines=not options.no_lines,
         as_program=as_program,

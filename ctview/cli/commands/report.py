@@ -1,23 +1,19 @@
 """Opens reports: on the screen where there is one, or else as printed tables."""
 
 import os
-import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-import click
-
+from ctview.cli.loading import with_progress
 from ctview.cli.narrowing import narrowed
 from ctview.cli.options import Options
-from ctview.cli.screen import PATIENCE, run_app
-from ctview.cli.terminal import is_interactive, say, screen_and_keyboard
+from ctview.cli.screen import run_app
+from ctview.cli.terminal import is_interactive, screen_and_keyboard
 from ctview.load.files import load
 from ctview.load.progress import Progress
 from ctview.load.task import LoadTask
-from ctview.model.display import printable, share
 from ctview.model.errors import CtviewError
 from ctview.model.profile import Profile
 from ctview.model.saving import save
-from ctview.record.feed import Feed
 
 
 def view(paths: Sequence[str], options: Options) -> None:
@@ -48,31 +44,3 @@ def report(paths: Sequence[str], options: Options) -> None:
     from ctview.cli.printing import print_profile  # the screen needs none of the writers
 
     print_profile(with_progress(lambda progress: _load(paths, options, progress)), options)
-
-
-def with_progress(work: Callable[[Progress], Profile]) -> Profile:
-    """On a terminal, one line of stderr tells how a long load is going."""
-    task = LoadTask(work)
-    shown = False
-    try:
-        while not task.wait(PATIENCE * (1 if shown else 4)):
-            if sys.stderr.isatty():
-                shown = True
-                done = share(task.progress.fraction or 0, 1) if task.progress.fraction else ""
-                click.echo(
-                    f"\r\x1b[K{done} {printable(task.progress.label)}"[:74], nl=False, err=True
-                )
-    finally:
-        task.stop()
-        if shown:
-            click.echo("\r\x1b[K", nl=False, err=True)
-    return task.future.result()
-
-
-def last_snapshot(feed: Feed) -> Profile:
-    """With every name. Says so, if finding those takes a while."""
-    profile = feed.snapshot(patience=2)
-    if not feed.is_naming:
-        return profile
-    say("reading debug information, which takes some seconds for each large source file")
-    return feed.snapshot()

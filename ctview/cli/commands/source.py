@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from ctview.cli.commands.report import with_progress
+from ctview.cli.loading import with_progress
 from ctview.cli.narrowing import narrowed
 from ctview.cli.options import Options, finding_sources, reading
 from ctview.cli.printing import write_lines
