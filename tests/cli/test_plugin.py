@@ -14,7 +14,7 @@ from tests.support import ctview as run
 def with_plugin(tmp_path_factory):
     """The environment of a ctview that has the manual's example installed beside it."""
     project, site = tmp_path_factory.mktemp("plugin"), tmp_path_factory.mktemp("site")
-    manual = (ROOT / "docs/writing-a-parser.md").read_text()
+    manual = (ROOT / "docs/internals/writing-a-parser.md").read_text()
     for name, content in re.findall(r"`([\w.]+)`:\n\n```\w+\n(.*?)```", manual, re.DOTALL):
         (project / name).write_text(content)
     install = ["install", "-q", "--no-index", "--no-build-isolation", "--target", site, project]
