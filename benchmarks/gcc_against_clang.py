@@ -7,7 +7,7 @@ from collections import Counter
 from pathlib import Path
 
 from benchmarks.measure import verdict
-from tests.live.gcc_driver import sample
+from tests.live.gcc.driver import sample
 
 SOURCES = Path(__file__).parent / "gcc_sources"
 FLAGS = ["-std=c++17", "-I/usr/include/eigen3", "-c", "-o", "unit.o"]

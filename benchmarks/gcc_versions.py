@@ -10,7 +10,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from tests.live.gcc_driver import ARGUMENT_CASES, CULPRITS, instances_in, leaders, sample
+from tests.live.gcc.driver import ARGUMENT_CASES, CULPRITS, instances_in, leaders, sample
 from tests.support import ROOT, SHARED
 
 CONDA_VERSIONS = (7, 9, 14, 15, 16)
@@ -44,7 +44,7 @@ def check(compiler: str, folder: str) -> list[str]:
     lines = cxx.ranked("lines", "total")
     has_lines = all(lines.get(f"planted.cpp:{line}", 0) > 0.05 for line in (4, 8, 11, 14, 30))
 
-    source = ROOT / "tests" / "live" / "gcc_programs" / "arguments.cpp"
+    source = ROOT / "tests" / "live" / "gcc" / "programs" / "arguments.cpp"
     named = sample([compiler, "-std=c++17", "-c", source], folder).ranked("instantiations")
     slow = {name for name in named if name.endswith(("::run", "::also<true>"))}
     wrong = slow - instances_in(Path(folder, "arguments.o"))

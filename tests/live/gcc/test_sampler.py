@@ -21,9 +21,9 @@ from ctview.live.gcc import line_maps, memory, program, reader, trees
 from ctview.live.gcc import rows as gcc_rows
 from ctview.live.gcc.memory import Torn
 from ctview.live.gcc.sampler import GccSampler, is_compiler
-from tests.live.gcc_driver import ARGUMENT_CASES, CULPRITS, instances_in, leaders, sample
+from tests.live.gcc.driver import ARGUMENT_CASES, CULPRITS, instances_in, leaders, sample
 
-PROGRAMS = Path(__file__).parent / "gcc_programs"
+PROGRAMS = Path(__file__).parent / "programs"
 
 
 def planted(name):

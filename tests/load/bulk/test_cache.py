@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from ctview.load import inputs as sources
+from ctview.load import inputs
 from ctview.load.files import LoadOptions, load
 from ctview.model.saved import encode
 from tests.support import sample
@@ -56,7 +56,7 @@ def test_only_what_changed_is_read_again(build, folder):
 
 
 def test_a_file_changed_within_the_clocks_tick_is_not_kept(folder, monkeypatch):
-    monkeypatch.setattr(sources, "_FINE_TICK", 3600 * 10**9)
+    monkeypatch.setattr(inputs, "_FINE_TICK", 3600 * 10**9)
     load([folder])
     assert entries() == []
 

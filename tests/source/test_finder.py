@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from ctview.source.lookup import folders as tree
+from ctview.source.lookup import folders
 from ctview.source.lookup.finder import Found, Missing, SourceFinder, SourceOptions
 
 
@@ -113,6 +113,6 @@ def test_the_home_folder_is_walked_only_when_asked_for(write, monkeypatch):
 
 
 def test_a_walk_that_was_cut_short_says_so(write, finder, monkeypatch):
-    monkeypatch.setattr(tree, "MAX_ENTRIES", 2)
+    monkeypatch.setattr(folders, "MAX_ENTRIES", 2)
     write("project/a/b/c/d/e.c")
     assert "stopped after 2 files" in finder.file("e.c").advice

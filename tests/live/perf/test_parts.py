@@ -25,7 +25,7 @@ def program(tmp_path_factory, request):
     if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
         pytest.skip("unwinding is for Linux on x86-64")
     target = tmp_path_factory.mktemp("unwind") / "program"
-    source = Path(__file__).parent / "perf_programs" / "vector.cpp"
+    source = Path(__file__).parent / "programs" / "vector.cpp"
     flags = ["-O0", "-static", *request.param]  # libc brings hand-written rules
     subprocess.run([need_tool("g++"), *flags, source, "-o", target], check=True)
     return target

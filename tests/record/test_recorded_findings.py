@@ -4,7 +4,7 @@ import pytest
 
 from ctview.analysis.compare.precision import precision
 from ctview.analysis.findings import findings
-from ctview.analysis.findings import repeated_work as repeated
+from ctview.analysis.findings import repeated_work
 from ctview.analysis.tables.summary import headline
 from ctview.live.alarm import Alarm
 from ctview.live.build.commands import identify
@@ -62,7 +62,7 @@ def test_both_compilers_share_a_row_unless_the_name_is_private(folder, compilers
 
 
 def test_a_recording_of_clang_is_advised_and_compared_as_clang(folder, monkeypatch):
-    monkeypatch.setattr(repeated, "_LEAST_SAVING", 0)
+    monkeypatch.setattr(repeated_work, "_LEAST_SAVING", 0)
     clang = need_tool("clang++-19")
     profile = recorded(f"{clang} -c a.cpp; {clang} -c b.cpp; mkdir d; cd d; {clang} -c ../c.cpp")
     assert row(profile, "headers", str(folder / "tree.h"))["count"] == 3

@@ -20,12 +20,12 @@ import ctview.source.binary.dwarf
 import ctview.source.binary.elf  # noqa: F401 (a child without root may be unable to import these)
 from ctview.analysis.own_code import own_code
 from ctview.live.perf import kernel, ring, throttle
-from ctview.live.perf import open_events as taps
+from ctview.live.perf import open_events
 from ctview.live.perf.sampler import LineSampler, PerfUnavailable
 from ctview.model.builder import ProfileBuilder
 from tests.support import need_shared, need_tool, row, rows, unavailable
 
-PROGRAMS = Path(__file__).parent / "perf_programs"
+PROGRAMS = Path(__file__).parent / "programs"
 MINOR, PAGES, NOBODY = "minor_faults", 500, 65534
 
 
@@ -323,7 +323,7 @@ def test_cpu_time(build):
 def test_a_flood_is_scaled_and_never_exceeds_the_totals(build, lossy, monkeypatch):
     monkeypatch.setattr(throttle, "_SAVINGS", 0.02)
     if lossy:
-        monkeypatch.setattr(taps, "ring_size", lambda cpus: ring.SMALLEST)
+        monkeypatch.setattr(open_events, "ring_size", lambda cpus: ring.SMALLEST)
     with started(build(), "flood", 200) as run:
         excesses = []
 
@@ -364,7 +364,7 @@ def test_200_threads_on_64_cores_with_few_files(build, files, monkeypatch):
     monkeypatch.setattr(kernel, "online_cpus", lambda: cpus)
     monkeypatch.setattr(kernel, "open_event", open_anywhere)
     monkeypatch.setattr(ring, "open_event", open_anywhere)
-    monkeypatch.setattr(taps, "ring_size", lambda cpus: ring.SMALLEST)
+    monkeypatch.setattr(open_events, "ring_size", lambda cpus: ring.SMALLEST)
 
     def limited():
         resource.setrlimit(resource.RLIMIT_NOFILE, (128, files))

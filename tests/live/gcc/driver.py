@@ -18,7 +18,7 @@ CULPRITS = {
     "constexpr": "meta::count_primes",
     "functions": "app::Mixer::scramble(unsigned int)",
 }
-ARGUMENT_CASES = 10  # in gcc_programs/arguments.cpp
+ARGUMENT_CASES = 10  # in programs/arguments.cpp
 
 
 @dataclass

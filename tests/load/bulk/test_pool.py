@@ -7,7 +7,7 @@ import time
 import psutil
 import pytest
 
-from ctview.load.bulk import pool as workers
+from ctview.load.bulk import pool
 from ctview.load.files import LoadOptions, load
 from ctview.load.task import LoadTask
 from ctview.model.errors import Cancelled
@@ -22,7 +22,7 @@ THREE_CORES = (
 
 @pytest.fixture(autouse=True)
 def three_cores(monkeypatch):
-    monkeypatch.setattr(workers, "usable_cores", lambda: 3)
+    monkeypatch.setattr(pool, "usable_cores", lambda: 3)
 
 
 def fill(build, orders, count=130):
@@ -57,7 +57,7 @@ def test_workers_give_what_one_process_gives_and_print_nothing(build, monkeypatc
     assert helpers and not any(map(psutil.pid_exists, helpers))
     assert psutil.Process().num_fds() == descriptors
     assert capfd.readouterr() == ("", "")
-    monkeypatch.setattr(workers, "usable_cores", lambda: 1)
+    monkeypatch.setattr(pool, "usable_cores", lambda: 1)
     assert encode(shared) == encode(load(names, LoadOptions(cache=False)))
 
 
@@ -69,7 +69,7 @@ def test_a_worker_that_dies_costs_one_file_and_only_this_time(build, monkeypatch
     assert len(profile.units) + len(profile.warnings) == 130
     for name in lost:
         assert any(f"{name}: left out" in w and "died" in w for w in profile.warnings)
-    monkeypatch.setattr(workers, "usable_cores", lambda: 1)
+    monkeypatch.setattr(pool, "usable_cores", lambda: 1)
     again = load(names)
     assert (len(again.units), again.warnings) == (130, [])
 
@@ -107,7 +107,7 @@ def test_no_worker_outlives_ctview(build, how):
 
 def test_workers_start_only_for_work_that_can_be_shared():
     mib = 1 << 20
-    assert workers.workers_worth_starting([500 * mib]) == 0
-    assert workers.workers_worth_starting([500 * mib, mib]) == 0
-    assert workers.workers_worth_starting([mib] * 3) == 0
-    assert workers.workers_worth_starting([mib] * 100) == 2
+    assert pool.workers_worth_starting([500 * mib]) == 0
+    assert pool.workers_worth_starting([500 * mib, mib]) == 0
+    assert pool.workers_worth_starting([mib] * 3) == 0
+    assert pool.workers_worth_starting([mib] * 100) == 2
