@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test test-fast lint
 
 demo: .venv/installed
 	@$(BIN)/ctview demo
@@ -9,6 +9,10 @@ demo: .venv/installed
 # Three workers for two cores, because many tests wait for a terminal or a process.
 test: .venv/installed-test
 	$(BIN)/pytest -q -n 3 --dist worksteal
+
+# No compilers, sampled processes or terminals.
+test-fast: .venv/installed-test
+	$(BIN)/pytest -q -n 2 --dist worksteal -m "not real_tools"
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -35,16 +35,11 @@ def sampled_once(request):
 
 
 def pytest_collection_modifyitems(items):
-    """A busy machine can upset what samples or times a real process, so that gets three tries."""
-    sampled = (
-        "live/",
-        "tui/test_live",
-        "tui/test_ssh",
-        "analysis/test_fault",
-        "analysis/test_compile",
-    )
+    """Gives three tries to the tests that are marked `retried`."""
     for item in items:
-        if item.nodeid.removeprefix("tests/").startswith((*sampled, "compare/test_growth")):
+        if marker := item.get_closest_marker("retried"):
+            if not (marker.kwargs.get("reason") and item.get_closest_marker("real_tools")):
+                raise pytest.UsageError(f"{item.nodeid}: `retried` needs reason= and `real_tools`")
             item.add_marker(pytest.mark.flaky(reruns=2))
 
 

@@ -112,6 +112,7 @@ def named_flags(compiler, version):
     return {flag.replace("=N", "=9") for flag in FLAG.findall(" ".join(texts))}
 
 
+@pytest.mark.real_tools
 @pytest.mark.parametrize(("compiler", "tool"), [("gcc", "g++"), ("llvm", "clang-19")])
 def test_the_real_compiler_accepts_every_flag(compiler, tool, tmp_path):
     def run(*flags):
@@ -142,6 +143,7 @@ def negated(flag):
     return f"{flag[:2]}no-{flag[2:]}"
 
 
+@pytest.mark.real_tools
 def test_a_gcc_flag_stops_its_pass_or_the_entry_says_that_it_still_runs():
     off_by_default = ("-fipa-pta", "-funroll-loops", "-fschedule-insns", "-ffast-math")
     entries = [explain_row(name, "gcc") for name in gcc_entries_that_run(*off_by_default)]
@@ -155,6 +157,7 @@ def test_a_gcc_flag_stops_its_pass_or_the_entry_says_that_it_still_runs():
         assert term.name not in gcc_entries_that_run(*off_by_default, negated(term.flag)), term.flag
 
 
+@pytest.mark.real_tools
 @pytest.mark.parametrize(
     "name",
     ["access analysis", "tree PRE", "tree loop distribution", "tree linearize phis"],
@@ -166,6 +169,7 @@ def test_the_further_flags_of_a_caution_stop_the_gcc_pass(name):
     assert name not in gcc_entries_that_run(negated(term.flag), *further)
 
 
+@pytest.mark.real_tools
 @pytest.mark.parametrize(
     "name",
     ["InlinerPass", "LoopVectorizePass", "LoopUnrollPass", "SLPVectorizerPass", "VerifierPass"],

@@ -116,6 +116,7 @@ def test_the_command(tmp_path):
         assert ctview("growth", *arguments).returncode == 2
 
 
+@pytest.mark.real_tools
 def test_variable_tracking_outgrows_its_input(tmp_path):
     script, paths = need_shared("workloads/slow_compile.py"), []
     command = [need_tool("g++"), "-O2", "-g", "-ftime-report", "-xc++", "-S", "-o-", "-"]

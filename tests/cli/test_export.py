@@ -121,6 +121,7 @@ def test_every_format_keeps_the_total(path, tmp_path):
     assert outermost.total() / 1e6 == total
 
 
+@pytest.mark.real_tools
 def test_speedscope_reads_all_three_formats():
     need_tool("node")
     package = str(Path(need_tool("speedscope")).resolve().parent.parent)

@@ -8,7 +8,7 @@ import pytest
 
 from ctview.model.plain_text import signs_in_ascii
 from ctview.tui.editor import editor_command
-from tests.support import ROOT, ctview
+from tests.support import ROOT, ctview, unavailable
 from tests.terminal import CTVIEW
 
 COMMANDS = [
@@ -67,7 +67,7 @@ def test_completion_offers_values(words, offered):
 def shell(line, **settings):
     command = ["bash", "-o", "pipefail", "-c", f"{CTVIEW} {line}"]
     if "/dev/full" in line and not os.path.exists("/dev/full"):
-        pytest.skip("there is no /dev/full")
+        unavailable("there is no /dev/full")
     return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, **settings)
 
 

@@ -7,6 +7,8 @@ import pytest
 
 from tests.support import ROOT, need_tool
 
+pytestmark = pytest.mark.real_tools
+
 
 def run(*command, **settings):
     done = subprocess.run(command, capture_output=True, text=True, **settings)

@@ -69,6 +69,7 @@ def test_a_source_file_that_is_too_large(tmp_path):
     assert "over the 32 MiB limit for a source file" in refusal(done)
 
 
+@pytest.mark.real_tools
 def test_running_out_of_memory_behind_the_screen_is_one_line(tmp_path):
     """The trace is within the limit on size, but not within the cap."""
     padding = gzip.compress(b" " * (1 << 20)) * 300

@@ -57,6 +57,7 @@ def diff(folder, compiler, source, texts, flags):
     ]
 
 
+@pytest.mark.real_tools
 def test_restrict_shows_in_the_diff_though_every_line_moved(tmp_path):
     better = "\n" * 7 + SMOOTH.replace(
         "*out, const float *in", "*restrict out, const float *restrict in"
@@ -71,18 +72,21 @@ def test_restrict_shows_in_the_diff_though_every_line_moved(tmp_path):
     assert "did not change" in ctview("diff", "old.txt", "old.txt", cwd=tmp_path).stdout
 
 
+@pytest.mark.real_tools
 def test_a_clang_pragma_shows_in_the_diff(tmp_path):
     better = SUM.replace("0;\n    for", "0;\n#pragma clang loop vectorize(enable)\n    for")
     ((status, function, old, _),) = diff(tmp_path, "clang-19", "sum.c", (SUM, better), CLANG)
     assert (status, function, old) == ("gained", "total", 9)
 
 
+@pytest.mark.real_tools
 def test_a_gcc_pragma_shows_beside_an_empty_report(tmp_path):
     better = '#pragma GCC optimize("O3")\n' + SUM
     found = diff(tmp_path, "gcc", "sum.c", (SUM, better), ("-O1", "-fopt-info-vec"))
     assert ("gained", "clear", None, 4) in found
 
 
+@pytest.mark.real_tools
 def test_a_fortran_directive_shows_in_the_diff(tmp_path):
     better = SCATTER.replace("  do i", "  !$omp simd\n  do i")
     flags = (*GCC, "-fopenmp-simd")
@@ -90,6 +94,7 @@ def test_a_fortran_directive_shows_in_the_diff(tmp_path):
     assert (status, function, old) == ("gained", "scatter", 4)
 
 
+@pytest.mark.real_tools
 def test_a_flag_that_stops_inlining_shows_in_the_diff(tmp_path):
     old = compiled(tmp_path, "old.txt", "gcc", "s.c", SMOOTH, "-c", *GCC)
     new = compiled(tmp_path, "new.txt", "gcc", "s.c", SMOOTH, "-c", *GCC, "-fno-inline")
@@ -97,6 +102,7 @@ def test_a_flag_that_stops_inlining_shows_in_the_diff(tmp_path):
     assert (first["status"], first["function"], first["callee"]) == ("lost", "smooth", "mix")
 
 
+@pytest.mark.real_tools
 @pytest.mark.parametrize(("compiler", "flags"), [("gcc", GCC), ("clang-19", CLANG)])
 def test_a_perf_profile_puts_the_hot_loop_first(tmp_path, compiler, flags):
     recurrence = SMOOTH.replace("mix(in[i - 1]", "mix(out[i - 1]").replace("100000", "10000")
@@ -134,6 +140,7 @@ def test_the_table_in_print():
     assert len(ctview_json(*only, "--json", "--top", "2")["remarks"]) == 2
 
 
+@pytest.mark.real_tools
 @pytest.mark.parametrize(
     ("compiler", "flags", "source", "above", "text"),
     [
@@ -153,6 +160,7 @@ def test_numbers_in_a_reason_are_no_change(tmp_path, compiler, flags, source, ab
     assert any(words in (tmp_path / "old.txt").read_text() for words in ("accessed at", "dt_parm."))
 
 
+@pytest.mark.real_tools
 def test_text_and_records_of_one_compile_do_not_differ(tmp_path):
     flags = ("-O2", "-c", "-Rpass=.*", "-Rpass-missed=.*", "-Rpass-analysis=.*")
     source = SUM.replace("= i;", "= 0;")
@@ -162,6 +170,7 @@ def test_text_and_records_of_one_compile_do_not_differ(tmp_path):
     assert ctview_json("diff", "--json", text, tmp_path / "s.opt.yaml")["remarks"] == []
 
 
+@pytest.mark.real_tools
 @pytest.mark.parametrize(("compiler", "flag"), [("gcc", "-fopt-info"), ("clang-19", "-Rpass=.*")])
 def test_a_loop_that_became_memset_is_not_a_loss(tmp_path, compiler, flag):
     old, new = (

@@ -11,6 +11,8 @@ from ctview.model.saving import save
 from tests.support import ctview, ctview_json, need_tool
 from tests.terminal import CTVIEW, Terminal
 
+pytestmark = pytest.mark.real_tools
+
 SOURCE = """int product(int *p, int n) {
   int last;  /* ``` \x1b[2J */
   for (int i = 0; i < n; i++)

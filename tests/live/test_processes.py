@@ -10,6 +10,8 @@ from ctview.live.processes import find_process, list_processes
 from ctview.model.errors import CtviewError
 from tests.live.watched import COUNTED, compiled, ready, started, until, until_zombie
 
+pytestmark = pytest.mark.real_tools
+
 
 @pytest.fixture(scope="module")
 def counted(tmp_path_factory):

@@ -9,6 +9,8 @@ from ctview.load.progress import Progress
 from ctview.model.errors import Cancelled
 from tests.support import ctview, ctview_json, need_tool, row, rows, unavailable
 
+pytestmark = pytest.mark.real_tools
+
 PROGRAM = """volatile long sink;
 static inline __attribute__((always_inline)) void spin(long n) {
   while (n--) sink += n;

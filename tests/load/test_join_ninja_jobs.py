@@ -74,6 +74,7 @@ def test_a_trace_in_another_folder_is_tied_by_name_and_time(tmp_path, traced, un
     assert profile.total == {"wall": 1.8, "job_wall": 3}
 
 
+@pytest.mark.real_tools
 def test_a_real_cmake_build(tmp_path):
     for folder, text in (("a", "int f() { return 0; }"), ("b", "int f(); int main() { f(); }")):
         (tmp_path / folder).mkdir()

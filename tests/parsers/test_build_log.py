@@ -263,6 +263,7 @@ def check_names(log, folder):
     return profile
 
 
+@pytest.mark.real_tools
 @pytest.mark.parametrize("generator", ["Ninja", "Unix Makefiles"])
 def test_real_cmake(project, generator):
     need_tool("ninja" if generator == "Ninja" else "make")
@@ -277,6 +278,7 @@ def test_real_cmake(project, generator):
     check_names(run(project, "cmake", *build, "--", *keep_going), project)
 
 
+@pytest.mark.real_tools
 @pytest.mark.parametrize("flags", [[], ["-j3", "-O"]])
 def test_real_recursive_make_with_two_compilers(project, flags):
     (project / "Makefile").write_text(
@@ -288,6 +290,7 @@ def test_real_recursive_make_with_two_compilers(project, flags):
     assert sorted(unit.facts["compiler"] for unit in profile.units) == ["clang", "gcc", "gcc"]
 
 
+@pytest.mark.real_tools
 def test_real_lto(project):
     command = ["gcc", "-O2", "-w", "-flto", "-ftime-report", *SOURCES]
     profile = load(" ".join(command), run(project, *command))

@@ -90,6 +90,7 @@ def profiled(tmp_path_factory):
     return run
 
 
+@pytest.mark.real_tools
 @pytest.mark.parametrize(("side", "inclusive"), [("self", "no"), ("total", "yes")])
 def test_agrees_with_callgrind_annotate(profiled, side, inclusive):
     out = profiled()
@@ -104,6 +105,7 @@ def test_agrees_with_callgrind_annotate(profiled, side, inclusive):
     assert {name: row(profile, "functions", name)[side]["Ir"] for name in theirs} == theirs
 
 
+@pytest.mark.real_tools
 def test_recursion_that_is_not_marked_is_not_counted_twice(profiled):
     profile = load(profiled("--separate-recs=1").read_text())
     fib = row(profile, "functions", "fib")

@@ -204,6 +204,7 @@ def test_total_decides_whether_phase_generate_overlaps():
     assert "phases add up to more" in old_phases(4, parsing=3, other=3).warnings[0]
 
 
+@pytest.mark.real_tools
 def test_waiting_for_the_module_mapper_counts_once(tmp_path):
     compiler = need_tool("g++")
     (tmp_path / "q.cpp").write_text("export module q;\n")
@@ -327,6 +328,7 @@ def test_damaged_text_gives_a_profile(data):
     assert all(0 <= value < 1e25 for value in load(text).total.values())
 
 
+@pytest.mark.real_tools
 @pytest.mark.parametrize(
     ("compiler", "name", "source"),
     [("g++", "a.cpp", "#include <vector>\n"), ("gfortran", "a.f90", "program a\nend\n")],

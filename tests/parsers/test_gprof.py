@@ -209,6 +209,7 @@ def test_a_heading_alone_is_an_error():
         load(FLAT.removesuffix(HEADERLESS))
 
 
+@pytest.mark.real_tools
 @pytest.mark.parametrize("flags", [[], ["-b", "-l"], ["-T"], ["--inline-file-names"], ["-q"]])
 def test_a_real_run(tmp_path, flags):
     sources = [FIXTURES / "walk.c", FIXTURES / "other.c"]

@@ -65,6 +65,7 @@ def test_pastes_of_the_corpus(name, expected):
         assert outcome(expected["format"], change(text)) == clean, paste
 
 
+@pytest.mark.real_tools
 @pytest.mark.parametrize("width", [66, 72, 78])
 def test_template_names_wrapped_before_a_bracket(tmp_path, width):
     (tmp_path / "a.cc").write_text(

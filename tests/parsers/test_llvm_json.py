@@ -110,6 +110,7 @@ def test_impossible_number(number):
     assert warnings
 
 
+@pytest.mark.real_tools
 def test_real_statistics_file(tmp_path):
     command = [need_tool("clang-19"), "-O1", "-ftime-report", "-save-stats", "-c"]
     subprocess.run([*command, FIXTURES / "sum.c"], cwd=tmp_path, capture_output=True, check=True)

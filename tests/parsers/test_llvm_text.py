@@ -240,6 +240,7 @@ def test_damage_gives_finite_numbers_or_a_parse_error(data):
     assert all(math.isfinite(value) for each in reports for value in each.total.values())
 
 
+@pytest.mark.real_tools
 @pytest.mark.parametrize("compiler", ["clang-14", "clang-19"])
 @pytest.mark.parametrize("flags", ["-O2 -g -c", "-O0 -c", "-O1 -flto -c", "-fsyntax-only"])
 def test_real_clang(compiler, flags, tmp_path):
@@ -250,6 +251,7 @@ def test_real_clang(compiler, flags, tmp_path):
     assert_views_divide_the_total(report)
 
 
+@pytest.mark.real_tools
 @pytest.mark.parametrize("tool", ["opt-14", "opt-19"])
 def test_real_analyses_are_inside_the_pass_that_asks_for_them(tool):
     blocks = "".join(f"b{n}: br i1 %c, label %b{n + 1}, label %b0\n" for n in range(3000))

@@ -266,6 +266,7 @@ def test_damage_gives_a_profile_or_a_parse_error(edits):
     assert all(list(each.times) == sorted(each.times) and each.times[0] >= 0 for each in timelines)
 
 
+@pytest.mark.real_tools
 def test_real_pidstat_counts_the_faults_of_a_process():
     pages = 20_000
     program = f"""import mmap, sys

@@ -131,6 +131,7 @@ def test_no_other_report_is_claimed():
         assert not [parser.name for parser in parsers if parser.detect(text)], text[:200]
 
 
+@pytest.mark.real_tools
 @pytest.mark.parametrize(
     ("compiler", "flags", "file"),
     [
@@ -158,6 +159,7 @@ def test_every_format_tells_the_same_story(tmp_path, compiler, flags, file):
     assert not [r for r in profile.remarks if "_Z" in r.message]
 
 
+@pytest.mark.real_tools
 def test_gfortran_names_a_module_procedure(tmp_path):
     source = tmp_path / "m.f90"
     source.write_text(
@@ -171,6 +173,7 @@ def test_gfortran_names_a_module_procedure(tmp_path):
     assert having(records, kind="passed", topic="vectorize", loop=5, function="m::s")
 
 
+@pytest.mark.real_tools
 @pytest.mark.parametrize("compiler", ["clang++-14", "clang++-19"])
 def test_yaml_agrees_with_pyyaml(tmp_path, compiler):
     source = tmp_path / "it's, a {long} näme: for a file, so that the position is wrapped.cpp"
@@ -326,6 +329,7 @@ def test_paths_follow_make_unless_that_is_ambiguous():
     assert files == ["/p/a.c", "/b.c", "c.c", "/p/y/d.c", "e.c"]
 
 
+@pytest.mark.real_tools
 def test_a_folder_of_every_format(tmp_path):
     compile_in(tmp_path, "g++", "-fsave-optimization-record")
     for name in TEXTS:
@@ -334,6 +338,7 @@ def test_a_folder_of_every_format(tmp_path):
     assert set(document["formats"]) == set(FORMATS)
 
 
+@pytest.mark.real_tools
 def test_a_cut_record_file_shows_what_it_has(tmp_path):
     compile_in(tmp_path, "g++", "-fsave-optimization-record")
     packed = next(tmp_path.glob("*.json.gz")).read_bytes()

@@ -96,6 +96,7 @@ def test_only_our_formats_are_claimed():
     assert read(trace(span("RunPass", 0, 5, "x"))).is_empty
 
 
+@pytest.mark.real_tools
 @pytest.mark.parametrize("compiler", ["clang++-14", "clang++-19"])
 def test_totals_agree_with_clangs_own(compiler, tmp_path):
     flags = ["-std=c++17", "-O1", "-ftime-trace", "-ftime-trace-granularity=0", "-c"]

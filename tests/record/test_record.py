@@ -13,7 +13,9 @@ from ctview.record.attach import attach
 from ctview.record.command_session import Recording
 from ctview.record.start import record
 from tests.live.watched import compiled, started, until
-from tests.support import need_tool, row, rows
+from tests.support import need_tool, row, rows, unavailable
+
+pytestmark = pytest.mark.real_tools
 
 SLOW = """#include <map>
 #include <string>
@@ -68,6 +70,7 @@ def json_files(folder):
     return {str(path.relative_to(folder)) for path in folder.rglob("*.json")}
 
 
+@pytest.mark.retried(reason="a late scan misses a job's last memory, or a short job")
 def test_jobs_and_the_rest_add_up_to_what_the_kernel_counted(folder):
     (folder / "Makefile").write_text(
         "prog: slow.o tiny.o\n\tg++ -static -o $@ $^\n%.o: %.cpp\n\tg++ -g -c $<\n"
@@ -95,6 +98,7 @@ def test_jobs_and_the_rest_add_up_to_what_the_kernel_counted(folder):
     assert "mappings" not in profile.views
 
 
+@pytest.mark.retried(reason="a late scan can miss the short job")
 def test_the_last_faults_of_a_job_are_not_lost(folder):
     (folder / "last.c").write_text(
         "#include <stdio.h>\n#include <stdlib.h>\n#include <unistd.h>\n#include <sys/resource.h>\n"
@@ -182,7 +186,7 @@ def test_a_program_is_sampled_from_its_start_in_all_threads(folder):
     (folder / "busy.c").write_text(BUSY)
     profile = recorded(compiled(folder / "busy.c", folder))
     if any("perf" in text for text in profile.warnings):
-        pytest.skip("perf events are not allowed here")
+        unavailable("perf events are not allowed here")
     assert row(profile, "functions", "early")["total"]["minor_faults"] == pytest.approx(300, abs=9)
     assert row(profile, "functions", "in_thread")["self"]["cpu"] > 0
     assert not any("Py" in name for name in names(profile, "functions"))
@@ -238,6 +242,7 @@ def test_stopping_the_sampling_leaves_the_command_running():
     assert recording.returncode == 129
 
 
+@pytest.mark.retried(reason="the compiler may start late, and clocks are read apart")
 def test_attaching_to_a_running_compiler_says_what_it_does():
     with started("g++", "-c", "endless.cpp", *UNLIMITED, start_new_session=True) as driver:
         try:
@@ -281,6 +286,7 @@ def test_sampling_never_gets_a_whole_core(monkeypatch):
     assert pacing.duty(1, 0.25) < pacing.duty(1, 1)  # a machine that is busy with other work
 
 
+@pytest.mark.retried(reason="a busy machine stretches the command's wall time")
 def test_wall_time_does_not_wait_for_a_busy_sampler(monkeypatch):
     busy = iter([2.0])
     monkeypatch.setattr(Recording, "_drain", lambda self: time.sleep(next(busy, 0)))

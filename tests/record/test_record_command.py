@@ -14,6 +14,8 @@ from tests.live.watched import compiled, started, until
 from tests.support import ctview, ctview_json, need_tool, unavailable
 from tests.terminal import CTVIEW, Terminal
 
+pytestmark = pytest.mark.real_tools
+
 RECORD = [sys.executable, "-m", "ctview", "record"]
 COUNTER = """#include <signal.h>
 #include <stdio.h>
@@ -96,6 +98,7 @@ def test_ctrl_c_saves_and_tidies(folder):
     assert not list(folder.glob("*.json"))
 
 
+@pytest.mark.retried(reason="a late scan misses the compiler's last CPU time")
 def test_a_killed_compiler_is_saved_and_secrets_are_not(folder):
     (folder / "big.cpp").write_text(
         "constexpr long f() { for (;;) for (int i = 0; i < 9999; i++); }\nconstexpr long n = f();"

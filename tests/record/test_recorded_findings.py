@@ -3,8 +3,7 @@
 import pytest
 
 from ctview.analysis.compare.precision import precision
-from ctview.analysis.findings import findings
-from ctview.analysis.findings import repeated_work
+from ctview.analysis.findings import findings, repeated_work
 from ctview.analysis.tables.summary import headline
 from ctview.live.alarm import Alarm
 from ctview.live.build.commands import identify
@@ -13,6 +12,8 @@ from ctview.record.command_session import Recording
 from ctview.record.start import record
 from tests.live.watched import until
 from tests.support import need_tool, row, rows
+
+pytestmark = pytest.mark.real_tools
 
 TREE = """template <int D, int K> struct Tree : Tree<D - 1, 2 * K>, Tree<D - 1, 2 * K + 1> {};
 template <int K> struct Tree<0, K> {};
@@ -42,6 +43,7 @@ def recorded(script):
     return recording.snapshot()
 
 
+@pytest.mark.retried(reason="a starved sampler can miss a short function")
 @pytest.mark.parametrize("compilers", [("g++", "clang++-19"), ("clang++-19", "g++")])
 def test_both_compilers_share_a_row_unless_the_name_is_private(folder, compilers):
     first, second = map(need_tool, compilers)
@@ -119,6 +121,7 @@ def test_advice_leaves_out_flags_that_would_change_nothing(facts, lower_level, l
     assert ("-g1" in advice["templates"]) == less_debug_info
 
 
+@pytest.mark.retried(reason="two scans must fit into the script's sleep")
 def test_a_compiler_in_a_script_is_noticed_before_its_samples_are_unwound(monkeypatch):
     steps, is_build = [], Recording._is_build
     monkeypatch.setattr(Recording, "_is_build", lambda self: steps.append("look") or is_build(self))

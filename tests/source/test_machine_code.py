@@ -69,6 +69,7 @@ def marked(code):
     return {line for line, has_code in code.has_code.items() if not has_code}
 
 
+@pytest.mark.real_tools
 @pytest.mark.parametrize(
     "flags",
     ["-c -gdwarf-5", "-c -gdwarf-4 -ffunction-sections -gz", "-g -shared -fPIC"],
@@ -84,6 +85,7 @@ def test_marks_agree_with_the_comments(tmp_path, compiler, name, flags):
     assert [line for line in tagged(source, "code") if not code.has_code.get(line)] == []
 
 
+@pytest.mark.real_tools
 @pytest.mark.parametrize(("compiler", "name"), BUILDS)
 def test_nothing_is_marked_without_optimization(tmp_path, compiler, name):
     code = machine_code(PROGRAMS / name, build(tmp_path, compiler, PROGRAMS / name, "-O0 -g -c"))
@@ -91,6 +93,7 @@ def test_nothing_is_marked_without_optimization(tmp_path, compiler, name):
     assert all(code.has_code[line] for line in tagged(PROGRAMS / name, "vanishes"))
 
 
+@pytest.mark.real_tools
 @pytest.mark.parametrize(("result", "lost"), [("0", [5]), ("sum", [])])
 @pytest.mark.parametrize(
     ("compiler", "kind"), [("gcc", "c"), ("clang-19", "c"), ("gfortran", "f90")]
@@ -103,6 +106,7 @@ def test_a_read_loop_stays_once_its_sum_is_used(tmp_path, compiler, kind, result
     assert code.has_code[6] is (not lost)
 
 
+@pytest.mark.real_tools
 @pytest.mark.parametrize(
     ("flags", "remedy"),
     [
@@ -118,18 +122,21 @@ def test_a_binary_that_cannot_tell_says_what_to_change(tmp_path, flags, remedy):
     assert (marked(code), code.findings) == (set(), [])
 
 
+@pytest.mark.real_tools
 def test_a_damaged_binary_gives_a_warning(tmp_path):
     finder = build(tmp_path, "gcc", PROGRAMS / "loops.c", "-O2 -g -c")
     finder.binary.write_bytes(finder.binary.read_bytes()[:3000])
     assert "damaged" in machine_code(PROGRAMS / "loops.c", finder).warnings[0]
 
 
+@pytest.mark.real_tools
 def test_a_namesake_gets_no_marks(tmp_path):
     other = Path(shutil.copy(PROGRAMS / "loops.c", tmp_path))
     code = machine_code(other, build(tmp_path, "gcc", PROGRAMS / "loops.c", "-O2 -g -c"))
     assert "has no code from loops.c" in code.warnings[0]
 
 
+@pytest.mark.real_tools
 def test_a_changed_source_gives_a_warning(tmp_path):
     source = Path(shutil.copy(PROGRAMS / "loops.c", tmp_path))
     finder, text = build(tmp_path, "gcc", source, "-O2 -g -c"), source.read_text()
@@ -145,6 +152,7 @@ def test_a_changed_source_gives_a_warning(tmp_path):
         assert bool(marked(code)) == has_marks
 
 
+@pytest.mark.real_tools
 @pytest.mark.parametrize(
     ("compiler", "flags"),
     [
@@ -171,6 +179,7 @@ def test_instructions_come_from_the_right_section(tmp_path, compiler, flags, mon
         instructions(code, line_of["result = square(argc);"])
 
 
+@pytest.mark.real_tools
 def test_a_volatile_variable_keeps_a_fortran_loop(tmp_path):
     source = tmp_path / "reads.f90"
     text = READ_LOOP["f90"].replace("RESULT", "0").replace(", sum\n", "; real, volatile :: sum\n")

@@ -8,6 +8,8 @@ from elftools.elf.elffile import ELFFile
 from ctview.source.binary.symbols import Binary, Frame
 from ctview.source.lookup.finder import Found, SourceFinder, SourceOptions
 
+pytestmark = pytest.mark.real_tools
+
 CPP = """\
 volatile int sink;
 namespace geo {

@@ -1,3 +1,5 @@
+import pytest
+
 from ctview.analysis.compare.lineup import Lineup
 from ctview.analysis.growth.trends import Growth
 from ctview.model.builder import ProfileBuilder
@@ -52,6 +54,7 @@ async def test_growth_leads_to_the_file_that_grows():
         assert "n^2.0" in session.lines("main")[1]
 
 
+@pytest.mark.real_tools
 def test_four_inputs_stand_side_by_side_in_80_columns(tmp_path):
     for level in range(4):
         (tmp_path / f"x-O{level}.txt").write_text(gcc_report({"expand": 1 + level}))

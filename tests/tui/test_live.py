@@ -46,6 +46,7 @@ def total_faults(screen):
     return int(re.search(r"total ([\d,]+)", screen)[1].replace(",", ""))
 
 
+@pytest.mark.real_tools
 def test_pause_read_off_resume_and_exit(busy):
     with Terminal(f"{CTVIEW} {busy.pid} --interval 0.1") as terminal:
         terminal.wait("Minor faults/s", "Major faults/s", "RSS", "CPU", "thread of", "! ")
@@ -67,6 +68,7 @@ def test_pause_read_off_resume_and_exit(busy):
         terminal.wait("exited", "ended", "Minor faults/s")
 
 
+@pytest.mark.real_tools
 def test_the_cursor_stays_on_its_row_as_the_ranking_changes(busy, tmp_path):
     def order(screen):
         return re.findall(r"  (early|late) *$", screen, re.MULTILINE)
@@ -80,6 +82,7 @@ def test_the_cursor_stays_on_its_row_as_the_ranking_changes(busy, tmp_path):
         assert "─ early · busy.c:6" in screen
 
 
+@pytest.mark.real_tools
 def test_attaching_beside_a_report_and_saving(busy, tmp_path):
     with Terminal(f"{CTVIEW} {sample('gcc')}", cwd=tmp_path) as terminal:
         terminal.wait("template instantiation")
@@ -96,6 +99,7 @@ def test_attaching_beside_a_report_and_saving(busy, tmp_path):
     assert ctview_json(tmp_path / "ctview.ctv", "--json")["timelines"][0]["pid"] == busy.pid
 
 
+@pytest.mark.real_tools
 def test_a_dropped_connection_still_saves_and_leaves_nothing(busy, tmp_path):
     command = f"{CTVIEW} attach {busy.pid} --interval 0.1 -o out.ctv"
     with Terminal(command, cwd=tmp_path) as terminal:
@@ -109,6 +113,7 @@ def test_a_dropped_connection_still_saves_and_leaves_nothing(busy, tmp_path):
     assert busy.poll() is None
 
 
+@pytest.mark.real_tools
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_plain_lines_and_a_signal_still_saves(busy, tmp_path, ending):
     command = [sys.executable, "-m", "ctview", str(busy.pid), "--interval", "0.1", "-o", "out.ctv"]
@@ -122,6 +127,7 @@ def test_plain_lines_and_a_signal_still_saves(busy, tmp_path, ending):
     assert busy.poll() is None
 
 
+@pytest.mark.real_tools
 def test_json_for_a_duration_matches_the_saved_file(busy, tmp_path):
     flags = ["--duration", 1, "--interval", 0.25, "--json", "-o", tmp_path / "out.ctv"]
     document = ctview_json("attach", busy.pid, *flags)

@@ -16,7 +16,10 @@ from tests.support import ROOT, gcc_report, need_tool, sample
 from tests.terminal import CTVIEW, Terminal
 from tests.tui.test_live import busy  # noqa: F401 (a fixture)
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses Debian's OpenSSH server")
+pytestmark = [
+    pytest.mark.real_tools,
+    pytest.mark.skipif(sys.platform != "linux", reason="uses Debian's OpenSSH server"),
+]
 
 
 @pytest.fixture(scope="module")

@@ -2,8 +2,12 @@ import re
 import shlex
 import shutil
 
+import pytest
+
 from tests.support import corpus_file, need_tool, sample
 from tests.terminal import CTVIEW, Terminal
+
+pytestmark = pytest.mark.real_tools
 
 
 def first_row(screen):

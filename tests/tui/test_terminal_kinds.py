@@ -31,6 +31,7 @@ def viewer(terminal):
     return psutil.Process(int(terminal.tmux("display", "-p", "#{pane_pid}"))).children()[-1]
 
 
+@pytest.mark.real_tools
 @pytest.mark.parametrize("name", ["gprof", "gcc", "pidstat"])
 def test_a_c_locale_gets_ascii(name):
     with Terminal(f"LANG=C {CTVIEW} demo {name}") as terminal:
@@ -39,6 +40,7 @@ def test_a_c_locale_gets_ascii(name):
         assert (screen + terminal.wait("closes this help")).isascii()
 
 
+@pytest.mark.real_tools
 def test_only_the_terminals_own_colours_and_background_are_used():
     with Terminal(f"{CTVIEW} demo", env={"COLORTERM": "truecolor"}) as terminal:
         terminal.wait("▶")
@@ -47,6 +49,7 @@ def test_only_the_terminals_own_colours_and_background_are_used():
     assert not codes & {"38", "48", "30", "37", "40", "47", "97"}  # RGB, 256 colours, black, white
 
 
+@pytest.mark.real_tools
 def test_without_colour_the_cursor_and_the_heat_still_show():
     with Terminal(f"NO_COLOR=1 {CTVIEW} demo") as terminal:
         assert "████▶" in terminal.wait("▶")
@@ -55,6 +58,7 @@ def test_without_colour_the_cursor_and_the_heat_still_show():
     assert codes <= {"", "0", "1", "2", "4", "7", "22", "24", "27", "39", "49"}
 
 
+@pytest.mark.real_tools
 @pytest.mark.parametrize("ending", ["q", "TERM", "INT", "HUP", "QUIT", "USR1", "ALRM"])
 def test_the_terminal_is_restored(ending):
     number = getattr(signal, f"SIG{ending}", None)
@@ -69,6 +73,7 @@ def test_the_terminal_is_restored(ending):
         assert " echo " in screen
 
 
+@pytest.mark.real_tools
 def test_the_terminal_is_restored_after_an_internal_error():
     broken = "import ctview.tui.browser as b; b.Browser.sort_by_next = lambda _: 1 / 0; "
     program = shlex.join(
@@ -81,6 +86,7 @@ def test_the_terminal_is_restored_after_an_internal_error():
         assert state(terminal) == RESTORED
 
 
+@pytest.mark.real_tools
 @pytest.mark.parametrize("first", ["", "bg; wait %1; "])
 def test_a_suspended_job_can_be_killed(first):
     with Terminal("bash --norc -i") as terminal:
@@ -96,6 +102,7 @@ def test_a_suspended_job_can_be_killed(first):
         assert state(terminal) == RESTORED
 
 
+@pytest.mark.real_tools
 def test_no_number_is_cut_on_a_narrow_screen():
     with Terminal(f"{CTVIEW} demo pidstat", size=(40, 10), env={"COLUMNS": "80"}) as terminal:
         assert re.search(r"Minor faults/s last [\d,]+( +peak 19,\d{3})?\n", terminal.wait("last"))
@@ -115,6 +122,7 @@ def test_a_cut_line_is_marked_and_keeps_no_part_of_a_number(width, shown):
     assert "".join(segment.text for segment in fitted(line, width)) == shown
 
 
+@pytest.mark.real_tools
 def test_ctrl_z_gives_the_shell_back_and_fg_resumes():
     with Terminal("bash --norc -i") as terminal:
         terminal.type(f"{CTVIEW} demo\r")

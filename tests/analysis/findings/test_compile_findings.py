@@ -157,6 +157,7 @@ def slow_source(folder, kind, size):
     )
 
 
+@pytest.mark.real_tools
 @pytest.mark.parametrize("size", [0, 1], ids=["small", "large"])
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_slow_compile_gets_a_remedy_that_helps(tmp_path, kind, size):
@@ -173,6 +174,7 @@ def test_a_slow_compile_gets_a_remedy_that_helps(tmp_path, kind, size):
     assert command == f"g++ {flags} -S slow.cpp"
 
 
+@pytest.mark.real_tools
 def test_a_recording_names_the_culprit(tmp_path):
     need_tool("g++")
     slow_source(tmp_path, "constexpr", 40000)
@@ -181,6 +183,7 @@ def test_a_recording_names_the_culprit(tmp_path):
     assert first["advice"].startswith("Start with count_primes.")
 
 
+@pytest.mark.real_tools
 def test_a_trace_names_the_culprit_with_flags_for_clang(tmp_path):
     slow_source(tmp_path, "registers", 800)
     command = [need_tool("clang++-19"), "-O2", "-ftime-trace", "-c", "slow.cpp"]

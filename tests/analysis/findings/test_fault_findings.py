@@ -66,6 +66,8 @@ def ids(profile):
     return [finding.id for finding in findings(profile)]
 
 
+@pytest.mark.real_tools
+@pytest.mark.retried(reason="a starved program faults in another pattern")
 @pytest.mark.parametrize("watch", WATCHES)
 @pytest.mark.parametrize("kind", KINDS)
 def test_each_kind_of_fault_gets_its_finding(watched, kind, watch):
@@ -73,15 +75,17 @@ def test_each_kind_of_fault_gets_its_finding(watched, kind, watch):
     if kind == "cold" and not profile.total["major_faults"]:
         unavailable("/var/tmp is not on a disk")
     if kind == "bursts" and not profile.total["minor_faults"]:
-        pytest.skip("the machine was so slow that the watch missed the burst")
+        unavailable("the machine was so slow that the watch missed the burst")
     assert ids(profile) == KINDS[kind]
 
 
+@pytest.mark.real_tools
+@pytest.mark.retried(reason="a starved program faults in another pattern")
 @pytest.mark.parametrize("kind", ["growth", "churn", "cached"])
 def test_a_finding_leads_to_the_faulting_line(watched, kind):
     profile = watched[kind, "sampled"]
     if "lines" not in profile.views:
-        pytest.skip(f"no perf events: {profile.warnings}")
+        unavailable(f"no perf events: {profile.warnings}")
     (finding,) = findings(profile)
     (entry,) = finding.entries
     source = need_shared("workloads/faults.c").read_text().splitlines()

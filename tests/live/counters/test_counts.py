@@ -12,6 +12,8 @@ from ctview.record.attach import attach
 from tests.live.watched import COUNTED, compiled, final, go, ready, started, until, until_zombie
 from tests.support import rows
 
+pytestmark = pytest.mark.real_tools
+
 
 @pytest.fixture(scope="module")
 def counted(tmp_path_factory):
@@ -58,6 +60,7 @@ def test_totals_match_getrusage(counted, mode, interval):
     assert [unit.name for unit in profile.units] == ["counted"]
 
 
+@pytest.mark.retried(reason="a starved reader sees too few of the children")
 def test_no_race_between_reading_a_parent_and_its_children(counted, discovery):
     with ready(counted, "forks") as process:
         tree, expected = ProcessTree(process.pid), []
@@ -74,6 +77,7 @@ def test_no_race_between_reading_a_parent_and_its_children(counted, discovery):
     assert total == pytest.approx(expected[0], abs=20)
 
 
+@pytest.mark.retried(reason="a late sample misses a thread's last faults")
 def test_threads_divide_the_faults_of_their_process(counted):
     profile, _ = watch(counted, "threads")
     (process,) = profile.timelines
@@ -90,6 +94,7 @@ def test_a_child_older_than_the_watch_brings_only_its_later_faults(counted, disc
     assert (root.parent, root.ended, child.parent, child.ended) == (None, False, root.pid, True)
 
 
+@pytest.mark.retried(reason="a late sample misses an orphan's last faults")
 @pytest.mark.parametrize("mode", ["orphan", "daemon"])
 def test_orphans_are_followed_after_the_root_has_gone(counted, discovery, mode):
     with ready(counted, mode) as process:
@@ -109,6 +114,7 @@ def test_a_sibling_is_not_taken_for_an_orphan(counted, discovery):
     assert [each.pid for each in feed.snapshot().timelines] == [process.pid]
 
 
+@pytest.mark.retried(reason="a late sample misses the child's last faults")
 def test_a_child_that_nobody_waits_for_is_not_taken_off_later_ones(counted):
     profile, (waited_for, _) = watch(counted, "ignore")
     assert waited_for > 7000

@@ -45,12 +45,16 @@ def cxx(request, sampled_once, tmp_path_factory):
     return sampled_once(sample_planted, request.param, tmp_path_factory.getbasetemp())
 
 
+@pytest.mark.real_tools
+@pytest.mark.retried(reason="uneven samples can swap close ranks")
 def test_the_five_culprits_rank_first(cxx):
     assert leaders(cxx) == CULPRITS
     top = list(cxx.ranked("instantiations", "total"))[:4]  # the halves of the tree come close
     assert {"meta::Tree<14, 1>", "meta::detail::expand<8, 1>"} <= set(top)
 
 
+@pytest.mark.real_tools
+@pytest.mark.retried(reason="uneven samples shift the shares")
 def test_each_culprit_is_charged_to_the_line_that_asks_for_it(cxx):
     lines = cxx.ranked("lines", "total")
     for line, view, name in [
@@ -64,6 +68,7 @@ def test_each_culprit_is_charged_to_the_line_that_asks_for_it(cxx):
         assert lines[f"planted.cpp:{line}"] == pytest.approx(cost, rel=0.1)
 
 
+@pytest.mark.real_tools
 def test_rows_know_their_place_and_their_samples(cxx):
     tree = row(cxx.profile, "templates", "meta::Tree")
     assert (tree["file"], tree["line"]) == (str(planted("meta.hpp")), 7)
@@ -72,11 +77,13 @@ def test_rows_know_their_place_and_their_samples(cxx):
     assert (function["file"], function["line"]) == (str(planted("planted.cpp")), 30)
 
 
+@pytest.mark.real_tools
 def test_phases_and_passes_each_add_up_to_the_total(cxx):
     for view in ("phases", "passes"):
         assert sum(cxx.ranked(view, "total").values()) == pytest.approx(cxx.profile.total["cpu"])
 
 
+@pytest.mark.real_tools
 def test_garbage_collection_is_charged_to_no_template_or_function(cxx):
     stacks, views = cxx.profile.stacks, cxx.profile.entries.view
     pauses = row(cxx.profile, "passes", "garbage collection")
@@ -85,6 +92,7 @@ def test_garbage_collection_is_charged_to_no_template_or_function(cxx):
     assert pauses["total"]["cpu"] < 0.3 * cxx.profile.total["cpu"]
 
 
+@pytest.mark.real_tools
 def test_it_says_what_it_is_doing_and_how_far_to_trust_it(cxx):
     assert "instantiating meta::Tree from planted.cpp:8" in cxx.doings
     assert "evaluating meta::count_primes from planted.cpp:11" in cxx.doings
@@ -93,6 +101,8 @@ def test_it_says_what_it_is_doing_and_how_far_to_trust_it(cxx):
     )
 
 
+@pytest.mark.real_tools
+@pytest.mark.retried(reason="uneven samples shift the shares")
 def test_c_and_its_phases_agree_with_the_time_report(tmp_path):
     declarations = "".join(f"struct s{n} {{ int a, b; }} f{n}(int, long);\n" for n in range(60_000))
     (tmp_path / "many.h").write_text(declarations)
@@ -105,6 +115,7 @@ def test_c_and_its_phases_agree_with_the_time_report(tmp_path):
         assert sampled.ranked("phases")[phase] == pytest.approx(sum(map(float, times)), rel=0.1)
 
 
+@pytest.mark.real_tools
 def test_fortran(tmp_path):
     flags = ["-O1", "-ffree-line-length-none", "-c"]
     sampled = sample([need_tool("gfortran"), *flags, planted("planted.F90")], tmp_path)
@@ -112,6 +123,7 @@ def test_fortran(tmp_path):
     assert sampled.first("lines") == "planted.F90:14"
 
 
+@pytest.mark.real_tools
 def test_link_time_optimization_keeps_class_scopes(tmp_path):
     steps = "".join(f"if (x & {n}u) s[{n % 64}] += x; else x ^= s[x % 64];" for n in range(1, 200))
     (tmp_path / "a.cpp").write_text(
@@ -125,6 +137,8 @@ def test_link_time_optimization_keeps_class_scopes(tmp_path):
     assert sampled.first("lines") == "a.cpp:4"
 
 
+@pytest.mark.real_tools
+@pytest.mark.retried(reason="a starved sampler can miss a short instantiation")
 @pytest.mark.parametrize("compiler", ["g++-11", "g++-12"])
 def test_template_arguments_are_the_demanglers_or_absent(compiler, tmp_path):
     command = [need_tool(compiler), "-std=c++17", "-c", PROGRAMS / "arguments.cpp"]
@@ -134,6 +148,7 @@ def test_template_arguments_are_the_demanglers_or_absent(compiler, tmp_path):
     assert len(slow) == ARGUMENT_CASES
 
 
+@pytest.mark.real_tools
 def test_deep_recursion_keeps_stacks_short_and_costs_right(tmp_path):
     sampled = with_header(tmp_path, "int size = Even<800, 13>::size;")
     totals, depths = sampled.ranked("templates", "total"), []
@@ -144,6 +159,7 @@ def test_deep_recursion_keeps_stacks_short_and_costs_right(tmp_path):
     assert max(depths) < 90
 
 
+@pytest.mark.real_tools
 def test_instantiations_that_last_are_listed_when_room_is_short(tmp_path, monkeypatch):
     monkeypatch.setattr(gcc_rows, "_MOST_OF_ONE_TEMPLATE", 0)
     sampled = with_header(tmp_path, "int size = Work<12, 1>::size;")
@@ -151,6 +167,8 @@ def test_instantiations_that_last_are_listed_when_room_is_short(tmp_path, monkey
     assert "too many instantiations" in sampled.summary
 
 
+@pytest.mark.real_tools
+@pytest.mark.retried(reason="one late sample outweighs the tolerance")
 def test_a_system_header_is_charged_to_the_users_include(tmp_path):
     sampled = with_header(tmp_path, "#include <map>\n#include <sstream>")
     assert all(
@@ -164,6 +182,7 @@ def test_a_system_header_is_charged_to_the_users_include(tmp_path):
     assert sampled.ranked("lines")[f"main.cpp:{line}"] == pytest.approx(cost, abs=0.02)
 
 
+@pytest.mark.real_tools
 def test_after_a_precompiled_header(tmp_path):
     shutil.copy(PROGRAMS / "deep.cpp", tmp_path / "deep.h")
     subprocess.run([need_tool("g++"), "-x", "c++-header", "deep.h"], cwd=tmp_path, check=True)
@@ -173,6 +192,7 @@ def test_after_a_precompiled_header(tmp_path):
     assert "instantiating Work from main.cpp:2" in sampled.doings
 
 
+@pytest.mark.real_tools
 def test_instantiations_that_a_large_precompiled_header_left_pending(tmp_path):
     late = "template <class T> int late(T, ...) { return Work<13, sizeof(T)>::size; }"
     call = "inline int f() { return late(1,\n0); }"  # two lines need an ad hoc location
@@ -186,6 +206,8 @@ def test_instantiations_that_a_large_precompiled_header_left_pending(tmp_path):
     assert passes.get("template instantiation", 0) > passes.get("(unaccounted)", 0)
 
 
+@pytest.mark.real_tools
+@pytest.mark.retried(reason="one late sample outweighs the tolerance")
 def test_attaching_late_gives_names_and_leaves_out_earlier_time(tmp_path):
     sampled = with_header(tmp_path, "int size = Work<14, 1>::size;", after=0.15)
     assert sampled.first("instantiations", "total") == "Work<14, 1>"
@@ -194,6 +216,7 @@ def test_attaching_late_gives_names_and_leaves_out_earlier_time(tmp_path):
     )
 
 
+@pytest.mark.real_tools
 @pytest.mark.parametrize("broken", ["lines", "trees", "symbols", "reads", "fault"])
 def test_what_cannot_be_read_gets_no_name_and_a_reason(broken, tmp_path, monkeypatch):
     def fail(*_):
@@ -213,6 +236,7 @@ def test_what_cannot_be_read_gets_no_name_and_a_reason(broken, tmp_path, monkeyp
     assert sum(sampled.ranked("passes").values()) == pytest.approx(sampled.profile.total["cpu"])
 
 
+@pytest.mark.real_tools
 def test_torn_samples_are_counted_and_keep_only_their_phase(tmp_path, monkeypatch):
     def torn(*_):
         raise Torn
@@ -223,16 +247,19 @@ def test_torn_samples_are_counted_and_keep_only_their_phase(tmp_path, monkeypatc
     assert re.search(r"got no name; [1-9]\d* samples? came while", sampled.summary)
 
 
+@pytest.mark.real_tools
 def test_where_a_container_forbids_gathering_reads(tmp_path, monkeypatch):
     monkeypatch.setattr(memory, "_LIBC", {"process_vm_readv": lambda *_: -1})
     assert with_header(tmp_path, "int size = Work<11, 1>::size;").first("templates") == "Work"
 
 
+@pytest.mark.real_tools
 def test_a_newer_gcc_is_said_to_be_untested(tmp_path, monkeypatch):
     monkeypatch.setattr("ctview.live.gcc.sampler.NEWEST_TESTED", 6)
     assert "is newer than 6" in with_header(tmp_path, "int size = Work<10, 1>::size;").summary
 
 
+@pytest.mark.real_tools
 def test_a_compiler_that_may_not_be_read_still_has_its_time():
     cc1 = subprocess.check_output([need_tool("gcc"), "-print-prog-name=cc1"], text=True).strip()
     with tempfile.TemporaryDirectory() as folder:

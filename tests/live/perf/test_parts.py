@@ -17,13 +17,13 @@ from ctview.live.perf.tally import Tally
 from ctview.live.perf.throttle import Throttle
 from ctview.model.builder import ProfileBuilder
 from ctview.source.system_paths import is_system_path
-from tests.support import need_tool, rows
+from tests.support import need_tool, rows, unavailable
 
 
 @pytest.fixture(scope="module", params=[[], ["-Wl,--eh-frame-hdr"]], ids=["bare", "indexed"])
 def program(tmp_path_factory, request):
     if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
-        pytest.skip("unwinding is for Linux on x86-64")
+        unavailable("unwinding is for Linux on x86-64")
     target = tmp_path_factory.mktemp("unwind") / "program"
     source = Path(__file__).parent / "programs" / "vector.cpp"
     flags = ["-O0", "-static", *request.param]  # libc brings hand-written rules
@@ -31,6 +31,7 @@ def program(tmp_path_factory, request):
     return target
 
 
+@pytest.mark.real_tools
 def test_unwind_rules_agree_with_pyelftools(program):
     with program.open("rb") as stream:
         frames, elf = EhFrame(stream.fileno()), ELFFile(stream)
@@ -51,6 +52,7 @@ def test_unwind_rules_agree_with_pyelftools(program):
     assert bases == {BP, SP}
 
 
+@pytest.mark.real_tools
 @pytest.mark.parametrize("size", [0, 20, 100, 5000])
 def test_a_file_that_is_cut_short_has_no_rules(program, size, tmp_path):
     (tmp_path / "cut").write_bytes(program.read_bytes()[:size])

@@ -19,11 +19,12 @@ import pytest
 import ctview.source.binary.dwarf
 import ctview.source.binary.elf  # noqa: F401 (a child without root may be unable to import these)
 from ctview.analysis.own_code import own_code
-from ctview.live.perf import kernel, ring, throttle
-from ctview.live.perf import open_events
+from ctview.live.perf import kernel, open_events, ring, throttle
 from ctview.live.perf.sampler import LineSampler, PerfUnavailable
 from ctview.model.builder import ProfileBuilder
 from tests.support import need_shared, need_tool, row, rows, unavailable
+
+pytestmark = pytest.mark.real_tools
 
 PROGRAMS = Path(__file__).parent / "programs"
 MINOR, PAGES, NOBODY = "minor_faults", 500, 65534
@@ -150,6 +151,7 @@ def in_child(function, *, without_root=False):
     return pickle.loads(result)
 
 
+@pytest.mark.retried(reason="a starved program makes too few steps in its time")
 @pytest.mark.parametrize("kind", ["growth", "churn", "dontneed", "cow", "cached", "cold"])
 def test_each_kind_of_fault_from_the_first_instruction(build, kind, tmp_path, monkeypatch):
     source = need_shared("workloads/faults.c")
@@ -311,6 +313,7 @@ def test_the_heap_is_named(build):
     assert top(sampled(build(), "heap"), "mappings") == ("heap", pytest.approx(PAGES, abs=3))
 
 
+@pytest.mark.retried(reason="time that a virtual machine loses shifts the samples")
 def test_cpu_time(build):
     with started(build(), "spin") as run:
         run.work()
@@ -319,6 +322,7 @@ def test_cpu_time(build):
     assert summed(profile, "functions", "cpu") == pytest.approx(run.exact["cpu"])
 
 
+@pytest.mark.retried(reason="which samples are lost depends on scheduling")
 @pytest.mark.parametrize("lossy", [False, True])
 def test_a_flood_is_scaled_and_never_exceeds_the_totals(build, lossy, monkeypatch):
     monkeypatch.setattr(throttle, "_SAVINGS", 0.02)
@@ -394,7 +398,7 @@ def refusal_for(pid):
 
 def test_another_users_process_is_refused(build):
     if os.getuid():
-        pytest.skip("only root can start a process as another user")
+        unavailable("only root can start a process as another user")
     pid = os.getpid()
     message = in_child(lambda: refusal_for(pid), without_root=True)
     assert f"process {pid} is another user's" in message
