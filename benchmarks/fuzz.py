@@ -32,8 +32,8 @@ def fuzz(name: str, folder: str, seconds: int) -> None:
         import ctview.parsers
         from ctview.analysis.findings import findings
         from ctview.load.detect import read
+        from ctview.model.ctv_format import decode, encode
         from ctview.model.errors import ParseError
-        from ctview.model.saved import decode, encode
         from ctview.output.json_report import document
         from ctview.output.selection import Selection
         from ctview.output.tables import as_text

@@ -5,8 +5,8 @@ from contextlib import suppress
 
 from benchmarks.measure import ROOT
 from ctview.load.detect import read
+from ctview.model.ctv_format import encode
 from ctview.model.errors import ParseError
-from ctview.model.saved import encode
 from ctview.parsers.input import Input
 
 SAVED = "ctv"

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from ctview.tui.tabs.remarks import Remarks
 
 
-class Subject:
+class OpenProfile:
     def __init__(self, profile: Profile, finder: SourceFinder, feed: Feed | None = None) -> None:
         self.finder, self.feed = finder, feed
         self.only_own = False

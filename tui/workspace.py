@@ -16,7 +16,7 @@ from ctview.record.feed import BuildFeed, Feed
 from ctview.source.lookup.finder import SourceFinder, SourceOptions
 from ctview.tui.background import Background
 from ctview.tui.browser import Browser
-from ctview.tui.open_profile import Subject
+from ctview.tui.open_profile import OpenProfile
 from ctview.tui.tabs.base import Page, Tab
 from ctview.tui.tabs.processes import PickerTab
 from ctview.tui.tabs.profile import EntryTab, OutputTab
@@ -78,11 +78,11 @@ class Workspace:
                 self._first.active = number
 
     @property
-    def subject(self) -> Subject | None:
+    def subject(self) -> OpenProfile | None:
         return self.report or self.live
 
     @property
-    def subject_in_sight(self) -> Subject | None:
+    def subject_in_sight(self) -> OpenProfile | None:
         page = self.browser.pages[0]
         return self.live if page.tab.title.startswith("Live") and self.live else self.subject
 
@@ -195,8 +195,8 @@ class Workspace:
 
         browser.prompt = Prompt(f"Save as ({DEFAULT_FILE})", accepted=named)
 
-    def _subject(self, profile: Profile, feed: Feed | None = None) -> Subject:
-        return Subject(profile, SourceFinder(self._start.sources, profile.inputs), feed)
+    def _subject(self, profile: Profile, feed: Feed | None = None) -> OpenProfile:
+        return OpenProfile(profile, SourceFinder(self._start.sources, profile.inputs), feed)
 
     def _top_tabs(self) -> list[Tab]:
         tabs = self.report.top_tabs() if self.report else []
@@ -237,7 +237,7 @@ class Workspace:
 
         self.browser.attempt("attach", work, attached)
 
-    def _follow(self, live: Subject, *, wait: bool = True, costs: Sequence[float] = ()) -> None:
+    def _follow(self, live: OpenProfile, *, wait: bool = True, costs: Sequence[float] = ()) -> None:
         """Shows the feed's next sample, and then asks for the one after it."""
         feed, browser = live.feed, self.browser
 

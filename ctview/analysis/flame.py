@@ -8,8 +8,9 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from ctview.analysis.tables.order import matching
-from ctview.model.forest import Forest, Nodes
+from ctview.model.arrays import Nodes
 from ctview.model.profile import Profile
+from ctview.model.stack_sums import Forest
 
 Path: TypeAlias = tuple[int, ...]  # entries, outermost first
 

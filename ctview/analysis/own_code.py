@@ -10,9 +10,10 @@ from pathlib import PurePosixPath
 import numpy as np
 
 from ctview.analysis.ownership import CODE_VIEWS, LIBRARY, Ownership
+from ctview.model.arrays import Nodes, to_floats, to_ints
 from ctview.model.costs import Costs, Floats, Links
-from ctview.model.forest import Forest, Nodes, to_floats, to_ints
 from ctview.model.profile import Entries, Profile
+from ctview.model.stack_sums import Forest
 
 HIDDEN = "hidden"
 

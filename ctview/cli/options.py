@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import click
 
 from ctview.cli.shell_completion import formats, one_of, views
-from ctview.load.files import LoadOptions
+from ctview.load.options import LoadOptions
 from ctview.model.saving import check_writable
 from ctview.parsers.input import MAX_BYTES
 from ctview.source.lookup.finder import SourceOptions

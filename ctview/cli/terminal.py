@@ -7,8 +7,8 @@ from contextlib import contextmanager
 
 import click
 
+from ctview.model.ascii_fallback import locale_is_ascii, signs_in_ascii
 from ctview.model.display import printable
-from ctview.model.plain_text import locale_is_ascii, signs_in_ascii
 from ctview.model.profile import NOTE
 
 

@@ -8,9 +8,9 @@ from typing import BinaryIO
 
 from ctview.load.inputs import Source
 from ctview.load.wrong_file_hints import no_report, refuse_known_binary
+from ctview.model.ctv_magic import MAGIC
 from ctview.model.errors import Cancelled, CtviewError, NoReportError, ParseError
 from ctview.model.profile import Profile
-from ctview.model.saved_mark import MAGIC
 from ctview.parsers.input import Input
 from ctview.parsers.parser import Parser
 from ctview.parsers.registry import BUILT_IN, registry
@@ -87,7 +87,7 @@ def read(source: Input, format_name: str | None = None, *, named: bool = True) -
     if source.head.startswith(MAGIC):
         if not named:  # its numbers are most likely those of the reports beside it
             raise NoReportError(source.name, "a saved profile in a folder")
-        from ctview.model.saved import decode  # msgspec and numpy
+        from ctview.model.ctv_format import decode  # msgspec and numpy
 
         return [decode(source.data(), source.name)]
     refuse_known_binary(source)

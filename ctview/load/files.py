@@ -6,17 +6,15 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
-from pathlib import Path
 
 from ctview.load.detect import Reading, combined, parser_named, read_source
 from ctview.load.external_tools import converted, is_raw
 from ctview.load.inputs import Meter, Source, SourceList
+from ctview.load.options import LoadOptions
 from ctview.load.progress import Progress
 from ctview.model.errors import CtviewError, ParseError
 from ctview.model.facts import COMPILER
 from ctview.model.profile import Profile
-from ctview.parsers.input import MAX_BYTES
 from ctview.parsers.registry import registry
 
 BULK_BYTES = 2 << 20  # less is parsed in about the time that the cache's imports take
@@ -26,15 +24,6 @@ _EMPTY_FOLDER = (
 )
 
 _CLOCKS = ("wall", "user", "system", "memory")
-
-
-@dataclass(frozen=True)
-class LoadOptions:
-    format: str | None = None
-    max_bytes: int = MAX_BYTES
-    stdin: int = 0  # the descriptor that `-` stands for
-    cache: bool = True
-    binary: Path | None = None  # the program that wrote a gmon.out
 
 
 class NothingLoaded(CtviewError):

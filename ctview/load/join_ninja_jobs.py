@@ -41,7 +41,7 @@ def tie(profile: Profile) -> Profile:
             in_build = zero is not None and trace.start is not None and trace.start >= zero
             changed[number] = _shifted(trace, -zero if zero is not None and in_build else None)
     stale = [units[t].facts[TRACE] for t, j in job_of.items() if _is_stale(units[t], units[j])]
-    from ctview.model.reshaping import with_units  # needs numpy
+    from ctview.model.replace_units import with_units  # needs numpy
 
     tied = with_units(profile, changed, set(job_of.values()))
     tied.metrics = profile.metrics | {JOB_WALL: "seconds"}

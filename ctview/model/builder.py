@@ -10,10 +10,10 @@ from itertools import chain
 from types import MappingProxyType
 
 from ctview.model.costs import Costs, Links, Values, unknowns
-from ctview.model.index import EntryIndex
+from ctview.model.entry_index import EntryIndex
 from ctview.model.profile import Profile, Unit
 from ctview.model.remark import Remark, folded
-from ctview.model.stacks import StackTree
+from ctview.model.stack_builder import StackTree
 from ctview.model.timeline import Timeline
 
 NO_VALUES: Values = MappingProxyType({})

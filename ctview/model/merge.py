@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ctview.model.costs import Costs, Floats, Ints, few_known, ints, is_peak, unknowns
-from ctview.model.growing import GrowingCosts, Runs
-from ctview.model.index import EntryIndex
+from ctview.model.entry_index import EntryIndex
+from ctview.model.merge_columns import GrowingCosts, Runs
 from ctview.model.profile import Entries, Profile
 from ctview.model.remark import folded
 from ctview.model.stacks import Stacks

@@ -13,7 +13,7 @@ from ctview.model.stacks import Stacks
 from ctview.model.timeline import Timeline
 
 if TYPE_CHECKING:
-    from ctview.model.forest import Forest
+    from ctview.model.stack_sums import Forest
 
 UNACCOUNTED = "(unaccounted)"
 NOTE = "Note: "  # starts a warning that only says how to read the figures
@@ -84,7 +84,7 @@ class Profile:
 
     @cached_property
     def forest(self) -> Forest:
-        from ctview.model.forest import Forest  # numpy
+        from ctview.model.stack_sums import Forest  # numpy
 
         return Forest(self.stacks, self.entries.view)
 

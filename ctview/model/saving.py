@@ -14,7 +14,7 @@ DEFAULT_FILE = "ctview.ctv"
 
 
 def save(profile: Profile, path: Path) -> None:
-    from ctview.model.saved import encode  # msgspec and numpy
+    from ctview.model.ctv_format import encode  # msgspec and numpy
 
     inputs = [os.path.abspath(name) if os.path.exists(name) else name for name in profile.inputs]
     write_atomically(path, encode(replace(profile, inputs=inputs)))

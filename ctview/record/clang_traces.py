@@ -72,7 +72,7 @@ class ClangTraces:
             return profile
         import numpy as np
 
-        from ctview.model.forest import to_ints
+        from ctview.model.arrays import to_ints
         from ctview.record.mixed_compilers import joined
 
         whole = joined(profile, self._merger.result())
@@ -172,7 +172,7 @@ def _keep_wall_only(part: Profile, row: int) -> None:
 def _add_cpu(part: Profile, scale: float) -> None:
     import numpy as np
 
-    from ctview.model.forest import to_floats
+    from ctview.model.arrays import to_floats
 
     part.metrics["cpu"] = "seconds"
     tables = [columns for costs in _all_costs(part) for columns in (costs.own, costs.total)]

@@ -6,10 +6,10 @@ from zlib import crc32
 
 import numpy as np
 
+from ctview.model.arrays import Nodes, to_floats, to_ints
 from ctview.model.costs import Costs, Floats, Ints, Links, unknowns
 from ctview.model.errors import ParseError
 from ctview.model.facts import COMPILER, TRACE
-from ctview.model.forest import Nodes, to_floats, to_ints
 from ctview.model.profile import UNACCOUNTED, Entries, Profile, Unit
 from ctview.model.stacks import Stacks
 from ctview.parsers.time_trace import kinds, names, rows

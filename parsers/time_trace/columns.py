@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from ctview.model.forest import Nodes
+from ctview.model.arrays import Nodes
 
 Key = TypeVar("Key", bound=Hashable)
 

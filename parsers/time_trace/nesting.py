@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ctview.model.forest import Nodes
+from ctview.model.arrays import Nodes
 
 
 class Tree(NamedTuple):

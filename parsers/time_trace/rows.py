@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ctview.model.forest import Nodes
+from ctview.model.arrays import Nodes
 from ctview.parsers.time_trace import kinds, names
 from ctview.parsers.time_trace.columns import numbered
 from ctview.parsers.time_trace.nesting import outermost

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable
 
 import numpy as np
 
-from ctview.model.forest import Nodes
+from ctview.model.arrays import Nodes
 from ctview.parsers.time_trace import kinds
 from ctview.parsers.time_trace.columns import numbered
 from ctview.parsers.time_trace.table import EventTable

@@ -5,7 +5,7 @@ from itertools import count
 
 import numpy as np
 
-from ctview.model.forest import Nodes
+from ctview.model.arrays import Nodes
 from ctview.parsers.time_trace.columns import column
 from ctview.parsers.time_trace.schema import Event
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ctview.model.forest import Nodes
+from ctview.model.arrays import Nodes
 from ctview.parsers.time_trace import kinds
 from ctview.parsers.time_trace.nesting import Tree, less_children, nest, parents
 from ctview.parsers.time_trace.rows import by_thread

@@ -6,7 +6,8 @@ import pytest
 
 from ctview.analysis.glossary.families import FAMILIES, family_of
 from ctview.analysis.glossary.terms import explain_row, explain_typed, table
-from ctview.load.files import LoadOptions, load
+from ctview.load.files import load
+from ctview.load.options import LoadOptions
 from tests.pilot import opened
 from tests.support import corpus_cases, corpus_file, gcc_report, need_tool, rows
 

@@ -6,7 +6,7 @@ from importlib.metadata import version
 
 import pytest
 
-from ctview.model.plain_text import signs_in_ascii
+from ctview.model.ascii_fallback import signs_in_ascii
 from ctview.tui.editor import editor_command
 from tests.support import ROOT, ctview, unavailable
 from tests.terminal import CTVIEW

@@ -4,7 +4,8 @@ import subprocess
 
 import pytest
 
-from ctview.load.files import LoadOptions, NothingLoaded, load
+from ctview.load.files import NothingLoaded, load
+from ctview.load.options import LoadOptions
 from ctview.load.progress import Progress
 from ctview.model.errors import Cancelled
 from tests.support import ctview, ctview_json, need_tool, row, rows, unavailable

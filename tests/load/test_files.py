@@ -3,7 +3,8 @@ import os
 
 import pytest
 
-from ctview.load.files import LoadOptions, NothingLoaded, load
+from ctview.load.files import NothingLoaded, load
+from ctview.load.options import LoadOptions
 from ctview.load.progress import Progress
 from ctview.model.errors import Cancelled
 from tests.forms import FORMS

@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from ctview.load.files import LoadOptions, NothingLoaded, load
+from ctview.load.files import NothingLoaded, load
+from ctview.load.options import LoadOptions
 from tests.support import gcc_report
 
 

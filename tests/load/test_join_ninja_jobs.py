@@ -4,7 +4,7 @@ import pytest
 
 from ctview.load.files import load
 from ctview.load.join_ninja_jobs import tie
-from ctview.model.validity import first_fault
+from ctview.model.validation import first_fault
 from tests.parsers.traces import span, trace
 from tests.support import ROOT, need_shared, need_tool, row, rows
 

@@ -3,8 +3,8 @@ import random
 import numpy as np
 import pytest
 
-from ctview.model.forest import Forest
-from ctview.model.stacks import StackTree
+from ctview.model.stack_builder import StackTree
+from ctview.model.stack_sums import Forest
 
 
 @pytest.mark.parametrize(("stacks", "depth"), [(3, 3000), (3000, 4), (200, 60)])

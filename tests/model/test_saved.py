@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from ctview.analysis.tables.drill import drill
 from ctview.load.files import load
+from ctview.model.ctv_format import VERSION, decode, encode
 from ctview.model.errors import CtviewError, ParseError
-from ctview.model.saved import VERSION, decode, encode
 from ctview.model.saving import save, write_atomically
 from ctview.output.json_report import document
 from ctview.output.selection import Selection

@@ -9,8 +9,8 @@ import textwrap
 import pytest
 
 from ctview.load.detect import read
+from ctview.model.ctv_format import encode
 from ctview.model.errors import ParseError
-from ctview.model.saved import encode
 from ctview.parsers.input import Input
 from tests.forms import prefixed, through_powershell
 from tests.support import ROOT, gcc_report, sample

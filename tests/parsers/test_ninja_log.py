@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ctview.model.errors import ParseError
-from ctview.model.validity import first_fault
+from ctview.model.validation import first_fault
 from ctview.parsers.input import Input
 from ctview.parsers.ninja_log import parse
 from tests.support import corpus_cases, corpus_file, rows

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from ctview.load.files import load
 from ctview.model.errors import ParseError
-from ctview.model.validity import first_fault
+from ctview.model.validation import first_fault
 from ctview.parsers import detectors
 from ctview.parsers.input import Input
 from ctview.parsers.time_trace import parse

@@ -4,10 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
+from ctview.analysis.findings.finding import Finding
+from ctview.analysis.tables.listing import Listing
 from ctview.analysis.tables.sheet import Sheet
+from ctview.model.profile import Profile
+from ctview.source.lookup.finder import SourceFinder
 from ctview.tui.panes.base import Pane
+from ctview.tui.tabs.row_keys import RowKey
 from ctview.tui.widgets.table import Arranged, Arrangement, Table, arrange
 
 _UNMADE = ""  # no metric's name
@@ -73,3 +78,15 @@ class Page:
         self.tabs = tabs or self.tabs
         title = title if self.touched else ""
         self.active = next((n for n, tab in enumerate(self.tabs) if tab.title == title), 0)
+
+
+class TabContext(Protocol):
+    """What a tab may ask of the open profile that it belongs to."""
+
+    profile: Profile
+    finder: SourceFinder
+    findings: Sequence[Finding]
+
+    def inside(self, key: RowKey) -> Page | None: ...
+
+    def page(self, title: str, listings: Callable[[Profile], list[Listing]]) -> Page | None: ...

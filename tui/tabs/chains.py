@@ -15,13 +15,12 @@ from ctview.source.syntax.includes import include_line
 from ctview.source.system_paths import is_system_path
 from ctview.tui.panes.base import Pane
 from ctview.tui.panes.entry import entry_pane, show_source
-from ctview.tui.tabs.base import Page, Tab
+from ctview.tui.tabs.base import Page, Tab, TabContext
 from ctview.tui.tabs.row_keys import key_of
 from ctview.tui.widgets.picture import PLAIN
 
 if TYPE_CHECKING:
     from ctview.analysis.build.chains import Chain
-    from ctview.tui.open_profile import Subject
 
 Steps = tuple[int, ...]
 CHAIN_TITLES = {"headers": "Include chains", "instantiations": "Chains", "templates": "Chains"}
@@ -32,12 +31,12 @@ _STEPS_AT_EACH_END = 30
 class ChainTab(Tab):
     table_share = 0.4
 
-    def __init__(self, subject: Subject, profile: Profile, entry: int) -> None:
+    def __init__(self, context: TabContext, profile: Profile, entry: int) -> None:
         from ctview.analysis.build.chains import chains
 
         view = profile.entries.view[entry]
         super().__init__(CHAIN_TITLES[view])
-        self._subject, self._profile = subject, profile
+        self._context, self._profile = context, profile
         self.chains, costs, self._count = chains(profile, entry)
         self._listing = Listing(self.title, view, [entry] * len(costs), costs, profile.total)
 
@@ -55,7 +54,7 @@ class ChainTab(Tab):
         last = max((n for n in own if n < len(key) - 1), default=0)
         is_path = entries.view[key[last]] in _PATHS
         pane = _step_pane(
-            self._profile, key, min(last + is_path, len(key) - 1), metric, self._subject.finder
+            self._profile, key, min(last + is_path, len(key) - 1), metric, self._context.finder
         )
         names = [entries.name[step] for step in key]
         if (between := len(names) - 2 * _STEPS_AT_EACH_END) > 1:
@@ -65,7 +64,7 @@ class ChainTab(Tab):
 
     def open(self, key: Steps) -> Page | None:
         label = next((self._label(each) for each in self.chains if each.steps == key), "chain")
-        return Page(label, lambda: [_StepTab(self._subject, self._profile, key)])
+        return Page(label, lambda: [_StepTab(self._context, self._profile, key)])
 
     def _label(self, chain: Chain) -> str:
         entries = self._profile.entries
@@ -81,9 +80,9 @@ class ChainTab(Tab):
 class _StepTab(Tab):
     table_share = 0.4
 
-    def __init__(self, subject: Subject, profile: Profile, steps: Steps) -> None:
+    def __init__(self, context: TabContext, profile: Profile, steps: Steps) -> None:
         super().__init__("Steps")
-        self._subject, self._profile, self._steps = subject, profile, steps
+        self._context, self._profile, self._steps = context, profile, steps
 
     def sheet(self, metric: str | None) -> Sheet:
         names = [self._profile.entries.name[step] for step in self._steps]
@@ -92,10 +91,10 @@ class _StepTab(Tab):
     def pane(self, key: int, metric: str | None) -> Pane:
         is_path = self._profile.entries.view[self._steps[key]] in _PATHS
         step = key + 1 if is_path and key + 1 < len(self._steps) else key
-        return _step_pane(self._profile, self._steps, step, metric, self._subject.finder)
+        return _step_pane(self._profile, self._steps, step, metric, self._context.finder)
 
     def open(self, key: int) -> Page | None:
-        return self._subject.inside(key_of(self._profile.entries, self._steps[key]))
+        return self._context.inside(key_of(self._profile.entries, self._steps[key]))
 
 
 def _step_pane(

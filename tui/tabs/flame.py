@@ -18,7 +18,7 @@ from ctview.model.display import printable, quantity, share
 from ctview.model.profile import Profile
 from ctview.tui.panes.base import Pane
 from ctview.tui.panes.entry import entry_pane
-from ctview.tui.tabs.base import Page, Tab
+from ctview.tui.tabs.base import Page, Tab, TabContext
 from ctview.tui.tabs.row_keys import RowKey, entry_of, keys_of
 from ctview.tui.widgets.cursor import Cursor
 from ctview.tui.widgets.picture import BOLD, COLOURS, CURSOR, DIM, Line, text
@@ -26,7 +26,6 @@ from ctview.tui.widgets.table import Arranged, Arrangement, Table
 
 if TYPE_CHECKING:
     from ctview.analysis.flame import Box, Flame, Path
-    from ctview.tui.open_profile import Subject
 
 _CHOSEN = Style(bold=True, reverse=True, underline=True)
 
@@ -41,9 +40,9 @@ class FlameTab(Tab):
     table_share = 0.7
     hints = ("enter zoom", "←↑↓→ move", "/ search", "n next match")
 
-    def __init__(self, subject: Subject, profile: Profile, zoom: Path = ()) -> None:
+    def __init__(self, context: TabContext, profile: Profile, zoom: Path = ()) -> None:
         super().__init__("Flame")
-        self._subject, self._profile, self._zoom = subject, profile, zoom
+        self._context, self._profile, self._zoom = context, profile, zoom
         self.table = _FlameGraph()
         self.metrics = list(self._profile.stacks.own)
 
@@ -80,13 +79,13 @@ class FlameTab(Tab):
             )
         if (entry := entry_of(self._profile.entries, key[-1])) is None:
             return Pane()
-        return entry_pane(self._profile, entry, self.metric(metric), self._subject.finder)
+        return entry_pane(self._profile, entry, self.metric(metric), self._context.finder)
 
     def open(self, key: tuple[RowKey, ...]) -> Page | None:
         def tabs() -> list[Tab]:
-            profile = self._subject.profile
+            profile = self._context.profile
             zoom = _path(profile, key)
-            return [FlameTab(self._subject, profile, zoom)] if zoom and profile.stacks.own else []
+            return [FlameTab(self._context, profile, zoom)] if zoom and profile.stacks.own else []
 
         path = _path(self._profile, key)
         if not path or path == self._zoom:

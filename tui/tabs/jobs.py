@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from math import ceil, nan
-from typing import TYPE_CHECKING
 
 from rich.segment import Segment
 
@@ -17,7 +16,7 @@ from ctview.model.display import clock, counted, printable, quantity, share
 from ctview.model.timeline import RSS, Timeline
 from ctview.tui.panes.base import Pane
 from ctview.tui.panes.entry import entry_pane
-from ctview.tui.tabs.base import Page, Tab
+from ctview.tui.tabs.base import Page, Tab, TabContext
 from ctview.tui.widgets.chart import bars
 from ctview.tui.widgets.picture import (
     ACCENT,
@@ -32,9 +31,6 @@ from ctview.tui.widgets.picture import (
 )
 from ctview.tui.widgets.table import Arrangement, Table
 
-if TYPE_CHECKING:
-    from ctview.tui.open_profile import Subject
-
 _CELL = 9
 
 
@@ -47,9 +43,9 @@ class _JobSheet(Sheet):
 class JobsTab(Tab):
     table_share = 0.85
 
-    def __init__(self, subject: Subject, schedule: Schedule) -> None:
+    def __init__(self, context: TabContext, schedule: Schedule) -> None:
         super().__init__("Jobs")
-        self._subject, self._profile, self._schedule = subject, subject.profile, schedule
+        self._context, self._profile, self._schedule = context, context.profile, schedule
         self.table, self.arrangement = _Gantt(), Arrangement(sort=2, reverse=True)
 
     def sheet(self, metric: str | None) -> Sheet:
@@ -79,7 +75,7 @@ class JobsTab(Tab):
         pane = (
             Pane()
             if row is None
-            else entry_pane(profile, row, profile.metric, self._subject.finder)
+            else entry_pane(profile, row, profile.metric, self._context.finder)
         )
         pane.body = None
         return pane
@@ -88,7 +84,7 @@ class JobsTab(Tab):
         row = self._profile.units[key].row
         if row is None:
             return None
-        return self._subject.page(self._profile.entries.name[row], lambda now: drill(now, row))
+        return self._context.page(self._profile.entries.name[row], lambda now: drill(now, row))
 
 
 class _Gantt(Table):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from ctview.analysis.tables.listing import Listing, some_rows
 from ctview.analysis.tables.sheet import Column, Sheet, entry_sheet
@@ -12,19 +11,16 @@ from ctview.model.profile import Profile
 from ctview.parsers.tidy import undecorated
 from ctview.tui.panes.base import Pane
 from ctview.tui.panes.entry import entry_pane
-from ctview.tui.tabs.base import Page, Tab
+from ctview.tui.tabs.base import Page, Tab, TabContext
 from ctview.tui.tabs.row_keys import RowKey, entry_of, keys_of
 from ctview.tui.widgets.picture import BOLD, PLAIN
 from ctview.tui.widgets.table import Arranged, Table
 
-if TYPE_CHECKING:
-    from ctview.tui.open_profile import Subject
-
 
 class EntryTab(Tab):
-    def __init__(self, subject: Subject, profile: Profile, listing: Listing) -> None:
+    def __init__(self, context: TabContext, profile: Profile, listing: Listing) -> None:
         super().__init__(listing.title)
-        self.subject, self.profile, self.listing = subject, profile, listing
+        self.context, self.profile, self.listing = context, profile, listing
         self.metrics = listing.metrics(profile)
         if listing.view not in ("passes", "phases", "overlapping"):
             self.table_share = 0.5  # the rest is for source
@@ -45,22 +41,22 @@ class EntryTab(Tab):
             self.profile,
             entry,
             self.metric(metric) or metric or self.profile.metric,
-            self.subject.finder,
+            self.context.finder,
         )
 
     def open(self, key: RowKey) -> Page | None:
         if self.listing.view == "lines":  # a line leads to its source
             return None
-        return self.subject.inside(key)
+        return self.context.inside(key)
 
 
 class FindingTab(Tab):
     table_share = 0.3
 
-    def __init__(self, subject: Subject) -> None:
+    def __init__(self, context: TabContext) -> None:
         super().__init__("Findings")
-        self._subject = subject
-        self._findings = {finding.id: finding for finding in subject.findings}
+        self._context = context
+        self._findings = {finding.id: finding for finding in context.findings}
 
     def sheet(self, metric: str | None) -> Sheet:
         found = self._findings.values()
@@ -83,7 +79,7 @@ class FindingTab(Tab):
         finding = self._findings.get(key)
         if not finding or not finding.entries:
             return None
-        return self._subject.page(key, lambda now: [some_rows(now, finding.entries)])
+        return self._context.page(key, lambda now: [some_rows(now, finding.entries)])
 
 
 class WarningTab(Tab):

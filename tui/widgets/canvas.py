@@ -9,7 +9,7 @@ from textual.message import Message
 from textual.strip import Strip
 from textual.widget import Widget
 
-from ctview.model.plain_text import as_ascii, locale_is_ascii
+from ctview.model.ascii_fallback import as_ascii, locale_is_ascii
 from ctview.tui.widgets.picture import Line, Picture, fitted
 
 

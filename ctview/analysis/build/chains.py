@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ctview.model.arrays import Nodes
 from ctview.model.costs import Costs
-from ctview.model.forest import Forest, Nodes
 from ctview.model.profile import Profile
+from ctview.model.stack_sums import Forest
 
 _MOST = 500
 _MIXER = np.uint64(0x9E3779B97F4A7C15)

@@ -13,9 +13,9 @@ import numpy as np
 from ctview.analysis.findings import compile_advice as advice
 from ctview.analysis.findings.finding import Finding
 from ctview.analysis.findings.wording import estimated, listed, named, seconds
+from ctview.model.arrays import Nodes
 from ctview.model.display import counted, share
 from ctview.model.facts import COMPILER
-from ctview.model.forest import Nodes
 from ctview.model.profile import Profile
 
 _FEWEST_UNITS = 3

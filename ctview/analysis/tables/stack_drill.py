@@ -8,8 +8,9 @@ import numpy as np
 
 from ctview.analysis.tables.listing import Listing
 from ctview.analysis.tables.views import Relation, style_of
-from ctview.model.forest import Forest, Nodes
+from ctview.model.arrays import Nodes
 from ctview.model.profile import Profile
+from ctview.model.stack_sums import Forest
 
 
 def relatives(profile: Profile, entry: int) -> Iterator[Listing]:

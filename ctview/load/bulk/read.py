@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from typing import TYPE_CHECKING
 
 from ctview.load.bulk.cache import Cache, Slot
 from ctview.load.bulk.memory_tuning import (
@@ -14,10 +13,8 @@ from ctview.load.bulk.memory_tuning import (
 )
 from ctview.load.detect import Reading, combined, read_source
 from ctview.load.inputs import Meter, Source
+from ctview.load.options import LoadOptions
 from ctview.load.progress import Progress
-
-if TYPE_CHECKING:
-    from ctview.load.files import LoadOptions
 
 
 def read_in_bulk(

@@ -43,7 +43,7 @@ def serve(job_list: int, tickets: int, line: int) -> None:
     Thread(target=_leave_with, args=(parent,), daemon=True).start()
     jobs: list[ParseOrder] = pickle.loads(os.pread(job_list, os.fstat(job_list).st_size, 0))
     # A ticket taken before these slow imports would hold up the merge, which goes in order.
-    import ctview.model.forest  # noqa: F401
+    import ctview.model.stack_sums  # noqa: F401
 
     gc.freeze()
     gc.enable()

@@ -9,7 +9,7 @@ import numpy as np
 
 from ctview.analysis.flame import skipped_nodes
 from ctview.analysis.tables.views import in_order
-from ctview.model.forest import Nodes
+from ctview.model.arrays import Nodes
 from ctview.model.profile import UNACCOUNTED, Profile, Unit
 
 NO_ENTRY = -1

@@ -9,8 +9,9 @@ from pathlib import Path
 import pytest
 
 from ctview.load import inputs
-from ctview.load.files import LoadOptions, load
-from ctview.model.saved import encode
+from ctview.load.files import load
+from ctview.load.options import LoadOptions
+from ctview.model.ctv_format import encode
 from tests.support import sample
 
 ALL = list("abcd")

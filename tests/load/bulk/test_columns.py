@@ -12,8 +12,8 @@ from ctview.load.detect import Reading
 from ctview.load.join_ninja_jobs import tie
 from ctview.model.builder import ProfileBuilder
 from ctview.model.costs import Costs, Links
-from ctview.model.growing import GrowingCosts
 from ctview.model.merge import merge
+from ctview.model.merge_columns import GrowingCosts
 from ctview.model.profile import Profile
 
 

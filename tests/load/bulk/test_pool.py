@@ -8,10 +8,11 @@ import psutil
 import pytest
 
 from ctview.load.bulk import pool
-from ctview.load.files import LoadOptions, load
+from ctview.load.files import load
+from ctview.load.options import LoadOptions
 from ctview.load.task import LoadTask
+from ctview.model.ctv_format import encode
 from ctview.model.errors import Cancelled
-from ctview.model.saved import encode
 
 # So that these tests also hold on a machine with one core.
 THREE_CORES = (

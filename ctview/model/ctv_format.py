@@ -14,10 +14,10 @@ from typing import Any
 
 import msgspec
 
+from ctview.model.ctv_magic import MAGIC
 from ctview.model.errors import ParseError
 from ctview.model.profile import Profile
-from ctview.model.saved_mark import MAGIC
-from ctview.model.validity import first_fault
+from ctview.model.validation import first_fault
 
 VERSION = 1
 _HEADER = struct.Struct(f"<{len(MAGIC)}sII")  # magic, version, CRC-32 of the rest
@@ -31,8 +31,8 @@ def encode(profile: Profile) -> list[bytes]:
     return [_HEADER.pack(MAGIC, VERSION, zlib.crc32(body)), body]
 
 
-def decode(content: bytes, name: str, *, own_file: bool = False) -> Profile:
-    """A file that only ctview writes (`own_file`) needs no check beyond its checksum."""
+def decode(content: bytes, name: str) -> Profile:
+    """Returns the profile in a saved file. Raises `ParseError` if it is damaged or too new."""
     if len(content) < _HEADER.size:
         raise ParseError(name, "a damaged ctview file: it is cut short")
     _, version, checksum = _HEADER.unpack_from(content)
@@ -46,7 +46,7 @@ def decode(content: bytes, name: str, *, own_file: bool = False) -> Profile:
         profile = _DECODER.decode(body)
     except (msgspec.MsgspecError, ValueError, RecursionError) as error:
         raise ParseError(name, f"a damaged ctview file: {error}") from error
-    if not own_file and (fault := first_fault(profile)):
+    if fault := first_fault(profile):
         raise ParseError(name, f"a damaged ctview file: {fault}")
     return profile
 

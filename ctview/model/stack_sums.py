@@ -2,29 +2,17 @@
 
 from __future__ import annotations
 
-from array import array
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ctview.model.costs import Costs, Floats, Ints, Links
+from ctview.model.arrays import Nodes, to_floats, to_ints
+from ctview.model.costs import Costs, Floats, Links
 from ctview.model.stacks import Stacks
-
-Nodes: TypeAlias = NDArray[Any]
 
 _COST_OF_A_STEP = 500  # numpy's overhead, in nodes
 _MOST_CLIMBS = 8  # for each node of the forest
-
-
-def to_ints(values: Nodes) -> Ints:
-    return array("i", values.astype(np.int32, copy=False).tobytes())
-
-
-def to_floats(values: Nodes) -> Floats:
-    return array("d", values.astype(np.float64, copy=False).tobytes())
 
 
 class Forest:

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from ctview.model.arrays import Nodes
 from ctview.model.costs import Costs, Floats, Links, unknowns
-from ctview.model.forest import Nodes
 from ctview.model.profile import Profile, Unit
 
 _STEP = 1 << 16

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 
 import numpy as np
 
-from ctview.model.forest import Nodes, to_floats, to_ints
+from ctview.model.arrays import Nodes, to_floats, to_ints
 from ctview.model.stacks import Stacks
 
 

@@ -8,8 +8,8 @@ from operator import sub
 
 import numpy as np
 
+from ctview.model.arrays import Nodes
 from ctview.model.costs import Costs, Floats, Ints, few_known, floats, ints, unknowns
-from ctview.model.forest import Nodes
 
 _STEP = 1 << 16
 

@@ -1,0 +1,15 @@
+"""The settings of one load."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from ctview.parsers.input import MAX_BYTES
+
+
+@dataclass(frozen=True)
+class LoadOptions:
+    format: str | None = None
+    max_bytes: int = MAX_BYTES
+    stdin: int = 0  # the descriptor that `-` stands for
+    cache: bool = True
+    binary: Path | None = None  # the program that wrote a gmon.out
