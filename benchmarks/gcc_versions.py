@@ -10,11 +10,10 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from tests.live.gcc.driver import ARGUMENT_CASES, CULPRITS, instances_in, leaders, sample
-from tests.support import ROOT, SHARED
+from tests.live.gcc.driver import ARGUMENT_CASES, CULPRITS, PLANTED, instances_in, leaders, sample
+from tests.support import ROOT
 
 CONDA_VERSIONS = (7, 9, 14, 15, 16)
-PLANTED = SHARED / "gcc-sampling" / "planted"
 
 
 def from_conda(folder: Path, version: int) -> str:

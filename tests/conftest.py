@@ -4,6 +4,8 @@ import signal
 import pytest
 from hypothesis import settings
 
+from tests import support
+
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -16,6 +18,20 @@ for _number in (signal.SIGHUP, signal.SIGQUIT, signal.SIGTSTP):
 @pytest.fixture(autouse=True)
 def private_cache(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.fixture(params=support.CORPORA)
+def whole_corpus(request):
+    """Returns (name, text, expected) for every file. A source file has the format None."""
+    root, index = support.corpus_root(request.param), support.expected_values(request.param)
+    files = {
+        str(p.relative_to(root)): p for p in root.glob(f"*/{request.param}/**/*") if p.is_file()
+    }
+    assert files.keys() >= index.keys()
+    return [
+        (name, path.read_text(errors="replace"), index.get(name, {"format": None}))
+        for name, path in files.items()
+    ]
 
 
 _samplings = {}
@@ -41,6 +57,11 @@ def pytest_collection_modifyitems(items):
             if not (marker.kwargs.get("reason") and item.get_closest_marker("real_tools")):
                 raise pytest.UsageError(f"{item.nodeid}: `retried` needs reason= and `real_tools`")
             item.add_marker(pytest.mark.flaky(reruns=2))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    support.real_tools_allowed = bool(item.get_closest_marker("real_tools"))
 
 
 def pytest_collection_finish():

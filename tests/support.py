@@ -5,13 +5,17 @@ import os
 import shutil
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
-SHARED = ROOT.parent / "shared"
-CORPUS = SHARED / "corpus"
+CORPORA = {"generated": ROOT / "tests/corpus", "public": ROOT.parent / "shared/corpus"}
+WORKLOADS = ROOT / "tests/workloads"
+SLOW_COMPILES = ROOT / "tests/analysis/slow_compiles"
+
+real_tools_allowed = True  # conftest.py sets it for each test
 
 
 def unavailable(reason):
@@ -19,25 +23,39 @@ def unavailable(reason):
 
 
 def need_tool(name):
+    assert real_tools_allowed, f"a test that needs {name} must be marked `real_tools`"
     return shutil.which(name) or unavailable(f"{name} is not installed")
 
 
-def need_shared(relative):
-    path = SHARED / relative
-    return path if path.exists() else unavailable(f"../shared/{relative} is absent")
-
-
-def corpus_cases(*formats):
-    """Parameters (name, expected). Without the corpus, one case that `corpus_file` skips."""
-    index = CORPUS / "expected.json"
-    if not index.exists():
-        return [pytest.param("expected.json", None, id="no-corpus")]
-    cases = json.loads(index.read_text()).items()
-    return [pytest.param(name, e, id=name) for name, e in cases if e["format"] in formats]
+def corpus_root(origin):
+    """Returns the folder that holds the "generated" or the "public" files of every format."""
+    if not CORPORA[origin].exists():
+        unavailable("other people's reports, in ../shared/corpus, are absent")
+    return CORPORA[origin]
 
 
 def corpus_file(name):
-    return need_shared(f"corpus/{name}")
+    """Returns the path of FORMAT/generated/FILE or of FORMAT/public/FILE."""
+    return corpus_root(name.split("/")[1]) / name
+
+
+@cache
+def expected_values(origin):
+    """Returns {name: expected} for the "generated" or the "public" files."""
+    index = json.loads((corpus_root(origin) / "expected.json").read_text())
+    return {name: expected for name, expected in index.items() if name.split("/")[1] == origin}
+
+
+def corpus_cases(*formats):
+    """Returns parameters (name, expected). One case that skips stands for absent public files."""
+    cases = []
+    for origin, root in CORPORA.items():
+        if root.exists():
+            files = expected_values(origin).items()
+            cases += [pytest.param(name, e, id=name) for name, e in files if e["format"] in formats]
+        else:
+            cases.append(pytest.param(f"any/{origin}/file", None, id=f"{origin} files"))
+    return cases
 
 
 def rows(profile, view):

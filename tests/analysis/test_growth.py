@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import pytest
 
 from ctview.analysis.compare.lineup import Lineup
@@ -9,7 +6,7 @@ from ctview.analysis.growth.trends import Growth
 from ctview.analysis.growth.wording import verdict
 from ctview.model.builder import ProfileBuilder
 from ctview.model.errors import CtviewError
-from tests.support import ctview, ctview_json, gcc_report, need_shared, need_tool
+from tests.support import SLOW_COMPILES, ctview, ctview_json, gcc_report
 
 
 def fitted(sizes, values, metric):
@@ -116,15 +113,8 @@ def test_the_command(tmp_path):
         assert ctview("growth", *arguments).returncode == 2
 
 
-@pytest.mark.real_tools
-def test_variable_tracking_outgrows_its_input(tmp_path):
-    script, paths = need_shared("workloads/slow_compile.py"), []
-    command = [need_tool("g++"), "-O2", "-g", "-ftime-report", "-xc++", "-S", "-o-", "-"]
-    for size in (50, 100, 200, 400):
-        source = subprocess.check_output([sys.executable, script, "vartrack", str(size)])
-        paths.append(tmp_path / f"vartrack-{size}.txt")
-        done = subprocess.run(command, input=source, capture_output=True, check=True)
-        paths[-1].write_bytes(done.stderr)
+def test_variable_tracking_outgrows_its_input():
+    paths = [SLOW_COMPILES / f"vartrack-{size}.txt" for size in (50, 100, 200, 400)]
     worst = ctview_json("growth", *paths, "--json")["views"]["passes"][0]
     assert worst["name"].startswith("var-tracking")
     assert worst["faster_than_linear"]

@@ -6,7 +6,7 @@ from ctview.load.files import load
 from ctview.load.join_ninja_jobs import tie
 from ctview.model.validation import first_fault
 from tests.parsers.traces import span, trace
-from tests.support import ROOT, need_shared, need_tool, row, rows
+from tests.support import ROOT, corpus_file, need_tool, row, rows
 
 EPOCH = 1_700_000_000
 
@@ -32,7 +32,7 @@ def build(folder, began, seconds, traced=None, trace_name="x.json"):
 
 
 def test_a_trace_and_its_job_are_one_unit():
-    profile = opened(need_shared("corpus/clang-time-trace/generated/build"))
+    profile = opened(corpus_file("clang-time-trace/generated/build"))
     assert len(profile.units) == len(rows(profile, "files")) == 8
     assert profile.total["wall"] == pytest.approx(9.221916)
     assert profile.total["job_wall"] == pytest.approx(10.488)

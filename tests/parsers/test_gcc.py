@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from ctview.parsers import detectors
 from ctview.parsers.compile_log import gcc_text, parse
 from ctview.parsers.input import Input
-from tests.support import corpus_cases, corpus_file, edges, need_shared, need_tool, row, rows
+from tests.support import corpus_cases, corpus_file, edges, need_tool, row, rows
 
 FIXTURES = Path(__file__).parent / "fixtures" / "gcc"
 TEXTS = {path.stem: path.read_text() for path in sorted(FIXTURES.glob("*.txt"))}
@@ -91,20 +91,11 @@ def test_corpus_survives_pasting(name, expected):
         assert numbers(load(paste(text))) == clean, form
 
 
-def test_only_gcc_reports_are_detected():
-    corpus = need_shared("corpus")
-    for case in corpus_cases(
-        *{"gcc-time-report", "gcc-sarif", "build-log"} | other_formats(corpus)
-    ):
-        name, expected = case.values
-        text = (corpus / name).read_text(errors="replace")
+def test_only_gcc_reports_are_detected(whole_corpus):
+    for name, text, expected in whole_corpus:
         is_log = expected["format"] == "build-log" and "clang" not in name
         assert detectors.gcc_text(text) == (expected["format"] == "gcc-time-report" or is_log), name
         assert detectors.gcc_sarif(text) == (expected["format"] == "gcc-sarif"), name
-
-
-def other_formats(corpus):
-    return set(re.findall(r'"format": "([^"]+)"', (corpus / "expected.json").read_text()))
 
 
 def test_rows_go_to_their_views():

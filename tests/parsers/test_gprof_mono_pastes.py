@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from ctview.parsers import Input, ParseError
 from ctview.parsers.registry import BUILT_IN
-from tests.support import ROOT, corpus_cases, corpus_file, edges, need_shared, need_tool, rows
+from tests.support import ROOT, corpus_cases, corpus_file, edges, need_tool, rows
 
 PARSERS = {parser.name: parser for parser in BUILT_IN if "prof" in parser.name}
 FIXTURES = ROOT / "tests/parsers/fixtures"
@@ -93,13 +93,10 @@ def test_template_names_wrapped_before_a_bracket(tmp_path, width):
     assert "lost a `>`" in outcome("gprof", wrapped_after_quoting)[-1][0]
 
 
-def test_each_parser_claims_only_its_own_files():
-    corpus = need_shared("corpus")
-    formats = {case.values[0]: case.values[1]["format"] for case in corpus_cases(*PARSERS)}
-    for path in filter(lambda path: path.is_file() and path.parent != corpus, corpus.rglob("*")):
-        name, text = str(path.relative_to(corpus)), path.read_text(errors="replace")
+def test_each_parser_claims_only_its_own_files(whole_corpus):
+    for name, text, expected in whole_corpus:
         claims = [parser.name for parser in PARSERS.values() if parser.detect(text)]
-        assert claims == ([formats[name]] if name in formats else []), name
+        assert claims == ([expected["format"]] if expected["format"] in PARSERS else []), name
 
 
 @pytest.mark.parametrize("name", OWN)

@@ -1,4 +1,3 @@
-import json
 import math
 import re
 import subprocess
@@ -25,7 +24,7 @@ from tests.parsers.fixtures.llvm.tables import (
     table,
     walls,
 )
-from tests.support import corpus_cases, corpus_file, need_shared, need_tool
+from tests.support import corpus_cases, corpus_file, need_tool
 
 BACK_END = "Optimizer and code generation"
 NAMES = ["clang14.txt", "clang19.txt", "opt19.txt"]
@@ -69,10 +68,8 @@ def test_corpus(name, expected):
         assert_views_divide_the_total(report)
 
 
-def test_each_reader_detects_its_own_files_only():
-    corpus = need_shared("corpus")
-    for name, expected in json.loads((corpus / "expected.json").read_text()).items():
-        text = (corpus / name).read_text(errors="replace")
+def test_each_reader_detects_its_own_files_only(whole_corpus):
+    for name, text, expected in whole_corpus:
         is_text = expected["format"] == "llvm-time-report" or bool(expected.get("clang_walls"))
         assert detectors.llvm_text(text) == is_text, name
         assert detectors.llvm_json(text) == (expected["format"] == "llvm-time-report-json"), name

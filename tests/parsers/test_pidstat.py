@@ -1,4 +1,3 @@
-import json
 import os
 import re
 import subprocess
@@ -15,7 +14,7 @@ from ctview.model.timeline import CPU, MAJOR_RATE, MINOR_RATE, RSS, VIRTUAL
 from ctview.parsers import detectors
 from ctview.parsers.input import Input
 from ctview.parsers.pidstat import parse
-from tests.support import corpus_cases, corpus_file, need_shared, need_tool
+from tests.support import corpus_cases, corpus_file, need_tool
 
 TEXT = (Path(__file__).parent / "fixtures/pidstat/two-processes.txt").read_text()
 BANNER = "Linux 6.1.0 (host) \t01/02/26 \t_x86_64_\t(2 CPU)\n\n"
@@ -68,10 +67,8 @@ def test_corpus(name, expected):
     assert bool(profile.warnings) == name.endswith("-Hh.txt")  # which has a single sample
 
 
-def test_detects_pidstat_only():
-    corpus = need_shared("corpus")
-    for name, expected in json.loads((corpus / "expected.json").read_text()).items():
-        text = (corpus / name).read_text(errors="replace")
+def test_detects_pidstat_only(whole_corpus):
+    for name, text, expected in whole_corpus:
         assert detectors.pidstat(text) == (expected["format"] == "pidstat"), name
     assert not detectors.pidstat("  PID USER  PR  NI  VIRT  RES  %CPU  Command\n")
 

@@ -17,7 +17,7 @@ from ctview.parsers.input import Input
 from ctview.parsers.registry import BUILT_IN
 from ctview.parsers.remarks import clang_text, clang_yaml, gcc_record, gcc_text, intel
 from ctview.parsers.remarks.common import function_name, readable
-from tests.support import CORPUS, corpus_cases, corpus_file, ctview_json, need_shared, need_tool
+from tests.support import corpus_cases, corpus_file, ctview_json, need_tool
 
 FIXTURES = Path(__file__).parent / "fixtures" / "remarks"
 FORMATS = ("gcc-opt-info", "gcc-opt-record", "clang-rpass", "clang-opt-yaml", "intel-opt-report")
@@ -122,12 +122,11 @@ def test_intel_corpus(name, expected):
     assert reader.routines == expected["routines"]
 
 
-def test_no_other_report_is_claimed():
-    need_shared("corpus")
+def test_no_other_report_is_claimed(whole_corpus):
     parsers = [parser for parser in BUILT_IN if parser.name in FORMATS]
-    others = [p for p in CORPUS.glob("*/*/*") if p.is_file() and "opt-report" not in p.parts]
+    others = [text for name, text, _ in whole_corpus if not name.startswith("opt-report/")]
     assert others
-    for text in (WARNINGS, *(path.read_text(errors="replace") for path in others)):
+    for text in (WARNINGS, *others):
         assert not [parser.name for parser in parsers if parser.detect(text)], text[:200]
 
 

@@ -13,7 +13,7 @@ from ctview.load.detect import read
 from ctview.model.errors import ParseError
 from ctview.parsers.input import Input
 from ctview.parsers.registry import BUILT_IN
-from tests.support import CORPUS, corpus_file, rows
+from tests.support import rows
 
 FIXTURES = Path(__file__).parent / "fixtures"
 TEXTS = {
@@ -84,10 +84,8 @@ def test_damage_gives_a_profile_or_a_parse_error(name, start, length, insert):
         assert all(0 <= value < 1e30 for value in total.values())
 
 
-def test_no_other_format_is_claimed():
-    corpus_file("expected.json")
+def test_no_other_format_is_claimed(whole_corpus):
     ours = [parser for parser in BUILT_IN if parser.name in TEXTS]
-    for path in CORPUS.glob("*/**/*"):
-        if path.is_file() and path.relative_to(CORPUS).parts[0] not in ("perf", *TEXTS):
-            text = path.read_text(errors="replace")
-            assert [p.name for p in ours if p.detect(text)] == [], path
+    for name, text, _ in whole_corpus:
+        if name.split("/")[0] not in ("perf", *TEXTS):
+            assert [p.name for p in ours if p.detect(text)] == [], name

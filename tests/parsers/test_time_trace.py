@@ -20,7 +20,7 @@ from ctview.parsers.time_trace.spans import Spans
 from ctview.parsers.time_trace.templates import template_of
 from ctview.source.demangle import demangle
 from tests.parsers.traces import span, trace
-from tests.support import ROOT, corpus_cases, corpus_file, need_shared, need_tool, row, rows
+from tests.support import ROOT, corpus_cases, corpus_file, need_tool, row, rows
 
 SAMPLE = ROOT / "samples/clang-build"
 QUICK = settings(max_examples=150, derandomize=True, deadline=None)
@@ -86,10 +86,9 @@ def test_corpus(name, expected):
                 assert total == longest["us"] if count == 1 else total >= longest["us"]
 
 
-def test_only_our_formats_are_claimed():
-    index = need_shared("corpus/expected.json")
-    for name, expected in json.loads(index.read_text()).items():
-        head = corpus_file(name).read_bytes()[: 1 << 16].decode(errors="replace")
+def test_only_our_formats_are_claimed(whole_corpus):
+    for name, text, expected in whole_corpus:
+        head = text[: 1 << 16]
         assert detectors.time_trace(head) == (expected["format"] == "clang-time-trace"), name
         assert detectors.ninja_log(head) == (expected["format"] == "ninja-log"), name
     assert not detectors.time_trace(trace(span("RunTask", 0, 5), span("Source", 1, 2)).decode())

@@ -1,8 +1,6 @@
-"""Findings on time reports: the corpus, made-up logs and real compiles."""
+"""Findings on time reports: the corpus, made-up logs and stored slow compiles."""
 
 import shlex
-import subprocess
-import sys
 
 import pytest
 
@@ -10,9 +8,20 @@ from ctview.analysis.findings import findings
 from ctview.analysis.findings.record_command import record_command
 from ctview.load.files import load
 from ctview.model.profile import Unit
-from tests.support import corpus_cases, corpus_file, ctview_json, gcc_report, need_shared, need_tool
+from tests.support import (
+    SLOW_COMPILES,
+    corpus_cases,
+    corpus_file,
+    gcc_report,
+)
 
 ORDINARY = {"parser (global)": 0.2, "template instantiation": 0.15, "expand": 0.2, "tree FRE": 0.05}
+SLOW_IN_CORPUS = {  # pins today's findings; nobody confirmed the causes
+    "gcc-time-report/public/pasted-gcc-templates.txt": ["headers"],
+    "gcc-time-report/public/pasted-gcc-two-reports.txt": ["huge-function"],
+    "gcc-time-report/public/pasted-mingw.txt": ["huge-function"],
+    "llvm-time-report/public/llvm3-wide-cells.txt": ["huge-function"],
+}
 
 
 def found_in(path):
@@ -47,18 +56,12 @@ def test_the_mingw_report_is_one_huge_function():
     assert "-O1 gave" not in finding.advice
 
 
-def test_the_templates_report_is_its_headers():
-    found = found_in(corpus_file("gcc-time-report/public/pasted-gcc-templates.txt"))
-    assert ids(found) == ["headers"]
-
-
 @pytest.mark.parametrize(
     ("name", "expected"),
     corpus_cases("gcc-time-report", "gcc-sarif", "llvm-time-report", "build-log", "ninja-log"),
 )
-def test_ordinary_small_compiles_have_no_finding(name, expected):
-    found = found_in(corpus_file(name))
-    assert "/public/" in name or not found
+def test_only_the_slow_compiles_of_the_corpus_have_a_finding(name, expected):
+    assert ids(found_in(corpus_file(name))) == SLOW_IN_CORPUS.get(name, [])
 
 
 @pytest.mark.parametrize(
@@ -135,60 +138,44 @@ def test_the_record_command_can_be_pasted(line, words):
     assert shlex.split(command) == ["ctview", "record", "--", *words]
 
 
-# The flags, two sizes, the finding, a remedy that was timed as a help, and those that were not.
+# The flags, the finding, words of the remedy that it gives, and flags that it must not advise.
 KINDS = {
-    "complex": ("-O1", (370, 450), "huge-function", "Split", "-O1 -Og -fno-inline -fno-exceptions"),
-    "vartrack": ("-O2 -g", (300, 350), "variable-tracking", "-g1", "-O1 -gsplit-dwarf"),
-    "templates": ("-O0", (130, 150), "templates", "pack expansion", "ggc-min-heapsize"),
-    "headers": ("-O0", (500, 650), "headers", "shallower", "-ftrack-macro-expansion"),
-    "constexpr": ("-O0", (50000, 58000), "constexpr", "at run time", "-fconstexpr-cache-depth"),
-    "overloads": ("-O0", (400, 460), "overloads", "hidden friends", ""),
-    "initializer": ("-O2", (800, 950), "huge-initializer", "const char *", "-w -O1 -fno-inline"),
-    "switch": ("-O2", (1800, 2100), "huge-function", "-O1", "-O3 -fno-tree-pre -fno-jump-tables"),
-    "registers": ("-O2", (600, 700), "register-allocation", "array", "-fira -fno-schedule-insns2"),
-    "debuginfo": ("-O0 -g", (3500, 4200), "debug-info", "-g1", "-gsplit-dwarf -fdebug-types"),
+    "complex": ("-O1", "huge-function", "Split", "-O1 -Og -fno-inline -fno-exceptions"),
+    "vartrack": ("-O2 -g", "variable-tracking", "-g1", "-O1 -gsplit-dwarf"),
+    "templates": ("-O0", "templates", "pack expansion", "ggc-min-heapsize"),
+    "headers": ("-O0", "headers", "shallower", "-ftrack-macro-expansion"),
+    "constexpr": ("-O0", "constexpr", "at run time", "-fconstexpr-cache-depth"),
+    "overloads": ("-O0", "overloads", "hidden friends", ""),
+    "initializer": ("-O2", "huge-initializer", "const char *", "-w -O1 -fno-inline"),
+    "switch": ("-O2", "huge-function", "-O1", "-O3 -fno-tree-pre -fno-jump-tables"),
+    "registers": ("-O2", "register-allocation", "array", "-fira -fno-schedule-insns2"),
+    "debuginfo": ("-O0 -g", "debug-info", "-g1", "-gsplit-dwarf -fdebug-types"),
 }
 
 
-def slow_source(folder, kind, size):
-    script = need_shared("workloads/slow_compile.py")
-    (folder / "slow.cpp").write_bytes(
-        subprocess.check_output([sys.executable, script, kind, str(size)])
-    )
-
-
-@pytest.mark.real_tools
-@pytest.mark.parametrize("size", [0, 1], ids=["small", "large"])
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_slow_compile_gets_a_remedy_that_helps(tmp_path, kind, size):
-    flags, sizes, expected, helps, useless = KINDS[kind]
-    need_tool("g++")
-    slow_source(tmp_path, kind, sizes[size])
-    command = f"g++ {flags} -S -ftime-report slow.cpp"
-    done = subprocess.run(command.split(), cwd=tmp_path, capture_output=True, text=True, check=True)
-    first = found_in_text(tmp_path, f"{command}\n{done.stderr}")[0]
+def test_a_slow_compile_gets_the_finding_and_the_advice_for_its_cause(kind):
+    flags, expected, advised, useless = KINDS[kind]
+    first = found_in(SLOW_COMPILES / f"{kind}.txt")[0]
     remedies, _, command = first.advice.partition("ctview record -- ")
-    assert first.id == expected, done.stderr
-    assert helps in remedies
+    assert first.id == expected
+    assert advised in remedies
     assert not [flag for flag in useless.split() if flag in remedies]
     assert command == f"g++ {flags} -S slow.cpp"
 
 
-@pytest.mark.real_tools
-def test_a_recording_names_the_culprit(tmp_path):
-    need_tool("g++")
-    slow_source(tmp_path, "constexpr", 40000)
-    command = ["record", "--json", "--", "g++", "-c", "slow.cpp"]
-    first = ctview_json(*command, cwd=tmp_path)["findings"][0]
-    assert first["advice"].startswith("Start with count_primes.")
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_finding_is_gone_once_the_source_is_rewritten(kind):
+    assert KINDS[kind][1] not in ids(found_in(SLOW_COMPILES / f"{kind}-fixed.txt"))
 
 
-@pytest.mark.real_tools
-def test_a_trace_names_the_culprit_with_flags_for_clang(tmp_path):
-    slow_source(tmp_path, "registers", 800)
-    command = [need_tool("clang++-19"), "-O2", "-ftime-trace", "-c", "slow.cpp"]
-    subprocess.run(command, cwd=tmp_path, check=True)
-    first = found_in(tmp_path / "slow.json")[0]
+def test_a_recording_names_the_culprit():
+    first = found_in(SLOW_COMPILES / "constexpr.ctv")[0]
+    assert first.advice.startswith("Start with count_primes.")
+
+
+def test_a_trace_names_the_culprit_with_flags_for_clang():
+    first = found_in(SLOW_COMPILES / "registers.json.gz")[0]
     assert (first.id, first.view) == ("huge-function", "functions")
     assert first.advice.startswith("Start with run(int).")
     assert "-fno-slp-vectorize" in first.advice

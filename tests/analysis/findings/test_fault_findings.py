@@ -22,7 +22,7 @@ from ctview.model.timeline import (
 )
 from ctview.record.attach import attach
 from tests.live.watched import compiled, final, started
-from tests.support import corpus_file, ctview_json, need_shared, sample, unavailable
+from tests.support import WORKLOADS, corpus_file, ctview_json, sample, unavailable
 
 MIB = 1 << 20
 KINDS = {
@@ -45,7 +45,7 @@ def watched(sampled_once, tmp_path_factory):
 
 def watch_all(folder):
     """Every kind under every watch, all at once."""
-    program = compiled(need_shared("workloads/faults.c"), folder)
+    program = compiled(WORKLOADS / "faults.c", folder)
     with ExitStack() as stack:
         on_disk = stack.enter_context(tempfile.TemporaryDirectory(dir="/var/tmp"))
         environment = os.environ | {"TMPDIR": on_disk}
@@ -74,8 +74,6 @@ def test_each_kind_of_fault_gets_its_finding(watched, kind, watch):
     profile = watched[kind, watch]
     if kind == "cold" and not profile.total["major_faults"]:
         unavailable("/var/tmp is not on a disk")
-    if kind == "bursts" and not profile.total["minor_faults"]:
-        unavailable("the machine was so slow that the watch missed the burst")
     assert ids(profile) == KINDS[kind]
 
 
@@ -88,7 +86,7 @@ def test_a_finding_leads_to_the_faulting_line(watched, kind):
         unavailable(f"no perf events: {profile.warnings}")
     (finding,) = findings(profile)
     (entry,) = finding.entries
-    source = need_shared("workloads/faults.c").read_text().splitlines()
+    source = (WORKLOADS / "faults.c").read_text().splitlines()
     assert finding.view == "lines" and profile.entries.name[entry] in finding.evidence
     assert f"TOUCH touch_{kind}" in source[profile.entries.line[entry] - 1]
     assert "decides" not in finding.evidence + finding.advice

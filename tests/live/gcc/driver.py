@@ -10,8 +10,9 @@ from ctview.live import procfs
 from ctview.live.gcc.sampler import GccSampler, is_compiler
 from ctview.model.builder import ProfileBuilder
 from ctview.source.demangle import demangle
-from tests.support import rows
+from tests.support import ROOT, rows
 
+PLANTED = ROOT / "tests/live/gcc/planted"
 CULPRITS = {
     "headers": "tables.hpp",
     "templates": {"meta::Tree", "meta::detail::expand"},

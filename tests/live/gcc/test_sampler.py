@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from ctview.model.builder import ProfileBuilder
-from tests.support import need_shared, need_tool, row, rows
+from tests.support import need_tool, row, rows
 
 if sys.platform != "linux":
     pytest.skip("needs Linux", allow_module_level=True)
@@ -21,13 +21,9 @@ from ctview.live.gcc import line_maps, memory, program, reader, trees
 from ctview.live.gcc import rows as gcc_rows
 from ctview.live.gcc.memory import Torn
 from ctview.live.gcc.sampler import GccSampler, is_compiler
-from tests.live.gcc.driver import ARGUMENT_CASES, CULPRITS, instances_in, leaders, sample
+from tests.live.gcc.driver import ARGUMENT_CASES, CULPRITS, PLANTED, instances_in, leaders, sample
 
 PROGRAMS = Path(__file__).parent / "programs"
-
-
-def planted(name):
-    return need_shared(f"gcc-sampling/planted/{name}")
 
 
 def with_header(folder, text, *flags, **options):
@@ -37,7 +33,7 @@ def with_header(folder, text, *flags, **options):
 
 
 def sample_planted(compiler, folder):
-    return sample([need_tool(compiler), "-std=c++17", "-O2", "-c", planted("planted.cpp")], folder)
+    return sample([need_tool(compiler), "-std=c++17", "-O2", "-c", PLANTED / "planted.cpp"], folder)
 
 
 @pytest.fixture(params=["g++-11", "g++-12"])
@@ -58,7 +54,7 @@ def test_the_five_culprits_rank_first(cxx):
 def test_each_culprit_is_charged_to_the_line_that_asks_for_it(cxx):
     lines = cxx.ranked("lines", "total")
     for line, view, name in [
-        (4, "headers", str(planted("tables.hpp"))),
+        (4, "headers", str(PLANTED / "tables.hpp")),
         (8, "templates", "meta::Tree"),
         (11, "constexpr", "meta::count_primes"),
         (14, "templates", "meta::detail::expand"),
@@ -71,10 +67,10 @@ def test_each_culprit_is_charged_to_the_line_that_asks_for_it(cxx):
 @pytest.mark.real_tools
 def test_rows_know_their_place_and_their_samples(cxx):
     tree = row(cxx.profile, "templates", "meta::Tree")
-    assert (tree["file"], tree["line"]) == (str(planted("meta.hpp")), 7)
+    assert (tree["file"], tree["line"]) == (str(PLANTED / "meta.hpp"), 7)
     assert tree["self"]["samples"] > 10
     function = row(cxx.profile, "functions", CULPRITS["functions"])
-    assert (function["file"], function["line"]) == (str(planted("planted.cpp")), 30)
+    assert (function["file"], function["line"]) == (str(PLANTED / "planted.cpp"), 30)
 
 
 @pytest.mark.real_tools
@@ -107,7 +103,7 @@ def test_c_and_its_phases_agree_with_the_time_report(tmp_path):
     declarations = "".join(f"struct s{n} {{ int a, b; }} f{n}(int, long);\n" for n in range(60_000))
     (tmp_path / "many.h").write_text(declarations)
     flags = ["-O2", "-ftime-report", "-include", "many.h", "-c"]
-    sampled = sample([need_tool("gcc"), *flags, planted("planted.c")], tmp_path)
+    sampled = sample([need_tool("gcc"), *flags, PLANTED / "planted.c"], tmp_path)
     assert sampled.first("functions") == "churn"
     assert sampled.first("headers") == str(tmp_path / "many.h")
     for phase in ("phase parsing", "phase opt and generate"):
@@ -118,7 +114,7 @@ def test_c_and_its_phases_agree_with_the_time_report(tmp_path):
 @pytest.mark.real_tools
 def test_fortran(tmp_path):
     flags = ["-O1", "-ffree-line-length-none", "-c"]
-    sampled = sample([need_tool("gfortran"), *flags, planted("planted.F90")], tmp_path)
+    sampled = sample([need_tool("gfortran"), *flags, PLANTED / "planted.F90"], tmp_path)
     assert sampled.first("functions") == "grid::relax"
     assert sampled.first("lines") == "planted.F90:14"
 

@@ -22,7 +22,7 @@ from ctview.analysis.own_code import own_code
 from ctview.live.perf import kernel, open_events, ring, throttle
 from ctview.live.perf.sampler import LineSampler, PerfUnavailable
 from ctview.model.builder import ProfileBuilder
-from tests.support import need_shared, need_tool, row, rows, unavailable
+from tests.support import WORKLOADS, need_tool, row, rows, unavailable
 
 pytestmark = pytest.mark.real_tools
 
@@ -154,7 +154,7 @@ def in_child(function, *, without_root=False):
 @pytest.mark.retried(reason="a starved program makes too few steps in its time")
 @pytest.mark.parametrize("kind", ["growth", "churn", "dontneed", "cow", "cached", "cold"])
 def test_each_kind_of_fault_from_the_first_instruction(build, kind, tmp_path, monkeypatch):
-    source = need_shared("workloads/faults.c")
+    source = WORKLOADS / "faults.c"
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     script = 'echo; read go; "$@" >/dev/null; echo; read go'
     with started("sh", "-c", script, "-", build("-O1", source=source), kind, 0.7) as run:
