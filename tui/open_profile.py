@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from ctview.analysis.findings import findings
 from ctview.analysis.findings.finding import Finding
-from ctview.analysis.tables.drill import drill, overview
+from ctview.analysis.tables.drill_down import drill, overview
 from ctview.analysis.tables.listing import Listing
 from ctview.model.profile import Profile
 from ctview.record.feed import Feed
@@ -117,7 +117,7 @@ class OpenProfile:
 def _shown(whole: Profile, only_own: bool) -> Profile:
     if not only_own:
         return whole
-    from ctview.analysis.own_code import own_code
+    from ctview.analysis.hide_library_code import own_code
 
     return own_code(whole)
 

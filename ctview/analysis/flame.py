@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from ctview.analysis.tables.order import matching
+from ctview.analysis.tables.sort_and_search import matching
 from ctview.model.arrays import Nodes
 from ctview.model.profile import Profile
 from ctview.model.stack_sums import Forest

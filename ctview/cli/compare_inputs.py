@@ -23,7 +23,7 @@ from ctview.model.errors import CtviewError
 from ctview.model.profile import Profile
 
 if TYPE_CHECKING:
-    from ctview.analysis.compare.lineup import Lineup
+    from ctview.analysis.compare.side_by_side import ComparedProfiles
     from ctview.cli.diff_remarks import RemarkDiff
     from ctview.output.comparison import Choice
     from ctview.output.worded import Article
@@ -33,7 +33,7 @@ _ROWS_FOR_PEOPLE = 20
 
 
 class Inputs:
-    lineup: Lineup  # once loaded
+    lineup: ComparedProfiles  # once loaded
 
     def __init__(
         self, paths: Sequence[str], options: Options, *, with_remarks: bool = False
@@ -46,7 +46,7 @@ class Inputs:
         self.wants_screen = not options.prints and is_interactive()
 
     def load(self, progress: Progress, stdin: int = 0) -> Profile:
-        from ctview.analysis.compare.lineup import COUNT, Lineup
+        from ctview.analysis.compare.side_by_side import COUNT, ComparedProfiles
 
         options = self.options
         profiles = self._read(progress, stdin)
@@ -61,10 +61,10 @@ class Inputs:
             if not (self.has_costs or options.views or options.metric):
                 return profiles[0]
         if options.own:
-            from ctview.analysis.own_code import own_code
+            from ctview.analysis.hide_library_code import own_code
 
             profiles = [own_code(profile) for profile in profiles]
-        self.lineup = lineup = Lineup(self.paths, profiles)
+        self.lineup = lineup = ComparedProfiles(self.paths, profiles)
         for kind, wanted, shared in (
             ("view", options.views, lineup.views),
             ("metric", filter(None, [options.metric]), [*lineup.metrics, COUNT]),
@@ -100,7 +100,7 @@ class Inputs:
         from ctview.output.comparison import Choice
 
         options, lineup = self.options, self.lineup
-        views = list(dict.fromkeys(options.views)) or lineup.telling_views
+        views = list(dict.fromkeys(options.views)) or lineup.useful_views
         return Choice(options.metric or metric, views, options.pattern, self.top)
 
     def print(

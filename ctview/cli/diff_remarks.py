@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from ctview.analysis.compare.labels import labels
-from ctview.analysis.compare.lineup import warnings_of
+from ctview.analysis.compare.column_labels import labels
+from ctview.analysis.compare.side_by_side import warnings_of
 from ctview.analysis.remarks.changes import change_grid, changes, tally
-from ctview.analysis.remarks.survey import Survey
+from ctview.analysis.remarks.index import RemarkIndex
 from ctview.cli.options import Options
 from ctview.model.display import printable
 from ctview.model.profile import Profile
@@ -26,7 +26,9 @@ class RemarkDiff:
 
     def __init__(self, paths: Sequence[str], profiles: Sequence[Profile], options: Options) -> None:
         self._paths, self._markdown = paths, options.markdown
-        self._surveys = [Survey(p, SourceFinder(options.for_sources(), p.inputs)) for p in profiles]
+        self._surveys = [
+            RemarkIndex(p, SourceFinder(options.for_sources(), p.inputs)) for p in profiles
+        ]
         self._changes = [
             each
             for each in changes(self._surveys)

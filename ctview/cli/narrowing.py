@@ -20,7 +20,7 @@ def narrowed(profile: Profile, options: Options) -> Profile:
                 have = ", ".join(present) or "none"
                 raise CtviewError(f"this profile has no {kind} {name}; it has: {have}")
     if options.own:
-        from ctview.analysis.own_code import own_code  # numpy
+        from ctview.analysis.hide_library_code import own_code  # numpy
 
         profile = own_code(profile)
     return filtered(profile, options.pattern) if options.pattern else profile

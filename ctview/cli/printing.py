@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import click
 
-from ctview.analysis.annotate.positions import with_positions
+from ctview.analysis.annotate.row_positions import with_positions
 from ctview.analysis.findings import findings
 from ctview.cli.narrowing import narrowed
 from ctview.cli.options import Options

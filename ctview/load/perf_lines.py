@@ -24,7 +24,7 @@ class LineFinder:
         self._program = cache(self._open)
         self.warnings: list[str] = []
 
-    def locate(self, frame: Frame, is_caller: bool) -> Sequence[results.Frame]:
+    def locate(self, frame: Frame, is_caller: bool) -> Sequence[results.SourceFrame]:
         program = self._program(frame.dso)
         if program is None or frame.offset is None:
             return ()
@@ -58,9 +58,9 @@ class LineFinder:
 class _Program:
     def __init__(self, path: Path, recorded_id: str | None) -> None:
         from ctview.source.binary.dwarf import DebugInfo
-        from ctview.source.binary.elf import read_image
+        from ctview.source.binary.elf import read_elf
 
-        image = read_image(path, None)
+        image = read_elf(path, None)
         if recorded_id and not _has_build_id(path, recorded_id):
             raise CtviewError(f"{path} was rebuilt after it was recorded")
         if image.dwarf is None:
@@ -68,7 +68,9 @@ class _Program:
         self._starts, self._debug = cache(image.symbols.addresses_of), DebugInfo(image.dwarf)
         self.places = cache(self._find_places)
 
-    def _find_places(self, symbol: str, printed_start: int, offset: int) -> list[results.Frame]:
+    def _find_places(
+        self, symbol: str, printed_start: int, offset: int
+    ) -> list[results.SourceFrame]:
         # perf prints an address in memory or an offset in the file. Within a page, all agree.
         starts = {start for start in self._starts(symbol) if (start - printed_start) % _PAGE == 0}
         if len(starts) == 1:
@@ -77,7 +79,7 @@ class _Program:
                 # The symbol tells overloads apart, which the debug information may not.
                 is_mangled = symbol.startswith("_Z")
                 name = symbol.partition(".")[0] if is_mangled else outer.function
-                return [*inlined, results.Frame(name, outer.file, outer.line)]
+                return [*inlined, results.SourceFrame(name, outer.file, outer.line)]
         return []
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from ctview.analysis.annotate.file import Annotation
 from ctview.analysis.annotate.machine_code import NO_CODE
-from ctview.analysis.remarks.placing import mark
+from ctview.analysis.remarks.by_line import mark
 from ctview.model.display import printable, quantity, share
 from ctview.output.json_report import SCHEMA, finding_fields, number, remark_fields
 from ctview.output.tables import escaped, markdown_findings, text_findings

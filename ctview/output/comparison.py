@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from ctview.analysis.compare.changes import Changes, changes, headline, total_change
-from ctview.analysis.compare.lineup import Lineup
 from ctview.analysis.compare.sheets import change_sheet
+from ctview.analysis.compare.side_by_side import ComparedProfiles
 from ctview.analysis.findings.finding import Finding
 from ctview.analysis.tables.views import style_of
 from ctview.model.display import counted
@@ -33,7 +33,9 @@ def numbers(values: Iterable[float]) -> list[float | None]:
     return [number(value) if value == value else None for value in values]
 
 
-def document(lineup: Lineup, choice: Choice, findings: Sequence[Finding]) -> dict[str, Any]:
+def document(
+    lineup: ComparedProfiles, choice: Choice, findings: Sequence[Finding]
+) -> dict[str, Any]:
     tables, total = dict(_tables(lineup, choice)), total_change(lineup, choice.metric)
     return {
         "schema": SCHEMA,
@@ -51,21 +53,21 @@ def document(lineup: Lineup, choice: Choice, findings: Sequence[Finding]) -> dic
     }
 
 
-def records(lineup: Lineup, choice: Choice) -> Iterator[list[str | float | None]]:
+def records(lineup: ComparedProfiles, choice: Choice) -> Iterator[list[str | float | None]]:
     yield ["view", "name", "metric", *lineup.inputs, "change", "status"]
     for view, table in _tables(lineup, choice):
         for row in _rows(table, choice):
             yield [view, row["name"], table.metric, *row["values"], row["change"], row["status"]]
 
 
-def article(lineup: Lineup, choice: Choice, findings: Sequence[Finding]) -> Article:
+def article(lineup: ComparedProfiles, choice: Choice, findings: Sequence[Finding]) -> Article:
     named = zip(lineup.labels, lineup.inputs, strict=True)
     legend = [f"{label}: {name}" for label, name in named if label != name]
     sections = (_section(lineup, view, table, choice) for view, table in _tables(lineup, choice))
     return Article(headline(lineup, choice.metric), legend, findings, sections)
 
 
-def _tables(lineup: Lineup, choice: Choice) -> Iterator[tuple[str, Changes]]:
+def _tables(lineup: ComparedProfiles, choice: Choice) -> Iterator[tuple[str, Changes]]:
     found = ((view, changes(lineup.table(view), choice.metric)) for view in choice.views)
     return ((view, table) for view, table in found if table)
 
@@ -84,7 +86,7 @@ def _rows(table: Changes, choice: Choice) -> Iterator[dict[str, Any]]:
         }
 
 
-def _section(lineup: Lineup, view: str, table: Changes, choice: Choice) -> Section:
+def _section(lineup: ComparedProfiles, view: str, table: Changes, choice: Choice) -> Section:
     places = table.by_change(choice.pattern)
     places = places[np.argsort(-table.weight[places].round(9), kind="stable")]
     real = int(np.count_nonzero(table.weight[places]))

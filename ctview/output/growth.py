@@ -8,7 +8,7 @@ from typing import Any
 
 from ctview.analysis.growth import wording
 from ctview.analysis.growth.sizes import size_text
-from ctview.analysis.growth.trends import Growth, Model, Trend, Trends
+from ctview.analysis.growth.trends import Growth, GrowthModel, Trend, Trends
 from ctview.model.display import counted
 from ctview.output.comparison import Choice, numbers
 from ctview.output.json_report import SCHEMA, number
@@ -21,7 +21,7 @@ def document(growth: Growth, choice: Choice) -> dict[str, Any]:
     total, tables = growth.total(choice.metric), list(_tables(growth, choice))
     return {
         "schema": SCHEMA,
-        "inputs": list(growth.lineup.inputs),
+        "inputs": list(growth.compared.inputs),
         "sizes": numbers(growth.sizes),
         "step": number(growth.step),
         "next_size": number(growth.ahead),
@@ -44,7 +44,7 @@ def records(growth: Growth, choice: Choice) -> Iterator[list[str | float | None]
 
 
 def article(growth: Growth, choice: Choice) -> Article:
-    named = zip(growth.sizes, growth.lineup.inputs, strict=True)
+    named = zip(growth.sizes, growth.compared.inputs, strict=True)
     legend = [f"{size_text(size)}: {name}" for size, name in named]
     sections = (_section(growth, table, choice.top) for table in _tables(growth, choice))
     return Article(wording.headline(growth, choice.metric), legend, (), sections)
@@ -52,7 +52,7 @@ def article(growth: Growth, choice: Choice) -> Article:
 
 def _tables(growth: Growth, choice: Choice) -> Iterator[Trends]:
     for view in choice.views:
-        table = growth.trends(growth.lineup.table(view), choice.metric)
+        table = growth.trends(growth.compared.table(view), choice.metric)
         if pattern := choice.pattern:
             table = replace(table, rows=[row for row in table.rows if pattern.search(row.name)])
         yield table
@@ -70,7 +70,7 @@ def _row(trend: Trend) -> dict[str, Any]:
     }
 
 
-def _model(model: Model) -> dict[str, Any]:
+def _model(model: GrowthModel) -> dict[str, Any]:
     factor, forecast = (number(float(f"{each:.3g}")) for each in (model.factor, model.forecast))
     return {"model": model.name, "factor": factor, "forecast": forecast}
 

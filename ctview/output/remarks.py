@@ -7,11 +7,11 @@ from functools import cached_property
 from itertools import chain, islice, repeat
 from typing import Any
 
-from ctview.analysis.remarks.changes import Change, Fate
-from ctview.analysis.remarks.placing import wording
+from ctview.analysis.remarks.by_line import wording
+from ctview.analysis.remarks.changes import Change, Decision
+from ctview.analysis.remarks.index import RemarkIndex
+from ctview.analysis.remarks.ranking import RankedRemark, Ranking
 from ctview.analysis.remarks.reasons import Reason, reason_for
-from ctview.analysis.remarks.survey import Survey
-from ctview.analysis.remarks.table import RankedRemark, Ranking
 from ctview.analysis.tables.grid import Grid
 from ctview.model.costs import known
 from ctview.model.display import counted, printable
@@ -30,7 +30,7 @@ class RemarkReport:
     def __init__(self, selection: Selection) -> None:
         profile = selection.profile
         finder = selection.finder or SourceFinder(SourceOptions(), profile.inputs)
-        self._ranking = Ranking(Survey(profile, finder), selection.metric)
+        self._ranking = Ranking(RemarkIndex(profile, finder), selection.metric)
         self._pattern, self._top = selection.remark_filter, selection.top or None
         self._hidden_too = selection.hidden_remarks
 
@@ -54,7 +54,7 @@ class RemarkReport:
 
     def documents(self) -> list[dict[str, Any]]:
         """Every remark as often as it was said, and the hidden ones last."""
-        shown, hidden = self._ranking.parted()
+        shown, hidden = self._ranking.shown_and_hidden()
         rows = filter(self._matches, chain(self._ranking.ranked(shown), map(RankedRemark, hidden)))
         repeated = (each for row in rows for each in repeat(_fields(row), row.remark.count))
         return list(islice(repeated, self._top))
@@ -122,7 +122,7 @@ def change_records(found: Sequence[Change], inputs: Sequence[str]) -> Iterator[_
         yield [*map(fields.get, names), old.words, new.words, new.reason]
 
 
-def _fate_fields(fate: Fate) -> dict[str, Any] | None:
+def _fate_fields(fate: Decision) -> dict[str, Any] | None:
     if fate.remark is None:
         return None
     return {"verdict": fate.words, "reason": fate.reason or None, **remark_fields(fate.remark)}

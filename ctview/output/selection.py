@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 
 from ctview.analysis.findings.finding import Finding
 from ctview.analysis.tables.listing import Listing, whole_view
-from ctview.analysis.tables.order import ranked
 from ctview.analysis.tables.processes import process_rows, process_sheet
 from ctview.analysis.tables.sheet import Sheet, entry_sheet
+from ctview.analysis.tables.sort_and_search import ranked
 from ctview.analysis.tables.views import REMARKS, TIMELINES, in_order
 from ctview.model.profile import Profile
 from ctview.model.timeline import Timeline

@@ -22,9 +22,9 @@ def demangle(symbol: str) -> str:
     if not symbol.startswith(("_Z", "__Z", "___Z", "?", "_R")) or len(symbol) > MAX_SYMBOL_LENGTH:
         return symbol
     if _may_explode(symbol):
-        from ctview.source.demangle_in_child import demangled_apart
+        from ctview.source.demangle_in_child import demangle_in_child
 
-        return demangled_apart(symbol, MAX_NAME_LENGTH) or symbol
+        return demangle_in_child(symbol, MAX_NAME_LENGTH) or symbol
     import pycxxfilt
 
     with suppress(ValueError):

@@ -60,4 +60,4 @@ def _start(longest: int) -> subprocess.Popen[str]:
     )
 
 
-demangled_apart = _Child().demangle
+demangle_in_child = _Child().demangle

@@ -16,7 +16,7 @@ from ctview.parsers.perf.samples import Frame, Sample, SampleReader, frame_of, f
 from ctview.source.lookup import results
 
 # The source of a frame, innermost inlined call first. The flag marks a return address.
-Locate = Callable[[Frame, bool], Sequence[results.Frame]]
+Locate = Callable[[Frame, bool], Sequence[results.SourceFrame]]
 
 _KNOWN_STACKS = _KNOWN_LINES = 200_000  # addresses vary far more than the rows they lead to
 _ENOUGH_SAMPLES = 100  # to judge the stacks by

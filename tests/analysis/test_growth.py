@@ -1,6 +1,6 @@
 import pytest
 
-from ctview.analysis.compare.lineup import Lineup
+from ctview.analysis.compare.side_by_side import ComparedProfiles
 from ctview.analysis.growth.sizes import guess_sizes, next_size
 from ctview.analysis.growth.trends import Growth
 from ctview.analysis.growth.wording import verdict
@@ -17,8 +17,8 @@ def fitted(sizes, values, metric):
         unit = builder.add_unit(None, {"cpu": cost})
         builder.add(builder.entry("functions", "f"), unit, own={"cpu": cost}, count=count)
         profiles.append(builder.build())
-    growth = Growth(Lineup(list(map(str, sizes)), profiles), sizes)
-    rows = growth.trends(growth.lineup.table("functions"), None).rows
+    growth = Growth(ComparedProfiles(list(map(str, sizes)), profiles), sizes)
+    rows = growth.trends(growth.compared.table("functions"), None).rows
     return next(row for row in rows if row.metric == metric), growth
 
 

@@ -1,15 +1,15 @@
 import pytest
 
 from ctview.analysis.findings import findings
-from ctview.analysis.remarks.aligning import Anchor, aligned
+from ctview.analysis.remarks.by_function import FunctionRemarks
+from ctview.analysis.remarks.by_line import mark, remarks_in
 from ctview.analysis.remarks.changes import changes
 from ctview.analysis.remarks.extents import c_loops, fortran_loops
-from ctview.analysis.remarks.functions import Functions
-from ctview.analysis.remarks.loops import verdict
-from ctview.analysis.remarks.placing import mark, remarks_in
+from ctview.analysis.remarks.index import RemarkIndex
+from ctview.analysis.remarks.loop_verdicts import verdict
+from ctview.analysis.remarks.match_loops import LoopPosition, match_loops
+from ctview.analysis.remarks.ranking import Ranking
 from ctview.analysis.remarks.reasons import reason_for
-from ctview.analysis.remarks.survey import Survey
-from ctview.analysis.remarks.table import Ranking
 from ctview.load.files import load
 from ctview.model.profile import Profile
 from ctview.model.remark import Remark
@@ -72,7 +72,7 @@ def opened(tmp_path):
 
 
 def ranking(profile):
-    return Ranking(Survey(profile, SourceFinder(SourceOptions(), profile.inputs)))
+    return Ranking(RemarkIndex(profile, SourceFinder(SourceOptions(), profile.inputs)))
 
 
 def missed(profile):
@@ -164,23 +164,25 @@ def test_a_functions_story(opened):
     refused = (
         "src/k.c:21:1: missed:   not inlinable: main/3 -> puts/9, function body not available\n"
     )
-    functions = Functions(ranking(opened(early + MISSED + TWICE + INTO_MAIN + refused)))
+    functions = FunctionRemarks(ranking(opened(early + MISSED + TWICE + INTO_MAIN + refused)))
 
-    def story(name):
-        return {t: [row.words for row in grid.rows] for t, grid in functions.story(name).items()}
+    def tables_of(name):
+        return {
+            t: [row.words for row in grid.rows] for t, grid in functions.tables_of(name).items()
+        }
 
-    assert story("main") == {
+    assert tables_of("main") == {
         "Loops": ["not vectorized"],
         "Inlined here": ["fill", "work", "└ twice"],
         "Not inlined": ["puts: function body not available"],
     }
-    assert story("twice") == {"Inlined into": ["work"]}
+    assert tables_of("twice") == {"Inlined into": ["work"]}
     assert functions.grid().rows[0][:2] == ("main", (1, 0, 1, 2))
 
 
 def test_recursive_inlining_ends():
     calls = [Remark("passed", "inline", "", function=a, callee=b) for a, b in ("ab", "ba", "aa")]
-    tree = Functions(ranking(Profile(remarks=calls))).story("a")["Inlined here"]
+    tree = FunctionRemarks(ranking(Profile(remarks=calls))).tables_of("a")["Inlined here"]
     assert [row.words for row in tree.rows] == ["b", "└ a", "a"]
 
 
@@ -254,7 +256,9 @@ def test_loop_extents():
     ],
 )
 def test_loops_pair_up_across_shifted_lines(old, new, pairs):
-    assert aligned(*([Anchor(line, 5, "") for line in side] for side in (old, new))) == pairs
+    assert (
+        match_loops(*([LoopPosition(line, 5, "") for line in side] for side in (old, new))) == pairs
+    )
 
 
 FORMATS = ("gcc-opt-info", "gcc-opt-record", "clang-rpass", "clang-opt-yaml", "intel-opt-report")
@@ -266,9 +270,9 @@ def test_every_remark_of_the_corpus_is_in_the_table(name, expected):
     table = ranking(profile)
     rows = table.grid(hidden_too=True, how_to_ask="").rows
     assert sum(row.remark.count for row in rows) == sum(each.count for each in profile.remarks)
-    functions = Functions(table)
+    functions = FunctionRemarks(table)
     for summary in functions.grid().rows:
-        assert functions.story(summary.name) or not any(summary.counts)
+        assert functions.tables_of(summary.name) or not any(summary.counts)
 
 
 OPENMP = """\
@@ -291,6 +295,6 @@ def test_a_loop_reported_at_its_openmp_directive_costs_its_lines(opened):
 def test_a_copy_unrolled_at_a_heading_or_directive_is_no_loop(opened):
     unrolled = "src/k.c:{}:6: optimized: loop with 2 iterations completely unrolled\n"
     now = ranking(opened("".join(map(unrolled.format, (1, 3, 5))), source=OPENMP))
-    assert [row.remark.line for row in Functions(now).story("scan")["Loops"].rows] == [5]
-    found = changes([Survey(Profile(), now.survey.finder), now.survey])
+    assert [row.remark.line for row in FunctionRemarks(now).tables_of("scan")["Loops"].rows] == [5]
+    found = changes([RemarkIndex(Profile(), now.index.finder), now.index])
     assert [each.remark.line for each in found] == [5]

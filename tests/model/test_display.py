@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ctview.analysis.tables.order import ranked
 from ctview.analysis.tables.sheet import told_apart
 from ctview.analysis.tables.shorten import cut_off, shorten
+from ctview.analysis.tables.sort_and_search import ranked
 from ctview.model.builder import ProfileBuilder
 from ctview.model.display import printable, quantity
 from ctview.model.timeline import MINOR_RATE, Timeline

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ctview.analysis.tables.drill import drill
+from ctview.analysis.tables.drill_down import drill
 from ctview.load.files import load
 from ctview.model.ctv_format import VERSION, decode, encode
 from ctview.model.errors import CtviewError, ParseError

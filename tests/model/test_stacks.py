@@ -4,7 +4,7 @@ from itertools import pairwise
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ctview.analysis.tables.drill import drill
+from ctview.analysis.tables.drill_down import drill
 from ctview.model.builder import ProfileBuilder
 from ctview.model.merge import merge
 from tests.support import rows

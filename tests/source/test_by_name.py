@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ctview.source.function_names import possible_signatures
 from ctview.source.lookup.finder import Found, Missing, SourceFinder, SourceOptions
-from ctview.source.names import readings
-from ctview.source.syntax.c_functions import scan_braces
-from ctview.source.syntax.fortran_procedures import scan_fortran
+from ctview.source.syntax.c_functions import c_definitions
+from ctview.source.syntax.fortran_procedures import fortran_definitions
 from tests.support import ROOT, corpus_file
 
 SOURCES = {
@@ -188,8 +188,12 @@ def test_the_end_of_the_body(finder):
 
 
 def test_a_fortran_program_needs_no_heading():
-    (program,) = scan_fortran("C     Old\n      CALL DAXPY(1, X)\n      END\n", True)
-    assert (program.signature, program.line, program.last_line) == (*readings("MAIN__"), 2, 3)
+    (program,) = fortran_definitions("C     Old\n      CALL DAXPY(1, X)\n      END\n", True)
+    assert (program.signature, program.line, program.last_line) == (
+        *possible_signatures("MAIN__"),
+        2,
+        3,
+    )
 
 
 def test_doubts_are_stated(write, finder):
@@ -235,15 +239,17 @@ PIECES = [
 @given(st.lists(st.sampled_from(PIECES), max_size=30).map("".join))
 def test_any_text_can_be_scanned(text):
     found = [
-        d for flag in (False, True) for d in scan_braces(text, flag) + scan_fortran(text, flag)
+        d
+        for flag in (False, True)
+        for d in c_definitions(text, flag) + fortran_definitions(text, flag)
     ]
     assert all(1 <= each.line <= text.count("\n") + 1 for each in found)
-    assert all(each.name for each in readings(text))
+    assert all(each.name for each in possible_signatures(text))
 
 
 @pytest.mark.parametrize(
     "closure", ["f(int)::'lambda'(int&)", "f()::{lambda()#1} const&", "f::$_0"]
 )
 def test_a_function_that_returns_a_lambda_is_not_that_lambda(closure):
-    (read,) = readings(f"{closure} std::for_each<int*>(int*, int*)")
+    (read,) = possible_signatures(f"{closure} std::for_each<int*>(int*, int*)")
     assert (read.scope, read.name, read.inner) == (("std",), "for_each", None)

@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 
 from ctview.analysis.annotate.machine_code import machine_code
-from ctview.analysis.annotate.optimized_away import judge
+from ctview.analysis.annotate.optimized_away import find_optimized_away
 from ctview.source.lookup.finder import SourceFinder, SourceOptions
-from ctview.source.machine.instructions import instructions
-from ctview.source.machine.lines import file_code
+from ctview.source.machine.disassembly import instructions
+from ctview.source.machine.line_addresses import file_code
 from ctview.source.run_tool import ToolError
 from ctview.source.syntax.c_statements import c_bodies
 from tests.support import need_tool
@@ -193,10 +193,14 @@ def test_source_that_lacks_any_one_line_is_still_read(name):
     lines = (PROGRAMS / name).read_text().split("\n")
     for gone in range(len(lines)):
         rest = lines[:gone] + lines[gone + 1 :]
-        verdicts = judge(list(c_bodies("\n".join(rest))), rest, range(1, len(rest), 3), ())
+        verdicts = find_optimized_away(
+            list(c_bodies("\n".join(rest))), rest, range(1, len(rest), 3), ()
+        )
         assert all(0 < line <= len(rest) for line in verdicts.has_code)
 
 
 def test_an_empty_endless_loop_is_not_lost():
     lines = ["void halt(void) {", "stop();", "for (;;)", ";", "}"]
-    assert judge(list(c_bodies("\n".join(lines))), lines, [2], [2]).has_code == {2: True}
+    assert find_optimized_away(list(c_bodies("\n".join(lines))), lines, [2], [2]).has_code == {
+        2: True
+    }

@@ -5,7 +5,7 @@ import re
 import pytest
 from elftools.elf.elffile import ELFFile
 
-from ctview.source.binary.symbols import Binary, Frame
+from ctview.source.binary.symbolizer import Binary, SourceFrame
 from ctview.source.lookup.finder import Found, SourceFinder, SourceOptions
 
 pytestmark = pytest.mark.real_tools
@@ -116,11 +116,11 @@ def test_every_address_agrees_with_addr2line(build, run, command):
 def test_inlined_frames_have_qualified_names(tmp_path, build, compiler, leaf):
     stacks, file = all_frames(build(f"{compiler} -O2 -g")), str(tmp_path / "src/a.cpp")
     assert [
-        Frame(leaf, file, 4),
-        Frame("geo::Grid::fill(int)", file, 7),
-        Frame("geo::Grid::run(int)", file, 11),
+        SourceFrame(leaf, file, 4),
+        SourceFrame("geo::Grid::fill(int)", file, 7),
+        SourceFrame("geo::Grid::run(int)", file, 11),
     ] in stacks
-    assert [Frame("geo::scale(double)", file, 14)] in stacks
+    assert [SourceFrame("geo::scale(double)", file, 14)] in stacks
 
 
 @pytest.mark.parametrize("flags", ["-g", ""])
@@ -137,7 +137,7 @@ def test_objects_with_and_without_an_address_table(write, build, run):
 
 def test_a_stripped_library_names_only_what_it_exports(build):
     stacks = all_frames(build("g++ -O0 -shared -fPIC -s"))
-    assert [Frame("geo::Grid::run(int)", None, None)] in stacks
+    assert [SourceFrame("geo::Grid::run(int)", None, None)] in stacks
     whole = all_frames(build("g++ -O0 -shared -fPIC"))
     assert "geo::scale(long)" in names(whole) - names(stacks)
     assert all(ours in ([], theirs) for ours, theirs in zip(stacks, whole, strict=True))

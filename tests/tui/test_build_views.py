@@ -3,8 +3,8 @@ from threading import Event
 import pytest
 
 from ctview.analysis.build.schedule import schedule
-from ctview.analysis.own_code import own_code
-from ctview.analysis.ownership import Ownership
+from ctview.analysis.detect_library_code import Ownership
+from ctview.analysis.hide_library_code import own_code
 from ctview.model.builder import ProfileBuilder
 from tests.pilot import opened
 from tests.support import rows
@@ -222,7 +222,7 @@ async def test_a_new_sample_during_a_change_of_table_leaves_the_cursor(build):
 
 
 async def test_chains_that_are_left_out_are_counted(build, monkeypatch):
-    monkeypatch.setattr("ctview.analysis.build.chains._MOST", 1)
+    monkeypatch.setattr("ctview.analysis.build.include_chains._MOST", 1)
     async with opened(build) as app:
         await app.press("enter")
         assert "costliest 1 of 2" in app.lines("main")[0]

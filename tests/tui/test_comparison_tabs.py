@@ -1,6 +1,6 @@
 import pytest
 
-from ctview.analysis.compare.lineup import Lineup
+from ctview.analysis.compare.side_by_side import ComparedProfiles
 from ctview.analysis.growth.trends import Growth
 from ctview.model.builder import ProfileBuilder
 from ctview.source.lookup.finder import SourceOptions
@@ -23,7 +23,7 @@ def build(root, pta):
 
 
 async def test_a_row_opens_into_the_diff_of_its_parts():
-    lineup = Lineup(["before", "after"], [build("/old", 1), build("/new", 4)])
+    lineup = ComparedProfiles(["before", "after"], [build("/old", 1), build("/new", 4)])
     async with opened(
         lineup.profiles[0], study=lambda: diff_study(lineup, SourceOptions(), None)
     ) as session:
@@ -44,7 +44,7 @@ async def test_a_row_opens_into_the_diff_of_its_parts():
 
 async def test_growth_leads_to_the_file_that_grows():
     sizes = [2, 4, 8, 16]
-    lineup = Lineup(list("abcd"), [build("/p", size**2) for size in sizes])
+    lineup = ComparedProfiles(list("abcd"), [build("/p", size**2) for size in sizes])
     study = growth_study(Growth(lineup, sizes))
     async with opened(lineup.profiles[0], study=lambda: study) as session:
         assert session.current == "tree PTA"
@@ -74,7 +74,7 @@ async def test_a_changed_function_shows_its_source_as_it_is_now(tmp_path):
         builder.add(entry, builder.add_unit(None, cost), own=cost)
         return builder.build()
 
-    lineup = Lineup(["before", "after"], [profile(1, 1), profile(2, 5)])
+    lineup = ComparedProfiles(["before", "after"], [profile(1, 1), profile(2, 5)])
     study = diff_study(lineup, SourceOptions(), None)
     async with opened(lineup.profiles[0], study=lambda: study) as session:
         pane = session.text("pane")
@@ -86,5 +86,5 @@ async def test_a_changed_function_shows_its_source_as_it_is_now(tmp_path):
 def test_a_warning_names_its_input_unless_all_have_it():
     old, new = build("/p", 1), build("/p", 2)
     old.warnings, new.warnings = ["both", "cut short"], ["both", "b.txt:3: torn"]
-    found = Lineup(["a.txt", "b.txt"], [old, new]).warnings
+    found = ComparedProfiles(["a.txt", "b.txt"], [old, new]).warnings
     assert found == ["both", "a.txt: cut short", "b.txt:3: torn"]

@@ -48,8 +48,8 @@ def toggle_instructions(browser: Browser, source: SourceView, finder: SourceFind
         return
 
     def disassemble() -> list[str]:
-        from ctview.source.machine.instructions import instructions
-        from ctview.source.machine.lines import file_code
+        from ctview.source.machine.disassembly import instructions
+        from ctview.source.machine.line_addresses import file_code
 
         return instructions(file_code(binary, source.document.path, finder), line)
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ctview.analysis.annotate.line_costs import heat, hottest_line, locate
-from ctview.analysis.tables.drill import drill
+from ctview.analysis.annotate.line_costs import hottest_line, line_costs, locate
+from ctview.analysis.tables.drill_down import drill
 from ctview.analysis.tables.listing import Listing, some_rows, whole_view
 from ctview.analysis.tables.sheet import entry_sheet
 from ctview.model.display import quantity, share
@@ -108,7 +108,7 @@ def show_source(
     metric = wanted
     if "lines" in profile.views:
         metric = whole_view(profile, "lines").metric_for(profile, wanted)
-    costs = heat(profile, entry, found.path, document.lines, metric, finder) if metric else {}
+    costs = line_costs(profile, entry, found.path, document.lines, metric, finder) if metric else {}
     line = found.line or max(costs, key=costs.__getitem__, default=1)
     unit, whole = profile.metrics.get(metric or "", "count"), profile.total.get(metric or "")
     pane.body = SourceView(document, line, costs, unit, whole)

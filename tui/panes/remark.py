@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Mapping
 from functools import partial
 
-from ctview.analysis.remarks.placing import MARKS, is_newer_than_reports, mark, remarks_in, wording
+from ctview.analysis.remarks.by_line import MARKS, is_newer_than_reports, mark, remarks_in, wording
 from ctview.analysis.remarks.reasons import reason_for
 from ctview.model.profile import Profile
 from ctview.model.remark import Remark

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from rich.segment import Segment
 from textual.strip import Strip
 
-from ctview.analysis.tables.order import typed_pattern
+from ctview.analysis.tables.sort_and_search import typed_pattern
 from ctview.model.display import quantity, share
 from ctview.tui.panes.highlighted_file import Document
 from ctview.tui.widgets import picture

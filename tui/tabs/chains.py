@@ -20,7 +20,7 @@ from ctview.tui.tabs.row_keys import key_of
 from ctview.tui.widgets.picture import PLAIN
 
 if TYPE_CHECKING:
-    from ctview.analysis.build.chains import Chain
+    from ctview.analysis.build.include_chains import Chain
 
 Steps = tuple[int, ...]
 CHAIN_TITLES = {"headers": "Include chains", "instantiations": "Chains", "templates": "Chains"}
@@ -32,7 +32,7 @@ class ChainTab(Tab):
     table_share = 0.4
 
     def __init__(self, context: TabContext, profile: Profile, entry: int) -> None:
-        from ctview.analysis.build.chains import chains
+        from ctview.analysis.build.include_chains import chains
 
         view = profile.entries.view[entry]
         super().__init__(CHAIN_TITLES[view])

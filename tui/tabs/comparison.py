@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from rich.segment import Segment
 from rich.style import Style
 
-from ctview.analysis.compare.lineup import Aligned
 from ctview.analysis.compare.sheets import WordedColumn
+from ctview.analysis.compare.side_by_side import ComparedTable
 from ctview.analysis.findings.finding import Finding
 from ctview.analysis.tables.sheet import Column
 from ctview.model.display import printable
@@ -39,7 +39,7 @@ class Study:
 class AlignedTab(Tab):
     hints = ("enter open", "s sort", "/ filter", "m metric")
 
-    def __init__(self, aligned: Aligned, first_metric: str, *, has_bar: bool) -> None:
+    def __init__(self, aligned: ComparedTable, first_metric: str, *, has_bar: bool) -> None:
         super().__init__(aligned.title)
         self.aligned, self._first_metric = aligned, first_metric
         self.metrics, self.table = aligned.metrics, _WordedTable(has_bar)

@@ -8,12 +8,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from ctview.analysis.compare.cautions import cautions
 from ctview.analysis.compare.changes import Changes, changes, headline
-from ctview.analysis.compare.lineup import Aligned, Lineup
+from ctview.analysis.compare.pitfalls import comparison_pitfalls
 from ctview.analysis.compare.sheets import change_sheet
+from ctview.analysis.compare.side_by_side import ComparedProfiles, ComparedTable
 from ctview.analysis.findings.finding import Finding
-from ctview.analysis.tables.drill import drill
+from ctview.analysis.tables.drill_down import drill
 from ctview.analysis.tables.sheet import Sheet
 from ctview.analysis.tables.views import style_of
 from ctview.model.display import quantity
@@ -28,9 +28,11 @@ from ctview.tui.widgets.table import Arranged, Arrangement
 _MEMBERS_NAMED = 6
 
 
-def diff_study(lineup: Lineup, sources: SourceOptions, pattern: re.Pattern[str] | None) -> Study:
+def diff_study(
+    lineup: ComparedProfiles, sources: SourceOptions, pattern: re.Pattern[str] | None
+) -> Study:
     finder = SourceFinder(sources, lineup.profiles[-1].inputs)
-    tables, found = map(lineup.table, lineup.telling_views), cautions(lineup)
+    tables, found = map(lineup.table, lineup.useful_views), comparison_pitfalls(lineup)
     return Study(
         lambda metric: headline(lineup, metric if metric in lineup.metrics else lineup.metric),
         [DiffTab(table, finder, pattern) for table in tables if table.metrics],
@@ -44,10 +46,10 @@ class DiffTab(AlignedTab):
     """Keys are the rows of the matching, which are the same for every metric."""
 
     def __init__(
-        self, aligned: Aligned, finder: SourceFinder, pattern: re.Pattern[str] | None = None
+        self, aligned: ComparedTable, finder: SourceFinder, pattern: re.Pattern[str] | None = None
     ) -> None:
-        super().__init__(aligned, aligned.lineup.metric, has_bar=True)
-        self._lineup, self._finder, self._pattern = aligned.lineup, finder, pattern
+        super().__init__(aligned, aligned.compared.metric, has_bar=True)
+        self._lineup, self._finder, self._pattern = aligned.compared, finder, pattern
         self._tables: dict[str, Changes | None] = {}
 
     def sheet(self, metric: str | None) -> Sheet:

@@ -11,9 +11,9 @@ from rich.cells import set_cell_size
 from rich.segment import Segment
 from rich.style import Style
 
-from ctview.analysis.tables.order import matching
 from ctview.analysis.tables.sheet import Column, Sheet
 from ctview.analysis.tables.shorten import shorten
+from ctview.analysis.tables.sort_and_search import matching
 from ctview.model.display import printable, quantity, share
 from ctview.model.profile import Profile
 from ctview.tui.panes.base import Pane

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from ctview.analysis.compare.lineup import Aligned
+from ctview.analysis.compare.side_by_side import ComparedTable
 from ctview.analysis.growth import wording
 from ctview.analysis.growth.sizes import size_text
 from ctview.analysis.growth.trends import Growth, Trend, Trends
@@ -20,9 +20,9 @@ _Key = tuple[int, str]  # the row of the matching, and the metric
 
 
 def growth_study(growth: Growth, pattern: re.Pattern[str] | None = None) -> Study:
-    lineup = growth.lineup
+    lineup = growth.compared
     headlines = {metric: wording.headline(growth, metric) for metric in lineup.metrics}
-    tables = map(lineup.table, lineup.telling_views)
+    tables = map(lineup.table, lineup.useful_views)
     return Study(
         lambda metric: headlines.get(metric or "", headlines[growth.metric]),
         [GrowthTab(growth, table, pattern) for table in tables if table.metrics],
@@ -35,7 +35,7 @@ class GrowthTab(AlignedTab):
     table_share = 0.5
 
     def __init__(
-        self, growth: Growth, aligned: Aligned, pattern: re.Pattern[str] | None = None
+        self, growth: Growth, aligned: ComparedTable, pattern: re.Pattern[str] | None = None
     ) -> None:
         super().__init__(aligned, growth.metric, has_bar=False)
         self._growth, self._pattern = growth, pattern
@@ -63,6 +63,6 @@ class GrowthTab(AlignedTab):
         return Pane(title, facts=[(wording.verdict(trend, growth), PLAIN), *plot])
 
     def open(self, key: _Key) -> Page | None:
-        tables = self._growth.lineup.inside(self.aligned.view, key[0])
+        tables = self._growth.compared.inside(self.aligned.view, key[0])
         tabs: list[Tab] = [GrowthTab(self._growth, table) for table in tables if table.metrics]
         return Page(self._trends[key].name, lambda: tabs) if tabs else None

@@ -8,7 +8,7 @@ from math import ceil, nan
 from rich.segment import Segment
 
 from ctview.analysis.build.schedule import RUNNING, Schedule
-from ctview.analysis.tables.drill import drill
+from ctview.analysis.tables.drill_down import drill
 from ctview.analysis.tables.sheet import Column, Sheet
 from ctview.analysis.tables.shorten import shorten
 from ctview.model.costs import known

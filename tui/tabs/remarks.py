@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import cache
 
-from ctview.analysis.remarks.changes import Change, Fate
-from ctview.analysis.remarks.costs import run_time_metrics
-from ctview.analysis.remarks.functions import Functions, Summary
-from ctview.analysis.remarks.naming import short_name
-from ctview.analysis.remarks.placing import wording
-from ctview.analysis.remarks.survey import Survey
-from ctview.analysis.remarks.table import RankedRemark, Ranking, place
+from ctview.analysis.remarks.by_function import FunctionRemarks, FunctionSummary
+from ctview.analysis.remarks.by_line import wording
+from ctview.analysis.remarks.changes import Change, Decision
+from ctview.analysis.remarks.function_keys import short_name
+from ctview.analysis.remarks.index import RemarkIndex
+from ctview.analysis.remarks.ranking import RankedRemark, Ranking, place
+from ctview.analysis.remarks.run_time_costs import run_time_metrics
 from ctview.analysis.tables.grid import Grid
 from ctview.model.display import quantity, share
 from ctview.model.profile import Profile
@@ -37,15 +37,15 @@ class Remarks:
 
     def __init__(self, profile: Profile, finder: SourceFinder) -> None:
         self.profile, self.metrics = profile, run_time_metrics(profile)
-        self.survey = cache(lambda: Survey(profile, finder))
+        self.survey = cache(lambda: RemarkIndex(profile, finder))
         self.ranking = cache(lambda metric: Ranking(self.survey(), metric))
-        self.functions = cache(lambda: Functions(self.ranking(None)))
+        self.functions = cache(lambda: FunctionRemarks(self.ranking(None)))
 
     def top_tabs(self) -> list[Tab]:
         return [RemarkTab(self), *([] if self.metrics else [_FunctionTab(self)])]
 
     def tabs_of(self, function: str) -> list[Tab]:
-        story = self.functions().story(function)
+        story = self.functions().tables_of(function)
         return [_StoryTab(title, self, grid) for title, grid in story.items()]
 
     def page_of(self, function: str | None) -> Page | None:
@@ -85,23 +85,23 @@ class RemarkTab(GridTab[RankedRemark]):
         return self._remarks.page_of(key.function)
 
 
-class _FunctionTab(GridTab[Summary]):
+class _FunctionTab(GridTab[FunctionSummary]):
     hints = ("enter open", *GridTab.hints)
 
     def __init__(self, remarks: Remarks) -> None:
         super().__init__("By function")
         self._remarks = remarks
 
-    def grid(self, metric: str | None) -> Grid[Summary]:
+    def grid(self, metric: str | None) -> Grid[FunctionSummary]:
         return self._remarks.functions().grid()
 
-    def pane(self, key: Summary, metric: str | None) -> Pane:
-        loops = self._remarks.functions().story(key.name).get("Loops")
+    def pane(self, key: FunctionSummary, metric: str | None) -> Pane:
+        loops = self._remarks.functions().tables_of(key.name).get("Loops")
         rows = loops.rows if loops else ()
         facts = [(f"{place(row.remark)}: {row.words}", PLAIN) for row in rows]
         return _with_source(key.name, facts, key.remark, self._remarks.survey(), None)
 
-    def open(self, key: Summary) -> Page | None:
+    def open(self, key: FunctionSummary) -> Page | None:
         return self._remarks.page_of(key.name)
 
 
@@ -123,7 +123,7 @@ class _StoryTab(GridTab[RankedRemark]):
 
 
 class ChangeTab(GridTab[Change]):
-    def __init__(self, grid: Grid[Change], surveys: Sequence[Survey]) -> None:
+    def __init__(self, grid: Grid[Change], surveys: Sequence[RemarkIndex]) -> None:
         super().__init__("Remarks")
         self._grid, self._surveys = grid, surveys
 
@@ -138,13 +138,13 @@ class ChangeTab(GridTab[Change]):
         return _with_source(title, facts, key.remark, survey, None)
 
 
-def _told(side: str, fate: Fate) -> str:
+def _told(side: str, fate: Decision) -> str:
     where = f", at {place(fate.remark)}" if fate.remark and fate.remark.file else ""
     return f"{side}{where}: {fate.words}" + (fate.reason and f" ({fate.reason})")
 
 
 def _with_source(
-    title: str, facts: list[Paragraph], remark: Remark, survey: Survey, metric: str | None
+    title: str, facts: list[Paragraph], remark: Remark, survey: RemarkIndex, metric: str | None
 ) -> Pane:
     pane = Pane(title, facts=facts, facts_first=True)
     match remark.file and survey.finder.file(remark.file, remark.line):

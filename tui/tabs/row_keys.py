@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TypeAlias
 
-from ctview.analysis.ownership import LIBRARY
+from ctview.analysis.detect_library_code import LIBRARY
 from ctview.model.profile import Entries
 
 # An entry's id. The rows that stand for hidden code come after all others, so their ids change,

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from rich.segment import Segment
 
-from ctview.analysis.tables.order import alphabetical, matching, ranked
 from ctview.analysis.tables.sheet import Column, Sheet
 from ctview.analysis.tables.shorten import cut_off, shorten
+from ctview.analysis.tables.sort_and_search import alphabetical, matching, ranked
 from ctview.model.costs import known
 from ctview.model.display import printable, quantity, share
 from ctview.tui.widgets import picture

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ctview.analysis.annotate.line_costs import costs_by_line
 from ctview.analysis.annotate.machine_code import MachineCode, machine_code
-from ctview.analysis.remarks.placing import is_newer_than_reports, remarks_in
+from ctview.analysis.remarks.by_line import is_newer_than_reports, remarks_in
 from ctview.model.profile import Profile
 from ctview.model.remark import Remark
 from ctview.source.lookup.finder import SourceFinder

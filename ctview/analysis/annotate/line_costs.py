@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from time import monotonic
 
-from ctview.analysis.ownership import LIBRARY
+from ctview.analysis.detect_library_code import LIBRARY
 from ctview.analysis.tables.listing import Listing, whole_view
 from ctview.model.costs import known
 from ctview.model.profile import Profile
@@ -40,7 +40,7 @@ def hottest_line(lines: Listing, metric: str | None) -> int | None:
     return lines.entries[row] if column[row] > 0 else None
 
 
-def heat(
+def line_costs(
     profile: Profile,
     entry: int | None,
     path: Path,
@@ -93,7 +93,7 @@ def _line_costs(
 def _include_costs(
     profile: Profile, entry: int, lines: Sequence[str], metric: str
 ) -> Iterator[tuple[int, float]]:
-    from ctview.analysis.tables.stack_drill import direct_includes  # numpy
+    from ctview.analysis.tables.drill_down_stacks import direct_includes  # numpy
 
     for header, cost in direct_includes(profile, entry, metric).items():
         if line := include_line(lines, profile.entries.name[header]):

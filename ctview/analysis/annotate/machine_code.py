@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ctview.analysis.annotate.optimized_away import judge
+from ctview.analysis.annotate.optimized_away import find_optimized_away
 from ctview.analysis.findings.finding import Finding
 from ctview.analysis.findings.wording import named
 from ctview.model.errors import CtviewError
 from ctview.source.lookup.finder import SourceFinder
-from ctview.source.machine.lines import FileCode, file_code
+from ctview.source.machine.line_addresses import FileCode, file_code
 from ctview.source.syntax.c_statements import c_bodies
 from ctview.source.syntax.fortran_statements import fortran_bodies
 from ctview.source.syntax.statements import Statement
@@ -69,7 +69,7 @@ def _examine(path: Path, lines: Sequence[str], code: FileCode) -> MachineCode:
     warnings = _staleness(path, lines, code)
     is_fortran = suffix in _FORTRAN
     bodies = fortran_bodies(text, suffix in _FIXED_FORM) if is_fortran else c_bodies(text)
-    verdicts = judge(list(bodies), lines, code.spans, code.mentioned)
+    verdicts = find_optimized_away(list(bodies), lines, code.spans, code.mentioned)
     if code.doubt:
         certain = {line: True for line, has_code in verdicts.has_code.items() if has_code}
         return MachineCode(certain, [], [*warnings, code.doubt])

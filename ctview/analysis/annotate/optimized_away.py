@@ -41,7 +41,7 @@ class _Lines:
         return bisect_left(self._numbers, first) < bisect_left(self._numbers, last + 1)
 
 
-def judge(
+def find_optimized_away(
     bodies: Sequence[Body], lines: Sequence[str], with_code: Iterable[int], mentioned: Iterable[int]
 ) -> Verdicts:
     """`mentioned` holds the lines that the line table names, with code or without."""
@@ -91,7 +91,7 @@ class _Judge:
 
     def _blame(self, body: Body) -> Iterator[str]:
         """Marks what has no code. Gives the names that such statements are sure to have called."""
-        places = _places(body, self._mentioned)
+        places = _contexts(body, self._mentioned)
         shared = self._maybe_shared(places)
         absorbed = self._maybe_absorbed(body.statements, shared)
         parents = {each.parent for each in body.statements}
@@ -119,7 +119,7 @@ class _Judge:
                 self._verdicts.lost_loops.append((body.name, each))
             lost.add(each)
 
-    def _maybe_shared(self, places: dict[Statement, _Place]) -> set[Statement]:
+    def _maybe_shared(self, places: dict[Statement, _Context]) -> set[Statement]:
         """Statements whose code may be one with another's, under that one's line or under none.
 
         Branches that end alike share their ending, and neighbouring stores become one wide store.
@@ -168,21 +168,21 @@ class _Judge:
 
 
 @dataclass(frozen=True)
-class _Place:
+class _Context:
     compiled: bool = True
     in_branch: bool = False
     loop: Statement | None = None
 
 
-def _places(body: Body, mentioned: _Lines) -> dict[Statement, _Place]:
-    places: dict[Statement, _Place] = {}
+def _contexts(body: Body, mentioned: _Lines) -> dict[Statement, _Context]:
+    places: dict[Statement, _Context] = {}
     for each in body.statements:
         if (parent := each.parent) is None:
-            places[each] = _Place()
+            places[each] = _Context()
             continue
         outer = places[parent]
         seen = parent.kind != "optional" or mentioned.any_in(parent.last + 1, parent.end - 1)
-        places[each] = _Place(
+        places[each] = _Context(
             outer.compiled and seen,
             outer.in_branch or parent.kind in ("branch", "quiet"),  # `do ... while (0)` may break
             parent if parent.kind == "loop" else outer.loop,

@@ -9,9 +9,14 @@ from functools import cached_property
 
 import numpy as np
 
-from ctview.analysis.compare.lineup import COUNT, Aligned, Lineup, Measured
-from ctview.analysis.compare.matching import Rows
+from ctview.analysis.compare.match_rows import Rows
 from ctview.analysis.compare.precision import Numbers, Precision, precision
+from ctview.analysis.compare.side_by_side import (
+    COUNT,
+    ComparedProfiles,
+    ComparedTable,
+    ComparedValues,
+)
 from ctview.analysis.tables.sheet import metric_label
 from ctview.model.display import quantity, share
 
@@ -26,7 +31,7 @@ class Changes:
     title: str
     metric: str
     unit: str
-    measured: Measured
+    measured: ComparedValues
     names: Sequence[str]
     precisions: Sequence[Precision]
     samples: Numbers | None = None  # that each value rests on, where the profiles say
@@ -125,19 +130,19 @@ class Changes:
         return ("+" if new > old else "-") + share(abs(new - old), old)
 
 
-def changes(table: Aligned, wanted: str | None) -> Changes | None:
+def changes(table: ComparedTable, wanted: str | None) -> Changes | None:
     """None where the profiles give this table in no common measure."""
-    metric, lineup = table.metric_for(wanted), table.lineup
+    metric, compared = table.metric_for(wanted), table.compared
     if metric is None:
         return None
     measured = table.measured(metric)
-    precisions = [precision(profile, table.view, metric) for profile in lineup.profiles]
-    names, unit = lineup.matching.names(measured.rows), lineup.metrics.get(metric, COUNT)
+    precisions = [precision(profile, table.view, metric) for profile in compared.profiles]
+    names, unit = compared.matching.names(measured.rows), compared.metrics.get(metric, COUNT)
     samples = _samples(table, measured) if any(each.sample for each in precisions) else None
     return Changes(table.title, metric, unit, measured, names, precisions, samples)
 
 
-def _samples(table: Aligned, measured: Measured) -> Numbers | None:
+def _samples(table: ComparedTable, measured: ComparedValues) -> Numbers | None:
     if "samples" not in table.metrics:
         return None
     counted = table.measured("samples")
@@ -149,21 +154,21 @@ def _samples(table: Aligned, measured: Measured) -> Numbers | None:
     return samples
 
 
-def total_change(lineup: Lineup, metric: str) -> Changes | None:
+def total_change(compared: ComparedProfiles, metric: str) -> Changes | None:
     """The totals as a table of one row, if every profile has one."""
-    totals = lineup.totals(metric)[:, None]
+    totals = compared.totals(metric)[:, None]
     if np.isnan(totals).any():
         return None
     one = np.ones(1, np.intp)
-    measured = Measured("total", one, totals, np.full_like(totals, np.nan), one)
-    precisions = [precision(profile, None, metric) for profile in lineup.profiles]
-    return Changes("Total", metric, lineup.metrics[metric], measured, ["total"], precisions)
+    measured = ComparedValues("total", one, totals, np.full_like(totals, np.nan), one)
+    precisions = [precision(profile, None, metric) for profile in compared.profiles]
+    return Changes("Total", metric, compared.metrics[metric], measured, ["total"], precisions)
 
 
-def headline(lineup: Lineup, metric: str) -> list[str]:
-    parts = [" → ".join(lineup.labels)]
-    if total := total_change(lineup, metric):
-        values = " → ".join(total.value_text(side, 0) for side in range(len(lineup.labels)))
+def headline(compared: ComparedProfiles, metric: str) -> list[str]:
+    parts = [" → ".join(compared.labels)]
+    if total := total_change(compared, metric):
+        values = " → ".join(total.value_text(side, 0) for side in range(len(compared.labels)))
         verdict = "no change" if total.status(0) == "same" else "within noise"
         if total.is_real[0]:
             verdict = ", ".join(filter(None, [total.change_text(0), total.ratio_text(0)]))

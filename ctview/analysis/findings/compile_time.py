@@ -10,8 +10,8 @@ from itertools import islice
 from statistics import median
 
 from ctview.analysis.findings import compile_advice as advice
-from ctview.analysis.findings.causes import Cause, causes
-from ctview.analysis.findings.compiles import (
+from ctview.analysis.findings.compile_causes import Cause, causes
+from ctview.analysis.findings.compile_costs import (
     Compile,
     TimedEntry,
     compiles_of,
@@ -136,13 +136,18 @@ def _advice(cause: Cause, job: Compile, culprits: list[TimedEntry]) -> str:
         sentences += [advice.FOR_PASS.get(name, "") for name in leading]
     elif cause.id == "headers" and leading[:1] == ["preprocessing"]:
         sentences.insert(0, advice.MACROS)
-    elif cause.id == "templates" and job.is_gcc and not job.is_bare and _may_describe_types(job):
+    elif (
+        cause.id == "templates"
+        and job.is_gcc
+        and not job.is_time_report
+        and _may_describe_types(job)
+    ):
         sentences.append(advice.TYPES_IN_TEMPLATES)
     if culprits:
         sentences.insert(0, f"Start with {named(culprits[0].name)}.")
-    elif job.is_bare and job.is_gcc:
+    elif job.is_time_report and job.is_gcc:
         sentences.append(f"To see which code costs most, run: {_record(job)}")
-    elif job.is_bare:
+    elif job.is_time_report:
         sentences.append(advice.TRACE)
     return " ".join(filter(None, sentences))
 

@@ -9,8 +9,8 @@ from itertools import pairwise
 from statistics import median
 
 from ctview.analysis.findings import faults_advice as advice
-from ctview.analysis.findings.faults_patterns import MIB, Patterns
-from ctview.analysis.findings.faults_places import place
+from ctview.analysis.findings.faults_locations import fault_location
+from ctview.analysis.findings.faults_patterns import MIB, FaultPatterns
 from ctview.analysis.findings.faults_steps import Step, minor_faults, span
 from ctview.analysis.findings.finding import Finding
 from ctview.model.costs import known
@@ -63,7 +63,7 @@ def _count(number: float) -> str:
 class _Rules:
     def __init__(self, profile: Profile, timeline: Timeline) -> None:
         self._profile, self._timeline = profile, timeline
-        self._patterns = Patterns(timeline)
+        self._patterns = FaultPatterns(timeline)
         self._name = timeline.command
         self._who = f"{timeline.command} (PID {timeline.pid})"
 
@@ -82,7 +82,7 @@ class _Rules:
 
     def _minor(self, id: str, title: str, evidence: str, remedy: str, steps: list[Step]) -> Finding:
         faults = minor_faults(steps)
-        where = place(self._profile, "minor_faults", faults)
+        where = fault_location(self._profile, "minor_faults", faults)
         stake = faults * _MINOR_SECONDS
         cost = f" At about 3 µs each, they cost roughly {quantity(stake, 'seconds')}."
         evidence += cost + where.text
@@ -111,7 +111,7 @@ class _Rules:
         faults, level = minor_faults(steps), self._patterns.level
         rate = _count(faults / span(steps))
         anon, file, rss = (level(name, steps) or 0 for name in (RSS_ANON, RSS_FILE, RSS))
-        in_file = place(self._profile, "minor_faults", faults).in_file
+        in_file = fault_location(self._profile, "minor_faults", faults).in_file
         evidence = (
             f"{self._took(steps, faults)}, enough for {_size(faults * self._patterns.page)} or "
             f"more, but kept little of it: RSS was about {_size(rss)}."
@@ -148,7 +148,7 @@ class _Rules:
     def _major(self, steps: list[Step]) -> Finding:
         faults, swap = sum(step.major for step in steps), self._patterns.level(SWAP, steps)
         read = sum(step.read for step in steps if known(step.read))
-        where = place(self._profile, "major_faults", faults)
+        where = fault_location(self._profile, "major_faults", faults)
         evidence = self._took(steps, faults, "major")
         evidence += f", and read {_size(read)} from storage." if read else "."
         id, remedy, source = "fault-disk", advice.DISK, "disk"

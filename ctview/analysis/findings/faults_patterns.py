@@ -17,7 +17,7 @@ _START_UP_SECONDS = 5.5
 _SMALL_BURST = range(8, 2001)
 
 
-class Patterns:
+class FaultPatterns:
     """Each list of steps is empty unless the pattern lasts."""
 
     def __init__(self, timeline: Timeline) -> None:

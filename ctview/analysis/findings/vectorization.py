@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from ctview.analysis.findings.finding import Finding
 from ctview.analysis.findings.wording import named, title_with
-from ctview.analysis.remarks.loops import PARTLY
+from ctview.analysis.remarks.index import RemarkIndex
+from ctview.analysis.remarks.loop_verdicts import PARTLY
+from ctview.analysis.remarks.ranking import RankedRemark, Ranking, place
 from ctview.analysis.remarks.reasons import reason_for
-from ctview.analysis.remarks.survey import Survey
-from ctview.analysis.remarks.table import RankedRemark, Ranking, place
 from ctview.model.display import quantity, share
 from ctview.model.profile import Profile
 from ctview.source.lookup.finder import SourceFinder
@@ -16,13 +16,15 @@ _HOT = 0.15  # of the whole run
 
 
 def vectorization_findings(profile: Profile, finder: SourceFinder) -> Iterator[Finding]:
-    ranking = Ranking(Survey(profile, finder))
+    ranking = Ranking(RemarkIndex(profile, finder))
     if not (ranking.metric and ranking.whole):
         return
-    verdicts = {each.telling: each for each in ranking.survey.verdicts.values() if each.state}
+    verdicts = {each.representative: each for each in ranking.index.verdicts.values() if each.state}
     hot = [row for row in ranking.ranked(verdicts) if row.cost.value >= _HOT * ranking.whole]
     done = [row for row in hot if row.remark.kind == "passed"]
-    missed = (r for r in hot if r.remark.kind == "missed" and not _is_outshone(ranking, r, done))
+    missed = (
+        r for r in hot if r.remark.kind == "missed" and not _may_be_another_loop(ranking, r, done)
+    )
     if (row := next(missed, None)) is None:
         return
     verdict, reason = verdicts[row.remark], reason_for(row.remark)
@@ -53,7 +55,9 @@ def vectorization_findings(profile: Profile, finder: SourceFinder) -> Iterator[F
     )
 
 
-def _is_outshone(ranking: Ranking, row: RankedRemark, vectorized: list[RankedRemark]) -> bool:
+def _may_be_another_loop(
+    ranking: Ranking, row: RankedRemark, vectorized: list[RankedRemark]
+) -> bool:
     """Whether a function's cost may as well be that of a loop in it that was vectorized."""
     costs = ranking.costs
     if costs is None or row.cost.of == "loop":

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ctview.analysis.compare.lineup import COUNT, Aligned, Lineup
 from ctview.analysis.compare.precision import Numbers, Precision, precision
+from ctview.analysis.compare.side_by_side import COUNT, ComparedProfiles, ComparedTable
 from ctview.analysis.growth import fitting
 from ctview.analysis.growth.fitting import EXPONENTIAL, LINEAR, MODELS, POLYNOMIAL, Fit
 from ctview.analysis.growth.sizes import next_size
@@ -19,7 +19,7 @@ _POOR_FIT = 9  # squared deviations for each point
 
 
 @dataclass(frozen=True, slots=True)
-class Model:
+class GrowthModel:
     name: str
     factor: float  # the exponent, or the ratio per step
     forecast: float
@@ -32,8 +32,8 @@ class Trend:
     metric: str
     unit: str
     values: Sequence[float]  # NaN where the row is not listed
-    model: Model
-    rivals: Sequence[Model]  # what the points allow as well
+    model: GrowthModel
+    rivals: Sequence[GrowthModel]  # what the points allow as well
     fits_poorly: bool
     severity: int
 
@@ -54,24 +54,26 @@ class Trends:
 class Growth:
     """The profiles are in the order of their sizes."""
 
-    def __init__(self, lineup: Lineup, sizes: Sequence[float], notes: Sequence[str] = ()) -> None:
-        self.lineup, self.sizes, self.ahead = lineup, sizes, next_size(sizes)
+    def __init__(
+        self, compared: ComparedProfiles, sizes: Sequence[float], notes: Sequence[str] = ()
+    ) -> None:
+        self.compared, self.sizes, self.ahead = compared, sizes, next_size(sizes)
         self.step = fitting.step_of(np.array(sizes))
-        self.warnings = [*notes, *lineup.warnings]
+        self.warnings = [*notes, *compared.warnings]
 
     @property
     def metric(self) -> str:
         """CPU time where there is any, because a busy machine bends the curve of wall time."""
-        has_cpu = self.lineup.metric == "wall" and self.lineup.totals("user").max() > 0
-        return "user" if has_cpu else self.lineup.metric
+        has_cpu = self.compared.metric == "wall" and self.compared.totals("user").max() > 0
+        return "user" if has_cpu else self.compared.metric
 
     def total(self, metric: str) -> Trend | None:
-        totals = self.lineup.totals(metric)[:, None]
+        totals = self.compared.totals(metric)[:, None]
         if np.isnan(totals).any():
             return None
         return next(self._fitted(None, metric, np.array([-1]), ["total"], totals), None)
 
-    def trends(self, table: Aligned, wanted: str | None) -> Trends:
+    def trends(self, table: ComparedTable, wanted: str | None) -> Trends:
         """Of the cost and of the count. A count ranks with the cost of its row."""
         metrics = [table.metric_for(wanted or self.metric), COUNT]
         found: list[Trend] = []
@@ -79,7 +81,7 @@ class Growth:
         for metric in filter(table.metrics.__contains__, dict.fromkeys(filter(None, metrics))):
             measured = table.measured(metric)
             listed.update(measured.rows.tolist())
-            names = self.lineup.matching.names(measured.rows)
+            names = self.compared.matching.names(measured.rows)
             found += self._fitted(table.view, metric, measured.rows, names, measured.values)
         stakes = {each.row: each.model.forecast for each in found if each.metric != COUNT}
         found.sort(key=lambda t: (-t.severity, -stakes.get(t.row, 0), -t.model.forecast))
@@ -88,15 +90,15 @@ class Growth:
     def _fitted(
         self, view: str | None, metric: str, rows: np.ndarray, names: Sequence[str], values: Numbers
     ) -> Iterator[Trend]:
-        unit = self.lineup.metrics.get(metric, COUNT)
-        precisions = [precision(each, view, metric) for each in self.lineup.profiles]
+        unit = self.compared.metrics.get(metric, COUNT)
+        precisions = [precision(each, view, metric) for each in self.compared.profiles]
         # Where small rows go unlisted, their absence is a measurement.
         is_small = np.array([[bool(each.dropped or each.sample)] for each in precisions])
         points = np.where(is_small, np.nan_to_num(values), values)
         usable = np.flatnonzero((~np.isnan(points)).sum(axis=0) >= 3)
         values, points = values[:, usable], points[:, usable]
         # Clang leaves short spans out of its counts, so that they vary as times do.
-        exact = metric == COUNT and "clang-time-trace" not in self.lineup.profiles[0].formats
+        exact = metric == COUNT and "clang-time-trace" not in self.compared.profiles[0].formats
         errors = _errors(precisions, values, _COUNT_VARIES if exact else _TIME_VARIES, unit)
         fits = fitting.fit(np.array(self.sizes), self.ahead, points, errors, exact=exact)
         fields, best, rivals = Fit(*fits.each), fits.best(), fits.rivals()
@@ -109,7 +111,7 @@ class Growth:
             usable.tolist(), zip(*(each.T.tolist() for each in columns), strict=True), strict=True
         ):
             first, *rest = (
-                Model(MODELS[n], factors[n], max(0.0, forecasts[n]))
+                GrowthModel(MODELS[n], factors[n], max(0.0, forecasts[n]))
                 for n in (model, *(n for n, is_rival in enumerate(others) if is_rival))
             )
             yield Trend(

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ctview.analysis.compare.lineup import COUNT
 from ctview.analysis.compare.sheets import WordedColumn, worded
+from ctview.analysis.compare.side_by_side import COUNT
 from ctview.analysis.growth.sizes import listed, size_text
-from ctview.analysis.growth.trends import Growth, Model, Trend, Trends
+from ctview.analysis.growth.trends import Growth, GrowthModel, Trend, Trends
 from ctview.analysis.tables.sheet import Sheet, metric_label
 from ctview.analysis.tables.views import style_of
 from ctview.model.display import quantity
@@ -34,19 +34,19 @@ def _rival(trend: Trend) -> str:
     return _short(trend.rivals[0]) if trend.rivals else ""
 
 
-def _short(model: Model) -> str:
+def _short(model: GrowthModel) -> str:
     words = {"polynomial": f"n^{model.factor:.1f}", "exponential": f"exp {_ratio(model.factor)}"}
     return words.get(model.name, model.name)
 
 
-def model_text(model: Model, step: float) -> str:
+def model_text(model: GrowthModel, step: float) -> str:
     if model.name == "exponential":
         per = "step" if step == 1 else f"step of {size_text(step)}"
         return f"exponential, about {_ratio(model.factor)} per {per}"
     return f"polynomial, about n^{model.factor:.1f}" if model.name == "polynomial" else model.name
 
 
-def forecast_text(model: Model, unit: str) -> str:
+def forecast_text(model: GrowthModel, unit: str) -> str:
     """To two digits, which is more than a forecast can promise."""
     return quantity(float(f"{model.forecast:.2g}"), unit)
 

@@ -6,12 +6,18 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from ctview.analysis.remarks.aligning import Anchor, aligned
-from ctview.analysis.remarks.loops import PARTLY, REPLACED, VECTORIZED, Verdict, gist
-from ctview.analysis.remarks.naming import short_name
-from ctview.analysis.remarks.outline import base_name
-from ctview.analysis.remarks.survey import Survey
-from ctview.analysis.remarks.table import place
+from ctview.analysis.remarks.function_keys import short_name
+from ctview.analysis.remarks.index import RemarkIndex
+from ctview.analysis.remarks.loop_verdicts import (
+    PARTLY,
+    REPLACED,
+    VECTORIZED,
+    Verdict,
+    stable_words,
+)
+from ctview.analysis.remarks.match_loops import LoopPosition, match_loops
+from ctview.analysis.remarks.ranking import place
+from ctview.analysis.remarks.source_outline import base_name
 from ctview.analysis.tables.grid import Field, Grid
 from ctview.model.display import counted
 from ctview.model.remark import Remark
@@ -20,7 +26,7 @@ _STATUSES = ("lost", "gained", "changed")
 _NO_REMARK = "no remark"
 
 
-class Fate(NamedTuple):
+class Decision(NamedTuple):
     words: str = _NO_REMARK
     reason: str = ""
     success: float = 0
@@ -31,8 +37,8 @@ class Change(NamedTuple):
     topic: str  # `loop`, `inline` or another pass
     subject: str
     function: str | None
-    old: Fate
-    new: Fate
+    old: Decision
+    new: Decision
     side: int = 1  # which input is the new one
 
     @property
@@ -52,12 +58,12 @@ class Change(NamedTuple):
         return f"{self.subject}: {before} → {new.words}" + (new.reason and f" ({new.reason})")
 
 
-def changes(surveys: Sequence[Survey]) -> list[Change]:
+def changes(indexes: Sequence[RemarkIndex]) -> list[Change]:
     """From the first report to each later one; what was lost comes first."""
     found = [
         change._replace(side=side)
-        for side, survey in enumerate(surveys[1:], 1)
-        for change in _Pair(surveys[0], survey).changes()
+        for side, index in enumerate(indexes[1:], 1)
+        for change in _Pair(indexes[0], index).changes()
     ]
     return sorted(found, key=lambda c: (c.side, _STATUSES.index(c.status), c.topic != "loop"))
 
@@ -83,7 +89,7 @@ def tally(found: Sequence[Change]) -> str:
 
 
 class _Pair:
-    def __init__(self, old: Survey, new: Survey) -> None:
+    def __init__(self, old: RemarkIndex, new: RemarkIndex) -> None:
         self._sides = old, new
         self._renamed = _renamed(old, new)
         # The text forms name a function only for inlining. Records name it always.
@@ -93,8 +99,8 @@ class _Pair:
 
     def changes(self) -> Iterator[Change]:
         yield from self._loops()
-        yield from self._counted(self._call, _call_fate)
-        yield from self._counted(self._other, _other_fate)
+        yield from self._counted(self._call, _call_decision)
+        yield from self._counted(self._other, _other_decision)
 
     def _file(self, side: int, remark: Remark) -> str:
         file = remark.file or ""
@@ -102,54 +108,56 @@ class _Pair:
 
     def _loops(self) -> Iterator[Change]:
         files: defaultdict[str, tuple[list[Verdict], ...]] = defaultdict(lambda: ([], []))
-        for side, survey in enumerate(self._sides):
-            for _, verdict in sorted(survey.verdicts.items()):
-                files[self._file(side, verdict.telling)][side].append(verdict)
+        for side, index in enumerate(self._sides):
+            for _, verdict in sorted(index.verdicts.items()):
+                files[self._file(side, verdict.representative)][side].append(verdict)
         for _, loops in sorted(files.items()):
             for old, new in self._by_function(loops):
-                pairs = dict(aligned(*([_anchor(each) for each in side] for side in (old, new))))
+                pairs = dict(
+                    match_loops(*([_position(each) for each in side] for side in (old, new)))
+                )
                 added = sorted(set(range(len(new))) - set(pairs.values()))
-                fates = [
+                paired = [
                     *((each, new[pairs[i]] if i in pairs else None) for i, each in enumerate(old)),
                     *((None, new[j]) for j in added),
                 ]
-                for both in fates:
-                    before, after = map(_loop_fate, both)
-                    if _gist(before) != _gist(after) and not self._is_stray(both):
+                for both in paired:
+                    before, after = map(_loop_decision, both)
+                    if _stable_text(before) != _stable_text(after) and not self._is_stray(both):
                         yield self._change("loop", "loop", before, after)
 
     def _is_stray(self, verdicts: Sequence[Verdict | None]) -> bool:
         """Judged after pairing, since the source on disk may fit only one of the reports."""
         sides = zip(self._sides, verdicts, strict=True)
-        return all(survey.is_stray(each) for survey, each in sides if each)
+        return all(index.is_stray(each) for index, each in sides if each)
 
     def _by_function(self, loops: Sequence[list[Verdict]]) -> list[Sequence[list[Verdict]]]:
         """One source file fits only one of two reports, so then it cannot name their functions."""
         sides = list(zip(self._sides, loops, strict=True))
-        paths = {s.outlines.path(each[0].telling.file) for s, each in sides if each}
+        paths = {s.outlines.path(each[0].representative.file) for s, each in sides if each}
         has_own_source = len(paths) == 2 and None not in paths
         groups: defaultdict[str, tuple[list[Verdict], ...]] = defaultdict(lambda: ([], []))
-        for side, (survey, verdicts) in enumerate(sides):
+        for side, (index, verdicts) in enumerate(sides):
             for verdict in verdicts:
-                name = survey.written_in(verdict.telling) if has_own_source else None
+                name = index.written_in(verdict.representative) if has_own_source else None
                 if name is None:
                     return [loops]
-                groups[survey.key(name)][side].append(verdict)
+                groups[index.key(name)][side].append(verdict)
         return list(groups.values())
 
     def _counted(
         self,
         key: Callable[[int, Remark], tuple[str, ...] | None],
-        fate: Callable[[list[Remark]], Fate],
+        decision: Callable[[list[Remark]], Decision],
     ) -> Iterator[Change]:
         groups: defaultdict[tuple[str, ...], tuple[list[Remark], ...]]
         groups = defaultdict(lambda: ([], []))
-        for side, survey in enumerate(self._sides):
-            for remark in survey.remarks:
-                if not survey.is_hidden(remark) and (group := key(side, remark)):
+        for side, index in enumerate(self._sides):
+            for remark in index.remarks:
+                if not index.is_hidden(remark) and (group := key(side, remark)):
                     groups[group][side].append(remark)
         for _, sides in sorted(groups.items()):
-            old, new = (fate(said) if said else Fate() for said in sides)
+            old, new = (decision(said) if said else Decision() for said in sides)
             if old.words != new.words:
                 remark = (sides[1] or sides[0])[0]
                 subject = f"call of {short_name(remark.callee)}" if remark.callee else remark.topic
@@ -167,17 +175,17 @@ class _Pair:
         function = remark.function if self._both_name_functions else None
         return self._file(side, remark), self._sides[side].key(function or ""), remark.topic
 
-    def _change(self, topic: str, subject: str, old: Fate, new: Fate) -> Change:
+    def _change(self, topic: str, subject: str, old: Decision, new: Decision) -> Change:
         change = Change(topic, subject, None, old, new)
-        survey, remark = self._sides[new.remark is not None], change.remark
+        index, remark = self._sides[new.remark is not None], change.remark
         if topic != "loop":
             return change._replace(function=remark.function)
         # The source on disk is more likely the new one, whose lines the old report does not fit.
-        is_stale = new.remark is None and survey.is_stale(remark)
-        return change._replace(function=remark.function if is_stale else survey.function(remark))
+        is_stale = new.remark is None and index.is_stale(remark)
+        return change._replace(function=remark.function if is_stale else index.function(remark))
 
 
-def _renamed(old: Survey, new: Survey) -> dict[str, str]:
+def _renamed(old: RemarkIndex, new: RemarkIndex) -> dict[str, str]:
     """Files that only one report has pair up by base name, or by being the only ones left."""
     gone, come = (
         {each.file for each in a.remarks if each.file and not a.is_system(each)} - b.files
@@ -194,30 +202,30 @@ def _renamed(old: Survey, new: Survey) -> dict[str, str]:
     return renamed
 
 
-def _anchor(verdict: Verdict) -> Anchor:
-    remark = verdict.telling
-    return Anchor(remark.loop or 0, remark.column, _gist(_loop_fate(verdict)))
+def _position(verdict: Verdict) -> LoopPosition:
+    remark = verdict.representative
+    return LoopPosition(remark.loop or 0, remark.column, _stable_text(_loop_decision(verdict)))
 
 
-def _gist(fate: Fate) -> str:
-    return f"{fate.words} {gist(fate.reason)}"
+def _stable_text(decision: Decision) -> str:
+    return f"{decision.words} {stable_words(decision.reason)}"
 
 
-def _loop_fate(verdict: Verdict | None) -> Fate:
+def _loop_decision(verdict: Verdict | None) -> Decision:
     if verdict is None:
-        return Fate()
+        return Decision()
     success = {VECTORIZED: 1, PARTLY: 0.5}.get(verdict.state, REPLACED in verdict.details)
-    return Fate(verdict.outcome, "; ".join(verdict.reasons), success, verdict.telling)
+    return Decision(verdict.outcome, "; ".join(verdict.reasons), success, verdict.representative)
 
 
-def _call_fate(calls: list[Remark]) -> Fate:
+def _call_decision(calls: list[Remark]) -> Decision:
     refused = [each for each in calls if each.kind == "missed"]
     words = "not inlined" if len(refused) == len(calls) else "inlined"
     success = float(words == "inlined")
     if 0 < len(refused) < len(calls):
         words, success = "inlined at some calls", 0.5
-    telling = (refused or calls)[0]
-    return Fate(words, telling.reason or "", success, telling)
+    representative = (refused or calls)[0]
+    return Decision(words, representative.reason or "", success, representative)
 
 
 def _is_other(remark: Remark) -> bool:
@@ -226,6 +234,6 @@ def _is_other(remark: Remark) -> bool:
     )
 
 
-def _other_fate(remarks: list[Remark]) -> Fate:
+def _other_decision(remarks: list[Remark]) -> Decision:
     places = len({(each.line, each.column) for each in remarks})
-    return Fate(f"done in {counted(places, 'place')}", remark=remarks[0])
+    return Decision(f"done in {counted(places, 'place')}", remark=remarks[0])

@@ -6,7 +6,7 @@ import re
 from bisect import bisect_left
 from typing import NamedTuple
 
-from ctview.source.syntax.blanking import code_only
+from ctview.source.syntax.strip_comments import code_only
 
 _TOKEN = re.compile(r"[{}();]|\b(?:for|while|do|else)\b")
 _DO = re.compile(r"(?:\w++\s*+:\s*+)?do(?:\s*+(\d++)|\s++(?=[a-z])|\s*+$)")

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from ctview.analysis.tables.order import typed_pattern
+from ctview.analysis.tables.sort_and_search import typed_pattern
 
 _Row = TypeVar("_Row")
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ctview.analysis.tables.order import ranked
+from ctview.analysis.tables.sort_and_search import ranked
 from ctview.analysis.tables.views import style_of
 from ctview.model.costs import Costs, Floats, Values, any_known
 from ctview.model.profile import Profile

@@ -7,7 +7,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from threading import Event, Lock
 
-from ctview.analysis.tables.order import ranked
+from ctview.analysis.tables.sort_and_search import ranked
 from ctview.cli.loading import last_snapshot
 from ctview.cli.options import Options
 from ctview.cli.printing import print_profile, write_lines

@@ -17,7 +17,7 @@ from ctview.model.display import quantity
 from ctview.model.errors import CtviewError
 
 if TYPE_CHECKING:
-    from ctview.analysis.compare.lineup import Lineup
+    from ctview.analysis.compare.side_by_side import ComparedProfiles
     from ctview.tui.tabs.comparison import Study
 
 _PATH = click.Path(allow_dash=True, readable=False)
@@ -75,7 +75,7 @@ def diff(paths: tuple[str, ...], fail_above: float | None, **settings: Any) -> N
 
         inputs.browse(study)
         return
-    from ctview.analysis.compare.cautions import cautions
+    from ctview.analysis.compare.pitfalls import comparison_pitfalls
     from ctview.output import comparison
 
     with_progress(inputs.load)
@@ -85,7 +85,7 @@ def diff(paths: tuple[str, ...], fail_above: float | None, **settings: Any) -> N
         inputs.print(inputs.remarks.warnings)
         return
     lineup = inputs.lineup
-    choice, found = inputs.choice(lineup.metric), cautions(lineup)
+    choice, found = inputs.choice(lineup.metric), comparison_pitfalls(lineup)
     with collector_paused():  # matching makes many keys, and keeps them all
         inputs.print(
             lineup.warnings,
@@ -97,7 +97,7 @@ def diff(paths: tuple[str, ...], fail_above: float | None, **settings: Any) -> N
         sys.exit(1)
 
 
-def _is_over_budget(lineup: Lineup, metric: str, percent: float) -> bool:
+def _is_over_budget(lineup: ComparedProfiles, metric: str, percent: float) -> bool:
     """Whether any later total is. Says why."""
     from ctview.analysis.compare.changes import total_change
 

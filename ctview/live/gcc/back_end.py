@@ -10,7 +10,7 @@ from ctview.live.gcc.places import NOWHERE, Places
 from ctview.live.gcc.rows import Rows, Stack
 from ctview.live.gcc.trees import DECL_LOCATION, Node, Trees
 from ctview.source.demangle import demangle
-from ctview.source.names import fortran_name
+from ctview.source.function_names import fortran_name
 
 _PASS = Struct("8xI4xQ")  # kind and name
 _PASS_KINDS = 4

@@ -15,9 +15,9 @@ from pathlib import Path
 
 from ctview.live.perf.eh_frame import EhFrame, Rule
 from ctview.live.perf.maps import Mapping, read_maps
-from ctview.source.binary.elf import Image, read_image
-from ctview.source.binary.symbols import Binary, Frame
-from ctview.source.names import plain
+from ctview.source.binary.elf import ElfContents, read_elf
+from ctview.source.binary.symbolizer import Binary, SourceFrame
+from ctview.source.function_names import undecorated
 from ctview.source.system_paths import is_system_path
 
 VDSO = "[vdso]"
@@ -40,13 +40,13 @@ class CodeFile:
             self._rules[offset] = self._frames.rule_at(offset) if self._frames else None
         return self._rules[offset]
 
-    def frames_at(self, offset: int) -> list[Frame]:
+    def frames_at(self, offset: int) -> list[SourceFrame]:
         """The innermost inlined call first. Slow on first use."""
         if isinstance(self._contents, Binary):
             return self._contents.frames_at_offset(offset)
         if self._contents and (address := self._contents.address_of(offset)) is not None:
             name = self._contents.symbols.name_at(address)
-            return [Frame(plain(name), None, None)] if name else []
+            return [SourceFrame(undecorated(name), None, None)] if name else []
         return []
 
     @property
@@ -57,16 +57,16 @@ class CodeFile:
         return self._contents.problem if isinstance(self._contents, Binary) else None
 
     @cached_property
-    def _contents(self) -> Binary | Image | None:
+    def _contents(self) -> Binary | ElfContents | None:
         """None if the code that ran is no longer to be had."""
         if self._descriptor is None:
             return None
         path = Path(f"/proc/self/fd/{self._descriptor}")
-        contents: Binary | Image | None = None
+        contents: Binary | ElfContents | None = None
         if is_system_path(self.name) and _RUNTIME.match(os.path.basename(self.name)):
             # Their lines are never wanted, and decoding those takes seconds.
             with suppress(Exception):  # pyelftools raises almost anything on a damaged file
-                contents = replace(read_image(path, self._root), dwarf=None)
+                contents = replace(read_elf(path, self._root), dwarf=None)
         else:
             contents = Binary(path, self._root)
             contents.frames_at_offset(0)  # reads the file, so that it can be let go

@@ -12,13 +12,13 @@ from ctview.live.perf.code import CodeFile
 from ctview.live.perf.maps import ANONYMOUS
 from ctview.live.perf.process import Place, Stack
 from ctview.model.builder import ProfileBuilder
-from ctview.source.lookup.results import Frame
+from ctview.source.lookup.results import SourceFrame
 from ctview.source.system_paths import IN_SYSTEM_FILE, is_system_path
 
 
 class _Named(NamedTuple):
     function: int
-    frame: Frame
+    frame: SourceFrame
     is_own: bool
 
 
@@ -60,7 +60,7 @@ class Namer:
             entries += self._line(frames[-1].frame)
         return entries
 
-    def _line(self, frame: Frame) -> list[int]:
+    def _line(self, frame: SourceFrame) -> list[int]:
         if not (frame.file and frame.line):
             return []
         name = f"{os.path.basename(frame.file)}:{frame.line}"
@@ -81,7 +81,7 @@ class Namer:
                     each,
                     is_own and each.file is not None and not is_system_path(each.file),
                 )
-                for each in reversed(frames or [Frame(None, None, None)])
+                for each in reversed(frames or [SourceFrame(None, None, None)])
             ]
             if file and is_system_path(file.name):  # often no source file says so
                 for named in self._places[place]:

@@ -15,8 +15,8 @@ from elftools.dwarf.dwarfinfo import DWARFInfo
 from elftools.dwarf.ranges import BaseAddressEntry
 
 from ctview.source.binary.line_table import LineTable
-from ctview.source.lookup.results import Frame
-from ctview.source.names import plain
+from ctview.source.function_names import undecorated
+from ctview.source.lookup.results import SourceFrame
 
 _T = TypeVar("_T")
 _FUNCTION, _INLINED = "DW_TAG_subprogram", "DW_TAG_inlined_subroutine"
@@ -68,7 +68,7 @@ class DebugInfo:
         self._functions = lru_cache(maxsize=None)(_functions)
         self._name = lru_cache(maxsize=None)(_name)
 
-    def frames_at(self, address: int) -> list[Frame]:
+    def frames_at(self, address: int) -> list[SourceFrame]:
         unit = self._unit_at(address)
         if unit is None:
             return []
@@ -80,10 +80,10 @@ class DebugInfo:
         lines = self._lines(unit)
         file, line = lines.at(address)
         if not nested:
-            return [Frame(None, file, line)] if file else []
+            return [SourceFrame(None, file, line)] if file else []
         frames = []
         for die in reversed(nested):
-            frames.append(Frame(self._name(die), file, line))
+            frames.append(SourceFrame(self._name(die), file, line))
             number, line = _number(die, "DW_AT_call_file"), _number(die, "DW_AT_call_line") or None
             file = None if number is None else lines.file(number)
         return frames
@@ -233,11 +233,11 @@ def _name(die: DIE) -> str | None:
     for each in origins:
         symbol = _string(each, "DW_AT_linkage_name") or _string(each, "DW_AT_MIPS_linkage_name")
         if symbol and symbol.startswith(("_Z", "_R")):
-            return plain(symbol)
+            return undecorated(symbol)
     name = next(filter(None, (_string(each, "DW_AT_name") for each in origins)), None)
     declared = origins[-1]
     if name is None or _number(declared.cu.get_top_DIE(), "DW_AT_language") in _C_LANGUAGES:
-        return name and plain(name)
+        return name and undecorated(name)
     for each, parents in _walk(
         declared.cu.get_top_DIE(), lambda die, _: (_end(die) or 0) > declared.offset
     ):

@@ -14,7 +14,7 @@ from elftools.dwarf.dwarfinfo import DWARFInfo
 from elftools.elf.elffile import ELFFile
 from elftools.elf.sections import NoteSection
 
-from ctview.source.binary.symbol_table import Symbol, SymbolTable
+from ctview.source.binary.symbol_table import FunctionSymbol, SymbolTable
 from ctview.source.text import open_regular
 
 _DEBUG_FOLDER = "usr/lib/debug"
@@ -22,7 +22,7 @@ _FUNCTION_TYPES = (2, 10)  # STT_FUNC, STT_GNU_IFUNC
 
 
 @dataclass
-class Image:
+class ElfContents:
     segments: list[tuple[int, int, int]]  # offset in the file, size there, address
     symbols: SymbolTable
     dwarf: DWARFInfo | None
@@ -35,7 +35,7 @@ class Image:
         return None
 
 
-def read_image(path: Path, root: Path | None) -> Image:
+def read_elf(path: Path, root: Path | None) -> ElfContents:
     with open_regular(path) as stream:
         elf = ELFFile(stream)
         loads = elf.iter_segments("PT_LOAD")
@@ -52,10 +52,10 @@ def read_image(path: Path, root: Path | None) -> Image:
                     dwarf = _dwarf(debug_elf, debug_path, root) if _has_dwarf(debug_elf) else None
         except Exception:  # the symbols are still good
             why = "has debug information that is damaged, or compressed with zstd"
-    return Image(segments, SymbolTable(symbols), dwarf, why)
+    return ElfContents(segments, SymbolTable(symbols), dwarf, why)
 
 
-def _symbols(elf: ELFFile) -> Iterator[Symbol]:
+def _symbols(elf: ELFFile) -> Iterator[FunctionSymbol]:
     """Unpacked in bulk: pyelftools builds an object for each symbol, which takes far longer."""
     wide = elf.elfclass == 64
     layout = ("<" if elf.little_endian else ">") + ("IBxHQQ" if wide else "IIIBxH")
@@ -68,7 +68,7 @@ def _symbols(elf: ELFFile) -> Iterator[Symbol]:
             info, defined, address, size = fields if wide else fields[2:] + fields[:2]
             if defined and info & 15 in _FUNCTION_TYPES:
                 text = names[name : names.find(b"\0", name)].decode(errors="replace")
-                yield Symbol(address & mask, size, text)
+                yield FunctionSymbol(address & mask, size, text)
 
 
 def _has_dwarf(elf: ELFFile) -> bool:

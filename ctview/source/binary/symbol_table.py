@@ -8,20 +8,20 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
 
-from ctview.source.names import cpp_signature, plain
+from ctview.source.function_names import cpp_signature, undecorated
 
 _LLVM_LAMBDA = re.compile(r"'lambda(\d{0,6})'")
 _GNU_LAMBDA = re.compile(r"\{lambda([^{}#]{0,2000})#(\d{1,6})\}")
 
 
-class Symbol(NamedTuple):
+class FunctionSymbol(NamedTuple):
     address: int
     size: int
     name: str
 
 
 class SymbolTable:
-    def __init__(self, symbols: Iterable[Symbol]) -> None:
+    def __init__(self, symbols: Iterable[FunctionSymbol]) -> None:
         # Among aliases the last is used, and `malloc` says more than `__libc_malloc`.
         self._symbols = sorted(
             set(symbols),
@@ -39,7 +39,7 @@ class SymbolTable:
 
     def addresses_of(self, name: str) -> list[int]:
         """Where the functions of this name start, however the report's demangler spelt it."""
-        name = plain(name)
+        name = undecorated(name)
         for spelling in (name, name.removeprefix("_")):  # Darwin adds an underscore
             if exact := self._by_spelling.get(_spelling(spelling)):
                 return [symbol.address for symbol in exact]
@@ -49,7 +49,7 @@ class SymbolTable:
         word = re.split(r"\W", wanted.name.lstrip("~"))[0]
         fits = []
         for spelling, symbols in self._by_spelling.items():
-            offered = cpp_signature(plain(symbols[0].name)) if word in spelling else None
+            offered = cpp_signature(undecorated(symbols[0].name)) if word in spelling else None
             if offered and offered.inner == wanted.inner and offered.scope == wanted.scope:
                 fit = wanted.fit(offered) if wanted.takes_as_many(offered) else None
                 fits += [(fit, symbol.address) for symbol in symbols if fit]
@@ -57,10 +57,10 @@ class SymbolTable:
         return [address for fit, address in fits if fit == best]
 
     @cached_property
-    def _by_spelling(self) -> dict[str, list[Symbol]]:
-        found: dict[str, list[Symbol]] = {}
+    def _by_spelling(self) -> dict[str, list[FunctionSymbol]]:
+        found: dict[str, list[FunctionSymbol]] = {}
         for symbol in self._symbols:
-            found.setdefault(_spelling(plain(symbol.name)), []).append(symbol)
+            found.setdefault(_spelling(undecorated(symbol.name)), []).append(symbol)
         return found
 
 

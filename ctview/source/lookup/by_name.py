@@ -8,12 +8,12 @@ from functools import lru_cache
 from pathlib import Path
 
 from ctview.model.errors import CtviewError
+from ctview.source.function_names import MAIN_PROGRAM, Language, Signature
 from ctview.source.lookup.folders import SourceTree, real
 from ctview.source.lookup.results import Found
-from ctview.source.names import MAIN_PROGRAM, Language, Signature
-from ctview.source.syntax.c_functions import scan_braces
+from ctview.source.syntax.c_functions import c_definitions
 from ctview.source.syntax.definition import Definition
-from ctview.source.syntax.fortran_procedures import scan_fortran
+from ctview.source.syntax.fortran_procedures import fortran_definitions
 from ctview.source.text import read_text
 
 MAX_TEXT = 128 * 2**20  # characters held for searching, for each language and tree
@@ -91,8 +91,8 @@ class DefinitionSearch:
 def _definitions(path: Path) -> list[Definition]:
     text, suffix = _text_or_nothing(path), path.suffix.lower()
     if suffix in _SUFFIXES["fortran"]:
-        return scan_fortran(text, suffix in _FIXED_FORM)
-    return scan_braces(text, suffix in _SUFFIXES["csharp"])
+        return fortran_definitions(text, suffix in _FIXED_FORM)
+    return c_definitions(text, suffix in _SUFFIXES["csharp"])
 
 
 def _text_or_nothing(path: Path) -> str:

@@ -10,13 +10,13 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ctview.source.lookup.folders import Places
+from ctview.source.lookup.folders import SearchFolders
 from ctview.source.lookup.paths import Matches, resolve
 from ctview.source.lookup.results import Found, Missing
 
 if TYPE_CHECKING:
+    from ctview.source.function_names import Signature
     from ctview.source.lookup.by_name import DefinitionSearch
-    from ctview.source.names import Signature
 
 __all__ = ["Found", "Missing", "SourceFinder", "SourceOptions"]
 
@@ -38,10 +38,10 @@ class SourceFinder:
         self._options, self._near = options, tuple(near)
         self._binary = None
         if options.binary:
-            from ctview.source.binary.symbols import Binary
+            from ctview.source.binary.symbolizer import Binary
 
             self._binary = Binary(options.binary)
-        self._known_places: Places | None = None
+        self._known_places: SearchFolders | None = None
         # Two locks, so that a long search by name does not hold up questions about files.
         self._places_lock, self._search_lock = threading.Lock(), threading.Lock()
         self._matches = lru_cache(maxsize=None)(self._resolve)
@@ -69,9 +69,11 @@ class SourceFinder:
         return self._function(name, file, line)
 
     @property
-    def _places(self) -> Places:
+    def _places(self) -> SearchFolders:
         with self._places_lock:
-            self._known_places = self._known_places or Places(self._options.folders, self._near)
+            self._known_places = self._known_places or SearchFolders(
+                self._options.folders, self._near
+            )
             return self._known_places
 
     @cached_property
@@ -84,10 +86,10 @@ class SourceFinder:
         return resolve(path, self._options.maps, self._places)
 
     def _find_function(self, name: str, file: str | None, line: int | None) -> Found | Missing:
-        from ctview.source.names import readings
+        from ctview.source.function_names import possible_signatures
 
         with self._search_lock:
-            meanings = readings(name)
+            meanings = possible_signatures(name)
             in_binary = self._binary.definitions(name) if self._binary else []
             if file:
                 # The binary has the folders that gprof leaves out of a file's name.

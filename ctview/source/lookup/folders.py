@@ -66,7 +66,7 @@ class SourceTree:
         return by_name
 
 
-class Places:
+class SearchFolders:
     """Where to look, most trusted first: --source, beside the reports, the working directory."""
 
     def __init__(self, folders: Sequence[Path], reports: Sequence[str]) -> None:

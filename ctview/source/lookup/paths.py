@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
 
-from ctview.source.lookup.folders import Places, SourceTree, real
+from ctview.source.lookup.folders import SearchFolders, SourceTree, real
 from ctview.source.lookup.results import Missing
 
 _WINDOWS = re.compile(r"[A-Za-z]:|.*\\")
@@ -34,7 +34,7 @@ class Matches:
         return f"1 of {len(self.paths)} files of this name" if self.paths[1:] else self.doubt
 
 
-def resolve(path: str, maps: Sequence[tuple[str, str]], places: Places) -> Matches | Missing:
+def resolve(path: str, maps: Sequence[tuple[str, str]], places: SearchFolders) -> Matches | Missing:
     if not path or (path.startswith("<") and path.endswith(">")):
         return Missing(f"{path or 'An empty path'} is not a file.")
     slashed = path.replace("\\", "/")
@@ -80,7 +80,7 @@ def _existing(paths: Iterable[Path]) -> list[Path]:
     return list(dict.fromkeys(real(path) for path in paths if os.path.isfile(path)))
 
 
-def _as_written(slashed: str, places: Places) -> Matches | None:
+def _as_written(slashed: str, places: SearchFolders) -> Matches | None:
     if slashed.startswith("/"):
         found = _existing([Path(slashed)])
         return Matches(found) if found else None
@@ -101,7 +101,7 @@ def _as_written(slashed: str, places: Places) -> Matches | None:
     return Matches(found) if found else None
 
 
-def _by_suffix(slashed: str, places: Places, any_case: bool) -> Matches | None:
+def _by_suffix(slashed: str, places: SearchFolders, any_case: bool) -> Matches | None:
     fold = str.lower if any_case else str
     wanted = [fold(part) for part in _parts(slashed) if part not in ("", "..")]
     if not wanted:

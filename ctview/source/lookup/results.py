@@ -22,7 +22,7 @@ class Missing:
 
 
 @dataclass(frozen=True)
-class Frame:
+class SourceFrame:
     function: str | None
     file: str | None
     line: int | None

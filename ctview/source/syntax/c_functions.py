@@ -6,17 +6,17 @@ import re
 from bisect import bisect_left
 from itertools import pairwise
 
-from ctview.source.names import Signature
-from ctview.source.syntax.blanking import code_only
-from ctview.source.syntax.declarators import (
+from ctview.source.function_names import Signature
+from ctview.source.syntax.definition import Definition
+from ctview.source.syntax.heading_tokens import (
     CONVERSION,
     before,
-    fold,
+    grouped_tokens,
     is_name,
     name_before,
     parameters,
 )
-from ctview.source.syntax.definition import Definition
+from ctview.source.syntax.strip_comments import code_only
 
 _MAX_HEADING = 4000
 _C_MARKS = re.compile(r"[{}();]")
@@ -36,7 +36,7 @@ _NOT_FUNCTIONS = {
 }
 
 
-def scan_braces(text: str, csharp: bool) -> list[Definition]:
+def c_definitions(text: str, csharp: bool) -> list[Definition]:
     return _Scanner(code_only(text, csharp), csharp).definitions()
 
 
@@ -71,7 +71,7 @@ class _Scanner:
                 del self._scopes[-1:]
             elif mark == ";":
                 if self._csharp and "namespace" in heading:
-                    self._scopes.append(self._scope(fold(heading)) or [])
+                    self._scopes.append(self._scope(grouped_tokens(heading)) or [])
                 elif "(" in heading:
                     old_style = _OLD_STYLE.search(code, start, match.start())
             elif old_style and not heading.strip():
@@ -79,7 +79,7 @@ class _Scanner:
                 signature = self._signature([old_style[1]], parameters(old_style[2]), False)
                 found.append(self._define(signature, old_style.start(), match.end(), position))
             else:
-                tokens = fold(_ACCESS.sub(" ", heading))
+                tokens = grouped_tokens(_ACCESS.sub(" ", heading))
                 function = self._function(tokens)
                 if (scope := self._scope(tokens, function)) is not None:
                     self._scopes.append(scope)

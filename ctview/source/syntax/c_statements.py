@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from ctview.source.syntax.blanking import code_only
-from ctview.source.syntax.c_functions import scan_braces
+from ctview.source.syntax.c_functions import c_definitions
 from ctview.source.syntax.statements import Body, Kind, Statement
+from ctview.source.syntax.strip_comments import code_only
 
 _TOKEN = re.compile(r"\w+|::|->|<<|\+\+|--|&&|[-+*/%&|^!=]=|\S")
 _HEADS = {"for", "while", "if", "switch", "catch"}
@@ -35,7 +35,7 @@ def c_bodies(text: str) -> Iterator[Body]:
         if tokens.words[opening] == "{":
             closing_on.setdefault(tokens.lines[closing], []).append(opening)
     pending = []
-    for each in scan_braces(text, csharp=False):
+    for each in c_definitions(text, csharp=False):
         braces = closing_on.get(each.last_line or 0, ())
         if openings := [at for at in braces if tokens.lines[at] >= each.line]:
             pending.append((each.signature.name, each.line, min(openings)))

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ctview.source.names import Signature
+from ctview.source.function_names import Signature
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ctview.source.names import MAIN_PROGRAM, Signature
+from ctview.source.function_names import MAIN_PROGRAM, Signature
 from ctview.source.syntax.definition import Definition
 
 _MAX_STATEMENT = 2000
@@ -37,7 +37,7 @@ class _Unit(NamedTuple):
     alias: str = ""  # a procedure's name in C, or a submodule's ancestor
 
 
-def scan_fortran(text: str, fixed_suffix: bool) -> list[Definition]:
+def fortran_definitions(text: str, fixed_suffix: bool) -> list[Definition]:
     found = []
     opened: list[_Unit] = []
     interfaces = 0

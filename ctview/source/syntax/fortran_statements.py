@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from ctview.source.syntax.fortran_procedures import scan_fortran, statements
+from ctview.source.syntax.fortran_procedures import fortran_definitions, statements
 from ctview.source.syntax.statements import Body, Kind, Statement
 
 # These match a statement's shape, in which each (...) is an @.
@@ -33,7 +33,7 @@ def fortran_bodies(text: str, fixed_suffix: bool) -> Iterator[Body]:
     found = list(statements(lines, fixed_suffix))
     starts = sorted({number for number, _, _ in found})
     ends = dict(zip(starts, [*(start - 1 for start in starts[1:]), len(lines)], strict=False))
-    units = {each.line: each for each in scan_fortran(text, fixed_suffix) if each.last_line}
+    units = {each.line: each for each in fortran_definitions(text, fixed_suffix) if each.last_line}
     opened: list[tuple[_Reader, int]] = []
     for number, shape, written in found:
         if unit := units.pop(number, None):

@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from ctview.analysis.compare.changes import changes
-from ctview.analysis.compare.lineup import Lineup
+from ctview.analysis.compare.side_by_side import ComparedProfiles
 from ctview.model.builder import ProfileBuilder
 from tests.support import ROOT, corpus_file, ctview, ctview_json, gcc_report, sample
 
@@ -103,7 +103,7 @@ def test_sampling_noise_depends_on_the_number_of_samples():
             unit = builder.add_unit(None, {"cpu": seconds})
             builder.add(builder.entry("functions", "f"), unit, own=cost)
             profiles.append(builder.build())
-        return changes(Lineup(["a", "b"], profiles).table("functions"), "cpu").is_real[0]
+        return changes(ComparedProfiles(["a", "b"], profiles).table("functions"), "cpu").is_real[0]
 
     assert is_real(1000)
     assert not is_real(100)
@@ -128,7 +128,7 @@ def test_a_table_with_no_metric_in_common_is_named():
         unit = builder.add_unit("a.c", {"wall": 1, metric: 1})
         builder.add(builder.entry("passes", "parser"), unit, own={metric: 1}, total={metric: 1})
         sides.append(builder.build())
-    assert Lineup(["a", "b"], sides).warnings == [
+    assert ComparedProfiles(["a", "b"], sides).warnings == [
         "not compared, because they share no metric: passes"
     ]
 
@@ -145,6 +145,8 @@ def test_one_heavy_sample_is_not_a_change():
 
     steady = {"steady": (50, 5000)}
     before = recording({**steady, "late": (0.24, 1), "busy": (0.24, 24)})
-    table = changes(Lineup(["a", "b"], [before, recording(steady)]).table("functions"), "cpu")
+    table = changes(
+        ComparedProfiles(["a", "b"], [before, recording(steady)]).table("functions"), "cpu"
+    )
     found = {name: table.status(place) for place, name in enumerate(table.names)}
     assert found == {"steady": "same", "late": "noise", "busy": "gone"}

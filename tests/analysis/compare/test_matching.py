@@ -3,9 +3,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ctview.analysis.compare.changes import changes
-from ctview.analysis.compare.labels import labels
-from ctview.analysis.compare.lineup import Lineup
-from ctview.analysis.compare.paths import same_files
+from ctview.analysis.compare.column_labels import labels
+from ctview.analysis.compare.match_paths import same_files
+from ctview.analysis.compare.side_by_side import ComparedProfiles
 from ctview.model.builder import ProfileBuilder
 
 STDIO = "/usr/include/stdio.h"
@@ -77,7 +77,7 @@ def table(view, *sides, metric=None):
             entry = builder.entry(view, name, file=next(iter(file), None), copy=copy)
             builder.add(entry, unit, own={"cpu": cost}, total={"cpu": cost}, count=cost)
         profiles.append(builder.build())
-    found = changes(Lineup(["a", "b"], profiles).table(view), metric)
+    found = changes(ComparedProfiles(["a", "b"], profiles).table(view), metric)
     rows = zip(found.names, found.values.T.tolist(), strict=True)
     return {name: [each if each == each else None for each in values] for name, values in rows}
 

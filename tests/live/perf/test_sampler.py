@@ -18,7 +18,7 @@ import pytest
 
 import ctview.source.binary.dwarf
 import ctview.source.binary.elf  # noqa: F401 (a child without root may be unable to import these)
-from ctview.analysis.own_code import own_code
+from ctview.analysis.hide_library_code import own_code
 from ctview.live.perf import kernel, open_events, ring, throttle
 from ctview.live.perf.sampler import LineSampler, PerfUnavailable
 from ctview.model.builder import ProfileBuilder

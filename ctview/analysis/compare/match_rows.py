@@ -13,7 +13,7 @@ from operator import contains
 import numpy as np
 from numpy.typing import NDArray
 
-from ctview.analysis.compare.paths import same_files
+from ctview.analysis.compare.match_paths import same_files
 from ctview.model.facts import TRACE
 from ctview.model.profile import Profile
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from math import sqrt
 from typing import NamedTuple
 
-from ctview.analysis.findings.compiles import Compile, TimedEntry, sum_of
+from ctview.analysis.findings.compile_costs import Compile, TimedEntry, sum_of
 from ctview.model.facts import CHECKING, COMMAND
 
 _LEAST = 0.4  # seconds
@@ -78,7 +78,7 @@ def _headers(job: Compile) -> Iterator[Cause]:
     is_slow = _stands_out(job, time, 0.4, 3.0) or (is_alone and _stands_out(job, time, 0.55, 1.0))
     if rows and rows[0].name == "preprocessing" and _stands_out(job, rows[0].time, 0.35):
         yield Cause("headers", time, "Reading headers and macros", rows)
-    elif is_slow and job.is_bare:
+    elif is_slow and job.is_time_report:
         doubt = "These timers cover the source file's own declarations too."
         yield Cause("headers", time, "Parsing headers", rows, (), doubt)
     elif is_slow:  # a recording has one row for the whole parser
@@ -87,7 +87,7 @@ def _headers(job: Compile) -> Iterator[Cause]:
             yield Cause("headers", inside, "Parsing headers", [], ("headers",))
         else:
             yield Cause("slow-parsing", time - inside, "Parsing the source itself", [], ("lines",))
-    elif job.is_bare and not job.is_gcc:
+    elif job.is_time_report and not job.is_gcc:
         rows = [row for row in job.rows("phases") if row.name.lower().startswith("front end")]
         if _stands_out(job, sum_of(rows), 0.7, 2.0):
             doubt = "This report cannot tell headers from templates or constant evaluation."
@@ -109,7 +109,7 @@ def _largest_function(job: Compile) -> TimedEntry | None:
 
 
 def _initializer(job: Compile) -> Cause | None:
-    if not job.is_bare:
+    if not job.is_time_report:
         largest = _largest_function(job)
         if largest is None or not _INITIALIZER.search(largest.name):
             return None
@@ -135,7 +135,7 @@ def _registers(job: Compile) -> Cause | None:
 
 def _huge_function(job: Compile) -> Cause | None:
     rows = job.passes(*_OPTIMIZER)
-    if not job.is_bare:
+    if not job.is_time_report:
         largest = _largest_function(job)
         return largest and Cause(
             "huge-function", largest.time, "One function", rows, ("functions",)

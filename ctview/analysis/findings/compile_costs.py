@@ -65,7 +65,7 @@ class Compile:
         return (self.unit.facts.get(FLAGS) or self.unit.facts.get(COMMAND, "")).split()
 
     @property
-    def is_bare(self) -> bool:
+    def is_time_report(self) -> bool:
         """A time report, which names passes but no code."""
         return not any(
             self.places.get(view)

@@ -7,33 +7,33 @@ from collections.abc import Iterator
 import numpy as np
 
 from ctview.analysis.compare.changes import changes
-from ctview.analysis.compare.lineup import Lineup
+from ctview.analysis.compare.side_by_side import ComparedProfiles
 from ctview.analysis.findings.finding import Finding
 from ctview.model.display import counted, quantity
 from ctview.model.facts import CHECKING, COMPILER
 
 
-def cautions(lineup: Lineup) -> list[Finding]:
+def comparison_pitfalls(compared: ComparedProfiles) -> list[Finding]:
     rules = (_threads, _compilers, _checking, _waiting, _other_work)
-    return sorted((each for rule in rules for each in rule(lineup)), key=lambda f: -f.stake)
+    return sorted((each for rule in rules for each in rule(compared)), key=lambda f: -f.stake)
 
 
-def _gap(lineup: Lineup) -> float:
+def _gap(compared: ComparedProfiles) -> float:
     """The seconds between the totals, all of which a caution puts in doubt."""
-    if lineup.metrics[lineup.metric] != "seconds":
+    if compared.metrics[compared.metric] != "seconds":
         return 0
-    return float(np.nan_to_num(np.ptp(lineup.totals(lineup.metric))))
+    return float(np.nan_to_num(np.ptp(compared.totals(compared.metric))))
 
 
-def _threads(lineup: Lineup) -> Iterator[Finding]:
-    if not any("gprof" in profile.formats for profile in lineup.profiles):
+def _threads(compared: ComparedProfiles) -> Iterator[Finding]:
+    if not any("gprof" in profile.formats for profile in compared.profiles):
         return
     from ctview.analysis.findings.profiler_pitfalls import has_thread_symbols
 
-    threaded = [side for side, each in enumerate(lineup.profiles) if has_thread_symbols(each)]
+    threaded = [side for side, each in enumerate(compared.profiles) if has_thread_symbols(each)]
     if not threaded:
         return
-    totals = lineup.totals(lineup.metric)
+    totals = compared.totals(compared.metric)
     side = min(threaded, key=totals.__getitem__)
     title = "A gprof profile here may leave out the other threads."
     if totals[side] < totals.max():
@@ -41,17 +41,17 @@ def _threads(lineup: Lineup) -> Iterator[Finding]:
     yield Finding(
         "gprof-threads",
         title,
-        f"{lineup.inputs[side]} has OpenMP or thread functions. On MinGW gprof samples only the "
+        f"{compared.inputs[side]} has OpenMP or thread functions. On MinGW gprof samples only the "
         "main thread, so work that moved to other threads looks like a saving. On Linux it adds "
-        f"up all threads but loses call counts.{_vanished_work(lineup, side)}",
+        f"up all threads but loses call counts.{_vanished_work(compared, side)}",
         "gprof never shows wall time: time both programs with a clock, and profile them with "
         "`ctview record` or perf, which see every thread.",
-        _gap(lineup),
+        _gap(compared),
     )
 
 
-def _vanished_work(lineup: Lineup, side: int) -> str:
-    table = changes(lineup.table("functions"), None) if "functions" in lineup.views else None
+def _vanished_work(compared: ComparedProfiles, side: int) -> str:
+    table = changes(compared.table("functions"), None) if "functions" in compared.views else None
     if table is None:
         return ""
     values, calls = table.values, table.measured.counts
@@ -67,8 +67,8 @@ def _vanished_work(lineup: Lineup, side: int) -> str:
     )
 
 
-def _compilers(lineup: Lineup) -> Iterator[Finding]:
-    makers = [{unit.facts.get(COMPILER) for unit in each.units} for each in lineup.profiles]
+def _compilers(compared: ComparedProfiles) -> Iterator[Finding]:
+    makers = [{unit.facts.get(COMPILER) for unit in each.units} for each in compared.profiles]
     named = [each - {None} for each in makers]
     if all(named) and len({"gcc" in each for each in named}) > 1:
         yield Finding(
@@ -76,46 +76,46 @@ def _compilers(lineup: Lineup) -> Iterator[Finding]:
             "GCC and LLVM time different passes: only the totals compare.",
             "A pass that shows as new or gone may do the same work under another name.",
             "Compare rows between reports of one compiler.",
-            _gap(lineup),
+            _gap(compared),
         )
 
 
-def _checking(lineup: Lineup) -> Iterator[Finding]:
-    checks = [any(CHECKING in unit.facts for unit in each.units) for each in lineup.profiles]
+def _checking(compared: ComparedProfiles) -> Iterator[Finding]:
+    checks = [any(CHECKING in unit.facts for unit in each.units) for each in compared.profiles]
     if len(set(checks)) > 1:
         yield Finding(
             "checking-build",
             "Only some of these compilers ran their internal checks.",
-            f"{lineup.inputs[checks.index(True)]} says that extra checks inflate its times.",
+            f"{compared.inputs[checks.index(True)]} says that extra checks inflate its times.",
             "Measure again with release builds of the compiler, and without -fchecking.",
-            _gap(lineup),
+            _gap(compared),
         )
 
 
-def _waiting(lineup: Lineup) -> Iterator[Finding]:
-    wall, cpu = lineup.totals("wall"), lineup.totals("user") + lineup.totals("system")
+def _waiting(compared: ComparedProfiles) -> Iterator[Finding]:
+    wall, cpu = compared.totals("wall"), compared.totals("user") + compared.totals("system")
     waits = np.maximum(wall - cpu, 0)
     if np.ptp(waits) > max(0.2, 0.1 * wall.max(), 0.5 * np.ptp(wall)):
         side = int(waits.argmax())
         yield Finding(
             "waiting",
             "Much of the difference in wall time is waiting, not work.",
-            f"{lineup.inputs[side]} took {quantity(wall[side], 'seconds')} of wall time for "
+            f"{compared.inputs[side]} took {quantity(wall[side], 'seconds')} of wall time for "
             f"{quantity(cpu[side], 'seconds')} of CPU time, as on a busy machine or a slow disk.",
             "Compare with --metric user, or measure again on an idle machine.",
             float(np.ptp(waits)),
         )
 
 
-def _other_work(lineup: Lineup) -> Iterator[Finding]:
-    sizes = [sum(COMPILER in unit.facts for unit in each.units) for each in lineup.profiles]
+def _other_work(compared: ComparedProfiles) -> Iterator[Finding]:
+    sizes = [sum(COMPILER in unit.facts for unit in each.units) for each in compared.profiles]
     if len(set(sizes)) > 1 and all(sizes):
-        held = zip(lineup.inputs, sizes, strict=True)
+        held = zip(compared.inputs, sizes, strict=True)
         yield Finding(
             "different-files",
             "The totals cover different numbers of compilations.",
             "; ".join(f"{name} has {counted(size, 'compilation')}" for name, size in held) + ".",
             "See which files are new or gone under Files. If a build was incremental, make it "
             "again from clean.",
-            _gap(lineup),
+            _gap(compared),
         )

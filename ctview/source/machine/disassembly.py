@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from ctview.source.machine.layout import Section
-from ctview.source.machine.lines import FileCode
+from ctview.source.machine.code_sections import CodeSection
+from ctview.source.machine.line_addresses import FileCode
 from ctview.source.run_tool import run_tool
 
 _NEAR = 4096  # bytes; spans closer than this share one run of objdump
@@ -35,7 +35,7 @@ def instructions(code: FileCode, line: int) -> list[str]:
     return listed
 
 
-def _runs(code: FileCode, spans: Spans) -> Iterator[tuple[Section, Spans]]:
+def _runs(code: FileCode, spans: Spans) -> Iterator[tuple[CodeSection, Spans]]:
     for section in code.sections:
         run: Spans = []
         for low, high in spans:
@@ -53,7 +53,7 @@ def _runs(code: FileCode, spans: Spans) -> Iterator[tuple[Section, Spans]]:
             yield section, run
 
 
-def _disassembly(code: FileCode, section: Section, spans: Spans) -> str:
+def _disassembly(code: FileCode, section: CodeSection, spans: Spans) -> str:
     start, stop = spans[0][0], min(spans[-1][1], spans[0][0] + _MOST_BYTES)
     options = ["-drC", "--no-show-raw-insn", f"--section={section.name}"]
     options += [f"--start-address={start:#x}", f"--stop-address={stop:#x}"]

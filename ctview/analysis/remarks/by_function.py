@@ -9,15 +9,15 @@ from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
 
-from ctview.analysis.remarks.loops import VECTORIZED, verdict
-from ctview.analysis.remarks.naming import short_name
-from ctview.analysis.remarks.survey import Spot
-from ctview.analysis.remarks.table import FILE, FUNCTION, RankedRemark, Ranking, words_field
+from ctview.analysis.remarks.function_keys import short_name
+from ctview.analysis.remarks.index import FileLine
+from ctview.analysis.remarks.loop_verdicts import VECTORIZED, verdict
+from ctview.analysis.remarks.ranking import FILE, FUNCTION, RankedRemark, Ranking, words_field
 from ctview.analysis.tables.grid import Field, Grid
 from ctview.model.remark import Remark
 
 
-class Summary(NamedTuple):
+class FunctionSummary(NamedTuple):
     name: str
     counts: tuple[int, ...]  # one for each of _COUNTED
     remark: Remark  # any one in it, to find its source by
@@ -26,16 +26,16 @@ class Summary(NamedTuple):
 _COUNTED = ("not vectorized", "vectorized", "not inlined", "inlined")
 
 
-class Functions:
+class FunctionRemarks:
     def __init__(self, ranking: Ranking) -> None:
-        self._ranking, self._survey = ranking, ranking.survey
+        self._ranking, self._index = ranking, ranking.index
 
-    def grid(self) -> Grid[Summary]:
-        survey, inlining = self._survey, self._survey.inlining
+    def grid(self) -> Grid[FunctionSummary]:
+        index, inlining = self._index, self._index.inlining
         first: dict[str, tuple[str, Remark]] = {}
-        for remark in self._ranking.parted()[0]:
-            for name in filter(None, (remark.function, survey.written_in(remark))):
-                first.setdefault(survey.key(name), (name, remark))
+        for remark in self._ranking.shown_and_hidden()[0]:
+            for name in filter(None, (remark.function, index.written_in(remark))):
+                first.setdefault(index.key(name), (name, remark))
         rows = []
         for key, (name, remark) in first.items():
             loops = [verdict(said) for said in self._loops.get(key, {}).values()]
@@ -44,16 +44,16 @@ class Functions:
                 sum(each.state == VECTORIZED for each in loops),
                 *(len(calls.get(key, ())) for calls in (inlining.refused_in, inlining.into)),
             )
-            rows.append(Summary(short_name(name), counts, remark))
+            rows.append(FunctionSummary(short_name(name), counts, remark))
         rows.sort(key=lambda row: row.counts, reverse=True)
         fields = [_count_field(number) for number in range(len(_COUNTED))]
         return Grid([*fields, Field("function", lambda row: row.name)], rows)
 
-    def story(self, name: str) -> dict[str, Grid[RankedRemark]]:
+    def tables_of(self, name: str) -> dict[str, Grid[RankedRemark]]:
         """The tables about one function that have rows, by title."""
-        key, inlining, row = self._survey.key(name), self._survey.inlining, self._ranking.row
+        key, inlining, row = self._index.key(name), self._index.inlining, self._ranking.row
         verdicts = [verdict(said) for _, said in sorted(self._loops.get(key, {}).items())]
-        loops = [row(each.telling, str(each)) for each in verdicts]
+        loops = [row(each.representative, str(each)) for each in verdicts]
         refused = dict.fromkeys(
             [*inlining.refused_in.get(key, ()), *inlining.refused_of.get(key, ())]
         )
@@ -71,8 +71,8 @@ class Functions:
         return {title: grid for title, grid in grids.items() if grid.rows}
 
     def _tree(self, key: str) -> Grid[RankedRemark]:
-        is_intel = any("intel" in name for name in self._survey.profile.formats)
-        calls = list(self._survey.inlining.tree(key, bottom_up=not is_intel))
+        is_intel = any("intel" in name for name in self._index.profile.formats)
+        calls = list(self._index.inlining.tree(key, bottom_up=not is_intel))
         known = [(depth, call) for depth, call in calls if call]
         note = f"only the first {len(known):,} calls are listed" * (len(known) < len(calls))
         # The instances of a template make the same call over and over.
@@ -81,14 +81,14 @@ class Functions:
         return Grid([FILE, words_field("callee")], rows, note)
 
     @cached_property
-    def _loops(self) -> dict[str, dict[Spot, list[Remark]]]:
+    def _loops(self) -> dict[str, dict[FileLine, list[Remark]]]:
         """A loop belongs to the function that it is written in, and to each that has a copy."""
-        survey = self._survey
-        found: dict[str, dict[Spot, list[Remark]]] = defaultdict(dict)
-        for spot, remarks in survey.loops.items():
-            for remark in () if survey.is_stray(survey.verdicts[spot]) else remarks:
-                names = filter(None, (remark.function, survey.written_in(remark)))
-                for key in set(map(survey.key, names)):
+        index = self._index
+        found: dict[str, dict[FileLine, list[Remark]]] = defaultdict(dict)
+        for spot, remarks in index.loops.items():
+            for remark in () if index.is_stray(index.verdicts[spot]) else remarks:
+                names = filter(None, (remark.function, index.written_in(remark)))
+                for key in set(map(index.key, names)):
                     found[key].setdefault(spot, []).append(remark)
         return found
 
@@ -100,7 +100,7 @@ def _branch(depth: int, calls: list[Remark]) -> RankedRemark:
     )
 
 
-def _count_field(number: int) -> Field[Summary]:
+def _count_field(number: int) -> Field[FunctionSummary]:
     return Field(
         _COUNTED[number],
         lambda row: f"{row.counts[number] or ''}",

@@ -10,10 +10,10 @@ _BAND = 30  # loops; how far a pairing may stray beyond the difference in their 
 _SCORE = attrgetter("score")
 
 
-class Anchor(NamedTuple):
+class LoopPosition(NamedTuple):
     line: int
     column: int | None
-    fate: str
+    decision: str
 
 
 class _Path(NamedTuple):
@@ -23,7 +23,7 @@ class _Path(NamedTuple):
     before: _Path | None = None
 
 
-def aligned(old: Sequence[Anchor], new: Sequence[Anchor]) -> list[tuple[int, int]]:
+def match_loops(old: Sequence[LoopPosition], new: Sequence[LoopPosition]) -> list[tuple[int, int]]:
     """Positions in both, in order. Loops that keep their column, or move together, pair up."""
     if _layout(old) == _layout(new):
         return [(number, number) for number in range(len(old))]
@@ -50,11 +50,11 @@ def aligned(old: Sequence[Anchor], new: Sequence[Anchor]) -> list[tuple[int, int
     return pairs[::-1]
 
 
-def _layout(loops: Sequence[Anchor]) -> list[tuple[int, int | None]]:
+def _layout(loops: Sequence[LoopPosition]) -> list[tuple[int, int | None]]:
     """The same for loops that all moved by one amount, as in most files they do."""
     return [(each.line - loops[0].line, each.column) for each in loops]
 
 
-def _likeness(old: Anchor, new: Anchor, jump: int) -> float:
+def _likeness(old: LoopPosition, new: LoopPosition, jump: int) -> float:
     nearness = 3 if jump == 0 else 2 / jump**0.5 - 1
-    return nearness + 2 * (old.column == new.column) + 1.1 * (old.fate == new.fate)
+    return nearness + 2 * (old.column == new.column) + 1.1 * (old.decision == new.decision)

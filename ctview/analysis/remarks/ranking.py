@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from ctview.analysis.remarks.costs import Cost, Costs, run_time_metrics
-from ctview.analysis.remarks.loops import is_aside
-from ctview.analysis.remarks.naming import short_name
-from ctview.analysis.remarks.outline import base_name
-from ctview.analysis.remarks.placing import MARKS, wording
-from ctview.analysis.remarks.survey import Spot, Survey
+from ctview.analysis.remarks.by_line import MARKS, wording
+from ctview.analysis.remarks.function_keys import short_name
+from ctview.analysis.remarks.index import FileLine, RemarkIndex
+from ctview.analysis.remarks.loop_verdicts import is_secondary
+from ctview.analysis.remarks.run_time_costs import RemarkCost, RemarkCosts, run_time_metrics
+from ctview.analysis.remarks.source_outline import base_name
 from ctview.analysis.tables.grid import Field, Grid
 from ctview.model.display import counted, share
 from ctview.model.remark import Remark
@@ -21,39 +21,39 @@ _KINDS = list(MARKS)
 class RankedRemark(NamedTuple):
     remark: Remark
     function: str | None = None
-    cost: Cost = Cost()
+    cost: RemarkCost = RemarkCost()
     words: str = ""  # in place of the remark's own
 
 
 class Ranking:
-    def __init__(self, survey: Survey, wanted: str | None = None) -> None:
-        self.survey, profile = survey, survey.profile
+    def __init__(self, index: RemarkIndex, wanted: str | None = None) -> None:
+        self.index, profile = index, index.profile
         self.metrics = run_time_metrics(profile)
         choices = (wanted, profile.metric, *self.metrics)
         self.metric = next((each for each in choices if each in self.metrics), None)
         self.whole = profile.total.get(self.metric or "")
-        self.costs = Costs(survey, self.metric) if self.metric else None
+        self.costs = RemarkCosts(index, self.metric) if self.metric else None
 
     def row(self, remark: Remark, words: str = "") -> RankedRemark:
-        function = self.survey.function(remark)
+        function = self.index.function(remark)
         if self.costs is None:
             return RankedRemark(remark, function, words=words)
         if function is None and len(entries := self.costs.sampled_in(remark)) == 1:
-            function = self.survey.profile.entries.name[entries[0]]
+            function = self.index.profile.entries.name[entries[0]]
         return RankedRemark(remark, function, self.costs.of(remark), words)
 
     def ranked(self, remarks: Iterable[Remark]) -> list[RankedRemark]:
         return sorted(map(self.row, remarks), key=self._rank)
 
-    def parted(self) -> tuple[list[Remark], list[Remark]]:
+    def shown_and_hidden(self) -> tuple[list[Remark], list[Remark]]:
         """The remarks that are shown, and those hidden until asked for."""
         parts: tuple[list[Remark], list[Remark]] = [], []
-        for remark in self.survey.remarks:
-            parts[self.survey.is_hidden(remark)].append(remark)
+        for remark in self.index.remarks:
+            parts[self.index.is_hidden(remark)].append(remark)
         return parts
 
     def grid(self, *, hidden_too: bool, how_to_ask: str) -> Grid[RankedRemark]:
-        shown, hidden = self.parted()
+        shown, hidden = self.shown_and_hidden()
         rows = self.ranked(shown + hidden if hidden_too else shown)
         count = counted(len(hidden), "hidden remark")
         note = f"{count}: bookkeeping, repeats and system headers ({how_to_ask})"
@@ -87,14 +87,14 @@ class Ranking:
         cost = row.cost.value if row.cost.value > 0 else 0
         guess: tuple[float, ...] = ()
         if costs and cost:
-            spot = self.survey.spot(remark)
-            lines = {spot, Spot(spot.file, remark.line or 0)}
+            spot = self.index.spot(remark)
+            lines = {spot, FileLine(spot.file, remark.line or 0)}
             guess = (
                 -sum(map(costs.line_cost, lines)),
                 -costs.depth(remark),
                 row.cost.of == "caller",
             )
-        first = (_KINDS.index(remark.kind), is_aside(remark), -cost, not is_loop, guess)
+        first = (_KINDS.index(remark.kind), is_secondary(remark), -cost, not is_loop, guess)
         return (*first, remark.file is None, remark.file or "", remark.line or 0)
 
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ctview.analysis.compare.labels import labels
-from ctview.analysis.compare.matching import Matching, Rows
+from ctview.analysis.compare.column_labels import labels
+from ctview.analysis.compare.match_rows import Matching, Rows
 from ctview.analysis.compare.precision import Numbers
-from ctview.analysis.tables.drill import drill
+from ctview.analysis.tables.drill_down import drill
 from ctview.analysis.tables.listing import Listing, whole_view
 from ctview.analysis.tables.views import in_order, style_of
 from ctview.model.costs import Floats
@@ -22,7 +22,7 @@ from ctview.model.profile import NOTE, Profile
 COUNT = "count"
 
 
-class Lineup:
+class ComparedProfiles:
     def __init__(self, inputs: Sequence[str], profiles: Sequence[Profile]) -> None:
         self.inputs, self.profiles, self.labels = inputs, profiles, labels(inputs)
         self.metrics = {
@@ -41,7 +41,7 @@ class Lineup:
         return next(metric for metric in preferred if metric and metric in self.metrics)
 
     @property
-    def telling_views(self) -> list[str]:
+    def useful_views(self) -> list[str]:
         """Without `files` where it would only repeat the totals."""
         single = all(len(profile.units) == 1 for profile in self.profiles)
         return [view for view in self.views if view != "files" or not single] or self.views
@@ -59,11 +59,11 @@ class Lineup:
     def totals(self, metric: str) -> Numbers:
         return np.array([profile.total.get(metric, np.nan) for profile in self.profiles], float)
 
-    def table(self, view: str) -> Aligned:
+    def table(self, view: str) -> ComparedTable:
         listings = [[whole_view(profile, view)] for profile in self.profiles]
-        return Aligned(self, style_of(view).title, view, listings)
+        return ComparedTable(self, style_of(view).title, view, listings)
 
-    def inside(self, view: str, row: int) -> list[Aligned]:
+    def inside(self, view: str, row: int) -> list[ComparedTable]:
         """What a row opens into in each profile, side by side."""
         found: defaultdict[tuple[str, str], list[list[Listing]]]
         found = defaultdict(lambda: [[] for _ in self.profiles])
@@ -72,7 +72,7 @@ class Lineup:
                 for listing in drill(self.profiles[side], entry):
                     if listing.view in self.views:
                         found[listing.title, listing.view][side].append(listing)
-        return [Aligned(self, *names, listings) for names, listings in found.items()]
+        return [ComparedTable(self, *names, listings) for names, listings in found.items()]
 
     def _refusal(self) -> str | None:
         """Every reason why inputs have nothing to compare."""
@@ -111,7 +111,7 @@ def _kind(profile: Profile) -> str:
 
 
 @dataclass(frozen=True)
-class Measured:
+class ComparedValues:
     """A line of `values` for each profile and a column for each row. NaN is a row not listed."""
 
     side: str  # self, total or count
@@ -122,10 +122,10 @@ class Measured:
 
 
 @dataclass(frozen=True)
-class Aligned:
+class ComparedTable:
     """One table of every profile. A row that adds up several entries opens into several."""
 
-    lineup: Lineup
+    compared: ComparedProfiles
     title: str
     view: str
     listings: Sequence[Sequence[Listing]]
@@ -133,7 +133,7 @@ class Aligned:
     @property
     def metrics(self) -> list[str]:
         """Those that every profile gives here, and the count."""
-        found = [metric for metric in self.lineup.metrics if self._side(metric)]
+        found = [metric for metric in self.compared.metrics if self._side(metric)]
         counted = (
             not np.isnan(each.costs.count).all() for side in self.listings for each in side[:1]
         )
@@ -141,10 +141,10 @@ class Aligned:
 
     def metric_for(self, wanted: str | None) -> str | None:
         present = self.metrics
-        return next((m for m in (wanted, self.lineup.metric, *present) if m in present), None)
+        return next((m for m in (wanted, self.compared.metric, *present) if m in present), None)
 
-    def measured(self, metric: str) -> Measured:
-        matching, side = self.lineup.matching, self._side(metric) or COUNT
+    def measured(self, metric: str) -> ComparedValues:
+        matching, side = self.compared.matching, self._side(metric) or COUNT
         entries = [_joined([each.entries for each in part], np.intp) for part in self.listings]
         of_entry = [r[e] for r, e in zip(matching.rows(self.view), entries, strict=True)]
         rows = np.flatnonzero(np.bincount(np.concatenate(of_entry)))
@@ -162,7 +162,7 @@ class Aligned:
                 whole = _summed(where[~nested], column[~nested], len(rows))
                 target[number] = np.fmax(whole, _summed(where[nested], column[nested], len(rows)))
         given = ~np.isnan(values).all(axis=0)
-        return Measured(side, rows[given], values[:, given], counts[:, given], parts[given])
+        return ComparedValues(side, rows[given], values[:, given], counts[:, given], parts[given])
 
     def _side(self, metric: str) -> str | None:
         sides = [part[0].sides(metric) for part in self.listings if part]

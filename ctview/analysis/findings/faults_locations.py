@@ -9,19 +9,19 @@ from ctview.model.profile import Profile
 
 
 @dataclass(frozen=True)
-class Place:
+class FaultLocation:
     text: str = ""  # a sentence, with a space before it
     view: str | None = None
     entries: tuple[int, ...] = ()
     in_file: bool | None = None  # None unless the samples settle it for this finding
 
 
-def place(profile: Profile, metric: str, faults: float) -> Place:
+def fault_location(profile: Profile, metric: str, faults: float) -> FaultLocation:
     """The tables cover all processes and phases, and a finding only `faults` of their total."""
     total = profile.total.get(metric, 0)
     line, mapping = _top(profile, "lines", metric), _top(profile, "mappings", metric)
     if not total or not (line or mapping):
-        return Place()
+        return FaultLocation()
     names = profile.entries.name
     parts = []
     if line:
@@ -32,7 +32,7 @@ def place(profile: Profile, metric: str, faults: float) -> Place:
     # Whatever other phases did there, the rest of the mapping's faults must be this finding's.
     is_settled = mapping is not None and mapping[1] - (total - faults) >= 0.5 * faults
     view, top = ("lines", line) if line else ("mappings", mapping)
-    return Place(
+    return FaultLocation(
         text,
         view,
         (top[0],) if top else (),

@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 
 import numpy as np
 
-from ctview.analysis.ownership import CODE_VIEWS, LIBRARY, Ownership
+from ctview.analysis.detect_library_code import CODE_VIEWS, LIBRARY, Ownership
 from ctview.model.arrays import Nodes, to_floats, to_ints
 from ctview.model.costs import Costs, Floats, Links
 from ctview.model.profile import Entries, Profile

@@ -13,7 +13,7 @@ from ctview.model.profile import Profile
 from ctview.model.stack_sums import Forest
 
 
-def relatives(profile: Profile, entry: int) -> Iterator[Listing]:
+def related_listings(profile: Profile, entry: int) -> Iterator[Listing]:
     forest, view = profile.forest, profile.entries.view[entry]
     nodes = np.flatnonzero(forest.entry == entry)
     if not len(nodes):

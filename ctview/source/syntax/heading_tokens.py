@@ -27,7 +27,7 @@ _NOT_TYPES = {"std", "system", "struct", "class", "enum", "__cxx11", "__1"}
 CONVERSION = "operator cast"
 
 
-def fold(text: str) -> list[str]:
+def grouped_tokens(text: str) -> list[str]:
     """Tokens, with each outermost bracketed group as one token. An operator's name is one too."""
     tokens: list[str] = []
     depth = angles = start = 0
@@ -75,7 +75,7 @@ def name_before(tokens: list[str], end: int, separator: str = "::") -> list[str]
 
 def parameters(group: str) -> tuple[frozenset[str], ...]:
     """For each parameter in `(...)`, the words and marks that may tell overloads apart."""
-    tokens = fold(group[1:-1])
+    tokens = grouped_tokens(group[1:-1])
     if tokens in ([], ["void"]):
         return ()
     texts: list[list[str]] = [[]]

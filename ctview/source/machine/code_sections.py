@@ -11,7 +11,7 @@ from elftools.dwarf.dwarfinfo import DWARFInfo
 from elftools.elf.elffile import ELFFile
 
 from ctview.model.errors import CtviewError
-from ctview.source.binary.elf import read_image
+from ctview.source.binary.elf import read_elf
 from ctview.source.text import open_regular
 
 _EXECUTABLE = 4  # SHF_EXECINSTR
@@ -28,7 +28,7 @@ _WIDTHS = {
 }
 
 
-class Section(NamedTuple):
+class CodeSection(NamedTuple):
     name: str
     start: int
     size: int
@@ -36,12 +36,12 @@ class Section(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Layout:
+class CodeLayout:
     dwarf: DWARFInfo
-    sections: list[Section]
+    sections: list[CodeSection]
 
 
-def read_layout(path: Path) -> Layout:
+def read_layout(path: Path) -> CodeLayout:
     with open_regular(path) as stream:
         magic = stream.read(4)
         if magic == b"BC\xc0\xde":
@@ -53,33 +53,33 @@ def read_layout(path: Path) -> Layout:
         sections = _code_sections(headers, is_object=elf["e_type"] == "ET_REL")
         if not sections and any(each.name.startswith(".gnu.lto_") for each in headers):
             raise _made_for_lto(path)
-        image = read_image(path, None)
+        image = read_elf(path, None)
         if image.dwarf is None:
             raise CtviewError(f"{path} {image.why_no_dwarf}")
         if elf["e_type"] == "ET_REL":
             if elf["e_machine"] not in _WIDTHS:
                 raise CtviewError(f"{path}: on this processor, pass the linked program")
             _relocate(elf, headers, sections, image.dwarf)
-    return Layout(image.dwarf, list(sections.values()))
+    return CodeLayout(image.dwarf, list(sections.values()))
 
 
 def _made_for_lto(path: Path) -> CtviewError:
     return CtviewError(f"{path} has no machine code yet: pass the linked program, or drop -flto")
 
 
-def _code_sections(headers: list[Any], *, is_object: bool) -> dict[int, Section]:
+def _code_sections(headers: list[Any], *, is_object: bool) -> dict[int, CodeSection]:
     """In an object file every section starts at 0, so here they are laid end to end."""
     sections, free = {}, _GAP
     for index, header in enumerate(headers):
         if header["sh_flags"] & _EXECUTABLE and (size := header["sh_size"]):
             shift = free if is_object else 0
-            sections[index] = Section(header.name, header["sh_addr"] + shift, size, shift)
+            sections[index] = CodeSection(header.name, header["sh_addr"] + shift, size, shift)
             free += size + _GAP
     return sections
 
 
 def _relocate(
-    elf: ELFFile, headers: list[Any], sections: dict[int, Section], dwarf: DWARFInfo
+    elf: ELFFile, headers: list[Any], sections: dict[int, CodeSection], dwarf: DWARFInfo
 ) -> None:
     """pyelftools would put every section at 0, and it refuses thread-local variables."""
     wide, widths = elf.elfclass == 64, _WIDTHS[elf["e_machine"]]
@@ -104,7 +104,7 @@ def _relocate(
 
 
 def _symbol_addresses(
-    headers: list[Any], sections: dict[int, Section], prefix: str, *, wide: bool
+    headers: list[Any], sections: dict[int, CodeSection], prefix: str, *, wide: bool
 ) -> list[int]:
     tables = {header["sh_type"]: header for header in headers}
     escaped = tables["SHT_SYMTAB_SHNDX"].data() if "SHT_SYMTAB_SHNDX" in tables else b""

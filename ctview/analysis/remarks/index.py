@@ -6,24 +6,24 @@ from collections import defaultdict
 from functools import cache, cached_property
 from typing import NamedTuple
 
+from ctview.analysis.remarks.by_line import is_newer_than_reports
+from ctview.analysis.remarks.function_keys import function_key, qualified
 from ctview.analysis.remarks.inlining import Inlining
-from ctview.analysis.remarks.loops import Verdict, verdict
-from ctview.analysis.remarks.naming import function_key, qualified
-from ctview.analysis.remarks.outline import Outlines, is_fortran
-from ctview.analysis.remarks.placing import is_newer_than_reports
+from ctview.analysis.remarks.loop_verdicts import Verdict, verdict
+from ctview.analysis.remarks.source_outline import Outlines, is_fortran
 from ctview.model.profile import Profile
 from ctview.model.remark import Remark, folded
+from ctview.source.function_names import MAIN_PROGRAM
 from ctview.source.lookup.finder import SourceFinder
-from ctview.source.names import MAIN_PROGRAM
 from ctview.source.system_paths import is_system_path
 
 
-class Spot(NamedTuple):
+class FileLine(NamedTuple):
     file: str  # its identity
     line: int
 
 
-class Survey:
+class RemarkIndex:
     def __init__(self, profile: Profile, finder: SourceFinder) -> None:
         self.profile, self.finder, self.outlines = profile, finder, Outlines(finder)
         self.remarks = folded(profile.remarks)
@@ -37,7 +37,7 @@ class Survey:
         return Inlining(self.remarks, self.key)
 
     @cached_property
-    def loops(self) -> dict[Spot, list[Remark]]:
+    def loops(self) -> dict[FileLine, list[Remark]]:
         """What was said about each loop outside the system's headers."""
         loops = defaultdict(list)
         for each in self.remarks:
@@ -46,19 +46,19 @@ class Survey:
         return dict(loops)
 
     @cached_property
-    def verdicts(self) -> dict[Spot, Verdict]:
+    def verdicts(self) -> dict[FileLine, Verdict]:
         return {spot: verdict(remarks) for spot, remarks in self.loops.items()}
 
-    def spot(self, remark: Remark) -> Spot:
+    def spot(self, remark: Remark) -> FileLine:
         """The line of its loop, or else its own."""
-        return Spot(self.outlines.identity(remark.file), remark.loop or remark.line or 0)
+        return FileLine(self.outlines.identity(remark.file), remark.loop or remark.line or 0)
 
     def is_system(self, remark: Remark) -> bool:
         return remark.file in self._system
 
     def is_stray(self, verdict: Verdict) -> bool:
         """GCC reports the unrolling of a copy that has lost its position at some line above."""
-        remark = verdict.telling
+        remark = verdict.representative
         if verdict.state or remark.topic != "unroll":
             return False
         return self.outlines.of(remark.file).is_preamble(remark.loop or 0)
@@ -92,7 +92,7 @@ class Survey:
         return any(remark.reason in reason for reason in self._carried.get(self.spot(remark), ()))
 
     @cached_property
-    def _carried(self) -> dict[Spot, set[str]]:
+    def _carried(self) -> dict[FileLine, set[str]]:
         return {
             spot: {
                 e.reason

@@ -11,10 +11,10 @@ from pathlib import Path
 from ctview.analysis.remarks.extents import Extent, c_loops, fortran_loops
 from ctview.model.errors import CtviewError
 from ctview.source.lookup.finder import Found, SourceFinder
-from ctview.source.syntax.blanking import code_only
-from ctview.source.syntax.c_functions import scan_braces
+from ctview.source.syntax.c_functions import c_definitions
 from ctview.source.syntax.definition import Definition
-from ctview.source.syntax.fortran_procedures import scan_fortran
+from ctview.source.syntax.fortran_procedures import fortran_definitions
+from ctview.source.syntax.strip_comments import code_only
 from ctview.source.text import read_text
 
 _FIXED_FORM = (".f", ".for", ".ftn", ".f77", ".fpp")
@@ -62,9 +62,9 @@ class Outline:
         self._text = text
         if path and is_fortran(path.name):
             is_fixed = path.suffix.lower() in _FIXED_FORM
-            definitions, loops = scan_fortran(text, is_fixed), fortran_loops(text, is_fixed)
+            definitions, loops = fortran_definitions(text, is_fixed), fortran_loops(text, is_fixed)
         else:
-            definitions, loops = scan_braces(text, False), c_loops(text)
+            definitions, loops = c_definitions(text, False), c_loops(text)
         self._functions: dict[int, list[Definition]] = {}
         for each in sorted(definitions, key=lambda each: each.line):
             for line in range(each.line, (each.last_line or each.line) + 1):

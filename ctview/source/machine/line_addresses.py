@@ -16,7 +16,7 @@ from ctview.model.errors import CtviewError
 from ctview.source.binary.dwarf import inlined_calls
 from ctview.source.binary.line_table import LineTable
 from ctview.source.lookup.finder import Found, SourceFinder
-from ctview.source.machine.layout import Layout, Section, read_layout
+from ctview.source.machine.code_sections import CodeLayout, CodeSection, read_layout
 
 _ONE_READER = threading.Lock()  # pyelftools seeks in streams that its callers share
 
@@ -24,7 +24,7 @@ _ONE_READER = threading.Lock()  # pyelftools seeks in streams that its callers s
 @dataclass
 class FileCode:
     binary: Path
-    sections: list[Section]
+    sections: list[CodeSection]
     spans: dict[int, list[tuple[int, int]]] = field(default_factory=dict)  # never of length 0
     mentioned: set[int] = field(default_factory=set)  # lines with a row, even of no length
     doubt: str | None = None  # why a line without spans may have code all the same
@@ -53,7 +53,7 @@ def file_code(binary: Path, path: Path, finder: SourceFinder) -> FileCode:
 
 
 @lru_cache(maxsize=1)
-def _layout(binary: Path, version: int) -> Layout:
+def _layout(binary: Path, version: int) -> CodeLayout:
     return read_layout(binary)
 
 

@@ -2,12 +2,12 @@
 
 from functools import lru_cache
 
-from ctview.source.names import Signature, readings
+from ctview.source.function_names import Signature, possible_signatures
 
 
 @lru_cache(maxsize=1 << 16)
 def signature_of(name: str) -> Signature | None:
-    return next(iter(readings(name.partition(" [with ")[0])), None)
+    return next(iter(possible_signatures(name.partition(" [with ")[0])), None)
 
 
 def qualified(signature: Signature) -> str:

@@ -9,19 +9,19 @@ from math import nan
 from typing import NamedTuple
 
 from ctview.analysis.remarks.extents import Extent
-from ctview.analysis.remarks.naming import qualified, signature_of
-from ctview.analysis.remarks.outline import base_name, may_be_same_file
-from ctview.analysis.remarks.survey import Spot, Survey
+from ctview.analysis.remarks.function_keys import qualified, signature_of
+from ctview.analysis.remarks.index import FileLine, RemarkIndex
+from ctview.analysis.remarks.source_outline import base_name, may_be_same_file
 from ctview.model.costs import any_known
 from ctview.model.profile import Profile
 from ctview.model.remark import Remark
-from ctview.source.names import Signature
+from ctview.source.function_names import Signature
 
 _OF_COMPILING = ("passes", "phases", "headers", "instantiations")
 _DEEPEST_INLINING = 20
 
 
-class Cost(NamedTuple):
+class RemarkCost(NamedTuple):
     value: float = nan
     of: str = ""  # `loop`, `line`, `function` or `caller`
 
@@ -34,63 +34,63 @@ def run_time_metrics(profile: Profile) -> list[str]:
     return [metric for metric in profile.metrics if metric in own and any_known(own[metric])]
 
 
-class Costs:
+class RemarkCosts:
     """Self costs only: with callees counted, the loop in `main` would always come first."""
 
-    def __init__(self, survey: Survey, metric: str) -> None:
-        self._survey, self._profile, self._outlines = survey, survey.profile, survey.outlines
+    def __init__(self, index: RemarkIndex, metric: str) -> None:
+        self._index, self._profile, self._outlines = index, index.profile, index.outlines
         self._own = self._profile.entries.costs.own[metric]
-        self._hosts = cache(survey.inlining.hosts)
+        self._hosts = cache(index.inlining.hosts)
         self._call_depths: dict[str, int] = {}
-        self._callers_loops: dict[str, Spot | None] = {}
+        self._callers_loops: dict[str, FileLine | None] = {}
 
-    def of(self, remark: Remark) -> Cost:
-        spot, outline = self._survey.spot(remark), self._outlines.of(remark.file)
+    def of(self, remark: Remark) -> RemarkCost:
+        spot, outline = self._index.spot(remark), self._outlines.of(remark.file)
         if outline.path and spot.file in self._lines:
             # A whole-array statement in Fortran is a loop on one line.
             is_implicit = remark.loop and not outline.loops_at(spot.line)
             if loop := self._loop_of(spot) if not is_implicit else spot:
-                return Cost(self._loop_costs.get(loop, 0.0), "loop")
-            return Cost(self.line_cost(spot), "line")
+                return RemarkCost(self._loop_costs.get(loop, 0.0), "loop")
+            return RemarkCost(self.line_cost(spot), "line")
         if self._lines and not remark.line:  # its whole function would outrank every loop in it
-            return Cost()
+            return RemarkCost()
         if entries := set(self._functions_of(remark)):
-            return Cost(self._sum(entries), "function")
+            return RemarkCost(self._sum(entries), "function")
         calls, seen = self._calls_in_source(remark), set()
         while calls:
             if (call := calls.pop()) not in seen:
                 seen.add(call)
                 entries.update(self._functions_of(call))
                 calls += self._calls_in_source(call)
-        return Cost(self._sum(entries), "caller") if entries else Cost()
+        return RemarkCost(self._sum(entries), "caller") if entries else RemarkCost()
 
-    def line_cost(self, spot: Spot) -> float:
+    def line_cost(self, spot: FileLine) -> float:
         return self._sum(set(self._lines.get(spot.file, {}).get(spot.line, ())))
 
     def depth(self, remark: Remark, budget: int = _DEEPEST_INLINING) -> int:
         """How many loops it is in, with those around the calls that were inlined."""
         own = len(self._outlines.of(remark.file).loops_at(remark.loop or remark.line))
-        function = self._survey.key(self._survey.written_in(remark) or "")
+        function = self._index.key(self._index.written_in(remark) or "")
         if function not in self._call_depths and budget:
             self._call_depths[function] = 0
-            calls = self._survey.inlining.copies_of.get(function) or self._calls_in_source(remark)
+            calls = self._index.inlining.copies_of.get(function) or self._calls_in_source(remark)
             depths = (self.depth(call, budget - 1) for call in calls)
             self._call_depths[function] = max(depths, default=0)
         return own + self._call_depths.get(function, 0)
 
     def sampled_in(self, remark: Remark) -> list[int]:
         """The functions that the profile shows running the remark's line."""
-        spot = self._survey.spot(remark)
+        spot = self._index.spot(remark)
         lines = self._lines.get(spot.file, {})
         entries = [*lines.get(spot.line, ()), *lines.get(remark.line or 0, ())]
         return sorted({function for each in entries for function in self._parents.get(each, ())})
 
     def _calls_in_source(self, remark: Remark) -> list[Remark]:
         """Where its function may have been inlined, if neither profile nor report knows it."""
-        survey, outline = self._survey, self._outlines.of(remark.file)
+        index, outline = self._index, self._outlines.of(remark.file)
         defined = outline.functions_at(remark.loop or remark.line)
-        keys = {survey.key(qualified(each.signature)) for each in defined}
-        if not keys or any(k in self._functions or k in survey.inlining.refused_of for k in keys):
+        keys = {index.key(qualified(each.signature)) for each in defined}
+        if not keys or any(k in self._functions or k in index.inlining.refused_of for k in keys):
             return []
         lines = outline.calls_of(defined[-1].signature.name)
         return [Remark("passed", "inline", "", remark.file, line) for line in lines]
@@ -106,7 +106,7 @@ class Costs:
     def _lines(self) -> dict[str, dict[int, list[int]]]:
         """The entries of each line, in the files that have remarks."""
         namesakes = defaultdict(list)
-        for file in self._survey.files:
+        for file in self._index.files:
             namesakes[base_name(file)].append(file)
 
         @cache
@@ -122,46 +122,46 @@ class Costs:
         return lines
 
     @cached_property
-    def _judged(self) -> dict[tuple[str, Extent], Spot]:
+    def _judged(self) -> dict[tuple[str, Extent], FileLine]:
         """The loops that the vectorizer met. One that was unrolled away is part of the next."""
         found = {}
-        for spot, verdict in self._survey.verdicts.items():
-            around = self._outlines.of(verdict.telling.file).loops_at(spot.line)
+        for spot, verdict in self._index.verdicts.items():
+            around = self._outlines.of(verdict.representative.file).loops_at(spot.line)
             if around and (verdict.state or verdict.outcome.startswith(("its", "only"))):
-                found[spot.file, around[-1]] = Spot(spot.file, around[-1].first)
+                found[spot.file, around[-1]] = FileLine(spot.file, around[-1].first)
         return found
 
     @cached_property
-    def _loop_costs(self) -> dict[Spot, float]:
-        costs: defaultdict[Spot, float] = defaultdict(float)
+    def _loop_costs(self) -> dict[FileLine, float]:
+        costs: defaultdict[FileLine, float] = defaultdict(float)
         for file, lines in self._lines.items():
-            for spot in (Spot(file, line) for line in lines):
+            for spot in (FileLine(file, line) for line in lines):
                 costs[self._loop_of(spot) or spot] += self.line_cost(spot)
         return costs
 
-    def _loop_of(self, spot: Spot, budget: int = _DEEPEST_INLINING) -> Spot | None:
+    def _loop_of(self, spot: FileLine, budget: int = _DEEPEST_INLINING) -> FileLine | None:
         """The loop that a line works for: its own, or the only one that it was inlined into."""
-        survey, outline = self._survey, self._outlines.of(spot.file)
+        index, outline = self._index, self._outlines.of(spot.file)
         around = outline.loops_at(spot.line)
         for extent in reversed(around):
             if judged := self._judged.get((spot.file, extent)):
                 return judged
-        if not around and spot in survey.verdicts:
+        if not around and spot in index.verdicts:
             return spot
         defined = outline.functions_at(spot.line)
-        function = survey.key(qualified(defined[-1].signature)) if defined else ""
+        function = index.key(qualified(defined[-1].signature)) if defined else ""
         if function not in self._callers_loops and budget:
             self._callers_loops[function] = None
-            calls = survey.inlining.copies_of.get(function, ())
-            loops = {self._loop_of(survey.spot(call), budget - 1) for call in calls}
-            if len(loops) == 1 and not survey.inlining.refused_of.get(function):
+            calls = index.inlining.copies_of.get(function, ())
+            loops = {self._loop_of(index.spot(call), budget - 1) for call in calls}
+            if len(loops) == 1 and not index.inlining.refused_of.get(function):
                 self._callers_loops[function] = loops.pop()
-        innermost = Spot(spot.file, around[-1].first) if around else None
+        innermost = FileLine(spot.file, around[-1].first) if around else None
         return self._callers_loops.get(function) or innermost
 
     def _functions_of(self, remark: Remark) -> Iterator[int]:
         """The function, and those that it was inlined into."""
-        survey = self._survey
+        index = self._index
         if remark.function:
             named = [(remark.function, signature_of(remark.function))]
         else:
@@ -170,7 +170,7 @@ class Costs:
         if not named:
             yield from self.sampled_in(remark)
         for name, signature in named:
-            key = survey.key(name)
+            key = index.key(name)
             yield from self._best_fits(key, signature, None if remark.function else remark.file)
             # A compiler that names the function has a remark for each copy.
             for host in self._hosts(key) - {key} if not remark.function else ():
@@ -191,7 +191,7 @@ class Costs:
     def _functions(self) -> dict[str, list[int]]:
         found = defaultdict(list)
         for entry in self._entries("functions"):
-            found[self._survey.key(self._profile.entries.name[entry])].append(entry)
+            found[self._index.key(self._profile.entries.name[entry])].append(entry)
         return found
 
     @cached_property

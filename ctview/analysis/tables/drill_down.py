@@ -31,9 +31,9 @@ def drill(profile: Profile, entry: int) -> list[Listing]:
         return list(_inside_file(profile, entry))
     found = list(_neighbours(profile, entry))
     if len(profile.stacks):
-        from ctview.analysis.tables.stack_drill import relatives  # numpy
+        from ctview.analysis.tables.drill_down_stacks import related_listings  # numpy
 
-        found += relatives(profile, entry)
+        found += related_listings(profile, entry)
     return [*found, *_by_file(profile, entry)]
 
 

@@ -30,7 +30,7 @@ class Verdict(NamedTuple):
     state: str  # of vectorization; empty if nothing was said of that
     details: tuple[str, ...]
     reasons: tuple[str, ...]
-    telling: Remark  # the one to show for it
+    representative: Remark  # the one to show for it
 
     @property
     def is_missed(self) -> bool:
@@ -44,37 +44,37 @@ class Verdict(NamedTuple):
         return ": ".join(filter(None, [self.outcome, "; ".join(self.reasons)]))
 
 
-def is_aside(remark: Remark) -> bool:
+def is_secondary(remark: Remark) -> bool:
     """Whether it is about a copy that does little of the loop's work, or is harmless."""
     return bool(_SIDE_COPY.search(remark.copy or "") or _INNER_WAS.search(remark.message))
 
 
-def gist(reason: str) -> str:
+def stable_words(reason: str) -> str:
     """Without the words that an edit elsewhere changes: positions, and numbered temporaries."""
     words = reason.partition("; allow reordering")[0].split()  # a hint that records leave out
     return " ".join(word for word in words if not any(map(str.isdigit, word)))
 
 
 def verdict(remarks: Sequence[Remark]) -> Verdict:
-    main = [each for each in remarks if not is_aside(each)]
+    main = [each for each in remarks if not is_secondary(each)]
     passed, missed = (
         [each for each in main if (each.kind, each.topic) == (kind, "vectorize")]
         for kind in ("passed", "missed")
     )
     state = PARTLY if passed and missed else VECTORIZED if passed else NOT_VECTORIZED * bool(missed)
     widths = (match[1] or match[2] for each in passed if (match := _WIDTH.search(each.message)))
-    details = [*sorted(widths), *_asides(remarks, vectorized=bool(passed))]
+    details = [*sorted(widths), *_secondary_details(remarks, vectorized=bool(passed))]
     details += sorted(
         ("completely " if "completely" in each.message else "") + _DONE[each.topic]
         for each in main
         if each.kind == "passed" and each.topic in _DONE
     )
-    reasons = {gist(each.reason): each.reason for each in missed if each.reason}
-    telling = min(missed or passed or remarks, key=lambda each: each.line != each.loop)
-    return Verdict(state, tuple(dict.fromkeys(details)), tuple(reasons.values()), telling)
+    reasons = {stable_words(each.reason): each.reason for each in missed if each.reason}
+    representative = min(missed or passed or remarks, key=lambda each: each.line != each.loop)
+    return Verdict(state, tuple(dict.fromkeys(details)), tuple(reasons.values()), representative)
 
 
-def _asides(remarks: Iterable[Remark], *, vectorized: bool) -> Iterable[str]:
+def _secondary_details(remarks: Iterable[Remark], *, vectorized: bool) -> Iterable[str]:
     for each in remarks:
         if _INNER_WAS.search(each.message):
             yield "its inner loop is vectorized"

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING
 
 from ctview.model.errors import CtviewError
 from ctview.source.demangle import demangle
-from ctview.source.lookup.results import Frame
-from ctview.source.names import fortran_name, plain
+from ctview.source.function_names import fortran_name, undecorated
+from ctview.source.lookup.results import SourceFrame
 
 if TYPE_CHECKING:
     from ctview.source.binary.dwarf import DebugInfo
-    from ctview.source.binary.elf import Image
+    from ctview.source.binary.elf import ElfContents
 
-__all__ = ["Binary", "Frame"]
+__all__ = ["Binary", "SourceFrame"]
 
 
 class Binary:
@@ -34,7 +34,7 @@ class Binary:
         self._failure = "is not an ELF file, or is damaged"
         self._frames = lru_cache(maxsize=100_000)(self._find_frames)
 
-    def frames_at_offset(self, file_offset: int) -> list[Frame]:
+    def frames_at_offset(self, file_offset: int) -> list[SourceFrame]:
         """The code at an offset in the file: the innermost inlined call first, then its callers."""
         with self._lock:
             return list(self._frames(file_offset))
@@ -58,11 +58,11 @@ class Binary:
             return None if self._debug else self._image.why_no_dwarf
 
     @cached_property
-    def _image(self) -> Image | None:
-        from ctview.source.binary.elf import read_image
+    def _image(self) -> ElfContents | None:
+        from ctview.source.binary.elf import read_elf
 
         try:
-            return read_image(self.path, self._root)
+            return read_elf(self.path, self._root)
         except CtviewError as error:
             self._failure = f"cannot be read: {str(error).rpartition(': ')[2]}"
         except Exception:
@@ -75,22 +75,22 @@ class Binary:
 
         return DebugInfo(self._image.dwarf) if self._image and self._image.dwarf else None
 
-    def _find_frames(self, file_offset: int) -> list[Frame]:
+    def _find_frames(self, file_offset: int) -> list[SourceFrame]:
         image = self._image
         address = image.address_of(file_offset) if image else None
         if image is None or address is None:
             return []
-        frames: list[Frame] = []
+        frames: list[SourceFrame] = []
         if self._debug:
             with suppress(Exception):
                 frames = self._debug.frames_at(address)
         symbol = image.symbols.name_at(address)
         if not symbol:
             return frames
-        outer = frames.pop() if frames else Frame(None, None, None)
+        outer = frames.pop() if frames else SourceFrame(None, None, None)
         # GCC gives a static C++ function no linkage name, but its symbol has the parameters.
         is_fuller = outer.function and "(" not in outer.function and demangle(symbol) != symbol
         if is_fuller or not outer.function:
-            name = plain(symbol)
-            outer = Frame("::".join(fortran_name(name) or [name]), outer.file, outer.line)
+            name = undecorated(symbol)
+            outer = SourceFrame("::".join(fortran_name(name) or [name]), outer.file, outer.line)
         return [*frames, outer]

@@ -8,7 +8,13 @@ from itertools import pairwise
 from typing import Literal
 
 from ctview.source.demangle import demangle
-from ctview.source.syntax.declarators import CONVERSION, fold, is_name, name_before, parameters
+from ctview.source.syntax.heading_tokens import (
+    CONVERSION,
+    grouped_tokens,
+    is_name,
+    name_before,
+    parameters,
+)
 
 Language = Literal["c", "fortran", "csharp"]  # "c" includes C++
 MAIN_PROGRAM = "(program)"
@@ -82,7 +88,7 @@ class Signature:
         return tuple(part for part in self.scope if not part.startswith("__")) == defined.scope
 
 
-def plain(name: str) -> str:
+def undecorated(name: str) -> str:
     """The name without what compilers, linkers and gprof add to it."""
     name = _DECORATION.sub("", demangle(name.strip()))
     return name if "(" in name or ":" in name else _CLONE.sub("", name)
@@ -94,18 +100,18 @@ def fortran_name(symbol: str) -> tuple[str, str] | None:
     return (match[1] or match[3], match[2] or match[4]) if match else None
 
 
-def readings(name: str) -> list[Signature]:
+def possible_signatures(name: str) -> list[Signature]:
     """What the name may mean, the likeliest first."""
-    name = plain(name[:_MAX_LENGTH])
+    name = undecorated(name[:_MAX_LENGTH])
     if name in ("MAIN__", "MAIN_", "_MAIN__", "_QQmain"):
         return [Signature("fortran", MAIN_PROGRAM)]
     if parts := fortran_name(name) or fortran_name(name.removeprefix("_")):
         return [Signature("fortran", parts[1], (parts[0].rpartition(".")[2],))]
     if re.fullmatch(r"[\w$]+", name):
-        return _bare_readings(name)
-    tokens = fold(_MONO_WRAPPER.sub("", _ANONYMOUS.sub("", name)))
+        return _bare_signatures(name)
+    tokens = grouped_tokens(_MONO_WRAPPER.sub("", _ANONYMOUS.sub("", name)))
     if "::" not in tokens and (":" in tokens or "." in tokens):
-        return _csharp_readings(_MONO_WRAPPER.sub("", name))
+        return _csharp_signatures(_MONO_WRAPPER.sub("", name))
     signature = cpp_signature(name)
     if signature and signature.parameters is None:
         scope = tuple(part.lower() for part in signature.scope)
@@ -113,7 +119,7 @@ def readings(name: str) -> list[Signature]:
     return [signature] if signature else []
 
 
-def _bare_readings(name: str) -> list[Signature]:
+def _bare_signatures(name: str) -> list[Signature]:
     found = []
     for each in dict.fromkeys((name, name.removeprefix("_"))):  # Darwin adds an underscore
         found.append(Signature("c", each))
@@ -124,7 +130,7 @@ def _bare_readings(name: str) -> list[Signature]:
 
 
 def cpp_signature(name: str) -> Signature | None:
-    tokens, inner = _after_returned_lambda(fold(_ANONYMOUS.sub("", name))), None
+    tokens, inner = _after_returned_lambda(grouped_tokens(_ANONYMOUS.sub("", name))), None
     for at, token in enumerate(tokens[1:]):
         if tokens[at] == "::" and _LAMBDA.match(token):
             tokens, inner = tokens[:at], "a lambda"
@@ -154,10 +160,10 @@ def _after_returned_lambda(tokens: list[str]) -> list[str]:
     return tokens
 
 
-def _csharp_readings(name: str) -> list[Signature]:
+def _csharp_signatures(name: str) -> list[Signature]:
     head, bracket, arguments = name.partition("(")
     head = head.strip()
-    tokens = fold(re.sub(r"`\d+", "", head))
+    tokens = grouped_tokens(re.sub(r"`\d+", "", head))
     # The compiler names what it makes of lambdas and iterators after the method: <Main>m__0.
     generated = [match[1] for match in _MONO_GENERATED.finditer(head)]
     words = []
