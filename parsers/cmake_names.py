@@ -2,17 +2,14 @@
 
 import re
 
+from ctview.toolchain.languages import UNITS, suffix_of
+
 _TARGET_FOLDER = re.compile(r"(?:^|/)CMakeFiles/[^/]++(?<=\.dir)/")
 _CONFIGURATION = re.compile(r"^(?:Debug|Release|RelWithDebInfo|MinSizeRel)/")
-_SOURCE_ENDINGS = frozenset(
-    {"c", "cc", "cp", "cpp", "cxx", "c++", "cppm", "ixx", "cu", "hip", "m", "mm", "s", "asm"}
-    | {"f", "for", "f77", "f90", "f95", "f03", "f08"}
-)
 
 
 def is_source(path: str) -> bool:
-    _, dot, ending = path.rpartition(".")
-    return bool(dot) and ending.lower() in _SOURCE_ENDINGS
+    return suffix_of(path) in UNITS
 
 
 def split_at_target(stem: str) -> tuple[str, str] | None:

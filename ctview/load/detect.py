@@ -67,11 +67,11 @@ def combined(readings: Iterable[Reading]) -> Reading:
         whole.profiles = first_two
     else:
         # numpy is slow to import, and one report needs none
-        from ctview.load.join_ninja_jobs import tie
+        from ctview.load.join_ninja_jobs import join_traces_to_jobs
         from ctview.model.merge import merge
 
         merged = merge(chain((first_two.pop(0) for _ in range(2)), parts))
-        whole.profiles = [tie(merged)]
+        whole.profiles = [join_traces_to_jobs(merged)]
     return whole
 
 

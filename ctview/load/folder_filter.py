@@ -2,14 +2,15 @@
 
 import os
 import re
+from contextlib import suppress
+
+from ctview.toolchain.languages import HEADERS, INCLUDED_PARTS, UNITS, suffix_of
 
 # Code may quote a report, and an archive may hold a copy of those beside it.
-_SUFFIXES = frozenset(
-    """c cc cpp cxx c++ cppm ixx cu m mm h hh hpp hxx inc inl ipp tcc def i ii s asm ll
-    f for f77 f90 f95 f03 f08 cs java rs go py pyc sh js ts cmake make mk ninja
-    o obj lo a lib so dylib dll exe pdb dwo bc pch gch pcm gcm mod smod d gcno gcda
+_OTHER_SUFFIXES = """cs java rs py pyc sh js ts cmake make mk ninja
+    o obj lo a lib so dylib dll exe pdb dwo pch gch pcm gcm mod smod d gcno gcda
     tar tgz zip jar whl xz bz2 zst png jpg pdf""".split()  # noqa: SIM905
-)
+_SUFFIXES = {*UNITS, *HEADERS, *INCLUDED_PARTS, *(f".{each}" for each in _OTHER_SUFFIXES)}
 # Build tools try the compiler out with the user's flags, and so get reports of their own.
 _PROBE_LOGS = frozenset(
     {"CMakeOutput.log", "CMakeError.log", "CMakeConfigureLog.yaml", "config.log", "meson-log.txt"}
@@ -19,6 +20,8 @@ _CMAKE_PROBES = re.compile(
 )
 _PROGRAM_MAGIC = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")  # Linux, then macOS
 _LIBTOOL_OBJECTS = ".libs"
+_TRACE_START = b'{"traceEvents":['
+_SHORTEST_TRACE = 100  # bytes; the first event's name, which identifies a trace, ends by then
 
 
 def is_unrelated_folder(parent: str, name: str) -> bool:
@@ -28,8 +31,7 @@ def is_unrelated_folder(parent: str, name: str) -> bool:
 
 
 def is_unrelated_name(name: str) -> bool:
-    suffix = os.path.splitext(name.removesuffix(".gz"))[1]
-    return suffix[1:].lower() in _SUFFIXES or name in _PROBE_LOGS
+    return suffix_of(name.removesuffix(".gz")) in _SUFFIXES or name in _PROBE_LOGS
 
 
 def is_program(path: str, status: os.stat_result) -> bool:
@@ -41,3 +43,14 @@ def is_program(path: str, status: os.stat_result) -> bool:
             return file.read(4) in _PROGRAM_MAGIC
     except OSError:
         return False
+
+
+def is_unwritten_trace(path: str, size: int) -> bool:
+    """Clang names a trace after its object file."""
+    if size >= _SHORTEST_TRACE or not path.endswith(".json"):
+        return False
+    stem = path.removesuffix(".json")
+    if os.path.exists(f"{stem}.o") or os.path.exists(f"{stem}.obj"):
+        with suppress(OSError), open(path, "rb") as file:
+            return _TRACE_START.startswith(file.read(len(_TRACE_START)))
+    return False

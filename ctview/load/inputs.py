@@ -10,9 +10,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
 
-from ctview.load.folder_filter import is_program, is_unrelated_folder, is_unrelated_name
+from ctview.load.folder_filter import (
+    is_program,
+    is_unrelated_folder,
+    is_unrelated_name,
+    is_unwritten_trace,
+)
 from ctview.load.progress import Progress
-from ctview.load.unwritten import is_unwritten_trace
 from ctview.model.display import quantity
 from ctview.model.errors import ParseError
 

@@ -15,7 +15,7 @@ _SLACK = 2.0  # seconds; a file system's clock is coarse
 _NAMED_IN_WARNING = 3
 
 
-def tie(profile: Profile) -> Profile:
+def join_traces_to_jobs(profile: Profile) -> Profile:
     """Where there are traces, `wall` is theirs alone, and the time of every job is `job_wall`.
 
     `profile` must come from `merge`, and is used up.
@@ -43,10 +43,10 @@ def tie(profile: Profile) -> Profile:
     stale = [units[t].facts[TRACE] for t, j in job_of.items() if _is_stale(units[t], units[j])]
     from ctview.model.replace_units import with_units  # needs numpy
 
-    tied = with_units(profile, changed, set(job_of.values()))
-    tied.metrics = profile.metrics | {JOB_WALL: "seconds"}
-    tied.warnings = [*profile.warnings, *_stale_warning(stale)]
-    return tied
+    joined = with_units(profile, changed, set(job_of.values()))
+    joined.metrics = profile.metrics | {JOB_WALL: "seconds"}
+    joined.warnings = [*profile.warnings, *_stale_warning(stale)]
+    return joined
 
 
 def _is_job(unit: Unit) -> bool:

@@ -6,22 +6,21 @@ from itertools import islice
 from ctview.model.errors import NoReportError
 from ctview.parsers.input import Input
 
+# Each key is a pattern for the first bytes. Text may start with the same word, but holds no NUL.
 _BY_MAGIC = {
     # These two come here only if no tool can read them as they are.
-    b"gmon": "raw gprof data, compressed or of an odd version; make a report with: "
+    b"gmon.*\0": "raw gprof data, compressed or of an odd version; make a report with: "
     "gprof PROGRAM gmon.out > report.txt",
-    b"PERFILE2": "compressed perf data; decompress it with gunzip, and open that",
-    b"\x01ZPM": "raw Mono profiler data; make a report with: mprof-report --traces FILE",
-    b"\x7fELF": "a program or object file, not a report; to find sources by it, use --binary",
-}
-_PACKED = {
+    b"PERFILE2.*\0": "compressed perf data; decompress it with gunzip, and open that",
+    b"\x01ZPM.*\0": "raw Mono profiler data; make a report with: mprof-report --traces FILE",
+    b"\x7fELF.*\0": "a program or object file, not a report; to find sources by it, use --binary",
     b"\xfd7zXZ\0": "compressed with xz; open it with: xzcat FILE | ctview",
     b"BZh91AY&SY": "compressed with bzip2; open it with: bzcat FILE | ctview",
-    b"\x28\xb5\x2f\xfd": "compressed with zstd; open it with: zstdcat FILE | ctview",
+    rb"\x28\xb5\x2f\xfd": "compressed with zstd; open it with: zstdcat FILE | ctview",
     b"PK\x03\x04": "a zip archive; unpack it, and open the folder",
     b"ctview\0\r": "a saved profile, damaged by a change of line ends; copy it as a binary file",
+    b"(?=.{0,256}\0).{257}ustar": "a tar archive; unpack it, and open the folder",
 }
-_TAR = slice(257, 262)
 _COMPILE = re.compile(r"\b(?:gcc|g\+\+|cc|c\+\+|clang|gfortran|make|ninja|Building|Compiling)\W")
 _GARBLED_SPACES = re.compile("(?:[\\ufffdÂ] {1,2}){3}")
 _ERROR = re.compile(r"^.{0,200}\berror\b:.{0,120}", re.MULTILINE | re.IGNORECASE)
@@ -32,13 +31,8 @@ def refuse_known_binary(source: Input) -> None:
         cause = "the compressed data ends early" if source.warnings else "the file is empty"
         raise NoReportError(source.name, cause)
     for magic, cause in _BY_MAGIC.items():
-        if source.head.startswith(magic) and b"\0" in source.head:
+        if re.match(magic, source.head, re.DOTALL):
             raise NoReportError(source.name, cause)
-    for magic, cause in _PACKED.items():
-        if source.head.startswith(magic):
-            raise NoReportError(source.name, cause)
-    if source.head[_TAR] == b"ustar" and b"\0" in source.head[: _TAR.start]:
-        raise NoReportError(source.name, "a tar archive; unpack it, and open the folder")
 
 
 def no_report(source: Input) -> NoReportError:

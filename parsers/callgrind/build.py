@@ -7,12 +7,14 @@ from functools import cache
 from ctview.model.builder import ProfileBuilder
 from ctview.model.errors import ParseError
 from ctview.model.profile import Profile
+from ctview.parsers.angles import open_angles
+from ctview.parsers.call_cycles import find_cycles
 from ctview.parsers.callgrind.records import Counts, Function, Line, Run, add_to
-from ctview.parsers.callgrind.recursion import cycles_of, split_level
 from ctview.source.demangle import demangle
+from ctview.toolchain.languages import UNITS, suffix_of
 
 _UNKNOWN = ("", "???")
-_SOURCE_SUFFIXES = frozenset("c cc cpp cxx c++ f for f77 f90 f95 f03 f08 s rs".split())  # noqa: SIM905
+_SOURCE_SUFFIXES = (*UNITS, ".rs")
 
 
 def build_profile(run: Run, name: str) -> Profile:
@@ -44,14 +46,18 @@ def _homes(run: Run) -> dict[str, str]:
         files[line.function.name][line.function.file] += costs[0]
     homes = {}
     for name, costs_by_file in files.items():
-        sources = list(filter(_is_source, costs_by_file))
+        sources = [file for file in costs_by_file if suffix_of(file) in _SOURCE_SUFFIXES]
         if len(sources) < 2 and name not in _UNKNOWN:
             homes[name] = sources[0] if sources else costs_by_file.most_common(1)[0][0]
     return homes
 
 
-def _is_source(path: str) -> bool:
-    return path.rpartition(".")[2].lower() in _SOURCE_SUFFIXES
+def _split_level(name: str) -> tuple[str, bool]:
+    """The function in `name'2` or `name'caller`, and whether it is already on the stack."""
+    base, _, context = name.partition("'")
+    if not (base and context) or open_angles(base) > 0 or base.count("(") > base.count(")"):
+        return name, False
+    return base, context.partition("'")[0].isdigit()
 
 
 class _Graph:
@@ -67,7 +73,7 @@ class _Graph:
         calls = [(self._function(line.function), self._function(to)) for line, to in run.calls]
         self._marks_levels = any(deeper for _, (_, deeper) in calls)
         pairs = {(caller, callee) for (caller, _), (callee, _) in calls}
-        self._cycles = cycles_of(pairs)
+        self._cycles = find_cycles(pairs)
 
     def add_rows(self) -> None:
         self._add_functions()
@@ -81,7 +87,7 @@ class _Graph:
 
     def _find_function(self, function: Function) -> tuple[int, bool]:
         """Its row, and whether this is a deeper level of recursion."""
-        name, deeper = split_level(function.name)
+        name, deeper = _split_level(function.name)
         file = self._homes.get(function.name, function.file)
         objects = self._objects[name, file]
         if function.object not in objects:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from ctview.model.builder import ProfileBuilder
 from ctview.model.facts import CALLS
-from ctview.parsers.mono.cycles import in_cycles
+from ctview.parsers.call_cycles import find_cycles
 from ctview.parsers.mono.records import DECODER, REPORT, Listing, Method, Sampled, Warn
 from ctview.source.demangle import demangle
 
@@ -62,7 +62,7 @@ def _add_listing(builder: ProfileBuilder, listing: Listing, notes: _Notes, warn:
         if row.library:
             notes[entry].append(f"In {row.library}.")
 
-    inflated = _inflated(methods, in_cycles(edges), total.get("wall"))
+    inflated = _inflated(methods, set(find_cycles(edges, self_calls=True)), total.get("wall"))
     for entry, note in inflated.items():
         notes[entry].insert(0, note)
     if inflated:

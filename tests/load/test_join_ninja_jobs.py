@@ -3,7 +3,7 @@ import subprocess
 import pytest
 
 from ctview.load.files import load
-from ctview.load.join_ninja_jobs import tie
+from ctview.load.join_ninja_jobs import join_traces_to_jobs
 from ctview.model.validation import first_fault
 from tests.parsers.traces import span, trace
 from tests.support import ROOT, corpus_file, need_tool, row, rows
@@ -44,7 +44,7 @@ def test_a_trace_and_its_job_are_one_unit():
     roots = [node for node in range(len(stacks)) if not stacks.up[node]]
     assert [profile.units[stacks.unit[n]].row for n in roots] == [stacks.entry[n] for n in roots]
     assert not profile.warnings
-    assert tie(profile) is profile
+    assert join_traces_to_jobs(profile) is profile
 
 
 def test_a_log_alone_keeps_its_wall():

@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ctview.parsers import Input, ParseError
+from ctview.parsers.call_cycles import find_cycles
 from ctview.parsers.mono import parse
-from ctview.parsers.mono.cycles import in_cycles
 from ctview.parsers.mono.reader import read_listings
 from tests.support import ROOT, corpus_cases, corpus_file, edges, row, rows
 
@@ -139,7 +139,11 @@ def test_cycles_agree_with_the_transitive_closure(calls):
     reach = set(calls)
     for _ in range(3):
         reach |= {(a, d) for a, b in reach for c, d in reach if b == c}
-    assert in_cycles(calls) == {a for a, b in reach if a == b}
+    assert set(find_cycles(calls, self_calls=True)) == {a for a, b in reach if a == b}
+    cycles = find_cycles(calls)
+    together = {(a, b) for a in cycles for b in cycles if a != b and cycles[a] == cycles[b]}
+    assert together == {(a, b) for a, b in reach if a != b and (b, a) in reach}
+    assert set(cycles) == {a for a, _ in together}
 
 
 def test_a_caller_cut_before_its_wrapped_arguments_is_skipped():

@@ -73,10 +73,9 @@ def _figures(profile: Profile, entry: int, metric: str | None) -> str:
 def _meaning(profile: Profile, entry: int) -> list[Paragraph]:
     if profile.entries.view[entry] not in ("passes", "phases", "overlapping"):
         return []
-    from ctview.analysis.glossary.terms import explain_row  # not before the first paint
+    from ctview.analysis.glossary.terms import compiler_of, explain_row  # after the first paint
 
-    is_llvm = all(name.startswith(("llvm", "clang")) for name in profile.formats)
-    term = explain_row(profile.entries.name[entry], "llvm" if is_llvm else "gcc")
+    term = explain_row(profile.entries.name[entry], compiler_of(profile.formats))
     return [(words, PLAIN) for words in term.paragraphs()]
 
 

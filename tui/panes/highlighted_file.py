@@ -13,13 +13,14 @@ from rich.style import Style
 from ctview.model.display import printable
 from ctview.model.errors import CtviewError
 from ctview.source.text import read_source
+from ctview.toolchain.languages import FIXED_FORM, FORTRAN
 from ctview.tui.widgets.picture import DIM, PLAIN, Line
 
 _WIDEST = 2000
 _MOST_HIGHLIGHTED = 30_000  # lines
 _LANGUAGES = {
-    **dict.fromkeys((".f", ".for", ".f77", ".ftn"), "fortranfixed"),
-    **dict.fromkeys((".f90", ".f95", ".f03", ".f08", ".f18"), "fortran"),
+    **dict.fromkeys(FORTRAN, "fortran"),
+    **dict.fromkeys(FIXED_FORM, "fortranfixed"),
     ".c": "c",
     ".cs": "csharp",
     ".rs": "rust",

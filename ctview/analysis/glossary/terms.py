@@ -61,6 +61,11 @@ def _index(source: str) -> dict[str, str]:
     return {each: name for name, fields in entries for each in (name, *fields.get("also", ()))}
 
 
+def compiler_of(formats: list[str]) -> str:
+    """Returns `llvm` if all of a profile's input formats are LLVM's, and otherwise `gcc`."""
+    return "llvm" if all(name.startswith(("llvm", "clang")) for name in formats) else "gcc"
+
+
 def explain_row(name: str, compiler: str | None = None) -> Term:
     """For a row of a profile. `compiler` settles the few names that GCC and LLVM both use."""
     sources = sorted(_SOURCES, key=lambda source: source != compiler)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from ctview.load.bulk.cache_codec import pack, unpack
 from ctview.load.detect import Reading
-from ctview.load.join_ninja_jobs import tie
+from ctview.load.join_ninja_jobs import join_traces_to_jobs
 from ctview.model.builder import ProfileBuilder
 from ctview.model.costs import Costs, Links
 from ctview.model.merge import merge
@@ -64,7 +64,7 @@ def parts():
 
 
 def test_tying_in_place_keeps_each_share_and_stack_with_its_unit():
-    tied = tie(merge(parts()))
+    tied = join_traces_to_jobs(merge(parts()))
     names, units, shares = tied.entries.name, [unit.name for unit in tied.units], tied.shares
     assert tied.total == {"wall": 6, "frontend": 4, "job_wall": 27}
     assert units == ["app", "a", "b"]

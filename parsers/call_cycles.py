@@ -4,14 +4,17 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 
-def in_cycles(edges: Iterable[tuple[int, int]]) -> set[int]:
-    """Kosaraju's algorithm, with loops in place of recursion."""
+def find_cycles(edges: Iterable[tuple[int, int]], *, self_calls: bool = False) -> dict[int, int]:
+    """Maps each function in a cycle of calls to a number that its whole cycle shares.
+
+    A function that calls only itself counts if `self_calls` is set. This is Kosaraju's algorithm.
+    """
     callees: defaultdict[int, list[int]] = defaultdict(list)
     callers: defaultdict[int, list[int]] = defaultdict(list)
     for caller, callee in edges:
         callees[caller].append(callee)
         callers[callee].append(caller)
-    found: set[int] = set()
+    found: dict[int, int] = {}
     placed: set[int] = set()
     for root in reversed(_finishing_order(callees)):
         if root in placed:
@@ -22,8 +25,8 @@ def in_cycles(edges: Iterable[tuple[int, int]]) -> set[int]:
             fresh = set(callers[node]) - placed
             placed |= fresh
             component.extend(fresh)
-        if len(component) > 1 or root in callers[root]:
-            found.update(component)
+        if len(component) > 1 or (self_calls and root in callers[root]):
+            found |= dict.fromkeys(component, root)
     return found
 
 
