@@ -34,9 +34,9 @@ def fuzz(name: str, folder: str, seconds: int) -> None:
         from ctview.load.detect import read
         from ctview.model.ctv_format import decode, encode
         from ctview.model.errors import ParseError
-        from ctview.output.json_report import document
+        from ctview.output.contents.profile import profile_report
         from ctview.output.selection import Selection
-        from ctview.output.tables import as_text
+        from ctview.output.text import as_text
 
         for module in pkgutil.walk_packages(ctview.parsers.__path__, "ctview.parsers."):
             __import__(module.name)
@@ -51,9 +51,9 @@ def fuzz(name: str, folder: str, seconds: int) -> None:
         except ParseError:
             return
         for profile in profiles:
-            selection = Selection(profile, profile.metric, findings=findings(profile))
-            json.dumps(document(selection), allow_nan=False)
-            list(as_text(selection))
+            report = profile_report(profile, Selection(), findings(profile))
+            json.dumps(report.fields(), allow_nan=False)
+            list(as_text(report))
             decode(b"".join(encode(profile)), name)
 
     flags = [f"-max_total_time={seconds}", f"-max_len={_LONGEST}", "-timeout=20"]

@@ -1,1 +1,1 @@
-"""The commands."""
+"""The command line: commands, their options, standard streams and exit statuses."""

@@ -1,39 +1,33 @@
-"""The inputs of `diff` and `growth`: loading them side by side, and printing the result."""
+"""Loads the inputs of `diff` and `growth`, each as a profile of its own."""
 
 from __future__ import annotations
 
-import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from os.path import getsize, isfile
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
 from ctview.analysis.tables.views import REMARKS
 from ctview.cli.options import Options
-from ctview.cli.printing import write_lines
-from ctview.cli.screen import run_app
-from ctview.cli.terminal import is_interactive, screen_and_keyboard, warn
+from ctview.cli.terminal import is_interactive
 from ctview.load.files import load
 from ctview.load.inputs import STDIN
 from ctview.load.progress import Progress
-from ctview.load.task import LoadTask
 from ctview.model.errors import CtviewError
 from ctview.model.profile import Profile
+from ctview.output.selection import Selection
 
 if TYPE_CHECKING:
     from ctview.analysis.compare.side_by_side import ComparedProfiles
     from ctview.cli.diff_remarks import RemarkDiff
-    from ctview.output.comparison import Choice
-    from ctview.output.worded import Article
-    from ctview.tui.tabs.comparison import Study
-
-_ROWS_FOR_PEOPLE = 20
 
 
-class Inputs:
-    lineup: ComparedProfiles  # once loaded
+class ComparedInputs:
+    """The profiles to compare. `load` fills in `compared`, `remarks` and `has_costs`."""
+
+    compared: ComparedProfiles  # once loaded
 
     def __init__(
         self, paths: Sequence[str], options: Options, *, with_remarks: bool = False
@@ -46,6 +40,10 @@ class Inputs:
         self.wants_screen = not options.prints and is_interactive()
 
     def load(self, progress: Progress, stdin: int = 0) -> Profile:
+        """Reads and matches up the inputs, and returns the first profile.
+
+        Refuses a view or metric that not all of them have.
+        """
         from ctview.analysis.compare.side_by_side import COUNT, ComparedProfiles
 
         options = self.options
@@ -64,10 +62,10 @@ class Inputs:
             from ctview.analysis.hide_library_code import own_code
 
             profiles = [own_code(profile) for profile in profiles]
-        self.lineup = lineup = ComparedProfiles(self.paths, profiles)
+        self.compared = compared = ComparedProfiles(self.paths, profiles)
         for kind, wanted, shared in (
-            ("view", options.views, lineup.views),
-            ("metric", filter(None, [options.metric]), [*lineup.metrics, COUNT]),
+            ("view", options.views, compared.views),
+            ("metric", filter(None, [options.metric]), [*compared.metrics, COUNT]),
         ):
             if lacking := next((name for name in wanted if name not in shared), None):
                 have = ", ".join(shared) or "none"
@@ -75,7 +73,7 @@ class Inputs:
         return profiles[0]
 
     def _read(self, progress: Progress, stdin: int) -> list[Profile]:
-        """A compiler that has nothing to remark on writes an empty report."""
+        """Reads each path. Beside remarks, an empty file is a compiler that had none to make."""
         settings = self.options.for_loading(stdin)
         empty = [p for p in self.paths if self._with_remarks and isfile(p) and not getsize(p)]
         read = {p: load([p], settings, progress) for p in self.paths if p not in empty}
@@ -83,46 +81,8 @@ class Inputs:
             read |= {p: Profile(warnings=[f"{p} is empty, so it has no remarks"]) for p in empty}
         return [read.get(path) or load([path], settings, progress) for path in self.paths]
 
-    @property
-    def top(self) -> int:
-        top = 0 if self.options.json or self.options.csv else _ROWS_FOR_PEOPLE
-        return top if self.options.top is None else self.options.top
-
-    def browse(self, study: Callable[[], Study]) -> None:
-        with screen_and_keyboard() as stdin:
-            task = LoadTask(lambda progress: self.load(progress, stdin))
-            try:
-                run_app(self.options, task=task, study=study)
-            finally:
-                task.stop()
-
-    def choice(self, metric: str) -> Choice:
-        from ctview.output.comparison import Choice
-
-        options, lineup = self.options, self.lineup
-        views = list(dict.fromkeys(options.views)) or lineup.useful_views
-        return Choice(options.metric or metric, views, options.pattern, self.top)
-
-    def print(
-        self,
-        warnings: Sequence[str],
-        document: Callable[[], dict[str, Any]] = dict,
-        records: Callable[[], Iterable[list[str | float | None]]] | None = None,
-        article: Callable[[], Article] | None = None,
-    ) -> None:
-        from ctview.output.worded import csv_lines
-
-        for warning in warnings:
-            warn(warning)
-        remarks, top = self.remarks, self.top
-        if self.options.json:
-            write_lines([json.dumps(remarks.document(document(), top) if remarks else document())])
-        elif self.options.csv:
-            write_lines(
-                csv_lines(records() if records else remarks.records(top) if remarks else ())
-            )
-        else:
-            lines = None
-            if article:
-                lines = article().as_markdown() if self.options.markdown else article().as_text()
-            write_lines(remarks.lines(lines, top) if remarks else lines or ())
+    def selection(self, metric: str) -> Selection:
+        """Returns the tables and rows to print. `metric` counts only if the user chose none."""
+        options = self.options
+        views = list(dict.fromkeys(options.views)) or self.compared.useful_views
+        return Selection(options.metric or metric, views, options.pattern, options.row_limit)

@@ -1,4 +1,4 @@
-"""How a failure reaches the user. Status 1 is kept for a budget that was exceeded."""
+"""Turns a failure into a message and an exit status. Status 1 is kept for an exceeded budget."""
 
 import os
 import traceback
@@ -13,7 +13,7 @@ from ctview.model.errors import CtviewError
 
 
 def status_of(error: BaseException) -> int:
-    """Also says what went wrong."""
+    """Tells the user what went wrong, and returns the status to exit with."""
     if isinstance(error, click.Abort) and error.__cause__:
         error = error.__cause__  # click takes any EOFError for the user's
     if isinstance(error, ReaderGone):

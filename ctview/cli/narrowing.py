@@ -1,4 +1,4 @@
-"""The options that choose a part of a profile."""
+"""Applies the options that choose a part of a profile."""
 
 from ctview.analysis.tables.views import REMARKS, TIMELINES
 from ctview.cli.options import Options
@@ -8,7 +8,7 @@ from ctview.model.profile import Profile
 
 
 def narrowed(profile: Profile, options: Options) -> Profile:
-    """Applies --filter, and refuses a view or metric that the profile lacks."""
+    """Applies --own and --filter. Refuses a view or metric that the profile lacks."""
     views = [*profile.views, *([TIMELINES] if profile.timelines else [])]
     views += [REMARKS] if profile.remarks else []
     for kind, wanted, present in (

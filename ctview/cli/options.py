@@ -1,9 +1,11 @@
-"""Options that several commands share."""
+"""Declares the options that several commands share, and holds their values."""
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,17 +13,19 @@ from typing import Any, TypeVar
 import click
 
 from ctview.cli.shell_completion import formats, one_of, views
+from ctview.load.inputs import STDIN
 from ctview.load.options import LoadOptions
 from ctview.model.saving import check_writable
 from ctview.parsers.input import MAX_BYTES
 from ctview.source.lookup.finder import SourceOptions
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
+_ROWS_FOR_PEOPLE = 20
 
 
 @dataclass(frozen=True)
 class Options:
-    """The parsed values. A command that lacks an option leaves its default."""
+    """The values of the shared options. One that a command lacks keeps its default."""
 
     json: bool = False
     csv: bool = False
@@ -51,13 +55,37 @@ class Options:
 
     @property
     def prints(self) -> bool:
+        """Whether a format was asked for, which rules out the screen."""
         return self.json or self.csv or self.markdown
 
+    @property
+    def row_limit(self) -> int:
+        """The rows to print of each table, or 0 for all."""
+        default = 0 if self.json or self.csv else _ROWS_FOR_PEOPLE
+        return default if self.top is None else self.top
+
     def for_loading(self, stdin: int = 0) -> LoadOptions:
+        """Returns the options that loading needs. `stdin` is the descriptor that `-` reads."""
         return LoadOptions(self.format, self.max_size << 20, stdin, not self.no_cache, self.binary)
 
     def for_sources(self) -> SourceOptions:
+        """Returns the options that finding source files needs."""
         return SourceOptions(self.folders, self.maps, self.binary)
+
+
+def or_stdin(paths: tuple[str, ...]) -> tuple[str, ...]:
+    """Returns the paths or, if there are none, standard input. That must not be a terminal."""
+    if not paths and os.isatty(0):
+        raise click.UsageError("name a file or folder, or pipe a report in")
+    return paths or (STDIN,)
+
+
+def amount(text: str) -> float:
+    """Returns the number in an option's value, which must be finite and not negative."""
+    with suppress(ValueError):
+        if 0 <= (value := float(text)) < 1e18:
+            return value
+    raise click.BadParameter(f"{text!r} is not a number from 0 up")
 
 
 def _pattern(_: click.Context, __: click.Parameter, text: str | None) -> re.Pattern[str] | None:
@@ -90,6 +118,9 @@ def _group(*options: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
     return decorate
 
 
+INPUT = click.Path(allow_dash=True, readable=False)  # a file, a folder or `-`
+
+# Each group decorates a command, which passes the values on to `Options`.
 printing = _group(
     click.option("--json", is_flag=True, help="Print JSON."),
     click.option("--csv", is_flag=True, help="Print CSV."),

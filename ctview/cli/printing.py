@@ -1,13 +1,9 @@
-"""Prints a profile in the form that the options ask for."""
+"""Prints reports on standard output, in the format that the options ask for."""
 
 import sys
 from collections.abc import Iterable
 from dataclasses import replace
 
-import click
-
-from ctview.analysis.annotate.row_positions import with_positions
-from ctview.analysis.findings import findings
 from ctview.cli.narrowing import narrowed
 from ctview.cli.options import Options
 from ctview.cli.streams import ReaderGone
@@ -15,14 +11,28 @@ from ctview.cli.terminal import for_locale, say, warn
 from ctview.model.profile import Profile
 from ctview.output.csv_report import as_csv
 from ctview.output.json_report import as_json
+from ctview.output.markdown import as_markdown
+from ctview.output.report import Report
 from ctview.output.selection import Selection
-from ctview.output.tables import as_markdown, as_text
+from ctview.output.text import as_text
 from ctview.source.lookup.finder import SourceFinder, SourceOptions
 
-_ROWS_FOR_PEOPLE = 20
+
+def print_report(report: Report, options: Options) -> None:
+    """Prints a report's warnings on standard error, and then the report."""
+    for warning in report.warnings:
+        warn(warning)
+    writers = ((options.json, as_json), (options.csv, as_csv), (options.markdown, as_markdown))
+    writer = next((writer for is_chosen, writer in writers if is_chosen), as_text)
+    write_lines(writer(report), is_data=options.json or options.csv)
 
 
 def print_profile(profile: Profile, options: Options) -> None:
+    """Prints the part of a profile that the options choose, with the findings of the whole."""
+    from ctview.analysis.annotate.row_positions import with_positions
+    from ctview.analysis.findings import findings
+    from ctview.output.contents.profile import profile_report
+
     finder = SourceFinder(options.for_sources(), profile.inputs)
     found, whole = findings(profile, finder), profile
     profile = narrowed(profile, options)
@@ -31,34 +41,23 @@ def print_profile(profile: Profile, options: Options) -> None:
         profile.warnings = [*profile.warnings, *filter(None, [finder.binary_problem])]
     if options.pattern and not (profile.views or profile.timelines or whole.remarks):
         say("no row matches the filter")
-    for warning in profile.warnings:
-        warn(warning)
-    top = options.top
-    if top is None:
-        top = 0 if options.json or options.csv else _ROWS_FOR_PEOPLE
-    forms = ((options.json, as_json), (options.csv, as_csv), (options.markdown, as_markdown))
-    render = next((form for chosen, form in forms if chosen), as_text)
-    selection = Selection(
-        replace(profile, remarks=whole.remarks),  # they are filtered once they are ranked
-        options.metric or profile.metric,
-        options.views,
-        top,
-        found,
-        finder,
-        options.pattern,
-        options.hidden,
-    )
-    write_lines(render(selection))
+    profile = replace(profile, remarks=whole.remarks)  # they are filtered once they are ranked
+    metric, top = options.metric or "", options.row_limit
+    selection = Selection(metric, options.views, options.pattern, top, options.hidden)
+    print_report(profile_report(profile, selection, found, finder), options)
 
 
-def write_lines(lines: Iterable[str]) -> bool:
-    """Whether anyone still reads them. JSON and CSV are the same in every locale."""
-    asked = click.get_current_context().params
-    lines = lines if asked.get("json") or asked.get("csv") else for_locale(lines)
+def write_lines(lines: Iterable[str], *, is_data: bool = False) -> bool:
+    """Prints lines, and returns whether anyone still reads them.
+
+    Signs become ASCII in a locale that lacks them, except in data: JSON and CSV never vary.
+    """
+    lines = lines if is_data else for_locale(lines)
     return write_text(line + "\n" for line in lines)
 
 
 def write_text(pieces: Iterable[str]) -> bool:
+    """Prints text as it is, and returns whether anyone still reads it."""
     try:
         sys.stdout.writelines(pieces)
         sys.stdout.flush()

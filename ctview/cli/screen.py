@@ -1,4 +1,4 @@
-"""Runs the app, and ends it whatever becomes of the terminal."""
+"""Runs the full-screen app, and ends it cleanly on a signal or a lost terminal."""
 
 from __future__ import annotations
 
@@ -11,7 +11,10 @@ from typing import TYPE_CHECKING
 
 from ctview.cli.options import Options
 from ctview.cli.startup import collector_paused
+from ctview.cli.terminal import screen_and_keyboard
+from ctview.load.progress import Progress
 from ctview.load.task import LoadTask
+from ctview.model.profile import Profile
 from ctview.record.feed import Feed
 
 if TYPE_CHECKING:
@@ -31,6 +34,20 @@ FATAL_SIGNALS = (
 _GRACE = 2  # seconds that the app gets to close after a signal
 
 
+def browse(
+    load: Callable[[Progress, int], Profile],
+    options: Options,
+    study: Callable[[], Study] | None = None,
+) -> None:
+    """Runs the app on the profile that `load` returns. It gets the descriptor of standard input."""
+    with screen_and_keyboard() as stdin:
+        task = LoadTask(lambda progress: load(progress, stdin))
+        try:
+            run_app(options, task=task, study=study)
+        finally:
+            task.stop()
+
+
 def run_app(
     options: Options,
     *,
@@ -40,7 +57,10 @@ def run_app(
     study: Callable[[], Study] | None = None,
     finish: Callable[[int | None], object] = lambda signal_number: None,
 ) -> None:
-    """`finish` runs once the app has closed, or without that if the terminal is gone."""
+    """Runs the app on a load, a feed or a comparison until it closes.
+
+    `finish` is then called with the signal that ended it, if any, even if the app cannot close.
+    """
     for stale in ("COLUMNS", "LINES"):  # Textual would trust these over the terminal
         os.environ.pop(stale, None)
     with collector_paused():

@@ -1,4 +1,4 @@
-"""What the shell offers for values. Each imports its names only when it is asked."""
+"""Gives the shell its completions for values. The names are imported only when it asks."""
 
 from __future__ import annotations
 
@@ -16,23 +16,26 @@ if TYPE_CHECKING:
 def one_of(
     names: Callable[[], Iterable[str]],
 ) -> Callable[[click.Context, click.Parameter, str], list[str]]:
+    """Returns a completer that offers what `names` returns."""
     return lambda _, __, typed: sorted({name for name in names() if name.startswith(typed)})
 
 
 def views() -> list[str]:
+    """Returns the names that --view takes."""
     from ctview.analysis.tables.views import REMARKS, STYLES, TIMELINES
 
     return [*STYLES, REMARKS, TIMELINES]
 
 
 def formats() -> list[str]:
+    """Returns the names that --format takes."""
     from ctview.parsers.registry import registry
 
     return [parser.name for parser in registry().parsers]
 
 
 def command_line(ctx: click.Context, param: click.Parameter, typed: str) -> list[CompletionItem]:
-    """A program on the PATH, and then files."""
+    """Completes a command to run: first a program on the PATH, and then files."""
     from click.shell_completion import CompletionItem
 
     if ctx.params.get(param.name or "") or "/" in typed or typed.startswith((".", "~")):

@@ -1,4 +1,4 @@
-"""Keeps start-up short."""
+"""Keeps start-up short by pausing the garbage collector."""
 
 import gc
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """Imports make many objects and no garbage, so collecting only delays the first paint."""
+    """Turns off garbage collection for work, such as imports, that keeps the objects it makes."""
     gc.disable()
     try:
         yield

@@ -1,4 +1,4 @@
-"""Standard streams that fail in known ways, whoever writes to them."""
+"""Makes the standard streams fail in known ways when they are closed, full or unread."""
 
 from __future__ import annotations
 
@@ -14,11 +14,14 @@ if TYPE_CHECKING:
 
 
 class ReaderGone(Exception):
-    """As after `| head`, which is no error. Click would answer an OSError with status 1."""
+    """Raised when nobody reads standard output any more, as after `| head`.
+
+    That is no error. It is not an OSError, which click would answer with status 1.
+    """
 
 
 class _Outlet(io.FileIO):
-    """Standard output fails once, and not again at exit. Lost messages stop nothing."""
+    """An output stream. Standard output raises only its first error, and standard error none."""
 
     _has_failed = False
 
@@ -36,6 +39,7 @@ class _Outlet(io.FileIO):
 
 
 def guard_streams() -> None:
+    """Replaces standard output and error with guarded ones. Call it before opening any file."""
     # The next file opened would take a closed stream's number. Opened the wrong way round, the
     # stand-ins for input and output still fail.
     for number, mode in enumerate((os.O_WRONLY, os.O_RDONLY, os.O_WRONLY)):

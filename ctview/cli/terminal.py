@@ -1,4 +1,4 @@
-"""The terminal around the app."""
+"""Prints messages for the user, and connects the app to the terminal."""
 
 import os
 import sys
@@ -13,19 +13,23 @@ from ctview.model.profile import NOTE
 
 
 def say(message: str) -> None:
+    """Prints a message on standard error, with control characters spelled out."""
     click.echo("".join(for_locale(["ctview: ", printable(message)])), err=True)
 
 
 def warn(warning: str) -> None:
+    """Prints one of a profile's warnings or notes on standard error."""
     is_note = warning.startswith(NOTE)
     say(f"note: {warning.removeprefix(NOTE)}" if is_note else f"warning: {warning}")
 
 
 def for_locale(lines: Iterable[str]) -> Iterable[str]:
+    """Returns the lines with ctview's own signs in ASCII, if the locale has nothing else."""
     return map(signs_in_ascii, lines) if locale_is_ascii() else lines
 
 
 def is_interactive() -> bool:
+    """Returns whether there is a terminal to draw on and a keyboard to read."""
     if not sys.stdout.isatty() or os.environ.get("TERM") == "dumb":
         return False
     try:

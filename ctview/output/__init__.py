@@ -1,1 +1,1 @@
-"""A profile as text, JSON, CSV or Markdown."""
+"""What commands print. `contents` builds a `Report`, and one module for each format writes it."""

@@ -107,7 +107,7 @@ def test_a_reader_that_left_is_no_error(line):
 
 
 def test_an_internal_error_exits_70():
-    broken = "import ctview.cli.commands.report as v; v.report = lambda *_: 1 / 0; "
+    broken = "import ctview.cli.showing as v; v.load_and_print = lambda *_: 1 / 0; "
     program = broken + "from ctview.__main__ import main; main()"
     done = subprocess.run([sys.executable, "-c", program, "demo"], capture_output=True, text=True)
     assert done.returncode == 70

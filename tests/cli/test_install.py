@@ -44,7 +44,7 @@ def test_an_installed_copy_runs_the_demo(tmp_path, package):
     assert f'"{site}/ctview/samples' in run(
         sys.executable,
         "-c",
-        "from ctview.cli.main import _SAMPLES as s; print(f'\"{s}')",
+        "from ctview.cli.commands.demo import _SAMPLES as s; print(f'\"{s}')",
         **outside,
     )
     assert "Functions" in run(site / "bin/ctview", "demo", **outside)

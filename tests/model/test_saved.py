@@ -13,13 +13,18 @@ from ctview.load.files import load
 from ctview.model.ctv_format import VERSION, decode, encode
 from ctview.model.errors import CtviewError, ParseError
 from ctview.model.saving import save, write_atomically
-from ctview.output.json_report import document
+from ctview.output.contents.profile import profile_report
+from ctview.output.json_report import as_json
 from ctview.output.selection import Selection
 from tests.model.test_stacks import profile_of
 from tests.support import ctview, ctview_json, sample
 
 STACKS = [([("functions", "a"), ("lines", "b"), ("functions", "c")], 2), ([("functions", "c")], 1)]
 SMALL = b"".join(encode(profile_of(STACKS)))
+
+
+def document(profile):
+    return json.loads(*as_json(profile_report(profile, Selection())))
 
 
 @pytest.mark.parametrize("name", ["gcc", "clang", "gprof", "mono", "pidstat"])
@@ -54,7 +59,7 @@ def test_a_forged_file_is_refused_or_is_safe_to_use(position, value):
     body[position - 16] = value
     with suppress(ParseError):
         profile = decode(SMALL[:12] + struct.pack("<I", zlib.crc32(body)) + body, "x")
-        assert document(Selection(profile, profile.metric))["schema"] == 1
+        assert document(profile)["schema"] == 1
         for entry in range(len(profile.entries)):
             drill(profile, entry)
 
@@ -90,6 +95,6 @@ def test_a_file_of_each_version_still_opens_whole(version):
     path = Path(__file__).parent / "fixtures" / f"version-{version}.ctv"
     profile = decode(path.read_bytes(), path.name)
     kept = json.loads(path.with_suffix(".json").read_text())
-    assert holds(json.loads(json.dumps(document(Selection(profile, profile.metric)))), kept)
+    assert holds(document(profile), kept)
     assert all(map(len, (profile.stacks, profile.edges, profile.shares, profile.overall.times)))
     assert any(unit.end for unit in profile.units)

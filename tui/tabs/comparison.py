@@ -8,10 +8,9 @@ from dataclasses import dataclass
 from rich.segment import Segment
 from rich.style import Style
 
-from ctview.analysis.compare.sheets import WordedColumn
 from ctview.analysis.compare.side_by_side import ComparedTable
 from ctview.analysis.findings.finding import Finding
-from ctview.analysis.tables.sheet import Column
+from ctview.analysis.tables.sheet import Column, TextColumn
 from ctview.model.display import printable
 from ctview.tui.tabs.base import Page, Tab
 from ctview.tui.tabs.profile import WarningTab
@@ -57,7 +56,7 @@ class _WordedTable(Table):
         self._has_bar = has_bar
 
     def cell(self, column: Column, row: int, width: int) -> Segment:
-        if not isinstance(column, WordedColumn):
+        if not isinstance(column, TextColumn):
             return super().cell(column, row, width)
         trend = column.trend(row) if column.trend else 0
         style = _WORSE if trend > 0 else _BETTER if trend < 0 else PLAIN

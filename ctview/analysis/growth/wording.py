@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ctview.analysis.compare.sheets import WordedColumn, worded
 from ctview.analysis.compare.side_by_side import COUNT
 from ctview.analysis.growth.sizes import listed, size_text
 from ctview.analysis.growth.trends import Growth, GrowthModel, Trend, Trends
-from ctview.analysis.tables.sheet import Sheet, metric_label
+from ctview.analysis.tables.sheet import Sheet, TextColumn, metric_label
 from ctview.analysis.tables.views import style_of
 from ctview.model.display import quantity
 
@@ -82,22 +81,24 @@ def sparkline(values: Sequence[float]) -> str:
 def trend_sheet(trends: Trends, growth: Growth, *, every_size: bool) -> Sheet:
     rows, last = trends.rows, len(growth.sizes) - 1
 
-    def measured(side: int) -> WordedColumn:
+    def measured(side: int) -> TextColumn:
         values = [each.values[side] for each in rows]
         label = f"at {size_text(growth.sizes[side])}"
-        return worded(label, values, lambda n: quantity(values[n], rows[n].unit) or "-")
+        return TextColumn(label, values, lambda n: quantity(values[n], rows[n].unit) or "-")
 
     columns = [
-        worded(
+        TextColumn(
             "growth",
             [each.severity for each in rows],
             lambda n: brief(rows[n]),
             lambda n: rows[n].outgrows_input,
         ),
-        worded("or", [len(each.rivals) for each in rows], lambda n: _rival(rows[n])),
-        worded("plot", [each.model.factor for each in rows], lambda n: sparkline(rows[n].values)),
+        TextColumn("or", [len(each.rivals) for each in rows], lambda n: _rival(rows[n])),
+        TextColumn(
+            "plot", [each.model.factor for each in rows], lambda n: sparkline(rows[n].values)
+        ),
         *map(measured, range(0 if every_size else last, last + 1)),
-        worded(
+        TextColumn(
             f"→ {size_text(growth.ahead)}",
             [each.model.forecast for each in rows],
             lambda n: forecast_text(rows[n].model, rows[n].unit),

@@ -1,4 +1,4 @@
-"""A table of words, which can be sorted and filtered by any column."""
+"""Holds a table of any objects, which can be sorted and filtered by any column."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ _Row = TypeVar("_Row")
 
 @dataclass(frozen=True)
 class Field(Generic[_Row]):
+    """A column of a grid: how to show, sort and search a row."""
+
     label: str
     text: Callable[[_Row], str]
     order: Callable[[_Row], Any] | None = None  # what it sorts by, if not its text
@@ -23,16 +25,21 @@ class Field(Generic[_Row]):
 
 @dataclass(frozen=True)
 class Grid(Generic[_Row]):
-    """The rows come in the order of the first field. The last field takes the room left."""
+    """Rows, and the fields that show them.
+
+    The rows come in the order of the first field. The last field takes the room that is left.
+    """
 
     fields: Sequence[Field[_Row]]
     rows: Sequence[_Row]
     note: str = ""  # what is left out
 
     def cells(self, row: int) -> list[str]:
+        """Returns a row's text in each field."""
         return [field.text(self.rows[row]) for field in self.fields]
 
     def sorted_by(self, column: int, *, reverse: bool) -> list[int]:
+        """Returns the numbers of the rows, in the order of one column."""
         numbers = range(len(self.rows))
         if column == 0:
             return list(numbers[::-1] if reverse else numbers)
@@ -41,7 +48,7 @@ class Grid(Generic[_Row]):
         return sorted(numbers, key=lambda row: key(self.rows[row]), reverse=reverse)
 
     def matching(self, rows: list[int], typed: str) -> list[int]:
-        """Every word must be in some column, or after `label:` in that column."""
+        """Returns the rows that hold each typed word. `label:word` looks only in that column."""
         for word in typed.split():
             label, colon, rest = word.partition(":")
             named = [field for field in self.fields if colon and field.label == label]

@@ -1,30 +1,54 @@
-"""Names and columns of numbers, ready for any table: on screen, as text or as Markdown."""
+"""Arranges names and columns of numbers for any table, on screen or in print."""
 
 from __future__ import annotations
 
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field, replace
 from math import nan
+from typing import Any
 
 from ctview.analysis.tables.listing import Listing
 from ctview.analysis.tables.shorten import PLACE_MARK
 from ctview.analysis.tables.views import style_of
 from ctview.model.costs import Floats, is_peak, known
+from ctview.model.display import quantity
 from ctview.model.profile import Entries, Profile
 
 
 @dataclass(frozen=True)
 class Column:
+    """One number for each row of a sheet, in one unit. NaN means unknown."""
+
     label: str
     unit: str
     values: Sequence[float]
     whole: float | None = None  # what 100% is, where a share makes sense
 
+    def text(self, row: int) -> str:
+        """Returns a row's cell as people read it."""
+        return quantity(self.values[row], self.unit)
+
+
+@dataclass(frozen=True)
+class TextColumn(Column):
+    """A column that formats its own cells, such as `+1.20 s` or `new`, and sorts by number."""
+
+    unit: str = field(default="", init=False)
+    values: Any  # a sequence of floats, or a numpy array
+    whole: None = field(default=None, init=False)
+    words: Callable[[int], str]
+    trend: Callable[[int], float] | None = None  # above 0 is bad news, below 0 good
+
+    def text(self, row: int) -> str:
+        return self.words(row)
+
 
 @dataclass(frozen=True)
 class Sheet:
+    """A table with a name for each row, and columns of numbers beside it."""
+
     heading: str
     names: Sequence[str]
     columns: Sequence[Column] = ()  # the first one ranks; later ones give way to long names
@@ -33,10 +57,12 @@ class Sheet:
 
 
 def metric_label(metric: str) -> str:
+    """Returns a metric's name as a column's label."""
     return metric.replace("_", " ")
 
 
 def entry_sheet(profile: Profile, listing: Listing, metric: str | None) -> Sheet:
+    """Returns a listing as a sheet: `metric` first, then counts and the other metrics."""
     style = style_of(listing.view)
     columns = _cost_columns(profile, listing, metric) if metric else []
     columns[1:] = [replace(each, label=each.label.partition(" ")[0]) for each in columns[1:]]
@@ -53,7 +79,7 @@ def entry_sheet(profile: Profile, listing: Listing, metric: str | None) -> Sheet
 
 
 def told_apart(entries: Entries, rows: Sequence[int]) -> list[str]:
-    """The rows' names. Namesakes, such as static functions, get enough of their place."""
+    """Returns the rows' names. Rows that share a name also get enough of their file and line."""
     names = list(map(entries.name.__getitem__, rows))
     if len(set(names)) == len(names):
         return names
@@ -69,7 +95,7 @@ def told_apart(entries: Entries, rows: Sequence[int]) -> list[str]:
 
 
 def _places(entries: Entries, entry: int) -> tuple[str, ...]:
-    """Ways to say where it is, shortest first."""
+    """Returns the ways to say where an entry is, shortest first."""
     file, line = entries.file[entry] or "", f":{entries.line[entry]}" * bool(entries.line[entry])
     parts = file.replace("\\", "/").split("/")
     return parts[-1], parts[-1] + line, "/".join(parts[-2:]), file, file + line

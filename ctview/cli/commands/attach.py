@@ -1,4 +1,4 @@
-"""`ctview attach`."""
+"""`ctview attach`: watches a running process."""
 
 from __future__ import annotations
 
@@ -6,20 +6,21 @@ import signal
 from bisect import bisect_right
 from collections.abc import Iterator
 from threading import Event, Lock
+from typing import Any
+
+import click
 
 from ctview.analysis.tables.sort_and_search import ranked
 from ctview.cli.loading import last_snapshot
-from ctview.cli.options import Options
-from ctview.cli.printing import print_profile, write_lines
+from ctview.cli.options import Options, finding_sources, printing, saving, watching
+from ctview.cli.printing import print_profile, print_report, write_lines
 from ctview.cli.screen import ENDING_SIGNALS, run_app
 from ctview.cli.terminal import is_interactive, screen_and_keyboard
-from ctview.live.processes import find_process
 from ctview.model import timeline as series
 from ctview.model.errors import CtviewError
 from ctview.model.saving import save
 from ctview.model.timeline import Timeline
-from ctview.output.tables import text_table
-from ctview.record.attach import attach
+from ctview.output.report import Report, sheet_table
 from ctview.record.feed import Feed
 from ctview.record.process_list import running_processes
 
@@ -32,13 +33,15 @@ _COLUMNS = {
 
 
 class _Session:
-    """The feed being watched, which the screen may replace."""
+    """Holds the feed that is being watched. The screen may replace it with another."""
 
     def __init__(self, options: Options) -> None:
         self._options, self._lock = options, Lock()
         self.feed: Feed | None = None
 
     def attach(self, pid: int) -> Feed:
+        from ctview.record.attach import attach
+
         options = self._options
         self.feed = attach(
             pid, options.interval, duration=options.duration, sample_lines=not options.no_lines
@@ -54,7 +57,29 @@ class _Session:
                     save(last_snapshot(feed), self._options.output)
 
 
+@click.command()
+@click.argument("process", metavar="[PID|NAME]", required=False)
+@watching
+@saving
+@printing
+@finding_sources
+def attach(process: str | None, **options: Any) -> None:
+    """Watch the page faults of a running process and its descendants.
+
+    With no PID or name, choose from a list.
+
+    \b
+    Examples:
+      ctview attach 4242
+      ctview attach make --duration 5 --json
+    """
+    watch(process, Options(**options))
+
+
 def watch(process: str | None, options: Options) -> None:
+    """Watches the process of that PID or name. With none, offers the list of processes."""
+    from ctview.live.processes import find_process
+
     session = _Session(options)
     pid = None if process is None else find_process(process)
     if is_interactive() and not options.prints:
@@ -67,7 +92,8 @@ def watch(process: str | None, options: Options) -> None:
         raise CtviewError("name the process to watch: ctview attach PID|NAME")
     else:
         sheet = running_processes()
-        write_lines(text_table(sheet, ranked(sheet.columns[0].values)[: options.top or None]))
+        rows = ranked(sheet.columns[0].values)[: options.top or None]
+        print_report(Report([], [sheet_table(sheet, rows)]), options)
 
 
 def _watch_without_screen(session: _Session, pid: int, options: Options) -> None:

@@ -1,58 +1,62 @@
-"""`ctview explain`: the findings of a profile, or what a name means."""
+"""`ctview explain`: prints the findings of a profile, or what a name means."""
 
-import json
 import os
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from typing import Any
 
 import click
 
-from ctview.analysis.findings import findings
-from ctview.analysis.glossary.families import OTHER
-from ctview.analysis.glossary.terms import Term, close_names, explain_typed
-from ctview.analysis.tables.summary import headline
-from ctview.cli.commands import report as viewing
-from ctview.cli.loading import with_progress
-from ctview.cli.options import Options
-from ctview.cli.printing import write_lines
-from ctview.cli.terminal import say, warn
-from ctview.load.files import load
+from ctview.cli.loading import load_profile
+from ctview.cli.options import Options, reading
+from ctview.cli.printing import print_report
+from ctview.cli.showing import load_and_print
+from ctview.cli.terminal import say
 from ctview.load.inputs import STDIN
-from ctview.model.display import printable
 from ctview.model.errors import CtviewError
-from ctview.output.json_report import SCHEMA
-from ctview.output.tables import escaped, markdown_findings, paragraph, text_findings
 from ctview.source.lookup.finder import SourceFinder
 
-_NO_FINDINGS = "No findings: nothing in this profile matches a cause that ctview knows."
 
+# Unknown options pass as words, since -O2 is a name here.
+@click.command(context_settings={"ignore_unknown_options": True})
+@click.argument("words", metavar="PATH...|NAME", nargs=-1, type=click.Path(readable=False))
+@click.option("--json", is_flag=True, help="Print JSON.")
+@click.option("--markdown", is_flag=True, help="Print Markdown.")
+@click.option(
+    "--top", type=click.IntRange(0), metavar="N", help="Rows per table in a profile's JSON."
+)
+@reading
+def explain(words: tuple[str, ...], **given: Any) -> None:
+    """Print a profile's findings, or say what a pass, phase or -O level is.
 
-def explain(words: Sequence[str], options: Options) -> None:
+    \b
+    Examples:
+      ctview explain report.txt
+      ctview explain "tree PTA"
+      ctview explain -O2
+    """
+    from ctview.analysis.findings import findings
+    from ctview.output.contents.explain import findings_report
+
+    if not words and os.isatty(0):
+        raise click.UsageError('name a report, a pass such as "tree PTA", or a level such as -O2')
+    words, options = words or (STDIN,), Options(**given)
     for word in words:
         if word.startswith("--") and not os.path.lexists(word):
             raise click.NoSuchOption(word)
     if not any(word == STDIN or os.path.lexists(word) for word in words):
         _explain_name(" ".join(words), options)
     elif options.json:
-        viewing.report(words, options)
+        load_and_print(words, options)
     else:
-        _explain_profile(words, options)
-
-
-def _explain_profile(paths: Sequence[str], options: Options) -> None:
-    profile = with_progress(lambda progress: load(paths, options.for_loading(), progress))
-    for warning in profile.warnings:
-        warn(warning)
-    finder = SourceFinder(options.for_sources(), profile.inputs)
-    parts, found = headline(profile, profile.metric), findings(profile, finder)
-    if options.markdown:
-        lines = [f"**{escaped(' · '.join(parts))}**", *markdown_findings(found)]
-    else:
-        lines = [printable(", ".join(parts)), *text_findings(found)]
-    write_lines(lines if found else [*lines, "", _NO_FINDINGS])
+        profile = load_profile(words, options)
+        found = findings(profile, SourceFinder(options.for_sources(), profile.inputs))
+        print_report(findings_report(profile, found), options)
 
 
 def _explain_name(name: str, options: Options) -> None:
+    from ctview.analysis.glossary.families import OTHER
+    from ctview.analysis.glossary.terms import close_names, explain_typed
+    from ctview.output.contents.explain import term_report
+
     term = explain_typed(name)
     if term.kind == "fallback":
         close = close_names(name)
@@ -61,31 +65,11 @@ def _explain_name(name: str, options: Options) -> None:
             raise CtviewError(f"'{name}' is no file, and no pass, phase or -O level{hint}")
         if close:
             say(f"'{name}' has no entry of its own{hint}")
-    if options.json:
-        write_lines([json.dumps({"schema": SCHEMA, **asdict(term), "notes": dict(term.notes)})])
-    else:
-        write_lines(_markdown(term) if options.markdown else _text(term))
+    print_report(term_report(term), options)
 
 
 def _is_path_or_option(name: str) -> bool:
-    """A mistyped `logs/inline.txt` must not pass for a member of the inlining family."""
+    """Tells a mistyped path, such as `logs/inline.txt`, from the name of a pass."""
     last = name.rpartition(" ")[2]
     has_suffix = os.path.splitext(last)[1][1:].isalnum()
     return name.startswith(("-", "/", ".", "~")) or has_suffix or ("/" in name and last == name)
-
-
-def _title(term: Term) -> str:
-    compiler = {"gcc": "GCC", "llvm": "LLVM"}.get(term.compiler or "")
-    return f"{term.name} ({compiler}, family {term.family})" if compiler else term.name
-
-
-def _text(term: Term) -> Iterator[str]:
-    yield printable(_title(term))
-    for words in term.paragraphs():
-        yield from paragraph(words)
-
-
-def _markdown(term: Term) -> Iterator[str]:
-    yield f"### {escaped(_title(term))}"
-    for words in term.paragraphs():
-        yield from ("", escaped(words))

@@ -1,9 +1,8 @@
-"""The command `export`."""
+"""`ctview export`: writes a profile in another viewer's format."""
 
 from __future__ import annotations
 
 import io
-import os
 import sys
 from collections.abc import Iterable, Iterator
 from importlib import import_module
@@ -13,12 +12,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ctview.cli.loading import with_progress
+from ctview.cli.loading import load_profile, refuse_to_replace
 from ctview.cli.narrowing import narrowed
-from ctview.cli.options import Options, reading
+from ctview.cli.options import INPUT, Options, reading
 from ctview.cli.printing import write_text
 from ctview.cli.terminal import say, warn
-from ctview.load.files import load
 from ctview.model.costs import is_peak
 from ctview.model.display import quantity
 from ctview.model.errors import CtviewError
@@ -31,7 +29,7 @@ _ROUNDING = 1.01  # rows may add up to this much of their report's total without
 
 
 @click.command()
-@click.argument("paths", nargs=-1, required=True, type=click.Path(allow_dash=True, readable=False))
+@click.argument("paths", nargs=-1, required=True, type=INPUT)
 @click.option(
     "--to",
     required=True,
@@ -59,9 +57,9 @@ def export(paths: tuple[str, ...], to: str, output: Path | None, **given: Any) -
 
     output = None if output == Path("-") else output
     options = Options(output=output, **given)
-    if output and output.is_file() and any(os.path.exists(p) and output.samefile(p) for p in paths):
-        raise CtviewError(f"-o {output} would replace that input; choose another name")
-    profile = with_progress(lambda progress: load(paths, options.for_loading(), progress))
+    if output:
+        refuse_to_replace(paths, output)
+    profile = load_profile(paths, options)
     frames = Frames(narrowed(profile, options), options.metric or profile.metric or "")
     _check(frames, to)
     pieces = _batches(import_module(f"ctview.output.exports.{to}").write(frames))
@@ -74,6 +72,7 @@ def export(paths: tuple[str, ...], to: str, output: Path | None, **given: Any) -
 
 
 def _check(frames: Frames, to: str) -> None:
+    """Refuses a profile that the format cannot hold, and warns of what it would distort."""
     profile, metric = frames.profile, frames.metric
     if is_peak(metric):
         raise CtviewError(f"{metric} is a peak, which does not add up; choose another --metric")

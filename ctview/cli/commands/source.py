@@ -1,4 +1,4 @@
-"""The command `source`."""
+"""`ctview source`: prints a source file with its costs and remarks."""
 
 from __future__ import annotations
 
@@ -7,21 +7,17 @@ from typing import Any
 
 import click
 
-from ctview.cli.loading import with_progress
+from ctview.cli.loading import load_profile
 from ctview.cli.narrowing import narrowed
-from ctview.cli.options import Options, finding_sources, reading
-from ctview.cli.printing import write_lines
-from ctview.cli.terminal import warn
-from ctview.load.files import load
+from ctview.cli.options import INPUT, Options, finding_sources, reading
+from ctview.cli.printing import print_report
 from ctview.model.profile import Profile
 from ctview.source.lookup.finder import SourceFinder
 
 
 @click.command()
 @click.argument("file", type=click.Path(path_type=Path, readable=False))
-@click.argument(
-    "reports", nargs=-1, metavar="[REPORT]...", type=click.Path(allow_dash=True, readable=False)
-)
+@click.argument("reports", nargs=-1, metavar="[REPORT]...", type=INPUT)
 @click.option("--json", is_flag=True, help="Print JSON.")
 @click.option("--markdown", is_flag=True, help="Print Markdown.")
 @click.option("--metric", metavar="NAME", help="Show costs in this metric.")
@@ -39,15 +35,10 @@ def source(file: Path, reports: tuple[str, ...], **given: Any) -> None:
       ctview source bench.f90 --binary bench.o
     """
     from ctview.analysis.annotate.file import annotate
-    from ctview.output.annotated import as_json, as_markdown, as_text
+    from ctview.output.contents.source import source_report
 
-    options, profile = Options(**given), Profile()
-    if reports:
-        profile = with_progress(lambda progress: load(reports, options.for_loading(), progress))
-    profile = narrowed(profile, options)
+    options = Options(**given)
+    profile = narrowed(load_profile(reports, options) if reports else Profile(), options)
     finder = SourceFinder(options.for_sources(), [str(file), *profile.inputs])
     annotation = annotate(file, profile, finder)
-    for warning in annotation.warnings:
-        warn(warning)
-    render = as_json if options.json else as_markdown if options.markdown else as_text
-    write_lines(render(annotation, options.metric or profile.metric))
+    print_report(source_report(annotation, options.metric or profile.metric), options)

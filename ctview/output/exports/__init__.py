@@ -1,1 +1,1 @@
-"""A profile in the formats of other viewers."""
+"""Writes a profile in the formats of other viewers."""

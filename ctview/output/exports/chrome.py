@@ -1,4 +1,4 @@
-"""Chrome's trace event format, for Perfetto: a track for each unit, and counters for processes."""
+"""Writes Chrome's trace events, for Perfetto: a track for each unit, and counters for processes."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from ctview.model.profile import UNACCOUNTED
 from ctview.model.timeline import Timeline
 from ctview.output.exports.frames import Frames, Tree
 from ctview.output.exports.speedscope import json_list
-from ctview.output.json_report import number
+from ctview.output.json_fields import number
 
 DEEPEST = 511  # frames under a unit; Perfetto puts deeper ones at the top of the track
 LARGEST = 2**63 // 1000  # microseconds; Perfetto counts nanoseconds in 64 bits
@@ -37,6 +37,7 @@ _COUNTERS = _RATES | {
 
 
 def write(frames: Frames) -> Iterator[str]:
+    """Yields the trace as pieces of JSON."""
     trees, timelines = frames.trees, frames.profile.timelines
     tracks = enumerate(zip(trees, _starts(frames), strict=True), 1)
     events = chain(
@@ -51,7 +52,7 @@ def write(frames: Frames) -> Iterator[str]:
 
 @lru_cache(maxsize=1 << 16)
 def _quoted(text: str) -> str:
-    """Perfetto shows most escapes as they are written, so what can be printed has none."""
+    """Returns a JSON string that escapes only what it must, as Perfetto shows escapes as text."""
     if text.isascii():
         return json.dumps(text)
     pieces = (c if c > "~" and c.isprintable() else json.dumps(c)[1:-1] for c in text)
@@ -65,7 +66,10 @@ def _track(pid: int, name: str) -> str:
 
 
 def _starts(frames: Frames) -> list[float]:
-    """Each of the two clocks starts with its first unit, unless counters began on it earlier."""
+    """Returns each unit's start in seconds.
+
+    Dates count from the earliest. So do times since a recording began, unless it has counters.
+    """
     starts = [tree.unit.start if frames.unit == "seconds" else None for tree in frames.trees]
     known = [start for start in starts if start is not None]
     first_date = min((start for start in known if start > _EPOCH_TIMES), default=0.0)
@@ -77,7 +81,7 @@ def _starts(frames: Frames) -> list[float]:
 
 
 def _slices(frames: Frames, tree: Tree, pid: int, start: float) -> Iterator[str]:
-    """Stacks have no clock, so they stand side by side from the unit's start."""
+    """Yields a unit's events. Stacks have no clock, so they stand side by side from its start."""
 
     def event(name: str, view: str, start: int, end: int) -> str:
         times = f'"ts":{start // scale},"dur":{(end - start) // scale}'
@@ -114,8 +118,9 @@ def _counters(timeline: Timeline, pid: int) -> Iterator[str]:
 
 
 def _steps(timeline: Timeline) -> Iterator[tuple[float, dict[str, float]]]:
-    """A sample covers the interval before its time, while a counter holds until its next value.
+    """Yields the times at which the counters change, with their new values.
 
+    A sample covers the interval before its time, while a counter holds until its next value.
     So rates drop to 0 wherever samples stop, and sizes too once the process has ended.
     """
     usual, covered = timeline.usual_interval(), None

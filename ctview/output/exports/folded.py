@@ -1,4 +1,4 @@
-"""Folded stacks: `outer;inner COST` on each line."""
+"""Writes folded stacks: `outer;inner COST` on each line."""
 
 from __future__ import annotations
 
@@ -7,11 +7,11 @@ from functools import lru_cache
 
 from ctview.model.display import printable
 from ctview.output.exports.frames import Frames
-from ctview.output.json_report import number
+from ctview.output.json_fields import number
 
 
 def write(frames: Frames) -> Iterator[str]:
-    """Times are whole microseconds, since many readers take only integers."""
+    """Yields the lines. Times are whole microseconds, since many readers take only integers."""
     stack: list[str] = []
     exact, written = 0.0, 0
     for depth, name, _, own in frames.under_units():
@@ -26,7 +26,7 @@ def write(frames: Frames) -> Iterator[str]:
 
 @lru_cache(maxsize=1 << 16)
 def _as_frame(name: str) -> str:
-    """The format has no escapes. Readers skip a line that starts with #, as a comment."""
+    """Returns a name that readers cannot take for a separator, a cost or a comment."""
     text = printable(name).replace(";", ":").strip() or "(unnamed)"
     # flamegraph.pl would take a last word that is a number for the first of two costs.
     head, space, last = text.rpartition(" ")

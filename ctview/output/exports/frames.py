@@ -1,4 +1,4 @@
-"""Each unit's cost as nested frames whose self costs add up to the unit's total."""
+"""Arranges each unit's cost as nested frames, whose self costs add up to the unit's total."""
 
 from __future__ import annotations
 
@@ -18,6 +18,8 @@ _BATCH = 1 << 16
 
 
 class Frame(NamedTuple):
+    """One level of a stack, with its self cost."""
+
     depth: int
     name: str
     entry: int
@@ -37,6 +39,8 @@ class Tree(NamedTuple):
 
 
 class Frames:
+    """A profile in one metric, as the trees of frames that every export format starts from."""
+
     def __init__(self, profile: Profile, metric: str) -> None:
         self.profile, self.metric = profile, metric
         self.unit = profile.metrics.get(metric, "count")
@@ -44,9 +48,11 @@ class Frames:
 
     @property
     def total(self) -> float:
+        """The cost of all the trees together."""
         return sum(float(tree.own.sum()) + tree.rest for tree in self.trees)
 
     def of(self, tree: Tree) -> Iterator[Frame]:
+        """Yields one tree's frames in preorder."""
         names = self.profile.entries.name
         for start in range(0, len(tree.own), _BATCH):
             columns = (
@@ -56,7 +62,7 @@ class Frames:
                 yield Frame(depth, names[entry], entry, own)
 
     def under_units(self) -> Iterator[Frame]:
-        """All the frames. Where there are several units, each is the root of its own."""
+        """Yields all the frames. Where there are several units, each is the root of its own."""
         for tree in self.trees:
             has_root = len(self.trees) > 1 or not len(tree.own)
             if has_root:
@@ -97,7 +103,7 @@ class Frames:
         return found
 
     def _from_rows(self) -> dict[int, list[Nodes]]:
-        """Self costs overlap between views but not within one, so each unit gives one view."""
+        """Returns flat frames from one view of each unit, as self costs overlap between views."""
         profile, found = self.profile, dict[int, list[Nodes]]()
         if self.metric not in profile.shares.costs.own:
             return found
@@ -115,7 +121,7 @@ class Frames:
 
 
 def _groups(keys: Nodes) -> Iterator[tuple[int, Nodes]]:
-    """Each distinct key with its positions, ascending."""
+    """Yields each distinct key with its positions, ascending."""
     order = np.argsort(keys, kind="stable")
     distinct, firsts = np.unique(keys[order], return_index=True)
     return zip(distinct.tolist(), np.split(order, firsts[1:]), strict=False)

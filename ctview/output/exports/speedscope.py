@@ -1,4 +1,4 @@
-"""speedscope's own format: one sampled profile, with a weighted sample for each stack."""
+"""Writes speedscope's format: one sampled profile, with a weighted sample for each stack."""
 
 from __future__ import annotations
 
@@ -7,12 +7,13 @@ from array import array
 from collections.abc import Iterable, Iterator
 
 from ctview.output.exports.frames import NO_ENTRY, Frames
-from ctview.output.json_report import number
+from ctview.output.json_fields import number
 
 _SCHEMA = "https://www.speedscope.app/file-format-schema.json"
 
 
 def write(frames: Frames) -> Iterator[str]:
+    """Yields the file as pieces of JSON."""
     numbers: dict[tuple[str, int], int] = {}
     weights = array("d")
 
@@ -36,6 +37,7 @@ def write(frames: Frames) -> Iterator[str]:
 
 
 def json_list(items: Iterable[str]) -> Iterator[str]:
+    """Yields a JSON array of items that are already encoded."""
     yield "["
     for place, item in enumerate(items):
         yield f",\n{item}" if place else item

@@ -1,56 +1,50 @@
-"""A source file with its costs, remarks and marks: as text, Markdown or JSON."""
+"""Builds the report of `ctview source`: a file with its costs, remarks and marks."""
 
 from __future__ import annotations
 
-import json
-import re
 from collections.abc import Iterator
+from functools import partial
+from typing import Any
 
 from ctview.analysis.annotate.file import Annotation
 from ctview.analysis.annotate.machine_code import NO_CODE
 from ctview.analysis.remarks.by_line import mark
 from ctview.model.display import printable, quantity, share
-from ctview.output.json_report import SCHEMA, finding_fields, number, remark_fields
-from ctview.output.tables import escaped, markdown_findings, text_findings
+from ctview.output.json_fields import cost_fields, finding_fields, remark_fields
+from ctview.output.report import Code, Report, Section
 
 
-def as_json(annotation: Annotation, metric: str | None) -> Iterator[str]:
-    def costs(values: dict[str, float]) -> dict[str, float]:
-        return {name: number(value) for name, value in values.items()}
+def source_report(annotation: Annotation, metric: str | None) -> Report:
+    """Returns the annotated file, followed by the findings about its machine code."""
+    title, sections = [_headline(annotation, metric)], _sections(annotation, metric)
+    fields = partial(_fields, annotation, metric)
+    return Report(title, sections, fields, warnings=annotation.warnings)
 
+
+def _sections(annotation: Annotation, metric: str | None) -> Iterator[Section]:
+    yield Code(list(_listing(annotation, metric)))
+    yield from annotation.code.findings
+
+
+def _fields(annotation: Annotation, metric: str | None) -> dict[str, Any]:
     lines = [
         {
             "line": line,
-            "self": costs(annotation.own.get(line, {})),
-            "total": costs(annotation.total.get(line, {})),
+            "self": cost_fields(annotation.own.get(line, {})),
+            "total": cost_fields(annotation.total.get(line, {})),
             "remarks": [remark_fields(each) for each in annotation.remarks.get(line, ())],
             "has_code": annotation.code.has_code.get(line),
         }
         for line in range(1, len(annotation.lines) + 1)
     ]
-    yield json.dumps(
-        {
-            "schema": SCHEMA,
-            "file": str(annotation.path),
-            "metrics": annotation.profile.metrics,
-            "metric": metric,
-            "lines": lines,
-            "findings": [finding_fields(each) for each in annotation.code.findings],
-            "warnings": annotation.warnings,
-        }
-    )
-
-
-def as_text(annotation: Annotation, metric: str | None) -> Iterator[str]:
-    yield printable(_headline(annotation, metric))
-    yield from ("", *_listing(annotation, metric), *text_findings(annotation.code.findings))
-
-
-def as_markdown(annotation: Annotation, metric: str | None) -> Iterator[str]:
-    listing = list(_listing(annotation, metric))
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", "\n".join(listing)))])
-    yield from (f"**{escaped(_headline(annotation, metric))}**", "", f"{fence}text")
-    yield from (*listing, fence, *markdown_findings(annotation.code.findings))
+    return {
+        "file": str(annotation.path),
+        "metrics": annotation.profile.metrics,
+        "metric": metric,
+        "lines": lines,
+        "findings": [finding_fields(each) for each in annotation.code.findings],
+        "warnings": annotation.warnings,
+    }
 
 
 def _headline(annotation: Annotation, metric: str | None) -> str:
@@ -79,7 +73,7 @@ def _listing(annotation: Annotation, metric: str | None) -> Iterator[str]:
         for each in remarks:
             words = " ".join(each.message.split())
             times = f" ({each.count} times)" if each.count > 1 else ""
-            yield printable(f"{indent}{mark([each])} {each.kind}: {words}{times}")
+            yield f"{indent}{mark([each])} {each.kind}: {words}{times}"
 
 
 def _cost_columns(annotation: Annotation, metric: str, numbers: range) -> Iterator[list[str]]:

@@ -1,0 +1,41 @@
+"""`ctview demo`: shows a sample that comes with ctview."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import ctview
+from ctview.cli.options import (
+    Options,
+    printing,
+)
+from ctview.cli.shell_completion import one_of
+from ctview.cli.showing import browse_or_print
+from ctview.model.errors import CtviewError
+
+_SAMPLES = Path(ctview.__file__).parent / "samples"
+DEFAULT_SAMPLE = "gprof"
+
+
+def _samples() -> dict[str, Path]:
+    return {path.name: path for path in sorted(_SAMPLES.iterdir()) if path.is_dir()}
+
+
+@click.command()
+@click.argument("name", default=DEFAULT_SAMPLE, shell_complete=one_of(_samples))
+@printing
+def demo(name: str, **options: Any) -> None:
+    """Open a sample that comes with ctview.
+
+    \b
+    Examples:
+      ctview demo
+      ctview demo clang-build
+    """
+    samples = _samples()
+    if name not in samples:
+        raise CtviewError(f"there is no sample {name}; the samples are {', '.join(samples)}")
+    browse_or_print([str(samples[name])], Options(**options))

@@ -1,0 +1,26 @@
+"""Builds the reports of `ctview explain`."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+
+from ctview.analysis.findings.finding import Finding
+from ctview.analysis.glossary.terms import Term
+from ctview.analysis.tables.summary import headline
+from ctview.model.profile import Profile
+from ctview.output.report import Heading, Note, Report
+
+_NO_FINDINGS = "No findings: nothing in this profile matches a cause that ctview knows."
+
+
+def findings_report(profile: Profile, findings: Sequence[Finding]) -> Report:
+    """Returns a profile's findings without its tables."""
+    parts, last = headline(profile, profile.metric), "" if findings else _NO_FINDINGS
+    return Report(parts, findings, warnings=profile.warnings, conclusion=last)
+
+
+def term_report(term: Term) -> Report:
+    """Returns the glossary's entry for a pass, phase or -O level."""
+    compiler = {"gcc": "GCC", "llvm": "LLVM"}.get(term.compiler or "")
+    title = f"{term.name} ({compiler}, family {term.family})" if compiler else term.name
+    fields = {**asdict(term), "notes": dict(term.notes)}
+    return Report([], [Heading(title), *map(Note, term.paragraphs())], lambda: fields)

@@ -1,0 +1,72 @@
+"""Builds the part of `ctview diff` that lists the optimizer's changed decisions."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
+from typing import Any
+
+from ctview.analysis.remarks.changes import Change, Decision, change_grid
+from ctview.output.contents.remarks import grid_table
+from ctview.output.json_fields import remark_fields
+from ctview.output.report import Heading, Record, Report, Section
+
+
+def no_costs_report(
+    headline: Sequence[str], inputs: Sequence[str], warnings: Sequence[str]
+) -> Report:
+    """Returns the report of a diff without costs. Its JSON has the usual fields, left empty."""
+    fields: dict[str, Any] = {
+        "inputs": list(inputs),
+        "metric": None,
+        "totals": [None] * len(inputs),
+        "views": {},
+        "findings": [],
+        "warnings": warnings,
+    }
+    return Report(headline, fields=lambda: fields, warnings=warnings)
+
+
+def with_changes(
+    costs: Report, changes: Sequence[Change], inputs: Sequence[str], top: int
+) -> Report:
+    """Adds the changes to a diff's report. CSV is one table, so it lists them only if no costs."""
+    shown = changes[: top or None]
+    added: list[Section] = [Heading("Remarks"), grid_table(change_grid(changes, inputs), top)]
+    return replace(
+        costs,
+        sections=chain(costs.sections, added),
+        fields=lambda: {**costs.fields(), "remarks": [_fields(each, inputs) for each in shown]},
+        records=lambda: list(costs.records()) or _records(shown, inputs),
+    )
+
+
+def _fields(change: Change, inputs: Sequence[str]) -> dict[str, Any]:
+    return {
+        "status": change.status,
+        "topic": change.topic,
+        "file": change.remark.file,
+        "line": change.remark.line,
+        "function": change.function,
+        "callee": change.remark.callee,
+        "input": inputs[change.side],
+        "old": _decision_fields(change.old),
+        "new": _decision_fields(change.new),
+    }
+
+
+def _records(found: Sequence[Change], inputs: Sequence[str]) -> Iterator[Record]:
+    names = ["status", "topic", "file", "line", "function", "callee", "input"]
+    yield [*names, "old", "new", "reason"]
+    for change in found:
+        fields, old, new = _fields(change, inputs), change.old, change.new
+        yield [*map(fields.get, names), old.words, new.words, new.reason]
+
+
+def _decision_fields(decision: Decision) -> dict[str, Any] | None:
+    if decision.remark is None:
+        return None
+    return {
+        "verdict": decision.words,
+        "reason": decision.reason or None,
+        **remark_fields(decision.remark),
+    }

@@ -1,0 +1,84 @@
+"""Builds the part of a profile's report that lists the optimizer's remarks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import chain, islice, repeat
+from typing import Any
+
+from ctview.analysis.remarks.by_line import wording
+from ctview.analysis.remarks.index import RemarkIndex
+from ctview.analysis.remarks.ranking import RankedRemark, Ranking
+from ctview.analysis.remarks.reasons import Reason, reason_for
+from ctview.analysis.tables.grid import Grid
+from ctview.model.costs import known
+from ctview.model.profile import Profile
+from ctview.output.json_fields import number, remark_fields
+from ctview.output.report import Heading, Paragraph, Record, Section, Table, more_rows
+from ctview.output.selection import Selection
+from ctview.source.lookup.finder import SourceFinder
+
+_EXPLAINED = 3  # how many reasons are put in plain words under the table
+
+
+class RemarkContents:
+    """A profile's remarks, ranked by cost. They are filtered only once they are ranked."""
+
+    def __init__(self, profile: Profile, finder: SourceFinder, selection: Selection) -> None:
+        self._ranking = Ranking(RemarkIndex(profile, finder), selection.metric or profile.metric)
+        self._selection, self._top = selection, selection.top or None
+
+    def sections(self) -> Iterator[Section]:
+        """Yields the table, then what the first few reasons mean."""
+        grid = self._grid()
+        yield from (Heading("Remarks"), grid_table(grid, self._selection.top))
+        explained: dict[Reason, RankedRemark] = {}
+        for row in grid.rows[: self._top]:
+            if len(explained) < _EXPLAINED and (reason := reason_for(row.remark)):
+                explained.setdefault(reason, row)
+        for reason, row in explained.items():
+            place = f"{row.remark.file}:{row.remark.line}: " if row.remark.line else ""
+            yield Paragraph(f"{place}{reason.meaning} {reason.remedy}")
+
+    def records(self) -> Iterator[Record]:
+        """Yields the CSV's heading, then its rows."""
+        cost = f"self_{self._ranking.metric}" if self._ranking.metric else "cost"
+        yield ["kind", "topic", "file", "line", "function", "count", cost, "cost_of", "message"]
+        for remark, function, (value, of), _ in self._grid().rows[: self._top]:
+            where: Record = [remark.kind, remark.topic, remark.file, remark.line, function]
+            yield [*where, remark.count, value if known(value) else None, of, wording(remark)]
+
+    def json_rows(self) -> list[dict[str, Any]]:
+        """Returns each remark as often as the compiler made it, and the hidden ones last."""
+        shown, hidden = self._ranking.shown_and_hidden()
+        rows = filter(self._matches, chain(self._ranking.ranked(shown), map(RankedRemark, hidden)))
+        repeated = (each for row in rows for each in repeat(_fields(row), row.remark.count))
+        return list(islice(repeated, self._top))
+
+    def _grid(self) -> Grid[RankedRemark]:
+        hidden_too = self._selection.hidden_remarks
+        grid = self._ranking.grid(hidden_too=hidden_too, how_to_ask="--hidden prints them")
+        return Grid(grid.fields, list(filter(self._matches, grid.rows)), grid.note)
+
+    def _matches(self, row: RankedRemark) -> bool:
+        texts = (wording(row.remark), row.function or row.remark.function, row.remark.file)
+        pattern = self._selection.pattern
+        return not pattern or any(map(pattern.search, filter(None, texts)))
+
+
+def _fields(row: RankedRemark) -> dict[str, Any]:
+    fields = remark_fields(row.remark)
+    if row.function and not row.remark.function:
+        fields["enclosing_function"] = row.function
+    if known(row.cost.value):
+        fields |= {"cost": number(row.cost.value), "cost_of": row.cost.of}
+    return fields
+
+
+def grid_table(grid: Grid[Any], top: int) -> Table:
+    """Returns the first `top` rows of a grid, or all for 0."""
+    rows = list(map(grid.cells, range(len(grid.rows))[: top or None]))
+    words = [n for n, field in enumerate(grid.fields) if not field.is_number]
+    notes = [f"... {more_rows(more)}"] if (more := len(grid.rows) - len(rows)) else []
+    notes += [grid.note] if grid.note else []
+    return Table([field.label for field in grid.fields], rows, words, footnotes=notes)

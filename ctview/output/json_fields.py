@@ -1,0 +1,40 @@
+"""Gives the JSON form of values that several reports hold."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from ctview.analysis.findings.finding import Finding
+from ctview.model.costs import Values
+from ctview.model.remark import Remark
+
+
+def number(value: float) -> float:
+    """Rounds off the noise that adding floats leaves. A whole value becomes an int."""
+    if not float(value).is_integer():
+        value = float(f"{value:.12g}")
+    return int(value) if float(value).is_integer() else value
+
+
+def remark_fields(remark: Remark) -> dict[str, Any]:
+    """Returns a remark as a JSON object. Optional fields appear only where they are set."""
+    fields = {
+        n: getattr(remark, n) for n in ("kind", "topic", "file", "line", "function", "message")
+    }
+    extras = ("column", "callee", "reason", "loop", "bookkeeping")
+    return fields | {name: getattr(remark, name) for name in extras if getattr(remark, name)}
+
+
+def finding_fields(finding: Finding) -> dict[str, Any]:
+    """Returns a finding as a JSON object."""
+    texts = {name: getattr(finding, name) for name in ("id", "title", "evidence", "advice")}
+    return {**texts, "seconds_at_stake": number(finding.stake)}
+
+
+def cost_fields(values: Values) -> dict[str, float]:
+    """Returns a value for each metric as a JSON object."""
+    return {name: number(value) for name, value in values.items()}
+
+
+def numbers(values: Iterable[float]) -> list[float | None]:
+    """Returns each value as `number` does, and None for one that is unknown."""
+    return [number(value) if value == value else None for value in values]

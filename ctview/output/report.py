@@ -1,0 +1,96 @@
+"""Describes what a command prints, apart from any format.
+
+A command builds one `Report` and passes it to `cli.printing.print_report`, which picks the writer:
+
+    table = Table(["saves", "flag"], [["1.20 s", "-g1"]])
+    Report(["a.cpp", "3.10 s"], [Heading("Flags"), table], fields=lambda: {"flags": ["-g1"]})
+
+Every string is plain text, and may come from an untrusted input. The writers do the escaping.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ctview.analysis.findings.finding import Finding
+from ctview.analysis.tables.sheet import Sheet
+from ctview.model.display import counted, share
+
+
+class Heading(NamedTuple):
+    """The title of the sections that follow."""
+
+    text: str
+
+
+class Paragraph(NamedTuple):
+    """Prose that stands by itself."""
+
+    text: str
+
+
+class Note(NamedTuple):
+    """Prose about the section before it. In plain text, no blank line parts the two."""
+
+    text: str
+
+
+class Bullets(NamedTuple):
+    """A list of short items, one to a line."""
+
+    items: Sequence[str]
+
+
+class Code(NamedTuple):
+    """Lines that keep their spacing, such as source code or a command to copy."""
+
+    lines: Sequence[str]
+
+
+class Table(NamedTuple):
+    """Rows of formatted cells. Without rows, only the footnotes are written.
+
+    Columns are aligned to the right, except the last, which suits names of any length.
+    """
+
+    labels: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    left_aligned: Collection[int] = ()  # other columns that hold words, by position
+    left_out: int = 0  # how many rows --top cut
+    footnotes: Sequence[str] = ()  # a line each, never wrapped
+
+
+Section = Heading | Paragraph | Note | Bullets | Code | Table | Finding
+Record = Sequence[str | float | None]  # a line of CSV
+
+
+@dataclass(frozen=True)
+class Report:
+    """One command's result: sections for people, and the same facts as data for scripts.
+
+    A writer asks only for its own part, so make `sections` a generator if it is slow to build.
+    """
+
+    headline: Sequence[str]  # short phrases, joined into the first line
+    sections: Iterable[Section] = ()
+    fields: Callable[[], dict[str, Any]] = dict  # returns the JSON object, without `schema`
+    records: Callable[[], Iterable[Record]] = tuple  # returns the CSV's heading, then its rows
+    warnings: Sequence[str] = ()  # for standard error, whatever the format
+    conclusion: str = ""  # the last line
+
+
+def sheet_table(sheet: Sheet, rows: Sequence[int]) -> Table:
+    """Returns the given rows of a sheet, with the first column's share of the whole beside it."""
+    columns = [[column.label, *map(column.text, rows)] for column in sheet.columns]
+    if sheet.columns and (lead := sheet.columns[0]).whole:
+        columns.insert(1, ["%", *(share(lead.values[row], lead.whole) for row in rows)])
+    columns.append([sheet.heading, *(sheet.names[row] for row in rows)])
+    labels, *cells = zip(*columns, strict=True)
+    return Table(labels, cells, left_out=len(sheet.names) - len(rows))
+
+
+def more_rows(count: int) -> str:
+    """Returns the words that tell how many rows were cut, and how to see them."""
+    return f"{counted(count, 'more row')} (--top 0 prints all)"

@@ -1,0 +1,61 @@
+"""Writes a `Report` as plain text."""
+
+import textwrap
+from collections.abc import Iterator
+from itertools import chain, dropwhile
+
+from ctview.model.display import printable
+from ctview.output.report import (
+    Bullets,
+    Code,
+    Heading,
+    Note,
+    Paragraph,
+    Report,
+    Section,
+    Table,
+    more_rows,
+)
+
+
+def as_text(report: Report) -> Iterator[str]:
+    """Yields the report's lines, with control characters spelled out."""
+    lines = chain([", ".join(report.headline)], chain.from_iterable(map(_section, report.sections)))
+    yield from map(printable, dropwhile(lambda line: not line, lines))
+    if report.conclusion:
+        yield from ("", printable(report.conclusion))
+
+
+def _section(section: Section) -> list[str]:
+    match section:
+        case Heading(text):
+            return ["", text]
+        case Paragraph(text):
+            return ["", *_wrapped(text)]
+        case Note(text):
+            return _wrapped(text)
+        case Bullets(items):
+            return [f"  {item}" for item in items]
+        case Code(lines):
+            return ["", *lines]
+        case Table():
+            return [f"  {line}" for line in _table(section)]
+    title = f"{section.title} [{section.id}]"
+    return ["", title, *_wrapped(section.evidence), *_wrapped(f"Next: {section.advice}")]
+
+
+def _table(table: Table) -> Iterator[str]:
+    rows = [list(map(printable, row)) for row in (table.labels, *table.rows) if table.rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    pads = [str.ljust if n in table.left_aligned else str.rjust for n in range(len(widths))]
+    for *cells, last in rows:
+        yield "  ".join([*(pads[n](cell, widths[n]) for n, cell in enumerate(cells)), last])
+    if table.left_out:
+        yield f"... {more_rows(table.left_out)}"
+    yield from table.footnotes
+
+
+def _wrapped(text: str) -> list[str]:
+    """Wraps and indents prose. Flags and names stay whole, so that they can be copied."""
+    lines = textwrap.wrap(printable(text), 76, break_long_words=False, break_on_hyphens=False)
+    return [f"  {line}" for line in lines]
