@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 import click
 
 from ctview.analysis.tables.views import REMARKS
+from ctview.cli.narrowing import check_names
 from ctview.cli.options import Options
 from ctview.cli.terminal import is_interactive
 from ctview.load.files import load
 from ctview.load.inputs import STDIN
 from ctview.load.progress import Progress
-from ctview.model.errors import CtviewError
 from ctview.model.profile import Profile
 from ctview.output.selection import Selection
 
@@ -63,13 +63,8 @@ class ComparedInputs:
 
             profiles = [own_code(profile) for profile in profiles]
         self.compared = compared = ComparedProfiles(self.paths, profiles)
-        for kind, wanted, shared in (
-            ("view", options.views, compared.views),
-            ("metric", filter(None, [options.metric]), [*compared.metrics, COUNT]),
-        ):
-            if lacking := next((name for name in wanted if name not in shared), None):
-                have = ", ".join(shared) or "none"
-                raise CtviewError(f"not every input has the {kind} {lacking}; all have: {have}")
+        error = "not every input has the {}; all have: {}"
+        check_names(options, list(compared.views), [*compared.metrics, COUNT], error)
         return profiles[0]
 
     def _read(self, progress: Progress, stdin: int) -> list[Profile]:

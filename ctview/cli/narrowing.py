@@ -1,5 +1,7 @@
 """Applies the options that choose a part of a profile."""
 
+from collections.abc import Sequence
+
 from ctview.analysis.tables.views import REMARKS, TIMELINES
 from ctview.cli.options import Options
 from ctview.model.errors import CtviewError
@@ -11,16 +13,18 @@ def narrowed(profile: Profile, options: Options) -> Profile:
     """Applies --own and --filter. Refuses a view or metric that the profile lacks."""
     views = [*profile.views, *([TIMELINES] if profile.timelines else [])]
     views += [REMARKS] if profile.remarks else []
-    for kind, wanted, present in (
-        ("view", options.views, views),
-        ("metric", [options.metric] if options.metric else [], list(profile.metrics)),
-    ):
-        for name in wanted:
-            if name not in present:
-                have = ", ".join(present) or "none"
-                raise CtviewError(f"this profile has no {kind} {name}; it has: {have}")
+    check_names(options, views, list(profile.metrics), "this profile has no {}; it has: {}")
     if options.own:
         from ctview.analysis.hide_library_code import own_code  # numpy
 
         profile = own_code(profile)
     return filtered(profile, options.pattern) if options.pattern else profile
+
+
+def check_names(options: Options, views: Sequence[str], metrics: Sequence[str], error: str) -> None:
+    """Refuses a --view or --metric that is absent. `error` has a `{}` for it and for the rest."""
+    wanted = [("view", name, views) for name in options.views]
+    wanted += [("metric", options.metric, metrics)] if options.metric else []
+    for kind, name, present in wanted:
+        if name not in present:
+            raise CtviewError(error.format(f"{kind} {name}", ", ".join(present) or "none"))

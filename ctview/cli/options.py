@@ -1,19 +1,16 @@
 """Declares the options that several commands share, and holds their values."""
 
-from __future__ import annotations
-
-import os
 import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
 from ctview.cli.shell_completion import formats, one_of, views
-from ctview.load.inputs import STDIN
 from ctview.load.options import LoadOptions
 from ctview.model.saving import check_writable
 from ctview.parsers.input import MAX_BYTES
@@ -59,10 +56,10 @@ class Options:
         return self.json or self.csv or self.markdown
 
     @property
-    def row_limit(self) -> int:
-        """The rows to print of each table, or 0 for all."""
+    def row_limit(self) -> int | None:
+        """The rows to print of each table, or None for all."""
         default = 0 if self.json or self.csv else _ROWS_FOR_PEOPLE
-        return default if self.top is None else self.top
+        return (default if self.top is None else self.top) or None
 
     def for_loading(self, stdin: int = 0) -> LoadOptions:
         """Returns the options that loading needs. `stdin` is the descriptor that `-` reads."""
@@ -71,13 +68,6 @@ class Options:
     def for_sources(self) -> SourceOptions:
         """Returns the options that finding source files needs."""
         return SourceOptions(self.folders, self.maps, self.binary)
-
-
-def or_stdin(paths: tuple[str, ...]) -> tuple[str, ...]:
-    """Returns the paths or, if there are none, standard input. That must not be a terminal."""
-    if not paths and os.isatty(0):
-        raise click.UsageError("name a file or folder, or pipe a report in")
-    return paths or (STDIN,)
 
 
 def amount(text: str) -> float:
@@ -110,12 +100,7 @@ def _finite(_: click.Context, __: click.Parameter, value: float | None) -> float
 
 
 def _group(*options: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
-    def decorate(command: _Command) -> _Command:
-        for option in reversed(options):
-            command = option(command)
-        return command
-
-    return decorate
+    return lambda command: reduce(lambda inner, option: option(inner), reversed(options), command)
 
 
 INPUT = click.Path(allow_dash=True, readable=False)  # a file, a folder or `-`

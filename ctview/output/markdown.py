@@ -5,17 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from ctview.model.display import printable
-from ctview.output.report import (
-    Bullets,
-    Code,
-    Heading,
-    Note,
-    Paragraph,
-    Report,
-    Section,
-    Table,
-    more_rows,
-)
+from ctview.output.report import Bullets, Code, Heading, Note, Paragraph, Report, Section, Table
 
 _SPECIAL = re.compile(r"[\\`*_\[\]<>|&~$!#@]")
 
@@ -45,9 +35,7 @@ def _blocks(section: Section) -> Iterator[list[str]]:
             rule = (" :--- |" if n in left_aligned else " ---: |" for n in range(len(labels) - 1))
             if body:
                 yield [heading, f"|{''.join(rule)} :--- |", *body]
-            if left_out:
-                yield [more_rows(left_out)]
-            yield from ([_escaped(note)] for note in footnotes)
+            yield from ([_escaped(note)] for note in (left_out, *footnotes) if note)
         case _:
             yield [f"### {_escaped(section.title)}"]
             yield [f"Evidence: {_escaped(section.evidence)}"]

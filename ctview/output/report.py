@@ -8,8 +8,6 @@ A command builds one `Report` and passes it to `cli.printing.print_report`, whic
 Every string is plain text, and may come from an untrusted input. The writers do the escaping.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -58,7 +56,7 @@ class Table(NamedTuple):
     labels: Sequence[str]
     rows: Sequence[Sequence[str]]
     left_aligned: Collection[int] = ()  # other columns that hold words, by position
-    left_out: int = 0  # how many rows --top cut
+    left_out: str = ""  # says how many rows were cut, as `more_rows` does
     footnotes: Sequence[str] = ()  # a line each, never wrapped
 
 
@@ -88,9 +86,9 @@ def sheet_table(sheet: Sheet, rows: Sequence[int]) -> Table:
         columns.insert(1, ["%", *(share(lead.values[row], lead.whole) for row in rows)])
     columns.append([sheet.heading, *(sheet.names[row] for row in rows)])
     labels, *cells = zip(*columns, strict=True)
-    return Table(labels, cells, left_out=len(sheet.names) - len(rows))
+    return Table(labels, cells, left_out=more_rows(len(sheet.names) - len(rows)))
 
 
 def more_rows(count: int) -> str:
-    """Returns the words that tell how many rows were cut, and how to see them."""
-    return f"{counted(count, 'more row')} (--top 0 prints all)"
+    """Returns the words that tell how many rows were cut, and how to see them; none for 0."""
+    return f"{counted(count, 'more row')} (--top 0 prints all)" if count else ""

@@ -12,5 +12,5 @@ class Selection:
     metric: str = ""  # the profile's own, if empty
     views: Sequence[str] = ()  # all of a profile's, if empty
     pattern: re.Pattern[str] | None = None
-    top: int = 0  # rows of each table; all, if 0
+    top: int | None = None  # rows of each table; all, if None
     hidden_remarks: bool = False

@@ -5,17 +5,7 @@ from collections.abc import Iterator
 from itertools import chain, dropwhile
 
 from ctview.model.display import printable
-from ctview.output.report import (
-    Bullets,
-    Code,
-    Heading,
-    Note,
-    Paragraph,
-    Report,
-    Section,
-    Table,
-    more_rows,
-)
+from ctview.output.report import Bullets, Code, Heading, Note, Paragraph, Report, Section, Table
 
 
 def as_text(report: Report) -> Iterator[str]:
@@ -51,7 +41,7 @@ def _table(table: Table) -> Iterator[str]:
     for *cells, last in rows:
         yield "  ".join([*(pads[n](cell, widths[n]) for n, cell in enumerate(cells)), last])
     if table.left_out:
-        yield f"... {more_rows(table.left_out)}"
+        yield f"... {table.left_out}"
     yield from table.footnotes
 
 

@@ -1,7 +1,5 @@
 """`ctview attach`: watches a running process."""
 
-from __future__ import annotations
-
 import signal
 from bisect import bisect_right
 from collections.abc import Iterator

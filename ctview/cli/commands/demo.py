@@ -1,7 +1,5 @@
 """`ctview demo`: shows a sample that comes with ctview."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 

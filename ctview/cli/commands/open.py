@@ -1,22 +1,11 @@
 """`ctview open`, the default command: shows files, a pipe or a process."""
 
-from __future__ import annotations
-
 import os
 from typing import Any
 
 import click
 
-from ctview.cli.options import (
-    INPUT,
-    Options,
-    finding_sources,
-    or_stdin,
-    printing,
-    reading,
-    saving,
-    watching,
-)
+from ctview.cli.options import INPUT, Options, finding_sources, printing, reading, saving, watching
 from ctview.cli.showing import browse_or_print
 
 
@@ -42,4 +31,4 @@ def open(paths: tuple[str, ...], **options: Any) -> None:
 
         watch(word, Options(**options))
     else:
-        browse_or_print(or_stdin(paths), Options(**options))
+        browse_or_print(paths, Options(**options))

@@ -1,7 +1,5 @@
 """`ctview report`: prints the tables of some files."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import click
@@ -10,7 +8,6 @@ from ctview.cli.options import (
     INPUT,
     Options,
     finding_sources,
-    or_stdin,
     printing,
     reading,
     saving,
@@ -32,4 +29,4 @@ def report(paths: tuple[str, ...], **options: Any) -> None:
       ctview report build/ --view headers --top 10
       ctview report build.log --json -o before.ctv
     """
-    load_and_print(or_stdin(paths), Options(**options))
+    load_and_print(paths, Options(**options))

@@ -1,7 +1,5 @@
 """`ctview source`: prints a source file with its costs and remarks."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 

@@ -1,9 +1,6 @@
 """Builds the report of `ctview diff`: how each cost changed."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,18 +9,11 @@ from ctview.analysis.compare.changes import Changes, changes, headline, total_ch
 from ctview.analysis.compare.sheets import change_sheet
 from ctview.analysis.compare.side_by_side import ComparedProfiles
 from ctview.analysis.findings.finding import Finding
+from ctview.analysis.tables.sheet import Sheet
 from ctview.analysis.tables.views import style_of
 from ctview.model.display import counted
 from ctview.output.json_fields import finding_fields, number, numbers
-from ctview.output.report import (
-    Bullets,
-    Heading,
-    Note,
-    Record,
-    Report,
-    Section,
-    sheet_table,
-)
+from ctview.output.report import Bullets, Heading, Note, Record, Report, Section, sheet_table
 from ctview.output.selection import Selection
 
 
@@ -31,58 +21,46 @@ def diff_report(
     compared: ComparedProfiles, selection: Selection, findings: Sequence[Finding]
 ) -> Report:
     """Returns the changes in the selected views and metric, largest first."""
-    return Report(
-        headline(compared, selection.metric),
-        _sections(compared, selection, findings),
-        partial(_fields, compared, selection, findings),
-        partial(_records, compared, selection),
-        compared.warnings,
-    )
-
-
-def _fields(
-    compared: ComparedProfiles, selection: Selection, findings: Sequence[Finding]
-) -> dict[str, Any]:
-    tables, total = dict(_tables(compared, selection)), total_change(compared, selection.metric)
-    return {
-        "inputs": list(compared.inputs),
-        "metric": selection.metric,
-        "totals": numbers(compared.totals(selection.metric).tolist()),
-        "total_within_noise": not total.is_real[0] if total else None,
-        "measures": {
-            view: {"metric": table.metric, "side": table.measured.side, "unit": table.unit}
-            for view, table in tables.items()
-        },
-        "views": {view: list(_rows(table, selection)) for view, table in tables.items()},
-        "findings": [finding_fields(finding) for finding in findings],
-        "warnings": compared.warnings,
-    }
-
-
-def _records(compared: ComparedProfiles, selection: Selection) -> Iterator[Record]:
-    yield ["view", "name", "metric", *compared.inputs, "change", "status"]
-    for view, table in _tables(compared, selection):
-        for row in _rows(table, selection):
-            yield [view, row["name"], table.metric, *row["values"], row["change"], row["status"]]
-
-
-def _sections(
-    compared: ComparedProfiles, selection: Selection, findings: Sequence[Finding]
-) -> Iterator[Section]:
-    named = zip(compared.labels, compared.inputs, strict=True)
-    yield Bullets([f"{label}: {name}" for label, name in named if label != name])
-    yield from findings  # first, as they say how far to trust the tables
-    for view, table in _tables(compared, selection):
-        yield from _view(compared, view, table, selection)
-
-
-def _tables(compared: ComparedProfiles, selection: Selection) -> Iterator[tuple[str, Changes]]:
     found = ((view, changes(compared.table(view), selection.metric)) for view in selection.views)
-    return ((view, table) for view, table in found if table)
+    tables = {view: table for view, table in found if table}
+
+    def sections() -> Iterator[Section]:
+        named = zip(compared.labels, compared.inputs, strict=True)
+        yield Bullets([f"{label}: {name}" for label, name in named if label != name])
+        yield from findings  # first, as they say how far to trust the tables
+        for view, table in tables.items():
+            sheet = change_sheet(table, compared.labels, style_of(view).noun)
+            yield from _view(table, sheet, selection)
+
+    def fields() -> dict[str, Any]:
+        total = total_change(compared, selection.metric)
+        return {
+            "inputs": list(compared.inputs),
+            "metric": selection.metric,
+            "totals": numbers(compared.totals(selection.metric).tolist()),
+            "total_within_noise": not total.is_real[0] if total else None,
+            "measures": {
+                view: {"metric": table.metric, "side": table.measured.side, "unit": table.unit}
+                for view, table in tables.items()
+            },
+            "views": {view: list(_rows(table, selection)) for view, table in tables.items()},
+            "findings": [finding_fields(finding) for finding in findings],
+            "warnings": compared.warnings,
+        }
+
+    def records() -> Iterator[Record]:
+        yield ["view", "name", "metric", *compared.inputs, "change", "status"]
+        for view, table in tables.items():
+            for row in _rows(table, selection):
+                name, values = row["name"], row["values"]
+                yield [view, name, table.metric, *values, row["change"], row["status"]]
+
+    title = headline(compared, selection.metric)
+    return Report(title, sections(), fields, records, compared.warnings)
 
 
 def _rows(table: Changes, selection: Selection) -> Iterator[dict[str, Any]]:
-    places = table.by_change(selection.pattern)[: selection.top or None]
+    places = table.by_change(selection.pattern)[: selection.top]
     columns = (places, table.values.T[places], table.change[places].round(9), table.is_real[places])
     for place, values, change, is_real in zip(*(each.tolist() for each in columns), strict=True):
         yield {
@@ -95,16 +73,13 @@ def _rows(table: Changes, selection: Selection) -> Iterator[dict[str, Any]]:
         }
 
 
-def _view(
-    compared: ComparedProfiles, view: str, table: Changes, selection: Selection
-) -> Iterator[Section]:
+def _view(table: Changes, sheet: Sheet, selection: Selection) -> Iterator[Section]:
     places = table.by_change(selection.pattern)
     places = places[np.argsort(-table.weight[places].round(9), kind="stable")]
     real = int(np.count_nonzero(table.weight[places]))
-    shown = places[: selection.top if selection.pattern else min(real, selection.top)]
-    shown = shown if selection.top else places
-    sheet = change_sheet(table, compared.labels, style_of(view).noun)
-    yield from (Heading(table.title), sheet_table(sheet, shown.tolist())._replace(left_out=0))
+    top = selection.top
+    shown = places[: top if selection.pattern or not top else min(real, top)]
+    yield from (Heading(table.title), sheet_table(sheet, shown.tolist())._replace(left_out=""))
     if len(shown) < real:
         yield Note(f"... {counted(real - len(shown), 'more row')} changed (--top 0 prints all)")
     if quiet := len(places) - max(real, len(shown)):

@@ -1,7 +1,5 @@
 """Builds the report of `ctview growth`: how each cost grows with the input."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -12,16 +10,7 @@ from ctview.analysis.growth.sizes import size_text
 from ctview.analysis.growth.trends import Growth, GrowthModel, Trend, Trends
 from ctview.model.display import counted
 from ctview.output.json_fields import number, numbers
-from ctview.output.report import (
-    Bullets,
-    Heading,
-    Note,
-    Record,
-    Report,
-    Section,
-    more_rows,
-    sheet_table,
-)
+from ctview.output.report import Bullets, Heading, Note, Record, Report, Section, sheet_table
 from ctview.output.selection import Selection
 
 _SPELLED_OUT = 2  # rows of each table whose fit is also given in words
@@ -43,9 +32,7 @@ def _fields(growth: Growth, selection: Selection) -> dict[str, Any]:
         "next_size": number(growth.ahead),
         "metric": selection.metric,
         "total": total and _row(total),
-        "views": {
-            each.view: list(map(_row, each.rows[: selection.top or None])) for each in tables
-        },
+        "views": {each.view: list(map(_row, each.rows[: selection.top])) for each in tables},
         "rows_left_out": {each.view: each.left_out for each in tables},
         "warnings": growth.warnings,
     }
@@ -55,7 +42,7 @@ def _records(growth: Growth, selection: Selection) -> Iterator[Record]:
     fields = ("model", "factor", "forecast")
     yield ["view", "name", "metric", *map(size_text, growth.sizes), *fields, "also_fits"]
     for table in _tables(growth, selection):
-        for row in map(_row, table.rows[: selection.top or None]):
+        for row in map(_row, table.rows[: selection.top]):
             rivals = " ".join(each["model"] for each in row["also_fits"])
             fit = map(row.__getitem__, fields)
             yield [table.view, row["name"], row["metric"], *row["values"], *fit, rivals]
@@ -93,11 +80,12 @@ def _model(model: GrowthModel) -> dict[str, Any]:
     return {"model": model.name, "factor": factor, "forecast": forecast}
 
 
-def _view(growth: Growth, table: Trends, top: int) -> Iterator[Section]:
-    shown, sheet = table.rows[: top or None], wording.trend_sheet(table, growth, every_size=True)
-    yield from (Heading(table.title), sheet_table(sheet, range(len(shown)))._replace(left_out=0))
-    if more := len(table.rows) - len(shown):
-        yield Note(f"... {more_rows(more)}")
+def _view(growth: Growth, table: Trends, top: int | None) -> Iterator[Section]:
+    shown, sheet = table.rows[:top], wording.trend_sheet(table, growth, every_size=True)
+    cells = sheet_table(sheet, range(len(shown)))
+    yield from (Heading(table.title), cells._replace(left_out=""))
+    if cells.left_out:
+        yield Note(f"... {cells.left_out}")
     if table.left_out:
         yield Note(f"{counted(table.left_out, 'row')} not fitted: listed at under three sizes")
     if any(each.rivals for each in shown):

@@ -1,6 +1,7 @@
 """Builds the report of one profile, which `report`, `record` and `attach` print."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ctview.analysis.findings.finding import Finding
@@ -31,26 +32,19 @@ def profile_report(
 
     The selection's pattern applies only to remarks; the caller filters the other rows first.
     """
-    parts = _Contents(profile, selection, findings, finder)
-    title = headline(profile, parts.metric)
-    return Report(title, parts.sections(), parts.fields, parts.records, profile.warnings)
+    parts = _Contents(profile, selection, finder)
+    title, fields = headline(profile, parts.metric), partial(parts.fields, findings)
+    return Report(title, parts.sections(findings), fields, parts.records, profile.warnings)
 
 
 class _Contents:
-    def __init__(
-        self,
-        profile: Profile,
-        selection: Selection,
-        findings: Sequence[Finding],
-        finder: SourceFinder | None,
-    ) -> None:
-        self._profile, self._selection = profile, selection
-        self._findings, self._finder = findings, finder
-        self._views, self._top = selection.views, selection.top or None
+    def __init__(self, profile: Profile, selection: Selection, finder: SourceFinder | None) -> None:
+        self._profile, self._selection, self._finder = profile, selection, finder
+        self._views, self._top = selection.views, selection.top
         self._timelines = profile.timelines if not self._views or TIMELINES in self._views else []
         self.metric = selection.metric or profile.metric
 
-    def sections(self) -> Iterator[Section]:
+    def sections(self, findings: Sequence[Finding]) -> Iterator[Section]:
         profile = self._profile
         for listing, rows in self._listings():
             if self._views or listing.view != "files" or len(profile.units) > 1:
@@ -63,9 +57,9 @@ class _Contents:
         if profile.remarks and (not self._views or REMARKS in self._views):
             yield from self._remarks().sections()
         if not self._views:
-            yield from self._findings
+            yield from findings
 
-    def fields(self) -> dict[str, Any]:
+    def fields(self, findings: Sequence[Finding]) -> dict[str, Any]:
         profile = self._profile
         return {
             "formats": profile.formats,
@@ -79,7 +73,7 @@ class _Contents:
             },
             "remarks": self._remarks().json_rows() if profile.remarks else [],
             "timelines": [_timeline(timeline) for timeline in self._timelines],
-            "findings": [finding_fields(finding) for finding in self._findings],
+            "findings": [finding_fields(finding) for finding in findings],
             "warnings": profile.warnings,
         }
 

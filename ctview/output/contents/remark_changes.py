@@ -27,10 +27,10 @@ def no_costs_report(
 
 
 def with_changes(
-    costs: Report, changes: Sequence[Change], inputs: Sequence[str], top: int
+    costs: Report, changes: Sequence[Change], inputs: Sequence[str], top: int | None
 ) -> Report:
     """Adds the changes to a diff's report. CSV is one table, so it lists them only if no costs."""
-    shown = changes[: top or None]
+    shown = changes[:top]
     added: list[Section] = [Heading("Remarks"), grid_table(change_grid(changes, inputs), top)]
     return replace(
         costs,
@@ -65,8 +65,5 @@ def _records(found: Sequence[Change], inputs: Sequence[str]) -> Iterator[Record]
 def _decision_fields(decision: Decision) -> dict[str, Any] | None:
     if decision.remark is None:
         return None
-    return {
-        "verdict": decision.words,
-        "reason": decision.reason or None,
-        **remark_fields(decision.remark),
-    }
+    verdict = {"verdict": decision.words, "reason": decision.reason or None}
+    return verdict | remark_fields(decision.remark)

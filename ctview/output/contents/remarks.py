@@ -1,7 +1,5 @@
 """Builds the part of a profile's report that lists the optimizer's remarks."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import chain, islice, repeat
 from typing import Any
@@ -26,12 +24,12 @@ class RemarkContents:
 
     def __init__(self, profile: Profile, finder: SourceFinder, selection: Selection) -> None:
         self._ranking = Ranking(RemarkIndex(profile, finder), selection.metric or profile.metric)
-        self._selection, self._top = selection, selection.top or None
+        self._selection, self._top = selection, selection.top
 
     def sections(self) -> Iterator[Section]:
         """Yields the table, then what the first few reasons mean."""
         grid = self._grid()
-        yield from (Heading("Remarks"), grid_table(grid, self._selection.top))
+        yield from (Heading("Remarks"), grid_table(grid, self._top))
         explained: dict[Reason, RankedRemark] = {}
         for row in grid.rows[: self._top]:
             if len(explained) < _EXPLAINED and (reason := reason_for(row.remark)):
@@ -75,9 +73,9 @@ def _fields(row: RankedRemark) -> dict[str, Any]:
     return fields
 
 
-def grid_table(grid: Grid[Any], top: int) -> Table:
-    """Returns the first `top` rows of a grid, or all for 0."""
-    rows = list(map(grid.cells, range(len(grid.rows))[: top or None]))
+def grid_table(grid: Grid[Any], top: int | None) -> Table:
+    """Returns the first `top` rows of a grid, or all for None."""
+    rows = list(map(grid.cells, range(len(grid.rows))[:top]))
     words = [n for n, field in enumerate(grid.fields) if not field.is_number]
     notes = [f"... {more_rows(more)}"] if (more := len(grid.rows) - len(rows)) else []
     notes += [grid.note] if grid.note else []

@@ -1,7 +1,5 @@
 """Builds the report of `ctview source`: a file with its costs, remarks and marks."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -16,14 +14,9 @@ from ctview.output.report import Code, Report, Section
 
 def source_report(annotation: Annotation, metric: str | None) -> Report:
     """Returns the annotated file, followed by the findings about its machine code."""
-    title, sections = [_headline(annotation, metric)], _sections(annotation, metric)
+    sections: list[Section] = [Code(list(_listing(annotation, metric))), *annotation.code.findings]
     fields = partial(_fields, annotation, metric)
-    return Report(title, sections, fields, warnings=annotation.warnings)
-
-
-def _sections(annotation: Annotation, metric: str | None) -> Iterator[Section]:
-    yield Code(list(_listing(annotation, metric)))
-    yield from annotation.code.findings
+    return Report([_headline(annotation, metric)], sections, fields, warnings=annotation.warnings)
 
 
 def _fields(annotation: Annotation, metric: str | None) -> dict[str, Any]:

@@ -1,7 +1,5 @@
 """Writes Chrome's trace events, for Perfetto: a track for each unit, and counters for processes."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 from functools import lru_cache

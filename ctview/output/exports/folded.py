@@ -1,7 +1,5 @@
 """Writes folded stacks: `outer;inner COST` on each line."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import lru_cache
 

@@ -1,7 +1,5 @@
 """Arranges each unit's cost as nested frames, whose self costs add up to the unit's total."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import NamedTuple
 

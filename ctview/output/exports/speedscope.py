@@ -1,7 +1,5 @@
 """Writes speedscope's format: one sampled profile, with a weighted sample for each stack."""
 
-from __future__ import annotations
-
 import json
 from array import array
 from collections.abc import Iterable, Iterator
