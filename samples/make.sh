@@ -1,6 +1,7 @@
 #!/bin/sh
 # Remakes each sample's reports with the real tools. Usage: make.sh [SAMPLE...]
 # Each is built in a scratch copy with relative paths, so no report names this machine.
+# logstat needs ctview on the PATH.
 set -eu
 export LC_ALL=C
 unset MAKEFLAGS MAKELEVEL
@@ -25,7 +26,7 @@ report() {
         gprof -b program
         ;;
     gcc)
-        make CXX=g++ 2>&1
+        make CXX=g++ CXXFLAGS='-std=c++17 -O2 -ftime-report' 2>&1
         ;;
     clang)
         set -- "${CLANGXX:-clang++-19}" -O2 -ftime-report -c words.cpp
@@ -54,8 +55,23 @@ report() {
     esac
 }
 
-[ $# -gt 0 ] || set -- gprof gprof-graph gcc clang clang-build mono pidstat vectorize
+# A recording holds absolute paths, so it is made in a folder with a neutral name. The paths end in
+# gcc/FILE, by which ctview finds the sources beside the recording, wherever that is installed.
+record_logstat() (
+    mkdir /tmp/logstat
+    trap 'rm -rf /tmp/logstat' EXIT
+    cp -R "$samples/gcc" /tmp/logstat
+    cd /tmp/logstat/gcc
+    ctview record -- make -j2 CXX=g++ >&2
+    gzip -9n <ctview.ctv >"$samples/gcc/logstat.ctv"
+)
+
+[ $# -gt 0 ] || set -- logstat gprof gprof-graph gcc clang clang-build mono pidstat vectorize
 for sample; do
+    if [ "$sample" = logstat ]; then
+        record_logstat
+        continue
+    fi
     cp -R "$samples/$sample" "$scratch/$sample"
     if [ "$sample" = clang-build ]; then
         # Its reports are a trace for each source, and ninja's log.

@@ -1,9 +1,10 @@
-"""Draws the README's pictures with the real app: python docs/pictures/make.py"""
+"""Draws the README's pictures with the real app: python docs/pictures/make.py [report|live]"""
 
 import asyncio
 import os
 import re
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -30,9 +31,12 @@ async def draw(name: str, title: str, start: Start, seconds: float) -> None:
     (HERE / name).write_text(picture.replace("<text ", '<text xml:space="preserve" '))
 
 
-async def main() -> None:
-    os.chdir(SAMPLES / "gprof")
-    await draw("report.svg", "ctview demo", Start(LoadTask(lambda _: load(["report.txt"]))), 2)
+async def report() -> None:
+    os.chdir(SAMPLES / "gcc")
+    await draw("report.svg", "ctview demo", Start(LoadTask(lambda _: load(["logstat.ctv"]))), 3)
+
+
+async def live() -> None:
     with tempfile.TemporaryDirectory() as folder:
         program = Path(folder, "phases")
         subprocess.run(["cc", "-O1", "-g", SAMPLES / "pidstat/phases.c", "-o", program], check=True)
@@ -43,4 +47,6 @@ async def main() -> None:
             process.kill()
 
 
-asyncio.run(main())
+PICTURES = {"report": report, "live": live}
+for name in sys.argv[1:] or PICTURES:
+    asyncio.run(PICTURES[name]())

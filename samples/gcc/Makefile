@@ -1,4 +1,4 @@
-CXXFLAGS = -std=c++17 -O2 -ftime-report
+CXXFLAGS = -std=c++17 -O2
 
 logstat: main.o parse.o tally.o checksum.o print.o
 	$(CXX) -o $@ $^
