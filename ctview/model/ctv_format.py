@@ -1,4 +1,4 @@
-"""The saved file, `.ctv`. docs/saved-files.md describes it.
+"""The saved file, `.ctv`. docs/reference/saved-files.md describes it.
 
 The model's field names are the file's keys. A new field needs a default; renaming, removing or
 redefining one needs a new version and a migration.

@@ -1,4 +1,7 @@
-"""Sorts the steps of one process by what its faults did. docs/faults.md lists the thresholds."""
+"""Sorts the steps of one process by what its faults did.
+
+docs/reference/findings.md lists the thresholds.
+"""
 
 from __future__ import annotations
 

@@ -1,7 +1,8 @@
 """Follows a process and its descendants, and counts each of their faults once.
 
 A process's `reaped` counters gain a child's whole life when it waits for that child. Whatever was
-already counted while the child was followed is taken off that gain. docs/faults.md has the rest.
+already counted while the child was followed is taken off that gain.
+docs/internals/counting-faults.md has the rest.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Keeps what was parsed in the user's cache folder. docs/cache.md describes it.
+"""Keeps what was parsed in the user's cache folder. docs/reference/saved-files.md describes it.
 
 Nothing here fails: an entry that cannot be read or written is merely absent. Entries appear by
 rename and are never changed in place, so several ctviews need no lock.
