@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from tests.support import ROOT, need_tool
+from tests.terminal import Terminal
 
 pytestmark = pytest.mark.real_tools
 
@@ -48,4 +49,7 @@ def test_an_installed_copy_runs_the_demo(tmp_path, package):
         **outside,
     )
     assert "Functions" in run(site / "bin/ctview", "demo", **outside)
+    assert "Functions" in run(site / "bin/ctview", "demo", "gprof", **outside)
+    with Terminal(f"cd {tmp_path} && PYTHONPATH={site} {site}/bin/ctview demo") as terminal:
+        assert "found by" not in terminal.wait("▶", "#include <map>")
     run(sys.executable, "-c", "import ctview.tui.app", **outside)

@@ -149,3 +149,11 @@ def test_every_demo_opens(folder):
     document = ctview_json("demo", folder.name, "--json")
     assert document["views"] or document["timelines"]
     assert bool(document["remarks"]) == (folder.name == "vectorize")
+
+
+def test_the_demo_is_a_recorded_build_with_no_path_of_its_maker():
+    document = ctview_json("demo", "--json")
+    assert document["formats"] == ["record"]
+    assert document["views"]["lines"][0]["name"] == "checksum.cpp:14"
+    files = {row["file"] for rows in document["views"].values() for row in rows if row["file"]}
+    assert all(file.startswith(("/tmp/logstat/gcc/", "/usr/")) for file in files), files

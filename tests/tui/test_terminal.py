@@ -87,7 +87,7 @@ def test_a_copied_path_holds_no_escape_sequence(tmp_path):
 
 def test_the_editor_gets_the_file_and_line(tmp_path):
     editor = shlex.join(["sh", "-c", f'echo "$@" > {tmp_path}/asked', "editor"])
-    with Terminal(f"{CTVIEW} demo", env={"EDITOR": editor}) as terminal:
+    with Terminal(f"{CTVIEW} demo gprof", env={"EDITOR": editor}) as terminal:
         line = re.search(r"▶ ?(\d+)", terminal.wait("▶"))[1]
         terminal.press("e")
         terminal.wait(lambda _: (tmp_path / "asked").exists(), "q quit")

@@ -125,7 +125,7 @@ def test_a_cut_line_is_marked_and_keeps_no_part_of_a_number(width, shown):
 @pytest.mark.real_tools
 def test_ctrl_z_gives_the_shell_back_and_fg_resumes():
     with Terminal("bash --norc -i") as terminal:
-        terminal.type(f"{CTVIEW} demo\r")
+        terminal.type(f"{CTVIEW} demo gprof\r")
         terminal.wait("▶")
         for _ in range(5):
             terminal.press("C-z")

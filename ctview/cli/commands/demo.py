@@ -15,18 +15,20 @@ from ctview.cli.showing import browse_or_print
 from ctview.model.errors import CtviewError
 
 _SAMPLES = Path(ctview.__file__).parent / "samples"
-DEFAULT_SAMPLE = "gprof"
+DEFAULT_SAMPLE = "logstat"
 
 
 def _samples() -> dict[str, Path]:
-    return {path.name: path for path in sorted(_SAMPLES.iterdir()) if path.is_dir()}
+    """Returns each folder of reports and each saved recording, by name."""
+    paths = [*filter(Path.is_dir, _SAMPLES.iterdir()), *_SAMPLES.glob("*/*.ctv")]
+    return dict(sorted((path.stem, path) for path in paths))
 
 
 @click.command()
 @click.argument("name", default=DEFAULT_SAMPLE, shell_complete=one_of(_samples))
 @printing
 def demo(name: str, **options: Any) -> None:
-    """Open a sample that comes with ctview.
+    """Open a sample that comes with ctview, by default a recorded GCC build.
 
     \b
     Examples:
