@@ -2,9 +2,10 @@
 
 python -m benchmarks.manual [--show] [PLACE...]
 
-Each block gets a scratch folder with the sources in manual_sources/, where inputs.mk makes the
-files that a command reads and no earlier one wrote. Commands run off a terminal, as written, except
-that the process to watch is one started here. PLACE keeps the blocks whose name holds that text.
+Each block, or each whole guide, gets a scratch folder with samples/ and the sources in
+manual_sources/, where inputs.mk makes the files that a command reads and no earlier one wrote.
+Commands run off a terminal, as written, except that the process to watch is one started here.
+PLACE keeps the blocks whose name holds that text.
 """
 
 import argparse
@@ -33,7 +34,7 @@ PROCESS = re.compile(r"\b(?:4242|PID)\b|(?<=ctview attach )\w+")
 LEFT_OUT = {
     "make demo": "it installs into the checkout; `ctview demo` is run",
     "make test": "it is the whole test suite",
-    "python -m benchmarks.": "it is a long benchmark of its own",
+    "make lint": "it checks the checkout",
 }
 
 
@@ -112,9 +113,13 @@ def run_line(line: str, folder: Path, env: dict[str, str]) -> tuple[int, str]:
 def follow(example: Example, folder: Path, env: dict[str, str]) -> Iterator[tuple[str, str, str]]:
     """The outcome of each line, the line, and its output or the reason for leaving it out."""
     shutil.copytree(SOURCES, folder)
+    shutil.copytree(ROOT / "samples", folder / "samples")
     for name in BORROWED:
         shutil.copy(ROOT / "samples" / name, folder)
     for line in example.lines:
+        if line.startswith("cd "):
+            folder /= line.removeprefix("cd ")
+            continue
         if reason := obstacle(line, env):
             yield "not run", line, reason
             continue

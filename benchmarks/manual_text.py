@@ -42,9 +42,15 @@ def commands() -> dict[str, click.Command]:
 
 def examples() -> Iterator[Example]:
     for page in PAGES:
-        for token in tokens(page):
-            if token.type == "fence" and token.map and (lines := _typed_lines(token)):
-                yield Example(f"{page.relative_to(ROOT)}:{token.map[0] + 1}", lines)
+        blocks = [
+            Example(f"{page.relative_to(ROOT)}:{token.map[0] + 1}", lines)
+            for token in tokens(page)
+            if token.type == "fence" and token.map and (lines := _typed_lines(token))
+        ]
+        if page.parent.name == "guides":  # each step builds on the one before
+            yield Example(blocks[0].place, [line for block in blocks for line in block.lines])
+        else:
+            yield from blocks
     for name, command in {"ctview": cli, **commands()}.items():
         lines = (command.help or "").partition("Examples:")[2].splitlines()
         yield Example(f"{name} --help", [line.strip() for line in lines if line.strip()])

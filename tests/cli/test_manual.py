@@ -1,6 +1,8 @@
 """The manual agrees with the command line. `benchmarks/manual.py` runs its commands for real."""
 
 import re
+import subprocess
+import sys
 from itertools import takewhile
 from urllib.parse import unquote, urlsplit
 
@@ -105,11 +107,59 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
 
 
-@each_page
-def test_every_relative_link_resolves(page):
+def links(page):
     for token in tokens(page):
         address = token.attrGet("href") or token.attrGet("src")
         if address and not (link := urlsplit(address)).scheme:
             target = page.parent / unquote(link.path) if link.path else page
-            assert target.exists(), address
-            assert not link.fragment or link.fragment in anchors(target), address
+            yield target.resolve(), link.fragment
+
+
+@each_page
+def test_every_relative_link_resolves(page):
+    for target, fragment in links(page):
+        assert target.exists(), target
+        assert not fragment or fragment in anchors(target), (target, fragment)
+
+
+def test_every_page_is_in_an_index():
+    indexes = [page for page in PAGES if page.name == "README.md"]
+    listed = {target for index in indexes for target, _ in links(index)}
+    assert set(PAGES) - listed == {ROOT / "README.md"}
+
+
+def test_the_pages_that_the_source_names_exist():
+    sources = [*ROOT.glob("ctview/**/*.toml")]
+    sources += [
+        path for top in ("ctview", "parsers", "tui") for path in ROOT.glob(f"{top}/**/*.py")
+    ]
+    named = {name for path in sources for name in re.findall(r"docs/[\w/-]+\.md", path.read_text())}
+    assert named
+    assert [name for name in named if not (ROOT / name).exists()] == []
+
+
+def test_the_architecture_lists_the_packages_that_exist():
+    page = ROOT / "docs/internals/architecture.md"
+    tree = next(token.content for token in tokens(page) if token.type == "fence")
+    listed, parents = set(), []
+    for indent, name in re.findall(r"^( *)(\w+)/", tree, re.MULTILINE):
+        parents[len(indent) // 2 :] = [name]
+        listed.add(ROOT.joinpath(*parents))
+    packages = [*ROOT.glob("ctview/**/__init__.py"), *ROOT.glob("tui/**/__init__.py")]
+    assert listed == {path.parent for path in packages} | {ROOT / "parsers"}
+
+
+@pytest.mark.parametrize(
+    ("page", "command"),
+    [
+        ("getting-started.md", "ctview report samples/gcc/logstat.ctv --view lines --top 3"),
+        ("guides/hot-lines-and-vectorization.md", "ctview demo vectorize --top 3"),
+    ],
+)
+def test_the_output_shown_for_a_sample_is_what_ctview_prints(page, command):
+    block = (ROOT / "docs" / page).read_text().partition(f"$ {command}\n")[2].partition("```")[0]
+    shown = set(block.splitlines()) - {"..."}
+    words = [sys.executable, "-m", *command.split()]
+    printed = subprocess.run(words, cwd=ROOT, capture_output=True, text=True, check=True).stdout
+    assert shown
+    assert shown <= set(printed.splitlines())
