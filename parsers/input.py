@@ -93,7 +93,9 @@ class Input:
                     cause = f"a line is longer than the limit of {MAX_LINE >> 20} MiB"
                     raise ParseError(self.name, cause, number + block.count("\n"))
                 if "\0" in block:
-                    self._warn("it holds NUL bytes, so some text may be lost")
+                    self._warn(
+                        "it holds NUL bytes, so some text may be lost; save it again as UTF-8"
+                    )
                 if _SPACES_READ_AS_UTF_16 in block and encoding.startswith("utf_16"):
                     self._warn(f"{MIXED_ENCODINGS}, and only the UTF-16 was read")
                 raw = block + rest

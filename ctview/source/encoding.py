@@ -1,12 +1,8 @@
 """Bytes to text, for reports and source files alike."""
 
-import re
 from typing import NamedTuple
 
 HEAD_BYTES = 1 << 16
-_ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
-_UNMARKED_UTF_16 = ["utf_16_le", "utf_16_be"]  # any bytes decode as these, but real ones hold NULs
-_CONTROLS = re.compile("\0+|[\x01-\x07\x0e-\x1a]")  # a crash can leave runs of NUL in a log
 
 
 class TextHead(NamedTuple):
@@ -26,14 +22,13 @@ def decode_head(head: bytes) -> TextHead | None:
     """None for binary data."""
     from charset_normalizer import from_bytes
 
-    encodings = _ENCODINGS + _UNMARKED_UTF_16 * (b"\0" in head)
-    # Reports and code are not prose, so no amount of "mess" rules an encoding out.
-    matches = from_bytes(
-        head, steps=1, threshold=10.0, cp_isolation=encodings, preemptive_behaviour=False
-    )
-    # Bytes are hardly ever valid UTF-8 by chance, however odd the text looks.
-    in_utf_8 = (each for each in matches if each.encoding == "utf_8" and b"\0" not in head)
-    match = next(in_utf_8, matches.best())
-    if match is None or len(_CONTROLS.findall(text := str(match))) > 0.02 * len(text):
-        return None
-    return TextHead(match.encoding, text)
+    # Reports and code are not prose, so it is asked to judge single bytes, not words or language.
+    match = from_bytes(
+        head,
+        steps=37,  # a prime, so that the samples do not all fall on the same field of a record
+        chunk_size=1,
+        threshold=1.05,  # punctuation and colour codes score 1, control characters 8
+        cp_isolation=["utf_8", "utf_16", "cp1252", "latin_1"],
+        preemptive_behaviour=False,
+    ).best()
+    return None if match is None else TextHead(match.encoding, str(match))

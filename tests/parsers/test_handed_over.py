@@ -38,7 +38,6 @@ def archive():
         (bz2.compress(REPORT.encode()), "bzcat"),
         (archive(), "a tar archive"),
         (b"".join(encode(opened(REPORT))).replace(b"\n", b"\r\n"), "line ends"),
-        (b"Build log\r\n" + REPORT.encode("utf-16-le"), "mixes UTF-16"),
         (REPORT.encode("utf-16") + REPORT.encode(), "mixes UTF-16"),
         (b"Gr\xfc\xdfe\n" + REPORT.replace("  ", "\u00a0 ").encode(), "mixes encodings"),
     ],
@@ -47,6 +46,13 @@ def archive():
 def test_a_refusal_names_the_cause(data, cause):
     with pytest.raises(ParseError, match=cause):
         opened(data)
+
+
+@pytest.mark.parametrize("before", [b"", b"Build log\r\n"])
+def test_utf_16_with_no_mark_is_read_with_a_warning(before):
+    profile = opened(before + REPORT.encode("utf-16-le"))
+    assert profile.total["wall"] == 3
+    assert "NUL bytes" in profile.warnings[-1]
 
 
 def test_text_appended_to_utf_16_is_not_lost_in_silence():

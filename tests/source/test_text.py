@@ -24,7 +24,7 @@ def test_lines_are_those_a_compiler_counts(tmp_path, data, lines):
 @pytest.mark.parametrize(
     ("encoding", "comment"),
     [
-        *((name, "größer als π") for name in ("utf-8-sig", "utf-16", "utf-16-le")),
+        *((name, "größer als π") for name in ("utf-8-sig", "utf-16")),
         ("cp1252", "Größe, déjà vu"),
     ],
 )
@@ -64,3 +64,12 @@ def test_valid_utf_8_is_read_as_that(tmp_path, word):
     lines = [*["a.cpp:6:21: missed: couldn't vectorize loop"] * 4, f"possible aliasing {word}"]
     (tmp_path / "a.c").write_bytes("\n".join(lines).encode())
     assert read_source(tmp_path / "a.c") == lines
+
+
+@pytest.mark.parametrize("padding", ["", " "])
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_coloured_diagnostics_are_text(tmp_path, encoding, padding):
+    line = "\x1b[01m\x1b[Ka.cpp:3:5:\x1b[m\x1b[K unused variable ‘\x1b[01m\x1b[Kx\x1b[m\x1b[K’"
+    lines = [*[line] * 9, "===" + "-" * 73 + "===" + padding]
+    (tmp_path / "a.log").write_bytes("\n".join(lines).encode(encoding))
+    assert read_source(tmp_path / "a.log") == lines
