@@ -1,4 +1,4 @@
-"""Bytes in, a profile out. These names are the whole interface for outside parsers."""
+"""Turns reports into profiles. These names are the whole interface for outside parsers."""
 
 from ctview.model.builder import ProfileBuilder
 from ctview.model.errors import ParseError

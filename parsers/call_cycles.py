@@ -1,4 +1,4 @@
-"""Which nodes of a call graph can reach themselves."""
+"""Finds the recursion in a call graph."""
 
 from collections import defaultdict
 from collections.abc import Iterable

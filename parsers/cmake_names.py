@@ -1,4 +1,4 @@
-"""What the names in a CMake build tree say about the sources."""
+"""Works out source paths from the names of files in a CMake build tree."""
 
 import re
 
@@ -9,11 +9,15 @@ _CONFIGURATION = re.compile(r"^(?:Debug|Release|RelWithDebInfo|MinSizeRel)/")
 
 
 def is_source(path: str) -> bool:
+    """Says whether the path has the suffix of a file that is compiled."""
     return suffix_of(path) in UNITS
 
 
 def split_at_target(stem: str) -> tuple[str, str] | None:
-    """`lib/CMakeFiles/t.dir/src/x.cpp` is the source `src/x.cpp` of the folder `lib`."""
+    """Returns the folder and the source that a path in a CMake target's folder stands for.
+
+    `lib/CMakeFiles/t.dir/src/x.cpp` gives `lib` and `src/x.cpp`.
+    """
     *before, source = _TARGET_FOLDER.split(stem.replace("\\", "/"))
     if not before or not is_source(source):
         return None

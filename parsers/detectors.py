@@ -1,4 +1,4 @@
-"""How each text format shows itself. Kept apart, so that only the parsers needed are imported.
+"""Recognises each text format. These tests stand apart, so only the parsers needed are imported.
 
 Every test sees all of every input, so each starts with a literal that the engine can skip to.
 """
@@ -85,7 +85,7 @@ def pidstat(text: str) -> bool:
 
 
 def time_trace(head: str) -> bool:
-    """Other tools write Chrome traces too, so an event must have a name of LLVM's."""
+    """Recognises a Chrome trace with an event of LLVM's, as other tools write the format too."""
     is_trace = '"traceEvents"' in head and head.lstrip("\ufeff \t\r\n").startswith("{")
     return is_trace and bool(_TRACE_EVENT.search(head))
 
@@ -162,7 +162,7 @@ def clang_opt_yaml_file(head: str) -> bool:
 
 
 def perf_script(text: str) -> bool:
-    """An event's name, and then a frame."""
+    """Recognises an event's name followed by a frame."""
     if "(/" not in text and "([" not in text and "+0x" not in text:
         return False
     return bool(
@@ -175,7 +175,7 @@ def perf_script(text: str) -> bool:
 
 
 def long_perf_script(head: str) -> bool:
-    """Nothing but samples, as far as can be seen. Other formats need not search such a file."""
+    """Recognises a head of nothing but samples, which other formats then need not search."""
     if len(head) < 60_000 or not perf_script(head[-20_000:]):
         return False
     start = [line for line in head.split("\n", 1000)[:-1] if line.strip() and line[0] != "#"]
@@ -195,7 +195,7 @@ def _folded_lines(lines: list[str]) -> list[bool]:
 
 
 def folded(text: str) -> bool:
-    """Among other text, it takes three stacks in a row that start with the same frame."""
+    """Recognises, among other text, three stacks in a row that start with the same frame."""
     if text.count(";") < 3 or not re.search(r";[^\s;][^;\n]*+(?<=[0-9])\n", text):
         return False
     lines = [line for line in text.split("\n") if line.strip()]
@@ -205,7 +205,7 @@ def folded(text: str) -> bool:
 
 
 def folded_file(head: str) -> bool:
-    """Every line ends in a number, but perhaps the last, and many are stacks."""
+    """Recognises a head in which many lines are stacks, and all whole ones end in a number."""
     if ";" not in head:
         return False
     lines = [line for line in map(str.strip, head.split("\n", 300)[:300]) if line[:1] not in "#`"]
@@ -221,6 +221,6 @@ def callgrind(text: str) -> bool:
 
 
 def callgrind_file(head: str) -> bool:
-    """A long one, which other formats need not search."""
+    """Recognises a long callgrind file, which other formats then need not search."""
     starts = ("# callgrind format", "version:", "desc:", "cmd:", "events:")
     return len(head) > 60_000 and head.startswith(starts) and callgrind(head)

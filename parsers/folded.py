@@ -1,4 +1,4 @@
-"""Folded stacks, the input of flame graphs: `outer;inner weight`."""
+"""Parses folded stacks, the input of flame graphs: `outer;inner weight`."""
 
 import re
 from collections.abc import Iterator
@@ -33,7 +33,10 @@ def parse(source: Input) -> Profile:
 
 
 def _stacks(source: Input, builder: ProfileBuilder) -> Iterator[tuple[str, float]]:
-    """Among prose, a line with one frame counts only if it is one word, beside other stacks."""
+    """Yields each stack and its weight.
+
+    Among prose, a line with one frame counts only if it is one word, beside other stacks.
+    """
     head = source.text_head.text if source.text_head else ""
     # With no sign of the format anywhere, it is the user who named it.
     is_alone = detectors.folded_file(head) or not any(

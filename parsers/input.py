@@ -1,4 +1,4 @@
-"""One input file, as raw bytes or as tidy lines."""
+"""Gives a parser one input file, as raw bytes or as cleaned lines of text."""
 
 from __future__ import annotations
 
@@ -43,34 +43,35 @@ class Input:
 
     @classmethod
     def of(cls, content: bytes, name: str = "input") -> Input:
+        """Returns an input that reads from bytes in memory."""
         return cls(name, lambda: io.BytesIO(content))
 
     @cached_property
     def head(self) -> bytes:
-        """The first 64 KiB, decompressed, even of a file that is over the size limit."""
+        """Returns the first 64 KiB, decompressed, even of a file over the size limit."""
         with self._open(limited=False) as stream:
             return head_of(stream.read(HEAD_BYTES + 1))
 
     @cached_property
     def text_head(self) -> TextHead | None:
-        """The head, decoded but not tidied. None for binary data."""
+        """Returns the head, decoded but not tidied, or None for binary data."""
         if not self.head.translate(None, _PLAIN):  # nothing to guess, and guessing is slow
             return TextHead("utf_8", self.head.decode())
         return decode_head(self.head)
 
     def opening(self, size: int) -> str:
-        """The text of the first `size` bytes, not tidied, even of a file over the size limit."""
+        """Returns the first `size` bytes as text, not tidied. The size limit does not apply."""
         with self._open(limited=False) as stream:
             return stream.read(size).decode(self._encoding, "replace")
 
     def data(self) -> bytes:
-        """The whole content, decompressed."""
+        """Returns the whole content, decompressed."""
         self.check_size()
         with self._open() as stream:
             return stream.read()
 
     def check_size(self) -> None:
-        """Refuses a compressed file that is too large, before any of it is parsed or held."""
+        """Raises `ParseError` if the content, once decompressed, is over the size limit."""
         with self._open() as stream:
             while self._is_compressed and not self._size_checked and stream.read(_BLOCK):
                 pass
@@ -79,7 +80,7 @@ class Input:
     def blocks(
         self, *, split_long_lines: bool = False, is_uniform: bool = False
     ) -> Iterator[tuple[int, str]]:
-        """Runs of whole tidy lines, each with the number of its first line.
+        """Yields runs of whole tidy lines, each with the number of its first line.
 
         `is_uniform` says that one tool wrote it all: if the first run is tidy, so are the others.
         """
@@ -105,7 +106,7 @@ class Input:
                 number += block.count("\n")
 
     def lines(self) -> Iterator[tuple[int, str]]:
-        """Numbered tidy lines. Each ends in a newline, but for a last one that was cut short."""
+        """Yields numbered tidy lines. Each ends in a newline, unless the last was cut short."""
         for first, block in self.blocks():
             yield from enumerate(io.StringIO(block, newline="\n"), first)
 

@@ -1,4 +1,4 @@
-"""Ninja's .ninja_log: how long each job of a build took."""
+"""Parses ninja's .ninja_log, which says how long each job of a build took."""
 
 import posixpath
 import re
@@ -30,7 +30,7 @@ class NinjaStep(NamedTuple):
 
     @property
     def origin(self) -> float | None:
-        """When its build began."""
+        """Returns the time at which its build began."""
         return None if self.started is None else self.started - self.start / 1000
 
 
@@ -59,7 +59,7 @@ def parse(source: Input) -> Profile:
 
 
 def _jobs(source: Input, builder: ProfileBuilder) -> list[NinjaStep]:
-    """The jobs that last made each output, in the order of the log."""
+    """Returns the jobs that last made each output, in the order of the log."""
     version = _VERSIONS[-1]
     last: dict[str, tuple[int, int, str, int]] = {}
     for number, line in source.lines():
@@ -88,7 +88,10 @@ def _jobs(source: Input, builder: ProfileBuilder) -> list[NinjaStep]:
 
 
 def _latest_build(jobs: list[NinjaStep]) -> set[int]:
-    """Each build restarts the clock, and recompaction shuffles the lines of all builds."""
+    """Picks the jobs of the last build.
+
+    Each build restarts the clock, and recompaction shuffles the lines of all builds.
+    """
     first = len(jobs) - 1
     while first and jobs[first - 1].end <= jobs[first].end:
         first -= 1

@@ -1,4 +1,4 @@
-"""What a parser is."""
+"""Defines `Parser`, the description of one input format."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""JSON reports that were pasted among other text, and so are not JSON files any more."""
+"""Parses JSON reports that were pasted among other text."""
 
 import json
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ def parse(source: Input) -> Profile:
 
 
 def _documents(source: Input) -> Iterator[str]:
-    """One that does not end takes all the rest."""
+    """Yields each JSON document. One that does not end takes the rest of the text."""
     blocks = (block for _, block in source.blocks())
     text = next(filter(detectors.JSON_REPORT_START.search, blocks), "") + "".join(blocks)
     end = 0

@@ -1,4 +1,4 @@
-"""The parsers that come with ctview, and those that other packages add."""
+"""Lists the parsers that come with ctview, and those that other packages add."""
 
 import os
 import sys
@@ -18,7 +18,7 @@ ENTRY_POINT_GROUP = "ctview.parsers"
 
 @cache
 def _parse_of(module: str) -> Callable[[Input], Profile]:
-    """Imports the module when it is first needed."""
+    """Returns a `parse` function that imports its module when it is first called."""
 
     def parse(source: Input) -> Profile:
         profile: Profile = import_module(f"ctview.parsers.{module}").parse(source)
@@ -66,6 +66,7 @@ class Registry(NamedTuple):
 
 @cache
 def registry() -> Registry:
+    """Returns all parsers, with a warning for each plug-in that could not be loaded."""
     found = list(_plugins())
     return Registry(
         (*BUILT_IN, *(each for each in found if isinstance(each, Parser))),
@@ -74,7 +75,7 @@ def registry() -> Registry:
 
 
 def _may_have_plugins() -> bool:
-    """Importing `importlib.metadata` would add a twentieth to the first paint, so look first."""
+    """Says whether any package may add a parser, without the slow `importlib.metadata`."""
     folders = (Path(folder) for folder in sys.path)
     lists = (file for folder in folders for file in folder.glob("*-info/entry_points.txt"))
     try:

@@ -1,1 +1,1 @@
-"""The Textual app. It knows the model and no input format."""
+"""Shows profiles on the terminal's full screen, with Textual. It knows no input format."""

@@ -42,6 +42,8 @@ class _WorkDone(Message):
 
 
 class CtviewApp(App[None], inherit_bindings=False):
+    """The full-screen app, which shows a load's progress and then the profile."""
+
     ENABLE_COMMAND_PALETTE = False
     CSS = """
     Screen { overflow: hidden hidden; }
@@ -72,7 +74,7 @@ class CtviewApp(App[None], inherit_bindings=False):
 
     @property
     def settled(self) -> bool:
-        """Whether the screen shows the result of every key so far."""
+        """Says whether the screen shows the result of every key so far."""
         current = self.browser is not None and not self.browser.pane_is_stale
         return current and self.background.idle and not self._typed_ahead
 
@@ -85,12 +87,12 @@ class CtviewApp(App[None], inherit_bindings=False):
         self.post_message(_WorkDone())
 
     def exit_soon(self) -> None:
-        """Safe in a signal handler."""
+        """Asks the app to exit. It is safe to call in a signal handler."""
         self._told_to_exit = True
         Thread(target=self._wake, daemon=True).start()  # a thread's message wakes the event loop
 
     def _fatal_error(self) -> None:
-        """Textual's own report lists local variables, which hold raw text from the input."""
+        """Reports a crash without local variables, which hold raw text from the input."""
         self.failure = self._exception
         self.panic()
 

@@ -24,9 +24,9 @@ class _Job:
 
 
 class Background:
-    """One job of a kind runs at a time, and only the newest one's result is used.
+    """Runs jobs in threads, one of a kind at a time, and uses only the newest one's result.
 
-    Textual's own thread workers would hold up exit; these are daemons.
+    The threads are daemons, because Textual's own workers would hold up exit.
     """
 
     def __init__(self, wake_ui: Callable[[], object]) -> None:
@@ -44,13 +44,13 @@ class Background:
         return job is not None and job.urgent and job.wanted
 
     def urgent_for(self) -> float | None:
-        """How long the user has been waiting for a result."""
+        """Returns how long the user has been waiting for a result."""
         jobs = [*self._running.values(), *self._waiting.values()]
         times = [job.asked_at for job in jobs if job.urgent and job.wanted]
         return monotonic() - min(times) if times else None
 
     def busy_for(self) -> float | None:
-        """The same, but also for a pane, which keys do not wait for."""
+        """Returns the same as `urgent_for`, but also counts work on a pane."""
         pane = self._running.get("pane")
         return self.urgent_for() or (pane and monotonic() - pane.asked_at) or None
 

@@ -1,4 +1,4 @@
-"""Where the user is: the pages drilled into, the table, and the pane that follows its cursor."""
+"""Tracks where the user is: the pages opened, the table, and the pane that follows its cursor."""
 
 from __future__ import annotations
 
@@ -17,6 +17,8 @@ _T = TypeVar("_T")
 
 
 class Browser:
+    """The stack of open pages, with the table and the pane that are in sight."""
+
     def __init__(self, top: Page, metric: str | None, background: Background) -> None:
         self.pages = [top]
         self.metric = metric
@@ -43,7 +45,7 @@ class Browser:
 
     @property
     def spot(self) -> Hashable:
-        """What the pane depends on."""
+        """Returns a value that changes whenever the pane must be made again."""
         return self.tab, self.tab.table.key, self.metric
 
     @property
@@ -60,7 +62,7 @@ class Browser:
         self.choose_tab((self.page.active + step) % len(self.page.tabs))
 
     def sort_by(self, column: int) -> None:
-        """A column that is already the sorted one is reversed."""
+        """Sorts by a column, or reverses the order if it is already the sorted one."""
         now = self.tab.arrangement
         self.rearrange(replace(now, sort=column, reverse=column == now.sort and not now.reverse))
 
@@ -126,7 +128,7 @@ class Browser:
             self._catch_up()
 
     def attempt(self, kind: str, work: Callable[[], _T], done: Callable[[_T], object]) -> None:
-        """Runs in the background. An error that is the user's to mend becomes a message."""
+        """Runs `work` in the background. An error that the user can mend becomes a message."""
 
         def guarded() -> _T | CtviewError:
             try:

@@ -22,7 +22,7 @@ def editor_command(path: Path, line: int) -> list[str]:
 
 
 def run_editor(path: Path, line: int) -> str:
-    """Empty if it ran, or else what went wrong."""
+    """Opens the file at a line in the editor. Returns what went wrong, or an empty string."""
     try:
         # The keyboard's signals are for the editor, which would inherit SIG_IGN.
         with handling(lambda *_: None, signal.SIGINT, signal.SIGQUIT):

@@ -1,4 +1,4 @@
-"""The last line: what is being typed, a message, or the keys that matter here."""
+"""Draws the last line: what is being typed, a message, or the keys that matter here."""
 
 from rich.segment import Segment
 
@@ -57,7 +57,7 @@ class Footer(Picture):
 
 
 def hints(keys: list[str], width: int) -> Line:
-    """As many as fit, and always help and quit."""
+    """Returns a line of as many key hints as fit, always with help and quit."""
     keys = [*keys, "? help", "q quit"]
     while len(keys) > 2 and sum(len(each) + 2 for each in keys) > width + 1:
         del keys[-3]

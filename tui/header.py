@@ -1,4 +1,4 @@
-"""The lines above the table: totals, phases, the first warning and the tabs."""
+"""Draws the lines above the table: totals, phases, the first warning and the tabs."""
 
 from __future__ import annotations
 
@@ -75,7 +75,7 @@ class Header(Picture):
         return [text(f" {way}", DIM), text(shorten(steps[-1], width - len(way) - 2), BOLD)]
 
     def _tabs(self, width: int, first_line: int, *, compact: bool) -> list[Line]:
-        """On as many lines as they need, or, where lines are scarce, only by their numbers."""
+        """Draws the tabs' titles, or only their numbers where lines are scarce."""
         page, subject = self._browser.page, self._workspace.subject_in_sight
         search = page.tab.table.shown.arrangement.filter
         status = search and f" /{search}: {page.tab.table.filter_status()}"
@@ -109,7 +109,7 @@ def _title(parts: list[str], width: int) -> Line:
 
 
 def _phases(profile: Profile, metric: str | None, width: int) -> list[Line]:
-    """The whole, divided among the phases in their own order."""
+    """Draws the total, divided among the phases in their own order."""
     whole = profile.total.get(metric or "")
     if "phases" not in profile.views or not whole or metric is None:
         return []
@@ -135,7 +135,7 @@ def _phases(profile: Profile, metric: str | None, width: int) -> list[Line]:
 
 
 def _alert(findings: Sequence[Finding], warnings: Sequence[str], width: int) -> list[Line]:
-    """The top finding, and the first warning. Notes wait in the tab of warnings."""
+    """Draws the top finding and the first warning. Notes show only in the tab of warnings."""
     lines = [[text(" ! ", ALERT), text(finding.title, BOLD)] for finding in findings[:1]]
     if warnings := [each for each in warnings if not each.startswith(NOTE)]:
         suffix = f" (+{len(warnings) - 1:,} more)" if warnings[1:] else ""

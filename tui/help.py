@@ -1,4 +1,4 @@
-"""The list of keys."""
+"""Draws the help screen, which lists the keys."""
 
 from ctview.tui.widgets.picture import BOLD, DIM, KEY, Line, Picture, text
 

@@ -1,4 +1,4 @@
-"""Sharing the terminal with the shell and the editor."""
+"""Shares the terminal with the shell and the editor, as on Ctrl-Z and `fg`."""
 
 import os
 import signal
@@ -18,6 +18,7 @@ def handling(handler: Callable[..., object] | signal.Handlers, *numbers: int) ->
 
 
 def in_background() -> bool:
+    """Says whether another process group has the terminal."""
     try:
         return os.tcgetpgrp(1) != os.getpgrp()
     except OSError:
@@ -25,13 +26,16 @@ def in_background() -> bool:
 
 
 def stop_job() -> None:
-    """Textual resumes in a signal handler, which never runs if another thread gets SIGCONT."""
+    """Suspends ctview, as Ctrl-Z does.
+
+    Textual resumes in a signal handler, which never runs if another thread gets SIGCONT.
+    """
     with handling(signal.SIG_DFL, signal.SIGTSTP, signal.SIGCONT):
         os.killpg(0, signal.SIGTSTP)  # the whole pipeline, as the terminal would
 
 
 def wait_for_foreground() -> None:
-    """`bg` and `kill %1` continue a job, but do not give it the terminal."""
+    """Waits until ctview has the terminal, which `bg` and `kill %1` do not give it."""
     while in_background():
         time.sleep(0.2)  # for the handler of a signal that another thread took
         if in_background():

@@ -1,4 +1,4 @@
-"""What each key does."""
+"""Maps each key to its action."""
 
 from __future__ import annotations
 
@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import Protocol
 
 from ctview.model.display import printable
-from ctview.tui.panes.code_marks import toggle_instructions
+from ctview.tui.panes.machine_code import toggle_instructions
 from ctview.tui.panes.source_view import SourceView
 from ctview.tui.widgets.prompt import Prompt
 from ctview.tui.workspace import Workspace
 
 
 class Host(Protocol):
-    """What only the app can do."""
+    """The actions that keys need from the app itself."""
 
     def copy_to_clipboard(self, text: str) -> None: ...
     def edit(self, path: Path, line: int) -> None: ...

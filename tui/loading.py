@@ -1,4 +1,4 @@
-"""What is on screen until the profile is."""
+"""Draws the progress of a load, until the profile is ready."""
 
 from ctview.analysis.tables.shorten import shorten
 from ctview.load.progress import Progress

@@ -1,4 +1,4 @@
-"""A profile that is open, and the tabs that it offers."""
+"""Holds a profile that is open, and makes its tabs."""
 
 from __future__ import annotations
 
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 
 class OpenProfile:
+    """A profile on screen, with its findings and its source finder. It is the tabs' context."""
+
     def __init__(self, profile: Profile, finder: SourceFinder, feed: Feed | None = None) -> None:
         self.finder, self.feed = finder, feed
         self.only_own = False
@@ -31,7 +33,7 @@ class OpenProfile:
         self.take(profile)
 
     def take(self, whole: Profile) -> None:
-        """`whole` is what was read or sampled; `profile` is what is shown of it."""
+        """Takes a newer profile. `whole` keeps all of it, and `profile` what is shown."""
         self.findings = findings(whole, self.finder)
         with self._changing:
             self.whole, self.profile = whole, _shown(whole, self.only_own)
@@ -44,7 +46,7 @@ class OpenProfile:
         return _page(title, lambda: self._entry_tabs(self.profile, listings))
 
     def inside(self, key: RowKey) -> Page | None:
-        """What a row opens into."""
+        """Returns the page that a row opens into, if it has one."""
 
         def tabs() -> list[Tab]:
             from ctview.tui.tabs.chains import CHAIN_TITLES, ChainTab

@@ -1,4 +1,4 @@
-"""What is open: a report, a live process, or both."""
+"""Manages what is open: a report, a live process, or both."""
 
 from __future__ import annotations
 
@@ -31,8 +31,10 @@ _REFRESH_SHARE = 0.1  # of the time; a profile that is slow to sum up is shown l
 
 
 def rest_after(costs: Sequence[float]) -> float:
-    """Given the CPU time of the last two refreshes. One slow one, as when debug information is
-    first read, says nothing of the next."""
+    """Returns the pause before the next refresh, from the CPU time of the last two.
+
+    One slow refresh, as when debug information is first read, says nothing of the next.
+    """
     usual = min(costs) if len(costs) > 1 else 0.0
     return min(5.0, max(_SHORTEST_REFRESH, usual / _REFRESH_SHARE)) if costs else 0.0
 
@@ -61,7 +63,7 @@ class Start:
 
 class Workspace:
     def __init__(self, start: Start, background: Background) -> None:
-        """Waits for the profile, so it is made off the UI thread. `begin` follows on it."""
+        """Waits for the profile, so call it off the UI thread, and then `begin` on it."""
         self._start, self._background = start, background
         loaded = start.task.future.result() if start.task else None
         self.study = start.study() if start.study else None
@@ -96,7 +98,7 @@ class Workspace:
         return bool(self.live and self.live.feed and (self.paused or not self.live.feed.finished))
 
     def show_output(self) -> None:
-        """There, and back again."""
+        """Switches to the recorded command's output, or back from it."""
         feed = self.live.feed if self.live else None
         if isinstance(self.browser.tab, OutputTab):
             self.browser.back()

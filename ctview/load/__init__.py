@@ -1,1 +1,1 @@
-"""From what the user named to a profile."""
+"""Turns the files, folders and pipes that the user names into one profile."""

@@ -1,4 +1,4 @@
-"""Finds the parsers that claim an input, and runs them."""
+"""Detects an input's formats, and runs their parsers."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import chain, islice
 from typing import BinaryIO
 
-from ctview.load.inputs import Source
+from ctview.load.inputs import InputFile
 from ctview.load.wrong_file_hints import no_report, refuse_known_binary
 from ctview.model.ctv_magic import MAGIC
 from ctview.model.errors import Cancelled, CtviewError, NoReportError, ParseError
@@ -22,7 +22,7 @@ _JSON_SEARCHED = 1 << 20  # LLVM's timers follow its statistics, which are far s
 
 @dataclass
 class Reading:
-    """What came of one file, or of several."""
+    """The profiles and the problems that came of reading one or more files."""
 
     profiles: list[Profile] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
@@ -30,11 +30,13 @@ class Reading:
 
 
 def read_source(
-    source: Source,
+    source: InputFile,
     format_name: str | None,
     max_bytes: int,
     on_read: Callable[[float], None] = lambda fraction: None,
 ) -> Reading:
+    """Parses one file. A failure becomes a problem in the result, and is not raised."""
+
     def opener() -> BinaryIO:
         return open(source.path, "rb")
 
@@ -52,7 +54,7 @@ def read_source(
 
 
 def combined(readings: Iterable[Reading]) -> Reading:
-    """One profile at most. Each part is let go once it is merged."""
+    """Merges readings into one with at most one profile. Each part is freed once merged."""
     whole = Reading()
 
     def profiles() -> Iterator[Profile]:
@@ -76,6 +78,7 @@ def combined(readings: Iterable[Reading]) -> Reading:
 
 
 def parser_named(name: str) -> Parser:
+    """Returns the parser with this name, or raises an error that lists the names."""
     parsers = {parser.name: parser for parser in registry().parsers}
     if name not in parsers:
         raise CtviewError(f"unknown format {name}; the formats are {', '.join(sorted(parsers))}")
@@ -83,7 +86,7 @@ def parser_named(name: str) -> Parser:
 
 
 def read(source: Input, format_name: str | None = None, *, named: bool = True) -> list[Profile]:
-    """A profile for each kind of report in the input. A broken kind does not stop the others."""
+    """Returns a profile for each kind of report in the input. A broken one stops no other."""
     if source.head.startswith(MAGIC):
         if not named:  # its numbers are most likely those of the reports beside it
             raise NoReportError(source.name, "a saved profile in a folder")
@@ -129,7 +132,10 @@ def _claimants(source: Input, named: bool) -> Sequence[Parser]:
 
 
 def _is_other_json(source: Input, head: str, parsers: Sequence[Parser]) -> bool:
-    """A JSON report shows itself early. Only SARIF puts its timers after all the diagnostics."""
+    """Says whether this is JSON with no report near its start.
+
+    SARIF is exempt, because it puts its timers after all the diagnostics.
+    """
     if not (_JSON_NAME.search(source.name) and _JSON_START.match(head)) or "sarif" in head:
         return False
     start = source.opening(_JSON_SEARCHED)

@@ -8,7 +8,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from ctview.load.detect import Reading
-from ctview.load.inputs import Source
+from ctview.load.inputs import InputFile
 from ctview.load.progress import Progress
 from ctview.model.display import quantity
 from ctview.model.errors import CtviewError, ParseError
@@ -20,13 +20,16 @@ _GET_PERF = "install linux-perf (Debian), linux-tools-generic (Ubuntu) or perf (
 _BLOCK = 1 << 18
 
 
-def is_raw(source: Source) -> bool:
-    """Only a file that the user names is worth running a tool for."""
+def is_raw(source: InputFile) -> bool:
+    """Says whether this is a perf.data or gmon.out that the user named."""
     return source.named and _magic(source) in (_PERF, _GMON)
 
 
-def converted(source: Source, binary: Path | None, progress: Progress) -> Reading:
-    """Never cached: the result depends on programs that may be rebuilt."""
+def converted(source: InputFile, binary: Path | None, progress: Progress) -> Reading:
+    """Runs perf or gprof on the file, and parses the output.
+
+    The result is never cached, as it depends on programs that may be rebuilt.
+    """
     # A pipe was copied to a file with no name, which the tool can reach only through this process.
     path = Path(source.path.replace("/dev/fd/", f"/proc/{os.getpid()}/fd/", not source.stamp))
     try:
@@ -42,7 +45,7 @@ def converted(source: Source, binary: Path | None, progress: Progress) -> Readin
     return Reading([profile])
 
 
-def _magic(source: Source) -> bytes:
+def _magic(source: InputFile) -> bytes:
     with suppress(OSError), open(source.path, "rb", buffering=0) as file:
         return os.pread(file.fileno(), 8, 0)
     return b""
@@ -85,7 +88,7 @@ def _by_perf(name: str, path: Path, progress: Progress) -> Profile:
 
 
 def _blocks(chunks: Iterable[bytes]) -> Iterator[tuple[int, str]]:
-    """Runs of whole lines, each with the number of its first."""
+    """Yields runs of whole lines, each with the number of its first."""
     held, number = bytearray(), 1
     for chunk in chunks:
         held += chunk

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 
 from ctview.load.detect import Reading, combined, parser_named, read_source
 from ctview.load.external_tools import converted, is_raw
-from ctview.load.inputs import Meter, Source, SourceList
+from ctview.load.inputs import InputFile, InputFinder, ReadMeter
 from ctview.load.options import LoadOptions
 from ctview.load.progress import Progress
 from ctview.model.errors import CtviewError, ParseError
@@ -27,20 +27,20 @@ _CLOCKS = ("wall", "user", "system", "memory")
 
 
 class NothingLoaded(CtviewError):
-    """No input gave a profile. Each argument is one line for the user."""
+    """Raised when no input gave a profile. Each argument is one line for the user."""
 
 
 def load(
     names: Sequence[str], options: LoadOptions | None = None, progress: Progress | None = None
 ) -> Profile:
-    """A bad file among good ones becomes a warning."""
+    """Returns one profile of all the named inputs. A bad file among good ones is a warning."""
     options, progress = options or LoadOptions(), progress or Progress()
     if options.format:
         parser_named(options.format)
     with ExitStack() as cleanup:
-        found = list(SourceList(options.stdin, options.max_bytes, progress, cleanup).expand(names))
+        found = list(InputFinder(options.stdin, options.max_bytes, progress, cleanup).expand(names))
         problems = [str(each) for each in found if isinstance(each, ParseError)]
-        sources = [each for each in found if isinstance(each, Source)]
+        sources = [each for each in found if isinstance(each, InputFile)]
         raw = list(filter(is_raw, sources))
         reports = [source for source in sources if source not in raw]
         if sum(source.size for source in reports) < BULK_BYTES:
@@ -62,16 +62,16 @@ def load(
 
 
 def _read_each(
-    sources: list[Source], options: LoadOptions, progress: Progress
+    sources: list[InputFile], options: LoadOptions, progress: Progress
 ) -> Iterator[Reading]:
-    meter = Meter(sources, progress)
+    meter = ReadMeter(sources, progress)
     for source in sources:
         meter.turn_to(source)
         yield read_source(source, options.format, options.max_bytes, meter.show)
 
 
 def _partial_metrics(profile: Profile) -> Iterator[str]:
-    """Compilers differ in what they time, and their rows are added all the same."""
+    """Yields a warning if only some compilers' reports give a metric that is summed."""
     units = [unit for unit in profile.units if unit.total and COMPILER in unit.facts]
     given = Counter(metric for unit in units for metric in unit.total)
     partial = [

@@ -1,4 +1,4 @@
-"""What a search of a folder passes over unread. A file that the user names is always read."""
+"""Decides which files a search of a folder skips. A file that the user names is always read."""
 
 import os
 import re
@@ -25,17 +25,22 @@ _SHORTEST_TRACE = 100  # bytes; the first event's name, which identifies a trace
 
 
 def is_unrelated_folder(parent: str, name: str) -> bool:
+    """Says whether a folder is hidden, or holds a build tool's tests of the compiler."""
     if os.path.basename(parent.rstrip("/")) == "CMakeFiles" and _CMAKE_PROBES.fullmatch(name):
         return True
     return name == "meson-private" or (name.startswith(".") and name != _LIBTOOL_OBJECTS)
 
 
 def is_unrelated_name(name: str) -> bool:
+    """Says whether a file's name shows that it is not a report."""
     return suffix_of(name.removesuffix(".gz")) in _SUFFIXES or name in _PROBE_LOGS
 
 
 def is_program(path: str, status: os.stat_result) -> bool:
-    """Told early, so that programs count neither as work to share nor as a change to the build."""
+    """Says whether the file is an executable binary.
+
+    Skipping those early keeps them out of the workers' load and the cache's key.
+    """
     if not status.st_mode & 0o111:
         return False
     try:
@@ -46,7 +51,10 @@ def is_program(path: str, status: os.stat_result) -> bool:
 
 
 def is_unwritten_trace(path: str, size: int) -> bool:
-    """Clang names a trace after its object file."""
+    """Says whether this is a Clang trace that is still too short to recognise.
+
+    It is known by its name, which is that of an object file beside it.
+    """
     if size >= _SHORTEST_TRACE or not path.endswith(".json"):
         return False
     stem = path.removesuffix(".json")

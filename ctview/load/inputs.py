@@ -25,7 +25,9 @@ _SECOND = 10**9
 _FINE_TICK, _COARSE_TICK = _SECOND // 20, 3 * _SECOND  # with a margin: FAT counts in two seconds
 
 
-class Source(NamedTuple):
+class InputFile(NamedTuple):
+    """A file to read, and its state when it was found."""
+
     name: str
     path: str
     size: int
@@ -41,17 +43,18 @@ class Source(NamedTuple):
 
 
 def stamp_of(status: os.stat_result) -> tuple[int, ...]:
+    """Returns the identity, size and times of a file, by which a change is noticed."""
     return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-class Meter:
-    """Tells `progress` how far through the sources a load is, by their sizes."""
+class ReadMeter:
+    """Tells `progress` how far through its files a load is, by their sizes."""
 
-    def __init__(self, sources: Sequence[Source], progress: Progress) -> None:
+    def __init__(self, sources: Sequence[InputFile], progress: Progress) -> None:
         self._progress, self._whole = progress, max(1, sum(source.size for source in sources))
-        self._current, self._done = Source("", "", 0, named=False), 0
+        self._current, self._done = InputFile("", "", 0, named=False), 0
 
-    def turn_to(self, source: Source) -> None:
+    def turn_to(self, source: InputFile) -> None:
         self._current, self._done = source, self._done + self._current.size
         self.show()
 
@@ -59,13 +62,16 @@ class Meter:
         name, _, size, *_ = self._current
         self._progress.update(f"Reading {name}", (self._done + fraction * size) / self._whole)
 
-    def watching(self, source: Source) -> Callable[[float], None]:
-        """A file that is read ahead of its turn does not move the bar."""
+    def watching(self, source: InputFile) -> Callable[[float], None]:
+        """Returns a file's progress callback. One read out of turn does not move the bar."""
         return self.show if source is self._current else lambda fraction: self.show()
 
 
-class SourceList:
-    """Each file once. Pipes are copied to a temporary file, which lives as long as `cleanup`."""
+class InputFinder:
+    """Expands names into files, and yields each file once.
+
+    Pipes are copied to a temporary file, which lives as long as `cleanup`.
+    """
 
     def __init__(self, stdin: int, max_bytes: int, progress: Progress, cleanup: ExitStack) -> None:
         self._stdin, self._max_bytes = stdin, max_bytes
@@ -73,14 +79,14 @@ class SourceList:
         self._seen: set[tuple[int, int]] = set()
         self._began = time.time_ns()
 
-    def expand(self, names: Iterable[str]) -> Iterator[Source | ParseError]:
+    def expand(self, names: Iterable[str]) -> Iterator[InputFile | ParseError]:
         for name in names:
             try:
                 yield from self._expand(name)
             except OSError as error:
                 yield _unreadable(error, name)
 
-    def _expand(self, name: str) -> Iterator[Source | ParseError]:
+    def _expand(self, name: str) -> Iterator[InputFile | ParseError]:
         status = os.fstat(self._stdin) if name == STDIN else os.stat(name)
         if not self._is_new(status):
             return
@@ -99,7 +105,7 @@ class SourceList:
         self._seen.add(identity)
         return len(self._seen) > before
 
-    def _walk(self, top: str) -> Iterator[Source | ParseError]:
+    def _walk(self, top: str) -> Iterator[InputFile | ParseError]:
         errors: list[OSError] = []
         for folder, subfolders, files in os.walk(top, onerror=errors.append):
             self._progress.update(f"Searching {folder}", None)
@@ -118,13 +124,13 @@ class SourceList:
                     yield self._source(path, status, named=False)
         yield from (_unreadable(error, top) for error in errors)
 
-    def _source(self, path: str, status: os.stat_result, *, named: bool) -> Source:
+    def _source(self, path: str, status: os.stat_result, *, named: bool) -> InputFile:
         # A second change within one tick of the file system's clock leaves the times as they were.
         tick = _FINE_TICK if status.st_ctime_ns % _SECOND else _COARSE_TICK
         settled = status.st_size > 0 and status.st_ctime_ns + tick < self._began  # /proc has size 0
-        return Source(_as_text(path), path, status.st_size, named, stamp_of(status), settled)
+        return InputFile(_as_text(path), path, status.st_size, named, stamp_of(status), settled)
 
-    def _spool(self, name: str, descriptor: int) -> Source:
+    def _spool(self, name: str, descriptor: int) -> InputFile:
         # No name on disk, so nothing is left behind however ctview ends.
         copy = self._cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         size = 0
@@ -134,7 +140,7 @@ class SourceList:
             last_line = chunk.rstrip().rpartition(b"\n")[2][:200].decode(errors="replace")
             self._progress.update(f"Reading {name} ({quantity(size, 'bytes')}): {last_line}", None)
         copy.flush()
-        return Source(name, f"/dev/fd/{copy.fileno()}", size, named=True)
+        return InputFile(name, f"/dev/fd/{copy.fileno()}", size, named=True)
 
 
 def _unreadable(error: OSError, name: str) -> ParseError:
@@ -142,5 +148,5 @@ def _unreadable(error: OSError, name: str) -> ParseError:
 
 
 def _as_text(path: str) -> str:
-    """A file's name can hold bytes that are not text, which could not be saved."""
+    """Returns a path with its undecodable bytes replaced, as they could not be saved."""
     return os.fsencode(path).decode(errors="replace")

@@ -1,4 +1,4 @@
-"""Makes one unit of a time trace and the ninja job that wrote it."""
+"""Joins each Clang time trace to the ninja job that wrote it."""
 
 from __future__ import annotations
 
@@ -16,9 +16,10 @@ _NAMED_IN_WARNING = 3
 
 
 def join_traces_to_jobs(profile: Profile) -> Profile:
-    """Where there are traces, `wall` is theirs alone, and the time of every job is `job_wall`.
+    """Merges each Clang trace with the ninja job that wrote it.
 
-    `profile` must come from `merge`, and is used up.
+    The trace's time stays in `wall`, and every job's moves to `job_wall`. `profile` must come from
+    `merge`, and is unusable afterwards.
     """
     units = profile.units
     traces = [n for n, unit in enumerate(units) if TRACE in unit.facts]
@@ -54,7 +55,7 @@ def _is_job(unit: Unit) -> bool:
 
 
 def _pairs(units: list[Unit], traces: list[int], jobs: list[int]) -> dict[int, int]:
-    """Clang puts `x.json` beside `x.o`, and lld `x.time-trace` beside `x`."""
+    """Maps traces to jobs. Clang puts `x.json` beside `x.o`, and lld `x.time-trace` beside `x`."""
     here, made = os.getcwd(), {}
     for job in jobs:
         facts = units[job].facts
@@ -118,7 +119,7 @@ def _stale_warning(stale: list[str]) -> list[str]:
 def _clock(
     units: list[Unit], jobs: list[int], job_of: dict[int, int]
 ) -> tuple[dict[str, float], float | None]:
-    """What to add to each log's times, and the epoch time of 0: the earliest build's start."""
+    """Returns what to add to each log's times, and the epoch time of the first build's start."""
     trace_of = {job: units[trace] for trace, job in job_of.items()}
     guesses = defaultdict(list)
     for number in jobs:

@@ -8,6 +8,8 @@ from ctview.parsers.input import MAX_BYTES
 
 @dataclass(frozen=True)
 class LoadOptions:
+    """The command-line options that say how inputs are read."""
+
     format: str | None = None
     max_bytes: int = MAX_BYTES
     stdin: int = 0  # the descriptor that `-` stands for

@@ -16,10 +16,13 @@ _PAGE = 4096
 
 
 class LineFinder:
-    """System libraries are left alone: their cost falls on the line that calls them."""
+    """Looks up the source lines of perf's frames.
+
+    System libraries are skipped, so their cost falls on the line that calls them.
+    """
 
     def __init__(self, build_ids: Callable[[], str], on_work: Callable[[], None]) -> None:
-        """`build_ids` gives the output of `perf buildid-list`. `on_work` may raise, to stop."""
+        """Takes a function that runs `perf buildid-list`. `on_work` may raise, to stop."""
         self._list_build_ids, self._on_work = build_ids, on_work
         self._program = cache(self._open)
         self.warnings: list[str] = []

@@ -1,10 +1,10 @@
-"""How a long load says where it is, and hears that it should stop."""
+"""Reports how far a load has got, and lets the user cancel it."""
 
 from ctview.model.errors import Cancelled
 
 
 class Progress:
-    """Written by the loading thread, read by whoever shows it."""
+    """The state of a load, written by the loading thread and read by whoever shows it."""
 
     def __init__(self) -> None:
         self.label = ""

@@ -1,4 +1,4 @@
-"""A load that runs beside the screen."""
+"""Runs a load in a thread, so that the screen can start meanwhile."""
 
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -9,7 +9,7 @@ from ctview.model.profile import Profile
 
 
 class LoadTask:
-    """Starts at once. Its thread is a daemon, so a pipe that never ends cannot hold up exit."""
+    """A load that starts at once. Its thread is a daemon, so no endless pipe holds up exit."""
 
     def __init__(self, work: Callable[[Progress], Profile]) -> None:
         self.progress = Progress()
@@ -18,7 +18,7 @@ class LoadTask:
         self._thread.start()
 
     def wait(self, seconds: float) -> bool:
-        """Whether it has ended, well or badly, within that time."""
+        """Waits at most `seconds`, and says whether the load has ended or failed."""
         self._thread.join(seconds)
         return self.future.done()
 

@@ -27,6 +27,7 @@ _ERROR = re.compile(r"^.{0,200}\berror\b:.{0,120}", re.MULTILINE | re.IGNORECASE
 
 
 def refuse_known_binary(source: Input) -> None:
+    """Raises `NoReportError`, with advice, for an empty file or a known binary format."""
     if not source.head:
         cause = "the compressed data ends early" if source.warnings else "the file is empty"
         raise NoReportError(source.name, cause)
@@ -36,6 +37,7 @@ def refuse_known_binary(source: Input) -> None:
 
 
 def no_report(source: Input) -> NoReportError:
+    """Returns the error for a text that no parser knows, with its likeliest cause."""
     text = "".join(block for _, block in islice(source.blocks(), 2))
     if not text.strip():
         cause = "the file is empty"

@@ -1,4 +1,4 @@
-"""ASCII stand-ins, for terminals whose locale has no other characters."""
+"""Replaces ctview's symbols with ASCII, for terminals whose locale has no other characters."""
 
 import os
 import re
@@ -16,19 +16,22 @@ _OWN = re.compile(r"(?<=\d )µ(?=s\b)|(?<![^ (])(?:[±≤](?=\d)|[▁-▇·→�
 
 
 def locale_is_ascii() -> bool:
-    """Python turns a C locale into C.UTF-8 by setting LC_CTYPE, so that value says nothing."""
+    """Says whether the locale lacks UTF-8.
+
+    Python itself may set LC_CTYPE to C.UTF-8, so that value is ignored.
+    """
     ctype = os.environ.get("LC_CTYPE", "").removesuffix("C.UTF-8")
     name = os.environ.get("LC_ALL") or ctype or os.environ.get("LANG", "")
     return name in ("C", "POSIX") or ("." in name and "utf" not in name.lower())
 
 
 def as_ascii(text: str) -> str:
-    """Each character keeps its width."""
+    """Replaces every non-ASCII character with ASCII of the same width."""
     return _NOT_ASCII.sub(lambda match: _STAND_INS.get(match[0]) or _unknown(match[0]), text)
 
 
 def signs_in_ascii(text: str) -> str:
-    """Leaves the letters of names alone."""
+    """Replaces ctview's own symbols with ASCII, and leaves the letters of names alone."""
     if text.isascii():
         return text
     return _OWN.sub(lambda match: as_ascii(match[0]), text).replace("…", "...")

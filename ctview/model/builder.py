@@ -1,4 +1,4 @@
-"""How a parser makes a profile. The builder does the sums."""
+"""Builds a profile from the rows that a parser or sampler adds, and does the sums."""
 
 from __future__ import annotations
 
@@ -39,6 +39,7 @@ class ProfileBuilder:
         self.stacks = StackTree()
 
     def add_format(self, name: str) -> None:
+        """Records that the input also holds this format."""
         if name not in self._profile.formats:
             self._profile.formats.append(name)
 
@@ -55,13 +56,16 @@ class ProfileBuilder:
         candidates: Iterable[str] = (),
         facts: Mapping[str, str] | None = None,
     ) -> int:
-        """Adds a compilation or process. `row` is its entry in `files`, which gets its total."""
+        """Adds a compilation or process, and returns its id.
+
+        `row` is its entry in the view `files`, which gets its total.
+        """
         units = self._profile.units
         units.append(Unit(name, dict(total), row, list(candidates), dict(facts or {})))
         return len(units) - 1
 
     def unit(self, unit: int) -> Unit:
-        """The unit itself, for what is learned after it was added."""
+        """Returns the unit with this id, so that what is learned later can be set on it."""
         return self._profile.units[unit]
 
     def entry(
@@ -73,7 +77,10 @@ class ProfileBuilder:
         line: int | None = None,
         copy: int = 0,
     ) -> int:
-        """The id of a row. `copy` keeps apart different things that share a name and position."""
+        """Returns the id of a row, which is added if it is new.
+
+        `copy` keeps apart different things that share a name and position.
+        """
         return self._index.intern(view, name, file, line or 0, copy)
 
     def add(
@@ -91,7 +98,10 @@ class ProfileBuilder:
     def add_leaves(
         self, view: str, unit: int, names: Sequence[str], columns: Mapping[str, Iterable[float]]
     ) -> list[int]:
-        """Adds many rows whose self cost is also their total, a column for each metric."""
+        """Adds many rows whose self cost is also their total, and returns their ids.
+
+        `columns` holds, for each metric, one value for each name.
+        """
         entries = [self._index.intern(view, name) for name in names]
         values = {metric: array("d", column) for metric, column in columns.items()}
         shares = self._profile.shares
@@ -113,30 +123,34 @@ class ProfileBuilder:
         total: Values = NO_VALUES,
         count: float | None = None,
     ) -> None:
-        """Says that `parent` calls or contains `child`, and what the child cost there."""
+        """Records that `parent` calls or contains `child`, and what the child cost there."""
         self._profile.edges.append(parent, child, own, total, count)
 
     def note(self, entry: int, text: str) -> None:
-        """A sentence shown with the row, for what its numbers do not say."""
+        """Sets a sentence to show with the row, in place of any earlier one."""
         self._profile.entries.notes[entry] = text
 
     def add_timeline(self, timeline: Timeline) -> None:
+        """Adds one process's counters over time."""
         self._profile.timelines.append(timeline)
 
     def add_remarks(self, remarks: Iterable[Remark]) -> None:
-        """Takes a stream of any length; only the distinct remarks are held."""
+        """Adds optimizer remarks. Equal ones are counted, so the stream may be of any length."""
         self._profile.remarks = folded(chain(self._profile.remarks, remarks))
 
     def warn(self, text: str) -> None:
-        """Says what was skipped, cut short or guessed."""
+        """Adds a warning about what was skipped, cut short or guessed. Repeats are dropped."""
         self._warnings[text] = None
 
     def snapshot(self) -> Profile:
-        """The profile so far. Building may go on, and ids stay the same."""
+        """Returns the profile so far. Building may go on, and ids stay the same."""
         return self.freeze()()
 
     def freeze(self) -> Callable[[], Profile]:
-        """A snapshot in two steps: this one only copies, so a lock need not cover the sums."""
+        """Copies the rows so far, and returns a function that sums them into a profile.
+
+        A caller's lock need cover only the copy.
+        """
         profile = self._profile
         copy = replace(
             profile,
@@ -155,6 +169,7 @@ class ProfileBuilder:
         )
 
     def build(self) -> Profile:
+        """Returns the finished profile. The builder must not be used afterwards."""
         self._profile.views = self._index.views
         return _finish(self._profile, self.stacks, self._declared, list(self._warnings))
 

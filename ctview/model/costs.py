@@ -1,4 +1,4 @@
-"""Costs in columns. NaN stands for a value that the input does not give."""
+"""Stores costs in columns. NaN stands for a value that the input does not give."""
 
 from __future__ import annotations
 
@@ -21,29 +21,34 @@ WORTH_NUMPY = 20_000  # rows; for fewer, importing it costs more than it saves
 
 
 def floats() -> Floats:
+    """Returns an empty column of floats."""
     return array("d")
 
 
 def ints() -> Ints:
+    """Returns an empty column of integers."""
     return array("i")
 
 
 def unknowns(length: int) -> Floats:
+    """Returns a column of `length` unknown values."""
     return array("d", [nan]) * length
 
 
 def known(value: float) -> bool:
+    """Says whether the input gave this value, which is so unless it is NaN."""
     return value == value
 
 
 def any_known(column: Floats) -> bool:
+    """Says whether the column holds any known value."""
     if column and known(column[0]):
         return True
     return column.tobytes() != unknowns(len(column)).tobytes() and any(map(known, column))
 
 
 def few_known(column: Floats) -> list[int] | None:
-    """The known rows of a long column that is nearly all unknown, such as one for files only."""
+    """Returns the known rows of a long column that is nearly all unknown, and otherwise None."""
     if column.typecode != "d" or len(column) < 256 or sum(map(known, column[-256::16])) > 1:
         return None
     import numpy as np
@@ -54,7 +59,7 @@ def few_known(column: Floats) -> list[int] | None:
 
 
 def is_peak(metric: str) -> bool:
-    """Peaks do not add up: that of several things is the largest."""
+    """Says whether the metric is a peak. Peaks combine by taking the largest, not the sum."""
     return metric.startswith("peak_")
 
 
@@ -157,5 +162,5 @@ class Links:
 
 
 def positions(column: Ints, wanted: Set[int]) -> list[int]:
-    """The rows that hold one of the wanted values, found at C speed."""
+    """Returns the rows that hold one of the wanted values."""
     return list(compress(range(len(column)), map(wanted.__contains__, column)))

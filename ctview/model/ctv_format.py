@@ -1,4 +1,4 @@
-"""The saved file, `.ctv`. docs/reference/saved-files.md describes it.
+"""Encodes and decodes saved profiles, the `.ctv` files of docs/reference/saved-files.md.
 
 The model's field names are the file's keys. A new field needs a default; renaming, removing or
 redefining one needs a new version and a migration.
@@ -26,7 +26,7 @@ _EXTENSIONS = {typecode: code for code, typecode in _TYPECODES.items()}
 
 
 def encode(profile: Profile) -> list[bytes]:
-    """The file's content, in pieces."""
+    """Returns the content of a saved file, in pieces."""
     body = msgspec.msgpack.encode(profile, enc_hook=_packed)
     return [_HEADER.pack(MAGIC, VERSION, zlib.crc32(body)), body]
 

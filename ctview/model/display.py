@@ -1,4 +1,4 @@
-"""Numbers and names as people read them."""
+"""Formats numbers and names for people to read."""
 
 import re
 
@@ -8,11 +8,12 @@ _SIZES = ("B", "KiB", "MiB", "GiB", "TiB")
 
 
 def printable(text: str) -> str:
-    """Spells out what a terminal would act on, so that it stays text."""
+    """Returns the text with its control characters escaped, so that no terminal acts on them."""
     return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def quantity(value: float, unit: str) -> str:
+    """Formats a value with its unit, such as `1.20 s` or `35 MiB`. NaN gives an empty string."""
     if value != value:
         return ""
     if value < 0:
@@ -32,6 +33,7 @@ def quantity(value: float, unit: str) -> str:
 
 
 def share(value: float, whole: float | None) -> str:
+    """Formats a value as a percentage of `whole`. It is empty if either is unknown."""
     if not whole or value != value:
         return ""
     percent = 100 * value / whole
@@ -39,7 +41,7 @@ def share(value: float, whole: float | None) -> str:
 
 
 def clock(seconds: float) -> str:
-    """A point on a time axis."""
+    """Formats a point on a time axis, such as `12.5 s` or `3:20`."""
     if seconds < 100:
         return f"{round(seconds, 2):g} s"
     minutes, rest = divmod(round(seconds), 60)
@@ -49,6 +51,7 @@ def clock(seconds: float) -> str:
 
 
 def counted(number: int, noun: str, plural: str = "") -> str:
+    """Returns a number with its noun, such as `1 file` or `2,000 files`."""
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 

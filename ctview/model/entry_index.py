@@ -11,7 +11,7 @@ _Key = str | tuple[str, str | None, int, int]
 
 
 class EntryIndex:
-    """Two entries are the same when view, name, position and copy number agree."""
+    """Assigns ids to entries. Those that agree in view, name, position and copy share one."""
 
     def __init__(self) -> None:
         self.entries = Entries()
@@ -39,7 +39,7 @@ class EntryIndex:
         return entry
 
     def find_all(self, entries: Entries) -> list[int]:
-        """The id of each of another profile's entries, or -1. Nearly all of it runs at C speed."""
+        """Returns the id here of each of another profile's entries, or -1 where there is none."""
         keys: list[_Key] = list(entries.name)
         rows = range(len(keys))
         copies = compress(rows, entries.copy) if any(entries.copy) else ()

@@ -1,4 +1,4 @@
-"""Every error that reaches the user as one line."""
+"""The errors that reach the user as one line."""
 
 
 class CtviewError(Exception):

@@ -1,4 +1,4 @@
-"""Narrows a profile's tables."""
+"""Narrows a profile to the rows whose names match a pattern."""
 
 import re
 from array import array
@@ -8,7 +8,7 @@ from ctview.model.profile import Profile
 
 
 def filtered(profile: Profile, pattern: re.Pattern[str]) -> Profile:
-    """Shows only the rows whose name matches. Totals, and so percentages, do not change."""
+    """Returns a profile of only the rows that match. Totals and percentages do not change."""
     names = profile.entries.name
     views = {
         view: array("i", (entry for entry in members if pattern.search(names[entry])))

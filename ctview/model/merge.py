@@ -20,7 +20,7 @@ _Ids = NDArray[np.int32]
 
 
 def merge(profiles: Iterable[Profile]) -> Profile:
-    """Entries that are the same thing become one row. Units and timelines stay apart."""
+    """Adds profiles into one. Equal entries become one row; units and timelines stay apart."""
     merger = Merger()
     for profile in profiles:
         merger.add(profile)
@@ -28,12 +28,17 @@ def merge(profiles: Iterable[Profile]) -> Profile:
 
 
 def keeping_ids(retired: Entries, profile: Profile) -> Profile:
-    """The retired entries keep their ids, but have no costs and no rows."""
+    """Renumbers a profile so that entries keep the ids that they have in `retired`.
+
+    Those that the profile lacks have no costs and no rows.
+    """
     blank = replace(retired, costs=Costs(count=unknowns(len(retired))), notes={})
     return merge([Profile(entries=blank), profile])
 
 
 class Merger:
+    """Merges profiles that are added one at a time. `result` returns their sum."""
+
     def __init__(self) -> None:
         self._index = EntryIndex()
         self._merged = Profile(entries=self._index.entries)
@@ -97,7 +102,7 @@ class Merger:
         return ids
 
     def _metric_names(self, part: Profile) -> dict[str, str]:
-        """Metrics of one name but different units must not be added."""
+        """Returns the merged name of each metric. One name with two units is kept apart."""
         declared, names = self._merged.metrics, {}
         for metric, unit in part.metrics.items():
             names[metric] = metric if declared.get(metric, unit) == unit else f"{metric} ({unit})"

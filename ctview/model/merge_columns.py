@@ -1,4 +1,4 @@
-"""Columns that grow to millions of rows."""
+"""Accumulates the columns of a merge, which reach millions of rows, in little memory."""
 
 from __future__ import annotations
 
@@ -48,9 +48,10 @@ class _Column:
 
 
 class GrowingCosts:
-    """Fills the gaps in its columns last, when the parts and whatever made them are gone.
+    """Accumulates cost columns for a merge.
 
-    Until then a metric that only the files have takes next to no room.
+    Gaps are filled only at the end, so until then a metric that few rows have takes next to no
+    room.
     """
 
     def __init__(self) -> None:
@@ -65,7 +66,7 @@ class GrowingCosts:
         self._count.extend(added.count)
 
     def finished(self) -> Costs:
-        """Where self and total are the same throughout, one array is both."""
+        """Returns the full columns. Where self and total are equal, one array is both."""
         own, total, length = self._own, self._total, len(self._count)
         total |= {m: own[m] for m in total if m in own and own[m].equals(total[m])}
         return Costs(
@@ -76,7 +77,7 @@ class GrowingCosts:
 
 
 class Runs:
-    """A column of ids that seldom change from row to row, such as units."""
+    """A run-length encoded column, for ids that seldom change from row to row, such as units."""
 
     def __init__(self) -> None:
         self._ids, self._lengths = ints(), ints()

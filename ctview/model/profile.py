@@ -1,4 +1,4 @@
-"""The one type that every input becomes."""
+"""Defines `Profile`, the one type that every input becomes."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ class Unit:
 
 @dataclass
 class Entries:
-    """The things that cost, in columns. An entry's id is its position."""
+    """The rows of all views, such as functions or headers, in columns. An id is a position."""
 
     view: list[str] = field(default_factory=list)
     name: list[str] = field(default_factory=list)
@@ -55,7 +55,10 @@ class Entries:
 
 @dataclass
 class Profile:
-    """Built once, then only read: merge and filter return new profiles."""
+    """All the costs, stacks, timelines and remarks that were read or recorded.
+
+    It is built once and then only read: merging and filtering return new profiles.
+    """
 
     formats: list[str] = field(default_factory=list)
     metrics: dict[str, str] = field(default_factory=dict)  # name: unit
@@ -90,7 +93,7 @@ class Profile:
 
     @property
     def metric(self) -> str | None:
-        """The metric to show first."""
+        """Returns the metric to show first."""
         preferred = (m for m in (self.first_metric, *_PREFERRED_METRICS) if m in self.metrics)
         return next(preferred, next(iter(self.metrics), None))
 

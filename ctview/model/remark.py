@@ -1,4 +1,4 @@
-"""What an optimizer said about a source position."""
+"""Defines `Remark`, a message of an optimizer about a source position."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -10,6 +10,8 @@ Kind: TypeAlias = Literal["passed", "missed", "analysis"]
 
 @dataclass(frozen=True, slots=True)
 class Remark:
+    """One optimization that a compiler made, missed or commented on."""
+
     kind: Kind
     topic: str  # `inline`, `vectorize`, `unroll` or another word
     message: str
@@ -27,7 +29,7 @@ class Remark:
 
 
 def folded(remarks: Iterable[Remark]) -> list[Remark]:
-    """Each distinct remark once, with the counts added."""
+    """Returns each distinct remark once, with the counts added."""
     counts: Counter[Remark] = Counter()
     for remark in remarks:
         counts[remark if remark.count == 1 else replace(remark, count=1)] += remark.count

@@ -16,9 +16,10 @@ _STEP = 1 << 16
 
 
 def with_units(profile: Profile, changed: dict[int, Unit], gone: set[int]) -> Profile:
-    """Replaces some units and drops others, whose rows in `files` follow. Uses `profile` up.
+    """Returns the profile with some units replaced and others dropped, and `files` updated.
 
-    A dropped unit must be among the changed ones, and have no row but its own.
+    `profile` is unusable afterwards. A dropped unit must be among the changed ones, and have no row
+    but its own.
     """
     units = [changed.get(n, unit) for n, unit in enumerate(profile.units) if n not in gone]
     touched = {row for n in changed if (row := profile.units[n].row) is not None}
@@ -42,7 +43,7 @@ def with_units(profile: Profile, changed: dict[int, Unit], gone: set[int]) -> Pr
 
 
 def _patched(costs: Costs, is_touched: Nodes, fresh: Links) -> Costs:
-    """The touched rows cost what their fresh shares add up to."""
+    """Returns the costs with each touched row set to the sum of its fresh shares."""
     rows, groups = np.unique(np.asarray(fresh.left), return_inverse=True)
     sums = fresh.costs.summed(groups.tolist(), len(rows))
 

@@ -14,6 +14,7 @@ DEFAULT_FILE = "ctview.ctv"
 
 
 def save(profile: Profile, path: Path) -> None:
+    """Writes a profile to a `.ctv` file, with the paths of its inputs made absolute."""
     from ctview.model.ctv_format import encode  # msgspec and numpy
 
     inputs = [os.path.abspath(name) if os.path.exists(name) else name for name in profile.inputs]
@@ -21,7 +22,7 @@ def save(profile: Profile, path: Path) -> None:
 
 
 def check_writable(path: Path) -> None:
-    """Fails now, and not after a long wait for the profile."""
+    """Raises `CtviewError` if the path cannot be written, so that a long run fails early."""
     try:
         with suppress(FileNotFoundError):
             path.stat()  # a name that is too long, or a loop of links
@@ -35,6 +36,7 @@ def check_writable(path: Path) -> None:
 
 
 def write_atomically(path: Path, pieces: Iterable[bytes], *, durable: bool = True) -> None:
+    """Replaces a file whole or not at all. `durable` waits until it is on the disk."""
     try:
         if _is_special(path):
             with suppress(BrokenPipeError), path.open("wb") as file:  # `| head` is no error
@@ -46,7 +48,7 @@ def write_atomically(path: Path, pieces: Iterable[bytes], *, durable: bool = Tru
 
 
 def _is_special(path: Path) -> bool:
-    """A device or pipe is written to, never replaced."""
+    """Says whether the path is something like a device or pipe, which must not be replaced."""
     return path.exists() and not path.is_file()
 
 

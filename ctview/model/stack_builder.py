@@ -19,7 +19,7 @@ class StackTree:
         return len(self._nodes)
 
     def node(self, unit: int, entries: Iterable[int]) -> int:
-        """The node at the end of a stack, given outermost first."""
+        """Returns the node at the end of a stack, given outermost first, and adds it if new."""
         nodes, node = self._nodes, ~unit
         for entry in entries:
             node = nodes.setdefault(node << 32 | entry, len(nodes))

@@ -1,4 +1,4 @@
-"""Lays out a tree that grew in any order, in as many steps as the logarithm of its depth."""
+"""Sorts the nodes of collected stacks into preorder, in about log(depth) numpy steps."""
 
 from collections.abc import Collection, Iterator, Mapping
 
@@ -9,7 +9,7 @@ from ctview.model.stacks import Stacks
 
 
 def in_preorder(keys: Collection[int], own: Mapping[str, Mapping[int, float]]) -> Stacks:
-    """The keys and costs of a `StackTree`. Siblings stay in the order of their birth."""
+    """Returns a `StackTree`'s nodes and costs as `Stacks`. Siblings keep their order."""
     length = len(keys)
     both = np.fromiter(keys, np.int64, length)
     parents, entries = (both >> 32).astype(np.int32), both.astype(np.int32)
@@ -35,7 +35,7 @@ def in_preorder(keys: Collection[int], own: Mapping[str, Mapping[int, float]]) -
 
 
 def _leaps(parents: Nodes) -> Iterator[tuple[Nodes, Nodes]]:
-    """The nodes that have an ancestor 1 level up, and those ancestors; then 2, 4, 8 levels up."""
+    """Yields the nodes that have an ancestor 1 level up, with it; then for 2, 4, 8 levels."""
     above = parents.copy()
     nodes = np.flatnonzero(above >= 0)
     while len(nodes):
@@ -45,7 +45,7 @@ def _leaps(parents: Nodes) -> Iterator[tuple[Nodes, Nodes]]:
 
 
 def _offsets(parents: Nodes, sizes: Nodes) -> Nodes:
-    """How many nodes each one's elder siblings hold."""
+    """Returns, for each node, how many nodes the subtrees of its earlier siblings hold."""
     order = np.argsort(parents, kind="stable")
     before = np.cumsum(sizes[order], dtype=np.int64) - sizes[order]
     is_eldest = np.diff(parents[order], prepend=-2) != 0

@@ -1,4 +1,4 @@
-"""Sums over stacks, with numpy. Recursion is counted once."""
+"""Sums costs over stacks and finds ancestors, with numpy. Recursion is counted once."""
 
 from __future__ import annotations
 
@@ -16,6 +16,8 @@ _MOST_CLIMBS = 8  # for each node of the forest
 
 
 class Forest:
+    """Answers questions about many nodes of `Stacks` at once: totals, ancestors, descendants."""
+
     def __init__(self, stacks: Stacks, entry_views: Sequence[str]) -> None:
         self.stacks = stacks
         self.entry, self.up = np.asarray(stacks.entry), np.asarray(stacks.up)
@@ -34,7 +36,7 @@ class Forest:
 
     @cached_property
     def child_index(self) -> tuple[Nodes, Nodes]:
-        """(nodes, firsts): the children of node `n` are `nodes[firsts[n] : firsts[n + 1]]`."""
+        """Returns (nodes, firsts). The children of `n` are `nodes[firsts[n] : firsts[n + 1]]`."""
         inner = np.flatnonzero(self.up).astype(np.int32)
         parents = inner - self.up[inner]
         counts = np.bincount(parents + 1, minlength=len(self.up) + 1)
@@ -46,7 +48,7 @@ class Forest:
         return totals
 
     def enclosing(self, nodes: Nodes) -> Nodes:
-        """For ascending nodes, the position among them of each one's nearest ancestor, or -1."""
+        """Returns the position among ascending `nodes` of each one's nearest ancestor, or -1."""
         ends = nodes + self.size[nodes]
         depth = np.arange(len(nodes)) - np.searchsorted(np.sort(ends), nodes, side="right")
         # In preorder, the parent is the last node before it that is one level up.
@@ -55,7 +57,7 @@ class Forest:
         return np.where(depth > 0, keys[found] % max(len(nodes), 1), -1)
 
     def outermost(self, nodes: Nodes, groups: Nodes) -> Nodes:
-        """For ascending nodes, whether each has no ancestor among those of its group."""
+        """Says, for each of ascending `nodes`, whether it has no ancestor in its own group."""
         order = np.argsort(groups, kind="stable")
         starts = groups[order].astype(np.int64) * (len(self.entry) + 1) + nodes[order]
         reach = np.maximum.accumulate(starts + self.size[nodes[order]])
@@ -64,11 +66,11 @@ class Forest:
         return first
 
     def nearest(self, nodes: Nodes, view: str) -> Nodes:
-        """Each node's nearest ancestor in a view, or -1."""
+        """Returns each node's nearest ancestor in a view, or -1."""
         return self.nearest_where(nodes, lambda at: self.view[at] == self.codes[view])
 
     def nearest_where(self, nodes: Nodes, fits: Callable[[Nodes], Nodes]) -> Nodes:
-        """Each node's nearest ancestor that fits, or -1."""
+        """Returns each node's nearest ancestor that fits, or -1."""
         found = np.full(len(nodes), -1)
         climbers, at, climbed = np.arange(len(nodes)), nodes, 0
         while len(at):
@@ -88,7 +90,7 @@ class Forest:
         return climbers[steps > 0], (at - steps)[steps > 0]
 
     def _nearest_of_all(self, fits: Callable[[Nodes], Nodes]) -> Nodes:
-        """Each round doubles the distance that a node has looked up."""
+        """Returns every node's nearest fitting ancestor. Each round doubles the distance."""
         found = np.where(self.up > 0, np.arange(len(self.up)) - self.up, -1)
         looking = np.arange(len(found))
         while len(looking):
@@ -98,19 +100,19 @@ class Forest:
         return found
 
     def tops(self, nodes: Nodes) -> Nodes:
-        """Of ascending nodes, those that have no ancestor among them."""
+        """Returns those of ascending `nodes` that have no ancestor among them."""
         found: Nodes = nodes[self.outermost(nodes, np.zeros(len(nodes), np.int8))]
         return found
 
     def below(self, nodes: Nodes) -> Nodes:
-        """The nodes and all their descendants, ascending."""
+        """Returns the nodes and all their descendants, ascending."""
         tops = self.tops(nodes)
         sizes = self.size[tops]
         found: Nodes = np.repeat(tops - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
         return found
 
     def own(self, nodes: Nodes) -> dict[str, Nodes]:
-        """Self costs of ascending nodes: their totals, less those of the ones nested in them."""
+        """Returns the self costs of ascending `nodes`: totals less those nested in them."""
         parents, costs = self.enclosing(nodes), {}
         for metric in self.stacks.own:
             totals = self.totals(metric, nodes)
@@ -119,7 +121,7 @@ class Forest:
         return costs
 
     def summed(self, nodes: Nodes, keys: Nodes, own: dict[str, Nodes]) -> tuple[Nodes, Costs]:
-        """The distinct keys of ascending nodes, and the costs of each."""
+        """Returns the distinct keys of ascending nodes, and the costs of each."""
         distinct, groups = np.unique(keys, return_inverse=True)
         outer = self.outermost(nodes, groups)
 
@@ -135,7 +137,7 @@ class Forest:
         )
 
     def shares(self) -> Links:
-        """What each entry costs in each unit. The rows of `files` come from the units instead."""
+        """Returns each entry's cost in each unit. Rows of `files` come from the units instead."""
         shares = Links()
         for view, code in self.codes.items():
             nodes = np.flatnonzero(self.view == code)

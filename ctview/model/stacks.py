@@ -1,4 +1,4 @@
-"""Whole stacks, as a forest in columns."""
+"""Defines `Stacks`, the call trees of a profile, stored in columns."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from ctview.model.costs import Floats, Ints, floats, ints
 
 @dataclass
 class Stacks:
-    """Nodes in preorder: the subtree of node `n` is the nodes from `n` up to `n + size[n]`.
+    """Call trees in preorder: the subtree of node `n` is the nodes from `n` up to `n + size[n]`.
 
     One stack may mix views: a function and then the line in it, or a template and then one
     instantiation of it. A row's self cost is its cost less that of nested rows of the same view.

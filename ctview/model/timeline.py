@@ -1,4 +1,4 @@
-"""A process's counters over time."""
+"""Defines `Timeline`, a process's counters over time, and the names of its series."""
 
 from __future__ import annotations
 
@@ -37,7 +37,10 @@ NUMA_BALANCING = "NUMA balancing"  # `on` or `off`
 
 @dataclass
 class Timeline:
-    """A sample covers the interval that ends at its time, in seconds since watching began."""
+    """One process's counters over time.
+
+    A sample covers the interval that ends at its time, in seconds since watching began.
+    """
 
     pid: int
     command: str
@@ -70,7 +73,7 @@ class Timeline:
         return gaps[(len(gaps) - 1) // 2] if gaps else max([*recent, 0.0]) or 1.0
 
     def peaks(self, name: str, start: float, end: float, count: int) -> list[float]:
-        """The largest value in each of `count` equal stretches. NaN where nothing was sampled."""
+        """Returns the largest value in each of `count` equal stretches, or NaN if unsampled."""
         times, values, lengths = self.times, self.series[name], self.series.get(INTERVAL)
         usual, step = self.usual_interval(), (end - start) / count
         peaks = []
@@ -84,7 +87,7 @@ class Timeline:
         return peaks
 
     def time_beside(self, time: float, direction: int, at_least: float) -> float:
-        """The time of the nearest sample that is at least so much later (1) or earlier (-1)."""
+        """Returns the nearest sample time that is `at_least` later (1) or earlier (-1)."""
         if direction > 0:
             return self.times[min(bisect_left(self.times, time + at_least), len(self.times) - 1)]
         return self.times[max(bisect_right(self.times, time - at_least) - 1, 0)]

@@ -1,4 +1,4 @@
-"""Checks a profile from outside, so that the rest of ctview can index it without care."""
+"""Checks that a saved profile is consistent, so that other code can trust its indexes."""
 
 from collections.abc import Iterable, Iterator
 from math import isfinite
@@ -13,13 +13,14 @@ _LARGEST = 1e30  # sums and squares of such values stay finite
 
 
 def first_fault(profile: Profile) -> str | None:
+    """Returns what is wrong with a profile, if anything is."""
     return next(
         (f"{part} do not fit together" for part, fits in _checks(profile) if not fits), None
     )
 
 
 def _checks(profile: Profile) -> Iterator[tuple[str, bool]]:
-    """Lazy: a check may rely on those before it."""
+    """Yields each check's name and result. A check may rely on those before it having passed."""
     entries, shares, edges = profile.entries, profile.shares, profile.edges
     length, units = len(entries), len(profile.units)
     yield "entries", len(entries.view) == len(entries.file) == length

@@ -1,4 +1,4 @@
-"""Reading a source file into the lines that a compiler counts."""
+"""Reads a source file into lines, numbered as a compiler numbers them."""
 
 import os
 import stat
@@ -12,13 +12,13 @@ MAX_SOURCE_BYTES = 32 * 2**20
 
 
 def read_source(path: Path) -> list[str]:
-    """The lines, without their ends. Tabs, form feeds and other control characters stay."""
+    """Returns a file's lines without their ends. Tabs and other control characters stay."""
     lines = read_text(path).split("\n")
     return lines if lines[-1] else lines[:-1]
 
 
 def read_text(path: Path) -> str:
-    """The whole file, with every kind of line end turned into a newline."""
+    """Returns a file's text, with every kind of line end turned into a newline."""
     with open_regular(path) as stream:
         try:
             data = stream.read(MAX_SOURCE_BYTES + 1)
@@ -34,7 +34,7 @@ def read_text(path: Path) -> str:
 
 
 def open_regular(path: Path) -> BinaryIO:
-    """Opens a path that a report or binary named, which may be anything, without blocking."""
+    """Opens a regular file without blocking. Anything else raises `CtviewError`."""
     try:
         mode = os.stat(path).st_mode
         if not stat.S_ISREG(mode):

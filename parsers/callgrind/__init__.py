@@ -1,4 +1,4 @@
-"""The files of Valgrind's callgrind and cachegrind."""
+"""Parses the files of Valgrind's callgrind and cachegrind."""
 
 from ctview.model.profile import Profile
 from ctview.parsers.callgrind.build import build_profile

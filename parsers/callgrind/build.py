@@ -7,9 +7,9 @@ from functools import cache
 from ctview.model.builder import ProfileBuilder
 from ctview.model.errors import ParseError
 from ctview.model.profile import Profile
-from ctview.parsers.angles import open_angles
 from ctview.parsers.call_cycles import find_cycles
 from ctview.parsers.callgrind.records import Counts, Function, Line, Run, add_to
+from ctview.parsers.template_brackets import open_angles
 from ctview.source.demangle import demangle
 from ctview.toolchain.languages import UNITS, suffix_of
 
@@ -40,7 +40,7 @@ def build_profile(run: Run, name: str) -> Profile:
 
 
 def _homes(run: Run) -> dict[str, str]:
-    """Cachegrind lists a function again under each header that was inlined into it."""
+    """Returns each function's own file. Cachegrind also lists it under every inlined header."""
     files: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for line, costs in run.own.items():
         files[line.function.name][line.function.file] += costs[0]
@@ -53,7 +53,7 @@ def _homes(run: Run) -> dict[str, str]:
 
 
 def _split_level(name: str) -> tuple[str, bool]:
-    """The function in `name'2` or `name'caller`, and whether it is already on the stack."""
+    """Returns the function in `name'2` or `name'caller`, and whether it is a recursive call."""
     base, _, context = name.partition("'")
     if not (base and context) or open_angles(base) > 0 or base.count("(") > base.count(")"):
         return name, False
@@ -61,8 +61,11 @@ def _split_level(name: str) -> tuple[str, bool]:
 
 
 class _Graph:
-    """Callgrind names a function `f'2` while `f` is on the stack. So the inclusive cost of plain
-    `f` is the function's total with recursion counted once."""
+    """Adds a run's functions, calls and lines to a profile.
+
+    Callgrind names a function `f'2` while `f` is on the stack, so the inclusive cost of plain `f`
+    counts recursion once.
+    """
 
     def __init__(self, builder: ProfileBuilder, run: Run, whole: Counts) -> None:
         self._builder, self._run, self._whole = builder, run, whole
@@ -86,7 +89,7 @@ class _Graph:
         return dict(zip(self._run.events, map(min, counts, self._whole), strict=True))
 
     def _find_function(self, function: Function) -> tuple[int, bool]:
-        """Its row, and whether this is a deeper level of recursion."""
+        """Returns its row, and whether this is a deeper level of recursion."""
         name, deeper = _split_level(function.name)
         file = self._homes.get(function.name, function.file)
         objects = self._objects[name, file]
@@ -132,7 +135,7 @@ class _Graph:
             )
 
     def _may_nest(self, caller: tuple[int, bool], callee: tuple[int, bool]) -> bool:
-        """Whether such a call can be made while another like it is going on."""
+        """Says whether such a call can be made while another like it is going on."""
         is_outermost = self._marks_levels and not (caller[1] and callee[1])
         return self._comes_back(caller[0], callee[0]) and not is_outermost
 
@@ -151,7 +154,7 @@ class _Graph:
             self._builder.link(*pair, total=self._values(totals.get(pair)), count=count)
 
     def _add_lines(self) -> None:
-        """A line's total holds the calls that it makes, unless they may come back to it."""
+        """Adds the lines. A line's total holds its calls, unless they may come back to it."""
         own: dict[tuple[int, int], Counts] = {}
         total: dict[tuple[int, int], Counts] = {}
         unsure = set()
@@ -176,7 +179,7 @@ class _Graph:
             self._builder.add(row, self._unit, own=self_cost, total=of_row)
 
     def _line_key(self, line: Line) -> tuple[int, int] | None:
-        """The rows of the function and of the line."""
+        """Returns the rows of the function and of the line."""
         if line.file in _UNKNOWN or not line.number:
             return None
         name = f"{posixpath.basename(line.file)}:{line.number}"

@@ -1,4 +1,4 @@
-"""Compilers' time reports, alone or in the log of a build.
+"""Parses compilers' time reports, alone or in the log of a build.
 
 All formats share one `parse`: a log can mix compilers, and the owner of a report follows from
 all the reports and jobs before it.
@@ -13,7 +13,7 @@ from ctview.model.facts import COMPILER, STAGE
 from ctview.model.profile import Profile
 from ctview.parsers import detectors
 from ctview.parsers.compile_log.jobs import JobReader, LoggedCompile
-from ctview.parsers.compile_log.owners import Claim, assign
+from ctview.parsers.compile_log.match_reports import Claim, assign
 from ctview.parsers.compile_log.report import Report, Timers
 from ctview.parsers.compile_log.units import UnitWriter
 from ctview.parsers.input import Input
@@ -63,7 +63,7 @@ def parse(input: Input) -> Profile:
 
 
 def _stage(report: Report) -> Literal["compile", "link", "either"]:
-    """A very quick GCC process has no row that tells a compile from a link."""
+    """Says whether a report is of a compile or a link. A very quick GCC run could be either."""
     if report.facts.get(STAGE) == "lto":
         return "link"
     parsed = any(not _FRONT_END_TIMERS.isdisjoint(view.names) for view in report.views.values())
@@ -71,7 +71,7 @@ def _stage(report: Report) -> Literal["compile", "link", "either"]:
 
 
 def _llvm_program(report: Report) -> str:
-    """opt, llc and linkers time passes and no front end."""
+    """Names the program that printed a report. opt, llc and linkers time no front end."""
     from ctview.parsers.compile_log.llvm_groups import FRONT_END
     from ctview.parsers.compile_log.llvm_report import BACK_END, BEFORE_BACK_END
 

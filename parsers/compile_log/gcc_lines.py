@@ -1,4 +1,4 @@
-"""The lines of GCC's time table, in every layout from GCC 3 to 16."""
+"""Parses single lines of GCC's time table, in every layout from GCC 3 to 16."""
 
 import re
 from collections.abc import Callable
@@ -45,7 +45,7 @@ class Layout(NamedTuple):
     memory: str  # "kB" up to GCC 10, "scaled" from 11, and "" in GCC 3
 
     def metrics(self, heading: str) -> tuple[str, ...]:
-        """What the cells measure. GCC 8 to 14 head three times even where they print one."""
+        """Returns what the cells measure. GCC 8 to 14 may head three times and print one."""
         if self.words:
             times = tuple(_METRICS[word] for word in self.words)
         elif self.times == 1 and self.memory == "scaled" and "usr" not in heading:
@@ -71,7 +71,7 @@ def read_row(line: str) -> tuple[Layout, TimerLine] | None:
 
 
 def read_total(line: str, layout: Layout | None) -> tuple[Layout, TimerLine] | None:
-    """The last line of a table whose rows have `layout`, or of one that has no rows."""
+    """Parses the TOTAL line of a table whose rows have `layout`, or of one with no rows."""
     match = _TOTAL.fullmatch(line)
     # Up to GCC 7 the word is translated.
     if not match or not (match[1] == "TOTAL" or (layout and layout.words and match[3])):
@@ -88,7 +88,7 @@ def read_total(line: str, layout: Layout | None) -> tuple[Layout, TimerLine] | N
 
 @cache
 def rows_pattern(layout: Layout) -> re.Pattern[str]:
-    """Matches a row of this layout, with the newline before it. The name is left unchecked."""
+    """Returns a pattern for a row and the newline before it. It does not check the name."""
     words = [rf"[ \t]*+{word}" for word in layout.words] or [""] * layout.times
     cells = "".join(rf"[ \t]*+({_SECONDS}){_SHARE}{word}" for word in words)
     if layout.memory:
@@ -106,7 +106,7 @@ def is_debris(line: str) -> bool:
 
 
 def continues(start: str, rest: str) -> bool:
-    """Whether a mailer may have wrapped one line of a table into these two."""
+    """Says whether a mailer may have wrapped one line of a table into these two."""
     if len(start) > 300 or not _CELLS_ONLY.fullmatch(rest):
         return False
     if start.startswith("Time"):
@@ -121,7 +121,7 @@ _Value = TypeVar("_Value")
 
 
 class _Memo(dict[str, _Value]):
-    """A log repeats the same few thousand cells, so each is converted once."""
+    """Converts each distinct cell once, as a log repeats the same few thousand."""
 
     def __init__(self, convert: Callable[[str], _Value]) -> None:
         self._convert = convert
@@ -134,7 +134,7 @@ class _Memo(dict[str, _Value]):
 
 
 def _timer_name(label: str) -> str:
-    """The name without its padding, or nothing if this is no timer's name."""
+    """Returns the name without its padding, or nothing if this is no timer's name."""
     name = " ".join(label.split())
     glued = " phase " in name or "TOTAL" in name
     return name if _NAME.fullmatch(name) and not glued else ""

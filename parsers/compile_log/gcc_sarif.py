@@ -39,7 +39,7 @@ def read(input: Input, warn: Callable[[str], None]) -> Iterator[Report]:
 
 
 def _documents(input: Input) -> Iterator[tuple[int, str]]:
-    """The text from the start of one SARIF document to that of the next, and its first line."""
+    """Yields the text from each SARIF document's start to the next, with its line number."""
     first_line, pieces = 1, []
     for line, block in input.blocks():
         rest, *starts = block.split(_DOCUMENT)
@@ -52,7 +52,7 @@ def _documents(input: Input) -> Iterator[tuple[int, str]]:
 
 
 def _items(opening: re.Pattern[str], text: str) -> Iterator[dict[str, Any]]:
-    """The objects of a JSON array, as far as they are whole."""
+    """Yields the objects of a JSON array, as far as they are whole."""
     match = opening.search(text)
     while match and (match := _SEPARATOR.match(text, match.end())):
         try:

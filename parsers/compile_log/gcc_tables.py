@@ -32,7 +32,7 @@ class Table:
 
 
 def may_hold_table(text: str) -> bool:
-    """GCC's percentages are whole numbers, which tells its rows from LLVM's."""
+    """Says whether the text may hold GCC's rows. Unlike LLVM's, they have whole percentages."""
     return "GGC" in text or "(seconds)" in text or "TOTAL" in text or bool(_CELL.search(text))
 
 
@@ -97,7 +97,7 @@ class _Scanner:
         return bool(table.heading) and not self._after_other_text and not table.interrupted
 
     def _take_rows(self, block: str, start: int, end: int, number: int) -> int:
-        """The fast path: reads a stretch in one go if it holds nothing but whole rows."""
+        """Reads a stretch in one go, if it holds nothing but whole rows."""
         table = self._table
         assert table and table.layout
         if table.layout.words and not table.layout.memory:

@@ -55,7 +55,7 @@ def _open_together(tables: Iterable[Table]) -> Iterator[list[Table]]:
 
 
 def _resumes(table: Table, earlier: list[Table]) -> bool:
-    """Whether a table with no heading is the rest of one that another heading interrupted."""
+    """Says whether a table with no heading is the rest of one that was interrupted."""
     headed = [other for other in earlier if other.heading]
     if table.heading or not (table.closed or table.rows) or all(other.closed for other in headed):
         return False
@@ -64,7 +64,10 @@ def _resumes(table: Table, earlier: list[Table]) -> bool:
 
 
 def _torn_count(group: list[Table]) -> int:
-    """A torn row can look whole, so all tables up to the last sign of tearing are distrusted."""
+    """Counts the tables up to the last sign of interleaved output.
+
+    All of them are distrusted, because a damaged row can look whole.
+    """
     for count in range(len(group), 0, -1):
         table = group[count - 1]
         if table.garbled or _resumes(table, group[: count - 1]) or _has_foreign_rows(table):
@@ -73,7 +76,7 @@ def _torn_count(group: list[Table]) -> int:
 
 
 def _has_foreign_rows(table: Table) -> bool:
-    """Rows with other text between them must prove by their percentages that TOTAL is theirs."""
+    """Says whether rows with other text between them fail to fit TOTAL by their percentages."""
     if not (table.interrupted and table.total and table.layout):
         return False
     totals = [lines.seconds(cell) for cell in table.total[1 : 1 + table.layout.times]]
@@ -101,7 +104,7 @@ def _torn_report(table: Table) -> Report:
 
 
 def _is_quotation(table: Table, neighbours: list[Table]) -> bool:
-    """Whether prose is repeating lines of a report nearby, which must not count twice."""
+    """Says whether prose is repeating lines of a report nearby, which must not count twice."""
     if table.heading:
         return False
     quoted = _lines_of(table)

@@ -1,4 +1,4 @@
-"""What GCC's timers mean: which divide the total, and which overlap."""
+"""Sorts GCC's timers into those that divide the total and those that overlap."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
@@ -83,7 +83,7 @@ def mark_checking(report: Report, warn: Callable[[str], None]) -> None:
 
 
 def _generate_holds_phases(rows: Timers, total: Mapping[str, float] | None) -> bool:
-    """In GCC 4.7 other phases can run inside `phase generate`. TOTAL shows whether they did."""
+    """Says whether other phases ran inside `phase generate`, as they can in GCC 4.7."""
     if "phase generate" not in rows.names:
         return False
     times = [metric for metric in rows.columns if metric != "memory"]
@@ -100,7 +100,7 @@ def _generate_holds_phases(rows: Timers, total: Mapping[str, float] | None) -> b
 
 
 def _split(rows: Timers, kinds: Sequence[str]) -> dict[str, Timers]:
-    """Nearly all rows are passes, so the others are moved out of a copy."""
+    """Divides the rows by kind. Nearly all are passes, so the others are moved out of a copy."""
     passes = Timers(rows.names[:], {metric: cells[:] for metric, cells in rows.columns.items()})
     views = {"phases": Timers(), "passes": passes, "overlapping": Timers()}
     others = [position for position, kind in enumerate(kinds) if kind != "passes"]
@@ -121,7 +121,7 @@ def _sums(timers: Timers) -> dict[str, float]:
 
 
 def _exceeds(timers: Timers, total: Mapping[str, float]) -> bool:
-    """Whether the times pass the total by more than rounding explains."""
+    """Says whether the times pass the total by more than rounding explains."""
     slack = _ROUNDING * (len(timers.names) + 1)
     times = (metric for metric in timers.columns if metric != "memory")
     return any(sum(timers.columns[metric]) > total[metric] * 1.02 + slack for metric in times)

@@ -44,7 +44,7 @@ class LoggedCompile:
 
 @dataclass
 class End:
-    """The jobs with this output or target are over. With neither, the last ninja step is."""
+    """The end of the jobs with this output or target, or with neither, of the last ninja step."""
 
     line: int
     output: str | None = None
@@ -52,7 +52,7 @@ class End:
 
 
 class JobReader:
-    """Is fed the blocks of a text, and collects its jobs."""
+    """Collects the jobs of a build log, which it is given block by block."""
 
     def __init__(self) -> None:
         self.has_build_tool = self.has_lto = False
@@ -82,7 +82,7 @@ class JobReader:
                 self._read(number, " ".join([*self._continued, line]))
 
     def events(self) -> list[LoggedCompile | End]:
-        """In line order, without the jobs that print no report."""
+        """Returns the starts and ends in line order, but for jobs that print no report."""
         jobs = [event for event in self._events if isinstance(event, LoggedCompile)]
         silent = set(self._libtool_calls) if self._libtool_echoes else set()
         # If no command has the flag, a wrapper or a specs file may be adding it to all.
@@ -131,7 +131,7 @@ class JobReader:
             self._events.append(End(number, output=failure[1]))
 
     def _directory(self) -> str | None:
-        """Known unless makes of one level are running in different folders."""
+        """Returns make's folder, unless makes of one level run in different folders."""
         by_level = dict(self._directories)
         if len(set(self._directories)) > len(by_level):
             return None
@@ -157,7 +157,7 @@ class JobReader:
                 self._libtool_calls.add(job)
 
     def _take_announced(self, output: str | None, source: str | None) -> LoggedCompile | None:
-        """The job whose short line came before this, its full command."""
+        """Returns the job whose short line came before this, its full command."""
         for path in filter(None, (output, source)):
             path = path.replace("\\", "/")
             jobs = self._announced.get(_stem(path), [])
@@ -176,7 +176,7 @@ def _cmake_source(built: re.Match[str]) -> str:
 
 
 def _original(source: str) -> str:
-    """With Ninja, CMake compiles a preprocessed copy of each Fortran source."""
+    """Returns the Fortran source of which CMake, with Ninja, compiles a preprocessed copy."""
     copy = _CMAKE_OBJECT.fullmatch(source) if "-pp." in source else None
     return _cmake_source(copy) if copy else source
 

@@ -1,4 +1,4 @@
-"""LLVM's timer groups: what each one measures, and which of its rows overlap."""
+"""Knows what each of LLVM's timer groups measures, and which of its rows overlap."""
 
 from __future__ import annotations
 
@@ -102,7 +102,7 @@ class Group:
 
     @cached_property
     def timers(self) -> dict[str, Cost]:
-        """The rows by name, with the runs of one pass added."""
+        """Returns the rows by name, with the runs of one pass added."""
         timers: dict[str, Cost] = {}
         for name, cost in self.rows:
             stem, mark, run = name.rpartition(" #")
@@ -135,10 +135,10 @@ class Group:
 
     @cached_property
     def nested(self) -> dict[str, Cost]:
-        """Rows whose time is in other rows too.
+        """Returns the rows whose time is in other rows too.
 
-        While the title had dots, the new manager paused no timer: a wrapper includes its passes,
-        and a pass or an analysis includes the analyses that it asks for.
+        In releases whose title has dots, the new pass manager pauses no timer: a wrapper includes
+        its passes, and a pass or an analysis includes the analyses that it asks for.
         """
         if self.kind is not Kind.NEW_PASSES or self.title == PASS_TITLE:
             return {}
@@ -151,21 +151,21 @@ class Group:
 
     @cached_property
     def cost(self) -> Cost:
-        """What the group covers, with nothing counted twice."""
+        """Returns the group's cost, with nothing counted twice."""
         may_hide_nested = self.kind is Kind.NEW_PASSES and self.title != PASS_TITLE
         if self.nested or not self.total or (may_hide_nested and not self.complete):
             return add_up(self.disjoint.values())
         return self.total
 
     def fits(self, wall: float) -> bool:
-        """Whether all this can have happened within `wall` seconds."""
+        """Says whether all this can have happened within `wall` seconds."""
         # The IR timer first runs while Clang sets up, before the timer of the whole compile starts.
         cost = self.timers.get(BACK_END_TIMER, {}) if self.kind is Kind.STAGES else self.cost
         return cost.get("wall", 0.0) <= wall + ROUNDING * (len(self.rows) + 4)
 
 
 def whole_cost(group: Group) -> Cost:
-    """The whole compile, or {}. The group's own total counts module loading twice."""
+    """Returns the whole compile's cost, or {}. The printed total counts module loading twice."""
     if group.torn:
         return {}
     if WHOLE_TIMER in group.timers:

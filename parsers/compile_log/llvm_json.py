@@ -1,4 +1,4 @@
-"""LLVM's timers as one flat JSON object: `clang -ftime-report-json`, and `-save-stats` files.
+"""Reads LLVM's timers from the JSON of `clang -ftime-report-json` and `-save-stats`.
 
 A JSON library would not do: keys repeat, once for each run of a pass, and the object stands among
 other output or is cut short.
@@ -66,7 +66,7 @@ class _Object:
 
 
 def read(input: Input, warn: Callable[[str], None]) -> Iterator[Report]:
-    """One report for each object that holds timers."""
+    """Yields a report for each object that holds timers."""
     interrupted = disturbed = False
     for found in _objects(input):
         groups, intact = _groups(found)
@@ -115,7 +115,7 @@ def _objects(input: Input) -> Iterator[_Object]:
 
 
 def _groups(found: _Object) -> tuple[list[Group], bool]:
-    """The object's timers, and whether it holds nothing but well-formed members."""
+    """Returns the object's timers, and whether it holds nothing but well-formed members."""
     text, end = " ".join(found.lines), 0
     groups: dict[str, Group] = {}
     timer = ""

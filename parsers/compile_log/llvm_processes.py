@@ -31,7 +31,7 @@ _CODE_GENERATOR = (Kind.LEGACY_PASSES, *CODE_GENERATOR_PARTS)
 
 
 def by_process(groups: Iterable[Group], warn: Warn) -> Iterator[list[Group]]:
-    """The groups of each process, in the order in which the processes ended."""
+    """Yields the groups of each process, in the order in which the processes ended."""
     waiting = _Waiting(warn)
     for group in groups:
         yield from waiting.add(group)
@@ -39,7 +39,7 @@ def by_process(groups: Iterable[Group], warn: Warn) -> Iterator[list[Group]]:
 
 
 def _slot(group: Group) -> Kind | str | None:
-    """A process prints at most one group for each slot."""
+    """Returns the group's role. A process prints at most one group for each."""
     return group.title if group.kind is Kind.OTHER else group.kind
 
 
@@ -107,7 +107,7 @@ class _Waiting:
         return True
 
     def _finished_tool_run(self, following: Group) -> list[Group]:
-        """The groups of opt, llc or a linker, which print nothing to mark their end."""
+        """Returns the groups of opt, llc or a linker, which print no mark at their end."""
         if following.kind is Kind.WHOLE or self._of(Kind.STAGES):
             return []
         run = _first_run(reversed(self._groups))[::-1]
@@ -168,7 +168,7 @@ class _Waiting:
         return self._release(own + self._of(Kind.OTHER))
 
     def _may_be_of_others(self) -> bool:
-        """Whether all that waits is an optimizer's burst, with its back end still running."""
+        """Says whether all that waits is from an optimizer whose back end still runs."""
         return all(each.kind in (Kind.NEW_PASSES, Kind.ANALYSES) for each in self._groups)
 
     def _claim(self, kind: Kind, room: float, line: int) -> list[Group]:

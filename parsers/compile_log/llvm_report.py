@@ -45,7 +45,7 @@ Rows = dict[str, Cost]
 
 
 def make_report(format: str, groups: list[Group], first_line: int, last_line: int) -> Report:
-    """The report of the process that printed `groups`. Without a total it is marked torn."""
+    """Returns the report of the process that printed `groups`, marked torn if it has no total."""
     lost_whole = any(group.torn and group.kind is Kind.WHOLE for group in groups)
     groups = [group for group in groups if not group.torn]
     if lost_whole or not groups:
@@ -102,7 +102,7 @@ def _merged(tables: Iterable[Rows]) -> Rows:
 
 
 def _sum_of(costs: Iterable[Cost]) -> Cost:
-    """The sum, in the metrics that every term has."""
+    """Returns the sum, in the metrics that every term has."""
     terms = [cost for cost in costs if cost]
     sums = add_up(terms).items()
     return {metric: value for metric, value in sums if all(metric in cost for cost in terms)}
@@ -133,7 +133,7 @@ def _clang_phases(whole: Cost, stages: Rows, complete: bool) -> Rows:
 
 
 def _tool_phases(top: list[Group]) -> Rows:
-    """opt, llc and linkers time no phases, but their top-level groups follow one another."""
+    """Returns the top-level groups as phases, for opt, llc and linkers, which time none."""
     # Alone, the legacy manager's group may hold optimizations, code generation or both.
     both = {group.kind for group in top}.issuperset(PASS_KINDS)
     names = {
@@ -146,7 +146,7 @@ def _tool_phases(top: list[Group]) -> Rows:
 
 
 def _top_level(groups: list[Group], has_total: bool) -> list[Group]:
-    """The groups whose rows are the passes. An excerpt may hold only groups from further down."""
+    """Returns the groups whose rows are the passes. An excerpt may hold only deeper ones."""
     top = [group for group in groups if group.kind in (*PASS_KINDS, Kind.PARSING)]
     if has_total or any(group.kind in PASS_KINDS for group in top):
         return top

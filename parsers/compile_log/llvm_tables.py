@@ -35,7 +35,7 @@ Warn = Callable[[int, str], None]
 
 
 def read_groups(lines: Iterable[tuple[int, str]], warn: Warn) -> Iterator[Group]:
-    """Every table in the text, in order. One that is mixed with other output is marked torn."""
+    """Yields every table in order. One that is mixed with other output is marked torn."""
     table: _Table | None = None
     before: deque[tuple[int, str]] = deque(maxlen=4)
     unused_titles = 0
@@ -79,7 +79,7 @@ def _is_table_head(text: str) -> bool:
 
 
 def _title(before: deque[tuple[int, str]]) -> tuple[int | None, str | None]:
-    """The line on which a table's banner starts, and its title."""
+    """Returns the line on which a table's banner starts, and its title."""
     lines = list(before)
     underlined = bool(lines) and _is_rule(lines[-1][1])
     if underlined:
@@ -150,7 +150,7 @@ class _Table:
         return self._ended
 
     def _settle_stray_lines(self) -> None:
-        """Text between two rows is a wrapped name, an elision, or another program's output."""
+        """Decides if text between rows is a wrapped name, an elision or other output."""
         stray, self._stray, rows = self._stray, [], self.group.rows
         if not rows or not any(map(str.isalnum, "".join(stray))):
             return

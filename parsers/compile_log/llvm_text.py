@@ -1,4 +1,4 @@
-"""The tables of `clang -ftime-report`, and of `-time-passes` in opt, llc and lld."""
+"""Reads the tables of `clang -ftime-report`, and of `-time-passes` in opt, llc and lld."""
 
 from collections.abc import Callable, Iterator
 from functools import lru_cache
@@ -14,7 +14,7 @@ FORMAT = "llvm-time-report"
 
 
 def read(input: Input, warn: Callable[[str], None]) -> Iterator[Report]:
-    """One report for each process. Their ranges of lines rise and do not overlap."""
+    """Yields a report for each process. Their ranges of lines rise and do not overlap."""
 
     @lru_cache(maxsize=1)  # one warning, however many groups of a report it is about
     def warn_at(line: int, text: str) -> None:

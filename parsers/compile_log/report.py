@@ -1,4 +1,4 @@
-"""One compiler process's time report, before it is tied to a source file."""
+"""Defines one compiler process's time report, before it is matched with a source file."""
 
 from dataclasses import dataclass, field
 

@@ -9,7 +9,7 @@ from ctview.model.builder import ProfileBuilder
 from ctview.model.facts import COMMAND, STAGE
 from ctview.parsers.compile_log.commands import SOURCE, is_absolute, join_path
 from ctview.parsers.compile_log.jobs import LoggedCompile
-from ctview.parsers.compile_log.owners import Claim
+from ctview.parsers.compile_log.match_reports import Claim
 from ctview.parsers.compile_log.report import Report
 
 _CANDIDATES_IN_NOTE = 5
@@ -63,7 +63,7 @@ class UnitWriter:
                 self._add_unnamed(unit, number, list(dict.fromkeys(islice(sources, 1000))))
 
     def _name(self, job: LoggedCompile, source: str) -> str:
-        """The path as the log gives it, with make's folder where two files would share it."""
+        """Returns the log's path, with make's folder where two files would share it."""
         if len(self._folders.get(source, ())) > 1 and job.directory:
             return join_path(job.directory, source)
         return source

@@ -1,4 +1,4 @@
-"""gprof's flat profile and call graph, in the GNU and BSD layouts."""
+"""Parses gprof's flat profile and call graph, in the GNU and BSD layouts."""
 
 from ctview.model.builder import ProfileBuilder
 from ctview.model.profile import Profile
@@ -8,6 +8,7 @@ from ctview.parsers.input import Input
 
 
 def parse(source: Input) -> Profile:
+    """Returns a profile with a unit for each gprof report in the input."""
     builder = ProfileBuilder()
 
     def warn(line: int, text: str) -> None:

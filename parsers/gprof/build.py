@@ -73,7 +73,7 @@ class _Unit:
             )
 
     def add_lines(self, nodes: list[Node], calls: Calls) -> None:
-        """In line mode gprof passes no time up to callers, so there are no totals."""
+        """Adds the rows of `gprof -l`. It passes no time up to callers, so none has a total."""
         functions = functions_of(nodes)
         start = {node: function[0] for function in functions for node in function}
         counts: Counter[tuple[Node, Node]] = Counter()
@@ -126,7 +126,7 @@ class _Unit:
         return None if total is None else min(total * self._report.flat_heading.scale, self.whole)
 
     def _inclusive(self, graph_time: float) -> float:
-        """Self and children are rounded apart, so their sum can pass the whole run."""
+        """Caps a total at the whole run, which the sum of two rounded times can pass."""
         return min(graph_time * self._report.graph_heading.scale, self.whole)
 
     def _cycle_notes(self, nodes: list[Node]) -> dict[int | None, str]:

@@ -7,7 +7,10 @@ from ctview.parsers.gprof.symbols import Node
 
 
 def is_line_mode(nodes: list[Node]) -> bool:
-    """Old versions print no address. There, one function of one file has several lines."""
+    """Says whether the rows are source lines.
+
+    Old versions print no address, so there the sign is a function with several lines in one file.
+    """
     lines: dict[tuple[str, str], int | None] = {}
     return any(
         symbol.address is not None
@@ -18,7 +21,7 @@ def is_line_mode(nodes: list[Node]) -> bool:
 
 
 def functions_of(nodes: list[Node]) -> list[list[Node]]:
-    """The rows of each function, with the one at which it starts first."""
+    """Returns the rows of each function, with the one at which it starts first."""
     by_name: defaultdict[str, list[Node]] = defaultdict(list)
     for node in nodes:
         by_name[node.symbol.name].append(node)
@@ -35,9 +38,10 @@ def _earliness(node: Node) -> tuple[bool, bool, int, int]:
 
 
 def _tell_apart(namesakes: list[Node]) -> list[list[Node]]:
-    """Calls are counted on a function's first row, so each such row starts another function.
+    """Divides the rows of one name into functions.
 
-    The file does not tell: inlined code brings lines of other files into a function.
+    Each row with a count of calls starts another. The file does not tell, because inlining brings
+    lines of other files into a function.
     """
     starts = sorted(node.symbol.address or 0 for node in namesakes if node.calls)
     functions: defaultdict[object, list[Node]] = defaultdict(list)

@@ -34,7 +34,7 @@ def read_reports(source: Input, warn: Warn) -> list[Report]:
 
 
 def _is_flat_profile(rows: list[FlatRow]) -> bool:
-    """Whether rows with no heading are more than three numbers and a word."""
+    """Says whether rows with no heading are more than three numbers and a word."""
     return any(row.calls for row in rows) or any(
         abs(before.cumulative + row.own - row.cumulative) < 3 * ROUNDING
         for before, row in pairwise(rows)

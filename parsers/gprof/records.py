@@ -1,4 +1,4 @@
-"""A gprof report as it is printed. Times are in the unit of their table."""
+"""Defines the parts of a gprof report as it is printed. Times are in the unit of their table."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -10,7 +10,7 @@ ROUNDING = 0.005  # times have two decimals
 
 @dataclass(frozen=True)
 class Symbol:
-    """`name (file:line @ address) <cycle n> [index]`, where all but the name is optional."""
+    """A parsed `name (file:line @ address) <cycle n> [index]`. Only the name is required."""
 
     name: str
     file: str | None = None

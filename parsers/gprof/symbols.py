@@ -22,7 +22,7 @@ Calls = dict[tuple[Node, Node], Arc]
 
 
 def join_tables(report: Report) -> tuple[list[Node], Calls]:
-    """The symbols, those of the flat table first, and the calls between them."""
+    """Returns the symbols, those of the flat table first, and the calls between them."""
     by_index, calls = _graph_nodes(report)
     flat = [
         Node(row.symbol, row.own * report.flat_heading.scale, row.calls, row) for row in report.flat
@@ -58,7 +58,7 @@ def _graph_nodes(report: Report) -> tuple[dict[int | None, Node], Calls]:
 
 
 def _calls_among(arcs: list[Arc], entry: GraphEntry) -> Iterator[Arc]:
-    """Only recursion has no times. Any other such line is prose: `2 ways to fix it [1]`."""
+    """Yields the lines that are calls. One with no times is recursion, or else prose."""
     for arc in arcs:
         recursive = arc.symbol == entry.symbol or arc.symbol.cycle is not None
         if (recursive or arc.own is not None) and not arc.symbol.whole_cycle:

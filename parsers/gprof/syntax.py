@@ -1,4 +1,4 @@
-"""The shapes of gprof's lines, after runs of spaces have become one space.
+"""Parses single lines of gprof, after runs of spaces have become one space.
 
 Rows are known by their shape and not by the headings, which get lost or translated.
 """
@@ -123,7 +123,7 @@ def _symbol(text: str) -> Symbol:
 
 
 def _opening(text: str, end: int) -> int:
-    """The parenthesis that is open at `end`. Names and paths both hold parentheses."""
+    """Finds the parenthesis that is open at `end`. Names and paths both hold parentheses."""
     depth = 1
     for position in range(end - 1, -1, -1):
         depth += (text[position] == ")") - (text[position] == "(")

@@ -1,4 +1,4 @@
-"""Times that gprof does not print outright: the whole run's, and totals without a graph."""
+"""Works out times that gprof does not print: the whole run's, and totals without a graph."""
 
 from math import floor
 
@@ -10,7 +10,7 @@ _NEGLIGIBLE = 0.01
 
 
 def whole_run(report: Report, warn: Warn) -> float:
-    """The sum of all self times, with those of any rows that were cut off."""
+    """Returns the sum of all self times, with those of any rows that were cut off."""
     if report.flat:
         heading = report.flat_heading
         # gprof rounds the running sum once, so it is better than a sum of rounded rows.
@@ -32,13 +32,13 @@ def whole_run(report: Report, warn: Warn) -> float:
 
 
 def _least_whole(shares: list[tuple[float, float]]) -> float:
-    """The shortest run of which these times could be these percentages."""
+    """Returns the shortest run of which these times could be these percentages."""
     wholes = (100 * time / (percent + _PERCENT_ROUNDING) for time, percent in shares if percent)
     return floor(max(wholes, default=0) * 100) / 100
 
 
 def per_call_unit(report: Report) -> float | None:
-    """The unit of the per-call columns, in units of the self column."""
+    """Returns the unit of the per-call columns, in units of the self column."""
     if printed := report.flat_heading.per_call_unit:
         return _PREFIXES[printed.removesuffix("s/call")]
     units = list(_PREFIXES.values())
@@ -54,7 +54,7 @@ def per_call_unit(report: Report) -> float | None:
 
 
 def total_from_calls(row: FlatRow, unit: float | None) -> float | None:
-    """Calls × total per call, unless the calls multiply the rounding into a wrong number."""
+    """Returns calls × total per call, unless that magnifies the rounding too far."""
     if unit is None or not row.calls:
         return None
     total, error = row.total_per_call * row.calls * unit, ROUNDING * row.calls * unit

@@ -8,8 +8,8 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from ctview.parsers.angles import open_angles
 from ctview.parsers.gprof import syntax
+from ctview.parsers.template_brackets import open_angles
 
 _MAX_PIECES = 500
 _BSD_PERCENT = re.compile(r"[0-9]+[.,][0-9] ")
@@ -39,7 +39,7 @@ class Line(NamedTuple):
 
 
 def unwrapped(lines: Iterable[tuple[int, str]]) -> Iterator[Line]:
-    """The lines that are not blank, with single spaces and with each row whole."""
+    """Yields the lines that are not blank, with single spaces and with each row whole."""
     numbers: list[int] = []
     pieces: list[str] = []
     ended = True
@@ -61,7 +61,7 @@ def unwrapped(lines: Iterable[tuple[int, str]]) -> Iterator[Line]:
 
 
 def _release(numbers: list[int], pieces: list[str], *, ended: bool) -> Iterator[Line]:
-    """A row with the pieces that belong to it, then the lines that do not."""
+    """Yields a row joined with the pieces that belong to it, then the lines that do not."""
     if not pieces:
         return
     used = 1
@@ -101,7 +101,10 @@ def _continues(before: str, piece: str) -> bool:
 
 
 def _indexed_length(pieces: list[str]) -> int:
-    """Graph lines and BSD rows end in an index, but so may a piece of `double (&) [4])`."""
+    """Counts the pieces of a row that ends in an index, such as `[4]`.
+
+    Graph lines and BSD rows end so, but so may a piece of `double (&) [4])`.
+    """
     first, depth = 0, 0
     for length, piece in enumerate(pieces, 1):
         depth += _depth(piece)

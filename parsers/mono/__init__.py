@@ -1,4 +1,4 @@
-"""Listings of Mono's profilers: mprof-report and the older mprof-decoder."""
+"""Parses the listings of Mono's profilers: mprof-report and the older mprof-decoder."""
 
 from ctview.model.builder import ProfileBuilder
 from ctview.model.profile import Profile

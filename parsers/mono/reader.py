@@ -1,4 +1,4 @@
-"""Finds the listings of both tools in a text."""
+"""Finds the listings of mprof-report and mprof-decoder in a text."""
 
 import re
 
@@ -73,7 +73,7 @@ class _Reader:
             self._row = None
 
     def end_trace(self, *, whole: bool) -> None:
-        """The direct caller is a trace's last frame, so one that breaks off names nobody."""
+        """Ends a trace, whose last frame is the direct caller unless it breaks off."""
         if self._trace_calls is not None and self._row:
             if whole and self._trace_end:
                 self._row.callers[self._trace_end] += self._trace_calls
@@ -112,7 +112,7 @@ class _Reader:
         self._names = set()
 
     def _open(self, format: str, section: str) -> str:
-        """A listing has each section once."""
+        """Starts a section, and a new listing if the present one already has that section."""
         last = self.listings[-1] if self.listings else None
         if (
             last is None
@@ -149,7 +149,7 @@ class _Reader:
         self._section, self._row = "calls", method
 
     def _starts_another(self, format: str, method: Method) -> bool:
-        """Without headings, a second run shows as a method that comes again or out of order."""
+        """Says whether a method starts a second run, by coming again or out of order."""
         last = self.listings[-1] if self.listings else None
         if last is None or last.format != format or last.total_calls is not None:
             return True

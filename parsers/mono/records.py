@@ -1,4 +1,4 @@
-"""What either of Mono's tools prints about one run."""
+"""Defines what Mono's profilers print about one run."""
 
 from collections import Counter
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""The shapes of the lines, with single spaces, and how a mailer's wrapping is undone."""
+"""Parses single lines of Mono's listings, and rejoins those that a mailer wrapped."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -34,7 +34,7 @@ _MAX_PIECES = 24
 
 
 def is_signature(name: str) -> bool:
-    """Whether this is all of `Class:Method (arguments)`, or the decoder's `Class.Method (…)`."""
+    """Says whether this is a whole `Class:Method (arguments)` or `Class.Method (…)`."""
     if not name.endswith(")"):
         return False
     wrapper = _WRAPPER.match(name)
@@ -43,17 +43,17 @@ def is_signature(name: str) -> bool:
 
 
 def is_native(name: str) -> bool:
-    """Whether this can be a whole C or C++ symbol."""
+    """Says whether this can be a whole C or C++ symbol."""
     return ":" not in name.replace("::", "") and name.count("(") == name.count(")")
 
 
 def is_frame(text: str) -> bool:
-    """Looser than `is_signature`, because F# and others allow spaces in names."""
+    """Says whether this can be a frame. Unlike `is_signature` it allows spaces, as F# does."""
     return (text.endswith(")") and ":" in text) or text.startswith("unknown method ")
 
 
 def unwrapped(lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, str, bool]]:
-    """Whole lines that are not blank, each with whether no row comes after it."""
+    """Yields whole lines that are not blank, each with whether no row comes after it."""
     held: list[tuple[int, str]] = []
     for number, raw in lines:
         if not (text := " ".join(raw.split())):

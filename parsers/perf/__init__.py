@@ -1,1 +1,1 @@
-"""What Linux perf prints: `script` has every sample, and `report` has tables of percentages."""
+"""Parses Linux perf's output: the samples of `perf script` and the tables of `perf report`."""

@@ -1,4 +1,4 @@
-"""How perf's events become metrics, and its symbols become rows."""
+"""Turns perf's events into metrics, and its symbols into rows."""
 
 import posixpath
 import re
@@ -24,7 +24,7 @@ class Metric(NamedTuple):
 def metrics_of(
     builder: ProfileBuilder, events: Collection[str], unweighed: Collection[str] = ()
 ) -> dict[str, Metric]:
-    """A metric for each event. Those that are `unweighed` count samples, and so are not times."""
+    """Returns a metric for each event. The `unweighed` ones count samples, and are not times."""
     wanted = {event: _metric(event, event not in unweighed) for event in events}
     users = Counter(metric.name for metric in wanted.values())
     metrics = {}
@@ -43,7 +43,7 @@ def _metric(event: str, weighed: bool) -> Metric:
 
 
 def time_like(metrics: Iterable[Metric]) -> str | None:
-    """The metric that measures time, or else cycles."""
+    """Returns the metric that measures time, or else cycles."""
     ranked = [
         (0 if per_unit > 1 or "-clock" in name else 1, len(name), name)
         for name, per_unit in metrics
@@ -53,7 +53,10 @@ def time_like(metrics: Iterable[Metric]) -> str | None:
 
 
 class Functions:
-    """Two programs each have a `main` of their own, but a template is the same code in both."""
+    """Gives each symbol its row.
+
+    Two programs each have a `main` of their own, but a template is the same code in both.
+    """
 
     def __init__(self, builder: ProfileBuilder) -> None:
         self._builder = builder

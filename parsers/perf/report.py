@@ -1,4 +1,4 @@
-"""`perf report --stdio`: a table of percentages for each event."""
+"""Parses `perf report --stdio`, which prints a table of percentages for each event."""
 
 import re
 from collections import Counter, defaultdict
@@ -9,9 +9,9 @@ from typing import NamedTuple
 from ctview.model.builder import ProfileBuilder
 from ctview.model.errors import ParseError
 from ctview.model.profile import Profile
-from ctview.parsers.angles import open_angles
 from ctview.parsers.input import Input
 from ctview.parsers.perf.naming import Functions, Metric, metrics_of, time_like
+from ctview.parsers.template_brackets import open_angles
 
 _SAMPLES = re.compile(r"#?\s*+Samples:\s*+([0-9]{1,15}[KMG]?)\s++of\s++events?\s++'([^']*+)")
 _COUNT = re.compile(r"Event\s++count\s++\(approx\.\):\s*+([0-9]{1,20})")
@@ -43,7 +43,7 @@ class Table:
 
     @property
     def events(self) -> list[str]:
-        """Those of a group share a table, with a column each."""
+        """Returns the table's events. Those of a group share a table, with a column each."""
         inside = self.event.partition("{")[2].rstrip("} ") or self.event
         return inside.split(", ")
 
@@ -156,7 +156,7 @@ def parse(source: Input) -> Profile:
 
 
 def _is_scaled(table: Table) -> bool:
-    """The count printed for a group is the sum over its events."""
+    """Says whether percentages can become counts. A group's count is of all its events."""
     return bool(table.count and table.events == [table.event] and table.event)
 
 
@@ -184,7 +184,10 @@ class _Shares:
         return self._percent(row, skipped + self._column)
 
     def _total(self, rows: list[OverheadLine]) -> float | None:
-        """Rows of one name, such as overloads, may call each other unless their commands differ."""
+        """Returns the total of rows that share a name, if it is known.
+
+        Such rows, as overloads, may call each other unless their commands differ.
+        """
         if not all(map(self._has_children, rows)):
             return None
         total = sum(self._percent(row, self._column) for row in rows)

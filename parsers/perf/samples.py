@@ -30,6 +30,8 @@ class Sample(NamedTuple):
 
 
 class Frame(NamedTuple):
+    """One frame of a stack that `perf script` printed."""
+
     address: int
     symbol: str
     offset: int | None  # from the start of the symbol
@@ -70,7 +72,7 @@ class SampleReader:
 
 
 def _pieces(block: str) -> list[str]:
-    """Untouched output has a blank line after each sample and a tab before each frame."""
+    """Splits a block into samples. Untouched output has a blank line after each."""
     samples = block.split("\n\n")
     is_laid_out = len(samples) > 2 and "\n" in samples[1] and not _PIECE_END.search(samples[1])
     gaps = 2 * (len(samples) - 1) + samples[-1].endswith("\n")
@@ -85,7 +87,7 @@ def _sample(heading: re.Match[str], pieces: list[str]) -> Sample:
 
 
 def frames_of(stack: str) -> tuple[list[Frame], list[str]]:
-    """The frames, innermost first, and the lines after them that are something else."""
+    """Returns the frames, innermost first, and the lines after them that are something else."""
     lines = [line for line in map(str.strip, stack.split("\n")) if line and line[0] != "#"]
     if lines and not _ADDRESS.match(lines[0]) and len(lines) > 1 and "=" in lines[0]:
         del lines[0]  # the fields of a tracepoint
@@ -116,7 +118,7 @@ def _is_laid_out(line: str, stack: str) -> bool:
 
 
 def _unwrapped(lines: list[str]) -> tuple[Frame, int] | None:
-    """A frame that a mailer spread over several lines, and their number."""
+    """Rejoins a frame that a mailer wrapped, and returns it with its number of lines."""
     for used, line in enumerate(lines[1:], 2):
         following = frame_of(line)
         is_frame = following and (following.dso or following.offset is not None)

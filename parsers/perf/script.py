@@ -1,4 +1,4 @@
-"""`perf script`: every sample, with its stack."""
+"""Parses `perf script`, which prints every sample with its stack."""
 
 import posixpath
 from collections import defaultdict
@@ -39,7 +39,7 @@ def read_script(
     *,
     is_alone: bool = True,
 ) -> Profile:
-    """`is_alone` says that no other parser will see the text."""
+    """Returns the profile of `perf script` text. `is_alone` says that no other parser sees it."""
     builder, reader = ProfileBuilder("perf-script"), SampleReader()
     tally = _Tally(builder, locate)
     tally.count(reader.samples(blocks))
@@ -56,7 +56,7 @@ def read_script(
 
 
 def _has_lost_its_callers(profile: Profile) -> bool:
-    """Without frame pointers, perf takes whatever is in the register for the way up the stack."""
+    """Says whether the stacks look broken, as they are in code without frame pointers."""
     entries, metric = profile.entries, profile.metric or ""
     below: defaultdict[str, float] = defaultdict(float)
     for entry in profile.views["functions"]:
@@ -80,7 +80,7 @@ class _Tally:
         self.stray = self.stray_frame = ""
 
     def count(self, samples: Iterable[Sample]) -> None:
-        """Most stacks come many times, and are read once. Only a hash of the text is held."""
+        """Adds samples. A repeated stack is parsed once, and only a hash of its text is held."""
         seen: dict[int, list[int]] = {}
         for command, event, period, stack, timed in samples:
             key = hash((command, event, stack, timed, period is None))
@@ -110,7 +110,7 @@ class _Tally:
         return self.sums[sample.event].setdefault((unit, node), [0, 0])
 
     def _plain_node(self, unit: int, stack: str) -> int | None:
-        """Many stacks differ only in where they were interrupted, so the callers are read once."""
+        """Returns a simple stack's node. Callers that stacks share are parsed once."""
         leaf, _, callers = stack.partition("\n")
         inner = [leaf]
         while callers and _in_kernel(inner[-1]):
@@ -126,7 +126,7 @@ class _Tally:
         return self._builder.stacks.node(~parent, rows)  # a unit stands where a parent would
 
     def _rows(self, stack: str) -> list[int]:
-        """Outermost first."""
+        """Returns the rows of a stack, outermost first."""
         frames, rest = frames_of(stack)
         if frames and rest:
             self.stray = self.stray or rest[0]
@@ -137,7 +137,7 @@ class _Tally:
         return list(chain.from_iterable(reversed(rows)))
 
     def _plain(self, lines: list[str], are_callers: bool) -> list[int] | None:
-        """The quick way, for lines that are one whole frame each."""
+        """Returns the rows quickly if each line is one whole frame, and otherwise None."""
         known, rows = self._known[are_callers], []
         for line in reversed(lines):
             if (found := known.get(line)) is None:
@@ -190,7 +190,10 @@ class _Tally:
 
 
 def _in_kernel(line: str) -> bool:
-    """The frame after the kernel's is the place of the interruption, not a return address."""
+    """Says whether a frame is the kernel's.
+
+    The frame after those is the place of the interruption, not a return address.
+    """
     return line.lstrip().startswith("ffff")
 
 

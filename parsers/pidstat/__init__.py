@@ -1,4 +1,4 @@
-"""The tables of sysstat's pidstat, as one timeline for each process."""
+"""Parses the tables of sysstat's pidstat into one timeline for each process."""
 
 from __future__ import annotations
 
@@ -106,7 +106,7 @@ def _timeline(process: _Process, origin: float) -> Timeline:
 
 
 def _faults(samples: list[_Sample], rate: str) -> float | None:
-    """Rate times length. Where runs overlap, the one that came first counts."""
+    """Sums rate times length over the samples. Where runs overlap, the first counts."""
     by_run: dict[Run, list[tuple[int, float, float]]] = {}
     for sample in samples:
         if rate in sample.values and (length := sample.interval.length):

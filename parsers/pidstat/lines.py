@@ -73,7 +73,7 @@ class PidstatSample:
 def read_lines(
     lines: Iterable[tuple[int, str]], warn: Warn
 ) -> Iterator[Banner | Heading | PidstatSample]:
-    """What pidstat printed, but for the averages."""
+    """Yields pidstat's banners, headings and samples, and skips the averages."""
     heading: Heading | None = None
     warned = False
     for number, words, cut in _unwrapped(lines):
@@ -98,7 +98,7 @@ def read_lines(
 
 
 def _unwrapped(lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, list[str], bool]]:
-    """Lines as words, each joined with the rest of it that a mailer moved down."""
+    """Yields each line as words, joined with any rest of it that a mailer moved down."""
     held: list[str] = []
     first = wraps = wanted = 0
     cut = False
@@ -153,7 +153,7 @@ def _clock(text: str) -> Clock | None:
 
 
 def _clock_words(words: list[str]) -> int:
-    """How many of the first words are a time, with its AM or PM; 0 if none."""
+    """Counts the first words that are a time, with its AM or PM."""
     for count in range(1, min(len(words), _MAX_CLOCK_WORDS - 1) + 1):
         if _clock(" ".join(words[:count])):
             mark = "".join(words[count : count + 1]).lower()
@@ -181,7 +181,7 @@ def _row(number: int, words: list[str], heading: Heading | None, cut: bool) -> P
 
 
 def _has_usual_shape(cells: dict[str, str], command: str) -> bool:
-    """Rates and percentages have decimals; counts have none, nor do sizes without a unit."""
+    """Says whether just the right cells have decimals: rates, percentages, sizes with a unit."""
     return not _NUMBER.fullmatch(command.partition(" ")[0]) and all(
         bool(_DECIMAL.search(cell)) == (name[0] == "%" or "/" in name or cell[-1] in _BYTES)
         for name, cell in cells.items()
@@ -189,7 +189,7 @@ def _has_usual_shape(cells: dict[str, str], command: str) -> bool:
 
 
 def _values(cells: dict[str, str]) -> dict[str, float] | None:
-    """The values that ctview keeps, or None if the words are not this kind of row."""
+    """Returns the values that ctview keeps, or None if the words are not this kind of row."""
     values = {}
     for name, cell in cells.items():
         if name in ("USER", "policy") or (cell == "-" and name in ("TGID", "TID", "CPU")):
@@ -204,7 +204,7 @@ def _values(cells: dict[str, str]) -> dict[str, float] | None:
 
 
 def _looks_like_row(words: list[str], heading: Heading) -> bool:
-    """Averages start with a label; a row starts with a time or, having lost it, a number."""
+    """Says whether the words start with a time or a number. Averages start with a label."""
     numbers = sum(bool(_NUMBER.fullmatch(word)) for word in words[: len(heading.columns)])
     if _clock_words(words):
         return numbers > 1

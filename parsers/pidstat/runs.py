@@ -36,7 +36,7 @@ class Run:
 
     @property
     def is_snapshot(self) -> bool:
-        """Given no interval, pidstat prints once, and its rates are averages since boot."""
+        """Says whether pidstat ran with no interval, and so printed averages since boot."""
         return len(self.intervals) == 1 and self.intervals[0].start == self.intervals[0].end
 
 
@@ -113,7 +113,7 @@ class _Reader:
         self._headings.clear()
 
     def _time(self, clock: Clock, line: int) -> int:
-        """The clock's reading on an axis that runs on past midnight."""
+        """Returns the clock's reading on an axis that runs on past midnight."""
         last, self._clock = self._clock, clock
         if last is None:
             return self._now
@@ -131,7 +131,7 @@ class _Reader:
 
 
 def _measure(intervals: list[Interval], warn: Warn) -> None:
-    """pidstat sleeps a fixed number of seconds, but its clock can be a second off either way."""
+    """Sets each interval's length. pidstat sleeps a fixed time, but its clock can be 1 s off."""
     steps: list[float | None] = []
     for before, interval in zip([None, *intervals], intervals, strict=False):
         if interval.start is not None:

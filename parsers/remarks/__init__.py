@@ -1,1 +1,1 @@
-"""What GCC, Clang and Intel's compilers say about their optimizations. A module for each format."""
+"""Parses the optimization remarks of GCC, Clang and Intel's compilers, a module for each format."""

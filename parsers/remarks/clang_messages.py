@@ -1,4 +1,4 @@
-"""What LLVM's remarks mean, whether they come as text or as YAML."""
+"""Interprets LLVM's remarks, whether they come as text or as YAML."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ctview.model.remark import Kind, Remark
 from ctview.parsers.remarks.common import Place, function_name, one_line, readable
-from ctview.parsers.remarks.copies import with_unrolled_copies
+from ctview.parsers.remarks.loop_copies import with_unrolled_copies
 
 _TOPICS = {
     "always-inline": "inline",
@@ -56,7 +56,7 @@ class _Meaning(NamedTuple):
 
 
 def clang_remark(kind: Kind, name: str, text: str, place: Place, symbol: str = "") -> Remark:
-    """`name` is that of the pass, and `symbol` that of the function, if the format gives it."""
+    """Makes a `Remark` of a message. `name` is the pass, and `symbol` the function, if known."""
     topic, message, function, callee, via, reason, at_loop, noise = _meaning(kind, name, text)
     function = function or (function_name(symbol) if symbol else None)
     loop = place.line if at_loop else None
@@ -64,7 +64,7 @@ def clang_remark(kind: Kind, name: str, text: str, place: Place, symbol: str = "
 
 
 def linked(remarks: Iterable[Remark]) -> Iterator[Remark]:
-    """Adds what only the order of the remarks tells."""
+    """Completes remarks with what their neighbours say, such as the reason for a missed loop."""
     return with_unrolled_copies(_with_idioms(_with_reasons(remarks)))
 
 
@@ -119,7 +119,7 @@ def _loop_vectorizing(kind: Kind, message: str, topic: str) -> _Meaning:
 
 
 def _with_idioms(remarks: Iterable[Remark]) -> Iterator[Remark]:
-    """A loop whose store became memset or memcpy is deleted next, though its work is still done."""
+    """Marks a loop that was deleted only because its store became memset or memcpy."""
     store: Remark | None = None
     for remark in remarks:
         if store and remark.topic == "delete" and remark.loop:
@@ -132,7 +132,7 @@ def _with_idioms(remarks: Iterable[Remark]) -> Iterator[Remark]:
 
 
 def _with_reasons(remarks: Iterable[Remark]) -> Iterator[Remark]:
-    """The vectorizer gives its reasons first, and then says which loop they were about."""
+    """Gives each missed loop the reasons that the vectorizer printed before it."""
     causes: list[Remark] = []
     for remark in remarks:
         if causes and (remark.function != causes[0].function or len(causes) > _MAX_REASONS):

@@ -8,7 +8,7 @@ from ctview.model.remark import Kind, Remark
 from ctview.parsers.input import Input
 from ctview.parsers.remarks.clang_messages import clang_remark, linked
 from ctview.parsers.remarks.common import Place, Warn, profile_of
-from ctview.parsers.remarks.log import Log
+from ctview.parsers.remarks.diagnostics import Log
 
 _KINDS: dict[str | None, Kind] = {None: "passed", "missed": "missed", "analysis": "analysis"}
 _TAG = re.compile(r"\[-Rpass(?:-(missed|analysis))?(?:=([\w.-]{1,80}))?\]$")
@@ -22,7 +22,7 @@ def parse(source: Input) -> Profile:
 
 
 def _read(source: Input, warn: Warn) -> Iterator[Remark]:
-    """A remark may take several lines. The last ends in the tag that gives its kind and pass."""
+    """Yields the remarks. One may take several lines, of which the last ends in its tag."""
     log = Log()
     parts: list[str] = []
     start, place = 0, Place()

@@ -64,7 +64,7 @@ def _end_of(document: str) -> int | None:
 
 
 def _documents(source: Input) -> Iterator[tuple[int, str]]:
-    """Each from its tag on, with the number of its first line."""
+    """Yields each YAML document from its tag on, with the number of its first line."""
     unfinished, number = None, 0
     for first, block in source.blocks():
         before, *documents = _START.split(block)

@@ -1,4 +1,4 @@
-"""What the formats of remarks share: names, positions and the finished profile."""
+"""Helps all remark parsers to read names and positions, and to make the profile."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -29,7 +29,7 @@ class Place(NamedTuple):
 
 @lru_cache(maxsize=1 << 12)
 def place(file: str | None, line: str | int | None, column: str | int | None) -> Place:
-    """Compilers write what they do not know as line 0, or as a file in brackets."""
+    """Returns a source position. Line 0 and a file in brackets mean that it is unknown."""
     if not file or file in ("<unknown>", "<built-in>", "(null)"):
         return Place()
     return Place(file, _position(line), _position(column))
@@ -42,14 +42,14 @@ def _position(written: str | int | None) -> int | None:
 
 @lru_cache(maxsize=1 << 14)
 def function_name(symbol: str) -> str:
-    """The function as the programmer knows it, also for a clone that the optimizer made of it."""
+    """Returns a function's name in the source, also for a clone that the optimizer made."""
     symbol = _CLONE.sub("", symbol)
     in_module = _FORTRAN_MODULE.fullmatch(symbol)
     return f"{in_module[1]}::{in_module[2]}" if in_module else _demangle(symbol)
 
 
 def readable(message: str) -> str:
-    """The message on one line, with its symbols demangled."""
+    """Returns the message on one line, with its symbols demangled."""
     message = one_line(message)
     if "_Z" in message:
         message = _ITANIUM.sub(_demangled, message)

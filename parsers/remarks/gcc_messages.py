@@ -1,4 +1,4 @@
-"""What GCC's messages mean, whether they come as text or as records."""
+"""Interprets GCC's optimization messages, whether they come as text or as records."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ctview.model.remark import Kind, Remark
 from ctview.parsers.remarks.common import Place, function_name, readable
-from ctview.parsers.remarks.copies import with_unrolled_copies
+from ctview.parsers.remarks.loop_copies import with_unrolled_copies
 
 LOOP_FAILED = "couldn't vectorize loop"
 
@@ -86,12 +86,12 @@ def gcc_remark(kind: Kind, text: str, place: Place, function: str | None = None)
 
 
 def linked(remarks: Iterable[Remark]) -> Iterator[Remark]:
-    """Adds what only the order of the remarks tells."""
+    """Completes remarks with what their neighbours say, such as the reason for a missed loop."""
     return with_unrolled_copies(_with_remainders(_with_reasons(remarks)))
 
 
 def is_reason(remark: Remark) -> bool:
-    """Whether it can be what the vectorizer gives as its reason for leaving a loop."""
+    """Says whether it can be what the vectorizer gives as its reason for leaving a loop."""
     is_failure = remark.kind == "missed" and remark.message != LOOP_FAILED
     return is_failure and remark.topic in ("vectorize", "other", "unroll")
 
@@ -118,7 +118,7 @@ def _with_reasons(remarks: Iterable[Remark]) -> Iterator[Remark]:
 
 
 def _with_remainders(remarks: Iterable[Remark]) -> Iterator[Remark]:
-    """Older releases report a vectorized remainder as the same loop again, only narrower."""
+    """Marks vectorized remainders, which older releases report as the same loop, narrower."""
     last_place, last_width = None, 0
     for remark in remarks:
         if width := _WIDTH.match(remark.message):

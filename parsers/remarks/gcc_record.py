@@ -92,7 +92,7 @@ def _remark(record: _Record, names: dict[str, str]) -> Remark:
 
 
 def _text(record: _Record) -> str:
-    """Up to the message's own newline. GCC adds whatever it dumps next to the open record."""
+    """Returns the message up to its newline. GCC appends whatever it dumps next."""
     text = ""
     for part in record.message:
         if not isinstance(part, str):
@@ -121,7 +121,7 @@ def _decode(source: Input, warn: Warn) -> list[_Record]:
 
 
 def _whole_records(text: str, warn: Warn) -> Iterator[_Record]:
-    """Slower, but it gets as far as the damage in a file that is cut short."""
+    """Yields the records before the damage in a file that is cut short. It is slower."""
     decoder = json.JSONDecoder(strict=False)
 
     def next_after(position: int) -> int:

@@ -9,8 +9,8 @@ from ctview.model.remark import Kind, Remark
 from ctview.parsers.detectors import GCC_OPTIMIZER_NOTE
 from ctview.parsers.input import Input
 from ctview.parsers.remarks.common import Warn, profile_of
+from ctview.parsers.remarks.diagnostics import Diagnostic, Log
 from ctview.parsers.remarks.gcc_messages import as_reason, gcc_remark, linked
-from ctview.parsers.remarks.log import Diagnostic, Log
 
 _KINDS: dict[str, Kind] = {"optimized": "passed", "missed": "missed"}
 _OPTIMIZER_NOTE = re.compile(GCC_OPTIMIZER_NOTE)
@@ -41,7 +41,7 @@ def _remark(said: Diagnostic) -> Remark:
 
 
 def _diagnostics(source: Input) -> Iterator[Diagnostic]:
-    """The optimizer's lines. A note in unknown words is one only in a run of them."""
+    """Yields the optimizer's lines. A note in unknown words counts only in a run of them."""
     log = Log()
     held: Diagnostic | None = None  # the next line may go on with it, or show it to be no remark
     in_run = False
@@ -68,7 +68,7 @@ def _diagnostics(source: Input) -> Iterator[Diagnostic]:
 
 
 def _is_unfinished(text: str) -> bool:
-    """Whether a mailer has wrapped it, as far as the words show."""
+    """Says whether the words show that a mailer has wrapped the line."""
     if len(text) > _LONGEST_JOINED:
         return False
     if text.startswith("Inlining "):
@@ -89,7 +89,7 @@ def _is_remark(said: Diagnostic, in_run: bool) -> bool:
 
 
 def _with_old_failures(remarks: Iterable[Remark]) -> Iterator[Remark]:
-    """One about a statement is a loop's failure only if `bad ...` follows. Else it is SLP's."""
+    """Picks out loop failures. A remark on a statement is one only if `bad ...` follows."""
     doubtful: Remark | None = None
     for remark in remarks:
         if doubtful:

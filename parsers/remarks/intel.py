@@ -8,9 +8,9 @@ from ctview.model.profile import Profile
 from ctview.model.remark import Remark
 from ctview.parsers.input import Input
 from ctview.parsers.remarks.common import Place, Warn, function_name, profile_of, readable
+from ctview.parsers.remarks.diagnostics import Log
 from ctview.parsers.remarks.intel_inlining import InlineTree
 from ctview.parsers.remarks.intel_loops import Loop, intel_remark
-from ctview.parsers.remarks.log import Log
 
 _ROUTINE = re.compile(r"(?:Begin|Global) optimization report for ?: ?(.*)")
 _OLD_SECTION = re.compile(r"<([^;]++);-?[0-9]++:-?[0-9]++;[^;]++;([^;]*+);[0-9]++>")
@@ -140,7 +140,7 @@ _MAIL_WIDTHS = range(72, 200)
 
 
 def _whole_lines(source: Input) -> Iterator[tuple[int, int, str]]:
-    """Number, indentation and words. A `[[ reason ]]` or a wrapped remark joins the line above."""
+    """Yields line number, indentation and words, with wrapped remarks and reasons joined on."""
     held: tuple[int, int, str] | None = None
     width = 0
     for number, raw in source.lines():

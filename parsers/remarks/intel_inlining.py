@@ -1,4 +1,4 @@
-"""The trees of `->` lines in Intel's inlining reports."""
+"""Reads the trees of `->` lines in Intel's inlining reports."""
 
 import re
 from typing import NamedTuple
@@ -69,6 +69,6 @@ class InlineTree:
 
 
 def _reason(line: str) -> str:
-    """Classic reports end it with the number of a footnote."""
+    """Returns a line's reason, without the footnote number of classic reports."""
     text = line.partition("[[")[2].partition("]]")[0].strip()
     return re.sub(r" ?<[0-9]{1,4}>$", "", text)

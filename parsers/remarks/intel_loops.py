@@ -1,4 +1,4 @@
-"""What Intel's numbered remarks mean. Numbers differ between releases, so the words decide."""
+"""Interprets Intel's loop remarks. Their numbers differ between releases, so the words decide."""
 
 import re
 from dataclasses import dataclass, field, replace
@@ -41,7 +41,7 @@ _MAX_CAUSES = 3
 
 @dataclass
 class Loop:
-    """From `LOOP BEGIN` to `LOOP END`."""
+    """The part of a report from `LOOP BEGIN` to `LOOP END`."""
 
     place: Place
     heading: str
@@ -51,7 +51,7 @@ class Loop:
 
     @property
     def copy(self) -> str | None:
-        """Version 1 is the loop that the compiler means to run. The others are its fall-backs."""
+        """Names this copy of the loop. Version 1 is the main one; the others are fall-backs."""
         tags = self.tags.lower()
         for word in ("remainder", "peel"):
             if word in tags:

@@ -17,6 +17,7 @@ _LOOKALIKES = {"\u00a0": " ", "\u202f": " ", "\u200b": "", "\ufeff": "", "\f": "
 
 
 def undecorated(text: str) -> str:
+    """Returns the text without colour codes, hyperlinks and invisible characters."""
     if "\x1b" in text:
         text = _DECORATION.sub("", text)
     for odd, plain in _LOOKALIKES.items():
@@ -26,7 +27,7 @@ def undecorated(text: str) -> str:
 
 
 class Tidier:
-    """For the blocks of one text, in order."""
+    """Cleans the blocks of one text, which it must be given in order."""
 
     def __init__(self, warn: Callable[[str], None]) -> None:
         self._warn = warn

@@ -1,4 +1,4 @@
-"""Windows PowerShell dresses up a program's first line of stderr as an error of its own."""
+"""Removes the error record that Windows PowerShell wraps around a program's first stderr line."""
 
 import re
 from collections.abc import Callable
@@ -37,6 +37,6 @@ def without_records(block: str, warn: Callable[[str], None]) -> str:
 
 
 def _is_wrapped(line: str, following: str, width: int) -> bool:
-    """It breaks before a word that does not fit, and leaves the space on the line above."""
+    """Says whether PowerShell broke the line. It breaks after a space, before a long word."""
     word = following.partition(" ")[0]
     return bool(word) and line.endswith(" ") and len(line) - 1 <= width <= len(line) + len(word)

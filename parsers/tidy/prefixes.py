@@ -1,9 +1,9 @@
-"""What CI servers, build tools and mailers put before each line."""
+"""Removes what CI servers, build tools and mailers put before each line."""
 
 import re
 from collections.abc import Iterator
 
-from ctview.parsers.angles import open_angles
+from ctview.parsers.template_brackets import open_angles
 
 _CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d{1,9})?"
 _INSTANT = rf"\d{{4}}-\d\d-\d\d[T ]{_CLOCK}(?:Z|[+-]\d\d:?\d\d)?"
@@ -47,7 +47,7 @@ def has_clocks(block: str) -> bool:
 
 
 def may_have_others(block: str) -> bool:
-    """Most text has no prefix, and this finds that out several times faster than `stripped`."""
+    """Says whether any line may have a prefix, several times faster than `stripped` would."""
     return bool(_OTHER_START.search(block) or ("|" in block and _SERVICE_END.search(block)))
 
 
@@ -56,7 +56,7 @@ def has_sample_table(block: str) -> bool:
 
 
 def without_bare_clocks(block: str, *, keep_one: bool) -> str:
-    """Without the `12:34:56` of Jenkins. Empty if there was none."""
+    """Removes the `12:34:56` that Jenkins puts before lines. Returns "" if there was none."""
     bare, count = (_FIRST_OF_TWO_CLOCKS if keep_one else _BARE_CLOCK).subn("\n", block)
     return bare if count else ""
 

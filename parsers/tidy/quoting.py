@@ -1,4 +1,4 @@
-"""The marks around a pasted report, and the copies of it that replies quote."""
+"""Removes the fences around a pasted report, and the copies of it that replies quote."""
 
 import re
 from collections.abc import Callable
@@ -17,7 +17,7 @@ _DIGIT = re.compile(r"[0-9]")
 
 
 def unfenced(block: str) -> str:
-    """Without the fences that share a line with the report. One on a line of its own is prose."""
+    """Removes fences that share a line with the report. One on a line of its own is prose."""
     for sign, fence in _FENCES.items():
         if sign in block:
             block = fence.sub("", block)
@@ -44,7 +44,7 @@ def without_copies(block: str, warn: Callable[[str], None]) -> str:
 
 
 def _figures(line: str) -> str:
-    """Empty for prose, which mailers wrap anew, even if it holds a date or a version."""
+    """Returns a line's figures. Prose gives none, even if it holds a date or a version."""
     if not _DIGIT.search(line) or (len(_WORD.findall(line)) > 2 and not _ROW_MARK.search(line)):
         return ""
     return " ".join(line.split())

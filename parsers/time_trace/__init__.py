@@ -1,4 +1,4 @@
-"""Clang's -ftime-trace and lld's --time-trace."""
+"""Parses Clang's -ftime-trace and lld's --time-trace."""
 
 import gc
 
@@ -10,6 +10,7 @@ from ctview.parsers.time_trace.spans import Spans
 
 
 def parse(source: Input) -> Profile:
+    """Returns the profile of one time trace."""
     collecting = gc.isenabled()
     gc.disable()  # nothing here makes cycles, and each collection would walk the long lists
     try:

@@ -16,7 +16,7 @@ from ctview.parsers.time_trace import kinds, names, rows
 from ctview.parsers.time_trace.nesting import less_children, parents
 from ctview.parsers.time_trace.rows import PHASES, Rows
 from ctview.parsers.time_trace.spans import Spans
-from ctview.parsers.time_trace.tree import Nested, extent, nested, with_leaf, wrapped
+from ctview.parsers.time_trace.thread_tree import Nested, extent, nested, with_leaf, wrapped
 
 _UNCOUNTED = ("files", "phases", "functions")  # how often they have a span says nothing
 _NOT_IN_PASSES = (
@@ -79,7 +79,7 @@ def _is_linker(spans: Spans) -> bool:
 
 
 def _tables(spans: Spans, modules: list[str], linker: bool) -> dict[str, Rows]:
-    """Outer views first, which settles how spans with equal times nest."""
+    """Returns each view's rows, outer views first, which settles how equal spans nest."""
     instances, new = rows.instantiations(spans), rows.new_passes(spans)
     passes = rows.passes(spans, new)
     if passes.names:
@@ -96,7 +96,7 @@ def _tables(spans: Spans, modules: list[str], linker: bool) -> dict[str, Rows]:
 
 
 def _entries(tables: dict[str, Rows]) -> tuple[Entries, dict[str, range]]:
-    """The entries of a view are neighbours."""
+    """Returns all entries, and the range of ids that each view has."""
     entries, ranges = Entries(), {}
     for view, table in tables.items():
         length = len(table.names)
@@ -148,7 +148,7 @@ def _costs(tree: Nested, ranges: dict[str, range], total: dict[str, float]) -> C
 
 
 def _self_costs(tree: Nested, view: Nodes, entries: int) -> Nodes:
-    """Sorted by view, the nodes are a forest in preorder again, with each view's trees apart."""
+    """Returns the self costs. Sorted by view, the nodes form one preorder forest for each."""
     order = np.argsort(view, kind="stable")
     offset = view[order].astype(np.int64) * (len(order) + 1)
     parent = parents(np.searchsorted(offset + order, offset + tree.stop[order]))
@@ -156,7 +156,7 @@ def _self_costs(tree: Nested, view: Nodes, entries: int) -> Nodes:
 
 
 def _not_recursive(tree: Nested) -> Nodes:
-    """Whether each node has no ancestor with the same entry."""
+    """Says whether each node has no ancestor with the same entry."""
     order = np.argsort(tree.entry.astype(np.min_scalar_type(tree.entry.max())), kind="stable")
     offset = tree.entry[order] * (len(order) + 1)
     first = np.ones(len(order), np.bool_)

@@ -1,4 +1,4 @@
-"""Steps from Python objects to numpy columns, with the loops in C."""
+"""Converts Python objects to numpy columns, with the loops in C."""
 
 import struct
 from collections import defaultdict
@@ -14,12 +14,12 @@ Key = TypeVar("Key", bound=Hashable)
 
 
 def column(values: Sequence[object], code: str = "q") -> Nodes:
-    """Twice as fast as numpy's own conversions. The result is read-only."""
+    """Returns the values as a read-only array, twice as fast as numpy's own conversions."""
     return np.frombuffer(struct.Struct(f"{len(values)}{code}").pack(*values), code)
 
 
 def numbered(keys: Iterable[Key]) -> tuple[list[Key], Nodes]:
-    """The distinct keys in order of appearance, and the position of each key among them."""
+    """Returns the distinct keys in order of appearance, and each key's position among them."""
     seen: dict[Key, int] = defaultdict(count().__next__)
     positions = column(list(map(seen.__getitem__, keys)))
     return list(seen), positions
@@ -48,7 +48,7 @@ class Memo:
         self._ids[""] = 0
 
     def __call__(self, names: list[str]) -> tuple[list[str], Nodes]:
-        """The distinct labels in order of appearance, and each name's: -1 for an empty label."""
+        """Returns the distinct labels in order, and each name's label: -1 if it is empty."""
         if self._bytes > self._limit:
             self._forget()
         hashes = column(list(map(hash, names)))  # that of "" is 0, as in an unused slot

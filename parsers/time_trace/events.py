@@ -9,8 +9,8 @@ import msgspec
 
 from ctview.model.errors import ParseError
 from ctview.parsers.input import Input
+from ctview.parsers.time_trace.event_table import EventTable
 from ctview.parsers.time_trace.schema import Event, RawTrace, Trace
-from ctview.parsers.time_trace.table import EventTable
 from ctview.source.encoding import decode_head
 
 _NEXT_EVENT = re.compile(rb'\}\s{0,99}+(?:,\s{0,99}+(?:\{\s{0,99}+(?:"|\Z)|\Z)|\]|\Z)')
@@ -62,7 +62,7 @@ def _finished(table: EventTable, trace: Trace) -> EventTable:
 
 
 def _salvage(data: bytes, skipped: int, name: str, warnings: list[str]) -> tuple[Trace, bool]:
-    """What can be read, and whether the trace's end is missing."""
+    """Returns what can be read of a damaged trace, and whether its end is missing."""
     try:
         return _decode(data, warnings), False
     except msgspec.ValidationError as error:
@@ -90,7 +90,7 @@ def _salvage(data: bytes, skipped: int, name: str, warnings: list[str]) -> tuple
 
 
 def _event_ends(data: bytes, end: int) -> Iterator[int]:
-    """Where events seem to end, last first. A name can look the same."""
+    """Yields where events seem to end, last first. Text in a name can look the same."""
     brace = end
     while (brace := data.rfind(b"}", 0, brace)) >= 0:
         if _NEXT_EVENT.match(data, brace, end):

@@ -1,4 +1,4 @@
-"""What an event's name says about it."""
+"""Classifies a trace's events by their names."""
 
 import re
 from functools import lru_cache

@@ -1,4 +1,4 @@
-"""Row names from the details of events. An empty name means that there is no row."""
+"""Makes row names from the details of events. An empty name means that there is no row."""
 
 import posixpath
 import re
@@ -29,7 +29,7 @@ def normal_path(raw: str) -> str:
 
 
 def function_of(detail: str) -> str:
-    """The function that a pass ran on. A module, a loop or a cycle of functions gives none."""
+    """Returns the function that a pass ran on, or "" for a module, a loop or a cycle."""
     if detail[:2] == "_Z" and ", " not in detail and len(detail) <= MAX_SYMBOL_LENGTH:
         try:  # nearly all are such, and `demangle` would double their cost
             return pycxxfilt.itanium_demangle(detail) or detail
@@ -47,7 +47,7 @@ def pass_of(detail: str) -> str:
 
 
 def constant_of(detail: str) -> tuple[str, str | None, int]:
-    """The name, file and line of what was evaluated. An expression has only its position."""
+    """Returns the name, file and line of what was evaluated. An expression has no name."""
     if not detail.startswith("<"):
         return detail, None, 0
     if not (position := _POSITION.match(detail)):
@@ -57,7 +57,7 @@ def constant_of(detail: str) -> tuple[str, str | None, int]:
 
 
 def source_of(trace: str, module: str) -> tuple[str, str | None]:
-    """The name of a unit, and its source if that is known."""
+    """Returns the name of a unit, and its source if that is known."""
     if module:
         return normal_path(module), normal_path(module)
     stem = _TRACE_ENDING.sub("", trace, count=1) or trace

@@ -8,7 +8,7 @@ from ctview.model.arrays import Nodes
 
 
 class Tree(NamedTuple):
-    """Node `n` holds the nodes up to `stop[n]`."""
+    """Nested spans in preorder: node `n` holds the nodes up to `stop[n]`."""
 
     span: Nodes  # which of the given spans each node is
     stop: Nodes
@@ -16,7 +16,7 @@ class Tree(NamedTuple):
 
 
 def outermost(start: Nodes, end: Nodes) -> Nodes:
-    """The spans that lie in no other, by their start. Of equal ones the last is the outer."""
+    """Returns the spans that lie in no other, by start. Of equal ones the last is the outer."""
     if (end[1:] >= end[:-1]).all():  # in order of ending, as they are written: no need to sort
         is_outer = np.ones(len(start), np.bool_)
         is_outer[:-1] = start[:-1] < np.minimum.accumulate(start[:0:-1])[::-1]
@@ -29,7 +29,7 @@ def outermost(start: Nodes, end: Nodes) -> Nodes:
 
 
 def nest(start: Nodes, end: Nodes) -> Tree:
-    """Of equal spans the first given is the outer. One that outlasts its parent is shortened."""
+    """Nests spans by time. Of equal ones the first is the outer; a child is cut to its parent."""
     order = np.lexsort((-end, start))
     start, end = start[order], end[order]
     stop = _stops(start, end)
@@ -43,7 +43,7 @@ def nest(start: Nodes, end: Nodes) -> Tree:
 
 
 def parents(stop: Nodes) -> Nodes:
-    """Each node's parent, or -1."""
+    """Returns each node's parent, or -1."""
     length = len(stop)
     nodes = np.arange(length)
     depth = nodes - np.cumsum(np.bincount(stop, minlength=length + 1)[:length])

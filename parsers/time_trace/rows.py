@@ -26,7 +26,7 @@ class Rows(NamedTuple):
 
 
 def _named(spans: Nodes, labels: list[str], label: Nodes) -> Rows:
-    """Equal labels become one row, and spans with an empty one are left out."""
+    """Makes one row of the spans that share a label, and leaves out those with none."""
     distinct, codes = numbered(["", *labels])
     row = codes[1:][label] - 1
     return Rows(distinct[1:], spans[row >= 0], row[row >= 0])
@@ -89,7 +89,7 @@ def constants(spans: Spans) -> Rows:
 
 
 def new_passes(spans: Spans) -> Nodes:
-    """The spans of the new pass manager, which have the pass as their name."""
+    """Returns the spans of the new pass manager, which have the pass as their name."""
     unknown = spans.of(kinds.UNKNOWN)
     hosts = np.concatenate((spans.of(kinds.BACK_END), spans.named("LTO")))
     if spans.is_cut and not len(hosts) and len(front := spans.of(kinds.FRONT_END)) > 1:
@@ -108,7 +108,7 @@ def passes(spans: Spans, new: Nodes) -> Rows:
 
 
 def functions(spans: Spans, new: Nodes, modules: set[str]) -> Rows:
-    """Containers count too: most passes are too short to have a span of their own."""
+    """Returns a row for each function. Containers count, as most passes have no span."""
     is_chosen = spans.kind == kinds.CONTAINER
     is_chosen[new] = True
     chosen = np.flatnonzero(is_chosen)
@@ -147,7 +147,7 @@ def _tops(spans: Spans, chosen: Nodes) -> Nodes:
 
 
 def _within(spans: Spans, chosen: Nodes, tops: Nodes) -> Nodes:
-    """The chosen spans that begin in one of the tops."""
+    """Returns the chosen spans that begin in one of the tops."""
     start = spans.start[chosen]
     host = np.searchsorted(spans.start[tops], start, side="right")
     inside: Nodes = chosen[start < np.concatenate(([0], spans.end[tops]))[host]]
@@ -155,7 +155,7 @@ def _within(spans: Spans, chosen: Nodes, tops: Nodes) -> Nodes:
 
 
 def by_thread(thread: Nodes) -> list[Nodes]:
-    """Positions, grouped by thread. The first group is the main thread's, even if it is empty."""
+    """Groups positions by thread. The first group is the main thread's, even if it is empty."""
     if not thread.any():
         return [np.arange(len(thread))]
     order = np.argsort(thread, kind="stable")

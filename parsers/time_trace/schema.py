@@ -1,4 +1,4 @@
-"""The parts of a trace's JSON that are read."""
+"""Declares the parts of a trace's JSON that are read."""
 
 import msgspec
 
@@ -10,7 +10,7 @@ class Arguments(msgspec.Struct, gc=False, frozen=True):
 
 
 class Event(msgspec.Struct, gc=False):
-    """The decoder is quickest with the fields in the order of the file, none left out."""
+    """One trace event. Decoding is quickest with all the fields, in the order of the file."""
 
     pid: int = 0
     tid: float = 0.0

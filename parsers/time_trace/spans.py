@@ -1,4 +1,4 @@
-"""A trace's events as columns of spans. Times are whole microseconds."""
+"""Turns a trace's events into columns of spans. Times are whole microseconds."""
 
 from collections.abc import Hashable, Iterable
 
@@ -7,13 +7,13 @@ import numpy as np
 from ctview.model.arrays import Nodes
 from ctview.parsers.time_trace import kinds
 from ctview.parsers.time_trace.columns import numbered
-from ctview.parsers.time_trace.table import EventTable
+from ctview.parsers.time_trace.event_table import EventTable
 
 _LATEST = 2.0**52  # later times would not stay exact
 
 
 class Spans:
-    """One position for each event. Events that are not spans have the kind OTHER."""
+    """A trace's spans, one position for each event. Other events have the kind OTHER."""
 
     def __init__(self, table: EventTable, warnings: list[str]) -> None:
         self._details, self.places, self.is_cut = table.details, table.places, table.is_cut
@@ -68,7 +68,7 @@ class Spans:
         return np.flatnonzero((self.name == self._code(name)) & self.real)
 
     def details(self, positions: Nodes) -> tuple[list[str], Nodes]:
-        """The distinct details of some spans, and which of them each has."""
+        """Returns the distinct details of some spans, and which of them each has."""
         return numbered(self.each_detail(positions))
 
     def each_detail(self, positions: Nodes) -> list[str]:

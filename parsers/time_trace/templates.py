@@ -1,4 +1,4 @@
-"""A template's name from that of an instantiation: `std::vector<int>::at` is `std::vector::at`."""
+"""Finds the template of an instantiation: `std::vector<int>::at` gives `std::vector::at`."""
 
 import re
 
@@ -33,7 +33,7 @@ def template_of(name: str) -> str:
 
 
 def templates_of(names: list[str]) -> list[str]:
-    """`template_of` for many names, which mostly need only their brackets counted."""
+    """Does `template_of` for many names, most of which need only their brackets counted."""
     return [each for at in range(0, len(names), _BATCH) for each in _batch(names[at : at + _BATCH])]
 
 

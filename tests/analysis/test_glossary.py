@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from ctview.analysis.glossary.families import FAMILIES, family_of
-from ctview.analysis.glossary.terms import explain_row, explain_typed, table
+from ctview.analysis.glossary.terms import compiler_of, explain_row, explain_typed, table
 from ctview.load.files import load
 from ctview.load.options import LoadOptions
 from tests.pilot import opened
@@ -196,3 +196,8 @@ async def test_the_pane_explains_the_row_under_the_cursor(tmp_path):
         assert "Points-to analysis" in meaning
         await app.press("down")
         assert "Not in the glossary" in app.text("pane")
+
+
+def test_names_are_llvms_only_if_every_input_is():
+    assert compiler_of(["llvm-time-report", "clang-time-trace"]) == "llvm"
+    assert compiler_of(["llvm-time-report", "gcc-time-report"]) == "gcc"

@@ -1,1 +1,1 @@
-"""What is shown beside the selected row."""
+"""Draws what is shown beside the selected row."""

@@ -1,4 +1,4 @@
-"""The pane that follows the cursor: what the row is, and its source or chart."""
+"""Draws the pane that follows the cursor: what the row is, and its source or chart."""
 
 from __future__ import annotations
 
@@ -20,6 +20,8 @@ _FEWEST_BODY_LINES = 5
 
 @dataclass
 class Pane(Picture):
+    """The title, facts and source or chart that are shown for the selected row."""
+
     title: str = ""
     caveat: str = ""  # always shown
     aside: str = ""  # after the place: why the source may be the wrong one, or whose it is
@@ -98,7 +100,7 @@ class Pane(Picture):
 
 
 def _first(facts: list[Line], room: int) -> list[Line]:
-    """As many as fit, but no heading whose list is left out."""
+    """Returns as many facts as fit, but no heading whose list is left out."""
     shown = facts[:room]
     is_heading = 1 < room < len(facts) and all(each.style == BOLD for each in shown[-1])
     return shown[:-1] if is_heading else shown

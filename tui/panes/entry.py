@@ -1,4 +1,4 @@
-"""What the pane says about one entry. This reads files, so it runs off the UI thread."""
+"""Builds the pane for one entry. This reads files, so it runs off the UI thread."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ from ctview.model.errors import CtviewError
 from ctview.model.profile import Profile
 from ctview.source.lookup.finder import Found, Missing, SourceFinder
 from ctview.tui.panes.base import Pane, Paragraph
-from ctview.tui.panes.code_marks import mark_later
-from ctview.tui.panes.highlighted_file import open_document
+from ctview.tui.panes.highlighted_file import open_highlighted
+from ctview.tui.panes.machine_code import mark_later
 from ctview.tui.panes.source_view import SourceView
 from ctview.tui.widgets.picture import BOLD, DIM, PLAIN
 
@@ -24,6 +24,7 @@ _HIGHLIGHT_AT_ONCE = 600  # lines; a longer file shows plain first
 
 
 def entry_pane(profile: Profile, entry: int, metric: str | None, finder: SourceFinder) -> Pane:
+    """Returns a pane with an entry's figures, meaning, neighbours and source."""
     name = profile.entries.name[entry]
     pane = Pane(name)
     if len(name) > _LONG_NAME:
@@ -46,7 +47,7 @@ def entry_pane(profile: Profile, entry: int, metric: str | None, finder: SourceF
 def best_place(
     profile: Profile, entry: int, listings: list[Listing], metric: str | None, finder: SourceFinder
 ) -> Found | Missing | None:
-    """Its own hottest line, or the line that calls for it, or else where it is defined."""
+    """Returns the line to show: the entry's hottest, its caller's, or else its definition."""
     is_file = profile.entries.view[entry] in ("files", "headers")
     for lines in listings:
         if (
@@ -97,8 +98,9 @@ def show_source(
     wanted: str | None,
     finder: SourceFinder,
 ) -> None:
+    """Puts a source file into the pane, with the cost of each line."""
     try:
-        document = open_document(found.path)
+        document = open_highlighted(found.path)
     except CtviewError as error:
         pane.caveat = str(error)
         return

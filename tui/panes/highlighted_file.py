@@ -1,4 +1,4 @@
-"""A source file, safe to print and highlighted."""
+"""Reads a source file for the screen: safe to print, and highlighted."""
 
 from __future__ import annotations
 
@@ -41,7 +41,9 @@ _TOKEN_STYLES = {
 }
 
 
-class Document:
+class HighlightedFile:
+    """The lines of a source file, which gain colours once `highlight` has run."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.lines = [printable(line[:_WIDEST].expandtabs(4)) for line in read_source(path)]
@@ -49,7 +51,7 @@ class Document:
         self._highlighting = Lock()
 
     def styled(self, index: int) -> Line:
-        """Plain until the highlighter has got this far."""
+        """Returns a line, which is plain until the highlighter has got this far."""
         return self._styled[index] if index < len(self._styled) else [Segment(self.lines[index])]
 
     def highlight(self) -> None:
@@ -68,7 +70,7 @@ class Document:
             line.append(Segment(rest, _style(token)))
 
 
-def open_document(path: Path) -> Document:
+def open_highlighted(path: Path) -> HighlightedFile:
     try:
         return _cached(path, path.stat().st_mtime_ns)
     except OSError as error:
@@ -76,8 +78,8 @@ def open_document(path: Path) -> Document:
 
 
 @lru_cache(maxsize=16)
-def _cached(path: Path, version: int) -> Document:
-    return Document(path)
+def _cached(path: Path, version: int) -> HighlightedFile:
+    return HighlightedFile(path)
 
 
 @cache

@@ -1,4 +1,4 @@
-"""Remarks in the pane: what one means, and all of a file's beside its source."""
+"""Shows remarks in the pane: what one means, and all of a file's beside its source."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from ctview.tui.widgets.picture import ACCENT, BOLD, PLAIN, Line, text
 
 
 def explanation(remark: Remark) -> list[Paragraph]:
+    """Returns what a remark's reason means and what to try, if the reason is known."""
     reason = reason_for(remark)
     return [(reason.meaning, BOLD), (f"Next: {reason.remedy}", PLAIN)] if reason else []
 

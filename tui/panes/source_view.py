@@ -1,4 +1,4 @@
-"""Source code with each line's cost and mark beside it, and notes that unfold under it."""
+"""Draws source code with each line's cost and mark, and notes that unfold under it."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from textual.strip import Strip
 
 from ctview.analysis.tables.sort_and_search import typed_pattern
 from ctview.model.display import quantity, share
-from ctview.tui.panes.highlighted_file import Document
+from ctview.tui.panes.highlighted_file import HighlightedFile
 from ctview.tui.widgets import picture
 from ctview.tui.widgets.cursor import Cursor
 from ctview.tui.widgets.picture import BOLD, CURSOR, DIM, KEY, PLAIN, Line, Picture
@@ -19,8 +19,15 @@ _SIDEWAYS = {"left": -16, "h": -16, "right": 16, "l": 16}
 
 
 class SourceView(Picture):
+    """A source file that can be scrolled and searched, with costs beside its lines."""
+
     def __init__(
-        self, document: Document, line: int, heat: dict[int, float], unit: str, whole: float | None
+        self,
+        document: HighlightedFile,
+        line: int,
+        heat: dict[int, float],
+        unit: str,
+        whole: float | None,
     ) -> None:
         self.document, self.heat = document, heat
         self._unit, self._whole = unit, whole
@@ -56,7 +63,7 @@ class SourceView(Picture):
         self.cursor.top = self.cursor.index - height
 
     def toggle_remarks(self) -> bool:
-        """Whether there are any."""
+        """Shows or hides the remarks, and says whether there are any."""
         if self.remarks:
             self.unfold("remarks", {} if self.is_unfolded("remarks") else self.remarks(self.room))
         return self.remarks is not None
@@ -70,7 +77,7 @@ class SourceView(Picture):
         return not query or self._step(self._matches(), start - 1, forward=True)
 
     def step(self, *, forward: bool) -> bool:
-        """To the next match while a search is on, and otherwise to the next hot or marked line."""
+        """Moves to the next match of a search, or else to the next hot or marked line."""
         hot = (line for line in self.heat or self.marks if 0 < line <= len(self.document.lines))
         return self._step(self._matches() if self.query else hot, self.line, forward=forward)
 

@@ -1,4 +1,4 @@
-"""A page of tabs. A tab's `sheet`, `pane` and `open` may be slow, and run off the UI thread."""
+"""Defines tabs and pages. A tab's `sheet`, `pane` and `open` run off the UI thread."""
 
 from __future__ import annotations
 
@@ -19,7 +19,10 @@ _UNMADE = ""  # no metric's name
 
 
 class Tab:
-    """Rows are named by the sheet's keys, which stay the same while a live profile grows."""
+    """A table, with a pane for each row.
+
+    Rows are named by the sheet's keys, which stay the same while a live profile grows.
+    """
 
     has_chart = False
     table_share = 0.62  # of the height, when the pane is below
@@ -55,6 +58,8 @@ class Tab:
 
 @dataclass
 class Page:
+    """A set of tabs, of which one is in sight. Opening a row gives a new page."""
+
     title: str
     make_tabs: Callable[[], list[Tab]]
     active: int = 0

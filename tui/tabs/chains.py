@@ -1,4 +1,4 @@
-"""The ways from a source file to a header or a template, and the steps of one way."""
+"""Shows the chains of includes or instantiations that lead to a header or a template."""
 
 from __future__ import annotations
 
@@ -29,6 +29,8 @@ _STEPS_AT_EACH_END = 30
 
 
 class ChainTab(Tab):
+    """Lists the chains that lead from source files to one header or template."""
+
     table_share = 0.4
 
     def __init__(self, context: TabContext, profile: Profile, entry: int) -> None:
@@ -100,7 +102,7 @@ class _StepTab(Tab):
 def _step_pane(
     profile: Profile, steps: Steps, step: int, metric: str | None, finder: SourceFinder
 ) -> Pane:
-    """Where a step is taken: the `#include` line of a header, or else the entry's own place."""
+    """Returns the pane of a step: a header's `#include` line, or else the entry's own place."""
     entries, entry, metric = profile.entries, steps[step], metric or profile.metric
     if entries.view[entry] != "headers" or not step:
         return entry_pane(profile, entry, metric, finder)

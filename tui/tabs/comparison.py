@@ -1,4 +1,4 @@
-"""Several profiles on screen at once, as `diff` and `growth` show them."""
+"""Shows several profiles side by side, for `diff` and `growth`."""
 
 from __future__ import annotations
 
@@ -23,6 +23,8 @@ _ROOM_FOR_NAMES = 24
 
 @dataclass(frozen=True)
 class Study:
+    """The headline, tabs, findings and warnings of a `diff` or `growth` screen."""
+
     headline: Callable[[str | None], list[str]]
     tables: Sequence[AlignedTab]
     findings: Sequence[Finding]
@@ -72,7 +74,7 @@ class _WordedTable(Table):
 
 
 def bars(rows: Sequence[tuple[str, float, str]]) -> list[tuple[str, Style]]:
-    """A small plot for a pane, from a label, a value and its words for each line."""
+    """Draws a small plot for a pane, from a label, a value and its words for each line."""
     top = max((value for _, value, _ in rows if value > 0), default=1)
     indent = max(len(label) for label, _, _ in rows)
     return [

@@ -1,4 +1,4 @@
-"""The tabs of `ctview diff`."""
+"""Makes the tabs of `ctview diff`."""
 
 from __future__ import annotations
 
@@ -31,6 +31,7 @@ _MEMBERS_NAMED = 6
 def diff_study(
     lineup: ComparedProfiles, sources: SourceOptions, pattern: re.Pattern[str] | None
 ) -> Study:
+    """Returns the screen that compares the profiles of a lineup."""
     finder = SourceFinder(sources, lineup.profiles[-1].inputs)
     tables, found = map(lineup.table, lineup.useful_views), comparison_pitfalls(lineup)
     return Study(
@@ -43,7 +44,7 @@ def diff_study(
 
 
 class DiffTab(AlignedTab):
-    """Keys are the rows of the matching, which are the same for every metric."""
+    """One view's differences. Its keys are matched rows, the same for every metric."""
 
     def __init__(
         self, aligned: ComparedTable, finder: SourceFinder, pattern: re.Pattern[str] | None = None
@@ -88,7 +89,7 @@ class DiffTab(AlignedTab):
         return pane
 
     def _add_source(self, pane: Pane, row: int, metric: str) -> None:
-        """That of the last input: the files on disk are seldom those of an earlier one."""
+        """Shows the last input's source, as files on disk seldom fit an earlier one."""
         profile, finder = self._lineup.profiles[-1], self._finder
         for entry in self._lineup.matching.members(self.aligned.view, row)[-1][:1]:
             found = best_place(profile, entry, drill(profile, entry), metric, finder)
@@ -124,7 +125,7 @@ class DiffTab(AlignedTab):
                 yield f"In {label} it is absent, or too short to have been recorded.", DIM
 
     def _members(self, row: int, name: str) -> Iterator[Paragraph]:
-        """What was matched or added up, where that is not plain from the name."""
+        """Lists what was matched or added up, where that is not plain from the name."""
         lineup = self._lineup
         members = lineup.matching.members(self.aligned.view, row)
         for label, profile, entries in zip(lineup.labels, lineup.profiles, members, strict=True):

@@ -1,4 +1,4 @@
-"""A flame graph, drawn from the top down."""
+"""Shows a flame graph, drawn from the top down."""
 
 from __future__ import annotations
 
@@ -37,6 +37,8 @@ class _FlameSheet(Sheet):
 
 
 class FlameTab(Tab):
+    """The flame graph of a profile. Opening a box zooms into it."""
+
     table_share = 0.7
     hints = ("enter zoom", "←↑↓→ move", "/ search", "n next match")
 
@@ -63,7 +65,7 @@ class FlameTab(Tab):
         return _FlameSheet("", names, [column], keys, True, flame)
 
     def arrange(self, sheet: Sheet, arrangement: Arrangement) -> Arranged:
-        """A search marks boxes, and hides none."""
+        """Keeps every box, because a search only marks them here."""
         rows, search = range(len(sheet.names)), arrangement.filter
         if isinstance(sheet, _FlameSheet) and sheet.flame and search.strip():
             sheet.matches[search] = (

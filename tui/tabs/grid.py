@@ -1,4 +1,4 @@
-"""A tab that shows a grid of words."""
+"""Shows tables whose cells are text, such as those of remarks."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ class _Names(Sequence[str]):
 
 
 class GridTab(Tab, Generic[_Row]):
-    """A row is its own key."""
+    """A tab that shows a `Grid`. Each row is its own key."""
 
     table_share = 0.4
     hints: Sequence[str] = ("s sort", "/ filter", "r remarks", "v source")
@@ -93,7 +93,7 @@ class _GridTable(Table):
         return [*lines, *([[text(f" {grid.note}", DIM)]] if grid.note else [])]
 
     def _widths(self, labels: list[str], rows: list[list[str]], width: int) -> dict[int, int]:
-        """Of the columns that fit, but for the last."""
+        """Returns the widths of the columns that fit, but for the last."""
         widths, end, self._heading_ends = {}, 0, []
         for number, field in enumerate(self._grid.fields[:-1]):
             if width >= field.needs or number == self.shown.arrangement.sort:

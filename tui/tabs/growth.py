@@ -1,4 +1,4 @@
-"""The tabs of `ctview growth`."""
+"""Makes the tabs of `ctview growth`."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ _Key = tuple[int, str]  # the row of the matching, and the metric
 
 
 def growth_study(growth: Growth, pattern: re.Pattern[str] | None = None) -> Study:
+    """Returns the screen that shows how costs grow with input size."""
     lineup = growth.compared
     headlines = {metric: wording.headline(growth, metric) for metric in lineup.metrics}
     tables = map(lineup.table, lineup.useful_views)

@@ -1,4 +1,4 @@
-"""The jobs of a build on one time axis."""
+"""Shows the jobs of a build on one time axis."""
 
 from __future__ import annotations
 
@@ -41,6 +41,8 @@ class _JobSheet(Sheet):
 
 
 class JobsTab(Tab):
+    """A build's schedule, with a bar for each job."""
+
     table_share = 0.85
 
     def __init__(self, context: TabContext, schedule: Schedule) -> None:

@@ -1,4 +1,4 @@
-"""The tabs that show a profile."""
+"""Shows a profile's tables, findings and warnings, and a recorded command's output."""
 
 from __future__ import annotations
 
@@ -18,6 +18,8 @@ from ctview.tui.widgets.table import Arranged, Table
 
 
 class EntryTab(Tab):
+    """A table of entries, such as functions or headers, with their costs."""
+
     def __init__(self, context: TabContext, profile: Profile, listing: Listing) -> None:
         super().__init__(listing.title)
         self.context, self.profile, self.listing = context, profile, listing
@@ -51,6 +53,8 @@ class EntryTab(Tab):
 
 
 class FindingTab(Tab):
+    """The list of findings, each of which opens into the rows that it is about."""
+
     table_share = 0.3
 
     def __init__(self, context: TabContext) -> None:
@@ -83,6 +87,8 @@ class FindingTab(Tab):
 
 
 class WarningTab(Tab):
+    """A list of warnings or other messages."""
+
     def __init__(self, warnings: Sequence[str], title: str = "Warnings") -> None:
         super().__init__(title)
         self._warnings = warnings
@@ -97,6 +103,8 @@ class WarningTab(Tab):
 
 
 class OutputTab(Tab):
+    """The lines that a recorded command has printed."""
+
     table_share = 0.85
 
     def __init__(self, lines: Sequence[str]) -> None:
@@ -113,7 +121,7 @@ class OutputTab(Tab):
 
 
 class _Tail(Table):
-    """A cursor on the last row stays on the last row."""
+    """A table whose cursor, once on the last row, follows new rows."""
 
     def replace(self, shown: Arranged, place: int) -> None:
         at_end = self.cursor.index >= len(self.shown.order) - 1

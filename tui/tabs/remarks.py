@@ -1,4 +1,4 @@
-"""The tabs that show what the optimizer did."""
+"""Shows what the optimizer did, in tabs of remarks."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ _COST_OF = {
 
 
 class Remarks:
-    """A profile's remarks on screen. Nothing is worked out before its tab is opened."""
+    """Makes the tabs for a profile's remarks. Nothing is worked out before its tab is opened."""
 
     def __init__(self, profile: Profile, finder: SourceFinder) -> None:
         self.profile, self.metrics = profile, run_time_metrics(profile)
@@ -123,6 +123,8 @@ class _StoryTab(GridTab[RankedRemark]):
 
 
 class ChangeTab(GridTab[Change]):
+    """The optimizer's decisions that differ between two builds."""
+
     def __init__(self, grid: Grid[Change], surveys: Sequence[RemarkIndex]) -> None:
         super().__init__("Remarks")
         self._grid, self._surveys = grid, surveys

@@ -1,4 +1,4 @@
-"""Names for rows that outlast a newer sample, and the hiding or showing of library code."""
+"""Gives rows keys that stay valid after a newer sample, or when library code is hidden."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def key_of(entries: Entries, entry: int) -> RowKey:
 
 
 def entry_of(entries: Entries, key: RowKey) -> int | None:
-    """None if there is no longer such a row."""
+    """Returns the entry that a key names, or None if there is no longer such a row."""
     if isinstance(key, int):
         return key if key < len(entries) else None
     for entry in reversed(range(len(entries))):

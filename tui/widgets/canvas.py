@@ -1,4 +1,4 @@
-"""The widget that shows a picture."""
+"""Puts a `Picture` on the screen."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from ctview.tui.widgets.picture import Line, Picture, fitted
 
 
 class Canvas(Widget):
-    """Sends the terminal only the lines that changed, which keeps a slow link quick."""
+    """The widget that shows a picture. It sends only changed lines, to suit a slow link."""
 
     ALLOW_SELECT = False
 

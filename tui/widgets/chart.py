@@ -1,4 +1,4 @@
-"""A process's counters as bar charts over one time axis."""
+"""Draws a process's counters as bar charts over one time axis."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _ZOOMS = {"+": 0.5, "=": 0.5, "-": 2.0}
 
 
 class Chart(Picture):
-    """A column shows the largest sample that it covers, so no burst is averaged away."""
+    """The charts of one timeline. A column shows its largest sample, so no burst is lost."""
 
     def __init__(self, timeline: Timeline, *, live: bool = False) -> None:
         self.timeline, self._live = timeline, live
@@ -88,7 +88,7 @@ class Chart(Picture):
         return [*lines, self._axis(start, end)]
 
     def _natural_span(self) -> float:
-        """A live chart scrolls, a column to a sample. Any other shows everything."""
+        """Returns the time to show: a column a sample if live, and otherwise all of it."""
         if self._live:
             return self._width * float(f"{self.timeline.usual_interval():.2g}")
         return max(self.timeline.times[-1], 1e-3)
@@ -137,6 +137,7 @@ class Chart(Picture):
 
 
 def bars(values: list[float], top: float, rows: int, colour: Style, at: int | None) -> list[Line]:
+    """Draws the values as vertical bars, `rows` lines high for a value of `top`."""
     heights = [max(1, round(value / top * rows * 8)) if value > 0 else 0 for value in values]
     lines = []
     for row in reversed(range(rows)):

@@ -1,10 +1,12 @@
-"""A position in a list, and the part of the list that is in sight."""
+"""Tracks a position in a list, and the part of the list that is in sight."""
 
 from dataclasses import dataclass
 
 
 @dataclass
 class Cursor:
+    """The selected row of a list, and how far the list is scrolled."""
+
     index: int = 0
     top: int = 0
     page: int = 10
@@ -27,7 +29,7 @@ class Cursor:
         return True
 
     def jump(self, index: int) -> None:
-        """Goes there, and shows what is around it."""
+        """Moves to a row, and scrolls to show what is around it."""
         self.index, self._centre = index, True
 
     def window(self, length: int, height: int) -> range:

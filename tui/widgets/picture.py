@@ -1,4 +1,4 @@
-"""Something that draws itself as lines of styled text. Segments are never read as markup."""
+"""Defines `Picture`, and helpers that lay out styled text. No text is ever read as markup."""
 
 from __future__ import annotations
 
@@ -31,11 +31,13 @@ _LAST_NUMBER = re.compile(r"(?<![\w.,:])\d[\d.,:]*+ ?[A-Za-zµ]{0,2}$")
 
 
 class Picture:
+    """Something that draws itself as lines of styled text, and may take keys and clicks."""
+
     def draw(self, width: int, height: int) -> list[Line]:
         return []
 
     def press(self, key: str) -> bool:
-        """Whether the key meant something here."""
+        """Handles a key, and says whether it meant something here."""
         return False
 
     def click(self, x: int, y: int) -> None:
@@ -46,11 +48,12 @@ class Picture:
 
 
 def text(content: str, style: Style = PLAIN) -> Segment:
+    """Returns a styled piece of text, with its control characters escaped."""
     return Segment(printable(content), style)
 
 
 def fitted(line: Line, width: int) -> Line:
-    """Marks a cut with an ellipsis, and drops a number that may have lost digits or its unit."""
+    """Cuts a line to a width, with an ellipsis. A number that would lose digits is dropped."""
     if cell_len("".join(segment.text for segment in line).rstrip()) <= width:
         return line
     kept = Segment.adjust_line_length(line, max(width - 1, 0))
@@ -60,6 +63,7 @@ def fitted(line: Line, width: int) -> Line:
 
 
 def wrapped(content: str, width: int, style: Style = PLAIN, most: int = 50) -> list[Line]:
+    """Wraps text into at most `most` indented lines."""
     room = max(width - 2, 8)
     parts = textwrap.wrap(printable(content[: room * most]), room, break_on_hyphens=False)
     if parts[most:] or content[room * most :]:
@@ -68,7 +72,7 @@ def wrapped(content: str, width: int, style: Style = PLAIN, most: int = 50) -> l
 
 
 def bar(fraction: float, width: int) -> str:
-    """Anything above zero shows."""
+    """Returns a horizontal bar that fills a fraction of the width. Anything above zero shows."""
     eighths = max(1, round(min(fraction, 1) * width * 8)) if fraction > 0 else 0
     return ("█" * (eighths // 8) + _EIGHTHS[eighths % 8]).rstrip().ljust(width)
 
@@ -78,7 +82,7 @@ def heat_style(fraction: float) -> Style:
 
 
 def under_cursor(line: Line, width: int, *, focused: bool) -> Line:
-    """The line marked out to the edge. Its bar keeps its colour."""
+    """Returns the line highlighted to the full width. Its bar keeps its colour."""
     padded = [*line, Segment(" " * (width - Segment.get_line_length(line)))]
     if not focused:
         return [Segment(segment.text, _RESTING_CURSOR) for segment in padded]

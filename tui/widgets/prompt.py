@@ -1,4 +1,4 @@
-"""A line of typing at the foot of the screen."""
+"""Takes a line of typing at the foot of the screen."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 @dataclass
 class Prompt:
+    """A line that is being typed, with callbacks for when it changes and is accepted."""
+
     label: str
     text: str = ""
     changed: Callable[[str], object] = lambda text: None

@@ -1,4 +1,4 @@
-"""A sortable table. It touches only the rows in sight, whatever its length."""
+"""Draws a sortable table. It touches only the rows in sight, whatever its length."""
 
 from __future__ import annotations
 
@@ -23,13 +23,15 @@ _NAMES_MEASURED = 200
 
 @dataclass(frozen=True)
 class Arrangement:
+    """The sort order and the filter that the user chose for a table."""
+
     sort: int = 0  # a column's number; the one past the last is the name
     reverse: bool = False
     filter: str = ""
 
 
 class Arranged(NamedTuple):
-    """Everything that takes a pass over the rows, so that it can be done off the UI thread."""
+    """A sheet's rows, sorted and filtered. It is made off the UI thread."""
 
     sheet: Sheet
     arrangement: Arrangement
@@ -41,12 +43,13 @@ class Arranged(NamedTuple):
         return row if self.sheet.keys is None else self.sheet.keys[row]
 
     def place_of(self, key: Hashable) -> int:
-        """Where a row now stands; at the top, if it is gone."""
+        """Returns where a row now stands, or the top if it is gone."""
         places = (place for place, row in enumerate(self.order) if self.key_of(row) == key)
         return 0 if key is None else next(places, 0)
 
 
 def arrange(sheet: Sheet, arrangement: Arrangement) -> Arranged:
+    """Sorts and filters a sheet's rows."""
     order: Sequence[int] = range(len(sheet.names))
     largest = 0.0
     if arrangement.sort < len(sheet.columns):
@@ -65,6 +68,8 @@ def arrange(sheet: Sheet, arrangement: Arrangement) -> Arranged:
 
 
 class Table(Picture):
+    """A scrolling table with a cursor."""
+
     def __init__(self) -> None:
         self.shown = arrange(Sheet("", ()), Arrangement())
         self.cursor = Cursor()
@@ -74,7 +79,7 @@ class Table(Picture):
 
     @property
     def row(self) -> int | None:
-        """The sheet's row under the cursor."""
+        """Returns the sheet's row under the cursor."""
         order = self.shown.order
         return order[min(self.cursor.index, len(order) - 1)] if len(order) else None
 
@@ -101,7 +106,7 @@ class Table(Picture):
         return f"{len(self.shown.order):,} of {len(self.shown.sheet.names):,}"
 
     def takes(self, key: str) -> bool:
-        """Whether a key that is otherwise a command means something else here."""
+        """Says whether a key that is otherwise a command means something else here."""
         return False
 
     def press(self, key: str) -> bool:
@@ -132,7 +137,7 @@ class Table(Picture):
         return self.shown.arrangement.sort % max(1, len(self.shown.sheet.columns))
 
     def fit_columns(self, width: int) -> tuple[list[int], int]:
-        """The columns that leave room for the names. The sorted one always shows."""
+        """Picks the columns that leave room for the names. The sorted one always shows."""
         columns = self.shown.sheet.columns
         if not columns:
             return [], 0
@@ -184,4 +189,5 @@ class Table(Picture):
 
 
 def column_width(column: Column) -> int:
+    """Returns how many cells wide a column of numbers is."""
     return max(len(column.label) + 4, 11)

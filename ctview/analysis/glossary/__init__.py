@@ -1,1 +1,1 @@
-"""What passes, phases and optimization levels are."""
+"""Explains compiler passes, phases and optimization levels."""

@@ -1,4 +1,7 @@
-"""Sorts passes into families with one cause. It runs before the first paint, so reads no data."""
+"""Sorts passes into families that are slow for the same reason.
+
+It runs before the first paint, so it reads no data file.
+"""
 
 import re
 from fnmatch import fnmatchcase
@@ -147,7 +150,7 @@ _RULES = [
 
 @lru_cache(maxsize=4096)
 def family_of(name: str) -> str:
-    """For a GCC timer, a GCC pass or an LLVM pass, however a report spells it."""
+    """Returns the family of a GCC timer, GCC pass or LLVM pass, however a report spells it."""
     candidates = spellings(name)
     for spelled in candidates:
         if spelled in _BY_NAME:

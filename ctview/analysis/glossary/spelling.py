@@ -1,10 +1,10 @@
-"""The spellings under which one pass appears."""
+"""Reduces the ways in which reports spell a pass to the name in the glossary."""
 
 _GCC_DUMP_PREFIXES = ("tree-", "rtl-", "ipa-")
 
 
 def plain(name: str) -> str:
-    """Without the marks of a report: bars, a parent timer, a run number, template arguments."""
+    """Returns a pass's name without bars, parent timer, run number and template arguments."""
     name = name.strip().removeprefix("`- ").lstrip("|*").removeprefix("llvm::")
     name = name.partition(" (under ")[0].partition("<")[0]
     stem, mark, run = name.rpartition(" #")
@@ -12,7 +12,7 @@ def plain(name: str) -> str:
 
 
 def spellings(name: str) -> list[str]:
-    """The most exact first. GCC numbers the runs of a pass: `tree-fre3` is `fre`."""
+    """Returns the names to look a pass up by, most exact first: `tree-fre3` may be `fre`."""
     found = [plain(name)]
     if found[0].startswith(_GCC_DUMP_PREFIXES):
         found.append(found[0].partition("-")[2])

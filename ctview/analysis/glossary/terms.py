@@ -19,6 +19,8 @@ _LONGEST_NAME = 200  # comparing names costs the product of their lengths
 
 @dataclass(frozen=True)
 class Term:
+    """A glossary entry: what a pass, family or level does, and what to do if it is slow."""
+
     name: str
     kind: str  # "pass", "level", "family", or "fallback" for a name that has only its family's text
     does: str
@@ -51,12 +53,13 @@ class Term:
 
 @cache
 def table(name: str) -> dict[str, dict[str, Any]]:
+    """Returns the entries of one of the glossary's TOML files."""
     return tomllib.loads(Path(__file__).with_name(f"{name}.toml").read_text(encoding="utf-8"))
 
 
 @cache
 def _index(source: str) -> dict[str, str]:
-    """Every spelling, with the name of its entry."""
+    """Maps every spelling to the name of its entry."""
     entries = table(source).items()
     return {each: name for name, fields in entries for each in (name, *fields.get("also", ()))}
 
@@ -67,7 +70,7 @@ def compiler_of(formats: list[str]) -> str:
 
 
 def explain_row(name: str, compiler: str | None = None) -> Term:
-    """For a row of a profile. `compiler` settles the few names that GCC and LLVM both use."""
+    """Returns the term for a profile's row. `compiler` settles names that GCC and LLVM share."""
     sources = sorted(_SOURCES, key=lambda source: source != compiler)
     for spelled in spellings(name):
         for source in sources:
@@ -77,7 +80,10 @@ def explain_row(name: str, compiler: str | None = None) -> Term:
 
 
 def explain_typed(name: str) -> Term:
-    """For what a person typed. Case counts only where it tells entries apart: `PRE` and `pre`."""
+    """Returns the term for a name that a person typed.
+
+    Case counts only where it tells entries apart, as with `PRE` and `pre`.
+    """
     name = " ".join(name.split())
     if (term := explain_row(name)).kind != "fallback":
         return term
@@ -95,7 +101,7 @@ def explain_typed(name: str) -> Term:
 
 
 def close_names(name: str) -> list[str]:
-    """A few entries whose names look like this one or contain it."""
+    """Returns a few entries whose names look like this one or contain it."""
     wanted = name.lower()[:_LONGEST_NAME]
     sources = ("levels",) if wanted.startswith("-o") else _SOURCES
     names = {each.lower(): entry for source in sources for each, entry in _index(source).items()}

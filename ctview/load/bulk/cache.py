@@ -17,7 +17,7 @@ from typing import BinaryIO, NamedTuple
 import ctview
 from ctview.load.bulk.cache_codec import Damaged, pack, unpack
 from ctview.load.detect import Reading
-from ctview.load.inputs import Source, stamp_of
+from ctview.load.inputs import InputFile, stamp_of
 from ctview.parsers.registry import BUILT_IN, ENTRY_POINT_GROUP, registry
 
 LIMIT_VARIABLE = "CTVIEW_CACHE_MIB"
@@ -27,7 +27,7 @@ _LIBRARIES = ("charset_normalizer", "msgspec", "numpy", "pycxxfilt")
 
 
 class Slot(NamedTuple):
-    """One entry. A rebuilt file keeps its path, so its new entry takes the place of the old."""
+    """The place of one cache entry. A rebuilt file's new entry replaces its old one."""
 
     path: str
     seal: bytes  # a digest of all that the content depends on; the entry starts with it
@@ -46,7 +46,7 @@ class Slot(NamedTuple):
         return None
 
     def put(self, reading: Reading) -> BinaryIO | None:
-        """The entry, open and ready for `unpack`, whatever becomes of its name."""
+        """Writes the entry, and returns it open for `unpack`, even if it is deleted meanwhile."""
         draft, file = f"{self.path}.{os.urandom(4).hex()}.part", None
         try:
             file = open(draft, "x+b")  # noqa: SIM115
@@ -69,8 +69,10 @@ class Slot(NamedTuple):
 
 
 class Cache:
+    """The cache folder, with a slot for each input file and for each merged set of them."""
+
     def __init__(self, settings: object) -> None:
-        """`settings` are the options that change what a file is read as."""
+        """Opens the cache. `settings` are the options that change how a file is read."""
         from platformdirs import user_cache_dir
 
         self._folder = os.path.join(user_cache_dir("ctview"), "parsed")
@@ -80,8 +82,8 @@ class Cache:
         with suppress(OSError):
             os.makedirs(self._folder, mode=0o700, exist_ok=True)
 
-    def slots(self, sources: Sequence[Source]) -> list[Slot | None]:
-        """One for each file, while they fit: more would only push out those before them."""
+    def slots(self, sources: Sequence[InputFile]) -> list[Slot | None]:
+        """Returns a slot for each file while they fit. More would push out the earlier ones."""
         room, slots = self._limit * 2 // 3, []
         for source in sources:
             fits = source.size <= room
@@ -89,7 +91,7 @@ class Cache:
             slots.append(self._slot(_identity(source), [source]) if fits else None)
         return slots
 
-    def merged_slot(self, names: Sequence[str], sources: Sequence[Source]) -> Slot | None:
+    def merged_slot(self, names: Sequence[str], sources: Sequence[InputFile]) -> Slot | None:
         return self._slot([(name, _absolute(name)) for name in names], sources)
 
     def trim(self) -> None:
@@ -107,7 +109,7 @@ class Cache:
             if room < 0 or size > self._limit:
                 _remove(path)
 
-    def _slot(self, identity: object, sources: Sequence[Source]) -> Slot | None:
+    def _slot(self, identity: object, sources: Sequence[InputFile]) -> Slot | None:
         if not all(source.settled for source in sources):
             return None
         name = _digest((identity, self._settings)).hex()
@@ -115,8 +117,8 @@ class Cache:
         return Slot(os.path.join(self._folder, name), _digest((name, self._code, states)))
 
 
-def _identity(source: Source) -> tuple[str, str, bool]:
-    """Units and warnings carry the name that the file was opened by."""
+def _identity(source: InputFile) -> tuple[str, str, bool]:
+    """Returns what identifies a file's entry. That includes its name, which warnings quote."""
     return source.path, _absolute(source.path), source.named
 
 
@@ -137,7 +139,7 @@ def _remove(path: str) -> None:
 
 
 def _code_stamps() -> Iterator[object]:
-    """Changes whenever the code that parses does, with or without a new version number."""
+    """Yields values that change whenever the parsing code does, even within one version."""
     yield sys.version, sys.byteorder, [parser.name for parser in registry().parsers]
     trees = [os.path.join(ctview.__path__[0], package) for package in _OWN_PACKAGES]
     files = [spec.origin for spec in map(find_spec, _LIBRARIES) if spec]

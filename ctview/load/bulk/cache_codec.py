@@ -1,4 +1,4 @@
-"""A `Reading` in a file, for the cache and for the way back from a worker.
+"""Writes a `Reading` to a file and reads it back, for the cache and for workers' results.
 
 Unlike in the saved file, the columns follow the MessagePack text as raw bytes. They go straight
 between the file and their arrays, so a profile of 400 MB is never in memory twice.
@@ -48,7 +48,7 @@ def pack(reading: Reading, file: IO[bytes]) -> None:
 
 
 def unpack(file: Any) -> Reading:
-    """Reads from where the binary file stands."""
+    """Reads a `Reading` from the file's current position."""
     columns: list[array[Any]] = []
 
     def fetch(kind: int, mark: memoryview) -> array[Any]:

@@ -1,4 +1,4 @@
-"""Talks the C library and numpy out of defaults that cost a large load memory or time."""
+"""Tunes glibc's allocator and turns off numpy's threads, so large loads use less memory and CPU."""
 
 import os
 from contextlib import suppress
@@ -8,7 +8,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # glibc's <malloc.h>
 
 
 def import_numpy_without_threads() -> None:
-    """ctview never uses its pool of threads, each of which spins for a while when it starts."""
+    """Imports numpy without its thread pool, which is unused and burns CPU as it starts."""
     if "OPENBLAS_NUM_THREADS" not in os.environ:
         os.environ["OPENBLAS_NUM_THREADS"] = "1"
         try:
@@ -18,8 +18,11 @@ def import_numpy_without_threads() -> None:
 
 
 def map_large_blocks() -> None:
-    """Left to itself glibc keeps blocks of up to 32 MB in its heap, where each column that grows
-    is copied and leaves a hole. A block that is mapped on its own grows in place."""
+    """Makes glibc map large blocks on their own, where they grow in place.
+
+    By default it keeps blocks of up to 32 MB in its heap, where a growing column is copied and
+    leaves a hole.
+    """
     _glibc("mallopt", _M_MMAP_THRESHOLD, 4 << 20)
     _glibc("mallopt", _M_TRIM_THRESHOLD, 16 << 20)
 

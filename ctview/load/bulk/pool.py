@@ -57,7 +57,11 @@ class _Worker:
 
 
 class Workers:
-    """Starts at once, and must be closed. Where no process can be started, this one does it all."""
+    """A pool of processes that parse files.
+
+    It starts at once and must be closed. Where no process can be started, this one does all the
+    work.
+    """
 
     def __init__(self, jobs: Sequence[ParseOrder], count: int) -> None:
         self._jobs, self._issued, self._turn = jobs, 0, 0
@@ -74,7 +78,7 @@ class Workers:
     def readings(
         self, read_here: Callable[[ParseOrder], Reading], waiting: Callable[[], None]
     ) -> Iterator[Reading]:
-        """In the order of the jobs. `waiting` is called often, and may raise to stop."""
+        """Yields the results in job order. `waiting` is called often, and may raise to stop."""
         for number, job in enumerate(self._jobs):
             self._turn = number
             if self._tickets is not None:
@@ -150,7 +154,7 @@ class Workers:
         return None
 
     def _listen(self, seconds: float) -> bool:
-        """Whether there was any news."""
+        """Waits for the workers' messages, and says whether any came."""
         heard = False
         while ready := self._news.select(0 if heard else seconds):
             heard = True

@@ -1,4 +1,4 @@
-"""Loads inputs large enough for the cache and for workers to pay."""
+"""Loads large inputs through the cache and the worker pool."""
 
 from __future__ import annotations
 
@@ -12,14 +12,15 @@ from ctview.load.bulk.memory_tuning import (
     return_free_memory,
 )
 from ctview.load.detect import Reading, combined, read_source
-from ctview.load.inputs import Meter, Source
+from ctview.load.inputs import InputFile, ReadMeter
 from ctview.load.options import LoadOptions
 from ctview.load.progress import Progress
 
 
 def read_in_bulk(
-    names: Sequence[str], sources: Sequence[Source], options: LoadOptions, progress: Progress
+    names: Sequence[str], sources: Sequence[InputFile], options: LoadOptions, progress: Progress
 ) -> Reading:
+    """Returns the merged result of all files, and parses only those that are not cached."""
     if not options.cache:
         return _read_and_merge(sources, [None] * len(sources), options, progress)
     cache = Cache((options.format, options.max_bytes))
@@ -39,7 +40,7 @@ def read_in_bulk(
 
 
 def _read_and_merge(
-    sources: Sequence[Source],
+    sources: Sequence[InputFile],
     slots: Sequence[Slot | None],
     options: LoadOptions,
     progress: Progress,
@@ -53,7 +54,7 @@ def _read_and_merge(
     ]
     cached = [bool(slot and slot.is_filled()) for slot in slots]
     fresh = [job for job, is_cached in zip(jobs, cached, strict=True) if not is_cached]
-    meter = Meter(sources, progress)
+    meter = ReadMeter(sources, progress)
 
     def read_here(job: ParseOrder) -> Reading:
         reading = read_source(job.source, job.format, job.max_bytes, meter.watching(job.source))

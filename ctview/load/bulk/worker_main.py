@@ -1,4 +1,4 @@
-"""A process that parses files for another. `workers.py` starts it."""
+"""Runs in a worker process, and parses the files that `pool.py` hands out."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from typing import IO, NamedTuple
 from ctview.load.bulk.cache import Slot
 from ctview.load.bulk.cache_codec import pack
 from ctview.load.detect import Reading, read_source
-from ctview.load.inputs import Source
+from ctview.load.inputs import InputFile
 
 TICKET = struct.Struct("i")  # a job's number; a pipe hands each to exactly one reader
 NEWS = struct.Struct("ii")  # a job's number, and one of these:
@@ -24,21 +24,23 @@ STARTED, FINISHED = range(2)  # the result is an attached file; without one, the
 
 
 class ParseOrder(NamedTuple):
-    source: Source
+    """One file to parse, with its options and its place in the cache."""
+
+    source: InputFile
     slot: Slot | None
     format: str | None
     max_bytes: int
 
 
 def scratch_file() -> IO[bytes]:
-    """It has no name, so nothing is left behind however ctview ends."""
+    """Opens a temporary file without a name, so that nothing is ever left behind."""
     with suppress(AttributeError, OSError):
         return open(os.memfd_create("ctview"), "r+b")
     return tempfile.TemporaryFile()
 
 
 def serve(job_list: int, tickets: int, line: int) -> None:
-    """The arguments are descriptors that the parent passed on."""
+    """Parses files until none is left. The arguments are descriptors from the parent."""
     parent = socket.socket(fileno=line)
     Thread(target=_leave_with, args=(parent,), daemon=True).start()
     jobs: list[ParseOrder] = pickle.loads(os.pread(job_list, os.fstat(job_list).st_size, 0))
@@ -57,7 +59,7 @@ def serve(job_list: int, tickets: int, line: int) -> None:
 
 
 def _leave_with(parent: socket.socket) -> None:
-    """The parent never writes. The line closes when it ends, even by SIGKILL."""
+    """Exits when the parent does, even by SIGKILL, which closes this connection."""
     with suppress(OSError):
         parent.recv(1)
     os._exit(0)
@@ -83,7 +85,7 @@ def _result(job: ParseOrder) -> IO[bytes] | None:
 
 
 def _packed(reading: Reading, slot: Slot | None) -> IO[bytes]:
-    """Where there is a cache entry, writing it is also the transfer."""
+    """Returns a file that holds the result. It is the cache entry, where there is one."""
     file: IO[bytes] | None = slot.put(reading) if slot and reading.lasting else None
     if file is None:
         file = scratch_file()

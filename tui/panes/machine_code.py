@@ -1,4 +1,4 @@
-"""Machine code in the source pane: marks for statements that have none, and a line's own."""
+"""Marks source lines that have no machine code, and shows a line's instructions."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def mark_later(pane: Pane, source: SourceView, finder: SourceFinder) -> None:
-    """Debug information can take seconds to read, so the source shows first."""
+    """Has the marks added after the source shows, as debug information is slow to read."""
 
     def read() -> Callable[[], None]:
         from ctview.analysis.annotate.machine_code import NO_CODE, machine_code  # pyelftools
@@ -42,6 +42,7 @@ def mark_later(pane: Pane, source: SourceView, finder: SourceFinder) -> None:
 
 
 def toggle_instructions(browser: Browser, source: SourceView, finder: SourceFinder) -> None:
+    """Shows or hides the instructions of the current source line."""
     binary, line = finder.binary, source.line
     if binary is None:
         browser.message = "To see instructions, pass --binary FILE, built with -g."

@@ -1,4 +1,4 @@
-"""Template brackets in C++ names."""
+"""Counts template brackets in C++ names."""
 
 import re
 
@@ -6,6 +6,6 @@ _NOT_BRACKETS = re.compile(r"operator(?:<=>|<<?|>>?|->)|->")
 
 
 def open_angles(text: str) -> int:
-    """How many more template brackets the text opens than it closes."""
+    """Returns how many more template brackets the text opens than it closes."""
     text = _NOT_BRACKETS.sub("", text)
     return text.count("<") - text.count(">")

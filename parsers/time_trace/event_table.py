@@ -40,5 +40,5 @@ class EventTable:
         self.details += [event.args.detail for event in events]
 
     def columns(self) -> list[Nodes]:
-        """Name, start, duration and thread."""
+        """Returns the columns of name, start, duration and thread."""
         return [np.concatenate(parts) for parts in zip(*self._parts, strict=True)]

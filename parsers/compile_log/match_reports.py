@@ -14,7 +14,7 @@ MAX_CANDIDATES = 32
 
 @dataclass
 class Claim:
-    """A report in search of its job."""
+    """A report whose compile is yet to be identified."""
 
     line: int
     last_line: int
@@ -30,7 +30,7 @@ class Claim:
 def assign(
     events: Iterable[LoggedCompile | End], claims: list[Claim], *, is_build: bool, has_lto: bool
 ) -> None:
-    """Fills in the claims."""
+    """Sets on each claim the compile that printed it, or those that may have."""
     has_lto |= any(claim.stage == "link" for claim in claims)
     running = _Running()
     previous_end = 0
@@ -120,7 +120,7 @@ class _Running:
         self._clear()
 
     def note_stray(self, claim: Claim, *, doubt: bool) -> None:
-        """A report that no job owes: one ran unseen, and may have printed an earlier report."""
+        """Notes a report that no known job owes. Its job may have printed an earlier one."""
         if doubt:
             claim.candidates = list(self._history)
             self._withdraw()
@@ -138,7 +138,7 @@ class _Running:
             claim.candidates = recent
 
     def _forget(self) -> None:
-        """What ninja prints for one step says nothing about the others."""
+        """Drops what is known, as one ninja step's output says nothing about the others."""
         self._provisional, self._recent, self._follows_stray = [], [], False
         self._history.clear()
 

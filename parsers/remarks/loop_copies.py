@@ -10,7 +10,7 @@ AFTER_VECTORIZING = "vector or remainder"
 
 
 def with_unrolled_copies(remarks: Iterable[Remark]) -> Iterator[Remark]:
-    """Keeps `completely unrolled`, said of a remainder, from passing for the loop's fate."""
+    """Marks `completely unrolled` as said of a remainder, where it is not of the whole loop."""
     vectorized: set[tuple[object, ...]] = set()
     unrolling = False
     for remark in remarks:

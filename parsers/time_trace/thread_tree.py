@@ -14,7 +14,7 @@ _ROUNDING = 2  # microseconds; Clang 9 and 10 round a start and a duration separ
 
 
 class Nested(NamedTuple):
-    """Nodes in preorder; the first is the root."""
+    """The spans of all threads as nodes in preorder. The first is the root."""
 
     entry: Nodes
     stop: Nodes
@@ -22,7 +22,7 @@ class Nested(NamedTuple):
 
 
 def extent(spans: Spans) -> tuple[int, int] | None:
-    """When the run began and ended. Without its own span: what is known to lie in it."""
+    """Returns when the run began and ended, going by its contents if it has no span itself."""
     if len(roots := spans.of(kinds.ROOT)):
         root = roots[np.argmax(spans.end[roots] - spans.start[roots])]
         return int(spans.start[root]), int(spans.end[root])
@@ -36,7 +36,7 @@ def extent(spans: Spans) -> tuple[int, int] | None:
 def nested(
     spans: Spans, chosen: Nodes, entry: Nodes, phases: int, run: tuple[int, int], notes: list[str]
 ) -> Nested:
-    """`chosen` starts with the phases. Of equal spans, the one that comes first is the outer."""
+    """Builds the tree. `chosen` starts with the phases; of equal spans the first is the outer."""
     start, end = np.clip(spans.start[chosen], *run), np.clip(spans.end[chosen], *run)
     edges = np.sort(np.concatenate((start[:phases], end[:phases], [run[1], run[1] + 1])))
     end = np.minimum(end, edges[np.searchsorted(edges, start, side="right")])
@@ -77,7 +77,7 @@ def _joined(groups: list[Nodes], trees: list[Tree]) -> Tree:
 
 
 def _adopted(whole: Nested, workers: Nested, host: Nodes, notes: list[str]) -> Nested:
-    """Threads run side by side, so their times shrink where they would not fit in their host."""
+    """Puts worker threads under their host span, and shrinks their times if they do not fit."""
     length = len(whole.entry)
     is_top = parents(workers.stop) < 0
     host = host[is_top][np.cumsum(is_top) - 1]

@@ -28,7 +28,7 @@ class Log:
         self._directory: str | None = None
 
     def diagnostic(self, line: str) -> Diagnostic | None:
-        """Must be shown every line, stripped."""
+        """Returns the line's diagnostic, if any. It must be given every line, stripped."""
         label = _LABEL.search(line)
         if label:
             return Diagnostic(self.place(line[: label.start()]), label[1], line[label.end() :])
