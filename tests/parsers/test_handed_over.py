@@ -38,7 +38,6 @@ def archive():
         (bz2.compress(REPORT.encode()), "bzcat"),
         (archive(), "a tar archive"),
         (b"".join(encode(opened(REPORT))).replace(b"\n", b"\r\n"), "line ends"),
-        (REPORT.encode("utf-16") + REPORT.encode(), "mixes UTF-16"),
         (b"Gr\xfc\xdfe\n" + REPORT.replace("  ", "\u00a0 ").encode(), "mixes encodings"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -53,6 +52,20 @@ def test_utf_16_with_no_mark_is_read_with_a_warning(before):
     profile = opened(before + REPORT.encode("utf-16-le"))
     assert profile.total["wall"] == 3
     assert "NUL bytes" in profile.warnings[-1]
+
+
+def test_a_short_mix_of_encodings_is_read_whole_or_blamed():
+    """Which it is depends on the bytes that the library happens to sample."""
+    outcomes = set()
+    for padding in range(128):
+        try:
+            profile = opened(REPORT.encode("utf-16") + REPORT.encode() + b" " * padding)
+            wall, message = profile.total["wall"], profile.warnings[-1]
+        except ParseError as error:
+            wall, message = None, str(error)
+        assert ("NUL bytes" if wall == 6 else "mixes UTF-16") in message
+        outcomes.add(wall)
+    assert outcomes == {None, 3, 6}
 
 
 def test_text_appended_to_utf_16_is_not_lost_in_silence():
