@@ -25,6 +25,8 @@ _SIZES = (
 
 
 class Counts(NamedTuple):
+    """Page faults and CPU seconds."""
+
     minor: int = 0
     major: int = 0
     cpu: float = 0.0
@@ -48,7 +50,7 @@ NOTHING = Counts()
 
 
 class Stat(NamedTuple):
-    """/proc/PID/stat, or a thread's."""
+    """The content of /proc/PID/stat, or of a thread's."""
 
     pid: int
     command: str
@@ -68,12 +70,15 @@ class Stat(NamedTuple):
 
     @property
     def has_ended(self) -> bool:
-        """A process whose first thread has left shows as a zombie while the others run."""
+        """Says whether all its threads have exited. It shows as a zombie once the first has."""
         return self.state in "ZX" and self.threads <= 1
 
 
 def read(path: str) -> bytes | None:
-    """None if it is gone or closed to us. Other errors must not pass for a process's end."""
+    """Returns a file's bytes, or None if it is gone or closed to us.
+
+    Other errors are raised, as they must not pass for a process's end.
+    """
     try:
         file = os.open(path, os.O_RDONLY)
         try:
@@ -85,6 +90,7 @@ def read(path: str) -> bytes | None:
 
 
 def stat(pid: int, thread: int | None = None) -> Stat | None:
+    """Reads the state of a process or thread. Returns None once it has been reaped."""
     text = read(f"/proc/{pid}/stat" if thread is None else f"/proc/{pid}/task/{thread}/stat")
     if not text:
         return None
@@ -112,12 +118,12 @@ def stat(pid: int, thread: int | None = None) -> Stat | None:
 
 
 def cpu_time(pid: int) -> float:
-    """Raises OSError once the process has been reaped."""
+    """Returns a process's CPU seconds. Raises OSError once it has been reaped."""
     return time.clock_gettime(~pid << 3 | 2)  # the id that clock_getcpuclockid(3) gives
 
 
 def precise_stat(pid: int) -> Stat | None:
-    """With CPU time from the process's clock, since ticks are a fifth of the shortest interval."""
+    """Reads the state, with CPU time from the process's own clock in place of coarse ticks."""
     try:
         cpu = cpu_time(pid)
     except OSError:
@@ -127,12 +133,13 @@ def precise_stat(pid: int) -> Stat | None:
 
 
 def number_after(text: bytes, label: bytes) -> int | None:
+    """Returns the number that follows a label in a file such as /proc/PID/status."""
     start = text.find(label)
     return None if start < 0 else int(text[start + len(label) :].split(None, 1)[0])
 
 
 def memory(process: Stat) -> dict[str, float]:
-    """Sizes in bytes by series name, and the bytes read from storage where we may know them."""
+    """Returns sizes in bytes by series name, and the bytes read from storage where known."""
     folder = f"/proc/{process.pid}"
     if process.state == "Z":  # the first thread has left, and took its view of memory along
         folder += f"/task/{max(thread_ids(process), key=lambda tid: tid != process.pid, default=0)}"
@@ -148,7 +155,7 @@ def memory(process: Stat) -> dict[str, float]:
 
 
 def peak_memory(pid: int) -> int:
-    """The most bytes that were resident since its last exec. 0 once it has ended."""
+    """Returns the most bytes that were resident since its last exec, or 0 once it has ended."""
     return 1024 * (number_after(read(f"/proc/{pid}/status") or b"", b"\nVmHWM:") or 0)
 
 
@@ -162,13 +169,13 @@ def thread_ids(process: Stat) -> list[int]:
 
 
 def children(process: Stat) -> list[int]:
-    """Each thread lists the children that it started."""
+    """Returns the children that any of its threads started."""
     lists = (read(f"/proc/{process.pid}/task/{tid}/children") for tid in thread_ids(process))
     return [int(pid) for text in lists if text for pid in text.split()]
 
 
 def descendants(root: Stat) -> list[Stat]:
-    """Parents first. Orphans are not among them."""
+    """Returns the process's descendants, parents first. Orphans are not among them."""
     everyone = None if lists_children() else list(filter(None, map(stat, all_pids())))
     family = [root]
     for parent in family:
@@ -188,7 +195,7 @@ def all_pids() -> list[int]:
 
 
 def ancestors(pid: int) -> list[Stat]:
-    """The parent first."""
+    """Returns the process's ancestors, the parent first."""
     chain: list[Stat] = []
     process = stat(pid)
     while process and (process := stat(process.parent)):

@@ -13,7 +13,7 @@ from ctview.record.session import Watch
 def attach(
     pid: int, interval: float = 1.0, *, duration: float | None = None, sample_lines: bool = True
 ) -> Feed:
-    """Counting has begun when this returns. It ends after `duration`, or with the last process."""
+    """Starts to watch a process. It ends after `duration`, or with the last descendant."""
     return _Attachment(find_process(str(pid)), interval, duration, sample_lines)
 
 
@@ -27,7 +27,7 @@ class _Attachment(Watch):
 
     @property
     def status(self) -> str:
-        name = f"{self._tree.root.pid} {printable(self._recorder.command)}"
+        name = f"{self._tree.root.pid} {printable(self._timelines.command)}"
         if self._root_ended:
             return f"{name} exited" + ("" if self._finished else "; watching its descendants")
         if self._finished:

@@ -94,9 +94,6 @@ class Recording(Watch):
         number = _ESCALATION[min(self._interrupts, len(_ESCALATION)) - 1]
         self.signal_all(number, every_group=number != signal.SIGINT)
 
-    def hang_up(self) -> None:
-        self.signal_all(signal.SIGHUP)
-
     def signal_all(self, number: int, *, every_group: bool = False) -> None:
         """As a terminal does: to the command's process group, which ctview may be sharing."""
         with self._reaping:

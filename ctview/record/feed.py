@@ -1,4 +1,4 @@
-"""A profile that is still growing."""
+"""Defines what the screen needs of a profile that is still growing."""
 
 from collections.abc import Sequence
 from typing import Protocol, runtime_checkable
@@ -7,7 +7,7 @@ from ctview.model.profile import Profile
 
 
 class Feed(Protocol):
-    """It samples on a thread of its own, and any thread may call it."""
+    """Gives snapshots of a growing profile. It samples on its own thread, and any may call it."""
 
     interval: float  # seconds between samples of the counters; may be changed at any time
 
@@ -27,7 +27,7 @@ class Feed(Protocol):
         """Whether the last snapshot ran out of patience."""
 
     def snapshot(self, patience: float | None = None) -> Profile:
-        """Everything so far. An entry has the same id in every snapshot.
+        """Returns everything so far. An entry has the same id in every snapshot.
 
         Samples that get no names within `patience` seconds are left for a later one.
         """

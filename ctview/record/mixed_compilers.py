@@ -17,7 +17,10 @@ _PARTIAL = (
 
 
 def joined(sampled: Profile, traced: Profile) -> Profile:
-    """`sampled` has an entry for each of `traced`. Its ids last, and neither input is changed."""
+    """Merges GCC's samples with Clang's traces.
+
+    `sampled` has an entry for each of `traced`. Its ids last, and neither input is changed.
+    """
     if "samples" not in sampled.entries.costs.total:
         return merge([sampled, traced])
     defined, entries = _definitions(sampled), traced.entries.copied()
@@ -42,7 +45,7 @@ def joined(sampled: Profile, traced: Profile) -> Profile:
 
 
 def _definitions(profile: Profile) -> dict[tuple[str, str], tuple[str, int] | None]:
-    """Where GCC found each name, or None if Clang's namesake may be something else."""
+    """Returns where GCC found each name, or None if Clang's namesake may be something else."""
     entries, samples = profile.entries, profile.entries.costs.total["samples"]
     sources = [(u.facts.get(COMPILER), entries.file[u.row or 0]) for u in profile.units]
     # What a source file defines is its own: a static function, say, or `main`.

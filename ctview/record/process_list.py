@@ -1,17 +1,21 @@
-"""The processes that can be attached to."""
+"""Makes the table of processes that can be attached to."""
 
 from ctview.analysis.tables.sheet import Column, Sheet
 
 
 def running_processes() -> Sheet:
-    from ctview.live.processes import list_processes
+    """Returns the table, the busiest process first. Measuring the rates takes a moment."""
+    from ctview.live.processes import list_processes  # psutil
 
-    found = list_processes()
+    listed = list_processes()
+    stats, rates = [each.stat for each, _ in listed], [rate for _, rate in listed]
     columns = [
-        Column("minor faults", "count", [each.minor_faults for each in found]),
-        Column("RSS", "bytes", [each.rss for each in found]),
-        Column("CPU", "seconds", [each.cpu for each in found]),
-        Column("major faults", "count", [each.major_faults for each in found]),
+        Column("CPU %", "count", [round(100 * each.cpu) for each in rates]),
+        Column("faults/s", "count", [each.minor + each.major for each in rates]),
+        Column("RSS", "bytes", [each.rss for each in stats]),
+        Column("CPU time", "seconds", [each.own.cpu for each in stats]),
+        Column("minor faults", "count", [each.own.minor for each in stats]),
+        Column("major faults", "count", [each.own.major for each in stats]),
     ]
-    names = [f"{each.pid} {each.user} {each.arguments or each.command}" for each in found]
-    return Sheet("process", names, columns, [each.pid for each in found], shortens=False)
+    names = [f"{p.stat.pid} {p.user} {' '.join(p.arguments) or p.name}" for p, _ in listed]
+    return Sheet("process", names, columns, [each.pid for each in stats], shortens=False)

@@ -9,10 +9,10 @@ from contextlib import contextmanager
 from math import inf
 from typing import TYPE_CHECKING
 
-from ctview.live.alarm import Alarm
 from ctview.live.counters.process_tree import ProcessTree
-from ctview.live.counters.timelines import Recorder
+from ctview.live.counters.timelines import TimelineBuilder
 from ctview.live.procfs import Counts
+from ctview.live.sleep import WakeableSleep
 from ctview.model.builder import ProfileBuilder
 from ctview.model.profile import Entries, Profile
 
@@ -26,7 +26,10 @@ _NAMING = "Still reading debug information; meanwhile only the charts are up to 
 
 
 class Watch:
-    """A Feed but for its `status`. Counting begins here, and `_thread.start()` keeps it up."""
+    """Samples a process tree; a Feed but for its `status`.
+
+    Counting begins when it is made, and `_thread.start()` keeps it up.
+    """
 
     _format = "live"
 
@@ -51,9 +54,9 @@ class Watch:
         self._began = time.monotonic()
         readings = self._tree.baseline()
         self._baseline = {reading.stat.pid: reading.stat for reading in readings}
-        self._recorder = Recorder(self._tree.root, readings)
-        self._alarm = Alarm()
-        self._alarm.watch(pid)
+        self._timelines = TimelineBuilder(self._tree.root, readings)
+        self._sleep = WakeableSleep()
+        self._sleep.watch(pid)
         self._thread = threading.Thread(target=self._run, name="ctview counters", daemon=True)
 
     @property
@@ -63,7 +66,7 @@ class Watch:
     @interval.setter
     def interval(self, seconds: float) -> None:
         self._interval = max(seconds, SHORTEST_INTERVAL)
-        self._alarm.ring()
+        self._sleep.ring()
 
     @property
     def finished(self) -> bool:
@@ -86,8 +89,8 @@ class Watch:
     def snapshot(self, patience: float | None = None) -> Profile:
         with self._building:
             with self._changed:
-                timelines, overall = self._recorder.timelines(), self._recorder.overall()
-                total, elapsed, warnings = self._total(), self._recorder.time, list(self._warnings)
+                timelines, overall = self._timelines.timelines(), self._timelines.overall()
+                total, elapsed, warnings = self._total(), self._timelines.time, list(self._warnings)
                 build, sampler = self._build, self._sampler
             if build:
                 profile = self._build_profile(build, total)
@@ -113,18 +116,18 @@ class Watch:
 
     def stop(self) -> None:
         self._stopping = True
-        self._alarm.ring()
+        self._sleep.ring()
         with self._changed:
             self._changed.wait_for(lambda: self._finished)
 
     def _total(self) -> Counts:
-        return self._recorder.total
+        return self._timelines.total
 
     def _build_profile(self, build: Build, total: Counts) -> Profile:
         return build.freeze(total)()
 
     def _is_build(self) -> bool:
-        """Asked now and then until the answer is yes."""
+        """Says whether this is a build. It is asked now and then until the answer is yes."""
         raise NotImplementedError
 
     def _is_over(self) -> bool:
@@ -137,7 +140,7 @@ class Watch:
         return build.step(now)
 
     def _wind_up(self) -> None:
-        """After the last sample, and before anybody hears of it."""
+        """Runs after the last sample, and before anybody hears of it."""
 
     def _start_sampler(self) -> LineSampler | None:
         from ctview.live.perf.sampler import LineSampler, PerfUnavailable
@@ -155,7 +158,10 @@ class Watch:
         return sampler
 
     def _become_build(self) -> None:
-        """Samples of lines would slow the compilers, and mix their functions with the user's."""
+        """Turns from sampling lines to following jobs.
+
+        Samples of lines would slow the compilers, and mix their functions with the user's.
+        """
         from ctview.live.build.build import Build
         from ctview.live.build.jobs import Processes
 
@@ -164,7 +170,7 @@ class Watch:
             threading.Thread(target=self._sampler.close, daemon=True).start()
             if self._total().cpu > 1:
                 self._warn("A build began, so earlier samples of other programs were dropped")
-        processes = Processes(self._tree.root, self._baseline, self._now, self._alarm)
+        processes = Processes(self._tree.root, self._baseline, self._now, self._sleep)
         processes.adopt([each.pid for each in self._tree.living()])
         with self._changed:
             self._sampler, self._build = None, Build(processes, ProfileBuilder(self._format))
@@ -180,7 +186,7 @@ class Watch:
                     self._build.close()
             self._wind_up()
         finally:
-            self._alarm.close()
+            self._sleep.close()
             with self._changed:
                 self._finished = True
                 self._changed.notify_all()
@@ -200,7 +206,7 @@ class Watch:
                 wake = min(wake, self._step(self._build, self._now()))
             elif self._sampler:
                 wake = min(wake, self._now() + self._sampler.drain_period)
-            exited = self._alarm.sleep(0 if self._stopping else wake - self._now())
+            exited = self._sleep.sleep(0 if self._stopping else wake - self._now())
             if self._build and exited:
                 self._build.exited(exited)
             now = self._now()
@@ -219,13 +225,13 @@ class Watch:
 
     def _sample(self, is_news: bool) -> None:
         # An exit or a stop can come right after a sample, and a sliver would give wild rates.
-        earliest = self._recorder.time + SHORTEST_INTERVAL / 2
+        earliest = self._timelines.time + SHORTEST_INTERVAL / 2
         if self._stopping:
             time.sleep(max(earliest - self._now(), 0))
         now = max(self._now(), earliest)
         readings = self._tree.sample()
         with self._changed:
-            self._recorder.add(now, readings)
+            self._timelines.add(now, readings)
             self._warnings.update(self._tree.warnings)
             self._root_ended = self._tree.root_has_ended
             self._samples += is_news

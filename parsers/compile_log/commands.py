@@ -1,46 +1,23 @@
-"""Understands one shell line: which compilers it runs, and on what."""
+"""Finds the compiles in one line of a build log, and the sources that they name."""
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-SOURCE = re.compile(
-    r".\.(?:c|cc|cp|cpp|cxx|c\+\+|cppm|ccm|cxxm|ixx|ii?|m|mm|h|hh|hpp|hxx|cu|hip|sx"
-    r"|f|for|ftn|fpp|f\d\d|ad[bs]|go|ll|bc|(?-i:S))$",
-    re.IGNORECASE,
-)
-_COMPILER = re.compile(
-    r"(?:[\w.]++-)*?(?:x?g?cc|x?[gc]\+\+|gfortran|f77|f95|clang(?:\+\+|-cl)?|flang(?:-new)?"
-    r"|cc1(?:plus)?|f951|opt|llc|mpi(?:cc|cxx|c\+\+|f77|f90|fort)|em(?:cc|\+\+)|icp?x|(?:nv|hip)cc)"
-    r"(?:-?\d[\d.]*+)?(?:-(?:posix|win32|mp-[\d.]++))?(?:\.exe)?",
-    re.IGNORECASE,
-)
-_WRAPPER = re.compile(
-    r"(?:s?ccache|distcc|icecc|buildcache|time|env|nice|sudo|xcrun|exec|if|then|(?:ba|da|z)?sh"
-    r"|g?libtool|depcomp|compile)(?:\.exe)?|\w++=.*|-.*|libtool:|compile:"
-)
-_PROMPT = re.compile(
-    r"(?:PS )?[A-Za-z]:\\[^>]{0,260}> ?"
-    r"|(?:\(\S{1,40}\) )?(?:\[[^\]]{1,200}\]|[^\s$#%]{0,200} ?)[$#%] "
-    r"|\++ |[❯➜] |`(?=[^`]*+`$)"
-)
+from ctview.toolchain.command import COMPILER, INPUT, read_arguments
+from ctview.toolchain.languages import is_compiler_input
+from ctview.toolchain.shell import program_of, simple_commands, without_prompt
+
 # Automake's way to find a source in another folder.
 _VPATH_TEST = re.compile(r"`test -f '[^']*+' \|\| echo '([^']*+)'`")
-# A backslash stays as it is: on Windows it divides a path.
-_WORD = re.compile(r"""(?:\\[ "']|"[^"]*+"|'[^']*+'|>&|[^\s;&|()])++|[;&|()]""")
-_QUOTING = re.compile(r"""["']|\\(?= )""")
 _STDERR_DISCARDED = re.compile(r"[2&]> ?/dev/null|> ?/dev/null 2>&1")
 _REPORT_FLAG = re.compile(r"-ftime-report|-time-passes|(?:^|\s)-Q(?:\s|$)")
-_TAKES_VALUE = re.compile(
-    r"-(?:[oxIDULlBTuz]|M[FTQJ]|include(?:-pch)?|imacros|i(?:system|quote|dirafter|sysroot|prefix)"
-    r"|imulti\w+|X\w+|mllvm|arch|target|framework|-param|-sysroot|dumpbase(?:-ext)?|dumpdir"
-    r"|main-file-name|J)|\d?[<>]+"
-)
+_REDIRECTION = re.compile(r"\d?[<>]+")
 
 
 @dataclass
-class Command:
+class LoggedCommand:
     """One run of a compiler driver."""
 
     sources: list[str | None] = field(default_factory=list)  # one for each report; None if unnamed
@@ -48,73 +25,57 @@ class Command:
     asks_for_report: bool | None = False  # None where some flags are out of sight
 
 
-def compiler_runs(line: str) -> Iterator[Command]:
-    """The compiles in a line that is a command from its start. Prose yields none."""
-    if prompt := _PROMPT.match(line):
-        line = line[prompt.end() :].removesuffix("`")
+def compiler_runs(line: str) -> Iterator[LoggedCommand]:
+    """Yields the compiles in a line that is a command from its start. Prose yields none."""
+    line = without_prompt(line)
     if "`test" in line:
         line = _VPATH_TEST.sub(r"\1", line)
     directory = ""
-    for words in _simple_commands(line):
-        if words[0] == "cd" and len(words) > 1:
+    for words in simple_commands(line):
+        program, arguments = program_of(words)
+        if program == "cd" and arguments:
             directory = join_path(directory, words[-1])
-            continue
-        arguments = _compiler_arguments(words)
-        command = _read_arguments(arguments, directory) if arguments else None
-        if command and command.sources:
-            yield command
+        elif len(program) < 80 and COMPILER.fullmatch(program):
+            command = _command(arguments, directory)
+            if command and command.sources:
+                yield command
+
+
+def is_source(path: str) -> bool:
+    """Says whether compiling the file can print a report, which plain assembly does not."""
+    return is_compiler_input(path) and not path.endswith((".s", ".asm"))
 
 
 def join_path(directory: str, path: str) -> str:
+    """Joins paths of either Unix or Windows, whichever system this is."""
     if not directory or is_absolute(path):
         return path
     return posixpath.normpath(f"{directory}/{path}".replace("\\", "/"))
 
 
 def is_absolute(path: str) -> bool:
+    """Says whether the path is absolute on Unix or on Windows."""
     return path.startswith(("/", "\\")) or path[1:3] in (":/", ":\\")
 
 
-def _simple_commands(line: str) -> Iterator[list[str]]:
-    words: list[str] = []
-    for word in [*_WORD.findall(line), ";"]:
-        if word not in ";&|()":
-            words.append(_QUOTING.sub("", word))
-        elif words:
-            yield words
-            words = []
-
-
-def _compiler_arguments(words: list[str]) -> list[str]:
-    for position, word in enumerate(words):
-        program = word.replace("\\", "/").rpartition("/")[2]
-        if _WRAPPER.fullmatch(word):
-            continue
-        if len(program) < 80 and _COMPILER.fullmatch(program):
-            return words[position + 1 :]
-        if not _WRAPPER.fullmatch(program):
-            break
-    return []
-
-
-def _read_arguments(arguments: list[str], directory: str) -> Command | None:
-    text = " ".join(arguments)
+def _command(words: Sequence[str], directory: str) -> LoggedCommand | None:
+    text = " ".join(words)
     if _STDERR_DISCARDED.search(text):
         return None
-    command, previous, plain_words = Command(), "", 0
-    for word in arguments:
+    command, previous, plain_words = LoggedCommand(), "", 0
+    for option, value, _ in read_arguments(words):
+        word = value if value and option == INPUT and not _REDIRECTION.fullmatch(previous) else ""
         if word.startswith("#"):
             break
-        if _TAKES_VALUE.fullmatch(previous):
-            command.output = word if previous == "-o" else command.output
-            word = ""
+        if option == "-o":
+            command.output = value
         elif word == "-":
             command.sources.append(None)
-        elif word.startswith(("@", "$", "`")) and not SOURCE.search(word):
-            command.asks_for_report = None
-        elif SOURCE.search(word) and not word.startswith(("-", ">", "2>")):
+        elif is_source(word) and not _REDIRECTION.match(word):
             is_pattern = any(sign in word for sign in "*?$<{")
             command.sources.append(None if is_pattern else join_path(directory, word))
+        elif word.startswith(("@", "$", "`")):
+            command.asks_for_report = None
         plain_words = plain_words + 1 if word.rstrip(".,:").isalpha() else 0
         if plain_words == 2:
             return None  # a sentence that starts with a command

@@ -4,7 +4,7 @@ import posixpath
 import re
 from dataclasses import dataclass
 
-from ctview.parsers.compile_log.commands import SOURCE, compiler_runs
+from ctview.parsers.compile_log.commands import compiler_runs, is_source
 
 # Every line but the rows of reports, which are most of a log.
 _OTHER_LINE = re.compile(r"\n(?! *+\d++[.,]\d++ \([ \d.]++%\)  )([^\n]++)(?<!%\))(?<! ggc)")
@@ -100,7 +100,7 @@ class JobReader:
         elif message := _MAKE.match(line):
             self._read_make_message(number, int(message[1] or 0), message[2])
         elif rule := _SHORT_RULE.fullmatch(line):
-            if SOURCE.search(rule[1]) or _OBJECT.search(rule[1]):
+            if is_source(rule[1]) or _OBJECT.search(rule[1]):
                 self._announce(
                     LoggedCompile(number, [rule[1]], rule[1], directory=self._directory())
                 )

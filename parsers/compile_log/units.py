@@ -7,7 +7,7 @@ from itertools import islice
 
 from ctview.model.builder import ProfileBuilder
 from ctview.model.facts import COMMAND, STAGE
-from ctview.parsers.compile_log.commands import SOURCE, is_absolute, join_path
+from ctview.parsers.compile_log.commands import is_absolute, is_source, join_path
 from ctview.parsers.compile_log.jobs import LoggedCompile
 from ctview.parsers.compile_log.match_reports import Claim
 from ctview.parsers.compile_log.report import Report
@@ -76,7 +76,7 @@ class UnitWriter:
             name = self._name(job, unit.claim.source)
             if job.directory is None and not is_absolute(name):
                 copy = job.line
-        file = name if unit.source or SOURCE.search(name) else None
+        file = name if unit.source or is_source(name) else None
         row = self._builder.entry("files", name, file=file, copy=copy)
         self._builder.add_unit(name, unit.total, row=row, facts=unit.facts)
 

@@ -8,6 +8,7 @@ import pytest
 from ctview.live import processes, procfs
 from ctview.live.processes import find_process, list_processes
 from ctview.model.errors import CtviewError
+from ctview.record.process_list import running_processes
 from tests.live.watched import COUNTED, compiled, ready, started, until, until_zombie
 
 pytestmark = pytest.mark.real_tools
@@ -29,8 +30,8 @@ def test_by_id_and_by_an_awkward_name(counted):
     name = f") R ({os.getpid()}"
     with ready(counted, "idle", name) as process:
         assert find_process(name) == find_process(str(process.pid)) == process.pid
-        (listed,) = (each for each in list_processes() if each.pid == process.pid)
-        assert listed.command == name and listed.minor_faults > 3000 and listed.rss > 0
+        (listed,) = (each.stat for each, _ in list_processes() if each.stat.pid == process.pid)
+        assert listed.command == name and listed.own.minor > 3000 and listed.rss > 0
         with ready(counted, "idle", name) as twin:
             message = refusal(name)
             assert "2 processes" in message and f"{twin.pid} (" in message
@@ -38,7 +39,17 @@ def test_by_id_and_by_an_awkward_name(counted):
             until_zombie(twin.pid)
             assert find_process(name) == process.pid
             assert "zombie" in refusal(twin.pid)
-            assert twin.pid not in [each.pid for each in list_processes()]
+            assert twin.pid not in [each.stat.pid for each, _ in list_processes()]
+
+
+def test_the_list_shows_what_each_process_is_doing_now(counted):
+    faulting = "import mmap\nprint(flush=True)\nwhile 1: mmap.mmap(-1, 4096)[0] = 1"
+    with ready(counted, "idle") as idle, started(sys.executable, "-c", faulting) as busy:
+        busy.stdout.readline()
+        sheet = running_processes()
+    cpu, faults = (dict(zip(sheet.keys, c.values, strict=True)) for c in sheet.columns[:2])
+    assert cpu[idle.pid] == faults[idle.pid] == 0  # for all its 3,000 earlier faults
+    assert 0 < cpu[busy.pid] <= 105 and faults[busy.pid] > 100
 
 
 def test_a_name_longer_than_the_kernel_keeps(counted, tmp_path):
@@ -64,7 +75,7 @@ def test_no_such_process(text):
 def test_never_ctview_itself():
     assert "itself" in refusal(os.getpid())
     assert "itself" in refusal(threading.get_native_id())
-    assert os.getpid() not in [each.pid for each in list_processes()]
+    assert os.getpid() not in [each.stat.pid for each, _ in list_processes()]
 
 
 def test_a_kernel_thread(counted, monkeypatch):
@@ -82,7 +93,7 @@ def test_a_kernel_thread(counted, monkeypatch):
     with ready(counted, "idle") as process:
         monkeypatch.setattr(procfs, "read", flagged)
         assert "kernel thread" in refusal(process.pid)
-        assert process.pid not in [each.pid for each in list_processes()]
+        assert process.pid not in [each.stat.pid for each, _ in list_processes()]
 
 
 def test_another_users_process(counted, monkeypatch):

@@ -1,6 +1,7 @@
 """Recording real builds and programs, through the Feed."""
 
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -237,7 +238,7 @@ def test_stopping_the_sampling_leaves_the_command_running():
     recording = record(["sleep", "30"], capture=True, sample_lines=False)
     recording.stop()
     assert (recording.finished, recording.returncode) == (True, None)
-    recording.hang_up()
+    recording.signal_all(signal.SIGHUP)
     assert recording.wait_for_exit(30)
     assert recording.returncode == 129
 

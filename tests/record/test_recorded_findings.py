@@ -5,8 +5,8 @@ import pytest
 from ctview.analysis.compare.precision import precision
 from ctview.analysis.findings import findings, repeated_work
 from ctview.analysis.tables.summary import headline
-from ctview.live.alarm import Alarm
 from ctview.live.build.commands import identify
+from ctview.live.sleep import WakeableSleep
 from ctview.model.builder import ProfileBuilder
 from ctview.record.command_session import Recording
 from ctview.record.start import record
@@ -126,7 +126,7 @@ def test_a_compiler_in_a_script_is_noticed_before_its_samples_are_unwound(monkey
     steps, is_build = [], Recording._is_build
     monkeypatch.setattr(Recording, "_is_build", lambda self: steps.append("look") or is_build(self))
     monkeypatch.setattr(Recording, "_drain", lambda self: steps.append("drain"))
-    monkeypatch.setattr(Alarm, "sleep", _noting(steps, Alarm.sleep))
+    monkeypatch.setattr(WakeableSleep, "sleep", _noting(steps, WakeableSleep.sleep))
     assert "a.cpp" in {unit.name for unit in recorded("sleep 0.2; g++ -O1 -c a.cpp").units}
     assert steps[:6] == ["look", "drain", "sleep"] * 2
 

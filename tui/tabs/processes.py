@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cache
 
 from ctview.analysis.tables.processes import ProcessKey, process_rows, process_sheet
 from ctview.analysis.tables.sheet import Sheet
@@ -48,11 +49,11 @@ class PickerTab(Tab):
     def __init__(self, chosen: Callable[[int], None]) -> None:
         super().__init__("Processes")
         self.chosen = chosen
-        self._sheet = running_processes()
+        self._sheet = cache(running_processes)
 
     def sheet(self, metric: str | None) -> Sheet:
-        return self._sheet
+        return self._sheet()
 
     def pane(self, key: int, metric: str | None) -> Pane:
-        names = dict(zip(self._sheet.keys or (), self._sheet.names, strict=True))
+        names = dict(zip(self._sheet().keys or (), self._sheet().names, strict=True))
         return Pane("Enter attaches", facts=[(names.get(key, ""), PLAIN)])

@@ -1,4 +1,4 @@
-"""A build's output, kept in a temporary file so that its length does not matter."""
+"""Keeps a build's output in a temporary file, so that its length does not matter."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class Output(Sequence[str]):
         os.set_blocking(self._pipe, False)
 
     def start(self) -> None:
-        """Call it once the build has its copy of `inlet`."""
+        """Starts copying. Call it once the build has its copy of `inlet`."""
         os.close(self.inlet)
         threading.Thread(target=self._copy, name="ctview output", daemon=True).start()
 
@@ -41,7 +41,7 @@ class Output(Sequence[str]):
                 return
 
     def chunks(self) -> Iterator[bytes]:
-        """Everything, exactly as it was written."""
+        """Yields everything, exactly as it was written."""
         for start in range(0, self._size, _BLOCK):
             yield os.pread(self._spool.fileno(), _BLOCK, start)
         if self._lost:
@@ -75,7 +75,7 @@ class Output(Sequence[str]):
             self._pipe = -1
 
     def _take(self) -> bytes | None:
-        """Empty at the end, and None if nothing is waiting."""
+        """Copies one block and returns it: empty at the end, and None if nothing is waiting."""
         with self._lock:
             try:
                 data = os.read(self._pipe, _BLOCK) if self._pipe >= 0 else b""

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from itertools import pairwise
 
 from ctview.live.gcc.sampler import is_compiler
 from ctview.model.facts import COMPILER, FLAGS
+from ctview.toolchain.command import read_arguments, sources_of, values_of, with_response_files
 
 _CLANG = re.compile(r"clang(\+\+)?(-[\d.]+)?")
 # The kernel cuts a name at 15 bytes, which often leaves only a driver's target.
@@ -23,20 +23,9 @@ _BUILD_TOOLS = frozenset(
 )
 ELSEWHERE = frozenset({"sccache", "distcc", "icecc", "bazel", "buck2", "docker", "podman"})
 _SHELLS = frozenset({"sh", "bash", "dash", "zsh", "ksh", "ash", "env", "nice", "time", "timeout"})
-_SOURCE = re.compile(
-    r"\.(c|cc|cp|cpp|cxx|c\+\+|cppm|ixx|cu|i|ii|m|mm|h|hh|hpp|hxx|f|for|fpp|ftn|f\d\d|s|ll|bc)$",
-    re.IGNORECASE,
-)
-_TAKES_A_NAME = frozenset(
-    "-o -MF -MT -MQ -MJ -include -imacros -dumpbase -dumpbase-ext -auxbase -auxbase-strip "  # noqa: SIM905
-    "--include --imacros "
-    "-main-file-name -dependency-file -include-pch -D -U -I -isystem -iquote".split()
-)
-_PASSES_ON = ("-Xclang", "-Xpreprocessor")
 _STOPS_BEFORE_LINKING = frozenset({"-c", "-S", "-E", "-M", "-MM", "-fsyntax-only", "--precompile"})
 _LEVEL = re.compile(r"-O(\d?|[sgz]|fast)")
 _DEBUG = re.compile(r"-g(gdb)?[0-3]?|-gdwarf(-\d)?|-gline-tables-only")
-_RESPONSE_BYTES = 1 << 20
 
 
 class Kind(Enum):
@@ -61,7 +50,7 @@ class Command:
             return {}
         facts = {COMPILER: self.kind.name.lower()}
         if self.arguments:
-            words = list(_free_words(self.arguments))
+            words = [each.option for each in read_arguments(self.arguments[1:])]
             level = ["-O0", *filter(_LEVEL.fullmatch, words)][-1]
             facts[FLAGS] = " ".join([level, *filter(_DEBUG.fullmatch, words)])
         return facts
@@ -78,15 +67,16 @@ def belongs_to_a_build(name: str) -> bool:
 def identify(name: str, program: str, arguments: Sequence[str], folder: str) -> Command:
     """`name` is the kernel's for the process, and `program` that of the file which it runs."""
     called = os.path.basename(arguments[0])
+    if _CLANG.fullmatch(program):
+        arguments = with_response_files(arguments, folder)
+    parsed = list(read_arguments(arguments[1:]))
+    sources, outputs = sources_of(parsed), values_of("-o", parsed)
     if is_compiler(name):
-        source = next(_sources(arguments), None)
-        if source and not name.startswith("lto1"):
-            return source_command(Kind.GCC, source, folder, arguments)
-        base = value_of("-dumpbase", arguments)
+        if sources and not name.startswith("lto1"):
+            return source_command(Kind.GCC, sources[0], folder, arguments)
+        base = "".join(values_of("-dumpbase", parsed)[-1:])
         return Command(Kind.GCC, _label(called, base))
     if _CLANG.fullmatch(program):
-        arguments = expanded(arguments, folder)
-        sources = list(_sources(arguments))
         is_alone = len(sources) <= 1 and not _STOPS_BEFORE_LINKING.isdisjoint(arguments)
         if "-cc1" in arguments or (is_alone and "-fno-integrated-cc1" not in arguments):
             if sources:
@@ -95,7 +85,7 @@ def identify(name: str, program: str, arguments: Sequence[str], folder: str) -> 
         return Command(Kind.OVERHEAD)
     if name in _SHELLS or (belongs_to_a_build(name) and name != "cmake"):
         return Command(Kind.OVERHEAD)
-    output = value_of("-o", arguments) or ("a.out" if _LINKER.fullmatch(called) else None)
+    output = outputs[-1] if outputs else "a.out" if _LINKER.fullmatch(called) else None
     files = (word for word in arguments[1:9] if os.path.isfile(os.path.join(folder, word)))
     # A program may have rewritten its first argument into a whole sentence.
     tool = called if re.fullmatch(r"[\w.+-]+", called) else name
@@ -112,41 +102,6 @@ def source_command(kind: Kind, source: str, folder: str, arguments: Sequence[str
     return Command(
         kind, _text(name), _text(path) if os.path.isabs(path) else None, folder, arguments
     )
-
-
-def value_of(option: str, arguments: Sequence[str]) -> str | None:
-    values = [value for word, value in pairwise(arguments) if word == option]
-    return values[-1] if values else None
-
-
-def expanded(arguments: Sequence[str], folder: str) -> list[str]:
-    """With the words of each @file in its place."""
-    import shlex
-
-    words: list[str] = []
-    for word in arguments:
-        path = os.path.join(folder, word[1:])
-        try:
-            if word.startswith("@") and os.path.isfile(path):  # reading a pipe would rob the build
-                with open(path, "rb") as file:
-                    words += shlex.split(os.fsdecode(file.read(_RESPONSE_BYTES)))
-                continue
-        except (OSError, ValueError):
-            pass
-        words.append(word)
-    return words
-
-
-def _free_words(arguments: Sequence[str]) -> Iterator[str]:
-    """The arguments that are not the value of an option."""
-    # CMake asks for a precompiled header with `-Xclang -include -Xclang pch.hxx`.
-    pairs = pairwise(each for each in arguments if each not in _PASSES_ON)
-    return (word for before, word in pairs if before not in _TAKES_A_NAME)
-
-
-def _sources(arguments: Sequence[str]) -> Iterator[str]:
-    words = _free_words(arguments)
-    return (word for word in words if not word.startswith("-") and _SOURCE.search(word))
 
 
 def _label(tool: str, subject: str | None) -> str:

@@ -9,10 +9,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from ctview.live import procfs
-from ctview.live.alarm import Alarm
 from ctview.live.build.commands import Command, Kind, identify
-from ctview.live.discovery import Discovery
+from ctview.live.new_processes import Discovery
 from ctview.live.procfs import NOTHING, Counts, Stat
+from ctview.live.sleep import WakeableSleep
 
 _ROUNDING = 2 / procfs.TICKS  # a parent's sums of user and system time are each cut to ticks
 _PROMPT = 0.1  # seconds; after longer, a parent may have reaped much that nobody saw
@@ -46,10 +46,14 @@ class Processes:
     """Not thread-safe. A job is charged its own counters only, so nothing can count twice."""
 
     def __init__(
-        self, root: Stat, baseline: Mapping[int, Stat], now: Callable[[], float], alarm: Alarm
+        self,
+        root: Stat,
+        baseline: Mapping[int, Stat],
+        now: Callable[[], float],
+        sleep: WakeableSleep,
     ) -> None:
         self.running: dict[int, Process] = {}  # parents first
-        self._baseline, self._now, self._alarm = baseline, now, alarm
+        self._baseline, self._now, self._sleep = baseline, now, sleep
         self._discovery = Discovery(root)
         self._zombies: dict[int, Stat] = {}  # or they would be discovered again
         self._scans = 0
@@ -123,7 +127,7 @@ class Processes:
         if stat.command != process.identified_as and not is_settled and (new := _command(stat)):
             process.command, process.identified_as, process.peak = new, stat.command, 0
             if process.is_job:
-                self._alarm.watch(stat.pid)
+                self._sleep.watch(stat.pid)
         if process.is_job:
             process.peak = max(process.peak, procfs.peak_memory(stat.pid))
 

@@ -16,6 +16,8 @@ from ctview.model.errors import CtviewError
 
 
 class CannotStart(CtviewError):
+    """The command cannot be run. `status` is what a shell would exit with."""
+
     def __init__(self, program: str, code: int) -> None:
         is_missing = code == errno.ENOENT
         cause = "command not found" if is_missing and "/" not in program else os.strerror(code)
@@ -24,7 +26,10 @@ class CannotStart(CtviewError):
 
 
 def inherited_environment() -> dict[str, str]:
-    """Without the locale that Python sets for itself, which would change a compiler's messages."""
+    """Returns ctview's environment without the locale that Python sets for itself.
+
+    That would change a compiler's messages.
+    """
     environment = dict(os.environ)
     if environment.get("LC_CTYPE") in ("C.UTF-8", "C.utf8", "UTF-8"):
         del environment["LC_CTYPE"]
@@ -35,7 +40,10 @@ def inherited_environment() -> dict[str, str]:
 
 
 class Child:
-    """`descriptors` maps the child's numbers to ctview's. All others are inherited as they are."""
+    """A command that is started, and stopped until `release`.
+
+    `descriptors` maps the child's numbers to ctview's. All others are inherited as they are.
+    """
 
     def __init__(
         self,
@@ -81,7 +89,7 @@ class Child:
         os.kill(self.pid, signal.SIGCONT)
 
     def abandon(self) -> None:
-        """For a child that was never released."""
+        """Kills a child that was never released."""
         os.kill(self.pid, signal.SIGKILL)
         os.waitpid(self.pid, 0)
 

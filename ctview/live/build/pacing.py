@@ -1,4 +1,4 @@
-"""How often to look, so that looking does not slow the build."""
+"""Decides how often to look at a build, so that looking does not slow it."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ _MOST = 0.6  # of one core, however many compilers there are
 
 
 def duty(jobs: int, busy: float) -> float:
-    """The share of a core that sampling may take beside jobs that keep `busy` cores busy."""
+    """Returns the share of a core that sampling may take while jobs keep `busy` cores busy."""
     # Jobs that get less than a core each show that other work, or a quota, leaves none free.
     has_free_core = jobs < len(os.sched_getaffinity(0)) and busy > 0.8 * jobs
     return min(
@@ -33,7 +33,7 @@ class Pace:
         self._began = time.thread_time()
 
     def end(self, now: float, share: float) -> None:
-        """`now` is when the work began, and `share` how much of a core it may take."""
+        """Plans the next turn. `now` is when this one began, and `share` its part of a core."""
         # One slow turn, as when a compiler's symbols are first read, must not cause a long gap.
         cost = min(time.thread_time() - self._began, 4 * self._cost + 0.002)
         self._cost += (cost - self._cost) / 4

@@ -15,10 +15,10 @@ _SPREAD = 0.03  # seconds for a signal to reach a whole group, or for its twin t
 
 
 class Relay:
-    """For a command in ctview's own process group. Make it before any thread.
+    """Relays signals to a command in ctview's own process group. Make it before any thread.
 
-    A signal does not say whether it went to a process or to its group, so an idle bystander in
-    the group, which blocks them all, keeps those that it gets as evidence.
+    A signal does not say whether it went to a process or to its group, so an idle bystander in the
+    group, which blocks them all, keeps those that it gets as evidence.
     """
 
     def __init__(self) -> None:
@@ -28,11 +28,14 @@ class Relay:
         self._early: set[int] = set()
 
     def note_start(self) -> None:
-        """What has come by now may be older than the command, wherever it was sent."""
+        """Notes the signals so far, which may be older than the command."""
         self._early.update(signal.sigpending())
 
     def run(self, is_over: Callable[[], bool], send: Callable[[int], None]) -> None:
-        """The signals stay blocked afterwards, so that a second Ctrl-C cannot spoil the saving."""
+        """Relays until `is_over`.
+
+        The signals stay blocked afterwards, so that a second Ctrl-C cannot spoil the saving.
+        """
         while not is_over():
             if not (first := signal.sigtimedwait(self._numbers, 0.02)):
                 continue

@@ -1,4 +1,4 @@
-"""The timelines of ended processes or threads, in bounded memory."""
+"""Keeps the timelines of ended processes or threads, in bounded memory."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from ctview.model.timeline import CPU, INTERVAL, MAJOR_SUM, MERGED, MINOR_SUM, T
 _BINS = 400
 
 
-class Archive:
+class EndedTimelines:
     """Keeps `limit` timelines. The smallest of the older ones are folded into one, of pid 0."""
 
     def __init__(self, plural: str, limit: int) -> None:
@@ -24,7 +24,7 @@ class Archive:
         self._summary: Timeline | None = None
 
     def add(self, timeline: Timeline) -> None:
-        """The timeline must not change afterwards."""
+        """Takes in a timeline, which must not change afterwards."""
         timeline.ended = True
         self._kept.append(timeline)
         if len(self._kept) > self._limit:

@@ -1,4 +1,4 @@
-"""A timeline that can grow for ever in bounded memory."""
+"""Keeps a timeline that can grow for ever in bounded memory."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _CORES = os.cpu_count() or inf
 
 
 class History:
-    """At most `limit` samples. The newest third is never thinned."""
+    """Holds at most `limit` samples, by merging old ones. The newest third is never merged."""
 
     def __init__(self, pid: int, command: str, limit: int = 1800) -> None:
         self.timeline = Timeline(pid, command, 0, 0)
@@ -55,7 +55,7 @@ class History:
             _thin(timeline, keep=self._limit // 3)
 
     def copy(self) -> Timeline:
-        """One that later samples leave alone."""
+        """Returns a timeline that later samples leave alone."""
         timeline = self.timeline
         series = {name: column[:] for name, column in timeline.series.items()}
         return replace(timeline, times=timeline.times[:], series=series)

@@ -11,8 +11,8 @@ from ctview.live.procfs import Counts, Stat
 _CALM_SECONDS = 1.0
 
 
-class Witness:
-    """A process's parent outside the tree. Reaping adds the child's totals to its counters."""
+class ParentCounters:
+    """Follows a parent outside the tree, whose counters gain a child's totals on reaping it."""
 
     def __init__(self) -> None:
         self._parent: Stat | None = None
@@ -30,7 +30,10 @@ class Witness:
             self._parent, self._siblings = parent, children - {child.pid}
 
     def final_counts(self) -> Counts | None:
-        """Of the child and all that it reaped. None if other children may be mixed in."""
+        """Returns the totals of the child and all that it reaped.
+
+        Returns None if those of other children may be mixed in.
+        """
         before = self._parent
         if before is None or time.monotonic() - self._last_reaping < _CALM_SECONDS:
             return None

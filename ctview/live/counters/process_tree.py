@@ -12,8 +12,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from ctview.live import procfs
-from ctview.live.counters.parent_counters import Witness
-from ctview.live.discovery import Discovery
+from ctview.live.counters.parent_counters import ParentCounters
+from ctview.live.new_processes import Discovery
 from ctview.live.procfs import NOTHING, Counts, Stat
 from ctview.model.errors import CtviewError
 
@@ -48,7 +48,10 @@ class _Member:
 
 
 class ProcessTree:
-    """Not thread-safe. `from_birth` counts a process's whole life, for a child just started."""
+    """Reads the counters of a process and its descendants.
+
+    It is not thread-safe. `from_birth` counts a process's whole life, for a child just started.
+    """
 
     def __init__(self, pid: int, *, from_birth: bool = False) -> None:
         root = procfs.precise_stat(pid)
@@ -59,12 +62,12 @@ class ProcessTree:
         self._root = _Member(root, is_baseline=not from_birth)
         self._members = {pid: self._root}  # every process comes after its ancestors
         self._discovery = Discovery(root)
-        self._witness = Witness()
+        self._parent = ParentCounters()
         self._began = -1 if from_birth else procfs.ticks_since_boot()
         self._discover()
 
     def living(self) -> list[Stat]:
-        """Parents first."""
+        """Returns the processes that still run, parents first."""
         members = self._members.values()
         return [each.stat for each in members if not (each.gone or each.stat.has_ended)]
 
@@ -73,7 +76,7 @@ class ProcessTree:
         return self._root.ended
 
     def baseline(self) -> list[Reading]:
-        """Counting starts here. Call it once, before `sample`, unless counting from birth."""
+        """Starts counting. Call it once, before `sample`, unless counting from birth."""
         self._began = procfs.ticks_since_boot() + 1
         self._discover()
         for member in self._members.values():
@@ -83,7 +86,7 @@ class ProcessTree:
         return readings
 
     def sample(self) -> list[Reading]:
-        """A reading for each process that lives or has ended since the last call."""
+        """Returns a reading for each process that lives or has ended since the last call."""
         self._refresh()
         born = self._discover()
         readings = {pid: self._advance(member) for pid, member in self._members.items()}
@@ -105,7 +108,7 @@ class ProcessTree:
                 # Its `reaped` counters mean something only beside a reading of its children.
                 member.stat = member.stat._replace(own=now.own)
                 if member is self._root:
-                    self._witness.look(now)
+                    self._parent.look(now)
 
     def _reread(self, member: _Member) -> Stat | None:
         now = procfs.precise_stat(member.stat.pid)
@@ -130,7 +133,7 @@ class ProcessTree:
                     _await_release(member.stat)
 
     def _discover(self) -> Counter[int]:
-        """How many new children each member has."""
+        """Adds new processes, and returns how many new children each member has."""
         born: Counter[int] = Counter()
         known = {pid: member.stat for pid, member in self._members.items()}
         for pid in self._discovery.newcomers(known):
@@ -152,7 +155,7 @@ class ProcessTree:
     def _take_off(self, gone: list[_Member], readings: dict[int, Reading]) -> None:
         """Takes what has been counted of each vanished process off its reaper's gain."""
         root, final = self._root, None
-        if root in gone and not root.ended and (final := self._witness.final_counts()):
+        if root in gone and not root.ended and (final := self._parent.final_counts()):
             rest = final.minus(root.own.plus(root.reaped))
             if rest.minor >= 0 and rest.major >= 0:
                 readings[root.stat.pid].reaped = rest
@@ -183,7 +186,7 @@ class ProcessTree:
         return len(self._members) > 1 or self._root.reaped.minor > 0
 
     def _heirs(self, member: _Member) -> list[_Member]:
-        """Who may hold its counts now: its parent or, if that has ended too, one further up."""
+        """Returns who may hold its counts now: its parent or, if that has ended, one further up."""
         heirs: list[_Member] = []
         while (parent := self._members.get(member.stat.parent)) and parent not in heirs:
             if parent.stat.ignores_children:

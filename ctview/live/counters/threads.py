@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ctview.live.counters.ended import Archive
+from ctview.live.counters.ended import EndedTimelines
 from ctview.live.counters.history import History
 from ctview.live.counters.process_tree import Reading
 from ctview.live.procfs import NOTHING, Counts, Stat
@@ -13,13 +13,16 @@ _ENDED = 40
 
 
 class Threads:
-    """Begins at the first reading with several. `earlier` is what was counted until then."""
+    """Keeps a timeline for each thread, from the first reading that has several.
+
+    `earlier` is what was counted until then.
+    """
 
     def __init__(self, reading: Reading, earlier: Counts) -> None:
         pid = reading.stat.pid
         self._running: dict[tuple[int, int], History] = {}  # by id and start
         self._counted: dict[tuple[int, int], Counts] = {}
-        self._ended = Archive("threads", _ENDED)
+        self._ended = EndedTimelines("threads", _ENDED)
         self._unseen = History(0, "(ended between samples)", _SAMPLES)
         self._unassigned = NOTHING
         for thread in reading.threads:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from ctview.live import procfs
-from ctview.live.counters.ended import Archive
+from ctview.live.counters.ended import EndedTimelines
 from ctview.live.counters.history import History
 from ctview.live.counters.process_tree import Reading
 from ctview.live.counters.threads import Threads
@@ -62,8 +62,11 @@ class _Process:
         return timeline
 
 
-class Recorder:
-    """Not thread-safe. Times are in seconds since the baseline."""
+class TimelineBuilder:
+    """Keeps a timeline for each process, and one for all together.
+
+    It is not thread-safe. Times are in seconds since the baseline.
+    """
 
     def __init__(self, root: Stat, baseline: Iterable[Reading] = ()) -> None:
         self.time = 0.0
@@ -75,7 +78,7 @@ class Recorder:
         self._overall = History(root.pid, root.command)
         self._running: dict[tuple[int, int], _Process] = {}  # by pid and start
         self._ended_root: list[Timeline] = []
-        self._ended = Archive("processes", _ENDED)
+        self._ended = EndedTimelines("processes", _ENDED)
         for reading in baseline:
             if not reading.ended:
                 self._process(reading)
@@ -108,7 +111,7 @@ class Recorder:
         self._overall.timeline.ended = not self._running
 
     def timelines(self) -> list[Timeline]:
-        """The root first. Later samples leave them alone."""
+        """Returns copies of the timelines, the root's first."""
         running = [process.timeline() for process in self._running.values()]
         return [*self._ended_root, *running, *self._ended.timelines()]
 

@@ -1,4 +1,4 @@
-"""The function that is being optimized, and the pass that is at it."""
+"""Reads which function is being optimized, and by which pass."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ class BackEnd:
 
 
 def _name(function: Node, trees: Trees) -> str:
-    """A clone such as `f.constprop.0` counts as the function that it was made from."""
+    """Returns the function's name. A clone such as `f.constprop.0` counts as its original."""
     if function[trees.assembler_name]:
         symbol = trees.identifier(function[trees.assembler_name]).partition(".")[0]
         if symbol.startswith("_Z"):

@@ -1,4 +1,4 @@
-"""The constexpr calls that the C++ front end is evaluating."""
+"""Reads the constexpr calls that the C++ front end is evaluating."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _CALLEE = FIRST_OPERAND + 1
 
 
 def calls_in(memory: Memory, vector: int) -> Node:
-    """The addresses of the calls, outermost first."""
+    """Returns the addresses of the calls, outermost first."""
     capacity, length = memory.unpack(_VECTOR, vector)
     if length > min(capacity, _DEEPEST):
         raise Torn
@@ -31,7 +31,7 @@ class Evaluations:
         self._callees: dict[int, int] = {}  # no call is freed while the outermost one lasts
 
     def describe(self, calls: Node) -> tuple[Place, Stack]:
-        """Where the outermost call is, and each function once, with the innermost last."""
+        """Returns where the outermost call is, and each function once, the innermost last."""
         outermost = self._call(calls[0])
         identity = (calls[0], *outermost[: _CALLEE + 1])
         if identity != self._outermost:

@@ -1,4 +1,4 @@
-"""The templates that the C++ front end is instantiating, each inside the one before."""
+"""Reads the templates that the C++ front end is instantiating, each inside the one before."""
 
 from __future__ import annotations
 
@@ -6,12 +6,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from struct import Struct
 
-from ctview.live.gcc.arguments import Arguments
 from ctview.live.gcc.memory import Memory, Torn
 from ctview.live.gcc.names import CLASSES, Names
 from ctview.live.gcc.places import Place, Places
 from ctview.live.gcc.program import Program
 from ctview.live.gcc.rows import Rows, Stack
+from ctview.live.gcc.template_arguments import Arguments
 from ctview.live.gcc.trees import DECL_LOCATION, LIST_PURPOSE, Node, Trees
 
 _DEEPEST = 1 << 15  # a longer chain is a cycle, read while it changed
@@ -54,7 +54,7 @@ class Instantiations:
         self._depths: dict[_Key, int] = {}  # of the instances among them
 
     def walk(self, address: int) -> tuple[int, list[_Key]]:
-        """How many outer levels are as at the last sample, and the others, innermost first.
+        """Returns how many outer levels are unchanged, and the others, innermost first.
 
         This is the race with the compiler, so nothing is named yet.
         """
@@ -128,7 +128,7 @@ class Instantiations:
         return rows.templates[name]
 
     def _has_arguments(self) -> bool:
-        """GCC 7 keeps a class's arguments where nothing leads to them."""
+        """Says whether the arguments can be read. GCC 7 keeps a class's out of reach."""
         return self._is_counted(self._program.level_form)
 
     @staticmethod
@@ -136,7 +136,10 @@ class Instantiations:
         return form is not None and form.format != _UNCOUNTED_FORM
 
     def _find_form(self, address: int) -> Struct:
-        """Under a wrong form a pointer is read as the location, and its top as the counts."""
+        """Finds this GCC's layout of a level.
+
+        Under a wrong one a pointer is read as the location, and its top as the counts.
+        """
         code = "I" if self._places.maps.mask < 1 << 32 else "Q"
         forms = [form.format(code) for form in _COUNTED_FORMS] + [_UNCOUNTED_FORM] * (code == "I")
         for form in map(Struct, forms):

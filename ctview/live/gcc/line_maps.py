@@ -52,7 +52,7 @@ class Position(NamedTuple):
 
 
 def find_line_layout(memory: Memory, table: int, location_size: int, fewest: int) -> LineLayout:
-    """The layout under which the first maps, at least `fewest`, ascend and name files."""
+    """Finds the layout under which the first maps, at least `fewest`, ascend and name files."""
     for layout in LAYOUTS:
         with suppress(Torn):
             address, capacity, length = memory.unpack(layout.vector, table)
@@ -69,7 +69,7 @@ def find_line_layout(memory: Memory, table: int, location_size: int, fewest: int
 
 
 class LineMaps:
-    """GCC only appends to its maps, so the ordinary ones are copied and searched here."""
+    """Looks up locations. GCC only appends to its maps, so the ordinary ones are copied here."""
 
     def __init__(self, memory: Memory, layout: LineLayout, table: int) -> None:
         self._memory, self._layout, self.table = memory, layout, table
@@ -85,7 +85,10 @@ class LineMaps:
         self._ad_hoc: tuple[int, int] | None = None
 
     def position(self, location: int) -> Position | None:
-        """A token from a macro counts where the macro was used. None for what is built in."""
+        """Returns a location's position, or None for what is built in.
+
+        A token from a macro counts where the macro was used.
+        """
         expanded = self._expanded
         if len(expanded) > _MOST_CACHED:
             expanded.clear()
@@ -126,7 +129,7 @@ class LineMaps:
         return address, length
 
     def _starts_in(self, maps: bytes, form: Struct) -> array[int]:
-        """A map that is being built starts at 0, and is left out."""
+        """Returns where the maps start. One that is being built starts at 0, and is left out."""
         starts = array(self._code, maps)[:: form.size // self._layout.location.size]
         if not starts[-1]:
             starts.pop()
@@ -144,7 +147,10 @@ class LineMaps:
         self._starts[kept:] = starts
 
     def _expansion_point(self, location: int) -> int:
-        """Macro maps descend, and there can be millions: only each block's start is kept."""
+        """Returns where a macro was used.
+
+        Macro maps descend, and there can be millions: only each block's start is kept.
+        """
         memory, form, known = self._memory, self._layout.macro, self._block_starts
         place = self.table + self._layout.vector.size
         address, length = self._vector(place)
@@ -174,13 +180,13 @@ class LineMaps:
         return int(expansion)
 
     def _behind_ad_hoc(self, index: int) -> int:
-        """An ad hoc location adds a range or a block to a plain one, which comes first."""
+        """Returns the plain location to which an ad hoc one adds a range or a block."""
         self._ad_hoc = place, size = self._ad_hoc or self._find_ad_hoc()
         entry = self._memory.word(place) + index * size
         return int(self._memory.unpack(self._layout.location, entry)[0])
 
     def _find_ad_hoc(self) -> tuple[int, int]:
-        """Where the array's address is kept, and the size of an entry.
+        """Finds where the address of the ad hoc array is kept, and the size of an entry.
 
         The array comes after a hash table whose slots point to its entries.
         """
@@ -194,7 +200,10 @@ class LineMaps:
         raise Torn
 
     def _some_slots(self, hash_table: int) -> list[int]:
-        """Filled ones. After a precompiled header, GCC up to 12 leaves nearly all of them empty."""
+        """Returns filled slots.
+
+        After a precompiled header, GCC up to 12 leaves nearly all empty.
+        """
         memory, filled = self._memory, list[int]()
         address, count = (
             memory.word(hash_table + 24),

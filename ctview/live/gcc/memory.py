@@ -23,7 +23,7 @@ class Torn(Exception):
 
 
 class Memory:
-    """Bound to one run of one program: reads fail after it ends, whoever gets its pid."""
+    """Reads one run of one program. Reads fail after it ends, whoever gets its pid."""
 
     def __init__(self, pid: int) -> None:
         self._file = open(f"/proc/{pid}/mem", "rb", buffering=0)  # noqa: SIM115
@@ -46,7 +46,7 @@ class Memory:
         return found
 
     def up_to(self, address: int, size: int) -> bytes:
-        """Fewer bytes if the mapping ends first."""
+        """Reads so many bytes, or fewer if the mapping ends first."""
         if size > _BUFFER_SIZE:
             try:
                 return os.pread(self._descriptor, size, address)
@@ -66,7 +66,7 @@ class Memory:
         return data
 
     def text(self, address: int, limit: int = 64) -> str:
-        """A C string that is neither empty nor has control characters."""
+        """Reads a C string, which must be neither empty nor have control characters."""
         data, end, _ = self.up_to(address, limit).partition(b"\0")
         if not (data and end) or min(data) < 0x20:
             raise Torn
@@ -74,10 +74,10 @@ class Memory:
 
 
 class Variables:
-    """Scattered variables, read in one system call and so at nearly one instant."""
+    """Reads scattered variables in one system call, and so at nearly one instant."""
 
     def __init__(self, pid: int, memory: Memory, wanted: list[tuple[int | None, str]]) -> None:
-        """Each is an address and a `struct` code. One without an address reads as 0."""
+        """Takes an address and a `struct` code for each. One without an address reads as 0."""
         self._memory = memory
         self._form = Struct("=" + "".join(code for _, code in wanted))
         self._buffer = ctypes.create_string_buffer(self._form.size)

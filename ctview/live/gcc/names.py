@@ -1,4 +1,4 @@
-"""Qualified names of C++ declarations, without template arguments."""
+"""Reads the qualified names of C++ declarations, without template arguments."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ def within(scope: str, name: str) -> str:
 
 
 class Names:
-    """For the front end only, where no identifier is ever freed."""
+    """Names declarations. It is for the front end only, where no identifier is ever freed."""
 
     def __init__(self, trees: Trees) -> None:
         self._trees = trees
@@ -34,7 +34,7 @@ class Names:
         self._last: tuple[Node, tuple[str, Node]] | None = None
 
     def qualified(self, kind: str, node: Node) -> tuple[str, Node]:
-        """Its name, and the node that declares it."""
+        """Returns a declaration's name, and the node that declares it."""
         if self._last is None or self._last[0] is not node:  # its arguments are asked for next
             decl = self._declaration(kind, node)
             scope = self._scope(decl[self._trees.decl_context])

@@ -1,4 +1,4 @@
-"""The `lines` and `headers` rows of a location."""
+"""Finds the `lines` and `headers` rows of a location."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ NOWHERE = Place()
 
 @lru_cache(maxsize=1 << 14)
 def _located(folder: str, name: str, must_exist: bool) -> tuple[str | None, bool]:
-    """The absolute path, and whether it is the user's own."""
+    """Returns the absolute path, and whether it is the user's own."""
     if name.startswith("<"):  # <built-in>, <command-line>, <stdin>
         return None, False
     joined = os.path.join(folder, name)
@@ -41,7 +41,7 @@ def _located(folder: str, name: str, must_exist: bool) -> tuple[str | None, bool
 
 class Places:
     def __init__(self, maps: LineMaps, rows: Rows, folder: str, *, linking: bool) -> None:
-        """When `linking`, relative names may be from the folder of an earlier command."""
+        """Starts in `folder`. When `linking`, relative names may be from an earlier command's."""
         self.maps, self._rows, self._folder, self._linking = maps, rows, folder, linking
         self._places: dict[int, Place] = {}
         self._includes: dict[tuple[str | None, int], Stack] = {}
@@ -67,7 +67,7 @@ class Places:
         return Place(file, line, (row,), includer)
 
     def includes(self, place: Place) -> Stack:
-        """For each header that is open at a place, the line that includes it and the header."""
+        """Returns each header that is open at a place, after the line that includes it."""
         unknown: list[tuple[Place, Place]] = []
         stack: Stack = ()
         while place.includer:

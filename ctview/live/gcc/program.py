@@ -1,4 +1,4 @@
-"""What is known about one compiler executable. It is learned once, for all its processes."""
+"""Learns the layout of one compiler executable, once for all its processes."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import os
 import re
 from struct import Struct
 
-from ctview.live.gcc.exports import Exports, Symbol, read_exports
+from ctview.live.gcc.exported_symbols import Exports, Symbol, read_exports
 from ctview.live.gcc.line_maps import LineLayout, find_line_layout
 from ctview.live.gcc.memory import Memory, Torn
 from ctview.live.gcc.trees import TreeLayout, find_tree_layout
@@ -66,7 +66,7 @@ class Program:
 
     @property
     def version(self) -> int | None:
-        """GCC installs its compilers in a folder named for the version."""
+        """Returns the major version, after which GCC names its compilers' folder."""
         found = re.search(r"/(\d{1,3})(?:[.-][^/]*)?/[^/]*$", self.path)
         return int(found[1]) if found else None
 
@@ -84,7 +84,7 @@ class Program:
         return {name: Symbol(address + bias, size) for name, (address, size) in linked.items()}
 
     def learn_trees(self, memory: Memory, symbols: dict[str, Symbol]) -> TreeLayout:
-        """Raises Torn until GCC has started up, and for ever if its layout is unknown."""
+        """Learns the layout of nodes. Raises Torn until GCC has started, or if it is unknown."""
         if self.trees is None:
             int_type = memory.word(symbols["integer_types"].address + 8 * _INT)
             self.trees = find_tree_layout(memory, int_type, symbols[CODE_NAME])
@@ -98,7 +98,7 @@ class Program:
         return self.lines
 
     def static_behind(self, name: str, memory: Memory, symbols: dict[str, Symbol]) -> int | None:
-        """The address of the one unexported variable that a small exported function reads."""
+        """Returns the address of the one unexported variable that a small function reads."""
         if name not in symbols:
             return None
         function = symbols[name]

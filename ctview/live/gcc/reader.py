@@ -63,7 +63,7 @@ class Reader:
         self.nameless: Stack = (rows.not_sampled, rows.unaccounted)  # what the last read did learn
 
     def missing(self) -> list[str]:
-        """What this compiler does not give, for a warning."""
+        """Lists what this compiler does not give, for a warning."""
         lines, statics = self._program.lines, self._statics
         lacks = {
             "names": self._program.trees is None,
@@ -75,7 +75,10 @@ class Reader:
         return [what for what, lacking in lacks.items() if lacking]
 
     def read(self) -> Stack:
-        """Raises Torn or Unnamed, and then `nameless` holds the phase and perhaps the pass."""
+        """Returns the stack of rows.
+
+        Raises Torn or Unnamed, and then `nameless` holds the phase and perhaps the pass.
+        """
         rows = self._rows
         self.nameless = rows.not_sampled, rows.unaccounted
         in_front_end, at_eof, collecting, table, *state = self._variables.read()

@@ -1,4 +1,4 @@
-"""The rows that samples name. One enters the profile only once it is charged."""
+"""Numbers the rows that samples name. One enters the profile only once it is charged."""
 
 from __future__ import annotations
 
@@ -55,7 +55,7 @@ class Rows:
         return number
 
     def instance(self, template: int, name: str, *, lasting: bool) -> int | None:
-        """The row of an instantiation, if there is room.
+        """Returns the row of an instantiation, if there is room.
 
         Some room is saved for those that last for several samples, which are the ones that matter.
         """

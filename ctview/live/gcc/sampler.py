@@ -26,7 +26,7 @@ _INSTEAD = "Its time is still counted, and -ftime-report gives its passes."
 
 
 def is_compiler(comm: str) -> bool:
-    """lto1 renames itself, to `lto1-wpa` or `lto1-ltrans`."""
+    """Says whether a process is one of GCC's compilers. lto1 renames itself, as to `lto1-wpa`."""
     return comm in ("cc1plus", "cc1", "f951") or comm.startswith("lto1")
 
 
@@ -40,7 +40,7 @@ class _Totals:
 
 
 class GccSampler:
-    """One for a recording. Its callers keep to one thread at a time."""
+    """Samples all the compilers of a recording. Its callers keep to one thread at a time."""
 
     def __init__(self, builder: ProfileBuilder) -> None:
         self._builder = builder
@@ -49,7 +49,7 @@ class GccSampler:
         self._problems: dict[str, None] = {}
 
     def watch(self, pid: int, unit: int, *, late: bool = False) -> Compiler:
-        """`late` says that it was running before we came: its CPU time so far is not counted."""
+        """Begins to sample a compiler. If it is `late`, its CPU time so far is not counted."""
         return Compiler(self, pid, unit, late)
 
     def settle(self) -> None:
@@ -57,7 +57,7 @@ class GccSampler:
         self._rows.write()
 
     def summary(self) -> list[str]:
-        """How far to trust the figures, as sentences for the profile's warnings."""
+        """Says how far to trust the figures, in sentences for the profile's warnings."""
         totals, sentences = self._totals, list(self._problems)
         if totals.samples:
             sentences.append(_reliability(totals))
@@ -113,11 +113,11 @@ class Compiler:
             self._give_up(error)
 
     def doing(self, brief: Callable[[str], str] = str) -> str:
-        """What it was working on at the last sample. `brief` shortens a name."""
+        """Says what it was working on at the last sample. `brief` shortens a name."""
         return _in_words(self._rows, self._stack, brief)
 
     def sample(self) -> bool:
-        """False once the process is gone."""
+        """Takes one sample. Returns False once the process is gone."""
         try:
             now = time.clock_gettime(self._clock)
         except (OSError, OverflowError):

@@ -1,4 +1,4 @@
-"""GCC's `tree` nodes: types, declarations, constants and expressions."""
+"""Reads GCC's `tree` nodes: types, declarations, constants and expressions."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from contextlib import suppress
 from struct import Struct
 from typing import NamedTuple
 
-from ctview.live.gcc.exports import Symbol
+from ctview.live.gcc.exported_symbols import Symbol
 from ctview.live.gcc.memory import Memory, Torn
 
 Node = tuple[int, ...]  # its first words, of 8 bytes each
@@ -47,7 +47,7 @@ class Trees:
         self.assembler_name = layout.decl_name + 11
 
     def node(self, address: int) -> tuple[str, Node]:
-        """Its kind, such as `function_decl`, and its words."""
+        """Returns a node's kind, such as `function_decl`, and its words."""
         try:
             node = self._memory.unpack(_NODE, address)
         except Torn:  # a small node at the very end of a mapping
@@ -84,7 +84,7 @@ class Trees:
         return tuple(memoryview(data).cast("Q"))
 
     def template_info(self, kind: str, node: Node) -> Node | None:
-        """(code, template, arguments) of a class, function or variable made from a template."""
+        """Returns the code, template and arguments of something made from a template."""
         if kind.endswith("_type"):
             address = node[self.type_extra]
         else:

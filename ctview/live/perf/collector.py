@@ -11,12 +11,12 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
-from ctview.live.perf.code import CodeFiles
-from ctview.live.perf.kernel import CLOCK, MAJOR, SOME_MINOR, refusal
+from ctview.live.perf.code_files import CodeFiles
 from ctview.live.perf.maps import AddressSpace, heap_start, read_maps
-from ctview.live.perf.open_events import Tap, Taps
+from ctview.live.perf.open_events import OpenEvents, ThreadEvents
 from ctview.live.perf.process import Process
-from ctview.live.perf.ring import SAMPLE, Lane
+from ctview.live.perf.ring import SAMPLE, RingPair
+from ctview.live.perf.system_call import CLOCK, MAJOR, SOME_MINOR, refusal
 from ctview.live.perf.tally import Tally, metric_of
 from ctview.live.perf.throttle import Throttle
 
@@ -35,23 +35,26 @@ _SECOND = 10**9
 
 
 class Collector:
-    """Not for two threads at once, apart from `taps.counts`."""
+    """Keeps events open on all threads, and counts their samples by stack.
+
+    It is not for two threads at once, apart from `opened.counts`.
+    """
 
     def __init__(self) -> None:
-        self.taps, self.tally = Taps(), Tally()
+        self.opened, self.tally = OpenEvents(), Tally()
         self.warnings: dict[str, None] = {}  # each says that threads have run unwatched
         self._files, self._throttle = CodeFiles(), Throttle()
         self._processes: dict[int, Process] = {}
-        self._covered: dict[int, Tap] = {}
+        self._covered: dict[int, ThreadEvents] = {}
         self._strays: dict[int, int] = {}  # tid: pid, for those born without events
         self._queue: list[tuple[int, int, Any]] = []  # time, type, content
-        self._idle: set[Tap] = set()  # may have no threads left
+        self._idle: set[ThreadEvents] = set()  # may have no threads left
         self._sampled: dict[int, int] = {}  # pid: tid, in this round
         self._has_begun = False
         self._random = random.Random()
 
     def follow(self, pid: int) -> None:
-        self.taps.start()
+        self.opened.start()
         tried: set[int] = set()
         for _ in range(_ATTEMPTS):  # a thread may start another before its own turn comes
             tids = [tid for tid in _threads(pid) if tid not in self._covered and tid not in tried]
@@ -67,32 +70,32 @@ class Collector:
             self._cover(pid, tid, waiting=len(strays))
 
     def close(self) -> None:
-        self.taps.stop()
+        self.opened.stop()
         self._replay()
-        self.taps.close()
+        self.opened.close()
 
     def _cover(self, pid: int, tid: int, waiting: int) -> None:
         self._replay()  # its birth may be on record
         for attempts_left in reversed(range(0 if tid in self._covered else _ATTEMPTS)):
             before = time.monotonic_ns()
             try:
-                tap = self.taps.open(tid, waiting)
+                events = self.opened.open(tid, waiting)
             except OSError as error:
                 self._give_up(pid, error)
                 return
             if pid not in self._processes:
                 self._queue.append((before, _MAPS, (pid, read_maps(tid))))
             self._has_begun = True
-            self._join(pid, tid, tap)
-            if not tap.inherits:
+            self._join(pid, tid, events)
+            if not events.inherits:
                 self.warnings[_CRAMPED] = None
             self._replay()
-            if tap.threads <= {tid} or not attempts_left:
+            if events.threads <= {tid} or not attempts_left:
                 return
             # What was born meanwhile has only some of the events. Closing takes those back.
             for owner, process in self._processes.items():
-                self._strays.update(dict.fromkeys(process.threads & tap.threads - {tid}, owner))
-            for member in list(tap.threads):
+                self._strays.update(dict.fromkeys(process.threads & events.threads - {tid}, owner))
+            for member in list(events.threads):
                 self._uncover(member)
             self._tidy()
 
@@ -109,24 +112,24 @@ class Collector:
             self._processes[pid] = Process(self._files, AddressSpace(), heap_start(pid))
         return self._processes[pid]
 
-    def _join(self, pid: int, tid: int, tap: Tap) -> None:
-        if self._covered.get(tid) is not tap:
+    def _join(self, pid: int, tid: int, events: ThreadEvents) -> None:
+        if self._covered.get(tid) is not events:
             self._uncover(tid)  # opened in the instant before its birth was recorded
-        self._covered[tid] = tap
-        tap.threads.add(tid)
+        self._covered[tid] = events
+        events.threads.add(tid)
         self._process(pid).threads.add(tid)
 
     def _uncover(self, tid: int) -> None:
-        if tap := self._covered.pop(tid, None):
-            tap.threads.remove(tid)
-            if not tap.threads:
-                self._idle.add(tap)
+        if events := self._covered.pop(tid, None):
+            events.threads.remove(tid)
+            if not events.threads:
+                self._idle.add(events)
 
     def _replay(self) -> None:
         started, now = time.thread_time(), time.monotonic_ns()
         overdue = len(self._queue)
-        for lane in self.taps.lanes:
-            self._read(lane)
+        for rings in self.opened.ring_pairs:
+            self._read(rings)
         # What is newer than `now` may depend on a record in a ring that was read before it.
         fresh = self._queue[overdue:]
         due = self._queue[:overdue] + [each for each in fresh if each[0] <= now]
@@ -143,34 +146,34 @@ class Collector:
             else:
                 self._note(when, kind, content)
         self._tidy()
-        complete = self.taps.complete
+        complete = self.opened.complete
         wanted = self._throttle.affords_every_fault(complete, time.thread_time() - started, faults)
-        if complete and any(lane.full.overflowed for lane in self.taps.lanes):
+        if complete and any(rings.full.overflowed for rings in self.opened.ring_pairs):
             wanted = False
         if wanted != complete:
-            self.taps.set_complete(wanted)
+            self.opened.set_complete(wanted)
 
     def _tidy(self) -> None:
         while self._idle:
-            if not (tap := self._idle.pop()).threads:
-                self.taps.release(tap)
+            if not (events := self._idle.pop()).threads:
+                self.opened.release(events)
         while self._sampled:
             pid, tid = self._sampled.popitem()
             before, process = time.monotonic_ns(), self._processes.get(pid)
             if process and (mappings := process.look(tid, _SECOND)):
                 self._queue.append((before, _MAPS, (pid, mappings)))
 
-    def _read(self, lane: Lane) -> None:
-        steady, full, tally = lane.steady.read(), lane.full.read(), self.tally
-        if lane.full.overflowed:
-            lane.complete_until = min(lane.complete_until, full[-1][0])
-        low, high = lane.complete_from, lane.complete_until
+    def _read(self, rings: RingPair) -> None:
+        steady, full, tally = rings.steady.read(), rings.full.read(), self.tally
+        if rings.full.overflowed:
+            rings.complete_until = min(rings.complete_until, full[-1][0])
+        low, high = rings.complete_from, rings.complete_until
         kept = self._throttle.share_to_keep(len(steady))
         for when, kind, record in full:
             if kind == SAMPLE and low <= when <= high and (metric := metric_of(record)):
                 self._queue.append((when, kind, (metric, record, 1)))
         tally.received += len(steady)
-        tally.overflowed |= lane.steady.overflowed
+        tally.overflowed |= rings.steady.overflowed
         for when, kind, record in steady:
             if kind != SAMPLE:
                 self._queue.append((when, kind, record))
@@ -206,15 +209,15 @@ class Collector:
     def _born(self, pid: int, parent: int, tid: int, parent_tid: int) -> None:
         if pid != parent:
             self._processes[pid] = self._process(parent).forked()
-        tap = self._covered.get(parent_tid)
-        if tap and tap.inherits:
-            self._join(pid, tid, tap)
-        elif tap:
+        events = self._covered.get(parent_tid)
+        if events and events.inherits:
+            self._join(pid, tid, events)
+        elif events:
             self._strays[tid] = pid
             self._process(pid).threads.add(tid)
 
     def _started_anew(self, pid: int) -> None:
-        """The thread that calls exec is the only one left, and takes the id of the process."""
+        """Handles an exec. Its thread is the only one left, and takes the id of the process."""
         survivors = self._process(pid).threads & self._covered.keys()
         self._processes[pid] = Process(self._files, AddressSpace(), heap_start(pid))
         for tid in survivors:
@@ -233,7 +236,7 @@ def _threads(pid: int) -> list[int]:
 
 
 def _ticks(pid: int, tid: int) -> int:
-    """The CPU time so far: if files run short, the busiest threads should have them."""
+    """Returns a thread's CPU time so far. If files run short, the busiest should have them."""
     try:
         fields = Path(f"/proc/{pid}/task/{tid}/stat").read_bytes().rpartition(b")")[2].split()
         return int(fields[11]) + int(fields[12])

@@ -1,7 +1,7 @@
-"""Where a function keeps its caller's address, from the .eh_frame of an x86-64 ELF file.
+"""Finds where a function keeps its caller's address, in the .eh_frame of an x86-64 ELF file.
 
-Entries are found through the sorted table in .eh_frame_hdr and decoded one at a time.
-pyelftools decodes the whole section, which takes far too long while samples are waiting.
+Entries are found through the sorted table in .eh_frame_hdr and decoded one at a time. pyelftools
+decodes the whole section, which takes far too long while samples are waiting.
 """
 
 from __future__ import annotations
@@ -22,7 +22,10 @@ _UNKNOWN = 1  # in place of an offset: the register is somewhere that ctview doe
 
 
 class Rule(NamedTuple):
-    """The caller's stack pointer is `base` plus `offset`. The return address is just below it."""
+    """Says where the caller's frame is.
+
+    Its stack pointer is `base` plus `offset`, and the return address is just below that.
+    """
 
     base: int
     offset: int
@@ -30,6 +33,8 @@ class Rule(NamedTuple):
 
 
 class EhFrame:
+    """The unwind tables of one file."""
+
     def __init__(self, descriptor: int) -> None:
         self._loads: list[tuple[int, int, int]] = []  # offset in the file, size, address
         self._data, self._address = b"", 0  # of .eh_frame
@@ -59,7 +64,10 @@ class EhFrame:
                 self._starts, self._entries = zip(*sorted(_index(self._data)), strict=True)
 
     def rule_at(self, file_offset: int) -> Rule | None:
-        """None for the outermost function, and wherever the caller cannot be told for sure."""
+        """Returns the rule for an address.
+
+        Returns None for the outermost function, and wherever the caller cannot be told for sure.
+        """
         for at, size, address in self._loads:
             if at <= file_offset < at + size:
                 target = file_offset - at + address - self._origin
@@ -107,7 +115,7 @@ class _Reader:
 
 
 def _rule(entry: _Reader, distance: int) -> Rule | None:
-    """For the instruction that is `distance` bytes into the entry's function."""
+    """Returns the rule for the instruction `distance` bytes into the entry's function."""
     common = _Reader(entry.data, entry.at - entry.fixed(4))
     common.at += 5  # its id and version
     letters = common.data[common.at : common.data.index(0, common.at)]

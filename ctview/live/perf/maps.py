@@ -1,4 +1,4 @@
-"""What is mapped where in a process, kept up to date from the kernel's records."""
+"""Keeps track of what is mapped where in a process, from the kernel's records."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ def mapping_in(record: bytes, when: int) -> Mapping:
 
 
 def read_maps(tid: int) -> list[Mapping]:
-    """Empty once the thread has gone."""
+    """Returns the mappings that /proc lists, or none once the thread has gone."""
     try:
         with open(f"/proc/{tid}/maps", "rb") as stream:
             lines = stream.read().split(b"\n")[:-1]
@@ -62,7 +62,7 @@ def read_maps(tid: int) -> list[Mapping]:
 
 
 def heap_start(tid: int) -> int:
-    """0 once the thread has gone."""
+    """Returns the address of the heap, or 0 once the thread has gone."""
     try:
         with open(f"/proc/{tid}/stat", "rb") as stream:
             return int(stream.read().rpartition(b")")[2].split()[44])
@@ -71,7 +71,10 @@ def heap_start(tid: int) -> int:
 
 
 class AddressSpace:
-    """The kernel does not report munmap, so a mapping stays until another takes its place."""
+    """Finds the mapping of an address.
+
+    The kernel does not report munmap, so a mapping stays until another takes its place.
+    """
 
     def __init__(self, mappings: Iterable[Mapping] = ()) -> None:
         self.mappings: list[Mapping] = []
@@ -89,7 +92,7 @@ class AddressSpace:
         return self.mappings[index] if index >= 0 and address < self.mappings[index].end else None
 
     def add(self, new: Mapping) -> bool:
-        """Returns whether code has come or gone."""
+        """Adds a mapping, and returns whether code has come or gone."""
         first, last = bisect_right(self._starts, new.start), bisect_left(self._starts, new.end)
         if first and self.mappings[first - 1].end > new.start:
             first -= 1

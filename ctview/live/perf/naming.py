@@ -1,4 +1,4 @@
-"""From places in programs to rows of `functions` and `lines`."""
+"""Turns places in programs into rows of `functions` and `lines`."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ from contextlib import suppress
 from threading import Event, Thread
 from typing import NamedTuple
 
-from ctview.live.perf.code import CodeFile
+from ctview.live.perf.code_files import CodeFile
 from ctview.live.perf.maps import ANONYMOUS
-from ctview.live.perf.process import Place, Stack
+from ctview.live.perf.unwind import Place, Stack
 from ctview.model.builder import ProfileBuilder
 from ctview.source.lookup.results import SourceFrame
 from ctview.source.system_paths import IN_SYSTEM_FILE, is_system_path
@@ -49,7 +49,10 @@ class Namer:
         return done
 
     def entries(self, stack: Stack) -> list[int]:
-        """Outermost first. System code has no line, so that its cost is on the calling line."""
+        """Returns a stack's rows, outermost first.
+
+        System code has no line, so that its cost is on the calling line.
+        """
         frames = [frame for place in reversed(stack) for frame in self._frames(place)]
         entries = []
         for each in frames:

@@ -1,12 +1,12 @@
-"""From a sample's addresses to a stack of places in files, and to the mapping that faulted."""
+"""Turns a sample's addresses into places in files, and finds the mapping that faulted."""
 
 from __future__ import annotations
 
 import time
 from collections.abc import Sequence
+from functools import partial
 
-from ctview.live.perf.code import CodeFile, CodeFiles
-from ctview.live.perf.eh_frame import BP, Rule
+from ctview.live.perf.code_files import CodeFile, CodeFiles
 from ctview.live.perf.maps import (
     ANONYMOUS,
     HEAP,
@@ -16,23 +16,20 @@ from ctview.live.perf.maps import (
     mapping_in,
     read_maps,
 )
-
-Place = tuple[CodeFile | None, int]  # and the offset in that file
-Stack = tuple[Place, ...]  # innermost first
+from ctview.live.perf.unwind import NOWHERE, Stack, Step, unwind
 
 UNKNOWN_MAPPING = "(moved by mremap, or unknown)"
-_NOWHERE: Place = (None, 0)
-_FRAME_POINTER = Rule(BP, 16, -16)
-_DEEPEST = 127
 _RED_ZONE, _LARGE_FRAME = 4096, 1 << 20
 
 
 class Process:
+    """The memory map of a sampled process."""
+
     def __init__(self, files: CodeFiles, space: AddressSpace, heap_start: int) -> None:
         self.space, self.threads = space, set[int]()
         self._files = files
         self._code: dict[Mapping, CodeFile] = {}
-        self._steps: dict[int, tuple[Place, Rule | None]] = {}
+        self._steps: dict[int, Step] = {}
         self._present = AddressSpace()
         self._read_at, self._read_cost = 0, 0
         self._heap_start, self._last_record = heap_start, b""
@@ -81,49 +78,16 @@ class Process:
         near_sp = mapping.start <= sp < mapping.end and -_RED_ZONE < address - sp < _LARGE_FRAME
         return STACK if near_sp else ANONYMOUS
 
-    def unwind(
+    def stack(
         self, tid: int, ip: int, sp: int, bp: int, words: Sequence[int], chain: Sequence[int]
     ) -> Stack:
-        """`words` is the top of the stack, and `chain` the kernel's walk along frame pointers.
+        """Returns the call stack of a sample."""
+        return unwind(self._steps, partial(self._step, tid), ip, sp, bp, words, chain)
 
-        The chain is garbage wherever code keeps no frame pointer, so each step is taken by the
-        function's own unwind rule. The walk ends where that needs a word that was not copied.
-        """
-        top, links, on_chain = sp, iter(chain), True
-
-        def word(address: int) -> int:  # 0 stands for an unknown address, here and in sp and bp
-            index = address - top >> 3
-            return words[index] if 0 <= index < len(words) else 0
-
-        place, rule = self._steps.get(ip) or self._step(tid, ip)
-        places = [place]
-        while rule and len(places) < _DEEPEST:
-            if on_chain and rule == _FRAME_POINTER:
-                ip, sp, bp = next(links, 0), bp and bp + 16, word(bp)
-            else:
-                base = bp if rule.base == BP else sp
-                frame = base + rule.offset
-                if not base or frame <= sp:
-                    break
-                if rule.saved_bp is None:
-                    bp, on_chain = 0, False
-                elif rule.saved_bp and frame + rule.saved_bp >= sp:  # else it is popped already
-                    saved = word(frame + rule.saved_bp)
-                    bp, on_chain = saved, on_chain and saved == bp != 0
-                ip, sp = word(frame - 8), frame
-            if not ip:
-                break
-            # One byte back is inside the call, which may be the last of its line or function.
-            place, rule = self._steps.get(ip - 1) or self._step(tid, ip - 1)
-            if place is _NOWHERE:
-                break
-            places.append(place)
-        return tuple(places)
-
-    def _step(self, tid: int, address: int) -> tuple[Place, Rule | None]:
+    def _step(self, tid: int, address: int) -> Step:
         mapping = self.space.at(address)
         if mapping is None or not mapping.is_code:
-            return _NOWHERE, None
+            return NOWHERE, None
         if mapping not in self._code:
             self._code[mapping] = self._files.of(mapping, tid)
         file = self._code[mapping]

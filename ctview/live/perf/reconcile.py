@@ -7,10 +7,10 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Generic, TypeVar
 
-from ctview.live.perf.kernel import CLOCK, MAJOR, SOME_MINOR
 from ctview.live.perf.naming import Namer, printable
-from ctview.live.perf.process import Stack
+from ctview.live.perf.system_call import CLOCK, MAJOR, SOME_MINOR
 from ctview.live.perf.tally import Tally
+from ctview.live.perf.unwind import Stack
 from ctview.model.builder import ProfileBuilder
 
 SYSTEM_CALLS, KERNEL, NOT_SAMPLED = "(inside system calls)", "(in the kernel)", "(not sampled)"
@@ -36,7 +36,10 @@ class _Account(Generic[_Key]):
     def take(
         self, samples: Mapping[_Key, float], scale: float | None, most: float
     ) -> dict[_Key, float]:
-        """What may be written now. Without a `scale`, the samples stand for all that is new."""
+        """Returns what may be written now.
+
+        Without a `scale`, the samples stand for all that is new.
+        """
         if scale is None:
             new = most - self.written - self.missing - sum(self._waiting.values())
             scale = max(1.0, new / (sum(samples.values()) or 1))
@@ -57,7 +60,7 @@ class _Account(Generic[_Key]):
         return due
 
 
-class Ledger:
+class Reconciler:
     def __init__(self, builder: ProfileBuilder, unit: int) -> None:
         self._builder, self._unit, self.namer = builder, unit, Namer(builder)
         self._stacks = {metric: _Account[Stack](metric != CLOCK.metric) for metric in _METRICS}
@@ -75,7 +78,10 @@ class Ledger:
         has_gaps: bool,
         is_last: bool,
     ) -> None:
-        """`counted` has the faults in user space, and `exact` those in the kernel too."""
+        """Writes a batch of samples, and rows for what they do not cover.
+
+        `counted` has the faults in user space, and `exact` those in the kernel too.
+        """
         self._has_lost |= tally.overflowed
         if tally.thinned or tally.overflowed:
             self._builder.warn(
@@ -115,7 +121,7 @@ class Ledger:
     def _change(
         self, view: str, name: str, metric: str, value: float, least: float
     ) -> dict[str, float]:
-        """What brings a row to `value`, unless that is under the share `least` of it."""
+        """Returns what brings a row to `value`, unless that is under the share `least` of it."""
         change = value - self._shown[view, name, metric]
         if abs(change) <= least * value:
             return {}

@@ -1,4 +1,4 @@
-"""The buffers that the kernel writes records into."""
+"""Reads the ring buffers that the kernel writes records into."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import os
 import resource
 import struct
 
-from ctview.live.perf.kernel import NOTHING, open_event, setting
+from ctview.live.perf.system_call import NOTHING, open_event, setting
 
 SAMPLE = 9
 SMALLEST, _LARGEST = 32 << 10, 1 << 20
@@ -22,7 +22,7 @@ Record = tuple[int, int, bytes]  # time, type, all its bytes
 
 
 def ring_size(cpus: int) -> int:
-    """Two rings on each CPU take at most half of the memory that a user may lock."""
+    """Returns a size at which all rings take at most half of the memory that a user may lock."""
     own = resource.getrlimit(resource.RLIMIT_MEMLOCK)[0]
     allowed = setting("mlock_kb", 516) * 1024 * cpus + (own if own >= 0 else 64 << 20)
     return min(_LARGEST, 1 << max(SMALLEST, allowed // (4 * cpus)).bit_length() - 1)
@@ -69,7 +69,7 @@ class Ring:
         os.close(self.descriptor)
 
 
-class Lane:
+class RingPair:
     """The rings of one CPU, or of one thread.
 
     `full` gets every minor fault, while that is affordable. `steady` gets all else, with a thin

@@ -1,4 +1,4 @@
-"""From page faults and CPU time to functions, source lines and mappings."""
+"""Samples page faults and CPU time, and charges them to functions, lines and mappings."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from itertools import chain
 from typing import NamedTuple
 
 from ctview.live.perf.collector import Collector
-from ctview.live.perf.kernel import PerfUnavailable
-from ctview.live.perf.reconcile import Ledger
+from ctview.live.perf.reconcile import Reconciler
+from ctview.live.perf.system_call import PerfUnavailable
 from ctview.live.perf.tally import Tally
 from ctview.model.builder import ProfileBuilder
 
@@ -26,13 +26,13 @@ class _Batch(NamedTuple):
 
 
 class LineSampler:
-    """Any thread may call it. Only `settle` touches the builder."""
+    """Samples processes into a builder. Any thread may call it; only `settle` writes."""
 
     drain_period: float = 0.025  # seconds between calls of `drain`
 
     def __init__(self, builder: ProfileBuilder, unit: int) -> None:
         self._builder = builder
-        self._collector, self._ledger = Collector(), Ledger(builder, unit)
+        self._collector, self._reconciler = Collector(), Reconciler(builder, unit)
         self._collecting, self._settling = threading.Lock(), threading.Lock()
         self._closed = False
         self._batch: _Batch | None = None  # it waits for its names
@@ -72,12 +72,12 @@ class LineSampler:
 
     def _next_batch(self, exact: Mapping[str, float]) -> _Batch:
         collector = self._collector
-        is_last, counted = self._closed, collector.taps.counts()
+        is_last, counted = self._closed, collector.opened.counts()
         self.drain()  # so that all that was counted has been seen
         with self._collecting:
             tally, collector.tally = collector.tally, Tally()
             gaps = list(collector.warnings)
-        naming = self._ledger.namer.look_up(chain.from_iterable(tally.stacks.values()))
+        naming = self._reconciler.namer.look_up(chain.from_iterable(tally.stacks.values()))
         return _Batch(tally, counted, dict(exact), gaps, is_last, naming)
 
     def _write(self, batch: _Batch, patience: float | None) -> bool:
@@ -87,7 +87,7 @@ class LineSampler:
         self._batch, self.settled = None, batch.exact
         for warning in batch.gaps:
             self._builder.warn(warning)
-        self._ledger.write(
+        self._reconciler.write(
             batch.tally,
             batch.counted,
             batch.exact,

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from ctview.live.perf.kernel import CLOCK, MAJOR, SOME_MINOR
-from ctview.live.perf.process import Process, Stack
+from ctview.live.perf.process import Process
+from ctview.live.perf.system_call import CLOCK, MAJOR, SOME_MINOR
+from ctview.live.perf.unwind import Stack
 
 _METRICS = {event.stack_bytes: event.metric for event in (CLOCK, MAJOR, SOME_MINOR)}
 _CHAIN = 5  # the word at which the call chain starts
@@ -14,7 +15,7 @@ _WIDE = 2  # PERF_SAMPLE_REGS_ABI_64
 
 
 def metric_of(record: bytes) -> str | None:
-    """None for a sample without user registers."""
+    """Returns the metric that a sample counts, or None if it has no user registers."""
     words = memoryview(record).cast("Q")
     registers = _CHAIN + words[_CHAIN - 1]
     return _METRICS.get(words[registers + 4]) if words[registers] else None
@@ -38,7 +39,7 @@ class Tally:
         # The chain starts with a marker and ip. The last word says how much stack was copied.
         chain = words[_CHAIN + 2 : registers]
         copied = words[registers + 5 : registers + 5 + words[-1] // 8]
-        stack = process.unwind(tid, ip, sp, bp, copied, chain)
+        stack = process.stack(tid, ip, sp, bp, copied, chain)
         if metric not in self.stacks:
             self.stacks[metric], self.mappings[metric] = defaultdict(float), defaultdict(float)
         self.stacks[metric][stack if abi == _WIDE else stack[:1]] += weight

@@ -16,7 +16,7 @@ class Throttle:
         self._arrived = 0
 
     def share_to_keep(self, arrived: int) -> float:
-        """Of so many new steady samples, the share to decode. It halves with each 20 ms of debt."""
+        """Returns the share of new steady samples to decode. It halves with each 20 ms of debt."""
         self._arrived += arrived
         return 1.0 if self._arrived <= _NEVER_THINNED else 2 ** min(0.0, self._credit / 0.02)
 

@@ -4,9 +4,9 @@ import pytest
 
 from ctview.live import procfs
 from ctview.live.counters.process_tree import ProcessTree
-from ctview.live.counters.timelines import Recorder
+from ctview.live.counters.timelines import TimelineBuilder
 from ctview.live.perf import sampler
-from ctview.live.perf.code import CodeFile
+from ctview.live.perf.code_files import CodeFile
 from ctview.model.timeline import INTERVAL, MINOR_RATE, RSS
 from ctview.record.attach import attach
 from tests.live.watched import COUNTED, compiled, final, go, ready, started, until, until_zombie
@@ -150,7 +150,7 @@ def test_a_root_that_was_reaped_between_samples(counted, with_sibling):
 def test_a_child_just_started_is_counted_from_birth(counted):
     with ready(counted, "exit") as process:
         tree = ProcessTree(process.pid, from_birth=True)
-        recorder = Recorder(tree.root)
+        recorder = TimelineBuilder(tree.root)
         go(process)
         until_zombie(process.pid)
         recorder.add(1.0, tree.sample())

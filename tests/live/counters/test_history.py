@@ -6,7 +6,7 @@ import pytest
 from ctview.analysis.findings import findings
 from ctview.live.counters.history import History
 from ctview.live.counters.process_tree import Reading
-from ctview.live.counters.timelines import Recorder
+from ctview.live.counters.timelines import TimelineBuilder
 from ctview.live.procfs import Counts, Stat
 from ctview.model.profile import Profile
 from ctview.model.timeline import CPU, INTERVAL, MINOR_RATE, RSS, RSS_ANON, RSS_FILE
@@ -16,7 +16,7 @@ MEMORY = {RSS: 2e6, RSS_ANON: 1e6, RSS_FILE: 1e6}
 
 
 def recording():
-    return Recorder(ROOT, [Reading(ROOT, is_baseline=True, memory=MEMORY)])
+    return TimelineBuilder(ROOT, [Reading(ROOT, is_baseline=True, memory=MEMORY)])
 
 
 def weight(recorder):

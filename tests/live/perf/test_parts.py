@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from ctview.live.perf.eh_frame import BP, SP, EhFrame, Rule
 from ctview.live.perf.maps import AddressSpace, Mapping
-from ctview.live.perf.reconcile import Ledger
+from ctview.live.perf.reconcile import Reconciler
 from ctview.live.perf.tally import Tally
 from ctview.live.perf.throttle import Throttle
 from ctview.model.builder import ProfileBuilder
@@ -93,7 +93,7 @@ def test_system_paths(path, expected):
 @given(st.lists(st.tuples(st.lists(st.floats(1, 300)), st.integers(0, 900), st.booleans())))
 def test_rows_add_up_to_the_exact_total(rounds):
     builder, metric, counted = ProfileBuilder(), "minor_faults", 0
-    ledger = Ledger(builder, builder.add_unit("test", {}))
+    ledger = Reconciler(builder, builder.add_unit("test", {}))
     for weights, faults, overflowed in rounds:
         counted += faults
         stacks = {((None, place),): weight for place, weight in enumerate(weights)}

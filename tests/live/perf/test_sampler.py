@@ -19,7 +19,7 @@ import pytest
 import ctview.source.binary.dwarf
 import ctview.source.binary.elf  # noqa: F401 (a child without root may be unable to import these)
 from ctview.analysis.hide_library_code import own_code
-from ctview.live.perf import kernel, open_events, ring, throttle
+from ctview.live.perf import open_events, ring, system_call, throttle
 from ctview.live.perf.sampler import LineSampler, PerfUnavailable
 from ctview.model.builder import ProfileBuilder
 from tests.support import WORKLOADS, need_tool, row, rows, unavailable
@@ -355,9 +355,9 @@ def test_without_root(build):
 
 @pytest.mark.parametrize("files", [256, 2048])
 def test_200_threads_on_64_cores_with_few_files(build, files, monkeypatch):
-    program, real = build(), kernel.online_cpus()
+    program, real = build(), system_call.online_cpus()
     cpus = range(max(len(real), 64 if files > 256 else 8))
-    open_event = kernel.open_event
+    open_event = system_call.open_event
 
     def open_anywhere(event, tid, cpu, **settings):
         """Nothing runs on the CPUs that are made up, but they take as many files."""
@@ -365,8 +365,8 @@ def test_200_threads_on_64_cores_with_few_files(build, files, monkeypatch):
             return open_event(event._replace(config=9, tracking=0), tid, real[0], **settings)
         return open_event(event, tid, cpu if cpu < 0 else real[cpu], **settings)
 
-    monkeypatch.setattr(kernel, "online_cpus", lambda: cpus)
-    monkeypatch.setattr(kernel, "open_event", open_anywhere)
+    monkeypatch.setattr(system_call, "online_cpus", lambda: cpus)
+    monkeypatch.setattr(system_call, "open_event", open_anywhere)
     monkeypatch.setattr(ring, "open_event", open_anywhere)
     monkeypatch.setattr(open_events, "ring_size", lambda cpus: ring.SMALLEST)
 
@@ -417,7 +417,7 @@ def test_a_refusal_is_one_line_with_a_remedy(build, code, paranoid, advice, monk
         raise OSError(code, os.strerror(code))
 
     monkeypatch.setattr(ring, "open_event", refuse)
-    monkeypatch.setattr(kernel, "setting", lambda name, default: paranoid)
+    monkeypatch.setattr(system_call, "setting", lambda name, default: paranoid)
     (line,) = refusal_for(os.getpid()).splitlines()
     assert advice in line
 

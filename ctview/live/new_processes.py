@@ -10,6 +10,8 @@ from ctview.live.procfs import Stat
 
 
 class Discovery:
+    """Looks for new descendants of a process, orphans among them."""
+
     def __init__(self, root: Stat) -> None:
         self._root = root
         self._has_lists = procfs.lists_children()
@@ -17,7 +19,7 @@ class Discovery:
         self._strangers: set[int] = set()
 
     def newcomers(self, members: Mapping[int, Stat]) -> Iterator[int]:
-        """Pids that belong with `members`, parents first."""
+        """Yields the pids that belong with `members`, parents first."""
         family = dict(members)
         outsiders = self._outsiders()
         unknown = outsiders - self._strangers - family.keys()
@@ -47,7 +49,7 @@ class Discovery:
         return {pid for each in self._reapers for pid in procfs.children(each._replace(threads=1))}
 
     def _belongs(self, process: Stat, family: Mapping[int, Stat]) -> bool:
-        """Whether it is a member's child, or was one before anybody saw it."""
+        """Says whether it is a member's child, or was one before anybody saw it."""
         if process.parent in family:
             return True
         if process.started < self._root.started:

@@ -1,4 +1,4 @@
-"""Names with their template arguments, spelt as the demangler spells them.
+"""Spells names with their template arguments, as the demangler does.
 
 A name is whole or absent: one argument of a kind that is not known here leaves none.
 """
@@ -115,7 +115,7 @@ class Arguments:
         return ", ".join(parts), ""
 
     def _variant(self, node: Node) -> _Steps:
-        """A type with qualifiers, or under a typedef's name."""
+        """Spells a type with qualifiers, or under a typedef's name."""
         left, right = yield node[self._trees.main_variant]
         qualifiers = " const" * bool(node[0] & _CONST) + " volatile" * bool(node[0] & _VOLATILE)
         return left + qualifiers, right
@@ -210,7 +210,7 @@ class Arguments:
         return within(scope, name), ""
 
     def _has_own_parameters(self, template: int) -> bool:
-        """A plain member of a class template has a template too, with the class's parameters."""
+        """Says whether it is a template itself, and not just a member of a class template."""
         if template not in self._primary:
             trees = self._trees
             kind, decl = trees.node(template)

@@ -1,4 +1,4 @@
-"""A sleep that another thread, or the exit of a process, cuts short."""
+"""Sleeps until a time has passed, another thread calls, or a watched process exits."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from contextlib import suppress
 _MOST_WATCHED = 256  # each takes an open file
 
 
-class Alarm:
-    """Only `ring` is for other threads."""
+class WakeableSleep:
+    """Lets one thread sleep, and be woken early. Only `ring` is for other threads."""
 
     def __init__(self) -> None:
         self._lock = threading.RLock()  # a signal handler may ring while its thread is ringing
@@ -22,6 +22,7 @@ class Alarm:
         self._poll.register(self._bell, select.POLLIN)
 
     def watch(self, pid: int) -> None:
+        """Has the process's exit end a sleep."""
         if len(self._pids) < _MOST_WATCHED and pid not in self._pids.values():
             with suppress(OSError, AttributeError):  # before Linux 5.3 a sample finds the exit
                 file = os.pidfd_open(pid)
@@ -29,7 +30,7 @@ class Alarm:
                 self._poll.register(file, select.POLLIN)
 
     def sleep(self, seconds: float) -> list[int]:
-        """The watched processes that have exited, each once."""
+        """Sleeps, and returns the watched processes that have exited, each once."""
         exited = []
         for file, _ in self._poll.poll(max(seconds, 0) * 1000):
             if file == self._bell:
@@ -41,6 +42,7 @@ class Alarm:
         return exited
 
     def ring(self) -> None:
+        """Ends the current sleep, or the next."""
         with self._lock, suppress(BlockingIOError):
             if self._is_open:
                 os.write(self._button, b"!")

@@ -31,7 +31,7 @@ class Exports(NamedTuple):
 
 
 def read_exports(path: str, names: Iterable[str]) -> Exports | None:
-    """None unless it is a program for x86-64."""
+    """Returns the wanted symbols, or None unless the file is a program for x86-64."""
     with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as image:
         magic, kind, machine, entry, start, count = _HEADER.unpack_from(image)
         if magic != _MAGIC or machine != _X86_64:

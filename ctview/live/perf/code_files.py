@@ -1,4 +1,4 @@
-"""The programs and libraries that samples fall in, opened while they can still be found."""
+"""Opens the programs and libraries that samples fall in, while they can still be found."""
 
 from __future__ import annotations
 
@@ -26,6 +26,8 @@ _LOW_BITS = 0xFFFFFFFF  # overlayfs may put a layer's number above an inode's
 
 
 class CodeFile:
+    """A program or library: its unwind rules, and the functions and lines of its addresses."""
+
     def __init__(self, name: str, descriptor: int | None = None, root: Path | None = None) -> None:
         self.name, self._descriptor, self._root = name, descriptor, root
         self._rules: dict[int, Rule | None] = {}
@@ -41,7 +43,7 @@ class CodeFile:
         return self._rules[offset]
 
     def frames_at(self, offset: int) -> list[SourceFrame]:
-        """The innermost inlined call first. Slow on first use."""
+        """Returns the frames of an address, the innermost inlined call first. Slow on first use."""
         if isinstance(self._contents, Binary):
             return self._contents.frames_at_offset(offset)
         if self._contents and (address := self._contents.address_of(offset)) is not None:
@@ -58,7 +60,7 @@ class CodeFile:
 
     @cached_property
     def _contents(self) -> Binary | ElfContents | None:
-        """None if the code that ran is no longer to be had."""
+        """Reads the file. Returns None if the code that ran is no longer to be had."""
         if self._descriptor is None:
             return None
         path = Path(f"/proc/self/fd/{self._descriptor}")
@@ -76,6 +78,8 @@ class CodeFile:
 
 
 class CodeFiles:
+    """Finds the file behind a mapping, and opens each file once."""
+
     def __init__(self) -> None:
         self._known: dict[object, CodeFile] = {}
 
@@ -102,7 +106,7 @@ class CodeFiles:
 
     @cached_property
     def _vdso(self) -> CodeFile:
-        """The kernel gives ctview the same one as any other process."""
+        """Returns ctview's own vDSO, as the kernel gives every process the same."""
         with suppress(OSError, StopIteration):
             own = next(each for each in read_maps(os.getpid()) if each.name == VDSO)
             descriptor = os.memfd_create("vdso")
@@ -116,7 +120,10 @@ def _version(status: os.stat_result) -> tuple[int, ...]:
 
 
 def _is_mapped(status: os.stat_result, mapping: Mapping) -> bool:
-    """A rebuilt file may get the old one's inode, but then it was written after the mapping."""
+    """Says whether this is the file that was mapped.
+
+    A rebuilt file may get the old one's inode, but then it was written after the mapping.
+    """
     rewritten = mapping.seen < status.st_mtime <= time.time()
     same_inode = status.st_ino & _LOW_BITS == mapping.inode & _LOW_BITS
     return stat.S_ISREG(status.st_mode) and same_inode and not rewritten

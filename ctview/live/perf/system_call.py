@@ -1,4 +1,4 @@
-"""The perf_event_open system call, and what its refusals mean."""
+"""Calls perf_event_open, and explains its refusals."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ _TRACKING = sum(1 << bit for bit in (8, 9, 13, 17, 23, 24))
 
 
 class PerfUnavailable(CtviewError):
-    """One line: what is missing, and how to allow it."""
+    """Says in one line why perf events cannot be had, and how to allow them."""
 
     def __init__(self, cause: str) -> None:
         super().__init__(f"no source lines: {cause}")
@@ -62,7 +62,10 @@ def check_platform() -> None:
 
 
 def open_event(event: Event, tid: int, cpu: int, *, enabled: bool = True) -> int:
-    """An event on one CPU is inherited by later threads and children. One on any CPU cannot be."""
+    """Opens an event on a thread, and returns its descriptor.
+
+    An event on one CPU is inherited by later threads and children. One on any CPU cannot be.
+    """
     flags = _ALWAYS | event.tracking | (0 if enabled else _DISABLED)
     if cpu != ANY_CPU and event is not NOTHING:
         flags |= _INHERIT
@@ -89,7 +92,7 @@ def setting(name: str, default: int) -> int:
 
 
 def online_cpus() -> list[int]:
-    """All of them, since a process may change its affinity."""
+    """Returns all CPUs, not just the allowed ones, since a process may change its affinity."""
     try:
         spans = Path("/sys/devices/system/cpu/online").read_text().split(",")
     except OSError:
@@ -99,7 +102,10 @@ def online_cpus() -> list[int]:
 
 
 def refusal(error: OSError, pid: int | None = None) -> PerfUnavailable:
-    """`pid` is given when ctview may sample itself, so that the obstacle is that process."""
+    """Turns the kernel's error into a message.
+
+    `pid` is given when ctview may sample itself, so that the obstacle is that process.
+    """
     paranoid = setting("paranoid", 2)
     if error.errno in (errno.EMFILE, errno.ENFILE):
         cause = "too many files are open; raise `ulimit -n`"

@@ -1,0 +1,71 @@
+"""Reads a compiler's command line: which program it is, its options and its input files."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from ctview.toolchain.languages import is_compiler_input
+
+COMPILER = re.compile(
+    r"(?:[\w.]++-)*?(?:x?g?cc|x?[gc]\+\+|gfortran|f77|f95|clang(?:\+\+|-cl)?|flang(?:-new)?"
+    r"|cc1(?:plus)?|f951|opt|llc|mpi(?:cc|cxx|c\+\+|f77|f90|fort)|em(?:cc|\+\+)|icp?x|(?:nv|hip)cc)"
+    r"(?:-?\d[\d.]*+)?(?:-(?:posix|win32|mp-[\d.]++))?(?:\.exe)?",
+    re.IGNORECASE,
+)
+INPUT = ""  # the `option` of a word that is no option
+_TAKES_VALUE = re.compile(
+    r"-(?:[oxIDULlBTuzJ]|M[FTQJ]|-?include(?:-pch)?|-?imacros|X\w+|mllvm|arch|target|framework"
+    r"|i(?:system|quote|dirafter|sysroot|prefix|multi\w+)|-param|-sysroot|dumpdir"
+    r"|(?:dump|aux)base(?:-ext|-strip)?|main-file-name|dependency-file)"
+)
+_JOINED = re.compile(r"-(?:o(?!bj|pt|penmp)|[xIDULlJ]|M[FTQJ])(?=.)")
+_RESPONSE_BYTES = 1 << 20
+
+
+class Argument(NamedTuple):
+    """An option with its value, or an input."""
+
+    option: str  # `-I` for both `-I dir` and `-Idir`
+    value: str | None
+    words: tuple[str, ...]  # as they were written
+
+
+def read_arguments(words: Iterable[str]) -> Iterator[Argument]:
+    """Groups the words after the program's name, so that a value is never taken for an input."""
+    rest = iter(words)
+    for word in rest:
+        if word == "-" or not word.startswith("-"):
+            yield Argument(INPUT, word, (word,))
+        elif _TAKES_VALUE.fullmatch(word) and (value := next(rest, None)) is not None:
+            yield Argument(word, value, (word, value))
+        elif joined := _JOINED.match(word):
+            yield Argument(joined[0], word[joined.end() :], (word,))
+        else:
+            yield Argument(word, None, (word,))
+
+
+def values_of(option: str, arguments: Iterable[Argument]) -> list[str]:
+    """Returns every value that the option was given, in order."""
+    return [each.value for each in arguments if each.option == option and each.value is not None]
+
+
+def sources_of(arguments: Iterable[Argument]) -> list[str]:
+    """Returns the inputs that are compiled, as opposed to objects and libraries."""
+    return list(filter(is_compiler_input, values_of(INPUT, arguments)))
+
+
+def with_response_files(words: Sequence[str], folder: str) -> list[str]:
+    """Returns the words with the content of each `@file` in its place."""
+    expanded: list[str] = []
+    for word in words:
+        path, content = os.path.join(folder, word[1:]), [word]
+        if word.startswith("@") and os.path.isfile(path):  # reading a pipe would rob the build
+            with suppress(OSError, ValueError), open(path, "rb") as file:
+                content = shlex.split(os.fsdecode(file.read(_RESPONSE_BYTES)))
+        expanded += content
+    return expanded
