@@ -144,6 +144,5 @@ def precompile(headers: list[str], *, is_clang: bool) -> str:
         f"Include {short} in one pch.h. Build it with {by_hand}, or give it to CMake's "
         "target_precompile_headers, with REUSE_FROM so that targets share one copy. Each set of "
         "compiler flags needs its own, and a change to any header in it rebuilds every unit, so "
-        "leave out those that you often edit. Measured on googletest with Clang: 13% saved where "
-        "14% was estimated."
+        "leave out those that you often edit."
     )
