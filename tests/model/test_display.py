@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ctview.analysis.tables.sheet import told_apart
-from ctview.analysis.tables.shorten import cut_off, shorten
+from ctview.analysis.tables.shorten import shorten
 from ctview.analysis.tables.sort_and_search import ranked
 from ctview.model.builder import ProfileBuilder
 from ctview.model.display import printable, quantity
@@ -87,7 +87,6 @@ def test_one_burst_survives_any_zoom_and_a_gap_stays_empty():
 def test_no_part_of_a_number_is_left_by_a_cut():
     assert shorten("obmalloc.c:1003", 11) == "…loc.c:1003"
     assert shorten("obmalloc.c:1003", 4) == "…"
-    assert cut_off("It may save 21.29 s.", 16) == "It may save …"
 
 
 def test_a_shortened_chain_keeps_both_ends():

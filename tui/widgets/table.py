@@ -9,7 +9,7 @@ from typing import NamedTuple
 from rich.segment import Segment
 
 from ctview.analysis.tables.sheet import Column, Sheet
-from ctview.analysis.tables.shorten import cut_off, shorten
+from ctview.analysis.tables.shorten import shorten
 from ctview.analysis.tables.sort_and_search import alphabetical, matching, ranked
 from ctview.model.costs import known
 from ctview.model.display import printable, quantity, share
@@ -184,8 +184,9 @@ class Table(Picture):
                 line.append(Segment("  " + picture.bar(fraction, bar_width), picture.ACCENT))
         room = width - sum(len(segment.text) for segment in line) - 2
         name = printable(sheet.names[row])
-        fitted = shorten(name, room) if sheet.shortens else cut_off(name, room)
-        return [*line, Segment("  " + fitted)]
+        if sheet.shortens:
+            return [*line, Segment("  " + shorten(name, room))]
+        return [*line, Segment("  "), *picture.fitted([Segment(name)], room)]
 
 
 def column_width(column: Column) -> int:

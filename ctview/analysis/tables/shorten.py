@@ -18,10 +18,6 @@ def brief(name: str) -> str:
     return shorten(name, 48)
 
 
-def cut_off(sentence: str, width: int) -> str:
-    return _cut(sentence, width, head=max(0, width - 1))
-
-
 def shorten(name: str, width: int) -> str:
     if len(name) <= width:
         return name
