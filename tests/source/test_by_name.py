@@ -196,6 +196,59 @@ def test_a_fortran_program_needs_no_heading():
     )
 
 
+@pytest.mark.parametrize(
+    ("heading", "scope"),
+    [
+        ("namespace std _GLIBCXX_VISIBILITY(default)", "std"),
+        ("namespace a::b visibility(default) OTHER", "a::b"),
+        ("namespace V2 ABI_TAG", "V2"),
+        ("namespace EXPORT geo", "geo"),
+        ("inline namespace v1 __attribute__((abi_tag(1)))", "v1"),
+        ("namespace [[deprecated]] old", "old"),
+        ("namespace HIDDEN(x)", ""),
+        ('_Pragma("once") register_it(x) namespace geo', "geo"),
+        ("class dll_api(core) Grid", "Grid"),
+        ("class API DEPRECATED(why) FFT FINAL : public Base", "FFT"),
+        ("class Grid SEALED", "Grid"),
+        ("class Grid DERIVES(Base)", "Grid"),
+        ("template <> struct API DEPRECATED(why) std::hash<Grid>", "std::hash"),
+        ("struct alignas(16) [[nodiscard]] Cell final", "Cell"),
+        ("typedef struct __attribute__((packed))", ""),
+        ("union ALIGNED(8) __declspec(novtable) Cell", "Cell"),
+        ('BEGIN(x) extern "C"', ""),
+        ('extern "C++" EXPORT __attribute__((visibility("default")))', ""),
+    ],
+)
+def test_macros_and_attributes_do_not_make_a_scope_a_function(heading, scope):
+    found = c_definitions(heading + " { int f() { } } int g() { }", False)
+    assert [("::".join(d.signature.scope), d.signature.name) for d in found] == [
+        (scope, "f"),
+        ("", "g"),
+    ]
+
+
+@pytest.mark.parametrize(
+    "heading",
+    [
+        *("struct point FFT(void)", "class Grid *FFT(void)", "struct point *FFT(void) LOCKS(m)"),
+        *(
+            "struct point FFT(void) NOEXCEPT",
+            "bool operator== [[nodiscard]] (A a)",
+            'extern "C" API FFT(int n)',
+        ),
+    ],
+)
+def test_a_function_may_start_like_a_scope(heading):
+    found = c_definitions(heading + " { each(x) { } }", False)
+    assert [(len(d.signature.scope), d.line) for d in found] == [(0, 1)]
+    assert found[0].signature.name != "each"
+
+
+def test_preprocessed_copies_are_not_searched(write, finder):
+    write("src/a.i", "int sum(int n) { }")
+    assert finder.function("sum").guess == "found by name"
+
+
 def test_doubts_are_stated(write, finder):
     write("src/b.c", "int sum(int n) { }")
     assert finder.function("sum").guess == "1 of 2 of this name"

@@ -29,9 +29,12 @@ _C_LAMBDA = re.compile(r"(?:[=(,{]|\breturn)\s*+\[[^\[\]]{0,200}\](?=\s*+[({<])"
 _CSHARP_LAMBDA = re.compile(r"=>|\bdelegate\b")
 _SCOPES = {"namespace", "class", "struct", "union"}
 _CSHARP_SCOPES = {"namespace", "class", "struct", "interface", "record"}
+_POINTERS = {"*", "&"}
+_ATTRIBUTES = {"alignas", "_Alignas", "__attribute__", "__attribute", "__declspec", "_Pragma"}
 _NOT_FUNCTIONS = {
-    *("alignas", "decltype", "noexcept", "throw", "explicit", "requires", "typeof", "sizeof"),
-    *("__attribute__", "__attribute", "__declspec", "__acquires", "__releases", "__must_hold"),
+    *_ATTRIBUTES,
+    *("decltype", "noexcept", "throw", "explicit", "requires", "typeof", "sizeof"),
+    *("__acquires", "__releases", "__must_hold"),
     *("if", "for", "while", "switch", "catch", "void", "int", "template", "asm", "__asm__"),
 }
 
@@ -80,15 +83,14 @@ class _Scanner:
                 found.append(self._define(signature, old_style.start(), match.end(), position))
             else:
                 tokens = grouped_tokens(_ACCESS.sub(" ", heading))
-                function = self._function(tokens)
-                if (scope := self._scope(tokens, function)) is not None:
+                if (scope := self._scope(tokens)) is not None:
                     self._scopes.append(scope)
                 else:
                     position = self._end(match)
                     if not self._csharp and _heading_goes_on(tokens):
                         initializers = start
                         continue
-                    if function:
+                    if function := self._function(tokens):
                         named_at = start + _position_of(function.name, heading)
                         found.append(self._define(function, named_at, match.end(), position))
             start, parens = position, 0
@@ -113,24 +115,32 @@ class _Scanner:
         last = self._line(end - 1) if end <= len(self._code) else None
         return Definition(signature, self._line(named_at), last, lines)
 
-    def _scope(self, tokens: list[str], function: Signature | None = None) -> list[str] | None:
-        """The names that a heading adds to the scope, or None if it opens no scope."""
-        if tokens[-1:] == ["extern"]:
-            return []
-        words = before(tokens, {":", "where"})
+    def _scope(self, tokens: list[str]) -> list[str] | None:
+        """Returns the names that a heading adds to the scope, or None if it opens no scope."""
+        words = _without_attributes(before(tokens, {":", "where"}))
         keywords = _CSHARP_SCOPES if self._csharp else _SCOPES
         opened = [at for at, word in enumerate(words) if word in keywords]
         if not opened or "=" in words or "enum" in words:
-            return None
-        words = [word for word in words[opened[-1] + 1 :] if word not in ("final", "inline")]
+            is_linkage = "extern" in words and all(map(_is_macro, before(words[::-1], {"extern"})))
+            return [] if is_linkage and not self._csharp else None
+        keyword, *words = words[opened[-1] :]
         if self._csharp:
             words = [word for word in words if word[0] != "("]
-        elif function and words and (words[-1][0] == "(" or not _is_macro(function.name)):
-            return None  # `struct point *make(void)`
-        return name_before(words, len(words), self._separator)
+        # A call straight after the keyword is a macro. A later one may be `struct point make()`.
+        for at in reversed([at for at, word in enumerate(words) if at and word[0] == "("]):
+            precedes_name = _is_macro(words[0]) and any(map(is_name, words[at + 1 :]))
+            is_class = (keyword == "class" or precedes_name) and _POINTERS.isdisjoint(words)
+            if at > 1 and keyword != "namespace" and not (is_class and _is_macro(words[at - 1])):
+                return None
+            del words[at - 1 : at + 1]
+        ends = [at for at in range(len(words)) if self._separator not in words[at : at + 2]]
+        names = [name for at in ends if (name := name_before(words, at + 1, self._separator))]
+        # Macros mostly follow the name of a namespace, and precede that of a class.
+        ordered = names if keyword == "namespace" else names[::-1]
+        return min(ordered, key=lambda name: all(map(_is_macro, name)), default=[])
 
     def _function(self, tokens: list[str]) -> Signature | None:
-        words = before(tokens, {":", "->", "where"})
+        words = [word for word in before(tokens, {":", "->", "where"}) if word[:2] != "[["]
         if "=" in words:
             return None
         named = []
@@ -166,7 +176,18 @@ class _Scanner:
 
 
 def _is_macro(name: str) -> bool:
-    return name.isupper()
+    return name.isupper() and is_name(name)
+
+
+def _without_attributes(tokens: list[str]) -> list[str]:
+    """Drops `[[...]]`, `__attribute__((...))` and their like, `inline` and `final`."""
+    return [
+        token
+        for previous, token in pairwise(["", *tokens])
+        if _ATTRIBUTES.isdisjoint((previous, token))
+        and token not in ("final", "inline")
+        and not (token.startswith("[[") or token.endswith("FINAL"))
+    ]
 
 
 def _heading_goes_on(tokens: list[str]) -> bool:
