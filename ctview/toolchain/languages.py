@@ -11,6 +11,9 @@ INCLUDED_PARTS = (".inl", ".ipp", ".tcc", ".tpp", ".inc", ".def")  # they do not
 FIXED_FORM = (".f", ".for", ".ftn", ".f77", ".fpp")
 FORTRAN = (*FIXED_FORM, ".f90", ".f95", ".f03", ".f08", ".f18")
 ASSEMBLY = (".s", ".sx", ".asm")
+PREPROCESSED = (".i", ".ii")
+CSHARP = (".cs",)
+OTHER_LANGUAGES = (*ASSEMBLY, *CSHARP, ".adb", ".d", ".go", ".rs", ".swift", ".zig")
 # What is the main file of a compile. A header is one only when it is being precompiled.
 UNITS = (*C_FAMILY, *FORTRAN, *ASSEMBLY, ".adb", ".ads", ".go", ".ll", ".bc")
 
@@ -23,6 +26,11 @@ def suffix_of(path: str) -> str:
 def is_fortran(path: str) -> bool:
     """Says whether the file is Fortran, in either form."""
     return suffix_of(path) in FORTRAN
+
+
+def is_fixed_form(path: str) -> bool:
+    """Says whether the suffix is one of fixed-form Fortran."""
+    return suffix_of(path) in FIXED_FORM
 
 
 def is_compiler_input(path: str) -> bool:

@@ -4,7 +4,6 @@ from ctview.analysis.findings import findings
 from ctview.analysis.remarks.by_function import FunctionRemarks
 from ctview.analysis.remarks.by_line import mark, remarks_in
 from ctview.analysis.remarks.changes import changes
-from ctview.analysis.remarks.extents import c_loops, fortran_loops
 from ctview.analysis.remarks.index import RemarkIndex
 from ctview.analysis.remarks.loop_verdicts import verdict
 from ctview.analysis.remarks.match_loops import LoopPosition, match_loops
@@ -14,6 +13,8 @@ from ctview.load.files import load
 from ctview.model.profile import Profile
 from ctview.model.remark import Remark
 from ctview.source.lookup.finder import SourceFinder, SourceOptions
+from ctview.source.syntax.c_statements import c_loops
+from ctview.source.syntax.fortran_statements import fortran_loops
 from tests.support import corpus_cases, corpus_file
 
 SOURCE = """\
@@ -237,12 +238,30 @@ def test_loop_extents():
         x = 1;
     } while (x);
     h();"""
-    assert c_loops(code) == [(1, 3), (4, 7), (5, 6)]
-    assert c_loops("for (((") == [(1, 1)]
+    assert c_loops(code) == [range(1, 4), range(4, 8), range(5, 7)]
+    assert c_loops("for (((") == [range(1, 2)]
     free = "rows: do i = 1, n\n done = 1\n do while (x)\n enddo\nend do rows\ndouble precision x"
-    assert fortran_loops(free, False) == [(1, 5), (3, 4)]
+    assert fortran_loops(free, False) == [range(1, 6), range(3, 5)]
     fixed = "      DO 10 I=1,N\nC     DO it\n      DO 10 J=1,N\n   10 CONTINUE\n"
-    assert fortran_loops(fixed, True) == [(1, 4), (3, 4)]
+    assert fortran_loops(fixed, True) == [range(1, 5), range(3, 5)]
+
+
+def test_loops_outside_plain_functions():
+    code = """auto f = [] { for (;;) { } };
+    BEGIN_KERNEL { while (x) g(); }
+    void h() { struct Local { void run() { for (;;) { } } };
+      if (any([&] { while (x) g(); })) { }
+      x = ({ for (;;) { } 1; }); }"""
+    assert c_loops(code) == [range(line, line + 1) for line in range(1, 6)]
+
+
+def test_a_loop_does_not_take_in_the_else_after_it():
+    assert c_loops("if (a)\n while (b) f();\nelse\n g();") == [range(2, 3)]
+
+
+def test_a_fortran_loop_ends_at_its_end_statement():
+    code = "do i = 1, n\nend do\n!$omp parallel do\ndo i = 1, n\nend do\ndo j = 1, n\n"
+    assert fortran_loops(code, False) == [range(1, 3), range(4, 6)]
 
 
 @pytest.mark.parametrize(

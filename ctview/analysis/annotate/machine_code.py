@@ -17,12 +17,10 @@ from ctview.source.syntax.c_statements import c_bodies
 from ctview.source.syntax.fortran_statements import fortran_bodies
 from ctview.source.syntax.statements import Statement
 from ctview.source.text import read_source
+from ctview.toolchain.languages import OTHER_LANGUAGES, is_fixed_form, is_fortran, suffix_of
 
 NO_CODE = "∅"
 _CLOCK_SLACK = 2  # seconds
-_FIXED_FORM = (".f", ".for", ".f77", ".ftn")
-_FORTRAN = (*_FIXED_FORM, ".f90", ".f95", ".f03", ".f08", ".f18")
-_OTHER_LANGUAGES = (".rs", ".go", ".s", ".asm", ".d", ".zig", ".swift", ".adb", ".cs")
 _RENUMBERED = re.compile(r"\s*+#\s*+(?:line\s++)?\d")
 _MEASURED = (
     "Measured in C with GCC 12 at -O2: 10^9 unused reads took 0.001 s. Printing the sum, a "
@@ -61,19 +59,18 @@ def machine_code(path: Path, finder: SourceFinder) -> MachineCode:
 
 
 def _examine(path: Path, lines: Sequence[str], code: FileCode) -> MachineCode:
-    suffix, text = path.suffix.lower(), "\n".join(lines)
-    if suffix in _OTHER_LANGUAGES:
+    if suffix_of(path.name) in OTHER_LANGUAGES:
         raise CtviewError(f"{path.name}: statements are marked only in C, C++ and Fortran")
     if any(map(_RENUMBERED.match, lines)):
         raise CtviewError(f"{path.name} has #line directives, so its statements are not marked")
     warnings = _staleness(path, lines, code)
-    is_fortran = suffix in _FORTRAN
-    bodies = fortran_bodies(text, suffix in _FIXED_FORM) if is_fortran else c_bodies(text)
+    text, fortran = "\n".join(lines), is_fortran(path.name)
+    bodies = fortran_bodies(text, is_fixed_form(path.name)) if fortran else c_bodies(text)
     verdicts = find_optimized_away(list(bodies), lines, code.spans, code.mentioned)
     if code.doubt:
         certain = {line: True for line, has_code in verdicts.has_code.items() if has_code}
         return MachineCode(certain, [], [*warnings, code.doubt])
-    advice = f"{_KEEP_IN_FORTRAN if is_fortran else _KEEP_IN_C} {_MEASURED}"
+    advice = f"{_KEEP_IN_FORTRAN if fortran else _KEEP_IN_C} {_MEASURED}"
     findings = [_finding(path, code, *lost, advice) for lost in verdicts.lost_loops]
     heads = [loop.first for _, loop in verdicts.lost_loops]
     return MachineCode(verdicts.has_code, findings, warnings, heads)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from ctview.analysis.findings.compile_costs import Compile, TimedEntry, sum_of
 from ctview.model.facts import CHECKING, COMMAND
+from ctview.toolchain.languages import FORTRAN
 
 _LEAST = 0.4  # seconds
 _LONG = 5.0  # seconds; a cost this large is worth a look at a lower share
@@ -18,7 +19,8 @@ _LINEAR = ("codegen", "upkeep", "other", "register-allocation")  # all code need
 # The most of GCC's back end that a family takes when functions are of ordinary size.
 _USUAL = {"alias": 0.14, "rtl": 0.32, "tree-ssa": 0.5, "inlining": 0.35, "scheduling": 0.2}
 _INITIALIZER = re.compile(r"_GLOBAL__sub_I_|__static_initialization|__cxx_global_var_init")
-_FORTRAN = re.compile(r"\.f(?:or|[0-9]{2})?\b|gfortran|f951", re.IGNORECASE)
+# Sought anywhere in a unit's name or command, since a job may be named `a.f90.o`.
+_FORTRAN = re.compile(rf"(?:{'|'.join(map(re.escape, FORTRAN))})\b|gfortran|f951", re.IGNORECASE)
 
 
 class Cause(NamedTuple):

@@ -17,6 +17,7 @@ from ctview.model.arrays import Nodes
 from ctview.model.display import counted, share
 from ctview.model.facts import COMPILER
 from ctview.model.profile import Profile
+from ctview.toolchain.languages import INCLUDED_PARTS, UNITS, suffix_of
 
 _FEWEST_UNITS = 3
 _LEFT_AFTER_PRECOMPILING = 1 / 6  # measured with GCC, on a file of four standard headers
@@ -28,7 +29,7 @@ _LEAST_SAVING = 2.0  # seconds
 # These have no name that another unit could spell.
 _LOCAL = re.compile(r"\(lambda|<lambda|\{lambda|anonymous|unnamed")
 # Included code, such as the parts of a unity build, would be defined in every unit.
-_NO_HEADER = re.compile(r"\.(?:c|cc|cpp|cxx|c\+\+|mm?|cu|inc|def)$", re.IGNORECASE)
+_NO_HEADER = (*UNITS, *INCLUDED_PARTS)
 
 
 class Saving(NamedTuple):
@@ -103,7 +104,7 @@ def header_saving(profile: Profile) -> Saving | None:
     # A header that no source includes itself may be private, and refuse to stand alone.
     included = set(spans.entry[spans.outermost()].tolist())
     names, costliest = profile.entries.name, _costliest(profile, "headers", metric)
-    candidates = [e for e in costliest if e in included and not _NO_HEADER.search(names[e])]
+    candidates = [e for e in costliest if e in included and suffix_of(names[e]) not in _NO_HEADER]
     users: dict[int, set[int]] = {}  # by chosen header
     covered: set[int] = set()
     best = Saving([], 0.0, 0.0, 0)

@@ -10,12 +10,13 @@ from ctview.analysis.remarks.by_line import is_newer_than_reports
 from ctview.analysis.remarks.function_keys import function_key, qualified
 from ctview.analysis.remarks.inlining import Inlining
 from ctview.analysis.remarks.loop_verdicts import Verdict, verdict
-from ctview.analysis.remarks.source_outline import Outlines, is_fortran
+from ctview.analysis.remarks.source_outline import Outlines
 from ctview.model.profile import Profile
 from ctview.model.remark import Remark, folded
 from ctview.source.function_names import MAIN_PROGRAM
 from ctview.source.lookup.finder import SourceFinder
 from ctview.source.system_paths import is_system_path
+from ctview.toolchain.languages import is_fortran
 
 
 class FileLine(NamedTuple):

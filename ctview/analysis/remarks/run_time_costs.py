@@ -8,7 +8,6 @@ from functools import cache, cached_property
 from math import nan
 from typing import NamedTuple
 
-from ctview.analysis.remarks.extents import Extent
 from ctview.analysis.remarks.function_keys import qualified, signature_of
 from ctview.analysis.remarks.index import FileLine, RemarkIndex
 from ctview.analysis.remarks.source_outline import base_name, may_be_same_file
@@ -122,13 +121,13 @@ class RemarkCosts:
         return lines
 
     @cached_property
-    def _judged(self) -> dict[tuple[str, Extent], FileLine]:
+    def _judged(self) -> dict[tuple[str, range], FileLine]:
         """The loops that the vectorizer met. One that was unrolled away is part of the next."""
         found = {}
         for spot, verdict in self._index.verdicts.items():
             around = self._outlines.of(verdict.representative.file).loops_at(spot.line)
             if around and (verdict.state or verdict.outcome.startswith(("its", "only"))):
-                found[spot.file, around[-1]] = FileLine(spot.file, around[-1].first)
+                found[spot.file, around[-1]] = FileLine(spot.file, around[-1].start)
         return found
 
     @cached_property
@@ -143,8 +142,8 @@ class RemarkCosts:
         """The loop that a line works for: its own, or the only one that it was inlined into."""
         index, outline = self._index, self._outlines.of(spot.file)
         around = outline.loops_at(spot.line)
-        for extent in reversed(around):
-            if judged := self._judged.get((spot.file, extent)):
+        for lines in reversed(around):
+            if judged := self._judged.get((spot.file, lines)):
                 return judged
         if not around and spot in index.verdicts:
             return spot
@@ -156,7 +155,7 @@ class RemarkCosts:
             loops = {self._loop_of(index.spot(call), budget - 1) for call in calls}
             if len(loops) == 1 and not index.inlining.refused_of.get(function):
                 self._callers_loops[function] = loops.pop()
-        innermost = FileLine(spot.file, around[-1].first) if around else None
+        innermost = FileLine(spot.file, around[-1].start) if around else None
         return self._callers_loops.get(function) or innermost
 
     def _functions_of(self, remark: Remark) -> Iterator[int]:

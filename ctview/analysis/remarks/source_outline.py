@@ -8,23 +8,19 @@ from collections.abc import Iterable
 from functools import cache, cached_property
 from pathlib import Path
 
-from ctview.analysis.remarks.extents import Extent, c_loops, fortran_loops
 from ctview.model.errors import CtviewError
 from ctview.source.lookup.finder import Found, SourceFinder
 from ctview.source.syntax.c_functions import c_definitions
+from ctview.source.syntax.c_statements import c_loops
 from ctview.source.syntax.definition import Definition
 from ctview.source.syntax.fortran_procedures import fortran_definitions
+from ctview.source.syntax.fortran_statements import fortran_loops
 from ctview.source.syntax.strip_comments import code_only
 from ctview.source.text import read_text
+from ctview.toolchain.languages import is_fixed_form, is_fortran
 
-_FIXED_FORM = (".f", ".for", ".ftn", ".f77", ".fpp")
 _CALL = re.compile(r"\b(\w++)\s*+(?:<[\w\s,:*]{0,80}+>)?\(")
 _OPENMP = re.compile(r"\s*+(?:#\s*+pragma\s++|[!c*]\$)omp\b(?!\s*+end)", re.IGNORECASE)
-_FORTRAN = (*_FIXED_FORM, ".f90", ".f95", ".f03", ".f08", ".f18")
-
-
-def is_fortran(file: str) -> bool:
-    return file.lower().endswith(_FORTRAN)
 
 
 def base_name(file: str) -> str:
@@ -61,7 +57,7 @@ class Outline:
             self.path, text = None, ""
         self._text = text
         if path and is_fortran(path.name):
-            is_fixed = path.suffix.lower() in _FIXED_FORM
+            is_fixed = is_fixed_form(path.name)
             definitions, loops = fortran_definitions(text, is_fixed), fortran_loops(text, is_fixed)
         else:
             definitions, loops = c_definitions(text, False), c_loops(text)
@@ -70,20 +66,20 @@ class Outline:
             for line in range(each.line, (each.last_line or each.line) + 1):
                 held = self._functions.get(line, [])
                 self._functions[line] = [*(d for d in held if d.line == each.line), each]
-        self._loops: dict[int, list[Extent]] = {}
+        self._loops: dict[int, list[range]] = {}
         self._directives = _directives(text)
         for loop in loops:
-            first = loop.first
+            first = loop.start
             while first - 1 in self._directives:  # Clang puts an OpenMP loop at its directive
                 first -= 1
-            for line in range(first, loop.last + 1):
+            for line in range(first, loop.stop):
                 self._loops.setdefault(line, []).append(loop)
 
     def functions_at(self, line: int | None) -> list[Definition]:
         """The innermost definition, under each of the names that it goes by."""
         return self._functions.get(line or 0, [])
 
-    def loops_at(self, line: int | None) -> list[Extent]:
+    def loops_at(self, line: int | None) -> list[range]:
         """The outermost first."""
         return self._loops.get(line or 0, [])
 

@@ -15,17 +15,16 @@ from ctview.source.syntax.c_functions import c_definitions
 from ctview.source.syntax.definition import Definition
 from ctview.source.syntax.fortran_procedures import fortran_definitions
 from ctview.source.text import read_text
+from ctview.toolchain import languages
 
 MAX_TEXT = 128 * 2**20  # characters held for searching, for each language and tree
 _MAX_SCANNED = 8 * 2**20  # characters scanned for one name
-_FIXED_FORM = (".f", ".for", ".ftn", ".f77", ".fpp")
+_C_FAMILY = (*languages.C_FAMILY, *languages.HEADERS, *languages.INCLUDED_PARTS)
 _SUFFIXES: dict[Language, tuple[str, ...]] = {
-    "c": (
-        *(".c", ".cc", ".cpp", ".cxx", ".c++", ".cu", ".cppm", ".ixx", ".h", ".hh", ".hpp"),
-        *(".hxx", ".h++", ".cuh", ".inl", ".ipp", ".tcc", ".tpp", ".inc"),
-    ),
-    "fortran": (*_FIXED_FORM, ".f90", ".f95", ".f03", ".f08", ".f18"),
-    "csharp": (".cs",),
+    # A file that -save-temps left would repeat every definition.
+    "c": tuple(suffix for suffix in _C_FAMILY if suffix not in languages.PREPROCESSED),
+    "fortran": languages.FORTRAN,
+    "csharp": languages.CSHARP,
 }
 
 
@@ -90,9 +89,9 @@ class DefinitionSearch:
 
 def _definitions(path: Path) -> list[Definition]:
     text, suffix = _text_or_nothing(path), path.suffix.lower()
-    if suffix in _SUFFIXES["fortran"]:
-        return fortran_definitions(text, suffix in _FIXED_FORM)
-    return c_definitions(text, suffix in _SUFFIXES["csharp"])
+    if suffix in languages.FORTRAN:
+        return fortran_definitions(text, suffix in languages.FIXED_FORM)
+    return c_definitions(text, suffix in languages.CSHARP)
 
 
 def _text_or_nothing(path: Path) -> str:

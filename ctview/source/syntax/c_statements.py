@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from ctview.source.syntax.c_functions import c_definitions
-from ctview.source.syntax.statements import Body, Kind, Statement
+from ctview.source.syntax.statements import Body, Kind, Statement, loop_lines
 from ctview.source.syntax.strip_comments import code_only
 
 _TOKEN = re.compile(r"\w+|::|->|<<|\+\+|--|&&|[-+*/%&|^!=]=|\S")
@@ -50,8 +50,22 @@ def c_bodies(text: str) -> Iterator[Body]:
         yield reader.body
 
 
+def c_loops(text: str) -> list[range]:
+    """Returns the lines of each loop, outer loops first.
+
+    It reads every block, so it also finds loops in local classes and in functions that macros open.
+    """
+    tokens = _Tokens("{" + code_only(text, csharp=False) + "}", lenient=True)
+    reader = _Reader(tokens, Body("", []))
+    for opening in sorted(tokens.partner):
+        if tokens.words[opening] == "{" and opening not in reader.blocks:
+            reader.read(opening)
+    return loop_lines(reader.body)
+
+
 class _Tokens:
-    def __init__(self, code: str) -> None:
+    def __init__(self, code: str, *, lenient: bool = False) -> None:
+        """If `lenient`, a brace closes its block even over a bracket that #if left open."""
         self.words: list[str] = []
         self.lines: list[int] = []
         for number, line in enumerate(code.split("\n"), 1):
@@ -61,6 +75,8 @@ class _Tokens:
         self.partner: dict[int, int] = {}  # where each bracket closes
         opened: list[int] = []
         for at, word in enumerate(self.words):
+            while lenient and word == "}" and opened and self.words[opened[-1]] != "{":
+                opened.pop()
             if word in ("(", "[", "{"):
                 opened.append(at)
             elif opened and self.words[opened[-1]] + word in ("()", "[]", "{}"):
@@ -72,6 +88,7 @@ class _Reader:
         self._words, self._lines, self._partner = tokens.words, tokens.lines, tokens.partner
         self.body = body
         self.lambdas: list[int] = []
+        self.blocks: set[int] = set()  # the inner braces that were entered
         self._open: list[tuple[Statement | None, bool]] = []  # what governs; whether in a block
 
     def read(self, opening: int) -> None:
@@ -81,6 +98,7 @@ class _Reader:
             word = words[at]
             if word == "{":
                 self._open.append((self._open[-1][0], True))
+                self.blocks.add(at)
                 at += 1
             elif word == "}":
                 while not self._open.pop()[1]:

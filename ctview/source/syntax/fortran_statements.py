@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from ctview.source.syntax.fortran_procedures import fortran_definitions, statements
-from ctview.source.syntax.statements import Body, Kind, Statement
+from ctview.source.syntax.statements import Body, Kind, Statement, loop_lines
 
 # These match a statement's shape, in which each (...) is an @.
 _NAME = re.compile(r"\w++\s*+:(?!:)\s*+")
@@ -40,11 +40,18 @@ def fortran_bodies(text: str, fixed_suffix: bool) -> Iterator[Body]:
             opened.append((_Reader(unit.signature.name), unit.last_line or number))
         elif opened:
             reader, last_line = opened[-1]
-            label = _LABEL.match(lines[number - 1])
             reader.body.inside.append(range(number, ends[number] + 1))
-            reader.read(shape, written, number, ends[number], int(label[1]) if label else None)
+            reader.read(shape, written, number, ends[number], lines[number - 1])
             if number >= last_line:
                 yield opened.pop()[0].body
+
+
+def fortran_loops(text: str, fixed_suffix: bool) -> list[range]:
+    """Returns the lines of each DO loop that has an end, outer loops first."""
+    lines, reader = text.lower().split("\n"), _Reader("")
+    for number, shape, written in statements(lines, fixed_suffix):
+        reader.read(shape, written, number, number, lines[number - 1])
+    return [loop for loop in loop_lines(reader.body) if _UNCLOSED not in loop]
 
 
 class _Reader:
@@ -53,7 +60,8 @@ class _Reader:
         self._has_acted = False
         self._open: list[tuple[Statement, int | None]] = []  # with the label that ends a loop
 
-    def read(self, shape: str, written: str, first: int, last: int, label: int | None) -> None:
+    def read(self, shape: str, written: str, first: int, last: int, line: str) -> None:
+        label = int(match[1]) if (match := _LABEL.match(line)) else None
         if name := _NAME.match(shape):
             shape = shape[name.end() :]
         loop = _LOOP.match(shape)

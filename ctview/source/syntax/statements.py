@@ -26,3 +26,9 @@ class Body:
     inside: list[range]  # lines whose code proves that the function was compiled in its own right
     statements: list[Statement] = field(default_factory=list)  # each before those that it governs
     head: range = range(1, 1)  # the lines up to its opening brace
+
+
+def loop_lines(body: Body) -> list[range]:
+    """Returns the lines of each loop in a body, outer loops first."""
+    loops = (range(each.first, each.end + 1) for each in body.statements if each.kind == "loop")
+    return sorted(loops, key=lambda lines: (lines.start, -lines.stop))
