@@ -7,6 +7,13 @@ CHECKING = "checking"  # present if the compiler was built with its own internal
 STAGE = "stage"  # `lto` for a report that was printed at link time
 TRACE = "trace"  # the path of its time trace
 NINJA_LOG = "log"  # the path of the .ninja_log that lists it
-OUTPUT = "output"  # what a ninja step made, as seen from that log's folder
+OUTPUT = "output"  # what a job made; for a ninja log, as seen from its folder
 STARTED = "started"  # when a ninja step began, in ISO 8601
 CALLS = "calls"  # all the calls that a Mono report counted
+KIND = "kind"  # of a job: `compile`, `link` or `tool`
+STATUS = "status"  # how a job ended: `ok`, `failed` or `killed`; absent where unknown
+PARTIAL = "partial"  # the metrics, between blanks, of which the unit's total is only a lower bound
+CRITICAL = "critical"  # on the critical path; whose dependencies gave that: `ninja` or `files`
+# These two are on the unit `(other)` of a recording, and speak of the whole build.
+MISSED_JOBS = "missed_jobs"  # present if some jobs ended unseen, and so are not listed
+JOB_LIMIT = "job_limit"  # how many jobs make or ninja was allowed at once; absent if not known

@@ -74,6 +74,8 @@ class Profile:
     warnings: list[str] = field(default_factory=list)
     inputs: list[str] = field(default_factory=list)  # the files read; sources are sought near them
     first_metric: str | None = None
+    elapsed: float | None = None  # seconds from the start of a recording or a build to its end
+    exit_status: int | None = None  # of the recorded command
 
     @cached_property
     def total(self) -> dict[str, float]:
