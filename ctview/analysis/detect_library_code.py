@@ -16,7 +16,10 @@ _NOT_LIBRARIES = {"usr", "include", "lib", "local", "opt", "src", "bits", "detai
 
 
 class Ownership:
-    """A row with no file is judged by its namespace: `Eigen` is foreign if `Eigen/` headers are."""
+    """Decides whether an entry is system or third-party code.
+
+    An entry with no file is judged by its namespace: `Eigen` is foreign if `Eigen/` headers are.
+    """
 
     def __init__(self, profile: Profile) -> None:
         self._entries = entries = profile.entries
@@ -46,7 +49,7 @@ class Ownership:
 
 
 def _without_return_type(name: str) -> str:
-    """`std::string mine<int>()` is the user's, whatever it returns."""
+    """Strips the return type, so that `std::string mine<int>()` counts as the user's."""
     if not name.rstrip(" const&").endswith(")"):
         return name
     depth, start = 0, 0

@@ -1,4 +1,4 @@
-"""Stacks merged into the boxes of a flame graph, as far down as they can be seen."""
+"""Merges stacks into the boxes of a flame graph, leaving out those too small to see."""
 
 from __future__ import annotations
 
@@ -20,6 +20,8 @@ _SEEN_THROUGH = ("files", "lines", "hidden")
 
 
 class Box(NamedTuple):
+    """One box of a flame graph. Its start and cost are in the metric's unit."""
+
     path: Path
     parent: int  # its place in the list; -1 for the first box
     start: float
@@ -27,7 +29,10 @@ class Box(NamedTuple):
 
 
 class Flame:
-    """The first box is the one zoomed into. The others follow level by level, left to right."""
+    """Lays out the boxes of a flame graph at one zoom.
+
+    The first box is the one zoomed into. The others follow level by level, left to right.
+    """
 
     def __init__(self, profile: Profile, metric: str, zoom: Path) -> None:
         self._profile, self._metric = profile, metric
@@ -45,7 +50,7 @@ class Flame:
                 nodes, owners = self._visible(*self._children(*self._add_level(nodes, owners)))
 
     def cost_of_matches(self, text: str) -> float:
-        """Of everything under the zoom whose name holds the words, drawn or too small to be."""
+        """Returns the cost of all under the zoom whose name holds the words, drawn or not."""
         forest, names = self._forest, self._profile.entries.name
         wanted = np.zeros(len(names), np.bool_)
         wanted[list(matching(range(len(names)), names, text))] = True
@@ -55,7 +60,7 @@ class Flame:
         return float(forest.totals(self._metric, nodes).sum())
 
     def _add_level(self, nodes: Nodes, owners: Nodes) -> tuple[Nodes, Nodes]:
-        """Makes boxes of the wide enough, and returns their nodes with the box of each."""
+        """Makes a box of each group that is wide enough, and returns its nodes with their boxes."""
         keys, groups = np.unique(owners << 32 | self._forest.entry[nodes], return_inverse=True)
         costs = np.bincount(groups, self._forest.totals(self._metric, nodes))
         wide = np.flatnonzero(costs > self.boxes[0].cost * _NARROWEST)
@@ -76,7 +81,7 @@ class Flame:
         return order[places + np.arange(len(places))], np.repeat(owners, counts)
 
     def _visible(self, nodes: Nodes, owners: Nodes) -> tuple[Nodes, Nodes]:
-        """Each node that gets no box is replaced by its children."""
+        """Replaces each node that gets no box by its children."""
         found: list[Sequence[Nodes]] = [(nodes[:0], owners[:0])]
         while len(nodes):
             skipped = self._skipped[nodes]
@@ -86,6 +91,7 @@ class Flame:
 
 
 def skipped_nodes(forest: Forest) -> Nodes:
+    """Returns a mask of the nodes that get no box, such as files and lines."""
     codes = forest.codes
     skipped = np.isin(forest.view, [codes[view] for view in _SEEN_THROUGH if view in codes])
     if "templates" in codes and "instantiations" in codes:  # the two would say the same

@@ -19,7 +19,10 @@ HIDDEN = "hidden"
 
 
 def own_code(profile: Profile) -> Profile:
-    """Entries keep their ids. Without stacks nothing says who pays, so rows are only hidden."""
+    """Returns a copy of the profile without library rows, whose cost goes to the user's code.
+
+    Entries keep their ids. Without stacks no caller is known, so the rows are only hidden.
+    """
     length = len(profile.entries)
     foreign = np.fromiter(map(Ownership(profile).is_foreign, range(length)), np.bool_, length)
     views = {
@@ -33,8 +36,10 @@ def own_code(profile: Profile) -> Profile:
 
 
 def _recharged(profile: Profile, foreign: Nodes) -> Profile:
-    """A hidden node's cost falls to the row of its view around it. If there is none, it goes to a
-    new row that is named for the user's nearest file or function."""
+    """Moves the cost of each hidden node to the enclosing row of the same view.
+
+    If there is none, it goes to a new row named for the user's nearest file or function.
+    """
     forest, entries = profile.forest, profile.entries.copied()
     relabelled = np.where(foreign[forest.entry], _add(entries, HIDDEN, "", None), forest.entry)
     for view in sorted(set(CODE_VIEWS) & forest.codes.keys() - {"lines"}):
@@ -57,7 +62,7 @@ def _recharged(profile: Profile, foreign: Nodes) -> Profile:
 
 
 def _payers(profile: Profile, foreign: Nodes, nodes: Nodes) -> Nodes:
-    """For each node, the nearest entry above it that is the user's code; or else its file."""
+    """Returns for each node the nearest entry above it that is the user's, or else its file."""
     forest = profile.forest
     files = np.array([-1 if unit.row is None else unit.row for unit in profile.units])
     codes = [forest.codes[view] for view in CODE_VIEWS if view in forest.codes]

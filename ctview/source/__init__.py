@@ -1,1 +1,1 @@
-"""Finding source files, definitions and symbols."""
+"""Finds and reads source files and binaries, and interprets the names of functions."""

@@ -1,4 +1,4 @@
-"""Readable names for linker symbols."""
+"""Turns mangled linker symbols into readable names."""
 
 import re
 from contextlib import suppress
@@ -17,7 +17,7 @@ _REFERENCES = {
 
 
 def demangle(symbol: str) -> str:
-    """The symbol as the programmer wrote it. Unchanged if it is not mangled, or past a limit."""
+    """Returns a symbol's readable name, or the symbol itself if it is not mangled or too long."""
     # Without this test the Itanium demangler would read a C function `f` as the type `float`.
     if not symbol.startswith(("_Z", "__Z", "___Z", "?", "_R")) or len(symbol) > MAX_SYMBOL_LENGTH:
         return symbol
@@ -34,7 +34,10 @@ def demangle(symbol: str) -> str:
 
 
 def _may_explode(symbol: str) -> bool:
-    """A symbol of 1 kB can stand for terabytes, and the demangler cannot be stopped."""
+    """Says whether a symbol may demangle to a huge name.
+
+    A symbol of 1 kB can stand for terabytes, and the demangler cannot be stopped.
+    """
     # An expansion of a pack multiplies a name by the pack's length.
     expansions = symbol.count("Dp") + symbol.count("sp") if "J" in symbol else 0
     if symbol[0] != "?" and symbol.count("_") < 20 and not expansions:

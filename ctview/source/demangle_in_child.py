@@ -1,4 +1,4 @@
-"""Demangles in a child with a cap on its memory, where a name that explodes does no harm."""
+"""Demangles in a child process with limited memory, for symbols that may expand hugely."""
 
 import atexit
 import os
@@ -28,7 +28,7 @@ class _Child:
         atexit.register(self._end)
 
     def demangle(self, symbol: str, longest: int) -> str:
-        """Empty if the name is longer, or the symbol is not valid."""
+        """Returns the name, or "" if it is longer than `longest` or the symbol is not valid."""
         with self._lock:
             if self._deaths >= _MOST_DEATHS or not symbol.isprintable():
                 return ""

@@ -1,4 +1,4 @@
-"""What a function's name in a report says about its definition."""
+"""Parses a function's name in a report into a signature that can be sought in source."""
 
 from __future__ import annotations
 
@@ -60,7 +60,7 @@ class Signature:
     inner: str | None = None  # set when something inside the function is meant: "a lambda"
 
     def fit(self, defined: Signature) -> tuple[float, ...] | None:
-        """How well a definition fits this name: more is better, and None is not at all."""
+        """Scores how well a definition fits this name. More is better, and None is not at all."""
         if self.name != defined.name:
             return None
         # `using namespace` lets source leave scopes out, and some reports do so too.
@@ -84,24 +84,24 @@ class Signature:
         return ours is None or theirs is None or len(ours) == len(theirs)
 
     def _same_class(self, defined: Signature) -> bool:
-        """Inline namespaces stand in symbols, though source need not open them."""
+        """Compares scopes without inline namespaces, which symbols have and source may not."""
         return tuple(part for part in self.scope if not part.startswith("__")) == defined.scope
 
 
 def undecorated(name: str) -> str:
-    """The name without what compilers, linkers and gprof add to it."""
+    """Demangles a name, and strips what compilers, linkers and gprof add to it."""
     name = _DECORATION.sub("", demangle(name.strip()))
     return name if "(" in name or ":" in name else _CLONE.sub("", name)
 
 
 def fortran_name(symbol: str) -> tuple[str, str] | None:
-    """The module and procedure in a gfortran or Flang symbol."""
+    """Returns the module and procedure in a gfortran or Flang symbol."""
     match = _FORTRAN_MODULE.fullmatch(symbol)
     return (match[1] or match[3], match[2] or match[4]) if match else None
 
 
 def possible_signatures(name: str) -> list[Signature]:
-    """What the name may mean, the likeliest first."""
+    """Returns what a name may mean in C, C++, Fortran or C#, the likeliest first."""
     name = undecorated(name[:_MAX_LENGTH])
     if name in ("MAIN__", "MAIN_", "_MAIN__", "_QQmain"):
         return [Signature("fortran", MAIN_PROGRAM)]
@@ -130,6 +130,7 @@ def _bare_signatures(name: str) -> list[Signature]:
 
 
 def cpp_signature(name: str) -> Signature | None:
+    """Parses a demangled C++ name, or returns None if it names no function."""
     tokens, inner = _after_returned_lambda(grouped_tokens(_ANONYMOUS.sub("", name))), None
     for at, token in enumerate(tokens[1:]):
         if tokens[at] == "::" and _LAMBDA.match(token):
@@ -150,7 +151,7 @@ def cpp_signature(name: str) -> Signature | None:
 
 
 def _after_returned_lambda(tokens: list[str]) -> list[str]:
-    """A function such as std::for_each returns a lambda, whose type then stands before its name."""
+    """Drops a return type that is a lambda, as that of std::for_each is."""
     words = [at for at, token in enumerate(tokens) if token not in _QUALIFIERS]
     in_lambda = False
     for before, at in pairwise(words):

@@ -21,7 +21,7 @@ class ToolError(CtviewError):
 
 
 def run_tool(name: str, arguments: Sequence[str | Path], *, install_hint: str) -> str:
-    """All that the tool prints. See `stream_tool`."""
+    """Runs a tool and returns all that it prints. See `stream_tool`."""
     with closing(stream_tool(name, arguments, install_hint=install_hint)) as chunks:
         return b"".join(chunks).decode(errors="replace")
 
@@ -34,11 +34,11 @@ def stream_tool(
     on_wait: Callable[[], None] = lambda: None,
     on_complaint: Callable[[str], None] = lambda text: None,
 ) -> Generator[bytes, None, None]:
-    """What the tool prints, as it comes. Closing the stream ends the tool.
+    """Runs a tool and yields what it prints, as it comes. Closing the stream ends the tool.
 
     Give every file as a `Path`: it is made absolute, so that it cannot be taken for an option.
     `install_hint` ends the sentence "NAME is not installed; ". `on_wait` is called several times a
-    second, and may raise. `on_complaint` hears the stderr of a run that succeeded.
+    second, and may raise. `on_complaint` receives the stderr of a run that succeeded.
     """
     words = [str(each.absolute()) if isinstance(each, Path) else each for each in arguments]
     with tempfile.TemporaryFile() as errors:

@@ -1,4 +1,4 @@
-"""Tells the user's own code from the system's and from third parties'."""
+"""Recognises the paths of system and third-party files."""
 
 import posixpath
 import re
@@ -21,6 +21,6 @@ _FOLDERS = re.compile(
 
 
 def is_system_path(path: str) -> bool:
-    """Whether a source file, program or library lies in a system or third-party location."""
+    """Says whether a source file, program or library lies in a system or third-party folder."""
     path = posixpath.normpath(path.replace("\\", "/")).lower()
     return bool(_ROOTS.match(path) or _FOLDERS.search("/" + path))

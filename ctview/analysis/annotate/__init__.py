@@ -1,1 +1,1 @@
-"""Costs and marks on source lines."""
+"""Puts costs, remarks and machine-code marks on source lines."""

@@ -1,4 +1,4 @@
-"""All that reports and a binary say about the lines of one source file."""
+"""Gathers all that reports and a binary say about the lines of one source file."""
 
 from __future__ import annotations
 
@@ -16,6 +16,8 @@ from ctview.source.text import read_source
 
 @dataclass(frozen=True)
 class Annotation:
+    """A source file with its costs, remarks and machine-code marks, each by line number."""
+
     path: Path
     lines: list[str]
     profile: Profile
@@ -27,6 +29,7 @@ class Annotation:
 
 
 def annotate(path: Path, profile: Profile, finder: SourceFinder) -> Annotation:
+    """Reads a source file and annotates it. It warns if the file does not fit the report."""
     lines, real = read_source(path), path.resolve()
     own, total = costs_by_line(profile, real, lines, finder)
     remarks, code = remarks_in(profile, real, finder), machine_code(path, finder)

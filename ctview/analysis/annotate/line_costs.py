@@ -21,7 +21,7 @@ _WORD = re.compile(r"[a-z0-9]+")
 
 
 def locate(profile: Profile, entry: int, finder: SourceFinder) -> Found | Missing | None:
-    """Where an entry is in the source. None for things that have no place, such as a pass."""
+    """Returns where an entry is in the source, or None if it has no place, as with a pass."""
     entries = profile.entries
     file, line = entries.file[entry], entries.line[entry] or None
     if entries.view[entry] in ("functions", "constexpr") and not entries.name[entry].startswith(
@@ -32,7 +32,7 @@ def locate(profile: Profile, entry: int, finder: SourceFinder) -> Found | Missin
 
 
 def hottest_line(lines: Listing, metric: str | None) -> int | None:
-    """The entry of the costliest of some lines."""
+    """Returns the entry of the costliest line in a listing, or None if none costs anything."""
     column = next(iter(lines.sides(metric or "").values()), None)
     if column is None:
         return None
@@ -48,7 +48,7 @@ def line_costs(
     metric: str,
     finder: SourceFinder,
 ) -> dict[int, float]:
-    """Cost by line number, in the file shown for an entry.
+    """Returns the cost by line number in the file that is shown for an entry.
 
     With no line data, a function's cost stands on its first line and a header's on its `#include`.
     """
@@ -118,7 +118,10 @@ def _function_costs(
 def costs_by_line(
     profile: Profile, path: Path, lines: Sequence[str], finder: SourceFinder
 ) -> tuple[dict[int, dict[str, float]], dict[int, dict[str, float]]]:
-    """Self and total cost in every metric, placed as by `heat` but with no limit on the search."""
+    """Returns the self and total costs of a file's lines, in every metric.
+
+    Unlike `line_costs`, it searches for functions with no limit on time.
+    """
     entries, placed = profile.entries, []
     if "lines" in profile.views:
         by_file = {entries.file[entry]: entry for entry in profile.views["lines"]}

@@ -1,4 +1,4 @@
-"""What a binary says about the statements of one source file."""
+"""Marks which statements of a source file have machine code, and reports loops that have none."""
 
 from __future__ import annotations
 
@@ -40,6 +40,8 @@ _KEEP_IN_FORTRAN = (
 
 @dataclass
 class MachineCode:
+    """Which lines of a file have machine code, with a finding for each loop that has none."""
+
     has_code: dict[int, bool] = field(default_factory=dict)  # lines left out are unknown
     findings: list[Finding] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -47,7 +49,10 @@ class MachineCode:
 
 
 def machine_code(path: Path, finder: SourceFinder) -> MachineCode:
-    """Empty without --binary. A binary that is of no use gives a warning."""
+    """Checks a source file against the binary given with --binary.
+
+    The result is empty without one. A binary that cannot be used gives a warning.
+    """
     if finder.binary is None:
         return MachineCode()
     try:
@@ -77,7 +82,7 @@ def _examine(path: Path, lines: Sequence[str], code: FileCode) -> MachineCode:
 
 
 def _staleness(path: Path, lines: Sequence[str], code: FileCode) -> list[str]:
-    """A file that is only newer may be a fresh copy. One whose lines have moved is refused."""
+    """Warns if the source is newer than the binary, and raises if its lines have moved."""
     if max(code.spans) > len(lines):
         raise CtviewError(f"{path} is shorter than {code.binary} says: build it again")
     if path.stat().st_mtime <= code.binary.stat().st_mtime + _CLOCK_SLACK:

@@ -1,4 +1,4 @@
-"""Judges which statements have no machine code. In doubt it says nothing."""
+"""Decides which statements the compiler optimized away. A doubtful one gets no verdict."""
 
 from __future__ import annotations
 
@@ -25,6 +25,8 @@ _ENDLESS = {"for(;;)", "while(1)", "while(true)"}
 
 @dataclass
 class Verdicts:
+    """Which lines have code, and the loops that have none, each with its function's name."""
+
     has_code: dict[int, bool] = field(default_factory=dict)  # lines left out are unknown
     lost_loops: list[tuple[str, Statement]] = field(default_factory=list)  # only the outermost
 
@@ -44,7 +46,10 @@ class _Lines:
 def find_optimized_away(
     bodies: Sequence[Body], lines: Sequence[str], with_code: Iterable[int], mentioned: Iterable[int]
 ) -> Verdicts:
-    """`mentioned` holds the lines that the line table names, with code or without."""
+    """Compares the statements of functions with the lines that have machine code.
+
+    `mentioned` holds the lines that the line table names, with code or without.
+    """
     return _Judge(lines, _Lines(with_code), _Lines(mentioned)).judge(bodies)
 
 
@@ -56,7 +61,10 @@ class _Judge:
         self._verdicts = Verdicts()
 
     def judge(self, bodies: Sequence[Body]) -> Verdicts:
-        """A function with no code is unused, or merged with its like, unless a call vanished."""
+        """Judges each function that has code, and each that a removed statement called.
+
+        Any other function without code may just be unused, or merged with an identical one.
+        """
         namesakes = Counter(body.name for body in bodies)
         pending, absent = [], {}
         for body in bodies:
@@ -74,7 +82,7 @@ class _Judge:
         return self._verdicts
 
     def _needs_no_code(self, body: Body) -> bool:
-        """Whether it is meant to run in the compiler, or is a stub with code on its first line."""
+        """Says whether a function is meant to run in the compiler, or is a one-line stub."""
         if any(map(_CONSTEXPR.search, self._lines[body.head.start - 1 : body.head.stop - 1])):
             return True
         return any(self._has_code(each) for each in body.statements)
@@ -90,7 +98,7 @@ class _Judge:
                 self._verdicts.has_code |= dict.fromkeys(lines, True)
 
     def _blame(self, body: Body) -> Iterator[str]:
-        """Marks what has no code. Gives the names that such statements are sure to have called."""
+        """Marks the statements that have no code, and yields the names that they surely call."""
         places = _contexts(body, self._mentioned)
         shared = self._maybe_shared(places)
         absorbed = self._maybe_absorbed(body.statements, shared)
@@ -120,7 +128,7 @@ class _Judge:
             lost.add(each)
 
     def _maybe_shared(self, places: dict[Statement, _Context]) -> set[Statement]:
-        """Statements whose code may be one with another's, under that one's line or under none.
+        """Returns the statements whose code may have been merged with another's.
 
         Branches that end alike share their ending, and neighbouring stores become one wide store.
         """
@@ -145,9 +153,9 @@ class _Judge:
     def _maybe_absorbed(
         self, statements: list[Statement], shared: set[Statement]
     ) -> set[Statement]:
-        """Assignments to scalars whose work may be in the instructions of another statement.
+        """Returns the assignments whose work may be in the instructions of another statement.
 
-        The value is computed, and code uses it. Or members that are set in a row take one store.
+        Either live code uses the value, or members that are set in a row take one store.
         """
         absorbed, used = set(), set[str]()
         for each in reversed(statements):
@@ -191,7 +199,7 @@ def _contexts(body: Body, mentioned: _Lines) -> dict[Statement, _Context]:
 
 
 def _maybe_inactive(lines: Sequence[str], mentioned: _Lines) -> set[int]:
-    """The lines in branches of #if of which the binary knows nothing."""
+    """Returns the lines in those branches of #if that the binary never mentions."""
     opened: list[int] = []
     silent: list[range] = []
     for number, line in enumerate(lines, 1):
@@ -206,12 +214,12 @@ def _maybe_inactive(lines: Sequence[str], mentioned: _Lines) -> set[int]:
 
 
 def _start(statement: Statement) -> tuple[str, ...]:
-    """What a statement calls or assigns to."""
+    """Returns the words that name what a statement calls or assigns to."""
     return tuple(takewhile(lambda word: word not in ("(", "[", "=", "<<"), statement.words))
 
 
 def _stored_in(statement: Statement) -> str | None:
-    """The array or structure of which it assigns a part."""
+    """Returns the array or structure of which a statement assigns a part."""
     words = statement.words
     ends = (at for at, word in enumerate(words) if word.endswith("="))
     target = words[: next(ends, 0)]
@@ -219,13 +227,13 @@ def _stored_in(statement: Statement) -> str | None:
 
 
 def _assigned(statement: Statement) -> str | None:
-    """The variable that it assigns as a whole."""
+    """Returns the variable that a statement assigns as a whole."""
     words = statement.words
     return words[0] if statement.kind == "plain" and "".join(words[1:2]).endswith("=") else None
 
 
 def _member_runs(statements: Sequence[Statement]) -> Iterator[list[Statement]]:
-    """In C and C++, assignments in a row to variables that the function does not declare."""
+    """Yields runs of C or C++ assignments to variables that the function does not declare."""
     quiet = (each.words for each in statements if each.kind == "quiet")
     local = {None, *(word for words in quiet if words[0] != "return" for word in words)}
     runs = groupby(statements, lambda each: each.words[-1] == ";" and _assigned(each) not in local)
@@ -242,7 +250,7 @@ def _called(words: list[str]) -> Iterator[str]:
 
 
 def _only_counts(statement: Statement) -> bool:
-    """Arithmetic on scalars, which the loop's own counter or a closed form may have absorbed."""
+    """Says whether a statement is scalar arithmetic, which a loop's counter may have absorbed."""
     words = statement.words
     reads = any(a in ("=", "+=") and b == "*" for a, b in pairwise(words))
     return statement.kind == "plain" and not reads and _READS_OR_CALLS.isdisjoint(words)

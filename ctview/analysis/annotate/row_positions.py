@@ -1,4 +1,4 @@
-"""Fills in where each row is, for printed reports."""
+"""Fills in the source position of each row, for printed reports."""
 
 from dataclasses import replace
 
@@ -8,7 +8,10 @@ from ctview.source.lookup.finder import Found, SourceFinder
 
 
 def with_positions(profile: Profile, finder: SourceFinder) -> Profile:
-    """A place that is one of several is left out, and a guess is noted as one."""
+    """Returns a copy of the profile in which each row has its file and line, where found.
+
+    An ambiguous position is left out, and a guess is noted as one.
+    """
     entries = profile.entries.copied()
     for entry in (entry for members in profile.views.values() for entry in members):
         found = locate(profile, entry, finder)

@@ -1,1 +1,1 @@
-"""A whole build: include chains and the schedule of its jobs."""
+"""Analyses a whole build: its include chains and the schedule of its jobs."""

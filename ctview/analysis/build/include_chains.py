@@ -1,4 +1,4 @@
-"""Why a header or template is there: the ways that lead to it from a source file."""
+"""Finds the chains of includes or instantiations that lead to a header or template."""
 
 from __future__ import annotations
 
@@ -16,12 +16,17 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Chain(NamedTuple):
+    """One way from a source file to a header or template."""
+
     steps: tuple[int, ...]  # entries, from the source file where it costs most to the entry itself
     files: int  # how many source files have it
 
 
 def chains(profile: Profile, entry: int) -> tuple[list[Chain], Costs, int]:
-    """The costliest chains, and how many there are. The same one in many files is one row."""
+    """Returns the costliest chains to an entry, their costs, and how many there are in all.
+
+    A chain that occurs in many files counts once.
+    """
     forest, view = profile.forest, profile.entries.view[entry]
     nodes = np.flatnonzero(forest.entry == entry)
     nodes = forest.tops(nodes)
@@ -50,7 +55,7 @@ def chains(profile: Profile, entry: int) -> tuple[list[Chain], Costs, int]:
 
 
 def _fingerprints(forest: Forest, nodes: Nodes, codes: list[int]) -> Nodes:
-    """Equal for equal chains, and 0 for one of no steps."""
+    """Returns a hash of each node's chain, which is 0 for a chain of no steps."""
     prints = np.zeros(len(nodes), np.uint64)
     is_step = np.isin(np.arange(len(forest.codes)), codes)
     climbers, at = np.arange(len(nodes)), nodes

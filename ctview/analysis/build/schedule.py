@@ -1,4 +1,4 @@
-"""When the jobs of a build ran, and how many at once."""
+"""Works out when the jobs of a build ran, and how many ran at once."""
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ _PAUSE_BETWEEN_BUILDS = 60.0  # seconds with nothing running
 
 
 class ScheduledJob(NamedTuple):
+    """The start and end of one unit's job, in seconds."""
+
     unit: int
     start: float
     end: float
@@ -21,6 +23,8 @@ class ScheduledJob(NamedTuple):
 
 @dataclass(frozen=True)
 class Schedule:
+    """The jobs of one build in time, and how many were running at each moment."""
+
     jobs: list[ScheduledJob]  # by start, in seconds from the first
     alone: dict[int, float]  # by unit: how long it was the only job running
     running: Timeline
@@ -37,7 +41,7 @@ class Schedule:
 
 
 def schedule(profile: Profile) -> Schedule | None:
-    """Of the latest build, if it has two jobs or more."""
+    """Returns the schedule of the latest build, or None if it has fewer than two jobs."""
     spans = (
         ScheduledJob(number, unit.start, unit.end)
         for number, unit in enumerate(profile.units)

@@ -1,1 +1,1 @@
-"""Several profiles of one kind, row by row."""
+"""Compares several profiles of one kind, row by row."""

@@ -1,4 +1,4 @@
-"""What changed from the first profile to the last, and whether it is more than noise."""
+"""Computes what changed from the first profile to the last, and whether it exceeds noise."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _DUST = 1e-9  # of a value; what adding floats leaves
 
 @dataclass(frozen=True)
 class Changes:
-    """Places are columns of `measured`."""
+    """The changes in one table and metric. A `place` is a row's index, and a `side` a profile's."""
 
     title: str
     metric: str
@@ -63,7 +63,7 @@ class Changes:
 
     @cached_property
     def weight(self) -> Numbers:
-        """The largest real change from the first profile to any other."""
+        """Returns each row's largest real change from the first profile to any other."""
         sizes = [(np.abs(self.change_to(n)), self.noise_to(n)) for n in range(1, len(self.values))]
         heaviest: Numbers = np.max([size * (size > noise) for size, noise in sizes], axis=0)
         return heaviest
@@ -73,7 +73,7 @@ class Changes:
         return change
 
     def noise_to(self, side: int) -> Numbers:
-        """The largest change that the way of measuring would explain."""
+        """Returns each row's largest change that the way of measuring would explain."""
         old, new = self.precisions[0], self.precisions[side]
         before, after = self.values[0], self.values[side]
         noise: Numbers = np.maximum(old.steps(before), new.steps(after))
@@ -86,7 +86,10 @@ class Changes:
         return np.asarray(noise + _DUST * np.nan_to_num(np.fmax(before, after)))
 
     def _variance(self, side: int) -> Numbers:
-        """A late sample stands for all the time since the one before, so samples differ."""
+        """Returns the variance of each value from sampling.
+
+        Samples differ in weight, because a late one stands for all the time since the one before.
+        """
         values = np.nan_to_num(self.values[side])
         usual = self.precisions[side].variance(values)
         if self.samples is None or not self.precisions[side].sample:
@@ -131,7 +134,7 @@ class Changes:
 
 
 def changes(table: ComparedTable, wanted: str | None) -> Changes | None:
-    """None where the profiles give this table in no common measure."""
+    """Returns the changes in a table, or None if the profiles share no metric for it."""
     metric, compared = table.metric_for(wanted), table.compared
     if metric is None:
         return None
@@ -155,7 +158,7 @@ def _samples(table: ComparedTable, measured: ComparedValues) -> Numbers | None:
 
 
 def total_change(compared: ComparedProfiles, metric: str) -> Changes | None:
-    """The totals as a table of one row, if every profile has one."""
+    """Returns the change of the totals as a table of one row, or None if a profile has no total."""
     totals = compared.totals(metric)[:, None]
     if np.isnan(totals).any():
         return None
@@ -166,6 +169,7 @@ def total_change(compared: ComparedProfiles, metric: str) -> Changes | None:
 
 
 def headline(compared: ComparedProfiles, metric: str) -> list[str]:
+    """Returns the parts of a comparison's one-line summary: the labels, totals and verdict."""
     parts = [" → ".join(compared.labels)]
     if total := total_change(compared, metric):
         values = " → ".join(total.value_text(side, 0) for side in range(len(compared.labels)))

@@ -1,4 +1,4 @@
-"""Short column headings for inputs."""
+"""Makes short column headings from the names of the inputs."""
 
 import re
 from collections.abc import Sequence
@@ -9,7 +9,10 @@ _LONGEST = 10
 
 
 def labels(inputs: Sequence[str]) -> list[str]:
-    """The words in which the names differ, as `O0` and `O2`."""
+    """Returns the words in which the names differ, such as `O0` and `O2`.
+
+    Where those are long or not distinct, it returns `old` and `new`, or numbers.
+    """
     words = [_WORD.findall(name.rstrip("/")) for name in inputs]
     start = _shared(words)
     end = _shared([each[start:][::-1] for each in words])
@@ -20,5 +23,5 @@ def labels(inputs: Sequence[str]) -> list[str]:
 
 
 def _shared(names: Sequence[Sequence[str]]) -> int:
-    """How many words all names begin with."""
+    """Counts the words that all names begin with."""
     return len(list(takewhile(lambda words: len(set(words)) == 1, zip(*names, strict=False))))

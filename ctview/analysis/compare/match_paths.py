@@ -13,7 +13,7 @@ _VERSION = re.compile(r"\d[\d.]*+")
 
 
 def same_files(profiles: Sequence[Collection[str]]) -> list[dict[str, int]]:
-    """For each profile, a number for each path. Equal numbers are the same file."""
+    """Numbers the paths of each profile, so that the same file gets the same number."""
     known: dict[str, int] = {}  # one spelling of each file met so far
     numbers: list[dict[str, int]] = []
     for paths in profiles:
@@ -48,7 +48,7 @@ def _is_new_root(
     folders: tuple[set[_Parts], set[_Parts]],
     settled: set[_Parts],
 ) -> bool:
-    """Whether a whole tree stands elsewhere, or two folders merely hold files of one name."""
+    """Says whether a whole tree has moved, and not just two folders hold files of one name."""
     before, after = roots
     shared = min(map(len, roots))
     apart = before[:shared] != after[:shared] and ("",) not in roots
@@ -62,7 +62,7 @@ def _is_new_root(
 
 
 def _by_ending(old: set[str], new: set[str]) -> Iterator[tuple[str, str, _Roots]]:
-    """Pairs that alone share an ending, the longest endings first."""
+    """Yields the pairs of paths that alone share an ending, the longest endings first."""
     parts = {path: _parts(path) for path in (*old, *new)}
     for length in range(max(map(len, parts.values()), default=0), 0, -1):
         sides = ([path for path in side if len(parts[path]) >= length] for side in (old, new))

@@ -1,4 +1,4 @@
-"""Gives the entries of several profiles that are one thing the same number: their row."""
+"""Matches the entries of several profiles, so that the same thing gets the same row."""
 
 from __future__ import annotations
 
@@ -30,7 +30,10 @@ _PLACE = re.compile(r" at ((?:\w:)?[^:<>]{1,400}+)(?=:\d++:\d++\))")  # of a lam
 
 
 class Matching:
-    """A row's number is the place of its first entry, with the profiles laid end to end."""
+    """Maps the entries of several profiles to shared rows.
+
+    A row's number is the index of its first entry, with the profiles laid end to end.
+    """
 
     def __init__(self, profiles: Sequence[Profile]) -> None:
         self._profiles = profiles
@@ -42,7 +45,7 @@ class Matching:
         self.is_piece = [np.zeros(len(profile.entries), np.bool_) for profile in profiles]
 
     def rows(self, view: str) -> list[Rows]:
-        """For each profile, the row of each entry. Only those of this view may be read."""
+        """Returns the row of each entry, for each profile. Only this view's entries are valid."""
         if view not in self._matched:
             self._match(view)
             self._matched.add(view)
@@ -52,7 +55,7 @@ class Matching:
         return list(map(self._names.__getitem__, rows.tolist()))
 
     def members(self, view: str, row: int) -> list[list[int]]:
-        """The entries of each profile that a row adds up."""
+        """Returns the entries of each profile that a row adds up."""
         sides = zip(self._profiles, self.rows(view), strict=True)
         found = ((np.asarray(p.views.get(view, ()), np.intp), rows) for p, rows in sides)
         return [entries[rows[entries] == row].tolist() for entries, rows in found]
@@ -99,7 +102,10 @@ class Matching:
         return keys
 
     def _part_namesakes(self, members: Sequence[Sequence[int]], keys: list[list[Hashable]]) -> bool:
-        """Functions of one name in different files are different, if every profile says where."""
+        """Gives functions of one name in different files separate keys, and says if it did.
+
+        It does so only where every profile names the file.
+        """
         homes: defaultdict[Hashable, list[tuple[int, int, str | None]]] = defaultdict(list)
         shared: set[Hashable] = set()
         for rows, entries, each in zip(self._rows, members, keys, strict=True):
@@ -123,7 +129,7 @@ class Matching:
 
     @cached_property
     def _paths(self) -> list[dict[int, str]]:
-        """The path of each entry that is a file. Equal names are told apart by their trace."""
+        """Returns the path of each entry that is a file. Its trace tells equal names apart."""
         found: list[dict[int, str]] = []
         for profile in self._profiles:
             paths: dict[int, str] = {}
@@ -140,7 +146,7 @@ class Matching:
 
     @cached_property
     def _quoting(self) -> list[dict[int, list[str]]]:
-        """The names that hold paths, split so that every second part is one."""
+        """Returns the names that hold paths, split so that every second part is a path."""
         found = []
         for names in (profile.entries.name for profile in self._profiles):
             split = ((entry, _PLACE.split(names[entry])) for entry in _holding(" at ", names))

@@ -1,4 +1,4 @@
-"""Findings about a comparison: reasons why it may not say what it seems to."""
+"""Finds reasons why a comparison may mislead, such as different compilers or a busy machine."""
 
 from __future__ import annotations
 
@@ -14,12 +14,13 @@ from ctview.model.facts import CHECKING, COMPILER
 
 
 def comparison_pitfalls(compared: ComparedProfiles) -> list[Finding]:
+    """Returns a finding for each reason to doubt a comparison, the weightiest first."""
     rules = (_threads, _compilers, _checking, _waiting, _other_work)
     return sorted((each for rule in rules for each in rule(compared)), key=lambda f: -f.stake)
 
 
 def _gap(compared: ComparedProfiles) -> float:
-    """The seconds between the totals, all of which a caution puts in doubt."""
+    """Returns the seconds between the totals, all of which a pitfall puts in doubt."""
     if compared.metrics[compared.metric] != "seconds":
         return 0
     return float(np.nan_to_num(np.ptp(compared.totals(compared.metric))))

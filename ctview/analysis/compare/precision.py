@@ -1,4 +1,4 @@
-"""How finely a profile measures."""
+"""Estimates how finely a profile measures, so that noise is not taken for a change."""
 
 from __future__ import annotations
 
@@ -25,6 +25,8 @@ _NEVER_SAMPLED = ("wall", "job_wall", "memory", "minor_faults", "major_faults")
 
 @dataclass(frozen=True)
 class Precision:
+    """The resolution and sampling error of one table's values."""
+
     step: float = 0  # two values this close cannot be told apart
     sample: float = 0  # a value's variance is this much of it
     span: float = 0  # shorter spans were not written
@@ -33,7 +35,7 @@ class Precision:
     reason: str = ""
 
     def steps(self, values: Numbers) -> Numbers:
-        """The resolution at each value, where NaN is a row that is not listed."""
+        """Returns the resolution at each value, where NaN is a row that is not listed."""
         steps = np.where(np.isnan(values), max(self.step, self.dropped, self.span), self.step)
         return np.where(values >= 10 * _MIB, _MIB, steps) if self.rounds_large else steps
 
@@ -42,7 +44,7 @@ class Precision:
 
 
 def precision(profile: Profile, view: str | None, metric: str) -> Precision:
-    """That of a view's rows or, with no view, of the total."""
+    """Returns the precision of a view's rows or, with no view, of the total."""
     formats, unit = profile.formats, profile.metrics.get(metric)
     reports = 1 if view == "files" else sqrt(max(1, len(profile.units)))  # errors partly cancel
     if weight := _cost_of_a_sample(profile, metric):
@@ -64,7 +66,7 @@ def precision(profile: Profile, view: str | None, metric: str) -> Precision:
 
 
 def _cost_of_a_sample(profile: Profile, metric: str) -> float:
-    """From the rows, because a recording's totals are exact and have no samples."""
+    """Returns the mean cost of a sample. It uses the rows: a recording's totals have no samples."""
     own = profile.entries.costs.own
     if "samples" not in own or metric not in own or metric in _NEVER_SAMPLED:
         return 0
@@ -89,7 +91,7 @@ def _of_gcc(profile: Profile, view: str | None, metric: str, reports: float) -> 
 
 
 def _granularity(profile: Profile) -> float:
-    """A trace does not state it, but among many spans the shortest comes close."""
+    """Estimates the shortest span that Clang writes, which a trace does not state."""
     totals = np.asarray(profile.entries.costs.total.get("wall", ()))
     views = (np.asarray(profile.views.get(v, ()), np.intp) for v in ("headers", "instantiations"))
     spans = totals[np.concatenate(list(views))]

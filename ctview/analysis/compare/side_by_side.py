@@ -1,4 +1,4 @@
-"""Profiles of one kind, and their tables side by side."""
+"""Puts the tables of several profiles side by side."""
 
 from __future__ import annotations
 
@@ -23,6 +23,11 @@ COUNT = "count"
 
 
 class ComparedProfiles:
+    """Several profiles with the metrics and views that they share.
+
+    It raises CtviewError if they are of different kinds or have nothing in common.
+    """
+
     def __init__(self, inputs: Sequence[str], profiles: Sequence[Profile]) -> None:
         self.inputs, self.profiles, self.labels = inputs, profiles, labels(inputs)
         self.metrics = {
@@ -42,7 +47,7 @@ class ComparedProfiles:
 
     @property
     def useful_views(self) -> list[str]:
-        """Without `files` where it would only repeat the totals."""
+        """Returns the shared views, without `files` where it would only repeat the totals."""
         single = all(len(profile.units) == 1 for profile in self.profiles)
         return [view for view in self.views if view != "files" or not single] or self.views
 
@@ -64,7 +69,7 @@ class ComparedProfiles:
         return ComparedTable(self, style_of(view).title, view, listings)
 
     def inside(self, view: str, row: int) -> list[ComparedTable]:
-        """What a row opens into in each profile, side by side."""
+        """Returns the tables that a row opens into, side by side."""
         found: defaultdict[tuple[str, str], list[list[Listing]]]
         found = defaultdict(lambda: [[] for _ in self.profiles])
         for side, entries in enumerate(self.matching.members(view, row)):
@@ -75,7 +80,7 @@ class ComparedProfiles:
         return [ComparedTable(self, *names, listings) for names, listings in found.items()]
 
     def _refusal(self) -> str | None:
-        """Every reason why inputs have nothing to compare."""
+        """Returns why the profiles cannot be compared, or None if they can."""
         named = list(zip(self.inputs, self.profiles, strict=True))
         if not self.metrics:
             have = (f"{name} has {', '.join(p.metrics) or 'none'}" for name, p in named)
@@ -89,7 +94,7 @@ class ComparedProfiles:
 
 
 def warnings_of(inputs: Sequence[str], profiles: Sequence[Profile]) -> list[str]:
-    """Each names the input that it is about, unless it holds for all of them."""
+    """Returns the warnings of all inputs. Each names its input, unless all of them have it."""
     common = set.intersection(*(set(profile.warnings) for profile in profiles))
     named = (
         warning if warning in common or warning.startswith(name) else _about(name, warning)
@@ -112,7 +117,7 @@ def _kind(profile: Profile) -> str:
 
 @dataclass(frozen=True)
 class ComparedValues:
-    """A line of `values` for each profile and a column for each row. NaN is a row not listed."""
+    """One metric's values, indexed by profile and then by row. NaN is a row that is not listed."""
 
     side: str  # self, total or count
     rows: Rows
@@ -123,7 +128,10 @@ class ComparedValues:
 
 @dataclass(frozen=True)
 class ComparedTable:
-    """One table of every profile. A row that adds up several entries opens into several."""
+    """The same table from every profile.
+
+    A profile has several listings here if the row that was opened adds up several entries.
+    """
 
     compared: ComparedProfiles
     title: str
@@ -132,7 +140,7 @@ class ComparedTable:
 
     @property
     def metrics(self) -> list[str]:
-        """Those that every profile gives here, and the count."""
+        """Returns the metrics that every profile gives for this table, and then the count."""
         found = [metric for metric in self.compared.metrics if self._side(metric)]
         counted = (
             not np.isnan(each.costs.count).all() for side in self.listings for each in side[:1]

@@ -1,4 +1,4 @@
-"""What a profile says is wrong, and what to change."""
+"""Rules that find what is wrong in a profile, and say what to change."""
 
 from collections.abc import Iterator
 
@@ -11,7 +11,7 @@ _BUILDS = ("ninja-log", "clang-time-trace", "record")
 
 
 def findings(profile: Profile, finder: SourceFinder | None = None) -> list[Finding]:
-    """The most costly first. A healthy or tiny profile has none."""
+    """Returns a profile's findings, the costliest first. A healthy or tiny profile has none."""
     found = {finding.id: finding for finding in _unranked(profile, finder)}
     general, exact = found.get("headers"), found.get("precompiled-header")
     if general and exact and exact.stake >= general.stake / 3:
@@ -20,7 +20,10 @@ def findings(profile: Profile, finder: SourceFinder | None = None) -> list[Findi
 
 
 def _unranked(profile: Profile, finder: SourceFinder | None) -> Iterator[Finding]:
-    """This runs before the first paint, so rules are imported only if there are rows for them."""
+    """Runs the rules that apply.
+
+    Each is imported only then, since the first paint waits for this.
+    """
     views, formats = profile.views.keys(), profile.formats
     if profile.timelines:
         from ctview.analysis.findings.faults import fault_findings

@@ -1,10 +1,10 @@
-"""The wording of compile-time findings. Every factor was measured on a generated test file."""
+"""The advice of compile-time findings. Every factor was measured on a generated test file."""
 
 from typing import NamedTuple
 
 
 class Remedy(NamedTuple):
-    """What to change in the source, and then the flags of each compiler."""
+    """The advice for one cause: what to change in the source, and flags for each compiler."""
 
     source: str
     gcc: str = ""
@@ -134,6 +134,7 @@ EXTERN_TEMPLATE = (
 
 
 def precompile(headers: list[str], *, is_clang: bool) -> str:
+    """Returns the advice on putting these headers in a precompiled header."""
     by_hand = (
         "`clang++ -x c++-header pch.h -o pch.h.pch` and add `-include-pch pch.h.pch`"
         if is_clang

@@ -1,4 +1,7 @@
-"""Why one compilation is slow. A family counts once it is well above its share in ordinary code."""
+"""Finds why one compilation is slow.
+
+A family of passes counts as a cause once it is well above its share in ordinary code.
+"""
 
 from __future__ import annotations
 
@@ -24,6 +27,8 @@ _FORTRAN = re.compile(rf"(?:{'|'.join(map(re.escape, FORTRAN))})\b|gfortran|f951
 
 
 class Cause(NamedTuple):
+    """One reason why a compilation is slow, with the time that it takes."""
+
     id: str
     time: float
     what: str  # the subject of "... takes 60% of the compile"
@@ -33,6 +38,7 @@ class Cause(NamedTuple):
 
 
 def causes(job: Compile) -> Iterator[Cause]:
+    """Yields the causes that stand out in one compilation."""
     yield from _front_end(job)
     for id, family, least_share, what, culprits in (
         ("variable-tracking", "variable-tracking", 0.25, "Variable tracking", ("functions",)),
@@ -101,7 +107,7 @@ def _back_end(job: Compile) -> list[TimedEntry]:
 
 
 def _largest_function(job: Compile) -> TimedEntry | None:
-    """If one dominates. Time that a more exact cause accounts for is left out."""
+    """Returns the function that dominates, if any, without the time that other causes explain."""
     elsewhere = ("front-end", "templates", "constexpr", "lookup", "variable-tracking", "debug-info")
     for row in job.rows("functions", most=1):
         time = min(row.time, job.total - sum_of(job.passes(*elsewhere)))
@@ -148,7 +154,10 @@ def _huge_function(job: Compile) -> Cause | None:
         return None
 
     def exceeds(some: list[TimedEntry], usual: float) -> bool:
-        """By more than the timer's sampling error. Deferred instantiation lands in that row."""
+        """Says whether rows exceed their usual share by more than the sampling error.
+
+        `callgraph construction` is left out, since deferred instantiation lands there.
+        """
         time = sum(row.time for row in some if row.name != "callgraph construction")
         return time - sqrt(time * _TICK) > usual * whole
 

@@ -1,4 +1,4 @@
-"""One compilation's rows, or a whole build's, summed by family."""
+"""Looks up the costs of one compilation, or of a whole build, by view and family of passes."""
 
 from __future__ import annotations
 
@@ -23,12 +23,15 @@ _MOST_PASSES = 1000  # more than any compiler has, but a plug-in may give any nu
 
 
 class TimedEntry(NamedTuple):
+    """An entry with its time in one compilation."""
+
     time: float
     entry: int
     name: str
 
 
 def time_of(unit: Unit) -> float:
+    """Returns a unit's time in the most reliable metric that it has."""
     return next((unit.total[metric] for metric in METRICS if metric in unit.total), 0.0)
 
 
@@ -38,6 +41,8 @@ def sum_of(rows: Sequence[TimedEntry]) -> float:
 
 @dataclass
 class Compile:
+    """The costs of one compilation, as the compile-time rules read them."""
+
     profile: Profile
     unit: Unit
     costs: Costs
@@ -61,12 +66,12 @@ class Compile:
 
     @property
     def flags(self) -> list[str]:
-        """Those of the command, or the -O and -g of a recording. Empty where unknown."""
+        """Returns the command's words, or a recording's -O and -g. It is empty where unknown."""
         return (self.unit.facts.get(FLAGS) or self.unit.facts.get(COMMAND, "")).split()
 
     @property
     def is_time_report(self) -> bool:
-        """A time report, which names passes but no code."""
+        """Says whether the input names only passes, and no code."""
         return not any(
             self.places.get(view)
             for view in ("headers", "templates", "constexpr", "functions", "lines")
@@ -75,7 +80,7 @@ class Compile:
     def rows(
         self, view: str, *, inclusive: bool = False, metric: str = "", most: int = 0
     ) -> list[TimedEntry]:
-        """Those that cost anything, largest first."""
+        """Returns the rows of a view that cost anything, largest first."""
         column = (self.costs.total if inclusive else self.costs.own).get(metric or self.metric)
         if column is None:
             return []
@@ -104,6 +109,7 @@ class Compile:
 
 
 def compiles_of(profile: Profile, numbers: list[int]) -> list[Compile]:
+    """Returns the costs of the units with these numbers."""
     shares, views = profile.shares, profile.entries.view
     places: dict[int, defaultdict[str, list[int]]] = {n: defaultdict(list) for n in numbers}
     if len(shares) >= WORTH_NUMPY and profile.stacks:
@@ -139,7 +145,10 @@ def _find_in_bulk(profile: Profile, places: dict[int, defaultdict[str, list[int]
 
 
 def whole_build(profile: Profile, units: list[Unit]) -> Compile | None:
-    """All units as one, for a cost that is spread thinly. They must share a metric."""
+    """Returns all units as one compilation, to show a cost that is spread thinly.
+
+    It returns None if they share no time metric.
+    """
     total = {m: profile.total[m] for m in profile.metrics if all(m in u.total for u in units)}
     if total.keys().isdisjoint(METRICS):
         return None

@@ -35,6 +35,7 @@ _TIME = {"cpu": "CPU time", "user": "user time", "wall": "wall time"}
 
 
 def compile_findings(profile: Profile) -> list[Finding]:
+    """Returns the findings about slow compiles, and about a compiler that waits."""
     units = profile.units
     timed = [number for number, unit in enumerate(units) if time_of(unit) > 0]
     if not timed:
@@ -72,7 +73,7 @@ def compile_findings(profile: Profile) -> list[Finding]:
 
 
 def _is_program(job: Compile) -> bool:
-    """A run-time profile that was opened together with compile reports."""
+    """Says whether a unit is a run-time profile that was opened with compile reports."""
     return not any(job.places.get(view) for view in ("passes", "phases", "headers", "templates"))
 
 
@@ -117,7 +118,7 @@ def _largest(rows: list[TimedEntry], job: Compile) -> str:
 
 
 def _culprits(cause: Cause, job: Compile) -> list[TimedEntry]:
-    """From the first view that explains a fair part of the time."""
+    """Returns the costliest code, from the first view that explains a fair part of the time."""
     for view in cause.culprits:
         rows = job.rows(view, inclusive=view == "headers", most=_SHOWN_ROWS)
         if rows and (view in ("templates", "constexpr") or rows[0].time >= 0.1 * cause.time):

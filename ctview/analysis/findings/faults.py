@@ -1,4 +1,4 @@
-"""Why a process takes page faults, from its timeline."""
+"""Explains a process's page faults from its timeline."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _EXAMINED = 12
 
 
 def fault_findings(profile: Profile) -> list[Finding]:
-    """One of each kind, for the process where it costs most."""
+    """Returns one finding of each kind, for the process where it costs most."""
     processes = [each for each in profile.timelines if each.pid and each.times]
     by_id: dict[str, list[tuple[Finding, Timeline]]] = {}
     for timeline in nlargest(_EXAMINED, processes, key=_cost):
@@ -48,7 +48,7 @@ def _cost(timeline: Timeline) -> float:
 
 
 def _is_job(timeline: Timeline) -> bool:
-    """A child that came and went. A build's compilers all grow until they exit, as they may."""
+    """Says whether a process is a child that has ended, like a compiler, whose growth is normal."""
     return timeline.parent is not None and timeline.ended
 
 
@@ -107,7 +107,7 @@ class _Rules:
         return self._minor("fault-growth", title, evidence, advice.GROWTH, steps)
 
     def _reuse(self, steps: list[Step]) -> Finding:
-        """Faults that leave no memory behind. Three causes look like this."""
+        """Explains faults that leave no memory behind: a remapped file, a fork, or churn."""
         faults, level = minor_faults(steps), self._patterns.level
         rate = _count(faults / span(steps))
         anon, file, rss = (level(name, steps) or 0 for name in (RSS_ANON, RSS_FILE, RSS))

@@ -1,4 +1,4 @@
-"""The wording of fault findings. Every factor was measured on a small test program."""
+"""The advice of fault findings. Every factor was measured on a small test program."""
 
 GROWTH = (
     "The first write to each new page costs one fault. If the growth is not meant, look for a leak "

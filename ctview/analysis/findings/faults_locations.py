@@ -1,4 +1,4 @@
-"""What the sampled tables add to a finding: the line and the mapping that fault most."""
+"""Finds the source line and the memory mapping where most faults happen."""
 
 from __future__ import annotations
 
@@ -10,6 +10,8 @@ from ctview.model.profile import Profile
 
 @dataclass(frozen=True)
 class FaultLocation:
+    """Where most faults happen, as a sentence and as the row that shows it."""
+
     text: str = ""  # a sentence, with a space before it
     view: str | None = None
     entries: tuple[int, ...] = ()
@@ -17,7 +19,10 @@ class FaultLocation:
 
 
 def fault_location(profile: Profile, metric: str, faults: float) -> FaultLocation:
-    """The tables cover all processes and phases, and a finding only `faults` of their total."""
+    """Returns the line and mapping with the most faults of one kind.
+
+    The tables cover all processes and phases, of which the finding has only `faults`.
+    """
     total = profile.total.get(metric, 0)
     line, mapping = _top(profile, "lines", metric), _top(profile, "mappings", metric)
     if not total or not (line or mapping):
@@ -41,7 +46,10 @@ def fault_location(profile: Profile, metric: str, faults: float) -> FaultLocatio
 
 
 def _top(profile: Profile, view: str, metric: str) -> tuple[int, float] | None:
-    """Rows in parentheses stand for what has no place."""
+    """Returns a view's costliest row and its cost.
+
+    Rows in parentheses have no place, and are skipped.
+    """
     costs, names = profile.entries.costs.own.get(metric), profile.entries.name
     if costs is None:
         return None

@@ -1,7 +1,4 @@
-"""Sorts the steps of one process by what its faults did.
-
-docs/reference/findings.md lists the thresholds.
-"""
+"""Recognises patterns in a process's faults: growth, reuse, reading a file and bursts."""
 
 from __future__ import annotations
 
@@ -21,7 +18,7 @@ _SMALL_BURST = range(8, 2001)
 
 
 class FaultPatterns:
-    """Each list of steps is empty unless the pattern lasts."""
+    """The steps of one timeline that fit each pattern. A list is empty unless its pattern lasts."""
 
     def __init__(self, timeline: Timeline) -> None:
         self.timeline = timeline
@@ -51,14 +48,17 @@ class FaultPatterns:
         self.major = self._lasting(major, [step.major for step in major], 50)
 
     def level(self, name: str, steps: list[Step]) -> float | None:
-        """The usual value of a size during some steps. Peaks stand in only if nothing else does."""
+        """Returns the median of a size over some steps.
+
+        Thinned ones count only as a last resort.
+        """
         column = self.timeline.series.get(name)
         exact = [step for step in steps if not step.is_thinned] or steps
         values = [column[step.index] for step in exact] if column else []
         return median(values) if (values := [*filter(known, values)]) else None
 
     def _bursts(self) -> list[Step]:
-        """Small, alike and far apart, at flat RSS. Thinned history cannot show them."""
+        """Returns small, similar, isolated bursts at flat RSS. Thinned history cannot show them."""
         steps = [step for step in self._fine if not step.is_thinned]
         loud: list[Step] = []
         for is_loud, group in groupby(steps, key=lambda step: step.minor >= _SMALL_BURST.start):
@@ -84,14 +84,14 @@ class FaultPatterns:
         return round(burst.minor) in _SMALL_BURST and not (moved or burst.has_forked)
 
     def _explains(self, size: float, step: Step) -> bool:
-        """Whether so many new bytes account for most of the step's minor faults."""
+        """Says whether so many new bytes account for most of the step's minor faults."""
         return step.minor > 0 and size >= 0.5 * step.minor * self.page
 
     def _is_rising(self, step: Step) -> bool:
         return self._explains(step.gained, step)
 
     def _rises(self, steps: list[Step]) -> tuple[list[Step], list[Step]]:
-        """The rising steps: those of growth, and those of a sawtooth, which is slow churn."""
+        """Splits the rising steps into lasting growth and rises that are given back."""
         teeth: list[list[Step]] = []
         run: list[Step] = []
         gained = lost = 0.0
@@ -111,7 +111,7 @@ class FaultPatterns:
         return given_back + run, []
 
     def _lasting(self, steps: list[Step], amounts: list[float], least: float) -> list[Step]:
-        """The steps, unless they are a one-off or a start-up after which all is calm."""
+        """Returns the steps, or none if they are a one-off or only a start-up."""
         if len(steps) < 2 or sum(amounts) < least:
             return []
         start = self._steps[0].end - self._steps[0].length

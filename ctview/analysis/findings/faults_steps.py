@@ -1,4 +1,4 @@
-"""A timeline as the fault rules read it: amounts per step, never the peaks of thinned history."""
+"""Turns a timeline into the amounts between its samples, which the fault rules read."""
 
 from __future__ import annotations
 
@@ -42,6 +42,7 @@ class Step:
 
 
 def steps_of(timeline: Timeline) -> list[Step]:
+    """Returns a step for each sample. It uses sums where it can, since thinned rates are peaks."""
     times, usual = timeline.times, timeline.usual_interval()
     unknown = [nan] * len(times)
 
@@ -105,6 +106,7 @@ def coarser(steps: list[Step], seconds: float) -> list[Step]:
 
 
 def span(steps: Sequence[Step]) -> float:
+    """Returns the total length of some steps, in seconds."""
     return sum(step.length for step in steps)
 
 

@@ -1,10 +1,12 @@
-"""What a rule concludes."""
+"""Defines the result that every rule returns."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class Finding:
+    """One problem in a profile, with its evidence and what to do about it."""
+
     id: str
     title: str  # one short sentence that stands alone in the summary strip
     evidence: str  # figures from this profile

@@ -1,4 +1,4 @@
-"""Run-time profiles whose numbers are not what they seem."""
+"""Finds gprof and Mono profiles whose numbers mislead."""
 
 from __future__ import annotations
 
@@ -53,18 +53,19 @@ def _matching(profile: Profile, pattern: re.Pattern[str], *, anywhere: bool = Fa
 
 
 def has_thread_symbols(profile: Profile) -> bool:
-    """Whether a gprof profile has OpenMP or thread functions, so that it may leave threads out."""
+    """Says whether a gprof profile has OpenMP or thread functions, and so may miss their time."""
     return "gprof" in profile.formats and bool(_thread_rows(profile))
 
 
 def _thread_rows(profile: Profile) -> list[int]:
-    """A listing made with -z has every linked function, even those that never ran."""
+    """Returns the thread functions that ran. A listing made with -z also has those that did not."""
     costs = profile.entries.costs
     rows = _matching(profile, _THREADS, anywhere=True)
     return [row for row in rows if costs.count_at(row) or any(costs.own_at(row).values())]
 
 
 def gprof_findings(profile: Profile) -> Iterator[Finding]:
+    """Yields findings for threads that gprof may miss, and for time on the wrong symbol."""
     metric = next((m for m in ("cpu", "cycles") if m in profile.entries.costs.own), None)
     if metric is None or (whole := profile.total.get(metric, 0.0)) < _LEAST_RUN:
         return
@@ -106,7 +107,7 @@ def gprof_findings(profile: Profile) -> Iterator[Finding]:
 
 
 def recursion_findings(profile: Profile) -> Iterator[Finding]:
-    """The parser knows the cycles, and leaves a note on each method that they inflate."""
+    """Yields a finding if recursion inflates Mono's totals, as the parser's notes tell."""
     entries, totals = profile.entries, profile.entries.costs.total.get("wall")
     if totals is None:
         return

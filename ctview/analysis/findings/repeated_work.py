@@ -1,4 +1,4 @@
-"""Work that many units of a build repeat: headers to precompile, instantiations to share."""
+"""Finds work that many units repeat: headers to precompile and instantiations to share."""
 
 from __future__ import annotations
 
@@ -33,6 +33,8 @@ _NO_HEADER = (*UNITS, *INCLUDED_PARTS)
 
 
 class Saving(NamedTuple):
+    """Some repeated work, and the seconds that doing it once would save."""
+
     entries: list[int]
     spent: float  # on these rows now, each second counted once
     saved: float
@@ -41,7 +43,7 @@ class Saving(NamedTuple):
 
 
 class _Spans:
-    """Where some entries occur in the stacks. Unlike the forest, it never indexes every node."""
+    """The places where some entries occur in the stacks. It is cheaper to build than the forest."""
 
     def __init__(self, profile: Profile, metric: str, entries: Sequence[int]) -> None:
         stacks = profile.stacks
@@ -54,24 +56,24 @@ class _Spans:
         self._own = np.asarray(stacks.own[metric])
 
     def of(self, entries: Iterable[int]) -> Nodes:
-        """A mask over the spans."""
+        """Returns a mask of the spans of these entries."""
         return np.isin(self.entry, list(entries), kind="table")
 
     def outermost(self, mask: Nodes | None = None) -> Nodes:
-        """The spans of the mask that lie in no other of them."""
+        """Returns the spans of the mask that lie in no other of them."""
         spans = np.arange(len(self.entry)) if mask is None else np.flatnonzero(mask)
         reach = np.maximum.accumulate(np.concatenate(([0], self._stop[spans])))[:-1]
         found: Nodes = spans[self._start[spans] >= reach]
         return found
 
     def entries_in(self, spans: Nodes) -> set[int]:
-        """Of these spans and all that they hold."""
+        """Returns the entries of these spans and of all spans inside them."""
         sizes = np.searchsorted(self._start, self._stop[spans]) - spans
         inside = np.repeat(spans - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
         return set(np.flatnonzero(np.bincount(self.entry[inside])).tolist())
 
     def times(self, spans: Nodes) -> Nodes:
-        """The inclusive time of ascending spans that do not nest."""
+        """Returns the inclusive time of each span. They must ascend, and not nest."""
         if not len(spans):
             return np.zeros(0)
         edges = np.column_stack((self._start[spans], self._stop[spans])).ravel()
@@ -87,7 +89,7 @@ def _metric(profile: Profile) -> str | None:
 
 
 def _costliest(profile: Profile, view: str, metric: str) -> list[int]:
-    """Of the rows that are not known to occur only once or twice."""
+    """Returns a view's costliest entries, without those known to occur only once or twice."""
     rows, costs = np.asarray(profile.views[view]), profile.entries.costs
     rows = rows[~(np.asarray(costs.count)[rows] < _FEWEST_UNITS)]
     totals = np.nan_to_num(np.asarray(costs.total[metric])[rows])
@@ -96,7 +98,7 @@ def _costliest(profile: Profile, view: str, metric: str) -> list[int]:
 
 
 def header_saving(profile: Profile) -> Saving | None:
-    """The few headers that together cover the most parsing, and what precompiling them saves."""
+    """Picks the few headers that cover the most parsing, and estimates what precompiling saves."""
     metric = _metric(profile)
     if metric is None or "headers" not in profile.views:
         return None
@@ -132,7 +134,10 @@ def header_saving(profile: Profile) -> Saving | None:
 
 
 def instantiation_saving(profile: Profile) -> Saving | None:
-    """The instantiations that cost most to repeat, and the time of all but one copy of each."""
+    """Picks the instantiations that cost most to repeat.
+
+    All but one copy of each count as saved.
+    """
     metric = _metric(profile)
     if metric is None or "instantiations" not in profile.views:
         return None
@@ -157,6 +162,7 @@ def instantiation_saving(profile: Profile) -> Saving | None:
 
 
 def repeated_findings(profile: Profile) -> Iterator[Finding]:
+    """Yields findings for a precompiled header and for `extern template`, where they would pay."""
     whole = profile.total.get(_metric(profile) or "", 0.0)
     if whole < _LEAST_SAVING:
         return

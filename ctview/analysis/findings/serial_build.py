@@ -1,4 +1,4 @@
-"""A build that leaves cores idle."""
+"""Finds a build that runs one job at a time for much of its length."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _LEAST_IDLE = 5.0  # seconds
 
 
 def serial_findings(profile: Profile) -> Iterator[Finding]:
-    """The stake is what a second core could save: half of the time when one job ran alone."""
+    """Yields a finding if one job often ran alone. Its stake is half of that time."""
     plan = schedule(profile)
     if plan is None or len(plan.jobs) < _FEWEST_JOBS:
         return

@@ -1,4 +1,4 @@
-"""A hot loop that was not vectorized."""
+"""Finds a hot loop that was not vectorized."""
 
 from collections.abc import Iterator
 
@@ -16,6 +16,7 @@ _HOT = 0.15  # of the whole run
 
 
 def vectorization_findings(profile: Profile, finder: SourceFinder) -> Iterator[Finding]:
+    """Yields a finding for the costliest hot loop that was not vectorized, if there is one."""
     ranking = Ranking(RemarkIndex(profile, finder))
     if not (ranking.metric and ranking.whole):
         return
@@ -58,7 +59,7 @@ def vectorization_findings(profile: Profile, finder: SourceFinder) -> Iterator[F
 def _may_be_another_loop(
     ranking: Ranking, row: RankedRemark, vectorized: list[RankedRemark]
 ) -> bool:
-    """Whether a function's cost may as well be that of a loop in it that was vectorized."""
+    """Says whether a function's cost may as well be that of a vectorized loop in it."""
     costs = ranking.costs
     if costs is None or row.cost.of == "loop":
         return False

@@ -1,1 +1,1 @@
-"""How costs grow with the size of the input."""
+"""Works out how costs grow with the size of the input."""

@@ -31,7 +31,7 @@ _Shape = Callable[[Numbers], Numbers]  # from a factor for each row to a line fo
 
 
 class Fit(NamedTuple):
-    """A number for each row in each field."""
+    """The result of fitting one model, with a number for each row in each field."""
 
     score: Numbers  # the misfit, and the price
     misfit: Numbers
@@ -41,7 +41,7 @@ class Fit(NamedTuple):
 
 @dataclass(frozen=True)
 class Fits:
-    """`each` has the best fit of every model, as [field, model, row]."""
+    """The best fit of every model to every row. `each` is indexed by field, model and row."""
 
     each: Numbers
     points: Numbers
@@ -50,7 +50,7 @@ class Fits:
         return np.asarray(Fit(*self.each).score.argmin(axis=0))
 
     def rivals(self) -> np.ndarray:
-        """[model, row]: whether the points allow the model, though it is not the best."""
+        """Returns, by model and row, whether the points allow a model that is not the best."""
         misfit, best = Fit(*self.each).misfit, self.best()
         least = np.take_along_axis(misfit, best[None], 0)
         behind = misfit - least
@@ -63,13 +63,15 @@ class Fits:
 
 
 def step_of(sizes: Numbers) -> float:
+    """Returns the smallest gap between ascending sizes."""
     return float(min(after - before for before, after in pairwise(sizes)))
 
 
 def fit(sizes: Numbers, ahead: float, values: Numbers, errors: Numbers, *, exact: bool) -> Fits:
-    """`values` has a line for each size, and NaN where unknown.
+    """Fits every model to each row, and forecasts its value at the size `ahead`.
 
-    An exact count may have a negative fixed part, as n - 1 has. A time may not.
+    `values` has a line for each size, and NaN where unknown. An exact count may have a negative
+    fixed part, as n - 1 has. A time may not.
     """
     weights, rises = np.where(np.isnan(values), 0, errors**-2.0), _rises(values, errors)
     rises_early = _rises(values[:-1], errors[:-1])
@@ -117,7 +119,7 @@ def fit(sizes: Numbers, ahead: float, values: Numbers, errors: Numbers, *, exact
 
 
 def _rises(values: Numbers, errors: Numbers) -> np.ndarray:
-    """Whether each row ends clearly above where it began. If not, a curve fits only its noise."""
+    """Says whether each row ends clearly above its start. If not, a curve fits only its noise."""
     known, rows = ~np.isnan(values), np.arange(values.shape[1])
     first, last = (known.argmax(axis=0), rows), (-1 - known[::-1].argmax(axis=0), rows)
     noise = np.hypot(errors[first], errors[last])
@@ -132,7 +134,7 @@ def _best_of(fits: list[Fit]) -> Numbers:
 def _solve(
     shape: Numbers, values: Numbers, weights: Numbers, *, fixed: bool, signed: bool
 ) -> tuple[Numbers, Numbers]:
-    """The misfit, and the value at the last line of `shape`, which is the size to forecast."""
+    """Returns the misfit of a shape, and its value at the last size, which is the forecast."""
     known, tiny = shape[:-1], np.finfo(float).tiny
     scale = (weights * known * values).sum(0) / ((weights * known**2).sum(0) + tiny)
     base = np.zeros_like(scale)

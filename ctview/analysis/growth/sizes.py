@@ -1,4 +1,4 @@
-"""The sizes of the inputs."""
+"""Guesses, checks and formats the sizes of the inputs."""
 
 from __future__ import annotations
 
@@ -16,7 +16,10 @@ _EXAMPLE = "give them, as in --sizes 100,200,400"
 
 
 def guess_sizes(paths: Sequence[str]) -> tuple[list[float], str]:
-    """From the one number in which the names differ. Also says what was assumed."""
+    """Returns sizes from the one number in which the names differ, and a note that says so.
+
+    If no number differs, the sizes are 1, 2, 3 and so on.
+    """
     for names in ([PurePath(path).name for path in paths], paths):
         numbers = [[int(n) * _SCALES[k] for n, k in _NUMBER.findall(name)] for name in names]
         if len(set(map(tuple, numbers))) == 1:
@@ -31,6 +34,7 @@ def guess_sizes(paths: Sequence[str]) -> tuple[list[float], str]:
 
 
 def check_sizes(sizes: Sequence[float], inputs: int) -> None:
+    """Raises CtviewError unless each input has a size of its own."""
     if len(sizes) != inputs:
         raise CtviewError(f"there are {inputs} inputs but {len(sizes)} sizes")
     if len(set(sizes)) < inputs:
@@ -38,7 +42,7 @@ def check_sizes(sizes: Sequence[float], inputs: int) -> None:
 
 
 def next_size(sizes: Sequence[float]) -> float:
-    """Continues a series that multiplies; otherwise takes the last step again."""
+    """Returns the size to forecast: by the same ratio if there is one, else by the last step."""
     ratios = [after / before for before, after in pairwise(sizes) if before]
     if sizes[0] and all(isclose(ratio, ratios[0], rel_tol=0.01) for ratio in ratios):
         gaps = [after - before for before, after in pairwise(sizes)]
@@ -48,6 +52,7 @@ def next_size(sizes: Sequence[float]) -> float:
 
 
 def size_text(size: float) -> str:
+    """Formats a size without needless decimals."""
     return f"{size:.10g}"
 
 

@@ -1,4 +1,4 @@
-"""The growth of each row, worst first."""
+"""Fits the growth of each row of several profiles, and ranks the rows by it."""
 
 from __future__ import annotations
 
@@ -20,6 +20,8 @@ _POOR_FIT = 9  # squared deviations for each point
 
 @dataclass(frozen=True, slots=True)
 class GrowthModel:
+    """A fitted curve: constant, linear, polynomial or exponential."""
+
     name: str
     factor: float  # the exponent, or the ratio per step
     forecast: float
@@ -27,6 +29,8 @@ class GrowthModel:
 
 @dataclass(frozen=True, slots=True)
 class Trend:
+    """How one row's cost or count grows with the size of the input."""
+
     name: str
     row: int
     metric: str
@@ -39,12 +43,14 @@ class Trend:
 
     @property
     def outgrows_input(self) -> bool:
-        """Beyond doubt: no straight line fits."""
+        """Says whether it surely grows faster than the input: no straight line fits."""
         return self.severity > POLYNOMIAL
 
 
 @dataclass(frozen=True)
 class Trends:
+    """The trends of one table, worst first."""
+
     title: str
     view: str
     rows: list[Trend]
@@ -52,7 +58,7 @@ class Trends:
 
 
 class Growth:
-    """The profiles are in the order of their sizes."""
+    """Fits trends to profiles of inputs of different sizes. They must be in order of size."""
 
     def __init__(
         self, compared: ComparedProfiles, sizes: Sequence[float], notes: Sequence[str] = ()
@@ -63,7 +69,10 @@ class Growth:
 
     @property
     def metric(self) -> str:
-        """CPU time where there is any, because a busy machine bends the curve of wall time."""
+        """Returns the default metric.
+
+        CPU time comes first, since a busy machine bends wall time.
+        """
         has_cpu = self.compared.metric == "wall" and self.compared.totals("user").max() > 0
         return "user" if has_cpu else self.compared.metric
 
@@ -74,7 +83,7 @@ class Growth:
         return next(self._fitted(None, metric, np.array([-1]), ["total"], totals), None)
 
     def trends(self, table: ComparedTable, wanted: str | None) -> Trends:
-        """Of the cost and of the count. A count ranks with the cost of its row."""
+        """Returns the trends of a table's costs and counts. A count ranks with its row's cost."""
         metrics = [table.metric_for(wanted or self.metric), COUNT]
         found: list[Trend] = []
         listed: set[int] = set()
@@ -120,7 +129,7 @@ class Growth:
 
 
 def _errors(precisions: Sequence[Precision], values: Numbers, varies: float, unit: str) -> Numbers:
-    """The standard deviation of each value."""
+    """Returns the standard deviation of each value."""
     least = 1e-6 if unit == "seconds" else 0.1
     variances = [
         (each.steps(line) / 2) ** 2 + each.variance(line) + (varies * np.nan_to_num(line)) ** 2
@@ -130,7 +139,10 @@ def _errors(precisions: Sequence[Precision], values: Numbers, varies: float, uni
 
 
 def _severity(best: np.ndarray, rivals: np.ndarray, power: Numbers) -> np.ndarray:
-    """0 and 1 as the models; 2 may outgrow the input, 3 does, and 4 does so exponentially."""
+    """Ranks each row's growth from 0 to 4.
+
+    0 is constant and 1 linear; 2 may outgrow the input, 3 does, and 4 does so exponentially.
+    """
     sure = (best >= POLYNOMIAL) & ~rivals[: LINEAR + 1].any(axis=0)
     likely_power = rivals[POLYNOMIAL] & (power <= fitting.HIGHEST_LIKELY_POWER)
     return np.asarray(

@@ -1,4 +1,4 @@
-"""Trends in words and small plots."""
+"""Describes trends in words, table columns and small plots."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ _LEVELS = "▁▂▃▄▅▆▇"  # a full block would run into the row above
 
 
 def headline(growth: Growth, metric: str) -> list[str]:
+    """Returns the parts of the one-line summary: the sizes, the total's growth and its forecast."""
     parts = [f"sizes {listed(growth.sizes)}"]
     if total := growth.total(metric):
         forecast = f"{forecast_text(total.model, total.unit)} at {size_text(growth.ahead)}"
@@ -24,12 +25,12 @@ def headline(growth: Growth, metric: str) -> list[str]:
 
 
 def brief(trend: Trend) -> str:
-    """With a question mark where no model fits well."""
+    """Names a trend in a word or two, with a question mark if no model fits well."""
     return _short(trend.model) + "?" * trend.fits_poorly
 
 
 def _rival(trend: Trend) -> str:
-    """The mildest other model that fits."""
+    """Names the mildest other model that fits."""
     return _short(trend.rivals[0]) if trend.rivals else ""
 
 
@@ -39,6 +40,7 @@ def _short(model: GrowthModel) -> str:
 
 
 def model_text(model: GrowthModel, step: float) -> str:
+    """Describes a model in words, as in `polynomial, about n^2.0`."""
     if model.name == "exponential":
         per = "step" if step == 1 else f"step of {size_text(step)}"
         return f"exponential, about {_ratio(model.factor)} per {per}"
@@ -46,11 +48,12 @@ def model_text(model: GrowthModel, step: float) -> str:
 
 
 def forecast_text(model: GrowthModel, unit: str) -> str:
-    """To two digits, which is more than a forecast can promise."""
+    """Formats a model's forecast to two digits."""
     return quantity(float(f"{model.forecast:.2g}"), unit)
 
 
 def verdict(trend: Trend, growth: Growth) -> str:
+    """Describes a trend in sentences: its best fit, its forecast and any doubt."""
     ahead = size_text(growth.ahead)
     words = (
         f"Best fit: {model_text(trend.model, growth.step)}. "
@@ -70,15 +73,18 @@ def verdict(trend: Trend, growth: Growth) -> str:
 
 
 def measure(trend: Trend, view: str) -> str:
+    """Returns the label of what a trend measures, such as `calls`."""
     return style_of(view).counts if trend.metric == COUNT else metric_label(trend.metric)
 
 
 def sparkline(values: Sequence[float]) -> str:
+    """Draws each value as one bar character, or as a dot if it is unknown."""
     top = max((value for value in values if value > 0), default=1)
     return "".join(_LEVELS[round(6 * v / top)] if v >= 0 else "·" for v in values)
 
 
 def trend_sheet(trends: Trends, growth: Growth, *, every_size: bool) -> Sheet:
+    """Returns the table of trends, with a column for every size or only for the last."""
     rows, last = trends.rows, len(growth.sizes) - 1
 
     def measured(side: int) -> TextColumn:

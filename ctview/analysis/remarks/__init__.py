@@ -1,1 +1,1 @@
-"""What the optimizer did, and which of it matters."""
+"""Works out what the optimizer did, and which of its remarks matter."""

@@ -1,4 +1,4 @@
-"""What the optimizer did to each function."""
+"""Builds the tables of what the optimizer did to each function."""
 
 from __future__ import annotations
 
@@ -18,6 +18,8 @@ from ctview.model.remark import Remark
 
 
 class FunctionSummary(NamedTuple):
+    """One function's counts of vectorized loops and inlined calls, done and missed."""
+
     name: str
     counts: tuple[int, ...]  # one for each of _COUNTED
     remark: Remark  # any one in it, to find its source by
@@ -27,6 +29,8 @@ _COUNTED = ("not vectorized", "vectorized", "not inlined", "inlined")
 
 
 class FunctionRemarks:
+    """Groups loop verdicts and inlining decisions by function."""
+
     def __init__(self, ranking: Ranking) -> None:
         self._ranking, self._index = ranking, ranking.index
 
@@ -50,7 +54,7 @@ class FunctionRemarks:
         return Grid([*fields, Field("function", lambda row: row.name)], rows)
 
     def tables_of(self, name: str) -> dict[str, Grid[RankedRemark]]:
-        """The tables about one function that have rows, by title."""
+        """Returns the tables about one function by title, without the empty ones."""
         key, inlining, row = self._index.key(name), self._index.inlining, self._ranking.row
         verdicts = [verdict(said) for _, said in sorted(self._loops.get(key, {}).items())]
         loops = [row(each.representative, str(each)) for each in verdicts]
@@ -82,7 +86,7 @@ class FunctionRemarks:
 
     @cached_property
     def _loops(self) -> dict[str, dict[FileLine, list[Remark]]]:
-        """A loop belongs to the function that it is written in, and to each that has a copy."""
+        """Maps each function to the loops that are written in it or were inlined into it."""
         index = self._index
         found: dict[str, dict[FileLine, list[Remark]]] = defaultdict(dict)
         for spot, remarks in index.loops.items():

@@ -1,4 +1,4 @@
-"""Puts remarks on lines of source."""
+"""Groups a file's remarks by source line, and gives each line its mark."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _CLOCK_SLACK = 2  # seconds; a checkout or an installer writes source and report
 
 
 def remarks_in(profile: Profile, path: Path, finder: SourceFinder) -> dict[int, list[Remark]]:
-    """A file's remarks by line, missed ones first, folded and without the bookkeeping."""
+    """Returns a file's remarks by line, missed ones first, without repeats or bookkeeping."""
     path = Path(os.path.realpath(path))
     files = {remark.file for remark in profile.remarks}
     spellings = {file for file in files if file and _names(file, path, finder)}
@@ -28,7 +28,7 @@ def remarks_in(profile: Profile, path: Path, finder: SourceFinder) -> dict[int, 
 
 
 def mark(remarks: Iterable[Remark]) -> str:
-    """One character for a line's remarks."""
+    """Returns the one character that stands for a line's remarks."""
     kinds = {remark.kind for remark in remarks}
     if {"missed", "passed"} <= kinds:
         return "±"
@@ -36,12 +36,13 @@ def mark(remarks: Iterable[Remark]) -> str:
 
 
 def wording(remark: Remark) -> str:
-    """The message, and the reason if the compiler gave that apart."""
+    """Returns a remark's message, followed by its reason if the compiler gave that separately."""
     more = [part for part in (remark.reason or "").split("; ") if part not in remark.message]
     return f"{remark.message}: {'; '.join(more)}" if more else remark.message
 
 
 def is_newer_than_reports(path: Path, profile: Profile, slack: float = _CLOCK_SLACK) -> bool:
+    """Says whether a file changed more than `slack` seconds after the last report was written."""
     try:
         made = [os.stat(each).st_mtime for each in profile.inputs if os.path.isfile(each)]
         return bool(made) and path.stat().st_mtime > max(made) + slack

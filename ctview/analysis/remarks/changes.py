@@ -1,4 +1,4 @@
-"""What a flag, a pragma or an edit changed in the optimizer's decisions."""
+"""Compares the optimizer's decisions in two or more reports."""
 
 from __future__ import annotations
 
@@ -27,6 +27,8 @@ _NO_REMARK = "no remark"
 
 
 class Decision(NamedTuple):
+    """What the optimizer did with a loop, call or function in one report."""
+
     words: str = _NO_REMARK
     reason: str = ""
     success: float = 0
@@ -34,6 +36,8 @@ class Decision(NamedTuple):
 
 
 class Change(NamedTuple):
+    """A decision that differs between two reports."""
+
     topic: str  # `loop`, `inline` or another pass
     subject: str
     function: str | None
@@ -59,7 +63,7 @@ class Change(NamedTuple):
 
 
 def changes(indexes: Sequence[RemarkIndex]) -> list[Change]:
-    """From the first report to each later one; what was lost comes first."""
+    """Returns the changes from the first report to each later one, lost optimizations first."""
     found = [
         change._replace(side=side)
         for side, index in enumerate(indexes[1:], 1)
@@ -69,6 +73,7 @@ def changes(indexes: Sequence[RemarkIndex]) -> list[Change]:
 
 
 def change_grid(found: Sequence[Change], inputs: Sequence[str]) -> Grid[Change]:
+    """Returns the table of changes. With over two inputs, a column names the input."""
     fields: list[Field[Change]] = [
         Field("status", lambda change: change.status),
         Field(
@@ -83,6 +88,7 @@ def change_grid(found: Sequence[Change], inputs: Sequence[str]) -> Grid[Change]:
 
 
 def tally(found: Sequence[Change]) -> str:
+    """Counts the lost, gained and changed optimizations in one line."""
     counts = Counter(change.status for change in found)
     parts = [f"{counts[status]:,} {status}" for status in _STATUSES if counts[status]]
     return "optimizations: " + (", ".join(parts) or "no change")
@@ -127,12 +133,15 @@ class _Pair:
                         yield self._change("loop", "loop", before, after)
 
     def _is_stray(self, verdicts: Sequence[Verdict | None]) -> bool:
-        """Judged after pairing, since the source on disk may fit only one of the reports."""
+        """Says whether both verdicts are misplaced.
+
+        This is judged after pairing, since the source on disk may fit only one of the reports.
+        """
         sides = zip(self._sides, verdicts, strict=True)
         return all(index.is_stray(each) for index, each in sides if each)
 
     def _by_function(self, loops: Sequence[list[Verdict]]) -> list[Sequence[list[Verdict]]]:
-        """One source file fits only one of two reports, so then it cannot name their functions."""
+        """Groups the loops of both reports by function, if each report has its own source file."""
         sides = list(zip(self._sides, loops, strict=True))
         paths = {s.outlines.path(each[0].representative.file) for s, each in sides if each}
         has_own_source = len(paths) == 2 and None not in paths
@@ -186,7 +195,7 @@ class _Pair:
 
 
 def _renamed(old: RemarkIndex, new: RemarkIndex) -> dict[str, str]:
-    """Files that only one report has pair up by base name, or by being the only ones left."""
+    """Pairs the files that only one report has: by base name, or as the only ones left."""
     gone, come = (
         {each.file for each in a.remarks if each.file and not a.is_system(each)} - b.files
         for a, b in ((old, new), (new, old))

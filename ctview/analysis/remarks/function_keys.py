@@ -1,4 +1,4 @@
-"""One name for a function that compilers, profilers and the source each spell their own way."""
+"""Gives one key to a function that compilers, profilers and the source spell differently."""
 
 from functools import lru_cache
 
@@ -7,16 +7,18 @@ from ctview.source.function_names import Signature, possible_signatures
 
 @lru_cache(maxsize=1 << 16)
 def signature_of(name: str) -> Signature | None:
+    """Returns the likeliest meaning of a function's name."""
     return next(iter(possible_signatures(name.partition(" [with ")[0])), None)
 
 
 def qualified(signature: Signature) -> str:
+    """Returns a function's name with its scopes, joined by `::`."""
     return "::".join([*signature.scope, signature.name])
 
 
 @lru_cache(maxsize=1 << 16)
 def short_name(name: str) -> str:
-    """Without parameters and template arguments."""
+    """Returns a function's name without parameters and template arguments."""
     signature = signature_of(name)
     if signature is None:
         return name
@@ -24,6 +26,6 @@ def short_name(name: str) -> str:
 
 
 def function_key(name: str, *, fortran: bool) -> str:
-    """Overloads and the instances of a template share it."""
+    """Returns the key of a function. Overloads and the instances of a template share it."""
     parts = short_name(name).split("::")
     return parts[-1].lower().rstrip("_") if fortran else "::".join(parts[-2:])

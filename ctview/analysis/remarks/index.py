@@ -1,4 +1,4 @@
-"""A profile's remarks, with what their source and their neighbours say about them."""
+"""Indexes a profile's remarks by loop and function, with the help of the source."""
 
 from __future__ import annotations
 
@@ -20,11 +20,15 @@ from ctview.toolchain.languages import is_fortran
 
 
 class FileLine(NamedTuple):
+    """A line of a file, under one name for all spellings of its path."""
+
     file: str  # its identity
     line: int
 
 
 class RemarkIndex:
+    """A profile's remarks, with their loops, functions and inlining."""
+
     def __init__(self, profile: Profile, finder: SourceFinder) -> None:
         self.profile, self.finder, self.outlines = profile, finder, Outlines(finder)
         self.remarks = folded(profile.remarks)
@@ -39,7 +43,7 @@ class RemarkIndex:
 
     @cached_property
     def loops(self) -> dict[FileLine, list[Remark]]:
-        """What was said about each loop outside the system's headers."""
+        """Returns the remarks on each loop outside the system's headers."""
         loops = defaultdict(list)
         for each in self.remarks:
             if each.loop and not each.bookkeeping and each.file not in self._system:
@@ -51,21 +55,24 @@ class RemarkIndex:
         return {spot: verdict(remarks) for spot, remarks in self.loops.items()}
 
     def spot(self, remark: Remark) -> FileLine:
-        """The line of its loop, or else its own."""
+        """Returns the line of a remark's loop, or else its own line."""
         return FileLine(self.outlines.identity(remark.file), remark.loop or remark.line or 0)
 
     def is_system(self, remark: Remark) -> bool:
         return remark.file in self._system
 
     def is_stray(self, verdict: Verdict) -> bool:
-        """GCC reports the unrolling of a copy that has lost its position at some line above."""
+        """Says whether a verdict stands on a line that holds no loop.
+
+        GCC reports the unrolling of a copy that has lost its position at some line above.
+        """
         remark = verdict.representative
         if verdict.state or remark.topic != "unroll":
             return False
         return self.outlines.of(remark.file).is_preamble(remark.loop or 0)
 
     def is_stale(self, remark: Remark) -> bool:
-        """Whether its source was written after the report."""
+        """Says whether a remark's source file was written after the report."""
         path = self.outlines.path(remark.file)
         return path is not None and is_newer_than_reports(path, self.profile, slack=0)
 
@@ -77,7 +84,7 @@ class RemarkIndex:
         return self._repeats_verdict(remark)
 
     def written_in(self, remark: Remark) -> str | None:
-        """The function whose source holds the remark's line."""
+        """Returns the function whose source holds the remark's line."""
         found = self.outlines.of(remark.file).functions_at(remark.loop or remark.line)
         return qualified(found[-1].signature) if found else None
 
@@ -85,7 +92,7 @@ class RemarkIndex:
         return remark.function or self.written_in(remark)
 
     def _repeats_verdict(self, remark: Remark) -> bool:
-        """Whether it only gives a reason that the remark on its loop carries too."""
+        """Says whether a remark only repeats a reason that the remark on its loop gives."""
         if not (remark.loop and remark.reason and remark.topic == "vectorize"):
             return False
         if remark.kind == "missed" and remark.reason not in remark.message:
@@ -109,7 +116,7 @@ class RemarkIndex:
 
     @cached_property
     def _program(self) -> str:
-        """Remarks call a Fortran program by its name, and profilers call it `MAIN__`."""
+        """Returns the Fortran program's key: remarks use its name, and profilers `MAIN__`."""
         places = {(e.file, e.line) for e in self.remarks if e.file and is_fortran(e.file)}
         found = (self.outlines.of(file).functions_at(line) for file, line in places)
         names = {d[-1].signature.name for d in found if d and d[0].signature.name == MAIN_PROGRAM}

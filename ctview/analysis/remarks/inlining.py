@@ -1,4 +1,4 @@
-"""Who was inlined into whom."""
+"""Works out which function was inlined into which."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ _MOST_IN_TREE = 5000
 
 
 class Inlining:
-    """Its tables go by the keys of functions."""
+    """The calls that were inlined or refused, by the keys of their callers and callees."""
 
     def __init__(self, remarks: Iterable[Remark], key: Callable[[str], str]) -> None:
         self._key, self._under = key, cache(self._by_chain)
@@ -31,7 +31,7 @@ class Inlining:
                 (self.copies_of if is_done else self.refused_of)[key(each.callee)].append(each)
 
     def hosts(self, function: str) -> set[str]:
-        """The function, and all that hold a copy of its code."""
+        """Returns the function and all functions that hold a copy of its code."""
         found, waiting = {function}, [function]
         while waiting:
             callers = {self._key(e.function or "") for e in self.copies_of.get(waiting.pop(), ())}
@@ -40,9 +40,10 @@ class Inlining:
         return found
 
     def tree(self, function: str, *, bottom_up: bool) -> Iterator[tuple[int, Remark | None]]:
-        """Depths and calls in preorder, and None at the end if there are too many.
+        """Yields the calls inlined into a function, with their depths, in preorder.
 
-        A compiler that works bottom up inlines a callee along with what is already in it.
+        A final None means that there are too many. A compiler that works bottom up inlines a callee
+        along with what is already in it.
         """
         # A call, the function in whose remarks it stands, and the functions above it.
         waiting: list[tuple[Remark, str, tuple[str, ...]]]
@@ -65,7 +66,7 @@ class Inlining:
             yield 0, None
 
     def _by_chain(self, function: str) -> dict[tuple[str, ...], list[Remark]]:
-        """The calls under each chain. One whose chain no remark accounts for stands at the top."""
+        """Groups a function's inlined calls by their chain. An unknown chain counts as none."""
         calls = [(tuple(map(self._key, each.via)), each) for each in self.into.get(function, ())]
         chains = {(*chain, self._key(each.callee or "")) for chain, each in calls}
         found = defaultdict(list)

@@ -1,4 +1,4 @@
-"""One verdict for a loop, from all that was said about its copies."""
+"""Combines the remarks on all copies of a loop into one verdict."""
 
 from __future__ import annotations
 
@@ -27,6 +27,8 @@ _DONE = {
 
 
 class Verdict(NamedTuple):
+    """Whether a loop was vectorized, what else was done to it, and why."""
+
     state: str  # of vectorization; empty if nothing was said of that
     details: tuple[str, ...]
     reasons: tuple[str, ...]
@@ -45,17 +47,18 @@ class Verdict(NamedTuple):
 
 
 def is_secondary(remark: Remark) -> bool:
-    """Whether it is about a copy that does little of the loop's work, or is harmless."""
+    """Says whether a remark is about a minor copy of a loop, such as its remainder, or harmless."""
     return bool(_SIDE_COPY.search(remark.copy or "") or _INNER_WAS.search(remark.message))
 
 
 def stable_words(reason: str) -> str:
-    """Without the words that an edit elsewhere changes: positions, and numbered temporaries."""
+    """Returns a reason without what an edit elsewhere changes: positions and numbered names."""
     words = reason.partition("; allow reordering")[0].split()  # a hint that records leave out
     return " ".join(word for word in words if not any(map(str.isdigit, word)))
 
 
 def verdict(remarks: Sequence[Remark]) -> Verdict:
+    """Returns the verdict on a loop from all of its remarks."""
     main = [each for each in remarks if not is_secondary(each)]
     passed, missed = (
         [each for each in main if (each.kind, each.topic) == (kind, "vectorize")]

@@ -11,6 +11,8 @@ _SCORE = attrgetter("score")
 
 
 class LoopPosition(NamedTuple):
+    """Where a loop is, and what the optimizer did with it."""
+
     line: int
     column: int | None
     decision: str
@@ -24,7 +26,10 @@ class _Path(NamedTuple):
 
 
 def match_loops(old: Sequence[LoopPosition], new: Sequence[LoopPosition]) -> list[tuple[int, int]]:
-    """Positions in both, in order. Loops that keep their column, or move together, pair up."""
+    """Returns pairs of indexes into `old` and `new`, in order.
+
+    Loops that keep their column, or that move together, pair up.
+    """
     if _layout(old) == _layout(new):
         return [(number, number) for number in range(len(old))]
     behind, ahead = (_BAND + max(0, more) for more in (len(old) - len(new), len(new) - len(old)))
@@ -51,7 +56,7 @@ def match_loops(old: Sequence[LoopPosition], new: Sequence[LoopPosition]) -> lis
 
 
 def _layout(loops: Sequence[LoopPosition]) -> list[tuple[int, int | None]]:
-    """The same for loops that all moved by one amount, as in most files they do."""
+    """Returns the loops' positions relative to the first, which a shift of all leaves the same."""
     return [(each.line - loops[0].line, each.column) for each in loops]
 
 

@@ -1,4 +1,4 @@
-"""The table of remarks: what was missed in the costliest code comes first."""
+"""Ranks remarks into a table, with what was missed in the costliest code first."""
 
 from __future__ import annotations
 
@@ -19,6 +19,8 @@ _KINDS = list(MARKS)
 
 
 class RankedRemark(NamedTuple):
+    """A remark with its function and the run-time cost of its code."""
+
     remark: Remark
     function: str | None = None
     cost: RemarkCost = RemarkCost()
@@ -26,6 +28,8 @@ class RankedRemark(NamedTuple):
 
 
 class Ranking:
+    """Orders remarks by kind, and then by run-time cost where the profile has one."""
+
     def __init__(self, index: RemarkIndex, wanted: str | None = None) -> None:
         self.index, profile = index, index.profile
         self.metrics = run_time_metrics(profile)
@@ -46,7 +50,7 @@ class Ranking:
         return sorted(map(self.row, remarks), key=self._rank)
 
     def shown_and_hidden(self) -> tuple[list[Remark], list[Remark]]:
-        """The remarks that are shown, and those hidden until asked for."""
+        """Returns the remarks that are shown, and those that are hidden until asked for."""
         parts: tuple[list[Remark], list[Remark]] = [], []
         for remark in self.index.remarks:
             parts[self.index.is_hidden(remark)].append(remark)
@@ -81,7 +85,7 @@ class Ranking:
         return ("≤" if is_bound else "") + share(row.cost.value, self.whole)
 
     def _rank(self, row: RankedRemark) -> tuple[object, ...]:
-        """A function's loops all have its cost. Then the most deeply nested is the best guess."""
+        """Returns a row's sort key. Among loops of equal cost, the most deeply nested is first."""
         remark, costs = row.remark, self.costs
         is_loop = remark.topic == "vectorize" and remark.loop is not None
         cost = row.cost.value if row.cost.value > 0 else 0
@@ -99,10 +103,12 @@ class Ranking:
 
 
 def place(remark: Remark, spell: Callable[[str], str] = base_name) -> str:
+    """Formats a remark's position as `file:line`."""
     return spell(remark.file or "") + (f":{remark.line}" if remark.line else "")
 
 
 def words_field(label: str) -> Field[RankedRemark]:
+    """Returns the column that holds a row's own words, or else its remark's message."""
     return Field(label, lambda row: row.words or wording(row.remark))
 
 

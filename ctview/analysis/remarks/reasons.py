@@ -1,4 +1,4 @@
-"""The common reasons for a missed optimization in plain words, and what to do about each."""
+"""Explains the common reasons for a missed optimization, and what to do about each."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ from ctview.model.remark import Remark
 
 
 class Reason(NamedTuple):
+    """A kind of missed optimization, with its meaning in plain words and its remedy."""
+
     topic: str
     signs: str  # a pattern for the compilers' words
     meaning: str
@@ -111,6 +113,7 @@ _REASONS = (
 
 
 def reason_for(remark: Remark) -> Reason | None:
+    """Returns the explanation that fits a remark's words, or None if none does."""
     if remark.kind == "passed" or (remark.kind == "analysis" and not remark.reason):
         return None
     words = remark.reason or remark.message

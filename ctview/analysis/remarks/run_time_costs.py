@@ -1,4 +1,4 @@
-"""What the code that a remark is about costs at run time."""
+"""Finds the run-time cost of the code that a remark is about."""
 
 from __future__ import annotations
 
@@ -21,12 +21,14 @@ _DEEPEST_INLINING = 20
 
 
 class RemarkCost(NamedTuple):
+    """A run-time cost, and how much code it covers."""
+
     value: float = nan
     of: str = ""  # `loop`, `line`, `function` or `caller`
 
 
 def run_time_metrics(profile: Profile) -> list[str]:
-    """The time spent compiling a function says nothing of how hot it is."""
+    """Returns the metrics that measure a running program. A profile of compiling has none."""
     views, own = set(profile.entries.view), profile.entries.costs.own
     if not views.isdisjoint(_OF_COMPILING) or views.isdisjoint(("functions", "lines")):
         return []
@@ -34,7 +36,10 @@ def run_time_metrics(profile: Profile) -> list[str]:
 
 
 class RemarkCosts:
-    """Self costs only: with callees counted, the loop in `main` would always come first."""
+    """Looks up the cost of the loop, line or function of each remark.
+
+    It counts self costs only: with callees counted, the loop in `main` would always come first.
+    """
 
     def __init__(self, index: RemarkIndex, metric: str) -> None:
         self._index, self._profile, self._outlines = index, index.profile, index.outlines
@@ -67,7 +72,7 @@ class RemarkCosts:
         return self._sum(set(self._lines.get(spot.file, {}).get(spot.line, ())))
 
     def depth(self, remark: Remark, budget: int = _DEEPEST_INLINING) -> int:
-        """How many loops it is in, with those around the calls that were inlined."""
+        """Counts the loops around a remark, including those around inlined calls."""
         own = len(self._outlines.of(remark.file).loops_at(remark.loop or remark.line))
         function = self._index.key(self._index.written_in(remark) or "")
         if function not in self._call_depths and budget:
@@ -78,14 +83,14 @@ class RemarkCosts:
         return own + self._call_depths.get(function, 0)
 
     def sampled_in(self, remark: Remark) -> list[int]:
-        """The functions that the profile shows running the remark's line."""
+        """Returns the functions that the profile shows running the remark's line."""
         spot = self._index.spot(remark)
         lines = self._lines.get(spot.file, {})
         entries = [*lines.get(spot.line, ()), *lines.get(remark.line or 0, ())]
         return sorted({function for each in entries for function in self._parents.get(each, ())})
 
     def _calls_in_source(self, remark: Remark) -> list[Remark]:
-        """Where its function may have been inlined, if neither profile nor report knows it."""
+        """Returns the calls of a remark's function, if neither profile nor report knows it."""
         index, outline = self._index, self._outlines.of(remark.file)
         defined = outline.functions_at(remark.loop or remark.line)
         keys = {index.key(qualified(each.signature)) for each in defined}
@@ -95,7 +100,7 @@ class RemarkCosts:
         return [Remark("passed", "inline", "", remark.file, line) for line in lines]
 
     def _entries(self, view: str) -> Iterator[int]:
-        """Also those that a filter hides."""
+        """Yields the entries of a view, even those that a filter hides."""
         return (entry for entry, its in enumerate(self._profile.entries.view) if its == view)
 
     def _sum(self, entries: set[int]) -> float:
@@ -103,7 +108,7 @@ class RemarkCosts:
 
     @cached_property
     def _lines(self) -> dict[str, dict[int, list[int]]]:
-        """The entries of each line, in the files that have remarks."""
+        """Returns the entries of each line, in the files that have remarks."""
         namesakes = defaultdict(list)
         for file in self._index.files:
             namesakes[base_name(file)].append(file)
@@ -122,7 +127,7 @@ class RemarkCosts:
 
     @cached_property
     def _judged(self) -> dict[tuple[str, range], FileLine]:
-        """The loops that the vectorizer met. One that was unrolled away is part of the next."""
+        """Returns the loops that the vectorizer saw. A loop that was unrolled away is not one."""
         found = {}
         for spot, verdict in self._index.verdicts.items():
             around = self._outlines.of(verdict.representative.file).loops_at(spot.line)
@@ -139,7 +144,7 @@ class RemarkCosts:
         return costs
 
     def _loop_of(self, spot: FileLine, budget: int = _DEEPEST_INLINING) -> FileLine | None:
-        """The loop that a line works for: its own, or the only one that it was inlined into."""
+        """Returns the loop around a line, or the only loop that the line was inlined into."""
         index, outline = self._index, self._outlines.of(spot.file)
         around = outline.loops_at(spot.line)
         for lines in reversed(around):
@@ -159,7 +164,7 @@ class RemarkCosts:
         return self._callers_loops.get(function) or innermost
 
     def _functions_of(self, remark: Remark) -> Iterator[int]:
-        """The function, and those that it was inlined into."""
+        """Yields the entries of a remark's function, and of those that it was inlined into."""
         index = self._index
         if remark.function:
             named = [(remark.function, signature_of(remark.function))]
@@ -176,7 +181,7 @@ class RemarkCosts:
                 yield from self._functions.get(host, ())
 
     def _best_fits(self, key: str, signature: Signature | None, file: str | None) -> list[int]:
-        """Tells overloads apart, and the static functions of different files."""
+        """Returns the entries that fit a function best, by its overload and its file."""
         entries, found = self._profile.entries, self._functions.get(key, [])
         if len(found) > 1 and file:
             found = [e for e in found if may_be_same_file(entries.file[e] or file, file)] or found
@@ -195,7 +200,7 @@ class RemarkCosts:
 
     @cached_property
     def _parents(self) -> dict[int, set[int]]:
-        """The functions that each line is in."""
+        """Returns the functions that each line is in."""
         profile, views = self._profile, self._profile.entries.view
         pairs = list(zip(profile.edges.left, profile.edges.right, strict=True))
         entry, up = profile.stacks.entry, profile.stacks.up

@@ -1,4 +1,4 @@
-"""What the source adds to a remark: the function and the loops that a line is in."""
+"""Tells which function and which loops a line of source is in."""
 
 from __future__ import annotations
 
@@ -24,11 +24,12 @@ _OPENMP = re.compile(r"\s*+(?:#\s*+pragma\s++|[!c*]\$)omp\b(?!\s*+end)", re.IGNO
 
 
 def base_name(file: str) -> str:
+    """Returns the last part of a Unix or Windows path."""
     return file.replace("\\", "/").rpartition("/")[2]
 
 
 def may_be_same_file(one: str, other: str) -> bool:
-    """Whether one spelling is the end of the other."""
+    """Says whether one path is the end of the other."""
     ours, theirs = (
         [p for p in posixpath.normpath(each.replace("\\", "/")).split("/") if p not in ("", "..")]
         for each in (one, other)
@@ -37,7 +38,7 @@ def may_be_same_file(one: str, other: str) -> bool:
 
 
 def _directives(text: str) -> set[int]:
-    """The lines of OpenMP directives, with those that continue them."""
+    """Returns the lines of OpenMP directives, with those that continue them."""
     found, goes_on = set(), False
     for number, line in enumerate(text.split("\n"), 1):
         if goes_on or _OPENMP.match(line):
@@ -47,7 +48,7 @@ def _directives(text: str) -> set[int]:
 
 
 class Outline:
-    """One file. It is empty where there is no source."""
+    """The functions and loops of one file, by line. It is empty where there is no source."""
 
     def __init__(self, path: Path | None) -> None:
         self.path = path
@@ -76,20 +77,20 @@ class Outline:
                 self._loops.setdefault(line, []).append(loop)
 
     def functions_at(self, line: int | None) -> list[Definition]:
-        """The innermost definition, under each of the names that it goes by."""
+        """Returns the innermost definition around a line, once for each of its names."""
         return self._functions.get(line or 0, [])
 
     def loops_at(self, line: int | None) -> list[range]:
-        """The outermost first."""
+        """Returns the lines of each loop around a line, the outermost first."""
         return self._loops.get(line or 0, [])
 
     def is_preamble(self, line: int) -> bool:
-        """Whether it is an OpenMP directive or a function's heading, and so holds no loop."""
+        """Says whether a line is an OpenMP directive or a function's heading, with no loop."""
         heads = (each for each in self.functions_at(line) if each.line == line != each.last_line)
         return line in self._directives or (any(heads) and not self.loops_at(line))
 
     def calls_of(self, name: str) -> list[int]:
-        """The lines that seem to call a function, outside functions of that name."""
+        """Returns the lines that seem to call a function, outside functions of that name."""
         return [
             line
             for line in self._calls.get(name, ())
@@ -110,6 +111,8 @@ class Outline:
 
 
 class Outlines:
+    """Finds the source files that remarks name, and outlines each once."""
+
     def __init__(self, finder: SourceFinder) -> None:
         self._finder = finder
         self._of_path = cache(Outline)
@@ -119,11 +122,11 @@ class Outlines:
         return self._of_path(self.path(file))
 
     def identity(self, file: str | None) -> str:
-        """The same for every spelling of a file that can be found."""
+        """Returns one name for all spellings of a file that can be found."""
         return str(self.path(file) or file or "")
 
     def among(self, file: str, others: Iterable[str]) -> str | None:
-        """The identity of the only one of `others` that `file` can mean."""
+        """Returns the identity of the only one of `others` that `file` can mean."""
         ours = self.path(file)
         fitting = {
             self.identity(each)

@@ -1,1 +1,1 @@
-"""Rows, columns, sorting and drill-down: the tables that both front ends show."""
+"""Builds, sorts and searches the tables that the screen and the reports show."""

@@ -1,4 +1,4 @@
-"""The tables that open from the top, and from a row."""
+"""Lists the top-level tables of a profile, and the tables that open from a row."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from ctview.model.profile import UNACCOUNTED, Profile
 
 
 def overview(profile: Profile) -> list[Listing]:
+    """Returns a listing for each view of a profile, the most useful first."""
     views = in_order(profile.views)
     if len(profile.units) == 1 and len(views) > 1:
         views = [view for view in views if view != "files"]  # it would only repeat the total
@@ -27,6 +28,7 @@ def _mostly_unaccounted(profile: Profile, passes: Listing) -> bool:
 
 
 def drill(profile: Profile, entry: int) -> list[Listing]:
+    """Returns the listings that open from an entry, such as its callers and its cost by file."""
     if profile.entries.view[entry] == "files":
         return list(_inside_file(profile, entry))
     found = list(_neighbours(profile, entry))
@@ -71,7 +73,7 @@ def _grouped(
     costs: Costs,
     whole: Values,
 ) -> Iterator[Listing]:
-    """A listing for each view among `entries`, with repeated entries added up."""
+    """Yields a listing for each view among `entries`, with repeated entries added up."""
     view_of = profile.entries.view
     places = {entry: place for place, entry in enumerate(dict.fromkeys(entries))}
     sums = costs.summed([places[entry] for entry in entries], len(places))

@@ -1,4 +1,4 @@
-"""Drill-down on whole stacks, which gives exact costs."""
+"""Builds the tables that open from a row out of whole stacks, which give exact costs."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from ctview.model.stack_sums import Forest
 
 
 def related_listings(profile: Profile, entry: int) -> Iterator[Listing]:
+    """Yields a listing for each relation of an entry that has rows, such as its callers."""
     forest, view = profile.forest, profile.entries.view[entry]
     nodes = np.flatnonzero(forest.entry == entry)
     if not len(nodes):
@@ -30,7 +31,7 @@ def related_listings(profile: Profile, entry: int) -> Iterator[Listing]:
 
 
 def direct_includes(profile: Profile, entry: int, metric: str) -> dict[int, float]:
-    """The cost of each header that a source file or header includes itself."""
+    """Returns the cost of each header that a source file or header includes itself."""
     forest = profile.forest
     if "headers" not in forest.codes or profile.entries.view[entry] not in ("files", "headers"):
         return {}
@@ -42,7 +43,7 @@ def direct_includes(profile: Profile, entry: int, metric: str) -> dict[int, floa
 
 
 def _above(profile: Profile, forest: Forest, nodes: Nodes, relation: Relation) -> Listing:
-    """The entry's cost, by the nearest row of a view above it."""
+    """Splits an entry's cost by the nearest row of a view above it."""
     ancestors = forest.nearest(nodes, relation.view)
     found = ancestors >= 0
     entries, costs = forest.summed(nodes[found], forest.entry[ancestors[found]], {})
@@ -52,7 +53,7 @@ def _above(profile: Profile, forest: Forest, nodes: Nodes, relation: Relation) -
 def _beneath(
     profile: Profile, forest: Forest, below: Nodes, entry: int, relation: Relation
 ) -> Listing:
-    """The rows of a view that lie in the entry, with no other row of its own view between."""
+    """Lists the rows of a view inside an entry, with no other row of the entry's view between."""
     view = profile.entries.view[entry]
     nodes = below[forest.view[below] == forest.codes[relation.view]]
     owners = forest.nearest(nodes, view)

@@ -1,4 +1,4 @@
-"""A table of entries with their costs: a whole view, or what a drill-down found."""
+"""Selects entries with their costs: a whole view, or some of its rows."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ from ctview.model.profile import Profile
 
 @dataclass(frozen=True)
 class Listing:
+    """A titled table of entries of one view, with their costs."""
+
     title: str
     view: str
     entries: Sequence[int]
@@ -26,24 +28,25 @@ class Listing:
         return [metric for metric in profile.metrics if self.sides(metric)]
 
     def metric_for(self, profile: Profile, wanted: str | None) -> str | None:
-        """The wanted metric if these rows have it, or else the next best."""
+        """Returns the wanted metric if these rows have it, or else the next best."""
         present = self.metrics(profile)
         return next((m for m in (wanted, profile.metric, *present) if m in present), None)
 
     def sides(self, metric: str) -> dict[str, Floats]:
-        """The `self` and `total` columns that hold anything, the one that ranks first."""
+        """Returns the `self` and `total` columns that hold anything. The first ranks the rows."""
         sides = [("self", self.costs.own.get(metric)), ("total", self.costs.total.get(metric))]
         if style_of(self.view).by_total:
             sides.reverse()
         return {side: column for side, column in sides if column and any_known(column)}
 
     def ranking(self, metric: str | None) -> Sequence[int]:
-        """The rows, largest first."""
+        """Returns the row numbers, costliest first."""
         sides = self.sides(metric) if metric else {}
         return ranked(next(iter(sides.values()), self.costs.count))
 
 
 def whole_view(profile: Profile, view: str) -> Listing:
+    """Returns a listing of every entry of a view."""
     entries = profile.views[view]
     costs = profile.entries.costs
     if len(entries) < len(costs):
@@ -52,6 +55,6 @@ def whole_view(profile: Profile, view: str) -> Listing:
 
 
 def some_rows(profile: Profile, entries: Sequence[int]) -> Listing:
-    """Entries of one view."""
+    """Returns a listing of some entries, which must all be of one view."""
     view, costs = profile.entries.view[entries[0]], profile.entries.costs.take(entries)
     return Listing(style_of(view).title, view, entries, costs, profile.total)

@@ -1,4 +1,4 @@
-"""Timelines as a table of processes and threads."""
+"""Builds the table of processes and threads from a profile's timelines."""
 
 from __future__ import annotations
 
@@ -16,11 +16,14 @@ ProcessKey: TypeAlias = tuple[int, ...]  # pid, which use of that pid, and a thr
 
 
 class ProcessRow(NamedTuple):
+    """A process or thread, with its label in the table."""
+
     label: str
     timeline: Timeline
 
 
 def process_rows(profile: Profile, only: ProcessKey | None = None) -> dict[ProcessKey, ProcessRow]:
+    """Returns a row for each process and thread, or only for those under one key."""
     rows: dict[ProcessKey, ProcessRow] = {}
     if profile.overall and len(profile.timelines) != 1:
         rows[()] = ProcessRow("all processes", profile.overall)
@@ -35,6 +38,7 @@ def process_rows(profile: Profile, only: ProcessKey | None = None) -> dict[Proce
 
 
 def process_sheet(rows: Mapping[ProcessKey, ProcessRow]) -> Sheet:
+    """Returns the table of faults, peak memory and peak CPU use for some processes."""
     outermost = min(map(len, rows), default=0)
 
     def column(

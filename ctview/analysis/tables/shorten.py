@@ -14,11 +14,12 @@ _BRACKET = re.compile(
 
 
 def brief(name: str) -> str:
-    """For a status line, where words must follow it."""
+    """Shortens a name for a status line, where other words must follow it."""
     return shorten(name, 48)
 
 
 def shorten(name: str, width: int) -> str:
+    """Fits a name into a width. A path keeps its end, and a function loses arguments first."""
     if len(name) <= width:
         return name
     if STEP_MARK in name and width >= 2 * _ROOM_FOR_A_PLACE:
@@ -58,7 +59,7 @@ def _shorten_name(name: str, width: int) -> str:
 
 
 def _split(name: str) -> tuple[list[str], list[str]]:
-    """The text outside the outermost brackets, and inside each pair."""
+    """Returns the text outside the outermost brackets, and the text inside each pair."""
     outside, inside, depth, start = [], [], 0, 0
     for match in _BRACKET.finditer(name):
         if match[0] in ("<", "("):

@@ -1,4 +1,4 @@
-"""Sorting and searching rows."""
+"""Sorts rows by value or name, and searches their names."""
 
 import re
 from collections.abc import Sequence
@@ -8,7 +8,10 @@ from ctview.model.costs import WORTH_NUMPY
 
 
 def ranked(values: Sequence[float], *, descending: bool = True) -> Sequence[int]:
-    """Row numbers by value. Ties keep their order, and unknown values come last."""
+    """Returns row numbers in order of value.
+
+    Ties keep their order, and unknown values come last.
+    """
     if len(values) >= WORTH_NUMPY:
         import numpy as np
 
@@ -21,17 +24,18 @@ def ranked(values: Sequence[float], *, descending: bool = True) -> Sequence[int]
 
 
 def alphabetical(names: Sequence[str], *, descending: bool) -> Sequence[int]:
+    """Returns row numbers in order of name, ignoring case."""
     folded = [name.casefold() for name in names]
     return sorted(range(len(names)), key=folded.__getitem__, reverse=descending)
 
 
 def typed_pattern(text: str) -> re.Pattern[str]:
-    """What was typed, taken literally. A capital letter makes case matter."""
+    """Returns a pattern that matches the text literally. A capital letter makes case matter."""
     return re.compile(re.escape(text), 0 if text != text.lower() else re.IGNORECASE)
 
 
 def matching(rows: Sequence[int], names: Sequence[str], text: str) -> Sequence[int]:
-    """The rows whose name holds every typed word."""
+    """Returns the rows whose name holds every typed word."""
     for word in text.split():
         rows = list(compress(rows, map(typed_pattern(word).search, map(names.__getitem__, rows))))
     return rows

@@ -1,4 +1,4 @@
-"""A profile in one line."""
+"""Sums a profile up in one line."""
 
 from pathlib import PurePath
 
@@ -8,7 +8,7 @@ from ctview.model.profile import Profile
 
 
 def headline(profile: Profile, metric: str | None) -> list[str]:
-    """What it is, where it came from, and its totals, the chosen metric first."""
+    """Returns the parts of the line: the subject, its formats and its totals, `metric` first."""
     totals = sorted(profile.total.items(), key=lambda item: item[0] != metric)
     parts = [_subject(profile), ", ".join(profile.formats)]
     for name, value in totals:

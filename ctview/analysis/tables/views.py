@@ -1,4 +1,4 @@
-"""What each table is called, how it is ranked and where its rows lead."""
+"""Defines each view's title, how its rows are ranked, and which tables they open."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -16,6 +16,8 @@ class Relation(NamedTuple):
 
 
 class ViewStyle(NamedTuple):
+    """The labels, ranking and related tables of one view."""
+
     title: str
     noun: str  # the heading of the name column
     counts: str = "count"
@@ -109,11 +111,15 @@ STYLES = {
 
 
 def style_of(view: str) -> ViewStyle:
-    """An unknown view, from another package's parser, gets plain words."""
+    """Returns a view's style.
+
+    An unknown view, from another package's parser, gets a generic one.
+    """
     plain = (_up("Part of", view), _down("Contains", view))
     return STYLES.get(view) or ViewStyle(view.capitalize(), "name", relations=plain)
 
 
 def in_order(views: Iterable[str]) -> list[str]:
+    """Sorts views into the order in which they are shown. Unknown ones come first."""
     ranks = {view: rank for rank, view in enumerate(STYLES)}
     return sorted(views, key=lambda view: ranks.get(view, -1))

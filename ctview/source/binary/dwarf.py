@@ -1,4 +1,4 @@
-"""Functions, inlined calls and lines from DWARF. A unit is decoded when an address falls in it."""
+"""Looks up functions, inlined calls and source lines in DWARF debug information."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ class _Code:
 
     @cached_property
     def _inlined(self) -> list[_Code]:
-        """Most of a unit's entries are such calls, so they are read only where an address falls."""
+        """Returns the calls inlined directly here. They are many, so they are read on demand."""
         calls = []
         with suppress(Exception):  # keep the calls that come before the damage
             for die, parents in _walk(self.die, lambda die, _: die.tag == _BLOCK):
@@ -62,6 +62,8 @@ class _Code:
 
 
 class DebugInfo:
+    """Maps addresses to source. A compilation unit is decoded when an address first falls in it."""
+
     def __init__(self, dwarf: DWARFInfo) -> None:
         self._dwarf = dwarf
         self._lines = lru_cache(maxsize=None)(LineTable)
@@ -89,7 +91,7 @@ class DebugInfo:
         return frames
 
     def definition_at(self, address: int) -> tuple[str, int] | None:
-        """Where the function that starts at this address is defined."""
+        """Returns the file and line that define the function at an address."""
         unit = self._unit_at(address)
         if unit is None:
             return None
@@ -122,7 +124,7 @@ class DebugInfo:
 
     @cached_property
     def _all_units(self) -> _ByAddress[int]:
-        """Clang writes no .debug_aranges, and its objects may be linked with GCC's."""
+        """Returns the units that .debug_aranges lacks. Clang writes no such section."""
         spans = []
         listed = self._listed_units.values
         with suppress(Exception):  # keep the units that come before the damage
@@ -167,7 +169,7 @@ def _ranges(die: DIE) -> list[tuple[int, int]]:
 
 
 def _walk(top: DIE, enter: Callable[[DIE, list[DIE]], bool]) -> Iterator[tuple[DIE, list[DIE]]]:
-    """The entries below one, with their ancestors. It only moves forward, so it cannot loop."""
+    """Yields the entries below one, with their ancestors. It only moves forward, so it must end."""
     unit = top.cu
     offset, parents = top.offset + top.size, [top] if top.has_children else []
     while parents and offset < unit.cu_offset + unit.size:
@@ -185,7 +187,7 @@ def _walk(top: DIE, enter: Callable[[DIE, list[DIE]], bool]) -> Iterator[tuple[D
 
 
 def _end(die: DIE) -> int | None:
-    """Where the entry's children end, if the compiler says."""
+    """Returns the offset where an entry's children end, if the compiler gives it."""
     sibling = die.attributes.get("DW_AT_sibling")
     if sibling is None or sibling.form == "DW_FORM_ref_addr":
         return None
@@ -213,14 +215,14 @@ def _functions(unit: CompileUnit) -> _ByAddress[_Code]:
 
 
 def inlined_calls(unit: CompileUnit) -> Iterator[tuple[int, int, list[tuple[int, int]]]]:
-    """The file number and line of each call that was inlined, and the addresses of its code."""
+    """Yields the file number, line and address ranges of each call that was inlined."""
     for die, _ in _walk(unit.get_top_DIE(), _may_hold_code):
         if die.tag == _INLINED and (file := _number(die, "DW_AT_call_file")) is not None:
             yield file, _number(die, "DW_AT_call_line") or 0, _ranges(die)
 
 
 def _origins(die: DIE) -> list[DIE]:
-    """The entry, and the abstract forms and declarations from which it inherits."""
+    """Returns an entry, and the abstract forms and declarations from which it inherits."""
     chain = [die]
     with suppress(NotImplementedError):  # a link into a file that is absent
         while len(chain) < 8 and (links := [x for x in _LINKS if x in chain[-1].attributes]):

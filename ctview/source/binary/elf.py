@@ -1,4 +1,4 @@
-"""Reads what is needed of an ELF file and of its separate debug file, and closes both."""
+"""Reads the segments, symbols and DWARF of an ELF file and of its separate debug file."""
 
 from __future__ import annotations
 
@@ -23,6 +23,8 @@ _FUNCTION_TYPES = (2, 10)  # STT_FUNC, STT_GNU_IFUNC
 
 @dataclass
 class ElfContents:
+    """The parts of an ELF file that are needed to name an address."""
+
     segments: list[tuple[int, int, int]]  # offset in the file, size there, address
     symbols: SymbolTable
     dwarf: DWARFInfo | None
@@ -36,6 +38,7 @@ class ElfContents:
 
 
 def read_elf(path: Path, root: Path | None) -> ElfContents:
+    """Reads an ELF file and closes it. Debug files are also sought under `root`."""
     with open_regular(path) as stream:
         elf = ELFFile(stream)
         loads = elf.iter_segments("PT_LOAD")
@@ -56,7 +59,7 @@ def read_elf(path: Path, root: Path | None) -> ElfContents:
 
 
 def _symbols(elf: ELFFile) -> Iterator[FunctionSymbol]:
-    """Unpacked in bulk: pyelftools builds an object for each symbol, which takes far longer."""
+    """Yields the function symbols. They are unpacked in bulk, since pyelftools is far slower."""
     wide = elf.elfclass == 64
     layout = ("<" if elf.little_endian else ">") + ("IBxHQQ" if wide else "IIIBxH")
     mask = ~1 if elf["e_machine"] == "EM_ARM" else ~0  # the lowest bit marks Thumb code
@@ -111,7 +114,7 @@ def _with_build_id(wanted: str, root: Path | None, places: list[Path]) -> Path |
 
 
 def _debug_file(elf: ELFFile, path: Path, root: Path | None) -> Path | None:
-    """Only one from the same build counts: a stale one would give wrong lines."""
+    """Finds the separate debug file of the same build. A stale one would give wrong lines."""
     if (build_id := _build_id(elf)) and (found := _with_build_id(build_id, root, [])):
         return found
     link = elf.get_dwarf_link()

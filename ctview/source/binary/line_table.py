@@ -1,4 +1,4 @@
-"""One compilation unit's DWARF line table."""
+"""Reads one compilation unit's DWARF line table."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ from elftools.dwarf.compileunit import CompileUnit
 
 
 class LineTable:
+    """Maps the addresses of one compilation unit to files and lines."""
+
     def __init__(self, unit: CompileUnit) -> None:
         self._program = unit.dwarfinfo.line_program_for_CU(unit)
         folder = unit.get_top_DIE().attributes.get("DW_AT_comp_dir")
@@ -33,7 +35,7 @@ class LineTable:
         return posixpath.normpath(posixpath.join(base, folder, _text(entry.name)))
 
     def files_named(self, name: str) -> dict[int, str]:
-        """The paths that end in a file name, by their numbers."""
+        """Returns the paths that end in a file name, by their numbers."""
         if self._program is None:
             return {}
         header = self._program.header
@@ -50,7 +52,7 @@ class LineTable:
 
     @cached_property
     def rows(self) -> tuple[array[int], array[int], array[int]]:
-        """Columns sorted by address. File -1 marks the end of a run of code."""
+        """Returns addresses, files and lines, sorted by address. File -1 ends a run of code."""
         runs: list[list[tuple[int, int, int]]] = []
         run: list[tuple[int, int, int]] = []
         for entry in self._program.get_entries() if self._program else ():

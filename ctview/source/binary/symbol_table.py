@@ -1,4 +1,4 @@
-"""The function symbols of an ELF file, by address and by name."""
+"""Looks up the function symbols of an ELF file, by address and by name."""
 
 from __future__ import annotations
 
@@ -15,12 +15,16 @@ _GNU_LAMBDA = re.compile(r"\{lambda([^{}#]{0,2000})#(\d{1,6})\}")
 
 
 class FunctionSymbol(NamedTuple):
+    """A function's address, size and mangled name."""
+
     address: int
     size: int
     name: str
 
 
 class SymbolTable:
+    """The function symbols of one ELF file."""
+
     def __init__(self, symbols: Iterable[FunctionSymbol]) -> None:
         # Among aliases the last is used, and `malloc` says more than `__libc_malloc`.
         self._symbols = sorted(
@@ -30,7 +34,7 @@ class SymbolTable:
         self._starts = [symbol.address for symbol in self._symbols]
 
     def name_at(self, address: int) -> str | None:
-        """Only a symbol that covers the address: in a stripped file the nearest one misleads."""
+        """Returns the symbol that covers an address. In a stripped file the nearest misleads."""
         after = bisect_right(self._starts, address)
         for symbol in reversed(self._symbols[max(0, after - 8) : after]):
             if address < symbol.address + symbol.size:
@@ -38,7 +42,7 @@ class SymbolTable:
         return None
 
     def addresses_of(self, name: str) -> list[int]:
-        """Where the functions of this name start, however the report's demangler spelt it."""
+        """Returns where the functions of a name start, however a demangler spelt it."""
         name = undecorated(name)
         for spelling in (name, name.removeprefix("_")):  # Darwin adds an underscore
             if exact := self._by_spelling.get(_spelling(spelling)):
@@ -65,7 +69,7 @@ class SymbolTable:
 
 
 def _spelling(name: str) -> str:
-    """One form for what GNU prints as {lambda(int)#2} and LLVM as 'lambda0'(int)."""
+    """Returns one form for what GNU prints as {lambda(int)#2} and LLVM as 'lambda0'(int)."""
     if "lambda" in name:
         name = _LLVM_LAMBDA.sub(lambda match: f"lambda{int(match[1] or -1) + 2}", name)
         name = _GNU_LAMBDA.sub(r"lambda\2\1", name)

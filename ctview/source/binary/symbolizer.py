@@ -1,4 +1,4 @@
-"""From addresses and names in an ELF file to functions and source lines."""
+"""Turns addresses and names in an ELF file into functions and source lines."""
 
 from __future__ import annotations
 
@@ -35,12 +35,12 @@ class Binary:
         self._frames = lru_cache(maxsize=100_000)(self._find_frames)
 
     def frames_at_offset(self, file_offset: int) -> list[SourceFrame]:
-        """The code at an offset in the file: the innermost inlined call first, then its callers."""
+        """Returns the frames at a file offset: the innermost inlined call, then its callers."""
         with self._lock:
             return list(self._frames(file_offset))
 
     def definitions(self, name: str) -> list[tuple[str, int]]:
-        """The file and line of each function that a report would print under this name."""
+        """Returns the file and line of each function that a report would print under this name."""
         places = []
         with self._lock:
             if self._image and self._debug:
@@ -51,7 +51,7 @@ class Binary:
 
     @property
     def problem(self) -> str | None:
-        """Why the file gives no source lines, as a phrase that follows its name."""
+        """Returns why the file gives no source lines, as a phrase that follows its name."""
         with self._lock:
             if self._image is None:
                 return self._failure

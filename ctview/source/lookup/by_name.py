@@ -1,4 +1,4 @@
-"""Searching source folders for the definition of a function."""
+"""Searches source folders for the definition of a function, by its name."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ _SUFFIXES: dict[Language, tuple[str, ...]] = {
 
 
 class DefinitionSearch:
-    """Reads each file once, and scans only those that mention the name."""
+    """Finds definitions by name. It reads each file once, and scans those that mention the name."""
 
     def __init__(self) -> None:
         self.cut_short = False

@@ -1,4 +1,4 @@
-"""Where the source of a row is."""
+"""Finds the source of a row from its path, the binary or its name."""
 
 from __future__ import annotations
 
@@ -25,13 +25,18 @@ _MAX_NAMESAKES = 200
 
 @dataclass(frozen=True)
 class SourceOptions:
+    """The user's options that say where source is."""
+
     folders: tuple[Path, ...] = ()  # --source
     maps: tuple[tuple[str, str], ...] = ()  # --map OLD=NEW
     binary: Path | None = None  # --binary
 
 
 class SourceFinder:
-    """Safe to share between threads. Nothing is read before the first question."""
+    """Finds source files and definitions, and remembers the answers.
+
+    It is safe to share between threads, and reads nothing before the first question.
+    """
 
     def __init__(self, options: SourceOptions, near: Sequence[str] = ()) -> None:
         """`near` holds the paths of the reports."""
@@ -57,6 +62,7 @@ class SourceFinder:
         return problem and f"{self._options.binary} {problem}"
 
     def file(self, path: str, line: int | None = None) -> Found | Missing:
+        """Returns the file on this machine that a report's path means, or why there is none."""
         matches = self._matches(path)
         if isinstance(matches, Missing):
             return matches
@@ -65,7 +71,7 @@ class SourceFinder:
     def function(
         self, name: str, file: str | None = None, line: int | None = None
     ) -> Found | Missing:
-        """Tries the position given, then the binary's debug information, then the name."""
+        """Finds a function: by the position given, else by the binary, else by its name."""
         return self._function(name, file, line)
 
     @property

@@ -1,4 +1,4 @@
-"""The folders in which source is sought, and a bounded listing of them."""
+"""Chooses the folders in which source is sought, and lists their files up to a limit."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ class SourceTree:
         self._by_name: dict[str, list[str]] | None = None
 
     def named(self, name: str) -> list[Path]:
-        """The files of this base name, in any case."""
+        """Returns the files of this base name, in upper or lower case."""
         return [Path(path) for path in self._listing().get(name.lower(), ())]
 
     def with_suffix(self, suffixes: tuple[str, ...]) -> list[Path]:
@@ -67,7 +67,7 @@ class SourceTree:
 
 
 class SearchFolders:
-    """Where to look, most trusted first: --source, beside the reports, the working directory."""
+    """The folders to search, best first: --source, those of the reports, the working directory."""
 
     def __init__(self, folders: Sequence[Path], reports: Sequence[str]) -> None:
         self.given = [real(folder) for folder in folders]
@@ -85,7 +85,7 @@ class SearchFolders:
         self.trees.append(SourceTree(folder for folder in working if folder not in beside))
 
     def advice(self, otherwise: str) -> str:
-        """What the user can do about a search that found nothing."""
+        """Returns what the user can do about a search that found nothing."""
         for folder in self.given:
             if not os.path.isdir(folder):
                 return f"--source {folder} is not a folder."
@@ -95,6 +95,7 @@ class SearchFolders:
 
 
 def real(path: Path) -> Path:
+    """Resolves symbolic links, or returns the path unchanged if it cannot."""
     try:
         return Path(os.path.realpath(path))
     except (OSError, ValueError):
@@ -102,7 +103,7 @@ def real(path: Path) -> Path:
 
 
 def _shared_folders() -> set[Path]:
-    """Folders that hold many unrelated projects. Only the files directly in them count."""
+    """Returns folders that hold many unrelated projects, whose subfolders are not searched."""
     home = Path(os.path.expanduser("~"))
     names = ("/", "/home", "/Users", "/usr", "/opt", "/var", "/mnt", "/tmp", tempfile.gettempdir())
     return {real(folder) for folder in (home, home / "Downloads", *map(Path, names))}

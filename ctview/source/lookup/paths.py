@@ -1,4 +1,4 @@
-"""From a path in a report, perhaps made on another machine, to files on this one."""
+"""Resolves a path in a report, perhaps made on another machine, to files on this one."""
 
 from __future__ import annotations
 
@@ -35,6 +35,7 @@ class Matches:
 
 
 def resolve(path: str, maps: Sequence[tuple[str, str]], places: SearchFolders) -> Matches | Missing:
+    """Finds the files that a path may mean: by --map, as written, or by its ending."""
     if not path or (path.startswith("<") and path.endswith(">")):
         return Missing(f"{path or 'An empty path'} is not a file.")
     slashed = path.replace("\\", "/")
@@ -58,13 +59,13 @@ def resolve(path: str, maps: Sequence[tuple[str, str]], places: SearchFolders) -
 
 
 def _parts(slashed: str) -> list[str]:
-    """The components, with "" for the root."""
+    """Splits a path into its components, with "" for the root."""
     parts = [part for part in posixpath.normpath(slashed).split("/") if part not in ("", ".")]
     return ["", *parts] if slashed.startswith("/") else parts
 
 
 def _mapped(slashed: str, maps: Sequence[tuple[str, str]], any_case: bool) -> list[str]:
-    """What each rule that applies makes of the path, the most specific rule first."""
+    """Returns what each --map rule that applies makes of a path, the most specific first."""
     fold = str.lower if any_case else str
     parts = _parts(slashed)
     targets = []

@@ -1,4 +1,4 @@
-"""What a search for source gives back."""
+"""Defines the results of a search for source."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,6 +6,8 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class Found:
+    """A place in a source file on this machine."""
+
     path: Path
     line: int | None = None
     last_line: int | None = None  # the end of the function's body, if known
@@ -18,11 +20,15 @@ class Found:
 
 @dataclass(frozen=True)
 class Missing:
+    """The answer when no source was found."""
+
     advice: str  # why there is no source, and what would bring it
 
 
 @dataclass(frozen=True)
 class SourceFrame:
+    """The function, file and line of an address or of one inlined call. Each may be unknown."""
+
     function: str | None
     file: str | None
     line: int | None

@@ -1,1 +1,1 @@
-"""Which lines of a source file have machine code, and what it is."""
+"""Finds which lines of a source file have machine code, and disassembles it."""

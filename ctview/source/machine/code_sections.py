@@ -1,4 +1,4 @@
-"""Gives the code of a program or object file addresses on which its debug information agrees."""
+"""Reads the code sections of a program or object file, and relocates its DWARF to match."""
 
 from __future__ import annotations
 
@@ -29,6 +29,8 @@ _WIDTHS = {
 
 
 class CodeSection(NamedTuple):
+    """An executable section, at the address that the debug information uses."""
+
     name: str
     start: int
     size: int
@@ -37,11 +39,14 @@ class CodeSection(NamedTuple):
 
 @dataclass(frozen=True)
 class CodeLayout:
+    """A binary's executable sections, and debug information that agrees with their addresses."""
+
     dwarf: DWARFInfo
     sections: list[CodeSection]
 
 
 def read_layout(path: Path) -> CodeLayout:
+    """Reads a program or object file. It raises CtviewError if code or DWARF is missing."""
     with open_regular(path) as stream:
         magic = stream.read(4)
         if magic == b"BC\xc0\xde":
@@ -68,7 +73,7 @@ def _made_for_lto(path: Path) -> CtviewError:
 
 
 def _code_sections(headers: list[Any], *, is_object: bool) -> dict[int, CodeSection]:
-    """In an object file every section starts at 0, so here they are laid end to end."""
+    """Returns the executable sections. An object file's all start at 0, so they are spread out."""
     sections, free = {}, _GAP
     for index, header in enumerate(headers):
         if header["sh_flags"] & _EXECUTABLE and (size := header["sh_size"]):
@@ -81,7 +86,10 @@ def _code_sections(headers: list[Any], *, is_object: bool) -> dict[int, CodeSect
 def _relocate(
     elf: ELFFile, headers: list[Any], sections: dict[int, CodeSection], dwarf: DWARFInfo
 ) -> None:
-    """pyelftools would put every section at 0, and it refuses thread-local variables."""
+    """Applies an object file's relocations to its DWARF.
+
+    pyelftools would put every section at 0, and it refuses thread-local variables.
+    """
     wide, widths = elf.elfclass == 64, _WIDTHS[elf["e_machine"]]
     order: Literal["little", "big"] = "little" if elf.little_endian else "big"
     prefix = "<" if elf.little_endian else ">"

@@ -1,4 +1,4 @@
-"""The instructions of one line, from objdump."""
+"""Disassembles the instructions of one source line with objdump."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ Spans = list[tuple[int, int]]
 
 
 def instructions(code: FileCode, line: int) -> list[str]:
-    """In the order of their addresses. `...` stands where code of other lines comes between."""
+    """Returns a line's instructions by address, with `...` where other code comes between."""
     runs = list(_runs(code, sorted(code.spans.get(line, ()))))
     listed: list[str] = []
     for section, spans in runs[:_MOST_RUNS]:

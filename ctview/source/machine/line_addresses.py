@@ -1,4 +1,4 @@
-"""The addresses of the code that each line of one source file became."""
+"""Finds the addresses of the machine code of each line of one source file."""
 
 from __future__ import annotations
 
@@ -23,6 +23,8 @@ _ONE_READER = threading.Lock()  # pyelftools seeks in streams that its callers s
 
 @dataclass
 class FileCode:
+    """The address ranges in a binary of each line of one source file."""
+
     binary: Path
     sections: list[CodeSection]
     spans: dict[int, list[tuple[int, int]]] = field(default_factory=dict)  # never of length 0
@@ -36,7 +38,10 @@ class FileCode:
 
 
 def file_code(binary: Path, path: Path, finder: SourceFinder) -> FileCode:
-    """A line's code includes that of the calls which were inlined there."""
+    """Returns the address ranges of a file's lines, including calls that were inlined there.
+
+    It raises CtviewError if the binary is damaged or has no code from the file.
+    """
     try:
         with _ONE_READER:
             code = _read(binary, binary.stat().st_mtime_ns, path, finder)
@@ -71,7 +76,7 @@ def _read(binary: Path, version: int, path: Path, finder: SourceFinder) -> FileC
 
 
 def _spellings(names: set[str], path: Path, finder: SourceFinder) -> set[str]:
-    """The names that mean this file. A guess counts only where there is no other candidate."""
+    """Returns the names that mean this file. A guess counts only if it is the one candidate."""
     real = Path(os.path.realpath(path))
     places = {name: finder.file(name) for name in names}
     fits = {n: at for n, at in places.items() if isinstance(at, Found) and at.path == real}

@@ -40,6 +40,7 @@ _NOT_FUNCTIONS = {
 
 
 def c_definitions(text: str, csharp: bool) -> list[Definition]:
+    """Returns the functions that C, C++ or C# source defines, in order."""
     return _Scanner(code_only(text, csharp), csharp).definitions()
 
 
@@ -98,7 +99,7 @@ class _Scanner:
         return found
 
     def _end(self, opening: re.Match[str]) -> int:
-        """The position after a body in braces, or after the expression that follows `=>`."""
+        """Returns the position after a body in braces, or after the expression of a `=>`."""
         depth, closer = (1, "}") if opening[0] == "{" else (0, ";")
         for match in _BRACES.finditer(self._code, opening.end()):
             depth += (match[0] == "{") - (match[0] == "}")
@@ -191,7 +192,7 @@ def _without_attributes(tokens: list[str]) -> list[str]:
 
 
 def _heading_goes_on(tokens: list[str]) -> bool:
-    """Whether a brace belongs to a member's initializer, as in `Point() : x{1} {`."""
+    """Says whether a brace belongs to a member's initializer, as in `Point() : x{1} {`."""
     initializes = any(b == ":" and (a[0] == "(" or a == "noexcept") for a, b in pairwise(tokens))
     return initializes and (is_name(tokens[-1]) or tokens[-1][0] == "<")
 

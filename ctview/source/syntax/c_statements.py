@@ -1,4 +1,4 @@
-"""Statements in C and C++."""
+"""Finds the statements and loops of C and C++ source."""
 
 from __future__ import annotations
 
@@ -29,6 +29,7 @@ _HEAD_WORDS = 60  # enough to tell a declaration
 
 
 def c_bodies(text: str) -> Iterator[Body]:
+    """Yields the statements of each function and of each lambda in one."""
     tokens = _Tokens(code_only(text, csharp=False))
     closing_on: dict[int, list[int]] = {}
     for opening, closing in tokens.partner.items():
@@ -164,7 +165,7 @@ class _Reader:
             at += 1
 
     def _close(self, end: int) -> int:
-        """Ends the loops and branches whose body ends here. Gives the position after them."""
+        """Ends the loops and branches whose body ends here, and returns the position after them."""
         words = self._words
         while self._open and not self._open[-1][1] and (head := self._open.pop()[0]):
             if head.words == ["do"] and words[end + 1] == "while":

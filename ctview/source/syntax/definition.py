@@ -1,4 +1,4 @@
-"""A function's definition, as a scanner finds it in one file."""
+"""Defines the result that the scanners for functions return."""
 
 from dataclasses import dataclass
 
@@ -7,6 +7,8 @@ from ctview.source.function_names import Signature
 
 @dataclass(frozen=True)
 class Definition:
+    """A function's signature and lines in one file. `last_line` is None if it never ends."""
+
     signature: Signature
     line: int
     last_line: int | None

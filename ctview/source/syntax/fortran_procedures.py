@@ -38,6 +38,7 @@ class _Unit(NamedTuple):
 
 
 def fortran_definitions(text: str, fixed_suffix: bool) -> list[Definition]:
+    """Returns the programs and procedures that Fortran source defines, once for each name."""
     found = []
     opened: list[_Unit] = []
     interfaces = 0
@@ -88,7 +89,7 @@ def _define(opened: list[_Unit], last: int | None) -> list[Definition]:
 
 
 def statements(lines: list[str], fixed_suffix: bool) -> Iterator[tuple[int, str, str]]:
-    """Each statement's first line, its shape, and the lines that hold it as they were written.
+    """Yields each statement's first line, its shape, and its text as it was written.
 
     The shape has no strings or labels, and each (...) in it is an @.
     """

@@ -1,4 +1,4 @@
-"""Executable statements in Fortran."""
+"""Finds the executable statements and loops of Fortran source."""
 
 from __future__ import annotations
 
@@ -29,6 +29,7 @@ _TOKEN = re.compile(r"\w+|\S")
 
 
 def fortran_bodies(text: str, fixed_suffix: bool) -> Iterator[Body]:
+    """Yields the executable statements of each program and procedure."""
     lines = text.lower().split("\n")
     found = list(statements(lines, fixed_suffix))
     starts = sorted({number for number, _, _ in found})

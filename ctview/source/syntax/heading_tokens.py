@@ -1,4 +1,4 @@
-"""The words of a function's heading, as C, C++ and C# source and demanglers write it."""
+"""Splits a function's heading into tokens, as C, C++ and C# source and demanglers write it."""
 
 from __future__ import annotations
 
@@ -28,7 +28,10 @@ CONVERSION = "operator cast"
 
 
 def grouped_tokens(text: str) -> list[str]:
-    """Tokens, with each outermost bracketed group as one token. An operator's name is one too."""
+    """Splits text into tokens.
+
+    An outermost bracketed group is one, and so is an operator's name.
+    """
     tokens: list[str] = []
     depth = angles = start = 0
     for match in _TOKEN.finditer(text):
@@ -55,11 +58,12 @@ def grouped_tokens(text: str) -> list[str]:
 
 
 def is_name(token: str) -> bool:
+    """Says whether a token is an identifier or a destructor's name."""
     return token != "~" and (token[0].isalpha() or token[0] in "_$~")
 
 
 def name_before(tokens: list[str], end: int, separator: str = "::") -> list[str]:
-    """The parts of the qualified name that stops at `tokens[end]`, less template arguments."""
+    """Returns the parts of the qualified name before `tokens[end]`, without template arguments."""
     parts: list[str] = []
     at = end - 1
     while at >= 0:
@@ -74,7 +78,7 @@ def name_before(tokens: list[str], end: int, separator: str = "::") -> list[str]
 
 
 def parameters(group: str) -> tuple[frozenset[str], ...]:
-    """For each parameter in `(...)`, the words and marks that may tell overloads apart."""
+    """Returns for each parameter in `(...)` the words and marks that may tell overloads apart."""
     tokens = grouped_tokens(group[1:-1])
     if tokens in ([], ["void"]):
         return ()
@@ -88,7 +92,7 @@ def parameters(group: str) -> tuple[frozenset[str], ...]:
 
 
 def _type_words(tokens: list[str]) -> frozenset[str]:
-    """Words from template arguments start with `<`, since they say less than the type itself."""
+    """Returns the words of a type. Those of template arguments start with `<`, to count less."""
     words = set()
     for token, following in pairwise([*before(tokens, {"="}), ""]):
         prefix = "<" if token[0] == "<" else ""
@@ -102,4 +106,5 @@ def _type_words(tokens: list[str]) -> frozenset[str]:
 
 
 def before(tokens: list[str], stops: set[str]) -> list[str]:
+    """Returns the tokens up to the first of the stops."""
     return tokens[: next((at for at, token in enumerate(tokens) if token in stops), None)]

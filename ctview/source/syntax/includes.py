@@ -8,7 +8,7 @@ _INCLUDE = re.compile(r'\s*+#\s*+(?:include_next|include|import)\s*+[<"]([^>"]++
 
 
 def include_line(lines: Sequence[str], header: str) -> int | None:
-    """The first line among those that spell out the most of the header's path."""
+    """Returns the first `#include` line that spells out the most of a header's path, if any."""
     wanted = "/" + header.replace("\\", "/")
     best, longest = None, 0
     for number, line in enumerate(lines, 1):

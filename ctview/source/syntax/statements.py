@@ -1,4 +1,4 @@
-"""The statements of a function, as far as text that is not preprocessed shows them."""
+"""Defines the statements that the C and Fortran scanners return."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ Kind: TypeAlias = Literal["plain", "quiet", "loop", "branch", "optional"]
 
 @dataclass(eq=False)
 class Statement:
+    """One statement, or the head of a loop or branch, with its line numbers."""
+
     kind: Kind
     words: list[str]  # of a loop or branch, only its head
     first: int
@@ -22,6 +24,8 @@ class Statement:
 
 @dataclass(eq=False)
 class Body:
+    """The statements of one function or lambda."""
+
     name: str
     inside: list[range]  # lines whose code proves that the function was compiled in its own right
     statements: list[Statement] = field(default_factory=list)  # each before those that it governs

@@ -1,4 +1,4 @@
-"""C, C++ and C# text with everything but code taken out. Line numbers stay as they were."""
+"""Strips comments, literals and directives from C, C++ and C# source."""
 
 import re
 
@@ -16,6 +16,7 @@ _DIRECTIVE = re.compile(r"^[ \t]*+#[ \t]*+(\w*+)((?:[^\n\\]|\\.)*+)", re.DOTALL 
 
 
 def code_only(text: str, csharp: bool) -> str:
+    """Returns the text without comments, strings and directives. Line numbers stay the same."""
     return _without_directives((_CSHARP_NOISE if csharp else _C_NOISE).sub(_blank, text))
 
 
