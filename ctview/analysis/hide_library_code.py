@@ -76,10 +76,8 @@ def _library_label(entries: Entries, payer: int) -> tuple[str, str | None, int]:
     if payer < 0:
         return LIBRARY, None, 0
     is_path = entries.view[payer] in ("files", "headers")
-    name = (
-        f"{LIBRARY} {PurePosixPath(entries.name[payer]).name if is_path else entries.name[payer]}"
-    )
-    return name, entries.file[payer], entries.line[payer]
+    name = PurePosixPath(entries.name[payer]).name if is_path else entries.name[payer]
+    return f"{LIBRARY} {name}", entries.file[payer], entries.line[payer]
 
 
 def _add(entries: Entries, view: str, name: str, file: str | None, line: int = 0) -> int:

@@ -23,11 +23,9 @@ _WORD = re.compile(r"[a-z0-9]+")
 def locate(profile: Profile, entry: int, finder: SourceFinder) -> Found | Missing | None:
     """Returns where an entry is in the source, or None if it has no place, as with a pass."""
     entries = profile.entries
-    file, line = entries.file[entry], entries.line[entry] or None
-    if entries.view[entry] in ("functions", "constexpr") and not entries.name[entry].startswith(
-        LIBRARY
-    ):
-        return finder.function(entries.name[entry], file, line)
+    name, file, line = entries.name[entry], entries.file[entry], entries.line[entry] or None
+    if entries.view[entry] in ("functions", "constexpr") and not name.startswith(LIBRARY):
+        return finder.function(name, file, line)
     return finder.file(file, line) if file else None
 
 
@@ -74,20 +72,21 @@ def _is_in(profile: Profile, entry: int, path: Path, finder: SourceFinder) -> bo
     return isinstance(found, Found) and found.path == path and not found.is_one_of_several
 
 
+def _lines_in(profile: Profile, path: Path, finder: SourceFinder) -> list[int]:
+    files, lines = profile.entries.file, profile.views["lines"]
+    by_file = {files[entry]: entry for entry in lines}
+    here = {file for file, entry in by_file.items() if _is_in(profile, entry, path, finder)}
+    return [entry for entry in lines if files[entry] in here]
+
+
 def _line_costs(
     profile: Profile, path: Path, metric: str, finder: SourceFinder
 ) -> Iterator[tuple[int, float]]:
     entries = profile.entries
-    column = entries.costs.total.get(metric) or entries.costs.own.get(metric)
-    in_file: dict[str | None, bool] = {}
-    for entry in profile.views["lines"] if column else ():
-        file = entries.file[entry]
-        if file not in in_file:
-            in_file[file] = _is_in(profile, entry, path, finder)
-        if column and in_file[file]:
-            total = column[entry]
+    if column := entries.costs.total.get(metric) or entries.costs.own.get(metric):
+        for entry in _lines_in(profile, path, finder):
             own = entries.costs.own_at(entry).get(metric, 0.0)
-            yield entries.line[entry], total if known(total) else own
+            yield entries.line[entry], column[entry] if known(column[entry]) else own
 
 
 def _include_costs(
@@ -124,9 +123,7 @@ def costs_by_line(
     """
     entries, placed = profile.entries, []
     if "lines" in profile.views:
-        by_file = {entries.file[entry]: entry for entry in profile.views["lines"]}
-        here = {file for file, entry in by_file.items() if _is_in(profile, entry, path, finder)}
-        placed = [(entries.line[e], e) for e in profile.views["lines"] if entries.file[e] in here]
+        placed = [(entries.line[entry], entry) for entry in _lines_in(profile, path, finder)]
     else:
         words = set(_WORD.findall("\n".join(lines).lower()))
         for entry in profile.views.get("functions", ()):

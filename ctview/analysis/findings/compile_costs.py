@@ -72,10 +72,8 @@ class Compile:
     @property
     def is_time_report(self) -> bool:
         """Says whether the input names only passes, and no code."""
-        return not any(
-            self.places.get(view)
-            for view in ("headers", "templates", "constexpr", "functions", "lines")
-        )
+        views = ("headers", "templates", "constexpr", *_CULPRIT_VIEWS)
+        return not any(map(self.places.get, views))
 
     def rows(
         self, view: str, *, inclusive: bool = False, metric: str = "", most: int = 0

@@ -165,10 +165,7 @@ def _may_describe_types(job: Compile) -> bool:
 
 def _waiting(job: Compile, stakes: list[float]) -> Iterator[Finding]:
     total = job.unit.total
-    wall, cpu = (
-        total.get("wall", 0.0),
-        job.total + total.get("system", 0.0) * (job.metric == "user"),
-    )
+    wall, cpu = total.get("wall", 0.0), job.total + total.get("system", 0.0)
     if job.metric != "user" or "system" not in total or wall < 2.5 * cpu or wall - cpu < _LONG_WAIT:
         return
     reading = {
@@ -180,11 +177,8 @@ def _waiting(job: Compile, stakes: list[float]) -> Iterator[Finding]:
     evidence = (
         f"{seconds(wall)} passed in {_where(job)}, of which the compiler ran for {seconds(cpu)}."
     )
-    stake, remedy, rows = (
-        wall - cpu,
-        advice.BUSY,
-        job.rows("passes", metric="wall", most=_SHOWN_ROWS),
-    )
+    stake, remedy = wall - cpu, advice.BUSY
+    rows = job.rows("passes", metric="wall", most=_SHOWN_ROWS)
     if blocked / (wall - cpu) > working / max(cpu, 0.01) + 0.4:
         evidence += f" {seconds(blocked)} of the wait is in preprocessing, which opens the files."
         remedy, rows = advice.SLOW_FILES, reading["wall"]

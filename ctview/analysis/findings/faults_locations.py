@@ -37,12 +37,8 @@ def fault_location(profile: Profile, metric: str, faults: float) -> FaultLocatio
     # Whatever other phases did there, the rest of the mapping's faults must be this finding's.
     is_settled = mapping is not None and mapping[1] - (total - faults) >= 0.5 * faults
     view, top = ("lines", line) if line else ("mappings", mapping)
-    return FaultLocation(
-        text,
-        view,
-        (top[0],) if top else (),
-        _is_file(profile, mapping[0]) if mapping and is_settled else None,
-    )
+    in_file = _is_file(profile, mapping[0]) if mapping and is_settled else None
+    return FaultLocation(text, view, (top[0],) if top else (), in_file)
 
 
 def _top(profile: Profile, view: str, metric: str) -> tuple[int, float] | None:

@@ -94,12 +94,9 @@ def coarser(steps: list[Step], seconds: float) -> list[Step]:
     """Joins short steps, so that a verdict does not depend on the interval."""
     joined: list[Step] = []
     for step in steps:
-        if (
-            joined
-            and joined[-1].length < seconds
-            and known(step.gained) == known(joined[-1].gained)
-        ):
-            joined[-1] = joined[-1].extended(step)
+        last = joined[-1] if joined else None
+        if last and last.length < seconds and known(step.gained) == known(last.gained):
+            joined[-1] = last.extended(step)
         else:
             joined.append(step)
     return joined

@@ -69,21 +69,16 @@ def gprof_findings(profile: Profile) -> Iterator[Finding]:
     metric = next((m for m in ("cpu", "cycles") if m in profile.entries.costs.own), None)
     if metric is None or (whole := profile.total.get(metric, 0.0)) < _LEAST_RUN:
         return
-    names, own, unit = (
-        profile.entries.name,
-        profile.entries.costs.own[metric],
-        profile.metrics[metric],
-    )
+    names, own = profile.entries.name, profile.entries.costs.own[metric]
+    unit = profile.metrics[metric]
     scale = unit == "seconds"  # a stake is in seconds
     if threads := _thread_rows(profile):
-        is_mingw = bool(_matching(profile, _MINGW))
+        mingw = " Its symbols look like MinGW's." if _matching(profile, _MINGW) else ""
         yield Finding(
             "gprof-threads",
             "This program uses threads, and gprof may have missed their time.",
             f"The profile has {listed([named(names[row]) for row in threads[:3]])}, so its "
-            f"{quantity(whole, unit)} and its call counts may be too low."
-            + " Its symbols look like MinGW's."
-            * is_mingw,
+            f"{quantity(whole, unit)} and its call counts may be too low.{mingw}",
             f"{_ON_MINGW} {_ON_LINUX} {_SAMPLE_INSTEAD}",
             whole * scale,
             "functions",

@@ -37,10 +37,8 @@ def serial_findings(profile: Profile) -> Iterator[Finding]:
         evidence += f" Longest alone: {listed(times[:3])}."
     if longest and plan.alone[longest[0]] >= alone / 2:
         part = share(plan.alone[longest[0]], length)
-        title, remedy = (
-            title_with(names[0], "", f" runs alone for {part} of the build."),
-            advice.LONE_JOB,
-        )
+        title = title_with(names[0], "", f" runs alone for {part} of the build.")
+        remedy = advice.LONE_JOB
     else:
         title = f"The build runs one job at a time for {share(alone, length)} of its length."
         remedy = advice.ONE_AT_A_TIME

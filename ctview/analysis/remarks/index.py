@@ -35,7 +35,7 @@ class RemarkIndex:
         self.files = {each.file for each in self.remarks if each.file}
         self._system = set(filter(is_system_path, self.files))
         self._has_fortran = any(map(is_fortran, self.files))
-        self.key = cache(self._key)
+        self.key, self._carried = cache(self._key), cache(self._reasons_given_apart)
 
     @cached_property
     def inlining(self) -> Inlining:
@@ -97,18 +97,11 @@ class RemarkIndex:
             return False
         if remark.kind == "missed" and remark.reason not in remark.message:
             return False
-        return any(remark.reason in reason for reason in self._carried.get(self.spot(remark), ()))
+        return any(remark.reason in reason for reason in self._carried(self.spot(remark)))
 
-    @cached_property
-    def _carried(self) -> dict[FileLine, set[str]]:
-        return {
-            spot: {
-                e.reason
-                for e in said
-                if e.kind == "missed" and e.reason and e.reason not in e.message
-            }
-            for spot, said in self.loops.items()
-        }
+    def _reasons_given_apart(self, spot: FileLine) -> set[str]:
+        missed = (each for each in self.loops.get(spot, ()) if each.kind == "missed")
+        return {each.reason for each in missed if each.reason and each.reason not in each.message}
 
     def _key(self, name: str) -> str:
         key = function_key(name, fortran=self._has_fortran)

@@ -93,11 +93,8 @@ class Ranking:
         if costs and cost:
             spot = self.index.spot(remark)
             lines = {spot, FileLine(spot.file, remark.line or 0)}
-            guess = (
-                -sum(map(costs.line_cost, lines)),
-                -costs.depth(remark),
-                row.cost.of == "caller",
-            )
+            on_lines = sum(map(costs.line_cost, lines))
+            guess = (-on_lines, -costs.depth(remark), row.cost.of == "caller")
         first = (_KINDS.index(remark.kind), is_secondary(remark), -cost, not is_loop, guess)
         return (*first, remark.file is None, remark.file or "", remark.line or 0)
 

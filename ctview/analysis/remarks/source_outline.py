@@ -128,13 +128,10 @@ class Outlines:
     def among(self, file: str, others: Iterable[str]) -> str | None:
         """Returns the identity of the only one of `others` that `file` can mean."""
         ours = self.path(file)
-        fitting = {
-            self.identity(each)
-            for each in others
-            if (
-                ours == path if ours and (path := self.path(each)) else may_be_same_file(file, each)
-            )
-        }
+        fitting = set()
+        for each in others:
+            if ours == path if ours and (path := self.path(each)) else may_be_same_file(file, each):
+                fitting.add(self.identity(each))
         return fitting.pop() if len(fitting) == 1 else None
 
     def _path(self, file: str | None) -> Path | None:

@@ -68,10 +68,7 @@ def _by_file(profile: Profile, entry: int) -> Iterator[Listing]:
 
 
 def _grouped(
-    profile: Profile,
-    entries: Sequence[int],
-    costs: Costs,
-    whole: Values,
+    profile: Profile, entries: Sequence[int], costs: Costs, whole: Values
 ) -> Iterator[Listing]:
     """Yields a listing for each view among `entries`, with repeated entries added up."""
     view_of = profile.entries.view

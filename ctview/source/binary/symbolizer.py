@@ -28,7 +28,7 @@ class Binary:
     """
 
     def __init__(self, path: Path | str, root: Path | None = None) -> None:
-        """`root` is a prefix, such as /proc/PID/root, under which debug files are sought too."""
+        """Takes the file, and a prefix such as /proc/PID/root to seek debug files under too."""
         self.path, self._root = Path(path), root
         self._lock = threading.Lock()
         self._failure = "is not an ELF file, or is damaged"

@@ -39,7 +39,7 @@ class SourceFinder:
     """
 
     def __init__(self, options: SourceOptions, near: Sequence[str] = ()) -> None:
-        """`near` holds the paths of the reports."""
+        """Takes the options and, in `near`, the paths of the reports, to search beside them."""
         self._options, self._near = options, tuple(near)
         self._binary = None
         if options.binary:

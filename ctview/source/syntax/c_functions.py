@@ -203,8 +203,6 @@ def _ends_in_name(code: str, end: int) -> bool:
 
 def _position_of(name: str, heading: str) -> int:
     word = "operator" if name == CONVERSION or re.match(r"operator\W", name) else name.lstrip("~")
-    places = [match.span() for match in re.finditer(r"[\w$]+", heading) if match[0] == word] or [
-        (len(heading.rstrip()),) * 2
-    ]
+    places = [match.span() for match in re.finditer(r"[\w$]+", heading) if match[0] == word]
     called = (start for start, end in places if heading[end:].lstrip().startswith("("))
-    return next(called, places[-1][0])
+    return next(called, places[-1][0] if places else len(heading.rstrip()))

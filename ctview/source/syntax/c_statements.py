@@ -66,7 +66,7 @@ def c_loops(text: str) -> list[range]:
 
 class _Tokens:
     def __init__(self, code: str, *, lenient: bool = False) -> None:
-        """If `lenient`, a brace closes its block even over a bracket that #if left open."""
+        """Pairs the brackets. If `lenient`, a `}` also closes those that an #if left open."""
         self.words: list[str] = []
         self.lines: list[int] = []
         for number, line in enumerate(code.split("\n"), 1):
