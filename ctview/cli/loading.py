@@ -5,15 +5,13 @@ import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-import click
-
 from ctview.cli.options import Options
 from ctview.cli.screen import PATIENCE
-from ctview.cli.terminal import say
+from ctview.cli.terminal import ProgressLine, say
 from ctview.load.files import load
 from ctview.load.progress import Progress
 from ctview.load.task import LoadTask
-from ctview.model.display import printable, share
+from ctview.model.display import share
 from ctview.model.errors import CtviewError
 from ctview.model.profile import Profile
 from ctview.record.feed import Feed
@@ -32,20 +30,16 @@ def refuse_to_replace(paths: Sequence[str], output: Path) -> None:
 
 def with_progress(work: Callable[[Progress], Profile]) -> Profile:
     """Returns what `work` loads. On a terminal, one line of stderr shows how far it has come."""
-    task = LoadTask(work)
-    shown = False
+    task, line = LoadTask(work), ProgressLine()
     try:
-        while not task.wait(PATIENCE * (1 if shown else 4)):
+        task.wait(3 * PATIENCE)
+        while not task.wait(PATIENCE):
             if sys.stderr.isatty():
-                shown = True
-                done = share(task.progress.fraction or 0, 1) if task.progress.fraction else ""
-                click.echo(
-                    f"\r\x1b[K{done} {printable(task.progress.label)}"[:74], nl=False, err=True
-                )
+                done = share(task.progress.fraction, 1) if task.progress.fraction else ""
+                line.show(f"{done} {task.progress.label}")
     finally:
         task.stop()
-        if shown:
-            click.echo("\r\x1b[K", nl=False, err=True)
+        line.show("")
     return task.future.result()
 
 

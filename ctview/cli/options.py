@@ -37,6 +37,7 @@ class Options:
     maps: tuple[tuple[str, str], ...] = ()
     binary: Path | None = None
     output: Path | None = None
+    compile_commands: Path | None = None
     interval: float = 1.0
     duration: float | None = None
     no_lines: bool = False

@@ -4,12 +4,15 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from time import monotonic
 
 import click
 
 from ctview.model.ascii_fallback import locale_is_ascii, signs_in_ascii
 from ctview.model.display import printable
 from ctview.model.profile import NOTE
+
+_QUIET_SECONDS = 2.0
 
 
 def say(message: str) -> None:
@@ -21,6 +24,25 @@ def warn(warning: str) -> None:
     """Prints one of a profile's warnings or notes on standard error."""
     is_note = warning.startswith(NOTE)
     say(f"note: {warning.removeprefix(NOTE)}" if is_note else f"warning: {warning}")
+
+
+class ProgressLine:
+    """Tells how long work is going: in place on a terminal, and elsewhere now and then."""
+
+    def __init__(self) -> None:
+        self._shown, self._due = "", monotonic() + _QUIET_SECONDS
+
+    def show(self, text: str) -> None:
+        """Shows the text. An empty one clears the line."""
+        if text != self._shown and sys.stderr.isatty():
+            width = os.get_terminal_size(2).columns or 80
+            click.echo(f"\r\x1b[K{printable(text)[: width - 1]}", nl=False, err=True)
+        elif not text:
+            self._due = monotonic() + _QUIET_SECONDS
+        elif monotonic() >= self._due and not sys.stderr.isatty():
+            self._due = monotonic() + 5 * _QUIET_SECONDS
+            say(text)
+        self._shown = text
 
 
 def for_locale(lines: Iterable[str]) -> Iterable[str]:

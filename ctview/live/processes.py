@@ -69,6 +69,8 @@ def list_processes() -> list[tuple[ProcessInfo, Counts]]:
 def _need_linux() -> None:
     if sys.platform != "linux" or not os.path.exists("/proc/self/stat"):
         raise CtviewError("watching a process needs Linux and its /proc")
+    if not procfs.is_ours():
+        raise CtviewError(procfs.FOREIGN)
 
 
 def _others() -> list[ProcessInfo]:

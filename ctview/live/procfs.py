@@ -10,6 +10,7 @@ from ctview.model.timeline import READ_SUM, RSS, RSS_ANON, RSS_FILE, SWAP, VIRTU
 
 TICKS = os.sysconf("SC_CLK_TCK")
 PAGE = os.sysconf("SC_PAGE_SIZE")
+FOREIGN = "/proc shows another PID namespace than ctview's; give unshare its --mount-proc"
 
 _KERNEL_THREAD = 0x00200000  # PF_KTHREAD
 _FORK_WITHOUT_EXEC = 0x40  # PF_FORKNOEXEC
@@ -67,6 +68,7 @@ class Stat(NamedTuple):
     ignores_children: bool = False
     is_kernel_thread: bool = False
     is_fork: bool = False  # it has not called exec, so its name is its parent's
+    wait_status: int = 0  # once it has ended
 
     @property
     def has_ended(self) -> bool:
@@ -114,6 +116,7 @@ def stat(pid: int, thread: int | None = None) -> Stat | None:
         ignores_children=bool(int(field[30]) & _SIGCHLD),
         is_kernel_thread=bool(int(field[6]) & _KERNEL_THREAD),
         is_fork=bool(int(field[6]) & _FORK_WITHOUT_EXEC),
+        wait_status=int(field[49]) if len(field) > 49 else 0,
     )
 
 
@@ -184,6 +187,14 @@ def descendants(root: Stat) -> list[Stat]:
         else:
             family += [each for each in everyone if each.parent == parent.pid]
     return family[1:]
+
+
+def is_ours() -> bool:
+    """Says whether /proc is there, and numbers processes as ctview's PID namespace does."""
+    try:
+        return os.readlink("/proc/self") == str(os.getpid())
+    except OSError:
+        return False
 
 
 def lists_children() -> bool:

@@ -7,7 +7,7 @@ import select
 import threading
 from contextlib import suppress
 
-_MOST_WATCHED = 256  # each takes an open file
+MOST_WATCHED = 256  # each takes an open file
 
 
 class WakeableSleep:
@@ -23,7 +23,7 @@ class WakeableSleep:
 
     def watch(self, pid: int) -> None:
         """Has the process's exit end a sleep."""
-        if len(self._pids) < _MOST_WATCHED and pid not in self._pids.values():
+        if len(self._pids) < MOST_WATCHED and pid not in self._pids.values():
             with suppress(OSError, AttributeError):  # before Linux 5.3 a sample finds the exit
                 file = os.pidfd_open(pid)
                 self._pids[file] = pid

@@ -33,7 +33,11 @@ def is_unrelated_folder(parent: str, name: str) -> bool:
 
 def is_unrelated_name(name: str) -> bool:
     """Says whether a file's name shows that it is not a report."""
-    return suffix_of(name.removesuffix(".gz")) in _SUFFIXES or name in _PROBE_LOGS
+    return (
+        suffix_of(name.removesuffix(".gz")) in _SUFFIXES
+        or name in _PROBE_LOGS
+        or name.endswith(".ctv.old")
+    )
 
 
 def is_program(path: str, status: os.stat_result) -> bool:

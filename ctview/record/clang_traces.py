@@ -1,73 +1,99 @@
-"""Joins each trace of Clang to its job, and adds the traces to a build's profile."""
+"""Gets a trace for each Clang job, and adds the traces to a build's profile."""
 
 from __future__ import annotations
 
 import os
-import time
+import re
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from ctview.live.build.clang import Trace, Traces
-from ctview.live.build.commands import Kind, source_command
+from ctview.live.build.build import Build
+from ctview.live.build.commands import as_text
+from ctview.live.build.jobs import RecordedJob
 from ctview.model.costs import Costs
+from ctview.model.display import counted
 from ctview.model.errors import CtviewError
-from ctview.model.facts import COMPILER
 from ctview.model.profile import NOTE, Profile, Unit
+from ctview.record.clang_options import TraceFolder
+from ctview.toolchain.compile import CLANG, Compile
+from ctview.toolchain.languages import ASSEMBLY, suffix_of
 
 if TYPE_CHECKING:
-    from ctview.live.build.build import Build, RecordedJob
+    from ctview.experiment.runner import Runner
     from ctview.model.merge import Merger
 
 _SCALED = (
     NOTE + "Clang's traces hold wall time: its rows' cpu is that, scaled to each job's CPU time"
 )
-_UNSEEN = (
-    "Some Clang compiles were too short to be seen: "
-    "their rows have wall time only, and their CPU time is in (other)"
-)
-_PERIOD = 0.25
-_SLACK = 2.0  # seconds that a compile may go unseen
+_PID = re.compile(rb'"pid": ?(\d+)')
 
 
 class ClangTraces:
-    """The sampling thread gathers. Whoever takes a snapshot does the reading, which is slow."""
+    """Collects traces on the sampling thread. Whoever calls `read` does the slow part."""
 
-    def __init__(self, traces: Traces, build: Build, epoch: float) -> None:
-        self._traces, self._build, self._epoch = traces, build, epoch  # the clock's zero
-        self._jobs: dict[int, RecordedJob] = {}  # by pid, until the trace comes
-        self._found: list[tuple[Trace, RecordedJob | None]] = []  # whose job may still be running
-        self._ready: deque[tuple[Trace, RecordedJob | None]] = deque()
-        self._due = 0.0
+    def __init__(self, build: Build, folder: TraceFolder | None) -> None:
+        self._build, self._folder = build, folder
+        self._ready: deque[tuple[RecordedJob, str, bool]] = deque()  # and whether the file is ours
+        self._traced: set[RecordedJob] = set()
         self._merger: Merger | None = None
         self._units: list[int] = []  # the build's unit for each merged trace
-        self._warnings: dict[str, None] = {}
-        build.on_clang = self._note
+        self._problems: list[str] = []
 
-    def step(self, now: float) -> None:
-        self._traces.listen()
-        if now >= self._due:
-            self._due = now + _PERIOD
-            running = (job.process.start for job in self._jobs.values() if not job.process.ended)
-            oldest = self._epoch + min(running, default=now) - _SLACK
-            self._pair(self._traces.collect(int(oldest * 1e9)), is_last=False)
+    def collect(self, job: RecordedJob) -> None:
+        """Takes the trace of a job that has just ended, before a namesake's can replace it."""
+        if not (compile_ := _traceable(job)):
+            return
+        name = os.path.splitext(os.path.basename(compile_.output or compile_.source))[0] + ".json"
+        if self._folder and _is_from(path := str(self._folder.traces / name), job):
+            with suppress(OSError):
+                os.rename(path, own := f"{path}.{job.unit}")
+                self._ready.append((job, own, True))
+            self._folder.check_room()
+        for path in _asked_for(compile_, name):
+            if _is_from(path, job):
+                self._ready.append((job, path, False))
 
-    def close(self) -> None:
-        self._pair(self._traces.collect_last(), is_last=True)
+    def untraced(self) -> list[RecordedJob]:
+        """Returns the Clang jobs that left no trace, the slowest first. Call `read` before."""
+        jobs = (job for job in self._build.jobs if _traceable(job) and job not in self._traced)
+        return sorted((j for j in jobs if j.status in ("ok", None)), key=lambda j: -j.used.cpu)
+
+    def trace_again(self, runner: Runner, job: RecordedJob, compile_: Compile) -> None:
+        """Runs the job's compile into scratch, where every Clang can write its trace."""
+        outcome = runner.run(compile_, "-ftime-trace")
+        if outcome.ok:
+            with suppress(OSError):
+                own = os.path.join(runner.scratch, f"{job.unit}.json")
+                os.rename(os.path.splitext(outcome.output)[0] + ".json", own)
+                self._ready.append((job, own, True))
+        else:
+            self._problems.append(f"{job.command.name}: {outcome.problem}")
+        outcome.discard()
 
     def read(self) -> None:
-        """Gives the entries of new traces their ids."""
+        """Parses the traces that have come, and gives their entries ids."""
         while self._ready:
-            trace, job = self._ready.popleft()
-            try:
-                self._add(trace, job)
-            except CtviewError as error:
-                self._warnings[f"a trace of Clang could not be read: {error}"] = None
-            finally:
-                os.unlink(trace.path)
+            job, path, is_ours = self._ready.popleft()
+            with suppress(CtviewError, OSError):  # two namesakes may have written it at once
+                if job not in self._traced:
+                    self._add(job, path)
+            if is_ours:
+                with suppress(OSError):
+                    os.unlink(path)
+
+    def warning(self, cause: str) -> str | None:
+        """Says how many jobs have no trace, once all is over."""
+        if not (missing := self.untraced()):
+            return None
+        return as_text(
+            f"Headers, templates and functions are partial: there is no trace of "
+            f"{counted(len(missing), 'Clang compile')} ({next(iter(self._problems), cause)})"
+        )
 
     def added_to(self, profile: Profile) -> Profile:
-        profile.warnings += self._warnings
+        """Returns the build's profile with the rows of the traces."""
         if self._merger is None:
             return profile
         import numpy as np
@@ -75,6 +101,7 @@ class ClangTraces:
         from ctview.model.arrays import to_ints
         from ctview.record.mixed_compilers import joined
 
+        profile.warnings.append(_SCALED)
         whole = joined(profile, self._merger.result())
         units = np.array([*range(len(profile.units)), *self._units])
         whole.units = whole.units[: len(profile.units)]
@@ -82,43 +109,19 @@ class ClangTraces:
         whole.stacks.unit = to_ints(units[np.asarray(whole.stacks.unit)])
         return whole
 
-    def _note(self, job: RecordedJob) -> None:
-        command, is_new = job.command, self._jobs.get(job.process.stat.pid) is not job
-        self._jobs[job.process.stat.pid] = job
-        if is_new and command.file and any(word.startswith("-MJ") for word in command.arguments):
-            began = time.time_ns() - int(1e9 * (job.process.seen - job.process.start))
-            self._traces.expect(command.file, command.folder, command.arguments, began)
-        if job.process.ended:
-            self._due = 0.0  # the build may be about to use or remove the folder
-
-    def _pair(self, traces: Iterable[Trace], *, is_last: bool) -> None:
-        found = self._found + [(trace, self._jobs.pop(trace.pid, None)) for trace in traces]
-        self._found = []
-        for trace, job in found:
-            is_settled = is_last or job is None or job.process.ended
-            (self._ready if is_settled else self._found).append((trace, job))
-        self._build.has_compiled |= bool(found)
-
-    def _add(self, trace: Trace, job: RecordedJob | None) -> None:
+    def _add(self, job: RecordedJob, path: str) -> None:
         from ctview.model.merge import Merger
         from ctview.parsers.input import Input
         from ctview.parsers.time_trace import parse
 
-        command = job.command if job else source_command(Kind.CLANG, trace.source, trace.folder)
-        part = parse(Input(command.name, lambda: open(trace.path, "rb")))  # noqa: SIM115
+        command, builder = job.command, self._build.builder
+        part = parse(Input(command.name, lambda: open(path, "rb")))  # noqa: SIM115
         if not part.units or (row := part.units[0].row) is None:
             return
-        wall, entries, builder = part.units[0].total["wall"], part.entries, self._build.builder
-        _make_absolute(part, trace.folder)
+        wall, entries = part.units[0].total["wall"], part.entries
+        _make_absolute(part, as_text(command.folder))
         entries.name[row], entries.file[row], entries.copy[row] = command.name, command.file, 0
         _keep_wall_only(part, row)
-        with self._build.lock:
-            number = job.unit if job else self._build.add_unit(command)
-            unit = builder.unit(number)
-            if job is None:
-                unit.start = max(0.0, trace.began - self._epoch)
-                unit.end, unit.total = unit.start + wall, {"wall": wall}
-            unit.facts[COMPILER], cpu = "clang", unit.total.get("cpu")
         for first in range(0, len(entries), 2000):
             with self._build.lock:
                 for each in range(first, min(first + 2000, len(entries))):
@@ -126,16 +129,43 @@ class ClangTraces:
                     builder.entry(
                         view, name, file=file, line=entries.line[each], copy=entries.copy[each]
                     )
-        if cpu is not None and wall:
-            _add_cpu(part, cpu / wall)
-        self._warnings[_UNSEEN if cpu is None else _SCALED] = None
+        if wall:
+            _add_cpu(part, job.used.cpu / wall)
         self._merger = self._merger or Merger()
         self._merger.add(part)
-        self._units.append(number)
+        self._units.append(job.unit)
+        self._traced.add(job)
+
+
+def _traceable(job: RecordedJob) -> Compile | None:
+    compile_ = job.compile
+    if compile_ and compile_.family == CLANG and suffix_of(compile_.source) not in ASSEMBLY:
+        return compile_
+    return None
+
+
+def _is_from(path: str, job: RecordedJob) -> bool:
+    """Says whether one of the job's processes wrote this trace."""
+    with suppress(OSError, ValueError):
+        if os.path.isfile(path):
+            with open(path, "rb") as file:
+                pid = _PID.search(file.read(256))
+            return bool(pid) and any(pid and int(pid[1]) == m.stat.pid for m in job.members)
+    return False
+
+
+def _asked_for(compile_: Compile, name: str) -> Iterator[str]:
+    """Yields where the user's own -ftime-trace may have put the trace."""
+    for option, _, _ in compile_.options:
+        if option == "-ftime-trace":
+            yield os.path.join(os.path.dirname(compile_.output_path or ""), name)
+        elif option.startswith("-ftime-trace="):
+            target = os.path.join(compile_.folder, option.partition("=")[2])
+            yield from (target, os.path.join(target, name))
 
 
 def _make_absolute(part: Profile, folder: str) -> None:
-    """A trace's paths start from the compiler's working folder, which only this run knows."""
+    """Makes the trace's paths absolute, from the compiler's working folder."""
     files = part.entries.file
     paths = {
         file: os.path.normpath(os.path.join(folder, file))
@@ -158,7 +188,7 @@ def _all_costs(part: Profile) -> list[Costs]:
 
 
 def _keep_wall_only(part: Profile, row: int) -> None:
-    """The file's own figures come from its job."""
+    """Drops all but the rows' wall time. The file's own figures come from its job."""
     part.units, part.formats, part.metrics = [Unit(None, {})], [], {"wall": "seconds"}
     for costs in _all_costs(part):
         costs.own = {metric: column for metric, column in costs.own.items() if metric == "wall"}

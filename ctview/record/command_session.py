@@ -6,38 +6,42 @@ import os
 import signal
 import threading
 import time
-import weakref
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from math import inf
 from typing import TYPE_CHECKING
 
 from ctview.analysis.tables.shorten import brief
 from ctview.live import procfs
 from ctview.live.build.captured_output import Output
-from ctview.live.build.clang import Traces
-from ctview.live.build.commands import belongs_to_a_build
+from ctview.live.build.commands import Command, Kind, belongs_to_a_build
 from ctview.live.build.launch import Child
 from ctview.live.build.pacing import Pace
+from ctview.live.build.processes import period_at
 from ctview.live.procfs import NOTHING, Counts
 from ctview.model.display import printable
 from ctview.model.profile import Profile
-from ctview.record.clang_traces import ClangTraces
+from ctview.record.finishing import Finisher
 from ctview.record.session import Watch
+from ctview.toolchain.compile import Compile
 
 if TYPE_CHECKING:
     from ctview.live.build.build import Build
 
 _ESCALATION = (signal.SIGINT, signal.SIGTERM, signal.SIGKILL)
 _GRACE = 2.0  # seconds for compilers that outlive the command
-_NO_COMPILER = (
+NO_COMPILER = (
     "No compiler was seen: the build was up to date, its compiles were very short, "
     "or a server or container ran them"
 )
 
 
 class Recording(Watch):
-    """A Feed. `stop` ends the sampling only: the command runs on until `wait_for_exit` says so."""
+    """The Feed of a command that ctview started.
+
+    `stop` ends the sampling only: the command runs on until `wait_for_exit` says so.
+    """
 
     _format = "record"
 
@@ -46,25 +50,23 @@ class Recording(Watch):
         program: str,
         child: Child,
         output: Output | None,
-        traces: Traces | None,
+        finisher: Finisher | None,
         interval: float,
         lines: bool,
-        as_program: bool,
     ) -> None:
         self.returncode: int | None = None  # 128 + N after signal N
         self._name, self._pid = os.path.basename(program), child.pid
-        self._output, self._traces = output, traces
-        self._clang: ClangTraces | None = None
-        self._may_be_build = not as_program
+        self._output, self._finisher = output, finisher
+        self._may_be_build = finisher is not None
         self._looks_like_build = self._may_be_build and belongs_to_a_build(self._name)
-        self._looks, self._interrupts = Pace(0.01), 0
+        self._looks, self._interrupts = Pace(), 0
         self._usage, self._peak, self._exit_time = NOTHING, 0, 0.0
         self._reaping, self._exited = threading.RLock(), threading.Event()
         super().__init__(child.pid, interval, None, lines and not self._looks_like_build)
         self._epoch = time.time() - self._now()
         self._peak_before_exec = child.inherited_memory
-        if traces:
-            weakref.finalize(self, traces.close)
+        if self._looks_like_build:  # or its first jobs would be over before anybody looks
+            self._become_build()
         child.release()
         self._timer = threading.Thread(target=self._time_the_exit, name="ctview exit", daemon=True)
         self._timer.start()
@@ -79,9 +81,26 @@ class Recording(Watch):
         return () if self._output is None else self._output.chunks()
 
     @property
+    def activity(self) -> str:
+        """What is being done after the command's end, if anything."""
+        return self._finisher.activity if self._finisher else ""
+
+    @property
+    def compiles(self) -> list[Compile]:
+        """The compiles that were seen, as the build ran them."""
+        return self._finisher.compiles() if self._finisher else []
+
+    @property
+    def links(self) -> list[Command]:
+        """The links that were seen."""
+        jobs = self._build.jobs if self._build else []
+        return [job.command for job in jobs if job.command.kind is Kind.LINK]
+
+    @property
     def status(self) -> str:
         if self.returncode is not None:
             text = f"{self._name} exited with {self.returncode}"
+            text += f"; {self.activity}" if self.activity else ""
         else:
             verb = "stopping" if self._interrupts else "running" if self._finished else "recording"
             text = f"{verb} {self._name}"
@@ -89,13 +108,19 @@ class Recording(Watch):
         return printable(text)
 
     def interrupt(self) -> None:
-        """As Ctrl-C would. The second call sends SIGTERM, and any later one SIGKILL."""
+        """Does as Ctrl-C would. The second call sends SIGTERM, and any later one SIGKILL."""
         self._interrupts += 1
         number = _ESCALATION[min(self._interrupts, len(_ESCALATION)) - 1]
         self.signal_all(number, every_group=number != signal.SIGINT)
 
+    def hurry(self) -> None:
+        """Cuts short the work that follows the command, as the user wants to leave."""
+        if self._finisher:
+            self._finisher.hurry()
+
     def signal_all(self, number: int, *, every_group: bool = False) -> None:
-        """As a terminal does: to the command's process group, which ctview may be sharing."""
+        """Signals as a terminal does: the command's process group, which ctview may be sharing."""
+        self.hurry()
         with self._reaping:
             if self.returncode is not None or not (root := procfs.stat(self._pid)):
                 return
@@ -110,28 +135,25 @@ class Recording(Watch):
                     os.kill(target, number)
 
     def signal_command(self, number: int) -> None:
-        """As `kill PID` does: to the command alone."""
+        """Signals as `kill PID` does: the command alone."""
         with self._reaping, suppress(PermissionError):
             if self.returncode is None:
                 os.kill(self._pid, number)
 
     def wait_for_exit(self, seconds: float | None = None) -> bool:
-        """Whether the command has exited, and the profile is complete."""
+        """Waits, and says whether the command has exited and the profile is complete."""
         return self._exited.wait(seconds)
 
     def snapshot(self, patience: float | None = None) -> Profile:
         is_complete, profile = self.returncode is not None, super().snapshot(patience)
         # The run may have become a build since, so the profile must say which it is.
         profile.first_metric, build = "cpu", self._build if "files" in profile.views else None
-        if self._traces:
-            profile.warnings += list(self._traces.warnings)
-            if is_complete:  # all have been read
-                self._traces.close()
+        profile.elapsed, profile.exit_status = self._exit_time or self._now(), self.returncode
         if build and profile.overall:
             # The jobs are units. Pid 0 marks a sum, about whose faults nothing can be found out.
             profile.timelines = [replace(profile.overall, pid=0, command="(whole build)")]
             if is_complete and not build.has_compiled:
-                profile.warnings.append(_NO_COMPILER)
+                profile.warnings.append(NO_COMPILER)
         elif profile.units:
             unit = profile.units[0]
             unit.end = unit.total["wall"] = self._exit_time or self._now()
@@ -144,10 +166,8 @@ class Recording(Watch):
         return super()._total().at_least(self._usage)
 
     def _build_profile(self, build: Build, total: Counts) -> Profile:
-        if self._clang is None:
-            return super()._build_profile(build, total)
-        self._clang.read()
-        return self._clang.added_to(super()._build_profile(build, total))
+        assert self._finisher
+        return self._finisher.completed(lambda: build.freeze(total)())
 
     def _is_build(self) -> bool:
         if self._may_be_build and not self._looks_like_build and self._now() >= self._looks.due:
@@ -155,27 +175,22 @@ class Recording(Watch):
             root = procfs.stat(self._pid)
             family = [root, *procfs.descendants(root)] if root else []
             self._looks_like_build = any(belongs_to_a_build(each.command) for each in family)
-            self._looks_like_build |= bool(self._traces and self._traces.listen())
-            self._looks.end(self._now(), 0.02)
+            self._looks.end(self._now(), period_at(self._now()) / 2, 0.05)
         return self._looks_like_build
 
-    def _become_build(self) -> None:
-        super()._become_build()
-        if self._build and self._traces:
-            self._clang = ClangTraces(self._traces, self._build, self._epoch)
+    def _next_look(self) -> float:
+        return self._looks.due if self._may_be_build else inf
 
-    def _step(self, build: Build, now: float) -> float:
-        wake = build.step(now)
-        if self._clang:
-            self._clang.step(now)
-        return wake
+    def _prepare(self, build: Build) -> None:
+        if self._finisher:
+            self._finisher.follow(build, self._epoch)
 
     def _sample_period(self) -> float:
-        """Finer at first, or a short run would have no curve of its memory."""
+        """Returns a period that is finer at first, so that a short run has a curve too."""
         return min(self._interval, max(0.1, self._now() / 20))
 
     def _time_the_exit(self) -> None:
-        """The sampling thread may be busy for a second with a large program's unwind tables."""
+        """Notes when the command exits. The sampling thread may be busy for a second."""
         os.waitid(os.P_PID, self._pid, os.WEXITED | os.WNOWAIT)
         self._exit_time = self._now()
 
@@ -189,6 +204,14 @@ class Recording(Watch):
     def _wind_up(self) -> None:
         if self._root_ended:
             self._reap()
+            if self._finisher and self._build:
+                with self._surviving("the work after the build"):
+                    self._finisher.finish(bool(self.returncode), self._tell)
+
+    def _tell(self) -> None:
+        with self._changed:
+            self._samples += 1
+            self._changed.notify_all()
 
     def _run(self) -> None:
         try:
@@ -197,17 +220,14 @@ class Recording(Watch):
             try:
                 self._reap()
             finally:
+                if self._finisher:
+                    self._finisher.close()
                 self._exited.set()
 
     def _reap(self) -> None:
         if self.returncode is not None:
             return
         self._timer.join()
-        with self._surviving("the gathering of traces"):
-            if self._traces and not self._build and self._traces.listen():
-                self._become_build()  # it was over before the first look
-            if self._clang:
-                self._clang.close()
         if self._output is not None:
             self._output.drain()
         with self._reaping:  # the pid may be given to a stranger from here on

@@ -130,14 +130,18 @@ class Watch:
         """Says whether this is a build. It is asked now and then until the answer is yes."""
         raise NotImplementedError
 
+    def _next_look(self) -> float:
+        """Returns when `_is_build` wants to be asked again."""
+        return inf
+
     def _is_over(self) -> bool:
         return not self._tree.living()
 
     def _sample_period(self) -> float:
         return self._interval
 
-    def _step(self, build: Build, now: float) -> float:
-        return build.step(now)
+    def _prepare(self, build: Build) -> None:
+        """Runs before the build hears of any process."""
 
     def _wind_up(self) -> None:
         """Runs after the last sample, and before anybody hears of it."""
@@ -163,17 +167,18 @@ class Watch:
         Samples of lines would slow the compilers, and mix their functions with the user's.
         """
         from ctview.live.build.build import Build
-        from ctview.live.build.jobs import Processes
 
         if self._sampler:
             # Closing events waits for the kernel, for seconds on a busy machine.
             threading.Thread(target=self._sampler.close, daemon=True).start()
             if self._total().cpu > 1:
                 self._warn("A build began, so earlier samples of other programs were dropped")
-        processes = Processes(self._tree.root, self._baseline, self._now, self._sleep)
-        processes.adopt([each.pid for each in self._tree.living()])
+        builder = ProfileBuilder(self._format)
+        build = Build(self._tree.root, self._baseline, self._now, self._sleep, builder)
+        self._prepare(build)
+        build.processes.adopt([self._tree.root.pid, *(each.pid for each in self._tree.living())])
         with self._changed:
-            self._sampler, self._build = None, Build(processes, ProfileBuilder(self._format))
+            self._sampler, self._build = None, build
 
     def _run(self) -> None:
         try:
@@ -203,9 +208,10 @@ class Watch:
                 due = self._duration
             wake = min(due, self._now() + _GLANCE_PERIOD)
             if self._build:
-                wake = min(wake, self._step(self._build, self._now()))
-            elif self._sampler:
-                wake = min(wake, self._now() + self._sampler.drain_period)
+                wake = min(wake, self._build.step(self._now()))
+            else:
+                drain_period = self._sampler.drain_period if self._sampler else inf
+                wake = min(wake, self._now() + drain_period, self._next_look())
             exited = self._sleep.sleep(0 if self._stopping else wake - self._now())
             if self._build and exited:
                 self._build.exited(exited)

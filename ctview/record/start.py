@@ -6,11 +6,13 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Sequence
 
+from ctview.live import procfs
 from ctview.live.build.captured_output import Output
-from ctview.live.build.clang import Traces
 from ctview.live.build.launch import Child, inherited_environment
 from ctview.model.errors import CtviewError
+from ctview.record.clang_options import trace_folder
 from ctview.record.command_session import Recording
+from ctview.record.finishing import Finisher
 
 
 def record(
@@ -21,22 +23,24 @@ def record(
     sample_lines: bool = True,
     as_program: bool = False,
     trace_clang: bool = True,
+    add_options: bool = True,
     stdout: int = 1,
     signal_mask: Iterable[int] | None = None,
     while_held: Callable[[], object] = lambda: None,
 ) -> Recording:
-    """The command is running when this returns, or CannotStart is raised.
+    """Starts the command and its recording, or raises CannotStart.
 
     With `capture` it gets no terminal, and what it writes goes to `Recording.output`.
     """
     if sys.platform != "linux" or not os.path.exists("/proc/self/stat"):
         raise CtviewError("recording needs Linux and its /proc")
+    if not procfs.is_ours():
+        raise CtviewError(procfs.FOREIGN)
     environment, traces = inherited_environment(), None
     if not as_program:
         environment["CCACHE_DISABLE"] = "1"  # a hit would hide the work
         environment.pop("CCACHE_NODISABLE", None)
-        if trace_clang:
-            traces = Traces(command)
+        if trace_clang and add_options and (traces := trace_folder(command, environment)):
             environment |= traces.environment(environment)
     output, child = Output() if capture else None, None
     try:
@@ -51,7 +55,8 @@ def record(
         while_held()
         if output is not None:
             output.start()
-        return Recording(command[0], child, output, traces, interval, sample_lines, as_program)
+        finisher = None if as_program else Finisher(traces, trace_clang=trace_clang)
+        return Recording(command[0], child, output, finisher, interval, sample_lines)
     except BaseException:
         if child:
             child.abandon()

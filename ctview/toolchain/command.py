@@ -9,11 +9,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from ctview.toolchain.languages import is_compiler_input
-
 COMPILER = re.compile(
     r"(?:[\w.]++-)*?(?:x?g?cc|x?[gc]\+\+|gfortran|f77|f95|clang(?:\+\+|-cl)?|flang(?:-new)?"
-    r"|cc1(?:plus)?|f951|opt|llc|mpi(?:cc|cxx|c\+\+|f77|f90|fort)|em(?:cc|\+\+)|icp?x|(?:nv|hip)cc)"
+    r"|cc1(?:plus)?|f951|opt|llc|mpi(?:cc|cxx|c\+\+|f77|f90|fort)|em(?:cc|\+\+)|icp?[xc]|ifx|ifort|(?:nv|hip)cc)"
     r"(?:-?\d[\d.]*+)?(?:-(?:posix|win32|mp-[\d.]++))?(?:\.exe)?",
     re.IGNORECASE,
 )
@@ -21,9 +19,12 @@ INPUT = ""  # the `option` of a word that is no option
 _TAKES_VALUE = re.compile(
     r"-(?:[oxIDULlBTuzJ]|M[FTQJ]|-?include(?:-pch)?|-?imacros|X\w+|mllvm|arch|target|framework"
     r"|i(?:system|quote|dirafter|sysroot|prefix|multi\w+)|-param|-sysroot|dumpdir"
-    r"|(?:dump|aux)base(?:-ext|-strip)?|main-file-name|dependency-file)"
+    r"|(?:dump|aux)base(?:-ext|-strip)?|main-file-name|dependency-file|aux-info"
+    r"|-?serialize-diagnostics|gen-cdb-fragment-path|index-store-path|module|-config|-output"
+    r"|i(?:with|vfs|frame)[\w-]+|wrapper|specs|e)"
 )
-_JOINED = re.compile(r"-(?:o(?!bj|pt|penmp)|[xIDULlJ]|M[FTQJ])(?=.)")
+_JOINED = re.compile(r"-(?:o(?!bj|pt|penmp)|[xIDULlJ]|M[FTQJ]|Fo|-output=)(?=.)")
+_SAME_AS = {"--output": "-o", "--output=": "-o", "-Fo": "-o", "--include": "-include"}
 _RESPONSE_BYTES = 1 << 20
 
 
@@ -39,12 +40,14 @@ def read_arguments(words: Iterable[str]) -> Iterator[Argument]:
     """Groups the words after the program's name, so that a value is never taken for an input."""
     rest = iter(words)
     for word in rest:
-        if word == "-" or not word.startswith("-"):
+        if word == "--":
+            yield from (Argument(INPUT, each, (each,)) for each in rest)
+        elif word == "-" or not word.startswith("-"):
             yield Argument(INPUT, word, (word,))
         elif _TAKES_VALUE.fullmatch(word) and (value := next(rest, None)) is not None:
-            yield Argument(word, value, (word, value))
+            yield Argument(_SAME_AS.get(word, word), value, (word, value))
         elif joined := _JOINED.match(word):
-            yield Argument(joined[0], word[joined.end() :], (word,))
+            yield Argument(_SAME_AS.get(joined[0], joined[0]), word[joined.end() :], (word,))
         else:
             yield Argument(word, None, (word,))
 
@@ -52,11 +55,6 @@ def read_arguments(words: Iterable[str]) -> Iterator[Argument]:
 def values_of(option: str, arguments: Iterable[Argument]) -> list[str]:
     """Returns every value that the option was given, in order."""
     return [each.value for each in arguments if each.option == option and each.value is not None]
-
-
-def sources_of(arguments: Iterable[Argument]) -> list[str]:
-    """Returns the inputs that are compiled, as opposed to objects and libraries."""
-    return list(filter(is_compiler_input, values_of(INPUT, arguments)))
 
 
 def with_response_files(words: Sequence[str], folder: str) -> list[str]:

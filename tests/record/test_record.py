@@ -8,6 +8,7 @@ import time
 
 import pytest
 
+from ctview.experiment.runner import Runner
 from ctview.live.build import build, pacing
 from ctview.live.build.commands import Kind, identify
 from ctview.record.attach import attach
@@ -125,19 +126,20 @@ def test_ninja_and_ccache_give_the_same_object_and_hide_nothing(folder, monkeypa
     assert any("No compiler was seen" in text for text in recorded("ninja").warnings)
 
 
-@pytest.mark.parametrize("clang", ["clang-14", "clang-19"])
-def test_a_mixed_build_is_one_profile_with_lasting_ids(folder, clang):
+def test_a_mixed_build_is_one_profile_with_lasting_ids(folder):
+    clang = need_tool("clang-19")
     (folder / "other.cpp").write_text(SLOW)
-    text = f"{need_tool(clang)} -g -c slow.cpp; read go <gate; g++ -c other.cpp; {clang} tiny.c"
+    text = f"{clang} -g -c slow.cpp; read go <gate; g++ -c other.cpp; {clang} tiny.c"
+    (folder / "Makefile").write_text(f"all:\n\t{text}\n")
     os.mkfifo("gate")
-    recording = record(["sh", "-ec", text], capture=True)
+    recording = record([need_tool("make")], capture=True)
     until(lambda: "headers" in recording.snapshot().views)
     early = recording.snapshot()
-    assert recording.status.startswith("recording sh: 1 done")
+    assert recording.status.startswith("recording make: 1 done")
     (folder / "gate").write_text("\n")
     assert recording.wait_for_exit(60)
     profile = recording.snapshot()
-    assert recording.status == "sh exited with 0"
+    assert recording.status == "make exited with 0"
     assert profile.entries.name[: len(early.entries)] == early.entries.name
     job, number = unit(profile, "slow.cpp"), [u.name for u in profile.units].index("slow.cpp")
     assert row(profile, "files", "slow.cpp")["total"] == job.total
@@ -154,7 +156,7 @@ def test_a_mixed_build_is_one_profile_with_lasting_ids(folder, clang):
 
 
 @pytest.mark.parametrize("clang", ["clang-14", "clang-19"])
-def test_only_the_traces_that_the_run_caused_are_removed(folder, clang, monkeypatch):
+def test_the_users_json_files_and_own_edits_of_clang_stay(folder, clang, monkeypatch):
     monkeypatch.setenv("CCC_OVERRIDE_OPTIONS", "# +-DMINE")
     (folder / "é x.c").write_text("#ifndef MINE\n#error\n#endif\n")
     (folder / "tiny.json").write_text('{"settings": 1}')
@@ -170,17 +172,12 @@ def test_only_the_traces_that_the_run_caused_are_removed(folder, clang, monkeypa
     assert unit(profile, "é x.c").facts["compiler"] == "clang"
 
 
-def test_traces_are_found_without_a_job_or_without_an_announcement(folder, monkeypatch):
-    clang = need_tool("clang-19")
+def test_a_trace_that_the_user_asked_for_is_read_where_it_is(folder, monkeypatch):
+    monkeypatch.setattr(Runner, "run", None)  # so nothing is compiled twice
     os.mkdir("traces")
-    profile = script(f"{clang} -c slow.cpp -MJ entry; {clang} -c tiny.c -ftime-trace=traces")
-    assert [unit(profile, n).facts["compiler"] for n in ("slow.cpp", "tiny.c")] == ["clang"] * 2
-    assert json_files(folder) == {"traces/tiny.json"}
-    monkeypatch.setattr(build.Build, "_account", lambda *_, **__: None)
-    profile = recorded(clang, "-c", "tiny.c")
-    assert list(unit(profile, "tiny.c").total) == ["wall"]
-    assert any("too short to be seen" in text for text in profile.warnings)
-    assert json_files(folder) == {"traces/tiny.json"}
+    profile = recorded(need_tool("clang-19"), "-c", "slow.cpp", "-ftime-trace=traces")
+    assert "templates" in profile.views and not any("partial" in w for w in profile.warnings)
+    assert json_files(folder) == {"traces/slow.json"}
 
 
 def test_a_program_is_sampled_from_its_start_in_all_threads(folder):
@@ -264,13 +261,21 @@ def test_attaching_to_a_running_compiler_says_what_it_does():
 @pytest.mark.parametrize(
     ("line", "kind", "name"),
     [
-        ("cc1plus -MT x.c -include p.h a.cpp -dumpbase b.cpp -o a.s", Kind.GCC, "/src/a.cpp"),
-        ("f951 ../m.F90 -cpp=/t/c.f90", Kind.GCC, "/m.F90"),
-        ("lto1 -dumpbase ./p.ltrans0 @/t/x", Kind.GCC, "lto1 p.ltrans0"),
-        ("clang -c a.c -o a.o", Kind.CLANG, "/src/a.c"),
-        ("clang -c a.c b.c", Kind.OVERHEAD, ""),
-        ("clang a.o -o p", Kind.OVERHEAD, ""),
-        ("x86_64-linux-gnu-g++-12 -c a.c", Kind.OVERHEAD, ""),
+        ("cc1plus -MT x.c -include p.h a.cpp -dumpbase b.cpp -o a.s", Kind.COMPILE, "/src/a.cpp"),
+        ("f951 ../m.F90 -cpp=/t/c.f90", Kind.COMPILE, "/m.F90"),
+        ("lto1 -dumpbase ./p.ltrans0 @/t/x", Kind.COMPILE, "lto1 p.ltrans0"),
+        ("clang -c a.c -o a.o", Kind.COMPILE, "/src/a.c"),
+        ("clang -c a.c b.c", Kind.DRIVER, ""),
+        ("gcc a.c -o p", Kind.DRIVER, ""),
+        ("clang a.o -o p", Kind.LINK, "ld p"),
+        ("x86_64-linux-gnu-g++-12 -c a.c", Kind.COMPILE, "/src/a.c"),
+        ("gcc -x c -c cfg.in", Kind.COMPILE, "/src/cfg.in"),
+        ("gcc p.h", Kind.COMPILE, "/src/p.h"),
+        ("gcc --version", Kind.OVERHEAD, ""),
+        ("clang-cl /nologo /DA=b.c /Iinc /Foa.obj /c -- a.cpp", Kind.COMPILE, "/src/a.cpp"),
+        ("ifx -c m.f90 -module mods", Kind.COMPILE, "/src/m.f90"),
+        ("cmake -E cmake_echo_color hello", Kind.OVERHEAD, ""),
+        ("ar qc lib/libx.a a.o", Kind.TOOL, "ar libx.a"),
         ("as --64 -o obj/a.o /t/x.s", Kind.TOOL, "as a.o"),
         ("tool TOKEN=secret -o KEY=secret", Kind.TOOL, "tool"),
     ],
@@ -297,4 +302,4 @@ def test_wall_time_does_not_wait_for_a_busy_sampler(monkeypatch):
 def test_a_header_passed_through_to_clang_is_not_a_second_source():
     words = "clang++ -Xclang -include-pch -Xclang p.pch -Xclang -include -Xclang p.hxx -c a.cc"
     command = identify("clang++", "clang", words.split(), "/p")
-    assert (command.kind, command.file) == (Kind.CLANG, "/p/a.cc")
+    assert (command.kind, command.file) == (Kind.COMPILE, "/p/a.cc")

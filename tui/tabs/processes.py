@@ -16,6 +16,8 @@ from ctview.tui.widgets.picture import PLAIN
 
 
 class TimelineTab(Tab):
+    """Lists the watched processes, with a chart of the chosen one."""
+
     has_chart = True
     table_share = 0.25
 
@@ -44,6 +46,8 @@ class TimelineTab(Tab):
 
 
 class PickerTab(Tab):
+    """Lists the processes that can be attached to."""
+
     table_share = 0.85
 
     def __init__(self, chosen: Callable[[int], None]) -> None:

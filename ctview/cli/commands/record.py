@@ -6,12 +6,12 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, Sequence
-from contextlib import redirect_stdout, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -20,14 +20,13 @@ from ctview.cli.options import Options, finding_sources, printing, saving
 from ctview.cli.printing import print_profile
 from ctview.cli.screen import ENDING_SIGNALS, FATAL_SIGNALS, run_app
 from ctview.cli.shell_completion import command_line
-from ctview.cli.terminal import is_interactive, say, screen_and_keyboard
-from ctview.live.build.launch import CannotStart
-from ctview.live.build.signals import Relay
+from ctview.cli.terminal import ProgressLine, is_interactive, say, screen_and_keyboard
 from ctview.model.errors import CtviewError
-from ctview.model.profile import Profile
-from ctview.model.saving import DEFAULT_FILE, save
-from ctview.record.command_session import Recording
-from ctview.record.start import record as start_recording
+from ctview.model.saving import DEFAULT_FILE
+
+if TYPE_CHECKING:
+    from ctview.model.profile import Profile
+    from ctview.record.command_session import Recording
 
 _SUMMARY_ROWS = 5
 
@@ -41,57 +40,65 @@ _SUMMARY_ROWS = 5
     shell_complete=command_line,
 )
 @saving
+@click.option(
+    "--compile-commands",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Also write a compilation database, as for clangd.",
+)
 @click.option("--as-program", is_flag=True, help="Sample its own lines, even if it compiles.")
 @click.option("--no-lines", is_flag=True, help="Sample no source lines of a program.")
-@click.option("--no-traces", is_flag=True, help="Add no options to Clang; time its jobs only.")
+@click.option("--no-traces", is_flag=True, help="Get no traces of Clang; time its jobs only.")
+@click.option(
+    "--trace-after", is_flag=True, help="Add no option to Clang; compile again for traces."
+)
 @printing
 @finding_sources
-def record(command: tuple[str, ...], as_program: bool, no_traces: bool, **options: Any) -> None:
+def record(
+    command: tuple[str, ...], as_program: bool, no_traces: bool, trace_after: bool, **given: Any
+) -> None:
     """Run a build or a program, and profile it.
 
-    Saves to ./ctview.ctv unless -o says otherwise, and exits with the command's status.
+    Saves to ./ctview.ctv unless -o says otherwise, and exits with the command's status. An earlier
+    profile is kept as ctview.ctv.old.
 
     \b
     Examples:
       ctview record -- make -j8
+      ctview record --compile-commands compile_commands.json -- make -j8
       ctview record -o run.ctv -- ./a.out
     """
-    options["output"] = options["output"] or Path(DEFAULT_FILE)
-    sys.exit(run(command, Options(**options), as_program=as_program, trace_clang=not no_traces))
+    from ctview.live import procfs
+    from ctview.live.build.launch import CannotStart, become
+    from ctview.record import start
+    from ctview.record.outputs import check_outputs
 
-
-def run(command: Sequence[str], options: Options, *, as_program: bool, trace_clang: bool) -> int:
-    """The status to exit with."""
-    start = partial(
-        start_recording,
+    given["output"] = given["output"] or Path(DEFAULT_FILE)
+    options = Options(**given)
+    check_outputs(options.output, options.compile_commands)
+    begin = partial(
+        start.record,
         command,
         sample_lines=not options.no_lines,
         as_program=as_program,
-        trace_clang=trace_clang,
+        trace_clang=not no_traces,
+        add_options=not trace_after,
     )
     try:
-        if is_interactive() and not options.prints:
-            return _on_screen(start, options)
-        return _passing_through(start, options)
+        if os.path.isdir("/proc/1") and not procfs.is_ours():
+            say(f"warning: the command runs unrecorded, because {procfs.FOREIGN}")
+            become(command)
+        on_screen = is_interactive() and not options.prints
+        sys.exit(_on_screen(begin, options) if on_screen else _passing_through(begin, options))
     except CannotStart as error:
         say(str(error))
-        return error.status
+        sys.exit(error.status)
 
 
 def _passing_through(start: Callable[..., Recording], options: Options) -> int:
-    relay = Relay()
-    try:
-        recording = start(
-            capture=False,
-            stdout=2 if options.prints else 1,
-            signal_mask=relay.inherited_mask,
-            while_held=relay.note_start,
-        )
-        relay.run(lambda: recording.wait_for_exit(0), recording.signal_command)
+    with recorded_in_the_open(start, stdout=2 if options.prints else 1) as recording:
         profile = last_snapshot(recording)
-        is_saved = _saved(profile, options)
-    finally:
-        relay.close()
+        is_saved = _saved(recording, profile, options)
     try:
         if options.prints:
             print_profile(profile, options)
@@ -105,6 +112,31 @@ def _passing_through(start: Callable[..., Recording], options: Options) -> int:
         say(str(error))
         return recording.returncode or 2
     return recording.returncode or (0 if is_saved else 2)
+
+
+@contextmanager
+def recorded_in_the_open(start: Callable[..., Recording], stdout: int) -> Iterator[Recording]:
+    """Runs a recording to its end without the screen. Signals wait until the block is left."""
+    from ctview.live.build.signals import Relay
+
+    relay, line = Relay(), ProgressLine()
+    try:
+        recording = start(
+            capture=False,
+            stdout=stdout,
+            signal_mask=relay.inherited_mask,
+            while_held=relay.note_start,
+        )
+
+        def is_over() -> bool:
+            line.show(recording.activity and f"{recording.activity} (Ctrl-C skips this)")
+            return recording.wait_for_exit(0)
+
+        relay.run(is_over, recording.signal_command, recording.hurry)
+        line.show("")
+        yield recording
+    finally:
+        relay.close()
 
 
 def _on_screen(start: Callable[..., Recording], options: Options) -> int:
@@ -149,7 +181,7 @@ class _Ending:
                 say("waiting for the command to exit; Ctrl-C stops it")
                 recording.wait_for_exit()
             try:
-                self.is_saved = _saved(last_snapshot(recording), self._options)
+                self.is_saved = _saved(recording, last_snapshot(recording), self._options)
             finally:
                 with suppress(OSError), open(os.dup(1), "wb") as stdout:  # the terminal may be gone
                     stdout.writelines(recording.output_bytes())
@@ -174,9 +206,14 @@ def _on_signals(handle: Callable[[int], object]) -> None:
             signal.signal(number, lambda received, _: handle(received))
 
 
-def _saved(profile: Profile, options: Options) -> bool:
+def _saved(recording: Recording, profile: Profile, options: Options) -> bool:
+    from ctview.record.outputs import save_recording
+    from ctview.toolchain.database import write_database
+
     try:
-        save(profile, options.output or Path(DEFAULT_FILE))
+        save_recording(profile, options.output or Path(DEFAULT_FILE))
+        if options.compile_commands:
+            write_database(options.compile_commands, recording.compiles)
     except CtviewError as error:
         say(str(error))
         return False

@@ -1,114 +1,181 @@
-"""What a process of a build is, from its name and arguments."""
+"""Tells what a process of a build is, from its name and arguments."""
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
+import shutil
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from enum import Enum, auto
+from enum import Enum
+from functools import lru_cache
 
 from ctview.live.gcc.sampler import is_compiler
 from ctview.model.facts import COMPILER, FLAGS
-from ctview.toolchain.command import read_arguments, sources_of, values_of, with_response_files
+from ctview.toolchain import command
+from ctview.toolchain.command import read_arguments, values_of, with_response_files
+from ctview.toolchain.compile import (
+    CLANG,
+    GCC,
+    Compile,
+    arguments_of,
+    compiles_of,
+    family_of,
+    links,
+)
 
-_CLANG = re.compile(r"clang(\+\+)?(-[\d.]+)?")
-# The kernel cuts a name at 15 bytes, which often leaves only a driver's target.
-_DRIVER = re.compile(
-    r"(.+-)?(cc|c\+\+|gcc|g\+\+|gfortran|f77|f95|clang|clang\+\+)(-[\d.]+)?|\w+-(\w+-)?linux-gn?u?"
-)
-_LINKER = re.compile(r"(.+-)?(ld(\.\w+)?|lld|mold)(-[\d.]+)?")
-_BUILD_TOOLS = frozenset(
-    "make gmake bmake ninja samu cmake meson scons ccache collect2 lto-wrapper libtool".split()  # noqa: SIM905
-)
+_CUT_DRIVER = re.compile(r"\w+-(\w+-)?linux-gn?u?")  # the kernel cuts a name at 15 bytes
+_LINKER = re.compile(r"(.+-)?(ld(\.\w+)?|lld(-link)?|mold|collect2)(-[\d.]+)?")
+ASSEMBLER = re.compile(r"(.+-)?as")
+NINJAS, MAKES = frozenset({"ninja", "samu"}), frozenset({"make", "gmake", "bmake"})
+_BUILD_TOOLS = NINJAS | MAKES | {"cmake", "meson", "scons", "ccache", "lto-wrapper", "libtool"}
 ELSEWHERE = frozenset({"sccache", "distcc", "icecc", "bazel", "buck2", "docker", "podman"})
 _SHELLS = frozenset({"sh", "bash", "dash", "zsh", "ksh", "ash", "env", "nice", "time", "timeout"})
-_STOPS_BEFORE_LINKING = frozenset({"-c", "-S", "-E", "-M", "-MM", "-fsyntax-only", "--precompile"})
+_CMAKE_CHORE = re.compile(r"cmake_\w+|-S.*|--check-build-system|--build")
 _LEVEL = re.compile(r"-O(\d?|[sgz]|fast)")
 _DEBUG = re.compile(r"-g(gdb)?[0-3]?|-gdwarf(-\d)?|-gline-tables-only")
 
 
 class Kind(Enum):
-    GCC = auto()
-    CLANG = auto()
-    TOOL = auto()  # a job if it starts no other process
-    OVERHEAD = auto()  # make, shells and drivers
+    """What a process does. The first three are the kinds of job."""
+
+    COMPILE = "compile"
+    LINK = "link"
+    TOOL = "tool"
+    DRIVER = "driver"  # of several compiles, or of a compile and a link
+    BUILD_TOOL = "build tool"  # make or ninja
+    OVERHEAD = "overhead"  # shells, launchers and CMake's chores
 
 
 @dataclass(frozen=True)
 class Command:
+    """A process's command line, as far as a recording needs it."""
+
     kind: Kind
     name: str = ""
-    file: str | None = None  # a compiler's source, absolute
     folder: str = ""
-    arguments: Sequence[str] = ()  # never saved: they may hold secrets
+    words: Sequence[str] = ()  # never saved: they may hold secrets
+    compiles: Sequence[Compile] = ()
+    output: str | None = None  # absolute
+    is_internal: bool = False  # a driver's own child, such as cc1, whose options are not the user's
+
+    @property
+    def file(self) -> str | None:
+        """The absolute path of the source that it compiles."""
+        is_named = self.kind is Kind.COMPILE and self.compiles and self.compiles[0].source != "-"
+        return as_text(self.compiles[0].path) if is_named and self.folder else None
 
     @property
     def facts(self) -> dict[str, str]:
-        """Of the arguments, only the levels of optimization and debug info."""
-        if self.kind not in (Kind.GCC, Kind.CLANG):
+        """Its compiler and, of its arguments, only the levels of optimization and debug info."""
+        if self.kind is not Kind.COMPILE or not self.compiles:
             return {}
-        facts = {COMPILER: self.kind.name.lower()}
-        if self.arguments:
-            words = [each.option for each in read_arguments(self.arguments[1:])]
-            level = ["-O0", *filter(_LEVEL.fullmatch, words)][-1]
-            facts[FLAGS] = " ".join([level, *filter(_DEBUG.fullmatch, words)])
-        return facts
+        options = [each.option for each in self.compiles[0].options]
+        level = ["-O0", *filter(_LEVEL.fullmatch, options)][-1]
+        compiler = self.compiles[0].family or as_text(os.path.basename(self.words[0]))
+        return {COMPILER: compiler, FLAGS: " ".join([level, *filter(_DEBUG.fullmatch, options)])}
 
 
 def compiles(name: str) -> bool:
-    return is_compiler(name) or bool(_CLANG.fullmatch(name))
+    """Says whether a process of this name is a compiler proper."""
+    return is_compiler(name) or family_of(name) == CLANG
 
 
 def belongs_to_a_build(name: str) -> bool:
-    return name in _BUILD_TOOLS or compiles(name) or bool(_DRIVER.fullmatch(name))
+    """Says whether a process of this name shows that a build is going on."""
+    is_driver = command.COMPILER.fullmatch(name) or _CUT_DRIVER.fullmatch(name)
+    return name in _BUILD_TOOLS or compiles(name) or bool(is_driver)
 
 
-def identify(name: str, program: str, arguments: Sequence[str], folder: str) -> Command:
-    """`name` is the kernel's for the process, and `program` that of the file which it runs."""
-    called = os.path.basename(arguments[0])
-    if _CLANG.fullmatch(program):
-        arguments = with_response_files(arguments, folder)
-    parsed = list(read_arguments(arguments[1:]))
-    sources, outputs = sources_of(parsed), values_of("-o", parsed)
-    if is_compiler(name):
-        if sources and not name.startswith("lto1"):
-            return source_command(Kind.GCC, sources[0], folder, arguments)
-        base = "".join(values_of("-dumpbase", parsed)[-1:])
-        return Command(Kind.GCC, _label(called, base))
-    if _CLANG.fullmatch(program):
-        is_alone = len(sources) <= 1 and not _STOPS_BEFORE_LINKING.isdisjoint(arguments)
-        if "-cc1" in arguments or (is_alone and "-fno-integrated-cc1" not in arguments):
-            if sources:
-                return source_command(Kind.CLANG, sources[-1], folder, arguments)
-            return Command(Kind.CLANG, called, None, folder, arguments)
+def identify(
+    name: str,
+    program: str,
+    words: Sequence[str],
+    folder: str,
+    environment: Callable[[], Mapping[str, str]] = dict,
+) -> Command:
+    """Returns what the process is. `name` is the kernel's for it, and `program` the file it runs.
+
+    A wrapper script has the compiler's name, but its first word and program are the shell's.
+    """
+    called, real = os.path.basename(words[0]), os.path.basename(program)
+    if called in NINJAS | MAKES:
+        return Command(Kind.BUILD_TOOL, called, folder, words)
+    is_chore = called == "cmake" and any(map(_CMAKE_CHORE.fullmatch, words[1:3]))
+    if (
+        is_chore
+        or not _SHELLS.isdisjoint((name, called))
+        or {name, real} & _BUILD_TOOLS - {"cmake"}
+    ):
         return Command(Kind.OVERHEAD)
-    if name in _SHELLS or (belongs_to_a_build(name) and name != "cmake"):
-        return Command(Kind.OVERHEAD)
-    output = outputs[-1] if outputs else "a.out" if _LINKER.fullmatch(called) else None
-    files = (word for word in arguments[1:9] if os.path.isfile(os.path.join(folder, word)))
+    words = with_response_files(words, folder)
+    if name.startswith("lto1"):
+        base = values_of("-dumpbase", read_arguments(words[1:]))
+        return Command(Kind.COMPILE, _label(called, "".join(base[-1:])), folder, is_internal=True)
+    family = GCC if is_compiler(name) else family_of(real, called)
+    if family or command.COMPILER.fullmatch(called):
+        variables = environment()
+        path = _path_of(words[0], folder, variables.get("PATH"), program)
+        return _compiler([path, *words[1:]], folder, family, variables, is_compiler(name))
+    outputs = values_of("-o", read_arguments(words[1:]))
+    if _LINKER.fullmatch(called):
+        return link_command(words, folder, outputs)
+    files = (word for word in words[1:9] if os.path.isfile(os.path.join(folder, word)))
+    outputs = outputs or [word for word in words[1:4] if word.endswith(".a")][:1]  # ar's
     # A program may have rewritten its first argument into a whole sentence.
     tool = called if re.fullmatch(r"[\w.+-]+", called) else name
-    return Command(Kind.TOOL, _label(tool, output or next(files, None)))
+    return Command(Kind.TOOL, _label(tool, "".join(outputs[-1:]) or next(files, "")), folder, words)
 
 
-def source_command(kind: Kind, source: str, folder: str, arguments: Sequence[str] = ()) -> Command:
-    """Named as seen from where ctview runs, since a build has many working folders."""
-    path = os.path.normpath(os.path.join(folder, source))
+def compile_command(compile_: Compile, *, is_internal: bool = False) -> Command:
+    """Returns the command of one compile, named as seen from where ctview runs."""
     try:
-        name = path.removeprefix(os.path.join(os.getcwd(), ""))
+        name = compile_.path.removeprefix(os.path.join(os.getcwd(), ""))
     except OSError:
-        name = path
+        name = compile_.path
+    if compile_.source == "-":
+        name = os.path.basename(compile_.program)
+    words, output = compile_.words(), None if is_internal else compile_.output_path
     return Command(
-        kind, _text(name), _text(path) if os.path.isabs(path) else None, folder, arguments
+        Kind.COMPILE, as_text(name), compile_.folder, words, [compile_], output, is_internal
     )
 
 
-def _label(tool: str, subject: str | None) -> str:
-    is_safe = subject and "=" not in subject
-    return _text(f"{tool} {os.path.basename(subject)}" if subject and is_safe else tool)
+def link_command(words: Sequence[str], folder: str, outputs: Sequence[str]) -> Command:
+    """Returns the command of a link, named after what it makes."""
+    output = os.path.normpath(os.path.join(folder, outputs[-1] if outputs else "a.out"))
+    return Command(Kind.LINK, _label("ld", output), folder, words, output=output)
 
 
-def _text(name: str) -> str:
-    """A name that is not UTF-8 could not be saved."""
+def as_text(name: str) -> str:
+    """Returns the name with any bytes that are not UTF-8 replaced, so that it can be saved."""
     return os.fsencode(name).decode(errors="replace")
+
+
+def _compiler(
+    words: Sequence[str], folder: str, family: str, variables: Mapping[str, str], is_cc1: bool
+) -> Command:
+    if is_cc1 or "-cc1" in words[1:2] or "-cc1as" in words[1:2]:
+        found = compiles_of([*words, "-S"], folder, family, variables)
+        if not found:
+            return Command(Kind.COMPILE, os.path.basename(words[0]), folder, is_internal=True)
+        return compile_command(found[0 if is_cc1 else -1], is_internal=True)
+    arguments, found = arguments_of(words), compiles_of(words, folder, family, variables)
+    link = link_command(words, folder, values_of("-o", arguments)) if links(arguments) else None
+    if len(found) + bool(link) > 1:
+        return Command(Kind.DRIVER, "", folder, words, found, link.output if link else None)
+    return compile_command(found[0]) if found else link or Command(Kind.OVERHEAD, words=words)
+
+
+@lru_cache(maxsize=256)
+def _path_of(first_word: str, folder: str, search_path: str | None, program: str) -> str:
+    """Returns the path by which it was called, as a driver's name decides its language."""
+    found = first_word if "/" in first_word else shutil.which(first_word, path=search_path)
+    found = os.path.join(folder, found or program)
+    return found if os.path.realpath(found) == program or "/" not in program else program
+
+
+def _label(tool: str, subject: str) -> str:
+    return as_text(
+        f"{tool} {os.path.basename(subject)}" if subject and "=" not in subject else tool
+    )

@@ -1,173 +1,172 @@
-"""Finds the jobs of a build as they come, and takes their last figures as they go."""
+"""Groups the processes of a build into jobs: one for each compile, link or other step."""
 
 from __future__ import annotations
 
 import os
-import time
-from collections.abc import Callable, Mapping
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
-from ctview.live import procfs
-from ctview.live.build.commands import Command, Kind, identify
-from ctview.live.new_processes import Discovery
-from ctview.live.procfs import NOTHING, Counts, Stat
-from ctview.live.sleep import WakeableSleep
+from ctview.live.build.commands import (
+    ASSEMBLER,
+    NINJAS,
+    Command,
+    Kind,
+    compile_command,
+    link_command,
+)
+from ctview.live.build.processes import Process
+from ctview.live.procfs import NOTHING, Counts
+from ctview.toolchain.compile import Compile
 
-_ROUNDING = 2 / procfs.TICKS  # a parent's sums of user and system time are each cut to ticks
-_PROMPT = 0.1  # seconds; after longer, a parent may have reaped much that nobody saw
+_WORK = (Kind.COMPILE, Kind.LINK)
+_TOLERATED = 0.2  # the share of its life that may have no reading, before a figure is partial
 
 
 @dataclass(eq=False)
-class Process:
-    stat: Stat
-    start: float
-    seen: float  # when it was last known to run
-    before: Counts = NOTHING  # what it had used when the watch began
-    is_late: bool = False  # it is older than the watch
-    command: Command | None = None  # until it has called exec
-    identified_as: str = ""
-    peak: int = 0
-    has_had_children: bool = False
-    muddled_until: int = -1  # a scan; until then its reading may lack a child that has ended
-    ended: bool = False
+class RecordedJob:
+    """A compile with its assembler, a link with its LTO, another tool, or a step of ninja."""
+
+    command: Command
+    members: list[Process] = field(default_factory=list)
+    ninja: Process | None = None  # the ninja whose step it is
+    previous: RecordedJob | None = None  # the one before it, of the same driver
+    unit: int = -1
+
+    @property
+    def compile(self) -> Compile | None:
+        """The compile as the user spelt it, if it was seen and makes code."""
+        command = self.command
+        is_whole = command.kind is Kind.COMPILE and not command.is_internal and command.folder
+        return command.compiles[0] if is_whole and command.compiles[0].makes_code else None
+
+    @property
+    def start(self) -> float:
+        return min(each.start for each in self.members)
+
+    @property
+    def end(self) -> float:
+        return max(max(each.seen, each.start) for each in self.members)
+
+    @property
+    def is_running(self) -> bool:
+        return not all(each.ended for each in self.members)
 
     @property
     def used(self) -> Counts:
-        return self.stat.own.minus(self.before)
+        total = NOTHING
+        for each in self.members:
+            total = total.plus(each.own).plus(each.unseen if each.kind in _WORK else NOTHING)
+        return total
 
     @property
-    def is_job(self) -> bool:
-        kind = self.command.kind if self.command else Kind.OVERHEAD
-        return kind is Kind.GCC or (kind is not Kind.OVERHEAD and not self.has_had_children)
+    def status(self) -> str | None:
+        """`ok`, `failed` or `killed`, or None while it runs or if the kernel did not tell."""
+        tops = [each.exit_code for each in self.members if each.parent not in self.members]
+        if self.is_running or not any(tops):
+            return None if self.is_running or None in tops else "ok"
+        return "killed" if any((each.exit_code or 0) < 0 for each in self.members) else "failed"
+
+    @property
+    def partial(self) -> list[str]:
+        """The metrics of which too much may have come after the last reading."""
+        if self.is_running:
+            return []
+        largest = max(self.members, key=lambda each: each.own.minor)
+        is_hidden = any(
+            each.kind in _WORK and each.unseen.minor > largest.own.minor / 2
+            for each in self.members
+        )
+        is_stale = largest.seen - largest.peak_time > _TOLERATED * (largest.seen - largest.start)
+        is_cut = sum(each.blind for each in self.members) > _TOLERATED * (self.end - self.start)
+        return ["cpu", "minor_faults"] * (is_cut or is_hidden) + ["peak_memory"] * (
+            is_hidden or is_stale
+        )
 
 
-class Processes:
-    """Not thread-safe. A job is charged its own counters only, so nothing can count twice."""
+class JobSorter:
+    """Decides which job each process belongs to. `changed` hears of every new or changed job."""
 
-    def __init__(
-        self,
-        root: Stat,
-        baseline: Mapping[int, Stat],
-        now: Callable[[], float],
-        sleep: WakeableSleep,
-    ) -> None:
-        self.running: dict[int, Process] = {}  # parents first
-        self._baseline, self._now, self._sleep = baseline, now, sleep
-        self._discovery = Discovery(root)
-        self._zombies: dict[int, Stat] = {}  # or they would be discovered again
-        self._scans = 0
-        self._add(root.pid)
+    def __init__(self, changed: Callable[[RecordedJob], None]) -> None:
+        self.job_of: dict[Process, RecordedJob] = {}  # of the running processes
+        self._changed = changed
+        self._latest: dict[Process, RecordedJob] = {}  # by driver, and by step of ninja
+        self._inside: set[Process] = set()  # the descendants of a compile or a link
 
-    def scan(self) -> list[Process]:
-        """Rereads them all, and returns those that have ended."""
-        ended = self._reread(list(self.running.values()))
-        self._scans += 1
-        for zombie in self._zombies.values():
-            self._muddle(zombie.parent)
-        self._zombies = {pid: stat for pid, stat in self._zombies.items() if _again(stat)}
-        known = {pid: each.stat for pid, each in self.running.items()} | self._zombies
-        ended += filter(None, map(self._add, self._discovery.newcomers(known)))
-        return ended
+    def born(self, process: Process) -> None:
+        """Puts what a compile or a link starts into its job."""
+        parent = process.parent
+        if parent and parent in self.job_of and (parent in self._inside or parent.kind in _WORK):
+            self._inside.add(process)
+            self._join(process, self.job_of[parent])
 
-    def exited(self, pids: list[int]) -> list[Process]:
-        """Call it at once: the parent is about to reap them."""
-        return self._reread([self.running[pid] for pid in pids if pid in self.running])
-
-    def adopt(self, pids: list[int]) -> None:
-        for pid in pids:
-            if pid not in self.running and pid not in self._zombies:
-                self._add(pid)
-
-    def read_clock(self, process: Process) -> None:
-        """Cheaper than a scan, and keeps the CPU time fresh in case the end is missed."""
-        with suppress(OSError):
-            own = process.stat.own.at_least(Counts(cpu=procfs.cpu_time(process.stat.pid)))
-            process.stat, process.seen = process.stat._replace(own=own), self._now()
-
-    def _add(self, pid: int) -> Process | None:
-        """Returns it if it has ended already."""
-        stat = procfs.precise_stat(pid)
-        if stat is None:
-            return None
-        now = self._now()
-        age = time.clock_gettime(time.CLOCK_BOOTTIME) - (stat.started + 0.5) / procfs.TICKS
-        process = Process(stat, max(0.0, now - max(age, stat.own.cpu / stat.threads)), now)
-        if (old := self._baseline.get(pid)) and old.started == stat.started:
-            process.before, process.is_late = old.own, True
-        if parent := self.running.get(stat.parent):
-            parent.has_had_children = True
-        self.running[pid] = process
-        self._update(process, stat)
-        return self._end(process) if stat.has_ended else None
-
-    def _reread(self, processes: list[Process]) -> list[Process]:
-        earlier = {pid: each.stat for pid, each in self.running.items()}
-        gone, ended = [], []
-        for process in processes:
-            if stat := _again(process.stat):
-                self._update(process, stat)
-                ended += [process] if stat.has_ended else []
-            else:
-                gone.append(process)
-        for process in gone:
-            parent = self.running.get(process.stat.parent)
-            siblings = sum(stat.parent == process.stat.parent for stat in earlier.values())
-            if process.is_job and siblings == 1 and parent and parent.muddled_until < self._scans:
-                self._ask_parent(process, earlier[parent.stat.pid])
-        return list(map(self._end, ended + gone))
-
-    def _update(self, process: Process, stat: Stat) -> None:
-        process.stat = stat._replace(own=stat.own.at_least(process.stat.own))
-        process.seen = self._now()
-        process.has_had_children |= stat.reaped.minor > 0
-        if stat.has_ended or stat.is_fork:
+    def identified(self, process: Process) -> None:
+        """Starts or finds the job of a process that has called exec."""
+        command, parent = process.command, process.parent
+        if command is None or process in self._inside:
             return
-        is_settled = process.command and process.command.kind is Kind.GCC  # lto1 renames itself
-        if stat.command != process.identified_as and not is_settled and (new := _command(stat)):
-            process.command, process.identified_as, process.peak = new, stat.command, 0
-            if process.is_job:
-                self._sleep.watch(stat.pid)
-        if process.is_job:
-            process.peak = max(process.peak, procfs.peak_memory(stat.pid))
+        if parent and parent.command and parent.kind is Kind.DRIVER:
+            if command.kind is Kind.TOOL and ASSEMBLER.fullmatch(
+                os.path.basename(command.words[0])
+            ):
+                if parent in self._latest:
+                    self._join(process, self._latest[parent])
+            elif command.kind in _WORK:
+                job = self._start(process, _part_of(parent.command, command))
+                job.previous, self._latest[parent] = self._latest.get(parent), job
+        elif command.kind in _WORK or (command.kind is Kind.TOOL and _step_of(process)):
+            self._start(process, command)
 
-    def _ask_parent(self, job: Process, parent: Stat) -> None:
-        """An only child's whole life is what its parent's counters have just gained."""
-        unseen, now = self._now() - job.seen, _again(parent)
-        if now is None or unseen > _PROMPT or job.stat.reaped != NOTHING:
-            return
-        own, gain = job.stat.own, now.reaped.minus(parent.reaped)
-        most = own.cpu + unseen * job.stat.threads
-        if gain.minor >= own.minor and gain.major >= own.major and gain.cpu <= most + _ROUNDING:
-            certain = gain.cpu - (_ROUNDING if parent.reaped.cpu else 0)
-            job.stat = job.stat._replace(own=own.at_least(gain._replace(cpu=min(certain, most))))
+    def prove_tool(self, process: Process) -> None:
+        """Makes a job of a tool that started no other process, and so is no launcher."""
+        is_leaf = process.kind is Kind.TOOL and not process.has_had_children
+        if process.command and is_leaf and process not in self.job_of:
+            self._start(process, process.command)
 
-    def _end(self, process: Process) -> Process:
-        pid, now = process.stat.pid, self._now()
-        process.ended, process.seen = True, min(now, process.seen + _PROMPT)
-        if process.stat.has_ended:
-            self._zombies[pid] = process.stat
-        del self.running[pid]
-        self._muddle(process.stat.parent)
-        return process
+    def ended(self, process: Process) -> None:
+        """Lets go of the process."""
+        self.prove_tool(process)
+        if process not in self.job_of and _step_of(process) is process:
+            self._start(process, Command(Kind.TOOL, process.stat.command))
+        self._latest.pop(process, None)
+        self._inside.discard(process)
+        if job := self.job_of.pop(process, None):
+            self._changed(job)
 
-    def _muddle(self, pid: int) -> None:
-        if parent := self.running.get(pid):
-            parent.muddled_until = self._scans + 1
+    def _start(self, process: Process, command: Command) -> RecordedJob:
+        """A step of ninja is one job, named for its compile or link, unless it has several."""
+        step = _step_of(process)
+        job = self.job_of.get(process) or (self._latest.get(step) if step else None)
+        is_second = job and job.command.kind in _WORK and process not in job.members
+        if job is None or (is_second and command.kind in _WORK):
+            job = RecordedJob(command)
+        elif command.kind in _WORK or (process in job.members and job.command.kind is Kind.TOOL):
+            job.command = command
+        elif job.command.kind is Kind.TOOL and job.command.name.startswith("cmake"):
+            job.command = command  # CMake's steps begin with its own `rm`
+        if step and step not in self._latest and not step.ended | (step in self.job_of):
+            self._latest[step], job.ninja = job, step.parent
+            self._join(step, job)
+        job.ninja = job.ninja or (step.parent if step is process else None)
+        self._join(process, job)
+        return job
+
+    def _join(self, process: Process, job: RecordedJob) -> None:
+        if self.job_of.get(process) is not job:
+            self.job_of[process] = job
+            job.members.append(process)
+        self._changed(job)
 
 
-def _again(stat: Stat) -> Stat | None:
-    now = procfs.precise_stat(stat.pid)
-    return now if now and now.started == stat.started else None
+def _step_of(process: Process) -> Process | None:
+    """Returns the child of ninja that the process descends from, with no build tool between."""
+    while (parent := process.parent) and parent.kind is not Kind.BUILD_TOOL:
+        process = parent
+    return process if parent and parent.command and parent.command.name in NINJAS else None
 
 
-def _command(stat: Stat) -> Command | None:
-    """None in the middle of an exec."""
-    line = procfs.read(f"/proc/{stat.pid}/cmdline")
-    if not line:
-        return None
-    program, folder = stat.command, ""
-    with suppress(OSError):  # closed to us for a program that is setuid or may not be read
-        folder = os.readlink(f"/proc/{stat.pid}/cwd")
-        program = os.path.basename(os.readlink(f"/proc/{stat.pid}/exe"))
-    return identify(stat.command, program, os.fsdecode(line).rstrip("\0").split("\0"), folder)
+def _part_of(driver: Command, child: Command) -> Command:
+    """Returns the user's own command for what a driver's child does."""
+    if child.kind is Kind.LINK:
+        return link_command(driver.words, driver.folder, [driver.output or child.output or ""])
+    paths = {each.path for each in child.compiles}
+    return next((compile_command(each) for each in driver.compiles if each.path in paths), child)

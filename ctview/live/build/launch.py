@@ -10,6 +10,7 @@ import signal
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from typing import NoReturn
 
 from ctview.live import procfs
 from ctview.model.errors import CtviewError
@@ -37,6 +38,15 @@ def inherited_environment() -> dict[str, str]:
             if entry.startswith(b"LC_CTYPE="):
                 environment["LC_CTYPE"] = os.fsdecode(entry.partition(b"=")[2])
     return environment
+
+
+def become(command: Sequence[str]) -> NoReturn:
+    """Replaces ctview with the command."""
+    _prepare({}, detached=False, ignores_children=False, signal_mask=None)
+    try:
+        os.execvpe(command[0], list(command), inherited_environment())
+    except OSError as error:
+        raise CannotStart(command[0], error.errno or errno.ENOEXEC) from error
 
 
 class Child:

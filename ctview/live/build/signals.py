@@ -31,14 +31,17 @@ class Relay:
         """Notes the signals so far, which may be older than the command."""
         self._early.update(signal.sigpending())
 
-    def run(self, is_over: Callable[[], bool], send: Callable[[int], None]) -> None:
-        """Relays until `is_over`.
+    def run(
+        self, is_over: Callable[[], bool], send: Callable[[int], None], note: Callable[[], None]
+    ) -> None:
+        """Relays until `is_over`, and calls `note` for each signal, relayed or not.
 
         The signals stay blocked afterwards, so that a second Ctrl-C cannot spoil the saving.
         """
         while not is_over():
             if not (first := signal.sigtimedwait(self._numbers, 0.02)):
                 continue
+            note()
             time.sleep(_SPREAD)
             witness, self._bystander = self._bystander, _Bystander()
             received = {first.si_signo}

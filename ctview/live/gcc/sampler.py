@@ -52,6 +52,11 @@ class GccSampler:
         """Begins to sample a compiler. If it is `late`, its CPU time so far is not counted."""
         return Compiler(self, pid, unit, late)
 
+    def charge_helper(self, unit: int, name: str, cpu: float) -> None:
+        """Charges the time of a job's driver, assembler or linker, as a phase and a pass."""
+        rows = self._rows
+        rows.charge(unit, (rows.add("phases", name), rows.add("passes", name)), cpu, 0)
+
     def settle(self) -> None:
         """Writes what was sampled since the last call into the builder."""
         self._rows.write()

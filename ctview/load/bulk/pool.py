@@ -21,6 +21,7 @@ from typing import BinaryIO
 from ctview.load.bulk.cache_codec import Damaged, unpack
 from ctview.load.bulk.worker_main import NEWS, STARTED, TICKET, ParseOrder, scratch_file
 from ctview.load.detect import Reading
+from ctview.model.cores import usable_cores
 
 _BYTES_PER_WORKER = 8 << 20  # less is parsed sooner than a worker starts
 _BYTES_PER_FILE = 16 << 10  # what opening and recognising a file is worth
@@ -31,12 +32,6 @@ _START = (
     "import gc, sys; gc.disable(); sys.path[:] = sys.argv[4:]; "
     "from ctview.load.bulk.worker_main import serve; serve(*map(int, sys.argv[1:4]))"
 )
-
-
-def usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 def workers_worth_starting(sizes: Sequence[int]) -> int:

@@ -1,0 +1,1 @@
+"""Runs the user's compiles again, with every output sent to a scratch folder."""

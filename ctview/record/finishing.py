@@ -1,0 +1,134 @@
+"""Completes a build's recording after the command has ended, when that can disturb nothing."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, TypeVar
+
+from ctview.live.build.build import Build
+from ctview.model.errors import Cancelled
+from ctview.model.profile import Profile
+from ctview.record.clang_options import NOTICES_OPTIONS, OVERRIDE, TraceFolder
+from ctview.record.clang_traces import ClangTraces
+from ctview.record.job_order import complete_jobs
+from ctview.toolchain.compile import CLANG, Compile
+
+if TYPE_CHECKING:
+    from ctview.experiment.runner import Runner
+    from ctview.live.build.jobs import RecordedJob
+
+_Item = TypeVar("_Item")
+_AFTER_A_SIGNAL = 3.0  # seconds that the work still gets when the command was interrupted
+
+
+class Finisher:
+    """Adds to a build what its processes do not show: Clang's traces, and the order of its jobs."""
+
+    def __init__(self, folder: TraceFolder | None, *, trace_clang: bool) -> None:
+        self.activity = ""
+        self._folder, self._trace_clang = folder, trace_clang
+        self._build: Build | None = None
+        self._runner: Runner | None = None
+        self._is_hurried = False
+        self._reading = threading.Lock()
+
+    def follow(self, build: Build, epoch: float) -> None:
+        """Begins to collect for the build, whose clock started at this time since the epoch."""
+        self._build, self._epoch = build, epoch
+        self._traces = ClangTraces(build, self._folder)
+        if self._trace_clang:
+            build.on_end = self._traces.collect
+
+    def compiles(self) -> list[Compile]:
+        """Returns the compiles that were seen, without what ctview added to their environment."""
+        jobs = self._build.jobs if self._build else []
+        return [self._as_the_user_ran(job.compile) for job in jobs if job.compile]
+
+    def completed(self, snapshot: Callable[[], Profile]) -> Profile:
+        """Takes the build's snapshot, and adds what has been collected so far."""
+        with self._reading:
+            self._traces.read()
+            return self._traces.added_to(snapshot())
+
+    def hurry(self) -> None:
+        """Ends the work now or, if it has not begun, soon after it does."""
+        self._is_hurried = True
+        if runner := self._runner:
+            runner.cancel()
+
+    def finish(self, has_failed: bool, tell: Callable[[], None]) -> None:
+        """Does the work. `tell` is called whenever `activity` or the profile has changed."""
+        from ctview.experiment.runner import Runner
+
+        build, cause, self._tell = self._build, "its source is gone", tell
+        assert build
+        try:
+            self._read_traces()
+            with Runner() as self._runner:
+                timer = threading.Timer(_AFTER_A_SIGNAL, self._runner.cancel)
+                timer.daemon = True
+                if self._is_hurried:
+                    timer.start()
+                self._run_again(self._runner)
+        except Cancelled:
+            cause = "interrupted"
+        except OSError as error:
+            cause = f"no scratch folder: {error.strerror}"
+        self.activity = ""
+        with build.lock:
+            complete_jobs(build, self._epoch, has_failed)
+            if self._trace_clang and (warning := self._traces.warning(cause)):
+                build.builder.warn(warning)
+            self._warn_of_shown_options(build)
+
+    def close(self) -> None:
+        """Lets go of Clang's folder."""
+        if self._folder:
+            if self._build:
+                self._read_traces()
+            self._folder.close()
+
+    def _run_again(self, runner: Runner) -> None:
+        def trace(job: RecordedJob) -> None:
+            if job.compile and os.path.isfile(job.compile.path):
+                self._traces.trace_again(runner, job, self._as_the_user_ran(job.compile))
+
+        untraced = self._traces.untraced() if self._trace_clang else []
+        try:
+            self._each(runner, "compiling again in scratch, for Clang's traces", trace, untraced)
+        finally:
+            self._read_traces()
+
+    def _each(
+        self, runner: Runner, doing: str, work: Callable[[_Item], None], items: Sequence[_Item]
+    ) -> None:
+        self.activity = f"{doing}: 0 of {len(items)}" if items else ""
+        self._tell()
+        for done, _ in enumerate(runner.each(work, items), 1):
+            self.activity = f"{doing}: {done} of {len(items)}"
+            self._read_traces()
+            self._tell()
+
+    def _read_traces(self) -> None:
+        with self._reading:
+            self._traces.read()
+
+    def _as_the_user_ran(self, compile_: Compile) -> Compile:
+        environment = compile_.environment
+        if not self._folder or not environment or OVERRIDE not in environment:
+            return compile_
+        return replace(
+            compile_, environment={**environment, OVERRIDE: os.environ.get(OVERRIDE, "")}
+        )
+
+    def _warn_of_shown_options(self, build: Build) -> None:
+        for each in self.compiles() if self._folder else ():
+            found = NOTICES_OPTIONS.search(os.fsencode(" ".join(each.words())))
+            if each.family == CLANG and found and b"record-" in found[0]:
+                build.builder.warn(
+                    f"With -g{found[0].decode()}, Clang wrote ctview's options into objects; "
+                    "build them again, and record with --trace-after"
+                )

@@ -1,0 +1,195 @@
+"""Works out which jobs of a recorded build needed which, and holds them against ninja's log."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+
+from ctview.analysis.build.critical_path import mark_critical_path
+from ctview.live.build.build import Build
+from ctview.live.build.commands import MAKES, NINJAS, Command, Kind, as_text
+from ctview.live.build.jobs import RecordedJob
+from ctview.live.build.processes import Process
+from ctview.model.errors import CtviewError
+from ctview.model.facts import JOB_LIMIT, KIND, OUTPUT, STATUS
+from ctview.model.profile import Unit
+from ctview.toolchain.command import read_arguments, values_of
+from ctview.toolchain.languages import is_fortran
+from ctview.toolchain.ninja import read_deps_log, read_manifest
+
+_COARSE = 0.02  # seconds by which a file's time may lag
+_JOBS_OPTION = re.compile(r"(?:^|\s)(?:-[a-zA-Z]*?j ?|--jobs[= ]?)(\d*)")
+
+
+def complete_jobs(
+    build: Build, epoch: float, has_failed: bool, reads: Mapping[int, Sequence[str]] | None = None
+) -> None:
+    """Marks the critical path, and fills in what the kernel did not tell of a job's end.
+
+    `reads` has the files that each unit's compile read, where they are known.
+    """
+    units = {job: build.builder.unit(job.unit) for job in build.jobs}
+    for job, unit in units.items():
+        if STATUS not in unit.facts and (output := job.command.output):
+            is_made = _time_of(output) >= epoch + job.start - _COARSE
+            is_last = has_failed and not job.is_running and os.path.isdir(os.path.dirname(output))
+            unit.facts |= {STATUS: "ok"} if is_made else {STATUS: "failed"} if is_last else {}
+    tools = [(p, c) for p, c in build.commands if c.kind is Kind.BUILD_TOOL]
+    if tools and (limit := _job_limit(tools[0][1])):
+        build.builder.unit(build.other).facts[JOB_LIMIT] = limit
+    ninjas = {job.ninja for job in build.jobs}
+    if len(ninjas) == 1 and (ninja := ninjas.pop()) and _follow_ninja(build, ninja, epoch):
+        return
+    needs = _needs_by_files(build.jobs, epoch, reads or {})
+    mark_critical_path({str(job.unit): unit for job, unit in units.items()}, needs, "files")
+
+
+def _job_limit(tool: Command) -> str | None:
+    options = " ".join([os.environ.get("MAKEFLAGS", "") * (tool.name in MAKES), *tool.words[1:]])
+    given = _JOBS_OPTION.findall(options)
+    if given or tool.name in NINJAS or "jobserver" in options:
+        return "".join(given[-1:]).lstrip("0") or None
+    return "1"
+
+
+def _follow_ninja(build: Build, ninja: Process, epoch: float) -> bool:
+    """Marks the critical path by ninja's own graph, and adds the steps that went unseen."""
+    words = ninja.command.words[1:] if ninja.command else ()
+    folder = ninja.folder
+    manifest = "".join(re.findall(r"(?:^|\0)-f\0?([^\0]+)", "\0".join(words))[-1:])
+    needs = read_manifest(folder, manifest or "build.ninja")
+    logged = _logged_steps(folder, epoch + ninja.start)
+    if not needs or not logged:
+        return False
+    steps = _matched(build.jobs, logged, folder)
+    has_missed = False
+    for output, step in logged.items():
+        if output not in steps:
+            has_missed, number = True, build.add_unit(as_text(output))
+            unit = steps[output] = build.builder.unit(number)
+            unit.start, unit.end, unit.total = step.start, step.end, step.total
+            unit.facts = {STATUS: "ok", KIND: step.facts.get(KIND, "tool")}
+    units = {
+        output: step if isinstance(step, Unit) else build.builder.unit(step.unit)
+        for output, step in steps.items()
+    }
+    for unit in units.values():
+        unit.facts[STATUS] = "ok"  # ninja logs no other
+    build.processes.has_missed = False
+    if has_missed:
+        build.builder.warn(
+            "Some steps ended before ctview saw them. They have only the wall time that ninja "
+            "logged, and their CPU time is in (other)"
+        )
+    # One step may make several files, and the log's reader names only the first.
+    made_with = {id(needs[output]): output for output in units if output in needs}
+    for output, inputs in list(needs.items()):
+        if output not in units and id(inputs) in made_with:
+            needs[output] = [made_with[id(inputs)]]
+    for output, headers in read_deps_log(folder).items():
+        needs[output] = [*needs.get(output, ()), *map(os.path.normpath, headers)]
+    for job in build.jobs:
+        if job.status in ("failed", "killed") and job.command.output:
+            output = os.path.relpath(job.command.output, folder)
+            units.setdefault(output, build.builder.unit(job.unit))
+    mark_critical_path(units, needs, "ninja")
+    return True
+
+
+def _logged_steps(folder: str, began: float) -> dict[str, Unit]:
+    """Returns the steps of the last build in the log, if that was written since `began`."""
+    from ctview.parsers import ninja_log
+    from ctview.parsers.input import Input
+
+    path = os.path.join(folder, ".ninja_log")
+    if _time_of(path) >= began - _COARSE:
+        with suppress(CtviewError, OSError):
+            log = ninja_log.parse(Input(".ninja_log", lambda: open(path, "rb")))  # noqa: SIM115
+            return {os.path.normpath(u.facts[OUTPUT]): u for u in log.units if u.start is not None}
+    return {}
+
+
+def _matched(
+    jobs: list[RecordedJob], logged: dict[str, Unit], folder: str
+) -> dict[str, RecordedJob | Unit]:
+    """Pairs logged steps with jobs: by their outputs, and else by when they ran.
+
+    The logged steps' times are moved to the recording's clock.
+    """
+    made = {os.path.relpath(job.command.output, folder): job for job in jobs if job.command.output}
+    steps: dict[str, RecordedJob | Unit] = {o: made[o] for o in logged if o in made}
+    lags = sorted(made[output].start - (logged[output].start or 0) for output in steps)
+    first = min(job.start for job in jobs) - min(step.start or 0 for step in logged.values())
+    lag = lags[len(lags) // 2] if lags else first
+    paired = {made[output] for output in steps}
+    rest = [job for job in jobs if job not in paired and job.status in ("ok", None)]
+    for output, step in logged.items():
+        step.start, step.end = (max(0.0, (at or 0) + lag) for at in (step.start, step.end))
+
+        def distance(job: RecordedJob, start: float = step.start, end: float = step.end) -> float:
+            return abs(job.start - start) + abs(job.end - end)
+
+        nearest = None if output in steps else min(rest, key=distance, default=None)
+        if nearest and distance(nearest) < 0.1:
+            steps[output] = nearest
+            rest.remove(nearest)
+    return steps
+
+
+def _needs_by_files(
+    jobs: list[RecordedJob], epoch: float, reads: Mapping[int, Sequence[str]]
+) -> dict[str, list[str]]:
+    """Returns, by unit, the earlier jobs that made a file which each job names or reads."""
+    named = {job: {*_files_named(job), *reads.get(job.unit, ())} for job in jobs}
+    makers: dict[str, list[RecordedJob]] = {}
+    for job in jobs:
+        if job.command.kind is Kind.TOOL:  # what changed while it ran is taken for its work
+            span = epoch + job.start - _COARSE, epoch + job.end + _COARSE
+            outputs = [path for path in named[job] if span[0] <= _time_of(path) <= span[1]]
+        else:
+            outputs = [job.command.output] if job.command.output else []
+        for path in outputs:
+            makers.setdefault(path, []).append(job)
+    for job in jobs:
+        if job.compile and is_fortran(job.compile.source):
+            defined, used = _fortran_modules(job.compile.path)
+            named[job] |= used
+            for module in defined:
+                makers.setdefault(module, []).append(job)
+    needs = {}
+    for job in jobs:
+        earlier = [maker for path in named[job] for maker in makers.get(path, ())]
+        earlier += [job.previous] if job.previous else []
+        needs[str(job.unit)] = [str(each.unit) for each in earlier if each.start < job.start]
+    return needs
+
+
+def _fortran_modules(path: str) -> tuple[set[str], set[str]]:
+    """Returns the names of the modules that a source defines, and of those that it uses."""
+    with suppress(OSError), open(path, encoding="latin-1") as file:
+        text = file.read().lower()
+        defined = re.findall(r"^[ \t]*module +(\w+)[ \t]*(?:!|$)", text, re.MULTILINE)
+        used = re.findall(r"^[ \t]*(?:use\b[ ,:]*|submodule *\( *)(\w+)", text, re.MULTILINE)
+        return set(defined), set(used)
+    return set(), set()
+
+
+def _files_named(job: RecordedJob) -> Iterator[str]:
+    for command in filter(None, (job.command, *(each.command for each in job.members[:1]))):
+        arguments = list(read_arguments(command.words[1:]))
+        words = [*command.words, *(word.partition("=")[2] for word in command.words)]
+        for folder in values_of("-L", arguments):
+            for library in values_of("-l", arguments):
+                words += (f"{folder}/lib{library}.a", f"{folder}/lib{library}.so")
+        yield from (os.path.normpath(os.path.join(command.folder, w)) for w in words if w)
+        yield from filter(None, [command.output])
+
+
+def _time_of(path: str) -> float:
+    """Returns when a regular file was last changed, or 0."""
+    with suppress(OSError, ValueError):
+        if os.path.isfile(path):
+            return os.stat(path).st_mtime
+    return 0.0
