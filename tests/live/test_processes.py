@@ -8,7 +8,7 @@ import pytest
 from ctview.live import processes, procfs
 from ctview.live.processes import find_process, list_processes
 from ctview.model.errors import CtviewError
-from ctview.record.process_list import running_processes
+from ctview.record.attach_list import running_processes
 from tests.live.watched import COUNTED, compiled, ready, started, until, until_zombie
 
 pytestmark = pytest.mark.real_tools

@@ -8,7 +8,7 @@ from functools import cache
 from ctview.analysis.tables.processes import ProcessKey, process_rows, process_sheet
 from ctview.analysis.tables.sheet import Sheet
 from ctview.model.profile import Profile
-from ctview.record.process_list import running_processes
+from ctview.record.attach_list import running_processes
 from ctview.tui.panes.base import Pane
 from ctview.tui.tabs.base import Page, Tab
 from ctview.tui.widgets.chart import Chart

@@ -19,8 +19,8 @@ from ctview.model.errors import CtviewError
 from ctview.model.saving import save
 from ctview.model.timeline import Timeline
 from ctview.output.report import Report, sheet_table
+from ctview.record.attach_list import running_processes
 from ctview.record.feed import Feed
-from ctview.record.process_list import running_processes
 
 _COLUMNS = {
     series.MINOR_RATE: ("minor/s", 1),
