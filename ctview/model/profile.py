@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from ctview.model.costs import Costs, Ints, Links, ints, is_peak
+from ctview.model.include_graph import IncludeGraph
 from ctview.model.remark import Remark
 from ctview.model.stacks import Stacks
 from ctview.model.timeline import Timeline
@@ -76,6 +77,7 @@ class Profile:
     first_metric: str | None = None
     elapsed: float | None = None  # seconds from the start of a recording or a build to its end
     exit_status: int | None = None  # of the recorded command
+    includes: IncludeGraph | None = None
 
     @cached_property
     def total(self) -> dict[str, float]:

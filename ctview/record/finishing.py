@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from ctview.live.build.build import Build
 from ctview.model.errors import Cancelled
+from ctview.model.include_graph import IncludeGraph
 from ctview.model.profile import Profile
 from ctview.record.clang_options import NOTICES_OPTIONS, OVERRIDE, TraceFolder
 from ctview.record.clang_traces import ClangTraces
@@ -19,18 +20,23 @@ from ctview.toolchain.compile import CLANG, Compile
 if TYPE_CHECKING:
     from ctview.experiment.runner import Runner
     from ctview.live.build.jobs import RecordedJob
+    from ctview.record.includes import RecordedIncludes
 
 _Item = TypeVar("_Item")
 _AFTER_A_SIGNAL = 3.0  # seconds that the work still gets when the command was interrupted
 
 
 class Finisher:
-    """Adds to a build what its processes do not show: Clang's traces, and the order of its jobs."""
+    """Adds to a build what its processes do not show: traces, includes and the order of jobs."""
 
-    def __init__(self, folder: TraceFolder | None, *, trace_clang: bool) -> None:
+    def __init__(
+        self, folder: TraceFolder | None, *, trace_clang: bool, read_includes: bool
+    ) -> None:
         self.activity = ""
         self._folder, self._trace_clang = folder, trace_clang
+        self._read_includes = read_includes
         self._build: Build | None = None
+        self._graph: IncludeGraph | None = None
         self._runner: Runner | None = None
         self._is_hurried = False
         self._reading = threading.Lock()
@@ -51,7 +57,9 @@ class Finisher:
         """Takes the build's snapshot, and adds what has been collected so far."""
         with self._reading:
             self._traces.read()
-            return self._traces.added_to(snapshot())
+            profile = self._traces.added_to(snapshot())
+        profile.includes = self._graph
+        return profile
 
     def hurry(self) -> None:
         """Ends the work now or, if it has not begun, soon after it does."""
@@ -62,9 +70,11 @@ class Finisher:
     def finish(self, has_failed: bool, tell: Callable[[], None]) -> None:
         """Does the work. `tell` is called whenever `activity` or the profile has changed."""
         from ctview.experiment.runner import Runner
+        from ctview.record.includes import RecordedIncludes
 
         build, cause, self._tell = self._build, "its source is gone", tell
         assert build
+        includes = RecordedIncludes(build.jobs if self._read_includes else [], self._epoch)
         try:
             self._read_traces()
             with Runner() as self._runner:
@@ -72,15 +82,20 @@ class Finisher:
                 timer.daemon = True
                 if self._is_hurried:
                     timer.start()
-                self._run_again(self._runner)
+                self._run_again(self._runner, includes)
         except Cancelled:
             cause = "interrupted"
         except OSError as error:
             cause = f"no scratch folder: {error.strerror}"
         self.activity = ""
         with build.lock:
-            complete_jobs(build, self._epoch, has_failed)
-            if self._trace_clang and (warning := self._traces.warning(cause)):
+            graph = includes.graph()
+            complete_jobs(build, self._epoch, has_failed, graph)
+            if includes.jobs:
+                graph.missing_units += build.has_missed_jobs
+                self._graph = graph
+            traces = self._traces.warning(cause) if self._trace_clang else None
+            for warning in filter(None, (traces, includes.warning(cause))):
                 build.builder.warn(warning)
             self._warn_of_shown_options(build)
 
@@ -91,13 +106,18 @@ class Finisher:
                 self._read_traces()
             self._folder.close()
 
-    def _run_again(self, runner: Runner) -> None:
+    def _run_again(self, runner: Runner, includes: RecordedIncludes) -> None:
+        def read(job: RecordedJob) -> None:
+            if job.compile:
+                includes.read(runner, job, self._as_the_user_ran(job.compile))
+
         def trace(job: RecordedJob) -> None:
             if job.compile and os.path.isfile(job.compile.path):
                 self._traces.trace_again(runner, job, self._as_the_user_ran(job.compile))
 
         untraced = self._traces.untraced() if self._trace_clang else []
         try:
+            self._each(runner, "reading the includes", read, includes.jobs)
             self._each(runner, "compiling again in scratch, for Clang's traces", trace, untraced)
         finally:
             self._read_traces()

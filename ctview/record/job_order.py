@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 
 from ctview.analysis.build.critical_path import mark_critical_path
@@ -14,6 +14,7 @@ from ctview.live.build.jobs import RecordedJob
 from ctview.live.build.processes import Process
 from ctview.model.errors import CtviewError
 from ctview.model.facts import JOB_LIMIT, KIND, OUTPUT, STATUS
+from ctview.model.include_graph import IncludeGraph
 from ctview.model.profile import Unit
 from ctview.toolchain.command import read_arguments, values_of
 from ctview.toolchain.languages import is_fortran
@@ -23,13 +24,8 @@ _COARSE = 0.02  # seconds by which a file's time may lag
 _JOBS_OPTION = re.compile(r"(?:^|\s)(?:-[a-zA-Z]*?j ?|--jobs[= ]?)(\d*)")
 
 
-def complete_jobs(
-    build: Build, epoch: float, has_failed: bool, reads: Mapping[int, Sequence[str]] | None = None
-) -> None:
-    """Marks the critical path, and fills in what the kernel did not tell of a job's end.
-
-    `reads` has the files that each unit's compile read, where they are known.
-    """
+def complete_jobs(build: Build, epoch: float, has_failed: bool, graph: IncludeGraph) -> None:
+    """Marks the critical path, and fills in what the kernel did not tell of a job's end."""
     units = {job: build.builder.unit(job.unit) for job in build.jobs}
     for job, unit in units.items():
         if STATUS not in unit.facts and (output := job.command.output):
@@ -42,7 +38,7 @@ def complete_jobs(
     ninjas = {job.ninja for job in build.jobs}
     if len(ninjas) == 1 and (ninja := ninjas.pop()) and _follow_ninja(build, ninja, epoch):
         return
-    needs = _needs_by_files(build.jobs, epoch, reads or {})
+    needs = _needs_by_files(build.jobs, epoch, graph)
     mark_critical_path({str(job.unit): unit for job, unit in units.items()}, needs, "files")
 
 
@@ -77,7 +73,7 @@ def _follow_ninja(build: Build, ninja: Process, epoch: float) -> bool:
     }
     for unit in units.values():
         unit.facts[STATUS] = "ok"  # ninja logs no other
-    build.processes.has_missed = False
+    build.is_list_whole, build.processes.has_missed = True, has_missed
     if has_missed:
         build.builder.warn(
             "Some steps ended before ctview saw them. They have only the wall time that ninja "
@@ -139,10 +135,10 @@ def _matched(
 
 
 def _needs_by_files(
-    jobs: list[RecordedJob], epoch: float, reads: Mapping[int, Sequence[str]]
+    jobs: list[RecordedJob], epoch: float, graph: IncludeGraph
 ) -> dict[str, list[str]]:
     """Returns, by unit, the earlier jobs that made a file which each job names or reads."""
-    named = {job: {*_files_named(job), *reads.get(job.unit, ())} for job in jobs}
+    named = {job: set(_files_named(job)) for job in jobs}
     makers: dict[str, list[RecordedJob]] = {}
     for job in jobs:
         if job.command.kind is Kind.TOOL:  # what changed while it ran is taken for its work
@@ -158,6 +154,12 @@ def _needs_by_files(
             named[job] |= used
             for module in defined:
                 makers.setdefault(module, []).append(job)
+    generated = {
+        n: graph.files[file] for n, file in enumerate(graph.header) if graph.files[file] in makers
+    }
+    by_unit = {job.unit: job for job in jobs}
+    for each in graph.units if generated else ():
+        named[by_unit[each.unit]].update(generated[n] for n in generated.keys() & each.directives)
     needs = {}
     for job in jobs:
         earlier = [maker for path in named[job] for maker in makers.get(path, ())]

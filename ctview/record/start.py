@@ -24,6 +24,7 @@ def record(
     as_program: bool = False,
     trace_clang: bool = True,
     add_options: bool = True,
+    read_includes: bool = True,
     stdout: int = 1,
     signal_mask: Iterable[int] | None = None,
     while_held: Callable[[], object] = lambda: None,
@@ -55,7 +56,11 @@ def record(
         while_held()
         if output is not None:
             output.start()
-        finisher = None if as_program else Finisher(traces, trace_clang=trace_clang)
+        finisher = (
+            None
+            if as_program
+            else Finisher(traces, trace_clang=trace_clang, read_includes=read_includes)
+        )
         return Recording(command[0], child, output, finisher, interval, sample_lines)
     except BaseException:
         if child:

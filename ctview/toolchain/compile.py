@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
 from ctview.toolchain.command import INPUT, Argument, read_arguments, values_of
 from ctview.toolchain.languages import HEADERS, is_compiler_input, suffix_of
@@ -57,6 +58,11 @@ class Compile:
             not self.language and suffix_of(self.source) in HEADERS
         )
 
+    @property
+    def is_cl(self) -> bool:
+        """Whether the compiler is clang-cl."""
+        return is_cl([self.program, *(each.option for each in self.options)])
+
     def has(self, *options: str) -> bool:
         """Says whether any of the options is given."""
         return any(each.option in options for each in self.options)
@@ -76,11 +82,12 @@ class Compile:
             *(word for each in self.options for word in each.words),
             *(("-o", self.output) if self.output else ()),
             *(("-x", self.language) if self.language else ()),
-            *(["--"] if self.family == CLANG and is_cl([self.program]) else []),
+            *(["--"] if self.is_cl else []),
             self.source,
         ]
 
 
+@lru_cache(maxsize=1024)
 def family_of(*programs: str) -> str:
     """Returns the compiler family that the first telling one of these paths names."""
     names = map(os.path.basename, programs)

@@ -52,10 +52,16 @@ _SUMMARY_ROWS = 5
 @click.option(
     "--trace-after", is_flag=True, help="Add no option to Clang; compile again for traces."
 )
+@click.option("--no-includes", is_flag=True, help="Preprocess nothing again for the include graph.")
 @printing
 @finding_sources
 def record(
-    command: tuple[str, ...], as_program: bool, no_traces: bool, trace_after: bool, **given: Any
+    command: tuple[str, ...],
+    as_program: bool,
+    no_traces: bool,
+    trace_after: bool,
+    no_includes: bool,
+    **given: Any,
 ) -> None:
     """Run a build or a program, and profile it.
 
@@ -83,6 +89,7 @@ def record(
         as_program=as_program,
         trace_clang=not no_traces,
         add_options=not trace_after,
+        read_includes=not no_includes,
     )
     try:
         if os.path.isdir("/proc/1") and not procfs.is_ours():

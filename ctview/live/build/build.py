@@ -49,6 +49,7 @@ class Build:
         self.lock = threading.RLock()  # guards the builder, the sampler and the jobs
         self.jobs: list[RecordedJob] = []
         self.commands: list[tuple[Process, Command]] = []  # build tools, and drivers of no job
+        self.is_list_whole = False  # ninja's log has given the jobs that were missed
         self.on_end: Callable[[RecordedJob], None] = lambda job: None
         self.processes = Processes(root, baseline, now, sleep, self)
         self._sorter, self._gcc = JobSorter(self._changed), GccSampler(builder)
@@ -80,14 +81,13 @@ class Build:
     def has_compiled(self) -> bool:
         return any(job.command.kind is not Kind.TOOL for job in list(self.jobs))
 
+    @property
+    def has_missed_jobs(self) -> bool:
+        return self.processes.has_missed
+
     def add_unit(self, name: str) -> int:
         """Adds a unit with a row in `files`, and returns its number."""
         return self.builder.add_unit(name, {}, row=self.builder.entry("files", name))
-
-    def note_missed_jobs(self) -> None:
-        """Marks the list of jobs as partial."""
-        self.builder.unit(self.other).facts[MISSED_JOBS] = "yes"
-        self.builder.warn(_MISSED)
 
     def step(self, now: float) -> float:
         """Does what is due, and returns when to come back."""
@@ -126,8 +126,6 @@ class Build:
                 faults = int(total["minor_faults"]), int(total["major_faults"])
                 used = used.plus(Counts(*faults, total["cpu"]))
             self.builder.unit(self.other).total = totals(whole.minus(used).at_least(NOTHING))
-            if self.processes.has_missed:
-                self.note_missed_jobs()
             summary: list[str] = []
             with self._surviving():
                 self._gcc.settle()
@@ -137,6 +135,9 @@ class Build:
         def summarised() -> Profile:
             profile = finish()
             profile.warnings += summary
+            if self.has_missed_jobs and not self.is_list_whole:
+                profile.units[self.other].facts[MISSED_JOBS] = "yes"
+                profile.warnings.append(_MISSED)
             return profile
 
         return summarised

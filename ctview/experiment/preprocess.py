@@ -1,0 +1,151 @@
+"""Preprocesses a compile again, and reads which `#include` lines it reaches."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from ctview.experiment.runner import Outcome, Runner
+from ctview.model.errors import CtviewError
+from ctview.model.include_graph import Directive
+from ctview.toolchain.compile import CLANG, GCC, Compile
+from ctview.toolchain.languages import C_FAMILY, HEADERS, PREPROCESSED, suffix_of
+
+_NOT_WHILE_PREPROCESSING = re.compile(r"-(?:[cSPHCv]|CC|d[A-Z]+|-precompile|fpch-preprocess|g3)")
+# A line marker, with its flags, or a directive that -dI printed.
+_DIRECTIVE = re.compile(
+    rb'\n# ?(?:(\d+) "((?:[^"\\\n]|\\.)*+)"( [12])?'
+    rb'|(include(?:_next)?|import) (<[^>\n]*>|"[^"\n]*"))'
+)
+_ESCAPE = re.compile(rb"\\(?:([0-7]{3})|(.))")
+_SEARCH_LIST = re.compile(
+    r'^#include "\.\.\.".*\n((?: .*\n)*)#include <\.\.\.>.*\n((?: .*\n)*)', re.MULTILINE
+)
+
+
+class NotPreprocessed(CtviewError):
+    """The compiler could not preprocess the source."""
+
+
+class Preprocessed(NamedTuple):
+    """A unit after preprocessing."""
+
+    text: bytes  # with line markers and the `#include` lines
+    directives: list[Directive]
+    cpu: float
+
+    @property
+    def files(self) -> list[str]:
+        """The headers that it read."""
+        return list(dict.fromkeys(each.header for each in self.directives))
+
+
+def has_includes(compile_: Compile) -> bool:
+    """Says whether it goes through the C preprocessor of a compiler that can list its includes."""
+    suffix = suffix_of(compile_.source)
+    is_c = suffix in (*C_FAMILY, *HEADERS) or compile_.source.endswith(".S")
+    if compile_.language:
+        is_c = bool(re.fullmatch(r"(objective-)?c(\+\+)?(-header)?|.*-with-cpp", compile_.language))
+    return is_c and suffix not in PREPROCESSED and compile_.family in (GCC, CLANG)
+
+
+def run_preprocessor(runner: Runner, compile_: Compile, *more: str) -> tuple[bytes, Outcome]:
+    """Returns the preprocessed text. Raises NotPreprocessed with the compiler's first error."""
+    plain = compile_.without(lambda each: _NOT_WHILE_PREPROCESSING.fullmatch(each.option))
+    quiet = ["-w", *(["-Qunused-arguments"] if compile_.family == CLANG else [])]
+    if compile_.is_cl:  # it has its own name for this, and ignores -o
+        return _run_cl(runner, plain.plus(*quiet), more)
+    outcome = runner.run(plain, "-E", *quiet, *more)
+    return _text_of(outcome, outcome.output), outcome
+
+
+def preprocess(runner: Runner, compile_: Compile, *more: str) -> Preprocessed:
+    """Returns the unit's text and its directives, in the order in which they were reached."""
+    text, outcome = run_preprocessor(runner, compile_, "-dI", "-v", *more)
+    found = _SEARCH_LIST.search(outcome.diagnostics)
+    quoted, angled = (
+        [
+            os.path.join(compile_.folder, line[1:])
+            for line in (found[n] if found else "").splitlines()
+        ]
+        for n in (1, 2)
+    )
+    return Preprocessed(text, list(_directives(text, compile_, quoted, angled)), outcome.cpu)
+
+
+def _run_cl(runner: Runner, compile_: Compile, more: tuple[str, ...]) -> tuple[bytes, Outcome]:
+    text = os.path.join(runner.folder(), "text")
+    outcome = runner.run(compile_, "-P", f"-Fi{text}", *(f"-clang:{each}" for each in more))
+    return _text_of(outcome, text), outcome
+
+
+def _text_of(outcome: Outcome, path: str) -> bytes:
+    try:
+        if not outcome.ok:
+            raise NotPreprocessed(outcome.problem)
+        return Path(path).read_bytes()
+    finally:
+        outcome.discard()
+
+
+def _directives(
+    text: bytes, compile_: Compile, quoted: list[str], angled: list[str]
+) -> Iterator[Directive]:
+    source = os.path.join(compile_.folder, compile_.source)
+    stack, read = [source], {_real(source)}  # the open files; `<built-in>` counts as the source
+    pending: Directive | None = None
+    is_next = is_renamed = is_built_in = False
+    line = at = 0
+
+    def skipped(directive: Directive) -> Iterator[Directive]:
+        """Finds the file of a directive that opened none. It must have been read before."""
+        name, here = directive.spelling[1:-1], directive.includer
+        folders = [os.path.dirname(here), *quoted] if directive.spelling[0] == '"' else []
+        paths = [os.path.join(folder, name) for folder in (*folders, *angled)]
+        if is_next:
+            real = list(map(_real, paths))
+            own = [n for n, path in enumerate(real) if path == _real(here)]
+            paths = paths[own[-1] + 1 :] if own else paths
+        if path := next((each for each in paths if _real(each) in read), None):
+            yield directive._replace(header=path)
+
+    for found in _DIRECTIVE.finditer(text):
+        number, name, flag, keyword, spelling = found.groups()
+        if keyword:
+            yield from skipped(pending) if pending else ()
+            line, at = line + text.count(b"\n", at, found.start()), found.start()
+            pending = Directive(stack[-1], 0 if is_renamed else line, os.fsdecode(spelling), "")
+            is_next = keyword == b"include_next"
+            continue
+        path = _path(compile_.folder, name)
+        if flag == b" 1":
+            if path:
+                includer, at_line, spelt = (
+                    (stack[-1], 0, "") if is_built_in or not pending else pending[:3]
+                )
+                yield Directive(includer, at_line, spelt, path)
+                read.add(_real(path))
+            stack.append(path or stack[-1])
+            pending = None
+        elif flag and len(stack) > 1:
+            yield from skipped(pending) if pending else ()
+            stack.pop()
+            pending = None
+        is_built_in = path is None
+        is_renamed = path is None or _real(path) != _real(stack[-1])  # by `#line`
+        line, at = int(number) - 1, found.start()
+    yield from skipped(pending) if pending else ()
+
+
+@lru_cache(maxsize=1 << 16)
+def _path(folder: str, name: bytes) -> str | None:
+    """Returns the path in a line marker, or None for `<built-in>` and `<command-line>`."""
+    plain = _ESCAPE.sub(lambda m: bytes([int(m[1], 8)]) if m[1] else m[2], name)
+    return None if plain.startswith(b"<") else os.path.join(folder, os.fsdecode(plain))
+
+
+_real = lru_cache(maxsize=1 << 17)(os.path.realpath)

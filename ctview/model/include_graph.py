@@ -1,0 +1,87 @@
+"""Which `#include` lines each unit of a build reached, and which files they name."""
+
+from __future__ import annotations
+
+import os
+from array import array
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ctview.model.costs import Ints, ints
+
+
+class Directive(NamedTuple):
+    """An `#include` that the preprocessor reached, though a guard may have made it empty."""
+
+    includer: str  # absolute paths
+    line: int  # 0 for `-include` and the like, and where the line is not known
+    spelling: str  # such as `<map>` or `"a.h"`; empty for `-include`
+    header: str
+
+
+@dataclass
+class UnitIncludes:
+    """The part of the graph that one unit read."""
+
+    unit: int
+    source: int  # a file
+    directives: Ints = field(default_factory=ints)  # each once, in the order first reached
+
+
+@dataclass
+class IncludeGraph:
+    """Files, and directives in columns. The id of either is its position."""
+
+    files: list[str] = field(default_factory=list)  # one path for each, whatever links lead to it
+    aliases: dict[str, int] = field(default_factory=dict)  # other paths that compilers used
+    includer: Ints = field(default_factory=ints)
+    line: Ints = field(default_factory=ints)
+    spelling: list[str] = field(default_factory=list)
+    header: Ints = field(default_factory=ints)
+    units: list[UnitIncludes] = field(default_factory=list)
+    missing_units: int = 0  # compiles whose part could not be had, which makes all counts partial
+
+
+class IncludeGraphBuilder:
+    """Gathers units' directives, and takes paths that lead to one file for that file."""
+
+    def __init__(self) -> None:
+        self.graph = IncludeGraph()
+        self._by_real_path: dict[str, int] = {}
+        self._by_path: dict[str, int] = {}
+        self._by_directive: dict[Directive, int] = {}
+        self._by_ids: dict[tuple[int, int, int], int] = {}
+
+    def add(self, unit: int, source: str, directives: Iterable[Directive]) -> None:
+        """Adds what one unit read."""
+        ids = dict.fromkeys(map(self._directive, directives))
+        self.graph.units.append(UnitIncludes(unit, self._file(source), array("i", ids)))
+
+    def _directive(self, directive: Directive) -> int:
+        if (number := self._by_directive.get(directive)) is None:
+            graph = self.graph
+            key = self._file(directive.includer), directive.line, self._file(directive.header)
+            number = self._by_directive[directive] = self._by_ids.setdefault(key, len(graph.line))
+            if number == len(graph.line):
+                for column, value in zip(
+                    (graph.includer, graph.line, graph.header), key, strict=True
+                ):
+                    column.append(value)
+                graph.spelling.append(_text(directive.spelling))
+        return number
+
+    def _file(self, path: str) -> int:
+        if (number := self._by_path.get(path)) is None:
+            real, plain, files = os.path.realpath(path), os.path.normpath(path), self.graph.files
+            name = _text(plain if os.path.realpath(plain) == real else real)
+            number = self._by_path[path] = self._by_real_path.setdefault(real, len(files))
+            if number == len(files):
+                files.append(name)
+            for alias in {_text(plain), name} - {files[number]}:
+                self.graph.aliases[alias] = number
+        return number
+
+
+def _text(name: str) -> str:
+    return os.fsencode(name).decode(errors="replace")

@@ -1,0 +1,75 @@
+"""Gets the include graph of a recorded build, by preprocessing each compile again."""
+
+from __future__ import annotations
+
+import os
+import threading
+from functools import cache
+from math import inf
+
+from ctview.experiment.preprocess import NotPreprocessed, has_includes, preprocess
+from ctview.experiment.runner import Runner
+from ctview.live.build.commands import as_text
+from ctview.live.build.jobs import RecordedJob
+from ctview.model.display import counted
+from ctview.model.include_graph import IncludeGraph, IncludeGraphBuilder
+from ctview.toolchain.compile import Compile
+
+_SLACK = 0.005  # seconds; a job's start is known no better
+
+
+class RecordedIncludes:
+    """Gathers what each job read. `epoch` is when the build's clock began."""
+
+    def __init__(self, jobs: list[RecordedJob], epoch: float) -> None:
+        self.jobs = [job for job in jobs if _reads_headers(job)]
+        self._epoch, self._builder, self._lock = epoch, IncludeGraphBuilder(), threading.Lock()
+        self._problems: list[str] = []
+        self._changed_at = cache(_changed_at)
+
+    def read(self, runner: Runner, job: RecordedJob, compile_: Compile) -> None:
+        """Adds the job's part, unless a file is no longer what the job read."""
+        try:
+            self._check([compile_.path], job)
+            unit = preprocess(runner, compile_)
+            self._check(unit.files, job)
+        except NotPreprocessed as problem:
+            self._problems.append(f"{job.command.name}: {problem}")
+        else:
+            with self._lock:
+                self._builder.add(job.unit, compile_.path, unit.directives)
+
+    def graph(self) -> IncludeGraph:
+        """Returns the graph, once all is read."""
+        graph = self._builder.graph
+        graph.units.sort(key=lambda each: each.unit)
+        graph.missing_units = len(self.jobs) - len(graph.units)
+        return graph
+
+    def warning(self, cause: str) -> str | None:
+        """Says how many compiles are not in the graph, and why the first is not."""
+        if not (missing := len(self.jobs) - len(self._builder.graph.units)):
+            return None
+        return as_text(
+            f"The include graph is partial: it lacks {counted(missing, 'compile')} of "
+            f"{len(self.jobs):,} ({min(self._problems, default=cause)})"
+        )
+
+    def _check(self, paths: list[str], job: RecordedJob) -> None:
+        for path in paths:
+            if (changed := self._changed_at(path)) > self._epoch + job.start + _SLACK:
+                cause = "is gone" if changed == inf else "has changed since it was compiled"
+                raise NotPreprocessed(f"{os.path.basename(path)} {cause}")
+
+
+def _reads_headers(job: RecordedJob) -> bool:
+    """Says whether the job belongs in the graph. A failed compile does too."""
+    found = job.command.compiles
+    return bool(job.command.file) and found[0].makes_code and has_includes(found[0])
+
+
+def _changed_at(path: str) -> float:
+    try:
+        return os.stat(path).st_ctime
+    except OSError:
+        return inf
