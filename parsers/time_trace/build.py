@@ -13,6 +13,7 @@ from ctview.model.facts import COMPILER, TRACE
 from ctview.model.profile import UNACCOUNTED, Entries, Profile, Unit
 from ctview.model.stacks import Stacks
 from ctview.parsers.time_trace import kinds, names, rows
+from ctview.parsers.time_trace.front_end import REST_OF_BACK_END, front_end_times
 from ctview.parsers.time_trace.nesting import less_children, parents
 from ctview.parsers.time_trace.rows import PHASES, Rows
 from ctview.parsers.time_trace.spans import Spans
@@ -20,8 +21,8 @@ from ctview.parsers.time_trace.thread_tree import Nested, extent, nested, with_l
 
 _UNCOUNTED = ("files", "phases", "functions")  # how often they have a span says nothing
 _NOT_IN_PASSES = (
-    "All that is not a recorded pass: the front end or the linker's own steps, and "
-    "the many runs of passes that were shorter than the trace's granularity."
+    "All that no other row has: the compiler's start and exit, or the linker's own steps and "
+    "its passes that were shorter than the trace's granularity."
 )
 _NO_SPANS = np.zeros(0, np.intp)
 
@@ -35,9 +36,12 @@ def profile_of(spans: Spans, trace: str, warnings: list[str]) -> Profile:
     linker = _is_linker(spans)
     modules = spans.details(spans.of(kinds.MODULE))[0]
     name, file = names.source_of(trace, "" if linker else next(iter(modules), ""))
+    parts = {} if linker else front_end_times(spans)  # rows of `passes` that have no spans
+    if not linker and "Backend" in (*spans.names, *spans.totals):
+        parts[REST_OF_BACK_END] = 0
     tables = {
         "files": Rows([name], _NO_SPANS, _NO_SPANS, [file]),
-        **_tables(spans, modules, linker),
+        **_tables(spans, modules, linker, list(parts)),
     }
     entries, ranges = _entries(tables)
     if not (posixpath.isabs(name) or name[1:3] == ":/"):  # another folder may have one so named
@@ -56,7 +60,7 @@ def profile_of(spans: Spans, trace: str, warnings: list[str]) -> Profile:
     unit = Unit(name, total, 0, facts={COMPILER: "lld" if linker else "clang", TRACE: trace})
     if spans.began is not None:
         unit.start, unit.end = ((spans.began + moment) / 1e6 for moment in run)
-    entries.costs = _costs(tree, ranges, total)
+    entries.costs = _costs(tree, ranges, total, parts)
     if ranges["passes"]:
         entries.notes[ranges["passes"][-1]] = _NOT_IN_PASSES
     return Profile(
@@ -78,12 +82,12 @@ def _is_linker(spans: Spans) -> bool:
     return not seen.isdisjoint((*kinds.LINKER_ROOTS, *kinds.LINKER_STEPS))
 
 
-def _tables(spans: Spans, modules: list[str], linker: bool) -> dict[str, Rows]:
+def _tables(spans: Spans, modules: list[str], linker: bool, parts: list[str]) -> dict[str, Rows]:
     """Returns each view's rows, outer views first, which settles how equal spans nest."""
     instances, new = rows.instantiations(spans), rows.new_passes(spans)
     passes = rows.passes(spans, new)
-    if passes.names:
-        passes.names.append(UNACCOUNTED)
+    if passes.names or parts:
+        passes.names.extend([*parts, UNACCOUNTED])
     return {
         "phases": rows.phases(spans, linker=linker),
         "headers": rows.headers(spans),
@@ -127,7 +131,9 @@ def _tree(
     return wrapped(tree, template[tree.entry])
 
 
-def _costs(tree: Nested, ranges: dict[str, range], total: dict[str, float]) -> Costs:
+def _costs(
+    tree: Nested, ranges: dict[str, range], total: dict[str, float], parts: dict[str, float]
+) -> Costs:
     length = ranges["passes"].stop
     count = np.bincount(tree.entry, minlength=length).astype(np.float64)
     views = np.repeat(np.arange(len(ranges), dtype=np.uint8), list(map(len, ranges.values())))
@@ -137,8 +143,14 @@ def _costs(tree: Nested, ranges: dict[str, range], total: dict[str, float]) -> C
             count[members.start : members.stop] = np.nan
     whole = np.bincount(tree.entry, tree.duration * _not_recursive(tree), length)
     if passes := ranges["passes"]:
-        own[-1] = whole[-1] = tree.duration[0] - own[passes.start :].sum()
-        count[-1] = np.nan
+        in_passes = own[passes.start :].sum()
+        times, left = {**parts, UNACCOUNTED: tree.duration[0]}, tree.duration[0] - in_passes
+        if REST_OF_BACK_END in parts:
+            times[REST_OF_BACK_END] = max(0, total.get("backend", 0) * 1e6 - in_passes)
+        for row, time in enumerate(times.values(), length - len(times)):
+            own[row] = whole[row] = min(time, left)  # a damaged trace may claim more than it took
+            left -= own[row]
+            count[row] = np.nan
     costs = Costs({"wall": _seconds(own)}, {"wall": _seconds(whole)}, to_floats(count))
     for metric, value in total.items():
         if metric != "wall":  # known for the file alone

@@ -149,13 +149,40 @@ def test_nesting_and_rows():
         "InstCombinePass": (15, 15, 2),
         "GlobalsAA": (5, 5, 1),
         "LSR": (4, 4, 1),
-        "(unaccounted)": (99976, 99976, None),
+        "Parsing": (63, 63, None),
+        "Template instantiation": (30, 30, None),
+        "Constant evaluation": (2, 2, None),
+        "IR generation": (10, 10, None),
+        "(rest of back end)": (176, 176, None),
+        "(unaccounted)": (99695, 99695, None),
     }
     assert row(profile, "passes", "(unaccounted)")["id"] in profile.entries.notes
     assert [row(profile, "instantiations", "A<1>")[k] for k in ("file", "line")] == ["a.h", 7]
     assert "x.cpp > Front end > a.h > A > A<2> > A > A<1>" in stacks(profile)
     assert "x.cpp > Back end > f() > LSR" in stacks(profile)
     assert not profile.warnings
+
+
+def test_the_front_end_is_split_by_the_innermost_span_and_then_by_totals():
+    profile = compiled(
+        span("InstantiateFunction", 30, 10, "f<1>"),
+        span("EvaluateAsInitializer", 20, 40, "k"),
+        span("InstantiateClass", 10, 100, "A<1>"),
+        span("Frontend", 0, 500),
+        span("DebugType", 510, 10, "A<1>"),
+        span("Frontend", 500, 100),
+        span("Total InstantiateClass", 0, 130, tid=2),
+        span("Total InstantiateFunction", 0, 10, tid=3),
+        span("Total DebugType", 0, 25, tid=4),
+    )
+    assert {name: own for name, (own, _, _) in table(profile, "passes").items()} == {
+        "Parsing": 370,
+        "Template instantiation": 100,
+        "Constant evaluation": 30,
+        "IR generation": 75,
+        "Debug types": 25,
+        "(unaccounted)": 99400,
+    }
 
 
 def test_totals_alone_give_the_phases():
@@ -224,6 +251,7 @@ def test_random_trees_against_a_stack(steps, in_pairs):
 
 NAMES = ["Source", "InstantiateClass", "Frontend", "Backend", "OptFunction", "RunPass", "XPass"]
 NAMES += ["PassManager<Function>", "LTO", "ExecuteLinker", "Total Frontend", "Novel", "EvaluateX"]
+NAMES += ["DebugType", "Total DebugType", "Total Backend", "Total InstantiateClass"]
 TIMES = st.one_of(st.integers(0, 40), st.sampled_from([-1, 2.5, 1e300, 10**30, "7", None]))
 DETAILS = st.sampled_from([None, "", "a", "b<c>", "(a, b)", "<", 3, "_Z\0"])
 

@@ -63,16 +63,17 @@ _PATTERNS = (
     ("gc", "garbage collection"),
     (
         "front-end",
-        "preprocessing|lexical analysis|parser*|PCH *|module *|Parse IR|LLVM IR parsing",
+        "preprocessing|lexical analysis|parser*|PCH *|module *|Parse IR|LLVM IR parsing"
+        "|Parsing|IR generation",
     ),
-    ("templates", "template instantiation|constraint *"),
-    ("constexpr", "constant expression*"),
+    ("templates", "[Tt]emplate instantiation|constraint *"),
+    ("constexpr", "constant expression*|Constant evaluation"),
     (
         "variable-tracking",
         "variable tracking|var-tracking *|*DEBUG_VALUE*|Debug Variable Analysis|livedebug*"
         "|*debugvalues|Assignment*Tracking*",
     ),
-    ("debug-info", "Debug Info Emission|DWARF Debug Writer"),
+    ("debug-info", "Debug Info Emission|DWARF Debug Writer|Debug types"),
     ("lto", "lto*|ipa lto *|whopr *|LTO|*Bitcode*Writer*"),
     ("warnings", "access analysis|uninit var analysis|warn[ _-]*|analyzer*|*array bounds*"),
     (
