@@ -12,6 +12,7 @@ FIXED_FORM = (".f", ".for", ".ftn", ".f77", ".fpp")
 FORTRAN = (*FIXED_FORM, ".f90", ".f95", ".f03", ".f08", ".f18")
 ASSEMBLY = (".s", ".sx", ".asm")
 PREPROCESSED = (".i", ".ii")
+OBJECTS = (".o", ".obj")
 CSHARP = (".cs",)
 OTHER_LANGUAGES = (*ASSEMBLY, *CSHARP, ".adb", ".d", ".go", ".rs", ".swift", ".zig")
 # What is the main file of a compile. A header is one only when it is being precompiled.

@@ -5,41 +5,73 @@ from __future__ import annotations
 import os
 import re
 import struct
+from collections import ChainMap
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-_CONTINUATION = re.compile(r"\$(?:(\$)|\r?\n *+)")
-_STATEMENT = re.compile(r"^(?:(build|include|subninja) ++|([\w.-]++) *+= *+)(.*)", re.MULTILINE)
-_WORD = re.compile(r"(?:\$.|[^ :|$\r])++|:|\|@")
+_CONTINUATION = re.compile(r"\$(?:(\$)|\n *+)")
+_STATEMENT = re.compile(
+    r"^(?:(build|include|subninja) ++|([\w.-]++) *+= *+)(.*)((?:\n .*)*+)", re.MULTILINE
+)
+_BINDING = re.compile(r"\n ++([\w.-]++) *+= *+(.*)")
+_WORD = re.compile(r"(?:\$.|[^ :|$])++|:|\|@")
 _ESCAPE = re.compile(r"\$(?:([ :$])|\{([\w.-]++)\}|([\w-]++))")
 _DEPS_HEADER = b"# ninjadeps\n\4\0\0\0"
 _IS_LIST = 1 << 31
 _DEEPEST = 16  # of nested manifests
 
 
+def read_dependencies(folder: str, made: Iterable[str]) -> dict[str, list[str]]:
+    """Returns what each output needs, by the manifest and by the headers that compiles read.
+
+    `made` has one output of each job. Its other outputs need that one, so they take its time too.
+    """
+    manifest = read_manifest(folder)
+    named = {id(manifest[output]): output for output in made if output in manifest}
+    needs = {
+        output: inputs if (job := named.get(id(inputs), output)) == output else [job]
+        for output, inputs in manifest.items()
+    }
+    for output, read in read_deps_log(folder).items() if manifest else ():
+        if output in manifest:
+            manifest[output] += filter(manifest.__contains__, read)  # sources hold nothing up
+    return needs
+
+
 def read_manifest(folder: str, name: str = "build.ninja") -> dict[str, list[str]]:
-    """Returns the inputs of each output, as seen from the folder. Empty if there is no manifest."""
+    """Returns the inputs of each output, as seen from the folder. Empty if there is no manifest.
+
+    The outputs of one step share one list. What dyndep files add, such as modules, is included.
+    """
     needs: dict[str, list[str]] = {}
+    dyndeps: dict[str, None] = {}
 
-    def read(name: str, variables: dict[str, str], depth: int) -> None:
-        def expanded(text: str) -> str:
-            return _ESCAPE.sub(lambda m: m[1] or variables.get(m[2] or m[3], ""), text)
-
-        text = _CONTINUATION.sub(r"\1\1", os.fsdecode(_content(folder, name)))
-        for keyword, variable, rest in _STATEMENT.findall(text):
+    def read(name: str, variables: dict[str, str], within: tuple[str, ...]) -> None:
+        text = os.fsdecode(_content(folder, name)).replace("\r\n", "\n")
+        for keyword, variable, rest, block in _STATEMENT.findall(_CONTINUATION.sub(r"\1\1", text)):
             if variable:
-                variables[variable] = expanded(rest.rstrip("\r"))
+                variables[variable] = _expanded(rest, variables)
             elif keyword != "build":
                 scope = variables if keyword == "include" else dict(variables)
-                if depth < _DEEPEST:
-                    read(expanded(rest.strip()), scope, depth + 1)
+                inner = _expanded(rest.strip(), variables)
+                if inner not in (*within, name) and len(within) < _DEEPEST:
+                    read(inner, scope, (*within, name))
             elif ":" in (words := _WORD.findall(rest)):
+                own = {key: _expanded(value, variables) for key, value in _BINDING.findall(block)}
+                if "dyndep" in own:
+                    dyndeps[own["dyndep"]] = None
                 end = words.index("|@") if "|@" in words else None  # validations hold nothing up
-                paths = [os.path.normpath(expanded(word)) for word in words[:end]]
+                known = ChainMap(own, variables)
+                paths = [os.path.normpath(_expanded(word, known)) for word in words[:end]]
                 colon = words.index(":")
-                needs.update(dict.fromkeys(paths[:colon], paths[colon + 2 :]))
+                inputs = needs.get(paths[0], []) if paths else []
+                inputs += paths[colon + 2 :]
+                needs.update(dict.fromkeys(paths[:colon], inputs))
 
-    read(name, {}, 0)
+    read(name, {}, ())
+    for dyndep in list(dyndeps):
+        read(dyndep, {}, ())
     return needs
 
 
@@ -59,6 +91,12 @@ def read_deps_log(folder: str) -> dict[str, list[str]]:
                 paths.append(os.fsdecode(content[at : at + size - 4].rstrip(b"\0")))
             at += size
     return needs
+
+
+def _expanded(text: str, variables: Mapping[str, str]) -> str:
+    if "$" not in text:
+        return text
+    return _ESCAPE.sub(lambda match: match[1] or variables.get(match[2] or match[3], ""), text)
 
 
 def _content(folder: str, name: str) -> bytes:
