@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from ctview.model.builder import ProfileBuilder
 from ctview.model.errors import ParseError
-from ctview.model.facts import NINJA_LOG, OUTPUT, STARTED
+from ctview.model.facts import KIND, NINJA_LOG, OUTPUT, STARTED, STATUS
 from ctview.model.profile import Profile
 from ctview.parsers.cmake_names import split_at_target
 from ctview.parsers.detectors import NINJA_HEADING
 from ctview.parsers.input import Input
+from ctview.toolchain.languages import OBJECTS, suffix_of
 
 _VERSIONS = range(5, 8)
 _LINE = re.compile(
@@ -20,6 +21,12 @@ _LINE = re.compile(
 _EPOCH_NANOSECONDS = range(10**18, 5 * 10**18)  # Windows counts from elsewhere, in other steps
 _HASH = 12  # digits that are compared, of 16 at most
 _SAME_BUILD = 0.5  # seconds by which two jobs may disagree on when their build began
+_KINDS = {
+    **dict.fromkeys((*OBJECTS, ".gch", ".pch", ".pcm"), "compile"),
+    **dict.fromkeys((".so", ".dylib", ".dll", ".exe"), "link"),
+    ".a": "tool",
+}
+_LIBRARY_VERSION = re.compile(r"(?<=\.so)[.0-9]++$")
 
 
 class NinjaStep(NamedTuple):
@@ -42,7 +49,13 @@ def parse(source: Input) -> Profile:
     latest = _latest_build(jobs)
     for number, job in enumerate(jobs):
         row = builder.entry("files", job.output, file=_source_of(job.output))
-        facts = {OUTPUT: job.output, NINJA_LOG: source.name}
+        facts = {
+            OUTPUT: job.output,
+            NINJA_LOG: source.name,
+            STATUS: "ok",
+        }  # failures are not logged
+        if kind := _KINDS.get(suffix_of(_LIBRARY_VERSION.sub("", job.output))):
+            facts[KIND] = kind
         if job.started is not None:
             started = datetime.fromtimestamp(job.started, UTC)
             facts[STARTED] = started.isoformat(timespec="milliseconds")
@@ -55,7 +68,9 @@ def parse(source: Input) -> Profile:
             f"{source.name}: it mixes several builds; each output has its latest time, "
             f"and {len(latest)} of the {len(jobs)} jobs are from the last build"
         )
-    return builder.build()
+    profile = builder.build()
+    profile.elapsed = max(jobs[number].end for number in latest) / 1000
+    return profile
 
 
 def _jobs(source: Input, builder: ProfileBuilder) -> list[NinjaStep]:
@@ -116,5 +131,5 @@ def _ends_after(job: NinjaStep, moment: float) -> bool:
 
 def _source_of(output: str) -> str | None:
     stem, ending = posixpath.splitext(output)
-    parts = split_at_target(stem) if ending in (".o", ".obj") else None
+    parts = split_at_target(stem) if ending in OBJECTS else None
     return posixpath.normpath(posixpath.join(*parts)) if parts else None

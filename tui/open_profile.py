@@ -10,6 +10,7 @@ from ctview.analysis.findings import findings
 from ctview.analysis.findings.finding import Finding
 from ctview.analysis.tables.drill_down import drill, overview
 from ctview.analysis.tables.listing import Listing
+from ctview.analysis.tables.views import CHAINED
 from ctview.model.profile import Profile
 from ctview.record.feed import Feed
 from ctview.source.lookup.finder import SourceFinder
@@ -49,8 +50,6 @@ class OpenProfile:
         """Returns the page that a row opens into, if it has one."""
 
         def tabs() -> list[Tab]:
-            from ctview.tui.tabs.chains import CHAIN_TITLES, ChainTab
-
             profile = self.profile
             entry = entry_of(profile.entries, key)
             if entry is None:  # a row that stood for hidden code
@@ -59,7 +58,9 @@ class OpenProfile:
                 self._entry_tabs(profile, lambda _: drill(profile, entry)),
                 profile.entries.view[entry],
             )
-            if len(profile.stacks) and view in CHAIN_TITLES:
+            if len(profile.stacks) and view in CHAINED:
+                from ctview.tui.tabs.chains import ChainTab  # numpy
+
                 chains = ChainTab(self, profile, entry)
                 if chains.chains:
                     found.insert(int(view == "templates"), chains)
@@ -112,7 +113,7 @@ class OpenProfile:
             from ctview.analysis.build.schedule import schedule
             from ctview.tui.tabs.jobs import JobsTab
 
-            tabs += [JobsTab(self, plan)] if (plan := schedule(profile)) else []
+            tabs += [JobsTab(self, plan)] if (plan := schedule(profile)) and plan.jobs[1:] else []
         return tabs
 
 

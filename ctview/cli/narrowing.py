@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ctview.analysis.tables.views import REMARKS, TIMELINES
+from ctview.analysis.tables.views import CHAINED, CHAINS, FINDINGS, JOBS, REMARKS, TIMELINES
 from ctview.cli.options import Options
 from ctview.model.errors import CtviewError
 from ctview.model.filter import filtered
@@ -13,6 +13,9 @@ def narrowed(profile: Profile, options: Options) -> Profile:
     """Applies --own and --filter. Refuses a view or metric that the profile lacks."""
     views = [*profile.views, *([TIMELINES] if profile.timelines else [])]
     views += [REMARKS] if profile.remarks else []
+    views += [JOBS] if any(unit.duration for unit in profile.units) else []
+    views += [CHAINS] if profile.stacks.own and profile.views.keys() & CHAINED else []
+    views += [FINDINGS]
     check_names(options, views, list(profile.metrics), "this profile has no {}; it has: {}")
     if options.own:
         from ctview.analysis.hide_library_code import own_code  # numpy

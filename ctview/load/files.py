@@ -13,7 +13,7 @@ from ctview.load.inputs import InputFile, InputFinder, ReadMeter
 from ctview.load.options import LoadOptions
 from ctview.load.progress import Progress
 from ctview.model.errors import CtviewError, ParseError
-from ctview.model.facts import COMPILER
+from ctview.model.facts import COMPILER, NINJA_LOG
 from ctview.model.profile import Profile
 from ctview.parsers.registry import registry
 
@@ -56,6 +56,11 @@ def load(
         folders = [] if any(source.named for source in sources) else filter(os.path.isdir, names)
         raise NothingLoaded(*problems, *(f"{name}: {_EMPTY_FOLDER}" for name in folders))
     profile = reading.profiles[0]
+    if any(NINJA_LOG in unit.facts for unit in profile.units):
+        from ctview.load.ninja_dependencies import add_dependencies
+
+        # This follows the cache, which knows nothing of build.ninja. A pipe has no folder.
+        add_dependencies(profile, {source.name for source in reports if source.stamp})
     warnings = [*profile.warnings, *problems, *registry().warnings, *_partial_metrics(profile)]
     profile.warnings = list(dict.fromkeys(warnings))
     return profile

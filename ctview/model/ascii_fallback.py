@@ -5,14 +5,14 @@ import re
 import unicodedata
 
 _STAND_INS = {
-    **dict(zip("∅✗✓±└≤", "0x+~`<", strict=True)),
+    **dict(zip("∅✗✓±└≤≥", "0x+~`<>", strict=True)),
     **dict(zip("█▉▊▋▌▍▎▏▕▓", "####=:|||X", strict=True)),
     **dict(zip("▁▂▃▄▅▆▇", "..::==#", strict=True)),
     **dict(zip("▲▼▶›←→↑↓─│·…µ×‘’", "^v>><>^v-|-~ux''", strict=True)),
 }
 _NOT_ASCII = re.compile("[^\0-\x7f]")
 # Where ctview puts them: in a unit, before a number, or apart from any word.
-_OWN = re.compile(r"(?<=\d )µ(?=s\b)|(?<![^ (])(?:[±≤](?=\d)|[▁-▇·→∅✗✓±└]++(?![^ ]))")
+_OWN = re.compile(r"(?<=\d )µ(?=s\b)|(?<![^ (])(?:[±≤](?=\d)|[▁-▇·→›∅✗✓±└≥]++(?![^ ]))")
 
 
 def locale_is_ascii() -> bool:

@@ -32,6 +32,11 @@ def quantity(value: float, unit: str) -> str:
     return f"{value:,.0f}" if value >= 100 or value == round(value) else f"{value:.3g}"
 
 
+def at_least(figure: str) -> str:
+    """Marks a formatted figure as partial: the true one is no smaller. An empty one stays so."""
+    return figure and f"≥ {figure}"
+
+
 def share(value: float, whole: float | None) -> str:
     """Formats a value as a percentage of `whole`. It is empty if either is unknown."""
     if not whole or value != value:

@@ -17,3 +17,5 @@ CRITICAL = "critical"  # on the critical path; whose dependencies gave that: `ni
 # These two are on the unit `(other)` of a recording, and speak of the whole build.
 MISSED_JOBS = "missed_jobs"  # present if some jobs ended unseen, and so are not listed
 JOB_LIMIT = "job_limit"  # how many jobs make or ninja was allowed at once; absent if not known
+
+BAD_ENDS = ("failed", "killed")  # values of STATUS

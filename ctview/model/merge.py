@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from ctview.model.costs import Costs, Floats, Ints, few_known, ints, is_peak, unknowns
 from ctview.model.entry_index import EntryIndex
+from ctview.model.facts import CRITICAL
 from ctview.model.merge_columns import GrowingCosts, Runs
 from ctview.model.profile import Entries, Profile
 from ctview.model.remark import folded
@@ -20,7 +21,10 @@ _Ids = NDArray[np.int32]
 
 
 def merge(profiles: Iterable[Profile]) -> Profile:
-    """Adds profiles into one. Equal entries become one row; units and timelines stay apart."""
+    """Adds profiles into one. Equal entries become one row; units and timelines stay apart.
+
+    Two builds together have no elapsed time and no critical path.
+    """
     merger = Merger()
     for profile in profiles:
         merger.add(profile)
@@ -45,6 +49,8 @@ class Merger:
         self._shown = bytearray()
         self._share_costs = GrowingCosts()
         self._share_units, self._stack_units = Runs(), Runs()
+        self._elapsed: list[float | None] = []  # of each build
+        self._statuses: list[int] = []
 
     def add(self, part: Profile) -> None:
         merged, entries = self._merged, part.entries
@@ -72,6 +78,10 @@ class Merger:
         merged.overall = (
             None if merged.timelines and part.timelines else merged.overall or part.overall
         )
+        if part.elapsed is not None or (part.overall and len(part.units) > 1):
+            self._elapsed.append(part.elapsed)
+        if part.exit_status is not None:
+            self._statuses.append(part.exit_status)
         merged.first_metric = merged.first_metric or part.first_metric
         merged.formats += [name for name in part.formats if name not in merged.formats]
         merged.timelines += part.timelines
@@ -89,6 +99,11 @@ class Merger:
         merged.shares.costs = self._share_costs.finished()
         merged.shares.right = self._share_units.finished()
         merged.stacks.unit = self._stack_units.finished()
+        merged.elapsed = self._elapsed[0] if len(self._elapsed) == 1 else None
+        merged.exit_status = self._statuses[0] if len(self._statuses) == 1 else None
+        if len(self._elapsed) > 1:
+            for unit in merged.units:
+                unit.facts = {key: fact for key, fact in unit.facts.items() if key != CRITICAL}
         merged.remarks = folded(merged.remarks)
         merged.warnings = list(dict.fromkeys(merged.warnings))
         merged.inputs = list(dict.fromkeys(merged.inputs))

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from ctview.model.costs import Costs, Ints, Links, ints, is_peak
+from ctview.model.facts import PARTIAL
 from ctview.model.include_graph import IncludeGraph
 from ctview.model.remark import Remark
 from ctview.model.stacks import Stacks
@@ -32,6 +33,16 @@ class Unit:
     facts: dict[str, str] = field(default_factory=dict)  # what else the report says about it
     start: float | None = None  # seconds on the clock of its build
     end: float | None = None
+
+    @property
+    def duration(self) -> float:
+        """Returns the seconds from its start to its end, or 0 where those are unknown."""
+        return 0.0 if self.start is None or self.end is None else self.end - self.start
+
+    @property
+    def partial(self) -> list[str]:
+        """Returns the metrics of which its total is only a lower bound."""
+        return self.facts.get(PARTIAL, "").split()
 
 
 @dataclass

@@ -38,6 +38,8 @@ def _checks(profile: Profile) -> Iterator[tuple[str, bool]]:
         yield "units", unit.row is None or 0 <= unit.row < length
         yield "units", unit.total.keys() <= profile.metrics.keys()
         yield "units", _numbers([*unit.total.values(), unit.start, unit.end])
+    yield "times", _numbers([profile.elapsed]) and (profile.elapsed or 0) >= 0
+    yield "statuses", abs(profile.exit_status or 0) < 256
     yield from (("stacks", fits) for fits in _stack_checks(profile))
     yield "remarks", all(0 < remark.count < 2**31 for remark in profile.remarks)
     timelines = [*profile.timelines, *filter(None, [profile.overall])]

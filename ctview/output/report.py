@@ -8,7 +8,7 @@ A command builds one `Report` and passes it to `cli.printing.print_report`, whic
 Every string is plain text, and may come from an untrusted input. The writers do the escaping.
 """
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -87,6 +87,17 @@ def sheet_table(sheet: Sheet, rows: Sequence[int]) -> Table:
     columns.append([sheet.heading, *(sheet.names[row] for row in rows)])
     labels, *cells = zip(*columns, strict=True)
     return Table(labels, cells, left_out=more_rows(len(sheet.names) - len(rows)))
+
+
+def records_of(fields: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> Iterator[Record]:
+    """Yields flat JSON objects as CSV, after a heading."""
+    yield fields
+    yield from (record_of(fields, row) for row in rows)
+
+
+def record_of(fields: Sequence[str], row: Mapping[str, Any]) -> Record:
+    """Returns some fields of a JSON object as cells. A list becomes words between blanks."""
+    return [" ".join(v) if isinstance(v, list) else v for v in map(row.get, fields)]
 
 
 def more_rows(count: int) -> str:

@@ -6,6 +6,7 @@ from ctview.analysis.build.schedule import schedule
 from ctview.analysis.detect_library_code import Ownership
 from ctview.analysis.hide_library_code import own_code
 from ctview.model.builder import ProfileBuilder
+from tests.builds import troubled_build
 from tests.pilot import opened
 from tests.support import rows
 
@@ -132,6 +133,25 @@ async def test_the_jobs_view_shows_who_held_the_build_up(build):
         bars = {name: line for line in app.lines("main") for name in app.names if name in line}
         assert "▓" in bars["c.cpp"]
         assert bars["a.cpp"].count("█") > bars["a.cpp"].count("▓")
+
+
+@pytest.mark.parametrize("size", [(80, 24), (160, 48)])
+async def test_the_story_of_a_build_is_on_the_screen(size):
+    async with opened(troubled_build(), size) as app:
+        assert "8.50 s elapsed · failed with status 2" in app.lines("header")[0]
+        (line,) = (line for line in app.lines("main") if "≥" in line)
+        assert "≥ 12 MiB" in line
+        assert line.endswith("b.c [failed]")
+        await app.choose("Jobs")
+        for words in (
+            "Killed: c.c",
+            "(estimated from files)",
+            "any number",
+            "Memory peak, 120 MiB",
+        ):
+            assert words in app.text("main")
+        assert "* c.c [killed]" in app.text("main")
+        assert "   a.c" in app.text("main")
 
 
 @pytest.mark.parametrize("size", [(40, 10), (10, 3), (160, 50)])

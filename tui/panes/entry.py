@@ -8,7 +8,7 @@ from ctview.analysis.annotate.line_costs import hottest_line, line_costs, locate
 from ctview.analysis.tables.drill_down import drill
 from ctview.analysis.tables.listing import Listing, some_rows, whole_view
 from ctview.analysis.tables.sheet import entry_sheet
-from ctview.model.display import quantity, share
+from ctview.model.display import share
 from ctview.model.errors import CtviewError
 from ctview.model.profile import Profile
 from ctview.source.lookup.finder import Found, Missing, SourceFinder
@@ -66,7 +66,7 @@ def _figures(profile: Profile, entry: int, metric: str | None) -> str:
     parts = []
     for column in entry_sheet(profile, alone, alone.metric_for(profile, metric)).columns:
         percent = share(column.values[0], column.whole)
-        value = quantity(column.values[0], column.unit) + (percent and f" ({percent})")
+        value = column.text(0) + (percent and f" ({percent})")
         parts += [f"{column.label} {value}"] if value else []
     return " · ".join(parts)
 
@@ -86,7 +86,7 @@ def _neighbours(profile: Profile, listing: Listing, wanted: str | None) -> Itera
     more = f" (top {_NEIGHBOURS} of {len(listing):,})" if len(listing) > _NEIGHBOURS else ""
     yield listing.title + more, BOLD
     for row in listing.ranking(metric)[:_NEIGHBOURS]:
-        lead = "".join(quantity(each.values[row], each.unit) for each in sheet.columns[:1])
+        lead = "".join(each.text(row) for each in sheet.columns[:1])
         yield f"  {lead:>10}  \t{sheet.names[row].replace(chr(9), ' ')}", PLAIN
 
 

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-from pathlib import PurePosixPath
-from typing import TYPE_CHECKING
-
 from ctview.analysis.annotate.line_costs import locate
+from ctview.analysis.build.include_chains import PATH_VIEWS, Chain, chain_label, chains
 from ctview.analysis.tables.listing import Listing
 from ctview.analysis.tables.sheet import Sheet, entry_sheet
-from ctview.analysis.tables.shorten import STEP_MARK, shorten
 from ctview.model.profile import Profile
 from ctview.source.lookup.finder import Found, SourceFinder
 from ctview.source.syntax.includes import include_line
@@ -19,12 +16,7 @@ from ctview.tui.tabs.base import Page, Tab, TabContext
 from ctview.tui.tabs.row_keys import key_of
 from ctview.tui.widgets.picture import PLAIN
 
-if TYPE_CHECKING:
-    from ctview.analysis.build.include_chains import Chain
-
 Steps = tuple[int, ...]
-CHAIN_TITLES = {"headers": "Include chains", "instantiations": "Chains", "templates": "Chains"}
-_PATHS = ("files", "headers")
 _STEPS_AT_EACH_END = 30
 
 
@@ -34,10 +26,8 @@ class ChainTab(Tab):
     table_share = 0.4
 
     def __init__(self, context: TabContext, profile: Profile, entry: int) -> None:
-        from ctview.analysis.build.include_chains import chains
-
         view = profile.entries.view[entry]
-        super().__init__(CHAIN_TITLES[view])
+        super().__init__("Include chains" if view == "headers" else "Chains")
         self._context, self._profile = context, profile
         self.chains, costs, self._count = chains(profile, entry)
         self._listing = Listing(self.title, view, [entry] * len(costs), costs, profile.total)
@@ -54,7 +44,7 @@ class ChainTab(Tab):
         entries = self._profile.entries
         own = [n for n, e in enumerate(key) if (f := entries.file[e]) and not is_system_path(f)]
         last = max((n for n in own if n < len(key) - 1), default=0)
-        is_path = entries.view[key[last]] in _PATHS
+        is_path = entries.view[key[last]] in PATH_VIEWS
         pane = _step_pane(
             self._profile, key, min(last + is_path, len(key) - 1), metric, self._context.finder
         )
@@ -69,14 +59,7 @@ class ChainTab(Tab):
         return Page(label, lambda: [_StepTab(self._context, self._profile, key)])
 
     def _label(self, chain: Chain) -> str:
-        entries = self._profile.entries
-        names = [
-            PurePosixPath(entries.name[e]).name if entries.view[e] in _PATHS else entries.name[e]
-            for e in chain.steps[:-1] or chain.steps
-        ]
-        names[:1] = [f"{chain.files} files"] if chain.files > 1 else names[:1]
-        names[3:-1] = ["…"] if len(names) > 5 else names[3:-1]
-        return STEP_MARK.join(shorten(name, 32) for name in names)
+        return chain_label(self._profile.entries, chain)
 
 
 class _StepTab(Tab):
@@ -91,7 +74,7 @@ class _StepTab(Tab):
         return Sheet("each brings in the next", names)
 
     def pane(self, key: int, metric: str | None) -> Pane:
-        is_path = self._profile.entries.view[self._steps[key]] in _PATHS
+        is_path = self._profile.entries.view[self._steps[key]] in PATH_VIEWS
         step = key + 1 if is_path and key + 1 < len(self._steps) else key
         return _step_pane(self._profile, self._steps, step, metric, self._context.finder)
 

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from math import ceil, nan
+from math import ceil
 
 from rich.segment import Segment
 
 from ctview.analysis.build.schedule import RUNNING, Schedule
+from ctview.analysis.build.story import story
 from ctview.analysis.tables.drill_down import drill
-from ctview.analysis.tables.sheet import Column, Sheet
+from ctview.analysis.tables.jobs import ON_PATH, job_sheet, path_marks
+from ctview.analysis.tables.sheet import Sheet
 from ctview.analysis.tables.shorten import shorten
-from ctview.model.costs import known
-from ctview.model.display import clock, counted, printable, quantity, share
-from ctview.model.timeline import RSS, Timeline
+from ctview.model.display import clock, printable, quantity, share
+from ctview.model.timeline import RSS
 from ctview.tui.panes.base import Pane
 from ctview.tui.panes.entry import entry_pane
 from ctview.tui.tabs.base import Page, Tab, TabContext
@@ -28,16 +30,21 @@ from ctview.tui.widgets.picture import (
     fitted,
     text,
     under_cursor,
+    wrapped,
 )
 from ctview.tui.widgets.table import Arrangement, Table
 
-_CELL = 9
+_CELL = 10
+_ROOMY = 26  # lines
+_FEWEST_ROWS = 4  # of jobs; the story and the charts give way to them
 
 
 @dataclass(frozen=True)
 class _JobSheet(Sheet):
     schedule: Schedule | None = None
-    memory: Timeline | None = None
+    story: Sequence[str] = ()
+    brief_story: Sequence[str] = ()
+    marks: Sequence[str] = ()
 
 
 class JobsTab(Tab):
@@ -51,25 +58,9 @@ class JobsTab(Tab):
         self.table, self.arrangement = _Gantt(), Arrangement(sort=2, reverse=True)
 
     def sheet(self, metric: str | None) -> Sheet:
-        profile, plan = self._profile, self._schedule
-        units = [profile.units[job.unit] for job in plan.jobs]
-        names = [
-            u.name or ("(unnamed)" if u.row is None else profile.entries.name[u.row]) for u in units
-        ]
-        columns = [
-            Column("took", "seconds", [job.end - job.start for job in plan.jobs]),
-            Column(
-                "alone",
-                "seconds",
-                [
-                    plan.alone[job.unit] if plan.alone[job.unit] >= 0.001 else nan
-                    for job in plan.jobs
-                ],
-            ),
-            Column("start", "seconds", [job.start for job in plan.jobs]),
-        ]
-        keys = [job.unit for job in plan.jobs]
-        return _JobSheet("job", names, columns, keys, True, plan, profile.overall)
+        plan, sheet = self._schedule, job_sheet(self._schedule)
+        extras = plan, list(story(plan)), list(story(plan, brief=True)), path_marks(plan)
+        return _JobSheet(sheet.heading, sheet.names, sheet.columns, sheet.keys, True, *extras)
 
     def pane(self, key: int, metric: str | None) -> Pane:
         profile = self._profile
@@ -95,7 +86,7 @@ class _Gantt(Table):
         self._above = 0  # lines before the heading
 
     def lines_wanted(self) -> int:
-        return super().lines_wanted() + 6
+        return super().lines_wanted() + 17  # the story and the charts at their largest
 
     def click(self, x: int, y: int) -> None:
         if y == self._above and x < 3 * _CELL:
@@ -107,23 +98,24 @@ class _Gantt(Table):
         sheet, order = self.shown.sheet, self.shown.order
         if not isinstance(sheet, _JobSheet) or (plan := sheet.schedule) is None:
             return []
+        heading = self._labels() + f"  {ON_PATH} critical path" * bool(plan.critical)
         named = min(self.shown.name_width, max(10, (width - 3 * _CELL) * 2 // 5))
-        margin = 3 * _CELL + named + 3
+        margin = max(3 * _CELL + named + 4, len(heading) + 1)
         cells = max(1, width - margin - 1)
         running = plan.running.peaks(RUNNING, 0, plan.length, cells)
         held_up = [count == 1 < plan.widest for count in running]
-        lines = (
-            _overview(sheet, plan, running, held_up, margin)
-            if height >= min(11, len(order) + 6)
-            else []
-        )
+        size = 2 if height >= _ROOMY else 1
+        lines: list[Line] = []
+        for part in _story(sheet, width, size), _charts(plan, running, held_up, margin, size):
+            lines += part if len(lines) + len(part) + min(len(order), _FEWEST_ROWS) < height else []
         self._above = len(lines)
         axis = "0 ".ljust(cells - len(clock(plan.length)) - 1, "─") + " " + clock(plan.length)
-        lines.append([text(self._labels().ljust(margin), BOLD), text(axis, DIM)])
+        lines.append([text(heading.ljust(margin), BOLD), text(axis, DIM)])
         for index in self.cursor.window(len(order), height - len(lines)):
             row = order[index]
-            figures = (quantity(each.values[row], each.unit).rjust(_CELL) for each in sheet.columns)
-            label = f"{''.join(figures)}  {shorten(printable(sheet.names[row]), named)}"
+            figures = (each.text(row).rjust(_CELL) for each in sheet.columns)
+            name = shorten(printable(sheet.names[row]), margin - 3 * _CELL - 4)
+            label = f"{''.join(figures)} {sheet.marks[row]} {name}"
             line = [Segment(label.ljust(margin))]
             if index == self.cursor.index:
                 line = under_cursor(line, margin, focused=self.focused)
@@ -139,27 +131,32 @@ class _Gantt(Table):
         labels = [*(column.label for column in sheet.columns), sheet.heading]
         by_name = arrangement.sort == len(sheet.columns)
         labels[arrangement.sort] += " ▲" if arrangement.reverse != by_name else " ▼"
-        return "".join(label.rjust(_CELL) for label in labels[:-1]) + "  " + labels[-1]
+        return "".join(label.rjust(_CELL) for label in labels[:-1]) + "   " + labels[-1]
 
 
-def _overview(
-    sheet: _JobSheet, plan: Schedule, running: list[float], held_up: list[bool], margin: int
+def _story(sheet: _JobSheet, width: int, most: int) -> list[Line]:
+    """Draws each sentence on at most so many lines."""
+    if most == 1:
+        return [fitted([text(f" {sentence}")], width) for sentence in sheet.brief_story]
+    return [line for sentence in sheet.story for line in wrapped(sentence, width, most=most)]
+
+
+def _charts(
+    plan: Schedule, running: list[float], held_up: list[bool], margin: int, height: int
 ) -> list[Line]:
-    busy = sum(job.end - job.start for job in plan.jobs) / plan.length
-    alone = sum(plan.alone.values())
-    earlier = f" ({plan.earlier_jobs:,} earlier left out)" if plan.earlier_jobs else ""
+    """Draws how many jobs ran and the memory that they held, each `height` lines high."""
+    alone, blanks = sum(plan.alone.values()), [""] * (height - 1)
     words = [
-        f"{counted(len(plan.jobs), 'job')} in {quantity(plan.length, 'seconds')}{earlier}",
-        f"up to {plan.widest} at once, {busy:.1f} on average",
+        f"up to {plan.widest} at once, {plan.work / plan.length:.1f} on average",
+        *blanks,
         f"one alone for {quantity(alone, 'seconds')} ({share(alone, plan.length)})",
     ]
-    charts = bars(running, plan.widest, 2, COLOURS[2], None)
+    charts = bars(running, plan.widest, height, COLOURS[2], None)
     charts.append([Segment(" " + "".join("▓" if held else " " for held in held_up), ALERT)])
-    if sheet.memory and RSS in sheet.memory.series:
-        memory = sheet.memory.peaks(RSS, plan.origin, plan.origin + plan.length, len(running))
-        peak = max(filter(known, memory), default=0.0)
-        words += [f"memory, up to {quantity(peak, 'bytes')}", ""]
-        charts += bars(memory, peak, 2, COLOURS[1], None)
+    if (whole := plan.profile.overall) and (peak := plan.memory_peak):
+        memory = whole.peaks(RSS, plan.origin, plan.origin + plan.length, len(running))
+        words += [f"memory, up to {quantity(peak.size, 'bytes')}", *blanks]
+        charts += bars(memory, peak.size, height, COLOURS[1], None)
     rows = zip(words, charts, strict=True)
     return [
         [*fitted([text(f" {label}".ljust(margin - 1))], margin - 1), *chart]

@@ -12,7 +12,7 @@ from ctview.analysis.tables.sheet import Column, Sheet
 from ctview.analysis.tables.shorten import shorten
 from ctview.analysis.tables.sort_and_search import alphabetical, matching, ranked
 from ctview.model.costs import known
-from ctview.model.display import printable, quantity, share
+from ctview.model.display import printable, share
 from ctview.tui.widgets import picture
 from ctview.tui.widgets.cursor import Cursor
 from ctview.tui.widgets.picture import BOLD, DIM, Line, Picture, text
@@ -154,7 +154,7 @@ class Table(Picture):
         return sorted(chosen), bar_width
 
     def cell(self, column: Column, row: int, width: int) -> Segment:
-        return Segment(quantity(column.values[row], column.unit).rjust(width))
+        return Segment(printable(column.text(row)).rjust(width))
 
     def _heading(self, numbers: list[int], bar_width: int) -> Line:
         sheet, arrangement = self.shown.sheet, self.shown.arrangement

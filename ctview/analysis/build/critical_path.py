@@ -5,7 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 
 from ctview.model.facts import CRITICAL
-from ctview.model.profile import Unit
+from ctview.model.profile import Profile, Unit
+
+
+def critical_path(profile: Profile) -> list[Unit]:
+    """Returns the marked jobs, in order. There are none where dependencies are unknown."""
+    marked = (unit for unit in profile.units if CRITICAL in unit.facts)
+    return sorted(marked, key=lambda unit: (unit.start or 0, unit.end or 0))
 
 
 def mark_critical_path(
@@ -28,7 +34,7 @@ def mark_critical_path(
             earlier = ((longest[each][0], each) for each in needs.get(thing, ()) if each in longest)
             length, before = max(earlier, default=(0.0, None))
             job = jobs.get(thing)
-            longest[thing] = length + ((job.end or 0) - (job.start or 0) if job else 0), before
+            longest[thing] = length + (job.duration if job else 0), before
     last = max(jobs, key=lambda each: longest[each][0], default=None)
     while last is not None:
         if last in jobs:

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 import numpy as np
 
+from ctview.analysis.tables.shorten import STEP_MARK, shorten
 from ctview.model.arrays import Nodes
 from ctview.model.costs import Costs
-from ctview.model.profile import Profile
+from ctview.model.profile import Entries, Profile
 from ctview.model.stack_sums import Forest
 
+PATH_VIEWS = ("files", "headers")
 _MOST = 500
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
@@ -22,7 +25,7 @@ class Chain(NamedTuple):
     files: int  # how many source files have it
 
 
-def chains(profile: Profile, entry: int) -> tuple[list[Chain], Costs, int]:
+def chains(profile: Profile, entry: int, most: int | None = None) -> tuple[list[Chain], Costs, int]:
     """Returns the costliest chains to an entry, their costs, and how many there are in all.
 
     A chain that occurs in many files counts once.
@@ -49,9 +52,22 @@ def chains(profile: Profile, entry: int) -> tuple[list[Chain], Costs, int]:
     heaviest[groups[by_weight]] = nodes[by_weight]
     in_units = np.unique(groups.astype(np.int64) << 32 | sources & 0xFFFFFFFF) >> 32
     files = np.bincount(in_units, minlength=len(distinct))
-    top = np.argsort(-np.asarray(costs.total[metric]), kind="stable")[:_MOST].tolist()
+    top = np.argsort(-np.asarray(costs.total[metric]), kind="stable")[
+        : min(most or _MOST, _MOST)
+    ].tolist()
     found = [Chain(_steps(profile, int(heaviest[n]), codes), int(files[n])) for n in top]
     return found, costs.take(top), len(distinct)
+
+
+def chain_label(entries: Entries, chain: Chain) -> str:
+    """Returns a chain in few words, without the entry that it leads to."""
+    names = [
+        PurePosixPath(entries.name[e]).name if entries.view[e] in PATH_VIEWS else entries.name[e]
+        for e in chain.steps[:-1] or chain.steps
+    ]
+    names[:1] = [f"{chain.files} files"] if chain.files > 1 else names[:1]
+    names[3:-1] = ["…"] if len(names) > 5 else names[3:-1]
+    return STEP_MARK.join(shorten(name, 32) for name in names)
 
 
 def _fingerprints(forest: Forest, nodes: Nodes, codes: list[int]) -> Nodes:

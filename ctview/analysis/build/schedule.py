@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from ctview.model.profile import Profile
-from ctview.model.timeline import INTERVAL, Timeline
+from ctview.analysis.build.critical_path import critical_path
+from ctview.model.facts import JOB_LIMIT, KIND, MISSED_JOBS, NINJA_LOG
+from ctview.model.profile import Profile, Unit
+from ctview.model.timeline import INTERVAL, MERGED, RSS, Timeline
 
 RUNNING = "jobs"
 _PAUSE_BETWEEN_BUILDS = 60.0  # seconds with nothing running
@@ -21,10 +23,19 @@ class ScheduledJob(NamedTuple):
     end: float
 
 
+class MemoryPeak(NamedTuple):
+    """The most resident memory that a build held at once, and the jobs that ran then."""
+
+    size: float
+    time: float  # seconds from the first job's start
+    jobs: list[Unit]  # the largest first
+
+
 @dataclass(frozen=True)
 class Schedule:
     """The jobs of one build in time, and how many were running at each moment."""
 
+    profile: Profile
     jobs: list[ScheduledJob]  # by start, in seconds from the first
     alone: dict[int, float]  # by unit: how long it was the only job running
     running: Timeline
@@ -39,20 +50,105 @@ class Schedule:
     def widest(self) -> int:
         return int(self.running.peak(RUNNING) or 0)
 
+    @cached_property
+    def units(self) -> list[Unit]:
+        """Returns the unit of each job."""
+        return [self.profile.units[job.unit] for job in self.jobs]
+
+    @property
+    def elapsed(self) -> float:
+        """Returns the build's length, or that of its jobs where the profile does not give it."""
+        return self.profile.elapsed or self.length
+
+    @cached_property
+    def work(self) -> float:
+        """Returns the sum of the jobs' times."""
+        return sum(unit.duration for unit in self.units)
+
+    @cached_property
+    def busy(self) -> float:
+        """Returns for how long any job was running."""
+        series = self.running.series
+        return sum(t for t, jobs in zip(series[INTERVAL], series[RUNNING], strict=True) if jobs)
+
+    @cached_property
+    def limit(self) -> int | None:
+        """Returns how many jobs the build tool was allowed at once, if that is known."""
+        given = (unit.facts.get(JOB_LIMIT, "") for unit in self.profile.units)
+        return next((int(each) for each in given if each.isdecimal() and len(each) < 9), None)
+
+    @property
+    def width(self) -> int:
+        """Returns how many jobs really ran at once. Their measured times may overlap a little."""
+        return max(1, min(self.widest, self.limit or self.widest))
+
+    @cached_property
+    def misses_jobs(self) -> bool:
+        """Says whether some jobs ended unseen."""
+        return any(MISSED_JOBS in unit.facts for unit in self.profile.units)
+
+    @cached_property
+    def time_by_kind(self) -> dict[str | None, tuple[int, float]]:
+        """Returns how many jobs there are of each kind, and the sum of their times."""
+        totals: dict[str | None, tuple[int, float]] = {}
+        for unit in self.units:
+            count, time = totals.get(kind := unit.facts.get(KIND), (0, 0.0))
+            totals[kind] = count + 1, time + unit.duration
+        return totals
+
+    @cached_property
+    def critical(self) -> list[Unit]:
+        """Returns the jobs of the critical path, if it is known."""
+        return critical_path(self.profile)
+
+    @property
+    def critical_length(self) -> float:
+        """Returns the sum of the times of the critical path's jobs."""
+        return sum(unit.duration for unit in self.critical)
+
+    def best_elapsed(self, width: int | None = None) -> float:
+        """Returns the least that the build could take with so many jobs at once, or any number.
+
+        The time in which no job ran is taken to stay as it is.
+        """
+        jobs = max(self.critical_length, self.work / width if width else 0)
+        return min(self.elapsed, max(0, self.elapsed - self.busy) + jobs)
+
+    @cached_property
+    def memory_peak(self) -> MemoryPeak | None:
+        """Returns the largest sample of the whole build's memory, if that was watched."""
+        whole = self.profile.overall
+        if not whole or not (size := whole.peak(RSS)) or NINJA_LOG in self.units[0].facts:
+            return None  # a ninja log has another clock than any timeline
+        index = whole.series[RSS].index(size)
+        sample, time = whole.values_at(index), whole.times[index] - self.origin
+        since = time - sample.get(INTERVAL, 0) if sample.get(MERGED, 1) > 1 else time
+        pairs = zip(self.jobs, self.units, strict=True)
+        jobs = [unit for job, unit in pairs if job.start <= time and job.end >= since]
+        jobs.sort(key=lambda unit: -unit.total.get("peak_memory", 0))
+        return MemoryPeak(size, max(time, 0), jobs)
+
+    def name_of(self, job: Unit) -> str:
+        """Returns a job's name, or that of its row."""
+        return job.name or ("(unnamed)" if job.row is None else self.profile.entries.name[job.row])
+
 
 def schedule(profile: Profile) -> Schedule | None:
-    """Returns the schedule of the latest build, or None if it has fewer than two jobs."""
+    """Returns the schedule of the latest build, or None if no job has a start and an end."""
     spans = (
         ScheduledJob(number, unit.start, unit.end)
         for number, unit in enumerate(profile.units)
         if unit.start is not None and unit.end is not None and unit.end >= unit.start
     )
     timed = sorted(spans, key=lambda job: job.start)
+    pause = max(_PAUSE_BETWEEN_BUILDS, profile.elapsed or 0)
+    if profile.elapsed is not None:  # traces that were opened with it have another clock
+        timed = [job for job in timed if job.start <= profile.elapsed + pause]
     first, reach = 0, timed[0].end if timed else 0.0
     for place, job in enumerate(timed):
-        first = place if job.start > reach + _PAUSE_BETWEEN_BUILDS else first
+        first = place if job.start > reach + pause else first
         reach = max(reach, job.end)
-    if len(timed) - first < 2 or reach <= (origin := timed[first].start):
+    if not timed or reach <= (origin := timed[first].start):
         return None
     jobs = [ScheduledJob(job.unit, job.start - origin, job.end - origin) for job in timed[first:]]
     alone, running = dict.fromkeys((job.unit for job in jobs), 0.0), Timeline(0, "")
@@ -64,4 +160,4 @@ def schedule(profile: Profile) -> Schedule | None:
                 alone[next(iter(active))] += time - now
         now = time
         active ^= {unit}
-    return Schedule(jobs, alone, running, origin, first)
+    return Schedule(profile, jobs, alone, running, origin, first)

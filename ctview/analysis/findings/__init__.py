@@ -38,7 +38,7 @@ def _unranked(profile: Profile, finder: SourceFinder | None) -> Iterator[Finding
         from ctview.analysis.findings.repeated_work import repeated_findings
 
         yield from repeated_findings(profile)
-    if len(profile.units) > 2 and any(name in formats for name in _BUILDS):
+    if len(profile.units) > 1 and any(name in formats for name in _BUILDS):
         from ctview.analysis.findings.serial_build import serial_findings
 
         yield from serial_findings(profile)

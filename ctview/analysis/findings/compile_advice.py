@@ -121,6 +121,21 @@ ONE_AT_A_TIME = (
     "If that is already so, look for dependencies that chain the jobs (not measured)."
 )
 
+USE_JOBS = (
+    "Run jobs side by side: `make -j$(nproc)`, `cmake --build . --parallel`, or ninja without -j1. "
+    "The gain is worked out from the jobs' times (not measured), and needs idle cores."
+)
+
+CHAIN = (
+    "These jobs wait for each other, so a higher -j gains little. Shorten the critical path: speed "
+    "up or split its longest jobs, or remove a dependency between them (not measured)."
+)
+
+HELD_BACK = (
+    "The critical path does not explain this wait. Start long jobs first, and look for what holds "
+    "jobs back: a low -j, a pool, .NOTPARALLEL, or folders that are built in turn (not measured)."
+)
+
 LONE_JOB = (
     "More cores cannot shorten this part. Split that job, start it earlier, or let fewer jobs "
     "depend on it. If it links with GCC's LTO, -flto=auto runs it in parallel (not measured)."

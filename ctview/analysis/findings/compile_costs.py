@@ -35,6 +35,11 @@ def time_of(unit: Unit) -> float:
     return next((unit.total[metric] for metric in METRICS if metric in unit.total), 0.0)
 
 
+def is_whole(unit: Unit) -> bool:
+    """Says whether that time is more than a lower bound, so that a finding may rest on it."""
+    return next((metric for metric in METRICS if metric in unit.total), None) not in unit.partial
+
+
 def sum_of(rows: Sequence[TimedEntry]) -> float:
     return sum(row.time for row in rows)
 

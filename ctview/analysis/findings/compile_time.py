@@ -15,6 +15,7 @@ from ctview.analysis.findings.compile_costs import (
     Compile,
     TimedEntry,
     compiles_of,
+    is_whole,
     sum_of,
     time_of,
     whole_build,
@@ -37,7 +38,7 @@ _TIME = {"cpu": "CPU time", "user": "user time", "wall": "wall time"}
 def compile_findings(profile: Profile) -> list[Finding]:
     """Returns the findings about slow compiles, and about a compiler that waits."""
     units = profile.units
-    timed = [number for number, unit in enumerate(units) if time_of(unit) > 0]
+    timed = [number for number, unit in enumerate(units) if time_of(unit) > 0 and is_whole(unit)]
     if not timed:
         return []
     jobs = compiles_of(profile, nlargest(_EXAMINED, timed, key=lambda n: time_of(units[n])))

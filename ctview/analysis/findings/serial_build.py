@@ -2,27 +2,68 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from ctview.analysis.build.schedule import schedule
+from ctview.analysis.build.schedule import Schedule, schedule
+from ctview.analysis.build.story import path_caveat, path_steps
 from ctview.analysis.findings import compile_advice as advice
+from ctview.analysis.findings.compile_costs import time_of
 from ctview.analysis.findings.finding import Finding
-from ctview.analysis.findings.wording import listed, named, seconds, title_with
+from ctview.analysis.findings.wording import estimated, listed, named, seconds, title_with
 from ctview.model.display import counted, share
-from ctview.model.profile import Profile
+from ctview.model.facts import CRITICAL, MISSED_JOBS
+from ctview.model.profile import Profile, Unit
 
 _FEWEST_JOBS = 4
 _LEAST_IDLE = 5.0  # seconds
+_LEAST_GAIN = 0.75
 
 
 def serial_findings(profile: Profile) -> Iterator[Finding]:
-    """Yields a finding if one job often ran alone. Its stake is half of that time."""
+    """Yields a finding if jobs ran one at a time, by choice or because they had to."""
     plan = schedule(profile)
-    if plan is None or len(plan.jobs) < _FEWEST_JOBS:
-        return
-    alone, length = sum(plan.alone.values()), plan.length
-    if alone < max(_LEAST_IDLE, 0.35 * length):
-        return
+    if plan and _is_seen_well(plan) and (finding := _no_parallelism(plan) or _serial_build(plan)):
+        yield finding
+
+
+def _is_seen_well(plan: Schedule) -> bool:
+    """Says whether missed jobs and partial times are too small to change what ran alone."""
+    doubt = sum(unit.duration for unit in plan.units if "wall" in unit.partial)
+    if plan.limit != 1:  # or else no missed job can have run beside another
+        doubt += sum(time_of(unit) for unit in plan.profile.units if MISSED_JOBS in unit.facts)
+    return doubt <= 0.1 * sum(plan.alone.values())
+
+
+def _is_one_at_a_time(plan: Schedule) -> bool:
+    """Says whether jobs hardly overlapped. One very long job must not hide that the rest did."""
+    longest = max(unit.duration for unit in plan.units)
+    return plan.work - plan.busy <= 0.2 * (plan.work - longest)
+
+
+def _no_parallelism(plan: Schedule) -> Finding | None:
+    """Returns a finding if independent jobs ran in turn. Its stake is what -j could save."""
+    if not plan.critical or plan.limit not in (None, 1) or not _is_one_at_a_time(plan):
+        return None
+    gain = plan.elapsed - plan.best_elapsed()
+    if gain < max(_LEAST_GAIN, 0.05 * plan.elapsed):
+        return None
+    title = f"The build ran one job at a time; -j could save up to {share(gain, plan.elapsed)}."
+    evidence = (
+        f"Its jobs ran in turn for {seconds(plan.elapsed)}, but the longest chain that must do so "
+        f"takes {seconds(plan.critical_length)}{path_caveat(plan)}: {path_steps(plan)}. At best it "
+        f"would take {estimated(plan.best_elapsed(2))} with 2 jobs at once, and "
+        f"{estimated(plan.best_elapsed())} with any number."
+    )
+    rows = _rows(plan.critical)
+    view = "files" if rows else None
+    return Finding("no-parallelism", title, evidence, advice.USE_JOBS, gain, view, rows)
+
+
+def _serial_build(plan: Schedule) -> Finding | None:
+    """Returns a finding if one job often ran alone. Its stake is half of that time."""
+    profile, alone, length = plan.profile, sum(plan.alone.values()), plan.length
+    if len(plan.jobs) < _FEWEST_JOBS or alone < max(_LEAST_IDLE, 0.35 * length):
+        return None
     longest = sorted(plan.alone, key=plan.alone.__getitem__, reverse=True)[:10]
     longest = [number for number in longest if plan.alone[number] >= 0.01 * alone]
     names = [profile.units[number].name or "an unnamed job" for number in longest]
@@ -35,15 +76,25 @@ def serial_findings(profile: Profile) -> Iterator[Finding]:
     )
     if times:
         evidence += f" Longest alone: {listed(times[:3])}."
-    if longest and plan.alone[longest[0]] >= alone / 2:
+    if plan.critical:
+        evidence += f" The critical path takes {seconds(plan.critical_length)}{path_caveat(plan)}."
+    # Without dependencies, a long job among others that ran in turn may only lack -j.
+    may_lack_jobs = not plan.critical and plan.limit in (None, 1) and _is_one_at_a_time(plan)
+    if longest and plan.alone[longest[0]] >= alone / 2 and not may_lack_jobs:
         part = share(plan.alone[longest[0]], length)
         title = title_with(names[0], "", f" runs alone for {part} of the build.")
-        remedy = advice.LONE_JOB
+        is_needed = not plan.critical or CRITICAL in profile.units[longest[0]].facts
+        remedy = advice.LONE_JOB if is_needed else advice.HELD_BACK
     else:
         title = f"The build runs one job at a time for {share(alone, length)} of its length."
+        on_path = sum(time for n, time in plan.alone.items() if CRITICAL in profile.units[n].facts)
         remedy = advice.ONE_AT_A_TIME
-    rows = (profile.units[number].row for number in longest)
-    entries = tuple(dict.fromkeys(row for row in rows if row is not None))
-    yield Finding(
-        "serial-build", title, evidence, remedy, alone / 2, "files" if entries else None, entries
-    )
+        if plan.critical:
+            remedy = advice.CHAIN if on_path >= 0.8 * alone else advice.HELD_BACK
+    rows = _rows(profile.units[number] for number in longest)
+    view = "files" if rows else None
+    return Finding("serial-build", title, evidence, remedy, alone / 2, view, rows)
+
+
+def _rows(jobs: Iterable[Unit]) -> tuple[int, ...]:
+    return tuple(dict.fromkeys(job.row for job in jobs if job.row is not None))

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from ctview.analysis.tables.sort_and_search import ranked
 from ctview.analysis.tables.views import style_of
@@ -20,9 +20,15 @@ class Listing:
     entries: Sequence[int]
     costs: Costs  # a row for each of `entries`
     whole: Values  # what 100% is
+    # For a metric, or for `count`: the rows where it is a lower bound. A range marks all of them.
+    partial: Mapping[str, Container[int]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.entries)
+
+    def partial_at(self, row: int) -> list[str]:
+        """Returns the names of a row's figures that are only lower bounds."""
+        return [name for name, rows in self.partial.items() if row in rows]
 
     def metrics(self, profile: Profile) -> list[str]:
         return [metric for metric in profile.metrics if self.sides(metric)]
@@ -51,10 +57,20 @@ def whole_view(profile: Profile, view: str) -> Listing:
     costs = profile.entries.costs
     if len(entries) < len(costs):
         costs = costs.take(entries)
-    return Listing(style_of(view).title, view, entries, costs, profile.total)
+    return _listing(profile, view, entries, costs)
 
 
 def some_rows(profile: Profile, entries: Sequence[int]) -> Listing:
     """Returns a listing of some entries, which must all be of one view."""
     view, costs = profile.entries.view[entries[0]], profile.entries.costs.take(entries)
-    return Listing(style_of(view).title, view, entries, costs, profile.total)
+    return _listing(profile, view, entries, costs)
+
+
+def _listing(profile: Profile, view: str, entries: Sequence[int], costs: Costs) -> Listing:
+    partial: dict[str, set[int]] = {}
+    rows = {entry: row for row, entry in enumerate(entries)} if view == "files" else {}
+    for unit in profile.units if rows else ():
+        if unit.row in rows:
+            for metric in unit.partial:
+                partial.setdefault(metric, set()).add(rows[unit.row])
+    return Listing(style_of(view).title, view, entries, costs, profile.total, partial)

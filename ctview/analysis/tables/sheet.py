@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Container, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from math import nan
 from typing import Any
@@ -13,8 +13,9 @@ from ctview.analysis.tables.listing import Listing
 from ctview.analysis.tables.shorten import PLACE_MARK
 from ctview.analysis.tables.views import style_of
 from ctview.model.costs import Floats, is_peak, known
-from ctview.model.display import quantity
-from ctview.model.profile import Entries, Profile
+from ctview.model.display import at_least, quantity
+from ctview.model.facts import BAD_ENDS, STATUS
+from ctview.model.profile import Entries, Profile, Unit
 
 
 @dataclass(frozen=True)
@@ -25,10 +26,12 @@ class Column:
     unit: str
     values: Sequence[float]
     whole: float | None = None  # what 100% is, where a share makes sense
+    partial: Container[int] = field(default=(), kw_only=True)  # the rows that are lower bounds
 
     def text(self, row: int) -> str:
         """Returns a row's cell as people read it."""
-        return quantity(self.values[row], self.unit)
+        figure = quantity(self.values[row], self.unit)
+        return at_least(figure) if row in self.partial else figure
 
 
 @dataclass(frozen=True)
@@ -67,15 +70,45 @@ def entry_sheet(profile: Profile, listing: Listing, metric: str | None) -> Sheet
     columns = _cost_columns(profile, listing, metric) if metric else []
     columns[1:] = [replace(each, label=each.label.partition(" ")[0]) for each in columns[1:]]
     if any(map(known, listing.costs.count)):
-        columns.append(Column(style.counts, "count", listing.costs.count))
-        if metric and (totals := listing.sides(metric).get("total")):
+        partial = listing.partial.get("count", ())
+        columns.append(Column(style.counts, "count", listing.costs.count, partial=partial))
+        # A ratio to a lower bound is not one itself.
+        if metric and not partial and (totals := listing.sides(metric).get("total")):
             means = _ratios(totals, listing.costs.count)
-            columns.append(Column("mean", profile.metrics[metric], means))
+            partial = listing.partial.get(metric, ())
+            columns.append(Column("mean", profile.metrics[metric], means, partial=partial))
     others = [other for other in listing.metrics(profile) if other != metric]
     # A second kind of cost says more than a second clock does.
     others.sort(key=lambda other: profile.metrics[other] == profile.metrics.get(metric or ""))
     columns += [_cost_columns(profile, listing, other)[0] for other in others]
-    return Sheet(style.noun, told_apart(profile.entries, listing.entries), columns, listing.entries)
+    names = told_apart(profile.entries, listing.entries)
+    if listing.view == "files":
+        jobs = units_by_row(profile)
+        names = [n + status_mark(jobs[e]) for n, e in zip(names, listing.entries, strict=True)]
+    return Sheet(style.noun, names, columns, listing.entries)
+
+
+def units_by_row(profile: Profile) -> defaultdict[int | None, list[Unit]]:
+    """Returns the units that each entry of `files` stands for."""
+    units = defaultdict(list)
+    for unit in profile.units:
+        units[unit.row].append(unit)
+    return units
+
+
+def bad_ends(jobs: Sequence[Unit]) -> str:
+    """Returns `failed`, `killed`, or of several jobs `1 of 3 failed`. Empty if none ended so."""
+    statuses = [job.facts.get(STATUS) for job in jobs]
+    return ", ".join(
+        end if count == len(jobs) else f"{count:,} of {len(jobs):,} {end}"
+        for end in BAD_ENDS
+        if (count := statuses.count(end))
+    )
+
+
+def status_mark(jobs: Sequence[Unit]) -> str:
+    """Returns what follows the name of jobs that failed or were killed, and else nothing."""
+    return f" [{words}]" if (words := bad_ends(jobs)) else ""
 
 
 def told_apart(entries: Entries, rows: Sequence[int]) -> list[str]:
@@ -105,9 +138,13 @@ def _cost_columns(profile: Profile, listing: Listing, metric: str) -> list[Colum
     sides = listing.sides(metric)
     unit, whole, label = profile.metrics[metric], listing.whole.get(metric), metric_label(metric)
     whole = None if is_peak(metric) else whole
+    partial = listing.partial.get(metric, ())
     if len({column.tobytes() for column in sides.values()}) == 1 and len(sides) == 2:
-        return [Column(label, unit, sides["self"], whole)]
-    return [Column(f"{side} {label}", unit, column, whole) for side, column in sides.items()]
+        return [Column(label, unit, sides["self"], whole, partial=partial)]
+    return [
+        Column(f"{side} {label}", unit, column, whole, partial=partial)
+        for side, column in sides.items()
+    ]
 
 
 def _ratios(totals: Floats, counts: Floats) -> Floats:

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 # Tables that `--view` can name, though they hold no entries.
-TIMELINES, REMARKS = "timelines", "remarks"
+TIMELINES, REMARKS, JOBS, CHAINS, FINDINGS = "timelines", "remarks", "jobs", "chains", "findings"
+CHAINED = ("headers", "templates", "instantiations")  # the views whose rows have chains
 
 
 class Relation(NamedTuple):

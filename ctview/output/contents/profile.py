@@ -1,25 +1,40 @@
 """Builds the report of one profile, which `report`, `record` and `attach` print."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from ctview.analysis.build.schedule import Schedule, schedule
 from ctview.analysis.findings.finding import Finding
 from ctview.analysis.tables.listing import Listing, whole_view
 from ctview.analysis.tables.processes import process_rows, process_sheet
-from ctview.analysis.tables.sheet import entry_sheet
+from ctview.analysis.tables.sheet import bad_ends, entry_sheet, units_by_row
 from ctview.analysis.tables.sort_and_search import ranked
 from ctview.analysis.tables.summary import headline
-from ctview.analysis.tables.views import REMARKS, TIMELINES, in_order
+from ctview.analysis.tables.views import CHAINS, FINDINGS, JOBS, REMARKS, TIMELINES, in_order
+from ctview.model.facts import KIND, STATUS
 from ctview.model.profile import Profile, Unit
 from ctview.model.timeline import Timeline
-from ctview.output.json_fields import cost_fields, finding_fields
-from ctview.output.report import Heading, Record, Report, Section, sheet_table
+from ctview.output.contents.jobs import JobContents, story_fields, story_sections
+from ctview.output.json_fields import cost_fields, finding_fields, number
+from ctview.output.report import (
+    Heading,
+    Paragraph,
+    Record,
+    Report,
+    Section,
+    record_of,
+    records_of,
+    sheet_table,
+)
 from ctview.output.selection import Selection
 from ctview.source.lookup.finder import SourceFinder, SourceOptions
 
 if TYPE_CHECKING:
+    from ctview.output.contents.chains import ChainContents
     from ctview.output.contents.remarks import RemarkContents
+
+_FINDING_FIELDS = ("id", "title", "evidence", "advice", "seconds_at_stake")
 
 
 def profile_report(
@@ -28,24 +43,32 @@ def profile_report(
     findings: Sequence[Finding] = (),
     finder: SourceFinder | None = None,
 ) -> Report:
-    """Returns a profile's tables, processes, remarks and findings.
+    """Returns a profile's story, tables, processes, remarks and findings.
 
-    The selection's pattern applies only to remarks; the caller filters the other rows first.
+    The selection's pattern applies only to remarks and jobs; the caller filters the rest.
     """
-    parts = _Contents(profile, selection, finder)
-    title, fields = headline(profile, parts.metric), partial(parts.fields, findings)
-    return Report(title, parts.sections(findings), fields, parts.records, profile.warnings)
+    parts = _Contents(profile, selection, findings, finder)
+    title = headline(profile, parts.metric)
+    return Report(title, parts.sections(), parts.fields, parts.records, profile.warnings)
 
 
 class _Contents:
-    def __init__(self, profile: Profile, selection: Selection, finder: SourceFinder | None) -> None:
+    def __init__(
+        self,
+        profile: Profile,
+        selection: Selection,
+        findings: Sequence[Finding],
+        finder: SourceFinder | None,
+    ) -> None:
         self._profile, self._selection, self._finder = profile, selection, finder
-        self._views, self._top = selection.views, selection.top
+        self._views, self._top, self._findings = selection.views, selection.top, findings
         self._timelines = profile.timelines if not self._views or TIMELINES in self._views else []
         self.metric = selection.metric or profile.metric
 
-    def sections(self, findings: Sequence[Finding]) -> Iterator[Section]:
+    def sections(self) -> Iterator[Section]:
         profile = self._profile
+        if not self._views and profile.elapsed is not None and self._plan and self._plan.jobs[1:]:
+            yield from story_sections(self._plan)
         for listing, rows in self._listings():
             if self._views or listing.view != "files" or len(profile.units) > 1:
                 sheet = entry_sheet(profile, listing, listing.metric_for(profile, self.metric))
@@ -56,31 +79,43 @@ class _Contents:
             yield from (Heading("Processes"), sheet_table(sheet, rows[: self._top]))
         if profile.remarks and (not self._views or REMARKS in self._views):
             yield from self._remarks().sections()
-        if not self._views:
-            yield from findings
+        for part in self._on_request().values():
+            yield from part.sections()
+        if not self._views or FINDINGS in self._views:
+            yield from self._findings
+        if FINDINGS in self._views and not self._findings:
+            yield Paragraph("No findings.")
 
-    def fields(self, findings: Sequence[Finding]) -> dict[str, Any]:
+    def fields(self) -> dict[str, Any]:
         profile = self._profile
         return {
             "formats": profile.formats,
             "metrics": profile.metrics,
             "metric": self.metric,
             "total": cost_fields(profile.total),
+            **({} if profile.elapsed is None else {"elapsed": number(profile.elapsed)}),
+            **({} if profile.exit_status is None else {"exit_status": profile.exit_status}),
+            **(story_fields(self._plan) if self._plan else {}),
             "units": [_unit(unit) for unit in profile.units],
             "views": {
-                listing.view: [_row(profile, listing, row) for row in rows]
+                listing.view: [self._row(listing, row) for row in rows]
                 for listing, rows in self._listings()
             },
+            **{view: part.json_rows() for view, part in self._on_request().items()},
             "remarks": self._remarks().json_rows() if profile.remarks else [],
             "timelines": [_timeline(timeline) for timeline in self._timelines],
-            "findings": [finding_fields(finding) for finding in findings],
+            "findings": [finding_fields(finding) for finding in self._findings],
             "warnings": profile.warnings,
         }
 
     def records(self) -> Iterator[Record]:
-        """Returns the rows of the chosen views or, where there are none, remarks or samples."""
+        """Returns the rows of the chosen views or, where there are none, of another table."""
         present = self._profile.views
         if not any(view in present for view in self._views or present):
+            for part in self._on_request().values():
+                return part.records()
+            if FINDINGS in self._views:
+                return records_of(_FINDING_FIELDS, map(finding_fields, self._findings))
             if self._profile.remarks and TIMELINES not in self._views:
                 return self._remarks().records()
             if self._timelines:
@@ -90,14 +125,45 @@ class _Contents:
     def _row_records(self) -> Iterator[Record]:
         entries, metrics = self._profile.entries, self._profile.metrics
         costs = [f"{side}_{metric}" for metric in metrics for side in ("self", "total")]
-        yield ["view", "name", *costs, "count", "file", "line"]
-        for listing, rows in self._listings():
+        listings = list(self._listings())
+        caveats = (self._caveats(listing, row) for listing, rows in listings for row in rows)
+        extras = sorted({name for each in caveats for name in each})
+        yield ["view", "name", *costs, "count", "file", "line", *extras]
+        for listing, rows in listings:
             for row in rows:
                 entry, count = listing.entries[row], listing.costs.count_at(row)
                 sides = listing.costs.own_at(row), listing.costs.total_at(row)
                 values = [side.get(metric) for metric in metrics for side in sides]
                 place = entries.file[entry], entries.line[entry] or None
-                yield [listing.view, entries.name[entry], *values, count, *place]
+                words = record_of(extras, self._caveats(listing, row)) if extras else ()
+                yield [listing.view, entries.name[entry], *values, count, *place, *words]
+
+    def _row(self, listing: Listing, row: int) -> dict[str, Any]:
+        return _row(self._profile, listing, row) | self._caveats(listing, row)
+
+    def _caveats(self, listing: Listing, row: int) -> dict[str, Any]:
+        """Returns which of a row's figures are partial, and whether its jobs ended badly."""
+        jobs = self._jobs_by_row[listing.entries[row]] if listing.view == "files" else ()
+        return _given(partial=listing.partial_at(row), status=jobs and bad_ends(jobs))
+
+    @cached_property
+    def _jobs_by_row(self) -> dict[int | None, list[Unit]]:
+        return units_by_row(self._profile)
+
+    @cached_property
+    def _plan(self) -> Schedule | None:
+        return schedule(self._profile)
+
+    def _on_request(self) -> "dict[str, JobContents | ChainContents]":
+        """Returns the tables that are printed only if --view names them."""
+        parts: dict[str, JobContents | ChainContents] = {}
+        if JOBS in self._views and self._plan:
+            parts[JOBS] = JobContents(self._plan, self._selection)
+        if CHAINS in self._views:
+            from ctview.output.contents import chains  # numpy
+
+            parts[CHAINS] = chains.ChainContents(self._profile, self._selection)
+        return parts
 
     def _listings(self) -> Iterator[tuple[Listing, Sequence[int]]]:
         """Yields each chosen table, with its rows in the order of printing."""
@@ -124,8 +190,13 @@ def _sample_records(timelines: Sequence[Timeline]) -> Iterator[Record]:
 
 
 def _unit(unit: Unit) -> dict[str, Any]:
-    candidates = {"candidates": unit.candidates} if unit.candidates else {}
-    return {"name": unit.name, "total": cost_fields(unit.total), **candidates}
+    kind, status = unit.facts.get(KIND), unit.facts.get(STATUS)
+    extras = _given(candidates=unit.candidates, kind=kind, status=status, partial=unit.partial)
+    return {"name": unit.name, "total": cost_fields(unit.total), **extras}
+
+
+def _given(**fields: Any) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value}
 
 
 def _row(profile: Profile, listing: Listing, row: int) -> dict[str, Any]:

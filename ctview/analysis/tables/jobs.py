@@ -1,0 +1,29 @@
+"""Makes the table of a build's jobs."""
+
+from __future__ import annotations
+
+from math import nan
+
+from ctview.analysis.build.schedule import Schedule
+from ctview.analysis.tables.sheet import Column, Sheet, status_mark
+from ctview.model.facts import CRITICAL
+
+ON_PATH = "*"
+
+
+def job_sheet(plan: Schedule) -> Sheet:
+    """Returns a row for each job, in the order of starting."""
+    short = {row for row, unit in enumerate(plan.units) if "wall" in unit.partial}
+    alone = [plan.alone[job.unit] for job in plan.jobs]
+    columns = [
+        Column("took", "seconds", [unit.duration for unit in plan.units], partial=short),
+        Column("alone", "seconds", [time if time >= 0.001 else nan for time in alone]),
+        Column("start", "seconds", [job.start for job in plan.jobs]),
+    ]
+    names = [plan.name_of(unit) + status_mark([unit]) for unit in plan.units]
+    return Sheet("job", names, columns, [job.unit for job in plan.jobs])
+
+
+def path_marks(plan: Schedule) -> list[str]:
+    """Returns, for each job, the sign of the critical path or a blank."""
+    return [ON_PATH if CRITICAL in unit.facts else " " for unit in plan.units]

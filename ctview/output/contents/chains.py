@@ -1,0 +1,71 @@
+"""Builds the part of a profile's report that says what brings in each header or template."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from ctview.analysis.build.include_chains import Chain, chain_label, chains
+from ctview.analysis.tables.listing import Listing, whole_view
+from ctview.analysis.tables.sheet import Sheet, entry_sheet
+from ctview.analysis.tables.shorten import STEP_MARK
+from ctview.analysis.tables.views import CHAINED
+from ctview.model.display import counted
+from ctview.model.profile import Profile
+from ctview.output.json_fields import cost_fields
+from ctview.output.report import Heading, Record, Section, sheet_table
+from ctview.output.selection import Selection
+
+_EXPLAINED = 5  # rows of each view, where no filter chooses them
+
+
+class ChainContents:
+    """The chains of the costliest headers and templates, or of all that the filter has left."""
+
+    def __init__(self, profile: Profile, selection: Selection) -> None:
+        self._profile, self._selection = profile, selection
+        self._metric = selection.metric or profile.metric
+
+    def sections(self) -> Iterator[Section]:
+        """Yields a table for each header or template."""
+        profile = self._profile
+        for listing, found, count in self._chains():
+            columns = entry_sheet(profile, listing, listing.metric_for(profile, self._metric))
+            labels = [chain_label(profile.entries, chain) for chain in found]
+            table = sheet_table(Sheet("by way of", labels, columns.columns[:1]), range(len(found)))
+            yield Heading(f"Chains to {listing.title}")
+            more = count - len(found)
+            yield table._replace(left_out=counted(more, "cheaper chain") if more else "")
+
+    def records(self) -> Iterator[Record]:
+        """Yields the CSV's heading, then its rows."""
+        metrics = self._profile.metrics
+        yield ["view", "name", *(f"total_{metric}" for metric in metrics), "files", "steps"]
+        for row in self.json_rows():
+            totals, steps = map(row["total"].get, metrics), STEP_MARK.join(row["steps"])
+            yield [row["view"], row["name"], *totals, row["files"], steps]
+
+    def json_rows(self) -> list[dict[str, Any]]:
+        """Returns an object for each chain."""
+        return [
+            {
+                "view": listing.view,
+                "name": listing.title,
+                "total": cost_fields(listing.costs.total_at(row)),
+                "files": chain.files,
+                "steps": [self._profile.entries.name[step] for step in chain.steps],
+            }
+            for listing, found, _ in self._chains()
+            for row, chain in enumerate(found)
+        ]
+
+    def _chains(self) -> Iterator[tuple[Listing, list[Chain], int]]:
+        profile, top, is_filtered = self._profile, self._selection.top, self._selection.pattern
+        for view in CHAINED:
+            if view in profile.views and (is_filtered or view != "instantiations"):
+                rows = whole_view(profile, view)
+                ranking = rows.ranking(rows.metric_for(profile, self._metric))
+                for row in ranking[: top if is_filtered else _EXPLAINED]:
+                    entry = rows.entries[row]
+                    found, costs, count = chains(profile, entry, top)
+                    name, entries = profile.entries.name[entry], [entry] * len(found)
+                    if found:
+                        yield Listing(name, view, entries, costs, profile.total), found, count
