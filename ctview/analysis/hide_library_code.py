@@ -41,14 +41,14 @@ def _recharged(profile: Profile, foreign: Nodes) -> Profile:
     If there is none, it goes to a new row named for the user's nearest file or function.
     """
     forest, entries = profile.forest, profile.entries.copied()
-    relabelled = np.where(foreign[forest.entry], _add(entries, HIDDEN, "", None), forest.entry)
+    relabelled = np.where(foreign[forest.entry], entries.append(HIDDEN, "", None), forest.entry)
     for view in sorted(set(CODE_VIEWS) & forest.codes.keys() - {"lines"}):
         nodes = np.flatnonzero(forest.view == forest.codes[view])
         tops = forest.tops(nodes)
         tops = tops[foreign[forest.entry[tops]]]
         payers, places = np.unique(_payers(profile, foreign, tops), return_inverse=True)
         labels = [_library_label(entries, payer) for payer in payers.tolist()]
-        made = {label: _add(entries, view, *label) for label in dict.fromkeys(labels)}
+        made = {label: entries.append(view, *label) for label in dict.fromkeys(labels)}
         rows = [made[label] for label in labels]
         relabelled[tops] = np.array(rows, np.int32)[places]
     stacks = replace(profile.stacks, entry=to_ints(relabelled))
@@ -58,7 +58,16 @@ def _recharged(profile: Profile, foreign: Nodes) -> Profile:
     shares = _links_where(profile.shares, ~in_stacks[np.asarray(profile.shares.left)])
     shares.extend(Forest(stacks, entries.view).shares())
     entries.costs = _mapped(shares.costs, lambda c: _sums(c, np.asarray(shares.left), len(entries)))
+    _keep_savings(profile, entries.costs)
     return replace(profile, entries=entries, stacks=stacks, shares=shares)
+
+
+def _keep_savings(profile: Profile, costs: Costs) -> None:
+    """Copies the figures of the view `includes`, which have no shares to be summed from."""
+    rows, before = np.asarray(profile.views.get("includes", ()), np.intp), profile.entries.costs
+    np.asarray(costs.count)[rows] = np.asarray(before.count)[rows]
+    for metric in before.total.keys() & costs.total.keys():
+        np.asarray(costs.total[metric])[rows] = np.asarray(before.total[metric])[rows]
 
 
 def _payers(profile: Profile, foreign: Nodes, nodes: Nodes) -> Nodes:
@@ -78,15 +87,6 @@ def _library_label(entries: Entries, payer: int) -> tuple[str, str | None, int]:
     is_path = entries.view[payer] in ("files", "headers")
     name = PurePosixPath(entries.name[payer]).name if is_path else entries.name[payer]
     return f"{LIBRARY} {name}", entries.file[payer], entries.line[payer]
-
-
-def _add(entries: Entries, view: str, name: str, file: str | None, line: int = 0) -> int:
-    entries.view.append(view)
-    entries.name.append(name)
-    entries.file.append(file)
-    entries.line.append(line)
-    entries.copy.append(0)
-    return len(entries) - 1
 
 
 def _mapped(costs: Costs, change: Callable[[Floats], Floats]) -> Costs:

@@ -6,9 +6,10 @@ import os
 from array import array
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
-from ctview.model.costs import Ints, ints
+from ctview.model.costs import Costs, Ints, ints
 
 
 class Directive(NamedTuple):
@@ -41,6 +42,29 @@ class IncludeGraph:
     header: Ints = field(default_factory=ints)
     units: list[UnitIncludes] = field(default_factory=list)
     missing_units: int = 0  # compiles whose part could not be had, which makes all counts partial
+    is_estimated: bool = False  # the directives were scanned from source, not told by a compiler
+    changes: dict[int, int] = field(default_factory=dict)  # by file: commits lately, where known
+    # The rest is filled by `analysis.build.include_rows.with_includes`.
+    readers: Costs = field(default_factory=Costs)  # by file: its units' count and total seconds
+    header_rows: dict[int, int] = field(default_factory=dict)  # entry of `headers`: file
+    line_rows: dict[int, int] = field(default_factory=dict)  # entry of `includes`: directive
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether the counts may fall short of the truth."""
+        return self.is_estimated or self.missing_units > 0
+
+    @cached_property
+    def ids(self) -> dict[str, int]:
+        """The file that each known path leads to. Use it only once the graph is complete."""
+        return self.aliases | {path: file for file, path in enumerate(self.files)}
+
+    def append(self, includer: int, line: int, header: int, spelling: str) -> None:
+        """Adds a directive."""
+        self.includer.append(includer)
+        self.line.append(line)
+        self.header.append(header)
+        self.spelling.append(spelling)
 
 
 class IncludeGraphBuilder:
@@ -64,11 +88,7 @@ class IncludeGraphBuilder:
             key = self._file(directive.includer), directive.line, self._file(directive.header)
             number = self._by_directive[directive] = self._by_ids.setdefault(key, len(graph.line))
             if number == len(graph.line):
-                for column, value in zip(
-                    (graph.includer, graph.line, graph.header), key, strict=True
-                ):
-                    column.append(value)
-                graph.spelling.append(_text(directive.spelling))
+                graph.append(*key, _text(directive.spelling))
         return number
 
     def _file(self, path: str) -> int:

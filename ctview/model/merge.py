@@ -13,6 +13,7 @@ from ctview.model.costs import Costs, Floats, Ints, few_known, ints, is_peak, un
 from ctview.model.entry_index import EntryIndex
 from ctview.model.facts import CRITICAL
 from ctview.model.merge_columns import GrowingCosts, Runs
+from ctview.model.merge_includes import GraphMerger
 from ctview.model.profile import Entries, Profile
 from ctview.model.remark import folded
 from ctview.model.stacks import Stacks
@@ -49,6 +50,7 @@ class Merger:
         self._shown = bytearray()
         self._share_costs = GrowingCosts()
         self._share_units, self._stack_units = Runs(), Runs()
+        self._graphs = GraphMerger()
         self._elapsed: list[float | None] = []  # of each build
         self._statuses: list[int] = []
 
@@ -62,6 +64,7 @@ class Merger:
             np.frombuffer(self._shown, np.uint8)[ids[np.asarray(members)]] = 1
         merged.entries.notes.update({int(ids[e]): note for e, note in entries.notes.items()})
 
+        self._graphs.add(part, ids, len(merged.units))
         units = np.arange(len(part.units), dtype=np.int32) + len(merged.units)
         for unit in part.units:
             total = {names[metric]: value for metric, value in unit.total.items()}
@@ -104,6 +107,7 @@ class Merger:
         if len(self._elapsed) > 1:
             for unit in merged.units:
                 unit.facts = {key: fact for key, fact in unit.facts.items() if key != CRITICAL}
+        merged.includes = self._graphs.result()
         merged.remarks = folded(merged.remarks)
         merged.warnings = list(dict.fromkeys(merged.warnings))
         merged.inputs = list(dict.fromkeys(merged.inputs))

@@ -60,6 +60,15 @@ class Entries:
     def __len__(self) -> int:
         return len(self.name)
 
+    def append(self, view: str, name: str, file: str | None, line: int = 0) -> int:
+        """Adds a row and returns its id. The caller adds its costs."""
+        self.view.append(view)
+        self.name.append(name)
+        self.file.append(file)
+        self.line.append(line)
+        self.copy.append(0)
+        return len(self) - 1
+
     def copied(self) -> Entries:
         columns = self.view[:], self.name[:], self.file[:], self.line[:], self.copy[:]
         return Entries(*columns, self.costs, dict(self.notes))

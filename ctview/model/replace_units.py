@@ -19,7 +19,7 @@ def with_units(profile: Profile, changed: dict[int, Unit], gone: set[int]) -> Pr
     """Returns the profile with some units replaced and others dropped, and `files` updated.
 
     `profile` is unusable afterwards. A dropped unit must be among the changed ones, and have no row
-    but its own.
+    but its own and no part in the include graph.
     """
     units = [changed.get(n, unit) for n, unit in enumerate(profile.units) if n not in gone]
     touched = {row for n in changed if (row := profile.units[n].row) is not None}
@@ -39,6 +39,8 @@ def with_units(profile: Profile, changed: dict[int, Unit], gone: set[int]) -> Pr
     unused = touched.difference(fresh.left)
     files = array("i", (row for row in profile.views["files"] if row not in unused))
     entries = replace(profile.entries, costs=costs)
+    for each in profile.includes.units if profile.includes else ():
+        each.unit = int(renumbered[each.unit])
     return replace(profile, units=units, entries=entries, views=profile.views | {"files": files})
 
 

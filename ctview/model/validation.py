@@ -6,6 +6,7 @@ from math import isfinite
 import numpy as np
 
 from ctview.model.costs import Costs, Floats, Ints
+from ctview.model.include_graph import IncludeGraph
 from ctview.model.profile import Profile
 from ctview.model.timeline import Timeline
 
@@ -41,6 +42,8 @@ def _checks(profile: Profile) -> Iterator[tuple[str, bool]]:
     yield "times", _numbers([profile.elapsed]) and (profile.elapsed or 0) >= 0
     yield "statuses", abs(profile.exit_status or 0) < 256
     yield from (("stacks", fits) for fits in _stack_checks(profile))
+    if profile.includes:
+        yield from (("includes", fits) for fits in _graph_checks(profile.includes, profile))
     yield "remarks", all(0 < remark.count < 2**31 for remark in profile.remarks)
     timelines = [*profile.timelines, *filter(None, [profile.overall])]
     yield "timelines", all(_timeline(each) for one in timelines for each in (one, *one.threads))
@@ -60,6 +63,23 @@ def _stack_checks(profile: Profile) -> Iterator[bool]:
     yield bool((nodes + size <= parents + size[parents]).all())
     yield bool((np.bincount(parents[inner], size[inner], length) + 1 == size).all())
     yield bool(size[~inner].sum() == length)
+
+
+def _graph_checks(graph: IncludeGraph, profile: Profile) -> Iterator[bool]:
+    files, length, views = range(len(graph.files)), len(graph.spelling), profile.entries.view
+    yield _ids(graph.includer, len(files), length) and _ids(graph.header, len(files), length)
+    yield _ids(graph.line, 2**31, length)
+    yield all(file in files for file in (*graph.aliases.values(), *graph.changes))
+    yield all(0 <= count < 2**31 for count in (graph.missing_units, *graph.changes.values()))
+    for each in graph.units:
+        yield 0 <= each.unit < len(profile.units) and each.source in files
+        yield _ids(each.directives, length, len(each.directives))
+    yield _costs(graph.readers, len(files) if graph.readers else 0, profile)
+    for view, rows, ids in (
+        ("headers", graph.header_rows, files),
+        ("includes", graph.line_rows, range(length)),
+    ):
+        yield all(0 <= e < len(views) and views[e] == view and n in ids for e, n in rows.items())
 
 
 def _ids(column: Ints, bound: int, length: int) -> bool:

@@ -55,11 +55,15 @@ class Finisher:
 
     def completed(self, snapshot: Callable[[], Profile]) -> Profile:
         """Takes the build's snapshot, and adds what has been collected so far."""
+        graph = self._graph  # if there is one by now, the build has all its entries
         with self._reading:
             self._traces.read()
             profile = self._traces.added_to(snapshot())
-        profile.includes = self._graph
-        return profile
+        if graph is None:
+            return profile
+        from ctview.analysis.build.include_rows import with_includes  # numpy
+
+        return with_includes(profile, graph)
 
     def hurry(self) -> None:
         """Ends the work now or, if it has not begun, soon after it does."""

@@ -67,10 +67,15 @@ def some_rows(profile: Profile, entries: Sequence[int]) -> Listing:
 
 
 def _listing(profile: Profile, view: str, entries: Sequence[int], costs: Costs) -> Listing:
+    title, graph = style_of(view).title, profile.includes
+    if view == "includes" and graph and graph.is_partial:
+        metrics = [metric for metric, column in costs.total.items() if any_known(column)]
+        marked = dict.fromkeys([*metrics, "count"], range(len(entries)))
+        return Listing(title, view, entries, costs, profile.total, marked)
     partial: dict[str, set[int]] = {}
     rows = {entry: row for row, entry in enumerate(entries)} if view == "files" else {}
     for unit in profile.units if rows else ():
         if unit.row in rows:
             for metric in unit.partial:
                 partial.setdefault(metric, set()).add(rows[unit.row])
-    return Listing(style_of(view).title, view, entries, costs, profile.total, partial)
+    return Listing(title, view, entries, costs, profile.total, partial)

@@ -69,6 +69,9 @@ def entry_sheet(profile: Profile, listing: Listing, metric: str | None) -> Sheet
     style = style_of(listing.view)
     columns = _cost_columns(profile, listing, metric) if metric else []
     columns[1:] = [replace(each, label=each.label.partition(" ")[0]) for each in columns[1:]]
+    if style.is_saving:
+        columns = [replace(each, label=f"est. {metric} saved") for each in columns]
+    columns += header_columns(profile, listing)
     if any(map(known, listing.costs.count)):
         partial = listing.partial.get("count", ())
         columns.append(Column(style.counts, "count", listing.costs.count, partial=partial))
@@ -80,12 +83,44 @@ def entry_sheet(profile: Profile, listing: Listing, metric: str | None) -> Sheet
     others = [other for other in listing.metrics(profile) if other != metric]
     # A second kind of cost says more than a second clock does.
     others.sort(key=lambda other: profile.metrics[other] == profile.metrics.get(metric or ""))
-    columns += [_cost_columns(profile, listing, other)[0] for other in others]
+    if not style.is_saving:
+        columns += [_cost_columns(profile, listing, other)[0] for other in others]
     names = told_apart(profile.entries, listing.entries)
     if listing.view == "files":
         jobs = units_by_row(profile)
         names = [n + status_mark(jobs[e]) for n, e in zip(names, listing.entries, strict=True)]
-    return Sheet(style.noun, names, columns, listing.entries)
+    elif listing.view == "includes":
+        names = [_with_line(profile.entries, entry) for entry in listing.entries]
+    heading = style.noun + " (partial list)" * lacks_rows(profile, listing.view)
+    return Sheet(heading, names, columns, listing.entries)
+
+
+def header_columns(profile: Profile, listing: Listing) -> list[Column]:
+    """Returns what the include graph knows of a listing's headers, over the whole build.
+
+    The labels are `units`, `rebuild` and `changes`. A column with nothing in it is left out.
+    """
+    if listing.view != "headers" or not (graph := profile.includes):
+        return []
+    files = list(map(graph.header_rows.get, listing.entries))
+
+    def column(label: str, unit: str, values: Sequence[float], *, is_partial: bool) -> Column:
+        cells = array("d", [nan if file is None or not values else values[file] for file in files])
+        return Column(label, unit, cells, partial=range(len(files) * is_partial))
+
+    times = graph.readers.total.get(profile.metric or "", ())
+    changes = [graph.changes.get(file, nan) for file in range(len(graph.files))]
+    columns = (
+        column("units", "count", graph.readers.count, is_partial=graph.is_partial),
+        column("rebuild", "seconds", times, is_partial=graph.is_partial),
+        column("changes", "count", changes, is_partial=False),
+    )
+    return [each for each in columns if any(map(known, each.values))]
+
+
+def lacks_rows(profile: Profile, view: str) -> bool:
+    """Says whether a view may lack rows, as only a whole include graph names every header."""
+    return view in ("headers", "includes") and (not profile.includes or profile.includes.is_partial)
 
 
 def units_by_row(profile: Profile) -> defaultdict[int | None, list[Unit]]:
@@ -125,6 +160,11 @@ def told_apart(entries: Entries, rows: Sequence[int]) -> list[str]:
         for number, place in zip(numbers, max(forms, key=lambda f: len(set(f))), strict=True):
             names[number] = name + PLACE_MARK + place
     return names
+
+
+def _with_line(entries: Entries, entry: int) -> str:
+    file = "/".join((entries.file[entry] or "").split("/")[-2:])
+    return f"{entries.name[entry]}{PLACE_MARK}{file}:{entries.line[entry]}"
 
 
 def _places(entries: Entries, entry: int) -> tuple[str, ...]:

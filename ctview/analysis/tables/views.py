@@ -24,6 +24,7 @@ class ViewStyle(NamedTuple):
     counts: str = "count"
     by_total: bool = False
     relations: tuple[Relation, ...] = ()
+    is_saving: bool = False  # its totals estimate time that could be saved, and do not add up
 
     def relation_title(self, view: str, *, upwards: bool) -> str | None:
         return next((r.title for r in self.relations if r[1:] == (view, upwards)), None)
@@ -42,7 +43,7 @@ STYLES = {
     "headers": ViewStyle(
         "Headers",
         "header",
-        "times",
+        "timed",  # only the slow readings are, so this is not the number of units
         by_total=True,
         relations=(
             _down("Includes", "headers"),
@@ -50,6 +51,7 @@ STYLES = {
             _down("Templates", "templates"),
         ),
     ),
+    "includes": ViewStyle("Includes", "#include line", "units", by_total=True, is_saving=True),
     "templates": ViewStyle(
         "Templates",
         "template",

@@ -8,10 +8,26 @@ from ctview.analysis.build.schedule import Schedule, schedule
 from ctview.analysis.findings.finding import Finding
 from ctview.analysis.tables.listing import Listing, whole_view
 from ctview.analysis.tables.processes import process_rows, process_sheet
-from ctview.analysis.tables.sheet import bad_ends, entry_sheet, units_by_row
+from ctview.analysis.tables.sheet import (
+    Column,
+    bad_ends,
+    entry_sheet,
+    header_columns,
+    lacks_rows,
+    units_by_row,
+)
 from ctview.analysis.tables.sort_and_search import ranked
 from ctview.analysis.tables.summary import headline
-from ctview.analysis.tables.views import CHAINS, FINDINGS, JOBS, REMARKS, TIMELINES, in_order
+from ctview.analysis.tables.views import (
+    CHAINS,
+    FINDINGS,
+    JOBS,
+    REMARKS,
+    TIMELINES,
+    in_order,
+    style_of,
+)
+from ctview.model.costs import known
 from ctview.model.facts import KIND, STATUS
 from ctview.model.profile import Profile, Unit
 from ctview.model.timeline import Timeline
@@ -19,6 +35,7 @@ from ctview.output.contents.jobs import JobContents, story_fields, story_section
 from ctview.output.json_fields import cost_fields, finding_fields, number
 from ctview.output.report import (
     Heading,
+    Note,
     Paragraph,
     Record,
     Report,
@@ -35,6 +52,7 @@ if TYPE_CHECKING:
     from ctview.output.contents.remarks import RemarkContents
 
 _FINDING_FIELDS = ("id", "title", "evidence", "advice", "seconds_at_stake")
+_ABOUT_INCLUDES = "Each saving is an estimate for deleting that line alone. The line may be needed."
 
 
 def profile_report(
@@ -73,6 +91,8 @@ class _Contents:
             if self._views or listing.view != "files" or len(profile.units) > 1:
                 sheet = entry_sheet(profile, listing, listing.metric_for(profile, self.metric))
                 yield from (Heading(listing.title), sheet_table(sheet, rows))
+                if listing.view == "includes":
+                    yield Note(_ABOUT_INCLUDES)
         if self._timelines:
             sheet = process_sheet(process_rows(profile))
             rows = ranked(sheet.columns[0].values) if sheet.columns else range(len(sheet.names))
@@ -101,6 +121,7 @@ class _Contents:
                 listing.view: [self._row(listing, row) for row in rows]
                 for listing, rows in self._listings()
             },
+            **_given(partial_views=[view for view in profile.views if lacks_rows(profile, view)]),
             **{view: part.json_rows() for view, part in self._on_request().items()},
             "remarks": self._remarks().json_rows() if profile.remarks else [],
             "timelines": [_timeline(timeline) for timeline in self._timelines],
@@ -126,8 +147,8 @@ class _Contents:
         entries, metrics = self._profile.entries, self._profile.metrics
         costs = [f"{side}_{metric}" for metric in metrics for side in ("self", "total")]
         listings = list(self._listings())
-        caveats = (self._caveats(listing, row) for listing, rows in listings for row in rows)
-        extras = sorted({name for each in caveats for name in each})
+        found = (self._extras(listing, row) for listing, rows in listings for row in rows)
+        extras = sorted({name for each in found for name in each})
         yield ["view", "name", *costs, "count", "file", "line", *extras]
         for listing, rows in listings:
             for row in rows:
@@ -135,16 +156,27 @@ class _Contents:
                 sides = listing.costs.own_at(row), listing.costs.total_at(row)
                 values = [side.get(metric) for metric in metrics for side in sides]
                 place = entries.file[entry], entries.line[entry] or None
-                words = record_of(extras, self._caveats(listing, row)) if extras else ()
+                words = record_of(extras, self._extras(listing, row)) if extras else ()
                 yield [listing.view, entries.name[entry], *values, count, *place, *words]
 
     def _row(self, listing: Listing, row: int) -> dict[str, Any]:
-        return _row(self._profile, listing, row) | self._caveats(listing, row)
+        return _row(self._profile, listing, row) | self._extras(listing, row)
 
-    def _caveats(self, listing: Listing, row: int) -> dict[str, Any]:
-        """Returns which of a row's figures are partial, and whether its jobs ended badly."""
+    def _extras(self, listing: Listing, row: int) -> dict[str, Any]:
+        """Returns the fields that only some rows have, such as which figures are partial."""
         jobs = self._jobs_by_row[listing.entries[row]] if listing.view == "files" else ()
-        return _given(partial=listing.partial_at(row), status=jobs and bad_ends(jobs))
+        columns = self._header_columns if listing.view == "headers" else ()
+        columns = [each for each in columns if known(each.values[row])]
+        partial = listing.partial_at(row) + [each.label for each in columns if row in each.partial]
+        estimated = style_of(listing.view).is_saving and list(listing.costs.total_at(row))
+        figures = {each.label: number(each.values[row]) for each in columns}
+        return figures | _given(
+            partial=partial, estimated=estimated, status=jobs and bad_ends(jobs)
+        )
+
+    @cached_property
+    def _header_columns(self) -> list[Column]:
+        return header_columns(self._profile, whole_view(self._profile, "headers"))
 
     @cached_property
     def _jobs_by_row(self) -> dict[int | None, list[Unit]]:
