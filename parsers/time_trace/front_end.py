@@ -1,5 +1,7 @@
 """Divides the time that no pass has among the front end's kinds of work and the back end."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from ctview.model.arrays import Nodes
@@ -24,17 +26,17 @@ def front_end_times(spans: Spans) -> dict[str, float]:
     front = spans.of(kinds.FRONT_END)
     front = front[outermost(spans.start[front], spans.end[front])]
     whole = max(spans.totals.get("Frontend", 0), int((spans.end - spans.start)[front].sum()))
-    work = np.array([_number_of(name) for name in spans.names], np.int8)[spans.name]
+    work = np.array(list(map(_number_of, spans.names)), np.int8).take(spans.name)
     work[front[1:][-1:]] = _WORK.index(_IR)  # a second span emits the deferred functions
-    chosen = np.flatnonzero((work >= 0) & spans.real & (spans.thread == 0))[::-1]
-    tree = nest(spans.start[chosen], spans.end[chosen])
-    own = less_children(tree.duration, parents(tree.stop))
-    times = np.bincount(work[chosen[tree.span]], own, len(_WORK)).tolist()
+    chosen = np.flatnonzero((work >= 0) & spans.real & (spans.thread == 0))
+    times, covered = _times(spans.start[chosen], spans.end[chosen], work[chosen])
     found = {PARSING: max(0, whole - sum(times)), **dict(zip(_WORK, times, strict=True))}
+    totals = dict.fromkeys(range(-1, len(_WORK)), 0)
+    for event, time in spans.totals.items():  # those of one kind of work may overlap
+        number = _number_of(event)
+        totals[number] = max(totals[number], time)
     for number, name in enumerate(_WORK):
-        # Totals include the spans that were too short to be written, but may overlap each other.
-        totals = (time for event, time in spans.totals.items() if _number_of(event) == number)
-        missing = max(totals, default=0) - _covered(spans, chosen[work[chosen] == number][::-1])
+        missing = totals[number] - covered[number]  # in spans that were too short to be written
         for host in (_IR, PARSING) if name == _DEBUG_TYPES else (PARSING,):
             moved = min(max(missing, 0), found[host])
             found[host] -= moved
@@ -43,11 +45,22 @@ def front_end_times(spans: Spans) -> dict[str, float]:
     return {name: time for name, time in found.items() if time > 0}
 
 
+@lru_cache(maxsize=4096)
 def _number_of(event: str) -> int:
     name = _NAMED.get(event) or _BY_KIND.get(kinds.kind_of(event))
     return _WORK.index(name) if name else -1
 
 
-def _covered(spans: Spans, chosen: Nodes) -> int:
-    start, end = spans.start[chosen], spans.end[chosen]
-    return int((end - start)[outermost(start, end)].sum())
+def _times(start: Nodes, end: Nodes, work: Nodes) -> tuple[list[float], list[float]]:
+    """Returns, for each kind of work, its time as the innermost span and its time in all."""
+    # Spans are written as they end, so this drops most that lie directly in one of their kind.
+    kept = np.ones(len(start), np.bool_)
+    kept[:-1] = (work[:-1] != work[1:]) | (start[:-1] < start[1:]) | (end[:-1] > end[1:])
+    start, end, work = start[kept], end[kept], work[kept]
+    tree = nest(start[::-1], end[::-1])
+    own = less_children(tree.duration, parents(tree.stop))
+    covered = []
+    for number in range(len(_WORK)):
+        opens, closes = start[work == number], end[work == number]
+        covered.append((closes - opens)[outermost(opens, closes)].sum() if len(opens) else 0)
+    return np.bincount(work[::-1][tree.span], own, len(_WORK)).tolist(), covered
