@@ -60,7 +60,7 @@ def test_both_compilers_share_a_row_unless_the_name_is_private(folder, compilers
     assert {facts["a.cpp"]["compiler"], facts["b.cpp"]["compiler"]} == {"gcc", "clang"}
     parts = headline(profile, "cpu")
     assert parts[0] == f"{len(facts.keys() - {'(other)'})} jobs"
-    assert any(part.endswith("wall in all jobs") for part in parts)
+    assert parts[2].endswith(" elapsed")
 
 
 def test_a_recording_of_clang_is_advised_and_compared_as_clang(folder, monkeypatch):
