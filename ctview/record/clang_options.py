@@ -25,13 +25,19 @@ from ctview.toolchain.compile import CLANG, family_of
 from ctview.toolchain.shell import program_of, simple_commands
 
 OVERRIDE = "CCC_OVERRIDE_OPTIONS"
-# With one of these, Clang prints the added options, puts them in the object, or refuses them.
-NOTICES_OPTIONS = re.compile(
-    rb"record-(?:command-line|gcc-switches)|-ftime-trace|clang-cl|driver-mode=cl|CCC_OVERRIDE_"
-    rb"|--config(?:=|-user|-system| +(?!\S*(?:\.cmake\b|\$\(CONFIG|Release|Debug|RelWith|MinSize)))"
-    rb"|(?:CC|CXX|FLAGS|clang[\w+.-]*)[)} ] *(?:[:+?]?= *)?(?:--version|-v|-###)(?!\S)"
+# With one of these, Clang prints the added options, puts them in an output, or refuses them.
+_NOTICING_WORDS = (
+    *(b"record-command-line", b"record-gcc-switches", b"-gcodeview", b"windows-msvc", b"-MJ"),
+    *(b"-gen-cdb-fragment", b"-ftime-trace", b"clang-cl", b"driver-mode=cl", b"CCC_OVERRIDE_"),
 )
-_BUILD_FILE = re.compile(r"(?:GNU)?[Mm]akefile.*|[Mm]ake\..*|.*\.(?:mk|mak|make|ninja|rsp)")
+NOTICES_OPTIONS = re.compile(
+    b"|".join(_NOTICING_WORDS)
+    + rb"|--config(?:=|-user|-system| +(?!\S*(?:\.cmake\b|\$\(CONFIG|Release|Debug|RelWith|MinSize)))"
+    rb"|(?:CC|CXX|FLAGS|COMPILER|CLANG|clang[\w+.-]*)[)} ] *(?:[:+?]?= *)?(?:--version|-v|-###)(?!\S)"
+)
+_BUILD_FILE = re.compile(
+    r"(?:GNU)?[Mm]akefile.*|[Mm]ake\..*|.*\.(?:mk|mak|make|ninja|rsp)|clang(?:\+\+)?(?:-\d+)?"
+)
 _BUILDING = {"cmake": "--build", "meson": "compile"}
 _SEARCH_SECONDS = 5.0
 _LEAST_FREE = 1 << 30  # bytes; a trace that finds no room would fail its compile
@@ -109,6 +115,8 @@ def could_notice(command: Sequence[str], environment: Mapping[str, str]) -> bool
     flags = (f"{name} {value}" for name, value in environment.items() if name != OVERRIDE)
     if "--config" in environment.get(OVERRIDE, "") or any(map(_notices, flags)):
         return True
+    if any(map(_has_noticing_options, _clangs_named(command, environment))):
+        return True
     folders, here, needs_search = [], ".", False
     for words in commands:
         program, arguments = program_of(words)
@@ -131,14 +139,23 @@ def _notices(text: str) -> bool:
     return bool(NOTICES_OPTIONS.search(os.fsencode(text)))
 
 
+def _clangs_named(command: Sequence[str], environment: Mapping[str, str]) -> Iterator[str]:
+    """Yields the programs that the build may call as Clang. Each could be a wrapper script."""
+    text = " ".join(
+        [*command, environment.get("CC", ""), environment.get("CXX", ""), "clang clang++"]
+    )
+    names = {word for word in re.split(r"[\s=;&]", text) if family_of(word) == CLANG}
+    return filter(None, (shutil.which(name, path=environment.get("PATH")) for name in names))
+
+
 def _has_noticing_options(path: str | None) -> bool:
     try:
-        content = Path(path or "").read_bytes()
+        with open(path or "", "rb") as file:
+            content = b"" if file.peek().startswith(b"\x7fELF") else file.read()
     except OSError:
         return path is None
     # The pattern is slow on a manifest of many megabytes, so plain searches come first.
-    hints = (b"record-", b"time-trace", b"clang-cl", b"mode=cl", b"CCC_", b"--config", b"-v", b"-#")
-    for hint in hints:
+    for hint in (*_NOTICING_WORDS, b"--config", b"-v", b"-#"):
         for found in re.finditer(re.escape(hint), content):
             if NOTICES_OPTIONS.search(content, max(0, found.start() - 60), found.end() + 200):
                 return True
@@ -146,7 +163,7 @@ def _has_noticing_options(path: str | None) -> bool:
 
 
 def _build_files(places: list[str]) -> Iterator[str | None]:
-    """Yields the makefiles and ninja files in and below these, and None if time ran out."""
+    """Yields the makefiles, ninja files and Clangs in and below these, or None after too long."""
     deadline = time.monotonic() + _SEARCH_SECONDS
     waiting = deque(dict.fromkeys(map(os.path.abspath, places)))
     yield from filter(os.path.isfile, list(waiting))
