@@ -31,9 +31,10 @@ _NOTICING_WORDS = (
     *(b"-gen-cdb-fragment", b"-ftime-trace", b"clang-cl", b"driver-mode=cl", b"CCC_OVERRIDE_"),
 )
 NOTICES_OPTIONS = re.compile(
-    b"|".join(_NOTICING_WORDS)
-    + rb"|--config(?:=|-user|-system| +(?!\S*(?:\.cmake\b|\$\(CONFIG|Release|Debug|RelWith|MinSize)))"
-    rb"|(?:CC|CXX|FLAGS|COMPILER|CLANG|clang[\w+.-]*)[)} ] *(?:[:+?]?= *)?(?:--version|-v|-###)(?!\S)"
+    b"|".join(_NOTICING_WORDS) + rb"|--config(?:=|-user|-system"
+    rb"| +(?!\S*(?:\.cmake\b|\$\(CONFIG|Release|Debug|RelWith|MinSize)))"
+    rb"|(?:CC|CXX|FLAGS|COMPILER|CLANG|clang[\w+.-]*)[)} ] *(?:[:+?]?= *)?"
+    rb"(?:--version|-v|-###)(?!\S)"
 )
 _BUILD_FILE = re.compile(
     r"(?:GNU)?[Mm]akefile.*|[Mm]ake\..*|.*\.(?:mk|mak|make|ninja|rsp)|clang(?:\+\+)?(?:-\d+)?"

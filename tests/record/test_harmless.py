@@ -54,7 +54,7 @@ MORE = [
     "-Werror -c start.s",
     "-Werror a.c b.c -o both",
     "-Werror o/a.o -o linked",
-    "-x c-header h.h -o h.pch",
+    "-c -x c-header h.h -o h.pch",
     "-Werror -fsyntax-only a.c",
     "-S a.c -o -",
     "-c b.c -o unused.o -lm",

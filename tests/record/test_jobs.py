@@ -171,9 +171,10 @@ def test_clang_names_templates_and_headers_also_behind_a_wrapper(compiler, optio
     assert any(each["name"].endswith("/map") for each in rows(profile, "headers")) == is_traced
 
 
-def test_clang_cl_is_a_job():
+def test_clang_cl_is_a_job_with_a_trace():
     os.symlink(need_tool("clang-19"), "clang-cl")
     write(".", {"t.cpp": MAIN})
     profile = recorded("./clang-cl", "/nologo", "/c", "t.cpp")
     assert list(jobs(profile)) == ["t.cpp"]
     assert jobs(profile)["t.cpp"].facts["compiler"] == "clang"
+    assert rows(profile, "phases")
