@@ -94,7 +94,8 @@ def _maps(
     return tuple((old, new) for old, _, new in (text.partition("=") for text in texts))
 
 
-def _finite(_: click.Context, __: click.Parameter, value: float | None) -> float | None:
+def finite(_: click.Context, __: click.Parameter, value: float | None) -> float | None:
+    """Refuses NaN, which passes every range."""
     if value != value:
         raise click.BadParameter("not a number")
     return value
@@ -184,7 +185,7 @@ watching = _group(
     click.option(
         "--interval",
         type=click.FloatRange(0.05, 86_400),
-        callback=_finite,
+        callback=finite,
         default=1.0,
         metavar="S",
         help="Seconds between samples of a process; 1 by default.",
@@ -192,7 +193,7 @@ watching = _group(
     click.option(
         "--duration",
         type=click.FloatRange(0, 1e9, min_open=True),
-        callback=_finite,
+        callback=finite,
         metavar="S",
         help="Stop watching after so many seconds.",
     ),

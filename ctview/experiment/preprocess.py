@@ -96,7 +96,7 @@ def _directives(
     text: bytes, compile_: Compile, quoted: list[str], angled: list[str]
 ) -> Iterator[Directive]:
     source = os.path.join(compile_.folder, compile_.source)
-    stack, read = [source], {_real(source)}  # the open files; `<built-in>` counts as the source
+    stack, read = [source], {real_path(source)}  # the open files; `<built-in>` counts as the source
     pending: Directive | None = None
     is_next = is_renamed = is_built_in = False
     line = at = 0
@@ -107,10 +107,10 @@ def _directives(
         folders = [os.path.dirname(here), *quoted] if directive.spelling[0] == '"' else []
         paths = [os.path.join(folder, name) for folder in (*folders, *angled)]
         if is_next:
-            real = list(map(_real, paths))
-            own = [n for n, path in enumerate(real) if path == _real(here)]
+            real = list(map(real_path, paths))
+            own = [n for n, path in enumerate(real) if path == real_path(here)]
             paths = paths[own[-1] + 1 :] if own else paths
-        if path := next((each for each in paths if _real(each) in read), None):
+        if path := next((each for each in paths if real_path(each) in read), None):
             yield directive._replace(header=path)
 
     for found in _DIRECTIVE.finditer(text):
@@ -121,14 +121,14 @@ def _directives(
             pending = Directive(stack[-1], 0 if is_renamed else line, os.fsdecode(spelling), "")
             is_next = keyword == b"include_next"
             continue
-        path = _path(compile_.folder, name)
+        path = marked_path(compile_.folder, name)
         if flag == b" 1":
             if path:
                 includer, at_line, spelt = (
                     (stack[-1], 0, "") if is_built_in or not pending else pending[:3]
                 )
                 yield Directive(includer, at_line, spelt, path)
-                read.add(_real(path))
+                read.add(real_path(path))
             stack.append(path or stack[-1])
             pending = None
         elif flag and len(stack) > 1:
@@ -136,16 +136,16 @@ def _directives(
             stack.pop()
             pending = None
         is_built_in = path is None
-        is_renamed = path is None or _real(path) != _real(stack[-1])  # by `#line`
+        is_renamed = path is None or real_path(path) != real_path(stack[-1])  # by `#line`
         line, at = int(number) - 1, found.start()
     yield from skipped(pending) if pending else ()
 
 
 @lru_cache(maxsize=1 << 16)
-def _path(folder: str, name: bytes) -> str | None:
+def marked_path(folder: str, name: bytes) -> str | None:
     """Returns the path in a line marker, or None for `<built-in>` and `<command-line>`."""
     plain = _ESCAPE.sub(lambda m: bytes([int(m[1], 8)]) if m[1] else m[2], name)
     return None if plain.startswith(b"<") else os.path.join(folder, os.fsdecode(plain))
 
 
-_real = lru_cache(maxsize=1 << 17)(os.path.realpath)
+real_path = lru_cache(maxsize=1 << 17)(os.path.realpath)

@@ -68,7 +68,15 @@ class Runner:
         self.scratch = os.path.realpath(tempfile.mkdtemp(prefix="ctview-"))
         self.spent = 0.0  # CPU seconds of all runs
         self._starter = ThreadPoolExecutor(1, initializer=limit_writes_to, initargs=(self.scratch,))
-        self._lock, self._running, self._is_cancelled = threading.RLock(), set[int](), False
+        self._lock, self._is_cancelled = threading.RLock(), False
+        # All runs join this shell's process group. It ends them, and tidies, if ctview is killed.
+        self._keeper = subprocess.Popen(
+            ["/bin/sh", "-c", 'read _; rm -rf "$0"; kill -9 0', self.scratch],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            process_group=0,
+        )
 
     def __enter__(self) -> Self:
         return self
@@ -76,6 +84,7 @@ class Runner:
     def __exit__(self, *_: object) -> None:
         self.cancel()
         self._starter.shutdown()
+        self._keeper.communicate()
         shutil.rmtree(self.scratch, ignore_errors=True)
 
     def folder(self) -> str:
@@ -105,7 +114,7 @@ class Runner:
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,
-                    start_new_session=True,
+                    process_group=self._keeper.pid,
                 )
 
             with self._lock:
@@ -115,14 +124,10 @@ class Runner:
                     process = self._starter.submit(start).result()
                 except (OSError, ValueError) as error:
                     return Outcome(_NOT_RUN, f"cannot run {words[0]}: {error}", output)
-                self._running.add(process.pid)
-            os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
-            wall = time.monotonic() - began
-            with self._lock:  # once it is reaped, its pid may be a stranger's
-                self._running.remove(process.pid)
-                _, status, usage = os.wait4(process.pid, 0)
-                process.returncode = os.waitstatus_to_exitcode(status)
-                cpu = usage.ru_utime + usage.ru_stime
+            _, status, usage = os.wait4(process.pid, 0)
+            wall, cpu = time.monotonic() - began, usage.ru_utime + usage.ru_stime
+            process.returncode = os.waitstatus_to_exitcode(status)
+            with self._lock:
                 self.spent += cpu
             self.check_cancelled()
             text = os.pread(log.fileno(), _LONGEST_DIAGNOSTICS, 0).decode(errors="replace")
@@ -143,10 +148,9 @@ class Runner:
     def cancel(self) -> None:
         """Ends what runs. Every run raises Cancelled from here on."""
         with self._lock:
-            self._is_cancelled = True
-            for pid in self._running:
-                with suppress(ProcessLookupError):
-                    os.killpg(pid, signal.SIGKILL)
+            if not self._is_cancelled:
+                self._is_cancelled = True
+                os.killpg(self._keeper.pid, signal.SIGKILL)
 
     def check_cancelled(self) -> None:
         """Raises Cancelled after `cancel`."""

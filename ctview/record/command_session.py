@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 from ctview.analysis.tables.shorten import brief
 from ctview.live import procfs
 from ctview.live.build.captured_output import Output
-from ctview.live.build.commands import Command, Kind, belongs_to_a_build
+from ctview.live.build.commands import Command, belongs_to_a_build
 from ctview.live.build.launch import Child
 from ctview.live.build.pacing import Pace
 from ctview.live.build.processes import period_at
@@ -91,10 +91,9 @@ class Recording(Watch):
         return self._finisher.compiles() if self._finisher else []
 
     @property
-    def links(self) -> list[Command]:
-        """The links that were seen."""
-        jobs = self._build.jobs if self._build else []
-        return [job.command for job in jobs if job.command.kind is Kind.LINK]
+    def jobs(self) -> list[tuple[Command, float]]:
+        """The command and the CPU time of each job."""
+        return [(job.command, job.used.cpu) for job in self._build.jobs] if self._build else []
 
     @property
     def status(self) -> str:

@@ -1,0 +1,78 @@
+"""Runs the trials of `ctview tune`, shows how far they are, and stops them on a signal."""
+
+from __future__ import annotations
+
+import signal
+import sys
+from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack, contextmanager
+
+from rich.console import Console
+from rich.live import Live
+from rich.table import Table
+from rich.text import Text
+
+from ctview.cli.screen import ENDING_SIGNALS
+from ctview.cli.terminal import ProgressLine
+from ctview.experiment.runner import Runner
+from ctview.model.display import quantity
+from ctview.model.errors import CtviewError
+from ctview.tune.project import Project
+from ctview.tune.report import saving_in_words
+from ctview.tune.search import Result, Search
+from ctview.tune.trials import Trials
+
+_REFRESH = 0.25  # seconds
+
+
+@contextmanager
+def run_search(
+    project: Project, only: Collection[str], budget: float | None, jobs: int | None
+) -> Iterator[tuple[Result, int | None]]:
+    """Yields the result, and the signal that cut it short. Scratch lasts until the block ends."""
+    received: list[int] = []
+    with ExitStack() as cleanup:
+        for number in ENDING_SIGNALS:
+            if signal.getsignal(number) != signal.SIG_IGN:
+                earlier = signal.signal(number, lambda number, _: received.append(number))
+                cleanup.callback(signal.signal, number, earlier)
+        try:
+            runner = cleanup.enter_context(Runner(jobs))
+        except OSError as error:
+            raise CtviewError(
+                f"cannot make a scratch folder: {error.strerror}; set TMPDIR"
+            ) from error
+        trials = Trials(project, runner, budget)
+        search = Search(trials, only)
+        with ThreadPoolExecutor(1) as thread, ExitStack() as showing:
+            showing.callback(runner.cancel)
+            running, line, console = thread.submit(search.run), ProgressLine(), Console(stderr=True)
+            is_drawn = sys.stderr.isatty() and not console.is_dumb_terminal
+            live = Live(console=console, auto_refresh=False, transient=True) if is_drawn else None
+            if live:
+                showing.enter_context(live)
+            while not wait([running], _REFRESH).done:
+                if received:
+                    runner.cancel()
+                if live:
+                    live.update(_table(trials, search), refresh=True)
+                elif trials.stages:
+                    last = trials.stages[-1]
+                    line.show(f"{last.remedy} {last.doing}: {last.done} of {last.count}".strip())
+        yield running.result(), next(iter(received), None)
+
+
+def _table(trials: Trials, search: Search) -> Table:
+    spent, budget = (quantity(each, "seconds") for each in (trials.spent, trials.budget))
+    caption = f"{spent} of CPU time, of at most {budget}. Ctrl-C keeps what is proven."
+    table = Table(
+        "remedy", "trial", "done", "saves", box=None, caption=caption, caption_justify="left"
+    )
+    stages = list(trials.stages)
+    for number, stage in enumerate(stages):
+        remedy = search.remedies.get(stage.remedy)
+        is_last = all(later.remedy != stage.remedy for later in stages[number + 1 :])
+        saves = saving_in_words(remedy.saving) if remedy and is_last and any(remedy.saving) else ""
+        table.add_row(*map(Text, (stage.remedy, stage.doing, f"{stage.done}/{stage.count}", saves)))
+    return table

@@ -1,0 +1,157 @@
+"""Compares what the compiler sees of a source alone with what it sees of it in company.
+
+A macro that leaks from an earlier file, or comes too late for a header that was already read,
+changes that text. So does a guard that two headers share.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+
+from ctview.experiment.preprocess import marked_path, real_path
+
+_MARKER = re.compile(rb'\n# \d+ "((?:[^"\\\n]|\\.)*+)"( [12])?[^\n]*')
+_INCLUDE = re.compile(rb"\n#(?:include|import)[^\n]*")
+_TOOLCHAIN = re.compile(
+    r"/usr/(?:include|lib\w*)/|.*/(?:include/c\+\+|lib\w*/(?:gcc|clang)|sysroot/usr)/"
+)
+_BLANKS = b" \t\r\n"
+
+Readings = dict[str, list[bytes]]  # by file: its own text, each time that it gave any
+_known_texts: dict[bytes, bytes] = {}  # most are read by many units, and are held once
+
+
+@dataclass
+class UnitText:
+    """The preprocessed text of one source, by the file that it came from."""
+
+    source: str
+    readings: Readings = field(default_factory=dict)
+
+    @cached_property
+    def sizes(self) -> dict[str, int]:
+        return {file: sum(map(len, texts)) for file, texts in self.readings.items()}
+
+    @cached_property
+    def size(self) -> int:
+        return sum(self.sizes.values())
+
+    @property
+    def own_size(self) -> int:
+        """The size of the source's own text, after its macros are expanded."""
+        return self.sizes.get(self.source, 0)
+
+    def own_texts(self) -> Iterator[tuple[str, bytes]]:
+        """Yields the text of each file that is not the toolchain's or the system's."""
+        for file, texts in self.readings.items():
+            yield from ((file, text) for text in texts if not is_toolchain(file))
+
+
+@lru_cache(maxsize=1 << 16)
+def is_toolchain(file: str) -> bool:
+    """Says whether the file is one of the system's, whose text depends on the order of reading."""
+    return bool(_TOOLCHAIN.match(file))
+
+
+def split(text: bytes, folder: str, sources: Sequence[str]) -> list[UnitText]:
+    """Returns what came before the first source, and then the part of each source."""
+    parts = [UnitText(""), *(UnitText(real_path(each)) for each in sources)]
+    numbers = {part.source: number for number, part in enumerate(parts)}
+    pieces = _MARKER.split(b"\n" + _INCLUDE.sub(b"\n", text))
+    stack: list[tuple[str, list[bytes]]] = [(real_path(marked_path(folder, pieces[1]) or ""), [])]
+    current, is_built_in = 0, False
+
+    def close() -> None:
+        file, own = stack.pop()
+        if lines := b"\n".join(filter(None, map(bytes.strip, b"".join(own).split(b"\n")))):
+            readings = parts[numbers.get(file, current) if not stack else current].readings
+            readings.setdefault(file, []).append(_known_texts.setdefault(lines, lines))
+
+    for name, flag, own in zip(pieces[1::3], pieces[2::3], pieces[3::3], strict=True):
+        path = marked_path(folder, name)
+        if flag == b" 1":
+            if len(stack) == 1 and not is_built_in and path:  # and so not by -include
+                current = numbers.get(stack[0][0]) or numbers.get(real_path(path), current)
+            stack.append((real_path(path) if path else "", []))
+        elif flag and len(stack) > 1:
+            close()
+        is_built_in = path is None
+        stack[-1][1].append(own)
+    while stack:
+        close()
+    return parts
+
+
+def alone(text: bytes, folder: str, source: str) -> UnitText:
+    """Returns the text of a source that was preprocessed by itself."""
+    return joined(split(text, folder, [source]))
+
+
+def joined(parts: Sequence[UnitText]) -> UnitText:
+    """Returns the parts as one, under the last one's source."""
+    whole = UnitText(parts[-1].source)
+    for part in parts:
+        for file, texts in part.readings.items():
+            whole.readings.setdefault(file, []).extend(texts)
+    return whole
+
+
+def difference(by_itself: UnitText, before: UnitText, own: UnitText) -> str | None:
+    """Returns a file whose text differs, if the source's `own` part comes after `before`."""
+    for file in own.readings.keys() - by_itself.readings.keys():
+        if not is_toolchain(file):
+            return file
+    suspects = []
+    for file, expected in by_itself.readings.items():
+        mine, earlier = own.readings.get(file, []), before.readings.get(file, [])
+        if mine == expected or (not mine and earlier == expected):
+            continue
+        if is_toolchain(file):
+            suspects.append(file)
+        elif not _is_same(expected, earlier, mine):
+            return file
+    return _changed_in_toolchain(suspects, by_itself, joined([before, own])) if suspects else None
+
+
+def _is_same(expected: list[bytes], earlier: list[bytes], mine: list[bytes]) -> bool:
+    """A file without a guard may have been read before, on behalf of a header that has one."""
+    waiting, seen = list(map(_tokens, mine)), set(map(_tokens, earlier))
+    for text in map(_tokens, expected):
+        if waiting and waiting[0] == text:
+            waiting.pop(0)
+        elif text not in seen:
+            return False
+    return not waiting
+
+
+def _changed_in_toolchain(files: list[str], by_itself: UnitText, company: UnitText) -> str | None:
+    """The C library declares a type in whichever header comes first, so a line may have moved."""
+    for file in files:
+        expected, found = by_itself.readings[file], company.readings.get(file, [])
+        if set(expected) <= set(found):
+            continue
+        lost, gained = (_lines(a) - _lines(b) for a, b in ((expected, found), (found, expected)))
+        lost, gained = lost - _all_lines(company), gained - _all_lines(by_itself)
+        # Each reading of a file such as stddef.h gives what its includer asked for.
+        if lost or (gained and len(found) == len(expected) == 1):
+            return file
+    return None
+
+
+def _tokens(text: bytes) -> bytes:
+    """Line markers break lines in other places, so blanks outside strings do not count."""
+    parts = text.split(b'"')
+    parts[::2] = (each.translate(None, _BLANKS) for each in parts[::2])
+    return b'"'.join(parts)
+
+
+def _lines(texts: Sequence[bytes]) -> set[bytes]:
+    return {line for text in texts for line in text.translate(None, b" \t").split(b"\n")}
+
+
+def _all_lines(unit: UnitText) -> set[bytes]:
+    is_c_library = (f for f in unit.readings if is_toolchain(f) and "/c++/" not in f)
+    return _lines([text for file in is_c_library for text in unit.readings[file]])

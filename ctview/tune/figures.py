@@ -1,0 +1,142 @@
+"""Turns the runs into a plan's saving, with its range, and into its effect on elapsed time."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from math import log, sqrt
+from statistics import median
+from typing import NamedTuple
+
+from ctview.tune.plan import Plan, Step, header_steps
+from ctview.tune.trials import Run, Trials
+
+_LEAST_NOISE = 0.05  # of one run, as a share
+_USUAL_NOISE = 0.08  # until some runs have been repeated
+_UNKNOWN_SPREAD = 0.2  # between the ratios of steps, where too few were timed to show it
+
+
+class Saving(NamedTuple):
+    """A share of the CPU time of all compiles and links, with a range of two standard errors."""
+
+    share: float = 0.0
+    low: float = 0.0
+    high: float = 0.0
+
+    @property
+    def is_gain(self) -> bool:
+        """Whether it stands clear of the noise."""
+        return self.low > 0
+
+    @property
+    def told(self) -> float:
+        """The share, or 0 if it is within the noise."""
+        return 0.0 if self.low <= 0 <= self.high else self.share
+
+
+class Pair(NamedTuple):
+    """The CPU seconds of the same work before and after a change, measured in turns."""
+
+    before: float
+    after: float
+
+
+class Effect(NamedTuple):
+    """Seconds before and after. The elapsed times are for `Runner.jobs` cores."""
+
+    cpu: Pair
+    elapsed: Pair
+    rebuild: Pair  # after editing one source, in the middle case
+    peak: int  # bytes, of the largest compile that was changed
+
+
+def saving_of(trials: Trials, plan: Plan, linked: Sequence[Pair] = ()) -> Saving:
+    """Returns the plan's saving. Steps that were not timed are taken to be like those that were."""
+    changed = [step for step in plan.steps(trials.sources) if not step.is_plain]
+    noise, saved, variance = _noise(trials), 0.0, 0.0
+    kinds = [
+        ([*filter(None, (_pair(trials, s) for s in k))], _cost(trials, k)) for k in _kinds(changed)
+    ]
+    for pairs, cost in (*kinds, (list(linked), sum(each.before for each in linked))):
+        before, after = (sum(side) for side in zip(Pair(0, 0), *pairs, strict=True))
+        if not before:
+            variance += (cost * _UNKNOWN_SPREAD) ** 2
+            continue
+        ratio, unseen = after / before, max(0.0, 1 - before / cost)
+        saved += cost * (1 - ratio)
+        jitter = noise**2 * sum(2 * each.after**2 for each in pairs) / before**2
+        scatter = sum((each.after - ratio * each.before) ** 2 for each in pairs) / before**2
+        scatter = scatter * len(pairs) / (len(pairs) - 1) if len(pairs) > 2 else _UNKNOWN_SPREAD**2
+        variance += cost**2 * (jitter + unseen * scatter)
+    for step in header_steps(changed):
+        cpu = median(each.cpu for each in trials.runs.get(step) or [Run(0, 0, 0, 0)])
+        saved, variance = saved - cpu, variance + (noise * cpu) ** 2
+    whole = trials.whole or 1
+    share, error = saved / whole, 2 * sqrt(variance) / whole
+    return Saving(share, share - error, min(1.0, share + error))
+
+
+def effect_of(trials: Trials, plan: Plan, saving: Saving) -> Effect:
+    """Returns the plan's effect on a clean build, and on a rebuild."""
+    steps = list(plan.steps(trials.sources))
+    after = {}
+    for kind in _kinds(steps):
+        pairs = [pair for step in kind if (pair := _pair(trials, step))]
+        ratio = sum(p.after for p in pairs) / sum(p.before for p in pairs) if pairs else 1
+        for step in kind:
+            pair = _pair(trials, step)
+            after[step] = _cost(trials, [step]) * (pair.after / pair.before if pair else ratio)
+    headers = [runs[0].cpu for step in header_steps(steps) if (runs := trials.runs.get(step))]
+    links, cores = list(trials.link_cpu.values()), trials.runner.jobs
+    last = _elapsed(links, cores)
+    elapsed = Pair(
+        _elapsed(map(trials.cost, trials.sources), cores) + last,
+        _elapsed(headers, cores) + _elapsed(map(after.__getitem__, steps), cores) + last,
+    )
+    rebuild = Pair(
+        median(map(trials.cost, trials.sources)),
+        median(after[step] for step in steps for _ in step.sources),
+    )
+    peaks = (run.peak for step in steps if not step.is_plain for run in trials.runs.get(step, ()))
+    cpu = Pair(trials.whole, trials.whole * (1 - saving.told))
+    return Effect(cpu, elapsed, rebuild, max(peaks, default=0))
+
+
+def _kinds(steps: Iterable[Step]) -> list[list[Step]]:
+    """Sorts steps by what was done to them, as each kind has a ratio of its own."""
+    kinds: dict[object, list[Step]] = {}
+    for step in steps:
+        key = len(step.sources) > 1, bool(step.pch), step.options, bool(step.edits)
+        kinds.setdefault(key, []).append(step)
+    return list(kinds.values())
+
+
+def _cost(trials: Trials, steps: Iterable[Step]) -> float:
+    return sum(trials.cost(source) for step in steps for source in step.sources)
+
+
+def _pair(trials: Trials, step: Step) -> Pair | None:
+    """Pairs each run of the step with the plain runs of its sources nearest in time."""
+    runs, plain = trials.runs.get(step), [trials.runs.get(Step((s,))) or [] for s in step.sources]
+    if not runs or not all(plain):
+        return None
+    before = sum(
+        min(each, key=lambda p: abs(p.when - run.when)).cpu for run in runs for each in plain
+    )
+    return Pair(before / len(runs), sum(run.cpu for run in runs) / len(runs)) if before else None
+
+
+def _noise(trials: Trials) -> float:
+    """Returns by what share one run is off, from the steps that ran more than once."""
+    repeats = [pair for runs in list(trials.runs.values()) for pair in pairwise(runs)]
+    squares = [log(a.cpu / b.cpu) ** 2 / 2 for a, b in repeats if a.cpu and b.cpu]
+    return max(_LEAST_NOISE, sqrt((sum(squares) + 2 * _USUAL_NOISE**2) / (len(squares) + 2)))
+
+
+def _elapsed(durations: Iterable[float], cores: int) -> float:
+    """Returns how long the jobs take if each starts, in order, when a core is free."""
+    free = [0.0] * cores
+    for duration in durations:
+        heapq.heapreplace(free, free[0] + duration)
+    return max(free)

@@ -1,0 +1,91 @@
+"""Describes a changed build: which sources share a compile, and what each compile is given."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import takewhile
+from typing import NamedTuple, Protocol
+
+from ctview.toolchain.compile import Compile
+from ctview.tune.project import Source
+
+Group = tuple[Source, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class PrecompiledHeader:
+    """Headers to precompile for one set of flags."""
+
+    headers: tuple[str, ...]  # `<vector>`, or an absolute path
+    model: Source  # whose flags it is built with
+
+
+class Edits(Protocol):
+    """Changed copies of the user's files, in scratch."""
+
+    def affects(self, source: Source) -> bool:
+        """Says whether the source reads an edited file."""
+
+    def applied(self, compile_: Compile) -> Compile:
+        """Returns the compile as it reads the copies."""
+
+    def path(self, path: str) -> str:
+        """Returns the path through which such a compile reaches one of the user's files."""
+
+    def patch(self) -> bytes:
+        """Returns the edits as a unified diff, for `patch -p1` in the project's root."""
+
+
+class Step(NamedTuple):
+    """One compile of a changed build. With no sources, it builds its precompiled header."""
+
+    sources: Group
+    pch: PrecompiledHeader | None = None
+    options: tuple[str, ...] = ()
+    edits: Edits | None = None
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is the user's own compile."""
+        return len(self.sources) == 1 and not (self.pch or self.options or self.edits)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A combination of remedies."""
+
+    groups: Sequence[Group] = ()
+    pch: Mapping[Source, PrecompiledHeader] = field(default_factory=dict)
+    options: Mapping[Source, tuple[str, ...]] = field(default_factory=dict)
+    edits: Edits | None = None
+    link_options: tuple[str, ...] = ()
+
+    def steps(self, sources: Sequence[Source]) -> Iterator[Step]:
+        """Yields the compiles of these sources, in their order. No group may be cut."""
+        group_of = {source: group for group in self.groups for source in group}
+        # A precompiled header is built once, so all its users must see the same files.
+        edited = {s for s in sources if self.edits and self.edits.affects(s)}
+        in_copies = {pch for s, pch in self.pch.items() if self.edits and self.edits.affects(s)}
+        for group in dict.fromkeys(group_of.get(source, (source,)) for source in sources):
+            pch = self.pch.get(group[0])
+            is_edited = pch in in_copies or not edited.isdisjoint(group)
+            yield Step(
+                group, pch, self.options.get(group[0], ()), self.edits if is_edited else None
+            )
+
+    def common_options(self, sources: Sequence[Source]) -> tuple[str, ...]:
+        """Returns the leading options that all these sources are given."""
+        columns = zip(*(self.options.get(s, ()) for s in sources if not s.problem), strict=False)
+        return tuple(each[0] for each in takewhile(lambda each: len({*each}) == 1, columns))
+
+    def without(self, sources: set[Source]) -> Plan:
+        """Returns the plan with these sources compiled alone, and with no precompiled header."""
+        kept = (tuple(each for each in group if each not in sources) for group in self.groups)
+        pch = {source: each for source, each in self.pch.items() if source not in sources}
+        return replace(self, groups=[group for group in kept if len(group) > 1], pch=pch)
+
+
+def header_steps(steps: Sequence[Step]) -> list[Step]:
+    """Returns the builds of the precompiled headers that the steps use."""
+    return list(dict.fromkeys(step._replace(sources=()) for step in steps if step.pch))

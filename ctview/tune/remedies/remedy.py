@@ -1,0 +1,24 @@
+"""What trying a remedy found."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from ctview.tune.figures import Pair, Saving
+from ctview.tune.plan import Plan
+
+
+@dataclass
+class Remedy:
+    """One remedy by itself. It is filled in as the trials go, so that stopping loses nothing."""
+
+    id: str
+    checked: str = ""  # what was checked, and what was not
+    price: str = ""
+    plan: Plan = field(default_factory=Plan)
+    linked: Sequence[Pair] = ()  # the links that it changes
+    details: list[str] = field(default_factory=list)  # what was decided, or why nothing was
+    left_out: list[tuple[str, str]] = field(default_factory=list)  # file, and why
+    saving: Saving = field(default_factory=Saving)
+    chosen: bool = False

@@ -1,0 +1,170 @@
+"""Tries the two remedies that share work between compiles, and chooses for each set of flags."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Sequence
+
+from ctview.model.display import counted
+from ctview.tune.checks.symbols import Symbols, symbols_of
+from ctview.tune.figures import saving_of
+from ctview.tune.plan import Group, Plan, PrecompiledHeader, Step
+from ctview.tune.project import MESON, Source
+from ctview.tune.remedies import precompiled_header, unity
+from ctview.tune.remedies.precompiled_header import Choice, Precompiling
+from ctview.tune.remedies.remedy import Remedy
+from ctview.tune.remedies.unity import Grouping
+from ctview.tune.survey import current_object, like_sets
+from ctview.tune.trials import Stage, Trials
+
+_UNITY_COST = 0.45  # of its sources alone, as a first guess
+_FEWEST_TIMED = 3  # groups or sources, however large the build
+_WORTH_ADDING = 0.02  # of a set's cost, that a header must save on top of unity
+
+
+class Sharing:
+    """Fills in `unity` and `precompiled-header`, either of which may be absent."""
+
+    def __init__(self, trials: Trials, grouped: Remedy | None, precompiled: Remedy | None) -> None:
+        self._trials, self._unity, self._pch = trials, grouped, precompiled
+        self._grouping, self._precompiling = Grouping(trials), Precompiling(trials)
+        self._sets: list[list[Source]] = []
+        self._groups: list[Group] = []  # that are proven
+        self._choices: dict[Source, Choice] = {}
+        self._safe: dict[tuple[Group, PrecompiledHeader], bool] = {}
+        self._unproven = 0.0  # the CPU time that the groups still need
+        self._timed = 0
+
+    def run(self) -> None:
+        """Finds groups and headers, and times each against the plain compiles, in turns."""
+        trials, self._sets = self._trials, like_sets(self._trials)
+        groups = self._grouping.candidates(self._sets) if self._unity else []
+        self._unproven = _UNITY_COST * sum(trials.cost(s) for group in groups for s in group)
+        if self._pch:
+            with trials.keeping(self._unproven + 0.2 * trials.whole):
+                stage = Stage(self._pch.id, "choosing headers")
+                trials.each(stage, self._choose_header, self._sets)
+        grouped = {source for group in groups for source in group}
+        singles = [(each,) for each in trials.sources if each not in grouped]
+        for blocks in (groups, singles):  # so that what is timed is a fair sample
+            random.Random(0).shuffle(blocks)
+        trials.each(Stage("unity", "compiling groups and their files"), self._try_group, groups)
+        name = self._pch.id if self._pch and self._choices else ""
+        trials.each(Stage(name, "compiling the other files"), self._try_single, singles)
+
+    def is_safe(self, step: Step) -> bool:
+        """Says whether the step's text is unchanged behind its precompiled header."""
+        if step.pch and (step.sources, step.pch) not in self._safe:
+            self._safe[step.sources, step.pch] = self._precompiling.is_safe(step.sources, step.pch)
+        return not step.pch or self._safe[step.sources, step.pch]
+
+    def is_checked(self, step: Step) -> bool:
+        """Says whether `is_safe` has said yes."""
+        return not step.pch or self._safe.get((step.sources, step.pch), False)
+
+    def best(self) -> Plan:
+        """Returns, for each set, whichever of unity, a header or both saves most."""
+        trials, groups, pch = self._trials, list[Group](), dict[Source, PrecompiledHeader]()
+        self.describe()
+        may_group, may_precompile = (bool(r and r.saving.is_gain) for r in (self._unity, self._pch))
+        for members in self._sets:
+            mine = [group for group in self._groups if may_group and group[0] in members]
+            users = self._users(members) if may_precompile else {}
+            options = [(0.0, Plan())]
+            for plan in (Plan(mine), Plan((), users)):
+                options.append((saving_of(trials, plan).share * trials.whole, plan))
+            if mine and (both := self._with_header(members, mine, users)):
+                choice = self._choices[next(iter(both))]
+                gain = choice.net(sum(bool(step.pch) for step in Plan(mine, both).steps(members)))
+                if gain > _WORTH_ADDING * sum(map(trials.cost, members)):
+                    options.append((options[1][0] + gain, Plan(mine, both)))
+            chosen = max(options, key=lambda each: each[0])[1]
+            groups, pch = [*groups, *chosen.groups], {**pch, **chosen.pch}
+        return Plan(groups, pch)
+
+    def describe(self) -> None:
+        """Writes what is known by now into the two remedies."""
+        trials = self._trials
+        if remedy := self._unity:
+            groups, compared = self._groups, len(self._grouping.compared & {*self._groups})
+            symbols = f"The global symbols of {compared} of {len(groups)} groups were compared."
+            remedy.plan, remedy.price = Plan(groups[:]), unity.PRICE
+            remedy.checked = unity.CHECKED.format(symbols=symbols) if groups else ""
+            remedy.left_out = [(s.name, why) for s, why in self._grouping.left_out.items()]
+            files = counted(sum(map(len, groups)), "file")
+            none = "No two files of a target can share a compile."
+            remedy.details = [f"{files} in {counted(len(groups), 'group')}." if groups else none]
+            remedy.saving = saving_of(trials, remedy.plan)
+        if remedy := self._pch:
+            users = {s: pch for members in self._sets for s, pch in self._users(members).items()}
+            remedy.plan, remedy.price = Plan((), users), precompiled_header.PRICE
+            remedy.checked = precompiled_header.CHECKED if users else ""
+            remedy.left_out = [(s.name, why) for s, why in self._precompiling.left_out.items()]
+            remedy.details = [
+                f"For {pch.model.target}: {', '.join(map(trials.project.name_of, pch.headers))}."
+                for pch in dict.fromkeys(users.values())
+            ] or ["No headers were found that pay for building them."]
+            remedy.details += self._precompiling.notes
+            remedy.saving = saving_of(trials, remedy.plan)
+
+    def _choose_header(self, members: Sequence[Source]) -> None:
+        sound = [each for each in members if not each.problem]
+        if sound and (choice := self._precompiling.choose(sound)):
+            self._choices |= dict.fromkeys(choice.users, choice)
+
+    def _users(self, members: Sequence[Source]) -> dict[Source, PrecompiledHeader]:
+        left_out = self._precompiling.left_out
+        users = [s for s in members if s in self._choices and s not in left_out and not s.problem]
+        alike = (s for s in self._trials.sources if s.flag_set[:2] == members[0].flag_set[:2])
+        if self._trials.project.tool == MESON and len(users) < len(list(alike)):
+            return {}  # Meson cannot leave a source out
+        is_worth = users and self._choices[users[0]].net(len(users)) > 0
+        return {each: self._choices[each].pch for each in users} if is_worth else {}
+
+    def _with_header(
+        self, members: Sequence[Source], groups: list[Group], users: dict[Source, PrecompiledHeader]
+    ) -> dict[Source, PrecompiledHeader]:
+        """Every group of a target gets its header, as CMake can leave out only single files."""
+        if not users:
+            return {}
+        pch = next(iter(users.values()))
+        if not all(self._safe.get((group, pch), True) for group in groups):
+            return {}
+        return users | {source: pch for group in groups for source in group}
+
+    def _try_group(self, group: Group) -> None:
+        trials = self._trials
+        is_timed = self._may_time(group)
+        self._unproven -= _UNITY_COST * sum(map(trials.cost, group))
+        plain = {each: self._symbols(each, is_timed) for each in group}
+        if sound := tuple(each for each in group if not each.problem):
+            self._groups += self._grouping.proven(sound, plain, is_changed=sound != group)
+            if is_timed:
+                self._try_header(sound[len(sound) // 2])
+
+    def _try_single(self, block: Group) -> None:
+        if self._may_time(block) and self._trials.measure(Step(block)):
+            self._try_header(block[0])
+
+    def _try_header(self, source: Source) -> None:
+        if (choice := self._choices.get(source)) and self._trials.left > self._unproven:
+            step = Step((source,), choice.pch)
+            if self.is_safe(step) and not self._trials.measure(step):
+                self._precompiling.left_out[source] = "it does not compile with the header"
+
+    def _may_time(self, block: Group) -> bool:
+        """Plain compiles give way to proofs, but a few are always timed."""
+        trials = self._trials
+        cost = sum(map(trials.cost, block))
+        kept = self._unproven + trials.kept_for_later if self._timed >= _FEWEST_TIMED else 0
+        is_timed = trials.left > cost * (1 + _UNITY_COST) + kept
+        self._timed += is_timed
+        return is_timed
+
+    def _symbols(self, source: Source, is_timed: bool) -> Symbols | None:
+        if not is_timed:
+            return symbols_of(path) if (path := current_object(source)) else None
+        outcome = self._trials.run(Step((source,)))
+        found = symbols_of(outcome.output) if outcome.ok else None
+        outcome.discard()
+        return found

@@ -1,0 +1,1 @@
+"""Writes a plan as files that a build tool can use."""
