@@ -178,7 +178,7 @@ class CtviewApp(App[None], inherit_bindings=False):
             self._cover = self._cover if self._cover.press(key) else None
         elif key == "q" and not browser.prompt:
             if self.workspace and self.workspace.running_build:
-                browser.confirm("Stop the running command and quit?", self._quit)
+                browser.confirm("Stop the recording and quit?", self._quit)
             else:
                 self.exit()
         elif key == "?" and not browser.prompt:

@@ -78,7 +78,7 @@ def preprocess(runner: Runner, compile_: Compile, *more: str) -> Preprocessed:
 
 
 def _run_cl(runner: Runner, compile_: Compile, more: tuple[str, ...]) -> tuple[bytes, Outcome]:
-    text = os.path.join(runner.folder(), "text")
+    text = os.path.join(runner.folder(), "text.i")
     outcome = runner.run(compile_, "-P", f"-Fi{text}", *(f"-clang:{each}" for each in more))
     return _text_of(outcome, text), outcome
 
@@ -88,6 +88,8 @@ def _text_of(outcome: Outcome, path: str) -> bytes:
         if not outcome.ok:
             raise NotPreprocessed(outcome.problem)
         return Path(path).read_bytes()
+    except OSError as error:
+        raise NotPreprocessed(f"it wrote no text: {error.strerror}") from error
     finally:
         outcome.discard()
 

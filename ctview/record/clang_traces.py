@@ -39,7 +39,7 @@ class ClangTraces:
         self._traced: set[RecordedJob] = set()
         self._merger: Merger | None = None
         self._units: list[int] = []  # the build's unit for each merged trace
-        self._problems: list[str] = []
+        self.problems: list[str] = []
 
     def collect(self, job: RecordedJob) -> None:
         """Takes the trace of a job that has just ended, before a namesake's can replace it."""
@@ -69,7 +69,7 @@ class ClangTraces:
                 os.rename(os.path.splitext(outcome.output)[0] + ".json", own)
                 self._ready.append((job, own, True))
         else:
-            self._problems.append(f"{job.command.name}: {outcome.problem}")
+            self.problems.append(f"{job.command.name}: {outcome.problem}")
         outcome.discard()
 
     def read(self) -> None:
@@ -89,7 +89,7 @@ class ClangTraces:
             return None
         return as_text(
             f"Headers, templates and functions are partial: there is no trace of "
-            f"{counted(len(missing), 'Clang compile')} ({next(iter(self._problems), cause)})"
+            f"{counted(len(missing), 'Clang compile')} ({next(iter(self.problems), cause)})"
         )
 
     def added_to(self, profile: Profile) -> Profile:

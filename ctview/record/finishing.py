@@ -76,7 +76,7 @@ class Finisher:
         from ctview.experiment.runner import Runner
         from ctview.record.includes import RecordedIncludes
 
-        build, cause, self._tell = self._build, "its source is gone", tell
+        build, cause, self._tell = self._build, "it could not be run again", tell
         assert build
         includes = RecordedIncludes(build.jobs if self._read_includes else [], self._epoch)
         try:
@@ -90,7 +90,7 @@ class Finisher:
         except Cancelled:
             cause = "interrupted"
         except OSError as error:
-            cause = f"no scratch folder: {error.strerror}"
+            cause = f"in the scratch folder: {error.strerror}"
         self.activity = ""
         with build.lock:
             graph = includes.graph()
@@ -116,7 +116,9 @@ class Finisher:
                 includes.read(runner, job, self._as_the_user_ran(job.compile))
 
         def trace(job: RecordedJob) -> None:
-            if job.compile and os.path.isfile(job.compile.path):
+            if job.compile and (cause := includes.why_outdated(job, job.compile)):
+                self._traces.problems.append(f"{job.command.name}: {cause}")
+            elif job.compile:
                 self._traces.trace_again(runner, job, self._as_the_user_ran(job.compile))
 
         untraced = self._traces.untraced() if self._trace_clang else []

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
+from contextlib import suppress
 from functools import cache
 from math import inf
 
@@ -25,6 +26,7 @@ class RecordedIncludes:
         self.jobs = [job for job in jobs if _reads_headers(job)]
         self._epoch, self._builder, self._lock = epoch, IncludeGraphBuilder(), threading.Lock()
         self._problems: list[str] = []
+        self._outdated: dict[RecordedJob, str] = {}  # why they cannot be run again as they were
         self._changed_at = cache(_changed_at)
 
     def read(self, runner: Runner, job: RecordedJob, compile_: Compile) -> None:
@@ -34,10 +36,17 @@ class RecordedIncludes:
             unit = preprocess(runner, compile_)
             self._check(unit.files, job)
         except NotPreprocessed as problem:
-            self._problems.append(f"{job.command.name}: {problem}")
+            is_known = job.status == "failed"  # its error is in the build's output
+            self._problems.append(f"{job.command.name}: {'it failed' if is_known else problem}")
         else:
             with self._lock:
                 self._builder.add(job.unit, compile_.path, unit.directives)
+
+    def why_outdated(self, job: RecordedJob, compile_: Compile) -> str | None:
+        """Says which file of the job is no longer what it read, if one is not."""
+        with suppress(NotPreprocessed):
+            self._check([compile_.path], job)
+        return self._outdated.get(job)
 
     def graph(self) -> IncludeGraph:
         """Returns the graph, once all is read."""
@@ -59,7 +68,8 @@ class RecordedIncludes:
         for path in paths:
             if (changed := self._changed_at(path)) > self._epoch + job.start + _SLACK:
                 cause = "is gone" if changed == inf else "has changed since it was compiled"
-                raise NotPreprocessed(f"{os.path.basename(path)} {cause}")
+                self._outdated[job] = f"{os.path.basename(path)} {cause}"
+                raise NotPreprocessed(self._outdated[job])
 
 
 def _reads_headers(job: RecordedJob) -> bool:

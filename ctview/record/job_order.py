@@ -18,7 +18,7 @@ from ctview.model.include_graph import IncludeGraph
 from ctview.model.profile import Unit
 from ctview.toolchain.command import read_arguments, values_of
 from ctview.toolchain.languages import is_fortran
-from ctview.toolchain.ninja import read_deps_log, read_manifest
+from ctview.toolchain.ninja import read_dependencies
 
 _COARSE = 0.02  # seconds by which a file's time may lag
 _JOBS_OPTION = re.compile(r"(?:^|\s)(?:-[a-zA-Z]*?j ?|--jobs[= ]?)(\d*)")
@@ -55,8 +55,8 @@ def _follow_ninja(build: Build, ninja: Process, epoch: float) -> bool:
     words = ninja.command.words[1:] if ninja.command else ()
     folder = ninja.folder
     manifest = "".join(re.findall(r"(?:^|\0)-f\0?([^\0]+)", "\0".join(words))[-1:])
-    needs = read_manifest(folder, manifest or "build.ninja")
     logged = _logged_steps(folder, epoch + ninja.start)
+    needs = read_dependencies(folder, logged, manifest or "build.ninja")
     if not needs or not logged:
         return False
     steps = _matched(build.jobs, logged, folder)
@@ -79,13 +79,6 @@ def _follow_ninja(build: Build, ninja: Process, epoch: float) -> bool:
             "Some steps ended before ctview saw them. They have only the wall time that ninja "
             "logged, and their CPU time is in (other)"
         )
-    # One step may make several files, and the log's reader names only the first.
-    made_with = {id(needs[output]): output for output in units if output in needs}
-    for output, inputs in list(needs.items()):
-        if output not in units and id(inputs) in made_with:
-            needs[output] = [made_with[id(inputs)]]
-    for output, headers in read_deps_log(folder).items():
-        needs[output] = [*needs.get(output, ()), *map(os.path.normpath, headers)]
     for job in build.jobs:
         if job.status in ("failed", "killed") and job.command.output:
             output = os.path.relpath(job.command.output, folder)

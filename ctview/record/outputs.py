@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 from contextlib import suppress
 from pathlib import Path
 
@@ -38,6 +39,7 @@ def save_recording(profile: Profile, path: Path) -> None:
         earlier = path.read_bytes()
         save(profile, path)
         write_atomically(old, [earlier])
+        shutil.copymode(path, old)
     else:
         save(profile, path)
 

@@ -51,7 +51,8 @@ def write_database(path: Path, compiles: Iterable[Compile]) -> int:
         entry |= {"output": each.output_path} if each.output_path else {}
         entries[_key(entry)] = entry
     kept = [entry for (file, _), entry in entries.items() if os.path.isfile(file)]
-    write_atomically(path, [os.fsencode(json.dumps(kept, indent=1, ensure_ascii=False) + "\n")])
+    text = json.dumps(kept, indent=1, ensure_ascii=False) + "\n"
+    write_atomically(path, [text.encode(errors="backslashreplace")])  # JSON must be UTF-8
     return len(kept)
 
 

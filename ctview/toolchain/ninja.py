@@ -22,12 +22,14 @@ _IS_LIST = 1 << 31
 _DEEPEST = 16  # of nested manifests
 
 
-def read_dependencies(folder: str, made: Iterable[str]) -> dict[str, list[str]]:
+def read_dependencies(
+    folder: str, made: Iterable[str], name: str = "build.ninja"
+) -> dict[str, list[str]]:
     """Returns what each output needs, by the manifest and by the headers that compiles read.
 
     `made` has one output of each job. Its other outputs need that one, so they take its time too.
     """
-    manifest = read_manifest(folder)
+    manifest = read_manifest(folder, name)
     named = {id(manifest[output]): output for output in made if output in manifest}
     needs = {
         output: inputs if (job := named.get(id(inputs), output)) == output else [job]

@@ -174,7 +174,7 @@ def test_clang_names_templates_and_headers_also_behind_a_wrapper(compiler, optio
 def test_clang_cl_is_a_job_with_a_trace():
     os.symlink(need_tool("clang-19"), "clang-cl")
     write(".", {"t.cpp": MAIN})
-    profile = recorded("--no-includes", "./clang-cl", "/nologo", "/c", "t.cpp")
+    profile = recorded("./clang-cl", "/nologo", "/c", "t.cpp")
     assert list(jobs(profile)) == ["t.cpp"]
     assert jobs(profile)["t.cpp"].facts["compiler"] == "clang"
     assert rows(profile, "phases")

@@ -85,7 +85,7 @@ def clash(first: Names, second: Names) -> str | None:
     for each in first.everywhere:
         if each.using and (each.scope, each.using) not in second.usings:
             is_met = each.name == "namespace" or each.name in second.called
-            if is_met and second.uses_scope(each.scope) and not _has_in_outer(second, each):
+            if is_met and second.uses_scope(each.scope) and not _sees_anyway(second, each):
                 return f"only one has `{each.using}`"
         if each.is_private and each.has_state and each in second.by_name.get(each.name, ()):
             return f"each has its own `{each.name}`, which they would share"
@@ -103,8 +103,13 @@ def clash(first: Names, second: Names) -> str | None:
     return None
 
 
-def _has_in_outer(names: Names, using: Declaration) -> bool:
-    return any((using.scope[:n], using.using) in names.usings for n in range(len(using.scope)))
+def _sees_anyway(names: Names, using: Declaration) -> bool:
+    """Says whether the source sees those names anyway: by the same line, or from inside."""
+    path = tuple(using.using.split()[-1].removeprefix("::").split("::"))
+    home = path if using.name == "namespace" else path[:-1]
+    is_inside = all(each.scope[: len(home)] == home for each in names.in_source)
+    outer = ((using.scope[:n], using.using) for n in range(len(using.scope)))
+    return (bool(home) and is_inside) or not names.usings.isdisjoint(outer)
 
 
 @lru_cache(maxsize=1 << 14)

@@ -18,6 +18,7 @@ _INCLUDE = re.compile(rb"\n#(?:include|import)[^\n]*")
 _TOOLCHAIN = re.compile(
     r"/usr/(?:include|lib\w*)/|.*/(?:include/c\+\+|lib\w*/(?:gcc|clang)|sysroot/usr)/"
 )
+_TYPEDEF = re.compile(rb"typedef .*?(\w+);")
 _BLANKS = b" \t\r\n"
 
 Readings = dict[str, list[bytes]]  # by file: its own text, each time that it gave any
@@ -134,7 +135,7 @@ def _changed_in_toolchain(files: list[str], by_itself: UnitText, company: UnitTe
         if set(expected) <= set(found):
             continue
         lost, gained = (_lines(a) - _lines(b) for a, b in ((expected, found), (found, expected)))
-        lost, gained = lost - _all_lines(company), gained - _all_lines(by_itself)
+        lost, gained = _not_elsewhere(lost, company, file), _not_elsewhere(gained, by_itself, file)
         # Each reading of a file such as stddef.h gives what its includer asked for.
         if lost or (gained and len(found) == len(expected) == 1):
             return file
@@ -149,9 +150,17 @@ def _tokens(text: bytes) -> bytes:
 
 
 def _lines(texts: Sequence[bytes]) -> set[bytes]:
-    return {line for text in texts for line in text.translate(None, b" \t").split(b"\n")}
+    return {b" ".join(line.split()) for text in texts for line in text.split(b"\n")}
 
 
-def _all_lines(unit: UnitText) -> set[bytes]:
-    is_c_library = (f for f in unit.readings if is_toolchain(f) and "/c++/" not in f)
-    return _lines([text for file in is_c_library for text in unit.readings[file]])
+def _not_elsewhere(lines: set[bytes], unit: UnitText, file: str) -> set[bytes]:
+    """Returns the lines that no other header of the C library has, however it spells a type."""
+
+    def key(line: bytes) -> bytes:
+        return found[1] if (found := _TYPEDEF.fullmatch(line)) else line
+
+    others = (
+        f for f in unit.readings if lines and f != file and is_toolchain(f) and "/c++/" not in f
+    )
+    known = set(map(key, _lines([text for each in others for text in unit.readings[each]])))
+    return {line for line in lines if key(line) not in known}

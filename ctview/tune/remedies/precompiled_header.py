@@ -137,7 +137,7 @@ class Precompiling:
             plain, step = Step((source,)), Step((source,), pch)
             if (plain in trials.runs or trials.measure(plain)) and trials.measure(step):
                 gains.append(trials.runs[plain][-1].cpu - trials.runs[step][-1].cpu)
-        # A costly unit's noise can exceed the whole gain, which cannot be more than the header's cost.
+        # A costly unit's noise can exceed the gain, which is at most the header's own cost.
         gain = min(sum(gains) / len(gains), built.cpu) if gains else 0
         return Choice(pch, users, gain, built.cpu) if gain > 0 else None
 

@@ -14,8 +14,8 @@ from ctview.tune.project import Project, Source
 from ctview.tune.writers.handover import Handover, shown
 
 HOOK, FILE = "CMAKE_PROJECT_INCLUDE", "ctview.cmake"
-_HEAD = f"""# {MARK}. Use it with -D{HOOK}=/path/to/{FILE}, and undo that with
-# -U{HOOK}. New sources are compiled alone. Tune again after large changes.
+_HEAD = f"""# {MARK}. Use it with -D{HOOK}=/path/to/{FILE},
+# and undo that with -U{HOOK}. A new source is compiled alone.
 """
 _GUARD = """include_guard(GLOBAL)
 if(CMAKE_VERSION VERSION_LESS 3.19)
