@@ -168,7 +168,8 @@ def test_clang_names_templates_and_headers_also_behind_a_wrapper(compiler, optio
     assert (
         any(each["name"].startswith("std::map") for each in rows(profile, "templates")) == is_traced
     )
-    assert any(each["name"].endswith("/map") for each in rows(profile, "headers")) == is_traced
+    (header,) = (each for each in rows(profile, "headers") if each["name"].endswith("/map"))
+    assert (header["total"].get("cpu", 0) > 0) == is_traced
 
 
 def test_clang_cl_is_a_job_with_a_trace():
