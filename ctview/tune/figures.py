@@ -66,8 +66,11 @@ def saving_of(trials: Trials, plan: Plan, linked: Sequence[Pair] = ()) -> Saving
         ratio, unseen = after / before, max(0.0, 1 - before / cost)
         saved += cost * (1 - ratio)
         jitter = noise**2 * sum(2 * each.after**2 for each in pairs) / before**2
-        scatter = sum((each.after - ratio * each.before) ** 2 for each in pairs) / before**2
-        scatter = scatter * len(pairs) / (len(pairs) - 1) if len(pairs) > 2 else _UNKNOWN_SPREAD**2
+        scatter = _UNKNOWN_SPREAD**2 / len(pairs)
+        if len(pairs) > 2:  # how the pairs differ is both noise and true difference
+            squares = sum((each.after - ratio * each.before) ** 2 for each in pairs)
+            scatter = squares / before**2 * len(pairs) / (len(pairs) - 1)
+            jitter = max(min(jitter, scatter), jitter * (_LEAST_NOISE / noise) ** 2)
         variance += cost**2 * (jitter + unseen * scatter)
     for step in header_steps(changed):
         cpu = median(each.cpu for each in trials.runs.get(step) or [Run(0, 0, 0, 0)])

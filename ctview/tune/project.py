@@ -110,7 +110,7 @@ def from_recording(jobs: Sequence[tuple[Command, float]], command: Sequence[str]
     times = {c.compiles[0]: cpu for c, cpu in jobs if c.kind is Kind.COMPILE and not c.is_internal}
     if not times:
         raise CtviewError("the command compiled nothing; clean the build first, as with make clean")
-    users = [each for each, _ in jobs if each.kind is not Kind.COMPILE]
+    users = [each for each, _ in jobs if each.kind is Kind.LINK or each.name.endswith(".a")]
     project = _project(list(times), os.getcwd(), times, users)
     project.links = [Link(each, cpu) for each, cpu in jobs if each.kind is Kind.LINK]
     project.command, project.recorded_cpu = command, sum(cpu for _, cpu in jobs)

@@ -23,7 +23,7 @@ def changed_sources(trials: Trials, step: Step) -> dict[Source, str]:
     if step.pch:
         header = trials.scratch_file("pch.h", header_text(step.pch.headers, compile_.family))
         compile_ = compile_.plus("-include", header)
-    text, _ = run_preprocessor(trials.runner, compile_)
+    text, _ = run_preprocessor(trials.runner, compile_, "-dD")
     parts = split(text, compile_.folder, [each.compile.path for each in step.sources])
     changed = {}
     for number, source in enumerate(step.sources, 1):

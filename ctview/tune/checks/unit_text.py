@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
@@ -15,6 +16,8 @@ from ctview.experiment.preprocess import marked_path, real_path
 
 _MARKER = re.compile(rb'\n# \d+ "((?:[^"\\\n]|\\.)*+)"( [12])?[^\n]*')
 _INCLUDE = re.compile(rb"\n#(?:include|import)[^\n]*")
+_MACRO = re.compile(rb"\n#(?:define|undef) (\w+)[^\n]*")  # as -dD prints them
+_COMMENT_OR_WORD = re.compile(rb"/\*.*?\*/|//[^\n]*|([A-Za-z_]\w*)", re.DOTALL)
 _TOOLCHAIN = re.compile(
     r"/usr/(?:include|lib\w*)/|.*/(?:include/c\+\+|lib\w*/(?:gcc|clang)|sysroot/usr)/"
 )
@@ -31,6 +34,7 @@ class UnitText:
 
     source: str
     readings: Readings = field(default_factory=dict)
+    macros: dict[str, set[bytes]] = field(default_factory=dict)  # by file; only with -dD
 
     @cached_property
     def sizes(self) -> dict[str, int]:
@@ -67,9 +71,12 @@ def split(text: bytes, folder: str, sources: Sequence[str]) -> list[UnitText]:
 
     def close() -> None:
         file, own = stack.pop()
-        if lines := b"\n".join(filter(None, map(bytes.strip, b"".join(own).split(b"\n")))):
-            readings = parts[numbers.get(file, current) if not stack else current].readings
-            readings.setdefault(file, []).append(_known_texts.setdefault(lines, lines))
+        part = parts[numbers.get(file, current) if not stack else current]
+        pieces = _MACRO.split(b"".join(own))
+        if len(pieces) > 1 and file:
+            part.macros.setdefault(file, set()).update(pieces[1::2])
+        if lines := b"\n".join(filter(None, map(bytes.strip, b"".join(pieces[::2]).split(b"\n")))):
+            part.readings.setdefault(file, []).append(_known_texts.setdefault(lines, lines))
 
     for name, flag, own in zip(pieces[1::3], pieces[2::3], pieces[3::3], strict=True):
         path = marked_path(folder, name)
@@ -80,7 +87,7 @@ def split(text: bytes, folder: str, sources: Sequence[str]) -> list[UnitText]:
         elif flag and len(stack) > 1:
             close()
         is_built_in = path is None
-        stack[-1][1].append(own)
+        stack[-1][1].append(own if path else b"")  # the rest is the compiler's own macros
     while stack:
         close()
     return parts
@@ -97,6 +104,8 @@ def joined(parts: Sequence[UnitText]) -> UnitText:
     for part in parts:
         for file, texts in part.readings.items():
             whole.readings.setdefault(file, []).extend(texts)
+        for file, names in part.macros.items():
+            whole.macros[file] = whole.macros.get(file, set()) | names
     return whole
 
 
@@ -114,7 +123,27 @@ def difference(by_itself: UnitText, before: UnitText, own: UnitText) -> str | No
             suspects.append(file)
         elif not _is_same(expected, earlier, mine):
             return file
-    return _changed_in_toolchain(suspects, by_itself, joined([before, own])) if suspects else None
+    if not suspects or not _has_macro_of_the_toolchain(company := joined([before, own])):
+        return None
+    return _changed_in_toolchain(suspects, by_itself, company)
+
+
+def _has_macro_of_the_toolchain(unit: UnitText) -> bool:
+    """Says whether the user's files set a macro that a system header names.
+
+    Without one, those headers differ only by the order of reading, which they are made to bear.
+    """
+    own = set[bytes]().union(*(names for f, names in unit.macros.items() if not is_toolchain(f)))
+    return any(
+        not own.isdisjoint(_words(f)) for f in {*unit.macros, *unit.readings} if is_toolchain(f)
+    )
+
+
+@lru_cache(maxsize=1 << 12)
+def _words(file: str) -> frozenset[bytes]:
+    with suppress(OSError), open(file, "rb") as stream:
+        return frozenset(_COMMENT_OR_WORD.findall(stream.read()))
+    return frozenset()
 
 
 def _is_same(expected: list[bytes], earlier: list[bytes], mine: list[bytes]) -> bool:
