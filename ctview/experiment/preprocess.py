@@ -57,6 +57,7 @@ def run_preprocessor(runner: Runner, compile_: Compile, *more: str) -> tuple[byt
     """Returns the preprocessed text. Raises NotPreprocessed with the compiler's first error."""
     plain = compile_.without(lambda each: _NOT_WHILE_PREPROCESSING.fullmatch(each.option))
     quiet = ["-w", *(["-Qunused-arguments"] if compile_.family == CLANG else [])]
+    quiet += ["-ftrack-macro-expansion=0"] * (compile_.family == GCC)  # far fewer line markers
     if compile_.is_cl:  # it has its own name for this, and ignores -o
         return _run_cl(runner, plain.plus(*quiet), more)
     outcome = runner.run(plain, "-E", *quiet, *more)
@@ -68,10 +69,10 @@ def preprocess(runner: Runner, compile_: Compile, *more: str) -> Preprocessed:
     text, outcome = run_preprocessor(runner, compile_, "-dI", "-v", *more)
     found = _SEARCH_LIST.search(outcome.diagnostics)
     quoted, angled = (
-        [
+        tuple(
             os.path.join(compile_.folder, line[1:])
             for line in (found[n] if found else "").splitlines()
-        ]
+        )
         for n in (1, 2)
     )
     return Preprocessed(text, list(_directives(text, compile_, quoted, angled)), outcome.cpu)
@@ -95,7 +96,7 @@ def _text_of(outcome: Outcome, path: str) -> bytes:
 
 
 def _directives(
-    text: bytes, compile_: Compile, quoted: list[str], angled: list[str]
+    text: bytes, compile_: Compile, quoted: tuple[str, ...], angled: tuple[str, ...]
 ) -> Iterator[Directive]:
     source = os.path.join(compile_.folder, compile_.source)
     stack, read = [source], {real_path(source)}  # the open files; `<built-in>` counts as the source
@@ -105,15 +106,11 @@ def _directives(
 
     def skipped(directive: Directive) -> Iterator[Directive]:
         """Finds the file of a directive that opened none. It must have been read before."""
-        name, here = directive.spelling[1:-1], directive.includer
-        folders = [os.path.dirname(here), *quoted] if directive.spelling[0] == '"' else []
-        paths = [os.path.join(folder, name) for folder in (*folders, *angled)]
-        if is_next:
-            real = list(map(real_path, paths))
-            own = [n for n, path in enumerate(real) if path == real_path(here)]
-            paths = paths[own[-1] + 1 :] if own else paths
-        if path := next((each for each in paths if real_path(each) in read), None):
-            yield directive._replace(header=path)
+        here = directive.includer if is_next or directive.spelling[0] == '"' else ""
+        for path, real in _candidates(directive.spelling, here, quoted, angled, is_next):
+            if real in read:
+                yield Directive(*directive[:3], path)
+                return
 
     for found in _DIRECTIVE.finditer(text):
         number, name, flag, keyword, spelling = found.groups()
@@ -141,6 +138,17 @@ def _directives(
         is_renamed = path is None or real_path(path) != real_path(stack[-1])  # by `#line`
         line, at = int(number) - 1, found.start()
     yield from skipped(pending) if pending else ()
+
+
+@lru_cache(maxsize=1 << 14)
+def _candidates(
+    spelling: str, includer: str, quoted: tuple[str, ...], angled: tuple[str, ...], is_next: bool
+) -> list[tuple[str, str]]:
+    """Returns the paths that the compiler tries for a directive, each with its real path."""
+    folders = [os.path.dirname(includer), *quoted] if spelling[0] == '"' else []
+    paths = [os.path.join(folder, spelling[1:-1]) for folder in (*folders, *angled)]
+    own = [n for n, path in enumerate(paths) if is_next and real_path(path) == real_path(includer)]
+    return [(path, real_path(path)) for path in paths[own[-1] + 1 if own else 0 :]]
 
 
 @lru_cache(maxsize=1 << 16)

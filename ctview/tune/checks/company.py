@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ctview.experiment.preprocess import run_preprocessor
-from ctview.toolchain.compile import GCC, Compile
+from ctview.toolchain.compile import Compile
 from ctview.tune.checks.unit_text import difference, joined, split
 from ctview.tune.generated_text import header_text
 from ctview.tune.plan import Step
@@ -12,9 +12,9 @@ from ctview.tune.trials import Trials
 
 
 def steady(compile_: Compile) -> Compile:
-    """Returns the compile with a text that the clock does not change, and few line markers."""
+    """Returns the compile with a text that the clock does not change."""
     clock = ['-D__TIME__="00:00:00"', '-D__DATE__="Jan  1 2000"', '-D__TIMESTAMP__="never"']
-    return compile_.plus(*clock, *["-ftrack-macro-expansion=0"] * (compile_.family == GCC))
+    return compile_.plus(*clock)
 
 
 def changed_sources(trials: Trials, step: Step) -> dict[Source, str]:
