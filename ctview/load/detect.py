@@ -7,9 +7,11 @@ from itertools import chain, islice
 from typing import BinaryIO
 
 from ctview.load.inputs import InputFile
+from ctview.load.progress import Progress
 from ctview.load.wrong_file_hints import no_report, refuse_known_binary
 from ctview.model.ctv_magic import MAGIC
 from ctview.model.errors import Cancelled, CtviewError, NoReportError, ParseError
+from ctview.model.facts import TRACE
 from ctview.model.profile import Profile
 from ctview.parsers.input import Input
 from ctview.parsers.parser import Parser
@@ -27,6 +29,7 @@ class Reading:
     profiles: list[Profile] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     lasting: bool = True  # the same would come of it again, so it may be cached
+    stamps: dict[bytes, tuple[int, ...]] = field(default_factory=dict)  # of other files it rests on
 
 
 def read_source(
@@ -75,6 +78,21 @@ def combined(readings: Iterable[Reading]) -> Reading:
         merged = merge(chain((first_two.pop(0) for _ in range(2)), parts))
         whole.profiles = [join_traces_to_jobs(merged)]
     return whole
+
+
+def with_graph(reading: Reading, sources: Sequence[InputFile], progress: Progress) -> Reading:
+    """Adds the include graph, if several files were read and some of them are traces."""
+    if len(sources) > 1 and reading.profiles and not reading.profiles[0].includes:
+        names = {source.name for source in sources if source.stamp}
+        units = reading.profiles[0].units
+        if traced := [n for n, unit in enumerate(units) if unit.facts.get(TRACE) in names]:
+            from ctview.load.includes.graph import TracedIncludes  # numpy
+
+            includes = TracedIncludes(progress)
+            reading.profiles = [includes.added_to(reading.profiles[0], traced)]
+            reading.stamps = includes.stamps
+            reading.lasting &= includes.is_lasting
+    return reading
 
 
 def parser_named(name: str) -> Parser:

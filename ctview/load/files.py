@@ -7,13 +7,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 
-from ctview.load.detect import Reading, combined, parser_named, read_source
+from ctview.load.detect import Reading, combined, parser_named, read_source, with_graph
 from ctview.load.external_tools import converted, is_raw
 from ctview.load.inputs import InputFile, InputFinder, ReadMeter
 from ctview.load.options import LoadOptions
 from ctview.load.progress import Progress
 from ctview.model.errors import CtviewError, ParseError
-from ctview.model.facts import COMPILER, NINJA_LOG
+from ctview.model.facts import COMPILER, NINJA_LOG, TRACE
 from ctview.model.profile import Profile
 from ctview.parsers.registry import registry
 
@@ -44,7 +44,9 @@ def load(
         raw = list(filter(is_raw, sources))
         reports = [source for source in sources if source not in raw]
         if sum(source.size for source in reports) < BULK_BYTES:
-            reading = combined(_read_each(reports, options, progress))
+            reading = with_graph(
+                combined(_read_each(reports, options, progress)), reports, progress
+            )
         else:
             from ctview.load.bulk.read import read_in_bulk
 
@@ -56,11 +58,18 @@ def load(
         folders = [] if any(source.named for source in sources) else filter(os.path.isdir, names)
         raise NothingLoaded(*problems, *(f"{name}: {_EMPTY_FOLDER}" for name in folders))
     profile = reading.profiles[0]
+    on_disk = {source.name for source in reports if source.stamp}  # a pipe has no folder
     if any(NINJA_LOG in unit.facts for unit in profile.units):
         from ctview.load.ninja_dependencies import add_dependencies
 
-        # This follows the cache, which knows nothing of build.ninja. A pipe has no folder.
-        add_dependencies(profile, {source.name for source in reports if source.stamp})
+        # This follows the cache, which knows nothing of build.ninja.
+        add_dependencies(profile, on_disk)
+    if (graph := profile.includes) and any(
+        unit.facts.get(TRACE) in on_disk for unit in profile.units
+    ):
+        from ctview.source.git_changes import recent_changes
+
+        graph.changes |= recent_changes(graph.files)  # nor does the cache know of commits
     warnings = [*profile.warnings, *problems, *registry().warnings, *_partial_metrics(profile)]
     profile.warnings = list(dict.fromkeys(warnings))
     return profile

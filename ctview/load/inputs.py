@@ -36,15 +36,26 @@ class InputFile(NamedTuple):
     settled: bool = False  # whether any later change is sure to give another stamp
 
     def is_unchanged(self) -> bool:
-        try:
-            return stamp_of(os.stat(self.path)) == self.stamp
-        except OSError:
-            return False
+        return bool(self.stamp) and stamp_at(self.path) == self.stamp
 
 
 def stamp_of(status: os.stat_result) -> tuple[int, ...]:
     """Returns the identity, size and times of a file, by which a change is noticed."""
     return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def stamp_at(path: str | bytes) -> tuple[int, ...]:
+    """Returns the stamp of a file, which is empty if there is no such file."""
+    try:
+        return stamp_of(os.stat(path))
+    except OSError:
+        return ()
+
+
+def is_settled(status: os.stat_result, now: int) -> bool:
+    """Says whether any change after `now`, in nanoseconds, is sure to give another stamp."""
+    # A second change within one tick of the file system's clock leaves the times as they were.
+    return status.st_ctime_ns + (_FINE_TICK if status.st_ctime_ns % _SECOND else _COARSE_TICK) < now
 
 
 class ReadMeter:
@@ -125,9 +136,7 @@ class InputFinder:
         yield from (_unreadable(error, top) for error in errors)
 
     def _source(self, path: str, status: os.stat_result, *, named: bool) -> InputFile:
-        # A second change within one tick of the file system's clock leaves the times as they were.
-        tick = _FINE_TICK if status.st_ctime_ns % _SECOND else _COARSE_TICK
-        settled = status.st_size > 0 and status.st_ctime_ns + tick < self._began  # /proc has size 0
+        settled = status.st_size > 0 and is_settled(status, self._began)  # /proc has size 0
         return InputFile(_as_text(path), path, status.st_size, named, stamp_of(status), settled)
 
     def _spool(self, name: str, descriptor: int) -> InputFile:

@@ -28,6 +28,7 @@ class UnitIncludes:
     unit: int
     source: int  # a file
     directives: Ints = field(default_factory=ints)  # each once, in the order first reached
+    has_all_lines: bool = True  # no, if one of its files changed before it could be scanned
 
 
 @dataclass
@@ -43,6 +44,7 @@ class IncludeGraph:
     units: list[UnitIncludes] = field(default_factory=list)
     missing_units: int = 0  # compiles whose part could not be had, which makes all counts partial
     is_estimated: bool = False  # the directives were scanned from source, not told by a compiler
+    lacks_system_headers: bool = False  # of some units, as with `-MMD`
     changes: dict[int, int] = field(default_factory=dict)  # by file: commits lately, where known
     # The rest is filled by `analysis.build.include_rows.with_includes`.
     readers: Costs = field(default_factory=Costs)  # by file: its units' count and total seconds
@@ -51,8 +53,14 @@ class IncludeGraph:
 
     @property
     def is_partial(self) -> bool:
-        """Whether the counts may fall short of the truth."""
-        return self.is_estimated or self.missing_units > 0
+        """Whether files, lines or savings may be missing."""
+        has_all_lines = all(each.has_all_lines for each in self.units)
+        return self.lacks_files or not has_all_lines
+
+    @property
+    def lacks_files(self) -> bool:
+        """Whether some unit read a file that the graph does not say it read."""
+        return self.missing_units > 0 or self.lacks_system_headers
 
     @cached_property
     def ids(self) -> dict[str, int]:

@@ -34,9 +34,11 @@ class GraphMerger:
         directives = np.array(self._add_directives(graph, added, files), np.int32)
         for each in added.units:
             reached = to_ints(directives.take(each.directives))
-            graph.units.append(UnitIncludes(first_unit + each.unit, files[each.source], reached))
+            unit, source = first_unit + each.unit, files[each.source]
+            graph.units.append(UnitIncludes(unit, source, reached, each.has_all_lines))
         self._missing += added.missing_units
         graph.is_estimated |= added.is_estimated
+        graph.lacks_system_headers |= added.lacks_system_headers
         graph.changes |= {files[file]: commits for file, commits in added.changes.items()}
         graph.header_rows |= {int(entries[e]): files[f] for e, f in added.header_rows.items()}
         graph.line_rows |= {int(entries[e]): int(directives[d]) for e, d in added.line_rows.items()}

@@ -75,6 +75,7 @@ class Finisher:
         """Does the work. `tell` is called whenever `activity` or the profile has changed."""
         from ctview.experiment.runner import Runner
         from ctview.record.includes import RecordedIncludes
+        from ctview.source.git_changes import recent_changes
 
         build, cause, self._tell = self._build, "it could not be run again", tell
         assert build
@@ -92,8 +93,9 @@ class Finisher:
         except OSError as error:
             cause = f"in the scratch folder: {error.strerror}"
         self.activity = ""
+        graph = includes.graph()
+        graph.changes = recent_changes(graph.files)
         with build.lock:
-            graph = includes.graph()
             complete_jobs(build, self._epoch, has_failed, graph)
             if includes.jobs:
                 graph.missing_units += build.has_missed_jobs

@@ -52,7 +52,7 @@ def savings(graph: IncludeGraph, weights: Mapping[str, Nodes]) -> tuple[list[int
     lines = np.where(own_files(graph)[np.asarray(graph.includer)], line_ids(graph), NONE)
     count = np.zeros(len(lines))
     totals = {metric: np.zeros(len(lines)) for metric in weights}
-    for batch in batches(graph, graph.units):
+    for batch in batches(graph, [each for each in graph.units if each.has_all_lines]):
         for owners, nodes in batch.only_through(lines[batch.directive]):
             np.add.at(count, np.unique(owners << 32 | batch.place[nodes]) >> 32, 1.0)
             for metric, total in totals.items():

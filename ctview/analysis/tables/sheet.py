@@ -15,7 +15,9 @@ from ctview.analysis.tables.views import style_of
 from ctview.model.costs import Floats, is_peak, known
 from ctview.model.display import at_least, quantity
 from ctview.model.facts import BAD_ENDS, STATUS
+from ctview.model.include_graph import IncludeGraph
 from ctview.model.profile import Entries, Profile, Unit
+from ctview.source.system_paths import is_system_path
 
 
 @dataclass(frozen=True)
@@ -104,23 +106,31 @@ def header_columns(profile: Profile, listing: Listing) -> list[Column]:
         return []
     files = list(map(graph.header_rows.get, listing.entries))
 
-    def column(label: str, unit: str, values: Sequence[float], *, is_partial: bool) -> Column:
+    def column(label: str, unit: str, values: Sequence[float], partial: Container[int]) -> Column:
         cells = array("d", [nan if file is None or not values else values[file] for file in files])
-        return Column(label, unit, cells, partial=range(len(files) * is_partial))
+        return Column(label, unit, cells, partial=partial)
 
+    short = {n for n, file in enumerate(files) if file is not None and lacks_units(graph, file)}
     times = graph.readers.total.get(profile.metric or "", ())
     changes = [graph.changes.get(file, nan) for file in range(len(graph.files))]
     columns = (
-        column("units", "count", graph.readers.count, is_partial=graph.is_partial),
-        column("rebuild", "seconds", times, is_partial=graph.is_partial),
-        column("changes", "count", changes, is_partial=False),
+        column("units", "count", graph.readers.count, short),
+        column("rebuild", "seconds", times, short),
+        column("changes", "count", changes, ()),
     )
     return [each for each in columns if any(map(known, each.values))]
 
 
 def lacks_rows(profile: Profile, view: str) -> bool:
     """Says whether a view may lack rows, as only a whole include graph names every header."""
-    return view in ("headers", "includes") and (not profile.includes or profile.includes.is_partial)
+    if not (graph := profile.includes):
+        return view == "headers"
+    return graph.lacks_files if view == "headers" else view == "includes" and graph.is_partial
+
+
+def lacks_units(graph: IncludeGraph, file: int) -> bool:
+    """Says whether more units may have read a file than the graph knows of."""
+    return graph.missing_units > 0 or (graph.lacks_files and is_system_path(graph.files[file]))
 
 
 def units_by_row(profile: Profile) -> defaultdict[int | None, list[Unit]]:

@@ -17,12 +17,12 @@ from typing import BinaryIO, NamedTuple
 import ctview
 from ctview.load.bulk.cache_codec import Damaged, pack, unpack
 from ctview.load.detect import Reading
-from ctview.load.inputs import InputFile, stamp_of
+from ctview.load.inputs import InputFile, stamp_at, stamp_of
 from ctview.parsers.registry import BUILT_IN, ENTRY_POINT_GROUP, registry
 
 LIMIT_VARIABLE = "CTVIEW_CACHE_MIB"
 _DEFAULT_LIMIT = 4 << 30
-_OWN_PACKAGES = ("load", "model", "parsers", "source", "toolchain")
+_OWN_PACKAGES = ("analysis/build", "load", "model", "parsers", "source", "toolchain")
 _LIBRARIES = ("charset_normalizer", "msgspec", "numpy", "pycxxfilt")
 
 
@@ -42,7 +42,9 @@ class Slot(NamedTuple):
             if file.read(len(self.seal)) == self.seal:
                 with suppress(OSError):
                     os.utime(self.path)
-                return unpack(file)
+                reading = unpack(file)
+                if all(stamp_at(path) == stamp for path, stamp in reading.stamps.items()):
+                    return reading
         return None
 
     def put(self, reading: Reading) -> BinaryIO | None:

@@ -11,7 +11,7 @@ from ctview.load.bulk.memory_tuning import (
     map_large_blocks,
     return_free_memory,
 )
-from ctview.load.detect import Reading, combined, read_source
+from ctview.load.detect import Reading, combined, read_source, with_graph
 from ctview.load.inputs import InputFile, ReadMeter
 from ctview.load.options import LoadOptions
 from ctview.load.progress import Progress
@@ -74,4 +74,5 @@ def _read_and_merge(
         if len(sources) > 1:
             import_numpy_without_threads()
             map_large_blocks()
-        return combined(in_order(workers.readings(read_here, meter.show)))
+        reading = combined(in_order(workers.readings(read_here, meter.show)))
+    return with_graph(reading, sources, progress)

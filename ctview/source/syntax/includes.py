@@ -1,10 +1,40 @@
-"""Finds the `#include` line that brings a header in."""
+"""Finds the `#include` lines of a source file."""
 
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 _INCLUDE = re.compile(r'\s*+#\s*+(?:include_next|include|import)\s*+[<"]([^>"]++)')
+_DIRECTIVE_OR_NOISE = re.compile(
+    r"""\n[ \t]*+\#[ \t]*+(\w++)[ \t]*+(<[^>\n]*+>|"[^"\n]*+"|0\b(?=[ \t]*+[\n/]))?
+    |//.*+ | /\*(?s:.*?)(?:\*/|\Z) | '\\?"'
+    |"(?:(?<=R")([^\s()\\]{0,16})\((?s:.*?)(?:\)\3"|\Z)|(?:[^"\\\n]|\\.)*+"?)""",
+    re.VERBOSE,
+)
+
+
+class IncludeLine(NamedTuple):
+    """An `#include` line that spells out its header."""
+
+    line: int
+    spelling: str  # with its quotes or angle brackets
+    is_next: bool  # it is an `#include_next`
+
+
+def include_lines(text: str) -> Iterator[IncludeLine]:
+    """Yields the lines that are not in a comment, a string or `#if 0`. Any other `#if` is true."""
+    text, line, at, dead = "\n" + text, 0, 0, 0  # `dead` is the depth inside an `#if 0`
+    for match in _DIRECTIVE_OR_NOISE.finditer(text):
+        if not (word := match[1]):
+            continue
+        if word.startswith("if"):
+            dead += bool(dead or match[2] == "0")
+        elif dead:
+            dead -= word == "endif" or (dead == 1 and word.startswith("el"))
+        elif word in ("include", "include_next", "import") and match[2] not in (None, "0"):
+            line, at = line + text.count("\n", at, match.end()), match.end()
+            yield IncludeLine(line, match[2], word == "include_next")
 
 
 def include_line(lines: Sequence[str], header: str) -> int | None:

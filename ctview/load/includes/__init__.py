@@ -1,0 +1,1 @@
+"""Gets the include graph of a folder of Clang traces, without running a compiler."""

@@ -1,0 +1,146 @@
+"""Builds the include graph of traced compiles, and says what it lacks."""
+
+from __future__ import annotations
+
+import os
+import stat
+import time
+from collections.abc import Iterator, Sequence
+from functools import cache
+from math import inf
+from pathlib import Path
+
+from ctview.analysis.build.include_rows import with_includes
+from ctview.load.includes.files_read import DependencyLists, FilesRead
+from ctview.load.includes.scan import ScannedLines
+from ctview.load.inputs import is_settled, stamp_of
+from ctview.load.progress import Progress
+from ctview.model.display import counted
+from ctview.model.errors import CtviewError
+from ctview.model.facts import COMPILER
+from ctview.model.include_graph import IncludeGraph, IncludeGraphBuilder
+from ctview.model.profile import NOTE, Profile
+from ctview.source.syntax.includes import IncludeLine, include_lines
+from ctview.source.system_paths import is_system_path
+from ctview.source.text import read_text
+
+_NAMED_IN_WARNING = 3
+
+
+class TracedIncludes:
+    """Reads a build's graph. `stamps` has each file that was looked for, for the cache to check."""
+
+    def __init__(self, progress: Progress) -> None:
+        self.stamps: dict[bytes, tuple[int, ...]] = {}
+        self.is_lasting = True
+        self._progress, self._began = progress, time.time_ns()
+        self._changed_at = cache(self._look_at)
+        self._unknown: set[str] = set()
+
+    def added_to(self, profile: Profile, traced: Sequence[int]) -> Profile:
+        """Returns the profile with the graph of these units, or as it is if none has a list."""
+        lists, units = DependencyLists(self._changed_at), profile.units
+        self._progress.update("Reading the build's dependencies", None)
+        read = {
+            n: found for n in traced if _is_compile(profile, n) and (found := lists.of(units[n]))
+        }
+        if not read:
+            return profile
+        graph = self._graph(read)
+        missing = [n for n in range(len(units)) if _is_compile(profile, n) and n not in read]
+        graph.missing_units = len(missing)
+        timed = [profile.entries.name[entry] for entry in profile.views.get("headers", ())]
+        unlisted = _add_aliases(graph, timed, {each.folder for each in read.values()})
+        graph.lacks_system_headers |= not missing and any(map(is_system_path, unlisted))
+        profile = with_includes(profile, graph)
+        names = [os.path.basename(units[n].name or "?") for n in missing]
+        profile.warnings = [*profile.warnings, *self._warnings(graph, names)]
+        return profile
+
+    def _graph(self, read: dict[int, FilesRead]) -> IncludeGraph:
+        paths = dict.fromkeys(path for each in read.values() for path in each.paths)
+        lines = {path: self._scan(path) for path in paths}
+        scanned = ScannedLines({path: found or () for path, found in lines.items()})
+        times = {p: inf if lines[p] is None else self._changed_at(p) or 0 for p in paths}
+        builder = IncludeGraphBuilder()
+        graph, system = builder.graph, set(filter(is_system_path, paths))
+        for done, (unit, (files, _, compiled)) in enumerate(read.items()):
+            self._progress.update("Following the #include lines", done / len(read))
+            unknown = {path for path in files if times[path] > compiled}
+            builder.add(unit, files[0], scanned.reached(files, unknown))
+            graph.units[-1].has_all_lines = not unknown
+            self._unknown |= unknown
+            if system.isdisjoint(files) and not unknown and any(map(scanned.names_no_file, files)):
+                graph.lacks_system_headers = True
+        graph.is_estimated = True
+        return graph
+
+    def _scan(self, path: str) -> list[IncludeLine] | None:
+        self._progress.update(f"Scanning {path}", None)
+        try:
+            return list(include_lines(read_text(Path(path)))) if self._changed_at(path) else None
+        except CtviewError:  # such as a precompiled header, which is binary
+            return [] if os.access(path, os.R_OK) else None
+
+    def _look_at(self, path: str) -> float | None:
+        try:
+            status = os.stat(path)
+        except OSError:
+            self.stamps[os.fsencode(path)] = ()
+            return None
+        self.stamps[os.fsencode(path)] = stamp_of(status)
+        self.is_lasting &= is_settled(status, self._began)
+        return status.st_mtime if stat.S_ISREG(status.st_mode) else None
+
+    def _warnings(self, graph: IncludeGraph, missing: list[str]) -> Iterator[str]:
+        yield (
+            f"{NOTE}The #include lines were scanned from source, so those under an #if are "
+            "estimated; `ctview record` gets them from the compiler"
+        )
+        if missing:
+            yield (
+                f"The include graph is partial: it lacks {counted(len(missing), 'compile')} of "
+                f"{len(missing) + len(graph.units):,}, for want of a trace with a current .d file "
+                f"or entry in .ninja_deps ({_some(missing)})"
+            )
+        if graph.lacks_system_headers:
+            yield (
+                "The include graph lacks the system's headers, which -MMD leaves out, so savings "
+                "are partial; build with -MD, or use `ctview record`"
+            )
+        if self._unknown:
+            units = counted(sum(not each.has_all_lines for each in graph.units), "unit")
+            names = _some([os.path.basename(path) for path in self._unknown])
+            yield (
+                f"Gone or changed since the build: {names}. The #include lines there are unknown, "
+                f"and savings leave out {units}; build again"
+            )
+
+
+def _add_aliases(graph: IncludeGraph, paths: list[str], folders: set[str]) -> list[str]:
+    """Tells the graph which files the traces' paths mean, and returns those that mean none.
+
+    A path may lead through a link, or start in any folder in which a compiler ran.
+    """
+    ids, unlisted = dict(graph.ids), []
+    del graph.ids  # to be worked out again
+    real = cache(lambda: {os.path.realpath(path): file for path, file in ids.items()})
+    for path in paths:
+        if path not in ids:
+            whole = {os.path.join(folder, path.replace("\0", "")) for folder in folders}
+            files = {real()[each] for each in map(os.path.realpath, whole) if each in real()}
+            if len(files) == 1:
+                graph.aliases[path] = files.pop()
+            elif not files:
+                unlisted.append(path)
+    return unlisted
+
+
+def _is_compile(profile: Profile, unit: int) -> bool:
+    return profile.units[unit].facts.get(COMPILER, "lld") != "lld"
+
+
+def _some(names: list[str]) -> str:
+    more = len(names) - _NAMED_IN_WARNING
+    text = ", ".join(sorted(names)[:_NAMED_IN_WARNING]) + f" and {more:,} more" * (more > 0)
+    return os.fsencode(text).decode(errors="replace")

@@ -1,0 +1,116 @@
+"""Estimates which `#include` lines a compile reached, from the sources and the files that it read.
+
+No `#if` is evaluated. A line counts if its header was read before the line's own file ended,
+which the order of the files tells.
+"""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from functools import cache
+
+from ctview.model.include_graph import Directive
+from ctview.source.syntax.includes import IncludeLine
+
+_NEVER = 1 << 60
+
+
+class ScannedLines:
+    """The `#include` lines of some files, each with the headers that it may name."""
+
+    def __init__(self, lines: Mapping[str, Sequence[IncludeLine]]) -> None:
+        """`lines` has every file of the build, also those that could not be scanned."""
+        self._scanned = lines
+        self._by_name: defaultdict[str, list[str]] = defaultdict(list)
+        for path in lines:
+            self._by_name[os.path.basename(path)].append(path)
+        self._real, self._ending_in = cache(os.path.realpath), cache(self._find_ending_in)
+        self._folders = self._searched_folders()
+        self._lines = {
+            path: [
+                [Directive(path, *line[:2], h) for h in self._headers(path, line)] for line in of
+            ]
+            for path, of in lines.items()
+        }
+        self._named = {
+            path: {each.header for line in of for each in line} for path, of in self._lines.items()
+        }
+
+    def reached(self, files: Sequence[str], unknown: Collection[str]) -> list[Directive]:
+        """Returns the directives of a compile that read these files, in order, its source first.
+
+        The lines of `unknown` files are not used. A header that no line names gets the line 0.
+        """
+        parents, ends = self._nesting(files, unknown)
+        place = {path: n for n, path in enumerate(files)}
+        found = [Directive(files[0], 0, "", path) for path in files[1:] if path not in parents]
+        for path in files:
+            end = ends.get(path, len(files))
+            for choices in () if path in unknown else self._lines[path]:
+                if len(choices) == 1:
+                    if place.get(choices[0].header, _NEVER) < end:
+                        found += choices
+                else:
+                    read = [each for each in choices if place.get(each.header, _NEVER) < end]
+                    found += [each for each in read if parents.get(each.header) == path] or read[:1]
+        return found
+
+    def names_no_file(self, path: str) -> bool:
+        """Says whether one of the file's lines names a header that is not among the files."""
+        return not all(self._lines[path])
+
+    def _nesting(
+        self, files: Sequence[str], unknown: Collection[str]
+    ) -> tuple[dict[str, str], dict[str, int]]:
+        """Returns the file that first brought in each, and how many were read when each ended."""
+        named, stack = self._named, [files[0]]
+        parents: dict[str, str] = {}
+        ends: dict[str, int] = {}
+        for place, path in enumerate(files[1:], 1):
+            for depth in range(len(stack) - 1, -1, -1):
+                if path in named[stack[depth]] and stack[depth] not in unknown:
+                    parents[path] = stack[depth]
+                    while len(stack) > depth + 1:
+                        ends[stack.pop()] = place
+                    break
+            else:  # a file without a guard may be read again, and reach other lines
+                earlier = (f for f in reversed(ends) if path in named[f] and f not in unknown)
+                if parent := next(earlier, None):
+                    parents[path], ends[parent] = parent, place + 1
+            stack.append(path)
+        return parents, ends
+
+    def _headers(self, includer: str, line: IncludeLine) -> list[str]:
+        """Returns the files that a line may name, the likeliest first."""
+        if beside := self._beside(includer, line):
+            return beside
+        found = self._ending_in(line.spelling)
+        paths = [path for path in found if path != includer or not line.is_next]
+        paths = [path for path in paths if found[path] in self._folders] or paths
+        # A header that passes on to its namesake comes earlier on the search path.
+        return sorted(paths, key=lambda p: line.is_next == any(n.is_next for n in self._scanned[p]))
+
+    def _beside(self, includer: str, line: IncludeLine) -> list[str]:
+        name = line.spelling[1:-1].replace("\0", "")
+        if line.is_next or not (line.spelling[0] == '"' or os.path.isabs(name)):
+            return []
+        wanted = self._real(os.path.join(os.path.dirname(includer), name))
+        return [p for p in self._by_name.get(os.path.basename(name), ()) if self._real(p) == wanted]
+
+    def _find_ending_in(self, spelling: str) -> dict[str, str]:
+        """Returns the files that end as spelt, each with the folder that would be searched."""
+        ending = os.path.normpath("/" + spelling[1:-1].lstrip("/"))
+        namesakes = self._by_name.get(os.path.basename(ending), ())
+        return {path: path.removesuffix(ending) for path in namesakes if path.endswith(ending)}
+
+    def _searched_folders(self) -> set[str]:
+        """Returns the folders that must be on the search path, as nothing else explains a file."""
+        ways = defaultdict[str, set[str]](set)
+        for includer, lines in self._scanned.items():
+            for line in lines:
+                beside = dict.fromkeys(self._beside(includer, line), "")
+                for path, folder in (beside or self._ending_in(line.spelling)).items():
+                    ways[path].add(folder)
+        return {folder for folders in ways.values() if len(folders) == 1 for folder in folders}
