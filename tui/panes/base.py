@@ -29,6 +29,7 @@ class Pane(Picture):
     body: Picture | None = None
     later: Callable[[], Callable[[], None]] | None = None  # slow work; gives the way to show it
     facts_first: bool = False  # they matter more than the body, which shrinks for them
+    facts_wanted: int | None = None  # with `facts_first`: only so many of them matter more
     focused: bool = False
     full: bool = False
     _body_top: int = 0
@@ -66,7 +67,8 @@ class Pane(Picture):
             return lines + shown
         room = 0 if self.full else min(height - len(lines) - _BODY_LINES - 1, height // 3)
         if self.facts_first and not self.full:
-            room = height - len(lines) - _FEWEST_BODY_LINES - 1
+            wanted = sum(len(self._fact(*each, width)) for each in self.facts[: self.facts_wanted])
+            room = max(room, min(wanted, height - len(lines) - _FEWEST_BODY_LINES - 1))
         if source := self.source:
             source.focused = self.focused
             place = f"{source.document.path.name}:{source.line}"

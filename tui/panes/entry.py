@@ -4,6 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ctview.analysis.annotate.include_lines import (
+    HAS_CHANGED,
+    saving_text,
+    savings_in,
+    seconds_saved,
+)
 from ctview.analysis.annotate.line_costs import hottest_line, line_costs, locate
 from ctview.analysis.tables.drill_down import drill
 from ctview.analysis.tables.listing import Listing, some_rows, whole_view
@@ -41,7 +47,22 @@ def entry_pane(profile: Profile, entry: int, metric: str | None, finder: SourceF
             pane.facts.insert(1, (advice, DIM))
         case Found() as found:
             show_source(pane, profile, entry, found, metric, finder)
+    entries = profile.entries
+    if entries.view[entry] in ("lines", "includes"):
+        add_verdict(pane, profile, entries.file[entry] or "", entries.line[entry], metric)
     return pane
+
+
+def add_verdict(
+    pane: Pane, profile: Profile, path: str, line: int, metric: str | None, at: int = 0
+) -> None:
+    """Says, if the line is an `#include` of the user's, what deleting it would save."""
+    if profile.includes and (file := profile.includes.ids.get(path)) is not None:
+        from ctview.analysis.build.line_verdict import line_verdict  # numpy
+
+        if verdict := line_verdict(profile, file, line, metric):
+            pane.facts.insert(at, (verdict, PLAIN))
+            pane.facts_first, pane.facts_wanted = True, at + 1
 
 
 def best_place(
@@ -114,7 +135,14 @@ def show_source(
     unit, whole = profile.metrics.get(metric or "", "count"), profile.total.get(metric or "")
     pane.body = SourceView(document, line, costs, unit, whole)
     mark_later(pane, pane.body, finder)
-    if max([line, *costs]) > len(document.lines):
+    savings = savings_in(profile, found.path, document.lines, finder)
+    if savings and (line in savings or found.line is None):  # else the code needs the room
+        for number, each in savings.items():
+            if words := saving_text(profile, seconds_saved(profile, each, wanted)):
+                pane.body.savings[number] = words, each.entry is not None
+    if savings is None:
+        pane.caveat = f"{found.path.name} {HAS_CHANGED}."
+    elif max([line, *costs]) > len(document.lines):
         pane.caveat = f"{found.path} is shorter than the report says: it has changed since."
     elif found.guess:
         pane.aside = f"a guess: {found.guess}"

@@ -13,7 +13,7 @@ from ctview.model.display import quantity, share
 from ctview.tui.panes.highlighted_file import HighlightedFile
 from ctview.tui.widgets import picture
 from ctview.tui.widgets.cursor import Cursor
-from ctview.tui.widgets.picture import BOLD, CURSOR, DIM, KEY, PLAIN, Line, Picture
+from ctview.tui.widgets.picture import ACCENT, BOLD, CURSOR, DIM, KEY, PLAIN, Line, Picture
 
 _SIDEWAYS = {"left": -16, "h": -16, "right": 16, "l": 16}
 
@@ -36,6 +36,7 @@ class SourceView(Picture):
         self.focused = False
         self.query = ""
         self.marks: dict[int, str] = {}  # one character beside a line's number
+        self.savings: dict[int, tuple[str, bool]] = {}  # of an #include, and whether it has any
         self.remarks: Callable[[int], Mapping[int, list[Line]]] | None = None  # for a width
         self.room = 60  # the columns left for code when it was last drawn
         self._left = 0
@@ -121,6 +122,7 @@ class SourceView(Picture):
         marker = (CURSOR if self.focused else BOLD) if here else DIM
         margin = [
             *self._gutter(0 if below else number, width),
+            *self._saving(0 if below else number),
             Segment(f"{'▶' if here else ' '}{label} ", marker),
         ]
         if self.marks:
@@ -137,6 +139,14 @@ class SourceView(Picture):
         if index + 1 in self.heat and self.heat[index + 1] >= self._hottest / 2:
             code = code.apply_style(BOLD)
         return code
+
+    def _saving(self, number: int) -> Line:
+        if not self.savings:
+            return []
+        room = max(len(words) for words, _ in self.savings.values())
+        words, has_any = self.savings.get(number, ("", False))
+        label = f" saves {words:>{room}}"
+        return [Segment(label if words else " " * len(label), ACCENT if has_any else DIM)]
 
     def _gutter(self, number: int, width: int) -> Line:
         if not self.heat:

@@ -49,6 +49,10 @@ class EntryTab(Tab):
     def open(self, key: RowKey) -> Page | None:
         if self.listing.view == "lines":  # a line leads to its source
             return None
+        graph = self.profile.includes
+        if graph and isinstance(key, int) and key in graph.line_rows:  # and this to its header
+            header = graph.header[graph.line_rows[key]]
+            key = next((row for row, file in graph.header_rows.items() if file == header), key)
         return self.context.inside(key)
 
 

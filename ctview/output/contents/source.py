@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from ctview.analysis.annotate.file import Annotation
+from ctview.analysis.annotate.include_lines import saving_text, seconds_saved
 from ctview.analysis.annotate.machine_code import NO_CODE
 from ctview.analysis.remarks.by_line import mark
 from ctview.model.display import printable, quantity, share
@@ -20,6 +21,7 @@ def source_report(annotation: Annotation, metric: str | None) -> Report:
 
 
 def _fields(annotation: Annotation, metric: str | None) -> dict[str, Any]:
+    saved = _saved(annotation, metric)
     lines = [
         {
             "line": line,
@@ -27,6 +29,7 @@ def _fields(annotation: Annotation, metric: str | None) -> dict[str, Any]:
             "total": cost_fields(annotation.total.get(line, {})),
             "remarks": [remark_fields(each) for each in annotation.remarks.get(line, ())],
             "has_code": annotation.code.has_code.get(line),
+            **({"saving": saved[line]} if line in saved else {}),
         }
         for line in range(1, len(annotation.lines) + 1)
     ]
@@ -40,10 +43,16 @@ def _fields(annotation: Annotation, metric: str | None) -> dict[str, Any]:
     }
 
 
+def _saved(annotation: Annotation, metric: str | None) -> dict[int, float | None]:
+    return {n: seconds_saved(annotation.profile, s, metric) for n, s in annotation.savings.items()}
+
+
 def _headline(annotation: Annotation, metric: str | None) -> str:
     parts = [str(annotation.path)]
     if metric and (annotation.own or annotation.total):
         parts.append(f"costs in {metric}")
+    if annotation.savings:
+        parts.append("`saves` is an estimate for deleting that #include")
     if False in annotation.code.has_code.values():
         parts.append(f"{NO_CODE} marks statements with no machine code of their own")
     return ", ".join(parts)
@@ -80,3 +89,5 @@ def _cost_columns(annotation: Annotation, metric: str, numbers: range) -> Iterat
         if any(costs):
             yield [label, *(quantity(cost, unit) if cost else "" for cost in costs)]
             yield ["%", *(share(cost, whole) if cost else "" for cost in costs)]
+    if saved := _saved(annotation, metric):
+        yield ["saves", *(saving_text(annotation.profile, saved.get(line)) for line in numbers)]
