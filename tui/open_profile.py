@@ -67,12 +67,7 @@ class OpenProfile:
             if (graph := profile.includes) and entry in graph.header_rows:
                 from ctview.tui.tabs.why import why_tabs
 
-                path = graph.files[graph.header_rows[entry]]
-                # The graph has every line and unit, where these have only those that were timed.
-                found = [tab for tab in found if tab.title not in ("Included at", "Files")]
-                for tab in found:
-                    tab.title = tab.title.replace("Include chains", "Timed chains")
-                found[:0] = why_tabs(self, profile, path)
+                found[:0] = why_tabs(self, profile, graph.files[graph.header_rows[entry]])
             if view == "functions" and profile.remarks:
                 found += self._remarks_of(profile).tabs_of(profile.entries.name[entry])
             return found

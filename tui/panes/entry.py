@@ -31,7 +31,7 @@ _HIGHLIGHT_AT_ONCE = 600  # lines; a longer file shows plain first
 
 def entry_pane(profile: Profile, entry: int, metric: str | None, finder: SourceFinder) -> Pane:
     """Returns a pane with an entry's figures, meaning, neighbours and source."""
-    name = profile.entries.name[entry]
+    entries, name = profile.entries, profile.entries.name[entry]
     pane = Pane(name)
     if len(name) > _LONG_NAME:
         pane.facts.append((name, PLAIN))
@@ -46,11 +46,18 @@ def entry_pane(profile: Profile, entry: int, metric: str | None, finder: SourceF
         case Missing(advice=advice):
             pane.facts.insert(1, (advice, DIM))
         case Found() as found:
-            show_source(pane, profile, entry, found, metric, finder)
-    entries = profile.entries
+            is_line = entries.view[entry] == "includes"  # the costs beside it are its file's
+            shown = row_of(profile, entries.file[entry]) if is_line else entry
+            show_source(pane, profile, shown, found, metric, finder)
     if entries.view[entry] in ("lines", "includes"):
         add_verdict(pane, profile, entries.file[entry] or "", entries.line[entry], metric)
     return pane
+
+
+def row_of(profile: Profile, path: str | None) -> int | None:
+    """Returns the entry of a header or a source file."""
+    rows = (*profile.views.get("headers", ()), *profile.views.get("files", ()))
+    return next((entry for entry in rows if profile.entries.file[entry] == path), None)
 
 
 def add_verdict(

@@ -27,7 +27,8 @@ class ChainTab(Tab):
 
     def __init__(self, context: TabContext, profile: Profile, entry: int) -> None:
         view = profile.entries.view[entry]
-        super().__init__("Include chains" if view == "headers" else "Chains")
+        for_header = "Timed chains" if profile.includes else "Include chains"
+        super().__init__(for_header if view == "headers" else "Chains")
         self._context, self._profile = context, profile
         self.chains, costs, self._count = chains(profile, entry)
         self._listing = Listing(self.title, view, [entry] * len(costs), costs, profile.total)

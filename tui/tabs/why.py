@@ -12,7 +12,7 @@ from ctview.model.profile import Profile
 from ctview.source.lookup.finder import Found
 from ctview.source.system_paths import is_system_path
 from ctview.tui.panes.base import Pane
-from ctview.tui.panes.entry import add_verdict, entry_pane, show_source
+from ctview.tui.panes.entry import add_verdict, entry_pane, row_of, show_source
 from ctview.tui.tabs.base import Page, Tab, TabContext
 from ctview.tui.widgets.picture import BOLD, DIM, PLAIN
 
@@ -42,24 +42,17 @@ class _WhyTab(Tab):
             pane.facts.append(("It comes by -include, or by a line that is not known.", PLAIN))
         found = finder.file(step.file, step.line or 1)
         if isinstance(found, Found):
-            show_source(pane, profile, self.row_of(step.file), found, metric, finder)
+            show_source(pane, profile, row_of(profile, step.file), found, metric, finder)
         else:
             pane.facts.append((found.advice, DIM))
         add_verdict(pane, profile, step.file, step.line, metric, at=1)
         return pane
 
     def summary(self) -> str:
-        name = self.why.path.rpartition("/")[2]
-        return f"{name}: {' · '.join(self.why.summary(self.profile))}"
-
-    def row_of(self, path: str) -> int | None:
-        """Returns the entry of a header or a source."""
-        views, files = self.profile.views, self.profile.entries.file
-        rows = (*views.get("headers", ()), *views.get("files", ()))
-        return next((entry for entry in rows if files[entry] == path), None)
+        return " · ".join(self.why.summary(self.profile))
 
     def page_of(self, step: Step) -> Page | None:
-        entry = self.row_of(step.file)
+        entry = row_of(self.profile, step.file)
         return None if entry is None else self.context.inside(entry)
 
 

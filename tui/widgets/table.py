@@ -138,13 +138,16 @@ class Table(Picture):
 
     def fit_columns(self, width: int) -> tuple[list[int], int]:
         """Picks the columns that leave room for the names. The sorted one always shows."""
-        columns = self.shown.sheet.columns
+        sheet, columns = self.shown.sheet, self.shown.sheet.columns
         if not columns:
             return [], 0
-        names = min(max(self.shown.name_width, 16), width * 2 // 5) + 2
+        names = min(max(self.shown.name_width, 16), int(width * sheet.name_share)) + 2
         bar_width = 0 if width < 60 else 8 if width < 100 else 14
         chosen = {self._barred}
         room = width - names - bar_width - 2 - _SHARE_WIDTH - column_width(columns[self._barred])
+        first = [each for n, each in enumerate(columns[: sheet.before_bar]) if n not in chosen]
+        if first and room < sum(map(column_width, first)):
+            room, bar_width = room + bar_width + 2, 0
         for number, column in enumerate(columns):
             if number not in chosen:
                 room -= column_width(column)

@@ -31,7 +31,7 @@ def line_verdict(profile: Profile, file: int, line: int, metric: str | None) -> 
     seconds = seconds_saved(profile, saving, metric)
     time = f"an estimated {saving_text(profile, seconds)}" if seconds else "too little to measure"
     return (
-        f"Deleting it saves {time}: {counted(saving.units, 'unit')} would read "
-        f"{'up to ' * (saving.units > 1 < files)}{counted(files, 'file')} less. "
+        f"Deleting it saves {time}: {counted(saving.units, 'unit')} would lose "
+        f"{'up to ' * (saving.units > 1 < files)}{counted(files, 'header')}. "
         f"It may be needed; `ctview tune` finds out.{anyway and f' Elsewhere {anyway}'}{scanned}"
     )

@@ -10,6 +10,9 @@ from ctview.analysis.tables.views import in_order, style_of
 from ctview.model.costs import Costs, Values, positions
 from ctview.model.profile import UNACCOUNTED, Profile
 
+# The include graph has all of a header's lines and units. These have only the timed ones.
+_BESIDE_GRAPH = {"Included at": "Timed at", "Files": "Timed in"}
+
 
 def overview(profile: Profile) -> list[Listing]:
     """Returns a listing for each view of a profile, the most useful first."""
@@ -36,7 +39,10 @@ def drill(profile: Profile, entry: int) -> list[Listing]:
         from ctview.analysis.tables.drill_down_stacks import related_listings  # numpy
 
         found += related_listings(profile, entry)
-    return [*found, *_by_file(profile, entry)]
+    found += _by_file(profile, entry)
+    if profile.includes and entry in profile.includes.header_rows:
+        return [replace(each, title=_BESIDE_GRAPH.get(each.title, each.title)) for each in found]
+    return found
 
 
 def _inside_file(profile: Profile, entry: int) -> Iterator[Listing]:

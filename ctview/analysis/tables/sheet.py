@@ -5,7 +5,7 @@ from __future__ import annotations
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Hashable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from math import nan
 from typing import Any
 
@@ -59,6 +59,9 @@ class Sheet:
     columns: Sequence[Column] = ()  # the first one ranks; later ones give way to long names
     keys: Sequence[Hashable] | None = None  # what each row is, where its number will not do
     shortens: bool = True  # long names lose their middle, as suits code, and not their end
+    _: KW_ONLY
+    before_bar: int = 0  # so many columns matter more than the bar, on a narrow screen
+    name_share: float = 0.4  # of the width, which long names keep
 
 
 def metric_label(metric: str) -> str:
@@ -73,7 +76,7 @@ def entry_sheet(profile: Profile, listing: Listing, metric: str | None) -> Sheet
     columns[1:] = [replace(each, label=each.label.partition(" ")[0]) for each in columns[1:]]
     if style.is_saving:
         columns = [replace(each, label=f"est. {metric} saved") for each in columns]
-    columns += header_columns(profile, listing)
+    columns[1:1] = from_graph = header_columns(profile, listing)
     if any(map(known, listing.costs.count)):
         partial = listing.partial.get("count", ())
         columns.append(Column(style.counts, "count", listing.costs.count, partial=partial))
@@ -94,7 +97,9 @@ def entry_sheet(profile: Profile, listing: Listing, metric: str | None) -> Sheet
     elif listing.view == "includes":
         names = [_with_line(profile.entries, entry) for entry in listing.entries]
     heading = style.noun + " (partial list)" * lacks_rows(profile, listing.view)
-    return Sheet(heading, names, columns, listing.entries)
+    if style.is_saving:
+        return Sheet(heading, names, columns, listing.entries, before_bar=2, name_share=0.53)
+    return Sheet(heading, names, columns, listing.entries, before_bar=3 if from_graph else 0)
 
 
 def header_columns(profile: Profile, listing: Listing) -> list[Column]:
