@@ -23,8 +23,9 @@ def unity_options(member: Compile) -> list[str]:
 def header_text(headers: Iterable[str], family: str) -> str:
     """Returns a header that includes the others. Like CMake's, it asks for no warnings."""
     lines = (f"#include {each}\n" if each[0] == "<" else f'#include "{each}"\n' for each in headers)
-    pragma = f"#pragma {'clang' if family == CLANG else 'GCC'} system_header\n"
-    return f"/* {MARK}. */\n{pragma}{''.join(lines)}"
+    pragma = f"#pragma {'clang' if family == CLANG else 'GCC'} system_header"
+    # In the main file the pragma is itself a warning, which -Werror makes an error.
+    return f"/* {MARK}. */\n#if __INCLUDE_LEVEL__\n{pragma}\n#endif\n{''.join(lines)}"
 
 
 def pch_options(family: str, built: str) -> list[str]:

@@ -16,7 +16,7 @@ from ctview.experiment.redirect import writes_a_file
 from ctview.live.build.commands import Command, Kind, identify
 from ctview.model.errors import CtviewError
 from ctview.toolchain.command import INPUT, values_of
-from ctview.toolchain.compile import Compile, arguments_of
+from ctview.toolchain.compile import Compile, arguments_of, compiles_of
 from ctview.toolchain.database import read_database
 from ctview.toolchain.languages import CXX, PREPROCESSED, suffix_of
 from ctview.toolchain.shell import program_of, simple_commands
@@ -45,12 +45,15 @@ class Source:
     text: UnitText | None = None  # once it is preprocessed
     directives: Sequence[Directive] = ()
     problem: str | None = None  # why it does not compile unchanged
+    has_own_rule: bool = True  # in a makefile, through which its compile can be changed
 
     @cached_property
     def language(self) -> str | None:
         """`c` or `c++`, or None for what cannot share a compile or a precompiled header."""
         given, suffix = self.compile, suffix_of(self.compile.source)
         if given.language or given.is_cl or not given.family or suffix in PREPROCESSED:
+            return None
+        if not self.has_own_rule:
             return None
         is_cxx = suffix in CXX or given.source.endswith(".C") or "++" in Path(given.program).name
         return None if suffix not in (*CXX, ".c") else "c++" if is_cxx else "c"
@@ -83,6 +86,11 @@ class Project:
     cache: dict[str, str] = field(default_factory=dict)  # CMake's variables
     warnings: list[str] = field(default_factory=list)
 
+    @property
+    def knows_targets(self) -> bool:
+        """Whether it is known which objects end up together. A database alone does not say."""
+        return self.tool != MAKE or bool(self.command)
+
     def name_of(self, path: str) -> str:
         """Returns the path as seen from the root, if it is below it."""
         return os.path.normpath(path).removeprefix(os.path.join(self.root, ""))
@@ -100,7 +108,8 @@ def from_database(path: Path) -> Project:
     if not database.exists():
         cause = f"has no {DATABASE}" if path.is_dir() else "does not exist"
         raise CtviewError(f"{path} {cause}; {_HOW_TO_GET_ONE}")
-    project = _project(read_database(database), str(database.resolve().parent), {}, [])
+    compiles = list(map(_with_single_dollars, read_database(database)))
+    project = _project(compiles, str(database.resolve().parent), {}, [])
     project.links = [Link(each) for each in _links_in(project)]
     return project
 
@@ -114,7 +123,23 @@ def from_recording(jobs: Sequence[tuple[Command, float]], command: Sequence[str]
     project = _project(list(times), os.getcwd(), times, users)
     project.links = [Link(each, cpu) for each, cpu in jobs if each.kind is Kind.LINK]
     project.command, project.recorded_cpu = command, sum(cpu for _, cpu in jobs)
+    for source in project.sources if project.tool == MAKE else ():
+        source.has_own_rule = os.path.exists(source.compile.output_path or "")
+    if lost := [each.name for each in project.sources if not each.has_own_rule]:
+        project.warnings.append(
+            f"The build keeps no object of some sources ({len(lost)}, such as {lost[0]}), so no "
+            "remedy can reach them; give each a rule that compiles it with -c"
+        )
     return project
+
+
+def _with_single_dollars(compile_: Compile) -> Compile:
+    """Undoes the doubling of `$`, which CMake means for ninja or make and leaves in a database."""
+    words = compile_.words()
+    if "CMakeFiles/" not in (compile_.output or "") or not any("$$" in each for each in words):
+        return compile_
+    words = [each.replace("\\$$", "$").replace("$$", "$") for each in words]
+    return compiles_of(words, compile_.folder, compile_.family)[0]
 
 
 def _project(

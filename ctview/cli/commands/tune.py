@@ -88,7 +88,7 @@ def tune(
     from ctview.cli.trial_table import run_search
     from ctview.tune.project import from_database
     from ctview.tune.report import tune_report
-    from ctview.tune.writers.folder import check_folder, check_untuned, write_result
+    from ctview.tune.writers.folder import check_folder, check_nameable, check_untuned, write_result
 
     options = Options(**given)
     check_folder(folder)
@@ -99,6 +99,7 @@ def tune(
     else:
         raise click.UsageError("name one build folder, or put -- before a command")
     check_untuned(project)
+    check_nameable(project, folder)
     with run_search(project, only, budget, jobs) as (result, signal_number):
         handover = write_result(result, folder)
     print_report(tune_report(result, handover, folder), options)

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
-from ctview.tune.checks.unit_text import UnitText
+from ctview.tune.checks.unit_text import UnitText, packing_after
 
 _TOKEN = re.compile(
     r"""R"(\w*)\((?s:.*?)\)\1"|"(?:[^"\\\n]|\\.)*+"|\d[\w.']*+|'(?:[^'\\\n]|\\.)++'"""
@@ -26,10 +26,14 @@ _ATTRIBUTE = re.compile(
 _ANGLES = re.compile(r"< [^<>]*>")
 _NAMED = re.compile(r"(:: |~ )?(?:\( \* (?:const )?)?(\w+) (\((?! [\d\"*])|[(=\[),;]|\{\}|: )")
 _STICKY_PRAGMA = re.compile(
-    r"#\s*pragma\s+(pack|GCC (?:optimize|target|visibility)|STDC|float_control"
+    r"#\s*pragma\s+(GCC (?:optimize|target|visibility)|STDC|float_control"
     r"|scalar_storage_order|clang (?:optimize|attribute|fp|section))\b"
 )
 _CALL = re.compile(r"(?<![\w.>:])(?<!\. )(\w+)\s*\(")
+_OPERATOR = re.compile(r"(?<!:: )\boperator ((?:[^\w\s(] )+)\(")
+_PARAMETER_NAME = re.compile(
+    r"(?<=[\w*&>] )(?<!const )(?!(?:int|long|short|char|double)\b)\w+ (?=[,)=])|= [^,)]*"
+)
 
 
 class Declaration(NamedTuple):
@@ -41,6 +45,8 @@ class Declaration(NamedTuple):
     is_definition: bool
     has_state: bool  # a variable that can change, or a function with one that is static
     using: str = ""  # the whole statement, if it is a `using`
+    parameters: str = ""  # their types in parentheses, if it is a function
+    is_pointer: bool = False  # which can change, although what it points to is constant
 
 
 class Names:
@@ -49,6 +55,7 @@ class Names:
     def __init__(self, unit: UnitText) -> None:
         self._own_text = b"\n".join(unit.readings.get(unit.source, ()))
         self._texts = [text for _, text in unit.own_texts()]
+        self.is_c = unit.source.endswith(".c")
         self.in_source = _declarations(self._own_text)
         self.everywhere = [each for text in self._texts for each in _declarations(text)]
         self.by_name: dict[str, list[Declaration]] = {}
@@ -60,6 +67,25 @@ class Names:
     def called(self) -> set[str]:
         return set(_CALL.findall(self._own_text.decode("latin-1")))
 
+    def mentions(self, pattern: str) -> bool:
+        """Says whether the source's own text holds the regular expression."""
+        return bool(re.search(pattern.encode("latin-1"), self._own_text))
+
+    def assigns(self, name: str) -> bool:
+        """Says whether a statement of the unit changes the variable."""
+        change = rf"[;{{}})]\s*{name}\s*(?:\[[^]]*\]\s*)?(?:\+\+|--|[-+]?=(?!=))".encode("latin-1")
+        return any(
+            name.encode("latin-1") in text and re.search(change, text) for text in self._texts
+        )
+
+    def is_announced(self, function: Declaration) -> bool:
+        """Says whether a header declares the function, as far as counting its overloads tells."""
+        alike = [each for each in self.by_name[function.name] if each.scope == function.scope]
+        defined = sum(each.is_definition and each in self.in_source for each in alike)
+        declared = sum(not each.is_definition and each not in self.in_source for each in alike)
+        friend = rf"friend\b[^;{{]*\b{function.name}\s*\(".encode("latin-1")
+        return declared >= defined or any(re.search(friend, text) for text in self._texts)
+
     def uses_scope(self, scope: tuple[str, ...]) -> bool:
         """Says whether the source has code that looks names up in the namespace."""
         return any(each.scope[: len(scope)] == scope for each in self.in_source)
@@ -70,6 +96,8 @@ class Names:
             each.name == "main" and each.is_definition and not each.scope for each in self.in_source
         ):
             return "it defines main"
+        if packing_after(b"\n" + self._own_text)[-1]:
+            return "its #pragma pack would last into the next file"
         text = b"\n".join(self._texts).decode("latin-1")
         pragmas = re.findall(r"^#\s*pragma.*", text, re.MULTILINE)
         for kind in {found[1] for line in pragmas if (found := _STICKY_PRAGMA.match(line))}:
@@ -87,10 +115,18 @@ def clash(first: Names, second: Names) -> str | None:
             is_met = each.name == "namespace" or each.name in second.called
             if is_met and second.uses_scope(each.scope) and not _sees_anyway(second, each):
                 return f"only one has `{each.using}`"
-        if each.is_private and each.has_state and each in second.by_name.get(each.name, ()):
+        is_in_both = each.is_private and each in second.by_name.get(each.name, ())
+        if is_in_both and (
+            each.has_state
+            or (each.is_pointer and (first.assigns(each.name) or second.assigns(each.name)))
+        ):
             return f"each has its own `{each.name}`, which they would share"
     for each in first.in_source:
         if each.using:
+            continue
+        if _takes_over(first, each, second):
+            return f"one's `{each.name}` could take the place of the one that the other means"
+        if each.name.startswith("operator "):
             continue
         for other in second.by_name.get(each.name, ()):
             shared = min(len(each.scope), len(other.scope))
@@ -101,6 +137,27 @@ def clash(first: Names, second: Names) -> str | None:
         if each.is_private and each.name in second.called and second.uses_scope(each.scope):
             return f"one calls `{each.name}`, and the other has a private function of that name"
     return None
+
+
+def _takes_over(first: Names, own: Declaration, second: Names) -> bool:
+    """Says whether something that only `first` knows could hide a name, or win as an overload."""
+    others = second.by_name.get(own.name, ())
+    if first.is_c or any(
+        (each.scope, each.parameters) == (own.scope, own.parameters) for each in others
+    ):
+        return False
+    if own.name.startswith("operator "):
+        is_for_own_type = any(f" {each.name} " in own.parameters for each in first.in_source)
+        is_met = not is_for_own_type and second.mentions(re.escape(own.name.split()[1]))
+    elif own.parameters and own.is_definition and not own.is_private and own.name in second.called:
+        is_met = not first.is_announced(own)
+    else:
+        scopes = {each.scope for each in others}
+        is_outer = any(own.scope[:n] in scopes for n in range(len(own.scope)))
+        is_met = (
+            is_outer and own.scope not in scopes and second.mentions(rf"(?<![\w.>:]){own.name}\b")
+        )
+    return is_met and second.uses_scope(own.scope)
 
 
 def _sees_anyway(names: Names, using: Declaration) -> bool:
@@ -168,6 +225,9 @@ def _declared(
         yield Declaration(scope, name, True, False, False, " ".join(head).replace(" :: ", "::"))
         return
     text = " ".join(_without_angles(" ".join(head)).split()) + " ;"
+    if (operator := _OPERATOR.search(text)) and ("static" in head or None in scopes):
+        name, rest = f"operator {operator[1].replace(' ', '')}", text[operator.end() - 1 :]
+        yield Declaration(scope, name, True, False, False, parameters=rest)
     named = _NAMED.search(text)
     if (
         not named
@@ -191,7 +251,11 @@ def _declared(
         named_type = lead[-1:] if named[2] == "final" else []
         yield from (Declaration(scope, each, is_private, True, False) for each in named_type)
     elif not (lead[:1] == ["template"] and is_type and not is_private):  # a specialization
-        yield Declaration(scope, named[2], is_private, is_definition, has_state)
+        listed = "" if is_type or is_variable else text[named.start(3) :].partition(")")[0] + ")"
+        parameters, is_pointer = _PARAMETER_NAME.sub("", listed), is_variable and lead[-1:] == ["*"]
+        yield Declaration(
+            scope, named[2], is_private, is_definition, has_state, "", parameters, is_pointer
+        )
     if is_variable or (is_type and "{}" in head and "typedef" not in lead):
         rest = text[named.end(2) :]
         while (inner := re.sub(r"\([^()]*\)", "", rest)) != rest:

@@ -1,7 +1,7 @@
 """Compares what the compiler sees of a source alone with what it sees of it in company.
 
 A macro that leaks from an earlier file, or comes too late for a header that was already read,
-changes that text. So does a guard that two headers share.
+changes that text. So does a guard that two headers share, and a `#pragma pack` around a header.
 """
 
 from __future__ import annotations
@@ -22,6 +22,8 @@ _TOOLCHAIN = re.compile(
     r"/usr/(?:include|lib\w*)/|.*/(?:include/c\+\+|lib\w*/(?:gcc|clang)|sysroot/usr)/"
 )
 _TYPEDEF = re.compile(rb"typedef .*?(\w+);")
+_PACK = re.compile(rb"\n\s*#\s*pragma\s+pack\s*\(([^)\n]*)\)")
+_RECORD = re.compile(rb"\b(?:struct|class|union)\b")
 _BLANKS = b" \t\r\n"
 
 Readings = dict[str, list[bytes]]  # by file: its own text, each time that it gave any
@@ -66,16 +68,22 @@ def split(text: bytes, folder: str, sources: Sequence[str]) -> list[UnitText]:
     parts = [UnitText(""), *(UnitText(real_path(each)) for each in sources)]
     numbers = {part.source: number for number, part in enumerate(parts)}
     pieces = _MARKER.split(b"\n" + _INCLUDE.sub(b"\n", text))
+    if len(pieces) == 1:  # as from a command that makes a precompiled header, even with -E
+        return parts
     stack: list[tuple[str, list[bytes]]] = [(real_path(marked_path(folder, pieces[1]) or ""), [])]
     current, is_built_in = 0, False
+    packing, entered_with = [b""], [b""]  # the pragma's stack, and its top as each file began
+    has_packing = b"pragma pack" in text
 
     def close() -> None:
-        file, own = stack.pop()
+        (file, own), packed = stack.pop(), entered_with.pop()
         part = parts[numbers.get(file, current) if not stack else current]
         pieces = _MACRO.split(b"".join(own))
         if len(pieces) > 1 and file:
             part.macros.setdefault(file, set()).update(pieces[1::2])
         if lines := b"\n".join(filter(None, map(bytes.strip, b"".join(pieces[::2]).split(b"\n")))):
+            if packed and not is_toolchain(file) and _RECORD.search(lines):
+                lines = b"#packed %s\n%s" % (packed, lines)
             part.readings.setdefault(file, []).append(_known_texts.setdefault(lines, lines))
 
     for name, flag, own in zip(pieces[1::3], pieces[2::3], pieces[3::3], strict=True):
@@ -84,13 +92,30 @@ def split(text: bytes, folder: str, sources: Sequence[str]) -> list[UnitText]:
             if len(stack) == 1 and not is_built_in and path:  # and so not by -include
                 current = numbers.get(stack[0][0]) or numbers.get(real_path(path), current)
             stack.append((real_path(path) if path else "", []))
+            entered_with.append(packing[-1])
         elif flag and len(stack) > 1:
             close()
         is_built_in = path is None
         stack[-1][1].append(own if path else b"")  # the rest is the compiler's own macros
+        if has_packing:
+            packing = packing_after(own, packing)
     while stack:
         close()
     return parts
+
+
+def packing_after(text: bytes, before: Sequence[bytes] = (b"",)) -> list[bytes]:
+    """Returns the stack of `#pragma pack` after the text. No digits stand for the default."""
+    stack = list(before)
+    for given in _PACK.findall(text):
+        size = b"".join(re.findall(rb"\b\d+", given))
+        if b"pop" in given:
+            stack = stack[:-1] or stack
+        elif b"push" in given:
+            stack.append(size or stack[-1])
+        else:
+            stack[-1] = size
+    return stack
 
 
 def alone(text: bytes, folder: str, source: str) -> UnitText:

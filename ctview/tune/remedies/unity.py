@@ -101,6 +101,8 @@ class Grouping:
     def _may_join(self, source: Source) -> bool:
         path = os.path.join(source.compile.folder, source.compile.source)
         obstacle = self._names(source).obstacle()
+        if not self._trials.project.knows_targets:
+            obstacle = "the database does not say what links it; use ctview tune -- make"
         if obstacle or not can_be_included(path):
             self.left_out[source] = obstacle or "an #include cannot spell its path"
         return source not in self.left_out

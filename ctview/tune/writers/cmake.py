@@ -82,7 +82,7 @@ def _path(project: Project, path: str) -> str:
     """Returns a quoted path that holds in another checkout or build folder too."""
     places = [(project.root, "CMAKE_SOURCE_DIR"), (project.folder, "CMAKE_BINARY_DIR")]
     for place, variable in sorted(places, key=lambda each: -len(each[0])):
-        if path.startswith(os.path.join(place, "")):
+        if path.startswith(os.path.join(place, "")) and ">" not in place:  # ends an expression
             return f'"${{{variable}}}{_escaped(path.removeprefix(place))}"'
     return _quoted(path)
 

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from ctview.model.errors import CtviewError
 from ctview.model.saving import write_atomically
-from ctview.tune.generated_text import MARK
+from ctview.toolchain.command import values_of
+from ctview.tune.generated_text import MARK, can_be_included
 from ctview.tune.project import CMAKE, MAKE, MESON, Project
 from ctview.tune.search import Result
 from ctview.tune.writers import cmake, make, meson
@@ -17,6 +18,7 @@ from ctview.tune.writers.handover import Handover, shown
 
 PATCH = "includes.patch"
 _WRITERS = {CMAKE: cmake.write, MAKE: make.write, MESON: meson.write}
+_MISREAD = {CMAKE: r"[;\\\n]", MAKE: r"[;=:|\t\n]", MESON: r"[|\\\n]"}
 _OUR_NAMES = re.compile(
     r"ctview\.cmake|includes\.patch|meson\.txt|nothing\.c(pp)?"
     r"|(ctview|compile)(-\d+)?\.(mk|sh)|(unity|pch)(-\d+)?_\d+\.(c|cpp|h)"
@@ -37,12 +39,38 @@ def check_folder(folder: Path) -> None:
             raise CtviewError(f"{path} is not ctview's, and would be lost; choose another -o")
 
 
+def check_nameable(project: Project, folder: Path) -> None:
+    """Refuses a folder whose path the build tool would misread."""
+    paths = [os.path.abspath(folder)]
+    if project.tool != CMAKE:  # its files and the sources name each other by relative paths
+        homes = {project.root, *(each.compile.folder for each in project.sources)}
+        there, homes = os.path.realpath(folder), set(map(os.path.realpath, homes))
+        paths = [os.path.relpath(there, each) for each in homes]
+        if not all(can_be_included(os.path.relpath(each, there)) for each in homes):
+            raise CtviewError("an #include cannot spell the project's path; choose an -o inside it")
+        paths += [os.path.relpath(each, there) for each in homes]
+    if found := re.search(_MISREAD[project.tool], "".join(paths)):
+        raise CtviewError(
+            f"{project.tool} would misread the {found[0]!r} in the path between the project and "
+            f"{folder}; choose another -o"
+        )
+
+
 def check_untuned(project: Project) -> None:
     """Refuses a build that already uses a result, as trials would start from the wrong one."""
-    if is_ours(Path(project.cache.get(cmake.HOOK) or os.devnull)):
+    hook = Path(project.cache.get(cmake.HOOK) or os.devnull)
+    if is_ours(hook) or (hook.name == cmake.FILE and not hook.exists()):
         undo = f"cmake -U{cmake.HOOK} {shown(project.folder)}"
         raise CtviewError(f"this build is tuned already; to tune it anew, first run: {undo}")
-    if any(is_ours(Path(each.compile.path)) for each in project.sources):
+    files = {Path(each.compile.path) for each in project.sources}
+    if project.tool == MAKE:
+        files |= {
+            Path(each.compile.folder, name.removesuffix(".gch"))
+            for each in project.sources
+            for option in ("-include", "-include-pch")
+            for name in values_of(option, each.compile.options)
+        }
+    if any(map(is_ours, files)):
         raise CtviewError("this build is tuned already; to tune it anew, first undo that")
 
 

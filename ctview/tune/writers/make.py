@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ctview.experiment.redirect import writes_a_file
@@ -23,18 +23,44 @@ from ctview.tune.writers.handover import Handover, shown
 _VARIABLES = ("CC", "CXX", "FC")
 _MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 _SCRIPT = """# {mark}. Usage: sh {name} CASE COMPILER ARGUMENT...
-here=${{0%/*}} case=$1
+here=${{0%/*}} case=$1 header= compiler=/
 shift
 case $case in
 {cases}esac
-matched=
+# A command that makes no object of the source, such as one that lists its headers, stays as it is.
+reads= compiles= names= seen=
+for word; do
+    case $word in
+    -E | -M | -MM) exec env "$@" ;;
+    -c) compiles=yes ;;
+    -o*) names=yes ;;
+    -M* | -Wp,-M* | -x*) ;;
+    -*) seen="$seen $word" ;;
+    *) [ "$word" -ef "$source" ] && reads=${{reads:-$word}} ;;
+    esac
+    [ "${{word##*/}}" = "$compiler" ] && seen=$compiler
+done
+[ "$reads" ] && [ "$compiles" ] || exec env "$@"
+last=
 for word; do
     shift
-    if [ "$word" -ef "$source" ]; then matched=yes word=${{instead:-$word}}; fi
-    set -- "$@" "$word"
+    case $last:$word in
+    -o:* | -M[FTQ]:* | -include:* | *:-*) set -- "$@" "$word" ;;
+    *.o | *.c | *.cc | *.cpp | *.cxx | *.C) ;; # $^ also holds the rest of the group
+    *) [ "$word" -ef "$source" ] || set -- "$@" "$word" ;;
+    esac
+    last=$word
 done
-if [ "$matched" ]; then with_options "$@"; else env "$@"; fi
+set -- "$@" "${{instead:-$reads}}"
+[ "$names" ] || set -- "$@" -o "$object"
+if [ "$header" ] && [ "$seen" != "$tuned_for" ]; then
+    echo "$0: the flags have changed, so the precompiled header is not used" >&2
+    header=
+fi
+compile "$@"
 """
+_NOT_COMPARED = re.compile(r"-c$|-o|-M|-Wp,-M|-x|[^-]|$")  # as in the script
+_GENERATED = re.compile(r"generated (?:automatically )?(?:by|from)", re.IGNORECASE)
 _NOTHING = f"/* {MARK}. This object's code is in that of its group. */\ntypedef int nothing_here;\n"
 _PHONY = "ctview-header"
 
@@ -50,6 +76,7 @@ def write(project: Project, plan: Plan, folder: str, cores: int) -> Handover:
     homes = list(dict.fromkeys(step.sources[0].compile.folder for step in steps))
     linked = [each.command for each in project.links if plan.link_options]
     homes += dict.fromkeys(each.folder for each in linked if each.folder not in homes)
+    is_generated = False
     for number, home in enumerate(homes, 1):
         tag = f"-{number}" if number > 1 else ""
         writer = _Folder(handover.files, home, folder, tag)
@@ -63,11 +90,16 @@ def write(project: Project, plan: Plan, folder: str, cores: int) -> Handover:
                 f"{target}: private override {each} := $({each}) {options}" for each in _VARIABLES
             )
         handover.files[f"ctview{tag}.mk"] = "\n".join([*writer.head(), *rules, ""])
-        makefile = next(filter(os.path.isfile, (os.path.join(home, n) for n in _MAKEFILES)), None)
+        names = (*_named_makefiles(project.command), *_MAKEFILES)
+        makefile = next(filter(os.path.isfile, (os.path.join(home, n) for n in names)), None)
         line = f"include {_name(os.path.join(writer.here, f'ctview{tag}.mk'), is_rule=False)}"
         text = os.fsdecode(Path(makefile).read_bytes()) if makefile else ""
         if not makefile:
             handover.lines += [f"# at the end of the makefile that runs in {home}", line]
+        elif _GENERATED.search(text[:500]) and os.path.basename(makefile) == "Makefile":
+            is_generated, first = True, shown(os.path.join(home, _MAKEFILES[0]))
+            both = shlex.join(["include Makefile", line])  # make reads this file in its place
+            handover.commands.append(f"printf '%s\\n' {both} > {first}")
         elif line not in text.splitlines():
             handover.commands.append(f"printf '\\n%s\\n' {shlex.quote(line)} >> {shown(makefile)}")
         if re.search(r"^\t[@-]*(?:\S*/)?(?:g?cc|[gc]\+\+|clang)\S* .*-c\b", text, re.MULTILINE):
@@ -78,9 +110,21 @@ def write(project: Project, plan: Plan, folder: str, cores: int) -> Handover:
     if homes:
         is_make = bool(project.command) and os.path.basename(project.command[0]).endswith("make")
         command = project.command if is_make else ["make", "-C", project.folder, f"-j{cores}"]
-        handover.commands.append(shlex.join([*command, "-B"]))
-        handover.notes.append("To undo it, remove the include line and run make -B once more.")
+        if is_generated:  # -B would configure the project again
+            handover.commands += [f"make -C {shown(project.folder)} clean", shlex.join(command)]
+            handover.notes.append("To undo it, remove each new GNUmakefile and run make clean.")
+        else:
+            handover.commands.append(shlex.join([*command, *["-B"] * ("-B" not in command)]))
+            handover.notes.append("To undo it, remove the include line and run make -B once more.")
+    if plan.pch:
+        handover.notes.append("After updating the compiler or a library, delete its .gch files.")
     return handover
+
+
+def _named_makefiles(command: Sequence[str]) -> list[str]:
+    """Returns the files that the command names with -f, the last one first."""
+    found = re.findall(r"\0(?:-f\0?|--(?:make)?file[=\0])([^\0]+)", "\0".join(command))
+    return found[::-1]
 
 
 class _Folder:
@@ -119,10 +163,8 @@ class _Folder:
             yield f"\n.PHONY: {_PHONY}-{number}\n{_PHONY}-{number}:\n\t@$(CTVIEW_COMPILE) {case}"
         for number, step in enumerate(steps, 1):
             first, *others = step.sources
-            rule, options = (
-                headers.get((step.pch, step.options), ("", [])) if step.pch else ("", [])
-            )
-            options, unity = [*options, *map(shlex.quote, step.options)], ""
+            rule, using = headers[step.pch, step.options] if step.pch else ("", [])
+            options, unity = list(map(shlex.quote, step.options)), ""
             if others:
                 suffix = "c" if first.language == "c" else "cpp"
                 unity, nothing = f"unity{self._tag}_{number}.{suffix}", f"nothing.{suffix}"
@@ -130,20 +172,28 @@ class _Folder:
                 self._files |= {unity: unity_text(paths), nothing: _NOTHING}
                 options.append(f'-fmacro-prefix-map="$here"/{shlex.quote(self._back)}/=')
             yield ""
-            yield from self._through_script(first, unity, options)
+            yield from self._through_script(first, unity, options, using)
             for each in others:
-                yield from self._through_script(each, nothing, [])
+                yield from self._through_script(each, nothing, [], [])
             # Make knows when each member is out of date, so the group follows their objects.
             needs = [_target(each.compile) for each in others] + ([f"| {rule}"] if rule else [])
             yield from [f"{_target(first.compile)}: {' '.join(needs)}"] if needs else ()
 
-    def _through_script(self, source: Source, instead: str, options: list[str]) -> Iterator[str]:
+    def _through_script(
+        self, source: Source, instead: str, options: list[str], using: list[str]
+    ) -> Iterator[str]:
+        """`using` are the options for a precompiled header, which only suits the same flags."""
         path = os.path.join(self._back, source.compile.source)
         spelt = shlex.quote(path) if os.path.isabs(path) else f'"$here"/{shlex.quote(path)}'
-        case = self._case(
-            f"source={spelt} instead={instead and '$here/' + instead}; "
-            f'with_options() {{ env "$@" {" ".join(options)}; }}'
-        )
+        body = f"source={spelt} object={shlex.quote(source.compile.output or '')}"
+        body += f" instead={instead and '$here/' + instead}"
+        if using:
+            compiler = os.path.basename(source.compile.program)
+            words = (word for each in source.compile.options for word in each.words)
+            flags = " ".join([compiler, *(w for w in words if not _NOT_COMPARED.match(w))])
+            body += f" header=yes compiler={shlex.quote(compiler)} tuned_for={shlex.quote(flags)}"
+            options = [f"${{header:+{' '.join(using)}}}", *options]
+        case = self._case(f'{body}; compile() {{ exec env "$@" {" ".join(options)}; }}')
         for each in ("FC",) if is_fortran(source.compile.source) else _VARIABLES[:2]:
             value = f"$(CTVIEW_COMPILE) {case} $({each})"
             yield f"{_target(source.compile)}: private override {each} := {value}"
