@@ -72,7 +72,12 @@ def marked(code):
 @pytest.mark.real_tools
 @pytest.mark.parametrize(
     "flags",
-    ["-c -gdwarf-5", "-c -gdwarf-4 -ffunction-sections -gz", "-g -shared -fPIC"],
+    [
+        "-c -gdwarf-5",
+        "-c -gdwarf-4 -ffunction-sections -gz",
+        "-g -shared -fPIC",
+        "-c -g -gsplit-dwarf",
+    ],
 )
 @pytest.mark.parametrize(("compiler", "name"), BUILDS)
 def test_marks_agree_with_the_comments(tmp_path, compiler, name, flags):
@@ -112,12 +117,15 @@ def test_a_read_loop_stays_once_its_sum_is_used(tmp_path, compiler, kind, result
     [
         ("-c", "with -g"),
         ("-c -g -flto", "linked program"),
-        ("-c -g -gsplit-dwarf", "without -gsplit"),
+        ("-c -g -gsplit-dwarf", ".dwo file"),
     ],
 )
 def test_a_binary_that_cannot_tell_says_what_to_change(tmp_path, flags, remedy):
     source = PROGRAMS / "loops.c"
-    code = machine_code(source, build(tmp_path, "gcc", source, f"-O2 {flags}"))
+    finder = build(tmp_path, "gcc", source, f"-O2 {flags}")
+    for split in tmp_path.glob("*.dwo"):
+        split.unlink()
+    code = machine_code(source, finder)
     assert remedy in code.warnings[0]
     assert (marked(code), code.findings) == (set(), [])
 

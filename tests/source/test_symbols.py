@@ -110,6 +110,45 @@ def test_every_address_agrees_with_addr2line(build, run, command):
     assert [[(f.file, f.line) for f in each if f.line] for each in all_frames(program)] == expected
 
 
+@pytest.mark.parametrize("compiler", ["g++", "clang++-19"])
+@pytest.mark.parametrize("version", ["-gdwarf-4", "-gdwarf-5", "-gdwarf-5 -gdwarf64"])
+def test_split_debug_information_gives_the_same_frames(
+    tmp_path, write, build, run, compiler, version
+):
+    write(
+        "b.cpp",
+        CPP.replace("geo", "other")
+        .replace("main", "go")
+        .replace("unused", "idle")
+        .replace("volatile", "extern volatile"),
+    )
+    command = f"{compiler} -O2 -g {version} b.cpp"
+    expected = all_frames(build(command))
+    assert max(map(len, expected)) == 3
+    program = build(f"{command} -gsplit-dwarf")
+    assert all_frames(program) == expected
+    assert Binary(program).definitions("geo::Grid::run(int)") == [(f"{tmp_path}/src/a.cpp", 10)]
+
+    first, second = sorted(tmp_path.glob("*.dwo"))
+    if "64" not in version:
+        run("llvm-dwp-19 -o kept.dwp", first, second)
+    os.replace(first, second)  # one is missing now, and the other from another compile
+    without = all_frames(program)
+    assert max(map(len, without)) == 1 and any(f.line for each in without for f in each)
+    if "64" not in version:
+        os.replace(tmp_path / "kept.dwp", tmp_path / "program.dwp")
+        assert all_frames(program) == expected
+
+
+@pytest.mark.parametrize("method", ["zstd", "zlib", "zlib-gnu"])
+def test_compressed_debug_information_gives_the_same_frames(build, run, method):
+    program = build()
+    expected, size = all_frames(program), program.stat().st_size
+    run(f"objcopy --compress-debug-sections={method} program")
+    assert program.stat().st_size < size
+    assert all_frames(program) == expected
+
+
 @pytest.mark.parametrize(
     ("compiler", "leaf"), [("g++", "geo::leaf"), ("clang++-19", "geo::leaf(int)")]
 )

@@ -3,29 +3,28 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
-from typing import Generic, TypeVar, cast
-
-from elftools.dwarf.compileunit import CompileUnit
-from elftools.dwarf.die import DIE
-from elftools.dwarf.dwarfinfo import DWARFInfo
-from elftools.dwarf.ranges import BaseAddressEntry
+from functools import cache, cached_property
+from typing import Generic, TypeVar
 
 from ctview.source.binary.line_table import LineTable
+from ctview.source.binary.units import Dwarf, Entry, Ranges, Shape, Unit
 from ctview.source.function_names import undecorated
 from ctview.source.lookup.results import SourceFrame
 
 _T = TypeVar("_T")
-_FUNCTION, _INLINED = "DW_TAG_subprogram", "DW_TAG_inlined_subroutine"
-_BLOCK = "DW_TAG_lexical_block"
-_TYPES = {"DW_TAG_class_type", "DW_TAG_structure_type", "DW_TAG_union_type"}
-_NAMED_SCOPES = {"DW_TAG_namespace", "DW_TAG_module", _FUNCTION, *_TYPES}
-_HOLD_CODE = {"DW_TAG_namespace", "DW_TAG_module", _BLOCK, _FUNCTION, _INLINED}
-_LINKS = ("DW_AT_abstract_origin", "DW_AT_specification")
+# The numbers of DW_TAG_..., DW_AT_... and DW_LANG_...
+_FUNCTION, _INLINED, _BLOCK, _NAMESPACE, _MODULE = 0x2E, 0x1D, 0x0B, 0x39, 0x1E
+_TYPES = {0x02, 0x13, 0x17}  # class, structure and union
+_NAME, _LANGUAGE, _DECL_FILE, _DECL_LINE, _DECLARATION = 0x03, 0x13, 0x3A, 0x3B, 0x3C
+_CALL_FILE, _CALL_LINE, _LINKAGE_NAME, _MIPS_LINKAGE_NAME = 0x58, 0x59, 0x6E, 0x2007
+_ABSTRACT_ORIGIN, _SPECIFICATION = 0x31, 0x47
 _C_LANGUAGES = {0x01, 0x02, 0x0C, 0x1D, 0x2C}
+
+_NAMED_SCOPES = {_NAMESPACE, _MODULE, _FUNCTION, *_TYPES}
+_HOLD_CODE = {_NAMESPACE, _MODULE, _BLOCK, _FUNCTION, _INLINED}
 
 
 class _ByAddress(Generic[_T]):
@@ -43,32 +42,32 @@ class _ByAddress(Generic[_T]):
 class _Code:
     """A function, or a call that was inlined."""
 
-    die: DIE
-    ranges: list[tuple[int, int]]
+    entry: Entry
+    ranges: Ranges
 
     @cached_property
     def _inlined(self) -> list[_Code]:
         """Returns the calls inlined directly here. They are many, so they are read on demand."""
-        calls = []
+        calls, top = [], self.entry
         with suppress(Exception):  # keep the calls that come before the damage
-            for die, parents in _walk(self.die, lambda die, _: die.tag == _BLOCK):
-                if die.tag == _INLINED and all(each.tag == _BLOCK for each in parents[1:]):
-                    calls.append(_Code(die, _ranges(die)))
+            for entry in top.unit.walk(top, {_INLINED}, lambda shape, _: shape.tag == _BLOCK):
+                calls.append(_Code(entry, entry.ranges()))
         return calls
 
     def call_at(self, address: int) -> _Code | None:
-        calls = (c for c in self._inlined if any(low <= address < high for low, high in c.ranges))
-        return next(calls, None)
+        return next(
+            (c for c in self._inlined for low, high in c.ranges if low <= address < high), None
+        )
 
 
 class DebugInfo:
     """Maps addresses to source. A compilation unit is decoded when an address first falls in it."""
 
-    def __init__(self, dwarf: DWARFInfo) -> None:
+    def __init__(self, dwarf: Dwarf) -> None:
         self._dwarf = dwarf
-        self._lines = lru_cache(maxsize=None)(LineTable)
-        self._functions = lru_cache(maxsize=None)(_functions)
-        self._name = lru_cache(maxsize=None)(_name)
+        self._lines, self._functions = cache(LineTable), cache(_functions)
+        self._name, self._scopes_in = cache(self._find_name), cache(_scopes_in)
+        self._undecorated = cache(undecorated)
 
     def frames_at(self, address: int) -> list[SourceFrame]:
         unit = self._unit_at(address)
@@ -77,16 +76,16 @@ class DebugInfo:
         nested = []
         code = self._functions(unit).at(address)
         while code:
-            nested.append(code.die)
+            nested.append(code.entry)
             code = code.call_at(address)
         lines = self._lines(unit)
         file, line = lines.at(address)
         if not nested:
             return [SourceFrame(None, file, line)] if file else []
         frames = []
-        for die in reversed(nested):
-            frames.append(SourceFrame(self._name(die), file, line))
-            number, line = _number(die, "DW_AT_call_file"), _number(die, "DW_AT_call_line") or None
+        for entry in reversed(nested):
+            frames.append(SourceFrame(self._name(entry), file, line))
+            number, line = entry.number(_CALL_FILE), entry.number(_CALL_LINE) or None
             file = None if number is None else lines.file(number)
         return frames
 
@@ -98,157 +97,113 @@ class DebugInfo:
         code = self._functions(unit).at(address)
         file, line = None, None
         # GCC gives a definition only the attributes in which it differs from its declaration.
-        for die in _origins(code.die) if code else ():
-            line = line or _number(die, "DW_AT_decl_line")
-            if not file and (number := _number(die, "DW_AT_decl_file")) is not None:
-                file = self._lines(die.cu).file(number)
+        for entry in _origins(code.entry) if code else ():
+            line = line or entry.number(_DECL_LINE)
+            if not file and (number := entry.number(_DECL_FILE)) is not None:
+                file = self._lines(entry.unit.skeleton).file(number)
         if not (file and line) and (frames := self.frames_at(address)):
             file, line = frames[-1].file, frames[-1].line
         return (file, line) if file and line else None
 
-    def _unit_at(self, address: int) -> CompileUnit | None:
-        offset = self._listed_units.at(address)
-        if offset is None:
-            offset = self._all_units.at(address)
-        return None if offset is None else self._dwarf.get_CU_at(offset)
+    def _unit_at(self, address: int) -> Unit | None:
+        return self._listed_units.at(address) or self._other_units.at(address)
 
     @cached_property
-    def _listed_units(self) -> _ByAddress[int]:
-        spans = []
+    def _listed_units(self) -> _ByAddress[Unit]:
+        spans, table = [], self._dwarf.reader("aranges")
         with suppress(Exception):  # the list is only a short cut
-            table = self._dwarf.get_aranges()
-            for each in table.entries if table else ():
-                if each.begin_addr and each.length:
-                    spans.append((each.begin_addr, each.begin_addr + each.length, each.info_offset))
+            while (start := table.at) < len(table.data):
+                end, offset_size = table.extent()
+                table.at += 2
+                unit, size = self._dwarf.unit_at(table.fixed(offset_size)), table.fixed(1)
+                table.at += (start - table.at) % (2 * size)
+                while table.at < end:
+                    low, length = table.fixed(size), table.fixed(size)
+                    spans += [(low, low + length, unit)] if low and length else []
         return _ByAddress(spans)
 
     @cached_property
-    def _all_units(self) -> _ByAddress[int]:
+    def _other_units(self) -> _ByAddress[Unit]:
         """Returns the units that .debug_aranges lacks. Clang writes no such section."""
         spans = []
-        listed = self._listed_units.values
-        with suppress(Exception):  # keep the units that come before the damage
-            for unit in self._dwarf.iter_CUs():
-                if unit.cu_offset not in listed:
-                    spans += [(*each, unit.cu_offset) for each in _ranges(unit.get_top_DIE())]
+        for unit in self._dwarf.units:
+            if unit not in self._listed_units.values:
+                with suppress(Exception):  # keep the units that are not damaged
+                    spans += [(*each, unit) for each in unit.top.ranges()]
         return _ByAddress(spans)
 
+    def _find_name(self, entry: Entry) -> str | None:
+        origins = _origins(entry)
+        for each in origins:
+            symbol = each.text(_LINKAGE_NAME) or each.text(_MIPS_LINKAGE_NAME)
+            if symbol and symbol.startswith(("_Z", "_R")):
+                return self._undecorated(_printable(symbol))
+        name, declared = _own_name(entry), origins[-1]
+        if name is None or declared.unit.top.number(_LANGUAGE) in _C_LANGUAGES:
+            return name and undecorated(name)
+        return "::".join([*map(_scope_name, self._scopes_around(declared)), name])
 
-def _number(die: DIE, attribute: str) -> int | None:
-    found = die.attributes.get(attribute)
-    return found.value if found and isinstance(found.value, int) else None
-
-
-def _string(die: DIE, attribute: str) -> str | None:
-    found = die.attributes.get(attribute)
-    return (
-        found.value.decode(errors="replace") if found and isinstance(found.value, bytes) else None
-    )
-
-
-def _ranges(die: DIE) -> list[tuple[int, int]]:
-    ranges = []
-    low, high = _number(die, "DW_AT_low_pc"), _number(die, "DW_AT_high_pc")
-    offset = _number(die, "DW_AT_ranges")
-    if low is not None and high is not None:
-        is_length = "addr" not in str(die.attributes["DW_AT_high_pc"].form)
-        ranges.append((low, low + high if is_length else high))
-    elif offset is not None and (lists := die.dwarfinfo.range_lists()):
-        base = _number(die.cu.get_top_DIE(), "DW_AT_low_pc") or 0
-        dropped = False
-        for entry in lists.get_range_list_at_offset(offset, cast(CompileUnit, die.cu)):
-            if isinstance(entry, BaseAddressEntry):
-                base = entry.base_address
-                dropped = base == 0 and die.cu["version"] >= 5
-            elif entry.is_absolute:
-                ranges.append((entry.begin_offset, entry.end_offset))
-            elif not dropped:
-                ranges.append((base + entry.begin_offset, base + entry.end_offset))
-    # The linker leaves code that it dropped at address 0.
-    return [(low, high) for low, high in ranges if 0 < low < high]
+    def _scopes_around(self, entry: Entry) -> Iterator[Entry]:
+        """Yields the named scopes that hold an entry, outermost first."""
+        scope = entry.unit.top
+        while True:
+            inner = self._scopes_in(scope)
+            before = bisect_right(inner, entry.offset, key=lambda each: each.offset)
+            if not before or (scope := inner[before - 1]).offset == entry.offset:
+                return
+            yield scope
 
 
-def _walk(top: DIE, enter: Callable[[DIE, list[DIE]], bool]) -> Iterator[tuple[DIE, list[DIE]]]:
-    """Yields the entries below one, with their ancestors. It only moves forward, so it must end."""
-    unit = top.cu
-    offset, parents = top.offset + top.size, [top] if top.has_children else []
-    while parents and offset < unit.cu_offset + unit.size:
-        die = unit.get_DIE_from_refaddr(offset)
-        offset += die.size
-        if die.is_null():
-            parents.pop()
-            continue
-        yield die, parents
-        if die.has_children:
-            if (end := _end(die)) and not enter(die, parents):
-                offset = end
-            else:
-                parents.append(die)
+def _scopes_in(scope: Entry) -> list[Entry]:
+    return list(scope.unit.walk(scope, _NAMED_SCOPES, lambda shape, _: shape.tag == _BLOCK))
 
 
-def _end(die: DIE) -> int | None:
-    """Returns the offset where an entry's children end, if the compiler gives it."""
-    sibling = die.attributes.get("DW_AT_sibling")
-    if sibling is None or sibling.form == "DW_FORM_ref_addr":
-        return None
-    end: int = die.cu.cu_offset + sibling.value
-    return end if end >= die.offset + die.size else None
+def _may_hold_code(shape: Shape, parents: list[Entry]) -> bool:
+    if shape.tag in _TYPES:  # GCC puts the code of lambdas and local classes inside their types
+        return parents[-1].shape.tag in (_FUNCTION, _BLOCK, _INLINED, *_TYPES)
+    return shape.tag in _HOLD_CODE and _DECLARATION not in shape.forms
 
 
-def _may_hold_code(die: DIE, parents: list[DIE]) -> bool:
-    if die.tag in _TYPES:  # GCC puts the code of lambdas and local classes inside their types
-        return any(parent.tag == _FUNCTION for parent in parents)
-    return die.tag in _HOLD_CODE and "DW_AT_declaration" not in die.attributes
-
-
-def _functions(unit: CompileUnit) -> _ByAddress[_Code]:
-    def enter(die: DIE, parents: list[DIE]) -> bool:
-        return die.tag != _INLINED and _may_hold_code(die, parents)
+def _functions(skeleton: Unit) -> _ByAddress[_Code]:
+    def enter(shape: Shape, parents: list[Entry]) -> bool:
+        return shape.tag != _INLINED and _may_hold_code(shape, parents)
 
     spans = []
     with suppress(Exception):  # keep the functions that come before the damage
-        for die, _ in _walk(unit.get_top_DIE(), enter):
-            if die.tag == _FUNCTION and (ranges := _ranges(die)):
-                code = _Code(die, ranges)
+        unit = skeleton.whole or skeleton
+        for entry in unit.walk(unit.top, {_FUNCTION}, enter):
+            if ranges := entry.ranges():
+                code = _Code(entry, ranges)
                 spans += [(low, high, code) for low, high in ranges]
     return _ByAddress(spans)
 
 
-def inlined_calls(unit: CompileUnit) -> Iterator[tuple[int, int, list[tuple[int, int]]]]:
+def inlined_calls(unit: Unit) -> Iterator[tuple[int, int, Ranges]]:
     """Yields the file number, line and address ranges of each call that was inlined."""
-    for die, _ in _walk(unit.get_top_DIE(), _may_hold_code):
-        if die.tag == _INLINED and (file := _number(die, "DW_AT_call_file")) is not None:
-            yield file, _number(die, "DW_AT_call_line") or 0, _ranges(die)
+    for entry in unit.walk(unit.top, {_INLINED}, _may_hold_code):
+        if (file := entry.number(_CALL_FILE)) is not None:
+            yield file, entry.number(_CALL_LINE) or 0, entry.ranges()
 
 
-def _origins(die: DIE) -> list[DIE]:
+def _origins(entry: Entry) -> list[Entry]:
     """Returns an entry, and the abstract forms and declarations from which it inherits."""
-    chain = [die]
-    with suppress(NotImplementedError):  # a link into a file that is absent
-        while len(chain) < 8 and (links := [x for x in _LINKS if x in chain[-1].attributes]):
-            chain.append(chain[-1].get_DIE_from_attribute(links[0]))
+    chain = [entry]
+    while len(chain) < 8:
+        if not (origin := chain[-1].link(_ABSTRACT_ORIGIN) or chain[-1].link(_SPECIFICATION)):
+            break
+        chain.append(origin)
     return chain
 
 
-def _name(die: DIE) -> str | None:
-    origins = _origins(die)
-    for each in origins:
-        symbol = _string(each, "DW_AT_linkage_name") or _string(each, "DW_AT_MIPS_linkage_name")
-        if symbol and symbol.startswith(("_Z", "_R")):
-            return undecorated(symbol)
-    name = next(filter(None, (_string(each, "DW_AT_name") for each in origins)), None)
-    declared = origins[-1]
-    if name is None or _number(declared.cu.get_top_DIE(), "DW_AT_language") in _C_LANGUAGES:
-        return name and undecorated(name)
-    for each, parents in _walk(
-        declared.cu.get_top_DIE(), lambda die, _: (_end(die) or 0) > declared.offset
-    ):
-        if each.offset == declared.offset:
-            scopes = [_scope_name(parent) for parent in parents if parent.tag in _NAMED_SCOPES]
-            return "::".join([*scopes, name])
-    return name
+def _own_name(entry: Entry) -> str | None:
+    name = next(filter(None, (each.text(_NAME) for each in _origins(entry))), None)
+    return name and _printable(name)
 
 
-def _scope_name(die: DIE) -> str:
-    names = filter(None, (_string(each, "DW_AT_name") for each in _origins(die)))
-    return next(names, "(anonymous namespace)" if die.tag == "DW_TAG_namespace" else "{unnamed}")
+def _scope_name(entry: Entry) -> str:
+    unnamed = "(anonymous namespace)" if entry.shape.tag == _NAMESPACE else "{unnamed}"
+    return _own_name(entry) or unnamed
+
+
+def _printable(name: str) -> str:
+    return name.encode(errors="surrogateescape").decode(errors="replace")

@@ -5,20 +5,23 @@ from __future__ import annotations
 import os
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from elftools.dwarf.dwarfinfo import DWARFInfo
 from elftools.elf.elffile import ELFFile
 from elftools.elf.sections import NoteSection
 
+from ctview.source.binary.debug_sections import SplitFiles, debug_sections, read_dwarf
 from ctview.source.binary.symbol_table import FunctionSymbol, SymbolTable
+from ctview.source.binary.units import Dwarf
 from ctview.source.text import open_regular
 
 _DEBUG_FOLDER = "usr/lib/debug"
 _FUNCTION_TYPES = (2, 10)  # STT_FUNC, STT_GNU_IFUNC
+
+Fetch = Callable[[str], Path | None]  # gets the debug file of a build id from elsewhere
 
 
 @dataclass
@@ -27,8 +30,9 @@ class ElfContents:
 
     segments: list[tuple[int, int, int]]  # offset in the file, size there, address
     symbols: SymbolTable
-    dwarf: DWARFInfo | None
+    dwarf: Dwarf | None
     why_no_dwarf: str
+    identity: str  # see `identity_of`
 
     def address_of(self, file_offset: int) -> int | None:
         for offset, size, address in self.segments:
@@ -37,8 +41,13 @@ class ElfContents:
         return None
 
 
-def read_elf(path: Path, root: Path | None) -> ElfContents:
-    """Reads an ELF file and closes it. Debug files are also sought under `root`."""
+def read_elf(
+    path: Path, root: Path | None, *, lines: bool = True, fetch: Fetch = lambda build_id: None
+) -> ElfContents:
+    """Reads an ELF file and closes it. Debug files are also sought under `root`.
+
+    Without `lines`, only the symbols are read.
+    """
     with open_regular(path) as stream:
         elf = ELFFile(stream)
         loads = elf.iter_segments("PT_LOAD")
@@ -46,16 +55,34 @@ def read_elf(path: Path, root: Path | None) -> ElfContents:
         symbols = list(_symbols(elf))
         dwarf, why = None, "has no debug information: build it with -g"
         try:
-            if _has_dwarf(elf):
-                dwarf = _dwarf(elf, path, root)
-            elif debug_path := _debug_file(elf, path, root):
+            if "info" in debug_sections(elf):
+                dwarf = _dwarf(elf, path, root, fetch) if lines else None
+            elif debug_path := _debug_file(elf, path, root) or _fetched(_build_id(elf), fetch):
                 with open_regular(debug_path) as debug_stream:
                     debug_elf = ELFFile(debug_stream)
                     symbols += _symbols(debug_elf)
-                    dwarf = _dwarf(debug_elf, debug_path, root) if _has_dwarf(debug_elf) else None
+                    if lines and "info" in debug_sections(debug_elf):
+                        dwarf = _dwarf(debug_elf, debug_path, root, fetch)
         except Exception:  # the symbols are still good
-            why = "has debug information that is damaged, or compressed with zstd"
-    return ElfContents(segments, SymbolTable(symbols), dwarf, why)
+            why = "has debug information that is damaged"
+        if dwarf:
+            dwarf.find_split = SplitFiles(path.resolve()).find
+        return ElfContents(segments, SymbolTable(symbols), dwarf, why, _identity(elf))
+
+
+def identity_of(path: Path) -> str | None:
+    """Returns what tells a program from its other builds: its build id, or else size and time."""
+    with suppress(Exception), open_regular(path) as stream:
+        return _identity(ELFFile(stream))
+    return None
+
+
+def _identity(elf: ELFFile) -> str:
+    with suppress(Exception):  # a damaged note
+        if build_id := _build_id(elf):
+            return build_id
+    status = os.fstat(elf.stream.fileno())
+    return f"{status.st_size} bytes at {status.st_mtime_ns}"
 
 
 def _symbols(elf: ELFFile) -> Iterator[FunctionSymbol]:
@@ -74,22 +101,24 @@ def _symbols(elf: ELFFile) -> Iterator[FunctionSymbol]:
                 yield FunctionSymbol(address & mask, size, text)
 
 
-def _has_dwarf(elf: ELFFile) -> bool:
-    sections = map(elf.get_section_by_name, (".debug_info", ".zdebug_info"))
-    return any(section is not None and section["sh_type"] != "SHT_NOBITS" for section in sections)
-
-
-def _dwarf(elf: ELFFile, path: Path, root: Path | None) -> DWARFInfo:
-    dwarf = elf.get_dwarf_info(relocate_dwarf_sections=False, follow_links=False)
+def _dwarf(elf: ELFFile, path: Path, root: Path | None, fetch: Fetch) -> Dwarf:
+    dwarf = read_dwarf(elf)
     # dwz moves what several debug files share into one more file.
     if (link := elf.get_section_by_name(".gnu_debugaltlink")) is not None:
         raw_name, _, build_id = link.data().partition(b"\0")
         name = os.fsdecode(raw_name)
         places = [path.resolve().parent / name, *([root / name.lstrip("/")] if root else [])]
-        if shared := _with_build_id(build_id.hex(), root, places):
+        if shared := _with_build_id(build_id.hex(), root, places) or _fetched(
+            build_id.hex(), fetch
+        ):
             with open_regular(shared) as stream:
-                dwarf.supplementary_dwarfinfo = ELFFile(stream).get_dwarf_info(False, False)
+                dwarf.shared = read_dwarf(ELFFile(stream))
     return dwarf
+
+
+def _fetched(build_id: str | None, fetch: Fetch) -> Path | None:
+    place = fetch(build_id) if build_id else None
+    return place if place and identity_of(place) == build_id else None
 
 
 def _build_id(elf: ELFFile) -> str | None:

@@ -23,7 +23,7 @@ __all__ = ["Binary", "SourceFrame"]
 class Binary:
     """A program or shared library, read on first use. Safe to share between threads.
 
-    A damaged file makes pyelftools raise errors of almost any type, so all are caught here:
+    A damaged file raises errors of almost any type, so all are caught here:
     what cannot be read is unknown.
     """
 

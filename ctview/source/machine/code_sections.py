@@ -5,13 +5,14 @@ from __future__ import annotations
 import struct
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
-from elftools.dwarf.dwarfinfo import DWARFInfo
 from elftools.elf.elffile import ELFFile
 
 from ctview.model.errors import CtviewError
+from ctview.source.binary.debug_sections import debug_sections
 from ctview.source.binary.elf import read_elf
+from ctview.source.binary.units import Dwarf
 from ctview.source.text import open_regular
 
 _EXECUTABLE = 4  # SHF_EXECINSTR
@@ -41,7 +42,7 @@ class CodeSection(NamedTuple):
 class CodeLayout:
     """A binary's executable sections, and debug information that agrees with their addresses."""
 
-    dwarf: DWARFInfo
+    dwarf: Dwarf
     sections: list[CodeSection]
 
 
@@ -84,31 +85,31 @@ def _code_sections(headers: list[Any], *, is_object: bool) -> dict[int, CodeSect
 
 
 def _relocate(
-    elf: ELFFile, headers: list[Any], sections: dict[int, CodeSection], dwarf: DWARFInfo
+    elf: ELFFile, headers: list[Any], sections: dict[int, CodeSection], dwarf: Dwarf
 ) -> None:
-    """Applies an object file's relocations to its DWARF.
-
-    pyelftools would put every section at 0, and it refuses thread-local variables.
-    """
-    wide, widths = elf.elfclass == 64, _WIDTHS[elf["e_machine"]]
-    order: Literal["little", "big"] = "little" if elf.little_endian else "big"
+    """Applies an object file's relocations to its DWARF."""
+    wide, widths, order = elf.elfclass == 64, _WIDTHS[elf["e_machine"]], dwarf.order
+    names = {
+        section["sh_offset"]: name
+        for name, section in debug_sections(elf).items()
+        if section["sh_size"]
+    }
     prefix = "<" if elf.little_endian else ">"
     symbols = _symbol_addresses(headers, sections, prefix, wide=wide)
     for table in headers:
         if table["sh_type"] not in ("SHT_RELA", "SHT_REL"):
             continue
-        target = headers[table["sh_info"]]
-        loaded = getattr(dwarf, f"{target.name.lstrip('.z')}_sec", None)
-        if loaded is None or loaded.global_offset != target["sh_offset"]:
+        if (name := names.get(headers[table["sh_info"]]["sh_offset"])) is None:
             continue
         fields = ("QQq" if wide else "IIi")[: 3 if table["sh_type"] == "SHT_RELA" else 2]
-        with loaded.stream.getbuffer() as data:
-            for at, info, *given in struct.iter_unpack(prefix + fields, table.data()):
-                symbol, kind = divmod(info, 1 << (32 if wide else 8))
-                if width := widths.get(kind):
-                    addend = given[0] if given else int.from_bytes(data[at : at + width], order)
-                    value = (symbols[symbol] + addend) % (1 << 8 * width)
-                    data[at : at + width] = value.to_bytes(width, order)
+        data = bytearray(dwarf.sections[name])
+        for at, info, *given in struct.iter_unpack(prefix + fields, table.data()):
+            symbol, kind = divmod(info, 1 << (32 if wide else 8))
+            if width := widths.get(kind):
+                addend = given[0] if given else int.from_bytes(data[at : at + width], order)
+                value = (symbols[symbol] + addend) % (1 << 8 * width)
+                data[at : at + width] = value.to_bytes(width, order)
+        dwarf.sections[name] = bytes(data)
 
 
 def _symbol_addresses(

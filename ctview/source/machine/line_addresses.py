@@ -10,15 +10,16 @@ from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
 
-from elftools.dwarf.compileunit import CompileUnit
-
 from ctview.model.errors import CtviewError
 from ctview.source.binary.dwarf import inlined_calls
 from ctview.source.binary.line_table import LineTable
+from ctview.source.binary.units import Unit
 from ctview.source.lookup.finder import Found, SourceFinder
 from ctview.source.machine.code_sections import CodeLayout, CodeSection, read_layout
 
-_ONE_READER = threading.Lock()  # pyelftools seeks in streams that its callers share
+_ONE_READER = (
+    threading.Lock()
+)  # debug information is decoded on first use, which is not thread-safe
 
 
 @dataclass
@@ -47,7 +48,7 @@ def file_code(binary: Path, path: Path, finder: SourceFinder) -> FileCode:
             code = _read(binary, binary.stat().st_mtime_ns, path, finder)
     except CtviewError:
         raise
-    except Exception as error:  # damage makes pyelftools raise almost anything
+    except Exception as error:  # damage raises almost anything
         raise CtviewError(f"{binary} is damaged, or its debug information is") from error
     if not code.spans:
         raise CtviewError(
@@ -65,7 +66,7 @@ def _layout(binary: Path, version: int) -> CodeLayout:
 @lru_cache(maxsize=32)
 def _read(binary: Path, version: int, path: Path, finder: SourceFinder) -> FileCode:
     layout = _layout(binary, version)
-    tables = [(unit, LineTable(unit)) for unit in layout.dwarf.iter_CUs()]
+    tables = [(unit, LineTable(unit)) for unit in layout.dwarf.units]
     named = [(unit, table, table.files_named(path.name)) for unit, table in tables]
     ours = _spellings({name for *_, files in named for name in files.values()}, path, finder)
     code = FileCode(binary, layout.sections)
@@ -86,15 +87,13 @@ def _spellings(names: set[str], path: Path, finder: SourceFinder) -> set[str]:
     return set(fits) if is_clear else set()
 
 
-def _add_unit(
-    code: FileCode, unit: CompileUnit, table: LineTable, is_ours: Callable[[int], bool]
-) -> None:
+def _add_unit(code: FileCode, unit: Unit, table: LineTable, is_ours: Callable[[int], bool]) -> None:
     for (low, file, line), (high, _, _) in pairwise(zip(*table.rows, strict=True)):
         if is_ours(file):
             code.add(line, low, high)
-    if {"DW_AT_dwo_name", "DW_AT_GNU_dwo_name"} & unit.get_top_DIE().attributes.keys():
-        code.doubt = f"{code.binary} does not list inlined calls: build it without -gsplit-dwarf"
+    if unit.whole is None:
+        code.doubt = f"a .dwo file of {code.binary} is missing or stale: build it again"
         return
-    for file, line, ranges in inlined_calls(unit):
+    for file, line, ranges in inlined_calls(unit.whole):
         for low, high in ranges if is_ours(file) else ():
             code.add(line, low, high)
