@@ -10,7 +10,8 @@ from ctview.model.arrays import Nodes
 from ctview.model.include_graph import IncludeGraph, UnitIncludes
 
 NONE = -1
-_UNITS_AT_ONCE = 32  # their columns then fit in the processor's cache
+_UNITS_AT_ONCE = 16  # their columns then fit in the processor's cache
+_STEPS = 32  # of a chain that are looked at together, as the bits of one number
 
 
 class Batch:
@@ -47,41 +48,52 @@ class Batch:
         near, far = (self.header, self.includer) if upwards else (self.includer, self.header)
         depth, arrival = np.full((2, len(self.file)), NONE)
         depth[starts] = level = 0
-        edges = np.arange(len(near)) if usable is None else np.flatnonzero(usable)
-        while len(taken := edges[depth[near[edges]] == level]):
+        while len(taken := np.flatnonzero((depth == level).take(near))):
+            taken = taken if usable is None else taken[usable[taken]]
             taken = taken[depth[far[taken]] == NONE][::-1]  # so that the earliest edge stays
             level += 1
             depth[far[taken]], arrival[far[taken]] = level, taken
-            edges = edges[depth[far[edges]] == NONE]
         return depth, arrival
 
-    def only_through(self, lines: Nodes) -> Iterator[tuple[Nodes, Nodes]]:
-        """Yields lines, and beside them the nodes that their units would not read without them.
+    def only_through(self, lines: Nodes) -> Iterator[tuple[Nodes, Nodes, Nodes]]:
+        """Yields lines, the nodes that only they bring in, and which of those they name.
 
-        `lines` has the line of each edge, or NONE for one that is not asked about. In one unit,
-        all the nodes of a line come in the same pair.
+        `lines` has the line of each edge, or NONE for one that is not asked about.
         """
+        # Only a line on the shortest way to a node can be on every way. So each node gets a bit
+        # for each step of that way, which is set once another way is found to avoid the step.
         depth, arrival = self.search(self.sources)
-        inner = np.flatnonzero(depth > 0)
-        edges = np.flatnonzero((depth[self.includer] != NONE) & (depth[self.header] > 0))
-        above = np.arange(len(depth))
-        # Only a line on the shortest way to a node can be on every way. So, a level at a time,
-        # each node is given to its line of that level, and is taken away if it has another way in.
-        for level in range(depth.max(), 0, -1):
-            nodes = inner[depth[inner] >= level]
-            last = arrival[above[nodes]]
-            above[nodes] = self.includer[last]
-            owner = np.full(len(depth), NONE)
-            owner[nodes] = lines[last]
-            open_ = edges[owner[self.header[edges]] != NONE]
-            open_ = open_[lines[open_] != owner[self.header[open_]]]
-            near, far = self.includer[open_], self.header[open_]
-            while len(freed := far[owner[near] != owner[far]]):
-                owner[freed] = NONE
-                still = np.flatnonzero(owner[far] != NONE)
-                near, far = near[still], far[still]
-            if len(nodes := nodes[owner[nodes] != NONE]):
-                yield owner[nodes], nodes
+        for first in range(0, depth.max(), _STEPS):
+            ways = self._ways(lines, depth, arrival, first)
+            asked = _bits(ways != NONE)
+            edges = np.flatnonzero(
+                (asked != 0).take(self.header) & (depth >= 0).take(self.includer)
+            )
+            near, far = self.includer[edges], self.header[edges]
+            others = ways.take(near, axis=0)
+            _add_step(others, depth[near] - first, lines[edges])
+            avoided = np.zeros_like(asked)
+            np.bitwise_or.at(avoided, far, _bits(others != ways.take(far, axis=0)) & asked[far])
+            is_changed = avoided != 0
+            while len(taken := np.flatnonzero(is_changed.take(near))):
+                ends = far[taken]
+                news = avoided[near[taken]] & asked[ends] & ~avoided[ends]
+                fresh, before = np.flatnonzero(news), avoided.copy()
+                np.bitwise_or.at(avoided, ends[fresh], news[fresh])
+                is_changed = avoided != before
+            places = np.flatnonzero(np.unpackbits((asked ^ avoided).view(np.uint8)).view(np.bool_))
+            nodes = places // _STEPS
+            yield ways.take(places), nodes, first + places % _STEPS + 1 == depth[nodes]
+
+    def _ways(self, lines: Nodes, depth: Nodes, arrival: Nodes, first: int) -> Nodes:
+        """Returns for each node the lines of its shortest way, from step `first` on."""
+        ways = np.full((len(depth), _STEPS), NONE, np.int32)
+        for step in range(first, depth.max()):
+            nodes = np.flatnonzero(depth == step + 1)
+            ways[nodes] = ways.take(self.includer[arrival[nodes]], axis=0)
+            if step < first + _STEPS:
+                ways[nodes, step - first] = lines[arrival[nodes]]
+        return ways
 
 
 def batches(graph: IncludeGraph, units: Sequence[UnitIncludes]) -> Iterator[Batch]:
@@ -89,3 +101,12 @@ def batches(graph: IncludeGraph, units: Sequence[UnitIncludes]) -> Iterator[Batc
     table = np.empty(min(len(units), _UNITS_AT_ONCE) * len(graph.files), np.intp)
     for first in range(0, len(units), _UNITS_AT_ONCE):
         yield Batch(graph, units[first : first + _UNITS_AT_ONCE], table)
+
+
+def _add_step(ways: Nodes, steps: Nodes, lines: Nodes) -> None:
+    rows = np.flatnonzero((steps >= 0) & (steps < _STEPS))
+    ways.put(rows * _STEPS + steps[rows], lines[rows])
+
+
+def _bits(steps: Nodes) -> Nodes:
+    return np.packbits(steps).view(np.uint32)

@@ -90,7 +90,7 @@ def brought_in(graph: IncludeGraph, directive: int) -> dict[int, list[int]]:
     """Returns, for each unit that would read less without a line, the files that it would lose."""
     on_line, lost = _on_line(graph, directive), dict[int, list[int]]()
     for batch in batches(graph, [u for u in _reaching(graph, on_line) if u.has_all_lines]):
-        for _, nodes in batch.only_through(np.where(on_line[batch.directive], 0, NONE)):
+        for _, nodes, _ in batch.only_through(np.where(on_line[batch.directive], 0, NONE)):
             units, files = batch.units[batch.place[nodes]].tolist(), batch.file[nodes].tolist()
             for unit, file in zip(units, files, strict=True):
                 lost.setdefault(unit, []).append(file)

@@ -53,10 +53,12 @@ def savings(graph: IncludeGraph, weights: Mapping[str, Nodes]) -> tuple[list[int
     count = np.zeros(len(lines))
     totals = {metric: np.zeros(len(lines)) for metric in weights}
     for batch in batches(graph, [each for each in graph.units if each.has_all_lines]):
-        for owners, nodes in batch.only_through(lines[batch.directive]):
-            np.add.at(count, np.unique(owners << 32 | batch.place[nodes]) >> 32, 1.0)
+        for owners, nodes, is_named in batch.only_through(lines[batch.directive]):
+            pairs = np.sort(batch.place[nodes[is_named]] * len(lines) + owners[is_named])
+            np.add.at(count, pairs[np.diff(pairs, prepend=NONE) > 0] % len(lines), 1.0)
+            files = batch.file[nodes]
             for metric, total in totals.items():
-                np.add.at(total, owners, weights[metric][batch.file[nodes]])
+                np.add.at(total, owners, weights[metric][files])
     found = np.flatnonzero(count)
     sums = {metric: to_floats(total[found]) for metric, total in totals.items()}
     return found.tolist(), Costs({}, sums, to_floats(count[found]))

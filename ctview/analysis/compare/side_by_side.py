@@ -35,7 +35,7 @@ class ComparedProfiles:
             for metric, unit in profiles[0].metrics.items()
             if all(profile.metrics.get(metric) == unit for profile in profiles)
         }
-        self.views = in_order(v for v in profiles[0].views if all(v in p.views for p in profiles))
+        self.views = [v for v in _cost_views(profiles) if all(v in p.views for p in profiles)]
         if reason := self._refusal():
             raise CtviewError(f"these profiles cannot be compared: {reason}")
         self.matching = Matching(profiles)
@@ -54,7 +54,7 @@ class ComparedProfiles:
     @property
     def warnings(self) -> list[str]:
         found = warnings_of(self.inputs, self.profiles)
-        views = in_order({view for profile in self.profiles for view in profile.views})
+        views = _cost_views(self.profiles)
         if lacking := [view for view in views if view not in self.views and view != "files"]:
             found.append(f"not compared, because some input lacks them: {', '.join(lacking)}")
         if unlike := [view for view in self.views if not self.table(view).metrics]:
@@ -102,6 +102,12 @@ def warnings_of(inputs: Sequence[str], profiles: Sequence[Profile]) -> list[str]
         for warning in profile.warnings
     )
     return list(dict.fromkeys(named))
+
+
+def _cost_views(profiles: Sequence[Profile]) -> list[str]:
+    """Returns the views of any profile, but for savings, which would repeat other views' time."""
+    views = dict.fromkeys(view for profile in profiles for view in profile.views)
+    return in_order(view for view in views if not style_of(view).is_saving)
 
 
 def _about(name: str, warning: str) -> str:

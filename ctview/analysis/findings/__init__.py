@@ -38,6 +38,10 @@ def _unranked(profile: Profile, finder: SourceFinder | None) -> Iterator[Finding
         from ctview.analysis.findings.repeated_work import repeated_findings
 
         yield from repeated_findings(profile)
+    if "includes" in views:
+        from ctview.analysis.findings.costly_include import include_findings
+
+        yield from include_findings(profile)
     if len(profile.units) > 1 and any(name in formats for name in _BUILDS):
         from ctview.analysis.findings.serial_build import serial_findings
 

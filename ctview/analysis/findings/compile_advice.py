@@ -141,6 +141,12 @@ LONE_JOB = (
     "depend on it. If it links with GCC's LTO, -flto=auto runs it in parallel (not measured)."
 )
 
+COSTLY_INCLUDE = (
+    "The line may be needed: most costly ones are. `ctview tune BUILD_DIR`, or `ctview tune -- "
+    "make`, finds out by compiling without it. If only a few sources need it, move it into those, "
+    "or declare ahead what the header uses (not measured)."
+)
+
 EXTERN_TEMPLATE = (
     "Declare each with `extern template` in its header, and instantiate it in one source file (not "
     "measured). The estimate is an upper bound: a class's layout, and inline and constexpr "
