@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,6 +21,7 @@ _DIRECTIVE = re.compile(
     rb'\n# ?(?:(\d+) "((?:[^"\\\n]|\\.)*+)"( [12])?'
     rb'|(include(?:_next)?|import) (<[^>\n]*>|"[^"\n]*"))'
 )
+_RENUMBERING = re.compile(rb"#[ \t]*+(?:line\b|\d++[ \t]++\")")
 _ESCAPE = re.compile(rb"\\(?:([0-7]{3})|(.))")
 _SEARCH_LIST = re.compile(
     r'^#include "\.\.\.".*\n((?: .*\n)*)#include <\.\.\.>.*\n((?: .*\n)*)', re.MULTILINE
@@ -56,6 +57,7 @@ def has_includes(compile_: Compile) -> bool:
 def run_preprocessor(runner: Runner, compile_: Compile, *more: str) -> tuple[bytes, Outcome]:
     """Returns the preprocessed text. Raises NotPreprocessed with the compiler's first error."""
     plain = compile_.without(lambda each: _NOT_WHILE_PREPROCESSING.fullmatch(each.option))
+    plain = plain.without(lambda each: each.value == "-emit-pch")  # CMake's; it would beat -E
     quiet = ["-w", *(["-Qunused-arguments"] if compile_.family == CLANG else [])]
     quiet += ["-ftrack-macro-expansion=0"] * (compile_.family == GCC)  # far fewer line markers
     if compile_.is_cl:  # it has its own name for this, and ignores -o
@@ -103,6 +105,7 @@ def _directives(
     pending: Directive | None = None
     is_next = is_renamed = is_built_in = False
     line = at = 0
+    renumbered = cache(_lines_if_renumbered)
 
     def skipped(directive: Directive) -> Iterator[Directive]:
         """Finds the file of a directive that opened none. It must have been read before."""
@@ -117,7 +120,8 @@ def _directives(
         if keyword:
             yield from skipped(pending) if pending else ()
             line, at = line + text.count(b"\n", at, found.start()), found.start()
-            pending = Directive(stack[-1], 0 if is_renamed else line, os.fsdecode(spelling), "")
+            is_known = not is_renamed and _is_true_line(renumbered(stack[-1]), line, spelling)
+            pending = Directive(stack[-1], line * is_known, os.fsdecode(spelling), "")
             is_next = keyword == b"include_next"
             continue
         path = marked_path(compile_.folder, name)
@@ -138,6 +142,24 @@ def _directives(
         is_renamed = path is None or real_path(path) != real_path(stack[-1])  # by `#line`
         line, at = int(number) - 1, found.start()
     yield from skipped(pending) if pending else ()
+
+
+def _is_true_line(lines: list[bytes] | None, line: int, spelling: bytes) -> bool:
+    """Says whether a directive is on that line. The text shows no `#line` that keeps the name."""
+    return lines is None or (0 < line <= len(lines) and spelling in lines[line - 1])
+
+
+def _lines_if_renumbered(path: str) -> list[bytes] | None:
+    try:
+        return _read_if_renumbered(path, os.stat(path).st_ctime_ns)
+    except OSError:
+        return None
+
+
+@lru_cache(maxsize=1 << 16)
+def _read_if_renumbered(path: str, _version: int) -> list[bytes] | None:
+    text = Path(path).read_bytes()
+    return text.splitlines() if _RENUMBERING.search(text) else None
 
 
 @lru_cache(maxsize=1 << 14)

@@ -56,7 +56,7 @@ def test_every_header_has_units_and_a_rebuild_time_in_every_format(saved):
     assert "partial" not in text
 
 
-@pytest.mark.parametrize("fields", [{"missing_units": 1}, {"is_estimated": True}])
+@pytest.mark.parametrize("fields", [{"missing_units": 1}, {"lacks_system_headers": True}])
 def test_the_figures_of_a_partial_graph_are_marked(saved, fields):
     path = saved(small_build(**fields))
     document = ctview_json(path, "--json")

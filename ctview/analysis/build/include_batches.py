@@ -10,8 +10,8 @@ from ctview.model.arrays import Nodes
 from ctview.model.include_graph import IncludeGraph, UnitIncludes
 
 NONE = -1
-_UNITS_AT_ONCE = 16  # their columns then fit in the processor's cache
-_STEPS = 32  # of a chain that are looked at together, as the bits of one number
+_UNITS_AT_ONCE = 24  # their columns then fit in the processor's cache
+_STEPS = 16  # of a chain that are looked at together, as the bits of one number
 
 
 class Batch:
@@ -109,4 +109,4 @@ def _add_step(ways: Nodes, steps: Nodes, lines: Nodes) -> None:
 
 
 def _bits(steps: Nodes) -> Nodes:
-    return np.packbits(steps).view(np.uint32)
+    return np.packbits(steps).view(np.uint16)

@@ -17,10 +17,10 @@ _MOST_LINES = 3
 
 
 def include_findings(profile: Profile) -> Iterator[Finding]:
-    """Yields `costly-include` if deleting one line might pay. A partial graph yields nothing."""
+    """Yields `costly-include` if deleting one line might pay. It needs a whole, exact graph."""
     graph, entries, metric = profile.includes, profile.entries, profile.metric or ""
     saved, whole = entries.costs.total.get(metric), profile.total.get(metric, 0.0)
-    if not graph or graph.is_partial or not saved:
+    if not graph or graph.is_partial or graph.is_estimated or not saved:
         return
     least = max(_LEAST_SAVING, whole * _LEAST_SHARE)
     worthy = (
