@@ -18,8 +18,8 @@ from ctview.cli.terminal import ProgressLine
 from ctview.experiment.runner import Runner
 from ctview.model.display import quantity
 from ctview.model.errors import CtviewError
+from ctview.tune.figures import saving_in_words
 from ctview.tune.project import Project
-from ctview.tune.report import saving_in_words
 from ctview.tune.search import Result, Search
 from ctview.tune.trials import Trials
 

@@ -106,6 +106,23 @@ def effect_of(trials: Trials, plan: Plan, saving: Saving) -> Effect:
     return Effect(cpu, elapsed, rebuild, max(peaks, default=0))
 
 
+def saving_in_words(saving: Saving) -> str:
+    """Returns words such as `55% (50% to 60%)`, or `none`."""
+    if saving == Saving():
+        return "none"
+    return f"{percent(saving.share) if saving.told else 'none'} ({range_in_words(saving)})"
+
+
+def percent(share: float) -> str:
+    """Returns a share such as `55%`, with a decimal if it is small."""
+    return f"{round(100 * share)}%" if abs(share) >= 0.03 else f"{round(100 * share, 1) + 0.0:g}%"
+
+
+def range_in_words(saving: Saving) -> str:
+    """Returns words such as `50% to 60%`."""
+    return f"{percent(saving.low)} to {percent(saving.high)}"
+
+
 def _kinds(steps: Iterable[Step]) -> list[list[Step]]:
     """Sorts steps by what was done to them, as each kind has a ratio of its own."""
     kinds: dict[object, list[Step]] = {}

@@ -1,9 +1,10 @@
-"""Runs one of the build's links again, into scratch."""
+"""Runs one of the build's links again, into scratch, and reads what its output exports."""
 
 from __future__ import annotations
 
 import os
 import re
+import subprocess
 
 from ctview.experiment.redirect import writes_a_file
 from ctview.experiment.runner import Outcome, Runner
@@ -12,6 +13,11 @@ from ctview.toolchain.command import read_arguments
 
 _WRITES = re.compile(
     r"(?:^|,)--?(?:Map|dependency-file|out-implib|thinlto-cache|reproduce|o(?:,|$))|save-temps|lto-incr"
+)
+# Each linker defines these itself, and exports them or not as it pleases.
+_OF_THE_LINKER = re.compile(
+    r"_{0,2}(?:e(?:nd|data|text)|(?:bss|data|executable|ehdr)_(?:start|end)|bss_end|dso_handle)_*"
+    r"|_(?:init|fini|start|DYNAMIC|GLOBAL_OFFSET_TABLE_|_TMC_END__)"
 )
 
 
@@ -25,3 +31,18 @@ def run_link(runner: Runner, link: Command, *more: str) -> Outcome:
         if not (each.option == "-o" or writes_a_file(each) or _WRITES.search(each.option)):
             words += each.words
     return runner.run_words([*words, *more, "-o", output], link.folder, None, output)
+
+
+def exports_of(path: str) -> frozenset[str] | None:
+    """Returns the symbols that a program or a library exports, or None if `nm` cannot tell."""
+    try:
+        command = ["nm", "-DP", "--defined-only", "--", path]
+        listed = subprocess.run(command, capture_output=True, check=True).stdout
+    except (OSError, subprocess.CalledProcessError):
+        return None
+    rows = (line.split() for line in listed.decode(errors="replace").splitlines())
+    # `A` marks a version's name. One `@` in a program marks its copy of a library's variable.
+    is_library = ".so" in os.path.basename(path)
+    names = (row[0] for row in rows if len(row) > 1 and row[1] != "A")
+    own = (each for each in names if is_library or each.count("@") != 1)
+    return frozenset(each for each in own if not _OF_THE_LINKER.fullmatch(each.partition("@")[0]))

@@ -8,7 +8,7 @@ from typing import Any
 
 from ctview.model.display import counted, quantity
 from ctview.output.report import Bullets, Code, Heading, Note, Paragraph, Report, Section, Table
-from ctview.tune.figures import Pair, Saving
+from ctview.tune.figures import Pair, Saving, percent, range_in_words, saving_in_words
 from ctview.tune.remedies import PRICED
 from ctview.tune.remedies.remedy import Remedy
 from ctview.tune.search import Result
@@ -21,9 +21,8 @@ def tune_report(result: Result, handover: Handover, folder: Path) -> Report:
     """Returns the report, which ends with the commands to run."""
     chosen = " and ".join(each.id for each in result.remedies if each.chosen)
     if result.saving.is_gain:
-        headline = (
-            f"{_percent(result.saving.share)} less CPU time ({_range(result.saving)}) with {chosen}"
-        )
+        share, bounds = percent(result.saving.share), range_in_words(result.saving)
+        headline = f"{share} less CPU time ({bounds}) with {chosen}"
     else:
         headline = "No saving beyond the noise" + (f" with {chosen}" if chosen else "")
     files = [str(folder / name) for name in handover.files]
@@ -44,13 +43,6 @@ def tune_report(result: Result, handover: Handover, folder: Path) -> Report:
         }
 
     return Report([headline], _sections(result, handover, folder), fields, warnings=result.warnings)
-
-
-def saving_in_words(saving: Saving) -> str:
-    """Returns words such as `55% (50% to 60%)`, or `none`."""
-    if saving == Saving():
-        return "none"
-    return f"{_percent(saving.share) if saving.told else 'none'} ({_range(saving)})"
 
 
 def _sections(result: Result, handover: Handover, folder: Path) -> Iterator[Section]:
@@ -90,7 +82,7 @@ def _sections(result: Result, handover: Handover, folder: Path) -> Iterator[Sect
 
 
 def _remedy_sections(remedy: Remedy) -> Iterator[Section]:
-    if not (remedy.chosen or remedy.saving.is_gain or remedy.left_out):
+    if not (remedy.chosen or remedy.saving.is_gain or remedy.left_out or remedy.details[1:]):
         return
     yield Heading(remedy.id)
     yield from map(Note, remedy.details)
@@ -130,14 +122,6 @@ def _remedy_fields(remedy: Remedy) -> dict[str, Any]:
 def _saving_fields(saving: Saving) -> dict[str, float]:
     values = {"saving": saving.told, "low": saving.low, "high": saving.high}
     return {name: round(value, 4) for name, value in values.items()}
-
-
-def _percent(share: float) -> str:
-    return f"{round(100 * share)}%" if abs(share) >= 0.03 else f"{round(100 * share, 1) + 0.0:g}%"
-
-
-def _range(saving: Saving) -> str:
-    return f"{_percent(saving.low)} to {_percent(saving.high)}"
 
 
 def _seconds(pair: Pair) -> list[str]:

@@ -12,6 +12,9 @@ from ctview.tune.figures import Effect, Saving, effect_of, saving_of
 from ctview.tune.plan import Plan, Step
 from ctview.tune.project import CMAKE, Project, Source
 from ctview.tune.remedies import IDS, PRICED
+from ctview.tune.remedies.debug_info import try_debug_info
+from ctview.tune.remedies.flags import try_flags
+from ctview.tune.remedies.linker import try_linkers
 from ctview.tune.remedies.remedy import Remedy
 from ctview.tune.sharing import Sharing
 from ctview.tune.survey import survey
@@ -19,7 +22,11 @@ from ctview.tune.trials import Stage, Trials
 
 # The remedies that stand alone, in the order of their trials, and the share of what is left of
 # the budget that each may take when there are others.
-_OTHERS: dict[str, tuple[Callable[[Trials, Remedy], None], float]] = {}
+_OTHERS: dict[str, tuple[Callable[[Trials, Remedy], None], float]] = {
+    "linker": (try_linkers, 0.2),
+    "debug-info": (try_debug_info, 0.25),
+    "flags": (try_flags, 0.25),
+}
 _LATER = 0.8  # clean builds that timing leaves for the other remedies and the last proof
 _PROOF = 0.6  # the cost of a changed compile, as a share of the plain one, where not measured
 _NAMED_PROBLEMS = 5
