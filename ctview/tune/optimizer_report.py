@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import subprocess
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -27,6 +27,7 @@ from ctview.tune.trials import Trials
 
 _BACK_END = ("phase opt and generate", "Back end")
 _FOR_DEBUGGING = "variable-tracking"
+_BY_SIZE = "GCC times no function, so the size of their machine code ranks them."
 _NAMED_FUNCTIONS, _NAMED_CALLEES = 2, 3
 
 
@@ -60,7 +61,10 @@ def optimizer_report(trials: Trials, source: Source) -> OptimizerReport | None:
             profile = compile_log.parse(Input.of(outcome.diagnostics.encode()))
             metric = "user" if "user" in profile.metrics else "wall"
             costs, inlining = _code_sizes(outcome.output), Inlining(said, short_name)
-            functions = _explained(costs, inlining, short_name, _as_code)
+            functions = _explained(
+                costs, inlining, short_name, lambda size: quantity(size, "bytes")
+            )
+            functions[:0] = [_BY_SIZE] if functions else []
     except (ParseError, FileNotFoundError):
         return None
     finally:
@@ -71,7 +75,7 @@ def optimizer_report(trials: Trials, source: Source) -> OptimizerReport | None:
     phases, passes = _times(profile, "phases", metric), _times(profile, "passes", metric)
     tracking = sum(time for name, time in passes.items() if family_of(name) == _FOR_DEBUGGING)
     share = (sum(phases.get(each, 0) for each in _BACK_END) - tracking) / whole
-    return OptimizerReport(share, {name: t / whole for name, t in passes.items()}, [*functions])
+    return OptimizerReport(share, {name: t / whole for name, t in passes.items()}, functions)
 
 
 def _times(profile: Profile, view: str, metric: str) -> dict[str, float]:
@@ -91,20 +95,17 @@ def _code_sizes(path: str) -> dict[str, float]:
     return sizes
 
 
-def _as_code(size: float) -> str:
-    return f"{quantity(size, 'bytes')} of code; GCC times no function, so size ranks them"
-
-
 def _explained(
     costs: dict[str, float],
     inlining: Inlining,
     key: Callable[[str], str],
     in_words: Callable[[float], str],
-) -> Iterator[str]:
-    """Yields a sentence for each of the costliest functions. Callees that bring most come first."""
+) -> list[str]:
+    """Returns a sentence for each costliest function. Callees that bring most come first."""
+    sentences = []
     for function in sorted(costs, key=lambda each: -costs[each])[:_NAMED_FUNCTIONS]:
         if costs[function] < 0.1 * max(costs.values()):
-            return
+            break
         calls, brought = Counter[str](), Counter[str]()
         for call in inlining.into.get(function, ()):
             inner = sum(1 for _ in inlining.tree(key(call.callee or ""), bottom_up=True))
@@ -112,7 +113,6 @@ def _explained(
             brought[name] += call.count * (1 + inner)
         most = ", ".join(f"{n} ({calls[n]})" for n, _ in brought.most_common(_NAMED_CALLEES))
         inlined = f"{counted(calls.total(), 'call')} inlined, above all {most}"
-        yield (
-            f"{short_name(function)} ({in_words(costs[function])}) has "
-            f"{inlined if calls else 'nothing inlined'}."
-        )
+        what = inlined if calls else "nothing inlined"
+        sentences.append(f"{short_name(function)} ({in_words(costs[function])}) has {what}.")
+    return sentences

@@ -13,8 +13,8 @@ _BUILDS = ("ninja-log", "clang-time-trace", "record")
 def findings(profile: Profile, finder: SourceFinder | None = None) -> list[Finding]:
     """Returns a profile's findings, the costliest first. A healthy or tiny profile has none."""
     found = {finding.id: finding for finding in _unranked(profile, finder)}
-    general, exact = found.get("headers"), found.get("precompiled-header")
-    if general and exact and exact.stake >= general.stake / 3:
+    exact = [found[each].stake for each in ("unity-build", "precompiled-header") if each in found]
+    if "headers" in found and exact and max(exact) >= found["headers"].stake / 3:
         del found["headers"]
     return sorted(found.values(), key=lambda finding: -finding.stake)
 

@@ -1,5 +1,6 @@
 """The advice of compile-time findings. Every factor was measured on a generated test file."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 
@@ -147,11 +148,25 @@ COSTLY_INCLUDE = (
     "or declare ahead what the header uses (not measured)."
 )
 
-EXTERN_TEMPLATE = (
-    "Declare each with `extern template` in its header, and instantiate it in one source file (not "
-    "measured). The estimate is an upper bound: a class's layout, and inline and constexpr "
-    "functions, may still be instantiated in every unit."
+_TUNE = "run `ctview tune BUILD_DIR`, or `ctview tune -- make`."
+
+UNITY = (
+    "Compile the sources of a target in groups, each as one file that includes them, as CMake's "
+    "UNITY_BUILD does. Private names can clash, a macro can leak into the next source without an "
+    "error, and an edit rebuilds its whole group. To find safe groups, measure them and write them "
+    f"out, {_TUNE}"
 )
+
+
+def extern_template(classes: Sequence[str]) -> str:
+    """Returns the advice on instantiating these classes once."""
+    declarations = " ".join(f"`extern template class {each};`" for each in classes)
+    return (
+        f"In a header, after the types that it names, declare {declarations} Repeat each without "
+        "`extern` in one source file, where all its members must be valid for these arguments (not "
+        "measured). The estimate is an upper bound: inline and constexpr members may still be "
+        f"instantiated in every unit. To measure other ways to share this work, {_TUNE}"
+    )
 
 
 def precompile(headers: list[str], *, is_clang: bool) -> str:
@@ -166,5 +181,5 @@ def precompile(headers: list[str], *, is_clang: bool) -> str:
         f"Include {short} in one pch.h. Build it with {by_hand}, or give it to CMake's "
         "target_precompile_headers, with REUSE_FROM so that targets share one copy. Each set of "
         "compiler flags needs its own, and a change to any header in it rebuilds every unit, so "
-        "leave out those that you often edit."
+        f"leave out those that you often edit. To choose the headers by trial, {_TUNE}"
     )

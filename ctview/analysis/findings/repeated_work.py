@@ -1,4 +1,4 @@
-"""Finds work that many units repeat: headers to precompile and instantiations to share."""
+"""Finds work that many units repeat: reading headers, and instantiating templates."""
 
 from __future__ import annotations
 
@@ -12,22 +12,30 @@ import numpy as np
 
 from ctview.analysis.findings import compile_advice as advice
 from ctview.analysis.findings.finding import Finding
+from ctview.analysis.findings.header_reading import GROUP, HeaderReading
+from ctview.analysis.findings.template_names import class_of_member
 from ctview.analysis.findings.wording import estimated, listed, named, seconds
 from ctview.model.arrays import Nodes
 from ctview.model.display import counted, share
 from ctview.model.facts import COMPILER
 from ctview.model.profile import Profile
+from ctview.source.system_paths import is_system_path
 from ctview.toolchain.languages import INCLUDED_PARTS, UNITS, suffix_of
 
 _FEWEST_UNITS = 3
 _LEFT_AFTER_PRECOMPILING = 1 / 6  # measured with GCC, on a file of four standard headers
-_MOST_HEADERS = 5
-_TRIED_HEADERS = 12
-_MOST_INSTANTIATIONS = 8
-_CANDIDATES = 200
+_FEWEST_FOR_UNITY = 4
+_COMMON, _NEARLY_ALL = 0.25, 0.6  # the share of the units that read a library's header, or an own
+_MOST_HEADERS = 8
+_TRIED_HEADERS = 16
+_MOST_CLASSES = 5
+_LONGEST_CLASS = 300  # characters, as its declaration is printed whole
+_CANDIDATES = 2000
 _LEAST_SAVING = 2.0  # seconds
-# These have no name that another unit could spell.
-_LOCAL = re.compile(r"\(lambda|<lambda|\{lambda|anonymous|unnamed")
+_MOST_PARTIAL = 0.1  # of the time, in units that are left out for that
+_PRECOMPILED = re.compile(
+    r"(?:^|[/_.-])(?:pch|stdafx|precomp(?:iled)?)(?![a-z])[^/]*$|\.gch$", re.IGNORECASE
+)
 # Included code, such as the parts of a unity build, would be defined in every unit.
 _NO_HEADER = (*UNITS, *INCLUDED_PARTS)
 
@@ -40,16 +48,21 @@ class Saving(NamedTuple):
     saved: float
     units: int  # that do this work
     once: float = 0  # what it takes to build a precompiled header
+    classes: Sequence[str] = ()  # to declare as `extern template`
 
 
 class _Spans:
-    """The places where some entries occur in the stacks. It is cheaper to build than the forest."""
+    """The places where some entries occur in the stacks of the units whose time is whole.
+
+    It is cheaper to build than the forest.
+    """
 
     def __init__(self, profile: Profile, metric: str, entries: Sequence[int]) -> None:
         stacks = profile.stacks
         wanted = np.zeros(len(profile.entries), np.bool_)
         wanted[np.asarray(entries, np.intp)] = True
-        self._start = np.flatnonzero(wanted[np.asarray(stacks.entry)])
+        starts = np.flatnonzero(wanted[np.asarray(stacks.entry)])
+        self._start = starts[_is_whole(profile, metric)[np.asarray(stacks.unit)[starts]]]
         self._stop = self._start + np.asarray(stacks.size)[self._start]
         self.entry = np.asarray(stacks.entry)[self._start]
         self.unit = np.asarray(stacks.unit)[self._start]
@@ -57,7 +70,7 @@ class _Spans:
 
     def of(self, entries: Iterable[int]) -> Nodes:
         """Returns a mask of the spans of these entries."""
-        return np.isin(self.entry, list(entries), kind="table")
+        return np.isin(self.entry, np.fromiter(entries, np.intp), kind="table")
 
     def outermost(self, mask: Nodes | None = None) -> Nodes:
         """Returns the spans of the mask that lie in no other of them."""
@@ -88,6 +101,10 @@ def _metric(profile: Profile) -> str | None:
     return next((metric for metric in ("cpu", "wall") if metric in profile.stacks.own), None)
 
 
+def _is_whole(profile: Profile, metric: str) -> Nodes:
+    return np.array([metric not in unit.partial for unit in profile.units], np.bool_)
+
+
 def _costliest(profile: Profile, view: str, metric: str) -> list[int]:
     """Returns a view's costliest entries, without those known to occur only once or twice."""
     rows, costs = np.asarray(profile.views[view]), profile.entries.costs
@@ -97,16 +114,29 @@ def _costliest(profile: Profile, view: str, metric: str) -> list[int]:
     return found
 
 
-def header_saving(profile: Profile) -> Saving | None:
+def _shareable_headers(
+    profile: Profile, metric: str, spans: _Spans, reading: HeaderReading
+) -> Iterator[int]:
+    """Yields the public headers that many units read, the costliest first."""
+    names, graph = profile.entries.name, profile.includes
+    libraries = {each for each in profile.views["headers"] if is_system_path(names[each])}
+    # A header that the user's code does not include may be private, and refuse to stand alone.
+    tops = np.concatenate((spans.outermost(), spans.outermost(spans.of(libraries))))
+    included = set(spans.entry[tops].tolist())
+    # What -include names is most often a precompiled header's own file.
+    lines = zip(graph.header, graph.spelling, strict=True) if graph else ()
+    forced = {graph.files[file] for file, spelling in lines if not spelling} if graph else set()
+    for each in _costliest(profile, "headers", metric):
+        name, least = names[each], _COMMON if each in libraries else _NEARLY_ALL
+        is_header = suffix_of(name) not in _NO_HEADER and not _PRECOMPILED.search(name)
+        if each in included and reading.part(each) >= least and is_header and name not in forced:
+            yield each
+
+
+def _header_saving(profile: Profile, metric: str, reading: HeaderReading) -> Saving | None:
     """Picks the few headers that cover the most parsing, and estimates what precompiling saves."""
-    metric = _metric(profile)
-    if metric is None or "headers" not in profile.views:
-        return None
     spans = _Spans(profile, metric, profile.views["headers"])
-    # A header that no source includes itself may be private, and refuse to stand alone.
-    included = set(spans.entry[spans.outermost()].tolist())
-    names, costliest = profile.entries.name, _costliest(profile, "headers", metric)
-    candidates = [e for e in costliest if e in included and suffix_of(names[e]) not in _NO_HEADER]
+    candidates = _shareable_headers(profile, metric, spans, reading)
     users: dict[int, set[int]] = {}  # by chosen header
     covered: set[int] = set()
     best = Saving([], 0.0, 0.0, 0)
@@ -123,7 +153,7 @@ def header_saving(profile: Profile) -> Saving | None:
         # The header is built once, which takes about as long as the unit that uses most of it.
         once = float(by_unit.max())
         saved = spent * (1 - _LEFT_AFTER_PRECOMPILING) - once
-        if saved > best.saved * 1.05:
+        if saved > best.saved * 1.02:
             users = {h: mine for h, mine in users.items() if h not in held or not mine <= units}
             users[header] = units
             covered |= held
@@ -133,75 +163,88 @@ def header_saving(profile: Profile) -> Saving | None:
     return best if users else None
 
 
-def instantiation_saving(profile: Profile) -> Saving | None:
-    """Picks the instantiations that cost most to repeat.
+def _instantiation_saving(profile: Profile, metric: str) -> Saving | None:
+    """Picks the classes whose members cost most to repeat.
 
-    All but one copy of each count as saved.
+    All but one copy of each member count as saved.
     """
-    metric = _metric(profile)
-    if metric is None or "instantiations" not in profile.views:
-        return None
-    names = profile.entries.name
-    costliest = _costliest(profile, "instantiations", metric)
-    spans = _Spans(profile, metric, [e for e in costliest if not _LOCAL.search(names[e])])
-    tops = spans.outermost()
-    times, entries = spans.times(tops), spans.entry[tops]
-    repeats = []
-    for entry in set(entries.tolist()):
-        mine = entries == entry
-        if (units := len(spans.units(tops[mine]))) >= _FEWEST_UNITS:
-            spent = float(times[mine].sum())
-            repeats.append((spent - spent / units, spent, entry))
-    if not repeats:
-        return None
-    saved, spent_on, chosen = zip(
-        *sorted(repeats, reverse=True)[:_MOST_INSTANTIATIONS], strict=True
+    names, costliest = profile.entries.name, _costliest(profile, "instantiations", metric)
+    short = (each for each in costliest if len(names[each]) <= _LONGEST_CLASS)
+    owners = {each: owner for each in short if (owner := class_of_member(names[each]))}
+    spans = _Spans(profile, metric, list(owners))
+    tops, count = spans.outermost(), len(profile.units)
+    spent = np.bincount(spans.entry[tops], spans.times(tops))
+    units = np.bincount(
+        np.unique(spans.entry[tops].astype(np.int64) * count + spans.unit[tops]) // count
     )
-    users = len(spans.units(tops[spans.of(chosen)[tops]]))
-    return Saving(list(chosen), sum(spent_on), sum(saved), users)
+    repeated = [each for each in owners if each < len(units) and units[each] >= _FEWEST_UNITS]
+    saved: dict[str, float] = {}
+    for each in repeated:
+        saved[owners[each]] = saved.get(owners[each], 0) + float(
+            spent[each] * (1 - 1 / units[each])
+        )
+    classes = sorted(saved, key=lambda each: -saved[each])[:_MOST_CLASSES]
+    if not (members := [each for each in repeated if owners[each] in classes]):
+        return None
+    users, gain = len(spans.units(tops[spans.of(members)[tops]])), sum(saved[c] for c in classes)
+    return Saving(members, float(spent[members].sum()), gain, users, classes=classes)
 
 
 def repeated_findings(profile: Profile) -> Iterator[Finding]:
-    """Yields findings for a precompiled header and for `extern template`, where they would pay."""
-    whole = profile.total.get(_metric(profile) or "", 0.0)
-    if whole < _LEAST_SAVING:
+    """Yields findings for a unity build, a precompiled header and `extern template`."""
+    if (metric := _metric(profile)) is None:
         return
-    names = profile.entries.name
-    makers = Counter(unit.facts.get(COMPILER) for unit in profile.units)
-    is_clang = makers["clang"] > makers["gcc"]
+    is_whole, names = _is_whole(profile, metric), profile.entries.name
+    times = np.array([unit.total.get(metric, 0.0) for unit in profile.units])
+    whole = float(times.sum())
+    if whole < _LEAST_SAVING or times[~is_whole].sum() > _MOST_PARTIAL * whole:
+        return
 
-    def evidence(saving: Saving, shown: int) -> str:
-        rows = [named(names[entry]) for entry in saving.entries[:shown]]
-        if more := len(saving.entries) - len(rows):
-            rows.append(f"{more} more")
-        return (
-            f"{counted(saving.units, 'unit')} spend {seconds(saving.spent)} of the build's "
-            f"{seconds(whole)} on {listed(rows)}."
-        )
+    def evidence(units: int, spent: float, what: str) -> str:
+        part = f"{seconds(spent)} of the build's {seconds(whole)}"
+        return f"{counted(units, 'unit')} spend {part} on {what}."
 
-    def worth(saving: Saving) -> str:
-        return f"{estimated(saving.saved)} ({share(saving.saved, whole)})"
+    def worth(saved: float) -> str:
+        return f"{estimated(saved)} ({share(saved, whole)})"
 
-    if (headers := header_saving(profile)) and headers.saved >= max(_LEAST_SAVING, whole * 0.05):
-        yield Finding(
-            "precompiled-header",
-            f"A precompiled header would save about {worth(headers)}.",
-            evidence(headers, _MOST_HEADERS)
-            + " That counts what these include. The estimate allows for loading the precompiled "
-            "header in each unit, and for building it once. Each further copy takes about "
-            f"{estimated(headers.once)}.",
-            advice.precompile([names[entry] for entry in headers.entries], is_clang=is_clang),
-            headers.saved,
-            "headers",
-            tuple(headers.entries),
-        )
-    shared = instantiation_saving(profile)
+    if profile.views.get("headers") and metric in profile.shares.costs.own:
+        reading, least = HeaderReading(profile, metric, is_whole), max(_LEAST_SAVING, whole * 0.05)
+        units, spent, saved = reading.unity_saving()
+        if units >= _FEWEST_FOR_UNITY and saved >= least:
+            yield Finding(
+                "unity-build",
+                f"A unity build would save about {worth(saved)}.",
+                evidence(units, spent, "headers") + f" Groups of up to {GROUP} sources would read "
+                "each header once. The estimate leaves out the instantiations that they share too.",
+                advice.UNITY,
+                saved,
+                "headers",
+            )
+        if (headers := _header_saving(profile, metric, reading)) and headers.saved >= least:
+            paths = [names[entry] for entry in headers.entries]
+            makers = Counter(unit.facts.get(COMPILER) for unit in profile.units)
+            yield Finding(
+                "precompiled-header",
+                f"A precompiled header would save about {worth(headers.saved)}.",
+                evidence(headers.units, headers.spent, listed([*map(named, paths)]))
+                + " That counts what these include. The estimate allows for loading the "
+                "precompiled header in each unit, and for building it once. Each further copy "
+                f"takes about {estimated(headers.once)}.",
+                advice.precompile(paths, is_clang=makers["clang"] > makers["gcc"]),
+                headers.saved,
+                "headers",
+                tuple(headers.entries),
+            )
+    shared = _instantiation_saving(profile, metric) if "instantiations" in profile.views else None
     if shared and shared.saved >= max(_LEAST_SAVING, whole * 0.02):
         yield Finding(
             "extern-template",
-            f"Units repeat instantiations: extern template may save {worth(shared)}.",
-            evidence(shared, 3) + f" All but one copy of each come to {seconds(shared.saved)}.",
-            advice.EXTERN_TEMPLATE,
+            f"Units repeat instantiations: extern template may save {worth(shared.saved)}.",
+            evidence(
+                shared.units, shared.spent, f"members of {listed([*map(named, shared.classes)])}"
+            )
+            + f" All but one copy of each come to {seconds(shared.saved)}.",
+            advice.extern_template(shared.classes),
             shared.saved,
             "instantiations",
             tuple(shared.entries),

@@ -30,21 +30,21 @@ def _tracks_variables(compile_: Compile) -> bool:
     return is_tracking and not compile_.has("-fno-var-tracking") and not has_lto(compile_)
 
 
-_OPTIONS = (
+_OPTIONS = (  # a short budget goes to the first
     _Option(
         "-g1",
         "Backtraces keep their lines, but the debugger sees no types and no local variables.",
         lambda _: True,
     ),
     _Option(
-        "-gsplit-dwarf",
-        "The debugger needs the .dwo files beside the objects. Links may gain, but were not timed.",
-        lambda each: not (each.has("-gsplit-dwarf") or has_lto(each)),
-    ),
-    _Option(
         "-fno-var-tracking-assignments",
         "The debugger shows more variables as optimized out.",
         lambda each: _tracks_variables(each) and not each.has("-fno-var-tracking-assignments"),
+    ),
+    _Option(
+        "-gsplit-dwarf",
+        "The debugger needs the .dwo files beside the objects. Links may gain, but were not timed.",
+        lambda each: not (each.has("-gsplit-dwarf") or has_lto(each)),
     ),
     _Option(
         "-fno-var-tracking",
@@ -60,7 +60,6 @@ def try_debug_info(trials: Trials, remedy: Remedy) -> None:
     if not plans:
         remedy.details = ["No target has full debug information in all its files."]
         return
-    remedy.details = ["The budget left no room for it."]
     failed: dict[_Option, str] = {}
 
     def time(options: Sequence[_Option], source: Source) -> None:
@@ -82,7 +81,9 @@ def try_debug_info(trials: Trials, remedy: Remedy) -> None:
         remedy.details = [
             *(f"{o.word} saves {saving_in_words(savings[o])}. {o.price}" for o in ranked),
             *(f"{option.word}: {why}" for option, why in failed.items()),
-        ] or remedy.details
+        ] or ["The budget left no room for it."]
+        if savings and (rest := [o.word for o in plans if o not in savings and o not in failed]):
+            remedy.details.append(f"Not timed, for lack of budget: {', '.join(rest)}.")
         remedy.plan = plans[ranked[0]] if ranked else Plan()
         for best in ranked[:1]:
             remedy.price = f"{best.word}: {best.price}"
@@ -92,15 +93,19 @@ def try_debug_info(trials: Trials, remedy: Remedy) -> None:
             )
         return ranked[:1]
 
-    def sample(options: Sequence[_Option], count: int) -> list[Source]:
-        """Returns the largest fair sample that the budget allows."""
-        sources = list(dict.fromkeys(s for each in options for s in plans[each].options))
-        samples = (spread(sources, n, trials.cost) for n in range(count, 0, -1))
-        runs = 1 + len(options)
-        return next((s for s in samples if runs * sum(map(trials.cost, s)) < trials.left), [])
+    def cost(options: Sequence[_Option], sources: Sequence[Source]) -> float:
+        return (1 + len(options)) * sum(map(trials.cost, sources))
 
-    def run(options: Sequence[_Option], count: int) -> list[_Option]:
-        trials.each(stage, partial(time, options), sample(options, count))
+    def run(wanted: Sequence[_Option], most: int) -> list[_Option]:
+        """Times as many options as the budget allows on the whole sample, or one on a part."""
+        sources = list(dict.fromkeys(s for each in wanted for s in plans[each].options))
+        sizes = [(n, most) for n in range(len(wanted), 1, -1)] + [
+            (1, n) for n in range(most, 0, -1)
+        ]
+        for options, sample in ((wanted[:n], spread(sources, m, trials.cost)) for n, m in sizes):
+            if cost(options, sample) < trials.left:
+                trials.each(stage, partial(time, options), sample)
+                break
         return decide()
 
     stage = Stage(remedy.id, "timing options on a sample")

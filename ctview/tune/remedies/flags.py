@@ -79,7 +79,7 @@ def try_flags(trials: Trials, remedy: Remedy) -> None:
         elif told:
             remedy.details = ["No option was found that helps.", *told]
         elif report:
-            remedy.details = ["The optimizer does not lead in the costliest files."]
+            remedy.details = ["The optimizer leads in no costly file that was tried."]
         else:
             remedy.details = [f"The compiler gave no time report for {source.name}."]
 

@@ -1,12 +1,16 @@
 """Findings on whole builds, and on run-time profiles that mislead."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
+from ctview.analysis.build.include_rows import with_includes
 from ctview.analysis.findings import findings
 from ctview.analysis.findings.profiler_pitfalls import has_thread_symbols
 from ctview.load.files import load
+from ctview.model.builder import ProfileBuilder
+from ctview.model.include_graph import Directive, IncludeGraphBuilder
 from tests.support import corpus_cases, corpus_file
 
 
@@ -14,9 +18,9 @@ def by_id(path):
     return {finding.id: finding for finding in findings(load([str(path)]))}
 
 
-def write_traces(folder, count, spans):
+def write_traces(folder, count, spans, first=0):
     """Compiles of 4 s, all at once, from (event, detail, start, seconds)."""
-    for number in range(count):
+    for number in range(first, first + count):
         events = [("ExecuteCompiler", "", 0, 4), ("Frontend", "", 0, 4), *spans]
         events = [
             {"ph": "X", "pid": 1, "tid": 1, "name": name, "args": {"detail": detail}}
@@ -30,7 +34,7 @@ def test_nested_headers_are_counted_once_and_private_ones_are_not_offered(tmp_pa
     spans = [("Source", "/lib/bits.h", 0.1, 1.0), ("Source", "/lib/all.h", 0, 1.2)]
     write_traces(tmp_path, 10, [*spans, ("Source", "/lib/small.h", 2, 0.01)])
     found = by_id(tmp_path)
-    assert list(found) == ["precompiled-header"]
+    assert list(found) == ["unity-build", "precompiled-header"]
     assert found["precompiled-header"].stake == pytest.approx(12 * 5 / 6 - 1.2)
     assert found["precompiled-header"].advice.startswith("Include all.h in")
     assert "Each further copy takes about 1.2 s." in found["precompiled-header"].evidence
@@ -42,16 +46,79 @@ def test_an_included_source_file_is_not_offered_for_precompiling(tmp_path):
     assert by_id(tmp_path)["precompiled-header"].advice.startswith("Include all.h in")
 
 
-def test_all_but_one_copy_of_an_instantiation_can_be_saved(tmp_path):
+@pytest.mark.parametrize("name", ["cmake_pch.hxx", "stdafx.h", "meson_pch-cpp.hpp", "pch_1.h"])
+def test_a_precompiled_headers_own_file_is_not_offered(tmp_path, name):
+    write_traces(tmp_path, 10, [("Source", f"/p/{name}", 0, 2), ("Source", "/p/epch.h", 2, 1)])
+    assert by_id(tmp_path)["precompiled-header"].advice.startswith("Include epch.h in")
+
+
+def test_a_heavy_header_of_few_units_is_not_offered_but_the_library_below_it_is(tmp_path):
+    library = ("Source", "/usr/include/map", 0.1, 0.5)
+    write_traces(tmp_path, 4, [("Source", "/p/heavy.h", 0, 3), library])
+    write_traces(tmp_path, 6, [("Source", "/p/light.h", 0, 0.7), library], first=4)
+    write_traces(tmp_path, 2, [], first=10)
+    write_traces(tmp_path, 2, [library], first=12)
+    assert by_id(tmp_path)["precompiled-header"].advice.startswith("Include map in")
+
+
+def sampled_build(seen, readers, partial=0, **graph_fields):
+    """Twenty compiles of 2 s. Samples find `big.h` in `seen` of them, and `readers` read it."""
+    builder, graph = ProfileBuilder("record"), IncludeGraphBuilder()
+    for number in range(20):
+        facts = {"partial": "cpu"} if number < partial else {}
+        unit = builder.add_unit(f"{number}.c", {"cpu": 2}, facts=facts)
+        header = builder.entry("headers", "/p/big.h" if number < seen else f"/p/{number}.h")
+        builder.add_stack([header], unit, {"cpu": 1})
+        line = Directive(f"/p/{number}.c", 1, '"big.h"', "/p/big.h")
+        graph.add(unit, line.includer, [line] * (number < readers))
+    profile = with_includes(builder.build(), replace(graph.graph, **graph_fields))
+    return {finding.id: finding for finding in findings(profile)}
+
+
+def test_a_whole_include_graph_says_how_many_units_read_a_header():
+    assert "precompiled-header" in sampled_build(8, 20)
+    assert "precompiled-header" not in sampled_build(8, 8)
+    assert "precompiled-header" not in sampled_build(8, 20, is_estimated=True)
+
+
+def test_repeated_work_rests_on_no_partial_time():
+    for name in ("unity-build", "precompiled-header"):
+        assert sampled_build(20, 20, partial=1)[name].evidence.startswith("19 units spend 19.00 s")
+        assert name not in sampled_build(20, 20, partial=3)
+
+
+def test_a_unity_build_reads_a_header_once_a_group(tmp_path):
+    write_traces(tmp_path, 16, [("Source", "/lib/all.h", 0, 1)])
+    found = by_id(tmp_path)
+    assert found["unity-build"].stake == pytest.approx(14)
+    assert all(each.advice.endswith("`ctview tune -- make`.") for each in found.values())
+
+
+def test_no_unity_build_is_offered_across_targets_or_twice(tmp_path):
+    header = ("Source", "/lib/all.h", 0, 1)
+    for number in range(8):
+        (folder := tmp_path / f"apart/CMakeFiles/t{number}.dir").mkdir(parents=True)
+        write_traces(folder, 1, [header], first=number)
+        write_traces(tmp_path, 1, [header, ("Source", f"/p/{number}.cc", 1, 1)], first=number)
+    assert list(by_id(tmp_path / "apart")) == ["precompiled-header"]
+    joined = findings(load([*map(str, tmp_path.glob("*.json"))]))
+    assert "unity-build" not in {each.id for each in joined}
+
+
+def test_all_but_one_copy_of_a_member_can_be_saved(tmp_path):
     spans = [
-        ("InstantiateFunction", "inner<int>", 0.1, 0.3),
-        ("InstantiateFunction", "outer<int>", 0, 0.5),
-        ("InstantiateFunction", "call<(lambda at a.h:1:1)>", 1, 0.4),
+        ("InstantiateFunction", "Inner<int>::run", 0.1, 0.3),
+        ("InstantiateFunction", "Outer<int>::run", 0, 0.5),
+        ("InstantiateFunction", "Call<(lambda at a.h:1:1)>::run", 1, 0.4),
+        ("InstantiateFunction", "std::_Rb_tree<int, int>::clear", 2, 0.6),
+        ("InstantiateFunction", "function<int>", 3, 0.6),
     ]
     write_traces(tmp_path, 10, spans)
     finding = by_id(tmp_path)["extern-template"]
     assert finding.stake == pytest.approx(4.5)
-    assert "on outer<int>." in finding.evidence
+    assert "on members of Outer<int>." in finding.evidence
+    assert "declare `extern template class Outer<int>;` Repeat" in finding.advice
+    assert finding.advice.endswith("`ctview tune -- make`.")
 
 
 def test_two_units_repeat_too_little(tmp_path):
