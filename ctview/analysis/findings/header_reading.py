@@ -56,12 +56,11 @@ class HeaderReading:
         entries, graph = self._profile.entries, self._profile.includes
         count = np.bincount(entry, minlength=len(entries)).astype(float)
         units = int(np.count_nonzero(np.bincount(unit)))
-        if graph and graph.units and not graph.is_partial:
+        if graph and graph.units and not graph.lacks_files:
             by_file, units = graph.readers.count or readers(graph, {}).count, len(graph.units)
             for header in self._profile.views["headers"]:
-                if (
-                    file := graph.ids.get(entries.file[header] or entries.name[header])
-                ) is not None:
+                file = graph.ids.get(entries.file[header] or entries.name[header])
+                if file is not None:
                     count[header] = by_file[file]
         return count, max(1, units)
 

@@ -124,8 +124,10 @@ def _shareable_headers(
     tops = np.concatenate((spans.outermost(), spans.outermost(spans.of(libraries))))
     included = set(spans.entry[tops].tolist())
     # What -include names is most often a precompiled header's own file.
-    lines = zip(graph.header, graph.spelling, strict=True) if graph else ()
-    forced = {graph.files[file] for file, spelling in lines if not spelling} if graph else set()
+    forced: set[str] = set()
+    if graph and not graph.is_partial:  # where a line is missing, so is its spelling
+        lines = zip(graph.header, graph.spelling, strict=True)
+        forced = {graph.files[file] for file, spelling in lines if not spelling}
     for each in _costliest(profile, "headers", metric):
         name, least = names[each], _COMMON if each in libraries else _NEARLY_ALL
         is_header = suffix_of(name) not in _NO_HEADER and not _PRECOMPILED.search(name)

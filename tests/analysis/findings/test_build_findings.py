@@ -78,7 +78,7 @@ def sampled_build(seen, readers, partial=0, **graph_fields):
 def test_a_whole_include_graph_says_how_many_units_read_a_header():
     assert "precompiled-header" in sampled_build(8, 20)
     assert "precompiled-header" not in sampled_build(8, 8)
-    assert "precompiled-header" not in sampled_build(8, 20, is_estimated=True)
+    assert "precompiled-header" not in sampled_build(8, 20, missing_units=1)
 
 
 def test_repeated_work_rests_on_no_partial_time():
