@@ -22,6 +22,7 @@ COMMANDS = [
     "record",
     "report",
     "source",
+    "tune",
     "why",
 ]
 

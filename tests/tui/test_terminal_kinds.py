@@ -52,7 +52,7 @@ def test_only_the_terminals_own_colours_and_background_are_used():
 @pytest.mark.real_tools
 def test_without_colour_the_cursor_and_the_heat_still_show():
     with Terminal(f"NO_COLOR=1 {CTVIEW} demo") as terminal:
-        assert "████▶" in terminal.wait("▶")
+        assert re.search("████ saves [0-9. ms]+▶", terminal.wait("▶"))
         codes = attributes(terminal)
     assert "7" in codes
     assert codes <= {"", "0", "1", "2", "4", "7", "22", "24", "27", "39", "49"}
