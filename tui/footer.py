@@ -30,7 +30,18 @@ class Footer(Picture):
         if browser.in_pane and browser.pane.source:
             step = "n next match" if browser.pane.source.query else "n next hot line"
             remarks = ["r remarks"] if browser.pane.source.remarks else []
-            return ["esc back", step, *remarks, "/ search", ": line", "e edit", "v full size"]
+            subject = self._workspace.subject_in_sight
+            code = ["d instructions"] if subject and subject.profile.programs else []
+            return [
+                "esc back",
+                step,
+                *remarks,
+                *code,
+                "/ search",
+                ": line",
+                "e edit",
+                "v full size",
+            ]
         if browser.full and not browser.pane.body:
             return ["esc back", "↑↓ scroll"]
         if browser.tab.hints:
@@ -52,6 +63,7 @@ class Footer(Picture):
         keys += ["s sort", "/ filter", *(["m metric"] if len(browser.tab.metrics) > 1 else [])]
         subject = self._workspace.subject_in_sight
         keys += ["o own code"] if subject and len(subject.profile.stacks) else []
+        keys += ["f fold inlined"] if subject and subject.whole.stacks.inlined else []
         keys += ["r remarks"] if browser.pane.source and browser.pane.source.remarks else []
         return keys + (["v source", "n hot line"] if browser.pane.source else []) + ["a attach"]
 

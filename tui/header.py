@@ -80,6 +80,7 @@ class Header(Picture):
         search = page.tab.table.shown.arrangement.filter
         status = search and f" /{search}: {page.tab.table.filter_status()}"
         status += " own code" if subject and subject.only_own else ""
+        status += " inlined folded" if subject and subject.is_folded else ""
         crowded = compact and sum(len(tab.title) + 4 for tab in page.tabs) > width
         lines: list[Line] = [[Segment(" ")]]
         self._tab_ends = []

@@ -13,6 +13,7 @@ _SECTIONS = {
         ("/", "Filter by words as you type; Enter keeps the filter"),
         ("m", "Next metric"),
         ("o", "Hide library code, and charge it to your own"),
+        ("f", "Fold inlined calls into their function"),
         ("x", "Show hidden remarks: bookkeeping and system headers"),
         ("y w", "Copy the row; save the profile"),
     ),

@@ -49,6 +49,7 @@ class Commands:
             "y": self._copy,
             "b": workspace.show_output,
             "o": workspace.toggle_own_code,
+            "f": workspace.toggle_inlined,
             "a": workspace.pick_process,
             " ": workspace.toggle_pause,
             "i": workspace.ask_for_interval,
@@ -132,7 +133,7 @@ class Commands:
 
     def _toggle_instructions(self, source: SourceView) -> None:
         if subject := self._workspace.subject_in_sight:
-            toggle_instructions(self._browser, source, subject.finder)
+            toggle_instructions(self._browser, source, subject.profile, subject.finder)
 
     def _unfold_remarks(self, source: SourceView) -> None:
         if not source.toggle_remarks():

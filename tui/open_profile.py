@@ -27,7 +27,7 @@ class OpenProfile:
 
     def __init__(self, profile: Profile, finder: SourceFinder, feed: Feed | None = None) -> None:
         self.finder, self.feed = finder, feed
-        self.only_own = False
+        self.only_own = self.is_folded = False
         self.findings: Sequence[Finding] = ()
         self._remarks: Remarks | None = None
         self._changing = Lock()  # a new sample and the `o` key come on different threads
@@ -37,11 +37,17 @@ class OpenProfile:
         """Takes a newer profile. `whole` keeps all of it, and `profile` what is shown."""
         self.findings = findings(whole, self.finder)
         with self._changing:
-            self.whole, self.profile = whole, _shown(whole, self.only_own)
+            self.whole, self.profile = whole, _shown(whole, self.only_own, self.is_folded)
 
     def toggle_own_code(self) -> None:
         with self._changing:
-            self.profile, self.only_own = _shown(self.whole, not self.only_own), not self.only_own
+            self.profile = _shown(self.whole, not self.only_own, self.is_folded)
+            self.only_own = not self.only_own
+
+    def toggle_inlined(self) -> None:
+        with self._changing:
+            self.profile = _shown(self.whole, self.only_own, not self.is_folded)
+            self.is_folded = not self.is_folded
 
     def page(self, title: str, listings: Callable[[Profile], list[Listing]]) -> Page | None:
         return _page(title, lambda: self._entry_tabs(self.profile, listings))
@@ -121,7 +127,11 @@ class OpenProfile:
         return tabs
 
 
-def _shown(whole: Profile, only_own: bool) -> Profile:
+def _shown(whole: Profile, only_own: bool, is_folded: bool) -> Profile:
+    if is_folded:
+        from ctview.analysis.fold_inlined import fold_inlined
+
+        whole = fold_inlined(whole)
     if not only_own:
         return whole
     from ctview.analysis.hide_library_code import own_code

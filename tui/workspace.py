@@ -126,12 +126,22 @@ class Workspace:
             self.browser.attempt("drill", self._picker, opened)
 
     def toggle_own_code(self) -> None:
+        self._regroup(OpenProfile.toggle_own_code)
+
+    def toggle_inlined(self) -> None:
+        subject = self.subject_in_sight
+        if subject and not subject.whole.stacks.inlined:
+            self.browser.message = "This profile marks no call as inlined."
+        else:
+            self._regroup(OpenProfile.toggle_inlined)
+
+    def _regroup(self, toggle: Callable[[OpenProfile], None]) -> None:
         subject, browser = self.subject_in_sight, self.browser
         if subject is None:
             return
 
         def work() -> tuple[Page, list[Tab]]:
-            subject.toggle_own_code()
+            toggle(subject)
             page = browser.page
             return page, page.make_tabs()
 

@@ -51,7 +51,15 @@ def _recharged(profile: Profile, foreign: Nodes) -> Profile:
         made = {label: entries.append(view, *label) for label in dict.fromkeys(labels)}
         rows = [made[label] for label in labels]
         relabelled[tops] = np.array(rows, np.int32)[places]
-    stacks = replace(profile.stacks, entry=to_ints(relabelled))
+    return with_stack_entries(profile, entries, relabelled)
+
+
+def with_stack_entries(profile: Profile, entries: Entries, labels: Nodes) -> Profile:
+    """Returns the profile with another entry at each node of its stacks, and the costs that follow.
+
+    `entries` is a copy of the profile's with any rows added, and is changed.
+    """
+    forest, stacks = profile.forest, replace(profile.stacks, entry=to_ints(labels))
     in_stacks = np.zeros(len(entries), np.bool_)
     in_stacks[forest.entry] = True
     in_stacks[list(profile.views.get("files", ()))] = False

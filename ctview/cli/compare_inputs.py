@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 from ctview.analysis.tables.views import REMARKS
-from ctview.cli.narrowing import check_names
+from ctview.cli.narrowing import check_names, regrouped
 from ctview.cli.options import Options
 from ctview.cli.terminal import is_interactive
 from ctview.load.files import load
@@ -58,10 +58,7 @@ class ComparedInputs:
             )
             if not (self.has_costs or options.views or options.metric):
                 return profiles[0]
-        if options.own:
-            from ctview.analysis.hide_library_code import own_code
-
-            profiles = [own_code(profile) for profile in profiles]
+        profiles = [regrouped(profile, options) for profile in profiles]
         self.compared = compared = ComparedProfiles(self.paths, profiles)
         error = "not every input has the {}; all have: {}"
         check_names(options, list(compared.views), [*compared.metrics, COUNT], error)

@@ -1,27 +1,40 @@
 """Applies the options that choose a part of a profile."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ctview.analysis.tables.views import CHAINED, CHAINS, FINDINGS, JOBS, REMARKS, TIMELINES
 from ctview.cli.options import Options
 from ctview.model.errors import CtviewError
 from ctview.model.filter import filtered
-from ctview.model.profile import Profile
+from ctview.model.profile import NOTE, Profile
 
 
 def narrowed(profile: Profile, options: Options) -> Profile:
-    """Applies --own and --filter. Refuses a view or metric that the profile lacks."""
+    """Applies the options that choose rows. Refuses a view or metric that the profile lacks."""
     views = [*profile.views, *([TIMELINES] if profile.timelines else [])]
     views += [REMARKS] if profile.remarks else []
     views += [JOBS] if any(unit.duration for unit in profile.units) else []
     views += [CHAINS] if profile.stacks.own and profile.views.keys() & CHAINED else []
     views += [FINDINGS]
     check_names(options, views, list(profile.metrics), "this profile has no {}; it has: {}")
+    profile = regrouped(profile, options)
+    return filtered(profile, options.pattern) if options.pattern else profile
+
+
+def regrouped(profile: Profile, options: Options) -> Profile:
+    """Applies --fold-inlined and --own, which move costs to other rows."""
+    if options.fold_inlined:
+        from ctview.analysis.fold_inlined import NOTHING_INLINED, fold_inlined  # numpy
+
+        if not profile.stacks.inlined:
+            profile = replace(profile, warnings=[*profile.warnings, NOTE + NOTHING_INLINED])
+        profile = fold_inlined(profile)
     if options.own:
         from ctview.analysis.hide_library_code import own_code  # numpy
 
         profile = own_code(profile)
-    return filtered(profile, options.pattern) if options.pattern else profile
+    return profile
 
 
 def check_names(options: Options, views: Sequence[str], metrics: Sequence[str], error: str) -> None:

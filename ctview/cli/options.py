@@ -43,6 +43,7 @@ class Options:
     no_lines: bool = False
     no_cache: bool = False
     own: bool = False
+    fold_inlined: bool = False
     hidden: bool = False
 
     def __post_init__(self) -> None:
@@ -121,6 +122,7 @@ printing = _group(
         help="Only this table.",
     ),
     click.option("--own", is_flag=True, help="Hide library code; charge it to your own."),
+    click.option("--fold-inlined", is_flag=True, help="Charge inlined calls to their function."),
     click.option("--hidden", is_flag=True, help="Also remarks on bookkeeping and system headers."),
     click.option("--metric", metavar="NAME", help="Rank by this metric."),
     click.option(

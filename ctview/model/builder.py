@@ -12,6 +12,7 @@ from types import MappingProxyType
 from ctview.model.costs import Costs, Links, Values, unknowns
 from ctview.model.entry_index import EntryIndex
 from ctview.model.profile import Profile, Unit
+from ctview.model.program import Program
 from ctview.model.remark import Remark, folded
 from ctview.model.stack_builder import StackTree
 from ctview.model.timeline import Timeline
@@ -134,6 +135,10 @@ class ProfileBuilder:
         """Adds one process's counters over time."""
         self._profile.timelines.append(timeline)
 
+    def add_program(self, program: Program) -> None:
+        """Adds a sampled program, whose instructions may be charged later."""
+        self._profile.programs.append(program)
+
     def add_remarks(self, remarks: Iterable[Remark]) -> None:
         """Adds optimizer remarks. Equal ones are counted, so the stream may be of any length."""
         self._profile.remarks = folded(chain(self._profile.remarks, remarks))
@@ -160,6 +165,7 @@ class ProfileBuilder:
             shares=Links(),
             edges=Links(),
             timelines=profile.timelines[:],
+            programs=[each.copied() for each in profile.programs],
         )
         copy.shares.extend(profile.shares)
         copy.edges.extend(profile.edges)

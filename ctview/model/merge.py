@@ -15,6 +15,7 @@ from ctview.model.facts import CRITICAL
 from ctview.model.merge_columns import GrowingCosts, Runs
 from ctview.model.merge_includes import GraphMerger
 from ctview.model.profile import Entries, Profile
+from ctview.model.program import Program
 from ctview.model.remark import folded
 from ctview.model.stacks import Stacks
 
@@ -87,6 +88,8 @@ class Merger:
             self._statuses.append(part.exit_status)
         merged.first_metric = merged.first_metric or part.first_metric
         merged.formats += [name for name in part.formats if name not in merged.formats]
+        for program in part.programs:
+            self._add_program(program, names)
         merged.timelines += part.timelines
         merged.remarks += part.remarks
         merged.warnings += part.warnings
@@ -112,6 +115,15 @@ class Merger:
         merged.warnings = list(dict.fromkeys(merged.warnings))
         merged.inputs = list(dict.fromkeys(merged.inputs))
         return merged
+
+    def _add_program(self, added: Program, names: dict[str, str]) -> None:
+        programs = self._merged.programs
+        same = next((each for each in programs if each.identity == added.identity), None)
+        if same is None:
+            programs.append(same := replace(added, costs={}))
+        for metric, costs in added.costs.items():
+            for address, value in costs.items():
+                same.charge(names.get(metric, metric), address, value)
 
     def _ids_of(self, entries: Entries) -> _Ids:
         ids = np.array(self._index.find_all(entries), np.int32)
@@ -170,6 +182,7 @@ def _extend_stacks(stacks: Stacks, added: Stacks, entries: _Ids, names: dict[str
     if stacks.count or added.count:
         stacks.count.extend(unknowns(len(stacks) - len(stacks.count)))
         stacks.count.extend(added.count or unknowns(len(added)))
+    _extend(stacks.inlined, np.asarray(added.inlined) + len(stacks))
     _extend(stacks.entry, entries.take(added.entry))
     stacks.up.extend(added.up)
     stacks.size.extend(added.size)

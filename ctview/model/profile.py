@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from ctview.model.costs import Costs, Ints, Links, ints, is_peak
 from ctview.model.facts import PARTIAL
 from ctview.model.include_graph import IncludeGraph
+from ctview.model.program import Program
 from ctview.model.remark import Remark
 from ctview.model.stacks import Stacks
 from ctview.model.timeline import Timeline
@@ -98,6 +99,7 @@ class Profile:
     elapsed: float | None = None  # seconds from the start of a recording or a build to its end
     exit_status: int | None = None  # of the recorded command
     includes: IncludeGraph | None = None
+    programs: list[Program] = field(default_factory=list)
 
     @cached_property
     def total(self) -> dict[str, float]:

@@ -5,14 +5,14 @@ from collections.abc import Collection, Iterator, Mapping
 import numpy as np
 
 from ctview.model.arrays import Nodes, to_floats, to_ints
-from ctview.model.stacks import Stacks
+from ctview.model.stacks import INLINED, Stacks
 
 
 def in_preorder(keys: Collection[int], own: Mapping[str, Mapping[int, float]]) -> Stacks:
     """Returns a `StackTree`'s nodes and costs as `Stacks`. Siblings keep their order."""
     length = len(keys)
     both = np.fromiter(keys, np.int64, length)
-    parents, entries = (both >> 32).astype(np.int32), both.astype(np.int32)
+    parents, entries = (both >> 32).astype(np.int32), (both & INLINED - 1).astype(np.int32)
     sizes = np.ones(length, np.int32)
     for nodes, ancestors in _leaps(parents):
         sizes += np.bincount(ancestors, sizes[nodes], length).astype(np.int32)
@@ -27,6 +27,7 @@ def in_preorder(keys: Collection[int], own: Mapping[str, Mapping[int, float]]) -
     node_at[places] = np.arange(length, dtype=np.int32)
     entry, up, size, unit = (to_ints(column[node_at]) for column in (entries, ups, sizes, units))
     stacks = Stacks(entry, up, size, unit)
+    stacks.inlined = to_ints(np.flatnonzero(both[node_at] & INLINED))
     for metric, costs in own.items():
         column = np.zeros(length)
         column[places[np.fromiter(costs, np.intp)]] = np.fromiter(costs.values(), float)

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 
 from ctview.model.costs import Floats, Ints, floats, ints
 
+INLINED = 1 << 31  # added to a function's id in a stack that is being built, if it was inlined
+
 
 @dataclass
 class Stacks:
@@ -21,6 +23,7 @@ class Stacks:
     unit: Ints = field(default_factory=ints)
     own: dict[str, Floats] = field(default_factory=dict)  # outside all child nodes; never NaN
     count: Floats = field(default_factory=floats)  # times entered; empty if stacks are samples
+    inlined: Ints = field(default_factory=ints)  # the nodes that are inlined calls, ascending
 
     def __len__(self) -> int:
         return len(self.entry)

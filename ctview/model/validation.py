@@ -44,6 +44,7 @@ def _checks(profile: Profile) -> Iterator[tuple[str, bool]]:
     yield from (("stacks", fits) for fits in _stack_checks(profile))
     if profile.includes:
         yield from (("includes", fits) for fits in _graph_checks(profile.includes, profile))
+    yield "programs", all(_numbers(c.values()) for p in profile.programs for c in p.costs.values())
     yield "remarks", all(0 < remark.count < 2**31 for remark in profile.remarks)
     timelines = [*profile.timelines, *filter(None, [profile.overall])]
     yield "timelines", all(_timeline(each) for one in timelines for each in (one, *one.threads))
@@ -54,6 +55,7 @@ def _stack_checks(profile: Profile) -> Iterator[bool]:
     yield _ids(stacks.entry, len(profile.entries), length)
     yield _ids(stacks.unit, len(profile.units), length)
     yield _ids(stacks.up, length, length) and _ids(stacks.size, length + 1, length)
+    yield _ids(stacks.inlined, length, len(stacks.inlined))
     yield _values(stacks.count, length if stacks.count else 0)
     yield stacks.own.keys() <= profile.metrics.keys()
     yield all(_values(own, length) and np.isfinite(own).all() for own in stacks.own.values())

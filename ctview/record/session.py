@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 SHORTEST_INTERVAL = 0.05
 _GLANCE_PERIOD = 0.1
-_NAMING = "Still reading debug information; meanwhile only the charts are up to date"
+_NAMING = "Still reading debug information; meanwhile only the charts and totals are up to date"
 
 
 class Watch:
@@ -105,8 +105,6 @@ class Watch:
                 unit.total = {"minor_faults": minor, "major_faults": major, "cpu": cpu}
                 if sampler and not sampler.settle(unit.total, patience):
                     warnings.insert(0, _NAMING)
-                    if any(sampler.settled.values()):  # rows are shares of their own totals
-                        unit.total = dict(sampler.settled)
                 profile = self._builder.snapshot()
                 self._retired = profile.entries
         profile.warnings = [*warnings, *profile.warnings]

@@ -9,6 +9,7 @@ from math import inf
 
 from ctview.model.builder import ProfileBuilder
 from ctview.model.profile import Profile
+from ctview.model.stacks import INLINED
 from ctview.parsers import detectors
 from ctview.parsers.input import Input
 from ctview.parsers.perf.naming import UNKNOWN_CODE, Functions, Metric, metrics_of, time_like
@@ -155,10 +156,10 @@ class _Tally:
         if not places:
             function = self._functions.entry(frame.symbol, frame.dso)
             return [function, *self._line_row(frame.file, frame.line)]
-        rows = []
+        rows: list[int] = []
         for place in reversed(places):
             name = place.function or frame.symbol
-            rows.append(self._functions.entry(name, frame.dso, place.file))
+            rows.append(self._functions.entry(name, frame.dso, place.file) + INLINED * bool(rows))
             rows += self._line_row(place.file, place.line)
         return rows
 

@@ -11,7 +11,7 @@ import pytest
 from ctview.analysis.annotate.machine_code import machine_code
 from ctview.analysis.annotate.optimized_away import find_optimized_away
 from ctview.source.lookup.finder import SourceFinder, SourceOptions
-from ctview.source.machine.disassembly import instructions
+from ctview.source.machine.disassembly import instructions as listing
 from ctview.source.machine.line_addresses import file_code
 from ctview.source.run_tool import ToolError
 from ctview.source.syntax.c_statements import c_bodies
@@ -63,6 +63,10 @@ def tagged(source, tag):
 def lost_loops(code):
     assert {each.id for each in code.findings} <= {"optimized-away"}
     return [int(re.search(r":(\d+) ", each.title)[1]) for each in code.findings]
+
+
+def instructions(code, line):
+    return [each.text for each in listing(code, line)]
 
 
 def marked(code):

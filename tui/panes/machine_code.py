@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from ctview.model.display import printable
+from ctview.model.display import printable, share
+from ctview.model.profile import Profile
 from ctview.source.lookup.finder import SourceFinder
 from ctview.tui.panes.base import Pane
 from ctview.tui.panes.source_view import SourceView
-from ctview.tui.widgets.picture import DIM, text
+from ctview.tui.widgets.picture import BOLD, DIM, PLAIN, text
 
 if TYPE_CHECKING:
+    from ctview.analysis.annotate.instructions import Listed
     from ctview.tui.browser import Browser
 
 
@@ -41,23 +43,27 @@ def mark_later(pane: Pane, source: SourceView, finder: SourceFinder) -> None:
         pane.later = read
 
 
-def toggle_instructions(browser: Browser, source: SourceView, finder: SourceFinder) -> None:
-    """Shows or hides the instructions of the current source line."""
-    binary, line = finder.binary, source.line
-    if binary is None:
-        browser.message = "To see instructions, pass --binary FILE, built with -g."
-        return
+def toggle_instructions(
+    browser: Browser, source: SourceView, profile: Profile, finder: SourceFinder
+) -> None:
+    """Shows or hides the instructions of the current source line, each with its share."""
+    line, metric = source.line, browser.tab.metric(browser.metric) or profile.metric
+    whole = profile.total.get(metric or "")
 
-    def disassemble() -> list[str]:
-        from ctview.source.machine.disassembly import instructions
-        from ctview.source.machine.line_addresses import file_code
+    def disassemble() -> list[Listed]:
+        from ctview.analysis.annotate.instructions import line_instructions
 
-        return instructions(file_code(binary, source.document.path, finder), line)
+        return line_instructions(profile, metric, source.document.path, line, finder)
 
-    def show(listed: list[str]) -> None:
-        rows = [[text(printable(each), DIM)] for each in listed]
+    def show(listed: list[Listed]) -> None:
+        width = 6 * any(each.cost for each in listed)
+        rows = [
+            [
+                text(f"{share(cost, whole) if cost else '':>{width}}", BOLD),
+                text(printable(words), PLAIN if cost else DIM),
+            ]
+            for words, cost in listed
+        ]
         source.unfold("instructions", {line: rows} if rows else {})
-        if not rows:
-            browser.message = f"No instruction in {binary.name} comes from line {line}."
 
     browser.attempt("instructions", disassemble, show)

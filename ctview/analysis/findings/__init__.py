@@ -8,6 +8,7 @@ from ctview.source.lookup.finder import SourceFinder, SourceOptions
 
 _TINY_COMPILE = 0.5  # seconds, in all
 _BUILDS = ("ninja-log", "clang-time-trace", "record")
+_SAMPLERS = ("record", "live", "perf")
 
 
 def findings(profile: Profile, finder: SourceFinder | None = None) -> list[Finding]:
@@ -51,6 +52,10 @@ def _unranked(profile: Profile, finder: SourceFinder | None) -> Iterator[Finding
 
         finder = finder or SourceFinder(SourceOptions(), profile.inputs)
         yield from vectorization_findings(profile, finder)
+    if "functions" in views and any(name.startswith(_SAMPLERS) for name in formats):
+        from ctview.analysis.findings.openmp import openmp_findings
+
+        yield from openmp_findings(profile)
     if "gprof" in formats:
         from ctview.analysis.findings.profiler_pitfalls import gprof_findings
 

@@ -11,7 +11,7 @@ from statistics import median
 from ctview.analysis.findings import faults_advice as advice
 from ctview.analysis.findings.faults_locations import fault_location
 from ctview.analysis.findings.faults_patterns import MIB, FaultPatterns
-from ctview.analysis.findings.faults_steps import Step, minor_faults, span
+from ctview.analysis.findings.faults_steps import Step, minor_faults, span, steps_of
 from ctview.analysis.findings.finding import Finding
 from ctview.model.costs import known
 from ctview.model.display import clock, counted, quantity
@@ -21,6 +21,7 @@ from ctview.model.timeline import NUMA_BALANCING, RSS, RSS_ANON, RSS_FILE, SWAP,
 _MINOR_SECONDS = 3.4e-6  # measured, for an anonymous page on an x86-64 virtual machine
 _MAJOR_SECONDS = 1e-4  # a guess: one read from a solid-state disk
 _EXAMINED = 12
+_LEAST_SHARE = 0.03  # of the CPU time
 
 
 def fault_findings(profile: Profile) -> list[Finding]:
@@ -30,7 +31,8 @@ def fault_findings(profile: Profile) -> list[Finding]:
     for timeline in nlargest(_EXAMINED, processes, key=_cost):
         if _cost(timeline):
             for finding in _Rules(profile, timeline).findings():
-                by_id.setdefault(finding.id, []).append((finding, timeline))
+                if _matters(profile, timeline, finding):
+                    by_id.setdefault(finding.id, []).append((finding, timeline))
     found = []
     for kind, cases in by_id.items():
         if kind == "fault-growth" and sum(_is_job(timeline) for _, timeline in cases) >= 2:
@@ -40,6 +42,14 @@ def fault_findings(profile: Profile) -> list[Finding]:
             also = " Other watched processes do the same." if len(cases) > 1 else ""
             found.append(replace(worst, evidence=worst.evidence + also))
     return found
+
+
+def _matters(profile: Profile, timeline: Timeline, finding: Finding) -> bool:
+    """Says whether a finding is worth a noticeable part of the run, or the input cannot tell."""
+    if finding.id == "fault-bursts" and profile.elapsed is None:
+        return True  # it claims no cost, and explains what the watcher sees in the chart
+    run = profile.total.get("cpu") or sum(filter(known, (step.cpu for step in steps_of(timeline))))
+    return finding.stake >= _LEAST_SHARE * run
 
 
 def _cost(timeline: Timeline) -> float:
@@ -83,8 +93,13 @@ class _Rules:
     def _minor(self, id: str, title: str, evidence: str, remedy: str, steps: list[Step]) -> Finding:
         faults = minor_faults(steps)
         where = fault_location(self._profile, "minor_faults", faults)
-        stake = faults * _MINOR_SECONDS
+        stake, most = faults * _MINOR_SECONDS, sum(step.cpu for step in steps)
         cost = f" At about 3 µs each, they cost roughly {quantity(stake, 'seconds')}."
+        # A clock that moves in ticks can show nothing for a short time.
+        most, kind = (most, "CPU time") if most > 0 else (span(steps), "time")
+        if stake > (most := min(most, self._profile.total.get("cpu") or most)):
+            stake = most
+            cost = f" They cost at most {quantity(most, 'seconds')}, all of its {kind} then."
         evidence += cost + where.text
         return Finding(id, title, evidence, remedy, stake, where.view, where.entries)
 

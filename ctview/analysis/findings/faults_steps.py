@@ -22,6 +22,7 @@ class Step:
     gained: float  # bytes: of anonymous memory where that is known, or else of RSS
     file_gained: float
     read: float
+    cpu: float  # seconds
     has_forked: bool
     is_thinned: bool
     index: int  # of its last sample
@@ -35,6 +36,7 @@ class Step:
             self.gained + later.gained,
             self.file_gained + later.file_gained,
             self.read + later.read,
+            self.cpu + later.cpu,
             self.has_forked or later.has_forked,
             self.is_thinned or later.is_thinned,
             later.index,
@@ -76,17 +78,17 @@ def steps_of(timeline: Timeline) -> list[Step]:
         changes(series.READ_SUM),
         changes(series.CHILD_SUM),
         changes(series.FORK_SUM),
+        column(series.CPU),
         column(series.MERGED),
         strict=True,
     )
     steps = []
-    for index, (end, length, minor, major, *sizes, child, forks, merged) in enumerate(rows):
+    for index, (end, length, minor, major, *sizes, child, forks, busy, merged) in enumerate(rows):
         own = minor - child if known(child) else minor
         gained, file_gained, read = sizes
         forked = child > 0 or forks > 0
-        steps.append(
-            Step(end, length, own, major, gained, file_gained, read, forked, merged > 1, index)
-        )
+        amounts_of_step = own, major, gained, file_gained, read, busy / 100 * length
+        steps.append(Step(end, length, *amounts_of_step, forked, merged > 1, index))
     return steps
 
 

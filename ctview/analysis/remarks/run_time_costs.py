@@ -43,7 +43,7 @@ class RemarkCosts:
 
     def __init__(self, index: RemarkIndex, metric: str) -> None:
         self._index, self._profile, self._outlines = index, index.profile, index.outlines
-        self._own = self._profile.entries.costs.own[metric]
+        self._metric, self._own = metric, self._profile.entries.costs.own[metric]
         self._hosts = cache(index.inlining.hosts)
         self._call_depths: dict[str, int] = {}
         self._callers_loops: dict[str, FileLine | None] = {}
@@ -141,7 +141,40 @@ class RemarkCosts:
         for file, lines in self._lines.items():
             for spot in (FileLine(file, line) for line in lines):
                 costs[self._loop_of(spot) or spot] += self.line_cost(spot)
+        spots = {
+            entry: FileLine(file, line)
+            for file, lines in self._lines.items()
+            for line, entries in lines.items()
+            for entry in entries
+        }
+        for entry, calls, cost in self._inlined_lines():
+            own = spots.get(entry)
+            loops = (self._loop_of(spots[call]) for call in calls if call in spots)
+            if not (own and self._loop_of(own)) and (loop := next(filter(None, loops), None)):
+                costs[loop] += cost
+                if own:
+                    costs[own] -= cost
         return costs
+
+    def _inlined_lines(self) -> Iterator[tuple[int, list[int], float]]:
+        """Yields each inlined line, the lines that inlined it, innermost first, and its cost."""
+        stacks, views = self._profile.stacks, self._profile.entries.view
+        if not stacks.inlined or self._metric not in stacks.own:
+            return
+        forest, inlined = self._profile.forest, set(stacks.inlined)
+        nodes = (forest.view == forest.codes["lines"]).nonzero()[0]
+        for node, cost in zip(
+            nodes.tolist(), forest.own(nodes)[self._metric].tolist(), strict=True
+        ):
+            calls, at = [], node
+            while cost > 0 and stacks.up[at]:
+                at -= stacks.up[at]
+                if views[stacks.entry[at]] == "lines":
+                    calls.append(stacks.entry[at])
+                elif at not in inlined:
+                    break
+            if calls:
+                yield stacks.entry[node], calls, cost
 
     def _loop_of(self, spot: FileLine, budget: int = _DEEPEST_INLINING) -> FileLine | None:
         """Returns the loop around a line, or the only loop that the line was inlined into."""

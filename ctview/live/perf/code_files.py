@@ -6,18 +6,18 @@ import ctypes
 import os
 import re
 import stat
+import threading
 import time
 import weakref
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 from ctview.live.perf.eh_frame import EhFrame, Rule
 from ctview.live.perf.maps import Mapping, read_maps
-from ctview.source.binary.elf import ElfContents, read_elf
+from ctview.source.binary.debuginfod import Debuginfod
+from ctview.source.binary.elf import ElfContents
 from ctview.source.binary.symbolizer import Binary, SourceFrame
-from ctview.source.function_names import undecorated
 from ctview.source.system_paths import is_system_path
 
 VDSO = "[vdso]"
@@ -32,6 +32,8 @@ class CodeFile:
         self.name, self._descriptor, self._root = name, descriptor, root
         self._rules: dict[int, Rule | None] = {}
         self._frames = None
+        self._reading, self.servers = threading.Lock(), Debuginfod()
+        self._read: Binary | None = None
         if descriptor is not None:
             self._close = weakref.finalize(self, os.close, descriptor)
             self._version = _version(os.fstat(descriptor))
@@ -44,37 +46,42 @@ class CodeFile:
 
     def frames_at(self, offset: int) -> list[SourceFrame]:
         """Returns the frames of an address, the innermost inlined call first. Slow on first use."""
-        if isinstance(self._contents, Binary):
-            return self._contents.frames_at_offset(offset)
-        if self._contents and (address := self._contents.address_of(offset)) is not None:
-            name = self._contents.symbols.name_at(address)
-            return [SourceFrame(undecorated(name), None, None)] if name else []
-        return []
+        return self._binary.frames_at_offset(offset) if self._binary else []
+
+    def function_at(self, offset: int) -> int | None:
+        """Returns the address of the function around a place, even if the file is stripped."""
+        return self._frames.function_at(offset) if self._frames and self._binary else None
+
+    @property
+    def contents(self) -> ElfContents | None:
+        return self._binary.contents if self._binary else None
 
     @property
     def problem(self) -> str | None:
         """Why the file gives no lines, as a phrase that follows its name."""
-        if self._contents is None:
+        if self._binary is None:
             return "was deleted or replaced, or cannot be read: its functions are unknown"
-        return self._contents.problem if isinstance(self._contents, Binary) else None
+        return self._binary.problem
 
-    @cached_property
-    def _contents(self) -> Binary | ElfContents | None:
-        """Reads the file. Returns None if the code that ran is no longer to be had."""
-        if self._descriptor is None:
-            return None
-        path = Path(f"/proc/self/fd/{self._descriptor}")
-        contents: Binary | ElfContents | None = None
-        if is_system_path(self.name) and _RUNTIME.match(os.path.basename(self.name)):
-            # Their lines are never wanted, and decoding those takes seconds.
-            with suppress(Exception):  # pyelftools raises almost anything on a damaged file
-                contents = replace(read_elf(path, self._root), dwarf=None)
-        else:
-            contents = Binary(path, self._root)
-            contents.frames_at_offset(0)  # reads the file, so that it can be let go
-        unchanged = _version(os.fstat(self._descriptor)) == self._version
+    @property
+    def _binary(self) -> Binary | None:
+        with self._reading:
+            if self._descriptor is not None:
+                self._read, self._descriptor = self._read_once(self._descriptor), None
+            return self._read
+
+    def _read_once(self, descriptor: int) -> Binary | None:
+        """Reads the file and lets it go. Returns None if it is no longer the code that ran."""
+        # The lines of these are never wanted, and are slow to unpack.
+        is_runtime = is_system_path(self.name) and _RUNTIME.match(os.path.basename(self.name))
+        fetch = self.servers.find if self.name != VDSO else lambda build_id: None
+        binary = Binary(
+            f"/proc/self/fd/{descriptor}", self._root, lines=not is_runtime, fetch=fetch
+        )
+        binary.frames_at_offset(0)
+        unchanged = _version(os.fstat(descriptor)) == self._version
         self._close()
-        return contents if unchanged else None
+        return binary if unchanged else None
 
 
 class CodeFiles:

@@ -45,6 +45,17 @@ class EhFrame:
         with suppress(Exception):  # pyelftools raises almost anything on a damaged file
             self._read(descriptor)
 
+    def function_at(self, file_offset: int) -> int | None:
+        """Returns the address at which the function around a place starts, if it has an entry."""
+        for at, size, address in self._loads:
+            target = file_offset - at + address - self._origin
+            if at <= file_offset < at + size and (index := bisect_right(self._starts, target)):
+                start, entry = self._starts[index - 1], self._entries[index - 1]
+                entry += self._origin - self._address + _ENTRY.size
+                if target - start < int.from_bytes(self._data[entry : entry + 4], "little"):
+                    return start + self._origin
+        return None
+
     def _read(self, descriptor: int) -> None:
         with open(descriptor, "rb", closefd=False) as stream:
             elf = ELFFile(stream)

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import islice
 from threading import Event, Thread
 from typing import NamedTuple
 
@@ -12,12 +15,22 @@ from ctview.live.perf.code_files import CodeFile
 from ctview.live.perf.maps import ANONYMOUS
 from ctview.live.perf.unwind import Place, Stack
 from ctview.model.builder import ProfileBuilder
+from ctview.model.profile import NOTE
+from ctview.model.program import Program
+from ctview.model.stacks import INLINED
 from ctview.source.lookup.results import SourceFrame
 from ctview.source.system_paths import IN_SYSTEM_FILE, is_system_path
 
+_MINOR_VERSION = re.compile(r"(\.so\.\d+)[.\d]+$")
+_GET_SYMBOLS = (
+    "install the debug symbols of its package (PACKAGE-dbgsym on Debian and Ubuntu; "
+    "`dnf debuginfo-install PACKAGE` on Fedora), or install debuginfod-find and set DEBUGINFOD_URLS"
+)
+_WORTH_NAMING = 0.1  # of the CPU time
+
 
 class _Named(NamedTuple):
-    function: int
+    function: int  # with INLINED added, if it was
     frame: SourceFrame
     is_own: bool
 
@@ -30,16 +43,23 @@ class Namer:
     def __init__(self, builder: ProfileBuilder) -> None:
         self._builder = builder
         self._places: dict[Place, list[_Named]] = {}
+        self._programs: dict[CodeFile, Program] = {}
+        self._cpu, self._stripped_cpu = 0.0, defaultdict[str, float](float)
 
     def look_up(self, stacks: Iterable[Stack]) -> Event:
         """Does the slow part of `entries` on a thread, and sets the event when that is done."""
-        new, done = {place for stack in stacks for place in stack} - self._places.keys(), Event()
+        new, done = defaultdict[CodeFile, list[int]](list), Event()
+        for file, offset in {place for stack in stacks for place in stack} - self._places.keys():
+            if file:
+                new[file].append(offset)
 
         def work() -> None:
-            with suppress(Exception):  # `entries` meets it again
-                for file, offset in new:
-                    if file:
-                        file.frames_at(offset)
+            # A thread for each file, so that they wait for debuginfod side by side.
+            readers = [Thread(target=_read, args=each, daemon=True) for each in new.items()]
+            for reader in readers:
+                reader.start()
+            for reader in readers:
+                reader.join()
             done.set()
 
         if new:
@@ -63,6 +83,32 @@ class Namer:
             entries += self._line(frames[-1].frame)
         return entries
 
+    def charge_instructions(self, stack: Stack, metric: str, value: float) -> None:
+        """Charges the instruction that ran and, if that is library code, the user's call of it."""
+        if metric == "cpu" and stack:
+            self._weigh_stripped(stack[0], value)
+        own = (place for place in stack if place[0] and any(f.is_own for f in self._frames(place)))
+        for file, offset in {*stack[:1], *islice(own, 1)}:
+            contents = file.contents if file else None
+            if file and contents and contents.dwarf and (address := contents.address_of(offset)):
+                if file not in self._programs:
+                    self._programs[file] = Program(printable(file.name), contents.identity)
+                    self._builder.add_program(self._programs[file])
+                self._programs[file].charge(metric, address, value)
+
+    def _weigh_stripped(self, place: Place, seconds: float) -> None:
+        """Says how to get a system file's symbols, once its unnamed code matters."""
+        self._cpu += seconds
+        if place[0] and not self._frames(place)[-1].frame.function:
+            path = printable(place[0].name)
+            self._stripped_cpu[path] += seconds
+            if self._stripped_cpu[path] > _WORTH_NAMING * max(self._cpu, 0.3) and is_system_path(
+                path
+            ):
+                self._builder.warn(
+                    f"{NOTE}{path} is stripped. To name its functions, {_GET_SYMBOLS}"
+                )
+
     def _line(self, frame: SourceFrame) -> list[int]:
         if not (frame.file and frame.line):
             return []
@@ -71,30 +117,44 @@ class Namer:
 
     def _frames(self, place: Place) -> list[_Named]:
         if place not in self._places:
-            file, offset = place
-            is_own = file is not None and file.name[:1] == "/" and not is_system_path(file.name)
-            if file and is_own and file.problem:
-                self._builder.warn(f"{printable(file.name)} {file.problem}")
-            frames = file.frames_at(offset) if file else []
-            self._places[place] = [
-                _Named(
-                    self._builder.entry(
-                        "functions", each.function or _unknown(file), file=each.file
-                    ),
-                    each,
-                    is_own and each.file is not None and not is_system_path(each.file),
-                )
-                for each in reversed(frames or [SourceFrame(None, None, None)])
-            ]
-            if file and is_system_path(file.name):  # often no source file says so
-                for named in self._places[place]:
-                    self._builder.note(named.function, IN_SYSTEM_FILE + printable(file.name))
+            self._places[place] = list(self._name(*place))
         return self._places[place]
 
+    def _name(self, file: CodeFile | None, offset: int) -> Iterator[_Named]:
+        builder, path = self._builder, printable(file.name) if file else ""
+        is_system = is_system_path(path)
+        is_own = path[:1] == "/" and not is_system
+        frames = file.frames_at(offset) if file else []
+        if file and file.servers.unfinished:
+            command = file.servers.unfinished
+            builder.warn(f"debuginfod was too slow for {path}: run `{command}`, and record again")
+        elif file and is_own and file.problem:
+            builder.warn(f"{path} {file.problem}")
+        for depth, each in enumerate(reversed(frames or [SourceFrame(None, None, None)])):
+            entry = builder.entry(
+                "functions", each.function or _unnamed(file, offset), file=each.file
+            )
+            if is_system and each.function:  # often no source file says so
+                builder.note(entry, IN_SYSTEM_FILE + path)
+            elif is_system:
+                builder.note(entry, f"{IN_SYSTEM_FILE}{path}. For its name, {_GET_SYMBOLS}.")
+            is_users = is_own and each.file is not None and not is_system_path(each.file)
+            yield _Named(entry + INLINED * bool(depth), each, is_users)
 
-def _unknown(file: CodeFile | None) -> str:
+
+def _read(file: CodeFile, offsets: list[int]) -> None:
+    with suppress(Exception):  # `entries` meets it again
+        for offset in offsets:
+            file.frames_at(offset)
+
+
+def _unnamed(file: CodeFile | None, offset: int) -> str:
+    """Returns a name for code without a symbol: where its function starts, if that is known."""
     if file is None:
         return "(unknown code)"
     if file.name == ANONYMOUS:
         return "(unknown in generated code)"
-    return f"(unknown in {printable(os.path.basename(file.name))})"
+    name = printable(os.path.basename(file.name))
+    if (start := file.function_at(offset)) is None:
+        return f"(unknown in {name})"
+    return _MINOR_VERSION.sub(r"\1", name) + f"+{start:#x}"

@@ -97,6 +97,7 @@ class Reconciler:
                 most, scale = min(total, counted.get(metric, 0)), None if tally.overflowed else 1
             for stack, value in account.take(tally.stacks.get(metric, {}), scale, most).items():
                 self._builder.add_stack(self.namer.entries(stack), self._unit, {metric: value})
+                self.namer.charge_instructions(stack, metric, value)
             rest = dict.fromkeys(_NOTES, 0.0)
             if metric == CLOCK.metric:
                 if metric in exact:

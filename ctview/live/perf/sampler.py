@@ -36,7 +36,6 @@ class LineSampler:
         self._collecting, self._settling = threading.Lock(), threading.Lock()
         self._closed = False
         self._batch: _Batch | None = None  # it waits for its names
-        self.settled: dict[str, float] = {}  # the totals that the rows add up to
 
     def follow(self, pid: int) -> None:
         """Samples the process's threads, and the threads and children that they start later.
@@ -56,7 +55,7 @@ class LineSampler:
                 self._collector.drain()
 
     def settle(self, exact: Mapping[str, float], patience: float | None = None) -> bool:
-        """Names the new stacks, and writes them into the builder. `settled` is then `exact`.
+        """Names the new stacks, and writes them into the builder.
 
         `exact` has the true `minor_faults`, `major_faults` and `cpu` since `follow`. Reading debug
         information can take many seconds: False if it outlasts `patience`, and goes on meanwhile.
@@ -84,7 +83,7 @@ class LineSampler:
         if not batch.named.wait(patience):
             self._batch = batch
             return False
-        self._batch, self.settled = None, batch.exact
+        self._batch = None
         for warning in batch.gaps:
             self._builder.warn(warning)
         self._reconciler.write(

@@ -19,6 +19,7 @@ from ctview.source.binary.units import Dwarf
 from ctview.source.text import open_regular
 
 _DEBUG_FOLDER = "usr/lib/debug"
+_STUBS = "(stubs for calls into libraries)"
 _FUNCTION_TYPES = (2, 10)  # STT_FUNC, STT_GNU_IFUNC
 
 Fetch = Callable[[str], Path | None]  # gets the debug file of a build id from elsewhere
@@ -91,6 +92,8 @@ def _symbols(elf: ELFFile) -> Iterator[FunctionSymbol]:
     layout = ("<" if elf.little_endian else ">") + ("IBxHQQ" if wide else "IIIBxH")
     mask = ~1 if elf["e_machine"] == "EM_ARM" else ~0  # the lowest bit marks Thumb code
     for section in elf.iter_sections():
+        if section.name.startswith(".plt"):  # it has no symbols
+            yield FunctionSymbol(section["sh_addr"], section["sh_size"], _STUBS)
         if section["sh_type"] not in ("SHT_SYMTAB", "SHT_DYNSYM"):
             continue
         names = elf.get_section(section["sh_link"]).data()

@@ -15,7 +15,7 @@ from ctview.source.lookup.results import SourceFrame
 
 if TYPE_CHECKING:
     from ctview.source.binary.dwarf import DebugInfo
-    from ctview.source.binary.elf import ElfContents
+    from ctview.source.binary.elf import ElfContents, Fetch
 
 __all__ = ["Binary", "SourceFrame"]
 
@@ -27,9 +27,19 @@ class Binary:
     what cannot be read is unknown.
     """
 
-    def __init__(self, path: Path | str, root: Path | None = None) -> None:
-        """Takes the file, and a prefix such as /proc/PID/root to seek debug files under too."""
-        self.path, self._root = Path(path), root
+    def __init__(
+        self,
+        path: Path | str,
+        root: Path | None = None,
+        *,
+        lines: bool = True,
+        fetch: Fetch = lambda build_id: None,
+    ) -> None:
+        """Takes the file, and a prefix such as /proc/PID/root to seek debug files under too.
+
+        Without `lines` it gives only the names of symbols.
+        """
+        self.path, self._root, self._lines, self._fetch = Path(path), root, lines, fetch
         self._lock = threading.Lock()
         self._failure = "is not an ELF file, or is damaged"
         self._frames = lru_cache(maxsize=100_000)(self._find_frames)
@@ -50,6 +60,12 @@ class Binary:
         return [place for place in dict.fromkeys(places) if place]
 
     @property
+    def contents(self) -> ElfContents | None:
+        """The file's segments, symbols and identity, unless it cannot be read."""
+        with self._lock:
+            return self._image
+
+    @property
     def problem(self) -> str | None:
         """Returns why the file gives no source lines, as a phrase that follows its name."""
         with self._lock:
@@ -62,7 +78,7 @@ class Binary:
         from ctview.source.binary.elf import read_elf
 
         try:
-            return read_elf(self.path, self._root)
+            return read_elf(self.path, self._root, lines=self._lines, fetch=self._fetch)
         except CtviewError as error:
             self._failure = f"cannot be read: {str(error).rpartition(': ')[2]}"
         except Exception:

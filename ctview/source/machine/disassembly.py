@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 from ctview.source.machine.code_sections import CodeSection
 from ctview.source.machine.line_addresses import FileCode
@@ -21,17 +22,41 @@ _DISPLACEMENT = re.compile(r"-0x4$")  # from the end of an x86 instruction back 
 Spans = list[tuple[int, int]]
 
 
-def instructions(code: FileCode, line: int) -> list[str]:
-    """Returns a line's instructions by address, with `...` where other code comes between."""
+class Instruction(NamedTuple):
+    """One row of a listing. A heading or a gap has no addresses."""
+
+    text: str
+    addresses: range = range(0)
+
+
+def instructions(
+    code: FileCode, line: int, costs: Mapping[int, float] | None = None
+) -> list[Instruction]:
+    """Returns a line's instructions by address, with `...` where other code comes between.
+
+    Of a line with too much code, the parts that have the highest `costs`, by address, are kept.
+    """
+    costs = costs or {}
     runs = list(_runs(code, sorted(code.spans.get(line, ()))))
-    listed: list[str] = []
-    for section, spans in runs[:_MOST_RUNS]:
+
+    def cost(run: tuple[CodeSection, Spans]) -> float:
+        return sum(value for at, value in costs.items() if run[1][0][0] <= at < run[1][-1][1])
+
+    listed: list[Instruction] = []
+    for section, spans in sorted(runs, key=cost, reverse=True)[:_MOST_RUNS]:
         if len(runs) > 1:
-            listed.append(f"in {section.name}:")
+            listed.append(Instruction(f"in {section.name}:"))
         listed += _picked(_disassembly(code, section, spans), spans)
     is_long = any(spans[-1][1] - spans[0][0] > _MOST_BYTES for _, spans in runs)
     if is_long or len(runs) > _MOST_RUNS or len(listed) > _MOST_LINES:
-        listed[_MOST_LINES:] = ["... and more, which objdump -dl shows"]
+        own = [sum(costs.get(at, 0) for at in each.addresses) for each in listed]
+        first = (
+            max(0, min(own.index(max(own)) - _MOST_LINES // 2, len(own) - _MOST_LINES))
+            if own
+            else 0
+        )
+        more = [Instruction("... and more, which objdump -dl shows")]
+        listed = more * bool(first) + listed[first : first + _MOST_LINES] + more
     return listed
 
 
@@ -68,17 +93,21 @@ def _disassembly(code: FileCode, section: CodeSection, spans: Spans) -> str:
     return blocks[namesakes.index(section)] if len(blocks) == len(namesakes) else text
 
 
-def _picked(text: str, spans: Spans) -> list[str]:
-    listed: list[str] = []
-    wanted = False
+def _picked(text: str, spans: Spans) -> list[Instruction]:
+    listed: list[Instruction] = []
+    end = 0  # of the span that holds the last instruction, if one does
     for row in text.splitlines():
         if match := _INSTRUCTION.match(row):
-            address, follows = int(match[1], 16), wanted
-            if wanted := any(low <= address < high for low, high in spans):
-                listed += ["   ..."] if listed and not follows else []
-                listed.append(f"{address:6x}  {match[2].expandtabs(8).rstrip()}")
-        elif wanted and (match := _RELOCATION.match(row)):
+            address, follows = int(match[1], 16), bool(end)
+            if follows:
+                start = listed[-1].addresses.start
+                listed[-1] = listed[-1]._replace(addresses=range(start, address))
+            if end := next((high for low, high in spans if low <= address < high), 0):
+                listed += [Instruction("   ...")] if listed and not follows else []
+                words = f"{address:6x}  {match[2].expandtabs(8).rstrip()}"
+                listed.append(Instruction(words, range(address, end)))
+        elif end and (match := _RELOCATION.match(row)):
             # Until it is linked, the target that objdump prints is only the next instruction.
-            symbol = _DISPLACEMENT.sub("", match[1])
-            listed[-1] = f"{_TARGET.sub('', listed[-1]).rstrip()}  <{symbol}>"
+            symbol, words = _DISPLACEMENT.sub("", match[1]), _TARGET.sub("", listed[-1].text)
+            listed[-1] = listed[-1]._replace(text=f"{words.rstrip()}  <{symbol}>")
     return listed

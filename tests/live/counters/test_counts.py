@@ -7,6 +7,7 @@ from ctview.live.counters.process_tree import ProcessTree
 from ctview.live.counters.timelines import TimelineBuilder
 from ctview.live.perf import sampler
 from ctview.live.perf.code_files import CodeFile
+from ctview.live.procfs import Counts
 from ctview.model.timeline import INTERVAL, MINOR_RATE, RSS
 from ctview.record.attach import attach
 from tests.live.watched import COUNTED, compiled, final, go, ready, started, until, until_zombie
@@ -232,6 +233,20 @@ def test_slow_symbols_do_not_hold_up_the_counters(monkeypatch):
         feed = attach(process.pid, 0.05)
         feed.snapshot()
         feed.stop()
+
+
+def test_totals_do_not_go_back_while_names_are_awaited(counted, monkeypatch):
+    with ready(counted, "threads") as process:
+        feed = attach(process.pid, 0.05)
+        expected, _ = go(process)
+        while minor(feed.snapshot()) < expected - 20:
+            feed.wait(1)
+        monkeypatch.setattr(feed._sampler, "settle", lambda *arguments: False)
+        monkeypatch.setattr(feed, "_total", lambda: Counts(10 * expected, 0, 9.0))
+        lagging = feed.snapshot(patience=0)
+        feed.stop()
+    assert "debug information" in lagging.warnings[0]
+    assert (minor(lagging), lagging.total["cpu"]) == (10 * expected, 9.0)
 
 
 def test_an_impatient_snapshot_has_the_counters_and_a_later_one_the_names(counted, monkeypatch):

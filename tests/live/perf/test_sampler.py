@@ -4,6 +4,7 @@ import ctypes
 import errno
 import os
 import pickle
+import re
 import resource
 import shutil
 import subprocess
@@ -275,7 +276,9 @@ def test_a_separate_debug_file_and_none(build, tmp_path):
     assert top(sampled(program, "touch"), "lines") == (marked("/* touch */"), PAGES)
     debug.unlink()
     profile = sampled(program, "touch")
-    assert top(profile, "functions")[0] == "(unknown in program)"
+    listed = subprocess.check_output([need_tool("nm"), build()], text=True)
+    start = int(re.search(r"(?m)^(\w+) [tT] touch$", listed)[1], 16)
+    assert top(profile, "functions") == (f"program+{start:#x}", PAGES)
     assert profile.warnings == [f"{program} has no debug information: build it with -g"]
 
 

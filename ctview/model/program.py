@@ -1,0 +1,22 @@
+"""Defines `Program`, a sampled program or library and the cost of its instructions."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+
+@dataclass
+class Program:
+    """One build of a program or library that has debug information."""
+
+    path: str
+    identity: str  # tells it from a later build at the same path
+    # By metric, then by an address within the instruction. A call into library code has its cost.
+    costs: dict[str, dict[int, float]] = field(default_factory=dict)
+
+    def charge(self, metric: str, address: int, value: float) -> None:
+        costs = self.costs.setdefault(metric, {})
+        costs[address] = costs.get(address, 0.0) + value
+
+    def copied(self) -> Program:
+        return replace(self, costs={metric: dict(each) for metric, each in self.costs.items()})
