@@ -246,7 +246,7 @@ def test_totals_do_not_go_back_while_names_are_awaited(counted, monkeypatch):
         lagging = feed.snapshot(patience=0)
         feed.stop()
     assert "debug information" in lagging.warnings[0]
-    assert (minor(lagging), lagging.total["cpu"]) == (10 * expected, 9.0)
+    assert (lagging.total["minor_faults"], lagging.total["cpu"]) == (10 * expected, 9.0)
 
 
 def test_an_impatient_snapshot_has_the_counters_and_a_later_one_the_names(counted, monkeypatch):
