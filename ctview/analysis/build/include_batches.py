@@ -10,7 +10,7 @@ from ctview.model.arrays import Nodes
 from ctview.model.include_graph import IncludeGraph, UnitIncludes
 
 NONE = -1
-_UNITS_AT_ONCE = 24  # their columns then fit in the processor's cache
+_UNITS_AT_ONCE = 16  # their columns then fit in the processor's cache
 _STEPS = 16  # of a chain that are looked at together, as the bits of one number
 
 
@@ -70,10 +70,13 @@ class Batch:
                 (asked != 0).take(self.header) & (depth >= 0).take(self.includer)
             )
             near, far = self.includer[edges], self.header[edges]
-            others = ways.take(near, axis=0)
-            _add_step(others, depth[near] - first, lines[edges])
             avoided = np.zeros_like(asked)
-            np.bitwise_or.at(avoided, far, _bits(others != ways.take(far, axis=0)) & asked[far])
+            side = edges[arrival[far] != edges]  # the last edge of a way avoids none of it
+            starts, ends = self.includer[side], self.header[side]
+            others = ways.take(starts, axis=0)
+            _add_step(others, depth[starts] - first, lines[side])
+            np.bitwise_or.at(avoided, ends, _bits(others != ways.take(ends, axis=0)))
+            avoided &= asked
             is_changed = avoided != 0
             while len(taken := np.flatnonzero(is_changed.take(near))):
                 ends = far[taken]
