@@ -14,6 +14,7 @@ from ctview.tune.project import CMAKE, Project, Source
 from ctview.tune.remedies import IDS, PRICED
 from ctview.tune.remedies.debug_info import try_debug_info
 from ctview.tune.remedies.flags import try_flags
+from ctview.tune.remedies.includes import try_includes
 from ctview.tune.remedies.linker import try_linkers
 from ctview.tune.remedies.remedy import Remedy
 from ctview.tune.sharing import Sharing
@@ -26,6 +27,7 @@ _OTHERS: dict[str, tuple[Callable[[Trials, Remedy], None], float]] = {
     "linker": (try_linkers, 0.2),
     "debug-info": (try_debug_info, 0.25),
     "flags": (try_flags, 0.25),
+    "includes": (try_includes, 1.0),
 }
 _LATER = 0.8  # clean builds that timing leaves for the other remedies and the last proof
 _PROOF = 0.6  # the cost of a changed compile, as a share of the plain one, where not measured

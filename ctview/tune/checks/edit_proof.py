@@ -1,0 +1,153 @@
+"""Checks that edited files leave each object as it was, and that a header still stands alone."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from ctview.experiment.preprocess import NotPreprocessed, preprocess
+from ctview.toolchain.compile import Compile
+from ctview.tune.checks.object_code import comparable, digest_of
+from ctview.tune.edited_tree import EditedTree, Tree
+from ctview.tune.plan import Step
+from ctview.tune.project import Source
+from ctview.tune.trials import Trials
+
+NO_BUDGET = "the budget does not reach its proof"
+_INCLUDES = re.compile(rb"^\s*#\s*include", re.MULTILINE)
+_HIDES_HEADERS = re.compile(r"-include-pch|-fmodules.*")
+_WITH_LISTING = 1.1  # the cost of a compile with its preprocessing and its digest
+_ALONE = 0.5  # the cost of a header alone, as a share of its cheapest reader's
+
+
+class Check(NamedTuple):
+    """One thing to prove: a source's object, or that a header compiles alone with its flags."""
+
+    source: Source
+    header: str | None = None
+    is_quick: bool = False  # the source is only parsed
+
+
+class _Object(NamedTuple):
+    digest: bytes | None
+    warnings: int
+    problem: str
+    cpu: float
+
+
+class Proof:
+    """Runs checks, and knows each one's verdict for the copies that it read."""
+
+    def __init__(self, trials: Trials, tree: Tree) -> None:
+        self._trials, self._tree = trials, tree
+        self._plain: dict[Source, _Object] = {}
+        self._verdicts: dict[object, str] = {}
+        self._is_precompiled = cache(lambda f: any(map(os.path.exists, (f"{f}.gch", f"{f}.pch"))))
+        self._unread = [s for s in trials.project.sources if not s.text and _has_includes(s)]
+
+    def readers(self, file: str) -> list[Source]:
+        """Returns the sources that are known to read the file, the cheapest first."""
+        found = (source for source, files in self._tree.reads.items() if file in files)
+        return sorted(found, key=self._trials.cost)
+
+    def obstacle(self, file: str, *, is_header: bool) -> str | None:
+        """Returns why no edit of the file can be proven, if that is known."""
+        if self._unread and is_header:
+            return f"{self._unread[0].name} cannot be preprocessed, and may read it"
+        for source in self.readers(file):
+            words = (word for each in source.compile.options for word in each.words)
+            if source.problem:
+                return f"{source.name} reads it, and does not compile unchanged"
+            if source in self._plain and not self._plain[source].digest:
+                return f"{source.name} reads it, and {self._plain[source].problem}"
+            if any(map(_HIDES_HEADERS.fullmatch, words)) or any(
+                map(self._is_precompiled, self._tree.reads[source])
+            ):
+                return f"{source.name} reads it, and uses a precompiled header or modules"
+        return None
+
+    def alone(self, header: str) -> list[Check]:
+        """Returns the checks of a header by itself, one for each language that reads it."""
+        models = {each.language: each for each in reversed(self.readers(header))}
+        return [Check(source, header) for source in models.values()]
+
+    def cost(self, checks: Iterable[Check], edited: EditedTree) -> float:
+        """Returns the CPU seconds that the checks still need."""
+        return sum(self._cost(c) for c in checks if self._key(c, edited) not in self._verdicts)
+
+    def fault(self, check: Check, edited: EditedTree) -> str:
+        """Returns what the edits break, or nothing."""
+        if (key := self._key(check, edited)) not in self._verdicts:
+            if self._trials.left < self.cost([check], edited):
+                return NO_BUDGET
+            is_parsed = check.header or check.is_quick
+            found = self._parse(check, edited) if is_parsed else self._compare(check.source, edited)
+            for prefix in (self._tree.mirror.top, os.path.join(self._trials.project.root, "")):
+                found = found.replace(prefix, "")
+            self._verdicts[key] = found
+        return self._verdicts[key]
+
+    def _cost(self, check: Check) -> float:
+        if check.header or check.is_quick:
+            return self._trials.cost(check.source) * (_ALONE if check.header else 1)
+        plain = self._plain.get(check.source)
+        return _WITH_LISTING * plain.cpu if plain else 2 * self._trials.cost(check.source)
+
+    def _key(self, check: Check, edited: EditedTree) -> object:
+        files = self._tree.reads[check.source]
+        return check, frozenset(each for each in edited.copies.items() if each[0] in files)
+
+    def _parse(self, check: Check, edited: EditedTree) -> str:
+        compile_, what = edited.applied(check.source.compile), f"{check.source.name} needs it"
+        if check.header:
+            empty = self._trials.scratch_file(os.path.basename(compile_.source), "")
+            compile_ = replace(compile_, source=empty).plus("-include", edited.path(check.header))
+            what = f"{self._tree.name_of(check.header)} would not compile alone"
+        # In C, a call of an undeclared function may be only a warning.
+        is_c = check.source.language == "c"
+        strict = ["-Wno-error", "-Werror=implicit-function-declaration"] if is_c else ["-w"]
+        outcome = self._trials.runner.run(compile_, "-fsyntax-only", "-Wfatal-errors", *strict)
+        outcome.discard()
+        return "" if outcome.ok else f"{what}: {outcome.problem}"
+
+    def _compare(self, source: Source, edited: EditedTree) -> str:
+        if source not in self._plain:
+            self._plain[source] = self._object(source.compile)
+            if not self._plain[source].digest:
+                self._trials.measure(Step((source,)))  # so that the report names a broken source
+        if not (before := self._plain[source]).digest:
+            return before.problem
+        compile_ = edited.applied(source.compile)
+        try:
+            read = set(map(os.path.realpath, preprocess(self._trials.runner, compile_).files))
+        except NotPreprocessed as problem:
+            return f"{source.name} needs it: {problem}"
+        if missed := read & edited.copies.keys():
+            name = self._tree.name_of(min(missed))
+            return f"{source.name} reaches {name} by a path that a trial cannot lead to a copy"
+        after = self._object(compile_)
+        if not after.digest:
+            return f"without it, {source.name} {after.problem}"
+        if after.digest != before.digest:
+            return f"without it, the object code of {source.name} differs"
+        return f"without it, {source.name} gets a warning" * (after.warnings > before.warnings)
+
+    def _object(self, compile_: Compile) -> _Object:
+        outcome = self._trials.runner.run(comparable(compile_), "-Wfatal-errors")
+        digest = digest_of(self._trials.runner, outcome.output) if outcome.ok else None
+        outcome.discard()
+        unread = "gives an object that objdump cannot read; is binutils installed?"
+        problem = unread if outcome.ok else f"does not compile: {outcome.problem}"
+        return _Object(digest, outcome.diagnostics.count("warning:"), problem, outcome.cpu)
+
+
+def _has_includes(source: Source) -> bool:
+    with suppress(OSError):
+        return bool(_INCLUDES.search(Path(source.compile.path).read_bytes()))
+    return True
