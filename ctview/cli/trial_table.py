@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 
-from rich.console import Console
+from rich.console import Console, Group
 from rich.live import Live
 from rich.table import Table
 from rich.text import Text
@@ -63,16 +63,14 @@ def run_search(
         yield running.result(), next(iter(received), None)
 
 
-def _table(trials: Trials, search: Search) -> Table:
+def _table(trials: Trials, search: Search) -> Group:
     spent, budget = (quantity(each, "seconds") for each in (trials.spent, trials.budget))
     caption = f"{spent} of CPU time, of at most {budget}. Ctrl-C keeps what is proven."
-    table = Table(
-        "remedy", "trial", "done", "saves", box=None, caption=caption, caption_justify="left"
-    )
+    table = Table("remedy", "trial", "done", "saves", box=None)
     stages = list(trials.stages)
     for number, stage in enumerate(stages):
         remedy = search.remedies.get(stage.remedy)
         is_last = all(later.remedy != stage.remedy for later in stages[number + 1 :])
         saves = saving_in_words(remedy.saving) if remedy and is_last and any(remedy.saving) else ""
         table.add_row(*map(Text, (stage.remedy, stage.doing, f"{stage.done}/{stage.count}", saves)))
-    return table
+    return Group(table, Text(f" {caption}"))

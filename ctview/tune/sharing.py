@@ -73,6 +73,10 @@ class Sharing:
             options = [(0.0, Plan())]
             for plan in (Plan(mine), Plan((), users)):
                 options.append((saving_of(trials, plan).share * trials.whole, plan))
+            if mine and not options[1][0]:  # none of its groups was timed, so go by the others
+                rest = [group for group in self._groups if group not in mine]
+                shares = (saving_of(trials, Plan(each)).share for each in (self._groups, rest))
+                options[1] = (next(shares) - next(shares)) * trials.whole, Plan(mine)
             if mine and (both := self._with_header(members, mine, users)):
                 choice = self._choices[next(iter(both))]
                 gain = choice.net(sum(bool(step.pch) for step in Plan(mine, both).steps(members)))

@@ -43,7 +43,11 @@ def survey(trials: Trials) -> None:
     trials.each(Stage("", "reading the sources"), read, readable)
     timing = Stage("", "timing the build as it is")
     first = spread(trials.sources, _FIRST_TIMED, trials.cost)
-    trials.each(timing, lambda source: trials.left > 0 and trials.measure(Step((source,))), first)
+    trials.each(
+        timing,
+        lambda source: trials.left > trials.cost(source) and trials.measure(Step((source,))),
+        first,
+    )
     trials.each(timing, time_link, trials.project.links)
 
 
