@@ -48,5 +48,5 @@ def last_snapshot(feed: Feed) -> Profile:
     profile = feed.snapshot(patience=2)
     if not feed.is_naming:
         return profile
-    say("reading debug information, which takes some seconds for each large source file")
+    say("reading debug information")
     return feed.snapshot()

@@ -22,6 +22,7 @@ from ctview.live.build.processes import period_at
 from ctview.live.procfs import NOTHING, Counts
 from ctview.model.display import printable
 from ctview.model.profile import Profile
+from ctview.record.build_program import BuildProgram
 from ctview.record.finishing import Finisher
 from ctview.record.session import Watch
 from ctview.toolchain.compile import Compile
@@ -58,6 +59,8 @@ class Recording(Watch):
         self._name, self._pid = os.path.basename(program), child.pid
         self._output, self._finisher = output, finisher
         self._may_be_build = finisher is not None
+        self._lines = lines
+        self._program: BuildProgram | None = None
         self._looks_like_build = self._may_be_build and belongs_to_a_build(self._name)
         self._looks, self._interrupts = Pace(), 0
         self._usage, self._peak, self._exit_time = NOTHING, 0, 0.0
@@ -84,6 +87,10 @@ class Recording(Watch):
     def activity(self) -> str:
         """What is being done after the command's end, if anything."""
         return self._finisher.activity if self._finisher else ""
+
+    @property
+    def is_naming(self) -> bool:
+        return super().is_naming or bool(self._program and self._program.is_naming)
 
     @property
     def compiles(self) -> list[Compile]:
@@ -145,6 +152,8 @@ class Recording(Watch):
 
     def snapshot(self, patience: float | None = None) -> Profile:
         is_complete, profile = self.returncode is not None, super().snapshot(patience)
+        if self._program and "files" in profile.views:
+            profile = self._program.in_place_of(profile, patience)
         # The run may have become a build since, so the profile must say which it is.
         profile.first_metric, build = "cpu", self._build if "files" in profile.views else None
         profile.elapsed, profile.exit_status = self._exit_time or self._now(), self.returncode
@@ -183,6 +192,13 @@ class Recording(Watch):
     def _prepare(self, build: Build) -> None:
         if self._finisher:
             self._finisher.follow(build, self._epoch)
+        if self._lines:
+            self._program = BuildProgram(build, self._pid, self._interval)
+
+    def _drain(self) -> None:
+        super()._drain()
+        if self._program:
+            self._program.step()
 
     def _sample_period(self) -> float:
         """Returns a period that is finer at first, so that a short run has a curve too."""
@@ -201,6 +217,8 @@ class Recording(Watch):
         return not is_compiling or self._now() > self._exit_time + _GRACE
 
     def _wind_up(self) -> None:
+        if self._program:
+            self._program.stop()
         if self._root_ended:
             self._reap()
             if self._finisher and self._build:

@@ -10,6 +10,7 @@ from ctview.model.builder import ProfileBuilder
 from ctview.model.profile import Profile
 from ctview.model.timeline import (
     ANON_SUM,
+    CPU,
     FILE_SUM,
     INTERVAL,
     MAJOR_RATE,
@@ -177,3 +178,17 @@ def test_a_mapping_decides_only_if_its_faults_must_be_the_findings(total, expect
     builder.add_timeline(timeline([5000] * 4, [9] * 4))
     (finding,) = findings(builder.build())
     assert (finding.id, finding.view, finding.entries) == (expected, "mappings", (mapping,))
+
+
+def test_faults_that_are_a_sliver_of_the_run_get_no_finding():
+    def leak(percent):
+        busy = {CPU: [percent] * 20}
+        return Profile(timelines=[timeline([2560] * 20, range(10, 210, 10), **busy)])
+
+    assert (ids(leak(20)), ids(leak(40))) == (["fault-growth"], [])  # 4.4% and 2.2%
+
+
+def test_faults_cost_no_more_than_the_cpu_time_that_was_measured():
+    line = timeline([500_000] * 10, [5] * 10, **{CPU: [90] * 10})
+    (finding,) = findings(Profile(timelines=[line]))
+    assert 8 < finding.stake <= 9 and "at most" in finding.evidence

@@ -1,0 +1,63 @@
+"""How soon the tables of a program full of inlined templates are there. It needs Eigen."""
+
+import resource
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+
+from benchmarks.measure import CTVIEW, verdict
+
+_ROUNDS = 7
+# Its last act is to print the time.
+_PROGRAM = r"""
+#include <Eigen/Dense>
+#include <cstdio>
+#include <ctime>
+int main() {
+  Eigen::MatrixXd a = Eigen::MatrixXd::Random(400, 400);
+  Eigen::VectorXd b = Eigen::VectorXd::Random(400);
+  double sum = 0;
+  for (int round = 0; round < 8; round++) {
+    Eigen::MatrixXd square = a * a.transpose();
+    sum += square.partialPivLu().solve(b).norm();
+    sum += square.householderQr().solve(b).norm();
+    sum += square.llt().solve(b).norm();
+  }
+  timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  std::printf("%f %f %g\n", now.tv_sec + now.tv_nsec / 1e9, 1.0 * clock() / CLOCKS_PER_SEC, sum);
+}
+"""
+
+
+def children_cpu() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def recording(program: Path) -> tuple[float, float]:
+    """The seconds from the program's exit to ctview's, and all of ctview's own CPU time."""
+    command, before = [*CTVIEW, "record", "-o", f"{program}.ctv", "--", program], children_cpu()
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    now, (ended, cpu, _) = time.monotonic(), map(float, done.stdout.split()[:3])
+    if "_mm_" not in done.stdout + done.stderr:
+        raise SystemExit(f"no inlined functions were named:\n{done.stderr}")
+    return now - ended, children_cpu() - before - cpu
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        source, program = Path(folder, "solve.cpp"), Path(folder, "solve")
+        source.write_text(_PROGRAM)
+        subprocess.run(
+            ["c++", "-O2", "-g", "-I/usr/include/eigen3", source, "-o", program], check=True
+        )
+        waits, costs = zip(*(recording(program) for _ in range(_ROUNDS)), strict=True)
+    verdict("From the program's exit until the tables are printed", median(waits), " s", most=1)
+    print(f"ctview's CPU time, with its start-up: {median(costs):.2f} s")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,136 @@
+"""Samples the program that a build tool runs while it compiles nothing, as `make bench` does."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from contextlib import suppress
+from dataclasses import replace
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+from ctview.live.build.build import totals
+from ctview.live.build.commands import NINJAS, Kind, belongs_to_a_build
+from ctview.live.procfs import NOTHING
+from ctview.model.costs import Values
+from ctview.model.errors import CtviewError
+from ctview.model.profile import NOTE, Entries, Profile
+from ctview.record.session import Watch
+
+if TYPE_CHECKING:
+    from ctview.live.build.build import Build
+
+EARLIER = "(before sampling began)"
+_EARLIER_NOTE = "What ran until it was clear that the command runs a program, and no compiler."
+_AS_PROGRAM = f"{NOTE}No compiler was seen, so this is the profile of what the command ran"
+_BUSY, _WORTH_SHOWING = 0.03, 0.1  # CPU seconds of one process
+_MOST_PROGRAMS = 4
+
+
+class BuildProgram:
+    """Decides whether a build is really a run of a program, and samples it for so long.
+
+    Sampling waits for a busy process that is no compiler, so an ordinary build never pays for it.
+    """
+
+    def __init__(self, build: Build, pid: int, interval: float) -> None:
+        self._build, self._pid, self._interval = build, pid, interval
+        self._starter = threading.Thread(target=self._start, name="ctview program", daemon=True)
+        self._watch: _ProgramWatch | None = None
+        self._is_build = False
+        self._of_build, self._of_program = Entries(), Entries()  # those last shown
+
+    def step(self) -> None:
+        """Starts or ends the sampling. Call it on the thread that follows the build."""
+        if self._is_build:
+            return
+        if self._has_proved_a_build():
+            self._is_build = True
+            threading.Thread(target=self.stop, daemon=True).start()  # it may wait for the kernel
+        elif self._starter.ident is None and any(
+            each.kind is Kind.TOOL
+            and each.own.cpu >= _BUSY
+            and not belongs_to_a_build(each.stat.command)
+            for each in self._build.processes.running.values()
+        ):
+            self._starter.start()
+
+    def stop(self) -> None:
+        """Ends the sampling, and waits for that."""
+        if self._starter.ident is not None:
+            self._starter.join()
+        if self._watch:
+            self._watch.stop()
+
+    @property
+    def is_naming(self) -> bool:
+        return bool((watch := self._shown()) and watch.is_naming)
+
+    def in_place_of(self, built: Profile, patience: float | None) -> Profile:
+        """Returns the program's profile if it says more than the build's. Ids stay the same."""
+        if not ((watch := self._shown()) or self._of_program):
+            return built
+        from ctview.model.merge import keeping_ids  # numpy
+
+        if not watch:
+            return keeping_ids(self._of_program, built)
+        self._of_build = self._of_build or built.entries
+        profile = keeping_ids(self._of_build, watch.of_whole_run(built.total, patience))
+        self._of_program = profile.entries
+        profile.timelines, profile.overall = built.timelines, built.overall
+        profile.warnings.append(_AS_PROGRAM)
+        return profile
+
+    def _shown(self) -> _ProgramWatch | None:
+        with self._build.lock:
+            if self._watch is None or self._is_build or self._has_proved_a_build():
+                return None
+            is_worth_it = any(job.used.cpu >= _WORTH_SHOWING for job in self._build.jobs)
+        return self._watch if is_worth_it else None
+
+    def _has_proved_a_build(self) -> bool:
+        """Says whether it has compiled, or has jobs whose order matters: many, or side by side."""
+        build = self._build
+        if build.has_compiled or any(command.name in NINJAS for _, command in build.commands):
+            return True
+        spans = sorted((job.start, job.end) for job in build.jobs if job.used.cpu >= _WORTH_SHOWING)
+        overlaps = (end - start > _WORTH_SHOWING for (_, end), (start, _) in pairwise(spans))
+        return len(spans) > _MOST_PROGRAMS or any(overlaps)
+
+    def _start(self) -> None:
+        # Importing the sampler holds the interpreter, and the scans for jobs must not wait for it.
+        usual = sys.getswitchinterval()
+        sys.setswitchinterval(usual / 50)
+        try:
+            with suppress(CtviewError, OSError):  # the command has ended
+                self._watch = _ProgramWatch(self._pid, self._interval)
+        finally:
+            sys.setswitchinterval(usual)
+
+
+class _ProgramWatch(Watch):
+    """Samples a command that has been running for a moment."""
+
+    _format = "record"
+
+    def __init__(self, pid: int, interval: float) -> None:
+        super().__init__(pid, interval, None, True)
+        self._earlier = NOTHING
+        for stat in self._baseline.values():
+            self._earlier = self._earlier.plus(stat.own).plus(stat.reaped)
+        entry = self._builder.entry("functions", EARLIER)
+        self._builder.note(entry, _EARLIER_NOTE)
+        self._builder.add_stack([entry], self._unit, totals(self._earlier))
+        self._thread.start()
+
+    def of_whole_run(self, whole: Values, patience: float | None) -> Profile:
+        """Returns the profile, with the totals of the command from its start."""
+        profile = self.snapshot(patience)
+        (unit,) = profile.units
+        total = {
+            m: max(unit.total[m] + value, whole[m]) for m, value in totals(self._earlier).items()
+        }
+        return replace(profile, units=[replace(unit, total=unit.total | total)])
+
+    def _is_build(self) -> bool:
+        return False
