@@ -15,6 +15,7 @@ from textual.containers import Container
 from textual.message import Message
 from textual.timer import Timer
 
+from ctview.live.pause.suspension import no_pauses
 from ctview.load.progress import Progress
 from ctview.model.errors import CtviewError
 from ctview.record.feed import BuildFeed
@@ -145,7 +146,7 @@ class CtviewApp(App[None], inherit_bindings=False):
 
     def edit(self, path: Path, line: int) -> None:
         try:
-            with self.suspend():
+            with no_pauses(), self.suspend():
                 problem = run_editor(path, line)
                 wait_for_foreground()
         except SuspendNotSupported:
@@ -163,7 +164,7 @@ class CtviewApp(App[None], inherit_bindings=False):
             self._update()
 
     def _suspend_job(self) -> None:
-        with suppress(SuspendNotSupported), self.suspend():
+        with suppress(SuspendNotSupported), no_pauses(), self.suspend():
             stop_job()
             wait_for_foreground()
 

@@ -29,6 +29,7 @@ _SECTIONS = {
     "Processes": (
         ("a", "Attach to a running process"),
         ("b", "What the recorded command has printed"),
+        ("p", "Allow sampling by briefly stopping the process"),
         ("Space i", "Pause and resume; change the interval"),
         ("← → + -", "Read values off a chart; zoom in and out"),
     ),

@@ -52,6 +52,7 @@ class Commands:
             "f": workspace.toggle_inlined,
             "a": workspace.pick_process,
             " ": workspace.toggle_pause,
+            "p": workspace.ask_to_allow_pauses,
             "i": workspace.ask_for_interval,
             "w": workspace.ask_where_to_save,
         }

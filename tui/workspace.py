@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from ctview.load.task import LoadTask
 from ctview.model.profile import Profile
 from ctview.model.saving import DEFAULT_FILE, save
-from ctview.record.feed import BuildFeed, Feed
+from ctview.record.feed import BuildFeed, Feed, PausingFeed
 from ctview.source.lookup.finder import SourceFinder, SourceOptions
 from ctview.tui.background import Background
 from ctview.tui.browser import Browser
@@ -167,6 +167,14 @@ class Workspace:
                     chart.show_newest()
             if not self.paused:
                 self._follow(self.live, wait=False)
+
+    def ask_to_allow_pauses(self) -> None:
+        feed = self.live.feed if self.live else None
+        if isinstance(feed, PausingFeed) and feed.could_pause:
+            question = "Sample by stopping it for moments? A system call may end early."
+            self.browser.confirm(question, feed.allow_pauses)
+        else:
+            self.browser.message = "Stopping the process would show nothing more."
 
     def ask_for_interval(self) -> None:
         if not (self.live and (feed := self.live.feed)):

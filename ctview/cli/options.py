@@ -41,6 +41,7 @@ class Options:
     interval: float = 1.0
     duration: float | None = None
     no_lines: bool = False
+    pause: bool = False
     no_cache: bool = False
     own: bool = False
     fold_inlined: bool = False
@@ -200,4 +201,5 @@ watching = _group(
         help="Stop watching after so many seconds.",
     ),
     click.option("--no-lines", is_flag=True, help="Read counters only; sample no source lines."),
+    click.option("--pause", is_flag=True, help="Allow sampling by briefly stopping the process."),
 )

@@ -69,6 +69,7 @@ class Stat(NamedTuple):
     is_kernel_thread: bool = False
     is_fork: bool = False  # it has not called exec, so its name is its parent's
     wait_status: int = 0  # once it has ended
+    system: float = 0.0  # the seconds of its own CPU time that it spent in the kernel
 
     @property
     def has_ended(self) -> bool:
@@ -117,12 +118,18 @@ def stat(pid: int, thread: int | None = None) -> Stat | None:
         is_kernel_thread=bool(int(field[6]) & _KERNEL_THREAD),
         is_fork=bool(int(field[6]) & _FORK_WITHOUT_EXEC),
         wait_status=int(field[49]) if len(field) > 49 else 0,
+        system=int(field[12]) / TICKS,
     )
 
 
 def cpu_time(pid: int) -> float:
     """Returns a process's CPU seconds. Raises OSError once it has been reaped."""
     return time.clock_gettime(~pid << 3 | 2)  # the id that clock_getcpuclockid(3) gives
+
+
+def thread_cpu_time(pid: int, thread: int) -> float:
+    """Returns a thread's CPU seconds as the scheduler counts them, or 0 if it does not."""
+    return int((read(f"/proc/{pid}/task/{thread}/schedstat") or b"0").split()[0]) / 1e9
 
 
 def precise_stat(pid: int) -> Stat | None:

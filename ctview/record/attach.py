@@ -11,15 +11,25 @@ from ctview.record.session import Watch
 
 
 def attach(
-    pid: int, interval: float = 1.0, *, duration: float | None = None, sample_lines: bool = True
+    pid: int,
+    interval: float = 1.0,
+    *,
+    duration: float | None = None,
+    sample_lines: bool = True,
+    pause: bool = False,
 ) -> Feed:
-    """Starts to watch a process. It ends after `duration`, or with the last descendant."""
-    return _Attachment(find_process(str(pid)), interval, duration, sample_lines)
+    """Starts to watch a process. It ends after `duration`, or with the last descendant.
+
+    `pause` allows sampling by briefly stopping it, where perf events fall short.
+    """
+    return _Attachment(find_process(str(pid)), interval, duration, sample_lines, pause)
 
 
 class _Attachment(Watch):
-    def __init__(self, pid: int, interval: float, duration: float | None, lines: bool) -> None:
-        super().__init__(pid, interval, duration, lines)
+    def __init__(
+        self, pid: int, interval: float, duration: float | None, lines: bool, pause: bool
+    ) -> None:
+        super().__init__(pid, interval, duration, lines, pause)
         if self._is_build():  # so that even the first snapshot is a build's
             with self._surviving("the count of jobs"):
                 self._become_build()

@@ -45,6 +45,7 @@ class Recording(Watch):
     """
 
     _format = "record"
+    _how_to_pause = "a run without --no-pause"
 
     def __init__(
         self,
@@ -54,6 +55,7 @@ class Recording(Watch):
         finisher: Finisher | None,
         interval: float,
         lines: bool,
+        pause: bool,
     ) -> None:
         self.returncode: int | None = None  # 128 + N after signal N
         self._name, self._pid = os.path.basename(program), child.pid
@@ -65,7 +67,7 @@ class Recording(Watch):
         self._looks, self._interrupts = Pace(), 0
         self._usage, self._peak, self._exit_time = NOTHING, 0, 0.0
         self._reaping, self._exited = threading.RLock(), threading.Event()
-        super().__init__(child.pid, interval, None, lines and not self._looks_like_build)
+        super().__init__(child.pid, interval, None, lines and not self._looks_like_build, pause)
         self._epoch = time.time() - self._now()
         self._peak_before_exec = child.inherited_memory
         if self._looks_like_build:  # or its first jobs would be over before anybody looks
@@ -206,7 +208,10 @@ class Recording(Watch):
 
     def _time_the_exit(self) -> None:
         """Notes when the command exits. The sampling thread may be busy for a second."""
-        os.waitid(os.P_PID, self._pid, os.WEXITED | os.WNOWAIT)
+        while (news := os.waitid(os.P_PID, self._pid, os.WEXITED | os.WNOWAIT)) and (
+            news.si_code in (os.CLD_TRAPPED, os.CLD_STOPPED)
+        ):
+            time.sleep(0.002)  # a tracer's process hears of each pause, whatever it waits for
         self._exit_time = self._now()
 
     def _is_over(self) -> bool:

@@ -37,6 +37,18 @@ class Feed(Protocol):
 
 
 @runtime_checkable
+class PausingFeed(Feed, Protocol):
+    """A feed that can also sample by briefly stopping the program, once the user allows it."""
+
+    @property
+    def could_pause(self) -> bool:
+        """Whether `allow_pauses` would add anything."""
+
+    def allow_pauses(self) -> None:
+        """Gives the user's consent."""
+
+
+@runtime_checkable
 class BuildFeed(Feed, Protocol):
     """The feed of a command that ctview started."""
 

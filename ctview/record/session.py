@@ -9,8 +9,10 @@ from contextlib import contextmanager
 from math import inf
 from typing import TYPE_CHECKING
 
+from ctview.live import procfs, yama
 from ctview.live.counters.process_tree import ProcessTree
 from ctview.live.counters.timelines import TimelineBuilder
+from ctview.live.perf.cut_stacks import cut_warnings
 from ctview.live.procfs import Counts
 from ctview.live.sleep import WakeableSleep
 from ctview.model.builder import ProfileBuilder
@@ -18,11 +20,12 @@ from ctview.model.profile import Entries, Profile
 
 if TYPE_CHECKING:
     from ctview.live.build.build import Build
-    from ctview.live.perf.sampler import LineSampler
+    from ctview.live.perf.sampler import LineSampler, PerfUnavailable
 
 SHORTEST_INTERVAL = 0.05
 _GLANCE_PERIOD = 0.1
 _NAMING = "Still reading debug information; meanwhile only the charts and totals are up to date"
+_PAUSING = "Sampling by pausing the program for moments, so lines of faults are estimates: "
 
 
 class Watch:
@@ -32,8 +35,11 @@ class Watch:
     """
 
     _format = "live"
+    _how_to_pause = "the key p or --pause"
 
-    def __init__(self, pid: int, interval: float, duration: float | None, lines: bool) -> None:
+    def __init__(
+        self, pid: int, interval: float, duration: float | None, lines: bool, pause: bool
+    ) -> None:
         self._interval = max(interval, SHORTEST_INTERVAL)
         self._duration = inf if duration is None else duration
         self._builder = ProfileBuilder(self._format)
@@ -46,6 +52,10 @@ class Watch:
         self._stopping = self._finished = self._root_ended = False
         self._build: Build | None = None
         self._retired = Entries()  # those of the last snapshot as a program
+
+        self._may_pause = pause
+        self._refusal = ""  # why there are no perf events, while pauses could stand in
+        self._offer = ""  # the warning that says so
 
         self._tree = ProcessTree(pid)
         # Opening the sampler takes a while. Faults counted meanwhile would have no samples, and
@@ -76,6 +86,16 @@ class Watch:
     def is_naming(self) -> bool:
         return bool((sampler := self._sampler) and sampler.is_naming)
 
+    @property
+    def could_pause(self) -> bool:
+        if self._may_pause or self._finished or self._build:
+            return False
+        return bool(self._refusal or ((sampler := self._sampler) and sampler.could_pause))
+
+    def allow_pauses(self) -> None:
+        self._may_pause = True
+        self._sleep.ring()
+
     def wait(self, seconds: float) -> bool:
         with self._changed:
             # A sample that came while the caller was busy with the last one counts as the next.
@@ -105,7 +125,9 @@ class Watch:
                 unit.total = {"minor_faults": minor, "major_faults": major, "cpu": cpu}
                 if sampler and not sampler.settle(unit.total, patience):
                     warnings.insert(0, _NAMING)
+                unit.total |= sampler.waiting if sampler else {}
                 profile = self._builder.snapshot()
+                warnings += cut_warnings(profile)
                 self._retired = profile.entries
         profile.warnings = [*warnings, *profile.warnings]
         profile.timelines, profile.overall = timelines, overall
@@ -146,18 +168,52 @@ class Watch:
 
     def _start_sampler(self) -> LineSampler | None:
         from ctview.live.perf.sampler import LineSampler, PerfUnavailable
+        from ctview.live.perf.system_call import check_platform
 
-        sampler = None
         try:
-            sampler = LineSampler(self._builder, self._unit)
+            check_platform()
+        except PerfUnavailable as error:
+            self._warnings[str(error)] = None
+            return None
+        sampler = LineSampler(self._builder, self._unit)
+        try:
             for process in self._tree.living():
                 sampler.follow(process.pid)
         except PerfUnavailable as error:
-            self._warnings[str(error)] = None
-            if sampler:
-                sampler.close()
+            sampler.close()
+            self._offer_pauses(error)
             return None
         return sampler
+
+    def _offer_pauses(self, refusal: PerfUnavailable) -> None:
+        """Says why there are no lines, and how to get them. If Yama is in the way, one way."""
+        pid = self._tree.root.pid
+        if obstacle := yama.obstacle(pid):
+            is_enough = "`sudo" in refusal.cause
+            self._offer = str(refusal) + (
+                "" if is_enough else f". Nor can it be paused: {obstacle}"
+            )
+        elif procfs.read(f"/proc/{pid}/auxv") is None:  # it is closed to ctview
+            self._offer = str(refusal)
+        else:
+            self._refusal = refusal.cause
+            self._offer = (
+                f"no source lines; {self._how_to_pause} gets them by pausing the program "
+                f"for moments: {refusal.cause}"
+            )
+        self._warnings[self._offer] = None
+
+    def _begin_pauses(self) -> None:
+        from ctview.live.perf.sampler import LineSampler
+
+        if self._refusal:
+            sampler = LineSampler(self._builder, self._unit)
+            with self._changed:
+                del self._warnings[self._offer]
+                self._warnings[_PAUSING + self._refusal] = None
+                self._sampler, self._refusal, self._offer = sampler, "", _PAUSING + self._refusal
+        if self._sampler:
+            self._sampler.allow_pauses()
 
     def _become_build(self) -> None:
         """Turns from sampling lines to following jobs.
@@ -176,7 +232,8 @@ class Watch:
         self._prepare(build)
         build.processes.adopt([self._tree.root.pid, *(each.pid for each in self._tree.living())])
         with self._changed:
-            self._sampler, self._build = None, build
+            self._sampler, self._build, self._refusal = None, build, ""
+            self._warnings.pop(self._offer, None)  # a build needs no lines
 
     def _run(self) -> None:
         try:
@@ -242,8 +299,11 @@ class Watch:
             self._changed.notify_all()
 
     def _drain(self) -> None:
+        if self._may_pause and not self._build:
+            self._begin_pauses()
         if sampler := self._sampler:
             try:
+                sampler.look(self._tree.living())
                 sampler.drain()
             except Exception as error:  # the counters do not depend on it
                 sampler.close()

@@ -21,6 +21,7 @@ def record(
     capture: bool,
     interval: float = 1.0,
     sample_lines: bool = True,
+    pause: bool = True,
     as_program: bool = False,
     trace_clang: bool = True,
     add_options: bool = True,
@@ -61,7 +62,7 @@ def record(
             if as_program
             else Finisher(traces, trace_clang=trace_clang, read_includes=read_includes)
         )
-        return Recording(command[0], child, output, finisher, interval, sample_lines)
+        return Recording(command[0], child, output, finisher, interval, sample_lines, pause)
     except BaseException:
         if child:
             child.abandon()

@@ -14,6 +14,8 @@ _SAMPLERS = ("record", "live", "perf")
 def findings(profile: Profile, finder: SourceFinder | None = None) -> list[Finding]:
     """Returns a profile's findings, the costliest first. A healthy or tiny profile has none."""
     found = {finding.id: finding for finding in _unranked(profile, finder)}
+    if profile.elapsed is None and len(found) > 1:  # a server waits as a matter of course
+        found.pop("mostly-waiting", None)
     exact = [found[each].stake for each in ("unity-build", "precompiled-header") if each in found]
     if "headers" in found and exact and max(exact) >= found["headers"].stake / 3:
         del found["headers"]
@@ -30,6 +32,10 @@ def _unranked(profile: Profile, finder: SourceFinder | None) -> Iterator[Finding
         from ctview.analysis.findings.faults import fault_findings
 
         yield from fault_findings(profile)
+    if "waiting" in profile.metrics:
+        from ctview.analysis.findings.waiting import waiting_findings
+
+        yield from waiting_findings(profile)
     time = max(profile.total.get(metric, 0.0) for metric in ("wall", "cpu", "user"))
     if time >= _TINY_COMPILE and views & {"passes", "phases"}:
         from ctview.analysis.findings.compile_time import compile_findings

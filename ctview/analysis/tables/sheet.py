@@ -14,7 +14,7 @@ from ctview.analysis.tables.shorten import PLACE_MARK
 from ctview.analysis.tables.views import style_of
 from ctview.model.costs import Floats, is_peak, known
 from ctview.model.display import at_least, quantity
-from ctview.model.facts import BAD_ENDS, STATUS
+from ctview.model.facts import BAD_ENDS, ESTIMATED, STATUS
 from ctview.model.include_graph import IncludeGraph
 from ctview.model.profile import Entries, Profile, Unit
 from ctview.source.system_paths import is_system_path
@@ -193,6 +193,8 @@ def _cost_columns(profile: Profile, listing: Listing, metric: str) -> list[Colum
     sides = listing.sides(metric)
     unit, whole, label = profile.metrics[metric], listing.whole.get(metric), metric_label(metric)
     whole = None if is_peak(metric) else whole
+    if len(profile.units) == 1 and metric in profile.units[0].facts.get(ESTIMATED, "").split():
+        label += " (est.)"
     partial = listing.partial.get(metric, ())
     if len({column.tobytes() for column in sides.values()}) == 1 and len(sides) == 2:
         return [Column(label, unit, sides["self"], whole, partial=partial)]

@@ -14,6 +14,7 @@ from ctview.cli.options import Options, finding_sources, printing, saving, watch
 from ctview.cli.printing import print_profile, print_report, write_lines
 from ctview.cli.screen import ENDING_SIGNALS, run_app
 from ctview.cli.terminal import is_interactive, screen_and_keyboard
+from ctview.live.pause.suspension import no_pauses
 from ctview.model import timeline as series
 from ctview.model.errors import CtviewError
 from ctview.model.saving import save
@@ -42,7 +43,11 @@ class _Session:
 
         options = self._options
         self.feed = attach(
-            pid, options.interval, duration=options.duration, sample_lines=not options.no_lines
+            pid,
+            options.interval,
+            duration=options.duration,
+            sample_lines=not options.no_lines,
+            pause=options.pause,
         )
         return self.feed
 
@@ -70,6 +75,7 @@ def attach(process: str | None, **options: Any) -> None:
     Examples:
       ctview attach 4242
       ctview attach make --duration 5 --json
+      ctview attach 4242 --pause
     """
     watch(process, Options(**options))
 
@@ -99,6 +105,8 @@ def _watch_without_screen(session: _Session, pid: int, options: Options) -> None
     for number in ENDING_SIGNALS:
         if signal.getsignal(number) != signal.SIG_IGN or number != signal.SIGHUP:  # as under nohup
             signal.signal(number, lambda *_: interrupted.set())
+    if options.pause and signal.getsignal(signal.SIGTSTP) != signal.SIG_IGN:
+        signal.signal(signal.SIGTSTP, _suspend)
     feed, printed = session.attach(pid), 0.0
     try:
         heading = "".join(f"{label:>12}" for label, _ in (("seconds", 1), *_COLUMNS.values()))
@@ -117,6 +125,14 @@ def _watch_without_screen(session: _Session, pid: int, options: Options) -> None
     if not options.prints:
         write_lines([""])
     print_profile(last_snapshot(feed), options)
+
+
+def _suspend(*_: object) -> None:
+    """Does as Ctrl-Z would, but not while the watched process is paused."""
+    with no_pauses():
+        signal.signal(signal.SIGTSTP, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGTSTP)
+        signal.signal(signal.SIGTSTP, _suspend)
 
 
 def _sample_lines(timeline: Timeline, after: float) -> Iterator[str]:

@@ -48,6 +48,7 @@ _SUMMARY_ROWS = 5
 )
 @click.option("--as-program", is_flag=True, help="Sample its own lines, even if it compiles.")
 @click.option("--no-lines", is_flag=True, help="Sample no source lines of a program.")
+@click.option("--no-pause", is_flag=True, help="Never sample a program by briefly stopping it.")
 @click.option("--no-traces", is_flag=True, help="Get no traces of Clang; time its jobs only.")
 @click.option(
     "--trace-after", is_flag=True, help="Add no option to Clang; compile again for traces."
@@ -58,6 +59,7 @@ _SUMMARY_ROWS = 5
 def record(
     command: tuple[str, ...],
     as_program: bool,
+    no_pause: bool,
     no_traces: bool,
     trace_after: bool,
     no_includes: bool,
@@ -86,6 +88,7 @@ def record(
         start.record,
         command,
         sample_lines=not options.no_lines,
+        pause=not no_pause,
         as_program=as_program,
         trace_clang=not no_traces,
         add_options=not trace_after,

@@ -30,7 +30,7 @@ ASSEMBLER = re.compile(r"(.+-)?as")
 NINJAS, MAKES = frozenset({"ninja", "samu"}), frozenset({"make", "gmake", "bmake"})
 _BUILD_TOOLS = NINJAS | MAKES | {"cmake", "meson", "scons", "ccache", "lto-wrapper", "libtool"}
 ELSEWHERE = frozenset({"sccache", "distcc", "icecc", "bazel", "buck2", "docker", "podman"})
-_SHELLS = frozenset({"sh", "bash", "dash", "zsh", "ksh", "ash", "env", "nice", "time", "timeout"})
+SHELLS = frozenset({"sh", "bash", "dash", "zsh", "ksh", "ash", "env", "nice", "time", "timeout"})
 _CMAKE_CHORE = re.compile(r"cmake_\w+|-S.*|--check-build-system|--build")
 _LEVEL = re.compile(r"-O(\d?|[sgz]|fast)")
 _DEBUG = re.compile(r"-g(gdb)?[0-3]?|-gdwarf(-\d)?|-gline-tables-only")
@@ -102,11 +102,7 @@ def identify(
     if called in NINJAS | MAKES:
         return Command(Kind.BUILD_TOOL, called, folder, words)
     is_chore = called == "cmake" and any(map(_CMAKE_CHORE.fullmatch, words[1:3]))
-    if (
-        is_chore
-        or not _SHELLS.isdisjoint((name, called))
-        or {name, real} & _BUILD_TOOLS - {"cmake"}
-    ):
+    if is_chore or not SHELLS.isdisjoint((name, called)) or {name, real} & _BUILD_TOOLS - {"cmake"}:
         return Command(Kind.OVERHEAD)
     words = with_response_files(words, folder)
     if name.startswith("lto1"):

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
-from ctview.live import procfs
+from ctview.live import procfs, yama
 from ctview.live.gcc.memory import Memory, Torn
 from ctview.live.gcc.program import NEWEST_TESTED, Program, Unsupported
 from ctview.live.gcc.reader import Reader, Unnamed
@@ -199,9 +199,11 @@ class Compiler:
         elif isinstance(error, PermissionError):
             process = procfs.stat(self._pid)
             if process and not process.has_ended:  # what has exited belongs to root
+                cause = (
+                    yama.obstacle(self._pid) or "It is another user's, or its file is unreadable"
+                )
                 self._report(
-                    "gave no names: there is no permission to read it. It is another user's, its"
-                    f" file is not readable, or kernel.yama.ptrace_scope forbids it. {_INSTEAD}"
+                    f"gave no names: there is no permission to read it. {cause}. {_INSTEAD}"
                 )
         elif not isinstance(error, FileNotFoundError | ProcessLookupError):
             self._report(f"gave no more names after an error in the sampler: {error!r}.")

@@ -13,7 +13,7 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from ctview.live.perf.eh_frame import EhFrame, Rule
+from ctview.live.perf.eh_frame import Computed, EhFrame, Rule
 from ctview.live.perf.maps import Mapping, read_maps
 from ctview.source.binary.debuginfod import Debuginfod
 from ctview.source.binary.elf import ElfContents
@@ -30,7 +30,7 @@ class CodeFile:
 
     def __init__(self, name: str, descriptor: int | None = None, root: Path | None = None) -> None:
         self.name, self._descriptor, self._root = name, descriptor, root
-        self._rules: dict[int, Rule | None] = {}
+        self._rules: dict[int, Rule | Computed | None] = {}
         self._frames = None
         self._reading, self.servers = threading.Lock(), Debuginfod()
         self._read: Binary | None = None
@@ -39,7 +39,7 @@ class CodeFile:
             self._version = _version(os.fstat(descriptor))
             self._frames = EhFrame(descriptor)
 
-    def rule_at(self, offset: int) -> Rule | None:
+    def rule_at(self, offset: int) -> Rule | Computed | None:
         if offset not in self._rules:
             self._rules[offset] = self._frames.rule_at(offset) if self._frames else None
         return self._rules[offset]

@@ -15,9 +15,10 @@ from ctview.live.perf.code_files import CodeFiles
 from ctview.live.perf.maps import AddressSpace, heap_start, read_maps
 from ctview.live.perf.open_events import OpenEvents, ThreadEvents
 from ctview.live.perf.process import Process
-from ctview.live.perf.ring import SAMPLE, RingPair
-from ctview.live.perf.system_call import CLOCK, MAJOR, SOME_MINOR, refusal
-from ctview.live.perf.tally import Tally, metric_of
+from ctview.live.perf.ring import SAMPLE, Rings
+from ctview.live.perf.samples import Samples, copy_size
+from ctview.live.perf.system_call import CLOCK, DEEP_CLOCK, EVERY_MINOR, refusal
+from ctview.live.perf.tally import CPU, MINOR
 from ctview.live.perf.throttle import Throttle
 
 _MAPS, _LOST, _COMM, _EXIT, _FORK, _MMAP2 = -1, 2, 3, 4, 7, 10  # _MAPS is ctview's own
@@ -25,12 +26,13 @@ _BY_EXEC = 1 << 13
 _IDS = struct.Struct("4xH2xII")  # flags, pid, tid
 _FAMILY = struct.Struct("8xIIII")  # pid, parent's pid, tid, parent's tid
 _LOST_COUNT = struct.Struct("16xQ")
-_WEIGHTS = {CLOCK.metric: CLOCK.period / 1e9, MAJOR.metric: 1, SOME_MINOR.metric: SOME_MINOR.period}
 _CRAMPED = (
     "Open files or locked memory ran short, so some threads and children are "
     "sampled late or not at all: see `ulimit -Hn` and `ulimit -l`"
 )
 _ATTEMPTS = 4
+_SHALLOW_RUN = 50  # samples in a row that need no deep copy, after which those end
+_CALLERS_IN_A_ROUND = 48
 _SECOND = 10**9
 
 
@@ -40,10 +42,10 @@ class Collector:
     It is not for two threads at once, apart from `opened.counts`.
     """
 
-    def __init__(self) -> None:
-        self.opened, self.tally = OpenEvents(), Tally()
+    def __init__(self, files: CodeFiles) -> None:
+        self.opened, self.samples = OpenEvents(), Samples()
         self.warnings: dict[str, None] = {}  # each says that threads have run unwatched
-        self._files, self._throttle = CodeFiles(), Throttle()
+        self._files, self._throttle = files, Throttle()
         self._processes: dict[int, Process] = {}
         self._covered: dict[int, ThreadEvents] = {}
         self._strays: dict[int, int] = {}  # tid: pid, for those born without events
@@ -128,7 +130,7 @@ class Collector:
     def _replay(self) -> None:
         started, now = time.thread_time(), time.monotonic_ns()
         overdue = len(self._queue)
-        for rings in self.opened.ring_pairs:
+        for rings in self.opened.rings:
             self._read(rings)
         # What is newer than `now` may depend on a record in a ring that was read before it.
         fresh = self._queue[overdue:]
@@ -137,21 +139,33 @@ class Collector:
         faults = 0.0
         for when, kind, content in sorted(due, key=itemgetter(0)):
             if kind == SAMPLE:
-                metric, record, weight = content
+                event, record, weight = content
                 _, pid, tid = _IDS.unpack_from(record)
                 process = self._processes.get(pid) or self._process(pid)
-                self.tally.add(process, metric, record, weight)
+                self.samples.add(process, event, record, weight)
                 self._sampled[pid] = tid
-                faults += weight if metric == SOME_MINOR.metric else 0
+                faults += weight if event.metric == MINOR else 0
             else:
                 self._note(when, kind, content)
+        self.samples.end_round()
         self._tidy()
+        self._choose_clock()
         complete = self.opened.complete
         wanted = self._throttle.affords_every_fault(complete, time.thread_time() - started, faults)
-        if complete and any(rings.full.overflowed for rings in self.opened.ring_pairs):
+        if complete and any(rings.full.overflowed for rings in self.opened.rings):
             wanted = False
         if wanted != complete:
             self.opened.set_complete(wanted)
+
+    def _choose_clock(self) -> None:
+        """Copies less of the stack while that is enough, which leaves more room in the rings."""
+        if depths := self.samples.depths:
+            if max(depths) >= min(each.fitted(CLOCK).stack_bytes for each in self.opened.rings):
+                self.opened.set_clock(DEEP_CLOCK)
+                depths.clear()
+            elif len(depths) >= _SHALLOW_RUN:
+                self.opened.set_clock(CLOCK)
+                depths.clear()
 
     def _tidy(self) -> None:
         while self._idle:
@@ -163,26 +177,33 @@ class Collector:
             if process and (mappings := process.look(tid, _SECOND)):
                 self._queue.append((before, _MAPS, (pid, mappings)))
 
-    def _read(self, rings: RingPair) -> None:
-        steady, full, tally = rings.steady.read(), rings.full.read(), self.tally
+    def _read(self, rings: Rings) -> None:
+        rings.steady.longest = rings.fitted(self.opened.clock).stack_bytes
+        steady, full, tally = rings.steady.read(), rings.full.read(), self.samples.tally
         if rings.full.overflowed:
             rings.complete_until = min(rings.complete_until, full[-1][0])
         low, high = rings.complete_from, rings.complete_until
         kept = self._throttle.share_to_keep(len(steady))
+        callers = rings.callers.read()
+        step = 1 + int(len(callers) / (_CALLERS_IN_A_ROUND * kept if self.opened.complete else 4))
+        for when, kind, record in callers[::step]:
+            if kind == SAMPLE and (event := rings.events.get(copy_size(record))):
+                self._queue.append((when, kind, (event, record, 0)))
         for when, kind, record in full:
-            if kind == SAMPLE and low <= when <= high and (metric := metric_of(record)):
-                self._queue.append((when, kind, (metric, record, 1)))
+            if kind == SAMPLE and low <= when <= high and copy_size(record):
+                self._queue.append((when, kind, (EVERY_MINOR, record, 1)))
         tally.received += len(steady)
         tally.overflowed |= rings.steady.overflowed
         for when, kind, record in steady:
             if kind != SAMPLE:
                 self._queue.append((when, kind, record))
-            elif metric := metric_of(record):
-                is_minor = metric == SOME_MINOR.metric
+            elif event := rings.events.get(copy_size(record)):
+                is_minor = event.metric == MINOR
                 if not (is_minor and low <= when <= high):
                     tally.thinned |= is_minor or kept < 1
                     if self._random.random() < kept:
-                        self._queue.append((when, kind, (metric, record, _WEIGHTS[metric] / kept)))
+                        weight = event.period / (_SECOND if event.metric == CPU else 1) / kept
+                        self._queue.append((when, kind, (event, record, weight)))
 
     def _note(self, when: int, kind: int, record: Any) -> None:
         if kind == _MAPS:
@@ -191,7 +212,7 @@ class Collector:
         elif kind == _MMAP2:
             self._process(_IDS.unpack_from(record)[1]).note_mapping(record, when)
         elif kind == _LOST:
-            self.tally.lost += _LOST_COUNT.unpack_from(record)[0]
+            self.samples.tally.lost += _LOST_COUNT.unpack_from(record)[0]
         elif kind == _FORK:
             self._born(*_FAMILY.unpack_from(record))
         elif kind == _EXIT:

@@ -14,33 +14,44 @@ from collections import Counter
 from contextlib import suppress
 
 from ctview.live.perf import system_call
-from ctview.live.perf.ring import SMALLEST, RingPair, ring_size
-from ctview.live.perf.system_call import ANY_CPU, CLOCK, EVERY_MINOR, MAJOR, SOME_MINOR, Event
+from ctview.live.perf.ring import SMALLEST, Rings, ring_size
+from ctview.live.perf.system_call import (
+    ANY_CPU,
+    CALLERS,
+    CLOCK,
+    DEEP_CLOCK,
+    EVERY_MINOR,
+    MAJOR,
+    SOME_MINOR,
+    Event,
+)
+from ctview.live.perf.tally import CPU
 
-_EVENTS = (CLOCK, MAJOR, SOME_MINOR, EVERY_MINOR)  # CLOCK reports births, so it opens first
-_FILES_ALONE = len(_EVENTS) + RingPair.FILES
+# MAJOR reports births, so it opens first.
+_EVENTS = (MAJOR, CLOCK, DEEP_CLOCK, CALLERS, SOME_MINOR, EVERY_MINOR)
+_FILES_ALONE = len(_EVENTS) + Rings.FILES
 _MOST_FILES, _SPARE_FILES = 16_384, 200
 
 
 class ThreadEvents:
     """The events opened on one thread. They also cover the threads that inherited them."""
 
-    def __init__(self, ring_pairs: list[RingPair]) -> None:
-        self.ring_pairs = ring_pairs
-        self.inherits = ring_pairs[0].cpu != ANY_CPU
+    def __init__(self, rings: list[Rings]) -> None:
+        self.rings = rings
+        self.inherits = rings[0].cpu != ANY_CPU
         self.threads: set[int] = set()
         self.descriptors: list[tuple[Event, int]] = []
         self._counts: Counter[str] = Counter()
         self._lock = threading.Lock()  # counts are read on another thread
 
-    def open(self, tid: int, complete: bool) -> None:
+    def open(self, tid: int, off: set[Event], in_kernel: bool) -> None:
         for event in _EVENTS:
-            for rings in self.ring_pairs:
-                descriptor = system_call.open_event(event, tid, rings.cpu, enabled=False)
+            for rings in self.rings:
+                fitted = rings.fitted(event)._replace(in_kernel=in_kernel and event.metric == CPU)
+                descriptor = system_call.open_event(fitted, tid, rings.cpu, enabled=False)
                 self.descriptors.append((event, descriptor))
-                ring = rings.full if event is EVERY_MINOR else rings.steady
-                fcntl.ioctl(descriptor, system_call.SET_OUTPUT, ring.descriptor)
-                if complete or event is not EVERY_MINOR:
+                fcntl.ioctl(descriptor, system_call.SET_OUTPUT, rings.ring_of(event).descriptor)
+                if event not in off:
                     fcntl.ioctl(descriptor, system_call.ENABLE, 0)
 
     def counts(self) -> Counter[str]:
@@ -65,9 +76,11 @@ class OpenEvents:
     """All the events that are open, and the rings that they write to."""
 
     def __init__(self) -> None:
-        self.ring_pairs: list[RingPair] = []
+        self.rings: list[Rings] = []
         self.complete = True  # whether every minor fault is sampled
-        self._shared: list[RingPair] = []
+        self.clock = DEEP_CLOCK  # the event that samples CPU time now
+        self.in_kernel = False  # whether it does so in the kernel too
+        self._shared: list[Rings] = []
         self._open: list[ThreadEvents] = []
         self._closed_counts: Counter[str] = Counter()
         self._files_left = 0
@@ -81,13 +94,13 @@ class OpenEvents:
         cpus = system_call.online_cpus()
         size = ring_size(len(cpus))
         try:
-            self._files_left = _available_files() - RingPair.FILES * len(cpus)
+            self._files_left = _available_files() - Rings.FILES * len(cpus)
             for cpu in cpus:
-                self.ring_pairs.append(RingPair(os.getpid(), cpu, size, complete=True))
+                self.rings.append(Rings(os.getpid(), cpu, size, complete=True))
         except OSError as error:
             self.close()
             raise system_call.refusal(error) from error
-        self._shared = self.ring_pairs[:]
+        self._shared, self.in_kernel = self.rings[:], system_call.may_sample_kernel()
 
     def open(self, tid: int, waiting: int) -> ThreadEvents:
         """Opens the events of a thread.
@@ -98,13 +111,14 @@ class OpenEvents:
         if self._files_left - files >= waiting * min(files, _FILES_ALONE):
             events = ThreadEvents(self._shared)
         elif self._files_left >= _FILES_ALONE:
-            events = ThreadEvents([RingPair(tid, ANY_CPU, SMALLEST, complete=self.complete)])
-            self.ring_pairs += events.ring_pairs
+            events = ThreadEvents([Rings(tid, ANY_CPU, SMALLEST, complete=self.complete)])
+            self.rings += events.rings
         else:
             raise OSError(errno.EMFILE, os.strerror(errno.EMFILE))
         self._files_left -= _files_of(events)
         try:
-            events.open(tid, self.complete)
+            off = {CLOCK, DEEP_CLOCK, EVERY_MINOR} - {self.clock, self.complete and EVERY_MINOR}
+            events.open(tid, off, self.in_kernel)
         except OSError:
             self.release(events)
             raise
@@ -119,19 +133,26 @@ class OpenEvents:
             self._open = [each for each in self._open if each is not events]
             self._closed_counts = self._closed_counts + events.counts()
         if not events.inherits:
-            self.ring_pairs.remove(events.ring_pairs[0])
-            events.ring_pairs[0].close()
+            self.rings.remove(events.rings[0])
+            events.rings[0].close()
 
-    def set_complete(self, complete: bool) -> None:
-        """Switches an event on or off, since a new period would not reach inherited copies."""
-        self.complete, before = complete, time.monotonic_ns()
+    def _switch(self, wanted: Event, on: bool) -> None:
+        """Switches an event on or off, since new settings would not reach inherited copies."""
         for events in self._open:
             for event, descriptor in events.descriptors:
-                if event is EVERY_MINOR:
-                    fcntl.ioctl(
-                        descriptor, system_call.ENABLE if complete else system_call.DISABLE, 0
-                    )
-        for rings in self.ring_pairs:
+                if event is wanted:
+                    fcntl.ioctl(descriptor, system_call.ENABLE if on else system_call.DISABLE, 0)
+
+    def set_clock(self, clock: Event) -> None:
+        if clock is not self.clock:
+            self._switch(self.clock, False)
+            self._switch(clock, True)
+            self.clock = clock
+
+    def set_complete(self, complete: bool) -> None:
+        self.complete, before = complete, time.monotonic_ns()
+        self._switch(EVERY_MINOR, complete)
+        for rings in self.rings:
             if complete:
                 rings.complete_from, rings.complete_until = time.monotonic_ns(), math.inf
             else:
@@ -149,12 +170,12 @@ class OpenEvents:
 
     def close(self) -> None:
         self.stop()
-        while self.ring_pairs:
-            self.ring_pairs.pop().close()
+        while self.rings:
+            self.rings.pop().close()
 
 
 def _files_of(events: ThreadEvents) -> int:
-    return len(_EVENTS) * len(events.ring_pairs) if events.inherits else _FILES_ALONE
+    return len(_EVENTS) * len(events.rings) if events.inherits else _FILES_ALONE
 
 
 def _available_files() -> int:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
 from functools import partial
 
 from ctview.live.perf.code_files import CodeFile, CodeFiles
@@ -16,7 +15,8 @@ from ctview.live.perf.maps import (
     mapping_in,
     read_maps,
 )
-from ctview.live.perf.unwind import NOWHERE, Stack, Step, unwind
+from ctview.live.perf.outer_frames import OuterFrames
+from ctview.live.perf.unwind import NOWHERE, Step, Unwinder
 
 UNKNOWN_MAPPING = "(moved by mremap, or unknown)"
 _RED_ZONE, _LARGE_FRAME = 4096, 1 << 20
@@ -27,7 +27,7 @@ class Process:
 
     def __init__(self, files: CodeFiles, space: AddressSpace, heap_start: int) -> None:
         self.space, self.threads = space, set[int]()
-        self._files = files
+        self.outer, self._files = OuterFrames(), files
         self._code: dict[Mapping, CodeFile] = {}
         self._steps: dict[int, Step] = {}
         self._present = AddressSpace()
@@ -35,7 +35,9 @@ class Process:
         self._heap_start, self._last_record = heap_start, b""
 
     def forked(self) -> Process:
-        return Process(self._files, self.space.copy(), self._heap_start)
+        child = Process(self._files, self.space.copy(), self._heap_start)
+        child.outer = self.outer  # it starts with the same stack
+        return child
 
     def note_mapping(self, record: bytes, when: int) -> None:
         if (content := record[16:-16]) != self._last_record:  # allocators repeat themselves
@@ -78,11 +80,9 @@ class Process:
         near_sp = mapping.start <= sp < mapping.end and -_RED_ZONE < address - sp < _LARGE_FRAME
         return STACK if near_sp else ANONYMOUS
 
-    def stack(
-        self, tid: int, ip: int, sp: int, bp: int, words: Sequence[int], chain: Sequence[int]
-    ) -> Stack:
-        """Returns the call stack of a sample."""
-        return unwind(self._steps, partial(self._step, tid), ip, sp, bp, words, chain)
+    def unwinder(self, tid: int) -> Unwinder:
+        """Returns an unwinder that opens the process's files through this thread."""
+        return Unwinder(self._steps, partial(self._step, tid))
 
     def _step(self, tid: int, address: int) -> Step:
         mapping = self.space.at(address)

@@ -5,24 +5,36 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Mapping
+from enum import Enum, auto
 from typing import Generic, TypeVar
 
+from ctview.live.perf.cut_stacks import CUT_STACK
+from ctview.live.perf.fault_cost import LEEWAY, fault_cost
 from ctview.live.perf.naming import Namer, printable
-from ctview.live.perf.system_call import CLOCK, MAJOR, SOME_MINOR
-from ctview.live.perf.tally import Tally
-from ctview.live.perf.unwind import Stack
+from ctview.live.perf.tally import CPU, IN_KERNEL, MAJOR, MINOR, WAITING, Tally
+from ctview.live.perf.unwind import CUT, Stack
 from ctview.model.builder import ProfileBuilder
 
 SYSTEM_CALLS, KERNEL, NOT_SAMPLED = "(inside system calls)", "(in the kernel)", "(not sampled)"
 EITHER = "(in the kernel, or not sampled)"
 _NOTES = {
     SYSTEM_CALLS: "Faults that the kernel took for the process, as in read() into a new buffer.",
-    KERNEL: "CPU time outside user code: system calls, and the handling of page faults.",
-    NOT_SAMPLED: "Faults in user code that fell between samples, as in a short-lived process.",
+    KERNEL: "CPU time outside user code for which no caller was found.",
+    NOT_SAMPLED: "What fell between samples, as in a short-lived process.",
+    CUT_STACK: "Stacks whose outer callers could not be found, so their totals lack this.",
     EITHER: "Some threads or samples were missed, so the kernel's part cannot be told apart.",
 }
-_METRICS = (SOME_MINOR.metric, MAJOR.metric, CLOCK.metric)
+_METRICS = (MINOR, MAJOR, CPU)
+_FAULT_COSTS = {MINOR: 1, MAJOR: 10}  # in CPU time, as multiples of a minor fault
 _Key = TypeVar("_Key")
+
+
+class Method(Enum):
+    """How the samples were taken."""
+
+    USER_EVENTS = auto()  # perf events that see no time in the kernel
+    ALL_EVENTS = auto()
+    PAUSES = auto()
 
 
 class _Account(Generic[_Key]):
@@ -63,11 +75,14 @@ class _Account(Generic[_Key]):
 class Reconciler:
     def __init__(self, builder: ProfileBuilder, unit: int) -> None:
         self._builder, self._unit, self.namer = builder, unit, Namer(builder)
-        self._stacks = {metric: _Account[Stack](metric != CLOCK.metric) for metric in _METRICS}
+        self._stacks = {metric: _Account[Stack](metric != CPU) for metric in _METRICS}
         self._mappings = {metric: _Account[str](True) for metric in _METRICS[:2]}
         self._landed: defaultdict[tuple[str, str], float] = defaultdict(float)
         self._shown: defaultdict[tuple[str, str, str], float] = defaultdict(float)
+        self._kernel = _Account[Stack](False)
         self._has_lost = False
+        self.waited = 0.0  # seconds
+        builder.declare(WAITING, "seconds")
 
     def write(
         self,
@@ -77,6 +92,7 @@ class Reconciler:
         *,
         has_gaps: bool,
         is_last: bool,
+        method: Method = Method.USER_EVENTS,
     ) -> None:
         """Writes a batch of samples, and rows for what they do not cover.
 
@@ -88,20 +104,25 @@ class Reconciler:
                 "Samples were thinned or lost to keep up with the process: "
                 "functions, lines and mappings are scaled estimates, and the totals are exact"
             )
+        self.waited += sum(tally.stacks.get(WAITING, {}).values())
+        self._add(WAITING, tally.stacks.get(WAITING, {}))
         for metric, account in self._stacks.items():
             total = exact.get(metric, math.inf)
             scale: float | None
-            if metric == CLOCK.metric:
-                most, scale = total, 1 + tally.lost / max(1, tally.received)
+            if metric == CPU or method is Method.PAUSES:
+                most = total - (self._kernel.written if metric == CPU else 0)
+                scale = 1 + tally.lost / max(1, tally.received)
             else:
                 most, scale = min(total, counted.get(metric, 0)), None if tally.overflowed else 1
-            for stack, value in account.take(tally.stacks.get(metric, {}), scale, most).items():
-                self._builder.add_stack(self.namer.entries(stack), self._unit, {metric: value})
-                self.namer.charge_instructions(stack, metric, value)
+            self._add(metric, account.take(tally.stacks.get(metric, {}), scale, most))
             rest = dict.fromkeys(_NOTES, 0.0)
-            if metric == CLOCK.metric:
+            if metric == CPU and method is Method.USER_EVENTS:
                 if metric in exact:
-                    rest[EITHER if has_gaps or self._has_lost else KERNEL] = account.missing
+                    unsampled = self._kernel.written + account.missing
+                    self._add(CPU, self._kernel.take(_in_kernel(tally), LEEWAY, unsampled))
+                    rest[EITHER if has_gaps or self._has_lost else KERNEL] = self._kernel.missing
+            elif metric == CPU or method is Method.PAUSES:
+                rest[NOT_SAMPLED] = account.missing if metric in exact else 0
             else:
                 rest[NOT_SAMPLED] = account.missing
                 rest[EITHER if has_gaps else SYSTEM_CALLS] = exact.get(metric, most) - most
@@ -119,6 +140,16 @@ class Reconciler:
                 entry = self._entry("mappings", name)
                 self._builder.add(entry, self._unit, own=change, total=change)
 
+    def _add(self, metric: str, stacks: Mapping[Stack, float]) -> None:
+        for stack, value in stacks.items():
+            if stack[-1] == CUT:
+                inner = self.namer.entries(stack[:-1]) if stack[:-1] else []
+                entries = [self._entry("functions", CUT_STACK), *inner]
+            else:
+                entries = self.namer.entries(stack)
+            self._builder.add_stack(entries, self._unit, {metric: value})
+            self.namer.charge_instructions(stack, metric, value)
+
     def _change(
         self, view: str, name: str, metric: str, value: float, least: float
     ) -> dict[str, float]:
@@ -134,3 +165,12 @@ class Reconciler:
         if name in _NOTES:
             self._builder.note(entry, _NOTES[name])
         return entry
+
+
+def _in_kernel(tally: Tally) -> dict[Stack, float]:
+    """Returns about how long the kernel worked for each stack, in system calls and on faults."""
+    seconds = defaultdict(float, tally.stacks.get(IN_KERNEL, {}))
+    for metric, factor in _FAULT_COSTS.items():
+        for stack, faults in tally.stacks.get(metric, {}).items():
+            seconds[stack] += faults * factor * fault_cost()
+    return seconds

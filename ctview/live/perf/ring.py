@@ -8,13 +8,26 @@ import mmap
 import os
 import resource
 import struct
+from contextlib import ExitStack, closing
 
-from ctview.live.perf.system_call import NOTHING, open_event, setting
+from ctview.live.perf.system_call import (
+    CALLERS,
+    CLOCK,
+    DEEP_CLOCK,
+    EVERY_MINOR,
+    MAJOR,
+    NOTHING,
+    SOME_MINOR,
+    Event,
+    open_event,
+    setting,
+)
 
 SAMPLE = 9
-SMALLEST, _LARGEST = 32 << 10, 1 << 20
+SMALLEST, _LARGEST = 32 << 10, 2 << 20
 _HEAD, _TAIL = 128, 129  # words of the control page
-_LONGEST_SAMPLE = 2400
+_BESIDE_STACK = 1300  # bytes of a sample, with the longest chain of frame pointers
+_BETWEEN_READS = 32  # samples of CPU time that a ring must hold, since a read may come late
 _HEADER = struct.Struct("I2xH")
 _TIME = struct.Struct("Q")
 
@@ -22,10 +35,14 @@ Record = tuple[int, int, bytes]  # time, type, all its bytes
 
 
 def ring_size(cpus: int) -> int:
-    """Returns a size at which all rings take at most half of the memory that a user may lock."""
+    """Returns a size for the steady rings at which all rings fit in what a user may lock.
+
+    The other two rings of a CPU have a half and a quarter of that size.
+    """
     own = resource.getrlimit(resource.RLIMIT_MEMLOCK)[0]
-    allowed = setting("mlock_kb", 516) * 1024 * cpus + (own if own >= 0 else 64 << 20)
-    return min(_LARGEST, 1 << max(SMALLEST, allowed // (4 * cpus)).bit_length() - 1)
+    allowed = setting("mlock_kb", 516) * 1024 + (own if own >= 0 else 64 << 20) // cpus
+    room = (allowed - 3 * mmap.PAGESIZE) * 4 // 7
+    return min(_LARGEST, 1 << max(SMALLEST, room).bit_length() - 1)
 
 
 class Ring:
@@ -41,7 +58,8 @@ class Ring:
                     os.close(self.descriptor)
                     code = errno.ENOMEM if error.errno == errno.EPERM else error.errno
                     raise OSError(code, error.strerror) from error
-        self._size = size
+        self.size = size
+        self.longest = 0  # the largest copy of a stack that is being written to it
         self._words = memoryview(self._memory).cast("Q")  # whole words are read and set at once
         self.overflowed = False  # before the last read
 
@@ -50,17 +68,18 @@ class Ring:
         self.overflowed = False
         if head == tail:
             return []
-        start = mmap.PAGESIZE + tail % self._size
-        data = self._memory[start : start + head - tail]
-        data += self._memory[mmap.PAGESIZE : mmap.PAGESIZE + head - tail - len(data)]
-        self._words[_TAIL] = head
-        self.overflowed = self._words[_HEAD] - tail > self._size - _LONGEST_SAMPLE
-        records, at = [], 0
-        while at < len(data):
-            kind, size = _HEADER.unpack_from(data, at)
-            (when,) = _TIME.unpack_from(data, at + (16 if kind == SAMPLE else size - 8))
-            records.append((when, kind, data[at : at + size]))
+        memory, records, at = self._memory, [], tail
+        while at < head:
+            start = mmap.PAGESIZE + at % self.size
+            kind, size = _HEADER.unpack_from(memory, start)
+            record = memory[start : start + size]
+            if len(record) < size:
+                record += memory[mmap.PAGESIZE : mmap.PAGESIZE + size - len(record)]
+            (when,) = _TIME.unpack_from(record, 16 if kind == SAMPLE else size - 8)
+            records.append((when, kind, record))
             at += size
+        self._words[_TAIL] = head
+        self.overflowed = self._words[_HEAD] - tail > self.size - self.longest - _BESIDE_STACK
         return records
 
     def close(self) -> None:
@@ -69,27 +88,39 @@ class Ring:
         os.close(self.descriptor)
 
 
-class RingPair:
+class Rings:
     """The rings of one CPU, or of one thread.
 
-    `full` gets every minor fault, while that is affordable. `steady` gets all else, with a thin
-    sample of the minor faults that stands in whenever `full` is off or has overflowed.
+    `full` gets every minor fault, while that is affordable, and `callers` deep copies for a few
+    faults. `steady` gets all else, with a thin sample of the minor faults that stands in whenever
+    `full` is off or has overflowed.
     """
 
-    FILES = 4  # mmap keeps a descriptor of its own
+    FILES = 6  # mmap keeps a descriptor of its own
 
     def __init__(self, tid: int, cpu: int, size: int, *, complete: bool) -> None:
         self.cpu = cpu
-        self.steady = Ring(tid, cpu, size)
-        try:
-            self.full = Ring(tid, cpu, size)
-        except OSError:
-            self.steady.close()
-            raise
+        with ExitStack() as stack:
+            self.steady, self.full, self.callers = (
+                stack.enter_context(closing(Ring(tid, cpu, max(each, SMALLEST))))
+                for each in (size, size // 2, size // 4)
+            )
+            self.close = stack.pop_all().close
+        self.full.longest = EVERY_MINOR.stack_bytes
+        kinds = (CLOCK, DEEP_CLOCK, MAJOR, SOME_MINOR, CALLERS)
+        self.events = {each.stack_bytes: each for each in map(self.fitted, kinds)}
         # The span of time in which `full` has missed nothing.
         self.complete_from: float = 0 if complete else math.inf
         self.complete_until: float = math.inf
 
-    def close(self) -> None:
-        self.steady.close()
-        self.full.close()
+    def ring_of(self, event: Event) -> Ring:
+        return {EVERY_MINOR: self.full, CALLERS: self.callers}.get(event, self.steady)
+
+    def fitted(self, event: Event) -> Event:
+        """Returns the event with a copy, and for CPU time a rate, that its ring has room for."""
+        room = self.ring_of(event).size
+        if event is CLOCK or event is DEEP_CLOCK:
+            size = min(event.stack_bytes, room // (8 if event is CLOCK else 4))
+            slower = math.ceil(size * _BETWEEN_READS / room)
+            return event._replace(stack_bytes=size, period=event.period * slower)
+        return event._replace(stack_bytes=min(event.stack_bytes, room // 4 - 8))

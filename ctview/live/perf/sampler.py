@@ -3,17 +3,27 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Mapping
+import time
+from collections.abc import Iterable, Mapping
 from itertools import chain
 from typing import NamedTuple
 
+from ctview.live.build.pacing import Pace
+from ctview.live.pause.family import Family
+from ctview.live.pause.running import RunningThreads
+from ctview.live.pause.waiting import WaitingThreads
+from ctview.live.perf.code_files import CodeFiles
 from ctview.live.perf.collector import Collector
-from ctview.live.perf.reconcile import Reconciler
+from ctview.live.perf.reconcile import Method, Reconciler
 from ctview.live.perf.system_call import PerfUnavailable
-from ctview.live.perf.tally import Tally
+from ctview.live.perf.tally import MAJOR, MINOR, WAITING, Tally
+from ctview.live.procfs import Stat
 from ctview.model.builder import ProfileBuilder
+from ctview.model.facts import ESTIMATED
 
 __all__ = ["LineSampler", "PerfUnavailable"]
+
+_LOOK_PERIOD, _LOOK_SHARE = 0.02, 0.02  # seconds between looks at /proc, and their part of a core
 
 
 class _Batch(NamedTuple):
@@ -21,6 +31,7 @@ class _Batch(NamedTuple):
     counted: Mapping[str, float]
     exact: dict[str, float]
     gaps: list[str]
+    warnings: list[str]
     is_last: bool
     named: threading.Event
 
@@ -31,8 +42,11 @@ class LineSampler:
     drain_period: float = 0.025  # seconds between calls of `drain`
 
     def __init__(self, builder: ProfileBuilder, unit: int) -> None:
-        self._builder = builder
-        self._collector, self._reconciler = Collector(), Reconciler(builder, unit)
+        self._builder, self._unit, files = builder, unit, CodeFiles()
+        self._collector, self._reconciler = Collector(files), Reconciler(builder, unit)
+        self._family, self._waiting, self._looks = Family(files), WaitingThreads(), Pace()
+        self._running: RunningThreads | None = None
+        self._method = Method.PAUSES  # until perf events are open
         self._collecting, self._settling = threading.Lock(), threading.Lock()
         self._closed = False
         self._batch: _Batch | None = None  # it waits for its names
@@ -47,12 +61,38 @@ class LineSampler:
             if not self._closed:
                 self._collector.follow(pid)
                 self._collector.drain()
+                self._method = (
+                    Method.ALL_EVENTS if self._collector.opened.in_kernel else Method.USER_EVENTS
+                )
+
+    @property
+    def could_pause(self) -> bool:
+        """Whether `allow_pauses` would add anything."""
+        return not self._running and self._method is not Method.ALL_EVENTS
+
+    def allow_pauses(self) -> None:
+        """Lets `look` stop threads for moments, to get what perf events do not give."""
+        if self.could_pause:
+            self._running = RunningThreads(calls_only=self._method is Method.USER_EVENTS)
+
+    def look(self, processes: Iterable[Stat]) -> None:
+        """Sees whether these and their children wait, and which to pause. Call it with `drain`."""
+        with self._collecting:
+            if not self._closed and (now := time.monotonic()) >= self._looks.due:
+                self._looks.begin()
+                self._family.scan(processes)
+                if self._running:
+                    self._running.choose(self._family)
+                self._waiting.count(self._family, self._collector.samples.tally)
+                self._looks.end(now, _LOOK_PERIOD, _LOOK_SHARE)
 
     def drain(self) -> None:
         """Empties the kernel's rings into counts of distinct stacks."""
         with self._collecting:
             if not self._closed:
                 self._collector.drain()
+            if self._running:
+                self._running.count(self._collector.samples.tally)
 
     def settle(self, exact: Mapping[str, float], patience: float | None = None) -> bool:
         """Names the new stacks, and writes them into the builder.
@@ -74,17 +114,18 @@ class LineSampler:
         is_last, counted = self._closed, collector.opened.counts()
         self.drain()  # so that all that was counted has been seen
         with self._collecting:
-            tally, collector.tally = collector.tally, Tally()
+            tally, collector.samples.tally = collector.samples.tally, Tally()
             gaps = list(collector.warnings)
+            warnings = [*gaps, *(self._running.warnings if self._running else ())]
         naming = self._reconciler.namer.look_up(chain.from_iterable(tally.stacks.values()))
-        return _Batch(tally, counted, dict(exact), gaps, is_last, naming)
+        return _Batch(tally, counted, dict(exact), gaps, warnings, is_last, naming)
 
     def _write(self, batch: _Batch, patience: float | None) -> bool:
         if not batch.named.wait(patience):
             self._batch = batch
             return False
         self._batch = None
-        for warning in batch.gaps:
+        for warning in batch.warnings:
             self._builder.warn(warning)
         self._reconciler.write(
             batch.tally,
@@ -92,12 +133,23 @@ class LineSampler:
             batch.exact,
             has_gaps=bool(batch.gaps),
             is_last=batch.is_last,
+            method=self._method,
         )
+        if self._method is Method.PAUSES:
+            self._builder.unit(self._unit).facts[ESTIMATED] = f"{MINOR} {MAJOR}"
         return True
+
+    @property
+    def waiting(self) -> dict[str, float]:
+        """The total of the metric `waiting`, if any has been written."""
+        return {WAITING: self._reconciler.waited} if self._reconciler.waited else {}
 
     def close(self) -> None:
         """Lets go of the process. `settle` still works."""
         with self._collecting:
             if not self._closed:
+                if self._running:
+                    self._running.close()
+                    self._running.count(self._collector.samples.tally)
                 self._collector.close()
                 self._closed = True

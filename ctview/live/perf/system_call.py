@@ -13,6 +13,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from ctview.live.perf import tally
 from ctview.model.errors import CtviewError
 
 ANY_CPU = -1
@@ -21,10 +22,11 @@ ENABLE, DISABLE, SET_OUTPUT = 0x2400, 0x2401, 0x2405  # ioctl requests
 _PERF_EVENT_OPEN, _SOFTWARE, _CLOSE_ON_EXEC = 298, 1, 8
 _ATTRIBUTES = struct.Struct("IIQQQQQ32xQIi32x")
 _SAMPLE_FIELDS = sum(1 << bit for bit in (1, 2, 3, 5, 12, 13))  # tid time addr chain regs stack
-_REGISTERS = 0b111 << 6  # bp, sp, ip
-_DISABLED, _INHERIT = 1, 2
-# exclude_kernel, exclude_hv, sample_id_all, exclude_callchain_kernel, use_clockid
-_ALWAYS = sum(1 << bit for bit in (5, 6, 18, 21, 25))
+_REGISTERS = 0xFF01FF  # all general ones, and ip
+REGISTERS = (0, 3, 2, 1, 4, 5, 6, 7, 16, *range(8, 16))  # their DWARF numbers, in a sample's order
+_DISABLED, _INHERIT, _EXCLUDE_KERNEL = 1, 2, 1 << 5
+# exclude_hv, sample_id_all, exclude_callchain_kernel, use_clockid
+_ALWAYS = sum(1 << bit for bit in (6, 18, 21, 25))
 # mmap, comm, task, mmap_data, mmap2, comm_exec
 _TRACKING = sum(1 << bit for bit in (8, 9, 13, 17, 23, 24))
 
@@ -34,6 +36,7 @@ class PerfUnavailable(CtviewError):
 
     def __init__(self, cause: str) -> None:
         super().__init__(f"no source lines: {cause}")
+        self.cause = cause
 
 
 class Event(NamedTuple):
@@ -42,14 +45,18 @@ class Event(NamedTuple):
     period: int
     stack_bytes: int
     tracking: int = 0
+    in_kernel: bool = False  # it also samples while the kernel works for the thread
 
 
 # The periods are prime, so as not to fall in step with loops and timers. The size of a sample's
-# stack copy tells its metric: an id would need a table with an entry for each thread and CPU.
-CLOCK = Event("cpu", 1, 3_001_001, 1024, _TRACKING)  # nanoseconds
-MAJOR = Event("major_faults", 6, 1, 1016)
-SOME_MINOR = Event("minor_faults", 5, 127, 512)
-EVERY_MINOR = Event("minor_faults", 5, 1, 512)
+# stack copy tells its event: an id would need a table with an entry for each thread and CPU.
+# The largest record is 64 kB. Small rings get smaller copies, or fewer: see `Rings`.
+CLOCK = Event(tally.CPU, 1, 3_001_001, 16 << 10)  # nanoseconds
+DEEP_CLOCK = Event(tally.CPU, 1, 3_001_001, 62 << 10)
+MAJOR = Event(tally.MAJOR, 6, 1, 2048, _TRACKING)
+SOME_MINOR = Event(tally.MINOR, 5, 127, 512)
+EVERY_MINOR = Event(tally.MINOR, 5, 1, 512)
+CALLERS = Event("", 2, 31, 24 << 10)  # of any fault; it counts nothing, and completes the others
 NOTHING = Event("", 9, 0, 0)  # only holds a ring
 
 
@@ -67,6 +74,7 @@ def open_event(event: Event, tid: int, cpu: int, *, enabled: bool = True) -> int
     An event on one CPU is inherited by later threads and children. One on any CPU cannot be.
     """
     flags = _ALWAYS | event.tracking | (0 if enabled else _DISABLED)
+    flags |= 0 if event.in_kernel else _EXCLUDE_KERNEL
     if cpu != ANY_CPU and event is not NOTHING:
         flags |= _INHERIT
     attributes = ctypes.create_string_buffer(_ATTRIBUTES.size)
@@ -77,6 +85,15 @@ def open_event(event: Event, tid: int, cpu: int, *, enabled: bool = True) -> int
     if descriptor < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     return descriptor
+
+
+def may_sample_kernel() -> bool:
+    """Says whether samples may be taken while the kernel runs, as root's may."""
+    try:
+        os.close(open_event(NOTHING._replace(in_kernel=True), 0, ANY_CPU))
+    except OSError:
+        return False
+    return True
 
 
 @cache

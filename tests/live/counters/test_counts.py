@@ -216,8 +216,8 @@ def test_counters_go_on_without_perf_events(counted, monkeypatch):
 
 def test_slow_symbols_do_not_hold_up_the_counters(monkeypatch):
     class Slow:
-        drain_period, drains = 0.01, 0
-        __init__ = follow = close = lambda *_: None
+        drain_period, drains, waiting = 0.01, 0, {}
+        __init__ = follow = look = close = lambda *_: None
 
         def drain(self):
             Slow.drains += 1

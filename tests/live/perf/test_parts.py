@@ -42,13 +42,17 @@ def test_unwind_rules_agree_with_pyelftools(program):
                 continue
             end = entry["initial_location"] + entry["address_range"]
             for address, line in {line["pc"]: line for line in entry.get_decoded().table}.items():
-                frame, bp, expected = line["cfa"], line.get(BP), None
-                if frame.reg in (BP, SP) and 16 in line and line[16].arg == -8:
-                    saved = 0 if bp is None else bp.arg if bp.type == "OFFSET" else None
-                    expected = Rule(frame.reg, frame.offset, saved)
+                frame, bp = line["cfa"], line.get(BP)
+                if address >= end:
+                    continue
+                rule = frames.rule_at(address - shift)
+                is_usual = frame.reg in (BP, SP) and 16 in line and line[16].arg == -8
+                if is_usual and (bp is None or bp.type == "OFFSET"):
+                    assert rule[:3] == (frame.reg, frame.offset, bp.arg if bp else 0), hex(address)
+                    assert rule.distance == address - entry["initial_location"]
                     bases.add(frame.reg)
-                if address < end:
-                    assert frames.rule_at(address - shift) == expected, hex(address)
+                else:
+                    assert rule and not isinstance(rule, Rule), hex(address)
     assert bases == {BP, SP}
 
 

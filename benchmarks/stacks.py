@@ -1,0 +1,128 @@
+"""stacks.py COMMAND...: a program's stacks beside perf's, and what sampling costs the program.
+
+Run it with sudo, on a program that works for a second or two: perf then sees the kernel's time,
+and all else runs as the user. ROUNDS sets the turns.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from statistics import quantiles
+
+from benchmarks.measure import CTVIEW, ROOT, verdict
+
+_REFUSING = [sys.executable, str(ROOT / "tests/refusing.py"), "perf_event_open"]
+_USER = os.environ["SUDO_USER"]
+_WAYS = {"perf events": ([], 5), "pauses": (_REFUSING, 10)}  # launcher, and the slowdown allowed
+_KERNEL = re.compile(r"ffff[0-9a-f]{12}")
+_NO_ROOT = re.compile(r"\((cut stack|in the kernel.*|inside system calls|not sampled)\)")
+_TIMER = """
+import os, sys, time
+start, pid = time.monotonic(), os.posix_spawnp(sys.argv[2], sys.argv[2:], os.environ)
+os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
+wall, queued = time.monotonic() - start, int(open(f"/proc/{pid}/schedstat").read().split()[1])
+print(wall - queued / 1e9, file=open(sys.argv[1], "w"))
+os.wait()
+"""
+
+Stacks = list[tuple[list[str], float]]  # outermost first
+
+
+def output(*command: object) -> str:
+    words, user = list(map(str, command)), None if command[0] == "perf" else _USER
+    done = subprocess.run(words, check=True, capture_output=True, errors="replace", user=user)
+    return done.stdout
+
+
+def bare(name: str) -> str:
+    """Returns a function's name without what the two tools spell differently."""
+    count = 1
+    while count:
+        name, count = re.subn(r"<[^<>]*>|\([^()]*\)( const)?|\[[^][]*\]|@.*", "", name)
+    name = name.strip().rpartition(" ")[2].rpartition("::")[2].partition(".")[0]
+    return re.sub(r"^_*(GI_+)?(libc_)?|_impl$", "", name)
+
+
+def totals(stacks: Stacks) -> dict[str, float]:
+    """Returns each named function's total, in percent."""
+    whole, sums = sum(weight for _, weight in stacks), Counter[str]()
+    for names, weight in stacks:
+        sums.update(dict.fromkeys(set(map(bare, names)) - {""}, 100 * weight / whole))
+    return sums
+
+
+def by_perf(command: Sequence[str], folder: Path) -> Stacks:
+    """Its usual copy of 8 kB cuts many stacks, so this asks for the largest."""
+    data = folder / "perf.data"
+    options = "-q", "-N", "-e", "cpu-clock", "-F", 997, "--call-graph", "dwarf,65528", "-m", "2M"
+    output("perf", "record", *options, "-o", data, *command)
+    text = output("perf", "script", "-i", data, "--no-inline", "-F", "ip,sym", "--max-stack", 2000)
+    samples = (sample.strip().splitlines() for sample in text.split("\n\n") if sample.strip())
+    frames = ([line.split(None, 1) for line in reversed(lines)] for lines in samples)
+    stacks = ([name for address, name in each if not _KERNEL.fullmatch(address)] for each in frames)
+    return [(names, 1) for names in stacks]
+
+
+def by_ctview(saved: Path, metric: str = "cpu") -> Stacks:
+    folded = output(*CTVIEW, "export", saved, "--to", "folded", "--metric", metric, "-o", "-")
+    lines = (line.rpartition(" ") for line in folded.splitlines())
+    return [(names.split(";"), float(weight)) for names, _, weight in lines]
+
+
+def timed(launcher: Sequence[object], command: Sequence[str], folder: Path) -> float:
+    """Returns how long the program ran, less the time in which it queued for a CPU."""
+    output(*launcher, sys.executable, "-SI", "-c", _TIMER, folder / "time", *command)
+    return float((folder / "time").read_text())
+
+
+def rooted(stacks: Stacks) -> float:
+    """Returns the percentage that has a whole stack."""
+    whole = sum(weight for names, weight in stacks if not any(map(_NO_ROOT.fullmatch, names)))
+    return 100 * whole / sum(weight for _, weight in stacks)
+
+
+def compare(way: str, ours: Stacks, theirs: Stacks) -> None:
+    verdict(f"{way}: CPU time that reaches the root", rooted(ours), "%", least=97)
+    mine, perfs = totals(ours), totals(theirs)
+    selves = totals([(names[-1:], weight) for names, weight in theirs])
+    for ranking, costs in (("total", perfs), ("self", selves)):
+        top = costliest(costs.items())
+        worst = max(top, key=lambda name: abs(mine[name] - perfs[name]))
+        what = f"{worst} {mine[worst]:.1f}%, perf {perfs[worst]:.1f}%"
+        gap = abs(mine[worst] - perfs[worst])
+        verdict(f"{way}: widest gap in the top {len(top)} by {ranking} ({what})", gap, "", most=5)
+
+
+def costliest(costs: Iterable[tuple[str, float]]) -> list[str]:
+    return [name for name, _ in sorted(costs, key=lambda each: -each[1])[:10]]
+
+
+def main(command: Sequence[str], folder: Path) -> None:
+    theirs = by_perf(command, folder)
+    for way, (launcher, allowed) in _WAYS.items():
+        record = [*launcher, *CTVIEW, "record", "-o", folder / "run.ctv"]
+        output(*record, "--", *command)
+        compare(way, by_ctview(folder / "run.ctv"), theirs)
+        faults = by_ctview(folder / "run.ctv", "minor_faults")
+        print(f"{way}: minor faults that reach the root: {rooted(faults):.1f}%")
+        slowdowns, rounds = [], int(os.environ.get("ROUNDS", "9"))
+        before = timed([], command, folder) if rounds else 0
+        for _ in range(rounds):
+            during, after = (timed(each, command, folder) for each in ([*record, "--"], []))
+            slowdowns.append(100 * (2 * during / (before + after) - 1))
+            before = after
+        if len(slowdowns) > 1:
+            low, middle, high = quantiles(slowdowns)
+            verdict(f"{way}: slowdown (quartiles {low:.1f}, {high:.1f})", middle, "%", most=allowed)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        shutil.chown(scratch, _USER)
+        main(sys.argv[1:], Path(scratch))

@@ -1,0 +1,51 @@
+"""Finds a run that was asleep or blocked for most of its time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ctview.analysis.findings.finding import Finding
+from ctview.analysis.findings.wording import estimated, listed, named, seconds
+from ctview.model.display import share
+from ctview.model.profile import Profile
+
+_LEAST_SHARE, _LEAST_TIME = 0.5, 0.2  # of the run, and in seconds
+_ADVICE = (
+    "Faster code will not shorten this time. Find what it waits for: a sleep, a disk, a pipe, "
+    "the network or a lock. The metric `waiting` has the callers: --metric waiting, or the key m."
+)
+
+
+def waiting_findings(profile: Profile) -> Iterator[Finding]:
+    """Yields a finding if no thread could run for half of the time, and says where they waited."""
+    run = sum(unit.duration for unit in profile.units)
+    waiting = min(profile.total.get("waiting", 0.0), run)
+    if waiting < max(_LEAST_TIME, _LEAST_SHARE * run):
+        return
+    view, rows = _places(profile, waiting)
+    names, own = profile.entries.name, profile.entries.costs.own.get("waiting")
+    places = [f"{named(names[row])} ({share(own[row], waiting)})" for row in rows if own]
+    yield Finding(
+        "mostly-waiting",
+        f"It was asleep or blocked for {share(waiting, run)} of the time.",
+        f"No thread could run for about {estimated(waiting)} of {seconds(run)}."
+        + (f" It waited {'at' if view == 'lines' else 'in'} {listed(places)}." if places else ""),
+        _ADVICE,
+        waiting,
+        view,
+        rows,
+    )
+
+
+def _places(profile: Profile, waiting: float) -> tuple[str | None, tuple[int, ...]]:
+    """Returns the lines, or else the functions, that have most of the waiting."""
+    names, own = profile.entries.name, profile.entries.costs.own.get("waiting")
+    for view in ("lines", "functions"):
+        rows = [
+            (own[row], row)
+            for row in profile.views.get(view, ())
+            if own and own[row] >= 0.05 * waiting and not names[row].startswith("(")
+        ]
+        if sum(time for time, _ in rows) >= waiting / 2:
+            return view, tuple(row for _, row in sorted(rows, reverse=True)[:3])
+    return None, ()

@@ -1,0 +1,116 @@
+"""Stops one thread for just long enough to copy its registers and its stack."""
+
+from __future__ import annotations
+
+import ctypes
+import errno
+import os
+import stat
+import time
+from contextlib import suppress
+from typing import NamedTuple
+
+from ctview.live.perf.maps import AddressSpace
+from ctview.live.perf.memory import LIBC, read_memory
+
+_POKE_USER, _GET_REGISTERS, _DETACH, _SEIZE, _INTERRUPT = 6, 12, 17, 0x4206, 0x4207
+# The status is only looked at: an exit is for the parent to collect, and a signal that the thread
+# stopped for is lost if it has been collected when ctview dies.
+_THIS_THREADS_TRACEE = os.WEXITED | os.WSTOPPED | os.WNOWAIT | 0x60000000  # __WALL, __WNOTHREAD
+_CODE, _PID, _STATUS = 2, 4, 6  # in siginfo_t
+_AX, _DI, _SI, _DX, _CALL, _SEGMENT, _SP = 10, 14, 13, 12, 15, 17, 19  # in user_regs_struct
+_BY_DWARF_NUMBER = (_AX, _DX, 11, 5, _SI, _DI, 4, _SP, 9, 8, 7, 6, 3, 2, 1, 0, 16)
+_WIDE = 0x33  # the code segment of 64-bit programs
+_LARGEST_COPY = 256 << 10
+_SPIN = 100e-6  # seconds; a thread that is on a CPU stops sooner
+
+_READ, _GETRANDOM = 0, 318
+# These fail with EINTR after any stop, having done nothing: see signal(7). They are the calls on
+# sockets, semop, semtimedop, sigtimedwait, io_getevents and the epoll_waits.
+_RESTARTED = {0, 1, 19, 20, *range(42, 48), 288, 299, 307, 65, 220, 128, 208, 232, 281, 441}
+_UNLESS_HANDLED, _ALWAYS = -514, -513  # ERESTARTNOHAND and ERESTARTNOINTR
+_ENDLESS = {(1, 5), (1, 8), (1, 9)}  # /dev/zero, /dev/random and /dev/urandom
+
+
+class Pause(NamedTuple):
+    """What a thread was doing."""
+
+    registers: dict[int, int]  # by DWARF number
+    stack: bytes
+    system_call: int | None  # that it was returning from
+    repeated: int  # bytes that it must read again
+
+
+class StillTracedError(Exception):
+    """The thread could not be let go, as when it exited. The calling thread must end to free it."""
+
+
+def pause(tid: int, space: AddressSpace) -> Pause | None:
+    """Stops a thread, and lets it go on. Raises OSError if it cannot be traced.
+
+    The calling thread must have no children. The kernel lets go of whatever a thread traces when
+    that thread ends, so no failure here, nor ctview's death, leaves the other one stopped.
+    """
+    if _ptrace(_SEIZE, tid):
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    _ptrace(_INTERRUPT, tid)
+    code, tid, status = _wait()  # an exec changes a thread's id
+    values = (ctypes.c_long * 27)()
+    if code != os.CLD_TRAPPED or _ptrace(_GET_REGISTERS, tid, 0, ctypes.addressof(values)):
+        raise StillTracedError
+    found = None
+    if values[_SEGMENT] == _WIDE:
+        sp, call = values[_SP], values[_CALL]
+        mapping = space.at(sp)
+        stack = read_memory(tid, sp, min(mapping.end - sp if mapping else 1 << 16, _LARGEST_COPY))
+        repeated = _hide_the_stop(tid, values[:]) if call >= 0 else 0
+        found = stack, call if call >= 0 else None, repeated
+    # A signal that came first is handed on. After a stop for job control the thread stays stopped.
+    if _ptrace(_DETACH, tid, 0, 0 if status >> 8 else status):
+        raise StillTracedError
+    return found and Pause({n: values[at] for n, at in enumerate(_BY_DWARF_NUMBER)}, *found)
+
+
+def _ptrace(*arguments: int) -> int:
+    result: int = LIBC.ptrace(*map(ctypes.c_long, (*arguments, 0, 0)[:4]))
+    return result
+
+
+def _wait() -> tuple[int, int, int]:
+    """Returns how the traced thread stopped or ended, its id, and the status.
+
+    It polls at first: after a wait it would queue for the interpreter with the thread stopped.
+    """
+    info, deadline = (ctypes.c_int * 32)(), time.monotonic() + _SPIN
+    while time.monotonic() < deadline:
+        if LIBC.waitid(os.P_ALL, 0, info, _THIS_THREADS_TRACEE | os.WNOHANG) == 0 and info[_PID]:
+            return info[_CODE], info[_PID], info[_STATUS]
+    with suppress(OSError):
+        if result := os.waitid(os.P_ALL, 0, _THIS_THREADS_TRACEE):
+            return result.si_code, result.si_pid, result.si_status
+    raise StillTracedError
+
+
+def _hide_the_stop(tid: int, values: list[int]) -> int:
+    """Has the kernel repeat a call that the stop cut short, where that is safe.
+
+    Returns the bytes that will be read again.
+    """
+    call, result = values[_CALL], values[_AX]
+    if result == -errno.EINTR and call in _RESTARTED:
+        _ptrace(_POKE_USER, tid, 8 * _AX, _UNLESS_HANDLED)
+    elif (call == _GETRANDOM and 0 < result < values[_SI]) or (
+        call == _READ and 0 < result < values[_DX] and _is_endless(tid, values[_DI])
+    ):
+        _ptrace(_POKE_USER, tid, 8 * _AX, _ALWAYS)
+        return result
+    return 0
+
+
+def _is_endless(tid: int, descriptor: int) -> bool:
+    try:
+        status = os.stat(f"/proc/{tid}/fd/{descriptor & 0xFFFFFFFF}")
+    except OSError:
+        return False
+    device = os.major(status.st_rdev), os.minor(status.st_rdev)
+    return stat.S_ISCHR(status.st_mode) and device in _ENDLESS

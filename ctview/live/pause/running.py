@@ -1,0 +1,91 @@
+"""Chooses the processes to pause, and counts the pauses by stack."""
+
+from __future__ import annotations
+
+from functools import partial
+from weakref import WeakKeyDictionary
+
+from ctview.live import yama
+from ctview.live.build.commands import belongs_to_a_build
+from ctview.live.pause.exemptions import checks_for_leaks, is_launcher
+from ctview.live.pause.family import Family, Member
+from ctview.live.pause.pauser import Pauser
+from ctview.live.perf.eh_frame import SP
+from ctview.live.perf.fault_cost import LEEWAY, fault_cost
+from ctview.live.perf.memory import LiveStack, words_of
+from ctview.live.perf.tally import CPU, IN_KERNEL, MAJOR, MINOR, Tally
+from ctview.live.perf.unwind import Unwinder, copied
+
+_LEAST_IN_CALLS, _LEAST_SHARE = 0.03, 0.05  # seconds, and of the process's CPU time
+_FOR_CALLS = (
+    "Time in system calls is sampled by pausing the program for moments, "
+    "as perf events show it only to root"
+)
+
+
+class RunningThreads:
+    """Samples CPU time and faults by pauses.
+
+    With `calls_only` it adds to perf events just the time in system calls, where there is much.
+    """
+
+    def __init__(self, *, calls_only: bool) -> None:
+        self.warnings: dict[str, None] = {}
+        self._calls_only, self._pauser = calls_only, Pauser()
+        self._is_safe: WeakKeyDictionary[Member, bool] = WeakKeyDictionary()
+        self._saw_build = False
+
+    def choose(self, family: Family) -> None:
+        members = family.members.values()
+        self._saw_build |= any(belongs_to_a_build(each.stat.command) for each in members)
+        if self._saw_build and not self._calls_only:
+            self.warnings["A build's processes are never paused, so they have no samples"] = None
+        self._pauser.targets = [] if self._saw_build else list(filter(self._is_wanted, members))
+        self._pauser.keep_going()
+
+    def count(self, tally: Tally) -> None:
+        """Unwinds the samples that have come in."""
+        while self._pauser.problems:
+            self._warn(self._pauser.problems.popleft())
+        for _ in range(len(self._pauser.samples)):
+            member, tid, pause, used = self._pauser.samples.popleft()
+            if self._calls_only:
+                self.warnings[_FOR_CALLS] = None
+                if pause.system_call is None:
+                    continue
+            word = copied(pause.registers[SP], words_of(pause.stack), LiveStack(tid).word)
+            stack = member.stack(tid, partial(Unwinder.walk, registers=pause.registers, word=word))
+            shares = zip((MINOR, MAJOR, CPU), used, strict=True)
+            for metric, amount in [(IN_KERNEL, used.cpu)] if self._calls_only else shares:
+                if amount:
+                    tally.add(metric, stack, amount)
+
+    def close(self) -> None:
+        self._pauser.close()
+
+    def _is_wanted(self, member: Member) -> bool:
+        if member not in self._is_safe:
+            if is_launcher(member) or (self._calls_only and not _makes_many_calls(member)):
+                return False
+            member.read_maps(member.stat.pid, 0)
+            reason = yama.obstacle(member.stat.pid)
+            if not member.process.space.mappings and not reason:
+                if member.stat.own.cpu > _LEAST_IN_CALLS and member.stat.state == "R":
+                    self._warn(f"{member.stat.command} is not paused: it is setuid or protected")
+                return False
+            if not reason and checks_for_leaks(member):
+                reason = "its LeakSanitizer would fail; set ASAN_OPTIONS=detect_leaks=0"
+            if reason:
+                self._warn(f"{member.stat.command} is not paused: {reason}")
+            self._is_safe[member] = not reason
+        return self._is_safe[member]
+
+    def _warn(self, text: str) -> None:
+        self.warnings[text] = None
+
+
+def _makes_many_calls(member: Member) -> bool:
+    now, then = member.stat, member.first_stat
+    used = now.own.minus(then.own)
+    in_calls = now.system - then.system - LEEWAY * used.minor * fault_cost()
+    return in_calls > max(_LEAST_IN_CALLS, _LEAST_SHARE * used.cpu)

@@ -1,0 +1,70 @@
+"""Decodes the kernel's samples, and counts them by stack."""
+
+from __future__ import annotations
+
+from ctview.live.perf.eh_frame import SP
+from ctview.live.perf.memory import LiveStack
+from ctview.live.perf.process import Process
+from ctview.live.perf.system_call import REGISTERS, Event
+from ctview.live.perf.tally import CPU, Tally
+from ctview.live.perf.unwind import Walk, copied
+
+_CHAIN = 5  # the word at which the call chain starts
+_WIDE = 2  # PERF_SAMPLE_REGS_ABI_64
+_SIZE = 1 + len(REGISTERS)  # words from the end of the chain to the size of the stack's copy
+_FAR = 16 << 10  # bytes; frames this far out seldom return before their sample is decoded
+
+
+def copy_size(record: bytes) -> int:
+    """Returns the room that a sample has for the stack, or 0 if it has no user registers."""
+    words = memoryview(record).cast("Q")
+    registers = _CHAIN + words[_CHAIN - 1]
+    return words[registers + _SIZE] if words[registers] else 0
+
+
+class Samples:
+    """Counts samples in rounds. A cut stack may be completed by a later one of its round."""
+
+    def __init__(self) -> None:
+        self.tally = Tally()
+        self.depths: list[int] = []  # the bytes of stack that recent samples of CPU time needed
+        self._cut: list[tuple[Process, str, Walk, float]] = []
+        self._live: dict[int, LiveStack] = {}
+
+    def add(self, process: Process, event: Event, record: bytes, weight: float) -> None:
+        words = memoryview(record).cast("Q")
+        tid, address, at = words[1] >> 32, words[3], _CHAIN + words[_CHAIN - 1]
+        registers = dict(zip(REGISTERS, words[at + 1 : at + _SIZE], strict=True))
+        # The chain starts with a marker and ip. The last word says how much stack was copied.
+        chain, sp = words[_CHAIN + 2 : at], registers[SP]
+        stack = words[at + _SIZE + 1 : at + _SIZE + 1 + words[-1] // 8]
+        used_live = False
+
+        def beyond(address: int) -> int:
+            nonlocal used_live
+            if address - sp < _FAR:
+                return 0
+            used_live = True
+            return self._live.setdefault(tid, LiveStack(tid)).word(address)
+
+        walk = process.unwinder(tid).walk(registers, copied(sp, stack, beyond), chain)
+        if words[at] != _WIDE:
+            walk = Walk(walk.places[:1], False, [], walk.last)
+        if walk.is_whole and (used_live or not event.metric):
+            process.outer.learn(walk)
+        if not event.metric:
+            return
+        if event.metric == CPU:
+            self.depths.append(walk.last[1] - sp if walk.is_whole else event.stack_bytes)
+        else:
+            self.tally.land(event.metric, process.landing(tid, address, sp), weight)
+        if whole := walk.stack() if walk.is_whole else process.outer.completed(walk):
+            self.tally.add(event.metric, whole, weight)
+        else:
+            self._cut.append((process, event.metric, walk, weight))
+
+    def end_round(self) -> None:
+        for process, metric, walk, weight in self._cut:
+            self.tally.add(metric, process.outer.completed(walk) or walk.stack(), weight)
+        self._cut.clear()
+        self._live.clear()

@@ -1,0 +1,35 @@
+"""Says whether the Yama security module keeps ctview from looking into a process."""
+
+from __future__ import annotations
+
+import os
+
+from ctview.live import procfs
+
+_SYS_PTRACE = 1 << 19
+_DESCENDANTS_ONLY, _NOBODY = 1, 3
+
+
+def scope() -> int:
+    """Returns kernel.yama.ptrace_scope, which is 0 where there is no Yama."""
+    return int(procfs.read("/proc/sys/kernel/yama/ptrace_scope") or 0)
+
+
+def obstacle(pid: int) -> str | None:
+    """Returns a phrase with the command that would lift Yama's ban, or None if there is none."""
+    level = scope()
+    if level >= _NOBODY:
+        return f"kernel.yama.ptrace_scope is {level}, which holds until the next boot"
+    if not level or _is_privileged():
+        return None
+    if level == _DESCENDANTS_ONLY and any(up.pid == os.getpid() for up in procfs.ancestors(pid)):
+        return None
+    return (
+        f"kernel.yama.ptrace_scope is {level}; "
+        "allow it with `sudo sysctl kernel.yama.ptrace_scope=0`"
+    )
+
+
+def _is_privileged() -> bool:
+    status = procfs.read("/proc/self/status") or b""
+    return bool(int(status.partition(b"\nCapEff:")[2].split()[0], 16) & _SYS_PTRACE)
