@@ -21,6 +21,7 @@ _REFUSING = [sys.executable, str(ROOT / "tests/refusing.py"), "perf_event_open"]
 _USER = os.environ["SUDO_USER"]
 _WAYS = {"perf events": ([], 5), "pauses": (_REFUSING, 10)}  # launcher, and the slowdown allowed
 _KERNEL = re.compile(r"ffff[0-9a-f]{12}")
+_START = re.compile(r"libc_start|start_thread|_dl_start")
 _NO_ROOT = re.compile(r"\((cut stack|in the kernel.*|inside system calls|not sampled)\)")
 _TIMER = """
 import os, sys, time
@@ -45,7 +46,7 @@ def bare(name: str) -> str:
     count = 1
     while count:
         name, count = re.subn(r"<[^<>]*>|\([^()]*\)( const)?|\[[^][]*\]|@.*", "", name)
-    name = name.strip().rpartition(" ")[2].rpartition("::")[2].partition(".")[0]
+    name = name.strip().rpartition(" ")[2].partition(".")[0]
     return re.sub(r"^_*(GI_+)?(libc_)?|_impl$", "", name)
 
 
@@ -105,6 +106,8 @@ def costliest(costs: Iterable[tuple[str, float]]) -> list[str]:
 
 def main(command: Sequence[str], folder: Path) -> None:
     theirs = by_perf(command, folder)
+    whole = [names for names, _ in theirs if any(map(_START.search, names[:3]))]
+    print(f"perf: samples that reach the root: {100 * len(whole) / len(theirs):.1f}%")
     for way, (launcher, allowed) in _WAYS.items():
         record = [*launcher, *CTVIEW, "record", "-o", folder / "run.ctv"]
         output(*record, "--", *command)

@@ -14,9 +14,9 @@ from ctview.live.procfs import Stat
 _MAPS_STAY_FRESH = 10**9  # nanoseconds
 
 
-def image_of(process: Stat) -> tuple[int, int, bool]:
+def image_of(process: Stat) -> tuple[object, ...]:
     """Returns what changes when the process runs another program."""
-    return process.started, process.stack, process.is_fork
+    return process.started, process.stack, process.is_fork, process.command
 
 
 class Member:

@@ -91,9 +91,11 @@ class Pauser:
         if not (thread := self._threads.get((member, tid))):
             thread = self._threads.setdefault((member, tid), _Thread(_used(pid, stat)))
         is_due = stat.state == "R" and time.monotonic() >= thread.rests_until
-        if not is_due or image_of(stat)[1:] != image_of(member.stat)[1:]:
+        known = member.stat
+        is_same = image_of(stat) == image_of(known) if tid == pid else stat.stack == known.stack
+        if not (is_due and is_same):
             return
-        least = _LEAST_CPU_OF_FORK if stat.is_fork else _LEAST_CPU
+        least = _LEAST_CPU_OF_FORK if known.is_fork and tid == pid else _LEAST_CPU
         if thread.charged.cpu < least and _used(pid, stat).cpu < least:
             return
         try:
