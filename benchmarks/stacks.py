@@ -71,7 +71,9 @@ def by_perf(command: Sequence[str], folder: Path) -> Stacks:
 
 
 def by_ctview(saved: Path, metric: str = "cpu") -> Stacks:
-    folded = output(*CTVIEW, "export", saved, "--to", "folded", "--metric", metric, "-o", "-")
+    folded = output(
+        *CTVIEW, "export", saved, "--fold-inlined", "--to", "folded", "--metric", metric, "-o", "-"
+    )
     lines = (line.rpartition(" ") for line in folded.splitlines())
     return [(names.split(";"), float(weight)) for names, _, weight in lines]
 

@@ -112,9 +112,10 @@ class _ProgramWatch(Watch):
     """Samples a command that has been running for a moment."""
 
     _format = "record"
+    _how_to_pause = "recording it without the build tool"
 
     def __init__(self, pid: int, interval: float) -> None:
-        super().__init__(pid, interval, None, True)
+        super().__init__(pid, interval, None, lines=True, pause=False)
         self._earlier = NOTHING
         for stat in self._baseline.values():
             self._earlier = self._earlier.plus(stat.own).plus(stat.reaped)

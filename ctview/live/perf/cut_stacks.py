@@ -18,6 +18,6 @@ def cut_warnings(profile: Profile) -> list[str]:
         + f"{share(cut, whole)} of {metric.replace('_', ' ')} is under {CUT_STACK}, "
         "so the totals of outer functions are too low"
         for metric, least in _LEAST.items()
-        if row is not None and metric in totals and (whole := profile.total.get(metric))
+        if row is not None and metric in totals and (whole := profile.units[0].total.get(metric))
         if (cut := totals[metric][row]) >= max(least, _LEAST_SHARE * whole)
     ]
