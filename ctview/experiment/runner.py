@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import re
 import shutil
@@ -23,7 +24,7 @@ from ctview.toolchain.compile import Compile
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
-_ERROR = re.compile(r"^.*(?:\berror\b|No space left|undefined reference).*$", re.MULTILINE)
+_ERROR = re.compile(r"^.*(?:\berror\b|undefined reference).*$", re.MULTILINE)
 _LONGEST_DIAGNOSTICS = 1 << 20
 _NOT_RUN = 127
 
@@ -130,6 +131,8 @@ class Runner:
                 self.spent += cpu
             self.check_cancelled()
             text = os.pread(log.fileno(), _LONGEST_DIAGNOSTICS, 0).decode(errors="replace")
+        if process.returncode and os.strerror(errno.ENOSPC) in text:  # no fault of the command's
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         return Outcome(process.returncode, text, output, cpu, wall, 1024 * usage.ru_maxrss)
 
     def each(

@@ -80,7 +80,7 @@ def saving_of(trials: Trials, plan: Plan, linked: Sequence[Pair] = ()) -> Saving
     return Saving(share, share - error, min(1.0, share + error))
 
 
-def effect_of(trials: Trials, plan: Plan, saving: Saving) -> Effect:
+def effect_of(trials: Trials, plan: Plan, saving: Saving, linked: Sequence[Pair] = ()) -> Effect:
     """Returns the plan's effect on a clean build, and on a rebuild."""
     steps = list(plan.steps(trials.sources))
     after = {}
@@ -93,9 +93,10 @@ def effect_of(trials: Trials, plan: Plan, saving: Saving) -> Effect:
     headers = [runs[0].cpu for step in header_steps(steps) if (runs := trials.runs.get(step))]
     links, cores = list(trials.link_cpu.values()), trials.runner.jobs
     last = _elapsed(links, cores)
+    left = 1 - sum(each.before - each.after for each in linked) / (sum(links) or 1)
     elapsed = Pair(
         _elapsed(map(trials.cost, trials.sources), cores) + last,
-        _elapsed(headers, cores) + _elapsed(map(after.__getitem__, steps), cores) + last,
+        _elapsed(headers, cores) + _elapsed(map(after.__getitem__, steps), cores) + last * left,
     )
     rebuild = Pair(
         median(map(trials.cost, trials.sources)),

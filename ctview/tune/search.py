@@ -176,7 +176,12 @@ class Search:
 
     def _result(self) -> Result:
         trials = self._trials
-        plan = self._only_proven(self._combination(), self._is_proven)
+        wanted = self._combination()
+        plan = self._only_proven(wanted, self._is_proven)
+        if plan.edits and self._unproven(wanted):  # stopped before they were proven together
+            unedited = self._only_proven(replace(wanted, edits=None), self._is_proven)
+            if saving_of(trials, unedited).share > saving_of(trials, plan).share:
+                plan, self.remedies["includes"].chosen = unedited, False
         if trials.project.tool == CMAKE:
             plan = _agreed(plan, trials.sources)
         linked = [pair for r in self.remedies.values() if r.chosen for pair in r.linked]
@@ -195,7 +200,7 @@ class Search:
                 for step, why in self._failed.items():
                     if why and bool(step.pch) == is_pch:
                         remedy.left_out += [(each.name, why) for each in step.sources]
-        effect, remedies = effect_of(trials, plan, saving), list(self.remedies.values())
+        effect, remedies = effect_of(trials, plan, saving, linked), list(self.remedies.values())
         warnings = [*self._warnings, *self._cautions()]
         cores = trials.runner.jobs
         return Result(trials.project, plan, saving, effect, remedies, cores, trials.spent, warnings)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from contextlib import suppress
 
 from ctview.experiment.preprocess import NotPreprocessed, has_includes, preprocess
@@ -54,8 +55,9 @@ def survey(trials: Trials) -> None:
 def like_sets(trials: Trials) -> list[list[Source]]:
     """Returns the C and C++ sources by target and flags, the costliest set first."""
     sets: dict[object, list[Source]] = {}
+    has_own_unity = {each.target for each in trials.project.sources if _is_generated_unity(each)}
     for source in trials.sources:
-        if source.language and source.text and not _is_generated_unity(source):
+        if source.language and source.text and source.target not in has_own_unity:
             sets.setdefault(source.flag_set, []).append(source)
     found = sorted(sets.values(), key=len, reverse=True)
     if trials.project.tool == CMAKE:  # it gives a source with flags of its own neither remedy
@@ -76,5 +78,4 @@ def current_object(source: Source) -> str | None:
 
 
 def _is_generated_unity(source: Source) -> bool:
-    name = os.path.basename(source.compile.source)
-    return name.startswith(("unity_", "cmake_pch")) or "-unity" in name
+    return bool(re.search(r"/Unity/unity_[^/]*$|-unity\d*\.\w+$", source.compile.path))
