@@ -124,11 +124,13 @@ def from_recording(jobs: Sequence[tuple[Command, float]], command: Sequence[str]
     project.links = [Link(each, cpu) for each, cpu in jobs if each.kind is Kind.LINK]
     project.command, project.recorded_cpu = command, sum(cpu for _, cpu in jobs)
     for source in project.sources if project.tool == MAKE else ():
-        source.has_own_rule = os.path.exists(source.compile.output_path or "")
+        made = source.compile.output_path or ""
+        libtools = os.path.splitext(made.replace("/.libs/", "/"))[0] + ".lo"  # the rule's target
+        source.has_own_rule = os.path.exists(made) and not os.path.exists(libtools)
     if lost := [each.name for each in project.sources if not each.has_own_rule]:
         project.warnings.append(
-            f"The build keeps no object of some sources ({len(lost)}, such as {lost[0]}), so no "
-            "remedy can reach them; give each a rule that compiles it with -c"
+            f"No rule of make names the object of some sources ({len(lost)}, such as {lost[0]}), so no "
+            "remedy can reach them; give each a rule that compiles it with -c, without libtool"
         )
     return project
 
