@@ -20,6 +20,7 @@ from ctview.model.saving import save
 from ctview.record.start import record
 from ctview.source.binary import debuginfod
 from ctview.source.lookup.finder import SourceFinder, SourceOptions
+from ctview.source.machine import disassembly
 from tests.pilot import opened
 from tests.support import ctview_json, need_tool, row, rows, unavailable
 
@@ -104,7 +105,7 @@ def test_folding_moves_an_inlined_call_to_its_function():
     assert printed["views"]["functions"][0]["name"] == "kernel"
 
 
-def test_instructions_add_up_to_their_line_until_the_program_is_rebuilt():
+def test_instructions_add_up_to_their_line_until_the_program_is_rebuilt(monkeypatch):
     need_tool("objdump")
     save(sampled(), Path("a.ctv"))
     profile, source = load(["a.ctv"]), Path("a.c").absolute()
@@ -120,6 +121,9 @@ def test_instructions_add_up_to_their_line_until_the_program_is_rebuilt():
         cpu(profile, "lines", "a.c:7", "total")
     )
     expected = listed(3)
+    with monkeypatch.context() as patch:
+        patch.setattr(disassembly, "_MOST_LINES", len(expected) - 1)
+        assert listed(3)[:-1] == [each for each in expected if each.cost][: len(expected) - 1]
     shutil.copy("a", "kept")
     build("-O1")
     with pytest.raises(CtviewError, match="a was rebuilt"):

@@ -8,7 +8,9 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+from typing import IO
 
 from elftools.elf.elffile import ELFFile
 from elftools.elf.sections import NoteSection
@@ -42,6 +44,14 @@ class ElfContents:
         return None
 
 
+class _Elf(ELFFile):
+    """An ELF file that parses each section's header once, and not at every search."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        super().__init__(stream)
+        self.get_section = cache(self.get_section)  # type: ignore[method-assign]
+
+
 def read_elf(
     path: Path, root: Path | None, *, lines: bool = True, fetch: Fetch = lambda build_id: None
 ) -> ElfContents:
@@ -50,7 +60,7 @@ def read_elf(
     Without `lines`, only the symbols are read.
     """
     with open_regular(path) as stream:
-        elf = ELFFile(stream)
+        elf = _Elf(stream)
         loads = elf.iter_segments("PT_LOAD")
         segments = [(each["p_offset"], each["p_filesz"], each["p_vaddr"]) for each in loads]
         symbols = list(_symbols(elf))
@@ -60,7 +70,7 @@ def read_elf(
                 dwarf = _dwarf(elf, path, root, fetch) if lines else None
             elif debug_path := _debug_file(elf, path, root) or _fetched(_build_id(elf), fetch):
                 with open_regular(debug_path) as debug_stream:
-                    debug_elf = ELFFile(debug_stream)
+                    debug_elf = _Elf(debug_stream)
                     symbols += _symbols(debug_elf)
                     if lines and "info" in debug_sections(debug_elf):
                         dwarf = _dwarf(debug_elf, debug_path, root, fetch)

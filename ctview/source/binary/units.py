@@ -165,11 +165,11 @@ class Unit:
                 at = reader.at
             at += shape.tail
             if not skipping and shape.tag in tags:
-                yield Entry(self, start)
+                yield Entry(self, start, shape)
             if not shape.has_children:
                 continue
             if not skipping and enter(shape, parents):
-                parents.append(Entry(self, start))
+                parents.append(Entry(self, start, shape))
             elif shape.ends_in_sibling:
                 at = max(at, self.start + int.from_bytes(data[at - 4 : at], reader.order))
             else:
@@ -239,17 +239,19 @@ class Unit:
 class Entry:
     """A function, a type, an inlined call or the like. Its values are decoded on first use."""
 
-    def __init__(self, unit: Unit, offset: int) -> None:
+    __slots__ = ("_decoded", "_end", "offset", "shape", "unit")
+
+    def __init__(self, unit: Unit, offset: int, shape: Shape | None = None) -> None:
         self.unit, self.offset = unit, offset
-        self._reader = unit.dwarf.reader("info", offset)
-        self.shape = unit.shapes[self._reader.number()]
+        self.shape = shape or unit.shapes[unit.dwarf.reader("info", offset).number()]
         self._decoded: dict[int, int] | None = None
+        self._end = 0
 
     @property
     def end(self) -> int:
         """The offset of its first child, or else of the next entry."""
         self._values()
-        return self._reader.at
+        return self._end
 
     def number(self, attribute: int) -> int | None:
         """Returns a constant, an offset or an address."""
@@ -287,7 +289,8 @@ class Entry:
 
     def _values(self) -> dict[int, int]:
         if self._decoded is None:
-            read, sizes, shape = self._reader.value, self.unit.sizes, self.shape
-            self._decoded = {name: read(form, sizes) for name, form in shape.forms.items()}
-            self._decoded |= shape.constants
+            reader, sizes = self.unit.dwarf.reader("info", self.offset), self.unit.sizes
+            reader.number()
+            stored = {name: reader.value(form, sizes) for name, form in self.shape.forms.items()}
+            self._decoded, self._end = stored | self.shape.constants, reader.at
         return self._decoded

@@ -34,7 +34,7 @@ def instructions(
 ) -> list[Instruction]:
     """Returns a line's instructions by address, with `...` where other code comes between.
 
-    Of a line with too much code, the parts that have the highest `costs`, by address, are kept.
+    Of a line with too much code, the instructions that have `costs`, by address, are kept.
     """
     costs = costs or {}
     runs = list(_runs(code, sorted(code.spans.get(line, ()))))
@@ -49,14 +49,9 @@ def instructions(
         listed += _picked(_disassembly(code, section, spans), spans)
     is_long = any(spans[-1][1] - spans[0][0] > _MOST_BYTES for _, spans in runs)
     if is_long or len(runs) > _MOST_RUNS or len(listed) > _MOST_LINES:
-        own = [sum(costs.get(at, 0) for at in each.addresses) for each in listed]
-        first = (
-            max(0, min(own.index(max(own)) - _MOST_LINES // 2, len(own) - _MOST_LINES))
-            if own
-            else 0
-        )
-        more = [Instruction("... and more, which objdump -dl shows")]
-        listed = more * bool(first) + listed[first : first + _MOST_LINES] + more
+        sampled = [each for each in listed if not costs.keys().isdisjoint(each.addresses)]
+        listed = (sampled or listed)[:_MOST_LINES]
+        listed.append(Instruction("... and more, which objdump -dl shows"))
     return listed
 
 
