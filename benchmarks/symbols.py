@@ -1,11 +1,12 @@
 """How soon the tables of a program full of inlined templates are there. It needs Eigen."""
 
-import resource
 import subprocess
 import tempfile
 import time
 from pathlib import Path
 from statistics import median
+
+import psutil
 
 from benchmarks.measure import CTVIEW, verdict
 
@@ -27,24 +28,22 @@ int main() {
   }
   timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);
-  std::printf("%f %f %g\n", now.tv_sec + now.tv_nsec / 1e9, 1.0 * clock() / CLOCKS_PER_SEC, sum);
+  std::printf("%f %g\n", now.tv_sec + now.tv_nsec / 1e9, sum);
 }
 """
 
 
-def children_cpu() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
-
-
 def recording(program: Path) -> tuple[float, float]:
-    """The seconds from the program's exit to ctview's, and all of ctview's own CPU time."""
-    command, before = [*CTVIEW, "record", "-o", f"{program}.ctv", "--", program], children_cpu()
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
-    now, (ended, cpu, _) = time.monotonic(), map(float, done.stdout.split()[:3])
-    if "_mm_" not in done.stdout + done.stderr:
-        raise SystemExit(f"no inlined functions were named:\n{done.stderr}")
-    return now - ended, children_cpu() - before - cpu
+    """The wall time from the program's exit to ctview's, and ctview's CPU time in between."""
+    command = [*CTVIEW, "record", "-o", f"{program}.ctv", "--", program]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with psutil.Popen(command, text=True, **pipes) as ctview:
+        ended, before = float(ctview.stdout.readline().split()[0]), sum(ctview.cpu_times()[:2])
+        printed = ctview.stdout.read()
+        now, after = time.monotonic(), sum(ctview.cpu_times()[:2])
+    if "_mm_" not in printed:
+        raise SystemExit(f"no inlined functions were named:\n{printed}")
+    return now - ended, after - before
 
 
 def main() -> None:
@@ -56,7 +55,7 @@ def main() -> None:
         )
         waits, costs = zip(*(recording(program) for _ in range(_ROUNDS)), strict=True)
     verdict("From the program's exit until the tables are printed", median(waits), " s", most=1)
-    print(f"ctview's CPU time, with its start-up: {median(costs):.2f} s")
+    print(f"ctview's CPU time meanwhile: {median(costs):.2f} s")
 
 
 if __name__ == "__main__":

@@ -49,7 +49,7 @@ class _Elf(ELFFile):
 
     def __init__(self, stream: IO[bytes]) -> None:
         super().__init__(stream)
-        self.get_section = cache(self.get_section)  # type: ignore[method-assign]
+        self.get_section = cache(self.get_section)  # type: ignore[method-assign, assignment]
 
 
 def read_elf(
