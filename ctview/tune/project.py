@@ -129,8 +129,8 @@ def from_recording(jobs: Sequence[tuple[Command, float]], command: Sequence[str]
         source.has_own_rule = os.path.exists(made) and not os.path.exists(libtools)
     if lost := [each.name for each in project.sources if not each.has_own_rule]:
         project.warnings.append(
-            f"No rule of make names the object of some sources ({len(lost)}, such as {lost[0]}), so no "
-            "remedy can reach them; give each a rule that compiles it with -c, without libtool"
+            f"No rule of make names the object of some sources ({len(lost)}, such as {lost[0]}), "
+            "so no remedy can reach them; give each a rule with -c, and without libtool"
         )
     return project
 
