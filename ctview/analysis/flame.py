@@ -15,7 +15,7 @@ from ctview.model.stack_sums import Forest
 Path: TypeAlias = tuple[int, ...]  # entries, outermost first
 
 _NARROWEST = 1 / 400  # of the whole width
-_DEEPEST = 150  # zooming in shows the rest
+DEEPEST = 150  # zooming in shows the rest
 _SEEN_THROUGH = ("files", "lines", "hidden")
 
 
@@ -34,8 +34,10 @@ class Flame:
     The first box is the one zoomed into. The others follow level by level, left to right.
     """
 
-    def __init__(self, profile: Profile, metric: str, zoom: Path) -> None:
-        self._profile, self._metric = profile, metric
+    def __init__(
+        self, profile: Profile, metric: str, zoom: Path, narrowest: float = _NARROWEST
+    ) -> None:
+        self._profile, self._metric, self._narrowest = profile, metric, narrowest
         forest = self._forest = profile.forest
         self._skipped = skipped_nodes(forest)
         self._tops = np.flatnonzero(forest.up == 0)
@@ -45,7 +47,7 @@ class Flame:
             self._tops = nodes[forest.entry[nodes] == entry]
             nodes, owners = self._visible(*self._children(self._tops, np.zeros_like(self._tops)))
         self.boxes = [Box(zoom, -1, 0.0, float(forest.totals(metric, self._tops).sum()))]
-        for _ in range(_DEEPEST):
+        for _ in range(DEEPEST):
             if len(nodes):
                 nodes, owners = self._visible(*self._children(*self._add_level(nodes, owners)))
 
@@ -63,7 +65,7 @@ class Flame:
         """Makes a box of each group that is wide enough, and returns its nodes with their boxes."""
         keys, groups = np.unique(owners << 32 | self._forest.entry[nodes], return_inverse=True)
         costs = np.bincount(groups, self._forest.totals(self._metric, nodes))
-        wide = np.flatnonzero(costs > self.boxes[0].cost * _NARROWEST)
+        wide = np.flatnonzero(costs > self.boxes[0].cost * self._narrowest)
         box_of, free = np.full(len(keys), -1), dict[int, float]()
         for group in wide[np.lexsort((-costs[wide], keys[wide] >> 32))].tolist():
             owner, entry = divmod(int(keys[group]), 1 << 32)

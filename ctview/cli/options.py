@@ -18,6 +18,7 @@ from ctview.source.lookup.finder import SourceOptions
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 _ROWS_FOR_PEOPLE = 20
+_ROWS_ON_A_PAGE = 500
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Options:
     json: bool = False
     csv: bool = False
     markdown: bool = False
+    html: bool = False
     views: tuple[str, ...] = ()
     metric: str | None = None
     pattern: re.Pattern[str] | None = None
@@ -50,18 +52,20 @@ class Options:
     def __post_init__(self) -> None:
         if self.json + self.csv + self.markdown > 1:
             raise click.UsageError("choose one of --json, --csv and --markdown")
+        if self.html and (self.json or self.csv or self.markdown):
+            raise click.UsageError("choose --html or another format, not both")
         if self.output:
             check_writable(self.output)
 
     @property
     def prints(self) -> bool:
         """Whether a format was asked for, which rules out the screen."""
-        return self.json or self.csv or self.markdown
+        return self.json or self.csv or self.markdown or self.html
 
     @property
     def row_limit(self) -> int | None:
         """The rows to print of each table, or None for all."""
-        default = 0 if self.json or self.csv else _ROWS_FOR_PEOPLE
+        default = 0 if self.json or self.csv else _ROWS_ON_A_PAGE if self.html else _ROWS_FOR_PEOPLE
         return (default if self.top is None else self.top) or None
 
     def for_loading(self, stdin: int = 0) -> LoadOptions:

@@ -24,6 +24,8 @@ def print_report(report: Report, options: Options) -> None:
         warn(warning)
     writers = ((options.json, as_json), (options.csv, as_csv), (options.markdown, as_markdown))
     writer = next((writer for is_chosen, writer in writers if is_chosen), as_text)
+    if options.html:
+        from ctview.output.html.page import as_html as writer  # few runs need its imports
     write_lines(writer(report), is_data=options.json or options.csv)
 
 

@@ -34,6 +34,7 @@ def _percent(_: click.Context, __: click.Parameter, text: str | None) -> float |
     callback=_percent,
     help="Print, and exit with 1 if the total grew by more than this.",
 )
+@click.option("--html", is_flag=True, help="Print a web page that needs no network.")
 @printing
 @reading
 @finding_sources

@@ -1,4 +1,4 @@
-"""`ctview export`: writes a profile in another viewer's format."""
+"""`ctview export`: writes a profile as a web page, or in another viewer's format."""
 
 from __future__ import annotations
 
@@ -14,13 +14,16 @@ import click
 
 from ctview.cli.loading import load_profile, refuse_to_replace
 from ctview.cli.narrowing import narrowed
-from ctview.cli.options import INPUT, Options, reading
+from ctview.cli.options import INPUT, Options, finding_sources, reading
 from ctview.cli.printing import write_text
 from ctview.cli.terminal import say, warn
 from ctview.model.costs import is_peak
 from ctview.model.display import quantity
 from ctview.model.errors import CtviewError
+from ctview.model.profile import Profile
 from ctview.model.saving import write_atomically
+from ctview.output.selection import Selection
+from ctview.source.lookup.finder import SourceFinder
 
 if TYPE_CHECKING:
     from ctview.output.exports.frames import Frames
@@ -33,7 +36,7 @@ _ROUNDING = 1.01  # rows may add up to this much of their report's total without
 @click.option(
     "--to",
     required=True,
-    type=click.Choice(["speedscope", "chrome", "folded"]),
+    type=click.Choice(["html", "speedscope", "chrome", "folded"]),
     help="The format to write. Perfetto opens chrome.",
 )
 @click.option(
@@ -43,32 +46,70 @@ _ROUNDING = 1.01  # rows may add up to this much of their report's total without
     help="Write this file, and not standard output.",
 )
 @click.option("--metric", metavar="NAME", help="Export this metric.")
+@click.option("--no-source", is_flag=True, help="Put no lines of source in the page.")
+@click.option(
+    "--top", type=click.IntRange(0), metavar="N", help="Rows per table of the page: 500; 0 for all."
+)
 @reading
-def export(paths: tuple[str, ...], to: str, output: Path | None, **given: Any) -> None:
-    """Write a profile for speedscope, Perfetto or a flame graph tool.
+@finding_sources
+def export(
+    paths: tuple[str, ...], to: str, output: Path | None, no_source: bool, **given: Any
+) -> None:
+    """Write a web page, or a profile for speedscope, Perfetto or flamegraph.pl.
 
     \b
     Examples:
+      ctview export ctview.ctv --to html -o build.html
       ctview export build/ --to speedscope -o build.speedscope.json
       ctview export ctview.ctv --to chrome -o trace.json
       ctview export perf.txt --to folded | flamegraph.pl > flame.svg
     """
-    from ctview.output.exports.frames import Frames
-
     output = None if output == Path("-") else output
-    options = Options(output=output, **given)
+    options = Options(output=output, html=to == "html", **given)
+    if not options.html and options.top is not None:
+        raise click.UsageError("--top is only for --to html")
     if output:
         refuse_to_replace(paths, output)
-    profile = load_profile(paths, options)
-    frames = Frames(narrowed(profile, options), options.metric or profile.metric or "")
-    _check(frames, to)
-    pieces = _batches(import_module(f"ctview.output.exports.{to}").write(frames))
+    profile = narrowed(load_profile(paths, options), options)
+    metric = options.metric or profile.metric or ""
+    pieces = _batches(
+        _page(profile, metric, options, no_source) if options.html else _stacks(profile, metric, to)
+    )
     if output:
         write_atomically(output, (piece.encode() for piece in pieces))
     else:
         if isinstance(sys.stdout, io.TextIOWrapper):  # readers expect UTF-8, whatever the locale
             sys.stdout.reconfigure(encoding="utf-8")
         write_text(pieces)
+
+
+def _page(profile: Profile, metric: str, options: Options, no_source: bool) -> Iterator[str]:
+    """Returns the page's lines, and names each source file of which it holds a part."""
+    from ctview.analysis.annotate.hot_lines import HotLines, hot_lines
+    from ctview.analysis.findings import findings
+    from ctview.output.contents.profile import profile_report
+    from ctview.output.html.profile import profile_page
+
+    finder = SourceFinder(options.for_sources(), profile.inputs)
+    selection = Selection(metric, top=options.row_limit)
+    report = profile_report(profile, selection, findings(profile, finder), finder)
+    hot = HotLines() if no_source else hot_lines(profile, metric, finder)
+    for warning in report.warnings:
+        warn(warning)
+    if hot.excerpts:
+        say("the page holds this source, which --no-source leaves out:")
+    for each in hot.contents():
+        say(f"  {each}")
+    return (line + "\n" for line in profile_page(profile, report, selection, hot))
+
+
+def _stacks(profile: Profile, metric: str, to: str) -> Iterable[str]:
+    from ctview.output.exports.frames import Frames
+
+    frames = Frames(profile, metric)
+    _check(frames, to)
+    pieces: Iterable[str] = import_module(f"ctview.output.exports.{to}").write(frames)
+    return pieces
 
 
 def _check(frames: Frames, to: str) -> None:

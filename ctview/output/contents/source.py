@@ -1,6 +1,6 @@
 """Builds the report of `ctview source`: a file with its costs, remarks and marks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -60,7 +60,7 @@ def _headline(annotation: Annotation, metric: str | None) -> str:
 
 def _listing(annotation: Annotation, metric: str | None) -> Iterator[str]:
     numbers = range(1, len(annotation.lines) + 1)
-    columns = [*_cost_columns(annotation, metric or "", numbers), ["line", *map(str, numbers)]]
+    columns = [*cost_columns(annotation, metric or "", numbers), ["line", *map(str, numbers)]]
     widths = [max(map(len, column)) for column in columns]
     heading, *margins = (
         "  ".join(map(str.rjust, row, widths)) for row in zip(*columns, strict=True)
@@ -78,7 +78,10 @@ def _listing(annotation: Annotation, metric: str | None) -> Iterator[str]:
             yield f"{indent}{mark([each])} {each.kind}: {words}{times}"
 
 
-def _cost_columns(annotation: Annotation, metric: str, numbers: range) -> Iterator[list[str]]:
+def cost_columns(
+    annotation: Annotation, metric: str, numbers: Sequence[int]
+) -> Iterator[list[str]]:
+    """Yields columns to stand beside some lines: a label, and then a cell for each line."""
     unit = annotation.profile.metrics.get(metric, "count")
     whole = annotation.profile.total.get(metric)
     own, total = (

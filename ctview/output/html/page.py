@@ -1,0 +1,80 @@
+"""Puts sections on the tabs of one page, with its style and script inside it."""
+
+from base64 import b64encode
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from hashlib import sha256
+from importlib.resources import files
+
+from ctview.analysis.findings.finding import Finding
+from ctview.model.profile import NOTE
+from ctview.output.html.markup import Part, element, escaped, html_of
+from ctview.output.report import Heading, Paragraph, Report, Section, Table
+
+SUMMARY = "Summary"
+_MARKS = "≥ marks a partial figure: the true one is no smaller. … stands for a part of a long name."
+
+
+def as_html(report: Report) -> Iterator[str]:
+    """Yields the lines of a page that holds the report."""
+    return page(report, tabs_of(report.sections))
+
+
+def tabs_of(sections: Iterable[Section]) -> dict[str, list[Part]]:
+    """Gives each heading that has a table a tab. The rest, and all findings, are the summary."""
+    groups: list[list[Section]] = [[]]
+    for section in sections:
+        if isinstance(section, Heading | Finding):
+            groups.append([])
+        groups[-1].append(section)
+    tabs: dict[str, list[Part]] = {SUMMARY: []}
+    for group in filter(None, groups):
+        if isinstance(group[0], Heading) and any(isinstance(each, Table) for each in group):
+            tabs.setdefault(group[0].text, []).extend(group[1:])
+        else:
+            tabs[SUMMARY] += group
+    return tabs
+
+
+def page(report: Report, tabs: Mapping[str, Sequence[Part]]) -> Iterator[str]:
+    """Yields the lines of a page of tabs, under the report's headline and warnings.
+
+    They are ASCII, so that no locale or mail program can change them.
+    """
+    lines = _lines(report, tabs)
+    return (line.encode("ascii", "xmlcharrefreplace").decode() for line in lines)
+
+
+def _lines(report: Report, tabs: Mapping[str, Sequence[Part]]) -> Iterator[str]:
+    style, script = (
+        files(__package__).joinpath(n).read_text("ascii") for n in ("page.css", "page.js")
+    )
+    policy = (
+        f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)}; "
+        "base-uri 'none'; form-action 'none'"
+    )
+    title, *facts = report.headline or ["ctview"]
+    ending = [Paragraph(report.conclusion)] if report.conclusion else []
+    tabs = {**tabs, SUMMARY: [*tabs[SUMMARY], *ending]}
+    shown = list(enumerate((name, parts) for name, parts in tabs.items() if parts))
+    yield '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
+    yield f'<meta http-equiv="Content-Security-Policy" content="{policy}">'
+    yield '<meta name="viewport" content="width=device-width, initial-scale=1">'
+    yield f"{element('title', f'{title} · ctview')}<style>{style}</style></head>"
+    yield f"<body><header>{element('h1', title)}{element('p', ' · '.join(facts))}"
+    for warning in report.warnings:
+        is_note = warning.startswith(NOTE)
+        yield element("p", warning, "note") if is_note else element("p", warning, "warning")
+    yield "</header><nav>"
+    yield from (f'<a href="#tab{n}">{escaped(name)}</a>' for n, (name, _) in shown)
+    yield "</nav><main>"
+    for number, (name, parts) in shown:
+        yield f'<section id="tab{number}">{element("h2", name)}'
+        yield from map(html_of, parts)
+        yield "</section>"
+    yield f"</main><footer>{element('p', f'Written by ctview. {_MARKS}', 'note')}</footer>"
+    yield f"<script>{script}</script></body></html>"
+
+
+def _digest(text: str) -> str:
+    """Returns the words by which a Content-Security-Policy allows just this script or style."""
+    return f"'sha256-{b64encode(sha256(text.encode()).digest()).decode()}'"
