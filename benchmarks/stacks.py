@@ -1,7 +1,7 @@
 """stacks.py COMMAND...: a program's stacks beside perf's, and what sampling costs the program.
 
-Run it with sudo, on a program that works for a second or two: perf then sees the kernel's time,
-and all else runs as the user. ROUNDS sets the turns.
+Run it with sudo, on a one-threaded program that works for a second or two: perf then sees the
+kernel's time, and all else runs as the user. ROUNDS sets the turns.
 """
 
 import os
@@ -13,9 +13,13 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from statistics import quantiles
+from statistics import median, quantiles
 
 from benchmarks.measure import CTVIEW, ROOT, verdict
+from ctview.analysis.fold_inlined import fold_inlined
+from ctview.load.files import load
+from ctview.output.exports import folded
+from ctview.output.exports.frames import Frames
 
 _REFUSING = [sys.executable, str(ROOT / "tests/refusing.py"), "perf_event_open"]
 _USER = os.environ["SUDO_USER"]
@@ -27,8 +31,8 @@ _TIMER = """
 import os, sys, time
 start, pid = time.monotonic(), os.posix_spawnp(sys.argv[2], sys.argv[2:], os.environ)
 os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
-wall, queued = time.monotonic() - start, int(open(f"/proc/{pid}/schedstat").read().split()[1])
-print(wall - queued / 1e9, file=open(sys.argv[1], "w"))
+wall, times = time.monotonic() - start, open(f"/proc/{pid}/schedstat").read().split()
+print(wall - int(times[1]) / 1e9, int(times[0]) / 1e9, file=open(sys.argv[1], "w"))
 os.wait()
 """
 
@@ -71,17 +75,15 @@ def by_perf(command: Sequence[str], folder: Path) -> Stacks:
 
 
 def by_ctview(saved: Path, metric: str = "cpu") -> Stacks:
-    folded = output(
-        *CTVIEW, "export", saved, "--fold-inlined", "--to", "folded", "--metric", metric, "-o", "-"
-    )
-    lines = (line.rpartition(" ") for line in folded.splitlines())
+    frames = Frames(fold_inlined(load([str(saved)])), metric)
+    lines = (line.rpartition(" ") for line in folded.write(frames))
     return [(names.split(";"), float(weight)) for names, _, weight in lines]
 
 
-def timed(launcher: Sequence[object], command: Sequence[str], folder: Path) -> float:
-    """Returns how long the program ran, less the time in which it queued for a CPU."""
+def timed(launcher: Sequence[object], command: Sequence[str], folder: Path) -> list[float]:
+    """Returns how long the program ran, less the time in which it queued, and its CPU time."""
     output(*launcher, sys.executable, "-SI", "-c", _TIMER, folder / "time", *command)
-    return float((folder / "time").read_text())
+    return list(map(float, (folder / "time").read_text().split()))
 
 
 def rooted(stacks: Stacks) -> float:
@@ -116,15 +118,18 @@ def main(command: Sequence[str], folder: Path) -> None:
         compare(way, by_ctview(folder / "run.ctv"), theirs)
         faults = by_ctview(folder / "run.ctv", "minor_faults")
         print(f"{way}: minor faults that reach the root: {rooted(faults):.1f}%")
-        slowdowns, rounds = [], int(os.environ.get("ROUNDS", "9"))
-        before = timed([], command, folder) if rounds else 0
+        slowdowns, stopped, rounds = [], [], int(os.environ.get("ROUNDS", "9"))
+        before = timed([], command, folder)[0] if rounds else 0
         for _ in range(rounds):
-            during, after = (timed(each, command, folder) for each in ([*record, "--"], []))
+            during, cpu = timed([*record, "--"], command, folder)
+            after = timed([], command, folder)[0]
             slowdowns.append(100 * (2 * during / (before + after) - 1))
+            stopped.append(100 * (during / cpu - 1))
             before = after
         if len(slowdowns) > 1:
             low, middle, high = quantiles(slowdowns)
             verdict(f"{way}: slowdown (quartiles {low:.1f}, {high:.1f})", middle, "%", most=allowed)
+            print(f"{way}: time off the CPU, stopped or asleep: {median(stopped):.1f}%")
 
 
 if __name__ == "__main__":

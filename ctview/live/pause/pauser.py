@@ -20,6 +20,7 @@ from ctview.live.procfs import Counts, Stat
 _PERIOD, _SHARE = 0.004, 0.1  # seconds between rounds, and the most that they take of a core
 _STUCK = 0.1  # seconds after which the other threads are left to a new tracer
 _LONGEST = 1.0  # seconds that one sample may stand for
+_REST = 10  # times as long as a pause took, which on a busy machine is milliseconds
 _COST_OF_REPEAT = 25 / 300e6  # seconds without a pause, for each byte that was read again
 # Most processes that are going to call exec do so early, and must not be traced just then.
 _LEAST_CPU, _LEAST_CPU_OF_FORK = 0.005, 0.03
@@ -98,6 +99,7 @@ class Pauser:
         least = _LEAST_CPU_OF_FORK if known.is_fork and tid == pid else _LEAST_CPU
         if thread.charged.cpu < least and _used(pid, stat).cpu < least:
             return
+        began = time.monotonic()
         try:
             with turn_to_pause() as is_allowed:
                 found = pause(tid, member.process.space) if is_allowed else None
@@ -110,7 +112,9 @@ class Pauser:
             if found.system_call in _WAITS:  # it may only just have woken, and worked elsewhere
                 used = Counts(cpu=used.cpu * stat.system / max(stat.own.cpu, 1 / procfs.TICKS))
             thread.charged = thread.charged.plus(used)
-            thread.rests_until = time.monotonic() + found.repeated * _COST_OF_REPEAT
+            now = time.monotonic()
+            rest = min(_REST * (now - began), _LONGEST / 4) + found.repeated * _COST_OF_REPEAT
+            thread.rests_until = now + rest
             self.samples.append(
                 Sample(member, tid, found, used._replace(cpu=min(used.cpu, _LONGEST)))
             )

@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import shlex
 import signal
 import subprocess
 import sys
@@ -19,6 +20,7 @@ from ctview.live.perf.sampler import LineSampler, PerfUnavailable
 from ctview.record.attach import attach
 from ctview.record.start import record
 from tests.support import ROOT, need_tool, row, unavailable
+from tests.terminal import Terminal
 
 pytestmark = pytest.mark.real_tools
 
@@ -223,6 +225,21 @@ def test_attaching_pauses_only_with_consent(build, refused):
     assert not any("--pause" in each for each in profile.warnings)
 
 
+def test_a_key_asks_for_consent_to_pause(build):
+    if yama.obstacle(os.getppid()):
+        unavailable("Yama forbids attaching")
+    with running(*ORDINARY, build(), "spin", 120) as process:
+        words = [*WAYS["pauses"], *CTVIEW, process.pid, "--interval", 0.2]
+        with Terminal(shlex.join(map(str, words))) as terminal:
+            terminal.wait("the key p or --pause")
+            before = switches(process.pid)
+            terminal.press("p")
+            terminal.wait("(y/n)")
+            assert switches(process.pid) == before
+            terminal.press("y")
+            terminal.wait("Sampling by pausing", "Functions")
+
+
 def test_job_control_still_stops_and_continues_a_paused_program(build, refused):
     with running(build(), "spin", 60) as process:
         feed = attach(process.pid, pause=True)
@@ -272,7 +289,8 @@ def test_where_yama_forbids_pauses_one_command_is_given(build, monkeypatch, caus
     monkeypatch.setattr(yama, "scope", lambda: 2)
     monkeypatch.setattr(yama, "_is_privileged", lambda: False)
     with running(build(), "spin", 60) as process:
-        before = until(lambda: procfs.cpu_time(process.pid) > 0.05) or switches(process.pid)
+        until(lambda: procfs.cpu_time(process.pid) > 0.05)
+        before = switches(process.pid)
         feed = attach(process.pid, 0.05, pause=True)
         assert feed.wait(60) and feed.wait(60)
         feed.stop()
