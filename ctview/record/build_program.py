@@ -112,7 +112,7 @@ class _ProgramWatch(Watch):
     """Samples a command that has been running for a moment."""
 
     _format = "record"
-    _how_to_pause = "--as-program"  # this may yet prove a build, and a build is never paused
+    _how_to_pause = "recording it without the build tool"  # a build is never paused
 
     def __init__(self, pid: int, interval: float) -> None:
         super().__init__(pid, interval, None, lines=True, pause=False)
