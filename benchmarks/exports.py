@@ -93,7 +93,7 @@ def faults_in_perfetto(frames: Frames, _: str, read: Reading) -> Iterator[str]:
         elif name not in (process, _in_perfetto(process or "")):
             yield f"{name!a:.40} is on the track of {process!a:.40}"
     written: dict[tuple[str, ...], list[float]] = {}
-    for stack, own in _stacks(frames, True).items():
+    for stack, own in _stacks(frames, True, in_real_time=True).items():
         written.setdefault(tuple(map(_in_perfetto, stack[:512])), []).extend(own)
     yield from _differences(costs, written, 2 / _scale(frames))
     for timeline in frames.profile.timelines:
@@ -135,16 +135,21 @@ def _is_whole(frames: Frames) -> bool:
     return frames.unit == "seconds" or not any(frame.own % 1 for frame in frames.under_units())
 
 
-def _stacks(frames: Frames, rooted: bool) -> dict[tuple[str, ...], list[float]]:
+def _stacks(frames: Frames, rooted: bool, *, in_real_time: bool = False) -> dict[tuple[str, ...], list[float]]:
     """The self costs that were to be written, by stack."""
     costs: dict[tuple[str, ...], list[float]] = {}
-    for tree in frames.trees:
+    for tree in chrome.tracks(frames) if in_real_time else frames.trees:
         root = (tree.name,) if rooted or not len(tree.own) else ()
+        cost = tree.own.sum() + tree.rest
+        length = (in_real_time and chrome.real_length(frames, tree.unit)) or cost
+        fit = length / cost if length < cost else 1.0
         stack: list[str] = []
         for depth, name, _, own in frames.of(tree):
             stack[depth:] = [name]
-            costs.setdefault((*root, *stack), []).append(own)
-        costs.setdefault((*root, UNACCOUNTED) if stack else root, []).append(tree.rest)
+            costs.setdefault((*root, *stack), []).append(own * fit)
+        costs.setdefault((*root, UNACCOUNTED) if stack else root, []).append(tree.rest * fit)
+        if length > cost:
+            costs.setdefault((*root, chrome.REST_OF_JOB) if cost else root, []).append(length - cost)
     return costs
 
 

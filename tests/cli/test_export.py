@@ -72,6 +72,53 @@ def test_a_trace_starts_each_unit_at_its_real_time():
     ]
 
 
+def one_job(start, end, cpu):
+    builder = ProfileBuilder("test")
+    unit = builder.add_unit("a.cpp", {"cpu": cpu, "wall": end - start, "faults": 9})
+    builder.unit(unit).start, builder.unit(unit).end = start, end
+    for name, part in (("f", 0.75), ("g", 0.25)):
+        builder.add_stack([builder.entry("functions", name)], unit, {"cpu": part * cpu})
+    builder.add_timeline(Timeline(7, "make"))
+    return builder.build()
+
+
+def spans(text):
+    return [(each["name"], each["ts"] / 1e6, each["dur"] / 1e6) for each in slices(text)]
+
+
+def test_a_job_that_waited_is_drawn_as_long_as_it_ran():
+    assert spans(exported(chrome, one_job(5, 80, cpu=11), "cpu")) == [
+        ("a.cpp", 5, 75),
+        ("f", 5, 8.25),
+        ("g", 13.25, 2.75),
+        ("(rest of the job)", 16, 64),
+    ]
+
+
+def test_a_job_on_several_cores_is_drawn_as_long_as_it_ran(tmp_path):
+    save(one_job(5, 9, cpu=16), tmp_path / "job.ctv")
+    done = ctview("export", tmp_path / "job.ctv", "--to", "chrome", "--metric", "cpu")
+    assert spans(done.stdout) == [("a.cpp", 5, 4), ("f", 5, 3), ("g", 8, 1)]
+    assert "shrink to fit" in done.stderr
+
+
+def test_a_count_is_not_drawn_on_the_clock():
+    assert spans(exported(chrome, one_job(5, 80, cpu=11), "faults")) == [("a.cpp", 0, 9e-6)]
+
+
+@pytest.mark.parametrize("path", ["gcc/logstat.ctv", "clang-build"])
+def test_each_job_of_a_build_starts_and_ends_when_it_did(path):
+    jobs = ctview_json("report", ROOT / "samples" / path, "--json", "--view", "jobs")["jobs"]
+    events = slices(ctview("export", ROOT / "samples" / path, "--to", "chrome").stdout)
+    drawn = {each["name"]: each for each in events if each["cat"] == "unit"}
+    zero = drawn[jobs[0]["name"]]["ts"]
+    for job in jobs:
+        start, length = drawn[job["name"]]["ts"] - zero, drawn[job["name"]]["dur"]
+        assert [start / 1e6, (start + length) / 1e6] == pytest.approx(
+            [job["start"], job["end"]], abs=1e-5
+        )
+
+
 @pytest.mark.parametrize(("metric", "cost", "whole"), [("wall", 4e-7, 400), ("share", 0.25, 250)])
 def test_many_small_costs_are_not_rounded_away(metric, cost, whole):
     builder = ProfileBuilder("test")
@@ -118,7 +165,8 @@ def test_every_format_keeps_the_total(path, tmp_path):
         assert end <= min(opened, default=end)
         outermost[event["pid"]] += 0 if opened else event["dur"]
         opened.append(end)
-    assert outermost.total() / 1e6 == total
+    jobs = report["total"].get("job_wall")  # a trace draws those as long as they ran
+    assert outermost.total() / 1e6 == (pytest.approx(jobs) if jobs else total)
 
 
 @pytest.mark.real_tools
@@ -138,7 +186,8 @@ def test_speedscope_reads_all_three_formats():
         }
         for profile, read in zip(profiles[1:], readings[1:], strict=True):
             total = sum(cost for _, cost in read["stacks"]) / scale
-            assert total == pytest.approx(profile.total[profile.metric], abs=1e-5)
+            metric = "job_wall" if form is chrome and profile.elapsed else profile.metric
+            assert total == pytest.approx(profile.total[metric], abs=1e-5)
             assert read["said"] == []
 
 

@@ -22,7 +22,8 @@ from ctview.toolchain.languages import INCLUDED_PARTS, OTHER_LANGUAGES, is_compi
 _FILES = 12
 _LINES = 15  # of each file
 _AROUND = 2  # lines on each side of one
-_ROWS = {"lines": 500, "includes": 6, "functions": 40, "files": _FILES}  # that are looked up
+# How many rows of each view are looked up.
+_ROWS = {"lines": 500, "includes": 6, "functions": 40, "files": _FILES, "headers": 200}
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,8 @@ def hot_lines(profile: Profile, metric: str | None, finder: SourceFinder) -> Hot
     }
     if cut := [counted(count, f"{kind} file") for kind, count in counts.items() if count]:
         omissions.append(f"Not on this page: {' and '.join(cut)}.")
+    if excerpts and "lines" not in ranked and "functions" in ranked:
+        omissions.append(f"Only the {_ROWS['functions']} costliest functions were looked for.")
     if not excerpts:
         omissions += [each.advice for each in places if isinstance(each, Missing)][:1]
     return HotLines(excerpts, omissions)
@@ -96,7 +99,7 @@ def _places(
 ) -> Iterator[Found | Missing | None]:
     """Yields where the costliest rows are, and then the remarks."""
     for view, entries in ranked.items():
-        if view != "functions" or "lines" not in ranked:
+        if view in ("lines", "includes") or "lines" not in ranked:
             yield from (locate(profile, entry, finder) for entry in entries)
     files = dict.fromkeys(each.file for each in profile.remarks if not each.bookkeeping)
     yield from (finder.file(file) for file in files if file)

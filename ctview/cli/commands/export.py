@@ -18,7 +18,7 @@ from ctview.cli.options import INPUT, Options, finding_sources, reading
 from ctview.cli.printing import write_text
 from ctview.cli.terminal import say, warn
 from ctview.model.costs import is_peak
-from ctview.model.display import quantity
+from ctview.model.display import counted, quantity
 from ctview.model.errors import CtviewError
 from ctview.model.profile import Profile
 from ctview.model.saving import write_atomically
@@ -129,11 +129,15 @@ def _check(frames: Frames, to: str) -> None:
 
 
 def _limits_of_readers(frames: Frames, to: str) -> Iterator[str]:
-    from ctview.output.exports.chrome import DEEPEST, LARGEST
+    from ctview.output.exports.chrome import DEEPEST, LARGEST, real_length
 
     if to == "chrome":
-        if any(tree.own.sum() + tree.rest >= LARGEST for tree in frames.trees):
+        costs = [(t.own.sum() + t.rest, real_length(frames, t.unit)) for t in frames.trees]
+        if any(cost >= LARGEST for cost, _ in costs):
             raise CtviewError(f"{frames.metric} is too large for a trace; use --to speedscope")
+        if count := sum(0 < length * _ROUNDING < cost for cost, length in costs):
+            units = counted(count, "unit")
+            yield f"{frames.metric} exceeds the time that {units} ran, so the stacks shrink to fit"
         if any((tree.depths >= DEEPEST).any() for tree in frames.trees):
             yield f"stacks are cut at {DEEPEST} frames, for Perfetto; the last holds the rest"
     is_time = frames.unit == "seconds"

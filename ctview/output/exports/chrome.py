@@ -9,7 +9,7 @@ from math import isfinite
 import numpy as np
 
 from ctview.model import timeline as series
-from ctview.model.profile import UNACCOUNTED
+from ctview.model.profile import UNACCOUNTED, Unit
 from ctview.model.timeline import Timeline
 from ctview.output.exports.frames import Frames, Tree
 from ctview.output.exports.speedscope import json_list
@@ -17,6 +17,7 @@ from ctview.output.json_fields import number
 
 DEEPEST = 511  # frames under a unit; Perfetto puts deeper ones at the top of the track
 LARGEST = 2**63 // 1000  # microseconds; Perfetto counts nanoseconds in 64 bits
+REST_OF_JOB = "(rest of the job)"  # the time that it ran, beyond its cost in the metric
 _EPOCH_TIMES = 1e9  # a start beyond this is a date, and not a time since recording began
 
 # Perfetto names a counter's track by the event's name and its argument's.
@@ -36,10 +37,10 @@ _COUNTERS = _RATES | {
 
 def write(frames: Frames) -> Iterator[str]:
     """Yields the trace as pieces of JSON."""
-    trees, timelines = frames.trees, frames.profile.timelines
-    tracks = enumerate(zip(trees, _starts(frames), strict=True), 1)
+    trees, timelines = tracks(frames), frames.profile.timelines
+    placed = enumerate(zip(trees, _starts(frames, trees), strict=True), 1)
     events = chain(
-        (each for n, (tree, start) in tracks for each in _slices(frames, tree, n, start)),
+        (each for n, (tree, start) in placed for each in _slices(frames, tree, n, start)),
         (each for n, line in enumerate(timelines, len(trees) + 1) for each in _counters(line, n)),
     )
     about = json.dumps({"metric": frames.metric, "unit": frames.unit})
@@ -63,12 +64,29 @@ def _track(pid: int, name: str) -> str:
     )
 
 
-def _starts(frames: Frames) -> list[float]:
+def real_length(frames: Frames, unit: Unit) -> float:
+    """Returns the seconds that a unit ran, if the trace is in real time, and else 0."""
+    if frames.unit != "seconds" or (unit.start is None and not frames.profile.timelines):
+        return 0.0
+    return max(0.0, unit.duration or unit.total.get("wall", 0.0))
+
+
+def tracks(frames: Frames) -> list[Tree]:
+    """Returns the trees, and an empty one for each job that took time but has no such cost."""
+    costly, none = {id(tree.unit) for tree in frames.trees}, np.zeros(0, np.int64)
+    return frames.trees + [
+        Tree(unit, unit.name or f"unit {number}", none, none, none, none, 0.0)
+        for number, unit in enumerate(frames.profile.units, 1)
+        if id(unit) not in costly and real_length(frames, unit)
+    ]
+
+
+def _starts(frames: Frames, trees: list[Tree]) -> list[float]:
     """Returns each unit's start in seconds.
 
     Dates count from the earliest. So do times since a recording began, unless it has counters.
     """
-    starts = [tree.unit.start if frames.unit == "seconds" else None for tree in frames.trees]
+    starts = [tree.unit.start if frames.unit == "seconds" else None for tree in trees]
     known = [start for start in starts if start is not None]
     first_date = min((start for start in known if start > _EPOCH_TIMES), default=0.0)
     first = 0.0 if frames.profile.timelines else min(known, default=0.0)
@@ -79,7 +97,10 @@ def _starts(frames: Frames) -> list[float]:
 
 
 def _slices(frames: Frames, tree: Tree, pid: int, start: float) -> Iterator[str]:
-    """Yields a unit's events. Stacks have no clock, so they stand side by side from its start."""
+    """Yields a unit's events. Stacks have no clock, so they stand side by side from its start.
+
+    A unit that ran at a known time is as long as it ran. Costs that exceed that shrink to fit.
+    """
 
     def event(name: str, view: str, start: int, end: int) -> str:
         times = f'"ts":{start // scale},"dur":{(end - start) // scale}'
@@ -93,17 +114,23 @@ def _slices(frames: Frames, tree: Tree, pid: int, start: float) -> Iterator[str]
     costs = np.concatenate([[0.0], tree.own, [tree.rest]])
     whole = is_time or not (costs % 1).any()
     scale = 1 if whole else 1000  # a trace resolves thousandths
+    cost, length = float(costs.sum()), real_length(frames, tree.unit)
+    if 0 < length < cost:
+        costs *= length / cost
     # Rounding the edges, and not the lengths, keeps every slice inside its parent.
     edges = np.rint(np.cumsum(costs) * (1e6 if is_time else scale)) + round(start * 1e6)
     first, covered, last = int(edges[0]), int(edges[-2]), int(edges[-1])
+    end = max(last, first + round(length * 1e6))
     yield _track(pid, tree.name)
-    yield event(tree.name, "unit", first, last)
+    yield event(tree.name, "unit", first, end)
     views = frames.profile.entries.view
     for frame, opens, closes in zip(frames.of(tree), edges, edges[tree.ends], strict=False):
         if closes > opens and frame.depth < DEEPEST:
             yield event(frame.name, views[frame.entry], int(opens), int(closes))
     if first < covered < last:
         yield event(UNACCOUNTED, "unit", covered, last)
+    if first < last < end - 1:  # a microsecond may come of rounding
+        yield event(REST_OF_JOB, "unit", last, end)
 
 
 def _counters(timeline: Timeline, pid: int) -> Iterator[str]:

@@ -81,7 +81,8 @@ function setUpFlame(graph) {
     for (const box of boxes) {
       const isInside = drawn.has(box.parent) && box.depth > zoom.depth;
       if (!path.has(box) && !(isInside && box.width > zoom.width / 1000)) continue;
-      const button = make("button", { textContent: box.name, ariaLabel: box.label, tabIndex: -1 });
+      const textContent = /[<( ]/.test(box.name) ? box.name : box.name.split("/").pop();
+      const button = make("button", { textContent, ariaLabel: box.label, tabIndex: -1 });
       button.onclick = () => zoomTo(box);
       button.onfocus = button.onmouseenter = () => (caption.textContent = box.label);
       button.classList.toggle("above", box.depth < zoom.depth);

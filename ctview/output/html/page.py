@@ -28,7 +28,10 @@ def tabs_of(sections: Iterable[Section]) -> dict[str, list[Part]]:
         groups[-1].append(section)
     tabs: dict[str, list[Part]] = {SUMMARY: []}
     for group in filter(None, groups):
-        if isinstance(group[0], Heading) and any(isinstance(each, Table) for each in group):
+        tables = sum(isinstance(each, Table) for each in group)
+        if isinstance(group[0], Heading) and tables:
+            if tables == 1:  # words below hundreds of rows would go unread
+                group.sort(key=lambda each: isinstance(each, Table))
             tabs.setdefault(group[0].text, []).extend(group[1:])
         else:
             tabs[SUMMARY] += group

@@ -35,7 +35,7 @@ def _rows(excerpt: Excerpt, metric: str | None) -> Iterator[str]:
     annotation, numbers = excerpt.annotation, excerpt.shown
     columns = [*cost_columns(annotation, metric or "", numbers), ["line", *map(str, numbers)]]
     labels, *margins = zip(*columns, strict=True)
-    yield f"<tr>{''.join(element('th', label) for label in labels)}<td></td></tr>"
+    yield f"<tr>{''.join(element('th', label) for label in labels)}<td class=words></td></tr>"
     for line, margin in zip(numbers, margins, strict=True):
         code = element("code", _cut(annotation.lines[line - 1].expandtabs(4)))
         remarks = annotation.remarks.get(line, [])
