@@ -107,7 +107,7 @@ class Browser:
             text = {"Enter": "\r", "/": "/"}.get(key, "")
             self.call("Input.dispatchKeyEvent", type="keyDown", text=text, **which)
             self.call("Input.dispatchKeyEvent", type="keyUp", **which)
-        self.painted()
+            self.painted()
 
     def type(self, text: str) -> None:
         self.call("Input.insertText", text=text)

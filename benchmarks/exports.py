@@ -135,7 +135,9 @@ def _is_whole(frames: Frames) -> bool:
     return frames.unit == "seconds" or not any(frame.own % 1 for frame in frames.under_units())
 
 
-def _stacks(frames: Frames, rooted: bool, *, in_real_time: bool = False) -> dict[tuple[str, ...], list[float]]:
+def _stacks(
+    frames: Frames, rooted: bool, *, in_real_time: bool = False
+) -> dict[tuple[str, ...], list[float]]:
     """The self costs that were to be written, by stack."""
     costs: dict[tuple[str, ...], list[float]] = {}
     for tree in chrome.tracks(frames) if in_real_time else frames.trees:
@@ -149,7 +151,9 @@ def _stacks(frames: Frames, rooted: bool, *, in_real_time: bool = False) -> dict
             costs.setdefault((*root, *stack), []).append(own * fit)
         costs.setdefault((*root, UNACCOUNTED) if stack else root, []).append(tree.rest * fit)
         if length > cost:
-            costs.setdefault((*root, chrome.REST_OF_JOB) if cost else root, []).append(length - cost)
+            costs.setdefault((*root, chrome.REST_OF_JOB) if cost else root, []).append(
+                length - cost
+            )
     return costs
 
 

@@ -30,17 +30,18 @@ function figure(text) {
   return Number(digits) * (Object.hasOwn(SCALES, unit) ? SCALES[unit] : 1);
 }
 
-function sortBy(table, heading) {
+function sortBy(table, rows, heading) {
   const isWords = heading.matches(".words");
   const rises = heading.ariaSort ? heading.ariaSort === "descending" : isWords;
   for (const each of all("th", table)) each.ariaSort = null;
   heading.ariaSort = rises ? "ascending" : "descending";
-  const keyed = all("tbody tr", table).map((row) => {
+  const keyed = rows.map((row, rank) => {
     const text = row.cells[heading.cellIndex].textContent;
-    return { row, text, value: isWords ? NaN : figure(text) };
+    return { row, rank, text, value: isWords ? NaN : figure(text) };
   });
   const byText = new Intl.Collator("en", { numeric: true }).compare;
-  const order = (a, b) => (isNaN(a.value) ? byText(a.text, b.text) : a.value - b.value);
+  // Figures that read the same keep to the first order, which had all their digits.
+  const order = (a, b) => (isNaN(a.value) ? byText(a.text, b.text) : a.value - b.value) || b.rank - a.rank;
   // Cells without a number come last, either way.
   keyed.sort((a, b) => isNaN(a.value) - isNaN(b.value) || (rises ? order(a, b) : order(b, a)));
   table.tBodies[0].replaceChildren();
@@ -51,7 +52,7 @@ function setUpTable(table) {
   const rows = all("tbody tr", table);
   for (const heading of all("th", table)) {
     const { textContent, cellIndex } = heading;
-    heading.replaceChildren(make("button", { textContent, onclick: () => sortBy(table, heading) }));
+    heading.replaceChildren(make("button", { textContent, onclick: () => sortBy(table, rows, heading) }));
     for (const { cells } of textContent === "%" ? rows : []) {
       cells[cellIndex].style.setProperty("--share", `${figure(cells[cellIndex].textContent) || 0}%`);
     }

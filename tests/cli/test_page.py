@@ -1,0 +1,145 @@
+"""What the web page holds. `test_page_in_chromium.py` uses it."""
+
+import os
+import re
+from html import unescape
+
+import pytest
+
+from ctview.model.builder import ProfileBuilder
+from ctview.model.saving import save
+from ctview.output.html.page import tabs_of
+from ctview.output.report import Heading, Note, Paragraph, Table
+from tests.builds import recording
+from tests.support import ROOT, ctview, ctview_json, sample
+
+SAMPLES = ROOT / "samples"
+
+
+def exported(*arguments, **settings):
+    done = ctview("export", *arguments, "--to", "html", **settings)
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+def tabs(page):
+    """Returns the HTML of each tab by its name."""
+    return dict(re.findall(r"<section.*?<h2>(.*?)</h2>(.*?)</section>", page, re.DOTALL))
+
+
+def text(html):
+    return unescape(re.sub("<[^>]*>", " ", html))
+
+
+def saved(profile, folder):
+    save(profile, folder / "saved.ctv")
+    return folder / "saved.ctv"
+
+
+def with_hot_line(folder, files, line=1):
+    builder = ProfileBuilder("test")
+    unit = builder.add_unit("a.out", {"cpu": len(files)})
+    for file in files:
+        entry = builder.entry("lines", f"{file.name}:{line}", file=str(file), line=line)
+        builder.add_stack([entry], unit, {"cpu": 1})
+    return saved(builder.build(), folder)
+
+
+@pytest.mark.parametrize(
+    ("path", "wanted"),
+    [
+        ("clang/report.txt", {"Passes"}),
+        ("gcc/report.txt", {"Passes", "Phases"}),
+        ("gprof/report.txt", {"Functions", "Source"}),
+        ("mono/report.txt", {"Functions", "Source"}),
+        ("pidstat/report.txt", {"Processes"}),
+        ("vectorize/remarks.txt", {"Remarks", "Source"}),
+        ("clang-build", {"Flame graph", "Jobs", "Headers", "Include chains", "Source"}),
+    ],
+)
+def test_every_kind_of_profile_gives_a_page(path, wanted):
+    page = exported(SAMPLES / path, env={**os.environ, "LC_ALL": "C"}).stdout
+    assert page.isascii()
+    assert tabs(page).keys() >= {"Summary", *wanted}
+    assert "Source" not in wanted or 'class="hot' in page
+
+
+def test_a_build_has_its_findings_chains_and_marks():
+    path = SAMPLES / "gcc/logstat.ctv"
+    report, page = ctview_json("report", path, "--json"), exported(path).stdout
+    shown = {name: text(html) for name, html in tabs(page).items()}
+    assert report["findings"]
+    assert all(each["title"] in shown["Summary"] for each in report["findings"])
+    assert all(each in text(page) for each in report["warnings"])
+    assert "est. cpu saved" in shown["Includes"]
+    assert re.search(r"≥ 72.1 ms[^\n]*ld logstat", shown["Files"])
+    assert re.search(r"logstat\.h:\d+ › map", shown["Include chains"])
+    assert f"{len(report['views']['instantiations']) - 500} more rows" in shown["Instantiations"]
+
+
+def test_a_cut_list_of_jobs_keeps_the_critical_path(tmp_path):
+    jobs = {"a.c": (0, 9), "b.c": (0, 8), "c.c": (0, 7), "ld app": (9, 10)}
+    path = saved(recording(jobs, {"ld app": ["a.c", "b.c", "c.c"]}), tmp_path)
+    html = tabs(exported(path, "--top", 2).stdout)["Jobs"]
+    bars = re.findall(
+        r'words">([^<]*)</td>.*?class="(job|critical)" x="(.*?)%" width="(.*?)%', html
+    )
+    assert bars == [
+        ("a.c", "critical", "0.00", "90.00"),
+        ("b.c", "job", "0.00", "80.00"),
+        ("ld app", "critical", "90.00", "10.00"),
+    ]
+    assert "Not on this page: 1 more row" in html
+
+
+def test_only_lines_near_a_hot_one_are_shown_and_their_file_is_named(tmp_path):
+    source = tmp_path / "a.c"
+    source.write_text("".join(f"int line_{n};\n" for n in range(1, 21)))
+    path = with_hot_line(tmp_path, [source], line=10)
+    done = exported(path)
+    assert re.findall(r"line_(\d+)", done.stdout) == ["8", "9", "10", "11", "12"]
+    assert f"5 lines of {source}" in done.stderr
+    assert f"5 lines of {source}" in tabs(done.stdout)["Summary"]
+    without = exported(path, "--no-source")
+    assert ("line_" in without.stdout, without.stderr) == (False, "")
+
+
+def test_a_profile_cannot_put_other_files_in_the_page(tmp_path):
+    (key := tmp_path / "id_key").write_text("very secret\n")
+    (settings := tmp_path / "settings.json").write_text("very secret\n")
+    (link := tmp_path / "link.c").symlink_to(key)
+    os.mkfifo(pipe := tmp_path / "pipe.c")
+    page = exported(with_hot_line(tmp_path, [key, settings, link, pipe])).stdout
+    assert "very secret" not in page
+    assert "2 non-source files" in page
+
+
+def test_a_line_beyond_the_end_of_its_file_is_no_error(tmp_path):
+    (source := tmp_path / "a.c").write_text("int only_line;\n")
+    assert "only_line" not in exported(with_hot_line(tmp_path, [source], line=99)).stdout
+
+
+def test_words_about_a_table_come_before_it():
+    table, note, verdict = Table(["name"], [["a"]]), Note("9 more"), Paragraph("It is slower.")
+    assert tabs_of([verdict, Heading("Files"), table, note]) == {
+        "Summary": [verdict],
+        "Files": [note, table],
+    }
+
+
+def test_a_diff_prints_a_page_and_still_fails(tmp_path):
+    save(recording({"a.c": (0, 10)}), old := tmp_path / "old.ctv")
+    save(recording({"a.c": (0, 20)}), new := tmp_path / "new.ctv")
+    done = ctview("diff", old, new, "--html", "--fail-above", "10%")
+    assert done.returncode == 1
+    assert "+10.00 s" in tabs(done.stdout)["Files"]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [("export", "--to", "folded", "--top", "3"), ("diff", sample("gcc"), "--html", "--json")],
+)
+def test_options_that_do_not_go_together_are_refused(arguments):
+    done = ctview(*arguments, sample("gcc"))
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "html" in done.stderr
