@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
 # Each is declared, under this name, in the module of this name in `commands`.
-_COMMANDS = "attach demo diff explain export growth open record report source tune why"
+_COMMANDS = "attach bisect demo diff explain export growth open record report source tune why"
 _GROUP_OPTIONS = ("-h", "--help", "--version")
 
 

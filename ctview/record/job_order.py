@@ -17,6 +17,7 @@ from ctview.model.facts import JOB_LIMIT, KIND, OUTPUT, STATUS
 from ctview.model.include_graph import IncludeGraph
 from ctview.model.profile import Unit
 from ctview.toolchain.command import read_arguments, values_of
+from ctview.toolchain.fortran_modules import modules_of
 from ctview.toolchain.languages import is_fortran
 from ctview.toolchain.ninja import read_dependencies
 
@@ -143,7 +144,7 @@ def _needs_by_files(
             makers.setdefault(path, []).append(job)
     for job in jobs:
         if job.compile and is_fortran(job.compile.source):
-            defined, used = _fortran_modules(job.compile.path)
+            defined, used = modules_of(job.compile.path)
             named[job] |= used
             for module in defined:
                 makers.setdefault(module, []).append(job)
@@ -159,16 +160,6 @@ def _needs_by_files(
         earlier += [job.previous] if job.previous else []
         needs[str(job.unit)] = [str(each.unit) for each in earlier if each.start < job.start]
     return needs
-
-
-def _fortran_modules(path: str) -> tuple[set[str], set[str]]:
-    """Returns the names of the modules that a source defines, and of those that it uses."""
-    with suppress(OSError), open(path, encoding="latin-1") as file:
-        text = file.read().lower()
-        defined = re.findall(r"^[ \t]*module +(\w+)[ \t]*(?:!|$)", text, re.MULTILINE)
-        used = re.findall(r"^[ \t]*(?:use\b[ ,:]*|submodule *\( *)(\w+)", text, re.MULTILINE)
-        return set(defined), set(used)
-    return set(), set()
 
 
 def _files_named(job: RecordedJob) -> Iterator[str]:

@@ -22,7 +22,7 @@ class Term:
     """A glossary entry: what a pass, family or level does, and what to do if it is slow."""
 
     name: str
-    kind: str  # "pass", "level", "family", or "fallback" for a name that has only its family's text
+    kind: str  # "pass", "level", "option", "family", or "fallback": only its family's text
     does: str
     family: str | None = None
     compiler: str | None = None
@@ -90,6 +90,8 @@ def explain_typed(name: str) -> Term:
     levels = {each.lower(): level for each, level in _index("levels").items()}
     if level := levels.get("-" + name.lower().removeprefix("-")):
         return _level(level)
+    if option := _index("options").get(name.lower().partition("=")[0]):
+        return _level(option, "options")
     folded = {each.lower(): each for source in _SOURCES[::-1] for each in _index(source)}
     for spelled in spellings(name.lower()):
         for candidate in (spelled, f"{spelled}pass", f"({spelled})"):
@@ -103,7 +105,7 @@ def explain_typed(name: str) -> Term:
 def close_names(name: str) -> list[str]:
     """Returns a few entries whose names look like this one or contain it."""
     wanted = name.lower()[:_LONGEST_NAME]
-    sources = ("levels",) if wanted.startswith("-o") else _SOURCES
+    sources = ("levels",) if wanted.startswith("-o") else (*_SOURCES, "options")
     names = {each.lower(): entry for source in sources for each, entry in _index(source).items()}
     alike = difflib.get_close_matches(wanted, names, n=5, cutoff=0.66)
     holding = [each for each in names if len(wanted) > 2 and wanted in each]
@@ -129,7 +131,7 @@ def _remedy(family: str, compiler: str | None) -> dict[str, Any]:
     return {"remedy": fields.get(compiler or "remedy", fields.get("remedy")) or None}
 
 
-def _level(name: str) -> Term:
-    fields = table("levels")[name]
+def _level(name: str, source: str = "levels") -> Term:
+    fields = table(source)[name]
     notes = tuple((label, fields[key]) for key, label in _COMPILERS.items() if key in fields)
-    return Term(name, "level", fields["does"], trades=fields["trades"], notes=notes)
+    return Term(name, source[:-1], fields["does"], trades=fields["trades"], notes=notes)

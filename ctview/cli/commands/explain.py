@@ -25,13 +25,14 @@ from ctview.source.lookup.finder import SourceFinder
 )
 @reading
 def explain(words: tuple[str, ...], **given: Any) -> None:
-    """Print a profile's findings, or say what a pass, phase or -O level is.
+    """Print a profile's findings, or say what a pass, phase, -O level or option is.
 
     \b
     Examples:
       ctview explain report.txt
       ctview explain "tree PTA"
       ctview explain -O2
+      ctview explain -ffast-math
     """
     from ctview.analysis.findings import findings
     from ctview.output.contents.explain import findings_report

@@ -1,0 +1,1 @@
+"""Finds the files that break under optimization, by building and testing mixes of flags."""

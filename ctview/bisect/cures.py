@@ -1,0 +1,126 @@
+"""The options that usually cure a file, and what each suggests about its bug."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from ctview.bisect.session import Compiled
+from ctview.toolchain.compile import CLANG
+from ctview.toolchain.languages import is_fortran
+
+
+class Cure(NamedTuple):
+    """An option, what it means if that helps, and how to confirm it."""
+
+    option: str
+    suggests: str
+    confirm: str
+
+
+class _Suspect(NamedTuple):
+    options: list[str]  # of GCC, Clang, gfortran, Intel C and Intel Fortran; empty where none
+    suggests: str
+    confirm: str
+    needs_fast_math: bool = False
+
+
+_ROUNDING = "No sanitizer sees rounding: compare with higher precision, and check the tolerance."
+_MEMORY = "-fsanitize=address,undefined"
+_SUSPECTS = (
+    _Suspect(
+        [*["-fwrapv"] * 4, ""],
+        "A signed integer overflows, which the optimizer assumes never happens.",
+        "-fsanitize=signed-integer-overflow",
+    ),
+    _Suspect(
+        [*["-fno-strict-aliasing"] * 4, "-no-ansi-alias"],
+        "Memory is read through a pointer of another type than it was written with.",
+        "-fsanitize=type (Clang 20 and later), or GCC's -Wstrict-aliasing=2",
+    ),
+    _Suspect(
+        [*["-ffp-contract=off"] * 3, "-no-fma", "-no-fma"],
+        "A multiplication and an addition are fused, and so rounded once and not twice.",
+        _ROUNDING,
+    ),
+    _Suspect(
+        [*["-fno-associative-math"] * 3, "-fp-model=precise", "-fp-model=precise"],
+        "Floating-point sums or products are reordered, which changes their rounding.",
+        _ROUNDING,
+        needs_fast_math=True,
+    ),
+    _Suspect(
+        [*["-fno-reciprocal-math"] * 3, "", "-prec-div"],
+        "A division becomes a multiplication by the reciprocal, which rounds otherwise.",
+        _ROUNDING,
+        needs_fast_math=True,
+    ),
+    _Suspect(
+        [*["-fno-finite-math-only"] * 4, "-assume nan_compares"],
+        "The code meets or tests for NaN or infinity, which these flags assume away.",
+        "Trap invalid operations: -ffpe-trap=invalid in gfortran, or feenableexcept.",
+        needs_fast_math=True,
+    ),
+    _Suspect(
+        ["", "", "-fprotect-parens", "", "-assume protect_parens"],
+        "The order that parentheses give to floating-point operations is not kept.",
+        _ROUNDING,
+        needs_fast_math=True,
+    ),
+    _Suspect(
+        [
+            "-fno-tree-vectorize",
+            "-fno-vectorize -fno-slp-vectorize",
+            "-fno-tree-vectorize",
+            "-no-vec",
+            "-no-vec",
+        ],
+        "A vectorized loop differs: it sums in another order, or its arrays overlap, are "
+        "misaligned or are read past their end.",
+        f"{_MEMORY}, which finds all but the order",
+    ),
+    _Suspect(
+        [*["-fno-inline"] * 5],
+        "The fault needs a call to be inlined. That usually uncovers another, such as a dangling "
+        "reference, and rarely is the cause.",
+        _MEMORY,
+    ),
+    _Suspect(
+        [
+            *["-ftrivial-auto-var-init=zero"] * 2,
+            "-finit-local-zero",
+            "-ftrivial-auto-var-init=zero",
+            "-init=zero,arrays",
+        ],
+        "A local variable is read before it is set.",
+        "-fsanitize=memory (Clang) or valgrind; in gfortran, -finit-real=snan -ffpe-trap=invalid",
+    ),
+    _Suspect(
+        ["-fno-aggressive-loop-optimizations", "", "-fno-aggressive-loop-optimizations", "", ""],
+        "A loop indexes past the end of an array, and the optimizer bounds it by that.",
+        "-fsanitize=bounds, or -fcheck=bounds in gfortran",
+    ),
+    _Suspect(
+        [*["-fno-delete-null-pointer-checks"] * 2, "", "-fno-delete-null-pointer-checks", ""],
+        "A pointer is used before it is tested for null, so the test is dropped.",
+        "-fsanitize=null,nonnull-attribute",
+    ),
+)
+_FAST_MATH = re.compile(
+    r"-Ofast|-f(fast-math|unsafe-math.*|\w+-math(-only)?|fp-model=fast|no-protect.*)"
+)
+
+
+def cures_for(compiled: Compiled, bad: Sequence[str]) -> Iterator[Cure]:
+    """Yields the options to try on the file. An unknown compiler is tried with GCC's."""
+    is_intel = bool(re.match(r"ifx|ifort|icp?[xc]", compiled.compiler))
+    column = (
+        (2 if is_fortran(compiled.file) else int(compiled.compiler == CLANG))
+        if not is_intel
+        else 3 + is_fortran(compiled.file)
+    )
+    is_fast = is_intel or any(map(_FAST_MATH.fullmatch, (*compiled.options, *bad)))
+    for each in _SUSPECTS:
+        if (option := each.options[column]) and (is_fast or not each.needs_fast_math):
+            yield Cure(option, each.suggests, each.confirm)

@@ -1,0 +1,81 @@
+"""Makes every compile of a build pass through ctview, however the build names its compiler.
+
+A wrapper on the PATH would miss CMake's absolute paths, or end up in its cache. So a few lines of
+C are preloaded into the build's programs: one that is given a source turns into ctview.
+"""
+
+from __future__ import annotations
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from ctview.bisect.kept_compiles import STATE
+from ctview.model.errors import CtviewError
+from ctview.toolchain.languages import C_FAMILY, FORTRAN
+
+_START = "import sys; sys.path[:0] = {!r}; from ctview.bisect.kept_compiles import main; main()"
+_SOURCE = r"""
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/auxv.h>
+#include <unistd.h>
+static const char *const suffixes[] = {SUFFIXES, 0};
+static int is_source(const char *word) {
+    const char *dot = strrchr(word, '.');
+    for (int n = 0; dot && suffixes[n]; n++) if (!strcasecmp(dot, suffixes[n])) return 1;
+    return 0;
+}
+__attribute__((constructor)) static void divert(int count, char **words) {
+    char *program = (char *)getauxval(AT_EXECFN), own[24];
+    const char *passed = getenv("CTVIEW_BISECT_PASSED");
+    snprintf(own, sizeof own, "%d", (int)getpid());
+    if (!program || !getenv("CTVIEW_BISECT") || (passed && !strcmp(passed, own))) return;
+    int first = 1, has_source = 0;
+    for (int n = 1; n < count && n < 3; n++) if (!strcmp(words[n], program)) first = n + 1;
+    for (int n = first; n < count; n++) has_source |= is_source(words[n]) || words[n][0] == '@';
+    if (!has_source) return;
+    char **line = calloc(count + 8, sizeof *line), **at = line;
+    *at++ = PYTHON, *at++ = "-IS", *at++ = "-c", *at++ = START, *at++ = program;
+    *at++ = first == 1 ? words[0] : program; /* a script's first word is its interpreter */
+    memcpy(at, words + first, (count - first) * sizeof *line);
+    setenv("CTVIEW_BISECT_PASSED", own, 1);
+    execv(PYTHON, line);
+}
+"""
+
+
+def hooked_environment(scratch: Path, state: Path) -> dict[str, str]:
+    """Builds the library in scratch, and returns the environment that loads it."""
+    compiler = next(filter(None, map(shutil.which, ("cc", "gcc", "clang", "gfortran"))), None)
+    if sys.platform != "linux" or not compiler:
+        raise CtviewError("bisect needs Linux, and cc, gcc or clang on the PATH")
+    library, package = scratch / "hook.so", str(Path(__file__).parents[2])
+    if any(sign in str(library) for sign in " :"):
+        raise CtviewError(f"the loader cannot take a blank or a colon in {scratch}; set TMPDIR")
+    names = {
+        "SUFFIXES": ", ".join(map(_literal, (*C_FAMILY, *FORTRAN))),
+        "PYTHON": _literal(sys.executable),
+        "START": _literal(_START.format([package])),
+    }
+    text = "".join(f"#define {name} {value}\n" for name, value in names.items()) + _SOURCE
+    command = [compiler, "-shared", "-fPIC", "-w", "-x", "c", "-", "-o", str(library)]
+    done = subprocess.run(command, input=text, capture_output=True, text=True)
+    if done.returncode:
+        raise CtviewError(f"{compiler} cannot build bisect's hook: {done.stderr.strip()[-300:]}")
+    given = os.environ
+    return {
+        **given,
+        STATE: str(state),
+        "LD_PRELOAD": f"{given.get('LD_PRELOAD', '')} {library}".strip(),
+        "ASAN_OPTIONS": f"verify_asan_link_order=0:{given.get('ASAN_OPTIONS', '')}",
+        "CCACHE_DISABLE": "1",
+    }
+
+
+def _literal(text: str) -> str:
+    return '"' + "".join(f"\\{byte:03o}" for byte in os.fsencode(text)) + '"'
