@@ -34,6 +34,7 @@ PROCESS = re.compile(r"\b(?:4242|PID)\b|(?<=ctview attach )\w+")
 LEFT_OUT = {
     "make demo": "it installs into the checkout; `ctview demo` is run",
     "make test": "it is the whole test suite",
+    "ctview bisect": "it needs a program with a bug; tests/bisect plants some",
     "make lint": "it checks the checkout",
 }
 

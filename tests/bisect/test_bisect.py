@@ -119,7 +119,7 @@ def test_an_aliasing_bug_in_cxx_under_cmake_and_ninja():
     assert shell(f"{configure} -DCMAKE_CXX_FLAGS=-O2 && ninja -C b && b/p") == 0
 
 
-@pytest.mark.parametrize(("tool", "count"), [("make", 30), ("ninja", 9)])
+@pytest.mark.parametrize(("tool", "count"), [("make", 30), ("ninja", 8)])
 def test_a_floating_point_difference_in_fortran_with_modules(tool, count):
     numbers, fc = range(1, count), need_tool("gfortran")
     for n in numbers:

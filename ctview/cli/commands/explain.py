@@ -1,6 +1,7 @@
 """`ctview explain`: prints the findings of a profile, or what a name means."""
 
 import os
+import re
 from typing import Any
 
 import click
@@ -15,8 +16,18 @@ from ctview.model.errors import CtviewError
 from ctview.source.lookup.finder import SourceFinder
 
 
+class _TakesOptionsForNames(click.Command):
+    """Click would find its own `-h` among the letters of `-ffast-math`."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        names = [each for each in args if re.match(r"-[^-].*h", each)]
+        if names and "--" not in args:
+            args = [*(each for each in args if each not in names), "--", *names]
+        return super().parse_args(ctx, args)
+
+
 # Unknown options pass as words, since -O2 is a name here.
-@click.command(context_settings={"ignore_unknown_options": True})
+@click.command(cls=_TakesOptionsForNames, context_settings={"ignore_unknown_options": True})
 @click.argument("words", metavar="PATH...|NAME", nargs=-1, type=click.Path(readable=False))
 @click.option("--json", is_flag=True, help="Print JSON.")
 @click.option("--markdown", is_flag=True, help="Print Markdown.")
