@@ -93,7 +93,8 @@ def assert_nothing_ran_or_loaded(browser):
 
 def test_hostile_names_stay_text_on_every_tab(browser, tmp_path):
     browser.open(page_of(hostile_profile(tmp_path), tmp_path))
-    assert browser.texts("header .warning") == AS_READ
+    browser.click("summary", "3 more warnings")
+    assert browser.texts("header p.warning") == AS_READ
     shown = {}
     for tab in browser.texts("nav a"):
         browser.click("nav a", tab)

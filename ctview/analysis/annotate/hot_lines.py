@@ -71,10 +71,8 @@ def hot_lines(profile: Profile, metric: str | None, finder: SourceFinder) -> Hot
             omissions.append(str(error))
         else:
             excerpts += [excerpt] if excerpt.hot else []
-    counts = {
-        "cheaper or library": len(paths) - len(own[:_FILES]),
-        "non-source": len(found) - len(paths),
-    }
+    refused = sum(not _is_source(path) and not is_system_path(str(path)) for path in found)
+    counts = {"cheaper or library": len(found) - len(own[:_FILES]) - refused, "non-source": refused}
     if cut := [counted(count, f"{kind} file") for kind, count in counts.items() if count]:
         omissions.append(f"Not on this page: {' and '.join(cut)}.")
     if excerpts and "lines" not in ranked and "functions" in ranked:

@@ -8,7 +8,7 @@ from ctview.model.display import quantity, share
 from ctview.model.profile import Profile
 from ctview.output.html.markup import Markup, Part, element, fitted, spelled
 
-_NARROWEST = 1 / 4000  # of the whole; finer than a screen, so that zooming in shows more
+_NARROWEST = 1 / 10_000  # of the whole; finer than a screen, so that zooming in shows more
 _MOST_BOXES = 10_000
 _KEYS = "Click or press Enter to zoom in, and Escape to zoom out. The arrow keys move."
 

@@ -6,11 +6,13 @@ from hashlib import sha256
 from importlib.resources import files
 
 from ctview.analysis.findings.finding import Finding
+from ctview.model.display import counted
 from ctview.model.profile import NOTE
 from ctview.output.html.markup import Part, element, escaped, html_of
 from ctview.output.report import Heading, Paragraph, Report, Section, Table
 
 SUMMARY = "Summary"
+_WARNINGS = 5  # more would push the tabs off the screen, so they are folded
 _MARKS = "≥ marks a partial figure: the true one is no smaller. … stands for a part of a long name."
 
 
@@ -64,9 +66,13 @@ def _lines(report: Report, tabs: Mapping[str, Sequence[Part]]) -> Iterator[str]:
     yield '<meta name="viewport" content="width=device-width, initial-scale=1">'
     yield f"{element('title', f'{title} · ctview')}<style>{style}</style></head>"
     yield f"<body><header>{element('h1', title)}{element('p', ' · '.join(facts))}"
-    for warning in report.warnings:
-        is_note = warning.startswith(NOTE)
-        yield element("p", warning, "note") if is_note else element("p", warning, "warning")
+    warnings = [
+        element("p", w, "note" if w.startswith(NOTE) else "warning") for w in report.warnings
+    ]
+    yield from warnings[:_WARNINGS]
+    if rest := warnings[_WARNINGS:]:
+        label = element("summary", counted(len(rest), "more warning"), "warning")
+        yield f"<details>{label}{''.join(rest)}</details>"
     yield "</header><nav>"
     yield from (f'<a href="#tab{n}">{escaped(name)}</a>' for n, (name, _) in shown)
     yield "</nav><main>"
