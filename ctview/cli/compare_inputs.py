@@ -21,6 +21,7 @@ from ctview.output.selection import Selection
 
 if TYPE_CHECKING:
     from ctview.analysis.compare.side_by_side import ComparedProfiles
+    from ctview.analysis.compare.verdict import Verdict
     from ctview.cli.diff_remarks import RemarkDiff
 
 
@@ -30,11 +31,18 @@ class ComparedInputs:
     compared: ComparedProfiles  # once loaded
 
     def __init__(
-        self, paths: Sequence[str], options: Options, *, with_remarks: bool = False
+        self,
+        paths: Sequence[str],
+        options: Options,
+        *,
+        with_remarks: bool = False,
+        old_runs: int = 0,
     ) -> None:
+        """With `old_runs`, so many paths are runs of the old side, and the rest of the new."""
         if paths.count(STDIN) > 1:
             raise click.UsageError("only one profile can come from standard input")
         self.paths, self.options = paths, options
+        self._old_runs = old_runs
         self._with_remarks, self.has_costs = with_remarks, True
         self.remarks: RemarkDiff | None = None
         self.wants_screen = not options.prints and is_interactive()
@@ -48,6 +56,12 @@ class ComparedInputs:
 
         options = self.options
         profiles = self._read(progress, stdin)
+        if count := self._old_runs:
+            self._runs = runs = ComparedProfiles(self.paths, profiles)
+            totals = runs.totals(options.metric or runs.metric)
+            sides = (range(count), range(count, len(profiles)))
+            middle = [sorted(side, key=totals.__getitem__)[(len(side) - 1) // 2] for side in sides]
+            self.paths, profiles = [self.paths[n] for n in middle], [profiles[n] for n in middle]
         if self._with_remarks and all(each.remarks or each.is_empty for each in profiles):
             from ctview.cli.diff_remarks import RemarkDiff
 
@@ -63,6 +77,24 @@ class ComparedInputs:
         error = "not every input has the {}; all have: {}"
         check_names(options, list(compared.views), [*compared.metrics, COUNT], error)
         return profiles[0]
+
+    def verdicts(self) -> list[Verdict]:
+        """Returns a verdict on each input after the first, or none if one cannot have any."""
+        from ctview.analysis.compare.side_by_side import ComparedProfiles
+        from ctview.analysis.compare.verdict import has_fingerprints, judge
+
+        compared, metric = self.compared, self.options.metric or self.compared.metric
+        if self._old_runs:
+            found = [judge(self._runs, self._old_runs, compared, metric)]
+        elif len(compared.profiles) == 2:
+            found = [judge(compared, 1, compared, metric)]
+        elif all(map(has_fingerprints, compared.profiles)):
+            first, *later = zip(compared.inputs, compared.profiles, strict=True)
+            pairs = (ComparedProfiles((first[0], name), (first[1], each)) for name, each in later)
+            found = [judge(pair, 1, pair, metric) for pair in pairs]
+        else:
+            found = []
+        return [each for each in found if each] if all(found) else []
 
     def _read(self, progress: Progress, stdin: int) -> list[Profile]:
         """Reads each path. Beside remarks, an empty file is a compiler that had none to make."""

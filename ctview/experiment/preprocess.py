@@ -23,6 +23,7 @@ _DIRECTIVE = re.compile(
 )
 _RENUMBERING = re.compile(rb"#[ \t]*+(?:line\b|\d++[ \t]++\")")
 _ESCAPE = re.compile(rb"\\(?:([0-7]{3})|(.))")
+_VERSION = re.compile(r"\b(gcc|clang)[ -][Vv]ersion (\d[\d.]*)")
 _SEARCH_LIST = re.compile(
     r'^#include "\.\.\.".*\n((?: .*\n)*)#include <\.\.\.>.*\n((?: .*\n)*)', re.MULTILINE
 )
@@ -38,6 +39,7 @@ class Preprocessed(NamedTuple):
     text: bytes  # with line markers and the `#include` lines
     directives: list[Directive]
     cpu: float
+    compiler: str = ""  # such as `gcc 12.2.0`
 
     @property
     def files(self) -> list[str]:
@@ -77,7 +79,9 @@ def preprocess(runner: Runner, compile_: Compile, *more: str) -> Preprocessed:
         )
         for n in (1, 2)
     )
-    return Preprocessed(text, list(_directives(text, compile_, quoted, angled)), outcome.cpu)
+    directives = list(_directives(text, compile_, quoted, angled))
+    version = _VERSION.search(outcome.diagnostics)
+    return Preprocessed(text, directives, outcome.cpu, " ".join(version.groups() if version else ()))
 
 
 def _run_cl(runner: Runner, compile_: Compile, more: tuple[str, ...]) -> tuple[bytes, Outcome]:

@@ -88,6 +88,7 @@ class Merger:
             self._statuses.append(part.exit_status)
         merged.first_metric = merged.first_metric or part.first_metric
         merged.formats += [name for name in part.formats if name not in merged.formats]
+        merged.line_marks |= part.line_marks
         for program in part.programs:
             self._add_program(program, names)
         merged.timelines += part.timelines

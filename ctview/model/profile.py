@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from ctview.model.costs import Costs, Ints, Links, ints, is_peak
 from ctview.model.facts import PARTIAL
+from ctview.model.fingerprint import Fingerprint
 from ctview.model.include_graph import IncludeGraph
 from ctview.model.program import Program
 from ctview.model.remark import Remark
@@ -34,6 +35,7 @@ class Unit:
     facts: dict[str, str] = field(default_factory=dict)  # what else the report says about it
     start: float | None = None  # seconds on the clock of its build
     end: float | None = None
+    fingerprint: Fingerprint | None = None  # of a recorded compile
 
     @property
     def duration(self) -> float:
@@ -100,6 +102,7 @@ class Profile:
     exit_status: int | None = None  # of the recorded command
     includes: IncludeGraph | None = None
     programs: list[Program] = field(default_factory=list)
+    line_marks: dict[str, bytes] = field(default_factory=dict)  # by source: a byte for each line
 
     @cached_property
     def total(self) -> dict[str, float]:

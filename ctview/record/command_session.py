@@ -23,6 +23,7 @@ from ctview.live.procfs import NOTHING, Counts
 from ctview.model.display import printable
 from ctview.model.profile import Profile
 from ctview.record.build_program import BuildProgram
+from ctview.record.fingerprints import marks_of_sources
 from ctview.record.finishing import Finisher
 from ctview.record.session import Watch
 from ctview.toolchain.compile import Compile
@@ -159,6 +160,8 @@ class Recording(Watch):
         # The run may have become a build since, so the profile must say which it is.
         profile.first_metric, build = "cpu", self._build if "files" in profile.views else None
         profile.elapsed, profile.exit_status = self._exit_time or self._now(), self.returncode
+        if is_complete and not self.activity:
+            profile.line_marks = marks_of_sources(profile, self._epoch + profile.elapsed)
         if build and profile.overall:
             # The jobs are units. Pid 0 marks a sum, about whose faults nothing can be found out.
             profile.timelines = [replace(profile.overall, pid=0, command="(whole build)")]

@@ -95,7 +95,10 @@ class Finisher:
         self.activity = ""
         graph = includes.graph()
         graph.changes = recent_changes(graph.files)
+        fingerprints = includes.fingerprints()
         with build.lock:
+            for unit, fingerprint in fingerprints.items():
+                build.builder.unit(unit).fingerprint = fingerprint
             complete_jobs(build, self._epoch, has_failed, graph)
             if includes.jobs:
                 graph.missing_units += build.has_missed_jobs

@@ -13,7 +13,9 @@ from ctview.experiment.runner import Runner
 from ctview.live.build.commands import as_text
 from ctview.live.build.jobs import RecordedJob
 from ctview.model.display import counted
+from ctview.model.fingerprint import Fingerprint
 from ctview.model.include_graph import IncludeGraph, IncludeGraphBuilder
+from ctview.record.fingerprints import Fingerprinter
 from ctview.toolchain.compile import Compile
 
 _SLACK = 0.005  # seconds; a job's start is known no better
@@ -28,6 +30,9 @@ class RecordedIncludes:
         self._problems: list[str] = []
         self._outdated: dict[RecordedJob, str] = {}  # why they cannot be run again as they were
         self._changed_at = cache(_changed_at)
+        self._fingerprinter = Fingerprinter()
+        self._compiles = {job.unit: job.compile for job in jobs if job.compile}
+        self._fingerprints: dict[int, Fingerprint] = {}
 
     def read(self, runner: Runner, job: RecordedJob, compile_: Compile) -> None:
         """Adds the job's part, unless a file is no longer what the job read."""
@@ -39,6 +44,7 @@ class RecordedIncludes:
             is_known = job.status == "failed"  # its error is in the build's output
             self._problems.append(f"{job.command.name}: {'it failed' if is_known else problem}")
         else:
+            self._fingerprints[job.unit] = self._fingerprinter.of(compile_, unit)
             with self._lock:
                 self._builder.add(job.unit, compile_.path, unit.directives)
 
@@ -54,6 +60,13 @@ class RecordedIncludes:
         graph.units.sort(key=lambda each: each.unit)
         graph.missing_units = len(self.jobs) - len(graph.units)
         return graph
+
+    def fingerprints(self) -> dict[int, Fingerprint]:
+        """Returns each compile's fingerprint by its unit, once all is read."""
+        return {
+            unit: self._fingerprints.get(unit) or self._fingerprinter.of(compile_, None)
+            for unit, compile_ in self._compiles.items()
+        }
 
     def warning(self, cause: str) -> str | None:
         """Says how many compiles are not in the graph, and why the first is not."""

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from statistics import NormalDist
 
 import numpy as np
 
@@ -21,6 +22,9 @@ from ctview.analysis.tables.sheet import metric_label
 from ctview.model.display import quantity, share
 
 _DEVIATIONS = 2  # chance alone stays within them 19 times in 20
+_RECORDED = frozenset({"record", "live"})
+_RUN_TO_RUN = 0.1  # of a recorded time; two runs of one program differ by so much
+_ANY_SHARE = 1e6
 _DUST = 1e-9  # of a value; what adding floats leaves
 
 
@@ -35,6 +39,8 @@ class Changes:
     names: Sequence[str]
     precisions: Sequence[Precision]
     samples: Numbers | None = None  # that each value rests on, where the profiles say
+    deviations: float = _DEVIATIONS
+    machine: Numbers | None = None  # the share of each row's time that the machine may explain
 
     @property
     def values(self) -> Numbers:
@@ -47,7 +53,8 @@ class Changes:
 
     @property
     def reason(self) -> str:
-        return max(self.precisions, key=lambda each: each.step).reason or "rounding"
+        reason = max(self.precisions, key=lambda each: each.step).reason or "rounding"
+        return reason if self.machine is None else f"{reason} and the machine's load"
 
     @cached_property
     def change(self) -> Numbers:
@@ -79,10 +86,12 @@ class Changes:
         noise: Numbers = np.maximum(old.steps(before), new.steps(after))
         if old.sample or new.sample:
             spread = np.sqrt(self._variance(0) + self._variance(side))
-            noise = np.maximum(noise, _DEVIATIONS * spread)
+            noise = np.maximum(noise, self.deviations * spread)
         if span := max(old.span, new.span):  # each span may have just crossed the threshold
             counts = np.nan_to_num(self.measured.counts)
             noise = noise + span * np.abs(counts[side] - counts[0])
+        if self.machine is not None:
+            noise = noise + self.machine * np.nan_to_num(np.minimum(before, after))
         return np.asarray(noise + _DUST * np.nan_to_num(np.fmax(before, after)))
 
     def _variance(self, side: int) -> Numbers:
@@ -142,7 +151,21 @@ def changes(table: ComparedTable, wanted: str | None) -> Changes | None:
     precisions = [precision(profile, table.view, metric) for profile in compared.profiles]
     names, unit = compared.matching.names(measured.rows), compared.metrics.get(metric, COUNT)
     samples = _samples(table, measured) if any(each.sample for each in precisions) else None
-    return Changes(table.title, metric, unit, measured, names, precisions, samples)
+    found = Changes(table.title, metric, unit, measured, names, precisions, samples)
+    if not all(_RECORDED.intersection(each.formats) for each in compared.profiles):
+        return found
+    # Among hundreds of rows, some pass two deviations by chance. So 1 in 20 holds for the table.
+    deviations = -NormalDist().inv_cdf(0.025 / max(1, len(names)))
+    return replace(found, deviations=deviations, machine=_machine(table, found))
+
+
+def _machine(table: ComparedTable, found: Changes) -> Numbers | None:
+    if found.unit != "seconds" and found.metric != "samples":
+        return None
+    compared, drift = table.compared, table.compared.drift or 1
+    allowed = max(drift, 1 / drift) - 1 + max(_RUN_TO_RUN, _DEVIATIONS * compared.job_noise)
+    is_unchanged = np.isin(found.measured.rows, compared.unchanged)
+    return np.where(is_unchanged, _ANY_SHARE, allowed)
 
 
 def _samples(table: ComparedTable, measured: ComparedValues) -> Numbers | None:

@@ -13,8 +13,9 @@ from operator import contains
 import numpy as np
 from numpy.typing import NDArray
 
+from ctview.analysis.compare.match_lines import earlier_lines
 from ctview.analysis.compare.match_paths import same_files
-from ctview.model.facts import TRACE
+from ctview.model.facts import KIND, TRACE
 from ctview.model.profile import Profile
 
 Rows = NDArray[np.intp]
@@ -27,6 +28,7 @@ _SUFFIXES = (
 _CLONE = re.compile(rf" \[clone {_SUFFIXES}\]| \({_SUFFIXES}\)$|{_SUFFIXES}$")
 _PIECE = re.compile(r"\.(?:part|cold)\b")
 _PLACE = re.compile(r" at ((?:\w:)?[^:<>]{1,400}+)(?=:\d++:\d++\))")  # of a lambda
+_LINE = re.compile(r":(\d{1,9})(.*)", re.DOTALL)  # what follows such a place
 
 
 class Matching:
@@ -41,6 +43,7 @@ class Matching:
         self._rows = [np.zeros(len(profile.entries), np.intp) for profile in profiles]
         self._matched: set[str] = set()
         self._names = list(chain.from_iterable(profile.entries.name for profile in profiles))
+        self._lines: dict[tuple[int, str], dict[int, int] | None] = {}
         # Whether each entry was split off a function, which then calls it.
         self.is_piece = [np.zeros(len(profile.entries), np.bool_) for profile in profiles]
 
@@ -59,6 +62,29 @@ class Matching:
         sides = zip(self._profiles, self.rows(view), strict=True)
         found = ((np.asarray(p.views.get(view, ()), np.intp), rows) for p, rows in sides)
         return [entries[rows[entries] == row].tolist() for entries, rows in found]
+
+    def file(self, side: int, path: str) -> int:
+        """Returns the number that a file of a profile has in all of them."""
+        return self._files[side][path]
+
+    def _line(self, side: int, path: str, line: int) -> Hashable:
+        """Returns a line's number in the first version of its file, or a key if it is not there."""
+        if (side, path) not in self._lines:
+            marks = self._profiles[side].line_marks.get(path)
+            first = self._first_marks.get(self._files[side][path], b"")
+            self._lines[side, path] = earlier_lines(first, marks) if first and marks else None
+        earlier = self._lines[side, path]
+        return line if earlier is None else earlier.get(line, ("new", line))
+
+    def _quoted_key(self, side: int, parts: list[str]) -> Hashable:
+        key: list[Hashable] = [parts[0]]
+        for path, rest in zip(parts[1::2], parts[2::2], strict=True):
+            file, found = self._files[side].get(path), _LINE.match(rest)
+            if found and file is not None:
+                key += file, self._line(side, path, int(found[1])), found[2]
+            else:
+                key += file, rest
+        return tuple(key)
 
     def _match(self, view: str) -> None:
         members = [profile.views.get(view, ()) for profile in self._profiles]
@@ -93,12 +119,12 @@ class Matching:
             parts = quoting[members[place]]
             if names[place] != entries.name[members[place]]:  # it has lost a clone's suffix
                 parts = _PLACE.split(names[place])
-            keys[place] = (*parts[::2], *map(files.get, parts[1::2]))
+            keys[place] = self._quoted_key(side, parts)
         if view in ("lines", "constexpr"):
             for place, entry in enumerate(members):
                 file, line = entries.file[entry], entries.line[entry]
                 if file and line and (view == "lines" or names[place].endswith(f":{line}")):
-                    keys[place] = files[file], line
+                    keys[place] = files[file], self._line(side, file, line)
         return keys
 
     def _part_namesakes(self, members: Sequence[Sequence[int]], keys: list[list[Hashable]]) -> bool:
@@ -141,6 +167,9 @@ class Matching:
                     seen[name] += 1
                     folder = posixpath.dirname(traces.get(entry) or "") or f"#{seen[name]}"
                     paths[entry] = name if uses[name] == 1 else f"{folder}/{name}"
+            if "record" in profile.formats:  # its names start in the folder where ctview ran
+                jobs = (u.row for u in profile.units if u.row is not None and KIND in u.facts)
+                paths |= {row: path for row in jobs if (path := profile.entries.file[row])}
             found.append(paths)
         return found
 
@@ -159,8 +188,17 @@ class Matching:
         for profile, paths, quoting in zip(self._profiles, self._paths, self._quoting, strict=True):
             in_names = (path for parts in quoting.values() for path in parts[1::2])
             files = filter(None, profile.entries.file)
-            mentioned.append(dict.fromkeys([*paths.values(), *files, *in_names]))
+            read = profile.includes.files if profile.includes else ()
+            mentioned.append(dict.fromkeys([*paths.values(), *files, *in_names, *read]))
         return same_files(mentioned)
+
+    @cached_property
+    def _first_marks(self) -> dict[int, bytes]:
+        """Returns each file's line marks in the first profile that has the file."""
+        first: dict[int, bytes] = {}
+        for profile, files in zip(self._profiles, self._files, strict=True):
+            first = {n: profile.line_marks.get(path, b"") for path, n in files.items()} | first
+        return first
 
 
 def _holding(text: str, names: Sequence[str]) -> list[int]:

@@ -20,6 +20,7 @@ from ctview.model.facts import COMPILER, OUTPUT
 from ctview.model.profile import NOTE, Profile
 
 COUNT = "count"
+_COMPILATION = "of a compilation"
 
 
 class ComparedProfiles:
@@ -39,6 +40,15 @@ class ComparedProfiles:
         if reason := self._refusal():
             raise CtviewError(f"these profiles cannot be compared: {reason}")
         self.matching = Matching(profiles)
+        # What a verdict has learnt of the machine: its drift as a ratio, the deviation of a job's
+        # time as a share, and the rows of `files` that did the same work on both sides.
+        self.drift: float | None = None
+        self.job_noise = 0.0
+        self.unchanged: Sequence[int] = ()
+
+    @property
+    def is_of_builds(self) -> bool:
+        return _kind(self.profiles[0]) == _COMPILATION
 
     @property
     def metric(self) -> str:
@@ -117,7 +127,7 @@ def _about(name: str, warning: str) -> str:
 def _kind(profile: Profile) -> str:
     built = any(COMPILER in unit.facts or OUTPUT in unit.facts for unit in profile.units)
     if built or not profile.views.keys().isdisjoint(("passes", "phases", "headers")):
-        return "of a compilation"
+        return _COMPILATION
     return "of a running program"
 
 

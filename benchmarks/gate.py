@@ -1,0 +1,125 @@
+"""False alarms and catches of `diff --fail-above 5%`: python -m benchmarks.gate FOLDER [--no-load]
+
+It records four variants of a small build five times each, every time in a checkout of its own,
+and keeps the recordings in FOLDER. A second run only compares them again.
+"""
+
+import json
+import random
+import subprocess
+import sys
+from itertools import permutations, product
+from multiprocessing import Process
+from pathlib import Path
+from statistics import median
+from time import monotonic, sleep
+
+from benchmarks.measure import CTVIEW, verdict
+from ctview.model.ctv_format import decode
+
+ROUNDS, UNITS, LEAF_READERS = 5, 8, 3
+# The header that each variant edits, and the line that it puts second.
+VARIANTS = {
+    "same": None,
+    "harmless": ("base.h", "inline int unused() { return 7; }"),
+    "leaf": ("leaf.h", "#include <cmath>"),
+    "everywhere": ("base.h", "#include <set>"),
+}
+PLANTED = ("leaf", "everywhere")
+UNIT = """#include "base.h"
+{leaf}
+struct Item{n} {{ int key; double weight; }};
+double total{n}(int count) {{
+    std::vector<Item{n}> items;
+    for (int i = 0; i < count; ++i) items.push_back({{i, i * 0.5}});
+    return items.empty() ? sizeof __FILE__ : items.back().weight;
+}}
+"""
+MAKEFILE = """all: $(patsubst %.cpp,%.o,$(wildcard *.cpp))
+\tg++ -shared $^ -o all.so
+%.o: %.cpp
+\tg++ -fPIC -I$(CURDIR)/include -c $(CURDIR)/$< -o $@
+"""
+
+
+def write_checkout(root: Path, variant: str) -> None:
+    headers = {"base.h": ["#pragma once", "#include <vector>"], "leaf.h": ["#pragma once"]}
+    if edit := VARIANTS[variant]:
+        headers[edit[0]].insert(1, edit[1])
+    (root / "include").mkdir(parents=True)
+    for name, lines in headers.items():
+        (root / "include" / name).write_text("\n".join(lines) + "\n")
+    for n in range(UNITS):
+        leaf = '#include "leaf.h"' * (n < LEAF_READERS)
+        (root / f"unit{n}.cpp").write_text(UNIT.format(n=n, leaf=leaf))
+    (root / "Makefile").write_text(MAKEFILE)
+
+
+def load(seed: int) -> None:
+    """Copies memory and rests, in turns of random length."""
+    chance, block = random.Random(seed), bytearray(32 << 20)
+    while True:
+        end = monotonic() + chance.uniform(0, 3)
+        while monotonic() < end:
+            bytes(block)
+        sleep(chance.uniform(0, 3))
+
+
+def record(folder: Path) -> None:
+    for number, variant in product(range(ROUNDS), VARIANTS):
+        root = folder / f"{variant}-{number}"
+        if not root.with_suffix(".ctv").exists():
+            write_checkout(root, variant)
+            command = [*CTVIEW, "record", "-o", f"{root}.ctv", "--", "make", "-j2", "-C", str(root)]
+            subprocess.run(command, capture_output=True, check=True)
+
+
+def compared(folder: Path, variant: str) -> list[tuple[int, dict]]:
+    """Returns the exit status and the verdict of 20 pairs, none of them from one round."""
+    from click.testing import CliRunner
+
+    from ctview.cli.commands.diff import diff
+
+    results = []
+    for old, new in permutations(range(ROUNDS), 2):
+        paths = [str(folder / f"same-{old}.ctv"), str(folder / f"{variant}-{new}.ctv")]
+        done = CliRunner().invoke(diff, [*paths, "--json", "--top", "1", "--fail-above", "5%"])
+        results.append((done.exit_code, json.loads(done.stdout)["verdict"]))
+    return results
+
+
+def main(folder: Path, has_load: bool) -> None:
+    loads = [Process(target=load, args=(seed,), daemon=True) for seed in range(3 * has_load)]
+    for each in loads:
+        each.start()
+    record(folder)
+    for each in loads:
+        each.kill()
+    cpu = {
+        variant: [decode(p.read_bytes(), p.name).total["cpu"] for p in paths]
+        for variant in VARIANTS
+        for paths in [sorted(folder.glob(f"{variant}-*.ctv"))]
+    }
+    for variant, edit in VARIANTS.items():
+        results, times = compared(folder, variant), cpu[variant]
+        true = sum(times) / sum(cpu["same"]) - 1
+        raw = sum(times[b] > 1.05 * cpu["same"][a] for a, b in permutations(range(ROUNDS), 2))
+        found = [each for _, each in results]
+        change, low, high = (median(each[k] for each in found) for k in ("change", "low", "high"))
+        print(
+            f"{variant}: {min(times):.2f} to {max(times):.2f} s of CPU, {true:+.0%} on average; "
+            f"totals alone fail {raw} of 20; median verdict {change:+.0%} ({low:+.0%} to "
+            f"{high:+.0%}); {sum(each['confident'] for each in found)} are confident"
+        )
+        if edit and variant in PLANTED:
+            line = {"file": f"include/{edit[0]}", "line": 2}.items()
+            caught = sum(status == 1 and line <= v["causes"][0].items() for status, v in results)
+            verdict("  caught, with the line first", caught, "", least=19)
+        else:
+            verdict("  false alarms", sum(status != 0 for status, _ in results), "", most=1)
+
+
+if __name__ == "__main__":
+    if len(sys.argv) < 2:
+        raise SystemExit(__doc__)
+    main(Path(sys.argv[1]).resolve(), "--no-load" not in sys.argv)

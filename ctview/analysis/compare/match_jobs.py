@@ -1,0 +1,138 @@
+"""Pairs the jobs of recorded builds, and tells those that changed from those that did not."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import fmean, median
+
+from ctview.analysis.compare.side_by_side import ComparedProfiles
+from ctview.model.facts import KIND, MISSED_JOBS
+from ctview.model.fingerprint import Fingerprint
+from ctview.model.profile import Unit
+
+FAULTS, MEMORY, TEXT, OBJECT = "minor_faults", "peak_memory", "text", "object_size"
+STEADY = (FAULTS, MEMORY, TEXT, OBJECT)  # the measures that load does not move
+_MOVED = 0.1  # of faults and of memory; a digest leaves values out, and so may miss a change
+_OBJECT_SLACK = 16  # KiB that are added to each object, as its paths and padding vary
+
+Runs = Sequence[Sequence[Unit]]  # for each run of one side, the units of one job
+
+
+@dataclass(frozen=True)
+class JobPair:
+    """One job in the old runs and in the new. A source that is compiled twice is one job."""
+
+    row: int | None  # in the view `files`; None for the rest of the build, taken together
+    old: Runs  # empty if the job is new
+    new: Runs
+    metric: str
+
+    @cached_property
+    def times(self) -> tuple[list[float], list[float]]:
+        """Returns its seconds in each old run, and in each new one."""
+        old, new = (
+            [sum(max(0, unit.total.get(self.metric, 0)) for unit in run) for run in side]
+            for side in (self.old, self.new)
+        )
+        return old, new
+
+    @cached_property
+    def before(self) -> float:
+        return fmean(self.times[0] or [0])
+
+    @cached_property
+    def after(self) -> float:
+        return fmean(self.times[1] or [0])
+
+    @property
+    def is_compile(self) -> bool:
+        return self.row is not None and _is_compile((self.new or self.old)[0])
+
+    @cached_property
+    def prints(self) -> tuple[set[Fingerprint], set[Fingerprint]]:
+        """Returns its old fingerprints and its new ones."""
+        old, new = (
+            {unit.fingerprint or Fingerprint() for run in side for unit in run}
+            for side in (self.old, self.new)
+        )
+        return old, new
+
+    @cached_property
+    def has_digests(self) -> bool:
+        return self.is_compile and all(each.digest for side in self.prints for each in side)
+
+    @cached_property
+    def is_unchanged(self) -> bool:
+        """Says whether it compiled the same inputs in the same way in every run."""
+        if not (self.old and self.new and self.has_digests):
+            return False
+        runs = (*self.old, *self.new)
+        digests = {tuple(sorted(u.fingerprint.digest for u in r if u.fingerprint)) for r in runs}
+        moves = [abs(self.ratios[each] - 1) for each in (FAULTS, MEMORY) if each in self.ratios]
+        return len(digests) == 1 and min(moves, default=0) <= _MOVED
+
+    @property
+    def has_other_flags(self) -> bool:
+        old, new = ({(each.compiler, each.flags) for each in side} for side in self.prints)
+        return self.has_digests and old != new
+
+    @cached_property
+    def ratios(self) -> dict[str, float]:
+        """Returns new over old, for each steady measure that both sides have in full."""
+        values = {each: (steady(self.old, each), steady(self.new, each)) for each in STEADY}
+        return {each: new / old for each, (old, new) in values.items() if old and new}
+
+
+def steady(runs: Runs, measure: str) -> float:
+    """Returns a job's usual value of a measure, or 0 if no run has it in full."""
+    values = ([_value(unit, measure) for unit in run] for run in runs)
+    return median([sum(each) for each in values if each and min(each) > 0] or [0])
+
+
+def _value(unit: Unit, measure: str) -> float:
+    known = unit.fingerprint or Fingerprint()
+    if measure == OBJECT:
+        return known.object_kib + _OBJECT_SLACK if unit.fingerprint else 0
+    if measure == TEXT:
+        return known.text
+    return 0 if measure in unit.partial else unit.total.get(measure, 0)
+
+
+def job_pairs(compared: ComparedProfiles, old_runs: int, metric: str) -> list[JobPair]:
+    """Returns the jobs of the profiles, of which the first `old_runs` are the old side.
+
+    The last is the rest: what some run missed or measured only in part, and `(other)`, which then
+    has that time. So the rest is exact, though its parts are not.
+    """
+    profiles, rows = compared.profiles, compared.matching.rows("files")
+    jobs: defaultdict[int | None, list[list[Unit]]] = defaultdict(lambda: [[] for _ in profiles])
+    for run, profile in enumerate(profiles):
+        for unit in profile.units:
+            is_job = unit.row is not None and KIND in unit.facts
+            jobs[int(rows[run][unit.row]) if is_job else None][run].append(unit)
+    missed = [any(MISSED_JOBS in unit.facts for unit in each.units) for each in profiles]
+    rest, pairs = jobs.pop(None, [[] for _ in profiles]), []
+    for row, runs in jobs.items():
+        old, new = runs[:old_runs], runs[old_runs:]
+        is_whole = not any(metric in unit.partial for run in runs for unit in run)
+        is_whole &= all(all(side) or not any(side) for side in (old, new))
+        is_whole &= not any(lacks and not run for run, lacks in zip(runs, missed, strict=True))
+        if is_whole:
+            pairs.append(JobPair(row, old if any(old) else [], new if any(new) else [], metric))
+        else:
+            for pooled, run in zip(rest, runs, strict=True):
+                pooled += run
+    totals = list(_pooled(rest, metric))
+    return [*pairs, JobPair(None, totals[:old_runs], totals[old_runs:], metric)]
+
+
+def _pooled(runs: Runs, metric: str) -> Iterator[list[Unit]]:
+    for run in runs:
+        yield [Unit(None, {m: sum(u.total.get(m, 0) for u in run) for m in (metric, FAULTS)})]
+
+
+def _is_compile(units: Sequence[Unit]) -> bool:
+    return units[0].facts.get(KIND) == "compile"

@@ -1,0 +1,47 @@
+"""Reduces source text to short marks that show an edit, and leave out what may be a secret."""
+
+import hashlib
+import os
+import re
+import string
+import zlib
+from contextlib import suppress
+
+_LITERAL = (
+    rb'"(?<=R")([^\s()\\"]{0,16})\((?s:.*?)\)\1"'
+    rb'|"(?:[^"\\\n]|\\(?s:.))*+"'
+    rb"|'(?:[^'\\\n]|\\.)'"
+)
+_LITERAL_OR_COMMENT = re.compile(_LITERAL + rb"|//[^\n]*+|/\*(?s:.*?)(?:\*/|\Z)")
+_LITERAL_OR_MARKER = re.compile(_LITERAL + rb"|\n# ?(?:\d|include|import|line)[^\n]*+")
+_VALUE_OR_BLANK = re.compile(rb"""["'].*|\b\d\w*+|\s++""")
+_NOT_PUNCTUATION = bytes(set(range(256)) - set(string.punctuation.replace("_", "").encode()))
+_LONGEST = 4 << 20  # bytes of a file whose lines get marks
+
+
+def code_digest(text: bytes) -> bytes:
+    """Returns a hash of C or C++ source without its comments, spacing and quoted text."""
+    return hashlib.sha256(b" ".join(_LITERAL_OR_COMMENT.sub(b" ", text).split())).digest()
+
+
+def punctuation(preprocessed: bytes) -> bytes:
+    """Returns the punctuation of preprocessed text, which shows what each `#if` let through.
+
+    It has no name, number or quoted text, and so neither a macro's value nor a `__FILE__`.
+    """
+    return _LITERAL_OR_MARKER.sub(b"", b"\n" + preprocessed).translate(None, _NOT_PUNCTUATION)
+
+
+def line_marks(path: str, unchanged_since: float) -> bytes:
+    """Returns a byte for each line of a file, or none if it is unreadable, huge or too new."""
+    with suppress(OSError, ValueError):
+        status = os.stat(path)
+        if os.path.isfile(path) and status.st_size < _LONGEST and status.st_ctime < unchanged_since:
+            with open(path, "rb") as file:
+                return bytes(map(_mark, file.read().splitlines()))
+    return b""
+
+
+def _mark(line: bytes) -> int:
+    is_include = line.lstrip(b"# \t").startswith(b"include")
+    return zlib.crc32(line if is_include else _VALUE_OR_BLANK.sub(b"", line)) & 0xFF
