@@ -23,7 +23,7 @@ VARIANTS = {
     "same": None,
     "harmless": ("base.h", "inline int unused() { return 7; }"),
     "leaf": ("leaf.h", "#include <cmath>"),
-    "everywhere": ("base.h", "#include <set>"),
+    "everywhere": ("base.h", '#include "containers.h"'),
 }
 PLANTED = ("leaf", "everywhere")
 UNIT = """#include "base.h"
@@ -44,6 +44,7 @@ MAKEFILE = """all: $(patsubst %.cpp,%.o,$(wildcard *.cpp))
 
 def write_checkout(root: Path, variant: str) -> None:
     headers = {"base.h": ["#pragma once", "#include <vector>"], "leaf.h": ["#pragma once"]}
+    headers["containers.h"] = ["#include <deque>", "#include <set>"]
     if edit := VARIANTS[variant]:
         headers[edit[0]].insert(1, edit[1])
     (root / "include").mkdir(parents=True)

@@ -2,6 +2,7 @@
 
 from ctview.analysis.build.critical_path import mark_critical_path
 from ctview.model.builder import ProfileBuilder
+from ctview.model.fingerprint import Fingerprint
 from ctview.model.timeline import RSS, Timeline
 
 MIB = 1 << 20
@@ -44,3 +45,23 @@ def troubled_build():
     }
     needs = {"ld prog": ["a.c", "d.c"], "c.c": []}
     return recording(jobs, needs, other={"missed_jobs": "1"}, exit_status=2, elapsed=8.5)
+
+
+def fingerprinted(root="/main", edits=(), *, machine=1, count=10, flags="-O0"):
+    """Compiles of a second each. `edits` is {unit: how many times its old work it now does}."""
+    builder, edits = ProfileBuilder("record"), dict(edits)
+    builder.declare("peak_memory", "bytes")
+    for number in range(count):
+        work, name = edits.get(number, 1), f"u{number}.cpp"
+        total = {"cpu": work * machine, "minor_faults": 10_000 * work**0.8}
+        total["peak_memory"] = 50 * MIB * work**0.6
+        row = builder.entry("files", f"{root[1:]}/{name}", file=f"{root}/{name}")
+        unit = builder.add_unit(f"{root[1:]}/{name}", total, row=row, facts={"kind": "compile"})
+        builder.unit(unit).facts["compiler"] = "gcc"
+        digest = f"{number} {number in edits}"
+        builder.unit(unit).fingerprint = Fingerprint(digest, "gcc 12", flags, 1000, 40)
+    total = {"cpu": 0.01 * machine, "minor_faults": 100}
+    builder.add_unit("(other)", total, row=builder.entry("files", "(other)"))
+    profile = builder.build()
+    profile.first_metric, profile.exit_status = "cpu", 0
+    return profile

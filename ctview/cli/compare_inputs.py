@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from os.path import getsize, isfile
 from typing import TYPE_CHECKING
 
@@ -78,6 +79,7 @@ class ComparedInputs:
         check_names(options, list(compared.views), [*compared.metrics, COUNT], error)
         return profiles[0]
 
+    @cached_property
     def verdicts(self) -> list[Verdict]:
         """Returns a verdict on each input after the first, or none if one cannot have any."""
         from ctview.analysis.compare.side_by_side import ComparedProfiles

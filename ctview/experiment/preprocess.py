@@ -81,7 +81,9 @@ def preprocess(runner: Runner, compile_: Compile, *more: str) -> Preprocessed:
     )
     directives = list(_directives(text, compile_, quoted, angled))
     version = _VERSION.search(outcome.diagnostics)
-    return Preprocessed(text, directives, outcome.cpu, " ".join(version.groups() if version else ()))
+    return Preprocessed(
+        text, directives, outcome.cpu, " ".join(version.groups() if version else ())
+    )
 
 
 def _run_cl(runner: Runner, compile_: Compile, more: tuple[str, ...]) -> tuple[bytes, Outcome]:

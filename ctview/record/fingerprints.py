@@ -73,7 +73,7 @@ def _public_part(argument: Argument) -> str:
     if _is_plain(argument):
         return argument.option
     if argument.option in ("-D", "-U"):
-        return argument.option + _MACRO.findall(argument.value or "")[0]
+        return argument.option + str(_MACRO.findall(argument.value or "")[0])
     return str(_NAME.findall(argument.option)[0])
 
 

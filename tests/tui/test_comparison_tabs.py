@@ -1,11 +1,13 @@
 import pytest
 
 from ctview.analysis.compare.side_by_side import ComparedProfiles
+from ctview.analysis.compare.verdict import judge
 from ctview.analysis.growth.trends import Growth
 from ctview.model.builder import ProfileBuilder
 from ctview.source.lookup.finder import SourceOptions
 from ctview.tui.tabs.diff import diff_study
 from ctview.tui.tabs.growth import growth_study
+from tests.builds import fingerprinted
 from tests.pilot import opened
 from tests.support import gcc_report
 from tests.terminal import CTVIEW, Terminal
@@ -88,3 +90,14 @@ def test_a_warning_names_its_input_unless_all_have_it():
     old.warnings, new.warnings = ["both", "cut short"], ["both", "b.txt:3: torn"]
     found = ComparedProfiles(["a.txt", "b.txt"], [old, new]).warnings
     assert found == ["both", "a.txt: cut short", "b.txt:3: torn"]
+
+
+async def test_the_verdict_is_the_first_tab():
+    pair = ComparedProfiles(["main", "pr"], [fingerprinted(), fingerprinted("/pr", {3: 3})])
+    study = diff_study(pair, SourceOptions(), None, [judge(pair, 1, pair, "cpu")])
+    async with opened(pair.profiles[0], study=lambda: study) as session:
+        assert "% slower (" in session.text("header")
+        assert session.names[1] == "u3.cpp takes about 2.00 s more."
+        assert "9 unchanged, 1 changed" in session.text("pane")
+        await session.press("2", "j")
+        assert session.names[0] == "main/u3.cpp"

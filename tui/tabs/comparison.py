@@ -30,10 +30,12 @@ class Study:
     findings: Sequence[Finding]
     warnings: Sequence[str]
     extras: Sequence[Tab] = ()
+    leading: Sequence[Tab] = ()  # before the tables
 
     def page(self, view: str | None) -> Page:
-        tabs = [*self.tables, *self.extras, *([WarningTab(self.warnings)] if self.warnings else [])]
-        first = next((n for n, tab in enumerate(self.tables) if tab.aligned.view == view), 0)
+        warnings = [WarningTab(self.warnings)] if self.warnings else []
+        tabs = [*self.leading, *self.tables, *self.extras, *warnings]
+        first = next((tabs.index(tab) for tab in self.tables if tab.aligned.view == view), 0)
         return Page("", lambda: tabs or [WarningTab(["Only the totals compare."], "Empty")], first)
 
 

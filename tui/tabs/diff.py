@@ -12,6 +12,7 @@ from ctview.analysis.compare.changes import Changes, changes, headline
 from ctview.analysis.compare.pitfalls import comparison_pitfalls
 from ctview.analysis.compare.sheets import change_sheet
 from ctview.analysis.compare.side_by_side import ComparedProfiles, ComparedTable
+from ctview.analysis.compare.verdict import Verdict
 from ctview.analysis.findings.finding import Finding
 from ctview.analysis.tables.drill_down import drill
 from ctview.analysis.tables.sheet import Sheet
@@ -22,6 +23,7 @@ from ctview.tui.panes.base import Pane, Paragraph
 from ctview.tui.panes.entry import best_place, show_source
 from ctview.tui.tabs.base import Page, Tab
 from ctview.tui.tabs.comparison import AlignedTab, Study, bars
+from ctview.tui.tabs.verdict import VerdictTab
 from ctview.tui.widgets.picture import BOLD, DIM, PLAIN
 from ctview.tui.widgets.table import Arranged, Arrangement
 
@@ -29,17 +31,26 @@ _MEMBERS_NAMED = 6
 
 
 def diff_study(
-    lineup: ComparedProfiles, sources: SourceOptions, pattern: re.Pattern[str] | None
+    lineup: ComparedProfiles,
+    sources: SourceOptions,
+    pattern: re.Pattern[str] | None,
+    verdicts: Sequence[Verdict] = (),
 ) -> Study:
     """Returns the screen that compares the profiles of a lineup."""
     finder = SourceFinder(sources, lineup.profiles[-1].inputs)
     tables, found = map(lineup.table, lineup.useful_views), comparison_pitfalls(lineup)
+
+    def title(metric: str | None) -> list[str]:
+        totals = headline(lineup, metric if metric and metric in lineup.metrics else lineup.metric)
+        return [verdicts[-1].sentence, *totals[:2]] if verdicts else totals
+
     return Study(
-        lambda metric: headline(lineup, metric if metric in lineup.metrics else lineup.metric),
+        title,
         [DiffTab(table, finder, pattern) for table in tables if table.metrics],
         found,
         lineup.warnings,
         [_CautionTab(found)] if found else [],
+        [VerdictTab(verdicts, lineup.labels[1:])] if verdicts else [],
     )
 
 
@@ -116,6 +127,8 @@ class DiffTab(AlignedTab):
             yield f"{table.change_text(place)} {table.measure}{beyond}.", BOLD
         else:
             within = f"Within {table.reason}: {noise} here."
+            if table.machine is not None and table.measured.rows[place] in self._lineup.unchanged:
+                within = "Its inputs did not change, so the difference is the machine's."
             yield within if table.change[place] else "No change.", PLAIN
         for side, label in enumerate(self._lineup.labels):
             precision = table.precisions[side]

@@ -35,7 +35,6 @@ class Cause:
     file: str | None = None  # from the root of the sources
     line: int | None = None
     units: int | None = None
-    path: str | None = None  # of the file, as it was recorded
 
 
 class CauseFinder:
@@ -55,11 +54,8 @@ class CauseFinder:
         edits.sort(key=lambda each: -abs(each.seconds or 0))
         named = {(each.file, each.line) for each in edits}
         rows = [each for each in self._rows() if (each.file, each.line) not in named]
-        return [*edits, *self._largest(rows), *self._largest(list(self._files()))]
-
-    def _largest(self, causes: list[Cause]) -> list[Cause]:
-        large = (each for each in causes if abs(each.seconds or 0) >= self._least)
-        return sorted(large, key=lambda each: -abs(each.seconds or 0))[:_MOST]
+        files = _largest(list(self._files()), 2 * self._least)  # or most would be named
+        return [*edits, *_largest(rows, self._least), *files]
 
     def _includes(self) -> Iterator[Cause]:
         found = new_includes(self._pair, self._side, self._metric)
@@ -71,7 +67,7 @@ class CauseFinder:
                 text = f"{place} {verb} includes {name}, in {counted(each.units, 'unit')}."
                 seconds = self._sign * each.seconds or None
                 line = each.line or None
-                yield Cause("include", name, text, seconds, file, line, each.units, each.file)
+                yield Cause("include", name, text, seconds, file, line, each.units)
 
     def _settings(self) -> Iterator[Cause]:
         groups: defaultdict[tuple[str, str], list[JobPair]] = defaultdict(list)
@@ -106,7 +102,7 @@ class CauseFinder:
                     subject = _VERBS[kind] + (where or name if kind == "line" else subject)
                     seconds = float(table.change[place])
                     text = f"{subject} takes {self._amount(seconds)}."
-                    yield Cause(kind, name, text, seconds, file, line, path=path)
+                    yield Cause(kind, name, text, seconds, file, line)
 
     def _files(self) -> Iterator[Cause]:
         jobs = [job for job in self._changed if job.row is not None]
@@ -121,7 +117,7 @@ class CauseFinder:
             name = self._short(path) if path else unit.name or "?"
             state = "is new, and " if not job.old else "is gone, so the build " * (not job.new)
             text = f"{name} {state}takes {self._amount(seconds)}."
-            yield Cause("file", name, text, seconds, path and name, path=path)
+            yield Cause("file", name, text, seconds, path and name)
 
     def _amount(self, seconds: float) -> str:
         return f"about {quantity(abs(seconds), 'seconds')} {'more' if seconds > 0 else 'less'}"
@@ -143,3 +139,8 @@ class CauseFinder:
 
     def _short(self, path: str) -> str:
         return path.removeprefix(self._root)
+
+
+def _largest(causes: list[Cause], least: float) -> list[Cause]:
+    large = (each for each in causes if abs(each.seconds or 0) >= least)
+    return sorted(large, key=lambda each: -abs(each.seconds or 0))[:_MOST]

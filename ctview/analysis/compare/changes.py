@@ -156,14 +156,14 @@ def changes(table: ComparedTable, wanted: str | None) -> Changes | None:
         return found
     # Among hundreds of rows, some pass two deviations by chance. So 1 in 20 holds for the table.
     deviations = -NormalDist().inv_cdf(0.025 / max(1, len(names)))
-    return replace(found, deviations=deviations, machine=_machine(table, found))
+    return replace(found, deviations=deviations, machine=_machine(table, found, deviations))
 
 
-def _machine(table: ComparedTable, found: Changes) -> Numbers | None:
+def _machine(table: ComparedTable, found: Changes, deviations: float) -> Numbers | None:
     if found.unit != "seconds" and found.metric != "samples":
         return None
     compared, drift = table.compared, table.compared.drift or 1
-    allowed = max(drift, 1 / drift) - 1 + max(_RUN_TO_RUN, _DEVIATIONS * compared.job_noise)
+    allowed = max(drift, 1 / drift) - 1 + max(_RUN_TO_RUN, deviations * compared.job_noise)
     is_unchanged = np.isin(found.measured.rows, compared.unchanged)
     return np.where(is_unchanged, _ANY_SHARE, allowed)
 

@@ -86,8 +86,15 @@ def from_jobs(jobs: Sequence[JobPair]) -> Estimate:
     if possible.low > expected.high or possible.high < expected.low:
         is_believed = drift is not None or min(map(len, totals)) >= _ENOUGH_RUNS
         weight, unexplained = (1, None) if is_believed else (0, measured.value / fmean(totals[0]))
-    mixed = Range(*(a + weight * (b - a) for a, b in zip(expected, measured, strict=True)))
-    return Estimate(mixed.times(1 / fmean(totals[0])), weight, drift, noise, unexplained)
+    change = _mixed(expected.times(1 - weight), measured.times(weight)).times(1 / fmean(totals[0]))
+    return Estimate(change, weight, drift, noise, unexplained)
+
+
+def _mixed(one: Range, other: Range) -> Range:
+    """Returns the sum of two estimates whose errors are independent."""
+    value = one.value + other.value
+    below, above = (hypot(one[n] - one.value, other[n] - other.value) for n in (0, 2))
+    return Range(value - below, value, value + above)
 
 
 def gains(jobs: Sequence[JobPair], chosen: Sequence[JobPair]) -> list[Range]:

@@ -55,14 +55,15 @@ class JobPair:
     def prints(self) -> tuple[set[Fingerprint], set[Fingerprint]]:
         """Returns its old fingerprints and its new ones."""
         old, new = (
-            {unit.fingerprint or Fingerprint() for run in side for unit in run}
+            {unit.fingerprint for run in side for unit in run if unit.fingerprint}
             for side in (self.old, self.new)
         )
         return old, new
 
     @cached_property
     def has_digests(self) -> bool:
-        return self.is_compile and all(each.digest for side in self.prints for each in side)
+        sides = (self.prints[n] for n, runs in enumerate((self.old, self.new)) if runs)
+        return all(side and all(each.digest for each in side) for side in sides)
 
     @cached_property
     def is_unchanged(self) -> bool:
@@ -123,8 +124,8 @@ def job_pairs(compared: ComparedProfiles, old_runs: int, metric: str) -> list[Jo
         if is_whole:
             pairs.append(JobPair(row, old if any(old) else [], new if any(new) else [], metric))
         else:
-            for pooled, run in zip(rest, runs, strict=True):
-                pooled += run
+            for pooled, units in zip(rest, runs, strict=True):
+                pooled += units
     totals = list(_pooled(rest, metric))
     return [*pairs, JobPair(None, totals[:old_runs], totals[old_runs:], metric)]
 

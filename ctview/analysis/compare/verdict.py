@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from math import inf
 from statistics import fmean
 
 from ctview.analysis.compare.causes import Cause, CauseFinder
-from ctview.analysis.compare.estimate import Estimate, Range, from_jobs, from_totals
+from ctview.analysis.compare.estimate import Estimate, Range, from_jobs, from_totals, gains
 from ctview.analysis.compare.match_jobs import (
     FAULTS,
     MEMORY,
@@ -36,6 +37,7 @@ class Verdict:
     change: Range | None
     basis: list[str] = field(default_factory=list)  # sentences, as are the doubts
     doubts: list[str] = field(default_factory=list)
+    in_doubt: float = 0  # as much of the change as the doubts could account for
     causes: list[Cause] = field(default_factory=list)
     rests_on: str | None = None  # `time`, `steady measures` or `both`
     drift: float | None = None  # of the machine, as a share
@@ -58,8 +60,8 @@ class Verdict:
             return "No verdict: a run failed."
         (low, value, high), verb = self.change, "seems" if self.doubts else "is"
         if self.outcome == SAME:
-            bounds = f"({signed(low)} to {signed(high)})"
-            return f"{self.subject} {verb} not measurably slower or faster {bounds}."
+            same = "seems no" if self.doubts else "is not measurably"
+            return f"{self.subject} {same} slower or faster ({signed(low)} to {signed(high)})."
         near, far = sorted(min(abs(each), 1) if each < 0 else each for each in (low, high))
         return f"{self.subject} {verb} {abs(value):.0%} {self.outcome} ({near:.0%} to {far:.0%})."
 
@@ -68,7 +70,7 @@ class Verdict:
         if self.change is None:
             return None
         is_over = self.outcome == SLOWER and self.change.value > limit
-        return None if is_over and self.doubts and self.change.low <= limit else is_over
+        return None if is_over and self.change.value - self.in_doubt <= limit else is_over
 
 
 def signed(share: float) -> str:
@@ -113,6 +115,10 @@ def judge(
     pair.drift, pair.job_noise = estimate.drift, estimate.noise
     pair.unchanged = [j.row for j in job_pairs(pair, 1, metric) if j.is_unchanged and j.row]
     verdict = Verdict(subject, estimate.change, basis, doubts)
+    if doubts:
+        unsure = [j for j in jobs if j.row is None or (j.is_compile and not j.has_digests)]
+        growth = zip(unsure, gains(jobs, unsure), strict=True)
+        verdict.in_doubt = sum(max(0, j.after - j.before, g.value) for j, g in growth) / fmean(old)
     _explain(verdict, estimate, jobs, metric)
     if verdict.outcome != SAME:
         seconds = estimate.change.value * fmean(old)
@@ -128,7 +134,7 @@ def _explain(verdict: Verdict, estimate: Estimate, jobs: Sequence[JobPair], metr
     verdict.units = {
         "unchanged": len(both) - len(changed),
         "changed": sum(job.has_digests for job in changed),
-        "without a digest": sum(not job.has_digests for job in changed),
+        "unknown": sum(not job.has_digests for job in changed),
         "new": sum(not job.old for job in compiles),
         "gone": sum(not job.new for job in compiles),
     }
@@ -163,6 +169,7 @@ def _explain(verdict: Verdict, estimate: Estimate, jobs: Sequence[JobPair], metr
         )
     if len(both) < len(compiles) / 2:
         verdict.doubts.append("Most units are on one side only. Was a build incremental?")
+        verdict.in_doubt = inf
 
 
 def _failure(profile: Profile) -> str | None:

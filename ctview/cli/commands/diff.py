@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, cast
 
 import click
@@ -19,6 +21,7 @@ from ctview.model.errors import CtviewError
 
 if TYPE_CHECKING:
     from ctview.analysis.compare.side_by_side import ComparedProfiles
+    from ctview.analysis.compare.verdict import Verdict
     from ctview.tui.tabs.comparison import Study
 
 
@@ -34,21 +37,33 @@ def _percent(_: click.Context, __: click.Parameter, text: str | None) -> float |
     callback=_percent,
     help="Print, and exit with 1 if the total grew by more than this.",
 )
+@click.option("--old", multiple=True, type=INPUT, help="One of several runs of the old side.")
+@click.option("--new", multiple=True, type=INPUT, help="One of several runs of the new side.")
 @click.option("--html", is_flag=True, help="Print a web page that needs no network.")
 @printing
 @reading
 @finding_sources
-def diff(paths: tuple[str, ...], fail_above: float | None, **given: Any) -> None:
+def diff(
+    paths: tuple[str, ...],
+    old: tuple[str, ...],
+    new: tuple[str, ...],
+    fail_above: float | None,
+    **given: Any,
+) -> None:
     """Compare profiles. Each file or folder is one profile.
 
     \b
     Examples:
       ctview diff before.ctv after.ctv
       ctview diff old-build/ build/ --markdown --fail-above 10%
+      ctview diff --old a1.ctv --old a2.ctv --new b1.ctv --new b2.ctv
     """
+    if (old or new) and (paths or not (old and new)):
+        raise click.UsageError("give both --old and --new, each before every one of its paths")
+    paths = paths or (*old, *new)
     if len(paths) < 2:
         raise click.UsageError("name two or more profiles: the old one, then the new")
-    inputs = ComparedInputs(paths, Options(**given), with_remarks=True)
+    inputs = ComparedInputs(paths, Options(**given), with_remarks=True, old_runs=len(old))
     options = inputs.options
     if fail_above is None and inputs.wants_screen:
 
@@ -57,7 +72,8 @@ def diff(paths: tuple[str, ...], fail_above: float | None, **given: Any) -> None
 
             costs = None
             if inputs.has_costs:
-                costs = diff_study(inputs.compared, options.for_sources(), options.pattern)
+                sources = options.for_sources()
+                costs = diff_study(inputs.compared, sources, options.pattern, inputs.verdicts)
             return inputs.remarks.study(costs) if inputs.remarks else cast("Study", costs)
 
         browse(inputs.load, options, study)
@@ -74,10 +90,30 @@ def diff(paths: tuple[str, ...], fail_above: float | None, **given: Any) -> None
     compared = inputs.compared
     selection, found = inputs.selection(compared.metric), comparison_pitfalls(compared)
     with collector_paused():  # matching makes many keys, and keeps them all
-        costs = diff_report(compared, selection, found)
+        verdicts = inputs.verdicts
+        if (
+            verdicts
+            and options.markdown
+            and not (options.views or options.pattern or options.top is not None)
+        ):
+            selection = replace(selection, views=[])  # short enough for a comment
+        costs = diff_report(compared, selection, found, verdicts)
         print_report(inputs.remarks.report(costs) if inputs.remarks else costs, options)
+    if fail_above is not None and verdicts:
+        sys.exit(_status_of(verdicts, compared.inputs[1:], fail_above))
     if fail_above is not None and _is_over_budget(compared, selection.metric, fail_above):
         sys.exit(1)
+
+
+def _status_of(verdicts: Sequence[Verdict], names: Sequence[str], percent: float) -> int:
+    """Returns 1 if a verdict is above `percent`, and else 2 if one cannot be told. Says which."""
+    answers = [verdict.exceeds(percent / 100) for verdict in verdicts]
+    for name, verdict, answer in zip(names, verdicts, answers, strict=True):
+        if answer and verdict.change:
+            say(f"{name}: slower by {verdict.change.value:.1%}, which is above {percent:g}%")
+        elif answer is None:
+            say(f"{name}: cannot tell if it is above {percent:g}%: {' '.join(verdict.doubts)}")
+    return 1 if any(answers) else 2 if None in answers else 0
 
 
 def _is_over_budget(compared: ComparedProfiles, metric: str, percent: float) -> bool:

@@ -8,23 +8,44 @@ import numpy as np
 from ctview.analysis.compare.changes import Changes, changes, headline, total_change
 from ctview.analysis.compare.sheets import change_sheet
 from ctview.analysis.compare.side_by_side import ComparedProfiles
+from ctview.analysis.compare.verdict import Verdict
 from ctview.analysis.findings.finding import Finding
 from ctview.analysis.tables.sheet import Sheet
 from ctview.analysis.tables.views import style_of
 from ctview.model.display import counted
+from ctview.output.contents.verdict import verdict_fields, verdict_sections
 from ctview.output.json_fields import finding_fields, number, numbers
-from ctview.output.report import Bullets, Heading, Note, Record, Report, Section, sheet_table
+from ctview.output.report import (
+    Bullets,
+    Heading,
+    Note,
+    Paragraph,
+    Record,
+    Report,
+    Section,
+    sheet_table,
+)
 from ctview.output.selection import Selection
 
 
 def diff_report(
-    compared: ComparedProfiles, selection: Selection, findings: Sequence[Finding]
+    compared: ComparedProfiles,
+    selection: Selection,
+    findings: Sequence[Finding],
+    verdicts: Sequence[Verdict] = (),
 ) -> Report:
-    """Returns the changes in the selected views and metric, largest first."""
+    """Returns the verdicts, if any, and then the changes in the selected views, largest first."""
+    totals = headline(compared, selection.metric)
     found = ((view, changes(compared.table(view), selection.metric)) for view in selection.views)
     tables = {view: table for view, table in found if table}
 
     def sections() -> Iterator[Section]:
+        if verdicts:
+            yield from verdict_sections(verdicts[-1])
+            for label, verdict in zip(compared.labels[1:], verdicts[:-1], strict=False):
+                yield Paragraph(f"In {label}: {verdict.sentence}")
+                yield from verdict_sections(verdict)
+            yield Paragraph(f"As measured: {', '.join(totals)}")
         named = zip(compared.labels, compared.inputs, strict=True)
         yield Bullets([f"{label}: {name}" for label, name in named if label != name])
         yield from findings  # first, as they say how far to trust the tables
@@ -35,6 +56,8 @@ def diff_report(
     def fields() -> dict[str, Any]:
         total = total_change(compared, selection.metric)
         return {
+            "verdict": verdict_fields(verdicts[-1]) if verdicts else None,
+            "earlier_verdicts": [verdict_fields(each) for each in verdicts[:-1]],
             "inputs": list(compared.inputs),
             "metric": selection.metric,
             "totals": numbers(compared.totals(selection.metric).tolist()),
@@ -55,7 +78,7 @@ def diff_report(
                 name, values = row["name"], row["values"]
                 yield [view, name, table.metric, *values, row["change"], row["status"]]
 
-    title = headline(compared, selection.metric)
+    title = [verdicts[-1].sentence] if verdicts else totals
     return Report(title, sections(), fields, records, compared.warnings)
 
 

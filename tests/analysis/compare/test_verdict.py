@@ -1,0 +1,195 @@
+"""Verdicts on recordings that are made by hand, so that the machine's part is known."""
+
+import json
+
+import pytest
+from click.testing import CliRunner
+
+from ctview.analysis.compare.changes import changes
+from ctview.analysis.compare.match_lines import earlier_lines
+from ctview.analysis.compare.side_by_side import ComparedProfiles
+from ctview.cli.commands.diff import diff
+from ctview.model.builder import ProfileBuilder
+from ctview.model.ctv_format import encode
+from tests.builds import fingerprinted
+
+
+@pytest.fixture
+def gate(tmp_path):
+    """Returns the exit status and the verdict. With `old`, so many are runs of the old side."""
+
+    def run(*profiles, old=0, more=("--json",)):
+        arguments = []
+        for number, profile in enumerate(profiles):
+            (path := tmp_path / f"run{number}.ctv").write_bytes(b"".join(encode(profile)))
+            arguments += [f"--{'old' if number < old else 'new'}={path}" if old else str(path)]
+        done = CliRunner().invoke(
+            diff, [*arguments, "--fail-above", "5%", *more], catch_exceptions=False
+        )
+        shown = json.loads(done.stdout)["verdict"] if "--json" in more else done.stdout
+        return done.exit_code, shown
+
+    return run
+
+
+def test_unchanged_units_cannot_fail_the_gate(gate):
+    new = fingerprinted("/pr", machine=2)
+    new.units[0].total["cpu"] *= 5
+    status, verdict = gate(fingerprinted(), new)
+    assert (status, verdict["outcome"], verdict["change"]) == (0, "same", 0)
+    assert (verdict["units"]["unchanged"], verdict["confident"]) == (10, True)
+
+
+@pytest.mark.parametrize("machine", [0.5, 1, 2])
+def test_unchanged_units_take_out_the_drift(gate, machine):
+    status, verdict = gate(fingerprinted(), fingerprinted("/pr", {3: 3}, machine=machine))
+    assert (status, verdict["drift"]) == (1, machine - 1)
+    assert verdict["change"] == pytest.approx(0.2, abs=0.02)
+    assert 0.05 < verdict["low"] < 0.2 < verdict["high"] < 0.4
+    assert [(each["kind"], each["name"]) for each in verdict["causes"]] == [("file", "u3.cpp")]
+
+
+@pytest.mark.parametrize(("work", "machine", "status"), [(1.2, 0.7, 1), (1, 1.4, 0), (1, 4, 0)])
+def test_where_all_changed_the_steady_measures_decide(gate, work, machine, status):
+    new = fingerprinted("/pr", dict.fromkeys(range(10), work), machine=machine)
+    found, verdict = gate(fingerprinted(), new)
+    assert (found, verdict["rests_on"], verdict["drift"]) == (status, "steady measures", None)
+    assert verdict["confident"] == (machine < 4)
+
+
+def test_time_alone_convicts_beside_unchanged_units_or_over_several_runs(gate):
+    def slowed(units):
+        profile = fingerprinted("/pr", dict.fromkeys(units, 1))
+        for number in units:
+            profile.units[number].total["cpu"] *= 3
+        return profile
+
+    assert gate(fingerprinted(), slowed([0]))[0] == 1
+    assert gate(fingerprinted(), slowed(range(10)))[0] == 0
+    status, verdict = gate(*[fingerprinted()] * 3, *[slowed(range(10))] * 3, old=3)
+    assert (status, verdict["rests_on"]) == (1, "time")
+
+
+def test_a_value_that_the_digest_leaves_out_shows_in_the_steady_measures(gate):
+    old, new = fingerprinted(), fingerprinted("/pr", {0: 3})
+    new.units[0].fingerprint = old.units[0].fingerprint
+    assert gate(old, new)[0] == 1
+
+
+def test_new_and_gone_units(gate):
+    status, verdict = gate(fingerprinted(count=3), fingerprinted("/pr", count=4))
+    assert (status, verdict["causes"][0]["text"]) == (
+        1,
+        "u3.cpp is new, and takes about 1.00 s more.",
+    )
+    status, verdict = gate(fingerprinted(count=4), fingerprinted("/pr", count=3))
+    assert (status, verdict["text"][:23]) == (0, "The build is 25% faster")
+    status, verdict = gate(fingerprinted(count=2), fingerprinted("/pr"))
+    assert (status, verdict["confident"]) == (2, False)
+    assert "incremental" in verdict["doubts"][0]
+
+
+def test_flags_are_a_cause(gate):
+    new = fingerprinted("/pr", dict.fromkeys(range(10), 1.5), flags="-O2 -g")
+    status, verdict = gate(fingerprinted(), new)
+    expected = "The command now has -O2 -g and no longer has -O0, in 10 units."
+    assert (status, verdict["causes"][0]["text"]) == (1, expected)
+
+
+def test_a_failed_build_has_no_verdict(gate):
+    new = fingerprinted("/pr", count=6)
+    new.exit_status = 2
+    status, verdict = gate(fingerprinted(), new)
+    assert (status, verdict["outcome"], verdict["change"]) == (2, "unknown", None)
+
+
+def test_a_missed_job_is_not_taken_for_a_new_one(gate):
+    old = fingerprinted(count=3)
+    old.units[-1].facts["missed_jobs"] = "yes"
+    old.units[-1].total = {"cpu": 1.01, "minor_faults": 10_100}
+    status, verdict = gate(old, fingerprinted("/pr", count=4))
+    assert (status, verdict["outcome"], verdict["confident"]) == (0, "same", False)
+
+
+def test_a_partial_figure_cannot_convict(gate):
+    old = fingerprinted()
+    old.units[0].total = {"cpu": 0.1, "minor_faults": 1000}
+    old.units[0].facts["partial"] = "cpu minor_faults"
+    status, verdict = gate(old, fingerprinted("/pr"))
+    assert (status, verdict["text"][:15]) == (2, "The build seems")
+    assert gate(old, fingerprinted("/pr", {5: 4}))[0] == 1
+
+
+def test_older_recordings_are_gated_by_their_totals(gate):
+    old = fingerprinted()
+    for unit in old.units:
+        unit.fingerprint = None
+    assert gate(old, fingerprinted("/pr", machine=1.1)) == (1, None)
+
+
+def test_each_of_three_paths_is_held_against_the_first(gate):
+    status, verdict = gate(fingerprinted(), fingerprinted("/a", {0: 3}), fingerprinted("/b"))
+    assert (status, verdict["outcome"]) == (1, "same")
+
+
+def program(seconds, rows=()):
+    builder = ProfileBuilder("record")
+    unit = builder.add_unit(None, {"cpu": seconds})
+    for number, samples in enumerate(rows):
+        cost = {"cpu": samples / 1000, "samples": samples}
+        builder.add(builder.entry("functions", f"f{number}"), unit, own=cost)
+    return builder.build()
+
+
+@pytest.mark.parametrize(("new", "status"), [((1.2, 1.21, 1.19), 1), ((0.9, 1.2, 1.5), 0)])
+def test_several_runs_of_a_program_are_judged_by_their_spread(gate, new, status):
+    assert gate(*map(program, (1, 1.01, 0.99, *new)), old=3)[0] == status
+
+
+def test_the_verdict_comes_first_and_markdown_has_no_tables(gate):
+    sides = fingerprinted(), fingerprinted("/pr", {3: 3})
+    text, markdown = (gate(*sides, more=more)[1] for more in ((), ["--markdown"]))
+    assert text.startswith("The build is 2")
+    assert text.splitlines()[1] == "  u3.cpp takes about 2.00 s more."
+    assert "\nFiles\n" in text
+    assert markdown.startswith("**The build is 2")
+    assert "|" not in markdown
+    assert "|" in gate(*sides, more=["--markdown", "--view", "files"])[1]
+
+
+def test_chance_among_many_sampled_rows_is_no_change():
+    old, new = program(9, [2, 20, 500, *[30] * 200]), program(9, [10, 37, 800, *[30] * 200])
+    table = changes(ComparedProfiles(["a", "b"], [old, new]).table("functions"), "cpu")
+    assert [table.names[n] for n in table.is_real.nonzero()[0]] == ["f2"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        (b"abc", b"xabc", {2: 1, 3: 2, 4: 3}),
+        (b"abcd", b"ad", {1: 1, 2: 4}),
+        (b"abc", b"axc", {1: 1, 2: 2, 3: 3}),
+        (b"abcde", b"xabcyde", {2: 1, 3: 2, 4: 3, 6: 4, 7: 5}),
+        (b"aa", b"aaa", {1: 1, 2: 2}),
+    ],
+)
+def test_lines_follow_edits(old, new, expected):
+    assert earlier_lines(old, new) == expected
+
+
+@pytest.mark.parametrize("view", ["lines", "instantiations"])
+def test_a_line_and_a_lambda_are_matched_across_an_edit_above(view):
+    def side(root, marks, lines):
+        builder, path = ProfileBuilder("record"), f"{root}/src/a.cpp"
+        unit = builder.add_unit(None, {"cpu": 9})
+        for line, cpu in lines.items():
+            name = f"a.cpp:{line}" if view == "lines" else f"run<(lambda at {path}:{line}:7)>"
+            entry = builder.entry(view, name, file=path, line=line)
+            builder.add(entry, unit, own={"cpu": cpu}, total={"cpu": cpu})
+        profile = builder.build()
+        profile.line_marks = {path: marks}
+        return profile
+
+    sides = [side("/main", b"abc", {2: 5}), side("/pr", b"axbc", {2: 1, 3: 5})]
+    table = changes(ComparedProfiles(["a", "b"], sides).table(view), "cpu")
+    assert [table.status(place) for place in range(len(table.names))] == ["same", "new"]

@@ -1,0 +1,96 @@
+"""Fingerprints of real compiles, and the verdict on two real checkouts."""
+
+import pytest
+
+from ctview.experiment.preprocess import preprocess
+from ctview.experiment.runner import Runner
+from ctview.record.fingerprints import Fingerprinter
+from ctview.source.code_marks import line_marks
+from ctview.toolchain.compile import compiles_of, family_of
+from tests.support import ctview, ctview_json, need_tool
+
+pytestmark = pytest.mark.real_tools
+
+SOURCE = """#include <config.h>
+#define QUOTED(x) #x
+#define TEXT(x) QUOTED(x)
+const char *here = __FILE__, *when = __TIME__, *word = TEXT(WORD), *key = KEY;
+int pin = PIN, depth = DEPTH;
+#if MODE == 1000
+int more(int x) { return x; }
+#endif
+"""
+
+
+@pytest.fixture(params=["g++", "clang++-19"])
+def fingerprint(request, tmp_path):
+    compiler = need_tool(request.param)
+
+    def make(folder="main", *flags, source=SOURCE, secret="abc", pin=1234, depth=5, mode=2000):
+        (root := tmp_path / folder).joinpath("include").mkdir(parents=True, exist_ok=True)
+        (root / "a.cpp").write_text(source)
+        (root / "include/config.h").write_text(f'#define ROOT "{root}"\n#define TOKEN "{secret}"\n')
+        macros = [
+            f"WORD={secret}",
+            f'KEY="{secret}"',
+            f"PIN={pin}",
+            f"DEPTH={depth}",
+            f"MODE={mode}",
+        ]
+        words = [compiler, f"-I{root}/include", f"-ffile-prefix-map={root}/x=.", *flags]
+        words += [f"-Wp,-DOTHER={secret}", f"-frandom-seed={secret}", *(f"-D{m}" for m in macros)]
+        words += ["-MD", "-MF", f"{root}/a.d", "-c", f"{root}/a.cpp"]
+        (compile_,) = compiles_of(words, str(root), family_of(compiler))
+        with Runner() as runner:
+            return Fingerprinter().of(compile_, preprocess(runner, compile_))
+
+    return make
+
+
+def test_neither_the_checkout_nor_a_secret_leaves_a_trace(fingerprint):
+    first = fingerprint()
+    assert first.digest
+    assert first.compiler.split()[0] in ("gcc", "clang")
+    assert fingerprint("some/other (place)") == first
+    assert fingerprint(secret="hunter2", pin=987654) == first
+    assert fingerprint(source=f"// it's a \"comment\n{SOURCE}") == first
+
+
+def test_code_flags_and_what_macros_select_change_the_digest(fingerprint):
+    found = [
+        fingerprint(),
+        fingerprint(source=SOURCE.replace("int pin", "long pin")),
+        fingerprint(depth=50),
+        fingerprint(mode=1000),
+        fingerprint("main", "-O2"),
+    ]
+    assert len({each.digest for each in found}) == len(found)
+    assert found[-1].flags == "-O2"
+
+
+def test_line_marks_hold_no_value(tmp_path):
+    (path := tmp_path / "a.c").write_text('a = "abc";\n a = "x";\nb = 12;\nb = 3456;\n')
+    first, second, third, fourth = line_marks(str(path), float("inf"))
+    assert first == second != third == fourth
+    assert line_marks(str(path), 0) == b""
+
+
+@pytest.mark.parametrize(("compiler", "is_inside"), [("g++", False), ("clang++-19", True)])
+def test_a_planted_include_is_named_across_checkouts(tmp_path, compiler, is_inside):
+    rule = f"{need_tool(compiler)} -I$(CURDIR) -DPASSWORD=hunter2 -c $< -o $@"
+    for side, planted in (("main", ""), ("pr", "#include <map>\n")):
+        (root := tmp_path / side).mkdir()
+        (root / "Makefile").write_text(f"all: a.o b.o\n%.o: %.cpp\n\t{rule}\n")
+        (root / "base.h").write_text(f"#pragma once\n{planted}#include <cmath>\n")
+        (root / "a.cpp").write_text('#include "base.h"\n')
+        (root / "b.cpp").write_text("#include <cmath>\nconst char *name = __FILE__;\n")
+        saved, folder = tmp_path / f"{side}.ctv", root if is_inside else tmp_path
+        assert ctview("record", "-o", saved, "--", "make", "-C", root, cwd=folder).returncode == 0
+        assert b"hunter2" not in saved.read_bytes()
+        assert b"PASSWORD" not in saved.read_bytes()
+    document = ctview_json("diff", "main.ctv", "pr.ctv", "--json", cwd=tmp_path)
+    assert document["verdict"]["causes"][0]["text"] == "base.h:2 now includes <map>, in 1 unit."
+    sources = [row for row in document["views"]["files"] if row["name"].endswith(".cpp")]
+    assert [None in row["values"] for row in sources] == [False, False]
+    back = ctview_json("diff", "pr.ctv", "main.ctv", "--json", cwd=tmp_path)["verdict"]
+    assert back["causes"][0]["text"] == "base.h:2 no longer includes <map>, in 1 unit."
