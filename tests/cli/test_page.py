@@ -119,6 +119,13 @@ def test_a_line_beyond_the_end_of_its_file_is_no_error(tmp_path):
     assert "only_line" not in exported(with_hot_line(tmp_path, [source], line=99)).stdout
 
 
+def test_hidden_remarks_are_counted_and_can_be_asked_for():
+    path = SAMPLES / "vectorize/remarks.txt"
+    usual, full = (tabs(exported(path, *each).stdout)["Remarks"] for each in ([], ["--hidden"]))
+    (hidden,) = re.findall(r"(\d+) hidden remarks", usual)
+    assert full.count("<tr>") == usual.count("<tr>") + int(hidden)
+
+
 def test_words_about_a_table_come_before_it():
     table, note, verdict = Table(["name"], [["a"]]), Note("9 more"), Paragraph("It is slower.")
     assert tabs_of([verdict, Heading("Files"), table, note]) == {

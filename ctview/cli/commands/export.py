@@ -46,6 +46,7 @@ _ROUNDING = 1.01  # rows may add up to this much of their report's total without
     help="Write this file, and not standard output.",
 )
 @click.option("--metric", metavar="NAME", help="Export this metric.")
+@click.option("--hidden", is_flag=True, help="Put the hidden remarks in the page too.")
 @click.option("--no-source", is_flag=True, help="Put no lines of source in the page.")
 @click.option(
     "--top", type=click.IntRange(0), metavar="N", help="Rows per table of the page: 500; 0 for all."
@@ -66,8 +67,8 @@ def export(
     """
     output = None if output == Path("-") else output
     options = Options(output=output, html=to == "html", **given)
-    if not options.html and options.top is not None:
-        raise click.UsageError("--top is only for --to html")
+    if not options.html and (options.top is not None or options.hidden):
+        raise click.UsageError("--top and --hidden are only for --to html")
     if output:
         refuse_to_replace(paths, output)
     profile = narrowed(load_profile(paths, options), options)
@@ -91,7 +92,7 @@ def _page(profile: Profile, metric: str, options: Options, no_source: bool) -> I
     from ctview.output.html.profile import profile_page
 
     finder = SourceFinder(options.for_sources(), profile.inputs)
-    selection = Selection(metric, top=options.row_limit)
+    selection = Selection(metric, top=options.row_limit, hidden_remarks=options.hidden)
     report = profile_report(profile, selection, findings(profile, finder), finder)
     hot = HotLines() if no_source else hot_lines(profile, metric, finder)
     for warning in report.warnings:
