@@ -9,7 +9,9 @@ from __future__ import annotations
 import hashlib
 import os
 import re
+from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -41,19 +43,23 @@ class Fingerprinter:
     def __init__(self) -> None:
         self._digest_of = cache(lambda path: code_digest(Path(path).read_bytes()))
 
-    def of(self, compile_: Compile, unit: Preprocessed | None) -> Fingerprint:
-        """Returns a compile's fingerprint. Without its preprocessed text, that has no digest."""
-        options = [each for each in compile_.options if not _PLACES.match(each.option)]
-        flags = " ".join(each.option for each in options if _is_plain(each))
-        if unit is None:
-            return Fingerprint(flags=flags, object_kib=_object_kib(compile_))
-        marks, digest = punctuation(unit.text), ""
-        driver = "++" * ("++" in os.path.basename(compile_.program))
-        words = [unit.compiler, driver, compile_.language or "", *map(_public_part, options)]
+    def of(self, compile_: Compile, unit: Preprocessed) -> Fingerprint:
+        """Returns the fingerprint of a compile that was preprocessed."""
+        marks, inputs = punctuation(unit.text), []
         with suppress(OSError):
-            files = sorted(set(map(self._digest_of, [compile_.path, *unit.files])))
-            digest = hashlib.sha256(b"".join([ascii(words).encode(), *files, marks])).hexdigest()
-        return Fingerprint(digest[:32], unit.compiler, flags, len(marks), _object_kib(compile_))
+            inputs = [*map(self._digest_of, [compile_.path, *unit.files]), marks]
+        return replace(fingerprint(compile_, inputs, unit.compiler), text=len(marks))
+
+
+def fingerprint(compile_: Compile, inputs: Iterable[bytes] = (), compiler: str = "") -> Fingerprint:
+    """Returns a compile's fingerprint, given hashes of its inputs. With none it has no digest."""
+    options = [each for each in compile_.options if not _PLACES.match(each.option)]
+    flags = " ".join(each.option for each in options if _is_plain(each))
+    driver = "++" * ("++" in os.path.basename(compile_.program))
+    words = [compiler, driver, compile_.language or "", *map(_public_part, options)]
+    parts = sorted(set(inputs))
+    digest = hashlib.sha256(b"".join([ascii(words).encode(), *parts])).hexdigest()[:32]
+    return Fingerprint(digest if parts else "", compiler, flags, 0, _object_kib(compile_))
 
 
 def marks_of_sources(profile: Profile, ended: float) -> dict[str, bytes]:

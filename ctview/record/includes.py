@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import threading
 from contextlib import suppress
@@ -15,8 +16,10 @@ from ctview.live.build.jobs import RecordedJob
 from ctview.model.display import counted
 from ctview.model.fingerprint import Fingerprint
 from ctview.model.include_graph import IncludeGraph, IncludeGraphBuilder
-from ctview.record.fingerprints import Fingerprinter
+from ctview.record.fingerprints import Fingerprinter, fingerprint
+from ctview.record.fortran_inputs import FortranInputs
 from ctview.toolchain.compile import Compile
+from ctview.toolchain.languages import is_fortran
 
 _SLACK = 0.005  # seconds; a job's start is known no better
 
@@ -31,7 +34,7 @@ class RecordedIncludes:
         self._outdated: dict[RecordedJob, str] = {}  # why they cannot be run again as they were
         self._changed_at = cache(_changed_at)
         self._fingerprinter = Fingerprinter()
-        self._compiles = {job.unit: job.compile for job in jobs if job.compile}
+        self._compiles = {job: job.compile for job in jobs if job.compile}
         self._fingerprints: dict[int, Fingerprint] = {}
 
     def read(self, runner: Runner, job: RecordedJob, compile_: Compile) -> None:
@@ -63,10 +66,15 @@ class RecordedIncludes:
 
     def fingerprints(self) -> dict[int, Fingerprint]:
         """Returns each compile's fingerprint by its unit, once all is read."""
-        return {
-            unit: self._fingerprints.get(unit) or self._fingerprinter.of(compile_, None)
-            for unit, compile_ in self._compiles.items()
-        }
+        fortran = {job: each for job, each in self._compiles.items() if is_fortran(each.source)}
+        inputs, program = FortranInputs(fortran.values()), cache(_digest_of_program)
+        found = {job.unit: fingerprint(each) for job, each in self._compiles.items()}
+        for job, each in fortran.items():
+            with suppress(OSError, NotPreprocessed):
+                files = inputs.of(each)
+                self._check(list(files), job)
+                found[job.unit] = fingerprint(each, [*files.values(), program(each.program)])
+        return found | self._fingerprints
 
     def warning(self, cause: str) -> str | None:
         """Says how many compiles are not in the graph, and why the first is not."""
@@ -89,6 +97,11 @@ def _reads_headers(job: RecordedJob) -> bool:
     """Says whether the job belongs in the graph. A failed compile does too."""
     found = job.command.compiles
     return bool(job.command.file) and found[0].makes_code and has_includes(found[0])
+
+
+def _digest_of_program(path: str) -> bytes:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
 
 
 def _changed_at(path: str) -> float:

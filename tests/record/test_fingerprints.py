@@ -4,6 +4,7 @@ import pytest
 
 from ctview.experiment.preprocess import preprocess
 from ctview.experiment.runner import Runner
+from ctview.model.ctv_format import decode
 from ctview.record.fingerprints import Fingerprinter
 from ctview.source.code_marks import line_marks
 from ctview.toolchain.compile import compiles_of, family_of
@@ -94,3 +95,26 @@ def test_a_planted_include_is_named_across_checkouts(tmp_path, compiler, is_insi
     assert [None in row["values"] for row in sources] == [False, False]
     back = ctview_json("diff", "pr.ctv", "main.ctv", "--json", cwd=tmp_path)["verdict"]
     assert back["causes"][0]["text"] == "base.h:2 no longer includes <map>, in 1 unit."
+
+
+def test_fortran_follows_modules_and_includes(tmp_path):
+    def digests(side, size):
+        (root := tmp_path / side).mkdir()
+        work = "".join(f"x = sin(x) + {n}\n" for n in range(600))  # or it could end unseen
+        body = f"subroutine s(x)\n{work}end subroutine\n"
+        (root / "size.inc").write_text(f"integer, parameter :: n = {size}\n")
+        (root / "m.f90").write_text(f"module m\ninclude 'size.inc'\ncontains\n{body}end module\n")
+        (root / "user.f90").write_text(body.replace("\n", "\nuse m, only: n\n", 1))
+        (root / "alone.f90").write_text(f"! in {root}\n{body}")
+        script = f"for f in m user alone; do {need_tool('gfortran')} -c $f.f90; done"
+        assert ctview("record", "-o", "a.ctv", "--", "sh", "-ec", script, cwd=root).returncode == 0
+        units = decode((root / "a.ctv").read_bytes(), "a.ctv").units
+        return {unit.name: unit.fingerprint.digest for unit in units if unit.fingerprint}
+
+    old, new = digests("main", 1), digests("pr", 2)
+    assert {name: old[name] == new[name] for name in old} == {
+        "m.f90": False,
+        "user.f90": False,
+        "alone.f90": True,
+    }
+    assert old["alone.f90"]

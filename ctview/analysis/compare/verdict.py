@@ -181,8 +181,8 @@ def _failure(profile: Profile) -> str | None:
 
 def _gaps(profile: Profile, metric: str) -> Iterator[str]:
     if any(MISSED_JOBS in unit.facts for unit in profile.units):
-        yield "missed some short jobs, so only their sum is compared"
+        yield "missed some short jobs, which count in the total but cannot be named"
+    elif profile.includes and profile.includes.is_partial:
+        yield "has a partial include graph, so a cause may be missed"
     if cut := sum(metric in unit.partial for unit in profile.units if KIND in unit.facts):
         yield f"has only part of the {metric} time of {counted(cut, 'job')}"
-    if profile.includes and profile.includes.is_partial:
-        yield "has a partial include graph, so a changed unit or a cause may be missed"

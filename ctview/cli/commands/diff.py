@@ -56,7 +56,7 @@ def diff(
     Examples:
       ctview diff before.ctv after.ctv
       ctview diff old-build/ build/ --markdown --fail-above 10%
-      ctview diff --old a1.ctv --old a2.ctv --new b1.ctv --new b2.ctv
+      ctview diff --old before.ctv --old old.ctv --new after.ctv --new new.ctv
     """
     if (old or new) and (paths or not (old and new)):
         raise click.UsageError("give both --old and --new, each before every one of its paths")

@@ -1,0 +1,54 @@
+"""Finds and hashes what a build's Fortran compiles read, as no preprocessor lists it."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+
+from ctview.toolchain.command import values_of
+from ctview.toolchain.compile import Compile
+from ctview.toolchain.fortran_modules import modules_of
+
+_INCLUDE = re.compile(rb"""^[ \t#]*+include[ \t]*+["'<]([^"'>\n\0]++)""", re.I | re.MULTILINE)
+_QUOTED_OR_COMMENT = re.compile(rb""""[^"\n]*+"|'[^'\n]*+'|![^$\n][^\n]*+""")  # `!$` is OpenMP
+
+
+class FortranInputs:
+    """Follows `include` lines, and `use` statements to the modules that the build compiles."""
+
+    def __init__(self, compiles: Iterable[Compile]) -> None:
+        self._read, self._modules = cache(_read), cache(modules_of)
+        self._definers: dict[str, list[Compile]] = {}
+        for each in compiles:
+            for module in self._modules(each.path).defined:
+                self._definers.setdefault(module, []).append(each)
+
+    def of(self, compile_: Compile) -> dict[str, bytes]:
+        """Returns a hash of each file that it depends on. Raises OSError if one is not found."""
+        found: dict[str, bytes] = {}
+        waiting = [(compile_.path, compile_)]
+        while waiting:
+            path, reader = waiting.pop()
+            if path not in found:
+                found[path], names = self._read(path)
+                waiting += [(_included(name, path, reader), reader) for name in names]
+                for module in self._modules(path).used:
+                    waiting += [(each.path, each) for each in self._definers.get(module, ())]
+        return found
+
+
+def _read(path: str) -> tuple[bytes, list[str]]:
+    """Returns a hash without comments and quoted text, and the names that the file includes."""
+    text = Path(path).read_bytes()
+    digest = hashlib.sha256(b" ".join(_QUOTED_OR_COMMENT.sub(b" ", text).split())).digest()
+    return digest, list(map(os.fsdecode, _INCLUDE.findall(text)))
+
+
+def _included(name: str, includer: str, reader: Compile) -> str:
+    folders = [*map(os.path.dirname, (includer, reader.path)), *values_of("-I", reader.options)]
+    paths = [os.path.realpath(os.path.join(reader.folder, each, name)) for each in folders]
+    return next(filter(os.path.isfile, paths), paths[0])
