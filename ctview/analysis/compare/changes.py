@@ -11,7 +11,7 @@ from statistics import NormalDist
 import numpy as np
 
 from ctview.analysis.compare.match_rows import Rows
-from ctview.analysis.compare.precision import Numbers, Precision, precision
+from ctview.analysis.compare.precision import Numbers, Precision, is_recorded, precision
 from ctview.analysis.compare.side_by_side import (
     COUNT,
     ComparedProfiles,
@@ -22,7 +22,6 @@ from ctview.analysis.tables.sheet import metric_label
 from ctview.model.display import quantity, share
 
 _DEVIATIONS = 2  # chance alone stays within them 19 times in 20
-_RECORDED = frozenset({"record", "live"})
 _RUN_TO_RUN = 0.1  # of a recorded time; two runs of one program differ by so much
 _ANY_SHARE = 1e6
 _DUST = 1e-9  # of a value; what adding floats leaves
@@ -152,7 +151,7 @@ def changes(table: ComparedTable, wanted: str | None) -> Changes | None:
     names, unit = compared.matching.names(measured.rows), compared.metrics.get(metric, COUNT)
     samples = _samples(table, measured) if any(each.sample for each in precisions) else None
     found = Changes(table.title, metric, unit, measured, names, precisions, samples)
-    if not all(_RECORDED.intersection(each.formats) for each in compared.profiles):
+    if not all(map(is_recorded, compared.profiles)):
         return found
     # Among hundreds of rows, some pass two deviations by chance. So 1 in 20 holds for the table.
     deviations = -NormalDist().inv_cdf(0.025 / max(1, len(names)))

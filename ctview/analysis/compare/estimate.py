@@ -54,7 +54,7 @@ def from_totals(old: Sequence[float], new: Sequence[float]) -> Estimate:
     """Returns the change between several runs of which only the totals are known."""
     ratio = fmean(new) / fmean(old)
     spread = _deviation([old, new], _RUN_NOISE, 0.1) * sqrt(1 / len(old) + 1 / len(new))
-    reach = 1 + _student(len(old) + len(new) - 2) * spread
+    reach = 1 + _student(len(old) + len(new) - 1) * spread
     return Estimate(Range(ratio / reach - 1, ratio - 1, ratio * reach - 1), noise=spread)
 
 
@@ -81,7 +81,9 @@ def from_jobs(jobs: Sequence[JobPair]) -> Estimate:
 
     expected = Range(*map(sum, zip(*gains(jobs, changed), strict=True)))
     measured, possible = timed(2), timed(4)
-    widths = [(each.high - each.low) ** 2 for each in (expected, measured)]
+    # A time that came out short by chance has a narrow range, and must not count more for that.
+    scale = max(1, (before + expected.value) / after) if after else 1
+    widths = [(expected.high - expected.low) ** 2, (scale * (measured.high - measured.low)) ** 2]
     weight, unexplained = widths[0] / (sum(widths) or 1), None
     if possible.low > expected.high or possible.high < expected.low:
         is_believed = drift is not None or min(map(len, totals)) >= _ENOUGH_RUNS

@@ -20,6 +20,9 @@ _GRANULARITY = 0.0005  # Clang's default
 _GCC_TIMERS = ("passes", "phases", "overlapping")
 _WHOLES = (None, "files")  # read off a clock once, and not put together from samples
 _LAST_DIGIT = {"llvm-time-report": 1e-4, "ninja-log": 1e-3, "mprof-report": 1e-3}
+_LIGHTEST = {"cpu": 0.003, "waiting": 0.02, "minor_faults": 1, "major_faults": 1}  # samples
+_THINNED_FAULTS = 127  # that one sample stands for, once not every fault can be taken
+_HEAVIEST = 30  # times the lightest, as when samples are thinned
 _NEVER_SAMPLED = ("wall", "job_wall", "memory", "minor_faults", "major_faults")
 
 
@@ -50,6 +53,9 @@ def precision(profile: Profile, view: str | None, metric: str) -> Precision:
     if weight := _cost_of_a_sample(profile, metric):
         reason = "the noise of sampling"
         return Precision(weight, 0 if view in _WHOLES else weight, reason=reason)
+    if view not in _WHOLES and is_recorded(profile) and "files" not in profile.views:
+        weight = _cost_of_a_program_sample(profile, metric)
+        return Precision(weight, weight, reason="the noise of sampling")
     if "gprof" in formats and unit == "seconds":
         reason = "the noise of gprof's 0.01 s samples"
         return Precision(_TICK * reports, 0 if view in _WHOLES else _TICK, reason=reason)
@@ -63,6 +69,28 @@ def precision(profile: Profile, view: str | None, metric: str) -> Precision:
         return Precision(span, span=span, reason=f"Clang's granularity of {quantity(span, unit)}")
     step = max((_LAST_DIGIT.get(name, 0) for name in formats), default=0)
     return Precision(step * reports, reason="the timer's resolution")
+
+
+def is_recorded(profile: Profile) -> bool:
+    """Says whether ctview itself sampled it."""
+    return "record" in profile.formats or "live" in profile.formats
+
+
+def _cost_of_a_program_sample(profile: Profile, metric: str) -> float:
+    """Estimates what one sample of a recorded program stands for, which the profile does not say.
+
+    Rows that got one sample share one cost, and it is the smallest that several rows share.
+    """
+    least = _LIGHTEST.get(metric, 0)
+    if not least or metric not in profile.entries.costs.own:
+        return 0
+    if metric == "minor_faults" and any("thinned" in each for each in profile.warnings):
+        least = _THINNED_FAULTS
+    own = np.asarray(profile.entries.costs.own[metric])
+    rows = np.asarray(profile.views.get("functions", ()), np.intp)
+    costs, counts = np.unique((own[rows] / least).round(1), return_counts=True)
+    shared = costs[(counts >= 3) & (costs >= 1) & (costs <= _HEAVIEST)]
+    return least * float(shared[0] if len(shared) else 1)
 
 
 def _cost_of_a_sample(profile: Profile, metric: str) -> float:

@@ -132,11 +132,11 @@ def test_each_of_three_paths_is_held_against_the_first(gate):
     assert (status, verdict["outcome"]) == (1, "same")
 
 
-def program(seconds, rows=()):
+def program(seconds, rows=(), period=0.003):
     builder = ProfileBuilder("record")
     unit = builder.add_unit(None, {"cpu": seconds})
     for number, samples in enumerate(rows):
-        cost = {"cpu": samples / 1000, "samples": samples}
+        cost = {"cpu": samples * period}  # as in a real recording, there is no count of samples
         builder.add(builder.entry("functions", f"f{number}"), unit, own=cost)
     return builder.build()
 
@@ -157,8 +157,9 @@ def test_the_verdict_comes_first_and_markdown_has_no_tables(gate):
     assert "|" in gate(*sides, more=["--markdown", "--view", "files"])[1]
 
 
-def test_chance_among_many_sampled_rows_is_no_change():
-    old, new = program(9, [2, 20, 500, *[30] * 200]), program(9, [10, 37, 800, *[30] * 200])
+@pytest.mark.parametrize("period", [0.003, 0.048])
+def test_chance_among_many_sampled_rows_is_no_change(period):
+    old, new = (program(9, [*rows, *[1] * 200], period) for rows in ([2, 20, 500], [10, 40, 800]))
     table = changes(ComparedProfiles(["a", "b"], [old, new]).table("functions"), "cpu")
     assert [table.names[n] for n in table.is_real.nonzero()[0]] == ["f2"]
 
