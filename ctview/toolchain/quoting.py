@@ -8,6 +8,7 @@ def for_cmake(text: str) -> str:
     return '"' + re.sub(r'[\\"$;@]', r"\\\g<0>", text).replace("\n", "\\n") + '"'
 
 
-def for_make(path: str) -> str:
-    """Returns a file's name as a rule's target or prerequisite."""
-    return re.sub(r"[ #:%;*?\[]", r"\\\g<0>", path).replace("$", "$$")
+def for_make(path: str, *, is_rule: bool = True) -> str:
+    """Returns a file's name as make reads it in a rule, or in an `include` line."""
+    special = r"[ #:%;*?\[]" if is_rule else r"[ #*?\[]"
+    return re.sub(special, r"\\\g<0>", path).replace("$", "$$")

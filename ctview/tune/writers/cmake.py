@@ -8,6 +8,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from zlib import crc32
 
+from ctview.toolchain.quoting import for_cmake
 from ctview.tune.generated_text import MARK
 from ctview.tune.plan import Plan
 from ctview.tune.project import Project, Source
@@ -32,14 +33,14 @@ _IN_EXPRESSION = {">": "$<ANGLE-R>", ",": "$<COMMA>", ";": "$<SEMICOLON>"}
 def write(project: Project, plan: Plan, folder: str, cores: int) -> Handover:
     """Returns the file and the commands."""
     earlier = project.cache.get(HOOK)  # the user's own, which ours replaces
-    text = _HEAD + (f"include({_quoted(earlier)})\n" if earlier else "") + _GUARD
+    text = _HEAD + (f"include({for_cmake(earlier)})\n" if earlier else "") + _GUARD
     if plan.link_options:
-        text += f"add_link_options({' '.join(map(_quoted, plan.link_options))})\n"
+        text += f"add_link_options({' '.join(map(for_cmake, plan.link_options))})\n"
     text += "\nfunction(ctview_tune)\n"
     for target in dict.fromkeys(each.target for each in project.sources):
         sources = [each for each in project.sources if each.target == target]
         if body := "".join(f"    {line}\n" for line in _commands(project, plan, sources)):
-            text += f"  if(TARGET {_quoted(target)})\n{body}  endif()\n"
+            text += f"  if(TARGET {for_cmake(target)})\n{body}  endif()\n"
     build, hook = shown(project.folder), shlex.quote(f"-D{HOOK}={os.path.join(folder, FILE)}")
     commands = [f"cmake {hook} {build}", f"cmake --build {build} -j {cores}"]
     undo = f"-D{HOOK}={shlex.quote(earlier)}" if earlier else f"-U{HOOK}"
@@ -47,7 +48,7 @@ def write(project: Project, plan: Plan, folder: str, cores: int) -> Handover:
 
 
 def _commands(project: Project, plan: Plan, sources: Sequence[Source]) -> Iterator[str]:
-    target = _quoted(sources[0].target)
+    target = for_cmake(sources[0].target)
 
     def properties(members: Sequence[Source], setting: str, how: str = "") -> Iterator[str]:
         yield "set_property(SOURCE"
@@ -64,17 +65,17 @@ def _commands(project: Project, plan: Plan, sources: Sequence[Source]) -> Iterat
         language = header.model.language
         yield f"target_precompile_headers({target} PRIVATE"
         for each in header.headers:
-            spelt = _escaped(each) if each[0] == "<" else _path(project, each)[1:-1]
+            spelt = (for_cmake(each) if each[0] == "<" else _path(project, each))[1:-1]
             spelt = re.sub(r"\\;|[>,]", lambda found: _IN_EXPRESSION[found[0][-1]], spelt)
             yield f'  "$<$<COMPILE_LANGUAGE:{"C" if language == "c" else "CXX"}>:{spelt}>"'
         yield ")"
         others = [s for s in sources if s not in plan.pch and s.language in (language, None)]
         yield from properties(others, "SKIP_PRECOMPILE_HEADERS ON") if others else ()
     if common := plan.common_options(sources):
-        yield f"target_compile_options({target} PRIVATE {' '.join(map(_quoted, common))})"
+        yield f"target_compile_options({target} PRIVATE {' '.join(map(for_cmake, common))})"
     for source in sources:
         if own := plan.options.get(source, ())[len(common) :]:
-            setting = f"COMPILE_OPTIONS {' '.join(map(_quoted, own))}"
+            setting = f"COMPILE_OPTIONS {' '.join(map(for_cmake, own))}"
             yield from properties([source], setting, "APPEND ")
 
 
@@ -83,13 +84,5 @@ def _path(project: Project, path: str) -> str:
     places = [(project.root, "CMAKE_SOURCE_DIR"), (project.folder, "CMAKE_BINARY_DIR")]
     for place, variable in sorted(places, key=lambda each: -len(each[0])):
         if path.startswith(os.path.join(place, "")) and ">" not in place:  # ends an expression
-            return f'"${{{variable}}}{_escaped(path.removeprefix(place))}"'
-    return _quoted(path)
-
-
-def _quoted(text: str) -> str:
-    return f'"{_escaped(text)}"'
-
-
-def _escaped(text: str) -> str:
-    return re.sub(r'[\\"$;@]', r"\\\g<0>", text).replace("\n", "\\n")
+            return f'"${{{variable}}}{for_cmake(path.removeprefix(place))[1:]}'
+    return for_cmake(path)

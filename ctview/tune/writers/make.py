@@ -15,6 +15,7 @@ from pathlib import Path
 from ctview.experiment.redirect import writes_a_file
 from ctview.toolchain.compile import CLANG, Compile
 from ctview.toolchain.languages import is_fortran
+from ctview.toolchain.quoting import for_make
 from ctview.tune.generated_text import MARK, header_text, pch_options, unity_text
 from ctview.tune.plan import Plan, Step, header_steps
 from ctview.tune.project import Project, Source
@@ -83,7 +84,7 @@ def write(project: Project, plan: Plan, folder: str, cores: int) -> Handover:
         rules = list(writer.rules([s for s in steps if s.sources[0].compile.folder == home]))
         for link in (each for each in linked if each.folder == home):
             target, options = (
-                _name(os.path.relpath(link.output or "", home)),
+                for_make(os.path.relpath(link.output or "", home)),
                 shlex.join(plan.link_options),
             )
             rules += (
@@ -92,7 +93,7 @@ def write(project: Project, plan: Plan, folder: str, cores: int) -> Handover:
         handover.files[f"ctview{tag}.mk"] = "\n".join([*writer.head(), *rules, ""])
         names = (*_named_makefiles(project.command), *_MAKEFILES)
         makefile = next(filter(os.path.isfile, (os.path.join(home, n) for n in names)), None)
-        line = f"include {_name(os.path.join(writer.here, f'ctview{tag}.mk'), is_rule=False)}"
+        line = f"include {for_make(os.path.join(writer.here, f'ctview{tag}.mk'), is_rule=False)}"
         text = os.fsdecode(Path(makefile).read_bytes()) if makefile else ""
         if not makefile:
             handover.lines += [f"# at the end of the makefile that runs in {home}", line]
@@ -204,10 +205,4 @@ class _Folder:
 
 
 def _target(compile_: Compile) -> str:
-    return _name(compile_.output or "")
-
-
-def _name(path: str, *, is_rule: bool = True) -> str:
-    """Returns a file's name as make reads it in a rule, or in an `include` line."""
-    special = r"[ #:%;*?\[]" if is_rule else r"[ #*?\[]"
-    return re.sub(special, r"\\\g<0>", path).replace("$", "$$")
+    return for_make(compile_.output or "")
