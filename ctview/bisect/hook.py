@@ -12,7 +12,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from ctview.bisect.kept_compiles import STATE
+from ctview.bisect.kept_compiles import PASSED, STATE
 from ctview.model.errors import CtviewError
 from ctview.toolchain.languages import C_FAMILY, FORTRAN
 
@@ -30,11 +30,17 @@ static int is_source(const char *word) {
     for (int n = 0; dot && suffixes[n]; n++) if (!strcasecmp(dot, suffixes[n])) return 1;
     return 0;
 }
-__attribute__((constructor)) static void divert(int count, char **words) {
-    char *program = (char *)getauxval(AT_EXECFN), own[24];
-    const char *passed = getenv("CTVIEW_BISECT_PASSED");
-    snprintf(own, sizeof own, "%d", (int)getpid());
-    if (!program || !getenv("CTVIEW_BISECT") || (passed && !strcmp(passed, own))) return;
+#ifndef __GLIBC__
+#error only glibc gives a library the words of its program
+#endif
+__attribute__((constructor)) static void divert(int count, char **words, char **settings) {
+    char *program = (char *)getauxval(AT_EXECFN), own[64];
+    if (!program || !getenv(STATE) || (count > 3 && !strcmp(words[3], START))) return;
+    snprintf(own, sizeof own, PASSED "=%d", (int)getpid());
+    for (; *settings; settings++) if (!strcmp(*settings, own)) {
+        strchr(*settings, '=')[1] = '0'; /* only once: a launcher's compiler has the same id */
+        return;
+    }
     int first = 1, has_source = 0;
     for (int n = 1; n < count && n < 3; n++) if (!strcmp(words[n], program)) first = n + 1;
     for (int n = first; n < count; n++) has_source |= is_source(words[n]) || words[n][0] == '@';
@@ -43,7 +49,6 @@ __attribute__((constructor)) static void divert(int count, char **words) {
     *at++ = PYTHON, *at++ = "-IS", *at++ = "-c", *at++ = START, *at++ = program;
     *at++ = first == 1 ? words[0] : program; /* a script's first word is its interpreter */
     memcpy(at, words + first, (count - first) * sizeof *line);
-    setenv("CTVIEW_BISECT_PASSED", own, 1);
     execv(PYTHON, line);
 }
 """
@@ -59,6 +64,8 @@ def hooked_environment(scratch: Path, state: Path) -> dict[str, str]:
         raise CtviewError(f"the loader cannot take a blank or a colon in {scratch}; set TMPDIR")
     names = {
         "SUFFIXES": ", ".join(map(_literal, (*C_FAMILY, *FORTRAN))),
+        "STATE": _literal(STATE),
+        "PASSED": _literal(PASSED),
         "PYTHON": _literal(sys.executable),
         "START": _literal(_START.format([package])),
     }

@@ -10,6 +10,7 @@ from hashlib import blake2b
 
 STATE = "CTVIEW_BISECT"  # names the folder that holds these three
 WANTED, LOG, OBJECTS = "wanted", "log", "objects"
+PASSED = "CTVIEW_BISECT_PASSED"  # names the process that ctview has looked at, and lets run
 
 
 def main() -> None:

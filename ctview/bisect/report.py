@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
 from collections.abc import Iterator
 from typing import Any
@@ -11,7 +12,7 @@ from ctview.bisect.search import Culprit, Result
 from ctview.bisect.session import Request
 from ctview.model.display import counted
 from ctview.output.report import Code, Heading, Note, Paragraph, Report, Section
-from ctview.toolchain.languages import C, is_fortran, suffix_of
+from ctview.toolchain.languages import C, is_fortran
 from ctview.toolchain.quoting import for_cmake, for_make
 
 
@@ -22,9 +23,23 @@ def bisect_report(result: Result, request: Request) -> Report:
     objects = (
         f"The objects are left with {counted(count, 'file')} at {good} and the rest at {bad}, and "
         "the test passes with those. Your build tool does not know that: clean before you build."
+        if result.is_built
+        else "The last build failed, and left objects with mixed flags: clean before you build."
     )
-    cmake = [_cmake_line(each, request) for each in result.culprits]
-    make = [_make_line(each, good) for each in result.culprits]
+    safe, lasting = _safe_flags(request)
+    cmake = [_cmake_line(each, safe) for each in result.culprits]
+    make = [_make_line(each, safe) for each in result.culprits]
+    warnings = result.warnings + [
+        f"{_name(each.compiled.file)} is untested with {', '.join(each.untried)}: the build "
+        "failed, or the test could not tell"
+        for each in result.culprits
+        if each.untried
+    ]
+    if lasting:
+        warnings.append(
+            f"The lines for CMake and make do not undo {shlex.join(lasting)}; keep that from these "
+            "files yourself"
+        )
 
     def sections() -> Iterator[Section]:
         for each in result.culprits:
@@ -32,14 +47,14 @@ def bisect_report(result: Result, request: Request) -> Report:
         yield Heading(f"To keep just these at {good}")
         yield Note("In the CMakeLists.txt that makes the target (paths are from here):")
         yield Code(cmake)
-        yield Paragraph("Or at the end of the makefile:")
+        yield Paragraph("Or at the end of the makefile that compiles the file:")
         yield Code(make)
 
     def fields() -> dict[str, Any]:
         return {
             "files": list(map(_culprit_fields, result.culprits)),
             "steps": result.steps,
-            "warnings": result.warnings,
+            "warnings": warnings,
             "search_steps": result.search_steps,
             "cmake": cmake,
             "make": make,
@@ -50,17 +65,17 @@ def bisect_report(result: Result, request: Request) -> Report:
         f"{count} of {counted(result.files, 'file')} {'needs' if count == 1 else 'need'} {good}",
         f"{counted(result.steps, 'run')} of the test",
     ]
-    return Report(headline, sections(), fields, warnings=result.warnings, conclusion=objects)
+    return Report(headline, sections(), fields, warnings=warnings, conclusion=objects)
 
 
 def _culprit_sections(culprit: Culprit, bad: str) -> Iterator[Section]:
     yield Heading(_name(culprit.compiled.file))
     if culprit.partners:
         others = " and ".join(map(_name, culprit.partners))
-        yield Note(f"It fails only together with {others}, so keeping one of them safe is enough.")
+        yield Note(f"It fails together with {others}, and not alone.")
     if not culprit.cures:
         yield Note(
-            f"None of the usual options cures it at {bad}. Build it with "
+            f"No option that was tested cures it at {bad}. Build it with "
             "-fsanitize=address,undefined, and only then suspect the compiler."
         )
     elif culprit.needs_all:
@@ -79,16 +94,32 @@ def _culprit_fields(culprit: Culprit) -> dict[str, Any]:
     }
 
 
-def _cmake_line(culprit: Culprit, request: Request) -> str:
-    file, options = for_cmake(_name(culprit.compiled.file)), " ".join(map(for_cmake, request.good))
+def _safe_flags(request: Request) -> tuple[list[str], list[str]]:
+    """Returns the flags that give the good ones after the bad ones, and the bad ones that last.
+
+    A later -O1 replaces -O3, but leaves -ffast-math on.
+    """
+
+    def setting(flag: str) -> str:
+        return "-O" if flag.startswith("-O") else flag.replace("-fno-", "-f").partition("=")[0]
+
+    replaced = set(map(setting, request.good))
+    extra = [each for each in request.bad if setting(each) not in replaced]
+    undone = [each for each in extra if re.fullmatch(r"-f(?!no-)[\w-]+", each)]
+    safe = [*(f"-fno-{each[2:]}" for each in undone), *request.good]
+    return safe, [each for each in extra if each not in undone]
+
+
+def _cmake_line(culprit: Culprit, flags: list[str]) -> str:
+    file, options = for_cmake(_name(culprit.compiled.file)), " ".join(map(for_cmake, flags))
     return f"set_property(SOURCE {file} APPEND PROPERTY COMPILE_OPTIONS {options})"
 
 
-def _make_line(culprit: Culprit, good: str) -> str:
+def _make_line(culprit: Culprit, flags: list[str]) -> str:
     file = culprit.compiled.file
-    variable = "FFLAGS" if is_fortran(file) else "CFLAGS" if suffix_of(file) in C else "CXXFLAGS"
-    target = culprit.compiled.spelt or os.path.splitext(_name(file))[0] + ".o"
-    return f"{for_make(target)}: private override {variable} += {good.replace('$', '$$')}"
+    variable = "FFLAGS" if is_fortran(file) else "CFLAGS" if file.endswith(C) else "CXXFLAGS"
+    targets = " ".join(map(for_make, culprit.targets or [os.path.splitext(_name(file))[0] + ".o"]))
+    return f"{targets}: private override {variable} += {shlex.join(flags).replace('$', '$$')}"
 
 
 def _name(path: str) -> str:

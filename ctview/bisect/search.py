@@ -7,6 +7,7 @@ import os
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import combinations
 from math import ceil, log2
 
 from ctview.bisect.cures import Cure, cures_for
@@ -27,7 +28,9 @@ class Culprit:
 
     compiled: Compiled
     partners: list[str]  # the files that must have the bad flags too, for the test to fail
+    targets: list[str]  # its objects, as their rules name them
     cures: list[Cure] = field(default_factory=list)
+    untried: list[str] = field(default_factory=list)  # the build failed, or the test could not tell
     needs_all: bool = False  # the cures work only together
 
 
@@ -39,6 +42,7 @@ class Result:
     files: int
     steps: int
     search_steps: int  # before the cures were tried
+    is_built: bool  # the tree holds that mix
     warnings: list[str]
 
 
@@ -74,6 +78,7 @@ def bisect(session: Session) -> Result:
     _check_end(session, bad, FAILS)
     by_file = {each.file: each for each in session.compiled.values()}
     rest, culprits = sorted(by_file), list[Culprit]()
+    warnings = [_LTO] * _has_lto(session)
 
     def fails(files: list[str], left: int = 0, runs: int = 1) -> bool | None:
         what = (
@@ -87,20 +92,32 @@ def bisect(session: Session) -> Result:
         orders = (random.Random(n).sample(rest, len(rest)) if n else rest for n in range(_ORDERS))
         found = next(filter(None, (minimal(each, fails) for each in orders if is_broken)), None)
         if not found:
+            names = ", ".join(os.path.relpath(each.compiled.file) for each in culprits)
             raise CtviewError(
                 "too many mixes of the flags fail to build, or make the test exit with 125, to "
                 f"find a tested result. The last said: {session.last_output}"
+                + f". Found before that: {names}" * bool(names)
+                + "".join(f". {each}" for each in warnings)
             )
+        # One file can hide another's fault, so only a test shows that each partner is needed.
+        while fewer := next(filter(fails, map(list, combinations(found, len(found) - 1))), None):
+            found = fewer
         fails(found, runs=2)  # a flaky test could have led here
-        culprits += (Culprit(by_file[f], sorted({*found} - {f})) for f in sorted(found))
+        for file in sorted(found):
+            targets = {c.spelt for c in session.compiled.values() if c.file == file and c.spelt}
+            culprits.append(Culprit(by_file[file], sorted({*found} - {file}), sorted(targets)))
         rest = [each for each in rest if each not in found]
+    if not culprits:
+        raise CtviewError(
+            "the test fails only if sources that differ from build to build, such as the probes of "
+            "a configure script, get the bad flags too; configure before you run bisect"
+        )
     search_steps = session.steps
     for each in culprits:
         _find_cures(session, each)
     fails(rest, runs=2)
-    session.build(json.dumps({"others": good, "files": dict.fromkeys(rest, bad)}))
-    warnings = [_LTO] * _has_lto(session)
-    return Result(culprits, len(by_file), session.steps, search_steps, warnings)
+    is_built = session.build(json.dumps({"others": good, "files": dict.fromkeys(rest, bad)}))
+    return Result(culprits, len(by_file), session.steps, search_steps, is_built, warnings)
 
 
 def _check_end(session: Session, flags: Flags, expected: str) -> None:
@@ -108,7 +125,6 @@ def _check_end(session: Session, flags: Flags, expected: str) -> None:
     verdict = session.verdict(flags, {}, f"all files at {words}", runs=2)
     if verdict == expected:
         return
-    session.forget()
     if verdict == UNCLEAR:
         cause = "the test exits with 125" if session.is_built else "the build fails"
     else:
@@ -116,7 +132,11 @@ def _check_end(session: Session, flags: Flags, expected: str) -> None:
     said = f". It said: {session.last_output}" if session.last_output and verdict != PASSES else ""
     hint = f". {_LTO}" if _has_lto(session) else ""
     if verdict == PASSES and not hint:
-        hint = ", so there is nothing to find. ctview adds them to compiles, and not to links"
+        seen = counted(len({each.file for each in session.compiled.values()}), "file")
+        hint = (
+            f", so there is nothing to find. They went to the compiles of only {seen}, and to no "
+            "link; if there are more, let the build command clean first"
+        )
     raise CtviewError(f"with the {name} flags ({words}) {cause}{said}{hint}")
 
 
@@ -135,6 +155,7 @@ def _find_cures(session: Session, culprit: Culprit) -> None:
 
     alone = {option: is_cured([option], len(cures) - n) for n, option in enumerate(cures, 1)}
     found = [option for option, answer in alone.items() if answer]
+    culprit.untried = [option for option, answer in alone.items() if answer is None]
     usable = [option for option, answer in alone.items() if answer is False]
     if not found and len(usable) > 1 and is_cured(usable, len(usable)):
         found, culprit.needs_all = (minimal(usable, is_cured) or usable), True

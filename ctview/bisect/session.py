@@ -10,7 +10,7 @@ import shutil
 import signal
 import subprocess
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -51,6 +51,7 @@ class Compiled:
     flags: list[str]
     compiler: str
     options: list[str]
+    included: list[str]  # the folders of -I
     digest: str
 
 
@@ -59,7 +60,7 @@ class Session:
 
     def __init__(self, request: Request, scratch: Path, tell: Callable[[str], None]) -> None:
         self.request, self._tell = request, tell
-        name = hashlib.sha256(repr((os.getcwd(), request[:4])).encode()).hexdigest()[:16]
+        name = hashlib.sha256(repr((os.getcwd(), request)).encode()).hexdigest()[:16]
         self._state, self._output = user_cache_path("ctview") / "bisect" / name, scratch / "output"
         self.compiled: dict[tuple[str, str | None], Compiled] = {}
         self.is_built = False  # the tree holds the last mix that was asked for
@@ -99,7 +100,6 @@ class Session:
             self._save()
             self._tell(f"step {self.steps}, {what}: the test {seen[-1]}")
         if {PASSES, FAILS} <= {*seen}:
-            self.forget()
             raise CtviewError(
                 f"the test is flaky: with the same objects ({what}) it {' and then '.join(seen)}. "
                 "Make it repeatable, or have it run several times and fail if any run does"
@@ -123,13 +123,13 @@ class Session:
         try:
             status = self._run(self.request.build, self._environment, None)
         finally:
-            for line in (self._state / LOG).read_bytes().splitlines():
-                each = Compiled(**json.loads(line))
-                self.compiled[each.file, each.output] = each
+            # A configure script removes its probes, and may name them anew each time.
+            self.compiled = {k: v for k, v in self.compiled.items() if os.path.exists(v.file)}
+            self.compiled |= {(each.file, each.output): each for each in self._logged()}
             self._save()
         if status:
             return False
-        self._sources = self._sources or _digests(self.request.test)
+        self._sources = self._sources or _digests(self.request.test, self.compiled.values())
         if not self.compiled:
             raise CtviewError(
                 "no compile passed through ctview. Let the build command compile everything, as "
@@ -145,6 +145,10 @@ class Session:
     def forget(self) -> None:
         """Removes what was kept for resuming."""
         shutil.rmtree(self._state, ignore_errors=True)
+
+    def _logged(self) -> list[Compiled]:
+        lines = (self._state / LOG).read_bytes().splitlines()
+        return [Compiled(**json.loads(line)) for line in lines]
 
     def _test(self) -> str:
         # Code that optimization has broken often loops for ever.
@@ -187,9 +191,9 @@ class Session:
                 (self._state / "state.json").read_bytes()
             )
             # The tree may have been built by hand since, so no object is taken for what it was.
-            for each in (Compiled(**{**fields, "flags": ["(unknown)"]}) for fields in compiled):
-                self.compiled[each.file, each.output] = each
-            now = _digests(self.request.test)
+            for each in (*(Compiled(**fields) for fields in compiled), *self._logged()):
+                self.compiled[each.file, each.output] = replace(each, flags=["(unknown)"])
+            now = _digests(self.request.test, self.compiled.values())
             if sources and all(now.get(path, old) == old for path, old in sources.items()):
                 self._verdicts, self._mixes, self._sources, self._slowest = (
                     verdicts,
@@ -199,9 +203,6 @@ class Session:
                 )
                 self._tell(f"resuming after step {self.steps}")
                 return
-        self.compiled = {
-            key: each for key, each in self.compiled.items() if os.path.exists(each.file)
-        }
         self.forget()
 
 
@@ -214,12 +215,18 @@ def _end_group(process: subprocess.Popen[bytes]) -> None:
             process.wait(1)
 
 
-def _digests(test: str) -> dict[str, str]:
-    """Returns digests of the sources and build files below here, and of the test's scripts."""
-    paths: list[str] = []
-    for folder, inner, names in os.walk("."):
-        inner[:] = [each for each in inner if each[0] != "." and each != "CMakeFiles"]
-        paths += (os.path.join(folder, name) for name in names if _is_input(name))
+def _digests(test: str, compiled: Iterable[Compiled]) -> dict[str, str]:
+    """Returns digests of the test's scripts, and of the sources and build files.
+
+    Those are looked for below here, beside each source and below each folder of -I.
+    """
+    paths: set[str] = set()
+    compiled = list(compiled)
+    tops = {os.getcwd(), *(folder for each in compiled for folder in each.included)}
+    for top in tops | {os.path.dirname(each.file) for each in compiled}:
+        for folder, inner, names in os.walk(top):
+            inner[:] = [n for n in inner if top in tops and n[0] != "." and n != "CMakeFiles"]
+            paths.update(os.path.join(folder, name) for name in names if _is_input(name))
     scripts = [each for each in test.split() if each.endswith((".sh", ".py"))]
     found = {}
     for path in filter(os.path.isfile, (*paths, *scripts)):

@@ -205,7 +205,8 @@ def test_it_resumes_after_ctrl_c():
 
 
 @pytest.mark.parametrize(
-    "name", ["-ffast-math", "-ffp-contract=off", "-fwrapv", "-prec-div", "pragma"]
+    "name",
+    ["-ffast-math", "-ffp-contract=off", "-fwrapv", "-prec-div", "-fp-model precise", "pragma"],
 )
 def test_explain_knows_the_options(name):
-    assert ctview_json("explain", name, "--json")["kind"] == "option"
+    assert ctview_json("explain", *name.split(), "--json")["kind"] == "option"

@@ -12,6 +12,7 @@ import click
 from ctview.cli.options import Options, finite
 from ctview.cli.printing import print_report
 from ctview.cli.terminal import say
+from ctview.model.errors import CtviewError
 
 
 def _flags(_: click.Context, __: click.Parameter, text: str) -> tuple[str, ...]:
@@ -69,8 +70,10 @@ def bisect(
         try:
             result = search.bisect(session)
         except BaseException as error:
+            if isinstance(error, CtviewError):  # the next run will have another build or test
+                session.forget()
             if session.compiled:
-                say("the objects are left with a mix of flags: clean before you build")
+                say("the objects are left with flags that ctview added: clean before you build")
             if isinstance(error, KeyboardInterrupt):
                 say(f"interrupted after step {session.steps}; the same command goes on from there")
             raise
