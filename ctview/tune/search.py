@@ -31,6 +31,7 @@ _OTHERS: dict[str, tuple[Callable[[Trials, Remedy], None], float]] = {
 }
 _LATER = 0.8  # clean builds that timing leaves for the other remedies and the last proof
 _PROOF = 0.6  # the cost of a changed compile, as a share of the plain one, where not measured
+_CAUTION = 1.5  # times the estimate is kept for a proof, which also checks and builds headers
 _NAMED_PROBLEMS = 5
 
 
@@ -86,7 +87,9 @@ class Search:
         wanted = [each for each in _OTHERS if each in self.remedies]
         for name in wanted:
             work, share = _OTHERS[name]
-            free = trials.left - sum(map(self._cost, self._unproven(self._combination())))
+            free = trials.left - _CAUTION * sum(
+                map(self._cost, self._unproven(self._combination()))
+            )
             allowed = free if name == wanted[-1] else share * free
             with trials.keeping(trials.left - max(0.0, allowed)):
                 work(trials, self.remedies[name])
@@ -98,18 +101,19 @@ class Search:
             if not (steps := self._unproven(self._combination())):
                 return
             random.Random(0).shuffle(steps)
+            steps.sort(key=lambda step: len(step.sources) == 1)  # groups save the most
             self._needed = sum(map(self._cost, steps))
             self._trials.each(stage, self._prove_step, steps)
 
     def _prove_step(self, step: Step) -> None:
         trials, cost = self._trials, self._cost(step)
         self._needed -= cost
-        if trials.budget - trials.spent < cost:
+        if trials.budget - trials.spent < _CAUTION * cost * trials.runner.jobs:
             self._failed[step] = "the budget ran out before it was proven"
         elif not self._sharing.is_safe(step):
             self._failed[step] = ""
         else:
-            if trials.left > self._needed + cost + sum(map(trials.cost, step.sources)):
+            if trials.left > _CAUTION * (self._needed + cost) + sum(map(trials.cost, step.sources)):
                 for source in step.sources:
                     trials.measure(Step((source,)))
             outcome = trials.run(step)
@@ -133,7 +137,7 @@ class Search:
         is_alone = (s for s in steps if s.pch or len(s.sources) > 1)  # edits come with their proof
         return [step for step in is_alone if not self._is_proven(step) and step not in self._failed]
 
-    def _combination(self) -> Plan:
+    def _combination(self, *, with_edits: bool = True) -> Plan:
         """Returns the remedies that gain together, less the steps that have failed."""
         plan = self._sharing.best()
         options: dict[Source, tuple[str, ...]] = {}
@@ -152,7 +156,7 @@ class Search:
                 )
                 if remedy.id == "flags":  # a file with flags of its own can share nothing
                     plan = self._less(plan, {*remedy.plan.options})
-        plan = replace(plan, options=options)
+        plan = replace(plan, options=options, edits=plan.edits if with_edits else None)
         return self._only_proven(plan, lambda step: step not in self._failed)
 
     def _less(self, plan: Plan, sources: set[Source]) -> Plan:
@@ -176,11 +180,10 @@ class Search:
 
     def _result(self) -> Result:
         trials = self._trials
-        wanted = self._combination()
-        plan = self._only_proven(wanted, self._is_proven)
-        if plan.edits and self._unproven(wanted):  # stopped before they were proven together
-            unedited = self._only_proven(replace(wanted, edits=None), self._is_proven)
-            if saving_of(trials, unedited).share > saving_of(trials, plan).share:
+        plan = self._only_proven(self._combination(), self._is_proven)
+        if plan.edits:  # they must not cost the groups that there was no time to prove with them
+            unedited = self._only_proven(self._combination(with_edits=False), self._is_proven)
+            if len(unedited.groups) > len(plan.groups) and _saves_more(trials, unedited, plan):
                 plan, self.remedies["includes"].chosen = unedited, False
         if trials.project.tool == CMAKE:
             plan = _agreed(plan, trials.sources)
@@ -231,6 +234,10 @@ class Search:
             spent = quantity(trials.budget, "seconds")
             found.append(f"Note: the budget of {spent} of CPU time is spent; --budget raises it")
         return found
+
+
+def _saves_more(trials: Trials, plan: Plan, other: Plan) -> bool:
+    return saving_of(trials, plan).share > saving_of(trials, other).share
 
 
 def _agreed(plan: Plan, sources: list[Source]) -> Plan:
