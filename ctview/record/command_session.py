@@ -107,9 +107,10 @@ class Recording(Watch):
 
     @property
     def status(self) -> str:
-        if self.returncode is not None:
+        if self.returncode is not None and not self._finished:
+            text = f"{self._name} has ended; {self.activity or 'finishing'}"
+        elif self.returncode is not None:
             text = f"{self._name} exited with {self.returncode}"
-            text += f"; {self.activity}" if self.activity else ""
         else:
             verb = "stopping" if self._interrupts else "running" if self._finished else "recording"
             text = f"{verb} {self._name}"

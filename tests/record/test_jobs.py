@@ -9,7 +9,7 @@ import pytest
 from ctview.load.files import load
 from ctview.model.facts import CRITICAL, JOB_LIMIT, KIND, STATUS
 from tests.record.trees import MAIN, TEMPLATES, makefile, write
-from tests.support import ctview, need_tool, rows
+from tests.support import ctview, ctview_json, need_tool, rows
 
 pytestmark = pytest.mark.real_tools
 
@@ -179,3 +179,19 @@ def test_clang_cl_is_a_job_with_a_trace():
     assert list(jobs(profile)) == ["t.cpp"]
     assert jobs(profile)["t.cpp"].facts["compiler"] == "clang"
     assert rows(profile, "phases")
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang-19"])
+@pytest.mark.parametrize("line", ["{stop}; {compile}; {go}", "{stop}\n\t{compile}\n\t{go}"])
+def test_a_compile_that_went_unseen_makes_the_list_partial(compiler, line):
+    """The build holds ctview, its make's parent, for the length of one compile."""
+    signal = "kill -%s $$(ps -o ppid= -p $$PPID)"
+    hidden = line.format(
+        stop=signal % "STOP", compile=f"{need_tool(compiler)} -c t.c", go=signal % "CONT"
+    )
+    recipe = f"all:\n\tgcc -c map.cpp\n\t{hidden}\n\tsleep 0.1\n"
+    write(".", {"t.c": "int t;\n", "map.cpp": "#include <map>\n", "Makefile": recipe})
+    document = ctview_json("record", "--json", "make")
+    assert "t.c" not in [each["name"] for each in document["units"]]
+    assert document["missed_jobs"]
+    assert any("list of jobs is partial" in each for each in document["warnings"])

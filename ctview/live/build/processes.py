@@ -176,7 +176,7 @@ class Processes:
         process.stat, process.seen = stat._replace(own=stat.own.at_least(old.own)), self._now()
         if stat.reaped.minor > old.reaped.minor or stat is old:
             process.has_had_children |= stat.reaped.minor > 0
-            self._look_for_missed(process, read_at)
+            self._look_for_missed(process, 0.0 if stat is old else read_at)
         if stat.has_ended or stat.is_fork:
             return
         is_lto = process.command and stat.command.startswith("lto1")  # it renames itself
@@ -190,8 +190,8 @@ class Processes:
 
     def _look_for_missed(self, parent: Process, read_at: float) -> None:
         """Notes a gain in the parent's counters that no child of its explains."""
-        if parent.kind in (Kind.COMPILE, Kind.LINK):
-            return  # that is the job's own
+        if _is_in_a_job(parent):
+            return
         unseen = parent.unseen
         parent.in_children = parent.in_children.plus(unseen._replace(cpu=0))
         self.has_missed |= unseen.minor >= _FEWEST_FAULTS and self._last_gap >= read_at
@@ -208,7 +208,12 @@ class Processes:
         gain = now.reaped.minus(parent.in_children).minus(child.whole)
         most = child.blind * child.stat.threads
         # A fault takes a microsecond or more, so beyond that some stranger was reaped too.
-        if gain.major >= 0 and 0 <= gain.minor <= most * 1e6:
+        may_be_a_job = gain.minor >= _FEWEST_FAULTS and child.blind > _BRIEFEST_COMPILE
+        if (
+            gain.major >= 0
+            and 0 <= gain.minor <= most * 1e6
+            and (_is_in_a_job(parent) or not may_be_a_job)
+        ):
             cpu = now.reaped.minus(parent.stat.reaped).cpu - child.whole.cpu - _ROUNDING
             own = child.stat.own.plus(gain._replace(cpu=min(max(cpu, 0), most)))
             child.stat = child.stat._replace(own=own)
@@ -219,11 +224,23 @@ class Processes:
         process.exit_code, self.last_change = _exit_code(process), now
         if process.stat.has_ended:
             self._zombies[pid] = process.stat
+            is_unknown = not (
+                process.stat.is_fork or (process.image and process.image[0] == process.stat.command)
+            )
+            is_large = process.own.minor >= _FEWEST_FAULTS
+            self.has_missed |= is_unknown and is_large and not _is_in_a_job(process)
         del self.running[pid]
         if parent := process.parent:
             parent.children.remove(process)
             parent.in_children = parent.in_children.plus(process.whole)
         self._listener.ended(process)
+
+
+def _is_in_a_job(process: Process | None) -> bool:
+    """Says whether it is a compile or a link, or below one, so that its children are that job's."""
+    while process and process.kind not in (Kind.COMPILE, Kind.LINK):
+        process = process.parent
+    return process is not None
 
 
 def _is_due(process: Process, now: float) -> bool:

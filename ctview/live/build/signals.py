@@ -39,7 +39,9 @@ class Relay:
         The signals stay blocked afterwards, so that a second Ctrl-C cannot spoil the saving.
         """
         while not is_over():
-            if not (first := signal.sigtimedwait(self._numbers, 0.02)):
+            # With a time-out, Python makes up a signal when the wait spans a Ctrl-Z.
+            if not (first := signal.sigtimedwait(self._numbers, 0)):
+                time.sleep(0.02)
                 continue
             note()
             time.sleep(_SPREAD)
