@@ -58,6 +58,10 @@ def fingerprinted(root="/main", edits=(), *, machine=1, count=10, flags="-O0"):
         row = builder.entry("files", f"{root[1:]}/{name}", file=f"{root}/{name}")
         unit = builder.add_unit(f"{root[1:]}/{name}", total, row=row, facts={"kind": "compile"})
         builder.unit(unit).facts["compiler"] = "gcc"
+        cost = {"cpu": work * machine / 2, "samples": 200 * work * machine}
+        builder.add(
+            builder.entry("templates", f"T{number}", file=f"{root}/t.h", line=7), unit, own=cost
+        )
         digest = f"{number} {number in edits}"
         builder.unit(unit).fingerprint = Fingerprint(digest, "gcc 12", flags, 1000, 40)
     total = {"cpu": 0.01 * machine, "minor_faults": 100}

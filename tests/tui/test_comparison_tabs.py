@@ -97,7 +97,7 @@ async def test_the_verdict_is_the_first_tab():
     study = diff_study(pair, SourceOptions(), None, [judge(pair, 1, pair, "cpu")])
     async with opened(pair.profiles[0], study=lambda: study) as session:
         assert "% slower (" in session.text("header")
-        assert session.names[1] == "u3.cpp takes about 2.00 s more."
+        assert session.names[2] == "u3.cpp takes about 2.00 s more."
         assert "9 unchanged, 1 changed" in session.text("pane")
-        await session.press("2", "j")
+        await session.press("3")
         assert session.names[0] == "main/u3.cpp"

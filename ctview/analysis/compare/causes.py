@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -91,7 +91,10 @@ class CauseFinder:
             table = changes(pair.table(view), self._metric) if view in pair.views else None
             if table is None or table.unit != "seconds":
                 continue
-            moved = table.change * table.is_real * self._sign
+            old, new = np.nan_to_num(table.values) / [[1], [pair.drift or 1]]
+            machine = table.deviations * pair.job_noise * np.minimum(old, new)
+            noise = replace(table, machine=None).noise / (pair.drift or 1) + machine
+            moved = (new - old) * (abs(new - old) > noise) * self._sign
             for place in np.argsort(-moved)[:_MOST].tolist():
                 members = pair.matching.members(view, table.measured.rows[place])[self._side]
                 if moved[place] > 0 and members:
@@ -100,7 +103,7 @@ class CauseFinder:
                     where = f"{file}:{line}" if file and line else file
                     subject = brief(name) + f" ({where})" * bool(where)
                     subject = _VERBS[kind] + (where or name if kind == "line" else subject)
-                    seconds = float(table.change[place])
+                    seconds = self._sign * float(moved[place])
                     text = f"{subject} takes {self._amount(seconds)}."
                     yield Cause(kind, name, text, seconds, file, line)
 

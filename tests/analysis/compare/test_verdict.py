@@ -46,7 +46,11 @@ def test_unchanged_units_take_out_the_drift(gate, machine):
     assert (status, verdict["drift"]) == (1, machine - 1)
     assert verdict["change"] == pytest.approx(0.2, abs=0.02)
     assert 0.05 < verdict["low"] < 0.2 < verdict["high"] < 0.4
-    assert [(each["kind"], each["name"]) for each in verdict["causes"]] == [("file", "u3.cpp")]
+    assert [(each["kind"], each["name"]) for each in verdict["causes"]] == [
+        ("template", "T3"),
+        ("file", "u3.cpp"),
+    ]
+    assert [each["seconds"] for each in verdict["causes"]] == [1, 2]
 
 
 @pytest.mark.parametrize(("work", "machine", "status"), [(1.2, 0.7, 1), (1, 1.4, 0), (1, 4, 0)])
@@ -78,7 +82,7 @@ def test_a_value_that_the_digest_leaves_out_shows_in_the_steady_measures(gate):
 
 def test_new_and_gone_units(gate):
     status, verdict = gate(fingerprinted(count=3), fingerprinted("/pr", count=4))
-    assert (status, verdict["causes"][0]["text"]) == (
+    assert (status, verdict["causes"][-1]["text"]) == (
         1,
         "u3.cpp is new, and takes about 1.00 s more.",
     )
@@ -150,7 +154,10 @@ def test_the_verdict_comes_first_and_markdown_has_no_tables(gate):
     sides = fingerprinted(), fingerprinted("/pr", {3: 3})
     text, markdown = (gate(*sides, more=more)[1] for more in ((), ["--markdown"]))
     assert text.startswith("The build is 2")
-    assert text.splitlines()[1] == "  u3.cpp takes about 2.00 s more."
+    assert text.splitlines()[1:3] == [
+        "  Instantiating T3 (t.h:7) takes about 1.00 s more.",
+        "  u3.cpp takes about 2.00 s more.",
+    ]
     assert "\nFiles\n" in text
     assert markdown.startswith("**The build is 2")
     assert "|" not in markdown
