@@ -16,7 +16,10 @@ from ctview.bisect.kept_compiles import PASSED, STATE
 from ctview.model.errors import CtviewError
 from ctview.toolchain.languages import C_FAMILY, FORTRAN
 
-_START = "import sys; sys.path[:0] = {!r}; from ctview.bisect.kept_compiles import main; main()"
+_START = (
+    "import sys; sys.path[:0] = {!r}; from ctview.bisect.kept_compiles import answer; "
+    "rest = answer(); from ctview.bisect.stand_in import stand_in; stand_in(*rest)"
+)
 _SOURCE = r"""
 #include <stdio.h>
 #include <stdlib.h>

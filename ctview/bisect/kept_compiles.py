@@ -13,18 +13,20 @@ WANTED, LOG, OBJECTS = "wanted", "log", "objects"
 PASSED = "CTVIEW_BISECT_PASSED"  # names the process that ctview has looked at, and lets run
 
 
-def main() -> None:
-    """Takes the program's path, and then its words."""
+def answer() -> tuple[str, str]:
+    """Exits if it can answer, and else returns the arguments for `stand_in`.
+
+    The process's own arguments are the program's path, and then its words.
+    """
     state = os.environ[STATE]
     call = os.path.join(state, OBJECTS, digest(repr((os.getcwd(), sys.argv[1:])).encode()))
     try:
         path, file = marshal.loads(content(call))
         copies, line = marshal.loads(content(f"{call}.{form_of(path, flags_of(state, file))}"))
     except (OSError, EOFError, ValueError):
-        from ctview.bisect.stand_in import stand_in
-
-        stand_in(state, call)
+        return state, call
     hand_over(state, copies, line)
+    sys.exit(0)
 
 
 def flags_of(state: str, file: str) -> list[str]:
