@@ -137,6 +137,8 @@ class Processes:
         stat = procfs.precise_stat(pid)
         if stat is None:
             return
+        if (parent := self.running.get(stat.parent)) and parent.kind is Kind.OVERHEAD:
+            self._reread([parent])  # it may have become a compiler since it was last read
         now = self.last_change = self._now()
         age = time.clock_gettime(time.CLOCK_BOOTTIME) - (stat.started + 1) / procfs.TICKS
         start = max(0.0, now - max(age, stat.own.cpu / stat.threads))
