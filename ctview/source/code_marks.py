@@ -9,7 +9,7 @@ from contextlib import suppress
 
 _LITERAL = (
     rb'"(?<=R")([^\s()\\"]{0,16})\((?s:.*?)\)\1"'
-    rb'|"(?:[^"\\\n]|\\(?s:.))*+"'
+    rb'|"(?>[^"\\\n]|\\(?s:.))*+"'
     rb"|'(?:[^'\\\n]|\\.)'"
 )
 _LITERAL_OR_COMMENT = re.compile(_LITERAL + rb"|//[^\n]*+|/\*(?s:.*?)(?:\*/|\Z)")

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 _END_OF_TARGETS = re.compile(r":(?:\s|$)")
-_WORD = re.compile(r"(?:\\[ #]|\S)++")
+_WORD = re.compile(r"(?>\\[ #]|\S)++")
 _ESCAPE = re.compile(r"\\([ #])|\$(\$)")
 
 

@@ -12,10 +12,10 @@ from pathlib import Path
 
 _CONTINUATION = re.compile(r"\$(?:(\$)|\n *+)")
 _STATEMENT = re.compile(
-    r"^(?:(build|include|subninja) ++|([\w.-]++) *+= *+)(.*)((?:\n .*)*+)", re.MULTILINE
+    r"^(?:(build|include|subninja) ++|([\w.-]++) *+= *+)(.*)((?>\n .*)*+)", re.MULTILINE
 )
 _BINDING = re.compile(r"\n ++([\w.-]++) *+= *+(.*)")
-_WORD = re.compile(r"(?:\$.|[^ :|$])++|:|\|@")
+_WORD = re.compile(r"(?>\$.|[^ :|$])++|:|\|@")
 _ESCAPE = re.compile(r"\$(?:([ :$])|\{([\w.-]++)\}|([\w-]++))")
 _DEPS_HEADER = b"# ninjadeps\n\4\0\0\0"
 _IS_LIST = 1 << 31

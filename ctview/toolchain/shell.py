@@ -9,7 +9,7 @@ _PROMPT = re.compile(
     r"|\++ |[❯➜] |`(?=[^`]*+`$)|\[[\d/% ]++\] |libtool: compile: ++"
 )
 # A backslash stays as it is: on Windows it divides a path.
-WORD = re.compile(r"""(?:\\[ "']|"[^"]*+"|'[^']*+'|>&|[^\s;&|()])++|[;&|()]""")
+WORD = re.compile(r"""(?>\\[ "']|"[^"]*+"|'[^']*+'|>&|[^\s;&|()])++|[;&|()]""")
 _QUOTING = re.compile(r"""["']|\\(?= )""")
 _LAUNCHER = re.compile(
     r"(?:s?ccache|distcc|icecc|buildcache|time|env|nice|sudo|xcrun|exec|if|then|(?:ba|da|z)?sh"

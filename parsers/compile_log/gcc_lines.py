@@ -8,10 +8,10 @@ from typing import NamedTuple, TypeVar
 TimerLine = tuple[str, ...]  # as printed: the name, then one cell for each metric
 
 _SECONDS = r"-?\d{1,9}[.,]\d\d"
-_SIZE = r"\d{1,15}(?:[ \t]*+kB|[kMG])?+"
+_SIZE = r"\d{1,15}(?>[ \t]*+kB|[kMG])?+"
 _SHARE = r"[ \t]*+\([ \t]*+-?\d{1,4}%\)"
 # The static analyzer's timers are the ones with a colon: `analyzer: supergraph`.
-_LABEL = r"([^:\n]{1,200}+(?::(?=[ \t][a-z])[^:\n]{1,80}+)?+):"
+_LABEL = r"([^:\n]{1,200}+(?>:(?=[ \t][a-z])[^:\n]{1,80}+)?+):"
 
 HEADING = re.compile(
     r"Time\s++variable\s++(?:usr\s++sys\s++)?wall\s++GGC$|Execution\s++times\s++\(seconds\)$"
@@ -19,18 +19,18 @@ HEADING = re.compile(
 _NAME = re.compile(r"(?:\||`- )?[A-Za-z](?:[\w .&/()+,'-]|: ){0,60}")
 _TIME_CELL = re.compile(rf"\s*+({_SECONDS}){_SHARE}(?:\s*+(usr|sys|wall))?", re.ASCII)
 _ROW = re.compile(
-    rf"{_LABEL}(?P<times>(?:{_TIME_CELL.pattern}){{1,3}}+)"
+    rf"{_LABEL}(?P<times>(?>{_TIME_CELL.pattern}){{1,3}}+)"
     rf"(?:\s*+(?P<memory>{_SIZE}){_SHARE}(?P<ggc>\s*+ggc)?)?",
     re.ASCII,
 )
-_TOTAL = re.compile(rf"([^\s:]{{2,20}})\s*+:((?:\s*+{_SECONDS}){{1,3}}+)\s*+({_SIZE})?", re.ASCII)
+_TOTAL = re.compile(rf"([^\s:]{{2,20}})\s*+:((?>\s*+{_SECONDS}){{1,3}}+)\s*+({_SIZE})?", re.ASCII)
 _PERCENT = re.compile(r"(\d{1,4})%\)", re.ASCII)
 # What is left of a row that was cut, or that another process wrote into.
 _DEBRIS = re.compile(
     rf"(?:{_LABEL})?\s*+(?:{_SECONDS}|{_SIZE}){_SHARE}|[^:]{{1,60}}  :$|.*%\)\s*+{_SIZE}{_SHARE}",
     re.ASCII,
 )
-_CELLS_ONLY = re.compile(r"(?:[-\d.,()%:kMGB\s]|usr|sys|wall|ggc|GGC)++", re.ASCII)
+_CELLS_ONLY = re.compile(r"(?>[-\d.,()%:kMGB\s]|usr|sys|wall|ggc|GGC)++", re.ASCII)
 
 _METRICS = {"usr": "user", "sys": "system", "wall": "wall"}
 _TIMES = tuple(_METRICS.values())

@@ -11,7 +11,7 @@ _OTHER_LINE = re.compile(r"\n(?! *+\d++[.,]\d++ \([ \d.]++%\)  )([^\n]++)(?<!%\)
 _LONGEST_LINE = 1 << 18
 # A job's line can land in the middle of another's report.
 _REPORT_DEBRIS = re.compile(
-    r"[^:]{0,40}  :(?: *+\d[\d.,]*+[kM ]? ?\([ \d]++%\))*+| *(?:[\d.,]++ \([ \d.]++%\) *+)++"
+    r"[^:]{0,40}  :(?> *+\d[\d.,]*+[kM ]? ?\([ \d]++%\))*+| *(?>[\d.,]++ \([ \d.]++%\) *+)++"
 )
 _NINJA = re.compile(r"(?:\[[a-z]++\] )?\[[^\]/]{0,30}\d/\d[^\]]{0,30}\] ?(.*)")
 _PERCENT = re.compile(r"(?:\[[a-z]++\] )?\[ *+\d++%\] (.*)")

@@ -15,7 +15,7 @@ Warn = Callable[[int, str], None]
 _BANNER = re.compile(r"Linux \S+ \((\S*)\) (.{1,40}?)(?: _\S+_| \(\d+ CPU\)|$)")
 _CLOCK = re.compile(
     r"(?P<before>[^\s\d:]{1,8} ?)?(\d\d?)[:.시時时點] ?(\d\d)[:.분分] ?(\d\d)[초秒]?"
-    r"(?P<after>(?: ?[^\s\d]{1,8}){0,2}+(?: [-+]\d{2,4})?)"
+    r"(?P<after>(?> ?[^\s\d]{1,8}){0,2}+(?: [-+]\d{2,4})?)"
 )
 _EPOCH = re.compile(r"[0-9]{9,11}")
 _NUMBER = re.compile(r"(-?[0-9]{1,20}(?:[.,][0-9]{1,9})?)([%BkMGTP]?)")

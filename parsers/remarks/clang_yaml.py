@@ -18,7 +18,7 @@ from ctview.parsers.remarks.common import Warn, place, profile_of
 
 _KINDS: dict[str, Kind] = {"Passed": "passed", "Missed": "missed", "Failure": "missed"}
 _START = re.compile(r"--- !(?=[A-Z][A-Za-z]{1,40}[ \t]*+(?:\n|\Z))")
-_QUOTED = r"""'[^']*+(?:''[^']*+)*+'|"[^"\\]*+(?:\\.[^"\\]*+)*+\""""
+_QUOTED = r"""'[^']*+(?>''[^']*+)*+'|"[^"\\]*+(?>\\.[^"\\]*+)*+\""""
 _HEAD = re.compile(
     r"(\w++)\s++Pass:[ \t]*+(\S*+)\s++Name:[^\n]*+\s++"
     rf"(?:DebugLoc:\s*+\{{\s*+File:\s*+({_QUOTED}|[^,\n]*+),"
@@ -27,7 +27,7 @@ _HEAD = re.compile(
 )
 _ARGUMENT = re.compile(
     rf"\n[ \t]*+- [^:\n]++:\s*+({_QUOTED}"
-    r"|[^\n]*+(?:\n(?![ \t]*+(?:- [^:\n]++:|DebugLoc:))[^\n]*+)*+)"  # plain, wrapped or a block
+    r"|[^\n]*+(?>\n(?![ \t]*+(?:- [^:\n]++:|DebugLoc:))[^\n]*+)*+)"  # plain, wrapped or a block
 )
 _END = re.compile(r"\n[ \t]*+\.\.\.[ \t]*+(?:\n|\Z)")
 _ESCAPE = re.compile(r"\\(x[0-9A-Fa-f]{2}|u[0-9A-Fa-f]{4}|U000[0-9A-Fa-f]{5}|.)")

@@ -22,8 +22,8 @@ _PREFIXES = (
 _PREFIX = re.compile(rf"\n(?:(?: {{0,3}}>)+ ?|(?:{'|'.join(_PREFIXES)})(?: |(?=\n)))+")
 # A wrapped name may start like these, so they count only on three lines in a row, or on all.
 _WEAK_PREFIX = r"\n(?:\d{1,3}>|\d{1,4}:(?: |(?=\n))|[ \t]{4,8}> ?|\t> ?)"  # MSBuild, CTest, a quote
-_WEAK, _WEAK_RUN = re.compile(_WEAK_PREFIX), re.compile(rf"(?:{_WEAK_PREFIX}.*+){{3,}}+")
-_WEAK_THROUGHOUT = re.compile(rf"(?:{_WEAK_PREFIX}.*+|\n)++")
+_WEAK, _WEAK_RUN = re.compile(_WEAK_PREFIX), re.compile(rf"(?>{_WEAK_PREFIX}.*+){{3,}}+")
+_WEAK_THROUGHOUT = re.compile(rf"(?>{_WEAK_PREFIX}.*+|\n)++")
 _OTHER_START = re.compile(rf"\n(?:[ \t]{{0,8}}+>|\d{{1,4}}+[>:]|#\d|{_TOOL})")
 _ANY_CLOCK, _SERVICE_END = re.compile(r":\d\d:\d\d"), re.compile(rf"\n{_SERVICE}")
 
@@ -39,7 +39,7 @@ _SAMPLE_TABLE = re.compile(
 # A mailer may wrap a row just before a `>` of a C++ name, which then looks like quoting.
 _WRAP_BEFORE_BRACKET = re.compile(r"\n>[> ]*+(?:[^\d\s]|(?=\n))")
 _ROW_START = re.compile(r"\s*+(?:\[\d++\]\s++)?\d++(?:[.,/+]\d++)?\s|\s*+---")
-_QUOTES = re.compile(r"(?: {0,3}>)*+")
+_QUOTES = re.compile(r"(?> {0,3}>)*+")
 
 
 def has_clocks(block: str) -> bool:

@@ -22,8 +22,8 @@ Rows = NDArray[np.intp]
 
 _PATH_VIEWS = ("files", "headers", "mappings")
 _SUFFIXES = (
-    r"(?:\.(?:constprop|isra|part|cold|llvm|lto_priv|localalias|specialized|__uniq)"
-    r"(?:\.\d++){0,4}+){1,8}+"
+    r"(?>\.(?:constprop|isra|part|cold|llvm|lto_priv|localalias|specialized|__uniq)"
+    r"(?>\.\d++){0,4}+){1,8}+"
 )
 _CLONE = re.compile(rf" \[clone {_SUFFIXES}\]| \({_SUFFIXES}\)$|{_SUFFIXES}$")
 _PIECE = re.compile(r"\.(?:part|cold)\b")

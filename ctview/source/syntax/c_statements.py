@@ -21,8 +21,8 @@ _QUIET = {
     *("_Pragma", "__builtin_unreachable", "__builtin_assume", "static_cast", "va_end"),
 }
 _DECLARATION = re.compile(
-    r"(?::: )?\w++ (?::: \w++ )*+(?:<(?!<) [^=]*> (?::: \w++ )*+)?"
-    r"(?:(?:[*&]++ )*+[^\W\d]|\( [*&] \w++ \) [(\[])"
+    r"(?::: )?\w++ (?>:: \w++ )*+(?:<(?!<) [^=]*> (?>:: \w++ )*+)?"
+    r"(?:(?>[*&]++ )*+[^\W\d]|\( [*&] \w++ \) [(\[])"
 )
 _NEVER = (["(", "0", ")"], ["(", "false", ")"])
 _HEAD_WORDS = 60  # enough to tell a declaration

@@ -13,12 +13,12 @@ _MAX_STATEMENT = 2000
 _NOISE = re.compile(r"""'[^']*+'?|"[^"]*+"?|!.*""")
 _GROUP = re.compile(r"\([^()]*+\)")
 _PREFIX = (
-    r"(?:pure|impure|elemental|(?:non_)?recursive|module|attributes|integer|real|logical|byte"
+    r"(?>pure|impure|elemental|(?:non_)?recursive|module|attributes|integer|real|logical|byte"
     r"|complex|character|double|precision|type|class|[\d*@\s])"
 )
 _OPENING = re.compile(
     rf"{_PREFIX}*+(?P<kind>subroutine|function)\s*+(?P<name>[a-z][\w$]*+)"
-    r"(?:[\s@]|result|bind)*+"
+    r"(?>[\s@]|result|bind)*+"
     r"|(?P<unit>program|module\s++procedure|module|submodule\s*+@|block\s*+data)"
     r"\s*+(?P<unit_name>[a-z]\w*+)?"
 )

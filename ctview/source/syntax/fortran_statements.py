@@ -19,7 +19,7 @@ _BRANCH = re.compile(
 _NEVER = re.compile(r"\bif\s*+\(\s*+\.false\.\s*+\)")
 _CLOSER = re.compile(r"end\s*+(?:do|if|select|where|forall)\b[\s\w]*+$")
 _CONDITION = re.compile(r"(?:if|where|forall)\s*+@\s*+(?=\w)")
-_ASSIGNMENT = re.compile(r"\w++[\s@]*+(?:%\s*+\w++[\s@]*+)*+=(?!>)")
+_ASSIGNMENT = re.compile(r"\w++[\s@]*+(?>%\s*+\w++[\s@]*+)*+=(?!>)")
 _ACTION = re.compile(r"(?:call|print|write|read)\b")
 _QUIET = re.compile(r"(?:return|exit|cycle|go\s*+to|stop|(?:de)?allocate|open|close|else\s*+if)\b")
 _STATEMENT_FUNCTION = re.compile(r"\w++\s*+@\s*+=")

@@ -2,17 +2,17 @@
 
 import re
 
-_COMMENT = r"//(?:[^\n\\]|\\.)*+|/\*.*?(?:\*/|\Z)"
-_QUOTED = r"""(?<!operator)(?<!operator )"(?:[^"\\\n]|\\.)*+"?|'(?:[^'\\\n]|\\.){1,12}'"""
-_NUMBER = r"\b\d[\w.]*+(?:'\w++)*+"  # consumed so that 1'000'000 opens no character
+_COMMENT = r"//(?>[^\n\\]|\\.)*+|/\*.*?(?:\*/|\Z)"
+_QUOTED = r"""(?<!operator)(?<!operator )"(?>[^"\\\n]|\\.)*+"?|'(?:[^'\\\n]|\\.){1,12}'"""
+_NUMBER = r"\b\d[\w.]*+(?>'\w++)*+"  # consumed so that 1'000'000 opens no character
 _RAW = r'R"(?P<tag>[^\s()\\]{0,16})\(.*?(?:\)(?P=tag)"|\Z)'
-_VERBATIM = r'@\$?"(?:[^"]|"")*+"?|""".*?(?:"""+|\Z)'
-_INTERPOLATED = r'\$"(?:\{\{|\{(?:"[^"\n]{0,200}+"|[^{}"\n]){0,200}+\}|[^"\\\n]|\\.)*+"?'
+_VERBATIM = r'@\$?"(?>[^"]|"")*+"?|""".*?(?:"""+|\Z)'
+_INTERPOLATED = r'\$"(?>\{\{|\{(?>"[^"\n]{0,200}+"|[^{}"\n]){0,200}+\}|[^"\\\n]|\\.)*+"?'
 _C_NOISE = re.compile(rf"(?=[/R\"'\d])(?:{_COMMENT}|{_RAW}|{_NUMBER}|{_QUOTED})", re.DOTALL)
 _CSHARP_NOISE = re.compile(
     rf"//[^\n]*+|/\*.*?(?:\*/|\Z)|{_VERBATIM}|{_INTERPOLATED}|{_QUOTED}", re.DOTALL
 )
-_DIRECTIVE = re.compile(r"^[ \t]*+#[ \t]*+(\w*+)((?:[^\n\\]|\\.)*+)", re.DOTALL | re.MULTILINE)
+_DIRECTIVE = re.compile(r"^[ \t]*+#[ \t]*+(\w*+)((?>[^\n\\]|\\.)*+)", re.DOTALL | re.MULTILINE)
 
 
 def code_only(text: str, csharp: bool) -> str:

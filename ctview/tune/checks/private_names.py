@@ -14,7 +14,7 @@ from typing import NamedTuple
 from ctview.tune.checks.unit_text import UnitText, packing_after
 
 _TOKEN = re.compile(
-    r"""R"(\w*)\((?s:.*?)\)\1"|"(?:[^"\\\n]|\\.)*+"|\d[\w.']*+|'(?:[^'\\\n]|\\.)++'"""
+    r"""R"(\w*)\((?s:.*?)\)\1"|"(?>[^"\\\n]|\\.)*+"|\d[\w.']*+|'(?>[^'\\\n]|\\.)++'"""
     r"|^#.*|\w++|::|->|\S",
     re.MULTILINE,
 )

@@ -14,7 +14,7 @@ from functools import cached_property, lru_cache
 
 from ctview.experiment.preprocess import marked_path, real_path
 
-_MARKER = re.compile(rb'\n# \d+ "((?:[^"\\\n]|\\.)*+)"( [12])?[^\n]*')
+_MARKER = re.compile(rb'\n# \d+ "((?>[^"\\\n]|\\.)*+)"( [12])?[^\n]*')
 _INCLUDE = re.compile(rb"\n#(?:include|import)[^\n]*")
 _MACRO = re.compile(rb"\n#(?:define|undef) (\w+)[^\n]*")  # as -dD prints them
 _COMMENT_OR_WORD = re.compile(rb"/\*.*?\*/|//[^\n]*|([A-Za-z_]\w*)", re.DOTALL)
