@@ -12,8 +12,9 @@ import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from statistics import median, quantiles
+from statistics import median
 
 from benchmarks.measure import CTVIEW, ROOT, verdict
 from ctview.analysis.fold_inlined import fold_inlined
@@ -29,10 +30,13 @@ _START = re.compile(r"libc_start|start_thread|_dl_start")
 _NO_ROOT = re.compile(r"\((cut stack|in the kernel.*|inside system calls|not sampled)\)")
 _TIMER = """
 import os, sys, time
-start, pid = time.monotonic(), os.posix_spawnp(sys.argv[2], sys.argv[2:], os.environ)
+open(sys.argv[1], sys.argv[2]).close()  # a pipe, which holds both runs until the other is ready
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
+start = time.monotonic()
+pid = os.posix_spawnp(sys.argv[3], sys.argv[3:], os.environ, file_actions=quiet)
 os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
-wall, times = time.monotonic() - start, open(f"/proc/{pid}/schedstat").read().split()
-print(wall - int(times[1]) / 1e9, int(times[0]) / 1e9, file=open(sys.argv[1], "w"))
+print(time.monotonic() - start - int(open(f"/proc/{pid}/schedstat").read().split()[1]) / 1e9)
 os.wait()
 """
 
@@ -80,10 +84,16 @@ def by_ctview(saved: Path, metric: str = "cpu") -> Stacks:
     return [(names.split(";"), float(weight)) for names, _, weight in lines]
 
 
-def timed(launcher: Sequence[object], command: Sequence[str], folder: Path) -> list[float]:
-    """Returns how long the program ran, less the time in which it queued, and its CPU time."""
-    output(*launcher, sys.executable, "-SI", "-c", _TIMER, folder / "time", *command)
-    return list(map(float, (folder / "time").read_text().split()))
+def slowdown(record: Sequence[object], command: Sequence[str], gate: Path) -> float:
+    """Returns the percentage by which a recorded run is slower, queuing for a CPU left out.
+
+    A plain run shares its core meanwhile, since a machine's speed drifts by more than the effect.
+    """
+    timer = sys.executable, "-SI", "-c", _TIMER, gate
+    with ThreadPoolExecutor() as pool:
+        plain = pool.submit(output, *timer, "r", *command)
+        recorded = output(*record, "--", *timer, "w", *command)
+    return 100 * (float(recorded) / float(plain.result()) - 1)
 
 
 def rooted(stacks: Stacks) -> float:
@@ -109,6 +119,7 @@ def costliest(costs: Iterable[tuple[str, float]]) -> list[str]:
 
 
 def main(command: Sequence[str], folder: Path) -> None:
+    output("mkfifo", folder / "gate")
     theirs = by_perf(command, folder)
     whole = [names for names, _ in theirs if any(map(_START.search, names[:3]))]
     print(f"perf: samples that reach the root: {100 * len(whole) / len(theirs):.1f}%")
@@ -118,18 +129,10 @@ def main(command: Sequence[str], folder: Path) -> None:
         compare(way, by_ctview(folder / "run.ctv"), theirs)
         faults = by_ctview(folder / "run.ctv", "minor_faults")
         print(f"{way}: minor faults that reach the root: {rooted(faults):.1f}%")
-        slowdowns, stopped, rounds = [], [], int(os.environ.get("ROUNDS", "9"))
-        before = timed([], command, folder)[0] if rounds else 0
-        for _ in range(rounds):
-            during, cpu = timed([*record, "--"], command, folder)
-            after = timed([], command, folder)[0]
-            slowdowns.append(100 * (2 * during / (before + after) - 1))
-            stopped.append(100 * (during / cpu - 1))
-            before = after
-        if len(slowdowns) > 1:
-            low, middle, high = quantiles(slowdowns)
-            verdict(f"{way}: slowdown (quartiles {low:.1f}, {high:.1f})", middle, "%", most=allowed)
-            print(f"{way}: time off the CPU, stopped or asleep: {median(stopped):.1f}%")
+        if rounds := range(int(os.environ.get("ROUNDS", "5"))):
+            each = [slowdown(record, command, folder / "gate") for _ in rounds]
+            what = f"{way}: slowdown (from {min(each):.1f} to {max(each):.1f})"
+            verdict(what, median(each), "%", most=allowed)
 
 
 if __name__ == "__main__":

@@ -127,9 +127,10 @@ def cpu_time(pid: int) -> float:
     return time.clock_gettime(~pid << 3 | 2)  # the id that clock_getcpuclockid(3) gives
 
 
-def thread_cpu_time(pid: int, thread: int) -> float:
-    """Returns a thread's CPU seconds as the scheduler counts them, or 0 if it does not."""
-    return int((read(f"/proc/{pid}/task/{thread}/schedstat") or b"0").split()[0]) / 1e9
+def thread_times(pid: int, thread: int) -> tuple[float, float]:
+    """Returns the seconds that a thread has run, and has queued for a CPU; 0 where unknown."""
+    ran, queued, *_ = (read(f"/proc/{pid}/task/{thread}/schedstat") or b"0 0").split()
+    return int(ran) / 1e9, int(queued) / 1e9
 
 
 def precise_stat(pid: int) -> Stat | None:

@@ -20,7 +20,8 @@ from ctview.live.procfs import Counts, Stat
 _PERIOD, _SHARE = 0.004, 0.1  # seconds between rounds, and the most that they take of a core
 _STUCK = 0.1  # seconds after which the other threads are left to a new tracer
 _LONGEST = 1.0  # seconds that one sample may stand for
-_REST = 10  # times as long as a pause took, which on a busy machine is milliseconds
+_REST = 4  # times as long as a pause took, which on a busy machine is milliseconds
+_CPU_CLOCKS = {98, 100, 228}  # getrusage, times and clock_gettime
 _COST_OF_REPEAT = 25 / 300e6  # seconds without a pause, for each byte that was read again
 # Most processes that are going to call exec do so early, and must not be traced just then.
 _LEAST_CPU, _LEAST_CPU_OF_FORK = 0.005, 0.03
@@ -50,7 +51,7 @@ class Pauser:
         self.problems: deque[str] = deque(maxlen=8)
         self._threads: dict[tuple[Member, int], _Thread] = {}
         self._tracer: threading.Thread | None = None
-        self._heartbeat = 0.0
+        self._heartbeat, self._has_paused = 0.0, False
 
     def keep_going(self) -> None:
         """Starts a tracer if there is none, or if the last one waits for a thread to stop."""
@@ -99,7 +100,7 @@ class Pauser:
         least = _LEAST_CPU_OF_FORK if known.is_fork and tid == pid else _LEAST_CPU
         if thread.charged.cpu < least and _used(pid, stat).cpu < least:
             return
-        began = time.monotonic()
+        queued, began = procfs.thread_times(pid, tid)[1], time.monotonic()
         try:
             with turn_to_pause() as is_allowed:
                 found = pause(tid, member.process.space) if is_allowed else None
@@ -107,32 +108,33 @@ class Pauser:
             thread.rests_until = time.monotonic() + _STUCK
             self._explain(member.stat, tid, error)
             return
-        if found:
-            used = _used(pid, stat).minus(thread.charged).at_least(procfs.NOTHING)
-            if found.system_call in _WAITS:  # it may only just have woken, and worked elsewhere
-                used = Counts(cpu=used.cpu * stat.system / max(stat.own.cpu, 1 / procfs.TICKS))
-            thread.charged = thread.charged.plus(used)
-            now = time.monotonic()
-            rest = min(_REST * (now - began), _LONGEST / 4) + found.repeated * _COST_OF_REPEAT
-            thread.rests_until = now + rest
-            self.samples.append(
-                Sample(member, tid, found, used._replace(cpu=min(used.cpu, _LONGEST)))
-            )
+        if not found:
+            return
+        self._has_paused, now = True, time.monotonic()
+        rest = min(_REST * (now - began), _LONGEST / 4) + found.repeated * _COST_OF_REPEAT
+        thread.rests_until = now + rest
+        if found.system_call in _CPU_CLOCKS and procfs.thread_times(pid, tid)[1] > queued:
+            return  # the scheduler ends a thread's turn in these far more often than it works there
+        used = _used(pid, stat).minus(thread.charged).at_least(procfs.NOTHING)
+        if found.system_call in _WAITS:  # it may only just have woken, and worked elsewhere
+            used = Counts(cpu=used.cpu * stat.system / max(stat.own.cpu, 1 / procfs.TICKS))
+        thread.charged = thread.charged.plus(used)
+        self.samples.append(Sample(member, tid, found, used._replace(cpu=min(used.cpu, _LONGEST))))
 
     def _explain(self, process: Stat, tid: int, error: OSError) -> None:
         status, now = procfs.read(f"/proc/{tid}/status"), procfs.stat(process.pid, tid)
         if error.errno == errno.ESRCH or not (status and now and now.stack):
             return  # it is exiting
         tracer = procfs.number_after(status, b"\nTracerPid:")
-        if not tracer:
+        if not (tracer or self._has_paused):  # or else it was let go just now
             self.problems.append(
                 f"{process.command} is not paused: a security policy forbids ptrace"
             )
-        elif not os.path.exists(f"/proc/self/task/{tracer}"):
+        elif tracer and not os.path.exists(f"/proc/self/task/{tracer}"):
             self.problems.append(
                 f"{process.command} is not paused while process {tracer} traces it"
             )
 
 
 def _used(pid: int, thread: Stat) -> Counts:
-    return thread.own._replace(cpu=procfs.thread_cpu_time(pid, thread.pid) or thread.own.cpu)
+    return thread.own._replace(cpu=procfs.thread_times(pid, thread.pid)[0] or thread.own.cpu)

@@ -36,7 +36,7 @@ class WaitingThreads:
                 if stat and stat.state in "RTt":  # a stopped job is not waiting of its own accord
                     return
                 if stat and stat.state != "Z":
-                    threads.append((procfs.thread_cpu_time(process.pid, tid), tid, member))
+                    threads.append((procfs.thread_times(process.pid, tid)[0], tid, member))
         threads.sort(key=lambda each: each[:2], reverse=True)
         tids = {tid for _, tid, _ in threads}
         calls = ((member, tid, _call(member, tid)) for _, tid, member in threads)
