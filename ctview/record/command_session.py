@@ -106,6 +106,10 @@ class Recording(Watch):
         return [(job.command, job.used.cpu) for job in self._build.jobs] if self._build else []
 
     @property
+    def has_missed_jobs(self) -> bool:
+        return bool(self._build and self._build.has_missed_jobs)
+
+    @property
     def status(self) -> str:
         if self.returncode is not None and not self._finished:
             text = f"{self._name} has ended; {self.activity or 'finishing'}"

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from math import inf
 from typing import TYPE_CHECKING
 
@@ -253,9 +254,12 @@ class Watch:
 
     def _watch(self) -> None:
         planned = glanced = told = 0.0  # `planned`: when the last sample was due, against drift
+        if self._build:
+            _raise_priority()
         while True:
             if not self._build and self._is_build():
                 self._become_build()
+                _raise_priority()
             self._drain()  # second: unwinding a compiler's first sample can outlast the compile
             period = self._sample_period()
             due = min(planned + period, self._duration)
@@ -325,3 +329,14 @@ class Watch:
 
     def _now(self) -> float:
         return time.monotonic() - self._began
+
+
+def _raise_priority() -> None:
+    """Puts this thread ahead of others where that is allowed: a late scan misses short jobs.
+
+    Nothing that the thread starts inherits it, and a priority that the user chose stays.
+    """
+    with suppress(OSError):
+        if os.sched_getscheduler(0) == os.SCHED_OTHER and not os.getpriority(os.PRIO_PROCESS, 0):
+            os.sched_setscheduler(0, os.SCHED_OTHER | os.SCHED_RESET_ON_FORK, os.sched_param(0))
+            os.setpriority(os.PRIO_PROCESS, 0, -15)

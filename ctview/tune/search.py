@@ -74,9 +74,10 @@ class Search:
         except Cancelled:
             self._warnings.append("Interrupted: only what was proven by then is written")
         except OSError as error:
-            self._warnings.append(
-                f"The trials ended early: {error.strerror} ({trials.runner.scratch})"
-            )
+            cause = f"{error.strerror} ({trials.runner.scratch})"
+            if not trials.runs:
+                raise CtviewError(f"no trial could run: {cause}") from error
+            self._warnings.append(f"The trials ended early: {cause}")
         if not trials.sources:
             first = trials.project.sources[0]
             raise CtviewError(f"no source compiles unchanged; {first.name}: {first.problem}")

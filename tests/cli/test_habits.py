@@ -13,6 +13,7 @@ from tests.terminal import CTVIEW
 
 COMMANDS = [
     "attach",
+    "bisect",
     "demo",
     "diff",
     "explain",

@@ -19,6 +19,7 @@ FOREIGN_FLAGS = {
     "--cap-add",  # docker
     "--human",  # pidstat
     "--inline-file-names",  # gprof
+    "--no-load",  # benchmarks.gate
     "--separate-callers",  # callgrind
     "--separate-recs",
     "--traces",  # mprof-report
@@ -86,7 +87,7 @@ def test_a_wrong_command_is_refused(line):
 
 
 def flags_of(command):
-    options = command.get_params(click.Context(command))
+    options = command.get_params(click.Context(command, **cli.context_settings))
     return {flag for option in options for flag in option.opts}
 
 

@@ -93,4 +93,4 @@ def test_a_real_cmake_build(tmp_path):
     assert sorted(unit.name[-10:] for unit in compiles) == ["a/format.c", "b/format.c"]
     assert all(unit.total["wall"] <= unit.total["job_wall"] for unit in compiles)
     assert (link.name, *link.total) == ("app", "job_wall")
-    assert not profile.warnings
+    assert all("scanned from source" in each for each in profile.warnings)

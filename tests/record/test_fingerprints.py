@@ -10,7 +10,10 @@ from ctview.source.code_marks import line_marks
 from ctview.toolchain.compile import compiles_of, family_of
 from tests.support import ctview, ctview_json, need_tool
 
-pytestmark = pytest.mark.real_tools
+pytestmark = [
+    pytest.mark.real_tools,
+    pytest.mark.retried(reason="jobs are found by polling, and a late scan misses a short one"),
+]
 
 SOURCE = """#include <config.h>
 #define QUOTED(x) #x

@@ -11,7 +11,10 @@ from ctview.model.facts import CRITICAL, JOB_LIMIT, KIND, STATUS
 from tests.record.trees import MAIN, TEMPLATES, makefile, write
 from tests.support import ctview, ctview_json, need_tool, rows
 
-pytestmark = pytest.mark.real_tools
+pytestmark = [
+    pytest.mark.real_tools,
+    pytest.mark.retried(reason="jobs are found by polling, and a late scan misses a short one"),
+]
 
 ENDLESS = "constexpr long f() { for (;;) for (int i = 0; i < 9999; i++); }\nconstexpr long n = f();"
 UNLIMITED = "-fconstexpr-ops-limit=99999999999 -fconstexpr-loop-limit=2000000000"

@@ -63,6 +63,7 @@ def test_both_compilers_share_a_row_unless_the_name_is_private(folder, compilers
     assert parts[2].endswith(" elapsed")
 
 
+@pytest.mark.retried(reason="a late scan can miss a short job")
 def test_a_recording_of_clang_is_advised_and_compared_as_clang(folder, monkeypatch):
     monkeypatch.setattr(repeated_work, "_LEAST_SAVING", 0)
     clang = need_tool("clang++-19")

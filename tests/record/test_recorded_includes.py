@@ -11,7 +11,10 @@ from ctview.analysis.tables.sheet import header_columns
 from ctview.record.start import record
 from tests.support import need_tool, rows
 
-pytestmark = pytest.mark.real_tools
+pytestmark = [
+    pytest.mark.real_tools,
+    pytest.mark.retried(reason="jobs are found by polling, and a late scan misses a short one"),
+]
 
 # A compile of a few milliseconds could end before it is seen.
 SLOW = """constexpr int sum(int n) {

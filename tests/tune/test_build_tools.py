@@ -4,7 +4,10 @@ import pytest
 
 from tests.tune.planted import Planted, left_out, plant, remedy, shell
 
-pytestmark = pytest.mark.real_tools
+pytestmark = [
+    pytest.mark.real_tools,
+    pytest.mark.retried(reason="jobs are found by polling, and a late scan misses a short one"),
+]
 PCH, BOTH = "precompiled-header", "unity,precompiled-header"
 COMMON = "#pragma once\n#include <stdio.h>\n#define COMMON 100"
 

@@ -120,4 +120,7 @@ def _recorded(command: tuple[str, ...]) -> Project:
     with recorded_in_the_open(start, stdout=2) as recording:
         if recording.returncode:
             raise CtviewError(f"{recording.status}; tune needs a build that succeeds")
-        return from_recording(recording.jobs, command)
+        project = from_recording(recording.jobs, command)
+        if recording.has_missed_jobs:
+            project.warnings.append("Some jobs ended too soon to be seen, and are not tuned")
+        return project
