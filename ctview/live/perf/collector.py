@@ -17,7 +17,7 @@ from ctview.live.perf.open_events import OpenEvents, ThreadEvents
 from ctview.live.perf.process import Process
 from ctview.live.perf.ring import SAMPLE, Rings
 from ctview.live.perf.samples import Samples, copy_size
-from ctview.live.perf.system_call import CLOCK, DEEP_CLOCK, EVERY_MINOR, refusal
+from ctview.live.perf.system_call import CLOCK, DEEP_CLOCK, EVERY_MINOR, Event, refusal
 from ctview.live.perf.tally import CPU, MINOR
 from ctview.live.perf.throttle import Throttle
 
@@ -33,6 +33,8 @@ _CRAMPED = (
 _ATTEMPTS = 4
 _SHALLOW_RUN = 50  # samples in a row that need no deep copy, after which those end
 _CALLERS_IN_A_ROUND = 48
+_DEEP_RECORD = 4096  # bytes; only a sample of CPU time is longer
+_FRAMES_IN_A_ROUND = 8000  # for each CPU; more would take so long that its ring overflows
 _SECOND = 10**9
 
 
@@ -53,7 +55,7 @@ class Collector:
         self._idle: set[ThreadEvents] = set()  # may have no threads left
         self._sampled: dict[int, int] = {}  # pid: tid, in this round
         self._has_begun = False
-        self._random = random.Random()
+        self._random, self._cpu_due = random.Random(), 0.0
 
     def follow(self, pid: int) -> None:
         self.opened.start()
@@ -184,6 +186,8 @@ class Collector:
             rings.complete_until = min(rings.complete_until, full[-1][0])
         low, high = rings.complete_from, rings.complete_until
         kept = self._throttle.share_to_keep(len(steady))
+        deep = sum(len(record) > _DEEP_RECORD for _, _, record in steady)
+        kept_deep = min(kept, _FRAMES_IN_A_ROUND / (deep * self.samples.frames or 1))
         callers = rings.callers.read()
         step = 1 + int(len(callers) / (_CALLERS_IN_A_ROUND * kept if self.opened.complete else 4))
         for when, kind, record in callers[::step]:
@@ -200,10 +204,18 @@ class Collector:
             elif event := rings.events.get(copy_size(record)):
                 is_minor = event.metric == MINOR
                 if not (is_minor and low <= when <= high):
-                    tally.thinned |= is_minor or kept < 1
-                    if self._random.random() < kept:
-                        weight = event.period / (_SECOND if event.metric == CPU else 1) / kept
+                    share = kept_deep if event.metric == CPU else kept
+                    tally.thinned |= is_minor or share < 1
+                    if self._is_kept(event, share):
+                        weight = event.period / (_SECOND if event.metric == CPU else 1) / share
                         self._queue.append((when, kind, (event, record, weight)))
+
+    def _is_kept(self, event: Event, share: float) -> bool:
+        """Thins CPU time evenly, so that its sum holds, and faults by chance, as loops repeat."""
+        if event.metric != CPU:
+            return self._random.random() < share
+        due, self._cpu_due = divmod(self._cpu_due + share, 1)
+        return bool(due)
 
     def _note(self, when: int, kind: int, record: Any) -> None:
         if kind == _MAPS:

@@ -28,6 +28,7 @@ class Samples:
     def __init__(self) -> None:
         self.tally = Tally()
         self.depths: list[int] = []  # the bytes of stack that recent samples of CPU time needed
+        self.frames = 1  # in the last sample of CPU time
         self._cut: list[tuple[Process, str, Walk, float]] = []
         self._live: dict[int, LiveStack] = {}
 
@@ -55,6 +56,7 @@ class Samples:
         if not event.metric:
             return
         if event.metric == CPU:
+            self.frames = len(walk.places)
             self.depths.append(walk.last[1] - sp if walk.is_whole else event.stack_bytes)
         else:
             self.tally.land(event.metric, process.landing(tid, address, sp), weight)
