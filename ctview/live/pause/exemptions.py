@@ -12,6 +12,7 @@ from ctview.live.build.commands import SHELLS
 from ctview.live.pause.family import Member
 
 _SANITIZER = re.compile(r"lib(hwasan|[al]san|clang_rt\.(hwasan|[al]san))[-.]")
+_NEEDS_SANITIZER = re.compile(b"\0" + _SANITIZER.pattern.encode())
 _LEAK_CHECKER = b"LeakSanitizer has encountered a fatal error"
 
 
@@ -37,5 +38,6 @@ def checks_for_leaks(member: Member) -> bool:
         open(f"/proc/{pid}/exe", "rb") as file,
         mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as program,
     ):
-        return program.find(_LEAK_CHECKER) >= 0  # Clang links it statically
+        # Clang links it statically; GCC's library may be needed, but not loaded yet.
+        return program.find(_LEAK_CHECKER) >= 0 or bool(_NEEDS_SANITIZER.search(program))
     return False

@@ -11,11 +11,13 @@ import time
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from ctview.live import procfs, yama
 from ctview.live.pause import pauser
+from ctview.live.pause.exemptions import checks_for_leaks
 from ctview.live.perf.sampler import LineSampler, PerfUnavailable
 from ctview.record.attach import attach
 from ctview.record.start import record
@@ -107,6 +109,7 @@ def switches(pid):
     return procfs.number_after(procfs.read(f"/proc/{pid}/status"), b"\nvoluntary_ctxt_switches:")
 
 
+@pytest.mark.retried(reason="there are only some dozens of pauses")
 @either_way
 @pytest.mark.parametrize(
     ("arguments", "caller"),
@@ -193,6 +196,14 @@ def test_a_program_with_a_leak_checker_is_not_paused(build, recorded, flags):
     report = recorded("pauses", build("-fsanitize=address", *flags), "spin", 0.3)
     assert any("LeakSanitizer" in each for each in report["warnings"])
     assert part(report, "spin") == 0
+
+
+def test_a_leak_checker_is_known_before_its_library_is_loaded(build):
+    for flags, expected in ((["-fsanitize=address"], True), ([], False)):
+        with subprocess.Popen([build(*flags), "spin", "0.2"]) as program:
+            nothing_mapped = SimpleNamespace(space=SimpleNamespace(mappings=[]))
+            member = SimpleNamespace(stat=program, process=nothing_mapped)
+            assert checks_for_leaks(member) is expected
 
 
 def test_no_pause_and_a_ban_on_ptrace_leave_the_counters(build, recorded):
