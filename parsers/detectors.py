@@ -7,8 +7,8 @@ import re
 
 _GCC_HEADING = re.compile(r"Time\s++variable\s++(?:usr|wall)\s|Execution\s++times\s++\(seconds\)")
 _GCC_CELLS = re.compile(
-    r":\s*+\d{1,9}[.,]\d\d\s*+\(\s*+\d{1,3}%\)\s*+"
-    r"(?:usr\s|(?:\d{1,9}[.,]\d\d|\d{1,15}\s*+(?>kB|[kM])?+)\s*+\(\s*+\d{1,3}%\))"
+    r":\s*+\d{1,20}[.,]\d\d\s*+\(\s*+\d{1,3}%\)\s*+"
+    r"(?:usr\s|(?:\d{1,20}[.,]\d\d|\d{1,15}\s*+(?>kB|[kM])?+)\s*+\(\s*+\d{1,3}%\))"
 )
 SARIF_REPORT = re.compile(r'"gcc\\?/timeReport"\s*+:')
 _LLVM_HEADING = re.compile(r"---Wall[ \t]Time---(?!-)")

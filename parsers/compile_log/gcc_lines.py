@@ -3,13 +3,14 @@
 import re
 from collections.abc import Callable
 from functools import cache
+from math import inf
 from typing import NamedTuple, TypeVar
 
 TimerLine = tuple[str, ...]  # as printed: the name, then one cell for each metric
 
-_SECONDS = r"-?\d{1,9}[.,]\d\d"
+_SECONDS = r"-?\d{1,20}[.,]\d\d"
 _SIZE = r"\d{1,15}(?>[ \t]*+kB|[kMG])?+"
-_SHARE = r"[ \t]*+\([ \t]*+-?\d{1,4}%\)"
+_SHARE = r"[ \t]*+\([ \t]*+-?\d{1,20}%\)"
 # The static analyzer's timers are the ones with a colon: `analyzer: supergraph`.
 _LABEL = r"([^:\n]{1,200}+(?>:(?=[ \t][a-z])[^:\n]{1,80}+)?+):"
 
@@ -24,7 +25,7 @@ _ROW = re.compile(
     re.ASCII,
 )
 _TOTAL = re.compile(rf"([^\s:]{{2,20}})\s*+:((?>\s*+{_SECONDS}){{1,3}}+)\s*+({_SIZE})?", re.ASCII)
-_PERCENT = re.compile(r"(\d{1,4})%\)", re.ASCII)
+_PERCENT = re.compile(r"(\d{1,20})%\)", re.ASCII)
 # What is left of a row that was cut, or that another process wrote into.
 _DEBRIS = re.compile(
     rf"(?:{_LABEL})?\s*+(?:{_SECONDS}|{_SIZE}){_SHARE}|[^:]{{1,60}}  :$|.*%\)\s*+{_SIZE}{_SHARE}",
@@ -32,6 +33,7 @@ _DEBRIS = re.compile(
 )
 _CELLS_ONLY = re.compile(r"(?>[-\d.,()%:kMGB\s]|usr|sys|wall|ggc|GGC)++", re.ASCII)
 
+_LEAST_TIME, _MOST_TIME = -60, 1e7  # seconds; a clock that is set right may step back a little
 _METRICS = {"usr": "user", "sys": "system", "wall": "wall"}
 _TIMES = tuple(_METRICS.values())
 _BYTES = {"kB": 1 << 10, "k": 1 << 10, "M": 1 << 20, "G": 1 << 30}
@@ -140,11 +142,17 @@ def _timer_name(label: str) -> str:
     return name if _NAME.fullmatch(name) and not glued else ""
 
 
+def _seconds(cell: str) -> float:
+    """Returns a time, which is infinite if the clock must have wrapped around."""
+    time = float(cell.replace(",", "."))
+    return max(0.0, time) if _LEAST_TIME < time < _MOST_TIME else inf
+
+
 def _size(cell: str) -> float:
     digits = cell.rstrip("kMGB")
     return float(digits) * _BYTES.get(cell[len(digits) :], 1)
 
 
 timer_name = _Memo(_timer_name).__getitem__
-seconds = _Memo(lambda cell: max(0.0, float(cell.replace(",", ".")))).__getitem__
+seconds = _Memo(_seconds).__getitem__
 size = _Memo(_size).__getitem__

@@ -27,8 +27,12 @@ class Table:
     garbled: bool = False  # more than its last line is debris
     interrupted: bool = False  # other text lies between its rows
     checking: bool = False
-    percentages: dict[int, list[int]] = field(default_factory=dict)  # of some rows, by position
+    texts: list[str] = field(default_factory=list)  # of the rows, one or more in each
     names: set[str] = field(default_factory=set)
+
+    def percentages(self) -> list[list[int]]:
+        """Returns the percentages that each row prints."""
+        return [lines.percentages(row) for text in self.texts for row in text.split("\n")]
 
 
 def may_hold_table(text: str) -> bool:
@@ -103,13 +107,14 @@ class _Scanner:
         if table.layout.words and not table.layout.memory:
             return 0  # its last cell may be on the next line
         rows = lines.rows_pattern(table.layout).findall(block, start - 1, end)
-        if len(rows) != block.count("\n", start, end):
+        if not rows or len(rows) != block.count("\n", start, end):
             return 0
         names = set(map(lines.timer_name, map(itemgetter(0), rows)))
         if "" in names:
             return 0
         table.names |= names
         table.rows += rows
+        table.texts.append(block[start : end - 1])
         table.last_line = number + len(rows) - 1
         return len(rows)
 
@@ -161,7 +166,7 @@ class _Scanner:
             return table
         table.interrupted |= self._after_other_text and bool(table.rows)
         table.layout = layout
-        table.percentages[len(table.rows)] = lines.percentages(line)
+        table.texts.append(line)
         table.rows.append(row)
         table.names.add(name)
         return table

@@ -1,6 +1,7 @@
 """Reads the text of `gcc -ftime-report`, and decides which tables can be trusted."""
 
 from collections.abc import Callable, Iterable, Iterator
+from math import inf
 
 from ctview.parsers.compile_log import gcc_lines as lines
 from ctview.parsers.compile_log.gcc_tables import Table, find_tables
@@ -82,8 +83,8 @@ def _has_foreign_rows(table: Table) -> bool:
     totals = [lines.seconds(cell) for cell in table.total[1 : 1 + table.layout.times]]
     return any(
         abs(lines.seconds(cell) - total * percent / 100) > 0.011 + total * 0.006
-        for position, percentages in table.percentages.items()
-        for cell, percent, total in zip(table.rows[position][1:], percentages, totals, strict=False)
+        for row, percentages in zip(table.rows, table.percentages(), strict=True)
+        for cell, percent, total in zip(row[1:], percentages, totals, strict=False)
     )
 
 
@@ -130,4 +131,13 @@ def _report(table: Table, warn: Callable[[str], None]) -> Report:
             total[metric] = convert(table.total[1 + index])
     if not table.heading and rows.names[:1] != ["phase setup"]:
         warn("the report has no heading, so its first rows may be missing")
-    return make_report(FORMAT, (table.first_line, table.last_line), rows, total or None, warn)
+    printed = (
+        {} if total else dict(zip(metrics, zip(*table.percentages(), strict=False), strict=False))
+    )
+    if wrapped := [m for m in metrics if total.get(m) == inf or inf in rows.columns[m]]:
+        warn(f"the {' and '.join(wrapped)} times are impossible, and left out: GCC's clock wrapped")
+        for metric in wrapped:
+            del rows.columns[metric]
+            total.pop(metric, None)
+    place = table.first_line, table.last_line
+    return make_report(FORMAT, place, rows, total if table.total else None, warn, printed)

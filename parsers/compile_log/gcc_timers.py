@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 
-from ctview.model.facts import CHECKING, COMPILER, STAGE
+from ctview.model.facts import CHECKING, COMPILER, PARTIAL, STAGE
 from ctview.model.profile import UNACCOUNTED
 from ctview.parsers.compile_log.report import Report, Timers
 
@@ -27,6 +27,7 @@ _LINK_TIME_ONLY = {
     "whopr partitioning",
 }
 _ROUNDING = 0.005
+_MOST_DROPPED = 0.5  # seconds, in a hundred timers that are too small to print
 _DROPPED = "Time in no row: GCC leaves out every timer under 5 ms."
 _NOT_READ = "Time in no row that was read: the report is incomplete."
 
@@ -46,14 +47,16 @@ def make_report(
     rows: Timers,
     total: Mapping[str, float] | None,
     warn: Callable[[str], None],
+    percentages: Mapping[str, Sequence[int]] | None = None,
 ) -> Report:
-    """Sorts rows into views. `total` is None for a report that was cut short."""
+    """Sorts rows into views. A report that was cut short has `percentages` and no `total`."""
     kinds = list(map(_view, rows.names))
     if _generate_holds_phases(rows, total):
         kinds[rows.names.index("phase generate")] = "overlapping"
     views = _split(rows, kinds)
     phases, passes = views["phases"], views["passes"]
     report = Report(format, *lines, dict(total or {}), views, facts={COMPILER: "gcc"})
+    is_whole = total is not None
     if total is None:
         from_phases = bool(phases.names) and not _exceeds(passes, _sums(phases))
         report.total = _sums(phases if from_phases else passes)
@@ -63,14 +66,19 @@ def make_report(
             least = report.total["wall"] - 0.01 * (len(walls) // 2)
             report.total["wall"] = max([round(least, 6), *walls])
         source = "its rounded phases" if from_phases else "the rounded rows that were read"
+        if _scale_up(report, rows, percentages or {}):
+            source = "the rows' rounded percentages, and is an estimate"
         warn(f"the report ends before its TOTAL; the total shown comes from {source}")
     elif _exceeds(passes, total):
         warn("the passes add up to more than TOTAL, so some of them overlap")
+    elif passes.names and (listed := _falls_short(passes, total)):
+        warn(f"the passes add up to only {listed:.0%} of TOTAL, so rows seem to be left out")
+        is_whole = False
     if total is not None and _exceeds(phases, total):
         warn("the phases add up to more than TOTAL, so some of them overlap")
-    if total is not None or (phases.names and passes.names):
+    if is_whole or (passes.names and (phases.names or report.total != _sums(passes))):
         _add_remainder(passes, report.total)
-        report.notes["passes", UNACCOUNTED] = _NOT_READ if total is None else _DROPPED
+        report.notes["passes", UNACCOUNTED] = _DROPPED if is_whole else _NOT_READ
     _name_overlaps(report, rows.names, kinds)
     if not _LINK_TIME_ONLY.isdisjoint(rows.names):
         report.facts[STAGE] = "lto"
@@ -80,6 +88,38 @@ def make_report(
 def mark_checking(report: Report, warn: Callable[[str], None]) -> None:
     report.facts[CHECKING] = "yes"
     warn("this GCC ran with extra checks (-fchecking or a development build): times are inflated")
+
+
+def _scale_up(report: Report, rows: Timers, percentages: Mapping[str, Sequence[int]]) -> bool:
+    """Raises the totals that the printed percentages prove too low, and says whether any were."""
+    wholes, unbounded = {}, []
+    for metric, column in rows.columns.items():
+        pairs = list(zip(column, percentages.get(metric, ()), strict=False))
+        # Sizes are rounded down, by less than a tenth.
+        error, slack = (0.0, 1.1) if metric == "memory" else (_ROUNDING, 1.0)
+        least = max((100 * (cost - error) / (part + 0.5) for cost, part in pairs), default=0)
+        sized = [(cost, part) for cost, part in pairs if part]
+        whole = least
+        if sized:
+            most = min(100 * (cost * slack + error) / (part - 0.5) for cost, part in sized)
+            costs, parts = map(sum, zip(*sized, strict=True))
+            whole = max(least, min(most, 100 * costs / parts))
+        else:
+            unbounded.append(metric)
+        if least > report.total[metric] * 1.02:
+            wholes[metric] = round(whole, 0 if metric == "memory" else 2)
+    report.total |= wholes
+    if unbounded and (wholes or len(unbounded) == len(rows.columns)):
+        report.facts[PARTIAL] = " ".join(unbounded)
+    return bool(wholes)
+
+
+def _falls_short(passes: Timers, total: Mapping[str, float]) -> float | None:
+    """Returns the passes' part of the first time, if more is missing than GCC leaves out."""
+    metric = next((metric for metric in passes.columns if metric != "memory"), None)
+    if metric and (listed := sum(passes.columns[metric])) < 0.9 * total[metric] - _MOST_DROPPED:
+        return listed / total[metric]
+    return None
 
 
 def _generate_holds_phases(rows: Timers, total: Mapping[str, float] | None) -> bool:

@@ -233,7 +233,7 @@ def test_cut_at_every_byte(name, ending):
         assert cut.warnings or not cut.formats
         assert not any("torn" in warning for warning in cut.warnings), text[:end]
         for metric, value in cut.total.items():
-            assert value <= whole.total[metric]
+            assert value <= whole.total[metric] or "is an estimate" in cut.warnings[0]
         for view in set(cut.views) - {"files"}:
             for each in rows(cut, view):
                 if each["name"] != "(unaccounted)":
@@ -242,8 +242,31 @@ def test_cut_at_every_byte(name, ending):
 
 def test_total_of_a_cut_report():
     assert load("".join(LINES[:8])).total["wall"] == 2.0
-    assert load("".join(LINES[:4])).total["wall"] == 1.2
-    assert load("".join(LINES[1:2] + LINES[7:9])).total["wall"] == 1.18
+    for part in (LINES[:4], LINES[1:2] + LINES[7:9], LINES[8:10]):
+        cut = load("".join(part))
+        assert cut.total["wall"] == pytest.approx(2.0, rel=0.01)
+        assert "percentages, and is an estimate" in cut.warnings[-1]
+
+
+def test_rows_of_no_percent_give_only_a_lower_bound():
+    (unit,) = load(" tree VRP : 0.40 (  0%)  12k (  0%)\n expand : 0.20 (  0%)  9k (  0%)\n").units
+    assert (unit.total["wall"], unit.partial) == (79.0, ["wall", "memory"])
+
+
+def test_rows_that_were_left_out_above_total_give_a_warning():
+    profile = load(" tree VRP : 3.00 ( 10%)  12M ( 10%)\n[...]\n TOTAL : 30.00  120M\n")
+    assert "only 10% of TOTAL" in profile.warnings[-1]
+    assert "incomplete" in profile.entries.notes[row(profile, "passes", "(unaccounted)")["id"]]
+
+
+@pytest.mark.parametrize("time", ["18446744073.20", "-2147.48"])
+def test_a_wrapped_clock_loses_only_its_own_column(time):
+    profile = load(
+        f"{LINES[1]} expand : 0.40 (100%) 0.10 (100%){time} (100%) 50M (100%)\n"
+        f" TOTAL : 0.40 0.10 {time} 50M\n"
+    )
+    assert profile.total == {"user": 0.4, "system": 0.1, "memory": 50 * MIB}
+    assert ["wall times are impossible" in warning for warning in profile.warnings] == [True]
 
 
 def test_a_cut_report_does_not_spoil_the_next():

@@ -49,7 +49,7 @@ def test_documents_in_a_log_name_their_own_sources():
 def test_extra_checks_are_reported_at_their_line():
     profile = load("one\n" + document() + "two\n" + document(checking=True))
     assert [unit.facts.get("checking") for unit in profile.units] == [None, "yes"]
-    assert profile.warnings[0].startswith("input:4: ")
+    assert profile.warnings[-1].startswith("input:4: ")
 
 
 def test_cut_at_every_byte():

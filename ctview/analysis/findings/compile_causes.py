@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from ctview.analysis.findings.compile_costs import Compile, TimedEntry, sum_of
 from ctview.model.facts import CHECKING, COMMAND
+from ctview.model.profile import UNACCOUNTED
 from ctview.toolchain.languages import FORTRAN
 
 _LEAST = 0.4  # seconds
@@ -59,6 +60,13 @@ def _stands_out(job: Compile, time: float, least_share: float, least: float = _L
     return time >= least and time >= job.total * least_share
 
 
+def _unlisted(job: Compile) -> float:
+    """Returns the time that a GCC table has no row for. An absent row may hold all of it."""
+    is_table = job.is_gcc and job.is_time_report
+    listed = sum_of([row for row in job.rows("passes") if row.name != UNACCOUNTED])
+    return max(0.0, job.total - listed) if is_table else 0.0
+
+
 def _front_end(job: Compile) -> Iterator[Cause]:
     rows = job.passes("templates")
     templates = max(sum_of(rows), job.time_in("templates"))
@@ -71,7 +79,9 @@ def _front_end(job: Compile) -> Iterator[Cause]:
     rows = job.rows("overlapping") + job.passes("lookup")
     rows = [row for row in rows if row.name == "overload resolution"][:1]
     # Its timer keeps running while a candidate is instantiated.
-    if _stands_out(job, time := sum_of(rows) - templates, 0.35):
+    time = sum_of(rows) - templates
+    is_listed = any(row.name == "template instantiation" for row in job.passes("templates"))
+    if _stands_out(job, time if is_listed else time - _unlisted(job), 0.35):
         yield Cause("overloads", time, "Overload resolution", rows, ("lines", "functions"))
     elif not _FORTRAN.search(f"{job.unit.name} {job.unit.facts.get(COMMAND)}"):
         yield from _headers(job)
@@ -136,7 +146,9 @@ def _initializer(job: Compile) -> Cause | None:
 def _registers(job: Compile) -> Cause | None:
     time = sum_of(rows := job.passes("register-allocation"))
     # Without optimization it has a large share of any file, but keeps in step with code generation.
-    if _stands_out(job, time, 0.33) and time > 4 * sum_of(job.passes("codegen")):
+    if _stands_out(job, time, 0.33) and time > 4 * (
+        sum_of(job.passes("codegen")) or _unlisted(job)
+    ):
         return Cause("register-allocation", time, "Register allocation", rows, ("functions",))
     return None
 
@@ -159,7 +171,7 @@ def _huge_function(job: Compile) -> Cause | None:
         `callgraph construction` is left out, since deferred instantiation lands there.
         """
         time = sum(row.time for row in some if row.name != "callgraph construction")
-        return time - sqrt(time * _TICK) > usual * whole
+        return time - sqrt(time * _TICK) > usual * (whole + _unlisted(job))
 
     # Ordinary code spreads over a hundred passes. In a huge function, the superlinear ones lead.
     if job.is_gcc:

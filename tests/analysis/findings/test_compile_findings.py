@@ -6,8 +6,10 @@ import pytest
 
 from ctview.analysis.findings import findings
 from ctview.analysis.findings.record_command import record_command
+from ctview.load.detect import read
 from ctview.load.files import load
 from ctview.model.profile import Unit
+from ctview.parsers.input import Input
 from tests.support import (
     SLOW_COMPILES,
     corpus_cases,
@@ -179,3 +181,20 @@ def test_a_trace_names_the_culprit_with_flags_for_clang():
     assert (first.id, first.view) == ("huge-function", "functions")
     assert first.advice.startswith("Start with run(int).")
     assert "-fno-slp-vectorize" in first.advice
+
+
+@pytest.mark.parametrize(
+    ("percents", "expected"),
+    [
+        ({"tree VRP": 2, "tree PTA": 3, "tree CCP": 3, "dominator optimization": 1}, []),
+        ({"phase parsing": 40, "phase lang. deferred": 60, "|overload resolution": 55}, []),
+        ({"|overload resolution": 55, "template instantiation": 5}, ["overloads"]),
+        ({"integrated RA": 36}, []),
+        ({"tree PTA": 85}, ["huge-function"]),
+        ({"template instantiation": 60}, ["templates"]),
+    ],
+)
+def test_no_finding_rests_on_rows_that_an_excerpt_lacks(percents, expected):
+    text = "".join(f" {name} : {0.6 * n:.2f} ({n:3}%)  9M (  1%)\n" for name, n in percents.items())
+    (profile,) = read(Input.of(text.encode()))
+    assert [finding.id for finding in findings(profile)] == expected
