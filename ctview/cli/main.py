@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import threading
 from importlib import import_module
 from typing import TYPE_CHECKING, cast
 
@@ -11,6 +12,7 @@ import click
 
 from ctview.cli.exit_status import status_of
 from ctview.cli.streams import guard_streams
+from ctview.model.bugs import note_bug, survived
 from ctview.model.errors import CtviewError
 
 if TYPE_CHECKING:
@@ -78,12 +80,20 @@ def cli() -> None:
 
 def main() -> None:
     """Runs the command line, and turns any failure into a message and an exit status."""
+    threading.excepthook = lambda failed: note_bug(failed.exc_value)
+    status = _run()
+    bug_status = status_of(survived[0]) if survived else 0
+    sys.exit(status or bug_status)
+
+
+def _run() -> int | str | None:
     try:
         guard_streams()
         cli(prog_name="ctview", standalone_mode=False)
     except SystemExit as leaving:
         if leaving.code == 1 and os.environ.get("_CTVIEW_COMPLETE"):  # click's word for bad usage
-            sys.exit(status_of(CtviewError("set _CTVIEW_COMPLETE to bash_, zsh_ or fish_source")))
-        raise
+            return status_of(CtviewError("set _CTVIEW_COMPLETE to bash_, zsh_ or fish_source"))
+        return leaving.code
     except (Exception, KeyboardInterrupt) as error:
-        sys.exit(status_of(error))
+        return status_of(error)
+    return 0

@@ -2,12 +2,24 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import select
 import threading
 from contextlib import suppress
 
 MOST_WATCHED = 256  # each takes an open file
+_PIDFD_OPEN = 434
+_LIBC = ctypes.CDLL(None)
+
+
+def open_pidfd(pid: int) -> int | None:
+    """Returns a descriptor of a process, or None if it is gone or Linux is older than 5.3.
+
+    Pythons that were built for old systems, such as conda-forge's, have no `os.pidfd_open`.
+    """
+    file: int = _LIBC.syscall(*map(ctypes.c_long, (_PIDFD_OPEN, pid, 0)))
+    return None if file < 0 else file
 
 
 class WakeableSleep:
@@ -23,11 +35,10 @@ class WakeableSleep:
 
     def watch(self, pid: int) -> None:
         """Has the process's exit end a sleep."""
-        if len(self._pids) < MOST_WATCHED and pid not in self._pids.values():
-            with suppress(OSError, AttributeError):  # before Linux 5.3 a sample finds the exit
-                file = os.pidfd_open(pid)
-                self._pids[file] = pid
-                self._poll.register(file, select.POLLIN)
+        is_wanted = len(self._pids) < MOST_WATCHED and pid not in self._pids.values()
+        if is_wanted and (file := open_pidfd(pid)) is not None:  # or else a sample finds the exit
+            self._pids[file] = pid
+            self._poll.register(file, select.POLLIN)
 
     def sleep(self, seconds: float) -> list[int]:
         """Sleeps, and returns the watched processes that have exited, each once."""

@@ -13,7 +13,7 @@ CALLS = "calls"  # all the calls that a Mono report counted
 KIND = "kind"  # of a job: `compile`, `link` or `tool`
 STATUS = "status"  # how a job ended: `ok`, `failed` or `killed`; absent where unknown
 PARTIAL = "partial"  # the metrics, between blanks, of which the unit's total is only a lower bound
-ESTIMATED = "estimated"  # the metrics, between blanks, whose rows were inferred and not sampled
+ESTIMATED = "estimated"  # the metrics, between blanks, whose rows were inferred or scaled up
 CRITICAL = "critical"  # on the critical path; whose dependencies gave that: `ninja` or `files`
 # These two are on the unit `(other)` of a recording, and speak of the whole build.
 MISSED_JOBS = "missed_jobs"  # present if some jobs ended unseen, and so are not listed

@@ -16,6 +16,7 @@ from ctview.live.counters.timelines import TimelineBuilder
 from ctview.live.perf.cut_stacks import cut_warnings
 from ctview.live.procfs import Counts
 from ctview.live.sleep import WakeableSleep
+from ctview.model.bugs import note_bug
 from ctview.model.builder import ProfileBuilder
 from ctview.model.profile import Entries, Profile
 
@@ -321,6 +322,7 @@ class Watch:
             self._warn_of(work, error)
 
     def _warn_of(self, work: str, error: Exception) -> None:
+        note_bug(error)
         self._warn(f"{work} stopped early: {type(error).__name__}: {error}")
 
     def _warn(self, text: str) -> None:

@@ -13,6 +13,7 @@ from ctview.live.build.processes import Process, Processes, period_at
 from ctview.live.gcc.sampler import Compiler, GccSampler, is_compiler
 from ctview.live.procfs import NOTHING, Counts, Stat
 from ctview.live.sleep import WakeableSleep
+from ctview.model.bugs import note_bug
 from ctview.model.builder import ProfileBuilder
 from ctview.model.facts import COMPILER, KIND, MISSED_JOBS, PARTIAL, STATUS
 from ctview.model.profile import Profile
@@ -226,4 +227,5 @@ class Build:
         try:
             yield
         except Exception as error:  # the figures of the jobs do not depend on the sampler
+            note_bug(error)
             self.builder.warn(f"sampling of GCC failed: {type(error).__name__}: {error}")

@@ -19,7 +19,7 @@ from ctview.live import procfs
 from ctview.live.build.commands import Command, Kind, identify
 from ctview.live.new_processes import Discovery
 from ctview.live.procfs import NOTHING, Counts, Stat
-from ctview.live.sleep import MOST_WATCHED, WakeableSleep
+from ctview.live.sleep import MOST_WATCHED, WakeableSleep, open_pidfd
 
 _ROUNDING = 2 / procfs.TICKS  # a parent's sums of user and system time are each cut to ticks
 _PROMPT = 0.1  # seconds; after longer, a parent may have reaped much that nobody saw
@@ -152,8 +152,7 @@ class Processes:
                 with suppress(OSError):
                     process.parent.folder = os.readlink(f"/proc/{stat.parent}/cwd")
         if len(self.running) < MOST_WATCHED:
-            with suppress(OSError, AttributeError):  # before Linux 5.3
-                process.handle = os.pidfd_open(pid)
+            process.handle = open_pidfd(pid)
         self._sleep.watch(pid)
         self._listener.born(process)
         self._update(process, stat)

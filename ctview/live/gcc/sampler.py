@@ -13,6 +13,7 @@ from ctview.live.gcc.memory import Memory, Torn
 from ctview.live.gcc.program import NEWEST_TESTED, Program, Unsupported
 from ctview.live.gcc.reader import Reader, Unnamed
 from ctview.live.gcc.rows import Rows, Stack
+from ctview.model.bugs import note_bug
 from ctview.model.builder import ProfileBuilder
 from ctview.model.display import counted, share
 from ctview.model.profile import NOTE
@@ -206,6 +207,7 @@ class Compiler:
                     f"gave no names: there is no permission to read it. {cause}. {_INSTEAD}"
                 )
         elif not isinstance(error, FileNotFoundError | ProcessLookupError):
+            note_bug(error)
             self._report(f"gave no more names after an error in the sampler: {error!r}.")
 
     def _report(self, problem: str) -> None:

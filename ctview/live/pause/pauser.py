@@ -16,6 +16,7 @@ from ctview.live.pause.family import Member, image_of
 from ctview.live.pause.ptrace import Pause, StillTracedError, pause
 from ctview.live.pause.suspension import turn_to_pause
 from ctview.live.procfs import Counts, Stat
+from ctview.model.bugs import note_bug
 
 _PERIOD, _SHARE = 0.004, 0.1  # seconds between rounds, and the most that they take of a core
 _STUCK = 0.1  # seconds after which the other threads are left to a new tracer
@@ -84,6 +85,7 @@ class Pauser:
         except StillTracedError:
             pass
         except Exception as error:  # the end of this thread lets go of any other
+            note_bug(error)
             self.problems.append(f"a pause failed: {type(error).__name__}: {error}")
 
     def _sample(self, member: Member, tid: int) -> None:

@@ -6,6 +6,7 @@ import ctypes
 import os
 import re
 import stat
+import tempfile
 import threading
 import time
 import weakref
@@ -114,11 +115,10 @@ class CodeFiles:
     @cached_property
     def _vdso(self) -> CodeFile:
         """Returns ctview's own vDSO, as the kernel gives every process the same."""
-        with suppress(OSError, StopIteration):
+        with suppress(OSError, StopIteration), tempfile.TemporaryFile(buffering=0) as copy:
             own = next(each for each in read_maps(os.getpid()) if each.name == VDSO)
-            descriptor = os.memfd_create("vdso")
-            os.write(descriptor, ctypes.string_at(own.start, own.end - own.start))
-            return CodeFile(VDSO, descriptor)
+            copy.write(ctypes.string_at(own.start, own.end - own.start))
+            return CodeFile(VDSO, os.dup(copy.fileno()))
         return CodeFile(VDSO)
 
 

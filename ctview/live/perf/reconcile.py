@@ -14,6 +14,8 @@ from ctview.live.perf.naming import Namer, printable
 from ctview.live.perf.tally import CPU, IN_KERNEL, MAJOR, MINOR, WAITING, Tally
 from ctview.live.perf.unwind import CUT, Stack
 from ctview.model.builder import ProfileBuilder
+from ctview.model.facts import ESTIMATED
+from ctview.model.profile import NOTE
 
 SYSTEM_CALLS, KERNEL, NOT_SAMPLED = "(inside system calls)", "(in the kernel)", "(not sampled)"
 EITHER = "(in the kernel, or not sampled)"
@@ -100,8 +102,9 @@ class Reconciler:
         """
         self._has_lost |= tally.overflowed
         if tally.thinned or tally.overflowed:
+            self._builder.unit(self._unit).facts.setdefault(ESTIMATED, MINOR)
             self._builder.warn(
-                "Samples were thinned or lost to keep up with the process: "
+                f"{NOTE}Samples were thinned or lost to keep up with the process: "
                 "functions, lines and mappings are scaled estimates, and the totals are exact"
             )
         self.waited += sum(tally.stacks.get(WAITING, {}).values())

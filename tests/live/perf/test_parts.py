@@ -10,6 +10,8 @@ from elftools.elf.elffile import ELFFile
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ctview.analysis.tables.listing import whole_view
+from ctview.analysis.tables.sheet import entry_sheet
 from ctview.live.perf.eh_frame import BP, SP, EhFrame, Rule
 from ctview.live.perf.maps import AddressSpace, Mapping
 from ctview.live.perf.reconcile import Reconciler
@@ -114,3 +116,14 @@ def test_a_slow_start_does_not_thin_the_first_samples():
     throttle.affords_every_fault(True, spent=2.0, faults=0)
     assert throttle.share_to_keep(20) == 1
     assert throttle.share_to_keep(5000) < 0.1
+
+
+def test_thinning_marks_the_column_and_takes_no_line_of_the_header():
+    builder = ProfileBuilder()
+    ledger = Reconciler(builder, builder.add_unit("test", {}))
+    totals = {"minor_faults": 5}
+    ledger.write(Tally(thinned=True), totals, totals, has_gaps=False, is_last=True)
+    profile = builder.snapshot()
+    assert [warning[:26] for warning in profile.warnings] == ["Note: Samples were thinned"]
+    sheet = entry_sheet(profile, whole_view(profile, "functions"), "minor_faults")
+    assert sheet.columns[0].label.endswith("minor faults (est.)")
