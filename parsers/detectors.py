@@ -45,6 +45,12 @@ _TRACE_EVENT = re.compile(
     r'|Frontend"\s*+\})'
 )
 JSON_REPORT_START = re.compile(r'\{\s{0,99}+"traceEvents"|\[\s{0,99}+\{\s{0,99}+"format":\s?"1"')
+# An address in 16 columns, or a long one, and then a symbol. `nm` would print a type between them.
+PERF_FRAME = re.compile(
+    r"(?:^| )(?=[ 0-9a-f]{15}[0-9a-f] |[57][0-9a-f]{11} ) *+(?=[a-f]*+\d|ffff)"
+    r"([1-9a-f][0-9a-f]{3,15}+) (?![A-Za-z] [^(])[^\s\d]"
+)
+_FRAMES_SOUGHT = 8 << 10  # characters
 NINJA_HEADING = re.compile(r"\s*+# ninja log v([0-9]{1,3})\s")
 _NINJA_JOB = re.compile(r"[0-9]++\t[0-9]++\t[0-9]++\t[^\t\n]++\t[0-9a-f]{12,16}\r?\n")
 
@@ -138,19 +144,23 @@ def intel_opt_report(text: str) -> bool:
         "(col. ",
         "):VEC:",
         "Compiler options: ",
+        "ing #1",
     )
     return any(mark in text for mark in marks) and bool(
         re.search(
             r"\n[ \t]*+(?:(?:Begin|Global) optimization report for ?:|LOOP BEGIN at \S"
             r"|INLIN(?:E|ING) REPORT: \(|-> INLINE[: ]|Compiler options: [^\n]*[qQ]opt-report)"
-            r"|\(col\. [0-9]++\):? remark: |[0-9]\):VEC:",
+            r"|\(col\. [0-9]++\):? remark: |[0-9]\):VEC:"
+            r"|\):? ?warning #1[0-9]{4}: (?:simd )?loop was not vectorized",
             "\n" + text,
         )
     )
 
 
 def clang_rpass(text: str) -> bool:
-    return "[-Rpass" in text and "remark:" in text
+    if "[-Rpass" in text and "remark:" in text:
+        return True
+    return "[-Wpass-failed" in text or "-Werror,-Wpass-failed" in text
 
 
 def clang_opt_yaml(text: str) -> bool:
@@ -174,6 +184,19 @@ def perf_script(text: str) -> bool:
     )
 
 
+def perf_frames(text: str) -> bool:
+    """Recognises the frames of `perf script -F` in the first lines, whatever the other fields."""
+    start = text[:_FRAMES_SOUGHT]
+    if len(re.findall(r"\n\t[ 0-9a-f]{15}[0-9a-f] \S.*+\n(?:  \S.*+\n)?(?:\n|\Z|```)", start)) > 1:
+        return True
+    if not re.search(r" [0-9a-f]{4,16}+ [^\s\d]", start):
+        return False
+    lines = [line for line in start.split("\n") if line.strip()]
+    addresses = [frame[1] for frame in map(PERF_FRAME.search, lines) if frame]
+    is_hexadecimal = not all(map(str.isdigit, addresses)) or " (/" in start
+    return is_hexadecimal and len(addresses) >= max(3, len(lines) // 10)
+
+
 def long_perf_script(head: str) -> bool:
     """Recognises a head of nothing but samples, which other formats then need not search."""
     if len(head) < 60_000 or not perf_script(head[-20_000:]):
@@ -182,15 +205,26 @@ def long_perf_script(head: str) -> bool:
     return perf_script("\n".join(start[:2]))
 
 
+_PERF_HEADING = (
+    r"# ++(?:Overhead|Children|Baseline)\W.{0,80}?(?:Command|Shared Object|Source:|Symbol)"
+)
+
+
 def perf_report(text: str) -> bool:
     if "of event" in text and re.search(r"Samples:\s*+[0-9]++[KMG]?\s++of events? '", text):
         return True
+    if "# " in text and re.search(_PERF_HEADING, text):
+        return True
     has_marks = "[.]" in text or "[k]" in text
-    return has_marks and bool(re.search(r"%(?<=[.,][0-9]{2}%)\s[^%\n]{0,200}?\[[.k]\]\s", text))
+    return has_marks and bool(
+        re.search(r"%(?<=[.,][0-9]{2}%)[\s,;|][^%\n]{0,200}?\[[.k]\]\s", text)
+    )
 
 
 def _folded_lines(lines: list[str]) -> list[bool]:
-    stack = re.compile(r"[^;]*+(?<=[^\s;]);[^\s;].*\s[0-9]{1,19}+(?:[.,][0-9]++)?")
+    stack = re.compile(
+        r"(?:[^;]++|; (?=\w++\]))*+(?<=[^\s;]);[^\s;].*\s[0-9]{1,19}+(?:[.,][0-9]++)?"
+    )
     return [bool(";" in line and stack.fullmatch(line.strip())) for line in lines]
 
 

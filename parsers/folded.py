@@ -12,24 +12,38 @@ from ctview.source.demangle import demangle
 
 _WEIGHT = re.compile(r"[0-9]{1,19}(?:[.,][0-9]{1,19})?")
 _SEPARATOR = re.compile(r";(?<=\S;)\S")
+# Not the one in a Rust array type, such as `[u8; 4]` or `[T; N]`.
+_BETWEEN_FRAMES = re.compile(r";(?! [^;\[\]]++\]|\w++\])")
 
 
 def parse(source: Input) -> Profile:
     builder = ProfileBuilder("folded")
     unit = builder.add_unit(None, {})
     entry = cache(lambda frame: builder.entry("functions", demangle(" ".join(frame.split()))))
-    total, has_two_weights = 0.0, True
+    total = 0.0
     for stack, weight in _stacks(source, builder):
-        frames = [frame for frame in stack.split(";") if frame] or ["(unknown code)"]
-        builder.add_stack(map(entry, frames), unit, {"samples": weight})
+        builder.add_stack(map(entry, _frames(stack)), unit, {"samples": weight})
         total += weight
-        has_two_weights &= " " in stack and bool(_WEIGHT.fullmatch(stack.rpartition(" ")[2]))
     if not len(builder.stacks):
         return Profile()
-    if has_two_weights:
-        builder.warn(f"{source.name}: each line has two weights, and only the second is used")
     builder.unit(unit).total["samples"] = total
     return builder.build()
+
+
+def _frames(stack: str) -> list[str]:
+    frames = _BETWEEN_FRAMES.split(stack) if "]" in stack else stack.split(";")
+    return [frame for frame in frames if frame] or ["(unknown code)"]
+
+
+def _has_two_weights(source: Input) -> bool:
+    """Says whether every stack has a weight before and one after, as `difffolded.pl` writes."""
+    deep = (line.split() for _, line in source.lines() if _SEPARATOR.search(line))
+    marks = (
+        len(words) > 2 and bool(_WEIGHT.fullmatch(words[-2]))
+        for words in deep
+        if _WEIGHT.fullmatch(words[-1])
+    )
+    return next(marks, False) and all(marks)
 
 
 def _stacks(source: Input, builder: ProfileBuilder) -> Iterator[tuple[str, float]]:
@@ -42,16 +56,18 @@ def _stacks(source: Input, builder: ProfileBuilder) -> Iterator[tuple[str, float
     is_alone = detectors.folded_file(head) or not any(
         detectors.folded(b) for _, b in source.blocks()
     )
+    weights = 1 + _has_two_weights(source)
+    column = source.one_of(range(1, weights + 1), usual=weights - 1)
     waiting: list[tuple[str, float]] = []
     in_run, stray = False, 0
     for number, line in source.lines():
-        words = line.strip().rsplit(None, 1)
+        words = line.strip().rsplit(None, weights)
         if not words or words[0].startswith(("#", "```")):
             continue
-        has_weight = len(words) == 2 and _WEIGHT.fullmatch(words[1])
+        has_weight = len(words) > weights and all(map(_WEIGHT.fullmatch, words[1:]))
         is_deep = bool(_SEPARATOR.search(words[0]))
         if has_weight and (is_alone or is_deep or " " not in words[0]):
-            waiting.append((words[0], float(words[1].replace(",", "."))))
+            waiting.append((words[0], float(words[column].replace(",", "."))))
             in_run |= is_alone or is_deep
             if in_run:
                 yield from waiting

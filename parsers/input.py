@@ -5,10 +5,10 @@ from __future__ import annotations
 import gzip
 import io
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from typing import IO, cast
+from typing import IO, TypeVar, cast
 
 from ctview.model.errors import NoReportError, ParseError
 from ctview.parsers.tidy import Tidier
@@ -20,12 +20,14 @@ MIXED_ENCODINGS = "it mixes UTF-16 with another encoding, as when PowerShell and
 _SPACES_IN_UTF_16, _SPACES_READ_AS_UTF_16 = b" \0" * 8, "\u2020" * 3
 _BLOCK = 1 << 18
 _PLAIN = bytes(range(32, 127)) + b"\t\n\r\x1b"
+_Run = TypeVar("_Run")
 
 
 class Input:
     """A file that can be read any number of times, each time from its start.
 
     `on_read` hears what fraction of the file a pass has covered, and may raise to stop it.
+    `run` says which run to read of a text that holds several, and `runs` how many were found.
     """
 
     def __init__(
@@ -35,8 +37,9 @@ class Input:
         *,
         max_bytes: int = MAX_BYTES,
         on_read: Callable[[float], None] = lambda fraction: None,
+        run: int | None = None,
     ) -> None:
-        self.name = name
+        self.name, self.run, self.runs = name, run, 1
         self.warnings: dict[str, None] = {}
         self.had_io_error = self._is_compressed = self._size_checked = False
         self._opener, self._max_bytes, self._on_read = opener, max_bytes, on_read
@@ -109,6 +112,16 @@ class Input:
         """Yields numbered tidy lines. Each ends in a newline, unless the last was cut short."""
         for first, block in self.blocks():
             yield from enumerate(io.StringIO(block, newline="\n"), first)
+
+    def one_of(self, runs: Sequence[_Run], usual: int = 0) -> _Run:
+        """Returns the run to read. Runs of a program are alternatives, and must not be added."""
+        self.runs = max(self.runs, len(runs))
+        if self.run is None and len(runs) > 1:
+            self._warn(
+                f"it holds {len(runs)} runs, and only run {usual + 1} is shown; "
+                "ctview diff with this one input compares them"
+            )
+        return runs[min(usual if self.run is None else self.run, len(runs) - 1)]
 
     @cached_property
     def _encoding(self) -> str:

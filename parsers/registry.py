@@ -46,6 +46,7 @@ BUILT_IN = (
     Parser("clang-opt-yaml", detectors.clang_opt_yaml_file, _parse_of("remarks.clang_yaml"), True),
     Parser("clang-opt-yaml", detectors.clang_opt_yaml, _parse_of("remarks.clang_yaml")),
     Parser("perf-script", detectors.perf_script, _parse_of("perf.script")),
+    Parser("perf-script", detectors.perf_frames, _parse_of("perf.script")),
     Parser("perf-script", detectors.long_perf_script, _parse_of("perf.script"), whole_file=True),
     Parser("perf-report", detectors.perf_report, _parse_of("perf.report")),
     Parser("folded", detectors.folded, _parse_of("folded")),

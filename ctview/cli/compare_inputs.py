@@ -101,6 +101,12 @@ class ComparedInputs:
     def _read(self, progress: Progress, stdin: int) -> list[Profile]:
         """Reads each path. Beside remarks, an empty file is a compiler that had none to make."""
         settings = self.options.for_loading(stdin)
+        if len(self.paths) == 1:
+            from ctview.load.runs import load_runs
+
+            runs = load_runs(self.paths[0], settings, progress)
+            self.paths = [f"{self.paths[0]} (run {n + 1})" for n in range(len(runs))]
+            return runs
         empty = [p for p in self.paths if self._with_remarks and isfile(p) and not getsize(p)]
         read = {p: load([p], settings, progress) for p in self.paths if p not in empty}
         if any(each.remarks and not each.metrics for each in read.values()):

@@ -30,6 +30,7 @@ class Reading:
     problems: list[str] = field(default_factory=list)
     lasting: bool = True  # the same would come of it again, so it may be cached
     stamps: dict[bytes, tuple[int, ...]] = field(default_factory=dict)  # of other files it rests on
+    runs: int = 1  # in the one file that was read, of which the profiles are one
 
 
 def read_source(
@@ -37,13 +38,14 @@ def read_source(
     format_name: str | None,
     max_bytes: int,
     on_read: Callable[[float], None] = lambda fraction: None,
+    run: int | None = None,
 ) -> Reading:
     """Parses one file. A failure becomes a problem in the result, and is not raised."""
 
     def opener() -> BinaryIO:
         return open(source.path, "rb")
 
-    opened = Input(source.name, opener, max_bytes=max_bytes, on_read=on_read)
+    opened = Input(source.name, opener, max_bytes=max_bytes, on_read=on_read, run=run)
     reading = Reading()
     try:
         reading.profiles = read(opened, format_name, named=source.named)
@@ -52,6 +54,7 @@ def read_source(
             reading.problems.append(str(error))
     for profile in reading.profiles:
         profile.inputs.append(source.name)
+    reading.runs = opened.runs
     reading.lasting = not opened.had_io_error and source.is_unchanged()
     return reading
 

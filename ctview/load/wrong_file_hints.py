@@ -21,7 +21,7 @@ _BY_MAGIC = {
     b"ctview\0\r": "a saved profile, damaged by a change of line ends; copy it as a binary file",
     b"(?=.{0,256}\0).{257}ustar": "a tar archive; unpack it, and open the folder",
 }
-_COMPILE = re.compile(r"\b(?:gcc|g\+\+|cc|c\+\+|clang|gfortran|make|ninja|Building|Compiling)\W")
+_SENTENCE = re.compile(r"(?m)^[^:\n]*?(?:(?<!\S)[A-Za-z']++[,.?!]?(?: |$)){4}")
 _GARBLED_SPACES = re.compile("(?:[\\ufffdÂ] {1,2}){3}")
 _ERROR = re.compile(r"^.{0,200}\berror\b:.{0,120}", re.MULTILINE | re.IGNORECASE)
 
@@ -45,7 +45,7 @@ def no_report(source: Input) -> NoReportError:
         cause = "it mixes encodings, which garbled its no-break spaces; save it again as UTF-8"
     elif "error:" in text and (error := _ERROR.search(text)):
         cause = f"no report found (-ftime-report makes one); it has this error: {error[0].strip()}"
-    elif _COMPILE.search(text):
+    elif _is_build_log(text):
         cause = (
             "a build log with no report in it; compile with -ftime-report "
             "and keep stderr: make -B CXX='g++ -ftime-report' 2>&1 | ctview"
@@ -53,3 +53,13 @@ def no_report(source: Input) -> NoReportError:
     else:
         cause = "not a report that ctview knows; ctview --help lists the formats"
     return NoReportError(source.name, cause)
+
+
+def _is_build_log(text: str) -> bool:
+    """Says whether the text shows a build, and is not prose that speaks of one."""
+    from ctview.parsers.compile_log.jobs import JobReader
+
+    reader = JobReader()
+    reader.feed(1, text)
+    steps = max(len(reader.compiles()), reader.has_build_tool)
+    return steps > len(_SENTENCE.findall(text)) / (1 + 4 * reader.has_build_tool)

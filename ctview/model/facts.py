@@ -1,7 +1,7 @@
 """The keys of `Unit.facts`. They are stored in saved files, so none may be respelt."""
 
 COMPILER = "compiler"  # such as gcc, clang or lld; only a compile or a link has it
-COMMAND = "command"  # the line of a build log that ran the compile
+COMMAND = "command"  # of a compile in a build log: its program, plain flags and sources
 FLAGS = "flags"  # of a recorded compile: its levels of optimization and of debug information
 CHECKING = "checking"  # present if the compiler was built with its own internal checks
 STAGE = "stage"  # `lto` for a report that was printed at link time

@@ -20,17 +20,12 @@ from ctview.model.fingerprint import Fingerprint
 from ctview.model.profile import Profile
 from ctview.source.code_marks import code_digest, line_marks, punctuation
 from ctview.source.system_paths import is_system_path
-from ctview.toolchain.command import Argument
+from ctview.toolchain.command import PLAIN_FLAG, Argument
 from ctview.toolchain.compile import Compile
 
 if TYPE_CHECKING:
     from ctview.experiment.preprocess import Preprocessed
 
-_PLAIN_FLAG = re.compile(
-    r"-(?:O\w{0,4}|g[a-z\d-]*|[fmW][a-z][a-z\d+.-]*|pthread|pedantic|-coverage|fPI[CE]"
-    r"|(?:std|stdlib|march|mtune|mcpu|flto|f(?:no-)?sanitize|fvisibility|ffp-contract)=[a-z\d+,.-]+"
-    r"|(?:-param=)?[a-z-]+=\d{1,2})"
-)
 _NAME = re.compile(r"-*[A-Za-z-]{0,32}")
 _MACRO = re.compile(r"\w*(?:=\d{1,2}$)?")
 # These say where files are. What was read through them is in the digest already.
@@ -71,7 +66,7 @@ def marks_of_sources(profile: Profile, ended: float) -> dict[str, bytes]:
 
 
 def _is_plain(argument: Argument) -> bool:
-    return argument.value is None and bool(_PLAIN_FLAG.fullmatch(argument.option))
+    return argument.value is None and bool(PLAIN_FLAG.fullmatch(argument.option))
 
 
 def _public_part(argument: Argument) -> str:

@@ -16,6 +16,12 @@ COMPILER = re.compile(
     re.IGNORECASE,
 )
 INPUT = ""  # the `option` of a word that is no option
+# An option that cannot hold a secret, and so may be saved.
+PLAIN_FLAG = re.compile(
+    r"-(?:O\w{0,4}|g[a-z\d-]*|[fmW][a-z][a-z\d+.-]*|pthread|pedantic|-coverage|fPI[CE]"
+    r"|(?:std|stdlib|march|mtune|mcpu|flto|f(?:no-)?sanitize|fvisibility|ffp-contract)=[a-z\d+,.-]+"
+    r"|(?:-param=)?[a-z-]+=\d{1,2})"
+)
 _TAKES_VALUE = re.compile(
     r"-(?:[oxIDULlBTuzJ]|M[FTQJ]|-?include(?:-pch)?|-?imacros|X\w+|mllvm|arch|target|framework"
     r"|i(?:system|quote|dirafter|sysroot|prefix|multi\w+)|-param|-sysroot|dumpdir"

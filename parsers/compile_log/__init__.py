@@ -49,11 +49,14 @@ def parse(input: Input) -> Profile:
             torn += 1
         else:
             report.facts[COMPILER] = report.facts.get(COMPILER) or _llvm_program(report)
-            writer.add_rows(report, claims[-1])
+            if input.run in (None, len(claims) - torn - 1):
+                writer.add_rows(report, claims[-1])
     if not claims:
         return builder.build()
     events = job_reader.events()
     jobs = [event for event in events if isinstance(event, LoggedCompile)]
+    if not job_reader.has_build_tool:  # a post's reports may be a before and an after
+        input.runs = max(input.runs, len(claims) - torn)
     is_build = job_reader.has_build_tool or len(jobs) > 1 or torn > 1
     for name in ["build-log"] * is_build + list(formats):
         builder.add_format(name)

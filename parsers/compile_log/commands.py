@@ -2,10 +2,11 @@
 
 import posixpath
 import re
+import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from ctview.toolchain.command import COMPILER, INPUT, read_arguments
+from ctview.toolchain.command import COMPILER, INPUT, PLAIN_FLAG, read_arguments
 from ctview.toolchain.languages import is_compiler_input
 from ctview.toolchain.shell import program_of, simple_commands, without_prompt
 
@@ -23,6 +24,7 @@ class LoggedCommand:
     sources: list[str | None] = field(default_factory=list)  # one for each report; None if unnamed
     output: str | None = None
     asks_for_report: bool | None = False  # None where some flags are out of sight
+    outline: str = ""  # the command with `FLAGS` for all that could hold a secret, such as a `-D`
 
 
 def compiler_runs(line: str) -> Iterator[LoggedCommand]:
@@ -36,7 +38,7 @@ def compiler_runs(line: str) -> Iterator[LoggedCommand]:
         if program == "cd" and arguments:
             directory = join_path(directory, words[-1])
         elif len(program) < 80 and COMPILER.fullmatch(program):
-            command = _command(arguments, directory)
+            command = _command(program, arguments, directory)
             if command and command.sources:
                 yield command
 
@@ -58,30 +60,38 @@ def is_absolute(path: str) -> bool:
     return path.startswith(("/", "\\")) or path[1:3] in (":/", ":\\")
 
 
-def _command(words: Sequence[str], directory: str) -> LoggedCommand | None:
+def _command(program: str, words: Sequence[str], directory: str) -> LoggedCommand | None:
     text = " ".join(words)
     if _STDERR_DISCARDED.search(text):
         return None
     command, previous, plain_words = LoggedCommand(), "", 0
+    flags, hides_some = [], False
     for option, value, _ in read_arguments(words):
         word = value if value and option == INPUT and not _REDIRECTION.fullmatch(previous) else ""
         if word.startswith("#"):
             break
         if option == "-o":
             command.output = value
+        elif option != INPUT:
+            if value is None and (option in ("-c", "-S") or PLAIN_FLAG.fullmatch(option)):
+                flags.append(option)
+            else:
+                hides_some |= not option.startswith("-M")
         elif word == "-":
             command.sources.append(None)
         elif is_source(word) and not _REDIRECTION.match(word):
             is_pattern = any(sign in word for sign in "*?$<{")
             command.sources.append(None if is_pattern else join_path(directory, word))
         elif word.startswith(("@", "$", "`")):
-            command.asks_for_report = None
+            command.asks_for_report, hides_some = None, True
         plain_words = plain_words + 1 if word.rstrip(".,:").isalpha() else 0
         if plain_words == 2:
             return None  # a sentence that starts with a command
         previous = word
     if _REPORT_FLAG.search(text):
         command.asks_for_report = True
+    sources = [source or "FILE" for source in command.sources]
+    command.outline = shlex.join([program, *["FLAGS"] * hides_some, *flags, *sources])
     if "-save-temps" in text:  # preprocessing is then a process, and a report, of its own
         command.sources = [source for source in command.sources for _ in range(2)]
     return command

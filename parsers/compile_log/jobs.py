@@ -1,4 +1,4 @@
-"""Reads what make, ninja and CMake say between the reports: which compiles start and end."""
+"""Reads what make, ninja, CMake and Bazel say between the reports: which compiles start and end."""
 
 import posixpath
 import re
@@ -21,6 +21,8 @@ _SHORT_RULE = re.compile(
     r"\[?(?:(?:HOST)?(?:CC|CXX)|C\+\+|FC|F77|PPFC|CPPAS|AS|[Cc]ompiling)\]?:?(?: \[M\])?\s++"
     r"(\S+?)(?: ?\.\.\.)?"
 )
+_BAZEL = re.compile(r"INFO: From (.*):|ERROR: \S++ (.*?) failed\b.*")
+_BAZEL_COMPILE = re.compile(r"Compiling (.+?)(?: \[for \w++\])?|C\+\+ compilation of rule .*")
 _OBJECT = re.compile(r"\.(?:l?o|obj)$")
 _MAKE = re.compile(r"[\w.-]{0,20}make(?:\.exe)?(?:\[(\d{1,4})\])?: (.*)")
 _DIRECTORY = re.compile(r"(Entering|Leaving) directory [`'‘\"](.*)['’\"]")
@@ -35,7 +37,7 @@ class LoggedCompile:
     line: int
     sources: list[str | None]  # one for each report; the object's name if the log has no other
     output: str | None = None
-    command: str | None = None
+    command: str | None = None  # its outline
     asks_for_report: bool | None = None
     target: str | None = None  # CMake's
     directory: str | None = ""  # make's; "" where it started, None if several are possible
@@ -81,9 +83,12 @@ class JobReader:
             else:
                 self._read(number, " ".join([*self._continued, line]))
 
+    def compiles(self) -> list[LoggedCompile]:
+        return [event for event in self._events if isinstance(event, LoggedCompile)]
+
     def events(self) -> list[LoggedCompile | End]:
         """Returns the starts and ends in line order, but for jobs that print no report."""
-        jobs = [event for event in self._events if isinstance(event, LoggedCompile)]
+        jobs = self.compiles()
         silent = set(self._libtool_calls) if self._libtool_echoes else set()
         # If no command has the flag, a wrapper or a specs file may be adding it to all.
         if len(jobs) == 1 or any(job.asks_for_report for job in jobs):
@@ -97,6 +102,8 @@ class JobReader:
             self._read_status(number, status[1], alone=True)
         elif status := _PERCENT.match(line):
             self._read_status(number, status[1], alone=False)
+        elif action := _BAZEL.fullmatch(line):
+            self._read_action(number, action[1] or action[2] or "", failed=bool(action[2]))
         elif message := _MAKE.match(line):
             self._read_make_message(number, int(message[1] or 0), message[2])
         elif rule := _SHORT_RULE.fullmatch(line):
@@ -119,6 +126,18 @@ class JobReader:
             self._events.append(End(number, target=text.removeprefix("Built target ")))
         else:
             self._read_command(number, text, alone=alone)
+
+    def _read_action(self, number: int, text: str, *, failed: bool) -> None:
+        """Reads the heading under which Bazel prints all the output of one action."""
+        self.has_build_tool = True
+        self._events.append(End(number))
+        self._announced.clear()
+        if (found := _BAZEL_COMPILE.fullmatch(text)) and (not found[1] or is_source(found[1])):
+            job = LoggedCompile(number, [found[1]], found[1], alone=True)
+            if failed:  # its command may follow
+                self._announce(job)
+            else:
+                self._events.append(job)
 
     def _read_make_message(self, number: int, level: int, text: str) -> None:
         self.has_build_tool = True
@@ -151,7 +170,7 @@ class JobReader:
                 self._events.append(job)
                 alone = False
             job.sources = [source and _original(source) for source in run.sources]
-            job.command, job.asks_for_report = line, run.asks_for_report
+            job.command, job.asks_for_report = run.outline, run.asks_for_report
             job.output = run.output or _stem(run.sources[0] or "") + ".o"
             if "--mode=compile" in line:
                 self._libtool_calls.add(job)

@@ -8,13 +8,13 @@ from ctview.parsers.input import Input
 
 
 def parse(source: Input) -> Profile:
-    """Returns a profile with a unit for each gprof report in the input."""
+    """Returns the profile of a gprof report. Several in one input are runs of their own."""
     builder = ProfileBuilder()
 
     def warn(line: int, text: str) -> None:
         builder.warn(f"{source.name}:{line}: {text}")
 
-    for report in read_reports(source, warn):
+    if reports := read_reports(source, warn):
         builder.add_format("gprof")
-        add_report(builder, report, warn)
+        add_report(builder, source.one_of(reports), warn)
     return builder.build()

@@ -10,6 +10,8 @@ from ctview.model.builder import ProfileBuilder
 from ctview.source.demangle import demangle
 
 _MODIFIERS = re.compile(r":[ukhpPGHISDWeb]{1,12}$")
+# The counters of one kind of core, on a CPU that has several. Raw event codes differ between kinds.
+_OF_CORE = re.compile(r"(?:cpu_[a-z]++|armv\d_\w++|apple_\w++)/([\w.-]++(?:[,:][^/]*+)?)/:?(\w*+)")
 _CLOCK = re.compile(r"(?:cpu|task)-clock(?:/.*)?")
 _STANDARD = {"minor-faults": "minor_faults", "major-faults": "major_faults"}
 UNKNOWN_CODE = "(unknown code)"
@@ -19,6 +21,12 @@ _NAMELESS = re.compile(r"\[unknown\]|0x[0-9a-f]++|0++|")
 class Metric(NamedTuple):
     name: str
     per_unit: float = 1  # events in one unit of the metric
+
+
+def without_core(event: str) -> str:
+    """Returns `cycles:P` for `cpu_atom/cycles/P`, so that the kinds of core are added up."""
+    found = _OF_CORE.fullmatch(event)
+    return ":".join(filter(None, found.groups())) if found else event
 
 
 def metrics_of(

@@ -12,7 +12,15 @@ from ctview.model.profile import Profile
 from ctview.model.stacks import INLINED
 from ctview.parsers import detectors
 from ctview.parsers.input import Input
-from ctview.parsers.perf.naming import UNKNOWN_CODE, Functions, Metric, metrics_of, time_like
+from ctview.parsers.perf import chosen_fields
+from ctview.parsers.perf.naming import (
+    UNKNOWN_CODE,
+    Functions,
+    Metric,
+    metrics_of,
+    time_like,
+    without_core,
+)
 from ctview.parsers.perf.samples import Frame, Sample, SampleReader, frame_of, frames_of
 from ctview.source.lookup import results
 
@@ -30,7 +38,12 @@ _BROKEN_STACKS = (
 
 def parse(source: Input) -> Profile:
     is_alone = bool(source.text_head and detectors.long_perf_script(source.text_head.text))
-    return read_script(source.name, source.blocks(is_uniform=is_alone), is_alone=is_alone)
+    profile = read_script(source.name, source.blocks(is_uniform=is_alone), is_alone=is_alone)
+    if profile.is_empty and any(detectors.perf_frames(block) for _, block in source.blocks()):
+        tally = _Tally(ProfileBuilder("perf-script"), lambda frame, is_caller: ())
+        tally.count(chosen_fields.samples_of(source.blocks()))
+        return tally.profile(source.name) if tally.sums else profile
+    return profile
 
 
 def read_script(
@@ -97,18 +110,19 @@ class _Tally:
         is_prose = not (sample.timed or frames_of(sample.stack)[0])
         if is_prose or sample.event.startswith("PERF_RECORD_"):
             return [0, 0]
+        event = without_core(sample.event)
         if sample.period is None:
-            self._unweighed.add(sample.event)
+            self._unweighed.add(event)
         command = " ".join(sample.command.split())
         if command not in self._units:
-            self._units[command] = self._builder.add_unit(command, {})
+            self._units[command] = self._builder.add_unit(command or None, {})
         unit = self._units[command]
         node = self._plain_node(unit, sample.stack)
         if node is None:
             node = self._builder.stacks.node(
                 unit, self._rows(sample.stack) or [self._functions.entry("")]
             )
-        return self.sums[sample.event].setdefault((unit, node), [0, 0])
+        return self.sums[event].setdefault((unit, node), [0, 0])
 
     def _plain_node(self, unit: int, stack: str) -> int | None:
         """Returns a simple stack's node. Callers that stacks share are parsed once."""

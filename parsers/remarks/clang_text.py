@@ -1,4 +1,4 @@
-"""Reads what Clang prints under -Rpass, -Rpass-missed and -Rpass-analysis."""
+"""Reads what Clang prints under -Rpass, -Rpass-missed, -Rpass-analysis and -Wpass-failed."""
 
 import re
 from collections.abc import Iterator
@@ -8,17 +8,32 @@ from ctview.model.remark import Kind, Remark
 from ctview.parsers.input import Input
 from ctview.parsers.remarks.clang_messages import clang_remark, linked
 from ctview.parsers.remarks.common import Place, Warn, profile_of
-from ctview.parsers.remarks.diagnostics import Log
+from ctview.parsers.remarks.diagnostics import Diagnostic, Log
 
-_KINDS: dict[str | None, Kind] = {None: "passed", "missed": "missed", "analysis": "analysis"}
-_TAG = re.compile(r"\[-Rpass(?:-(missed|analysis))?(?:=([\w.-]{1,80}))?\]$")
+_KINDS: dict[str | None, Kind] = {
+    None: "passed",
+    "missed": "missed",
+    "failed": "missed",
+    "analysis": "analysis",
+}
+_TAG = re.compile(
+    r"\[(?:-Werror, ?)?-[RW]pass(?:-(missed|analysis|failed))?(?:=([\w.-]{1,80}))?\]$"
+)
 _OTHER_TAG = re.compile(r"\[-[RW][\w=+#-]{1,80}\]$")
+_FAILED = re.compile(r" *+loop not \w++: (?:the optimizer was unable|failed explicitly)")
 _LATE_POSITION = re.compile(r"\s*+(\S+:[0-9]{1,9}:[0-9]{1,9}): ")
 _MAX_LINES = 10_000  # a stack frame's layout takes a line for each variable
 
 
 def parse(source: Input) -> Profile:
     return profile_of("clang-rpass", source, lambda source, warn: linked(_read(source, warn)))
+
+
+def _starts_remark(said: Diagnostic, line: str) -> bool:
+    """Says whether this is a remark of Clang's, or its warning that a pragma was not honoured."""
+    if said.label == "remark":
+        return "(col. " not in line  # not Intel's
+    return "-Wpass-failed" in line or bool(_FAILED.match(said.text))
 
 
 def _read(source: Input, warn: Warn) -> Iterator[Remark]:
@@ -37,7 +52,7 @@ def _read(source: Input, warn: Warn) -> Iterator[Remark]:
         if parts and (said or len(parts) > _MAX_LINES):
             yield untagged()
             parts = []
-        if said and said.label == "remark" and "(col. " not in line:  # not Intel's
+        if said and _starts_remark(said, line):
             start, place, line = number, said.place, said.text
             if not place.file and (late := _LATE_POSITION.match(line)):
                 place, line = log.place(late[1]), line[late.end() :]

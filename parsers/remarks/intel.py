@@ -18,7 +18,10 @@ _TREE = re.compile(r"INLIN(?:E|ING) REPORT: \((.*)\) \[[0-9][^\]]{0,40}\] ?(.*)"
 _DEAD = re.compile(
     r"DEAD STATIC FUNC(?:TION: \((.*)\) ([^()]++\([0-9,]++\))$|TION: \((.*)\)|: (.*))"
 )
-_NUMBERED = re.compile(r"(?:^|: ?)remark:? (?=#[0-9]{1,9}:)")
+_NUMBERED = re.compile(
+    r"(?:^|: ?)(?:\(col\. ([0-9]{1,9})\):? )?"
+    r"(?:remark|warning(?= #[0-9]++: (?:simd )?loop was not vectorized)):? (?=#[0-9]{1,9}:)"
+)
 _OLD_REMARK = re.compile(r"\(([0-9]{1,9})\)(?: ?:)? \(col\. ([0-9]{1,9})\):? remark: ")
 _OLD_PHASE_REMARK = re.compile(r"\(([0-9]{1,9}):([0-9]{1,9})-[0-9:]{3,20}\):(?:VEC|PAR):([^ ]*): ")
 _CALL = re.compile(r"-> ?(?:INLINE\b|(?:EXTERN|DELETED?):|\([0-9]++,[0-9]++\) )")
@@ -62,7 +65,10 @@ class Reader:
             if self._loops:
                 yield from self._loops.pop().remarks(self._function)
         elif found := _NUMBERED.search(line):
-            yield from self._numbered(line[: found.start()], line[found.end() :])
+            position = line[: found.start()]
+            if found[1]:
+                position = f"{position.removesuffix(')')},{found[1]})"
+            yield from self._numbered(position, line[found.end() :])
         elif found := _OLD_REMARK.search(line) or _OLD_PHASE_REMARK.search(line):
             yield self._old_remark(line, found)
         elif found := _ROUTINE.match(line):
@@ -114,10 +120,11 @@ class Reader:
     def _numbered(self, position: str, message: str) -> Iterator[Remark]:
         if self._loops and not position:
             self._loops[-1].messages.append(message)
-        elif self._function or not position or message.startswith(("#15", "#25", "#34")):
+        elif self._function or not position or message.startswith(("#133", "#15", "#25", "#34")):
             # The front end and the driver number their remarks too, but not in these ranges.
             where = self._log.place(position) if position else Place()
-            yield intel_remark(message, where, self._function, None, in_loop=False)
+            is_loop = bool(position) and "loop was" in message.lower()
+            yield intel_remark(message, where, self._function, None, in_loop=is_loop)
 
     def _old_remark(self, line: str, found: re.Match[str]) -> Remark:
         where = self._log.place(f"{line[: found.start()]}:{found[1]}:{found[2]}")

@@ -7,8 +7,11 @@ from ctview.model.remark import Kind, Remark
 from ctview.parsers.remarks.common import Place, readable
 
 _NUMBER = re.compile(r"#[0-9]{1,9}: ?")
+# The copy that runs when a test at run time fails is scalar by design.
+_FALL_BACK = "fall-back loop for multiversioning|loop instance from multiversioning"
 _RULES: tuple[tuple[str, Kind, str], ...] = (
-    (r"^(?:\w+ ){0,3}loop was not vectorized|^loop skipped", "missed", "vectorize"),
+    (_FALL_BACK, "analysis", "vectorize"),
+    (r"^(?:\w+ ){0,3}loop was not (?:auto-)?vectorized|^loop skipped", "missed", "vectorize"),
     (r"^(?:\w+ ){0,3}(?:loop|block|function) was vectorized|^SLP vectoriz", "passed", "vectorize"),
     (r"^vector(?:ization support| dependence)", "analysis", "vectorize"),
     (r"not (?:be )?unrolled", "missed", "unroll"),
@@ -90,7 +93,10 @@ def intel_remark(
             break
     opening = text.lower().partition(" loop was")[0]
     copy = {"remainder": "remainder", "peel": "peeled", "peeled": "peeled"}.get(opening, copy)
-    reason = _POINTER.sub("", text.partition(": ")[2] or text) if kind == "missed" else None
+    if re.search(_FALL_BACK, text):
+        copy = copy or "versioned"
+    cause = text if text.startswith("outer loop") else text.partition(": ")[2] or text
+    reason = _POINTER.sub("", cause) if kind == "missed" else None
     in_loop = in_loop and not _NOT_OF_THE_LOOP.match(text)
     return Remark(
         kind,

@@ -7,7 +7,7 @@ pattern that starts with a literal lets the engine skip ahead, which `^` does no
 import re
 from collections.abc import Callable
 
-from ctview.parsers.tidy import powershell, prefixes, quoting
+from ctview.parsers.tidy import markdown, powershell, prefixes, quoting
 
 # Colours, erase-to-end-of-line and hyperlinks. Other escapes stay, and are shown as text.
 _DECORATION = re.compile(
@@ -42,4 +42,5 @@ class Tidier:
             self._has_sample_table = self._has_sample_table or prefixes.has_sample_table(block)
             if bare := prefixes.without_bare_clocks(block, keep_one=self._has_sample_table):
                 block = prefixes.stripped(bare)
-        return powershell.without_records(quoting.unfenced(block), self._warn)[1:]
+        block = markdown.without_bars(quoting.unfenced(block))
+        return powershell.without_records(block, self._warn)[1:]

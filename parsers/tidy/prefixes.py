@@ -7,13 +7,15 @@ from ctview.parsers.template_brackets import open_angles
 
 _CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d{1,9})?"
 _INSTANT = rf"\d{{4}}-\d\d-\d\d[T ]{_CLOCK}(?:Z|[+-]\d\d:?\d\d)?"
-_TOOL = r"\[(?:build|exec)\]"  # VS Code, Ant
+# VS Code and Ant; OBS; mock, which Koji and Copr run
+_TOOL = r"\[(?:build|exec| {0,5}\d{1,6}s)\]|DEBUG(?: util\.py:\d{1,5}: ?|:)|BUILDSTDERR:"
 _SERVICE = r"[a-z][\w.-]{0,62}[-_]\d{1,3} {1,40}\|"  # docker compose
 _STEP = r"\[[A-Za-z][^\]\n]{0,80}\]"
 _PREFIXES = (
     rf"(?:[^\t\n]{{1,200}}\t[^\t\n]{{1,200}}\t)?{_INSTANT}(?: \d\d[OE]\+?)?",  # GitHub, GitLab
     rf"\[{_CLOCK}\](?:[A-Za-z ]:(?:[ \t]{{1,20}}?{_STEP})?|{_STEP})",  # TeamCity
     rf"\[(?:{_INSTANT}|{_CLOCK})\]",  # Jenkins, Buildkite
+    rf"\((?:\d{{4}}-\d\d-\d\d )?{_CLOCK}\)",  # Bazel
     rf"[A-Z][a-z]{{2}} [ \d]\d {_CLOCK}(?: \S{{1,64}} \S{{1,64}}\[\d{{1,9}}\]:)?",  # ts, journalctl
     r"#\d{1,4} \d{1,6}\.\d{1,3}",  # docker build
     _TOOL,
@@ -21,10 +23,12 @@ _PREFIXES = (
 )
 _PREFIX = re.compile(rf"\n(?:(?: {{0,3}}>)+ ?|(?:{'|'.join(_PREFIXES)})(?: |(?=\n)))+")
 # A wrapped name may start like these, so they count only on three lines in a row, or on all.
-_WEAK_PREFIX = r"\n(?:\d{1,3}>|\d{1,4}:(?: |(?=\n))|[ \t]{4,8}> ?|\t> ?)"  # MSBuild, CTest, a quote
+# They are MSBuild's, CTest's, Nix's and a quote.
+_PACKAGE = r"[A-Za-z][\w.+-]{0,80}+>"
+_WEAK_PREFIX = rf"\n(?:\d{{1,3}}>|(?:\d{{1,4}}:|{_PACKAGE})(?: |(?=\n))|[ \t]{{4,8}}> ?|\t> ?)"
 _WEAK, _WEAK_RUN = re.compile(_WEAK_PREFIX), re.compile(rf"(?>{_WEAK_PREFIX}.*+){{3,}}+")
 _WEAK_THROUGHOUT = re.compile(rf"(?>{_WEAK_PREFIX}.*+|\n)++")
-_OTHER_START = re.compile(rf"\n(?:[ \t]{{0,8}}+>|\d{{1,4}}+[>:]|#\d|{_TOOL})")
+_OTHER_START = re.compile(rf"\n(?:[ \t]{{0,8}}+>|\d{{1,4}}+[>:]|#\d|{_TOOL}|{_PACKAGE})")
 _ANY_CLOCK, _SERVICE_END = re.compile(r":\d\d:\d\d"), re.compile(rf"\n{_SERVICE}")
 
 _BARE_CLOCK = re.compile(rf"\n{_CLOCK}(?: |(?=\n))")

@@ -6,10 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ctview.load.detect import read
+from ctview.model.errors import NoReportError
 from ctview.parsers.compile_log import parse
 from ctview.parsers.input import Input
 from ctview.parsers.registry import BUILT_IN
-from tests.support import corpus_cases, corpus_file, need_tool, row, rows
+from tests.support import corpus_cases, corpus_file, ctview, need_tool, row, rows
 
 REPORT = (Path(__file__).parent / "fixtures" / "gcc" / "gcc12.txt").read_text()
 LINK_REPORT = REPORT.replace("phase parsing  ", "phase stream in")
@@ -76,7 +78,7 @@ def test_only_torn_reports():
 def test_rows_of_files():
     profile = load(cc("a.c"), R, cc("b.c"), cc("c.c"), R, R)
     assert row(profile, "files", "a.c")["file"] == "a.c"
-    assert profile.units[0].facts["command"] == cc("a.c")
+    assert profile.units[0].facts["command"] == "gcc -ftime-report -c a.c"
     unknown = row(profile, "files", "(report 3 in build.log)")
     assert (unknown["file"], unknown["total"]["wall"]) == (None, 2.0)
     assert "b.c, c.c" in profile.entries.notes[unknown["id"]]
@@ -295,3 +297,53 @@ def test_real_lto(project):
     command = ["gcc", "-O2", "-w", "-flto", "-ftime-report", *SOURCES]
     profile = load(" ".join(command), run(project, *command))
     assert [unit.name for unit in profile.units] == [*SOURCES, None, None]
+
+
+def test_bazel_heads_each_action():
+    assert owners(
+        "[2 / 6] Compiling lib/b.cc; 1s linux-sandbox",
+        "INFO: From Compiling lib/quiet.cc:",
+        "INFO: From Linking lib/app:",
+        R,
+        "INFO: From Compiling lib/a.cc:",
+        R,
+        "(12:00:01) INFO: From Compiling lib/b.cc [for tool]:",
+        R,
+        "ERROR: /w/lib/BUILD:3:10: Compiling lib/c.cc failed: (Exit 1): gcc failed",
+        R,
+    ) == [[], "lib/a.cc", "lib/b.cc", "lib/c.cc"]
+
+
+@pytest.mark.parametrize(
+    "prefix",
+    ["DEBUG util.py:446:  ", "DEBUG: ", "BUILDSTDERR: ", "[   93s] ", "[12345s] ", "app-1.2> "],
+)
+def test_the_prefixes_of_package_builders(prefix):
+    lines = "\n".join([cc("a.c"), R, "[ 50%] Building C object CMakeFiles/t.dir/b.c.o", R])
+    prefixed = load(*(prefix + line for line in lines.split("\n")))
+    assert repr(prefixed) == repr(load(lines))  # NaN equals no NaN
+
+
+def test_a_saved_log_holds_no_secret(tmp_path):
+    flags = "-O2 -DKEY=hunter1 -D PIN=hunter2 -Wp,-Dhunter3 -frandom-seed=hunter4 @hunter5"
+    log = f"TOKEN=hunter6 {cc('a.c', flags)} && curl -u hunter7\n{REPORT}"
+    assert ctview("report", "-o", tmp_path / "a.ctv", stdin=log.encode()).returncode == 0
+    (saved,) = read(Input.of((tmp_path / "a.ctv").read_bytes()))
+    assert saved.units[0].facts["command"] == "gcc FLAGS -O2 -c a.c"
+    assert "hunter" not in repr(saved)
+
+
+@pytest.mark.parametrize(
+    ("text", "is_log"),
+    [
+        ("Why does gcc take so long? I make it with ninja.\n", False),
+        ("It is slow when I run this:\n\ng++ -O2 -c a.cpp\n\nWhat can I do about it?\n", False),
+        ("g++ -O2 -c a.cpp\n", True),
+        ("make: Nothing to be done for 'all'.\n", True),
+        ("[1/2] Building CXX object a.o\n[2/2] Linking CXX executable a\n", True),
+    ],
+)
+def test_prose_is_not_called_a_build_log(text, is_log):
+    with pytest.raises(NoReportError) as error:
+        read(Input.of(text.encode()))
+    assert ("a build log" in str(error.value)) == is_log

@@ -24,8 +24,19 @@ def test_repeats_add_up_and_recursion_counts_once():
 
 
 def test_a_differential_file_is_not_taken_for_a_plain_one():
-    (profile,) = read(Input.of(b"a;b 3 5\na;c 1 2\n"))
-    assert "two weights" in profile.warnings[0]
+    (profile,) = read(Input.of(b"a;b 3 5\na;b;c 1 2\na 4 0\n"))
+    assert {r["name"]: r["total"]["samples"] for r in rows(profile, "functions")} == {
+        "a": 7,
+        "b": 7,
+        "c": 2,
+    }
+    assert "only run 2 is shown" in profile.warnings[0]
+
+
+@pytest.mark.parametrize("name", ["<[u8; 4] as A>::f", "g<[[T; N]; 2]>", "h<[u8;4]>", "i([I)V"])
+def test_an_array_type_is_one_frame(name):
+    (profile,) = read(Input.of(f"{name};main;{name};[unknown] 3\n".encode()))
+    assert [each["name"] for each in rows(profile, "functions")] == [name, "main", "[unknown]"]
 
 
 @pytest.mark.parametrize(

@@ -49,6 +49,15 @@ def wrap(width):
     )
 
 
+def markdown_table(text):
+    def barred(row):
+        cells = re.findall(r"\S+? *\( *\d+%\)(?: [a-z]+)?|\S+(?: kB)?", row[2].replace(" kB", "kB"))
+        return "| " + " | ".join([f"**{row[1].strip()}**".replace("|", r"\|"), *cells]) + " |"
+
+    text = re.sub(r"(?m)^ (\S.*?) *:( *\d.*)", barred, text)
+    return re.sub(r"(?m)^(Time variable.*|Execution times.*)", r"| \1 |\n|:--|--:|", text)
+
+
 PASTES = {
     "collapsed": lambda text: re.sub(r"(?m)^ ", "", re.sub(" +", " ", text)),
     "tabs": lambda text: re.sub("  +", "\t", text),
@@ -58,6 +67,7 @@ PASTES = {
     "decimal commas": lambda text: re.sub(r"(\d)\.(\d)", r"\1,\2", text),
     "no final newline": str.rstrip,
     "in prose": lambda text: f"It is slow: 12 (80%) of it.\n{text}\nAny idea? Output:\n42\n",
+    "Markdown table": markdown_table,
     "IDE prefix": lambda text: textwrap.indent(text, "[build] "),
     **{f"wrapped at {width}": wrap(width) for width in (60, 72, 76, 80, 90, 96)},
 }

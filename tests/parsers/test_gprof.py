@@ -177,10 +177,11 @@ def test_indices_of_five_digits_and_hidden_entries():
 
 @pytest.mark.parametrize("first", [WALK, FLAT, HEADERLESS])
 @pytest.mark.parametrize("second", [WALK, FLAT, HEADERLESS])
-def test_each_report_in_a_post_is_a_unit(first, second):
-    profile = load(f"Before:\n{first}\n2 things changed [1]\n{second}\nWhy?\n")
-    assert [unit.total for unit in profile.units] == [{"cpu": 0.25}] * 2
-    assert [each["count"] for each in named(profile, "step")] == [4000, 2000]
+def test_the_reports_of_a_post_are_not_added_up(first, second):
+    source = Input.of(f"Before:\n{first}\n2 things changed [1]\n{second}\nWhy?\n".encode())
+    profile = parse(source)
+    assert (profile.total, source.runs) == ({"cpu": 0.25}, 2)
+    assert [each["count"] for each in named(profile, "step")] == [2000, 1000]
     assert not named(profile, "things changed")
 
 

@@ -139,9 +139,9 @@ def test_a_short_report_says_how_much_it_covers():
     assert "cover 95.0%" in load(REPORT[: REPORT.index("     5.00%")]).warnings[0]
 
 
-def test_a_report_with_no_symbols_says_so():
-    with pytest.raises(ParseError, match="no rows of symbols"):
-        load("# Samples: 9  of event 'cycles'\n# Overhead  Command\n 100.00%  a\n")
+def test_a_report_with_no_rows_says_so():
+    with pytest.raises(ParseError, match="no rows"):
+        load("# Samples: 9  of event 'cycles'\n# Overhead  Command\n")
 
 
 @pytest.mark.parametrize(("callers", "is_broken"), [([], True), (["main+0x1 (/bin/x)"], False)])
@@ -149,3 +149,118 @@ def test_stacks_without_frame_pointers_are_called_out(callers, is_broken):
     frames = ["spin+0x2 (/bin/x)", *callers, "[unknown] ([unknown])"]
     text = "x 1 1.0: 9 cpu-clock:\n" + "".join(f"\t{1234:>16} {frame}\n" for frame in frames)
     assert any("frame-pointer" in each for each in load(text * 100).warnings) == is_broken
+
+
+def table(event, count, lines, columns="Overhead  Symbol"):
+    heading = f"# Samples: 9  of event '{event}'\n# Event count (approx.): {count}\n# {columns}\n"
+    return heading + "".join(f"  {line}\n" for line in lines)
+
+
+def own(profile, view="functions"):
+    return {each["name"]: each["self"][profile.metric] for each in rows(profile, view)}
+
+
+@pytest.mark.parametrize(
+    "events",
+    [
+        ("cpu_atom/cycles/P", "cpu_core/cycles/P"),
+        ("cpu_atom/cycles:Pu/", "cpu_core/cycles:Pu/"),
+        ("armv8_cortex_a53/cycles/", "armv8_cortex_a72/cycles/"),
+    ],
+)
+def test_the_kinds_of_core_are_added_up(events):
+    small, big = events
+    report = table(small, 4, ["75.00%  [k] boot", "25.00%  [.] f"]) + table(
+        big, 900, ["100.00%  [.] f"]
+    )
+    script = flat(small, 3, "boot (/a)") + flat(small, 1) + flat(big, 900)
+    for profile in map(load, (report, script)):
+        assert (profile.total["cycles"], own(profile)) == (904, {"boot": 3, "f": 901})
+
+
+def test_the_small_cores_alone_are_pointed_out():
+    assert (
+        "cpu_core is missing" in load(table("cpu_atom/cycles/", 4, ["100.00%  [.] f"])).warnings[0]
+    )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# Baseline  Delta Abs  Symbol\n   +55.00%  [.] new\n 70.00%  -40.00%  [.] f\n",
+        "# Baseline  Weighted diff  Symbol\n 70.00%  1450  [.] f\n",
+        "# Baseline,Delta Abs,Symbol\n70.00 ,-40.00% ,[.] f\n",
+        " 80.00%   a  [.] gone\n 20.00%  +40.00%  a  [.] f\n  5.00%   a  [.] gone too\n",
+        " 70.00%  1.966667  a  [.] f\n",
+    ],
+)
+def test_perf_diff_is_not_taken_for_a_profile(text):
+    with pytest.raises(ParseError, match="perf diff"):
+        load(text)
+
+
+@pytest.mark.parametrize(
+    ("columns", "lines", "view", "names"),
+    [
+        (
+            "Overhead,Command,Symbol",
+            ["75.00% ,a ,[.] f<A. B>", "25.00%,a,[.] g"],
+            "functions",
+            ["f<A, B>", "g"],
+        ),
+        ("Overhead  Source:Line", ["75.00%  /s/a.c:4", "25.00%  f+16"], "lines", ["a.c:4", "f+16"]),
+        (
+            "Overhead  Symbol  Source:Line",
+            ["75.00%  [.] f  a.c:4", "25.00%  [.] f  a.c:5"],
+            "lines",
+            ["a.c:4", "a.c:5"],
+        ),
+        (
+            "Overhead  Command  Shared Object",
+            ["75.00%  a b  a", "25.00% a b libm.so"],
+            "binaries",
+            ["a", "libm.so"],
+        ),
+    ],
+)
+def test_other_columns_of_a_report(columns, lines, view, names):
+    profile = load(table("cycles", 400, lines, columns))
+    assert own(profile, view) == dict(zip(names, (300, 100), strict=True))
+
+
+def test_rows_that_prose_quotes_or_interrupts_are_of_one_run():
+    first, second = "  70.00%  a  a  [.] f\n", "  30.00%  a  a  [.] g\n"
+    profile = load(f"Look at\n{first}in this:\n{first}and further down\n{second}So why\n{second}")
+    assert own(profile) == {"f": 70, "g": 30}
+    assert not any("runs" in warning for warning in profile.warnings)
+
+
+@pytest.mark.parametrize("dso", ["", " (/bin/a)"])
+@pytest.mark.parametrize(
+    ("fields", "command"), [("", None), ("a b ", "a b"), ("a  12  1.5: ", "a")]
+)
+def test_a_script_of_chosen_fields(fields, command, dso):
+    leaves = ["f<int, char>", "g", "g"]
+    lines = "".join(f"{fields} {0x4011AB:16x} {leaf}{dso}\n" for leaf in leaves)
+    stacks = "".join(
+        f"{fields}\n\t{0x11AB:16x} {leaf}{dso}\n\t{0x12AB:16x} main{dso}\n\n" for leaf in leaves
+    )
+    for text in (lines, stacks, stacks.expandtabs(), stacks.replace("\n", "\n\n")):
+        profile = load(text)
+        assert (profile.units[0].name, profile.total) == (command, {"samples": 3})
+        assert own(profile).items() >= {"f<int, char>": 1, "g": 2}.items()
+        assert "main" not in text or row(profile, "functions", "main")["total"] == {"samples": 3}
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "0000000000401a3f T main",
+        "ffffffff8100a000 t boot",
+        "a1b2c3d Fix it",
+        " " * 12 + "1234 cycles",
+    ],
+)
+def test_other_lists_of_addresses_are_no_script(line):
+    with pytest.raises(ParseError, match="not a report"):
+        load(f"{line}\n" * 5)

@@ -33,7 +33,6 @@ a.c:3:7: warning: unused variable 'x' [-Wunused-variable]
 a.c:1:5: note: declared here
 a.c:9:9: note: '#pragma message: not optimized: yet'
     9 | #pragma message "not optimized: yet"
-a.c:4:3: warning: loop not vectorized: the optimizer was unable [-Wpass-failed=transform-warning]
 a.c:5:1: remark: building module 'std' [-Rmodule-build]
 icc: remark #10397: optimization reports are generated in *.optrpt files in the output location
 """
@@ -248,7 +247,7 @@ def test_intel_classic():
     assert having(remarks, callee="trace()", file="step.cpp", bookkeeping=True)
     assert having(remarks, callee="puts", kind="missed", via=())
     inner = [(r.kind, r.copy) for r in having(remarks, topic="vectorize", loop=21)]
-    assert inner == [("passed", None), ("passed", "remainder"), ("missed", "versioned")]
+    assert inner == [("passed", None), ("passed", "remainder"), ("analysis", "versioned")]
     (outer,) = having(remarks, kind="missed", loop=20)
     assert outer.reason.startswith("vector dependence prevents vectorization; vector dependence: ")
     assert having(remarks, message="#29999: words of a later release", loop=20, bookkeeping=False)
@@ -380,3 +379,44 @@ def test_damage_gives_a_profile_or_an_error(name, where, length, noise):
     with suppress(ParseError):
         profile = TEXTS[name].parse(Input.of(content[:start] + noise + content[start + length :]))
         assert all(r.line is None or r.line > 0 for r in profile.remarks)
+
+
+UNABLE = "loop not vectorized: the optimizer was unable to perform the requested transformation"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        f"a.c:21:3: warning: {UNABLE} [-Wpass-failed=transform-warning]",
+        f"a.c:21:3: warning: {UNABLE}\n[-Wpass-failed=transform-warning]",
+        f"a.c:21:3: error: {UNABLE} [-Werror,-Wpass-failed=transform-warning]",
+        "a.c:21:3: warning: loop not vectorized: failed explicitly specified loop [-Wpass-failed]",
+        'a.c(21): (col. 3) warning #15552: loop was not vectorized with "simd"',
+        'a.c(21): warning #13379: loop was not vectorized with "simd"',
+        "a.c(21,3): warning #15552: simd loop was not vectorized",
+    ],
+)
+def test_a_pragma_that_was_not_honoured_is_a_missed_loop(line):
+    (remark,) = load(f"{line}\n   21 |   for (;;)\n1 warning generated.\n").remarks
+    assert (remark.kind, remark.topic, remark.file, remark.loop) == (
+        "missed",
+        "vectorize",
+        "a.c",
+        21,
+    )
+
+
+def test_an_outer_loop_is_missed_and_a_fall_back_copy_is_not():
+    profile = load(
+        "LOOP BEGIN at a.f90(4,3)\n"
+        "  remark #15541: outer loop was not auto-vectorized: consider using SIMD directive\n"
+        "  LOOP BEGIN at a.f90 (5, 5)\n"
+        "    remark #15615: Loop was not vectorized: not vectorizable due to data dependence,"
+        " fall-back loop for multiversioning\n"
+        "  LOOP END\nLOOP END\n"
+    )
+    said = {r.line: (r.kind, r.copy, r.reason) for r in profile.remarks if not r.bookkeeping}
+    assert said == {
+        4: ("missed", None, "outer loop was not auto-vectorized: consider using SIMD directive"),
+        5: ("analysis", "versioned", None),
+    }

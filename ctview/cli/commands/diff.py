@@ -50,18 +50,19 @@ def diff(
     fail_above: float | None,
     **given: Any,
 ) -> None:
-    """Compare profiles. Each file or folder is one profile.
+    """Compare profiles. Each file or folder is one profile. One file alone must hold several runs.
 
     \b
     Examples:
       ctview diff before.ctv after.ctv
+      ctview diff post-with-before-and-after.txt
       ctview diff old-build/ build/ --markdown --fail-above 10%
       ctview diff --old before.ctv --old old.ctv --new after.ctv --new new.ctv
     """
     if (old or new) and (paths or not (old and new)):
         raise click.UsageError("give both --old and --new, each before every one of its paths")
     paths = paths or (*old, *new)
-    if len(paths) < 2:
+    if not paths:
         raise click.UsageError("name two or more profiles: the old one, then the new")
     inputs = ComparedInputs(paths, Options(**given), with_remarks=True, old_runs=len(old))
     options = inputs.options

@@ -1,0 +1,38 @@
+"""Loads each of the runs that one text holds, such as a post's before and after."""
+
+from contextlib import ExitStack
+
+from ctview.load.detect import combined, parser_named, read_source
+from ctview.load.external_tools import is_raw
+from ctview.load.files import NothingLoaded
+from ctview.load.inputs import InputFinder
+from ctview.load.options import LoadOptions
+from ctview.load.progress import Progress
+from ctview.model.errors import CtviewError, ParseError
+from ctview.model.profile import Profile
+
+_MOST_RUNS = 12  # more are the compiles of a build
+
+
+def load_runs(name: str, options: LoadOptions, progress: Progress) -> list[Profile]:
+    """Returns a profile for each run in a file, or raises an error if it has fewer than two."""
+    if options.format:
+        parser_named(options.format)
+    profiles: list[Profile] = []
+    with ExitStack() as cleanup:
+        finder = InputFinder(options.stdin, options.max_bytes, progress, cleanup)
+        source = next(finder.expand([name]), None)
+        if isinstance(source, ParseError):
+            raise source
+        while source and source.named and not is_raw(source):
+            reading = read_source(source, options.format, options.max_bytes, run=len(profiles))
+            if not reading.profiles:
+                raise NothingLoaded(*reading.problems)
+            if not 1 < reading.runs <= _MOST_RUNS:
+                break
+            profiles += combined([reading]).profiles
+            if len(profiles) >= reading.runs:
+                return profiles
+    raise CtviewError(
+        f"{name} holds no before and after; name two or more profiles: the old one, then the new"
+    )
