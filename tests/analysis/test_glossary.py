@@ -187,6 +187,18 @@ def test_a_clang_flag_stops_its_pass_or_the_entry_says_that_it_still_runs(name):
     assert runs(negated(term.flag)) == ("still" in (term.caution or ""))
 
 
+@pytest.mark.real_tools
+@pytest.mark.parametrize("name", [name for name, each in table("llvm").items() if each.get("off")])
+def test_an_internal_option_of_llvm_stops_its_pass(name):
+    def runs(*flags):
+        command = [need_tool("clang-19"), "-O2", *flags, "-ftime-report", "-xc", "-S", "-o-", "-"]
+        source = "void f(int *a, int n) { while (n--) a[n] *= 3; }"
+        done = subprocess.run(command, input=source, capture_output=True, text=True, check=True)
+        return f" {name}" in done.stderr
+
+    assert runs() and not runs(*explain_row(name, "llvm").off.split())
+
+
 async def test_the_pane_explains_the_row_under_the_cursor(tmp_path):
     (tmp_path / "r").write_text(gcc_report({"tree PTA": 0.2, "tree novelty": 0.1}))
     async with opened(tmp_path / "r") as app:

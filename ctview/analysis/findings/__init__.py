@@ -19,7 +19,23 @@ def findings(profile: Profile, finder: SourceFinder | None = None) -> list[Findi
     exact = [found[each].stake for each in ("unity-build", "precompiled-header") if each in found]
     if "headers" in found and exact and max(exact) >= found["headers"].stake / 3:
         del found["headers"]
+    if not found and (lead := what_leads(profile, only_if_slow=True)):
+        return [lead]
     return sorted(found.values(), key=lambda finding: -finding.stake)
+
+
+def what_leads(profile: Profile, *, only_if_slow: bool = False) -> Finding | None:
+    """Describes the largest phase of a compile, whether or not anything is wrong with it."""
+    if not _times_a_compile(profile):
+        return None
+    from ctview.analysis.findings.leading_phase import leading_phase
+
+    return leading_phase(profile, only_if_slow=only_if_slow)
+
+
+def _times_a_compile(profile: Profile) -> bool:
+    time = max(profile.total.get(metric, 0.0) for metric in ("wall", "cpu", "user"))
+    return time >= _TINY_COMPILE and not profile.views.keys().isdisjoint(("passes", "phases"))
 
 
 def _unranked(profile: Profile, finder: SourceFinder | None) -> Iterator[Finding]:
@@ -36,8 +52,7 @@ def _unranked(profile: Profile, finder: SourceFinder | None) -> Iterator[Finding
         from ctview.analysis.findings.waiting import waiting_findings
 
         yield from waiting_findings(profile)
-    time = max(profile.total.get(metric, 0.0) for metric in ("wall", "cpu", "user"))
-    if time >= _TINY_COMPILE and views & {"passes", "phases"}:
+    if _times_a_compile(profile):
         from ctview.analysis.findings.compile_time import compile_findings
 
         yield from compile_findings(profile)

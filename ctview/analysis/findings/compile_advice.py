@@ -10,6 +10,7 @@ class Remedy(NamedTuple):
     source: str
     gcc: str = ""
     clang: str = ""
+    fortran: str = ""  # in place of `source`, where that speaks of C++
 
 
 REMEDIES = {
@@ -45,6 +46,8 @@ REMEDIES = {
         "named structs (measured on a test file with GCC: 5.8 times faster).",
         gcc="Or use -g1 (5.1 times), which keeps lines but drops types and local variables.",
         clang="Or use -gline-tables-only (not measured), which drops types and variables.",
+        fortran="There are many types and variables to describe. Take only what is needed from "
+        "each module, with `use ..., only:` (not measured).",
     ),
     "templates": Remedy(
         "Where a template recurses over a list of types, use a pack expansion or a fold instead "
@@ -89,6 +92,7 @@ TYPES_IN_TEMPLATES = (
 
 # Flags that are worth trying only where their pass is among the slowest.
 FOR_PASS = {
+    "access analysis": "-Wno-free-nonheap-object gave 2.2 times without -Wall, and loses warnings.",
     "tree slp vectorization": "-fno-tree-slp-vectorize gave 1.6 times.",
     "PRE": "-fno-gcse gave 1.5 times where PRE led.",
     "load CSE after reload": "-fno-gcse-after-reload gave 1.5 times.",
@@ -99,6 +103,18 @@ FOR_PASS |= {  # as a recording names them
     "rtl pre": FOR_PASS["PRE"],
     "gcse2": FOR_PASS["load CSE after reload"],
 }
+
+FRONT_END = Remedy(
+    "Include fewer headers, or precompile those that rarely change, and use templates with fewer "
+    "distinct arguments (not measured).",
+    fortran="Take only what is needed from each module, with `use ..., only:`, and move long "
+    "constant arrays to a data file (not measured).",
+)
+
+BACK_END = Remedy(
+    "This time grows with the amount of code after inlining. Split the file, so that its parts "
+    "compile side by side, or lower its -O level if it is not hot at run time (not measured)."
+)
 
 MACROS = (
     "If macros expand through many levels of other macros, make the nesting shallower (measured on "

@@ -11,9 +11,8 @@ from math import sqrt
 from typing import NamedTuple
 
 from ctview.analysis.findings.compile_costs import Compile, TimedEntry, sum_of
-from ctview.model.facts import CHECKING, COMMAND
+from ctview.model.facts import CHECKING
 from ctview.model.profile import UNACCOUNTED
-from ctview.toolchain.languages import FORTRAN
 
 _LEAST = 0.4  # seconds
 _LONG = 5.0  # seconds; a cost this large is worth a look at a lower share
@@ -23,8 +22,6 @@ _LINEAR = ("codegen", "upkeep", "other", "register-allocation")  # all code need
 # The most of GCC's back end that a family takes when functions are of ordinary size.
 _USUAL = {"alias": 0.14, "rtl": 0.32, "tree-ssa": 0.5, "inlining": 0.35, "scheduling": 0.2}
 _INITIALIZER = re.compile(r"_GLOBAL__sub_I_|__static_initialization|__cxx_global_var_init")
-# Sought anywhere in a unit's name or command, since a job may be named `a.f90.o`.
-_FORTRAN = re.compile(rf"(?:{'|'.join(map(re.escape, FORTRAN))})\b|gfortran|f951", re.IGNORECASE)
 
 
 class Cause(NamedTuple):
@@ -60,7 +57,7 @@ def _stands_out(job: Compile, time: float, least_share: float, least: float = _L
     return time >= least and time >= job.total * least_share
 
 
-def _unlisted(job: Compile) -> float:
+def unlisted(job: Compile) -> float:
     """Returns the time that a GCC table has no row for. An absent row may hold all of it."""
     is_table = job.is_gcc and job.is_time_report
     listed = sum_of([row for row in job.rows("passes") if row.name != UNACCOUNTED])
@@ -81,9 +78,9 @@ def _front_end(job: Compile) -> Iterator[Cause]:
     # Its timer keeps running while a candidate is instantiated.
     time = sum_of(rows) - templates
     is_listed = any(row.name == "template instantiation" for row in job.passes("templates"))
-    if _stands_out(job, time if is_listed else time - _unlisted(job), 0.35):
+    if _stands_out(job, time if is_listed else time - unlisted(job), 0.35):
         yield Cause("overloads", time, "Overload resolution", rows, ("lines", "functions"))
-    elif not _FORTRAN.search(f"{job.unit.name} {job.unit.facts.get(COMMAND)}"):
+    elif not job.is_fortran:
         yield from _headers(job)
 
 
@@ -127,6 +124,8 @@ def _largest_function(job: Compile) -> TimedEntry | None:
 
 
 def _initializer(job: Compile) -> Cause | None:
+    if job.is_fortran:  # its initializers are data, and never code
+        return None
     if not job.is_time_report:
         largest = _largest_function(job)
         if largest is None or not _INITIALIZER.search(largest.name):
@@ -146,9 +145,7 @@ def _initializer(job: Compile) -> Cause | None:
 def _registers(job: Compile) -> Cause | None:
     time = sum_of(rows := job.passes("register-allocation"))
     # Without optimization it has a large share of any file, but keeps in step with code generation.
-    if _stands_out(job, time, 0.33) and time > 4 * (
-        sum_of(job.passes("codegen")) or _unlisted(job)
-    ):
+    if _stands_out(job, time, 0.33) and time > 4 * (sum_of(job.passes("codegen")) or unlisted(job)):
         return Cause("register-allocation", time, "Register allocation", rows, ("functions",))
     return None
 
@@ -171,7 +168,7 @@ def _huge_function(job: Compile) -> Cause | None:
         `callgraph construction` is left out, since deferred instantiation lands there.
         """
         time = sum(row.time for row in some if row.name != "callgraph construction")
-        return time - sqrt(time * _TICK) > usual * (whole + _unlisted(job))
+        return time - sqrt(time * _TICK) > usual * (whole + unlisted(job))
 
     # Ordinary code spreads over a hundred passes. In a huge function, the superlinear ones lead.
     if job.is_gcc:

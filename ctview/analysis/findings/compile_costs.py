@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from ctview.analysis.glossary.families import family_of
 from ctview.model.costs import WORTH_NUMPY, Costs, positions
 from ctview.model.facts import COMMAND, COMPILER, FLAGS
 from ctview.model.profile import Profile, Unit
+from ctview.toolchain.languages import FORTRAN
 
 # User time comes before wall, which a busy machine stretches, and system, which the report adds to.
 METRICS = ("cpu", "user", "wall")
@@ -20,6 +22,8 @@ _SUMMED_VIEWS = ("passes", "overlapping", "phases", "headers", "templates", "con
 _CULPRIT_VIEWS = ("functions", "lines")  # only their large rows matter
 _LARGE = 0.02
 _MOST_PASSES = 1000  # more than any compiler has, but a plug-in may give any number
+# Sought anywhere in a unit's name or command, since a job may be named `a.f90.o`.
+_FORTRAN = re.compile(rf"(?:{'|'.join(map(re.escape, FORTRAN))})\b|gfortran|f951", re.IGNORECASE)
 
 
 class TimedEntry(NamedTuple):
@@ -38,6 +42,11 @@ def time_of(unit: Unit) -> float:
 def is_whole(unit: Unit) -> bool:
     """Says whether that time is more than a lower bound, so that a finding may rest on it."""
     return next((metric for metric in METRICS if metric in unit.total), None) not in unit.partial
+
+
+def is_fortran_unit(unit: Unit) -> bool:
+    """Says whether a unit's name or command shows that it compiles Fortran."""
+    return bool(_FORTRAN.search(f"{unit.name} {unit.facts.get(COMMAND)}"))
 
 
 def sum_of(rows: Sequence[TimedEntry]) -> float:
@@ -68,6 +77,10 @@ class Compile:
         if compiler := self.unit.facts.get(COMPILER):
             return compiler not in ("clang", "lld", "llvm", "opt", "llc")
         return not any(name.startswith(("clang", "llvm")) for name in self.profile.formats)
+
+    @property
+    def is_fortran(self) -> bool:
+        return is_fortran_unit(self.unit)
 
     @property
     def flags(self) -> list[str]:

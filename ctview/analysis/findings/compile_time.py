@@ -32,6 +32,7 @@ _LONG_BUILD = 10.0  # seconds
 _LONG_WAIT = 5.0
 _ABOUT_ONE_FUNCTION = ("huge-function", "huge-initializer", "register-allocation")
 _SHOWN_ROWS = 12
+_LEADING = 0.2  # of a compile
 _TIME = {"cpu": "CPU time", "user": "user time", "wall": "wall time"}
 
 
@@ -47,7 +48,7 @@ def compile_findings(profile: Profile) -> list[Finding]:
     typical = median(list(compilers) or times)  # a recording has many short jobs of other tools
     cases: defaultdict[str, list[tuple[Cause, Compile]]] = defaultdict(list)
     for job in jobs:
-        if not _is_program(job):
+        if not is_program(job):
             for cause in causes(job):
                 cases[cause.id].append((cause, job))
 
@@ -73,14 +74,14 @@ def compile_findings(profile: Profile) -> list[Finding]:
     return [*found.values(), *islice(waits, 1)]
 
 
-def _is_program(job: Compile) -> bool:
+def is_program(job: Compile) -> bool:
     """Says whether a unit is a run-time profile that was opened with compile reports."""
     return not any(job.places.get(view) for view in ("passes", "phases", "headers", "templates"))
 
 
 def _finding(cause: Cause, job: Compile, stake: float, others: str) -> Finding:
     culprits = _culprits(cause, job)
-    part, where = share(cause.time, job.total), _where(job)
+    part, where = share(cause.time, job.total), name_of(job)
     if cause.id == "checking-build" and not cause.time:
         title = "This compiler runs self-checks, which inflate all times."
     elif cause.id == "huge-function" and culprits:
@@ -92,16 +93,17 @@ def _finding(cause: Cause, job: Compile, stake: float, others: str) -> Finding:
         f"{_TIME[job.metric]} in {where}"
     )
     adds_nothing = [row.name.lower() for row in cause.rows] in ([], [cause.what.lower()])
-    evidence += "." if adds_nothing else f": {_largest(cause.rows, job)}."
+    evidence += "." if adds_nothing else f": {largest(cause.rows, job)}."
     if culprits:
-        evidence += f" The costliest code: {_largest(culprits, job)}."
+        evidence += f" The costliest code: {largest(culprits, job)}."
     evidence += f" {cause.doubt}" * bool(cause.doubt) + others
     entries = tuple(row.entry for row in (culprits or cause.rows)[:_SHOWN_ROWS])
     view = job.profile.entries.view[entries[0]] if entries else None
     return Finding(cause.id, title, evidence, _advice(cause, job, culprits), stake, view, entries)
 
 
-def _where(job: Compile) -> str:
+def name_of(job: Compile) -> str:
+    """Returns what a sentence calls the compile."""
     unit, profile = job.unit, job.profile
     if job.is_build:
         return "the build"
@@ -114,7 +116,8 @@ def _record(job: Compile) -> str:
     return "ctview record -- BUILD COMMAND" if job.is_build else record_command(job.unit)
 
 
-def _largest(rows: list[TimedEntry], job: Compile) -> str:
+def largest(rows: list[TimedEntry], job: Compile) -> str:
+    """Lists the first three rows, each with its share."""
     return listed([f"{named(row.name)} ({share(row.time, job.total)})" for row in rows[:3]])
 
 
@@ -132,10 +135,12 @@ def _advice(cause: Cause, job: Compile, culprits: list[TimedEntry]) -> str:
     flags = remedy.gcc if job.is_gcc else remedy.clang
     if "-O2" in flags and not _may_optimize_fully(job):
         flags = ""
-    sentences = [remedy.source, flags]
+    sentences = [(job.is_fortran and remedy.fortran) or remedy.source, flags]
     leading = [row.name for row in cause.rows[:3] if row.time >= 0.06 * job.total]
-    if cause.id == "huge-function":
+    if cause.id in _ABOUT_ONE_FUNCTION:
         sentences += [advice.FOR_PASS.get(name, "") for name in leading]
+        if not advice.FOR_PASS.keys() & leading[:1]:
+            sentences.insert(0, switch_advice(job))
     elif cause.id == "headers" and leading[:1] == ["preprocessing"]:
         sentences.insert(0, advice.MACROS)
     elif (
@@ -147,11 +152,31 @@ def _advice(cause: Cause, job: Compile, culprits: list[TimedEntry]) -> str:
         sentences.append(advice.TYPES_IN_TEMPLATES)
     if culprits:
         sentences.insert(0, f"Start with {named(culprits[0].name)}.")
-    elif job.is_time_report and job.is_gcc:
-        sentences.append(f"To see which code costs most, run: {_record(job)}")
     elif job.is_time_report:
-        sentences.append(advice.TRACE)
+        sentences.append(how_to_name_code(job))
     return " ".join(filter(None, sentences))
+
+
+def switch_advice(job: Compile) -> str:
+    """Names the switch of a pass that takes a fifth of the compile, if it has one."""
+    rows = [row for row in job.rows("passes", most=3) if row.time >= _LEADING * job.total]
+    if not rows:
+        return ""
+    from ctview.analysis.glossary.terms import explain_row  # it reads files, so only now
+
+    terms = ((row, explain_row(row.name, "gcc" if job.is_gcc else "llvm")) for row in rows)
+    return " ".join(
+        f"{row.name} takes {share(row.time, job.total)}: try {term.off} on "
+        f"{'the slowest files' if job.is_build else 'this file'}, and time the program too (not "
+        f"measured). {term.caution or ''}".rstrip()
+        for row, term in terms
+        if term.off
+    )
+
+
+def how_to_name_code(job: Compile) -> str:
+    """Says how to get from a time report, which names only passes, to the code at fault."""
+    return f"To see which code costs most, run: {_record(job)}" if job.is_gcc else advice.TRACE
 
 
 def _may_optimize_fully(job: Compile) -> bool:
@@ -176,7 +201,7 @@ def _waiting(job: Compile, stakes: list[float]) -> Iterator[Finding]:
     working = sum_of(reading["user"]) + sum_of(reading["system"])
     blocked = sum_of(reading["wall"]) - working
     evidence = (
-        f"{seconds(wall)} passed in {_where(job)}, of which the compiler ran for {seconds(cpu)}."
+        f"{seconds(wall)} passed in {name_of(job)}, of which the compiler ran for {seconds(cpu)}."
     )
     stake, remedy = wall - cpu, advice.BUSY
     rows = job.rows("passes", metric="wall", most=_SHOWN_ROWS)

@@ -3,6 +3,7 @@
 import re
 import shlex
 
+from ctview.analysis.findings.compile_costs import is_fortran_unit
 from ctview.model.facts import COMMAND
 from ctview.model.profile import Unit
 from ctview.toolchain.shell import WORD, without_prompt
@@ -17,7 +18,8 @@ def record_command(unit: Unit) -> str:
     line = unit.facts.get(COMMAND, "").strip()
     if not line:
         source = unit.name if unit.name and not unit.name.endswith(".o") else "FILE"
-        return f"ctview record -- g++ FLAGS -c {shlex.quote(source)}"
+        driver = "gfortran" if is_fortran_unit(unit) else "gcc" if source[-2:] == ".c" else "g++"
+        return f"ctview record -- {driver} FLAGS -c {shlex.quote(source)}"
     # The line was written for a shell, so its words keep their own quoting.
     line = _REPORT_FLAG.sub("", without_prompt(line))
     ends = (word.start() for word in WORD.finditer(line) if _REDIRECTION.match(line, word.start()))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import re
 import tomllib
 from dataclasses import dataclass
 from functools import cache
@@ -29,6 +30,7 @@ class Term:
     slow: str | None = None
     trades: str | None = None
     flag: str | None = None
+    off: str | None = None  # the options that turn it off and leave the program's meaning alone
     since: int | None = None  # the first GCC that has the flag, where that is recent
     caution: str | None = None
     remedy: str | None = None
@@ -41,6 +43,8 @@ class Term:
         if flag:
             flag += f" (GCC {self.since} and later)" if self.since else ""
             flag += f". {self.caution}" if self.caution else ""
+        elif self.off:
+            flag = f"{self.off} turns it off. It is an internal option, which a release may change."
         labelled = (
             ("Slowed by", self.slow),
             ("Trades away", self.trades),
@@ -116,6 +120,8 @@ def _pass(source: str, name: str) -> Term:
     fields = {key: value for key, value in table(source)[name].items() if key != "also"}
     family = family_of(name)
     compiler = source if source in _COMPILERS else None
+    if negatable := re.fullmatch(r"(-[fW])([\w-]+)", fields.get("flag", "")):
+        fields.setdefault("off", f"{negatable[1]}no-{negatable[2]}")
     return Term(name, "pass", family=family, compiler=compiler, **_remedy(family, source) | fields)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 
+from ctview.analysis.findings import what_leads
 from ctview.analysis.findings.finding import Finding
 from ctview.analysis.glossary.terms import Term
 from ctview.analysis.tables.summary import headline
@@ -13,8 +14,10 @@ _NO_FINDINGS = "No findings: nothing in this profile matches a cause that ctview
 
 
 def findings_report(profile: Profile, findings: Sequence[Finding]) -> Report:
-    """Returns a profile's findings without its tables."""
+    """Returns a profile's findings without its tables. With none, it says what leads."""
     parts, last = headline(profile, profile.metric), "" if findings else _NO_FINDINGS
+    if not findings and (lead := what_leads(profile)):
+        last += f" {lead.title} {lead.evidence} Next: {lead.advice}"
     return Report(parts, findings, warnings=profile.warnings, conclusion=last)
 
 

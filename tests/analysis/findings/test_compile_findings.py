@@ -1,14 +1,16 @@
 """Findings on time reports: the corpus, made-up logs and stored slow compiles."""
 
+import re
 import shlex
 
 import pytest
 
-from ctview.analysis.findings import findings
+from ctview.analysis.findings import findings, what_leads
 from ctview.analysis.findings.record_command import record_command
 from ctview.load.detect import read
 from ctview.load.files import load
 from ctview.model.profile import Unit
+from ctview.output.contents.explain import findings_report
 from ctview.parsers.input import Input
 from tests.support import (
     SLOW_COMPILES,
@@ -18,6 +20,7 @@ from tests.support import (
 )
 
 ORDINARY = {"parser (global)": 0.2, "template instantiation": 0.15, "expand": 0.2, "tree FRE": 0.05}
+LEADS = ["leading-phase"]
 SLOW_IN_CORPUS = {  # pins today's findings; nobody confirmed the causes
     "gcc-time-report/public/pasted-gcc-templates.txt": ["headers"],
     "gcc-time-report/public/pasted-gcc-two-reports.txt": ["huge-function"],
@@ -73,7 +76,7 @@ def test_only_the_slow_compiles_of_the_corpus_have_a_finding(name, expected):
         ({"tree SSA verifier": 2, "verify RTL sharing": 1}, ["checking-build"]),
         ({"symout": 3, "constant expression evaluation": 4}, ["constexpr", "debug-info"]),
         ({f"df part {letter}": 0.2 for letter in "abcdefghijklmnopqrst"}, ["huge-function"]),
-        ({"integrated RA": 3, "LRA non-specific": 1, "expand": 2, "final": 2}, []),  # as at -O0
+        ({"integrated RA": 3, "LRA non-specific": 1, "expand": 2, "final": 2}, LEADS),  # as at -O0
         ({"callgraph construction": 1, "final": 3}, []),
         ({"symout": 0.3}, []),
     ],
@@ -100,7 +103,83 @@ def test_a_cost_spread_over_many_small_files_is_found(tmp_path):
 
 
 def test_fortran_has_no_headers(tmp_path):
-    assert not found_in_text(tmp_path, log_of({"a.f90": {"parser (global)": 9}}))
+    (finding,) = found_in_text(tmp_path, log_of({"a.f90": {"parser (global)": 9}}))
+    assert finding.id == "leading-phase"
+    assert "only:" in finding.advice and "header" not in finding.advice
+
+
+@pytest.mark.parametrize("rows", [{"symout": 9}, {"access analysis": 9, "tree FRE": 1}])
+def test_fortran_gets_no_advice_on_cxx(tmp_path, rows):
+    (finding,) = found_in_text(tmp_path, log_of({"a.f90": rows}))
+    assert not [word for word in ("struct", "char", "throw") if word in finding.advice]
+
+
+@pytest.mark.parametrize(
+    ("name", "switch"),
+    [
+        ("tree PTA", "try -fno-tree-pta on"),
+        ("scheduling", "try -fno-schedule-insns on"),
+        ("LRA rematerialization", "try -fno-lra-remat on"),
+        ("uninit var analysis", "try -Wno-uninitialized on"),
+        ("tree PRE", "-fno-code-hoisting"),
+        ("PRE", "-fno-gcse gave"),
+    ],
+)
+def test_a_leading_pass_has_its_switch_named(tmp_path, name, switch):
+    (finding,) = found_in_text(tmp_path, gcc_report(ORDINARY | {name: 85}))
+    assert switch in finding.advice
+
+
+def test_a_flag_that_changes_the_language_is_no_switch(tmp_path):
+    (finding,) = found_in_text(tmp_path, gcc_report(ORDINARY | {"tree eh": 85}))
+    assert "-fno-exceptions" not in finding.advice
+
+
+@pytest.mark.parametrize(
+    ("name", "switch"),
+    [
+        ("LoopUnrollPass", "try -fno-unroll-loops on"),
+        ("Branch Probability Basic Block Placement", "try -mllvm -disable-block-placement on"),
+    ],
+)
+def test_a_leading_pass_of_llvm_has_its_switch_named(tmp_path, name, switch):
+    rule = f"==={'-' * 73}===\n"
+    (finding,) = found_in_text(
+        tmp_path,
+        f"{rule}  Pass execution timing report\n{rule}"
+        "  Total Execution Time: 10.0000 seconds (10.0000 wall clock)\n\n"
+        "   ---Wall Time---  --- Name ---\n"
+        f"   9.0000 ( 90.0%)  {name}\n   1.0000 ( 10.0%)  GVNPass\n  10.0000 (100.0%)  Total\n",
+    )
+    assert switch in finding.advice
+
+
+SPREAD = {f"tree step {number}": 0.5 for number in range(6)} | {"expand": 2, "final": 1.5}
+PHASES = {"phase parsing": 2, "phase lang. deferred": 1.5, "phase opt and generate": 6.5}
+
+
+def phased_report(rows, total, scale=1):
+    """Phases and passes each add up to the total, unless some are left out."""
+    text = gcc_report({name: time * scale for name, time in rows.items()})
+    return re.sub(r"(TOTAL *:) *[\d.]+", rf"\1 {total * scale:.2f}", text)
+
+
+def test_a_slow_compile_of_no_known_cause_is_told_what_leads(tmp_path):
+    (finding,) = found_in_text(tmp_path, phased_report(PHASES | SPREAD, 10))
+    assert finding.title == "phase opt and generate leads, with 65% of the compile."
+    assert "expand (20%)" in finding.evidence
+    assert finding.advice.endswith("ctview record -- g++ FLAGS -c FILE")
+
+
+def test_a_quick_compile_has_no_finding_but_is_told_what_leads(tmp_path):
+    assert not found_in_text(tmp_path, phased_report(PHASES | SPREAD, 10, scale=0.2))
+    said = findings_report(load([str(tmp_path / "build.log")]), []).conclusion
+    assert "phase opt and generate leads, with 65%" in said and "ctview record" in said
+
+
+def test_no_phase_leads_where_an_absent_one_may_be_larger(tmp_path):
+    assert not found_in_text(tmp_path, phased_report({"phase parsing": 3, "expand": 1}, 10))
+    assert what_leads(load([str(tmp_path / "build.log")])) is None
 
 
 def timed_report(rows):
@@ -198,3 +277,8 @@ def test_no_finding_rests_on_rows_that_an_excerpt_lacks(percents, expected):
     text = "".join(f" {name} : {0.6 * n:.2f} ({n:3}%)  9M (  1%)\n" for name, n in percents.items())
     (profile,) = read(Input.of(text.encode()))
     assert [finding.id for finding in findings(profile)] == expected
+
+
+def test_the_record_command_fits_the_language():
+    drivers = [record_command(Unit(name, {})).split()[3] for name in ("a.f90", "a.c", "a.cc")]
+    assert drivers == ["gfortran", "gcc", "g++"]
