@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from ctview.analysis.findings import findings
@@ -317,3 +319,49 @@ def test_a_copy_unrolled_at_a_heading_or_directive_is_no_loop(opened):
     assert [row.remark.line for row in FunctionRemarks(now).tables_of("scan")["Loops"].rows] == [5]
     found = changes([RemarkIndex(Profile(), now.index.finder), now.index])
     assert [each.remark.line for each in found] == [5]
+
+
+def refused(line, callee):
+    call = f"work/2 -> {callee}/7, function body not available"
+    return f"src/k.c:{line}:9: missed:   not inlinable: {call}\n"
+
+
+def test_a_missed_inline_costs_its_own_line_and_only_if_the_callee_ran(opened):
+    calls = refused(13, "ran") + refused(13, "never") + refused(12, "__builtin_expect")
+    profile = opened(MISSED + calls, (9, "work", 12), (2, "work", 13), (1, "ran", None))
+    assert missed(profile)[:2] == [(12, "work", 11, "loop"), (13, "work", 2, "line")]
+    rows = ranking(profile).grid(hidden_too=False, how_to_ask="").rows
+    costs = {row.remark.callee: row.cost.of for row in rows if row.remark.callee}
+    assert costs == {"ran": "line", "never": ""}
+
+
+def test_without_lines_a_call_that_never_ran_has_no_cost(opened):
+    calls = refused(12, "never") + refused(13, "rare") + refused(13, "often")
+    profile = opened(calls, (9, "work", None), (1, "rare", None), (5, "often", None))
+    rows = ranking(profile).grid(hidden_too=False, how_to_ask="").rows
+    assert [row.remark.callee for row in rows if row.cost.of] == ["often", "rare"]
+
+
+def test_stacks_show_which_of_two_calls_ran(opened, tmp_path):
+    opened(refused(12, "ran") + refused(13, "ran"))
+    frame = "\t4010 {}+0x1 (/bin/k)\n  /other/machine/src/k.c:{}\n".format
+    stacks = [frame("work", 12), frame("work", 13), frame("ran", 3) + frame("work", 13)]
+    (tmp_path / "perf.txt").write_text(
+        "".join(f"k 1 1.0: 1000000 cpu-clock:\n{s}\n" for s in stacks)
+    )
+    profile = load([str(tmp_path / name) for name in ("remarks.txt", "perf.txt")])
+    assert missed(profile) == [(13, "work", 1, "line")]
+
+
+@pytest.mark.parametrize(
+    ("topic", "words"),
+    [
+        *(("vectorize", each) for each in ("clobbers memory", "reorder floating", "alias")),
+        *(("vectorize", each) for each in ("dependence", "early exit", "control flow")),
+        *(("vectorize", each) for each in ("no vectype", "strided load", "not profitable")),
+        *(("inline", each) for each in ("body not available", "too large")),
+    ],
+)
+def test_fortran_is_given_no_remedy_in_c(topic, words):
+    remedy = reason_for(Remark("missed", topic, words, "a.F90")).remedy
+    assert not re.search(r"restrict|#pragma|header|__attribute|break|\?|errno|last subs", remedy)

@@ -8,6 +8,7 @@ from functools import partial
 
 from ctview.analysis.remarks.by_line import MARKS, is_newer_than_reports, mark, remarks_in, wording
 from ctview.analysis.remarks.reasons import reason_for
+from ctview.analysis.remarks.source_outline import Outlines
 from ctview.model.profile import Profile
 from ctview.model.remark import Remark
 from ctview.source.lookup.finder import SourceFinder
@@ -15,9 +16,9 @@ from ctview.tui.panes.base import Pane, Paragraph
 from ctview.tui.widgets.picture import ACCENT, BOLD, PLAIN, Line, text
 
 
-def explanation(remark: Remark) -> list[Paragraph]:
+def explanation(remark: Remark, outlines: Outlines | None = None) -> list[Paragraph]:
     """Returns what a remark's reason means and what to try, if the reason is known."""
-    reason = reason_for(remark)
+    reason = reason_for(remark, outlines)
     return [(reason.meaning, BOLD), (f"Next: {reason.remedy}", PLAIN)] if reason else []
 
 

@@ -54,7 +54,7 @@ class Remarks:
 
     def pane(self, row: RankedRemark, metric: str | None) -> Pane:
         remark, ranking = row.remark, self.ranking(metric)
-        facts = [*explanation(remark), (wording(remark), PLAIN)]
+        facts = [*explanation(remark, ranking.index.outlines), (wording(remark), PLAIN)]
         if row.cost.of and ranking.metric:
             cost = quantity(row.cost.value, self.profile.metrics[ranking.metric])
             percent = share(row.cost.value, ranking.whole)

@@ -69,9 +69,7 @@ def _is_front_end(name: str, view: str) -> bool:
 
 def _finding(job: Compile, view: str, rows: list[TimedEntry], passes: list[TimedEntry]) -> Finding:
     lead = rows[0]
-    evidence = (
-        f"Of the {seconds(job.total)} in {name_of(job)}, these lead: {largest(rows, job)}."
-    )
+    evidence = f"Of the {seconds(job.total)} in {name_of(job)}, these lead: {largest(rows, job)}."
     is_front_end = _is_front_end(lead.name, view)
     passes = [row for row in passes if _is_front_end(row.name, "passes") == is_front_end]
     if passes and view == "phases":

@@ -28,7 +28,7 @@ def vectorization_findings(profile: Profile, finder: SourceFinder) -> Iterator[F
     )
     if (row := next(missed, None)) is None:
         return
-    verdict, reason = verdicts[row.remark], reason_for(row.remark)
+    verdict, reason = verdicts[row.remark], reason_for(row.remark, ranking.index.outlines)
     unit, percent = profile.metrics[ranking.metric], share(row.cost.value, ranking.whole)
     cost = f"{quantity(row.cost.value, unit)} of {quantity(ranking.whole, unit)} {ranking.metric}"
     fate = "was not always vectorized" if verdict.state == PARTLY else "was not vectorized"
@@ -51,7 +51,7 @@ def vectorization_findings(profile: Profile, finder: SourceFinder) -> Iterator[F
         "missed-vectorization",
         title,
         f"{evidence} {reason.meaning}" if reason else evidence,
-        f"{reason.remedy if reason else advice} The gain was not measured.",
+        f"{reason.remedy if reason else advice} The gain here was not measured.",
         row.cost.value if unit == "seconds" else 0,
     )
 

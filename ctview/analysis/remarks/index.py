@@ -80,7 +80,8 @@ class RemarkIndex:
         if remark.bookkeeping or remark.file in self._system:
             return True
         if remark.topic == "inline":
-            return remark in self.inlining.overruled
+            is_built_in = (remark.callee or "").startswith("__builtin_")  # mostly no call at all
+            return is_built_in or remark in self.inlining.overruled
         return self._repeats_verdict(remark)
 
     def written_in(self, remark: Remark) -> str | None:

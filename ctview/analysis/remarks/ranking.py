@@ -94,7 +94,12 @@ class Ranking:
             spot = self.index.spot(remark)
             lines = {spot, FileLine(spot.file, remark.line or 0)}
             on_lines = sum(map(costs.line_cost, lines))
-            guess = (-on_lines, -costs.depth(remark), row.cost.of == "caller")
+            guess = (
+                -on_lines,
+                -costs.callee_cost(remark),
+                -costs.depth(remark),
+                row.cost.of == "caller",
+            )
         first = (_KINDS.index(remark.kind), is_secondary(remark), -cost, not is_loop, guess)
         return (*first, remark.file is None, remark.file or "", remark.line or 0)
 

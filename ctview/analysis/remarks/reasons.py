@@ -5,7 +5,10 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
+from ctview.analysis.remarks.source_outline import Outlines
 from ctview.model.remark import Remark
+from ctview.source.syntax.strides import WrongOrder
+from ctview.toolchain.languages import is_fortran
 
 
 class Reason(NamedTuple):
@@ -15,6 +18,7 @@ class Reason(NamedTuple):
     signs: str  # a pattern for the compilers' words
     meaning: str
     remedy: str
+    fortran: str = ""  # in place of the remedy
 
 
 # The first that fits is taken, so the more exact come first.
@@ -25,6 +29,8 @@ _REASONS = (
         "The loop calls a function that the compiler cannot see into or has no vector version of.",
         "Move the call out of the loop, or let it be inlined: define it in a header, or use "
         "-flto. Math functions need -fno-math-errno, and most of them -ffast-math.",
+        "Move the call out of the loop, or let it be inlined: put the procedure in the same file, "
+        "or use -flto. Most math intrinsics need -ffast-math.",
     ),
     Reason(
         "vectorize",
@@ -34,6 +40,8 @@ _REASONS = (
         "rounds differently, and the compiler may not change the result.",
         "If the last digits may change, write `#pragma omp simd reduction(+:sum)` above the loop "
         "and compile with -fopenmp-simd, or allow it everywhere with -ffast-math.",
+        "If the last digits may change, write `!$omp simd reduction(+:total)` above the loop and "
+        "compile with -fopenmp-simd, or allow it everywhere with -ffast-math.",
     ),
     Reason(
         "vectorize",
@@ -43,6 +51,8 @@ _REASONS = (
         "later iteration reads through the other.",
         "If they never overlap, declare them `restrict` (`__restrict` in C++), or write "
         "`#pragma omp simd` above the loop and compile with -fopenmp-simd.",
+        "If they never overlap, make them allocatable arrays or dummy arguments without POINTER "
+        "and TARGET, or write `!$omp simd` above the loop and compile with -fopenmp-simd.",
     ),
     Reason(
         "vectorize",
@@ -51,6 +61,8 @@ _REASONS = (
         "by side. A floating-point sum counts too, since its order affects rounding.",
         "Write results to a second array, or move the dependent statement to a loop of its own. "
         "For a sum, use `#pragma omp simd reduction(+:sum)` with -fopenmp-simd.",
+        "Write results to a second array, or move the dependent statement to a loop of its own. "
+        "For a sum, use `!$omp simd reduction(+:total)` with -fopenmp-simd.",
     ),
     Reason(
         "vectorize",
@@ -60,6 +72,8 @@ _REASONS = (
         "bound can change while it runs.",
         "Copy the bound to a local variable first, and take out `break` and `return`. A search "
         "can test a block of fixed size at a time.",
+        "Use a counted DO loop, and take out EXIT, RETURN and GO TO. A search can test a block of "
+        "fixed size at a time.",
     ),
     Reason(
         "vectorize",
@@ -74,6 +88,18 @@ _REASONS = (
         "The loop has a branch that vectors cannot follow, such as an early exit or an inner loop.",
         "Turn branches into selections (`x = c ? a : b`), and move tests that do not change out "
         "of the loop.",
+        "Turn branches into selections (`x = merge(a, b, c)`), and move tests that do not change "
+        "out of the loop.",
+    ),
+    Reason(
+        "vectorize",
+        r"strided|non.unit stride|gather|scatter",
+        "An access is strided: from one iteration to the next it jumps through memory. GCC also "
+        "says this of a loop that holds another.",
+        "Order the loops so that the innermost runs over the last subscript, and keep what it "
+        "reads in arrays of their own, and not in members of large structures.",
+        "Order the loops so that the innermost runs over the first subscript, and declare "
+        "assumed-shape and pointer arrays CONTIGUOUS.",
     ),
     Reason(
         "vectorize",
@@ -87,14 +113,18 @@ _REASONS = (
         r"no vectype|complicated access|data ref|not suitable for",
         "GCC gave up on a load or store. It reports only its last attempt, which often hides the "
         "cause: commonly pointers that may overlap, a dependence, or the cautious costs of -O2.",
-        "Declare pointers that never overlap `restrict`, or try -O3. -fopt-info-vec-all-internals "
-        "prints every attempt.",
+        "Declare pointers that never overlap `restrict` (`__restrict` in C++), or try -O3. "
+        "-fopt-info-vec-all-internals prints every attempt.",
+        "Let the inner loop run over the first subscript, declare assumed-shape and pointer "
+        "arrays CONTIGUOUS, or try -O3. -fopt-info-vec-all-internals prints every attempt.",
     ),
     Reason(
         "inline",
         r"body not available|definition is unavailable|no definition|\bextern\b",
         "The function's body is in another file or a library, so there was nothing to copy.",
         "If it is yours, small and hot, define it in a header, or compile and link with -flto.",
+        "If it is yours, small and hot, put it in the same file as its caller, or compile and "
+        "link with -flto.",
     ),
     Reason(
         "inline",
@@ -108,14 +138,43 @@ _REASONS = (
         "The callee is too large for what inlining it is expected to save.",
         "Move its rare paths to a function of their own, so that the rest is small. If the call "
         "is hot, try `__attribute__((always_inline))` and measure.",
+        "Move its rare paths to a procedure of their own, so that the rest is small. If the call "
+        "is hot, try -O3, or gfortran's -finline-limit=N, and measure.",
     ),
 )
 
 
-def reason_for(remark: Remark) -> Reason | None:
-    """Returns the explanation that fits a remark's words, or None if none does."""
+def reason_for(remark: Remark, outlines: Outlines | None = None) -> Reason | None:
+    """Returns the explanation that fits a remark's words and language, or None if none does.
+
+    With `outlines`, loops in the wrong order come first: compilers seldom name that cause.
+    """
     if remark.kind == "passed" or (remark.kind == "analysis" and not remark.reason):
         return None
+    loop = remark.loop if remark.topic == "vectorize" else None
+    if outlines and loop and (order := outlines.of(remark.file).wrong_order(loop)):
+        return _strided(order)
     words = remark.reason or remark.message
     fitting = (each for each in _REASONS if each.topic == remark.topic)
-    return next((each for each in fitting if re.search(each.signs, words, re.IGNORECASE)), None)
+    reason = next((each for each in fitting if re.search(each.signs, words, re.IGNORECASE)), None)
+    if reason and reason.fortran and is_fortran(remark.file or ""):
+        return reason._replace(remedy=reason.fortran)
+    return reason
+
+
+def _strided(order: WrongOrder) -> Reason:
+    outer = f"the loop over `{order.outer}`, at line {order.outer_line}"
+    meaning = (
+        f"`{order.access}` is a strided access: each iteration jumps to another row or column of "
+        f"the array, which wastes the cache. It is {outer}, that walks it in order."
+    )
+    remedy = (
+        f"Swap the loops, so that the one over `{order.outer}` is innermost, if no iteration needs "
+        "another's result. On 2048 by 2048 test arrays, that was over 15 times faster."
+    )
+    if order.upsets:
+        remedy = (
+            f"Swapping the loops would make `{order.upsets}` strided. Put the loop that walks most "
+            "arrays in order innermost, and then work in tiles, such as 32 by 32."
+        )
+    return Reason("vectorize", "", meaning, remedy)

@@ -50,12 +50,14 @@ class RemarkCosts:
 
     def of(self, remark: Remark) -> RemarkCost:
         spot, outline = self._index.spot(remark), self._outlines.of(remark.file)
+        if remark.kind == "missed" and remark.callee and not self._was_seen_calling(remark):
+            return RemarkCost()
         if outline.path and spot.file in self._lines:
+            if not remark.loop:
+                return RemarkCost(self.line_cost(spot), "line")
             # A whole-array statement in Fortran is a loop on one line.
-            is_implicit = remark.loop and not outline.loops_at(spot.line)
-            if loop := self._loop_of(spot) if not is_implicit else spot:
-                return RemarkCost(self._loop_costs.get(loop, 0.0), "loop")
-            return RemarkCost(self.line_cost(spot), "line")
+            loop = self._loop_of(spot) if outline.loops_at(spot.line) else spot
+            return RemarkCost(self._loop_costs.get(loop or spot, 0.0), "loop")
         if self._lines and not remark.line:  # its whole function would outrank every loop in it
             return RemarkCost()
         if entries := set(self._functions_of(remark)):
@@ -67,6 +69,9 @@ class RemarkCosts:
                 entries.update(self._functions_of(call))
                 calls += self._calls_in_source(call)
         return RemarkCost(self._sum(entries), "caller") if entries else RemarkCost()
+
+    def callee_cost(self, remark: Remark) -> float:
+        return self._sum(set(self._callees(remark)))
 
     def line_cost(self, spot: FileLine) -> float:
         return self._sum(set(self._lines.get(spot.file, {}).get(spot.line, ())))
@@ -88,6 +93,19 @@ class RemarkCosts:
         lines = self._lines.get(spot.file, {})
         entries = [*lines.get(spot.line, ()), *lines.get(remark.line or 0, ())]
         return sorted({function for each in entries for function in self._parents.get(each, ())})
+
+    def _callees(self, remark: Remark) -> list[int]:
+        return self._functions.get(self._index.key(remark.callee), []) if remark.callee else []
+
+    def _was_seen_calling(self, remark: Remark) -> bool:
+        """Says whether the profile allows that a call ran: its line may be hot for other work."""
+        if not (callees := self._callees(remark)):
+            return not self._functions
+        spot = self._index.spot(remark)
+        callers = {each for callee in callees for each in self._calling_lines.get(callee, ())}
+        if not callers or spot.file not in self._lines:
+            return True
+        return not callers.isdisjoint(self._lines[spot.file].get(spot.line, ()))
 
     def _calls_in_source(self, remark: Remark) -> list[Remark]:
         """Returns the calls of a remark's function, if neither profile nor report knows it."""
@@ -234,12 +252,20 @@ class RemarkCosts:
     @cached_property
     def _parents(self) -> dict[int, set[int]]:
         """Returns the functions that each line is in."""
+        return self._above("lines", "functions")
+
+    @cached_property
+    def _calling_lines(self) -> dict[int, set[int]]:
+        """Returns the lines that call each function, where the profile has stacks."""
+        return self._above("functions", "lines")
+
+    def _above(self, view: str, parent_view: str) -> dict[int, set[int]]:
         profile, views = self._profile, self._profile.entries.view
         pairs = list(zip(profile.edges.left, profile.edges.right, strict=True))
         entry, up = profile.stacks.entry, profile.stacks.up
         pairs += {(entry[node - step], entry[node]) for node, step in enumerate(up) if step}
         found = defaultdict(set)
         for parent, child in pairs:
-            if (views[parent], views[child]) == ("functions", "lines"):
+            if (views[parent], views[child]) == (parent_view, view):
                 found[child].add(parent)
         return found

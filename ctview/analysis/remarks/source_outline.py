@@ -11,10 +11,12 @@ from pathlib import Path
 from ctview.model.errors import CtviewError
 from ctview.source.lookup.finder import Found, SourceFinder
 from ctview.source.syntax.c_functions import c_definitions
-from ctview.source.syntax.c_statements import c_loops
+from ctview.source.syntax.c_statements import c_bodies, c_loops
 from ctview.source.syntax.definition import Definition
 from ctview.source.syntax.fortran_procedures import fortran_definitions
-from ctview.source.syntax.fortran_statements import fortran_loops
+from ctview.source.syntax.fortran_statements import fortran_bodies, fortran_loops
+from ctview.source.syntax.statements import Body
+from ctview.source.syntax.strides import WrongOrder, wrong_order
 from ctview.source.syntax.strip_comments import code_only
 from ctview.source.text import read_text
 from ctview.toolchain.languages import is_fixed_form, is_fortran
@@ -57,7 +59,8 @@ class Outline:
         except CtviewError:
             self.path, text = None, ""
         self._text = text
-        if path and is_fortran(path.name):
+        self._is_fortran = bool(path and is_fortran(path.name))
+        if path and self._is_fortran:
             is_fixed = is_fixed_form(path.name)
             definitions, loops = fortran_definitions(text, is_fixed), fortran_loops(text, is_fixed)
         else:
@@ -84,6 +87,15 @@ class Outline:
         """Returns the lines of each loop around a line, the outermost first."""
         return self._loops.get(line or 0, [])
 
+    def wrong_order(self, line: int) -> WrongOrder | None:
+        """Returns the access that makes the loop on a line jump through memory, if one does."""
+        if line in self._directives and (loops := self.loops_at(line)):
+            line = loops[-1].start
+        bodies = (each.statements for each in self._bodies)
+        around = (each for each in bodies if each and each[0].first <= line <= each[-1].end)
+        found = (wrong_order(each, line, is_fortran=self._is_fortran) for each in around)
+        return next(filter(None, found), None)
+
     def is_preamble(self, line: int) -> bool:
         """Says whether a line is an OpenMP directive or a function's heading, with no loop."""
         heads = (each for each in self.functions_at(line) if each.line == line != each.last_line)
@@ -98,8 +110,14 @@ class Outline:
         ]
 
     @cached_property
+    def _bodies(self) -> list[Body]:
+        if self.path and self._is_fortran:
+            return list(fortran_bodies(self._text, is_fixed_form(self.path.name)))
+        return list(c_bodies(self._text))
+
+    @cached_property
     def _calls(self) -> dict[str, list[int]]:
-        if self.path and is_fortran(self.path.name):
+        if self._is_fortran:
             lines = [line.partition("!")[0] for line in self._text.lower().split("\n")]
         else:
             lines = code_only(self._text, False).split("\n")

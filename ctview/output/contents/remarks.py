@@ -31,8 +31,9 @@ class RemarkContents:
         grid = self._grid()
         yield from (Heading("Remarks"), grid_table(grid, self._top))
         explained: dict[Reason, RankedRemark] = {}
+        outlines = self._ranking.index.outlines
         for row in grid.rows[: self._top]:
-            if len(explained) < _EXPLAINED and (reason := reason_for(row.remark)):
+            if len(explained) < _EXPLAINED and (reason := reason_for(row.remark, outlines)):
                 explained.setdefault(reason, row)
         for reason, row in explained.items():
             place = f"{row.remark.file}:{row.remark.line}: " if row.remark.line else ""

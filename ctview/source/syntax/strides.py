@@ -1,0 +1,129 @@
+"""Finds a loop nest whose inner loop jumps through an array that an outer loop walks in order."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from ctview.source.syntax.statements import Statement
+
+_C_COUNTER = re.compile(r"for \( [^;]*; [^;]*; (?:\+\+ |-- )?(\w+)")
+_FORTRAN_COUNTER = re.compile(r"(?:\w+ : )?do (?:\d+ (?:, )?)?(\w+) =")
+_SECTION = ":"  # the counter of the loop that a Fortran array statement stands for
+# In Fortran, a call looks like an element.
+_INTRINSIC = re.compile(
+    r"[ad]?(?:max|min|mod|sign|atan2|dim)[01]?|modulo|merge|[dq]?cmplx|real|n?int|hypot|size"
+    r"|i(?:and|or|eor|shft|bits|bset|bclr)|btest|[lu]bound|if|read|write"
+)
+
+
+class WrongOrder(NamedTuple):
+    """An access that jumps through memory, and the loop that would walk it in order."""
+
+    access: str
+    outer: str  # the counter of that loop
+    outer_line: int
+    upsets: str | None  # an access that would jump once that loop is innermost
+
+
+class _Access(NamedTuple):
+    text: str
+    subscripts: list[list[str]]  # the one that moves to the next element first
+
+    def step(self, counter: str) -> str | None:
+        """Returns `jumps`, `walks`, or None if the counter does not move this access."""
+        first, *others = self.subscripts
+        if any(counter in each for each in others) or _is_multiplied(first, counter):
+            return "jumps"
+        return "walks" if counter in first else None
+
+
+def wrong_order(
+    statements: Sequence[Statement], line: int, *, is_fortran: bool
+) -> WrongOrder | None:
+    """Judges the innermost loop that starts on a line, among the statements of its function."""
+    here = [each for each in statements if each.first == line]
+    loop = next((each for each in reversed(here) if each.kind == "loop"), None)
+    if loop:
+        inner = _counter(loop, is_fortran)
+        body = [each for each in statements if loop in _loops_around(each)]
+    elif here and is_fortran:
+        loop, inner, body = here[0], _SECTION, here[:1]
+    else:
+        return None
+    if not inner or any(each.kind == "loop" for each in body):
+        return None
+    accesses = list(_fortran_accesses(body) if is_fortran else _c_accesses(body))
+    jumping = [each for each in accesses if each.step(inner) == "jumps"]
+    if inner == _SECTION:  # `a(:, :)` is walked in order
+        jumping = [each for each in jumping if inner not in each.subscripts[0]]
+    choices = []
+    for around in _loops_around(loop):
+        outer = _counter(around, is_fortran) or ""
+        mended = [each.text for each in jumping if each.step(outer) == "walks"]
+        upset = [each.text for each in accesses if each.step(outer) == "jumps"]
+        if mended:
+            found = WrongOrder(mended[0], outer, around.first, next(iter(upset), None))
+            choices.append((len(upset), found))
+    return min(choices, key=lambda each: each[0])[1] if choices else None
+
+
+def _loops_around(statement: Statement) -> Iterator[Statement]:
+    around = statement.parent
+    while around:
+        if around.kind == "loop":
+            yield around
+        around = around.parent
+
+
+def _counter(loop: Statement, is_fortran: bool) -> str | None:
+    match = (_FORTRAN_COUNTER if is_fortran else _C_COUNTER).match(" ".join(loop.words))
+    return match[1] if match else None
+
+
+def _group(words: list[str], opening: int) -> tuple[list[list[str]], int]:
+    """Returns what stands between the commas in a bracket, and the position after it."""
+    parts: list[list[str]] = [[]]
+    depth = 0
+    for at in range(opening + 1, len(words)):
+        depth += (words[at] in ("(", "[")) - (words[at] in (")", "]"))
+        if depth < 0:
+            return parts, at + 1
+        if words[at] == "," and not depth:
+            parts.append([])
+        else:
+            parts[-1].append(words[at])
+    return parts, len(words)
+
+
+def _is_multiplied(words: list[str], counter: str) -> bool:
+    for at, word in enumerate(words):
+        end = _group(words, at)[1] if word in ("(", "[") else at + 1
+        if counter in words[at:end] and "*" in (*words[at - 1 : at], *words[end : end + 1]):
+            return True
+    return False
+
+
+def _c_accesses(body: list[Statement]) -> Iterator[_Access]:
+    indexes: dict[str, list[str]] = {}  # such as `k` after `int k = i * n + j;`
+    for words in (each.words for each in body):
+        for at, name in enumerate(words):
+            subscripts, end = [], at + 1
+            while name.isidentifier() and words[end : end + 1] == ["["]:
+                parts, end = _group(words, end)
+                subscripts.append([w for word in parts[0] for w in indexes.get(word, [word])])
+            if subscripts:
+                yield _Access("".join(words[at:end]), subscripts[::-1])
+        if "=" in words and "[" not in words:
+            at = words.index("=")
+            indexes[words[at - 1]] = ["(", *words[at + 1 : -1], ")"]
+
+
+def _fortran_accesses(body: list[Statement]) -> Iterator[_Access]:
+    for words in (each.words for each in body):
+        for at, name in enumerate(words):
+            is_call = words[at - 1 : at] == ["call"] or _INTRINSIC.fullmatch(name)
+            if name.isidentifier() and words[at + 1 : at + 2] == ["("] and not is_call:
+                parts, end = _group(words, at + 1)
+                yield _Access("".join(words[at:end]), parts)
