@@ -88,6 +88,37 @@ def test_case_counts_only_where_it_tells_entries_apart():
     assert [explain_typed(name).name for name in typed] == names
 
 
+@pytest.mark.parametrize(
+    ("typed", "name"),
+    [
+        *(("majflt/s", "majflt"), ("ggc", "GGC"), ("%CPU", "cpu"), ("% time", "time")),
+        *(("---User Time---", "usr"), ("self ms/call", "ms/call"), ("TOTAL", "total")),
+        *(("-ftime-report-details", "-ftime-report"), ("ftime-trace", "-ftime-trace")),
+        ("-ftime-trace-granularity=0", "-ftime-trace-granularity"),
+        *(("-fopt-info-vec-missed", "-fopt-info"), ("pidstat -r", "pidstat")),
+        *(("perf script -F +srcline", "perf script"), ("-fgcse", "CPROP")),
+        ("-mllvm -disable-cgp", "CodeGen Prepare"),
+    ],
+)
+def test_columns_and_options_are_found_as_people_type_them(typed, name):
+    assert explain_typed(typed).name == name
+
+
+@pytest.mark.parametrize("source", ["columns", "tools"])
+def test_no_column_or_option_is_hidden_by_another_entry(source):
+    for name, fields in table(source).items():
+        spelled = (name, *fields.get("also", ()))
+        assert {each: explain_typed(each).name for each in spelled} == dict.fromkeys(spelled, name)
+
+
+@pytest.mark.real_tools
+def test_every_column_head_of_pidstat_has_an_entry():
+    printed = subprocess.check_output([need_tool("pidstat"), "-hurdwt", "-p", "SELF"], text=True)
+    heads = next(line for line in printed.splitlines() if line.startswith("#")).split()[1:]
+    assert len(heads) > 15
+    assert [head for head in heads if explain_typed(head).kind != "column"] == []
+
+
 def test_remedies_are_for_the_compiler_at_hand():
     assert "-fno-var-tracking-assignments" in explain_row("vartrack").remedy
     assert "-gline-tables-only" in explain_row("livedebugvalues").remedy

@@ -62,3 +62,17 @@ def test_a_profile_gives_the_findings_and_the_json_of_report():
     first = document["findings"][0]
     assert f"{first['title']} [{first['id']}]" in ctview("explain", path).stdout
     assert "\nEvidence: " in ctview("explain", path, "--markdown").stdout
+
+
+@pytest.mark.parametrize(
+    ("words", "meaning"),
+    [
+        (["minflt"], "Minor page faults"),
+        (["-ftime-report"], "on standard error"),
+        (["-Rpass-missed=loop-vectorize"], "could not do"),
+        (["--no-children"], "perf.data"),
+        (["-fno-tree-pta"], "Points-to"),
+    ],
+)
+def test_the_columns_and_options_of_other_tools(words, meaning):
+    assert meaning in " ".join(ctview("explain", *words).stdout.split())

@@ -15,6 +15,7 @@ from ctview.analysis.glossary.spelling import plain, spellings
 
 _COMPILERS = {"gcc": "GCC", "llvm": "Clang"}
 _SOURCES = (*_COMPILERS, "ctview")
+_NOT_PASSES = {"options": "option", "tools": "option", "columns": "column"}  # with their kinds
 _LONGEST_NAME = 200  # comparing names costs the product of their lengths
 
 
@@ -23,7 +24,7 @@ class Term:
     """A glossary entry: what a pass, family or level does, and what to do if it is slow."""
 
     name: str
-    kind: str  # "pass", "level", "option", "family", or "fallback": only its family's text
+    kind: str  # "pass", "level", "option", "column", "family", or "fallback": its family's text
     does: str
     family: str | None = None
     compiler: str | None = None
@@ -103,13 +104,35 @@ def explain_typed(name: str) -> Term:
                 return explain_row(folded[candidate])
     if name.lower() in table("families"):
         return _family(name.lower(), "family", name.lower(), None)
-    return term
+    return _of_reports(name) or _switched_by(name) or term
+
+
+def _of_reports(name: str) -> Term | None:
+    """Returns the term for a column head, or for a tool or option that makes a report."""
+    heads = {each.lower(): head for each, head in _index("columns").items()}
+    bare = name.lower().removeprefix("---").strip("%#:- " if name.endswith("-") else "%#: ")
+    bare = bare.removesuffix("/s")
+    per_call = bare.partition(" ")[2] if bare.endswith("/call") else ""
+    if head := heads.get(bare) or heads.get(per_call):
+        return _level(head, "columns")
+    for tool in sorted(_index("tools"), key=len, reverse=True):
+        more = "[-= ]" if len(tool) > 3 and tool.startswith("-") else "[= ]"
+        if re.match(rf"-?{re.escape(tool.removeprefix('-'))}(?:$|{more})", name):
+            return _level(_index("tools")[tool], "tools")
+    return None
+
+
+def _switched_by(option: str) -> Term | None:
+    """Returns the first pass that an option turns on or off."""
+    terms = (_pass(source, name) for source in _COMPILERS for name in table(source))
+    fitting = (t for t in terms if option in (t.flag, t.off, (t.off or "").removeprefix("-mllvm ")))
+    return next(fitting, None) if option.startswith("-") else None
 
 
 def close_names(name: str) -> list[str]:
     """Returns a few entries whose names look like this one or contain it."""
     wanted = name.lower()[:_LONGEST_NAME]
-    sources = ("levels",) if wanted.startswith("-o") else (*_SOURCES, "options")
+    sources = ("levels",) if wanted.startswith("-o") else (*_SOURCES, *_NOT_PASSES)
     names = {each.lower(): entry for source in sources for each, entry in _index(source).items()}
     alike = difflib.get_close_matches(wanted, names, n=5, cutoff=0.66)
     holding = [each for each in names if len(wanted) > 2 and wanted in each]
@@ -140,4 +163,5 @@ def _remedy(family: str, compiler: str | None) -> dict[str, Any]:
 def _level(name: str, source: str = "levels") -> Term:
     fields = table(source)[name]
     notes = tuple((label, fields[key]) for key, label in _COMPILERS.items() if key in fields)
-    return Term(name, source[:-1], fields["does"], trades=fields["trades"], notes=notes)
+    kind = _NOT_PASSES.get(source, "level")
+    return Term(name, kind, fields["does"], trades=fields.get("trades"), notes=notes)

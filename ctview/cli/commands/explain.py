@@ -36,12 +36,13 @@ class _TakesOptionsForNames(click.Command):
 )
 @reading
 def explain(words: tuple[str, ...], **given: Any) -> None:
-    """Print a profile's findings, or say what a pass, phase, -O level or option is.
+    """Print a profile's findings, or say what a pass, phase, column or option is.
 
     \b
     Examples:
       ctview explain report.txt
       ctview explain "tree PTA"
+      ctview explain minflt
       ctview explain -O2
       ctview explain -ffast-math
     """
@@ -52,7 +53,7 @@ def explain(words: tuple[str, ...], **given: Any) -> None:
         raise click.UsageError('name a report, a pass such as "tree PTA", or a level such as -O2')
     words, options = words or (STDIN,), Options(**given)
     for word in words:
-        if word.startswith("--") and not os.path.lexists(word):
+        if word.startswith("--") and not os.path.lexists(word) and not _is_known(words):
             raise click.NoSuchOption(word)
     if not any(word == STDIN or os.path.lexists(word) for word in words):
         _explain_name(" ".join(words), options)
@@ -62,6 +63,12 @@ def explain(words: tuple[str, ...], **given: Any) -> None:
         profile = load_profile(words, options)
         found = findings(profile, SourceFinder(options.for_sources(), profile.inputs))
         print_report(findings_report(profile, found), options)
+
+
+def _is_known(words: tuple[str, ...]) -> bool:
+    from ctview.analysis.glossary.terms import explain_typed
+
+    return explain_typed(" ".join(words)).kind != "fallback"
 
 
 def _explain_name(name: str, options: Options) -> None:
@@ -74,7 +81,7 @@ def _explain_name(name: str, options: Options) -> None:
         close = close_names(name)
         hint = f"; close names: {', '.join(close)}" if close else ""
         if term.family == OTHER or _is_path_or_option(name):
-            raise CtviewError(f"'{name}' is no file, and no pass, phase or -O level{hint}")
+            raise CtviewError(f"'{name}' is no file, and no pass, phase, column or option{hint}")
         if close:
             say(f"'{name}' has no entry of its own{hint}")
     print_report(term_report(term), options)
