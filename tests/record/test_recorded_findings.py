@@ -1,7 +1,10 @@
 """What the tables, the status and the advice make of a recorded build."""
 
+import subprocess
+
 import pytest
 
+from ctview.analysis.annotate.file import annotate
 from ctview.analysis.compare.precision import precision
 from ctview.analysis.findings import findings, repeated_work
 from ctview.analysis.tables.summary import headline
@@ -10,6 +13,7 @@ from ctview.live.sleep import WakeableSleep
 from ctview.model.builder import ProfileBuilder
 from ctview.record.command_session import Recording
 from ctview.record.start import record
+from ctview.source.lookup.finder import SourceFinder, SourceOptions
 from tests.live.watched import until
 from tests.support import need_tool, row, rows
 
@@ -134,3 +138,21 @@ def test_a_compiler_in_a_script_is_noticed_before_its_samples_are_unwound(monkey
 
 def _noting(steps, sleep):
     return lambda self, seconds: steps.append("sleep") or sleep(self, seconds)
+
+
+def test_a_recorded_timing_loop_that_vanished_needs_no_binary(folder):
+    source = folder / "bench.cpp"
+    source.write_text(
+        "#include <ctime>\nint data[1 << 22];\nint main() {\n"
+        "  for (int i = 0; i < 1 << 22; i += 256) data[i] = i;\n"  # faults, which name the file
+        "  long start = clock(), sum = 0;\n"
+        "  for (int i = 0; i < 1 << 22; i++)\n    sum += data[i];\n"
+        "  return clock() < start;\n}\n"
+    )
+    subprocess.run(["g++", "-O2", "-g", source], check=True)
+    recording = record(["./a.out"], capture=True)
+    assert recording.wait_for_exit(60)
+    profile = recording.snapshot()
+    (finding,) = [each for each in findings(profile) if each.id == "optimized-away"]
+    assert "bench.cpp:6" in finding.title and "To keep it" in finding.advice
+    assert annotate(source, profile, SourceFinder(SourceOptions())).code.findings == [finding]

@@ -10,6 +10,8 @@ import pytest
 
 from ctview.analysis.annotate.machine_code import machine_code
 from ctview.analysis.annotate.optimized_away import find_optimized_away
+from ctview.analysis.findings import findings
+from ctview.load.files import load
 from ctview.source.lookup.finder import SourceFinder, SourceOptions
 from ctview.source.machine.disassembly import instructions as listing
 from ctview.source.machine.line_addresses import file_code
@@ -88,10 +90,10 @@ def test_marks_agree_with_the_comments(tmp_path, compiler, name, flags):
     source = PROGRAMS / name
     code = machine_code(source, build(tmp_path, compiler, source, f"-O2 {flags}"))
     assert code.warnings == []
-    assert lost_loops(code) == tagged(source, "vanishes")
+    assert lost_loops(code) == tagged(source, "(vanishes|emptied)")
     assert marked(code) >= {*tagged(source, "vanishes"), *tagged(source, "none")}
     assert marked(code).isdisjoint(tagged(source, "never"))
-    assert [line for line in tagged(source, "code") if not code.has_code.get(line)] == []
+    assert [line for line in tagged(source, "(code|emptied)") if not code.has_code.get(line)] == []
 
 
 @pytest.mark.real_tools
@@ -216,3 +218,29 @@ def test_an_empty_endless_loop_is_not_lost():
     assert find_optimized_away(list(c_bodies("\n".join(lines))), lines, [2], [2]).has_code == {
         2: True
     }
+
+
+@pytest.mark.real_tools
+@pytest.mark.parametrize(("compiler", "kind"), [("gcc", "c"), ("gfortran", "f90")])
+@pytest.mark.parametrize(("result", "lost"), [("0", [5]), ("sum", [])])
+def test_a_loop_that_only_counts_gets_the_remedy(tmp_path, compiler, kind, result, lost):
+    source = tmp_path / f"reads.{kind}"
+    source.write_text(READ_LOOP[kind].replace("RESULT", result))
+    code = machine_code(source, build(tmp_path, compiler, source, "-O1 -g"))
+    assert code.has_code[5] and lost_loops(code) == lost
+    assert all("empty loop" in each.evidence and "To keep" in each.advice for each in code.findings)
+
+
+@pytest.mark.real_tools
+@pytest.mark.parametrize(
+    ("result", "seconds", "found"),
+    [("clock()", 9, True), ("0L", 0.001, True), ("0L", 9, False), ("sum + clock()", 9, False)],
+)
+def test_a_profile_with_its_binary_reports_a_timing_loop(tmp_path, result, seconds, found):
+    source = tmp_path / "reads.c"
+    source.write_text(READ_LOOP["c"].replace("RESULT", result))
+    finder = build(tmp_path, "gcc", source, "-O2 -g -include time.h")
+    sample = f"out 1 1.0: {seconds * 1e9:.0f} cpu-clock: 4010 _dl_start+0x1 (/lib/ld.so)\n"
+    (tmp_path / "perf.txt").write_text(sample)
+    titles = [each.title for each in findings(load([str(tmp_path / "perf.txt")]), finder)]
+    assert titles == ["The loop at reads.c:5 was optimized away."] * found

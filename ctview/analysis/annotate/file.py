@@ -38,7 +38,7 @@ def annotate(path: Path, profile: Profile, finder: SourceFinder) -> Annotation:
     """Reads a source file and annotates it. It warns if the file does not fit the report."""
     lines, real = read_source(path), path.resolve()
     own, total = costs_by_line(profile, real, lines, finder)
-    remarks, code = remarks_in(profile, real, finder), machine_code(path, finder)
+    remarks, code = remarks_in(profile, real, finder), machine_code(path, finder, profile)
     warnings = [*profile.warnings, *code.warnings]
     savings = savings_in(profile, real, lines, finder)
     last = max([*own, *total, *remarks, *(savings or ())], default=0)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,11 +12,14 @@ from ctview.analysis.annotate.optimized_away import find_optimized_away
 from ctview.analysis.findings.finding import Finding
 from ctview.analysis.findings.wording import named
 from ctview.model.errors import CtviewError
+from ctview.model.profile import Profile
+from ctview.source.binary.elf import identity_of
 from ctview.source.lookup.finder import SourceFinder
 from ctview.source.machine.line_addresses import FileCode, file_code
 from ctview.source.syntax.c_statements import c_bodies
 from ctview.source.syntax.fortran_statements import fortran_bodies
 from ctview.source.syntax.statements import Statement
+from ctview.source.system_paths import is_system_path
 from ctview.source.text import read_source
 from ctview.toolchain.languages import OTHER_LANGUAGES, is_fixed_form, is_fortran, suffix_of
 
@@ -48,12 +52,17 @@ class MachineCode:
     lost_loops: list[int] = field(default_factory=list)  # the line of each finding
 
 
-def machine_code(path: Path, finder: SourceFinder) -> MachineCode:
-    """Checks a source file against the binary given with --binary.
+def machine_code(path: Path, finder: SourceFinder, profile: Profile | None = None) -> MachineCode:
+    """Checks a source file against --binary, or else against the program that a profile recorded.
 
-    The result is empty without one. A binary that cannot be used gives a warning.
+    The result is empty without either. A --binary that cannot be used gives a warning.
     """
     if finder.binary is None:
+        for program in profile.programs if profile else ():
+            with suppress(CtviewError, OSError):  # most have no code from this file
+                binary = Path(program.path)
+                if not is_system_path(program.path) and identity_of(binary) == program.identity:
+                    return _examine(path, read_source(path), file_code(binary, path, finder))
         return MachineCode()
     try:
         return _examine(path, read_source(path), file_code(finder.binary, path, finder))
@@ -96,12 +105,17 @@ def _staleness(path: Path, lines: Sequence[str], code: FileCode) -> list[str]:
 def _finding(path: Path, code: FileCode, function: str, loop: Statement, advice: str) -> Finding:
     place = f"line {loop.first}" if loop.first == loop.end else f"lines {loop.first}-{loop.end}"
     owner = named(function) if function.isidentifier() else "the function around it"
-    return Finding(
-        "optimized-away",
-        f"The loop at {path.name}:{loop.first} was optimized away.",
+    lost = "The loop"
+    evidence = (
         f"No instruction in {code.binary.name} comes from {place}, although {owner} was compiled. "
         "Either nothing uses the loop's result, or the compiler got the result without looping, "
-        "or it proved that the loop never runs. Timing it measures nothing.",
-        advice,
-        stake=0.0,
+        "or it proved that the loop never runs. Timing it measures nothing."
     )
+    if any(line in code.spans for line in range(loop.first, loop.last + 1)):
+        lost = "The work of the loop"
+        evidence = (
+            f"Of {place}, only the loop's own counting has instructions in {code.binary.name}. "
+            "Most likely nothing uses its result. Timing it measures an empty loop."
+        )
+    title = f"{lost} at {path.name}:{loop.first} was optimized away."
+    return Finding("optimized-away", title, evidence, advice, stake=0.0)

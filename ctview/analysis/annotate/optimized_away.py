@@ -25,7 +25,7 @@ _ENDLESS = {"for(;;)", "while(1)", "while(true)"}
 
 @dataclass
 class Verdicts:
-    """Which lines have code, and the loops that have none, each with its function's name."""
+    """Which lines have code, and the loops whose work has none, each with its function's name."""
 
     has_code: dict[int, bool] = field(default_factory=dict)  # lines left out are unknown
     lost_loops: list[tuple[str, Statement]] = field(default_factory=list)  # only the outermost
@@ -78,6 +78,7 @@ class _Judge:
             body = pending.pop()
             self._credit(body)
             pending += [absent.pop(name) for name in self._blame(body) if name in absent]
+            self._verdicts.lost_loops += [(body.name, each) for each in self._emptied(body)]
         self._verdicts.lost_loops.sort(key=lambda each: each[1].first)
         return self._verdicts
 
@@ -126,6 +127,23 @@ class _Judge:
             if each.kind == "loop" and place.loop not in lost:
                 self._verdicts.lost_loops.append((body.name, each))
             lost.add(each)
+
+    def _emptied(self, body: Body) -> Iterator[Statement]:
+        """Yields the outermost loops that still count, and have lost all the work in them."""
+        work: dict[Statement, list[bool]] = {}  # for each statement in a loop: whether it is lost
+        for each in body.statements:
+            if each.kind == "plain" or (each.kind != "loop" and self._has_code(each)):
+                around = each.parent
+                while around:
+                    is_lost = self._verdicts.has_code.get(each.first) is False
+                    work.setdefault(around, []).append(is_lost)
+                    around = around.parent
+        end = 0
+        for each in body.statements:
+            is_counting = _is_counted(each) and self._code.any_in(each.first, each.last)
+            if is_counting and each.first > end and all(work.get(each, [False])):
+                end = each.end
+                yield each
 
     def _maybe_shared(self, places: dict[Statement, _Context]) -> set[Statement]:
         """Returns the statements whose code may have been merged with another's.
@@ -247,6 +265,13 @@ def _called(words: list[str]) -> Iterator[str]:
     for before, name, after in zip(["", *words], words, [*words[1:], ""], strict=False):
         if before == "call" or (after == "(" and before not in (".", "->", "::")):
             yield name
+
+
+def _is_counted(statement: Statement) -> bool:
+    """Says whether a loop's own head moves it on. In a `while`, the test may absorb the body."""
+    words = statement.words
+    has_step = len(words) > 1 and "while" not in words and words[-2:] != [";", ")"]
+    return statement.kind == "loop" and has_step
 
 
 def _only_counts(statement: Statement) -> bool:

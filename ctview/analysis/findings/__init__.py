@@ -73,6 +73,12 @@ def _unranked(profile: Profile, finder: SourceFinder | None) -> Iterator[Finding
 
         finder = finder or SourceFinder(SourceOptions(), profile.inputs)
         yield from vectorization_findings(profile, finder)
+    is_live = profile.timelines and profile.elapsed is None
+    has_program = profile.programs or (finder and finder.binary)
+    if has_program and not is_live and views.isdisjoint(("passes", "phases")):
+        from ctview.analysis.findings.timing_loops import timing_findings
+
+        yield from timing_findings(profile, finder or SourceFinder(SourceOptions(), profile.inputs))
     if "functions" in views and any(name.startswith(_SAMPLERS) for name in formats):
         from ctview.analysis.findings.openmp import openmp_findings
 

@@ -10,12 +10,19 @@ from ctview.analysis.annotate.machine_code import NO_CODE
 from ctview.analysis.remarks.by_line import mark
 from ctview.model.display import printable, quantity, share
 from ctview.output.json_fields import cost_fields, finding_fields, remark_fields
-from ctview.output.report import Code, Report, Section
+from ctview.output.report import Code, Paragraph, Report, Section
+
+_KEEP = (
+    f"If you mean to time a statement marked {NO_CODE}, use its result or make its data volatile, "
+    "and take its input from outside the program."
+)
 
 
 def source_report(annotation: Annotation, metric: str | None) -> Report:
     """Returns the annotated file, followed by the findings about its machine code."""
     sections: list[Section] = [Code(list(_listing(annotation, metric))), *annotation.code.findings]
+    if False in annotation.code.has_code.values() and not annotation.code.findings:
+        sections.append(Paragraph(_KEEP))
     fields = partial(_fields, annotation, metric)
     return Report([_headline(annotation, metric)], sections, fields, warnings=annotation.warnings)
 

@@ -55,7 +55,7 @@ void unrolled(int *p)
 void kept_but_idle(const int *p, int n)
 {
     int value;                          // never
-    for (int i = 0; i < n; i++) {       // code
+    for (int i = 0; i < n; i++) {       // emptied
         value = p[i];                   // none
         __asm__ volatile("");           // never
     }
@@ -162,4 +162,12 @@ again:                                  // never
         break;                          // never
     }
     return 0;                           // never
+}
+
+struct link { struct link *previous; };
+
+void rewind_list(struct link **list)
+{
+    while ((*list)->previous)           // code
+        *list = (*list)->previous;
 }
