@@ -244,6 +244,20 @@ def test_a_function_may_start_like_a_scope(heading):
     assert found[0].signature.name != "each"
 
 
+@pytest.mark.parametrize(
+    ("heading", "name"),
+    [
+        ('Meters operator""_m(long double n)', 'operator""_m'),
+        ('Meters operator "" _m(long double n)', 'operator""_m'),
+        ("template <class T> T cast(T t) noexcept requires is_plain(T)", "cast"),
+        ("template <class T> requires (N > 1) T cast(T t) requires is_plain(T)", "cast"),
+    ],
+)
+def test_literals_and_constraints_leave_the_name_alone(heading, name):
+    found = c_definitions(heading + " { }\nint g() { }", False)
+    assert [each.signature.name for each in found] == [name, "g"]
+
+
 def test_preprocessed_copies_are_not_searched(write, finder):
     write("src/a.i", "int sum(int n) { }")
     assert finder.function("sum").guess == "found by name"

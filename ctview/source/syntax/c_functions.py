@@ -142,6 +142,10 @@ class _Scanner:
 
     def _function(self, tokens: list[str]) -> Signature | None:
         words = [word for word in before(tokens, {":", "->", "where"}) if word[:2] != "[["]
+        for at in range(len(words) - 1, 0, -1):  # a constraint after the parameters may hold calls
+            is_constraint = words[at] == "requires" and words[at - 1][0] != "<"
+            if is_constraint and any(word[0] == "(" for word in words[:at]):
+                del words[at:]
         if "=" in words:
             return None
         named = []
