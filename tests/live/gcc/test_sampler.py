@@ -36,7 +36,7 @@ def sample_planted(compiler, folder):
     return sample([need_tool(compiler), "-std=c++17", "-O2", "-c", PLANTED / "planted.cpp"], folder)
 
 
-@pytest.fixture(params=["g++-11", "g++-12"])
+@pytest.fixture(params=["g++-11", "g++-12", "aarch64-linux-gnu-g++"])
 def cxx(request, sampled_once, tmp_path_factory):
     return sampled_once(sample_planted, request.param, tmp_path_factory.getbasetemp())
 
@@ -186,6 +186,26 @@ def test_after_a_precompiled_header(tmp_path):
     (tmp_path / "main.cpp").write_text('#include "deep.h"\nint size = Work<12, 1>::size;\n')
     sampled = sample(["g++", "-c", "main.cpp"], tmp_path)
     assert "instantiating Work from main.cpp:2" in sampled.doings
+
+
+@pytest.mark.real_tools
+@pytest.mark.parametrize("name", ["trees", '"trees.h"'])
+def test_a_template_from_a_module_or_a_header_unit(name, tmp_path):
+    trees = (
+        "template <int D, int K> struct Tree : Tree<D - 1, 2 * K>, Tree<D - 1, 2 * K + 1> {};\n"
+        "template <int K> struct Tree<0, K> {};\n"
+    )
+    (tmp_path / "trees.h").write_text(f"\n{trees}")
+    (tmp_path / "trees.cpp").write_text(f"export module trees;\nexport {trees}")
+    (tmp_path / "main.cpp").write_text(f"import {name};\n\nint size = sizeof(Tree<13, 1>);\n")
+    command = [need_tool("g++"), "-std=c++20", "-fmodules-ts", "-c"]
+    source = "trees.cpp" if name == "trees" else "trees.h"
+    subprocess.run([*command, source], cwd=tmp_path, check=True)
+    sampled = sample([*command, "main.cpp"], tmp_path)
+    assert sampled.first("instantiations", "total") == "Tree<13, 1>"
+    assert sampled.first("lines", "total") == "main.cpp:3"
+    tree = row(sampled.profile, "templates", "Tree")
+    assert (os.path.basename(tree["file"]), tree["line"]) == (source, 2)
 
 
 @pytest.mark.real_tools
