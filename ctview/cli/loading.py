@@ -1,17 +1,15 @@
 """Gets a profile from files or a process, and tells the user if that takes a while."""
 
 import os
-import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from ctview.cli.options import Options
-from ctview.cli.screen import PATIENCE
-from ctview.cli.terminal import ProgressLine, say
+from ctview.cli.screen import wait_in_the_open
+from ctview.cli.terminal import say
 from ctview.load.files import load
 from ctview.load.progress import Progress
 from ctview.load.task import LoadTask
-from ctview.model.display import share
 from ctview.model.errors import CtviewError
 from ctview.model.profile import Profile
 from ctview.record.feed import Feed
@@ -30,16 +28,11 @@ def refuse_to_replace(paths: Sequence[str], output: Path) -> None:
 
 def with_progress(work: Callable[[Progress], Profile]) -> Profile:
     """Returns what `work` loads. On a terminal, one line of stderr shows how far it has come."""
-    task, line = LoadTask(work), ProgressLine()
+    task = LoadTask(work)
     try:
-        task.wait(3 * PATIENCE)
-        while not task.wait(PATIENCE):
-            if sys.stderr.isatty():
-                done = share(task.progress.fraction, 1) if task.progress.fraction else ""
-                line.show(f"{done} {task.progress.label}")
+        wait_in_the_open(task)
     finally:
         task.stop()
-        line.show("")
     return task.future.result()
 
 

@@ -70,6 +70,7 @@ def cli() -> None:
     Examples:
       ctview record -- make -j8
       ctview report.txt
+      ctview -    (then paste a report, and press Ctrl-D)
       g++ -O2 -ftime-report -c x.cpp 2>&1 | ctview
       ctview gprof.txt --source src
       ctview report build.log --view files --top 10

@@ -1,5 +1,6 @@
 """Declares the options that several commands share, and holds their values."""
 
+import os
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -111,7 +112,19 @@ def _group(*options: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
     return lambda command: reduce(lambda inner, option: option(inner), reversed(options), command)
 
 
-INPUT = click.Path(allow_dash=True, readable=False)  # a file, a folder or `-`
+class _Input(click.Path):
+    """A file, a folder or `-`. On a terminal, `-` asks for a paste before the screen opens."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if value in ("-", "/dev/stdin") and os.isatty(0) and ctx and not ctx.resilient_parsing:
+            from ctview.cli.paste import take_paste
+
+            take_paste()
+            return "-"
+        return super().convert(value, param, ctx)
+
+
+INPUT = _Input(allow_dash=True, readable=False)
 
 # Each group decorates a command, which passes the values on to `Options`.
 printing = _group(

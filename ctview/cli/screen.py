@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import os
+import select
 import signal
+import stat
 import sys
 from collections.abc import Callable
 from threading import Timer
+from time import monotonic
 from typing import TYPE_CHECKING
 
 from ctview.cli.options import Options
 from ctview.cli.startup import collector_paused
-from ctview.cli.terminal import screen_and_keyboard
+from ctview.cli.terminal import ProgressLine, screen_and_keyboard
 from ctview.load.progress import Progress
 from ctview.load.task import LoadTask
+from ctview.model.display import share
 from ctview.model.profile import Profile
 from ctview.record.feed import Feed
 
@@ -40,12 +44,34 @@ def browse(
     study: Callable[[], Study] | None = None,
 ) -> None:
     """Runs the app on the profile that `load` returns. It gets the descriptor of standard input."""
-    with screen_and_keyboard() as stdin:
-        task = LoadTask(lambda progress: load(progress, stdin))
-        try:
+    stdin = os.dup(0)
+    task = LoadTask(lambda progress: load(progress, stdin))
+    try:
+        # The command that fills a pipe may need the keyboard, as cat, sudo and ssh do.
+        wait_in_the_open(task, lambda: _is_being_written(stdin))
+        with screen_and_keyboard():
             run_app(options, task=task, study=study)
-        finally:
-            task.stop()
+    finally:
+        task.stop()
+
+
+def wait_in_the_open(task: LoadTask, goes_on: Callable[[], bool] = lambda: True) -> None:
+    """Waits for a load without the screen. On a terminal, one line shows how far it has come."""
+    line, quiet_until = ProgressLine(), monotonic() + 4 * PATIENCE
+    try:
+        while goes_on() and not task.wait(PATIENCE / 2):
+            if sys.stderr.isatty() and monotonic() > quiet_until:
+                done = share(task.progress.fraction, 1) if task.progress.fraction else ""
+                line.show(f"{done} {task.progress.label}")
+    finally:
+        line.show("")
+
+
+def _is_being_written(descriptor: int) -> bool:
+    """Says whether this is a pipe that still has a writer."""
+    hang_up = select.poll()
+    hang_up.register(descriptor, select.POLLHUP)
+    return stat.S_ISFIFO(os.fstat(descriptor).st_mode) and not hang_up.poll(0)
 
 
 def run_app(

@@ -36,7 +36,8 @@ class ProgressLine:
         """Shows the text. An empty one clears the line."""
         if text != self._shown and sys.stderr.isatty():
             width = os.get_terminal_size(2).columns or 80
-            click.echo(f"\r\x1b[K{printable(text)[: width - 1]}", nl=False, err=True)
+            erase = "\r\x1b[K" if self._shown else ""  # not another's prompt for a password
+            click.echo(erase + printable(text)[: width - 1], nl=False, err=True)
         elif not text:
             self._due = monotonic() + _QUIET_SECONDS
         elif monotonic() >= self._due and not sys.stderr.isatty():
@@ -62,14 +63,14 @@ def is_interactive() -> bool:
 
 
 @contextmanager
-def screen_and_keyboard() -> Iterator[int]:
-    """Points descriptors 0 and 2, which Textual uses, at the terminal. Yields the old stdin."""
-    stdin, stderr, keyboard = os.dup(0), os.dup(2), _open_keyboard()
+def screen_and_keyboard() -> Iterator[None]:
+    """Points descriptors 0 and 2, which Textual uses, at the terminal."""
+    stderr, keyboard = os.dup(2), _open_keyboard()
     os.dup2(keyboard, 0)
     os.dup2(1, 2)
     os.close(keyboard)
     try:
-        yield stdin
+        yield
     finally:
         os.dup2(stderr, 2)
         os.close(stderr)

@@ -52,10 +52,17 @@ def test_a_compiler_piped_in_leaves_the_keyboard_working(tmp_path):
 
 
 def test_a_long_load_shows_progress_and_can_be_quit():
-    with Terminal(f"{CTVIEW} < <(echo compiling a.c; sleep 100)") as terminal:
-        terminal.wait("Reading standard input", "compiling a.c")
+    with Terminal(f"{CTVIEW} <(echo compiling a.c; sleep 100)") as terminal:
+        terminal.wait("Reading /dev/fd", "compiling a.c")
         terminal.press("q")
         terminal.wait("[exit 0]")
+
+
+def test_a_slow_pipe_shows_progress_and_can_be_interrupted():
+    with Terminal(f"trap : INT; (echo compiling a.c; sleep 100) | {CTVIEW}") as terminal:
+        terminal.wait("Reading standard input", "compiling a.c")
+        terminal.press("C-c")
+        terminal.wait("[exit 130]")
 
 
 def test_bad_input_that_arrives_late_still_gives_its_line():

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from ctview.cli.loading import load_profile
-from ctview.cli.options import Options, reading
+from ctview.cli.options import INPUT, Options, reading
 from ctview.cli.printing import print_report
 from ctview.cli.showing import load_and_print
 from ctview.cli.terminal import say
@@ -28,7 +28,7 @@ class _TakesOptionsForNames(click.Command):
 
 # Unknown options pass as words, since -O2 is a name here.
 @click.command(cls=_TakesOptionsForNames, context_settings={"ignore_unknown_options": True})
-@click.argument("words", metavar="PATH...|NAME", nargs=-1, type=click.Path(readable=False))
+@click.argument("words", metavar="PATH...|NAME", nargs=-1, type=INPUT)
 @click.option("--json", is_flag=True, help="Print JSON.")
 @click.option("--markdown", is_flag=True, help="Print Markdown.")
 @click.option(
