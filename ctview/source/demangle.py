@@ -21,16 +21,17 @@ def demangle(symbol: str) -> str:
     # Without this test the Itanium demangler would read a C function `f` as the type `float`.
     if not symbol.startswith(("_Z", "__Z", "___Z", "?", "_R")) or len(symbol) > MAX_SYMBOL_LENGTH:
         return symbol
-    if _may_explode(symbol):
-        from ctview.source.demangle_in_child import demangle_in_child
+    if not _may_explode(symbol):
+        import pycxxfilt
 
-        return demangle_in_child(symbol, MAX_NAME_LENGTH) or symbol
-    import pycxxfilt
+        with suppress(ValueError):
+            name = pycxxfilt.demangle(symbol) or symbol
+            return name if len(name) <= MAX_NAME_LENGTH else symbol
+        if not symbol.startswith(("_Z", "__Z")):  # the child would know no better
+            return symbol
+    from ctview.source.demangle_in_child import demangle_in_child
 
-    with suppress(ValueError):
-        name = pycxxfilt.demangle(symbol) or symbol
-        return name if len(name) <= MAX_NAME_LENGTH else symbol
-    return symbol
+    return demangle_in_child(symbol, MAX_NAME_LENGTH) or symbol
 
 
 def _may_explode(symbol: str) -> bool:

@@ -1,4 +1,4 @@
-"""Demangles in a child process with limited memory, for symbols that may expand hugely."""
+"""Demangles in a child process with limits, for symbols that may explode or need GCC's reading."""
 
 import atexit
 import os
@@ -8,17 +8,7 @@ from contextlib import suppress
 from threading import Lock
 
 _MOST_DEATHS = 8  # each takes a moment, and one file may hold any number of such symbols
-_SERVE = """import resource, sys
-sys.path[:] = sys.argv[2:]
-import pycxxfilt
-for limit, most in (resource.RLIMIT_CORE, 0), (resource.RLIMIT_DATA, 64 << 20):
-    resource.setrlimit(limit, (most, most))
-for line in sys.stdin:
-    try:
-        name = pycxxfilt.demangle(line[:-1]) or ""
-    except ValueError:
-        name = ""
-    print(name if len(name) <= int(sys.argv[1]) and name.isprintable() else "", flush=True)"""
+_SERVER = os.path.join(os.path.dirname(__file__), "demangle_server.py")
 
 
 class _Child:
@@ -51,7 +41,7 @@ class _Child:
 
 def _start(longest: int) -> subprocess.Popen[str]:
     return subprocess.Popen(
-        [sys.executable, "-IS", "-Xutf8", "-c", _SERVE, str(longest), *map(os.fspath, sys.path)],
+        [sys.executable, "-IS", "-Xutf8", _SERVER, str(longest), *map(os.fspath, sys.path)],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
