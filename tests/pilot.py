@@ -8,6 +8,7 @@ from ctview.load.files import load
 from ctview.load.task import LoadTask
 from ctview.model.profile import Profile
 from ctview.tui.app import CtviewApp
+from ctview.tui.tabs.base import TAB_KEYS
 from ctview.tui.widgets.canvas import Canvas
 from ctview.tui.workspace import Start
 
@@ -47,9 +48,7 @@ class Session:
         return self.names[self.app.browser.tab.table.cursor.index]
 
     async def choose(self, title):
-        await self.press(
-            "1234567890"[[tab.title for tab in self.app.browser.page.tabs].index(title)]
-        )
+        await self.press(TAB_KEYS[self.app.browser.page.numbers[title]])
 
 
 @asynccontextmanager

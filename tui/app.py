@@ -34,7 +34,7 @@ from ctview.tui.workspace import Start, Workspace
 
 _CANVASES = ("header", "main", "pane", "live", "footer")
 _REST = 0.12  # seconds that the cursor stays put before the pane follows
-_WIDE = 140  # columns from which the pane stands beside the table
+_PANE_WIDTH = 70  # columns that the table must leave, for the pane to stand beside it
 _SHORT = 16  # lines below which only the table shows
 
 
@@ -223,14 +223,16 @@ class CtviewApp(App[None], inherit_bindings=False):
         header.display = footer.display = browsing
         if browser is None or self.workspace is None or self._cover:
             main.display, pane.display, live.display = True, False, False
-            main.styles.height = "1fr"
+            main.styles.height = main.styles.width = "1fr"
             main.show(self._cover or Picture())
             return
         tab, short = browser.tab, height < _SHORT
         rows = len(tab.table.shown.sheet.names)
         pane_only = browser.full or (short and browser.in_pane) or (tab.has_chart and rows == 1)
         main.display, pane.display = not pane_only, pane_only or not short
-        beside = width >= _WIDE and not tab.has_chart and tab.table_share < 0.7
+        table_width = max(width // 2, tab.table.width_wanted())
+        beside = width - table_width >= _PANE_WIDTH and not tab.has_chart and tab.table_share < 0.7
+        main.styles.width = table_width if beside and pane.display else "1fr"
         if self._body.layout.name != (layout := "horizontal" if beside else "vertical"):
             self._body.styles.layout = layout
         header.styles.height = top = len(self._header.lines(width, compact=short or browser.full))

@@ -52,11 +52,15 @@ class Browser:
     def pane_is_stale(self) -> bool:
         return self.spot != self._pane_made_for
 
-    def choose_tab(self, number: int) -> None:
-        if number < len(self.page.tabs):
-            self.page.active, self.page.touched = number, True
-            self.in_pane = self.full = False
-            self._prepare(keep_row=True)
+    def choose_tab(self, place: int) -> None:
+        self.page.active, self.page.touched = place, True
+        self.in_pane = self.full = False
+        self._prepare(keep_row=True)
+
+    def choose_number(self, number: int) -> None:
+        for place, tab in enumerate(self.page.tabs):
+            if tab.number == number:
+                self.choose_tab(place)
 
     def step_tab(self, step: int) -> None:
         self.choose_tab((self.page.active + step) % len(self.page.tabs))

@@ -13,6 +13,7 @@ from ctview.analysis.tables.shorten import shorten
 from ctview.analysis.tables.summary import headline
 from ctview.model.display import printable, share
 from ctview.model.profile import NOTE, Profile
+from ctview.tui.tabs.base import TAB_KEYS
 from ctview.tui.widgets.picture import (
     ALERT,
     BOLD,
@@ -61,9 +62,9 @@ class Header(Picture):
         return lines if len(lines) <= height else self.lines(width, compact=True)
 
     def click(self, x: int, y: int) -> None:
-        for number, (line, end) in enumerate(self._tab_ends):
+        for place, (line, end) in enumerate(self._tab_ends[: len(self._browser.page.tabs)]):
             if y == line and x < end:
-                self._browser.choose_tab(number)
+                self._browser.choose_tab(place)
                 return
 
     def _breadcrumb(self, width: int) -> Line:
@@ -84,13 +85,14 @@ class Header(Picture):
         crowded = compact and sum(len(tab.title) + 4 for tab in page.tabs) > width
         lines: list[Line] = [[Segment(" ")]]
         self._tab_ends = []
-        for number, tab in enumerate(page.tabs):
-            key = f" {(number + 1) % 10} " if number < 10 else " "
+        keyed = sum(tab.number < len(TAB_KEYS) for tab in page.tabs)
+        for place, tab in enumerate(page.tabs):
+            key = f" {TAB_KEYS[tab.number]} " if place < keyed else " "
             label = [text(f"{key}{tab.title} ", CURSOR + BOLD)]
-            if number == 10 != page.active:
+            if place == keyed != page.active:
                 label = [text(" ] ", KEY), text("" if crowded else "more ")]
-            elif number != page.active:
-                label = [text(key, KEY), text("" if crowded else f"{tab.title} ")] * (number < 10)
+            elif place != page.active:
+                label = [text(key, KEY), text("" if crowded else f"{tab.title} ")] * (place < keyed)
             if Segment.get_line_length(lines[-1] + label) > width and not crowded:
                 lines.append([Segment(" ")])
             lines[-1] += label

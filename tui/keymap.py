@@ -10,6 +10,7 @@ from typing import Protocol
 from ctview.model.display import printable
 from ctview.tui.panes.machine_code import toggle_instructions
 from ctview.tui.panes.source_view import SourceView
+from ctview.tui.tabs.base import TAB_KEYS
 from ctview.tui.widgets.prompt import Prompt
 from ctview.tui.workspace import Workspace
 
@@ -26,7 +27,7 @@ class Commands:
         browser = workspace.browser
         self._workspace, self._browser, self._host = workspace, browser, host
         self.keys: dict[str, Callable[[], object]] = {
-            **{key: partial(browser.choose_tab, n) for n, key in enumerate("1234567890")},
+            **{key: partial(browser.choose_number, n) for n, key in enumerate(TAB_KEYS)},
             "tab": partial(browser.with_pane, self._next_pane),
             "]": partial(browser.step_tab, 1),
             "[": partial(browser.step_tab, -1),

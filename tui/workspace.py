@@ -28,6 +28,11 @@ if TYPE_CHECKING:
 
 _SHORTEST_REFRESH = 0.25  # seconds, however fast the samples come
 _REFRESH_SHARE = 0.1  # of the time; a profile that is slow to sum up is shown less often
+_BUILD_TABS = (
+    *("Headers", "Includes", "Templates", "Functions", "Passes", "Files"),
+    *("Jobs", "Findings", "Flame"),
+)
+_PROGRAM_TABS = ("Live", "Functions", "Lines")
 
 
 def rest_after(costs: Sequence[float]) -> float:
@@ -74,7 +79,7 @@ class Workspace:
         if self.study:
             self._first = self.study.page(start.view)
         else:
-            self._first = Page("", self._top_tabs) if self.subject else self._picker()
+            self._first = self._top_page() if self.subject else self._picker()
         for number, tab in enumerate(self._first.tabs):
             if start.view == (tab.listing.view if isinstance(tab, EntryTab) else tab.title.lower()):
                 self._first.active = number
@@ -218,6 +223,15 @@ class Workspace:
     def _subject(self, profile: Profile, feed: Feed | None = None) -> OpenProfile:
         return OpenProfile(profile, SourceFinder(self._start.sources, profile.inputs), feed)
 
+    def _top_page(self) -> Page:
+        return Page("", self._top_tabs, expected=self._expected_tabs)
+
+    def _expected_tabs(self) -> Sequence[str]:
+        """Returns the main tabs of a live profile, so that minor ones do not take their keys."""
+        if self.report or not self.live:
+            return ()
+        return _PROGRAM_TABS if self.live.profile.first_metric == "minor_faults" else _BUILD_TABS
+
     def _top_tabs(self) -> list[Tab]:
         tabs = self.report.top_tabs() if self.report else []
         for tab in self.live.top_tabs() if self.live else ():
@@ -247,7 +261,7 @@ class Workspace:
                 self.report, earlier.feed = earlier, None
             elif earlier and earlier.feed:
                 earlier.feed.stop()
-            return Page("", self._top_tabs)
+            return self._top_page()
 
         def attached(page: Page) -> None:
             self.paused, self.live_chart = False, None

@@ -4,8 +4,12 @@ import textwrap
 from collections.abc import Iterator
 from itertools import chain, dropwhile
 
+from ctview.analysis.tables.shorten import shorten
 from ctview.model.display import printable
 from ctview.output.report import Bullets, Code, Heading, Note, Paragraph, Report, Section, Table
+
+_WIDEST_ROW, _WIDEST_NAME = 158, 80  # the last name may have the rest of its row
+_WIDEST_WORDS = 200
 
 
 def as_text(report: Report) -> Iterator[str]:
@@ -35,14 +39,24 @@ def _section(section: Section) -> list[str]:
 
 
 def _table(table: Table) -> Iterator[str]:
-    rows = [list(map(printable, row)) for row in (table.labels, *table.rows) if table.rows]
+    rows = [
+        [*(_fitted(printable(cell), _WIDEST_NAME) for cell in cells), printable(last)]
+        for *cells, last in (table.labels, *table.rows)
+        if table.rows
+    ]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     pads = [str.ljust if n in table.left_aligned else str.rjust for n in range(len(widths))]
     for *cells, last in rows:
-        yield "  ".join([*(pads[n](cell, widths[n]) for n, cell in enumerate(cells)), last])
+        line = "".join(f"{pads[n](cell, widths[n])}  " for n, cell in enumerate(cells))
+        yield line + _fitted(last, max(_WIDEST_NAME, _WIDEST_ROW - len(line)))
     if table.left_out:
         yield f"... {table.left_out}"
     yield from table.footnotes
+
+
+def _fitted(cell: str, width: int) -> str:
+    """Shortens a C++ name to the width. Paths and prose, which have less to spare, get more."""
+    return shorten(cell, width if "::" in cell or "<" in cell else _WIDEST_WORDS)
 
 
 def _wrapped(text: str) -> list[str]:

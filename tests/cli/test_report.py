@@ -157,3 +157,13 @@ def test_the_demo_is_a_recorded_build_with_no_path_of_its_maker():
     assert document["views"]["lines"][0]["name"] == "checksum.cpp:14"
     files = {row["file"] for rows in document["views"].values() for row in rows if row["file"]}
     assert all(file.startswith(("/tmp/logstat/gcc/", "/usr/")) for file in files), files
+
+
+def test_text_shortens_a_long_name_and_data_keeps_it_whole():
+    name = f"void std::__cxx11::table<{', '.join(['std::pair<int, int>'] * 60)}>::insert(int)"
+    stacks = f"main;{name} 5\n".encode()
+    text = ctview("report", "-", stdin=stacks).stdout
+    assert max(map(len, text.splitlines())) <= 160
+    assert ">::insert(int)\n" in text
+    for form in ("--json", "--csv"):
+        assert name in ctview("report", "-", form, stdin=stacks).stdout

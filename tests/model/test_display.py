@@ -42,9 +42,30 @@ def test_a_shortened_name_fits(name, width):
 def test_a_long_name_loses_the_middle_of_its_arguments():
     name = "std::vector<std::pair<std::string, std::vector<int, std::allocator<int>>>>::push_back()"
     short = shorten(name, 44)
-    assert short.startswith("std::vector<std::")
+    assert short.startswith("std::vector<pair<")
     assert short.endswith(">::push_back()")
     assert shorten("/usr/include/c++/12/bits/stl_vector.h", 20).endswith("/bits/stl_vector.h")
+
+
+@pytest.mark.parametrize(
+    ("name", "short"),
+    [
+        (
+            "void std::__cxx11::basic_string<char, std::char_traits<char>, std::allocator<char>>"
+            "::_M_construct<char const*>(char const*, char const*, std::forward_iterator_tag)",
+            "std::basic_string<…>::_M_construct<…>(…)",
+        ),
+        ("std::enable_if<is_thing<T>::value, T>::type const& pick<int>(int)", "pick<int>(int)"),
+        ("unsigned long long* Arena::operator new<int>(size)", "Arena::operator new<int>(size)"),
+        ("decltype (std::declval<A>() + 1) std::__1::add<A>(A)", "std::add<A>(A)"),
+        ("(anonymous namespace)::name[abi:cxx11](int, int)", "name(int, int)"),
+        ("non-virtual thunk to Shape::draw(Canvas&, int)", "non-virtual thunk to Shape::draw(…)"),
+        ("project::detail::parsing::Tokenizer<char>::next_token()", "…Tokenizer<…>::next_token()"),
+    ],
+)
+def test_a_long_name_loses_what_says_least_first(name, short):
+    assert shorten(name, len(name)) == name
+    assert shorten(name, len(short) + 1) == short
 
 
 def test_namesakes_are_told_apart_by_as_little_of_their_place_as_will_do():
@@ -92,4 +113,4 @@ def test_no_part_of_a_number_is_left_by_a_cut():
 def test_a_shortened_chain_keeps_both_ends():
     chain = "66 files › Matcher › std::unique_ptr › … › std::is_constructible"
     assert shorten(chain, 46) == "66 files › Matcher › … › std::is_constructible"
-    assert shorten(chain, 32) == "66 files › … › …is_constructible"
+    assert shorten(chain, 32) == "66 files › … › is_constructible"

@@ -3,6 +3,7 @@ import pytest
 from ctview.load.files import load
 from ctview.model.builder import ProfileBuilder
 from ctview.source.lookup.finder import SourceOptions
+from ctview.tui.tabs.base import Page, Tab
 from tests.pilot import opened
 from tests.support import gcc_report, rows, sample
 
@@ -149,3 +150,41 @@ async def test_a_function_that_may_be_either_of_two_puts_no_heat_on_one(tmp_path
     (tmp_path / "b.c").write_text("static void twin(void) {}\n")
     async with opened(functions({"lone": 2, "twin": 1}), sources=SourceOptions((tmp_path,))) as app:
         assert app.app.browser.pane.source.heat == {1: 2}
+
+
+@pytest.mark.parametrize(("width", "least"), [(80, 47), (160, 90), (220, 80)])
+async def test_long_names_get_the_room(width, least):
+    builder = ProfileBuilder("test")
+    unit = builder.add_unit(None, {"cpu": 2})
+    builder.add(builder.entry("functions", "x" * 300), unit, own={"cpu": 1}, total={"cpu": 2})
+    async with opened(builder.build(), size=(width, 30)) as app:
+        heading, row = app.lines("main")[:2]
+        assert len(row.split()[-1]) >= least
+        assert "total" in heading
+
+
+async def test_short_names_leave_the_pane_beside_the_table():
+    async with opened(functions({"main": 1}), size=(160, 30)) as app:
+        assert app.app.query_one("#pane").region.x == 80
+
+
+def test_tabs_keep_their_numbers_as_others_come_and_go():
+    def numbers(*titles):
+        page.renew([Tab(title) for title in titles])
+        return {tab.title: tab.number for tab in page.tabs}
+
+    page = Page("", lambda: [Tab("Live"), Tab("Findings"), Tab("Warnings")])
+    assert numbers("Headers", "Live", "Warnings") == {"Live": 0, "Warnings": 2, "Headers": 3}
+    assert numbers("Headers", "Findings") == {"Findings": 1, "Headers": 3}
+
+
+async def test_a_tab_keeps_its_key_when_library_code_is_hidden():
+    builder = ProfileBuilder("test")
+    unit = builder.add_unit(None, {"cpu": 2})
+    for view, name, file in ("headers", "map", "/usr/include/map"), ("functions", "f", "f.c"):
+        builder.add(builder.entry(view, name, file=file), unit, own={"cpu": 1})
+    async with opened(builder.build()) as app:
+        await app.press("o", "1", "2")
+        assert "2 Functions" in app.text("header")
+        assert "Headers" not in app.text("header")
+        assert app.names == ["f"]

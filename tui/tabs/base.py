@@ -16,6 +16,7 @@ from ctview.tui.tabs.row_keys import RowKey
 from ctview.tui.widgets.table import Arranged, Arrangement, Table, arrange
 
 _UNMADE = ""  # no metric's name
+TAB_KEYS = "1234567890"
 
 
 class Tab:
@@ -32,6 +33,7 @@ class Tab:
 
     def __init__(self, title: str) -> None:
         self.title = title
+        self.number = 0  # given by its page; the first few are places in TAB_KEYS
         self.table = Table()
         self.arrangement = Arrangement()
         self.metrics: Sequence[str] = ()
@@ -64,25 +66,38 @@ class Page:
     make_tabs: Callable[[], list[Tab]]
     active: int = 0
     touched: bool = True  # until the user has done anything, the first tab is the one in sight
+    expected: Callable[[], Sequence[str]] = tuple  # titles that get a number before they come
+    numbers: dict[str, int] = field(default_factory=dict)  # by title, also of absent tabs
     tabs: list[Tab] = field(init=False)
 
     def __post_init__(self) -> None:
-        self.tabs = self.make_tabs()
+        tabs = self.make_tabs()
+        self.tabs = self._numbered(tabs)
+        self.active = self.tabs.index(tabs[self.active]) if tabs else 0
 
     @property
     def tab(self) -> Tab:
         return self.tabs[self.active]
 
     def renew(self, tabs: list[Tab]) -> None:
-        """Takes tabs made from newer data. Each keeps its cursor, sort and filter."""
+        """Takes tabs made from newer data. Each keeps its number, cursor, sort and filter."""
         before, title = {tab.title: tab for tab in self.tabs}, self.tab.title if self.tabs else ""
         for tab in tabs:
             if old := before.get(tab.title):
                 tab.table, tab.arrangement = old.table, old.arrangement
                 tab.shows_hidden = old.shows_hidden
-        self.tabs = tabs or self.tabs
-        title = title if self.touched else ""
-        self.active = next((n for n, tab in enumerate(self.tabs) if tab.title == title), 0)
+        if tabs:
+            self.tabs = self._numbered(tabs)
+            same = (tab for tab in tabs if self.touched and tab.title == title)
+            self.active = self.tabs.index(next(same, tabs[0]))
+
+    def _numbered(self, tabs: list[Tab]) -> list[Tab]:
+        """Gives each tab the number that it had, or else the next, and sorts them by it."""
+        for title in (*self.expected(), *(tab.title for tab in tabs)):
+            self.numbers.setdefault(title, len(self.numbers))
+        for tab in tabs:
+            tab.number = self.numbers[tab.title]
+        return sorted(tabs, key=lambda tab: tab.number)
 
 
 class TabContext(Protocol):

@@ -19,6 +19,7 @@ from ctview.tui.widgets.picture import BOLD, DIM, Line, Picture, text
 
 _SHARE_WIDTH = 6
 _NAMES_MEASURED = 200
+_ROOM_FOR_NUMBERS, _ROOM_FOR_NAMES = 40, 90
 
 
 @dataclass(frozen=True)
@@ -101,6 +102,10 @@ class Table(Picture):
 
     def lines_wanted(self) -> int:
         return max(len(self.shown.sheet.names), 1) + 1
+
+    def width_wanted(self) -> int:
+        """Returns the width that shows a few columns of numbers, and enough of each name."""
+        return _ROOM_FOR_NUMBERS + min(self.shown.name_width, _ROOM_FOR_NAMES)
 
     def filter_status(self) -> str:
         return f"{len(self.shown.order):,} of {len(self.shown.sheet.names):,}"

@@ -99,6 +99,8 @@ def entry_sheet(profile: Profile, listing: Listing, metric: str | None) -> Sheet
     heading = style.noun + " (partial list)" * lacks_rows(profile, listing.view)
     if style.is_saving:
         return Sheet(heading, names, columns, listing.entries, before_bar=2, name_share=0.53)
+    if listing.view in ("functions", "templates", "instantiations"):
+        return Sheet(heading, names, columns, listing.entries, before_bar=2, name_share=0.58)
     return Sheet(heading, names, columns, listing.entries, before_bar=3 if from_graph else 0)
 
 

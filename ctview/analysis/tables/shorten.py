@@ -5,12 +5,22 @@ import re
 PLACE_MARK = " · "  # between a name and the place that tells it from its namesakes
 STEP_MARK = " › "  # between the steps of a chain
 _ROOM_FOR_A_PLACE = 16
+_ROOM_FOR_ARGUMENTS = 8  # fewer of their characters say nothing
 _LINE = re.compile(r":[0-9]{1,9}$")
 _NUMERALS = "0123456789.,"
 _IN_NUMBER = re.compile(r"(?<=[0-9])[.,]?[0-9]|(?<=[0-9][.,])[0-9]")
 _BRACKET = re.compile(
     r"operator ?(?:<<=?|>>=?|<=>|[<>]=?|->|\(\))|->|\(anonymous namespace\)|[<>()]"
 )
+_NOISE = re.compile(
+    r"(?<=::)(?:__cxx11|__cxx1998|__1|__ndk1|_V2)::|\[abi:\w+\]|\(anonymous namespace\)::"
+)
+_STD = re.compile(r"(?<![\w:])std::")
+_TYPE_WORD = re.compile(
+    r"(?:const|volatile|unsigned|signed|long|short|typename|struct|class|enum|decltype|static"
+    r"|virtual|constexpr|public:|protected:|private:|__cdecl|__thiscall)?[*&]*"
+)
+_PARAMETERS = re.compile(r"\boperator\b|(?<=[\w>])(?<!decltype)\(")
 
 
 def brief(name: str) -> str:
@@ -19,7 +29,7 @@ def brief(name: str) -> str:
 
 
 def shorten(name: str, width: int) -> str:
-    """Fits a name into a width. A path keeps its end, and a function loses arguments first."""
+    """Fits a name into a width. A path keeps its end, and a function its own name."""
     if len(name) <= width:
         return name
     if STEP_MARK in name and width >= 2 * _ROOM_FOR_A_PLACE:
@@ -47,15 +57,38 @@ def _shorten_name(name: str, width: int) -> str:
         return name
     if ("/" in name or _LINE.search(name)) and "<" not in name and "(" not in name:
         return _cut(name, width, head=0)  # a path is told by its end
+    if len(name := _NOISE.sub("", name)) > width:
+        name = _without_return_type(name)
+    if len(name) <= width:
+        return name
     outside, arguments = _split(name)
+    arguments = [_STD.sub("", each) for each in arguments]
+    if sum(map(len, outside)) + len(arguments) > width:
+        outside = [_STD.sub("", each) for each in outside]
     room = width - sum(map(len, outside))
     # Short argument lists stay whole, and the long ones share what is left.
     for rank, index in enumerate(sorted(range(len(arguments)), key=lambda i: len(arguments[i]))):
         allowed = max(1, room // (len(arguments) - rank))
+        if allowed < min(len(arguments[index]), _ROOM_FOR_ARGUMENTS):
+            allowed = 1
         arguments[index] = _cut(arguments[index], allowed, head=allowed // 2)
         room -= len(arguments[index])
     joined = "".join(a + b for a, b in zip(outside, [*arguments, ""], strict=True))
-    return _cut(joined, width, head=0 if "::" in joined else width * 2 // 3)
+    if len(joined) > width and "::" in joined:  # whole scopes go, unless that leaves little
+        end = joined[-width - 1 :].partition("::")[2]
+        return f"…{end}" if 2 * len(end) >= width else _cut(joined, width, head=0)
+    return _cut(joined, width, head=width * 2 // 3)
+
+
+def _without_return_type(name: str) -> str:
+    """Drops the type that a function's name starts with. Any other words stay."""
+    outside, inside = _split(name)
+    masked = "".join(a + "_" * len(b) for a, b in zip(outside, [*inside, ""], strict=True))
+    parameters = _PARAMETERS.search(masked)
+    before = masked[: parameters.start()].rpartition(" ")[0] if parameters else ""
+    types = [word for word in before.split() if not _TYPE_WORD.fullmatch(word)]
+    is_type = before and len(types) <= 1 and not re.search(r"[^\w:<>()*& ]|[^:]:$", "".join(types))
+    return name[len(before) + 1 :] if is_type else name
 
 
 def _split(name: str) -> tuple[list[str], list[str]]:
