@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+LOWEST := .venv/lowest
+IS_NEW_ENOUGH := import sys; sys.exit(sys.version_info < (3, 11))
 
-.PHONY: demo test test-fast lint
+.PHONY: demo test test-fast test-lowest lint venv
 
 demo: .venv/installed
 	@$(BIN)/ctview demo
@@ -14,23 +16,39 @@ test: .venv/installed-test
 test-fast: .venv/installed-test
 	$(BIN)/pytest -q -n 2 --dist worksteal -m "not real_tools"
 
+# A part of the tests, with each dependency at the oldest version that pyproject.toml allows.
+test-lowest: | venv
+	$(BIN)/python -m venv $(LOWEST)
+	sed -n 's/^    "\(.*\)>=\([0-9.]*\).*/\1==\2/p' pyproject.toml > $(LOWEST)/floors.txt
+	$(LOWEST)/bin/python -m pip install -q -c $(LOWEST)/floors.txt -e '.[test]'
+	$(LOWEST)/bin/pytest -q -n 2 tests/model tests/source/test_demangle.py tests/source/test_text.py \
+		tests/cli/test_habits.py tests/cli/test_report.py tests/cli/test_other_pythons.py \
+		tests/tui/test_browsing.py tests/tui/test_terminal.py
+
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-$(BIN)/python:
-	$(PYTHON) -m venv .venv
+# Also replaces one that is too old or was left half made.
+venv:
+	@$(BIN)/python -c 'import pip; $(IS_NEW_ENOUGH)' 2>/dev/null && exit; \
+	$(PYTHON) -c '$(IS_NEW_ENOUGH)' || { \
+		echo "ctview needs Python 3.11 or newer; found $$($(PYTHON) --version 2>&1)."; \
+		echo "Name a newer one:     make $(MAKECMDGOALS) PYTHON=python3.13"; \
+		echo "or let uv fetch one:  uv tool install --python 3.13 . && ctview demo"; \
+		exit 1; } >&2; \
+	rm -rf $(BIN) .venv/installed* && $(PYTHON) -m venv .venv
 
-.venv/installed: pyproject.toml | $(BIN)/python
+.venv/installed: pyproject.toml | venv
 	$(BIN)/python -m pip install -q -e .
 	@touch $@
 
-.venv/installed-test: pyproject.toml | $(BIN)/python
+.venv/installed-test: pyproject.toml | venv
 	$(BIN)/python -m pip install -q -e '.[test]'
 	@touch $@ .venv/installed
 
-.venv/installed-dev: pyproject.toml | $(BIN)/python
+.venv/installed-dev: pyproject.toml | venv
 	$(BIN)/python -m pip install -q -e '.[dev]'
 	@touch $@ .venv/installed .venv/installed-test

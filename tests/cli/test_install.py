@@ -55,3 +55,23 @@ def test_an_installed_copy_runs_the_demo(tmp_path, package):
     with Terminal(f"cd {tmp_path} && PYTHONPATH={site} {site}/bin/ctview demo") as terminal:
         assert "found by" not in terminal.wait("▶", "#include <map>")
     run(sys.executable, "-c", "import ctview.tui.app", **outside)
+
+
+def test_make_refuses_an_old_python_and_replaces_what_it_left(tmp_path):
+    for name in ("Makefile", "pyproject.toml"):
+        shutil.copy(ROOT / name, tmp_path)
+    (tmp_path / "sitecustomize.py").write_text("import sys; sys.version_info = (3, 10, 12)")
+    old = tmp_path / "old-python"
+    old.write_text(f'#!/bin/sh\nPYTHONPATH={tmp_path} exec {sys.executable} "$@"\n')
+    old.chmod(0o755)
+    make = [need_tool("make"), "-C", tmp_path]
+    done = subprocess.run([*make, "demo", f"PYTHON={old}"], capture_output=True, text=True)
+    assert done.returncode != 0
+    assert "needs Python 3.11" in done.stderr and "uv tool install" in done.stderr
+    assert not (tmp_path / ".venv").exists()
+    (tmp_path / ".venv/bin").mkdir(parents=True)
+    (tmp_path / ".venv/bin/python").symlink_to(old)
+    run(*make, "venv", f"PYTHON={sys.executable}")
+    assert run(tmp_path / ".venv/bin/python", "-c", "import sys; print(sys.prefix)").endswith(
+        ".venv\n"
+    )
