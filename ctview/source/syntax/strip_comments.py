@@ -3,7 +3,8 @@
 import re
 
 _COMMENT = r"//(?>[^\n\\]|\\.)*+|/\*.*?(?:\*/|\Z)"
-_QUOTED = r"""(?<!operator)(?<!operator )(?<!operator")(?<!operator ")"(?>[^"\\\n]|\\.)*+"?|'(?:[^'\\\n]|\\.){1,12}'"""
+_NOT_IN_NAME = r'(?<!operator)(?<!operator )(?<!operator")(?<!operator ")'  # of `operator""s`
+_QUOTED = _NOT_IN_NAME + r""""(?>[^"\\\n]|\\.)*+"?|'(?:[^'\\\n]|\\.){1,12}'"""
 _NUMBER = r"\b\d[\w.]*+(?>'\w++)*+"  # consumed so that 1'000'000 opens no character
 _RAW = r'R"(?P<tag>[^\s()\\]{0,16})\(.*?(?:\)(?P=tag)"|\Z)'
 _VERBATIM = r'@\$?"(?>[^"]|"")*+"?|""".*?(?:"""+|\Z)'
