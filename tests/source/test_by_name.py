@@ -250,10 +250,11 @@ def test_a_function_may_start_like_a_scope(heading):
         ('Meters operator""_m(long double n)', 'operator""_m'),
         ('Meters operator "" _m(long double n)', 'operator""_m'),
         ("template <class T> T cast(T t) noexcept requires is_plain(T)", "cast"),
+        ("bool has(Test test = [](int) { return true; }, int n = 1)", "has"),
         ("template <class T> requires (N > 1) T cast(T t) requires is_plain(T)", "cast"),
     ],
 )
-def test_literals_and_constraints_leave_the_name_alone(heading, name):
+def test_literals_constraints_and_lambdas_leave_the_name_alone(heading, name):
     found = c_definitions(heading + " { }\nint g() { }", False)
     assert [each.signature.name for each in found] == [name, "g"]
 

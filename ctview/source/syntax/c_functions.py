@@ -22,6 +22,7 @@ _MAX_HEADING = 4000
 _C_MARKS = re.compile(r"[{}();]")
 _CSHARP_MARKS = re.compile(r"[{}();]|=>")
 _BRACES = re.compile(r"[{};]")
+_BRACED_ARGUMENT = re.compile(r"[^{}]*+\}(?=\s*+[,)])")
 _ACCESS = re.compile(r"\b(?:public|private|protected|signals|Q_SIGNALS)(?: \w+)? ?:(?!:)")
 _OLD_STYLE = re.compile(r"\b(\w++)\s*+(\([\w\s,]++\))\s*+(?!__)[A-Za-z_][^(){}=]*+$")
 _RETURNS_POINTER = re.compile(r"\(\s*+\*\s*+(\w++)\s*+(\([^()]*+\))\s*+\)\s*+[(\[]")
@@ -64,6 +65,8 @@ class _Scanner:
             if mark in "()":
                 parens = max(0, parens + (1 if mark == "(" else -1))
                 continue
+            if parens and mark == "{" and (argument := _BRACED_ARGUMENT.match(code, position)):
+                position = argument.end()  # a lambda's semicolons do not end the heading
             if parens and mark != ";":
                 continue
             if mark == "{" and start == initializers and _ends_in_name(code, match.start()):
