@@ -1,9 +1,10 @@
-"""A whole Clang build, beside one Python process that only calls `json.load` on each trace.
+"""A large Clang build, beside ClangBuildAnalyzer and a process that calls `json.load` on each trace.
 
 python -m benchmarks.clang_build [BUILD_FOLDER] [--analyzer PATH] [--rounds N]
 
-With no folder it builds Debian's googletest sources, which takes cmake, ninja and clang++-19.
-The folder itself is only read.
+The build is copied, with other names in each copy, until it has 1.5 GB, and then to four times
+that. With no folder it builds Debian's googletest sources, which takes cmake, ninja and
+clang++-19. The folder itself is only read.
 """
 
 import argparse
@@ -18,16 +19,18 @@ from contextlib import suppress
 from functools import partial
 from itertools import count
 from pathlib import Path
+from string import ascii_uppercase
 
 import psutil
 
-from benchmarks.measure import CTVIEW, medians, run, verdict
+from benchmarks.measure import CTVIEW, medians, on_terminal, run, verdict
 
 GOOGLETEST = "/usr/src/googletest"
 BASELINE = """import json, pathlib, sys
 for path in pathlib.Path(sys.argv[1]).rglob("*.json"):
     with path.open() as file:
         json.load(file)"""
+SIZE = 1.5e9
 SETTLING = 0.2  # seconds; a file written just now is not cached
 
 
@@ -35,7 +38,7 @@ def build_googletest(folder: Path) -> Path:
     settings = [
         "-DCMAKE_C_COMPILER=clang-19",
         "-DCMAKE_CXX_COMPILER=clang++-19",
-        "-DCMAKE_CXX_FLAGS=-O1 -ftime-trace",
+        "-DCMAKE_CXX_FLAGS=-O1 -ftime-trace -ftime-trace-granularity=150",
         "-Dgtest_build_tests=ON",
         "-Dgmock_build_tests=ON",
     ]
@@ -45,17 +48,21 @@ def build_googletest(folder: Path) -> Path:
 
 
 def traces_in(build: Path) -> list[Path]:
-    """Smallest first. A trace stands beside its object file."""
-    beside = (path.with_suffix(".json") for path in build.rglob("*.o"))
-    return sorted(filter(Path.exists, beside), key=os.path.getsize)
+    """Smallest first."""
+    return sorted(build.glob("**/CMakeFiles/*.dir/**/*.json"), key=os.path.getsize)
 
 
-def make_distinct(tenfold: Path) -> None:
-    """Gives each copy a namespace of its own, of the same length, so mangled names stay valid."""
-    for copy in tenfold.iterdir():
-        for trace in traces_in(copy):
-            trace.write_bytes(trace.read_bytes().replace(b"testing", f"testin{copy.name}".encode()))
-    os.sync()
+def add_copies(build: Path, folder: Path, numbers: range) -> None:
+    """Each copy gets namespaces of its own, of the same length, so mangled names stay valid."""
+    for letter in ascii_uppercase[numbers.start : numbers.stop]:
+        for path in (*traces_in(build), *build.glob("*ninja*"), build / "CMakeFiles/rules.ninja"):
+            copy, content = folder / letter / path.relative_to(build), path.read_bytes()
+            for old, new in (("testing", "testin{}"), ("std::", "st{}::")):
+                if path.suffix == ".json":
+                    content = content.replace(old.encode(), new.format(letter).encode())
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            copy.write_bytes(content)
+    os.sync()  # or the copies would be written out during the first rounds
     time.sleep(SETTLING)
 
 
@@ -105,23 +112,50 @@ class Bench:
     def forget(self) -> None:
         shutil.rmtree(self._cache, ignore_errors=True)
 
-    def times(self, build: Path) -> dict[str, float]:
-        rivals = {
-            "baseline": lambda: run([sys.executable, "-c", BASELINE, build])[0],
+    def figures(self, build: Path, *, with_rivals: bool) -> dict[str, float]:
+        """Seconds, and MB where the name says so."""
+        runs = {
             "cold": partial(self._cold, build),
-            "reopen": lambda: run(self.report(build))[0],
+            "cache, MB": lambda: sum(path.stat().st_size for path in self._cache.rglob("*")) / 1e6,
+            "unchanged": lambda: run(self.report(build))[0],
             "three files changed": partial(self._after_rebuild, build),
         }
-        if self._analyzer:
-            rivals["ClangBuildAnalyzer"] = partial(self._analyze, build)
-        times = medians(self._rounds, **rivals)
-        size = sum(map(os.path.getsize, traces := traces_in(build)))
-        print(f"{build.name}: {len(traces)} traces, {size / 1e6:.0f} MB")
-        for name, seconds in times.items():
-            print(f"  {name}: {seconds:.2f} s ({seconds / times['baseline']:.2f}x)")
-        cached = sum(path.stat().st_size for path in self._cache.rglob("*"))
-        print(f"  cache: {cached / 1e6:.0f} MB", flush=True)
-        return times
+        if with_rivals:
+            runs["json.load"] = lambda: run([sys.executable, "-c", BASELINE, build])[0]
+        if with_rivals and self._analyzer:
+            runs["analyzer"] = lambda: sum(seconds for seconds, _ in self._analyze(build))
+        found = medians(self._rounds, **runs)
+        if "analyzer" in found:
+            found["analyzer's peak, MB"] = max(peak for _, peak in self._analyze(build))
+        self.forget()
+        found["peak, MB"] = peak_memory(self.report(build))
+        found["traces, MB"] = sum(map(os.path.getsize, traces := traces_in(build))) / 1e6
+        print(f"{len(traces)} traces:", ", ".join(f"{k} {v:.2f}" for k, v in found.items()))
+        return found
+
+    def screen(self, build: Path) -> None:
+        """Times the first rows of a cold load, and then each key until the screen answers."""
+        self.forget()
+        start = time.perf_counter()
+        with on_terminal([*CTVIEW, build, "--view", "headers"]) as screen:
+            screen.read_for(60, b"so far")
+            print(f"first rows: {time.perf_counter() - start:.2f} s")
+            screen.read_for(120, b"enter")
+            for what, keys, sign in (
+                ("opening a row", b"\r", b"esc"),
+                ("going back", b"\x7f", b"Flame"),
+                ("the flame view", b"7", "▶".encode()),
+            ):
+                screen.read_for(3)
+                start = time.perf_counter()
+                screen.send(keys)
+                seen = screen.read_for(30, (sign, b"Working"))
+                answer = time.perf_counter() - start
+                if sign not in seen:
+                    screen.read_for(60, sign)
+                verdict(
+                    f"{what}, done in {time.perf_counter() - start:.2f} s", answer, " s", most=0.3
+                )
 
     def _cold(self, build: Path) -> float:
         """The cache is empty and gets written. The traces are in the page cache for all rivals."""
@@ -136,10 +170,10 @@ class Bench:
         time.sleep(SETTLING)
         return run(self.report(build))[0]
 
-    def _analyze(self, build: Path) -> float:
+    def _analyze(self, build: Path) -> list[tuple[float, float]]:
         capture = self._work / "capture.bin"
         steps = (["--all", build, capture], ["--analyze", capture])
-        return sum(run([self._analyzer, *step])[0] for step in steps)
+        return [run([self._analyzer, *step]) for step in steps]
 
 
 def main() -> None:
@@ -150,31 +184,27 @@ def main() -> None:
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
-        build = options.build or build_googletest(work / "googletest")
-        single, tenfold = work / "single", work / "tenfold"
-        for copy in (single, *(tenfold / str(number) for number in range(10))):
-            shutil.copytree(build, copy)
-        os.sync()  # or the copies would be written out during the first rounds
-        time.sleep(SETTLING)
-
+        build, large = options.build or build_googletest(work / "googletest"), work / "large"
+        copies = min(6, round(SIZE / sum(map(os.path.getsize, traces_in(build)))))
+        add_copies(build, large, range(copies))
         bench = Bench(work, options.analyzer, options.rounds)
-        one, ten = bench.times(single), bench.times(tenfold)
-        verdict("cold, single", one["cold"] / one["baseline"], "x", most=0.9)
-        verdict("cold, tenfold", ten["cold"] / ten["baseline"], "x", most=0.65)
-        verdict("cold over reopen, tenfold", ten["cold"] / ten["reopen"], "x", least=8)
-        verdict("ten times the input", ten["cold"] / one["cold"], "x", most=10)
-        bench.forget()
-        for state in ("cold", "reopen"):
-            peak = peak_memory(bench.report(tenfold))
-            verdict(f"peak RSS of all processes, tenfold, {state}", peak, " MB", most=600)
+        one = bench.figures(large, with_rivals=True)
+        verdict("cold, over json.load", one["cold"] / one["json.load"], "x", most=0.55)
+        if options.analyzer:
+            verdict("cold, over the analyzer", one["cold"] / one["analyzer"], "x", most=1)
+            peak = one["peak, MB"] / one["analyzer's peak, MB"]
+            verdict("peak memory, over the analyzer's", peak, "x", most=0.5)
+        for state in ("unchanged", "three files changed"):
+            verdict(f"{state}, of cold", 100 * one[state] / one["cold"], "%", most=10)
+        verdict("cache, of the traces", 100 * one["cache, MB"] / one["traces, MB"], "%", most=25)
+        bench.screen(large)
 
-        print("with names that differ from copy to copy, so that little is met twice:")
-        make_distinct(tenfold)
-        bench.times(tenfold)
-        bench.forget()
-        print(f"  peak RSS of all processes, cold: {peak_memory(bench.report(tenfold)):.0f} MB")
+        add_copies(build, large, range(copies, 4 * copies))
+        four = bench.figures(large, with_rivals=False)
+        verdict("four times the input, time", four["cold"] / one["cold"], "x", most=4.4)
+        verdict("four times the input, memory", four["peak, MB"] / one["peak, MB"], "x", most=2.5)
 
-        huge = write_huge_trace(traces_in(single)[-1], work / "huge.json", 500_000_000)
+        huge = write_huge_trace(traces_in(build)[-1], work / "huge.json", 500_000_000)
         seconds, peak = run(bench.report(huge))
         print(f"one trace of {huge.stat().st_size / 1e6:.0f} MB: {seconds:.1f} s, {peak:.0f} MB")
 

@@ -49,12 +49,14 @@ class Screen:
     def send(self, keys: bytes) -> None:
         os.write(self._descriptor, keys)
 
-    def read_for(self, seconds: float, until: bytes | None = None) -> bytes:
+    def read_for(self, seconds: float, until: bytes | tuple[bytes, ...] = ()) -> bytes:
+        """Reads for so long or, if given, until one of some texts has come."""
+        signs = [until] if isinstance(until, bytes) else until
         seen, deadline = b"", time.monotonic() + seconds
-        while not (until and until in seen) and (left := deadline - time.monotonic()) > 0:
+        while not any(map(seen.__contains__, signs)) and (left := deadline - time.monotonic()) > 0:
             if select.select([self._descriptor], [], [], left)[0]:
                 seen += os.read(self._descriptor, 1 << 16)
-        if until and until not in seen:
+        if signs and not any(map(seen.__contains__, signs)):
             raise SystemExit(f"never saw {until!r}")
         return seen
 

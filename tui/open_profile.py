@@ -115,7 +115,7 @@ class OpenProfile:
 
     def _pictures(self, profile: Profile) -> list[Tab]:
         tabs: list[Tab] = []
-        if profile.stacks.own and len(profile.stacks):
+        if profile.stacks.metrics and len(profile.stacks):
             from ctview.tui.tabs.flame import FlameTab
 
             tabs.append(FlameTab(self, profile))

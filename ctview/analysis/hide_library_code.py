@@ -13,7 +13,7 @@ from ctview.analysis.detect_library_code import CODE_VIEWS, LIBRARY, Ownership
 from ctview.model.arrays import Nodes, to_floats, to_ints
 from ctview.model.costs import Costs, Floats, Links
 from ctview.model.profile import Entries, Profile
-from ctview.model.stack_sums import Forest
+from ctview.model.stack_sums import Forest, view_codes
 
 HIDDEN = "hidden"
 
@@ -64,7 +64,7 @@ def with_stack_entries(profile: Profile, entries: Entries, labels: Nodes) -> Pro
     in_stacks[forest.entry] = True
     in_stacks[list(profile.views.get("files", ()))] = False
     shares = _links_where(profile.shares, ~in_stacks[np.asarray(profile.shares.left)])
-    shares.extend(Forest(stacks, entries.view).shares())
+    shares.extend(Forest(stacks, view_codes(entries.view)).shares())
     entries.costs = _mapped(shares.costs, lambda c: _sums(c, np.asarray(shares.left), len(entries)))
     _keep_savings(profile, entries.costs)
     return replace(profile, entries=entries, stacks=stacks, shares=shares)

@@ -15,7 +15,7 @@ def narrowed(profile: Profile, options: Options) -> Profile:
     views = [*profile.views, *([TIMELINES] if profile.timelines else [])]
     views += [REMARKS] if profile.remarks else []
     views += [JOBS] if any(unit.duration for unit in profile.units) else []
-    views += [CHAINS] if profile.stacks.own and profile.views.keys() & CHAINED else []
+    views += [CHAINS] if profile.stacks.metrics and profile.views.keys() & CHAINED else []
     views += [FINDINGS]
     check_names(options, views, list(profile.metrics), "this profile has no {}; it has: {}")
     profile = regrouped(profile, options)

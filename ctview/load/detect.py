@@ -31,6 +31,7 @@ class Reading:
     lasting: bool = True  # the same would come of it again, so it may be cached
     stamps: dict[bytes, tuple[int, ...]] = field(default_factory=dict)  # of other files it rests on
     runs: int = 1  # in the one file that was read, of which the profiles are one
+    is_merged: bool = False
 
 
 def read_source(
@@ -60,6 +61,11 @@ def read_source(
 
 
 def combined(readings: Iterable[Reading]) -> Reading:
+    """Merges readings into one with at most one profile, and joins traces to their jobs."""
+    return with_jobs(added_up(readings))
+
+
+def added_up(readings: Iterable[Reading]) -> Reading:
     """Merges readings into one with at most one profile. Each part is freed once merged."""
     whole = Reading()
 
@@ -74,13 +80,20 @@ def combined(readings: Iterable[Reading]) -> Reading:
     if len(first_two) < 2:
         whole.profiles = first_two
     else:
-        # numpy is slow to import, and one report needs none
-        from ctview.load.join_ninja_jobs import join_traces_to_jobs
-        from ctview.model.merge import merge
+        from ctview.model.merge import merge  # numpy is slow to import, and one report needs none
 
-        merged = merge(chain((first_two.pop(0) for _ in range(2)), parts))
-        whole.profiles = [join_traces_to_jobs(merged)]
+        whole.profiles = [merge(chain((first_two.pop(0) for _ in range(2)), parts))]
+        whole.is_merged = True
     return whole
+
+
+def with_jobs(reading: Reading) -> Reading:
+    """Joins each trace of a reading that `added_up` gave to the ninja job that wrote it."""
+    if reading.is_merged:
+        from ctview.load.join_ninja_jobs import join_traces_to_jobs
+
+        reading.profiles = [join_traces_to_jobs(reading.profiles[0])]
+    return reading
 
 
 def with_graph(reading: Reading, sources: Sequence[InputFile], progress: Progress) -> Reading:

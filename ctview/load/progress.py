@@ -1,5 +1,7 @@
 """Reports how far a load has got, and lets the user cancel it."""
 
+from collections.abc import Mapping, Sequence
+
 from ctview.model.errors import Cancelled
 
 
@@ -9,6 +11,7 @@ class Progress:
     def __init__(self) -> None:
         self.label = ""
         self.fraction: float | None = None
+        self.first_rows: Mapping[str, Sequence[tuple[str, float]]] = {}  # by view: seconds so far
         self._cancelled = False
 
     def update(self, label: str, fraction: float | None) -> None:

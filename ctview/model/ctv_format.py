@@ -15,6 +15,7 @@ from typing import Any
 import msgspec
 
 from ctview.model.ctv_magic import MAGIC
+from ctview.model.deferred import in_memory
 from ctview.model.errors import ParseError
 from ctview.model.profile import Profile
 from ctview.model.validation import first_fault
@@ -27,7 +28,7 @@ _EXTENSIONS = {typecode: code for code, typecode in _TYPECODES.items()}
 
 def encode(profile: Profile) -> list[bytes]:
     """Returns the content of a saved file, in pieces."""
-    body = msgspec.msgpack.encode(profile, enc_hook=_packed)
+    body = msgspec.msgpack.encode(in_memory(profile), enc_hook=_packed)
     return [_HEADER.pack(MAGIC, VERSION, zlib.crc32(body)), body]
 
 

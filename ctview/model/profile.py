@@ -116,9 +116,9 @@ class Profile:
 
     @cached_property
     def forest(self) -> Forest:
-        from ctview.model.stack_sums import Forest  # numpy
+        from ctview.model.stack_sums import Forest, view_codes  # numpy
 
-        return Forest(self.stacks, self.entries.view)
+        return Forest(self.stacks, view_codes(self.entries.view))
 
     @property
     def metric(self) -> str | None:

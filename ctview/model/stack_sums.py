@@ -15,16 +15,20 @@ _COST_OF_A_STEP = 500  # numpy's overhead, in nodes
 _MOST_CLIMBS = 8  # for each node of the forest
 
 
+def view_codes(entry_views: Sequence[str]) -> tuple[dict[str, int], Nodes]:
+    """Returns a number for each view, and that of each entry's view."""
+    codes = {view: code for code, view in enumerate(dict.fromkeys(entry_views))}
+    return codes, np.fromiter(map(codes.__getitem__, entry_views), np.int16, len(entry_views))
+
+
 class Forest:
     """Answers questions about many nodes of `Stacks` at once: totals, ancestors, descendants."""
 
-    def __init__(self, stacks: Stacks, entry_views: Sequence[str]) -> None:
+    def __init__(self, stacks: Stacks, views: tuple[dict[str, int], Nodes]) -> None:
         self.stacks = stacks
         self.entry, self.up = np.asarray(stacks.entry), np.asarray(stacks.up)
         self.size, self.unit = np.asarray(stacks.size), np.asarray(stacks.unit)
-        self.codes = {view: code for code, view in enumerate(dict.fromkeys(entry_views))}
-        codes = map(self.codes.__getitem__, entry_views)
-        self.view = np.fromiter(codes, np.int16, len(entry_views))[self.entry]
+        self.codes, self.view = views[0], views[1][self.entry]
 
     @cached_property
     def _running(self) -> dict[str, Nodes]:

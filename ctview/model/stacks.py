@@ -27,3 +27,8 @@ class Stacks:
 
     def __len__(self) -> int:
         return len(self.entry)
+
+    @property
+    def metrics(self) -> list[str]:
+        """Returns the metrics that the stacks have."""
+        return list(self.own)

@@ -46,7 +46,7 @@ class FlameTab(Tab):
         super().__init__("Flame")
         self._context, self._profile, self._zoom = context, profile, zoom
         self.table = _FlameGraph()
-        self.metrics = list(self._profile.stacks.own)
+        self.metrics = profile.stacks.metrics
 
     def metric(self, wanted: str | None) -> str | None:
         return next(m for m in (wanted, self._profile.metric, *self.metrics) if m in self.metrics)
@@ -87,7 +87,7 @@ class FlameTab(Tab):
         def tabs() -> list[Tab]:
             profile = self._context.profile
             zoom = _path(profile, key)
-            return [FlameTab(self._context, profile, zoom)] if zoom and profile.stacks.own else []
+            return [FlameTab(self._context, profile, zoom)] if zoom and profile.stacks else []
 
         path = _path(self._profile, key)
         if not path or path == self._zoom:

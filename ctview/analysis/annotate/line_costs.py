@@ -57,7 +57,7 @@ def line_costs(
         placed = _line_costs(profile, path, metric, finder)
     elif entry is None or profile.entries.view[entry] == "functions":
         placed = _function_costs(profile, path, lines, metric, finder)
-    elif "headers" in profile.views and len(profile.stacks) and metric in profile.stacks.own:
+    elif "headers" in profile.views and profile.stacks and metric in profile.stacks.metrics:
         placed = _include_costs(profile, entry, lines, metric)
     costs: defaultdict[int, float] = defaultdict(float)
     for line, cost in placed:
@@ -139,7 +139,7 @@ def costs_by_line(
             costs |= {m: costs.get(m, 0.0) + cost for m, cost in values(entry).items() if cost}
     if "lines" not in profile.views and "headers" in profile.views:
         for entry in (*profile.views.get("files", ()), *profile.views["headers"]):
-            for metric in profile.stacks.own if _is_in(profile, entry, path, finder) else ():
+            for metric in profile.stacks.metrics if _is_in(profile, entry, path, finder) else ():
                 for line, cost in _include_costs(profile, entry, lines, metric):
                     costs = total.setdefault(line, {})
                     costs[metric] = costs.get(metric, 0.0) + cost

@@ -10,6 +10,7 @@ import numpy as np
 from ctview.analysis.tables.shorten import STEP_MARK, shorten
 from ctview.model.arrays import Nodes
 from ctview.model.costs import Costs
+from ctview.model.deferred import around
 from ctview.model.profile import Entries, Profile
 from ctview.model.stack_sums import Forest
 
@@ -30,6 +31,7 @@ def chains(profile: Profile, entry: int, most: int | None = None) -> tuple[list[
 
     A chain that occurs in many files counts once.
     """
+    profile = around(profile, [entry])
     forest, view = profile.forest, profile.entries.view[entry]
     nodes = np.flatnonzero(forest.entry == entry)
     nodes = forest.tops(nodes)

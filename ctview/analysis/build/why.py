@@ -14,6 +14,7 @@ from ctview.analysis.build.include_chains import chains
 from ctview.analysis.tables.sheet import lacks_units
 from ctview.analysis.tables.shorten import STEP_MARK
 from ctview.model.costs import positions
+from ctview.model.deferred import outline_of
 from ctview.model.display import at_least, counted, quantity, share
 from ctview.model.errors import CtviewError
 from ctview.model.include_graph import IncludeGraph
@@ -154,7 +155,7 @@ def route_of(graph: IncludeGraph, way: queries.Way) -> Route:
 
 def _from_timings(profile: Profile, path: str) -> Why:
     """Returns the part that the sampled or slow readings of a header show."""
-    entries, shares = profile.entries, profile.shares
+    entries, shares = profile.entries, outline_of(profile).shares
     rows = {entry for entry in _rows(profile) if entries.name[entry] == path}
     units = _costliest_first(profile, {shares.right[n] for n in positions(shares.left, rows)})
     times = [profile.units[unit].total.get(profile.metric or "") for unit in units]

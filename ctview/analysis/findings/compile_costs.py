@@ -11,7 +11,8 @@ from heapq import nlargest
 from typing import NamedTuple
 
 from ctview.analysis.glossary.families import family_of
-from ctview.model.costs import WORTH_NUMPY, Costs, positions
+from ctview.model.costs import WORTH_NUMPY, Costs, Links, positions
+from ctview.model.deferred import within
 from ctview.model.facts import COMMAND, COMPILER, FLAGS
 from ctview.model.profile import Profile, Unit
 from ctview.toolchain.languages import FORTRAN
@@ -20,6 +21,7 @@ from ctview.toolchain.languages import FORTRAN
 METRICS = ("cpu", "user", "wall")
 _SUMMED_VIEWS = ("passes", "overlapping", "phases", "headers", "templates", "constexpr")
 _CULPRIT_VIEWS = ("functions", "lines")  # only their large rows matter
+_READ_VIEWS = (*_SUMMED_VIEWS, *_CULPRIT_VIEWS)
 _LARGE = 0.02
 _MOST_PASSES = 1000  # more than any compiler has, but a plug-in may give any number
 # Sought anywhere in a unit's name or command, since a job may be named `a.f90.o`.
@@ -126,10 +128,10 @@ class Compile:
 
 def compiles_of(profile: Profile, numbers: list[int]) -> list[Compile]:
     """Returns the costs of the units with these numbers."""
-    shares, views = profile.shares, profile.entries.view
+    shares, views = within(profile, set(numbers), _READ_VIEWS), profile.entries.view
     places: dict[int, defaultdict[str, list[int]]] = {n: defaultdict(list) for n in numbers}
-    if len(shares) >= WORTH_NUMPY and profile.stacks:
-        _find_in_bulk(profile, places)
+    if len(profile.shares) >= WORTH_NUMPY and profile.stacks:
+        _find_in_bulk(profile, shares, places)
     else:
         for place in positions(shares.right, places.keys()):
             places[shares.right[place]][views[shares.left[place]]].append(place)
@@ -138,22 +140,23 @@ def compiles_of(profile: Profile, numbers: list[int]) -> list[Compile]:
     ]
 
 
-def _find_in_bulk(profile: Profile, places: dict[int, defaultdict[str, list[int]]]) -> None:
+def _find_in_bulk(
+    profile: Profile, shares: Links, places: dict[int, defaultdict[str, list[int]]]
+) -> None:
     import numpy as np
 
-    shares, views = profile.shares, (*_SUMMED_VIEWS, *_CULPRIT_VIEWS)
     is_wanted = np.zeros(len(profile.units), np.bool_)
     is_wanted[list(places)] = True
     found = np.flatnonzero(is_wanted[np.asarray(shares.right)])
     view_of = np.full(len(profile.entries), -1, np.int8)
-    for code, view in enumerate(views):
+    for code, view in enumerate(_READ_VIEWS):
         view_of[np.asarray(profile.views.get(view, ()), np.intp)] = code
     unit, codes = np.asarray(shares.right)[found], view_of[np.asarray(shares.left)[found]]
     least = np.array([time_of(each) * _LARGE for each in profile.units])[unit]
     keep = codes < len(_SUMMED_VIEWS)
     for metric in shares.costs.total.keys() & METRICS:
         keep |= np.asarray(shares.costs.total[metric])[found] >= least
-    for code, view in enumerate(views):
+    for code, view in enumerate(_READ_VIEWS):
         chosen = keep & (codes == code)
         rows, owners = found[chosen], unit[chosen]
         for number, by_view in places.items():

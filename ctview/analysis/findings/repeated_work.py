@@ -16,6 +16,7 @@ from ctview.analysis.findings.header_reading import GROUP, HeaderReading
 from ctview.analysis.findings.template_names import class_of_member
 from ctview.analysis.findings.wording import estimated, listed, named, seconds
 from ctview.model.arrays import Nodes
+from ctview.model.deferred import around, outline_of
 from ctview.model.display import counted, share
 from ctview.model.facts import COMPILER
 from ctview.model.profile import Profile
@@ -98,7 +99,7 @@ class _Spans:
 
 
 def _metric(profile: Profile) -> str | None:
-    return next((metric for metric in ("cpu", "wall") if metric in profile.stacks.own), None)
+    return next((metric for metric in ("cpu", "wall") if metric in profile.stacks.metrics), None)
 
 
 def _is_whole(profile: Profile, metric: str) -> Nodes:
@@ -165,7 +166,7 @@ def _header_saving(profile: Profile, metric: str, reading: HeaderReading) -> Sav
     return best if users else None
 
 
-def _instantiation_saving(profile: Profile, metric: str) -> Saving | None:
+def _instantiation_saving(profile: Profile, metric: str, least: float) -> Saving | None:
     """Picks the classes whose members cost most to repeat.
 
     All but one copy of each member count as saved.
@@ -173,7 +174,12 @@ def _instantiation_saving(profile: Profile, metric: str) -> Saving | None:
     names, costliest = profile.entries.name, _costliest(profile, "instantiations", metric)
     short = (each for each in costliest if len(names[each]) <= _LONGEST_CLASS)
     owners = {each: owner for each in short if (owner := class_of_member(names[each]))}
-    spans = _Spans(profile, metric, list(owners))
+    most = Counter[str]()
+    for each, owner in owners.items():
+        most[owner] += profile.entries.costs.total[metric][each]  # type: ignore[assignment]
+    if sum(total for _, total in most.most_common(_MOST_CLASSES)) < least:
+        return None  # which spares a large build the reading of its stacks
+    spans = _Spans(around(profile, owners), metric, list(owners))
     tops, count = spans.outermost(), len(profile.units)
     spent = np.bincount(spans.entry[tops], spans.times(tops))
     units = np.bincount(
@@ -209,8 +215,9 @@ def repeated_findings(profile: Profile) -> Iterator[Finding]:
     def worth(saved: float) -> str:
         return f"{estimated(saved)} ({share(saved, whole)})"
 
-    if profile.views.get("headers") and metric in profile.shares.costs.own:
-        reading, least = HeaderReading(profile, metric, is_whole), max(_LEAST_SAVING, whole * 0.05)
+    outline = outline_of(profile)
+    if profile.views.get("headers") and metric in outline.shares.costs.own:
+        reading, least = HeaderReading(outline, metric, is_whole), max(_LEAST_SAVING, whole * 0.05)
         units, spent, saved = reading.unity_saving()
         if units >= _FEWEST_FOR_UNITY and saved >= least:
             yield Finding(
@@ -222,7 +229,7 @@ def repeated_findings(profile: Profile) -> Iterator[Finding]:
                 saved,
                 "headers",
             )
-        if (headers := _header_saving(profile, metric, reading)) and headers.saved >= least:
+        if (headers := _header_saving(outline, metric, reading)) and headers.saved >= least:
             paths = [names[entry] for entry in headers.entries]
             makers = Counter(unit.facts.get(COMPILER) for unit in profile.units)
             yield Finding(
@@ -237,8 +244,9 @@ def repeated_findings(profile: Profile) -> Iterator[Finding]:
                 "headers",
                 tuple(headers.entries),
             )
-    shared = _instantiation_saving(profile, metric) if "instantiations" in profile.views else None
-    if shared and shared.saved >= max(_LEAST_SAVING, whole * 0.02):
+    least = max(_LEAST_SAVING, whole * 0.02)
+    shared = "instantiations" in profile.views and _instantiation_saving(profile, metric, least)
+    if shared and shared.saved >= least:
         yield Finding(
             "extern-template",
             f"Units repeat instantiations: extern template may save {worth(shared.saved)}.",

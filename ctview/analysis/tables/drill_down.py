@@ -8,6 +8,7 @@ from dataclasses import replace
 from ctview.analysis.tables.listing import Listing, whole_view
 from ctview.analysis.tables.views import in_order, style_of
 from ctview.model.costs import Costs, Values, positions
+from ctview.model.deferred import around, within
 from ctview.model.profile import UNACCOUNTED, Profile
 
 # The include graph has all of a header's lines and units. These have only the timed ones.
@@ -34,6 +35,7 @@ def drill(profile: Profile, entry: int) -> list[Listing]:
     """Returns the listings that open from an entry, such as its callers and its cost by file."""
     if profile.entries.view[entry] == "files":
         return list(_inside_file(profile, entry))
+    profile = around(profile, [entry])
     found = list(_neighbours(profile, entry))
     if len(profile.stacks):
         from ctview.analysis.tables.drill_down_stacks import related_listings  # numpy
@@ -46,8 +48,8 @@ def drill(profile: Profile, entry: int) -> list[Listing]:
 
 
 def _inside_file(profile: Profile, entry: int) -> Iterator[Listing]:
-    shares = profile.shares
     units = {number for number, unit in enumerate(profile.units) if unit.row == entry}
+    shares = within(profile, units)
     rows = [row for row in positions(shares.right, units) if shares.left[row] != entry]
     whole = profile.entries.costs.total_at(entry)
     return _grouped(profile, [shares.left[row] for row in rows], shares.costs.take(rows), whole)

@@ -9,6 +9,7 @@ import numpy as np
 from ctview.analysis.tables.listing import Listing
 from ctview.analysis.tables.views import Relation, style_of
 from ctview.model.arrays import Nodes
+from ctview.model.deferred import outline_of
 from ctview.model.profile import Profile
 from ctview.model.stack_sums import Forest
 
@@ -32,7 +33,7 @@ def related_listings(profile: Profile, entry: int) -> Iterator[Listing]:
 
 def direct_includes(profile: Profile, entry: int, metric: str) -> dict[int, float]:
     """Returns the cost of each header that a source file or header includes itself."""
-    forest = profile.forest
+    forest = outline_of(profile).forest
     if "headers" not in forest.codes or profile.entries.view[entry] not in ("files", "headers"):
         return {}
     below = forest.below(np.flatnonzero(forest.entry == entry))

@@ -12,12 +12,14 @@ from typing import Any
 from ctview.analysis.tables.listing import Listing
 from ctview.analysis.tables.shorten import PLACE_MARK
 from ctview.analysis.tables.views import style_of
-from ctview.model.costs import Floats, is_peak, known
+from ctview.model.costs import WORTH_NUMPY, Floats, is_peak, known
 from ctview.model.display import at_least, quantity
 from ctview.model.facts import BAD_ENDS, ESTIMATED, STATUS
 from ctview.model.include_graph import IncludeGraph
 from ctview.model.profile import Entries, Profile, Unit
 from ctview.source.system_paths import is_system_path
+
+_MANY = 200  # rows
 
 
 @dataclass(frozen=True)
@@ -163,8 +165,24 @@ def status_mark(jobs: Sequence[Unit]) -> str:
     return f" [{words}]" if (words := bad_ends(jobs)) else ""
 
 
-def told_apart(entries: Entries, rows: Sequence[int]) -> list[str]:
+class _Picked(Sequence[str]):
+    """Some rows' names, each fetched when it is wanted. A large build's are on disk."""
+
+    def __init__(self, names: Sequence[str], rows: Sequence[int]) -> None:
+        self._names, self._rows = names, rows
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, index: Any) -> Any:
+        found = self._rows[index]
+        return _Picked(self._names, found) if isinstance(index, slice) else self._names[found]
+
+
+def told_apart(entries: Entries, rows: Sequence[int]) -> Sequence[str]:
     """Returns the rows' names. Rows that share a name also get enough of their file and line."""
+    if len(rows) >= _MANY and not any(map(entries.file.__getitem__, rows)):
+        return _Picked(entries.name, rows)
     names = list(map(entries.name.__getitem__, rows))
     if len(set(names)) == len(names):
         return names
@@ -207,4 +225,8 @@ def _cost_columns(profile: Profile, listing: Listing, metric: str) -> list[Colum
 
 
 def _ratios(totals: Floats, counts: Floats) -> Floats:
+    if len(totals) >= WORTH_NUMPY:
+        import numpy as np
+
+        return array("d", (totals / np.where(counts, counts, nan)).tobytes())
     return array("d", [t / c if c else nan for t, c in zip(totals, counts, strict=True)])

@@ -36,6 +36,9 @@ def typed_pattern(text: str) -> re.Pattern[str]:
 
 def matching(rows: Sequence[int], names: Sequence[str], text: str) -> Sequence[int]:
     """Returns the rows whose name holds every typed word."""
-    for word in text.split():
-        rows = list(compress(rows, map(typed_pattern(word).search, map(names.__getitem__, rows))))
-    return rows
+    if not text.split():
+        return rows
+    found = sorted(rows)  # a large build's names are on disk, in this order
+    for pattern in map(typed_pattern, text.split()):
+        found = list(compress(found, map(pattern.search, map(names.__getitem__, found))))
+    return list(filter(set(found).__contains__, rows))

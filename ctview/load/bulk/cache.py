@@ -1,22 +1,25 @@
 """Keeps what was parsed in the user's cache folder. docs/reference/saved-files.md describes it.
 
-Nothing here fails: an entry that cannot be read or written is merely absent. Entries appear by
-rename and are never changed in place, so several ctviews need no lock.
+Each set of inputs has one archive. It begins with the place of its newest index, which has the
+place of each file's record. Nothing here fails: what cannot be read or written is merely absent.
 """
 
 from __future__ import annotations
 
 import os
+import struct
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from hashlib import blake2b
 from importlib.util import find_spec
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
+
+import msgspec
 
 import ctview
-from ctview.load.bulk.cache_codec import Damaged, pack, unpack
-from ctview.load.detect import Reading
+from ctview.load.bulk.archive import Archive
+from ctview.load.bulk.cache_codec import Damaged, Record, pack, unpack
 from ctview.load.inputs import InputFile, stamp_at, stamp_of
 from ctview.parsers.registry import BUILT_IN, ENTRY_POINT_GROUP, registry
 
@@ -24,80 +27,106 @@ LIMIT_VARIABLE = "CTVIEW_CACHE_MIB"
 _DEFAULT_LIMIT = 4 << 30
 _OWN_PACKAGES = ("analysis/build", "load", "model", "parsers", "source", "toolchain")
 _LIBRARIES = ("charset_normalizer", "msgspec", "numpy", "pycxxfilt")
+_HEADER = struct.Struct("<QQ16s")  # the index's start and size, and a digest of it and the code
 
 
-class Slot(NamedTuple):
-    """The place of one cache entry. A rebuilt file's new entry replaces its old one."""
-
-    path: str
-    seal: bytes  # a digest of all that the content depends on; the entry starts with it
-
-    def is_filled(self) -> bool:
-        with suppress(OSError), open(self.path, "rb", buffering=0) as file:
-            return file.read(len(self.seal)) == self.seal
-        return False
-
-    def get(self) -> Reading | None:
-        with suppress(OSError, Damaged), open(self.path, "rb") as file:
-            if file.read(len(self.seal)) == self.seal:
-                with suppress(OSError):
-                    os.utime(self.path)
-                reading = unpack(file)
-                if all(stamp_at(path) == stamp for path, stamp in reading.stamps.items()):
-                    return reading
-        return None
-
-    def put(self, reading: Reading) -> BinaryIO | None:
-        """Writes the entry, and returns it open for `unpack`, even if it is deleted meanwhile."""
-        draft, file = f"{self.path}.{os.urandom(4).hex()}.part", None
-        try:
-            file = open(draft, "x+b")  # noqa: SIM115
-            file.write(self.seal)
-            pack(reading, file)
-            _remove(self.path)  # ext4 would write the data out before renaming over a file
-            os.replace(draft, self.path)
-            file.seek(len(self.seal))
-            return file
-        except (OSError, ValueError, TypeError, OverflowError):  # or a plug-in's odd values
-            with suppress(OSError):
-                if file:
-                    file.close()
-            _remove(draft)
-            return None
-
-    def keep(self, reading: Reading) -> None:
-        if reading.lasting and (file := self.put(reading)):
-            file.close()
+class _Place(NamedTuple):
+    start: int
+    size: int  # with the packed traces that came with the record
 
 
 class Cache:
-    """The cache folder, with a slot for each input file and for each merged set of them."""
+    """The records of one set of inputs. Each is kept under the state of the files that gave it."""
 
-    def __init__(self, settings: object) -> None:
+    def __init__(self, names: Sequence[str], settings: object) -> None:
         """Opens the cache. `settings` are the options that change how a file is read."""
         from platformdirs import user_cache_dir
 
         self._folder = os.path.join(user_cache_dir("ctview"), "parsed")
-        self._settings, self._code = settings, _digest(list(_code_stamps()))
+        identity = [(name, _absolute(name)) for name in names], settings
+        self._path = os.path.join(self._folder, _digest(ascii(identity).encode()).hex())
+        self._code = _digest(ascii(list(_code_stamps())).encode())
         wanted = os.environ.get(LIMIT_VARIABLE, "")
         self._limit = int(wanted) << 20 if wanted.isdecimal() else _DEFAULT_LIMIT
+        self._old, self._found = self._open()
+        self._kept: dict[bytes, _Place] = {}
+        self._archive = self._old
+        self._is_changed = False
+
+    def has(self, sources: Sequence[InputFile]) -> bool:
+        return _key(sources) in self._found
+
+    def get(self, sources: Sequence[InputFile]) -> Record | None:
+        """Returns the record of these files, if they and all that it rests on are unchanged."""
+        if not self._old or not (place := self._found.get(key := _key(sources))):
+            return None
+        with suppress(OSError, Damaged), self._old.opened(place.start) as file:
+            record = unpack(file)
+            for trace in record.traces:
+                trace.archive = self._old
+            is_current = all(stamp_at(path) == at for path, at in record.reading.stamps.items())
+            if is_current and all(trace.is_sound() for trace in record.traces):
+                if self._archive is self._old:
+                    self._kept[key] = place
+                else:
+                    self.keep(sources, record)
+                return record
+        return None
+
+    def keep(self, sources: Sequence[InputFile], record: Record) -> None:
+        """Stores a record, and moves its packed traces here, as long as there is room."""
+        if not (record.reading.lasting and all(source.settled for source in sources)):
+            return
+        archive = self._archive = self._archive or self._create()
+        new = [trace for trace in record.traces if trace.archive is not archive]
+        size = sum(trace.edges[-1] for trace in new)
+        if not archive or archive.size + size > self._limit:
+            return
+        if all(trace.move_to(archive) for trace in new) and (
+            extent := archive.add(lambda file: pack(record, file))
+        ):
+            self._kept[_key(sources)] = _Place(extent.start, extent.size + size)
+            self._is_changed = True
+
+    def begin_update(self) -> None:
+        """Prepares for new records. An archive that is mostly outdated is written afresh."""
+        if self._old and self._old.size > 2 * sum(place.size for place in self._found.values()):
+            self._archive = None
+
+    def close(self, sources: Sequence[InputFile]) -> None:
+        """Makes the new records findable, and drops the archives that were used longest ago."""
+        if not (self._archive and self._is_changed):
+            return
+        if self._archive is self._old:  # a load that was stopped has not asked for them all
+            keys = (_key([source]) for source in sources)
+            self._kept = {key: self._found[key] for key in keys if key in self._found} | self._kept
+        index = msgspec.msgpack.encode(self._kept)
+        with suppress(OSError):
+            if extent := self._archive.add(lambda file: file.write(index)):
+                self._archive.overwrite(0, _HEADER.pack(*extent, _digest(self._code + index)))
+        self._trim()
+
+    def _open(self) -> tuple[Archive | None, dict[bytes, _Place]]:
+        with suppress(OSError, struct.error):
+            archive = Archive(os.open(self._path, os.O_RDWR))
+            start, size, digest = _HEADER.unpack(archive.read(0, _HEADER.size))
+            index = archive.read(start, size) if start + size <= archive.size else b""
+            if digest == _digest(self._code + index):
+                os.utime(self._path)
+                return archive, msgspec.msgpack.decode(index, type=dict[bytes, _Place])
+        return None, {}
+
+    def _create(self) -> Archive | None:
+        """Replaces the archive by an empty one. Whoever has the old one open can go on with it."""
         with suppress(OSError):
             os.makedirs(self._folder, mode=0o700, exist_ok=True)
+            _remove(self._path)
+            archive = Archive(os.open(self._path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600))
+            if archive.add(lambda file: file.write(bytes(_HEADER.size))):
+                return archive
+        return None
 
-    def slots(self, sources: Sequence[InputFile]) -> list[Slot | None]:
-        """Returns a slot for each file while they fit. More would push out the earlier ones."""
-        room, slots = self._limit * 2 // 3, []
-        for source in sources:
-            fits = source.size <= room
-            room -= source.size * fits
-            slots.append(self._slot(_identity(source), [source]) if fits else None)
-        return slots
-
-    def merged_slot(self, names: Sequence[str], sources: Sequence[InputFile]) -> Slot | None:
-        return self._slot([(name, _absolute(name)) for name in names], sources)
-
-    def trim(self) -> None:
-        """Drops the entries used longest ago, until the rest fit."""
+    def _trim(self) -> None:
         entries = []
         with suppress(OSError), os.scandir(self._folder) as listing:
             for entry in listing:
@@ -111,17 +140,10 @@ class Cache:
             if room < 0 or size > self._limit:
                 _remove(path)
 
-    def _slot(self, identity: object, sources: Sequence[InputFile]) -> Slot | None:
-        if not all(source.settled for source in sources):
-            return None
-        name = _digest((identity, self._settings)).hex()
-        states = [(source.path, source.named, source.stamp) for source in sources]
-        return Slot(os.path.join(self._folder, name), _digest((name, self._code, states)))
 
-
-def _identity(source: InputFile) -> tuple[str, str, bool]:
-    """Returns what identifies a file's entry. That includes its name, which warnings quote."""
-    return source.path, _absolute(source.path), source.named
+def _key(sources: Sequence[InputFile]) -> bytes:
+    """Returns a digest of the files' state. That includes their names, which warnings quote."""
+    return _digest(ascii([(each.path, each.named, each.stamp) for each in sources]).encode())
 
 
 def _absolute(path: str) -> str:
@@ -131,8 +153,8 @@ def _absolute(path: str) -> str:
         return path
 
 
-def _digest(value: object) -> bytes:
-    return blake2b(ascii(value).encode(), digest_size=16).digest()
+def _digest(data: bytes) -> bytes:
+    return blake2b(data, digest_size=16).digest()
 
 
 def _remove(path: str) -> None:

@@ -1,4 +1,4 @@
-"""Writes a `Reading` to a file and reads it back, for the cache and for workers' results.
+"""Writes a `Record` to a file and reads it back, for the cache and for workers' results.
 
 Unlike in the saved file, the columns follow the MessagePack text as raw bytes. They go straight
 between the file and their arrays, so a profile of 400 MB is never in memory twice.
@@ -9,11 +9,13 @@ from __future__ import annotations
 import struct
 import zlib
 from array import array
+from dataclasses import dataclass, field
 from typing import IO, Any
 
 from msgspec import MsgspecError
 from msgspec.msgpack import Ext, decode, encode
 
+from ctview.load.bulk.packed_trace import PackedTrace
 from ctview.load.detect import Reading
 from ctview.model.costs import few_known, unknowns
 
@@ -23,11 +25,19 @@ _RAW, _AGAIN, _SPARSE = range(3)  # how a column is kept, as a MessagePack exten
 _CHUNK = 1 << 18  # checked while it is still in the processor's cache
 
 
+@dataclass
+class Record:
+    """What came of reading some files. If there are `traces`, the profile is only their outline."""
+
+    reading: Reading
+    traces: list[PackedTrace] = field(default_factory=list)
+
+
 class Damaged(Exception):
     """The file is cut short or was changed."""
 
 
-def pack(reading: Reading, file: IO[bytes]) -> None:
+def pack(record: Record, file: IO[bytes]) -> None:
     columns: list[array[Any]] = []
     numbers: dict[int, int] = {}
 
@@ -40,15 +50,15 @@ def pack(reading: Reading, file: IO[bytes]) -> None:
         columns.append(column)
         return Ext(_RAW, _COLUMN.pack(column.typecode.encode(), len(column), zlib.crc32(column)))
 
-    text = encode(reading, enc_hook=set_aside)
+    text = encode(record, enc_hook=set_aside)
     file.writelines((_HEADER.pack(len(text), zlib.crc32(text)), text))
     for column in columns:
         file.write(column)
     file.flush()
 
 
-def unpack(file: Any) -> Reading:
-    """Reads a `Reading` from the file's current position."""
+def unpack(file: Any) -> Record:
+    """Reads a `Record` from the file's current position."""
     columns: list[array[Any]] = []
 
     def fetch(kind: int, mark: memoryview) -> array[Any]:
@@ -72,7 +82,7 @@ def unpack(file: Any) -> Reading:
         text = file.read(length)
         if zlib.crc32(text) != checksum:
             raise Damaged
-        return decode(text, type=Reading, dec_hook=lambda _, column: column, ext_hook=fetch)
+        return decode(text, type=Record, dec_hook=lambda _, column: column, ext_hook=fetch)
     except (OSError, struct.error, MsgspecError) as error:
         raise Damaged from error
 

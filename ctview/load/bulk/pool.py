@@ -18,7 +18,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import BinaryIO
 
-from ctview.load.bulk.cache_codec import Damaged, unpack
+from ctview.load.bulk.cache_codec import Damaged, Record, unpack
 from ctview.load.bulk.worker_main import NEWS, STARTED, TICKET, ParseOrder, scratch_file
 from ctview.load.detect import Reading
 from ctview.model.cores import usable_cores
@@ -61,7 +61,7 @@ class Workers:
     def __init__(self, jobs: Sequence[ParseOrder], count: int) -> None:
         self._jobs, self._issued, self._turn = jobs, 0, 0
         self._workers: list[_Worker] = []
-        self._done: dict[int, Reading | BinaryIO | None] = {}  # None: handed back
+        self._done: dict[int, Record | BinaryIO | None] = {}  # None: handed back
         self._cleanup = ExitStack()
         self._tickets: int | None = None
         with suppress(OSError):
@@ -70,9 +70,9 @@ class Workers:
                 for _ in range(count):
                     self._start_worker()
 
-    def readings(
-        self, read_here: Callable[[ParseOrder], Reading], waiting: Callable[[], None]
-    ) -> Iterator[Reading]:
+    def records(
+        self, read_here: Callable[[ParseOrder], Record], waiting: Callable[[], None]
+    ) -> Iterator[Record]:
         """Yields the results in job order. `waiting` is called often, and may raise to stop."""
         for number, job in enumerate(self._jobs):
             self._turn = number
@@ -84,7 +84,7 @@ class Workers:
         while self._workers:
             self._workers.pop().end()
         for result in self._done.values():
-            if result and not isinstance(result, Reading):
+            if result and not isinstance(result, Record):
                 result.close()
         self._cleanup.close()
 
@@ -122,7 +122,7 @@ class Workers:
             self._issued += 1
 
     def _await_turn(
-        self, read_here: Callable[[ParseOrder], Reading], waiting: Callable[[], None]
+        self, read_here: Callable[[ParseOrder], Record], waiting: Callable[[], None]
     ) -> None:
         self._issue_tickets()
         while True:
@@ -141,7 +141,7 @@ class Workers:
 
     def _take_ticket(self) -> int | None:
         assert self._tickets is not None
-        held = [n for n, result in self._done.items() if isinstance(result, Reading)]
+        held = [n for n, result in self._done.items() if isinstance(result, Record)]
         if self._is_under_way() and sum(self._jobs[n].source.size for n in held) > _HELD_BYTES:
             return None
         with suppress(BlockingIOError):
@@ -178,13 +178,13 @@ class Workers:
             how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
             name = self._jobs[worker.job].source.name
             problem = f"{name}: left out, because the process that read it died ({how})"
-            self._done[worker.job] = Reading(problems=[problem], lasting=False)
+            self._done[worker.job] = Record(Reading(problems=[problem], lasting=False))
             with suppress(OSError):
                 self._start_worker()
 
 
-def _opened(result: Reading | BinaryIO | None) -> Reading | None:
-    if result is None or isinstance(result, Reading):
+def _opened(result: Record | BinaryIO | None) -> Record | None:
+    if result is None or isinstance(result, Record):
         return result
     with result, suppress(Damaged):
         return unpack(result)

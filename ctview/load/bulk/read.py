@@ -4,75 +4,120 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
+from functools import cache as once
+from itertools import chain
 
-from ctview.load.bulk.cache import Cache, Slot
+from ctview.load.bulk.archive import scratch_archive
+from ctview.load.bulk.cache import Cache
+from ctview.load.bulk.cache_codec import Record
 from ctview.load.bulk.memory_tuning import (
     import_numpy_without_threads,
     map_large_blocks,
     return_free_memory,
 )
-from ctview.load.detect import Reading, combined, read_source, with_graph
+from ctview.load.bulk.packed_trace import LONG_VIEWS, METRIC, PackedTrace
+from ctview.load.bulk.preview import Preview
+from ctview.load.detect import Reading, added_up, combined, with_graph, with_jobs
 from ctview.load.inputs import InputFile, ReadMeter
 from ctview.load.options import LoadOptions
 from ctview.load.progress import Progress
+from ctview.model.facts import TRACE
+
+_FEW = 5  # files to parse; these are done before a preview would be of use
 
 
 def read_in_bulk(
     names: Sequence[str], sources: Sequence[InputFile], options: LoadOptions, progress: Progress
 ) -> Reading:
     """Returns the merged result of all files, and parses only those that are not cached."""
-    if not options.cache:
-        return _read_and_merge(sources, [None] * len(sources), options, progress)
-    cache = Cache((options.format, options.max_bytes))
-    merged = cache.merged_slot(names, sources) if len(sources) > 1 else None
-    progress.update("Reading the cache", None)
-    if merged and (reading := merged.get()):
+    if len(sources) > 1:
         import_numpy_without_threads()
-        return reading
+        map_large_blocks()
+    if not options.cache:
+        return _completed(_merged(_records(sources, None, options, progress), sources, progress))
+    progress.update("Reading the cache", None)
+    cache = Cache(names, (options.format, options.max_bytes))
     try:
-        reading = _read_and_merge(sources, cache.slots(sources), options, progress)
-        if merged and any(len(profile.inputs) > 1 for profile in reading.profiles):
-            progress.update("Writing the cache", 1.0)
-            merged.keep(reading)
-        return reading
+        if not (whole := cache.get(sources)):
+            cache.begin_update()
+            whole = _merged(_records(sources, cache, options, progress), sources, progress)
+            if len(sources) > 1:
+                progress.update("Writing the cache", 1.0)
+                cache.keep(sources, whole)
     finally:
-        cache.trim()
+        cache.close(sources)
+    return _completed(whole)
 
 
-def _read_and_merge(
-    sources: Sequence[InputFile],
-    slots: Sequence[Slot | None],
-    options: LoadOptions,
-    progress: Progress,
-) -> Reading:
+def _records(
+    sources: Sequence[InputFile], cache: Cache | None, options: LoadOptions, progress: Progress
+) -> Iterator[Record]:
+    """Yields each file's record in turn, with its packed trace on disk."""
     from ctview.load.bulk.pool import Workers, workers_worth_starting
     from ctview.load.bulk.worker_main import ParseOrder
 
-    jobs = [
-        ParseOrder(*pair, options.format, options.max_bytes)
-        for pair in zip(sources, slots, strict=True)
-    ]
-    cached = [bool(slot and slot.is_filled()) for slot in slots]
+    jobs = [ParseOrder(s, options.format, options.max_bytes, len(sources) > 1) for s in sources]
+    cached = [bool(cache and cache.has([source])) for source in sources]
     fresh = [job for job, is_cached in zip(jobs, cached, strict=True) if not is_cached]
-    meter = ReadMeter(sources, progress)
+    meter, preview, scratch = ReadMeter(sources, progress), Preview(progress), once(scratch_archive)
 
-    def read_here(job: ParseOrder) -> Reading:
-        reading = read_source(job.source, job.format, job.max_bytes, meter.watching(job.source))
-        if job.slot:
-            job.slot.keep(reading)
-        return reading
-
-    def in_order(parsed: Iterator[Reading]) -> Iterator[Reading]:
-        for job, is_cached in zip(jobs, cached, strict=True):
-            meter.turn_to(job.source)
-            yield (job.slot.get() or read_here(job)) if job.slot and is_cached else next(parsed)
-        workers.close()  # before the merge ends, which is when it needs the most memory
-        return_free_memory()
+    def read_here(job: ParseOrder) -> Record:
+        return job.carry_out(meter.watching(job.source))
 
     count = workers_worth_starting([job.source.size for job in fresh])
     with closing(Workers(fresh, count)) as workers:
-        if len(sources) > 1:
-            import_numpy_without_threads()
-            map_large_blocks()
-        reading = combined(in_order(workers.readings(read_here, meter.show)))
-    return with_graph(reading, sources, progress)
+        parsed = workers.records(read_here, meter.show)
+        for job, is_cached in zip(jobs, cached, strict=True):
+            meter.turn_to(job.source)
+            if not (record := cache.get([job.source]) if cache and is_cached else None):
+                record = read_here(job) if is_cached else next(parsed)
+                if cache:
+                    cache.keep([job.source], record)
+                for trace in record.traces:
+                    if not trace.archive:
+                        trace.move_to(scratch())
+            preview.add(record.reading.profiles if fresh[_FEW:] else ())
+            yield record
+    return_free_memory()  # before the merge ends, which is when it needs the most
+
+
+def _merged(records: Iterator[Record], sources: Sequence[InputFile], progress: Progress) -> Record:
+    """Merges the outlines. Beside another profile with stacks or long tables, it merges all."""
+    traces: list[PackedTrace] = []
+    misfits: list[Record] = []
+
+    def outlines() -> Iterator[Reading]:
+        for record in records:
+            if not (record.traces or _fits_outline(record.reading)):
+                misfits.append(record)
+                return
+            traces.extend(record.traces)
+            yield record.reading
+
+    with closing(records):  # type: ignore[type-var]
+        whole = Record(added_up(outlines()), traces)
+        if misfits:
+            parts = chain([whole], (misfits.pop() for _ in range(1)), records)
+            whole = Record(combined(map(_completed, parts)))
+        else:
+            whole.reading = with_jobs(whole.reading)
+    return replace(whole, reading=with_graph(whole.reading, sources, progress))
+
+
+def _fits_outline(reading: Reading) -> bool:
+    return not any(
+        profile.stacks
+        or profile.views.keys() & LONG_VIEWS
+        or profile.metrics.get(METRIC, "seconds") != "seconds"
+        or any(TRACE in unit.facts for unit in profile.units)
+        for profile in reading.profiles
+    )
+
+
+def _completed(record: Record) -> Reading:
+    if not record.traces:
+        return record.reading
+    from ctview.load.bulk.trace_sums import completed  # numpy
+
+    return replace(record.reading, profiles=[completed(record.reading.profiles[0], record.traces)])

@@ -9,13 +9,13 @@ import select
 import socket
 import struct
 import tempfile
+from collections.abc import Callable
 from contextlib import suppress
 from threading import Thread
 from typing import IO, NamedTuple
 
-from ctview.load.bulk.cache import Slot
-from ctview.load.bulk.cache_codec import pack
-from ctview.load.detect import Reading, read_source
+from ctview.load.bulk.cache_codec import Record, pack
+from ctview.load.detect import read_source
 from ctview.load.inputs import InputFile
 
 TICKET = struct.Struct("i")  # a job's number; a pipe hands each to exactly one reader
@@ -24,12 +24,23 @@ STARTED, FINISHED = range(2)  # the result is an attached file; without one, the
 
 
 class ParseOrder(NamedTuple):
-    """One file to parse, with its options and its place in the cache."""
+    """One file to parse, with its options."""
 
     source: InputFile
-    slot: Slot | None
     format: str | None
     max_bytes: int
+    is_one_of_many: bool
+
+    def carry_out(self, on_read: Callable[[float], None] = lambda fraction: None) -> Record:
+        """Parses the file. A trace among other files is reduced to its outline, and packed."""
+        reading = read_source(self.source, self.format, self.max_bytes, on_read)
+        if self.is_one_of_many and len(reading.profiles) == 1 and reading.profiles[0].stacks:
+            from ctview.load.bulk.trace_split import split  # numpy
+
+            if parts := split(reading.profiles[0]):
+                reading.profiles = [parts[0]]
+                return Record(reading, [parts[1]])
+        return Record(reading)
 
 
 def scratch_file() -> IO[bytes]:
@@ -45,7 +56,7 @@ def serve(job_list: int, tickets: int, line: int) -> None:
     Thread(target=_leave_with, args=(parent,), daemon=True).start()
     jobs: list[ParseOrder] = pickle.loads(os.pread(job_list, os.fstat(job_list).st_size, 0))
     # A ticket taken before these slow imports would hold up the merge, which goes in order.
-    import ctview.model.stack_sums  # noqa: F401
+    import ctview.load.bulk.trace_split  # noqa: F401
 
     gc.freeze()
     gc.enable()
@@ -79,16 +90,9 @@ def _result(job: ParseOrder) -> IO[bytes] | None:
     if not job.source.is_unchanged():  # /dev/stdin, say, is another file in this process
         return None
     try:
-        return _packed(read_source(job.source, job.format, job.max_bytes), job.slot)
+        record, file = job.carry_out(), scratch_file()
+        pack(record, file)
+        file.seek(0)
+        return file
     except Exception:  # the parent tries it too, and so fails just as it would without workers
         return None
-
-
-def _packed(reading: Reading, slot: Slot | None) -> IO[bytes]:
-    """Returns a file that holds the result. It is the cache entry, where there is one."""
-    file: IO[bytes] | None = slot.put(reading) if slot and reading.lasting else None
-    if file is None:
-        file = scratch_file()
-        pack(reading, file)
-        file.seek(0)
-    return file

@@ -1,0 +1,68 @@
+"""Defines how the long tables and the stacks of one trace are kept, as one run of bytes.
+
+In order, it holds:
+
+- for each of `LONG_VIEWS`, four columns of eight bytes a row: key, self cost, total cost and count;
+- the stacks, compressed;
+- the rows' names, compressed in blocks.
+
+The stacks number the entries of the trace's outline first, and then the rows of the long views.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from xxhash import xxh3_64_intdigest
+
+from ctview.load.bulk.archive import Archive
+
+LONG_VIEWS = ("templates", "instantiations", "functions")
+METRIC = "wall"  # the only one that these rows have
+KEY, OWN, TOTAL, COUNT = range(4)
+STACK_TYPES = ("f8", "f8", "i4", "i4", "i4")  # self cost, count, entry, up and size
+BLOCK = 128  # names
+
+
+@dataclass
+class PackedTrace:
+    """The bytes, or their place in an archive, and where their parts are."""
+
+    rows: list[int]  # of each long view
+    nodes: int
+    edges: list[int]  # where the stacks begin, and then where they and each block of names end
+    checksum: int
+    data: bytes
+    start: int = 0
+
+    @cached_property
+    def archive(self) -> Archive | None:
+        """The file that holds the bytes, from `start` on, once they have left `data`."""
+        return None
+
+    def column(self, view: int, which: int) -> bytes:
+        start, size = 32 * sum(self.rows[:view]), 8 * self.rows[view]
+        return self._read(start + which * size, size)
+
+    def part(self, number: int) -> bytes:
+        """Returns the stacks for 0, and after that each block of names."""
+        return self._read(self.edges[number], self.edges[number + 1] - self.edges[number])
+
+    def whole(self) -> bytes:
+        return self._read(0, self.edges[-1])
+
+    def is_sound(self) -> bool:
+        return xxh3_64_intdigest(self.whole()) == self.checksum
+
+    def move_to(self, archive: Archive | None) -> bool:
+        """Moves the bytes, and says whether the archive took them."""
+        extent = archive and archive.add(lambda file: file.write(self.whole()))
+        if extent:
+            self.archive, self.start, self.data = archive, extent.start, b""
+        return bool(extent)
+
+    def _read(self, start: int, size: int) -> bytes:
+        if self.archive:
+            return self.archive.read(self.start + start, size)
+        return self.data[start : start + size]

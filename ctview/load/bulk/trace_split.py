@@ -1,0 +1,104 @@
+"""Splits a trace's profile into a small outline, and the long tables and stacks, which it packs."""
+
+from __future__ import annotations
+
+from array import array
+from dataclasses import replace
+from itertools import accumulate, repeat
+
+import msgspec
+import numpy as np
+from xxhash import xxh3_64_intdigest
+from zstandard import ZstdCompressor
+
+from ctview.load.bulk.packed_trace import BLOCK, LONG_VIEWS, METRIC, PackedTrace
+from ctview.model.arrays import Nodes, to_floats, to_ints
+from ctview.model.costs import Links
+from ctview.model.deferred import OUTLINE_STACKS
+from ctview.model.profile import Entries, Profile
+from ctview.model.stacks import Stacks
+from ctview.parsers.time_trace.nesting import less_children, parents
+
+
+def split(profile: Profile) -> tuple[Profile, PackedTrace] | None:
+    """Returns the two parts of a trace as its parser gave it, or None for any other profile."""
+    entries = profile.entries
+    if profile.formats != ["clang-time-trace"] or profile.shares.costs is not entries.costs:
+        return None
+    members = (profile.views.get(view, ()) for view in LONG_VIEWS)
+    long = [slice(rows[0], rows[-1] + 1) if rows else slice(0, 0) for rows in members]
+    if any(any(entries.file[rows]) for rows in long):  # -ftime-trace-verbose gives positions
+        return None
+    is_long = np.zeros(len(entries), np.bool_)
+    for rows in long:
+        is_long[rows] = True
+    order = np.argsort(is_long, kind="stable")
+    number = np.empty(len(entries), np.int32)
+    number[order] = np.arange(len(entries))
+    short = order[: len(entries) - np.count_nonzero(is_long)].tolist()
+    return _outline(profile, short, number), _packed(profile, long, number)
+
+
+def restricted(stacks: Stacks, is_kept: Nodes) -> Stacks:
+    """Returns some nodes of a trace's stacks, each with the total that it had."""
+    nodes = np.flatnonzero(is_kept)
+    stops = nodes + np.asarray(stacks.size)[nodes]
+    running = np.concatenate(([0], np.cumsum(stacks.own[METRIC])))
+    stop, places = np.searchsorted(nodes, stops), np.arange(len(nodes))
+    parent = parents(stop)
+    own = less_children(running[stops] - running[nodes], parent)
+    return Stacks(
+        entry=to_ints(np.asarray(stacks.entry)[nodes]),
+        up=to_ints(np.where(parent < 0, 0, places - parent)),
+        size=to_ints(stop - places),
+        unit=to_ints(np.asarray(stacks.unit)[nodes]),
+        own={METRIC: to_floats(np.maximum(own, 0))},
+        count=to_floats(np.asarray(stacks.count)[nodes]),
+    )
+
+
+def _outline(profile: Profile, short: list[int], number: Nodes) -> Profile:
+    whole = profile.entries
+    entries = Entries(
+        [whole.view[row] for row in short],
+        [whole.name[row] for row in short],
+        [whole.file[row] for row in short],
+        array("i", [whole.line[row] for row in short]),
+        array("i", [whole.copy[row] for row in short]),
+        whole.costs.take(short),
+        {int(number[row]): note for row, note in whole.notes.items()},
+    )
+    views = {v: to_ints(number[rows]) for v, rows in profile.views.items() if v not in LONG_VIEWS}
+    is_outline = np.zeros(len(whole), np.bool_)
+    for view in OUTLINE_STACKS:
+        is_outline[np.asarray(profile.views.get(view, ()), np.intp)] = True
+    stacks = restricted(profile.stacks, is_outline[np.asarray(profile.stacks.entry)])
+    stacks.entry = to_ints(number.take(stacks.entry))
+    left, right = profile.shares.left[: len(short)], profile.shares.right[: len(short)]
+    shares = Links(left, right, entries.costs)
+    return replace(profile, entries=entries, views=views, shares=shares, stacks=stacks)
+
+
+def _packed(profile: Profile, long: list[slice], number: Nodes) -> PackedTrace:
+    entries, stacks, costs = profile.entries, profile.stacks, profile.entries.costs
+    columns: list[bytes] = []
+    names: list[bytes] = []
+    for rows in long:
+        mine = list(map(str.encode, entries.name[rows], repeat("utf-8"), repeat("replace")))
+        keys = array("Q", map(xxh3_64_intdigest, mine))
+        sums = costs.own[METRIC][rows], costs.total[METRIC][rows], costs.count[rows]
+        columns += [column.tobytes() for column in (keys, *sums)]
+        names += mine
+    compress = ZstdCompressor(level=1).compress
+    entry = number.take(stacks.entry)
+    parts = [
+        b"".join(columns),
+        compress(b"".join((stacks.own[METRIC], stacks.count, entry.data, stacks.up, stacks.size))),
+        *(
+            compress(msgspec.msgpack.encode(names[first : first + BLOCK]))
+            for first in range(0, len(names), BLOCK)
+        ),
+    ]
+    data, edges = b"".join(parts), list(accumulate(map(len, parts)))
+    lengths = [rows.stop - rows.start for rows in long]
+    return PackedTrace(lengths, len(stacks), edges, xxh3_64_intdigest(data), data)

@@ -1,0 +1,123 @@
+"""Lets a large profile leave its shares and stacks on disk, and fetch the part that is asked for.
+
+`profile.shares` and `profile.stacks` are always whole: touching one of their columns reads them.
+`outline_of`, `around` and `within` give the same answers to narrower questions, far sooner.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import fields, replace
+from threading import Lock
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
+
+from ctview.model.costs import Links
+from ctview.model.profile import Profile
+from ctview.model.stacks import Stacks
+
+if TYPE_CHECKING:
+    from ctview.model.stack_sums import Forest
+
+Some: TypeAlias = Collection[int] | None  # None stands for all
+OUTLINE_STACKS = ("files", "headers")
+_Columns = TypeVar("_Columns", Links, Stacks)
+
+
+class Details(Protocol):
+    """The source of a profile's shares and stacks."""
+
+    outline: Profile
+    share_count: int
+    node_count: int
+
+    def shares(self, units: Some, entries: Some, views: Collection[str] = ()) -> Links:
+        """Returns the shares of these entries in these units. Other views may be left out."""
+
+    def forest(self, entries: Some) -> Forest:
+        """Returns the nodes of these entries, and all that lie above and below them."""
+
+
+class _Deferred:
+    """Mixed into a dataclass, it fills the fields when one is first used."""
+
+    details: Details
+    _reading = Lock()
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in (each.name for each in fields(self)):  # type: ignore[arg-type]
+            raise AttributeError(name)
+        with self._reading:
+            if name not in vars(self):
+                vars(self).update(vars(self._read()))
+        return vars(self)[name]
+
+    def _read(self) -> object:
+        raise NotImplementedError
+
+
+class _DeferredShares(_Deferred, Links):
+    def __len__(self) -> int:
+        return len(self.left) if "left" in vars(self) else self.details.share_count
+
+    def _read(self) -> Links:
+        return self.details.shares(None, None)
+
+
+class _DeferredStacks(_Deferred, Stacks):
+    def __len__(self) -> int:
+        return len(self.entry) if "entry" in vars(self) else self.details.node_count
+
+    @property
+    def metrics(self) -> list[str]:
+        return list(self.own) if "own" in vars(self) else self.details.outline.stacks.metrics
+
+    def _read(self) -> Stacks:
+        return self.details.forest(None).stacks
+
+
+def deferring(profile: Profile, details: Details) -> Profile:
+    """Returns the profile with shares and stacks that come from `details`."""
+    shares, stacks = object.__new__(_DeferredShares), object.__new__(_DeferredStacks)
+    shares.details = stacks.details = details
+    stacks.inlined = details.outline.stacks.inlined
+    return replace(profile, shares=shares, stacks=stacks)
+
+
+def in_memory(profile: Profile) -> Profile:
+    """Returns the profile with plain columns and lists, as a file needs them."""
+    if not _details(profile):
+        return profile
+    entries = replace(profile.entries, name=profile.entries.name[:])
+    shares, stacks = _plain(Links, profile.shares), _plain(Stacks, profile.stacks)
+    return replace(profile, entries=entries, shares=shares, stacks=stacks)
+
+
+def outline_of(profile: Profile) -> Profile:
+    """Returns a profile that may lack the long views, and has stacks of files and headers."""
+    details = _details(profile)
+    return details.outline if details else profile
+
+
+def around(profile: Profile, entries: Collection[int]) -> Profile:
+    """Returns a profile with the shares of these entries, and the stacks that pass through them."""
+    if not (details := _details(profile)):
+        return profile
+    forest = details.forest(entries)
+    part = replace(profile, shares=details.shares(None, entries), stacks=forest.stacks)
+    part.forest = forest
+    return part
+
+
+def within(profile: Profile, units: Collection[int], views: Collection[str] = ()) -> Links:
+    """Returns shares, among them all that these units have in these views, or in any."""
+    details = _details(profile)
+    return details.shares(units, None, views) if details else profile.shares
+
+
+def _details(profile: Profile) -> Details | None:
+    details: Details | None = vars(profile.stacks).get("details")
+    return details
+
+
+def _plain(kind: type[_Columns], columns: _Columns) -> _Columns:
+    return kind(*(getattr(columns, each.name) for each in fields(kind)))
