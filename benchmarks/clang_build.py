@@ -1,4 +1,4 @@
-"""A large Clang build, beside ClangBuildAnalyzer and a process that calls `json.load` on each trace.
+"""A large Clang build, beside ClangBuildAnalyzer and one process that calls `json.load`.
 
 python -m benchmarks.clang_build [BUILD_FOLDER] [--analyzer PATH] [--rounds N]
 

@@ -16,6 +16,7 @@ from ctview.model.profile import Profile
 from ctview.parsers.input import Input
 from ctview.parsers.parser import Parser
 from ctview.parsers.registry import BUILT_IN, registry
+from ctview.source.syntax.includes import Scans
 
 _JSON_NAME = re.compile(r"\.jsonl?(?:\.gz)?$")
 _JSON_START = re.compile(r'\s*+(?:\{|\[\s*+[\[{"])')
@@ -96,7 +97,9 @@ def with_jobs(reading: Reading) -> Reading:
     return reading
 
 
-def with_graph(reading: Reading, sources: Sequence[InputFile], progress: Progress) -> Reading:
+def with_graph(
+    reading: Reading, sources: Sequence[InputFile], progress: Progress, scans: Scans
+) -> Reading:
     """Adds the include graph, if several files were read and some of them are traces."""
     if len(sources) > 1 and reading.profiles and not reading.profiles[0].includes:
         names = {source.name for source in sources if source.stamp}
@@ -104,7 +107,7 @@ def with_graph(reading: Reading, sources: Sequence[InputFile], progress: Progres
         if traced := [n for n, unit in enumerate(units) if unit.facts.get(TRACE) in names]:
             from ctview.load.includes.graph import TracedIncludes  # numpy
 
-            includes = TracedIncludes(progress)
+            includes = TracedIncludes(progress, scans)
             reading.profiles = [includes.added_to(reading.profiles[0], traced)]
             reading.stamps = includes.stamps
             reading.lasting &= includes.is_lasting

@@ -45,7 +45,7 @@ def load(
         reports = [source for source in sources if source not in raw]
         if sum(source.size for source in reports) < BULK_BYTES:
             reading = with_graph(
-                combined(_read_each(reports, options, progress)), reports, progress
+                combined(_read_each(reports, options, progress)), reports, progress, {}
             )
         else:
             from ctview.load.bulk.read import read_in_bulk

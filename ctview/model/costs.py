@@ -44,6 +44,10 @@ def any_known(column: Floats) -> bool:
     """Says whether the column holds any known value."""
     if column and known(column[0]):
         return True
+    if len(column) >= WORTH_NUMPY:
+        import numpy as np
+
+        return not np.isnan(column).all()
     return column.tobytes() != unknowns(len(column)).tobytes() and any(map(known, column))
 
 
@@ -93,18 +97,37 @@ class Costs:
         self.count.extend(other.count)
 
     def take(self, rows: Sequence[int]) -> Costs:
-        def pick(column: Floats) -> Floats:
-            if len(rows) >= WORTH_NUMPY:
-                import numpy as np
+        if is_long := len(rows) >= WORTH_NUMPY:
+            import numpy as np
 
-                return array("d", np.asarray(column)[np.asarray(rows)].tobytes())
-            return array("d", map(column.__getitem__, rows))
+            places = np.asarray(rows)
+            is_run = (np.diff(places) == 1).all()
+
+        def pick(column: Floats) -> Floats:
+            if not is_long:
+                return array("d", map(column.__getitem__, rows))
+            if is_run:
+                return column[rows[0] : rows[-1] + 1]
+            return array("d", np.asarray(column)[places].tobytes())
 
         return Costs(
             {metric: pick(column) for metric, column in self.own.items()},
             {metric: pick(column) for metric, column in self.total.items()},
             pick(self.count),
         )
+
+    def known_in(self, rows: Ints) -> Costs:
+        """Does `take`, but may leave out the columns that hold nothing in these rows."""
+        if len(rows) < WORTH_NUMPY:
+            return self.take(rows)
+        import numpy as np
+
+        span = slice(np.min(rows), np.max(rows) + 1)
+        own, total = (
+            {m: each for m, each in side.items() if not np.isnan(np.asarray(each)[span]).all()}
+            for side in (self.own, self.total)
+        )
+        return Costs(own, total, self.count).take(rows)
 
     def summed(self, groups: Sequence[int], length: int) -> Costs:
         """Adds each row into row `groups[row]` of a new table. Unknown values are left out."""

@@ -2,13 +2,11 @@
 
 import posixpath
 import re
-from functools import partial
+from functools import lru_cache
 
 import pycxxfilt
 
 from ctview.parsers.cmake_names import is_source, split_at_target
-from ctview.parsers.time_trace.columns import Memo
-from ctview.parsers.time_trace.templates import templates_of
 from ctview.source.demangle import MAX_SYMBOL_LENGTH, demangle
 
 _UNDER_USR = ("/include/", "/lib/gcc/", "/lib64/gcc/", "/lib/clang/", "/lib/llvm")
@@ -17,6 +15,7 @@ _POSITION = re.compile(r"<(.{1,4096}?):([0-9]{1,9}):[0-9]")
 _TRACE_ENDING = re.compile(r"(?:\.json|\.time-trace)?(?:\.gz)?$")
 
 
+@lru_cache(maxsize=1 << 15)
 def normal_path(raw: str) -> str:
     if not raw:
         return raw
@@ -64,8 +63,3 @@ def source_of(trace: str, module: str) -> tuple[str, str | None]:
     if parts := split_at_target(stem):
         return parts[1], parts[1]
     return stem, stem if is_source(stem) else None
-
-
-paths = Memo(partial(map, normal_path), 1 << 16, 8 << 20)
-functions = Memo(partial(map, function_of))
-templates = Memo(templates_of)

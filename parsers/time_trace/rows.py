@@ -7,9 +7,10 @@ import numpy as np
 
 from ctview.model.arrays import Nodes
 from ctview.parsers.time_trace import kinds, names
-from ctview.parsers.time_trace.columns import numbered
+from ctview.parsers.time_trace.columns import labelled, numbered
 from ctview.parsers.time_trace.nesting import outermost
 from ctview.parsers.time_trace.spans import Spans
+from ctview.parsers.time_trace.templates import templates_of
 
 PHASES = {"Frontend": "Front end", "Backend": "Back end"}
 Place = tuple[str, str | None, int]  # name, file, line
@@ -27,9 +28,9 @@ class Rows(NamedTuple):
 
 def _named(spans: Nodes, labels: list[str], label: Nodes) -> Rows:
     """Makes one row of the spans that share a label, and leaves out those with none."""
-    distinct, codes = numbered(["", *labels])
-    row = codes[1:][label] - 1
-    return Rows(distinct[1:], spans[row >= 0], row[row >= 0])
+    distinct, codes = labelled(labels)
+    row = codes[label]
+    return Rows(distinct, spans[row >= 0], row[row >= 0])
 
 
 def _placed(spans: Nodes, places: list[Place], place: Nodes) -> Rows:
@@ -56,7 +57,7 @@ def phases(spans: Spans, *, linker: bool) -> Rows:
 
 def headers(spans: Spans) -> Rows:
     chosen = spans.of(kinds.HEADER)
-    paths, row = names.paths(spans.each_detail(chosen))
+    paths, row = labelled(map(names.normal_path, spans.each_detail(chosen)))
     return Rows(paths, chosen[row >= 0], row[row >= 0], list(paths))
 
 
@@ -65,7 +66,7 @@ def instantiations(spans: Spans) -> Rows:
     if spans.places:  # from -ftime-trace-verbose
         positions = map(spans.places.get, chosen.tolist(), repeat(("", 0)))
         found, place = numbered(zip(spans.each_detail(chosen), positions, strict=True))
-        paths, path = names.paths([file for _, (file, _) in found])
+        paths, path = labelled(names.normal_path(file) for _, (file, _) in found)
         places: list[Place] = [
             (name, paths[at], line if 0 < line < 2**31 else 0)
             if name and at >= 0
@@ -78,7 +79,7 @@ def instantiations(spans: Spans) -> Rows:
 
 
 def templates(instances: Rows) -> Rows:
-    labels, label = names.templates(instances.names)
+    labels, label = labelled(templates_of(instances.names))
     return Rows(labels, instances.spans, label[instances.row])
 
 
@@ -137,7 +138,9 @@ def _functions_of(spans: Spans, chosen: Nodes, modules: set[str]) -> Rows:
     symbols = [detail.strip("()") for detail in spans.each_detail(chosen)]
     if not modules.isdisjoint(symbols):
         symbols = ["" if symbol in modules else symbol for symbol in symbols]
-    labels, row = names.functions(symbols)
+    distinct, symbol = numbered(symbols)
+    labels, label = labelled(map(names.function_of, distinct))
+    row = label[symbol]
     return Rows(labels, chosen[row >= 0], row[row >= 0])
 
 

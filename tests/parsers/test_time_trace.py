@@ -13,7 +13,6 @@ from ctview.model.validation import first_fault
 from ctview.parsers import detectors
 from ctview.parsers.input import Input
 from ctview.parsers.time_trace import parse
-from ctview.parsers.time_trace.columns import Memo
 from ctview.parsers.time_trace.events import read_trace
 from ctview.parsers.time_trace.names import function_of, normal_path
 from ctview.parsers.time_trace.spans import Spans
@@ -336,13 +335,3 @@ def test_paths_and_symbols():
     assert function_of("?f@@YAXXZ") == "void __cdecl f(void)"
     assert function_of("_GLOBAL__sub_I_a.cpp") == "_GLOBAL__sub_I_a.cpp"
     assert [function_of(each) for each in ("[module]", "a.cpp", "_Z1fv, _Z1gv")] == [""] * 3
-
-
-@QUICK
-@given(st.lists(st.lists(st.text("abA", max_size=3)), max_size=6))
-def test_a_small_memo_forgets_but_is_never_wrong(batches):
-    memo = Memo(lambda names: map(str.lower, names), slots=4, limit=500)
-    for names in batches:
-        labels, positions = memo(names)
-        assert labels == list(dict.fromkeys(filter(None, map(str.lower, names))))
-        assert [[*labels, ""][at] for at in positions] == [name.lower() for name in names]

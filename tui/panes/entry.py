@@ -113,7 +113,7 @@ def _neighbours(profile: Profile, listing: Listing, wanted: str | None) -> Itera
     sheet = entry_sheet(profile, listing, metric)
     more = f" (top {_NEIGHBOURS} of {len(listing):,})" if len(listing) > _NEIGHBOURS else ""
     yield listing.title + more, BOLD
-    for row in listing.ranking(metric)[:_NEIGHBOURS]:
+    for row in listing.ranking(metric, _NEIGHBOURS):
         lead = "".join(each.text(row) for each in sheet.columns[:1])
         yield f"  {lead:>10}  \t{sheet.names[row].replace(chr(9), ' ')}", PLAIN
 

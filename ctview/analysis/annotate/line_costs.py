@@ -105,7 +105,7 @@ def _function_costs(
     listing = whole_view(profile, "functions")
     column = next(iter(listing.sides(metric).values()), None)
     words, deadline = set(_WORD.findall("\n".join(lines).lower())), monotonic() + _SEARCH_TIME
-    for row in listing.ranking(metric)[:_FUNCTIONS_PLACED] if column else ():
+    for row in listing.ranking(metric, _FUNCTIONS_PLACED) if column else ():
         entry = listing.entries[row]
         named_here = not words.isdisjoint(_WORD.findall(profile.entries.name[entry].lower()))
         if column and column[row] > 0 and named_here and monotonic() < deadline:

@@ -15,6 +15,7 @@ from ctview.analysis.findings.finding import Finding
 from ctview.analysis.findings.header_reading import GROUP, HeaderReading
 from ctview.analysis.findings.template_names import class_of_member
 from ctview.analysis.findings.wording import estimated, listed, named, seconds
+from ctview.analysis.tables.sort_and_search import ranked
 from ctview.model.arrays import Nodes
 from ctview.model.deferred import around, outline_of
 from ctview.model.display import counted, share
@@ -111,8 +112,7 @@ def _costliest(profile: Profile, view: str, metric: str) -> list[int]:
     rows, costs = np.asarray(profile.views[view]), profile.entries.costs
     rows = rows[~(np.asarray(costs.count)[rows] < _FEWEST_UNITS)]
     totals = np.nan_to_num(np.asarray(costs.total[metric])[rows])
-    found: list[int] = rows[np.argsort(-totals, kind="stable")[:_CANDIDATES]].tolist()
-    return found
+    return [int(rows[row]) for row in ranked(totals.data, most=_CANDIDATES)]
 
 
 def _shareable_headers(

@@ -45,10 +45,10 @@ class Listing:
             sides.reverse()
         return {side: column for side, column in sides if column and any_known(column)}
 
-    def ranking(self, metric: str | None) -> Sequence[int]:
-        """Returns the row numbers, costliest first."""
+    def ranking(self, metric: str | None, most: int | None = None) -> Sequence[int]:
+        """Returns the row numbers, costliest first: all, or at most so many."""
         sides = self.sides(metric) if metric else {}
-        return ranked(next(iter(sides.values()), self.costs.count))
+        return ranked(next(iter(sides.values()), self.costs.count), most=most)
 
 
 def whole_view(profile: Profile, view: str) -> Listing:
@@ -56,7 +56,7 @@ def whole_view(profile: Profile, view: str) -> Listing:
     entries = profile.views[view]
     costs = profile.entries.costs
     if len(entries) < len(costs):
-        costs = costs.take(entries)
+        costs = costs.known_in(entries)
     return _listing(profile, view, entries, costs)
 
 

@@ -216,7 +216,7 @@ def _cost_columns(profile: Profile, listing: Listing, metric: str) -> list[Colum
     if len(profile.units) == 1 and metric in profile.units[0].facts.get(ESTIMATED, "").split():
         label += " (est.)"
     partial = listing.partial.get(metric, ())
-    if len({column.tobytes() for column in sides.values()}) == 1 and len(sides) == 2:
+    if len(sides) == 2 and sides["self"].tobytes() == sides["total"].tobytes():
         return [Column(label, unit, sides["self"], whole, partial=partial)]
     return [
         Column(f"{side} {label}", unit, column, whole, partial=partial)

@@ -7,20 +7,25 @@ from itertools import compress
 from ctview.model.costs import WORTH_NUMPY
 
 
-def ranked(values: Sequence[float], *, descending: bool = True) -> Sequence[int]:
-    """Returns row numbers in order of value.
+def ranked(
+    values: Sequence[float], *, descending: bool = True, most: int | None = None
+) -> Sequence[int]:
+    """Returns row numbers in order of value: all, or at most so many.
 
     Ties keep their order, and unknown values come last.
     """
     if len(values) >= WORTH_NUMPY:
         import numpy as np
 
-        column = np.asarray(values)
-        return np.argsort(-column if descending else column, kind="stable").data
+        column = -np.asarray(values) if descending else np.asarray(values)
+        if not most or most >= len(column):
+            return np.argsort(column, kind="stable").data[:most]
+        near = np.flatnonzero(~(column > np.partition(column, most)[most]))
+        return near[np.argsort(column[near], kind="stable")].data[:most]
     rows = range(len(values))
     present = [row for row in rows if values[row] == values[row]]
     present.sort(key=values.__getitem__, reverse=descending)
-    return present + [row for row in rows if values[row] != values[row]]
+    return (present + [row for row in rows if values[row] != values[row]])[:most]
 
 
 def alphabetical(names: Sequence[str], *, descending: bool) -> Sequence[int]:

@@ -18,6 +18,7 @@ from msgspec.msgpack import Ext, decode, encode
 from ctview.load.bulk.packed_trace import PackedTrace
 from ctview.load.detect import Reading
 from ctview.model.costs import few_known, unknowns
+from ctview.source.syntax.includes import Scans
 
 _HEADER = struct.Struct("<QI")  # the length of the text, and its CRC-32
 _COLUMN = struct.Struct("<cQI")  # the type code, the number of values, and their CRC-32
@@ -31,6 +32,7 @@ class Record:
 
     reading: Reading
     traces: list[PackedTrace] = field(default_factory=list)
+    scans: Scans = field(default_factory=dict)
 
 
 class Damaged(Exception):

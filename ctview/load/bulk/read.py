@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import cache as once
@@ -23,6 +23,7 @@ from ctview.load.inputs import InputFile, ReadMeter
 from ctview.load.options import LoadOptions
 from ctview.load.progress import Progress
 from ctview.model.facts import TRACE
+from ctview.source.syntax.includes import Scans
 
 _FEW = 5  # files to parse; these are done before a preview would be of use
 
@@ -35,16 +36,21 @@ def read_in_bulk(
         import_numpy_without_threads()
         map_large_blocks()
     if not options.cache:
-        return _completed(_merged(_records(sources, None, options, progress), sources, progress))
+        records = _records(sources, None, options, progress)
+        return _completed(_merged(records, sources, progress, {}))
     progress.update("Reading the cache", None)
     cache = Cache(names, (options.format, options.max_bytes))
     try:
         if not (whole := cache.get(sources)):
             cache.begin_update()
-            whole = _merged(_records(sources, cache, options, progress), sources, progress)
+            common = cache.get([]) or Record(Reading())  # what belongs to no one input
+            records = _records(sources, cache, options, progress)
+            whole = _merged(records, sources, progress, common.scans)
             if len(sources) > 1:
                 progress.update("Writing the cache", 1.0)
                 cache.keep(sources, whole)
+                if common.scans:
+                    cache.keep([], common)
     finally:
         cache.close(sources)
     return _completed(whole)
@@ -52,7 +58,7 @@ def read_in_bulk(
 
 def _records(
     sources: Sequence[InputFile], cache: Cache | None, options: LoadOptions, progress: Progress
-) -> Iterator[Record]:
+) -> Generator[Record]:
     """Yields each file's record in turn, with its packed trace on disk."""
     from ctview.load.bulk.pool import Workers, workers_worth_starting
     from ctview.load.bulk.worker_main import ParseOrder
@@ -82,7 +88,9 @@ def _records(
     return_free_memory()  # before the merge ends, which is when it needs the most
 
 
-def _merged(records: Iterator[Record], sources: Sequence[InputFile], progress: Progress) -> Record:
+def _merged(
+    records: Generator[Record], sources: Sequence[InputFile], progress: Progress, scans: Scans
+) -> Record:
     """Merges the outlines. Beside another profile with stacks or long tables, it merges all."""
     traces: list[PackedTrace] = []
     misfits: list[Record] = []
@@ -95,14 +103,14 @@ def _merged(records: Iterator[Record], sources: Sequence[InputFile], progress: P
             traces.extend(record.traces)
             yield record.reading
 
-    with closing(records):  # type: ignore[type-var]
+    with closing(records):
         whole = Record(added_up(outlines()), traces)
         if misfits:
             parts = chain([whole], (misfits.pop() for _ in range(1)), records)
             whole = Record(combined(map(_completed, parts)))
         else:
             whole.reading = with_jobs(whole.reading)
-    return replace(whole, reading=with_graph(whole.reading, sources, progress))
+    return replace(whole, reading=with_graph(whole.reading, sources, progress, scans))
 
 
 def _fits_outline(reading: Reading) -> bool:

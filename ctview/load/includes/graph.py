@@ -20,7 +20,7 @@ from ctview.model.errors import CtviewError
 from ctview.model.facts import COMPILER
 from ctview.model.include_graph import IncludeGraph, IncludeGraphBuilder
 from ctview.model.profile import NOTE, Profile
-from ctview.source.syntax.includes import IncludeLine, include_lines
+from ctview.source.syntax.includes import IncludeLine, Scans, include_lines
 from ctview.source.system_paths import is_system_path
 from ctview.source.text import read_text
 
@@ -30,12 +30,18 @@ _NAMED_IN_WARNING = 3
 class TracedIncludes:
     """Reads a build's graph. `stamps` has each file that was looked for, for the cache to check."""
 
-    def __init__(self, progress: Progress) -> None:
+    def __init__(self, progress: Progress, scans: Scans) -> None:
+        """`scans` has the lines of files that were scanned before, and is brought up to date."""
+        self._scans = scans
         self.stamps: dict[bytes, tuple[int, ...]] = {}
-        self.is_lasting = True
+        self._unsettled: set[bytes] = set()
         self._progress, self._began = progress, time.time_ns()
         self._changed_at = cache(self._look_at)
         self._unknown: set[str] = set()
+
+    @property
+    def is_lasting(self) -> bool:
+        return not self._unsettled
 
     def added_to(self, profile: Profile, traced: Sequence[int]) -> Profile:
         """Returns the profile with the graph of these units, or as it is if none has a list."""
@@ -60,6 +66,8 @@ class TracedIncludes:
     def _graph(self, read: dict[int, FilesRead]) -> IncludeGraph:
         paths = dict.fromkeys(path for each in read.values() for path in each.paths)
         lines = {path: self._scan(path) for path in paths}
+        for name in self._scans.keys() - self.stamps.keys():
+            del self._scans[name]
         scanned = ScannedLines({path: found or () for path, found in lines.items()})
         times = {p: inf if lines[p] is None else self._changed_at(p) or 0 for p in paths}
         builder = IncludeGraphBuilder()
@@ -77,10 +85,18 @@ class TracedIncludes:
 
     def _scan(self, path: str) -> list[IncludeLine] | None:
         self._progress.update(f"Scanning {path}", None)
+        if not self._changed_at(path):
+            return None
+        name = os.fsencode(path)
+        if name in self._scans and self._scans[name][0] == self.stamps[name]:
+            return self._scans[name][1]
         try:
-            return list(include_lines(read_text(Path(path)))) if self._changed_at(path) else None
+            lines = list(include_lines(read_text(Path(path))))
         except CtviewError:  # such as a precompiled header, which is binary
             return [] if os.access(path, os.R_OK) else None
+        if name not in self._unsettled:
+            self._scans[name] = self.stamps[name], lines
+        return lines
 
     def _look_at(self, path: str) -> float | None:
         try:
@@ -89,7 +105,8 @@ class TracedIncludes:
             self.stamps[os.fsencode(path)] = ()
             return None
         self.stamps[os.fsencode(path)] = stamp_of(status)
-        self.is_lasting &= is_settled(status, self._began)
+        if not is_settled(status, self._began):
+            self._unsettled.add(os.fsencode(path))
         return status.st_mtime if stat.S_ISREG(status.st_mode) else None
 
     def _warnings(self, graph: IncludeGraph, missing: list[str]) -> Iterator[str]:

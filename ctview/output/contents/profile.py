@@ -203,7 +203,7 @@ class _Contents:
             if view in self._profile.views:
                 listing = whole_view(self._profile, view)
                 metric = listing.metric_for(self._profile, self.metric)
-                yield listing, listing.ranking(metric)[: self._top]
+                yield listing, listing.ranking(metric, self._top)
 
     def _remarks(self) -> "RemarkContents":
         from ctview.output.contents.remarks import RemarkContents  # slow, and few inputs need it

@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 _INCLUDE = re.compile(r'\s*+#\s*+(?:include_next|include|import)\s*+[<"]([^>"]++)')
 _DIRECTIVE_OR_NOISE = re.compile(
@@ -20,6 +20,9 @@ class IncludeLine(NamedTuple):
     line: int
     spelling: str  # with its quotes or angle brackets
     is_next: bool  # it is an `#include_next`
+
+
+Scans: TypeAlias = dict[bytes, tuple[tuple[int, ...], list[IncludeLine]]]  # by path: stamp, lines
 
 
 def include_lines(text: str) -> Iterator[IncludeLine]:
