@@ -62,7 +62,7 @@ def test_the_cache_does_not_outlive_the_manifest_but_a_saved_file_does(build, mo
     monkeypatch.setenv("XDG_CACHE_HOME", str(build.parent / "cache"))
     names = [build / ".ninja_log", *build.glob("*.json")]
     save(load(list(map(str, names))), build.parent / "x.ctv")
-    monkeypatch.delattr("ctview.load.bulk.read._read_and_merge")  # only the cache can answer now
+    monkeypatch.delattr("ctview.load.bulk.read._records")  # only the cache can answer now
     manifest = build / "build.ninja"
     manifest.write_text(manifest.read_text().replace("main.o parse.o", "main.o"))
     assert path_of(*names) == ["parse.cpp"]

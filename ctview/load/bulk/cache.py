@@ -1,6 +1,6 @@
 """Keeps what was parsed in the user's cache folder. docs/reference/saved-files.md describes it.
 
-Each set of inputs has one archive. It begins with the place of its newest index, which has the
+Each folder of inputs has one archive. It begins with the place of its newest index, which has the
 place of each file's record. Nothing here fails: what cannot be read or written is merely absent.
 """
 
@@ -43,7 +43,7 @@ class Cache:
         from platformdirs import user_cache_dir
 
         self._folder = os.path.join(user_cache_dir("ctview"), "parsed")
-        identity = [(name, _absolute(name)) for name in names], settings
+        identity = _place_of(names), len(names) > 1, settings
         self._path = os.path.join(self._folder, _digest(ascii(identity).encode()).hex())
         self._code = _digest(ascii(list(_code_stamps())).encode())
         wanted = os.environ.get(LIMIT_VARIABLE, "")
@@ -146,11 +146,12 @@ def _key(sources: Sequence[InputFile]) -> bytes:
     return _digest(ascii([(each.path, each.named, each.stamp) for each in sources]).encode())
 
 
-def _absolute(path: str) -> str:
+def _place_of(names: Sequence[str]) -> object:
+    """Returns where the inputs are and how that is spelt, which one more file seldom changes."""
     try:
-        return os.path.abspath(path)
+        return os.path.commonpath(list(map(os.path.abspath, names))), os.path.dirname(names[0])
     except OSError:  # the working folder is gone
-        return path
+        return names
 
 
 def _digest(data: bytes) -> bytes:

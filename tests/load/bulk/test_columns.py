@@ -7,7 +7,7 @@ from math import nan
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ctview.load.bulk.cache_codec import pack, unpack
+from ctview.load.bulk.cache_codec import Record, pack, unpack
 from ctview.load.detect import Reading
 from ctview.load.join_ninja_jobs import join_traces_to_jobs
 from ctview.model.builder import ProfileBuilder
@@ -44,9 +44,9 @@ def test_growing_and_packing_keep_every_value(parts):
         growing.extend(part)
     grown = growing.finished()
     assert exactly(grown) == exactly(plain)
-    pack(Reading([Profile(shares=Links(costs=grown))]), file)
+    pack(Record(Reading([Profile(shares=Links(costs=grown))])), file)
     file.seek(0)
-    assert exactly(unpack(file).profiles[0].shares.costs) == exactly(plain)
+    assert exactly(unpack(file).reading.profiles[0].shares.costs) == exactly(plain)
 
 
 def parts():

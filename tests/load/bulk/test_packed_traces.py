@@ -1,0 +1,178 @@
+"""A build whose long tables and stacks stay on disk must give what one in memory gives."""
+
+import os
+import shutil
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ctview.analysis.build.include_chains import chains
+from ctview.analysis.findings import findings, repeated_work
+from ctview.analysis.flame import Flame
+from ctview.analysis.hide_library_code import own_code
+from ctview.analysis.tables.drill_down import drill, overview
+from ctview.analysis.tables.drill_down_stacks import direct_includes
+from ctview.analysis.tables.sort_and_search import ranked
+from ctview.load import files
+from ctview.load.bulk import read, stored_names, trace_sums
+from ctview.load.bulk.trace_details import TraceDetails
+from ctview.load.options import LoadOptions
+from ctview.load.progress import Progress
+from ctview.model.ctv_format import decode, encode
+from ctview.tui.loading import Loading
+from tests.support import ROOT, corpus_file
+
+TRACES = corpus_file("clang-time-trace/generated/build").parent
+
+
+@pytest.fixture
+def build(tmp_path):
+    shutil.copytree(TRACES / "build", tmp_path / "build")
+    for name in ("clang14-words", "clang19-words", "clang19-tiny", "lld19-thinlto"):
+        shutil.copy(TRACES / f"{name}.json", tmp_path / "build")
+    time.sleep(0.07)  # a file written just now is not cached
+    return tmp_path / "build"
+
+
+def loaded(folder, monkeypatch, *, is_large, **how):
+    monkeypatch.setattr(files, "BULK_BYTES", 0 if is_large else 1 << 40)
+    return files.load([str(folder)], **how)
+
+
+def cells(profile, listing):
+    def rounded(costs):
+        return {metric: round(value, 8) for metric, value in costs.items()}
+
+    costs, names = listing.costs, profile.entries.name
+    return listing.title, [
+        (names[entry], rounded(costs.own_at(n)), rounded(costs.total_at(n)), costs.count_at(n))
+        for n, entry in enumerate(listing.entries)
+    ]
+
+
+def shown(profile):
+    """Returns the tables, what opens from some rows of each, the findings and the flame graph."""
+    names, found = profile.entries.name, []
+    for table in overview(profile):
+        found.append(cells(profile, table))
+        order = table.ranking(table.metric_for(profile, None))
+        for entry in (table.entries[row] for row in (*order[:3], *order[3::150])):
+            found += [cells(profile, each) for each in drill(profile, entry)]
+            ways, _, count = chains(profile, entry, 2)
+            found.append((count, [[names[step] for step in way.steps] for way in ways]))
+            included = direct_includes(profile, entry, "wall")
+            found.append({names[header]: round(cost, 8) for header, cost in included.items()})
+    boxes = Flame(profile, "wall", ()).boxes
+    found.append(sorted(([names[e] for e in box.path], round(box.cost, 8)) for box in boxes))
+    return [*found, [(each.title, each.evidence) for each in findings(profile)], profile.warnings]
+
+
+def is_on_disk(profile):
+    return isinstance(profile.entries.name, stored_names.StoredNames)
+
+
+def test_every_table_and_drill_down_is_the_same(build, monkeypatch):
+    monkeypatch.setattr(repeated_work, "_LEAST_SAVING", 0.001)
+    plain = loaded(build, monkeypatch, is_large=False)
+    assert "precompiled-header" in {each.id for each in findings(plain)}
+    wanted = shown(plain)
+    for options in (LoadOptions(), LoadOptions(), LoadOptions(cache=False)):
+        large = loaded(build, monkeypatch, is_large=True, options=options)
+        assert is_on_disk(large)
+        assert shown(large) == wanted
+    assert shown(decode(b"".join(encode(large)), "saved")) == wanted
+    assert shown(own_code(large)) == shown(own_code(plain))
+
+
+def test_traces_stay_with_their_jobs_of_a_ninja_log(monkeypatch):
+    folder = ROOT / "samples/clang-build"
+    large = loaded(folder, monkeypatch, is_large=True)
+    assert is_on_disk(large) and "job_wall" in large.metrics
+    assert shown(large) == shown(loaded(folder, monkeypatch, is_large=False))
+
+
+@pytest.mark.parametrize("name", ["a.json", "zz.json"])
+def test_a_trace_with_positions_is_added_to_the_others(build, monkeypatch, name):
+    shutil.copy(TRACES / "clang23-meta-verbose.json", build / name)
+    large = loaded(build, monkeypatch, is_large=True)
+    assert not is_on_disk(large)
+    assert shown(large) == shown(loaded(build, monkeypatch, is_large=False))
+
+
+def test_an_open_build_outlives_its_traces_and_its_cache(build, monkeypatch):
+    wanted = shown(loaded(build, monkeypatch, is_large=False))
+    opened = loaded(build, monkeypatch, is_large=True)
+    shutil.copy(TRACES / "clang19-meta.json", build / "clang19-words.json")
+    time.sleep(0.07)
+    rebuilt = loaded(build, monkeypatch, is_large=True)
+    assert shown(rebuilt) == shown(loaded(build, monkeypatch, is_large=False)) != wanted
+    shutil.rmtree(build)
+    shutil.rmtree(os.environ["XDG_CACHE_HOME"])
+    assert shown(opened) == wanted
+
+
+def test_damaged_names_or_stacks_are_made_again(build, monkeypatch):
+    good = encode(loaded(build, monkeypatch, is_large=True))
+    (archive,) = Path(os.environ["XDG_CACHE_HOME"]).glob("ctview/parsed/*")
+    content = bytearray(archive.read_bytes())
+    content[content.index(b"\x28\xb5\x2f\xfd") + 20] ^= 1  # in the first compressed part
+    archive.write_bytes(content)
+    assert encode(loaded(build, monkeypatch, is_large=True)) == good
+
+
+def test_with_no_room_on_disk_all_stays_in_memory(build, monkeypatch):
+    monkeypatch.setenv("CTVIEW_CACHE_MIB", "0")
+    monkeypatch.setattr(read, "scratch_archive", lambda: None)
+    large = loaded(build, monkeypatch, is_large=True)
+    assert shown(large) == shown(loaded(build, monkeypatch, is_large=False))
+
+
+def test_tables_findings_and_rows_do_not_read_all_stacks(build, monkeypatch):
+    asked, forest = [], TraceDetails.forest
+    monkeypatch.setattr(
+        TraceDetails, "forest", lambda s, some: asked.append(some) or forest(s, some)
+    )
+    profile = loaded(build, monkeypatch, is_large=True)
+    findings(profile)
+    for table in overview(profile):
+        drill(profile, table.entries[0])
+    assert asked and None not in asked
+
+
+def test_names_are_right_in_any_order(build, monkeypatch):
+    monkeypatch.setattr(stored_names, "_KEPT_BLOCKS", 1)
+    monkeypatch.setattr(stored_names, "_FEWEST_MISSES", 1)
+    names = loaded(build, monkeypatch, is_large=True).entries.name
+    listed = list(names)
+    assert sorted(listed) == sorted(loaded(build, monkeypatch, is_large=False).entries.name)
+    order = np.random.default_rng(1).permutation(len(names)).tolist()
+    assert [names[row] for row in (-1, *order)] == [listed[row] for row in (-1, *order)]
+
+
+def test_the_first_rows_are_shown_as_partial_while_the_rest_loads(build, monkeypatch):
+    progress = Progress()
+    profile = loaded(build, monkeypatch, is_large=True, progress=progress)
+    lines = ["".join(part.text for part in line) for line in Loading(progress).draw(200, 24)]
+    assert len(lines) <= 24 and any("headers so far (partial)" in line for line in lines)
+    name, seconds = progress.first_rows["headers"][0]
+    assert any(name in line and "≥" in line for line in lines)
+    assert 0 < seconds <= profile.entries.costs.total["wall"][profile.entries.name.index(name)]
+
+
+@given(st.lists(st.sampled_from([0, 1, 2, 5, 64, 65, 2**63, 2**63 + 3, 2**64 - 1]), max_size=40))
+def test_keys_are_numbered_as_they_appear_even_if_they_are_nearly_equal(keys):
+    rows, firsts = trace_sums._numbered(np.array(keys, np.uint64))
+    distinct = list(dict.fromkeys(keys))
+    assert rows.tolist() == [distinct.index(key) for key in keys]
+    assert firsts.tolist() == [keys.index(key) for key in distinct]
+
+
+@pytest.mark.parametrize("known", [3, 30_000])
+def test_the_top_of_a_long_ranking_is_that_of_the_whole(known):
+    values = np.full(30_000, np.nan)
+    values[-known:] = np.random.default_rng(2).integers(0, 900, known)
+    assert list(ranked(values, most=50)) == list(ranked(values)[:50])
