@@ -41,6 +41,7 @@ class Input:
     ) -> None:
         self.name, self.run, self.runs = name, run, 1
         self.warnings: dict[str, None] = {}
+        self.is_tidy = False  # a whole pass found nothing to tidy, so the next need not look
         self.had_io_error = self._is_compressed = self._size_checked = False
         self._opener, self._max_bytes, self._on_read = opener, max_bytes, on_read
 
@@ -87,9 +88,24 @@ class Input:
 
         `is_uniform` says that one tool wrote it all: if the first run is tidy, so are the others.
         """
-        encoding, tidier = self._encoding, Tidier(self._warn)
+        tidier, is_tidy = Tidier(self._warn), self.is_tidy
+        for number, raw in self._raw_blocks(self._encoding, split_long_lines):
+            block = raw if is_tidy and "\0" not in raw else tidier.tidy(raw)
+            is_tidy = is_tidy or (is_uniform and number == 1 and block == raw)
+            yield number, block
+
+    def encoded_blocks(self, *, split_long_lines: bool = False) -> Iterator[tuple[int, bytes]]:
+        """Yields runs of whole lines in UTF-8, not tidied, for another process to decode."""
+        # Latin-1 keeps every byte as it is, and costs nothing.
+        read_as, write_as = (
+            ("latin_1",) * 2 if self._encoding == "utf_8" else (self._encoding, "utf_8")
+        )
+        for number, block in self._raw_blocks(read_as, split_long_lines):
+            yield number, block.encode(write_as)
+
+    def _raw_blocks(self, encoding: str, split_long_lines: bool) -> Iterator[tuple[int, str]]:
+        number = 1
         self.check_size()
-        number, is_tidy = 1, False
         with self._open() as stream, io.TextIOWrapper(stream, encoding, "replace") as text:
             while block := text.read(_BLOCK):
                 rest = text.readline(MAX_LINE)
@@ -102,9 +118,7 @@ class Input:
                     )
                 if _SPACES_READ_AS_UTF_16 in block and encoding.startswith("utf_16"):
                     self._warn(f"{MIXED_ENCODINGS}, and only the UTF-16 was read")
-                raw = block + rest
-                block = raw if is_tidy and "\0" not in raw else tidier.tidy(raw)
-                is_tidy = is_tidy or (is_uniform and number == 1 and block == raw)
+                block += rest
                 yield number, block
                 number += block.count("\n")
 

@@ -15,6 +15,7 @@ from ctview.model.facts import TRACE
 from ctview.model.profile import Profile
 from ctview.parsers.input import Input
 from ctview.parsers.parser import Parser
+from ctview.parsers.pieces import Piece, each_piece
 from ctview.parsers.registry import BUILT_IN, registry
 from ctview.source.syntax.includes import Scans
 
@@ -161,11 +162,23 @@ def _claimants(source: Input, named: bool) -> Sequence[Parser]:
         return []
     claimed: dict[object, Parser] = {}
     # In a folder, a long line is worth a warning only if the file holds a report.
-    for _, block in source.blocks(split_long_lines=not named):
-        for parser in parsers:
-            if parser.parse not in claimed and _detect(parser, block, source):
-                claimed[parser.parse] = parser
+    for numbers in each_piece(_claims_on, source, split_long_lines=not named):
+        for parser in (registry().parsers[number] for number in numbers):
+            claimed.setdefault(parser.parse, parser)
     return sorted(claimed.values(), key=parsers.index)
+
+
+def _claims_on(piece: Piece) -> list[int]:
+    """Returns the places in the registry of the parsers that recognise something in a piece."""
+    parsers = [(n, each, each in BUILT_IN) for n, each in enumerate(registry().parsers)]
+    claimed: dict[object, int] = {}
+    for block, without_rows in piece.digests():
+        rest = without_rows if BUILT_IN[0].parse in claimed else block  # of time reports
+        for number, parser, is_built_in in parsers:
+            is_open = not (parser.whole_file or parser.parse in claimed)
+            if is_open and _detect(parser, rest if is_built_in else block, piece):
+                claimed[parser.parse] = number
+    return list(claimed.values())
 
 
 def _is_other_json(source: Input, head: str, parsers: Sequence[Parser]) -> bool:

@@ -57,9 +57,11 @@ def no_report(source: Input) -> NoReportError:
 
 def _is_build_log(text: str) -> bool:
     """Says whether the text shows a build, and is not prose that speaks of one."""
+    from ctview.parsers.compile_log.job_lines import job_lines
     from ctview.parsers.compile_log.jobs import JobReader
 
     reader = JobReader()
-    reader.feed(1, text)
+    for line in job_lines([(1, text)]):
+        reader.read(line)
     steps = max(len(reader.compiles()), reader.has_build_tool)
     return steps > len(_SENTENCE.findall(text)) / (1 + 4 * reader.has_build_tool)

@@ -9,7 +9,7 @@ from functools import partial
 from itertools import chain
 from types import MappingProxyType
 
-from ctview.model.costs import Costs, Links, Values, unknowns
+from ctview.model.costs import Costs, Floats, Links, Values, unknowns
 from ctview.model.entry_index import EntryIndex
 from ctview.model.profile import Profile, Unit
 from ctview.model.program import Program
@@ -105,11 +105,17 @@ class ProfileBuilder:
         """
         entries = [self._index.intern(view, name) for name in names]
         values = {metric: array("d", column) for metric, column in columns.items()}
-        shares = self._profile.shares
-        shares.left.extend(entries)
-        shares.right.extend([unit] * len(entries))
-        shares.costs.extend(Costs(values, values, unknowns(len(entries))))
+        self.add_own_costs(entries, [unit] * len(entries), values)
         return entries
+
+    def add_own_costs(
+        self, entries: list[int], units: list[int], columns: dict[str, Floats]
+    ) -> None:
+        """Charges each entry, in its unit, a cost that is both its self cost and its total."""
+        shares = self._profile.shares
+        shares.left.fromlist(entries)
+        shares.right.fromlist(units)
+        shares.costs.extend(Costs(columns, columns, unknowns(len(entries))))
 
     def add_stack(self, entries: Iterable[int], unit: int, values: Values) -> None:
         """Charges a whole stack, outermost first. Self and total costs follow from the stacks."""

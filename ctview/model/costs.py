@@ -133,6 +133,8 @@ class Costs:
         """Adds each row into row `groups[row]` of a new table. Unknown values are left out."""
 
         def add_up(column: Floats, metric: str = "") -> Floats:
+            if len(column) >= 10 * WORTH_NUMPY and not is_peak(metric):
+                return _summed_in_bulk(column, groups, length)
             sums, combine = [nan] * length, max if is_peak(metric) else add
             for group, value in zip(groups, column, strict=True):
                 if value == value:
@@ -154,6 +156,15 @@ class Costs:
 
     def count_at(self, row: int) -> int | None:
         return round(self.count[row]) if known(self.count[row]) else None
+
+
+def _summed_in_bulk(column: Floats, groups: Sequence[int], length: int) -> Floats:
+    import numpy as np
+
+    is_known = ~np.isnan(column)
+    rows = np.asarray(groups)[is_known]
+    sums = np.bincount(rows, np.asarray(column)[is_known], length)
+    return array("d", np.where(np.bincount(rows, minlength=length), sums, nan).tobytes())
 
 
 def _known_values(columns: dict[str, Floats], row: int) -> dict[str, float]:

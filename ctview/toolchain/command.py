@@ -7,6 +7,7 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import NamedTuple
 
 COMPILER = re.compile(
@@ -50,12 +51,21 @@ def read_arguments(words: Iterable[str]) -> Iterator[Argument]:
             yield from (Argument(INPUT, each, (each,)) for each in rest)
         elif word == "-" or not word.startswith("-"):
             yield Argument(INPUT, word, (word,))
-        elif _TAKES_VALUE.fullmatch(word) and (value := next(rest, None)) is not None:
-            yield Argument(_SAME_AS.get(word, word), value, (word, value))
-        elif joined := _JOINED.match(word):
-            yield Argument(_SAME_AS.get(joined[0], joined[0]), word[joined.end() :], (word,))
         else:
-            yield Argument(word, None, (word,))
+            takes_value, alone = _option(word)
+            if takes_value and (value := next(rest, None)) is not None:
+                yield Argument(_SAME_AS.get(word, word), value, (word, value))
+            else:
+                yield alone
+
+
+@lru_cache(maxsize=1 << 12)  # the commands of a build repeat their options
+def _option(word: str) -> tuple[bool, Argument]:
+    """Says whether the next word is this option's value, and returns what it is without one."""
+    alone = Argument(word, None, (word,))
+    if joined := _JOINED.match(word):
+        alone = Argument(_SAME_AS.get(joined[0], joined[0]), word[joined.end() :], (word,))
+    return bool(_TAKES_VALUE.fullmatch(word)), alone
 
 
 def values_of(option: str, arguments: Iterable[Argument]) -> list[str]:

@@ -9,7 +9,7 @@ _PROMPT = re.compile(
     r"|\++ |[❯➜] |`(?=[^`]*+`$)|\[[\d/% ]++\] |libtool: compile: ++"
 )
 # A backslash stays as it is: on Windows it divides a path.
-WORD = re.compile(r"""(?>\\[ "']|"[^"]*+"|'[^']*+'|>&|[^\s;&|()])++|[;&|()]""")
+WORD = re.compile(r"""(?>[^\s;&|()"'\\>]++|\\[ "']|"[^"]*+"|'[^']*+'|>&|[^\s;&|()])++|[;&|()]""")
 _QUOTING = re.compile(r"""["']|\\(?= )""")
 _LAUNCHER = re.compile(
     r"(?:s?ccache|distcc|icecc|buildcache|time|env|nice|sudo|xcrun|exec|if|then|(?:ba|da|z)?sh"
@@ -26,9 +26,10 @@ def without_prompt(line: str) -> str:
 def simple_commands(line: str) -> Iterator[list[str]]:
     """Yields the unquoted words of each command in a list or a pipeline."""
     words: list[str] = []
+    is_quoted = any(sign in line for sign in "\"'\\")
     for word in [*WORD.findall(line), ";"]:
         if word not in ";&|()":
-            words.append(_QUOTING.sub("", word))
+            words.append(_QUOTING.sub("", word) if is_quoted else word)
         elif words:
             yield words
             words = []

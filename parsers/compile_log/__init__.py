@@ -4,53 +4,43 @@ All formats share one `parse`: a log can mix compilers, and the owner of a repor
 all the reports and jobs before it.
 """
 
-import heapq
-from importlib import import_module
-from typing import Literal
+from collections.abc import Iterable
+from contextlib import suppress
 
 from ctview.model.builder import ProfileBuilder
-from ctview.model.facts import COMPILER, STAGE
 from ctview.model.profile import Profile
-from ctview.parsers import detectors
 from ctview.parsers.compile_log.jobs import JobReader, LoggedCompile
 from ctview.parsers.compile_log.match_reports import Claim, assign
-from ctview.parsers.compile_log.report import Report, Timers
+from ctview.parsers.compile_log.read_pieces import CannotCut, Part, read_in_pieces, read_whole
+from ctview.parsers.compile_log.report import EXTRA_CHECKS
 from ctview.parsers.compile_log.units import UnitWriter
 from ctview.parsers.input import Input
 
-_READERS = {  # the test, and the module that is imported only if it passes
-    "gcc-time-report": (detectors.gcc_text, "gcc_text"),
-    "gcc-sarif": (detectors.gcc_sarif, "gcc_sarif"),
-    "llvm-time-report": (detectors.llvm_text, "llvm_text"),
-    "llvm-time-report-json": (detectors.llvm_json, "llvm_json"),
-}
-_FRONT_END_TIMERS = {"phase parsing", "preprocessing", "parser", "parser (global)"}
-
 
 def parse(input: Input) -> Profile:
-    job_reader, present = JobReader(), set[str]()
-    for number, block in input.blocks():
-        job_reader.feed(number, block)
-        present |= {
-            name for name, (detect, _) in _READERS.items() if name not in present and detect(block)
-        }
-    builder = ProfileBuilder()
+    if input.run is None:
+        with suppress(CannotCut):
+            return _profile(input, read_in_pieces(input))
+    return _profile(input, [read_whole(input)])
+
+
+def _profile(input: Input, parts: Iterable[Part]) -> Profile:
+    builder, job_reader = ProfileBuilder(), JobReader()
     writer = UnitWriter(builder, input.name)
-    readers = [
-        import_module(f"{__name__}.{module}").read(input, builder.warn)
-        for name, (_, module) in _READERS.items()
-        if name in present
-    ]
-    claims, formats, torn = [], {}, 0
-    for report in heapq.merge(*readers, key=lambda report: report.first_line):
-        claims.append(Claim(report.first_line, report.last_line, _stage(report)))
-        formats[report.format] = True
-        if report.torn:
-            torn += 1
-        else:
-            report.facts[COMPILER] = report.facts.get(COMPILER) or _llvm_program(report)
-            if input.run in (None, len(claims) - torn - 1):
-                writer.add_rows(report, claims[-1])
+    claims: list[Claim] = []
+    formats: dict[str, None] = {}
+    torn, warned_of_checks = 0, False
+    for lines, reports, warnings in parts:
+        for line in lines:
+            job_reader.read(line)
+        writer.add_rows(reports)
+        claims += reports.claims
+        formats |= reports.formats
+        torn += reports.torn
+        for warning in warnings:
+            if not (warned_of_checks and warning.endswith(EXTRA_CHECKS)):
+                builder.warn(warning)
+            warned_of_checks |= warning.endswith(EXTRA_CHECKS)
     if not claims:
         return builder.build()
     events = job_reader.events()
@@ -63,21 +53,3 @@ def parse(input: Input) -> Profile:
     assign(events, claims, is_build=is_build, has_lto=job_reader.has_lto)
     writer.finish(jobs)
     return builder.build()
-
-
-def _stage(report: Report) -> Literal["compile", "link", "either"]:
-    """Says whether a report is of a compile or a link. A very quick GCC run could be either."""
-    if report.facts.get(STAGE) == "lto":
-        return "link"
-    parsed = any(not _FRONT_END_TIMERS.isdisjoint(view.names) for view in report.views.values())
-    return "compile" if parsed else "either"
-
-
-def _llvm_program(report: Report) -> str:
-    """Names the program that printed a report. opt, llc and linkers time no front end."""
-    from ctview.parsers.compile_log.llvm_groups import FRONT_END
-    from ctview.parsers.compile_log.llvm_report import BACK_END, BEFORE_BACK_END
-
-    phases, passes = (report.views.get(view, Timers()).names for view in ("phases", "passes"))
-    is_tool = len(passes) > 1 and {FRONT_END, BEFORE_BACK_END, BACK_END}.isdisjoint(phases)
-    return "llvm" if is_tool else "clang"

@@ -5,6 +5,7 @@ import re
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from ctview.toolchain.command import COMPILER, INPUT, PLAIN_FLAG, read_arguments
 from ctview.toolchain.languages import is_compiler_input
@@ -13,7 +14,7 @@ from ctview.toolchain.shell import program_of, simple_commands, without_prompt
 # Automake's way to find a source in another folder.
 _VPATH_TEST = re.compile(r"`test -f '[^']*+' \|\| echo '([^']*+)'`")
 _STDERR_DISCARDED = re.compile(r"[2&]> ?/dev/null|> ?/dev/null 2>&1")
-_REPORT_FLAG = re.compile(r"-ftime-report|-time-passes|(?:^|\s)-Q(?:\s|$)")
+_PATTERN_SIGNS = frozenset("*?$<{")
 _REDIRECTION = re.compile(r"\d?[<>]+")
 
 
@@ -43,6 +44,11 @@ def compiler_runs(line: str) -> Iterator[LoggedCommand]:
                 yield command
 
 
+@lru_cache(maxsize=1 << 12)
+def _is_kept(option: str) -> bool:
+    return option in ("-c", "-S") or bool(PLAIN_FLAG.fullmatch(option))
+
+
 def is_source(path: str) -> bool:
     """Says whether compiling the file can print a report, which plain assembly does not."""
     return is_compiler_input(path) and not path.endswith((".s", ".asm"))
@@ -62,25 +68,27 @@ def is_absolute(path: str) -> bool:
 
 def _command(program: str, words: Sequence[str], directory: str) -> LoggedCommand | None:
     text = " ".join(words)
-    if _STDERR_DISCARDED.search(text):
+    if "/dev/null" in text and _STDERR_DISCARDED.search(text):
         return None
     command, previous, plain_words = LoggedCommand(), "", 0
     flags, hides_some = [], False
     for option, value, _ in read_arguments(words):
-        word = value if value and option == INPUT and not _REDIRECTION.fullmatch(previous) else ""
+        if option != INPUT:
+            previous, plain_words = "", 0
+            if option == "-o":
+                command.output = value
+            elif value is None and _is_kept(option):
+                flags.append(option)
+            elif not hides_some:
+                hides_some = not option.startswith("-M")
+            continue
+        word = value if value and not (previous and _REDIRECTION.fullmatch(previous)) else ""
         if word.startswith("#"):
             break
-        if option == "-o":
-            command.output = value
-        elif option != INPUT:
-            if value is None and (option in ("-c", "-S") or PLAIN_FLAG.fullmatch(option)):
-                flags.append(option)
-            else:
-                hides_some |= not option.startswith("-M")
-        elif word == "-":
+        if word == "-":
             command.sources.append(None)
         elif is_source(word) and not _REDIRECTION.match(word):
-            is_pattern = any(sign in word for sign in "*?$<{")
+            is_pattern = not _PATTERN_SIGNS.isdisjoint(word)
             command.sources.append(None if is_pattern else join_path(directory, word))
         elif word.startswith(("@", "$", "`")):
             command.asks_for_report, hides_some = None, True
@@ -88,10 +96,10 @@ def _command(program: str, words: Sequence[str], directory: str) -> LoggedComman
         if plain_words == 2:
             return None  # a sentence that starts with a command
         previous = word
-    if _REPORT_FLAG.search(text):
+    if "-ftime-report" in text or "-time-passes" in text or "-Q" in words:
         command.asks_for_report = True
     sources = [source or "FILE" for source in command.sources]
-    command.outline = shlex.join([program, *["FLAGS"] * hides_some, *flags, *sources])
+    command.outline = " ".join([program, *["FLAGS"] * hides_some, *flags, shlex.join(sources)])
     if "-save-temps" in text:  # preprocessing is then a process, and a report, of its own
         command.sources = [source for source in command.sources for _ in range(2)]
     return command

@@ -4,13 +4,14 @@ import re
 from collections.abc import Callable
 from functools import cache
 from math import inf
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 TimerLine = tuple[str, ...]  # as printed: the name, then one cell for each metric
 
 _SECONDS = r"-?\d{1,20}[.,]\d\d"
 _SIZE = r"\d{1,15}(?>[ \t]*+kB|[kMG])?+"
-_SHARE = r"[ \t]*+\([ \t]*+-?\d{1,20}%\)"
+_OPEN_SHARE = r"[ \t]*+\([ \t]*+-?\d{1,20}"
+_SHARE = rf"{_OPEN_SHARE}%\)"
 # The static analyzer's timers are the ones with a colon: `analyzer: supergraph`.
 _LABEL = r"([^:\n]{1,200}+(?>:(?=[ \t][a-z])[^:\n]{1,80}+)?+):"
 
@@ -88,15 +89,51 @@ def read_total(line: str, layout: Layout | None) -> tuple[Layout, TimerLine] | N
     return found, (match[1], *times, memory) if memory else (match[1], *times)
 
 
+def values_of(line: TimerLine, layout: Layout) -> list[float]:
+    """Returns the seconds and bytes in a line's cells."""
+    times, sizes = line[1 : 1 + layout.times], line[1 + layout.times :]
+    return [*map(seconds, times), *map(_size, sizes)]
+
+
+def read_rows(text: str, layout: Layout) -> tuple[list[str], list[list[float]]] | None:
+    """Returns the names and columns of lines, each after a newline, if all are plain rows.
+
+    A log repeats the same few thousand cells, so each is checked and converted only once.
+    """
+    name_of, *converters = _cell_readers(layout)
+    *cells, rest = text.replace(":", "%)").split("%)")
+    width = 1 + len(converters)
+    if len(cells) != width * text.count("\n") or rest.strip(" \t") != "ggc" * bool(layout.words):
+        return None
+    try:
+        names = list(map(name_of, cells[::width]))
+        return names, [list(map(f, cells[n::width])) for n, f in enumerate(converters, 1)]
+    except ValueError:
+        return None
+
+
 @cache
-def rows_pattern(layout: Layout) -> re.Pattern[str]:
-    """Returns a pattern for a row and the newline before it. It does not check the name."""
-    words = [rf"[ \t]*+{word}" for word in layout.words] or [""] * layout.times
-    cells = "".join(rf"[ \t]*+({_SECONDS}){_SHARE}{word}" for word in words)
-    if layout.memory:
-        size = r"\d{1,15}+[ \t]*+kB" if layout.memory == "kB" else r"\d{1,15}+[kMG]?+"
-        cells += rf"[ \t]*+({size}){_SHARE}" + (r"[ \t]*+ggc" if layout.words else "")
-    return re.compile(rf"\n{_LABEL}{cells}[ \t]*+(?=\n)", re.ASCII)
+def _cell_readers(layout: Layout) -> list[Callable[[str], Any]]:
+    """Returns for each cell a function of all that stands between the cell before and its end."""
+
+    def reader(pattern: str, convert: Callable[[str], object]) -> Callable[[str], Any]:
+        match = re.compile(pattern, re.ASCII).fullmatch
+
+        def read(text: str) -> object:
+            if not (found := match(text)) or (value := convert(found[1])) == "":
+                raise ValueError(text)
+            return value
+
+        return _Memo(read).__getitem__
+
+    size = r"\d{1,15}+[ \t]*+kB" if layout.memory == "kB" else r"\d{1,15}+[kMG]?+"
+    cells = [(_SECONDS, seconds)] * layout.times + [(size, _size)] * bool(layout.memory)
+    words = ("", *layout.words) if layout.words else [""] * len(cells)
+    ending = "(?:ggc)?" * bool(layout.words)  # of the row before
+    return [reader(rf"[ \t]*+{ending}[ \t]*+\n(.{{1,200}})", timer_name)] + [
+        reader(rf"[ \t]*+{word}[ \t]*+({cell}){_OPEN_SHARE}", convert)
+        for word, (cell, convert) in zip(words, cells, strict=True)
+    ]
 
 
 def percentages(line: str) -> list[int]:
@@ -123,7 +160,7 @@ _Value = TypeVar("_Value")
 
 
 class _Memo(dict[str, _Value]):
-    """Converts each distinct cell once, as a log repeats the same few thousand."""
+    """Converts each distinct text once."""
 
     def __init__(self, convert: Callable[[str], _Value]) -> None:
         self._convert = convert
@@ -155,4 +192,3 @@ def _size(cell: str) -> float:
 
 timer_name = _Memo(_timer_name).__getitem__
 seconds = _Memo(_seconds).__getitem__
-size = _Memo(_size).__getitem__

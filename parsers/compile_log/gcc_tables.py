@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from operator import itemgetter
 
 from ctview.parsers.compile_log import gcc_lines as lines
 from ctview.parsers.compile_log.gcc_lines import Layout, TimerLine
@@ -20,7 +19,8 @@ class Table:
     last_line: int
     heading: str = ""
     layout: Layout | None = None
-    rows: list[TimerLine] = field(default_factory=list)
+    rows: list[str] = field(default_factory=list)  # their names
+    columns: list[list[float]] = field(default_factory=list)
     total: TimerLine | None = None
     closed: bool = False  # its TOTAL was seen, if not read
     debris: int = 0  # lines that are only part of a row
@@ -29,6 +29,14 @@ class Table:
     checking: bool = False
     texts: list[str] = field(default_factory=list)  # of the rows, one or more in each
     names: set[str] = field(default_factory=set)
+
+    def add(self, names: list[str], columns: list[list[float]], text: str) -> None:
+        self.rows += names
+        self.names.update(names)
+        self.texts.append(text)
+        self.columns = self.columns or [[] for _ in columns]
+        for column, values in zip(self.columns, columns, strict=True):
+            column += values
 
     def percentages(self) -> list[list[int]]:
         """Returns the percentages that each row prints."""
@@ -58,6 +66,7 @@ class _Scanner:
         self.done: list[Table] = []
         self._table: Table | None = None  # the latest; a closed one may still get its trailer
         self._prefix = ""  # what an IDE put before the heading, and so before every line
+        self._layout: Layout | None = None  # of the latest row, and so most likely of the next
         self._held = ""  # a line waits for the next, which may be its wrapped end
         self._held_lines = (0, 0)
         self._after_other_text = False
@@ -91,39 +100,37 @@ class _Scanner:
                     if taken := self._take_rows(block, start, tried_until, number):
                         start, number = tried_until, number + taken
                         continue
+                    if self._table and not self._table.rows:
+                        tried_until = start  # the layout may have changed
                 self._held, self._held_lines = line, (number, number)
             start, number = end, number + 1
 
     def _expects_row(self) -> bool:
         table = self._table
-        if not table or not table.rows or table.closed or table.debris:
+        if not table or not self._layout or table.closed or table.debris:
             return False
         return bool(table.heading) and not self._after_other_text and not table.interrupted
 
     def _take_rows(self, block: str, start: int, end: int, number: int) -> int:
         """Reads a stretch in one go, if it holds nothing but whole rows."""
-        table = self._table
-        assert table and table.layout
-        if table.layout.words and not table.layout.memory:
+        table, layout = self._table, self._layout
+        assert table and layout
+        if layout.words and not layout.memory:
             return 0  # its last cell may be on the next line
-        rows = lines.rows_pattern(table.layout).findall(block, start - 1, end)
-        if not rows or len(rows) != block.count("\n", start, end):
+        text = block[start - 1 : end - 1]
+        if end <= start or not (rows := lines.read_rows(text, layout)):
             return 0
-        names = set(map(lines.timer_name, map(itemgetter(0), rows)))
-        if "" in names:
-            return 0
-        table.names |= names
-        table.rows += rows
-        table.texts.append(block[start : end - 1])
-        table.last_line = number + len(rows) - 1
-        return len(rows)
+        table.layout = layout
+        table.add(*rows, text[1:])
+        table.last_line = number + len(rows[0]) - 1
+        return len(rows[0])
 
     def _release(self) -> None:
         line, self._held = self._held, ""
         if not line:
             return
         table = self._table if self._table and not self._table.closed else None
-        if heading := lines.HEADING.search(line):
+        if line.endswith(("GGC", "(seconds)")) and (heading := lines.HEADING.search(line)):
             table = self._begin()
             table.heading, self._prefix = (
                 heading[0],
@@ -165,10 +172,8 @@ class _Scanner:
             table.debris += 1
             return table
         table.interrupted |= self._after_other_text and bool(table.rows)
-        table.layout = layout
-        table.texts.append(line)
-        table.rows.append(row)
-        table.names.add(name)
+        table.layout = self._layout = layout
+        table.add([name], [[value] for value in lines.values_of(row, layout)], line)
         return table
 
     def _begin(self) -> Table:

@@ -20,7 +20,6 @@ def read(input: Input, warn: Callable[[str], None]) -> Iterator[Report]:
         return lambda text: warn(f"{input.name}:{table.first_line}: {text}")
 
     previous: list[Table] = []
-    warned_of_checks = False
     for group in _open_together(find_tables(input.blocks())):
         torn = group[: _torn_count(group)]
         if torn:
@@ -35,8 +34,7 @@ def read(input: Input, warn: Callable[[str], None]) -> Iterator[Report]:
                 continue
             report = _report(table, at(table))
             if table.checking:
-                mark_checking(report, (lambda text: None) if warned_of_checks else at(table))
-                warned_of_checks = True
+                mark_checking(report, at(table))
             yield report
         previous = [table for table in group if table.heading or table.rows[1:]] or previous
 
@@ -80,11 +78,13 @@ def _has_foreign_rows(table: Table) -> bool:
     """Says whether rows with other text between them fail to fit TOTAL by their percentages."""
     if not (table.interrupted and table.total and table.layout):
         return False
-    totals = [lines.seconds(cell) for cell in table.total[1 : 1 + table.layout.times]]
+    totals = lines.values_of(table.total, table.layout)[: table.layout.times]
     return any(
-        abs(lines.seconds(cell) - total * percent / 100) > 0.011 + total * 0.006
-        for row, percentages in zip(table.rows, table.percentages(), strict=True)
-        for cell, percent, total in zip(row[1:], percentages, totals, strict=False)
+        abs(time - total * percent / 100) > 0.011 + total * 0.006
+        for row, percentages in zip(
+            zip(*table.columns, strict=True), table.percentages(), strict=True
+        )
+        for time, percent, total in zip(row, percentages, totals, strict=False)
     )
 
 
@@ -113,28 +113,26 @@ def _is_quotation(table: Table, neighbours: list[Table]) -> bool:
     return any(quoted <= _lines_of(other) for other in fuller)
 
 
-def _lines_of(table: Table) -> set[str]:
-    rows = [*table.rows, table.total] if table.total else table.rows
-    return {"|".join(row).replace(" ", "").replace("\t", "") for row in rows}
+def _lines_of(table: Table) -> set[tuple[object, ...]]:
+    found = set(zip(table.rows, *table.columns, strict=True))
+    if table.total and table.layout:
+        found.add((table.total[0], *lines.values_of(table.total, table.layout)))
+    return found
 
 
 def _report(table: Table, warn: Callable[[str], None]) -> Report:
     assert table.layout
     metrics = table.layout.metrics(table.heading)
-    converters = [lines.size if metric == "memory" else lines.seconds for metric in metrics]
-    labels, *cells = zip(*table.rows, strict=True) if table.rows else [()] * (1 + len(metrics))
-    rows = Timers(list(map(lines.timer_name, labels)))
-    total: dict[str, float] = {}
-    for index, (metric, convert) in enumerate(zip(metrics, converters, strict=True)):
-        rows.columns[metric] = list(map(convert, cells[index]))
-        if table.total:
-            total[metric] = convert(table.total[1 + index])
+    rows = Timers(table.rows, {metric: [] for metric in metrics})
+    rows.columns.update(zip(metrics, table.columns, strict=False))
+    totals = lines.values_of(table.total, table.layout) if table.total else []
+    total = dict(zip(metrics, totals, strict=False))
     if not table.heading and rows.names[:1] != ["phase setup"]:
         warn("the report has no heading, so its first rows may be missing")
     printed = (
         {} if total else dict(zip(metrics, zip(*table.percentages(), strict=False), strict=False))
     )
-    if wrapped := [m for m in metrics if total.get(m) == inf or inf in rows.columns[m]]:
+    if wrapped := [m for m in metrics if total.get(m) == inf or sum(rows.columns[m]) == inf]:
         warn(f"the {' and '.join(wrapped)} times are impossible, and left out: GCC's clock wrapped")
         for metric in wrapped:
             del rows.columns[metric]

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
+from itertools import groupby
 
 from ctview.model.facts import CHECKING, COMPILER, PARTIAL, STAGE
 from ctview.model.profile import UNACCOUNTED
-from ctview.parsers.compile_log.report import Report, Timers
+from ctview.parsers.compile_log.report import EXTRA_CHECKS, Report, Timers
 
+_VIEWS = ("phases", "passes", "overlapping")
 _CHILD = "`- "
 # GCC starts these apart from its stack of timers, but does not mark them with a bar.
 _UNMARKED_OVERLAPS = {
@@ -87,7 +89,7 @@ def make_report(
 
 def mark_checking(report: Report, warn: Callable[[str], None]) -> None:
     report.facts[CHECKING] = "yes"
-    warn("this GCC ran with extra checks (-fchecking or a development build): times are inflated")
+    warn(EXTRA_CHECKS)
 
 
 def _scale_up(report: Report, rows: Timers, percentages: Mapping[str, Sequence[int]]) -> bool:
@@ -140,19 +142,15 @@ def _generate_holds_phases(rows: Timers, total: Mapping[str, float] | None) -> b
 
 
 def _split(rows: Timers, kinds: Sequence[str]) -> dict[str, Timers]:
-    """Divides the rows by kind. Nearly all are passes, so the others are moved out of a copy."""
-    passes = Timers(rows.names[:], {metric: cells[:] for metric, cells in rows.columns.items()})
-    views = {"phases": Timers(), "passes": passes, "overlapping": Timers()}
-    others = [position for position, kind in enumerate(kinds) if kind != "passes"]
-    for view in ("phases", "overlapping"):
-        positions = [position for position in others if kinds[position] == view]
-        views[view].names = [rows.names[position] for position in positions]
-        for metric, cells in rows.columns.items():
-            views[view].columns[metric] = [cells[position] for position in positions]
-    for position in reversed(others):
-        del passes.names[position]
-        for cells in passes.columns.values():
-            del cells[position]
+    """Divides the rows by kind. Each kind stands in a few long runs, which are copied whole."""
+    views = {view: Timers([], {metric: [] for metric in rows.columns}) for view in _VIEWS}
+    end = 0
+    for kind, run in groupby(kinds):
+        start, end = end, end + len(list(run))
+        timers = views[kind]
+        timers.names += rows.names[start:end]
+        for metric, column in timers.columns.items():
+            column += rows.columns[metric][start:end]
     return views
 
 
@@ -163,8 +161,10 @@ def _sums(timers: Timers) -> dict[str, float]:
 def _exceeds(timers: Timers, total: Mapping[str, float]) -> bool:
     """Says whether the times pass the total by more than rounding explains."""
     slack = _ROUNDING * (len(timers.names) + 1)
-    times = (metric for metric in timers.columns if metric != "memory")
-    return any(sum(timers.columns[metric]) > total[metric] * 1.02 + slack for metric in times)
+    for metric, column in timers.columns.items():
+        if metric != "memory" and sum(column) > total[metric] * 1.02 + slack:
+            return True
+    return False
 
 
 def _add_remainder(passes: Timers, total: Mapping[str, float]) -> None:

@@ -4,30 +4,15 @@ import posixpath
 import re
 from dataclasses import dataclass
 
-from ctview.parsers.compile_log.commands import compiler_runs, is_source
+from ctview.parsers.compile_log.commands import LoggedCommand, is_source
+from ctview.parsers.compile_log.job_lines import BAZEL, MAKE, NINJA, PERCENT, SHORT_RULE, JobLine
 
-# Every line but the rows of reports, which are most of a log.
-_OTHER_LINE = re.compile(r"\n(?! *+\d++[.,]\d++ \([ \d.]++%\)  )([^\n]++)(?<!%\))(?<! ggc)")
-_LONGEST_LINE = 1 << 18
-# A job's line can land in the middle of another's report.
-_REPORT_DEBRIS = re.compile(
-    r"[^:]{0,40}  :(?> *+\d[\d.,]*+[kM ]? ?\([ \d]++%\))*+| *(?>[\d.,]++ \([ \d.]++%\) *+)++"
-)
-_NINJA = re.compile(r"(?:\[[a-z]++\] )?\[[^\]/]{0,30}\d/\d[^\]]{0,30}\] ?(.*)")
-_PERCENT = re.compile(r"(?:\[[a-z]++\] )?\[ *+\d++%\] (.*)")
 _BUILDING = re.compile(r"(?:Building|Compiling) (?!RC )\S++ (?:object|preprocessed) (.+)")
 _CMAKE_OBJECT = re.compile(r"(.*?)CMakeFiles/([^/]+)\.dir/(.+?)(?:\.o|\.obj|\.gch|\.pch|-pp\.\w+)")
-_SHORT_RULE = re.compile(
-    r"\[?(?:(?:HOST)?(?:CC|CXX)|C\+\+|FC|F77|PPFC|CPPAS|AS|[Cc]ompiling)\]?:?(?: \[M\])?\s++"
-    r"(\S+?)(?: ?\.\.\.)?"
-)
-_BAZEL = re.compile(r"INFO: From (.*):|ERROR: \S++ (.*?) failed\b.*")
 _BAZEL_COMPILE = re.compile(r"Compiling (.+?)(?: \[for \w++\])?|C\+\+ compilation of rule .*")
 _OBJECT = re.compile(r"\.(?:l?o|obj)$")
-_MAKE = re.compile(r"[\w.-]{0,20}make(?:\.exe)?(?:\[(\d{1,4})\])?: (.*)")
 _DIRECTORY = re.compile(r"(Entering|Leaving) directory [`'‘\"](.*)['’\"]")
 _FAILED = re.compile(r"(?:\*\*\* )?\[(?:[^\]]*?:\d++: )?([^\]]++)\] ")
-_HAS_OPTION_OR_SOURCE = re.compile(r"\s-\w|\.\w{1,4}$")
 
 
 @dataclass(eq=False)
@@ -54,7 +39,7 @@ class End:
 
 
 class JobReader:
-    """Collects the jobs of a build log, which it is given block by block."""
+    """Collects the jobs of a build log, which it is given line by line."""
 
     def __init__(self) -> None:
         self.has_build_tool = self.has_lto = False
@@ -63,25 +48,6 @@ class JobReader:
         self._libtool_calls: set[LoggedCompile] = set()
         self._libtool_echoes = False
         self._directories: list[tuple[int, str]] = []
-        self._continued: list[str] = []  # lines that ended in a backslash
-        self._continued_at = 0
-
-    def feed(self, number: int, block: str) -> None:
-        block, position = "\n" + block, 1
-        for match in _OTHER_LINE.finditer(block):
-            number += block.count("\n", position, match.start(1))
-            position = match.start(1)
-            line = match[1][:_LONGEST_LINE]
-            if debris := _REPORT_DEBRIS.match(line):
-                line = line[debris.end() :]
-            if number != self._continued_at + 1:
-                self._continued.clear()
-            line = line.strip()
-            if line.endswith("\\"):
-                self._continued.append(line[:-1])
-                self._continued_at = number
-            else:
-                self._read(number, " ".join([*self._continued, line]))
 
     def compiles(self) -> list[LoggedCompile]:
         return [event for event in self._events if isinstance(event, LoggedCompile)]
@@ -95,26 +61,29 @@ class JobReader:
             silent.update(job for job in jobs if job.asks_for_report is False)
         return [event for event in self._events if isinstance(event, End) or event not in silent]
 
-    def _read(self, number: int, line: str) -> None:
-        if status := _NINJA.match(line):
+    def read(self, job_line: JobLine) -> None:
+        number, line, runs = job_line
+        if status := NINJA.match(line):
             self._events.append(End(number))
             self._announced.clear()
-            self._read_status(number, status[1], alone=True)
-        elif status := _PERCENT.match(line):
-            self._read_status(number, status[1], alone=False)
-        elif action := _BAZEL.fullmatch(line):
+            self._read_status(number, status[1], runs, alone=True)
+        elif status := PERCENT.match(line):
+            self._read_status(number, status[1], runs, alone=False)
+        elif action := BAZEL.fullmatch(line):
             self._read_action(number, action[1] or action[2] or "", failed=bool(action[2]))
-        elif message := _MAKE.match(line):
+        elif message := MAKE.match(line):
             self._read_make_message(number, int(message[1] or 0), message[2])
-        elif rule := _SHORT_RULE.fullmatch(line):
+        elif rule := SHORT_RULE.fullmatch(line):
             if is_source(rule[1]) or _OBJECT.search(rule[1]):
                 self._announce(
                     LoggedCompile(number, [rule[1]], rule[1], directory=self._directory())
                 )
-        elif _HAS_OPTION_OR_SOURCE.search(line):
-            self._read_command(number, line, alone=False)
+        else:
+            self._read_command(number, line, runs, alone=False)
 
-    def _read_status(self, number: int, text: str, *, alone: bool) -> None:
+    def _read_status(
+        self, number: int, text: str, runs: list[LoggedCommand], *, alone: bool
+    ) -> None:
         self.has_build_tool = True
         if building := _BUILDING.match(text):
             output = building[1].replace("\\", "/")
@@ -125,7 +94,7 @@ class JobReader:
         elif text.startswith("Built target "):
             self._events.append(End(number, target=text.removeprefix("Built target ")))
         else:
-            self._read_command(number, text, alone=alone)
+            self._read_command(number, text, runs, alone=alone)
 
     def _read_action(self, number: int, text: str, *, failed: bool) -> None:
         """Reads the heading under which Bazel prints all the output of one action."""
@@ -160,10 +129,12 @@ class JobReader:
         self._events.append(job)
         self._announced.setdefault(_stem(job.output or ""), []).append(job)
 
-    def _read_command(self, number: int, line: str, *, alone: bool) -> None:
+    def _read_command(
+        self, number: int, line: str, runs: list[LoggedCommand], *, alone: bool
+    ) -> None:
         self.has_lto |= " -flto" in line
         self._libtool_echoes |= line.startswith("libtool: compile:")
-        for run in compiler_runs(line):
+        for run in runs:
             job = self._take_announced(run.output, run.sources[0])
             if job is None:
                 job = LoggedCompile(number, [], directory=self._directory(), alone=alone)

@@ -105,9 +105,9 @@ class Group:
         """Returns the rows by name, with the runs of one pass added."""
         timers: dict[str, Cost] = {}
         for name, cost in self.rows:
-            stem, mark, run = name.rpartition(" #")
-            if mark and run.isdigit():
-                name = stem
+            if "#" in name:
+                stem, mark, run = name.rpartition(" #")
+                name = stem if mark and run.isdigit() else name
             timers[name] = add_up((timers[name], cost)) if name in timers else cost
         return timers
 

@@ -30,9 +30,8 @@ _MAX_WAITING = 512
 _CODE_GENERATOR = (Kind.LEGACY_PASSES, *CODE_GENERATOR_PARTS)
 
 
-def by_process(groups: Iterable[Group], warn: Warn) -> Iterator[list[Group]]:
+def by_process(groups: Iterable[Group], waiting: Waiting) -> Iterator[list[Group]]:
     """Yields the groups of each process, in the order in which the processes ended."""
-    waiting = _Waiting(warn)
     for group in groups:
         yield from waiting.add(group)
     yield from waiting.finish()
@@ -51,7 +50,9 @@ def _first_run(groups: Iterable[Group]) -> list[Group]:
     return list(run.values())
 
 
-class _Waiting:
+class Waiting:
+    """The groups whose process has not ended yet."""
+
     def __init__(self, warn: Warn) -> None:
         self._warn = warn
         self._groups: list[Group] = []
@@ -61,6 +62,11 @@ class _Waiting:
         self._settled_line = 0
         self._seen_tear = False  # then groups that nothing ends are scraps, not a report cut short
         self._in_doubt = 0  # compilations yet to end that may have lost a group in a tear
+
+    def state(self) -> tuple[int, ...]:
+        """Returns what bears on later reports, to compare with another reader's."""
+        doubts = self._seen_tear, self._in_doubt, self._unclaimed.total()
+        return (*doubts, *(group.first_line for group in self._groups))
 
     def add(self, group: Group) -> Iterator[list[Group]]:
         self._seen_tear |= group.torn

@@ -4,8 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache, reduce
+from itertools import repeat
 from math import nan
+from operator import add, itemgetter
 
 from ctview.model.profile import UNACCOUNTED
 from ctview.parsers.compile_log.llvm_groups import (
@@ -38,6 +42,7 @@ _PARENTS = {
     Kind.SELECTION: re.compile(r"DAG->DAG|.Instruction Selection$|(?<!finalize)-isel$"),
     Kind.ALLOCATION: re.compile(r"^(?:(?:Greedy|Basic) Register Allocator|greedy|regallocbasic)$"),
 }
+_IS_PARENT = {kind: lru_cache(1 << 12)(pattern.search) for kind, pattern in _PARENTS.items()}
 _ANALYSIS_NOTE = "An analysis. Its time is also in the passes that asked for it."
 _WRAPPER_NOTE = "It runs other passes, and its time includes theirs."
 
@@ -104,8 +109,11 @@ def _merged(tables: Iterable[Rows]) -> Rows:
 def _sum_of(costs: Iterable[Cost]) -> Cost:
     """Returns the sum, in the metrics that every term has."""
     terms = [cost for cost in costs if cost]
-    sums = add_up(terms).items()
-    return {metric: value for metric, value in sums if all(metric in cost for cost in terms)}
+    sums = {}
+    for metric in terms[0] if terms else ():
+        with suppress(KeyError):
+            sums[metric] = reduce(add, map(itemgetter(metric), terms), 0.0)
+    return sums
 
 
 def _minus(total: Cost, parts: Iterable[Cost]) -> Cost:
@@ -166,7 +174,7 @@ def _explain_overlaps(report: Report, groups: list[Group], top: list[Group], pas
         if group.kind is Kind.ANALYSES:
             report.notes.update({("overlapping", name): _ANALYSIS_NOTE for name in group.timers})
         elif group.kind in _PARENTS:
-            parents = list(filter(_PARENTS[group.kind].search, passes))
+            parents = list(filter(_IS_PARENT[group.kind], passes))
             if len(parents) == 1:
                 report.breakdowns += [(parents[0], *timer) for timer in group.timers.items()]
 
@@ -186,7 +194,7 @@ def _timers(rows: Rows) -> Timers:
     return Timers(
         list(rows),
         {
-            metric: [cost.get(metric, nan) for cost in rows.values()]
+            metric: list(map(dict.get, rows.values(), repeat(metric), repeat(nan)))
             for metric in _METRICS
             if metric in present
         },

@@ -5,8 +5,11 @@ from __future__ import annotations
 import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
+from itertools import repeat
+from operator import itemgetter
 
-from ctview.parsers.compile_log.llvm_groups import ROUNDING, TITLES, Cost, Group, Kind, add_up
+from ctview.parsers.compile_log.llvm_groups import ROUNDING, TITLES, Cost, Group, Kind
 
 _TIME = r"[0-9]{1,9}[.,][0-9]{4}"
 _CELL = re.compile(rf"\s*(?:({_TIME})\s*\(\s*([0-9]{{1,3}}[.,][0-9])%\)|-----(?!\S))")
@@ -34,13 +37,23 @@ _MAX_STRAY_LINES = 20
 Warn = Callable[[int, str], None]
 
 
-def read_groups(lines: Iterable[tuple[int, str]], warn: Warn) -> Iterator[Group]:
+def read_groups(blocks: Iterable[tuple[int, str]], warn: Warn) -> Iterator[Group]:
     """Yields every table in order. One that is mixed with other output is marked torn."""
     table: _Table | None = None
     before: deque[tuple[int, str]] = deque(maxlen=4)
     unused_titles = 0
     unfinished = False  # a table without a title may be the rest of an earlier table
-    for number, line in lines:
+
+    def lines() -> Iterator[tuple[int, str]]:
+        for number, block in blocks:
+            start = 0
+            while start < len(block):
+                end = block.find("\n", start) + 1 or len(block)
+                yield number, block[start:end]
+                count, length = table.take_plain_rows(number + 1, block, end) if table else (0, 0)
+                start, number = end + length, number + 1 + count
+
+    for number, line in lines():
         text = line.strip()
         if not text:
             continue
@@ -97,6 +110,23 @@ def _number(text: str | None) -> float:
     return float(text.replace(",", ".")) if text else 0.0  # `-----` stands for a column of zeros
 
 
+@lru_cache(maxsize=32)
+def _plain_rows(times: tuple[str, ...], counters: int) -> re.Pattern[str]:
+    """Returns a pattern for a row, or else for all the rest of the text.
+
+    Its groups are the row, its wanted times, its share of wall time, its counters and its name.
+    """
+    time, share = r"[0-9]{1,9}+\.[0-9]{4}", r"[0-9]{1,3}+\.[0-9]"
+    cells = "".join(
+        rf" *+({'' if metric else '?:'}{time}) \( *+({'' if metric == 'wall' else '?:'}{share})%\)"
+        for metric in times
+    )
+    cells += r" ++(-?[0-9]{1,19})" * counters
+    # Nothing that could be of a heading, a rule or another row.
+    name = r"(?!Total\n|TOTAL\n)[A-Za-z](?>[!-$&-,.-9;<>-~]++| (?=\S)|-(?!-)|:(?<!Time:))*+"
+    return re.compile(rf"({cells} ++({name}))\n|(?s:.++)")
+
+
 class _Table:
     """Takes the lines of one table, and puts together what a mailer has wrapped."""
 
@@ -122,6 +152,25 @@ class _Table:
         is_next_head = is_head and ("Execution" in text or bool(self._shares))
         self.group.torn |= is_next_head and "%)" in text
         return is_next_head or len(self._stray) > _MAX_STRAY_LINES
+
+    def take_plain_rows(self, number: int, block: str, start: int) -> tuple[int, int]:
+        """Does in one go what `feed` would with ordinary rows. Returns their count and length."""
+        if not self._times or self._partial or self._stray:
+            return 0, 0
+        found = _plain_rows(tuple(self._times), len(self._counters)).findall(block, start)
+        if found and not found[-1][0]:
+            found.pop()
+        if not found:
+            return 0, 0
+        lines, *cells, names = zip(*found, strict=True)
+        columns = [list(map(float, column)) for column in cells]
+        times = list(filter(None, self._times))  # the last is wall time
+        self._shares += zip(columns[len(times) - 1], columns.pop(len(times)), strict=True)
+        costs = map(dict, map(zip, repeat([*times, *self._counters]), zip(*columns, strict=True)))
+        self.group.rows += zip(names, costs, strict=True)
+        self.group.last_line, self._width = number + len(lines) - 1, len(lines[-1])
+        self._widest = max(self._widest, *map(len, lines))
+        return len(lines), sum(map(len, lines)) + len(lines)
 
     def feed(self, number: int, line: str, text: str, is_row: bool) -> bool:
         """Takes a line, and says whether it was the last."""
@@ -212,14 +261,15 @@ class _Table:
 
     def _check_sums(self) -> None:
         group = self.group
-        total, sums = group.total, add_up(cost for _, cost in group.rows)
+        total, costs = group.total, [cost for _, cost in group.rows]
         times = total.keys() & {"wall", "user", "system"}
-        shortfalls = [total[metric] - sums.get(metric, 0.0) for metric in times]
+        shortfalls = [total[metric] - sum([c.get(metric, 0.0) for c in costs]) for metric in times]
         slack = ROUNDING * (len(group.rows) + 2)
         # A row from another table gives itself away by its percentage.
-        group.torn |= min(shortfalls) < -slack or any(
-            abs(value - total["wall"] * percent / 100) > 2.1 * ROUNDING + 0.00051 * total["wall"]
-            for value, percent in self._shares
+        wall = total["wall"]
+        errors = [abs(value - wall * percent / 100) for value, percent in self._shares]
+        group.torn |= (
+            min(shortfalls) < -slack or max(errors, default=0) > 2.1 * ROUNDING + 0.00051 * wall
         )
         all_named = len(group.rows) == len(self._shares)
         group.complete = self._ended and all_named and max(shortfalls) <= slack
@@ -231,7 +281,7 @@ class _Table:
         if "----Name----" in self._heading:
             warn(group.first_line, "an MLIR timing table, whose rows nest, is not read")
             return
-        group.torn |= any(name in TITLES for name, _ in group.rows)
+        group.torn |= not TITLES.keys().isdisjoint(map(itemgetter(0), group.rows))
         if "wall" in group.total:
             self._check_sums()
         what = f"the table '{group.title}'" if group.title else "a table of LLVM timers"

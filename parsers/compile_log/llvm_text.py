@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache
 
 from ctview.parsers.compile_log.llvm_groups import Kind
-from ctview.parsers.compile_log.llvm_processes import by_process
+from ctview.parsers.compile_log.llvm_processes import Waiting, by_process
 from ctview.parsers.compile_log.llvm_report import make_report
 from ctview.parsers.compile_log.llvm_tables import read_groups
 from ctview.parsers.compile_log.report import Report
@@ -20,8 +20,8 @@ def read(input: Input, warn: Callable[[str], None]) -> Iterator[Report]:
     def warn_at(line: int, text: str) -> None:
         warn(f"{input.name}:{line}: {text}")
 
-    last_line = 0
-    for groups in by_process(read_groups(input.lines(), warn_at), warn_at):
+    last_line, waiting = 0, Waiting(warn_at)
+    for groups in by_process(read_groups(input.blocks(), warn_at), waiting):
         if not groups:
             continue
         starts = (group.first_line for group in groups if group.first_line > last_line)
@@ -36,4 +36,5 @@ def read(input: Input, warn: Callable[[str], None]) -> Iterator[Report]:
                 "the report is cut short or has no time for the whole run; "
                 "its total is that of the timers it has",
             )
+        report.carried = waiting.state()
         yield report

@@ -2,6 +2,10 @@
 
 from dataclasses import dataclass, field
 
+EXTRA_CHECKS = (
+    "this GCC ran with extra checks (-fchecking or a development build): times are inflated"
+)
+
 
 @dataclass
 class Timers:
@@ -24,3 +28,4 @@ class Report:
     facts: dict[str, str] = field(default_factory=dict)
     torn: bool = False  # it ends a job, but its numbers cannot be trusted and are left out
     source: str | None = None  # the file compiled, where the report itself says
+    carried: tuple[int, ...] = ()  # the state that its reader takes on to the next report

@@ -2,44 +2,38 @@
 
 import posixpath
 from collections import Counter, defaultdict
-from dataclasses import dataclass
 from itertools import islice
 
 from ctview.model.builder import ProfileBuilder
 from ctview.model.facts import COMMAND, STAGE
+from ctview.parsers.compile_log.batch import Batch, ReportedUnit
 from ctview.parsers.compile_log.commands import is_absolute, is_source, join_path
 from ctview.parsers.compile_log.jobs import LoggedCompile
-from ctview.parsers.compile_log.match_reports import Claim
-from ctview.parsers.compile_log.report import Report
 
 _CANDIDATES_IN_NOTE = 5
-
-
-@dataclass
-class _Unit:
-    claim: Claim
-    total: dict[str, float]
-    facts: dict[str, str]
-    source: str | None  # as the report itself gives it
 
 
 class UnitWriter:
     def __init__(self, builder: ProfileBuilder, input_name: str) -> None:
         self._builder = builder
         self._input_name = posixpath.basename(input_name)
-        self._units: list[_Unit] = []
+        self._units: list[ReportedUnit] = []
         self._edges: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
         self._notes: dict[tuple[str, str], str] = {}
         self._folders: defaultdict[str, set[str | None]] = defaultdict(set)
 
-    def add_rows(self, report: Report, claim: Claim) -> None:
-        for view, timers in report.views.items():
-            if timers.names:
-                self._builder.add_leaves(view, len(self._units), timers.names, timers.columns)
-        for parent, child, cost in report.breakdowns:
+    def add_rows(self, reports: Batch) -> None:
+        entries = [self._builder.entry(view, name) for view, name in reports.timers]
+        units = range(len(self._units), len(self._units) + len(reports.units))
+        self._builder.add_own_costs(
+            list(map(entries.__getitem__, reports.timer_of)),
+            list(map(list(units).__getitem__, reports.unit_of)),
+            reports.columns,
+        )
+        for parent, child, cost in reports.breakdowns:
             self._edges[parent, child].update(cost)
-        self._notes.update(report.notes)
-        self._units.append(_Unit(claim, report.total, report.facts, report.source))
+        self._notes.update(reports.notes)
+        self._units += reports.units
 
     def finish(self, jobs: list[LoggedCompile]) -> None:
         builder = self._builder
@@ -68,7 +62,7 @@ class UnitWriter:
             return join_path(job.directory, source)
         return source
 
-    def _add_named(self, unit: _Unit) -> None:
+    def _add_named(self, unit: ReportedUnit) -> None:
         name, copy = unit.source, 0
         if name is None:
             assert unit.claim.source
@@ -80,7 +74,7 @@ class UnitWriter:
         row = self._builder.entry("files", name, file=file, copy=copy)
         self._builder.add_unit(name, unit.total, row=row, facts=unit.facts)
 
-    def _add_unnamed(self, unit: _Unit, number: int, candidates: list[str]) -> None:
+    def _add_unnamed(self, unit: ReportedUnit, number: int, candidates: list[str]) -> None:
         kind = "link-time report" if unit.facts.get(STAGE) == "lto" else "report"
         row = self._builder.entry("files", f"({kind} {number} in {self._input_name})")
         self._builder.add_unit(None, unit.total, row=row, candidates=candidates, facts=unit.facts)

@@ -48,7 +48,9 @@ def assert_views_divide_the_total(report):
 @pytest.mark.parametrize(("name", "expected"), corpus_cases("llvm-time-report"))
 def test_corpus(name, expected):
     content = corpus_file(name).read_bytes()
-    groups = list(read_groups(Input.of(content).lines(), lambda *warning: pytest.fail(warning[1])))
+    groups = list(read_groups(Input.of(content).blocks(), lambda *warning: pytest.fail(warning[1])))
+    line_by_line = read_groups(Input.of(content).lines(), print)
+    assert list(map(vars, groups)) == list(map(vars, line_by_line))
     assert len(groups) == expected["group_count"]
     assert [
         {
