@@ -1,10 +1,14 @@
-"""What watching a process costs ctview, and the process."""
+"""What watching a process costs ctview, and the process.
+
+Each argument is the source tree of another release, whose cost on an idle process is compared.
+"""
 
 import subprocess
+import sys
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from statistics import quantiles
 
@@ -12,6 +16,7 @@ import psutil
 
 from benchmarks.measure import CTVIEW, on_terminal, verdict
 from ctview.live.perf.sampler import LineSampler
+from ctview.live.procfs import cpu_time
 from ctview.model.builder import ProfileBuilder
 
 # Takes 200,000 faults a second. For each line of input it prints the faults so far, and the time
@@ -77,6 +82,23 @@ def cost(child: subprocess.Popen[bytes], *options: str) -> tuple[float, float]:
     return own / wall, faults / wall
 
 
+def idle_costs(trees: Sequence[Path]) -> list[float]:
+    """Each source tree's percentage of a core, while all watch one idle process side by side."""
+    with ExitStack() as stack:
+        idle = stack.enter_context(subprocess.Popen(["cat"], stdin=subprocess.PIPE))
+        screens = [
+            stack.enter_context(on_terminal(["/usr/bin/env", "-C", tree, *CTVIEW, idle.pid]))
+            for tree in trees
+        ]
+        marks = []
+        for seconds in (6, 30):
+            for screen in screens * seconds:
+                screen.read_for(1 / len(screens))
+            marks.append(([cpu_time(screen.pid) for screen in screens], time.monotonic()))
+    (before, began), (after, ended) = marks
+    return [100 * (new - old) / (ended - began) for old, new in zip(before, after, strict=True)]
+
+
 def time_per_fault(child: subprocess.Popen[bytes], *, sampled: bool) -> float:
     sampler = LineSampler(ProfileBuilder(), 0)
     if sampled:
@@ -100,6 +122,10 @@ def slowdowns(child: subprocess.Popen[bytes]) -> Iterator[float]:
 
 
 if __name__ == "__main__":
+    ours, *others = idle_costs([Path(__file__).parent.parent, *map(Path, sys.argv[1:])])
+    verdict("an idle process", ours, "% of a core", most=2.5)
+    for tree, theirs in zip(sys.argv[1:], others, strict=True):
+        verdict(f"  over the {theirs:.2f}% of {tree}", ours / theirs, "x", most=0.5)
     with workload() as child:
         verdict(
             "counters with the screen open", cost(child, "--no-lines")[0], "% of a core", most=3

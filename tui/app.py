@@ -34,6 +34,7 @@ from ctview.tui.workspace import Start, Workspace
 
 _CANVASES = ("header", "main", "pane", "live", "footer")
 _REST = 0.12  # seconds that the cursor stays put before the pane follows
+_MOMENT = 0.01  # seconds that the UI may wait for a result, to draw less often
 _PANE_WIDTH = 70  # columns that the table must leave, for the pane to stand beside it
 _SHORT = 16  # lines below which only the table shows
 
@@ -86,6 +87,7 @@ class CtviewApp(App[None], inherit_bindings=False):
 
     def on_mount(self) -> None:
         self.post_message(_WorkDone())
+        self.call_later(self._update)
 
     def exit_soon(self) -> None:
         """Asks the app to exit. It is safe to call in a signal handler."""
@@ -129,10 +131,13 @@ class CtviewApp(App[None], inherit_bindings=False):
             await super().on_event(event)
 
     def on__work_done(self) -> None:
-        self.background.collect()
+        has_news = self.background.collect()
+        if self.workspace and self.workspace.is_sampling and self.background.urgent_for() is None:
+            has_news |= self.background.collect(_MOMENT)  # a sample's table and pane: one frame
         if self.failure or self._told_to_exit:
             self.exit()
-        self._update()
+        if has_news:
+            self._update()
 
     def on_resize(self) -> None:
         self.call_later(self._update)

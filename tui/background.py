@@ -66,12 +66,14 @@ class Background:
         self._waiting[kind] = _Job(work, done, monotonic(), urgent)
         self._start(kind)
 
-    def collect(self, patience: float = 0) -> None:
-        """Uses the results that are in, or that come within so many seconds."""
-        deadline = monotonic() + patience
+    def collect(self, patience: float = 0) -> bool:
+        """Uses the results that are in, or that come within so many seconds. False if none."""
+        deadline, any_came = monotonic() + patience, False
         with suppress(Empty):
             while self._running:
                 self._outcomes.get(timeout=0 if self.idle else max(0, deadline - monotonic()))()
+                any_came = True
+        return any_came
 
     def drop(self, kind: str) -> None:
         self._waiting.pop(kind, None)

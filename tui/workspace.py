@@ -277,7 +277,7 @@ class Workspace:
 
         def work() -> tuple[Page, list[Tab], float, bool] | None:
             sleep(rest_after(costs))
-            while wait and feed and not feed.finished and not feed.wait(0.2):
+            while wait and feed and not feed.finished and not feed.wait(5):
                 if self.live is not live or self.paused:
                     break
             if feed is None or self.paused:

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 SHORTEST_INTERVAL = 0.05
 _GLANCE_PERIOD = 0.1
+# The longer nothing has run, the later its waking may be seen. The kernel keeps its samples.
+_SHARE_OF_STILLNESS, _LONGEST_DOZE = 0.04, 0.25
 _NAMING = "Still reading debug information; meanwhile only the charts and totals are up to date"
 _PAUSING = "Sampling by pausing the program for moments, so lines of faults are estimates: "
 
@@ -255,23 +257,28 @@ class Watch:
 
     def _watch(self) -> None:
         planned = glanced = told = 0.0  # `planned`: when the last sample was due, against drift
+        ran = 0.0  # when a watched process last did
         if self._build:
             _raise_priority()
         while True:
-            if not self._build and self._is_build():
-                self._become_build()
-                _raise_priority()
-            self._drain()  # second: unwinding a compiler's first sample can outlast the compile
+            is_still = self._is_still()
+            ran = ran if is_still else self._now()
+            if not is_still or self._now() >= self._next_look():
+                if not self._build and self._is_build():
+                    self._become_build()
+                    _raise_priority()
+                self._drain()  # second: unwinding a compiler's first sample can outlast the compile
             period = self._sample_period()
             due = min(planned + period, self._duration)
             if self._duration - due < SHORTEST_INTERVAL / 2:
                 due = self._duration
-            wake = min(due, self._now() + _GLANCE_PERIOD)
+            doze = min((self._now() - ran) * _SHARE_OF_STILLNESS, _LONGEST_DOZE)
+            wake = min(due, self._now() + max(_GLANCE_PERIOD, doze))
             if self._build:
                 wake = min(wake, self._build.step(self._now()))
             else:
                 drain_period = self._sampler.drain_period if self._sampler else inf
-                wake = min(wake, self._now() + drain_period, self._next_look())
+                wake = min(wake, self._now() + max(drain_period, doze), self._next_look())
             exited = self._sleep.sleep(0 if self._stopping else wake - self._now())
             if self._build and exited:
                 self._build.exited(exited)
@@ -302,6 +309,12 @@ class Watch:
             self._root_ended = self._tree.root_has_ended
             self._samples += is_news
             self._changed.notify_all()
+
+    def _is_still(self) -> bool:
+        """Says whether nothing has happened that `_drain` would have to deal with."""
+        if not (sampler := self._sampler) or (self._may_pause and sampler.could_pause):
+            return False
+        return sampler.is_still(self._tree.living())
 
     def _drain(self) -> None:
         if self._may_pause and not self._build:

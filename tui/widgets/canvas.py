@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 from rich.segment import Segment
+from rich.style import Style
 from textual import events
 from textual.geometry import Region, Size
 from textual.message import Message
@@ -33,17 +36,23 @@ class Canvas(Widget):
         self.picture, before = picture, self._lines
         if self.is_mounted:
             self._draw()
-            for y in range(self.size.height):
-                if before[y : y + 1] != self._lines[y : y + 1]:
-                    self.refresh(Region(0, y, self.size.width, 1))
+            width, height = self._drawn_at
+            changed = [y for y in range(height) if before[y : y + 1] != self._lines[y : y + 1]]
+            if changed:
+                self.refresh(*(Region(0, y, width, 1) for y in changed))
 
     def render_line(self, y: int) -> Strip:
         if self._drawn_at != self.size:
             self._draw()
-        line = fitted(self._lines[y], self.size.width) if y < len(self._lines) else []
+        width = self._drawn_at.width
+        line = fitted(self._lines[y], width) if y < len(self._lines) else []
         if self._ascii:
             line = [Segment(as_ascii(segment.text), segment.style) for segment in line]
-        return Strip(line).adjust_cell_length(self.size.width, self.rich_style)
+        return Strip(line).adjust_cell_length(width, self._blank)
+
+    @cached_property
+    def _blank(self) -> Style:
+        return self.rich_style  # which is slow, and never changes
 
     def _draw(self) -> None:
         width, height = self._drawn_at = self.size

@@ -139,9 +139,9 @@ class Chart(Picture):
 def bars(values: list[float], top: float, rows: int, colour: Style, at: int | None) -> list[Line]:
     """Draws the values as vertical bars, `rows` lines high for a value of `top`."""
     heights = [max(1, round(value / top * rows * 8)) if value > 0 else 0 for value in values]
-    lines = []
+    lines, full, coded = [], _LEVELS[-1] * max(heights, default=0), "".join(map(chr, heights))
     for row in reversed(range(rows)):
-        cells = "".join(_LEVELS[max(0, min(8, height - row * 8))] for height in heights)
+        cells = coded.translate(" " * (8 * row) + _LEVELS + full)
         if row == 0:  # a sample of zero is not the same as no sample
             cells = "".join("_" if v == 0 else c for v, c in zip(values, cells, strict=True))
         if at is None:

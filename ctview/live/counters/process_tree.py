@@ -15,6 +15,7 @@ from ctview.live import procfs
 from ctview.live.counters.parent_counters import ParentCounters
 from ctview.live.new_processes import Discovery
 from ctview.live.procfs import NOTHING, Counts, Stat
+from ctview.live.stillness import Stillness
 from ctview.model.errors import CtviewError
 
 _GLANCED_AT = 32
@@ -62,7 +63,7 @@ class ProcessTree:
         self._root = _Member(root, is_baseline=not from_birth)
         self._members = {pid: self._root}  # every process comes after its ancestors
         self._discovery = Discovery(root)
-        self._parent = ParentCounters()
+        self._parent, self._stillness = ParentCounters(), Stillness()
         self._began = -1 if from_birth else procfs.ticks_since_boot()
         self._discover()
 
@@ -103,7 +104,10 @@ class ProcessTree:
     def glance(self) -> None:
         """Rereads the processes that a stranger will reap. Call it often; it is cheap."""
         heads = [each for each in self._members.values() if each.stat.parent not in self._members]
-        for member in heads[:_GLANCED_AT]:
+        del heads[_GLANCED_AT:]
+        if self._stillness.holds([self._root.stat.parent, *(each.stat.pid for each in heads)]):
+            return
+        for member in heads:
             if not member.ended and (now := self._reread(member)):
                 # Its `reaped` counters mean something only beside a reading of its children.
                 member.stat = member.stat._replace(own=now.own)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 
 from ctview.live import procfs
@@ -11,7 +11,8 @@ from ctview.live.pause.family import Family, Member
 from ctview.live.perf.eh_frame import BP, IP, SP, Rule
 from ctview.live.perf.memory import LiveStack, read_memory
 from ctview.live.perf.tally import WAITING, Tally
-from ctview.live.perf.unwind import CUT, Unwinder, Walk, Words
+from ctview.live.perf.unwind import CUT, Stack, Unwinder, Walk, Words
+from ctview.live.stillness import Stillness
 
 _FUTEX, _FOR_CHILD = b"202", (b"61", b"247")  # wait4 and waitid
 _LARGEST_FRAME = 128 << 10
@@ -23,11 +24,19 @@ class WaitingThreads:
     """Charges idle time to the thread that has worked most, unless that waits for another."""
 
     def __init__(self) -> None:
-        self._looked = time.monotonic()
+        self._looked, self._stillness = time.monotonic(), Stillness()
+        self._stack: Stack | None = None  # where they waited at the last look
+
+    def count_again(self, pids: Iterable[int], tally: Tally) -> bool:
+        """Repeats the last sample if none of these processes has run since, and says so."""
+        if not (self._stack and self._stillness.holds(pids)):
+            self._stack = None
+            return False
+        tally.add(WAITING, self._stack, self._elapsed())
+        return True
 
     def count(self, family: Family, tally: Tally) -> None:
-        now = time.monotonic()
-        elapsed, self._looked = min(now - self._looked, _LONGEST), now
+        elapsed, self._stack = self._elapsed(), None
         threads = []
         for member in family.members.values():
             process = member.stat
@@ -49,7 +58,12 @@ class WaitingThreads:
         stack = member.stack(tid, partial(_walk, tid, call)) if call else (CUT,)
         if _call(member, tid) != call and stack[-1] is CUT:
             return  # it woke meanwhile
+        self._stack = stack
         tally.add(WAITING, stack, elapsed)
+
+    def _elapsed(self) -> float:
+        before, self._looked = self._looked, time.monotonic()
+        return min(self._looked - before, _LONGEST)
 
 
 def _call(member: Member, tid: int) -> list[bytes]:

@@ -7,6 +7,7 @@ import os
 import random
 import struct
 import time
+from collections.abc import Iterable
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
@@ -66,6 +67,11 @@ class Collector:
             tried.update(tids)
             for done, tid in enumerate(tids, 1):
                 self._cover(pid, tid, waiting=len(tids) - done)
+
+    @property
+    def pids(self) -> Iterable[int]:
+        """The processes that can write to the rings."""
+        return self._processes.keys()
 
     def drain(self) -> None:
         self._replay()

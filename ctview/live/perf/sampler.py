@@ -86,6 +86,16 @@ class LineSampler:
                 self._waiting.count(self._family, self._collector.samples.tally)
                 self._looks.end(now, _LOOK_PERIOD, _LOOK_SHARE)
 
+    def is_still(self, processes: Iterable[Stat]) -> bool:
+        """Counts more waiting if nothing has run since `look`. Then `look` and `drain` can wait."""
+        with self._collecting:
+            collector = self._collector
+            is_thinning = self._method is not Method.PAUSES and not collector.opened.complete
+            if self._closed or is_thinning:  # only `drain` ends the thinning
+                return False
+            pids = {*self._family.members, *collector.pids, *(each.pid for each in processes)}
+            return self._waiting.count_again(pids, collector.samples.tally)
+
     def drain(self) -> None:
         """Empties the kernel's rings into counts of distinct stacks."""
         with self._collecting:
