@@ -217,7 +217,7 @@ def test_counters_go_on_without_perf_events(counted, monkeypatch):
 def test_slow_symbols_do_not_hold_up_the_counters(monkeypatch):
     class Slow:
         drain_period, drains, waiting = 0.01, 0, {}
-        __init__ = follow = look = close = lambda *_: None
+        __init__ = follow = look = is_still = close = lambda *_: None
 
         def drain(self):
             Slow.drains += 1
