@@ -70,7 +70,8 @@ class RunningThreads:
             member.read_maps(member.stat.pid, 0)
             reason = yama.obstacle(member.stat.pid)
             if not member.process.space.mappings and not reason:
-                if member.stat.own.cpu > _LEAST_IN_CALLS and member.stat.state == "R":
+                is_running = member.stat.state == "R" and member.stat.rss  # none while it exits
+                if member.stat.own.cpu > _LEAST_IN_CALLS and is_running:
                     self._warn(f"{member.stat.command} is not paused: it is setuid or protected")
                 return False
             if not reason and checks_for_leaks(member):

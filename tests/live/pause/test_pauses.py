@@ -18,6 +18,9 @@ import pytest
 from ctview.live import procfs, yama
 from ctview.live.pause import pauser
 from ctview.live.pause.exemptions import checks_for_leaks
+from ctview.live.pause.family import Family, Member
+from ctview.live.pause.running import RunningThreads
+from ctview.live.perf.code_files import CodeFiles
 from ctview.live.perf.sampler import LineSampler, PerfUnavailable
 from ctview.record.attach import attach
 from ctview.record.start import record
@@ -316,3 +319,11 @@ def test_yamas_usual_setting_allows_descendants_only(monkeypatch):
     with running("sleep", 60) as child:
         assert yama.obstacle(child.pid) is None
     assert "ptrace_scope=0" in yama.obstacle(os.getpid())
+
+
+def test_a_process_that_is_exiting_is_not_called_protected():
+    exiting = procfs.Stat(2**22 + 1, "program", "R", own=procfs.Counts(cpu=1), rss=0)
+    family, threads = Family(CodeFiles()), RunningThreads(calls_only=False)
+    family.members[exiting.pid] = Member(exiting, CodeFiles())
+    threads.choose(family)
+    assert threads.warnings == {}
