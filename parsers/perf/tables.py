@@ -50,6 +50,7 @@ class Table:
     lost: str = ""
     is_comparison: bool = False  # of `perf diff`
     has_heading: bool = False
+    starts_anew: bool = False  # after prose, with a larger percentage than the row before
 
     @property
     def events(self) -> list[str]:
@@ -93,6 +94,8 @@ def _continues(table: Table, piece: Table) -> bool:
     """Says whether rows with no heading are more of the table above, and not another listing."""
     if table.is_comparison != piece.is_comparison:
         return False
+    if piece.starts_anew and piece.rows[1:] and table.rows[1:]:
+        return False
     repeats = not {row.key for row in table.rows}.isdisjoint(row.key for row in piece.rows)
     whole = replace(table, rows=table.rows + piece.rows)
     return not repeats and whole.covered <= 100 + whole.rounding
@@ -118,7 +121,9 @@ def _pieces(lines: Iterable[tuple[int, str]]) -> Iterator[Table]:
             restarts = rises and not (is_nested or table.is_comparison or is_change)
             if (table.rows or table.is_comparison) and (restarts or (after_prose and not in_graph)):
                 yield table
-                table = Table(number, columns=table.columns)
+                table = Table(
+                    number, columns=table.columns, starts_anew=bool(restarts and after_prose)
+                )
             table.rows += [row] if row else []
             table.is_comparison |= is_change
             after_prose = in_graph = False

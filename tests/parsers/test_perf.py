@@ -235,6 +235,11 @@ def test_rows_that_prose_quotes_or_interrupts_are_of_one_run():
     assert not any("runs" in warning for warning in profile.warnings)
 
 
+def test_two_short_listings_with_no_function_in_common_are_two_runs():
+    before, after = "40.00% a a [.] f\n10.00% a a [.] g\n", "30.00% a a [.] h\n12.00% a a [.] i\n"
+    assert own(load(f"{before}And after:\n{after}")) == {"f": 40, "g": 10}
+
+
 @pytest.mark.parametrize("dso", ["", " (/bin/a)"])
 @pytest.mark.parametrize(
     ("fields", "command"), [("", None), ("a b ", "a b"), ("a  12  1.5: ", "a")]
