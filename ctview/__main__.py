@@ -1,4 +1,4 @@
-from ctview.cli.startup import collector_paused
+from ctview.model.collector import collector_paused
 
 with collector_paused():
     from ctview.cli.main import main

@@ -9,10 +9,12 @@ import io
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
 from functools import cached_property, partial
 from itertools import chain, islice
 from typing import NamedTuple, TypeVar
 
+from ctview.model.collector import collector_paused
 from ctview.model.cores import usable_cores
 from ctview.parsers.input import Input
 from ctview.parsers.tidy import Tidier, undecorated
@@ -87,18 +89,19 @@ def each_piece(
     """
     cuts = _cuts(source, source.encoded_blocks(split_long_lines=split_long_lines), context)
     first_two = list(islice(cuts, 2))
-    task, cuts = partial(_run, work), chain(first_two, cuts)
+    task, cuts, is_long = partial(_run, work), chain(first_two, cuts), len(first_two) > 1
+    del first_two
     results: Iterable[tuple[_Result, dict[str, None], bool]] = map(task, cuts)
-    if len(first_two) > 1 and usable_cores() > 1:
+    if is_long and usable_cores() > 1:
         from ctview.parsers.workers import map_in_workers
 
         results = map_in_workers(task, cuts, usable_cores())
-    del first_two
     is_tidy = True
-    for result, warnings, was_tidy in results:
-        source.warnings |= warnings
-        is_tidy &= was_tidy
-        yield result
+    with collector_paused() if is_long else nullcontext():
+        for result, warnings, was_tidy in results:
+            source.warnings |= warnings
+            is_tidy &= was_tidy
+            yield result
     source.is_tidy = is_tidy
 
 

@@ -13,10 +13,10 @@ from time import monotonic
 from typing import TYPE_CHECKING
 
 from ctview.cli.options import Options
-from ctview.cli.startup import collector_paused
 from ctview.cli.terminal import ProgressLine, screen_and_keyboard
 from ctview.load.progress import Progress
 from ctview.load.task import LoadTask
+from ctview.model.collector import collector_paused
 from ctview.model.display import share
 from ctview.model.profile import Profile
 from ctview.record.feed import Feed

@@ -14,8 +14,8 @@ from ctview.cli.loading import with_progress
 from ctview.cli.options import INPUT, Options, amount, finding_sources, printing, reading
 from ctview.cli.printing import print_report
 from ctview.cli.screen import browse
-from ctview.cli.startup import collector_paused
 from ctview.cli.terminal import say
+from ctview.model.collector import collector_paused
 from ctview.model.display import quantity
 from ctview.model.errors import CtviewError
 

@@ -1,4 +1,4 @@
-"""Keeps start-up short by pausing the garbage collector."""
+"""Pauses the garbage collector, to keep start-up and long loads short."""
 
 import gc
 from collections.abc import Iterator
