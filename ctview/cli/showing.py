@@ -36,7 +36,7 @@ def load_and_print(paths: Sequence[str], options: Options) -> None:
 
 def _or_stdin(paths: Sequence[str]) -> Sequence[str]:
     if not paths and os.isatty(0):
-        raise click.UsageError("name a file or folder, or pipe a report in")
+        raise click.UsageError("name a file or folder, pipe a report in, or give - to paste one")
     return paths or [STDIN]
 
 
