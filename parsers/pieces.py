@@ -95,7 +95,7 @@ def each_piece(
     if is_long and usable_cores() > 1:
         from ctview.parsers.workers import map_in_workers
 
-        results = map_in_workers(task, cuts, usable_cores())
+        results = map_in_workers(task, cuts, usable_cores() + 1)  # one waits to be fed
     is_tidy = True
     with collector_paused() if is_long else nullcontext():
         for result, warnings, was_tidy in results:

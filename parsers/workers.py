@@ -7,6 +7,7 @@ with ctview.
 from __future__ import annotations
 
 import gc
+import os
 import pickle
 import subprocess
 import sys
@@ -18,6 +19,11 @@ from typing import Generic, TypeVar
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 _MOST_WORKERS = 6  # the process that feeds them cannot keep more busy
+# Or glibc returns each item's memory, and the next item faults it in again.
+_KEEP_FREED_MEMORY = {
+    "MALLOC_TRIM_THRESHOLD_": str(1 << 27),
+    "MALLOC_MMAP_THRESHOLD_": str(1 << 24),
+}
 _START = "import sys; sys.path[:] = sys.argv[1:]; from ctview.parsers.workers import serve; serve()"
 
 
@@ -52,6 +58,7 @@ class _Worker(Generic[_Item, _Result]):
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
                 pipesize=1 << 20,
+                env={**os.environ, **_KEEP_FREED_MEMORY},
                 start_new_session=True,  # Ctrl-C is for the parent alone
             )
 

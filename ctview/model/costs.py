@@ -162,8 +162,9 @@ def _summed_in_bulk(column: Floats, groups: Sequence[int], length: int) -> Float
     import numpy as np
 
     is_known = ~np.isnan(column)
-    rows = np.asarray(groups)[is_known]
-    sums = np.bincount(rows, np.asarray(column)[is_known], length)
+    chosen = slice(None) if is_known.all() else is_known  # a slice copies nothing
+    rows = np.asarray(groups)[chosen]
+    sums = np.bincount(rows, np.asarray(column)[chosen], length)
     return array("d", np.where(np.bincount(rows, minlength=length), sums, nan).tobytes())
 
 
