@@ -158,7 +158,7 @@ class _FlameGraph(Table):
     def draw(self, width: int, height: int) -> list[Line]:
         boxes, here, sheet = self._boxes, self.row or 0, self.shown.sheet
         if not boxes or boxes[0].cost <= 0:
-            return [[text(" No stack has any of this metric.", DIM)]]
+            return [[text(" No stack has any of this metric." if boxes else " Laying out…", DIM)]]
         top, column = len(boxes[0].path), sheet.columns[0]
         figures = (
             f" {quantity(boxes[here].cost, column.unit)} {share(boxes[here].cost, column.whole)}  "
