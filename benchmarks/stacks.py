@@ -1,10 +1,12 @@
 """stacks.py COMMAND...: a program's stacks beside perf's, and what sampling costs the program.
 
 Run it with sudo, on a one-threaded program that works for a second or two: perf then sees the
-kernel's time, and all else runs as the user. ROUNDS sets the turns.
+kernel's time, and all else runs as the user. ROUNDS sets the turns. Where frames are too large
+for perf's copy, build with -fno-omit-frame-pointer and set CALL_GRAPH=fp.
 """
 
 import os
+import pwd
 import re
 import shutil
 import subprocess
@@ -24,6 +26,7 @@ from ctview.output.exports.frames import Frames
 
 _REFUSING = [sys.executable, str(ROOT / "tests/refusing.py"), "perf_event_open"]
 _USER = os.environ["SUDO_USER"]
+_AS_USER = {"user": _USER, "group": pwd.getpwnam(_USER).pw_gid, "extra_groups": []}
 _WAYS = {"perf events": ([], 5), "pauses": (_REFUSING, 10)}  # launcher, and the slowdown allowed
 _KERNEL = re.compile(r"ffff[0-9a-f]{12}")
 _START = re.compile(r"libc_start|start_thread|_dl_start")
@@ -44,8 +47,8 @@ Stacks = list[tuple[list[str], float]]  # outermost first
 
 
 def output(*command: object) -> str:
-    words, user = list(map(str, command)), None if command[0] == "perf" else _USER
-    done = subprocess.run(words, check=True, capture_output=True, errors="replace", user=user)
+    words, who = list(map(str, command)), {} if command[0] == "perf" else _AS_USER
+    done = subprocess.run(words, check=True, capture_output=True, errors="replace", **who)
     return done.stdout
 
 
@@ -55,7 +58,7 @@ def bare(name: str) -> str:
     while count:
         name, count = re.subn(r"<[^<>]*>|\([^()]*\)( const)?|\[[^][]*\]|@.*", "", name)
     name = name.strip().rpartition(" ")[2].partition(".")[0]
-    return re.sub(r"^_*(GI_+)?(libc_)?|_impl$", "", name)
+    return re.sub(r"^_*(GI_+)?(libc_)?|(_impl|64)$", "", name)
 
 
 def totals(stacks: Stacks) -> dict[str, float]:
@@ -66,12 +69,18 @@ def totals(stacks: Stacks) -> dict[str, float]:
     return sums
 
 
-def by_perf(command: Sequence[str], folder: Path) -> Stacks:
-    """Its usual copy of 8 kB cuts many stacks, so this asks for the largest."""
+def by_perf(record: Sequence[object], command: Sequence[str], folder: Path) -> Stacks:
+    """Samples the run that ctview records, as a program's own costs differ from run to run.
+
+    perf's usual copy of 8 kB cuts many stacks, so this asks for the largest.
+    """
+    as_user = "setpriv", "--reuid", _USER, "--regid", _AS_USER["group"], "--clear-groups"
     data = folder / "perf.data"
-    options = "-q", "-N", "-e", "cpu-clock", "-F", 997, "--call-graph", "dwarf,65528", "-m", "2M"
-    output("perf", "record", *options, "-o", data, *command)
-    text = output("perf", "script", "-i", data, "--no-inline", "-F", "ip,sym", "--max-stack", 2000)
+    method = os.environ.get("CALL_GRAPH", "dwarf,65528")
+    options = "-q", "-N", "-e", "cpu-clock", "-F", 997, "--call-graph", method, "-m", "2M"
+    output("perf", "record", *options, "-o", data, *as_user, *record, "--", *command)
+    options = "--no-inline", "-F", "ip,sym", "--max-stack", 2000, "-c", Path(command[0]).name[:15]
+    text = output("perf", "script", "-i", data, *options)
     samples = (sample.strip().splitlines() for sample in text.split("\n\n") if sample.strip())
     frames = ([line.split(None, 1) for line in reversed(lines)] for lines in samples)
     stacks = ([name for address, name in each if not _KERNEL.fullmatch(address)] for each in frames)
@@ -120,12 +129,11 @@ def costliest(costs: Iterable[tuple[str, float]]) -> list[str]:
 
 def main(command: Sequence[str], folder: Path) -> None:
     output("mkfifo", folder / "gate")
-    theirs = by_perf(command, folder)
-    whole = [names for names, _ in theirs if any(map(_START.search, names[:3]))]
-    print(f"perf: samples that reach the root: {100 * len(whole) / len(theirs):.1f}%")
     for way, (launcher, allowed) in _WAYS.items():
         record = [*launcher, *CTVIEW, "record", "-o", folder / "run.ctv"]
-        output(*record, "--", *command)
+        theirs = by_perf(record, command, folder)
+        whole = [names for names, _ in theirs if any(map(_START.search, names[:3]))]
+        print(f"{way}: perf's samples that reach the root: {100 * len(whole) / len(theirs):.1f}%")
         compare(way, by_ctview(folder / "run.ctv"), theirs)
         faults = by_ctview(folder / "run.ctv", "minor_faults")
         print(f"{way}: minor faults that reach the root: {rooted(faults):.1f}%")

@@ -22,6 +22,7 @@ _PERIOD, _SHARE = 0.004, 0.1  # seconds between rounds, and the most that they t
 _STUCK = 0.1  # seconds after which the other threads are left to a new tracer
 _LONGEST = 1.0  # seconds that one sample may stand for
 _REST = 4  # times as long as a pause took, which on a busy machine is milliseconds
+_TICK = 1 / procfs.TICKS
 _CPU_CLOCKS = {98, 100, 228}  # getrusage, times and clock_gettime
 _COST_OF_REPEAT = 25 / 300e6  # seconds without a pause, for each byte that was read again
 # Most processes that are going to call exec do so early, and must not be traced just then.
@@ -40,6 +41,7 @@ class Sample(NamedTuple):
 @dataclass
 class _Thread:
     charged: Counts
+    in_kernel: float  # seconds of that
     rests_until: float = 0
 
 
@@ -93,7 +95,7 @@ class Pauser:
         if not (stat := procfs.stat(pid, tid)):
             return
         if not (thread := self._threads.get((member, tid))):
-            thread = self._threads.setdefault((member, tid), _Thread(_used(pid, stat)))
+            thread = self._threads.setdefault((member, tid), _Thread(_used(pid, stat), stat.system))
         is_due = stat.state == "R" and time.monotonic() >= thread.rests_until
         known = member.stat
         is_same = image_of(stat) == image_of(known) if tid == pid else stat.stack == known.stack
@@ -119,7 +121,12 @@ class Pauser:
             return  # the scheduler ends a thread's turn in these far more often than it works there
         used = _used(pid, stat).minus(thread.charged).at_least(procfs.NOTHING)
         if found.system_call in _WAITS:  # it may only just have woken, and worked elsewhere
-            used = Counts(cpu=used.cpu * stat.system / max(stat.own.cpu, 1 / procfs.TICKS))
+            used = Counts(cpu=used.cpu * stat.system / max(stat.own.cpu, _TICK))
+        if found.left_kernel:
+            # A thread that enters the kernel while the request to stop is on its way stops there,
+            # which is too often. So these samples get no more than the kernel's measured time.
+            used = used._replace(cpu=min(used.cpu, max(0, stat.system + _TICK - thread.in_kernel)))
+            thread.in_kernel += used.cpu
         thread.charged = thread.charged.plus(used)
         self.samples.append(Sample(member, tid, found, used._replace(cpu=min(used.cpu, _LONGEST))))
 

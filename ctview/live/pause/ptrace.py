@@ -19,7 +19,9 @@ _POKE_USER, _GET_REGISTERS, _DETACH, _SEIZE, _INTERRUPT = 6, 12, 17, 0x4206, 0x4
 _THIS_THREADS_TRACEE = os.WEXITED | os.WSTOPPED | os.WNOWAIT | 0x60000000  # __WALL, __WNOTHREAD
 _CODE, _PID, _STATUS = 2, 4, 6  # in siginfo_t
 _AX, _DI, _SI, _DX, _CALL, _SEGMENT, _SP = 10, 14, 13, 12, 15, 17, 19  # in user_regs_struct
-_BY_DWARF_NUMBER = (_AX, _DX, 11, 5, _SI, _DI, 4, _SP, 9, 8, 7, 6, 3, 2, 1, 0, 16)
+_IP, _FLAGS = 16, 18
+_BY_DWARF_NUMBER = (_AX, _DX, 11, 5, _SI, _DI, 4, _SP, 9, 8, 7, 6, 3, 2, 1, 0, _IP)
+_RESUME = 1 << 16  # the processor sets this flag at a fault, and in the middle of a `rep`
 _WIDE = 0x33  # the code segment of 64-bit programs
 _LARGEST_COPY = 256 << 10
 _SPIN = 100e-6  # seconds; a thread that is on a CPU stops sooner
@@ -39,6 +41,7 @@ class Pause(NamedTuple):
     stack: bytes
     system_call: int | None  # that it was returning from
     repeated: int  # bytes that it must read again
+    left_kernel: bool  # it was returning from a system call or a page fault
 
 
 class StillTracedError(Exception):
@@ -64,7 +67,8 @@ def pause(tid: int, space: AddressSpace) -> Pause | None:
         mapping = space.at(sp)
         stack = read_memory(tid, sp, min(mapping.end - sp if mapping else 1 << 16, _LARGEST_COPY))
         repeated = _hide_the_stop(tid, values[:]) if call >= 0 else 0
-        found = stack, call if call >= 0 else None, repeated
+        faulted = bool(values[_FLAGS] & _RESUME) and read_memory(tid, values[_IP], 1) != b"\xf3"
+        found = stack, call if call >= 0 else None, repeated, call >= 0 or faulted
     # A signal that came first is handed on. After a stop for job control the thread stays stopped.
     if _ptrace(_DETACH, tid, 0, 0 if status >> 8 else status):
         raise StillTracedError

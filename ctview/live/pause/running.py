@@ -16,7 +16,7 @@ from ctview.live.perf.memory import LiveStack, words_of
 from ctview.live.perf.tally import CPU, IN_KERNEL, MAJOR, MINOR, Tally
 from ctview.live.perf.unwind import Unwinder, copied
 
-_LEAST_IN_CALLS, _LEAST_SHARE = 0.03, 0.05  # seconds, and of the process's CPU time
+_LEAST_IN_CALLS, _LEAST_SHARE = 0.03, 0.02  # seconds, and of the process's CPU time
 _FOR_CALLS = (
     "Time in system calls is sampled by pausing the program for moments, "
     "as perf events show it only to root"

@@ -124,7 +124,7 @@ class LineSampler:
         is_last, counted = self._closed, collector.opened.counts()
         self.drain()  # so that all that was counted has been seen
         with self._collecting:
-            tally, collector.samples.tally = collector.samples.tally, Tally()
+            tally = collector.samples.take()
             gaps = list(collector.warnings)
             warnings = [*gaps, *(self._running.warnings if self._running else ())]
         naming = self._reconciler.namer.look_up(chain.from_iterable(tally.stacks.values()))

@@ -13,6 +13,8 @@ _CHAIN = 5  # the word at which the call chain starts
 _WIDE = 2  # PERF_SAMPLE_REGS_ABI_64
 _SIZE = 1 + len(REGISTERS)  # words from the end of the chain to the size of the stack's copy
 _FAR = 16 << 10  # bytes; frames this far out seldom return before their sample is decoded
+_MOST_OVERDUE = 2000
+_FEW_FRAMES = 200  # more are a recursion, which is slow to walk twice
 
 
 def copy_size(record: bytes) -> int:
@@ -23,13 +25,14 @@ def copy_size(record: bytes) -> int:
 
 
 class Samples:
-    """Counts samples in rounds. A cut stack may be completed by a later one of its round."""
+    """Counts samples in rounds. A cut stack may be completed by a later one."""
 
     def __init__(self) -> None:
         self.tally = Tally()
         self.depths: list[int] = []  # the bytes of stack that recent samples of CPU time needed
         self.frames = 1  # in the last sample of CPU time
         self._cut: list[tuple[Process, str, Walk, float]] = []
+        self._overdue: list[tuple[Process, str, Walk, float]] = []  # cut in earlier rounds
         self._live: dict[int, LiveStack] = {}
 
     def add(self, process: Process, event: Event, record: bytes, weight: float) -> None:
@@ -48,7 +51,11 @@ class Samples:
             used_live = True
             return self._live.setdefault(tid, LiveStack(tid)).word(address)
 
-        walk = process.unwinder(tid).walk(registers, copied(sp, stack, beyond), chain)
+        unwinder = process.unwinder(tid)
+        walk = unwinder.walk(registers, copied(sp, stack, beyond), chain)
+        if used_live and not walk.is_whole and len(walk.places) < _FEW_FRAMES:
+            # A large frame has returned after all, and what lies there now leads astray.
+            walk = unwinder.walk(registers, copied(sp, stack), chain)
         if words[at] != _WIDE:
             walk = Walk(walk.places[:1], False, [], walk.last)
         if walk.is_whole and (used_live or not event.metric):
@@ -67,6 +74,23 @@ class Samples:
 
     def end_round(self) -> None:
         for process, metric, walk, weight in self._cut:
-            self.tally.add(metric, process.outer.completed(walk) or walk.stack(), weight)
+            whole = process.outer.completed(walk)
+            if whole or metric != CPU or len(walk.places) >= _FEW_FRAMES:
+                self.tally.add(metric, whole or walk.stack(), weight)
+            else:  # the callers of a large frame show only if it is there when a sample is decoded
+                self._overdue.append((process, metric, walk, weight))
         self._cut.clear()
         self._live.clear()
+        if len(self._overdue) > _MOST_OVERDUE:
+            self._count_overdue()
+
+    def take(self) -> Tally:
+        """Returns all that has been counted, and begins anew."""
+        self._count_overdue()
+        tally, self.tally = self.tally, Tally()
+        return tally
+
+    def _count_overdue(self) -> None:
+        for process, metric, walk, weight in self._overdue:
+            self.tally.add(metric, process.outer.completed(walk) or walk.stack(), weight)
+        self._overdue.clear()
