@@ -12,11 +12,15 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
+from threading import Timer
+
+import psutil
 
 from benchmarks.measure import CTVIEW, ROOT, verdict
 from ctview.analysis.fold_inlined import fold_inlined
@@ -69,17 +73,31 @@ def totals(stacks: Stacks) -> dict[str, float]:
     return sums
 
 
+def child_running(parent: psutil.Process, command: Sequence[str]) -> psutil.Process:
+    """Returns the child once it has loaded its libraries."""
+    while True:
+        time.sleep(0.005)
+        for child in parent.children():
+            if child.cmdline() == command and sum(child.cpu_times()[:2]) > 0:
+                return child
+
+
 def by_perf(record: Sequence[object], command: Sequence[str], folder: Path) -> Stacks:
     """Samples the run that ctview records, as a program's own costs differ from run to run.
 
     perf's usual copy of 8 kB cuts many stacks, so this asks for the largest.
     """
-    as_user = "setpriv", "--reuid", _USER, "--regid", _AS_USER["group"], "--clear-groups"
     data = folder / "perf.data"
     method = os.environ.get("CALL_GRAPH", "dwarf,65528")
     options = "-q", "-N", "-e", "cpu-clock", "-F", 997, "--call-graph", method, "-m", "2M"
-    output("perf", "record", *options, "-o", data, *as_user, *record, "--", *command)
-    options = "--no-inline", "-F", "ip,sym", "--max-stack", 2000, "-c", Path(command[0]).name[:15]
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with psutil.Popen([*map(str, record), "--", *command], **quiet, **_AS_USER) as recording:
+        # perf cannot unwind a child of a process that had the same library at another address.
+        program = child_running(recording, command)
+        program.suspend()
+        Timer(1, program.resume).start()
+        output("perf", "record", *options, "-o", data, "-p", program.pid)
+    options = "--no-inline", "-F", "ip,sym", "--max-stack", 2000
     text = output("perf", "script", "-i", data, *options)
     samples = (sample.strip().splitlines() for sample in text.split("\n\n") if sample.strip())
     frames = ([line.split(None, 1) for line in reversed(lines)] for lines in samples)

@@ -38,7 +38,7 @@ class Finisher:
         self._build: Build | None = None
         self._graph: IncludeGraph | None = None
         self._runner: Runner | None = None
-        self._is_hurried = False
+        self._hurried = threading.Event()
         self._reading = threading.Lock()
 
     def follow(self, build: Build, epoch: float) -> None:
@@ -66,10 +66,13 @@ class Finisher:
         return with_includes(profile, graph)
 
     def hurry(self) -> None:
-        """Ends the work now or, if it has not begun, soon after it does."""
-        self._is_hurried = True
-        if runner := self._runner:
+        """Ends the work once it has had a few seconds. Asked again, it ends it now.
+
+        The signal that ended the command may get here before the work begins, or after.
+        """
+        if self._hurried.is_set() and (runner := self._runner):
             runner.cancel()
+        self._hurried.set()
 
     def finish(self, has_failed: bool, tell: Callable[[], None]) -> None:
         """Does the work. `tell` is called whenever `activity` or the profile has changed."""
@@ -83,16 +86,16 @@ class Finisher:
         try:
             self._read_traces()
             with Runner() as self._runner:
-                timer = threading.Timer(_AFTER_A_SIGNAL, self._runner.cancel)
+                timer = threading.Timer(_AFTER_A_SIGNAL, self._cancel_when_hurried)
                 timer.daemon = True
-                if self._is_hurried:
-                    timer.start()
+                timer.start()
                 self._run_again(self._runner, includes)
         except Cancelled:
             cause = "interrupted"
         except OSError as error:
             cause = f"in the scratch folder: {error.strerror}"
         self.activity = ""
+        self._hurried.set()  # which lets the timer's thread end
         graph = includes.graph()
         graph.changes = recent_changes(graph.files)
         fingerprints = includes.fingerprints()
@@ -114,6 +117,10 @@ class Finisher:
             if self._build:
                 self._read_traces()
             self._folder.close()
+
+    def _cancel_when_hurried(self) -> None:
+        if self._hurried.wait() and self._runner:
+            self._runner.cancel()
 
     def _run_again(self, runner: Runner, includes: RecordedIncludes) -> None:
         def read(job: RecordedJob) -> None:

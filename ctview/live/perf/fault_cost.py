@@ -11,6 +11,10 @@ _PAGES = 256  # too few for a huge page
 @cache
 def fault_cost() -> float:
     """Returns the CPU seconds that the kernel takes to give a page and to take it back."""
+    return min(_trial() for _ in range(4))  # a virtual machine's host may have to find the memory
+
+
+def _trial() -> float:
     before = time.thread_time()
     with mmap.mmap(-1, _PAGES * mmap.PAGESIZE, mmap.MAP_PRIVATE) as memory:
         memory[:: mmap.PAGESIZE] = bytes(_PAGES)
