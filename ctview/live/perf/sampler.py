@@ -39,8 +39,6 @@ class _Batch(NamedTuple):
 class LineSampler:
     """Samples processes into a builder. Any thread may call it; only `settle` writes."""
 
-    drain_period: float = 0.025  # seconds between calls of `drain`
-
     def __init__(self, builder: ProfileBuilder, unit: int) -> None:
         self._builder, self._unit, files = builder, unit, CodeFiles()
         self._collector, self._reconciler = Collector(files), Reconciler(builder, unit)
@@ -64,6 +62,11 @@ class LineSampler:
                 self._method = (
                     Method.ALL_EVENTS if self._collector.opened.in_kernel else Method.USER_EVENTS
                 )
+
+    @property
+    def drain_period(self) -> float:
+        """The seconds between calls of `drain`. Large frames that return soon need more calls."""
+        return 0.004 if time.monotonic() < self._collector.samples.came_late_at + 0.2 else 0.025
 
     @property
     def could_pause(self) -> bool:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import time
+from math import inf
+
 from ctview.live.perf.eh_frame import SP
 from ctview.live.perf.memory import LiveStack
 from ctview.live.perf.process import Process
@@ -31,6 +34,7 @@ class Samples:
         self.tally = Tally()
         self.depths: list[int] = []  # the bytes of stack that recent samples of CPU time needed
         self.frames = 1  # in the last sample of CPU time
+        self.came_late_at = -inf  # when a large frame was last gone before it could be read
         self._cut: list[tuple[Process, str, Walk, float]] = []
         self._overdue: list[tuple[Process, str, Walk, float]] = []  # cut in earlier rounds
         self._live: dict[int, LiveStack] = {}
@@ -71,6 +75,8 @@ class Samples:
             self.tally.add(event.metric, whole, weight)
         else:
             self._cut.append((process, event.metric, walk, weight))
+            if used_live and len(walk.places) < _FEW_FRAMES:
+                self.came_late_at = time.monotonic()
 
     def end_round(self) -> None:
         for process, metric, walk, weight in self._cut:

@@ -120,6 +120,7 @@ def switches(pid):
         ("recursion 200", "descend"),
         ("recursion 1500", "descend"),
         ("large", "large"),
+        ("brief", "fleeting"),
         ("realigned", "realigned"),
         ("handler", "interrupted"),
         ("assembly", "assembly"),
@@ -145,6 +146,12 @@ def test_a_stack_that_is_too_deep_hangs_under_one_root(build, recorded, way):
 def test_time_in_system_calls_is_on_the_calling_line(build, recorded, way):
     report = recorded(way, build(), "slurp")  # it fails on a short read
     assert part(report, line("slurp"), "lines", side="self") > 0.8
+
+
+def test_pauses_give_system_calls_no_more_than_the_kernels_time(build, recorded, tmp_path):
+    report = recorded("pauses", build(), "calls")
+    in_calls = max(part(report, name) for name in ("getppid", "__GI_getppid", "__getppid"))
+    assert 0 < in_calls * report["total"]["cpu"] <= float((tmp_path / "system").read_text()) + 0.03
 
 
 def test_no_pause_leaves_time_in_system_calls_without_a_caller(build, recorded):

@@ -11,6 +11,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -44,6 +45,35 @@ APART static void large(void) {
     padding[0] = 0;
     spin(0.4);
     sink += padding[0];
+}
+
+/* Each large frame is gone within milliseconds, and its place is overwritten. */
+APART static void fleeting(int size) {
+    volatile char padding[size];
+    padding[0] = 0;
+    for (long i = 0; i < 200000; i++) sink++;
+    sink += padding[0];
+}
+
+APART static void sink_to(int depth) {
+    volatile char padding[512];
+    memset((char *)padding, depth, sizeof padding);
+    if (depth) sink_to(depth - 1); else fleeting(100000);
+    sink += padding[0];
+}
+
+APART static void brief(void) { FOR(1.5) for (int depth = 0; depth < 12; depth++) sink_to(depth); }
+
+/* Its calls take little of its time, but a pause that is on its way ends in the next one. */
+APART static void call_often(void) {
+    struct rusage usage;
+    FOR(1) for (int call = 0; call < 1000; call++) {
+        for (long i = 0; i < 3000; i++) sink++;
+        getppid();
+    }
+    getrusage(RUSAGE_SELF, &usage);
+    double system = usage.ru_stime.tv_sec + usage.ru_stime.tv_usec / 1e6;
+    fprintf(fopen("system", "w"), "%f", system);
 }
 
 /* GCC keeps such a frame's address in memory, and describes it by an expression. */
@@ -115,6 +145,8 @@ int main(int argc, char **argv) {
     if (IS("spin")) spin(atof(argv[2]));
     if (IS("recursion")) descend(atoi(argv[2]));
     if (IS("large")) large();
+    if (IS("brief")) brief();
+    if (IS("calls")) call_often();
     if (IS("realigned")) realigned(argc);
     if (IS("handler")) interrupted();
     if (IS("assembly")) assembly();
