@@ -7,11 +7,13 @@ from functools import cache
 from ctview.model.builder import ProfileBuilder
 from ctview.model.profile import Profile
 from ctview.parsers import detectors
+from ctview.parsers.before_and_after import one_side
 from ctview.parsers.input import Input
 from ctview.source.demangle import demangle
 
 _WEIGHT = re.compile(r"[0-9]{1,19}(?:[.,][0-9]{1,19})?")
 _SEPARATOR = re.compile(r";(?<=\S;)\S")
+_STACK = re.compile(r"(?m);(?<=\S;)[^\s;][^;\n]*+(?<=[0-9])$")
 # Not the one in a Rust array type, such as `[u8; 4]` or `[T; N]`.
 _BETWEEN_FRAMES = re.compile(r";(?! [^;\[\]]++\]|\w++\])")
 
@@ -21,7 +23,7 @@ def parse(source: Input) -> Profile:
     unit = builder.add_unit(None, {})
     entry = cache(lambda frame: builder.entry("functions", demangle(" ".join(frame.split()))))
     total = 0.0
-    for stack, weight in _stacks(source, builder):
+    for stack, weight in _stacks(one_side(source, _STACK.search), builder):
         builder.add_stack(map(entry, _frames(stack)), unit, {"samples": weight})
         total += weight
     if not len(builder.stacks):
@@ -36,14 +38,18 @@ def _frames(stack: str) -> list[str]:
 
 
 def _has_two_weights(source: Input) -> bool:
-    """Says whether every stack has a weight before and one after, as `difffolded.pl` writes."""
-    deep = (line.split() for _, line in source.lines() if _SEPARATOR.search(line))
-    marks = (
-        len(words) > 2 and bool(_WEIGHT.fullmatch(words[-2]))
-        for words in deep
-        if _WEIGHT.fullmatch(words[-1])
-    )
-    return next(marks, False) and all(marks)
+    """Says whether every stack has a weight before and one after, as `difffolded.pl` writes.
+
+    That lists each stack once, whereas `Worker 1` and `Worker 2` would be one stack twice.
+    """
+    seen = set()
+    for words in (line.split() for _, line in source.lines() if _SEPARATOR.search(line)):
+        if _WEIGHT.fullmatch(words[-1]):
+            stack = hash(tuple(words[:-2]))
+            if len(words) < 3 or not _WEIGHT.fullmatch(words[-2]) or stack in seen:
+                return False
+            seen.add(stack)
+    return bool(seen)
 
 
 def _stacks(source: Input, builder: ProfileBuilder) -> Iterator[tuple[str, float]]:

@@ -11,6 +11,7 @@ from ctview.model.builder import ProfileBuilder
 from ctview.model.profile import Profile
 from ctview.model.stacks import INLINED
 from ctview.parsers import detectors
+from ctview.parsers.before_and_after import one_side
 from ctview.parsers.input import Input
 from ctview.parsers.perf import chosen_fields
 from ctview.parsers.perf.naming import (
@@ -37,6 +38,9 @@ _BROKEN_STACKS = (
 
 
 def parse(source: Input) -> Profile:
+    source = one_side(
+        source, lambda text: detectors.perf_script(text) or detectors.perf_frames(text)
+    )
     is_alone = bool(source.text_head and detectors.long_perf_script(source.text_head.text))
     profile = read_script(source.name, source.blocks(is_uniform=is_alone), is_alone=is_alone)
     if profile.is_empty and any(detectors.perf_frames(block) for _, block in source.blocks()):

@@ -3,7 +3,7 @@
 import re
 
 _RULE = re.compile(r"\n[ \t]*+\|?(?>[ \t]*+:?-++:?[ \t]*+\|)++(?:[ \t]*+:?-++:?)?[ \t]*+(?=\n)")
-_BAR = re.compile(r"(?<!\\)\|")
+_CELL = re.compile(r"(?:\\\||`[^`]*+`|[^|])++")  # a bar counts unless escaped or in code
 _EMPHASIS = re.compile(r"(\*\*|`)(.+)\1")
 _ESCAPE = re.compile(r"\\(?=[|_*<>\[\]`#])")
 _GCC_TIME = re.compile(r"-?\d++[.,]\d\d *+\( *+\d++%\)")
@@ -24,7 +24,7 @@ def without_bars(block: str) -> str:
 
 
 def _plain(line: str) -> str:
-    cells = [cell for cell in map(_text, _BAR.split(line)) if cell]
+    cells = [cell for cell in map(_text, _CELL.findall(line)) if cell]
     # GCC has a colon after the name, for which the bar stands.
     is_gcc = cells[1:] and (cells[0] == "TOTAL" or _GCC_TIME.match(cells[1]))
     if is_gcc and not cells[0].endswith(":"):

@@ -18,6 +18,15 @@ def gprof(f):
     return f" {f}.00  {f}.00  {f}.00  1  0.00  0.00  f\n {100 - f}.00  100.00  {100 - f}.00  g\n"
 
 
+def script(f):
+    sample = "a 7 1.5: 1 cycles:\n\t 40 {} (/a)\n\t 50 main (/a)\n\n"
+    return sample.format("f") * f + sample.format("g") * (100 - f)
+
+
+def folded(f):
+    return f"a;f {f}\na;g 20\na;h {80 - f}\n"
+
+
 POSTS = {
     "perf": f"Before:\n```\n{perf(70)}```\nAfter:\n```\n{perf(60)}```\n",
     "perf with no prose": f"{perf(70)}\n{perf(60)}",
@@ -26,6 +35,8 @@ POSTS = {
     "perf with one heading": f"{headed_perf(70)}\nand now\n{perf(60)}",
     "gprof": f"Before:\n{gprof(70)}\nAfter:\n{gprof(60)}",
     "folded": "a;f 70 60\na;g 30 40\n",
+    "perf script": f"Before:\n{script(70)}## After the patch\n{script(60)}",
+    "folded with headings": f"The old code:\n{folded(70)}\nAnd now:\n{folded(60)}",
     "gcc": f"{gcc_report({'f': 70})}\nand now\n{gcc_report({'f': 60})}",
 }
 
@@ -40,7 +51,7 @@ def test_the_runs_are_compared(name):
 @pytest.mark.parametrize("name", [name for name in POSTS if "perf" in name or name == "gprof"])
 def test_a_report_shows_one_run_and_says_so(name):
     report = ctview_json("report", "--json", stdin=POSTS[name].encode())
-    assert list(report["total"].values()) == [100]
+    assert set(report["total"].values()) == {100}
     assert list(report["views"]["functions"][0]["self"].values()) == [70]
     assert any("2 runs" in warning for warning in report["warnings"])
 
@@ -48,3 +59,21 @@ def test_a_report_shows_one_run_and_says_so(name):
 def test_one_run_cannot_be_compared():
     done = ctview("diff", "-", stdin=perf(70).encode())
     assert (done.returncode, "no before and after" in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("text", "costs"),
+    [
+        ("a;Worker 1 30\na;Worker 2 10\n", {"Worker 1": 30, "Worker 2": 10}),
+        (f"Never seen before:\n{folded(70)}What now?\n", {"f": 70, "g": 20, "h": 10}),
+        (
+            "| Overhead | Symbol |\n|---|---|\n| 70.00% | `[.] operator|` |\n| 30.00% | [.] g |\n",
+            {"operator|": 70, "g": 30},
+        ),
+    ],
+)
+def test_what_only_looks_like_two_runs_or_two_cells_is_one(text, costs):
+    report = ctview_json("report", "-", "--json", stdin=text.encode())
+    rows = (row for row in report["views"]["functions"] if row["name"] != "a")
+    assert {row["name"]: row["self"][report["metric"]] for row in rows} == costs
+    assert not any("2 runs" in each for each in report["warnings"])
