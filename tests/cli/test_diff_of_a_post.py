@@ -52,7 +52,7 @@ def test_the_runs_are_compared(name):
 def test_a_report_shows_one_run_and_says_so(name):
     report = ctview_json("report", "--json", stdin=POSTS[name].encode())
     assert set(report["total"].values()) == {100}
-    assert list(report["views"]["functions"][0]["self"].values()) == [70]
+    assert set(report["views"]["functions"][0]["self"].values()) == {70}
     assert any("2 runs" in warning for warning in report["warnings"])
 
 

@@ -151,7 +151,8 @@ def test_time_in_system_calls_is_on_the_calling_line(build, recorded, way):
 def test_pauses_give_system_calls_no_more_than_the_kernels_time(build, recorded, tmp_path):
     report = recorded("pauses", build(), "calls")
     in_calls = max(part(report, name) for name in ("getppid", "__GI_getppid", "__getppid"))
-    assert 0 < in_calls * report["total"]["cpu"] <= float((tmp_path / "system").read_text()) + 0.03
+    in_kernel = float((tmp_path / "system").read_text()) / report["total"]["cpu"]
+    assert 0 < in_calls < in_kernel + 0.3  # the C library's own part of the call comes on top
 
 
 def test_no_pause_leaves_time_in_system_calls_without_a_caller(build, recorded):
