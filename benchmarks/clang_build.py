@@ -112,17 +112,16 @@ class Bench:
     def forget(self) -> None:
         shutil.rmtree(self._cache, ignore_errors=True)
 
-    def figures(self, build: Path, *, with_rivals: bool) -> dict[str, float]:
+    def figures(self, build: Path) -> dict[str, float]:
         """Seconds, and MB where the name says so."""
         runs = {
-            "cold": partial(self._cold, build),
+            "cold": partial(self.cold, build),
             "cache, MB": lambda: sum(path.stat().st_size for path in self._cache.rglob("*")) / 1e6,
             "unchanged": lambda: run(self.report(build))[0],
             "three files changed": partial(self._after_rebuild, build),
+            "json.load": lambda: run([sys.executable, "-c", BASELINE, build])[0],
         }
-        if with_rivals:
-            runs["json.load"] = lambda: run([sys.executable, "-c", BASELINE, build])[0]
-        if with_rivals and self._analyzer:
+        if self._analyzer:
             runs["analyzer"] = lambda: sum(seconds for seconds, _ in self._analyze(build))
         found = medians(self._rounds, **runs)
         if "analyzer" in found:
@@ -144,7 +143,7 @@ class Bench:
             for what, keys, sign in (
                 ("opening a row", b"\r", b"esc"),
                 ("going back", b"\x7f", b"Flame"),
-                ("the flame view", b"7", "▶".encode()),
+                ("the flame view", b"7", b"100%  all"),
             ):
                 screen.read_for(3)
                 start = time.perf_counter()
@@ -157,7 +156,7 @@ class Bench:
                     f"{what}, done in {time.perf_counter() - start:.2f} s", answer, " s", most=0.3
                 )
 
-    def _cold(self, build: Path) -> float:
+    def cold(self, build: Path) -> float:
         """The cache is empty and gets written. The traces are in the page cache for all rivals."""
         self.forget()
         return run(self.report(build))[0]
@@ -184,11 +183,11 @@ def main() -> None:
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
-        build, large = options.build or build_googletest(work / "googletest"), work / "large"
+        build, large = options.build or build_googletest(work / "googletest"), work / "four/one"
         copies = min(6, round(SIZE / sum(map(os.path.getsize, traces_in(build)))))
         add_copies(build, large, range(copies))
         bench = Bench(work, options.analyzer, options.rounds)
-        one = bench.figures(large, with_rivals=True)
+        one = bench.figures(large)
         verdict("cold, over json.load", one["cold"] / one["json.load"], "x", most=0.55)
         if options.analyzer:
             verdict("cold, over the analyzer", one["cold"] / one["analyzer"], "x", most=1)
@@ -199,10 +198,13 @@ def main() -> None:
         verdict("cache, of the traces", 100 * one["cache, MB"] / one["traces, MB"], "%", most=25)
         bench.screen(large)
 
-        add_copies(build, large, range(copies, 4 * copies))
-        four = bench.figures(large, with_rivals=False)
-        verdict("four times the input, time", four["cold"] / one["cold"], "x", most=4.4)
-        verdict("four times the input, memory", four["peak, MB"] / one["peak, MB"], "x", most=2.5)
+        add_copies(build, larger := large.parent, range(copies, 4 * copies))
+        colds = {"one": partial(bench.cold, large), "four": partial(bench.cold, larger)}
+        times = medians(options.rounds, **colds)
+        verdict("four times the input, time", times["four"] / times["one"], "x", most=4.4)
+        bench.forget()
+        growth = peak_memory(bench.report(larger)) / one["peak, MB"]
+        verdict("four times the input, memory", growth, "x", most=2.5)
 
         huge = write_huge_trace(traces_in(build)[-1], work / "huge.json", 500_000_000)
         seconds, peak = run(bench.report(huge))
