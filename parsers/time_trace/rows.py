@@ -134,13 +134,11 @@ def functions(spans: Spans, new: Nodes, modules: set[str]) -> Rows:
 
 
 def _functions_of(spans: Spans, chosen: Nodes, modules: set[str]) -> Rows:
+    details, detail = spans.details(chosen)
     # A pass on the call graph has its functions in parentheses.
-    symbols = [detail.strip("()") for detail in spans.each_detail(chosen)]
-    if not modules.isdisjoint(symbols):
-        symbols = ["" if symbol in modules else symbol for symbol in symbols]
-    distinct, symbol = numbered(symbols)
-    labels, label = labelled(map(names.function_of, distinct))
-    row = label[symbol]
+    symbols = (each.strip("()") for each in details)
+    labels, label = labelled("" if s in modules else names.function_of(s) for s in symbols)
+    row = label[detail]
     return Rows(labels, chosen[row >= 0], row[row >= 0])
 
 

@@ -12,7 +12,7 @@ _TOKEN = re.compile(
 )
 _OPERATOR = int.from_bytes(b"operator", "little")
 _PADDING = "\n" * 8
-_BATCH = 512  # names; their text should stay in the processor's cache
+_BATCH = 2048  # names; their text should stay in the processor's cache
 
 
 def template_of(name: str) -> str:

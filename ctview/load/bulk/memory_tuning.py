@@ -27,6 +27,12 @@ def map_large_blocks() -> None:
     _glibc("mallopt", _M_TRIM_THRESHOLD, 16 << 20)
 
 
+def reuse_large_blocks() -> None:
+    """Makes glibc keep what one trace has freed for the next, which saves the page faults."""
+    _glibc("mallopt", _M_MMAP_THRESHOLD, 32 << 20)
+    _glibc("mallopt", _M_TRIM_THRESHOLD, 256 << 20)
+
+
 def return_free_memory() -> None:
     _glibc("malloc_trim", 0)
 

@@ -15,6 +15,7 @@ from ctview.load.bulk.memory_tuning import (
     import_numpy_without_threads,
     map_large_blocks,
     return_free_memory,
+    reuse_large_blocks,
 )
 from ctview.load.bulk.packed_trace import LONG_VIEWS, METRIC, PackedTrace
 from ctview.load.bulk.preview import Preview
@@ -34,7 +35,7 @@ def read_in_bulk(
     """Returns the merged result of all files, and parses only those that are not cached."""
     if len(sources) > 1:
         import_numpy_without_threads()
-        map_large_blocks()
+        reuse_large_blocks()
     if not options.cache:
         records = _records(sources, None, options, progress)
         return _completed(_merged(records, sources, progress, {}))
@@ -85,6 +86,7 @@ def _records(
                         trace.move_to(scratch())
             preview.add(record.reading.profiles if fresh[_FEW:] else ())
             yield record
+    map_large_blocks()
     return_free_memory()  # before the merge ends, which is when it needs the most
 
 
@@ -99,6 +101,7 @@ def _merged(
         for record in records:
             if not (record.traces or _fits_outline(record.reading)):
                 misfits.append(record)
+                map_large_blocks()
                 return
             traces.extend(record.traces)
             yield record.reading

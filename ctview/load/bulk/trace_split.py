@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from array import array
 from dataclasses import replace
-from itertools import accumulate, repeat
+from itertools import accumulate
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -81,24 +82,18 @@ def _outline(profile: Profile, short: list[int], number: Nodes) -> Profile:
 
 def _packed(profile: Profile, long: list[slice], number: Nodes) -> PackedTrace:
     entries, stacks, costs = profile.entries, profile.stacks, profile.entries.costs
-    columns: list[bytes] = []
-    names: list[bytes] = []
-    for rows in long:
-        mine = list(map(str.encode, entries.name[rows], repeat("utf-8"), repeat("replace")))
-        keys = array("Q", map(xxh3_64_intdigest, mine))
-        sums = costs.own[METRIC][rows], costs.total[METRIC][rows], costs.count[rows]
-        columns += [column.tobytes() for column in (keys, *sums)]
-        names += mine
-    compress = ZstdCompressor(level=1).compress
-    entry = number.take(stacks.entry)
-    parts = [
-        b"".join(columns),
-        compress(b"".join((stacks.own[METRIC], stacks.count, entry.data, stacks.up, stacks.size))),
-        *(
-            compress(msgspec.msgpack.encode(names[first : first + BLOCK]))
-            for first in range(0, len(names), BLOCK)
-        ),
-    ]
-    data, edges = b"".join(parts), list(accumulate(map(len, parts)))
+    names = [name for rows in long for name in entries.name[rows]]
+    compress, keys, blocks = ZstdCompressor(level=-1).compress, array("Q"), []
+    for first in range(0, len(names), BLOCK):
+        block = list(map(str.encode, names[first : first + BLOCK]))
+        keys.extend(map(xxh3_64_intdigest, block))
+        blocks.append(compress(msgspec.msgpack.encode(block)))
     lengths = [rows.stop - rows.start for rows in long]
+    columns: list[array[Any]] = []
+    for rows, length, end in zip(long, lengths, accumulate(lengths), strict=True):
+        sums = costs.own[METRIC][rows], costs.total[METRIC][rows], costs.count[rows]
+        columns += [keys[end - length : end], *sums]
+    nodes = stacks.own[METRIC], stacks.count, number.take(stacks.entry).data, stacks.up, stacks.size
+    parts = [b"".join(columns), compress(b"".join(nodes)), *blocks]
+    data, edges = b"".join(parts), list(accumulate(map(len, parts)))
     return PackedTrace(lengths, len(stacks), edges, xxh3_64_intdigest(data), data)

@@ -15,6 +15,7 @@ from threading import Thread
 from typing import IO, NamedTuple
 
 from ctview.load.bulk.cache_codec import Record, pack
+from ctview.load.bulk.memory_tuning import reuse_large_blocks
 from ctview.load.detect import read_source
 from ctview.load.inputs import InputFile
 
@@ -58,6 +59,7 @@ def serve(job_list: int, tickets: int, line: int) -> None:
     # A ticket taken before these slow imports would hold up the merge, which goes in order.
     import ctview.load.bulk.trace_split  # noqa: F401
 
+    reuse_large_blocks()
     gc.freeze()
     gc.enable()
     while (number := _next_ticket(tickets)) is not None:
