@@ -3,6 +3,7 @@
 The sources are generated. Each reads a few of the system's headers, and has templates of its own.
 """
 
+import os
 import sys
 import tempfile
 import time
@@ -27,7 +28,8 @@ def main(compiler: str, units: int, folder: Path) -> None:
         (folder / f"u{n}.cpp").write_text(_SOURCE.format(n=n))
     (folder / "Makefile").write_text("all: $(patsubst %.cpp,%.o,$(wildcard *.cpp))\n")
     saved, waits = folder / "build.ctv", []
-    build = "make", "-j2", "-C", folder, f"CXX={compiler}"
+    build = "make", "-j2", f"CXX={compiler}"
+    os.chdir(folder)
     with on_terminal([*CTVIEW, "record", "-o", saved, "--", *build]) as screen:
         screen.read_for(30, "▼".encode())
         seen, arrows = screen.read_for(3), cycle("▲▼")

@@ -16,6 +16,7 @@ import time
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import compress
 from pathlib import Path
 
 from platformdirs import user_config_path, user_state_path
@@ -127,7 +128,9 @@ def could_notice(command: Sequence[str], environment: Mapping[str, str]) -> bool
         if program == "cd" and paths:
             here = paths[-1]
         elif program in MAKES | NINJAS or _BUILDING.get(program) in arguments[:1]:
-            named = [path for path in paths if os.path.exists(path)]
+            # A bare -C leads to the folder that is left, from which only a makefile would include.
+            is_kept = (each != "-C" or program in MAKES for each in arguments)
+            named = list(filter(os.path.exists, compress(paths, is_kept)))
             is_elsewhere = program == "cmake" or any(each.startswith("-C") for each in arguments)
             folders += named if is_elsewhere and named else [here, *named]
             needs_search = True
