@@ -59,7 +59,8 @@ def test_a_line_of_a_gigabyte(tmp_path):
 
 
 def test_json_that_is_nested_too_deeply():
-    done = ctview(stdin=(TRACE + '{"deep":' + "[" * 200_000 + "]" * 200_000 + "}]}").encode())
+    depth = 2_000_000  # Python 3.14 goes as deep as the C stack allows, which is over 200,000
+    done = ctview(stdin=(TRACE + '{"deep":' + "[" * depth + "]" * depth + "}]}").encode())
     assert "nested too deeply" in refusal(done)
 
 
