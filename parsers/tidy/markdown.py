@@ -3,7 +3,7 @@
 import re
 
 _RULE = re.compile(r"\n[ \t]*+\|?(?>[ \t]*+:?-++:?[ \t]*+\|)++(?:[ \t]*+:?-++:?)?[ \t]*+(?=\n)")
-_CELL = re.compile(r"(?:\\\||`[^`]*+`|[^|])++")  # a bar counts unless escaped or in code
+_CELL = re.compile(r"(?>\\\||`[^`]*+`|[^|])++")  # a bar counts unless escaped or in code
 _EMPHASIS = re.compile(r"(\*\*|`)(.+)\1")
 _ESCAPE = re.compile(r"\\(?=[|_*<>\[\]`#])")
 _GCC_TIME = re.compile(r"-?\d++[.,]\d\d *+\( *+\d++%\)")
