@@ -188,10 +188,10 @@ def test_clang_cl_is_a_job_with_a_trace():
 @pytest.mark.parametrize("line", ["{stop}; {compile}; {go}", "{stop}\n\t{compile}\n\t{go}"])
 def test_a_compile_that_went_unseen_makes_the_list_partial(compiler, line):
     """The build holds ctview, its make's parent, for the length of one compile."""
-    signal = "kill -%s $$(ps -o ppid= -p $$PPID)"
-    hidden = line.format(
-        stop=signal % "STOP", compile=f"{need_tool(compiler)} -c t.c", go=signal % "CONT"
-    )
+    pid = "$$(ps -o ppid= -p $$PPID)"
+    # kill returns before the threads have stopped.
+    stop = f"kill -STOP {pid}; while ps -L -o stat= -p {pid} | grep -qv T; do :; done"
+    hidden = line.format(stop=stop, compile=f"{need_tool(compiler)} -c t.c", go=f"kill -CONT {pid}")
     recipe = f"all:\n\tgcc -c map.cpp\n\t{hidden}\n\tsleep 0.1\n"
     write(".", {"t.c": "int t;\n", "map.cpp": "#include <map>\n", "Makefile": recipe})
     document = ctview_json("record", "--json", "make")

@@ -113,10 +113,8 @@ class Processes:
 
     def scan(self) -> None:
         """Looks for new processes, and reads those whose turn it is."""
-        now = self._now()
-        if now - self._last_scan > _BRIEFEST_COMPILE:
-            self._last_gap = now
-        self._last_scan = now
+        self._last_gap = self._gap_end()
+        self._last_scan = now = self._now()
         self._reread([p for p in self.running.values() if _is_due(p, now)])
         self._zombies = {pid: stat for pid, stat in self._zombies.items() if _again(stat)}
         known = {pid: each.stat for pid, each in self.running.items()} | self._zombies
@@ -195,7 +193,12 @@ class Processes:
             return
         unseen = parent.unseen
         parent.in_children = parent.in_children.plus(unseen._replace(cpu=0))
-        self.has_missed |= unseen.minor >= _FEWEST_FAULTS and self._last_gap >= read_at
+        self.has_missed |= unseen.minor >= _FEWEST_FAULTS and self._gap_end() >= read_at
+
+    def _gap_end(self) -> float:
+        """Returns when there had last been no scan for as long as a compile takes, maybe now."""
+        now = self._now()
+        return now if now - self._last_scan > _BRIEFEST_COMPILE else self._last_gap
 
     def _ask_parent(self, child: Process) -> None:
         """Gives a child that is gone what its parent has just gained, if that can only be its."""
