@@ -208,9 +208,9 @@ class Watch:
         self._warnings[self._offer] = None
 
     def _begin_pauses(self) -> None:
-        from ctview.live.perf.sampler import LineSampler
-
         if self._refusal:
+            from ctview.live.perf.sampler import LineSampler  # slow enough to miss a first job
+
             sampler = LineSampler(self._builder, self._unit)
             with self._changed:
                 del self._warnings[self._offer]

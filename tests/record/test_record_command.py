@@ -157,3 +157,10 @@ def test_closing_the_terminal_hangs_up_the_build_and_saves(folder):
         terminal.wait("recording sh")
     until((folder / "ctview.ctv").exists)
     assert (folder / "hung").read_text() == "\n"
+
+
+def test_without_lines_the_sampler_is_not_imported_while_a_first_job_may_run():
+    timed = {**os.environ, "PYTHONPROFILEIMPORTTIME": "1"}
+    done = ctview("record", "--no-lines", "--json", "--", "sh", "-c", "sleep 0.2", env=timed)
+    assert "ctview.record.session" in done.stderr
+    assert "ctview.live.perf.sampler" not in done.stderr
