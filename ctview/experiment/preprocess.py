@@ -18,7 +18,7 @@ from ctview.toolchain.languages import C_FAMILY, HEADERS, PREPROCESSED, suffix_o
 _NOT_WHILE_PREPROCESSING = re.compile(r"-(?:[cSPHCv]|CC|d[A-Z]+|-precompile|fpch-preprocess|g3)")
 # A line marker, with its flags, or a directive that -dI printed.
 _DIRECTIVE = re.compile(
-    rb'\n# ?(?:(\d+) "((?>[^"\\\n]|\\.)*+)"( [12])?'
+    rb'\n# ?(?:(\d+) "([^"\\\n]*+(?:\\.[^"\\\n]*+)*+)"( [12])?'
     rb'|(include(?:_next)?|import) (<[^>\n]*>|"[^"\n]*"))'
 )
 _RENUMBERING = re.compile(rb"#[ \t]*+(?:line\b|\d++[ \t]++\")")
@@ -109,30 +109,32 @@ def _directives(
     source = os.path.join(compile_.folder, compile_.source)
     stack, read = [source], {real_path(source)}  # the open files; `<built-in>` counts as the source
     pending: Directive | None = None
-    is_next = is_renamed = is_built_in = False
-    line = at = 0
+    is_next = False
+    name, line, at = os.fsencode(source), 0, 0  # as of the last marker
     renumbered = cache(_lines_if_renumbered)
 
     def skipped(directive: Directive) -> Iterator[Directive]:
         """Finds the file of a directive that opened none. It must have been read before."""
         here = directive.includer if is_next or directive.spelling[0] == '"' else ""
-        for path, real in _candidates(directive.spelling, here, quoted, angled, is_next):
-            if real in read:
+        for path in _candidates(directive.spelling, here, quoted, angled, is_next):
+            if real_path(path) in read:
                 yield Directive(*directive[:3], path)
                 return
 
     for found in _DIRECTIVE.finditer(text):
-        number, name, flag, keyword, spelling = found.groups()
+        number, new_name, flag, keyword, spelling = found.groups()
         if keyword:
             yield from skipped(pending) if pending else ()
             line, at = line + text.count(b"\n", at, found.start()), found.start()
-            is_known = not is_renamed and _is_true_line(renumbered(stack[-1]), line, spelling)
+            path = marked_path(compile_.folder, name)  # `#line` may have changed it
+            is_known = path is not None and real_path(path) == real_path(stack[-1])
+            is_known = is_known and _is_true_line(renumbered(stack[-1]), line, spelling)
             pending = Directive(stack[-1], line * is_known, os.fsdecode(spelling), "")
             is_next = keyword == b"include_next"
             continue
-        path = marked_path(compile_.folder, name)
         if flag == b" 1":
-            if path:
+            if path := marked_path(compile_.folder, new_name):
+                is_built_in = marked_path(compile_.folder, name) is None
                 includer, at_line, spelt = (
                     (stack[-1], 0, "") if is_built_in or not pending else pending[:3]
                 )
@@ -144,9 +146,7 @@ def _directives(
             yield from skipped(pending) if pending else ()
             stack.pop()
             pending = None
-        is_built_in = path is None
-        is_renamed = path is None or real_path(path) != real_path(stack[-1])  # by `#line`
-        line, at = int(number) - 1, found.start()
+        name, line, at = new_name, int(number) - 1, found.start()
     yield from skipped(pending) if pending else ()
 
 
@@ -171,12 +171,12 @@ def _read_if_renumbered(path: str, _version: int) -> list[bytes] | None:
 @lru_cache(maxsize=1 << 14)
 def _candidates(
     spelling: str, includer: str, quoted: tuple[str, ...], angled: tuple[str, ...], is_next: bool
-) -> list[tuple[str, str]]:
-    """Returns the paths that the compiler tries for a directive, each with its real path."""
+) -> list[str]:
+    """Returns the paths that the compiler tries for a directive."""
     folders = [os.path.dirname(includer), *quoted] if spelling[0] == '"' else []
     paths = [os.path.join(folder, spelling[1:-1]) for folder in (*folders, *angled)]
     own = [n for n, path in enumerate(paths) if is_next and real_path(path) == real_path(includer)]
-    return [(path, real_path(path)) for path in paths[own[-1] + 1 if own else 0 :]]
+    return paths[own[-1] + 1 if own else 0 :]
 
 
 @lru_cache(maxsize=1 << 16)
@@ -186,4 +186,10 @@ def marked_path(folder: str, name: bytes) -> str | None:
     return None if plain.startswith(b"<") else os.path.join(folder, os.fsdecode(plain))
 
 
-real_path = lru_cache(maxsize=1 << 17)(os.path.realpath)
+@lru_cache(maxsize=1 << 17)
+def real_path(path: str) -> str:
+    """Returns the path without links. Each folder is resolved once, for all its files."""
+    folder, name = os.path.split(path)
+    if not folder or name in ("", ".", "..") or os.path.islink(path):
+        return os.path.realpath(path)
+    return os.path.join(real_path(folder), name)

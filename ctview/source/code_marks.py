@@ -7,13 +7,16 @@ import string
 import zlib
 from contextlib import suppress
 
-_LITERAL = (
-    rb'"(?<=R")([^\s()\\"]{0,16})\((?s:.*?)\)\1"'
-    rb'|"(?>[^"\\\n]|\\(?s:.))*+"'
-    rb"|'(?:[^'\\\n]|\\.)'"
+_STRING = (
+    rb'"(?<!\'")(?<!\'\\")'
+    rb'(?:(?<=R")([^\s()\\"]{0,16})\((?s:.*?)\)\1|[^"\\\n]*+(?:\\(?s:.)[^"\\\n]*+)*+)"'
 )
-_LITERAL_OR_COMMENT = re.compile(_LITERAL + rb"|//[^\n]*+|/\*(?s:.*?)(?:\*/|\Z)")
-_LITERAL_OR_MARKER = re.compile(_LITERAL + rb"|\n# ?(?:\d|include|import|line)[^\n]*+")
+_CHARACTER = rb"'(?:[^'\\\n]|\\.)'"
+_LITERAL_OR_COMMENT = re.compile(
+    b"|".join((_STRING, _CHARACTER, rb"//[^\n]*+|/\*[^*]*+(?:\*(?!/)[^*]*+)*+(?:\*/)?"))
+)
+# A pattern with one possible first byte is found so much sooner that three passes beat one.
+_NOT_CODE = [*map(re.compile, (_STRING, _CHARACTER, rb"\n# ?(?:\d|include|import|line)[^\n]*+"))]
 _VALUE_OR_BLANK = re.compile(rb"""["'].*|\b\d\w*+|\s++""")
 _NOT_PUNCTUATION = bytes(set(range(256)) - set(string.punctuation.replace("_", "").encode()))
 _LONGEST = 4 << 20  # bytes of a file whose lines get marks
@@ -29,7 +32,10 @@ def punctuation(preprocessed: bytes) -> bytes:
 
     It has no name, number or quoted text, and so neither a macro's value nor a `__FILE__`.
     """
-    return _LITERAL_OR_MARKER.sub(b"", b"\n" + preprocessed).translate(None, _NOT_PUNCTUATION)
+    text = b"\n" + preprocessed
+    for pattern in _NOT_CODE:
+        text = pattern.sub(b"", text)
+    return text.translate(None, _NOT_PUNCTUATION)
 
 
 def line_marks(path: str, unchanged_since: float) -> bytes:
