@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 
 from ctview.live import procfs
 from ctview.live.procfs import Stat
@@ -18,14 +18,14 @@ class Discovery:
         self._reapers = procfs.ancestors(root.pid)  # an orphan goes to one of these
         self._strangers: set[int] = set()
 
-    def newcomers(self, members: Mapping[int, Stat]) -> Iterator[int]:
-        """Yields the pids that belong with `members`, parents first."""
+    def newcomers(self, members: Mapping[int, Stat], asleep: Container[int] = ()) -> Iterator[int]:
+        """Yields the pids that belong with `members`, parents first. Those `asleep` made none."""
         family = dict(members)
         outsiders = self._outsiders()
         unknown = outsiders - self._strangers - family.keys()
         waiting = sorted(filter(None, map(procfs.stat, unknown)), key=lambda each: each.started)
         self._strangers = outsiders - family.keys()
-        parents = list(family.values())
+        parents = [each for each in family.values() if each.pid not in asleep]
         while True:
             joined = [each for each in waiting if self._belongs(each, family)]
             if self._has_lists:

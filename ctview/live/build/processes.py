@@ -23,6 +23,7 @@ from ctview.live.sleep import MOST_WATCHED, WakeableSleep, open_pidfd
 
 _ROUNDING = 2 / procfs.TICKS  # a parent's sums of user and system time are each cut to ticks
 _PROMPT = 0.1  # seconds; after longer, a parent may have reaped much that nobody saw
+_FULL_SCAN_PERIOD = 0.25  # seconds; a sleeper can gain an orphan without waking
 _BRIEFEST_COMPILE = 0.006  # seconds
 _FEWEST_FAULTS = 600  # of a compile; `sh -c mkdir` takes 250
 _GET_INFO, _INFO_EXIT, _INFO = 0xC040FF0B, 8, struct.Struct("Q52xi")  # since Linux 6.15
@@ -39,14 +40,16 @@ class Process:
 
     stat: Stat
     start: float
-    seen: float  # when it was last read; at its end, when it ended
+    seen: float  # when its reading was last known to hold; at its end, when it ended
     parent: Process | None = None
     before: Counts = NOTHING  # what it had used when the watch began
     is_late: bool = False  # it is older than the watch
     command: Command | None = None  # until it has called exec
     image: tuple[str, int] | None = None  # what changes with each exec
+    read_at: float = 0.0
+    clock: float | None = None  # its CPU time at the last scan
     peak: int = 0
-    peak_time: float = 0.0  # when that was last read
+    peak_time: float = 0.0  # when that was last known to hold
     children: list[Process] = field(default_factory=list)  # those that run
     in_children: Counts = NOTHING  # what its ended children are known to have used
     has_had_children: bool = False
@@ -103,7 +106,7 @@ class Processes:
         self._baseline, self._now, self._sleep, self._listener = baseline, now, sleep, listener
         self._discovery = Discovery(root)
         self._zombies: dict[int, Stat] = {}  # or they would be discovered again
-        self._last_scan = self._last_gap = 0.0
+        self._last_scan = self._last_full_scan = self._last_gap = 0.0
 
     def adopt(self, pids: list[int]) -> None:
         """Begins to follow these, which must come parents first."""
@@ -115,10 +118,13 @@ class Processes:
         """Looks for new processes, and reads those whose turn it is."""
         self._last_gap = self._gap_end()
         self._last_scan = now = self._now()
+        asleep = {pid for pid, each in self.running.items() if _sleeps_on(each, now)}
+        if now - self._last_full_scan > _FULL_SCAN_PERIOD:
+            asleep, self._last_full_scan = set(), now
         self._reread([p for p in self.running.values() if _is_due(p, now)])
         self._zombies = {pid: stat for pid, stat in self._zombies.items() if _again(stat)}
         known = {pid: each.stat for pid, each in self.running.items()} | self._zombies
-        self.adopt(list(self._discovery.newcomers(known)))
+        self.adopt(list(self._discovery.newcomers(known, asleep)))
 
     def exited(self, pids: list[int]) -> None:
         """Takes last readings. Call it at once: the parent is about to reap them."""
@@ -171,8 +177,9 @@ class Processes:
                 self._end(process)
 
     def _update(self, process: Process, stat: Stat) -> None:
-        old, read_at = process.stat, process.seen
-        process.stat, process.seen = stat._replace(own=stat.own.at_least(old.own)), self._now()
+        old, read_at = process.stat, process.read_at
+        process.stat = stat._replace(own=stat.own.at_least(old.own))
+        process.seen = process.read_at = self._now()
         if stat.reaped.minor > old.reaped.minor or stat is old:
             process.has_had_children |= stat.reaped.minor > 0
             self._look_for_missed(process, 0.0 if stat is old else read_at)
@@ -245,6 +252,24 @@ def _is_in_a_job(process: Process | None) -> bool:
     while process and process.kind not in (Kind.COMPILE, Kind.LINK):
         process = process.parent
     return process is not None
+
+
+def _sleeps_on(process: Process, now: float) -> bool:
+    """Says whether it has not run since its reading or the last scan. If so, the reading holds.
+
+    Most of a build's processes only wait, and their clocks cost far less to read than their files.
+    """
+    before = process.clock
+    try:
+        process.clock = procfs.cpu_time(process.stat.pid)
+    except OSError:
+        return False
+    if process.stat.state != "S" or not before == process.clock <= process.stat.own.cpu:
+        return False
+    if process.peak_time == process.seen:
+        process.peak_time = now
+    process.seen = now
+    return True
 
 
 def _is_due(process: Process, now: float) -> bool:
