@@ -46,7 +46,8 @@ class BuildProgram:
             return
         if self._has_proved_a_build():
             self._is_build = True
-            threading.Thread(target=self.stop, daemon=True).start()  # it may wait for the kernel
+            if self._starter.ident is not None:  # stopping may wait for the kernel
+                threading.Thread(target=self.stop, daemon=True).start()
         elif self._starter.ident is None and any(
             each.kind is Kind.TOOL
             and each.own.cpu >= _BUSY

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _thread
 import os
 import threading
 import time
@@ -227,8 +228,9 @@ class Watch:
         from ctview.live.build.build import Build
 
         if self._sampler:
-            # Closing events waits for the kernel, for seconds on a busy machine.
-            threading.Thread(target=self._sampler.close, daemon=True).start()
+            # Closing events waits for the kernel, for seconds on a busy machine. Even
+            # `Thread.start` waits, for a free core, and first jobs would pass meanwhile.
+            _thread.start_new_thread(self._sampler.close, (), {"read_rest": False})
             if self._total().cpu > 1:
                 self._warn("A build began, so earlier samples of other programs were dropped")
         builder = ProfileBuilder(self._format)

@@ -138,7 +138,7 @@ class Processes:
             self._end(process)
 
     def _add(self, pid: int) -> None:
-        stat = procfs.precise_stat(pid)
+        read_at, stat = self._now(), procfs.precise_stat(pid)
         if stat is None:
             return
         if (parent := self.running.get(stat.parent)) and parent.kind is Kind.OVERHEAD:
@@ -159,7 +159,7 @@ class Processes:
             process.handle = open_pidfd(pid)
         self._sleep.watch(pid)
         self._listener.born(process)
-        self._update(process, stat)
+        self._update(process, stat, read_at)
         if stat.has_ended:
             self._end(process)
 
@@ -167,22 +167,23 @@ class Processes:
         for process in reversed(processes):  # children first, as they end first
             if process.ended:
                 continue
-            stat = _again(process.stat)
+            read_at, stat = self._now(), _again(process.stat)
             if stat:
-                self._update(process, stat)
+                self._update(process, stat, read_at)
             else:
                 process.blind = self._now() - process.seen
                 self._ask_parent(process)
             if not stat or stat.has_ended:
                 self._end(process)
 
-    def _update(self, process: Process, stat: Stat) -> None:
-        old, read_at = process.stat, process.read_at
+    def _update(self, process: Process, stat: Stat, read_at: float) -> None:
+        """Takes a reading. It is dated from before, as this thread can be held up at any time."""
+        old, read_before = process.stat, process.read_at
         process.stat = stat._replace(own=stat.own.at_least(old.own))
-        process.seen = process.read_at = self._now()
+        process.seen = process.read_at = read_at
         if stat.reaped.minor > old.reaped.minor or stat is old:
             process.has_had_children |= stat.reaped.minor > 0
-            self._look_for_missed(process, 0.0 if stat is old else read_at)
+            self._look_for_missed(process, read_before)
         if stat.has_ended or stat.is_fork:
             return
         is_lto = process.command and stat.command.startswith("lto1")  # it renames itself

@@ -157,12 +157,12 @@ class LineSampler:
         """The total of the metric `waiting`, if any has been written."""
         return {WAITING: self._reconciler.waited} if self._reconciler.waited else {}
 
-    def close(self) -> None:
-        """Lets go of the process. `settle` still works."""
+    def close(self, *, read_rest: bool = True) -> None:
+        """Lets go of the process. `settle` still works, without the unread samples if so asked."""
         with self._collecting:
             if not self._closed:
                 if self._running:
                     self._running.close()
                     self._running.count(self._collector.samples.tally)
-                self._collector.close()
+                (self._collector if read_rest else self._collector.opened).close()
                 self._closed = True
