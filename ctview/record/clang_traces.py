@@ -7,6 +7,7 @@ import re
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ctview.live.build.build import Build
@@ -64,10 +65,11 @@ class ClangTraces:
         """Runs the job's compile into scratch, where every Clang can write its trace."""
         outcome = runner.run(compile_, "-ftime-trace")
         if outcome.ok:
-            with suppress(OSError):
-                own = os.path.join(runner.scratch, f"{job.unit}.json")
-                os.rename(os.path.splitext(outcome.output)[0] + ".json", own)
-                self._ready.append((job, own, True))
+            # Its name depends on Clang's version, and on whether the command has `-c`.
+            for trace in Path(outcome.output).parent.glob("*.json"):
+                own = os.path.join(runner.scratch, f"{job.unit}-{trace.name}")
+                with suppress(OSError):
+                    self._ready.append((job, str(trace.rename(own)), True))
         else:
             self.problems.append(f"{job.command.name}: {outcome.problem}")
         outcome.discard()

@@ -173,6 +173,7 @@ def test_a_header_precompiled_by_hand_is_read_by_all_its_users(compiler):
         f"$CXX -x c++-header pch.h -o {made}; $CXX {use} -c a.cc; $CXX {use} -c b.cc",
     )
     assert not profile.includes.is_partial
+    assert not [each for each in profile.warnings if "no trace" in each]
     assert units(profile) == {"pch.h": 3, "big.h": 3, "own.h": 1}
     assert lines(profile) == {"pch.h:3": 2, "big.h:2": 3, "a.cc:2": 1}
 
