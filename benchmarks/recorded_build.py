@@ -1,6 +1,6 @@
 """What `ctview record` costs a real build, from ctview's start to its exit.
 
-Usage: recorded_build NINJA_FOLDER [ROUNDS]. It cleans and builds the folder again and again. With
+Usage: recorded_build CMAKE_PROJECT ROUNDS [CMAKE_OPTION...]. CC and CXX choose the compiler. With
 0 rounds it builds once, and only measures what the include graph adds.
 """
 
@@ -8,20 +8,45 @@ import resource
 import subprocess
 import sys
 import tempfile
-from functools import partial
+from statistics import median
 
-from benchmarks.measure import CTVIEW, medians, run, verdict
+from benchmarks.measure import CTVIEW, verdict
+from benchmarks.time_slices import sliced_times
 from ctview.record.finishing import Finisher
 from ctview.record.start import record
 
 
-def clean(folder: str) -> None:
-    subprocess.run(["ninja", "-C", folder, "-t", "clean"], check=True, capture_output=True)
+def configured(folder: str, cmake_arguments: list[str]) -> list[str]:
+    """Returns the command that builds it."""
+    command = ["cmake", "-GNinja", "-B", folder, *cmake_arguments]
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    return ["ninja", "-C", folder, "-j2"]
 
 
-def elapsed(folder: str, *launcher: str) -> float:
-    clean(folder)
-    return run([*launcher, "ninja", "-C", folder, "-j2"])[0]
+def one_round(cmake_arguments: list[str]) -> dict[str, float]:
+    with tempfile.TemporaryDirectory() as scratch:
+        recorded = [*CTVIEW, "record", "-o", f"{scratch}/build.ctv", "--top", "1"]
+        launchers = {
+            "plain": [],
+            # GCC ignores this, and so shows the noise.
+            "plain with Clang's traces": ["env", "CCC_OVERRIDE_OPTIONS=#+-ftime-trace"],
+            "recorded": [*recorded, "--"],
+            "recorded with --no-includes": [*recorded, "--no-includes", "--"],
+        }
+        commands = {
+            name: [*launcher, *configured(f"{scratch}/{number}", cmake_arguments)]
+            for number, (name, launcher) in enumerate(launchers.items())
+        }
+        return sliced_times(**commands)
+
+
+def compare(cmake_arguments: list[str], rounds: int) -> None:
+    results = [one_round(cmake_arguments) for _ in range(rounds)]
+    print(f"plain: {median(each['plain'] for each in results):.1f} s")
+    for name in list(results[0])[1:]:
+        ratios = [each[name] / each["plain"] for each in results]
+        what = f"{name} ({min(ratios):.3f} to {max(ratios):.3f})"
+        verdict(what, median(ratios), "x", most=1.10)
 
 
 def cpu() -> float:
@@ -29,7 +54,7 @@ def cpu() -> float:
     return sum(each.ru_utime + each.ru_stime for each in both)
 
 
-def graph_share(folder: str) -> None:
+def graph_share(build: list[str]) -> None:
     """The graph is made after the build, so one recording gives its cost and all the rest."""
     marks, run_again = [cpu()], Finisher._run_again
 
@@ -38,8 +63,7 @@ def graph_share(folder: str) -> None:
         run_again(*arguments)
 
     Finisher._run_again = marked
-    clean(folder)
-    recording = record(["ninja", "-C", folder, "-j2"], capture=True)
+    recording = record(build, capture=True)
     recording.wait_for_exit()
     units = len(recording.snapshot().includes.units)
     rest, graph = marks[1] - marks[0], cpu() - marks[1]
@@ -48,18 +72,9 @@ def graph_share(folder: str) -> None:
 
 
 if __name__ == "__main__":
-    build, rounds = sys.argv[1], int(sys.argv[2]) if sys.argv[2:] else 3
-    if not rounds:
-        graph_share(build)
-        sys.exit()
-    with tempfile.TemporaryDirectory() as scratch:
-        recorded = [*CTVIEW, "record", "-o", f"{scratch}/build.ctv", "--top", "1"]
-        times = medians(
-            rounds,
-            plain=partial(elapsed, build),
-            recorded=partial(elapsed, build, *recorded, "--"),
-            no_graph=partial(elapsed, build, *recorded, "--no-includes", "--"),
-        )
-    print(f"plain: {times['plain']:.1f} s")
-    verdict("recorded", times["recorded"] / times["plain"], "x", most=1.10)
-    verdict("recorded with --no-includes", times["no_graph"] / times["plain"], "x", most=1.10)
+    project, count, *options = sys.argv[1:]
+    if int(count):
+        compare(["-S", project, *options], int(count))
+    else:
+        with tempfile.TemporaryDirectory() as temporary:
+            graph_share(configured(temporary, ["-S", project, *options]))

@@ -1,0 +1,70 @@
+"""Times long commands that use every core, on a machine whose speed drifts.
+
+They take turns of two seconds, so each meets the same slow and fast moments. The others are
+stopped meanwhile, and a command's time is the sum of its turns.
+"""
+
+import os
+import select
+import signal
+import subprocess
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+from ctview.live import procfs
+
+_TURN = 2.0  # after a stop ctview samples less for 0.25 s, so shorter turns would flatter it
+
+
+def sliced_times(**commands: Sequence[str]) -> dict[str, float]:
+    """Returns each command's wall seconds."""
+    times = dict.fromkeys(commands, 0.0)
+    children: dict[str, subprocess.Popen[bytes]] = {}
+    stopped: dict[str, list[int]] = {name: [] for name in commands}
+    try:
+        while stopped:
+            for name in list(stopped):
+                began = time.perf_counter()
+                if name not in children:
+                    children[name] = _start(commands[name])
+                _signal(reversed(stopped[name]), signal.SIGCONT)
+                if not _ends_within_a_turn(child := children[name]):
+                    stopped[name] = _stop_tree(child.pid)
+                elif child.wait():
+                    raise SystemExit(f"failed: {commands[name]}")
+                else:
+                    del stopped[name]
+                times[name] += time.perf_counter() - began
+    finally:
+        for child in children.values():
+            if child.poll() is None:
+                _signal(_stop_tree(child.pid), signal.SIGKILL)
+    return times
+
+
+def _start(command: Sequence[str]) -> subprocess.Popen[bytes]:
+    return subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+
+
+def _ends_within_a_turn(child: subprocess.Popen[bytes]) -> bool:
+    with open(os.pidfd_open(child.pid), "rb", buffering=0) as handle:
+        return bool(select.select([handle], [], [], _TURN)[0])
+
+
+def _stop_tree(pid: int) -> list[int]:
+    """Stops the process and its descendants, and returns them, parents first."""
+    stopped, new = [], [pid]
+    while new:
+        _signal(new, signal.SIGSTOP)
+        stopped += new
+        root = procfs.stat(pid)
+        family = procfs.descendants(root) if root else []
+        new = [each.pid for each in family if each.pid not in stopped]
+    return stopped
+
+
+def _signal(pids: Iterable[int], number: int) -> None:
+    for pid in pids:
+        with suppress(ProcessLookupError):
+            os.kill(pid, number)
