@@ -5,12 +5,14 @@ import signal
 import subprocess
 import sys
 import time
+from unittest.mock import Mock
 
 import pytest
 
 from ctview.experiment.runner import Runner
 from ctview.live.build import build, pacing
 from ctview.live.build.commands import Kind, identify
+from ctview.live.perf.collector import Collector
 from ctview.record.attach import attach
 from ctview.record.command_session import Recording
 from ctview.record.start import record
@@ -206,6 +208,13 @@ def test_a_script_that_compiles_becomes_a_build(folder):
     assert "in_thread" not in names(profile, "functions")
     assert profile.entries.name[: len(early.entries)] == early.entries.name
     assert "files" not in script("gcc -c tiny.c", as_program=True).views
+
+
+def test_samples_that_a_build_drops_are_not_unwound(monkeypatch):
+    """Unwinding a compiler's samples takes so long that the next jobs would be missed."""
+    monkeypatch.setattr(Collector, "close", read_the_rest := Mock())
+    assert "slow.cpp" in names(script("g++ -c slow.cpp"), "files")
+    read_the_rest.assert_not_called()
 
 
 def test_an_error_in_the_sampler_leaves_the_build_and_its_figures(monkeypatch):

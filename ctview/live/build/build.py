@@ -21,9 +21,7 @@ from ctview.toolchain.compile import GCC
 
 OTHER = "(other)"
 _OTHER_NOTE = "make, ninja and shells, and anything too short to be seen between two scans."
-_MISSED = (
-    "The list of jobs is partial: some ended before ctview saw them. Their CPU time is in (other)"
-)
+_MISSED = "The list of jobs is partial: some may have ended unseen. Their CPU time is in (other)"
 _HELPERS = ("(assembler and driver)", "(linker)")
 _SAMPLE_PERIOD, _WEIGHING_PERIOD = 0.005, 0.25
 _SHARE_FOR_SCANS = 0.3  # of a core, at most; only a stream of tiny jobs comes near it
