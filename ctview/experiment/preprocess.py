@@ -18,7 +18,7 @@ from ctview.toolchain.languages import C_FAMILY, HEADERS, PREPROCESSED, suffix_o
 _NOT_WHILE_PREPROCESSING = re.compile(r"-(?:[cSPHCv]|CC|d[A-Z]+|-precompile|fpch-preprocess|g3)")
 # A line marker, with its flags, or a directive that -dI printed.
 _DIRECTIVE = re.compile(
-    rb'\n# ?(?:(\d+) "([^"\\\n]*+(?:\\.[^"\\\n]*+)*+)"( [12])?'
+    rb'\n# ?(?:(\d+) "([^"\\\n]*+(?>\\.[^"\\\n]*+)*+)"( [12])?'
     rb'|(include(?:_next)?|import) (<[^>\n]*>|"[^"\n]*"))'
 )
 _RENUMBERING = re.compile(rb"#[ \t]*+(?:line\b|\d++[ \t]++\")")

@@ -9,11 +9,11 @@ from contextlib import suppress
 
 _STRING = (
     rb'"(?<!\'")(?<!\'\\")'
-    rb'(?:(?<=R")([^\s()\\"]{0,16})\((?s:.*?)\)\1|[^"\\\n]*+(?:\\(?s:.)[^"\\\n]*+)*+)"'
+    rb'(?:(?<=R")([^\s()\\"]{0,16})\((?s:.*?)\)\1|[^"\\\n]*+(?>\\(?s:.)[^"\\\n]*+)*+)"'
 )
 _CHARACTER = rb"'(?:[^'\\\n]|\\.)'"
 _LITERAL_OR_COMMENT = re.compile(
-    b"|".join((_STRING, _CHARACTER, rb"//[^\n]*+|/\*[^*]*+(?:\*(?!/)[^*]*+)*+(?:\*/)?"))
+    b"|".join((_STRING, _CHARACTER, rb"//[^\n]*+|/\*[^*]*+(?>\*(?!/)[^*]*+)*+(?:\*/)?"))
 )
 # A pattern with one possible first byte is found so much sooner that three passes beat one.
 _NOT_CODE = [*map(re.compile, (_STRING, _CHARACTER, rb"\n# ?(?:\d|include|import|line)[^\n]*+"))]
