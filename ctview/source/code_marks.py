@@ -7,16 +7,18 @@ import string
 import zlib
 from contextlib import suppress
 
-_STRING = (
-    rb'"(?<!\'")(?<!\'\\")'
+_REST_OF_STRING = (
     rb'(?:(?<=R")([^\s()\\"]{0,16})\((?s:.*?)\)\1|[^"\\\n]*+(?>\\(?s:.)[^"\\\n]*+)*+)"'
 )
 _CHARACTER = rb"'(?:[^'\\\n]|\\.)'"
-_LITERAL_OR_COMMENT = re.compile(
-    b"|".join((_STRING, _CHARACTER, rb"//[^\n]*+|/\*[^*]*+(?>\*(?!/)[^*]*+)*+(?:\*/)?"))
-)
+_COMMENT = rb"//[^\n]*+|/\*[^*]*+(?>\*(?!/)[^*]*+)*+(?:\*/)?"
+_LITERAL_OR_COMMENT = re.compile(b"|".join((b'"' + _REST_OF_STRING, _CHARACTER, _COMMENT)))
 # A pattern with one possible first byte is found so much sooner that three passes beat one.
-_NOT_CODE = [*map(re.compile, (_STRING, _CHARACTER, rb"\n# ?(?:\d|include|import|line)[^\n]*+"))]
+_NOT_CODE = (
+    re.compile(rb'"(?<!\'")(?<!\'\\")' + _REST_OF_STRING),  # '"' and '\"' are still in the text
+    re.compile(_CHARACTER),
+    re.compile(rb"\n# ?(?:\d|include|import|line)[^\n]*+"),
+)
 _VALUE_OR_BLANK = re.compile(rb"""["'].*|\b\d\w*+|\s++""")
 _NOT_PUNCTUATION = bytes(set(range(256)) - set(string.punctuation.replace("_", "").encode()))
 _LONGEST = 4 << 20  # bytes of a file whose lines get marks
