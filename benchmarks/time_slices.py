@@ -5,14 +5,14 @@ stopped meanwhile, and a command's time is the sum of its turns.
 """
 
 import os
-import select
 import signal
 import subprocess
 import time
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from ctview.live import procfs
+from ctview.live.sleep import WakeableSleep
 
 _TURN = 2.0  # after a stop ctview samples less for 0.25 s, so shorter turns would flatter it
 
@@ -31,7 +31,7 @@ def sliced_times(**commands: Sequence[str]) -> dict[str, float]:
                 _signal(reversed(stopped[name]), signal.SIGCONT)
                 if not _ends_within_a_turn(child := children[name]):
                     stopped[name] = _stop_tree(child.pid)
-                elif child.wait():
+                elif child.returncode:
                     raise SystemExit(f"failed: {commands[name]}")
                 else:
                     del stopped[name]
@@ -48,8 +48,10 @@ def _start(command: Sequence[str]) -> subprocess.Popen[bytes]:
 
 
 def _ends_within_a_turn(child: subprocess.Popen[bytes]) -> bool:
-    with open(os.pidfd_open(child.pid), "rb", buffering=0) as handle:
-        return bool(select.select([handle], [], [], _TURN)[0])
+    with closing(WakeableSleep()) as sleep:
+        sleep.watch(child.pid)
+        sleep.sleep(_TURN)
+    return child.poll() is not None
 
 
 def _stop_tree(pid: int) -> list[int]:

@@ -186,10 +186,4 @@ def marked_path(folder: str, name: bytes) -> str | None:
     return None if plain.startswith(b"<") else os.path.join(folder, os.fsdecode(plain))
 
 
-@lru_cache(maxsize=1 << 17)
-def real_path(path: str) -> str:
-    """Returns the path without links. Each folder is resolved once, for all its files."""
-    folder, name = os.path.split(path)
-    if not folder or name in ("", ".", "..") or os.path.islink(path):
-        return os.path.realpath(path)
-    return os.path.join(real_path(folder), name)
+real_path = lru_cache(maxsize=1 << 17)(os.path.realpath)
