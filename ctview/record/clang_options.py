@@ -85,14 +85,16 @@ class TraceFolder:
             self._keeper.communicate()
 
 
-def trace_folder(command: Sequence[str], environment: Mapping[str, str]) -> TraceFolder | None:
+def trace_folder(
+    command: Sequence[str], environment: Mapping[str, str], *, is_forced: bool
+) -> TraceFolder | None:
     """Returns a folder, unless the command could tell that options were added."""
     state = user_state_path("ctview") / "clang"
     is_plain_path = re.fullmatch(r"/[\w/.@+-]*", str(state))  # a blank would split the option
     if (
         not is_plain_path
         or user_config_path("clang").exists()
-        or could_notice(command, environment)
+        or (not is_forced and could_notice(command, environment))
     ):
         return None
     for slot in range(_SLOTS):

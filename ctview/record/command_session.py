@@ -46,7 +46,7 @@ class Recording(Watch):
     """
 
     _format = "record"
-    _how_to_pause = "a run without --no-pause"
+    _how_to_pause = "--pause"
 
     def __init__(
         self,

@@ -21,10 +21,10 @@ def record(
     capture: bool,
     interval: float = 1.0,
     sample_lines: bool = True,
-    pause: bool = True,
+    pause: bool = False,
     as_program: bool = False,
     trace_clang: bool = True,
-    add_options: bool = True,
+    trace_during: bool | None = None,
     read_includes: bool = True,
     stdout: int = 1,
     signal_mask: Iterable[int] | None = None,
@@ -42,7 +42,9 @@ def record(
     if not as_program:
         environment["CCACHE_DISABLE"] = "1"  # a hit would hide the work
         environment.pop("CCACHE_NODISABLE", None)
-        if trace_clang and add_options and (traces := trace_folder(command, environment)):
+        if trace_clang and trace_during is not False:
+            traces = trace_folder(command, environment, is_forced=bool(trace_during))
+        if traces:
             environment |= traces.environment(environment)
     output, child = Output() if capture else None, None
     try:

@@ -48,10 +48,17 @@ _SUMMARY_ROWS = 5
 )
 @click.option("--as-program", is_flag=True, help="Sample its own lines, even if it compiles.")
 @click.option("--no-lines", is_flag=True, help="Sample no source lines of a program.")
-@click.option("--no-pause", is_flag=True, help="Never sample a program by briefly stopping it.")
+@click.option(
+    "--pause/--no-pause",
+    "may_pause",
+    default=None,
+    help="Allow or forbid sampling by briefly stopping the program. By default, ask on a terminal.",
+)
 @click.option("--no-traces", is_flag=True, help="Get no traces of Clang; time its jobs only.")
 @click.option(
-    "--trace-after", is_flag=True, help="Add no option to Clang; compile again for traces."
+    "--trace-during/--trace-after",
+    default=None,
+    help="Add Clang's trace option to any build, or never add it and compile again for traces.",
 )
 @click.option("--no-includes", is_flag=True, help="Preprocess nothing again for the include graph.")
 @printing
@@ -59,9 +66,9 @@ _SUMMARY_ROWS = 5
 def record(
     command: tuple[str, ...],
     as_program: bool,
-    no_pause: bool,
+    may_pause: bool | None,
     no_traces: bool,
-    trace_after: bool,
+    trace_during: bool | None,
     no_includes: bool,
     **given: Any,
 ) -> None:
@@ -88,10 +95,10 @@ def record(
         start.record,
         command,
         sample_lines=not options.no_lines,
-        pause=not no_pause,
+        pause=bool(may_pause),
         as_program=as_program,
         trace_clang=not no_traces,
-        add_options=not trace_after,
+        trace_during=trace_during,
         read_includes=not no_includes,
     )
     try:
