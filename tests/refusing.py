@@ -3,6 +3,7 @@
 import ctypes
 import errno
 import os
+import signal
 import struct
 import sys
 
@@ -26,4 +27,6 @@ def refuse(calls):
 
 if __name__ == "__main__":
     refuse(sys.argv[1].split(","))
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these
+        signal.signal(number, signal.SIG_DFL)
     os.execvp(sys.argv[2], sys.argv[2:])

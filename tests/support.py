@@ -27,6 +27,18 @@ def need_tool(name):
     return shutil.which(name) or unavailable(f"{name} is not installed")
 
 
+def as_ordinary_user():
+    """Returns the words that run a command as a user who is not root."""
+    if os.geteuid():
+        return []
+    caps = "+dac_read_search"  # for an interpreter in root's home
+    launcher = [need_tool("setpriv"), "--reuid=65534", "--regid=65534", "--clear-groups"]
+    launcher += [f"--inh-caps={caps}", f"--ambient-caps={caps}"]
+    if subprocess.run([*launcher, "true"]).returncode:
+        unavailable("cannot become another user")
+    return launcher
+
+
 def corpus_root(origin):
     """Returns the folder that holds the "generated" or the "public" files of every format."""
     if not CORPORA[origin].exists():

@@ -6,8 +6,10 @@ from collections import deque
 from collections.abc import Hashable
 from contextlib import suppress
 from functools import partial
+from math import inf
 from pathlib import Path
 from threading import Thread
+from time import monotonic
 
 from textual import events
 from textual.app import App, ComposeResult, SuspendNotSupported
@@ -17,15 +19,17 @@ from textual.timer import Timer
 
 from ctview.live.pause.suspension import no_pauses
 from ctview.load.progress import Progress
+from ctview.model.display import printable
 from ctview.model.errors import CtviewError
 from ctview.record.feed import BuildFeed
 from ctview.tui.background import Background
 from ctview.tui.browser import Browser
 from ctview.tui.editor import run_editor
 from ctview.tui.footer import SLOW, Footer
+from ctview.tui.hand_over import CTRL_BRACKET, pass_keys, suspend_with
 from ctview.tui.header import Header
 from ctview.tui.help import Help
-from ctview.tui.job_control import stop_job, wait_for_foreground
+from ctview.tui.job_control import wait_for_foreground
 from ctview.tui.keymap import Commands
 from ctview.tui.loading import Loading
 from ctview.tui.widgets.canvas import Canvas
@@ -36,6 +40,8 @@ _CANVASES = ("header", "main", "pane", "live", "footer")
 _REST = 0.12  # seconds that the cursor stays put before the pane follows
 _MOMENT = 0.01  # seconds that the UI may wait for a result, to draw less often
 _PANE_WIDTH = 70  # columns that the table must leave, for the pane to stand beside it
+_PROMPT_PERIOD = 0.1  # seconds between checks whether a recorded command waits for input
+_BROWSING = 2.0  # seconds after a key, in which the next one is probably for the tables too
 _SHORT = 16  # lines below which only the table shows
 
 
@@ -69,7 +75,10 @@ class CtviewApp(App[None], inherit_bindings=False):
         self._ticker: Timer | None = None
         self._rest: Timer | None = None
         self._resting_at: Hashable = None
-        self._told_to_exit, self._first_feed = False, start.feed
+        self._told_to_exit = False
+        self._recording = start.feed if isinstance(start.feed, BuildFeed) else None
+        self._has_handed_over = self._is_prompt_dismissed = False
+        self._last_passed_key = self._last_own_key = -inf
         self.background.run("load", partial(self._open, start), self._browse)
         loading = start.task and not start.task.future.done()
         self.background.collect(0 if loading else 0.1)  # so that the first frame has the table
@@ -88,6 +97,8 @@ class CtviewApp(App[None], inherit_bindings=False):
     def on_mount(self) -> None:
         self.post_message(_WorkDone())
         self.call_later(self._update)
+        if self._recording:
+            self._prompt_timer = self.set_interval(_PROMPT_PERIOD, self._look_for_prompt)
 
     def exit_soon(self) -> None:
         """Asks the app to exit. It is safe to call in a signal handler."""
@@ -122,7 +133,8 @@ class CtviewApp(App[None], inherit_bindings=False):
         # Keys are taken here, in order. Passed to a focused widget, a burst of them from a slow
         # link could overtake the change of focus that the first one causes.
         if isinstance(event, events.Key):
-            self._key(event.character if event.is_printable and event.character else event.key)
+            if not (event.character and self._passes_on(event.character)):
+                self._key(event.character if event.is_printable and event.character else event.key)
         elif isinstance(event, events.Paste):
             if self.browser and self.browser.prompt:
                 self.browser.prompt.type(event.text.strip().partition("\n")[0])
@@ -140,6 +152,8 @@ class CtviewApp(App[None], inherit_bindings=False):
             self._update()
 
     def on_resize(self) -> None:
+        if self._recording and self._recording.child.terminal:
+            self._recording.child.terminal.copy_size()
         self.call_later(self._update)
 
     def on_canvas_touched(self, touch: Canvas.Touched) -> None:
@@ -159,7 +173,54 @@ class CtviewApp(App[None], inherit_bindings=False):
         if self.browser:
             self.browser.message = problem
 
+    def hand_over_terminal(self) -> None:
+        """Shows the recorded command's terminal in place of the tables, until Ctrl-] or its end."""
+        if not self._recording or self._recording.child.has_ended:
+            if self.browser:
+                self.browser.message = "No recorded command is running."
+            return
+        child, notice = self._recording.child, ""
+        if not self._has_handed_over:
+            state = "is waiting for input" if child.waits_for_input else "has the terminal"
+            notice = f"ctview: {printable(child.name)} {state}; Ctrl-] returns to the tables"
+        self._has_handed_over = self._is_prompt_dismissed = True
+        with suppress(SuspendNotSupported), self.suspend():
+            child.show_output(notice)
+            pass_keys(child, CTRL_BRACKET, lambda: self._told_to_exit)
+            child.hide_output()
+
+    def _has_new_prompt(self) -> bool:
+        """Says whether the command waits for input, and the user has not left it waiting."""
+        is_waiting = self._recording is not None and self._recording.child.waits_for_input
+        self._is_prompt_dismissed &= is_waiting
+        return is_waiting and not self._is_prompt_dismissed
+
+    def _look_for_prompt(self) -> None:
+        # Keys that the app has already read must reach the command before any later ones.
+        is_typing = monotonic() < self._last_passed_key + _PROMPT_PERIOD
+        is_browsing = monotonic() < self._last_own_key + _BROWSING
+        if self._recording and self._recording.finished:
+            self._prompt_timer.stop()
+        elif self._has_new_prompt() and not (is_typing or is_browsing or self._told_to_exit):
+            self.hand_over_terminal()
+
+    def _passes_on(self, character: str) -> bool:
+        """Gives the command a key that was typed ahead of its prompt, and says whether it did.
+
+        Once the user has used the tables, a key such as Enter must not answer a prompt unseen.
+        """
+        terminal = self._recording.child.terminal if self._recording else None
+        is_typing = monotonic() < self._last_passed_key + _PROMPT_PERIOD
+        if not terminal or self._has_handed_over or self._last_own_key > -inf:
+            return False
+        if not (is_typing or self._has_new_prompt()):
+            return False
+        terminal.type(character.encode(errors="replace"))
+        self._last_passed_key = monotonic()
+        return True
+
     def _key(self, key: str) -> None:
+        self._last_own_key = monotonic()
         if key == "ctrl+c" or (key == "q" and not self.browser):
             self._quit()
         elif key == "ctrl+z":
@@ -169,14 +230,12 @@ class CtviewApp(App[None], inherit_bindings=False):
             self._update()
 
     def _suspend_job(self) -> None:
-        with suppress(SuspendNotSupported), no_pauses(), self.suspend():
-            stop_job()
-            wait_for_foreground()
+        with suppress(SuspendNotSupported), self.suspend():
+            suspend_with(self._recording.child if self._recording else None)
 
     def _quit(self) -> None:
-        feed = self._first_feed
-        if isinstance(feed, BuildFeed) and not feed.finished:
-            feed.interrupt()
+        if self._recording and not self._recording.finished:
+            self._recording.interrupt()
         self.exit()
 
     def _press(self, key: str, browser: Browser) -> None:

@@ -51,6 +51,7 @@ class Footer(Picture):
         )
         feed = self._workspace.live.feed if self._workspace.live else None
         live += ["b output"] if isinstance(feed, BuildFeed) else []
+        live += ["t terminal"] if self._workspace.running_build else []
         if browser.tab.has_chart:
             return [
                 *live,

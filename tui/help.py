@@ -28,7 +28,7 @@ _SECTIONS = {
     ),
     "Processes": (
         ("a", "Attach to a running process"),
-        ("b", "What the recorded command has printed"),
+        ("b t", "The recorded command's output; its terminal, until Ctrl-]"),
         ("p", "Allow sampling by briefly stopping the process"),
         ("Space i", "Pause and resume; change the interval"),
         ("← → + -", "Read values off a chart; zoom in and out"),

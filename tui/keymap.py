@@ -20,6 +20,7 @@ class Host(Protocol):
 
     def copy_to_clipboard(self, text: str) -> None: ...
     def edit(self, path: Path, line: int) -> None: ...
+    def hand_over_terminal(self) -> None: ...
 
 
 class Commands:
@@ -49,6 +50,7 @@ class Commands:
             "x": self._toggle_hidden,
             "y": self._copy,
             "b": workspace.show_output,
+            "t": host.hand_over_terminal,
             "o": workspace.toggle_own_code,
             "f": workspace.toggle_inlined,
             "a": workspace.pick_process,

@@ -176,7 +176,7 @@ class Workspace:
     def ask_to_allow_pauses(self) -> None:
         feed = self.live.feed if self.live else None
         if isinstance(feed, PausingFeed) and feed.could_pause:
-            question = "Sample by stopping it for moments? A system call may end early."
+            question = "Pause it for samples? A write may come back short, and lose data."
             self.browser.confirm(question, feed.allow_pauses)
         else:
             self.browser.message = "Stopping the process would show nothing more."

@@ -26,6 +26,18 @@ def warn(warning: str) -> None:
     say(f"note: {warning.removeprefix(NOTE)}" if is_note else f"warning: {warning}")
 
 
+def confirm(*explanation: str, question: str) -> bool:
+    """Asks on the terminal, whatever standard input is. Anything but a yes is a no."""
+    lines = [f"ctview: {printable(line)}\n" for line in explanation]
+    click.echo("".join(for_locale([*lines, f"{question} [y/N] "])), nl=False)
+    keyboard = _open_keyboard()
+    try:
+        answer = os.read(keyboard, 256)  # a terminal gives one line at a time
+    finally:
+        os.close(keyboard)
+    return answer.strip().lower() in (b"y", b"yes")
+
+
 class ProgressLine:
     """Tells how long work is going: in place on a terminal, and elsewhere now and then."""
 

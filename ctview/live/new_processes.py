@@ -8,6 +8,14 @@ from collections.abc import Container, Iterator, Mapping
 from ctview.live import procfs
 from ctview.live.procfs import Stat
 
+KEEPER_NAME = "ctv-keeper"  # without "ctview", so that `pkill ctview` spares it
+
+
+def keeper_of(root: Stat) -> Stat | None:
+    """Returns the parent of a command that ctview started, which adopts the command's orphans."""
+    parent = procfs.stat(root.parent)
+    return parent if parent and parent.command == KEEPER_NAME else None
+
 
 class Discovery:
     """Looks for new descendants of a process, orphans among them."""
@@ -15,7 +23,9 @@ class Discovery:
     def __init__(self, root: Stat) -> None:
         self._root = root
         self._has_lists = procfs.lists_children()
-        self._reapers = procfs.ancestors(root.pid)  # an orphan goes to one of these
+        self._keeper = keeper_of(root)
+        # An orphan goes to one of these.
+        self._reapers = [self._keeper] if self._keeper else procfs.ancestors(root.pid)
         self._strangers: set[int] = set()
 
     def newcomers(self, members: Mapping[int, Stat], asleep: Container[int] = ()) -> Iterator[int]:
@@ -52,6 +62,8 @@ class Discovery:
         """Says whether it is a member's child, or was one before anybody saw it."""
         if process.parent in family:
             return True
+        if self._keeper:
+            return process.parent == self._keeper.pid
         if process.started < self._root.started:
             return False
         if process.session in family:

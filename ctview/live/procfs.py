@@ -149,6 +149,14 @@ def number_after(text: bytes, label: bytes) -> int | None:
     return None if start < 0 else int(text[start + len(label) :].split(None, 1)[0])
 
 
+def signal_set(pid: int, field: str) -> set[int]:
+    """Returns the signals in a field of /proc/PID/status, such as `SigIgn`."""
+    status = read(f"/proc/{pid}/status") or b""
+    words = status.partition(f"\n{field}:".encode())[2].split()
+    mask = int(words[0], 16) if words else 0
+    return {bit + 1 for bit in range(mask.bit_length()) if mask >> bit & 1}
+
+
 def memory(process: Stat) -> dict[str, float]:
     """Returns sizes in bytes by series name, and the bytes read from storage where known."""
     folder = f"/proc/{process.pid}"

@@ -31,14 +31,14 @@ def check_writable(path: Path) -> None:
         raise CtviewError(f"cannot write {path}: {error.strerror}") from error
     if path.is_dir():
         raise CtviewError(f"cannot write {path}: it is a folder")
-    if not _is_special(path) and not os.access(folder, os.W_OK | os.X_OK):
+    if not is_special(path) and not os.access(folder, os.W_OK | os.X_OK):
         raise CtviewError(f"cannot write {path}: its folder is missing or not writable")
 
 
 def write_atomically(path: Path, pieces: Iterable[bytes], *, durable: bool = True) -> None:
     """Replaces a file whole or not at all. `durable` waits until it is on the disk."""
     try:
-        if _is_special(path):
+        if is_special(path):
             with suppress(BrokenPipeError), path.open("wb") as file:  # `| head` is no error
                 file.writelines(pieces)
         else:
@@ -47,7 +47,7 @@ def write_atomically(path: Path, pieces: Iterable[bytes], *, durable: bool = Tru
         raise CtviewError(f"cannot write {path}: {error.strerror}") from error
 
 
-def _is_special(path: Path) -> bool:
+def is_special(path: Path) -> bool:
     """Says whether the path is something like a device or pipe, which must not be replaced."""
     return path.exists() and not path.is_file()
 

@@ -6,7 +6,7 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from math import inf
@@ -14,9 +14,8 @@ from typing import TYPE_CHECKING
 
 from ctview.analysis.tables.shorten import brief
 from ctview.live import procfs
-from ctview.live.build.captured_output import Output
+from ctview.live.build.child import Child
 from ctview.live.build.commands import Command, belongs_to_a_build
-from ctview.live.build.launch import Child
 from ctview.live.build.pacing import Pace
 from ctview.live.build.processes import period_at
 from ctview.live.procfs import NOTHING, Counts
@@ -50,27 +49,24 @@ class Recording(Watch):
 
     def __init__(
         self,
-        program: str,
         child: Child,
-        output: Output | None,
         finisher: Finisher | None,
         interval: float,
         lines: bool,
         pause: bool,
     ) -> None:
         self.returncode: int | None = None  # 128 + N after signal N
-        self._name, self._pid = os.path.basename(program), child.pid
-        self._output, self._finisher = output, finisher
+        self.child, self._name, self._pid = child, child.name, child.pid
+        self._finisher = finisher
         self._may_be_build = finisher is not None
         self._lines = lines
         self._program: BuildProgram | None = None
         self._looks_like_build = self._may_be_build and belongs_to_a_build(self._name)
         self._looks, self._interrupts = Pace(), 0
         self._usage, self._peak, self._exit_time = NOTHING, 0, 0.0
-        self._reaping, self._exited = threading.RLock(), threading.Event()
+        self._reaped, self._exited = threading.Event(), threading.Event()
         super().__init__(child.pid, interval, None, lines and not self._looks_like_build, pause)
         self._epoch = time.time() - self._now()
-        self._peak_before_exec = child.inherited_memory
         if self._looks_like_build:  # or its first jobs would be over before anybody looks
             self._become_build()
         child.release()
@@ -81,10 +77,7 @@ class Recording(Watch):
     @property
     def output(self) -> Sequence[str]:
         """The lines that the command has written, if they are captured."""
-        return () if self._output is None else self._output
-
-    def output_bytes(self) -> Iterable[bytes]:
-        return () if self._output is None else self._output.chunks()
+        return self.child.output.lines()
 
     @property
     def activity(self) -> str:
@@ -115,6 +108,8 @@ class Recording(Watch):
             text = f"{self._name} has ended; {self.activity or 'finishing'}"
         elif self.returncode is not None:
             text = f"{self._name} exited with {self.returncode}"
+        elif self.child.waits_for_input:
+            text = f"{self._name} waits for input; t gives it the terminal"
         else:
             verb = "stopping" if self._interrupts else "running" if self._finished else "recording"
             text = f"{verb} {self._name}"
@@ -135,24 +130,28 @@ class Recording(Watch):
     def signal_all(self, number: int, *, every_group: bool = False) -> None:
         """Signals as a terminal does: the command's process group, which ctview may be sharing."""
         self.hurry()
-        with self._reaping:
-            if self.returncode is not None or not (root := procfs.stat(self._pid)):
-                return
-            family = [root, *procfs.descendants(root)]
-            has_own_group = root.group == root.pid
-            targets = [-root.pid] if has_own_group else []
-            for each in family:
-                if not has_own_group if each.group == root.group else every_group:
-                    targets.append(each.pid)
-            for target in targets:
-                with suppress(ProcessLookupError, PermissionError):
-                    os.kill(target, number)
+        if not (root := self.child.stat()):
+            return
+        has_own_group = root.group == root.pid
+        targets = [-root.pid] if has_own_group else []
+        for process in (root, *procfs.descendants(root)):
+            if not has_own_group if process.group == root.group else every_group:
+                targets.append(process.pid)
+        for target in targets:
+            with suppress(ProcessLookupError, PermissionError):
+                os.kill(target, number)
+                if root.state == "T":  # a suspended job would not act on it
+                    os.kill(target, signal.SIGCONT)
 
     def signal_command(self, number: int) -> None:
         """Signals as `kill PID` does: the command alone."""
-        with self._reaping, suppress(PermissionError):
-            if self.returncode is None:
+        with suppress(ProcessLookupError, PermissionError):
+            if self.child.stat():
                 os.kill(self._pid, number)
+
+    def wait_for_status(self) -> None:
+        """Waits until `returncode` is known. The work after a build is still to come."""
+        self._reaped.wait()
 
     def wait_for_exit(self, seconds: float | None = None) -> bool:
         """Waits, and says whether the command has exited and the profile is complete."""
@@ -190,8 +189,7 @@ class Recording(Watch):
     def _is_build(self) -> bool:
         if self._may_be_build and not self._looks_like_build and self._now() >= self._looks.due:
             self._looks.begin()
-            root = procfs.stat(self._pid)
-            family = [root, *procfs.descendants(root)] if root else []
+            family = self.child.family()
             self._looks_like_build = any(belongs_to_a_build(each.command) for each in family)
             self._looks.end(self._now(), period_at(self._now()) / 2, 0.05)
         return self._looks_like_build
@@ -216,10 +214,7 @@ class Recording(Watch):
 
     def _time_the_exit(self) -> None:
         """Notes when the command exits. The sampling thread may be busy for a second."""
-        while (news := os.waitid(os.P_PID, self._pid, os.WEXITED | os.WNOWAIT)) and (
-            news.si_code in (os.CLD_TRAPPED, os.CLD_STOPPED)
-        ):
-            time.sleep(0.002)  # a tracer's process hears of each pause, whatever it waits for
+        self.child.wait()
         self._exit_time = self._now()
 
     def _is_over(self) -> bool:
@@ -252,22 +247,20 @@ class Recording(Watch):
             finally:
                 if self._finisher:
                     self._finisher.close()
+                self._reaped.set()
                 self._exited.set()
 
     def _reap(self) -> None:
         if self.returncode is not None:
             return
         self._timer.join()
-        if self._output is not None:
-            self._output.drain()
-        with self._reaping:  # the pid may be given to a stranger from here on
-            _, status, usage = os.wait4(self._pid, 0)
-            code = os.waitstatus_to_exitcode(status)
-            self.returncode = 128 - code if code < 0 else code
-        if not self._finished:
-            whole = Counts(usage.ru_minflt, usage.ru_majflt, usage.ru_utime + usage.ru_stime)
-            self._usage = whole.minus(self._baseline[self._pid].own)
-            if 1024 * usage.ru_maxrss > self._peak_before_exec:  # or it is ctview's own
-                self._peak = 1024 * usage.ru_maxrss
+        ending = self.child.reap()
+        if ending is None:
+            self._warn(f"The exit status of {self._name} is unknown, because its parent was killed")
+        elif not self._finished:
+            self._usage = ending.used.minus(self._baseline[self._pid].own)
+            self._peak = ending.peak_memory
             if self._tree.living():
                 self._warn(f"{self._name} left processes running, whose later work is not counted")
+        self.returncode = ending.returncode if ending else 2
+        self._reaped.set()

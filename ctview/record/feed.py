@@ -1,9 +1,14 @@
 """Defines what the screen needs of a profile that is still growing."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
-from typing import Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 from ctview.model.profile import Profile
+
+if TYPE_CHECKING:
+    from ctview.live.build.child import Child
 
 
 class Feed(Protocol):
@@ -51,6 +56,8 @@ class PausingFeed(Feed, Protocol):
 @runtime_checkable
 class BuildFeed(Feed, Protocol):
     """The feed of a command that ctview started."""
+
+    child: Child
 
     @property
     def output(self) -> Sequence[str]:

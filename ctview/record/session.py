@@ -7,7 +7,7 @@ import os
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from math import inf
 from typing import TYPE_CHECKING
 
@@ -243,8 +243,8 @@ class Watch:
 
     def _run(self) -> None:
         try:
-            with self._surviving("watching"):
-                self._watch()
+            with self._surviving("watching"), ExitStack() as priority:
+                self._watch(priority)
             if self._sampler:
                 self._sampler.close()
             if self._build:
@@ -257,18 +257,18 @@ class Watch:
                 self._finished = True
                 self._changed.notify_all()
 
-    def _watch(self) -> None:
+    def _watch(self, priority: ExitStack) -> None:
         planned = glanced = told = 0.0  # `planned`: when the last sample was due, against drift
         ran = 0.0  # when a watched process last did
         if self._build:
-            _raise_priority()
+            priority.enter_context(_raised_priority())
         while True:
             is_still = self._is_still()
             ran = ran if is_still else self._now()
             if not is_still or self._now() >= self._next_look():
                 if not self._build and self._is_build():
                     self._become_build()
-                    _raise_priority()
+                    priority.enter_context(_raised_priority())
                 self._drain()  # second: unwinding a compiler's first sample can outlast the compile
             period = self._sample_period()
             due = min(planned + period, self._duration)
@@ -348,12 +348,20 @@ class Watch:
         return time.monotonic() - self._began
 
 
-def _raise_priority() -> None:
+@contextmanager
+def _raised_priority() -> Iterator[None]:
     """Puts this thread ahead of others where that is allowed: a late scan misses short jobs.
 
     Nothing that the thread starts inherits it, and a priority that the user chose stays.
     """
+    is_raised = False
     with suppress(OSError):
         if os.sched_getscheduler(0) == os.SCHED_OTHER and not os.getpriority(os.PRIO_PROCESS, 0):
             os.sched_setscheduler(0, os.SCHED_OTHER | os.SCHED_RESET_ON_FORK, os.sched_param(0))
             os.setpriority(os.PRIO_PROCESS, 0, -15)
+            is_raised = True
+    try:
+        yield
+    finally:
+        if is_raised:
+            os.setpriority(os.PRIO_PROCESS, 0, 0)

@@ -7,8 +7,8 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 
 from ctview.live import procfs
-from ctview.live.build.captured_output import Output
-from ctview.live.build.launch import Child, inherited_environment
+from ctview.live.build.child import Child
+from ctview.live.build.launch import inherited_environment
 from ctview.model.errors import CtviewError
 from ctview.record.clang_options import trace_folder
 from ctview.record.command_session import Recording
@@ -32,7 +32,7 @@ def record(
 ) -> Recording:
     """Starts the command and its recording, or raises CannotStart.
 
-    With `capture` it gets no terminal, and what it writes goes to `Recording.output`.
+    With `capture` it gets a terminal of its own, whose output is held back.
     """
     if sys.platform != "linux" or not os.path.exists("/proc/self/stat"):
         raise CtviewError("recording needs Linux and its /proc")
@@ -46,25 +46,16 @@ def record(
             traces = trace_folder(command, environment, is_forced=bool(trace_during))
         if traces:
             environment |= traces.environment(environment)
-    output, child = Output() if capture else None, None
+    child = None
     try:
-        with open(os.devnull, "rb") as nothing:
-            descriptors = {} if stdout == 1 else {1: stdout}
-            if output is not None:
-                descriptors = {1: output.inlet, 2: output.inlet}
-                descriptors |= {0: nothing.fileno()} if os.isatty(0) else {}
-            child = Child(
-                command, environment, descriptors, detached=capture, signal_mask=signal_mask
-            )
+        child = Child(command, environment, capture=capture, stdout=stdout, signal_mask=signal_mask)
         while_held()
-        if output is not None:
-            output.start()
         finisher = (
             None
             if as_program
             else Finisher(traces, trace_clang=trace_clang, read_includes=read_includes)
         )
-        return Recording(command[0], child, output, finisher, interval, sample_lines, pause)
+        return Recording(child, finisher, interval, sample_lines, pause)
     except BaseException:
         if child:
             child.abandon()

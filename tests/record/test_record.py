@@ -227,7 +227,7 @@ def test_an_error_in_the_sampler_leaves_the_build_and_its_figures(monkeypatch):
 
 
 def test_a_second_interrupt_is_harder_and_the_output_is_whole():
-    text = "trap 'echo caught' INT; seq 30000; echo é >/dev/stderr; while :; do sleep 0.05; done"
+    text = "trap 'echo caught' INT; seq 30000; echo é >/dev/tty; while :; do sleep 0.05; done"
     recording = record(["sh", "-c", text], capture=True, sample_lines=False)
     until(lambda: recording.output[-1:] == ["é"])
     recording.interrupt()
@@ -237,7 +237,6 @@ def test_a_second_interrupt_is_harder_and_the_output_is_whole():
     assert recording.wait_for_exit(30)
     assert recording.returncode == 143
     assert recording.output[:30000] == [str(n + 1) for n in range(30000)]
-    assert b"".join(recording.output_bytes()).startswith(b"1\n2\n")
 
 
 def test_stopping_the_sampling_leaves_the_command_running():

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.live.watched import compiled, started, until
-from tests.support import ctview, ctview_json, need_tool, unavailable
+from tests.support import as_ordinary_user, ctview, ctview_json, need_tool
 from tests.terminal import CTVIEW, Terminal
 
 pytestmark = pytest.mark.real_tools
@@ -122,13 +122,7 @@ def test_a_killed_compiler_is_saved_and_secrets_are_not(folder):
 
 
 def test_a_user_who_is_not_root():
-    launcher = []
-    if os.geteuid() == 0:  # the one capability lets it read an interpreter in root's home
-        caps = "+dac_read_search"
-        launcher = [need_tool("setpriv"), "--reuid=65534", "--regid=65534", "--clear-groups"]
-        launcher += [f"--inh-caps={caps}", f"--ambient-caps={caps}"]
-        if subprocess.run([*launcher, "true"]).returncode:
-            unavailable("cannot become another user")
+    launcher = as_ordinary_user()
     with tempfile.TemporaryDirectory() as name:
         os.chmod(name, 0o777)
         for source in ("a.cpp", "b.cpp"):
@@ -141,13 +135,11 @@ def test_a_user_who_is_not_root():
 
 
 def test_on_a_terminal_the_result_stays_open_and_the_output_is_not_lost(folder):
-    (folder / "Makefile").write_text(
-        "all:\n\t@g++ -c a.cpp; readlink /proc/self/fd/0; (: </dev/tty) 2>&- || echo no tty; exit 1"
-    )
+    (folder / "Makefile").write_text("all:\n\t@g++ -c a.cpp; tty; echo typed >/dev/tty; exit 1")
     with Terminal(f"{CTVIEW} record -- make", cwd=folder) as terminal:
         terminal.wait("make exited with 2")
         terminal.press("q")
-        terminal.wait("/dev/null", "no tty", "[exit 2]")
+        terminal.wait("/dev/pts/", "typed", "[exit 2]")
     assert "a.cpp" in files(ctview_json("report", "--json", "ctview.ctv"))
 
 

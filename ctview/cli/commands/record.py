@@ -6,8 +6,8 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,18 +15,17 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ctview.cli.loading import last_snapshot
 from ctview.cli.options import Options, finding_sources, printing, saving
 from ctview.cli.printing import print_profile
 from ctview.cli.screen import ENDING_SIGNALS, FATAL_SIGNALS, run_app
 from ctview.cli.shell_completion import command_line
-from ctview.cli.terminal import ProgressLine, is_interactive, say, screen_and_keyboard
+from ctview.cli.terminal import ProgressLine, confirm, is_interactive, say, screen_and_keyboard
 from ctview.model.errors import CtviewError
 from ctview.model.saving import DEFAULT_FILE
 
 if TYPE_CHECKING:
-    from ctview.model.profile import Profile
     from ctview.record.command_session import Recording
+    from ctview.record.outputs import Saver
 
 _SUMMARY_ROWS = 5
 
@@ -87,10 +86,14 @@ def record(
     from ctview.live.build.launch import CannotStart, become
     from ctview.record import start
     from ctview.record.outputs import check_outputs
+    from ctview.tui.job_control import in_background
 
     given["output"] = given["output"] or Path(DEFAULT_FILE)
     options = Options(**given)
     check_outputs(options.output, options.compile_commands)
+    on_screen = is_interactive() and not options.prints and not in_background()
+    if may_pause is None and on_screen and not options.no_lines:
+        may_pause = _asks_to_pause(command)
     begin = partial(
         start.record,
         command,
@@ -105,17 +108,36 @@ def record(
         if os.path.isdir("/proc/1") and not procfs.is_ours():
             say(f"warning: the command runs unrecorded, because {procfs.FOREIGN}")
             become(command)
-        on_screen = is_interactive() and not options.prints
         sys.exit(_on_screen(begin, options) if on_screen else _passing_through(begin, options))
     except CannotStart as error:
         say(str(error))
         sys.exit(error.status)
 
 
+def _asks_to_pause(command: Sequence[str]) -> bool:
+    """Asks whether to pause the program, if that is the only way to get its source lines."""
+    from ctview.live.pause.consent import WHAT_IT_MAY_NOTICE, why_pauses_are_needed
+
+    if not (cause := why_pauses_are_needed(command)):
+        return False
+    return confirm(
+        f"perf events are refused: {cause}.",
+        f"ctview can sample by pausing the program instead. {WHAT_IT_MAY_NOTICE}",
+        question="Pause it?",
+    )
+
+
 def _passing_through(start: Callable[..., Recording], options: Options) -> int:
-    with recorded_in_the_open(start, stdout=2 if options.prints else 1) as recording:
-        profile = last_snapshot(recording)
-        is_saved = _saved(recording, profile, options)
+    savers: list[Saver] = []
+
+    def start_with_saver(**settings: Any) -> Recording:
+        recording = start(**settings)
+        savers.append(_saver_of(recording, options))
+        return recording
+
+    with recorded_in_the_open(start_with_saver, stdout=2 if options.prints else 1) as recording:
+        is_saved = _wait_until_saved(recording, savers[0])
+        profile = savers[0].profile or recording.snapshot()
     try:
         if options.prints:
             print_profile(profile, options)
@@ -157,12 +179,15 @@ def recorded_in_the_open(start: Callable[..., Recording], stdout: int) -> Iterat
 
 
 def _on_screen(start: Callable[..., Recording], options: Options) -> int:
+    from ctview.tui.hand_over import pass_typed_ahead
+
     # Until the app has its own handlers, a signal must not leave the build running unseen.
     _on_signals(lambda number: sys.exit(128 + number))
     recording = start(capture=True)
     ending = _Ending(recording, options)
     try:
         with screen_and_keyboard():
+            pass_typed_ahead(recording.child)
             run_app(options, feed=recording, finish=ending.finish)
     except SystemExit as leaving:
         is_signal = isinstance(leaving.code, int) and leaving.code - 128 in FATAL_SIGNALS
@@ -179,11 +204,14 @@ class _Ending:
 
     def __init__(self, recording: Recording, options: Options) -> None:
         self._recording, self._options = recording, options
+        self._saver = _saver_of(recording, options)
         self._lock, self._is_done = threading.Lock(), False
-        self.is_saved = False
+        self.is_saved = self._is_printing = False
 
     def finish(self, signal_number: int | None) -> None:
-        recording = self._recording
+        from ctview.tui.hand_over import CTRL_C, pass_keys
+
+        recording, child = self._recording, self._recording.child
         if threading.current_thread() is threading.main_thread():
             _on_signals(self._insist)
         with self._lock:
@@ -194,19 +222,23 @@ class _Ending:
                 recording.interrupt()
             elif signal_number:
                 recording.signal_all(_for_the_command(signal_number))
-            if not recording.wait_for_exit(1):
-                say("waiting for the command to exit; Ctrl-C stops it")
-                recording.wait_for_exit()
-            try:
-                self.is_saved = _saved(recording, last_snapshot(recording), self._options)
-            finally:
-                with suppress(OSError), open(os.dup(1), "wb") as stdout:  # the terminal may be gone
-                    stdout.writelines(recording.output_bytes())
+            if not recording.wait_for_exit(0.2):
+                notice = "ctview: waiting for the command to exit; Ctrl-C stops it"
+                child.show_output("" if child.has_ended else notice)
+                while not signal_number and pass_keys(child, CTRL_C):  # it may ask a question
+                    recording.interrupt()
+            recording.wait_for_status()
+            self._is_printing = True
+            child.finish_output()
+            self._is_printing = False
+            self.is_saved = _wait_until_saved(recording, self._saver)
             if self.is_saved:
                 _tell_where(recording, self._options)
 
     def _insist(self, number: int) -> None:
-        if number == signal.SIGINT:
+        if number == signal.SIGINT and self._is_printing:
+            self._recording.child.discard_output()
+        elif number == signal.SIGINT:
             self._recording.interrupt()
         elif number != signal.SIGHUP or not self._is_done:  # shell and kernel each send a SIGHUP
             self._recording.signal_all(_for_the_command(number))
@@ -223,18 +255,21 @@ def _on_signals(handle: Callable[[int], object]) -> None:
             signal.signal(number, lambda received, _: handle(received))
 
 
-def _saved(recording: Recording, profile: Profile, options: Options) -> bool:
-    from ctview.record.outputs import save_recording
-    from ctview.toolchain.database import write_database
+def _saver_of(recording: Recording, options: Options) -> Saver:
+    from ctview.record.outputs import Saver
 
-    try:
-        save_recording(profile, options.output or Path(DEFAULT_FILE))
-        if options.compile_commands:
-            write_database(options.compile_commands, recording.compiles)
-    except CtviewError as error:
-        say(str(error))
-        return False
-    return True
+    return Saver(recording, options.output or Path(DEFAULT_FILE), options.compile_commands)
+
+
+def _wait_until_saved(recording: Recording, saver: Saver) -> bool:
+    """Waits with a line of progress, and says whether the files were written."""
+    line = ProgressLine()
+    while not saver.wait(0.1):
+        line.show(recording.activity or ("reading debug information" if saver.is_naming else ""))
+    line.show("")
+    if saver.problem:
+        say(saver.problem)
+    return not saver.problem
 
 
 def _tell_where(recording: Recording, options: Options) -> None:

@@ -1,93 +1,104 @@
-"""Keeps a build's output in a temporary file, so that its length does not matter."""
+"""Keeps what a command prints while the tables have the screen.
+
+All of it stays in memory, of which it takes a bounded amount, so it cannot fill the build's disk.
+"""
 
 from __future__ import annotations
 
 import os
 import select
-import tempfile
 import threading
-from array import array
-from collections.abc import Iterator, Sequence
-from itertools import accumulate
-from typing import overload
+import zlib
+from collections import deque
 
-_MOST_LINES = 500_000  # that can be looked up; `chunks` has them all
+_BLOCK = 1 << 18
+_MOST_COMPRESSED = 64 << 20  # bytes; a build's log shrinks to a tenth or less
+_MOST_TEXT = 16 << 20  # bytes of the latest lines
 _LONGEST_LINE = 1 << 16
-_BLOCK = 1 << 16
+_FULL_SCREEN = b"\x1b[?1049h"
 
 
-class Output(Sequence[str]):
-    """The lines so far, the unfinished last one too. Any thread may read it.
-
-    The build gets a pipe and not the file, which `echo > /dev/stderr` would empty.
-    """
+class Backlog:
+    """The output that has not reached the user's terminal yet, exactly as it was written."""
 
     def __init__(self) -> None:
-        self._spool = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
-        self._lock = threading.Lock()
-        self._starts, self._size, self._lost = array("q", [0]), 0, 0
-        self._pipe, self.inlet = os.pipe()
-        os.set_blocking(self._pipe, False)
+        self._blocks: deque[tuple[int, bytes]] = deque()  # each one's length, and its compression
+        self._tail = bytearray()
+        self._compressed = self._dropped = 0
 
-    def start(self) -> None:
-        """Starts copying. Call it once the build has its copy of `inlet`."""
-        os.close(self.inlet)
+    def __bool__(self) -> bool:
+        return bool(self._blocks or self._tail)
+
+    def add(self, data: bytes) -> None:
+        self._tail += data
+        if len(self._tail) < 2 * _BLOCK:
+            return
+        length = self._tail.find(b"\n", _BLOCK, _BLOCK + _LONGEST_LINE) + 1 or _BLOCK
+        block = zlib.compress(self._tail[:length], 1)
+        del self._tail[:length]
+        self._blocks.append((length, block))
+        self._compressed += len(block)
+        while self._compressed > _MOST_COMPRESSED:  # the oldest goes, as from a scrollback
+            length, block = self._blocks.popleft()
+            self._compressed -= len(block)
+            self._dropped += length
+
+    def insert_before_prompt(self, line: bytes) -> None:
+        """Puts a line ahead of the unfinished last line, or of a full-screen program's picture."""
+        position = self._tail.rfind(_FULL_SCREEN)
+        if position < 0:
+            position = self._tail.rfind(b"\n") + 1
+        self._tail[position:position] = line
+
+    def take(self) -> bytes:
+        """Removes the oldest piece, and returns it."""
+        if self._dropped:
+            dropped, self._dropped = self._dropped, 0
+            return (
+                f"ctview: the first {dropped:,} bytes of output were too old to keep\r\n".encode()
+            )
+        if self._blocks:
+            _, block = self._blocks.popleft()
+            self._compressed -= len(block)
+            return zlib.decompress(block)
+        data, self._tail = bytes(self._tail), bytearray()
+        return data
+
+
+class RecentLines:
+    """The latest lines that came through a pipe, for the screen. Any thread may read them."""
+
+    def __init__(self, pipe: int) -> None:
+        self._pipe, self._lock = pipe, threading.Lock()
+        self._text = bytearray()
+        os.set_blocking(pipe, False)
         threading.Thread(target=self._copy, name="ctview output", daemon=True).start()
 
-    def drain(self) -> None:
-        """Takes in what has been written, though a daemon may go on writing for ever."""
-        for _ in range(32):
-            if not self._take():
-                return
-
-    def chunks(self) -> Iterator[bytes]:
-        """Yields everything, exactly as it was written."""
-        for start in range(0, self._size, _BLOCK):
-            yield os.pread(self._spool.fileno(), _BLOCK, start)
-        if self._lost:
-            yield b"\nctview: %d bytes of output found no room in a temporary file\n" % self._lost
-
-    def __len__(self) -> int:
+    def lines(self) -> list[str]:
+        """Returns the lines, the unfinished last one too."""
         with self._lock:
-            return len(self._starts) - (self._starts[-1] == self._size)
-
-    @overload
-    def __getitem__(self, index: int) -> str: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[str]: ...
-    def __getitem__(self, index: int | slice) -> str | list[str]:
-        chosen = range(len(self))[index]
-        return self._line(chosen) if isinstance(chosen, int) else list(map(self._line, chosen))
-
-    def _line(self, number: int) -> str:
-        with self._lock:
-            start, end, *_ = *self._starts[number : number + 2], self._size, self._size
-        line = os.pread(self._spool.fileno(), min(end - start, _LONGEST_LINE), start)
-        return line.decode(errors="replace").rstrip("\r\n")
+            self._read()
+            text = self._text.decode(errors="replace")
+        lines = text.removesuffix("\n").split("\n") if text else []
+        # A progress line is drawn again and again after a carriage return.
+        return [line.rstrip("\r").rpartition("\r")[2][:_LONGEST_LINE] for line in lines]
 
     def _copy(self) -> None:
         poll = select.poll()
         poll.register(self._pipe, select.POLLIN)
-        while poll.poll() and self._take() != b"":
-            pass
-        with self._lock:
+        while self._pipe >= 0:
+            poll.poll(1000)
+            with self._lock:
+                self._read()
+
+    def _read(self) -> None:
+        try:
+            data = os.read(self._pipe, 1 << 20) if self._pipe >= 0 else None
+        except BlockingIOError:
+            return
+        if data:
+            self._text += data
+            del self._text[:-_MOST_TEXT]
+        elif data is not None:
             os.close(self._pipe)
             self._pipe = -1
-
-    def _take(self) -> bytes | None:
-        """Copies one block and returns it: empty at the end, and None if nothing is waiting."""
-        with self._lock:
-            try:
-                data = os.read(self._pipe, _BLOCK) if self._pipe >= 0 else b""
-            except BlockingIOError:
-                return None
-            try:
-                kept = self._spool.write(data)
-            except OSError:  # a full disk must not block the build
-                kept = 0
-            lengths = (len(line) + 1 for line in data[:kept].split(b"\n")[:-1])
-            self._starts.extend(list(accumulate(lengths, initial=self._size))[1:])
-            if len(self._starts) > _MOST_LINES:
-                del self._starts[: _MOST_LINES // 2]
-            self._size, self._lost = self._size + kept, self._lost + len(data) - kept
-            return data

@@ -7,13 +7,17 @@ import fcntl
 import os
 import shutil
 import signal
-import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 from ctview.live import procfs
+from ctview.live.build.commands import MAKES, NINJAS, SHELLS
 from ctview.model.errors import CtviewError
+
+# If one of these ignores SIGPIPE, so does its child. Python, sshd and many others ignore the
+# signal for their own sake, and restore it for what they start.
+_PASS_ON_SIGPIPE = SHELLS | MAKES | NINJAS | {"systemd", "init", "xargs", "flock", "perl"}
 
 
 class CannotStart(CtviewError):
@@ -23,7 +27,41 @@ class CannotStart(CtviewError):
         is_missing = code == errno.ENOENT
         cause = "command not found" if is_missing and "/" not in program else os.strerror(code)
         super().__init__(f"cannot run {program}: {cause}")
-        self.status = 127 if is_missing else 126
+        self.code, self.status = code, 127 if is_missing else 126
+
+
+class SignalState(NamedTuple):
+    """The signals that a command must inherit as ignored, and as blocked."""
+
+    ignored: frozenset[int]
+    blocked: frozenset[int]
+
+    def restore(self) -> None:
+        for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:
+            signal.signal(number, signal.SIG_IGN if number in self.ignored else signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_SETMASK, self.blocked)
+
+
+def inherited_signals(blocked: Iterable[int] | None = None) -> SignalState:
+    """Returns the state that ctview was started with. By default, `blocked` is today's mask."""
+    if blocked is None:
+        blocked = signal.pthread_sigmask(signal.SIG_BLOCK, ())
+    ignored = {n for n in signal.valid_signals() if signal.getsignal(n) == signal.SIG_IGN}
+    # Python ignores these two before any of ctview runs, so only the parent can tell.
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        if not _parent_passes_on_ignored(number):
+            ignored.discard(number)
+    return SignalState(frozenset(ignored), frozenset(blocked))
+
+
+def _parent_passes_on_ignored(number: int) -> bool:
+    parent = procfs.stat(os.getppid())
+    if parent is None or number not in procfs.signal_set(parent.pid, "SigIgn"):
+        return False
+    names = {parent.command}
+    with suppress(OSError):  # a script's process has the script's name
+        names.add(os.path.basename(os.readlink(f"/proc/{parent.pid}/exe")))
+    return not _PASS_ON_SIGPIPE.isdisjoint(names)
 
 
 def inherited_environment() -> dict[str, str]:
@@ -42,86 +80,46 @@ def inherited_environment() -> dict[str, str]:
 
 def become(command: Sequence[str]) -> NoReturn:
     """Replaces ctview with the command."""
-    _prepare({}, detached=False, ignores_children=False, signal_mask=None)
+    inherited_signals().restore()
     try:
         os.execvpe(command[0], list(command), inherited_environment())
     except OSError as error:
         raise CannotStart(command[0], error.errno or errno.ENOEXEC) from error
 
 
-class Child:
-    """A command that is started, and stopped until `release`.
+def start_held(
+    command: Sequence[str], environment: Mapping[str, str], prepare: Callable[[], object]
+) -> int:
+    """Starts a child that stays stopped until it gets SIGCONT, and returns its pid.
 
-    `descriptors` maps the child's numbers to ctview's. All others are inherited as they are.
+    `prepare` runs in the child, before the command replaces it.
     """
-
-    def __init__(
-        self,
-        command: Sequence[str],
-        environment: Mapping[str, str],
-        descriptors: Mapping[int, int],
-        *,
-        detached: bool,
-        signal_mask: Iterable[int] | None = None,
-    ) -> None:
-        path = command[0]
-        if "/" not in path:
-            found = shutil.which(path) or shutil.which(path, os.F_OK)
-            if not found:
-                raise CannotStart(path, errno.ENOENT)
-            path = found
-        # With SIGCHLD ignored the kernel would throw the exit status away.
-        ignores_children = signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN
-        if ignores_children and threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        (news, teller), (gate, latch) = os.pipe(), os.pipe()
-        self.inherited_memory = procfs.peak_memory(os.getpid())  # its rusage will start from this
-        self.pid = os.fork()
-        if self.pid == 0:
-            try:
-                _prepare(descriptors, detached, ignores_children, signal_mask)
-                os.close(latch)
-                os.read(gate, 1)  # until its copy of `teller` is the only one
-                _execute(path, list(command), environment, news, teller)
-            finally:
-                os._exit(126)
-        for end in (teller, latch, gate):
-            os.close(end)
-        with open(news, "rb") as file:
-            failure = file.read()
-        if failure:
-            os.waitpid(self.pid, 0)
-            raise CannotStart(command[0], int(failure))
-        os.kill(self.pid, signal.SIGSTOP)  # for a kernel that has not done so
-        os.waitid(os.P_PID, self.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
-
-    def release(self) -> None:
-        os.kill(self.pid, signal.SIGCONT)
-
-    def abandon(self) -> None:
-        """Kills a child that was never released."""
-        os.kill(self.pid, signal.SIGKILL)
-        os.waitpid(self.pid, 0)
-
-
-def _prepare(
-    descriptors: Mapping[int, int],
-    detached: bool,
-    ignores_children: bool,
-    signal_mask: Iterable[int] | None,
-) -> None:
-    if detached:
-        os.setsid()
-    for number, source in descriptors.items():
-        os.dup2(source, number)
-    # Python ignores the first two for itself, and its handlers must not run in the child.
-    handled = (each for each in signal.valid_signals() if callable(signal.getsignal(each)))
-    for number in (signal.SIGPIPE, signal.SIGXFSZ, *handled):
-        signal.signal(number, signal.SIG_DFL)
-    if ignores_children:
-        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    if signal_mask is not None:
-        signal.pthread_sigmask(signal.SIG_SETMASK, signal_mask)
+    path = command[0]
+    if "/" not in path:
+        found = shutil.which(path) or shutil.which(path, os.F_OK)
+        if not found:
+            raise CannotStart(path, errno.ENOENT)
+        path = found
+    (news, teller), (gate, latch) = os.pipe(), os.pipe()
+    pid = os.fork()
+    if pid == 0:
+        try:
+            prepare()
+            os.close(latch)
+            os.read(gate, 1)  # until its copy of `teller` is the only one
+            _execute(path, list(command), environment, news, teller)
+        finally:
+            os._exit(126)
+    for end in (teller, latch, gate):
+        os.close(end)
+    with open(news, "rb") as file:
+        failure = file.read()
+    if failure:
+        os.waitpid(pid, 0)
+        raise CannotStart(command[0], int(failure))
+    os.kill(pid, signal.SIGSTOP)  # for a kernel that has not done so
+    os.waitid(os.P_PID, pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+    return pid
 
 
 def _execute(

@@ -77,9 +77,7 @@ class _Bystander:
     def has_received(self, number: int) -> bool:
         if not self._pid:
             return number in (signal.SIGINT, signal.SIGQUIT)  # most likely from the keyboard
-        status = procfs.read(f"/proc/{self._pid}/status") or b""
-        pending = status.partition(b"\nShdPnd:")[2].split()[:1] or [b"0"]
-        return bool(int(pending[0], 16) >> (number - 1) & 1)
+        return number in procfs.signal_set(self._pid, "ShdPnd")
 
     def close(self) -> None:
         os.close(self._leash)

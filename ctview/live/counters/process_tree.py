@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 
 from ctview.live import procfs
 from ctview.live.counters.parent_counters import ParentCounters
-from ctview.live.new_processes import Discovery
+from ctview.live.new_processes import Discovery, keeper_of
 from ctview.live.procfs import NOTHING, Counts, Stat
 from ctview.live.stillness import Stillness
 from ctview.model.errors import CtviewError
@@ -63,6 +63,8 @@ class ProcessTree:
         self._root = _Member(root, is_baseline=not from_birth)
         self._members = {pid: self._root}  # every process comes after its ancestors
         self._discovery = Discovery(root)
+        keeper = keeper_of(root)
+        self._keeper = keeper and _Member(keeper, reaped=keeper.reaped)  # only its gains count
         self._parent, self._stillness = ParentCounters(), Stillness()
         self._began = -1 if from_birth else procfs.ticks_since_boot()
         self._discover()
@@ -92,7 +94,12 @@ class ProcessTree:
         born = self._discover()
         readings = {pid: self._advance(member) for pid, member in self._members.items()}
         gone = [member for member in self._members.values() if member.gone]
+        if keeper := self._keeper:
+            readings[keeper.stat.pid] = self._advance(keeper)
         self._take_off(gone, readings)
+        if keeper:  # the orphans that it reaped count as the command's children
+            root = readings.get(self.root.pid) or Reading(self.root)
+            root.reaped = root.reaped.plus(readings[keeper.stat.pid].reaped)
         fresh = [readings[pid] for pid, member in self._members.items() if not member.ended]
         for reading in fresh:
             self._complete(reading, born[reading.stat.pid])
@@ -127,6 +134,8 @@ class ProcessTree:
         lost = True
         while lost:
             lost = False
+            if self._keeper:
+                self._keeper.stat = self._reread(self._keeper) or self._keeper.stat
             for member in self._members.values():
                 if member.gone:
                     continue
@@ -199,7 +208,7 @@ class ProcessTree:
             if not (heirs[0].gone or heirs[0].stat.has_ended):
                 break
             member = parent
-        return heirs
+        return [*heirs, self._keeper] if self._keeper else heirs
 
     def _complete(self, reading: Reading, new_children: int) -> None:
         stat = reading.stat

@@ -1,0 +1,39 @@
+"""Decides whether the user should be asked to allow pauses, before a command starts."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+
+from ctview.live import yama
+from ctview.live.build.commands import SHELLS, belongs_to_a_build
+from ctview.live.perf import system_call
+from ctview.toolchain.shell import program_of, simple_commands
+
+WHAT_IT_MAY_NOTICE = (
+    "A pause can cut a write to a pipe or socket short, fail a system call or drop a setuid "
+    "privilege, so a program that does not check for that may lose data."
+)
+
+
+def why_pauses_are_needed(command: Sequence[str]) -> str | None:
+    """Returns why perf events are refused and how to allow them, if pauses could stand in."""
+    if _runs_a_build(command) or yama.scope() > 1:
+        return None
+    try:
+        system_call.check_platform()
+        os.close(system_call.open_event(system_call.NOTHING, 0, system_call.ANY_CPU))
+    except system_call.PerfUnavailable:
+        return None
+    except OSError as error:
+        return system_call.refusal(error).cause
+    return None
+
+
+def _runs_a_build(command: Sequence[str]) -> bool:
+    """Says whether it names a build tool or a compiler. A build is never paused."""
+    commands = [list(command)]
+    if os.path.basename(command[0]) in SHELLS:
+        for word in command[1:]:
+            commands += simple_commands(word)
+    return any(belongs_to_a_build(program_of(words)[0]) for words in commands)
