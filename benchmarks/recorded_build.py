@@ -1,17 +1,20 @@
-"""What `ctview record` costs a real build, from ctview's start to its exit.
+"""What `ctview record` costs a real build: during the build, and apart from that before and after.
 
 Usage: recorded_build CMAKE_PROJECT ROUNDS [CMAKE_OPTION...]. CC and CXX choose the compiler. With
 0 rounds it builds once, and only measures what the include graph adds.
 """
 
+import os
 import resource
 import subprocess
 import sys
 import tempfile
+from math import inf
+from pathlib import Path
 from statistics import median
 
 from benchmarks.measure import CTVIEW, verdict
-from benchmarks.time_slices import sliced_times
+from benchmarks.time_slices import run_in_turns, time_between
 from ctview.record.finishing import Finisher
 from ctview.record.start import record
 
@@ -23,30 +26,42 @@ def configured(folder: str, cmake_arguments: list[str]) -> list[str]:
     return ["ninja", "-C", folder, "-j2"]
 
 
+def span_of_build(folder: str) -> tuple[float, float]:
+    """Returns when ninja began and when its last step ended, by its own log."""
+    log = Path(folder, ".ninja_log")
+    steps = [line.split("\t") for line in log.read_text().splitlines()[1:]]
+    end = log.stat().st_mtime
+    return end - max(int(step[1]) for step in steps) / 1000, end
+
+
 def one_round(cmake_arguments: list[str]) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as scratch:
-        recorded = [*CTVIEW, "record", "-o", f"{scratch}/build.ctv", "--top", "1"]
         launchers = {
             "plain": [],
             # GCC ignores this, and so shows the noise.
-            "plain with Clang's traces": ["env", "CCC_OVERRIDE_OPTIONS=#+-ftime-trace"],
-            "recorded": [*recorded, "--"],
-            "recorded with --no-includes": [*recorded, "--no-includes", "--"],
+            "traced": ["env", "CCC_OVERRIDE_OPTIONS=#+-ftime-trace"],
+            "recorded": [*CTVIEW, "record", "-o", f"{scratch}/build.ctv", "--top", "1", "--"],
         }
         commands = {
-            name: [*launcher, *configured(f"{scratch}/{number}", cmake_arguments)]
-            for number, (name, launcher) in enumerate(launchers.items())
+            name: [*launcher, *configured(f"{scratch}/{name}", cmake_arguments)]
+            for name, launcher in launchers.items()
         }
-        return sliced_times(**commands)
+        turns = run_in_turns(**commands)
+        spans = {name: span_of_build(f"{scratch}/{name}") for name in commands}
+        times = {name: time_between(turns[name], *spans[name]) for name in commands}
+        times["before"] = time_between(turns["recorded"], 0, spans["recorded"][0])
+        times["after"] = time_between(turns["recorded"], spans["recorded"][1], inf)
+        return times
 
 
 def compare(cmake_arguments: list[str], rounds: int) -> None:
     results = [one_round(cmake_arguments) for _ in range(rounds)]
-    print(f"plain: {median(each['plain'] for each in results):.1f} s")
-    for name in list(results[0])[1:]:
-        ratios = [each[name] / each["plain"] for each in results]
-        what = f"{name} ({min(ratios):.3f} to {max(ratios):.3f})"
-        verdict(what, median(ratios), "x", most=1.10)
+    for name in results[0]:
+        print(f"{name}: {median(times[name] for times in results):.2f} s")
+    baseline = "traced" if "clang" in os.environ.get("CXX", "") else "plain"
+    ratios = [times["recorded"] / times[baseline] for times in results]
+    what = f"the recorded build over the {baseline} one ({min(ratios):.3f} to {max(ratios):.3f})"
+    verdict(what, median(ratios), "x", most=1.05)
 
 
 def cpu() -> float:

@@ -89,7 +89,7 @@ if __name__ == "__main__":
         Path("work.cpp").write_text(_SOURCE)
         Path("Makefile").write_text(_MAKEFILE)
         if rounds:
-            compare("one compile", "a", rounds, 1.10)
-            compare("make -j2 on two cores", "all", rounds, 1.15)
+            compare("one compile", "a", rounds, 1.05)
+            compare("make -j2 on two cores", "all", rounds, 1.05)
         crowd(64, 2)
         crowd(64, 64)

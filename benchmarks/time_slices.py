@@ -17,15 +17,15 @@ from ctview.live.sleep import WakeableSleep
 _TURN = 2.0  # after a stop ctview samples less for 0.25 s, so shorter turns would flatter it
 
 
-def sliced_times(**commands: Sequence[str]) -> dict[str, float]:
-    """Returns each command's wall seconds."""
-    times = dict.fromkeys(commands, 0.0)
+def run_in_turns(**commands: Sequence[str]) -> dict[str, list[tuple[float, float]]]:
+    """Returns when each of a command's turns began and ended, in seconds since the epoch."""
+    turns: dict[str, list[tuple[float, float]]] = {name: [] for name in commands}
     children: dict[str, subprocess.Popen[bytes]] = {}
     stopped: dict[str, list[int]] = {name: [] for name in commands}
     try:
         while stopped:
             for name in list(stopped):
-                began = time.perf_counter()
+                began = time.time()
                 if name not in children:
                     children[name] = _start(commands[name])
                 _signal(reversed(stopped[name]), signal.SIGCONT)
@@ -35,12 +35,17 @@ def sliced_times(**commands: Sequence[str]) -> dict[str, float]:
                     raise SystemExit(f"failed: {commands[name]}")
                 else:
                     del stopped[name]
-                times[name] += time.perf_counter() - began
+                turns[name].append((began, time.time()))
     finally:
         for child in children.values():
             if child.poll() is None:
                 _signal(_stop_tree(child.pid), signal.SIGKILL)
-    return times
+    return turns
+
+
+def time_between(turns: list[tuple[float, float]], start: float, end: float) -> float:
+    """Returns for how long a command ran between two moments."""
+    return sum(max(0.0, min(end, ended) - max(start, began)) for began, ended in turns)
 
 
 def _start(command: Sequence[str]) -> subprocess.Popen[bytes]:

@@ -88,7 +88,7 @@ def test_a_wrong_command_is_refused(line):
 
 def flags_of(command):
     options = command.get_params(click.Context(command, **cli.context_settings))
-    return {flag for option in options for flag in option.opts}
+    return {flag for option in options for flag in option.opts + option.secondary_opts}
 
 
 @each_page
