@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import io
 import os
 import re
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING
 
 from ctview.live.build.build import Build
 from ctview.live.build.commands import as_text
@@ -36,7 +36,9 @@ class ClangTraces:
 
     def __init__(self, build: Build, folder: TraceFolder | None) -> None:
         self._build, self._folder = build, folder
-        self._ready: deque[tuple[RecordedJob, str, bool]] = deque()  # and whether the file is ours
+        # A trace's path or content, and whether it is a file of ctview's.
+        self._ready: deque[tuple[RecordedJob, str | bytes, bool]] = deque()
+        self._repeated: set[RecordedJob] = set()
         self._traced: set[RecordedJob] = set()
         self._merger: Merger | None = None
         self._units: list[int] = []  # the build's unit for each merged trace
@@ -51,7 +53,6 @@ class ClangTraces:
             with suppress(OSError):
                 os.rename(path, own := f"{path}.{job.unit}")
                 self._ready.append((job, own, True))
-            self._folder.check_room()
         for path in _asked_for(compile_, name):
             if _is_from(path, job):
                 self._ready.append((job, path, False))
@@ -63,27 +64,25 @@ class ClangTraces:
 
     def trace_again(self, runner: Runner, job: RecordedJob, compile_: Compile) -> None:
         """Runs the job's compile into scratch, where every Clang can write its trace."""
-        outcome = runner.run(compile_, "-ftime-trace")
+        from ctview.record.traced_compile import run_traced
+
+        outcome, traces = run_traced(runner, compile_)
         if outcome.ok:
-            # Its name depends on Clang's version, and on whether the command has `-c`.
-            for trace in Path(outcome.output).parent.glob("*.json"):
-                own = os.path.join(runner.scratch, f"{job.unit}-{trace.name}")
-                with suppress(OSError):
-                    self._ready.append((job, str(trace.rename(own)), True))
+            self._repeated.add(job)
+            self._ready.extend((job, trace, False) for trace in traces)
         else:
             self.problems.append(f"{job.command.name}: {outcome.problem}")
-        outcome.discard()
 
     def read(self) -> None:
         """Parses the traces that have come, and gives their entries ids."""
         while self._ready:
-            job, path, is_ours = self._ready.popleft()
+            job, trace, is_ours = self._ready.popleft()
             with suppress(CtviewError, OSError):  # two namesakes may have written it at once
                 if job not in self._traced:
-                    self._add(job, path)
+                    self._add(job, trace)
             if is_ours:
                 with suppress(OSError):
-                    os.unlink(path)
+                    os.unlink(trace)
 
     def warning(self, cause: str) -> str | None:
         """Says how many jobs have no trace, once all is over."""
@@ -92,6 +91,16 @@ class ClangTraces:
         return as_text(
             f"Headers, templates and functions are partial: there is no trace of "
             f"{counted(len(missing), 'Clang compile')} ({next(iter(self.problems), cause)})"
+        )
+
+    def note(self) -> str | None:
+        """Names the quicker ways, if compiles were run again because the build was not traced."""
+        if self._folder or not self._repeated:
+            return None
+        compiles = counted(len(self._repeated), "Clang compile")
+        return (
+            f"{NOTE}ctview repeated {compiles} after the build to get traces. "
+            "--trace-during (Clang 16 and later) or your own -ftime-trace is quicker"
         )
 
     def added_to(self, profile: Profile) -> Profile:
@@ -111,13 +120,13 @@ class ClangTraces:
         whole.stacks.unit = to_ints(units[np.asarray(whole.stacks.unit)])
         return whole
 
-    def _add(self, job: RecordedJob, path: str) -> None:
+    def _add(self, job: RecordedJob, trace: str | bytes) -> None:
         from ctview.model.merge import Merger
         from ctview.parsers.input import Input
         from ctview.parsers.time_trace import parse
 
         command, builder = job.command, self._build.builder
-        part = parse(Input(command.name, lambda: open(path, "rb")))  # noqa: SIM115
+        part = parse(Input(command.name, lambda: _opened(trace)))
         if not part.units or (row := part.units[0].row) is None:
             return
         wall, entries = part.units[0].total["wall"], part.entries
@@ -137,6 +146,10 @@ class ClangTraces:
         self._merger.add(part)
         self._units.append(job.unit)
         self._traced.add(job)
+
+
+def _opened(trace: str | bytes) -> IO[bytes]:
+    return io.BytesIO(trace) if isinstance(trace, bytes) else open(trace, "rb")
 
 
 def _traceable(job: RecordedJob) -> Compile | None:

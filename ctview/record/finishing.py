@@ -9,13 +9,15 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar
 
 from ctview.live.build.build import Build
+from ctview.live.build.commands import as_text
 from ctview.model.errors import Cancelled
 from ctview.model.include_graph import IncludeGraph
 from ctview.model.profile import Profile
-from ctview.record.clang_options import NOTICES_OPTIONS, OVERRIDE, TraceFolder
+from ctview.record.clang_options import OVERRIDE, TraceFolder
 from ctview.record.clang_traces import ClangTraces
+from ctview.record.forced_tracing import side_effects
 from ctview.record.job_order import complete_jobs
-from ctview.toolchain.compile import CLANG, Compile
+from ctview.toolchain.compile import Compile
 
 if TYPE_CHECKING:
     from ctview.experiment.runner import Runner
@@ -47,6 +49,8 @@ class Finisher:
         self._traces = ClangTraces(build, self._folder)
         if self._trace_clang:
             build.on_end = self._traces.collect
+        if self._folder:
+            self._folder.start_guard()
 
     def compiles(self) -> list[Compile]:
         """Returns the compiles that were seen, without what ctview added to their environment."""
@@ -99,6 +103,7 @@ class Finisher:
         graph = includes.graph()
         graph.changes = recent_changes(graph.files)
         fingerprints = includes.fingerprints()
+        changes = self._side_effects(build)
         with build.lock:
             for unit, fingerprint in fingerprints.items():
                 build.builder.unit(unit).fingerprint = fingerprint
@@ -107,9 +112,9 @@ class Finisher:
                 graph.missing_units += build.has_missed_jobs
                 self._graph = graph
             traces = self._traces.warning(cause) if self._trace_clang else None
-            for warning in filter(None, (traces, includes.warning(cause))):
-                build.builder.warn(warning)
-            self._warn_of_shown_options(build)
+            for warning in (traces, includes.warning(cause), *changes, self._traces.note()):
+                if warning:
+                    build.builder.warn(warning)
 
     def close(self) -> None:
         """Lets go of Clang's folder."""
@@ -158,15 +163,14 @@ class Finisher:
         environment = compile_.environment
         if not self._folder or not environment or OVERRIDE not in environment:
             return compile_
-        return replace(
-            compile_, environment={**environment, OVERRIDE: os.environ.get(OVERRIDE, "")}
-        )
+        original = {name: value for name, value in environment.items() if name != OVERRIDE}
+        if OVERRIDE in os.environ:
+            original[OVERRIDE] = os.environ[OVERRIDE]
+        return replace(compile_, environment=original)
 
-    def _warn_of_shown_options(self, build: Build) -> None:
-        for each in self.compiles() if self._folder else ():
-            found = NOTICES_OPTIONS.search(os.fsencode(" ".join(each.words())))
-            if each.family == CLANG and found and b"record-" in found[0]:
-                build.builder.warn(
-                    f"With -g{found[0].decode()}, Clang wrote ctview's options into objects; "
-                    "build them again, and record with --trace-after"
-                )
+    def _side_effects(self, build: Build) -> list[str]:
+        if not self._folder or self._folder.is_known_harmless:
+            return []
+        recorded = [job.compile for job in build.jobs if job.compile]
+        original = [self._as_the_user_ran(compile_) for compile_ in recorded]
+        return [as_text(warning) for warning in side_effects(recorded, original)]

@@ -17,6 +17,7 @@ _STATEMENT = re.compile(
 _BINDING = re.compile(r"\n ++([\w.-]++) *+= *+(.*)")
 _WORD = re.compile(r"(?>\$.|[^ :|$])++|:|\|@")
 _ESCAPE = re.compile(r"\$(?:([ :$])|\{([\w.-]++)\}|([\w-]++))")
+_NESTED = re.compile(rb"\n(?:include|subninja)\b *(.*)")
 _DEPS_HEADER = b"# ninjadeps\n\4\0\0\0"
 _IS_LIST = 1 << 31
 _DEEPEST = 16  # of nested manifests
@@ -75,6 +76,20 @@ def read_manifest(folder: str, name: str = "build.ninja") -> dict[str, list[str]
     for dyndep in list(dyndeps):
         read(dyndep, {}, ())
     return needs
+
+
+def manifest_texts(folder: str, name: str) -> list[bytes] | None:
+    """Returns the manifest and all that it includes, or None if one of them cannot be read."""
+    names, texts = [name], []
+    for current in names:  # the list grows
+        text = _content(folder, current)
+        if not text:
+            return None
+        texts.append(text)
+        for nested in map(os.fsdecode, _NESTED.findall(b"\n" + text)):
+            if nested not in names:
+                names.append(nested)
+    return texts
 
 
 def read_deps_log(folder: str) -> dict[str, list[str]]:

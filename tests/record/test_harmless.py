@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 from tests.live.watched import until
-from tests.record.trees import MAIN, contents, makefile, write
+from tests.record.trees import MAIN, TEMPLATES, contents, makefile, write
 from tests.support import need_tool, unavailable
 
 pytestmark = pytest.mark.real_tools
@@ -37,15 +37,14 @@ SOURCES = {
     "far/big.json": f"[{'0,' * 1_000_000}0]\n",
     "o/": "",
 }
-COMMON = [
+PLAIN = [
     "-c a.c",
     "-c a.c -o far/a.o",
     "-c b.c -o far/big.o",
-    "-E -P -x c cfg.in -o cfg.json",
     "-c a.c b.c",
     "-c a.c -o /dev/null",
-    "-Werror -mfpu=neon -c a.c",
 ]
+COMMON = [*PLAIN, "-E -P -x c cfg.in -o cfg.json", "-Werror -mfpu=neon -c a.c"]
 # These share one recording. Only the last may fail, as it ends a list of commands.
 MORE = [
     "-c a.c -o o/a.o",
@@ -123,6 +122,19 @@ class Trial:
     def has_added_options(self):
         return (self.home / "state/ctview/clang").exists()
 
+    @property
+    def summary(self):
+        """What the last run wrote to stderr, on one line."""
+        return " ".join((self.home / "err").read_text().split())
+
+    def force(self):
+        self.record.insert(-1, "--trace-during")
+
+    def has_templates(self):
+        report = [sys.executable, "-m", "ctview", "report", "--json", "--view", "templates"]
+        output = subprocess.check_output([*report, self.home / "out.ctv"], env=self.environment)
+        return b"std::map" in output
+
     def start(self, command):
         shutil.rmtree(self.tree, ignore_errors=True)
         write(self.tree, self.files | {"../tmp/": ""})
@@ -132,6 +144,7 @@ class Trial:
 
     def result(self, status):
         streams = {f"<{name}>": (False, (self.home / name).read_bytes()) for name in ("out", "err")}
+        (self.tree / ".ninja_log").unlink(missing_ok=True)  # it holds the times of the steps
         return contents(self.tree) | streams | {"<status>": status}
 
     def run(self, command):
@@ -177,6 +190,11 @@ def clang(request):
     return need_tool(request.param)
 
 
+def is_new_clang(compiler):
+    version = re.search(rb"clang version (\d+)", subprocess.check_output([compiler, "--version"]))
+    return bool(version) and int(version[1]) >= 16
+
+
 def under_make(trial, *lines, **settings):
     trial.files["Makefile"] = makefile(*lines)
     return trial.compare(need_tool("make"), **settings)
@@ -191,13 +209,13 @@ def in_every_way(trial, line):
 @pytest.mark.parametrize("shape", COMMON)
 def test_a_bare_compiler(trial, cc, shape):
     trial.compare(cc, *shlex.split(shape))
-    assert trial.has_added_options == ("clang" in cc)
+    assert trial.has_added_options == (is_new_clang(cc) and shape in PLAIN)
 
 
 def test_a_shell_line_of_compilers_alone(trial, cc):
     plain = trial.compare("sh", "-c", " && ".join(f"{cc} {each}" for each in COMMON[:-1] + MORE))
     assert b"bad.c" in plain["<err>"][1]
-    assert trial.has_added_options == ("clang" in cc)
+    assert not trial.has_added_options
 
 
 @pytest.mark.parametrize("way", ["sh", "make"])
@@ -208,7 +226,7 @@ def test_a_whole_build(trial, cc, way):
     else:
         plain = trial.compare("sh", "-c", "; ".join(f"{line}; echo $?" for line in lines))
     assert {"l.a", "both", "cfg.json"} <= plain.keys()
-    assert trial.has_added_options == (way == "make")
+    assert not trial.has_added_options
 
 
 @pytest.mark.parametrize("shape", TELLING)
@@ -272,6 +290,7 @@ def test_a_compile_that_outlives_ctview(trial, cc, is_killed):
 
     plain = files_after([])
     assert plain["late.txt"][1] == b"0\n"
+    trial.force()
     assert files_after(trial.record) == plain
     assert trial.has_added_options
     until(lambda: not list(Path(trial.home, "state").rglob("*.json")))
@@ -288,3 +307,116 @@ def test_a_configure_step(trial, cc, tool):
     plain = trial.compare(*line.split())
     assert plain["<status>"] == 0
     assert b"neon: ." in plain["<out>"][1] + plain["<err>"][1]
+
+
+REPEATED = "ctview repeated 1 Clang compile after the build"
+
+
+@pytest.mark.parametrize(
+    "recipe",
+    ["sh object.sh", "sh stamp.sh; clang++-19 -c map.cpp", "ulimit -f 400; clang++-19 -c map.cpp"],
+)
+def test_a_makefile_that_would_notice_the_option_is_traced_afterwards(trial, recipe):
+    need_tool("clang++-19")
+    trial.files = {
+        "map.cpp": TEMPLATES,
+        "object.sh": "clang++-19 -g -grecord-command-line -c map.cpp\n",
+        "stamp.sh": 'clang++-19 --version | sed "s|^|// |" > version.h\n',
+    }
+    assert "map.o" in under_make(trial, recipe)
+    assert REPEATED in trial.summary
+    assert trial.has_templates()
+
+
+def test_a_limit_on_file_size_stops_neither_the_build_nor_its_trace(trial, clang):
+    trial.files = {"map.cpp": TEMPLATES}
+    trial.record.insert(-1, "--no-includes")
+    around = ["sh", "-c", 'ulimit -f 200 && exec "$@"', "sh"]
+    assert trial.compare(clang, "-c", "map.cpp", around=around)["<status>"] == 0
+    assert not trial.has_added_options
+    assert trial.has_templates()
+    assert trial.run([*around, clang, "-c", "map.cpp", "-ftime-trace"])["<status>"] != 0
+
+
+def clang_with_configuration(trial, version, name):
+    """Returns a copy of Clang, beside which a configuration file defines MINE."""
+    program = trial.home / "bin" / name
+    write(program.parent, {f"{name}.cfg": "-DMINE\n"})
+    shutil.copy(need_tool(f"clang-{version}"), program)
+    return str(program)
+
+
+@pytest.mark.parametrize("is_forced", [False, True], ids=["default", "forced"])
+@pytest.mark.parametrize(("version", "name"), [(14, "x86_64-linux-gnu-clang"), (19, "clang")])
+def test_clang_keeps_its_own_configuration_file(trial, version, name, is_forced):
+    clang = clang_with_configuration(trial, version, name)
+    if is_forced:
+        trial.force()
+    assert "mine.o" in trial.compare(clang, "-c", "mine.c")
+    assert trial.has_added_options == (is_forced or version == 19)
+    assert "mine.o" in trial.compare("sh", "-c", f"{clang} -Werror -c mine.c")
+
+
+def test_forced_tracing_spares_an_old_clang_that_only_the_makefile_names(trial):
+    old, new = clang_with_configuration(trial, 14, "x86_64-linux-gnu-clang"), need_tool("clang-19")
+    trial.files["map.cpp"] = TEMPLATES
+    trial.force()
+    assert "mine.o" in under_make(trial, f"{old} -Werror -c mine.c", f"{new} -Werror -c map.cpp")
+    assert trial.has_templates()
+    assert "ctview repeated" not in trial.summary
+
+
+def test_forced_tracing_warns_of_what_it_changed(trial):
+    need_tool("clang-14")
+    clang = clang_with_configuration(trial, 19, "clang")
+    trial.files["slow.c"] = "int a[1 << 20] = {[0 ... (1 << 20) - 1] = 1};\n"
+    trial.files["Makefile"] = makefile(f"{clang} -g -grecord-command-line -c slow.c")
+    trial.force()
+    trial.run([*trial.record, need_tool("make")])
+    assert "With -grecord-command-line, Clang wrote ctview's options into objects" in trial.summary
+    assert f"Clang did not load its configuration file {clang}.cfg" in trial.summary
+
+
+@pytest.mark.parametrize(
+    ("last_step", "is_traced_during"),
+    [("ar rcsD map.a map.o", True), ("clang-19 --version >version.txt", False)],
+)
+def test_a_ninja_build(trial, last_step, is_traced_during):
+    clang = need_tool("clang++-19")
+    steps = [
+        f"{clang} -x c++-header -g -flto=thin -fPIC -c h.h -o h.pch",
+        f"{clang} -Werror -include-pch h.pch -g -flto=thin -fPIC -c map.cpp",
+        f": && {clang} -Werror -flto=thin -shared map.o -o map.so && :",
+        last_step,
+    ]
+    manifest = "rule run\n command = $line\n"
+    for number, step in enumerate(steps):
+        manifest += f"build s{number}: run {f's{number - 1}' if number else ''}\n line = {step}\n"
+    trial.files = {"h.h": "int h();\n", "map.cpp": TEMPLATES, "build.ninja": manifest}
+    plain = trial.compare(need_tool("ninja"))
+    assert plain["<status>"] == 0
+    assert trial.has_added_options == is_traced_during
+    assert ("ctview repeated" in trial.summary) != is_traced_during
+    assert trial.has_templates()
+
+
+@pytest.mark.parametrize(
+    ("tool", "build"), [("cmake", "cmake --build build"), ("meson", "meson compile -C build")]
+)
+def test_a_generated_ninja_build_makes_the_same_program(trial, tool, build):
+    need_tool(tool), need_tool("ninja")
+    line, files = CONFIGURE[tool]
+    write(trial.tree, {"a.c": MAIN, **files, "../tmp/": ""})
+    trial.environment |= {"CC": need_tool("clang-19"), "CFLAGS": "-g"}
+
+    def run(*command):
+        settings = {"cwd": trial.tree, "env": trial.environment, "capture_output": True}
+        return subprocess.run(command, check=True, **settings)
+
+    run(*line.split())
+    run(*build.split())
+    plain = (trial.tree / "build/a").read_bytes()
+    run("ninja", "-C", "build", "-t", "clean")
+    assert b"ctview repeated" not in run(*trial.record, *build.split()).stderr
+    assert (trial.tree / "build/a").read_bytes() == plain
+    assert trial.has_added_options

@@ -1,0 +1,85 @@
+"""Limits and reports what `--trace-during` does to a build whose commands were not read."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from enum import Enum
+
+from platformdirs import user_config_path
+
+from ctview.record.clang_identity import ClangIdentity, clang_identity
+from ctview.record.tool_queries import ToolQueries
+from ctview.toolchain.compile import CLANG, Compile, family_of
+from ctview.toolchain.programs import is_elf, programs_named
+
+_STORES_OPTIONS = re.compile(r"-[fg]record-(command-line|gcc-switches)|-gcodeview")
+_ADVICE = "build again, and record without --trace-during"
+
+
+class Loading(Enum):
+    """The ways to make Clang load ctview's configuration file, as edits of its command line."""
+
+    # Displaces nothing, but Clang 15 and older refuse it.
+    BY_PATH = "^--config={home}/ctview"
+    # Clang 15 and older take the empty `ctview.cfg` for this name, in place of their own file.
+    BY_NAME = "^ctview ^--config ^--config-user-dir={home}"
+    # Clang 15 and older load nothing from there. From 16 on it displaces Clang's own `clang.cfg`.
+    AS_DEFAULT = "^--config-user-dir={home}/default"
+
+
+def safest_loading(command: Sequence[str], environment: Mapping[str, str]) -> Loading | None:
+    """Returns a way that displaces no configuration file of the Clangs that can be found."""
+    if user_config_path("clang").exists():
+        return None
+    old: list[ClangIdentity] = []
+    new: list[ClangIdentity] = []
+    with suppress(OSError), ToolQueries(environment) as queries:
+        for program in set(_installed_clangs(command, environment)):
+            if identity := clang_identity(queries, program):
+                (new if identity.takes_trace_path else old).append(identity)
+    if old and not any(identity.configuration_files for identity in new):
+        return Loading.AS_DEFAULT
+    if any(identity.configuration_files for identity in old):
+        return None
+    return Loading.BY_NAME
+
+
+def side_effects(recorded: Sequence[Compile], original: Sequence[Compile]) -> list[str]:
+    """Returns warnings of what the option changed. `original` has the user's own environments."""
+    warnings = set()
+    by_program: dict[str, tuple[Compile, Compile]] = {}
+    for compile_, as_written in zip(recorded, original, strict=True):
+        if compile_.family != CLANG:
+            continue
+        by_program[compile_.program] = compile_, as_written
+        for argument in compile_.options:
+            if _STORES_OPTIONS.fullmatch(argument.option):
+                warnings.add(
+                    f"With {argument.option}, Clang wrote ctview's options into objects; {_ADVICE}"
+                )
+    for compile_, as_written in by_program.values():
+        with suppress(OSError):
+            for path in _configuration_files(as_written) - _configuration_files(compile_):
+                warnings.add(f"Clang did not load its configuration file {path}; {_ADVICE}")
+    return sorted(warnings)
+
+
+def _configuration_files(compile_: Compile) -> set[str]:
+    with ToolQueries(compile_.environment or os.environ) as queries:
+        identity = clang_identity(queries, compile_.program)
+    return set(identity.configuration_files) if identity else set()
+
+
+def _installed_clangs(command: Sequence[str], environment: Mapping[str, str]) -> Iterator[str]:
+    """Yields the Clangs in PATH, and those that the command, CC or CXX names. It runs no script."""
+    text = " ".join([*command, environment.get("CC", ""), environment.get("CXX", "")])
+    names = set(re.split(r"[\s=;&]", text))
+    for folder in os.get_exec_path(environment):
+        with suppress(OSError):
+            names.update(name for name in os.listdir(folder) if "clang" in name)
+    for name in names:
+        if family_of(name) == CLANG:
+            yield from filter(is_elf, programs_named(name, ".", environment))

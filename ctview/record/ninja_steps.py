@@ -1,0 +1,98 @@
+"""Asks ninja for every command that a build can run."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from pathlib import Path
+
+from ctview.record.tool_queries import Answer, NotKnownHarmless, ToolQueries
+from ctview.toolchain.literal_shell import literal_commands
+from ctview.toolchain.ninja_call import NinjaCall
+from ctview.toolchain.programs import is_elf
+
+_GENERATOR = re.compile(r" --regenerate-during-build | --internal regenerate ")
+_GLOB_SCRIPT = "CMakeFiles/VerifyGlobs.cmake"
+_ALWAYS_OUTDATED = re.compile(rb"(: VERIFY_GLOBS) \| .*VerifyGlobs\.cmake_force\n")
+_TOUCH = re.compile(rb"(?m)^ *file\(TOUCH_NOCREATE .*")
+_DYNDEP = re.compile(rb"dyndep *=")
+
+
+class NinjaSteps:
+    """The questions about one call of ninja."""
+
+    def __init__(self, call: NinjaCall, queries: ToolQueries) -> None:
+        self._call, self._queries = call, queries
+
+    def commands(self) -> list[str]:
+        """Returns the shell line of each step that the targets need, up to date or not."""
+        answer = self._tool("commands", "--", *self._call.targets)
+        if not answer.ok:
+            raise NotKnownHarmless("ninja cannot list the commands")
+        return answer.output.split("\n")[:-1]
+
+    def with_response_files(self, commands: list[str]) -> list[str]:
+        """Returns the commands with the content of ninja's own response files in place."""
+        wanted = {command for command in commands if " @" in command}
+        if not wanted:
+            return commands
+        try:
+            written = json.loads(self._tool("compdb").output)
+            expanded = json.loads(self._tool("compdb", "-x").output)
+            pairs = [(a["command"], b["command"]) for a, b in zip(written, expanded, strict=True)]
+        except ValueError as error:
+            raise NotKnownHarmless("ninja cannot show its response files") from error
+        replaced = wanted.intersection(command for command, _ in pairs)
+        kept = [command for command in commands if command not in replaced]
+        return kept + [expansion for command, expansion in pairs if command in wanted]
+
+    def check_complete(self, manifests: list[bytes]) -> None:
+        """Raises NotKnownHarmless if ninja could run a step that `commands` does not list."""
+        for text in manifests:
+            if b"|@" in text or _DYNDEP.search(text):
+                raise NotKnownHarmless("the manifest has validations or dynamic dependencies")
+        self._check_no_regeneration(manifests[0])
+        # A depfile from an earlier build can name a generated header that the manifest does not.
+        answer = self._tool("missingdeps", *self._call.targets)
+        if "No missing dependencies" not in answer.output:
+            raise NotKnownHarmless("a depfile may name a step that the targets do not")
+
+    def _check_no_regeneration(self, manifest: bytes) -> None:
+        name = self._call.manifest
+        answer = self._tool("commands", "--", name)
+        if "unknown target" in answer.errors or (answer.ok and not answer.output):
+            return
+        *checks, generator = answer.output.splitlines() or [""]
+        # Even a dry run writes a step's folders and response file. These steps have none to write.
+        if not _GENERATOR.search(generator) or len(checks) > 1:
+            raise NotKnownHarmless("an unknown step makes the manifest")
+        current = name
+        if checks:
+            self._check_globs(checks[0])
+            # The check of the globs always runs, which hides whether anything else is outdated.
+            current = os.path.join(self._queries.scratch, "without-globs.ninja")
+            Path(current).write_bytes(_ALWAYS_OUTDATED.sub(rb"\1\n", manifest))
+        words = [self._call.program, "-n", "-f", current, "--", name]
+        if "ninja: no work to do." not in self._queries.ask(words, self._call.folder).output:
+            raise NotKnownHarmless("the manifest will be generated again")
+
+    def _check_globs(self, command: str) -> None:
+        """Runs CMake's check of CONFIGURE_DEPENDS globs, without the line that touches a file."""
+        match literal_commands(command):
+            case [[cmake, "-P", script]] if script.endswith(_GLOB_SCRIPT) and is_elf(cmake):
+                text = Path(self._call.folder, script).read_bytes()
+            case _:
+                raise NotKnownHarmless("an unknown step makes the manifest")
+        copy = Path(self._queries.scratch, "globs.cmake")
+        copy.write_bytes(_TOUCH.sub(b'message(FATAL_ERROR "changed")', text))
+        answer = self._queries.ask([cmake, "-P", str(copy)], self._call.folder)
+        if not answer.ok or answer.errors:
+            raise NotKnownHarmless("the manifest will be generated again")
+
+    def _tool(self, *words: str) -> Answer:
+        """With -n, ninja neither writes nor compacts its logs."""
+        call = self._call
+        return self._queries.ask(
+            [call.program, "-n", "-f", call.manifest, "-t", *words], call.folder
+        )
