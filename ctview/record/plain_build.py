@@ -210,4 +210,5 @@ class _CommandChecker:
                 words = shlex.split(re.sub(r"(?m)^\s*#.*", "", text))
             except ValueError as error:
                 raise NotKnownHarmless(f"{path} cannot be read") from error
-            _check_arguments(read_arguments(words))
+            # A leading $ marks an option that is only for links.
+            _check_arguments(read_arguments(word.removeprefix("$") for word in words))

@@ -1,6 +1,7 @@
 """Which builds are known not to notice Clang's trace option, and what guards the disk."""
 
 import os
+import resource
 import shlex
 import shutil
 import subprocess
@@ -105,6 +106,15 @@ def test_a_variable_that_clang_reads(name):
     assert reason("clang-19 -c a.c", **{name: "1"}) == f"{name} is set"
 
 
+def test_a_limit_on_file_size():
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 40, limits[1]))
+    try:
+        assert reason("clang-19 -c a.c") == "file size is limited"
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
 def test_wrappers_and_other_modes_of_clang():
     write(".", {"clang": '#!/bin/sh\nexec clang-19 "$@"\n', "ninja": '#!/bin/sh\nninja "$@"\n'})
     os.symlink(need_tool("clang-19"), "clang-cl")
@@ -116,7 +126,7 @@ def test_wrappers_and_other_modes_of_clang():
 
 def test_the_options_of_clangs_own_configuration_file_count():
     shutil.copy(need_tool("clang-19"), "clang")
-    write(".", {"clang.cfg": "# a comment\n-DMINE\n"})
+    write(".", {"clang.cfg": "# a comment\n-DMINE\n$-Wl,-L,<CFGDIR>\n"})
     assert reason("./clang -c a.c") is None
     write(".", {"clang.cfg": "-frecord-command-line\n"})
     assert reason("./clang -c a.c") == "-frecord-command-line is not known to be harmless"

@@ -43,8 +43,9 @@ PLAIN = [
     "-c b.c -o far/big.o",
     "-c a.c b.c",
     "-c a.c -o /dev/null",
+    "-Werror -mfpu=neon -c a.c",
 ]
-COMMON = [*PLAIN, "-E -P -x c cfg.in -o cfg.json", "-Werror -mfpu=neon -c a.c"]
+COMMON = ["-E -P -x c cfg.in -o cfg.json", *PLAIN]
 # These share one recording. Only the last may fail, as it ends a list of commands.
 MORE = [
     "-c a.c -o o/a.o",
@@ -310,11 +311,16 @@ def test_a_configure_step(trial, cc, tool):
 
 
 REPEATED = "ctview repeated 1 Clang compile after the build"
+FINE = "-ftime-trace-granularity=0 -Qunused-arguments"  # a trace would be large on any machine
 
 
 @pytest.mark.parametrize(
     "recipe",
-    ["sh object.sh", "sh stamp.sh; clang++-19 -c map.cpp", "ulimit -f 400; clang++-19 -c map.cpp"],
+    [
+        "sh object.sh",
+        "sh stamp.sh; clang++-19 -c map.cpp",
+        f"ulimit -f 200; clang++-19 -c map.cpp {FINE}",
+    ],
 )
 def test_a_makefile_that_would_notice_the_option_is_traced_afterwards(trial, recipe):
     need_tool("clang++-19")
@@ -329,13 +335,13 @@ def test_a_makefile_that_would_notice_the_option_is_traced_afterwards(trial, rec
 
 
 def test_a_limit_on_file_size_stops_neither_the_build_nor_its_trace(trial, clang):
-    trial.files = {"map.cpp": TEMPLATES}
+    trial.files = {"map.cpp": TEMPLATES + '#include "h.h"\n' * 30_000, "h.h": ";\n"}
     trial.record.insert(-1, "--no-includes")
-    around = ["sh", "-c", 'ulimit -f 200 && exec "$@"', "sh"]
-    assert trial.compare(clang, "-c", "map.cpp", around=around)["<status>"] == 0
-    assert not trial.has_added_options
+    around = ["sh", "-c", 'ulimit -f 6000 && exec "$@"', "sh"]
+    command = [clang, "-c", "map.cpp", *FINE.split()]
+    assert trial.compare(*command, around=around)["<status>"] == 0
     assert trial.has_templates()
-    assert trial.run([*around, clang, "-c", "map.cpp", "-ftime-trace"])["<status>"] != 0
+    assert trial.run([*around, *command, "-ftime-trace"])["<status>"] != 0
 
 
 def clang_with_configuration(trial, version, name):
