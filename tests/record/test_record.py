@@ -9,10 +9,10 @@ from unittest.mock import Mock
 
 import pytest
 
-from ctview.experiment.runner import Runner
 from ctview.live.build import build, pacing
 from ctview.live.build.commands import Kind, identify
 from ctview.live.perf.collector import Collector
+from ctview.record import traced_compile
 from ctview.record.attach import attach
 from ctview.record.command_session import Recording
 from ctview.record.start import record
@@ -134,7 +134,7 @@ def test_a_mixed_build_is_one_profile_with_lasting_ids(folder):
     text = f"{clang} -g -c slow.cpp; read go <gate; g++ -c other.cpp; {clang} tiny.c"
     (folder / "Makefile").write_text(f"all:\n\t{text}\n")
     os.mkfifo("gate")
-    recording = record([need_tool("make")], capture=True)
+    recording = record([need_tool("make")], capture=True, trace_during=True)
     until(lambda: "headers" in recording.snapshot().views)
     early = recording.snapshot()
     assert recording.status.startswith("recording make: 1 done")
@@ -175,7 +175,7 @@ def test_the_users_json_files_and_own_edits_of_clang_stay(folder, clang, monkeyp
 
 
 def test_a_trace_that_the_user_asked_for_is_read_where_it_is(folder, monkeypatch):
-    monkeypatch.setattr(Runner, "run", None)  # so nothing is compiled twice
+    monkeypatch.setattr(traced_compile, "run_traced", None)  # so nothing is compiled twice
     os.mkdir("traces")
     profile = recorded(need_tool("clang-19"), "-c", "slow.cpp", "-ftime-trace=traces")
     assert "templates" in profile.views and not any("partial" in w for w in profile.warnings)
