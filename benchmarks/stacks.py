@@ -28,10 +28,10 @@ from ctview.load.files import load
 from ctview.output.exports import folded
 from ctview.output.exports.frames import Frames
 
-_REFUSING = [sys.executable, str(ROOT / "tests/refusing.py"), "perf_event_open"]
-_USER = os.environ["SUDO_USER"]
-_AS_USER = {"user": _USER, "group": pwd.getpwnam(_USER).pw_gid, "extra_groups": []}
-_WAYS = {"perf events": ([], 5), "pauses": (_REFUSING, 10)}  # launcher, and the slowdown allowed
+REFUSING = [sys.executable, str(ROOT / "tests/refusing.py"), "perf_event_open"]
+USER = os.environ["SUDO_USER"]
+_AS_USER = {"user": USER, "group": pwd.getpwnam(USER).pw_gid, "extra_groups": []}
+_WAYS = {"perf events": ([], 5), "pauses": (REFUSING, 10)}  # launcher, and the slowdown allowed
 _KERNEL = re.compile(r"ffff[0-9a-f]{12}")
 _START = re.compile(r"libc_start|start_thread|_dl_start")
 _NO_ROOT = re.compile(r"\((cut stack|in the kernel.*|inside system calls|not sampled)\)")
@@ -148,7 +148,7 @@ def costliest(costs: Iterable[tuple[str, float]]) -> list[str]:
 def main(command: Sequence[str], folder: Path) -> None:
     output("mkfifo", folder / "gate")
     for way, (launcher, allowed) in _WAYS.items():
-        record = [*launcher, *CTVIEW, "record", "-o", folder / "run.ctv"]
+        record = [*launcher, *CTVIEW, "record", "--pause", "-o", folder / "run.ctv"]
         theirs = by_perf(record, command, folder)
         whole = [names for names, _ in theirs if any(map(_START.search, names[:3]))]
         print(f"{way}: perf's samples that reach the root: {100 * len(whole) / len(theirs):.1f}%")
@@ -163,5 +163,5 @@ def main(command: Sequence[str], folder: Path) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        shutil.chown(scratch, _USER)
+        shutil.chown(scratch, USER)
         main(sys.argv[1:], Path(scratch))

@@ -1,9 +1,10 @@
-"""Pauses the threads that are running, at a pace that slows them little."""
+"""Pauses threads at random instants of their CPU time, at a pace that slows them little."""
 
 from __future__ import annotations
 
 import errno
 import os
+import random
 import threading
 import time
 from collections import deque
@@ -12,36 +13,42 @@ from typing import NamedTuple
 
 from ctview.live import procfs
 from ctview.live.build.pacing import Pace
+from ctview.live.pause import preemption
 from ctview.live.pause.family import Member, image_of
 from ctview.live.pause.ptrace import Pause, StillTracedError, pause
 from ctview.live.pause.suspension import turn_to_pause
-from ctview.live.procfs import Counts, Stat
+from ctview.live.pause.weights import Usage
+from ctview.live.procfs import Stat
 from ctview.model.bugs import note_bug
 
-_PERIOD, _SHARE = 0.004, 0.1  # seconds between rounds, and the most that they take of a core
+_PERIOD, _SHARE = 0.004, 0.1  # mean seconds between tries, and the most that they take of a core
+_SHORTEST_DELAY = 0.0002  # seconds in which a thread gets over its last stop
+_SCAN_PERIOD, _SCAN_SHARE = 0.02, 0.02  # the same for the search for active threads
+_STAYS_ACTIVE = 5.0  # seconds after a thread last ran
+_MOST_CANDIDATES = 8  # threads that are checked for having been preempted
 _STUCK = 0.1  # seconds after which the other threads are left to a new tracer
 _LONGEST = 1.0  # seconds that one sample may stand for
-_REST = 4  # times as long as a pause took, which on a busy machine is milliseconds
-_TICK = 1 / procfs.TICKS
-_CPU_CLOCKS = {98, 100, 228}  # getrusage, times and clock_gettime
 _COST_OF_REPEAT = 25 / 300e6  # seconds without a pause, for each byte that was read again
 # Most processes that are going to call exec do so early, and must not be traced just then.
 _LEAST_CPU, _LEAST_CPU_OF_FORK = 0.005, 0.03
-# poll, select, pause, nanosleep, wait4, futex, clock_nanosleep, epoll_wait and their kin
-_WAITS = {7, 23, 34, 35, 61, 202, 230, 232, 247, 270, 271, 281, 441}
 
 
 class Sample(NamedTuple):
     member: Member
     tid: int
     pause: Pause
-    used: Counts  # by the thread, since its last sample
+    usage: Usage
 
 
 @dataclass
 class _Thread:
-    charged: Counts
-    in_kernel: float  # seconds of that
+    member: Member
+    tid: int
+    charged: float  # the CPU seconds up to its last sample
+    charged_system: float  # the kernel's part of those
+    seen: float  # its CPU seconds at the last scan
+    active_until: float = 0
+    cpu: int | None = None  # where it last ran
     rests_until: float = 0
 
 
@@ -70,65 +77,99 @@ class Pauser:
             tracer.join(_STUCK)
 
     def _trace(self) -> None:
-        pace, me = Pace(), threading.current_thread()
+        tries, scans, me = Pace(), Pace(), threading.current_thread()
+        active: list[_Thread] = []
         try:
+            preemption.prepare_to_preempt()
             while self._tracer is me and self.targets:
-                now = time.monotonic()
-                pace.begin()
-                threads = [(m, tid) for m in self.targets for tid in procfs.thread_ids(m.stat)]
-                self._threads = {key: self._threads[key] for key in self._threads.keys() & threads}
-                for member, tid in threads:
-                    if self._tracer is me and member in self.targets:
-                        self._heartbeat = time.monotonic()
-                        self._sample(member, tid)
-                pace.end(now, _PERIOD, _SHARE)
-                self._heartbeat = pace.due
-                time.sleep(max(pace.due - time.monotonic(), _PERIOD / 4))
+                if (now := time.monotonic()) >= scans.due:
+                    scans.begin()
+                    active = self._scan(now)
+                    scans.end(now, _SCAN_PERIOD, _SCAN_SHARE)
+                # Exponential delays cannot fall into step with the program, or with its last stop.
+                mean = max(tries.due - now, _PERIOD)
+                delay = _SHORTEST_DELAY + random.expovariate(1 / mean)
+                self._heartbeat = time.monotonic() + delay
+                tries.begin()
+                self._try_to_sample(active, delay)
+                tries.end(time.monotonic(), 0, _SHARE)
         except StillTracedError:
             pass
         except Exception as error:  # the end of this thread lets go of any other
             note_bug(error)
             self.problems.append(f"a pause failed: {type(error).__name__}: {error}")
 
-    def _sample(self, member: Member, tid: int) -> None:
-        pid = member.stat.pid
-        if not (stat := procfs.stat(pid, tid)):
+    def _scan(self, now: float) -> list[_Thread]:
+        """Returns the threads that have run lately, the most recent first."""
+        threads = {}
+        for member in self.targets:
+            pid = member.stat.pid
+            for tid in procfs.thread_ids(member.stat):
+                used = procfs.thread_times(pid, tid)[0]
+                thread = self._threads.get((member, tid))
+                if not thread:
+                    if not (stat := procfs.stat(pid, tid)):
+                        continue
+                    thread = _Thread(member, tid, used, stat.system, seen=used)
+                    has_run = stat.state == "R"
+                else:
+                    has_run = used > thread.seen
+                if has_run and preemption.is_real_time(tid):
+                    thread.active_until = 0
+                    self.problems.append(
+                        f"{member.stat.command}'s real-time threads are not paused"
+                    )
+                elif has_run:
+                    thread.active_until = now + _STAYS_ACTIVE
+                    thread.cpu = preemption.last_cpu(pid, tid)
+                thread.seen, threads[member, tid] = used, thread
+        self._threads = threads
+        active = [thread for thread in threads.values() if thread.active_until > now]
+        return sorted(active, key=lambda thread: thread.active_until, reverse=True)
+
+    def _try_to_sample(self, active: list[_Thread], delay: float) -> None:
+        """Preempts an active thread's CPU after the delay, and samples the thread that had it."""
+        chosen = random.choice(active) if active else None
+        cpu = preemption.last_cpu(chosen.member.stat.pid, chosen.tid) if chosen else None
+        if chosen is None or cpu is None:
+            time.sleep(delay)
             return
-        if not (thread := self._threads.get((member, tid))):
-            thread = self._threads.setdefault((member, tid), _Thread(_used(pid, stat), stat.system))
-        is_due = stat.state == "R" and time.monotonic() >= thread.rests_until
-        known = member.stat
-        is_same = image_of(stat) == image_of(known) if tid == pid else stat.stack == known.stack
-        if not (is_due and is_same):
+        chosen.cpu = cpu
+        others = [thread for thread in active if thread.cpu == cpu and thread is not chosen]
+        if switched_at := preemption.preempt(cpu, delay):
+            for thread in [chosen, *others][:_MOST_CANDIDATES]:
+                if preemption.ran_until(thread.member.stat.pid, thread.tid, switched_at):
+                    self._sample(thread, switched_at)
+                    return
+
+    def _sample(self, thread: _Thread, switched_at: bytes) -> None:
+        member, tid, known = thread.member, thread.tid, thread.member.stat
+        if member not in self.targets or time.monotonic() < thread.rests_until:
             return
-        least = _LEAST_CPU_OF_FORK if known.is_fork and tid == pid else _LEAST_CPU
-        if thread.charged.cpu < least and _used(pid, stat).cpu < least:
+        stat, used = procfs.stat(known.pid, tid), procfs.thread_times(known.pid, tid)[0]
+        if not stat or stat.state not in "RSD":  # it may have blocked in the call that it was in
             return
-        queued, began = procfs.thread_times(pid, tid)[1], time.monotonic()
+        is_first = tid == known.pid
+        is_same = image_of(stat) == image_of(known) if is_first else stat.stack == known.stack
+        least = _LEAST_CPU_OF_FORK if known.is_fork and is_first else _LEAST_CPU
+        if not is_same or used < least or not preemption.ran_until(known.pid, tid, switched_at):
+            return
         try:
             with turn_to_pause() as is_allowed:
                 found = pause(tid, member.process.space) if is_allowed else None
         except OSError as error:
             thread.rests_until = time.monotonic() + _STUCK
-            self._explain(member.stat, tid, error)
+            self._explain(known, tid, error)
             return
         if not found:
             return
-        self._has_paused, now = True, time.monotonic()
-        rest = min(_REST * (now - began), _LONGEST / 4) + found.repeated * _COST_OF_REPEAT
-        thread.rests_until = now + rest
-        if found.system_call in _CPU_CLOCKS and procfs.thread_times(pid, tid)[1] > queued:
-            return  # the scheduler ends a thread's turn in these far more often than it works there
-        used = _used(pid, stat).minus(thread.charged).at_least(procfs.NOTHING)
-        if found.system_call in _WAITS:  # it may only just have woken, and worked elsewhere
-            used = Counts(cpu=used.cpu * stat.system / max(stat.own.cpu, _TICK))
-        if found.left_kernel:
-            # A thread that enters the kernel while the request to stop is on its way stops there,
-            # which is too often. So these samples get no more than the kernel's measured time.
-            used = used._replace(cpu=min(used.cpu, max(0, stat.system + _TICK - thread.in_kernel)))
-            thread.in_kernel += used.cpu
-        thread.charged = thread.charged.plus(used)
-        self.samples.append(Sample(member, tid, found, used._replace(cpu=min(used.cpu, _LONGEST))))
+        self._has_paused = True
+        thread.rests_until = time.monotonic() + found.repeated * _COST_OF_REPEAT
+        stopped_at = max(found.cpu, used)
+        before = min(max(used - thread.charged, 0), _LONGEST)
+        usage = Usage(before, stopped_at - used, stat.system - thread.charged_system)
+        thread.charged, thread.charged_system = stopped_at, stat.system
+        self.samples.append(Sample(member, tid, found, usage))
 
     def _explain(self, process: Stat, tid: int, error: OSError) -> None:
         status, now = procfs.read(f"/proc/{tid}/status"), procfs.stat(process.pid, tid)
@@ -143,7 +184,3 @@ class Pauser:
             self.problems.append(
                 f"{process.command} is not paused while process {tracer} traces it"
             )
-
-
-def _used(pid: int, thread: Stat) -> Counts:
-    return thread.own._replace(cpu=procfs.thread_times(pid, thread.pid)[0] or thread.own.cpu)

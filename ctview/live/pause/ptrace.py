@@ -8,8 +8,10 @@ import os
 import stat
 import time
 from contextlib import suppress
+from enum import Enum, auto
 from typing import NamedTuple
 
+from ctview.live import procfs
 from ctview.live.perf.maps import AddressSpace
 from ctview.live.perf.memory import LIBC, read_memory
 
@@ -24,7 +26,7 @@ _BY_DWARF_NUMBER = (_AX, _DX, 11, 5, _SI, _DI, 4, _SP, 9, 8, 7, 6, 3, 2, 1, 0, _
 _RESUME = 1 << 16  # the processor sets this flag at a fault, and in the middle of a `rep`
 _WIDE = 0x33  # the code segment of 64-bit programs
 _LARGEST_COPY = 256 << 10
-_SPIN = 100e-6  # seconds; a thread that is on a CPU stops sooner
+_POLLING, _POLL_MICROSECONDS = 300e-6, 20  # a thread that gets the CPU back stops sooner
 
 _READ, _GETRANDOM = 0, 318
 # These fail with EINTR after any stop, having done nothing: see signal(7). They are the calls on
@@ -34,14 +36,22 @@ _UNLESS_HANDLED, _ALWAYS = -514, -513  # ERESTARTNOHAND and ERESTARTNOINTR
 _ENDLESS = {(1, 5), (1, 8), (1, 9)}  # /dev/zero, /dev/random and /dev/urandom
 
 
+class Place(Enum):
+    """Where a thread was when it was told to stop."""
+
+    USER_CODE = auto()
+    SYSTEM_CALL = auto()
+    FAULT = auto()  # or in the middle of a `rep` instruction, which looks the same
+
+
 class Pause(NamedTuple):
     """What a thread was doing."""
 
     registers: dict[int, int]  # by DWARF number
     stack: bytes
-    system_call: int | None  # that it was returning from
+    place: Place
     repeated: int  # bytes that it must read again
-    left_kernel: bool  # it was returning from a system call or a page fault
+    cpu: float  # seconds that it has run
 
 
 class StillTracedError(Exception):
@@ -67,8 +77,9 @@ def pause(tid: int, space: AddressSpace) -> Pause | None:
         mapping = space.at(sp)
         stack = read_memory(tid, sp, min(mapping.end - sp if mapping else 1 << 16, _LARGEST_COPY))
         repeated = _hide_the_stop(tid, values[:]) if call >= 0 else 0
-        faulted = bool(values[_FLAGS] & _RESUME) and read_memory(tid, values[_IP], 1) != b"\xf3"
-        found = stack, call if call >= 0 else None, repeated, call >= 0 or faulted
+        place = Place.FAULT if values[_FLAGS] & _RESUME else Place.USER_CODE
+        cpu = procfs.thread_times(tid, tid)[0]
+        found = stack, Place.SYSTEM_CALL if call >= 0 else place, repeated, cpu
     # A signal that came first is handed on. After a stop for job control the thread stays stopped.
     if _ptrace(_DETACH, tid, 0, 0 if status >> 8 else status):
         raise StillTracedError
@@ -85,8 +96,9 @@ def _wait() -> tuple[int, int, int]:
 
     It polls at first: after a wait it would queue for the interpreter with the thread stopped.
     """
-    info, deadline = (ctypes.c_int * 32)(), time.monotonic() + _SPIN
+    info, deadline = (ctypes.c_int * 32)(), time.monotonic() + _POLLING
     while time.monotonic() < deadline:
+        LIBC.usleep(_POLL_MICROSECONDS)  # the thread needs this CPU to reach its stop
         if LIBC.waitid(os.P_ALL, 0, info, _THIS_THREADS_TRACEE | os.WNOHANG) == 0 and info[_PID]:
             return info[_CODE], info[_PID], info[_STATUS]
     with suppress(OSError):

@@ -7,13 +7,16 @@ from weakref import WeakKeyDictionary
 
 from ctview.live import yama
 from ctview.live.build.commands import belongs_to_a_build
+from ctview.live.pause import preemption
 from ctview.live.pause.exemptions import checks_for_leaks, is_launcher
 from ctview.live.pause.family import Family, Member
 from ctview.live.pause.pauser import Pauser
+from ctview.live.pause.ptrace import Place
+from ctview.live.pause.weights import Weights
 from ctview.live.perf.eh_frame import SP
 from ctview.live.perf.fault_cost import LEEWAY, fault_cost
 from ctview.live.perf.memory import LiveStack, words_of
-from ctview.live.perf.tally import CPU, IN_KERNEL, MAJOR, MINOR, Tally
+from ctview.live.perf.tally import CPU, IN_CALLS, IN_FAULTS, Tally
 from ctview.live.perf.unwind import Unwinder, copied
 
 _LEAST_IN_CALLS, _LEAST_SHARE = 0.03, 0.02  # seconds, and of the process's CPU time
@@ -21,19 +24,25 @@ _FOR_CALLS = (
     "Time in system calls is sampled by pausing the program for moments, "
     "as perf events show it only to root"
 )
+_MISSES_KERNEL = (
+    "Pauses missed much of the time in the kernel, so that time has no callers; "
+    "perf events find them after `sudo sysctl kernel.perf_event_paranoid=1`"
+)
+_UNSUPPORTED = "this kernel lacks /proc/PID/sched or schedstat, without which samples are biased"
 
 
 class RunningThreads:
-    """Samples CPU time and faults by pauses.
+    """Samples CPU time by pauses.
 
-    With `calls_only` it adds to perf events just the time in system calls, where there is much.
+    With `calls_only` it adds to perf events just the time in the kernel, where there is much.
     """
 
     def __init__(self, *, calls_only: bool) -> None:
         self.warnings: dict[str, None] = {}
         self._calls_only, self._pauser = calls_only, Pauser()
         self._is_safe: WeakKeyDictionary[Member, bool] = WeakKeyDictionary()
-        self._saw_build = False
+        self._weights, self._saw_build = Weights(), False
+        self._is_supported = preemption.is_supported()
 
     def choose(self, family: Family) -> None:
         members = family.members.values()
@@ -43,32 +52,42 @@ class RunningThreads:
         self._pauser.targets = [] if self._saw_build else list(filter(self._is_wanted, members))
         self._pauser.keep_going()
 
-    def count(self, tally: Tally) -> None:
+    def unwind(self) -> None:
         """Unwinds the samples that have come in."""
         while self._pauser.problems:
             self._warn(self._pauser.problems.popleft())
         for _ in range(len(self._pauser.samples)):
-            member, tid, pause, used = self._pauser.samples.popleft()
+            member, tid, pause, usage = self._pauser.samples.popleft()
             if self._calls_only:
-                self.warnings[_FOR_CALLS] = None
-                if pause.system_call is None:
+                self._warn(_FOR_CALLS)
+                if pause.place is Place.USER_CODE:  # perf events have its stack
+                    self._weights.add((member, tid), (), pause.place, usage)
                     continue
             word = copied(pause.registers[SP], words_of(pause.stack), LiveStack(tid).word)
             stack = member.stack(tid, partial(Unwinder.walk, registers=pause.registers, word=word))
-            shares = zip((MINOR, MAJOR, CPU), used, strict=True)
-            for metric, amount in [(IN_KERNEL, used.cpu)] if self._calls_only else shares:
-                if amount:
-                    tally.add(metric, stack, amount)
+            self._weights.add((member, tid), stack, pause.place, usage)
+
+    def count(self, tally: Tally) -> None:
+        """Adds the CPU time of the samples that were unwound since the last call."""
+        for (stack, place), seconds in self._weights.take().items():
+            if not self._calls_only:
+                tally.add(CPU, stack, seconds)
+            elif place is not Place.USER_CODE:
+                tally.add(IN_CALLS if place is Place.SYSTEM_CALL else IN_FAULTS, stack, seconds)
+        if self._weights.misses_kernel:
+            self._warn(_MISSES_KERNEL)
 
     def close(self) -> None:
         self._pauser.close()
 
     def _is_wanted(self, member: Member) -> bool:
         if member not in self._is_safe:
-            if is_launcher(member) or (self._calls_only and not _makes_many_calls(member)):
+            if is_launcher(member):
+                return False
+            reason = yama.obstacle(member.stat.pid) if self._is_supported else _UNSUPPORTED
+            if not reason and self._calls_only and not _makes_many_calls(member):
                 return False
             member.read_maps(member.stat.pid, 0)
-            reason = yama.obstacle(member.stat.pid)
             if not member.process.space.mappings and not reason:
                 is_running = member.stat.state == "R" and member.stat.rss  # none while it exits
                 if member.stat.own.cpu > _LEAST_IN_CALLS and is_running:

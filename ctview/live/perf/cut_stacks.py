@@ -1,23 +1,36 @@
-"""Says how much of a profile hangs under the root for stacks that were cut."""
+"""Says how much of a profile lacks its callers: in stacks that were cut, or in the kernel."""
 
 from ctview.model.display import share
 from ctview.model.profile import NOTE, Profile
 
-CUT_STACK = "(cut stack)"
-_LEAST_SHARE = 0.03
+CUT_STACK, KERNEL, EITHER = "(cut stack)", "(in the kernel)", "(in the kernel, or not sampled)"
+_LEAST_SHARE, _LEAST_SHARE_IN_KERNEL = 0.03, 0.15
 _LEAST = {"cpu": 0.03, "minor_faults": 1000, "major_faults": 100}
 
 
 def cut_warnings(profile: Profile) -> list[str]:
-    """Returns a line for each metric of which a notable share lacks its outer callers."""
-    names, totals = profile.entries.name, profile.entries.costs.total
-    row = next((row for row in profile.views.get("functions", ()) if names[row] == CUT_STACK), None)
-    return [
-        NOTE
-        * (metric != "cpu")
-        + f"{share(cut, whole)} of {metric.replace('_', ' ')} is under {CUT_STACK}, "
-        "so the totals of outer functions are too low"
-        for metric, least in _LEAST.items()
-        if row is not None and metric in totals and (whole := profile.units[0].total.get(metric))
-        if (cut := totals[metric][row]) >= max(least, _LEAST_SHARE * whole)
-    ]
+    """Returns a line for each notable share of a metric that lacks its callers."""
+    entries, warnings = profile.entries, []
+    for row in profile.views.get("functions", ()):
+        name = entries.name[row]
+        if name == CUT_STACK:
+            for metric in _LEAST:
+                if part := _notable_share(profile, row, metric, _LEAST_SHARE):
+                    prefix = "" if metric == "cpu" else NOTE
+                    warnings.append(
+                        f"{prefix}{part} of {metric.replace('_', ' ')} is under {CUT_STACK}, "
+                        "so the totals of outer functions are too low"
+                    )
+        elif name in (KERNEL, EITHER):
+            part = _notable_share(profile, row, "cpu", _LEAST_SHARE_IN_KERNEL)
+            if part:
+                warnings.append(f"{part} of cpu is in the row {name}. {entries.notes[row]}")
+    return warnings
+
+
+def _notable_share(profile: Profile, row: int, metric: str, least_share: float) -> str | None:
+    """Returns a row's share of a metric as text, unless it is small."""
+    totals, whole = profile.entries.costs.total.get(metric), profile.units[0].total.get(metric)
+    if totals is not None and whole and totals[row] >= max(_LEAST[metric], least_share * whole):
+        return share(totals[row], whole)
+    return None

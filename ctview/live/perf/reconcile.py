@@ -8,17 +8,19 @@ from collections.abc import Mapping
 from enum import Enum, auto
 from typing import Generic, TypeVar
 
-from ctview.live.perf.cut_stacks import CUT_STACK
+from ctview.live.perf.cut_stacks import CUT_STACK, EITHER, KERNEL
 from ctview.live.perf.fault_cost import LEEWAY, fault_cost
 from ctview.live.perf.naming import Namer, printable
-from ctview.live.perf.tally import CPU, IN_KERNEL, MAJOR, MINOR, WAITING, Tally
+from ctview.live.perf.tally import CPU, IN_CALLS, IN_FAULTS, MAJOR, MINOR, WAITING, Tally
 from ctview.live.perf.unwind import CUT, Stack
 from ctview.model.builder import ProfileBuilder
 from ctview.model.facts import ESTIMATED
 from ctview.model.profile import NOTE
 
-SYSTEM_CALLS, KERNEL, NOT_SAMPLED = "(inside system calls)", "(in the kernel)", "(not sampled)"
-EITHER = "(in the kernel, or not sampled)"
+SYSTEM_CALLS, NOT_SAMPLED = "(inside system calls)", "(not sampled)"
+_SYSCTL = "`sudo sysctl kernel.perf_event_paranoid=1`"
+_SPLIT = f"To split the kernel's time by caller, use --pause, or first run {_SYSCTL}."
+_SPLIT_FURTHER = f"To split all of the kernel's time by caller, first run {_SYSCTL}."
 _NOTES = {
     SYSTEM_CALLS: "Faults that the kernel took for the process, as in read() into a new buffer.",
     KERNEL: "CPU time outside user code for which no caller was found.",
@@ -26,6 +28,11 @@ _NOTES = {
     CUT_STACK: "Stacks whose outer callers could not be found, so their totals lack this.",
     EITHER: "Some threads or samples were missed, so the kernel's part cannot be told apart.",
 }
+_NOT_SAMPLED_BY_PAUSES = (
+    "All faults, which pauses cannot locate, and CPU time that fell between samples. "
+    "Perf events locate faults: allow them with `sudo sysctl kernel.perf_event_paranoid=2`, "
+    "or in a container with `--cap-add PERFMON`."
+)
 _METRICS = (MINOR, MAJOR, CPU)
 _FAULT_COSTS = {MINOR: 1, MAJOR: 10}  # in CPU time, as multiples of a minor fault
 _Key = TypeVar("_Key")
@@ -81,7 +88,8 @@ class Reconciler:
         self._mappings = {metric: _Account[str](True) for metric in _METRICS[:2]}
         self._landed: defaultdict[tuple[str, str], float] = defaultdict(float)
         self._shown: defaultdict[tuple[str, str, str], float] = defaultdict(float)
-        self._kernel = _Account[Stack](False)
+        self._paused_kernel, self._fault_time = _Account[Stack](False), _Account[Stack](False)
+        self._notes = dict(_NOTES)
         self._has_lost = False
         self.waited = 0.0  # seconds
         builder.declare(WAITING, "seconds")
@@ -95,14 +103,18 @@ class Reconciler:
         has_gaps: bool,
         is_last: bool,
         method: Method = Method.USER_EVENTS,
+        may_pause: bool = False,
     ) -> None:
         """Writes a batch of samples, and rows for what they do not cover.
 
         `counted` has the faults in user space, and `exact` those in the kernel too.
         """
         self._has_lost |= tally.overflowed
+        self._choose_notes(method, may_pause)
+        if method is Method.PAUSES or IN_CALLS in tally.stacks or IN_FAULTS in tally.stacks:
+            self._mark_estimated(CPU)
         if tally.thinned or tally.overflowed:
-            self._builder.unit(self._unit).facts.setdefault(ESTIMATED, MINOR)
+            self._mark_estimated(MINOR)
             self._builder.warn(
                 f"{NOTE}Samples were thinned or lost to keep up with the process: "
                 "functions, lines and mappings are scaled estimates, and the totals are exact"
@@ -113,7 +125,7 @@ class Reconciler:
             total = exact.get(metric, math.inf)
             scale: float | None
             if metric == CPU or method is Method.PAUSES:
-                most = total - (self._kernel.written if metric == CPU else 0)
+                most = total - (self._kernel_written if metric == CPU else 0)
                 scale = 1 + tally.lost / max(1, tally.received)
             else:
                 most, scale = min(total, counted.get(metric, 0)), None if tally.overflowed else 1
@@ -121,9 +133,8 @@ class Reconciler:
             rest = dict.fromkeys(_NOTES, 0.0)
             if metric == CPU and method is Method.USER_EVENTS:
                 if metric in exact:
-                    unsampled = self._kernel.written + account.missing
-                    self._add(CPU, self._kernel.take(_in_kernel(tally), LEEWAY, unsampled))
-                    rest[EITHER if has_gaps or self._has_lost else KERNEL] = self._kernel.missing
+                    unplaced = self._split_kernel(tally, self._kernel_written + account.missing)
+                    rest[EITHER if has_gaps or self._has_lost else KERNEL] = unplaced
             elif metric == CPU or method is Method.PAUSES:
                 rest[NOT_SAMPLED] = account.missing if metric in exact else 0
             else:
@@ -142,6 +153,32 @@ class Reconciler:
             if change := self._change("mappings", name, metric, value, 0 if is_last else 0.002):
                 entry = self._entry("mappings", name)
                 self._builder.add(entry, self._unit, own=change, total=change)
+
+    @property
+    def _kernel_written(self) -> float:
+        return self._paused_kernel.written + self._fault_time.written
+
+    def _split_kernel(self, tally: Tally, seconds: float) -> float:
+        """Charges the kernel's `seconds` so far to stacks, and returns how many have no stack."""
+        paused = _kernel_time_by_pauses(tally)
+        self._add(CPU, self._paused_kernel.take(paused, 1, seconds - self._fault_time.written))
+        faults = _fault_time_by_counts(tally)
+        unpaused = {stack: time for stack, time in faults.items() if stack not in paused}
+        left = seconds - self._paused_kernel.written
+        self._add(CPU, self._fault_time.take(unpaused, LEEWAY, left))
+        return self._fault_time.missing
+
+    def _choose_notes(self, method: Method, may_pause: bool) -> None:
+        """Makes the rows without stacks say how to get the stacks."""
+        if method is Method.PAUSES:
+            self._notes[NOT_SAMPLED] = _NOT_SAMPLED_BY_PAUSES
+        elif method is Method.USER_EVENTS:
+            for name in (KERNEL, EITHER):
+                self._notes[name] = f"{_NOTES[name]} {_SPLIT_FURTHER if may_pause else _SPLIT}"
+
+    def _mark_estimated(self, metric: str) -> None:
+        facts = self._builder.unit(self._unit).facts
+        facts[ESTIMATED] = " ".join(sorted({*facts.get(ESTIMATED, "").split(), metric}))
 
     def _add(self, metric: str, stacks: Mapping[Stack, float]) -> None:
         for stack, value in stacks.items():
@@ -165,14 +202,24 @@ class Reconciler:
 
     def _entry(self, view: str, name: str) -> int:
         entry = self._builder.entry(view, name)
-        if name in _NOTES:
-            self._builder.note(entry, _NOTES[name])
+        if name in self._notes:
+            self._builder.note(entry, self._notes[name])
         return entry
 
 
-def _in_kernel(tally: Tally) -> dict[Stack, float]:
-    """Returns about how long the kernel worked for each stack, in system calls and on faults."""
-    seconds = defaultdict(float, tally.stacks.get(IN_KERNEL, {}))
+def _kernel_time_by_pauses(tally: Tally) -> dict[Stack, float]:
+    """Returns how long the kernel worked for each stack at which threads were paused."""
+    seconds = defaultdict(float, tally.stacks.get(IN_CALLS, {}))
+    in_user_code: Mapping[Stack, float] = tally.stacks.get(CPU, {})
+    for stack, time in tally.stacks.get(IN_FAULTS, {}).items():
+        # A `rep` instruction's own time passes for a fault's, and perf events have counted it.
+        seconds[stack] += max(0.0, time - in_user_code.get(stack, 0))
+    return seconds
+
+
+def _fault_time_by_counts(tally: Tally) -> dict[Stack, float]:
+    """Returns about how long the kernel worked on the faults of each stack."""
+    seconds = defaultdict[Stack, float](float)
     for metric, factor in _FAULT_COSTS.items():
         for stack, faults in tally.stacks.get(metric, {}).items():
             seconds[stack] += faults * factor * fault_cost()

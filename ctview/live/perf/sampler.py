@@ -16,10 +16,9 @@ from ctview.live.perf.code_files import CodeFiles
 from ctview.live.perf.collector import Collector
 from ctview.live.perf.reconcile import Method, Reconciler
 from ctview.live.perf.system_call import PerfUnavailable
-from ctview.live.perf.tally import MAJOR, MINOR, WAITING, Tally
+from ctview.live.perf.tally import WAITING, Tally
 from ctview.live.procfs import Stat
 from ctview.model.builder import ProfileBuilder
-from ctview.model.facts import ESTIMATED
 
 __all__ = ["LineSampler", "PerfUnavailable"]
 
@@ -105,7 +104,7 @@ class LineSampler:
             if not self._closed:
                 self._collector.drain()
             if self._running:
-                self._running.count(self._collector.samples.tally)
+                self._running.unwind()
 
     def settle(self, exact: Mapping[str, float], patience: float | None = None) -> bool:
         """Names the new stacks, and writes them into the builder.
@@ -128,6 +127,8 @@ class LineSampler:
         self.drain()  # so that all that was counted has been seen
         with self._collecting:
             tally = collector.samples.take()
+            if self._running:
+                self._running.count(tally)
             gaps = list(collector.warnings)
             warnings = [*gaps, *(self._running.warnings if self._running else ())]
         naming = self._reconciler.namer.look_up(chain.from_iterable(tally.stacks.values()))
@@ -147,9 +148,8 @@ class LineSampler:
             has_gaps=bool(batch.gaps),
             is_last=batch.is_last,
             method=self._method,
+            may_pause=self._running is not None,
         )
-        if self._method is Method.PAUSES:
-            self._builder.unit(self._unit).facts[ESTIMATED] = f"{MINOR} {MAJOR}"
         return True
 
     @property
@@ -163,6 +163,6 @@ class LineSampler:
             if not self._closed:
                 if self._running:
                     self._running.close()
-                    self._running.count(self._collector.samples.tally)
+                    self._running.unwind()
                 (self._collector if read_rest else self._collector.opened).close()
                 self._closed = True

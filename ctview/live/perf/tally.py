@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from ctview.live.perf.unwind import Stack
 
 MINOR, MAJOR, CPU, WAITING = "minor_faults", "major_faults", "cpu", "waiting"
-IN_KERNEL = "kernel"  # not a metric: seconds that show where the unsampled CPU time belongs
+# Not metrics: seconds, found by pauses, that show where the kernel's time belongs.
+IN_CALLS, IN_FAULTS = "in system calls", "in faults"
 
 
 @dataclass

@@ -1,0 +1,70 @@
+"""Divides each thread's CPU time among the stacks at which it was paused."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable
+from math import sqrt
+from typing import NamedTuple
+
+from ctview.live.pause.ptrace import Place
+from ctview.live.perf.unwind import Stack
+
+_GROUP = 16  # consecutive samples of a thread that get equal weights
+_TOLERANCE = 0.15  # of the CPU time, by which samples may understate the kernel's
+
+
+class Usage(NamedTuple):
+    """The CPU seconds that a thread used from its last stop to this one."""
+
+    before: float  # until it was preempted
+    finishing: float  # from then on, in the call or fault that it was in
+    system: float  # the part of both that the kernel counts as its own
+
+
+class Weights:
+    """Collects samples, and gives the CPU seconds for each stack."""
+
+    def __init__(self) -> None:
+        self._groups: defaultdict[Hashable, list[tuple[Stack, Place, Usage]]] = defaultdict(list)
+        self._seconds: defaultdict[tuple[Stack, Place], float] = defaultdict(float)
+        self._samples = 0
+        self._cpu = self._system = self._sampled_in_kernel = 0.0
+
+    def add(self, thread: Hashable, stack: Stack, place: Place, usage: Usage) -> None:
+        self._groups[thread].append((stack, place, usage))
+        if len(self._groups[thread]) >= _GROUP:
+            self._weigh(thread)
+
+    @property
+    def misses_kernel(self) -> bool:
+        """Whether far fewer samples fell in the kernel than its measured time calls for."""
+        noise = 1.5 / sqrt(self._samples or 1)  # at least three standard deviations
+        return self._system - self._sampled_in_kernel > (_TOLERANCE + noise) * self._cpu
+
+    def take(self) -> dict[tuple[Stack, Place], float]:
+        """Returns the seconds since the last call; only user code's if the kernel's are biased."""
+        for thread in list(self._groups):
+            self._weigh(thread)
+        seconds, self._seconds = self._seconds, defaultdict(float)
+        if not self.misses_kernel:
+            return seconds
+        scale = max(self._cpu - self._system, 0) / (self._cpu - self._sampled_in_kernel)
+        return {key: value * scale for key, value in seconds.items() if key[1] is Place.USER_CODE}
+
+    def _weigh(self, thread: Hashable) -> None:
+        """Gives a thread's samples equal shares.
+
+        A sample's own interval would be a biased weight: the longer the interval, the likelier
+        it is to end in a long call.
+        """
+        group = self._groups.pop(thread)
+        mean = sum(usage.before for _, _, usage in group) / len(group)
+        for stack, place, usage in group:
+            seconds = mean + usage.finishing
+            self._seconds[stack, place] += seconds
+            self._samples += 1
+            self._cpu += seconds
+            self._system += usage.system
+            if place is not Place.USER_CODE:
+                self._sampled_in_kernel += seconds
