@@ -31,6 +31,7 @@ from ctview.output.exports.frames import Frames
 REFUSING = [sys.executable, str(ROOT / "tests/refusing.py"), "perf_event_open"]
 USER = os.environ["SUDO_USER"]
 _AS_USER = {"user": USER, "group": pwd.getpwnam(USER).pw_gid, "extra_groups": []}
+_AS_USER["env"] = os.environ | {"HOME": pwd.getpwnam(USER).pw_dir}
 _WAYS = {"perf events": ([], 5), "pauses": (REFUSING, 10)}  # launcher, and the slowdown allowed
 _KERNEL = re.compile(r"ffff[0-9a-f]{12}")
 _START = re.compile(r"libc_start|start_thread|_dl_start")
@@ -75,11 +76,12 @@ def totals(stacks: Stacks) -> dict[str, float]:
 
 def child_running(parent: psutil.Process, command: Sequence[str]) -> psutil.Process:
     """Returns the child once it has loaded its libraries."""
-    while True:
+    while parent.status() != psutil.STATUS_ZOMBIE:
         time.sleep(0.005)
         for child in parent.children():
             if child.cmdline() == command and sum(child.cpu_times()[:2]) > 0:
                 return child
+    sys.exit("ctview ended before the command could be sampled")
 
 
 def by_perf(record: Sequence[object], command: Sequence[str], folder: Path) -> Stacks:
@@ -153,8 +155,9 @@ def main(command: Sequence[str], folder: Path) -> None:
         whole = [names for names, _ in theirs if any(map(_START.search, names[:3]))]
         print(f"{way}: perf's samples that reach the root: {100 * len(whole) / len(theirs):.1f}%")
         compare(way, by_ctview(folder / "run.ctv"), theirs)
-        faults = by_ctview(folder / "run.ctv", "minor_faults")
-        print(f"{way}: minor faults that reach the root: {rooted(faults):.1f}%")
+        if launcher is not REFUSING:
+            faults = by_ctview(folder / "run.ctv", "minor_faults")
+            print(f"{way}: minor faults that reach the root: {rooted(faults):.1f}%")
         if rounds := range(int(os.environ.get("ROUNDS", "5"))):
             each = [slowdown(record, command, folder / "gate") for _ in rounds]
             what = f"{way}: slowdown (from {min(each):.1f} to {max(each):.1f})"

@@ -14,14 +14,13 @@ from ctview.live.pause.pauser import Pauser
 from ctview.live.pause.ptrace import Place
 from ctview.live.pause.weights import Weights
 from ctview.live.perf.eh_frame import SP
-from ctview.live.perf.fault_cost import LEEWAY, fault_cost
 from ctview.live.perf.memory import LiveStack, words_of
 from ctview.live.perf.tally import CPU, IN_CALLS, IN_FAULTS, Tally
 from ctview.live.perf.unwind import Unwinder, copied
 
-_LEAST_IN_CALLS, _LEAST_SHARE = 0.03, 0.02  # seconds, and of the process's CPU time
+_LEAST_TIME, _LEAST_SHARE = 0.03, 0.02  # seconds, and of the process's CPU time
 _FOR_CALLS = (
-    "Time in system calls is sampled by pausing the program for moments, "
+    "Time in the kernel is sampled by pausing the program for moments, "
     "as perf events show it only to root"
 )
 _MISSES_KERNEL = (
@@ -85,12 +84,12 @@ class RunningThreads:
             if is_launcher(member):
                 return False
             reason = yama.obstacle(member.stat.pid) if self._is_supported else _UNSUPPORTED
-            if not reason and self._calls_only and not _makes_many_calls(member):
+            if not reason and self._calls_only and not _has_kernel_time(member):
                 return False
             member.read_maps(member.stat.pid, 0)
             if not member.process.space.mappings and not reason:
                 is_running = member.stat.state == "R" and member.stat.rss  # none while it exits
-                if member.stat.own.cpu > _LEAST_IN_CALLS and is_running:
+                if member.stat.own.cpu > _LEAST_TIME and is_running:
                     self._warn(f"{member.stat.command} is not paused: it is setuid or protected")
                 return False
             if not reason and checks_for_leaks(member):
@@ -104,8 +103,8 @@ class RunningThreads:
         self.warnings[text] = None
 
 
-def _makes_many_calls(member: Member) -> bool:
+def _has_kernel_time(member: Member) -> bool:
+    """Says whether enough of its CPU time is the kernel's to be worth splitting."""
     now, then = member.stat, member.first_stat
-    used = now.own.minus(then.own)
-    in_calls = now.system - then.system - LEEWAY * used.minor * fault_cost()
-    return in_calls > max(_LEAST_IN_CALLS, _LEAST_SHARE * used.cpu)
+    least = max(_LEAST_TIME, _LEAST_SHARE * (now.own.cpu - then.own.cpu))
+    return now.system - then.system > least

@@ -28,10 +28,9 @@ _NOTES = {
     CUT_STACK: "Stacks whose outer callers could not be found, so their totals lack this.",
     EITHER: "Some threads or samples were missed, so the kernel's part cannot be told apart.",
 }
-_NOT_SAMPLED_BY_PAUSES = (
-    "All faults, which pauses cannot locate, and CPU time that fell between samples. "
-    "Perf events locate faults: allow them with `sudo sysctl kernel.perf_event_paranoid=2`, "
-    "or in a container with `--cap-add PERFMON`."
+_NO_FAULTS = (
+    f"{NOTE}Pauses give the CPU time of faults, but not their number for each function and line. "
+    "That needs perf events"
 )
 _METRICS = (MINOR, MAJOR, CPU)
 _FAULT_COSTS = {MINOR: 1, MAJOR: 10}  # in CPU time, as multiples of a minor fault
@@ -110,7 +109,11 @@ class Reconciler:
         `counted` has the faults in user space, and `exact` those in the kernel too.
         """
         self._has_lost |= tally.overflowed
-        self._choose_notes(method, may_pause)
+        if method is Method.PAUSES:
+            self._builder.warn(_NO_FAULTS)
+        elif method is Method.USER_EVENTS:
+            for name in (KERNEL, EITHER):
+                self._notes[name] = f"{_NOTES[name]} {_SPLIT_FURTHER if may_pause else _SPLIT}"
         if method is Method.PAUSES or IN_CALLS in tally.stacks or IN_FAULTS in tally.stacks:
             self._mark_estimated(CPU)
         if tally.thinned or tally.overflowed:
@@ -122,10 +125,12 @@ class Reconciler:
         self.waited += sum(tally.stacks.get(WAITING, {}).values())
         self._add(WAITING, tally.stacks.get(WAITING, {}))
         for metric, account in self._stacks.items():
+            if method is Method.PAUSES and metric != CPU:
+                continue  # pauses sample time, and faults differ too much in how long they take
             total = exact.get(metric, math.inf)
             scale: float | None
-            if metric == CPU or method is Method.PAUSES:
-                most = total - (self._kernel_written if metric == CPU else 0)
+            if metric == CPU:
+                most = total - self._kernel_written
                 scale = 1 + tally.lost / max(1, tally.received)
             else:
                 most, scale = min(total, counted.get(metric, 0)), None if tally.overflowed else 1
@@ -135,7 +140,7 @@ class Reconciler:
                 if metric in exact:
                     unplaced = self._split_kernel(tally, self._kernel_written + account.missing)
                     rest[EITHER if has_gaps or self._has_lost else KERNEL] = unplaced
-            elif metric == CPU or method is Method.PAUSES:
+            elif metric == CPU:
                 rest[NOT_SAMPLED] = account.missing if metric in exact else 0
             else:
                 rest[NOT_SAMPLED] = account.missing
@@ -167,14 +172,6 @@ class Reconciler:
         left = seconds - self._paused_kernel.written
         self._add(CPU, self._fault_time.take(unpaused, LEEWAY, left))
         return self._fault_time.missing
-
-    def _choose_notes(self, method: Method, may_pause: bool) -> None:
-        """Makes the rows without stacks say how to get the stacks."""
-        if method is Method.PAUSES:
-            self._notes[NOT_SAMPLED] = _NOT_SAMPLED_BY_PAUSES
-        elif method is Method.USER_EVENTS:
-            for name in (KERNEL, EITHER):
-                self._notes[name] = f"{_NOTES[name]} {_SPLIT_FURTHER if may_pause else _SPLIT}"
 
     def _mark_estimated(self, metric: str) -> None:
         facts = self._builder.unit(self._unit).facts

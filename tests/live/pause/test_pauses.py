@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import re
 import shlex
 import signal
 import subprocess
@@ -22,6 +23,8 @@ from ctview.live.pause.family import Family, Member
 from ctview.live.pause.running import RunningThreads
 from ctview.live.perf.code_files import CodeFiles
 from ctview.live.perf.sampler import LineSampler, PerfUnavailable
+from ctview.live.perf.system_call import may_sample_kernel
+from ctview.model.profile import NOTE
 from ctview.record.attach import attach
 from ctview.record.start import record
 from tests.support import ROOT, need_tool, row, unavailable
@@ -56,7 +59,7 @@ def build(tmp_path_factory):
 
 @pytest.fixture
 def recorded(tmp_path):
-    def run(way, *command, options=(), status=0):
+    def run(way, *command, options=("--pause",), status=0):
         launcher = WAYS.get(way) if isinstance(way, str) else way
         words = [*launcher, *CTVIEW, "record", "--json", "--top=0", *options, "--", *command]
         done = subprocess.run(list(map(str, words)), capture_output=True, cwd=tmp_path, timeout=240)
@@ -112,7 +115,6 @@ def switches(pid):
     return procfs.number_after(procfs.read(f"/proc/{pid}/status"), b"\nvoluntary_ctxt_switches:")
 
 
-@pytest.mark.retried(reason="there are only some dozens of pauses")
 @either_way
 @pytest.mark.parametrize(
     ("arguments", "caller"),
@@ -141,34 +143,84 @@ def test_a_stack_that_is_too_deep_hangs_under_one_root(build, recorded, way):
     assert any("of cpu is under (cut stack)" in each for each in report["warnings"])
 
 
-@pytest.mark.retried(reason="there are only some dozens of pauses")
 @pytest.mark.parametrize("way", WAYS)
 def test_time_in_system_calls_is_on_the_calling_line(build, recorded, way):
     report = recorded(way, build(), "slurp")  # it fails on a short read
     assert part(report, line("slurp"), "lines", side="self") > 0.8
 
 
-def test_pauses_give_system_calls_no_more_than_the_kernels_time(build, recorded, tmp_path):
-    report = recorded("pauses", build(), "calls")
-    in_calls = max(part(report, name) for name in ("getppid", "__GI_getppid", "__getppid"))
-    in_kernel = float((tmp_path / "system").read_text()) / report["total"]["cpu"]
-    assert 0 < in_calls < in_kernel + 0.3  # the C library's own part of the call comes on top
+@pytest.fixture(scope="module")
+def mixtures(build, tmp_path_factory):
+    program, source = tmp_path_factory.mktemp("mix") / "mixtures", SOURCE.with_name("mixtures.c")
+    subprocess.run([need_tool("gcc"), "-g", "-O2", source, "-pthread", "-o", program], check=True)
+    return program
 
 
-def test_no_pause_leaves_time_in_system_calls_without_a_caller(build, recorded):
-    report = recorded("events", build(), "slurp", options=["--no-pause"])
-    assert not any("pausing" in each for each in report["warnings"])
-    if int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) == 2:
-        assert part(report, "(in the kernel)") > 0.8
+def own_share(report, pattern):
+    """Returns the share of CPU time that the functions with such a name have themselves."""
+    names = {row["name"] for row in report["views"]["functions"] if re.search(pattern, row["name"])}
+    return sum(part(report, name, side="self") for name in names)
 
 
-@pytest.mark.retried(reason="the cost of a fault varies with the machine's load")
 @either_way
-def test_faults_and_their_time_are_on_the_faulting_line(build, recorded, way):
+@pytest.mark.parametrize(
+    ("kind", "misleading"),
+    [
+        ("cheap", "getppid"),
+        ("server", "epoll_wait"),
+        ("requests", "epoll_wait"),
+        ("naps", "nanosleep"),
+        ("pipe", "write"),
+        ("bursts", "memset"),
+    ],
+)
+def test_shares_agree_with_perf_events_that_see_the_kernel(
+    mixtures, recorded, way, kind, misleading
+):
+    """Each kind has a function in which plain requests to stop would land far too often."""
+    if not may_sample_kernel():
+        unavailable("the true shares need perf events that see the kernel")
+    truth, report = recorded("root", mixtures, kind, 2), recorded(way, mixtures, kind, 2)
+    for pattern in (misleading, "count_to"):
+        assert own_share(report, pattern) == pytest.approx(own_share(truth, pattern), abs=0.15)
+
+
+def test_pauses_work_when_all_threads_share_one_cpu_with_ctview(mixtures, recorded):
+    one_cpu = [need_tool("taskset"), "-c", min(os.sched_getaffinity(0)), *WAYS["pauses"]]
+    report = recorded(one_cpu, mixtures, "threads", 2)
+    assert part(report, "compute") == pytest.approx(0.75, abs=0.15)
+    assert part(report, "compute_briefly") == pytest.approx(0.25, abs=0.15)
+
+
+def test_by_default_kernel_time_has_no_caller_and_the_report_says_how_to_split_it(
+    build, recorded, tmp_path
+):
+    if int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) != 2:
+        unavailable("perf events must be allowed for user code only")
+    report = recorded("events", build(), "slurp", options=[])
+    assert not any("pausing" in warning for warning in report["warnings"])
+    assert part(report, "(in the kernel)") > 0.8
+    text = subprocess.check_output(
+        [*CTVIEW, "report", tmp_path / "ctview.ctv"], text=True, stderr=subprocess.STDOUT
+    )
+    assert "use --pause" in text and "kernel.perf_event_paranoid=1" in text
+
+
+@either_way
+def test_the_time_of_faults_is_on_the_faulting_line(build, recorded, way):
     report = recorded(way, build(), "fault")
     assert part(report, line("fault"), "lines") > 0.5
-    assert part(report, line("fault"), "lines", "minor_faults") > 0.5
-    assert part(report, "main", metric="minor_faults") > 0.8
+    if way == "events":
+        assert part(report, line("fault"), "lines", "minor_faults") > 0.8
+
+
+def test_pauses_give_faults_no_place_and_findings_name_none(build, recorded):
+    report = recorded("pauses", build(), "fault")
+    assert report["total"]["minor_faults"] > 1000 and "mappings" not in report["views"]
+    for view in ("functions", "lines"):
+        assert not any(row["total"].get("minor_faults") for row in report["views"][view])
+    assert not any("awkward.c" in finding["evidence"] for finding in report["findings"])
+    assert any("needs perf events" in warning for warning in report["warnings"])
 
 
 @either_way
@@ -184,10 +236,10 @@ def test_pauses_cover_threads_and_children_and_are_announced_once(build, recorde
     report = recorded("pauses", build(), "family")
     assert part(report, "in_thread") > 0.25 < part(report, "in_child")
     assert report["findings"] == []
-    (warning,) = report["warnings"]
-    assert "pausing" in warning and "estimates" in warning and "seccomp" in warning
+    (warning,) = (text for text in report["warnings"] if not text.startswith(NOTE))
+    assert "pausing" in warning and "seccomp" in warning
     text = subprocess.check_output([*CTVIEW, "report", tmp_path / "ctview.ctv"], text=True)
-    assert "minor faults (est.)" in text
+    assert "cpu (est.)" in text
 
 
 @pytest.mark.parametrize(
@@ -219,7 +271,7 @@ def test_a_leak_checker_is_known_before_its_library_is_loaded(build):
 
 def test_no_pause_and_a_ban_on_ptrace_leave_the_counters(build, recorded):
     report = recorded("pauses", build(), "spin", 0.2, options=["--no-pause"])
-    assert "functions" not in report["views"] and "--no-pause" in report["warnings"][0]
+    assert "functions" not in report["views"] and "--pause" in report["warnings"][0]
     report = recorded([*REFUSING, "perf_event_open,ptrace"], build(), "spin", 0.2)
     assert any("forbids ptrace" in each for each in report["warnings"])
     assert report["total"]["cpu"] > 0.15
@@ -229,7 +281,8 @@ def test_no_pause_and_a_ban_on_ptrace_leave_the_counters(build, recorded):
 def test_a_script_that_turns_into_a_build_is_paused_no_more(build, refused, tmp_path, as_program):
     (tmp_path / "Makefile").write_text(f"all:\n\t{build()} spin 0.3\n")
     script = f'"$0" spin 0.3 & echo $!; wait; make -s -C {tmp_path}'
-    recording = record(["sh", "-c", script, str(build())], capture=True, as_program=as_program)
+    command = ["sh", "-c", script, str(build())]
+    recording = record(command, capture=True, as_program=as_program, pause=True)
     assert recording.wait_for_exit(120) and recording.returncode == 0
     assert set(refused) == {int(recording.output[0])}
 
@@ -319,6 +372,17 @@ def test_where_yama_forbids_pauses_one_command_is_given(build, monkeypatch, caus
         assert switches(process.pid) == before
     (warning,) = feed.snapshot().warnings
     assert warning.endswith(command) and warning.count("sudo") == 1
+
+
+def test_yama_is_named_even_for_a_process_with_no_kernel_time_to_split(build, monkeypatch):
+    monkeypatch.setattr(yama, "scope", lambda: 2)
+    monkeypatch.setattr(yama, "_is_privileged", lambda: False)
+    with running(build(), "spin", 60) as process:
+        family, threads = Family(CodeFiles()), RunningThreads(calls_only=True)
+        family.scan([procfs.stat(process.pid)])
+        threads.choose(family)
+    (warning,) = threads.warnings
+    assert "is not paused" in warning and "ptrace_scope=0" in warning
 
 
 def test_yamas_usual_setting_allows_descendants_only(monkeypatch):

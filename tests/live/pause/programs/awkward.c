@@ -4,14 +4,12 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -63,18 +61,6 @@ APART static void sink_to(int depth) {
 }
 
 APART static void brief(void) { FOR(1.5) for (int depth = 0; depth < 12; depth++) sink_to(depth); }
-
-/* Its calls take little of its time, but a pause that is on its way ends in the next one. */
-APART static void call_often(void) {
-    struct rusage usage;
-    FOR(1) for (int call = 0; call < 1000; call++) {
-        for (long i = 0; i < 3000; i++) sink++;
-        getppid();
-    }
-    getrusage(RUSAGE_SELF, &usage);
-    double system = usage.ru_stime.tv_sec + usage.ru_stime.tv_usec / 1e6;
-    fprintf(fopen("system", "w"), "%f", system);
-}
 
 /* GCC keeps such a frame's address in memory, and describes it by an expression. */
 APART static void realigned(int size) {
@@ -146,7 +132,6 @@ int main(int argc, char **argv) {
     if (IS("recursion")) descend(atoi(argv[2]));
     if (IS("large")) large();
     if (IS("brief")) brief();
-    if (IS("calls")) call_often();
     if (IS("realigned")) realigned(argc);
     if (IS("handler")) interrupted();
     if (IS("assembly")) assembly();

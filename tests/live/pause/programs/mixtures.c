@@ -20,7 +20,7 @@
 
 static __thread volatile long sink;
 static const char *kind;
-static double deadline;
+static double cpu_limit;
 static char buffer[1 << 20];
 static int file;
 
@@ -78,8 +78,17 @@ APART static void nap_often(void) {
     }
 }
 
+/* The run ends after so much CPU time, so that load does not reduce the number of samples. */
+static int is_over(void) {
+    static __thread double next_check;
+    if (now() < next_check) return 0;
+    if (clock() > cpu_limit) return 1;
+    next_check = now() + 0.05;
+    return 0;
+}
+
 static void *repeat(void *unused) {
-    while (now() < deadline) {
+    while (!is_over()) {
         if (IS("compute") || IS("threads")) compute(300000), compute_briefly(100000);
         if (IS("bursts")) compute(1000000), fill(256);
         if (IS("faults")) touch(300), fill(100), compute(30000);
@@ -112,7 +121,7 @@ APART static void serve(int sockets[][2], int connections) {
 }
 
 APART static void ask(int sockets[][2], int connections) {
-    while (now() < deadline) {
+    while (!is_over()) {
         for (int i = 0; i < connections; i++) sink += send(sockets[i][0], buffer, 64, 0);
         for (int i = 0; i < connections; i++) sink += recv(sockets[i][0], buffer, 64, 0);
     }
@@ -135,7 +144,7 @@ static void pipeline(void) {
         while (read(ends[0], buffer, 16 * PAGE) > 0) compute_briefly(2000);
         _exit(0);
     }
-    while (now() < deadline) compute(20000), sink += write(ends[1], buffer, 8 * PAGE);
+    while (!is_over()) compute(20000), sink += write(ends[1], buffer, 8 * PAGE);
     close(ends[1]);
     wait(0);
 }
@@ -148,7 +157,8 @@ int main(int argc, char **argv) {
     file = fileno(tmpfile());
     sink += write(file, buffer, sizeof buffer);
     compute(100000000); /* a profiler may attach meanwhile */
-    deadline = now() + atof(argv[2]);
+    cpu_limit = clock() + atof(argv[2]) * CLOCKS_PER_SEC;
+    if (IS("requests")) cpu_limit /= 4; /* the server uses most of the time */
     if (IS("server") || IS("requests")) client_and_server(IS("server") ? CONNECTIONS : 1);
     if (IS("pipe")) pipeline();
     if (IS("threads")) while (others < 3) pthread_create(&threads[others++], 0, repeat, 0);
