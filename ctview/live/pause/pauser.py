@@ -46,6 +46,7 @@ class _Thread:
     tid: int
     charged: float  # the CPU seconds up to its last sample
     charged_system: float  # the kernel's part of those
+    charged_turns: int
     seen: float  # its CPU seconds at the last scan
     active_until: float = 0
     cpu: int | None = None  # where it last ran
@@ -110,7 +111,8 @@ class Pauser:
                 if not thread:
                     if not (stat := procfs.stat(pid, tid)):
                         continue
-                    thread = _Thread(member, tid, used, stat.system, seen=used)
+                    turns = preemption.turns_on_cpu(pid, tid)
+                    thread = _Thread(member, tid, used, stat.system, turns, seen=used)
                     has_run = stat.state == "R"
                 else:
                     has_run = used > thread.seen
@@ -142,7 +144,7 @@ class Pauser:
                     self._sample(thread, switched_at)
                     return
 
-    def _sample(self, thread: _Thread, switched_at: bytes) -> None:
+    def _sample(self, thread: _Thread, switched_at: int) -> None:
         member, tid, known = thread.member, thread.tid, thread.member.stat
         if member not in self.targets or time.monotonic() < thread.rests_until:
             return
@@ -167,8 +169,10 @@ class Pauser:
         thread.rests_until = time.monotonic() + found.repeated * _COST_OF_REPEAT
         stopped_at = max(found.cpu, used)
         before = min(max(used - thread.charged, 0), _LONGEST)
-        usage = Usage(before, stopped_at - used, stat.system - thread.charged_system)
-        thread.charged, thread.charged_system = stopped_at, stat.system
+        turns = max(preemption.turns_on_cpu(known.pid, tid), thread.charged_turns)
+        system = stat.system - thread.charged_system
+        usage = Usage(before, stopped_at - used, system, turns - thread.charged_turns)
+        thread.charged, thread.charged_system, thread.charged_turns = stopped_at, stat.system, turns
         self.samples.append(Sample(member, tid, found, usage))
 
     def _explain(self, process: Stat, tid: int, error: OSError) -> None:

@@ -20,13 +20,15 @@ _SCHED_SETATTR, _KEEP_POLICY, _SET_TIMER_SLACK = 314, 8, 29
 _ATTRIBUTES = struct.Struct("IIQiIQQQ")
 _SHORTEST_SLICE = 100_000  # nanoseconds
 _AT_ONCE = 5000  # nanoseconds in the run queue
+# A switch runs with interrupts off, so a timer that expires during one fires just after it.
+_SWITCH = 2000  # nanoseconds
 _PROCESSOR = 36  # in /proc/PID/stat, counted from the state
 _OWN = "/proc/thread-self"
 
 
 def is_supported() -> bool:
     """Says whether the kernel publishes the scheduler's clocks and counts."""
-    return _run_clock(_OWN) is not None and _queue_counts()[1] > 0
+    return _run_clock(_OWN) is not None and _queue_counts(_OWN)[1] > 0
 
 
 def is_real_time(tid: int) -> bool:
@@ -55,7 +57,7 @@ def last_cpu(pid: int, tid: int) -> int | None:
     return int(fields[_PROCESSOR]) if len(fields) > _PROCESSOR else None
 
 
-def preempt(cpu: int, delay: float) -> bytes | None:
+def preempt(cpu: int, delay: float) -> int | None:
     """Sleeps, and wakes on that CPU. Returns the scheduler's clock at the switch to this thread.
 
     Returns None if this thread had to queue: then the other thread chose the instant, as by
@@ -66,29 +68,35 @@ def preempt(cpu: int, delay: float) -> bytes | None:
     except OSError:  # the CPU is outside ctview's cpuset
         time.sleep(delay)
         return None
-    queued_before, turns_before = _queue_counts()
+    queued_before, turns_before = _queue_counts(_OWN)
     time.sleep(delay)
     switched_at = _run_clock(_OWN)
-    queued, turns = _queue_counts()
+    queued, turns = _queue_counts(_OWN)
     if turns != turns_before + 1 or queued - queued_before > _AT_ONCE:
         return None
     return switched_at
 
 
-def ran_until(pid: int, tid: int, switched_at: bytes) -> bool:
+def ran_until(pid: int, tid: int, switched_at: int) -> bool:
     """Says whether the thread had the CPU up to that switch, and has not run since."""
-    return _run_clock(f"/proc/{pid}/task/{tid}") == switched_at
+    last_ran = _run_clock(f"/proc/{pid}/task/{tid}")
+    return last_ran is not None and 0 <= switched_at - last_ran <= _SWITCH
 
 
-def _run_clock(folder: str) -> bytes | None:
-    """Returns the scheduler's clock when it last saw the thread on a CPU."""
+def turns_on_cpu(pid: int, tid: int) -> int:
+    """Returns how often the scheduler has switched to the thread."""
+    return _queue_counts(f"/proc/{pid}/task/{tid}")[1]
+
+
+def _run_clock(folder: str) -> int | None:
+    """Returns the scheduler's clock, in nanoseconds, when it last saw the thread on a CPU."""
     fields = _read_start(f"{folder}/sched").partition(b"\nse.exec_start")[2].split(None, 2)
-    return fields[1] if len(fields) > 1 else None
+    return int(fields[1].replace(b".", b"")) if len(fields) > 1 else None
 
 
-def _queue_counts() -> tuple[int, int]:
-    """Returns the calling thread's nanoseconds in the run queue, and its turns on a CPU."""
-    _, queued, turns = (_read_start(f"{_OWN}/schedstat") or b"0 0 0").split()
+def _queue_counts(folder: str) -> tuple[int, int]:
+    """Returns a thread's nanoseconds in the run queue, and its turns on a CPU."""
+    _, queued, turns = (_read_start(f"{folder}/schedstat") or b"0 0 0").split()
     return int(queued), int(turns)
 
 

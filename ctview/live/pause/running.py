@@ -17,6 +17,7 @@ from ctview.live.perf.eh_frame import SP
 from ctview.live.perf.memory import LiveStack, words_of
 from ctview.live.perf.tally import CPU, IN_CALLS, IN_FAULTS, Tally
 from ctview.live.perf.unwind import Unwinder, copied
+from ctview.model.profile import NOTE
 
 _LEAST_TIME, _LEAST_SHARE = 0.03, 0.02  # seconds, and of the process's CPU time
 _FOR_CALLS = (
@@ -24,8 +25,8 @@ _FOR_CALLS = (
     "as perf events show it only to root"
 )
 _MISSES_KERNEL = (
-    "Pauses missed much of the time in the kernel, so that time has no callers; "
-    "perf events find them after `sudo sysctl kernel.perf_event_paranoid=1`"
+    f"{NOTE}Pauses missed too much of the kernel's time to divide it among its callers, "
+    "as happens when threads sleep and wake every few microseconds"
 )
 _UNSUPPORTED = "this kernel lacks /proc/PID/sched or schedstat, without which samples are biased"
 
@@ -68,12 +69,13 @@ class RunningThreads:
 
     def count(self, tally: Tally) -> None:
         """Adds the CPU time of the samples that were unwound since the last call."""
-        for (stack, place), seconds in self._weights.take().items():
+        by_stack, tally.kernel_without_stack = self._weights.take()
+        for (stack, place), seconds in by_stack.items():
             if not self._calls_only:
                 tally.add(CPU, stack, seconds)
             elif place is not Place.USER_CODE:
                 tally.add(IN_CALLS if place is Place.SYSTEM_CALL else IN_FAULTS, stack, seconds)
-        if self._weights.misses_kernel:
+        if tally.kernel_without_stack:
             self._warn(_MISSES_KERNEL)
 
     def close(self) -> None:

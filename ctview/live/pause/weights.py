@@ -12,6 +12,7 @@ from ctview.live.perf.unwind import Stack
 
 _GROUP = 16  # consecutive samples of a thread that get equal weights
 _TOLERANCE = 0.15  # of the CPU time, by which samples may understate the kernel's
+_UNSEEN_IN_SWITCH = 2.5e-6  # seconds of a context switch in which no timer can preempt the thread
 
 
 class Usage(NamedTuple):
@@ -20,6 +21,7 @@ class Usage(NamedTuple):
     before: float  # until it was preempted
     finishing: float  # from then on, in the call or fault that it was in
     system: float  # the part of both that the kernel counts as its own
+    switches: int = 0
 
 
 class Weights:
@@ -28,7 +30,7 @@ class Weights:
     def __init__(self) -> None:
         self._groups: defaultdict[Hashable, list[tuple[Stack, Place, Usage]]] = defaultdict(list)
         self._seconds: defaultdict[tuple[Stack, Place], float] = defaultdict(float)
-        self._samples = 0
+        self._samples = self._switches = 0
         self._cpu = self._system = self._sampled_in_kernel = 0.0
 
     def add(self, thread: Hashable, stack: Stack, place: Place, usage: Usage) -> None:
@@ -38,19 +40,28 @@ class Weights:
 
     @property
     def misses_kernel(self) -> bool:
-        """Whether far fewer samples fell in the kernel than its measured time calls for."""
+        """Whether too much of the kernel's time escapes the samples for them to divide it.
+
+        That is so if threads switch every few microseconds, or if far fewer samples fell in the
+        kernel than its measured time calls for.
+        """
+        if self._switches * _UNSEEN_IN_SWITCH > _TOLERANCE * self._cpu:
+            return True
         noise = 1.5 / sqrt(self._samples or 1)  # at least three standard deviations
         return self._system - self._sampled_in_kernel > (_TOLERANCE + noise) * self._cpu
 
-    def take(self) -> dict[tuple[Stack, Place], float]:
-        """Returns the seconds since the last call; only user code's if the kernel's are biased."""
+    def take(self) -> tuple[dict[tuple[Stack, Place], float], float]:
+        """Returns the seconds since the last call: by stack, and the kernel's that have none."""
         for thread in list(self._groups):
             self._weigh(thread)
         seconds, self._seconds = self._seconds, defaultdict(float)
         if not self.misses_kernel:
-            return seconds
-        scale = max(self._cpu - self._system, 0) / (self._cpu - self._sampled_in_kernel)
-        return {key: value * scale for key, value in seconds.items() if key[1] is Place.USER_CODE}
+            return seconds, 0
+        user_time = max(self._cpu - self._system, 0)
+        sampled_user_time = self._cpu - self._sampled_in_kernel
+        scale = user_time / sampled_user_time if sampled_user_time > user_time else 1
+        kept = {key: value * scale for key, value in seconds.items() if key[1] is Place.USER_CODE}
+        return kept, sum(seconds.values()) - sum(kept.values())
 
     def _weigh(self, thread: Hashable) -> None:
         """Gives a thread's samples equal shares.
@@ -64,6 +75,7 @@ class Weights:
             seconds = mean + usage.finishing
             self._seconds[stack, place] += seconds
             self._samples += 1
+            self._switches += usage.switches
             self._cpu += seconds
             self._system += usage.system
             if place is not Place.USER_CODE:

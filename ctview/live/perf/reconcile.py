@@ -89,7 +89,7 @@ class Reconciler:
         self._shown: defaultdict[tuple[str, str, str], float] = defaultdict(float)
         self._paused_kernel, self._fault_time = _Account[Stack](False), _Account[Stack](False)
         self._notes = dict(_NOTES)
-        self._has_lost = False
+        self._has_lost, self._kernel_without_stack = False, 0.0
         self.waited = 0.0  # seconds
         builder.declare(WAITING, "seconds")
 
@@ -111,7 +111,7 @@ class Reconciler:
         self._has_lost |= tally.overflowed
         if method is Method.PAUSES:
             self._builder.warn(_NO_FAULTS)
-        elif method is Method.USER_EVENTS:
+        if method is not Method.ALL_EVENTS:
             for name in (KERNEL, EITHER):
                 self._notes[name] = f"{_NOTES[name]} {_SPLIT_FURTHER if may_pause else _SPLIT}"
         if method is Method.PAUSES or IN_CALLS in tally.stacks or IN_FAULTS in tally.stacks:
@@ -141,7 +141,10 @@ class Reconciler:
                     unplaced = self._split_kernel(tally, self._kernel_written + account.missing)
                     rest[EITHER if has_gaps or self._has_lost else KERNEL] = unplaced
             elif metric == CPU:
-                rest[NOT_SAMPLED] = account.missing if metric in exact else 0
+                self._kernel_without_stack += tally.kernel_without_stack
+                missing = account.missing if metric in exact else 0
+                rest[KERNEL] = min(self._kernel_without_stack, missing)
+                rest[NOT_SAMPLED] = missing - rest[KERNEL]
             else:
                 rest[NOT_SAMPLED] = account.missing
                 rest[EITHER if has_gaps else SYSTEM_CALLS] = exact.get(metric, most) - most

@@ -18,6 +18,7 @@ class Tally:
 
     stacks: dict[str, defaultdict[Stack, float]] = field(default_factory=dict)
     mappings: dict[str, defaultdict[str, float]] = field(default_factory=dict)
+    kernel_without_stack: float = 0  # seconds that pauses could not divide fairly
     received: int = 0  # records in the rings that can lose some
     lost: int = 0
     overflowed: bool = False

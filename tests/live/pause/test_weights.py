@@ -13,8 +13,8 @@ def test_samples_share_the_time_equally_and_a_call_keeps_the_time_to_finish_it()
     weights.add("thread", LOOP, Place.USER_CODE, Usage(0.001, 0, 0))
     weights.add("thread", CALL, Place.SYSTEM_CALL, Usage(0.007, 0.02, 0.024))
     expected = {(LOOP, Place.USER_CODE): 0.004, (CALL, Place.SYSTEM_CALL): 0.024}
-    assert weights.take() == pytest.approx(expected)
-    assert weights.take() == {}
+    assert weights.take() == (pytest.approx(expected), 0)
+    assert weights.take() == ({}, 0)
 
 
 def test_a_thread_that_is_sampled_less_often_keeps_its_time():
@@ -22,7 +22,7 @@ def test_a_thread_that_is_sampled_less_often_keeps_its_time():
     for _ in range(100):
         weights.add("often", LOOP, Place.USER_CODE, Usage(0.01, 0, 0))
     weights.add("seldom", CALL, Place.USER_CODE, Usage(1, 0, 0))
-    assert list(weights.take().values()) == pytest.approx([1, 1])
+    assert list(weights.take()[0].values()) == pytest.approx([1, 1])
 
 
 def test_samples_that_miss_the_kernel_get_only_the_user_time():
@@ -31,5 +31,11 @@ def test_samples_that_miss_the_kernel_get_only_the_user_time():
         for _ in range(9):
             weights.add("thread", LOOP, Place.USER_CODE, Usage(0.001, 0, 0.0006))
         weights.add("thread", CALL, Place.SYSTEM_CALL, Usage(0.001, 0, 0.0006))
-    assert weights.take() == pytest.approx({(LOOP, Place.USER_CODE): 0.4})
-    assert weights.misses_kernel
+    assert weights.take() == (pytest.approx({(LOOP, Place.USER_CODE): 0.4}), pytest.approx(0.6))
+
+
+def test_calls_get_no_time_if_threads_switch_every_few_microseconds():
+    weights = Weights()
+    for _ in range(100):
+        weights.add("thread", CALL, Place.SYSTEM_CALL, Usage(0.01, 0, 0.01, switches=1000))
+    assert weights.take() == ({}, pytest.approx(1))
