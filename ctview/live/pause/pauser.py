@@ -21,7 +21,8 @@ from ctview.live.pause.weights import Usage
 from ctview.live.procfs import Stat
 from ctview.model.bugs import note_bug
 
-_PERIOD, _SHARE = 0.004, 0.1  # mean seconds between tries, and the most that they take of a core
+_PERIOD, _SHARE = 0.004, 0.1  # mean seconds between pauses, and the most that tries take of a core
+_LEAST_PERIOD = 0.0015  # between tries, while most of them find no thread
 _SHORTEST_DELAY = 0.0002  # seconds in which a thread gets over its last stop
 _SCAN_PERIOD, _SCAN_SHARE = 0.02, 0.02  # the same for the search for active threads
 _STAYS_ACTIVE = 5.0  # seconds after a thread last ran
@@ -80,6 +81,7 @@ class Pauser:
     def _trace(self) -> None:
         tries, scans, me = Pace(), Pace(), threading.current_thread()
         active: list[_Thread] = []
+        success_rate = 1.0
         try:
             preemption.prepare_to_preempt()
             while self._tracer is me and self.targets:
@@ -88,11 +90,12 @@ class Pauser:
                     active = self._scan(now)
                     scans.end(now, _SCAN_PERIOD, _SCAN_SHARE)
                 # Exponential delays cannot fall into step with the program, or with its last stop.
-                mean = max(tries.due - now, _PERIOD)
+                mean = max(tries.due - now, _PERIOD * success_rate, _LEAST_PERIOD)
                 delay = _SHORTEST_DELAY + random.expovariate(1 / mean)
                 self._heartbeat = time.monotonic() + delay
                 tries.begin()
-                self._try_to_sample(active, delay)
+                found_thread = self._try_to_sample(active, delay)
+                success_rate += (found_thread - success_rate) / 64
                 tries.end(time.monotonic(), 0, _SHARE)
         except StillTracedError:
             pass
@@ -129,20 +132,21 @@ class Pauser:
         active = [thread for thread in threads.values() if thread.active_until > now]
         return sorted(active, key=lambda thread: thread.active_until, reverse=True)
 
-    def _try_to_sample(self, active: list[_Thread], delay: float) -> None:
-        """Preempts an active thread's CPU after the delay, and samples the thread that had it."""
+    def _try_to_sample(self, active: list[_Thread], delay: float) -> bool:
+        """Preempts a CPU after the delay, and samples the thread that had it, if there was one."""
         chosen = random.choice(active) if active else None
         cpu = preemption.last_cpu(chosen.member.stat.pid, chosen.tid) if chosen else None
         if chosen is None or cpu is None:
-            time.sleep(delay)
-            return
+            time.sleep(_SCAN_PERIOD)
+            return False
         chosen.cpu = cpu
         others = [thread for thread in active if thread.cpu == cpu and thread is not chosen]
         if switched_at := preemption.preempt(cpu, delay):
             for thread in [chosen, *others][:_MOST_CANDIDATES]:
                 if preemption.ran_until(thread.member.stat.pid, thread.tid, switched_at):
                     self._sample(thread, switched_at)
-                    return
+                    return True
+        return False
 
     def _sample(self, thread: _Thread, switched_at: int) -> None:
         member, tid, known = thread.member, thread.tid, thread.member.stat

@@ -20,6 +20,7 @@ from ctview.live.perf.unwind import Unwinder, copied
 from ctview.model.profile import NOTE
 
 _LEAST_TIME, _LEAST_SHARE = 0.03, 0.02  # seconds, and of the process's CPU time
+_ENOUGH_SAMPLES = 100  # for a standard deviation of at most 5 points
 _FOR_CALLS = (
     "Time in the kernel is sampled by pausing the program for moments, "
     "as perf events show it only to root"
@@ -42,6 +43,7 @@ class RunningThreads:
         self._calls_only, self._pauser = calls_only, Pauser()
         self._is_safe: WeakKeyDictionary[Member, bool] = WeakKeyDictionary()
         self._weights, self._saw_build = Weights(), False
+        self._is_closed = False
         self._is_supported = preemption.is_supported()
 
     def choose(self, family: Family) -> None:
@@ -77,9 +79,15 @@ class RunningThreads:
                 tally.add(IN_CALLS if place is Place.SYSTEM_CALL else IN_FAULTS, stack, seconds)
         if tally.kernel_without_stack:
             self._warn(_MISSES_KERNEL)
+        if self._is_closed and 0 < self._weights.samples < _ENOUGH_SAMPLES:
+            self._warn(
+                f"{NOTE}There were under {_ENOUGH_SAMPLES} pauses, so shares of CPU time may be "
+                "off by 10 points or more. A longer run gives more"
+            )
 
     def close(self) -> None:
         self._pauser.close()
+        self._is_closed = True
 
     def _is_wanted(self, member: Member) -> bool:
         if member not in self._is_safe:

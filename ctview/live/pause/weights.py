@@ -30,7 +30,7 @@ class Weights:
     def __init__(self) -> None:
         self._groups: defaultdict[Hashable, list[tuple[Stack, Place, Usage]]] = defaultdict(list)
         self._seconds: defaultdict[tuple[Stack, Place], float] = defaultdict(float)
-        self._samples = self._switches = 0
+        self.samples = self._switches = 0
         self._cpu = self._system = self._sampled_in_kernel = 0.0
 
     def add(self, thread: Hashable, stack: Stack, place: Place, usage: Usage) -> None:
@@ -47,7 +47,7 @@ class Weights:
         """
         if self._switches * _UNSEEN_IN_SWITCH > _TOLERANCE * self._cpu:
             return True
-        noise = 1.5 / sqrt(self._samples or 1)  # at least three standard deviations
+        noise = 1.5 / sqrt(self.samples or 1)  # at least three standard deviations
         return self._system - self._sampled_in_kernel > (_TOLERANCE + noise) * self._cpu
 
     def take(self) -> tuple[dict[tuple[Stack, Place], float], float]:
@@ -74,7 +74,7 @@ class Weights:
         for stack, place, usage in group:
             seconds = mean + usage.finishing
             self._seconds[stack, place] += seconds
-            self._samples += 1
+            self.samples += 1
             self._switches += usage.switches
             self._cpu += seconds
             self._system += usage.system
