@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from ctview.live.perf.unwind import Stack
 
 MINOR, MAJOR, CPU, WAITING = "minor_faults", "major_faults", "cpu", "waiting"
-IN_KERNEL = "kernel"  # not a metric: seconds that show where the unsampled CPU time belongs
+# Not metrics: seconds, found by pauses, that show where the kernel's time belongs.
+IN_CALLS, IN_FAULTS = "in system calls", "in faults"
 
 
 @dataclass
@@ -17,6 +18,7 @@ class Tally:
 
     stacks: dict[str, defaultdict[Stack, float]] = field(default_factory=dict)
     mappings: dict[str, defaultdict[str, float]] = field(default_factory=dict)
+    kernel_without_stack: float = 0  # seconds that pauses could not divide fairly
     received: int = 0  # records in the rings that can lose some
     lost: int = 0
     overflowed: bool = False
