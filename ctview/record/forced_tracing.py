@@ -32,7 +32,7 @@ class Loading(Enum):
 
 def safest_loading(command: Sequence[str], environment: Mapping[str, str]) -> Loading | None:
     """Returns a way that displaces no configuration file of the Clangs that can be found."""
-    if user_config_path("clang").exists():
+    if os.path.exists(user_config_path("clang")):
         return None
     old: list[ClangIdentity] = []
     new: list[ClangIdentity] = []

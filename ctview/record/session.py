@@ -30,7 +30,7 @@ _GLANCE_PERIOD = 0.1
 # The longer nothing has run, the later its waking may be seen. The kernel keeps its samples.
 _SHARE_OF_STILLNESS, _LONGEST_DOZE = 0.04, 0.25
 _NAMING = "Still reading debug information; meanwhile only the charts and totals are up to date"
-_PAUSING = "Sampling by pausing the program for moments, so lines of faults are estimates: "
+_PAUSING = "Sampling CPU time by pausing the program for moments: "
 
 
 class Watch:
@@ -194,7 +194,7 @@ class Watch:
         """Says why there are no lines, and how to get them. If Yama is in the way, one way."""
         pid = self._tree.root.pid
         if obstacle := yama.obstacle(pid):
-            is_enough = "`sudo" in refusal.cause
+            is_enough = "`sudo" in refusal.cause and not self._may_pause
             self._offer = str(refusal) + (
                 "" if is_enough else f". Nor can it be paused: {obstacle}"
             )
@@ -203,8 +203,8 @@ class Watch:
         else:
             self._refusal = refusal.cause
             self._offer = (
-                f"no source lines; {self._how_to_pause} gets them by pausing the program "
-                f"for moments: {refusal.cause}"
+                f"{refusal}. Or use {self._how_to_pause} to sample CPU time by pausing the "
+                "program, which may cut its writes short"
             )
         self._warnings[self._offer] = None
 

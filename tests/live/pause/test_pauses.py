@@ -348,14 +348,8 @@ def test_the_program_runs_on_whatever_happens_to_ctview_during_a_pause(build, nu
             until(lambda: procfs.cpu_time(process.pid) > before + 0.05)
 
 
-@pytest.mark.parametrize(
-    ("cause", "command"),
-    [
-        ("paranoid; allow sampling with `sudo sysctl paranoid=2`", "paranoid=2`"),
-        ("a seccomp filter", "`sudo sysctl kernel.yama.ptrace_scope=0`"),
-    ],
-)
-def test_where_yama_forbids_pauses_one_command_is_given(build, monkeypatch, cause, command):
+@pytest.mark.parametrize("cause", ["allow it with `sudo sysctl paranoid=2`", "a seccomp filter"])
+def test_where_yama_forbids_pauses_it_says_so(build, monkeypatch, cause):
     def refuse(self, pid):
         raise PerfUnavailable(cause)
 
@@ -370,7 +364,7 @@ def test_where_yama_forbids_pauses_one_command_is_given(build, monkeypatch, caus
         feed.stop()
         assert switches(process.pid) == before
     (warning,) = feed.snapshot().warnings
-    assert warning.endswith(command) and warning.count("sudo") == 1
+    assert cause in warning and warning.endswith("`sudo sysctl kernel.yama.ptrace_scope=0`")
 
 
 def test_yama_is_named_even_for_a_process_with_no_kernel_time_to_split(build, monkeypatch):
