@@ -7,14 +7,13 @@ C are preloaded into the build's programs: one that is given a source turns into
 from __future__ import annotations
 
 import os
-import shutil
-import subprocess
 import sys
 from pathlib import Path
 
 from ctview.bisect.kept_compiles import PASSED, STATE
 from ctview.model.errors import CtviewError
 from ctview.toolchain.languages import C_FAMILY, FORTRAN
+from ctview.toolchain.preload import PRELOAD, build_library, c_string, is_preloadable, preload_list
 
 _START = (
     "import sys; sys.path[:0] = {!r}; from ctview.bisect.kept_compiles import answer; "
@@ -59,33 +58,23 @@ __attribute__((constructor)) static void divert(int count, char **words, char **
 
 def hooked_environment(scratch: Path, state: Path) -> dict[str, str]:
     """Builds the library in scratch, and returns the environment that loads it."""
-    compiler = next(filter(None, map(shutil.which, ("cc", "gcc", "clang", "gfortran"))), None)
-    if sys.platform != "linux" or not compiler:
-        raise CtviewError("bisect needs Linux, and cc, gcc or clang on the PATH")
     library, package = scratch / "hook.so", str(Path(__file__).parents[2])
-    if any(sign in str(library) for sign in " :"):
+    if not is_preloadable(library):
         raise CtviewError(f"the loader cannot take a blank or a colon in {scratch}; set TMPDIR")
     names = {
-        "SUFFIXES": ", ".join(map(_literal, (*C_FAMILY, *FORTRAN))),
-        "STATE": _literal(STATE),
-        "PASSED": _literal(PASSED),
-        "PYTHON": _literal(sys.executable),
-        "START": _literal(_START.format([package])),
+        "SUFFIXES": ", ".join(map(c_string, (*C_FAMILY, *FORTRAN))),
+        "STATE": c_string(STATE),
+        "PASSED": c_string(PASSED),
+        "PYTHON": c_string(sys.executable),
+        "START": c_string(_START.format([package])),
     }
     text = "".join(f"#define {name} {value}\n" for name, value in names.items()) + _SOURCE
-    command = [compiler, "-shared", "-fPIC", "-w", "-x", "c", "-", "-o", str(library)]
-    done = subprocess.run(command, input=text, capture_output=True, text=True)
-    if done.returncode:
-        raise CtviewError(f"{compiler} cannot build bisect's hook: {done.stderr.strip()[-300:]}")
+    build_library(text, library)
     given = os.environ
     return {
         **given,
         STATE: str(state),
-        "LD_PRELOAD": f"{given.get('LD_PRELOAD', '')} {library}".strip(),
+        PRELOAD: preload_list(library, given),
         "ASAN_OPTIONS": f"verify_asan_link_order=0:{given.get('ASAN_OPTIONS', '')}",
         "CCACHE_DISABLE": "1",
     }
-
-
-def _literal(text: str) -> str:
-    return '"' + "".join(f"\\{byte:03o}" for byte in os.fsencode(text)) + '"'
