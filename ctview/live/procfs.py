@@ -94,7 +94,12 @@ def read(path: str) -> bytes | None:
 
 def stat(pid: int, thread: int | None = None) -> Stat | None:
     """Reads the state of a process or thread. Returns None once it has been reaped."""
-    text = read(f"/proc/{pid}/stat" if thread is None else f"/proc/{pid}/task/{thread}/stat")
+    path = f"/proc/{pid}/stat" if thread is None else f"/proc/{pid}/task/{thread}/stat"
+    return parse_stat(read(path))
+
+
+def parse_stat(text: bytes | None) -> Stat | None:
+    """Returns the state that the text of a stat file describes."""
     if not text:
         return None
     head, _, tail = text.rpartition(b")")  # the name may hold anything, the rest no parenthesis
@@ -102,7 +107,7 @@ def stat(pid: int, thread: int | None = None) -> Stat | None:
     if field[17] == b"0":  # no threads: it was released during the read, and the counts are blank
         return None
     return Stat(
-        pid=thread or pid,
+        pid=int(head.partition(b" ")[0]),
         command=head.partition(b"(")[2].decode(errors="replace"),
         state=field[0].decode(),
         parent=int(field[1]),

@@ -7,9 +7,11 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
 from ctview.live.build.commands import ELSEWHERE, Command, Kind
+from ctview.live.build.job_log import JobLog
 from ctview.live.build.jobs import JobSorter, RecordedJob
 from ctview.live.build.pacing import Pace, duty
-from ctview.live.build.processes import Process, Processes, period_at
+from ctview.live.build.process import Process
+from ctview.live.build.processes import Processes, period_at
 from ctview.live.gcc.sampler import Compiler, GccSampler, is_compiler
 from ctview.live.procfs import NOTHING, Counts, Stat
 from ctview.live.sleep import WakeableSleep
@@ -87,6 +89,12 @@ class Build:
     def add_unit(self, name: str) -> int:
         """Adds a unit with a row in `files`, and returns its number."""
         return self.builder.add_unit(name, {}, row=self.builder.entry("files", name))
+
+    def listen_to(self, log: JobLog) -> None:
+        """Adds what the preloaded library reports to what the scans find, until `close`."""
+        self.processes.log = log
+        if log.problem:
+            self.builder.warn(f"Very short compiles may be missing from the list: {log.problem}")
 
     def step(self, now: float) -> float:
         """Does what is due, and returns when to come back."""

@@ -6,10 +6,12 @@ import os
 import re
 import shutil
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from functools import lru_cache
+from typing import NamedTuple
 
+from ctview.live.build.log_library import without_library
 from ctview.live.gcc.sampler import is_compiler
 from ctview.model.facts import COMPILER, FLAGS
 from ctview.toolchain import command
@@ -74,6 +76,26 @@ class Command:
         level = ["-O0", *filter(_LEVEL.fullmatch, options)][-1]
         compiler = self.compiles[0].family or as_text(os.path.basename(self.words[0]))
         return {COMPILER: compiler, FLAGS: " ".join([level, *filter(_DEBUG.fullmatch, options)])}
+
+
+class Invocation(NamedTuple):
+    """How a process was started, as /proc or the preloaded library tells it."""
+
+    name: str  # the kernel's
+    program: str
+    words: Sequence[str]
+    folder: str
+    environment: bytes
+    stdout: str
+
+    def command(self) -> Command:
+        """Returns what the process is."""
+        found = identify(
+            self.name, self.program, self.words, self.folder, lambda: _variables(self.environment)
+        )
+        if found.kind is Kind.TOOL:  # a generator often writes to its standard output
+            return replace(found, words=[*found.words, self.stdout])
+        return found
 
 
 def compiles(name: str) -> bool:
@@ -169,6 +191,12 @@ def _path_of(first_word: str, folder: str, search_path: str | None, program: str
     found = first_word if "/" in first_word else shutil.which(first_word, path=search_path)
     found = os.path.join(folder, found or program)
     return found if os.path.realpath(found) == program or "/" not in program else program
+
+
+@lru_cache(maxsize=64)  # most compiles share one
+def _variables(environment: bytes) -> dict[str, str]:
+    pairs = (entry.partition("=") for entry in os.fsdecode(environment).split("\0"))
+    return without_library({name: value for name, _, value in pairs if name})
 
 
 def _label(tool: str, subject: str) -> str:

@@ -14,12 +14,17 @@ from ctview.live.build.commands import (
     compile_command,
     link_command,
 )
-from ctview.live.build.processes import Process
+from ctview.live.build.process import Process
+from ctview.live.build.reaping import ROUNDING
 from ctview.live.procfs import NOTHING, Counts
 from ctview.toolchain.compile import Compile
 
 _WORK = (Kind.COMPILE, Kind.LINK)
-_TOLERATED = 0.2  # the share of its life that may have no reading, before a figure is partial
+_TOLERATED = 0.2  # the share of a figure that may be missing, before it is marked partial
+_TOLERATED_CPU = 0.004  # seconds; the kernel updates a running process's clock about this often
+# These two were fitted to wait4's figures for tiny compiles, with benchmarks/many_compiles.py.
+_COST_OF_LATE_FAULTS = 1.5  # CPU time for each, relative to the faults that were read
+_COST_OF_EXITING = 0.002  # CPU seconds of a compiler's last work, which takes no faults
 
 
 @dataclass(eq=False)
@@ -54,8 +59,8 @@ class RecordedJob:
     @property
     def used(self) -> Counts:
         total = NOTHING
-        for each in self.members:
-            total = total.plus(each.own).plus(each.unseen if each.kind in _WORK else NOTHING)
+        for process in self.members:
+            total = total.plus(process.own)
         return total
 
     @property
@@ -68,19 +73,40 @@ class RecordedJob:
 
     @property
     def partial(self) -> list[str]:
-        """The metrics of which too much may have come after the last reading."""
+        """The metrics that may be short by more than the tolerated share."""
         if self.is_running:
             return []
-        largest = max(self.members, key=lambda each: each.own.minor)
-        is_hidden = any(
-            each.kind in _WORK and each.unseen.minor > largest.own.minor / 2
-            for each in self.members
-        )
-        is_stale = largest.seen - largest.peak_time > _TOLERATED * (largest.seen - largest.start)
-        is_cut = sum(each.blind for each in self.members) > _TOLERATED * (self.end - self.start)
-        return ["cpu", "minor_faults"] * (is_cut or is_hidden) + ["peak_memory"] * (
-            is_hidden or is_stale
-        )
+        used, doubt = self.used, NOTHING
+        for process in self.members:
+            doubt = doubt.plus(process.doubt)
+        metrics = []
+        if self._may_lack_cpu(used, doubt):
+            metrics.append("cpu")
+        if doubt.minor > _TOLERATED * (used.minor + doubt.minor):
+            metrics.append("minor_faults")
+        if self._may_lack_memory():
+            metrics.append("peak_memory")
+        return metrics
+
+    def _may_lack_cpu(self, used: Counts, doubt: Counts) -> bool:
+        """Where the parents' counters are too coarse to tell, the faults show what went unread."""
+        most = max(process.doubt.cpu for process in self.members)  # the counters are cumulative
+        if most <= _TOLERATED * (used.cpu + most):
+            return False
+        if most > 1.5 * ROUNDING:
+            return True
+        late_faults = doubt.minor + sum(process.inferred.minor for process in self.members)
+        read_faults = max(used.minor + doubt.minor - late_faults, 1)
+        missing = _COST_OF_LATE_FAULTS * used.cpu * late_faults / read_faults
+        if max(self.members, key=lambda process: process.own.minor).doubt.cpu:
+            missing += _COST_OF_EXITING
+        return missing > max(_TOLERATED * (used.cpu + missing), _TOLERATED_CPU)
+
+    def _may_lack_memory(self) -> bool:
+        """Memory grows by faults, so those after the last reading of a peak show what it lacks."""
+        read = max(process.faults_at_peak for process in self.members)
+        most = max(process.own.minor + process.doubt.minor for process in self.members)
+        return most - read > _TOLERATED * most
 
 
 class JobSorter:

@@ -1,6 +1,6 @@
 """Finds the processes of a build as they come, and takes their last figures as they go.
 
-It only reads /proc, so nothing here can hold up a build or change it.
+It only reads /proc and the job log, so nothing here can hold up a build or change it.
 """
 
 from __future__ import annotations
@@ -11,74 +11,26 @@ import struct
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from functools import lru_cache
 from typing import Protocol
 
 from ctview.live import procfs
-from ctview.live.build.commands import Command, Kind, identify
+from ctview.live.build.blind_spots import BlindSpots
+from ctview.live.build.commands import Invocation, Kind
+from ctview.live.build.job_log import Exited, JobLog, Started
+from ctview.live.build.process import Process
+from ctview.live.build.reaping import FEWEST_FAULTS, extrapolate, share_out
 from ctview.live.new_processes import Discovery
-from ctview.live.procfs import NOTHING, Counts, Stat
+from ctview.live.procfs import Stat
 from ctview.live.sleep import MOST_WATCHED, WakeableSleep, open_pidfd
 
-_ROUNDING = 2 / procfs.TICKS  # a parent's sums of user and system time are each cut to ticks
-_PROMPT = 0.1  # seconds; after longer, a parent may have reaped much that nobody saw
+_LONGEST_UNREAD = 0.1  # seconds that a process is taken to have lived after its last reading
 _FULL_SCAN_PERIOD = 0.25  # seconds; a sleeper can gain an orphan without waking
-_BRIEFEST_COMPILE = 0.006  # seconds
-_FEWEST_FAULTS = 600  # of a compile; `sh -c mkdir` takes 250
 _GET_INFO, _INFO_EXIT, _INFO = 0xC040FF0B, 8, struct.Struct("Q52xi")  # since Linux 6.15
 
 
 def period_at(age: float) -> float:
     """Returns how long to wait before reading again what began `age` seconds ago."""
     return min(0.02, max(0.002, age / 10))
-
-
-@dataclass(eq=False)
-class Process:
-    """One process of a build. Times are in seconds since the watch began."""
-
-    stat: Stat
-    start: float
-    seen: float  # when its reading was last known to hold; at its end, when it ended
-    parent: Process | None = None
-    before: Counts = NOTHING  # what it had used when the watch began
-    is_late: bool = False  # it is older than the watch
-    command: Command | None = None  # until it has called exec
-    image: tuple[str, int] | None = None  # what changes with each exec
-    read_at: float = 0.0
-    clock: float | None = None  # its CPU time at the last scan
-    peak: int = 0
-    peak_time: float = 0.0  # when that was last known to hold
-    children: list[Process] = field(default_factory=list)  # those that run
-    in_children: Counts = NOTHING  # what its ended children are known to have used
-    has_had_children: bool = False
-    ended: bool = False
-    blind: float = 0.0  # seconds at its end for which there is no reading
-    exit_code: int | None = None  # negative after a signal
-    folder: str = ""  # of a build tool, where it was when it first started a child
-    handle: int | None = None  # a pidfd
-
-    @property
-    def kind(self) -> Kind:
-        return self.command.kind if self.command else Kind.OVERHEAD
-
-    @property
-    def own(self) -> Counts:
-        return self.stat.own.minus(self.before)
-
-    @property
-    def unseen(self) -> Counts:
-        """What its children used beyond their own readings."""
-        seen = self.in_children
-        for child in self.children:
-            seen = seen.plus(child.whole)
-        return self.stat.reaped.minus(seen).at_least(NOTHING)
-
-    @property
-    def whole(self) -> Counts:
-        """What it and its ended children used, as its parent will count it."""
-        return self.stat.own.plus(self.stat.reaped.at_least(self.in_children))
 
 
 class Listener(Protocol):
@@ -103,10 +55,12 @@ class Processes:
         self.running: dict[int, Process] = {}  # parents first
         self.last_change = 0.0  # when one last came or went
         self.has_missed = False  # a process of a compile's size came and went between two scans
+        self.log: JobLog | None = None
         self._baseline, self._now, self._sleep, self._listener = baseline, now, sleep, listener
         self._discovery = Discovery(root)
         self._zombies: dict[int, Stat] = {}  # or they would be discovered again
-        self._last_scan = self._last_full_scan = self._last_gap = 0.0
+        self._blind_spots = BlindSpots(now)
+        self._last_full_scan = 0.0
 
     def adopt(self, pids: list[int]) -> None:
         """Begins to follow these, which must come parents first."""
@@ -116,8 +70,9 @@ class Processes:
 
     def scan(self) -> None:
         """Looks for new processes, and reads those whose turn it is."""
-        self._last_gap = self._gap_end()
-        self._last_scan = now = self._now()
+        self._blind_spots.note_scan()
+        self._read_log()
+        now = self._now()
         asleep = {pid for pid, each in self.running.items() if _sleeps_on(each, now)}
         if now - self._last_full_scan > _FULL_SCAN_PERIOD:
             asleep, self._last_full_scan = set(), now
@@ -136,123 +91,224 @@ class Processes:
         self._reread(list(self.running.values()))
         for process in reversed(list(self.running.values())):
             self._end(process)
+        if self.log:
+            self.log.close()
 
     def _add(self, pid: int) -> None:
         read_at, stat = self._now(), procfs.precise_stat(pid)
         if stat is None:
             return
         if (parent := self.running.get(stat.parent)) and parent.kind is Kind.OVERHEAD:
-            self._reread([parent])  # it may have become a compiler since it was last read
-        now = self.last_change = self._now()
-        age = time.clock_gettime(time.CLOCK_BOOTTIME) - (stat.started + 1) / procfs.TICKS
-        start = max(0.0, now - max(age, stat.own.cpu / stat.threads))
-        process = self.running[pid] = Process(stat, start, now, self.running.get(stat.parent))
+            self._read(parent)  # it may have become a compiler since it was last read
+        if pid not in self.running and pid not in self._zombies:  # the log may have added it
+            self._take(self._follow(stat, read_at), stat, read_at)
+
+    def _follow(self, stat: Stat, read_at: float) -> Process:
+        """Begins to follow a process, from a reading that was taken at this time."""
+        pid = stat.pid
+        self.last_change = self._now()
+        earliest = self._on_our_clock((stat.started + 1) / procfs.TICKS)
+        start = max(0.0, min(earliest, read_at - stat.own.cpu / stat.threads))
+        process = self.running[pid] = Process(stat, start, read_at, self.running.get(stat.parent))
         if (old := self._baseline.get(pid)) and old.started == stat.started:
             process.before, process.in_children, process.is_late = old.own, old.reaped, True
         if process.parent:
             process.parent.children.append(process)
-            process.parent.has_had_children = True
+            process.parent.children_seen += 1
             if process.parent.kind is Kind.BUILD_TOOL and not process.parent.folder:
                 with suppress(OSError):
                     process.parent.folder = os.readlink(f"/proc/{stat.parent}/cwd")
         if len(self.running) < MOST_WATCHED:
             process.handle = open_pidfd(pid)
         self._sleep.watch(pid)
+        self._blind_spots.note_process(pid)
         self._listener.born(process)
-        self._update(process, stat, read_at)
-        if stat.has_ended:
-            self._end(process)
+        return process
 
     def _reread(self, processes: list[Process]) -> None:
         for process in reversed(processes):  # children first, as they end first
-            if process.ended:
-                continue
-            read_at, stat = self._now(), _again(process.stat)
-            if stat:
-                self._update(process, stat, read_at)
-            else:
-                process.blind = self._now() - process.seen
-                self._ask_parent(process)
-            if not stat or stat.has_ended:
-                self._end(process)
+            self._read(process)
 
-    def _update(self, process: Process, stat: Stat, read_at: float) -> None:
-        """Takes a reading. It is dated from before, as this thread can be held up at any time."""
-        old, read_before = process.stat, process.read_at
-        process.stat = stat._replace(own=stat.own.at_least(old.own))
-        process.seen = process.read_at = read_at
-        if stat.reaped.minor > old.reaped.minor or stat is old:
-            process.has_had_children |= stat.reaped.minor > 0
-            self._look_for_missed(process, read_before)
-        if stat.has_ended or stat.is_fork:
+    def _read(self, process: Process) -> None:
+        if process.ended:
             return
+        read_at, stat = self._now(), _again(process.stat)
+        if stat:
+            self._take(process, stat, read_at)
+            return
+        if process.parent:
+            self._read(process.parent)  # which ends the children that it has reaped
+        self._read_log()
+        if not process.ended:
+            self._end_uncounted(process)
+
+    def _take(self, process: Process, stat: Stat, read_at: float) -> None:
+        """Takes a reading. It is dated from before, as this thread can be held up at any time."""
+        if stat.has_ended or stat.reaped.minor > process.in_children.minor:
+            counted = self._reaped_by(process, stat)
+            if not counted or process.ended:
+                self._read(process)  # it has gone meanwhile
+                return
+            stat, reaped = counted
+            _update(process, stat)
+            self._settle(process, reaped)
+        else:
+            _update(process, stat)
+        if not process.is_final:
+            process.seen = read_at
+        if stat.has_ended:
+            self._end(process)
+        elif not stat.is_fork:
+            self._inspect(process, read_at)
+
+    def _inspect(self, process: Process, read_at: float) -> None:
+        """Reads what a running process has become, and its peak memory."""
+        stat = process.stat
         is_lto = process.command and stat.command.startswith("lto1")  # it renames itself
         is_new = stat.stack or not process.command  # an exiting process has no stack
-        image = stat.command, stat.stack
-        if image != process.image and is_new and not is_lto and (command := _command(stat)):
-            process.command, process.image, process.peak = command, image, 0
-            self._listener.identified(process)
+        has_changed = (stat.command, stat.stack) != process.image and is_new and not is_lto
+        if has_changed and not process.is_final and (invocation := _invocation(stat)):
+            self._identify(process, stat, invocation, read_at)
         if process.kind is not Kind.BUILD_TOOL and (peak := procfs.peak_memory(stat.pid)):
-            process.peak, process.peak_time = max(process.peak, peak), process.seen
+            process.peak, process.faults_at_peak = max(process.peak, peak), process.own.minor
 
-    def _look_for_missed(self, parent: Process, read_at: float) -> None:
-        """Notes a gain in the parent's counters that no child of its explains."""
-        if _is_in_a_job(parent):
-            return
-        unseen = parent.unseen
-        parent.in_children = parent.in_children.plus(unseen._replace(cpu=0))
-        self.has_missed |= unseen.minor >= _FEWEST_FAULTS and self._gap_end() >= read_at
+    def _identify(self, process: Process, stat: Stat, invocation: Invocation, at: float) -> None:
+        process.command, process.image = invocation.command(), (stat.command, stat.stack)
+        process.identified_at, process.peak = at, 0
+        self._listener.identified(process)
 
-    def _gap_end(self) -> float:
-        """Returns when there had last been no scan for as long as a compile takes, maybe now."""
-        now = self._now()
-        return now if now - self._last_scan > _BRIEFEST_COMPILE else self._last_gap
+    def _reaped_by(self, parent: Process, stat: Stat) -> tuple[Stat, list[Process]] | None:
+        """Returns the parent's state and the children that it has counted, or None if it goes."""
+        while True:
+            self._read_log()
+            reaped = _gone_children(parent)
+            later = stat if stat.has_ended else _again(stat)
+            if not later:
+                return None
+            if later.reaped.minor <= stat.reaped.minor:
+                self._read_log()
+                return stat, reaped
+            stat = stat._replace(reaped=later.reaped)
 
-    def _ask_parent(self, child: Process) -> None:
-        """Gives a child that is gone what its parent has just gained, if that can only be its."""
-        parent = child.parent
-        if not parent or parent.ended or child.blind > _PROMPT:
+    def _settle(self, parent: Process, reaped: list[Process]) -> None:
+        """Ends the reaped children, with what the parent's counters say of them."""
+        gone = self._count_in(parent, reaped)
+        unfinished = [process for process in gone if not process.is_final]
+        self.has_missed |= share_out(parent, unfinished, self._now(), self._blind_spots)
+        for process in gone:
+            self._end(process)
+
+    def _count_in(self, parent: Process, reaped: list[Process]) -> list[Process]:
+        """Adds the children's readings to the parent's. Returns those to end, children first."""
+        gone = []
+        for child in reaped:
+            if child.is_final and not child.ended:
+                self._settle(child, _gone_children(child))
+                gone.append(child)
+            elif not child.ended:
+                gone += [*self._count_in(child, _gone_children(child)), child]
+            parent.children.remove(child)
+            parent.in_children = parent.in_children.plus(child.whole)
+        return gone
+
+    def _end_uncounted(self, process: Process) -> None:
+        """Ends a process that is gone, although no process of the build has counted it."""
+        reaped = _gone_children(process)
+        self._read_log()
+        if process.is_final:
+            self._settle(process, reaped)
+            gone = [process]
+        else:
+            gone = [*self._count_in(process, reaped), process]
+        if process.parent and process in process.parent.children:
+            process.parent.children.remove(process)
+        for member in gone:
+            if not member.is_final:
+                extrapolate(member, self._now())
+            self._end(member)
+
+    def _read_log(self) -> None:
+        """Call it before a process is ended: whatever that logged has arrived by then."""
+        if not self.log:
             return
-        now = _again(parent.stat)
-        others = (each for each in parent.children if each is not child)
-        if now is None or not all(map(_again, (each.stat for each in others))):
+        for event in self.log.receive():
+            if isinstance(event, Started):
+                self._logged_start(event)
+            else:
+                self._logged_exit(event)
+        self.has_missed |= self.log.has_lost
+
+    def _logged_process(self, stat: Stat, parent: Stat | None, at: float) -> Process:
+        """Returns the process that a message is from, and follows it if it is new."""
+        if parent and parent.pid not in self.running and parent.parent in self.running:
+            self._follow(parent, at)  # a subshell, which logs no start as it calls no exec
+        process = self.running.get(stat.pid)
+        if process and process.stat.started == stat.started:
+            return process
+        if process:
+            self._end(process)  # its id has been given out again
+        return self._follow(stat, at)
+
+    def _logged_start(self, event: Started) -> None:
+        stat, at = event.stat, self._on_our_clock(event.time)
+        process = self._logged_process(stat, event.parent, at)
+        process.is_logged = True
+        if at >= process.seen:
+            _update(process, stat)
+            process.seen = at
+        if at > process.identified_at and (stat.command, stat.stack) != process.image:
+            self._identify(process, stat, event.invocation, at)
+            process.stat = process.stat._replace(command=stat.command, is_fork=False)
+
+    def _logged_exit(self, event: Exited) -> None:
+        at, process = self._on_our_clock(event.time), self.running.get(event.pid)
+        if event.stat:
+            process = self._logged_process(event.stat, event.parent, at)
+        if not process:
             return
-        gain = now.reaped.minus(parent.in_children).minus(child.whole)
-        most = child.blind * child.stat.threads
-        # A fault takes a microsecond or more, so beyond that some stranger was reaped too.
-        may_be_a_job = gain.minor >= _FEWEST_FAULTS and child.blind > _BRIEFEST_COMPILE
-        if (
-            gain.major >= 0
-            and 0 <= gain.minor <= most * 1e6
-            and (_is_in_a_job(parent) or not may_be_a_job)
-        ):
-            cpu = now.reaped.minus(parent.stat.reaped).cpu - child.whole.cpu - _ROUNDING
-            own = child.stat.own.plus(gain._replace(cpu=min(max(cpu, 0), most)))
-            child.stat = child.stat._replace(own=own)
+        _update(process, process.stat._replace(own=event.own, reaped=event.reaped))
+        process.is_final, process.seen = True, at
+        process.peak, process.faults_at_peak = max(process.peak, event.peak), process.own.minor
+        process.exit_code = event.code
+
+    def _on_our_clock(self, since_boot: float) -> float:
+        return self._now() - (time.clock_gettime(time.CLOCK_BOOTTIME) - since_boot)
 
     def _end(self, process: Process) -> None:
+        if process.ended:
+            return
         pid, now = process.stat.pid, self._now()
-        process.ended, process.seen = True, min(now, process.seen + _PROMPT)
-        process.exit_code, self.last_change = _exit_code(process), now
+        if not process.is_final:
+            process.seen = min(now, process.seen + _LONGEST_UNREAD)
+        process.ended, self.last_change = True, now
+        if (code := _exit_code(process)) is not None:
+            process.exit_code = code
         if process.stat.has_ended:
             self._zombies[pid] = process.stat
             is_unknown = not (
                 process.stat.is_fork or (process.image and process.image[0] == process.stat.command)
             )
-            is_large = process.own.minor >= _FEWEST_FAULTS
-            self.has_missed |= is_unknown and is_large and not _is_in_a_job(process)
+            is_large = process.own.minor >= FEWEST_FAULTS
+            self.has_missed |= is_unknown and is_large and not process.is_in_a_job
         del self.running[pid]
-        if parent := process.parent:
-            parent.children.remove(process)
-            parent.in_children = parent.in_children.plus(process.whole)
         self._listener.ended(process)
 
 
-def _is_in_a_job(process: Process | None) -> bool:
-    """Says whether it is a compile or a link, or below one, so that its children are that job's."""
-    while process and process.kind not in (Kind.COMPILE, Kind.LINK):
-        process = process.parent
-    return process is not None
+def _update(process: Process, stat: Stat) -> None:
+    """Takes a new state, but keeps figures that an earlier reading knew more precisely."""
+    old = process.stat
+    process.stat = stat._replace(
+        own=stat.own.at_least(old.own), reaped=stat.reaped.at_least(old.reaped)
+    )
+
+
+def _gone_children(parent: Process) -> list[Process]:
+    gone = []
+    for child in parent.children:
+        stat = procfs.stat(child.stat.pid)
+        if not stat or stat.started != child.stat.started or stat.state == "X":
+            gone.append(child)
+    return gone
 
 
 def _sleeps_on(process: Process, now: float) -> bool:
@@ -267,9 +323,8 @@ def _sleeps_on(process: Process, now: float) -> bool:
         return False
     if process.stat.state != "S" or not before == process.clock <= process.stat.own.cpu:
         return False
-    if process.peak_time == process.seen:
-        process.peak_time = now
-    process.seen = now
+    if not process.is_final:
+        process.seen = now
     return True
 
 
@@ -295,25 +350,16 @@ def _exit_code(process: Process) -> int | None:
     return None if status is None else os.waitstatus_to_exitcode(status)
 
 
-def _command(stat: Stat) -> Command | None:
+def _invocation(stat: Stat) -> Invocation | None:
     """Returns what the process runs, or None in the middle of an exec."""
-    home, program, folder = f"/proc/{stat.pid}", stat.command, ""
+    home, program, folder, stdout = f"/proc/{stat.pid}", stat.command, "", ""
     with suppress(OSError):  # closed to us for a program that is setuid or may not be read
         folder = os.readlink(f"{home}/cwd")
         program = os.readlink(f"{home}/exe")
+        stdout = os.readlink(f"{home}/fd/1")
     environment, line = procfs.read(f"{home}/environ"), procfs.read(f"{home}/cmdline")
     # These reads must all be of one program, and it may have called exec or exited between them.
     if not line or ((after := procfs.stat(stat.pid)) and after.stack not in (0, stat.stack)):
         return None
     words = os.fsdecode(line).removesuffix("\0").split("\0")
-    command = identify(stat.command, program, words, folder, lambda: _variables(environment or b""))
-    if command.kind is Kind.TOOL:  # a generator often writes to its standard output
-        with suppress(OSError):
-            return replace(command, words=[*command.words, os.readlink(f"{home}/fd/1")])
-    return command
-
-
-@lru_cache(maxsize=64)  # most compiles share one
-def _variables(environment: bytes) -> dict[str, str]:
-    pairs = (entry.partition("=") for entry in os.fsdecode(environment).split("\0"))
-    return {name: value for name, _, value in pairs if name}
+    return Invocation(stat.command, program, words, folder, environment or b"", stdout)
