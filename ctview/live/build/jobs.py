@@ -95,9 +95,12 @@ class RecordedJob:
             return False
         if most > 1.5 * ROUNDING:
             return True
-        late_faults = doubt.minor + sum(process.inferred.minor for process in self.members)
-        read_faults = max(used.minor + doubt.minor - late_faults, 1)
-        missing = _COST_OF_LATE_FAULTS * used.cpu * late_faults / read_faults
+        read = NOTHING
+        for process in self.members:
+            read = read.plus(process.own).minus(process.inferred)
+        late_faults = used.minor + doubt.minor - read.minor
+        missing = _COST_OF_LATE_FAULTS * read.cpu * late_faults / max(read.minor, 1)
+        missing -= used.cpu - read.cpu
         if max(self.members, key=lambda process: process.own.minor).doubt.cpu:
             missing += _COST_OF_EXITING
         return missing > max(_TOLERATED * (used.cpu + missing), _TOLERATED_CPU)

@@ -18,7 +18,13 @@ from ctview.live.build.blind_spots import BlindSpots
 from ctview.live.build.commands import Invocation, Kind
 from ctview.live.build.job_log import Exited, JobLog, Started
 from ctview.live.build.process import Process
-from ctview.live.build.reaping import FEWEST_FAULTS, extrapolate, share_out
+from ctview.live.build.reaping import (
+    FEWEST_FAULTS,
+    disown_unseen_children,
+    extrapolate,
+    is_gcc_driver,
+    share_out,
+)
 from ctview.live.new_processes import Discovery
 from ctview.live.procfs import Stat
 from ctview.live.sleep import MOST_WATCHED, WakeableSleep, open_pidfd
@@ -144,22 +150,25 @@ class Processes:
 
     def _take(self, process: Process, stat: Stat, read_at: float) -> None:
         """Takes a reading. It is dated from before, as this thread can be held up at any time."""
+        reaped: list[Process] | None = None
         if stat.has_ended or stat.reaped.minor > process.in_children.minor:
             counted = self._reaped_by(process, stat)
             if not counted or process.ended:
                 self._read(process)  # it has gone meanwhile
                 return
             stat, reaped = counted
-            _update(process, stat)
+        _update(process, stat)
+        image = process.image
+        if not (stat.has_ended or stat.is_fork):
+            self._inspect(process, read_at)  # first, as a driver's children belong to its job
+        if reaped is not None:
             self._settle(process, reaped)
-        else:
-            _update(process, stat)
+        if process.image != image and not is_gcc_driver(process):
+            self.has_missed |= disown_unseen_children(process)
         if not process.is_final:
             process.seen = read_at
         if stat.has_ended:
             self._end(process)
-        elif not stat.is_fork:
-            self._inspect(process, read_at)
 
     def _inspect(self, process: Process, read_at: float) -> None:
         """Reads what a running process has become, and its peak memory."""
@@ -175,6 +184,9 @@ class Processes:
     def _identify(self, process: Process, stat: Stat, invocation: Invocation, at: float) -> None:
         process.command, process.image = invocation.command(), (stat.command, stat.stack)
         process.identified_at, process.peak = at, 0
+        parent = process.parent
+        if process.kind is Kind.COMPILE and parent and parent.children_seen == 1:
+            self.has_missed |= disown_unseen_children(parent)
         self._listener.identified(process)
 
     def _reaped_by(self, parent: Process, stat: Stat) -> tuple[Stat, list[Process]] | None:

@@ -56,6 +56,25 @@ def share_out(
     return has_missed
 
 
+def disown_unseen_children(process: Process) -> bool:
+    """Says whether a process reaped a job before its own work began, and takes that off it.
+
+    A shell can run one compile, and then become the driver of the next.
+    """
+    if process.inferred.minor < FEWEST_FAULTS:
+        return False
+    process.doubt, process.inferred = process.doubt.plus(process.inferred), NOTHING
+    return True
+
+
+def is_gcc_driver(process: Process) -> bool:
+    """Says whether it is a compile that leaves its work to a compiler and an assembler."""
+    command = process.command
+    if not command or command.kind is not Kind.COMPILE or command.is_internal:
+        return False
+    return command.compiles[0].family == GCC
+
+
 def extrapolate(process: Process, now: float) -> None:
     """Sets the doubt of a process that no parent has counted, from its pace so far."""
     unread = (now - process.seen) / max(process.seen - process.start, 0.001)
@@ -87,9 +106,4 @@ def _may_hold_a_job(
 
 def _children_to_come(process: Process) -> int:
     """Returns how many of its compiler and its assembler a GCC driver was not seen to start."""
-    command = process.command
-    if not command or command.kind is not Kind.COMPILE or command.is_internal:
-        return 0
-    if command.compiles[0].family != GCC or not command.compiles[0].has("-c"):
-        return 0
-    return max(2 - process.children_seen, 0)
+    return max(2 - process.children_seen, 0) if is_gcc_driver(process) else 0
