@@ -16,6 +16,7 @@ from ctview.analysis.tables.shorten import brief
 from ctview.live import procfs
 from ctview.live.build.child import Child
 from ctview.live.build.commands import Command, belongs_to_a_build
+from ctview.live.build.job_log import JobLog
 from ctview.live.build.pacing import Pace
 from ctview.live.build.processes import period_at
 from ctview.live.procfs import NOTHING, Counts
@@ -54,14 +55,15 @@ class Recording(Watch):
         interval: float,
         lines: bool,
         pause: bool,
+        log: JobLog | None = None,
     ) -> None:
         self.returncode: int | None = None  # 128 + N after signal N
         self.child, self._name, self._pid = child, child.name, child.pid
         self._finisher = finisher
         self._may_be_build = finisher is not None
-        self._lines = lines
+        self._lines, self._log = lines, log
         self._program: BuildProgram | None = None
-        self._looks_like_build = self._may_be_build and belongs_to_a_build(self._name)
+        self._looks_like_build = self._may_be_build and bool(log or belongs_to_a_build(self._name))
         self._looks, self._interrupts = Pace(), 0
         self._usage, self._peak, self._exit_time = NOTHING, 0, 0.0
         self._reaped, self._exited = threading.Event(), threading.Event()
@@ -198,6 +200,8 @@ class Recording(Watch):
         return self._looks.due if self._may_be_build else inf
 
     def _prepare(self, build: Build) -> None:
+        if self._log:
+            build.listen_to(self._log)
         if self._finisher:
             self._finisher.follow(build, self._epoch)
         if self._lines:

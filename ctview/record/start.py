@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from ctview.live import procfs
 from ctview.live.build.child import Child
+from ctview.live.build.job_log import JobLog
 from ctview.live.build.launch import inherited_environment
 from ctview.model.errors import CtviewError
 from ctview.record.clang_options import trace_folder
@@ -26,6 +27,7 @@ def record(
     trace_clang: bool = True,
     trace_during: bool | None = None,
     read_includes: bool = True,
+    log_jobs: bool = False,
     stdout: int = 1,
     signal_mask: Iterable[int] | None = None,
     while_held: Callable[[], object] = lambda: None,
@@ -46,6 +48,9 @@ def record(
             traces = trace_folder(command, environment, is_forced=bool(trace_during))
         if traces:
             environment |= traces.environment(environment)
+    log = JobLog(environment) if log_jobs and not as_program else None
+    if log:
+        environment |= log.variables
     child = None
     try:
         child = Child(command, environment, capture=capture, stdout=stdout, signal_mask=signal_mask)
@@ -55,7 +60,7 @@ def record(
             if as_program
             else Finisher(traces, trace_clang=trace_clang, read_includes=read_includes)
         )
-        return Recording(child, finisher, interval, sample_lines, pause)
+        return Recording(child, finisher, interval, sample_lines, pause, log)
     except BaseException:
         if child:
             child.abandon()

@@ -103,6 +103,7 @@ def record(
         trace_clang=not no_traces,
         trace_during=trace_during,
         read_includes=not no_includes,
+        log_jobs=bool(options.compile_commands),
     )
     try:
         if os.path.isdir("/proc/1") and not procfs.is_ours():

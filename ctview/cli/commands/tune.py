@@ -116,11 +116,13 @@ def _recorded(command: tuple[str, ...]) -> Project:
     from ctview.record.start import record
     from ctview.tune.project import from_recording
 
-    start = partial(record, command, sample_lines=False, trace_clang=False, read_includes=False)
+    start = partial(
+        record, command, sample_lines=False, trace_clang=False, read_includes=False, log_jobs=True
+    )
     with recorded_in_the_open(start, stdout=2) as recording:
         if recording.returncode:
             raise CtviewError(f"{recording.status}; tune needs a build that succeeds")
         project = from_recording(recording.jobs, command)
         if recording.has_missed_jobs:
-            project.warnings.append("Some jobs ended too soon to be seen, and are not tuned")
+            project.warnings.append("Some jobs may have ended unseen, and those are not tuned")
         return project
