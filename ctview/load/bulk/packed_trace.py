@@ -11,12 +11,14 @@ The stacks number the entries of the trace's outline first, and then the rows of
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 from xxhash import xxh3_64_intdigest
 
 from ctview.load.bulk.archive import Archive
+from ctview.model.errors import CtviewError
 
 LONG_VIEWS = ("templates", "instantiations", "functions")
 METRIC = "wall"  # the only one that these rows have
@@ -41,6 +43,11 @@ class PackedTrace:
         """The file that holds the bytes, from `start` on, once they have left `data`."""
         return None
 
+    @cached_property
+    def parse_again(self) -> Callable[[], Mapping[int, PackedTrace]] | None:
+        """Gives the build's traces by their checksums, for when the archive has lost the bytes."""
+        return None
+
     def column(self, view: int, which: int) -> bytes:
         start, size = 32 * sum(self.rows[:view]), 8 * self.rows[view]
         return self._read(start + which * size, size)
@@ -63,6 +70,11 @@ class PackedTrace:
         return bool(extent)
 
     def _read(self, start: int, size: int) -> bytes:
-        if self.archive:
-            return self.archive.read(self.start + start, size)
-        return self.data[start : start + size]
+        if not self.archive:
+            return self.data[start : start + size]
+        data = self.archive.read(self.start + start, size)
+        if len(data) == size or not self.parse_again:
+            return data
+        if twin := self.parse_again().get(self.checksum):
+            return twin._read(start, size)
+        raise CtviewError("the cache was emptied and the traces have changed; open them again")

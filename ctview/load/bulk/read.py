@@ -54,6 +54,14 @@ def read_in_bulk(
                     cache.keep([], common)
     finally:
         cache.close(sources)
+
+    @once
+    def parse_again() -> dict[int, PackedTrace]:
+        records = _records(sources, None, options, Progress())
+        return {trace.checksum: trace for record in records for trace in record.traces}
+
+    for trace in whole.traces:  # another program may empty the cache while the screen is open
+        trace.parse_again = parse_again
     return _completed(whole)
 
 

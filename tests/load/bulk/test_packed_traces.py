@@ -23,6 +23,7 @@ from ctview.load.bulk.trace_details import TraceDetails
 from ctview.load.options import LoadOptions
 from ctview.load.progress import Progress
 from ctview.model.ctv_format import decode, encode
+from ctview.model.errors import CtviewError
 from ctview.tui.loading import Loading
 from tests.support import ROOT, corpus_file
 
@@ -176,3 +177,17 @@ def test_the_top_of_a_long_ranking_is_that_of_the_whole(known):
     values = np.full(30_000, np.nan)
     values[-known:] = np.random.default_rng(2).integers(0, 900, known)
     assert list(ranked(values, most=50)) == list(ranked(values)[:50])
+
+
+@pytest.mark.parametrize("loads", [1, 2], ids=["parsed", "cached"])
+def test_a_cache_that_is_emptied_meanwhile_loses_nothing(build, monkeypatch, loads):
+    expected = b"".join(encode(loaded(build, monkeypatch, is_large=True)))
+    if loads == 1:
+        shutil.rmtree(Path(os.environ["XDG_CACHE_HOME"], "ctview"))
+    profile, other = (loaded(build, monkeypatch, is_large=True) for _ in range(2))
+    (archive,) = Path(os.environ["XDG_CACHE_HOME"], "ctview/parsed").iterdir()
+    os.truncate(archive, 0)
+    assert b"".join(encode(profile)) == expected
+    (build / "clang19-words.json").unlink()
+    with pytest.raises(CtviewError, match="open them again"):
+        b"".join(encode(other))
