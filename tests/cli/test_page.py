@@ -96,7 +96,7 @@ def test_only_lines_near_a_hot_one_are_shown_and_their_file_is_named(tmp_path):
     source = tmp_path / "a.c"
     source.write_text("".join(f"int line_{n};\n" for n in range(1, 21)))
     path = with_hot_line(tmp_path, [source], line=10)
-    done = exported(path)
+    done = exported(path, cwd=tmp_path)
     assert re.findall(r"line_(\d+)", done.stdout) == ["8", "9", "10", "11", "12"]
     assert f"5 lines of {source}" in done.stderr
     assert f"5 lines of {source}" in tabs(done.stdout)["Summary"]
@@ -109,14 +109,27 @@ def test_a_profile_cannot_put_other_files_in_the_page(tmp_path):
     (settings := tmp_path / "settings.json").write_text("very secret\n")
     (link := tmp_path / "link.c").symlink_to(key)
     os.mkfifo(pipe := tmp_path / "pipe.c")
-    page = exported(with_hot_line(tmp_path, [key, settings, link, pipe])).stdout
+    page = exported(with_hot_line(tmp_path, [key, settings, link, pipe]), cwd=tmp_path).stdout
     assert "very secret" not in page
     assert "2 non-source files" in page
 
 
 def test_a_line_beyond_the_end_of_its_file_is_no_error(tmp_path):
     (source := tmp_path / "a.c").write_text("int only_line;\n")
-    assert "only_line" not in exported(with_hot_line(tmp_path, [source], line=99)).stdout
+    path = with_hot_line(tmp_path, [source], line=99)
+    assert "only_line" not in exported(path, cwd=tmp_path).stdout
+
+
+def test_only_files_under_the_current_folder_or_source_are_quoted(tmp_path):
+    (here := tmp_path / "here").mkdir()
+    (private := tmp_path / "here-too").mkdir()
+    (private / "key.c").write_text("int very_secret;\n")
+    (here / "link.c").symlink_to(private / "key.c")
+    path = with_hot_line(private, [private / "key.c", here / "link.c", here / "../here-too/key.c"])
+    done = exported(path, cwd=here)
+    assert "very_secret" not in done.stdout
+    assert "1 source file outside the current folder" in done.stderr
+    assert "very_secret" in exported(path, "--source", private, cwd=here).stdout
 
 
 def test_hidden_remarks_are_counted_and_can_be_asked_for():

@@ -15,7 +15,7 @@ from ctview.analysis.tables.listing import whole_view
 from ctview.model.display import counted
 from ctview.model.errors import CtviewError
 from ctview.model.profile import Profile
-from ctview.source.lookup.finder import Found, Missing, SourceFinder
+from ctview.source.lookup.finder import Found, Missing, SourceFinder, Withheld
 from ctview.source.system_paths import is_system_path
 from ctview.toolchain.languages import INCLUDED_PARTS, OTHER_LANGUAGES, is_compiler_input, suffix_of
 
@@ -43,6 +43,7 @@ class HotLines:
 
     excerpts: Sequence[Excerpt] = ()
     omissions: Sequence[str] = ()
+    withheld: str = ""  # the one about the user's own files that the finder may not read
 
     def contents(self) -> list[str]:
         """Returns, for each file, its real path and how much of it is shown."""
@@ -77,9 +78,17 @@ def hot_lines(profile: Profile, metric: str | None, finder: SourceFinder) -> Hot
         omissions.append(f"Not on this page: {' and '.join(cut)}.")
     if excerpts and "lines" not in ranked and "functions" in ranked:
         omissions.append(f"Only the {_ROWS['functions']} costliest functions were looked for.")
-    if not excerpts:
+    outside = {place.path for place in places if isinstance(place, Withheld)}
+    withheld = ""
+    if count := sum(_is_source(path) and not is_system_path(str(path)) for path in outside):
+        withheld = (
+            f"Not quoted: {counted(count, 'source file')} outside the current folder. "
+            "Name the folder with --source DIR."
+        )
+        omissions.append(withheld)
+    elif not excerpts:
         omissions += [each.advice for each in places if isinstance(each, Missing)][:1]
-    return HotLines(excerpts, omissions)
+    return HotLines(excerpts, omissions, withheld)
 
 
 def _is_source(path: Path) -> bool:

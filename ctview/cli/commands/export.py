@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import sys
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from importlib import import_module
 from itertools import islice
 from pathlib import Path
@@ -91,12 +92,14 @@ def _page(profile: Profile, metric: str, options: Options, no_source: bool) -> I
     from ctview.output.contents.profile import profile_report
     from ctview.output.html.profile import profile_page
 
-    finder = SourceFinder(options.for_sources(), profile.inputs)
+    finder = SourceFinder(replace(options.for_sources(), is_confined=True), profile.inputs)
     selection = Selection(metric, top=options.row_limit, hidden_remarks=options.hidden)
     report = profile_report(profile, selection, findings(profile, finder), finder)
     hot = HotLines() if no_source else hot_lines(profile, metric, finder)
     for warning in report.warnings:
         warn(warning)
+    if hot.withheld:
+        say(hot.withheld)
     if hot.excerpts:
         say("the page holds this source, which --no-source leaves out:")
     for each in hot.contents():

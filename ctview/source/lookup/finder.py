@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING
 
 from ctview.source.lookup.folders import SearchFolders
 from ctview.source.lookup.paths import Matches, resolve
-from ctview.source.lookup.results import Found, Missing
+from ctview.source.lookup.results import Found, Missing, Withheld
 
 if TYPE_CHECKING:
     from ctview.source.function_names import Signature
     from ctview.source.lookup.by_name import DefinitionSearch
 
-__all__ = ["Found", "Missing", "SourceFinder", "SourceOptions"]
+__all__ = ["Found", "Missing", "SourceFinder", "SourceOptions", "Withheld"]
 
 _MAX_NAMESAKES = 200
 
@@ -30,6 +30,7 @@ class SourceOptions:
     folders: tuple[Path, ...] = ()  # --source
     maps: tuple[tuple[str, str], ...] = ()  # --map OLD=NEW
     binary: Path | None = None  # --binary
+    is_confined: bool = False  # to the current folder and `folders`, for output that is sent on
 
 
 class SourceFinder:
@@ -66,13 +67,23 @@ class SourceFinder:
         matches = self._matches(path)
         if isinstance(matches, Missing):
             return matches
-        return Found(matches.paths[0], line, None, matches.guess)
+        return self._allowed(Found(matches.paths[0], line, None, matches.guess))
 
     def function(
         self, name: str, file: str | None = None, line: int | None = None
     ) -> Found | Missing:
         """Finds a function: by the position given, else by the binary, else by its name."""
-        return self._function(name, file, line)
+        return self._allowed(self._function(name, file, line))
+
+    def _allowed(self, place: Found | Missing) -> Found | Missing:
+        """Withholds a file outside the user's folders, since a stranger's profile can name any."""
+        if isinstance(place, Missing) or not self._options.is_confined:
+            return place
+        path = Path(os.path.realpath(place.path))
+        folders = (Path(), *self._options.folders)
+        if any(path.is_relative_to(os.path.realpath(folder)) for folder in folders):
+            return place
+        return Withheld("Only files under the current folder or --source DIR are quoted.", path)
 
     @property
     def _places(self) -> SearchFolders:

@@ -26,6 +26,13 @@ class Missing:
 
 
 @dataclass(frozen=True)
+class Withheld(Missing):
+    """The answer when the source is outside the folders that may be read."""
+
+    path: Path
+
+
+@dataclass(frozen=True)
 class SourceFrame:
     """The function, file and line of an address or of one inlined call. Each may be unknown."""
 
