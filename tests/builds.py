@@ -63,7 +63,7 @@ def fingerprinted(root="/main", edits=(), *, machine=1, count=10, flags="-O0"):
             builder.entry("templates", f"T{number}", file=f"{root}/t.h", line=7), unit, own=cost
         )
         digest = f"{number} {number in edits}"
-        builder.unit(unit).fingerprint = Fingerprint(digest, "gcc 12", flags, 1000, 40)
+        builder.unit(unit).fingerprint = Fingerprint(digest, "gcc 12", flags, 1000, 40, "values")
     total = {"cpu": 0.01 * machine, "minor_faults": 100}
     builder.add_unit("(other)", total, row=builder.entry("files", "(other)"))
     profile = builder.build()

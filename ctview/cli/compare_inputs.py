@@ -38,12 +38,16 @@ class ComparedInputs:
         *,
         with_remarks: bool = False,
         old_runs: int = 0,
+        limit: float | None = None,
     ) -> None:
-        """With `old_runs`, so many paths are runs of the old side, and the rest of the new."""
+        """With `old_runs`, so many paths are runs of the old side, and the rest of the new.
+
+        `limit` is the share by which the verdicts must tell whether the new side is slower.
+        """
         if paths.count(STDIN) > 1:
             raise click.UsageError("only one profile can come from standard input")
         self.paths, self.options = paths, options
-        self._old_runs = old_runs
+        self._old_runs, self._limit = old_runs, limit
         self._with_remarks, self.has_costs = with_remarks, True
         self.remarks: RemarkDiff | None = None
         self.wants_screen = not options.prints and is_interactive()
@@ -87,13 +91,13 @@ class ComparedInputs:
 
         compared, metric = self.compared, self.options.metric or self.compared.metric
         if self._old_runs:
-            found = [judge(self._runs, self._old_runs, compared, metric)]
+            found = [judge(self._runs, self._old_runs, compared, metric, self._limit)]
         elif len(compared.profiles) == 2:
-            found = [judge(compared, 1, compared, metric)]
+            found = [judge(compared, 1, compared, metric, self._limit)]
         elif all(map(has_fingerprints, compared.profiles)):
             first, *later = zip(compared.inputs, compared.profiles, strict=True)
             pairs = (ComparedProfiles((first[0], name), (first[1], each)) for name, each in later)
-            found = [judge(pair, 1, pair, metric) for pair in pairs]
+            found = [judge(pair, 1, pair, metric, self._limit) for pair in pairs]
         else:
             found = []
         return [each for each in found if each] if all(found) else []

@@ -1,14 +1,17 @@
-"""Defines what a recording keeps of a compile's inputs, so that `diff` can tell if they changed."""
+"""Defines what a recording keeps of a job's inputs, so that `diff` can tell if they changed."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class Fingerprint:
-    """A compile's inputs, with nothing that depends on the checkout's place or may be a secret."""
+    """A job's inputs, with nothing that depends on the checkout's place or gives a secret away."""
 
     digest: str = ""  # of the files read, the flags and the compiler; empty where not known
     compiler: str = ""  # such as `gcc 12.2.0`
     flags: str = ""  # those that hold no path and no free text, between blanks
     text: int = 0  # the punctuation marks in the preprocessed text, as a measure of its length
     object_kib: int = 0
+    # A digest of a few bits of each string and value that `digest` leaves out. It is empty if the
+    # job may have read more than is known, and in the recordings of version 0.1.
+    values: str = ""

@@ -103,6 +103,8 @@ class Profile:
     includes: IncludeGraph | None = None
     programs: list[Program] = field(default_factory=list)
     line_marks: dict[str, bytes] = field(default_factory=dict)  # by source: a byte for each line
+    # By the name of a fixed piece of work, the CPU seconds that it took during a recorded build.
+    reference_times: dict[str, float] = field(default_factory=dict)
 
     @cached_property
     def total(self) -> dict[str, float]:

@@ -1,7 +1,8 @@
-"""Makes the fingerprints of a recording's compiles, and the marks of its source lines.
+"""Makes the fingerprints of a recording's compiles and links, and the marks of its source lines.
 
 A hash lets anyone who has the rest of its input test guesses at a password. So whatever may be
-one stays out: the values of macros and of unknown options, and all quoted text.
+one stays out of the digest: the values of macros and of unknown options, and all quoted text. A
+second digest has only a few bits of each of these, which show nearly every change.
 """
 
 from __future__ import annotations
@@ -9,18 +10,18 @@ from __future__ import annotations
 import hashlib
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from ctview.model.fingerprint import Fingerprint
 from ctview.model.profile import Profile
-from ctview.source.code_marks import code_digest, line_marks, punctuation
+from ctview.source.code_marks import code_digest, line_marks, punctuation, string_marks, value_mark
 from ctview.source.system_paths import is_system_path
-from ctview.toolchain.command import PLAIN_FLAG, Argument
+from ctview.toolchain.command import INPUT, PLAIN_FLAG, Argument, read_arguments
 from ctview.toolchain.compile import Compile
 
 if TYPE_CHECKING:
@@ -30,31 +31,76 @@ _NAME = re.compile(r"-*[A-Za-z-]{0,32}")
 _MACRO = re.compile(r"\w*(?:=\d{1,2}$)?")
 # These say where files are. What was read through them is in the digest already.
 _PLACES = re.compile(r"-(?:[ILB]|M[A-Z]*$|i(?:system|quote|dirafter)|f\w+-prefix-map)")
+# With these the compiler reads files or runs programs that preprocessing does not show.
+_UNSEEN_INPUTS = re.compile(
+    r"-(?:B|-?specs|-config|wrapper|f(?:pass-)?plugin|fauto-profile|fbranch-probabilities"
+    r"|fprofile-[\w-]*use|fthinlto-index|fmodules$|fmodule-file)"
+)
+_IMPORT = re.compile(rb"\n(?:export )?(?:import[ <\"]|module +[\w.]+ *;)")
+_VARIABLES = ("CCC_", "GCC_", "GLIBC_", "MALLOC_", "LD_PRELOAD", "COMPILER_PATH")
+
+
+class FileMarks(NamedTuple):
+    """What a fingerprint takes from one input."""
+
+    code: bytes  # a hash without comments and quoted text
+    strings: bytes = b""  # the marks of the quoted text
 
 
 class Fingerprinter:
     """Makes the fingerprints of one build, reading each header once."""
 
     def __init__(self) -> None:
-        self._digest_of = cache(lambda path: code_digest(Path(path).read_bytes()))
+        self._marks_of = cache(_marks_of_file)
 
     def of(self, compile_: Compile, unit: Preprocessed) -> Fingerprint:
         """Returns the fingerprint of a compile that was preprocessed."""
         marks, inputs = punctuation(unit.text), []
         with suppress(OSError):
-            inputs = [*map(self._digest_of, [compile_.path, *unit.files]), marks]
-        return replace(fingerprint(compile_, inputs, unit.compiler), text=len(marks))
+            inputs = [*map(self._marks_of, [compile_.path, *unit.files]), FileMarks(marks)]
+        found = replace(fingerprint(compile_, inputs, unit.compiler), text=len(marks))
+        return replace(found, values="") if _IMPORT.search(unit.text) else found
 
 
-def fingerprint(compile_: Compile, inputs: Iterable[bytes] = (), compiler: str = "") -> Fingerprint:
-    """Returns a compile's fingerprint, given hashes of its inputs. With none it has no digest."""
+def fingerprint(
+    compile_: Compile, inputs: Iterable[FileMarks] = (), compiler: str = ""
+) -> Fingerprint:
+    """Returns a compile's fingerprint. Without inputs it has no digests."""
     options = [each for each in compile_.options if not _PLACES.match(each.option)]
     flags = " ".join(each.option for each in options if _is_plain(each))
+    files = sorted(set(inputs))
+    if not files:
+        return Fingerprint("", compiler, flags, 0, _object_kib(compile_))
     driver = "++" * ("++" in os.path.basename(compile_.program))
     words = [compiler, driver, compile_.language or "", *map(_public_part, options)]
-    parts = sorted(set(inputs))
-    digest = hashlib.sha256(b"".join([ascii(words).encode(), *parts])).hexdigest()[:32]
-    return Fingerprint(digest if parts else "", compiler, flags, 0, _object_kib(compile_))
+    digest = _digest([ascii(words).encode(), *sorted({file.code for file in files})])
+    values = [_size_mark(compile_.program), *map(_value_marks, options)]
+    values += [file.strings for file in files]
+    for name, value in sorted((compile_.environment or {}).items()):
+        if name.startswith(_VARIABLES) and value:
+            values.append(os.fsencode(name) + value_mark(os.fsencode(value)))
+    is_known = not any(_UNSEEN_INPUTS.match(each.option) for each in compile_.options)
+    value_digest = _digest(values) if is_known else ""
+    return Fingerprint(digest, compiler, flags, 0, _object_kib(compile_), value_digest)
+
+
+def link_fingerprint(words: Sequence[str], folder: str) -> Fingerprint:
+    """Returns a link's fingerprint: its options, and how large its input files are.
+
+    The objects' contents are left to the fingerprints of the compiles.
+    """
+    public, values = [os.path.basename(words[0])], [_size_mark(words[0])]
+    arguments = list(read_arguments(words[1:]))
+    for argument in arguments:
+        if argument.option == INPUT:
+            values.append(_size_mark(os.path.join(folder, argument.words[0]), is_rough=True))
+        elif argument.option != "-o" and not _PLACES.match(argument.option):
+            public.append(_public_part(argument))
+            values.append(_value_marks(argument))
+    flags = " ".join(argument.option for argument in arguments if _is_plain(argument))
+    is_known = not any(_UNSEEN_INPUTS.match(argument.option) for argument in arguments)
+    value_digest = _digest(values) if is_known else ""
+    return Fingerprint(_digest([ascii(public).encode()]), flags=flags, values=value_digest)
 
 
 def marks_of_sources(profile: Profile, ended: float) -> dict[str, bytes]:
@@ -63,6 +109,29 @@ def marks_of_sources(profile: Profile, ended: float) -> dict[str, bytes]:
     paths = {path for path, line in zip(entries.file, entries.line, strict=True) if path and line}
     own = (path for path in sorted(paths) if os.path.isabs(path) and not is_system_path(path))
     return {path: marks for path in own if (marks := line_marks(path, ended))}
+
+
+def _marks_of_file(path: str) -> FileMarks:
+    text = Path(path).read_bytes()
+    return FileMarks(code_digest(text), string_marks(text))
+
+
+def _digest(parts: Iterable[bytes]) -> str:
+    return hashlib.sha256(b"".join(parts)).hexdigest()[:32]
+
+
+def _value_marks(argument: Argument) -> bytes:
+    """Returns the marks of what stands before and after an option's first `=`."""
+    name, _, value = os.fsencode(argument.value or argument.option).partition(b"=")
+    return value_mark(name) + value_mark(value)
+
+
+def _size_mark(path: str, *, is_rough: bool = False) -> bytes:
+    """Returns a file's size, or roughly its order of magnitude. An object holds its own path."""
+    with suppress(OSError, ValueError):
+        size = os.path.getsize(path)
+        return b"%d," % ((size >> 16).bit_length() if is_rough else size)
+    return b","
 
 
 def _is_plain(argument: Argument) -> bool:

@@ -17,6 +17,7 @@ from ctview.record.clang_options import OVERRIDE, TraceFolder
 from ctview.record.clang_traces import ClangTraces
 from ctview.record.forced_tracing import side_effects
 from ctview.record.job_order import complete_jobs
+from ctview.record.machine_speed import MachineSpeed
 from ctview.toolchain.compile import Compile
 
 if TYPE_CHECKING:
@@ -42,6 +43,7 @@ class Finisher:
         self._runner: Runner | None = None
         self._hurried = threading.Event()
         self._reading = threading.Lock()
+        self._speed = MachineSpeed()
 
     def follow(self, build: Build, epoch: float) -> None:
         """Begins to collect for the build, whose clock started at this time since the epoch."""
@@ -51,6 +53,8 @@ class Finisher:
             build.on_end = self._traces.collect
         if self._folder:
             self._folder.start_guard()
+        if self._read_includes:  # without fingerprints there is no verdict to use it
+            self._speed.start()
 
     def compiles(self) -> list[Compile]:
         """Returns the compiles that were seen, without what ctview added to their environment."""
@@ -63,6 +67,7 @@ class Finisher:
         with self._reading:
             self._traces.read()
             profile = self._traces.added_to(snapshot())
+        profile.reference_times = self._speed.reference_times()
         if graph is None:
             return profile
         from ctview.analysis.build.include_rows import with_includes  # numpy
@@ -86,6 +91,7 @@ class Finisher:
 
         build, cause, self._tell = self._build, "it could not be run again", tell
         assert build
+        self._speed.stop()
         includes = RecordedIncludes(build.jobs if self._read_includes else [], self._epoch)
         try:
             self._read_traces()
@@ -118,6 +124,7 @@ class Finisher:
 
     def close(self) -> None:
         """Lets go of Clang's folder."""
+        self._speed.stop()
         if self._folder:
             if self._build:
                 self._read_traces()

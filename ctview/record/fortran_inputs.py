@@ -9,6 +9,8 @@ from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
+from ctview.record.fingerprints import FileMarks
+from ctview.source.code_marks import value_mark
 from ctview.toolchain.command import values_of
 from ctview.toolchain.compile import Compile
 from ctview.toolchain.fortran_modules import modules_of
@@ -27,9 +29,9 @@ class FortranInputs:
             for module in self._modules(each.path).defined:
                 self._definers.setdefault(module, []).append(each)
 
-    def of(self, compile_: Compile) -> dict[str, bytes]:
-        """Returns a hash of each file that it depends on. Raises OSError if one is not found."""
-        found: dict[str, bytes] = {}
+    def of(self, compile_: Compile) -> dict[str, FileMarks]:
+        """Returns the marks of each file that it depends on. Raises OSError if one is not found."""
+        found: dict[str, FileMarks] = {}
         waiting = [(compile_.path, compile_)]
         while waiting:
             path, reader = waiting.pop()
@@ -41,11 +43,13 @@ class FortranInputs:
         return found
 
 
-def _read(path: str) -> tuple[bytes, list[str]]:
-    """Returns a hash without comments and quoted text, and the names that the file includes."""
+def _read(path: str) -> tuple[FileMarks, list[str]]:
+    """Returns the file's marks, and the names that the file includes."""
     text = Path(path).read_bytes()
     digest = hashlib.sha256(b" ".join(_QUOTED_OR_COMMENT.sub(b" ", text).split())).digest()
-    return digest, list(map(os.fsdecode, _INCLUDE.findall(text)))
+    strings = [piece for piece in _QUOTED_OR_COMMENT.findall(text) if not piece.startswith(b"!")]
+    marks = FileMarks(digest, b"".join(map(value_mark, strings)))
+    return marks, list(map(os.fsdecode, _INCLUDE.findall(text)))
 
 
 def _included(name: str, includer: str, reader: Compile) -> str:

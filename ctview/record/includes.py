@@ -11,12 +11,12 @@ from math import inf
 
 from ctview.experiment.preprocess import NotPreprocessed, has_includes, preprocess
 from ctview.experiment.runner import Runner
-from ctview.live.build.commands import as_text
+from ctview.live.build.commands import Kind, as_text
 from ctview.live.build.jobs import RecordedJob
 from ctview.model.display import counted
 from ctview.model.fingerprint import Fingerprint
 from ctview.model.include_graph import IncludeGraph, IncludeGraphBuilder
-from ctview.record.fingerprints import Fingerprinter, fingerprint
+from ctview.record.fingerprints import FileMarks, Fingerprinter, fingerprint, link_fingerprint
 from ctview.record.fortran_inputs import FortranInputs
 from ctview.toolchain.compile import Compile
 from ctview.toolchain.languages import is_fortran
@@ -35,6 +35,7 @@ class RecordedIncludes:
         self._changed_at = cache(_changed_at)
         self._fingerprinter = Fingerprinter()
         self._compiles = {job: job.compile for job in jobs if job.compile}
+        self._links = [job for job in jobs if job.command.kind is Kind.LINK]
         self._fingerprints: dict[int, Fingerprint] = {}
 
     def read(self, runner: Runner, job: RecordedJob, compile_: Compile) -> None:
@@ -65,10 +66,12 @@ class RecordedIncludes:
         return graph
 
     def fingerprints(self) -> dict[int, Fingerprint]:
-        """Returns each compile's fingerprint by its unit, once all is read."""
+        """Returns the fingerprint of each compile and link by its unit, once all is read."""
         fortran = {job: each for job, each in self._compiles.items() if is_fortran(each.source)}
         inputs, program = FortranInputs(fortran.values()), cache(_digest_of_program)
         found = {job.unit: fingerprint(each) for job, each in self._compiles.items()}
+        for job in self._links:
+            found[job.unit] = link_fingerprint(job.command.words, job.command.folder)
         for job, each in fortran.items():
             with suppress(OSError, NotPreprocessed):
                 files = inputs.of(each)
@@ -99,9 +102,9 @@ def _reads_headers(job: RecordedJob) -> bool:
     return bool(job.command.file) and found[0].makes_code and has_includes(found[0])
 
 
-def _digest_of_program(path: str) -> bytes:
+def _digest_of_program(path: str) -> FileMarks:
     with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").digest()
+        return FileMarks(hashlib.file_digest(file, "sha256").digest())
 
 
 def _changed_at(path: str) -> float:

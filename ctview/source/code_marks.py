@@ -21,12 +21,39 @@ _NOT_CODE = (
 )
 _VALUE_OR_BLANK = re.compile(rb"""["'].*|\b\d\w*+|\s++""")
 _NOT_PUNCTUATION = bytes(set(range(256)) - set(string.punctuation.replace("_", "").encode()))
+_NUMBER = re.compile(rb"(\d{1,20})[uUlL]*")
+_ABSOLUTE_PATH = re.compile(rb"(?<![\w./])(/[^/\s,:;]+)/[^\n,:;]{0,400}")
+_HASH_BITS = 6
 _LONGEST = 4 << 20  # bytes of a file whose lines get marks
 
 
 def code_digest(text: bytes) -> bytes:
     """Returns a hash of C or C++ source without its comments, spacing and quoted text."""
     return hashlib.sha256(b" ".join(_LITERAL_OR_COMMENT.sub(b" ", text).split())).digest()
+
+
+def value_mark(value: bytes) -> bytes:
+    """Returns a value's order of magnitude, and six bits of its hash.
+
+    The mark depends on nothing else, so a secret that stands in many places, units or recordings
+    still gives away only these bits. An absolute path differs between checkouts, and is left out.
+    """
+    value = value.strip(b"\"'")
+    if b"/" in value:
+        value = _ABSOLUTE_PATH.sub(_without_real_path, value)
+    number = _NUMBER.fullmatch(value)
+    size = int(number[1]) if number else len(value)
+    return bytes([size.bit_length(), hashlib.sha256(value).digest()[0] >> (8 - _HASH_BITS)])
+
+
+def string_marks(text: bytes) -> bytes:
+    """Returns the marks of the strings and characters in C or C++ source."""
+    pieces = (found[0] for found in _LITERAL_OR_COMMENT.finditer(text))
+    return b"".join(value_mark(piece) for piece in pieces if not piece.startswith(b"/"))
+
+
+def _without_real_path(found: re.Match[bytes]) -> bytes:
+    return b"/" if os.path.isdir(found[1]) else found[0]
 
 
 def punctuation(preprocessed: bytes) -> bytes:

@@ -5,7 +5,7 @@ import pytest
 from ctview.experiment.preprocess import preprocess
 from ctview.experiment.runner import Runner
 from ctview.model.ctv_format import decode
-from ctview.record.fingerprints import Fingerprinter
+from ctview.record.fingerprints import Fingerprinter, link_fingerprint
 from ctview.source.code_marks import line_marks
 from ctview.toolchain.compile import compiles_of, family_of
 from tests.support import ctview, ctview_json, need_tool
@@ -51,12 +51,12 @@ def fingerprint(request, tmp_path):
     return make
 
 
-def test_neither_the_checkout_nor_a_secret_leaves_a_trace(fingerprint):
+def test_the_checkout_leaves_no_trace_and_a_secret_none_in_the_digest(fingerprint):
     first = fingerprint()
-    assert first.digest
+    assert first.digest and first.values
     assert first.compiler.split()[0] in ("gcc", "clang")
     assert fingerprint("some/other (place)") == first
-    assert fingerprint(secret="hunter2", pin=987654) == first
+    assert fingerprint(secret="hunter2", pin=987654).digest == first.digest
     assert fingerprint(source=f"// it's a \"comment\n{SOURCE}") == first
 
 
@@ -70,6 +70,31 @@ def test_code_flags_and_what_macros_select_change_the_digest(fingerprint):
     ]
     assert len({each.digest for each in found}) == len(found)
     assert found[-1].flags == "-O2"
+
+
+def test_values_and_strings_change_the_second_digest(fingerprint):
+    found = [
+        fingerprint(),
+        fingerprint(pin=400000),
+        fingerprint(secret="a longer text"),
+        fingerprint(source=SOURCE + 'auto text = "a";'),
+        fingerprint(source=SOURCE + 'auto text = "b";'),
+        fingerprint("main", "-ftemplate-depth=900"),
+        fingerprint("main", "-ftemplate-depth=9000"),
+    ]
+    assert len({each.values for each in found}) == len(found)
+    assert fingerprint("main", "-B/usr/bin").values == ""
+
+
+def test_a_link_is_known_by_its_options_and_the_sizes_of_its_inputs(tmp_path):
+    def of(*options, size=10, folder="main"):
+        (root := tmp_path / folder).mkdir(exist_ok=True)
+        (root / "a.o").write_bytes(bytes(size))
+        words = ["g++", f"{root}/a.o", f"-Wl,-rpath,{root}", *options, "-o", f"{root}/a"]
+        return link_fingerprint(words, str(root))
+
+    assert of() == of(folder="elsewhere", size=20)
+    assert len({of(), of("-flto"), of("-Wl,--icf=all"), of("-Wl,-O1"), of(size=1 << 20)}) == 5
 
 
 def test_line_marks_hold_no_value(tmp_path):
@@ -121,3 +146,10 @@ def test_fortran_follows_modules_and_includes(tmp_path):
         "alone.f90": True,
     }
     assert old["alone.f90"]
+
+
+def test_a_recorded_build_times_the_reference_work(tmp_path):
+    (tmp_path / "Makefile").write_text("all:\n\tsleep 1; cc -c -x c /dev/null\n")
+    assert ctview("record", need_tool("make"), cwd=tmp_path).returncode == 0
+    (seconds,) = decode((tmp_path / "ctview.ctv").read_bytes(), "a").reference_times.values()
+    assert 1e-6 < seconds < 0.01

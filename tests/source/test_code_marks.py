@@ -1,8 +1,10 @@
 """Quoted text and comments leave no trace in the marks of code."""
 
+from collections import Counter
+
 import pytest
 
-from ctview.source.code_marks import code_digest, punctuation
+from ctview.source.code_marks import code_digest, punctuation, value_mark
 
 QUOTED = [
     rb'"a;b"',
@@ -29,3 +31,13 @@ def test_only_the_code_between_literals_counts(first, second):
 
 def test_a_string_right_after_an_apostrophe_stays_out_of_the_digest():
     assert code_digest(b"""PAIR('a'"secret")""") == code_digest(b"""PAIR('a'"other")""")
+
+
+def test_a_mark_leaves_many_guesses_at_a_secret():
+    passwords = Counter(value_mark(b"secret%05d" % number) for number in range(64_000))
+    assert len(passwords) == 64 and min(passwords.values()) > 800
+    assert value_mark(b'"hunter2"') == value_mark(b"hunter2")
+
+
+def test_a_number_that_doubles_always_gets_another_mark():
+    assert all(value_mark(b"%d" % n) != value_mark(b"%d" % (2 * n)) for n in range(1, 5000))

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from ctview.analysis.compare.changes import changes
-from ctview.analysis.compare.estimate import gains
+from ctview.analysis.compare.estimate import shows_drift
 from ctview.analysis.compare.match_jobs import JobPair
 from ctview.analysis.compare.new_includes import new_includes
 from ctview.analysis.compare.side_by_side import ComparedProfiles
@@ -20,6 +20,7 @@ from ctview.source.system_paths import is_system_path
 
 _MOST = 3  # causes of one kind
 _WORTH_NAMING = 0.1  # of the change
+_OTHER_VALUE = "has another value"
 _VIEWS = {"templates": "template", "functions": "function", "lines": "line"}
 _VERBS = {"template": "Instantiating ", "function": "Compiling ", "line": ""}
 
@@ -43,8 +44,8 @@ class CauseFinder:
     def __init__(
         self, pair: ComparedProfiles, jobs: Sequence[JobPair], metric: str, seconds: float
     ) -> None:
-        self._pair, self._jobs, self._metric = pair, jobs, metric
-        self._changed = [job for job in jobs if not job.is_unchanged]
+        self._pair, self._metric = pair, metric
+        self._changed = [job for job in jobs if not shows_drift(job)]
         self._sign, self._least = (1 if seconds > 0 else -1), _WORTH_NAMING * abs(seconds)
         self._side = int(seconds > 0)  # the costlier one
 
@@ -70,19 +71,27 @@ class CauseFinder:
                 yield Cause("include", name, text, seconds, file, line, each.units)
 
     def _settings(self) -> Iterator[Cause]:
-        groups: defaultdict[tuple[str, str], list[JobPair]] = defaultdict(list)
+        groups: defaultdict[tuple[str, str, bool], list[JobPair]] = defaultdict(list)
         for job in self._changed:
             if job.old and job.new and job.has_digests:
                 old, new = ({w for each in side for w in each.flags.split()} for side in job.prints)
                 lists = (("now has", new - old), ("no longer has", old - new))
                 if parts := [f"{verb} {' '.join(sorted(some))}" for verb, some in lists if some]:
-                    groups["flags", " and ".join(parts)].append(job)
+                    groups["flags", " and ".join(parts), job.is_compile].append(job)
                 before, after = (max(each.compiler for each in side) for side in job.prints)
                 if before != after:
-                    groups["compiler", f"runs {after} in place of {before}"].append(job)
-        for (kind, words), jobs in sorted(groups.items(), key=lambda each: -len(each[1]))[:_MOST]:
-            text = f"The command {words}, in {counted(len(jobs), 'unit')}."
-            seconds = sum(each.value for each in gains(self._jobs, jobs))
+                    groups["compiler", f"runs {after} in place of {before}", job.is_compile].append(
+                        job
+                    )
+                digests = [{each.digest for each in side} for side in job.prints]
+                if job.is_changed and digests[0] == digests[1]:
+                    groups["flags", _OTHER_VALUE, job.is_compile].append(job)
+        largest = sorted(groups.items(), key=lambda group: -len(group[1]))[:_MOST]
+        for (kind, words, is_compile), jobs in largest:
+            units = counted(len(jobs), "unit" if is_compile else "link")
+            subject = "A string, a macro or an option" if words == _OTHER_VALUE else "The command"
+            text = f"{subject} {words}, in {units}."
+            seconds = sum(map(self._gain, jobs))
             yield Cause(kind, words, text, seconds, units=len(jobs))
 
     def _rows(self) -> Iterator[Cause]:
@@ -108,12 +117,9 @@ class CauseFinder:
                     yield Cause(kind, name, text, seconds, file, line)
 
     def _files(self) -> Iterator[Cause]:
-        jobs = [job for job in self._changed if job.row is not None]
-        drift = self._pair.drift
-        for job, gain in zip(jobs, gains(self._jobs, jobs), strict=True):
-            seconds = job.after / drift - job.before if drift else gain.value
-            is_clear = gain.low * gain.high > 0 or abs(seconds) > job.before / 2
-            if seconds * self._sign <= 0 or not is_clear:
+        for job in self._changed:
+            seconds = self._gain(job)
+            if job.row is None or seconds * self._sign <= 2 * self._pair.job_noise * job.before:
                 continue
             unit = (job.new or job.old)[0][0]
             path = self._sources.get(unit.name or "") if job.is_compile else None
@@ -121,6 +127,9 @@ class CauseFinder:
             state = "is new, and " if not job.old else "is gone, so the build " * (not job.new)
             text = f"{name} {state}takes {self._amount(seconds)}."
             yield Cause("file", name, text, seconds, path and name)
+
+    def _gain(self, job: JobPair) -> float:
+        return job.after / (self._pair.drift or 1) - job.before
 
     def _amount(self, seconds: float) -> str:
         return f"about {quantity(abs(seconds), 'seconds')} {'more' if seconds > 0 else 'less'}"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean, median
 
@@ -15,7 +15,6 @@ from ctview.model.profile import Unit
 
 FAULTS, MEMORY, TEXT, OBJECT = "minor_faults", "peak_memory", "text", "object_size"
 STEADY = (FAULTS, MEMORY, TEXT, OBJECT)  # the measures that load does not move
-_MOVED = 0.1  # of faults and of memory; a digest leaves values out, and so may miss a change
 _OBJECT_SLACK = 16  # KiB that are added to each object, as its paths and padding vary
 
 Runs = Sequence[Sequence[Unit]]  # for each run of one side, the units of one job
@@ -29,6 +28,7 @@ class JobPair:
     old: Runs  # empty if the job is new
     new: Runs
     metric: str
+    has_changed_inputs: bool = False  # it is a link, and some compile of the build has changed
 
     @cached_property
     def times(self) -> tuple[list[float], list[float]]:
@@ -46,6 +46,11 @@ class JobPair:
     @cached_property
     def after(self) -> float:
         return fmean(self.times[1] or [0])
+
+    @property
+    def ratio(self) -> float:
+        """Its new time over its old time, or 0 if it lacks either."""
+        return self.after / self.before if self.before else 0
 
     @property
     def is_compile(self) -> bool:
@@ -67,24 +72,25 @@ class JobPair:
 
     @cached_property
     def is_unchanged(self) -> bool:
-        """Says whether it compiled the same inputs in the same way in every run."""
-        if not (self.old and self.new and self.has_digests):
+        """Says whether it is known to have done the same work in every run."""
+        if self.has_changed_inputs or not (self.old and self.new):
             return False
-        runs = (*self.old, *self.new)
-        digests = {tuple(sorted(u.fingerprint.digest for u in r if u.fingerprint)) for r in runs}
-        moves = [abs(self.ratios[each] - 1) for each in (FAULTS, MEMORY) if each in self.ratios]
-        return len(digests) == 1 and min(moves, default=0) <= _MOVED
+        return self._versions("digest") == self._versions("values") == 1
 
     @property
-    def has_other_flags(self) -> bool:
-        old, new = ({(each.compiler, each.flags) for each in side} for side in self.prints)
-        return self.has_digests and old != new
+    def is_changed(self) -> bool:
+        """Says whether its fingerprints are known to differ."""
+        return max(self._versions("digest"), self._versions("values")) > 1
 
-    @cached_property
-    def ratios(self) -> dict[str, float]:
-        """Returns new over old, for each steady measure that both sides have in full."""
-        values = {each: (steady(self.old, each), steady(self.new, each)) for each in STEADY}
-        return {each: new / old for each, (old, new) in values.items() if old and new}
+    def _versions(self, part: str) -> int:
+        """Counts the values that a part of the fingerprint has in the runs. 0 if one lacks it."""
+        versions = set()
+        for run in (*self.old, *self.new):
+            parts = sorted(getattr(unit.fingerprint, part, "") for unit in run)
+            if not all(parts):
+                return 0
+            versions.add(tuple(parts))
+        return len(versions)
 
 
 def steady(runs: Runs, measure: str) -> float:
@@ -126,13 +132,15 @@ def job_pairs(compared: ComparedProfiles, old_runs: int, metric: str) -> list[Jo
         else:
             for pooled, units in zip(rest, runs, strict=True):
                 pooled += units
+    if not all(job.is_unchanged for job in pairs if job.is_compile):
+        pairs = [replace(job, has_changed_inputs=not job.is_compile) for job in pairs]
     totals = list(_pooled(rest, metric))
     return [*pairs, JobPair(None, totals[:old_runs], totals[old_runs:], metric)]
 
 
 def _pooled(runs: Runs, metric: str) -> Iterator[list[Unit]]:
     for run in runs:
-        yield [Unit(None, {m: sum(u.total.get(m, 0) for u in run) for m in (metric, FAULTS)})]
+        yield [Unit(None, {metric: sum(unit.total.get(metric, 0) for unit in run)})]
 
 
 def _is_compile(units: Sequence[Unit]) -> bool:

@@ -4,11 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from math import inf
 from statistics import fmean
 
 from ctview.analysis.compare.causes import Cause, CauseFinder
-from ctview.analysis.compare.estimate import Estimate, Range, from_jobs, from_totals, gains
+from ctview.analysis.compare.estimate import (
+    MOST_DRIFT,
+    Estimate,
+    Range,
+    from_jobs,
+    from_totals,
+    shows_drift,
+)
 from ctview.analysis.compare.match_jobs import (
     FAULTS,
     MEMORY,
@@ -21,12 +27,14 @@ from ctview.analysis.compare.match_jobs import (
 )
 from ctview.analysis.compare.side_by_side import ComparedProfiles
 from ctview.model.display import counted
-from ctview.model.facts import BAD_ENDS, KIND, MISSED_JOBS, STATUS
+from ctview.model.facts import BAD_ENDS, STATUS
 from ctview.model.profile import Profile
 
 SLOWER, FASTER, SAME, UNKNOWN = "slower", "faster", "same", "unknown"
 _LEAST_SHOWN = 0.005  # a smaller change would read as 0%
+_NOTABLE = 0.1  # without a limit, a range from 0 to beyond this is too wide to be called the same
 _MEASURES = {FAULTS: "page faults", MEMORY: "memory", TEXT: "text read", OBJECT: "object size"}
+_ANOTHER_PAIR = "Record one more run of each side, and give all the runs with --old and --new."
 
 
 @dataclass
@@ -34,12 +42,11 @@ class Verdict:
     """How the new runs differ from the old. `change` is None if a run failed."""
 
     subject: str  # `The build` or `The program`
-    change: Range | None
+    change: Range | None  # as shares of the old time
     basis: list[str] = field(default_factory=list)  # sentences, as are the doubts
-    doubts: list[str] = field(default_factory=list)
-    in_doubt: float = 0  # as much of the change as the doubts could account for
+    doubts: list[str] = field(default_factory=list)  # why it settles nothing, and what would
     causes: list[Cause] = field(default_factory=list)
-    rests_on: str | None = None  # `time`, `steady measures` or `both`
+    rests_on: str | None = None  # `time`, or `both` if the page faults confirm it
     drift: float | None = None  # of the machine, as a share
     units: dict[str, int] = field(default_factory=dict)  # compiles: unchanged, changed, and so on
     steady: dict[str, float] = field(default_factory=dict)  # their change, over changed compiles
@@ -49,8 +56,8 @@ class Verdict:
         if self.change is None:
             return UNKNOWN
         low, value, high = self.change
-        if abs(value) < _LEAST_SHOWN or low <= 0 <= high:
-            return SAME
+        if abs(value) < _LEAST_SHOWN or (low < _LEAST_SHOWN and high > -_LEAST_SHOWN):
+            return UNKNOWN if self.doubts else SAME
         return SLOWER if value > 0 else FASTER
 
     @property
@@ -58,19 +65,14 @@ class Verdict:
         """Returns words such as `The build is 18% slower (14% to 22%).`"""
         if self.change is None:
             return "No verdict: a run failed."
-        (low, value, high), verb = self.change, "seems" if self.doubts else "is"
+        low, value, high = self.change
+        span = f"({signed(low)} to {signed(high)})"
+        if self.outcome == UNKNOWN:
+            return f"Cannot tell whether {self.subject.lower()} is slower {span}."
         if self.outcome == SAME:
-            same = "seems no" if self.doubts else "is not measurably"
-            return f"{self.subject} {same} slower or faster ({signed(low)} to {signed(high)})."
-        near, far = sorted(min(abs(each), 1) if each < 0 else each for each in (low, high))
-        return f"{self.subject} {verb} {abs(value):.0%} {self.outcome} ({near:.0%} to {far:.0%})."
-
-    def exceeds(self, limit: float) -> bool | None:
-        """Says whether it is slower by more than a share, or None if that cannot be told."""
-        if self.change is None:
-            return None
-        is_over = self.outcome == SLOWER and self.change.value > limit
-        return None if is_over and self.change.value - self.in_doubt <= limit else is_over
+            return f"{self.subject} is not measurably slower or faster {span}."
+        near, far = sorted((abs(low), abs(high)))
+        return f"{self.subject} is {abs(value):.0%} {self.outcome} ({near:.0%} to {far:.0%})."
 
 
 def signed(share: float) -> str:
@@ -84,105 +86,130 @@ def has_fingerprints(profile: Profile) -> bool:
 
 
 def judge(
-    runs: ComparedProfiles, old_runs: int, pair: ComparedProfiles, metric: str
+    runs: ComparedProfiles,
+    old_runs: int,
+    pair: ComparedProfiles,
+    metric: str,
+    limit: float | None = None,
 ) -> Verdict | None:
     """Returns the verdict on `runs`, of which the first `old_runs` are the old side.
 
     `pair` has one run of each side, in which causes are sought. It learns the machine's noise.
+    With a `limit`, the verdict has doubts unless its whole range is on one side of that share.
     There is no verdict without a time, nor on a single pair that lacks fingerprints.
     """
     totals, profiles = runs.totals(metric), runs.profiles
-    has_prints = all(map(has_fingerprints, profiles))
-    if runs.metrics.get(metric) != "seconds" or not (has_prints or len(profiles) > 2):
-        return None
     subject = "The build" if runs.is_of_builds else "The program"
-    named = list(zip(runs.inputs, profiles, strict=True))
-    if failures := [f"{name} {how}." for name, each in named if (how := _failure(each))]:
+    if failures := list(_failures(runs)):
         return Verdict(subject, None, doubts=failures)
-    if not (totals > 0).all():
+    has_prints = all(map(has_fingerprints, profiles))
+    is_timed = runs.metrics.get(metric) == "seconds" and (totals > 0).all()
+    if not is_timed or not (has_prints or len(profiles) > 2):
         return None
     old, new = totals[:old_runs].tolist(), totals[old_runs:].tolist()
-    doubts = [f"{name} {gap}." for name, each in named for gap in _gaps(each, metric)]
-    basis = [f"It compares {counted(len(old), 'old run')} with {len(new)} new."] * (len(named) > 2)
-    if not has_prints:
+    jobs = job_pairs(runs, old_runs, metric) if has_prints else []
+    if jobs:
+        reference = _reference_times(profiles) if metric == "cpu" else []
+        estimate = from_jobs(jobs, old, new, reference, _fault_ratio(runs, old_runs))
+        pair.unchanged = [j.row for j in job_pairs(pair, 1, metric) if shows_drift(j) and j.row]
+    else:
         estimate = from_totals(old, new)
-        pair.job_noise = estimate.noise
-        basis.append(f"It rests on the total {metric} time, and on how that varies between runs.")
-        return Verdict(subject, estimate.change, basis, doubts, rests_on="time")
-
-    jobs = job_pairs(runs, old_runs, metric)
-    estimate = from_jobs(jobs)
-    pair.drift, pair.job_noise = estimate.drift, estimate.noise
-    pair.unchanged = [j.row for j in job_pairs(pair, 1, metric) if j.is_unchanged and j.row]
-    verdict = Verdict(subject, estimate.change, basis, doubts)
-    if doubts:
-        unsure = [j for j in jobs if j.row is None or (j.is_compile and not j.has_digests)]
-        growth = zip(unsure, gains(jobs, unsure), strict=True)
-        verdict.in_doubt = sum(max(0, j.after - j.before, g.value) for j, g in growth) / fmean(old)
-    _explain(verdict, estimate, jobs, metric)
-    if verdict.outcome != SAME:
-        seconds = estimate.change.value * fmean(old)
-        verdict.causes = CauseFinder(pair, jobs, metric, seconds).causes()
+    pair.drift, pair.job_noise = estimate.drift or estimate.reference_drift, estimate.scatter
+    change = Range(*(ratio - 1 for ratio in estimate.ratio))
+    verdict = Verdict(subject, change, rests_on="both" if estimate.is_confirmed else "time")
+    if len(profiles) > 2:
+        verdict.basis.append(f"It compares {counted(len(old), 'old run')} with {len(new)} new.")
+    if jobs:
+        _explain(verdict, estimate, jobs, metric)
+    else:
+        verdict.basis.append(f"The range comes from how the total {metric} time varies.")
+    verdict.doubts += _doubts(change, estimate, limit)
+    if jobs and verdict.outcome != SAME:
+        verdict.causes = CauseFinder(pair, jobs, metric, change.value * fmean(old)).causes()
     return verdict
 
 
+def _reference_times(profiles: Sequence[Profile]) -> list[float]:
+    """Returns each run's time for the same reference work, or nothing if a run lacks it."""
+    for work in profiles[0].reference_times:
+        times = [profile.reference_times.get(work, 0) for profile in profiles]
+        if all(seconds > 0 for seconds in times):
+            return times
+    return []
+
+
+def _fault_ratio(runs: ComparedProfiles, old_runs: int) -> float | None:
+    faults = runs.totals(FAULTS)
+    if not (faults > 0).all():
+        return None
+    return float(faults[old_runs:].mean() / faults[:old_runs].mean())
+
+
+def _doubts(change: Range, estimate: Estimate, limit: float | None) -> list[str]:
+    if limit is None:
+        if change.low >= _LEAST_SHOWN or change.high <= _NOTABLE:
+            return []
+        doubt = f"It measured {signed(change.value)}, but the machine may account for that."
+    elif change.low <= limit + 1e-9 < change.high:
+        doubt = f"The range has values on both sides of the limit of {100 * limit:g}%."
+    else:
+        return []
+    if estimate.unexplained and estimate.drift is None:
+        return [doubt, "Record both sides again, one after the other, on the same idle machine."]
+    return [doubt, _ANOTHER_PAIR]
+
+
 def _explain(verdict: Verdict, estimate: Estimate, jobs: Sequence[JobPair], metric: str) -> None:
-    """Fills in what a verdict on builds rests on."""
+    """Fills in what a verdict on builds is based on."""
     compiles = [job for job in jobs if job.is_compile]
     both = [job for job in compiles if job.old and job.new]
     changed = [job for job in both if not job.is_unchanged]
     verdict.units = {
         "unchanged": len(both) - len(changed),
-        "changed": sum(job.has_digests for job in changed),
-        "unknown": sum(not job.has_digests for job in changed),
+        "changed": sum(job.is_changed for job in changed),
+        "unknown": sum(not job.is_changed for job in changed),
         "new": sum(not job.old for job in compiles),
         "gone": sum(not job.new for job in compiles),
     }
-    counts = ", ".join(f"{count:,} {state}" for state, count in verdict.units.items() if count)
-    verdict.basis += [f"Units: {counts}."] * bool(counts)
+    if counts := [f"{count:,} {state}" for state, count in verdict.units.items() if count]:
+        verdict.basis.append(f"Units: {', '.join(counts)}.")
     if estimate.drift:
         verdict.drift = estimate.drift - 1
-        moved = f"{signed(verdict.drift)} in {metric} time"
-        verdict.basis.append(f"The unchanged moved by {moved}, which is put down to the machine.")
-    elif changed:
-        verdict.basis.append("Too few are unchanged to measure the machine's drift.")
-    for measure in STEADY:
-        if having := [job for job in changed if measure in job.ratios]:
-            before = sum(steady(job.old, measure) for job in having)
-            verdict.steady[measure] = sum(steady(job.new, measure) for job in having) / before - 1
-    weight, time = estimate.time_weight, f"{metric} time"
-    verdict.rests_on = "time" if weight > 0.75 else "both" if weight > 0.25 else "steady measures"
-    if moves := ", ".join(f"{_MEASURES[m]} {signed(by)}" for m, by in verdict.steady.items()):
         verdict.basis.append(
-            {
-                "time": f"The verdict rests mostly on the {time} of the changed, which had",
-                "both": f"The verdict rests on the {time} of the changed, and on their",
-                "steady measures": "The verdict rests mostly on what load does not move in the "
-                "changed:",
-            }[verdict.rests_on]
-            + f" {moves}."
+            f"The {metric} time of unchanged jobs moved by {signed(verdict.drift)}, "
+            "which is put down to the machine."
         )
-    if estimate.unexplained is not None:
-        verdict.doubts.append(
-            f"The {time} moved by {signed(estimate.unexplained)}, which those measures do not "
-            "bear out. It may be the machine: three runs of each side would tell."
+    elif estimate.reference_drift:
+        verdict.drift = estimate.reference_drift - 1
+        verdict.basis.append(
+            f"The time of a fixed piece of work moved by {signed(verdict.drift)}, "
+            "which is put down to the machine."
         )
+    elif not estimate.unexplained:
+        verdict.basis.append("Too few jobs are unchanged to measure the machine's drift.")
+    if moved := estimate.unexplained:
+        verdict.basis.append(
+            f"The {metric} time of {counted(len(moved), 'job')} with unchanged inputs moved by "
+            f"more than a factor of {MOST_DRIFT}, which is not put down to the machine."
+        )
+    for measure in STEADY:
+        having = [job for job in changed if steady(job.old, measure) and steady(job.new, measure)]
+        if before := sum(steady(job.old, measure) for job in having):
+            verdict.steady[measure] = sum(steady(job.new, measure) for job in having) / before - 1
+    if moves := [f"{_MEASURES[name]} {signed(by)}" for name, by in verdict.steady.items()]:
+        verdict.basis.append(f"In the changed units: {', '.join(moves)}.")
+    if estimate.is_confirmed:
+        verdict.basis.append("The page faults agree with the time, which narrows the range.")
     if len(both) < len(compiles) / 2:
-        verdict.doubts.append("Most units are on one side only. Was a build incremental?")
-        verdict.in_doubt = inf
+        verdict.doubts.append(
+            "Most units are on one side only. If a build was incremental, record it from clean."
+        )
 
 
-def _failure(profile: Profile) -> str | None:
-    if profile.exit_status:
-        return f"exited with {profile.exit_status}, so it may not have done all its work"
-    has_bad_job = any(unit.facts.get(STATUS) in BAD_ENDS for unit in profile.units)
-    return "has a job that failed" if has_bad_job and profile.exit_status is None else None
-
-
-def _gaps(profile: Profile, metric: str) -> Iterator[str]:
-    if any(MISSED_JOBS in unit.facts for unit in profile.units):
-        yield "missed some short jobs, which count in the total but cannot be named"
-    elif profile.includes and profile.includes.is_partial:
-        yield "has a partial include graph, so a cause may be missed"
-    if cut := sum(metric in unit.partial for unit in profile.units if KIND in unit.facts):
-        yield f"has only part of the {metric} time of {counted(cut, 'job')}"
+def _failures(runs: ComparedProfiles) -> Iterator[str]:
+    for name, profile in zip(runs.inputs, runs.profiles, strict=True):
+        has_bad_job = any(unit.facts.get(STATUS) in BAD_ENDS for unit in profile.units)
+        if profile.exit_status:
+            yield f"{name} exited with {profile.exit_status}, so it may not have done all its work."
+        elif has_bad_job and profile.exit_status is None:
+            yield f"{name} has a job that failed."

@@ -35,7 +35,7 @@ def _percent(_: click.Context, __: click.Parameter, text: str | None) -> float |
     "--fail-above",
     metavar="PERCENT",
     callback=_percent,
-    help="Print, and exit with 1 if the total grew by more than this.",
+    help="Print, and exit with 1 if the total grew by more than this, or 2 if it cannot tell.",
 )
 @click.option("--old", multiple=True, type=INPUT, help="One of several runs of the old side.")
 @click.option("--new", multiple=True, type=INPUT, help="One of several runs of the new side.")
@@ -64,7 +64,10 @@ def diff(
     paths = paths or (*old, *new)
     if not paths:
         raise click.UsageError("name two or more profiles: the old one, then the new")
-    inputs = ComparedInputs(paths, Options(**given), with_remarks=True, old_runs=len(old))
+    limit = None if fail_above is None else fail_above / 100
+    inputs = ComparedInputs(
+        paths, Options(**given), with_remarks=True, old_runs=len(old), limit=limit
+    )
     options = inputs.options
     if fail_above is None and inputs.wants_screen:
 
@@ -102,37 +105,43 @@ def diff(
         print_report(inputs.remarks.report(costs) if inputs.remarks else costs, options)
     if fail_above is not None and verdicts:
         sys.exit(_status_of(verdicts, compared.inputs[1:], fail_above))
-    if fail_above is not None and _is_over_budget(compared, selection.metric, fail_above):
-        sys.exit(1)
+    if fail_above is not None:
+        sys.exit(_status_of_totals(compared, selection.metric, fail_above))
 
 
 def _status_of(verdicts: Sequence[Verdict], names: Sequence[str], percent: float) -> int:
     """Returns 1 if a verdict is above `percent`, and else 2 if one cannot be told. Says which."""
-    answers = [verdict.exceeds(percent / 100) for verdict in verdicts]
-    for name, verdict, answer in zip(names, verdicts, answers, strict=True):
-        if answer and verdict.change:
+    statuses = {0}
+    for name, verdict in zip(names, verdicts, strict=True):
+        if verdict.doubts or not verdict.change:
+            statuses.add(2)
+            say(f"{name}: cannot tell if it is above {percent:g}%. {' '.join(verdict.doubts)}")
+        elif verdict.change.low > percent / 100 + 1e-9:
+            statuses.add(1)
             say(f"{name}: slower by {verdict.change.value:.1%}, which is above {percent:g}%")
-        elif answer is None:
-            say(f"{name}: cannot tell if it is above {percent:g}%: {' '.join(verdict.doubts)}")
-    return 1 if any(answers) else 2 if None in answers else 0
+    return 1 if 1 in statuses else max(statuses)
 
 
-def _is_over_budget(compared: ComparedProfiles, metric: str, percent: float) -> bool:
-    """Returns whether a later total exceeds the first by over `percent`, and says by how much."""
+def _status_of_totals(compared: ComparedProfiles, metric: str, percent: float) -> int:
+    """Does the same for inputs that have no verdict, by holding each total against the first."""
     from ctview.analysis.compare.changes import total_change
 
     total = total_change(compared, metric)
     if total is None:
         raise CtviewError(f"--fail-above needs a total of {metric}, and not every input has one")
-    old, over = float(total.values[0, 0]), False
+    old, statuses = float(total.values[0, 0]), {0}
     for side, name in enumerate(compared.inputs):
         change = float(total.change_to(side)[0])
         if change > old * (percent / 100 + 1e-9):
             by = f"{100 * change / old:.1f}%" if old else quantity(change, total.unit)
             grew = f"{name}: total {metric} grew by {by}"
             if change > total.noise_to(side)[0]:
-                over = True
+                statuses.add(1)
                 say(f"{grew}, which is above {percent:g}%")
             else:
-                say(f"{grew}, but that is within {total.reason}")
-    return over
+                statuses.add(2)
+                say(
+                    f"{grew}, but that is within {total.reason}, so ctview cannot tell if it is "
+                    f"above {percent:g}%. Measure a longer run"
+                )
+    return 1 if 1 in statuses else max(statuses)

@@ -1,6 +1,7 @@
 """Verdicts on recordings that are made by hand, so that the machine's part is known."""
 
 import json
+from dataclasses import replace
 
 import pytest
 from click.testing import CliRunner
@@ -32,20 +33,27 @@ def gate(tmp_path):
     return run
 
 
-def test_unchanged_units_cannot_fail_the_gate(gate):
-    new = fingerprinted("/pr", machine=2)
-    new.units[0].total["cpu"] *= 5
-    status, verdict = gate(fingerprinted(), new)
-    assert (status, verdict["outcome"], verdict["change"]) == (0, "same", 0)
+def slowed(units, factor, *, is_seen=True, **settings):
+    """Returns a build in which these units take more time, but no more memory."""
+    profile = fingerprinted("/pr", dict.fromkeys(units if is_seen else (), 1), **settings)
+    for number in units:
+        profile.units[number].total["cpu"] *= factor
+    return profile
+
+
+@pytest.mark.parametrize("machine", [0.5, 0.75, 1, 1.35])
+def test_an_unchanged_build_passes(gate, machine):
+    status, verdict = gate(fingerprinted(), fingerprinted("/pr", machine=machine))
+    assert (status, verdict["outcome"]) == (0, "same")
     assert (verdict["units"]["unchanged"], verdict["confident"]) == (10, True)
 
 
-@pytest.mark.parametrize("machine", [0.5, 1, 2])
+@pytest.mark.parametrize("machine", [0.75, 1, 1.15])
 def test_unchanged_units_take_out_the_drift(gate, machine):
     status, verdict = gate(fingerprinted(), fingerprinted("/pr", {3: 3}, machine=machine))
-    assert (status, verdict["drift"]) == (1, machine - 1)
-    assert verdict["change"] == pytest.approx(0.2, abs=0.02)
-    assert 0.05 < verdict["low"] < 0.2 < verdict["high"] < 0.4
+    assert (status, verdict["drift"]) == (1, pytest.approx(machine - 1))
+    assert verdict["change"] == pytest.approx(0.2, abs=0.001)
+    assert 0.1 < verdict["low"] < 0.2 < verdict["high"] < 0.3
     assert [(each["kind"], each["name"]) for each in verdict["causes"]] == [
         ("template", "T3"),
         ("file", "u3.cpp"),
@@ -53,31 +61,78 @@ def test_unchanged_units_take_out_the_drift(gate, machine):
     assert [each["seconds"] for each in verdict["causes"]] == [1, 2]
 
 
-@pytest.mark.parametrize(("work", "machine", "status"), [(1.2, 0.7, 1), (1, 1.4, 0), (1, 4, 0)])
-def test_where_all_changed_the_steady_measures_decide(gate, work, machine, status):
+@pytest.mark.parametrize(("units", "factor"), [(range(10), 1.5), (range(10), 3.55), ([0], 4)])
+def test_time_that_no_fingerprint_explains_is_not_put_down_to_the_machine(gate, units, factor):
+    status, verdict = gate(fingerprinted(), slowed(units, factor, is_seen=False))
+    assert (status, verdict["outcome"], verdict["confident"]) == (2, "unknown", False)
+    assert verdict["text"].startswith("Cannot tell whether the build is slower (0% to +")
+    assert "Record" in verdict["doubts"][-1]
+
+
+@pytest.mark.parametrize(
+    ("work", "machine", "status"),
+    [(1, 1, 0), (1, 0.8, 0), (1.25, 1, 1), (1.25, 1.1, 1), (1.25, 0.8, 2), (1, 1.2, 2), (1, 4, 1)],
+)
+def test_where_all_changed_page_faults_only_confirm_the_time(gate, work, machine, status):
     new = fingerprinted("/pr", dict.fromkeys(range(10), work), machine=machine)
     found, verdict = gate(fingerprinted(), new)
-    assert (found, verdict["rests_on"], verdict["drift"]) == (status, "steady measures", None)
-    assert verdict["confident"] == (machine < 4)
+    assert (found, verdict["drift"], verdict["confident"]) == (status, None, status != 2)
+    assert verdict["change"] == pytest.approx(work * machine - 1, abs=0.001)
 
 
-def test_time_alone_convicts_beside_unchanged_units_or_over_several_runs(gate):
-    def slowed(units):
-        profile = fingerprinted("/pr", dict.fromkeys(units, 1))
-        for number in units:
-            profile.units[number].total["cpu"] *= 3
-        return profile
+@pytest.mark.parametrize(
+    ("work", "machine", "name", "status"),
+    [(1, 1.3, "a", 0), (1.25, 0.8, "a", 1), (1, 1.3, "b", 2), (1.25, 0.6, "a", 2)],
+)
+def test_the_same_reference_work_takes_out_a_bounded_drift(gate, work, machine, name, status):
+    old = fingerprinted()
+    new = fingerprinted("/pr", dict.fromkeys(range(10), work), machine=machine)
+    old.reference_times, new.reference_times = {"a": 1e-4}, {name: 1e-4 * machine}
+    found, verdict = gate(old, new)
+    assert found == status
+    assert verdict["drift"] == (None if status == 2 else pytest.approx(machine - 1))
 
-    assert gate(fingerprinted(), slowed([0]))[0] == 1
-    assert gate(fingerprinted(), slowed(range(10)))[0] == 0
-    status, verdict = gate(*[fingerprinted()] * 3, *[slowed(range(10))] * 3, old=3)
+
+def test_less_memory_does_not_hide_more_time(gate):
+    new = fingerprinted("/pr", dict.fromkeys(range(10), 0.8), machine=4.31 / 0.8)
+    status, verdict = gate(fingerprinted(), new)
+    assert (status, verdict["text"][:24]) == (1, "The build is 331% slower")
+
+
+def test_more_runs_settle_what_one_pair_cannot(gate):
+    assert gate(fingerprinted(), slowed([0], 3))[0] == 1
+    status, verdict = gate(fingerprinted(), slowed(range(10), 1.2))
+    assert status == 2 and "one more run of each side" in verdict["doubts"][-1]
+    old = [fingerprinted(machine=machine) for machine in (1, 1.02)]
+    new = [slowed(range(10), 1.2, machine=machine) for machine in (1.01, 0.99)]
+    status, verdict = gate(*old, *new, old=2)
     assert (status, verdict["rests_on"]) == (1, "time")
 
 
-def test_a_value_that_the_digest_leaves_out_shows_in_the_steady_measures(gate):
-    old, new = fingerprinted(), fingerprinted("/pr", {0: 3})
-    new.units[0].fingerprint = old.units[0].fingerprint
-    assert gate(old, new)[0] == 1
+def test_another_value_is_a_change_and_a_cause(gate):
+    new = slowed([0], 3, is_seen=False)
+    new.units[0].fingerprint = replace(new.units[0].fingerprint, values="other")
+    status, verdict = gate(fingerprinted(), new)
+    assert (status, verdict["units"]["changed"]) == (1, 1)
+    assert verdict["causes"][0]["text"].endswith("has another value, in 1 unit.")
+
+
+@pytest.mark.parametrize(("factor", "status"), [(1, 0), (1.2, 2), (3.55, 1)])
+def test_a_recording_without_marks_of_values_has_no_unit_that_is_known(gate, factor, status):
+    old = fingerprinted()
+    for unit in old.units[:-1]:
+        unit.fingerprint = replace(unit.fingerprint, values="")
+    found, verdict = gate(old, slowed(range(10), factor, is_seen=False))
+    assert (found, verdict["units"]["unknown"]) == (status, 10)
+
+
+@pytest.mark.parametrize(("edits", "status"), [({}, 0), ({0: 1}, 1)])
+def test_a_link_is_unchanged_only_if_all_compiles_are(gate, edits, status):
+    old, new = fingerprinted(), fingerprinted("/pr", edits)
+    for profile, seconds in ((old, 10), (new, 13)):
+        profile.units[9].facts["kind"], profile.units[9].total["cpu"] = "link", seconds
+        profile.units[9].total["minor_faults"] *= seconds
+    assert gate(old, new)[0] == status
 
 
 def test_new_and_gone_units(gate):
@@ -112,16 +167,28 @@ def test_a_missed_job_is_not_taken_for_a_new_one(gate):
     old.units[-1].facts["missed_jobs"] = "yes"
     old.units[-1].total = {"cpu": 1.01, "minor_faults": 10_100}
     status, verdict = gate(old, fingerprinted("/pr", count=4))
-    assert (status, verdict["outcome"], verdict["confident"]) == (0, "same", False)
+    assert (status, verdict["outcome"], verdict["confident"]) == (0, "same", True)
 
 
-def test_a_partial_figure_cannot_convict(gate):
+def test_a_partial_figure_is_compared_in_an_exact_sum_and_is_no_doubt(gate):
     old = fingerprinted()
     old.units[0].total = {"cpu": 0.1, "minor_faults": 1000}
     old.units[0].facts["partial"] = "cpu minor_faults"
+    old.units[-1].total = {"cpu": 0.91, "minor_faults": 9100}
     status, verdict = gate(old, fingerprinted("/pr"))
-    assert (status, verdict["text"][:15]) == (2, "The build seems")
-    assert gate(old, fingerprinted("/pr", {5: 4}))[0] == 1
+    assert (status, verdict["change"], verdict["confident"]) == (0, 0, True)
+    status, verdict = gate(old, fingerprinted("/pr", {5: 4}))
+    assert (status, verdict["text"][:23]) == (1, "The build is 30% slower")
+
+
+def test_an_incremental_build_does_not_pass(gate):
+    assert gate(fingerprinted(), fingerprinted("/pr", count=2))[0] == 2
+
+
+def test_a_failed_run_without_fingerprints_does_not_pass(gate):
+    failed = program(0.1)
+    failed.exit_status = 1
+    assert gate(program(1), failed)[0] == 2
 
 
 def test_older_recordings_are_gated_by_their_totals(gate):
@@ -145,7 +212,9 @@ def program(seconds, rows=(), period=0.003):
     return builder.build()
 
 
-@pytest.mark.parametrize(("new", "status"), [((1.2, 1.21, 1.19), 1), ((0.9, 1.2, 1.5), 0)])
+@pytest.mark.parametrize(
+    ("new", "status"), [((1.2, 1.21, 1.19), 1), ((0.9, 1.2, 1.5), 2), ((1, 1.01, 1), 0)]
+)
 def test_several_runs_of_a_program_are_judged_by_their_spread(gate, new, status):
     assert gate(*map(program, (1, 1.01, 0.99, *new)), old=3)[0] == status
 

@@ -1,0 +1,48 @@
+"""Times a fixed piece of work during a build, so that `diff` can tell the machine's drift.
+
+Compressing a few kilobytes follows a compiler's speed under load better than Python code or page
+faults do, and no change to the build can touch it.
+"""
+
+from __future__ import annotations
+
+import random
+import threading
+import time
+import zlib
+from statistics import geometric_mean
+
+_WORK = f"zlib {zlib.ZLIB_RUNTIME_VERSION}"  # only times of the same work compare
+_LETTERS, _LENGTH = b"abcdefgh  \n", 6000
+_FIRST_PERIOD, _LONGEST_PERIOD = 0.025, 0.2  # seconds; the work takes about 0.15 ms
+_FEWEST_SAMPLES = 5
+
+
+class MachineSpeed:
+    """Repeats the work on a thread of its own, from `start` until `stop`."""
+
+    def __init__(self) -> None:
+        self._times: list[float] = []
+        self._stopped = threading.Event()
+
+    def start(self) -> None:
+        threading.Thread(target=self._run, name="ctview speed", daemon=True).start()
+
+    def stop(self) -> None:
+        self._stopped.set()
+
+    def reference_times(self) -> dict[str, float]:
+        """Returns the CPU seconds that the work usually took, by its name."""
+        times = [seconds for seconds in self._times[:] if seconds > 0]
+        return {_WORK: geometric_mean(times)} if len(times) >= _FEWEST_SAMPLES else {}
+
+    def _run(self) -> None:
+        text = b""
+        while not self._stopped.wait(self._period()):
+            text = text or bytes(random.Random(1).choices(_LETTERS, k=_LENGTH))
+            began = time.thread_time()
+            zlib.compress(text, 6)
+            self._times.append(time.thread_time() - began)
+
+    def _period(self) -> float:
+        return min(_FIRST_PERIOD * (1 + len(self._times) / 100), _LONGEST_PERIOD)
