@@ -14,7 +14,7 @@ from pathlib import Path
 
 from ctview.bisect.kept_compiles import PASSED, STATE
 from ctview.model.errors import CtviewError
-from ctview.toolchain.languages import C_FAMILY, FORTRAN
+from ctview.toolchain.languages import C_FAMILY, FORTRAN, HEADERS, OBJECTS
 
 _START = (
     "import sys; sys.path[:0] = {!r}; from ctview.bisect.kept_compiles import answer; "
@@ -66,7 +66,7 @@ def hooked_environment(scratch: Path, state: Path) -> dict[str, str]:
     if any(sign in str(library) for sign in " :"):
         raise CtviewError(f"the loader cannot take a blank or a colon in {scratch}; set TMPDIR")
     names = {
-        "SUFFIXES": ", ".join(map(_literal, (*C_FAMILY, *FORTRAN))),
+        "SUFFIXES": ", ".join(map(_literal, (*C_FAMILY, *FORTRAN, *HEADERS, *OBJECTS))),
         "STATE": _literal(STATE),
         "PASSED": _literal(PASSED),
         "PYTHON": _literal(sys.executable),
