@@ -28,6 +28,12 @@ class _Suspect(NamedTuple):
 
 _ROUNDING = "No sanitizer sees rounding: compare with higher precision, and check the tolerance."
 _MEMORY = "-fsanitize=address,undefined"
+# -fno-tree-vectorize leaves these two on where they were given by name.
+_NO_VECTORS = "-fno-tree-loop-vectorize -fno-tree-slp-vectorize"
+_ZERO_LOCALS = "-ftrivial-auto-var-init=zero"
+_ZERO_LOCALS_BEFORE_CLANG_16 = (
+    f"{_ZERO_LOCALS} -enable-trivial-auto-var-init-zero-knowing-it-will-be-removed-from-clang"
+)
 _SUSPECTS = (
     _Suspect(
         [*["-fwrapv"] * 4, ""],
@@ -70,9 +76,9 @@ _SUSPECTS = (
     ),
     _Suspect(
         [
-            "-fno-tree-vectorize",
+            _NO_VECTORS,
             "-fno-vectorize -fno-slp-vectorize",
-            "-fno-tree-vectorize",
+            _NO_VECTORS,
             "-no-vec",
             "-no-vec",
         ],
@@ -88,9 +94,9 @@ _SUSPECTS = (
     ),
     _Suspect(
         [
-            *["-ftrivial-auto-var-init=zero"] * 2,
-            "-finit-local-zero",
-            "-ftrivial-auto-var-init=zero",
+            *[_ZERO_LOCALS] * 2,
+            "-finit-local-zero -finit-derived",
+            _ZERO_LOCALS,
             "-init=zero,arrays",
         ],
         "A local variable is read before it is set.",
@@ -112,15 +118,24 @@ _FAST_MATH = re.compile(
 )
 
 
-def cures_for(compiled: Compiled, bad: Sequence[str]) -> Iterator[Cure]:
-    """Yields the options to try on the file. An unknown compiler is tried with GCC's."""
+def cures_for(compiled: Compiled, bad: Sequence[str]) -> Iterator[list[Cure]]:
+    """Yields each cure to try on the file, in the spellings that versions of its compiler take.
+
+    An unknown compiler is tried with GCC's options.
+    """
     is_intel = bool(re.match(r"ifx|ifort|icp?[xc]", compiled.compiler))
-    column = (
-        (2 if is_fortran(compiled.file) else int(compiled.compiler == CLANG))
-        if not is_intel
-        else 3 + is_fortran(compiled.file)
-    )
+    if is_intel:
+        column = 4 if is_fortran(compiled.file) else 3
+    elif is_fortran(compiled.file):
+        column = 2
+    else:
+        column = 1 if compiled.compiler == CLANG else 0
     is_fast = is_intel or any(map(_FAST_MATH.fullmatch, (*compiled.options, *bad)))
-    for each in _SUSPECTS:
-        if (option := each.options[column]) and (is_fast or not each.needs_fast_math):
-            yield Cure(option, each.suggests, each.confirm)
+    for suspect in _SUSPECTS:
+        option = suspect.options[column]
+        if not option or (suspect.needs_fast_math and not is_fast):
+            continue
+        spellings = [option]
+        if option == _ZERO_LOCALS and compiled.compiler == CLANG:
+            spellings.append(_ZERO_LOCALS_BEFORE_CLANG_16)
+        yield [Cure(spelling, suspect.suggests, suspect.confirm) for spelling in spellings]

@@ -1,4 +1,4 @@
-"""Answers a compile from the outputs that an earlier build left, where the same was asked before.
+"""Answers a compile with the outputs of an earlier one that had the same command and inputs.
 
 It starts for every compile of every build, so it imports next to nothing.
 """
@@ -8,9 +8,14 @@ import os
 import sys
 from hashlib import blake2b
 
-STATE = "CTVIEW_BISECT"  # names the folder that holds these three
-WANTED, LOG, OBJECTS = "wanted", "log", "objects"
+STATE = "CTVIEW_BISECT"  # names the folder that holds these four
+WANTED, LOG, PRODUCTS, OBJECTS = "wanted", "log", "products", "objects"
 PASSED = "CTVIEW_BISECT_PASSED"  # names the process that ctview has looked at, and lets run
+ENTRY = "entry"  # beside a compile's kept outputs: its inputs, the outputs' places, its log line
+_VARIABLES = (
+    *("PATH", "CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "OBJC_INCLUDE_PATH"),
+    *("COMPILER_PATH", "GCC_EXEC_PREFIX", "SOURCE_DATE_EPOCH", "CCC_OVERRIDE_OPTIONS"),
+)
 
 
 def answer() -> tuple[str, str]:
@@ -19,14 +24,20 @@ def answer() -> tuple[str, str]:
     The process's own arguments are the program's path, and then its words.
     """
     state = os.environ[STATE]
-    call = os.path.join(state, OBJECTS, digest(repr((os.getcwd(), sys.argv[1:])).encode()))
+    call = os.path.join(state, OBJECTS, f"{key_of(sys.argv[1:])}.call")
     try:
-        path, file = marshal.loads(content(call))
-        copies, line = marshal.loads(content(f"{call}.{form_of(path, flags_of(state, file))}"))
+        key, file = marshal.loads(content(call))
     except (OSError, EOFError, ValueError):
         return state, call
-    hand_over(state, copies, line)
-    sys.exit(0)
+    if restore(state, folder_of(state, key, flags_of(state, file))):
+        sys.exit(0)
+    return state, call
+
+
+def key_of(words: list[str]) -> str:
+    """Returns the cache key of a command that runs in this folder and environment."""
+    settings = [os.environ.get(name) for name in _VARIABLES]
+    return digest(repr((os.getcwd(), words, settings)).encode())
 
 
 def flags_of(state: str, file: str) -> list[str]:
@@ -35,16 +46,36 @@ def flags_of(state: str, file: str) -> list[str]:
     return list(by_file.get(file, others))
 
 
-def form_of(path: str, flags: list[str]) -> str:
-    """Returns a name for the source's present text with these flags."""
-    return digest(repr(flags).encode() + content(path))
+def folder_of(state: str, key: str, flags: list[str]) -> str:
+    """Returns the folder for a command with these flags. It has a subfolder for each compile."""
+    return os.path.join(state, OBJECTS, digest(repr((key, flags)).encode()))
 
 
-def hand_over(state: str, copies: list[tuple[str, str]], line: bytes) -> None:
-    """Puts kept outputs in their places, and logs the compile."""
-    for kept, place in copies:
-        write(place, content(kept))
-    write(os.path.join(state, LOG), line, "ab")
+def restore(state: str, folder: str) -> str | None:
+    """Puts in place the outputs of a kept compile whose inputs are unchanged, and logs it.
+
+    Returns the path of the kept object, or None if there is no such compile.
+    """
+    for name in os.listdir(folder) if os.path.isdir(folder) else []:
+        try:
+            inputs, copies, line = marshal.loads(content(os.path.join(folder, name, ENTRY)))
+            if any(digest(content(path)) != known for path, known in inputs):
+                continue
+        except (OSError, EOFError, ValueError):
+            continue
+        if copies:
+            note_product(state, copies[0][1])
+        for kept, place in copies:
+            write(place, content(kept))
+        write(os.path.join(state, LOG), line, "ab")
+        return os.path.join(folder, name, "0.o")
+    return None
+
+
+def note_product(state: str, path: str) -> None:
+    """Lists a file that is about to be written, so that ctview can remove it later."""
+    entry = os.fsencode(os.path.join(os.getcwd(), path)) + b"\0"
+    write(os.path.join(state, PRODUCTS), entry, "ab")
 
 
 def digest(data: bytes) -> str:

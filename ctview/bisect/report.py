@@ -16,25 +16,19 @@ from ctview.toolchain.languages import C, is_fortran
 from ctview.toolchain.quoting import for_cmake, for_make
 
 
-def bisect_report(result: Result, request: Request) -> Report:
-    """Returns the culprits, their cures, and the lines that keep them safe."""
+def bisect_report(result: Result, request: Request, objects: str) -> Report:
+    """Returns the culprits, their cures, and the lines that keep them safe.
+
+    `objects` says what has become of the files that the search built.
+    """
     good, bad = shlex.join(request.good), shlex.join(request.bad)
     count = len(result.culprits)
-    objects = (
-        f"The objects are left with {counted(count, 'file')} at {good} and the rest at {bad}, and "
-        "the test passes with those. Your build tool does not know that: clean before you build."
-        if result.is_built
-        else "The last build failed, and left objects with mixed flags: clean before you build."
-    )
     safe, lasting = _safe_flags(request)
     cmake = [_cmake_line(each, safe) for each in result.culprits]
     make = [_make_line(each, safe) for each in result.culprits]
-    warnings = result.warnings + [
-        f"{_name(each.compiled.file)} is untested with {', '.join(each.untried)}: the build "
-        "failed, or the test could not tell"
-        for each in result.culprits
-        if each.untried
-    ]
+    warnings = list(result.warnings)
+    for culprit in result.culprits:
+        warnings += _untested_cures(culprit)
     if lasting:
         warnings.append(
             f"The lines for CMake and make do not undo {shlex.join(lasting)}; keep that from these "
@@ -68,6 +62,18 @@ def bisect_report(result: Result, request: Request) -> Report:
     return Report(headline, sections(), fields, warnings=warnings, conclusion=objects)
 
 
+def _untested_cures(culprit: Culprit) -> Iterator[str]:
+    name = _name(culprit.compiled.file)
+    if options := ", ".join(cure.option for cure in culprit.refused):
+        checks = "; ".join(dict.fromkeys(cure.confirm for cure in culprit.refused))
+        yield (
+            f"{name} is untested with {options}: the build fails, probably because this compiler "
+            f"has no such option. To check for that kind of bug: {checks}"
+        )
+    if options := ", ".join(cure.option for cure in culprit.undecided):
+        yield f"The test could not tell whether {name} is cured by {options}"
+
+
 def _culprit_sections(culprit: Culprit, bad: str) -> Iterator[Section]:
     yield Heading(_name(culprit.compiled.file))
     if culprit.partners:
@@ -75,7 +81,7 @@ def _culprit_sections(culprit: Culprit, bad: str) -> Iterator[Section]:
         yield Note(f"It fails together with {others}, and not alone.")
     if not culprit.cures:
         yield Note(
-            f"No option that was tested cures it at {bad}. Build it with "
+            f"No option was shown to cure it at {bad}. Build it with "
             "-fsanitize=address,undefined, and only then suspect the compiler."
         )
     elif culprit.needs_all:

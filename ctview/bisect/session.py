@@ -1,8 +1,7 @@
-"""Builds a mix of flags and tests it. What it learns is kept, so that a search can resume."""
+"""Builds a mix of flags, runs the test, and cleans up after both."""
 
 from __future__ import annotations
 
-import hashlib
 import json
 import marshal
 import os
@@ -10,24 +9,25 @@ import shutil
 import signal
 import subprocess
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+import psutil
 from platformdirs import user_cache_path
 
 from ctview.bisect.hook import hooked_environment
-from ctview.bisect.kept_compiles import LOG, OBJECTS, WANTED
+from ctview.bisect.kept_compiles import LOG, OBJECTS, WANTED, digest
+from ctview.bisect.products import mark_as_changed, remove_products
 from ctview.model.display import printable
 from ctview.model.errors import CtviewError
-from ctview.model.saving import write_atomically
-from ctview.toolchain.languages import HEADERS, INCLUDED_PARTS, UNITS, suffix_of
 
 PASSES, FAILS, UNCLEAR = "passes", "fails", "cannot tell"
 _CANNOT_TELL = 125  # as for `git bisect run`
 _TAIL_LINES = 8
+_SECONDS_TO_END = 2
 Flags = tuple[str, ...]
 
 
@@ -42,40 +42,45 @@ class Request(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Mix:
+    """The flags of each source in one build."""
+
+    others: Flags
+    by_file: Mapping[str, Flags]
+    label: str  # for progress lines
+
+    @property
+    def key(self) -> str:
+        """A name that is the same for the same flags."""
+        return digest(repr((self.others, sorted(self.by_file.items()))).encode())
+
+
+@dataclass(frozen=True)
 class Compiled:
-    """The last compile of one object."""
+    """The compile of one object."""
 
     file: str
     output: str | None
     spelt: str | None  # the output, as its rule names it
-    flags: list[str]
     compiler: str
     options: list[str]
-    included: list[str]  # the folders of -I
     digest: str
 
 
 class Session:
-    """The builds and tests of one search. `tell` gets a line for each."""
+    """The builds and tests of one search. `tell` prints a progress line."""
 
     def __init__(self, request: Request, scratch: Path, tell: Callable[[str], None]) -> None:
-        self.request, self._tell = request, tell
-        name = hashlib.sha256(repr((os.getcwd(), request)).encode()).hexdigest()[:16]
-        self._state, self._output = user_cache_path("ctview") / "bisect" / name, scratch / "output"
-        self.compiled: dict[tuple[str, str | None], Compiled] = {}
-        self.is_built = False  # the tree holds the last mix that was asked for
-        self._verdicts: dict[str, list[str]] = {}  # by the objects' digests
-        self._mixes: dict[str, str] = {}  # the digest of each mix of flags
-        self._sources: dict[str, str] = {}
+        self.request, self.tell = request, tell
+        name = digest(repr((os.getcwd(), request)).encode())
+        self.state, self._output = user_cache_path("ctview") / "bisect" / name, scratch / "output"
+        self.compiled: list[Compiled] = []  # by the last build that succeeded
+        self.has_compiled = False
+        self._built: tuple[str, str] | None = None  # the mix in the tree, and its objects' digest
         self._slowest = 0.0
-        self._resume()
-        (self._state / OBJECTS).mkdir(parents=True, exist_ok=True)
-        self._environment = hooked_environment(scratch, self._state)
-
-    @property
-    def steps(self) -> int:
-        """How often the test has run."""
-        return sum(map(len, self._verdicts.values()))
+        self._environment = hooked_environment(scratch, self.state)
+        self.clean_up()  # after a search that was killed
+        (self.state / OBJECTS).mkdir(parents=True)
 
     @property
     def last_output(self) -> str:
@@ -85,81 +90,73 @@ class Session:
         )
         return printable(" | ".join(filter(None, map(str.strip, lines[-_TAIL_LINES:]))))[-600:]
 
-    def verdict(self, others: Flags, files: Mapping[str, Flags], what: str, runs: int = 1) -> str:
-        """Returns what the test says of a mix. The same objects are tested only `runs` times.
-
-        It raises CtviewError if those runs disagree.
-        """
-        mix = json.dumps({"others": others, "files": dict(sorted(files.items()))})
-        if len(self._verdicts.get(self._mixes.get(mix, ""), ())) < runs and not self.build(mix):
-            self._tell(f"{what}: the build fails")
-            return UNCLEAR
-        seen = self._verdicts.setdefault(self._mixes[mix], [])
-        while len(seen) < runs:
-            seen.append(self._test())
-            self._save()
-            self._tell(f"step {self.steps}, {what}: the test {seen[-1]}")
-        if {PASSES, FAILS} <= {*seen}:
-            raise CtviewError(
-                f"the test is flaky: with the same objects ({what}) it {' and then '.join(seen)}. "
-                "Make it repeatable, or have it run several times and fail if any run does"
-            )
-        return next((each for each in seen if each != UNCLEAR), UNCLEAR)
-
-    def build(self, mix: str) -> bool:
-        """Builds the mix, and says whether that succeeded."""
-        wanted = json.loads(mix)
-
-        def is_outdated(each: Compiled) -> bool:
-            return each.flags != list(wanted["files"].get(each.file, wanted["others"]))
-
-        for key, each in list(self.compiled.items()):
-            if is_outdated(each) and each.output:  # so that a build without `clean` remakes it
-                Path(each.output).unlink(missing_ok=True)
-                self.compiled[key] = replace(each, flags=["(removed)"])
-        (self._state / WANTED).write_bytes(marshal.dumps((wanted["others"], wanted["files"])))
-        (self._state / LOG).write_bytes(b"")
-        self.is_built = False
-        try:
-            status = self._run(self.request.build, self._environment, None)
-        finally:
-            # A configure script removes its probes, and may name them anew each time.
-            self.compiled = {k: v for k, v in self.compiled.items() if os.path.exists(v.file)}
-            self.compiled |= {(each.file, each.output): each for each in self._logged()}
-            self._save()
-        if status:
-            return False
-        self._sources = self._sources or _digests(self.request.test, self.compiled.values())
-        if not self.compiled:
+    def build(self, mix: Mix) -> str | None:
+        """Builds the mix, and returns a digest of all its objects, or None if the build fails."""
+        if self._built and self._built[0] == mix.key:
+            return self._built[1]
+        # Every compile then passes through ctview, even if the build's own dependencies have gaps.
+        if left := self._remove_products():
+            raise CtviewError(f"cannot remove {left[0]} to have it built with other flags")
+        (self.state / WANTED).write_bytes(marshal.dumps((mix.others, dict(mix.by_file))))
+        if self._run(self.request.build, self._environment, None):
+            return None
+        # A configure script removes its probes, and may name them anew each time.
+        compiled = [entry for entry in self._logged() if os.path.exists(entry.file)]
+        skipped = {entry.file for entry in self.compiled} - {entry.file for entry in compiled}
+        if stale := sorted(filter(os.path.exists, skipped)):
+            mark_as_changed(stale)
+            raise CtviewError(f"the build did not compile {stale[0]} again; let it clean first")
+        if not compiled:
             raise CtviewError(
                 "no compile passed through ctview. Let the build command compile everything, as "
-                "`make clean && make` does, with a compiler that runs on this machine, is "
-                "dynamically linked and keeps its environment"
+                "`make clean && make` does, with a compiler that has its usual name, runs on this "
+                "machine, is dynamically linked and keeps its environment"
             )
-        if stale := next(filter(is_outdated, self.compiled.values()), None):
-            raise CtviewError(f"the build did not compile {stale.file} again; let it clean first")
-        digests = sorted((each.file, each.digest) for each in self.compiled.values())
-        self._mixes[mix], self.is_built = hashlib.sha256(repr(digests).encode()).hexdigest(), True
-        return True
+        self.compiled = compiled
+        objects = digest(repr(sorted({(entry.file, entry.digest) for entry in compiled})).encode())
+        self._built = mix.key, objects
+        return objects
 
-    def forget(self) -> None:
-        """Removes what was kept for resuming."""
-        shutil.rmtree(self._state, ignore_errors=True)
-
-    def _logged(self) -> list[Compiled]:
-        lines = (self._state / LOG).read_bytes().splitlines()
-        return [Compiled(**json.loads(line)) for line in lines]
-
-    def _test(self) -> str:
+    def test(self) -> str:
+        """Runs the test once, and returns its verdict."""
         # Code that optimization has broken often loops for ever.
         limit = self.request.timeout or (60 + 10 * self._slowest if self._slowest else None)
         began = time.monotonic()
         status = self._run(self.request.test, os.environ, limit)
         if status is None:
-            self._tell(f"the test ran past {limit:.0f} s, and was stopped")
+            self.tell(f"the test ran past {limit:.0f} s, and was stopped")
         elif status == 0:
             self._slowest = max(self._slowest, time.monotonic() - began)
         return PASSES if status == 0 else UNCLEAR if status == _CANNOT_TELL else FAILS
+
+    def clean_up(self) -> list[str]:
+        """Removes the kept objects and what the builds made. Returns the files that remain."""
+        left = self._remove_products()
+        shutil.rmtree(self.state / OBJECTS, ignore_errors=True)
+        return left
+
+    def forget(self) -> None:
+        """Removes what was kept for resuming."""
+        shutil.rmtree(self.state, ignore_errors=True)
+
+    def _remove_products(self) -> list[str]:
+        self._built = None
+        logged = self._logged()
+        self.has_compiled |= bool(logged)
+        # The build has renamed these objects, or has deleted them as intermediate files.
+        mark_as_changed(
+            entry.file for entry in logged if entry.output and not os.path.exists(entry.output)
+        )
+        (self.state / LOG).unlink(missing_ok=True)
+        return remove_products(str(self.state))
+
+    def _logged(self) -> list[Compiled]:
+        logged = []
+        with suppress(FileNotFoundError):
+            for line in (self.state / LOG).read_bytes().splitlines():
+                with suppress(ValueError, TypeError):  # its writer was killed
+                    logged.append(Compiled(**json.loads(line)))
+        return logged
 
     def _run(self, line: str, environment: Mapping[str, str], limit: float | None) -> int | None:
         with self._output.open("wb") as output:
@@ -177,66 +174,34 @@ class Session:
             return None
         finally:
             if process.returncode is None:
-                _end_group(process)
-
-    def _save(self) -> None:
-        compiled = list(map(asdict, self.compiled.values()))
-        parts = self._verdicts, self._mixes, self._sources, self._slowest, compiled
-        write_atomically(self._state / "state.json", [json.dumps(parts).encode()], durable=False)
-
-    def _resume(self) -> None:
-        """Takes up an interrupted search, unless a source or the test has been edited since."""
-        with suppress(OSError, ValueError, TypeError):
-            verdicts, mixes, sources, slowest, compiled = json.loads(
-                (self._state / "state.json").read_bytes()
-            )
-            # The tree may have been built by hand since, so no object is taken for what it was.
-            for each in (*(Compiled(**fields) for fields in compiled), *self._logged()):
-                self.compiled[each.file, each.output] = replace(each, flags=["(unknown)"])
-            now = _digests(self.request.test, self.compiled.values())
-            if sources and all(now.get(path, old) == old for path, old in sources.items()):
-                self._verdicts, self._mixes, self._sources, self._slowest = (
-                    verdicts,
-                    mixes,
-                    sources,
-                    slowest,
-                )
-                self._tell(f"resuming after step {self.steps}")
-                return
-        self.forget()
+                _end_command(process)
 
 
-def _end_group(process: subprocess.Popen[bytes]) -> None:
-    """Asks first, so that make and ninja can remove what they had half written."""
-    for number in (signal.SIGINT, signal.SIGKILL):
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, number)
-        with suppress(subprocess.TimeoutExpired):
-            process.wait(1)
+def _end_command(process: subprocess.Popen[bytes]) -> None:
+    """Ends the command and all that it started, so that nothing writes an object afterwards.
 
-
-def _digests(test: str, compiled: Iterable[Compiled]) -> dict[str, str]:
-    """Returns digests of the test's scripts, and of the sources and build files.
-
-    Those are looked for below here, beside each source and below each folder of -I.
+    It asks first, so that make and ninja can remove what they had half written.
     """
-    paths: set[str] = set()
-    compiled = list(compiled)
-    tops = {os.getcwd(), *(folder for each in compiled for folder in each.included)}
-    for top in tops | {os.path.dirname(each.file) for each in compiled}:
-        for folder, inner, names in os.walk(top):
-            inner[:] = [n for n in inner if top in tops and n[0] != "." and n != "CMakeFiles"]
-            paths.update(os.path.join(folder, name) for name in names if _is_input(name))
-    scripts = [each for each in test.split() if each.endswith((".sh", ".py"))]
-    found = {}
-    for path in filter(os.path.isfile, (*paths, *scripts)):
-        with suppress(OSError):
-            found[path] = hashlib.sha256(Path(path).read_bytes()).hexdigest()
-    return found
+    try:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGINT)
+        deadline = time.monotonic() + _SECONDS_TO_END
+        while _processes_in_session(process.pid) and time.monotonic() < deadline:
+            time.sleep(0.02)
+    finally:
+        deadline = time.monotonic() + _SECONDS_TO_END
+        while (running := _processes_in_session(process.pid)) and time.monotonic() < deadline:
+            for pid in running:  # ninja gives each job a process group of its own
+                with suppress(OSError):
+                    os.kill(pid, signal.SIGKILL)
+            time.sleep(0.02)
+        process.poll()
 
 
-def _is_input(name: str) -> bool:
-    return suffix_of(name) in (*UNITS, *HEADERS, *INCLUDED_PARTS) or name in (
-        "Makefile",
-        "CMakeLists.txt",
-    )
+def _processes_in_session(leader: int) -> list[int]:
+    running = []
+    for pid in psutil.pids():
+        with suppress(OSError, psutil.Error):
+            if os.getsid(pid) == leader and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE:
+                running.append(pid)
+    return running

@@ -9,57 +9,76 @@ import re
 import shutil
 import signal
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import NoReturn
 
+from ctview.bisect.compilers import identify_compiler
+from ctview.bisect.dependencies import dependencies_of
 from ctview.bisect.kept_compiles import (
-    OBJECTS,
+    ENTRY,
+    LOG,
     PASSED,
     STATE,
     content,
     digest,
     flags_of,
-    form_of,
-    hand_over,
+    folder_of,
+    key_of,
+    note_product,
+    restore,
     write,
 )
-from ctview.toolchain.command import COMPILER, INPUT, Argument, values_of, with_response_files
-from ctview.toolchain.compile import Compile, arguments_of, compiles_of, family_of, links
-from ctview.toolchain.fortran_modules import modules_of
-from ctview.toolchain.languages import ASSEMBLY, is_fortran, suffix_of
-from ctview.toolchain.shell import program_of
+from ctview.bisect.precompiled_headers import note_precompiled_header, without_precompiled_header
+from ctview.bisect.products import note_archive
+from ctview.toolchain.command import INPUT, Argument, values_of, with_response_files
+from ctview.toolchain.compile import Compile, arguments_of, compiles_of, links
+from ctview.toolchain.languages import ASSEMBLY, suffix_of
 
 _PROBE = re.compile(
-    r"/(CMakeScratch|CMakeTmp|CompilerId\w*|FortranCInterface|meson-private)/|/conftest\.\w+$"
+    r"/(CMakeScratch|CMakeTmp|CompilerId\w*|FortranCInterface|meson-private)/|/conftest(\.\w+)?$"
 )
 # These would compile elsewhere, or keep an object under flags that it was not made with.
 _SKIPPED = ("sccache", "buildcache", "distcc", "icecc")
-_RUNS_OTHERS = re.compile(r"cmake|python.*|perl|xargs|timeout|cc1\w*|f951")
+_ARCHIVER = re.compile(r"(?:.+-)?ar(?:-[\d.]+)?")
+_LINKER = re.compile(r"(?:.+-)?ld(?:\.(?:bfd|gold|lld|mold))?(?:-[\d.]+)?")
 _ORIGINAL = re.compile(rb'# \d+ "([^"<]+)"')
+_RESPONSE_FILE_DEPTH = 8
 
 
 def stand_in(state: str, call: str) -> NoReturn:
-    """Compiles, or runs a program that is no compiler. `call` is where to note how it went."""
+    """Compiles, or runs a program that is no compiler. `call` is where to note the cache key."""
     program, *given = sys.argv[1:]
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these
         signal.signal(number, signal.SIG_DFL)
-    words = with_response_files([program, *given[1:]], ".")
-    name, arguments = os.path.basename(program), arguments_of(words)
+    name = os.path.basename(program)
     if name in _SKIPPED and not given[1].startswith("-"):
         os.execvp(given[1], given[1:])
-    family = family_of(os.path.realpath(program), program, *values_of(INPUT, arguments)[:1])
-    found, is_link = compiles_of(words, os.getcwd(), family), links(arguments)
-    is_launcher = program_of([name])[0] != name or _RUNS_OTHERS.fullmatch(name)
-    is_compiler = COMPILER.fullmatch(name) or ({"-c", "-o"} <= {*words} and not is_launcher)
-    if not is_compiler or is_launcher or not found or not all(map(_is_wanted, found)):
+    if _ARCHIVER.fullmatch(name):
+        note_archive(state, given[1:])
+    if _LINKER.fullmatch(name):
+        for output in values_of("-o", arguments_of(given)):
+            note_product(state, output)
+    family = identify_compiler(program, state)
+    if not family or given[1].startswith(("-cc1", "-fc1")):
         os.environ[PASSED] = str(os.getpid())
         os.execv(program, given)
     del os.environ[STATE]  # so that what the compiler starts is left alone
+    words = [program, *given[1:]]
+    for _ in range(_RESPONSE_FILE_DEPTH):
+        words = with_response_files(words, ".")
+    arguments = arguments_of(words)
+    is_link, outputs = links(arguments), values_of("-o", arguments)
+    if is_link and not _PROBE.search(linked := os.path.abspath((outputs or ["a.out"])[-1])):
+        note_product(state, linked)
+    found = compiles_of(words, os.getcwd(), family)
+    if len(found) == 1 and not is_link and found[0].is_precompiling and found[0].makes_code:
+        note_precompiled_header(found[0], outputs, state)
+    if is_link:  # the link itself takes care of assembly and headers
+        found = list(filter(_is_wanted, found))
+    if not found or not all(map(_is_wanted, found)):
+        os.execv(program, given)
     is_plain = len(found) == 1 and not is_link and words[1:] == given[1:]
-    made = dict.fromkeys((each.source for each in found), "")
+    made = dict.fromkeys((compile_.source for compile_ in found), "")
 
     def is_other_word(argument: Argument) -> bool:
         """Says whether it only looks like an input, as the last word of `-fp-model precise`."""
@@ -67,14 +86,16 @@ def stand_in(state: str, call: str) -> NoReturn:
         is_input = word in made or (is_link and os.path.isfile(word))
         return argument.option == INPUT and not is_input
 
-    for each in found:
-        whole = replace(
-            each, options=tuple(a for a in arguments if a in each.options or is_other_word(a))
-        )
-        whole = replace(whole.plus("-c"), output=None) if is_link else whole
-        made[each.source] = _make(whole, state, call * is_plain)
+    for compile_ in found:
+        options = tuple(a for a in arguments if a in compile_.options or is_other_word(a))
+        whole = replace(compile_, options=options)
+        if is_link:
+            whole = replace(whole.plus("-c"), output=None)
+        made[compile_.source] = _make(whole, state, call if is_plain else None)
     if is_link:
-        rest = (word for each in arguments if each.option != "-x" for word in each.words)
+        rest = (
+            word for argument in arguments if argument.option != "-x" for word in argument.words
+        )
         os.execv(program, [program, *(made.get(word, word) for word in rest)])
     sys.exit(0)
 
@@ -88,56 +109,47 @@ def _is_wanted(compile_: Compile) -> bool:
     return is_object and is_source and not is_probe and compile_.output not in ("-", os.devnull)
 
 
-def _make(compile_: Compile, state: str, call: str) -> str:
-    """Puts the compile's outputs in place, and returns the kept copy of its object."""
+def _make(compile_: Compile, state: str, call: str | None) -> str:
+    """Puts the compile's outputs in place, and returns the path of a copy of its object."""
     file = compile_.path
     if compile_.has("-fpreprocessed") and (original := _ORIGINAL.match(content(file))):
         file = os.path.abspath(os.fsdecode(original[1]))  # CMake's way with Fortran and ninja
-    flags = flags_of(state, file)
-    compile_, form = compile_.plus(*flags), form_of(compile_.path, flags)
-    name = digest(repr((compile_.words(), compile_.folder, form)).encode())
-    kept, outputs = Path(state, OBJECTS, name), list(enumerate(_outputs(compile_)))
-    if is_new := not kept.is_dir():
-        (draft := kept.with_suffix(f".{os.getpid()}")).mkdir(parents=True, exist_ok=True)
-        command = replace(compile_, output=compile_.output or str(draft / "0.o")).words()
-        if status := os.spawnv(os.P_WAIT, command[0], command):
-            sys.exit(status if status > 0 else 128 - status)
-        for number, path in outputs:
-            if os.path.isfile(path):
-                shutil.copyfile(path, draft / f"{number}.o")
-        with suppress(OSError):  # another job has made the same meanwhile
-            draft.rename(kept)
-    copies = [(str(kept / f"{number}.o"), path) for number, path in outputs if path]
-    copies = [each for each in copies if os.path.exists(each[0])]
+    key, flags = key_of(compile_.words()), flags_of(state, file)
+    if call:
+        write(call, marshal.dumps((key, file)))
+    folder = folder_of(state, key, flags)
+    if kept_object := restore(state, folder):
+        return kept_object
+    compile_ = without_precompiled_header(compile_, state).plus(*flags)
+    kept = os.path.join(folder, os.urandom(8).hex())
+    os.makedirs(kept)
+    kept_object = os.path.join(kept, "0.o")
+    output = compile_.output or kept_object
+    if compile_.output:
+        note_product(state, output)
+    command = replace(compile_, output=output).words()
+    if status := os.spawnv(os.P_WAIT, command[0], command):
+        sys.exit(status if status > 0 else 128 - status)
+    line = _log_line(compile_, file, digest(content(output)))
+    write(os.path.join(state, LOG), line, "ab")
+    if dependencies := dependencies_of(compile_, kept):
+        copies = []
+        for number, path in enumerate([compile_.output, *dependencies.side_outputs]):
+            if path and os.path.isfile(path):
+                copies.append((shutil.copyfile(path, os.path.join(kept, f"{number}.o")), path))
+        write(os.path.join(kept, ENTRY), marshal.dumps((dependencies.inputs, copies, line)))
+    return output
+
+
+def _log_line(compile_: Compile, file: str, object_digest: str) -> bytes:
+    """Returns the fields of a `Compiled`, as a line of JSON."""
+    options = [argument.option for argument in compile_.options]
     fields = {
         "file": file,
         "output": compile_.output_path,
         "spelt": compile_.output,
-        "flags": flags,
-        "compiler": compile_.family or os.path.basename(compile_.program),
-        "options": [
-            o.option for o in compile_.options if o.option.startswith(("-f", "-O", "-ipo"))
-        ],
-        "included": [os.path.abspath(each) for each in values_of("-I", compile_.options)],
-        "digest": digest(content(str(kept / "0.o"))),
+        "compiler": compile_.family,
+        "options": [option for option in options if option.startswith(("-f", "-O", "-ipo"))],
+        "digest": object_digest,
     }
-    line = json.dumps(fields).encode() + b"\n"
-    hand_over(state, [] if is_new else copies, line)
-    if call:
-        write(f"{call}.{form}", marshal.dumps((copies, line)))
-        write(call, marshal.dumps((compile_.path, file)))
-    return str(kept / "0.o")
-
-
-def _outputs(compile_: Compile) -> Iterator[str]:
-    """Yields the object, and then each other file that the compile may write."""
-    yield compile_.output or ""
-    options, stem = compile_.options, os.path.splitext(compile_.output or "")[0]
-    yield from values_of("-MF", options)
-    yield from (each.option.split(",")[2] for each in options if re.match("-Wp,-M+D,", each.option))
-    is_listed = compile_.has("-MD", "-MMD") and not compile_.has("-MF")
-    yield from (stem + ending for ending in (".dwo", ".gcno", *[".d"] * is_listed) if stem)
-    if is_fortran(compile_.source):
-        folders: Sequence[str] = values_of("-J", options) + values_of("-module", options)
-        for name in sorted(modules_of(compile_.path).defined):
-            yield from (os.path.join(*folders[-1:], name + end) for end in (".mod", ".smod"))
+    return json.dumps(fields).encode() + b"\n"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 import signal
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -13,6 +13,11 @@ from ctview.cli.options import Options, finite
 from ctview.cli.printing import print_report
 from ctview.cli.terminal import say
 from ctview.model.errors import CtviewError
+
+if TYPE_CHECKING:
+    from ctview.bisect.session import Session
+
+_ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 
 
 def _flags(_: click.Context, __: click.Parameter, text: str) -> tuple[str, ...]:
@@ -47,7 +52,8 @@ def bisect(
     """Find the files that break under optimization, and the options that cure them.
 
     The flags are appended to each compile. The test exits with 0 if it passes, and with 125 if it
-    cannot tell. After Ctrl-C, the same command goes on where it stopped.
+    cannot tell. Repeated runs confirm each file and cure. What the search built is removed when it
+    ends. After Ctrl-C, the same command resumes the search.
 
     \b
     Examples:
@@ -56,26 +62,52 @@ def bisect(
     from tempfile import TemporaryDirectory
 
     from ctview.bisect import search
+    from ctview.bisect.judge import Judge
     from ctview.bisect.report import bisect_report
     from ctview.bisect.session import Request, Session
 
     options, request = Options(**given), Request(good, bad, build, test, timeout)
     if good == bad:
         raise click.UsageError("--good and --bad are the same")
-    for number in (signal.SIGTERM, signal.SIGHUP):
+    for number in _ENDING_SIGNALS:
         if signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, signal.default_int_handler)
+            signal.signal(number, _interrupt_once)
     with TemporaryDirectory(prefix="ctview-") as scratch:
         session = Session(request, Path(scratch), say)
+        judge = Judge(session)
         try:
-            result = search.bisect(session)
+            result = search.bisect(judge)
         except BaseException as error:
+            objects = _clean_up(session)
             if isinstance(error, CtviewError):  # the next run will have another build or test
                 session.forget()
-            if session.compiled:
-                say("the objects are left with flags that ctview added: clean before you build")
+            if session.has_compiled:
+                say(objects)
             if isinstance(error, KeyboardInterrupt):
-                say(f"interrupted after step {session.steps}; the same command goes on from there")
+                say(f"interrupted after step {judge.progress.steps}; the same command resumes")
             raise
+        objects = _clean_up(session)
         session.forget()
-    print_report(bisect_report(result, request), options)
+    print_report(bisect_report(result, request, objects), options)
+
+
+def _interrupt_once(*_: object) -> None:
+    """Stops the search, and keeps a second signal from cutting the cleanup short."""
+    for number in _ENDING_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+    raise KeyboardInterrupt
+
+
+def _clean_up(session: Session) -> str:
+    """Removes what the search built, and returns a sentence that says so."""
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, _ENDING_SIGNALS)
+    try:
+        left = session.clean_up()
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    if left:
+        return f"Clean before you build: {left[0]} has bisect's flags, and cannot be removed."
+    return (
+        "The objects, libraries and programs that bisect built are removed. Your next build makes "
+        "them again with its own flags."
+    )
