@@ -11,8 +11,9 @@ from ctview.bisect.session import FAILS, PASSES, UNCLEAR, Mix, Session
 from ctview.model.errors import CtviewError
 
 _ODDS_TO_CONFIRM = 2000  # against luck. A repeatable test reaches them in 12 runs
+_ODDS_TO_CONFIRM_IF_FLAKY = 1_000_000  # such a test brings up many more false suspects
 _ODDS_TO_GIVE_UP = 0.02
-_MOST_RUNS_TO_CONFIRM = 200
+_MOST_RUNS_TO_CONFIRM = 400
 # How often a real difference may show in a run, with the weight of each possibility.
 _ACCURACIES = {1.0: 0.5, 0.9: 0.25, 0.75: 0.25}
 _RUNS_TO_MEASURE = 24  # at each end, for a flaky test
@@ -75,6 +76,7 @@ class Judge:
         """
         if (failing.key, passing.key) in self._confirmed:
             return True
+        needed = _ODDS_TO_CONFIRM_IF_FLAKY if self.is_flaky else _ODDS_TO_CONFIRM
         odds = dict(_ACCURACIES)
         for _ in range(_MOST_RUNS_TO_CONFIRM):
             mix, predicted = self._coin.choice([(failing, FAILS), (passing, PASSES)])
@@ -89,7 +91,7 @@ class Judge:
                 return False
             for accuracy in odds:
                 odds[accuracy] *= 2 * (accuracy if verdict == predicted else 1 - accuracy)
-            if sum(odds.values()) >= _ODDS_TO_CONFIRM:
+            if sum(odds.values()) >= needed:
                 self._confirmed.add((failing.key, passing.key))
                 return True
             if sum(odds.values()) < _ODDS_TO_GIVE_UP:
@@ -105,6 +107,7 @@ class Judge:
             self._odds_to_steer *= 10
         else:
             self.session.tell("the test is flaky, so each step now takes several runs")
+            self._confirmed.clear()
         rates = []
         for end in (self.good_end, self.bad_end):
             seen = self.sample(end, _RUNS_TO_MEASURE)

@@ -66,11 +66,11 @@ def _source_of_include(header: str, compile_: Compile, state: str) -> str:
     folders = ["", *values_of("-iquote", compile_.options), *values_of("-I", compile_.options)]
     for folder in folders:
         path = os.path.join(folder, header)
+        if os.path.isfile(path):
+            break
         for suffix in (".gch", ".pch"):
             if source := _recorded_source(path + suffix, state):
                 return source
-        if os.path.isfile(path):
-            break
     return header
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -42,10 +43,16 @@ def remove_products(state: str) -> list[str]:
 
 
 def mark_as_changed(sources: Iterable[str]) -> None:
-    """Touches sources whose objects cannot be found, so that the build tool compiles them again."""
-    for source in sources:
+    """Touches sources whose objects cannot be found, so that the build tool compiles them again.
+
+    They come in the order of their compiles. The first becomes the newest, so that a generated
+    source stays older than the sources of its generator.
+    """
+    for source in reversed(dict.fromkeys(sources)):
+        now = time.time_ns()
         with suppress(OSError):
-            os.utime(source)
+            os.utime(source)  # only the owner may go on to set an exact time
+            os.utime(source, ns=(now, now))
 
 
 def _take_list(state: str, name: str) -> set[str]:

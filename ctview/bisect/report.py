@@ -67,8 +67,9 @@ def _untested_cures(culprit: Culprit) -> Iterator[str]:
     if options := ", ".join(cure.option for cure in culprit.refused):
         checks = "; ".join(dict.fromkeys(cure.confirm for cure in culprit.refused))
         yield (
-            f"{name} is untested with {options}: the build fails, probably because this compiler "
-            f"has no such option. To check for that kind of bug: {checks}"
+            f"{name} is untested with {options}: the build fails, as it does if the compiler lacks "
+            f"an option, or if C++ modules need it in all files. "
+            f"To check for that kind of bug: {checks}"
         )
     if options := ", ".join(cure.option for cure in culprit.undecided):
         yield f"The test could not tell whether {name} is cured by {options}"

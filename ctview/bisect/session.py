@@ -143,10 +143,9 @@ class Session:
         self._built = None
         logged = self._logged()
         self.has_compiled |= bool(logged)
-        # The build has renamed these objects, or has deleted them as intermediate files.
-        mark_as_changed(
-            entry.file for entry in logged if entry.output and not os.path.exists(entry.output)
-        )
+        # The build has renamed or deleted these objects, or made them only for a link. Its rule's
+        # target is then unknown: it may be a header that the linked program goes on to write.
+        mark_as_changed(entry.file for entry in logged if not os.path.exists(entry.output or ""))
         (self.state / LOG).unlink(missing_ok=True)
         return remove_products(str(self.state))
 
