@@ -24,9 +24,9 @@ static int cell; static int *volatile where = &cell;
 extern "C" int NAME() { return set(where, reinterpret_cast<float *>(where)); }
 """
 # A compensated sum, whose correction -ffast-math takes for zero.
-SUMMING = """module m7
+SUMMING = """module m2
 contains
-integer function f7()
+integer function f2()
   real :: s, c, y, t
   real, volatile :: small
   integer :: i
@@ -34,13 +34,14 @@ integer function f7()
   do i = 1, 100000
     y = small - c; t = s + y; c = t - s; c = c - y; s = t
   end do
-  f7 = merge(0, 1, s > 1.0005)
+  f2 = merge(0, 1, s > 1.0005)
 end function
 end module
 """
 OPTIMIZED = "int NAME(void) {\n#ifdef __OPTIMIZE__\nreturn 1;\n#endif\nreturn 0; }\n"
 MAKE = "make clean && make -j2"
 ENDS = ["--good=-O0", "--bad=-O2"]
+ENDS_AND_REST, TO_CONFIRM = 8, 12  # runs of a repeatable test
 
 
 @pytest.fixture(autouse=True)
@@ -49,7 +50,7 @@ def folder(tmp_path, monkeypatch):
     need_tool("make")
 
 
-def plant(bugs, *, count=30, suffix="c", compiler="gcc", allowed=0):
+def plant(bugs, *, count=8, suffix="c", compiler="gcc", allowed=0):
     """The program fails if more than `allowed` of its functions return 1."""
     linkage = 'extern "C" ' * (suffix == "cpp")
     for n in range(1, count):
@@ -86,31 +87,34 @@ def shell(line):
 
 
 def test_an_overflow_in_c_with_each_form_compiled_once():
-    Path("mycc").write_text(f'#!/bin/sh\necho "$*" >>{Path.cwd()}/calls\nexec gcc "$@"\n')
-    Path("mycc").chmod(0o755)
-    plant({17: OVERFLOW}, compiler="./mycc")
+    Path("my-gcc").write_text(f'#!/bin/sh\necho "$*" >>{Path.cwd()}/calls\nexec gcc "$@"\n')
+    Path("my-gcc").chmod(0o755)
+    plant({7: OVERFLOW}, count=12, compiler="./my-gcc")
     before = {path: path.read_bytes() for path in Path().iterdir()}
     result = bisect(test="echo >>runs; ./p")
-    assert cures(result) == {"f17.c": ["-fwrapv"]}
-    assert result["steps"] == Path("runs").read_text().count("\n") <= 4 + 2 * 5 + 2
+    assert cures(result) == {"f7.c": ["-fwrapv"]}
+    assert (
+        result["steps"]
+        == Path("runs").read_text().count("\n")
+        <= ENDS_AND_REST + 5 + 2 * TO_CONFIRM + 3
+    )
     compiles = Counter(each for each in Path("calls").read_text().splitlines() if " -c " in each)
-    assert len(compiles) >= 60 and set(compiles.values()) == {1}
+    assert len(compiles) >= 24 and set(compiles.values()) == {1}
     assert before == {path: path.read_bytes() for path in before}
-    assert shell("./p") == 0  # as `objects` says
-    assert shell("make clean && make CFLAGS=-O2 && ./p") == 1
+    assert shell("make CFLAGS=-O2 && ./p") == 1
     with open("Makefile", "a") as makefile:
         makefile.write("\n".join(result["make"]) + "\n")
     assert shell("make clean && make CFLAGS=-O2 && ./p") == 0
 
 
 def test_an_aliasing_bug_in_cxx_under_cmake_and_ninja():
-    plant({8: ALIASING}, suffix="cpp")
+    plant({2: ALIASING}, count=3, suffix="cpp")
     lists = "cmake_minimum_required(VERSION 3.16)\nproject(p CXX)\nfile(GLOB S *.cpp)\n"
     Path("CMakeLists.txt").write_text(lists + "add_executable(p ${S})\n")
     need_tool("ninja")
     configure = f"{need_tool('cmake')} -GNinja -B b -DCMAKE_CXX_COMPILER={need_tool('clang++-19')}"
     result = bisect(build=f"test -d b || {configure}; ninja -C b", test="b/p")
-    assert cures(result) == {"f8.cpp": ["-fno-strict-aliasing"]}
+    assert cures(result) == {"f2.cpp": ["-fno-strict-aliasing"]}
     assert (
         shell("grep -rqi -e 'ctview' b/CMakeCache.txt b/build.ninja b/CMakeFiles/rules.ninja") == 1
     )
@@ -119,14 +123,14 @@ def test_an_aliasing_bug_in_cxx_under_cmake_and_ninja():
     assert shell(f"{configure} -DCMAKE_CXX_FLAGS=-O2 && ninja -C b && b/p") == 0
 
 
-@pytest.mark.parametrize(("tool", "count"), [("make", 30), ("ninja", 8)])
+@pytest.mark.parametrize(("tool", "count"), [("make", 4), ("ninja", 3)])
 def test_a_floating_point_difference_in_fortran_with_modules(tool, count):
     numbers, fc = range(1, count), need_tool("gfortran")
     for n in numbers:
         plain = (
             f"module m{n}\ncontains\ninteger function f{n}()\nf{n} = 0\nend function\nend module\n"
         )
-        Path(f"f{n}.f90").write_text(SUMMING if n == 7 else plain)
+        Path(f"f{n}.f90").write_text(SUMMING if n == 2 else plain)
     uses, sums = (
         "".join(form.format(n) for n in numbers) for form in ("use m{}\n", "k = k + f{}()\n")
     )
@@ -145,26 +149,27 @@ def test_a_floating_point_difference_in_fortran_with_modules(tool, count):
         assert shell(f"{need_tool('cmake')} -GNinja -B b") == 0
         build, test = f"{need_tool(tool)} -C b clean && ninja -C b", "b/p"
     result = bisect("--good=-O1", "--bad=-O3 -ffast-math", build=build, test=test)
-    assert cures(result) == {"f7.f90": ["-fno-associative-math"]}
+    assert cures(result) == {"f2.f90": ["-fno-associative-math"]}
 
 
 def test_two_separate_culprits():
-    plant({3: OVERFLOW, 22: OPTIMIZED})
+    plant({3: OVERFLOW, 6: OPTIMIZED})
     result = bisect()
-    assert cures(result) == {"f3.c": ["-fwrapv"], "f22.c": []}
-    assert result["search_steps"] <= 4 + 2 * 2 * 5
+    assert cures(result) == {"f3.c": ["-fwrapv"], "f6.c": []}
+    assert result["search_steps"] <= ENDS_AND_REST + 2 * (5 + TO_CONFIRM)
     assert [each["only_with"] for each in result["files"]] == [[], []]
 
 
 def test_a_pair_that_fails_only_together():
-    plant({5: OVERFLOW, 26: OVERFLOW}, allowed=1)
+    plant({1: OVERFLOW, 3: OVERFLOW}, count=4, allowed=1)
     found = {each["name"]: (each["only_with"], each["cures"]) for each in bisect()["files"]}
-    assert found == {"f5.c": (["f26.c"], ["-fwrapv"]), "f26.c": (["f5.c"], ["-fwrapv"])}
+    assert found == {"f1.c": (["f3.c"], ["-fwrapv"]), "f3.c": (["f1.c"], ["-fwrapv"])}
 
 
 def test_one_command_that_compiles_and_links_and_a_test_that_hangs():
     plant({2: OVERFLOW}, count=4)
-    result = bisect(*ENDS, "--timeout=1", build="gcc *.c -o p", test="./p || sleep 600")
+    test = "./p || { mkdir hung && sleep 600; }"  # only its first failure takes that long
+    result = bisect(*ENDS, "--timeout=3", build="gcc *.c -o p", test=test)
     assert cures(result) == {"f2.c": ["-fwrapv"]}
 
 

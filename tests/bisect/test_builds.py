@@ -1,5 +1,6 @@
 """`ctview bisect` on unusual builds of three files."""
 
+import json
 import os
 import subprocess
 import sys
@@ -8,10 +9,11 @@ from pathlib import Path
 import pytest
 
 from tests.bisect.test_bisect import ENDS, MAKE, OVERFLOW, bisect, cures, plant, refusal, shell
-from tests.support import need_tool
+from tests.support import ctview, need_tool
 
 pytestmark = pytest.mark.real_tools
 FOUND = {"f2.c": ["-fwrapv"]}
+HEADER = "#pragma once\n" + OVERFLOW.replace("int NAME", "static inline int wraps")
 
 
 @pytest.fixture(autouse=True)
@@ -95,6 +97,83 @@ def test_a_file_is_no_partner_if_the_other_fails_without_it():
     plant({1: marked % 3, 2: marked % -2, 3: marked % 1}, count=4, allowed=1)
     result = bisect()
     assert {each["name"]: each["only_with"] for each in result["files"]} == {"f1.c": []}
+
+
+def test_a_changed_test_script_overrules_the_verdicts_from_before_an_interruption():
+    plant({1: OVERFLOW, 3: OVERFLOW}, count=4)
+    Path("main.c").write_text(
+        "int f1(void), f3(void);\nint main(int n, char **v) { return n > 1 ? f3() : f1(); }\n"
+    )
+    script("check", "echo >>runs; [ $(wc -l <runs) = 12 ] && kill $1; . ../case")
+    Path("../case").write_text("./p\n")
+    arguments = ["bisect", *ENDS, "--build", MAKE, "--test", "./check $PPID", "--json"]
+    assert "f1.c alone at -O2: the test fails" in ctview(*arguments).stderr
+    Path("../case").write_text("./p other\n")
+    done = ctview(*arguments)
+    assert "new runs contradict earlier ones" in done.stderr
+    assert cures(json.loads(done.stdout)) == {"f3.c": ["-fwrapv"]}
+
+
+def test_cxx_modules_and_a_checker_that_cmake_runs_before_the_compiler():
+    clang = f"{need_tool('clang++-19')} -std=c++20"
+    script("tidy", "true")
+    exported = OVERFLOW.replace("int NAME", "export int wraps")
+    Path("w.cppm").write_text(f"export module w;\n{exported}")
+    Path("m.cpp").write_text("import w;\nint main() { return wraps(); }\n")
+    steps = [
+        "rm -f w.pcm",
+        f"{clang} -fmodule-output=w.pcm -c w.cppm -o w.o",
+        f"{need_tool('cmake')} -E __run_co_compile --tidy=./tidy --source=m.cpp -- "
+        f"{clang} -fmodule-file=w=w.pcm -c m.cpp -o m.o",
+        f"{clang} w.o m.o -o p",
+    ]
+    result = bisect(build=" && ".join(steps))
+    assert cures(result) == {"w.cppm": []}
+    assert "untested with -fwrapv" in result["warnings"][0]  # its importers would need it too
+
+
+def test_tools_that_get_the_compile_command_are_left_alone():
+    script("my-tidy", 'echo "$*" >>tool.log')
+    script("check-cc", '[ "$1" = --version ] || echo "$*" >>tool.log')
+    plant({2: OVERFLOW}, count=3)
+    line = "f1.c -- gcc -c f1.c -o f1.o"
+    assert cures(bisect(build=f"./my-tidy {line} && ./check-cc {line} && make")) == FOUND
+    assert set(Path("tool.log").read_text().splitlines()) == {line}
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang-19"])
+def test_precompiled_headers_under_cmake(compiler):
+    plant({2: "int NAME(void) { return wraps(); }\n"}, count=3)
+    Path("all.h").write_text(HEADER)
+    Path("CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.16)\nproject(p C)\nadd_executable(p f1.c f2.c main.c)\n"
+        "target_precompile_headers(p PRIVATE all.h)\ntarget_compile_options(p PRIVATE -Werror)\n"
+    )
+    need_tool("ninja")
+    assert shell(f"CC={need_tool(compiler)} {need_tool('cmake')} -GNinja -B b") == 0
+    assert cures(bisect(build="ninja -C b", test="b/p")) == FOUND
+    assert shell("ninja -C b && b/p") == 0
+
+
+@pytest.mark.parametrize(
+    ("compiler", "precompiled", "options"),
+    [
+        ("gcc", "out/all.h.gch", "-Iout -include all.h"),
+        ("clang-19", "inc/all.h.pch", "-include inc/all.h"),
+        ("clang-14", "out/other.pch", "-include-pch out/other.pch"),
+    ],
+)
+def test_precompiled_headers_under_make(compiler, precompiled, options):
+    plant({2: "int NAME(void) { return wraps(); }\n"}, count=3, compiler=need_tool(compiler))
+    Path("out").mkdir()
+    Path("inc").mkdir()
+    Path("inc/all.h").write_text(HEADER)
+    rule = f"{precompiled}:\n\t$(CC) -x c-header inc/all.h -o $@"
+    flags = f"CFLAGS += -Werror -Winvalid-pch {options}"
+    append("Makefile", [flags, f"f1.o f2.o main.o: {precompiled}", rule])
+    if compiler != "gcc":  # ctview then never sees it being made
+        assert shell(f"make {precompiled}") == 0
+    assert cures(bisect()) == FOUND
 
 
 @pytest.mark.parametrize("is_edited", [False, True])
