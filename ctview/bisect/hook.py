@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ctview.bisect.kept_compiles import PASSED, STATE
 from ctview.model.errors import CtviewError
-from ctview.toolchain.languages import C_FAMILY, FORTRAN
+from ctview.toolchain.languages import C_FAMILY, FORTRAN, HEADERS, OBJECTS
 from ctview.toolchain.preload import PRELOAD, build_library, c_string, is_preloadable, preload_list
 
 _START = (
@@ -62,7 +62,7 @@ def hooked_environment(scratch: Path, state: Path) -> dict[str, str]:
     if not is_preloadable(library):
         raise CtviewError(f"the loader cannot take a blank or a colon in {scratch}; set TMPDIR")
     names = {
-        "SUFFIXES": ", ".join(map(c_string, (*C_FAMILY, *FORTRAN))),
+        "SUFFIXES": ", ".join(map(c_string, (*C_FAMILY, *FORTRAN, *HEADERS, *OBJECTS))),
         "STATE": c_string(STATE),
         "PASSED": c_string(PASSED),
         "PYTHON": c_string(sys.executable),
