@@ -203,8 +203,8 @@ class Watch:
         else:
             self._refusal = refusal.cause
             self._offer = (
-                f"{refusal}. Or use {self._how_to_pause} to sample CPU time by pausing the "
-                "program, which may cut its writes short"
+                f"no source lines; {self._how_to_pause} samples CPU time by pausing the program, "
+                f"which may cut its writes short. Perf events need no pause, but {refusal.cause}"
             )
         self._warnings[self._offer] = None
 

@@ -17,9 +17,13 @@ from tests.support import ROOT
 FOREIGN_FLAGS = {
     "--analyzer",  # benchmarks.clang_build
     "--cap-add",  # docker
+    "--clean-first",  # cmake
+    "--config",
+    "--target",
     "--human",  # pidstat
     "--inline-file-names",  # gprof
     "--no-load",  # benchmarks.gate
+    "--quiet",  # ninja
     "--separate-callers",  # callgrind
     "--separate-recs",
     "--traces",  # mprof-report

@@ -13,7 +13,7 @@ from ctview.live.build.job_log import Exited, JobLog, Started
 from ctview.live.build.log_library import VARIABLE, without_library
 from ctview.record.start import record
 from tests.record.trees import MAIN, makefile, write
-from tests.support import ctview_json, need_tool
+from tests.support import ctview_json, need_tool, unavailable
 
 pytestmark = [
     pytest.mark.real_tools,
@@ -132,7 +132,7 @@ def test_address_sanitizer_runs_whatever_options_it_is_given(log, compiler):
     write(".", {"own.c": MAIN + 'const char *__asan_default_options(void) { return ""; }'})
     line = "ASAN_OPTIONS=detect_leaks=0 ./a.out"
     if shell(f"{compiler} own.c && {line}", {})[0]:
-        pytest.skip("AddressSanitizer does not work here")
+        unavailable("AddressSanitizer does not work here")
     assert shell(line, log.variables) == (0, b"", b"")
 
 
@@ -173,7 +173,7 @@ def test_a_program_of_32_bits_gets_no_complaint(log):
     exits = 'void _start(void) { __asm__("int $0x80" : : "a"(1), "b"(7)); }'
     write(".", {"p.c": exits})
     if shell("gcc -m32 -nostdlib -pie -fPIE p.c && ./a.out", {})[0] != 7:
-        pytest.skip("there is no loader for 32-bit x86 programs")
+        unavailable("there is no loader for 32-bit x86 programs")
     assert shell("./a.out", log.variables) == (7, b"", b"")
 
 

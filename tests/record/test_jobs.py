@@ -187,8 +187,8 @@ def test_clang_cl_is_a_job_with_a_trace():
 @pytest.mark.parametrize("compiler", ["gcc", "clang-19"])
 @pytest.mark.parametrize("line", ["{stop}; {compile}; {go}", "{stop}\n\t{compile}\n\t{go}"])
 def test_a_compile_that_went_unseen_makes_the_list_partial(compiler, line):
-    """The build holds ctview, its make's parent, for the length of one compile."""
-    pid = "$$(ps -o ppid= -p $$PPID)"
+    """The build holds ctview, the parent of make's keeper, for the length of one compile."""
+    pid = "$$(ps -o ppid= -p $$(ps -o ppid= -p $$PPID))"
     # kill returns before the threads have stopped.
     stop = f"kill -STOP {pid}; while ps -L -o stat= -p {pid} | grep -qv T; do :; done"
     hidden = line.format(stop=stop, compile=f"{need_tool(compiler)} -c t.c", go=f"kill -CONT {pid}")

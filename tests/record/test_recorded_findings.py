@@ -1,6 +1,7 @@
 """What the tables, the status and the advice make of a recorded build."""
 
 import subprocess
+import threading
 
 import pytest
 
@@ -137,7 +138,12 @@ def test_a_compiler_in_a_script_is_noticed_before_its_samples_are_unwound(monkey
 
 
 def _noting(steps, sleep):
-    return lambda self, seconds: steps.append("sleep") or sleep(self, seconds)
+    def noted(self, seconds):
+        if threading.current_thread().name == "ctview counters":
+            steps.append("sleep")
+        return sleep(self, seconds)
+
+    return noted
 
 
 def test_a_recorded_timing_loop_that_vanished_needs_no_binary(folder):

@@ -30,7 +30,7 @@ prompt:
 	@printf '{PROMPT.decode()}'; read answer; [ "$$answer" = n ] || echo lost >settings.ini
 clang:
 	sh stamp.sh
-	ulimit -f 40; clang++-19 -c b.cpp -o limited.o
+	ulimit -f 40; clang++-19 -O2 -c b.cpp -o limited.o
 	cc -c missing.c
 """,
 }
@@ -131,6 +131,7 @@ def test_a_recorded_command_does_what_a_plain_one_does(home, case, perf_events, 
     plain = run(home, case, launcher, [], place == "terminal")
     recorded = run(home, case, launcher, [*RECORD, "-o", str(profile), "--"], place == "terminal")
     assert CASES[case][2] in plain[0]
-    assert recorded == plain
+    assert recorded[0] == plain[0]
+    assert recorded[1] == plain[1]
     assert recorded[1]["settings.ini"][1] == b"precious\n"
     assert profile.exists()

@@ -311,7 +311,7 @@ def test_a_key_asks_for_consent_to_pause(build):
             terminal.wait("(y/n)")
             assert switches(process.pid) == before
             terminal.press("y")
-            terminal.wait("Sampling by pausing", "Functions")
+            terminal.wait("Sampling CPU time by pausing", "Functions")
 
 
 def test_job_control_still_stops_and_continues_a_paused_program(build, refused):
