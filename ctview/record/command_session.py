@@ -193,7 +193,7 @@ class Recording(Watch):
             self._looks.begin()
             family = self.child.family()
             self._looks_like_build = any(belongs_to_a_build(each.command) for each in family)
-            self._looks.end(self._now(), period_at(self._now()) / 2, 0.05)
+            self._looks.end(self._now(), min(period_at(self._now()) / 2, 0.01), 0.05)
         return self._looks_like_build
 
     def _next_look(self) -> float:

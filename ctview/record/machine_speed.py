@@ -10,11 +10,12 @@ import random
 import threading
 import time
 import zlib
-from statistics import geometric_mean
+from math import exp, log
+from statistics import fmean
 
 _WORK = f"zlib {zlib.ZLIB_RUNTIME_VERSION}"  # only times of the same work compare
 _LETTERS, _LENGTH = b"abcdefgh  \n", 6000
-_FIRST_PERIOD, _LONGEST_PERIOD = 0.025, 0.2  # seconds; the work takes about 0.15 ms
+_FIRST_PERIOD, _LONGEST_PERIOD = 0.025, 0.25  # seconds; the work takes about 0.15 ms
 _FEWEST_SAMPLES = 5
 
 
@@ -33,16 +34,20 @@ class MachineSpeed:
 
     def reference_times(self) -> dict[str, float]:
         """Returns the CPU seconds that the work usually took, by its name."""
-        times = [seconds for seconds in self._times[:] if seconds > 0]
-        return {_WORK: geometric_mean(times)} if len(times) >= _FEWEST_SAMPLES else {}
+        logs = [log(seconds) for seconds in self._times[:] if seconds > 0]
+        if len(logs) < _FEWEST_SAMPLES:
+            return {}
+        return {_WORK: exp(fmean(logs, [_period(number) for number in range(len(logs))]))}
 
     def _run(self) -> None:
         text = b""
-        while not self._stopped.wait(self._period()):
+        while not self._stopped.wait(_period(len(self._times))):
             text = text or bytes(random.Random(1).choices(_LETTERS, k=_LENGTH))
             began = time.thread_time()
             zlib.compress(text, 6)
             self._times.append(time.thread_time() - began)
 
-    def _period(self) -> float:
-        return min(_FIRST_PERIOD * (1 + len(self._times) / 100), _LONGEST_PERIOD)
+
+def _period(samples: int) -> float:
+    """Returns the wait before the next sample, which is short at first for a short build."""
+    return min(_FIRST_PERIOD * (1 + samples / 15), _LONGEST_PERIOD)

@@ -170,7 +170,7 @@ def recorded_in_the_open(start: Callable[..., Recording], stdout: int) -> Iterat
 
         def is_over() -> bool:
             line.show(recording.activity and f"{recording.activity} (Ctrl-C skips this)")
-            return recording.wait_for_exit(0)
+            return recording.wait_for_exit(0.1)
 
         relay.run(is_over, recording.signal_command, recording.hurry)
         line.show("")

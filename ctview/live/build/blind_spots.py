@@ -7,12 +7,13 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
+from itertools import islice
 from typing import NamedTuple
 
 from ctview.live import procfs
 
 _BRIEFEST_COMPILE = 0.006  # seconds
-_LONGEST_SLEEP = 0.03  # seconds between two scans, unless ctview was held up
+_LONGEST_SLEEP = 0.06  # seconds between two scans, unless ctview was held up
 _MOST_PIDS = 64  # that are worth checking one by one
 
 
@@ -39,6 +40,15 @@ class BlindSpots:
 
     def note_process(self, pid: int) -> None:
         self._seen.add(pid)
+
+    @property
+    def is_quiet(self) -> bool:
+        """Whether the kernel has made no process since the scan before the last.
+
+        One scan would be too few: a process gets its id before its parent lists it.
+        """
+        latest = {scan.last_pid for scan in islice(reversed(self._scans), 3)}
+        return len(self._scans) >= 3 and len(latest) == 1 and None not in latest
 
     def has_gap(self, since: float) -> bool:
         """Says whether, since this time, two scans were as far apart as a compile takes."""

@@ -100,7 +100,10 @@ class Build:
         """Does what is due, and returns when to come back."""
         share = self._duty(now)
         with self.lock:
-            if now >= self._scans.due:
+            # Each wake-up takes a core from a compiler, so a scan shares a sample's if it can.
+            is_sample_due = bool(self._sampled) and now >= self._samples.due
+            period = period_at(now - self.processes.last_change)
+            if now + (period / 2 if is_sample_due else 0) >= self._scans.due:
                 self._scans.begin()
                 self.processes.scan()
                 self._scans.end(now, period_at(now - self.processes.last_change), _SHARE_FOR_SCANS)

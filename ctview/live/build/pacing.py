@@ -6,7 +6,7 @@ import os
 import random
 import time
 
-_SHARE_OF_BUSY_CORE = 0.05
+_SHARE_OF_BUSY_CORE = 0.02
 _WITH_A_FREE_CORE = 0.2
 _LEAST = 0.04
 _MOST = 0.6  # of one core, however many compilers there are

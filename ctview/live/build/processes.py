@@ -36,7 +36,7 @@ _GET_INFO, _INFO_EXIT, _INFO = 0xC040FF0B, 8, struct.Struct("Q52xi")  # since Li
 
 def period_at(age: float) -> float:
     """Returns how long to wait before reading again what began `age` seconds ago."""
-    return min(0.02, max(0.002, age / 10))
+    return min(0.04, max(0.002, age / 7))
 
 
 class Listener(Protocol):
@@ -80,9 +80,12 @@ class Processes:
         self._read_log()
         now = self._now()
         asleep = {pid for pid, each in self.running.items() if _sleeps_on(each, now)}
-        if now - self._last_full_scan > _FULL_SCAN_PERIOD:
+        is_full_scan = now - self._last_full_scan > _FULL_SCAN_PERIOD
+        if is_full_scan:
             asleep, self._last_full_scan = set(), now
         self._reread([p for p in self.running.values() if _is_due(p, now)])
+        if self._blind_spots.is_quiet and not is_full_scan:
+            return
         self._zombies = {pid: stat for pid, stat in self._zombies.items() if _again(stat)}
         known = {pid: each.stat for pid, each in self.running.items()} | self._zombies
         self.adopt(list(self._discovery.newcomers(known, asleep)))

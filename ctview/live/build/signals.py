@@ -36,12 +36,12 @@ class Relay:
     ) -> None:
         """Relays until `is_over`, and calls `note` for each signal, relayed or not.
 
-        The signals stay blocked afterwards, so that a second Ctrl-C cannot spoil the saving.
+        `is_over` sets the pace, by waiting for a moment. The signals stay blocked afterwards, so
+        that a second Ctrl-C cannot spoil the saving.
         """
         while not is_over():
             # With a time-out, Python makes up a signal when the wait spans a Ctrl-Z.
             if not (first := signal.sigtimedwait(self._numbers, 0)):
-                time.sleep(0.02)
                 continue
             note()
             time.sleep(_SPREAD)
