@@ -139,6 +139,8 @@ class CtviewApp(App[None], inherit_bindings=False):
             if self.browser and self.browser.prompt:
                 self.browser.prompt.type(event.text.strip().partition("\n")[0])
                 self._update()
+            else:
+                self._passes_on(event.text)
         else:
             await super().on_event(event)
 
@@ -204,8 +206,8 @@ class CtviewApp(App[None], inherit_bindings=False):
         elif self._has_new_prompt() and not (is_typing or is_browsing or self._told_to_exit):
             self.hand_over_terminal()
 
-    def _passes_on(self, character: str) -> bool:
-        """Gives the command a key that was typed ahead of its prompt, and says whether it did.
+    def _passes_on(self, text: str) -> bool:
+        """Gives the command what was typed or pasted ahead of its prompt, and says whether it did.
 
         Once the user has used the tables, a key such as Enter must not answer a prompt unseen.
         """
@@ -215,7 +217,7 @@ class CtviewApp(App[None], inherit_bindings=False):
             return False
         if not (is_typing or self._has_new_prompt()):
             return False
-        terminal.type(character.encode(errors="replace"))
+        terminal.type(text.encode(errors="replace"))
         self._last_passed_key = monotonic()
         return True
 

@@ -46,7 +46,7 @@ def guard_streams() -> None:
         try:
             os.fstat(number)
         except OSError:
-            os.set_inheritable(os.open(os.devnull, mode), True)
+            os.open(os.devnull, mode)  # not inherited, so a recorded command finds it closed
     sys.stdout, sys.stderr = _guarded(1, sys.stdout), _guarded(2, sys.stderr)
     # Textual uses these, once they point at the terminal.
     vars(sys).update(

@@ -15,8 +15,14 @@ STATUS = "status"  # how a job ended: `ok`, `failed` or `killed`; absent where u
 PARTIAL = "partial"  # the metrics, between blanks, of which the unit's total is only a lower bound
 ESTIMATED = "estimated"  # the metrics, between blanks, whose rows were inferred or scaled up
 CRITICAL = "critical"  # on the critical path; whose dependencies gave that: `ninja` or `files`
-# These two are on the unit `(other)` of a recording, and speak of the whole build.
+# These are on the unit `(other)` of a recording, and speak of the whole build.
 MISSED_JOBS = "missed_jobs"  # present if some jobs ended unseen, and so are not listed
 JOB_LIMIT = "job_limit"  # how many jobs make or ninja was allowed at once; absent if not known
+OLD_OBJECTS = "old_objects"  # the stems, between slashes, of objects that the build did not remake
 
 BAD_ENDS = ("failed", "killed")  # values of STATUS
+
+
+def stem_of(path: str) -> str:
+    """Returns what a source and its object usually share: `a` for `src/a.c` and for `a.c.o`."""
+    return path.rpartition("/")[2].partition(".")[0]

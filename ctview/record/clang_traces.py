@@ -25,9 +25,8 @@ if TYPE_CHECKING:
     from ctview.experiment.runner import Runner
     from ctview.model.merge import Merger
 
-_SCALED = (
-    NOTE + "Clang's traces hold wall time: its rows' cpu is that, scaled to each job's CPU time"
-)
+_SCALED = NOTE + "Clang's traces hold wall time: its rows' cpu is that, less any wait for a core"
+_UNTRACED = "(start-up and driver)"
 _PID = re.compile(rb'"pid": ?(\d+)')
 
 
@@ -141,7 +140,12 @@ class ClangTraces:
                         view, name, file=file, line=entries.line[each], copy=entries.copy[each]
                     )
         if wall:
-            _add_cpu(part, job.used.cpu / wall)
+            _add_cpu(part, min(1, job.used.cpu / wall))
+        if (rest := job.used.cpu - wall) > 0:  # loading Clang can take longer than a small compile
+            with self._build.lock:
+                stack = [builder.entry(view, _UNTRACED) for view in ("phases", "passes")]
+                file_row = builder.entry("files", command.name, file=command.file)
+                builder.add_stack([file_row, *stack], job.unit, {"cpu": rest})
         self._merger = self._merger or Merger()
         self._merger.add(part)
         self._units.append(job.unit)

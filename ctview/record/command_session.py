@@ -58,6 +58,7 @@ class Recording(Watch):
         log: JobLog | None = None,
     ) -> None:
         self.returncode: int | None = None  # 128 + N after signal N
+        self.signal_number = 0  # of the signal that ended it
         self.child, self._name, self._pid = child, child.name, child.pid
         self._finisher = finisher
         self._may_be_build = finisher is not None
@@ -110,6 +111,7 @@ class Recording(Watch):
             text = f"{self._name} has ended; {self.activity or 'finishing'}"
         elif self.returncode is not None:
             text = f"{self._name} exited with {self.returncode}"
+            text += f" ({signal.strsignal(self.signal_number)})" if self.signal_number else ""
         elif self.child.waits_for_input:
             text = f"{self._name} waits for input; t gives it the terminal"
         else:
@@ -266,5 +268,6 @@ class Recording(Watch):
             self._peak = ending.peak_memory
             if self._tree.living():
                 self._warn(f"{self._name} left processes running, whose later work is not counted")
+        self.signal_number = ending.signal_number if ending else 0
         self.returncode = ending.returncode if ending else 2
         self._reaped.set()

@@ -37,6 +37,7 @@ _UNSEEN_INPUTS = re.compile(
     r"|fprofile-[\w-]*use|fthinlto-index|fmodules$|fmodule-file)"
 )
 _IMPORT = re.compile(rb"\n(?:export )?(?:import[ <\"]|module +[\w.]+ *;)")
+_EMBEDS = re.compile(rb"#[ \t]*+embed\b")
 _VARIABLES = ("CCC_", "GCC_", "GLIBC_", "MALLOC_", "LD_PRELOAD", "COMPILER_PATH")
 
 
@@ -45,6 +46,7 @@ class FileMarks(NamedTuple):
 
     code: bytes  # a hash without comments and quoted text
     strings: bytes = b""  # the marks of the quoted text
+    is_whole: bool = True  # False if it makes the compiler read a file that is not followed
 
 
 class Fingerprinter:
@@ -80,6 +82,7 @@ def fingerprint(
         if name.startswith(_VARIABLES) and value:
             values.append(os.fsencode(name) + value_mark(os.fsencode(value)))
     is_known = not any(_UNSEEN_INPUTS.match(each.option) for each in compile_.options)
+    is_known &= all(file.is_whole for file in files)
     value_digest = _digest(values) if is_known else ""
     return Fingerprint(digest, compiler, flags, 0, _object_kib(compile_), value_digest)
 
@@ -113,7 +116,10 @@ def marks_of_sources(profile: Profile, ended: float) -> dict[str, bytes]:
 
 def _marks_of_file(path: str) -> FileMarks:
     text = Path(path).read_bytes()
-    return FileMarks(code_digest(text), string_marks(text))
+    # GCC takes a header's precompiled form by itself, with no option that would show it.
+    precompiled = b"gch" if os.path.exists(path + ".gch") else b""
+    is_whole = b".incbin" not in text and not _EMBEDS.search(text)
+    return FileMarks(code_digest(text) + precompiled, string_marks(text), is_whole)
 
 
 def _digest(parts: Iterable[bytes]) -> str:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 from ctview.live.build.build import Build
 from ctview.live.build.commands import as_text
 from ctview.model.errors import Cancelled
+from ctview.model.facts import OLD_OBJECTS
 from ctview.model.include_graph import IncludeGraph
 from ctview.model.profile import Profile
 from ctview.record.clang_options import OVERRIDE, TraceFolder
@@ -18,6 +19,8 @@ from ctview.record.clang_traces import ClangTraces
 from ctview.record.forced_tracing import side_effects
 from ctview.record.job_order import complete_jobs
 from ctview.record.machine_speed import MachineSpeed
+from ctview.record.old_objects import old_objects
+from ctview.record.private_values import hide_macro_strings
 from ctview.toolchain.compile import Compile
 
 if TYPE_CHECKING:
@@ -67,6 +70,7 @@ class Finisher:
         with self._reading:
             self._traces.read()
             profile = self._traces.added_to(snapshot())
+        hide_macro_strings(profile, self.compiles())
         profile.reference_times = self._speed.reference_times()
         if graph is None:
             return profile
@@ -110,7 +114,10 @@ class Finisher:
         graph.changes = recent_changes(graph.files)
         fingerprints = includes.fingerprints()
         changes = self._side_effects(build)
+        kept = self._old_objects()
         with build.lock:
+            if kept:
+                build.builder.unit(build.other).facts[OLD_OBJECTS] = as_text("/".join(kept))
             for unit, fingerprint in fingerprints.items():
                 build.builder.unit(unit).fingerprint = fingerprint
             complete_jobs(build, self._epoch, has_failed, graph)
@@ -129,6 +136,14 @@ class Finisher:
             if self._build:
                 self._read_traces()
             self._folder.close()
+
+    def _old_objects(self) -> list[str]:
+        compiles = self.compiles() if self._read_includes else []
+        if not compiles:
+            return []
+        written = [each.output_path for each in compiles if each.output_path]
+        folder = os.path.commonpath([each.folder or "/" for each in compiles])
+        return old_objects(written, folder, self._epoch)
 
     def _cancel_when_hurried(self) -> None:
         if self._hurried.wait() and self._runner:

@@ -16,11 +16,12 @@ from ctview.toolchain.compile import Compile
 from ctview.toolchain.fortran_modules import modules_of
 
 _INCLUDE = re.compile(rb"""^[ \t#]*+include[ \t]*+["'<]([^"'>\n\0]++)""", re.I | re.MULTILINE)
-_QUOTED_OR_COMMENT = re.compile(rb""""[^"\n]*+"|'[^'\n]*+'|![^$\n][^\n]*+""")  # `!$` is OpenMP
+# `!$omp` and `!GCC$` are directives, and no comments.
+_QUOTED_OR_COMMENT = re.compile(rb""""[^"\n]*+"|'[^'\n]*+'|!(?![A-Za-z]*+\$)[^\n]*+""")
 
 
 class FortranInputs:
-    """Follows `include` lines, and `use` statements to the modules that the build compiles."""
+    """Follows `include` lines, and `use` statements to their modules."""
 
     def __init__(self, compiles: Iterable[Compile]) -> None:
         self._read, self._modules = cache(_read), cache(modules_of)
@@ -40,6 +41,9 @@ class FortranInputs:
                 waiting += [(_included(name, path, reader), reader) for name in names]
                 for module in self._modules(path).used:
                     waiting += [(each.path, each) for each in self._definers.get(module, ())]
+                    compiled = _included(f"{module}.mod", "", reader)
+                    if module not in self._definers and os.path.isfile(compiled):
+                        found[compiled] = _marks_of_module(compiled)
         return found
 
 
@@ -52,7 +56,14 @@ def _read(path: str) -> tuple[FileMarks, list[str]]:
     return marks, list(map(os.fsdecode, _INCLUDE.findall(text)))
 
 
+def _marks_of_module(path: str) -> FileMarks:
+    """Returns the marks of a module that was compiled elsewhere. It may hold any string."""
+    data = Path(path).read_bytes()
+    return FileMarks(b"", value_mark(b"%d" % len(data)) + value_mark(data))
+
+
 def _included(name: str, includer: str, reader: Compile) -> str:
     folders = [*map(os.path.dirname, (includer, reader.path)), *values_of("-I", reader.options)]
+    folders += values_of("-J", reader.options)
     paths = [os.path.realpath(os.path.join(reader.folder, each, name)) for each in folders]
     return next(filter(os.path.isfile, paths), paths[0])

@@ -4,8 +4,10 @@ import pytest
 
 from ctview.experiment.preprocess import preprocess
 from ctview.experiment.runner import Runner
+from ctview.load.files import load
 from ctview.model.ctv_format import decode
 from ctview.record.fingerprints import Fingerprinter, link_fingerprint
+from ctview.record.fortran_inputs import FortranInputs
 from ctview.source.code_marks import line_marks
 from ctview.toolchain.compile import compiles_of, family_of
 from tests.support import ctview, ctview_json, need_tool
@@ -153,3 +155,61 @@ def test_a_recorded_build_times_the_reference_work(tmp_path):
     assert ctview("record", need_tool("make"), cwd=tmp_path).returncode == 0
     (seconds,) = decode((tmp_path / "ctview.ctv").read_bytes(), "a").reference_times.values()
     assert 1e-6 < seconds < 0.01
+
+
+def test_a_file_that_the_assembler_reads_leaves_the_unit_unknown(fingerprint):
+    assert not fingerprint(source=SOURCE + 'asm(".incbin \\"table.bin\\"");\n').values
+
+
+def test_a_precompiled_header_that_gcc_finds_by_itself_is_a_change(fingerprint, tmp_path):
+    before = fingerprint()
+    (tmp_path / "main/include/config.h.gch").mkdir()
+    assert fingerprint().digest != before.digest
+
+
+def test_a_fortran_directive_and_a_module_from_elsewhere_are_inputs(tmp_path):
+    source = tmp_path / "a.f90"
+    (compile_,) = compiles_of(["gfortran", "-c", "a.f90"], str(tmp_path), "gcc")
+
+    def marks(comment, module=b"first"):
+        source.write_text(f"program p\nuse lib\n{comment}\nend\n")
+        (tmp_path / "lib.mod").write_bytes(module)
+        return FortranInputs([compile_]).of(compile_)
+
+    assert marks("! one") == marks("! two") != marks("! two", b"a second version")
+    assert marks("!GCC$ unroll 2") != marks("!GCC$ unroll 2000")
+
+
+def test_a_build_that_kept_one_object_does_not_pass_the_gate(tmp_path):
+    need_tool("make")
+    for name in "abcd":
+        (tmp_path / f"{name}.cpp").write_text("#include <map>\n")
+    (tmp_path / "Makefile").write_text("all: a.o b.o c.o d.o\n")
+
+    def record(name, stale):
+        for each in stale:
+            (tmp_path / f"{each}.o").unlink()
+        ctview("record", "--compile-commands", "db.json", "-o", name, "make", cwd=tmp_path)
+
+    record("old.ctv", "")
+    record("new.ctv", "abc")
+    done = ctview("diff", "old.ctv", "new.ctv", "--fail-above", "50%", cwd=tmp_path)
+    assert done.returncode == 2
+    assert "kept objects" in done.stdout
+
+
+@pytest.mark.parametrize("compiler", ["g++", "clang++-19"])
+def test_a_string_macro_that_is_a_template_argument_is_not_saved(compiler, tmp_path):
+    (tmp_path / "a.cpp").write_text(
+        "template <int N> struct Text { char c[N];\n"
+        "  constexpr Text(const char (&s)[N]) { for (int i = 0; i < N; i++) c[i] = s[i]; } };\n"
+        "constexpr int spin(int n) { int s = 0; while (n--) for (int i = 0; i < 999; i++) s ^= i;"
+        " return s; }\n"
+        "template <Text T> struct Tag { static constexpr int v = spin(T.c[0]); int w[v + 1]; };\n"
+        "Tag<KEY> tag;\n"
+    )
+    words = [need_tool(compiler), "-std=c++20", '-DKEY="hunter2"', "-c", "a.cpp"]
+    ctview("record", *words, cwd=tmp_path)
+    names = " ".join(load([tmp_path / "ctview.ctv"]).entries.name)
+    assert "Tag<" in names
+    assert not any(spelling in names for spelling in ("hunter2", "Lc104E", "(char)104", "'h'"))

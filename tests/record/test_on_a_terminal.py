@@ -11,6 +11,7 @@ import pytest
 from ctview.live import procfs
 from ctview.live.build import captured_output
 from ctview.live.build.captured_output import Backlog
+from ctview.load.files import load
 from tests.live.watched import compiled, until
 from tests.record.runs import NO_PERF_EVENTS, QUESTION, RECORD, TABLES, OnTerminal
 from tests.support import ROOT, ctview, ctview_json, need_tool, unavailable
@@ -286,3 +287,46 @@ def test_the_raised_priority_ends_with_the_build(monkeypatch):
     monkeypatch.setattr(Finisher, "finish", lambda *_: seen.append(os.nice(0)))
     assert record([need_tool("make"), "-v"], capture=True).wait_for_exit(30)
     assert seen == [os.nice(0)]
+
+
+def test_a_question_to_the_terminal_is_not_replayed_after_its_asker_has_ended():
+    with OnTerminal([*COUNT_ONLY, "printf", r"before\033[6n\033[cafter\n"]) as terminal:
+        terminal.quit_when_finished()
+    assert b"beforeafter" in terminal.printed
+
+
+def test_the_status_names_the_signal():
+    done = ctview("record", "--no-lines", "sh", "-c", "kill -SEGV $$")
+    assert "sh exited with 139 (Segmentation fault)" in done.stderr
+
+
+def test_ctrl_c_stops_the_script_that_called_ctview():
+    script = '"$@" sh -c "touch started; exec sleep 99"; touch went-on'
+    shell = subprocess.Popen(["bash", "-c", script, "bash", *COUNT_ONLY], start_new_session=True)
+    until(Path("started").exists)
+    os.killpg(shell.pid, signal.SIGINT)
+    assert shell.wait() == -signal.SIGINT
+    assert Path("ctview.ctv").exists() and not Path("went-on").exists()
+
+
+def test_a_users_signal_reaches_the_command_and_ends_nothing():
+    script = "trap 'exit 7' USR1; touch started; while :; do sleep 0.05; done"
+    process = subprocess.Popen([*COUNT_ONLY, "sh", "-c", script])
+    until(Path("started").exists)
+    process.send_signal(signal.SIGUSR1)
+    assert process.wait() == 7
+
+
+def test_a_closed_input_stays_closed():
+    line = ["sh", "-c", '"$@" <&-', "sh", *COUNT_ONLY, "sh", "-c", "test -e /proc/$$/fd/0"]
+    assert subprocess.run(line, capture_output=True).returncode == 1
+
+
+def test_a_tiny_clang_compile_has_its_start_up_in_a_row_of_its_own():
+    Path("a.c").write_text("int main(void) { return 0; }\n")
+    ctview("record", need_tool("clang-19"), "-c", "a.c")
+    profile = load([Path("ctview.ctv")])
+    own = profile.entries.costs.own
+    for phase in profile.views["phases"]:
+        assert not own["cpu"][phase] > own["wall"][phase] + 1e-9
+    assert "(start-up and driver)" in profile.entries.name

@@ -120,6 +120,8 @@ class Schedule:
         whole = self.profile.overall
         if not whole or not (size := whole.peak(RSS)) or NINJA_LOG in self.units[0].facts:
             return None  # a ninja log has another clock than any timeline
+        if size < max(unit.total.get("peak_memory", 0) for unit in self.units):
+            return None  # the samples missed the peak
         index = whole.series[RSS].index(size)
         sample, time = whole.values_at(index), whole.times[index] - self.origin
         since = time - sample.get(INTERVAL, 0) if sample.get(MERGED, 1) > 1 else time

@@ -40,6 +40,7 @@ class Estimate:
     reference_drift: float | None = None  # that of the reference work, if it stood in for them
     is_confirmed: bool = False  # by the page faults
     unexplained: Sequence[JobPair] = ()  # unchanged jobs that moved by more than MOST_DRIFT
+    elapsed_ratio: float | None = None  # if it disagrees with that of the jobs' wall times
 
 
 def from_totals(old: Sequence[float], new: Sequence[float]) -> Estimate:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 
 from ctview.analysis.compare.causes import Cause, CauseFinder
@@ -27,12 +27,14 @@ from ctview.analysis.compare.match_jobs import (
 )
 from ctview.analysis.compare.side_by_side import ComparedProfiles
 from ctview.model.display import counted
-from ctview.model.facts import BAD_ENDS, STATUS
+from ctview.model.facts import BAD_ENDS, OLD_OBJECTS, STATUS, stem_of
 from ctview.model.profile import Profile
 
 SLOWER, FASTER, SAME, UNKNOWN = "slower", "faster", "same", "unknown"
 _LEAST_SHOWN = 0.005  # a smaller change would read as 0%
 _NOTABLE = 0.1  # without a limit, a range from 0 to beyond this is too wide to be called the same
+_OTHER_SCHEDULE = 1.15  # the ratio by which the number of jobs at once may differ by chance
+_INCREMENTAL = "A build kept objects that the other side compiled. Record both from clean."
 _MEASURES = {FAULTS: "page faults", MEMORY: "memory", TEXT: "text read", OBJECT: "object size"}
 _ANOTHER_PAIR = "Record one more run of each side, and give all the runs with --old and --new."
 
@@ -111,6 +113,8 @@ def judge(
     if jobs:
         reference = _reference_times(profiles) if metric == "cpu" else []
         estimate = from_jobs(jobs, old, new, reference, _fault_ratio(runs, old_runs))
+        if metric == "wall":
+            estimate = _with_elapsed_time(estimate, profiles, old_runs, fmean(new) / fmean(old))
         pair.unchanged = [j.row for j in job_pairs(pair, 1, metric) if shows_drift(j) and j.row]
     else:
         estimate = from_totals(old, new)
@@ -121,12 +125,27 @@ def judge(
         verdict.basis.append(f"It compares {counted(len(old), 'old run')} with {len(new)} new.")
     if jobs:
         _explain(verdict, estimate, jobs, metric)
+        if _is_incremental(jobs, profiles, old_runs):
+            verdict.doubts.append(_INCREMENTAL)
     else:
         verdict.basis.append(f"The range comes from how the total {metric} time varies.")
     verdict.doubts += _doubts(change, estimate, limit)
     if jobs and verdict.outcome != SAME:
         verdict.causes = CauseFinder(pair, jobs, metric, change.value * fmean(old)).causes()
     return verdict
+
+
+def _with_elapsed_time(
+    estimate: Estimate, profiles: Sequence[Profile], old_runs: int, job_ratio: float
+) -> Estimate:
+    """Widens the range if the jobs ran more or less in parallel, which their sum does not show."""
+    elapsed = [profile.elapsed or 0 for profile in profiles]
+    if not all(elapsed):
+        return estimate
+    ratio = fmean(elapsed[old_runs:]) / fmean(elapsed[:old_runs])
+    if 1 / _OTHER_SCHEDULE <= ratio / job_ratio <= _OTHER_SCHEDULE:
+        return estimate
+    return replace(estimate, ratio=estimate.ratio.including(ratio), elapsed_ratio=ratio)
 
 
 def _reference_times(profiles: Sequence[Profile]) -> list[float]:
@@ -198,12 +217,36 @@ def _explain(verdict: Verdict, estimate: Estimate, jobs: Sequence[JobPair], metr
             verdict.steady[measure] = sum(steady(job.new, measure) for job in having) / before - 1
     if moves := [f"{_MEASURES[name]} {signed(by)}" for name, by in verdict.steady.items()]:
         verdict.basis.append(f"In the changed units: {', '.join(moves)}.")
-    if estimate.is_confirmed:
+    if estimate.is_confirmed and not estimate.unexplained:
         verdict.basis.append("The page faults agree with the time, which narrows the range.")
+    if estimate.elapsed_ratio:
+        verdict.basis.append(
+            f"The elapsed time moved by {signed(estimate.elapsed_ratio - 1)}, unlike the sum of "
+            "the jobs' times, so the range holds both."
+        )
     if len(both) < len(compiles) / 2:
         verdict.doubts.append(
             "Most units are on one side only. If a build was incremental, record it from clean."
         )
+
+
+def _is_incremental(jobs: Sequence[JobPair], profiles: Sequence[Profile], old_runs: int) -> bool:
+    """Says whether one side did not compile a unit of the other, and had its object already."""
+    old_objects, new_objects = (
+        {
+            stem
+            for profile in side
+            for unit in profile.units
+            for stem in unit.facts.get(OLD_OBJECTS, "").split("/")
+        }
+        for side in (profiles[:old_runs], profiles[old_runs:])
+    )
+    for job in jobs:
+        if job.is_compile and not (job.old and job.new):
+            name = (job.old or job.new)[0][0].name or ""
+            if stem_of(name) in (new_objects if job.old else old_objects):
+                return True
+    return False
 
 
 def _failures(runs: ComparedProfiles) -> Iterator[str]:

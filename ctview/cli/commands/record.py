@@ -151,6 +151,14 @@ def _passing_through(start: Callable[..., Recording], options: Options) -> int:
     except (CtviewError, OSError) as error:
         say(str(error))
         return recording.returncode or 2
+    return _status(recording, is_saved)
+
+
+def _status(recording: Recording, is_saved: bool) -> int:
+    from ctview.live.build.launch import end_as_interrupted
+
+    if recording.signal_number == signal.SIGINT:
+        end_as_interrupted()
     return recording.returncode or (0 if is_saved else 2)
 
 

@@ -28,6 +28,7 @@ class Ending(NamedTuple):
     """How a command ended, and what it used together with the orphans that ended before it."""
 
     returncode: int  # 128 + N after signal N
+    signal_number: int  # 0 if it exited by itself
     used: Counts
     peak_memory: int  # 0 if it is not known
 
@@ -125,9 +126,8 @@ class Child:
         status, minor, major, cpu, peak = reply
         code = os.waitstatus_to_exitcode(status)
         is_own_peak = peak > self._inherited_memory + (2 << 20)  # the keeper adds a little
-        return Ending(
-            128 - code if code < 0 else code, Counts(minor, major, cpu), peak if is_own_peak else 0
-        )
+        number, used = max(0, -code), Counts(minor, major, cpu)
+        return Ending(128 + number if number else code, number, used, peak if is_own_peak else 0)
 
     def show_output(self, notice: str = "") -> None:
         """Lets its output through to the user's terminal, with a line ahead of the prompt."""

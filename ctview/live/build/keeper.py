@@ -12,6 +12,7 @@ import fcntl
 import gc
 import marshal
 import os
+import re
 import resource
 import select
 import signal
@@ -37,6 +38,8 @@ _ADDS_RETURNS = termios.OPOST | termios.ONLCR
 _MOST_UNSENT = 16 << 20  # bytes, for a ctview that is suspended
 # Leaves the tables' screen: keyboard protocol, alternate screen, mouse and other reports, cursor.
 _RESET_SCREEN = b"\x1b[<u\x1b[?1049l\x1b[?1000;1003;1004;1006;1015;2004;2048l\x1b[?7;25h\x1b[m"
+# Questions to the terminal: status, cursor position, attributes, modes and colours.
+_QUERIES = re.compile(rb"\x1b(?:\[(?:\??\d+n|[>=]?0?c|\??\d+\$p|\?u)|\][\d;]+\?(?:\x07|\x1b\\))")
 
 
 def keep(
@@ -215,7 +218,9 @@ class _Relay:
         if self._terminal.master in ready:
             self.read_all()
         if 1 in ready and self.is_shown:
-            _print(self.backlog.take())
+            data = self.backlog.take()
+            # With nobody left to read them, the answers would be typed into the user's shell.
+            _print(data if self._has_writers else _QUERIES.sub(b"", data))
         if self._copy in ready:
             self._send_copy()
 
@@ -250,6 +255,7 @@ class _Relay:
         with suppress(OSError):
             os.tcsetpgrp(self._terminal.slave, os.getpid())
         self._terminal.close(keep_master=True)
+        self.read_all()
 
     def take_over_from_killed_ctview(self, running_pid: int | None) -> None:
         if not self.is_shown:

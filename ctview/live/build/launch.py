@@ -7,6 +7,7 @@ import fcntl
 import os
 import shutil
 import signal
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple, NoReturn
@@ -58,10 +59,23 @@ def _parent_passes_on_ignored(number: int) -> bool:
     parent = procfs.stat(os.getppid())
     if parent is None or number not in procfs.signal_set(parent.pid, "SigIgn"):
         return False
-    names = {parent.command}
+    return not _PASS_ON_SIGPIPE.isdisjoint(_names_of(parent))
+
+
+def _names_of(process: procfs.Stat) -> set[str]:
+    names = {process.command}
     with suppress(OSError):  # a script's process has the script's name
-        names.add(os.path.basename(os.readlink(f"/proc/{parent.pid}/exe")))
-    return not _PASS_ON_SIGPIPE.isdisjoint(names)
+        names.add(os.path.basename(os.readlink(f"/proc/{process.pid}/exe")))
+    return names
+
+
+def end_as_interrupted() -> None:
+    """Dies of SIGINT if the parent is a shell, which only then stops its script or loop."""
+    parent = procfs.stat(os.getppid())
+    if parent and not SHELLS.isdisjoint(_names_of(parent)):
+        sys.stdout.flush()
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGINT)
 
 
 def inherited_environment() -> dict[str, str]:

@@ -10,7 +10,8 @@ from contextlib import suppress
 
 from ctview.live import procfs
 
-_RELAYED = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
+_ENDING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
+_RELAYED = (*_ENDING, signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM)
 _SPREAD = 0.03  # seconds for a signal to reach a whole group, or for its twin to follow
 
 
@@ -34,7 +35,7 @@ class Relay:
     def run(
         self, is_over: Callable[[], bool], send: Callable[[int], None], note: Callable[[], None]
     ) -> None:
-        """Relays until `is_over`, and calls `note` for each signal, relayed or not.
+        """Relays until `is_over`, and calls `note` for each signal to stop, relayed or not.
 
         `is_over` sets the pace, by waiting for a moment. The signals stay blocked afterwards, so
         that a second Ctrl-C cannot spoil the saving.
@@ -43,7 +44,8 @@ class Relay:
             # With a time-out, Python makes up a signal when the wait spans a Ctrl-Z.
             if not (first := signal.sigtimedwait(self._numbers, 0)):
                 continue
-            note()
+            if first.si_signo in _ENDING:
+                note()
             time.sleep(_SPREAD)
             witness, self._bystander = self._bystander, _Bystander()
             received = {first.si_signo}

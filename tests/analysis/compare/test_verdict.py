@@ -270,3 +270,14 @@ def test_a_line_and_a_lambda_are_matched_across_an_edit_above(view):
     sides = [side("/main", b"abc", {2: 5}), side("/pr", b"axbc", {2: 1, 3: 5})]
     table = changes(ComparedProfiles(["a", "b"], sides).table(view), "cpu")
     assert [table.status(place) for place in range(len(table.names))] == ["same", "new"]
+
+
+def test_a_build_that_lost_its_parallelism_does_not_pass_on_wall_time(gate):
+    builds = [fingerprinted(), fingerprinted("/pr")]
+    for build, elapsed in zip(builds, (2.5, 10), strict=True):
+        build.elapsed, build.metrics["wall"] = elapsed, "seconds"
+        for unit in build.units:
+            unit.total["wall"] = unit.total["cpu"]
+    status, verdict = gate(*builds, more=("--json", "--metric", "wall"))
+    assert status == 2
+    assert "The elapsed time moved by +300%" in " ".join(verdict["basis"])

@@ -1,0 +1,28 @@
+"""Finds the objects that a recorded build left as they were, which shows an incremental build."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import islice
+
+from ctview.model.facts import stem_of
+
+_MOST_FOLDERS, _MOST_NAMES = 2000, 2000
+_COARSE = 0.02  # seconds by which a file's time may lag
+
+
+def old_objects(written: Iterable[str], build_folder: str, began: float) -> list[str]:
+    """Returns the stems of the older objects beside those written, or below the build's folder."""
+    listings = list(islice(os.walk(build_folder), _MOST_FOLDERS))
+    for folder in {os.path.dirname(path) for path in written}:
+        listings += islice(os.walk(folder), 1)
+    stems = set()
+    for folder, _, names in listings:
+        for name in names:
+            with suppress(OSError):
+                is_object = name.endswith(".o")
+                if is_object and os.stat(os.path.join(folder, name)).st_mtime < began - _COARSE:
+                    stems.add(stem_of(name))
+    return sorted(stems)[:_MOST_NAMES]
