@@ -68,7 +68,7 @@ def dependencies_of(compile_: Compile, scratch: str) -> Dependencies | None:
 
 
 def _is_about_output(option: Argument) -> bool:
-    return option.option in ("-c", "-J") or bool(_DEPFILE_OPTION.fullmatch(option.option))
+    return option.option in ("-c", "-S", "-J") or bool(_DEPFILE_OPTION.fullmatch(option.option))
 
 
 def _named_files(compile_: Compile) -> list[str]:

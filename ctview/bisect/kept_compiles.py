@@ -8,8 +8,10 @@ import os
 import sys
 from hashlib import blake2b
 
-STATE = "CTVIEW_BISECT"  # names the folder that holds these four
-WANTED, LOG, PRODUCTS, OBJECTS = "wanted", "log", "products", "objects"
+STATE = "CTVIEW_BISECT"  # names the folder that holds these five
+WANTED, LOG, PRODUCTS, OBJECTS, TARGETS = "wanted", "log", "products", "objects", "targets"
+# GNU make sets these for each recipe: its own working directory, and the rule's target.
+MAKE_FOLDER, MAKE_TARGET = "CTVIEW_BISECT_MAKE_FOLDER", "CTVIEW_BISECT_MAKE_TARGET"
 PASSED = "CTVIEW_BISECT_PASSED"  # names the process that ctview has looked at, and lets run
 ENTRY = "entry"  # beside a compile's kept outputs: its inputs, the outputs' places, its log line
 _VARIABLES = (
@@ -65,6 +67,7 @@ def restore(state: str, folder: str) -> str | None:
             continue
         if copies:
             note_product(state, copies[0][1])
+        note_make_targets(state)
         for kept, place in copies:
             write(place, content(kept))
         write(os.path.join(state, LOG), line, "ab")
@@ -76,6 +79,23 @@ def note_product(state: str, path: str) -> None:
     """Lists a file that is about to be written, so that ctview can remove it later."""
     entry = os.fsencode(os.path.join(os.getcwd(), path)) + b"\0"
     write(os.path.join(state, PRODUCTS), entry, "ab")
+
+
+def note_make_targets(state: str) -> None:
+    """Lists the target of the recipe that runs this process, and those of the outer makes."""
+    process, targets = "self", set()
+    while True:
+        try:
+            settings = content(f"/proc/{process}/environ").split(b"\0")
+            process = content(f"/proc/{process}/stat").rpartition(b")")[2].split()[1].decode()
+        except OSError:
+            break
+        environment = dict(setting.partition(b"=")[::2] for setting in settings)
+        target = environment.get(MAKE_TARGET.encode())
+        if not target:
+            break
+        targets.add(os.path.join(environment.get(MAKE_FOLDER.encode(), b""), target) + b"\0")
+    write(os.path.join(state, TARGETS), b"".join(targets), "ab")
 
 
 def digest(data: bytes) -> str:

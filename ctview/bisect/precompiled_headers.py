@@ -25,6 +25,19 @@ def note_precompiled_header(compile_: Compile, outputs: list[str], state: str) -
     write(_record_of(precompiled, state), os.fsencode(compile_.path))
 
 
+def uses_precompiled_header(compile_: Compile) -> bool:
+    """Says whether the command names a precompiled header, or a header that has one beside it."""
+    words = [word for option in compile_.options for word in option.words]
+    if "-include-pch" in words:
+        return True
+    for header in values_of("-include", compile_.options):
+        for folder in ("", *values_of("-I", compile_.options)):
+            path = os.path.join(folder, header)
+            if os.path.exists(f"{path}.gch") or os.path.exists(f"{path}.pch"):
+                return True
+    return False
+
+
 def without_precompiled_header(compile_: Compile, state: str) -> Compile:
     """Returns the compile with each precompiled header replaced by its source."""
     if compile_.family not in (GCC, CLANG) or is_fortran(compile_.source):

@@ -2,44 +2,76 @@
 
 from __future__ import annotations
 
+import filecmp
 import os
+import shutil
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import pairwise
 
-from ctview.bisect.kept_compiles import PRODUCTS, content, note_product, write
-from ctview.toolchain.languages import is_compiler_input
+from ctview.bisect.kept_compiles import (
+    PRODUCTS,
+    TARGETS,
+    WANTED,
+    content,
+    digest,
+    note_product,
+    write,
+)
+from ctview.toolchain.languages import OBJECTS, is_compiler_input, suffix_of
 
 _UPDATED_ARCHIVES = "archives"
+_COMPILER_OUTPUTS = (".s", ".asm", ".ll", ".bc")  # which a compiler also takes as inputs
+_LONG_AGO = (1, 1)
 
 
 def note_archive(state: str, words: list[str]) -> None:
-    """Lists the archive that `ar` writes with these arguments."""
-    archive = next((word for word in words if word.endswith(".a")), None)
+    """Lists the archive that `ar` gets with these arguments, and saves a copy if it exists."""
+    archive = _archive_in(words)
     if not archive:
         return
     if not os.path.exists(archive):
         note_product(state, archive)
-    elif {"r", "q"} & set(words[0]):
-        entry = os.fsencode(os.path.realpath(archive)) + b"\0"
-        write(os.path.join(state, _UPDATED_ARCHIVES), entry, "ab")
+        return
+    archive = os.path.realpath(archive)
+    saved = _saved_copy_of(archive, state)
+    if os.path.exists(saved) or not os.path.isfile(archive):
+        return
+    write(os.path.join(state, _UPDATED_ARCHIVES), os.fsencode(archive) + b"\0", "ab")
+    copy = shutil.copyfile(archive, f"{saved}.{os.getpid()}")
+    with suppress(FileExistsError):  # of parallel jobs, only the first has the unchanged archive
+        os.link(copy, saved)
+    os.unlink(copy)
 
 
 def remove_products(state: str) -> list[str]:
-    """Removes the listed objects, libraries and programs. Returns those that it cannot remove."""
-    left = []
+    """Undoes what the last build made. Returns the files that still have bisect's flags."""
+    left = _restore_archives(state)
     for path in _take_list(state, PRODUCTS):
         for product in (path, *_libtool_object(path)):
+            if is_compiler_input(product) and suffix_of(product) not in _COMPILER_OUTPUTS:
+                continue  # a mistaken `-o x.c`
             try:
-                if os.path.isfile(product) and not is_compiler_input(product):  # `-o x.c`
+                if os.path.isfile(product):
                     os.unlink(product)
             except OSError:
                 left.append(product)
-    # An archive that was there before may have members that the build cannot make again.
-    for path in _take_list(state, _UPDATED_ARCHIVES):
-        with suppress(OSError):
-            os.utime(path, (1, 1))
-    return left
+    return left + _outdate_make_targets(state)
+
+
+def ninja_outputs(folder: str) -> set[str] | None:
+    """Returns the paths that Ninja has built in the folder, or None if it has not run there."""
+    try:
+        lines = content(os.path.join(folder, ".ninja_log")).splitlines()
+    except OSError:
+        return None
+    outputs = set()
+    for line in lines:
+        fields = os.fsdecode(line).split("\t")
+        if len(fields) > 3:
+            outputs.add(os.path.normpath(os.path.join(folder, fields[3])))
+    return outputs
 
 
 def mark_as_changed(sources: Iterable[str]) -> None:
@@ -53,6 +85,68 @@ def mark_as_changed(sources: Iterable[str]) -> None:
         with suppress(OSError):
             os.utime(source)  # only the owner may go on to set an exact time
             os.utime(source, ns=(now, now))
+
+
+def _archive_in(words: list[str]) -> str | None:
+    for word in words:
+        if word.endswith(".a"):
+            return word
+    for word, following in pairwise(words[1:]):
+        if suffix_of(word) in OBJECTS:
+            continue
+        if suffix_of(following) in OBJECTS or following.startswith("@"):
+            return word
+    return None
+
+
+def _saved_copy_of(archive: str, state: str) -> str:
+    return os.path.join(state, f"{digest(os.fsencode(archive))}.a")
+
+
+def _restore_archives(state: str) -> list[str]:
+    """Restores the archives that existed before, and returns those that it cannot restore.
+
+    They are not removed, because they may have members that the build cannot make again.
+    """
+    left = []
+    for archive in _take_list(state, _UPDATED_ARCHIVES):
+        saved = _saved_copy_of(archive, state)
+        if not os.path.exists(saved):
+            continue
+        try:
+            filecmp.clear_cache()
+            if os.path.exists(archive) and not filecmp.cmp(saved, archive, shallow=False):
+                shutil.copyfile(saved, archive)
+                os.utime(archive, _LONG_AGO)
+        except OSError:
+            left.append(archive)
+        os.unlink(saved)
+    return left
+
+
+def _outdate_make_targets(state: str) -> list[str]:
+    """Makes make run each recipe again that compiled or linked. Returns the targets that resist.
+
+    Such a target may be a stamp file, or a copy of an object. Only an empty one is removed,
+    because another may be a file that the build needs in order to start, such as a makefile.
+    """
+    left = []
+    for target in _take_list(state, TARGETS):
+        try:
+            status = os.stat(target)
+            build_start = os.stat(os.path.join(state, WANTED)).st_mtime_ns
+        except OSError:
+            continue
+        if not os.path.isfile(target) or status.st_mtime_ns < build_start:
+            continue  # a phony target has the name of a file that the recipe did not write
+        try:
+            if status.st_size:
+                os.utime(target, _LONG_AGO)
+            else:
+                os.unlink(target)
+        except OSError:
+            left.append(target)
+    return left
 
 
 def _take_list(state: str, name: str) -> set[str]:

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import os
-import re
 import shlex
 from collections.abc import Iterator
 from typing import Any
 
+from ctview.bisect.overrides import CMAKE, MAKE, Override, safe_flags
 from ctview.bisect.search import Culprit, Result
 from ctview.bisect.session import Request
 from ctview.model.display import counted
 from ctview.output.report import Code, Heading, Note, Paragraph, Report, Section
-from ctview.toolchain.languages import C, is_fortran
-from ctview.toolchain.quoting import for_cmake, for_make
 
 
 def bisect_report(result: Result, request: Request, objects: str) -> Report:
@@ -23,15 +21,17 @@ def bisect_report(result: Result, request: Request, objects: str) -> Report:
     """
     good, bad = shlex.join(request.good), shlex.join(request.bad)
     count = len(result.culprits)
-    safe, lasting = _safe_flags(request)
-    cmake = [_cmake_line(each, safe) for each in result.culprits]
-    make = [_make_line(each, safe) for each in result.culprits]
+    safe, lasting = safe_flags(request)
+    instructions = []
+    for override in result.overrides:
+        if override.obstacle:
+            instructions.append(_instruction(override, safe))
     warnings = list(result.warnings)
     for culprit in result.culprits:
         warnings += _untested_cures(culprit)
     if lasting:
         warnings.append(
-            f"The lines for CMake and make do not undo {shlex.join(lasting)}; keep that from these "
+            f"Appending the good flags does not undo {shlex.join(lasting)}; keep that from these "
             "files yourself"
         )
 
@@ -39,10 +39,8 @@ def bisect_report(result: Result, request: Request, objects: str) -> Report:
         for each in result.culprits:
             yield from _culprit_sections(each, bad)
         yield Heading(f"To keep just these at {good}")
-        yield Note("In the CMakeLists.txt that makes the target (paths are from here):")
-        yield Code(cmake)
-        yield Paragraph("Or at the end of the makefile that compiles the file:")
-        yield Code(make)
+        yield from _lines_to_paste(result.overrides)
+        yield from map(Paragraph, instructions)
 
     def fields() -> dict[str, Any]:
         return {
@@ -50,8 +48,9 @@ def bisect_report(result: Result, request: Request, objects: str) -> Report:
             "steps": result.steps,
             "warnings": warnings,
             "search_steps": result.search_steps,
-            "cmake": cmake,
-            "make": make,
+            "cmake": [override.line for override in result.overrides if override.tool == CMAKE],
+            "make": [override.line for override in result.overrides if override.tool == MAKE],
+            "instructions": instructions,
             "objects": objects,
         }
 
@@ -82,13 +81,29 @@ def _culprit_sections(culprit: Culprit, bad: str) -> Iterator[Section]:
         yield Note(f"It fails together with {others}, and not alone.")
     if not culprit.cures:
         yield Note(
-            f"No option was shown to cure it at {bad}. Build it with "
+            f"No option was shown to cure it at {bad}. Build the whole program with "
             "-fsanitize=address,undefined, and only then suspect the compiler."
         )
     elif culprit.needs_all:
         yield Note("No option cures it alone; these do together.")
     for cure in culprit.cures:
         yield Note(f"{cure.option} cures it. {cure.suggests} To confirm: {cure.confirm}")
+    yield Note(_where_the_bug_is(culprit))
+
+
+def _where_the_bug_is(culprit: Culprit) -> str:
+    if culprit.has_no_code:
+        return (
+            "This file has no code, so the flags only change how its data is laid out. The bug is "
+            "probably in another file, such as one that writes past the end of a variable that is "
+            "defined here."
+        )
+    if not culprit.cures:
+        return (
+            "This file is where the flags matter. The bug itself may well be in another file, such "
+            "as one that overwrites this file's variables or passes it invalid arguments."
+        )
+    return "This file is where the flags matter. The bug itself can be in another file."
 
 
 def _culprit_fields(culprit: Culprit) -> dict[str, Any]:
@@ -97,36 +112,35 @@ def _culprit_fields(culprit: Culprit) -> dict[str, Any]:
         "name": _name(culprit.compiled.file),
         "cures": [" ".join(options)] if culprit.needs_all else options,
         "only_with": list(map(_name, culprit.partners)),
+        "has_no_code": culprit.has_no_code,
         "explained": [each._asdict() for each in culprit.cures],
     }
 
 
-def _safe_flags(request: Request) -> tuple[list[str], list[str]]:
-    """Returns the flags that give the good ones after the bad ones, and the bad ones that last.
-
-    A later -O1 replaces -O3, but leaves -ffast-math on.
-    """
-
-    def setting(flag: str) -> str:
-        return "-O" if flag.startswith("-O") else flag.replace("-fno-", "-f").partition("=")[0]
-
-    replaced = set(map(setting, request.good))
-    extra = [each for each in request.bad if setting(each) not in replaced]
-    undone = [each for each in extra if re.fullmatch(r"-f(?!no-)[\w-]+", each)]
-    safe = [*(f"-fno-{each[2:]}" for each in undone), *request.good]
-    return safe, [each for each in extra if each not in undone]
-
-
-def _cmake_line(culprit: Culprit, flags: list[str]) -> str:
-    file, options = for_cmake(_name(culprit.compiled.file)), " ".join(map(for_cmake, flags))
-    return f"set_property(SOURCE {file} APPEND PROPERTY COMPILE_OPTIONS {options})"
+def _lines_to_paste(overrides: list[Override]) -> Iterator[Section]:
+    lines_by_place: dict[str, list[str]] = {}
+    for override in overrides:
+        if override.tool == CMAKE:
+            lists = _name(os.path.join(override.folder, "CMakeLists.txt"))
+            place = f"At the end of {lists} (CMake 3.18 or later):"
+        elif override.tool == MAKE:
+            makefile = "the makefile that compiles the file"
+            if override.folder != os.getcwd():
+                makefile += f", which make reads in {_name(override.folder)}"
+            place = f"At the end of {makefile}:"
+        else:
+            continue
+        lines_by_place.setdefault(place, []).append(override.line)
+    for place, lines in lines_by_place.items():
+        yield Paragraph(place)
+        yield Code(lines)
 
 
-def _make_line(culprit: Culprit, flags: list[str]) -> str:
-    file = culprit.compiled.file
-    variable = "FFLAGS" if is_fortran(file) else "CFLAGS" if file.endswith(C) else "CXXFLAGS"
-    targets = " ".join(map(for_make, culprit.targets or [os.path.splitext(_name(file))[0] + ".o"]))
-    return f"{targets}: private override {variable} += {shlex.join(flags).replace('$', '$$')}"
+def _instruction(override: Override, flags: list[str]) -> str:
+    text = f"There is no line to paste for {_name(override.file)}. {override.obstacle}"
+    if flags:
+        text += f" Change the build so that {shlex.join(flags)} comes last on this file's command."
+    return text
 
 
 def _name(path: str) -> str:

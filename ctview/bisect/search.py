@@ -11,6 +11,8 @@ from math import ceil, log2
 
 from ctview.bisect.cures import Cure, cures_for
 from ctview.bisect.judge import Judge, UnconfirmedError
+from ctview.bisect.object_code import has_no_code
+from ctview.bisect.overrides import Override, find_overrides
 from ctview.bisect.session import FAILS, PASSES, UNCLEAR, Compiled, Mix, Session
 from ctview.model.display import counted
 from ctview.model.errors import CtviewError
@@ -31,7 +33,7 @@ class Culprit:
 
     compiled: Compiled
     partners: list[str]  # the files that must have the bad flags too, for the test to fail
-    targets: list[str]  # its objects, as their rules name them
+    has_no_code: bool  # it defines only data
     cures: list[Cure] = field(default_factory=list)
     refused: list[Cure] = field(default_factory=list)  # the build fails with these
     undecided: list[Cure] = field(default_factory=list)  # the test could not tell
@@ -47,6 +49,7 @@ class Result:
     steps: int
     search_steps: int  # before the cures were tried
     warnings: list[str]
+    overrides: list[Override]  # how to keep the culprits at the good flags
 
 
 def minimal(
@@ -106,7 +109,9 @@ def bisect(judge: Judge) -> Result:
                 "file and cure, but a file that makes the test fail only rarely may be missing"
             )
         files = len({entry.file for entry in compiled})
-        return Result(culprits, files, progress.steps, search_steps, warnings)
+        culprit_files = [culprit.compiled.file for culprit in culprits]
+        overrides = find_overrides(session, judge.good_end, culprit_files)
+        return Result(culprits, files, progress.steps, search_steps, warnings, overrides)
     if judge.is_flaky:
         raise judge.too_flaky()
     raise CtviewError(
@@ -159,8 +164,7 @@ def _find_culprits(judge: Judge, compiled: list[Compiled], warnings: list[str]) 
             partners = sorted({*group} - {file})
             if not judge.confirms(_mix_of(judge, group), _mix_of(judge, partners)):
                 raise UnconfirmedError
-            targets = {entry.spelt for entry in compiled if entry.file == file and entry.spelt}
-            culprits.append(Culprit(by_file[file], partners, sorted(targets)))
+            culprits.append(Culprit(by_file[file], partners, has_no_code(by_file[file])))
         rest = [file for file in rest if file not in group]
     if judge.fails(_mix_of(judge, rest), _RUNS_OF_THE_REST) is not False:
         raise UnconfirmedError

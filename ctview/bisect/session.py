@@ -9,9 +9,9 @@ import shutil
 import signal
 import subprocess
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,7 +20,8 @@ from platformdirs import user_cache_path
 
 from ctview.bisect.hook import hooked_environment
 from ctview.bisect.kept_compiles import LOG, OBJECTS, WANTED, digest
-from ctview.bisect.products import mark_as_changed, remove_products
+from ctview.bisect.make_probe import probe_makefile
+from ctview.bisect.products import mark_as_changed, ninja_outputs, remove_products
 from ctview.model.display import printable
 from ctview.model.errors import CtviewError
 
@@ -61,10 +62,16 @@ class Compiled:
 
     file: str
     output: str | None
-    spelt: str | None  # the output, as its rule names it
+    folder: str  # the compiler's working directory
     compiler: str
     options: list[str]
     digest: str
+    kept_object: str = ""  # where a copy of the output may be
+    make_folder: str = ""  # these two are empty unless GNU make ran the compile
+    make_target: str = ""
+    options_after: dict[str, list[str]] = field(default_factory=dict)  # by marked make variable
+    uses_precompiled_header: bool = False
+    makes_assembly: bool = False
 
 
 class Session:
@@ -79,6 +86,10 @@ class Session:
         self._built: tuple[str, str] | None = None  # the mix in the tree, and its objects' digest
         self._slowest = 0.0
         self._environment = hooked_environment(scratch, self.state)
+        self._makefile = scratch / "probe.mk"
+        self._makefile.write_text(probe_makefile([]))
+        makefiles = [*os.environ.get("MAKEFILES", "").split(), str(self._makefile)]
+        self._environment["MAKEFILES"] = " ".join(makefiles)
         self.clean_up()  # after a search that was killed
         (self.state / OBJECTS).mkdir(parents=True)
 
@@ -110,12 +121,28 @@ class Session:
             raise CtviewError(
                 "no compile passed through ctview. Let the build command compile everything, as "
                 "`make clean && make` does, with a compiler that has its usual name, runs on this "
-                "machine, is dynamically linked and keeps its environment"
+                "machine, is dynamically linked, keeps its environment and reads its source from "
+                "a file"
             )
         self.compiled = compiled
         objects = digest(repr(sorted({(entry.file, entry.digest) for entry in compiled})).encode())
         self._built = mix.key, objects
         return objects
+
+    def build_with_markers(self, mix: Mix, targets: Iterable[str]) -> list[Compiled]:
+        """Builds with a marker in the flag variables of these make targets. Returns the compiles.
+
+        The list is empty if that build fails.
+        """
+        self._makefile.write_bytes(os.fsencode(probe_makefile(targets)))
+        self._built = None
+        try:
+            return self.compiled if self.build(mix) else []
+        except CtviewError:
+            return []
+        finally:
+            self._built = None
+            self._makefile.write_text(probe_makefile([]))
 
     def test(self) -> str:
         """Runs the test once, and returns its verdict."""
@@ -143,9 +170,7 @@ class Session:
         self._built = None
         logged = self._logged()
         self.has_compiled |= bool(logged)
-        # The build has renamed or deleted these objects, or made them only for a link. Its rule's
-        # target is then unknown: it may be a header that the linked program goes on to write.
-        mark_as_changed(entry.file for entry in logged if not os.path.exists(entry.output or ""))
+        mark_as_changed(_sources_with_untracked_products(logged))
         (self.state / LOG).unlink(missing_ok=True)
         return remove_products(str(self.state))
 
@@ -174,6 +199,18 @@ class Session:
         finally:
             if process.returncode is None:
                 _end_command(process)
+
+
+def _sources_with_untracked_products(logged: list[Compiled]) -> Iterator[str]:
+    """Yields the sources that the build may not compile again just because the output is gone."""
+    ninja_logs = {folder: ninja_outputs(folder) for folder in {entry.folder for entry in logged}}
+    for entry in logged:
+        known_to_ninja = ninja_logs[entry.folder]
+        if entry.makes_assembly or not os.path.exists(entry.output or ""):
+            # The build has assembled, renamed or deleted the output, or made it only for a link.
+            yield entry.file
+        elif known_to_ninja is not None and entry.output not in known_to_ninja:
+            yield entry.file  # the rule's output is another file, such as a stamp
 
 
 def _end_command(process: subprocess.Popen[bytes]) -> None:

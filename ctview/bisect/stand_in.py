@@ -17,6 +17,8 @@ from ctview.bisect.dependencies import dependencies_of
 from ctview.bisect.kept_compiles import (
     ENTRY,
     LOG,
+    MAKE_FOLDER,
+    MAKE_TARGET,
     PASSED,
     STATE,
     content,
@@ -24,11 +26,17 @@ from ctview.bisect.kept_compiles import (
     flags_of,
     folder_of,
     key_of,
+    note_make_targets,
     note_product,
     restore,
     write,
 )
-from ctview.bisect.precompiled_headers import note_precompiled_header, without_precompiled_header
+from ctview.bisect.make_probe import options_after_markers
+from ctview.bisect.precompiled_headers import (
+    note_precompiled_header,
+    uses_precompiled_header,
+    without_precompiled_header,
+)
 from ctview.bisect.products import note_archive
 from ctview.toolchain.command import INPUT, Argument, values_of, with_response_files
 from ctview.toolchain.compile import Compile, arguments_of, compiles_of, links
@@ -43,6 +51,7 @@ _ARCHIVER = re.compile(r"(?:.+-)?ar(?:-[\d.]+)?")
 _LINKER = re.compile(r"(?:.+-)?ld(?:\.(?:bfd|gold|lld|mold))?(?:-[\d.]+)?")
 _ORIGINAL = re.compile(rb'# \d+ "([^"<]+)"')
 _RESPONSE_FILE_DEPTH = 8
+_STANDARD_OUTPUT = ("-", "/dev/stdout")
 
 
 def stand_in(state: str, call: str) -> NoReturn:
@@ -55,6 +64,8 @@ def stand_in(state: str, call: str) -> NoReturn:
         os.execvp(given[1], given[1:])
     if _ARCHIVER.fullmatch(name):
         note_archive(state, given[1:])
+        if not any(_PROBE.search(os.path.abspath(word)) for word in given[1:]):
+            note_make_targets(state)
     if _LINKER.fullmatch(name):
         for output in values_of("-o", arguments_of(given)):
             note_product(state, output)
@@ -70,6 +81,7 @@ def stand_in(state: str, call: str) -> NoReturn:
     is_link, outputs = links(arguments), values_of("-o", arguments)
     if is_link and not _PROBE.search(linked := os.path.abspath((outputs or ["a.out"])[-1])):
         note_product(state, linked)
+        note_make_targets(state)
     found = compiles_of(words, os.getcwd(), family)
     if len(found) == 1 and not is_link and found[0].is_precompiling and found[0].makes_code:
         note_precompiled_header(found[0], outputs, state)
@@ -91,7 +103,13 @@ def stand_in(state: str, call: str) -> NoReturn:
         whole = replace(compile_, options=options)
         if is_link:
             whole = replace(whole.plus("-c"), output=None)
-        made[compile_.source] = _make(whole, state, call if is_plain else None)
+        elif whole.has("-S") and not outputs:
+            stem = os.path.splitext(os.path.basename(whole.source))[0]
+            whole = replace(whole, output=stem + (".ll" if whole.has("-emit-llvm") else ".s"))
+        if whole.output in _STANDARD_OUTPUT:
+            sys.stdout.buffer.write(content(_make(replace(whole, output=None), state, None)))
+        else:
+            made[compile_.source] = _make(whole, state, call if is_plain else None)
     if is_link:
         rest = (
             word for argument in arguments if argument.option != "-x" for word in argument.words
@@ -103,10 +121,12 @@ def stand_in(state: str, call: str) -> NoReturn:
 def _is_wanted(compile_: Compile) -> bool:
     if compile_.language == "lto":  # GCC starts itself so while it links
         return False
-    is_object = compile_.has("-c") and compile_.makes_code and not compile_.is_precompiling
+    is_object = compile_.has("-c", "-S") and compile_.makes_code and not compile_.is_precompiling
     is_probe = _PROBE.search(f"{compile_.folder}/") or _PROBE.search(compile_.path)
     is_source = os.path.isfile(compile_.path) and suffix_of(compile_.path) not in ASSEMBLY
-    return is_object and is_source and not is_probe and compile_.output not in ("-", os.devnull)
+    if compile_.output in _STANDARD_OUTPUT and not compile_.has("-S"):
+        return False
+    return is_object and is_source and not is_probe and compile_.output != os.devnull
 
 
 def _make(compile_: Compile, state: str, call: str | None) -> str:
@@ -120,6 +140,8 @@ def _make(compile_: Compile, state: str, call: str | None) -> str:
     folder = folder_of(state, key, flags)
     if kept_object := restore(state, folder):
         return kept_object
+    note_make_targets(state)
+    rule_fields = _rule_fields(compile_)
     compile_ = without_precompiled_header(compile_, state).plus(*flags)
     kept = os.path.join(folder, os.urandom(8).hex())
     os.makedirs(kept)
@@ -130,7 +152,7 @@ def _make(compile_: Compile, state: str, call: str | None) -> str:
     command = replace(compile_, output=output).words()
     if status := os.spawnv(os.P_WAIT, command[0], command):
         sys.exit(status if status > 0 else 128 - status)
-    line = _log_line(compile_, file, digest(content(output)))
+    line = _log_line(compile_, file, digest(content(output)), kept_object, rule_fields)
     write(os.path.join(state, LOG), line, "ab")
     if dependencies := dependencies_of(compile_, kept):
         copies = []
@@ -141,15 +163,34 @@ def _make(compile_: Compile, state: str, call: str | None) -> str:
     return output
 
 
-def _log_line(compile_: Compile, file: str, object_digest: str) -> bytes:
+def _rule_fields(compile_: Compile) -> dict[str, object]:
+    """Returns the fields of a `Compiled` that describe the command as the build gave it."""
+    return {
+        "make_folder": os.environ.get(MAKE_FOLDER, ""),
+        "make_target": os.environ.get(MAKE_TARGET, ""),
+        "options_after": options_after_markers(compile_),
+        "uses_precompiled_header": uses_precompiled_header(compile_),
+        "makes_assembly": compile_.has("-S"),
+    }
+
+
+def _log_line(
+    compile_: Compile,
+    file: str,
+    object_digest: str,
+    kept_object: str,
+    rule_fields: dict[str, object],
+) -> bytes:
     """Returns the fields of a `Compiled`, as a line of JSON."""
     options = [argument.option for argument in compile_.options]
     fields = {
         "file": file,
         "output": compile_.output_path,
-        "spelt": compile_.output,
+        "folder": compile_.folder,
         "compiler": compile_.family,
         "options": [option for option in options if option.startswith(("-f", "-O", "-ipo"))],
         "digest": object_digest,
+        "kept_object": kept_object,
+        **rule_fields,
     }
     return json.dumps(fields).encode() + b"\n"

@@ -23,6 +23,14 @@ MAKEFILES = {
         '\tgcc $^ -o gen; ./gen; echo "int f2(void) { return $$?; }" >$@\n'
     ),
     "archive": "p: main.o f.a\n\tgcc -o $@ $^\nf.a: f1.c f2.c\n\tgcc -c $^ && ar rc $@ f?.o\n",
+    "stamp": (
+        "p: main.o stamp\n\tgcc -o $@ main.o f1.o f2.o\nstamp: f1.c f2.c\n\tgcc -c $^ && date >$@\n"
+    ),
+    "stamp of an inner make": (
+        "p: main.o stamp\n\tgcc -o $@ main.o f1.o f2.o\nstamp:\n\t$(MAKE) f1.o f2.o && touch $@\n"
+    ),
+    "copied objects": f"{LINK}%.o: %.c\n\tgcc -c $< -o $*.raw && cp $*.raw $@\n",
+    "assembly": f"{LINK}f2.o: f2.s\n\tas $< -o $@\nf2.s: f2.c\n\tgcc -S $<\n.SECONDARY:\n",
     "libtool": (
         "p: main.o f1.lo f2.lo\n\tgcc -o $@ main.o .libs/*.o\n%.lo: %.c\n\tmkdir -p .libs\n"
         "\tgcc -c $< -o .libs/$*.o\n\techo '# $@ - a libtool object file' >$@\n"
@@ -37,6 +45,43 @@ def test_after_a_signal_while_the_tree_has_the_bad_flags(kind):
     done = ctview("bisect", *ENDS, "--build", "make", "--test", "./p || kill $PPID")
     assert done.returncode == 130, done.stderr
     assert shell("make && ./p") == 0
+
+
+@pytest.mark.parametrize("archive", ["f.a", "f.lib"])
+def test_an_archive_that_existed_gets_its_members_back(archive):
+    plant({2: OPTIMIZED}, count=3)
+    Path("Makefile").write_text(
+        f"ARFLAGS = rU\np: main.o {archive}\n\tgcc -o $@ $^\n"
+        f"{archive}: {archive}(f1.o) {archive}(f2.o)\n"
+    )
+    assert shell("make") == 0
+    before = Path(archive).read_bytes()
+    done = ctview("bisect", *ENDS, "--build", "make -B", "--test", "./p || kill $PPID")
+    assert done.returncode == 130, done.stderr
+    assert Path(archive).read_bytes() == before
+    assert shell("make && ./p") == 0
+
+
+def test_a_stamp_under_ninja():
+    plant({2: OPTIMIZED}, count=3)
+    Path("build.ninja").write_text(
+        "rule all\n command = gcc -c $in && gcc *.o -o q && cp q p && touch $out\n"
+        "build stamp: all main.c f1.c f2.c\n"
+    )
+    done = ctview("bisect", *ENDS, "--build", need_tool("ninja"), "--test", "./p || kill $PPID")
+    assert done.returncode == 130, done.stderr
+    assert shell("ninja && ./p") == 0
+
+
+def test_a_file_with_the_name_of_a_phony_target_is_left_alone():
+    plant({2: OPTIMIZED}, count=3)
+    Path("all").touch()
+    Path("Makefile").write_text(
+        ".PHONY: all\nall:\n\ttest '$(strip $(MAKEFILE_LIST))' = Makefile && gcc *.c -o p\n"
+    )
+    done = ctview("bisect", *ENDS, "--build", "make", "--test", "./p || kill $PPID")
+    assert done.returncode == 130, done.stderr
+    assert Path("all").exists()
 
 
 def test_after_a_result_and_without_touching_the_sources():

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.real_tools
 
 
 def option_for(file, word):
-    spellings = cures_for(Compiled(file, None, None, "gcc", [], ""), ["-O2"])
+    spellings = cures_for(Compiled(file, None, "", "gcc", [], ""), ["-O2"])
     return next(first.option for first, *_ in spellings if word in first.option).split()
 
 

@@ -108,6 +108,6 @@ def _clean_up(session: Session) -> str:
     if left:
         return f"Clean before you build: {left[0]} has bisect's flags, and cannot be removed."
     return (
-        "The objects, libraries and programs that bisect built are removed. Your next build makes "
-        "them again with its own flags."
+        "The objects, libraries and programs that bisect built are removed, and archives that it "
+        "changed are restored. Your next build uses its own flags."
     )
