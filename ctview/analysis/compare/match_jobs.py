@@ -29,6 +29,7 @@ class JobPair:
     new: Runs
     metric: str
     has_changed_inputs: bool = False  # it is a link, and some compile of the build has changed
+    pooled_compiles: int = 0  # in the rest of the build
 
     @cached_property
     def times(self) -> tuple[list[float], list[float]]:
@@ -122,6 +123,7 @@ def job_pairs(compared: ComparedProfiles, old_runs: int, metric: str) -> list[Jo
             jobs[int(rows[run][unit.row]) if is_job else None][run].append(unit)
     missed = [any(MISSED_JOBS in unit.facts for unit in each.units) for each in profiles]
     rest, pairs = jobs.pop(None, [[] for _ in profiles]), []
+    pooled_compiles = 0
     for row, runs in jobs.items():
         old, new = runs[:old_runs], runs[old_runs:]
         is_whole = not any(metric in unit.partial for run in runs for unit in run)
@@ -130,12 +132,14 @@ def job_pairs(compared: ComparedProfiles, old_runs: int, metric: str) -> list[Jo
         if is_whole:
             pairs.append(JobPair(row, old if any(old) else [], new if any(new) else [], metric))
         else:
+            pooled_compiles += _is_compile(next(run for run in runs if run))
             for pooled, units in zip(rest, runs, strict=True):
                 pooled += units
     if not all(job.is_unchanged for job in pairs if job.is_compile):
         pairs = [replace(job, has_changed_inputs=not job.is_compile) for job in pairs]
     totals = list(_pooled(rest, metric))
-    return [*pairs, JobPair(None, totals[:old_runs], totals[old_runs:], metric)]
+    old, new = totals[:old_runs], totals[old_runs:]
+    return [*pairs, JobPair(None, old, new, metric, pooled_compiles=pooled_compiles)]
 
 
 def _pooled(runs: Runs, metric: str) -> Iterator[list[Unit]]:

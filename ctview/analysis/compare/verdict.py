@@ -192,6 +192,11 @@ def _explain(verdict: Verdict, estimate: Estimate, jobs: Sequence[JobPair], metr
     }
     if counts := [f"{count:,} {state}" for state, count in verdict.units.items() if count]:
         verdict.basis.append(f"Units: {', '.join(counts)}.")
+    if pooled := sum(job.pooled_compiles for job in jobs):
+        verdict.basis.append(
+            f"The time of {counted(pooled, 'more unit')} is compared in one sum, because some run "
+            "did not measure each whole."
+        )
     if estimate.drift:
         verdict.drift = estimate.drift - 1
         verdict.basis.append(
