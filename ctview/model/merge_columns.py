@@ -66,9 +66,12 @@ class GrowingCosts:
         self._count.extend(added.count)
 
     def finished(self) -> Costs:
-        """Returns the full columns. Where self and total are equal, one array is both."""
+        """Returns the full columns. Where self and total are equal, one array is both.
+
+        More may be added afterwards, which makes these columns stale.
+        """
         own, total, length = self._own, self._total, len(self._count)
-        total |= {m: own[m] for m in total if m in own and own[m].equals(total[m])}
+        total = total | {m: own[m] for m in total if m in own and own[m].equals(total[m])}
         return Costs(
             {metric: column.finished(length) for metric, column in own.items()},
             {metric: column.finished(length) for metric, column in total.items()},

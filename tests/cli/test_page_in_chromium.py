@@ -44,7 +44,7 @@ def browser(running):
 
 def page_of(profile, folder):
     save(profile, folder / "saved.ctv")
-    done = ctview("export", folder / "saved.ctv", "--to", "html", "-o", folder / "page.html")
+    done = ctview("export", "saved.ctv", "--to", "html", "-o", "page.html", cwd=folder)
     assert done.returncode == 0, done.stderr
     return folder / "page.html"
 

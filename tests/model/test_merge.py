@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from ctview.model.builder import ProfileBuilder
 from ctview.model.filter import filtered
-from ctview.model.merge import merge
+from ctview.model.merge import Merger, merge
 from tests.support import edges, row, rows
 
 
@@ -71,3 +71,13 @@ def test_peaks_combine_by_the_largest():
         builder.add_unit("a.c", {"peak_memory": peak}, row=builder.entry("files", "a.c"))
     merged = merge([builder.build(), compile_of("a.c", {"x": 7}, "peak_memory")])
     assert merged.total == row(merged, "files", "a.c")["total"] == {"peak_memory": 9}
+
+
+def test_a_merger_can_go_on_after_a_result():
+    merger = Merger()
+    for seconds in (1, 2, 3):
+        builder = ProfileBuilder("test")
+        builder.add_unit("a.c", {"cpu": seconds}, row=builder.entry("files", "a.c"))
+        merger.add(builder.build())
+        shares = merger.result().shares
+        assert [*shares.costs.own["cpu"]] == [*shares.costs.total["cpu"]] == [1, 2, 3][:seconds]

@@ -156,7 +156,7 @@ class Trial:
         plain = self.run([*around, *command])
         recorded = self.run([*around, *self.record, *command])
         errors, summary = plain["<err>"][1], recorded["<err>"][1]
-        assert b"open the profile with" in summary
+        assert b"open the profile with" in summary, summary.decode(errors="replace")
         recorded["<err>"] = False, b"".join(summary.splitlines(True)[: errors.count(b"\n")])
         added = summary[len(recorded["<err>"][1]) :]
         assert not re.search(rb"(?m)^(?!ctview: ).*(error|warning):", added)

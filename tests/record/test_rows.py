@@ -234,13 +234,14 @@ def test_a_critical_section_is_openmp_overhead_and_a_reduction_is_not():
 
 
 def test_make_that_compiles_nothing_has_its_program_profiled():
-    sampled()
+    Path("a.c").write_text(SOURCE.replace("0.4", "2"))  # sampling begins late on a busy machine
+    build()
     Path("Makefile").write_text("bench: a\n\t./a\n")
     profile = recorded(need_tool("make"), "bench")
     assert hottest(profile) == "step" and "files" not in profile.views
     assert any("No compiler was seen" in each for each in profile.warnings)
     named = sum(each["self"].get("cpu", 0) for each in rows(profile, "functions"))
-    assert 0.39 < profile.total["cpu"] == pytest.approx(named, abs=0.03)
+    assert 1.99 < profile.total["cpu"] == pytest.approx(named, abs=0.1)
     assert profile.exit_status == 0 and profile.total["wall"] == profile.elapsed
 
 

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 from ctview.analysis.compare.changes import changes
 from ctview.analysis.compare.match_lines import earlier_lines
 from ctview.analysis.compare.side_by_side import ComparedProfiles
-from ctview.cli.commands.diff import diff
+from ctview.cli.main import cli
 from ctview.model.builder import ProfileBuilder
 from ctview.model.ctv_format import encode
 from tests.builds import fingerprinted
@@ -25,7 +25,7 @@ def gate(tmp_path):
             (path := tmp_path / f"run{number}.ctv").write_bytes(b"".join(encode(profile)))
             arguments += [f"--{'old' if number < old else 'new'}={path}" if old else str(path)]
         done = CliRunner().invoke(
-            diff, [*arguments, "--fail-above", "5%", *more], catch_exceptions=False
+            cli, ["diff", *arguments, "--fail-above", "5%", *more], catch_exceptions=False
         )
         shown = json.loads(done.stdout)["verdict"] if "--json" in more else done.stdout
         return done.exit_code, shown

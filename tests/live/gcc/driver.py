@@ -97,8 +97,10 @@ def sample(command, folder, *, after=0.0):
         result.stderr = stderr.read()
     assert child.returncode == 0, result.stderr
     for unit, (pid, compiler) in enumerate(watched.items()):
-        compiler.finish(cpu.get(pid, 0.0))
-        builder.unit(unit).total["cpu"] = cpu.get(pid, 0.0)
+        # The compiler may have been reaped between the last sample and the reading after it.
+        seconds = max(cpu.get(pid, 0.0), compiler._charged)
+        compiler.finish(seconds)
+        builder.unit(unit).total["cpu"] = seconds
     sampler.settle()
     result.profile, result.summary = builder.build(), "\n".join(sampler.summary())
     return result
