@@ -8,7 +8,7 @@ import subprocess
 from contextlib import suppress
 
 from ctview.bisect.kept_compiles import OBJECTS, STATE, content, key_of, write
-from ctview.toolchain.compile import CLANG, GCC, family_of
+from ctview.toolchain.compile import family_in_version, family_of
 
 _USUAL_NAMES = re.compile(r"(?:.+-)?(?:cc|c\+\+|f77|f95)(?:-[\d.]+)?|(?:arm|amd)clang(?:\+\+)?")
 _OTHER_VENDORS = re.compile(
@@ -36,9 +36,7 @@ def identify_compiler(program: str, state: str) -> str | None:
         version = ask([program, "--version"]) or b"unknown"
         write(f"{saved}.{os.getpid()}", version)
         os.replace(f"{saved}.{os.getpid()}", saved)
-    if b"clang version" in version:
-        return CLANG
-    return GCC if b"Free Software Foundation" in version else None
+    return family_in_version(os.fsdecode(version)) or None
 
 
 def ask(command: list[str]) -> bytes | None:

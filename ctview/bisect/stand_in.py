@@ -30,7 +30,7 @@ from ctview.bisect.kept_compiles import (
 )
 from ctview.bisect.precompiled_headers import note_precompiled_header, without_precompiled_header
 from ctview.bisect.products import note_archive
-from ctview.toolchain.command import INPUT, Argument, values_of, with_response_files
+from ctview.toolchain.command import values_of, with_response_files
 from ctview.toolchain.compile import Compile, arguments_of, compiles_of, links
 from ctview.toolchain.languages import ASSEMBLY, suffix_of
 
@@ -42,7 +42,6 @@ _SKIPPED = ("sccache", "buildcache", "distcc", "icecc")
 _ARCHIVER = re.compile(r"(?:.+-)?ar(?:-[\d.]+)?")
 _LINKER = re.compile(r"(?:.+-)?ld(?:\.(?:bfd|gold|lld|mold))?(?:-[\d.]+)?")
 _ORIGINAL = re.compile(rb'# \d+ "([^"<]+)"')
-_RESPONSE_FILE_DEPTH = 8
 
 
 def stand_in(state: str, call: str) -> NoReturn:
@@ -63,9 +62,7 @@ def stand_in(state: str, call: str) -> NoReturn:
         os.environ[PASSED] = str(os.getpid())
         os.execv(program, given)
     del os.environ[STATE]  # so that what the compiler starts is left alone
-    words = [program, *given[1:]]
-    for _ in range(_RESPONSE_FILE_DEPTH):
-        words = with_response_files(words, ".")
+    words = with_response_files([program, *given[1:]], ".")
     arguments = arguments_of(words)
     is_link, outputs = links(arguments), values_of("-o", arguments)
     if is_link and not _PROBE.search(linked := os.path.abspath((outputs or ["a.out"])[-1])):
@@ -79,18 +76,8 @@ def stand_in(state: str, call: str) -> NoReturn:
         os.execv(program, given)
     is_plain = len(found) == 1 and not is_link and words[1:] == given[1:]
     made = dict.fromkeys((compile_.source for compile_ in found), "")
-
-    def is_other_word(argument: Argument) -> bool:
-        """Says whether it only looks like an input, as the last word of `-fp-model precise`."""
-        word = argument.words[0]
-        is_input = word in made or (is_link and os.path.isfile(word))
-        return argument.option == INPUT and not is_input
-
     for compile_ in found:
-        options = tuple(a for a in arguments if a in compile_.options or is_other_word(a))
-        whole = replace(compile_, options=options)
-        if is_link:
-            whole = replace(whole.plus("-c"), output=None)
+        whole = replace(compile_, output=None) if is_link else compile_
         made[compile_.source] = _make(whole, state, call if is_plain else None)
     if is_link:
         rest = (

@@ -13,14 +13,15 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self, TypeVar
 
+from ctview.experiment.gcc_modules import USES_MODULES, is_module_error
 from ctview.experiment.redirect import cannot_be_redirected, environment_for, redirected
-from ctview.experiment.write_limit import limit_writes_to
 from ctview.model.cores import usable_cores
 from ctview.model.errors import Cancelled
 from ctview.toolchain.compile import Compile
+from ctview.toolchain.write_limit import limit_writes_to
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -60,14 +61,16 @@ class Outcome:
 class Runner:
     """Owns a scratch folder, and runs commands that can write nowhere else. Thread-safe.
 
-    Known outputs are sent to scratch. Where the kernel has Landlock, any other write fails.
+    Known outputs are sent to scratch. Where the kernel has Landlock, any other write fails,
+    and `is_confined` is true.
     """
 
     def __init__(self, jobs: int | None = None) -> None:
         self.jobs = jobs or usable_cores()
         self.scratch = os.path.realpath(tempfile.mkdtemp(prefix="ctview-"))
         self.spent = 0.0  # CPU seconds of all runs
-        self._starter = ThreadPoolExecutor(1, initializer=limit_writes_to, initargs=(self.scratch,))
+        self._starter = ThreadPoolExecutor(1)  # all runs inherit this one thread's limit
+        self.is_confined = self._starter.submit(limit_writes_to, self.scratch).result()
         self._lock, self._is_cancelled = threading.RLock(), False
         # All runs join this shell's process group. It ends them, and tidies, if ctview is killed.
         self._keeper = subprocess.Popen(
@@ -96,7 +99,10 @@ class Runner:
         if reason := cannot_be_redirected(compile_):
             return Outcome(_NOT_RUN, reason)
         moved = redirected(compile_, self.folder()).plus(*more)
-        return self.run_words(moved.words(), moved.folder, moved.environment, moved.output or "")
+        outcome = self.run_words(moved.words(), moved.folder, moved.environment, moved.output or "")
+        if not outcome.ok and is_module_error(outcome.diagnostics):
+            return replace(outcome, diagnostics=USES_MODULES)
+        return outcome
 
     def run_words(
         self, words: Sequence[str], folder: str, environment: Mapping[str, str] | None, output: str

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ctview.record.tool_queries import ToolQueries
+from ctview.toolchain.tool_queries import ToolQueries
 
 _FIRST_WITH_TRACE_PATH = 16
 _VERSION = re.compile(r"\bclang version (\d+)")

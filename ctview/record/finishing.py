@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar
 
 from ctview.live.build.build import Build
-from ctview.live.build.commands import as_text
+from ctview.live.build.commands import as_text, with_known_compiler
 from ctview.model.errors import Cancelled
 from ctview.model.include_graph import IncludeGraph
 from ctview.model.profile import Profile
@@ -92,6 +92,9 @@ class Finisher:
         build, cause, self._tell = self._build, "it could not be run again", tell
         assert build
         self._speed.stop()
+        if self._read_includes or self._trace_clang:
+            for job in build.jobs:
+                job.command = with_known_compiler(job.command)
         includes = RecordedIncludes(build.jobs if self._read_includes else [], self._epoch)
         try:
             self._read_traces()

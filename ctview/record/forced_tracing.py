@@ -11,9 +11,9 @@ from enum import Enum
 from platformdirs import user_config_path
 
 from ctview.record.clang_identity import ClangIdentity, clang_identity
-from ctview.record.tool_queries import ToolQueries
 from ctview.toolchain.compile import CLANG, Compile, family_of
 from ctview.toolchain.programs import is_elf, programs_named
+from ctview.toolchain.tool_queries import ToolQueries
 
 _STORES_OPTIONS = re.compile(r"-[fg]record-(command-line|gcc-switches)|-gcodeview")
 _ADVICE = "build again, and record without --trace-during"

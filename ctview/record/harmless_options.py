@@ -77,6 +77,10 @@ _INPUT_SUFFIXES = frozenset((*C, *CXX, *HEADERS, *ASSEMBLY, *OBJECTS, ".a"))
 _LONGEST_NAME = 200  # bytes; the trace is named after a file, with a longer suffix
 
 
+class NotKnownHarmless(Exception):
+    """Something in the build is not on the list of what Clang's trace option cannot change."""
+
+
 @lru_cache(maxsize=1 << 14)  # the commands of a build repeat their options
 def is_harmless(argument: Argument) -> bool:
     """Says whether the option or input is on the list."""

@@ -7,10 +7,11 @@ import os
 import re
 from pathlib import Path
 
-from ctview.record.tool_queries import Answer, NotKnownHarmless, ToolQueries
+from ctview.record.harmless_options import NotKnownHarmless
 from ctview.toolchain.literal_shell import literal_commands
 from ctview.toolchain.ninja_call import NinjaCall
 from ctview.toolchain.programs import is_elf
+from ctview.toolchain.tool_queries import Answer, ToolQueries
 
 _GENERATOR = re.compile(r" --regenerate-during-build | --internal regenerate ")
 _GLOB_SCRIPT = "CMakeFiles/VerifyGlobs.cmake"

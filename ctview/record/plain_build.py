@@ -11,15 +11,15 @@ from functools import cache
 from pathlib import Path
 
 from ctview.record.clang_identity import clang_identity
-from ctview.record.harmless_options import is_harmless
+from ctview.record.harmless_options import NotKnownHarmless, is_harmless
 from ctview.record.ninja_steps import NinjaSteps
-from ctview.record.tool_queries import NotKnownHarmless, ToolQueries
 from ctview.toolchain.command import Argument, read_arguments
 from ctview.toolchain.compile import CLANG, GCC, family_of
 from ctview.toolchain.literal_shell import literal_commands
 from ctview.toolchain.ninja import manifest_texts
 from ctview.toolchain.ninja_call import NINJA_NAMES, NinjaCall, ninja_call
 from ctview.toolchain.programs import is_elf, is_meson, programs_named, real_name
+from ctview.toolchain.tool_queries import ToolQueries
 
 _NO_CLANG = "no call of Clang can be read from the command"
 _CLANG_VARIABLE = re.compile(r"CCC_.*|CC_(PRINT|LOG)_.*|RC_DEBUG_.*|(FORCE_)?CLANG_.*CRASH.*")

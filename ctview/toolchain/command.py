@@ -8,6 +8,7 @@ import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
+from itertools import islice
 from typing import NamedTuple
 
 COMPILER = re.compile(
@@ -28,10 +29,42 @@ _TAKES_VALUE = re.compile(
     r"|i(?:system|quote|dirafter|sysroot|prefix|multi\w+)|-param|-sysroot|dumpdir"
     r"|(?:dump|aux)base(?:-ext|-strip)?|main-file-name|dependency-file|aux-info"
     r"|-?serialize-diagnostics|gen-cdb-fragment-path|index-store-path|module|-config|-output"
-    r"|i(?:with|vfs|frame)[\w-]+|wrapper|specs|e)"
+    r"|i(?:with|vfs|frame)[\w-]+|wrapper|-?specs|e|F|-std|-(?:un)?define-macro"
+    r"|-include-(?:directory(?:-after)?|prefix|with-prefix[\w-]*)|-library-directory|-language"
+    r"|fintrinsic-modules-path|module-dir|cxx-isystem|resource-dir|-?gcc-toolchain"
+    r"|working-directory|f(?:debug|file|coverage)-compilation-dir|fp-model"
+    r"|gencode|ccbin|optf|-options-file|-(?:compiler|linker|ptxas)-options|-pre-include)"
 )
-_JOINED = re.compile(r"-(?:o(?!bj|pt|penmp)|[xIDULlJ]|M[FTQJ]|Fo|-output=)(?=.)")
-_SAME_AS = {"--output": "-o", "--output=": "-o", "-Fo": "-o", "--include": "-include"}
+# Intel's -xHost and -xavx2 select a processor, and no language.
+_JOINED = re.compile(
+    r"-(?:o(?!bj|pt|penmp)|x(?![A-Z]|host|s?sse|avx|core)|[IDULlJ]|M[FTQJ]|Fo|-output=)(?=.)"
+)
+_SAME_AS = {
+    "--output": "-o",
+    "--output=": "-o",
+    "-Fo": "-o",
+    "--include": "-include",
+    "--include-directory": "-I",
+    "--define-macro": "-D",
+    "--undefine-macro": "-U",
+    "--language": "-x",
+}
+# Options that the driver passes on, and that name a side file: `-Xclang OPTION -Xclang FILE`.
+PASSED_ON_SIDE_FILES = frozenset(
+    {
+        "-dependency-file",
+        "-dependency-dot",
+        "-header-include-file",
+        "-diagnostic-log-file",
+        "-serialize-diagnostic-file",
+        "-opt-record-file",
+        "-stack-usage-file",
+        "-module-dependency-dir",
+        "-MD",
+        "-MMD",
+        "-MF",
+    }
+)
 _RESPONSE_BYTES = 1 << 20
 
 
@@ -54,7 +87,9 @@ def read_arguments(words: Iterable[str]) -> Iterator[Argument]:
         else:
             takes_value, alone = _option(word)
             if takes_value and (value := next(rest, None)) is not None:
-                yield Argument(_SAME_AS.get(word, word), value, (word, value))
+                is_pair = word in ("-Xclang", "-Xpreprocessor") and value in PASSED_ON_SIDE_FILES
+                file = islice(rest, 2 if is_pair else 0)
+                yield Argument(_SAME_AS.get(word, word), value, (word, value, *file))
             else:
                 yield alone
 
@@ -73,13 +108,22 @@ def values_of(option: str, arguments: Iterable[Argument]) -> list[str]:
     return [each.value for each in arguments if each.option == option and each.value is not None]
 
 
-def with_response_files(words: Sequence[str], folder: str) -> list[str]:
-    """Returns the words with the content of each `@file` in its place."""
+def with_response_files(
+    words: Sequence[str], folder: str, within: tuple[str, ...] = ()
+) -> list[str]:
+    """Returns the words with the content of each `@file` in its place, at any depth.
+
+    As for the compiler, a nested name is relative to the working folder. A file that cannot be
+    read, or that is among those it is `within`, stays as a word.
+    """
     expanded: list[str] = []
     for word in words:
-        path, content = os.path.join(folder, word[1:]), [word]
-        if word.startswith("@") and os.path.isfile(path):  # reading a pipe would rob the build
-            with suppress(OSError, ValueError), open(path, "rb") as file:
-                content = shlex.split(os.fsdecode(file.read(_RESPONSE_BYTES)))
+        content = [word]
+        if word.startswith("@") and word not in within:
+            path = os.path.join(folder, word[1:])
+            if os.path.isfile(path):  # reading a pipe would rob the build
+                with suppress(OSError, ValueError), open(path, "rb") as file:
+                    inner = shlex.split(os.fsdecode(file.read(_RESPONSE_BYTES)))
+                    content = with_response_files(inner, folder, (*within, word))
         expanded += content
     return expanded

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from ctview.toolchain.command import INPUT, Argument, read_arguments, values_of
-from ctview.toolchain.languages import HEADERS, is_compiler_input, suffix_of
+from ctview.toolchain.languages import HEADERS, UNITS, is_compiler_input, suffix_of
 
 GCC, CLANG = "gcc", "clang"
 _FAMILIES = {
@@ -21,6 +21,7 @@ _STOPS_BEFORE_LINKING = _MAKES_NO_CODE | {"-c", "-S", "--precompile"}
 _FOR_THE_LINKER = re.compile(
     r"-(?:[lLTz]|Wl,.*|Xlinker|shared|static(?:-\w+\+*)?|rdynamic|(?:no-)?pie|fuse-ld=.*|s)"
 )
+_LINKER_INPUT = re.compile(r".*\.(?:o|obj|a|lib|l[oa]|dylib|lds?|so(?:\.[\d.]+)?)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Compile:
     """A compiler's run on one source. Never save it: its words may hold secrets."""
 
     program: str
-    options: tuple[Argument, ...]  # all but the inputs, -x and -o
+    options: tuple[Argument, ...]  # all but the sources, -x and -o
     source: str  # as it was spelt
     folder: str
     output: str | None = None
@@ -96,6 +97,13 @@ def family_of(*programs: str) -> str:
     )
 
 
+def family_in_version(text: str) -> str:
+    """Returns the compiler family that a driver's answer to `--version` shows."""
+    if "clang version" in text:
+        return CLANG
+    return GCC if "Free Software Foundation" in text else ""
+
+
 def is_cl(words: Sequence[str]) -> bool:
     """Says whether the command is Clang's imitation of Microsoft's compiler."""
     return "clang-cl" in os.path.basename(words[0]) or "--driver-mode=cl" in words
@@ -120,20 +128,59 @@ def links(arguments: Sequence[Argument]) -> bool:
 def compiles_of(
     words: Sequence[str], folder: str, family: str, environment: Mapping[str, str] | None = None
 ) -> list[Compile]:
-    """Returns a compile for each source of a driver's command. None of them links."""
+    """Returns a compile for each source of a driver's command. None of them links.
+
+    A word that is no source stays in its place, as it may be the value of an unknown option.
+    """
     arguments = arguments_of(words)
-    options = tuple(each for each in arguments if each.option not in (INPUT, "-x", "-o"))
-    base = Compile(words[0], options, "", folder, None, None, family, environment)
-    outputs = values_of("-o", arguments)
-    if links(arguments):
-        base, outputs = base.without(lambda a: _FOR_THE_LINKER.fullmatch(a.option)).plus("-c"), []
-    found, language = [], None
-    for option, value, _ in arguments:
+    is_link = links(arguments)
+    outputs = [] if is_link else values_of("-o", arguments)
+    languages = _source_languages(arguments, folder, has_one_source=bool(outputs))
+    options = []
+    for position, argument in enumerate(arguments):
+        is_own = position in languages or argument.option in ("-x", "-o")
+        if not is_own and not (is_link and _is_for_the_linker(argument)):
+            options.append(argument)
+    base = Compile(words[0], tuple(options), "", folder, None, None, family, environment)
+    if is_link:
+        base = base.plus("-c")
+    found = []
+    for position, language in languages.items():
+        source = arguments[position].words[0]
+        stem = os.path.splitext(os.path.basename(source))[0]
+        usual = f"{stem}.o" if base.has("-c") and base.makes_code else None
+        output = outputs[-1] if outputs else usual
+        found.append(replace(base, source=source, language=language, output=output))
+    return found
+
+
+def _is_for_the_linker(argument: Argument) -> bool:
+    if argument.option == INPUT:
+        return bool(_LINKER_INPUT.fullmatch(argument.words[0]))
+    return bool(_FOR_THE_LINKER.fullmatch(argument.option))
+
+
+def _source_languages(
+    arguments: Sequence[Argument], folder: str, *, has_one_source: bool
+) -> dict[int, str | None]:
+    """Returns the position of each source among the arguments, with the `-x` that applies to it."""
+    languages: dict[int, str | None] = {}
+    language = None
+    for position, (option, value, _) in enumerate(arguments):
         if option == "-x":
             language = None if value == "none" else value
         elif option == INPUT and value and (language or value == "-" or is_compiler_input(value)):
-            stem = os.path.splitext(os.path.basename(value))[0]
-            usual = f"{stem}.o" if base.has("-c") and base.makes_code else None
-            output = outputs[-1] if outputs else usual
-            found.append(replace(base, source=value, language=language, output=output))
-    return found
+            languages[position] = language
+    if len(languages) < 2:
+        return languages
+    likely = {}
+    for position, language in languages.items():
+        word = arguments[position].words[0]
+        previous = arguments[position - 1] if position else None
+        if word == "-" or suffix_of(word) in UNITS or (previous and previous.option == "-c"):
+            likely[position] = language
+        elif has_one_source and previous and previous.value is None:
+            continue  # the value of an unknown option
+        elif os.path.isfile(os.path.join(folder, word)):
+            likely[position] = language
+    return likely or languages

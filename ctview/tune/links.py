@@ -5,15 +5,21 @@ from __future__ import annotations
 import os
 import re
 import subprocess
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from ctview.experiment.redirect import writes_a_file
 from ctview.experiment.runner import Outcome, Runner
 from ctview.live.build.commands import Command
 from ctview.toolchain.command import read_arguments
 
-_WRITES = re.compile(
-    r"(?:^|,)--?(?:Map|dependency-file|out-implib|thinlto-cache|reproduce|o(?:,|$))|save-temps|lto-incr"
+# The linker's options whose value is a file or folder that it writes.
+_NAMES_AN_OUTPUT = re.compile(
+    r"--?(?:Map|dependency-file|out-implib|thinlto-cache-dir|reproduce|o|output|why-extract"
+    r"|print-archive-stats|time-trace-file)"
 )
+_WRITES = re.compile(r"save-temps|lto-incr|thinlto-cache")
+_LONGEST_COMMAND = 100_000  # characters; a longer one goes into a response file
 # Each linker defines these itself, and exports them or not as it pleases.
 _OF_THE_LINKER = re.compile(
     r"_{0,2}(?:e(?:nd|data|text)|(?:bss|data|executable|ehdr)_(?:start|end)|bss_end|dso_handle)_*"
@@ -24,13 +30,38 @@ _OF_THE_LINKER = re.compile(
 def run_link(runner: Runner, link: Command, *more: str) -> Outcome:
     """Links from the objects that the build has left. `more` are last options."""
     output = os.path.join(runner.folder(), os.path.basename(link.output or "a.out"))
-    words = [link.words[0]]
-    for each in read_arguments(link.words[1:]):
-        if each.option == "-Xlinker" and _WRITES.search(each.value or ""):
-            return Outcome(1, "it writes a second file", output)
-        if not (each.option == "-o" or writes_a_file(each) or _WRITES.search(each.option)):
-            words += each.words
-    return runner.run_words([*words, *more, "-o", output], link.folder, None, output)
+    words = [*_without_outputs(link.words[1:]), *more, "-o", output]
+    if sum(map(len, words)) > _LONGEST_COMMAND:
+        quoted = (re.sub(r"""[\s\\'"]""", r"\\\g<0>", word) for word in words)
+        Path(f"{output}.rsp").write_bytes(os.fsencode("\n".join(quoted)))
+        words = [f"@{output}.rsp"]
+    return runner.run_words([link.words[0], *words], link.folder, None, output)
+
+
+def _without_outputs(words: Sequence[str]) -> Iterator[str]:
+    """Leaves out the options that write a file, also from within `-Wl,` and `-Xlinker`."""
+    is_file_next = False
+
+    def is_kept(linker_word: str) -> bool:
+        nonlocal is_file_next
+        if is_file_next:
+            is_file_next = False
+            return False
+        option, equals, _ = linker_word.partition("=")
+        if _NAMES_AN_OUTPUT.fullmatch(option):
+            is_file_next = not equals
+            return False
+        return not (linker_word.startswith("-") and _WRITES.search(linker_word))
+
+    for argument in read_arguments(words):
+        if argument.option == "-Xlinker":
+            if is_kept(argument.value or ""):
+                yield from argument.words
+        elif argument.option.startswith("-Wl,"):
+            if kept := list(filter(is_kept, argument.option.split(",")[1:])):
+                yield ",".join(["-Wl", *kept])
+        elif argument.option != "-o" and not writes_a_file(argument) and is_kept(argument.words[0]):
+            yield from argument.words
 
 
 def exports_of(path: str) -> frozenset[str] | None:

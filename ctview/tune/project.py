@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
+import shutil
 import subprocess
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -13,13 +15,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from ctview.experiment.redirect import writes_a_file
-from ctview.live.build.commands import Command, Kind, identify
+from ctview.live.build.commands import Command, Kind, identify, with_known_compiler
 from ctview.model.errors import CtviewError
+from ctview.toolchain.build_commands import commands_in
 from ctview.toolchain.command import INPUT, values_of
 from ctview.toolchain.compile import Compile, arguments_of, compiles_of
 from ctview.toolchain.database import read_database
 from ctview.toolchain.languages import CXX, PREPROCESSED, suffix_of
-from ctview.toolchain.shell import program_of, simple_commands
 
 if TYPE_CHECKING:
     from ctview.model.include_graph import Directive
@@ -51,7 +53,9 @@ class Source:
     def language(self) -> str | None:
         """`c` or `c++`, or None for what cannot share a compile or a precompiled header."""
         given, suffix = self.compile, suffix_of(self.compile.source)
-        if given.language or given.is_cl or not given.family or suffix in PREPROCESSED:
+        if given.is_cl or not given.family or suffix in PREPROCESSED:
+            return None
+        if given.language and not (given.language == "c++" and suffix in CXX):
             return None
         if not self.has_own_rule:
             return None
@@ -108,14 +112,21 @@ def from_database(path: Path) -> Project:
     if not database.exists():
         cause = f"has no {DATABASE}" if path.is_dir() else "does not exist"
         raise CtviewError(f"{path} {cause}; {_HOW_TO_GET_ONE}")
-    compiles = list(map(_with_single_dollars, read_database(database)))
+    warnings: list[str] = []
+    compiles = [
+        _with_single_dollars(compile_)
+        for compile_ in read_database(database, warnings.append)
+        if not _is_only_for_editors(compile_)
+    ]
     project = _project(compiles, str(database.resolve().parent), {}, [])
+    project.warnings += warnings
     project.links = [Link(each) for each in _links_in(project)]
     return project
 
 
 def from_recording(jobs: Sequence[tuple[Command, float]], command: Sequence[str]) -> Project:
     """Returns the project of a recorded build, from its jobs and their CPU times."""
+    jobs = [(with_known_compiler(job), cpu) for job, cpu in jobs]
     times = {c.compiles[0]: cpu for c, cpu in jobs if c.kind is Kind.COMPILE and not c.is_internal}
     if not times:
         raise CtviewError("the command compiled nothing; clean the build first, as with make clean")
@@ -135,13 +146,18 @@ def from_recording(jobs: Sequence[tuple[Command, float]], command: Sequence[str]
     return project
 
 
+def _is_only_for_editors(compile_: Compile) -> bool:
+    """Says whether it is the entry of a header that the build does not precompile."""
+    return compile_.is_precompiling and suffix_of(compile_.output or "") not in (".gch", ".pch")
+
+
 def _with_single_dollars(compile_: Compile) -> Compile:
     """Undoes the doubling of `$`, which CMake means for ninja or make and leaves in a database."""
     words = compile_.words()
     if "CMakeFiles/" not in (compile_.output or "") or not any("$$" in each for each in words):
         return compile_
     words = [each.replace("\\$$", "$").replace("$$", "$") for each in words]
-    return compiles_of(words, compile_.folder, compile_.family)[0]
+    return compiles_of(words, compile_.folder, compile_.family, compile_.environment)[0]
 
 
 def _project(
@@ -191,8 +207,6 @@ def _located(compiles: list[Compile], folder: str) -> Project:
                 return Project(CMAKE, cache["CMAKE_HOME_DIRECTORY"], str(place), cache=cache)
     here = compiles[0].folder
     with suppress(OSError, ValueError, KeyError):
-        import json
-
         info = json.loads(Path(here, "meson-info", "meson-info.json").read_bytes())
         return Project(MESON, info["directories"]["source"], here)
     here = os.path.commonpath([each.folder for each in compiles])
@@ -204,19 +218,34 @@ def _links_in(project: Project) -> Iterable[Command]:
     """Yields the links that CMake's scripts or ninja's manifest hold."""
     lines: list[tuple[str, str]] = []
     if Path(project.folder, "build.ninja").is_file():
-        with suppress(OSError):  # this tool of ninja's only reads the manifest
-            listed = subprocess.run(
-                ["ninja", "-t", "commands"], cwd=project.folder, capture_output=True
-            )
-            lines = [(project.folder, line) for line in os.fsdecode(listed.stdout).splitlines()]
+        lines = [(project.folder, line) for line in _ninja_commands(project)]
     elif project.tool == CMAKE:
         for folder in {each.compile.folder for each in project.sources}:
             for script in Path(folder).glob("CMakeFiles/*.dir/link.txt"):
                 lines += [(folder, line) for line in os.fsdecode(script.read_bytes()).splitlines()]
     for folder, line in lines:
-        for words in simple_commands(line) if " -c " not in line else ():
-            program, arguments = program_of(words)
-            if program:
-                words = words[-len(arguments) - 1 :]
-                if (command := identify(program, words[0], words, folder)).kind is Kind.LINK:
+        if " -c " in line:
+            continue
+        with suppress(ValueError):  # an unclosed quote
+            for words, place, _ in commands_in(line, folder):
+                command = identify(os.path.basename(words[0]), words[0], words, place)
+                if command.kind is Kind.LINK:
                     yield command
+
+
+def _ninja_commands(project: Project) -> list[str]:
+    """Returns the default build's commands, with the response files that ninja deletes."""
+    ninja = shutil.which(project.cache.get("CMAKE_MAKE_PROGRAM", "")) or "ninja"
+
+    def ask(*tool: str) -> str:  # these tools of ninja's only read the manifest
+        listed = subprocess.run([ninja, "-t", *tool], cwd=project.folder, capture_output=True)
+        return os.fsdecode(listed.stdout)
+
+    lines: list[str] = []
+    with suppress(OSError, ValueError):
+        lines = ask("commands").splitlines()
+        if any("@" in line and " -c " not in line for line in lines):
+            steps = zip(json.loads(ask("compdb")), json.loads(ask("compdb", "-x")), strict=True)
+            expanded = {short["command"]: whole["command"] for short, whole in steps}
+            lines = [expanded.get(line, line) for line in lines]
+    return lines

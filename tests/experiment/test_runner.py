@@ -4,15 +4,17 @@ import os
 import shlex
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from ctview.experiment import runner as runner_module
+from ctview.experiment.preprocess import preprocess
 from ctview.experiment.runner import Runner
-from ctview.experiment.write_limit import limit_writes_to
 from ctview.model.errors import Cancelled
 from ctview.toolchain.compile import compiles_of, family_of
+from ctview.toolchain.write_limit import limit_writes_to
 from tests.live.watched import until
 from tests.record.trees import MAIN, contents, write
 from tests.support import need_tool, unavailable
@@ -37,6 +39,7 @@ GCC = [
     "-fdump-tree-original=dump.txt -fdump-rtl-expand",
     "-O2 -fopt-info-all=info.txt",
     "-aux-info aux.txt",
+    "-Xpreprocessor -MD -Xpreprocessor a.d",
     "-Wa,-adhln=a.lst",
     "-fcallgraph-info -dumpdir o/ -dumpbase x",
     "--coverage -fprofile-note=note.gcno",
@@ -50,6 +53,9 @@ CLANG = [
     "-O2 -foptimization-record-file=a.yaml",
     "-fmodules -fmodules-cache-path=cache",
     "-fmodules",
+    "-Xclang -dependency-file -Xclang a.d -Xclang -MT -Xclang a.o",
+    "-Xclang -header-include-file -Xclang headers.txt -Xclang -stats-file=stats.json",
+    "-fdebug-compilation-dir . -DNEXT",
 ]
 OPTIONS = {
     "gcc": SHARED + GCC,
@@ -74,6 +80,7 @@ def runner(request, monkeypatch, tmp_path):
     else:
         need_landlock(tmp_path)
     with Runner() as runner:
+        assert runner.is_confined == (request.param != "without")
         yield runner
     assert not os.path.exists(runner.scratch)
 
@@ -118,6 +125,76 @@ def test_fortran_reads_the_builds_modules_and_writes_its_own_in_scratch(runner, 
     write(".", {"first.f90": first, "second.f90": "module second\nuse first\nend module\n"})
     subprocess.run([need_tool("gfortran"), "-c", "first.f90", *options.split()], check=True)
     assert_stays_in_scratch(runner, compile_of("gfortran", f"-c second.f90 {options}"))
+
+
+def test_the_bitcode_for_a_thin_link_is_not_written(runner):
+    before = contents(".")
+    assert runner.run(compile_of("clang-19", "-c a.c -flto=thin -fthin-link-bitcode=a.bc")).ok
+    assert contents(".") == before
+
+
+def test_a_fortran_wrapper_gets_the_module_option_of_its_compiler(runner):
+    wrapper = f'#!/bin/sh\nexec {need_tool("gfortran")} "$@"\n'
+    write(".", {"mpif90": wrapper, "first.f90": "module first\nend module\n"})
+    assert_stays_in_scratch(runner, compile_of("./mpif90", "-c first.f90"))
+
+
+@pytest.mark.parametrize("is_absolute", [False, True])
+@pytest.mark.parametrize(
+    ("generate", "use"),
+    [
+        ("-fprofile-generate", "-fprofile-use"),
+        ("-fprofile-generate=data", "-fprofile-use=data"),
+        ("-fprofile-generate -fprofile-dir=data", "-fprofile-use -fprofile-dir=data"),
+    ],
+)
+def test_gcc_finds_the_profile_of_a_moved_object(runner, generate, use, is_absolute):
+    line = f"-O2 -Werror -c a.c -o {os.path.abspath('o/a.o') if is_absolute else 'o/a.o'}"
+    build = f"gcc {line} {generate} && gcc o/a.o {generate} && ./a.out && gcc {line} {use}"
+    need_tool("gcc")
+    subprocess.run(build, shell=True, check=True)
+    assert_stays_in_scratch(runner, compile_of("gcc", f"{line} {use}"))
+
+
+SCANNED = "-std=c++20 -fmodules-ts -fmodule-mapper=o/s.o.modmap -MD -x c++ -c s.cpp -o o/s.o"
+
+
+@pytest.mark.parametrize(
+    "module_map", [{"o/s.o.modmap": "$root .\n"}, {}], ids=["built", "unbuilt"]
+)
+def test_a_scanned_source_without_modules_runs_again(runner, module_map):
+    source = '#include "m.h"\n#ifndef __cpp_modules\n#error the option is gone\n#endif\n'
+    write(".", {"s.cpp": source} | module_map)
+    compile_ = compile_of("g++", SCANNED)
+    assert_stays_in_scratch(runner, compile_)
+    assert os.path.abspath("m.h") in preprocess(runner, compile_).files
+
+
+def test_a_scanned_source_can_try_a_precompiled_header(runner):
+    write(".", {"s.cpp": ""})
+    compile_, header = compile_of("g++", SCANNED), Path(runner.folder(), "pch.h")
+    header.write_text("int shelf();\n")
+    built = runner.run(replace(compile_, source=str(header), language="c++-header"))
+    os.rename(built.output, f"{header}.gch")
+    outcome = runner.run(compile_.plus("-include", str(header)), "-H")
+    assert outcome.diagnostics.startswith(f"! {header}.gch")
+
+
+@pytest.mark.parametrize("source", ["export module m;\n", "import m;\n"])
+@pytest.mark.parametrize(
+    ("line", "module_map"),
+    [
+        (SCANNED, {"o/s.o.modmap": "$root .\nm o/m.gcm\n"}),
+        (SCANNED, {}),
+        ("-std=c++20 -fmodules-ts -c s.cpp", {}),
+    ],
+    ids=["built", "unbuilt", "no map"],
+)
+def test_a_module_unit_is_refused_with_the_reason(runner, source, line, module_map):
+    write(".", {"s.cpp": source} | module_map)
+    before = contents(".")
+    assert "exports or imports a C++ module" in runner.run(compile_of("g++", line)).problem
+    assert contents(".") == before
 
 
 def test_landlock_stops_a_write_that_no_option_announced(tmp_path):

@@ -10,8 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from ctview.record import tool_queries, trace_space
+from ctview.record import trace_space
 from ctview.record.plain_build import reason_to_trace_after
+from ctview.toolchain import tool_queries
 from ctview.toolchain.literal_shell import literal_commands
 from tests.record.trees import MAIN, contents, write
 from tests.support import need_tool

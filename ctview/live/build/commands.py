@@ -25,6 +25,7 @@ from ctview.toolchain.compile import (
     family_of,
     links,
 )
+from ctview.toolchain.drivers import with_known_family
 
 _CUT_DRIVER = re.compile(r"\w+-(\w+-)?linux-gn?u?")  # the kernel cuts a name at 15 bytes
 _LINKER = re.compile(r"(.+-)?(ld(\.\w+)?|lld(-link)?|mold|collect2)(-[\d.]+)?")
@@ -143,6 +144,13 @@ def identify(
     # A program may have rewritten its first argument into a whole sentence.
     tool = called if re.fullmatch(r"[\w.+-]+", called) else name
     return Command(Kind.TOOL, _label(tool, "".join(outputs[-1:]) or next(files, "")), folder, words)
+
+
+def with_known_compiler(job: Command) -> Command:
+    """Returns a compile's command with its compiler's family. Only for a build that has ended."""
+    if job.kind is not Kind.COMPILE or job.is_internal:
+        return job
+    return replace(job, compiles=[with_known_family(compile_) for compile_ in job.compiles])
 
 
 def compile_command(compile_: Compile, *, is_internal: bool = False) -> Command:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from ctview.experiment.preprocess import NotPreprocessed, real_path
 from ctview.source.system_paths import is_system_path
+from ctview.toolchain.forced_includes import has_forced_include
 from ctview.toolchain.languages import HEADERS, suffix_of
 from ctview.tune.checks.company import changed_sources
 from ctview.tune.checks.unit_text import is_toolchain
@@ -57,9 +58,7 @@ class Precompiling:
         """Tries one or two lists of headers on a few of the sources, and returns the better."""
         trials, tried = self._trials, []
         # GCC uses no precompiled header behind another forced include, such as the project's own.
-        words = (word for each in members[0].compile.options for word in each.words)
-        has_its_own = any(word.lstrip("-").startswith(("include", "imacros")) for word in words)
-        if len(members) < _FEWEST_USERS or has_its_own:
+        if len(members) < _FEWEST_USERS or has_forced_include(members[0].compile):
             return None
         sample = spread(members, _TRIED_UNITS, trials.cost)
         for headers in _lists(members, with_own=trials.project.tool == CMAKE):

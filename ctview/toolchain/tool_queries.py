@@ -9,13 +9,9 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, Self
 
-from ctview.experiment.write_limit import limit_writes_to
+from ctview.toolchain.write_limit import limit_writes_to
 
 _TIMEOUT = 20.0  # seconds
-
-
-class NotKnownHarmless(Exception):
-    """Something in the build is not on the list of what Clang's trace option cannot change."""
 
 
 class Answer(NamedTuple):
