@@ -164,7 +164,7 @@ class ObjectRule(NamedTuple):
 
     def settings(self, variables: Iterable[str]) -> str:
         """Returns an expression for the variables, and for the environment's include paths."""
-        return self.in_context(references((*variables, *_SEARCH_PATHS), separator="|"))
+        return self.in_context(references((*variables, *_SEARCH_PATHS), separator=" | "))
 
 
 class VerifiedObject(NamedTuple):
