@@ -21,7 +21,7 @@ _WRITERS = {CMAKE: cmake.write, MAKE: make.write, MESON: meson.write}
 _MISREAD = {CMAKE: r"[;\\\n]", MAKE: r"[;=:|\t\n]", MESON: r"[|\\\n]"}
 _OUR_NAMES = re.compile(
     r"ctview\.cmake|includes\.patch|meson\.txt|nothing\.c(pp)?"
-    r"|(ctview|compile)(-\d+)?\.(mk|sh)|(unity|pch)(-\d+)?_\d+\.(c|cpp|h)"
+    r"|(ctview|compile)(-\d+)?\.(mk|sh)|(unity|pch)(-\d+)?_\d+\.(c|cpp|h|inc)"
 )
 
 
