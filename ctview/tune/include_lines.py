@@ -26,10 +26,8 @@ class IncludeLines:
         self.lines = BytesIO(text).readlines()
         self.removable: dict[int, bytes] = {}  # the header of each line, as it is spelt
         self.last_include = 0  # a line may be added after this one
-        code = _COMMENT_OR_STRING.sub(
-            lambda found: found[1] or b"\n" * found[0].count(b"\n"), text.removeprefix(BOM_UTF8)
-        )
-        has_guard = _has_guard(_ONCE.sub(b"", code))
+        code = without_comments(text.removeprefix(BOM_UTF8))
+        has_guard = has_include_guard(code)
         self.is_guarded = has_guard or bool(_ONCE.search(code))
         self.is_always_kept = b"IWYU pragma: always_keep" in text
         self.only_forwards = self._read_head(BytesIO(code).readlines(), has_guard)
@@ -55,9 +53,14 @@ class IncludeLines:
         return macros <= 0
 
 
-def _has_guard(code: bytes) -> bool:
+def without_comments(text: bytes) -> bytes:
+    """Returns the text with its strings and line numbers, but without its comments."""
+    return _COMMENT_OR_STRING.sub(lambda found: found[1] or b"\n" * found[0].count(b"\n"), text)
+
+
+def has_include_guard(code: bytes) -> bool:
     """Says whether one `#ifndef`, with its `#define` and no `#else`, holds all the code."""
-    depth = 0
+    code, depth = _ONCE.sub(b"", code), 0
     for found in _CONDITION.finditer(code) if _GUARD.match(code) else ():
         depth += (found[1] == b"if") - (found[1] == b"endif")
         if depth == 0 or (depth == 1 and found[1] == b"el"):

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,7 +19,8 @@ from ctview.tune.plan import Step
 from ctview.tune.project import Source
 from ctview.tune.trials import Trials
 
-NO_BUDGET = "the budget does not reach its proof"
+NO_BUDGET = "The budget ran out."
+_TOGGLE_NDEBUG = "#ifdef NDEBUG\n#undef NDEBUG\n#else\n#define NDEBUG 1\n#endif\n"
 _INCLUDES = re.compile(rb"^\s*#\s*include", re.MULTILINE)
 _HIDES_HEADERS = re.compile(r"-include-pch|-fmodules.*")
 _WITH_LISTING = 1.1  # the cost of a compile with its preprocessing and its digest
@@ -27,11 +28,12 @@ _ALONE = 0.5  # the cost of a header alone, as a share of its cheapest reader's
 
 
 class Check(NamedTuple):
-    """One thing to prove: a source's object, or that a header compiles alone with its flags."""
+    """One thing to verify: a source's object, or that a header compiles alone with its flags."""
 
     source: Source
     header: str | None = None
     is_quick: bool = False  # the source is only parsed
+    toggles_ndebug: bool = False  # NDEBUG is defined if the build lacks it, and the reverse
 
 
 class _Object(NamedTuple):
@@ -46,7 +48,7 @@ class Proof:
 
     def __init__(self, trials: Trials, tree: Tree) -> None:
         self._trials, self._tree = trials, tree
-        self._plain: dict[Source, _Object] = {}
+        self._plain: dict[Check, _Object] = {}
         self._verdicts: dict[object, str] = {}
         self._is_precompiled = cache(lambda f: any(map(os.path.exists, (f"{f}.gch", f"{f}.pch"))))
         self._unread = [s for s in trials.project.sources if not s.text and _has_includes(s)]
@@ -57,24 +59,27 @@ class Proof:
         return sorted(found, key=self._trials.cost)
 
     def obstacle(self, file: str, *, is_header: bool) -> str | None:
-        """Returns why no edit of the file can be proven, if that is known."""
+        """Returns why no edit of the file can be verified, if that is known."""
         if self._unread and is_header:
-            return f"{self._unread[0].name} cannot be preprocessed, and may read it"
+            name = self._unread[0].name
+            return f"Cannot verify the edit: {name} cannot be preprocessed, and may read this file."
         for source in self.readers(file):
-            words = (word for each in source.compile.options for word in each.words)
             if source.problem:
-                return f"{source.name} reads it, and does not compile unchanged"
-            if source in self._plain and not self._plain[source].digest:
-                return f"{source.name} reads it, and {self._plain[source].problem}"
+                return f"Cannot verify the edit: {source.name} fails to compile unedited."
+            for check in (Check(source), Check(source, toggles_ndebug=True)):
+                if check in self._plain and not self._plain[check].digest:
+                    return _unverifiable(check, self._plain[check])
+            words = (word for option in source.compile.options for word in option.words)
             if any(map(_HIDES_HEADERS.fullmatch, words)) or any(
                 map(self._is_precompiled, self._tree.reads[source])
             ):
-                return f"{source.name} reads it, and uses a precompiled header or modules"
+                name = source.name
+                return f"Cannot verify the edit: {name} uses a precompiled header or modules."
         return None
 
     def alone(self, header: str) -> list[Check]:
         """Returns the checks of a header by itself, one for each language that reads it."""
-        models = {each.language: each for each in reversed(self.readers(header))}
+        models = {source.language: source for source in reversed(self.readers(header))}
         return [Check(source, header) for source in models.values()]
 
     def cost(self, checks: Iterable[Check], edited: EditedTree) -> float:
@@ -87,7 +92,7 @@ class Proof:
             if self._trials.left < self.cost([check], edited):
                 return NO_BUDGET
             is_parsed = check.header or check.is_quick
-            found = self._parse(check, edited) if is_parsed else self._compare(check.source, edited)
+            found = self._parse(check, edited) if is_parsed else self._compare(check, edited)
             for prefix in (self._tree.mirror.top, os.path.join(self._trials.project.root, "")):
                 found = found.replace(prefix, "")
             self._verdicts[key] = found
@@ -96,55 +101,93 @@ class Proof:
     def _cost(self, check: Check) -> float:
         if check.header or check.is_quick:
             return self._trials.cost(check.source) * (_ALONE if check.header else 1)
-        plain = self._plain.get(check.source)
+        plain = self._plain.get(check)
         return _WITH_LISTING * plain.cpu if plain else 2 * self._trials.cost(check.source)
 
     def _key(self, check: Check, edited: EditedTree) -> object:
         files = self._tree.reads[check.source]
-        return check, frozenset(each for each in edited.copies.items() if each[0] in files)
+        return check, frozenset(copy for copy in edited.copies.items() if copy[0] in files)
+
+    def _configured(self, check: Check, compile_: Compile) -> Compile:
+        """Returns the compile with the check's setting of NDEBUG."""
+        if check.toggles_ndebug:
+            return compile_.plus("-imacros", self._ndebug_toggle, "-Wno-error")
+        return compile_
+
+    @cached_property
+    def _ndebug_toggle(self) -> str:
+        return self._trials.scratch_file("toggle_ndebug.h", _TOGGLE_NDEBUG)
 
     def _parse(self, check: Check, edited: EditedTree) -> str:
-        compile_, what = edited.applied(check.source.compile), f"{check.source.name} needs it"
+        compile_ = self._configured(check, edited.applied(check.source.compile))
+        failure = f"{check.source.name} does not compile"
         if check.header:
             empty = self._trials.scratch_file(os.path.basename(compile_.source), "")
             compile_ = replace(compile_, source=empty).plus("-include", edited.path(check.header))
-            what = f"{self._tree.name_of(check.header)} would not compile alone"
+            failure = f"{self._tree.name_of(check.header)} does not compile alone"
+        elif fault := self._preprocessing_fault(check, compile_, edited):
+            return fault
         # In C, a call of an undeclared function may be only a warning.
         is_c = check.source.language == "c"
         strict = ["-Wno-error", "-Werror=implicit-function-declaration"] if is_c else ["-w"]
         outcome = self._trials.runner.run(compile_, "-fsyntax-only", "-Wfatal-errors", *strict)
         outcome.discard()
-        return "" if outcome.ok else f"{what}: {outcome.problem}"
+        return "" if outcome.ok else f"Without it, {failure}{_setting(check)}: {outcome.problem}"
 
-    def _compare(self, source: Source, edited: EditedTree) -> str:
-        if source not in self._plain:
-            self._plain[source] = self._object(source.compile)
-            if not self._plain[source].digest:
+    def _compare(self, check: Check, edited: EditedTree) -> str:
+        source, setting = check.source, _setting(check)
+        if check not in self._plain:
+            self._plain[check] = self._object(self._configured(check, source.compile))
+            if not (self._plain[check].digest or check.toggles_ndebug):
                 self._trials.measure(Step((source,)))  # so that the report names a broken source
-        if not (before := self._plain[source]).digest:
-            return before.problem
-        compile_ = edited.applied(source.compile)
+        before = self._plain[check]
+        if not before.digest:
+            return _unverifiable(check, before)
+        compile_ = self._configured(check, edited.applied(source.compile))
+        if fault := self._preprocessing_fault(check, compile_, edited):
+            return fault
+        after = self._object(compile_)
+        if not after.digest:
+            return f"Without it, {source.name} does not compile{setting}: {after.problem}"
+        if after.digest != before.digest:
+            return f"Without it, the object code of {source.name} changes{setting}."
+        if after.warnings > before.warnings:
+            return f"Without it, {source.name} gets a new warning{setting}."
+        return ""
+
+    def _preprocessing_fault(self, check: Check, compile_: Compile, edited: EditedTree) -> str:
+        """Checks that the compile reads the edited copies, and none of their originals."""
+        source, setting = check.source, _setting(check)
         try:
             read = set(map(os.path.realpath, preprocess(self._trials.runner, compile_).files))
         except NotPreprocessed as problem:
-            return f"{source.name} needs it: {problem}"
+            return f"Without it, {source.name} does not compile{setting}: {problem}"
         if missed := read & edited.copies.keys():
             name = self._tree.name_of(min(missed))
-            return f"{source.name} reaches {name} by a path that a trial cannot lead to a copy"
-        after = self._object(compile_)
-        if not after.digest:
-            return f"without it, {source.name} {after.problem}"
-        if after.digest != before.digest:
-            return f"without it, the object code of {source.name} differs"
-        return f"without it, {source.name} gets a warning" * (after.warnings > before.warnings)
+            return (
+                f"Cannot verify the edit: {source.name} includes {name} by a path, such as an "
+                "absolute one, that cannot be redirected to the edited copy."
+            )
+        return ""
 
     def _object(self, compile_: Compile) -> _Object:
         outcome = self._trials.runner.run(comparable(compile_), "-Wfatal-errors")
         digest = digest_of(self._trials.runner, outcome.output) if outcome.ok else None
         outcome.discard()
-        unread = "gives an object that objdump cannot read; is binutils installed?"
-        problem = unread if outcome.ok else f"does not compile: {outcome.problem}"
+        unread = "objdump cannot read the object file. Is binutils installed?"
+        problem = unread if outcome.ok else outcome.problem
         return _Object(digest, outcome.diagnostics.count("warning:"), problem, outcome.cpu)
+
+
+def _setting(check: Check) -> str:
+    return " when NDEBUG is toggled" if check.toggles_ndebug else ""
+
+
+def _unverifiable(check: Check, plain: _Object) -> str:
+    return (
+        f"Cannot verify the edit, because the unedited {check.source.name} fails"
+        f"{_setting(check)}: {plain.problem}"
+    )
 
 
 def _has_includes(source: Source) -> bool:

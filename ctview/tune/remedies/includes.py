@@ -1,7 +1,8 @@
-"""Removes costly `#include` lines, or moves them to the few sources that need them."""
+"""Proposes to remove costly `#include` lines, or to move them to the few sources that need them."""
 
 from __future__ import annotations
 
+import math
 import os
 import random
 from bisect import bisect_left
@@ -9,35 +10,40 @@ from collections.abc import Sequence
 
 from ctview.model.display import counted
 from ctview.tune.checks.edit_proof import NO_BUDGET, Check, Proof
+from ctview.tune.checks.edit_timing import MOST_PAIRS, saves_time
+from ctview.tune.checks.other_configurations import OtherConfigurations
 from ctview.tune.edited_tree import Edit, EditedTree, Tree
+from ctview.tune.figures import saving_of
 from ctview.tune.include_ranking import Ranking
 from ctview.tune.plan import Plan, Step
+from ctview.tune.possible_includes import PossibleIncludes
 from ctview.tune.project import Source
+from ctview.tune.public_headers import PublicHeaders
 from ctview.tune.remedies.remedy import Remedy
 from ctview.tune.trials import Stage, Trials
 
 CHECKED = (
-    "In each source that reads an edited file ({count}), the code, data and symbols of the object "
-    "are unchanged, and no warning is added. They were compared without debug information, LTO "
-    "and unused private variables. Each edited header compiles alone. The trials kept line "
-    "numbers; with the patch, `__LINE__` shifts. Not checked: other platforms, other "
-    "configurations, the other headers alone, and code outside this build."
+    "Every source that reads an edited file ({count}) gives the same object code and no new "
+    "warning, both with and without NDEBUG. Each edited header is private and compiles alone. "
+    "No #if tests a macro of a removed header. Other platforms and options were not compiled."
 )
 PRICE = (
-    "Code outside this build that relies on a removed line must include that header itself. A file "
-    "may now get a name only through another header, which another standard library need not give."
+    "A file may now get a declaration only through another header, which another platform or "
+    "standard library may not provide. The patch shifts line numbers, and with them __LINE__."
 )
-_FOR_TIMING, _FOR_SCREENING = 0.25, 0.25  # of what is left of the budget
-_PAYS_WITHIN = 100  # clean builds, in which a line's saving must repay its proof
-_LEAST_IN_BATCH = 0.1  # of the best saving; a lesser line waits, as its failure undoes proofs
+_NOT_MEASURABLE = "Removing it saves no measurable time."
+_PAYS_WITHIN = 100  # clean builds, in which a line's saving must repay its verification
+_LEAST_IN_BATCH = 0.1  # of the best saving; a lesser line waits, as its failure undoes checks
+_LEAST_TIMED = 3  # sources, for whose timing the budget is reserved
 _MOST_MOVES = 6
 _MOST_ROUNDS = 3
+_MOST_OVER_BUDGET = 5  # lines, after which the search ends
 
 
 def try_includes(trials: Trials, remedy: Remedy) -> None:
-    """Fills in the remedy with the edits that can be proven within the budget."""
-    remedy.details = ["No costly #include line was proven to be needless."]
-    if any(each.text for each in trials.sources):
+    """Fills in the remedy with the edits that are verified and measured within the budget."""
+    remedy.details = ["Found no #include line that is safe to remove and saves measurable time."]
+    if any(source.text for source in trials.sources):
         _Editing(trials, remedy).run()
 
 
@@ -45,85 +51,119 @@ class _Editing:
     def __init__(self, trials: Trials, remedy: Remedy) -> None:
         self._trials, self._remedy, self._tree = trials, remedy, Tree(trials)
         self._ranking, self._proof = Ranking(trials.project, self._tree), Proof(trials, self._tree)
-        self._proven = EditedTree(self._tree, ())
+        self._includes = PossibleIncludes(trials.project)
+        self._public = PublicHeaders(trials, self._tree, self._includes)
+        self._configurations = OtherConfigurations(self._tree, self._includes)
+        self._verified = EditedTree(self._tree, ())
         self._tried: set[tuple[str, int]] = set()
+        self._protected: set[str] = set()
         self._faults: dict[object, str] = {}
+        self._over_budget = 0
 
     def run(self) -> None:
-        trials = self._trials
-        for_timing = _FOR_TIMING * max(0.0, trials.left)
         for _ in range(_MOST_ROUNDS):
-            with trials.keeping(for_timing):
-                batch = self._screened()
+            batch = self._screened()
             if not batch:
                 break
-            with trials.keeping(for_timing / 4):  # a proof that has to start again may need more
-                self._prove(batch)
-        sources = list(filter(self._proven.affects, trials.sources))
-        random.Random(0).shuffle(sources)
-        with trials.keeping(self._cost_to_others(self._proven)):
-            stage = Stage(self._remedy.id, "timing the edits")
-            trials.each(stage, self._time, enumerate(sources))
+            self._verify(batch)
+        if self._verified.edits:
+            self._propose_if_faster(self._verified)
+        if self._over_budget and not self._remedy.plan.edits:
+            self._remedy.details = ["The budget was too small to verify an edit."]
 
     def _screened(self) -> list[Edit]:
-        """Returns lines to prove together. Each has passed the quick checks."""
-        trials, batch = self._trials, list[Edit]()
-        stage, floor = Stage(self._remedy.id, "trying lines"), (1 - _FOR_SCREENING) * trials.left
-        ranked, best = self._ranking.candidates(self._proven.edits), 0.0
-        while trials.left > max(0.0, floor) and (candidate := next(ranked, None)):
+        """Returns lines to verify together. Each has passed the quick checks."""
+        stage, batch = Stage(self._remedy.id, "trying #include lines"), list[Edit]()
+        ranked, best = self._ranking.candidates(self._verified.edits), 0.0
+        while self._over_budget < _MOST_OVER_BUDGET and (candidate := next(ranked, None)):
             edit, saving = candidate
             if saving < _LEAST_IN_BATCH * best:
                 break
-            if edit[:2] in self._tried or not self._is_worth(batch, edit, saving):
+            if edit[:2] in self._tried or edit.file in self._protected:
                 continue
             self._tried.add(edit[:2])
-            [(_, passed)] = trials.each(stage, lambda each: self._screen(batch, each), [edit])
+            if not self._is_worth_trying(batch, edit, saving):
+                continue
+            [(_, passed)] = self._trials.each(stage, lambda line: self._screen(batch, line), [edit])
             if passed:
                 batch.append(passed)
-                ranked = self._ranking.candidates([*self._proven.edits, *batch])
-                floor, best = max(floor, self._cost(self._with(batch))), max(best, saving)
+                ranked = self._ranking.candidates([*self._verified.edits, *batch])
+                best = max(best, saving)
         return batch
 
-    def _is_worth(self, batch: Sequence[Edit], edit: Edit, saving: float) -> bool:
-        if why := self._obstacle(edit):
-            self._leave_out(edit, why)
+    def _is_worth_trying(self, batch: Sequence[Edit], edit: Edit, saving: float) -> bool:
+        """Applies the checks that need no compile."""
+        if self._trials.left > 0 and (reason := self._protection(edit.file)):
+            self._protected.add(edit.file)
+            self._remedy.left_out.append((self._tree.name_of(edit.file), f"Not edited. {reason}"))
+            return False
+        if reason := self._obstacle(edit):
+            self._leave_out(edit, reason)
             return False
         cost = self._cost(self._with([*batch, edit]))
         added = cost - self._cost(self._with(batch))
         if added > _PAYS_WITHIN * self._trials.whole * saving / self._ranking.whole:
             return False
-        if cost > self._trials.left:
-            self._leave_out(edit, NO_BUDGET)
-        return cost <= self._trials.left
+        for source in self._gaining(batch, edit)[:1]:
+            cost += (1 + 2 * MOST_PAIRS) * self._trials.cost(source)
+        if cost >= self._trials.left:
+            self._leave_out_for_budget(edit, cost)
+            return False
+        if reason := self._configurations.objection([*self._verified.edits, *batch], edit):
+            self._leave_out(edit, reason)
+            return False
+        return True
 
-    def _screen(self, batch: Sequence[Edit], edit: Edit) -> Edit | None:
-        """Returns the edit once its header parses alone, and one source that gains parses too."""
-        gains = self._ranking.gains([*self._proven.edits, *batch], edit)
-        gaining = (s for s in self._proof.readers(edit.file) if _file_of(s) in gains)
-        alone = self._proof.alone(edit.file) if self._ranking.is_header(edit.file) else []
-        for check in (*alone, *(Check(source, is_quick=True) for source in gaining)):
-            fault = self._proof.fault(check, self._with([*batch, edit]))
-            if not fault and check.is_quick:
-                return edit
-            if fault:
-                moved = self._moved(batch, edit, check) if fault != NO_BUDGET else None
-                if not moved or self._proof.fault(check, self._with([*batch, moved])):
-                    self._leave_out(edit, fault)
-                    return None
-                edit = moved
+    def _protection(self, file: str) -> str | None:
+        """Returns why no line of the file may be edited, if there is a reason."""
+        if not (self._ranking.is_header(file) or self._includes.is_included(file)):
+            return None
+        if reason := self._public.why_public(file):
+            return reason
+        if includer := self._configurations.unverified_includer(file):
+            name = self._tree.name_of(includer)
+            return f"{name} may include it in another configuration, which cannot be verified."
         return None
 
-    def _prove(self, batch: list[Edit]) -> None:
+    def _screen(self, batch: Sequence[Edit], edit: Edit) -> Edit | None:
+        """Returns the edit if its header parses alone, and a source that gains parses faster."""
+        checks = self._proof.alone(edit.file) if self._ranking.is_header(edit.file) else []
+        checks += [Check(source, is_quick=True) for source in self._gaining(batch, edit)]
+        for check in checks:
+            edited = self._with([*batch, edit])
+            if fault := self._proof.fault(check, edited):
+                moved = self._moved(batch, edit, check) if fault != NO_BUDGET else None
+                if not moved or self._proof.fault(check, self._with([*batch, moved])):
+                    self._reject(edit, fault, edited)
+                    return None
+                edit = moved
+            elif check.is_quick:
+                if saves_time(self._trials, check.source, self._with(batch), edited):
+                    return edit
+                break
+        self._leave_out(edit, _NOT_MEASURABLE)
+        return None
+
+    def _gaining(self, batch: Sequence[Edit], edit: Edit) -> list[Source]:
+        """Returns the sources that read less with the edit, the largest share first."""
+        gains = self._ranking.gains([*self._verified.edits, *batch], edit)
+        shares: dict[Source, float] = {}
+        for source in self._proof.readers(edit.file):
+            if source.text and _file_of(source) in gains:
+                shares[source] = gains[_file_of(source)] / max(1, source.text.size)
+        return sorted(shares, key=lambda source: -shares[source])
+
+    def _verify(self, batch: list[Edit]) -> None:
         """Checks every reader. A line that breaks one moves there, or is given up."""
-        stage = Stage(self._remedy.id, "comparing objects")
+        stage = Stage(self._remedy.id, "comparing object code")
         while batch:
             edited = self._with(batch)
-            if self._cost(edited) > self._trials.left:
-                self._leave_out(batch.pop(), NO_BUDGET)
+            if (cost := self._cost(edited)) > self._trials.left:
+                self._leave_out_for_budget(batch.pop(), cost)
             elif failure := self._first_failure(stage, edited):
                 self._repair(batch, *failure)
             else:
-                self._accept(edited)
+                self._verified = edited
                 return
 
     def _first_failure(self, stage: Stage, edited: EditedTree) -> tuple[Check, str] | None:
@@ -139,10 +179,12 @@ class _Editing:
 
     def _repair(self, batch: list[Edit], check: Check, fault: str) -> None:
         """Moves or drops the first line with which the check fails."""
-        if blocked := [(each, why) for each in batch if (why := self._obstacle(each))]:
-            for edit, why in blocked:
+        size = len(batch)
+        for edit in list(batch):
+            if reason := self._obstacle(edit):
                 batch.remove(edit)
-                self._leave_out(edit, why)
+                self._leave_out(edit, reason)
+        if len(batch) < size:
             return
         read = self._tree.reads[check.source]
         suspects = [n for n, e in enumerate(batch) if not read.isdisjoint((e.file, *e.moved_to))]
@@ -157,67 +199,110 @@ class _Editing:
         if fault != NO_BUDGET and (moved := self._moved(batch[:number], batch[number], check)):
             batch[number] = moved
         else:
-            self._leave_out(batch.pop(number), fault)
+            edited = self._with(batch)
+            self._reject(batch.pop(number), fault, edited)
+        self._drop_unmeasurable(batch, number)
+
+    def _drop_unmeasurable(self, batch: list[Edit], changed: int) -> None:
+        """Drops lines that save nothing now that the line at this index has moved or stays."""
+        kept = batch[:changed]
+        for edit in batch[changed:]:
+            if self._gaining(kept, edit):
+                kept.append(edit)
+            else:
+                self._leave_out(edit, _NOT_MEASURABLE)
+        batch[:] = kept
 
     def _moved(self, batch: Sequence[Edit], edit: Edit, check: Check) -> Edit | None:
         """Returns the edit with its line in the failed source too, if most of the gain stays."""
         file, ranking = _file_of(check.source), self._ranking
         if check.header or file in (edit.file, *edit.moved_to) or len(edit.moved_to) >= _MOST_MOVES:
             return None
-        gains = ranking.gains([*self._proven.edits, *batch], edit._replace(moved_to=()))
+        if not ranking.may_edit(file) or self._protection(file):
+            return None
+        gains = ranking.gains([*self._verified.edits, *batch], edit._replace(moved_to=()))
         moved = edit._replace(moved_to=(*edit.moved_to, file))
         is_few = 2 * len(moved.moved_to) <= len(gains)
-        has_room = ranking.may_edit(file) and self._tree.lines(file).last_include
-        return moved if file in gains and is_few and has_room else None
+        return moved if file in gains and is_few and self._tree.lines(file).last_include else None
 
-    def _accept(self, edited: EditedTree) -> None:
-        remedy, name_of = self._remedy, self._tree.name_of
-        count = sum(map(edited.affects, self._trials.sources))
-        remedy.details = [
-            f"{name_of(each.file)}:{each.line}: #include {each.spelling} "
-            + (f"moves to {', '.join(map(name_of, each.moved_to))}." if each.moved_to else "goes.")
-            for each in edited.edits
-        ]
-        remedy.checked, remedy.price = CHECKED.format(count=counted(count, "compile")), PRICE
-        remedy.plan, self._proven = Plan(edits=edited), edited
+    def _propose_if_faster(self, edited: EditedTree) -> None:
+        """Times whole compiles, and proposes the edits if they save more than the noise."""
+        trials, remedy = self._trials, self._remedy
+        sources = self._timing_order(edited)
+        trials.each(Stage(remedy.id, "timing the edits"), self._time, enumerate(sources))
+        plan = Plan(edits=edited)
+        saving = saving_of(trials, plan)
+        if saving.is_gain:
+            remedy.plan, remedy.saving = plan, saving
+            remedy.details = list(map(self._described, edited.edits))
+            remedy.checked = CHECKED.format(count=counted(len(sources), "compile"))
+            remedy.price = PRICE
+            return
+        untimed = [source for source in sources if Step((source,), edits=edited) not in trials.runs]
+        for edit in edited.edits:
+            if untimed:
+                self._leave_out_for_budget(edit, 2 * sum(map(trials.cost, untimed)))
+            else:
+                self._leave_out(edit, _NOT_MEASURABLE)
+
+    def _timing_order(self, edited: EditedTree) -> list[Source]:
+        """Returns the affected sources, shuffled so that any first few are a fair sample."""
+        sources = list(filter(edited.affects, self._trials.sources))
+        random.Random(0).shuffle(sources)
+        return sources
 
     def _time(self, numbered: tuple[int, Source]) -> None:
         number, source = numbered
-        steps = [Step((source,)), Step((source,), edits=self._proven)]
+        steps = [Step((source,)), Step((source,), edits=self._verified)]
         if self._trials.left > 2 * self._trials.cost(source):
             for step in steps if number % 2 else reversed(steps):
                 self._trials.measure(step)
 
+    def _described(self, edit: Edit) -> str:
+        place = f"{self._tree.name_of(edit.file)}:{edit.line}"
+        if not edit.moved_to:
+            return f"{place}: Remove #include {edit.spelling}."
+        sources = ", ".join(map(self._tree.name_of, edit.moved_to))
+        return f"{place}: Move #include {edit.spelling} to {sources}."
+
     def _checks(self, edited: EditedTree) -> list[Check]:
         """Returns all that the edits must pass, with the likelier failures first."""
-        headers = filter(self._ranking.is_header, edited.copies)
-        sources = sorted(
-            filter(edited.affects, self._trials.project.sources),
-            key=lambda source: _file_of(source) not in edited.copies,
-        )
-        return [*(c for each in headers for c in self._proof.alone(each)), *map(Check, sources)]
+        checks: list[Check] = []
+        for header in filter(self._ranking.is_header, edited.copies):
+            checks += self._proof.alone(header)
+        sources = filter(edited.affects, self._trials.project.sources)
+        checks += map(Check, sorted(sources, key=lambda s: _file_of(s) not in edited.copies))
+        return checks + [check._replace(toggles_ndebug=True) for check in checks]
 
     def _cost(self, edited: EditedTree) -> float:
-        return self._proof.cost(self._checks(edited), edited) + self._cost_to_others(edited)
-
-    def _cost_to_others(self, edited: EditedTree) -> float:
-        """Unity files and precompiled headers must compile again with the edits, or be lost."""
-        return sum(
-            runs[-1].cpu
-            for step, runs in self._trials.runs.items()
-            if edited.edits
-            and (step.pch or (len(step.sources) > 1 and any(map(edited.affects, step.sources))))
-        )
+        """Returns the CPU seconds still needed to verify the edits and to time a sample."""
+        timed = self._timing_order(edited)[:_LEAST_TIMED]
+        timing = 2 * sum(map(self._trials.cost, timed))
+        return self._proof.cost(self._checks(edited), edited) + timing
 
     def _obstacle(self, edit: Edit) -> str | None:
         return self._proof.obstacle(edit.file, is_header=self._ranking.is_header(edit.file))
 
     def _with(self, batch: Sequence[Edit]) -> EditedTree:
-        return EditedTree(self._tree, [*self._proven.edits, *batch])
+        return EditedTree(self._tree, [*self._verified.edits, *batch])
 
-    def _leave_out(self, edit: Edit, why: str) -> None:
-        self._tried.add(edit[:2])
-        line = f"#include {edit.spelling} on line {edit.line} stays: {why}"
+    def _reject(self, edit: Edit, fault: str, edited: EditedTree) -> None:
+        if fault == NO_BUDGET:
+            self._leave_out_for_budget(edit, self._cost(edited))
+        else:
+            self._leave_out(edit, fault)
+
+    def _leave_out_for_budget(self, edit: Edit, cost: float) -> None:
+        self._over_budget += 1
+        seconds = max(1, math.ceil(cost - self._trials.left))
+        self._leave_out(
+            edit,
+            f"The budget ran out: verifying and timing the edit needs about {seconds} s more of "
+            "CPU time. Raise --budget.",
+        )
+
+    def _leave_out(self, edit: Edit, reason: str) -> None:
+        line = f"#include {edit.spelling} on line {edit.line} stays. {reason}"
         self._remedy.left_out.append((self._tree.name_of(edit.file), line))
 
 

@@ -1,0 +1,127 @@
+"""Finds reasons why a configuration that is not compiled may need an `#include` line.
+
+The compiler sees only the active `#if` branches, so this check reads the text of all of them.
+It can only keep a line. It never replaces the comparison of object code.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from ctview.experiment.preprocess import real_path
+from ctview.tune.checks.unit_text import is_toolchain
+from ctview.tune.edited_tree import Edit, Tree
+from ctview.tune.file_names import PASTE
+from ctview.tune.possible_includes import PossibleIncludes, reachable
+from ctview.tune.project import Source
+
+_NOT_FROM_HEADERS = frozenset({b"NDEBUG", b"__cplusplus"})
+
+
+class OtherConfigurations:
+    """Compares what a header may provide with what conditional code may use."""
+
+    def __init__(self, tree: Tree, includes: PossibleIncludes) -> None:
+        self._tree, self._includes, self._names = tree, includes, includes.names
+
+    def unverified_includer(self, file: str) -> str | None:
+        """Returns a file that may include this one, but does not do so in this build."""
+        verified: set[str] = set()
+        for files in self._tree.reads.values():
+            if file in files:
+                verified |= files
+        return min(self._includes.includers(file) - verified, default=None)
+
+    def objection(self, earlier: Sequence[Edit], edit: Edit) -> str | None:
+        """Returns why the line must stay, given that the earlier edits are made."""
+        provided = self._includes.brought_in([edit.header])
+        for source, files in self._tree.reads.items():
+            if edit.file in files:
+                remaining = self._still_read(source, [*earlier, edit])
+                if reason := self._objection_in(files, remaining, provided):
+                    return reason
+        return None
+
+    def _objection_in(self, read: set[str], remaining: set[str], provided: set[str]) -> str | None:
+        """Checks one translation unit, which reads only the remaining files after the edit."""
+
+        def inactive_includes(file: str) -> set[str]:
+            return set() if is_toolchain(file) else self._includes.included_by(file) - read
+
+        users = reachable(remaining, inactive_includes)
+        own_users = sorted(file for file in users if not is_toolchain(file))
+        own_provided = sorted(file for file in provided if not is_toolchain(file))
+        bodies = self._macros(own_users)
+        macros, own_macros = self._macro_names(provided), self._macro_names(own_provided)
+        for file in own_users:
+            if macro := _tested_macro(_expanded(self._names(file).tested, bodies), macros):
+                return self._is_tested(file, macro)
+        # System headers include what they test, but a project's macro may configure them.
+        for file in sorted(filter(is_toolchain, users)) if own_macros else ():
+            if shared := self._names(file).tested & own_macros:
+                return self._is_tested(file, min(shared))
+
+        lost = provided - remaining
+        missing = self._missing_include(file for file in own_provided if file in lost)
+        for file in own_users:
+            names = self._names(file)
+            used = _expanded(names.conditional_names if file in read else names.names, bodies)
+            if missing and (used or names.tested - _NOT_FROM_HEADERS):
+                return (
+                    f"It can bring in {missing}, which was not found, and conditional code in "
+                    f"{self._shown(file)} may need that header."
+                )
+            for header in sorted(lost) if used else ():
+                if shared := (used & self._names(header).names) - {PASTE}:
+                    return (
+                        f"Conditional code in {self._shown(file)} uses the name "
+                        f"{max(sorted(shared), key=len).decode()}, which may come from this header."
+                    )
+        return None
+
+    def _still_read(self, source: Source, edits: Sequence[Edit]) -> set[str]:
+        removed = {(edit.file, edit.line) for edit in edits}
+        headers: dict[str, list[str]] = {}
+        for directive in source.directives:
+            includer = real_path(directive.includer)
+            if (includer, directive.line) not in removed:
+                headers.setdefault(includer, []).append(real_path(directive.header))
+        return reachable([real_path(source.compile.path)], lambda file: headers.get(file, ()))
+
+    def _macros(self, files: Iterable[str]) -> dict[bytes, set[bytes]]:
+        bodies: dict[bytes, set[bytes]] = {}
+        for file in files:
+            for macro, body in self._names(file).macros.items():
+                bodies.setdefault(macro, set()).update(body)
+        return bodies
+
+    def _macro_names(self, files: Iterable[str]) -> set[bytes]:
+        return set[bytes]().union(*(self._names(file).macros for file in files))
+
+    def _missing_include(self, files: Iterable[str]) -> str | None:
+        return next(filter(None, map(self._includes.missing_include, files)), None)
+
+    def _is_tested(self, file: str, macro: bytes) -> str:
+        return f"It can define {macro.decode()}, which an #if in {self._shown(file)} tests."
+
+    def _shown(self, file: str) -> str:
+        return file.removeprefix(self._tree.root + "/")
+
+
+def _expanded(names: set[bytes], bodies: dict[bytes, set[bytes]]) -> set[bytes]:
+    """Returns the names, and all the names that their macros may expand to."""
+    found, waiting = set(names), list(names)
+    while waiting:
+        new = bodies.get(waiting.pop(), set()) - found
+        found |= new
+        waiting += new
+    return found
+
+
+def _tested_macro(tested: set[bytes], macros: set[bytes]) -> bytes | None:
+    """Returns one of the macros that is tested. With `##`, a tested name may be a part of one."""
+    matches = tested & macros
+    if not matches and PASTE in tested:
+        parts = tuple(tested)
+        matches = {macro for macro in macros if macro.startswith(parts) or macro.endswith(parts)}
+    return min(matches, default=None)
