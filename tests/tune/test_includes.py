@@ -192,7 +192,8 @@ def test_a_reader_that_does_not_compile_keeps_the_line(tmp_path, broken):
 
 
 def test_a_line_over_budget_says_how_much_more_it_needs(tmp_path):
-    build = with_unused(tmp_path)
+    bodies = dict.fromkeys("abcd", "return sizeof shared();")
+    build = planted(tmp_path, '#include "unused.h"', bodies, {"inc/unused.h": heavy("unused")})
     result = build.tune("--only", "includes", "--budget", "150")
     found = remedy(result, "includes")
     assert result["spent"] <= 150
