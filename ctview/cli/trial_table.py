@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import signal
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
+from typing import TypeVar
 
 from rich.console import Console, Group
 from rich.live import Live
@@ -20,16 +21,16 @@ from ctview.model.display import quantity
 from ctview.model.errors import CtviewError
 from ctview.tune.figures import saving_in_words
 from ctview.tune.project import Project
-from ctview.tune.search import Result, Search
 from ctview.tune.trials import Trials
 
+_Result = TypeVar("_Result")
 _REFRESH = 0.25  # seconds
 
 
 @contextmanager
-def run_search(
-    project: Project, only: Collection[str], budget: float | None, jobs: int | None
-) -> Iterator[tuple[Result, int | None]]:
+def run_trials(
+    project: Project, budget: float | None, jobs: int | None, work: Callable[[Trials], _Result]
+) -> Iterator[tuple[_Result, int | None]]:
     """Yields the result, and the signal that cut it short. Scratch lasts until the block ends."""
     received: list[int] = []
     with ExitStack() as cleanup:
@@ -44,10 +45,13 @@ def run_search(
                 f"cannot make a scratch folder: {error.strerror}; set TMPDIR"
             ) from error
         trials = Trials(project, runner, budget)
-        search = Search(trials, only)
         with ThreadPoolExecutor(1) as thread, ExitStack() as showing:
             showing.callback(runner.cancel)
-            running, line, console = thread.submit(search.run), ProgressLine(), Console(stderr=True)
+            running, line, console = (
+                thread.submit(work, trials),
+                ProgressLine(),
+                Console(stderr=True),
+            )
             is_drawn = sys.stderr.isatty() and not console.is_dumb_terminal
             live = Live(console=console, auto_refresh=False, transient=True) if is_drawn else None
             if live:
@@ -56,20 +60,20 @@ def run_search(
                 if received:
                     runner.cancel()
                 if live:
-                    live.update(_table(trials, search), refresh=True)
+                    live.update(_table(trials), refresh=True)
                 elif trials.stages:
                     last = trials.stages[-1]
                     line.show(f"{last.remedy} {last.doing}: {last.done} of {last.count}".strip())
         yield running.result(), next(iter(received), None)
 
 
-def _table(trials: Trials, search: Search) -> Group:
+def _table(trials: Trials) -> Group:
     spent, budget = (quantity(each, "seconds") for each in (trials.spent, trials.budget))
-    caption = f"{spent} of CPU time, of at most {budget}. Ctrl-C keeps what is proven."
+    caption = f"{spent} of CPU time in trials, of at most {budget}. Ctrl-C stops."
     table = Table("remedy", "trial", "done", "saves", box=None)
     stages = list(trials.stages)
     for number, stage in enumerate(stages):
-        remedy = search.remedies.get(stage.remedy)
+        remedy = trials.remedies.get(stage.remedy)
         is_last = all(later.remedy != stage.remedy for later in stages[number + 1 :])
         saves = saving_in_words(remedy.saving) if remedy and is_last and any(remedy.saving) else ""
         table.add_row(*map(Text, (stage.remedy, stage.doing, f"{stage.done}/{stage.count}", saves)))

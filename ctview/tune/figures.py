@@ -12,6 +12,7 @@ from typing import NamedTuple
 from ctview.tune.plan import Plan, Step, header_steps
 from ctview.tune.trials import Run, Trials
 
+_LEAST_SAVING = 0.03  # a remedy that saves less is not worth its price
 _LEAST_NOISE = 0.05  # of one run, as a share
 _USUAL_NOISE = 0.08  # until some runs have been repeated
 _UNKNOWN_SPREAD = 0.2  # between the ratios of steps, where too few were timed to show it
@@ -28,6 +29,11 @@ class Saving(NamedTuple):
     def is_gain(self) -> bool:
         """Whether it stands clear of the noise."""
         return self.low > 0
+
+    @property
+    def pays(self) -> bool:
+        """Whether it is a gain, and large enough to be applied."""
+        return self.is_gain and self.share >= _LEAST_SAVING
 
     @property
     def told(self) -> float:
@@ -47,7 +53,7 @@ class Effect(NamedTuple):
 
     cpu: Pair
     elapsed: Pair
-    rebuild: Pair  # after editing one source, in the middle case
+    rebuild: Pair  # the median time to compile after editing one source
     peak: int  # bytes, of the largest compile that was changed
 
 
@@ -105,6 +111,13 @@ def effect_of(trials: Trials, plan: Plan, saving: Saving, linked: Sequence[Pair]
     peaks = (run.peak for step in steps if not step.is_plain for run in trials.runs.get(step, ()))
     cpu = Pair(trials.whole, trials.whole * (1 - saving.told))
     return Effect(cpu, elapsed, rebuild, max(peaks, default=0))
+
+
+def measured_saving(cpu: Pair, changed_share: float) -> Saving:
+    """Returns the saving between two whole builds. Only the part that differs is uncertain."""
+    ratio = cpu.after / cpu.before
+    error = sqrt(2) * _LEAST_NOISE * min(ratio, sqrt(changed_share))
+    return Saving(1 - ratio, 1 - ratio - error, min(1.0, 1 - ratio + error))
 
 
 def saving_in_words(saving: Saving) -> str:

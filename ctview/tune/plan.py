@@ -61,6 +61,10 @@ class Plan:
     edits: Edits | None = None
     link_options: tuple[str, ...] = ()
 
+    @property
+    def is_empty(self) -> bool:
+        return not (self.groups or self.pch or self.options or self.link_options or self.edits)
+
     def steps(self, sources: Sequence[Source]) -> Iterator[Step]:
         """Yields the compiles of these sources, in their order. No group may be cut."""
         group_of = {source: group for group in self.groups for source in group}

@@ -12,6 +12,7 @@ from ctview.tune.figures import Pair, Saving, percent, range_in_words, saving_in
 from ctview.tune.remedies import PRICED
 from ctview.tune.remedies.remedy import Remedy
 from ctview.tune.search import Result
+from ctview.tune.writers.folder import PATCH
 from ctview.tune.writers.handover import Handover
 
 _MOST_LEFT_OUT = 10
@@ -23,6 +24,8 @@ def tune_report(result: Result, handover: Handover, folder: Path) -> Report:
     if result.saving.is_gain:
         share, bounds = percent(result.saving.share), range_in_words(result.saving)
         headline = f"{share} less CPU time ({bounds}) with {chosen}"
+    elif any(each.saving.pays for each in result.remedies) and not chosen:
+        headline = "Nothing is applied, although a remedy saves time"
     else:
         headline = "No saving beyond the noise" + (f" with {chosen}" if chosen else "")
     files = [str(folder / name) for name in handover.files]
@@ -38,6 +41,12 @@ def tune_report(result: Result, handover: Handover, folder: Path) -> Report:
             **{name: pair._asdict() for name, pair in pairs.items()},
             "cores": result.cores,
             "spent": result.spent,
+            "verifying": result.verifying,
+            "verified": {
+                "built": result.verified.build is not None,
+                "programs": result.verified.programs,
+                "tested": result.verified.is_tested,
+            },
             "lines": handover.lines,
             "commands": handover.commands,
         }
@@ -46,16 +55,34 @@ def tune_report(result: Result, handover: Handover, folder: Path) -> Report:
 
 
 def _sections(result: Result, handover: Handover, folder: Path) -> Iterator[Section]:
-    rows = [[r.id, saving_in_words(r.saving), _verdict(r)] for r in result.remedies]
+    rows = [[r.id, saving_in_words(r.saving), _verdict(r, result)] for r in result.remedies]
     yield Heading("Each remedy by itself")
     yield Table(["remedy", "saves", "verdict"], rows, left_aligned=[0, 1])
-    yield Note(f"The trials took {quantity(result.spent, 'seconds')} of CPU time.")
+    spent, verifying = (quantity(time, "seconds") for time in (result.spent, result.verifying))
+    yield Note(f"The trials took {spent} of CPU time, and verifying took {verifying}.")
     for remedy in result.remedies:
         yield from _remedy_sections(remedy)
+    if result.proposal.edits:
+        yield Paragraph(
+            f"{folder / PATCH} proposes edits of your sources, and no command here applies it. "
+            f"Read it first; `patch -p1` in {result.project.root} applies it."
+        )
     if not (handover.commands or handover.lines):
         yield Paragraph("Nothing was chosen, so there is nothing to apply.")
         return
-    effect = result.effect
+    if not result.plan.is_empty:
+        yield from _effect_sections(result)
+    yield Heading("To use it")
+    advice = [] if result.verified.is_tested else ["Run your own tests afterwards."]
+    yield Note(" ".join([f"The files are in {folder}.", *advice]))
+    yield from map(Note, handover.notes)
+    yield from [Code(handover.lines)] if handover.lines else ()
+    yield from [Code(handover.commands)] if handover.commands else ()
+
+
+def _effect_sections(result: Result) -> Iterator[Section]:
+    effect, verified = result.effect, result.verified
+    how = "measured" if verified.build else "estimated"
     yield Heading("The chosen remedies together")
     yield Table(
         ["before", "after", "of"],
@@ -63,22 +90,21 @@ def _sections(result: Result, handover: Handover, folder: Path) -> Iterator[Sect
             [*_seconds(effect.cpu), "CPU time of a clean build"],
             [
                 *_seconds(effect.elapsed),
-                f"its elapsed time on {counted(result.cores, 'core')}, estimated",
+                f"its elapsed time on {counted(result.cores, 'core')}, {how}",
             ],
             [
                 *_seconds(effect.rebuild),
-                "compiling after an edit of one source, in the middle case",
+                "median compile time after editing one source",
             ],
         ],
     )
-    if result.plan.groups:
-        yield Note(f"The largest compile takes {quantity(effect.peak, 'bytes')} of memory.")
-    yield Heading("To use it")
-    yield Note(
-        " ".join([f"The files are in {folder}. Run your own tests afterwards.", *handover.notes])
-    )
-    yield from [Code(handover.lines)] if handover.lines else ()
-    yield from [Code(handover.commands)] if handover.commands else ()
+    if verified.build:
+        tests = " Its tests pass." if verified.is_tested else ""
+        links = f", and {counted(verified.programs, 'link')} took the same code as in a plain build"
+        yield Note(
+            f"A real build in scratch confirmed it{links if verified.programs else ''}.{tests} "
+            f"Its largest process took {quantity(effect.peak, 'bytes')} of memory."
+        )
 
 
 def _remedy_sections(remedy: Remedy) -> Iterator[Section]:
@@ -88,23 +114,31 @@ def _remedy_sections(remedy: Remedy) -> Iterator[Section]:
     yield from map(Note, remedy.details)
     if remedy.price and (remedy.chosen or remedy.saving.is_gain):
         yield Note(f"Price: {remedy.price}")
-    if remedy.chosen:
+    if remedy.chosen or remedy.plan.edits:
         yield Note(f"Checked: {remedy.checked}")
-    items = [f"{file}: {why}" for file, why in remedy.left_out]
+    items = [f"{file}: {why}" for file, why in dict.fromkeys(remedy.left_out)]
     if len(items) > _MOST_LEFT_OUT:
         items[_MOST_LEFT_OUT:] = [f"{len(items) - _MOST_LEFT_OUT} more, which --json lists"]
     if items:
         yield from (Note("Left out:"), Bullets(items))
 
 
-def _verdict(remedy: Remedy) -> str:
+def _verdict(remedy: Remedy, result: Result) -> str:
     if remedy.chosen:
         return "chosen"
     if not remedy.saving.is_gain:
         return remedy.details[0] if remedy.details and remedy.saving == Saving() else "no gain"
+    proposal, own = result.proposal, remedy.plan
+    if own.edits:
+        return f"proposed in {PATCH}"
+    is_proposed = (own.groups and proposal.groups) or (own.link_options and proposal.link_options)
+    if is_proposed or own.options.keys() & proposal.options.keys():
+        return "proposed: add the lines below by hand"
+    if not remedy.saving.pays:
+        return "saves under 3%, which is too little"
     if remedy.id in PRICED:
         return f"has a price; --only {remedy.id},... chooses it"
-    return "not in the best proven combination"
+    return "not verified" if result.plan.is_empty else "not in the best verified combination"
 
 
 def _remedy_fields(remedy: Remedy) -> dict[str, Any]:

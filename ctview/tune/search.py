@@ -4,22 +4,28 @@ from __future__ import annotations
 
 import random
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from ctview.model.display import counted, quantity
 from ctview.model.errors import Cancelled, CtviewError
-from ctview.tune.figures import Effect, Saving, effect_of, saving_of
+from ctview.tune.checks.same_code import CodeVerifier
+from ctview.tune.figures import Effect, Pair, Saving, effect_of, measured_saving, saving_of
 from ctview.tune.plan import Plan, Step
-from ctview.tune.project import CMAKE, Project, Source
+from ctview.tune.project import CMAKE, MAKE, Project, Source
+from ctview.tune.real_build import RealBuild
 from ctview.tune.remedies import IDS, PRICED
 from ctview.tune.remedies.debug_info import try_debug_info
 from ctview.tune.remedies.flags import try_flags
 from ctview.tune.remedies.includes import try_includes
 from ctview.tune.remedies.linker import try_linkers
 from ctview.tune.remedies.remedy import Remedy
+from ctview.tune.remedies.unity import described
+from ctview.tune.scope import Scope
+from ctview.tune.scratch_build import Configuration
 from ctview.tune.sharing import Sharing
 from ctview.tune.survey import survey
 from ctview.tune.trials import Stage, Trials
+from ctview.tune.verification import Verified, verified_build
 
 # The remedies that stand alone, in the order of their trials, and the share of what is left of
 # the budget that each may take when there are others.
@@ -29,6 +35,7 @@ _OTHERS: dict[str, tuple[Callable[[Trials, Remedy], None], float]] = {
     "flags": (try_flags, 0.25),
     "includes": (try_includes, 1.0),
 }
+_OPTIONS = ("debug-info", "flags", "linker")
 _LATER = 0.8  # clean builds that timing leaves for the other remedies and the last proof
 _PROOF = 0.6  # the cost of a changed compile, as a share of the plain one, where not measured
 _CAUTION = 1.5  # times the estimate is kept for a proof, which also checks and builds headers
@@ -37,7 +44,7 @@ _NAMED_PROBLEMS = 5
 
 @dataclass
 class Result:
-    """What was found, and the plan that is proven."""
+    """What was found, and the plan that is verified."""
 
     project: Project
     plan: Plan
@@ -47,32 +54,48 @@ class Result:
     cores: int
     spent: float
     warnings: list[str]
+    verifying: float = 0.0  # CPU seconds, beyond `spent`
+    proposal: Plan = field(default_factory=Plan)  # what the user may add by hand
+    verified: Verified = Verified()  # noqa: RUF009 (it is frozen)
+    configuration: Configuration | None = None
 
 
 class Search:
     """One run of `ctview tune`. `only` names the remedies to try; empty means all."""
 
-    def __init__(self, trials: Trials, only: Collection[str]) -> None:
-        self._trials, self._only = trials, only
+    def __init__(
+        self,
+        trials: Trials,
+        only: Collection[str],
+        excluded: Collection[str] = (),
+        test: str | None = None,
+    ) -> None:
+        self._trials, self._only, self._excluded, self._test = trials, only, excluded, test
         self.remedies = {each: Remedy(each) for each in IDS if not only or each in only}
-        self._sharing = Sharing(trials, *map(self.remedies.get, IDS[:2]))
+        trials.remedies = self.remedies
+        self._verifier = CodeVerifier(trials)
+        self._sharing = Sharing(trials, self._verifier, *map(self.remedies.get, IDS[:2]))
+        self._real: RealBuild | None = None
+        self._scope = Scope(trials.project, excluded, None)
         self._warnings = list(trials.project.warnings)
         self._needed = 0.0  # the CPU time of the proofs still to run
         self._failed: dict[Step, str] = {}
 
     def run(self) -> Result:
-        """Returns the result. If the runner is cancelled, that is what was proven by then."""
+        """Returns the result. If the runner is cancelled, that is what was verified by then."""
         trials = self._trials
         try:
+            if trials.project.tool == CMAKE and self.remedies.keys() != {"includes"}:
+                self._build_plainly()
             survey(trials)
             if self.remedies.keys() & IDS[:2]:
                 trials.kept_for_later = min(_LATER * trials.whole, 0.2 * trials.budget)
-                self._sharing.run()
+                self._sharing.run(self._scope)
                 self._sharing.describe()
             self._try_others()
             self._prove()
         except Cancelled:
-            self._warnings.append("Interrupted: only what was proven by then is written")
+            self._warnings.append("Interrupted: only what was verified by then is written")
         except OSError as error:
             cause = f"{error.strerror} ({trials.runner.scratch})"
             if not trials.runs:
@@ -82,6 +105,22 @@ class Search:
             first = trials.project.sources[0]
             raise CtviewError(f"no source compiles unchanged; {first.name}: {first.problem}")
         return self._result()
+
+    def _build_plainly(self) -> None:
+        trials = self._trials
+        stage = Stage("", "building the project as it is")
+        try:
+            [(_, real)] = trials.each(stage, lambda _: RealBuild(trials, self._verifier), [None])
+            real.read_plain_links()
+        except Cancelled:
+            raise
+        except CtviewError as problem:
+            self._warnings.append(f"Nothing can be verified, and so nothing is applied: {problem}")
+            return
+        if self._test and not (outcome := real.test(self._test)).ok:
+            raise CtviewError(f"--test fails in a plain build in scratch: {outcome.problem}")
+        self._real, self._scope = real, Scope(trials.project, self._excluded, real)
+        trials.baseline_cpu = max(trials.baseline_cpu, real.plain.cpu)
 
     def _try_others(self) -> None:
         trials = self._trials
@@ -97,7 +136,7 @@ class Search:
 
     def _prove(self) -> None:
         """Compiles what has not yet run in the combination. A failure changes the combination."""
-        stage = Stage("", "proving and timing the combination")
+        stage = Stage("", "verifying and timing the combination")
         for _ in range(3):
             if not (steps := self._unproven(self._combination())):
                 return
@@ -110,7 +149,9 @@ class Search:
         trials, cost = self._trials, self._cost(step)
         self._needed -= cost
         if trials.budget - trials.spent < _CAUTION * cost * trials.runner.jobs:
-            self._failed[step] = "the budget ran out before it was proven"
+            self._failed[step] = (
+                f"the budget ran out before it was tried. {trials.advice_on_budget}"
+            )
         elif not self._sharing.is_safe(step):
             self._failed[step] = ""
         else:
@@ -129,36 +170,39 @@ class Search:
 
     def _is_proven(self, step: Step) -> bool:
         """An option of debug information or of optimization is proven on a sample."""
-        if not (step.pch or step.edits or len(step.sources) > 1):
+        if not (step.pch or len(step.sources) > 1):
             return True
         return step in self._trials.runs and self._sharing.is_checked(step)
 
     def _unproven(self, plan: Plan) -> list[Step]:
         steps = plan.steps(self._trials.sources)
-        is_alone = (s for s in steps if s.pch or len(s.sources) > 1)  # edits come with their proof
+        is_alone = (s for s in steps if s.pch or len(s.sources) > 1)
         return [step for step in is_alone if not self._is_proven(step) and step not in self._failed]
 
-    def _combination(self, *, with_edits: bool = True) -> Plan:
+    def _combination(self) -> Plan:
         """Returns the remedies that gain together, less the steps that have failed."""
         plan = self._sharing.best()
-        options: dict[Source, tuple[str, ...]] = {}
         for name in _OTHERS.keys() & self.remedies.keys():
             remedy = self.remedies[name]
             remedy.saving = saving_of(self._trials, remedy.plan, remedy.linked)
-        for remedy in (r for r in self.remedies.values() if r.id in _OTHERS):
-            is_allowed = remedy.id not in PRICED or remedy.id in self._only
-            remedy.chosen = bool(remedy.plan.edits) or (is_allowed and remedy.saving.is_gain)
-            if remedy.chosen:
-                options |= {s: (*options.get(s, ()), *o) for s, o in remedy.plan.options.items()}
-                plan = replace(
-                    plan,
-                    edits=plan.edits or remedy.plan.edits,
-                    link_options=plan.link_options + remedy.plan.link_options,
-                )
-                if remedy.id == "flags":  # a file with flags of its own can share nothing
-                    plan = self._less(plan, {*remedy.plan.options})
-        plan = replace(plan, options=options, edits=plan.edits if with_edits else None)
+        if self._trials.project.tool != MAKE:  # there, options are only proposed
+            plan = self._with_options(plan)
         return self._only_proven(plan, lambda step: step not in self._failed)
+
+    def _with_options(self, plan: Plan) -> Plan:
+        options: dict[Source, tuple[str, ...]] = {}
+        for remedy in self._paying_options():
+            added = self._scope.without_excluded(remedy.plan.options)
+            for source, words in added.items():
+                options[source] = (*options.get(source, ()), *words)
+            plan = replace(plan, link_options=plan.link_options + remedy.plan.link_options)
+            if remedy.id == "flags":  # a file with flags of its own can share nothing
+                plan = self._less(plan, {*added})
+        return replace(plan, options=options)
+
+    def _paying_options(self) -> list[Remedy]:
+        remedies = [self.remedies[name] for name in _OPTIONS if name in self.remedies]
+        return [r for r in remedies if r.saving.pays and (r.id not in PRICED or r.id in self._only)]
 
     def _less(self, plan: Plan, sources: set[Source]) -> Plan:
         """Takes out the sources, and their whole groups, which were checked only as they are."""
@@ -180,34 +224,103 @@ class Search:
         return plan
 
     def _result(self) -> Result:
+        trials, plan, verified = self._trials, self._best_proven(), Verified()
+        for step, why in self._failed.items():
+            if why and (remedy := self.remedies.get(IDS[1] if step.pch else IDS[0])):
+                remedy.left_out += [(source.name, why) for source in step.sources]
+        if trials.project.tool == CMAKE:
+            plan, verified = self._after_real_build(plan)
+        if plan.groups and (unity := self.remedies.get("unity")):
+            unity.details[0] = described(plan.groups)
+        linked = self._linked(plan)
+        saving = saving_of(trials, plan, linked)
+        effect = effect_of(trials, plan, saving, linked)
+        if self._real and verified.build:
+            before, after = self._real.plain, verified.build
+            cpu, elapsed = Pair(before.cpu, after.cpu), Pair(before.wall, after.wall)
+            # ctview.cmake compiles an edited source as the plain build does.
+            rebuild = Pair(effect.rebuild.before, effect.rebuild.before)
+            saving = measured_saving(cpu, self._real.changed_share)
+            effect = Effect(cpu, elapsed, rebuild, after.peak)
+        used = {IDS[0]: plan.groups, IDS[1]: plan.pch, "linker": plan.link_options}
+        for remedy in self._paying_options():
+            used.setdefault(remedy.id, [*remedy.plan.options.keys() & plan.options.keys()])
+        for remedy in self.remedies.values():
+            remedy.chosen = bool(used.get(remedy.id))
+        return Result(
+            trials.project,
+            plan,
+            saving,
+            effect,
+            list(self.remedies.values()),
+            trials.runner.jobs,
+            trials.spent,
+            [*self._warnings, *self._cautions()],
+            trials.verifying,
+            self._proposal(),
+            verified,
+            self._real.configuration if self._real else None,
+        )
+
+    def _best_proven(self) -> Plan:
         trials = self._trials
         plan = self._only_proven(self._combination(), self._is_proven)
-        if plan.edits:  # they must not cost the groups that there was no time to prove with them
-            unedited = self._only_proven(self._combination(with_edits=False), self._is_proven)
-            if len(unedited.groups) > len(plan.groups) and _saves_more(trials, unedited, plan):
-                plan, self.remedies["includes"].chosen = unedited, False
-        if trials.project.tool == CMAKE:
-            plan = _agreed(plan, trials.sources)
-        linked = [pair for r in self.remedies.values() if r.chosen for pair in r.linked]
         for header in set(plan.pch.values()):  # it may have lost users, or not paid after all
             lean = replace(plan, pch={s: h for s, h in plan.pch.items() if h is not header})
             if lean == self._only_proven(lean, self._is_proven):
                 plan = max((lean, plan), key=lambda each: saving_of(trials, each).share)
-        saving = saving_of(trials, plan, linked)
-        if not saving.is_gain and (plan.groups or plan.pch):
-            plan = replace(plan, groups=(), pch={})
-            saving = saving_of(trials, plan, linked)
-        for name, is_used in zip(IDS, (plan.groups, plan.pch), strict=False):
-            if remedy := self.remedies.get(name):
-                remedy.chosen = bool(is_used)
-                is_pch = name == IDS[1]
-                for step, why in self._failed.items():
-                    if why and bool(step.pch) == is_pch:
-                        remedy.left_out += [(each.name, why) for each in step.sources]
-        effect, remedies = effect_of(trials, plan, saving, linked), list(self.remedies.values())
-        warnings = [*self._warnings, *self._cautions()]
-        cores = trials.runner.jobs
-        return Result(trials.project, plan, saving, effect, remedies, cores, trials.spent, warnings)
+        for lean in (replace(plan, pch={}), replace(plan, groups=(), pch={})):
+            whole, rest = saving_of(trials, plan), saving_of(trials, lean)
+            added = Saving(whole.share - rest.share, whole.low, whole.high)
+            if not added.pays and lean == self._only_proven(lean, self._is_proven):
+                plan = lean
+        return plan
+
+    def _after_real_build(self, plan: Plan) -> tuple[Plan, Verified]:
+        """Returns what a real build has confirmed of the plan, which may be nothing."""
+        if self._real is None or plan.is_empty:
+            return Plan(), Verified()
+        try:
+            plan, verified, rejections = verified_build(
+                self._trials, self._real, self._verifier, plan, self._test
+            )
+        except Cancelled:
+            self._warnings.append("No real build has verified the result, so nothing is applied")
+            return Plan(), Verified()
+        except (CtviewError, OSError) as problem:
+            self._warnings.append(f"The result cannot be verified, and is not applied: {problem}")
+            return Plan(), Verified()
+        for rejection in rejections:
+            for name, sources in zip(
+                IDS, (rejection.from_groups, rejection.from_headers), strict=False
+            ):
+                if remedy := self.remedies.get(name):
+                    remedy.left_out += [(source.name, rejection.why) for source in sources]
+            if rejection.linker and (remedy := self.remedies.get("linker")) and remedy.linked:
+                remedy.details.insert(0, f"Not applied: {rejection.why}.")
+        if verified.build:
+            cpu = Pair(self._real.plain.cpu, verified.build.cpu)
+            if not measured_saving(cpu, self._real.changed_share).pays:
+                before, after = (quantity(seconds, "seconds") for seconds in cpu)
+                self._warnings.append(
+                    f"Nothing is applied, because a real build took {after} of CPU time with the "
+                    f"remedies, and {before} without"
+                )
+                return Plan(), Verified()
+        return plan, verified
+
+    def _linked(self, plan: Plan) -> list[Pair]:
+        return list(self.remedies["linker"].linked) if plan.link_options else []
+
+    def _proposal(self) -> Plan:
+        """Returns what pays, but cannot be applied safely without the user."""
+        proposal = Plan()
+        if self._trials.project.tool == MAKE:
+            unity = self.remedies.get("unity")
+            groups = unity.plan.groups if unity and unity.saving.pays else ()
+            proposal = self._with_options(Plan(groups))
+        includes = self.remedies.get("includes")
+        return replace(proposal, edits=includes.plan.edits if includes else None)
 
     def _cautions(self) -> list[str]:
         trials, project = self._trials, self._trials.project
@@ -221,7 +334,13 @@ class Search:
         ]
         if len(broken) > _NAMED_PROBLEMS:
             found.append(f"{len(broken) - _NAMED_PROBLEMS} more sources do not compile unchanged")
-        if missing := len({each.command.output for each in project.links} - trials.link_cpu.keys()):
+        if not trials.runner.is_confined:
+            found.append(
+                "This kernel has no Landlock, so nothing stopped a trial from writing outside its "
+                "scratch folder"
+            )
+        missing = len({each.command.output for each in project.links} - trials.link_cpu.keys())
+        if missing and not self._real:  # a real build has timed them
             has_lto = any(
                 o.option.startswith("-flto") for s in trials.sources for o in s.compile.options
             )
@@ -233,21 +352,8 @@ class Search:
             )
         if trials.left < 0.02 * trials.budget:
             spent = quantity(trials.budget, "seconds")
-            found.append(f"Note: the budget of {spent} of CPU time is spent; --budget raises it")
+            found.append(
+                f"Note: the budget of {spent} of CPU time is spent, so some trials may be missing. "
+                f"{trials.advice_on_budget} for more"
+            )
         return found
-
-
-def _saves_more(trials: Trials, plan: Plan, other: Plan) -> bool:
-    return saving_of(trials, plan).share > saving_of(trials, other).share
-
-
-def _agreed(plan: Plan, sources: list[Source]) -> Plan:
-    """Drops the groups on which two targets differ, as CMake keeps one group for each file."""
-    group_of = {s: tuple(each.name for each in group) for group in plan.groups for s in group}
-    grouped = {each.target for each in group_of}
-    seen: dict[str, set[object]] = {}
-    for source in sources:
-        if source.target in grouped:
-            seen.setdefault(source.name, set()).add(group_of.get(source))
-    bad = {s for group in plan.groups if any(len(seen[e.name]) > 1 for e in group) for s in group}
-    return _agreed(plan.without(bad), sources) if bad else plan

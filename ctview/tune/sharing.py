@@ -5,16 +5,16 @@ from __future__ import annotations
 import random
 from collections.abc import Sequence
 
-from ctview.model.display import counted
-from ctview.tune.checks.symbols import Symbols, symbols_of
+from ctview.tune.checks.same_code import CodeVerifier
 from ctview.tune.figures import saving_of
 from ctview.tune.plan import Group, Plan, PrecompiledHeader, Step
-from ctview.tune.project import MESON, Source
+from ctview.tune.project import MAKE, MESON, Source
 from ctview.tune.remedies import precompiled_header, unity
 from ctview.tune.remedies.precompiled_header import Choice, Precompiling
 from ctview.tune.remedies.remedy import Remedy
 from ctview.tune.remedies.unity import Grouping
-from ctview.tune.survey import current_object, like_sets
+from ctview.tune.scope import Scope
+from ctview.tune.survey import like_sets
 from ctview.tune.trials import Stage, Trials
 
 _UNITY_COST = 0.45  # of its sources alone, as a first guess
@@ -25,20 +25,29 @@ _WORTH_ADDING = 0.02  # of a set's cost, that a header must save on top of unity
 class Sharing:
     """Fills in `unity` and `precompiled-header`, either of which may be absent."""
 
-    def __init__(self, trials: Trials, grouped: Remedy | None, precompiled: Remedy | None) -> None:
+    def __init__(
+        self,
+        trials: Trials,
+        verifier: CodeVerifier,
+        grouped: Remedy | None,
+        precompiled: Remedy | None,
+    ) -> None:
         self._trials, self._unity, self._pch = trials, grouped, precompiled
-        self._grouping, self._precompiling = Grouping(trials), Precompiling(trials)
+        self._verifier = verifier
+        self._grouping, self._precompiling = Grouping(trials, verifier), Precompiling(trials)
         self._sets: list[list[Source]] = []
         self._groups: list[Group] = []  # that are proven
         self._choices: dict[Source, Choice] = {}
         self._safe: dict[tuple[Group, PrecompiledHeader], bool] = {}
         self._unproven = 0.0  # the CPU time that the groups still need
-        self._timed = 0
+        self._timed, self._lacked_budget = 0, False
 
-    def run(self) -> None:
+    def run(self, scope: Scope) -> None:
         """Finds groups and headers, and times each against the plain compiles, in turns."""
         trials, self._sets = self._trials, like_sets(self._trials)
-        groups = self._grouping.candidates(self._sets) if self._unity else []
+        self._scope, groups = scope, []
+        if self._unity:
+            groups = self._grouping.candidates(self._sets, scope)
         self._unproven = _UNITY_COST * sum(trials.cost(s) for group in groups for s in group)
         if self._pch:
             with trials.keeping(self._unproven + 0.2 * trials.whole):
@@ -53,9 +62,13 @@ class Sharing:
         trials.each(Stage(name, "compiling the other files"), self._try_single, singles)
 
     def is_safe(self, step: Step) -> bool:
-        """Says whether the step's text is unchanged behind its precompiled header."""
+        """Says whether the step's code is unchanged behind its precompiled header."""
         if step.pch and (step.sources, step.pch) not in self._safe:
-            self._safe[step.sources, step.pch] = self._precompiling.is_safe(step.sources, step.pch)
+            is_safe = self._precompiling.is_safe(step.sources, step.pch)
+            changed = self._verifier.changed(step) if is_safe else {}
+            for source, why in changed.items():
+                self._precompiling.left_out[source] = f"with the header, {why}"
+            self._safe[step.sources, step.pch] = is_safe and not changed
         return not step.pch or self._safe[step.sources, step.pch]
 
     def is_checked(self, step: Step) -> bool:
@@ -66,7 +79,8 @@ class Sharing:
         """Returns, for each set, whichever of unity, a header or both saves most."""
         trials, groups, pch = self._trials, list[Group](), dict[Source, PrecompiledHeader]()
         self.describe()
-        may_group, may_precompile = (bool(r and r.saving.is_gain) for r in (self._unity, self._pch))
+        may_group, may_precompile = (bool(r and r.saving.pays) for r in (self._unity, self._pch))
+        may_group &= trials.project.tool != MAKE  # there, groups are only proposed
         for members in self._sets:
             mine = [group for group in self._groups if may_group and group[0] in members]
             users = self._users(members) if may_precompile else {}
@@ -90,14 +104,15 @@ class Sharing:
         """Writes what is known by now into the two remedies."""
         trials = self._trials
         if remedy := self._unity:
-            groups, compared = self._groups, len(self._grouping.compared & {*self._groups})
-            symbols = f"The global symbols of {compared} of {len(groups)} groups were compared."
+            groups = self._groups
             remedy.plan, remedy.price = Plan(groups[:]), unity.PRICE
-            remedy.checked = unity.CHECKED.format(symbols=symbols) if groups else ""
+            remedy.checked = unity.CHECKED if groups else ""
             remedy.left_out = [(s.name, why) for s, why in self._grouping.left_out.items()]
-            files = counted(sum(map(len, groups)), "file")
-            none = "No two files of a target can share a compile."
-            remedy.details = [f"{files} in {counted(len(groups), 'group')}." if groups else none]
+            remedy.details = [unity.described(groups)] if groups else []
+            if unity.NO_BUDGET in self._grouping.left_out.values():
+                advice = trials.advice_on_budget
+                remedy.details.append(f"The budget ran out before all groups were tried. {advice}.")
+            remedy.details = remedy.details or ["No two files of a target can share a compile."]
             remedy.saving = saving_of(trials, remedy.plan)
         if remedy := self._pch:
             users = {s: pch for members in self._sets for s, pch in self._users(members).items()}
@@ -107,14 +122,24 @@ class Sharing:
             remedy.details = [
                 f"For {pch.model.target}: {', '.join(map(trials.project.name_of, pch.headers))}."
                 for pch in dict.fromkeys(users.values())
-            ] or ["No headers were found that pay for building them."]
+            ]
+            if self._lacked_budget:
+                advice = trials.advice_on_budget
+                remedy.details.append(
+                    f"The budget ran out before all targets were tried. {advice}."
+                )
+            remedy.details = remedy.details or ["No headers were found that pay for building them."]
             remedy.details += self._precompiling.notes
             remedy.saving = saving_of(trials, remedy.plan)
 
     def _choose_header(self, members: Sequence[Source]) -> None:
-        sound = [each for each in members if not each.problem]
+        obstacles = self._scope.header_obstacles(members)
+        self._precompiling.left_out |= obstacles
+        sound = [source for source in members if not (source.problem or source in obstacles)]
         if sound and (choice := self._precompiling.choose(sound)):
             self._choices |= dict.fromkeys(choice.users, choice)
+        elif len(sound) > 2 and self._trials.left < 8 * max(map(self._trials.cost, sound)):
+            self._lacked_budget = True
 
     def _users(self, members: Sequence[Source]) -> dict[Source, PrecompiledHeader]:
         left_out = self._precompiling.left_out
@@ -128,11 +153,12 @@ class Sharing:
     def _with_header(
         self, members: Sequence[Source], groups: list[Group], users: dict[Source, PrecompiledHeader]
     ) -> dict[Source, PrecompiledHeader]:
-        """Every group of a target gets its header, as CMake can leave out only single files."""
+        """Every group of a target gets its header, as Meson cannot leave one out."""
         if not users:
             return {}
         pch = next(iter(users.values()))
-        if not all(self._safe.get((group, pch), True) for group in groups):
+        has_obstacle = self._scope.header_obstacles([s for group in groups for s in group])
+        if has_obstacle or not all(self._safe.get((group, pch), True) for group in groups):
             return {}
         return users | {source: pch for group in groups for source in group}
 
@@ -140,9 +166,10 @@ class Sharing:
         trials = self._trials
         is_timed = self._may_time(group)
         self._unproven -= _UNITY_COST * sum(map(trials.cost, group))
-        plain = {each: self._symbols(each, is_timed) for each in group}
+        for source in group if is_timed else ():
+            trials.measure(Step((source,)))
         if sound := tuple(each for each in group if not each.problem):
-            self._groups += self._grouping.proven(sound, plain, is_changed=sound != group)
+            self._groups += self._grouping.proven(sound, self._scope)
             if is_timed:
                 self._try_header(sound[len(sound) // 2])
 
@@ -164,11 +191,3 @@ class Sharing:
         is_timed = trials.left > cost * (1 + _UNITY_COST) + kept
         self._timed += is_timed
         return is_timed
-
-    def _symbols(self, source: Source, is_timed: bool) -> Symbols | None:
-        if not is_timed:
-            return symbols_of(path) if (path := current_object(source)) else None
-        outcome = self._trials.run(Step((source,)))
-        found = symbols_of(outcome.output) if outcome.ok else None
-        outcome.discard()
-        return found

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import os
 import re
-from contextlib import suppress
 
 from ctview.experiment.preprocess import NotPreprocessed, has_includes, preprocess
 from ctview.model.include_graph import Directive
@@ -65,16 +63,6 @@ def like_sets(trials: Trials) -> list[list[Source]]:
             {(each[0].target, each[0].language): each for each in reversed(found)}.values()
         )
     return sorted(found, key=lambda members: -sum(map(trials.cost, members)))
-
-
-def current_object(source: Source) -> str | None:
-    """Returns the build's own object of the source, if it is newer than all its inputs."""
-    if path := source.compile.output_path:
-        with suppress(OSError):
-            inputs = {source.compile.path, *(each.header for each in source.directives)}
-            if os.stat(path).st_mtime >= max(os.stat(each).st_mtime for each in inputs):
-                return path
-    return None
 
 
 def _is_generated_unity(source: Source) -> bool:

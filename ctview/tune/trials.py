@@ -8,14 +8,18 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from math import ceil
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from ctview.experiment.runner import Outcome, Runner
 from ctview.toolchain.compile import CLANG, Compile
 from ctview.tune.generated_text import header_text, pch_options, unity_options, unity_text
 from ctview.tune.plan import Step
 from ctview.tune.project import Project, Source
+
+if TYPE_CHECKING:
+    from ctview.tune.remedies.remedy import Remedy
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -52,11 +56,15 @@ class Trials:
         self.runs: dict[Step, list[Run]] = {}  # of those that succeeded
         self.link_cpu: dict[str, float] = {}  # by output
         self.stages: list[Stage] = []
+        self.remedies: dict[str, Remedy] = {}  # by id, as far as they have been tried
         self._headers: dict[Step, Outcome] = {}
         self._header_locks: dict[Step, threading.Lock] = {}
         self._rate: tuple[int, float] = -1, 0.0
         self._plain_runs = 0
         self._kept = 0.0
+        self.verifying = 0.0  # CPU seconds, which are not paid from the budget
+        self.baseline_cpu = project.recorded_cpu  # of the real plain build, if there was one
+        self._lock = threading.Lock()
         self.kept_for_later = 0.0  # what plain compiles, run only for their time, must leave
 
     @property
@@ -77,14 +85,25 @@ class Trials:
 
     @property
     def spent(self) -> float:
-        """The CPU time so far, ctview's own too. A default budget pays for the recording."""
+        """The CPU time so far, ctview's own too. A default budget pays for the plain build."""
         is_paid = self._budget is None and self.whole * _MOST_BUILDS <= 2 * _SMALL_BUDGET
-        return self.runner.spent + time.process_time() + self.project.recorded_cpu * is_paid
+        spent = self.runner.spent + time.process_time() - self.verifying
+        return spent + self.baseline_cpu if is_paid else spent
 
     @property
     def left(self) -> float:
         """The CPU seconds that may still be planned."""
         return _MARGIN * self.budget - self.spent - self._kept
+
+    def count_as_verifying(self, seconds: float) -> None:
+        with self._lock:
+            self.verifying += seconds
+
+    @property
+    def advice_on_budget(self) -> str:
+        """Names a budget with which the trials would finish."""
+        enough = max(_MOST_BUILDS * self.whole, 2 * self.budget)
+        return f"Use --budget {ceil(enough)}"
 
     @contextmanager
     def keeping(self, seconds: float) -> Iterator[None]:

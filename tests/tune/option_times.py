@@ -7,24 +7,19 @@ which is otherwise 10 s.
 import json
 import os
 import runpy
-from dataclasses import replace
 
-from ctview.experiment.runner import Runner
 from ctview.tune import project
+from tests.tune.planted import make_up_times
 
-real_run, real_recording = Runner.run_words, project.from_recording
+real_recording = project.from_recording
 
 
-def run_words(self, words, *rest):
-    outcome = real_run(self, words, *rest)
+def time_of(words):
     times = json.loads(os.environ["CPU_TIMES"]).items()
-    cpu = 0.0 if "-E" in words else next((time for word, time in times if word in words), 10.0)
-    with self._lock:
-        self.spent += cpu - outcome.cpu
-    return replace(outcome, cpu=cpu, wall=cpu)
+    return 0.0 if "-E" in words else next((time for word, time in times if word in words), 10.0)
 
 
 if __name__ == "__main__":
-    Runner.run_words = run_words
+    make_up_times(time_of)
     project.from_recording = lambda jobs, words: real_recording([(j, 10.0) for j, _ in jobs], words)
     runpy.run_module("ctview", run_name="__main__")

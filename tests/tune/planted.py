@@ -184,7 +184,7 @@ class Planted:
         lines += [f"prog: main.o {archives}", f"\t$({'CXX' if self._has_cxx else 'CC'}) -o $@ $^"]
         for name, sources in self.libraries.items():
             lines += [f"lib{name}.a: {objects(*sources)}", "\trm -f $@; ar rc $@ $^"]
-            lines += [f"{objects(*sources)}: private CPPFLAGS += {self._flags[name]}"]
+            lines += [f"{objects(*sources)}: CPPFLAGS += {self._flags[name]}"]
         return "Makefile", [*lines, "-include $(wildcard *.d */*.d)"]
 
     def _meson(self, flags):
@@ -214,18 +214,18 @@ class Planted:
         path.write_text(text)
 
 
-def _make_up_times():
-    """Every compile takes 10 s, or 3 s with a precompiled header. Other runs keep their times."""
+def make_up_times(time_of):
+    """Gives each run the CPU time `time_of(words)`, or its own for None. A build gets the sum."""
     from ctview.experiment.runner import Runner
 
     real = Runner.run_words
 
     def run_words(self, words, *rest):
         outcome = real(self, words, *rest)
-        if "-c" not in words or "-E" in words:
+        if "--build" in words and "clean" not in words:
+            cpu = sum(time_of(command) or 0 for command in _commands_in(Path(words[2])))
+        elif (cpu := time_of(words)) is None:
             return outcome
-        has_header = any(word.endswith(("/pch.h", "/pch.h.gch")) for word in words[:-1])
-        cpu = 3.0 if has_header or words[-1].endswith("/pch.h") else 10.0
         with self._lock:
             self.spent += cpu - outcome.cpu
         return replace(outcome, cpu=cpu, wall=cpu)
@@ -233,6 +233,23 @@ def _make_up_times():
     Runner.run_words = run_words
 
 
+def _commands_in(folder):
+    if (folder / "build.ninja").exists():
+        listed = subprocess.check_output(["ninja", "-t", "commands"], cwd=folder, text=True)
+        lines = [line for line in listed.splitlines() if " -o " in line]
+    else:
+        entries = json.loads((folder / "compile_commands.json").read_text())
+        lines = [entry["command"] for entry in entries]
+    return map(shlex.split, lines)
+
+
+def _time_of_compile(words):
+    """Every compile takes 10 s, or 3 s with a precompiled header. Other runs keep their times."""
+    if "-c" not in words or "-E" in words:
+        return None
+    return 3.0 if any(re.search(r"(/|cmake_)pch\.h(xx)?\b", word) for word in words) else 10.0
+
+
 if __name__ == "__main__":
-    _make_up_times()
+    make_up_times(_time_of_compile)
     runpy.run_module("ctview", run_name="__main__")

@@ -65,7 +65,7 @@ def test_every_remedy_changes_nothing_and_the_json_has_its_fields(build, tmp_pat
     result = build.tune("-o", tmp_path / "out", env={"TMPDIR": str(scratch)})
     assert not [*scratch.iterdir()]
     assert result["schema"] == 1 and 0 < result["low"] < result["saving"] < result["high"] <= 1
-    assert result["files"] == [str(tmp_path / "out/ctview.cmake")]
+    assert str(tmp_path / "out/ctview.cmake") in result["files"]
     assert result["warnings"] == []
     ids = ["unity", "precompiled-header", "includes", "debug-info", "flags", "linker"]
     assert [each["id"] for each in result["remedies"]] == ids
@@ -81,10 +81,13 @@ def test_markdown_ends_with_the_commands(build, tmp_path):
     assert lines[-2:] == ["cmake --build build -j 1", "```"]
 
 
-def test_an_earlier_result_is_replaced_and_other_files_stay(build, tmp_path):
-    plant(tmp_path, {"notes.txt": "mine", "unity_9.c": "/* Written by ctview tune. */"})
+def test_a_run_that_chooses_nothing_leaves_the_earlier_result(build, tmp_path):
+    plant(tmp_path, {"notes.txt": "mine"})
     build.tune(*UNITY, "-o", tmp_path)
-    assert {each.name for each in tmp_path.iterdir()} == {"notes.txt", "ctview.cmake"}
+    before = snapshot(tmp_path)
+    assert tmp_path / "ctview.cmake" in before and tmp_path / "notes.txt" in before
+    assert not build.tune("--only", "flags", "-o", tmp_path)["commands"]
+    assert snapshot(tmp_path) == before
 
 
 @pytest.mark.parametrize(
@@ -116,8 +119,11 @@ def test_make_refuses_a_path_that_would_spoil_its_lists_of_headers(tmp_path):
 def test_signs_in_paths_stay_text(tmp_path, tool, root, output):
     build = small(tmp_path / root, tool=tool)
     before = build.build().run()
-    build.follow(build.tune(*UNITY, "-o", output))
-    assert build.run() == before and {*"abc"} in build.objects("x")
+    result = build.tune("--only", "precompiled-header" if tool == "make" else "unity", "-o", output)
+    assert result["commands"]
+    build.follow(result)
+    assert build.run() == before
+    assert tool == "make" or {*"abc"} in build.objects("x")
     build.edit("c.c", "__FILE__", '"edited"')
     assert "edited" in build.build().run()
 
@@ -140,7 +146,7 @@ def test_a_bad_database_gets_a_message(tmp_path, text, message):
     assert not (tmp_path / "out").exists()
 
 
-def test_broken_and_missing_sources_are_named_and_the_rest_goes_on(tmp_path):
+def test_broken_and_missing_sources_are_named_and_nothing_is_applied(tmp_path):
     broken = {"d.c": "int d(void) { return unknown; }", "e.c": '#include "generated.h"'}
     build = small(tmp_path, {"x": "abcdef"}, broken).configure()
     (tmp_path / "f.c").unlink()
@@ -149,6 +155,7 @@ def test_broken_and_missing_sources_are_named_and_the_rest_goes_on(tmp_path):
     assert "d.c does not compile unchanged" in warnings and "build once first" in warnings
     assert "generated.h" in warnings and "f.c" in warnings
     assert remedy(result, "unity")["details"] == ["3 files in 1 group."]
+    assert "Nothing can be verified" in warnings and not result["commands"]
 
 
 @pytest.mark.parametrize(
@@ -172,7 +179,10 @@ def test_the_budget_is_kept_and_only_proven_groups_are_written(tmp_path, budget)
     build = small(tmp_path, libraries).configure()
     result = build.tune(*UNITY, "--budget", budget)  # a clean build takes 130 s
     assert result["spent"] <= budget
-    written = (tmp_path / "ctview-tuned/ctview.cmake").read_text().count("UNITY_GROUP")
+    build.follow(result)
+    written = sum(len(build.build().objects(name)) == 1 for name in libraries)
+    if written < 6:
+        assert "Use --budget " in " ".join(remedy(result, "unity")["details"])
     assert len(left_out(result, "unity")) == 12 - 2 * written
     assert written in {15: [0], 110: range(1, 6), 170: [6]}[budget]
 
@@ -205,7 +215,7 @@ def has_ended(pid):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
-def test_a_signal_leaves_nothing_behind_but_what_is_proven(tmp_path, number):
+def test_a_signal_leaves_nothing_behind_and_applies_nothing_unverified(tmp_path, number):
     build, held = held_build(tmp_path)
     before, scratch = snapshot(build.root), tmp_path / "scratch"
     options = (*UNITY, "--json", "-o", tmp_path / "out")
@@ -220,10 +230,8 @@ def test_a_signal_leaves_nothing_behind_but_what_is_proven(tmp_path, number):
         assert not (tmp_path / "out").exists()
         return
     assert process.returncode == 130 and "Interrupted" in errors
-    before = build.run()
-    build.follow(json.loads(out))
-    assert build.run() == before
-    assert sorted(len(build.objects(each)) for each in "xy") == [1, 2]
+    assert not json.loads(out)["commands"]
+    assert not (tmp_path / "out/ctview.cmake").exists()
 
 
 def test_the_table_fits_a_small_terminal_and_ctrl_c_ends_it(tmp_path):
@@ -232,10 +240,10 @@ def test_the_table_fits_a_small_terminal_and_ctrl_c_ends_it(tmp_path):
     settings = ENVIRONMENT | {"TMPDIR": str(tmp_path / "scratch")}
     with Terminal(f"trap : INT; {command}", cwd=build.root, env=settings) as terminal:
         until(held)
-        screen = terminal.wait("compiling groups", "1/2", "Ctrl-C keeps what is proven.")
+        screen = terminal.wait("compiling groups", "0/2", "Ctrl-C")
         assert "…" not in screen
         terminal.press("C-c")
-        terminal.wait("cmake --build build", "[exit 130]")
+        terminal.wait("[exit 130]")
 
 
 @pytest.mark.parametrize("full", ["scratch", "out"])

@@ -43,7 +43,7 @@ def described(build, file):
     return shell(f"readelf --debug-dump=info {file}", build.folder)
 
 
-@pytest.mark.parametrize(("tool", "compiler"), [("cmake-ninja", "clang"), ("make", "gcc")])
+@pytest.mark.parametrize(("tool", "compiler"), [("cmake-ninja", "clang"), ("cmake-make", "gcc")])
 def test_less_debug_information_arrives_and_raises_no_level(tmp_path, tool, compiler):
     build = Planted(
         tmp_path, FILES, TWO, tool=tool, compiler=compiler, flags="-g", library_flags={"two": "-g0"}
@@ -81,7 +81,7 @@ def test_a_target_with_one_lower_level_keeps_its_debug_options(tmp_path):
     assert not result["commands"]
 
 
-@pytest.mark.parametrize(("tool", "compiler"), [("cmake-ninja", "gcc"), ("make", "clang")])
+@pytest.mark.parametrize(("tool", "compiler"), [("cmake-ninja", "gcc"), ("cmake-make", "clang")])
 def test_the_costly_file_gets_the_mildest_level_that_helps(tmp_path, tool, compiler):
     flags = "-O3 -frecord-gcc-switches"
     files = FILES | {"a.c": HOT}
@@ -123,7 +123,7 @@ def test_a_file_that_another_target_builds_at_a_lower_level_is_not_raised(tmp_pa
     assert "it gets -O1" not in details(tune(build, {"-O1": 1}, "--only", "flags"), "flags")
 
 
-@pytest.mark.parametrize(("tool", "name"), [("cmake-ninja", "mold"), ("make", "lld")])
+@pytest.mark.parametrize(("tool", "name"), [("cmake-ninja", "mold"), ("cmake-ninja", "lld")])
 def test_the_fastest_linker_is_used(tmp_path, tool, name):
     need_tool(f"ld.{name}")
     build = Planted(tmp_path, FILES, TWO, tool=tool).build()
@@ -140,7 +140,9 @@ def test_lld_is_not_used_under_the_lto_of_gcc(tmp_path):
     more = "target_link_options(prog PRIVATE -flto)"
     build = Planted(tmp_path, FILES, TWO, flags="-flto -ffat-lto-objects", more=more).build()
     result = tune(build, {"-fuse-ld=lld": 1, "-fuse-ld=gold": 5}, "--only", "linker")
-    assert details(result, "linker").startswith("Link with -fuse-ld=gold.")
+    told = details(result, "linker")
+    assert "Link with -fuse-ld=gold." in told and "lld: it cannot run GCC's" in told
+    assert "with -flto the links cannot be compared" in told and not result["commands"]
 
 
 def test_a_linker_that_exports_other_symbols_is_passed_over(tmp_path):

@@ -22,20 +22,17 @@ def first_include(trap):
     return trap.first.partition("\n")[0] + "\n"
 
 
-def names_for(compiler, only):
-    """Clang gets only the traps that show in preprocessed text, as it prints that its own way."""
-    if only == PCH:
-        return [*LATE]
-    return [*UNITY] if compiler == "gcc" else [*LATE, "leak", "one_guard", "counter", "pack"]
+def names_for(only):
+    return [*LATE] if only == PCH else [*UNITY]
 
 
 def runs(only, **tools):
-    cases = [(tool, cc, name) for cc, tool in tools.items() for name in names_for(cc, only)]
+    cases = [(tool, cc, name) for cc, tool in tools.items() for name in names_for(only)]
     return pytest.mark.parametrize(("tool", "compiler", "name"), cases)
 
 
 def tuned(folder, tool, compiler, only):
-    traps = {name: UNITY[name] for name in names_for(compiler, only)}
+    traps = {name: UNITY[name] for name in names_for(only)}
     files, libraries = {"main.cpp": main_of(traps)}, {}
     for name, trap in traps.items():
         files |= (own := files_of(name, trap, first_include(trap) if only == PCH else ""))
@@ -54,7 +51,7 @@ def tuned_once(tmp_path_factory):
     return cache(lambda *key: tuned(tmp_path_factory.mktemp("traps"), *key))
 
 
-@runs("unity", gcc="cmake-ninja", clang="make")
+@runs("unity", gcc="cmake-ninja", clang="cmake-make")
 def test_unity_leaves_the_trap_out_and_groups_the_rest(tuned_once, tool, compiler, name):
     run = tuned_once(tool, compiler, "unity")
     assert run.after[name] == run.before[name]

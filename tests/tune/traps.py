@@ -77,7 +77,7 @@ OVERLOAD = Trap(
     "cpp",
     "static int kind(int) { return 2; }\nint OTHER() { return kind(0); }",
     OWN + result("kind(0)"),
-    "`kind`",
+    "would change",
     (HALF,),
 )
 UNITY = LATE | {
@@ -97,7 +97,7 @@ UNITY = LATE | {
         "c",
         "static int f(void) { return 2; }\nint OTHER(void) { return f(); }",
         "static int f(void) { return 1; }\n" + result("f()"),
-        "`f`",
+        "does not compile",
         breaks_the_compile=True,
     ),
     "overload": OVERLOAD,
@@ -107,21 +107,21 @@ UNITY = LATE | {
         "cpp",
         OWN + "static int operator+(A, int) { return 2; }\nint OTHER() { return A() + 0; }",
         OWN + result("A() + 0"),
-        "`operator +`",
+        "would change",
         (("own.h", "#pragma once\nstruct A {};\ninline int operator+(A, double) { return 1; }"),),
     ),
     "hidden_type": Trap(
         "cpp",
         "namespace n { struct S { char a[3]; }; }\n" + OTHER,
         OWN + "namespace n { int size() { return sizeof(S); } }\n" + result("n::size()"),
-        "`S`",
+        "would change",
         (PADDED,),
     ),
     "using_std": Trap(
         "cpp",
         f"#include <cstdlib>\nusing namespace std;\n{OTHER}",
         "#include <cstdlib>\n" + result("10 * abs(-1.5)"),
-        "using namespace std",
+        "would change",
     ),
     "tentative": Trap(
         "c",
@@ -147,7 +147,7 @@ UNITY = LATE | {
         "c",
         f"#pragma pack(1)\n{OTHER}",
         "struct S { char a; int b; };\n" + result("sizeof(struct S)"),
-        "#pragma pack",
+        "by a pragma",
     ),
     "one_guard": Trap(
         "c",
@@ -158,6 +158,47 @@ UNITY = LATE | {
             ("one.h", "#ifndef H\n#define H\n#define N 1\n#endif"),
             ("two.h", "#ifndef H\n#define H\n#define N 2\n#endif"),
         ),
+    ),
+    "standard_overload": Trap(
+        "cpp",
+        f"#include <math.h>\n{OTHER}",
+        "#include <cmath>\nvolatile float two = 2;\n" + result("sizeof(sqrt(two))"),
+        "would change",
+    ),
+    "specialization": Trap(
+        "cpp",
+        OWN + f"template <> struct Size<char> {{ enum {{ n = 2 }}; }};\n{OTHER}",
+        OWN + result("Size<char>::n"),
+        "would change",
+        (("own.h", "#pragma once\ntemplate <class> struct Size { enum { n = 1 }; };"),),
+    ),
+    "string_beats_bool": Trap(
+        "cpp",
+        OWN + f"int kind(bool) {{ return 2; }}\n{OTHER}",
+        OWN + result('kind("alice")'),
+        "would change",
+        (
+            (
+                "own.h",
+                "#pragma once\nstruct Text { Text(const char *) {} };\n"
+                "inline int kind(Text) { return 1; }",
+            ),
+        ),
+    ),
+    "only_when_optimized": Trap(
+        "cpp",
+        "static int pick(int) { return 2; }\nint OTHER() { return pick(0); }",
+        "static inline int pick(long) { return 1; }\n#ifdef __OPTIMIZE__\n"
+        + result("pick(0)")
+        + "\n#endif",
+        "would change",
+        flags="-O2",
+    ),
+    "initializer": Trap(
+        "cpp",
+        "static int level(int) { return 2; }\nint OTHER() { return level(0); }",
+        "static int level(double) { return 1; }\nstatic int set = level(0);\n" + result("set"),
+        "initializer would change",
     ),
     "counter": Trap(
         "c", "int OTHER(void) { return __COUNTER__; }", result("__COUNTER__"), "text of"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,6 +14,7 @@ import click
 from ctview.cli.options import Options, finite
 from ctview.cli.printing import print_report
 from ctview.model.errors import CtviewError
+from ctview.output.json_report import SCHEMA
 from ctview.tune.remedies import IDS
 
 if TYPE_CHECKING:
@@ -62,6 +64,14 @@ def _ids(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> list[
 @click.option(
     "-j", "--jobs", type=click.IntRange(1, 4096), metavar="N", help="Cores to use and plan for."
 )
+@click.option("--test", metavar="COMMAND", help="Also run this shell line in the scratch builds.")
+@click.option(
+    "--exclude",
+    multiple=True,
+    metavar="GLOB",
+    help="Leave these sources or targets alone, also in later runs.",
+)
+@click.option("--check", is_flag=True, help="Verify an earlier result against today's sources.")
 @click.option("--json", is_flag=True, help="Print JSON.")
 @click.option("--markdown", is_flag=True, help="Print Markdown.")
 def tune(
@@ -70,6 +80,9 @@ def tune(
     only: list[str],
     budget: float | None,
     jobs: int | None,
+    test: str | None,
+    exclude: tuple[str, ...],
+    check: bool,
     **given: Any,
 ) -> None:
     """Try remedies on a build's own compiles, and write out those that work.
@@ -84,27 +97,55 @@ def tune(
       ctview tune build/
       ctview tune -- make -j8
       ctview tune build/ --only unity,debug-info --budget 600
+      ctview tune build/ --test 'ctest -j8'
+      ctview tune build/ --check
     """
-    from ctview.cli.trial_table import run_search
-    from ctview.tune.project import from_database
+    from ctview.cli.trial_table import run_trials
+    from ctview.tune.project import CMAKE, from_database
     from ctview.tune.report import tune_report
-    from ctview.tune.writers.folder import check_folder, check_nameable, check_untuned, write_result
+    from ctview.tune.search import Search
+    from ctview.tune.writers import folder as output
 
     options = Options(**given)
-    check_folder(folder)
+    if check:
+        if len(words) > 1 or not os.path.exists(words[0]):
+            raise click.UsageError("--check takes one CMake build folder, and no command")
+        sys.exit(_check(from_database(Path(words[0])), folder, jobs, options))
+    output.check_folder(folder)
     if click.get_current_context().meta[_HAS_COMMAND] and not _is_one_path(words):
         project = _recorded(words)
     elif len(words) == 1:
         project = from_database(Path(words[0]))
     else:
         raise click.UsageError("name one build folder, or put -- before a command")
-    check_untuned(project)
-    check_nameable(project, folder)
-    with run_search(project, only, budget, jobs) as (result, signal_number):
-        handover = write_result(result, folder)
-    print_report(tune_report(result, handover, folder), options)
+    if test and project.tool != CMAKE:
+        raise CtviewError("--test needs a CMake build, because only that is built in scratch")
+    output.check_untuned(project)
+    output.check_nameable(project, folder)
+    excluded = output.excluded_patterns(folder, exclude)
+    with run_trials(
+        project, budget, jobs, lambda trials: Search(trials, only, excluded, test).run()
+    ) as (result, signal_number):
+        handover = output.handover_of(result, folder, excluded)
+    report = tune_report(result, handover, folder)
+    output.write_result(handover, {"schema": SCHEMA, **report.fields()}, folder)
+    print_report(report, options)
     if signal_number:
         sys.exit(128 + signal_number)
+
+
+def _check(project: Project, folder: Path, jobs: int | None, options: Options) -> int:
+    from ctview.cli.trial_table import run_trials
+    from ctview.output.report import Bullets, Note, Report, Section
+    from ctview.tune.recheck import recheck
+
+    with run_trials(project, None, jobs, partial(recheck, folder=folder)) as (found, _):
+        sections: list[Section] = [Bullets(found.faults)] if found.faults else []
+    if found.edited:
+        sections.append(Note(f"Edited, and so compiled plainly: {', '.join(found.edited)}."))
+    fields = {"holds": not found.faults, **asdict(found)}
+    print_report(Report([found.sentence], sections, lambda: fields), options)
+    return 1 if found.faults else 0
 
 
 def _is_one_path(words: tuple[str, ...]) -> bool:

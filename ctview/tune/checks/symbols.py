@@ -1,53 +1,54 @@
-"""Compares the symbols of a changed compile's object with those of the objects it replaces."""
+"""Lists the global symbols of objects and archives, with `nm`."""
 
 from __future__ import annotations
 
-import re
+import os
 import subprocess
-from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
-from ctview.source.demangle import demangle
-
-# What an optimizer may begin to call by itself: C functions, operator new, and anything in std.
-_MAY_APPEAR = re.compile(
-    r"(?!_Z)|_Z(?:T[A-Z]|G[VR]|Z)?N?K?(?:S[tabsiod]|9__gnu_cxx|10__cxxabiv1)|_Z[nd][wal]"
-)
+from ctview.model.errors import CtviewError
 
 
-class Symbols(NamedTuple):
-    """The global names of an object."""
+@dataclass
+class Symbols:
+    """The global names of one object."""
 
-    defined: frozenset[str]  # once in a program, and so not inline functions or templates
-    weak: frozenset[str]
-    needed: frozenset[str]
+    strong: set[str] = field(default_factory=set)
+    weak: set[str] = field(default_factory=set)  # inline functions and templates too
+    overridable: set[str] = field(default_factory=set)  # those that are declared weak
+    needed: set[str] = field(default_factory=set)
+    optional: set[str] = field(default_factory=set)  # weak references
 
 
-def symbols_of(path: str) -> Symbols | None:
-    """Returns what `nm` lists, or None if it cannot."""
+def symbols_in(path: str) -> dict[str, Symbols]:
+    """Returns an archive's symbols by the name of each member, or an object's under the name ''."""
+    command = ["nm", "--format=sysv", "--extern-only", "--", path]
+    english = {**os.environ, "LC_ALL": "C"}
     try:
-        listed = subprocess.run(["nm", "-gP", "--", path], capture_output=True, check=True).stdout
-    except (OSError, subprocess.CalledProcessError):
-        return None
-    rows = [line.split()[:2] for line in listed.decode(errors="replace").splitlines()]
-    rows = [row for row in rows if len(row) == 2 and not row[0].startswith("__gnu_lto")]
-    return Symbols(
-        *(
-            frozenset(name for name, kind in rows if kind in kinds)
-            for kinds in ("ABCDGRSTi", "VWu", "U")
-        )
-    )
+        listed = subprocess.run(command, capture_output=True, env=english, check=True)
+    except (OSError, subprocess.CalledProcessError) as error:
+        raise CtviewError(f"nm cannot read {path}; is binutils installed?") from error
+    members: dict[str, Symbols] = {}
+    current = Symbols()
+    for line in listed.stdout.decode(errors="surrogateescape").splitlines():
+        if line.startswith("Symbols from "):
+            member = line.removeprefix(f"Symbols from {path}").removesuffix(":")[1:-1]
+            current = members.setdefault(member, Symbols())
+        elif len(fields := [text.strip() for text in line.split("|")]) == 7:
+            _add(current, name=fields[0], kind=fields[2], section=fields[6])
+    return members
 
 
-def changed_symbol(members: Sequence[Symbols], whole: Symbols) -> tuple[int, str] | None:
-    """Returns the member most likely at fault, and what changed."""
-    defined = frozenset[str]().union(*(each.defined for each in members))
-    for number, member in enumerate(members):
-        if lost := member.defined - whole.defined:
-            return number, f"`{demangle(min(lost))}` would no longer be defined"
-    if gained := whole.defined - defined:
-        return len(members) - 1, f"`{demangle(min(gained))}` would be newly defined"
-    known = defined.union(*(each.needed | each.weak for each in members))
-    if new := [name for name in whole.needed - known if not _MAY_APPEAR.match(name)]:
-        return len(members) - 1, f"`{demangle(min(new))}` would be newly called"
-    return None
+def _add(symbols: Symbols, name: str, kind: str, section: str) -> None:
+    if kind == "U":
+        symbols.needed.add(name)
+    elif kind in "wv":
+        symbols.optional.add(name)
+    elif kind in "WVu":
+        symbols.weak.add(name)
+        # An inline function has a section that is named after it, or after its twin constructor.
+        is_inline = "._Z" in section or "DW.ref" in name or name.startswith("__clang_")
+        if not is_inline and (section or not name.startswith("_Z")):  # LTO objects have none
+            symbols.overridable.add(name)
+    elif not name.startswith(("__gnu_lto", "__odr_asan", "___asan")):
+        symbols.strong.add(name)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from ctview.experiment.preprocess import NotPreprocessed, real_path
 from ctview.source.system_paths import is_system_path
+from ctview.toolchain.forced_includes import has_forced_include
 from ctview.toolchain.languages import HEADERS, suffix_of
 from ctview.tune.checks.company import changed_sources
 from ctview.tune.checks.unit_text import is_toolchain
@@ -18,13 +19,10 @@ from ctview.tune.project import CMAKE, Source
 from ctview.tune.trials import Trials, spread
 
 CHECKED = (
-    "Each file compiled with it, and the compiler really used it. Each file's preprocessed text is "
-    "the same with it as without, so no macro comes too late. Not checked: overloads and "
-    "specializations that its headers newly bring into sight, and other configurations."
+    "The compiler really uses it, and gives each source the same unoptimized code with it as "
+    "without."
 )
-PRICE = (
-    "Editing one of its headers rebuilds all its users, and a missing #include may go unnoticed."
-)
+PRICE = "Editing one of its headers rebuilds all its users. By default, ccache does not cache them."
 _FEWEST_USERS = 3
 _COMMON, _NEARLY_ALL = 0.25, 0.6  # the share of the units that read a library's header, or an own
 _LEAST_OVERLAP = 0.2  # of its text; a unit that reads less would lose by loading it
@@ -57,9 +55,7 @@ class Precompiling:
         """Tries one or two lists of headers on a few of the sources, and returns the better."""
         trials, tried = self._trials, []
         # GCC uses no precompiled header behind another forced include, such as the project's own.
-        words = (word for each in members[0].compile.options for word in each.words)
-        has_its_own = any(word.lstrip("-").startswith(("include", "imacros")) for word in words)
-        if len(members) < _FEWEST_USERS or has_its_own:
+        if len(members) < _FEWEST_USERS or has_forced_include(members[0].compile):
             return None
         sample = spread(members, _TRIED_UNITS, trials.cost)
         for headers in _lists(members, with_own=trials.project.tool == CMAKE):

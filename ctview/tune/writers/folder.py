@@ -2,26 +2,32 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from ctview.model.errors import CtviewError
 from ctview.model.saving import write_atomically
 from ctview.toolchain.command import values_of
+from ctview.tune import recheck
 from ctview.tune.generated_text import MARK, can_be_included
 from ctview.tune.project import CMAKE, MAKE, MESON, Project
+from ctview.tune.scratch_build import HOOK, HOOK_FILE, SWITCH
 from ctview.tune.search import Result
 from ctview.tune.writers import cmake, make, meson
 from ctview.tune.writers.handover import Handover, shown
 
-PATCH = "includes.patch"
-_WRITERS = {CMAKE: cmake.write, MAKE: make.write, MESON: meson.write}
+PATCH, REPORT, EXCLUDED = "includes.patch", "report.json", "excluded.txt"
+_WRITERS = {MAKE: make.write, MESON: meson.write}
 _MISREAD = {CMAKE: r"[;\\\n]", MAKE: r"[;=:|\t\n]", MESON: r"[|\\\n]"}
 _OUR_NAMES = re.compile(
     r"ctview\.cmake|includes\.patch|meson\.txt|nothing\.c(pp)?"
-    r"|(ctview|compile)(-\d+)?\.(mk|sh)|(unity|pch)(-\d+)?_\d+\.(c|cpp|h)"
+    r"|(ctview|compile)(-\d+)?\.(mk|sh)|(unity|pch)(-\d+)?_\d+\.(c|cpp|h|inc)"
 )
 
 
@@ -58,10 +64,14 @@ def check_nameable(project: Project, folder: Path) -> None:
 
 def check_untuned(project: Project) -> None:
     """Refuses a build that already uses a result, as trials would start from the wrong one."""
-    hook = Path(project.cache.get(cmake.HOOK) or os.devnull)
-    if is_ours(hook) or (hook.name == cmake.FILE and not hook.exists()):
-        undo = f"cmake -U{cmake.HOOK} {shown(project.folder)}"
-        raise CtviewError(f"this build is tuned already; to tune it anew, first run: {undo}")
+    hook, undo = Path(project.cache.get(HOOK) or os.devnull), None
+    if project.cache.get(SWITCH, "OFF").upper() not in ("OFF", "0", "FALSE", "NO", "N", ""):
+        undo = f"-D{SWITCH}=OFF"
+    elif SWITCH not in project.cache and hook.name == HOOK_FILE:
+        undo = f"-U{HOOK}"
+    if undo:
+        command = f"cmake {undo} {shown(project.folder)}"
+        raise CtviewError(f"this build is tuned already; to tune it anew, first run: {command}")
     files = {Path(each.compile.path) for each in project.sources}
     if project.tool == MAKE:
         files |= {
@@ -81,29 +91,50 @@ def is_ours(path: Path) -> bool:
     return False
 
 
-def write_result(result: Result, folder: Path) -> Handover:
-    """Writes the files, and returns how to use them."""
-    project, plan = result.project, result.plan
-    handover = _WRITERS[project.tool](project, plan, os.path.abspath(folder), result.cores)
-    if not (plan.groups or plan.pch or plan.options or plan.link_options):
-        handover.commands, handover.notes = [], []
-    if plan.edits:
-        handover.files[PATCH] = f"{MARK}.\n\n{os.fsdecode(plan.edits.patch())}"
-        patch = shown(os.path.abspath(folder / PATCH))
-        handover.commands.insert(0, f"patch -p1 -d {shown(project.root)} < {patch}")
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        check_folder(folder)
-        earlier = _in_the_way(folder)
-        for name, text in handover.files.items():
-            write_atomically(folder / name, [os.fsencode(text)])
-        for path in earlier:
-            if path.name not in handover.files:
-                path.unlink()
-    except OSError as error:
-        raise CtviewError(f"cannot write {folder}: {error.strerror}") from error
+def excluded_patterns(folder: Path, given: Sequence[str]) -> list[str]:
+    """Returns the patterns of --exclude, after those that earlier runs have kept."""
+    earlier = []
+    with suppress(FileNotFoundError, NotADirectoryError):
+        earlier = os.fsdecode((folder / EXCLUDED).read_bytes()).splitlines()
+    kept = [line for line in earlier if line and not line.startswith("#")]
+    return list(dict.fromkeys([*kept, *given]))
+
+
+def handover_of(result: Result, folder: Path, excluded: Sequence[str]) -> Handover:
+    """Returns the files of the result, and how to use them."""
+    project, plan, proposal = result.project, result.plan, result.proposal
+    place, handover = os.path.abspath(folder), Handover()
+    if project.tool == MAKE:
+        plan = replace(proposal, pch=plan.pch, edits=None)
+    if result.configuration and not plan.is_empty:
+        handover = cmake.write(project, plan, result.configuration, place, result.cores)
+        handover.files[recheck.FILE] = recheck.with_result(
+            project, plan, result.configuration, folder
+        )
+    elif not plan.is_empty:
+        handover = _WRITERS[project.tool](project, plan, place, result.cores)
+    if proposal.edits:
+        handover.files[PATCH] = f"{MARK}.\n\n{os.fsdecode(proposal.edits.patch())}"
+    if excluded:
+        heading = f"# {MARK}. Later runs leave these sources and targets alone."
+        handover.files[EXCLUDED] = "\n".join([heading, *excluded, ""])
     return handover
 
 
+def write_result(handover: Handover, report: Mapping[str, Any], folder: Path) -> None:
+    """Writes the files. An earlier result is never removed, and stays whole if nothing is new."""
+    files = dict(handover.files)
+    if handover.commands or handover.lines or not (folder / REPORT).exists():
+        files[REPORT] = json.dumps({"written_by": MARK, **report}, indent=1) + "\n"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        check_folder(folder)
+        for name, text in files.items():
+            write_atomically(folder / name, [os.fsencode(text)])
+    except OSError as error:
+        raise CtviewError(f"cannot write {folder}: {error.strerror}") from error
+
+
 def _in_the_way(folder: Path) -> list[Path]:
-    return [each for each in folder.glob("*") if _OUR_NAMES.fullmatch(each.name)]
+    common = (REPORT, EXCLUDED, recheck.FILE)
+    return [p for p in folder.glob("*") if p.name in common or _OUR_NAMES.fullmatch(p.name)]

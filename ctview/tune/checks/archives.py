@@ -1,0 +1,54 @@
+"""Tells which members of a static library must keep an object of their own.
+
+A linker takes a member whole, and only when it needs one of its symbols. So a unity group brings
+code into programs that did not have it, also into programs outside the build.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+
+from ctview.model.errors import CtviewError
+from ctview.source.demangle import demangle
+from ctview.tune.checks.assembly import Unit
+from ctview.tune.checks.symbols import symbols_in
+from ctview.tune.project import Source
+
+# The C and C++ libraries let a program replace these.
+_REPLACEABLE = re.compile(
+    r"main|_Z[nd][wal].*|(?:m|c|re|v|aligned_)alloc|free|(?:posix_)?memalign|__[a-z]+san_.*"
+)
+
+
+class ArchiveRules:
+    """Knows the symbols of a finished build's objects."""
+
+    def __init__(self, sources: Iterable[Source]) -> None:
+        self._rivals: dict[str, set[str]] = {}  # by symbol: who defines it or can do without it
+        for source in sources:
+            path = source.compile.output_path
+            with suppress(CtviewError):
+                for found in symbols_in(path).values() if path and os.path.isfile(path) else ():
+                    for name in found.strong | found.overridable | found.optional:
+                        self._rivals.setdefault(name, set()).add(source.name)
+
+    def obstacle(self, source: Source, unit: Unit) -> str | None:
+        """Returns why the source of a static library may not be grouped."""
+        if unit.side_effect:
+            return f"it is in a static library, and its static initializer uses {unit.side_effect}"
+        if unit.sections:
+            return f"it is in a static library, and adds to the section {min(unit.sections)}"
+        if unit.overridable:
+            name = demangle(min(unit.overridable))
+            return f"it is in a static library, and defines the weak symbol `{name}`"
+        for name in sorted(unit.definitions.keys() - unit.weak):
+            rivals = self._rivals.get(name, set()) - {source.name}
+            if rivals or _REPLACEABLE.fullmatch(name):
+                other = f"that of {min(rivals)}" if rivals else "another definition"
+                return (
+                    f"it is in a static library, and its `{demangle(name)}` could replace {other}"
+                )
+        return None
