@@ -19,7 +19,6 @@ from ctview.cli.terminal import ProgressLine
 from ctview.experiment.runner import Runner
 from ctview.model.display import quantity
 from ctview.model.errors import CtviewError
-from ctview.tune.figures import saving_in_words
 from ctview.tune.project import Project
 from ctview.tune.trials import Trials
 
@@ -73,8 +72,7 @@ def _table(trials: Trials) -> Group:
     table = Table("remedy", "trial", "done", "saves", box=None)
     stages = list(trials.stages)
     for number, stage in enumerate(stages):
-        remedy = trials.remedies.get(stage.remedy)
         is_last = all(later.remedy != stage.remedy for later in stages[number + 1 :])
-        saves = saving_in_words(remedy.saving) if remedy and is_last and any(remedy.saving) else ""
+        saves = trials.saving_so_far(stage.remedy) if is_last else ""
         table.add_row(*map(Text, (stage.remedy, stage.doing, f"{stage.done}/{stage.count}", saves)))
     return Group(table, Text(f" {caption}"))

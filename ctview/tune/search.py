@@ -9,7 +9,15 @@ from dataclasses import dataclass, field, replace
 from ctview.model.display import counted, quantity
 from ctview.model.errors import Cancelled, CtviewError
 from ctview.tune.checks.same_code import CodeVerifier
-from ctview.tune.figures import Effect, Pair, Saving, effect_of, measured_saving, saving_of
+from ctview.tune.figures import (
+    Effect,
+    Pair,
+    Saving,
+    effect_of,
+    measured_saving,
+    saving_in_words,
+    saving_of,
+)
 from ctview.tune.plan import Plan, Step
 from ctview.tune.project import CMAKE, MAKE, Project, Source
 from ctview.tune.real_build import RealBuild
@@ -72,7 +80,7 @@ class Search:
     ) -> None:
         self._trials, self._only, self._excluded, self._test = trials, only, excluded, test
         self.remedies = {each: Remedy(each) for each in IDS if not only or each in only}
-        trials.remedies = self.remedies
+        trials.saving_so_far = self._saving_so_far
         self._verifier = CodeVerifier(trials)
         self._sharing = Sharing(trials, self._verifier, *map(self.remedies.get, IDS[:2]))
         self._real: RealBuild | None = None
@@ -105,6 +113,10 @@ class Search:
             first = trials.project.sources[0]
             raise CtviewError(f"no source compiles unchanged; {first.name}: {first.problem}")
         return self._result()
+
+    def _saving_so_far(self, remedy_id: str) -> str:
+        remedy = self.remedies.get(remedy_id)
+        return saving_in_words(remedy.saving) if remedy and any(remedy.saving) else ""
 
     def _build_plainly(self) -> None:
         trials = self._trials

@@ -10,16 +10,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from math import ceil
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from ctview.experiment.runner import Outcome, Runner
 from ctview.toolchain.compile import CLANG, Compile
 from ctview.tune.generated_text import header_text, pch_options, unity_options, unity_text
 from ctview.tune.plan import Step
 from ctview.tune.project import Project, Source
-
-if TYPE_CHECKING:
-    from ctview.tune.remedies.remedy import Remedy
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -56,7 +53,7 @@ class Trials:
         self.runs: dict[Step, list[Run]] = {}  # of those that succeeded
         self.link_cpu: dict[str, float] = {}  # by output
         self.stages: list[Stage] = []
-        self.remedies: dict[str, Remedy] = {}  # by id, as far as they have been tried
+        self.saving_so_far: Callable[[str], str] = lambda remedy_id: ""  # in words, for the table
         self._headers: dict[Step, Outcome] = {}
         self._header_locks: dict[Step, threading.Lock] = {}
         self._rate: tuple[int, float] = -1, 0.0
