@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from ctview.model.stack_sums import Forest
 
 UNACCOUNTED = "(unaccounted)"
+# The views whose rows are named for a template or a function.
+NAMED_CODE = ("templates", "instantiations", "constexpr", "functions")
 NOTE = "Note: "  # starts a warning that only says how to read the figures
 _PREFERRED_METRICS = ("wall", "cpu", "user", "cycles", "samples")
 

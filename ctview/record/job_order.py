@@ -21,7 +21,7 @@ from ctview.toolchain.fortran_modules import modules_of
 from ctview.toolchain.languages import is_fortran
 from ctview.toolchain.ninja import read_dependencies
 
-_COARSE = 0.02  # seconds by which a file's time may lag
+FILE_TIME_LAG = 0.02  # seconds by which a file's time may lag
 _JOBS_OPTION = re.compile(r"(?:^|\s)(?:-[a-zA-Z]*?j ?|--jobs[= ]?)(\d*)")
 
 
@@ -30,7 +30,7 @@ def complete_jobs(build: Build, epoch: float, has_failed: bool, graph: IncludeGr
     units = {job: build.builder.unit(job.unit) for job in build.jobs}
     for job, unit in units.items():
         if STATUS not in unit.facts and (output := job.command.output):
-            is_made = _time_of(output) >= epoch + job.start - _COARSE
+            is_made = _time_of(output) >= epoch + job.start - FILE_TIME_LAG
             is_last = has_failed and not job.is_running and os.path.isdir(os.path.dirname(output))
             unit.facts |= {STATUS: "ok"} if is_made else {STATUS: "failed"} if is_last else {}
     tools = [(p, c) for p, c in build.commands if c.kind is Kind.BUILD_TOOL]
@@ -94,7 +94,7 @@ def _logged_steps(folder: str, began: float) -> dict[str, Unit]:
     from ctview.parsers.input import Input
 
     path = os.path.join(folder, ".ninja_log")
-    if _time_of(path) >= began - _COARSE:
+    if _time_of(path) >= began - FILE_TIME_LAG:
         with suppress(CtviewError, OSError):
             log = ninja_log.parse(Input(".ninja_log", lambda: open(path, "rb")))  # noqa: SIM115
             return {os.path.normpath(u.facts[OUTPUT]): u for u in log.units if u.start is not None}
@@ -136,7 +136,7 @@ def _needs_by_files(
     makers: dict[str, list[RecordedJob]] = {}
     for job in jobs:
         if job.command.kind is Kind.TOOL:  # what changed while it ran is taken for its work
-            span = epoch + job.start - _COARSE, epoch + job.end + _COARSE
+            span = epoch + job.start - FILE_TIME_LAG, epoch + job.end + FILE_TIME_LAG
             outputs = [path for path in named[job] if span[0] <= _time_of(path) <= span[1]]
         else:
             outputs = [job.command.output] if job.command.output else []

@@ -8,9 +8,8 @@ from math import isnan, nan
 
 from ctview.model.facts import COMPILER
 from ctview.model.merge import merge
-from ctview.model.profile import Profile
+from ctview.model.profile import NAMED_CODE, Profile
 
-_NAMED_CODE = ("templates", "instantiations", "constexpr", "functions")
 _PARTIAL = (
     "In a row that both compilers worked on, cpu covers both, samples only GCC, and wall only Clang"
 )
@@ -51,7 +50,7 @@ def _definitions(profile: Profile) -> dict[tuple[str, str], tuple[str, int] | No
     # What a source file defines is its own: a static function, say, or `main`.
     private = {file for _, file in sources} - {file for by, file in sources if by == "clang"}
     found: dict[tuple[str, str], tuple[str, int] | None] = {}
-    for view in _NAMED_CODE:
+    for view in NAMED_CODE:
         for row in profile.views.get(view, ()):
             if (file := entries.file[row]) and not isnan(samples[row]):
                 key = view, entries.name[row]

@@ -8,9 +8,9 @@ from contextlib import suppress
 from itertools import islice
 
 from ctview.model.facts import stem_of
+from ctview.record.job_order import FILE_TIME_LAG
 
 _MOST_FOLDERS, _MOST_NAMES = 2000, 2000
-_COARSE = 0.02  # seconds by which a file's time may lag
 
 
 def old_objects(written: Iterable[str], build_folder: str, began: float) -> list[str]:
@@ -18,11 +18,11 @@ def old_objects(written: Iterable[str], build_folder: str, began: float) -> list
     listings = list(islice(os.walk(build_folder), _MOST_FOLDERS))
     for folder in {os.path.dirname(path) for path in written}:
         listings += islice(os.walk(folder), 1)
-    stems = set()
+    stems, earliest = set(), began - FILE_TIME_LAG
     for folder, _, names in listings:
         for name in names:
             with suppress(OSError):
                 is_object = name.endswith(".o")
-                if is_object and os.stat(os.path.join(folder, name)).st_mtime < began - _COARSE:
+                if is_object and os.stat(os.path.join(folder, name)).st_mtime < earliest:
                     stems.add(stem_of(name))
     return sorted(stems)[:_MOST_NAMES]

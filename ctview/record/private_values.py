@@ -5,12 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from ctview.model.profile import Profile
+from ctview.model.profile import NAMED_CODE, Profile
 from ctview.toolchain.command import values_of
 from ctview.toolchain.compile import Compile
 
 _QUOTED_VALUE = re.compile(r'\w+="(.{4,200})"')
-_NAMED_CODE = ("templates", "instantiations", "constexpr", "functions")
 
 
 def hide_macro_strings(profile: Profile, compiles: Iterable[Compile]) -> None:
@@ -21,7 +20,7 @@ def hide_macro_strings(profile: Profile, compiles: Iterable[Compile]) -> None:
         return
     spellings = re.compile("|".join(map(_spellings, sorted(values, key=len, reverse=True))))
     names = profile.entries.name
-    for view in _NAMED_CODE:
+    for view in NAMED_CODE:
         for row in profile.views.get(view, ()):
             name = names[row]
             if '"' in name or "'" in name or "(char)" in name or "Lc" in name:

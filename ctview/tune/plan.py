@@ -46,6 +46,11 @@ class Step(NamedTuple):
     edits: Edits | None = None
 
     @property
+    def shares_work(self) -> bool:
+        """Whether it is a unity group or uses a precompiled header, and so must be verified."""
+        return bool(self.pch) or len(self.sources) > 1
+
+    @property
     def is_plain(self) -> bool:
         """Whether it is the user's own compile."""
         return len(self.sources) == 1 and not (self.pch or self.options or self.edits)

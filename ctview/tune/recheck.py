@@ -77,7 +77,7 @@ def with_result(project: Project, plan: Plan, configuration: Configuration, fold
         read_for.setdefault(header, set()).update(each.header for each in source.directives)
     steps = []
     for step in plan.steps(project.sources):
-        if len(step.sources) == 1 and not step.pch:
+        if not step.shares_work:
             continue
         paths = [source.compile.path for source in step.sources]
         read = {*paths, *(each.header for source in step.sources for each in source.directives)}

@@ -182,13 +182,13 @@ class Search:
 
     def _is_proven(self, step: Step) -> bool:
         """An option of debug information or of optimization is proven on a sample."""
-        if not (step.pch or len(step.sources) > 1):
+        if not step.shares_work:
             return True
         return step in self._trials.runs and self._sharing.is_checked(step)
 
     def _unproven(self, plan: Plan) -> list[Step]:
         steps = plan.steps(self._trials.sources)
-        is_alone = (s for s in steps if s.pch or len(s.sources) > 1)
+        is_alone = (s for s in steps if s.shares_work)
         return [step for step in is_alone if not self._is_proven(step) and step not in self._failed]
 
     def _combination(self) -> Plan:
@@ -226,7 +226,7 @@ class Search:
         while bad := [
             step
             for step in plan.steps(self._trials.sources)
-            if (step.pch or len(step.sources) > 1) and not is_good(step)
+            if step.shares_work and not is_good(step)
         ]:
             headers = {step.pch for step in bad if len(step.sources) > 1}
             if kept := headers - {None}:

@@ -56,7 +56,7 @@ def _with_same_code(
     while steps := [
         step
         for step in plan.steps(trials.sources)
-        if (step.pch or len(step.sources) > 1) and not verifier.is_same(step)
+        if step.shares_work and not verifier.is_same(step)
     ]:
         stage = Stage("", "comparing unoptimized code")
         for step, changed in trials.each(stage, verifier.changed, steps):
