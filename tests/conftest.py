@@ -1,4 +1,5 @@
 import gc
+import os
 import signal
 
 import pytest
@@ -13,6 +14,10 @@ settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 for _number in (signal.SIGHUP, signal.SIGQUIT, signal.SIGTSTP):
     signal.signal(_number, signal.SIG_DFL)
+
+# Under `make test`, the makes that tests start would take themselves for its children.
+for _name in ("MAKEFLAGS", "MAKELEVEL", "MFLAGS"):
+    os.environ.pop(_name, None)
 
 
 @pytest.fixture(autouse=True)

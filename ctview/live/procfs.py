@@ -13,6 +13,7 @@ PAGE = os.sysconf("SC_PAGE_SIZE")
 FOREIGN = "/proc shows another PID namespace than ctview's; give unshare its --mount-proc"
 
 _KERNEL_THREAD = 0x00200000  # PF_KTHREAD
+_EXITING = 0x4  # PF_EXITING
 _FORK_WITHOUT_EXEC = 0x40  # PF_FORKNOEXEC
 _SIGCHLD = 1 << 16
 _SIZES = (
@@ -70,6 +71,7 @@ class Stat(NamedTuple):
     is_fork: bool = False  # it has not called exec, so its name is its parent's
     wait_status: int = 0  # once it has ended
     system: float = 0.0  # the seconds of its own CPU time that it spent in the kernel
+    is_exiting: bool = False  # it closes its files, and so its pipes, before it becomes a zombie
 
     @property
     def has_ended(self) -> bool:
@@ -124,6 +126,7 @@ def parse_stat(text: bytes | None) -> Stat | None:
         is_fork=bool(int(field[6]) & _FORK_WITHOUT_EXEC),
         wait_status=int(field[49]) if len(field) > 49 else 0,
         system=int(field[12]) / TICKS,
+        is_exiting=bool(int(field[6]) & _EXITING) and int(field[17]) == 1,
     )
 
 

@@ -266,7 +266,8 @@ class Recording(Watch):
         elif not self._finished:
             self._usage = ending.used.minus(self._baseline[self._pid].own)
             self._peak = ending.peak_memory
-            if self._tree.living():
+            left = (procfs.stat(process.pid) for process in self._tree.living())
+            if any(process and not process.is_exiting for process in left):
                 self._warn(f"{self._name} left processes running, whose later work is not counted")
         self.signal_number = ending.signal_number if ending else 0
         self.returncode = ending.returncode if ending else 2

@@ -251,7 +251,7 @@ def project(tmp_path):
 
 
 def run(folder, tool, *arguments):
-    command = ["env", "-u", "MAKEFLAGS", "-u", "MAKELEVEL", need_tool(tool), *arguments]
+    command = [need_tool(tool), *arguments]
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     return subprocess.run(command, cwd=folder, **options).stdout
 

@@ -33,7 +33,6 @@ kill -CONT $RECORDER
 def folder(tmp_path, monkeypatch):
     need_tool("gcc"), need_tool("make")
     monkeypatch.chdir(tmp_path)
-    monkeypatch.delenv("MAKEFLAGS", raising=False)
     write(".", {f"{name}.c": f"int {name};\n" for name in "abcdefgh"} | {"main.c": MAIN})
 
 

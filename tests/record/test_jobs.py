@@ -50,7 +50,6 @@ build prog: run main.o libside.a
 def folder(tmp_path, monkeypatch):
     need_tool("g++"), need_tool("make")
     monkeypatch.chdir(tmp_path)
-    monkeypatch.delenv("MAKEFLAGS", raising=False)
     write(".", {"map.cpp": TEMPLATES, "main.cpp": MAIN})
 
 

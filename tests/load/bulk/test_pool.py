@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import subprocess
@@ -52,6 +53,7 @@ def has_ended(pid):
 
 @pytest.mark.parametrize("cache", [True, False])
 def test_workers_give_what_one_process_gives_and_print_nothing(build, monkeypatch, capfd, cache):
+    gc.collect()  # or files that earlier tests dropped could be closed during this one
     names, descriptors = fill(build, "meet"), psutil.Process().num_fds()
     shared = load(names, LoadOptions(cache=cache))
     helpers = others(build, os.getpid())
