@@ -37,6 +37,22 @@ def recent_changes(files: Sequence[str]) -> dict[int, int]:
     return {}
 
 
+def latest_edits(folder: str, count: int) -> list[set[str]]:
+    """Returns the real paths that each of the latest commits modified, in the folder's checkout."""
+    root = _checkout_of(os.path.realpath(folder))
+    if root is None:
+        return []
+    try:
+        log = _log(root, f"--max-count={count} --diff-filter=M --format=%x01")
+    except (OSError, subprocess.SubprocessError):
+        return []  # no git, or a checkout that it refuses
+    commits = []
+    for commit in log.split("\x01")[1:]:
+        names = commit.lstrip("\0\n").split("\0")
+        commits.append({os.path.join(root, name) for name in names if name})
+    return commits
+
+
 def _checkout_of(folder: str) -> Path | None:
     folders = Path(folder), *Path(folder).parents
     return next((each for each in folders if os.path.exists(each / ".git")), None)
@@ -52,9 +68,14 @@ def _is_shallow(root: Path) -> bool:
 
 
 def _changed_names(root: Path) -> Counter[str]:
+    options = f"--since={DAYS}.days --max-count={_MOST_COMMITS} --format="
+    return Counter(_log(root, options).split("\0"))
+
+
+def _log(root: Path, options: str) -> str:
     command = (
-        f"git --no-pager -c core.fsmonitor=false log {_RUN_NOTHING} --since={DAYS}.days "
-        f"--max-count={_MOST_COMMITS} --no-merges --no-renames --name-only --format= -z"
+        f"git --no-pager -c core.fsmonitor=false log {_RUN_NOTHING} "
+        f"--no-merges --no-renames --name-only -z {options}"
     )
     environment = {name: value for name, value in os.environ.items() if name[:4] != "GIT_"}
     done = subprocess.run(
@@ -66,4 +87,4 @@ def _changed_names(root: Path) -> Counter[str]:
         timeout=_PATIENCE,
         check=True,
     )
-    return Counter(os.fsdecode(done.stdout).split("\0"))
+    return os.fsdecode(done.stdout)

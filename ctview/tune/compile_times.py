@@ -14,6 +14,7 @@ exit $status
 """
 # The second line of `times` has the user and system time of the shell's children.
 _RECORD = re.compile(rb"^(\d+)m([\d.]+)s (\d+)m([\d.]+)s\n(?!\d+m)(.*)$", re.MULTILINE)
+_OUTPUT = re.compile(rb" -o (.+?) -c ")
 _PLAIN_PATH = re.compile(r"[\w./+-]+")
 _LEAST_SHARED = 0.2  # of the plain build's time
 
@@ -42,6 +43,15 @@ class CompileTimes:
                 times[command] = 60 * (user_minutes + system_minutes) + user + system
             os.unlink(path)
         return times
+
+
+def times_by_output(times: Mapping[bytes, float]) -> dict[str, float]:
+    """Returns the times by the object that each command names."""
+    by_output = {}
+    for command, seconds in times.items():
+        if named := _OUTPUT.search(command):
+            by_output[os.fsdecode(named[1])] = seconds
+    return by_output
 
 
 def shared_times(

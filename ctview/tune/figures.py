@@ -55,6 +55,7 @@ class Effect(NamedTuple):
     elapsed: Pair
     rebuild: Pair  # the median time to compile after editing one source
     peak: int  # bytes, of the largest compile that was changed
+    edit: Pair | None = None  # the CPU time of the compiles and links after a typical edit
 
 
 def saving_of(trials: Trials, plan: Plan, linked: Sequence[Pair] = ()) -> Saving:
@@ -81,6 +82,9 @@ def saving_of(trials: Trials, plan: Plan, linked: Sequence[Pair] = ()) -> Saving
     for step in header_steps(changed):
         cpu = median(each.cpu for each in trials.runs.get(step) or [Run(0, 0, 0, 0)])
         saved, variance = saved - cpu, variance + (noise * cpu) ** 2
+    for source in plan.borrowed:
+        saved += trials.cost(source)
+        variance += (noise * trials.cost(source)) ** 2
     whole = trials.whole or 1
     share, error = saved / whole, 2 * sqrt(variance) / whole
     return Saving(share, share - error, min(1.0, share + error))
@@ -89,13 +93,7 @@ def saving_of(trials: Trials, plan: Plan, linked: Sequence[Pair] = ()) -> Saving
 def effect_of(trials: Trials, plan: Plan, saving: Saving, linked: Sequence[Pair] = ()) -> Effect:
     """Returns the plan's effect on a clean build, and on a rebuild."""
     steps = list(plan.steps(trials.sources))
-    after = {}
-    for kind in _kinds(steps):
-        pairs = [pair for step in kind if (pair := _pair(trials, step))]
-        ratio = sum(p.after for p in pairs) / sum(p.before for p in pairs) if pairs else 1
-        for step in kind:
-            pair = _pair(trials, step)
-            after[step] = _cost(trials, [step]) * (pair.after / pair.before if pair else ratio)
+    after = times_of(trials, steps)
     headers = [runs[0].cpu for step in header_steps(steps) if (runs := trials.runs.get(step))]
     links, cores = list(trials.link_cpu.values()), trials.runner.jobs
     last = _elapsed(links, cores)
@@ -111,6 +109,25 @@ def effect_of(trials: Trials, plan: Plan, saving: Saving, linked: Sequence[Pair]
     peaks = (run.peak for step in steps if not step.is_plain for run in trials.runs.get(step, ()))
     cpu = Pair(trials.whole, trials.whole * (1 - saving.told))
     return Effect(cpu, elapsed, rebuild, max(peaks, default=0))
+
+
+def times_of(trials: Trials, steps: Iterable[Step]) -> dict[Step, float]:
+    """Returns the CPU time of each step. One that was not timed is like the others of its kind."""
+    times = {}
+    for kind in _kinds(steps):
+        pairs = [pair for step in kind if (pair := _pair(trials, step))]
+        ratio = sum(p.after for p in pairs) / sum(p.before for p in pairs) if pairs else 1
+        for step in kind:
+            cost = _cost(trials, [step])
+            if pair := _pair(trials, step):
+                times[step] = cost * pair.after / pair.before
+            elif pairs and step.pch and len(step.sources) == 1:
+                # A header saves each user about the same time, however long the rest takes.
+                gain = median(pair.before - pair.after for pair in pairs)
+                times[step] = max(cost - gain, cost * min(p.after / p.before for p in pairs))
+            else:
+                times[step] = cost * ratio
+    return times
 
 
 def measured_saving(cpu: Pair, changed_share: float) -> Saving:

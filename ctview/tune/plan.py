@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from typing import NamedTuple, Protocol
@@ -15,10 +15,11 @@ Group = tuple[Source, ...]
 
 @dataclass(frozen=True, eq=False)
 class PrecompiledHeader:
-    """Headers to precompile for one set of flags."""
+    """Headers to precompile, for sources whose flags differ in nothing that matters to them."""
 
     headers: tuple[str, ...]  # `<vector>`, or an absolute path
     model: Source  # whose flags it is built with
+    without: tuple[str, ...] = ()  # the macros that were taken from them, as some users lack them
 
 
 class Edits(Protocol):
@@ -65,10 +66,15 @@ class Plan:
     options: Mapping[Source, tuple[str, ...]] = field(default_factory=dict)
     edits: Edits | None = None
     link_options: tuple[str, ...] = ()
+    borrowed: Mapping[Source, Source] = field(default_factory=dict)  # whose object each takes
+    movable: frozenset[Source] = frozenset()  # borrowed objects whose place in a link is free
+    # The header of a group's member once an edit has taken it out of the group.
+    pch_when_edited: Mapping[Source, PrecompiledHeader] = field(default_factory=dict)
 
     @property
     def is_empty(self) -> bool:
-        return not (self.groups or self.pch or self.options or self.link_options or self.edits)
+        shares_work = self.groups or self.pch or self.borrowed
+        return not (shares_work or self.options or self.link_options or self.edits)
 
     def steps(self, sources: Sequence[Source]) -> Iterator[Step]:
         """Yields the compiles of these sources, in their order. No group may be cut."""
@@ -77,11 +83,21 @@ class Plan:
         edited = {s for s in sources if self.edits and self.edits.affects(s)}
         in_copies = {pch for s, pch in self.pch.items() if self.edits and self.edits.affects(s)}
         for group in dict.fromkeys(group_of.get(source, (source,)) for source in sources):
+            if group[0] in self.borrowed:
+                continue
             pch = self.pch.get(group[0])
             is_edited = pch in in_copies or not edited.isdisjoint(group)
             yield Step(
                 group, pch, self.options.get(group[0], ()), self.edits if is_edited else None
             )
+
+    def headers_alone(self) -> dict[Source, PrecompiledHeader]:
+        """Returns the header that each source gets when it is compiled by itself."""
+        grouped, used = {source for group in self.groups for source in group}, {*self.pch.values()}
+        alone = {source: pch for source, pch in self.pch.items() if source not in grouped}
+        return alone | {
+            s: pch for s, pch in self.pch_when_edited.items() if s in grouped and pch in used
+        }
 
     def common_options(self, sources: Sequence[Source]) -> tuple[str, ...]:
         """Returns the leading options that all these sources are given."""
@@ -93,6 +109,16 @@ class Plan:
         kept = (tuple(each for each in group if each not in sources) for group in self.groups)
         pch = {source: each for source, each in self.pch.items() if source not in sources}
         return replace(self, groups=[group for group in kept if len(group) > 1], pch=pch)
+
+    def without_borrowing(self, sources: Collection[Source]) -> Plan:
+        """Returns the plan in which no target borrows that takes one of these sources' objects."""
+        targets = {
+            source.target
+            for source, owner in self.borrowed.items()
+            if source in sources or owner in sources
+        }
+        kept = {s: owner for s, owner in self.borrowed.items() if s.target not in targets}
+        return replace(self, borrowed=kept)
 
 
 def header_steps(steps: Sequence[Step]) -> list[Step]:

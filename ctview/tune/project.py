@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 CMAKE, MESON, MAKE = "cmake", "meson", "make"
 DATABASE = "compile_commands.json"
 _TARGET = re.compile(r".*(?:/CMakeFiles/([^/]+)\.dir|/([^/]+)\.p)/")
+_MODULES = (".cppm", ".ccm", ".cxxm", ".c++m", ".ixx", ".mpp")
+_CACHE = re.compile(r'(?:^|["/ ])(s?ccache|buildcache)(?:$|[" ])')
 _HOW_TO_GET_ONE = (
     "configure CMake with -DCMAKE_EXPORT_COMPILE_COMMANDS=ON, "
     "or let ctview watch a clean build: ctview tune -- make -j8"
@@ -89,6 +91,12 @@ class Project:
     recorded_cpu: float = 0.0
     cache: dict[str, str] = field(default_factory=dict)  # CMake's variables
     warnings: list[str] = field(default_factory=list)
+    compiler_cache: str = ""  # such as ccache, where a database or a compiler's path shows one
+
+    @property
+    def has_modules(self) -> bool:
+        """Whether some source is the interface of a C++ module."""
+        return any(suffix_of(source.compile.source) in _MODULES for source in self.sources)
 
     @property
     def knows_targets(self) -> bool:
@@ -120,6 +128,10 @@ def from_database(path: Path) -> Project:
     ]
     project = _project(compiles, str(database.resolve().parent), {}, [])
     project.warnings += warnings
+    project.compiler_cache = cache_named_in(os.fsdecode(database.read_bytes()))
+    project.compiler_cache = project.compiler_cache or cache_behind(
+        project.sources[0].compile.program
+    )
     project.links = [Link(each) for each in _links_in(project)]
     return project
 
@@ -133,6 +145,10 @@ def from_recording(jobs: Sequence[tuple[Command, float]], command: Sequence[str]
     users = [each for each, _ in jobs if each.kind is Kind.LINK or each.name.endswith(".a")]
     project = _project(list(times), os.getcwd(), times, users)
     project.links = [Link(each, cpu) for each, cpu in jobs if each.kind is Kind.LINK]
+    if Path(project.folder, DATABASE).is_file():
+        project.compiler_cache = cache_named_in(
+            os.fsdecode(Path(project.folder, DATABASE).read_bytes())
+        )
     project.command, project.recorded_cpu = command, sum(cpu for _, cpu in jobs)
     for source in project.sources if project.tool == MAKE else ():
         made = source.compile.output_path or ""
@@ -144,6 +160,17 @@ def from_recording(jobs: Sequence[tuple[Command, float]], command: Sequence[str]
             "so no remedy can reach them; give each a rule with -c, and without libtool"
         )
     return project
+
+
+def cache_named_in(commands: str) -> str:
+    """Returns the compiler cache, if any, that a text of commands names as a program."""
+    found = _CACHE.search(commands)
+    return found[1] if found else ""
+
+
+def cache_behind(program: str) -> str:
+    """Returns the compiler cache, if any, to which the compiler of this name is a link."""
+    return cache_named_in(os.path.basename(os.path.realpath(shutil.which(program) or program)))
 
 
 def _is_only_for_editors(compile_: Compile) -> bool:

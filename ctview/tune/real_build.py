@@ -9,21 +9,23 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ctview.experiment.redirect import writes_a_file
 from ctview.experiment.runner import Outcome
 from ctview.model.errors import CtviewError
 from ctview.tune.checks.assembly import Unit
 from ctview.tune.checks.linked import Input, LinkDifference, inputs_of, link_differences
 from ctview.tune.checks.same_code import CodeVerifier, NotCompiled
 from ctview.tune.checks.symbols import Symbols, symbols_in
-from ctview.tune.compile_times import shared_times
+from ctview.tune.compile_times import shared_times, times_by_output
+from ctview.tune.configuration import Obstacles
 from ctview.tune.plan import Plan
 from ctview.tune.project import Project, Source
 from ctview.tune.scratch_build import ScratchBuild, ScratchFailed
+from ctview.tune.stand_ins import BUILDER, code_flags, flag_copies, flags_of
 from ctview.tune.trials import Trials
-from ctview.tune.writers.cmake import hook_with
+from ctview.tune.writers.cmake import result_files
 
-_FOR_MODULES = re.compile(r"modmap|^-fmodules-ts$|^-fdeps-|^-xc\+\+$|^-x$|^c\+\+$")
+_SHORTEST_COMPILE = 0.005  # seconds; the times come in ticks of 0.01
+_HEADER_REFUSED = re.compile(r".*cmake_pch.*\[-W(?:error=)?invalid-pch\]")
 _INCLUDED = re.compile(r'^#include "(.*)"$', re.MULTILINE)
 
 
@@ -35,6 +37,7 @@ class Rejection:
     from_groups: Sequence[Source] = ()
     from_headers: Sequence[Source] = ()
     linker: bool = False
+    from_borrowed: Sequence[Source] = ()
 
 
 class RealBuild:
@@ -50,10 +53,12 @@ class RealBuild:
         # A recorded command may have built only some targets.
         is_partial = trials.project.command and known != self.configuration.targets.keys()
         self._targets = sorted(known) if is_partial else []
+        self._configured = {str(path) for path in Path(self._scratch.folder).rglob("*")}
         self.plain = self._scratch.build(self._targets)
         self._plain_times = self._scratch.compile_times.take()
         self.changed_share = 1.0  # of the plain build's time, in the last tuned one
         self.project = self._scratch.project()
+        self.configuration.copies = flag_copies(self.project)
         self._built = {(s.target, s.compile.path): s for s in self.project.sources if _is_built(s)}
         self._links = {
             link.command.output: link.command
@@ -69,8 +74,8 @@ class RealBuild:
         """How many programs and shared libraries are compared."""
         return len(self._links)
 
-    def obstacles(self, source: Source) -> tuple[str, str]:
-        """Returns why the source can get no unity group, and why no precompiled header."""
+    def obstacles(self, source: Source) -> Obstacles:
+        """Returns, for each remedy, why the source cannot get it."""
         key = source.target, source.compile.path
         if key not in self.configuration.sources:
             why = "it is generated, or is not named plainly among its target's sources"
@@ -79,13 +84,39 @@ class RealBuild:
         elif flags_of(source) != list(map(self._scratch.as_the_users, flags_of(self._built[key]))):
             why = "a new build folder with the same settings compiles it with other flags"
         else:
-            unity, header = self.configuration.sources[key]
-            return unity and f"the project sets {unity}", header and f"the project sets {header}"
-        return why, why
+            settings = self.configuration.sources[key]
+            return Obstacles(*(name and f"the project sets {name}" for name in settings))
+        return Obstacles(why, why, why)
 
     def is_archived(self, source: Source) -> bool:
         target = self.configuration.targets.get(source.target)
         return target is None or target.kind in ("STATIC_LIBRARY", "OBJECT_LIBRARY")
+
+    def plain_object(self, source: Source) -> str | None:
+        """Returns the path of the source's object, until the first tuned build."""
+        built = self._plain_of(source)
+        return built.compile.output_path if built else None
+
+    def is_made_by_the_build(self, path: str) -> bool:
+        """Says whether a file of the user's build folder is missing right after configuring."""
+        folder = os.path.join(os.path.realpath(self._trials.project.folder), "")
+        if self._trials.project.owns(path) or not path.startswith(folder):
+            return False
+        return os.path.join(self._scratch.folder, path.removeprefix(folder)) not in self._configured
+
+    def note_costs(self) -> None:
+        """Gives each source the time of its compile, and drops targets that are not built."""
+        project, times = self._trials.project, times_by_output(self._plain_times)
+        targets = {target for target, _ in self._built}
+        project.sources = [s for s in project.sources if s.target in targets] or project.sources
+        costs = {}
+        for source in project.sources:
+            built = self._plain_of(source)
+            if built and built.compile.output in times:
+                costs[source] = max(times[built.compile.output], _SHORTEST_COMPILE)
+        if len(costs) == len(project.sources):
+            for source, seconds in costs.items():
+                source.recorded_cpu = seconds
 
     def read_plain_links(self) -> None:
         """Notes what each plain link takes. Call it before the first tuned build."""
@@ -120,7 +151,7 @@ class RealBuild:
     def try_plan(self, plan: Plan) -> tuple[Outcome | None, list[Rejection]]:
         """Builds the plan from clean. Returns that build, and all that must leave the plan."""
         self._scratch.clean()
-        self._scratch.configure(hook_with(self._trials.project, plan, self.configuration))
+        self._scratch.configure(result_files(self._trials.project, plan, self.configuration))
         tuned = self._scratch.project()
         if rejections := list(self._ignored(plan, tuned)):
             return None, rejections
@@ -128,6 +159,9 @@ class RealBuild:
             outcome = self._build_without_drift()
         except ScratchFailed as failure:
             return None, [self._cause_of(failure, plan, tuned)]
+        if refusal := _HEADER_REFUSED.search(outcome.diagnostics):
+            why = f"the compiler refuses the header: {refusal[0].rpartition('.gch: ')[2]}"
+            return None, [Rejection(why, from_headers=_header_users(plan, refusal[0]))]
         return outcome, list(self._changed_links(plan, tuned))
 
     def test(self, line: str) -> Outcome:
@@ -151,6 +185,10 @@ class RealBuild:
     def _ignored(self, plan: Plan, tuned: Project) -> Iterator[Rejection]:
         """Yields the parts of the plan that CMake does not generate as they were verified."""
         compiles = {(s.target, tuple(_members(s))): s for s in tuned.sources}
+        for source in plan.borrowed:
+            if (source.target, (source.compile.path,)) in compiles:
+                yield Rejection("CMake still compiles it", from_borrowed=[source])
+        yield from self._other_header_flags(plan, tuned)
         for step in plan.steps([s for s in self._trials.sources if self._plain_of(s)]):
             first = step.sources[0]
             found = compiles.get((first.target, tuple(s.compile.path for s in step.sources)))
@@ -163,6 +201,20 @@ class RealBuild:
             elif step.pch and not any("cmake_pch" in word for word in flags_of(found)):
                 yield Rejection("CMake does not give it the header", from_headers=step.sources)
 
+    def _other_header_flags(self, plan: Plan, tuned: Project) -> Iterator[Rejection]:
+        """Yields each shared header that would be built with other flags than were verified."""
+        builders = {
+            source.target.rpartition("-")[2]: source
+            for source in tuned.sources
+            if source.target.startswith(BUILDER) and source.compile.is_precompiling
+        }
+        for number, header in enumerate(dict.fromkeys(plan.pch.values()), 1):
+            if builder := builders.get(str(number)):
+                found = {self._scratch.as_the_users(flag) for flag in code_flags(builder)}
+                if {flag for flag in found if "pch" not in flag} != code_flags(header.model):
+                    users = [source for source, used in plan.pch.items() if used is header]
+                    yield Rejection("CMake would give the header other flags", from_headers=users)
+
     def _cause_of(self, failure: ScratchFailed, plan: Plan, tuned: Project) -> Rejection:
         """Blames the groups that the errors name, or else the whole plan."""
         errors = [line for line in failure.log.splitlines() if not line.startswith("[")]
@@ -173,8 +225,10 @@ class RealBuild:
             ):
                 blamed = [self._users[source.target, path] for path in members]
                 return Rejection(str(failure), from_groups=blamed)
+        if plan.borrowed and "cmake_pch" not in failure.log:
+            return Rejection(str(failure), from_borrowed=[*plan.borrowed])
         if plan.pch:
-            return Rejection(str(failure), from_headers=[*plan.pch])
+            return Rejection(str(failure), from_headers=_header_users(plan, failure.log))
         return Rejection(str(failure), [s for group in plan.groups for s in group], linker=True)
 
     def _changed_links(self, plan: Plan, tuned: Project) -> Iterator[Rejection]:
@@ -185,18 +239,32 @@ class RealBuild:
                 groups[os.path.basename(source.compile.output or "")] = plain
         grouped = {source for group in plan.groups for source in group}
         commands = {link.command.output: link.command for link in tuned.links}
-        for output in self._links if groups else ():
+        for output in self._links if groups or plan.borrowed else ():
             inputs, cpu = inputs_of(self._trials.runner, commands[output])
             self._trials.count_as_verifying(cpu)
             inputs = [plain for taken in inputs for plain in _as_plain(taken, groups)]
+            own = self._objects_replaced(plan, output)
+            inputs = [own.get(taken, taken) for taken in inputs]
             for difference in self._differences(output, inputs):
+                why = f"in {_name(output)}, {difference.text}"
+                if borrowers := self._users_of(difference.inputs) & plan.borrowed.keys():
+                    yield Rejection(why, from_borrowed=list(borrowers))
+                    break
                 blamed = self._users_of(difference.inputs) & grouped
                 if not blamed:  # some group has moved it, by needing it earlier or at all
                     blamed = self._users_of([taken for taken in inputs if taken.member]) & grouped
-                why = f"in {_name(output)}, {difference.text}"
-                yield Rejection(why, from_groups=list(blamed or grouped))
+                borrowers = set() if grouped else {*plan.borrowed}
+                yield Rejection(why, list(blamed or grouped), from_borrowed=list(borrowers))
                 if len(blamed or grouped) > 2:
                     break
+
+    def _objects_replaced(self, plan: Plan, output: str | None) -> dict[Input, Input]:
+        """Returns, for each object that a link borrows, the one of its own that it took before."""
+        taken, replaced = set(self._inputs[output]), {}
+        for source, owner in plan.borrowed.items():
+            if (own := Input(self.plain_object(source) or "")) in taken:
+                replaced[Input(self.plain_object(owner) or "")] = own
+        return replaced
 
     def _differences(self, output: str | None, inputs: list[Input]) -> Iterator[LinkDifference]:
         for taken in inputs:
@@ -233,11 +301,18 @@ def without(plan: Plan, rejection: Rejection) -> Plan:
     alone, headless = set(rejection.from_groups), set(rejection.from_headers)
     groups = [tuple(s for s in group if s not in alone) for group in plan.groups]
     return replace(
-        plan,
+        plan.without_borrowing(set(rejection.from_borrowed)),
         groups=[group for group in groups if len(group) > 1],
         pch={source: header for source, header in plan.pch.items() if source not in headless},
         link_options=() if rejection.linker else plan.link_options,
     )
+
+
+def _header_users(plan: Plan, log: str) -> list[Source]:
+    """Returns the users of a header in the targets whose failure the log names, or else all."""
+    failures = "\n".join(re.findall(r"^(?:FAILED: |.*\*\*\* \[).*", log, re.MULTILINE))
+    named = [source for source in plan.pch if f"/{source.target}.dir/" in failures]
+    return named or [*plan.pch]
 
 
 def _as_plain(taken: Input, groups: dict[str, list[str | None]]) -> list[Input]:
@@ -256,12 +331,6 @@ def _members(source: Source) -> list[str]:
     if path.parent.name != "ctview-unity":
         return [str(path)]
     return list(map(os.path.normpath, _INCLUDED.findall(os.fsdecode(path.read_bytes()))))
-
-
-def flags_of(source: Source) -> list[str]:
-    """Returns the words that decide the code, without those for output files or module scans."""
-    options = source.compile.without(writes_a_file).options
-    return [word for option in options for word in option.words if not _FOR_MODULES.search(word)]
 
 
 def _is_built(source: Source) -> bool:

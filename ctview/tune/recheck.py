@@ -5,9 +5,9 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import msgspec
@@ -17,22 +17,38 @@ from ctview.model.errors import CtviewError
 from ctview.toolchain.compile import compiles_of
 from ctview.tune.checks.archives import ArchiveRules
 from ctview.tune.checks.same_code import CodeVerifier, NotCompiled
+from ctview.tune.configuration import Configuration
 from ctview.tune.generated_text import MARK
-from ctview.tune.plan import Plan, PrecompiledHeader, Step
+from ctview.tune.plan import Group, Plan, PrecompiledHeader, Step
 from ctview.tune.project import CMAKE, Project, Source
-from ctview.tune.real_build import flags_of
-from ctview.tune.scratch_build import Configuration, ScratchBuild
+from ctview.tune.remedies.precompiled_header import header_without
+from ctview.tune.scratch_build import ScratchBuild
+from ctview.tune.stand_ins import flags_of
 from ctview.tune.trials import Stage, Trials
-from ctview.tune.writers.cmake import file_digest, result_key
+from ctview.tune.writers.cmake import (
+    files_digest,
+    include_checksums,
+    local_path,
+    portable_name,
+    result_key,
+)
 
 FILE = "verified.json"
+
+
+@dataclass
+class _StoredHeader:
+    includes: list[str]
+    model: tuple[str, str]  # the target and the source whose flags it has
+    without: list[str]
 
 
 @dataclass
 class _StoredStep:
     target: str
     sources: list[str]
-    headers: list[str]
+    header: int | None  # a place in the result's `headers`
+    alone: dict[str, tuple[int, str]]  # by source: its header outside a group, and its checksum
     reads: list[int]  # places in the result's `files`
     flags: str  # a few bits of their hash, as they may hold a secret
 
@@ -43,6 +59,7 @@ class _StoredResult:
     options: dict[str, bool]
     settings: dict[str, str]  # by target
     files: dict[str, str]  # the digest of each
+    headers: list[_StoredHeader]
     steps: list[_StoredStep]
 
 
@@ -57,7 +74,7 @@ class Recheck:
     """What `tune --check` found."""
 
     verified: int = 0  # compiles that were verified again
-    edited: list[str] = field(default_factory=list)  # sources that are compiled plainly by now
+    edited: list[str] = field(default_factory=list)  # sources that have left their groups
     faults: list[str] = field(default_factory=list)
 
     @property
@@ -71,34 +88,65 @@ class Recheck:
 
 def with_result(project: Project, plan: Plan, configuration: Configuration, folder: Path) -> str:
     """Returns the text of verified.json, with this result beside those of other configurations."""
+    name_of = partial(portable_name, project)
     numbers: dict[str, int] = {}
     read_for: dict[PrecompiledHeader, set[str]] = {}
     for source, header in plan.pch.items():
         read_for.setdefault(header, set()).update(each.header for each in source.directives)
+    headers, header_alone = [*read_for], plan.headers_alone()
+    checksums = include_checksums([*header_alone])
     steps = []
     for step in plan.steps(project.sources):
         if not step.shares_work:
             continue
         paths = [source.compile.path for source in step.sources]
         read = {*paths, *(each.header for source in step.sources for each in source.directives)}
+        alone = {}
+        for source in step.sources:
+            if source in header_alone:
+                alone[name_of(source.compile.path)] = (
+                    headers.index(header_alone[source]),
+                    checksums[source],
+                )
+                read |= read_for[header_alone[source]]
         if step.pch:
             read |= read_for[step.pch]
         reads = [
             numbers.setdefault(path, len(numbers)) for path in sorted(map(os.path.normpath, read))
         ]
-        headers = [_portable(project, name) for name in step.pch.headers] if step.pch else []
-        names = [_portable(project, path) for path in paths]
-        flags = _flags_mark(project, step.sources[0])
-        steps.append(_StoredStep(step.sources[0].target, names, headers, reads, flags))
+        first, number = step.sources[0], headers.index(step.pch) if step.pch else None
+        names, flags = list(map(name_of, paths)), _flags_mark(project, first)
+        steps.append(_StoredStep(first.target, names, number, alone, reads, flags))
     stored = _read(folder) if (folder / FILE).exists() else _Stored()
+    targets = [source.target for source in (*plan.borrowed, *plan.borrowed.values())]
+    targets += [step.target for step in steps]
     stored.results[result_key(configuration)] = _StoredResult(
         configuration.toolchain,
         configuration.options,
-        {step.target: configuration.targets[step.target].settings for step in steps},
-        {_portable(project, path): file_digest(path) for path in numbers},
+        {target: configuration.targets[target].settings for target in targets},
+        {name_of(path): files_digest(path) for path in numbers},
+        [
+            _StoredHeader(
+                list(map(name_of, header.headers)),
+                (header.model.target, name_of(header.model.compile.path)),
+                list(header.without),
+            )
+            for header in headers
+        ],
         steps,
     )
     return json.dumps(msgspec.to_builtins(stored), separators=(",", ":")) + "\n"
+
+
+def earlier_groups(project: Project, configuration: Configuration, folder: Path) -> list[Group]:
+    """Returns what is left of the groups of an earlier result for this configuration."""
+    result = _result_for(_read(folder), configuration) if (folder / FILE).exists() else None
+    sources = {(s.target, portable_name(project, s.compile.path)): s for s in project.sources}
+    groups = []
+    for step in result.steps if result else ():
+        members = (sources.get((step.target, name)) for name in step.sources)
+        groups.append(tuple(filter(None, members)))
+    return [group for group in groups if len(group) > 1]
 
 
 def recheck(trials: Trials, folder: Path) -> Recheck:
@@ -108,12 +156,10 @@ def recheck(trials: Trials, folder: Path) -> Recheck:
         raise CtviewError("--check needs a CMake build; tune a make or Meson build again instead")
     stored, scratch = _read(folder), ScratchBuild(trials)
     configuration = scratch.probe()
-    result = next((r for r in stored.results.values() if _is_for(r, configuration)), None)
+    result = _result_for(stored, configuration)
     if result is None:
         raise CtviewError(f"{folder} has no result for this compiler and configuration")
-    found, today = Recheck(), cache(lambda name: file_digest(_local(project, name)))
-    changed = {n for n, (name, digest) in enumerate(result.files.items()) if today(name) != digest}
-    sources = {(s.target, s.compile.path): s for s in _plain_sources(scratch)}
+    found = Recheck()
     stale = {
         target
         for target, settings in result.settings.items()
@@ -122,25 +168,10 @@ def recheck(trials: Trials, folder: Path) -> Recheck:
     found.faults += [
         f"{target} is not tuned, as its flags have changed" for target in sorted(stale)
     ]
-    headers: dict[object, PrecompiledHeader] = {}
-    steps = []
-    for step in result.steps:
-        members = [sources.get((step.target, _local(project, name))) for name in step.sources]
-        has_other_flags = members[0] and _flags_mark(project, members[0]) != step.flags
-        if step.target in stale or (changed.isdisjoint(step.reads) and not has_other_flags):
-            continue
-        start: list[Source] = []
-        for place, (name, source) in enumerate(zip(step.sources, members, strict=True)):
-            if source and today(name) != result.files[name]:
-                found.edited.append(source.name)
-            elif source and len(start) == place:  # as in ctview.cmake, a group ends at an edit
-                start.append(source)
-        included = tuple(_local(project, name) for name in step.headers)
-        if start and included:
-            new = PrecompiledHeader(included, start[0])
-            steps.append(Step(tuple(start), headers.setdefault((step.target, included), new)))
-        elif len(start) > 1:
-            steps.append(Step(tuple(start)))
+    sources = {
+        (s.target, portable_name(project, s.compile.path)): s for s in _plain_sources(scratch)
+    }
+    steps = list(_changed_steps(project, result, sources, stale, found.edited))
     verifier = CodeVerifier(trials)
 
     def faults_of(step: Step) -> list[str]:
@@ -153,13 +184,54 @@ def recheck(trials: Trials, folder: Path) -> Recheck:
     return found
 
 
+def _changed_steps(
+    project: Project,
+    result: _StoredResult,
+    sources: Mapping[tuple[str, str], Source],
+    stale: set[str],
+    edited: list[str],
+) -> Iterator[Step]:
+    """Yields what ctview.cmake now makes of each step that has changed. Adds to `edited`."""
+    today = cache(lambda name: files_digest(local_path(project, name)))
+    changed = {n for n, (name, digest) in enumerate(result.files.items()) if today(name) != digest}
+    headers = [_header_of(project, header, sources) for header in result.headers]
+    for step in result.steps:
+        members = [sources.get((step.target, name)) for name in step.sources]
+        has_other_flags = members[0] and _flags_mark(project, members[0]) != step.flags
+        if step.target in stale or (changed.isdisjoint(step.reads) and not has_other_flags):
+            continue
+        start: list[Source] = []
+        for place, (name, source) in enumerate(zip(step.sources, members, strict=True)):
+            if source and today(name) != result.files[name]:
+                edited.append(source.name)
+            elif source and len(start) == place:  # as in ctview.cmake, a group ends at an edit
+                start.append(source)
+        if len(start) > 1:
+            yield Step(tuple(start), None if step.header is None else headers[step.header])
+        for name, source in zip(step.sources, members, strict=True):
+            if source and name in step.alone and (len(start) < 2 or source not in start):
+                number, checksum = step.alone[name]
+                if headers[number] and include_checksums([source])[source] == checksum:
+                    yield Step((source,), headers[number])
+
+
+def _header_of(
+    project: Project, header: _StoredHeader, sources: Mapping[tuple[str, str], Source]
+) -> PrecompiledHeader | None:
+    """Returns None if the target whose flags it has is gone, as it is then not built."""
+    others = (s for (target, _), s in sources.items() if target == header.model[0] and s.language)
+    model = sources.get(header.model) or next(others, None)
+    includes = tuple(local_path(project, name) for name in header.includes)
+    return header_without(includes, model, header.without) if model else None
+
+
 def _faults(verifier: CodeVerifier, step: Step, *, is_archived: bool) -> Iterator[str]:
     for source in step.sources:
         try:
             unit = verifier.plain(source)
         except NotCompiled as problem:
             raise CtviewError(
-                f"cannot tell, as {source.name} does not compile: {problem}"
+                f"cannot tell, as {source.name} does not compile untuned: {problem}"
             ) from problem
         why = ArchiveRules(()).obstacle(source, unit)
         if why and is_archived and len(step.sources) > 1:
@@ -179,14 +251,17 @@ def _plain_sources(scratch: ScratchBuild) -> Iterator[Source]:
 
 def _flags_mark(project: Project, source: Source) -> str:
     text = "\0".join(flags_of(source))
-    for place, name in _places(project):
-        text = text.replace(place.rstrip("/"), name)
+    for place in sorted((project.folder, project.root), key=len, reverse=True):
+        text = text.replace(place, "")
     return hashlib.sha256(os.fsencode(text)).hexdigest()[:3]
 
 
-def _is_for(result: _StoredResult, configuration: Configuration) -> bool:
-    same = (configuration.options.get(name, on) == on for name, on in result.options.items())
-    return result.toolchain == configuration.toolchain and all(same)
+def _result_for(stored: _Stored, configuration: Configuration) -> _StoredResult | None:
+    for result in stored.results.values():
+        same = (configuration.options.get(name, on) == on for name, on in result.options.items())
+        if result.toolchain == configuration.toolchain and all(same):
+            return result
+    return None
 
 
 def _read(folder: Path) -> _Stored:
@@ -196,26 +271,3 @@ def _read(folder: Path) -> _Stored:
         raise CtviewError(f"cannot read {folder / FILE}: {error.strerror}") from error
     except (ValueError, msgspec.MsgspecError) as error:
         raise CtviewError(f"{folder / FILE} is damaged; delete it, and tune again") from error
-
-
-def _places(project: Project) -> list[tuple[str, str]]:
-    places = [
-        (os.path.join(project.folder, ""), "$build/"),
-        (os.path.join(project.root, ""), "$source/"),
-    ]
-    return sorted(places, key=lambda place: -len(place[0]))
-
-
-def _portable(project: Project, path: str) -> str:
-    """Returns a name that holds in another checkout too."""
-    for place, name in _places(project):
-        if path.startswith(place):
-            return name + path.removeprefix(place)
-    return path
-
-
-def _local(project: Project, name: str) -> str:
-    for place, prefix in _places(project):
-        if name.startswith(prefix):
-            return place + name.removeprefix(prefix)
-    return name

@@ -20,7 +20,8 @@ _MOST_LEFT_OUT = 10
 
 def tune_report(result: Result, handover: Handover, folder: Path) -> Report:
     """Returns the report, which ends with the commands to run."""
-    chosen = " and ".join(each.id for each in result.remedies if each.chosen)
+    names = [remedy.id for remedy in result.remedies if remedy.chosen]
+    chosen = " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
     if result.saving.is_gain:
         share, bounds = percent(result.saving.share), range_in_words(result.saving)
         headline = f"{share} less CPU time ({bounds}) with {chosen}"
@@ -39,6 +40,7 @@ def tune_report(result: Result, handover: Handover, folder: Path) -> Report:
             "files": files,
             "warnings": result.warnings,
             **{name: pair._asdict() for name, pair in pairs.items()},
+            "edit": effect.edit and {**effect.edit._asdict(), "commits": result.edits},
             "cores": result.cores,
             "spent": result.spent,
             "verifying": result.verifying,
@@ -84,20 +86,20 @@ def _effect_sections(result: Result) -> Iterator[Section]:
     effect, verified = result.effect, result.verified
     how = "measured" if verified.build else "estimated"
     yield Heading("The chosen remedies together")
-    yield Table(
-        ["before", "after", "of"],
-        [
-            [*_seconds(effect.cpu), "CPU time of a clean build"],
+    rows = [
+        [*_seconds(effect.cpu), "CPU time of a clean build"],
+        [*_seconds(effect.elapsed), f"its elapsed time on {counted(result.cores, 'core')}, {how}"],
+        [*_seconds(effect.rebuild), "median compile time after editing one source"],
+    ]
+    if effect.edit:
+        edits = f"the last {result.edits} commits" if result.edits else "each source's edit"
+        rows.append(
             [
-                *_seconds(effect.elapsed),
-                f"its elapsed time on {counted(result.cores, 'core')}, {how}",
-            ],
-            [
-                *_seconds(effect.rebuild),
-                "median compile time after editing one source",
-            ],
-        ],
-    )
+                *_seconds(effect.edit),
+                f"CPU time of a typical edit, with links: estimated median of {edits}",
+            ]
+        )
+    yield Table(["before", "after", "of"], rows)
     if verified.build:
         tests = " Its tests pass." if verified.is_tested else ""
         links = f", and {counted(verified.programs, 'link')} took the same code as in a plain build"
@@ -126,12 +128,16 @@ def _remedy_sections(remedy: Remedy) -> Iterator[Section]:
 def _verdict(remedy: Remedy, result: Result) -> str:
     if remedy.chosen:
         return "chosen"
+    if remedy.verdict:
+        return remedy.verdict
     if not remedy.saving.is_gain:
         return remedy.details[0] if remedy.details and remedy.saving == Saving() else "no gain"
     proposal, own = result.proposal, remedy.plan
     if own.edits:
         return f"proposed in {PATCH}"
     is_proposed = (own.groups and proposal.groups) or (own.link_options and proposal.link_options)
+    if own.borrowed and proposal.borrowed:
+        return "has a price; the lines below apply it"
     if is_proposed or own.options.keys() & proposal.options.keys():
         return "proposed: add the lines below by hand"
     if not remedy.saving.pays:

@@ -4,47 +4,29 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from pathlib import Path
-from typing import NamedTuple
 
 from ctview.experiment.runner import Outcome
 from ctview.model.errors import CtviewError
+from ctview.toolchain.quoting import for_cmake
 from ctview.tune.compile_times import CompileTimes
+from ctview.tune.configuration import Configuration, read_configuration, request_dependencies
 from ctview.tune.project import Project, from_database
 from ctview.tune.trials import Trials
+from ctview.tune.writers.cmake_rules import HOOK_FILE, RULES_FILE, rule_files
 
 HOOK, SWITCH, OTHER_HOOKS = "CMAKE_PROJECT_INCLUDE", "CTVIEW_TUNED", "CTVIEW_ALSO_INCLUDE"
-HOOK_FILE = "ctview.cmake"
 _SETTING = re.compile(r'^("[^"\n]*"|[^#/"\n][^:\n]*):(?!INTERNAL|STATIC)(\w+)=(.*)$', re.MULTILINE)
 _NAMES_OUTPUT = re.compile(r"OUTPUT|BINARY_DIR|FETCHCONTENT_BASE_DIR")
 _REFUSED_WRITE = re.compile(r"Permission\s+denied|for\s+writ")
+# The switch is on only for the result under test, as the project may include an earlier one.
+_WRAPPER = f"""set({SWITCH} ON)
+include("${{CMAKE_CURRENT_LIST_DIR}}/{HOOK_FILE}")
+unset({SWITCH})
+"""
 _CMAKE_ERROR = re.compile(r"CMake Error.*(?:\n+ .*){0,3}")
-
-
-class Target(NamedTuple):
-    kind: str  # CMake's TYPE
-    settings: str  # the digest that ctview.cmake makes of its flags
-
-
-class Obstacles(NamedTuple):
-    """The project's own settings that keep a source from each remedy."""
-
-    unity: str
-    header: str
-
-
-@dataclass
-class Configuration:
-    """What CMake says of the plain project, in the terms by which ctview.cmake guards a result."""
-
-    toolchain: str = ""  # a digest
-    description: str = ""
-    options: dict[str, bool] = field(default_factory=dict)
-    targets: dict[str, Target] = field(default_factory=dict)
-    sources: dict[tuple[str, str], Obstacles] = field(default_factory=dict)  # by target and path
 
 
 class ScratchFailed(CtviewError):
@@ -53,11 +35,6 @@ class ScratchFailed(CtviewError):
     def __init__(self, problem: str, log: str = "") -> None:
         super().__init__(problem)
         self.log = log
-
-
-def hook_text() -> str:
-    """Returns the part of ctview.cmake that is the same in every project."""
-    return files("ctview.tune.writers").joinpath(HOOK_FILE).read_text("utf-8")
 
 
 def users_hooks(project: Project) -> str:
@@ -83,22 +60,30 @@ class ScratchBuild:
             raise ScratchFailed("it has several configurations; tune a build folder that has one")
         os.makedirs(self.folder, exist_ok=True)
         Path(self.folder, "CMakeCache.txt").write_bytes(os.fsencode(self._settings()))
-        self.configure(
-            hook_text() + files("ctview.tune").joinpath("probe.cmake").read_text("utf-8")
-        )
+        request_dependencies(self.folder)
+        probe = files("ctview.tune").joinpath("probe.cmake").read_text("utf-8")
+        rules = f'include("${{CMAKE_CURRENT_LIST_DIR}}/{RULES_FILE}")\n'
+        self.configure({**rule_files(), HOOK_FILE: rules + probe})
         try:
-            text = os.fsdecode(Path(self.folder, "ctview-probe.txt").read_bytes())
+            return read_configuration(self.folder)
         except FileNotFoundError as error:
             raise ScratchFailed("it needs CMake 3.19 or later") from error
-        return _configuration(text)
 
-    def configure(self, hook: str) -> None:
-        path = Path(self._home, HOOK_FILE)
-        path.write_bytes(os.fsencode(hook + self.compile_times.cmake_line))
+    def configure(self, result: Mapping[str, str]) -> None:
+        """Configures the build with the files of a result, given by name."""
+        wrapper = _WRAPPER + self.compile_times.cmake_line
+        if hooks := users_hooks(self._project):
+            wrapper = (
+                "".join(f"include({for_cmake(hook)})\n" for hook in hooks.split(";")) + wrapper
+            )
+        path = Path(self._home, "wrapper.cmake")
+        for name, text in {**result, path.name: wrapper}.items():
+            Path(self._home, name).write_bytes(os.fsencode(text))
         generator = self._project.cache.get("CMAKE_GENERATOR", "Unix Makefiles")
         words = [self._cmake, "-S", self._project.root, "-B", self.folder, "-G", generator]
-        words += [f"-D{HOOK}={path}", f"-D{OTHER_HOOKS}={users_hooks(self._project)}"]
-        outcome = self._run([*words, f"-D{SWITCH}=ON", "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON"])
+        words += [f"-D{HOOK}={path}", f"-D{OTHER_HOOKS}=", f"-D{SWITCH}:BOOL=OFF"]
+        words += ["-D_ctview_is_verifying=ON", "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON"]
+        outcome = self._run(words)
         if not outcome.ok:
             error = _CMAKE_ERROR.search(outcome.diagnostics)
             problem = " ".join(error[0].split())[:300] if error else outcome.problem
@@ -150,18 +135,3 @@ class ScratchBuild:
                 value = fetched if os.path.isdir(fetched) else ""
             lines.append(f"{name}:{kind}={value}\n")
         return "".join(lines)
-
-
-def _configuration(text: str) -> Configuration:
-    found = Configuration()
-    for line in text.splitlines():
-        match line.split("\t", 4):
-            case ["toolchain", digest, description]:
-                found.toolchain, found.description = digest, description.strip()
-            case ["option", name, value]:
-                found.options[name] = value == "ON"
-            case ["target", name, kind, settings]:
-                found.targets[name] = Target(kind, settings)
-            case ["source", target, unity, header, path]:
-                found.sources[target, os.path.normpath(path)] = Obstacles(unity, header)
-    return found

@@ -5,10 +5,13 @@ from __future__ import annotations
 import random
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from ctview.model.display import counted, quantity
 from ctview.model.errors import Cancelled, CtviewError
 from ctview.tune.checks.same_code import CodeVerifier
+from ctview.tune.configuration import Configuration
+from ctview.tune.edit_loop import EditLoop
 from ctview.tune.figures import (
     Effect,
     Pair,
@@ -19,9 +22,10 @@ from ctview.tune.figures import (
     saving_of,
 )
 from ctview.tune.plan import Plan, Step
-from ctview.tune.project import CMAKE, MAKE, Project, Source
+from ctview.tune.project import CMAKE, MAKE, MESON, Project, Source
 from ctview.tune.real_build import RealBuild
-from ctview.tune.remedies import IDS, PRICED
+from ctview.tune.recheck import earlier_groups
+from ctview.tune.remedies import HEADER, IDS, ONCE, PRICED, UNITY, compile_once
 from ctview.tune.remedies.debug_info import try_debug_info
 from ctview.tune.remedies.flags import try_flags
 from ctview.tune.remedies.includes import try_includes
@@ -29,7 +33,6 @@ from ctview.tune.remedies.linker import try_linkers
 from ctview.tune.remedies.remedy import Remedy
 from ctview.tune.remedies.unity import described
 from ctview.tune.scope import Scope
-from ctview.tune.scratch_build import Configuration
 from ctview.tune.sharing import Sharing
 from ctview.tune.survey import survey
 from ctview.tune.trials import Stage, Trials
@@ -47,6 +50,7 @@ _OPTIONS = ("debug-info", "flags", "linker")
 _LATER = 0.8  # clean builds that timing leaves for the other remedies and the last proof
 _PROOF = 0.6  # the cost of a changed compile, as a share of the plain one, where not measured
 _CAUTION = 1.5  # times the estimate is kept for a proof, which also checks and builds headers
+_VERIFYING = 2.0  # clean builds that verifying may add; what it takes beyond, the trials give up
 _NAMED_PROBLEMS = 5
 
 
@@ -66,6 +70,7 @@ class Result:
     proposal: Plan = field(default_factory=Plan)  # what the user may add by hand
     verified: Verified = Verified()  # noqa: RUF009 (it is frozen)
     configuration: Configuration | None = None
+    edits: int = 0  # the commits from which the typical edit is taken
 
 
 class Search:
@@ -77,12 +82,15 @@ class Search:
         only: Collection[str],
         excluded: Collection[str] = (),
         test: str | None = None,
+        output: Path | None = None,
     ) -> None:
+        """`output` is the folder in which an earlier run may have left its result."""
+        self._output = output
         self._trials, self._only, self._excluded, self._test = trials, only, excluded, test
         self.remedies = {each: Remedy(each) for each in IDS if not only or each in only}
         trials.saving_so_far = self._saving_so_far
         self._verifier = CodeVerifier(trials)
-        self._sharing = Sharing(trials, self._verifier, *map(self.remedies.get, IDS[:2]))
+        self._sharing = Sharing(trials, self._verifier, *map(self.remedies.get, (UNITY, HEADER)))
         self._real: RealBuild | None = None
         self._scope = Scope(trials.project, excluded, None)
         self._warnings = list(trials.project.warnings)
@@ -96,10 +104,11 @@ class Search:
             if trials.project.tool == CMAKE and self.remedies.keys() != {"includes"}:
                 self._build_plainly()
             survey(trials)
-            if self.remedies.keys() & IDS[:2]:
+            self._try_compile_once()
+            if self.remedies.keys() & {UNITY, HEADER}:
                 trials.kept_for_later = min(_LATER * trials.whole, 0.2 * trials.budget)
                 self._sharing.run(self._scope)
-                self._sharing.describe()
+                self._prove()  # first, as it decides what is left for the others
             self._try_others()
             self._prove()
         except Cancelled:
@@ -133,29 +142,54 @@ class Search:
             raise CtviewError(f"--test fails in a plain build in scratch: {outcome.problem}")
         self._real, self._scope = real, Scope(trials.project, self._excluded, real)
         trials.baseline_cpu = max(trials.baseline_cpu, real.plain.cpu)
+        real.note_costs()
+        if self._output:
+            groups = earlier_groups(trials.project, real.configuration, self._output)
+            self._scope.earlier_groups = groups
+
+    def _try_compile_once(self) -> None:
+        trials, remedy = self._trials, self.remedies.get(ONCE)
+        if remedy:
+            compile_once.try_compile_once(trials, remedy, self._scope, self._real, self._verifier)
+            remedy.saving = saving_of(trials, remedy.plan)
+            if remedy.saving.pays and trials.project.tool == CMAKE:
+                self._scope.borrowed = remedy.plan.borrowed
 
     def _try_others(self) -> None:
         trials = self._trials
         wanted = [each for each in _OTHERS if each in self.remedies]
         for name in wanted:
             work, share = _OTHERS[name]
-            free = trials.left - _CAUTION * sum(
-                map(self._cost, self._unproven(self._combination()))
-            )
+            free = trials.left - self._still_needed()
             allowed = free if name == wanted[-1] else share * free
             with trials.keeping(trials.left - max(0.0, allowed)):
                 work(trials, self.remedies[name])
+
+    def _still_needed(self) -> float:
+        """Returns the CPU time that the budget must keep for verifying the combination."""
+        trials, plan = self._trials, self._combination()
+        needed = _CAUTION * sum(map(self._cost, self._unproven(plan)))
+        if self._real and not plan.is_empty:
+            tuned_build = self._real.plain.cpu * (1 - saving_of(trials, plan).share)
+            verifying = trials.verifying - self._real.plain.cpu + _CAUTION * tuned_build
+            needed += max(0.0, verifying - _VERIFYING * self._real.plain.cpu)
+        return needed
 
     def _prove(self) -> None:
         """Compiles what has not yet run in the combination. A failure changes the combination."""
         stage = Stage("", "verifying and timing the combination")
         for _ in range(3):
             if not (steps := self._unproven(self._combination())):
-                return
+                break
             random.Random(0).shuffle(steps)
             steps.sort(key=lambda step: len(step.sources) == 1)  # groups save the most
             self._needed = sum(map(self._cost, steps))
             self._trials.each(stage, self._prove_step, steps)
+        if self._real:
+            steps = self._sharing.steps_after_edits(self._combination())
+            steps = [step for step in steps if not self._sharing.is_checked(step)]
+            stage = Stage(HEADER, "verifying the header for edited sources")
+            self._trials.each(stage, self._sharing.is_safe, steps)
 
     def _prove_step(self, step: Step) -> None:
         trials, cost = self._trials, self._cost(step)
@@ -166,8 +200,9 @@ class Search:
             )
         elif not self._sharing.is_safe(step):
             self._failed[step] = ""
-        else:
-            if trials.left > _CAUTION * (self._needed + cost) + sum(map(trials.cost, step.sources)):
+        elif not self._has_run(step):
+            has_room = trials.left > _CAUTION * (self._needed + cost) + cost / _PROOF
+            if has_room and not self._scope.is_timed:
                 for source in step.sources:
                     trials.measure(Step((source,)))
             outcome = trials.run(step)
@@ -184,7 +219,17 @@ class Search:
         """An option of debug information or of optimization is proven on a sample."""
         if not step.shares_work:
             return True
-        return step in self._trials.runs and self._sharing.is_checked(step)
+        return self._has_run(step) and self._sharing.is_checked(step)
+
+    def _has_run(self, step: Step) -> bool:
+        """Where a real build follows, one compile shows that a target accepts a header."""
+        runs = self._trials.runs
+        if step in runs or not (self._scope.is_timed and step.pch):
+            return step in runs
+        kind = step.pch, step.options, step.sources[0].flag_set[1:]
+        return any(
+            (s.pch, s.options, s.sources[0].flag_set[1:]) == kind for s in [*runs] if s.sources
+        )
 
     def _unproven(self, plan: Plan) -> list[Step]:
         steps = plan.steps(self._trials.sources)
@@ -194,6 +239,10 @@ class Search:
     def _combination(self) -> Plan:
         """Returns the remedies that gain together, less the steps that have failed."""
         plan = self._sharing.best()
+        if self._scope.borrowed:
+            plan = replace(
+                plan, borrowed=self._scope.borrowed, movable=self.remedies[ONCE].plan.movable
+            )
         for name in _OTHERS.keys() & self.remedies.keys():
             remedy = self.remedies[name]
             remedy.saving = saving_of(self._trials, remedy.plan, remedy.linked)
@@ -210,7 +259,8 @@ class Search:
             plan = replace(plan, link_options=plan.link_options + remedy.plan.link_options)
             if remedy.id == "flags":  # a file with flags of its own can share nothing
                 plan = self._less(plan, {*added})
-        return replace(plan, options=options)
+        unlike = {s for s, owner in plan.borrowed.items() if options.get(s) != options.get(owner)}
+        return replace(plan, options=options).without_borrowing(unlike)
 
     def _paying_options(self) -> list[Remedy]:
         remedies = [self.remedies[name] for name in _OPTIONS if name in self.remedies]
@@ -219,7 +269,7 @@ class Search:
     def _less(self, plan: Plan, sources: set[Source]) -> Plan:
         """Takes out the sources, and their whole groups, which were checked only as they are."""
         mates = {each for group in plan.groups if not sources.isdisjoint(group) for each in group}
-        return plan.without(sources | mates)
+        return plan.without(sources | mates).without_borrowing(sources)
 
     def _only_proven(self, plan: Plan, is_good: Callable[[Step], bool]) -> Plan:
         """Replaces a bad group by the same without its header, or else by plain compiles."""
@@ -228,9 +278,12 @@ class Search:
             for step in plan.steps(self._trials.sources)
             if step.shares_work and not is_good(step)
         ]:
-            headers = {step.pch for step in bad if len(step.sources) > 1}
-            if kept := headers - {None}:
-                plan = replace(plan, pch={s: h for s, h in plan.pch.items() if h not in kept})
+            headless = {source for step in bad if step.pch for source in step.sources}
+            if self._trials.project.tool == MESON:  # it cannot leave a source out
+                headers = {step.pch for step in bad}
+                headless = {source for source, pch in plan.pch.items() if pch in headers}
+            if headless:
+                plan = replace(plan, pch={s: h for s, h in plan.pch.items() if s not in headless})
             else:
                 plan = plan.without({source for step in bad for source in step.sources})
         return plan
@@ -238,23 +291,33 @@ class Search:
     def _result(self) -> Result:
         trials, plan, verified = self._trials, self._best_proven(), Verified()
         for step, why in self._failed.items():
-            if why and (remedy := self.remedies.get(IDS[1] if step.pch else IDS[0])):
+            if why and (remedy := self.remedies.get(HEADER if step.pch else UNITY)):
                 remedy.left_out += [(source.name, why) for source in step.sources]
         if trials.project.tool == CMAKE:
             plan, verified = self._after_real_build(plan)
         if plan.groups and (unity := self.remedies.get("unity")):
             unity.details[0] = described(plan.groups)
+        if plan.borrowed:
+            self.remedies[ONCE].details = compile_once.described(plan)
         linked = self._linked(plan)
         saving = saving_of(trials, plan, linked)
         effect = effect_of(trials, plan, saving, linked)
         if self._real and verified.build:
             before, after = self._real.plain, verified.build
             cpu, elapsed = Pair(before.cpu, after.cpu), Pair(before.wall, after.wall)
-            # ctview.cmake compiles an edited source as the plain build does.
-            rebuild = Pair(effect.rebuild.before, effect.rebuild.before)
+            loop = EditLoop(
+                trials, plan, self._real.configuration, self._sharing.files_in_headers()
+            )
+            edit = loop.typical(self._scope.history.edits, linked)
+            self._warnings += self._notes_on_entries(plan, self._real.configuration)
             saving = measured_saving(cpu, self._real.changed_share)
-            effect = Effect(cpu, elapsed, rebuild, after.peak)
-        used = {IDS[0]: plan.groups, IDS[1]: plan.pch, "linker": plan.link_options}
+            effect = Effect(cpu, elapsed, loop.one_compile(), after.peak, edit)
+        used = {
+            UNITY: plan.groups,
+            HEADER: plan.pch,
+            ONCE: plan.borrowed,
+            "linker": plan.link_options,
+        }
         for remedy in self._paying_options():
             used.setdefault(remedy.id, [*remedy.plan.options.keys() & plan.options.keys()])
         for remedy in self.remedies.values():
@@ -272,21 +335,24 @@ class Search:
             self._proposal(),
             verified,
             self._real.configuration if self._real else None,
+            len(self._scope.history.edits) if effect.edit else 0,
         )
 
+    @staticmethod
+    def _notes_on_entries(plan: Plan, configuration: Configuration) -> list[str]:
+        moved = {source.target for source in (*plan.borrowed, *(group[0] for group in plan.groups))}
+        return [
+            f"Note: in compile_commands.json, some sources of {target} differ from a plain build "
+            f"in {', '.join(dict.fromkeys(copy.differences))}. --exclude {target} avoids that"
+            for target, copy in configuration.copies.items()
+            if target in moved and copy.differences
+        ]
+
     def _best_proven(self) -> Plan:
-        trials = self._trials
         plan = self._only_proven(self._combination(), self._is_proven)
-        for header in set(plan.pch.values()):  # it may have lost users, or not paid after all
-            lean = replace(plan, pch={s: h for s, h in plan.pch.items() if h is not header})
-            if lean == self._only_proven(lean, self._is_proven):
-                plan = max((lean, plan), key=lambda each: saving_of(trials, each).share)
-        for lean in (replace(plan, pch={}), replace(plan, groups=(), pch={})):
-            whole, rest = saving_of(trials, plan), saving_of(trials, lean)
-            added = Saving(whole.share - rest.share, whole.low, whole.high)
-            if not added.pays and lean == self._only_proven(lean, self._is_proven):
-                plan = lean
-        return plan
+        plan = self._sharing.with_worthy_headers(plan)
+        steps = filter(self._sharing.is_checked, self._sharing.steps_after_edits(plan))
+        return replace(plan, pch_when_edited={s.sources[0]: s.pch for s in steps if s.pch})
 
     def _after_real_build(self, plan: Plan) -> tuple[Plan, Verified]:
         """Returns what a real build has confirmed of the plan, which may be nothing."""
@@ -303,9 +369,8 @@ class Search:
             self._warnings.append(f"The result cannot be verified, and is not applied: {problem}")
             return Plan(), Verified()
         for rejection in rejections:
-            for name, sources in zip(
-                IDS, (rejection.from_groups, rejection.from_headers), strict=False
-            ):
+            dropped = rejection.from_groups, rejection.from_headers, rejection.from_borrowed
+            for name, sources in zip((UNITY, HEADER, ONCE), dropped, strict=True):
                 if remedy := self.remedies.get(name):
                     remedy.left_out += [(source.name, rejection.why) for source in sources]
             if rejection.linker and (remedy := self.remedies.get("linker")) and remedy.linked:
@@ -331,6 +396,8 @@ class Search:
             unity = self.remedies.get("unity")
             groups = unity.plan.groups if unity and unity.saving.pays else ()
             proposal = self._with_options(Plan(groups))
+            if (once := self.remedies.get(ONCE)) and once.saving.pays:
+                proposal = replace(proposal, borrowed=once.plan.borrowed)
         includes = self.remedies.get("includes")
         return replace(proposal, edits=includes.plan.edits if includes else None)
 

@@ -1,15 +1,19 @@
-"""Tries the two remedies that share work between compiles, and chooses for each set of flags."""
+"""Tries unity groups and precompiled headers, and chooses the compiles that get each."""
 
 from __future__ import annotations
 
 import random
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
+from ctview.model.display import counted
 from ctview.tune.checks.same_code import CodeVerifier
-from ctview.tune.figures import saving_of
+from ctview.tune.figures import percent, saving_of
 from ctview.tune.plan import Group, Plan, PrecompiledHeader, Step
 from ctview.tune.project import MAKE, MESON, Source
 from ctview.tune.remedies import precompiled_header, unity
+from ctview.tune.remedies.header_lists import HeaderLists
 from ctview.tune.remedies.precompiled_header import Choice, Precompiling
 from ctview.tune.remedies.remedy import Remedy
 from ctview.tune.remedies.unity import Grouping
@@ -19,7 +23,9 @@ from ctview.tune.trials import Stage, Trials
 
 _UNITY_COST = 0.45  # of its sources alone, as a first guess
 _FEWEST_TIMED = 3  # groups or sources, however large the build
-_WORTH_ADDING = 0.02  # of a set's cost, that a header must save on top of unity
+_TIMED_SHARE = 0.2  # of a build that is timed again, where a real build will give the figure
+_LEAST_WEIGHT = 0.3  # of a group's member as a header's user, as an edit compiles it alone
+_NAMED_TARGETS = 3
 
 
 class Sharing:
@@ -37,27 +43,29 @@ class Sharing:
         self._grouping, self._precompiling = Grouping(trials, verifier), Precompiling(trials)
         self._sets: list[list[Source]] = []
         self._groups: list[Group] = []  # that are proven
-        self._choices: dict[Source, Choice] = {}
+        self._choices: list[Choice] = []
+        self._choice_of: dict[Source, Choice] = {}  # for all of its cluster
+        self._caches: dict[PrecompiledHeader, str] = {}  # the compiler cache that rules one out
         self._safe: dict[tuple[Group, PrecompiledHeader], bool] = {}
         self._unproven = 0.0  # the CPU time that the groups still need
-        self._timed, self._lacked_budget = 0, False
+        self._timed, self._timed_cost = 0, 0.0
 
     def run(self, scope: Scope) -> None:
         """Finds groups and headers, and times each against the plain compiles, in turns."""
-        trials, self._sets = self._trials, like_sets(self._trials)
-        self._scope, groups = scope, []
+        trials, self._scope, groups = self._trials, scope, []
+        self._sets = like_sets(trials, left_out=scope.borrowed)
         if self._unity:
             groups = self._grouping.candidates(self._sets, scope)
         self._unproven = _UNITY_COST * sum(trials.cost(s) for group in groups for s in group)
         if self._pch:
             with trials.keeping(self._unproven + 0.2 * trials.whole):
-                stage = Stage(self._pch.id, "choosing headers")
-                trials.each(stage, self._choose_header, self._sets)
+                self._choose_headers(self._pch.id, groups)
         grouped = {source for group in groups for source in group}
-        singles = [(each,) for each in trials.sources if each not in grouped]
+        singles = [(s,) for s in trials.sources if s not in grouped and s not in scope.borrowed]
         for blocks in (groups, singles):  # so that what is timed is a fair sample
             random.Random(0).shuffle(blocks)
         trials.each(Stage("unity", "compiling groups and their files"), self._try_group, groups)
+        self._timed, self._timed_cost = 0, 0.0
         name = self._pch.id if self._pch and self._choices else ""
         trials.each(Stage(name, "compiling the other files"), self._try_single, singles)
 
@@ -75,30 +83,39 @@ class Sharing:
         """Says whether `is_safe` has said yes."""
         return not step.pch or self._safe.get((step.sources, step.pch), False)
 
+    def steps_after_edits(self, plan: Plan) -> list[Step]:
+        """Returns how each member of a group would be compiled alone with the plan's header."""
+        steps, used = [], set(plan.pch.values())
+        for choice in self._choices:
+            if choice.pch in used:
+                targets = {source.target for source, pch in plan.pch.items() if pch is choice.pch}
+                grouped = {s for group in plan.groups for s in group if s.target in targets}
+                steps += [Step((s,), choice.pch) for s in self._users(choice) if s in grouped]
+        return steps
+
     def best(self) -> Plan:
-        """Returns, for each set, whichever of unity, a header or both saves most."""
-        trials, groups, pch = self._trials, list[Group](), dict[Source, PrecompiledHeader]()
+        """Returns the groups that gain, with each header that is worth building beside them."""
         self.describe()
-        may_group, may_precompile = (bool(r and r.saving.pays) for r in (self._unity, self._pch))
-        may_group &= trials.project.tool != MAKE  # there, groups are only proposed
-        for members in self._sets:
-            mine = [group for group in self._groups if may_group and group[0] in members]
-            users = self._users(members) if may_precompile else {}
-            options = [(0.0, Plan())]
-            for plan in (Plan(mine), Plan((), users)):
-                options.append((saving_of(trials, plan).share * trials.whole, plan))
-            if mine and not options[1][0]:  # none of its groups was timed, so go by the others
-                rest = [group for group in self._groups if group not in mine]
-                shares = (saving_of(trials, Plan(each)).share for each in (self._groups, rest))
-                options[1] = (next(shares) - next(shares)) * trials.whole, Plan(mine)
-            if mine and (both := self._with_header(members, mine, users)):
-                choice = self._choices[next(iter(both))]
-                gain = choice.net(sum(bool(step.pch) for step in Plan(mine, both).steps(members)))
-                if gain > _WORTH_ADDING * sum(map(trials.cost, members)):
-                    options.append((options[1][0] + gain, Plan(mine, both)))
-            chosen = max(options, key=lambda each: each[0])[1]
-            groups, pch = [*groups, *chosen.groups], {**pch, **chosen.pch}
+        groups, pch = self._best_groups(), dict[Source, PrecompiledHeader]()
+        if not (self._pch and self._pch.saving.pays):
+            return Plan(groups)
+        for choice in sorted(self._choices, key=lambda choice: -choice.net(len(choice.users))):
+            blocks = self._blocks_for(choice, groups)
+            if self._trials.project.tool != MESON:  # a target has one header
+                taken = {source.target for source in pch}
+                blocks = [block for block in blocks if block[0].target not in taken]
+            if choice.pch not in self._caches and choice.is_worth(self._trials, len(blocks)):
+                pch |= {source: choice.pch for block in blocks for source in block}
         return Plan(groups, pch)
+
+    def with_worthy_headers(self, plan: Plan) -> Plan:
+        """Returns the plan less each header that has lost too many users to the proofs."""
+        compiles = Counter(step.pch for step in plan.steps(self._trials.sources))
+        worthy = {c.pch for c in self._choices if c.is_worth(self._trials, compiles[c.pch])}
+        return replace(plan, pch={s: pch for s, pch in plan.pch.items() if pch in worthy})
+
+    def files_in_headers(self) -> dict[PrecompiledHeader, set[str]]:
+        return {choice.pch: choice.files for choice in self._choices}
 
     def describe(self) -> None:
         """Writes what is known by now into the two remedies."""
@@ -115,52 +132,104 @@ class Sharing:
             remedy.details = remedy.details or ["No two files of a target can share a compile."]
             remedy.saving = saving_of(trials, remedy.plan)
         if remedy := self._pch:
-            users = {s: pch for members in self._sets for s, pch in self._users(members).items()}
-            remedy.plan, remedy.price = Plan((), users), precompiled_header.PRICE
-            remedy.checked = precompiled_header.CHECKED if users else ""
-            remedy.left_out = [(s.name, why) for s, why in self._precompiling.left_out.items()]
-            remedy.details = [
-                f"For {pch.model.target}: {', '.join(map(trials.project.name_of, pch.headers))}."
-                for pch in dict.fromkeys(users.values())
-            ]
-            if self._lacked_budget:
-                advice = trials.advice_on_budget
-                remedy.details.append(
-                    f"The budget ran out before all targets were tried. {advice}."
-                )
-            remedy.details = remedy.details or ["No headers were found that pay for building them."]
-            remedy.details += self._precompiling.notes
-            remedy.saving = saving_of(trials, remedy.plan)
+            self._describe_headers(remedy)
 
-    def _choose_header(self, members: Sequence[Source]) -> None:
-        obstacles = self._scope.header_obstacles(members)
-        self._precompiling.left_out |= obstacles
-        sound = [source for source in members if not (source.problem or source in obstacles)]
-        if sound and (choice := self._precompiling.choose(sound)):
-            self._choices |= dict.fromkeys(choice.users, choice)
-        elif len(sound) > 2 and self._trials.left < 8 * max(map(self._trials.cost, sound)):
-            self._lacked_budget = True
+    def _describe_headers(self, remedy: Remedy) -> None:
+        trials, users = self._trials, dict[Source, PrecompiledHeader]()
+        remedy.details = []
+        for choice in self._choices:
+            mine = self._users(choice)
+            if choice.net(len(mine)) > 0:
+                users |= dict.fromkeys(mine, choice.pch)
+                headers = ", ".join(map(trials.project.name_of, choice.pch.headers))
+                remedy.details.append(f"For {_targets_of(mine)}: {headers}.")
+        remedy.plan, remedy.price = Plan((), users), precompiled_header.PRICE
+        remedy.checked = precompiled_header.CHECKED if users else ""
+        remedy.left_out = [(s.name, why) for s, why in self._precompiling.left_out.items()]
+        if self._precompiling.lacked_budget:
+            advice = trials.advice_on_budget
+            remedy.details.append(f"The budget ran out before all targets were tried. {advice}.")
+        remedy.details = remedy.details or ["No headers were found that pay for building them."]
+        remedy.details += self._precompiling.notes
+        remedy.saving = saving_of(trials, remedy.plan)
+        if self._caches and remedy.saving.pays:
+            self._describe_cache(remedy)
 
-    def _users(self, members: Sequence[Source]) -> dict[Source, PrecompiledHeader]:
+    def _describe_cache(self, remedy: Remedy) -> None:
+        cache, groups = next(iter(self._caches.values())), self._best_groups()
+        ruled_out = [choice for choice in self._choices if choice.pch in self._caches]
+        lost = sum(
+            max(0, choice.net(len(self._blocks_for(choice, groups)))) for choice in ruled_out
+        )
+        remedy.verdict = f"not applied, so that {cache} keeps working"
+        remedy.details.append(
+            f"By default {cache} does not cache a compile that uses a precompiled header, so none "
+            f"is applied where {cache} runs. That costs about {percent(lost / self._trials.whole)} "
+            "of a plain build's CPU time when the cache is cold, and edits are no quicker."
+        )
+
+    def _best_groups(self) -> list[Group]:
+        trials = self._trials
+        if not (self._unity and self._unity.saving.pays) or trials.project.tool == MAKE:
+            return []  # with make, groups are only proposed
+        groups = []
+        for members in self._sets:
+            mine = [group for group in self._groups if group[0] in members]
+            if saving_of(trials, Plan(mine)).share >= 0:  # it is 0 if none of them was timed
+                groups += mine
+        return groups
+
+    def _choose_headers(self, remedy_id: str, groups: Sequence[Group]) -> None:
+        trials, scope = self._trials, self._scope
+        pools: dict[object, list[Source]] = {}
+        for members in self._sets:
+            obstacles = scope.header_obstacles(members)
+            self._precompiling.left_out |= obstacles
+            sound = [source for source in members if not (source.problem or source in obstacles)]
+            if sound:
+                pools.setdefault(scope.header_pool(sound[0]), []).extend(sound)
+        weights = dict.fromkeys(trials.project.sources, 1.0)
+        for group in groups:
+            weights |= dict.fromkeys(group, max(_LEAST_WEIGHT, 1 / len(group)))
+        clusters = []
+        for pool in pools.values():
+            lists = HeaderLists(pool, scope.may_be_precompiled, weights)
+            clusters += [(lists, cluster) for cluster in lists.clusters()]
+        clusters.sort(key=lambda pair: -sum(map(trials.cost, pair[1])))
+        stage = Stage(remedy_id, "choosing headers")
+        for (_, cluster), choice in trials.each(
+            stage, lambda pair: self._precompiling.choose(*pair), clusters
+        ):
+            if choice:
+                self._choices.append(choice)
+                self._choice_of |= dict.fromkeys(cluster, choice)
+                if cache := scope.compiler_cache(choice.users):
+                    self._caches[choice.pch] = cache
+
+    def _users(self, choice: Choice) -> list[Source]:
+        """Returns the sources that gain from the header when they are compiled alone."""
         left_out = self._precompiling.left_out
-        users = [s for s in members if s in self._choices and s not in left_out and not s.problem]
-        alike = (s for s in self._trials.sources if s.flag_set[:2] == members[0].flag_set[:2])
-        if self._trials.project.tool == MESON and len(users) < len(list(alike)):
-            return {}  # Meson cannot leave a source out
-        is_worth = users and self._choices[users[0]].net(len(users)) > 0
-        return {each: self._choices[each].pch for each in users} if is_worth else {}
+        users = [s for s in choice.users if s not in left_out and not s.problem]
+        if self._trials.project.tool == MESON:  # it cannot leave a source out
+            kind = choice.users[0].flag_set[:2]
+            if len(users) < sum(source.flag_set[:2] == kind for source in self._trials.sources):
+                return []
+        return users
 
-    def _with_header(
-        self, members: Sequence[Source], groups: list[Group], users: dict[Source, PrecompiledHeader]
-    ) -> dict[Source, PrecompiledHeader]:
-        """Every group of a target gets its header, as Meson cannot leave one out."""
-        if not users:
-            return {}
-        pch = next(iter(users.values()))
-        has_obstacle = self._scope.header_obstacles([s for group in groups for s in group])
-        if has_obstacle or not all(self._safe.get((group, pch), True) for group in groups):
-            return {}
-        return users | {source: pch for group in groups for source in group}
+    def _blocks_for(self, choice: Choice, groups: Sequence[Group]) -> list[Group]:
+        """Returns the groups and the single sources that would use the header."""
+        users = set(self._users(choice))
+        mine = [group for group in groups if not users.isdisjoint(group)]
+        blocks = [
+            group
+            for group in mine
+            if all(self._choice_of.get(source) is choice for source in group)
+            and self._safe.get((group, choice.pch), True)
+        ]
+        if self._trials.project.tool == MESON and blocks != mine:
+            return []
+        grouped = {source for group in mine for source in group}
+        return [*blocks, *((s,) for s in choice.users if s in users and s not in grouped)]
 
     def _try_group(self, group: Group) -> None:
         trials = self._trials
@@ -168,7 +237,7 @@ class Sharing:
         self._unproven -= _UNITY_COST * sum(map(trials.cost, group))
         for source in group if is_timed else ():
             trials.measure(Step((source,)))
-        if sound := tuple(each for each in group if not each.problem):
+        if sound := tuple(source for source in group if not source.problem):
             self._groups += self._grouping.proven(sound, self._scope)
             if is_timed:
                 self._try_header(sound[len(sound) // 2])
@@ -178,7 +247,8 @@ class Sharing:
             self._try_header(block[0])
 
     def _try_header(self, source: Source) -> None:
-        if (choice := self._choices.get(source)) and self._trials.left > self._unproven:
+        choice = self._choice_of.get(source)
+        if choice and source in choice.users and self._trials.left > self._unproven:
             step = Step((source,), choice.pch)
             if self.is_safe(step) and not self._trials.measure(step):
                 self._precompiling.left_out[source] = "it does not compile with the header"
@@ -186,8 +256,18 @@ class Sharing:
     def _may_time(self, block: Group) -> bool:
         """Plain compiles give way to proofs, but a few are always timed."""
         trials = self._trials
-        cost = sum(map(trials.cost, block))
-        kept = self._unproven + trials.kept_for_later if self._timed >= _FEWEST_TIMED else 0
-        is_timed = trials.left > cost * (1 + _UNITY_COST) + kept
-        self._timed += is_timed
-        return is_timed
+        cost, has_sample = sum(map(trials.cost, block)), self._timed >= _FEWEST_TIMED
+        if has_sample and self._scope.is_timed and self._timed_cost > _TIMED_SHARE * trials.whole:
+            return False
+        kept = self._unproven + trials.kept_for_later if has_sample else 0
+        if trials.left <= cost * (1 + _UNITY_COST) + kept:
+            return False
+        self._timed, self._timed_cost = self._timed + 1, self._timed_cost + cost
+        return True
+
+
+def _targets_of(sources: Sequence[Source]) -> str:
+    targets = list(dict.fromkeys(source.target for source in sources))
+    if len(targets) <= _NAMED_TARGETS:
+        return ", ".join(targets)
+    return f"{targets[0]}, {targets[1]} and {counted(len(targets) - 2, 'other target')}"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Container
 
 from ctview.experiment.preprocess import NotPreprocessed, has_includes, preprocess
 from ctview.model.include_graph import Directive
@@ -50,12 +51,13 @@ def survey(trials: Trials) -> None:
     trials.each(timing, time_link, trials.project.links)
 
 
-def like_sets(trials: Trials) -> list[list[Source]]:
+def like_sets(trials: Trials, left_out: Container[Source] = ()) -> list[list[Source]]:
     """Returns the C and C++ sources by target and flags, the costliest set first."""
     sets: dict[object, list[Source]] = {}
     has_own_unity = {each.target for each in trials.project.sources if _is_generated_unity(each)}
     for source in trials.sources:
-        if source.language and source.text and source.target not in has_own_unity:
+        is_eligible = source.target not in has_own_unity and source not in left_out
+        if source.language and source.text and is_eligible:
             sets.setdefault(source.flag_set, []).append(source)
     found = sorted(sets.values(), key=len, reverse=True)
     if trials.project.tool == CMAKE:  # it gives a source with flags of its own neither remedy

@@ -72,4 +72,6 @@ def _with_same_code(
 def _likeliest_cause(plan: Plan, why: str) -> Rejection:
     if plan.groups:
         return Rejection(why, from_groups=[source for group in plan.groups for source in group])
-    return Rejection(why, from_headers=[*plan.pch], linker=not plan.pch)
+    if plan.pch:
+        return Rejection(why, from_headers=[*plan.pch])
+    return Rejection(why, from_borrowed=[*plan.borrowed], linker=not plan.borrowed)

@@ -124,7 +124,7 @@ def tune(
     output.check_nameable(project, folder)
     excluded = output.excluded_patterns(folder, exclude)
     with run_trials(
-        project, budget, jobs, lambda trials: Search(trials, only, excluded, test).run()
+        project, budget, jobs, lambda trials: Search(trials, only, excluded, test, folder).run()
     ) as (result, signal_number):
         handover = output.handover_of(result, folder, excluded)
     report = tune_report(result, handover, folder)
@@ -142,7 +142,7 @@ def _check(project: Project, folder: Path, jobs: int | None, options: Options) -
     with run_trials(project, None, jobs, partial(recheck, folder=folder)) as (found, _):
         sections: list[Section] = [Bullets(found.faults)] if found.faults else []
     if found.edited:
-        sections.append(Note(f"Edited, and so compiled plainly: {', '.join(found.edited)}."))
+        sections.append(Note(f"Edited, and so compiled alone: {', '.join(found.edited)}."))
     fields = {"holds": not found.faults, **asdict(found)}
     print_report(Report([found.sentence], sections, lambda: fields), options)
     return 1 if found.faults else 0

@@ -160,12 +160,13 @@ def _has_macro_of_the_toolchain(unit: UnitText) -> bool:
     """
     own = set[bytes]().union(*(names for f, names in unit.macros.items() if not is_toolchain(f)))
     return any(
-        not own.isdisjoint(_words(f)) for f in {*unit.macros, *unit.readings} if is_toolchain(f)
+        not own.isdisjoint(words_in(f)) for f in {*unit.macros, *unit.readings} if is_toolchain(f)
     )
 
 
 @lru_cache(maxsize=1 << 12)
-def _words(file: str) -> frozenset[bytes]:
+def words_in(file: str) -> frozenset[bytes]:
+    """Returns the identifiers in a file's code."""
     with suppress(OSError), open(file, "rb") as stream:
         return frozenset(_COMMENT_OR_WORD.findall(stream.read()))
     return frozenset()

@@ -1,33 +1,31 @@
-"""Chooses, by trial, the headers to precompile for each set of flags."""
+"""Chooses, by trial, the headers to precompile for sources that may share them."""
 
 from __future__ import annotations
 
-import os
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from statistics import mean, median
 from typing import NamedTuple
 
-from ctview.experiment.preprocess import NotPreprocessed, real_path
-from ctview.source.system_paths import is_system_path
-from ctview.toolchain.forced_includes import has_forced_include
-from ctview.toolchain.languages import HEADERS, suffix_of
+from ctview.experiment.preprocess import NotPreprocessed
+from ctview.toolchain.command import Argument
 from ctview.tune.checks.company import changed_sources
-from ctview.tune.checks.unit_text import is_toolchain
-from ctview.tune.generated_text import can_be_included
 from ctview.tune.plan import Group, PrecompiledHeader, Step
-from ctview.tune.project import CMAKE, Source
+from ctview.tune.project import Source
+from ctview.tune.remedies.header_lists import FEWEST_USERS, HeaderLists, macros_of, varying_macros
 from ctview.tune.trials import Trials, spread
 
 CHECKED = (
     "The compiler really uses it, and gives each source the same unoptimized code with it as "
     "without."
 )
-PRICE = "Editing one of its headers rebuilds all its users. By default, ccache does not cache them."
-_FEWEST_USERS = 3
-_COMMON, _NEARLY_ALL = 0.25, 0.6  # the share of the units that read a library's header, or an own
-_LEAST_OVERLAP = 0.2  # of its text; a unit that reads less would lose by loading it
-_TRIED_UNITS = 2
-_NOT_FOR_SHARING = ("<assert.h>", "<cassert>")  # each reading depends on NDEBUG
+PRICE = "Editing one of its headers rebuilds all its users."
+_TRIED_UNITS = 3
+_CHEAPER = (
+    0.75  # of the users, from which the tried ones come: a long compile's noise hides the gain
+)
+_QUICKER_EDIT = 0.25  # the share of a median compile that a header must save to count for edits
+_PRICE_OF_QUICKER_EDITS = 0.06  # of its users' time, that such a header may add to a clean build
 
 
 class Choice(NamedTuple):
@@ -35,6 +33,7 @@ class Choice(NamedTuple):
 
     pch: PrecompiledHeader
     users: list[Source]
+    files: set[str]  # the real paths of what it holds
     gain: float  # CPU seconds for each compile that uses it
     cost: float  # of building it
 
@@ -42,36 +41,47 @@ class Choice(NamedTuple):
         """Returns what it saves when so many compiles use it."""
         return compiles * self.gain - self.cost
 
+    def is_worth(self, trials: Trials, compiles: int) -> bool:
+        """Says whether it speeds up a clean build, or else edits at a small cost to that."""
+        costs = [trials.cost(source) for source in self.users]
+        speeds_up_edits = self.gain >= _QUICKER_EDIT * median(costs)
+        allowed = _PRICE_OF_QUICKER_EDITS * sum(costs) if speeds_up_edits else 0
+        return compiles > 0 and self.net(compiles) > -allowed
+
 
 class Precompiling:
-    """Finds the headers. `left_out` says why a source of their set does not use them."""
+    """Finds the headers. `left_out` says why a source does not use its cluster's."""
 
     def __init__(self, trials: Trials) -> None:
         self._trials = trials
         self.left_out: dict[Source, str] = {}
         self.notes: list[str] = []
+        self.lacked_budget = False
 
-    def choose(self, members: Sequence[Source]) -> Choice | None:
+    def choose(self, lists: HeaderLists, cluster: Sequence[Source]) -> Choice | None:
         """Tries one or two lists of headers on a few of the sources, and returns the better."""
-        trials, tried = self._trials, []
-        # GCC uses no precompiled header behind another forced include, such as the project's own.
-        if len(members) < _FEWEST_USERS or has_forced_include(members[0].compile):
-            return None
-        sample = spread(members, _TRIED_UNITS, trials.cost)
-        for headers in _lists(members, with_own=trials.project.tool == CMAKE):
-            if trials.left < 4 * sum(map(trials.cost, sample)):
+        trials, tried, sample = self._trials, [], list[Source]()
+        for headers in lists.lists(cluster) if len(cluster) >= FEWEST_USERS else ():
+            overlaps = lists.overlaps(headers, cluster)
+            if len(overlaps) < FEWEST_USERS:
+                continue
+            users = [*overlaps]
+            if not sample or not set(sample) <= set(users):
+                cheaper = sorted(users, key=trials.cost)[: round(_CHEAPER * len(users))]
+                sample = spread(cheaper, _TRIED_UNITS, trials.cost)
+            if trials.left < 3 * sum(map(trials.cost, sample)):
+                self.lacked_budget = True
                 break
-            pch, reasons = PrecompiledHeader(headers, members[0]), dict[Source, str]()
-            users = self._likely_users(pch, members, reasons)
-            sample = (
-                sample if set(sample) <= set(users) else spread(users, _TRIED_UNITS, trials.cost)
-            )
-            if len(users) >= _FEWEST_USERS and (choice := self._timed(pch, users, sample)):
-                tried.append((choice, reasons))
+            model = max(users, key=overlaps.__getitem__)  # its include path finds the most
+            pch = header_without(headers, model, varying_macros(cluster) & macros_of(model).keys())
+            if timed := self._timed(pch, sample):
+                tried.append(Choice(pch, users, lists.files_in(headers), *timed))
         if not tried:
             return None
-        best, reasons = max(tried, key=lambda each: each[0].net(len(each[0].users)))
-        self.left_out |= reasons
+        best = max(tried, key=lambda choice: choice.net(len(choice.users)))
+        for source in cluster:
+            if source not in best.users:
+                self.left_out[source] = "it reads too little of these headers to gain"
         return best if best.net(len(best.users)) > 0 else None
 
     def is_safe(self, group: Group, pch: PrecompiledHeader) -> bool:
@@ -87,42 +97,8 @@ class Precompiling:
             )
         return not changed
 
-    def _likely_users(
-        self, pch: PrecompiledHeader, members: Sequence[Source], reasons: dict[Source, str]
-    ) -> list[Source]:
-        """Returns the sources that read enough of what it holds."""
-        below: dict[str, set[str]] = {}
-        held: set[str] = set()
-        sizes: dict[str, int] = {}
-        for source in members:
-            sizes |= source.text.sizes if source.text else {}
-            for each in source.directives:
-                below.setdefault(real_path(each.includer), set()).add(
-                    header := real_path(each.header)
-                )
-                held |= (
-                    {header}
-                    if {each.spelling, os.path.normpath(each.header)} & {*pch.headers}
-                    else set()
-                )
-        waiting = list(held)
-        for file in waiting:
-            waiting += (new := below.get(file, set()) - held)
-            held |= new
-        whole = sum(sizes.get(file, 0) for file in held)
-        for source in members:
-            read = (
-                sum(size for f, size in source.text.sizes.items() if f in held)
-                if source.text
-                else 0
-            )
-            if read <= _LEAST_OVERLAP * whole:
-                reasons[source] = "it reads too little of these headers to gain"
-        return [each for each in members if each not in reasons]
-
-    def _timed(
-        self, pch: PrecompiledHeader, users: list[Source], sample: list[Source]
-    ) -> Choice | None:
+    def _timed(self, pch: PrecompiledHeader, sample: list[Source]) -> tuple[float, float] | None:
+        """Returns the gain of one compile, and the cost of the header."""
         trials = self._trials
         built = trials.header(Step((), pch))
         if not built.ok:
@@ -134,39 +110,22 @@ class Precompiling:
             if (plain in trials.runs or trials.measure(plain)) and trials.measure(step):
                 gains.append(trials.runs[plain][-1].cpu - trials.runs[step][-1].cpu)
         # A costly unit's noise can exceed the gain, which is at most the header's own cost.
-        gain = min(sum(gains) / len(gains), built.cpu) if gains else 0
-        return Choice(pch, users, gain, built.cpu) if gain > 0 else None
+        gain = min(mean(gains), built.cpu) if gains else 0
+        return (gain, built.cpu) if gain > 0 else None
 
 
-def _lists(members: Sequence[Source], *, with_own: bool) -> list[tuple[str, ...]]:
-    """Returns the libraries' headers that many sources read, and the same with their own.
+def header_without(
+    headers: tuple[str, ...], model: Source, macros: Collection[str]
+) -> PrecompiledHeader:
+    """Returns a header with the model's flags, less some macros.
 
-    Only CMake knows to rebuild a precompiled header when a file of the project changes.
+    A compiler refuses a header that was built with a macro that the source's command lacks.
     """
-    readers = Counter(file for s in members for file in {real_path(d.header) for d in s.directives})
-    libraries: dict[str, None] = {}
-    own: dict[str, None] = {}
-    for source in members:
-        for includer, line, spelling, header in source.directives:
-            real, share = real_path(header), readers[real_path(header)] / len(members)
-            is_guarded = source.text and len(source.text.readings.get(real, ())) <= 1
-            if not spelling or is_toolchain(real_path(includer)) or spelling in _NOT_FOR_SHARING:
-                continue
-            if share < _COMMON or readers[real] < 2 or not (is_guarded or is_toolchain(real)):
-                continue
-            path = os.path.normpath(header)
-            is_whole = suffix_of(path) in (*HEADERS, "") and can_be_included(path)
-            if is_toolchain(real) and spelling[0] == "<":
-                libraries[spelling] = None
-            elif (
-                with_own
-                and is_whole
-                and real_path(includer) == real_path(source.compile.path)
-                and line
-            ):
-                if is_system_path(path):
-                    libraries[path] = None
-                elif share >= _NEARLY_ALL:
-                    own[path] = None
-    lists = [tuple(libraries), (*libraries, *own)]
-    return list(dict.fromkeys(filter(None, lists)))
+    if not macros:
+        return PrecompiledHeader(headers, model)
+
+    def is_unwanted(argument: Argument) -> bool:
+        return argument.option == "-D" and (argument.value or "").partition("=")[0] in macros
+
+    lean = replace(model, compile=model.compile.without(is_unwanted))
+    return PrecompiledHeader(headers, lean, tuple(sorted(macros)))

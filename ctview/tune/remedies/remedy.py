@@ -22,3 +22,4 @@ class Remedy:
     left_out: list[tuple[str, str]] = field(default_factory=list)  # file, and why
     saving: Saving = field(default_factory=Saving)
     chosen: bool = False
+    verdict: str = ""  # why it is not chosen, where no general reason fits

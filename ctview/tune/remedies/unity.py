@@ -23,8 +23,8 @@ CHECKED = (
     "private variable is shared."
 )
 PRICE = (
-    "A group needs more memory, and its sources leave compile_commands.json. A program takes a "
-    "static library's group whole, so it can grow, and can no longer replace one of its objects."
+    "A group needs more memory. A program takes a static library's group whole, so it can grow, "
+    "and can no longer replace one of its objects."
 )
 NO_BUDGET = "the budget ran out before its group was tried"
 _LARGEST = 12  # sources in a group; more save little, and slow each rebuild
@@ -45,7 +45,8 @@ class Grouping:
         trials, stage = self._trials, Stage("unity", "looking for macros that leak")
         size = max(2, min(_LARGEST, ceil(sum(map(len, sets)) / trials.runner.jobs)))
         sets = [[source for source in members if self._may_join(source, scope)] for members in sets]
-        first = [group for members in sets for group in _even_parts(members, size)]
+        sets = [part for members in sets for part in _by_borrowers(members, scope)]
+        first = [group for members in sets for group in _parts(members, size, scope.earlier_groups)]
         groups = [group for _, group in trials.each(stage, self._cleared, first)]
         rests = [
             [source for source in members if source in self.left_out]
@@ -142,6 +143,26 @@ class Grouping:
 
 def described(groups: Sequence[Group]) -> str:
     return f"{counted(sum(map(len, groups)), 'file')} in {counted(len(groups), 'group')}."
+
+
+def _by_borrowers(sources: Sequence[Source], scope: Scope) -> list[list[Source]]:
+    """Divides sources by the targets that take their objects, as those take a group whole."""
+    borrowers: dict[Source, set[str]] = {source: set() for source in sources}
+    for borrower, owner in scope.borrowed.items():
+        if owner in borrowers:
+            borrowers[owner].add(borrower.target)
+    parts: dict[frozenset[str], list[Source]] = {}
+    for source, targets in borrowers.items():
+        parts.setdefault(frozenset(targets), []).append(source)
+    return list(parts.values())
+
+
+def _parts(sources: Sequence[Source], size: int, earlier: Sequence[Group]) -> list[Group]:
+    """Keeps the groups of an earlier result, and makes new ones only of the other sources."""
+    kept = [tuple(source for source in sources if source in group) for group in earlier]
+    kept = [group for group in kept if len(group) > 1]
+    grouped = {source for group in kept for source in group}
+    return [*kept, *_even_parts([source for source in sources if source not in grouped], size)]
 
 
 def _even_parts(sources: Sequence[Source], size: int) -> list[Group]:

@@ -6,38 +6,38 @@ import hashlib
 import os
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+import subprocess
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 from ctview.toolchain.quoting import for_cmake
-from ctview.tune.plan import Plan
+from ctview.tune.checks.unit_text import is_toolchain
+from ctview.tune.configuration import Configuration
+from ctview.tune.plan import Plan, PrecompiledHeader
 from ctview.tune.project import Project, Source
-from ctview.tune.scratch_build import (
-    HOOK,
-    HOOK_FILE,
-    OTHER_HOOKS,
-    SWITCH,
-    Configuration,
-    hook_text,
-    users_hooks,
-)
+from ctview.tune.scratch_build import HOOK, OTHER_HOOKS, SWITCH, users_hooks
+from ctview.tune.stand_ins import flags_of
+from ctview.tune.writers.cmake_rules import HOOK_FILE, LAUNCHER_FILE, rule_files, text_of
 from ctview.tune.writers.handover import Handover, shown
 
 _RESULT = re.compile(r"\n# Result (\w+),.*?\n# End of the result\.\n", re.DOTALL)
-_IN_EXPRESSION = {">": "$<ANGLE-R>", ",": "$<COMMA>", ";": "$<SEMICOLON>"}
-_LINKED = ("EXECUTABLE", "SHARED_LIBRARY", "MODULE_LIBRARY")
+_LANGUAGES = {"c": "C", "c++": "CXX"}
+_IN_BUILD_FOLDER = "%build%/"
+_PLAIN_WORD = re.compile(r"[\w./+<>=%-]+", re.ASCII)
+_WIDTH = 100
 
 
 def write(
     project: Project, plan: Plan, configuration: Configuration, folder: str, cores: int
 ) -> Handover:
-    """Returns the file, with the earlier results for other configurations, and the commands."""
-    path, text = os.path.join(folder, HOOK_FILE), hook_with(project, plan, configuration)
+    """Returns the files, with the earlier results for other configurations, and the commands."""
+    path, files = os.path.join(folder, HOOK_FILE), result_files(project, plan, configuration)
     with suppress(FileNotFoundError):
         for earlier in _RESULT.finditer(os.fsdecode(Path(path).read_bytes())):
             if earlier[1] != result_key(configuration):
-                text += earlier[0]
+                files[HOOK_FILE] += earlier[0]
     settings = [f"-D{HOOK}={path}"]
     if others := users_hooks(project):
         settings.append(f"-D{OTHER_HOOKS}={others}")
@@ -47,104 +47,187 @@ def write(
     again = shlex.join(project.command) or f"cmake --build {build} -j {cores}"
     notes = [
         f"To undo it: cmake -D{SWITCH}=OFF {build}",
-        f"After editing headers, verify it again with: ctview tune {build} --check",
+        f"After edits, verify it again with: ctview tune {build} --check",
     ]
-    return Handover({HOOK_FILE: text}, notes, [], [f"cmake {shlex.join(settings)} {build}", again])
+    if project.owns(path):
+        line = f"include({_word(project.name_of(path))})"
+        notes.append(f"To share it, commit that folder, and add this after project(): {line}")
+    return Handover(files, notes, [], [f"cmake {shlex.join(settings)} {build}", again])
 
 
 def result_key(configuration: Configuration) -> str:
-    """Returns the name of the result for this compiler and these options."""
-    identity = configuration.toolchain, sorted(configuration.options.items())
+    """Returns the name of the result for this project, compiler and options."""
+    identity = configuration.project, configuration.toolchain, sorted(configuration.options.items())
     return hashlib.sha256(ascii(identity).encode()).hexdigest()[:12]
 
 
-def file_digest(path: str) -> str:
-    """Returns what ctview.cmake compares to notice an edit. It is empty if the file is gone."""
-    with suppress(OSError):
-        return hashlib.sha256(Path(path).read_bytes()).hexdigest()[:16]
-    return ""
+def files_digest(*paths: str) -> str:
+    """Returns what rules.cmake compares to notice an edit."""
+    digests = ""
+    for path in paths:
+        with suppress(OSError):
+            digests += hashlib.sha256(Path(path).read_bytes()).hexdigest()
+    return hashlib.sha256(digests.encode()).hexdigest()[:12]
 
 
-def hook_with(project: Project, plan: Plan, configuration: Configuration) -> str:
-    """Returns the text of a ctview.cmake that has only this result."""
-    key = result_key(configuration)
-    lines = [f"_ctview_matches(is_same {configuration.toolchain}"]
-    for state in (True, False):
-        names = [name for name, value in configuration.options.items() if value == state]
-        lines += [f"  {'ON' if state else 'OFF'}", *(f"    {for_cmake(name)}" for name in names)]
-    lines += [")", "if(NOT is_same)", "  return()", "endif()", "set(is_applied TRUE PARENT_SCOPE)"]
-    by_target: dict[str, list[Source]] = {}
-    for source in project.sources:
-        if source.target in configuration.targets:
-            by_target.setdefault(source.target, []).append(source)
-    for sources in by_target.values():
-        lines += _target_lines(project, plan, sources, configuration)
-    lines += _source_options(project, plan, by_target)
+def portable_name(project: Project, path: str) -> str:
+    """Returns a name that holds in another checkout or build folder too."""
+    places = [(project.root, ""), (project.folder, _IN_BUILD_FOLDER)]
+    for place, start in sorted(places, key=lambda pair: -len(pair[0])):
+        if path.startswith(os.path.join(place, "")):
+            return start + path.removeprefix(os.path.join(place, ""))
+    return path
+
+
+def local_path(project: Project, name: str) -> str:
+    """Undoes `portable_name`."""
+    if name.startswith(_IN_BUILD_FOLDER):
+        return os.path.join(project.folder, name.removeprefix(_IN_BUILD_FOLDER))
+    return name if name.startswith("<") else os.path.join(project.root, name)
+
+
+def result_files(project: Project, plan: Plan, configuration: Configuration) -> dict[str, str]:
+    """Returns, by name, a ctview.cmake that has only this result, and the files that it needs."""
     description = re.sub(r"[^\w .+-]", "?", configuration.description)
-    return (
-        f"{hook_text()}\n# Result {key}, for {description}.\nfunction(_ctview_result_{key})\n"
-        + "".join(f"  {line}\n" for line in lines)
-        + "endfunction()\n"
-        + f"set_property(GLOBAL APPEND PROPERTY _ctview_results _ctview_result_{key})"
-        + "\n# End of the result.\n"
-    )
+    lines = [
+        f"# Result {result_key(configuration)}, for {description}.",
+        *_ResultWriter(project, plan, configuration).lines(),
+        "# End of the result.",
+    ]
+    return {HOOK_FILE: "\n".join([text_of(HOOK_FILE), *lines, ""]), **rule_files()}
 
 
-def _target_lines(
-    project: Project, plan: Plan, sources: Sequence[Source], configuration: Configuration
-) -> Iterator[str]:
-    name, target = for_cmake(sources[0].target), configuration.targets[sources[0].target]
-    groups = [group for group in plan.groups if group[0].target == sources[0].target]
-    place_of = {
-        source: f"{number} {place}"
-        for number, group in enumerate(groups, 1)
-        for place, source in enumerate(group)
-    }
-    arguments = []
-    headers = list(dict.fromkeys(plan.pch[source] for source in sources if source in plan.pch))
-    if headers:
-        arguments.append("HEADERS")
-    for header in headers:
-        language = "C" if header.model.language == "c" else "CXX"
-        for included in header.headers:
-            spelt = (for_cmake(included) if included[0] == "<" else _path(project, included))[1:-1]
-            spelt = re.sub(r"\\;|[>,]", lambda found: _IN_EXPRESSION[found[0][-1]], spelt)
-            arguments.append(f'  "$<$<COMPILE_LANGUAGE:{language}>:{spelt}>"')
-    if common := plan.common_options(sources):
-        arguments.append(f"OPTIONS {' '.join(map(for_cmake, common))}")
-    if plan.link_options and target.kind in _LINKED:
-        arguments.append(f"LINKER {plan.link_options[0].removeprefix('-fuse-ld=')}")
-    if not (groups or arguments):
-        return
-    by_key = {(source.target, source.compile.path): source for source in sources}
-    as_listed = [by_key[key] for key in configuration.sources if key in by_key]
-    for source in as_listed if groups or headers else ():
-        path, digest = _path(project, source.compile.path), file_digest(source.compile.path)
-        use = f"{place_of.get(source, '0 0')} {'TRUE' if source in plan.pch else 'FALSE'}"
-        yield f'_ctview_source({name} {path} "{digest}" {use})'
-    yield f"_ctview_target({name} {target.settings}"
-    yield from (f"  {argument}" for argument in arguments)
-    yield ")"
+class _ResultWriter:
+    def __init__(self, project: Project, plan: Plan, configuration: Configuration) -> None:
+        self._project, self._plan, self._configuration = project, plan, configuration
+        self._numbers = {pch: n for n, pch in enumerate(dict.fromkeys(plan.pch.values()), 1)}
+        self._alone_with_header = plan.headers_alone()
+        self._checksums = include_checksums([*self._alone_with_header])
+        self._sources: dict[str, list[Source]] = {}  # by target, in the project's order
+        by_key = {(source.target, source.compile.path): source for source in project.sources}
+        for key in configuration.sources:
+            if key in by_key:
+                self._sources.setdefault(key[0], []).append(by_key[key])
 
+    def lines(self) -> Iterator[str]:
+        configuration, plan = self._configuration, self._plan
+        yield f"ctview_result({result_key(configuration)} PROJECT {_word(configuration.project)}"
+        yield f"  TOOLCHAIN {configuration.toolchain} LANGUAGES {' '.join(configuration.languages)}"
+        yield from _list("ON", [name for name, is_on in configuration.options.items() if is_on])
+        yield from _list("OFF", [name for name, on in configuration.options.items() if not on])
+        yield ")"
+        for header, number in self._numbers.items():
+            yield from self._header_lines(header, number)
+        owners: dict[str, list[str]] = {target: [] for target in self._sources}
+        for source, owner in plan.borrowed.items():
+            owners[source.target].append(owner.target)
+        for target in TopologicalSorter(owners).static_order():
+            yield from self._target_lines(target)
 
-def _source_options(
-    project: Project, plan: Plan, by_target: dict[str, list[Source]]
-) -> Iterator[str]:
-    for target, sources in by_target.items():
-        common = plan.common_options(sources)
+    def _header_lines(self, header: PrecompiledHeader, number: int) -> Iterator[str]:
+        uses = (*self._plan.pch.items(), *self._alone_with_header.items())
+        targets = {source.target for source, used in uses if used is header}
+        line = f"ctview_header({number} LANGUAGE {_LANGUAGES[header.model.language or '']}"
+        if header.without or targets != {header.model.target}:
+            line += f" LIKE {header.model.target}"
+        yield line
+        yield from _list("WITHOUT", header.without)
+        yield from _list("INCLUDES", map(self._name, header.headers))
+        yield ")"
+
+    def _target_lines(self, name: str) -> Iterator[str]:
+        plan, sources = self._plan, self._sources[name]
+        target = self._configuration.targets[name]
+        header = next(
+            filter(None, (plan.pch.get(s) or self._alone_with_header.get(s) for s in sources)), None
+        )
+        borrowers = [source for source in sources if source in plan.borrowed]
+        is_grouped = any(group[0].target == name for group in plan.groups)
+        is_owner = any(owner.target == name for owner in plan.borrowed.values())
+        is_model = any(used.model.target == name for used in self._numbers)
+
+        arguments = [f"  HEADER {self._numbers[header]}"] if header else []
+        if borrowers and plan.movable.issuperset(borrowers):
+            arguments.append("  ANY_ORDER")
+        arguments += self._read_lines([s for s in borrowers if not self._has_owners_flags(s)])
+        arguments += self._option_lines(sources)
+        if plan.link_options and target.is_linked:
+            arguments.append(f"  LINKER {plan.link_options[0].removeprefix('-fuse-ld=')}")
+        if header or borrowers or is_grouped or is_model:
+            arguments += self._copy_lines(name)
+        if header or borrowers or is_grouped or is_owner:
+            arguments += ["  SOURCES", *self._source_lines(sources)]
+        if arguments or is_model:
+            yield from (f"ctview_target({name} SETTINGS {target.settings}", *arguments, ")")
+
+    def _read_lines(self, borrowers: Sequence[Source]) -> Iterator[str]:
+        """Yields the headers on whose text it rests that other flags gave the same objects."""
+        read = {os.path.normpath(d.header) for source in borrowers for d in source.directives}
+        paths = sorted(path for path in read if not is_toolchain(os.path.realpath(path)))
+        if paths:
+            yield from _list(f"READS {files_digest(*paths)}", map(self._name, paths))
+
+    def _option_lines(self, sources: Sequence[Source]) -> Iterator[str]:
+        common = self._plan.common_options(sources)
+        yield from _list("OPTIONS", common)
+        pairs = []
         for source in sources:
-            if own := plan.options.get(source, ())[len(common) :]:
-                yield f"if(TARGET {for_cmake(target)})"
-                yield f"  set_property(SOURCE {_path(project, source.compile.path)}"
-                yield f"    TARGET_DIRECTORY {for_cmake(target)}"
-                yield f"    APPEND PROPERTY COMPILE_OPTIONS {' '.join(map(for_cmake, own))})"
-                yield "endif()"
+            for option in self._plan.options.get(source, ())[len(common) :]:
+                pairs += [self._name(source.compile.path), option]
+        yield from _list("SOURCE_OPTIONS", pairs)
+
+    def _copy_lines(self, target: str) -> Iterator[str]:
+        if (copy := self._configuration.copies.get(target)) is None:
+            return
+        for language, flags in copy.missing.items():
+            yield from _list(f"{_LANGUAGES[language]}_FLAGS", flags)
+        yield from _list("SYSTEM", copy.system)
+        are_ordinary = all(s.language and not s.problem for s in self._sources[target])
+        if are_ordinary and not (copy.differences or self._project.has_modules):
+            yield "  ALL_ENTRIES"
+
+    def _source_lines(self, sources: Sequence[Source]) -> Iterator[str]:
+        plan, marks = self._plan, dict[Source, str]()
+        groups = [group for group in plan.groups if group[0].target == sources[0].target]
+        groups.sort(key=lambda group: sources.index(group[0]))
+        for number, group in enumerate(groups, 1):
+            marks |= dict.fromkeys(group, f"{number}h" if group[0] in plan.pch else str(number))
+        for source in sources:
+            owner, digest = "-", "-"
+            if source in plan.borrowed:
+                sign = "=" if self._has_owners_flags(source) else "~"
+                owner = sign + plan.borrowed[source].target
+            if source in marks or owner.startswith("~"):
+                digest = files_digest(source.compile.path)
+            columns = marks.get(source, "0"), owner, digest, self._checksums.get(source, "-")
+            yield "    " + for_cmake(" ".join([self._name(source.compile.path), *columns]))
+
+    def _has_owners_flags(self, source: Source) -> bool:
+        return flags_of(source) == flags_of(self._plan.borrowed[source])
+
+    def _name(self, path: str) -> str:
+        return portable_name(self._project, path)
 
 
-def _path(project: Project, path: str) -> str:
-    """Returns a quoted path that holds in another checkout or build folder too."""
-    places = [(project.root, "CMAKE_SOURCE_DIR"), (project.folder, "CMAKE_BINARY_DIR")]
-    for place, variable in sorted(places, key=lambda each: -len(each[0])):
-        if path.startswith(os.path.join(place, "")) and ">" not in place:  # ends an expression
-            return f'"${{{variable}}}{for_cmake(path.removeprefix(place))[1:]}'
-    return for_cmake(path)
+def include_checksums(sources: Sequence[Source]) -> dict[Source, str]:
+    """Has the launcher compute the checksums that it will compare in each build."""
+    command = ["/bin/sh", "-c", text_of(LAUNCHER_FILE), "sh", "--checksums"]
+    paths = [source.compile.path for source in sources]
+    printed = subprocess.run([*command, *paths], capture_output=True, text=True).stdout
+    return dict(zip(sources, printed.split(), strict=True))
+
+
+def _word(text: str) -> str:
+    return text if _PLAIN_WORD.fullmatch(text) else for_cmake(text)
+
+
+def _list(keyword: str, items: Iterable[str]) -> Iterator[str]:
+    """Yields a keyword with its values, in wrapped lines. With no value it yields nothing."""
+    line, has_items = f"  {keyword}", False
+    for word in map(_word, items):
+        if has_items and len(line) + len(word) >= _WIDTH:
+            yield line
+            line = "   "
+        line, has_items = f"{line} {word}", True
+    if has_items:
+        yield line

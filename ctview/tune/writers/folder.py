@@ -17,16 +17,17 @@ from ctview.toolchain.command import values_of
 from ctview.tune import recheck
 from ctview.tune.generated_text import MARK, can_be_included
 from ctview.tune.project import CMAKE, MAKE, MESON, Project
-from ctview.tune.scratch_build import HOOK, HOOK_FILE, SWITCH
+from ctview.tune.scratch_build import HOOK, SWITCH
 from ctview.tune.search import Result
 from ctview.tune.writers import cmake, make, meson
+from ctview.tune.writers.cmake_rules import HOOK_FILE
 from ctview.tune.writers.handover import Handover, shown
 
 PATCH, REPORT, EXCLUDED = "includes.patch", "report.json", "excluded.txt"
 _WRITERS = {MAKE: make.write, MESON: meson.write}
 _MISREAD = {CMAKE: r"[;\\\n]", MAKE: r"[;=:|\t\n]", MESON: r"[|\\\n]"}
 _OUR_NAMES = re.compile(
-    r"ctview\.cmake|includes\.patch|meson\.txt|nothing\.c(pp)?"
+    r"(ctview|rules)\.cmake|check-includes\.sh|includes\.patch|meson\.txt|nothing\.c(pp)?"
     r"|(ctview|compile)(-\d+)?\.(mk|sh)|(unity|pch)(-\d+)?_\d+\.(c|cpp|h|inc)"
 )
 

@@ -10,6 +10,7 @@ import os
 import re
 import shlex
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from ctview.toolchain.languages import is_fortran
@@ -31,12 +32,19 @@ _GENERATED = re.compile(r"generated (?:automatically )?(?:by|from)", re.IGNORECA
 
 
 def can_precompile(project: Project, sources: Sequence[Source]) -> str | None:
-    """Returns the reason if no rule can serve these sources of one target and set of flags."""
+    """Returns the reason if no rule can serve these sources of one set of flags."""
     try:
         probe(project, sources)
     except UnsupportedMakefile as reason:
         return str(reason)
     return None
+
+
+def cache_in_makefile(project: Project, sources: Sequence[Source]) -> str:
+    """Returns the compiler cache, if any, that make runs for these sources."""
+    with suppress(UnsupportedMakefile):
+        return probe(project, sources).compiler_cache
+    return ""
 
 
 def write(project: Project, plan: Plan, folder: str, cores: int) -> Handover:
@@ -57,6 +65,8 @@ def write(project: Project, plan: Plan, folder: str, cores: int) -> Handover:
                 "A unity file, or an object with other options, does not use the precompiled "
                 "header, so their savings do not add up."
             )
+    if plan.borrowed:
+        _propose_no_static_library(handover, project)
     return handover
 
 
@@ -156,6 +166,22 @@ def _propose_linker(handover: Handover, project: Project, plan: Plan) -> None:
             _comment(f"At the end of {_makefile_of(make_folder)}, if links use $(LDFLAGS):"),
             f"{' '.join(targets)}: override LDFLAGS += {_option_text(plan.link_options)}",
         ]
+
+
+def _propose_no_static_library(handover: Handover, project: Project) -> None:
+    """The lines take configure's earlier arguments from config.status, as one may be a secret."""
+    folders = Path(project.folder), *Path(project.folder).parents
+    status = next((f / "config.status" for f in folders if (f / "config.status").is_file()), None)
+    named = status and re.search(r"^srcdir='(.*)'$", os.fsdecode(status.read_bytes()), re.MULTILINE)
+    handover.lines.append(
+        "# If nothing needs the static libraries, configure with --disable-static:"
+    )
+    if status and named:
+        configure = shlex.quote(shlex.quote(f"{named[1]}/configure"))
+        handover.lines.append(
+            f"(cd {shown(str(status.parent))} && make clean && "
+            f'eval {configure} "$(./config.status --config)" --disable-static)'
+        )
 
 
 def _flags_variable(source: Source) -> str:

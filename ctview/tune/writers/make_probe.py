@@ -20,7 +20,7 @@ from ctview.toolchain.compile import Compile
 from ctview.toolchain.programs import programs_named
 from ctview.toolchain.shell import program_of
 from ctview.toolchain.write_limit import limit_writes_to
-from ctview.tune.project import Project, Source
+from ctview.tune.project import Project, Source, cache_behind, cache_named_in
 from ctview.tune.writers.make_rules import (
     CHECKSUM_FUNCTIONS,
     ObjectRule,
@@ -287,7 +287,8 @@ def _read_checksums(
     answers = make.expand(expressions)
     shared = answers[rules[0].target]
     # The header's rule has other automatic variables, and must still get the same flags.
-    _check_command(shared.pop("command"), recorded, rules[0].target)
+    _check_command(shared["command"], recorded, rules[0].target)
+    program = _words(shared.pop("command"))[0]
     objects = []
     for rule in rules:
         checksums = answers[rule.target]
@@ -301,4 +302,5 @@ def _read_checksums(
         shared["version"],
         shared["recipes"],
         objects,
+        cache_named_in(program) or cache_behind(program),
     )

@@ -185,6 +185,7 @@ class VerifiedBuild:
     version_checksum: str
     recipes_checksum: str
     objects: Sequence[VerifiedObject]
+    compiler_cache: str = ""
 
 
 def references(variables: Iterable[str], separator: str = " ") -> str:

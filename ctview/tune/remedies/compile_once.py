@@ -1,0 +1,168 @@
+"""Finds sources that the build compiles more than once, and the one object that can serve all."""
+
+from __future__ import annotations
+
+import filecmp
+import os
+import re
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+
+from ctview.model.display import counted
+from ctview.tune.checks.same_code import CodeVerifier, NotCompiled
+from ctview.tune.plan import Plan
+from ctview.tune.project import CMAKE, Project, Source
+from ctview.tune.real_build import RealBuild
+from ctview.tune.remedies.remedy import Remedy
+from ctview.tune.scope import Scope
+from ctview.tune.trials import Stage, Trials
+
+_CHECKED = "In a plain build, each borrowed object was byte for byte the same as the target's own."
+_PRICE = "Building a target that borrows objects also builds the target that owns them."
+_LIBTOOL_PRICE = "There is no static library, so programs link the shared one."
+_OBJECT_NAME = re.compile(r"[\w.+-]+", re.ASCII)  # that a generator expression can match
+_LEAST_CMAKE = (3, 21)  # it can link another target's objects
+
+
+def try_compile_once(
+    trials: Trials, remedy: Remedy, scope: Scope, real: RealBuild | None, verifier: CodeVerifier
+) -> None:
+    """Plans the borrowing of objects with CMake, and offers --disable-static with libtool."""
+    if static_copies := libtool_copies(trials.project):
+        remedy.plan, remedy.price = Plan(borrowed=static_copies), _LIBTOOL_PRICE
+        twice = counted(len(static_copies), "source")
+        remedy.details = [f"libtool compiles {twice} again for static libraries."]
+    elif trials.project.tool != CMAKE:
+        remedy.details = ["It needs CMake or libtool."]
+    elif real and real.configuration.cmake_version < _LEAST_CMAKE:
+        remedy.details = ["It needs CMake 3.21."]
+    elif real:
+        remedy.plan = _Borrowing(trials, remedy, scope, real, verifier).plan()
+        remedy.checked, remedy.price = _CHECKED, _PRICE
+        remedy.details = described(remedy.plan) or ["No two targets can share an object."]
+
+
+def described(plan: Plan) -> list[str]:
+    pairs = Counter((source.target, owner.target) for source, owner in plan.borrowed.items())
+    return [
+        f"{target} takes {counted(count, 'object')} from {owner}."
+        for (target, owner), count in pairs.items()
+    ]
+
+
+def libtool_copies(project: Project) -> dict[Source, Source]:
+    """Returns each compile for a static library, with libtool's compile for the shared one."""
+    by_output = {source.compile.output_path or "": source for source in project.sources}
+    copies = {}
+    for output, source in by_output.items():
+        shared = by_output.get(os.path.join(os.path.dirname(output), ".libs", _name(output)))
+        if shared and shared.name == source.name:
+            copies[source] = shared
+    return copies
+
+
+class _Borrowing:
+    """Chooses an owner for each object, so that no target comes to depend on itself."""
+
+    def __init__(
+        self, trials: Trials, remedy: Remedy, scope: Scope, real: RealBuild, verifier: CodeVerifier
+    ) -> None:
+        self._trials, self._remedy, self._scope = trials, remedy, scope
+        self._real, self._verifier, self._targets = real, verifier, real.configuration.targets
+        self._needs = {name: set(target.needs) for name, target in self._targets.items()}
+        self._names = Counter((s.target, _name(s.compile.path)) for s in trials.project.sources)
+
+    def plan(self) -> Plan:
+        place = {key: number for number, key in enumerate(self._real.configuration.sources)}
+        by_target: dict[str, list[Source]] = {}
+        for source in self._trials.project.sources:
+            if source.target in self._targets:
+                by_target.setdefault(source.target, []).append(source)
+        # An archive cannot borrow, and a target cannot borrow from one that needs it.
+        order = sorted(by_target, key=lambda t: (self._targets[t].is_linked, len(self._needs[t])))
+        owners: dict[str, list[Source]] = {}  # by path
+        borrowed: dict[Source, Source] = {}
+        movable: set[Source] = set()
+        for target in order:
+            sources = sorted(
+                by_target[target], key=lambda s: place.get((target, s.compile.path), 0)
+            )
+            twins = {}
+            for source in sources if self._targets[target].is_linked else ():
+                if owner := self._owner_of(source, owners.get(source.compile.path, ())):
+                    twins[source] = owner
+            taken, are_movable = self._taken(sources, twins)
+            for source in taken:
+                borrowed[source] = twins[source]
+                self._add_dependency(target, twins[source].target)
+            movable.update(taken if are_movable else ())
+            for source in sources:
+                if source not in borrowed:
+                    owners.setdefault(source.compile.path, []).append(source)
+        return Plan(borrowed=borrowed, movable=frozenset(movable))
+
+    def _owner_of(self, source: Source, candidates: Sequence[Source]) -> Source | None:
+        for owner in candidates:
+            if not self._is_same_object(source, owner):
+                continue
+            why = self._scope.borrowing_obstacle(source) or self._scope.borrowing_obstacle(owner)
+            name = _name(owner.compile.path)
+            if source.target in self._needs[owner.target]:
+                why = f"{owner.target}, which has the same object, needs {source.target}"
+            elif self._names[owner.target, name] > 1 or not _OBJECT_NAME.fullmatch(name):
+                why = f"CMake cannot name its object among those of {owner.target}"
+            if not why:
+                return owner
+            self._remedy.left_out.append((source.name, why))
+        return None
+
+    def _is_same_object(self, source: Source, owner: Source) -> bool:
+        first, second = self._real.plain_object(source), self._real.plain_object(owner)
+        is_known = source.language and source.text and owner.text
+        return bool(is_known and first and second and filecmp.cmp(first, second, shallow=False))
+
+    def _taken(
+        self, sources: Sequence[Source], twins: dict[Source, Source]
+    ) -> tuple[list[Source], bool]:
+        """Returns the twins to borrow, and whether their place in the link is free.
+
+        Borrowed objects come after the target's own. So they are its last sources, or else have
+        nothing that depends on the order of a link.
+        """
+        # One source stays, of the language that decides how the target is linked.
+        linked_as = [source for source in sources if source.language == "c++"] or sources
+        takeable = [source for source in sources if source in twins]
+        if all(source in twins for source in linked_as):
+            takeable.remove(linked_as[0])
+        last: list[Source] = []
+        for source in reversed(sources):
+            if source not in takeable:
+                break
+            last.insert(0, source)
+        stage = Stage(self._remedy.id, "reading the objects that targets share")
+        checked = self._trials.each(stage, lambda s: self._is_movable(twins[s]), takeable)
+        free = [source for source, is_movable in checked if is_movable]
+        are_movable = sum(map(self._trials.cost, free)) >= sum(map(self._trials.cost, last))
+        taken = free if are_movable else last
+        for source in takeable:
+            if source not in taken:
+                why = f"its object would move in the link of {source.target}"
+                self._remedy.left_out.append((source.name, why))
+        return taken, are_movable
+
+    def _is_movable(self, owner: Source) -> bool:
+        with suppress(NotCompiled):
+            unit = self._verifier.plain(owner)
+            return not (unit.weak or unit.initializers or unit.side_effect or unit.sections)
+        return False
+
+    def _add_dependency(self, target: str, owner: str) -> None:
+        added = {owner, *self._needs[owner]}
+        for name, needs in self._needs.items():
+            if name == target or target in needs:
+                needs |= added
+
+
+def _name(path: str) -> str:
+    return os.path.basename(path)

@@ -1,0 +1,186 @@
+"""Decides which sources may share a precompiled header, and which lists of headers to try.
+
+The sizes of preprocessed texts stand in for times here. They only choose what is tried.
+"""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache
+from typing import NamedTuple
+
+from ctview.experiment.preprocess import real_path
+from ctview.source.system_paths import is_system_path
+from ctview.toolchain.compile import CLANG
+from ctview.toolchain.languages import HEADERS, suffix_of
+from ctview.tune.checks.unit_text import is_toolchain, words_in
+from ctview.tune.generated_text import can_be_included
+from ctview.tune.history import files_read_by
+from ctview.tune.project import Source
+from ctview.tune.stand_ins import code_flags
+
+FEWEST_USERS = 3
+_COMMON, _NEARLY_ALL = 0.25, 0.6  # the share of the sources that read a library header, or an own
+_LEAST_OVERLAP = 0.2  # of its text; a source that reads less would lose by loading it
+_NOT_FOR_SHARING = ("<assert.h>", "<cassert>")  # each reading depends on NDEBUG
+# Building and loading a precompiled header, as multiples of the time to read its text.
+_GCC_COSTS, _CLANG_COSTS = (3.0, 0.15), (1.5, 0.03)
+_WORTH_SPLITTING = 1.1
+_TRIED_SPLITS = 6
+
+
+class _Candidate(NamedTuple):
+    file: str  # its real path
+    is_own: bool
+
+
+def macros_of(source: Source) -> dict[str, str]:
+    """Returns the last -D or -U option for each name."""
+    options = (option for option in source.compile.options if option.option in ("-D", "-U"))
+    return {(o.value or "").partition("=")[0]: f"{o.option}{o.value}" for o in options}
+
+
+def varying_macros(sources: Sequence[Source]) -> set[str]:
+    """Returns the names that the sources' commands do not all define alike."""
+    settings = {frozenset(macros_of(source).items()) for source in sources}
+    common = frozenset.intersection(*settings)
+    return {name for setting in settings for name, _ in setting - common}
+
+
+def pool_key(source: Source) -> tuple[object, ...]:
+    """Returns what is equal for sources whose flags differ only in macros, folders and warnings."""
+    flags = frozenset(flag for flag in code_flags(source) if not flag.startswith(("-D", "-I ")))
+    return source.language, source.compile.program, flags
+
+
+class HeaderLists:
+    """Knows the headers of sources that have one `pool_key`.
+
+    `may_hold` says whether a file may be in a precompiled header. `weights` says how much of a
+    compile each source is, which is less than 1 in a unity group.
+    """
+
+    def __init__(
+        self,
+        pool: Sequence[Source],
+        may_hold: Callable[[str], bool],
+        weights: Mapping[Source, float],
+    ) -> None:
+        self._pool, self._may_hold, self._weights = pool, cache(may_hold), weights
+        self._read = {source: files_read_by(source) for source in pool}
+        self._sizes: dict[str, int] = {}
+        self._below: dict[str, set[str]] = {}
+        self._candidates: dict[str, _Candidate] = {}  # by the name to include, in order of use
+        self._repeated: set[str] = set()  # files without a guard
+        for source in pool:
+            self._note(source)
+        self._closure = cache(self._find_closure)
+
+    def clusters(self) -> list[list[Source]]:
+        """Divides the pool into sets of whole targets, each of which gets a header."""
+        in_toolchain = set[bytes]().union(*map(words_in, filter(is_toolchain, self._below_all())))
+        names = sorted(n for n in varying_macros(self._pool) if os.fsencode(n) in in_toolchain)
+        alike: dict[object, list[Source]] = {}
+        for source in self._pool:
+            alike.setdefault(tuple(map(macros_of(source).get, names)), []).append(source)
+        return [cluster for sources in alike.values() for cluster in self._split(sources)]
+
+    def lists(self, sources: Sequence[Source]) -> list[tuple[str, ...]]:
+        """Returns the library headers that many sources read, and the same with their own."""
+        readers = Counter(file for source in sources for file in self._read[source])
+        varying = set(map(os.fsencode, varying_macros(sources)))
+        libraries: list[str] = []
+        own: list[str] = []
+        for name, (file, is_own) in self._candidates.items():
+            least = max(2, (_NEARLY_ALL if is_own else _COMMON) * len(sources))
+            if readers[file] < least or (file in self._repeated and not is_toolchain(file)):
+                continue
+            held = [path for path in self._closure(file) if readers[path]]
+            if all(self._may_hold(path) and varying.isdisjoint(words_in(path)) for path in held):
+                (own if is_own else libraries).append(name)
+        return list(dict.fromkeys(filter(None, [tuple(libraries), (*libraries, *own)])))
+
+    def files_in(self, headers: Sequence[str]) -> set[str]:
+        """Returns the real paths of all that the headers may read."""
+        return set[str]().union(*(self._closure(self._candidates[name].file) for name in headers))
+
+    def overlaps(self, headers: Sequence[str], sources: Sequence[Source]) -> dict[Source, float]:
+        """Returns the sources that read enough of the headers to gain, each with its share."""
+        held = self.files_in(headers)
+        whole = self._size(held) or 1
+        shares = {source: self._size(held & self._read[source]) / whole for source in sources}
+        return {source: share for source, share in shares.items() if share > _LEAST_OVERLAP}
+
+    def _note(self, source: Source) -> None:
+        if source.text:
+            self._sizes |= source.text.sizes
+            self._repeated.update(f for f, texts in source.text.readings.items() if len(texts) > 1)
+        for includer, line, spelling, header in source.directives:
+            file, parent = real_path(header), real_path(includer)
+            self._below.setdefault(parent, set()).add(file)
+            if not spelling or is_toolchain(parent) or spelling in _NOT_FOR_SHARING:
+                continue
+            path = os.path.normpath(header)
+            is_whole = suffix_of(path) in (*HEADERS, "") and can_be_included(path)
+            if is_toolchain(file) and spelling[0] == "<":
+                self._candidates.setdefault(spelling, _Candidate(file, is_own=False))
+            elif is_whole and line and parent == real_path(source.compile.path):
+                self._candidates.setdefault(path, _Candidate(file, not is_system_path(path)))
+
+    def _below_all(self) -> set[str]:
+        return set[str]().union(*self._below.values())
+
+    def _find_closure(self, file: str) -> frozenset[str]:
+        found, waiting = {file}, [file]
+        while waiting:
+            new = self._below.get(waiting.pop(), set()) - found
+            found |= new
+            waiting += new
+        return frozenset(found)
+
+    def _size(self, files: set[str] | frozenset[str]) -> int:
+        return sum(self._sizes.get(file, 0) for file in files)
+
+    def _split(self, sources: list[Source]) -> list[list[Source]]:
+        """Divides the sources in two, again and again, while two headers promise more than one."""
+        best, best_gain = None, _WORTH_SPLITTING * self._promise(sources)
+        for targets in self._divisions(sources):
+            first = [source for source in sources if source.target in targets]
+            second = [source for source in sources if source.target not in targets]
+            gain = self._promise(first) + self._promise(second)
+            if gain > best_gain:
+                best, best_gain = (first, second), gain
+        return [*self._split(best[0]), *self._split(best[1])] if best else [sources]
+
+    def _divisions(self, sources: Sequence[Source]) -> Iterator[frozenset[str]]:
+        """Yields the targets that read some large header, and those that set some macro alike."""
+        by_header: dict[frozenset[str], float] = {}
+        for file, _ in self._candidates.values():
+            readers = [source for source in sources if file in self._read[source]]
+            targets = frozenset(source.target for source in readers)
+            weight = len(readers) * self._size(self._closure(file))
+            by_header[targets] = max(by_header.get(targets, 0), weight)
+        by_macro: dict[tuple[str, str], set[str]] = {}
+        for source in {source.target: source for source in sources}.values():
+            for setting in macros_of(source).items():
+                by_macro.setdefault(setting, set()).add(source.target)
+        count = len({source.target for source in sources})
+        for divisions in (
+            sorted(by_header, key=lambda targets: -by_header[targets]),
+            sorted(dict.fromkeys(map(frozenset, by_macro.values())), key=len, reverse=True),
+        ):
+            yield from [targets for targets in divisions if 0 < len(targets) < count][
+                :_TRIED_SPLITS
+            ]
+
+    def _promise(self, sources: Sequence[Source]) -> float:
+        """Returns the bytes of text that the best list would spare the compiler, less its costs."""
+        building, loading = _CLANG_COSTS if sources[0].compile.family == CLANG else _GCC_COSTS
+        best = 0.0
+        for headers in self.lists(sources) if len(sources) >= FEWEST_USERS else ():
+            overlaps = self.overlaps(headers, sources).items()
+            spared = sum(self._weights[source] * (share - loading) for source, share in overlaps)
+            best = max(best, (spared - building) * self._size(self.files_in(headers)))
+        return best
