@@ -20,7 +20,7 @@ class Target:
     settings: str  # the digest that ctview.cmake makes of its flags
     compiler_cache: str = ""  # such as ccache
     needs: set[str] = field(default_factory=set)  # the targets that are built before it
-    output: str = ""  # as seen from the build folder
+    output: str = ""  # the path of what it links
 
     @property
     def is_linked(self) -> bool:
@@ -71,19 +71,20 @@ def read_configuration(folder: str) -> Configuration:
                 found.targets[name] = Target(kind, settings, cache)
             case ["source", target, unity, header, borrowing, path]:
                 found.sources[target, os.path.normpath(path)] = Obstacles(unity, header, borrowing)
-    _add_dependencies(found, Path(folder, _FILE_API, "reply"))
+    _add_dependencies(found, folder)
     return found
 
 
-def _add_dependencies(configuration: Configuration, replies: Path) -> None:
+def _add_dependencies(configuration: Configuration, folder: str) -> None:
     described = {}
-    for path in replies.glob("target-*.json"):
+    for path in Path(folder, _FILE_API, "reply").glob("target-*.json"):
         reply = json.loads(os.fsdecode(path.read_bytes()))
         described[reply["id"]] = reply
     for reply in described.values():
         if (target := configuration.targets.get(reply["name"])) is None:
             continue
-        target.output = reply["artifacts"][0]["path"] if reply.get("artifacts") else ""
+        if target.is_linked:
+            target.output = os.path.normpath(os.path.join(folder, reply["artifacts"][0]["path"]))
         waiting = [reply]
         while waiting:
             for dependency in waiting.pop().get("dependencies", ()):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Collection, Mapping, Sequence
 from statistics import median
 
@@ -29,6 +28,7 @@ class EditLoop:
         """`held` has the real paths of the files in each header."""
         self._trials, self._plan, self._targets = trials, plan, configuration.targets
         self._held, self._headers = held, plan.headers_alone()
+        self._link_cpu = {real_path(output): cpu for output, cpu in trials.link_cpu.items()}
         self._steps = list(plan.steps(trials.sources))
         self._read = {source: files_read_by(source) for source in trials.sources}
         self._times = times_of(trials, [*self._steps, *map(self._alone, trials.sources)])
@@ -75,11 +75,5 @@ class EditLoop:
         changed, seconds = {source.target for source in sources}, 0.0
         for name, target in self._targets.items():
             if name in changed or not changed.isdisjoint(target.needs):
-                output = os.path.normpath(os.path.join(self._trials.project.folder, target.output))
-                seconds += self._trials.link_cpu.get(output) or self._link_behind(output)
+                seconds += self._link_cpu.get(real_path(target.output), 0)
         return seconds
-
-    def _link_behind(self, output: str) -> float:
-        """A shared library's name is a symbolic link to the file that has its version."""
-        times = self._trials.link_cpu.items()
-        return sum(seconds for path, seconds in times if path.startswith(f"{output}."))

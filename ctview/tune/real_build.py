@@ -18,14 +18,15 @@ from ctview.tune.checks.symbols import Symbols, symbols_in
 from ctview.tune.compile_times import shared_times, times_by_output
 from ctview.tune.configuration import Obstacles
 from ctview.tune.plan import Plan
-from ctview.tune.project import Project, Source
+from ctview.tune.project import Link, Project, Source
 from ctview.tune.scratch_build import ScratchBuild, ScratchFailed
-from ctview.tune.stand_ins import BUILDER, code_flags, flag_copies, flags_of
+from ctview.tune.stand_ins import BUILDER, code_flags, flag_copies, flags_of, name_of
 from ctview.tune.trials import Trials
 from ctview.tune.writers.cmake import result_files
 
 _SHORTEST_COMPILE = 0.005  # seconds; the times come in ticks of 0.01
 _HEADER_REFUSED = re.compile(r".*cmake_pch.*\[-W(?:error=)?invalid-pch\]")
+_FOR_THE_HEADER = re.compile(r"cmake_pch|-fpch-|^-Xclang -(?:emit-pch|include)$")
 _INCLUDED = re.compile(r'^#include "(.*)"$', re.MULTILINE)
 
 
@@ -119,14 +120,17 @@ class RealBuild:
                 source.recorded_cpu = seconds
 
     def read_plain_links(self) -> None:
-        """Notes what each plain link takes. Call it before the first tuned build."""
+        """Times each plain link, and notes what it takes. Call it before the first tuned build."""
         by_name: dict[str, list[Source]] = {}
         for source in self._built.values():
             by_name.setdefault(os.path.basename(source.compile.output or ""), []).append(source)
         paths: set[str] = set()
-        for output in self._links:
-            self._inputs[output] = self._link(output)
+        timed = []
+        for output, command in self._links.items():
+            self._inputs[output], cpu = inputs_of(self._trials.runner, command)
+            timed.append(Link(command, cpu))
             paths.update(taken.path for taken in self._inputs[output])
+        self._trials.project.links = timed  # the user's folder may not have their inputs
         paths.update(str(path) for path in Path(self._scratch.folder).rglob("*.a"))
         for path in paths:
             for member, symbols in symbols_in(path).items():
@@ -211,9 +215,11 @@ class RealBuild:
         for number, header in enumerate(dict.fromkeys(plan.pch.values()), 1):
             if builder := builders.get(str(number)):
                 found = {self._scratch.as_the_users(flag) for flag in code_flags(builder)}
-                if {flag for flag in found if "pch" not in flag} != code_flags(header.model):
+                found = {flag for flag in found if not _FOR_THE_HEADER.search(flag)}
+                if other := found ^ code_flags(header.model):
                     users = [source for source, used in plan.pch.items() if used is header]
-                    yield Rejection("CMake would give the header other flags", from_headers=users)
+                    why = f"CMake would build the header with another {name_of(min(other))}"
+                    yield Rejection(why, from_headers=users)
 
     def _cause_of(self, failure: ScratchFailed, plan: Plan, tuned: Project) -> Rejection:
         """Blames the groups that the errors name, or else the whole plan."""

@@ -38,6 +38,14 @@ class Scope:
     def history(self) -> History:
         return History(self._project)
 
+    @cached_property
+    def borrowers(self) -> dict[Source, list[Source]]:
+        """The sources that take each owner's object."""
+        borrowers: dict[Source, list[Source]] = {}
+        for borrower, owner in self.borrowed.items():
+            borrowers.setdefault(owner, []).append(borrower)
+        return borrowers
+
     @property
     def is_timed(self) -> bool:
         """Whether a real build has timed each compile, and will give the result's figure."""
@@ -52,6 +60,9 @@ class Scope:
             return "the database does not say what links it; use ctview tune -- make"
         if not can_be_included(os.path.join(source.compile.folder, source.compile.source)):
             return "an #include cannot spell its path"
+        for borrower in self.borrowers.get(source, ()):
+            if pool_key(borrower) != pool_key(source):  # as with -fPIC, in a group it could matter
+                return f"{borrower.target} takes its object, and has other options"
         if self.history.is_often_edited(source.compile.path):
             return self.history.how_often(source.compile.path)
         return self._real.obstacles(source).unity if self._real else None

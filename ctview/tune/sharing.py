@@ -40,7 +40,10 @@ class Sharing:
     ) -> None:
         self._trials, self._unity, self._pch = trials, grouped, precompiled
         self._verifier = verifier
-        self._grouping, self._precompiling = Grouping(trials, verifier), Precompiling(trials)
+        self._grouping, self._precompiling = (
+            Grouping(trials, verifier),
+            Precompiling(trials, verifier),
+        )
         self._sets: list[list[Source]] = []
         self._groups: list[Group] = []  # that are proven
         self._choices: list[Choice] = []

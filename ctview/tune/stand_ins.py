@@ -47,7 +47,7 @@ def flag_copies(project: Project) -> dict[str, FlagCopy]:
         lacking = [flag for flag in _flags(model) if flag not in copied]
         copy.missing[language] = [flag for flag in lacking if _PUBLIC_FLAG.fullmatch(flag)]
         unequal = (code_flags(model) ^ code_flags(stand_in)) - set(copy.missing[language])
-        copy.differences += sorted(re.split(r"[= /]", flag)[0] for flag in unequal)
+        copy.differences += sorted(map(name_of, unequal))
         for folder in values_of("-isystem", model.compile.options):
             if (pattern := _end_of(project, folder)) not in copy.system:
                 copy.system.append(pattern)
@@ -63,6 +63,11 @@ def flags_of(source: Source) -> list[str]:
 def code_flags(source: Source) -> set[str]:
     """Returns the options, less those that only decide the warnings."""
     return {flag for flag in _flags(source) if not _WARNING.fullmatch(flag)}
+
+
+def name_of(flag: str) -> str:
+    """Returns an option without its value, which may be a secret."""
+    return re.split(r"[= /]", flag)[0]
 
 
 def _flags(source: Source) -> list[str]:

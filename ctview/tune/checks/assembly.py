@@ -130,6 +130,8 @@ def _initializer_differences(members: Sequence[Unit], whole: Unit) -> Iterator[D
     has_guards = any(name.startswith("_ZGV") for name in expected)
     found = whole.initializers
     is_same = found.keys() == expected.keys() if has_guards else found == expected
+    if len(members) == 1 and whole.side_effect:  # a precompiled header's come first
+        is_same = is_same and list(found) == list(members[0].initializers)
     if is_same and whole.initialized == sum(member.initialized for member in members):
         return
     lost = expected.keys() - found.keys() if has_guards else (expected - found).keys()

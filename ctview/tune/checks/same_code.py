@@ -6,12 +6,14 @@ import re
 import threading
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from ctview.model.errors import CtviewError
 from ctview.toolchain.command import Argument
 from ctview.toolchain.compile import CLANG, Compile
+from ctview.toolchain.languages import suffix_of
 from ctview.tune.checks.assembly import Unit, catch_differences, differences, read_unit
 from ctview.tune.checks.company import steady
 from ctview.tune.generated_text import header_text, pch_options
@@ -90,6 +92,16 @@ class CodeVerifier:
         if not found:
             self._same.add((group, step.pch))
         return {group[member]: text for member, text in reversed(found)}
+
+    def has_initializers(self, pch: PrecompiledHeader) -> bool:
+        """Says whether the header would add static initializers to a source."""
+        model = pch.model.compile
+        text = header_text(pch.headers, model.family)
+        path = self._trials.scratch_file(f"alone{suffix_of(model.source)}", text)
+        source = replace(pch.model, compile=replace(model, source=path))
+        with suppress(NotCompiled):
+            return bool(self._unit(Step((source,)), False).initializers)
+        return False
 
     def is_same(self, step: Step) -> bool:
         """Says whether `changed` has found no change."""

@@ -19,7 +19,7 @@ from ctview.tune.scope import Scope
 from ctview.tune.trials import Stage, Trials
 
 _CHECKED = "In a plain build, each borrowed object was byte for byte the same as the target's own."
-_PRICE = "Building a target that borrows objects also builds the target that owns them."
+_PRICE = "Building a target that borrows objects can also build the target that owns them."
 _LIBTOOL_PRICE = "There is no static library, so programs link the shared one."
 _OBJECT_NAME = re.compile(r"[\w.+-]+", re.ASCII)  # that a generator expression can match
 _LEAST_CMAKE = (3, 21)  # it can link another target's objects

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from ctview.experiment.preprocess import NotPreprocessed
 from ctview.toolchain.command import Argument
 from ctview.tune.checks.company import changed_sources
+from ctview.tune.checks.same_code import CodeVerifier
 from ctview.tune.plan import Group, PrecompiledHeader, Step
 from ctview.tune.project import Source
 from ctview.tune.remedies.header_lists import FEWEST_USERS, HeaderLists, macros_of, varying_macros
@@ -52,8 +53,8 @@ class Choice(NamedTuple):
 class Precompiling:
     """Finds the headers. `left_out` says why a source does not use its cluster's."""
 
-    def __init__(self, trials: Trials) -> None:
-        self._trials = trials
+    def __init__(self, trials: Trials, verifier: CodeVerifier) -> None:
+        self._trials, self._verifier = trials, verifier
         self.left_out: dict[Source, str] = {}
         self.notes: list[str] = []
         self.lacked_budget = False
@@ -66,14 +67,19 @@ class Precompiling:
             if len(overlaps) < FEWEST_USERS:
                 continue
             users = [*overlaps]
+            model = max(users, key=overlaps.__getitem__)  # its include path finds the most
+            pch = header_without(headers, model, varying_macros(cluster) & macros_of(model).keys())
+            complete = lists.readers_of_all(headers, users)
+            if len(complete) < len(users) and self._verifier.has_initializers(pch):
+                users = complete
+            if len(users) < FEWEST_USERS:
+                continue
             if not sample or not set(sample) <= set(users):
                 cheaper = sorted(users, key=trials.cost)[: round(_CHEAPER * len(users))]
                 sample = spread(cheaper, _TRIED_UNITS, trials.cost)
             if trials.left < 3 * sum(map(trials.cost, sample)):
                 self.lacked_budget = True
                 break
-            model = max(users, key=overlaps.__getitem__)  # its include path finds the most
-            pch = header_without(headers, model, varying_macros(cluster) & macros_of(model).keys())
             if timed := self._timed(pch, sample):
                 tried.append(Choice(pch, users, lists.files_in(headers), *timed))
         if not tried:

@@ -147,13 +147,10 @@ def described(groups: Sequence[Group]) -> str:
 
 def _by_borrowers(sources: Sequence[Source], scope: Scope) -> list[list[Source]]:
     """Divides sources by the targets that take their objects, as those take a group whole."""
-    borrowers: dict[Source, set[str]] = {source: set() for source in sources}
-    for borrower, owner in scope.borrowed.items():
-        if owner in borrowers:
-            borrowers[owner].add(borrower.target)
     parts: dict[frozenset[str], list[Source]] = {}
-    for source, targets in borrowers.items():
-        parts.setdefault(frozenset(targets), []).append(source)
+    for source in sources:
+        targets = frozenset(borrower.target for borrower in scope.borrowers.get(source, ()))
+        parts.setdefault(targets, []).append(source)
     return list(parts.values())
 
 

@@ -214,7 +214,7 @@ def include_checksums(sources: Sequence[Source]) -> dict[Source, str]:
     command = ["/bin/sh", "-c", text_of(LAUNCHER_FILE), "sh", "--checksums"]
     paths = [source.compile.path for source in sources]
     printed = subprocess.run([*command, *paths], capture_output=True, text=True).stdout
-    return dict(zip(sources, printed.split(), strict=True))
+    return dict(zip(sources, (line.split()[0] for line in printed.splitlines()), strict=True))
 
 
 def _word(text: str) -> str:

@@ -1,21 +1,22 @@
 # Written by ctview tune. Usage: sh check-includes.sh TABLE COMPILER ARGUMENT... SOURCE
 # Runs the compiler. The precompiled header is left out unless the source is as it was verified up
 # to its last #include, so that a later #define ahead of an #include takes effect.
-# With --checksums in place of TABLE, it prints the checksum of each argument for that table.
+# The folder TABLE has a file for each verified checksum and source.
+# With --checksums in place of TABLE, it prints the checksum of each argument.
 checksum() {
     LC_ALL=C awk '{ text = text $0 "\n" }
-        /#[ \t]*(include|import)/ { printf "%s", text; text = "" }' <"$1" | cksum | tr -cd 0-9
+        /#[ \t]*(include|import)/ { printf "%s", text; text = "" }' <"$1" | cksum
 }
 table=$1
 shift
 if [ "$table" = --checksums ]; then
-    for source do checksum "$source" && echo; done
+    for source do checksum "$source"; done
     exit
 fi
 for source do :; done
-name=${source##*/}
-case $name in cmake_pch.*) exec "$@" ;; esac
-if grep -qxF -e "$name" -e "$name $(checksum "$source")" "$table"; then
+case $source in */cmake_pch.* | *ctview-unity/unity_*) exec "$@" ;; esac
+sum=$(checksum "$source")
+if [ -e "$table/${sum%%[!0-9]*}-${source##*/}" ]; then
     exec "$@"
 fi
 count=$#
