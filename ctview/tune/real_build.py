@@ -26,7 +26,7 @@ from ctview.tune.writers.cmake import result_files
 
 _SHORTEST_COMPILE = 0.005  # seconds; the times come in ticks of 0.01
 _HEADER_REFUSED = re.compile(r".*cmake_pch.*\[-W(?:error=)?invalid-pch\]")
-_FOR_THE_HEADER = re.compile(r"cmake_pch|-fpch-|^-Xclang -(?:emit-pch|include)$")
+_FOR_THE_HEADER = re.compile(r"cmake_pch|-fpch-|^-Xclang -(?:emit-pch|include|include-pch)$")
 _INCLUDED = re.compile(r'^#include "(.*)"$', re.MULTILINE)
 
 
@@ -139,18 +139,18 @@ class RealBuild:
                 self._symbols[Input(path, member)] = symbols
                 self._sources[Input(path, member)] = exact or namesakes
 
-    def linker_rejection(self, options: Sequence[str]) -> Rejection | None:
-        """Links the plain objects with another linker, and compares."""
+    def linker_objection(self, option: str) -> str:
+        """Links the plain objects with another linker, and returns the first difference."""
         for output in self._links:
             try:
-                inputs = self._link(output, *options)
+                inputs = self._link(output, option)
             except CtviewError as problem:
-                return Rejection(str(problem), linker=True)
+                return str(problem)
             for difference in self._differences(output, inputs):
                 if any(word.startswith("-flto") for word in self._links[output].words):
-                    return Rejection("with -flto the links cannot be compared", linker=True)
-                return Rejection(f"in {_name(output)}, {difference.text}", linker=True)
-        return None
+                    return "with -flto the links cannot be compared"
+                return f"in {_name(output)}, {difference.text}"
+        return ""
 
     def try_plan(self, plan: Plan) -> tuple[Outcome | None, list[Rejection]]:
         """Builds the plan from clean. Returns that build, and all that must leave the plan."""
@@ -199,7 +199,7 @@ class RealBuild:
             plain = self._plain_of(first)
             if found is None or plain is None:
                 yield Rejection("CMake does not make its group", from_groups=step.sources)
-            elif not set(flags_of(plain)) <= set(flags_of(found)):
+            elif _has_other_flags(found, plain, step.options):
                 others = [source for source in plan.pch if source.name == first.name]
                 yield Rejection("CMake would change its flags", step.sources, others or [*plan.pch])
             elif step.pch and not any("cmake_pch" in word for word in flags_of(found)):
@@ -312,6 +312,13 @@ def without(plan: Plan, rejection: Rejection) -> Plan:
         pch={source: header for source, header in plan.pch.items() if source not in headless},
         link_options=() if rejection.linker else plan.link_options,
     )
+
+
+def _has_other_flags(tuned: Source, plain: Source, options: Sequence[str]) -> bool:
+    """Says whether a compile lacks a flag, or has one that is not the plan's or a header's."""
+    expected = code_flags(replace(plain, compile=plain.compile.plus(*options)))
+    added = [flag for flag in code_flags(tuned) - expected if not _FOR_THE_HEADER.search(flag)]
+    return bool(added) or not set(flags_of(plain)) <= set(flags_of(tuned))
 
 
 def _header_users(plan: Plan, log: str) -> list[Source]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import random
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from ctview.model.display import counted, quantity
@@ -41,7 +42,7 @@ from ctview.tune.verification import Verified, verified_build
 # The remedies that stand alone, in the order of their trials, and the share of what is left of
 # the budget that each may take when there are others.
 _OTHERS: dict[str, tuple[Callable[[Trials, Remedy], None], float]] = {
-    "linker": (try_linkers, 0.2),
+    "linker": (try_linkers, 0.6),
     "debug-info": (try_debug_info, 0.25),
     "flags": (try_flags, 0.25),
     "includes": (try_includes, 1.0),
@@ -160,6 +161,8 @@ class Search:
         wanted = [each for each in _OTHERS if each in self.remedies]
         for name in wanted:
             work, share = _OTHERS[name]
+            if name == "linker" and self._real:
+                work = partial(try_linkers, objection=self._real.linker_objection)
             free = trials.left - self._still_needed()
             allowed = free if name == wanted[-1] else share * free
             with trials.keeping(trials.left - max(0.0, allowed)):

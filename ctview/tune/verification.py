@@ -26,10 +26,7 @@ def verified_build(
     trials: Trials, real: RealBuild, verifier: CodeVerifier, plan: Plan, test: str | None
 ) -> tuple[Plan, Verified, list[Rejection]]:
     """Returns the part of the plan that holds, its build, and what was dropped."""
-    dropped = []
-    if plan.link_options and (rejection := real.linker_rejection(plan.link_options)):
-        dropped.append(rejection)
-        plan = without(plan, rejection)
+    dropped: list[Rejection] = []
     for number in range(1, _ROUNDS + 1):
         plan = _with_same_code(trials, verifier, plan, dropped)
         if plan.is_empty:

@@ -50,6 +50,14 @@ def shell(line, folder):
     return done.stdout
 
 
+def build_rules(folder):
+    """Returns the text of what CMake has generated for the default targets' compiles."""
+    if (folder / "build.ninja").exists():
+        return shell("ninja -t commands", folder)
+    rules = (path for path in folder.rglob("*.dir/*.make") if "ctview-entries" not in str(path))
+    return "".join(path.read_text() for path in rules)
+
+
 def snapshot(folder):
     """Returns all below the folder, with each file's bytes and time."""
     return {p: p.is_file() and (p.read_bytes(), p.stat().st_mtime_ns) for p in folder.rglob("*")}
@@ -239,7 +247,7 @@ def _commands_in(folder):
         lines = [line for line in listed.splitlines() if " -o " in line]
     else:
         entries = json.loads((folder / "compile_commands.json").read_text())
-        lines = [entry["command"] for entry in entries]
+        lines = [entry["command"] for entry in entries if "/ctview-e" not in entry["command"]]
     return map(shlex.split, lines)
 
 

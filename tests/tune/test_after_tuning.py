@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support import need_tool
-from tests.tune.planted import Planted, left_out, remedy, shell
+from tests.tune.planted import Planted, build_rules, left_out, remedy, shell
 
 pytestmark = pytest.mark.real_tools
 UNITY = ("--only", "unity")
@@ -77,7 +77,7 @@ def test_check_notices_an_option_that_the_build_cannot_guard(tmp_path):
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
 def test_a_later_define_ahead_of_the_header_takes_effect(tmp_path, compiler):
     build = tuned(tmp_path, "--only", "precompiled-header", compiler=compiler)
-    assert "cmake_pch" in (build.folder / "compile_commands.json").read_text()
+    assert "cmake_pch" in build_rules(build.folder)
     build.edit("c.cpp", '#include "common.h"', '#define LEVEL 3\n#include "common.h"')
     assert build.build().run() == "a11 b11 c31 d11 "
 
@@ -99,9 +99,9 @@ def test_another_configuration_is_left_alone_and_told_so(tmp_path, setting, mess
     hook = f"-DCMAKE_PROJECT_INCLUDE={tmp_path}/ctview-tuned/ctview.cmake"
     configure = f"CC={build.cc} CXX={build.cxx} cmake -G Ninja {hook}"
     assert message in shell(f"{configure} -B other {setting}", tmp_path)
-    assert "ctview-unity" not in (tmp_path / "other/compile_commands.json").read_text()
+    assert "ctview-unity" not in build_rules(tmp_path / "other")
     assert "ctview:" not in shell(f"{configure} -B same", tmp_path)
-    assert "ctview-unity" in (tmp_path / "same/compile_commands.json").read_text()
+    assert "ctview-unity" in build_rules(tmp_path / "same")
 
 
 def test_each_configuration_keeps_its_result(tmp_path):
@@ -111,7 +111,7 @@ def test_each_configuration_keeps_its_result(tmp_path):
     build.follow(build.tune(*UNITY, what=["release"]))
     build.follow(first)
     for folder in ("build", "release"):
-        assert "ctview-unity" in (tmp_path / folder / "compile_commands.json").read_text()
+        assert "ctview-unity" in build_rules(tmp_path / folder)
 
 
 def test_a_build_that_includes_the_result_is_noticed(tmp_path):

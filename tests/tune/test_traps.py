@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support import need_tool
-from tests.tune.planted import Planted, left_out, plant, remedy, shell
+from tests.tune.planted import Planted, build_rules, left_out, plant, remedy, shell
 from tests.tune.traps import LATE, UNITY, files_of, main_of
 
 pytestmark = pytest.mark.real_tools
@@ -68,7 +68,7 @@ def test_a_header_is_precompiled_for_all_but_the_trap(tuned_once, tool, compiler
     assert run.after[name] == run.before[name]
     assert remedy(run.result, PCH)["chosen"]
     assert LATE[name].why in left_out(run.result, PCH)[f"{name}/second.{suffix}"]
-    database = (run.build.folder / "compile_commands.json").read_text()
+    database = build_rules(run.build.folder)
     users = re.findall(rf'"command".*-include.*cmake_pch.*/{name}/(\w+)\.{suffix}"', database)
     assert sorted(users) == ["first", "fourth", "third"]
     assert "invalid-pch" not in run.log

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -93,15 +93,18 @@ class CodeVerifier:
             self._same.add((group, step.pch))
         return {group[member]: text for member, text in reversed(found)}
 
-    def has_initializers(self, pch: PrecompiledHeader) -> bool:
-        """Says whether the header would add static initializers to a source."""
+    def with_initializers_of(
+        self, pch: PrecompiledHeader, sources: Sequence[Source]
+    ) -> list[Source]:
+        """Returns the sources to which the header would add no static initializer."""
         model = pch.model.compile
         text = header_text(pch.headers, model.family)
         path = self._trials.scratch_file(f"alone{suffix_of(model.source)}", text)
-        source = replace(pch.model, compile=replace(model, source=path))
-        with suppress(NotCompiled):
-            return bool(self._unit(Step((source,)), False).initializers)
-        return False
+        alone = replace(pch.model, compile=replace(model, source=path))
+        with suppress(NotCompiled):  # the comparison reports that
+            if added := self._unit(Step((alone,)), False).initializers:
+                return [source for source in sources if added <= self.plain(source).initializers]
+        return list(sources)
 
     def is_same(self, step: Step) -> bool:
         """Says whether `changed` has found no change."""

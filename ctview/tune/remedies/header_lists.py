@@ -113,11 +113,6 @@ class HeaderLists:
         shares = {source: self._size(held & self._read[source]) / whole for source in sources}
         return {source: share for source, share in shares.items() if share > _LEAST_OVERLAP}
 
-    def readers_of_all(self, headers: Sequence[str], sources: Sequence[Source]) -> list[Source]:
-        """Returns the sources that read each of the headers that is not the toolchain's."""
-        files = {self._candidates[name].file for name in headers if not name.startswith("<")}
-        return [source for source in sources if files <= self._read[source]]
-
     def _note(self, source: Source) -> None:
         if source.text:
             self._sizes |= source.text.sizes

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from statistics import mean
 from typing import NamedTuple
 
@@ -36,8 +36,13 @@ class _Linked(NamedTuple):
     exports: frozenset[str]
 
 
-def try_linkers(trials: Trials, remedy: Remedy) -> None:
-    """Races the linkers on the costliest link, and plans the fastest that can do all links."""
+def try_linkers(
+    trials: Trials, remedy: Remedy, objection: Callable[[str], str] = lambda option: ""
+) -> None:
+    """Races the linkers on the costliest link, and plans the fastest that can do all links.
+
+    `objection` says how a program would differ under a linker option, if it would.
+    """
     commands = {each.command.output: each.command for each in trials.project.links}.values()
     links = [each for each in commands if COMPILER.fullmatch(os.path.basename(each.words[0]))]
     installed = [each for each in _LINKERS if shutil.which(f"ld.{each}")]
@@ -68,7 +73,9 @@ def try_linkers(trials: Trials, remedy: Remedy) -> None:
         notes[name] = f"{after} in place of {before} for {os.path.basename(links[0].output or '')}"
         if remedy.linked or race[name].after >= race[name].before:
             continue
-        if len(pairs := [race[name], *timed(name, links[1:])]) == len(links):
+        if why := objection(f"-fuse-ld={name}"):
+            notes[name] = why
+        elif len(pairs := [race[name], *timed(name, links[1:])]) == len(links):
             remedy.plan, remedy.linked = Plan(link_options=(f"-fuse-ld={name}",)), pairs
             remedy.checked = (
                 f"With {name}, {counted(len(links), 'link')} ran and exported the same symbols. "

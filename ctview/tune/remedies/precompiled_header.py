@@ -69,9 +69,8 @@ class Precompiling:
             users = [*overlaps]
             model = max(users, key=overlaps.__getitem__)  # its include path finds the most
             pch = header_without(headers, model, varying_macros(cluster) & macros_of(model).keys())
-            complete = lists.readers_of_all(headers, users)
-            if len(complete) < len(users) and self._verifier.has_initializers(pch):
-                users = complete
+            if not all(name.startswith("<") for name in headers):
+                users = self._verifier.with_initializers_of(pch, users)
             if len(users) < FEWEST_USERS:
                 continue
             if not sample or not set(sample) <= set(users):
