@@ -130,14 +130,14 @@ class InputFinder:
                     continue
                 has_content = stat.S_ISREG(status.st_mode) and status.st_size
                 if stat.S_ISREG(status.st_mode) and is_unwritten_trace(path, status.st_size):
-                    yield ParseError(_as_text(path), "the trace is empty or still being written")
+                    yield ParseError(as_text(path), "the trace is empty or still being written")
                 elif has_content and not is_program(path, status) and self._is_new(status):
                     yield self._source(path, status, named=False)
         yield from (_unreadable(error, top) for error in errors)
 
     def _source(self, path: str, status: os.stat_result, *, named: bool) -> InputFile:
         settled = status.st_size > 0 and is_settled(status, self._began)  # /proc has size 0
-        return InputFile(_as_text(path), path, status.st_size, named, stamp_of(status), settled)
+        return InputFile(as_text(path), path, status.st_size, named, stamp_of(status), settled)
 
     def _spool(self, name: str, descriptor: int) -> InputFile:
         # No name on disk, so nothing is left behind however ctview ends.
@@ -153,9 +153,9 @@ class InputFinder:
 
 
 def _unreadable(error: OSError, name: str) -> ParseError:
-    return ParseError(_as_text(error.filename or name), (error.strerror or str(error)).lower())
+    return ParseError(as_text(error.filename or name), (error.strerror or str(error)).lower())
 
 
-def _as_text(path: str) -> str:
+def as_text(path: str) -> str:
     """Returns a path with its undecodable bytes replaced, as they could not be saved."""
     return os.fsencode(path).decode(errors="replace")

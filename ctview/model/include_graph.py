@@ -11,6 +11,9 @@ from typing import NamedTuple
 
 from ctview.model.costs import Costs, Ints, ints
 
+# The format of a profile that has only a built folder's lists, and some of the `#include` lines.
+DEPENDENCY_FILES = "dependency-files"
+
 
 class Directive(NamedTuple):
     """An `#include` that the preprocessor reached, though a guard may have made it empty."""

@@ -1,8 +1,13 @@
-"""Reads the rule for make that a compiler writes with `-MD`."""
+"""Reads generated rules for make, such as the one that a compiler writes with `-MD`."""
 
 import os
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
+
+from ctview.toolchain.command import values_of
+from ctview.toolchain.compile import Compile
 
 _END_OF_TARGETS = re.compile(r":(?:\s|$)")
 _WORD = re.compile(r"(?>\\[ #]|\S)++")
@@ -11,9 +16,39 @@ _ESCAPE = re.compile(r"\\([ #])|\$(\$)")
 
 def read_depfile(path: str) -> tuple[list[str], list[str]]:
     """Returns the targets of the file's first rule, and the files that their compile read."""
-    text = os.fsdecode(Path(path).read_bytes()).replace("\r\n", "\n").replace("\\\n", " ")
-    targets, *read = _END_OF_TARGETS.split(text.partition("\n")[0], maxsplit=1)
-    return _words(targets), _words("".join(read))
+    return _rule(_lines(path)[0])
+
+
+def read_rules(path: str) -> Iterator[tuple[list[str], list[str]]]:
+    """Yields the targets and prerequisites of each rule. Variables are not expanded."""
+    for line in _lines(path):
+        if not line.startswith(("\t", "#")) and _END_OF_TARGETS.search(line):
+            yield _rule(line)
+
+
+def listed_inputs(compile_: Compile) -> list[str]:
+    """Returns the paths in the dependency file that a compile wrote, or none if it is not found."""
+    names = values_of("-MF", compile_.options)[-1:]
+    if not names and compile_.has("-MD", "-MMD") and compile_.output:
+        names = [os.path.splitext(compile_.output)[0] + ".d"]
+    if names and names[0].endswith(".Tpo"):  # Automake renames it after the compile
+        names = [names[0].removesuffix(".Tpo") + suffix for suffix in (".Po", ".Plo")]
+    for name in names:
+        path = os.path.join(compile_.folder, name)
+        if os.path.isfile(path):
+            with suppress(OSError):
+                return [os.path.join(compile_.folder, read) for read in read_depfile(path)[1]]
+    return []
+
+
+def _lines(path: str) -> list[str]:
+    text = os.fsdecode(Path(path).read_bytes())
+    return text.replace("\r\n", "\n").replace("\\\n", " ").split("\n")
+
+
+def _rule(line: str) -> tuple[list[str], list[str]]:
+    targets, *prerequisites = _END_OF_TARGETS.split(line, maxsplit=1)
+    return _words(targets), _words("".join(prerequisites))
 
 
 def _words(text: str) -> list[str]:

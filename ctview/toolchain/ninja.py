@@ -9,18 +9,28 @@ from collections import ChainMap
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 _CONTINUATION = re.compile(r"\$(?:(\$)|\n *+)")
 _STATEMENT = re.compile(
     r"^(?:(build|include|subninja) ++|([\w.-]++) *+= *+)(.*)((?>\n .*)*+)", re.MULTILINE
 )
 _BINDING = re.compile(r"\n ++([\w.-]++) *+= *+(.*)")
-_WORD = re.compile(r"(?>\$.|[^ :|$])++|:|\|@")
+_WORD = re.compile(r"(?>\$.|[^ :|$])++|:|\|[@|]")
 _ESCAPE = re.compile(r"\$(?:([ :$])|\{([\w.-]++)\}|([\w-]++))")
 _NESTED = re.compile(rb"\n(?:include|subninja)\b *(.*)")
 _DEPS_HEADER = b"# ninjadeps\n\4\0\0\0"
 _IS_LIST = 1 << 31
 _DEEPEST = 16  # of nested manifests
+_LOG_LINE = re.compile(r"^(\d+\t\d+)\t(\d{1,20})\t(.+)\t(\w+)$", re.MULTILINE)
+
+
+class LoggedOutput(NamedTuple):
+    """The last step that made an output. Ninja decides by this if the output is outdated."""
+
+    span: str  # when the step started and ended, as logged
+    time: int  # nanoseconds since the epoch, or 0
+    command_hash: str  # never save it: the command may hold secrets
 
 
 def read_dependencies(
@@ -42,7 +52,9 @@ def read_dependencies(
     return needs
 
 
-def read_manifest(folder: str, name: str = "build.ninja") -> dict[str, list[str]]:
+def read_manifest(
+    folder: str, name: str = "build.ninja", *, with_order_only: bool = True
+) -> dict[str, list[str]]:
     """Returns the inputs of each output, as seen from the folder. Empty if there is no manifest.
 
     The outputs of one step share one list. What dyndep files add, such as modules, is included.
@@ -64,9 +76,15 @@ def read_manifest(folder: str, name: str = "build.ninja") -> dict[str, list[str]
                 own = {key: _expanded(value, variables) for key, value in _BINDING.findall(block)}
                 if "dyndep" in own:
                     dyndeps[own["dyndep"]] = None
-                end = words.index("|@") if "|@" in words else None  # validations hold nothing up
+                if "|@" in words:  # validations hold nothing up
+                    del words[words.index("|@") :]
+                if "||" in words:
+                    at = words.index("||")
+                    words[at:] = words[at + 1 :] if with_order_only else []
+                if ":" not in words:
+                    continue
                 known = ChainMap(own, variables)
-                paths = [os.path.normpath(_expanded(word, known)) for word in words[:end]]
+                paths = [os.path.normpath(_expanded(word, known)) for word in words]
                 colon = words.index(":")
                 inputs = needs.get(paths[0], []) if paths else []
                 inputs += paths[colon + 2 :]
@@ -108,6 +126,12 @@ def read_deps_log(folder: str) -> dict[str, list[str]]:
                 paths.append(os.fsdecode(content[at : at + size - 4].rstrip(b"\0")))
             at += size
     return needs
+
+
+def read_log(folder: str) -> dict[str, LoggedOutput]:
+    """Returns the latest entry of each output in `.ninja_log`."""
+    lines = _LOG_LINE.findall(os.fsdecode(_content(folder, ".ninja_log")))
+    return {output: LoggedOutput(span, int(time), command) for span, time, output, command in lines}
 
 
 def _expanded(text: str, variables: Mapping[str, str]) -> str:

@@ -17,14 +17,14 @@ from ctview.model.costs import positions
 from ctview.model.deferred import outline_of
 from ctview.model.display import at_least, counted, quantity, share
 from ctview.model.errors import CtviewError
-from ctview.model.include_graph import IncludeGraph
+from ctview.model.include_graph import DEPENDENCY_FILES, IncludeGraph
 from ctview.model.profile import Profile
 from ctview.source.git_changes import DAYS
 from ctview.source.system_paths import is_system_path
 
 HOW_TO_GET = (
-    "`ctview record -- COMMAND` gets the whole include graph. So does a folder of Clang's traces "
-    "that has the build's .d files or .ninja_deps."
+    "`ctview record -- COMMAND` gets the whole include graph. `ctview why HEADER FOLDER` also "
+    "reads a built folder that has .d files or .ninja_deps."
 )
 _MOST_CANDIDATES = 8
 
@@ -132,13 +132,18 @@ def why(profile: Profile, path: str) -> Why:
         is_ranked = step.line and not is_system_path(step.file)
         return Includer(step, units, saving.get(profile.metric or "") if is_ranked else None)
 
+    includers = [includer(*each) for each in queries.includers(graph, file)]
+    routes = [route_of(graph, way) for way in queries.shortest_chains(graph, file)]
+    if DEPENDENCY_FILES in profile.formats:  # there a step without a line is only a placeholder
+        includers = [found for found in includers if found.step.line]
+        routes = [route for route in routes if all(step.line for step in route.steps)]
     return Why(
         path,
         _costliest_first(profile, queries.units_reading(graph, file)),
         queries.rebuild_time(profile, file),
         graph.changes.get(file),
-        [includer(*each) for each in queries.includers(graph, file)],
-        [route_of(graph, way) for way in queries.shortest_chains(graph, file)],
+        includers,
+        routes,
         lacks_units(graph, file),
     )
 

@@ -1,13 +1,18 @@
 """`ctview why`: prints who includes a header, and what editing it rebuilds."""
 
 import os
+from contextlib import suppress
 from typing import Any
 
 import click
 
-from ctview.cli.loading import load_profile
+from ctview.cli.loading import load_profile, with_progress
 from ctview.cli.options import INPUT, Options, reading
 from ctview.cli.printing import print_report
+from ctview.load.files import NothingLoaded, load
+from ctview.load.progress import Progress
+from ctview.model.errors import CtviewError
+from ctview.model.profile import Profile
 from ctview.model.saving import DEFAULT_FILE
 
 
@@ -27,7 +32,7 @@ def why(header: str, paths: tuple[str, ...], **given: Any) -> None:
     """Print who includes a header, and what editing it rebuilds.
 
     HEADER is any ending of its path that no other file has. PATH is a recorded build, by default
-    ./ctview.ctv, or a build folder with Clang's traces.
+    ./ctview.ctv, or a built folder that has dependency files or Clang's traces.
 
     \b
     Examples:
@@ -43,6 +48,28 @@ def why(header: str, paths: tuple[str, ...], **given: Any) -> None:
         raise click.UsageError(
             f"there is no ./{DEFAULT_FILE}; give a PATH, or run `ctview record -- COMMAND` first"
         )
-    profile = load_profile(paths or [DEFAULT_FILE], options)
+    profile = _with_includes(paths or (DEFAULT_FILE,), options)
     found = analysis.why(profile, analysis.header_named(profile, header))
     print_report(why_report(profile, found, options.row_limit), options)
+
+
+def _with_includes(paths: tuple[str, ...], options: Options) -> Profile:
+    """Loads the paths. Folders whose reports give no include graph are asked for their lists."""
+    if not all(map(os.path.isdir, paths)):
+        return load_profile(paths, options)
+    from ctview.load.includes.built_folder import read_built_folders
+
+    def work(progress: Progress) -> Profile:
+        reports = None
+        with suppress(NothingLoaded):
+            reports = load(paths, options.for_loading(), progress)
+        if reports and reports.includes:
+            return reports
+        if profile := read_built_folders(paths, progress) or reports:
+            return profile
+        raise CtviewError(
+            f"{', '.join(paths)}: no dependency files and no traces; build it first, with -MD or "
+            "-MMD if it is plain make, or run `ctview record -- COMMAND`"
+        )
+
+    return with_progress(work)

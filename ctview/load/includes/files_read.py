@@ -31,7 +31,7 @@ class DependencyLists:
 
     def __init__(self, changed_at: Callable[[str], float | None]) -> None:
         self._changed_at = changed_at
-        self._deps_log, self._path = cache(read_deps_log), cache(_path)
+        self._deps_log, self._path = cache(read_deps_log), cache(plain_path)
 
     def of(self, unit: Unit) -> FilesRead | None:
         """Returns what the unit's compile read, or None if the build kept no list of it."""
@@ -75,17 +75,19 @@ class DependencyLists:
         stems = stem, stem.replace("/.libs/", "/")
         folders = list(map(str, PurePath(stem).parents))
         if not os.path.isabs(target):
-            fits = (f for f in folders if os.path.splitext(_path(f, target))[0] in stems)
+            fits = (f for f in folders if os.path.splitext(plain_path(f, target))[0] in stems)
             if folder := next(fits, None):
                 return folder
-        return next((f for f in folders if self._changed_at(_path(f, source)) is not None), None)
+        return next(
+            (f for f in folders if self._changed_at(plain_path(f, source)) is not None), None
+        )
 
 
 def _is_source(path: str, unit: Unit) -> bool:
     return suffix_of(path) in UNITS or os.path.basename(path) == os.path.basename(unit.name or "")
 
 
-def _path(folder: str, name: str) -> str:
+def plain_path(folder: str, name: str) -> str:
     """Returns a plain absolute path. After a symbolic link, `..` cannot just be dropped."""
     path = os.path.join(folder, name).replace("\0", "")
     plain = os.path.normpath(path)

@@ -30,9 +30,12 @@ _NAMED_IN_WARNING = 3
 class TracedIncludes:
     """Reads a build's graph. `stamps` has each file that was looked for, for the cache to check."""
 
-    def __init__(self, progress: Progress, scans: Scans) -> None:
-        """`scans` has the lines of files that were scanned before, and is brought up to date."""
-        self._scans = scans
+    def __init__(self, progress: Progress, scans: Scans, *, only_certain: bool = False) -> None:
+        """`scans` has the lines of files that were scanned before, and is brought up to date.
+
+        With `only_certain`, the lines under an `#if` are left out instead of being estimated.
+        """
+        self._scans, self._only_certain = scans, only_certain
         self.stamps: dict[bytes, tuple[int, ...]] = {}
         self._unsettled: set[bytes] = set()
         self._progress, self._began = progress, time.time_ns()
@@ -52,7 +55,7 @@ class TracedIncludes:
         }
         if not read:
             return profile
-        graph = self._graph(read)
+        graph = self.graph(read)
         missing = [n for n in range(len(units)) if _is_compile(profile, n) and n not in read]
         graph.missing_units = len(missing)
         timed = [profile.entries.name[entry] for entry in profile.views.get("headers", ())]
@@ -63,7 +66,8 @@ class TracedIncludes:
         profile.warnings = [*profile.warnings, *self._warnings(graph, names)]
         return profile
 
-    def _graph(self, read: dict[int, FilesRead]) -> IncludeGraph:
+    def graph(self, read: dict[int, FilesRead]) -> IncludeGraph:
+        """Returns the graph of the units that read these files."""
         paths = dict.fromkeys(path for each in read.values() for path in each.paths)
         lines = {path: self._scan(path) for path in paths}
         for name in self._scans.keys() - self.stamps.keys():
@@ -76,11 +80,11 @@ class TracedIncludes:
             self._progress.update("Following the #include lines", done / len(read))
             unknown = {path for path in files if times[path] > compiled}
             builder.add(unit, files[0], scanned.reached(files, unknown))
-            graph.units[-1].has_all_lines = not unknown
+            graph.units[-1].has_all_lines = not unknown and not self._only_certain
             self._unknown |= unknown
             if system.isdisjoint(files) and not unknown and any(map(scanned.names_no_file, files)):
                 graph.lacks_system_headers = True
-        graph.is_estimated = True
+        graph.is_estimated = not self._only_certain
         return graph
 
     def _scan(self, path: str) -> list[IncludeLine] | None:
@@ -91,7 +95,7 @@ class TracedIncludes:
         if name in self._scans and self._scans[name][0] == self.stamps[name]:
             return self._scans[name][1]
         try:
-            lines = list(include_lines(read_text(Path(path))))
+            lines = list(include_lines(read_text(Path(path)), only_certain=self._only_certain))
         except CtviewError:  # such as a precompiled header, which is binary
             return [] if os.access(path, os.R_OK) else None
         if name not in self._unsettled:
@@ -118,19 +122,25 @@ class TracedIncludes:
             yield (
                 f"The include graph is partial: it lacks {counted(len(missing), 'compile')} of "
                 f"{len(missing) + len(graph.units):,}, for want of a trace with a current .d file "
-                f"or entry in .ninja_deps ({_some(missing)})"
+                f"or entry in .ninja_deps ({some_names(missing)})"
             )
+        yield from self.warnings_about_files(graph)
+
+    def warnings_about_files(self, graph: IncludeGraph) -> Iterator[str]:
+        """Says which files the lists leave out, and which could not be scanned."""
         if graph.lacks_system_headers:
+            effect = "" if self._only_certain else ", so savings are partial"
             yield (
-                "The include graph lacks the system's headers, which -MMD leaves out, so savings "
-                "are partial; build with -MD, or use `ctview record`"
+                f"The include graph lacks the system's headers, which -MMD leaves out{effect}; "
+                "build with -MD, or use `ctview record`"
             )
         if self._unknown:
             units = counted(sum(not each.has_all_lines for each in graph.units), "unit")
-            names = _some([os.path.basename(path) for path in self._unknown])
+            names = some_names([os.path.basename(path) for path in self._unknown])
+            effect = "" if self._only_certain else f", and savings leave out {units}"
             yield (
-                f"Gone or changed since the build: {names}. The #include lines there are unknown, "
-                f"and savings leave out {units}; build again"
+                f"Gone or changed since the build: {names}. The #include lines there are "
+                f"unknown{effect}; build again"
             )
 
 
@@ -157,7 +167,8 @@ def _is_compile(profile: Profile, unit: int) -> bool:
     return profile.units[unit].facts.get(COMPILER, "lld") != "lld"
 
 
-def _some(names: list[str]) -> str:
+def some_names(names: list[str]) -> str:
+    """Lists the first few of these names, for a warning."""
     more = len(names) - _NAMED_IN_WARNING
     text = ", ".join(sorted(names)[:_NAMED_IN_WARNING]) + f" and {more:,} more" * (more > 0)
     return os.fsencode(text).decode(errors="replace")

@@ -6,7 +6,8 @@ from typing import Any
 
 from ctview.analysis.annotate.include_lines import saving_text
 from ctview.analysis.build.why import HOW_TO_GET, Step, Why
-from ctview.model.display import quantity
+from ctview.model.display import at_least, quantity
+from ctview.model.include_graph import DEPENDENCY_FILES
 from ctview.model.profile import Profile
 from ctview.output.json_fields import cost_fields, number
 from ctview.output.report import Heading, Note, Paragraph, Report, Section, Table, more_rows
@@ -37,11 +38,17 @@ def _sections(profile: Profile, why: Why, top: int | None) -> Iterator[Section]:
     def table(labels: list[str], rows: Sequence[list[str]]) -> Table:
         return Table(labels, rows[:top], left_out=more_rows(len(rows) - len(rows[:top])))
 
+    def count(units: int) -> str:
+        """Where lines are missing, more units may reach a line or take a chain."""
+        if DEPENDENCY_FILES in profile.formats and units < len(why.units):
+            return at_least(f"{units:,}")
+        return why.marked(f"{units:,}")
+
     if why.includers:
         has_savings = any(each.saving is not None for each in why.includers)
         rows = [
             [
-                why.marked(f"{units:,}"),
+                count(units),
                 *[saving_text(profile, saving)] * has_savings,
                 str(step) + _UNKNOWN_LINE * (in_graph and not step.line),
             ]
@@ -52,12 +59,17 @@ def _sections(profile: Profile, why: Why, top: int | None) -> Iterator[Section]:
         yield from [Note(_ABOUT_SAVINGS)] * has_savings
     if why.routes:
         yield Heading("Shortest chains from your code" if in_graph else "Chains that were timed")
-        rows = [[why.marked(f"{route.units:,}"), why.label(route)] for route in why.routes]
+        rows = [[count(route.units), why.label(route)] for route in why.routes]
         yield table(["units", "each includes the next"], rows)
     units = [profile.units[each] for each in why.units]
     times = [quantity(unit.total.get(metric, float("nan")), "seconds") for unit in units]
     yield Heading("Editing it rebuilds")
-    yield table([metric, "unit"], [[t, u.name or "?"] for t, u in zip(times, units, strict=True)])
+    if metric:
+        yield table(
+            [metric, "unit"], [[t, u.name or "?"] for t, u in zip(times, units, strict=True)]
+        )
+    else:
+        yield table(["unit"], [[unit.name or "?"] for unit in units])
 
 
 def _fields(profile: Profile, why: Why, top: int | None) -> dict[str, Any]:
