@@ -1,5 +1,7 @@
 """The keys of `Unit.facts`. They are stored in saved files, so none may be respelt."""
 
+from enum import StrEnum
+
 COMPILER = "compiler"  # such as gcc, clang or lld; only a compile or a link has it
 COMMAND = "command"  # of a compile in a build log: its program, plain flags and sources
 FLAGS = "flags"  # of a recorded compile: its levels of optimization and of debug information
@@ -15,12 +17,22 @@ STATUS = "status"  # how a job ended: `ok`, `failed` or `killed`; absent where u
 PARTIAL = "partial"  # the metrics, between blanks, of which the unit's total is only a lower bound
 ESTIMATED = "estimated"  # the metrics, between blanks, whose rows were inferred or scaled up
 CRITICAL = "critical"  # on the critical path; whose dependencies gave that: `ninja` or `files`
+REPEATS = "repeats"  # of a recorded compile that another one makes needless: a `Repeat`
 # These are on the unit `(other)` of a recording, and speak of the whole build.
 MISSED_JOBS = "missed_jobs"  # present if some jobs ended unseen, and so are not listed
 JOB_LIMIT = "job_limit"  # how many jobs make or ninja was allowed at once; absent if not known
 OLD_OBJECTS = "old_objects"  # the stems, between slashes, of objects that the build did not remake
 
 BAD_ENDS = ("failed", "killed")  # values of STATUS
+
+
+class Repeat(StrEnum):
+    """How a compile relates to another compile of its source."""
+
+    SAME_FLAGS = "same flags"
+    SAME_TEXT = "same text"  # options such as -D and -I differ, to no effect
+    LIBTOOL = "libtool"  # it is the compile without -fPIC
+    STATIC_AND_SHARED = "static and shared"  # it is the compile without -fPIC
 
 
 def stem_of(path: str) -> str:

@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, TypeVar
 from ctview.live.build.build import Build
 from ctview.live.build.commands import as_text, with_known_compiler
 from ctview.model.errors import Cancelled
-from ctview.model.facts import OLD_OBJECTS
+from ctview.model.facts import OLD_OBJECTS, REPEATS
 from ctview.model.include_graph import IncludeGraph
 from ctview.model.profile import Profile
 from ctview.record.clang_options import OVERRIDE, TraceFolder
 from ctview.record.clang_traces import ClangTraces
+from ctview.record.earlier_state import EarlierState
 from ctview.record.forced_tracing import side_effects
 from ctview.record.job_order import complete_jobs
 from ctview.record.machine_speed import MachineSpeed
@@ -33,14 +34,19 @@ _AFTER_A_SIGNAL = 3.0  # seconds that the work still gets when the command was i
 
 
 class Finisher:
-    """Adds to a build what its processes do not show: traces, includes and the order of jobs."""
+    """Adds to a build what its processes do not show: traces, includes, and how jobs relate."""
 
     def __init__(
-        self, folder: TraceFolder | None, *, trace_clang: bool, read_includes: bool
+        self,
+        folder: TraceFolder | None,
+        earlier: EarlierState | None,
+        *,
+        trace_clang: bool,
+        read_includes: bool,
     ) -> None:
         self.activity = ""
         self._folder, self._trace_clang = folder, trace_clang
-        self._read_includes = read_includes
+        self._earlier, self._read_includes = earlier, read_includes
         self._build: Build | None = None
         self._graph: IncludeGraph | None = None
         self._runner: Runner | None = None
@@ -91,6 +97,8 @@ class Finisher:
         """Does the work. `tell` is called whenever `activity` or the profile has changed."""
         from ctview.experiment.runner import Runner
         from ctview.record.includes import RecordedIncludes
+        from ctview.record.rebuild_causes import add_causes
+        from ctview.record.repeated_compiles import repeats
         from ctview.source.git_changes import recent_changes
 
         build, cause, self._tell = self._build, "it could not be run again", tell
@@ -118,12 +126,17 @@ class Finisher:
         fingerprints = includes.fingerprints()
         changes = self._side_effects(build)
         kept = self._old_objects()
+        repeated = repeats(build.jobs, includes.text_digests)
         with build.lock:
             if kept:
                 build.builder.unit(build.other).facts[OLD_OBJECTS] = as_text("/".join(kept))
             for unit, fingerprint in fingerprints.items():
                 build.builder.unit(unit).fingerprint = fingerprint
-            complete_jobs(build, self._epoch, has_failed, graph)
+            for unit, kind in repeated.items():
+                build.builder.unit(unit).facts[REPEATS] = kind.value
+            steps = complete_jobs(build, self._epoch, has_failed, graph, self._earlier)
+            if self._earlier:
+                add_causes(build, self._earlier, graph, steps, self._epoch)
             if includes.jobs:
                 graph.missing_units += build.has_missed_jobs
                 self._graph = graph

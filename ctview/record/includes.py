@@ -18,6 +18,7 @@ from ctview.model.fingerprint import Fingerprint
 from ctview.model.include_graph import IncludeGraph, IncludeGraphBuilder
 from ctview.record.fingerprints import FileMarks, Fingerprinter, fingerprint, link_fingerprint
 from ctview.record.fortran_inputs import FortranInputs
+from ctview.record.repeated_compiles import repeated_sources, text_digest
 from ctview.toolchain.compile import Compile
 from ctview.toolchain.languages import is_fortran
 
@@ -37,6 +38,8 @@ class RecordedIncludes:
         self._compiles = {job: job.compile for job in jobs if job.compile}
         self._links = [job for job in jobs if job.command.kind is Kind.LINK]
         self._fingerprints: dict[int, Fingerprint] = {}
+        self._repeated = {job for compiles in repeated_sources(jobs) for job in compiles}
+        self.text_digests: dict[int, bytes] = {}  # by unit, where its source has other compiles
 
     def read(self, runner: Runner, job: RecordedJob, compile_: Compile) -> None:
         """Adds the job's part, unless a file is no longer what the job read."""
@@ -49,6 +52,8 @@ class RecordedIncludes:
             self._problems.append(f"{job.command.name}: {'it failed' if is_known else problem}")
         else:
             self._fingerprints[job.unit] = self._fingerprinter.of(compile_, unit)
+            if job in self._repeated:
+                self.text_digests[job.unit] = text_digest(unit.text)
             with self._lock:
                 self._builder.add(job.unit, compile_.path, unit.directives)
 

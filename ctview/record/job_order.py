@@ -16,6 +16,7 @@ from ctview.model.errors import CtviewError
 from ctview.model.facts import JOB_LIMIT, KIND, OUTPUT, STATUS
 from ctview.model.include_graph import IncludeGraph
 from ctview.model.profile import Unit
+from ctview.record.earlier_state import EarlierState, modified_at
 from ctview.toolchain.command import read_arguments, values_of
 from ctview.toolchain.fortran_modules import modules_of
 from ctview.toolchain.languages import is_fortran
@@ -25,8 +26,13 @@ FILE_TIME_LAG = 0.02  # seconds by which a file's time may lag
 _JOBS_OPTION = re.compile(r"(?:^|\s)(?:-[a-zA-Z]*?j ?|--jobs[= ]?)(\d*)")
 
 
-def complete_jobs(build: Build, epoch: float, has_failed: bool, graph: IncludeGraph) -> None:
-    """Marks the critical path, and fills in what the kernel did not tell of a job's end."""
+def complete_jobs(
+    build: Build, epoch: float, has_failed: bool, graph: IncludeGraph, earlier: EarlierState | None
+) -> dict[int, str]:
+    """Marks the critical path, and fills in what the kernel did not tell of a job's end.
+
+    Returns, by unit, the path of the output that ninja logged for it.
+    """
     units = {job: build.builder.unit(job.unit) for job in build.jobs}
     for job, unit in units.items():
         if STATUS not in unit.facts and (output := job.command.output):
@@ -37,10 +43,12 @@ def complete_jobs(build: Build, epoch: float, has_failed: bool, graph: IncludeGr
     if tools and (limit := _job_limit(tools[0][1])):
         build.builder.unit(build.other).facts[JOB_LIMIT] = limit
     ninjas = {job.ninja for job in build.jobs}
-    if len(ninjas) == 1 and (ninja := ninjas.pop()) and _follow_ninja(build, ninja, epoch):
-        return
-    needs = _needs_by_files(build.jobs, epoch, graph)
+    ninja = ninjas.pop() if len(ninjas) == 1 else None
+    if ninja and (outputs := _follow_ninja(build, ninja, epoch, earlier)):
+        return outputs
+    needs = needs_by_files(build.jobs, epoch, graph)
     mark_critical_path({str(job.unit): unit for job, unit in units.items()}, needs, "files")
+    return {}
 
 
 def _job_limit(tool: Command) -> str | None:
@@ -51,20 +59,30 @@ def _job_limit(tool: Command) -> str | None:
     return "1"
 
 
-def _follow_ninja(build: Build, ninja: Process, epoch: float) -> bool:
-    """Marks the critical path by ninja's own graph, and adds the steps that went unseen."""
+def _follow_ninja(
+    build: Build, ninja: Process, epoch: float, earlier: EarlierState | None
+) -> dict[int, str]:
+    """Marks the critical path by ninja's own graph, and adds the steps that went unseen.
+
+    Returns each logged step's output by its unit, or nothing if ninja's files cannot be read.
+    """
     words = ninja.command.words[1:] if ninja.command else ()
     folder = ninja.folder
     manifest = "".join(re.findall(r"(?:^|\0)-f\0?([^\0]+)", "\0".join(words))[-1:])
     logged = _logged_steps(folder, epoch + ninja.start)
+    if earlier:  # the log alone cannot always tell this build from one just before it
+        for output in earlier.steps_not_run(folder):
+            logged.pop(output, None)
     needs = read_dependencies(folder, logged, manifest or "build.ninja")
     if not needs or not logged:
-        return False
+        return {}
     steps = _matched(build.jobs, logged, folder)
+    numbers = {output: job.unit for output, job in steps.items() if isinstance(job, RecordedJob)}
     has_missed = False
     for output, step in logged.items():
         if output not in steps:
             has_missed, number = True, build.add_unit(as_text(output))
+            numbers[output] = number
             unit = steps[output] = build.builder.unit(number)
             unit.start, unit.end, unit.total = step.start, step.end, step.total
             unit.facts = {STATUS: "ok", KIND: step.facts.get(KIND, "tool")}
@@ -85,7 +103,7 @@ def _follow_ninja(build: Build, ninja: Process, epoch: float) -> bool:
             output = os.path.relpath(job.command.output, folder)
             units.setdefault(output, build.builder.unit(job.unit))
     mark_critical_path(units, needs, "ninja")
-    return True
+    return {number: os.path.join(folder, output) for output, number in numbers.items()}
 
 
 def _logged_steps(folder: str, began: float) -> dict[str, Unit]:
@@ -128,19 +146,14 @@ def _matched(
     return steps
 
 
-def _needs_by_files(
+def needs_by_files(
     jobs: list[RecordedJob], epoch: float, graph: IncludeGraph
 ) -> dict[str, list[str]]:
     """Returns, by unit, the earlier jobs that made a file which each job names or reads."""
-    named = {job: set(_files_named(job)) for job in jobs}
+    named = {job: set(files_named(job)) for job in jobs}
     makers: dict[str, list[RecordedJob]] = {}
     for job in jobs:
-        if job.command.kind is Kind.TOOL:  # what changed while it ran is taken for its work
-            span = epoch + job.start - FILE_TIME_LAG, epoch + job.end + FILE_TIME_LAG
-            outputs = [path for path in named[job] if span[0] <= _time_of(path) <= span[1]]
-        else:
-            outputs = [job.command.output] if job.command.output else []
-        for path in outputs:
+        for path in outputs_of(job, epoch):
             makers.setdefault(path, []).append(job)
     for job in jobs:
         if job.compile and is_fortran(job.compile.source):
@@ -162,7 +175,16 @@ def _needs_by_files(
     return needs
 
 
-def _files_named(job: RecordedJob) -> Iterator[str]:
+def outputs_of(job: RecordedJob, epoch: float) -> list[str]:
+    """Returns what the job made. For a tool, that is the files it names that changed as it ran."""
+    if job.command.kind is not Kind.TOOL:
+        return [job.command.output] if job.command.output else []
+    start, end = epoch + job.start - FILE_TIME_LAG, epoch + job.end + FILE_TIME_LAG
+    return [path for path in set(files_named(job)) if start <= _time_of(path) <= end]
+
+
+def files_named(job: RecordedJob) -> Iterator[str]:
+    """Yields each word of the job's command as a path, whether or not there is such a file."""
     for command in filter(None, (job.command, *(each.command for each in job.members[:1]))):
         arguments = list(read_arguments(command.words[1:]))
         words = [*command.words, *(word.partition("=")[2] for word in command.words)]
@@ -174,8 +196,5 @@ def _files_named(job: RecordedJob) -> Iterator[str]:
 
 
 def _time_of(path: str) -> float:
-    """Returns when a regular file was last changed, or 0."""
-    with suppress(OSError, ValueError):
-        if os.path.isfile(path):
-            return os.stat(path).st_mtime
-    return 0.0
+    """Returns when a regular file was last changed, in seconds, or 0."""
+    return modified_at(path) / 1e9

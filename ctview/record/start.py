@@ -13,6 +13,7 @@ from ctview.live.build.launch import inherited_environment
 from ctview.model.errors import CtviewError
 from ctview.record.clang_options import trace_folder
 from ctview.record.command_session import Recording
+from ctview.record.earlier_state import state_before
 from ctview.record.finishing import Finisher
 
 
@@ -55,11 +56,12 @@ def record(
     try:
         child = Child(command, environment, capture=capture, stdout=stdout, signal_mask=signal_mask)
         while_held()
-        finisher = (
-            None
-            if as_program
-            else Finisher(traces, trace_clang=trace_clang, read_includes=read_includes)
-        )
+        finisher = None
+        if not as_program:
+            earlier = state_before(command)
+            finisher = Finisher(
+                traces, earlier, trace_clang=trace_clang, read_includes=read_includes
+            )
         return Recording(child, finisher, interval, sample_lines, pause, log)
     except BaseException:
         if child:

@@ -24,3 +24,8 @@ def is_system_path(path: str) -> bool:
     """Says whether a source file, program or library lies in a system or third-party folder."""
     path = posixpath.normpath(path.replace("\\", "/")).lower()
     return bool(_ROOTS.match(path) or _FOLDERS.search("/" + path))
+
+
+def is_installed(path: str) -> bool:
+    """Says whether a normalized path is the system's, and so not a library's copy in a project."""
+    return bool(_ROOTS.match(path.lower()))

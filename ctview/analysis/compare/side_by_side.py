@@ -14,6 +14,7 @@ from ctview.analysis.compare.precision import Numbers
 from ctview.analysis.tables.drill_down import drill
 from ctview.analysis.tables.listing import Listing, whole_view
 from ctview.analysis.tables.views import in_order, style_of
+from ctview.model.causes import CAUSES
 from ctview.model.costs import Floats
 from ctview.model.errors import CtviewError
 from ctview.model.facts import COMPILER, OUTPUT
@@ -117,7 +118,7 @@ def warnings_of(inputs: Sequence[str], profiles: Sequence[Profile]) -> list[str]
 def _cost_views(profiles: Sequence[Profile]) -> list[str]:
     """Returns the views of any profile, but for savings, which would repeat other views' time."""
     views = dict.fromkeys(view for profile in profiles for view in profile.views)
-    return in_order(view for view in views if not style_of(view).is_saving)
+    return in_order(view for view in views if view != CAUSES and not style_of(view).is_saving)
 
 
 def _about(name: str, warning: str) -> str:

@@ -3,12 +3,16 @@
 from collections.abc import Iterator
 
 from ctview.analysis.findings.finding import Finding
+from ctview.model.causes import CAUSES
+from ctview.model.facts import REPEATS
 from ctview.model.profile import Profile
 from ctview.source.lookup.finder import SourceFinder, SourceOptions
 
 _TINY_COMPILE = 0.5  # seconds, in all
 _BUILDS = ("ninja-log", "clang-time-trace", "record")
 _SAMPLERS = ("record", "live", "perf")
+# Their advice would precompile the header that was just edited, or make each edit rebuild more.
+_FOR_CLEAN_BUILDS = ("precompiled-header", "unity-build", "headers")
 
 
 def findings(profile: Profile, finder: SourceFinder | None = None) -> list[Finding]:
@@ -16,6 +20,8 @@ def findings(profile: Profile, finder: SourceFinder | None = None) -> list[Findi
     found = {finding.id: finding for finding in _unranked(profile, finder)}
     if profile.elapsed is None and len(found) > 1:  # a server waits as a matter of course
         found.pop("mostly-waiting", None)
+    if "rebuild-cause" in found:
+        found = {id: finding for id, finding in found.items() if id not in _FOR_CLEAN_BUILDS}
     exact = [found[each].stake for each in ("unity-build", "precompiled-header") if each in found]
     if "headers" in found and exact and max(exact) >= found["headers"].stake / 3:
         del found["headers"]
@@ -44,6 +50,14 @@ def _unranked(profile: Profile, finder: SourceFinder | None) -> Iterator[Finding
     Each is imported only then, since the first paint waits for this.
     """
     views, formats = profile.views.keys(), profile.formats
+    if CAUSES in views:
+        from ctview.analysis.findings.rebuild_cause import rebuild_findings
+
+        yield from rebuild_findings(profile)
+    if any(REPEATS in unit.facts for unit in profile.units):
+        from ctview.analysis.findings.compiled_twice import twice_findings
+
+        yield from twice_findings(profile)
     if profile.timelines:
         from ctview.analysis.findings.faults import fault_findings
 

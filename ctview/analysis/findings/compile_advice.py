@@ -1,5 +1,6 @@
 """The advice of compile-time findings. Every factor was measured on a generated test file."""
 
+import shlex
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -172,6 +173,68 @@ UNITY = (
     "error, and an edit rebuilds its whole group. To find safe groups, measure them and write them "
     f"out, {_TUNE}"
 )
+
+COMPILE_ONCE = (
+    "Put the repeated sources in one object library or static library, and link it into each "
+    "target that needs them. With CMake, `ctview tune BUILD_DIR` tries this as its remedy "
+    "compile-once, and measures it."
+)
+
+DISABLE_STATIC = (
+    "Configure with --disable-static. The price is that no static library is built or installed, "
+    "so nothing can link to it statically."
+)
+
+ONE_KIND_OF_LIBRARY = (
+    "If you need only the static or only the shared library, turn the other off. If you need both, "
+    "they can often share the -fPIC objects, but that changes the static library's code and may "
+    "export its symbols (not measured)."
+)
+
+AFTER_A_SOURCE = (
+    "An edited source must be compiled again. To shorten that, include less in it, or move the "
+    "code that you are working on into a smaller source (not measured)."
+)
+
+AFTER_A_SOURCE_LINKS = (
+    "Most of the time went to linking. Build only the target that you need, or try a faster "
+    "linker with -fuse-ld=lld or -fuse-ld=mold (not measured)."
+)
+
+AFTER_A_PRECOMPILED_HEADER = (
+    "This change rebuilt a precompiled header, and so every source that uses it. If the file "
+    "changes often, take it out of the precompiled header."
+)
+
+AFTER_A_GENERATED_FILE = (
+    "This file was written during the build, and ctview cannot tell why. If "
+    "its text is often the same, write it to a temporary file and copy that only if it differs. "
+    "If it holds a date or a version, include it in one small source only (not measured)."
+)
+
+AFTER_A_LIBRARY = (
+    "This file is a library's or the system's. If it was upgraded, the cost does not recur. If "
+    "something installs it again before each build, make that step keep unchanged files."
+)
+
+AFTER_ANOTHER_INPUT = (
+    "If this file is a generator's input, let the generator leave alone the outputs whose text "
+    "stays the same, so that their readers are not compiled again (not measured)."
+)
+
+AFTER_A_COMMAND = (
+    "If you switch between sets of flags, give each set its own build folder. If a value such as "
+    "a date or a commit is passed with -D, pass it only to the source that uses it (not measured)."
+)
+
+
+def after_a_header(name: str) -> str:
+    """Returns the advice on making an edit of this header rebuild less."""
+    return (
+        "If you edit this header often, let fewer sources read it: move the part that changes "
+        "into a source file or a header of its own, and use forward declarations in other headers "
+        f"(not measured). `ctview why {shlex.quote(name)}` lists the lines that include it."
+    )
 
 
 def extern_template(classes: Sequence[str]) -> str:

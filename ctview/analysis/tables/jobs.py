@@ -6,7 +6,10 @@ from math import nan
 
 from ctview.analysis.build.schedule import Schedule
 from ctview.analysis.tables.sheet import Column, Sheet, status_mark
+from ctview.model.causes import CAUSES
+from ctview.model.costs import positions
 from ctview.model.facts import CRITICAL
+from ctview.model.profile import Profile
 
 ON_PATH = "*"
 
@@ -27,3 +30,14 @@ def job_sheet(plan: Schedule) -> Sheet:
 def path_marks(plan: Schedule) -> list[str]:
     """Returns, for each job, the sign of the critical path or a blank."""
     return [ON_PATH if CRITICAL in unit.facts else " " for unit in plan.units]
+
+
+def causes_by_unit(profile: Profile) -> dict[int, list[int]]:
+    """Returns the entries of `causes` behind each job. Only an incremental build has any."""
+    found: dict[int, list[int]] = {}
+    # A filter narrows the views, but must not take a job's causes away.
+    if rows := {row for row, view in enumerate(profile.entries.view) if view == CAUSES}:
+        shares = profile.shares
+        for at in positions(shares.left, rows):
+            found.setdefault(shares.right[at], []).append(shares.left[at])
+    return found

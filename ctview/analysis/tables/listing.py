@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 
 from ctview.analysis.tables.sort_and_search import ranked
 from ctview.analysis.tables.views import style_of
-from ctview.model.costs import Costs, Floats, Values, any_known
+from ctview.model.causes import CAUSES
+from ctview.model.costs import Costs, Floats, Values, any_known, positions
 from ctview.model.profile import Profile
 
 
@@ -78,4 +79,9 @@ def _listing(profile: Profile, view: str, entries: Sequence[int], costs: Costs) 
         if unit.row in rows:
             for metric in unit.partial:
                 partial.setdefault(metric, set()).add(rows[unit.row])
+    if view == CAUSES:
+        shares, rows = profile.shares, {entry: row for row, entry in enumerate(entries)}
+        for at in positions(shares.left, set(entries)):
+            for metric in {"cpu", "wall"}.intersection(profile.units[shares.right[at]].partial):
+                partial.setdefault(metric, set()).add(rows[shares.left[at]])
     return Listing(title, view, entries, costs, profile.total, partial)

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from ctview.model.causes import CAUSES
+
 # Tables that `--view` can name, though they hold no entries.
 TIMELINES, REMARKS, JOBS, CHAINS, FINDINGS = "timelines", "remarks", "jobs", "chains", "findings"
 CHAINED = ("headers", "templates", "instantiations")  # the views whose rows have chains
@@ -40,6 +42,7 @@ def _down(title: str, view: str) -> Relation:
 
 # The most telling table comes first.
 STYLES = {
+    CAUSES: ViewStyle("Causes", "cause of the rebuild", "jobs", by_total=True),
     "headers": ViewStyle(
         "Headers",
         "header",

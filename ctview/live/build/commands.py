@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from enum import Enum
 from functools import lru_cache
@@ -155,10 +156,7 @@ def with_known_compiler(job: Command) -> Command:
 
 def compile_command(compile_: Compile, *, is_internal: bool = False) -> Command:
     """Returns the command of one compile, named as seen from where ctview runs."""
-    try:
-        name = compile_.path.removeprefix(os.path.join(os.getcwd(), ""))
-    except OSError:
-        name = compile_.path
+    name = name_from_here(compile_.path)
     if compile_.source == "-":
         name = os.path.basename(compile_.program)
     words, output = compile_.words(), None if is_internal else compile_.output_path
@@ -171,6 +169,13 @@ def link_command(words: Sequence[str], folder: str, outputs: Sequence[str]) -> C
     """Returns the command of a link, named after what it makes."""
     output = os.path.normpath(os.path.join(folder, outputs[-1] if outputs else "a.out"))
     return Command(Kind.LINK, _label("ld", output), folder, words, output=output)
+
+
+def name_from_here(path: str) -> str:
+    """Returns an absolute path as text, without the folder in which ctview runs."""
+    with suppress(OSError):
+        path = path.removeprefix(os.path.join(os.getcwd(), ""))
+    return as_text(path)
 
 
 def as_text(name: str) -> str:

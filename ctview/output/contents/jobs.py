@@ -5,13 +5,14 @@ from typing import Any
 
 from ctview.analysis.build.schedule import Schedule
 from ctview.analysis.build.story import story
-from ctview.analysis.tables.jobs import ON_PATH, job_sheet, path_marks
+from ctview.analysis.tables.jobs import ON_PATH, causes_by_unit, job_sheet, path_marks
 from ctview.model.facts import CRITICAL, KIND, STATUS
 from ctview.output.json_fields import number
 from ctview.output.report import Heading, Note, Record, Section, Table, more_rows, records_of
 from ctview.output.selection import Selection
 
 _FIELDS = ("name", "kind", "status", "start", "end", "alone", "critical", "partial")
+_NAMED_CAUSES = 2
 
 
 def story_sections(plan: Schedule) -> list[Section]:
@@ -48,6 +49,7 @@ class JobContents:
         rows = [n for n, u in enumerate(units) if not pattern or pattern.search(plan.name_of(u))]
         longest = sorted(rows, key=lambda row: -units[row].duration)[: selection.top]
         self._plan, self._rows, self._left_out = plan, sorted(longest), len(rows) - len(longest)
+        self._causes = causes_by_unit(plan.profile)
 
     def sections(self) -> Iterator[Section]:
         """Yields the story, and then the table."""
@@ -58,12 +60,23 @@ class JobContents:
         ]
         labels = [*(column.label for column in sheet.columns), f"  {sheet.heading}"]
         notes = [f"{ON_PATH} is on the critical path"] if self._plan.critical else []
+        words = []
+        if self._causes:
+            words.append(len(labels) - 1)
+            labels.append("cause")
+            for row, line in zip(self._rows, cells, strict=True):
+                names = self._cause_names(row)
+                more = len(names) - _NAMED_CAUSES
+                line.append(", ".join(names[:_NAMED_CAUSES]))
+                if more > 0:
+                    line[-1] += f" and {more:,} more"
         yield from story_sections(self._plan)
-        yield from (Heading("Jobs"), Table(labels, cells, (), more_rows(self._left_out), notes))
+        yield from (Heading("Jobs"), Table(labels, cells, words, more_rows(self._left_out), notes))
 
     def records(self) -> Iterator[Record]:
         """Yields the CSV's heading, then its rows."""
-        return records_of(_FIELDS, self.json_rows())
+        fields = (*_FIELDS, "causes") if self._causes else _FIELDS
+        return records_of(fields, self.json_rows())
 
     def json_rows(self) -> list[dict[str, Any]]:
         """Returns an object for each job. Its times are on the build's clock."""
@@ -75,4 +88,10 @@ class JobContents:
             critical = CRITICAL in unit.facts if plan.critical else None
             values = plan.name_of(unit), *facts, *times, critical, unit.partial
             rows.append(dict(zip(_FIELDS, values, strict=True)))
+            if self._causes:
+                rows[-1]["causes"] = self._cause_names(row)
         return rows
+
+    def _cause_names(self, row: int) -> list[str]:
+        names = self._plan.profile.entries.name
+        return [names[cause] for cause in self._causes.get(self._plan.jobs[row].unit, ())]

@@ -8,6 +8,7 @@ import numpy as np
 from ctview.analysis.flame import skipped_nodes
 from ctview.analysis.tables.views import in_order
 from ctview.model.arrays import Nodes
+from ctview.model.causes import CAUSES
 from ctview.model.profile import UNACCOUNTED, Profile, Unit
 
 NO_ENTRY = -1
@@ -107,7 +108,8 @@ class Frames:
             return found
         entries, units = np.asarray(profile.shares.left), np.asarray(profile.shares.right)
         costs = np.asarray(profile.shares.costs.own[self.metric])
-        views = [view for view in in_order(profile.views) if view not in ("files", "overlapping")]
+        no_frames = ("files", "overlapping", CAUSES)
+        views = [view for view in in_order(profile.views) if view not in no_frames]
         for view in sorted(views, key=lambda view: view not in ("functions", "passes")):
             usable = np.flatnonzero((costs > 0) & np.isin(entries, np.asarray(profile.views[view])))
             for unit, rows in _groups(units[usable]):

@@ -1,0 +1,86 @@
+"""Finds the sources that a recorded build compiles more than once."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ctview.analysis.findings import compile_advice as advice
+from ctview.analysis.findings.compile_costs import time_of
+from ctview.analysis.findings.finding import Finding
+from ctview.analysis.findings.wording import listed, named, seconds
+from ctview.model.display import counted, share
+from ctview.model.facts import REPEATS, Repeat
+from ctview.model.profile import Profile, Unit
+
+_LEAST_SAVING = 0.5  # seconds
+_LEAST_SHARE = 0.03
+_NAMED = 3
+
+
+class _Case(NamedTuple):
+    kinds: tuple[Repeat, ...]
+    title: str  # the time follows
+    evidence: str  # between the number of compiles and their time
+    advice: str
+
+
+_CASES = (
+    _Case(
+        (Repeat.SAME_FLAGS, Repeat.SAME_TEXT),
+        "Compiling each source once would save",
+        "repeated another with the same source and the same effective flags",
+        advice.COMPILE_ONCE,
+    ),
+    _Case(
+        (Repeat.LIBTOOL,),
+        "libtool compiles twice: --disable-static would save",
+        "repeated one of libtool's without -fPIC, for a static library",
+        advice.DISABLE_STATIC,
+    ),
+    _Case(
+        (Repeat.STATIC_AND_SHARED,),
+        "Static copies of shared libraries' objects take",
+        "differed from another only as those for a static and a shared library do, so the "
+        "objects are not identical",
+        advice.ONE_KIND_OF_LIBRARY,
+    ),
+)
+
+
+def twice_findings(profile: Profile) -> Iterator[Finding]:
+    """Yields `compiled-twice`. Its stake is the time of the costliest case alone."""
+    whole = sum(map(time_of, profile.units))
+    by_kind: defaultdict[str, list[Unit]] = defaultdict(list)
+    for unit in profile.units:
+        by_kind[unit.facts.get(REPEATS, "")].append(unit)
+    found = []
+    for case in _CASES:
+        units = [unit for kind in case.kinds for unit in by_kind[kind]]
+        time = sum(map(time_of, units))
+        if time >= max(_LEAST_SAVING, _LEAST_SHARE * whole):
+            found.append((time, case, sorted(units, key=time_of, reverse=True)))
+    if not found:
+        return
+    found.sort(key=lambda item: -item[0])
+    evidence = [f"The build took {seconds(whole)} of CPU time."]
+    for time, case, units in found:
+        names = list(dict.fromkeys(named(unit.name or "?") for unit in units))[:_NAMED]
+        evidence.append(
+            f"{seconds(time)} went to {counted(len(units), 'compile')} that {case.evidence} "
+            f"(the slowest: {listed(names)})."
+        )
+        if Repeat.SAME_TEXT in case.kinds and by_kind[Repeat.SAME_TEXT]:
+            evidence.append(
+                f"In {len(by_kind[Repeat.SAME_TEXT]):,} of them, -D or -I options differ but do "
+                "not change the code in this configuration."
+            )
+    stake, leading, units = found[0]
+    yield Finding(
+        "compiled-twice",
+        f"{leading.title} {seconds(stake)} ({share(stake, whole)}).",
+        " ".join(evidence),
+        " ".join(case.advice for _, case, _ in found),
+        stake,
+        "files",
+        tuple(dict.fromkeys(unit.row for unit in units if unit.row is not None)),
+    )

@@ -1,0 +1,105 @@
+"""Says which changes made an incremental build run its jobs, and what each change cost."""
+
+from collections.abc import Iterator
+
+from ctview.analysis.findings import compile_advice as advice
+from ctview.analysis.findings.compile_costs import time_of
+from ctview.analysis.findings.finding import Finding
+from ctview.analysis.findings.wording import listed, named, seconds, title_with
+from ctview.analysis.tables.jobs import causes_by_unit
+from ctview.model.causes import CANNOT_TELL, CAUSES, CHANGED_COMMAND, NO_EARLIER_OUTPUT, REWRITTEN
+from ctview.model.display import counted, share
+from ctview.model.facts import KIND
+from ctview.model.profile import Profile
+from ctview.source.system_paths import is_system_path
+from ctview.toolchain.languages import HEADERS, INCLUDED_PARTS, UNITS, suffix_of
+
+_LEAST_SHARE = 0.1  # of the time of compiles and links; with less, it is nearly a clean build
+_NAMED = 3
+_NO_CHANGE = (CANNOT_TELL, NO_EARLIER_OUTPUT)
+
+
+def rebuild_findings(profile: Profile) -> Iterator[Finding]:
+    """Yields `rebuild-cause`, if changed files or commands explain the build."""
+    names, by_unit = profile.entries.name, causes_by_unit(profile)
+    jobs: dict[int, list[int]] = {}  # by changed file or command
+    explained, unknown, new = [], [], []
+    for unit, causes in by_unit.items():
+        changes = [cause for cause in causes if names[cause] not in _NO_CHANGE]
+        for change in changes:
+            jobs.setdefault(change, []).append(unit)
+        if changes:
+            explained.append(unit)
+        elif any(names[cause] == CANNOT_TELL for cause in causes):
+            unknown.append(unit)
+        else:
+            new.append(unit)
+
+    def time(units: list[int], *kinds: str) -> float:
+        chosen = [profile.units[unit] for unit in units]
+        return sum(time_of(unit) for unit in chosen if not kinds or unit.facts.get(KIND) in kinds)
+
+    def cost(units: list[int]) -> str:
+        return f"{counted(len(units), 'job')} ({seconds(time(units))})"
+
+    # Where most compiles ran for no known cause, something has forced a full build.
+    is_forced = time(unknown, "compile") > time(explained, "compile")
+    least = _LEAST_SHARE * time(list(by_unit), "compile", "link")
+    if not jobs or is_forced or time(explained, "compile", "link") < least:
+        return
+    ranked = sorted(jobs, key=lambda change: (-time(jobs[change]), names[change]))
+    leading, whole = ranked[0], sum(map(time_of, profile.units))
+    stake = time(jobs[leading])
+
+    described = []
+    for change in ranked[:_NAMED]:
+        name = "a changed command" if names[change] == CHANGED_COMMAND else named(names[change])
+        described.append(f"{cost(jobs[change])} for {name}")
+    evidence = f"Of the build's {seconds(whole)} of CPU time, changes explain {cost(explained)}"
+    evidence += f": {listed(described)}."
+    if len(ranked) > _NAMED:
+        evidence += f" The table Causes has {len(ranked) - _NAMED:,} more."
+    if sum(map(len, jobs.values())) > len(explained):
+        evidence += " A job with several causes is listed for each, and counted once in the sum."
+    if new:
+        evidence += f" There was no earlier output for {cost(new)}."
+    if unknown:
+        evidence += f" ctview cannot tell the cause of {cost(unknown)}."
+
+    effect = (
+        f" rebuilt {counted(len(jobs[leading]), 'job')}, {seconds(stake)} ({share(stake, whole)})."
+    )
+    path = profile.entries.file[leading]
+    if path is None:
+        title, remedy = f"A changed command{effect}", advice.AFTER_A_COMMAND
+    else:
+        title = title_with(path.rpartition("/")[2], "A change to ", effect)
+        remedy = _advice_for(path, is_rewritten=names[leading].endswith(REWRITTEN))
+        if suffix_of(path) in UNITS and time(jobs[leading], "link") > stake / 2:
+            remedy = advice.AFTER_A_SOURCE_LINKS
+        if _is_precompiled(profile, jobs[leading]):
+            remedy = f"{advice.AFTER_A_PRECOMPILED_HEADER} {remedy}"
+    yield Finding("rebuild-cause", title, evidence, remedy, stake, CAUSES, tuple(ranked))
+
+
+def _advice_for(path: str, *, is_rewritten: bool) -> str:
+    if is_rewritten:
+        return advice.AFTER_A_GENERATED_FILE
+    if suffix_of(path) in UNITS:
+        return advice.AFTER_A_SOURCE
+    if is_system_path(path):
+        return advice.AFTER_A_LIBRARY
+    if suffix_of(path) in (*HEADERS, *INCLUDED_PARTS):
+        return advice.after_a_header(path.rpartition("/")[2])
+    return advice.AFTER_ANOTHER_INPUT
+
+
+def _is_precompiled(profile: Profile, units: list[int]) -> bool:
+    """Says whether one of these jobs made a precompiled header."""
+    for number in units:
+        unit = profile.units[number]
+        name = unit.name or ""
+        is_header = suffix_of(name) in HEADERS or "/cmake_pch." in name
+        if is_header and unit.facts.get(KIND) == "compile":
+            return True
+    return False

@@ -1,0 +1,242 @@
+"""Works out why each job of an incremental build ran, and fills the view `causes`.
+
+An input has changed if it is newer than the output that the job replaced. An input that the build
+itself wrote passes on its own causes, so a link leads back to the edit of a header.
+"""
+
+from __future__ import annotations
+
+import os
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from functools import cache
+from graphlib import CycleError, TopologicalSorter
+from typing import NamedTuple
+
+from ctview.live.build.build import Build
+from ctview.live.build.commands import Kind, as_text, name_from_here
+from ctview.live.build.jobs import RecordedJob
+from ctview.model.causes import CANNOT_TELL, CAUSES, CHANGED_COMMAND, NO_EARLIER_OUTPUT, REWRITTEN
+from ctview.model.facts import BAD_ENDS, KIND
+from ctview.model.include_graph import IncludeGraph
+from ctview.record.earlier_state import EarlierState, modified_at
+from ctview.record.job_order import files_named, needs_by_files, outputs_of
+from ctview.source.system_paths import is_installed
+from ctview.toolchain.build_rules import declared_inputs, has_rules, holds_a_command
+from ctview.toolchain.depfile import listed_inputs
+from ctview.toolchain.languages import INCLUDED_PARTS, is_compiler_input, suffix_of
+from ctview.toolchain.ninja import read_deps_log, read_log
+
+_NOTES = {
+    CHANGED_COMMAND: "The build files now give these jobs another command line.",
+    NO_EARLIER_OUTPUT: "The output was never built, or was deleted, or its last build failed.",
+    CANNOT_TELL: "No input that ctview knows of is newer than the earlier output.",
+}
+
+
+class Cause(NamedTuple):
+    """A row of the view."""
+
+    name: str
+    file: str | None = None
+
+
+_COMMAND, _NEW, _UNKNOWN = Cause(CHANGED_COMMAND), Cause(NO_EARLIER_OUTPUT), Cause(CANNOT_TELL)
+
+
+def add_causes(
+    build: Build, earlier: EarlierState, graph: IncludeGraph, steps: Mapping[int, str], epoch: float
+) -> None:
+    """Charges each job to its causes, unless the build replaced no object and no program.
+
+    `steps` has, by unit, the output that ninja logged. A job with several causes is in the total
+    of each, and in the self cost of none.
+    """
+    files = _BuildFiles(earlier)
+    outputs = {unit: [files.path(output)] for unit, output in steps.items()}
+    compiled = {job.command.output for job in build.jobs}
+    for job in build.jobs:
+        if job.unit not in outputs:
+            outputs[job.unit] = list(
+                map(files.path, _lasting_outputs(job, compiled, earlier, epoch))
+            )
+    replaced = []
+    for unit, paths in outputs.items():
+        if build.builder.unit(unit).facts.get(KIND) != Kind.TOOL.value:
+            replaced += [path for path in paths if earlier.time_of(path) is not None]
+    if not replaced:
+        return
+    files.read_rules(replaced)
+    files.add_jobs(build.jobs, outputs, graph, epoch)
+    by_output = files.causes(path for paths in outputs.values() for path in paths)
+    builder = build.builder
+    for unit, paths in outputs.items():
+        causes = {cause for path in paths for cause in by_output[path]} or {_UNKNOWN}
+        total = builder.unit(unit).total
+        times = {metric: value for metric, value in total.items() if metric in ("cpu", "wall")}
+        own = times if len(causes) == 1 else dict.fromkeys(times, 0.0)
+        for cause in sorted(causes, key=lambda cause: cause.name):
+            entry = builder.entry(CAUSES, cause.name, file=cause.file)
+            builder.add(entry, unit, own=own, total=times, count=1)
+            if cause.file is None:
+                builder.note(entry, _NOTES[cause.name])
+
+
+def _lasting_outputs(
+    job: RecordedJob, compiled: set[str | None], earlier: EarlierState, epoch: float
+) -> list[str]:
+    """Returns the files for whose sake the job ran. `compiled` has all objects and programs."""
+    if job.command.kind is Kind.TOOL:
+        # An archive is written again by ranlib, and a log of the build is no job's output.
+        archives = [path for path in files_named(job) if path.endswith(".a")]
+        is_archiver = "".join(job.command.words[:1]).endswith(("ar", "ranlib"))
+        if is_archiver and archives:
+            return archives[:1]
+        written = [path for path in outputs_of(job, epoch) if modified_at(path) > earlier.taken_at]
+        return [path for path in written if path not in compiled and not _is_our_output(path)]
+    driver = job.members[0].parent
+    if driver and driver.command and driver.kind is Kind.DRIVER and driver.command.output:
+        return [driver.command.output]  # as in `cc a.c b.c -o program`, which keeps no object
+    output = job.command.output
+    return [output] if output and (os.path.exists(output) or job.status in BAD_ENDS) else []
+
+
+def _is_our_output(path: str) -> bool:
+    with suppress(OSError):
+        return any(os.path.samestat(os.stat(path), os.fstat(stream)) for stream in (1, 2))
+    return False
+
+
+class _BuildFiles:
+    """The inputs of a build's outputs, and how both have changed since the earlier state."""
+
+    def __init__(self, earlier: EarlierState) -> None:
+        self._earlier, self._now = earlier, time.time_ns()
+        self._inputs: defaultdict[str, set[str]] = defaultdict(set)
+        self._declared: set[str] = set()  # the outputs whose rule was read
+        self._listed: set[str] = set()  # those whose compiler has listed its headers
+        self._logged_times: dict[str, int] = {}
+        self._changed_commands: set[str] = set()
+        self._time_of, self.path = cache(modified_at), cache(self._plain_path)
+        self._real_folder = cache(os.path.realpath)
+
+    def read_rules(self, outputs: Iterable[str]) -> None:
+        """Reads the rules and logs of the build folders that hold these outputs."""
+        folders: set[str] = set()
+        for path in outputs:
+            while (path := os.path.dirname(path)) not in folders:
+                folders.add(path)
+        for folder in filter(has_rules, sorted(folders)):
+            for output, inputs in declared_inputs(folder).items():
+                self._declared.add(self._add(folder, output, inputs))
+            for output, inputs in read_deps_log(folder).items():
+                self._listed.add(self._add(folder, output, inputs))
+            log = read_log(folder)
+            for output, before in self._earlier.ninja_logs.get(folder, {}).items():
+                path = self.path(os.path.join(folder, output))
+                if before.time:  # for a step that may leave its output alone, ninja goes by this
+                    self._logged_times[path] = before.time
+                if log.get(output, before).command_hash != before.command_hash:
+                    self._changed_commands.add(path)
+
+    def add_jobs(
+        self,
+        jobs: list[RecordedJob],
+        outputs: Mapping[int, list[str]],
+        graph: IncludeGraph,
+        epoch: float,
+    ) -> None:
+        """Adds what the jobs are known to have read, where the build tool's files do not say it."""
+        directives = {unit.unit: unit.directives for unit in graph.units}
+        needs = needs_by_files(jobs, epoch, graph)
+        for job in jobs:
+            for output in outputs[job.unit]:
+                if output in self._listed:
+                    continue
+                listed = listed_inputs(job.compile) if job.compile else []
+                inputs = [graph.files[graph.header[n]] for n in directives.get(job.unit, ())]
+                if output not in self._declared:
+                    inputs += files_named(job)
+                    for maker in needs[str(job.unit)]:  # such as that of a Fortran module
+                        inputs += outputs[int(maker)]
+                # A build tool watches the system's files only if a dependency list names them.
+                own = [path for path in inputs if not is_installed(path)]
+                paths = set(map(self.path, (*own, *listed))).difference(outputs[job.unit])
+                self._inputs[output] |= paths
+
+    def causes(self, outputs: Iterable[str]) -> dict[str, set[Cause]]:
+        """Returns the causes of these outputs, and of the files that they were made from."""
+        changed: dict[str, set[str]] = {}
+        waiting = list(outputs)
+        while waiting:
+            output = waiting.pop()
+            if output not in changed:
+                changed[output] = self._changed_inputs(output)
+                waiting += filter(self._is_rewritten, changed[output])
+        try:
+            order = list(TopologicalSorter(changed).static_order())
+        except CycleError:  # as when two tools name each other's output
+            order = sorted(changed, key=self._time_of)
+        found: dict[str, set[Cause]] = {}
+        for output in order:
+            if output in changed:
+                found[output] = self._causes_of(output, changed[output], found)
+        return found
+
+    def _causes_of(
+        self, output: str, changed: set[str], known: Mapping[str, set[Cause]]
+    ) -> set[Cause]:
+        if self._earlier.lacked(output):
+            return {_NEW}
+        causes = {_COMMAND} if output in self._changed_commands else set()
+        for path in changed:
+            if holds_a_command(path):
+                causes.add(_COMMAND)
+            elif not self._is_rewritten(path):
+                causes.add(_file_cause(path))
+            elif known.get(path, set()) <= {_NEW, _UNKNOWN} and _is_source_text(path):
+                causes.add(_file_cause(path, REWRITTEN))
+            else:
+                causes |= known.get(path, {_UNKNOWN})
+        return causes or {_UNKNOWN}
+
+    def _changed_inputs(self, output: str) -> set[str]:
+        """Returns the inputs that are newer than the earlier output."""
+        if output not in self._inputs and os.path.islink(output):
+            return {os.path.realpath(output)}
+        built = self._earlier.time_of(output)
+        if built is None:
+            return set()
+        built = self._logged_times.get(output, built)
+        changed, seen, waiting = set(), {output}, [output]
+        while waiting:
+            for path in self._inputs.get(waiting.pop(), set()) - seen:
+                seen.add(path)
+                if self._time_of(path) > built:
+                    changed.add(path)
+                elif not self._time_of(path):  # an alias for other files, or a deleted file
+                    waiting.append(path)
+        return changed
+
+    def _is_rewritten(self, path: str) -> bool:
+        return self._earlier.taken_at < self._time_of(path) <= self._now
+
+    def _add(self, folder: str, output: str, inputs: Iterable[str]) -> str:
+        path = self.path(os.path.join(folder, output))
+        self._inputs[path].update(self.path(os.path.join(folder, name)) for name in inputs)
+        return path
+
+    def _plain_path(self, path: str) -> str:
+        """Resolves the links among the folders. A link to a library is an output of its own."""
+        folder, name = os.path.split(path.replace("\0", ""))
+        return os.path.join(self._real_folder(folder), name)
+
+
+def _file_cause(path: str, remark: str = "") -> Cause:
+    return Cause(name_from_here(path) + remark, as_text(path))
+
+
+def _is_source_text(path: str) -> bool:
+    return is_compiler_input(path) or suffix_of(path) in INCLUDED_PARTS

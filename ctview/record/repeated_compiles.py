@@ -1,0 +1,104 @@
+"""Finds the compiles of a recorded build that repeat another compile of the same source."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping
+from contextlib import suppress
+
+from ctview.experiment.redirect import writes_a_file
+from ctview.live.build.jobs import RecordedJob
+from ctview.model.facts import BAD_ENDS, Repeat
+from ctview.toolchain.command import Argument
+from ctview.toolchain.compile import Compile
+
+_LINE_MARKER = re.compile(rb'(?m)^# \d+ ".*\n')
+_MACRO_OPTIONS = ("-D", "-U")
+# The whole effect of these is in the preprocessed text.
+_PREPROCESSOR_OPTIONS = (*_MACRO_OPTIONS, "-I", "-isystem", "-iquote", "-idirafter")
+_SHARED_LIBRARY_OPTION = re.compile(r"-f(pic|PIC|pie|PIE|visibility[=-].*)")
+_SHARED_LIBRARY_MACRO = re.compile(r"(?i)PIC|(\w*_)?(EXPORTS?|SHARED|STATIC|DLL)(_\w*)?")
+
+Compiles = dict[RecordedJob, Compile]
+
+
+def repeated_sources(jobs: Iterable[RecordedJob]) -> list[Compiles]:
+    """Returns the compiles of each source that has several. Failed ones are left out."""
+    by_source: defaultdict[str, Compiles] = defaultdict(dict)
+    for job in jobs:
+        if job.compile and job.status not in BAD_ENDS:
+            by_source[os.path.realpath(job.compile.path)][job] = job.compile
+    return [compiles for compiles in by_source.values() if len(compiles) > 1]
+
+
+def text_digest(text: bytes) -> bytes:
+    """Returns a digest of preprocessed text, without its paths. Never save it."""
+    return hashlib.sha256(_LINE_MARKER.sub(b"", text)).digest()
+
+
+def repeats(jobs: Iterable[RecordedJob], texts: Mapping[int, bytes]) -> dict[int, Repeat]:
+    """Returns, by unit, the compiles that the build could do without. `texts` has their digests.
+
+    Of equal compiles the slowest stays, so that the others' time does not overstate the saving.
+    """
+    found = {}
+    for compiles in repeated_sources(jobs):
+        equal: defaultdict[Hashable, list[RecordedJob]] = defaultdict(list)
+        for job, compile_ in compiles.items():
+            if content := texts.get(job.unit) or _object_digest(compile_, compiles.values()):
+                options = _options(compile_.without(_is_for_the_preprocessor))
+                equal[content, options].append(job)
+        kept = {}
+        for group in equal.values():
+            slowest, *others = sorted(group, key=lambda job: -job.used.cpu)
+            kept[slowest] = compiles[slowest]
+            for job in others:
+                is_same = _options(compiles[job]) == _options(compiles[slowest])
+                found[job.unit] = Repeat.SAME_FLAGS if is_same else Repeat.SAME_TEXT
+        for job, compile_ in kept.items():
+            shared = [other for other in kept.values() if _is_shared_form(other, compile_)]
+            if shared:
+                is_libtool = any(_is_by_libtool(other, compile_) for other in shared)
+                found[job.unit] = Repeat.LIBTOOL if is_libtool else Repeat.STATIC_AND_SHARED
+    return found
+
+
+def _object_digest(compile_: Compile, siblings: Iterable[Compile]) -> bytes | None:
+    """Returns a digest of the object, unless it is gone or another compile has overwritten it."""
+    path = compile_.output_path
+    if path and os.path.isfile(path) and sum(other.output_path == path for other in siblings) == 1:
+        with suppress(OSError), open(path, "rb") as file:
+            return hashlib.file_digest(file, "sha256").digest()
+    return None
+
+
+def _options(compile_: Compile) -> Hashable:
+    """Returns the compiler and its options, without those that only name side files."""
+    options = compile_.without(writes_a_file).options
+    return compile_.program, compile_.language, tuple(option[:2] for option in options)
+
+
+def _is_for_the_preprocessor(argument: Argument) -> bool:
+    return argument.option in _PREPROCESSOR_OPTIONS
+
+
+def _is_for_a_shared_library(argument: Argument) -> bool:
+    if argument.option in _MACRO_OPTIONS:
+        return bool(_SHARED_LIBRARY_MACRO.fullmatch((argument.value or "").partition("=")[0]))
+    return bool(_SHARED_LIBRARY_OPTION.fullmatch(argument.option))
+
+
+def _is_shared_form(shared: Compile, static: Compile) -> bool:
+    """Says whether they differ only as the compiles for a shared and a static library do."""
+    if not shared.has("-fPIC", "-fpic") or static.has("-fPIC", "-fpic"):
+        return False
+    first, second = (one.without(_is_for_a_shared_library) for one in (shared, static))
+    return _options(first) == _options(second)
+
+
+def _is_by_libtool(shared: Compile, static: Compile) -> bool:
+    folder, name = os.path.split(static.output_path or "")
+    return shared.output_path == os.path.join(folder, ".libs", name)
