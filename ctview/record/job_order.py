@@ -73,7 +73,9 @@ def _follow_ninja(
     if earlier:  # the log alone cannot always tell this build from one just before it
         for output in earlier.steps_not_run(folder):
             logged.pop(output, None)
-    needs = read_dependencies(folder, logged, manifest or "build.ninja")
+    manifest = os.path.normpath(manifest or "build.ninja")
+    logged.pop(manifest, None)  # ninja restarts its clock after that step
+    needs = read_dependencies(folder, logged, manifest)
     if not needs or not logged:
         return {}
     steps = _matched(build.jobs, logged, folder)
@@ -103,6 +105,10 @@ def _follow_ninja(
             output = os.path.relpath(job.command.output, folder)
             units.setdefault(output, build.builder.unit(job.unit))
     mark_critical_path(units, needs, "ninja")
+    generated = _time_of(os.path.join(folder, manifest)) - epoch
+    first = min(build.jobs, key=lambda job: job.start)
+    if first.unit not in numbers.values() and first.start <= generated <= first.end + FILE_TIME_LAG:
+        numbers[manifest] = first.unit
     return {number: os.path.join(folder, output) for output, number in numbers.items()}
 
 

@@ -26,9 +26,10 @@ from ctview.record.job_order import files_named, needs_by_files, outputs_of
 from ctview.source.system_paths import is_installed
 from ctview.toolchain.build_rules import declared_inputs, has_rules, holds_a_command
 from ctview.toolchain.depfile import listed_inputs
-from ctview.toolchain.languages import INCLUDED_PARTS, is_compiler_input, suffix_of
+from ctview.toolchain.languages import INCLUDED_PARTS, OBJECTS, is_compiler_input, suffix_of
 from ctview.toolchain.ninja import read_deps_log, read_log
 
+_BINARIES = (*OBJECTS, ".a", ".gch", ".pch")
 _NOTES = {
     CHANGED_COMMAND: "The build files now give these jobs another command line.",
     NO_EARLIER_OUTPUT: "The output was never built, or was deleted, or its last build failed.",
@@ -68,9 +69,10 @@ def add_causes(
             replaced += [path for path in paths if earlier.time_of(path) is not None]
     if not replaced:
         return
-    files.read_rules(replaced)
+    made = {path for paths in outputs.values() for path in paths}
+    files.read_rules(made)
     files.add_jobs(build.jobs, outputs, graph, epoch)
-    by_output = files.causes(path for paths in outputs.values() for path in paths)
+    by_output = files.causes(made)
     builder = build.builder
     for unit, paths in outputs.items():
         causes = {cause for path in paths for cause in by_output[path]} or {_UNKNOWN}
@@ -117,12 +119,13 @@ class _BuildFiles:
         self._inputs: defaultdict[str, set[str]] = defaultdict(set)
         self._declared: set[str] = set()  # the outputs whose rule was read
         self._listed: set[str] = set()  # those whose compiler has listed its headers
+        self._linked: set[str] = set()
         self._logged_times: dict[str, int] = {}
         self._changed_commands: set[str] = set()
         self._time_of, self.path = cache(modified_at), cache(self._plain_path)
         self._real_folder = cache(os.path.realpath)
 
-    def read_rules(self, outputs: Iterable[str]) -> None:
+    def read_rules(self, outputs: set[str]) -> None:
         """Reads the rules and logs of the build folders that hold these outputs."""
         folders: set[str] = set()
         for path in outputs:
@@ -132,7 +135,8 @@ class _BuildFiles:
             for output, inputs in declared_inputs(folder).items():
                 self._declared.add(self._add(folder, output, inputs))
             for output, inputs in read_deps_log(folder).items():
-                self._listed.add(self._add(folder, output, inputs))
+                if self.path(os.path.join(folder, output)) in outputs:
+                    self._listed.add(self._add(folder, output, inputs))
             log = read_log(folder)
             for output, before in self._earlier.ninja_logs.get(folder, {}).items():
                 path = self.path(os.path.join(folder, output))
@@ -150,8 +154,10 @@ class _BuildFiles:
     ) -> None:
         """Adds what the jobs are known to have read, where the build tool's files do not say it."""
         directives = {unit.unit: unit.directives for unit in graph.units}
-        needs = needs_by_files(jobs, epoch, graph)
+        needs = cache(lambda: needs_by_files(jobs, epoch, graph))
         for job in jobs:
+            if job.command.kind is Kind.LINK:
+                self._linked.update(outputs[job.unit])
             for output in outputs[job.unit]:
                 if output in self._listed:
                     continue
@@ -159,7 +165,7 @@ class _BuildFiles:
                 inputs = [graph.files[graph.header[n]] for n in directives.get(job.unit, ())]
                 if output not in self._declared:
                     inputs += files_named(job)
-                    for maker in needs[str(job.unit)]:  # such as that of a Fortran module
+                    for maker in needs()[str(job.unit)]:  # such as that of a Fortran module
                         inputs += outputs[int(maker)]
                 # A build tool watches the system's files only if a dependency list names them.
                 own = [path for path in inputs if not is_installed(path)]
@@ -196,10 +202,13 @@ class _BuildFiles:
                 causes.add(_COMMAND)
             elif not self._is_rewritten(path):
                 causes.add(_file_cause(path))
-            elif known.get(path, set()) <= {_NEW, _UNKNOWN} and _is_source_text(path):
+            elif known.get(path, set()) - {_NEW, _UNKNOWN}:
+                causes |= known[path]
+            elif _is_source_text(path):
                 causes.add(_file_cause(path, REWRITTEN))
-            else:
+            elif path in self._declared or path in self._linked or suffix_of(path) in _BINARIES:
                 causes |= known.get(path, {_UNKNOWN})
+            # Any other file may be a side output that the command names, such as that of -MF.
         return causes or {_UNKNOWN}
 
     def _changed_inputs(self, output: str) -> set[str]:

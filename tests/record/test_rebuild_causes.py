@@ -98,6 +98,20 @@ def test_a_precompiled_header_and_a_changed_command(folder, tool):
     assert b"hunter2" not in b"".join(encode(profile))
 
 
+def test_an_edit_of_the_build_files(folder):
+    build = built(folder, "ninja")
+    touch(folder, "CMakeLists.txt", "b.c")
+    assert row(recorded(build), "causes", "CMakeLists.txt")["count"] == 1
+
+
+def test_a_side_output_that_the_command_names_is_no_input(folder):
+    rule = "b.o: b.c\n\tcc -MD -MF b.dep -MT b.lo -c b.c\n\ttouch b.lo\n"  # as with libtool
+    write(folder, SOURCES | {"Makefile": rule})
+    run(folder, "make")
+    touch(folder, "b.c")
+    assert causes(recorded(["make"])) == {"b.c": {"b.c"}}
+
+
 def test_an_order_only_input_is_no_cause(folder):
     build = built(folder, "ninja")
     touch(folder, "gen.in", "b.c")

@@ -218,7 +218,7 @@ AFTER_A_LIBRARY = (
 )
 
 AFTER_ANOTHER_INPUT = (
-    "If this file is a generator's input, let the generator leave alone the outputs whose text "
+    "If this file is an input of a generator, let the generator leave alone the outputs whose text "
     "stays the same, so that their readers are not compiled again (not measured)."
 )
 

@@ -40,8 +40,8 @@ _CASES = (
     _Case(
         (Repeat.STATIC_AND_SHARED,),
         "Static copies of shared libraries' objects take",
-        "differed from another only as those for a static and a shared library do, so the "
-        "objects are not identical",
+        "differed from another only in -fPIC and a shared library's other flags, so the objects "
+        "may differ",
         advice.ONE_KIND_OF_LIBRARY,
     ),
 )

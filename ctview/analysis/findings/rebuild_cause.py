@@ -55,12 +55,11 @@ def rebuild_findings(profile: Profile) -> Iterator[Finding]:
     for change in ranked[:_NAMED]:
         name = "a changed command" if names[change] == CHANGED_COMMAND else named(names[change])
         described.append(f"{cost(jobs[change])} for {name}")
-    evidence = f"Of the build's {seconds(whole)} of CPU time, changes explain {cost(explained)}"
-    evidence += f": {listed(described)}."
+    evidence = f"The build took {seconds(whole)} of CPU time, and ran {listed(described)}."
     if len(ranked) > _NAMED:
         evidence += f" The table Causes has {len(ranked) - _NAMED:,} more."
-    if sum(map(len, jobs.values())) > len(explained):
-        evidence += " A job with several causes is listed for each, and counted once in the sum."
+    if len(ranked) > 1:
+        evidence += f" With each job counted once, the changes explain {cost(explained)}."
     if new:
         evidence += f" There was no earlier output for {cost(new)}."
     if unknown:

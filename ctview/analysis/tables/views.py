@@ -42,7 +42,7 @@ def _down(title: str, view: str) -> Relation:
 
 # The most telling table comes first.
 STYLES = {
-    CAUSES: ViewStyle("Causes", "cause of the rebuild", "jobs", by_total=True),
+    CAUSES: ViewStyle("Causes", "cause", "jobs", by_total=True),
     "headers": ViewStyle(
         "Headers",
         "header",
