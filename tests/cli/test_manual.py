@@ -20,6 +20,7 @@ FOREIGN_FLAGS = {
     "--clean-first",  # cmake
     "--config",
     "--target",
+    "--disable-static",  # configure
     "--human",  # pidstat
     "--inline-file-names",  # gprof
     "--no-load",  # benchmarks.gate
