@@ -111,22 +111,30 @@ def effect_of(trials: Trials, plan: Plan, saving: Saving, linked: Sequence[Pair]
     return Effect(cpu, elapsed, rebuild, max(peaks, default=0))
 
 
-def times_of(trials: Trials, steps: Iterable[Step]) -> dict[Step, float]:
+def times_of(trials: Trials, steps: Sequence[Step]) -> dict[Step, float]:
     """Returns the CPU time of each step. One that was not timed is like the others of its kind."""
     times = {}
-    for kind in _kinds(steps):
+    headless = [step._replace(pch=None) for step in steps]
+    for kind in _kinds(dict.fromkeys(headless)):
         pairs = [pair for step in kind if (pair := _pair(trials, step))]
-        ratio = sum(p.after for p in pairs) / sum(p.before for p in pairs) if pairs else 1
+        usual = sum(p.after for p in pairs) / sum(p.before for p in pairs) if pairs else 1
         for step in kind:
-            cost = _cost(trials, [step])
-            if pair := _pair(trials, step):
-                times[step] = cost * pair.after / pair.before
-            elif pairs and step.pch and len(step.sources) == 1:
-                # A header saves each user about the same time, however long the rest takes.
-                gain = median(pair.before - pair.after for pair in pairs)
-                times[step] = max(cost - gain, cost * min(p.after / p.before for p in pairs))
-            else:
-                times[step] = cost * ratio
+            pair = _pair(trials, step)
+            times[step] = _cost(trials, [step]) * (pair.after / pair.before if pair else usual)
+    by_header: dict[object, list[Pair]] = {}
+    for step in list(trials.runs):
+        if step.pch and len(step.sources) == 1 and (pair := _pair(trials, step)):
+            by_header.setdefault(step.pch, []).append(pair)
+    for step, without in zip(steps, headless, strict=True):
+        if pair := _pair(trials, step):
+            times[step] = _cost(trials, [step]) * pair.after / pair.before
+        elif pairs := by_header.get(step.pch, []):
+            # A header saves each user about the same time, however long the rest takes.
+            gain = median(pair.before - pair.after for pair in pairs)
+            least = times[without] * min(pair.after / pair.before for pair in pairs)
+            times[step] = max(times[without] - gain, least)
+        else:
+            times[step] = times[without]
     return times
 
 

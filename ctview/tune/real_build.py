@@ -230,6 +230,9 @@ class RealBuild:
                 f"({name}" in line or f"{name}:" in line for line in errors
             ):
                 blamed = [self._users[source.target, path] for path in members]
+                if header := plan.pch.get(blamed[0]):  # a trial has compiled it without
+                    users = [user for user, used in plan.pch.items() if used is header]
+                    return Rejection(str(failure), from_headers=users)
                 return Rejection(str(failure), from_groups=blamed)
         if plan.borrowed and "cmake_pch" not in failure.log:
             return Rejection(str(failure), from_borrowed=[*plan.borrowed])

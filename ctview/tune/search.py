@@ -21,6 +21,7 @@ from ctview.tune.figures import (
     measured_saving,
     saving_in_words,
     saving_of,
+    times_of,
 )
 from ctview.tune.plan import Plan, Step
 from ctview.tune.project import CMAKE, MAKE, MESON, Project, Source
@@ -173,8 +174,10 @@ class Search:
         trials, plan = self._trials, self._combination()
         needed = _CAUTION * sum(map(self._cost, self._unproven(plan)))
         if self._real and not plan.is_empty:
-            tuned_build = self._real.plain.cpu * (1 - saving_of(trials, plan).share)
-            verifying = trials.verifying - self._real.plain.cpu + _CAUTION * tuned_build
+            steps = list(plan.steps(trials.sources))
+            times = times_of(trials, steps)
+            tuned_build = sum(times[step] for step in steps) + sum(trials.link_cpu.values())
+            verifying = trials.verifying - self._real.plain.cpu + tuned_build
             needed += max(0.0, verifying - _VERIFYING * self._real.plain.cpu)
         return needed
 

@@ -160,8 +160,9 @@ def test_the_users_test_has_the_last_word(tmp_path):
     assert done.returncode == 2 and "--test fails in a plain build" in done.stderr
 
 
-@pytest.mark.parametrize(("entry", "is_applied"), [("a.h", True), ("more.cpp", False)])
-def test_a_source_in_a_generator_expression_gets_no_unverified_header(tmp_path, entry, is_applied):
-    (tmp_path / "more.cpp").write_text("int more;\n")
-    build = project(tmp_path, more=f"target_sources(x PRIVATE $<$<BOOL:1>:{entry}>)")
-    assert bool(build.tune("--only", "precompiled-header")["commands"]) == is_applied
+def test_a_source_in_a_generator_expression_gets_no_unverified_header(tmp_path):
+    (tmp_path / "more.cpp").write_text("#ifdef EOF\n#error it got the header\n#endif\n")
+    build = tuned(
+        tmp_path, "--only", "precompiled-header", more="target_sources(x PRIVATE $<1:more.cpp>)"
+    )
+    assert "cmake_pch" in build_rules(build.folder) and len(build.objects("x")) == 5

@@ -67,7 +67,15 @@ def test_every_remedy_changes_nothing_and_the_json_has_its_fields(build, tmp_pat
     assert result["schema"] == 1 and 0 < result["low"] < result["saving"] < result["high"] <= 1
     assert str(tmp_path / "out/ctview.cmake") in result["files"]
     assert result["warnings"] == []
-    ids = ["unity", "precompiled-header", "includes", "debug-info", "flags", "linker"]
+    ids = [
+        "unity",
+        "precompiled-header",
+        "compile-once",
+        "includes",
+        "debug-info",
+        "flags",
+        "linker",
+    ]
     assert [each["id"] for each in result["remedies"]] == ids
     fields = {"saving", "low", "high", "chosen", "checked", "price", "left_out"}
     assert all(each.keys() >= fields for each in result["remedies"])

@@ -141,8 +141,8 @@ def test_lld_is_not_used_under_the_lto_of_gcc(tmp_path):
     build = Planted(tmp_path, FILES, TWO, flags="-flto -ffat-lto-objects", more=more).build()
     result = tune(build, {"-fuse-ld=lld": 1, "-fuse-ld=gold": 5}, "--only", "linker")
     told = details(result, "linker")
-    assert "Link with -fuse-ld=gold." in told and "lld: it cannot run GCC's" in told
-    assert "with -flto the links cannot be compared" in told and not result["commands"]
+    assert "lld: it cannot run GCC's" in told
+    assert "gold: with -flto the links cannot be compared" in told and not result["commands"]
 
 
 def test_a_linker_that_exports_other_symbols_is_passed_over(tmp_path):

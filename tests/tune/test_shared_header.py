@@ -35,7 +35,9 @@ def has_header(build, library, source):
     """Says whether the compiler really read the header when it last compiled the source."""
     read = shell(f"ninja -t deps CMakeFiles/{library}.dir/{source}.o", build.folder)
     assert source in read.partition("\n")[2]
-    return "cmake_pch" in read or "stdio.h" not in read  # GCC does not list what the header holds
+    return (
+        "cmake_pch" in read or "features.h" not in read
+    )  # GCC does not list what the header holds
 
 
 @pytest.mark.parametrize(("compiler", "tool"), [("gcc", "cmake-make"), ("clang", "cmake-ninja")])

@@ -37,7 +37,10 @@ def tuned(folder, tool, compiler, only):
     for name, trap in traps.items():
         files |= (own := files_of(name, trap, first_include(trap) if only == PCH else ""))
         libraries[name] = [each for each in own if not each.endswith(".h")]
-    flags = {name: trap.flags for name, trap in traps.items()}
+    # With an option of its own, each library gets its own header.
+    flags = {
+        name: f"{traps[name].flags} -fmessage-length={900 + n}" for n, name in enumerate(traps)
+    }
     build = Planted(folder, files, libraries, tool=tool, compiler=compiler, library_flags=flags)
     before = values(build.build().run())
     result = build.tune("--only", only)
@@ -68,9 +71,10 @@ def test_a_header_is_precompiled_for_all_but_the_trap(tuned_once, tool, compiler
     assert run.after[name] == run.before[name]
     assert remedy(run.result, PCH)["chosen"]
     assert LATE[name].why in left_out(run.result, PCH)[f"{name}/second.{suffix}"]
-    database = build_rules(run.build.folder)
-    users = re.findall(rf'"command".*-include.*cmake_pch.*/{name}/(\w+)\.{suffix}"', database)
-    assert sorted(users) == ["first", "fourth", "third"]
+    users = re.findall(
+        rf"-include.*cmake_pch.*/{name}/(\w+)\.{suffix}$", build_rules(run.build.folder), re.M
+    )
+    assert sorted(set(users)) == ["first", "fourth", "third"]
     assert "invalid-pch" not in run.log
 
 

@@ -182,7 +182,9 @@ class _ResultWriter:
         for language, flags in copy.missing.items():
             yield from _list(f"{_LANGUAGES[language]}_FLAGS", flags)
         yield from _list("SYSTEM", copy.system)
-        are_ordinary = all(s.language and not s.problem for s in self._sources[target])
+        compiled = [source for source in self._project.sources if source.target == target]
+        are_listed = len(compiled) == len(self._sources[target])
+        are_ordinary = are_listed and all(s.language and not s.problem for s in compiled)
         if are_ordinary and not (copy.differences or self._project.has_modules):
             yield "  ALL_ENTRIES"
 

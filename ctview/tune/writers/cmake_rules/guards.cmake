@@ -65,6 +65,10 @@ function(_ctview_settings result target)
     get_property(value TARGET "${target}" PROPERTY ${property})
     list(APPEND text "${value}")
   endforeach()
+  # A generator expression among the sources may add one that is not verified.
+  get_property(hidden TARGET "${target}" PROPERTY SOURCES)
+  list(FILTER hidden INCLUDE REGEX "[$]<|>$")
+  list(APPEND text ${hidden})
   get_property(folders TARGET "${target}" PROPERTY INCLUDE_DIRECTORIES)
   # CMake does not tell what else than macros add_definitions() was given.
   while(folder)
@@ -91,14 +95,6 @@ function(_ctview_settings result target)
   endforeach()
   _ctview_digest(digest "${text}")
   set(${result} "${digest}" PARENT_SCOPE)
-endfunction()
-
-# Lists the generator expressions that may add C or C++ sources to a target.
-function(_ctview_hidden_sources result target)
-  get_property(entries TARGET "${target}" PROPERTY SOURCES)
-  list(FILTER entries INCLUDE REGEX "\\$<|>$")
-  list(FILTER entries INCLUDE REGEX "\\.[cC][a-zA-Z+]*($|[>,])|TARGET_PROPERTY|GENEX_EVAL")
-  set(${result} "${entries}" PARENT_SCOPE)
 endfunction()
 
 # Names the first of these properties that the project sets on a source.
@@ -128,11 +124,8 @@ function(_ctview_obstacle result remedy target path)
   elseif(remedy STREQUAL "HEADER")
     list(APPEND properties SKIP_PRECOMPILE_HEADERS)
     get_property(is_set TARGET "${target}" PROPERTY DISABLE_PRECOMPILE_HEADERS)
-    _ctview_hidden_sources(hidden "${target}")
     if(is_set)
       set(obstacle DISABLE_PRECOMPILE_HEADERS)
-    elseif(hidden)  # they could not be left out
-      set(obstacle "a generator expression in SOURCES")
     endif()
   endif()
   foreach(property C_CLANG_TIDY CXX_CLANG_TIDY)  # it would get the changed command
