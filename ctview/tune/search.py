@@ -337,7 +337,8 @@ class Search:
             trials.runner.jobs,
             trials.spent,
             [*self._warnings, *self._cautions()],
-            trials.verifying,
+            trials.verifying
+            - (self._real.plain.cpu if self._real and trials.pays_for_baseline else 0),
             self._proposal(),
             verified,
             self._real.configuration if self._real else None,

@@ -83,9 +83,12 @@ class Trials:
     @property
     def spent(self) -> float:
         """The CPU time so far, ctview's own too. A default budget pays for the plain build."""
-        is_paid = self._budget is None and self.whole * _MOST_BUILDS <= 2 * _SMALL_BUDGET
         spent = self.runner.spent + time.process_time() - self.verifying
-        return spent + self.baseline_cpu if is_paid else spent
+        return spent + self.baseline_cpu if self.pays_for_baseline else spent
+
+    @property
+    def pays_for_baseline(self) -> bool:
+        return self._budget is None and self.whole * _MOST_BUILDS <= 2 * _SMALL_BUDGET
 
     @property
     def left(self) -> float:
