@@ -27,7 +27,8 @@ _LEAST_OVERLAP = 0.2  # of its text; a source that reads less would lose by load
 _NOT_FOR_SHARING = ("<assert.h>", "<cassert>")  # each reading depends on NDEBUG
 # Building and loading a precompiled header, as multiples of the time to read its text.
 _GCC_COSTS, _CLANG_COSTS = (3.0, 0.15), (1.5, 0.03)
-_WORTH_SPLITTING = 1.1
+_OWN_WEIGHT = 2.5  # of a byte outside the toolchain, whose headers are largely declarations
+_WORTH_SPLITTING = 1.05
 _TRIED_SPLITS = 6
 
 
@@ -70,7 +71,7 @@ class HeaderLists:
     ) -> None:
         self._pool, self._may_hold, self._weights = pool, cache(may_hold), weights
         self._read = {source: files_read_by(source) for source in pool}
-        self._sizes: dict[str, int] = {}
+        self._sizes: dict[str, float] = {}
         self._below: dict[str, set[str]] = {}
         self._candidates: dict[str, _Candidate] = {}  # by the name to include, in order of use
         self._repeated: set[str] = set()  # files without a guard
@@ -115,7 +116,8 @@ class HeaderLists:
 
     def _note(self, source: Source) -> None:
         if source.text:
-            self._sizes |= source.text.sizes
+            for file, size in source.text.sizes.items():
+                self._sizes[file] = size if is_toolchain(file) else _OWN_WEIGHT * size
             self._repeated.update(f for f, texts in source.text.readings.items() if len(texts) > 1)
         for includer, line, spelling, header in source.directives:
             file, parent = real_path(header), real_path(includer)
@@ -140,7 +142,7 @@ class HeaderLists:
             waiting += new
         return frozenset(found)
 
-    def _size(self, files: set[str] | frozenset[str]) -> int:
+    def _size(self, files: set[str] | frozenset[str]) -> float:
         return sum(self._sizes.get(file, 0) for file in files)
 
     def _split(self, sources: list[Source]) -> list[list[Source]]:
