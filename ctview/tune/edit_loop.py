@@ -2,32 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from statistics import median
 
 from ctview.experiment.preprocess import real_path
 from ctview.tune.configuration import Configuration
 from ctview.tune.figures import Pair, times_of
 from ctview.tune.history import files_read_by
-from ctview.tune.plan import Plan, PrecompiledHeader, Step, header_steps
+from ctview.tune.plan import Plan, Step
 from ctview.tune.project import Source
 from ctview.tune.stand_ins import flags_of
 from ctview.tune.trials import Trials
 
 
 class EditLoop:
-    """The times are those of repeated edits: an edited source has left its group already."""
+    """The times are those of repeated edits: the file has left its group or precompiled header."""
 
-    def __init__(
-        self,
-        trials: Trials,
-        plan: Plan,
-        configuration: Configuration,
-        held: Mapping[PrecompiledHeader, set[str]],
-    ) -> None:
-        """`held` has the real paths of the files in each header."""
+    def __init__(self, trials: Trials, plan: Plan, configuration: Configuration) -> None:
         self._trials, self._plan, self._targets = trials, plan, configuration.targets
-        self._held, self._headers = held, plan.headers_alone()
+        self._headers = plan.headers_alone()
         self._link_cpu = {real_path(output): cpu for output, cpu in trials.link_cpu.items()}
         self._steps = list(plan.steps(trials.sources))
         self._read = {source: files_read_by(source) for source in trials.sources}
@@ -52,18 +45,15 @@ class EditLoop:
     def _rebuild(self, files: set[str], link_ratio: float) -> Pair:
         readers = {source for source, read in self._read.items() if not read.isdisjoint(files)}
         edited = {source for source in readers if real_path(source.compile.path) in files}
-        headers = [s for s in header_steps(self._steps) if s.pch and self._held[s.pch] & files]
-        stale = {step.pch for step in headers}
         steps = [self._alone(source) for source in edited if source not in self._plan.borrowed]
         for step in self._steps:
             members = set(step.sources) - edited
-            if members and (step.pch in stale or not readers.isdisjoint(members)):
+            if members and not readers.isdisjoint(members):
                 steps.append(step)
         for source in readers & self._plan.borrowed.keys():
             if flags_of(source) != flags_of(self._plan.borrowed[source]):
                 steps.append(self._alone(source))
         after = sum(map(self._times.__getitem__, steps))
-        after += sum(runs[0].cpu for step in headers if (runs := self._trials.runs.get(step)))
         rebuilt = readers | {source for step in steps for source in step.sources}
         before = sum(map(self._trials.cost, readers)) + self._links(readers)
         return Pair(before, after + link_ratio * self._links(rebuilt))

@@ -20,6 +20,8 @@ class PrecompiledHeader:
     headers: tuple[str, ...]  # `<vector>`, or an absolute path
     model: Source  # whose flags it is built with
     without: tuple[str, ...] = ()  # the macros that were taken from them, as some users lack them
+    own: tuple[str, ...] = ()  # the last of `headers`, which are the project's
+    own_files: tuple[str, ...] = ()  # all the project's files that they read
 
 
 class Edits(Protocol):

@@ -14,6 +14,7 @@ import msgspec
 
 from ctview.model.display import counted
 from ctview.model.errors import CtviewError
+from ctview.toolchain.command import values_of
 from ctview.toolchain.compile import compiles_of
 from ctview.tune.checks.archives import ArchiveRules
 from ctview.tune.checks.same_code import CodeVerifier, NotCompiled
@@ -41,6 +42,9 @@ class _StoredHeader:
     includes: list[str]
     model: tuple[str, str]  # the target and the source whose flags it has
     without: list[str]
+    own: int  # how many of the last includes are the project's
+    own_files: list[str]
+    own_digest: str
 
 
 @dataclass
@@ -61,6 +65,7 @@ class _StoredResult:
     files: dict[str, str]  # the digest of each
     headers: list[_StoredHeader]
     steps: list[_StoredStep]
+    borrowing: list[tuple[str, str, str]]  # a target, a source and its flags, for both sides
 
 
 @dataclass
@@ -118,8 +123,8 @@ def with_result(project: Project, plan: Plan, configuration: Configuration, fold
         names, flags = list(map(name_of, paths)), _flags_mark(project, first)
         steps.append(_StoredStep(first.target, names, number, alone, reads, flags))
     stored = _read(folder) if (folder / FILE).exists() else _Stored()
-    targets = [source.target for source in (*plan.borrowed, *plan.borrowed.values())]
-    targets += [step.target for step in steps]
+    sides = {source.target: source for source in (*plan.borrowed, *plan.borrowed.values())}
+    targets = [*sides, *(step.target for step in steps)]
     stored.results[result_key(configuration)] = _StoredResult(
         configuration.toolchain,
         configuration.options,
@@ -130,10 +135,14 @@ def with_result(project: Project, plan: Plan, configuration: Configuration, fold
                 list(map(name_of, header.headers)),
                 (header.model.target, name_of(header.model.compile.path)),
                 list(header.without),
+                len(header.own),
+                list(map(name_of, header.own_files)),
+                files_digest(*header.own_files),
             )
             for header in headers
         ],
         steps,
+        [(s.target, name_of(s.compile.path), _flags_mark(project, s)) for s in sides.values()],
     )
     return json.dumps(msgspec.to_builtins(stored), separators=(",", ":")) + "\n"
 
@@ -171,6 +180,10 @@ def recheck(trials: Trials, folder: Path) -> Recheck:
     sources = {
         (s.target, portable_name(project, s.compile.path)): s for s in _plain_sources(scratch)
     }
+    for target, name, flags in result.borrowing:
+        source = sources.get((target, name))
+        if source and target not in stale and _flags_mark(project, source) != flags:
+            found.faults.append(f"{target} shares objects with another target, but has other flags")
     steps = list(_changed_steps(project, result, sources, stale, found.edited))
     verifier = CodeVerifier(trials)
 
@@ -180,7 +193,7 @@ def recheck(trials: Trials, folder: Path) -> Recheck:
 
     for _, faults in trials.each(Stage("", "comparing unoptimized code"), faults_of, steps):
         found.faults += faults
-    found.verified = len(steps)
+    found.verified, found.edited = len(steps), list(dict.fromkeys(found.edited))
     return found
 
 
@@ -195,10 +208,15 @@ def _changed_steps(
     today = cache(lambda name: files_digest(local_path(project, name)))
     changed = {n for n, (name, digest) in enumerate(result.files.items()) if today(name) != digest}
     headers = [_header_of(project, header, sources) for header in result.headers]
+    paths, has_namesake = [local_path(project, name) for name in result.files], cache(_has_namesake)
     for step in result.steps:
         members = [sources.get((step.target, name)) for name in step.sources]
         has_other_flags = members[0] and _flags_mark(project, members[0]) != step.flags
-        if step.target in stale or (changed.isdisjoint(step.reads) and not has_other_flags):
+        is_changed = has_other_flags or not changed.isdisjoint(step.reads)
+        if members[0] and not is_changed:
+            folders = _include_folders(members[0])
+            is_changed = any(has_namesake(paths[number], folders) for number in step.reads)
+        if step.target in stale or not is_changed:
             continue
         start: list[Source] = []
         for place, (name, source) in enumerate(zip(step.sources, members, strict=True)):
@@ -215,14 +233,35 @@ def _changed_steps(
                     yield Step((source,), headers[number])
 
 
+def _include_folders(source: Source) -> tuple[str, ...]:
+    options = source.compile.options
+    named = (
+        folder for kind in ("-I", "-iquote", "-isystem") for folder in values_of(kind, options)
+    )
+    folders = (os.path.join(source.compile.folder, folder) for folder in named)
+    return (os.path.dirname(source.compile.path), *map(os.path.normpath, folders))
+
+
+def _has_namesake(path: str, folders: tuple[str, ...]) -> bool:
+    """Says whether a file in another of the folders could hide this one."""
+    for folder in folders:
+        if path.startswith(os.path.join(folder, "")):
+            others = {os.path.join(other, path[len(folder) + 1 :]) for other in folders} - {path}
+            if any(map(os.path.isfile, others)):
+                return True
+    return False
+
+
 def _header_of(
     project: Project, header: _StoredHeader, sources: Mapping[tuple[str, str], Source]
 ) -> PrecompiledHeader | None:
-    """Returns None if the target whose flags it has is gone, as it is then not built."""
+    """Returns the header as ctview.cmake builds it now, if it does."""
     others = (s for (target, _), s in sources.items() if target == header.model[0] and s.language)
     model = sources.get(header.model) or next(others, None)
     includes = tuple(local_path(project, name) for name in header.includes)
-    return header_without(includes, model, header.without) if model else None
+    if files_digest(*(local_path(project, name) for name in header.own_files)) != header.own_digest:
+        includes = includes[: len(includes) - header.own]
+    return header_without(includes, model, header.without) if model and includes else None
 
 
 def _faults(verifier: CodeVerifier, step: Step, *, is_archived: bool) -> Iterator[str]:

@@ -311,9 +311,7 @@ class Search:
         if self._real and verified.build:
             before, after = self._real.plain, verified.build
             cpu, elapsed = Pair(before.cpu, after.cpu), Pair(before.wall, after.wall)
-            loop = EditLoop(
-                trials, plan, self._real.configuration, self._sharing.files_in_headers()
-            )
+            loop = EditLoop(trials, plan, self._real.configuration)
             edit = loop.typical(self._scope.history.edits, linked)
             self._warnings += self._notes_on_entries(plan, self._real.configuration)
             saving = measured_saving(cpu, self._real.changed_share)

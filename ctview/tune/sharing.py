@@ -117,9 +117,6 @@ class Sharing:
         worthy = {c.pch for c in self._choices if c.is_worth(self._trials, compiles[c.pch])}
         return replace(plan, pch={s: pch for s, pch in plan.pch.items() if pch in worthy})
 
-    def files_in_headers(self) -> dict[PrecompiledHeader, set[str]]:
-        return {choice.pch: choice.files for choice in self._choices}
-
     def describe(self) -> None:
         """Writes what is known by now into the two remedies."""
         trials = self._trials

@@ -65,6 +65,13 @@ def code_flags(source: Source) -> set[str]:
     return {flag for flag in _flags(source) if not _WARNING.fullmatch(flag)}
 
 
+def search_options(source: Source) -> list[str]:
+    """Returns, in order, the options that decide which files an #include finds."""
+    return [
+        flag for flag in _flags(source) if flag.startswith(("-I", "-i", "--sysroot", "-nostdinc"))
+    ]
+
+
 def name_of(flag: str) -> str:
     """Returns an option without its value, which may be a secret."""
     return re.split(r"[= /]", flag)[0]

@@ -125,3 +125,27 @@ def test_libtool_is_offered_no_static_library(tmp_path):
     assert not result["commands"] and "s3cret" not in json.dumps(result)
     log = shell("\n".join([*result["lines"], "make"]), tmp_path)
     assert log.count("libtool: compile:") == 2 and "-DKEY=s3cret -O1" in log
+
+
+def test_targets_with_different_include_folders_share_nothing(tmp_path):
+    result = project(tmp_path, "-I${CMAKE_SOURCE_DIR}/two").tune(*ONCE)
+    assert "different include folders" in left_out(result, "compile-once")["a.c"]
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("set_property(TARGET one PROPERTY LOUD ON)", "a b C "),
+        ("add_dependencies(one two)", "a b c "),
+    ],
+)
+def test_a_property_or_a_dependency_that_is_added_later_ends_the_sharing(tmp_path, line, expected):
+    build = project(tmp_path)
+    loud = "add_compile_definitions($<$<BOOL:$<TARGET_PROPERTY:LOUD>>:TWO>)"
+    build.edit("CMakeLists.txt", "add_executable(one", f"{loud}\nadd_executable(one")
+    follow_from_clean(build, build.build().tune(*ONCE))
+    assert compiles_of(build, "c.c") == 1
+    build.edit("CMakeLists.txt", "add_executable(two", "\nadd_executable(two")
+    with (tmp_path / "CMakeLists.txt").open("a") as file:
+        file.write(f"{line}\n")
+    assert outputs(build.build()) == [expected, "a b c "] and "one is not tuned" in build.log

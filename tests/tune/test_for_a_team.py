@@ -100,7 +100,8 @@ def test_a_colleague_with_ccache_gets_the_groups_without_the_header(tmp_path):
 
 @pytest.mark.parametrize("tool", ["cmake-ninja", "cmake-make"])
 def test_editors_get_the_plain_command_of_every_source(tmp_path, tool):
-    more = """add_library(sdk INTERFACE IMPORTED)
+    more = """set(CMAKE_INCLUDE_CURRENT_DIR ON)
+add_library(sdk INTERFACE IMPORTED)
 set_property(TARGET sdk PROPERTY INTERFACE_INCLUDE_DIRECTORIES ${CMAKE_SOURCE_DIR}/src)
 target_compile_definitions(sdk INTERFACE "TEXT=\\"a b\\"")
 target_compile_features(sdk INTERFACE cxx_std_20)

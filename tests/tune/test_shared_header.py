@@ -140,3 +140,81 @@ def test_check_notices_an_edit_whose_meaning_depends_on_the_header(tmp_path):
     build.edit("d.cpp", "void d", "#ifdef INT_MAX\nint only_with_the_header;\n#endif\nvoid d")
     done = build.attempt("--check")
     assert done.returncode == 1 and "d.cpp: `only_with_the_header` would be newly" in done.stdout
+
+
+def test_an_object_library_whose_objects_are_linked_by_name(tmp_path):
+    more = """add_library(parts OBJECT a.cpp b.cpp c.cpp d.cpp)
+target_link_libraries(prog $<TARGET_OBJECTS:parts>)"""
+    build = project(tmp_path, libraries={}, more=more).build()
+    build.follow(build.tune(*HEADER))
+    assert headers_built(build) and build.run() == "a1 b1 c1 d1 "
+
+
+def test_a_header_keeps_the_path_by_which_it_was_found(tmp_path):
+    where = (
+        '#pragma once\nextern "C" int puts(const char*);\ninline void where() { puts(__FILE__); }'
+    )
+    files = {f"{n}.cpp": f"#include <where.h>\nvoid {n}() {{ where(); }}" for n in "abcd"}
+    files |= {"include/where.h": where, "other/x.h": ""}
+    build = project(tmp_path, files=files, flags="-I${CMAKE_SOURCE_DIR}/other/../include").build()
+    before = build.run()
+    build.follow(build.tune(*HEADER))
+    assert "other/../include/where.h" in (tmp_path / "ctview-tuned/ctview.cmake").read_text()
+    assert build.run() == before
+
+
+def with_own_header(folder, base="", **settings):
+    """Only base.h can be precompiled. Each library has a macro and an include folder of its own."""
+    files = {
+        f"{n}.cpp": f'#include "base.h"\nvoid {n}() {{ printf("{n}%d ", LEVEL); }}' for n in "abcd"
+    }
+    files["inc/base.h"] = f'#pragma once\nextern "C" int printf(const char*, ...);\n{base}'
+    files |= {f"{name}/unused.h": "" for name in "abcd"} | settings.pop("files", {})
+    here = "${CMAKE_SOURCE_DIR}"
+    flags = {name: f"-DIN_{name} -I{here}/{name} -I{here}/inc" for name in "abcd"}
+    return project(folder, files=files, library_flags=flags, flags="-Werror", **settings).build()
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_an_edited_or_renamed_header_leaves_the_precompiled_one(tmp_path, compiler):
+    build = with_own_header(tmp_path, "#define LEVEL 1", compiler=compiler)
+    build.follow(build.tune(*HEADER))
+    assert headers_built(build)
+    build.edit(
+        "inc/base.h",
+        "#define LEVEL 1",
+        "#ifdef IN_c\n#define LEVEL 2\n#else\n#define LEVEL 1\n#endif",
+    )
+    assert build.build().run() == "a1 b1 c2 d1 " and "not precompiled" in build.log
+    assert build.tune("--check")["holds"]
+    shell("mv inc/base.h inc/new.h && sed -i s/base.h/new.h/ ?.cpp", tmp_path)
+    assert build.build().run() == "a1 b1 c2 d1 "
+
+
+def test_a_header_that_reads_another_file_for_each_target_is_not_shared(tmp_path):
+    copies = {f"{name}/config.h": "#pragma once\n#define LEVEL 1" for name in "abcd"}
+    build = with_own_header(tmp_path, "#include <config.h>", files=copies)
+    build.follow(build.tune(*HEADER))
+    build.edit("c/config.h", "1", "2")
+    assert build.build().run() == "a1 b1 c2 d1 "
+
+
+def test_check_notices_a_new_file_that_hides_a_precompiled_one(tmp_path):
+    build = with_own_header(
+        tmp_path, "#include <config.h>", files={"inc/config.h": "#define LEVEL 1"}
+    )
+    assert build.tune(*HEADER)["commands"] and build.tune("--check")["verified"] == 0
+    (tmp_path / "c/config.h").write_text("#define LEVEL 2\n")
+    done = build.attempt("--check")
+    assert done.returncode == 1 and "c.cpp: the code of `c()` would change" in done.stdout
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_a_later_define_takes_effect_when_flags_are_in_response_files(tmp_path, compiler):
+    build = project(tmp_path / "a b", compiler=compiler).build()
+    build.follow(build.tune(*HEADER))
+    shell("cmake -DCMAKE_NINJA_FORCE_RESPONSE_FILE=1 . && ninja", build.folder)
+    build.edit(
+        "b.cpp", '#include "common.h"', '#ifdef EOF\n#error the header\n#endif\n#include "common.h"'
+    )
+    assert build.build().run() == "a1 b1 c1 d1 "

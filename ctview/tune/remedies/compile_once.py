@@ -16,6 +16,7 @@ from ctview.tune.project import CMAKE, Project, Source
 from ctview.tune.real_build import RealBuild
 from ctview.tune.remedies.remedy import Remedy
 from ctview.tune.scope import Scope
+from ctview.tune.stand_ins import search_options
 from ctview.tune.trials import Stage, Trials
 
 _CHECKED = "In a plain build, each borrowed object was byte for byte the same as the target's own."
@@ -108,7 +109,9 @@ class _Borrowing:
                 continue
             why = self._scope.borrowing_obstacle(source) or self._scope.borrowing_obstacle(owner)
             name = _name(owner.compile.path)
-            if source.target in self._needs[owner.target]:
+            if search_options(source) != search_options(owner):  # a new header could part them
+                why = f"{source.target} and {owner.target} have different include folders"
+            elif source.target in self._needs[owner.target]:
                 why = f"{owner.target}, which has the same object, needs {source.target}"
             elif self._names[owner.target, name] > 1 or not _OBJECT_NAME.fullmatch(name):
                 why = f"CMake cannot name its object among those of {owner.target}"
@@ -147,7 +150,7 @@ class _Borrowing:
         taken = free if are_movable else last
         for source in takeable:
             if source not in taken:
-                why = f"its object would move in the link of {source.target}"
+                why = f"its object would move in the link, unless {source.target} lists it last"
                 self._remedy.left_out.append((source.name, why))
         return taken, are_movable
 

@@ -74,9 +74,13 @@ class HeaderLists:
         self._sizes: dict[str, float] = {}
         self._below: dict[str, set[str]] = {}
         self._candidates: dict[str, _Candidate] = {}  # by the name to include, in order of use
+        self._paths: dict[str, str] = {}  # by real path: as the compiler first found it
+        self._meanings: dict[str, set[str]] = {}  # the files that each spelling has named
         self._repeated: set[str] = set()  # files without a guard
         for source in pool:
             self._note(source)
+        # Another user may find its own file under such a name.
+        self._ambiguous = {f for files in self._meanings.values() if len(files) > 1 for f in files}
         self._closure = cache(self._find_closure)
 
     def clusters(self) -> list[list[Source]]:
@@ -99,6 +103,8 @@ class HeaderLists:
             if readers[file] < least or (file in self._repeated and not is_toolchain(file)):
                 continue
             held = [path for path in self._closure(file) if readers[path]]
+            if not self._ambiguous.isdisjoint(held):
+                continue
             if all(self._may_hold(path) and varying.isdisjoint(words_in(path)) for path in held):
                 (own if is_own else libraries).append(name)
         return list(dict.fromkeys(filter(None, [tuple(libraries), (*libraries, *own)])))
@@ -106,6 +112,12 @@ class HeaderLists:
     def files_in(self, headers: Sequence[str]) -> set[str]:
         """Returns the real paths of all that the headers may read."""
         return set[str]().union(*(self._closure(self._candidates[name].file) for name in headers))
+
+    def own_part(self, headers: Sequence[str]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """Returns the project's headers in a list, and all the project's files that they read."""
+        own = tuple(name for name in headers if self._candidates[name].is_own)
+        files = [f for f in self.files_in(own) if not (is_toolchain(f) or is_system_path(f))]
+        return own, tuple(sorted(os.path.normpath(self._paths[file]) for file in files))
 
     def overlaps(self, headers: Sequence[str], sources: Sequence[Source]) -> dict[Source, float]:
         """Returns the sources that read enough of the headers to gain, each with its share."""
@@ -122,14 +134,18 @@ class HeaderLists:
         for includer, line, spelling, header in source.directives:
             file, parent = real_path(header), real_path(includer)
             self._below.setdefault(parent, set()).add(file)
+            self._paths.setdefault(file, header)
+            if spelling and not is_toolchain(file):
+                self._meanings.setdefault(spelling[1:-1], set()).add(file)
             if not spelling or is_toolchain(parent) or spelling in _NOT_FOR_SHARING:
                 continue
-            path = os.path.normpath(header)
-            is_whole = suffix_of(path) in (*HEADERS, "") and can_be_included(path)
+            is_whole = suffix_of(header) in (*HEADERS, "") and can_be_included(header)
             if is_toolchain(file) and spelling[0] == "<":
                 self._candidates.setdefault(spelling, _Candidate(file, is_own=False))
             elif is_whole and line and parent == real_path(source.compile.path):
-                self._candidates.setdefault(path, _Candidate(file, not is_system_path(path)))
+                # It keeps the path by which the compiler found it, which `__FILE__` gives.
+                candidate = _Candidate(file, is_own=not is_system_path(file))
+                self._candidates.setdefault(self._paths[file], candidate)
 
     def _below_all(self) -> set[str]:
         return set[str]().union(*self._below.values())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from statistics import mean, median
 from typing import NamedTuple
@@ -20,7 +21,7 @@ CHECKED = (
     "The compiler really uses it, and gives each source the same unoptimized code with it as "
     "without."
 )
-PRICE = "Editing one of its headers rebuilds all its users."
+PRICE = "The first edit of one of the project's headers in it rebuilds all its users."
 _TRIED_UNITS = 3
 _CHEAPER = (
     0.75  # of the users, from which the tried ones come: a long compile's noise hides the gain
@@ -34,7 +35,6 @@ class Choice(NamedTuple):
 
     pch: PrecompiledHeader
     users: list[Source]
-    files: set[str]  # the real paths of what it holds
     gain: float  # CPU seconds for each compile that uses it
     cost: float  # of building it
 
@@ -61,7 +61,7 @@ class Precompiling:
 
     def choose(self, lists: HeaderLists, cluster: Sequence[Source]) -> Choice | None:
         """Tries one or two lists of headers on a few of the sources, and returns the better."""
-        trials, tried, sample = self._trials, [], list[Source]()
+        trials, tried, sample = self._trials, list[Choice](), list[Source]()
         for headers in lists.lists(cluster) if len(cluster) >= FEWEST_USERS else ():
             overlaps = lists.overlaps(headers, cluster)
             if len(overlaps) < FEWEST_USERS:
@@ -69,6 +69,8 @@ class Precompiling:
             users = [*overlaps]
             model = max(users, key=overlaps.__getitem__)  # its include path finds the most
             pch = header_without(headers, model, varying_macros(cluster) & macros_of(model).keys())
+            own, own_files = lists.own_part(headers)
+            pch = replace(pch, own=own, own_files=own_files)
             if not all(name.startswith("<") for name in headers):
                 users = self._verifier.with_initializers_of(pch, users)
             if len(users) < FEWEST_USERS:
@@ -76,11 +78,13 @@ class Precompiling:
             if not sample or not set(sample) <= set(users):
                 cheaper = sorted(users, key=trials.cost)[: round(_CHEAPER * len(users))]
                 sample = spread(cheaper, _TRIED_UNITS, trials.cost)
+            if tried and sum(self._changes_text(source, pch) for source in sample) > 1:
+                continue
             if trials.left < 3 * sum(map(trials.cost, sample)):
                 self.lacked_budget = True
                 break
             if timed := self._timed(pch, sample):
-                tried.append(Choice(pch, users, lists.files_in(headers), *timed))
+                tried.append(Choice(pch, users, *timed))
         if not tried:
             return None
         best = max(tried, key=lambda choice: choice.net(len(choice.users)))
@@ -101,6 +105,11 @@ class Precompiling:
                 f"the text of {file} would change, as by a macro that comes too late"
             )
         return not changed
+
+    def _changes_text(self, source: Source, pch: PrecompiledHeader) -> bool:
+        with suppress(NotPreprocessed):
+            return bool(changed_sources(self._trials, Step((source,), pch)))
+        return True
 
     def _timed(self, pch: PrecompiledHeader, sample: list[Source]) -> tuple[float, float] | None:
         """Returns the gain of one compile, and the cost of the header."""

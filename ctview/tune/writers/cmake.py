@@ -125,14 +125,18 @@ class _ResultWriter:
             yield from self._target_lines(target)
 
     def _header_lines(self, header: PrecompiledHeader, number: int) -> Iterator[str]:
-        uses = (*self._plan.pch.items(), *self._alone_with_header.items())
-        targets = {source.target for source, used in uses if used is header}
         line = f"ctview_header({number} LANGUAGE {_LANGUAGES[header.model.language or '']}"
-        if header.without or targets != {header.model.target}:
+        # A target builds its own header only where no stand-in can have its flags, because
+        # `$<TARGET_OBJECTS>` would then list the header among the objects.
+        copy = self._configuration.copies.get(header.model.target)
+        if copy and not copy.differences:
             line += f" LIKE {header.model.target}"
         yield line
         yield from _list("WITHOUT", header.without)
-        yield from _list("INCLUDES", map(self._name, header.headers))
+        libraries = header.headers[: len(header.headers) - len(header.own)]
+        yield from _list("INCLUDES", map(self._name, libraries))
+        yield from _list("OWN", map(self._name, header.own))
+        yield from self._watched(header.own_files)
         yield ")"
 
     def _target_lines(self, name: str) -> Iterator[str]:
@@ -161,11 +165,12 @@ class _ResultWriter:
             yield from (f"ctview_target({name} SETTINGS {target.settings}", *arguments, ")")
 
     def _read_lines(self, borrowers: Sequence[Source]) -> Iterator[str]:
-        """Yields the headers on whose text it rests that other flags gave the same objects."""
+        """Lists the headers on whose text it rests that other flags gave the same objects."""
         read = {os.path.normpath(d.header) for source in borrowers for d in source.directives}
-        paths = sorted(path for path in read if not is_toolchain(os.path.realpath(path)))
-        if paths:
-            yield from _list(f"READS {files_digest(*paths)}", map(self._name, paths))
+        return self._watched(sorted(p for p in read if not is_toolchain(os.path.realpath(p))))
+
+    def _watched(self, paths: Sequence[str]) -> Iterator[str]:
+        return _list(f"READS {files_digest(*paths)}", map(self._name, paths))
 
     def _option_lines(self, sources: Sequence[Source]) -> Iterator[str]:
         common = self._plan.common_options(sources)

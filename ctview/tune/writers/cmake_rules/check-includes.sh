@@ -19,12 +19,20 @@ sum=$(checksum "$source")
 if [ -e "$table/${sum%%[!0-9]*}-${source##*/}" ]; then
     exec "$@"
 fi
+option='(-Xclang )?-include(-pch)? (-Xclang )?("[^"]*cmake_pch[^"]*"|[^ ]*cmake_pch[^ ]*)'
 count=$#
 while [ "$count" -gt 0 ]; do
     taken=1
     case "$1 ${2##*/}" in "-include cmake_pch."*) taken=2 ;; esac
     case "$1 $3 ${4##*/}" in "-Xclang -Xclang cmake_pch."*) taken=4 ;; esac
-    if [ $taken = 1 ]; then set -- "$@" "$1"; fi
+    if [ $taken = 1 ]; then
+        word=$1
+        case $word in @*.rsp)
+            word=$word.ctview
+            sed -E "s/$option//g" "${1#@}" >"${word#@}" || exit
+        esac
+        set -- "$@" "$word"
+    fi
     shift $taken
     count=$((count - taken))
 done
