@@ -154,3 +154,14 @@ def test_a_new_source_does_not_reshuffle_the_groups(tmp_path):
     shell("cmake -DCTVIEW_TUNED=OFF build", tmp_path)
     build.tune("--only", "unity")
     assert groups_in(tmp_path) == before and "src/new.cpp" in result_text(tmp_path)
+
+
+def test_sources_with_the_same_private_name_go_into_different_groups(tmp_path):
+    files = {
+        f"{kind}{n}.c": f"static int kept_{kind};\nint {kind}{n}(void) {{ return ++kept_{kind}; }}"
+        for kind in "abcdef"
+        for n in range(3)
+    }
+    build = Planted(tmp_path, files | {"main.c": "int main(void) {}"}, {"x": [*files]}).build()
+    build.follow(build.tune("--only", "unity"))
+    assert sum(len(names) for names in build.objects("x") if len(names) > 1) == 18

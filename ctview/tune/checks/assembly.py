@@ -27,6 +27,7 @@ _ORDINARY_SECTION = re.compile(
     r"\.(?:text|t?data|t?bss|l(?:data|bss|rodata)|rodata|gcc_except_table|note|comment|eh_frame"
     r"|init_array|ctors|linker-options|debug)"
 )
+_PRIVATE_NAME = re.compile(r"_Z(?:L|N12_GLOBAL__N_1L?)(\d+)(\w+)|\w+")
 _WRITABLE = re.compile(r"\.[tl]?(?:bss|data)(?!\.rel\.ro)")
 _GENERATED_INITIALIZER = re.compile(
     r"_GLOBAL__(?:sub_)?I|_Z41__static_initialization_and_destruction|__cxx_global_var_init"
@@ -66,6 +67,7 @@ class Unit:
     initialized: int = 0  # the private variables among those names
     is_in_text_order: bool = True  # no constructor function or guarded variable runs out of turn
     sections: dict[str, list[bytes]] = field(default_factory=dict)  # the user's own, in order
+    private: set[str] = field(default_factory=set)  # the identifiers with internal linkage
     side_effect: str | None = None  # something outside the unit that an initializer reaches
 
 
@@ -166,6 +168,9 @@ class _Assembly:
                 unit.definitions[name] = self._definition(self._inline_aliases.get(name, name))
                 if ".weak" in attributes:
                     unit.weak.add(name)
+        for name in self._lines:
+            if not self._is_global(name) and (named := _PRIVATE_NAME.fullmatch(name)):
+                unit.private.add(named[2][: int(named[1])] if named[1] else name)
         unit.aliased = set(self._inline_aliases.values())
         unit.overridable = unit.weak - self._in_comdat
         for section, names in self._own_sections.items():

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from itertools import pairwise
+from itertools import chain, pairwise
 from math import ceil
 
 import psutil
@@ -13,6 +14,8 @@ from ctview.experiment.preprocess import NotPreprocessed
 from ctview.model.display import counted, quantity
 from ctview.tune.checks.company import changed_sources
 from ctview.tune.checks.same_code import CodeVerifier, NotCompiled
+from ctview.tune.checks.unit_text import is_toolchain, words_in
+from ctview.tune.history import files_read_by
 from ctview.tune.plan import Group, Step
 from ctview.tune.project import Source
 from ctview.tune.scope import Scope
@@ -42,18 +45,20 @@ class Grouping:
 
     def candidates(self, sets: Sequence[Sequence[Source]], scope: Scope) -> list[Group]:
         """Returns groups in which no source's preprocessed text changes. That saves compiles."""
-        trials, stage = self._trials, Stage("unity", "looking for macros that leak")
+        trials, stage = self._trials, Stage("unity", "looking for macros and names that clash")
         size = max(2, min(_LARGEST, ceil(sum(map(len, sets)) / trials.runner.jobs)))
         sets = [[source for source in members if self._may_join(source, scope)] for members in sets]
         sets = [part for members in sets for part in _by_borrowers(members, scope)]
         first = [group for members in sets for group in _parts(members, size, scope.earlier_groups)]
+        large = [members for members in sets if len(members) >= _REGROUPED_FROM]
+        names = dict(trials.each(stage, self._private_names, chain.from_iterable(large)))
+        first = [self._without_namesakes(group, names) for group in first]
         groups = [group for _, group in trials.each(stage, self._cleared, first)]
-        rests = [
-            [source for source in members if source in self.left_out]
-            for members in sets
-            if len(members) >= _REGROUPED_FROM
-        ]
-        second = [group for rest in rests for group in _even_parts(rest, size)]
+        second = []
+        for members in large:
+            second += _packed(
+                [source for source in members if source in self.left_out], names, size
+            )
         for _, group in trials.each(stage, self._cleared, second):
             groups.append(group)
             for source in group if len(group) > 1 else ():
@@ -97,6 +102,27 @@ class Grouping:
         if why := scope.unity_obstacle(source):
             self.left_out[source] = why
         return not why
+
+    def _private_names(self, source: Source) -> set[str]:
+        """Returns the static names that only the source itself spells. They predict clashes."""
+        with suppress(NotCompiled):  # the comparison reports that
+            names = self._verifier.plain(source).private
+            for file in files_read_by(source) - {source.text and source.text.source}:
+                if not is_toolchain(file):
+                    names = {name for name in names if os.fsencode(name) not in words_in(file)}
+            return {name for name in names if os.fsencode(name) in words_in(source.compile.path)}
+        return set()
+
+    def _without_namesakes(self, group: Group, names: Mapping[Source, set[str]]) -> Group:
+        kept: list[Source] = []
+        for source in group:
+            own = names.get(source, set())
+            if rival := next((other for other in kept if own & names.get(other, set())), None):
+                name = min(own & names[rival])
+                self.left_out[source] = f"it and {rival.name} each have a private `{name}`"
+            else:
+                kept.append(source)
+        return tuple(kept)
 
     def _link_faults(self, group: Group, scope: Scope) -> dict[Source, str]:
         faults = {}
@@ -160,6 +186,19 @@ def _parts(sources: Sequence[Source], size: int, earlier: Sequence[Group]) -> li
     kept = [group for group in kept if len(group) > 1]
     grouped = {source for group in kept for source in group}
     return [*kept, *_even_parts([source for source in sources if source not in grouped], size)]
+
+
+def _packed(sources: Sequence[Source], names: Mapping[Source, set[str]], size: int) -> list[Group]:
+    """Puts each source into the first group that has room, and none of its private names."""
+    groups: list[list[Source]] = []
+    for source in sources:
+        for group in groups:
+            if len(group) < size and all(names[source].isdisjoint(names[mate]) for mate in group):
+                group.append(source)
+                break
+        else:
+            groups.append([source])
+    return [tuple(group) for group in groups if len(group) > 1]
 
 
 def _even_parts(sources: Sequence[Source], size: int) -> list[Group]:
