@@ -15,6 +15,7 @@ from ctview.tune.trials import Run, Trials
 _LEAST_SAVING = 0.03  # a remedy that saves less is not worth its price
 _LEAST_NOISE = 0.05  # of one run, as a share
 _USUAL_NOISE = 0.08  # until some runs have been repeated
+_NEAREST = 3
 _UNKNOWN_SPREAD = 0.2  # between the ratios of steps, where too few were timed to show it
 
 
@@ -129,7 +130,9 @@ def times_of(trials: Trials, steps: Sequence[Step]) -> dict[Step, float]:
         if pair := _pair(trials, step):
             times[step] = _cost(trials, [step]) * pair.after / pair.before
         elif pairs := by_header.get(step.pch, []):
-            # A header saves each user about the same time, however long the rest takes.
+            # A header saves a time, not a share. Go by the timed sources that cost about as much.
+            distances = {pair: abs(pair.before - times[without]) for pair in pairs}
+            pairs = sorted(pairs, key=distances.__getitem__)[:_NEAREST]
             gain = median(pair.before - pair.after for pair in pairs)
             least = times[without] * min(pair.after / pair.before for pair in pairs)
             times[step] = max(times[without] - gain, least)

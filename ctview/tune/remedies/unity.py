@@ -51,14 +51,15 @@ class Grouping:
         sets = [part for members in sets for part in _by_borrowers(members, scope)]
         first = [group for members in sets for group in _parts(members, size, scope.earlier_groups)]
         large = [members for members in sets if len(members) >= _REGROUPED_FROM]
+        if trials.left < sum(map(trials.cost, chain.from_iterable(large))):
+            large = []  # reading their names takes about as long as compiling them
         names = dict(trials.each(stage, self._private_names, chain.from_iterable(large)))
         first = [self._without_namesakes(group, names) for group in first]
         groups = [group for _, group in trials.each(stage, self._cleared, first)]
         second = []
         for members in large:
-            second += _packed(
-                [source for source in members if source in self.left_out], names, size
-            )
+            rest = [source for source in members if source in self.left_out]
+            second += _packed(rest, names, size)
         for _, group in trials.each(stage, self._cleared, second):
             groups.append(group)
             for source in group if len(group) > 1 else ():
