@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from statistics import median
 
@@ -22,41 +23,49 @@ class EditLoop:
         self._trials, self._plan, self._targets = trials, plan, configuration.targets
         self._headers = plan.headers_alone()
         self._link_cpu = {real_path(output): cpu for output, cpu in trials.link_cpu.items()}
-        self._steps = list(plan.steps(trials.sources))
-        self._read = {source: files_read_by(source) for source in trials.sources}
-        self._times = times_of(trials, [*self._steps, *map(self._alone, trials.sources)])
+        steps = list(plan.steps(trials.sources))
+        self._step_of = {source: step for step in steps for source in step.sources}
+        self._readers: defaultdict[str, set[Source]] = defaultdict(set)
+        for source in trials.sources:
+            for file in files_read_by(source):
+                self._readers[file].add(source)
+        self._times = times_of(trials, [*steps, *map(self._alone, trials.sources)])
 
-    def one_compile(self) -> Pair:
-        """Returns the median time to compile one edited source."""
-        sources = self._trials.sources
-        after = median(self._times[self._alone(source)] for source in sources)
-        return Pair(median(map(self._trials.cost, sources)), after)
+    def one_source(self) -> Pair:
+        """Returns the median time of the compiles after an edit of one source."""
+        return _medians([self._compiles(files)[0] for files in self._single_edits()])
 
-    def typical(self, edits: Sequence[Collection[str]], linked: Sequence[Pair]) -> Pair:
+    def typical(self, edits: Sequence[set[str]], linked: Sequence[Pair]) -> Pair:
         """Returns the median CPU time of the compiles and links after these edits.
 
         With no edits, each source is edited by itself. `linked` has the links under a new linker.
         """
-        edits = edits or [{path} for path in {real_path(s.compile.path) for s in self._read}]
         link_ratio = sum(p.after for p in linked) / sum(p.before for p in linked) if linked else 1
-        pairs = [self._rebuild(set(files), link_ratio) for files in edits]
-        return Pair(median(pair.before for pair in pairs), median(pair.after for pair in pairs))
+        pairs = []
+        for files in edits or self._single_edits():
+            compiles, readers, rebuilt = self._compiles(files)
+            before = compiles.before + self._links(readers)
+            pairs.append(Pair(before, compiles.after + link_ratio * self._links(rebuilt)))
+        return _medians(pairs)
 
-    def _rebuild(self, files: set[str], link_ratio: float) -> Pair:
-        readers = {source for source, read in self._read.items() if not read.isdisjoint(files)}
+    def _single_edits(self) -> list[set[str]]:
+        return [
+            {path} for path in {real_path(source.compile.path) for source in self._trials.sources}
+        ]
+
+    def _compiles(self, files: set[str]) -> tuple[Pair, set[Source], set[Source]]:
+        """Returns the times, the sources that read the files, and all that the plan rebuilds."""
+        readers = set[Source]().union(*(self._readers[file] for file in files))
         edited = {source for source in readers if real_path(source.compile.path) in files}
-        steps = [self._alone(source) for source in edited if source not in self._plan.borrowed]
-        for step in self._steps:
-            members = set(step.sources) - edited
-            if members and not readers.isdisjoint(members):
-                steps.append(step)
-        for source in readers & self._plan.borrowed.keys():
-            if flags_of(source) != flags_of(self._plan.borrowed[source]):
-                steps.append(self._alone(source))
-        after = sum(map(self._times.__getitem__, steps))
-        rebuilt = readers | {source for step in steps for source in step.sources}
-        before = sum(map(self._trials.cost, readers)) + self._links(readers)
-        return Pair(before, after + link_ratio * self._links(rebuilt))
+        steps = set()
+        for source in readers:
+            if owner := self._plan.borrowed.get(source):
+                if flags_of(source) != flags_of(owner):
+                    steps.add(self._alone(source))
+            else:
+                steps.add(self._alone(source) if source in edited else self._step_of[source])
+        times = Pair(sum(map(self._trials.cost, readers)), sum(self._times[s] for s in steps))
+        return times, readers, readers | {source for step in steps for source in step.sources}
 
     def _alone(self, source: Source) -> Step:
         return Step((source,), self._headers.get(source), self._plan.options.get(source, ()))
@@ -67,3 +76,7 @@ class EditLoop:
             if name in changed or not changed.isdisjoint(target.needs):
                 seconds += self._link_cpu.get(real_path(target.output), 0)
         return seconds
+
+
+def _medians(pairs: Sequence[Pair]) -> Pair:
+    return Pair(median(pair.before for pair in pairs), median(pair.after for pair in pairs))

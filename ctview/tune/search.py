@@ -315,7 +315,7 @@ class Search:
             edit = loop.typical(self._scope.history.edits, linked)
             self._warnings += self._notes_on_entries(plan, self._real.configuration)
             saving = measured_saving(cpu, self._real.changed_share)
-            effect = Effect(cpu, elapsed, loop.one_compile(), after.peak, edit)
+            effect = Effect(cpu, elapsed, loop.one_source(), after.peak, edit)
         used = {
             UNITY: plan.groups,
             HEADER: plan.pch,

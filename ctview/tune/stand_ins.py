@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections import Counter
 from dataclasses import dataclass, field
@@ -92,5 +91,5 @@ def _spelt(argument: Argument) -> str:
 
 def _end_of(project: Project, folder: str) -> str:
     """Returns a pattern for the last two parts of a folder's name."""
-    name = project.name_of(folder.replace(os.path.join(project.folder, ""), ""))
+    name = folder.removeprefix(project.folder).removeprefix(project.root)
     return re.sub(r"[^\w/-]", ".", "/".join(name.strip("/").split("/")[-2:]), flags=re.ASCII)

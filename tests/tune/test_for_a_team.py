@@ -102,7 +102,7 @@ def test_a_colleague_with_ccache_gets_the_groups_without_the_header(tmp_path):
 def test_editors_get_the_plain_command_of_every_source(tmp_path, tool):
     more = """set(CMAKE_INCLUDE_CURRENT_DIR ON)
 add_library(sdk INTERFACE IMPORTED)
-set_property(TARGET sdk PROPERTY INTERFACE_INCLUDE_DIRECTORIES ${CMAKE_SOURCE_DIR}/src)
+set_property(TARGET sdk PROPERTY INTERFACE_INCLUDE_DIRECTORIES ${CMAKE_SOURCE_DIR}/src/.)
 target_compile_definitions(sdk INTERFACE "TEXT=\\"a b\\"")
 target_compile_features(sdk INTERFACE cxx_std_20)
 target_link_libraries(x PRIVATE sdk)
