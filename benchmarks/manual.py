@@ -35,6 +35,9 @@ LEFT_OUT = {
     "make demo": "it installs into the checkout; `ctview demo` is run",
     "make test": "it is the whole test suite",
     "ctview bisect": "it needs a program with a bug; tests/bisect plants some",
+    "cmake ": "it needs a CMake project; benchmarks.tune follows these steps on one",
+    "ctview tune build/ --test": "it needs a CMake project with tests",
+    "ctview tune build/ --check": "it needs an earlier result; tests/tune makes some",
     "make lint": "it checks the checkout",
 }
 

@@ -213,9 +213,11 @@ def _changed_steps(
         members = [sources.get((step.target, name)) for name in step.sources]
         has_other_flags = members[0] and _flags_mark(project, members[0]) != step.flags
         is_changed = has_other_flags or not changed.isdisjoint(step.reads)
-        if members[0] and not is_changed:
-            folders = _include_folders(members[0])
-            is_changed = any(has_namesake(paths[number], folders) for number in step.reads)
+        numbers = {step.header, *(number for number, _ in step.alone.values())}
+        models = [pch.model for number, pch in enumerate(headers) if pch and number in numbers]
+        for reader in filter(None, (members[0], *models)):  # each has its own include path
+            folders = _include_folders(reader)
+            is_changed = is_changed or any(has_namesake(paths[n], folders) for n in step.reads)
         if step.target in stale or not is_changed:
             continue
         start: list[Source] = []

@@ -245,8 +245,11 @@ def test_make_that_compiles_nothing_has_its_program_profiled():
     assert profile.exit_status == 0 and profile.total["wall"] == profile.elapsed
 
 
-@pytest.mark.retried(reason="a late scan can miss the short compile")
-@pytest.mark.parametrize(("recipe", "jobs"), [("./a; gcc -O2 -c a.c", 2), ("./a & ./a; wait", 2)])
+@pytest.mark.parametrize(
+    ("recipe", "jobs"),
+    # With <regex>, the compile is too long for a late scan to miss.
+    [("./a; gcc -x c++ -include regex -c a.c", 2), ("./a & ./a; wait", 2)],
+)
 def test_make_that_goes_on_to_compile_or_runs_jobs_side_by_side_is_a_build(recipe, jobs):
     Path("Makefile").write_text(f"all:\n\t{recipe}\n")
     profile = recorded(need_tool("make"))

@@ -204,9 +204,11 @@ def test_check_notices_a_new_file_that_hides_a_precompiled_one(tmp_path):
         tmp_path, "#include <config.h>", files={"inc/config.h": "#define LEVEL 1"}
     )
     assert build.tune(*HEADER)["commands"] and build.tune("--check")["verified"] == 0
-    (tmp_path / "c/config.h").write_text("#define LEVEL 2\n")
-    done = build.attempt("--check")
-    assert done.returncode == 1 and "c.cpp: the code of `c()` would change" in done.stdout
+    for name in "abcd":  # one of them lends its flags to the header
+        (tmp_path / name / "config.h").write_text("#define LEVEL 2\n")
+        done = build.attempt("--check")
+        assert done.returncode == 1 and "()` would change" in done.stdout
+        (tmp_path / name / "config.h").unlink()
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
