@@ -61,7 +61,7 @@ def repeats(jobs: Iterable[RecordedJob], texts: Mapping[int, bytes]) -> dict[int
         for job, compile_ in kept.items():
             shared = [other for other in kept.values() if _is_shared_form(other, compile_)]
             if shared:
-                is_libtool = any(_is_by_libtool(other, compile_) for other in shared)
+                is_libtool = any(other.output_path == compile_.libtool_pic_path for other in shared)
                 found[job.unit] = Repeat.LIBTOOL if is_libtool else Repeat.STATIC_AND_SHARED
     return found
 
@@ -97,8 +97,3 @@ def _is_shared_form(shared: Compile, static: Compile) -> bool:
         return False
     first, second = (one.without(_is_for_a_shared_library) for one in (shared, static))
     return _options(first) == _options(second)
-
-
-def _is_by_libtool(shared: Compile, static: Compile) -> bool:
-    folder, name = os.path.split(static.output_path or "")
-    return shared.output_path == os.path.join(folder, ".libs", name)

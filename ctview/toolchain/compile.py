@@ -48,6 +48,12 @@ class Compile:
         return self.output and os.path.normpath(os.path.join(self.folder, self.output))
 
     @property
+    def libtool_pic_path(self) -> str:
+        """Where libtool would put this object's twin for a shared library."""
+        folder, name = os.path.split(self.output_path or "")
+        return os.path.join(folder, ".libs", name)
+
+    @property
     def makes_code(self) -> bool:
         """Whether it does more than preprocess or check."""
         return not self.has(*_MAKES_NO_CODE)

@@ -128,10 +128,8 @@ def from_database(path: Path) -> Project:
     ]
     project = _project(compiles, str(database.resolve().parent), {}, [])
     project.warnings += warnings
-    project.compiler_cache = cache_named_in(os.fsdecode(database.read_bytes()))
-    project.compiler_cache = project.compiler_cache or cache_behind(
-        project.sources[0].compile.program
-    )
+    first_program = project.sources[0].compile.program
+    project.compiler_cache = _cache_in_database(database) or cache_behind(first_program)
     project.links = [Link(each) for each in _links_in(project)]
     return project
 
@@ -145,10 +143,8 @@ def from_recording(jobs: Sequence[tuple[Command, float]], command: Sequence[str]
     users = [each for each, _ in jobs if each.kind is Kind.LINK or each.name.endswith(".a")]
     project = _project(list(times), os.getcwd(), times, users)
     project.links = [Link(each, cpu) for each, cpu in jobs if each.kind is Kind.LINK]
-    if Path(project.folder, DATABASE).is_file():
-        project.compiler_cache = cache_named_in(
-            os.fsdecode(Path(project.folder, DATABASE).read_bytes())
-        )
+    if (database := Path(project.folder, DATABASE)).is_file():
+        project.compiler_cache = _cache_in_database(database)
     project.command, project.recorded_cpu = command, sum(cpu for _, cpu in jobs)
     for source in project.sources if project.tool == MAKE else ():
         made = source.compile.output_path or ""
@@ -171,6 +167,10 @@ def cache_named_in(commands: str) -> str:
 def cache_behind(program: str) -> str:
     """Returns the compiler cache, if any, to which the compiler of this name is a link."""
     return cache_named_in(os.path.basename(os.path.realpath(shutil.which(program) or program)))
+
+
+def _cache_in_database(path: Path) -> str:
+    return cache_named_in(os.fsdecode(path.read_bytes()))
 
 
 def _is_only_for_editors(compile_: Compile) -> bool:

@@ -56,8 +56,8 @@ def libtool_copies(project: Project) -> dict[Source, Source]:
     """Returns each compile for a static library, with libtool's compile for the shared one."""
     by_output = {source.compile.output_path or "": source for source in project.sources}
     copies = {}
-    for output, source in by_output.items():
-        shared = by_output.get(os.path.join(os.path.dirname(output), ".libs", _name(output)))
+    for source in by_output.values():
+        shared = by_output.get(source.compile.libtool_pic_path)
         if shared and shared.name == source.name:
             copies[source] = shared
     return copies
