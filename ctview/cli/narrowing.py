@@ -18,8 +18,17 @@ def narrowed(profile: Profile, options: Options) -> Profile:
     views += [CHAINS] if profile.stacks.metrics and profile.views.keys() & CHAINED else []
     views += [FINDINGS]
     check_names(options, views, list(profile.metrics), "this profile has no {}; it has: {}")
-    profile = regrouped(profile, options)
+    profile = regrouped(in_focus(profile, options), options)
     return filtered(profile, options.pattern) if options.pattern else profile
+
+
+def in_focus(profile: Profile, options: Options) -> Profile:
+    """Applies --during, --thread and --process."""
+    if not options.focus:
+        return profile
+    from ctview.analysis.focus import focused  # numpy
+
+    return focused(profile, options.focus)
 
 
 def regrouped(profile: Profile, options: Options) -> Profile:

@@ -13,6 +13,7 @@ import click
 
 from ctview.cli.shell_completion import formats, one_of, views
 from ctview.load.options import LoadOptions
+from ctview.model.activity import Focus
 from ctview.model.saving import check_writable
 from ctview.parsers.input import MAX_BYTES
 from ctview.source.lookup.finder import SourceOptions
@@ -20,6 +21,8 @@ from ctview.source.lookup.finder import SourceOptions
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 _ROWS_FOR_PEOPLE = 20
 _ROWS_ON_A_PAGE = 500
+_SECONDS = r"(?:[0-9]{1,12}(?:\.[0-9]*)?|\.[0-9]+)"
+_TIME_RANGE = re.compile(rf"(-?{_SECONDS})?:({_SECONDS})?")
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,9 @@ class Options:
     own: bool = False
     fold_inlined: bool = False
     hidden: bool = False
+    during: tuple[float | None, float | None] = (None, None)
+    threads: tuple[str, ...] = ()
+    processes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.json + self.csv + self.markdown > 1:
@@ -62,6 +68,11 @@ class Options:
     def prints(self) -> bool:
         """Whether a format was asked for, which rules out the screen."""
         return self.json or self.csv or self.markdown or self.html
+
+    @property
+    def focus(self) -> Focus:
+        """The seconds, threads and processes that were asked for."""
+        return Focus(*self.during, self.threads, self.processes)
 
     @property
     def row_limit(self) -> int | None:
@@ -99,6 +110,21 @@ def _maps(
     if not all("=" in text[1:] for text in texts):
         raise click.BadParameter("write it as OLD=NEW")
     return tuple((old, new) for old, _, new in (text.partition("=") for text in texts))
+
+
+def _time_range(
+    _: click.Context, __: click.Parameter, text: str | None
+) -> tuple[float | None, float | None]:
+    if text is None:
+        return None, None
+    if not (match := _TIME_RANGE.fullmatch(text)):
+        raise click.BadParameter("write it as START:END in seconds, such as 2.5:10, 30: or -10:")
+    start, end = (float(seconds) if seconds else None for seconds in match.groups())
+    if end is not None and start is not None and start < 0:
+        raise click.BadParameter("a negative START means the last seconds, and takes no END")
+    if end is not None and end <= (start or 0):
+        raise click.BadParameter("END must be after START")
+    return start, end
 
 
 def finite(_: click.Context, __: click.Parameter, value: float | None) -> float | None:
@@ -151,6 +177,21 @@ printing = _group(
         type=click.IntRange(0),
         metavar="N",
         help="Rows per table; 0 for all. Text and Markdown print 20 by default.",
+    ),
+)
+
+focusing = _group(
+    click.option(
+        "--during",
+        metavar="START:END",
+        callback=_time_range,
+        help="Only these seconds of a program. Either may be empty; -10: is the last 10.",
+    ),
+    click.option(
+        "--thread", "threads", multiple=True, metavar="NAME|TID", help="Only these threads."
+    ),
+    click.option(
+        "--process", "processes", multiple=True, metavar="NAME|PID", help="Only these processes."
     ),
 )
 

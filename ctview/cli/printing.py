@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterable
 from dataclasses import replace
 
-from ctview.cli.narrowing import narrowed
+from ctview.cli.narrowing import in_focus, narrowed
 from ctview.cli.options import Options
 from ctview.cli.streams import ReaderGone
 from ctview.cli.terminal import for_locale, say, warn
@@ -30,13 +30,16 @@ def print_report(report: Report, options: Options) -> None:
 
 
 def print_profile(profile: Profile, options: Options) -> None:
-    """Prints the part of a profile that the options choose, with the findings of the whole."""
+    """Prints the part of a profile that the options choose.
+
+    Findings follow the time range and the threads, but no other choice of rows.
+    """
     from ctview.analysis.annotate.row_positions import with_positions
     from ctview.analysis.findings import findings
     from ctview.output.contents.profile import profile_report
 
     finder = SourceFinder(options.for_sources(), profile.inputs)
-    found, whole = findings(profile, finder), profile
+    found, whole = findings(in_focus(profile, options), finder), profile
     profile = narrowed(profile, options)
     if (options.json or options.csv) and options.for_sources() != SourceOptions():
         profile = with_positions(profile, finder)

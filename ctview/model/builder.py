@@ -9,9 +9,10 @@ from functools import partial
 from itertools import chain
 from types import MappingProxyType
 
-from ctview.model.costs import Costs, Floats, Links, Values, unknowns
+from ctview.model.activity import RESIDENT, RESIDENT_GROWTH, Activity
+from ctview.model.costs import Costs, Floats, Ints, Links, Values, unknowns
 from ctview.model.entry_index import EntryIndex
-from ctview.model.profile import Profile, Unit
+from ctview.model.profile import Entries, Profile, Unit
 from ctview.model.program import Program
 from ctview.model.remark import Remark, folded
 from ctview.model.stack_builder import StackTree
@@ -84,6 +85,11 @@ class ProfileBuilder:
         """
         return self._index.intern(view, name, file, line or 0, copy)
 
+    @property
+    def entries(self) -> Entries:
+        """The rows so far, without their costs."""
+        return self._profile.entries
+
     def add(
         self,
         entry: int,
@@ -149,6 +155,11 @@ class ProfileBuilder:
         """Adds optimizer remarks. Equal ones are counted, so the stream may be of any length."""
         self._profile.remarks = folded(chain(self._profile.remarks, remarks))
 
+    def set_activity(self, activity: Activity) -> None:
+        """Says when the only unit spent its costs. Its keys are nodes of `stacks`, and entries."""
+        entries = array("i", range(len(self._profile.entries))) if activity.rows else array("i")
+        self._profile.activity = replace(activity, entries=entries)
+
     def warn(self, text: str) -> None:
         """Adds a warning about what was skipped, cut short or guessed. Repeats are dropped."""
         self._warnings[text] = None
@@ -194,7 +205,9 @@ def _finish(
         if unit.row is not None:
             shares.append(unit.row, number, unit.total, unit.total, None)
     if len(tree):
-        profile.stacks = tree.stacks()
+        profile.stacks, places = tree.stacks()
+        if profile.activity:
+            _link_activity(profile, profile.activity, places)
         shares.extend(profile.forest.shares())
     profile.entries.costs = shares.costs.summed(shares.left, len(profile.entries))
     used = [metric for unit in profile.units for metric in unit.total]
@@ -205,3 +218,14 @@ def _finish(
     if len(warnings) > MAX_WARNINGS:
         profile.warnings.append(f"and {len(warnings) - MAX_WARNINGS} more warnings")
     return profile
+
+
+def _link_activity(profile: Profile, activity: Activity, places: Ints) -> None:
+    """Points the activity to the finished stacks, and adds the metric that follows from it."""
+    profile.activity = activity = replace(activity, nodes=places)
+    if RESIDENT in activity.stacks:
+        from ctview.model.slice_sums import resident_growth  # numpy
+
+        growth = resident_growth(activity, len(places), 0.0, activity.end)
+        profile.stacks.own[RESIDENT_GROWTH] = array("d", growth.tobytes())
+        profile.units[0].total[RESIDENT_GROWTH] = float(growth.sum())

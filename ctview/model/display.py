@@ -22,6 +22,8 @@ def quantity(value: float, unit: str) -> str:
         return _duration(value)
     if unit == "bytes":
         return _size(value)
+    if unit == "bytes/s":
+        return _size(value) + "/s"
     if unit == "percent":
         return f"{value:.0f}%"
     if unit == "id":

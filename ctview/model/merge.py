@@ -9,6 +9,8 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from ctview.model.activity import Activity
+from ctview.model.arrays import to_ints
 from ctview.model.costs import Costs, Floats, Ints, few_known, ints, is_peak, unknowns
 from ctview.model.entry_index import EntryIndex
 from ctview.model.facts import CRITICAL
@@ -77,6 +79,8 @@ class Merger:
         _extend(merged.edges.left, ids.take(part.edges.left))
         _extend(merged.edges.right, ids.take(part.edges.right))
         merged.edges.costs.extend(_renamed(part.edges.costs, names))
+        if part.activity:
+            merged.activity = _renumbered(part.activity, ids, len(merged.stacks))
         _extend_stacks(merged.stacks, part.stacks, ids, names)
         self._stack_units.extend(units.take(part.stacks.unit))
         merged.overall = (
@@ -111,6 +115,8 @@ class Merger:
         if len(self._elapsed) > 1:
             for unit in merged.units:
                 unit.facts = {key: fact for key, fact in unit.facts.items() if key != CRITICAL}
+        if len(merged.units) != 1:
+            merged.activity = None
         merged.includes = self._graphs.result()
         merged.remarks = folded(merged.remarks)
         merged.warnings = list(dict.fromkeys(merged.warnings))
@@ -150,6 +156,15 @@ class Merger:
                     sums[metric] = unknowns(len(costs))
                 _add_known(sums[metric], ids, column, peak=is_peak(metric))
         _add_known(costs.count, ids, added.count)
+
+
+def _renumbered(activity: Activity, ids: _Ids, first_node: int) -> Activity:
+    threads = [
+        replace(thread, row=None if thread.row is None else int(ids[thread.row]))
+        for thread in activity.threads
+    ]
+    nodes, entries = np.asarray(activity.nodes) + first_node, ids[np.asarray(activity.entries)]
+    return replace(activity, threads=threads, nodes=to_ints(nodes), entries=to_ints(entries))
 
 
 def _add_known(sums: Floats, ids: _Ids, column: Floats, *, peak: bool = False) -> None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from ctview.model.activity import Activity
 from ctview.model.costs import Costs, Ints, Links, ints, is_peak
 from ctview.model.facts import PARTIAL
 from ctview.model.fingerprint import Fingerprint
@@ -107,6 +108,8 @@ class Profile:
     line_marks: dict[str, bytes] = field(default_factory=dict)  # by source: a byte for each line
     # By the name of a fixed piece of work, the CPU seconds that it took during a recorded build.
     reference_times: dict[str, float] = field(default_factory=dict)
+    activity: Activity | None = None  # of a recorded or watched program
+    scope: str = ""  # which seconds and threads it covers, if not all
 
     @cached_property
     def total(self) -> dict[str, float]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ctview.model.costs import Values
+from ctview.model.costs import Ints, Values
 from ctview.model.stacks import Stacks
 
 
@@ -37,7 +37,8 @@ class StackTree:
         copy._own = {metric: costs.copy() for metric, costs in self._own.items()}
         return copy
 
-    def stacks(self) -> Stacks:
+    def stacks(self) -> tuple[Stacks, Ints]:
+        """Returns the stacks in preorder, and the place there of each of this tree's nodes."""
         from ctview.model.stack_order import in_preorder  # numpy
 
         return in_preorder(self._nodes.keys(), self._own)

@@ -5,11 +5,14 @@ from collections.abc import Collection, Iterator, Mapping
 import numpy as np
 
 from ctview.model.arrays import Nodes, to_floats, to_ints
+from ctview.model.costs import Ints
 from ctview.model.stacks import INLINED, Stacks
 
 
-def in_preorder(keys: Collection[int], own: Mapping[str, Mapping[int, float]]) -> Stacks:
-    """Returns a `StackTree`'s nodes and costs as `Stacks`. Siblings keep their order."""
+def in_preorder(
+    keys: Collection[int], own: Mapping[str, Mapping[int, float]]
+) -> tuple[Stacks, Ints]:
+    """Returns a `StackTree` as `Stacks`, and each node's place there. Siblings keep their order."""
     length = len(keys)
     both = np.fromiter(keys, np.int64, length)
     parents, entries = (both >> 32).astype(np.int32), (both & INLINED - 1).astype(np.int32)
@@ -32,7 +35,7 @@ def in_preorder(keys: Collection[int], own: Mapping[str, Mapping[int, float]]) -
         column = np.zeros(length)
         column[places[np.fromiter(costs, np.intp)]] = np.fromiter(costs.values(), float)
         stacks.own[metric] = to_floats(column)
-    return stacks
+    return stacks, to_ints(places)
 
 
 def _leaps(parents: Nodes) -> Iterator[tuple[Nodes, Nodes]]:

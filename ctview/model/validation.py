@@ -1,10 +1,12 @@
 """Checks that a saved profile is consistent, so that other code can trust its indexes."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from math import isfinite
 
 import numpy as np
 
+from ctview.model.activity import Activity
 from ctview.model.costs import Costs, Floats, Ints
 from ctview.model.include_graph import IncludeGraph
 from ctview.model.profile import Profile
@@ -44,6 +46,8 @@ def _checks(profile: Profile) -> Iterator[tuple[str, bool]]:
     yield from (("stacks", fits) for fits in _stack_checks(profile))
     if profile.includes:
         yield from (("includes", fits) for fits in _graph_checks(profile.includes, profile))
+    if profile.activity:
+        yield from (("time slices", fits) for fits in _activity_checks(profile.activity, profile))
     yield "programs", all(_numbers(c.values()) for p in profile.programs for c in p.costs.values())
     yield "remarks", all(0 < remark.count < 2**31 for remark in profile.remarks)
     timelines = [*profile.timelines, *filter(None, [profile.overall])]
@@ -65,6 +69,28 @@ def _stack_checks(profile: Profile) -> Iterator[bool]:
     yield bool((nodes + size <= parents + size[parents]).all())
     yield bool((np.bincount(parents[inner], size[inner], length) + 1 == size).all())
     yield bool(size[~inner].sum() == length)
+
+
+def _activity_checks(activity: Activity, profile: Profile) -> Iterator[bool]:
+    yield len(profile.units) == 1 and not profile.scope and _numbers([activity.end])
+    yield _ids(activity.nodes, len(profile.stacks), len(activity.nodes))
+    yield _ids(activity.entries, len(profile.entries), len(activity.entries))
+    yield any(thread.pid == thread.tid == 0 for thread in activity.threads)
+    for thread in activity.threads:
+        yield thread.row is None or 0 <= thread.row < len(profile.entries)
+        yield 0 <= thread.pid < 2**31 and 0 <= thread.tid < 2**31
+        yield _numbers([thread.start, thread.end])
+    for table, keys in (
+        (activity.counters, 1),
+        (activity.stacks, len(activity.nodes)),
+        (activity.rows, len(activity.entries)),
+    ):
+        for piece in chain.from_iterable(table.values()):
+            length = len(piece)
+            yield _ids(piece.pid, 2**31, length) and _ids(piece.tid, 2**31, length)
+            yield _ids(piece.key, keys, length)
+            for column in (piece.start, piece.end, piece.value):
+                yield _values(column, length) and bool(np.isfinite(column).all())
 
 
 def _graph_checks(graph: IncludeGraph, profile: Profile) -> Iterator[bool]:

@@ -14,12 +14,12 @@ from typing import TYPE_CHECKING
 from ctview.live import procfs, yama
 from ctview.live.counters.process_tree import ProcessTree
 from ctview.live.counters.timelines import TimelineBuilder
-from ctview.live.perf.cut_stacks import cut_warnings
 from ctview.live.procfs import Counts
 from ctview.live.sleep import WakeableSleep
 from ctview.model.bugs import note_bug
 from ctview.model.builder import ProfileBuilder
 from ctview.model.profile import Entries, Profile
+from ctview.model.unplaced import cut_warnings
 
 if TYPE_CHECKING:
     from ctview.live.build.build import Build

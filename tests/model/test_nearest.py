@@ -12,7 +12,7 @@ def test_the_nearest_ancestor_in_a_view_at_any_depth(stacks, depth):
     chance, tree = random.Random(depth), StackTree()
     for unit in range(stacks):
         tree.node(unit, [int(chance.random() < 2 / depth) for _ in range(depth)])
-    forest = Forest(tree.stacks(), view_codes(["templates", "headers"]))
+    forest = Forest(tree.stacks()[0], view_codes(["templates", "headers"]))
     expected = []
     for node, up in enumerate(forest.up.tolist()):
         parent = node - up

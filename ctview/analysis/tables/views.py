@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from ctview.model.activity import THREADS, WAITS
 from ctview.model.causes import CAUSES
 
 # Tables that `--view` can name, though they hold no entries.
@@ -111,6 +112,8 @@ STYLES = {
             _up("Asked for at", "lines"),
         ),
     ),
+    THREADS: ViewStyle("Threads", "thread"),
+    WAITS: ViewStyle("Waits", "wait", relations=(_up("Functions", "functions"),)),
     "mappings": ViewStyle("Mappings", "mapping"),
     "overlapping": ViewStyle("Overlapping", "timer"),
 }

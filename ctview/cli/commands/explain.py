@@ -7,7 +7,8 @@ from typing import Any
 import click
 
 from ctview.cli.loading import load_profile
-from ctview.cli.options import INPUT, Options, reading
+from ctview.cli.narrowing import in_focus
+from ctview.cli.options import INPUT, Options, focusing, reading
 from ctview.cli.printing import print_report
 from ctview.cli.showing import load_and_print
 from ctview.cli.terminal import say
@@ -34,6 +35,7 @@ class _TakesOptionsForNames(click.Command):
 @click.option(
     "--top", type=click.IntRange(0), metavar="N", help="Rows per table in a profile's JSON."
 )
+@focusing
 @reading
 def explain(words: tuple[str, ...], **given: Any) -> None:
     """Print a profile's findings, or say what a pass, phase, column or option is.
@@ -60,7 +62,7 @@ def explain(words: tuple[str, ...], **given: Any) -> None:
     elif options.json:
         load_and_print(words, options)
     else:
-        profile = load_profile(words, options)
+        profile = in_focus(load_profile(words, options), options)
         found = findings(profile, SourceFinder(options.for_sources(), profile.inputs))
         print_report(findings_report(profile, found), options)
 

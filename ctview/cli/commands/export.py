@@ -15,7 +15,7 @@ import click
 
 from ctview.cli.loading import load_profile, refuse_to_replace
 from ctview.cli.narrowing import narrowed
-from ctview.cli.options import INPUT, Options, finding_sources, reading
+from ctview.cli.options import INPUT, Options, finding_sources, focusing, reading
 from ctview.cli.printing import write_text
 from ctview.cli.terminal import say, warn
 from ctview.model.costs import is_peak
@@ -52,6 +52,7 @@ _ROUNDING = 1.01  # rows may add up to this much of their report's total without
 @click.option(
     "--top", type=click.IntRange(0), metavar="N", help="Rows per table of the page: 500; 0 for all."
 )
+@focusing
 @reading
 @finding_sources
 def export(

@@ -5,13 +5,23 @@ from typing import Any
 
 import click
 
-from ctview.cli.options import INPUT, Options, finding_sources, printing, reading, saving, watching
+from ctview.cli.options import (
+    INPUT,
+    Options,
+    finding_sources,
+    focusing,
+    printing,
+    reading,
+    saving,
+    watching,
+)
 from ctview.cli.showing import browse_or_print
 
 
 @click.command()
 @click.argument("paths", nargs=-1, type=INPUT)
 @printing
+@focusing
 @reading
 @finding_sources
 @saving

@@ -8,6 +8,7 @@ from ctview.cli.options import (
     INPUT,
     Options,
     finding_sources,
+    focusing,
     printing,
     reading,
     saving,
@@ -18,6 +19,7 @@ from ctview.cli.showing import load_and_print
 @click.command()
 @click.argument("paths", nargs=-1, type=INPUT)
 @printing
+@focusing
 @reading
 @finding_sources
 @saving

@@ -8,7 +8,6 @@ from collections.abc import Mapping
 from enum import Enum, auto
 from typing import Generic, TypeVar
 
-from ctview.live.perf.cut_stacks import CUT_STACK, EITHER, KERNEL
 from ctview.live.perf.fault_cost import LEEWAY, fault_cost
 from ctview.live.perf.naming import Namer, printable
 from ctview.live.perf.tally import CPU, IN_CALLS, IN_FAULTS, MAJOR, MINOR, WAITING, Tally
@@ -16,8 +15,8 @@ from ctview.live.perf.unwind import CUT, Stack
 from ctview.model.builder import ProfileBuilder
 from ctview.model.facts import ESTIMATED
 from ctview.model.profile import NOTE
+from ctview.model.unplaced import CUT_STACK, EITHER, KERNEL, NOT_SAMPLED, SYSTEM_CALLS
 
-SYSTEM_CALLS, NOT_SAMPLED = "(inside system calls)", "(not sampled)"
 _SYSCTL = "`sudo sysctl kernel.perf_event_paranoid=1`"
 _SPLIT = f"To split the kernel's time by caller, use --pause, or first run {_SYSCTL}."
 _SPLIT_FURTHER = f"To split all of the kernel's time by caller, first run {_SYSCTL}."

@@ -1,9 +1,11 @@
-"""Says how much of a profile lacks its callers: in stacks that were cut, or in the kernel."""
+"""Names the rows of a sampled program that lack callers, and says how much they hold."""
 
 from ctview.model.display import share
 from ctview.model.profile import NOTE, Profile
 
 CUT_STACK, KERNEL, EITHER = "(cut stack)", "(in the kernel)", "(in the kernel, or not sampled)"
+SYSTEM_CALLS, NOT_SAMPLED = "(inside system calls)", "(not sampled)"
+UNPLACED = (KERNEL, EITHER, SYSTEM_CALLS, NOT_SAMPLED)  # they hold what no sample covers
 _LEAST_SHARE, _LEAST_SHARE_IN_KERNEL = 0.03, 0.15
 _LEAST = {"cpu": 0.03, "minor_faults": 1000, "major_faults": 100}
 

@@ -1,0 +1,82 @@
+"""Defines `Activity`, which says when and on which thread a watched program spent its costs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from ctview.model.costs import Floats, Ints, floats, ints
+
+THREADS, WAITS = "threads", "waits"  # views
+BLOCKED, RUNNABLE, OFF_CPU = "blocked", "runnable", "off_cpu"  # the last is the sum of the others
+RESIDENT, RESIDENT_GROWTH = "resident", "resident_growth"
+# The metrics that the kernel counts for each thread.
+COUNTED = ("cpu", "minor_faults", "major_faults", BLOCKED, RUNNABLE)
+
+
+@dataclass
+class Slices:
+    """Costs in columns. Each row is what one thread spent on one key between two times."""
+
+    start: Floats = field(default_factory=floats)  # seconds, on the clock of the timelines
+    end: Floats = field(default_factory=floats)
+    pid: Ints = field(default_factory=ints)
+    tid: Ints = field(default_factory=ints)
+    key: Ints = field(default_factory=ints)
+    value: Floats = field(default_factory=floats)
+
+    def __len__(self) -> int:
+        return len(self.value)
+
+    def columns(self) -> tuple[Floats, Floats, Ints, Ints, Ints, Floats]:
+        return self.start, self.end, self.pid, self.tid, self.key, self.value
+
+    def copied(self) -> Slices:
+        start, end, pid, tid, key, value = self.columns()
+        return Slices(start[:], end[:], pid[:], tid[:], key[:], value[:])
+
+
+@dataclass
+class Thread:
+    """A watched thread.
+
+    One with `tid` 0 stands for the threads of its process that have no record of their own, and
+    one with `pid` 0 too for such processes.
+    """
+
+    pid: int
+    tid: int
+    name: str
+    process: str  # the name of its process
+    start: float
+    end: float
+    row: int | None = None  # its entry in the view `threads`
+
+
+@dataclass
+class Activity:
+    """The costs of a profile's only unit, divided by time and thread.
+
+    Each table is by metric, and in pieces, so that successive snapshots can share the older ones.
+    """
+
+    end: float = 0.0
+    threads: list[Thread] = field(default_factory=list)
+    counters: dict[str, list[Slices]] = field(default_factory=dict)  # exact; they have no key
+    # Samples. `resident` has the changes between readings, and the other metrics have costs.
+    stacks: dict[str, list[Slices]] = field(default_factory=dict)
+    nodes: Ints = field(default_factory=ints)  # by key in `stacks`, a node of the profile's stacks
+    rows: dict[str, list[Slices]] = field(default_factory=dict)  # samples that have no stack
+    entries: Ints = field(default_factory=ints)  # by key in `rows`, an entry of the profile
+
+
+@dataclass(frozen=True)
+class Focus:
+    """A choice of seconds, threads and processes. The empty one chooses everything."""
+
+    start: float | None = None  # a negative one counts back from the end
+    end: float | None = None
+    threads: tuple[str, ...] = ()  # names or decimal ids
+    processes: tuple[str, ...] = ()
+
+    def __bool__(self) -> bool:
+        return self != Focus()

@@ -1,0 +1,98 @@
+"""Collects the slices of an `Activity` in bounded memory, by merging old ones into longer ones."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from ctview.model.activity import Slices
+
+SLICE = 0.05  # seconds; samples are never placed more exactly
+_PIECE = 4096  # rows that are sealed together; a snapshot copies only the rest
+_MOST_ROWS = {"cpu": 300_000, "minor_faults": 300_000}
+_MOST_OTHER_ROWS = 100_000
+_ROOM_AFTER_MERGING = 0.6
+_FINEST = 1024  # a slice is at most this many times shorter than its age
+
+
+@dataclass
+class LogContext:
+    """What the logs of one watch share."""
+
+    origin: float = field(default_factory=time.monotonic)  # the monotonic time of second 0
+    known_ids: set[int] = field(default_factory=set)  # of the threads and processes with a record
+
+    def now(self) -> float:
+        return time.monotonic() - self.origin
+
+
+class SliceLog:
+    """One growing table of slices. It is not thread-safe."""
+
+    def __init__(self, context: LogContext, most_rows: int) -> None:
+        self._context, self._most_rows = context, most_rows
+        self._sealed: list[Slices] = []
+        self._open = Slices()
+        self._fineness = _FINEST
+
+    def add(self, start: float, end: float, pid: int, tid: int, key: int, value: float) -> None:
+        rows = self._open
+        rows.start.append(start)
+        rows.end.append(end)
+        rows.pid.append(pid)
+        rows.tid.append(tid)
+        rows.key.append(key)
+        rows.value.append(value)
+        if len(rows.value) >= _PIECE:
+            self._seal()
+
+    def extend(self, pieces: Sequence[Slices], keys: Sequence[int], factor: float = 1) -> None:
+        """Adds another log's rows. `keys` has the new value of each of its keys."""
+        from ctview.model.slice_sums import rekeyed  # numpy
+
+        for piece in pieces:
+            added = rekeyed(piece, keys, factor)
+            for column, values in zip(self._open.columns(), added.columns(), strict=True):
+                column.extend(values)  # type: ignore[attr-defined]
+            if len(self._open) >= _PIECE:
+                self._seal()
+
+    def pieces(self) -> list[Slices]:
+        """Returns the rows so far. Later additions leave them alone."""
+        return [*self._sealed, self._open.copied()]
+
+    def _seal(self) -> None:
+        from ctview.model.slice_sums import without_repeats  # numpy
+
+        self._sealed.append(without_repeats(self._open))
+        self._open = Slices()
+        if sum(map(len, self._sealed)) > self._most_rows or len(self._sealed) > 1000:
+            self._merge_old_rows()
+
+    def _merge_old_rows(self) -> None:
+        from ctview.model.slice_sums import coarser  # numpy
+
+        known_ids = self._context.known_ids.copy()
+        self._fineness = min(2 * self._fineness, _FINEST)
+        rows = coarser(self._sealed, self._fineness, SLICE, known_ids)
+        while len(rows) > _ROOM_AFTER_MERGING * self._most_rows and self._fineness > 1:
+            self._fineness //= 2
+            rows = coarser([rows], self._fineness, SLICE, known_ids)
+        self._sealed = [rows]
+        # What is left follows the number of distinct stacks, as the profile's own size does.
+        self._most_rows = max(self._most_rows, round(len(rows) / _ROOM_AFTER_MERGING))
+
+
+class SliceLogs(dict[str, SliceLog]):
+    """A log for each metric, which is made on first use."""
+
+    def __init__(self, context: LogContext, *, has_stacks: bool = False) -> None:
+        self._context, self._limits = context, _MOST_ROWS if has_stacks else {}
+
+    def __missing__(self, metric: str) -> SliceLog:
+        self[metric] = SliceLog(self._context, self._limits.get(metric, _MOST_OTHER_ROWS))
+        return self[metric]
+
+    def pieces(self) -> dict[str, list[Slices]]:
+        return {metric: log.pieces() for metric, log in self.items()}

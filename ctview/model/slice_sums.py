@@ -1,0 +1,133 @@
+"""Merges and sums the slices of an `Activity`, with numpy."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ctview.model.activity import RESIDENT, Activity, Slices
+from ctview.model.arrays import Nodes, to_floats, to_ints
+
+_RECORD_DELAY = 5.0  # seconds in which a new thread may still lack its record
+
+
+class Rows(NamedTuple):
+    """The columns of some pieces of slices, joined."""
+
+    start: Nodes
+    end: Nodes
+    pid: Nodes
+    tid: Nodes
+    key: Nodes
+    value: Nodes
+
+    def where(self, chosen: Nodes) -> Rows:
+        return Rows(*(column[chosen] for column in self))
+
+    def share_before(self, time: float) -> Nodes:
+        """Returns the share of each row that lies before a time."""
+        length = np.maximum(self.end - self.start, 1e-9)
+        share: Nodes = np.clip(1 - (self.end - time) / length, 0, 1)
+        return share
+
+    def share_within(self, start: float, end: float) -> Nodes:
+        share: Nodes = self.share_before(end) - self.share_before(start)
+        return share
+
+
+def joined(pieces: Sequence[Slices]) -> Rows:
+    columns = zip(*(piece.columns() for piece in pieces or [Slices()]), strict=True)
+    return Rows(*(np.concatenate([np.asarray(part) for part in parts]) for parts in columns))
+
+
+def rekeyed(piece: Slices, keys: Sequence[int], factor: float) -> Slices:
+    """Returns the rows with new keys, and with their values multiplied."""
+    new_keys = np.asarray(keys, np.int32)[np.asarray(piece.key)]
+    return replace(piece, key=to_ints(new_keys), value=to_floats(np.asarray(piece.value) * factor))
+
+
+def clipped(rows: Rows, start: float, end: float) -> Slices:
+    """Returns the part of each row that lies in a range."""
+    return Slices(
+        to_floats(np.clip(rows.start, start, end)),
+        to_floats(np.clip(rows.end, start, end)),
+        to_ints(rows.pid),
+        to_ints(rows.tid),
+        to_ints(rows.key),
+        to_floats(rows.value * rows.share_within(start, end)),
+    )
+
+
+def without_repeats(piece: Slices) -> Slices:
+    """Adds up the rows that differ only in their value."""
+    rows = joined([piece])
+    return _merged(rows, rows.start, rows.end)
+
+
+def coarser(
+    pieces: Sequence[Slices], fineness: int, shortest: float, known_ids: Collection[int]
+) -> Slices:
+    """Merges rows into slices of about their age divided by `fineness`.
+
+    Lengths are powers of two on one grid, so that merging again only joins whole slices. Threads
+    and processes that are not among `known_ids` become one.
+    """
+    rows = joined(pieces)
+    age = rows.end.max() - rows.end
+    known = np.fromiter(known_ids, np.int32)
+    pid, tid = (np.where((age < _RECORD_DELAY) | np.isin(ids, known), ids, 0) for ids in rows[2:4])
+    level = np.floor(np.log2(np.maximum(age / fineness / shortest, 1)))
+    number = np.ceil(rows.end / (shortest * 2**level) - 1e-6)  # so time 0 keeps its own slice
+    return _merged(rows._replace(pid=pid, tid=tid), level, number)
+
+
+def _merged(rows: Rows, *labels: Nodes) -> Slices:
+    """Adds up the rows that agree in their labels, thread and key."""
+    if not len(rows.value):
+        return Slices()
+    keys = (rows.key, rows.tid, rows.pid, *labels)
+    order = np.lexsort(keys)
+    is_first = np.zeros(len(order), np.bool_)
+    is_first[0] = True
+    for column in keys:
+        is_first[1:] |= np.diff(column[order]) != 0
+    firsts = np.flatnonzero(is_first)
+    chosen = order[firsts]
+    return Slices(
+        to_floats(np.minimum.reduceat(rows.start[order], firsts)),
+        to_floats(np.maximum.reduceat(rows.end[order], firsts)),
+        to_ints(rows.pid[chosen]),
+        to_ints(rows.tid[chosen]),
+        to_ints(rows.key[chosen]),
+        to_floats(np.add.reduceat(rows.value[order], firsts)),
+    )
+
+
+def by_node(activity: Activity, rows: Rows, values: Nodes, nodes: int) -> Nodes:
+    """Adds up one value for each of some rows of `activity.stacks`, by node."""
+    return np.bincount(np.asarray(activity.nodes)[rows.key], values, nodes).astype(float)
+
+
+def resident_growth(
+    activity: Activity, nodes: int, start: float, end: float, rows: Rows | None = None
+) -> Nodes:
+    """Returns by how many bytes a second each node's resident memory grew, or 0 if it shrank.
+
+    This is the slope of a least-squares line through its sizes. In terms of the changes, that is
+    a mean whose weights form a parabola over the range.
+    """
+    if rows is None:
+        rows = joined(activity.stacks[RESIDENT])
+
+    def weight_until(times: Nodes) -> Nodes:
+        part = np.clip((times - start) / max(end - start, 1e-9), 0, 1)
+        weight: Nodes = part**2 * (3 - 2 * part)
+        return weight
+
+    rates = rows.value / np.maximum(rows.end - rows.start, 1e-9)
+    weighted = rates * (weight_until(rows.end) - weight_until(rows.start))
+    growth: Nodes = np.maximum(np.round(by_node(activity, rows, weighted, nodes)), 0)
+    return growth
