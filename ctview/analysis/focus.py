@@ -10,10 +10,10 @@ import numpy as np
 from ctview.analysis.thread_choice import ThreadChoice
 from ctview.model.activity import (
     BLOCKED,
-    OFF_CPU,
     RESIDENT,
     RESIDENT_GROWTH,
     RUNNABLE,
+    STALLED,
     THREADS,
     Activity,
     Focus,
@@ -26,7 +26,7 @@ from ctview.model.errors import CtviewError
 from ctview.model.facts import ESTIMATED
 from ctview.model.profile import NOTE, Profile, Unit
 from ctview.model.slice_log import SLICE
-from ctview.model.slice_sums import Rows, by_node, clipped, joined, resident_growth
+from ctview.model.slice_sums import Rows, by_node, clipped, joined, resident_growth, stalled_time
 from ctview.model.stack_sums import Forest, view_codes
 from ctview.model.stacks import Stacks
 from ctview.model.unplaced import NOT_SAMPLED, UNPLACED, cut_warnings
@@ -138,8 +138,6 @@ class _Part:
         for metric in self._profile.total.keys() & {*_FAULTS, "cpu", BLOCKED, RUNNABLE}:
             by_thread.setdefault(metric, np.zeros(len(threads)))
             self._total.setdefault(metric, 0.0)
-        if BLOCKED in self._total:
-            self._total[OFF_CPU] = self._total[BLOCKED] + self._total.get(RUNNABLE, 0.0)
         for number, thread in enumerate(threads):
             values = {metric: float(costs[number]) for metric, costs in by_thread.items()}
             if thread.row is not None and any(values.values()):
@@ -173,6 +171,10 @@ class _Part:
         left_over = {}
         for metric, costs in own.items():
             left_over[metric] = self._fit(metric, costs, np.asarray(stacks.own[metric]), unplaced)
+        if STALLED in own:
+            own[STALLED] = stalled_time(stacks, self._entries, own)
+            left_over[STALLED] = left_over.get(BLOCKED, 0.0) + left_over.get(RUNNABLE, 0.0)
+            self._total[STALLED] = float(own[STALLED].sum()) + left_over[STALLED]
         part, kept_as = _pruned(stacks, own)
         if any(left_over.values()):
             part.entry.append(self._not_sampled("functions"))

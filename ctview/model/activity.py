@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from ctview.model.costs import Floats, Ints, floats, ints
 
 THREADS, WAITS = "threads", "waits"  # views
-BLOCKED, RUNNABLE, OFF_CPU = "blocked", "runnable", "off_cpu"  # the last is the sum of the others
+BLOCKED, RUNNABLE = "blocked", "runnable"
+STALLED = "stalled"  # the two together, without the waits of threads that have no work
 RESIDENT, RESIDENT_GROWTH = "resident", "resident_growth"
 # The metrics that the kernel counts for each thread.
 COUNTED = ("cpu", "minor_faults", "major_faults", BLOCKED, RUNNABLE)

@@ -9,8 +9,8 @@ from functools import partial
 from itertools import chain
 from types import MappingProxyType
 
-from ctview.model.activity import RESIDENT, RESIDENT_GROWTH, Activity
-from ctview.model.costs import Costs, Floats, Ints, Links, Values, unknowns
+from ctview.model.activity import Activity
+from ctview.model.costs import Costs, Floats, Links, Values, unknowns
 from ctview.model.entry_index import EntryIndex
 from ctview.model.profile import Entries, Profile, Unit
 from ctview.model.program import Program
@@ -207,7 +207,10 @@ def _finish(
     if len(tree):
         profile.stacks, places = tree.stacks()
         if profile.activity:
-            _link_activity(profile, profile.activity, places)
+            from ctview.model.slice_sums import add_derived_metrics  # numpy
+
+            profile.activity = replace(profile.activity, nodes=places)
+            add_derived_metrics(profile, profile.activity)
         shares.extend(profile.forest.shares())
     profile.entries.costs = shares.costs.summed(shares.left, len(profile.entries))
     used = [metric for unit in profile.units for metric in unit.total]
@@ -218,14 +221,3 @@ def _finish(
     if len(warnings) > MAX_WARNINGS:
         profile.warnings.append(f"and {len(warnings) - MAX_WARNINGS} more warnings")
     return profile
-
-
-def _link_activity(profile: Profile, activity: Activity, places: Ints) -> None:
-    """Points the activity to the finished stacks, and adds the metric that follows from it."""
-    profile.activity = activity = replace(activity, nodes=places)
-    if RESIDENT in activity.stacks:
-        from ctview.model.slice_sums import resident_growth  # numpy
-
-        growth = resident_growth(activity, len(places), 0.0, activity.end)
-        profile.stacks.own[RESIDENT_GROWTH] = array("d", growth.tobytes())
-        profile.units[0].total[RESIDENT_GROWTH] = float(growth.sum())

@@ -2,14 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from ctview.model.activity import RESIDENT, Activity, Slices
+from ctview.model.activity import (
+    BLOCKED,
+    RESIDENT,
+    RESIDENT_GROWTH,
+    RUNNABLE,
+    STALLED,
+    Activity,
+    Slices,
+)
 from ctview.model.arrays import Nodes, to_floats, to_ints
+from ctview.model.profile import Entries, Profile
+from ctview.model.stacks import Stacks
+from ctview.model.wait_causes import IDLE_CAUSES, cause_of
 
 _RECORD_DELAY = 5.0  # seconds in which a new thread may still lack its record
 
@@ -109,6 +120,28 @@ def _merged(rows: Rows, *labels: Nodes) -> Slices:
 def by_node(activity: Activity, rows: Rows, values: Nodes, nodes: int) -> Nodes:
     """Adds up one value for each of some rows of `activity.stacks`, by node."""
     return np.bincount(np.asarray(activity.nodes)[rows.key], values, nodes).astype(float)
+
+
+def add_derived_metrics(profile: Profile, activity: Activity) -> None:
+    """Adds `stalled` and `resident_growth` to the stacks of a profile that is being built."""
+    stacks, derived = profile.stacks, {}
+    own = {metric: np.asarray(costs) for metric, costs in stacks.own.items()}
+    if BLOCKED in own or RUNNABLE in own:
+        derived[STALLED] = stalled_time(stacks, profile.entries, own)
+    if RESIDENT in own:
+        derived[RESIDENT_GROWTH] = resident_growth(activity, len(stacks), 0.0, activity.end)
+    for metric, costs in derived.items():
+        stacks.own[metric], profile.units[0].total[metric] = to_floats(costs), float(costs.sum())
+
+
+def stalled_time(stacks: Stacks, entries: Entries, own: Mapping[str, Nodes]) -> Nodes:
+    """Returns the metric `stalled` of each node, from its blocked and runnable time in `own`."""
+    entry, nothing = np.asarray(stacks.entry), np.zeros(len(stacks))
+    blocked = own.get(BLOCKED, nothing)
+    waits = np.unique(entry[blocked > 0]).tolist()
+    idle = [wait for wait in waits if cause_of(entries.name[wait]) in IDLE_CAUSES]
+    stalled: Nodes = np.where(np.isin(entry, idle), 0, blocked) + own.get(RUNNABLE, nothing)
+    return stalled
 
 
 def resident_growth(

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ctview.model.activity import BLOCKED, OFF_CPU, RUNNABLE, WAITS
+from ctview.model.activity import BLOCKED, RUNNABLE, STALLED, WAITS
 from ctview.model.arrays import Nodes, to_floats, to_ints
 from ctview.model.costs import Costs, Floats, Links
 from ctview.model.stacks import Stacks
@@ -150,14 +150,12 @@ class Forest:
                 keys = self.entry[nodes].astype(np.int64) << 32 | self.unit[nodes]
                 pairs, costs = self.summed(nodes, keys, self.own(nodes))
                 if view == WAITS:
-                    costs = _time_off_cpu(costs)
+                    costs = _of_waits(costs)
                 shares.extend(Links(to_ints(pairs >> 32), to_ints(pairs & 0xFFFFFFFF), costs))
         return shares
 
 
-def _time_off_cpu(costs: Costs) -> Costs:
-    """Returns only the metrics that a wait can have, after their sum."""
-    parts = {metric: costs.own[metric] for metric in (BLOCKED, RUNNABLE) if metric in costs.own}
-    both = sum(map(np.asarray, parts.values()), np.zeros(len(costs)))
-    columns = {OFF_CPU: to_floats(both), **parts}
+def _of_waits(costs: Costs) -> Costs:
+    """Returns only the metrics that a wait can have."""
+    columns = {name: costs.own[name] for name in (STALLED, BLOCKED, RUNNABLE) if name in costs.own}
     return Costs(columns, dict(columns), costs.count)

@@ -5,6 +5,7 @@ from ctview.model.profile import NOTE, Profile
 
 CUT_STACK, KERNEL, EITHER = "(cut stack)", "(in the kernel)", "(in the kernel, or not sampled)"
 SYSTEM_CALLS, NOT_SAMPLED = "(inside system calls)", "(not sampled)"
+BEFORE_THE_WATCH, FROM_PARENT = "(before the watch)", "(from the parent, or not sampled)"
 UNPLACED = (KERNEL, EITHER, SYSTEM_CALLS, NOT_SAMPLED)  # they hold what no sample covers
 _LEAST_SHARE, _LEAST_SHARE_IN_KERNEL = 0.03, 0.15
 _LEAST = {"cpu": 0.03, "minor_faults": 1000, "major_faults": 100}

@@ -33,8 +33,8 @@ class BuildProgram:
     Sampling waits for a busy process that is no compiler, so an ordinary build never pays for it.
     """
 
-    def __init__(self, build: Build, pid: int, interval: float) -> None:
-        self._build, self._pid, self._interval = build, pid, interval
+    def __init__(self, build: Build, pid: int, interval: float, began: float) -> None:
+        self._build, self._pid, self._interval, self._began = build, pid, interval, began
         self._starter = threading.Thread(target=self._start, name="ctview program", daemon=True)
         self._watch: _ProgramWatch | None = None
         self._is_build = False
@@ -104,7 +104,7 @@ class BuildProgram:
         sys.setswitchinterval(usual / 50)
         try:
             with suppress(CtviewError, OSError):  # the command has ended
-                self._watch = _ProgramWatch(self._pid, self._interval)
+                self._watch = _ProgramWatch(self._pid, self._interval, self._began)
         finally:
             sys.setswitchinterval(usual)
 
@@ -115,8 +115,8 @@ class _ProgramWatch(Watch):
     _format = "record"
     _how_to_pause = "recording it without the build tool"  # a build is never paused
 
-    def __init__(self, pid: int, interval: float) -> None:
-        super().__init__(pid, interval, None, lines=True, pause=False)
+    def __init__(self, pid: int, interval: float, origin: float) -> None:
+        super().__init__(pid, interval, None, lines=True, pause=False, origin=origin)
         self._earlier = NOTHING
         for stat in self._baseline.values():
             self._earlier = self._earlier.plus(stat.own).plus(stat.reaped)

@@ -47,6 +47,7 @@ class Recording(Watch):
 
     _format = "record"
     _how_to_pause = "--pause"
+    _has_earlier_memory = False
 
     def __init__(
         self,
@@ -207,7 +208,7 @@ class Recording(Watch):
         if self._finisher:
             self._finisher.follow(build, self._epoch)
         if self._lines:
-            self._program = BuildProgram(build, self._pid, self._interval)
+            self._program = BuildProgram(build, self._pid, self._interval, self._began)
 
     def _drain(self) -> None:
         super()._drain()

@@ -19,7 +19,9 @@ from ctview.live.sleep import WakeableSleep
 from ctview.model.bugs import note_bug
 from ctview.model.builder import ProfileBuilder
 from ctview.model.profile import Entries, Profile
+from ctview.model.slice_log import LogContext
 from ctview.model.unplaced import cut_warnings
+from ctview.record.thread_watch import ThreadWatch
 
 if TYPE_CHECKING:
     from ctview.live.build.build import Build
@@ -41,10 +43,18 @@ class Watch:
 
     _format = "live"
     _how_to_pause = "the key p or --pause"
+    _has_earlier_memory = True
 
     def __init__(
-        self, pid: int, interval: float, duration: float | None, lines: bool, pause: bool
+        self,
+        pid: int,
+        interval: float,
+        duration: float | None,
+        lines: bool,
+        pause: bool,
+        origin: float | None = None,
     ) -> None:
+        """`origin` is the monotonic time that the times of samples count from, if not now."""
         self._interval = max(interval, SHORTEST_INTERVAL)
         self._duration = inf if duration is None else duration
         self._builder = ProfileBuilder(self._format)
@@ -62,14 +72,19 @@ class Watch:
         self._refusal = ""  # why there are no perf events, while pauses could stand in
         self._offer = ""  # the warning that says so
 
-        self._tree = ProcessTree(pid)
+        self._tree, self._context = ProcessTree(pid), LogContext()
         # Opening the sampler takes a while. Faults counted meanwhile would have no samples, and
         # would pass for faults inside system calls, so the baseline comes second.
         self._sampler = self._start_sampler() if lines else None
         self._began = time.monotonic()
+        self._context.origin = self._began if origin is None else origin
         readings = self._tree.baseline()
+        self._threads = ThreadWatch(self._builder, self._context)
+        if self._sampler and self._has_earlier_memory:
+            self._sampler.expect_earlier_memory(process.pid for process in self._tree.living())
         self._baseline = {reading.stat.pid: reading.stat for reading in readings}
         self._timelines = TimelineBuilder(self._tree.root, readings)
+        self._threads.look(self._tree.living(), self._sampler)
         self._sleep = WakeableSleep()
         self._sleep.watch(pid)
         self._thread = threading.Thread(target=self._run, name="ctview counters", daemon=True)
@@ -117,6 +132,7 @@ class Watch:
                 timelines, overall = self._timelines.timelines(), self._timelines.overall()
                 total, elapsed, warnings = self._total(), self._timelines.time, list(self._warnings)
                 build, sampler = self._build, self._sampler
+                threads = None if build else self._threads.frozen()
             if build:
                 profile = self._build_profile(build, total)
                 if self._retired:
@@ -130,8 +146,8 @@ class Watch:
                 unit.total = {"minor_faults": minor, "major_faults": major, "cpu": cpu}
                 if sampler and not sampler.settle(unit.total, patience):
                     warnings.insert(0, _NAMING)
-                unit.total |= sampler.waiting if sampler else {}
-                profile = self._builder.snapshot()
+                assert threads
+                profile = self._threads.snapshot(threads, unit, sampler)
                 warnings += cut_warnings(profile)
                 self._retired = profile.entries
         profile.warnings = [*warnings, *profile.warnings]
@@ -180,7 +196,7 @@ class Watch:
         except PerfUnavailable as error:
             self._warnings[str(error)] = None
             return None
-        sampler = LineSampler(self._builder, self._unit)
+        sampler = LineSampler(self._builder, self._unit, self._context)
         try:
             for process in self._tree.living():
                 sampler.follow(process.pid)
@@ -212,7 +228,7 @@ class Watch:
         if self._refusal:
             from ctview.live.perf.sampler import LineSampler  # slow enough to miss a first job
 
-            sampler = LineSampler(self._builder, self._unit)
+            sampler = LineSampler(self._builder, self._unit, self._context)
             with self._changed:
                 del self._warnings[self._offer]
                 self._warnings[_PAUSING + self._refusal] = None
@@ -279,8 +295,8 @@ class Watch:
             if self._build:
                 wake = min(wake, self._build.step(self._now()))
             else:
-                drain_period = self._sampler.drain_period if self._sampler else inf
-                wake = min(wake, self._now() + max(drain_period, doze), self._next_look())
+                pause = self._threads.pause(self._sampler)
+                wake = min(wake, self._now() + max(pause, doze), self._next_look())
             exited = self._sleep.sleep(0 if self._stopping else wake - self._now())
             if self._build and exited:
                 self._build.exited(exited)
@@ -305,8 +321,11 @@ class Watch:
             time.sleep(max(earliest - self._now(), 0))
         now = max(self._now(), earliest)
         readings = self._tree.sample()
+        self._look_at_threads(up_to_date=True)
         with self._changed:
             self._timelines.add(now, readings)
+            if not self._build:
+                self._threads.count_rest(self._timelines.total)
             self._warnings.update(self._tree.warnings)
             self._root_ended = self._tree.root_has_ended
             self._samples += is_news
@@ -316,18 +335,33 @@ class Watch:
         """Says whether nothing has happened that `_drain` would have to deal with."""
         if not (sampler := self._sampler) or (self._may_pause and sampler.could_pause):
             return False
-        return sampler.is_still(self._tree.living())
+        is_still = sampler.is_still(self._tree.living())
+        if is_still:
+            self._threads.note_stillness()
+        return is_still
+
+    def _look_at_threads(self, *, up_to_date: bool) -> None:
+        if self._build or not (up_to_date or self._threads.is_due):
+            return
+        with self._surviving_sampler():
+            self._threads.look(self._tree.living(), self._sampler, up_to_date=up_to_date)
 
     def _drain(self) -> None:
         if self._may_pause and not self._build:
             self._begin_pauses()
+        self._look_at_threads(up_to_date=False)
         if sampler := self._sampler:
-            try:
-                sampler.look(self._tree.living())
+            with self._surviving_sampler():
                 sampler.drain()
-            except Exception as error:  # the counters do not depend on it
-                sampler.close()
-                self._warn_of("sampling of lines", error)
+
+    @contextmanager
+    def _surviving_sampler(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # the counters do not depend on it
+            if self._sampler:
+                self._sampler.close()
+            self._warn_of("sampling of lines", error)
 
     @contextmanager
     def _surviving(self, work: str) -> Iterator[None]:

@@ -29,8 +29,8 @@ def test_stillness_ends_when_the_process_runs_or_goes():
 
 
 def test_an_idle_process_is_left_unread_and_its_waking_is_counted(tmp_path, monkeypatch):
-    scans, scan = [], Family.scan
-    monkeypatch.setattr(Family, "scan", lambda *given: scans.append(scan(*given)))
+    scans, scan = [], Family.update
+    monkeypatch.setattr(Family, "update", lambda *given: scans.append(scan(*given)))
     with ready(compiled(COUNTED, tmp_path), "threads") as process:
         feed = attach(process.pid, 0.1)
         try:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 
-from ctview.live import procfs
 from ctview.live.perf.code_files import CodeFiles
 from ctview.live.perf.maps import AddressSpace
 from ctview.live.perf.process import Process
@@ -47,16 +46,12 @@ class Family:
         self.members: dict[int, Member] = {}
         self._files = files
 
-    def scan(self, known: Iterable[Stat]) -> None:
-        """Rereads the `known` processes, and finds the children that they have by now."""
-        births = {each.pid: each.started for each in known}
-        pids, members = list(births), {}
-        for pid in pids:
-            now = None if pid in members else procfs.stat(pid)
-            if now and not now.has_ended and births.get(pid, now.started) == now.started:
-                member = self.members.get(pid)
-                if not member or image_of(member.stat) != image_of(now):
-                    member = Member(now, self._files)
-                member.stat, members[pid] = now, member
-                pids += procfs.children(now)
+    def update(self, processes: Iterable[Stat]) -> None:
+        """Takes in the processes that run now."""
+        members = {}
+        for now in processes:
+            member = self.members.get(now.pid)
+            if not member or (member.stat is not now and image_of(member.stat) != image_of(now)):
+                member = Member(now, self._files)
+            member.stat, members[now.pid] = now, member
         self.members = members

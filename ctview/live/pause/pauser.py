@@ -39,6 +39,7 @@ class Sample(NamedTuple):
     tid: int
     pause: Pause
     usage: Usage
+    time: float
 
 
 @dataclass
@@ -177,7 +178,7 @@ class Pauser:
         system = stat.system - thread.charged_system
         usage = Usage(before, stopped_at - used, system, turns - thread.charged_turns)
         thread.charged, thread.charged_system, thread.charged_turns = stopped_at, stat.system, turns
-        self.samples.append(Sample(member, tid, found, usage))
+        self.samples.append(Sample(member, tid, found, usage, time.monotonic()))
 
     def _explain(self, process: Stat, tid: int, error: OSError) -> None:
         status, now = procfs.read(f"/proc/{tid}/status"), procfs.stat(process.pid, tid)

@@ -15,8 +15,8 @@ from ctview.live.pause.ptrace import Place
 from ctview.live.pause.weights import Weights
 from ctview.live.perf.eh_frame import SP
 from ctview.live.perf.memory import LiveStack, words_of
-from ctview.live.perf.tally import CPU, IN_CALLS, IN_FAULTS, Tally
-from ctview.live.perf.unwind import Unwinder, copied
+from ctview.live.perf.tally import CPU, IN_CALLS, IN_FAULTS, Moment, Tally
+from ctview.live.perf.unwind import Stack, Unwinder, copied
 from ctview.model.profile import NOTE
 
 _LEAST_TIME, _LEAST_SHARE = 0.03, 0.02  # seconds, and of the process's CPU time
@@ -54,12 +54,12 @@ class RunningThreads:
         self._pauser.targets = [] if self._saw_build else list(filter(self._is_wanted, members))
         self._pauser.keep_going()
 
-    def unwind(self) -> None:
-        """Unwinds the samples that have come in."""
+    def unwind(self, tally: Tally, running_at: dict[int, Stack]) -> None:
+        """Unwinds the samples that have come in, and notes their times and each thread's last."""
         while self._pauser.problems:
             self._warn(self._pauser.problems.popleft())
         for _ in range(len(self._pauser.samples)):
-            member, tid, pause, usage = self._pauser.samples.popleft()
+            member, tid, pause, usage, time = self._pauser.samples.popleft()
             if self._calls_only:
                 self._warn(_FOR_CALLS)
                 if pause.place is Place.USER_CODE:  # perf events have its stack
@@ -68,6 +68,9 @@ class RunningThreads:
             word = copied(pause.registers[SP], words_of(pause.stack), LiveStack(tid).word)
             stack = member.stack(tid, partial(Unwinder.walk, registers=pause.registers, word=word))
             self._weights.add((member, tid), stack, pause.place, usage)
+            moment = Moment(member.stat.pid, tid, time)
+            tally.note_time(CPU, stack, usage.before + usage.finishing, moment)
+            running_at[tid] = stack
 
     def count(self, tally: Tally) -> None:
         """Adds the CPU time of the samples that were unwound since the last call."""

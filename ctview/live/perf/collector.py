@@ -21,6 +21,7 @@ from ctview.live.perf.samples import Samples, copy_size
 from ctview.live.perf.system_call import CLOCK, DEEP_CLOCK, EVERY_MINOR, Event, refusal
 from ctview.live.perf.tally import CPU, MINOR
 from ctview.live.perf.throttle import Throttle
+from ctview.model.slice_log import LogContext
 
 _MAPS, _LOST, _COMM, _EXIT, _FORK, _MMAP2 = -1, 2, 3, 4, 7, 10  # _MAPS is ctview's own
 _BY_EXEC = 1 << 13
@@ -45,8 +46,8 @@ class Collector:
     It is not for two threads at once, apart from `opened.counts`.
     """
 
-    def __init__(self, files: CodeFiles) -> None:
-        self.opened, self.samples = OpenEvents(), Samples()
+    def __init__(self, files: CodeFiles, context: LogContext) -> None:
+        self.opened, self.samples = OpenEvents(), Samples(context)
         self.warnings: dict[str, None] = {}  # each says that threads have run unwatched
         self._files, self._throttle = files, Throttle()
         self._processes: dict[int, Process] = {}

@@ -29,6 +29,7 @@ from ctview.live.perf.tally import CPU
 
 # MAJOR reports births, so it opens first.
 _EVENTS = (MAJOR, CLOCK, DEEP_CLOCK, CALLERS, SOME_MINOR, EVERY_MINOR)
+_FAULTS = (MAJOR.metric, SOME_MINOR.metric)
 _FILES_ALONE = len(_EVENTS) + Rings.FILES
 _MOST_FILES, _SPARE_FILES = 16_384, 200
 
@@ -47,7 +48,10 @@ class ThreadEvents:
     def open(self, tid: int, off: set[Event], in_kernel: bool) -> None:
         for event in _EVENTS:
             for rings in self.rings:
-                fitted = rings.fitted(event)._replace(in_kernel=in_kernel and event.metric == CPU)
+                fitted = rings.fitted(event)._replace(
+                    in_kernel=in_kernel and event.metric == CPU,
+                    with_page_size=event.metric in _FAULTS and system_call.tells_page_sizes(),
+                )
                 descriptor = system_call.open_event(fitted, tid, rings.cpu, enabled=False)
                 self.descriptors.append((event, descriptor))
                 fcntl.ioctl(descriptor, system_call.SET_OUTPUT, rings.ring_of(event).descriptor)

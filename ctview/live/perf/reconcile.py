@@ -9,24 +9,20 @@ from enum import Enum, auto
 from typing import Generic, TypeVar
 
 from ctview.live.perf.fault_cost import LEEWAY, fault_cost
-from ctview.live.perf.naming import Namer, printable
+from ctview.live.perf.naming import printable
+from ctview.live.perf.rows import NOTES, SampleRows
 from ctview.live.perf.tally import CPU, IN_CALLS, IN_FAULTS, MAJOR, MINOR, WAITING, Tally
-from ctview.live.perf.unwind import CUT, Stack
+from ctview.live.perf.unwind import Stack
+from ctview.model.activity import RESIDENT, RESIDENT_GROWTH
 from ctview.model.builder import ProfileBuilder
 from ctview.model.facts import ESTIMATED
 from ctview.model.profile import NOTE
-from ctview.model.unplaced import CUT_STACK, EITHER, KERNEL, NOT_SAMPLED, SYSTEM_CALLS
+from ctview.model.slice_log import LogContext
+from ctview.model.unplaced import EITHER, KERNEL, NOT_SAMPLED, SYSTEM_CALLS, UNPLACED
 
 _SYSCTL = "`sudo sysctl kernel.perf_event_paranoid=1`"
 _SPLIT = f"To split the kernel's time by caller, use --pause, or first run {_SYSCTL}."
 _SPLIT_FURTHER = f"To split all of the kernel's time by caller, first run {_SYSCTL}."
-_NOTES = {
-    SYSTEM_CALLS: "Faults that the kernel took for the process, as in read() into a new buffer.",
-    KERNEL: "CPU time outside user code for which no caller was found.",
-    NOT_SAMPLED: "What fell between samples, as in a short-lived process.",
-    CUT_STACK: "Stacks whose outer callers could not be found, so their totals lack this.",
-    EITHER: "Some threads or samples were missed, so the kernel's part cannot be told apart.",
-}
 _NO_FAULTS = (
     f"{NOTE}Pauses give the CPU time of faults, but not their number for each function and line. "
     "That needs perf events"
@@ -80,17 +76,16 @@ class _Account(Generic[_Key]):
 
 
 class Reconciler:
-    def __init__(self, builder: ProfileBuilder, unit: int) -> None:
-        self._builder, self._unit, self.namer = builder, unit, Namer(builder)
+    def __init__(self, builder: ProfileBuilder, unit: int, context: LogContext) -> None:
+        self._builder, self._unit = builder, unit
+        self.rows = SampleRows(builder, unit, context)
         self._stacks = {metric: _Account[Stack](metric != CPU) for metric in _METRICS}
         self._mappings = {metric: _Account[str](True) for metric in _METRICS[:2]}
         self._landed: defaultdict[tuple[str, str], float] = defaultdict(float)
         self._shown: defaultdict[tuple[str, str, str], float] = defaultdict(float)
         self._paused_kernel, self._fault_time = _Account[Stack](False), _Account[Stack](False)
-        self._notes = dict(_NOTES)
         self._has_lost, self._kernel_without_stack = False, 0.0
-        self.waited = 0.0  # seconds
-        builder.declare(WAITING, "seconds")
+        self.totals: defaultdict[str, float] = defaultdict(float)  # that only samples give
 
     def write(
         self,
@@ -112,7 +107,7 @@ class Reconciler:
             self._builder.warn(_NO_FAULTS)
         if method is not Method.ALL_EVENTS:
             for name in (KERNEL, EITHER):
-                self._notes[name] = f"{_NOTES[name]} {_SPLIT_FURTHER if may_pause else _SPLIT}"
+                self.rows.notes[name] = f"{NOTES[name]} {_SPLIT_FURTHER if may_pause else _SPLIT}"
         if method is Method.PAUSES or IN_CALLS in tally.stacks or IN_FAULTS in tally.stacks:
             self._mark_estimated(CPU)
         if tally.thinned or tally.overflowed:
@@ -121,8 +116,14 @@ class Reconciler:
                 f"{NOTE}Samples were thinned or lost to keep up with the process: "
                 "functions, lines and mappings are scaled estimates, and the totals are exact"
             )
-        self.waited += sum(tally.stacks.get(WAITING, {}).values())
-        self._add(WAITING, tally.stacks.get(WAITING, {}))
+        self.rows.log_times(tally)
+        for metric, costs in tally.spans.items():
+            self.rows.charge(metric, costs)
+            if metric in (WAITING, RESIDENT):
+                self.totals[metric] += sum(costs.values())
+        if RESIDENT in tally.spans:
+            self._mark_estimated(RESIDENT)
+            self._mark_estimated(RESIDENT_GROWTH)
         for metric, account in self._stacks.items():
             if method is Method.PAUSES and metric != CPU:
                 continue  # pauses sample time, and faults differ too much in how long they take
@@ -134,7 +135,7 @@ class Reconciler:
             else:
                 most, scale = min(total, counted.get(metric, 0)), None if tally.overflowed else 1
             self._add(metric, account.take(tally.stacks.get(metric, {}), scale, most))
-            rest = dict.fromkeys(_NOTES, 0.0)
+            rest = dict.fromkeys(UNPLACED, 0.0)
             if metric == CPU and method is Method.USER_EVENTS:
                 if metric in exact:
                     unplaced = self._split_kernel(tally, self._kernel_written + account.missing)
@@ -154,11 +155,13 @@ class Reconciler:
                 self._landed[metric, NOT_SAMPLED] = self._mappings[metric].missing  # rounded apart
             for name, value in rest.items():
                 if change := self._change("functions", name, metric, value, 0):
-                    self._builder.add_stack([self._entry("functions", name)], self._unit, change)
+                    self._builder.add_stack(
+                        [self.rows.entry("functions", name)], self._unit, change
+                    )
         for (metric, name), value in self._landed.items():
             # The builder keeps each addition, so small ones wait: memory stays flat over days.
             if change := self._change("mappings", name, metric, value, 0 if is_last else 0.002):
-                entry = self._entry("mappings", name)
+                entry = self.rows.entry("mappings", name)
                 self._builder.add(entry, self._unit, own=change, total=change)
 
     @property
@@ -173,6 +176,7 @@ class Reconciler:
         unpaused = {stack: time for stack, time in faults.items() if stack not in paused}
         left = seconds - self._paused_kernel.written
         self._add(CPU, self._fault_time.take(unpaused, LEEWAY, left))
+        self.rows.log_fault_time(tally, {m: f * fault_cost() for m, f in _FAULT_COSTS.items()})
         return self._fault_time.missing
 
     def _mark_estimated(self, metric: str) -> None:
@@ -180,14 +184,9 @@ class Reconciler:
         facts[ESTIMATED] = " ".join(sorted({*facts.get(ESTIMATED, "").split(), metric}))
 
     def _add(self, metric: str, stacks: Mapping[Stack, float]) -> None:
+        self.rows.charge(metric, stacks)
         for stack, value in stacks.items():
-            if stack[-1] == CUT:
-                inner = self.namer.entries(stack[:-1]) if stack[:-1] else []
-                entries = [self._entry("functions", CUT_STACK), *inner]
-            else:
-                entries = self.namer.entries(stack)
-            self._builder.add_stack(entries, self._unit, {metric: value})
-            self.namer.charge_instructions(stack, metric, value)
+            self.rows.namer.charge_instructions(stack, metric, value)
 
     def _change(
         self, view: str, name: str, metric: str, value: float, least: float
@@ -198,12 +197,6 @@ class Reconciler:
             return {}
         self._shown[view, name, metric] = value
         return {metric: change}
-
-    def _entry(self, view: str, name: str) -> int:
-        entry = self._builder.entry(view, name)
-        if name in self._notes:
-            self._builder.note(entry, self._notes[name])
-        return entry
 
 
 def _kernel_time_by_pauses(tally: Tally) -> dict[Stack, float]:

@@ -1,28 +1,29 @@
-"""Samples page faults and CPU time, and charges them to functions, lines and mappings."""
+"""Samples faults, CPU time, waits and memory, and charges them to functions and lines."""
 
 from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Iterable, Mapping
-from itertools import chain
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from ctview.live.build.pacing import Pace
+from ctview.live.counters.thread_clocks import Span
 from ctview.live.pause.family import Family
 from ctview.live.pause.running import RunningThreads
-from ctview.live.pause.waiting import WaitingThreads
 from ctview.live.perf.code_files import CodeFiles
 from ctview.live.perf.collector import Collector
 from ctview.live.perf.reconcile import Method, Reconciler
+from ctview.live.perf.rows import stacks_in
 from ctview.live.perf.system_call import PerfUnavailable
-from ctview.live.perf.tally import WAITING, Tally
+from ctview.live.perf.tally import Tally
 from ctview.live.procfs import Stat
+from ctview.live.resident.tracker import ResidentTracker
+from ctview.live.waits.sampler import WaitSampler
+from ctview.model.activity import Activity
 from ctview.model.builder import ProfileBuilder
+from ctview.model.slice_log import LogContext
 
 __all__ = ["LineSampler", "PerfUnavailable"]
-
-_LOOK_PERIOD, _LOOK_SHARE = 0.02, 0.02  # seconds between looks at /proc, and their part of a core
 
 
 class _Batch(NamedTuple):
@@ -38,10 +39,14 @@ class _Batch(NamedTuple):
 class LineSampler:
     """Samples processes into a builder. Any thread may call it; only `settle` writes."""
 
-    def __init__(self, builder: ProfileBuilder, unit: int) -> None:
-        self._builder, self._unit, files = builder, unit, CodeFiles()
-        self._collector, self._reconciler = Collector(files), Reconciler(builder, unit)
-        self._family, self._waiting, self._looks = Family(files), WaitingThreads(), Pace()
+    def __init__(
+        self, builder: ProfileBuilder, unit: int, context: LogContext | None = None
+    ) -> None:
+        context, files = context or LogContext(), CodeFiles()
+        self._builder, self._collector = builder, Collector(files, context)
+        self._reconciler = Reconciler(builder, unit, context)
+        self._family, self._waits = Family(files), WaitSampler(context)
+        self._resident = ResidentTracker(context)
         self._running: RunningThreads | None = None
         self._method = Method.PAUSES  # until perf events are open
         self._collecting, self._settling = threading.Lock(), threading.Lock()
@@ -77,16 +82,21 @@ class LineSampler:
         if self.could_pause:
             self._running = RunningThreads(calls_only=self._method is Method.USER_EVENTS)
 
-    def look(self, processes: Iterable[Stat]) -> None:
-        """Sees whether these and their children wait, and which to pause. Call it with `drain`."""
+    def expect_earlier_memory(self, pids: Iterable[int]) -> None:
+        """Says that these processes ran before the watch, so that their memory gets its own row."""
+        self._resident.expect_earlier_memory(pids)
+
+    def look(self, processes: Sequence[Stat], spans: Iterable[Span]) -> None:
+        """Takes in a look at the threads' clocks: sees where they wait, and which to pause."""
         with self._collecting:
-            if not self._closed and (now := time.monotonic()) >= self._looks.due:
-                self._looks.begin()
-                self._family.scan(processes)
+            if not self._closed:
+                samples = self._collector.samples
+                self._family.update(processes)
                 if self._running:
                     self._running.choose(self._family)
-                self._waiting.count(self._family, self._collector.samples.tally)
-                self._looks.end(now, _LOOK_PERIOD, _LOOK_SHARE)
+                self._waits.count(spans, self._family.members, samples.running_at, samples.tally)
+                if self._method is not Method.PAUSES:
+                    self._resident.step(processes, samples.touches, samples.tally)
 
     def is_still(self, processes: Iterable[Stat]) -> bool:
         """Counts more waiting if nothing has run since `look`. Then `look` and `drain` can wait."""
@@ -96,15 +106,18 @@ class LineSampler:
             if self._closed or is_thinning:  # only `drain` ends the thinning
                 return False
             pids = {*self._family.members, *collector.pids, *(each.pid for each in processes)}
-            return self._waiting.count_again(pids, collector.samples.tally)
+            return self._waits.count_again(pids, collector.samples.tally)
 
     def drain(self) -> None:
         """Empties the kernel's rings into counts of distinct stacks."""
         with self._collecting:
             if not self._closed:
                 self._collector.drain()
-            if self._running:
-                self._running.unwind()
+            self._unwind_pauses()
+
+    def _unwind_pauses(self) -> None:
+        if self._running:
+            self._running.unwind(self._collector.samples.tally, self._collector.samples.running_at)
 
     def settle(self, exact: Mapping[str, float], patience: float | None = None) -> bool:
         """Names the new stacks, and writes them into the builder.
@@ -131,7 +144,8 @@ class LineSampler:
                 self._running.count(tally)
             gaps = list(collector.warnings)
             warnings = [*gaps, *(self._running.warnings if self._running else ())]
-        naming = self._reconciler.namer.look_up(chain.from_iterable(tally.stacks.values()))
+            warnings += [*self._waits.warnings, *self._resident.warnings.copy()]
+        naming = self._reconciler.rows.namer.look_up(stacks_in(tally))
         return _Batch(tally, counted, dict(exact), gaps, warnings, is_last, naming)
 
     def _write(self, batch: _Batch, patience: float | None) -> bool:
@@ -153,9 +167,14 @@ class LineSampler:
         return True
 
     @property
-    def waiting(self) -> dict[str, float]:
-        """The total of the metric `waiting`, if any has been written."""
-        return {WAITING: self._reconciler.waited} if self._reconciler.waited else {}
+    def totals(self) -> dict[str, float]:
+        """The totals of the metrics that no counter gives, such as `waiting`."""
+        return dict(self._reconciler.totals)
+
+    def add_slices(self, activity: Activity) -> None:
+        """Adds the times of the samples that `settle` has written."""
+        rows = self._reconciler.rows
+        activity.stacks, activity.rows = rows.stack_log.pieces(), rows.mapping_log.pieces()
 
     def close(self, *, read_rest: bool = True) -> None:
         """Lets go of the process. `settle` still works, without the unread samples if so asked."""
@@ -163,6 +182,11 @@ class LineSampler:
             if not self._closed:
                 if self._running:
                     self._running.close()
-                    self._running.unwind()
+                    self._unwind_pauses()
                 (self._collector if read_rest else self._collector.opened).close()
                 self._closed = True
+                samples = self._collector.samples
+                self._waits.close(samples.tally)
+                if read_rest and self._method is not Method.PAUSES:
+                    processes = [member.stat for member in self._family.members.values()]
+                    self._resident.close(processes, samples.touches, samples.tally)

@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+import mmap
 import time
 from math import inf
+from typing import NamedTuple
 
 from ctview.live.perf.eh_frame import SP
 from ctview.live.perf.memory import LiveStack
 from ctview.live.perf.process import Process
 from ctview.live.perf.system_call import REGISTERS, Event
-from ctview.live.perf.tally import CPU, Tally
-from ctview.live.perf.unwind import Walk, copied
+from ctview.live.perf.tally import CPU, Moment, Tally, Touch
+from ctview.live.perf.unwind import Stack, Walk, copied
+from ctview.model.slice_log import LogContext
 
 _CHAIN = 5  # the word at which the call chain starts
 _WIDE = 2  # PERF_SAMPLE_REGS_ABI_64
 _SIZE = 1 + len(REGISTERS)  # words from the end of the chain to the size of the stack's copy
 _FAR = 16 << 10  # bytes; frames this far out seldom return before their sample is decoded
-_MOST_OVERDUE = 2000
+_MOST_OVERDUE, _MOST_THREADS = 2000, 10_000
 _FEW_FRAMES = 200  # more are a recursion, which is slow to walk twice
 
 
@@ -27,25 +30,39 @@ def copy_size(record: bytes) -> int:
     return words[registers + _SIZE] if words[registers] else 0
 
 
+class _Sample(NamedTuple):
+    """A sample, apart from its stack."""
+
+    metric: str
+    weight: float
+    moment: Moment
+    address: int = 0  # of a fault
+    page_size: int = 0
+    is_unmapped: bool = False
+
+
 class Samples:
     """Counts samples in rounds. A cut stack may be completed by a later one."""
 
-    def __init__(self) -> None:
-        self.tally = Tally()
+    def __init__(self, context: LogContext) -> None:
+        self.tally = Tally(context=context)
+        self.touches: list[Touch] = []  # the faults, until they are taken
+        self.running_at: dict[int, Stack] = {}  # by thread, its last sample of CPU time
         self.depths: list[int] = []  # the bytes of stack that recent samples of CPU time needed
         self.frames = 1  # in the last sample of CPU time
         self.came_late_at = -inf  # when a large frame was last gone before it could be read
-        self._cut: list[tuple[Process, str, Walk, float]] = []
-        self._overdue: list[tuple[Process, str, Walk, float]] = []  # cut in earlier rounds
+        self._cut: list[tuple[Process, Walk, _Sample]] = []
+        self._overdue: list[tuple[Process, Walk, _Sample]] = []  # cut in earlier rounds
         self._live: dict[int, LiveStack] = {}
 
     def add(self, process: Process, event: Event, record: bytes, weight: float) -> None:
         words = memoryview(record).cast("Q")
-        tid, address, at = words[1] >> 32, words[3], _CHAIN + words[_CHAIN - 1]
+        (tid, pid), address, at = divmod(words[1], 1 << 32), words[3], _CHAIN + words[_CHAIN - 1]
         registers = dict(zip(REGISTERS, words[at + 1 : at + _SIZE], strict=True))
-        # The chain starts with a marker and ip. The last word says how much stack was copied.
+        # The chain starts with a marker and ip. The word after the stack says how much was copied.
         chain, sp = words[_CHAIN + 2 : at], registers[SP]
-        stack = words[at + _SIZE + 1 : at + _SIZE + 1 + words[-1] // 8]
+        after_stack = at + _SIZE + 1 + words[at + _SIZE] // 8
+        stack = words[at + _SIZE + 1 : at + _SIZE + 1 + words[after_stack] // 8]
         used_live = False
 
         def beyond(address: int) -> int:
@@ -66,37 +83,53 @@ class Samples:
             process.outer.learn(walk)
         if not event.metric:
             return
+        moment = Moment(pid, tid, words[2] / 1e9)
         if event.metric == CPU:
             self.frames = len(walk.places)
             self.depths.append(walk.last[1] - sp if walk.is_whole else event.stack_bytes)
+            sample = _Sample(CPU, weight, moment)
         else:
-            self.tally.land(event.metric, process.landing(tid, address, sp), weight)
+            self.tally.land(event.metric, process.landing(tid, address, sp), weight, moment)
+            page_size = words[-1] if len(words) > after_stack + 1 else 0
+            is_unmapped = process.space.at(address) is None
+            sample = _Sample(event.metric, weight, moment, address, page_size, is_unmapped)
         if whole := walk.stack() if walk.is_whole else process.outer.completed(walk):
-            self.tally.add(event.metric, whole, weight)
+            self._count(sample, whole)
         else:
-            self._cut.append((process, event.metric, walk, weight))
+            self._cut.append((process, walk, sample))
             if used_live and len(walk.places) < _FEW_FRAMES:
                 self.came_late_at = time.monotonic()
 
     def end_round(self) -> None:
-        for process, metric, walk, weight in self._cut:
+        for process, walk, sample in self._cut:
             whole = process.outer.completed(walk)
-            if whole or metric != CPU or len(walk.places) >= _FEW_FRAMES:
-                self.tally.add(metric, whole or walk.stack(), weight)
+            if whole or sample.metric != CPU or len(walk.places) >= _FEW_FRAMES:
+                self._count(sample, whole or walk.stack())
             else:  # the callers of a large frame show only if it is there when a sample is decoded
-                self._overdue.append((process, metric, walk, weight))
+                self._overdue.append((process, walk, sample))
         self._cut.clear()
         self._live.clear()
         if len(self._overdue) > _MOST_OVERDUE:
             self._count_overdue()
+        if len(self.running_at) > _MOST_THREADS:
+            self.running_at.clear()
 
     def take(self) -> Tally:
         """Returns all that has been counted, and begins anew."""
         self._count_overdue()
-        tally, self.tally = self.tally, Tally()
+        tally, self.tally = self.tally, Tally(context=self.tally.context)
         return tally
 
+    def _count(self, sample: _Sample, stack: Stack) -> None:
+        metric, weight, moment, address, page_size, is_unmapped = sample
+        self.tally.add(metric, stack, weight, moment)
+        if metric == CPU:
+            self.running_at[moment.tid] = stack
+        else:
+            pages = weight * max(page_size // mmap.PAGESIZE, 1)
+            self.touches.append(Touch(moment.pid, moment.tid, stack, address, pages, is_unmapped))
+
     def _count_overdue(self) -> None:
-        for process, metric, walk, weight in self._overdue:
-            self.tally.add(metric, process.outer.completed(walk) or walk.stack(), weight)
+        for process, walk, sample in self._overdue:
+            self._count(sample, process.outer.completed(walk) or walk.stack())
         self._overdue.clear()

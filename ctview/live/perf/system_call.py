@@ -22,6 +22,7 @@ ENABLE, DISABLE, SET_OUTPUT = 0x2400, 0x2401, 0x2405  # ioctl requests
 _PERF_EVENT_OPEN, _SOFTWARE, _CLOSE_ON_EXEC = 298, 1, 8
 _ATTRIBUTES = struct.Struct("IIQQQQQ32xQIi32x")
 _SAMPLE_FIELDS = sum(1 << bit for bit in (1, 2, 3, 5, 12, 13))  # tid time addr chain regs stack
+_DATA_PAGE_SIZE = 1 << 22  # a last field, which tells a huge page; since Linux 5.11
 _REGISTERS = 0xFF01FF  # all general ones, and ip
 REGISTERS = (0, 3, 2, 1, 4, 5, 6, 7, 16, *range(8, 16))  # their DWARF numbers, in a sample's order
 _DISABLED, _INHERIT, _EXCLUDE_KERNEL = 1, 2, 1 << 5
@@ -46,6 +47,7 @@ class Event(NamedTuple):
     stack_bytes: int
     tracking: int = 0
     in_kernel: bool = False  # it also samples while the kernel works for the thread
+    with_page_size: bool = False
 
 
 # The periods are prime, so as not to fall in step with loops and timers. The size of a sample's
@@ -78,7 +80,8 @@ def open_event(event: Event, tid: int, cpu: int, *, enabled: bool = True) -> int
     if cpu != ANY_CPU and event is not NOTHING:
         flags |= _INHERIT
     attributes = ctypes.create_string_buffer(_ATTRIBUTES.size)
-    head = (_SOFTWARE, _ATTRIBUTES.size, event.config, event.period, _SAMPLE_FIELDS, 0, flags)
+    fields = _SAMPLE_FIELDS | (_DATA_PAGE_SIZE if event.with_page_size else 0)
+    head = (_SOFTWARE, _ATTRIBUTES.size, event.config, event.period, fields, 0, flags)
     _ATTRIBUTES.pack_into(attributes, 0, *head, _REGISTERS, event.stack_bytes, time.CLOCK_MONOTONIC)
     numbers = map(ctypes.c_long, (tid, cpu, -1, _CLOSE_ON_EXEC))
     descriptor: int = _libc().syscall(ctypes.c_long(_PERF_EVENT_OPEN), attributes, *numbers)
@@ -89,8 +92,17 @@ def open_event(event: Event, tid: int, cpu: int, *, enabled: bool = True) -> int
 
 def may_sample_kernel() -> bool:
     """Says whether samples may be taken while the kernel runs, as root's may."""
+    return _may_open(NOTHING._replace(in_kernel=True))
+
+
+@cache
+def tells_page_sizes() -> bool:
+    return _may_open(NOTHING._replace(with_page_size=True))
+
+
+def _may_open(event: Event) -> bool:
     try:
-        os.close(open_event(NOTHING._replace(in_kernel=True), 0, ANY_CPU))
+        os.close(open_event(event, 0, ANY_CPU))
     except OSError:
         return False
     return True

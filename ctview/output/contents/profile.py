@@ -27,6 +27,7 @@ from ctview.analysis.tables.views import (
     in_order,
     style_of,
 )
+from ctview.model.activity import THREADS
 from ctview.model.costs import known
 from ctview.model.facts import KIND, STATUS
 from ctview.model.profile import Profile, Unit
@@ -131,7 +132,7 @@ class _Contents:
 
     def records(self) -> Iterator[Record]:
         """Returns the rows of the chosen views or, where there are none, of another table."""
-        present = self._profile.views
+        present = self._profile.views.keys() - (set() if self._views else {THREADS})
         if not any(view in present for view in self._views or present):
             for part in self._on_request().values():
                 return part.records()

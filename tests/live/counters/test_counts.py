@@ -216,8 +216,9 @@ def test_counters_go_on_without_perf_events(counted, monkeypatch):
 
 def test_slow_symbols_do_not_hold_up_the_counters(monkeypatch):
     class Slow:
-        drain_period, drains, waiting = 0.01, 0, {}
+        drain_period, drains, totals = 0.01, 0, {}
         __init__ = follow = look = is_still = close = lambda *_: None
+        expect_earlier_memory = add_slices = close
 
         def drain(self):
             Slow.drains += 1

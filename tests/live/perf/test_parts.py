@@ -18,6 +18,7 @@ from ctview.live.perf.reconcile import Reconciler
 from ctview.live.perf.tally import Tally
 from ctview.live.perf.throttle import Throttle
 from ctview.model.builder import ProfileBuilder
+from ctview.model.slice_log import LogContext
 from ctview.source.system_paths import is_system_path
 from tests.support import need_tool, rows, unavailable
 
@@ -99,7 +100,7 @@ def test_system_paths(path, expected):
 @given(st.lists(st.tuples(st.lists(st.floats(1, 300)), st.integers(0, 900), st.booleans())))
 def test_rows_add_up_to_the_exact_total(rounds):
     builder, metric, counted = ProfileBuilder(), "minor_faults", 0
-    ledger = Reconciler(builder, builder.add_unit("test", {}))
+    ledger = Reconciler(builder, builder.add_unit("test", {}), LogContext())
     for weights, faults, overflowed in rounds:
         counted += faults
         stacks = {((None, place),): weight for place, weight in enumerate(weights)}
@@ -120,7 +121,7 @@ def test_a_slow_start_does_not_thin_the_first_samples():
 
 def test_thinning_marks_the_column_and_takes_no_line_of_the_header():
     builder = ProfileBuilder()
-    ledger = Reconciler(builder, builder.add_unit("test", {}))
+    ledger = Reconciler(builder, builder.add_unit("test", {}), LogContext())
     totals = {"minor_faults": 5}
     ledger.write(Tally(thinned=True), totals, totals, has_gaps=False, is_last=True)
     profile = builder.snapshot()

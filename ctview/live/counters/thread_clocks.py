@@ -1,0 +1,315 @@
+"""Reads the kernel's exact clocks and fault counters for every thread of some processes.
+
+The kernel counts a thread's time on a core and in the run queue. It was blocked for the rest of
+its life. Only threads that have run since the last look are read in full.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ctview.live import procfs
+from ctview.live.counters.thread_roster import OTHER_THREADS, Record, Roster
+from ctview.live.procfs import NOTHING, Counts, Stat
+from ctview.model.activity import BLOCKED, COUNTED, RUNNABLE, Slices
+from ctview.model.slice_log import LogContext
+
+_NAME_AND_STATE = re.compile(rb"Name:\t(.*)\n(?:.*\n)?State:\t(.)")
+_MOST_PENDING = 0.05  # seconds in the run queue that the kernel may not have added yet
+_LOOKS_AFTER_A_BIRTH = 3  # a new id is taken a moment before /proc lists it
+
+
+class _Reading(NamedTuple):
+    cpu: float = 0.0
+    queued: float = 0.0
+    turns: int = 0  # how often it got a core
+
+
+@dataclass(eq=False)
+class WatchedThread:
+    """A running thread, as it was at the last look."""
+
+    pid: int
+    tid: int
+    record: Record
+    counted_until: float
+    reading: _Reading = field(default_factory=_Reading)
+    faults: Counts = NOTHING
+    state: str = "R"
+    switches: tuple[int, int] = (0, 0)  # by blocking, and by preemption
+    # Seconds that its clocks have not explained, and that are not yet counted as blocked. It is
+    # negative after time in the run queue, which the kernel adds late, was taken for blocked.
+    unexplained: float = 0.0
+    has_ended: bool = False
+
+
+class Span(NamedTuple):
+    """The time that a thread spent off the cores between two looks."""
+
+    thread: WatchedThread
+    start: float
+    end: float
+    blocked: float
+    runnable: float = 0.0
+    has_run: bool = False
+    was_woken: bool = False
+    was_preempted: bool = False
+
+
+@dataclass(eq=False)
+class _Process:
+    stat: Stat
+    others: Record  # its threads that ended unseen
+    looked: float
+    counted: Counts  # how much of its own counters is in its threads' records
+    clock: float = -1.0
+    threads: dict[int, WatchedThread] = field(default_factory=dict)
+
+
+class ThreadClocks:
+    """Follows the threads of some processes and their children. One thread at a time may look."""
+
+    def __init__(self, context: LogContext) -> None:
+        self._context, self._roster, self._lock = context, Roster(context), threading.Lock()
+        self._processes: dict[int, _Process] = {}
+        self._gone: set[tuple[int, int]] = set()
+        self._began: int | None = None  # in ticks since boot, once there is a baseline
+        self._last_id, self._looks_for_births = b"", 0
+        self._spans: list[Span] = []
+        self._rest_until = 0.0
+        self.last_birth = 0.0  # of a thread or process
+        # Without the scheduler's statistics, blocked time cannot be told from time in the queue.
+        self.has_waits = _reading("/proc/thread-self").turns > 0
+        self.metrics = [m for m in COUNTED if self.has_waits or m not in (BLOCKED, RUNNABLE)]
+
+    @property
+    def processes(self) -> list[Stat]:
+        return [process.stat for process in self._processes.values()]
+
+    def look(self, known: Iterable[Stat], *, up_to_date: bool = False) -> list[Span]:
+        """Reads these processes and their children, and returns what their threads have done.
+
+        The first look is the baseline. A thread that stays blocked is counted when it runs again,
+        unless the counts must be `up_to_date`.
+        """
+        with self._lock:
+            self._note_births()
+            ids = {(stat.pid, stat.started) for stat in known}
+            self._gone &= ids
+            pids = [*self._processes, *(pid for pid, _ in sorted(ids - self._gone))]
+            seen = {os.getpid()}
+            for pid in pids:
+                if pid not in seen:
+                    seen.add(pid)
+                    pids += self._look_at(pid)
+            for process in self._processes.values() if up_to_date else ():
+                for thread in process.threads.values():
+                    self._count_stay(thread, process.looked)
+            self._began = self._began or procfs.ticks_since_boot()
+            spans, self._spans = self._spans, []
+            return spans
+
+    def note_stillness(self) -> None:
+        """Takes in that none of the processes has run since the last look."""
+        now = self._context.now()
+        for process in self._processes.values():
+            process.looked = now
+
+    def count_rest(self, whole: Counts) -> None:
+        """Charges what the tree's exact totals have beyond the threads', such as brief children."""
+        with self._lock:
+            roster, now = self._roster, self._context.now()
+            rest = {metric: cost - roster.total[metric] for metric, cost in _costs(whole).items()}
+            roster.charge(roster.other_processes, self._rest_until, now, rest)
+            self._rest_until = now
+
+    def frozen(self) -> tuple[list[Record], dict[str, list[Slices]], Counter[str]]:
+        """Returns the threads, their costs over time, and the sum of those. Any thread may ask."""
+        with self._lock:
+            return *self._roster.frozen(self._context.now()), self._roster.total.copy()
+
+    def _note_births(self) -> None:
+        last_id = (procfs.read("/proc/loadavg") or b"").rpartition(b" ")[2]
+        if last_id != self._last_id:
+            self._last_id, self._looks_for_births = last_id, _LOOKS_AFTER_A_BIRTH
+        elif self._looks_for_births:
+            self._looks_for_births -= 1
+
+    def _look_at(self, pid: int) -> list[int]:
+        """Reads one process, and returns the children that it may have started."""
+        process, now = self._processes.get(pid), self._context.now()
+        try:
+            clock = procfs.cpu_time(pid)
+        except OSError:
+            clock = 0.0
+        if process and clock == process.clock:
+            process.looked = now
+            return []
+        stat = procfs.stat(pid)
+        if process and not (stat and stat.started == process.stat.started):
+            self._end_process(process)
+            return []
+        if stat is None or (stat.has_ended and not process):
+            return []
+        stat = stat._replace(own=stat.own._replace(cpu=clock or stat.own.cpu))
+        is_new = process is None
+        process = process or self._begin_process(stat, now)
+        children = self._read_threads(process, stat, is_new=is_new)
+        process.clock, process.looked = clock, now
+        if stat.has_ended:
+            self._end_process(process)
+        return children
+
+    def _is_older_than_watch(self, stat: Stat) -> bool:
+        return self._began is None or stat.started < self._began
+
+    def _begin_process(self, stat: Stat, now: float) -> _Process:
+        is_old = self._is_older_than_watch(stat)
+        start = now if is_old else self._birth(stat, 0.0)
+        others = self._roster.add(stat.pid, 0, OTHER_THREADS, stat.command, start)
+        self._processes[stat.pid] = _Process(stat, others, start, stat.own if is_old else NOTHING)
+        return self._processes[stat.pid]
+
+    def _end_process(self, process: _Process) -> None:
+        for thread in process.threads.values():
+            self._end_thread(thread, process.looked)
+        self._roster.end(process.others, process.looked)
+        self._gone.add((process.stat.pid, process.stat.started))
+        del self._processes[process.stat.pid]
+
+    def _end_thread(self, thread: WatchedThread, last_seen: float) -> None:
+        if not thread.has_ended:
+            self._count_stay(thread, last_seen)
+            thread.has_ended = True
+            self._roster.end(thread.record, max(last_seen, thread.counted_until))
+            self._spans.append(Span(thread, last_seen, last_seen, 0.0))
+
+    def _birth(self, stat: Stat, earliest: float) -> float:
+        age = time.clock_gettime(time.CLOCK_BOOTTIME) - (stat.started + 0.5) / procfs.TICKS
+        now = self.last_birth = self._context.now()
+        return min(max(now - age, earliest), now)
+
+    def _read_threads(self, process: _Process, stat: Stat, *, is_new: bool) -> list[int]:
+        before, process.stat = process.stat, stat
+        has_faulted = is_new or before.own[:2] != stat.own[:2]
+        has_births = self._looks_for_births > 0 or stat.threads != len(process.threads)
+        if stat.command != before.command:
+            for record in (process.others, *(one.record for one in process.threads.values())):
+                record.thread.process = stat.command
+        for tid in procfs.thread_ids(stat) if has_births else ():
+            if tid not in process.threads:
+                self._begin_thread(process, tid, is_new and self._is_older_than_watch(stat))
+        children: list[int] = []
+        vanished: list[WatchedThread] = []
+        for thread in list(process.threads.values()):
+            folder = f"/proc/{stat.pid}/task/{thread.tid}"
+            text = procfs.read(f"{folder}/schedstat" if self.has_waits else f"{folder}/stat")
+            if text is None:
+                del process.threads[thread.tid]
+                vanished += [] if thread.has_ended else [thread]
+            elif not thread.has_ended:
+                reading = _parsed(text) if self.has_waits else _reading_from_ticks(text)
+                has_run = reading != thread.reading or not self.has_waits
+                if has_run:
+                    self._count_run(process, thread, reading, has_faulted=has_faulted)
+                if is_new or (has_run and has_births):
+                    children += map(int, (procfs.read(f"{folder}/children") or b"").split())
+        self._count_unseen(process, vanished)
+        return children
+
+    def _begin_thread(self, process: _Process, tid: int, is_baseline: bool) -> None:
+        pid = process.stat.pid
+        if not (stat := procfs.stat(pid, tid)):
+            return
+        start = self._context.now() if is_baseline else self._birth(stat, process.looked)
+        record = self._roster.add(pid, tid, stat.command, process.stat.command, start)
+        thread = process.threads[tid] = WatchedThread(pid, tid, record, start)
+        if is_baseline:
+            folder = f"/proc/{pid}/task/{tid}"
+            thread.reading = _reading(folder) if self.has_waits else _Reading(stat.own.cpu)
+            thread.faults, thread.state = stat.own, stat.state
+            thread.switches = _switches(procfs.read(f"{folder}/status") or b"")
+            self._spans.append(Span(thread, start, start, 0.0, has_run=True))
+        if is_baseline and stat.state == "Z":
+            self._end_thread(thread, start)
+
+    def _count_stay(self, thread: WatchedThread, until: float) -> None:
+        """Counts the time for which a blocked thread is known not to have run."""
+        start = thread.counted_until
+        if thread.state != "R" and until > start and self.has_waits and not thread.has_ended:
+            thread.unexplained += until - start
+            blocked = max(thread.unexplained, 0.0)
+            thread.counted_until, thread.unexplained = until, thread.unexplained - blocked
+            self._roster.charge(thread.record, start, until, {BLOCKED: blocked})
+            self._spans.append(Span(thread, start, until, blocked))
+
+    def _count_run(
+        self, process: _Process, thread: WatchedThread, reading: _Reading, *, has_faulted: bool
+    ) -> None:
+        now = self._context.now()
+        self._count_stay(thread, process.looked)
+        before, start, was_blocked = thread.reading, thread.counted_until, thread.state != "R"
+        status = procfs.read(f"/proc/{thread.pid}/task/{thread.tid}/status") or b""
+        switches = thread.switches
+        if match := _NAME_AND_STATE.match(status):
+            thread.record.thread.name = match[1].decode(errors="replace")
+            thread.state, switches = match[2].decode(), _switches(status)
+        faults = thread.faults
+        if has_faulted and (stat := procfs.stat(thread.pid, thread.tid)):
+            faults = stat.own
+        cpu, runnable = max(reading.cpu - before.cpu, 0), max(reading.queued - before.queued, 0)
+        counts = faults.minus(thread.faults)._replace(cpu=cpu).at_least(NOTHING)
+        has_blocked = was_blocked or switches[0] > thread.switches[0]
+        thread.unexplained += now - start - cpu - runnable
+        blocked = max(thread.unexplained, 0.0) if has_blocked and self.has_waits else 0.0
+        # What a thread that never blocks cannot explain was taken by a hypervisor or interrupts.
+        thread.unexplained = min(thread.unexplained - blocked, _MOST_PENDING)
+        was_preempted = switches[1] > thread.switches[1]
+        thread.reading, thread.faults, thread.switches = reading, faults, switches
+        thread.counted_until, process.counted = now, process.counted.plus(counts)
+        costs = {**_costs(counts), BLOCKED: blocked, RUNNABLE: runnable}
+        self._roster.charge(thread.record, start, now, costs)
+        span = Span(thread, start, now, blocked, runnable, True, has_blocked, was_preempted)
+        self._spans.append(span)
+        if thread.state in "ZX":
+            self._end_thread(thread, now)
+
+    def _count_unseen(self, process: _Process, vanished: list[WatchedThread]) -> None:
+        """Charges what the process's counters have beyond its threads'. Ended threads did that."""
+        rest = process.stat.own.minus(process.counted).at_least(NOTHING)
+        if rest.minor or rest.major or rest.cpu > 1e-6:
+            record = vanished[0].record if len(vanished) == 1 else process.others
+            self._roster.charge(record, process.looked, self._context.now(), _costs(rest))
+            process.counted = process.counted.plus(rest)
+        for thread in vanished:
+            self._end_thread(thread, process.looked)
+
+
+def _costs(counts: Counts) -> dict[str, float]:
+    return {"cpu": counts.cpu, "minor_faults": counts.minor, "major_faults": counts.major}
+
+
+def _reading(folder: str) -> _Reading:
+    return _parsed(procfs.read(f"{folder}/schedstat") or b"0 0 0")
+
+
+def _parsed(schedstat: bytes) -> _Reading:
+    cpu, queued, turns = map(int, schedstat.split() or (0, 0, 0))
+    return _Reading(cpu / 1e9, queued / 1e9, turns)
+
+
+def _reading_from_ticks(text: bytes) -> _Reading:
+    stat = procfs.parse_stat(text)
+    return _Reading(stat.own.cpu if stat else 0.0)
+
+
+def _switches(status: bytes) -> tuple[int, int]:
+    by_blocking = procfs.number_after(status, b"\nvoluntary_ctxt_switches:") or 0
+    return by_blocking, procfs.number_after(status, b"\nnonvoluntary_ctxt_switches:") or 0

@@ -1,0 +1,1 @@
+"""Which code first touched the memory that is still resident."""

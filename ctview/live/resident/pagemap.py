@@ -1,0 +1,65 @@
+"""Reads which pages of a process are in memory, from /proc/PID/pagemap. That needs no root."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+
+from ctview.live import procfs
+from ctview.model.arrays import Nodes
+
+PRESENT, IN_FILE, EXCLUSIVE = (np.uint64(1 << bit) for bit in (63, 61, 56))
+_LARGEST_GAP = 256  # pages; reading so many more costs as much as another call
+_LONGEST_READ = 1 << 16  # pages
+_LEAST_HUGE_AREA = 1 << 20  # pages
+_SPARSEST = 32  # an area this many times larger than all resident memory is not searched
+
+
+class ProcessGoneError(OSError):
+    """The process has ended, or has begun to give up its memory."""
+
+
+def page_flags(descriptor: int, pages: Nodes) -> Nodes:
+    """Returns the entry of each page. `pages` must be ascending."""
+    flags = np.zeros(len(pages), np.uint64)
+    if not len(pages):
+        return flags
+    is_apart = (np.diff(pages) > _LARGEST_GAP) | (np.diff(pages // _LONGEST_READ) > 0)
+    cuts = [0, *(np.flatnonzero(is_apart) + 1).tolist(), len(pages)]
+    numbers = pages.tolist()
+    for first, end in pairwise(cuts):
+        entries = _read(descriptor, numbers[first], numbers[end - 1] + 1)
+        flags[first:end] = (
+            entries[pages[first:end] - numbers[first]] if end > first + 1 else entries
+        )
+    return flags
+
+
+def areas(pid: int) -> list[tuple[int, int]]:
+    """Returns the first page and the end of each mapping that the process may read or write."""
+    found = []
+    for line in (procfs.read(f"/proc/{pid}/maps") or b"").splitlines():
+        span, rights = line.split(None, 2)[:2]
+        if not rights.startswith(b"--"):
+            start, end = (int(address, 16) // procfs.PAGE for address in span.split(b"-"))
+            found.append((start, end))
+    return found
+
+
+def present_pages(descriptor: int, pid: int, resident_pages: int) -> Iterator[Nodes]:
+    """Yields the numbers of all the pages that are in memory, in pieces."""
+    largest = max(_LEAST_HUGE_AREA, _SPARSEST * resident_pages)
+    for start, end in areas(pid):
+        for first in range(start, end, _LONGEST_READ) if end - start <= largest else ():
+            entries = _read(descriptor, first, min(first + _LONGEST_READ, end))
+            yield np.flatnonzero(entries & PRESENT) + first
+
+
+def _read(descriptor: int, first: int, end: int) -> Nodes:
+    data = os.pread(descriptor, 8 * (end - first), 8 * first)
+    if len(data) < 8 * (end - first):
+        raise ProcessGoneError
+    return np.frombuffer(data, np.uint64)

@@ -1,0 +1,1 @@
+"""Where and why threads wait, read from /proc without stopping them."""

@@ -1,0 +1,171 @@
+"""Tells what a blocked thread waits for, from its system call and the functions on its stack."""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+from collections.abc import Container, Iterable
+from contextlib import suppress
+from typing import NamedTuple
+
+from ctview.live import procfs
+from ctview.model.wait_causes import Cause
+
+IN_A_FAULT, FUTEX = -1, 202
+_FCNTL, _POLL, _PPOLL, _SELECT, _PSELECT = 72, 7, 271, 23, 270
+_BY_CALL = {
+    **dict.fromkeys((34, 35, 128, 130, 230), Cause.SLEEP),  # pause, nanosleep, sigsuspend, ...
+    **dict.fromkeys((56, 58, 61, 247, 435), Cause.JOIN),  # vfork, wait4, waitid
+    **dict.fromkeys((43, 288), Cause.REQUESTS),  # accept
+    **dict.fromkeys((42, 44, 45, 46, 47, 69, 70, 242, 243, 299, 307), Cause.PIPE),  # send, recv
+    **dict.fromkeys((26, 74, 75, 162, 208, 277, 306, 333), Cause.DISK),  # fsync, io_getevents
+    **dict.fromkeys((65, 220, 449), Cause.CONDITION),  # semop, futex_waitv
+    **dict.fromkeys((_FCNTL, 73), Cause.LOCK),  # flock
+}
+_FOR_EVENTS = {_POLL, _PPOLL, _SELECT, _PSELECT, 232, 281, 441}  # and epoll
+_ON_A_FILE = {0, 1, 17, 18, 19, 20, 40, 275, 295, 296, 327, 328}  # read, write and their kin
+_FUTEX_WAIT, _FUTEX_LOCKS, _FUTEX_COMMAND, _CONTENDED = 0, (6, 13), 0x7F, 2
+
+# By the kernel function that the thread sleeps in.
+_BY_CHANNEL = (
+    (re.compile(rb"rwsem|mutex|lock_mm|mmap_(read_|write_)?lock|vma_"), Cause.KERNEL_LOCK),
+    (re.compile(rb"futex"), Cause.LOCK_OR_CONDITION),
+    (re.compile(rb"nanosleep|sigsuspend|sigtimedwait|sys_pause"), Cause.SLEEP),
+    (re.compile(rb"do_wait$|vfork|kernel_clone"), Cause.JOIN),
+    (re.compile(rb"accept"), Cause.REQUESTS),
+    (re.compile(rb"pipe|poll|select|unix_|sk_|sock|packets|eventfd"), Cause.PIPE),
+    (re.compile(rb"flock|setlk|locks_"), Cause.LOCK),
+    (re.compile(rb"folio|_page|blk|bio_|_bio|dio_|jbd2|xlog|buffer|rq_qos|nfs|rpc_"), Cause.DISK),
+)
+_CONDITION_FUNCTION = re.compile(
+    r"cond_?(var|timed|clock)?_?wait|condition_?variable|condvar|barrier|\bpark\b|future|await",
+    re.IGNORECASE,
+)
+_LOCK_FUNCTION = re.compile(
+    r"mutex.*lock|mtx_\w*lock|rwlock|lll_lock|lock_?(contended|slow|acquire)|slow_?lock|spin_?lock"
+    r"|(GOMP|kmpc)_(critical|atomic)|omp_set_(nest_)?lock|take_gil",
+    re.IGNORECASE,
+)
+_JOIN_FUNCTION = re.compile(r"pthread_\w*join|thrd_join|[tT]hread::join")
+FUNCTIONS_READ = 8  # from the innermost; those further out say nothing of this wait
+_MOST_FILES, _TABLE_BYTES = 256, 1 << 16
+
+
+class Call(NamedTuple):
+    """The system call that a thread is blocked in, and its stack and instruction pointers."""
+
+    number: int
+    arguments: list[int]
+    sp: int
+    ip: int
+
+    @property
+    def is_glibc_lock(self) -> bool:
+        if self.number != FUTEX:
+            return False
+        return (self.arguments[1] & _FUTEX_COMMAND, self.arguments[2]) == (_FUTEX_WAIT, _CONTENDED)
+
+
+def parse_call(text: bytes) -> Call | None:
+    """Returns the call in a thread's file `syscall`, or None if the thread is running."""
+    words = text.split()
+    if len(words) < 3:
+        return None
+    *arguments, sp, ip = (int(word, 16) for word in words[1:])
+    return Call(int(words[0]), arguments, sp, ip)
+
+
+class Causes:
+    """Classifies waits. It remembers which processes are servers."""
+
+    def __init__(self) -> None:
+        self._servers: set[int] = set()
+        self._next_checks: dict[int, tuple[float, float]] = {}  # by pid: when, and after how long
+
+    def of_call(self, pid: int, tid: int, call: Call, tids: Container[int]) -> Cause:
+        """Returns a blocked thread's cause. For a futex, `by_functions` may know better."""
+        number, arguments = call.number, call.arguments
+        if number == FUTEX:
+            if arguments[2] in tids and arguments[2] != _CONTENDED:  # it waits on a thread's id
+                return Cause.JOIN
+            is_lock = call.is_glibc_lock or arguments[1] & _FUTEX_COMMAND in _FUTEX_LOCKS
+            return Cause.LOCK if is_lock else Cause.CONDITION
+        if number in _BY_CALL:
+            return _BY_CALL[number]
+        if number in _FOR_EVENTS:
+            is_select = number in (_SELECT, _PSELECT)
+            if (is_select and not arguments[0]) or (number in (_POLL, _PPOLL) and not arguments[1]):
+                return Cause.SLEEP
+            return Cause.REQUESTS if self._is_server(pid) else Cause.PIPE
+        by_file = _by_file(pid, arguments[0]) if number in _ON_A_FILE else None
+        if by_file not in (None, Cause.DISK):
+            return by_file or Cause.UNKNOWN
+        cause = self.of_channel(pid, tid)
+        return by_file or cause if cause is Cause.UNKNOWN else cause
+
+    def of_channel(self, pid: int, tid: int) -> Cause:
+        """Returns the cause by the kernel function alone, which Yama does not hide."""
+        channel = procfs.read(f"/proc/{pid}/task/{tid}/wchan") or b""
+        for pattern, cause in _BY_CHANNEL:
+            if pattern.search(channel):
+                is_for_events = b"poll" in channel or b"select" in channel
+                return Cause.REQUESTS if is_for_events and self._is_server(pid) else cause
+        return Cause.UNKNOWN
+
+    def forget(self, pid: int) -> None:
+        self._servers.discard(pid)
+        self._next_checks.pop(pid, None)
+
+    def _is_server(self, pid: int) -> bool:
+        due, delay = self._next_checks.get(pid, (0.0, 0.1))
+        if pid not in self._servers and (now := time.monotonic()) >= due:
+            self._next_checks[pid] = now + delay, 2 * delay
+            if _listens(pid):
+                self._servers.add(pid)
+        return pid in self._servers
+
+
+def by_functions(names: Iterable[str]) -> Cause | None:
+    """Returns the kind of a futex wait that these functions make, given innermost first."""
+    for name in names:
+        name = name[:300]
+        if _CONDITION_FUNCTION.search(name):
+            return Cause.CONDITION
+        if _LOCK_FUNCTION.search(name):
+            return Cause.LOCK
+        if _JOIN_FUNCTION.search(name):
+            return Cause.JOIN
+    return None
+
+
+def _by_file(pid: int, descriptor: int) -> Cause | None:
+    path = f"/proc/{pid}/fd/{descriptor}"
+    try:
+        target = os.readlink(path)
+    except OSError:
+        return None
+    if target.startswith(("/dev/pts/", "/dev/tty", "/dev/ptmx", "/dev/console")):
+        return Cause.TERMINAL
+    if "timerfd" in target or "signalfd" in target:
+        return Cause.SLEEP
+    return Cause.DISK if target.startswith("/") else Cause.PIPE
+
+
+def _listens(pid: int) -> bool:
+    """Says whether the process has a listening socket among its first open files."""
+    sockets = set()
+    for descriptor in range(_MOST_FILES):
+        with suppress(OSError):
+            target = os.readlink(f"/proc/{pid}/fd/{descriptor}".encode())
+            if target.startswith(b"socket:["):
+                sockets.add(target[8:-1])
+    # A table's name, the column and value that mean listening, and the column of the inode
+    tables = (("tcp", 3, b"0A", 9), ("tcp6", 3, b"0A", 9), ("unix", 3, b"00010000", 6))
+    for name, state, listening, inode in tables if sockets else ():
+        with suppress(OSError), open(f"/proc/{pid}/net/{name}", "rb") as table:
+            for line in table.readlines(_TABLE_BYTES):  # listening TCP sockets come first
+                fields = line.split()
+                if len(fields) > inode and fields[state] == listening and fields[inode] in sockets:
+                    return True
+    return False

@@ -1,0 +1,258 @@
+"""Divides each thread's exact blocked and queued time among the places where it was seen waiting.
+
+A thread that has not run between two looks spent that time at one place, exactly. The rest of its
+blocked time is in short waits, which are sampled at the instants of the looks.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+
+from ctview.live import procfs, yama
+from ctview.live.counters.thread_clocks import Span, WatchedThread
+from ctview.live.pause.family import Member
+from ctview.live.perf.memory import LiveStack, read_memory
+from ctview.live.perf.tally import WAITING, Key, Tally, Wait
+from ctview.live.perf.unwind import CUT, Stack
+from ctview.live.stillness import Stillness
+from ctview.live.waits.blocked_stack import walk_blocked
+from ctview.live.waits.causes import FUTEX, IN_A_FAULT, Call, Causes, parse_call
+from ctview.model.activity import BLOCKED, RUNNABLE
+from ctview.model.profile import NOTE
+from ctview.model.slice_log import LogContext
+from ctview.model.wait_causes import Cause
+
+_UNSEEN, _NO_CORE = Wait((), Cause.UNKNOWN), Wait((), Cause.NO_CORE)
+_WINDOW, _LONGEST_WINDOW = 0.25, 5.0  # seconds of short waits that are divided together
+_PARKED = 1.0  # seconds
+_LONGEST_LOOK = 0.5  # seconds that one look may stand for; ctview may have been suspended
+_MOST_LOCKS = 10_000
+_OWNER = 8  # the offset of the holder's id in glibc's mutex
+_SEVERAL = -1
+_FOR_WORK = (Cause.REQUESTS, Cause.CONDITION, Cause.TERMINAL)
+
+
+@dataclass
+class _Sample:
+    wait: Wait
+    weight: float = 1.0
+    most: float | None = None  # seconds that it may stand for, if it is the edge of a long wait
+
+
+@dataclass(eq=False)
+class _Waiter:
+    thread: WatchedThread
+    window_start: float
+    wait: Wait | None = None  # where it was blocked at the last look
+    call: Call | None = None
+    since: float = 0.0
+    is_long: bool = False
+    # The time of short waits that is not yet divided, and the samples that will get it
+    blocked: float = 0.0
+    queued_after_waking: float = 0.0
+    samples: list[_Sample] = field(default_factory=list)
+    last_short_waits: list[_Sample] = field(default_factory=list)
+    major_faults: float = 0
+
+
+class WaitSampler:
+    """Counts the metrics `blocked`, `runnable` and `waiting` by stack. It stops nothing."""
+
+    def __init__(self, context: LogContext) -> None:
+        self.warnings: dict[str, None] = {}
+        self._context, self._causes, self._stillness = context, Causes(), Stillness()
+        self._waiters: dict[int, _Waiter] = {}
+        self._lock_users: dict[tuple[int, int], int] = {}  # by pid and address: a tid, or _SEVERAL
+        self._looked, self._period = context.now(), 0.0
+        self._leader: _Waiter | None = None  # it gets `waiting`, while no thread can run
+        self._may_be_still = False
+
+    def count(
+        self,
+        spans: Iterable[Span],
+        members: Mapping[int, Member],
+        running_at: dict[int, Stack],
+        tally: Tally,
+    ) -> None:
+        """Takes in one look. `running_at` has each thread's last sample of CPU time."""
+        now, has_changed = self._context.now(), False
+        self._period = now - self._looked
+        for span in spans:
+            thread = span.thread
+            if thread.tid not in self._waiters:
+                self._waiters[thread.tid] = _Waiter(thread, span.start)
+            waiter = self._waiters[thread.tid]
+            if span.has_run:
+                self._count_run(waiter, span, running_at.get(thread.tid), tally)
+                if not thread.has_ended and thread.pid in members:
+                    self._probe(waiter, members[thread.pid], span)
+            elif span.end > span.start:
+                self._count_stay(waiter, span, tally)
+            else:
+                self._end(waiter, tally)
+                running_at.pop(thread.tid, None)
+            has_changed |= span.has_run or thread.has_ended
+        if has_changed:
+            self._leader = self._choose_leader()
+        self._may_be_still = self._leader is not None
+        self._count_waiting(tally)
+
+    def count_again(self, pids: Iterable[int], tally: Tally) -> bool:
+        """Counts more `waiting` if none of these processes has run since `count`, and says so."""
+        self._may_be_still = self._may_be_still and self._stillness.holds(pids)
+        if self._may_be_still:
+            self._count_waiting(tally)
+        return self._may_be_still
+
+    def close(self, tally: Tally) -> None:
+        for waiter in list(self._waiters.values()):
+            self._end(waiter, tally)
+
+    def _count_waiting(self, tally: Tally) -> None:
+        now = self._context.now()
+        start, self._looked = max(self._looked, now - _LONGEST_LOOK), now
+        if self._leader and self._leader.wait:
+            _charge(tally, WAITING, self._leader.wait.stack or (CUT,), self._leader, start, now)
+
+    def _choose_leader(self) -> _Waiter | None:
+        """Returns the thread that has worked most, unless it waits for another or any can run."""
+        leader, rank = None, (False, -1.0)
+        for waiter in self._waiters.values():
+            if waiter.wait is None or waiter.wait.cause is Cause.STOPPED:
+                return None
+            its_rank = waiter.wait.cause is not Cause.JOIN, waiter.thread.reading.cpu
+            if its_rank > rank:
+                leader, rank = waiter, its_rank
+        return leader
+
+    def _end(self, waiter: _Waiter, tally: Tally) -> None:
+        self._divide(waiter, waiter.thread.counted_until, tally, is_last=True)
+        del self._waiters[waiter.thread.tid]
+        if waiter.thread.tid == waiter.thread.pid:
+            self._causes.forget(waiter.thread.pid)
+
+    def _count_stay(self, waiter: _Waiter, span: Span, tally: Tally) -> None:
+        if waiter.wait and not waiter.is_long:
+            waiter.is_long = True
+            if waiter.samples and waiter.samples[-1].wait is waiter.wait:
+                waiter.samples[-1].weight, waiter.samples[-1].most = 0.5, self._period
+        if span.end - waiter.since > _WINDOW:
+            self._divide(waiter, span.start, tally, is_last=True)
+            waiter.window_start = span.end
+        wait = self._with_kind_of_lock(waiter, span.end) if waiter.wait else _UNSEEN
+        _charge(tally, BLOCKED, wait, waiter, span.start, span.end, span.blocked)
+
+    def _count_run(self, waiter: _Waiter, span: Span, running: Stack | None, tally: Tally) -> None:
+        if waiter.wait and waiter.is_long:  # the end of that wait is in this span
+            wait = self._with_kind_of_lock(waiter, span.start)
+            waiter.samples.append(_Sample(wait, 0.5, span.end - span.start))
+        waiter.wait, waiter.is_long = None, False
+        waiter.blocked += span.blocked
+        # The kernel does not say which part of the queued time followed a preemption.
+        if span.was_woken and not span.was_preempted:
+            waiter.queued_after_waking += span.runnable
+        else:
+            place = Wait(running, Cause.NO_CORE) if running and not span.was_woken else _NO_CORE
+            _charge(tally, RUNNABLE, place, waiter, span.start, span.end, span.runnable)
+        if (age := span.end - waiter.window_start) >= _WINDOW:
+            self._divide(waiter, span.end, tally, is_last=age >= _LONGEST_WINDOW)
+
+    def _divide(self, waiter: _Waiter, end: float, tally: Tally, *, is_last: bool) -> None:
+        """Gives a window's time to its samples. Time that has none waits, unless it `is_last`."""
+        samples, start = waiter.samples, min(waiter.window_start, end)
+        weight = sum(sample.weight for sample in samples)
+        short = [sample for sample in samples if sample.most is None]
+        left = waiter.blocked
+        for sample in samples:
+            if sample.most is not None:
+                seconds = min(waiter.blocked * sample.weight / weight, sample.most)
+                _charge(tally, BLOCKED, sample.wait, waiter, start, end, seconds)
+                left -= seconds
+        waiter.last_short_waits = short or waiter.last_short_waits
+        if is_last and not short:
+            short = waiter.last_short_waits or [_Sample(_UNSEEN)]
+        for sample in short:
+            _charge(tally, BLOCKED, sample.wait, waiter, start, end, left / len(short))
+        woken_at = short if len(short) > 1 or not samples else samples
+        for sample in woken_at:
+            place = Wait(sample.wait.stack, Cause.NO_CORE)
+            seconds = waiter.queued_after_waking / len(woken_at)
+            _charge(tally, RUNNABLE, place, waiter, start, end, seconds)
+        waiter.samples, waiter.blocked = [], 0.0 if short else left
+        if woken_at:
+            waiter.queued_after_waking = 0.0
+        if waiter.blocked + waiter.queued_after_waking < 1e-6:
+            waiter.window_start = end
+
+    def _probe(self, waiter: _Waiter, member: Member, span: Span) -> None:
+        """Samples where a thread is blocked at this instant, if it is."""
+        thread = waiter.thread
+        major_faults, waiter.major_faults = waiter.major_faults, thread.faults.major
+        if thread.state == "R" and not span.was_woken:
+            return
+        text = procfs.read(f"/proc/{thread.pid}/task/{thread.tid}/syscall")
+        call = parse_call(text) if text else None
+        if call:
+            word = LiveStack(thread.tid).word
+            word(call.sp)  # copied at once, as the thread may wake
+            cause = self._causes.of_call(thread.pid, thread.tid, call, self._waiters)
+            stack = member.stack(thread.tid, partial(walk_blocked, thread.tid, call, word))
+            may_have_read = call.number != IN_A_FAULT or thread.faults.major > major_faults
+            if cause is Cause.UNKNOWN and may_have_read:
+                cause = Cause.DISK if call.number == IN_A_FAULT or thread.state == "D" else cause
+        elif text is None and thread.state != "R":
+            cause, stack = self._causes.of_channel(thread.pid, thread.tid), (CUT,)
+            self._explain_refusal(thread.pid)
+        else:
+            return
+        if thread.state in "Tt":
+            cause = Cause.STOPPED
+        waiter.wait, waiter.call, waiter.since = Wait(stack, cause), call, span.end
+        if call and call.number == FUTEX and cause is not Cause.JOIN:
+            self._note_lock_user(thread, call.arguments[0])
+            waiter.wait = Wait(stack, cause, Cause.LOCK)
+            waiter.wait = self._with_kind_of_lock(waiter, span.end)
+        waiter.samples.append(_Sample(waiter.wait))
+
+    def _note_lock_user(self, thread: WatchedThread, address: int) -> None:
+        if len(self._lock_users) > _MOST_LOCKS:
+            self._lock_users.clear()
+        if self._lock_users.setdefault((thread.pid, address), thread.tid) != thread.tid:
+            self._lock_users[thread.pid, address] = _SEVERAL
+
+    def _with_kind_of_lock(self, waiter: _Waiter, now: float) -> Wait:
+        """Returns a thread's wait. Idle threads park on locks too, which is no contention."""
+        wait, call, thread = waiter.wait, waiter.call, waiter.thread
+        assert wait
+        if not (wait.if_lock and call):
+            return wait
+        address, kind = call.arguments[0], Cause.LOCK
+        is_alone = self._lock_users.get((thread.pid, address)) != _SEVERAL
+        if is_alone and now - waiter.since > _PARKED:
+            kind = Cause.HELD_LOCK
+        if call.is_glibc_lock:
+            owner = int.from_bytes(read_memory(thread.tid, address + _OWNER, 4), "little")
+            holder = self._waiters.get(owner)
+            if holder and holder.wait and holder.wait.cause in _FOR_WORK:
+                kind = holder.wait.cause  # the threads take turns to wait for work
+        return wait if kind is wait.if_lock else wait._replace(if_lock=kind)
+
+    def _explain_refusal(self, pid: int) -> None:
+        if not self.warnings and (obstacle := yama.obstacle(pid)):
+            self.warnings[f"{NOTE}Waits have a cause but no source line: {obstacle}"] = None
+
+
+def _charge(
+    tally: Tally,
+    metric: str,
+    key: Key,
+    waiter: _Waiter,
+    start: float,
+    end: float,
+    seconds: float | None = None,
+) -> None:
+    seconds = end - start if seconds is None else seconds
+    if seconds > 1e-9:
+        tally.add_span(metric, key, waiter.thread.pid, waiter.thread.tid, start, end, seconds)

@@ -1,0 +1,73 @@
+"""The causes of waiting. The name of a row in the view `waits` starts with one."""
+
+from enum import StrEnum
+
+
+class Cause(StrEnum):
+    """What a thread waited for."""
+
+    LOCK = "lock"
+    HELD_LOCK = "long-held lock"
+    KERNEL_LOCK = "kernel lock"
+    CONDITION = "condition"
+    LOCK_OR_CONDITION = "lock or condition"
+    JOIN = "thread or child"
+    DISK = "disk"
+    PIPE = "pipe or socket"
+    TERMINAL = "terminal"
+    REQUESTS = "idle server"
+    SLEEP = "sleep"
+    STOPPED = "stopped"
+    NO_CORE = "no free core"
+    UNKNOWN = "unknown cause"
+
+
+# A thread that waits for one of these has no work to do, or has handed its work to another.
+IDLE_CAUSES = frozenset(
+    {
+        Cause.HELD_LOCK,
+        Cause.CONDITION,
+        Cause.LOCK_OR_CONDITION,
+        Cause.JOIN,
+        Cause.TERMINAL,
+        Cause.REQUESTS,
+        Cause.STOPPED,
+    }
+)
+MEANINGS = {
+    Cause.LOCK: "Waiting for a mutex, a read-write lock or a file lock that another thread holds.",
+    Cause.HELD_LOCK: (
+        "Waiting for over a second for a lock that no other thread waits for. "
+        "The thread is parked there, or deadlocked."
+    ),
+    Cause.KERNEL_LOCK: "Waiting for a lock in the kernel, such as that of the memory map.",
+    Cause.CONDITION: (
+        "Waiting for another thread's signal, at a condition variable, semaphore or barrier. "
+        "An idle thread pool waits like this."
+    ),
+    Cause.LOCK_OR_CONDITION: "Waiting for another thread. Without its stack, the kind is unknown.",
+    Cause.JOIN: "Waiting for a thread or a child process to end.",
+    Cause.DISK: "Waiting for storage: in a major fault, or reading, writing or syncing a file.",
+    Cause.PIPE: "Waiting for data or for room in a pipe or socket, or for an event.",
+    Cause.TERMINAL: "Waiting for input from a terminal, or for it to take output.",
+    Cause.REQUESTS: "Waiting for a connection or an event, in a process that listens on a socket.",
+    Cause.SLEEP: "Sleeping until a time or a signal.",
+    Cause.STOPPED: "Stopped by a signal or a debugger.",
+    Cause.NO_CORE: "Ready to run, while other work or a CPU quota kept it off the cores.",
+    Cause.UNKNOWN: "Blocked for a reason that ctview did not recognise, or too briefly to be seen.",
+}
+
+
+def wait_name(cause: Cause, line: str | None, function: str | None) -> str:
+    """Returns the name of a row of `waits`, such as `lock at queue.c:22`."""
+    if line:
+        return f"{cause} at {line}"
+    return f"{cause} in {function}" if function else str(cause)
+
+
+def cause_of(name: str) -> Cause:
+    """Returns the cause that the name of a row of `waits` starts with."""
+    for cause in Cause:
+        if name == cause or name.startswith((f"{cause} at ", f"{cause} in ")):
+            return cause
+    return Cause.UNKNOWN

@@ -1,0 +1,100 @@
+"""Paces the looks at a watched program's threads, and adds what they give to its snapshots."""
+
+from __future__ import annotations
+
+import random
+import time
+from collections import Counter
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from ctview.live.build.pacing import Pace
+from ctview.live.counters.thread_clocks import ThreadClocks
+from ctview.live.counters.thread_roster import Record, ThreadRows, fill_rows
+from ctview.live.procfs import Counts, Stat
+from ctview.model.activity import BLOCKED, RUNNABLE, STALLED, Activity, Slices
+from ctview.model.builder import ProfileBuilder
+from ctview.model.profile import NOTE, Profile, Unit
+from ctview.model.slice_log import LogContext
+
+if TYPE_CHECKING:
+    from ctview.live.perf.sampler import LineSampler
+
+_SHORTEST, _LONGEST = 0.015, 1.0  # seconds between looks
+_SHARE = 0.01  # of a core
+_MOST_LOST = 0.03  # of a thread's life, which may pass between its last look and its end
+_NO_WAITS = (
+    f"{NOTE}This kernel keeps no scheduler statistics (/proc/PID/schedstat), so the time that "
+    "threads were blocked or waited for a core is unknown"
+)
+
+
+class Frozen(NamedTuple):
+    """The threads' exact counts at one moment."""
+
+    records: list[Record]
+    counters: dict[str, list[Slices]]
+    total: Counter[str]
+    time: float
+
+
+class ThreadWatch:
+    """Looks on the sampling thread. `snapshot` needs the builder to itself."""
+
+    def __init__(self, builder: ProfileBuilder, context: LogContext) -> None:
+        self._builder, self._context = builder, context
+        self._clocks, self._rows, self._pace = ThreadClocks(context), ThreadRows(builder), Pace()
+        self._counted_until = 0.0
+        for metric in (STALLED, BLOCKED, RUNNABLE):
+            builder.declare(metric, "seconds")
+        if not self._clocks.has_waits:
+            builder.warn(_NO_WAITS)
+
+    @property
+    def is_due(self) -> bool:
+        return time.monotonic() >= self._pace.due
+
+    def pause(self, sampler: LineSampler | None) -> float:
+        """Returns the seconds until the next look or drain. A steady beat could bias the looks."""
+        if sampler:
+            return sampler.drain_period * random.uniform(0.8, 1.2)
+        return self._pace.due - time.monotonic()
+
+    def look(
+        self, processes: Sequence[Stat], sampler: LineSampler | None, *, up_to_date: bool = False
+    ) -> None:
+        began = time.monotonic()
+        self._pace.begin()
+        try:
+            spans = self._clocks.look(processes, up_to_date=up_to_date)
+            if sampler:
+                sampler.look(self._clocks.processes, spans)
+        finally:
+            youngest = self._context.now() - self._clocks.last_birth
+            period = _SHORTEST if sampler else min(max(youngest * _MOST_LOST, _SHORTEST), _LONGEST)
+            self._pace.end(began, period, _SHARE)
+
+    def note_stillness(self) -> None:
+        self._clocks.note_stillness()
+
+    def count_rest(self, whole: Counts) -> None:
+        """Takes in the exact totals of all processes, right after a look that was up to date."""
+        self._clocks.count_rest(whole)
+        self._counted_until = self._context.now()
+
+    def frozen(self) -> Frozen:
+        return Frozen(*self._clocks.frozen(), self._counted_until)
+
+    def snapshot(self, threads: Frozen, unit: Unit, sampler: LineSampler | None) -> Profile:
+        """Returns the builder's profile with the threads, and with the times of its costs."""
+        if self._clocks.has_waits:
+            unit.total |= {metric: float(threads.total[metric]) for metric in (BLOCKED, RUNNABLE)}
+        self._rows.assign(threads.records)
+        activity = Activity(threads.time, [r.thread for r in threads.records], threads.counters)
+        if sampler:
+            unit.total |= sampler.totals
+            sampler.add_slices(activity)
+        self._builder.set_activity(activity)
+        profile = self._builder.snapshot()
+        fill_rows(profile, threads.records, self._clocks.metrics)
+        return profile
