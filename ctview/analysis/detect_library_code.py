@@ -6,6 +6,7 @@ import re
 from functools import cache
 
 from ctview.model.profile import Profile
+from ctview.source.rust_names import is_standard_library
 from ctview.source.system_paths import IN_SYSTEM_FILE, is_system_path
 
 LIBRARY = "[library]"  # starts the name of a row that stands for hidden code
@@ -40,6 +41,8 @@ class Ownership:
             return True
         if file := entries.file[entry]:
             return self._is_system(file)
+        if is_standard_library(entries.name[entry]):
+            return True
         scope = _SCOPE.match(_without_return_type(entries.name[entry]))
         if scope is None:
             return False

@@ -4,6 +4,8 @@ import re
 from contextlib import suppress
 from math import log
 
+from ctview.source.rust_names import demangle_legacy, without_llvm_suffix
+
 # The demanglers recurse in C++, and a long enough symbol overflows the stack.
 MAX_SYMBOL_LENGTH = 8192
 MAX_NAME_LENGTH = 1 << 18
@@ -18,9 +20,21 @@ _REFERENCES = {
 
 def demangle(symbol: str) -> str:
     """Returns a symbol's readable name, or the symbol itself if it is not mangled or too long."""
-    # Without this test the Itanium demangler would read a C function `f` as the type `float`.
-    if not symbol.startswith(("_Z", "__Z", "___Z", "?", "_R")) or len(symbol) > MAX_SYMBOL_LENGTH:
+    if len(symbol) > MAX_SYMBOL_LENGTH:
         return symbol
+    if ("17h" in symbol or "::h" in symbol) and (name := demangle_legacy(symbol)):
+        return name
+    if symbol.startswith(("_R", "__R")):  # Darwin adds an underscore
+        bare = without_llvm_suffix(symbol[symbol.index("_R") :])
+        name = _demangle_with_llvm(bare)
+        return symbol if name == bare else name
+    # Without this test the Itanium demangler would read a C function `f` as the type `float`.
+    if not symbol.startswith(("_Z", "__Z", "___Z", "?")):
+        return symbol
+    return _demangle_with_llvm(symbol)
+
+
+def _demangle_with_llvm(symbol: str) -> str:
     if not _may_explode(symbol):
         import pycxxfilt
 

@@ -10,13 +10,16 @@ _ROOTS = re.compile(
     r"/(lib(32|64|x32)?|s?bin|snap|nix/store|gnu/store|library/developer|applications/xcode[^/]*"
     r"|usr/(lib(32|64|x32|exec)?|s?bin|include|share|src/debug|[^/]*-(linux-gnu|mingw32))"
     r"|usr/local/(lib(64)?|include|cellar|cuda[^/]*)"
+    r"|rustc/[0-9a-f]{40}|rust/deps|usr/src/rustc-[^/]*"
     r"|opt/(rh|intel|nvidia|rocm[^/]*|homebrew|conda|local))/"
 )
 _FOLDERS = re.compile(
     r"/(include/c\+\+|lib(64)?/(gcc|clang)|usr/include|libstdc\+\+-v3|sysdeps"
     r"|program files( \(x86\))?|windows kits|msys64/(mingw64|ucrt64|clang64)"
     r"|third[-_]?party|3rd[-_]?party|_deps|vcpkg_installed|vcpkg/installed|\.conan2?"
-    r"|site-packages|dist-packages|\.cargo/registry|opt/spack)/|\.sdk/"
+    r"|site-packages|dist-packages|opt/spack"
+    r"|\.cargo/registry|\.?cargo/(registry/src|git/checkouts)"
+    r"|registry/src/index\.crates\.io-\w+|lib/rustlib)/|\.sdk/"
 )
 
 
