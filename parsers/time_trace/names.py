@@ -29,7 +29,8 @@ def normal_path(raw: str) -> str:
 
 def function_of(detail: str) -> str:
     """Returns the function that a pass ran on, or "" for a module, a loop or a cycle."""
-    if detail[:2] == "_Z" and ", " not in detail and len(detail) <= MAX_SYMBOL_LENGTH:
+    is_cpp = detail[:2] == "_Z" and "17h" not in detail  # 17h starts the hash of a Rust symbol
+    if is_cpp and ", " not in detail and len(detail) <= MAX_SYMBOL_LENGTH:
         try:  # nearly all are such, and `demangle` would double their cost
             return pycxxfilt.itanium_demangle(detail) or detail
         except ValueError:
