@@ -14,8 +14,11 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
+from ctview.live import procfs
 from ctview.live.perf.eh_frame import Computed, EhFrame, Rule
-from ctview.live.perf.maps import Mapping, read_maps
+from ctview.live.perf.maps import ANONYMOUS, Mapping, read_maps
+from ctview.live.perf.perf_map import MapState, PerfMap, status_numbers
+from ctview.live.perf.runtimes import GeneratedFunction, Runtime, parse_name
 from ctview.source.binary.debuginfod import Debuginfod
 from ctview.source.binary.elf import ElfContents
 from ctview.source.binary.symbolizer import Binary, SourceFrame
@@ -85,11 +88,50 @@ class CodeFile:
         return binary if unchanged else None
 
 
+class GeneratedCode(CodeFile):
+    """The generated code of a process while its map was in one state. Offsets are addresses."""
+
+    def __init__(
+        self, perf_map: PerfMap | None, runtime: Runtime, inherited: tuple[GeneratedCode, ...]
+    ) -> None:
+        super().__init__(ANONYMOUS)
+        self.perf_map, self.runtime = perf_map, runtime
+        self.state = perf_map.state() if perf_map else MapState()
+        self.inherited = inherited  # the code of its ancestors when they forked, the parent first
+
+    def maps(self) -> list[PerfMap]:
+        """Returns the maps that must be up to date for `function_named`."""
+        return [code.perf_map for code in (self, *self.inherited) if code.perf_map]
+
+    def function_named(self, address: int) -> GeneratedFunction | None:
+        """Returns the function at an address, if a map names it."""
+        name = None
+        for code in (self, *self.inherited):
+            if not name and code.state.file:
+                name = code.state.file.name_at(address, code.state.size, may_be_later=False)
+        if not name and self.perf_map and (latest := self.perf_map.file):
+            name = latest.name_at(address, 0, may_be_later=True)
+        return parse_name(name) if name else None
+
+
 class CodeFiles:
     """Finds the file behind a mapping, and opens each file once."""
 
     def __init__(self) -> None:
         self._known: dict[object, CodeFile] = {}
+        self._perf_maps = weakref.WeakValueDictionary[tuple[int, int, int], PerfMap]()
+
+    def perf_map(self, tid: int) -> PerfMap | None:
+        """Returns the map of a thread's process, or None once the thread has gone."""
+        pids = status_numbers(procfs.read(f"/proc/{tid}/status") or b"", b"Tgid")
+        process = procfs.stat(pids[0]) if pids else None
+        if process is None:
+            return None
+        key = (process.pid, process.started, process.stack)
+        perf_map = self._perf_maps.get(key)
+        if perf_map is None:
+            perf_map = self._perf_maps[key] = PerfMap(process)
+        return perf_map
 
     def of(self, mapping: Mapping, tid: int) -> CodeFile:
         name, process = mapping.name, f"/proc/{tid}"

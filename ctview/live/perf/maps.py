@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 ANONYMOUS, HEAP, STACK = "anonymous", "heap", "stack"
 _LABELS = {"": ANONYMOUS, "//anon": ANONYMOUS, "[heap]": HEAP, "[stack]": STACK}
+_SHARED_MEMORY = "shared memory"
 _SHARED = ("/dev/zero", "/SYSV", "[anon_shmem:")
 _MMAP2 = struct.Struct("16xQQQ8xQ8xI4x")
 _EXECUTE = 4
@@ -25,11 +26,16 @@ class Mapping(NamedTuple):
     is_code: bool
     seen: float  # by the wall clock; for code only
 
+    @property
+    def is_generated(self) -> bool:
+        """Whether it holds code that no file holds."""
+        return self.is_code and self.name in (ANONYMOUS, HEAP, _SHARED_MEMORY)
+
 
 def _mapping(start: int, end: int, offset: int, inode: int, raw: bytes, is_code: bool) -> Mapping:
     name = os.fsdecode(raw).removesuffix(" (deleted)")
     if name.startswith(_SHARED):
-        name = "shared memory"
+        name = _SHARED_MEMORY
     elif name.startswith(("[anon:", "/anon_hugepage")):
         name = ANONYMOUS
     seen = time.time() if is_code else 0

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from functools import partial
 
-from ctview.live.perf.code_files import CodeFile, CodeFiles
+from ctview.live.perf.code_files import CodeFile, CodeFiles, GeneratedCode
 from ctview.live.perf.maps import (
     ANONYMOUS,
     HEAP,
@@ -16,10 +16,13 @@ from ctview.live.perf.maps import (
     read_maps,
 )
 from ctview.live.perf.outer_frames import OuterFrames
+from ctview.live.perf.runtimes import Layout, Runtime, runtime_of
 from ctview.live.perf.unwind import NOWHERE, Step, Unwinder
 
 UNKNOWN_MAPPING = "(moved by mremap, or unknown)"
 _RED_ZONE, _LARGE_FRAME = 4096, 1 << 20
+_MOST_GENERATED_STEPS = 50_000
+_MOST_ANCESTORS = 4
 
 
 class Process:
@@ -33,22 +36,38 @@ class Process:
         self._present = AddressSpace()
         self._read_at, self._read_cost = 0, 0
         self._heap_start, self._last_record = heap_start, b""
+        self._runtime: Runtime | None = None
+        self._generated: GeneratedCode | None = None  # once a sample has met any
+        self._generated_steps: dict[int, Step] = {}
+        self._inherited: tuple[GeneratedCode, ...] = ()
+        self._began_at = 0.0  # by the wall clock, if its exec was seen
 
     def forked(self) -> Process:
         child = Process(self._files, self.space.copy(), self._heap_start)
         child.outer = self.outer  # it starts with the same stack
+        child._runtime = self._runtime
+        if self.threads and any(mapping.is_generated for mapping in self.space.mappings):
+            self._check_perf_map()
+            code = self._generated_code(min(self.threads))
+            child._inherited = (code, *self._inherited)[:_MOST_ANCESTORS]
         return child
 
     def note_mapping(self, record: bytes, when: int) -> None:
         if (content := record[16:-16]) != self._last_record:  # allocators repeat themselves
-            self._map(mapping_in(record, when))
+            mapping = mapping_in(record, when)
+            if not self.space.mappings:
+                self._began_at = time.time() - (time.monotonic_ns() - when) / 1e9
+            self._map(mapping)
             self._last_record = content
 
     def _map(self, mapping: Mapping) -> None:
         self._last_record = b""
         if self.space.add(mapping):
             self._steps.clear()
+            self._generated_steps.clear()
             self._code.clear()
+            if self._runtime == Runtime():  # the new code may be a runtime's library
+                self._runtime = None
 
     def correct(self, mappings: list[Mapping]) -> None:
         """Takes in what /proc showed: no record tells of mremap, and records can be lost."""
@@ -82,15 +101,55 @@ class Process:
 
     def unwinder(self, tid: int) -> Unwinder:
         """Returns an unwinder that opens the process's files through this thread."""
-        return Unwinder(self._steps, partial(self._step, tid))
+        self._check_perf_map()
+        return Unwinder(self._steps, partial(self._step, tid), partial(self._layout, tid))
 
     def _step(self, tid: int, address: int) -> Step:
         mapping = self.space.at(address)
         if mapping is None or not mapping.is_code:
             return NOWHERE, None
+        if mapping.is_generated:
+            return self._generated_step(tid, address)
         if mapping not in self._code:
             self._code[mapping] = self._files.of(mapping, tid)
         file = self._code[mapping]
-        offset = address - mapping.shift if mapping.name != ANONYMOUS else 0
+        offset = address - mapping.shift
         step = self._steps[address] = (file, offset), file.rule_at(offset)
         return step
+
+    def _generated_step(self, tid: int, address: int) -> Step:
+        steps = self._generated_steps
+        if address not in steps:
+            if len(steps) >= _MOST_GENERATED_STEPS:
+                steps.clear()
+            steps[address] = (self._generated_code(tid), address), None
+        return steps[address]
+
+    def _generated_code(self, tid: int) -> GeneratedCode:
+        if self._generated is None:
+            if perf_map := self._files.perf_map(tid):
+                perf_map.began_at = max(perf_map.began_at, self._began_at)
+            self._generated = GeneratedCode(perf_map, self._known_runtime(tid), self._inherited)
+        return self._generated
+
+    def _check_perf_map(self) -> None:
+        """Keeps later samples apart once the map has changed, as addresses may have new names."""
+        code = self._generated
+        if code and code.perf_map and code.perf_map.state() != code.state:
+            self._generated = GeneratedCode(code.perf_map, code.runtime, self._inherited)
+            self._generated_steps.clear()
+
+    def _known_runtime(self, tid: int) -> Runtime:
+        if self._runtime is None:
+            self._runtime = runtime_of(self.space.mappings, tid) or Runtime()
+        return self._runtime
+
+    def _layout(self, tid: int, file: CodeFile) -> Layout | None:
+        """Returns the layout of a file's frames where it has no unwind rule, if there is one."""
+        runtime = self._known_runtime(tid)
+        if not isinstance(file, GeneratedCode):
+            return runtime.layout if file.name == runtime.path else None
+        for code in (file, *file.inherited):
+            if code.state.file and code.state.file.is_from_python:
+                return Layout.TRAMPOLINE
+        return runtime.layout

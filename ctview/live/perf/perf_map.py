@@ -1,0 +1,253 @@
+"""Finds and reads /tmp/perf-PID.map, in which a JIT compiler names the code that it generates.
+
+Each line is `START SIZE NAME`. An address may be used again, and then a later line replaces an
+earlier one. So each sample is tied to the size that the file had when the sample was decoded.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import stat
+import threading
+import time
+import weakref
+import zlib
+from array import array
+from contextlib import suppress
+from typing import TYPE_CHECKING, NamedTuple
+
+from ctview.live import procfs
+
+if TYPE_CHECKING:
+    from numpy import int64
+    from numpy.typing import NDArray
+
+MOST_LINES = 500_000
+_MOST_BYTES = 128 << 20  # of what is unread; anything before that is skipped
+_CHUNK = 256 << 10
+_LONGEST_LINE = 4096  # longer names are cut short
+_CHECKED_BYTES = 4 << 20  # at the end of what was read, to tell a rewrite from an append
+_LARGEST_FUNCTION = 1 << 28
+_LINE = re.compile(
+    rb"^(?:0x)?([0-9a-f]{1,16}) +(?:0x)?([0-9a-f]{1,16}) +(?=[^\s\0])", re.MULTILINE | re.IGNORECASE
+)
+_CHECK_PERIOD = 0.002  # seconds; shorter than a round of samples
+_CLOCK_ERROR = 0.02  # seconds; file times and start times are both coarse
+_EXIT_TIME = 5.0  # seconds after its last sample in which a process may still write its map
+
+
+class MapFile:
+    """An open map, with an index of its lines. The names stay on disk."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor, self._reading = descriptor, threading.Lock()
+        weakref.finalize(self, os.close, descriptor)
+        self.inode = os.fstat(descriptor).st_ino
+        self._head = b""
+        self.is_truncated = False  # it has more lines than the index holds
+        self._starts, self._ends, self._positions = array("q"), array("q"), array("q")
+        self._read_to, self._checksum, self._state = 0, 0, (0, 0.0)
+        self._index: _Index | None = None
+
+    @property
+    def is_from_python(self) -> bool:
+        if not self._head:
+            with suppress(OSError):
+                self._head = os.pread(self._descriptor, 64, 0)
+        return b" py::" in self._head
+
+    def update(self, written_by: float) -> None:
+        """Reads the new lines, unless the file was changed after the time `written_by`."""
+        with self._reading, suppress(OSError):
+            status = os.fstat(self._descriptor)
+            if (status.st_size, status.st_mtime) == self._state:
+                return
+            self._index = None
+            if self._checksum != self._sum_of_read_bytes():  # Java writes its whole map anew
+                self._forget(len(self._starts))
+                self._read_to = self._checksum = 0
+            if status.st_mtime <= written_by:
+                self._read_lines(status.st_size)
+                self._checksum = self._sum_of_read_bytes()
+            if self._starts:
+                self._index = _Index.of(self._starts, self._ends, self._positions)
+            self._state = status.st_size, status.st_mtime
+
+    def name_at(self, address: int, size: int, *, may_be_later: bool) -> bytes | None:
+        """Returns the name that an address had when the file was `size` bytes long.
+
+        If it had none and `may_be_later` is set, that is the first name that it got afterwards.
+        """
+        with self._reading, suppress(OSError):
+            if self._index is None:
+                return None
+            positions = self._index.positions_at(address)
+            earlier = positions[positions < size]
+            if earlier.size:
+                return self._name_on_line(int(earlier.max()), address)
+            if positions.size and may_be_later:
+                return self._name_on_line(int(positions.min()), address)
+        return None
+
+    def _name_on_line(self, position: int, address: int) -> bytes | None:
+        """Checks the line again, since the file may have been rewritten."""
+        line = os.pread(self._descriptor, _LONGEST_LINE, position).partition(b"\n")[0]
+        match = _LINE.match(line)
+        if match and 0 <= address - int(match[1], 16) < int(match[2], 16):
+            return line[match.end() :].strip()
+        return None
+
+    def _sum_of_read_bytes(self) -> int:
+        count = min(self._read_to, _CHECKED_BYTES)
+        return zlib.crc32(os.pread(self._descriptor, count, self._read_to - count))
+
+    def _read_lines(self, size: int) -> None:
+        if size - self._read_to > _MOST_BYTES:
+            self._forget(len(self._starts))  # the skipped lines may replace them
+            self._read_to, self.is_truncated = size - _MOST_BYTES, True
+        while self._read_to < size:
+            chunk = os.pread(self._descriptor, _CHUNK, self._read_to)
+            end = chunk.rfind(b"\n") + 1
+            if not end and len(chunk) < _CHUNK:
+                break  # the last line is not complete yet
+            begin = 0
+            if self._read_to and os.pread(self._descriptor, 1, self._read_to - 1) != b"\n":
+                begin = chunk.find(b"\n") + 1  # after the rest of a skipped line
+            for match in _LINE.finditer(chunk, begin, end):
+                start, length = int(match[1], 16), int(match[2], 16)
+                if 0 < length <= _LARGEST_FUNCTION and start < 1 << 62:
+                    self._starts.append(start)
+                    self._ends.append(start + length)
+                    self._positions.append(self._read_to + match.start())
+            self._read_to += end or len(chunk)
+            if len(self._starts) > MOST_LINES:
+                self._forget(len(self._starts) - MOST_LINES)
+                self.is_truncated = True
+
+    def _forget(self, count: int) -> None:
+        """Drops the oldest lines from the index."""
+        del self._starts[:count], self._ends[:count], self._positions[:count]
+
+
+class _Index(NamedTuple):
+    """The lines of a map, sorted by address."""
+
+    starts: NDArray[int64]
+    ends: NDArray[int64]
+    highest_ends: NDArray[int64]  # up to and including each line
+    positions: NDArray[int64]  # in the file
+
+    @classmethod
+    def of(cls, starts: array[int], ends: array[int], positions: array[int]) -> _Index:
+        import numpy
+
+        order = numpy.array(starts).argsort(kind="stable")
+        sorted_ends = numpy.array(ends)[order]
+        return cls(
+            numpy.array(starts)[order],
+            sorted_ends,
+            numpy.maximum.accumulate(sorted_ends),
+            numpy.array(positions)[order],
+        )
+
+    def positions_at(self, address: int) -> NDArray[int64]:
+        """Returns where the lines that cover an address are in the file."""
+        first = self.highest_ends.searchsorted(address, "right")
+        last = self.starts.searchsorted(address, "right")
+        return self.positions[first:last][self.ends[first:last] > address]
+
+
+class MapState(NamedTuple):
+    """A map at one moment."""
+
+    file: MapFile | None = None
+    size: int = 0
+    modified: float = 0.0
+
+
+class PerfMap:
+    """Watches for the map of one process, which may appear at any time, even as it exits."""
+
+    def __init__(self, process: procfs.Stat) -> None:
+        self._process, self._checking = process, threading.Lock()
+        self._state, self._checked_at = MapState(), 0.0
+        self._seen_alive_at = time.time()
+        self._folder: int | None = None
+        self.problem: str | None = None  # why a file is not used, as a phrase after its name
+        age = time.clock_gettime(time.CLOCK_BOOTTIME) - process.started / procfs.TICKS
+        self.began_at = time.time() - age  # by the wall clock; an exec moves it
+        status = procfs.read(f"/proc/{process.pid}/status") or b""
+        # The process names the file by its id in its own namespace, which is listed last.
+        own_pid = (status_numbers(status, b"NStgid") or [process.pid])[-1]
+        self._name, self._owners = f"perf-{own_pid}.map", set(status_numbers(status, b"Uid"))
+        self.path = f"/tmp/{self._name}"
+        self._open_folder()
+
+    def _open_folder(self) -> None:
+        """Opens the process's own /tmp, which then stays within reach after its exit."""
+        root = f"/proc/{self._process.pid}/root"
+        with suppress(OSError):
+            flags = os.O_PATH | os.O_DIRECTORY
+            if not os.path.samefile(root, "/"):  # a link there would lead into ctview's root
+                flags |= os.O_NOFOLLOW
+            self._folder = os.open(f"{root}/tmp", flags)
+            weakref.finalize(self, os.close, self._folder)
+
+    def state(self) -> MapState:
+        """Returns the map's state for a sample. This reads no lines, and takes microseconds."""
+        if (now := time.monotonic()) - self._checked_at >= _CHECK_PERIOD:
+            self._checked_at, self._seen_alive_at = now, time.time()
+            self._check(float("inf"))
+        return self._state
+
+    @property
+    def file(self) -> MapFile | None:
+        return self._state.file
+
+    def update(self) -> None:
+        """Reads the map's new lines. This can take a second."""
+        now = procfs.stat(self._process.pid)
+        if now and now.started == self._process.started:
+            self._seen_alive_at = time.time()
+            written_by = float("inf")
+        else:  # anything later is from another process with the same id
+            written_by = self._seen_alive_at + _EXIT_TIME
+        self._check(written_by)
+        if self.file:
+            self.file.update(written_by)
+
+    def _check(self, written_by: float) -> None:
+        if self._folder is None:
+            return
+        with self._checking:
+            try:
+                status = os.stat(self._name, dir_fd=self._folder, follow_symlinks=False)
+                self.problem = self._reason_to_ignore(status)
+                if self.problem or status.st_mtime > written_by:
+                    return
+                file = self._state.file
+                if file is None or file.inode != status.st_ino:
+                    flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+                    file = MapFile(os.open(self._name, flags, dir_fd=self._folder))
+                if file.inode == status.st_ino:  # else it was replaced just now
+                    self._state = MapState(file, status.st_size, status.st_mtime)
+            except FileNotFoundError:
+                self.problem = None  # a file that was deleted stays open
+            except OSError as error:
+                self.problem = f"cannot be read ({error.strerror})"
+
+    def _reason_to_ignore(self, status: os.stat_result) -> str | None:
+        if not stat.S_ISREG(status.st_mode):
+            return "is not a regular file"
+        if status.st_uid not in self._owners:
+            return "belongs to another user than the process"
+        if status.st_mtime < self.began_at - _CLOCK_ERROR:
+            return "is older than the process"
+        return None
+
+
+def status_numbers(status: bytes, field: bytes) -> list[int]:
+    """Returns the numbers in one field of /proc/PID/status."""
+    line = status.partition(b"\n" + field + b":")[2].partition(b"\n")[0]
+    return [int(word) for word in line.split()]
