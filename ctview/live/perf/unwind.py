@@ -21,7 +21,8 @@ CUT: Place = (None, -1)  # ends a stack whose outer callers are unknown
 GAP: Place = (None, -2)  # stands where frames may be missing between two known ones
 _DEEPEST, _DEEPEST_CUT = 2000, 127  # frames
 _PUSHES = 8  # words that code without a rule may have put on the stack
-_LARGEST_SEARCHED_FRAME = 2048  # bytes
+_LARGEST_FRAME = 8192  # bytes; a frame pointer further away is taken for some other value
+_LARGEST_SEARCHED_FRAME = 2048
 _BY_FRAME_POINTER = Rule(BP, 16, -16)
 
 
@@ -32,6 +33,7 @@ class Walk(NamedTuple):
     is_whole: bool
     calls: list[Call]  # of the innermost places, as far as the stack pointer is known
     last: tuple[int, int, int]  # ip, sp and bp in the outermost place; 0 stands for unknown
+    has_generated_code: bool = False  # then `calls` need not line up with `places`
 
     def stack(self) -> Stack:
         """Returns the places, which end with CUT unless they reach the root."""
@@ -76,9 +78,7 @@ class Unwinder:
         layout = self._layout_of(file) if file else None
         if layout is None:
             return self._past_pushes(walk, word) or walk
-        # Without `calls`, no other stack is completed from this one or completes it: at one depth
-        # of the stack, an interpreter runs for any caller.
-        onward = self._follow(registers, word, chain, into_generated=True)._replace(calls=[])
+        onward = self._follow(registers, word, chain, into_generated=True)
         if layout is not Layout.UNKNOWN or (onward.is_whole and GAP not in onward.places):
             return onward
         return self._past_pushes(walk, word) or (onward if onward.is_whole else walk)
@@ -118,7 +118,7 @@ class Unwinder:
         if layout is None or bp % 8 or 0 < bp < sp:
             return None, False
         if layout is Layout.UNKNOWN:
-            if not (sp and bp and word(bp + 8)):
+            if not (sp and bp and bp - sp < _LARGEST_FRAME and word(bp + 8)):
                 return None, False
             if bp - sp > _LARGEST_SEARCHED_FRAME:
                 return _BY_FRAME_POINTER, True
@@ -199,4 +199,4 @@ class Unwinder:
             if may_skip:
                 places.append(GAP)
             places.append(place)
-        return Walk(places, rule is OUTERMOST, calls, (ip, sp, bp))
+        return Walk(places, rule is OUTERMOST, calls, (ip, sp, bp), into_generated)
