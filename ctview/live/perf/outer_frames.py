@@ -20,6 +20,10 @@ class OuterFrames:
 
     def learn(self, walk: Walk) -> None:
         """Takes in a walk that reached the root."""
+        if walk.has_generated_code:  # an interpreter runs at one address for many callers
+            for call in walk.calls:
+                self._known.pop(call, None)
+            return
         if len(self._known) > _MOST_CALLS:
             self._known.clear()
         stack = walk.stack()
@@ -33,6 +37,8 @@ class OuterFrames:
         """Returns the whole stack of a walk that was cut, or None if its callers are unknown."""
         if outer := self._startup.get(walk.places[-1]):
             return (*walk.places, *outer)
+        if walk.has_generated_code:
+            return None
         if not (walk.calls and (found := self._known.get(walk.calls[-1]))):
             return None
         (stack, index), inner = found, len(walk.calls)
