@@ -84,7 +84,7 @@ class Watch:
             self._sampler.expect_earlier_memory(process.pid for process in self._tree.living())
         self._baseline = {reading.stat.pid: reading.stat for reading in readings}
         self._timelines = TimelineBuilder(self._tree.root, readings)
-        self._threads.look(self._tree.living(), self._sampler)
+        self._threads.begin(self._tree.living())
         self._sleep = WakeableSleep()
         self._sleep.watch(pid)
         self._thread = threading.Thread(target=self._run, name="ctview counters", daemon=True)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from ctview.live.build.pacing import Pace
-from ctview.live.counters.thread_clocks import ThreadClocks
+from ctview.live.counters.thread_clocks import Span, ThreadClocks
 from ctview.live.counters.thread_roster import Record, ThreadRows, fill_rows
 from ctview.live.procfs import Counts, Stat
 from ctview.model.activity import BLOCKED, RUNNABLE, STALLED, Activity, Slices
@@ -45,6 +45,7 @@ class ThreadWatch:
         self._builder, self._context = builder, context
         self._clocks, self._rows, self._pace = ThreadClocks(context), ThreadRows(builder), Pace()
         self._counted_until = 0.0
+        self._baseline: list[Span] = []
         for metric in (STALLED, BLOCKED, RUNNABLE):
             builder.declare(metric, "seconds")
         if not self._clocks.has_waits:
@@ -60,13 +61,18 @@ class ThreadWatch:
             return sampler.drain_period * random.uniform(0.8, 1.2)
         return self._pace.due - time.monotonic()
 
+    def begin(self, processes: Sequence[Stat]) -> None:
+        """Takes the baseline. The sampler hears of it later, as unwinding could delay a command."""
+        self._baseline = self._clocks.look(processes)
+
     def look(
         self, processes: Sequence[Stat], sampler: LineSampler | None, *, up_to_date: bool = False
     ) -> None:
         began = time.monotonic()
         self._pace.begin()
         try:
-            spans = self._clocks.look(processes, up_to_date=up_to_date)
+            spans = self._baseline + self._clocks.look(processes, up_to_date=up_to_date)
+            self._baseline = []
             if sampler:
                 sampler.look(self._clocks.processes, spans)
         finally:

@@ -18,7 +18,7 @@ _FOR_CLEAN_BUILDS = ("precompiled-header", "unity-build", "headers")
 def findings(profile: Profile, finder: SourceFinder | None = None) -> list[Finding]:
     """Returns a profile's findings, the costliest first. A healthy or tiny profile has none."""
     found = {finding.id: finding for finding in _unranked(profile, finder)}
-    if profile.elapsed is None and len(found) > 1:  # a server waits as a matter of course
+    if found.keys() & {"fault-disk", "fault-swap", "lock-contention"}:  # they say what it waits for
         found.pop("mostly-waiting", None)
     if "rebuild-cause" in found:
         found = {id: finding for id, finding in found.items() if id not in _FOR_CLEAN_BUILDS}
@@ -27,7 +27,11 @@ def findings(profile: Profile, finder: SourceFinder | None = None) -> list[Findi
         del found["headers"]
     if not found and (lead := what_leads(profile, only_if_slow=True)):
         return [lead]
-    return sorted(found.values(), key=lambda finding: -finding.stake)
+    ranked = sorted(found.values(), key=lambda finding: -finding.stake)
+    if "fault-growth" in found and "fault-churn" in found:  # a leak is worse than the time it takes
+        ranked.remove(found["fault-growth"])
+        ranked.insert(0, found["fault-growth"])
+    return ranked
 
 
 def what_leads(profile: Profile, *, only_if_slow: bool = False) -> Finding | None:
@@ -62,6 +66,16 @@ def _unranked(profile: Profile, finder: SourceFinder | None) -> Iterator[Finding
         from ctview.analysis.findings.faults import fault_findings
 
         yield from fault_findings(profile)
+    if profile.activity and profile.activity.stacks:
+        from ctview.analysis.findings.lock_contention import lock_findings
+        from ctview.analysis.findings.memory_growth import growth_findings
+        from ctview.analysis.findings.thread_costs import ThreadCosts
+        from ctview.analysis.findings.thread_imbalance import imbalance_findings
+
+        yield from growth_findings(profile, profile.activity)  # it replaces that of the counters
+        costs = ThreadCosts(profile, profile.activity)
+        yield from lock_findings(costs)
+        yield from imbalance_findings(costs)
     if "waiting" in profile.metrics:
         from ctview.analysis.findings.waiting import waiting_findings
 

@@ -33,7 +33,7 @@ def openmp_findings(profile: Profile) -> Iterator[Finding]:
     own, whole = entries.costs.own.get(metric), profile.total.get(metric, 0.0)
     if own is None or whole < _LEAST_RUN:
         return
-    rows = {row for row in profile.views["functions"] if _is_openmp(profile, row)}
+    rows = {row for row in profile.views["functions"] if is_openmp(profile, row)}
     if not rows:
         return
     callers = _callers(profile, metric, rows)
@@ -62,7 +62,8 @@ def openmp_findings(profile: Profile) -> Iterator[Finding]:
     )
 
 
-def _is_openmp(profile: Profile, row: int) -> bool:
+def is_openmp(profile: Profile, row: int) -> bool:
+    """Says whether a function belongs to OpenMP's run-time library."""
     name, note = profile.entries.name[row], profile.entries.notes.get(row, "")
     return bool(_FUNCTION.match(name) or _LIBRARY.search(name) or _LIBRARY.search(note))
 

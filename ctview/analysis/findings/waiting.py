@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from ctview.analysis.findings.finding import Finding
 from ctview.analysis.findings.wording import estimated, listed, named, seconds
+from ctview.model.activity import BLOCKED, WAITS
 from ctview.model.display import share
 from ctview.model.profile import Profile
+from ctview.model.wait_causes import Cause, cause_of
 
 _LEAST_SHARE, _LEAST_TIME = 0.5, 0.2  # of the run, and in seconds
 _ADVICE = (
-    "Faster code will not shorten this time. Find what it waits for: a sleep, a disk, a pipe, "
-    "the network or a lock. The metric `waiting` has the callers: --metric waiting, or the key m."
+    "Faster code will not shorten this time. The table `waits` says what it waits for: a sleep, a "
+    "disk, a pipe, the network or a lock. The metric `waiting` has the callers: "
+    "--metric waiting, or the key m."
 )
 
 
@@ -22,6 +26,10 @@ def waiting_findings(profile: Profile) -> Iterator[Finding]:
     waiting = min(profile.total.get("waiting", 0.0), run)
     if waiting < max(_LEAST_TIME, _LEAST_SHARE * run):
         return
+    blocked = _blocked_by_cause(profile)
+    is_idle = profile.elapsed is None or blocked[Cause.REQUESTS] >= waiting / 2
+    if is_idle and blocked[Cause.DISK] < waiting / 2:
+        return  # a server, or any process that was only watched, waits as a matter of course
     view, rows = _places(profile, waiting)
     names, own = profile.entries.name, profile.entries.costs.own.get("waiting")
     places = [f"{named(names[row])} ({share(own[row], waiting)})" for row in rows if own]
@@ -35,6 +43,13 @@ def waiting_findings(profile: Profile) -> Iterator[Finding]:
         view,
         rows,
     )
+
+
+def _blocked_by_cause(profile: Profile) -> defaultdict[Cause, float]:
+    entries, seconds_by_cause = profile.entries, defaultdict[Cause, float](float)
+    for row in profile.views.get(WAITS, ()):
+        seconds_by_cause[cause_of(entries.name[row])] += entries.costs.own_at(row).get(BLOCKED, 0)
+    return seconds_by_cause
 
 
 def _places(profile: Profile, waiting: float) -> tuple[str | None, tuple[int, ...]]:

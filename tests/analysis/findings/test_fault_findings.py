@@ -75,8 +75,7 @@ def test_each_kind_of_fault_gets_its_finding(watched, kind, watch):
     profile = watched[kind, watch]
     if kind == "cold" and not profile.total["major_faults"]:
         unavailable("/var/tmp is not on a disk")
-    is_seen_waiting = "waiting" in profile.metrics and kind == "quiet"
-    assert ids(profile) == (["mostly-waiting"] if is_seen_waiting else KINDS[kind])
+    assert ids(profile) == KINDS[kind]
 
 
 @pytest.mark.real_tools

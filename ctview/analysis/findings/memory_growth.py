@@ -1,0 +1,104 @@
+"""Finds the code whose resident memory keeps growing, also behind churn that faults far more."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+
+from ctview.analysis.findings.finding import Finding
+from ctview.analysis.findings.wording import listed, named, title_with
+from ctview.model.activity import RESIDENT, RESIDENT_GROWTH, WAITS, Activity
+from ctview.model.costs import known
+from ctview.model.display import clock, quantity
+from ctview.model.profile import Profile
+from ctview.model.slice_sums import joined
+from ctview.model.timeline import ANON_SUM, FILE_SUM
+from ctview.model.wait_causes import Cause, cause_of
+
+_LEAST_SIZE, _LEAST_TIME = 4 << 20, 1.5  # bytes; seconds
+_LEAST_IN_EACH_THIRD = 0.1  # of the growth; one allocation, or a start-up, is not a trend
+_SECONDS_PER_BYTE = 3.4e-6 / 4096  # what the faults of new memory cost
+_LEAST_OF_CPU, _LONG_RUN = 0.03, 10.0
+_ADVICE = (
+    "If the growth is not meant, look for a missing free, or a cache or queue without a bound, "
+    "for the memory that is filled there. This is the code that first wrote to the pages, so on "
+    "a shared heap they may have another owner by now. A leak checker (-fsanitize=leak) tells a "
+    "leak from a cache. The metric `resident` has the callers: --metric resident, or the key m. "
+    "If the growth is meant, madvise(MADV_HUGEPAGE) on large blocks makes it cheaper."
+)
+
+
+def growth_findings(profile: Profile, activity: Activity) -> Iterator[Finding]:
+    """Yields a finding if anonymous memory grew steadily up to the end, and says where."""
+    unit, rate = profile.units[0], profile.total.get(RESIDENT_GROWTH, 0.0)
+    if unit.duration < _LEAST_TIME or rate * unit.duration < _LEAST_SIZE:
+        return
+    if _gained(profile, FILE_SUM) > 0.25 * _gained(profile, ANON_SUM):
+        return  # the growth may be that of a mapped file
+    view, rows = _growing_rows(profile, rate)
+    if not rows:
+        return
+    own, names = profile.entries.costs.own, profile.entries.name
+    thirds = _gains_in_thirds(profile, activity, view, rows)
+    gained = sum(thirds)
+    if gained < _LEAST_SIZE or min(thirds) < _LEAST_IN_EACH_THIRD * gained:
+        return
+    stake = gained * _SECONDS_PER_BYTE
+    if not (_keeps_running(profile) or stake >= _LEAST_OF_CPU * profile.total["cpu"]):
+        return
+    places = [
+        f"{quantity(own[RESIDENT][row], 'bytes')} {'at' if view == 'lines' else 'in'} "
+        f"{named(names[row])} (+{quantity(own[RESIDENT_GROWTH][row], 'bytes/s')})"
+        for row in rows
+    ]
+    top_rate = quantity(own[RESIDENT_GROWTH][rows[0]], "bytes")
+    yield Finding(
+        "fault-growth",
+        title_with(names[rows[0]], "Memory from ", f" keeps growing: {top_rate} a second."),
+        f"{quantity(profile.total[RESIDENT], 'bytes')} is resident, and it grew throughout "
+        f"{clock(unit.duration)}. By where it was first touched, that has about {listed(places)}.",
+        _ADVICE,
+        stake,
+        view,
+        tuple(rows),
+    )
+
+
+def _gained(profile: Profile, series: str) -> float:
+    """Returns by how many bytes a kind of memory has risen in the processes."""
+    columns = (timeline.series.get(series, ()) for timeline in profile.timelines)
+    return sum(max(next(filter(known, reversed(column)), 0.0), 0.0) for column in columns)
+
+
+def _keeps_running(profile: Profile) -> bool:
+    """Says whether growth matters by itself: it does not in a short run that ends."""
+    if profile.elapsed is None or profile.elapsed >= _LONG_RUN:
+        return True
+    names = profile.entries.name
+    return any(cause_of(names[row]) is Cause.REQUESTS for row in profile.views.get(WAITS, ()))
+
+
+def _growing_rows(profile: Profile, rate: float) -> tuple[str, list[int]]:
+    """Returns the lines, or else the functions, that have most of the growth."""
+    names, growth = profile.entries.name, profile.entries.costs.own[RESIDENT_GROWTH]
+    for view in ("lines", "functions"):
+        rows = [row for row in profile.views.get(view, ()) if growth[row] >= 0.1 * rate]
+        rows = [row for row in rows if not names[row].startswith("(")]
+        if sum(growth[row] for row in rows) >= 0.4 * rate:
+            return view, sorted(rows, key=lambda row: -growth[row])[:3]
+    return "", []
+
+
+def _gains_in_thirds(
+    profile: Profile, activity: Activity, view: str, rows: list[int]
+) -> list[float]:
+    """Returns by how many bytes the rows grew in each third of the time."""
+    forest, unit, changes = profile.forest, profile.units[0], joined(activity.stacks[RESIDENT])
+    nodes, node_of = np.unique(np.asarray(activity.nodes)[changes.key], return_inverse=True)
+    owners = np.where(forest.view[nodes] == forest.codes[view], nodes, forest.nearest(nodes, view))
+    changes = changes.where((np.isin(forest.entry[owners], rows) & (owners >= 0))[node_of])
+    times = np.linspace(0, unit.duration, 4) + (unit.start or 0.0)
+    sizes = [float((changes.value * changes.share_before(time)).sum()) for time in times]
+    return [after - before for before, after in pairwise(sizes)]
