@@ -6,7 +6,16 @@ import os
 import time
 from typing import NamedTuple
 
-from ctview.model.timeline import READ_SUM, RSS, RSS_ANON, RSS_FILE, SWAP, VIRTUAL
+from ctview.model.timeline import (
+    CALL_BYTES_SUM,
+    CALLS_SUM,
+    READ_SUM,
+    RSS,
+    RSS_ANON,
+    RSS_FILE,
+    SWAP,
+    VIRTUAL,
+)
 
 TICKS = os.sysconf("SC_CLK_TCK")
 PAGE = os.sysconf("SC_PAGE_SIZE")
@@ -16,6 +25,7 @@ _KERNEL_THREAD = 0x00200000  # PF_KTHREAD
 _EXITING = 0x4  # PF_EXITING
 _FORK_WITHOUT_EXEC = 0x40  # PF_FORKNOEXEC
 _SIGCHLD = 1 << 16
+_READS = ((b"\nread_bytes:", READ_SUM), (b"rchar:", CALL_BYTES_SUM), (b"\nsyscr:", CALLS_SUM))
 _SIZES = (
     (b"\nVmRSS:", RSS),
     (b"\nVmSize:", VIRTUAL),
@@ -176,8 +186,9 @@ def memory(process: Stat) -> dict[str, float]:
         if (size := number_after(status, label)) is not None:
             values[name] = values.get(name, 0) + 1024 * size
     io = read(f"/proc/{process.pid}/io") or b""
-    if (size := number_after(io, b"\nread_bytes:")) is not None:
-        values[READ_SUM] = size
+    for label, name in _READS:
+        if (count := number_after(io, label)) is not None:
+            values[name] = count
     return values
 
 

@@ -16,6 +16,7 @@ KIND = "kind"  # of a job: `compile`, `link` or `tool`
 STATUS = "status"  # how a job ended: `ok`, `failed` or `killed`; absent where unknown
 PARTIAL = "partial"  # the metrics, between blanks, of which the unit's total is only a lower bound
 ESTIMATED = "estimated"  # the metrics, between blanks, whose rows were inferred or scaled up
+FILE_ACCESS = "file_access"  # how the major faults in each mapped file lie: see `model.faults`
 CRITICAL = "critical"  # on the critical path; whose dependencies gave that: `ninja` or `files`
 REPEATS = "repeats"  # of a recorded compile that another one makes needless: a `Repeat`
 # These are on the unit `(other)` of a recording, and speak of the whole build.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING
 from ctview.model.activity import Activity
 from ctview.model.costs import Costs, Ints, Links, ints, is_peak
 from ctview.model.facts import PARTIAL
+from ctview.model.faults import MAJOR_FAULTS, MINOR_FAULTS, costlier_faults
 from ctview.model.fingerprint import Fingerprint
 from ctview.model.include_graph import IncludeGraph
 from ctview.model.program import Program
@@ -129,9 +131,20 @@ class Profile:
 
     @property
     def metric(self) -> str | None:
-        """Returns the metric to show first."""
+        """Returns the metric to show first. Of the two kinds of fault, that is the costlier."""
         preferred = (m for m in (self.first_metric, *_PREFERRED_METRICS) if m in self.metrics)
-        return next(preferred, next(iter(self.metrics), None))
+        metric = next(preferred, next(iter(self.metrics), None))
+        return costlier_faults(self.total) if metric == MINOR_FAULTS else metric
+
+    def metric_among(self, present: Iterable[str], wanted: str | None = None) -> str | None:
+        """Returns the wanted metric if a table or graph has it, or else the best that it has."""
+        present = list(present)
+        for metric in (wanted, self.metric):
+            if metric in present:
+                return metric
+        if present[:1] == [MINOR_FAULTS] and MAJOR_FAULTS in present:
+            return costlier_faults(self.total)
+        return next(iter(present), None)
 
     @property
     def is_empty(self) -> bool:

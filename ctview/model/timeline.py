@@ -25,10 +25,13 @@ MINOR_SUM = "minor_faults_so_far"
 MAJOR_SUM = "major_faults_so_far"
 CHILD_SUM = "child_minor_faults_so_far"  # the part of MINOR_SUM that came with reaped children
 FORK_SUM = "children_seen_so_far"
-READ_SUM = "read_bytes_so_far"
+READ_SUM = "read_bytes_so_far"  # from storage, by faults and by system calls
+CALL_BYTES_SUM = "read_call_bytes_so_far"  # what read() and its kin returned, from any source
+CALLS_SUM = "read_calls_so_far"
+IO_SUMS = (READ_SUM, CALL_BYTES_SUM, CALLS_SUM)
 ANON_SUM = "rss_anon_change"
 FILE_SUM = "rss_file_change"
-SUMS = frozenset({MINOR_SUM, MAJOR_SUM, CHILD_SUM, FORK_SUM, READ_SUM, ANON_SUM, FILE_SUM})
+SUMS = frozenset({MINOR_SUM, MAJOR_SUM, CHILD_SUM, FORK_SUM, *IO_SUMS, ANON_SUM, FILE_SUM})
 
 # Keys of Timeline.facts
 PAGE_SIZE = "page size"  # in bytes

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ctview.analysis.findings.finding import Finding
+from ctview.analysis.tables.priority import Priority
 from ctview.analysis.tables.sheet import Sheet
 from ctview.model.display import counted, share
 
@@ -58,6 +59,7 @@ class Table(NamedTuple):
     left_aligned: Collection[int] = ()  # other columns that hold words, by position
     left_out: str = ""  # says how many rows were cut, as `more_rows` does
     footnotes: Sequence[str] = ()  # a line each, never wrapped
+    spare: Sequence[int] = ()  # columns that narrow text may leave out, the least needed first
 
 
 Section = Heading | Paragraph | Note | Bullets | Code | Table | Finding
@@ -82,11 +84,15 @@ class Report:
 def sheet_table(sheet: Sheet, rows: Sequence[int]) -> Table:
     """Returns the given rows of a sheet, with the first column's share of the whole beside it."""
     columns = [[column.label, *map(column.text, rows)] for column in sheet.columns]
+    priorities = [column.priority for column in sheet.columns]
     if sheet.columns and (lead := sheet.columns[0]).whole:
         columns.insert(1, ["%", *(share(lead.values[row], lead.whole) for row in rows)])
+        priorities.insert(1, lead.priority)
+    spare = [number for number, rank in enumerate(priorities) if rank >= Priority.BACKGROUND]
+    spare.sort(key=lambda number: (priorities[number], number), reverse=True)
     columns.append([sheet.heading, *(sheet.names[row] for row in rows)])
     labels, *cells = zip(*columns, strict=True)
-    return Table(labels, cells, left_out=more_rows(len(sheet.names) - len(rows)))
+    return Table(labels, cells, left_out=more_rows(len(sheet.names) - len(rows)), spare=spare)
 
 
 def records_of(fields: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> Iterator[Record]:

@@ -1,5 +1,6 @@
 """Writes a `Report` as plain text."""
 
+import shutil
 import textwrap
 from collections.abc import Iterator
 from itertools import chain, dropwhile
@@ -10,6 +11,7 @@ from ctview.output.report import Bullets, Code, Heading, Note, Paragraph, Report
 
 _WIDEST_ROW, _WIDEST_NAME = 158, 80  # the last name may have the rest of its row
 _WIDEST_WORDS = 200
+_ROOM_FOR_NAME = 30  # spare columns give way to this much of the last one
 
 
 def as_text(report: Report) -> Iterator[str]:
@@ -46,12 +48,31 @@ def _table(table: Table) -> Iterator[str]:
     ]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     pads = [str.ljust if n in table.left_aligned else str.rjust for n in range(len(widths))]
+    hidden = _hidden_columns(table, widths)
     for *cells, last in rows:
-        line = "".join(f"{pads[n](cell, widths[n])}  " for n, cell in enumerate(cells))
+        line = "".join(
+            f"{pads[n](cell, widths[n])}  " for n, cell in enumerate(cells) if n not in hidden
+        )
         yield line + _fitted(last, max(_WIDEST_NAME, _WIDEST_ROW - len(line)))
     if table.left_out:
         yield f"... {table.left_out}"
+    if hidden:
+        labels = [table.labels[number].removeprefix("self ") for number in sorted(hidden)]
+        yield f"... no room for {', '.join(labels)} (see --metric)"
     yield from table.footnotes
+
+
+def _hidden_columns(table: Table, widths: list[int]) -> list[int]:
+    """Returns the spare columns that do not fit the terminal, or 80 columns without one."""
+    if not widths:
+        return []
+    needed = 2 + sum(width + 2 for width in widths[:-1]) + min(widths[-1], _ROOM_FOR_NAME)
+    room, hidden = shutil.get_terminal_size().columns, []
+    for number in table.spare:
+        if needed > room:
+            hidden.append(number)
+            needed -= widths[number] + 2
+    return hidden
 
 
 def _fitted(cell: str, width: int) -> str:

@@ -49,12 +49,12 @@ class FlameTab(Tab):
         self.metrics = profile.stacks.metrics
 
     def metric(self, wanted: str | None) -> str | None:
-        return next(m for m in (wanted, self._profile.metric, *self.metrics) if m in self.metrics)
+        return self._profile.metric_among(self.metrics, wanted)
 
     def sheet(self, metric: str | None) -> Sheet:
         from ctview.analysis.flame import Flame
 
-        profile, metric = self._profile, metric or self.metrics[0]
+        profile, metric = self._profile, self.metric(metric) or self.metrics[0]
         flame = Flame(profile, metric, self._zoom)
         names = [profile.entries.name[box.path[-1]] if box.path else "all" for box in flame.boxes]
         costs = [box.cost for box in flame.boxes]

@@ -28,8 +28,7 @@ class EntryTab(Tab):
             self.table_share = 0.5  # the rest is for source
 
     def metric(self, wanted: str | None) -> str | None:
-        choices = (wanted, self.profile.metric, *self.metrics)
-        return next((metric for metric in choices if metric in self.metrics), None)
+        return self.profile.metric_among(self.metrics, wanted)
 
     def sheet(self, metric: str | None) -> Sheet:
         sheet = entry_sheet(self.profile, self.listing, self.metric(metric))

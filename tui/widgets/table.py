@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from math import inf
 from typing import NamedTuple
 
 from rich.segment import Segment
 
+from ctview.analysis.tables.priority import Priority
 from ctview.analysis.tables.sheet import Column, Sheet
 from ctview.analysis.tables.shorten import shorten
 from ctview.analysis.tables.sort_and_search import alphabetical, matching, ranked
@@ -20,6 +22,7 @@ from ctview.tui.widgets.picture import BOLD, DIM, Line, Picture, text
 _SHARE_WIDTH = 6
 _NAMES_MEASURED = 200
 _ROOM_FOR_NUMBERS, _ROOM_FOR_NAMES = 40, 90
+_LEAST_NAME = {Priority.ESSENTIAL: 8, Priority.IMPORTANT: 16}  # cells that these must leave
 
 
 @dataclass(frozen=True)
@@ -105,7 +108,9 @@ class Table(Picture):
 
     def width_wanted(self) -> int:
         """Returns the width that shows a few columns of numbers, and enough of each name."""
-        return _ROOM_FOR_NUMBERS + min(self.shown.name_width, _ROOM_FOR_NAMES)
+        columns = self.shown.sheet.columns[1:]
+        needed = sum(column_width(c) for c in columns if c.priority is Priority.IMPORTANT)
+        return _ROOM_FOR_NUMBERS + needed + min(self.shown.name_width, _ROOM_FOR_NAMES)
 
     def filter_status(self) -> str:
         return f"{len(self.shown.order):,} of {len(self.shown.sheet.names):,}"
@@ -142,7 +147,10 @@ class Table(Picture):
         return self.shown.arrangement.sort % max(1, len(self.shown.sheet.columns))
 
     def fit_columns(self, width: int) -> tuple[list[int], int]:
-        """Picks the columns that leave room for the names. The sorted one always shows."""
+        """Picks the columns that leave room for the names, by their priority.
+
+        The sorted one always shows. So does an essential one, even if that shortens the names.
+        """
         sheet, columns = self.shown.sheet, self.shown.sheet.columns
         if not columns:
             return [], 0
@@ -150,15 +158,20 @@ class Table(Picture):
         bar_width = 0 if width < 60 else 8 if width < 100 else 14
         chosen = {self._barred}
         room = width - names - bar_width - 2 - _SHARE_WIDTH - column_width(columns[self._barred])
-        first = [each for n, each in enumerate(columns[: sheet.before_bar]) if n not in chosen]
-        if first and room < sum(map(column_width, first)):
+        others = [number for number in range(len(columns)) if number not in chosen]
+        others.sort(key=lambda number: columns[number].priority)
+        before_bar = [
+            columns[number]
+            for number in others
+            if number < sheet.before_bar or columns[number].priority < Priority.NORMAL
+        ]
+        if before_bar and room < sum(map(column_width, before_bar)):
             room, bar_width = room + bar_width + 2, 0
-        for number, column in enumerate(columns):
-            if number not in chosen:
-                room -= column_width(column)
-                if room < 0:
-                    break
-                chosen.add(number)
+        for number in others:
+            room -= column_width(columns[number])
+            if room < 0 and names + room < _LEAST_NAME.get(columns[number].priority, inf):
+                break
+            chosen.add(number)
         return sorted(chosen), bar_width
 
     def cell(self, column: Column, row: int, width: int) -> Segment:

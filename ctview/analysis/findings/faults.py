@@ -10,18 +10,17 @@ from statistics import median
 
 from ctview.analysis.findings import faults_advice as advice
 from ctview.analysis.findings.faults_locations import fault_location
+from ctview.analysis.findings.faults_major import describe_bursts, disk_advice, major_rate, reads_of
 from ctview.analysis.findings.faults_patterns import MIB, FaultPatterns
 from ctview.analysis.findings.faults_steps import Step, minor_faults, span, steps_of
 from ctview.analysis.findings.finding import Finding
 from ctview.model.costs import known
 from ctview.model.display import clock, counted, quantity
+from ctview.model.faults import LEAST_SHARE, MAJOR_SECONDS, MINOR_SECONDS
 from ctview.model.profile import Profile
 from ctview.model.timeline import NUMA_BALANCING, RSS, RSS_ANON, RSS_FILE, SWAP, Timeline
 
-_MINOR_SECONDS = 3.4e-6  # measured, for an anonymous page on an x86-64 virtual machine
-_MAJOR_SECONDS = 1e-4  # a guess: one read from a solid-state disk
 _EXAMINED = 12
-_LEAST_SHARE = 0.03  # of the CPU time
 
 
 def fault_findings(profile: Profile) -> list[Finding]:
@@ -49,12 +48,12 @@ def _matters(profile: Profile, timeline: Timeline, finding: Finding) -> bool:
     if finding.id == "fault-bursts" and profile.elapsed is None:
         return True  # it claims no cost, and explains what the watcher sees in the chart
     run = profile.total.get("cpu") or sum(filter(known, (step.cpu for step in steps_of(timeline))))
-    return finding.stake >= _LEAST_SHARE * run
+    return finding.stake >= LEAST_SHARE * run
 
 
 def _cost(timeline: Timeline) -> float:
     minor, major = timeline.minor_faults or 0, timeline.major_faults or 0
-    return minor * _MINOR_SECONDS + major * _MAJOR_SECONDS
+    return minor * MINOR_SECONDS + major * MAJOR_SECONDS
 
 
 def _is_job(timeline: Timeline) -> bool:
@@ -93,7 +92,7 @@ class _Rules:
     def _minor(self, id: str, title: str, evidence: str, remedy: str, steps: list[Step]) -> Finding:
         faults = minor_faults(steps)
         where = fault_location(self._profile, "minor_faults", faults)
-        stake, most = faults * _MINOR_SECONDS, sum(step.cpu for step in steps)
+        stake, most = faults * MINOR_SECONDS, sum(step.cpu for step in steps)
         cost = f" At about 3 µs each, they cost roughly {quantity(stake, 'seconds')}."
         # A clock that moves in ticks can show nothing for a short time.
         most, kind = (most, "CPU time") if most > 0 else (span(steps), "time")
@@ -103,10 +102,10 @@ class _Rules:
         evidence += cost + where.text
         return Finding(id, title, evidence, remedy, stake, where.view, where.entries)
 
-    def _took(self, steps: list[Step], faults: float, kind: str = "minor") -> str:
-        period = f"{clock(max(steps[0].end - steps[0].length, 0))} and {clock(steps[-1].end)}"
+    def _took(self, steps: list[Step], faults: float) -> str:
+        period = f"{clock(steps[0].start)} and {clock(steps[-1].end)}"
         rate = _count(faults / span(steps))
-        return f"{self._who} took {_count(faults)} {kind} faults ({rate}/s) between {period}"
+        return f"{self._who} took {_count(faults)} minor faults ({rate}/s) between {period}"
 
     def _growth(self, steps: list[Step]) -> Finding:
         faults, gained = minor_faults(steps), sum(step.gained for step in steps)
@@ -162,11 +161,11 @@ class _Rules:
 
     def _major(self, steps: list[Step]) -> Finding:
         faults, swap = sum(step.major for step in steps), self._patterns.level(SWAP, steps)
-        read = sum(step.read for step in steps if known(step.read))
+        bursts, reads = self._patterns.major_bursts(), reads_of(steps, self._patterns.page)
         where = fault_location(self._profile, "major_faults", faults)
-        evidence = self._took(steps, faults, "major")
-        evidence += f", and read {_size(read)} from storage." if read else "."
-        id, remedy, source = "fault-disk", advice.DISK, "disk"
+        evidence = f"{self._who} took {describe_bursts(bursts)}{reads.text}"
+        access, remedy = disk_advice(self._profile, where, reads)
+        id, source = "fault-disk", "disk"
         if swap is None:
             evidence += advice.FILE_OR_SWAP
         elif not swap:
@@ -180,10 +179,17 @@ class _Rules:
                 id, remedy, source = "fault-swap", advice.SWAP, "swap"
             if where.in_file is None:
                 evidence += advice.FILE_OR_SWAP
-        rate = _count(faults / span(steps))
-        title = f"{self._name} waits for {source}: {rate} major faults a second."
-        stake = min(faults * _MAJOR_SECONDS, span(steps))
-        return Finding(id, title, evidence + where.text, remedy, stake, where.view, where.entries)
+        fastest = major_rate(max(bursts, key=lambda burst: burst.major / burst.length))
+        if len(bursts) == 1:
+            title = f"{self._name} waits for {source}: {fastest} major faults a second."
+        else:
+            title = (
+                f"{self._name} waits for {source} in {len(bursts):,} bursts: "
+                f"up to {fastest} major faults a second."
+            )
+        stake = min(faults * MAJOR_SECONDS, span(steps))
+        evidence += where.text + access
+        return Finding(id, title, evidence, remedy, stake, where.view, where.entries)
 
     def _bursts(self, bursts: list[Step]) -> Finding:
         size = median(each.minor for each in bursts)

@@ -56,12 +56,72 @@ FILE_OR_SWAP = (
     "decides, and VmSwap of 0 in /proc/PID/status rules swap out."
 )
 
-DISK = (
-    "Each major fault stops the thread until a read ends. Announce the range before using it with "
-    "madvise(MADV_WILLNEED) (measured on a test program: 9 times less wall time), and remove "
-    "MADV_RANDOM if nearby pages are used too (7 times). If the same pages are read again and "
-    "again, they do not fit in memory or in the container's limit (not measured)."
+_ANNOUNCE = (
+    "If the next accesses are known, call madvise(MADV_WILLNEED) on each of their pages, some 64 "
+    "at a time, before using them"
 )
+_NOT_WHOLE = "One MADV_WILLNEED for all of a large file does not help: only its start is read."
+
+DISK_WASTED = (
+    "If each access needs only a page or two, turn read-ahead off with madvise(MADV_RANDOM) on the "
+    "mapping (measured on a test program: 4 times faster, and 80 times fewer bytes read). "
+    f"{_ANNOUNCE} (20 times). {_NOT_WHOLE}"
+)
+
+DISK_SPARSE = (
+    "Leave read-ahead off, as it would fetch mostly unused pages. The time goes to waiting for one "
+    f"page at a time. {_ANNOUNCE} (measured on a test program: 7 times faster). {_NOT_WHOLE}"
+)
+
+DISK_DENSE = (
+    "So many nearby pages are used that large reads are cheaper than single pages. If the part in "
+    "use fits in memory, remove madvise(MADV_RANDOM) (measured on a test program: 1.8 times "
+    f"faster), and map that part with MAP_POPULATE (3 times). {_ANNOUNCE} (7 times)."
+)
+
+DISK_READ_WHOLE = (
+    "If the part in use fits in memory, map it with MAP_POPULATE, which reads it in one pass "
+    f"(measured on a test program: 1.6 times faster). {_ANNOUNCE} (4 times, for random accesses). "
+    "Do not add MADV_RANDOM: it was no faster, or much slower."
+)
+
+DISK_PAGE_BY_PAGE = (
+    "Let the kernel read ahead: remove madvise(MADV_RANDOM) from this mapping (measured on a test "
+    "program: 60 times faster). If the program does not set it, check that the disk's "
+    "/sys/block/*/queue/read_ahead_kb is not 0."
+)
+
+DISK_REPEATED = (
+    "The pages do not stay in memory. If the program drops them with POSIX_FADV_DONTNEED or "
+    "MADV_PAGEOUT, keep them (measured on a test program of 8 passes: 4 times faster). Otherwise "
+    "they do not fit in RAM or in the container's limit: raise the limit, or finish with one part "
+    "of the file before starting the next (not measured)."
+)
+
+_IF_FEW_PAGES = (
+    "If the program uses a few scattered pages of the file, turn read-ahead off with "
+    "madvise(MADV_RANDOM) (measured on a test program: 4 times faster). If it uses more than a "
+    "twentieth of them and the file fits in memory, map it with MAP_POPULATE"
+)
+
+DISK_SCATTERED = f"{_IF_FEW_PAGES} (1.6 to 3 times). {_ANNOUNCE} (4 to 20 times)."
+
+_UNKNOWN_ORDER = (
+    "The remedy depends on the access pattern, which ctview tells from perf events when one file "
+    "has most of the faults. "
+)
+DISK_BY_READ_AHEAD = {
+    True: _UNKNOWN_ORDER + DISK_SCATTERED,
+    False: (
+        f"{_UNKNOWN_ORDER}If the program reads the file in order, or uses more than a twentieth "
+        "of its pages, remove madvise(MADV_RANDOM) (measured on a test program: 60 times faster in "
+        f"order, and otherwise up to 1.8 times). {_ANNOUNCE} (7 times)."
+    ),
+    None: (
+        f"{_UNKNOWN_ORDER}{_IF_FEW_PAGES} and without MADV_RANDOM (1.6 to 3 times). If the same "
+        "pages are read again and again, they do not fit in memory (not measured)."
+    ),
+}
 
 SWAP = (
     "The memory in use does not fit in RAM or in the container's limit. Run fewer jobs at once, "

@@ -16,6 +16,7 @@ class FaultLocation:
     view: str | None = None
     entries: tuple[int, ...] = ()
     in_file: bool | None = None  # None unless the samples settle it for this finding
+    mapping: int | None = None  # the entry of the mapping with the most
 
 
 def fault_location(profile: Profile, metric: str, faults: float) -> FaultLocation:
@@ -38,7 +39,9 @@ def fault_location(profile: Profile, metric: str, faults: float) -> FaultLocatio
     is_settled = mapping is not None and mapping[1] - (total - faults) >= 0.5 * faults
     view, top = ("lines", line) if line else ("mappings", mapping)
     in_file = _is_file(profile, mapping[0]) if mapping and is_settled else None
-    return FaultLocation(text, view, (top[0],) if top else (), in_file)
+    return FaultLocation(
+        text, view, (top[0],) if top else (), in_file, mapping[0] if mapping else None
+    )
 
 
 def _top(profile: Profile, view: str, metric: str) -> tuple[int, float] | None:

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from itertools import groupby
 from statistics import median
 
 from ctview.analysis.findings.faults_steps import Step, coarser, span, steps_of
 from ctview.model.costs import known
+from ctview.model.faults import LEAST_MAJOR_FAULTS
 from ctview.model.timeline import PAGE_SIZE, Timeline
 
 MIB = 1 << 20
 _STEP_SECONDS = 0.4
 _BUSY_RATE = 500  # minor faults a second; below it they cost a few thousandths of a core
 _MAJOR_RATE = 5
+_MANY_MAJOR, _MUCH_READ = 500, 64 * MIB  # more than starting a program usually takes
 _START_UP_SECONDS = 5.5
 _SMALL_BURST = range(8, 2001)
 
@@ -37,7 +40,6 @@ class FaultPatterns:
         taken = {step.index for step in self.reading}
         reused = [step for step in others if step.index not in taken]
         reused = sorted(reused + given_back, key=lambda step: step.end)
-        major = [step for step in self._steps if step.major >= _MAJOR_RATE * step.length]
 
         self.growth = self._lasting(rising, [step.gained for step in rising], 8 * MIB)
         reused = [step for step in reused if step.minor >= _BUSY_RATE * step.length]
@@ -45,7 +47,7 @@ class FaultPatterns:
         if self.bursts and all(step.minor < _SMALL_BURST.stop for step in reused):
             reused = []  # they are the bursts
         self.reuse = self._lasting(reused, [step.minor for step in reused], 2000)
-        self.major = self._lasting(major, [step.major for step in major], 50)
+        self.major = self._major()
 
     def level(self, name: str, steps: list[Step]) -> float | None:
         """Returns the median of a size over some steps.
@@ -56,6 +58,33 @@ class FaultPatterns:
         exact = [step for step in steps if not step.is_thinned] or steps
         values = [column[step.index] for step in exact] if column else []
         return median(values) if (values := [*filter(known, values)]) else None
+
+    def major_bursts(self) -> list[Step]:
+        """Returns the steps with major faults, joined wherever no quiet time parts them."""
+        bursts: list[Step] = []
+        for step in self.major:
+            if bursts and not _is_pause(bursts[-1], step.start - bursts[-1].end):
+                bursts[-1] = bursts[-1].extended(replace(step, length=step.end - bursts[-1].end))
+            else:
+                bursts.append(step)
+        return bursts
+
+    def _major(self) -> list[Step]:
+        """Returns the steps with major faults, if those are many or go on for long."""
+        busy = [step for step in self._steps if step.major >= _MAJOR_RATE * step.length]
+        steps = _without_trickle(
+            [
+                step
+                for step in self._fine
+                if step.length > 0 and step.major >= _MAJOR_RATE * step.length
+            ]
+        )
+        faults = sum(step.major for step in steps)
+        read = sum(step.read - step.call_bytes for step in steps if step.read > step.call_bytes)
+        if faults >= _MANY_MAJOR or (faults >= LEAST_MAJOR_FAULTS and read >= _MUCH_READ):
+            return steps
+        lasts = self._lasting(busy, [step.major for step in busy], LEAST_MAJOR_FAULTS)
+        return steps if lasts else []
 
     def _bursts(self) -> list[Step]:
         """Returns small, similar, isolated bursts at flat RSS. Thinned history cannot show them."""
@@ -125,3 +154,19 @@ class FaultPatterns:
         goes_on = steps[-1].end >= self._end and span(steps) >= 0.6 * (self._end - start)
         is_even = by_size[-2] >= by_size[-1] / 3
         return steps if goes_on and is_even and span(steps) >= 1.5 else []
+
+
+def _is_pause(burst: Step, gap: float) -> bool:
+    """Says whether a gap after a burst is too long to be chance at the burst's rate."""
+    return gap >= _STEP_SECONDS and gap * burst.major / burst.length >= 20
+
+
+def _without_trickle(steps: list[Step]) -> list[Step]:
+    """Leaves out slow steps that would join bursts, as long as they have few of the faults."""
+    faults = sum(step.major for step in steps)
+    peak = max((step.major / step.length for step in steps), default=0)
+    for share in (0.05, 0.005):
+        fast = [step for step in steps if step.major >= share * peak * step.length]
+        if sum(step.major for step in fast) >= 0.95 * faults:
+            return fast
+    return steps

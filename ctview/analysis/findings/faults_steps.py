@@ -21,11 +21,17 @@ class Step:
     major: float
     gained: float  # bytes: of anonymous memory where that is known, or else of RSS
     file_gained: float
-    read: float
+    read: float  # bytes from storage
+    call_bytes: float  # returned by read calls
+    calls: float
     cpu: float  # seconds
     has_forked: bool
     is_thinned: bool
     index: int  # of its last sample
+
+    @property
+    def start(self) -> float:
+        return max(self.end - self.length, 0)
 
     def extended(self, later: Step) -> Step:
         return Step(
@@ -36,6 +42,8 @@ class Step:
             self.gained + later.gained,
             self.file_gained + later.file_gained,
             self.read + later.read,
+            self.call_bytes + later.call_bytes,
+            self.calls + later.calls,
             self.cpu + later.cpu,
             self.has_forked or later.has_forked,
             self.is_thinned or later.is_thinned,
@@ -76,6 +84,8 @@ def steps_of(timeline: Timeline) -> list[Step]:
         changes(series.ANON_SUM) if has_anon else changes(series.RSS, nan),
         changes(series.FILE_SUM),
         changes(series.READ_SUM),
+        changes(series.CALL_BYTES_SUM),
+        changes(series.CALLS_SUM),
         changes(series.CHILD_SUM),
         changes(series.FORK_SUM),
         column(series.CPU),
@@ -85,9 +95,18 @@ def steps_of(timeline: Timeline) -> list[Step]:
     steps = []
     for index, (end, length, minor, major, *sizes, child, forks, busy, merged) in enumerate(rows):
         own = minor - child if known(child) else minor
-        gained, file_gained, read = sizes
+        gained, file_gained, read, call_bytes, calls = sizes
         forked = child > 0 or forks > 0
-        amounts_of_step = own, major, gained, file_gained, read, busy / 100 * length
+        amounts_of_step = (
+            own,
+            major,
+            gained,
+            file_gained,
+            read,
+            call_bytes,
+            calls,
+            busy / 100 * length,
+        )
         steps.append(Step(end, length, *amounts_of_step, forked, merged > 1, index))
     return steps
 

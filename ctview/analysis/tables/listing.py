@@ -36,8 +36,7 @@ class Listing:
 
     def metric_for(self, profile: Profile, wanted: str | None) -> str | None:
         """Returns the wanted metric if these rows have it, or else the next best."""
-        present = self.metrics(profile)
-        return next((m for m in (wanted, profile.metric, *present) if m in present), None)
+        return profile.metric_among(self.metrics(profile), wanted)
 
     def sides(self, metric: str) -> dict[str, Floats]:
         """Returns the `self` and `total` columns that hold anything. The first ranks the rows."""

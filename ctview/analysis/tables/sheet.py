@@ -10,6 +10,7 @@ from math import nan
 from typing import Any
 
 from ctview.analysis.tables.listing import Listing
+from ctview.analysis.tables.priority import Priority, priority_of
 from ctview.analysis.tables.shorten import PLACE_MARK
 from ctview.analysis.tables.views import style_of
 from ctview.model.costs import WORTH_NUMPY, Floats, is_peak, known
@@ -31,6 +32,7 @@ class Column:
     values: Sequence[float]
     whole: float | None = None  # what 100% is, where a share makes sense
     partial: Container[int] = field(default=(), kw_only=True)  # the rows that are lower bounds
+    priority: Priority = field(default=Priority.NORMAL, kw_only=True)
 
     def text(self, row: int) -> str:
         """Returns a row's cell as people read it."""
@@ -91,7 +93,9 @@ def entry_sheet(profile: Profile, listing: Listing, metric: str | None) -> Sheet
     # A second kind of cost says more than a second clock does.
     others.sort(key=lambda other: profile.metrics[other] == profile.metrics.get(metric or ""))
     if not style.is_saving:
-        columns += [_cost_columns(profile, listing, other)[0] for other in others]
+        for other in others:
+            column = _cost_columns(profile, listing, other)[0]
+            columns.append(replace(column, priority=priority_of(profile, other, listing.view)))
     names = told_apart(profile.entries, listing.entries)
     if listing.view == "files":
         jobs = units_by_row(profile)

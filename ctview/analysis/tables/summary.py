@@ -2,6 +2,7 @@
 
 from pathlib import PurePath
 
+from ctview.analysis.tables.priority import BACKGROUND_METRICS, Priority, priority_of
 from ctview.analysis.tables.sheet import metric_label
 from ctview.model.display import at_least, counted, quantity
 from ctview.model.facts import MISSED_JOBS
@@ -9,28 +10,45 @@ from ctview.model.profile import Profile
 
 
 def headline(profile: Profile, metric: str | None) -> list[str]:
-    """Returns the parts of the line: subject, formats, elapsed time, and totals, `metric` first."""
-    totals = sorted(profile.total.items(), key=lambda item: item[0] != metric)
-    parts, is_sum = [_subject(profile), ", ".join(profile.formats)], len(profile.units) > 1
+    """Returns the parts of the line: subject, formats, elapsed time, and totals, `metric` first.
+
+    A narrow screen drops parts from the end, so major faults that matter come before the time.
+    """
+    about_run = []
     if profile.elapsed is not None:
-        parts.append(f"{quantity(profile.elapsed, 'seconds')} elapsed")
+        about_run.append(f"{quantity(profile.elapsed, 'seconds')} elapsed")
     if status := profile.exit_status:
-        parts.append(
+        about_run.append(
             f"failed with status {status}" if status > 0 else f"killed by signal {-status}"
         )
-    for name, value in totals:
-        label = "allocated" if name == "memory" else metric_label(name)  # it is not a peak
-        if name in ("wall", "job_wall") and profile.elapsed is not None:
-            if name != metric or not is_sum:
-                continue
-            label += " summed over jobs"
-        elif name == "wall" and profile.overall and is_sum:
-            label = "wall in all jobs"  # they overlap, so the build itself took less
-        figure = quantity(value, profile.metrics[name])
-        if any(unit.total.get(name) == value and name in unit.partial for unit in profile.units):
-            figure = at_least(figure)
-        parts.append(f"{figure} {label}")
+    chosen = [_total(profile, metric, is_chosen=True)] if metric and metric in profile.total else []
+    essential, others = [], []
+    for name in profile.total:
+        if name != metric and name not in BACKGROUND_METRICS:
+            is_essential = priority_of(profile, name) is Priority.ESSENTIAL
+            (essential if is_essential else others).append(_total(profile, name, is_chosen=False))
+    parts = [_subject(profile), ", ".join(profile.formats)]
+    if metric and priority_of(profile, metric) is Priority.ESSENTIAL:
+        parts += [*chosen, *about_run, *others]
+    else:
+        parts += [*essential, *about_run, *chosen, *others]
     return [part for part in parts if part]
+
+
+def _total(profile: Profile, metric: str, *, is_chosen: bool) -> str:
+    """Returns a metric's total with its label, or nothing if the elapsed time says the same."""
+    value, is_sum = profile.total[metric], len(profile.units) > 1
+    label = "allocated" if metric == "memory" else metric_label(metric)  # it is not a peak
+    if metric in ("wall", "job_wall") and profile.elapsed is not None:
+        if not (is_chosen and is_sum):
+            return ""
+        label += " summed over jobs"
+    elif metric == "wall" and profile.overall and is_sum:
+        label = "wall in all jobs"  # they overlap, so the build itself took less
+    figure = quantity(value, profile.metrics[metric])
+    if any(unit.total.get(metric) == value and metric in unit.partial for unit in profile.units):
+        figure = at_least(figure)
+    return f"{figure} {label}"
 
 
 def _subject(profile: Profile) -> str:

@@ -17,9 +17,9 @@ from ctview.model.timeline import (
     CHILD_SUM,
     FILE_SUM,
     FORK_SUM,
+    IO_SUMS,
     NUMA_BALANCING,
     PAGE_SIZE,
-    READ_SUM,
     RSS,
     RSS_ANON,
     RSS_FILE,
@@ -28,7 +28,7 @@ from ctview.model.timeline import (
 )
 
 _ENDED = 200
-_CHANGES = {READ_SUM: READ_SUM, RSS_ANON: ANON_SUM, RSS_FILE: FILE_SUM}
+_CHANGES = {name: name for name in IO_SUMS} | {RSS_ANON: ANON_SUM, RSS_FILE: FILE_SUM}
 
 
 class _Process:
@@ -46,7 +46,7 @@ class _Process:
             self._threads.add(time, length, reading)
         self._own = self._own.plus(reading.own)
         self._children += reading.new_children
-        values = {name: size for name, size in reading.memory.items() if name != READ_SUM}
+        values = {name: size for name, size in reading.memory.items() if name not in IO_SUMS}
         for name, change in _CHANGES.items():
             if name in reading.memory and name in self._at_start:
                 values[change] = reading.memory[name] - self._at_start[name]

@@ -16,7 +16,7 @@ _KEYS = "Click or press Enter to zoom in, and Escape to zoom out. The arrow keys
 def flame_parts(profile: Profile, metric: str | None) -> list[Part]:
     """Returns the flame graph in the metric, or else in one that the stacks have."""
     present = profile.stacks.own
-    metric = next((m for m in (metric, profile.metric, *present) if m in present), None)
+    metric = profile.metric_among(present, metric)
     if not metric or (flame := Flame(profile, metric, (), _NARROWEST)).whole <= 0:
         return []
     unit, whole = profile.metrics[metric], profile.total.get(metric, flame.whole)

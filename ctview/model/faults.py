@@ -1,0 +1,66 @@
+"""Weighs major faults against minor ones, and describes how a mapped file was accessed."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from enum import StrEnum
+from typing import NamedTuple
+
+MINOR_FAULTS, MAJOR_FAULTS = "minor_faults", "major_faults"
+MINOR_SECONDS = 3.4e-6  # measured, for an anonymous page on an x86-64 virtual machine
+MAJOR_SECONDS = 1e-4  # one read from a solid-state disk; 40 to 250 µs were measured
+LEAST_SHARE = 0.03  # faults that cost a smaller part of the run are not worth attention
+LEAST_MAJOR_FAULTS = 50
+
+
+def fault_seconds(totals: Mapping[str, float], metric: str) -> float:
+    """Estimates the time that one kind of fault took."""
+    return totals.get(metric, 0) * (MAJOR_SECONDS if metric == MAJOR_FAULTS else MINOR_SECONDS)
+
+
+def costlier_faults(totals: Mapping[str, float]) -> str:
+    """Returns the kind of fault that took more time. A tie goes to the minor ones."""
+    if fault_seconds(totals, MAJOR_FAULTS) > fault_seconds(totals, MINOR_FAULTS):
+        return MAJOR_FAULTS
+    return MINOR_FAULTS
+
+
+def faults_matter(totals: Mapping[str, float], metric: str) -> bool:
+    """Says whether one kind of fault took a noticeable part of the time."""
+    if metric == MAJOR_FAULTS and totals.get(metric, 0) < LEAST_MAJOR_FAULTS:
+        return False
+    run = max(totals.get("cpu", 0), fault_seconds(totals, costlier_faults(totals)))
+    return fault_seconds(totals, metric) > LEAST_SHARE * run
+
+
+class AccessOrder(StrEnum):
+    """How the major faults in a file lie. The values are stored in saved files."""
+
+    PAGE_BY_PAGE = "page by page"  # each is next to the one before, so nothing reads ahead
+    IN_ORDER = "in order"  # in one direction, with gaps
+    SCATTERED = "scattered"  # in no order, and far apart
+    DENSE = "dense"  # in no order, and so close together that nothing reads ahead
+    REPEATED = "repeated"  # on pages that were read before
+
+
+class FileAccess(NamedTuple):
+    """What the addresses of the major faults in one file show."""
+
+    order: AccessOrder
+    stride: int  # the median distance in bytes between a thread's consecutive faults
+    extent: int  # the size in bytes of the parts of the file that have faults
+
+
+def encode_accesses(accesses: Mapping[str, FileAccess]) -> str:
+    """Returns the value of the unit fact `FILE_ACCESS`, from accesses by the mapping's name."""
+    return json.dumps(accesses)
+
+
+def decode_access(fact: str, name: str) -> FileAccess | None:
+    """Returns one mapping's access, or None if the fact lacks it or cannot be read."""
+    try:
+        order, stride, extent = json.loads(fact)[name]
+        return FileAccess(AccessOrder(order), int(float(stride)), int(float(extent)))
+    except (ValueError, LookupError, TypeError, OverflowError, RecursionError):
+        return None
