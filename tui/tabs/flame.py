@@ -11,10 +11,11 @@ from rich.cells import set_cell_size
 from rich.segment import Segment
 from rich.style import Style
 
-from ctview.analysis.tables.sheet import Column, Sheet
+from ctview.analysis.tables.sheet import Column, Sheet, metric_label
 from ctview.analysis.tables.shorten import shorten
 from ctview.analysis.tables.sort_and_search import matching
 from ctview.model.display import printable, quantity, share
+from ctview.model.faults import MAJOR_FAULTS, MINOR_FAULTS
 from ctview.model.profile import Profile
 from ctview.tui.panes.base import Pane
 from ctview.tui.panes.entry import entry_pane
@@ -160,9 +161,10 @@ class _FlameGraph(Table):
         if not boxes or boxes[0].cost <= 0:
             return [[text(" No stack has any of this metric." if boxes else " Laying out…", DIM)]]
         top, column = len(boxes[0].path), sheet.columns[0]
-        figures = (
-            f" {quantity(boxes[here].cost, column.unit)} {share(boxes[here].cost, column.whole)}  "
-        )
+        cost = quantity(boxes[here].cost, column.unit)
+        if column.label in (MINOR_FAULTS, MAJOR_FAULTS):  # the figure alone does not say which
+            cost += f" {metric_label(column.label)}"
+        figures = f" {cost} {share(boxes[here].cost, column.whole)}  "
         caption = figures + shorten(printable(sheet.names[here]), width - len(figures))
         self._levels.index = len(boxes[here].path) - top
         levels = self._levels.window(self.lines_wanted() - 1, height - 1)

@@ -69,8 +69,9 @@ DISK_WASTED = (
 )
 
 DISK_SPARSE = (
-    "Leave read-ahead off, as it would fetch mostly unused pages. The time goes to waiting for one "
-    f"page at a time. {_ANNOUNCE} (measured on a test program: 7 times faster). {_NOT_WHOLE}"
+    f"The time goes to waiting for one page at a time. {_ANNOUNCE} (measured on a test program: 7 "
+    "times faster). Leave read-ahead off, unless a longer run uses more than a twentieth of the "
+    f"file's pages. {_NOT_WHOLE}"
 )
 
 DISK_DENSE = (
@@ -81,7 +82,7 @@ DISK_DENSE = (
 
 DISK_READ_WHOLE = (
     "If the part in use fits in memory, map it with MAP_POPULATE, which reads it in one pass "
-    f"(measured on a test program: 1.6 times faster). {_ANNOUNCE} (4 times, for random accesses). "
+    f"(measured on a test program: 1.6 times faster). {_ANNOUNCE} (3 times, for random accesses). "
     "Do not add MADV_RANDOM: it was no faster, or much slower."
 )
 
@@ -104,7 +105,7 @@ _IF_FEW_PAGES = (
     "twentieth of them and the file fits in memory, map it with MAP_POPULATE"
 )
 
-DISK_SCATTERED = f"{_IF_FEW_PAGES} (1.6 to 3 times). {_ANNOUNCE} (4 to 20 times)."
+DISK_SCATTERED = f"{_IF_FEW_PAGES} (1.6 to 3 times). {_ANNOUNCE} (3 to 20 times)."
 
 _UNKNOWN_ORDER = (
     "The remedy depends on the access pattern, which ctview tells from perf events when one file "

@@ -13,7 +13,9 @@ from ctview.model.faults import AccessOrder, FileAccess, encode_accesses
 _LEAST_SAMPLES = 30
 _MOST_FILES, _MOST_PAGES, _MOST_THREADS, _MOST_STRIDES = 64, 2048, 256, 256
 _WINDOW = max(128 << 10, 32 * PAGE)  # bytes; by default, the kernel reads this much around a fault
-_DENSE = 3  # other faults in a fault's window; with read-ahead there is at most one
+# Other faults in a fault's window. With read-ahead there is at most one, and near this number
+# reading ahead was measured to be as fast as reading single pages.
+_DENSE = 1.8
 _BLOCK = 32 << 20  # bytes; the extent is counted in these
 _SAME_READ = 20_000_000  # ns; threads that wait for the same read each take a major fault
 
