@@ -61,7 +61,8 @@ def reads_of(steps: list[Step], page: int) -> Reads:
     """
     measured = [step for step in steps if known(step.read)]
     read, faults = sum(step.read for step in measured), sum(step.major for step in measured)
-    if read <= 0 or faults < 0.5 * sum(step.major for step in steps):
+    # The last reading of a process that has exited lacks these counters.
+    if read <= 0 or faults < 0.25 * sum(step.major for step in steps):
         return Reads()
     per_fault = read / faults
     size, size_per_fault = quantity(read, "bytes"), quantity(per_fault, "bytes")

@@ -21,6 +21,7 @@ from ctview.model.profile import Entries, Profile, Unit
 from ctview.source.system_paths import is_system_path
 
 _MANY = 200  # rows
+_FLAT_VIEWS = ("threads", "waits")  # no row contains another, so `self` would say nothing
 
 
 @dataclass(frozen=True)
@@ -220,6 +221,8 @@ def _cost_columns(profile: Profile, listing: Listing, metric: str) -> list[Colum
     if len(profile.units) == 1 and metric in profile.units[0].facts.get(ESTIMATED, "").split():
         label += " (est.)"
     partial = listing.partial.get(metric, ())
+    if listing.view in _FLAT_VIEWS and "self" in sides:
+        return [Column(label, unit, sides["self"], whole, partial=partial)]
     if len(sides) == 2 and sides["self"].tobytes() == sides["total"].tobytes():
         return [Column(label, unit, sides["self"], whole, partial=partial)]
     return [

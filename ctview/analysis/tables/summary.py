@@ -22,7 +22,8 @@ def headline(profile: Profile, metric: str | None) -> list[str]:
             f"failed with status {status}" if status > 0 else f"killed by signal {-status}"
         )
     chosen = [_total(profile, metric, is_chosen=True)] if metric and metric in profile.total else []
-    essential, others = [], []
+    essential: list[str] = []
+    others: list[str] = []
     for name in profile.total:
         if name != metric and name not in BACKGROUND_METRICS:
             is_essential = priority_of(profile, name) is Priority.ESSENTIAL
