@@ -71,3 +71,5 @@ def test_the_headline_leads_with_major_faults_and_omits_idle_time():
     profile = watched(4, 118_684)
     assert headline(profile, "cpu")[2:] == ["118,684 major faults", "2.00 s cpu", "4 minor faults"]
     assert "9.00 s blocked" in headline(profile, "blocked")
+    profile.scope = "2 s to 5 s"
+    assert headline(profile, "cpu")[:2] == ["server", "2 s to 5 s"]

@@ -10,7 +10,7 @@ from ctview.model.profile import Profile
 
 
 def headline(profile: Profile, metric: str | None) -> list[str]:
-    """Returns the parts of the line: subject, formats, elapsed time, and totals, `metric` first.
+    """Returns the parts of the line: subject, scope, formats, elapsed time and totals.
 
     A narrow screen drops parts from the end, so major faults that matter come before the time.
     """
@@ -28,7 +28,7 @@ def headline(profile: Profile, metric: str | None) -> list[str]:
         if name != metric and name not in BACKGROUND_METRICS:
             is_essential = priority_of(profile, name) is Priority.ESSENTIAL
             (essential if is_essential else others).append(_total(profile, name, is_chosen=False))
-    parts = [_subject(profile), ", ".join(profile.formats)]
+    parts = [_subject(profile), profile.scope, ", ".join(profile.formats)]
     if metric and priority_of(profile, metric) is Priority.ESSENTIAL:
         parts += [*chosen, *about_run, *others]
     else:
