@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from ctview.live import procfs
-from ctview.live.pause.family import Family
+from ctview.live.counters.thread_clocks import ThreadClocks
 from ctview.live.stillness import Stillness
 from ctview.record.attach import attach
 from tests.live.watched import COUNTED, compiled, go, ready, started, until
@@ -29,8 +29,13 @@ def test_stillness_ends_when_the_process_runs_or_goes():
 
 
 def test_an_idle_process_is_left_unread_and_its_waking_is_counted(tmp_path, monkeypatch):
-    scans, scan = [], Family.update
-    monkeypatch.setattr(Family, "update", lambda *given: scans.append(scan(*given)))
+    scans, scan = [], ThreadClocks._read_threads
+
+    def counted_scan(*given, **named):
+        scans.append(given)
+        return scan(*given, **named)
+
+    monkeypatch.setattr(ThreadClocks, "_read_threads", counted_scan)
     with ready(compiled(COUNTED, tmp_path), "threads") as process:
         feed = attach(process.pid, 0.1)
         try:

@@ -127,9 +127,12 @@ class _Rules:
         anon, file, rss = (level(name, steps) or 0 for name in (RSS_ANON, RSS_FILE, RSS))
         in_file = fault_location(self._profile, "minor_faults", faults).in_file
         evidence = (
-            f"{self._took(steps, faults)}, enough for {_size(faults * self._patterns.page)} or "
-            f"more, but kept little of it: RSS was about {_size(rss)}."
+            f"{self._took(steps, faults)}, enough for {_size(faults * self._patterns.page)} or more"
         )
+        if rise := self._patterns.rise_beneath(steps):
+            evidence += f". It gave most of that back, but its memory still rose by {_size(rise)}."
+        else:
+            evidence += f", but kept little of it: RSS was about {_size(rss)}."
         if in_file or (in_file is None and file >= max(8 * MIB, 8 * anon)):
             if file:
                 evidence += f" Mapped files hold {_size(file)} and anonymous memory {_size(anon)}."

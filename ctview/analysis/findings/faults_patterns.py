@@ -9,7 +9,7 @@ from statistics import median
 from ctview.analysis.findings.faults_steps import Step, coarser, span, steps_of
 from ctview.model.costs import known
 from ctview.model.faults import LEAST_MAJOR_FAULTS
-from ctview.model.timeline import PAGE_SIZE, Timeline
+from ctview.model.timeline import PAGE_SIZE, RSS, RSS_ANON, Timeline
 
 MIB = 1 << 20
 _STEP_SECONDS = 0.4
@@ -85,6 +85,15 @@ class FaultPatterns:
             return steps
         lasts = self._lasting(busy, [step.major for step in busy], LEAST_MAJOR_FAULTS)
         return steps if lasts else []
+
+    def rise_beneath(self, steps: list[Step]) -> float:
+        """Returns by how much memory rose during some churn, or 0 unless it rose throughout."""
+        name = RSS_ANON if RSS_ANON in self.timeline.series else RSS
+        third = len(steps) // 3
+        parts = steps[:third], steps[third:-third], steps[-third:]
+        first, middle, last = (self.level(name, part) or 0 for part in parts)
+        is_steady = third >= 2 and min(middle - first, last - middle) >= max(4 * MIB, 0.1 * first)
+        return max(sum(step.gained for step in steps), last - first) if is_steady else 0
 
     def _bursts(self) -> list[Step]:
         """Returns small, similar, isolated bursts at flat RSS. Thinned history cannot show them."""

@@ -6,7 +6,7 @@ from ctview.model.faults import MAJOR_FAULTS, MINOR_FAULTS, faults_matter
 from ctview.model.profile import Profile
 
 # These are large in a healthy program too, such as one with an idle thread pool.
-BACKGROUND_METRICS = ("blocked", "runnable", "waiting", "resident_growth")
+BACKGROUND_METRICS = ("blocked", "runnable", "stalled", "waiting", "resident", "resident_growth")
 _PURPOSE = {"threads": ("cpu", "blocked", "runnable"), "waits": ("blocked", "runnable")}
 
 

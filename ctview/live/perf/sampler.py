@@ -21,6 +21,7 @@ from ctview.live.resident.tracker import ResidentTracker
 from ctview.live.waits.sampler import WaitSampler
 from ctview.model.activity import Activity
 from ctview.model.builder import ProfileBuilder
+from ctview.model.facts import FILE_ACCESS
 from ctview.model.slice_log import LogContext
 
 __all__ = ["LineSampler", "PerfUnavailable"]
@@ -43,7 +44,8 @@ class LineSampler:
         self, builder: ProfileBuilder, unit: int, context: LogContext | None = None
     ) -> None:
         context, files = context or LogContext(), CodeFiles()
-        self._builder, self._collector = builder, Collector(files, context)
+        self._builder, self._unit = builder, unit
+        self._collector = Collector(files, context)
         self._reconciler = Reconciler(builder, unit, context)
         self._family, self._waits = Family(files), WaitSampler(context)
         self._resident = ResidentTracker(context)
@@ -140,6 +142,8 @@ class LineSampler:
         self.drain()  # so that all that was counted has been seen
         with self._collecting:
             tally = collector.samples.take()
+            if accesses := collector.samples.file_accesses.fact():
+                self._builder.unit(self._unit).facts[FILE_ACCESS] = accesses
             if self._running:
                 self._running.count(tally)
             gaps = list(collector.warnings)

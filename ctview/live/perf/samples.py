@@ -8,10 +8,11 @@ from math import inf
 from typing import NamedTuple
 
 from ctview.live.perf.eh_frame import SP
+from ctview.live.perf.file_access import FileAccesses
 from ctview.live.perf.memory import LiveStack
 from ctview.live.perf.process import Process
 from ctview.live.perf.system_call import REGISTERS, Event
-from ctview.live.perf.tally import CPU, Moment, Tally, Touch
+from ctview.live.perf.tally import CPU, MAJOR, Moment, Tally, Touch
 from ctview.live.perf.unwind import Stack, Walk, copied
 from ctview.model.slice_log import LogContext
 
@@ -46,6 +47,7 @@ class Samples:
 
     def __init__(self, context: LogContext) -> None:
         self.tally = Tally(context=context)
+        self.file_accesses = FileAccesses()
         self.touches: list[Touch] = []  # the faults, until they are taken
         self.running_at: dict[int, Stack] = {}  # by thread, its last sample of CPU time
         self.depths: list[int] = []  # the bytes of stack that recent samples of CPU time needed
@@ -91,8 +93,10 @@ class Samples:
         else:
             self.tally.land(event.metric, process.landing(tid, address, sp), weight, moment)
             page_size = words[-1] if len(words) > after_stack + 1 else 0
-            is_unmapped = process.space.at(address) is None
-            sample = _Sample(event.metric, weight, moment, address, page_size, is_unmapped)
+            mapping = process.space.at(address)
+            sample = _Sample(event.metric, weight, moment, address, page_size, mapping is None)
+            if event.metric == MAJOR:
+                self.file_accesses.add(mapping, tid, address, words[2], weight)
         if whole := walk.stack() if walk.is_whole else process.outer.completed(walk):
             self._count(sample, whole)
         else:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import time
-from collections.abc import Container, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -83,12 +83,12 @@ class Causes:
         self._servers: set[int] = set()
         self._next_checks: dict[int, tuple[float, float]] = {}  # by pid: when, and after how long
 
-    def of_call(self, pid: int, tid: int, call: Call, tids: Container[int]) -> Cause:
+    def of_call(self, pid: int, tid: int, call: Call) -> Cause:
         """Returns a blocked thread's cause. For a futex, `by_functions` may know better."""
         number, arguments = call.number, call.arguments
         if number == FUTEX:
-            if arguments[2] in tids and arguments[2] != _CONTENDED:  # it waits on a thread's id
-                return Cause.JOIN
+            if arguments[2] > _CONTENDED and os.path.exists(f"/proc/{pid}/task/{arguments[2]}"):
+                return Cause.JOIN  # it waits for a thread's id to be cleared
             is_lock = call.is_glibc_lock or arguments[1] & _FUTEX_COMMAND in _FUTEX_LOCKS
             return Cause.LOCK if is_lock else Cause.CONDITION
         if number in _BY_CALL:

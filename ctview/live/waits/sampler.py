@@ -197,7 +197,7 @@ class WaitSampler:
         if call:
             word = LiveStack(thread.tid).word
             word(call.sp)  # copied at once, as the thread may wake
-            cause = self._causes.of_call(thread.pid, thread.tid, call, self._waiters)
+            cause = self._causes.of_call(thread.pid, thread.tid, call)
             stack = member.stack(thread.tid, partial(walk_blocked, thread.tid, call, word))
             may_have_read = call.number != IN_A_FAULT or thread.faults.major > major_faults
             if cause is Cause.UNKNOWN and may_have_read:

@@ -372,7 +372,7 @@ def test_yama_is_named_even_for_a_process_with_no_kernel_time_to_split(build, mo
     monkeypatch.setattr(yama, "_is_privileged", lambda: False)
     with running(build(), "spin", 60) as process:
         family, threads = Family(CodeFiles()), RunningThreads(calls_only=True)
-        family.scan([procfs.stat(process.pid)])
+        family.update([procfs.stat(process.pid)])
         threads.choose(family)
     (warning,) = threads.warnings
     assert "is not paused" in warning and "ptrace_scope=0" in warning
