@@ -37,8 +37,8 @@ IDLE_CAUSES = frozenset(
 MEANINGS = {
     Cause.LOCK: "Waiting for a mutex, a read-write lock or a file lock that another thread holds.",
     Cause.HELD_LOCK: (
-        "Waiting for over a second for a lock that no other thread waits for. "
-        "The thread is parked there, or deadlocked."
+        "Waiting for over a second for a lock that no other thread waits for, or that none has "
+        "got. The thread is parked there, or deadlocked."
     ),
     Cause.KERNEL_LOCK: "Waiting for a lock in the kernel, such as that of the memory map.",
     Cause.CONDITION: (

@@ -28,7 +28,8 @@ def findings(profile: Profile, finder: SourceFinder | None = None) -> list[Findi
     if not found and (lead := what_leads(profile, only_if_slow=True)):
         return [lead]
     ranked = sorted(found.values(), key=lambda finding: -finding.stake)
-    if "fault-growth" in found and "fault-churn" in found:  # a leak is worse than the time it takes
+    if profile.activity and found.keys() >= {"fault-growth", "fault-churn"}:
+        # Churn hides a leak, which is worse than the time that it takes.
         ranked.remove(found["fault-growth"])
         ranked.insert(0, found["fault-growth"])
     return ranked

@@ -10,17 +10,23 @@ import numpy as np
 from ctview.analysis.findings.finding import Finding
 from ctview.analysis.findings.wording import listed, named, title_with
 from ctview.model.activity import RESIDENT, RESIDENT_GROWTH, WAITS, Activity
+from ctview.model.arrays import Nodes
 from ctview.model.costs import known
 from ctview.model.display import clock, quantity
 from ctview.model.profile import Profile
-from ctview.model.slice_sums import joined
+from ctview.model.slice_sums import Rows, joined
 from ctview.model.timeline import ANON_SUM, FILE_SUM
+from ctview.model.unplaced import FROM_PARENT, NOT_SAMPLED
 from ctview.model.wait_causes import Cause, cause_of
 
 _LEAST_SIZE, _LEAST_TIME = 4 << 20, 1.5  # bytes; seconds
 _LEAST_IN_EACH_THIRD = 0.1  # of the growth; one allocation, or a start-up, is not a trend
 _SECONDS_PER_BYTE = 3.4e-6 / 4096  # what the faults of new memory cost
 _LEAST_OF_CPU, _LONG_RUN = 0.03, 10.0
+_UNPLACED = (
+    " Such memory was first touched by a system call, as by read() into a new buffer, or is in "
+    "huge pages that no sample hit."
+)
 _ADVICE = (
     "If the growth is not meant, look for a missing free, or a cache or queue without a bound, "
     "for the memory that is filled there. This is the code that first wrote to the pages, so on "
@@ -41,9 +47,12 @@ def growth_findings(profile: Profile, activity: Activity) -> Iterator[Finding]:
     if not rows:
         return
     own, names = profile.entries.costs.own, profile.entries.name
-    thirds = _gains_in_thirds(profile, activity, view, rows)
+    changes = joined(activity.stacks[RESIDENT])
+    thirds = _gains_in_thirds(profile, changes.where(_are_at(profile, activity, changes, rows)))
     gained = sum(thirds)
-    if gained < _LEAST_SIZE or min(thirds) < _LEAST_IN_EACH_THIRD * gained:
+    # A line with few samples grows in steps, and then the total shows whether it is a trend.
+    is_steady = _is_steady(thirds) or _is_steady(_gains_in_thirds(profile, changes))
+    if gained < _LEAST_SIZE or not is_steady:
         return
     stake = gained * _SECONDS_PER_BYTE
     if not (_keeps_running(profile) or stake >= _LEAST_OF_CPU * profile.total["cpu"]):
@@ -54,11 +63,19 @@ def growth_findings(profile: Profile, activity: Activity) -> Iterator[Finding]:
         for row in rows
     ]
     top_rate = quantity(own[RESIDENT_GROWTH][rows[0]], "bytes")
+    title = title_with(names[rows[0]], "Memory from ", f" keeps growing: {top_rate} a second.")
+    unplaced = ""
+    if names[rows[0]] in (NOT_SAMPLED, FROM_PARENT):
+        title, unplaced = (
+            f"Memory keeps growing by {top_rate} a second, at no known line.",
+            _UNPLACED,
+        )
     yield Finding(
         "fault-growth",
-        title_with(names[rows[0]], "Memory from ", f" keeps growing: {top_rate} a second."),
+        title,
         f"{quantity(profile.total[RESIDENT], 'bytes')} is resident, and it grew throughout "
-        f"{clock(unit.duration)}. By where it was first touched, that has about {listed(places)}.",
+        f"{clock(unit.duration)}. The parts that grow, by where they were first touched, are "
+        f"about {listed(places)}.{unplaced}",
         _ADVICE,
         stake,
         view,
@@ -82,23 +99,30 @@ def _keeps_running(profile: Profile) -> bool:
 
 def _growing_rows(profile: Profile, rate: float) -> tuple[str, list[int]]:
     """Returns the lines, or else the functions, that have most of the growth."""
-    names, growth = profile.entries.name, profile.entries.costs.own[RESIDENT_GROWTH]
+    growth = profile.entries.costs.own[RESIDENT_GROWTH]
     for view in ("lines", "functions"):
         rows = [row for row in profile.views.get(view, ()) if growth[row] >= 0.1 * rate]
-        rows = [row for row in rows if not names[row].startswith("(")]
         if sum(growth[row] for row in rows) >= 0.4 * rate:
             return view, sorted(rows, key=lambda row: -growth[row])[:3]
     return "", []
 
 
-def _gains_in_thirds(
-    profile: Profile, activity: Activity, view: str, rows: list[int]
-) -> list[float]:
-    """Returns by how many bytes the rows grew in each third of the time."""
-    forest, unit, changes = profile.forest, profile.units[0], joined(activity.stacks[RESIDENT])
+def _are_at(profile: Profile, activity: Activity, changes: Rows, rows: list[int]) -> Nodes:
+    """Says for each change whether it is a self cost of one of these rows."""
+    forest, view = profile.forest, profile.entries.view[rows[0]]
     nodes, node_of = np.unique(np.asarray(activity.nodes)[changes.key], return_inverse=True)
     owners = np.where(forest.view[nodes] == forest.codes[view], nodes, forest.nearest(nodes, view))
-    changes = changes.where((np.isin(forest.entry[owners], rows) & (owners >= 0))[node_of])
+    is_ours: Nodes = (np.isin(forest.entry[owners], rows) & (owners >= 0))[node_of]
+    return is_ours
+
+
+def _gains_in_thirds(profile: Profile, changes: Rows) -> list[float]:
+    """Returns the sum of some changes in each third of the time."""
+    unit = profile.units[0]
     times = np.linspace(0, unit.duration, 4) + (unit.start or 0.0)
     sizes = [float((changes.value * changes.share_before(time)).sum()) for time in times]
     return [after - before for before, after in pairwise(sizes)]
+
+
+def _is_steady(gains: list[float]) -> bool:
+    return min(gains) > max(_LEAST_IN_EACH_THIRD * sum(gains), 0)

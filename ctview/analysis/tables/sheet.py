@@ -13,6 +13,7 @@ from ctview.analysis.tables.listing import Listing
 from ctview.analysis.tables.priority import Priority, priority_of
 from ctview.analysis.tables.shorten import PLACE_MARK
 from ctview.analysis.tables.views import style_of
+from ctview.model.activity import THREADS, Thread
 from ctview.model.costs import WORTH_NUMPY, Floats, is_peak, known
 from ctview.model.display import at_least, quantity
 from ctview.model.facts import BAD_ENDS, ESTIMATED, STATUS
@@ -101,6 +102,9 @@ def entry_sheet(profile: Profile, listing: Listing, metric: str | None) -> Sheet
     if listing.view == "files":
         jobs = units_by_row(profile)
         names = [n + status_mark(jobs[e]) for n, e in zip(names, listing.entries, strict=True)]
+    elif listing.view == THREADS:
+        threads = threads_by_row(profile)
+        names = [_with_ids(n, threads.get(e)) for n, e in zip(names, listing.entries, strict=True)]
     elif listing.view == "includes":
         names = [_with_line(profile.entries, entry) for entry in listing.entries]
     heading = style.noun + " (partial list)" * lacks_rows(profile, listing.view)
@@ -153,6 +157,19 @@ def units_by_row(profile: Profile) -> defaultdict[int | None, list[Unit]]:
     for unit in profile.units:
         units[unit.row].append(unit)
     return units
+
+
+def threads_by_row(profile: Profile) -> dict[int | None, Thread]:
+    """Returns the thread that each entry of `threads` stands for."""
+    return {thread.row: thread for thread in profile.activity.threads} if profile.activity else {}
+
+
+def _with_ids(name: str, thread: Thread | None) -> str:
+    if thread is None or not thread.pid:
+        return name
+    if thread.tid == thread.pid:
+        return f"{thread.pid} {name}"
+    return f"{thread.tid or ''} {name} of {thread.pid}".lstrip()
 
 
 def bad_ends(jobs: Sequence[Unit]) -> str:
@@ -218,7 +235,8 @@ def _cost_columns(profile: Profile, listing: Listing, metric: str) -> list[Colum
     sides = listing.sides(metric)
     unit, whole, label = profile.metrics[metric], listing.whole.get(metric), metric_label(metric)
     whole = None if is_peak(metric) else whole
-    if len(profile.units) == 1 and metric in profile.units[0].facts.get(ESTIMATED, "").split():
+    is_sampled = len(profile.units) == 1 and listing.view != THREADS
+    if is_sampled and metric in profile.units[0].facts.get(ESTIMATED, "").split():
         label += " (est.)"
     partial = listing.partial.get(metric, ())
     if listing.view in _FLAT_VIEWS and "self" in sides:

@@ -195,7 +195,7 @@ class Collector:
         kept = self._throttle.share_to_keep(len(steady))
         deep = sum(len(record) > _DEEP_RECORD for _, _, record in steady)
         kept_deep = min(kept, _FRAMES_IN_A_ROUND / (deep * self.samples.frames or 1))
-        callers = rings.callers.read()
+        callers, faults = rings.callers.read(), self.samples.faults.counts
         step = 1 + int(len(callers) / (_CALLERS_IN_A_ROUND * kept if self.opened.complete else 4))
         for when, kind, record in callers[::step]:
             if kind == SAMPLE and (event := rings.events.get(copy_size(record))):
@@ -203,6 +203,7 @@ class Collector:
         for when, kind, record in full:
             if kind == SAMPLE and low <= when <= high and copy_size(record):
                 self._queue.append((when, kind, (EVERY_MINOR, record, 1)))
+                faults[_IDS.unpack_from(record)[1]] += 1
         tally.received += len(steady)
         tally.overflowed |= rings.steady.overflowed
         for when, kind, record in steady:
@@ -212,6 +213,8 @@ class Collector:
                 is_minor = event.metric == MINOR
                 if not (is_minor and low <= when <= high):
                     share = kept_deep if event.metric == CPU else kept
+                    if event.metric != CPU:
+                        faults[_IDS.unpack_from(record)[1]] += event.period
                     tally.thinned |= is_minor or share < 1
                     if self._is_kept(event, share):
                         weight = event.period / (_SECOND if event.metric == CPU else 1) / share

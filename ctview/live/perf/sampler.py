@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from ctview.live.counters.thread_clocks import Span
@@ -15,7 +15,7 @@ from ctview.live.perf.collector import Collector
 from ctview.live.perf.reconcile import Method, Reconciler
 from ctview.live.perf.rows import stacks_in
 from ctview.live.perf.system_call import PerfUnavailable
-from ctview.live.perf.tally import Tally
+from ctview.live.perf.tally import Faults, Tally
 from ctview.live.procfs import Stat
 from ctview.live.resident.tracker import ResidentTracker
 from ctview.live.waits.sampler import WaitSampler
@@ -97,8 +97,6 @@ class LineSampler:
                 if self._running:
                     self._running.choose(self._family)
                 self._waits.count(spans, self._family.members, samples.running_at, samples.tally)
-                if self._method is not Method.PAUSES:
-                    self._resident.step(processes, samples.touches, samples.tally)
 
     def is_still(self, processes: Iterable[Stat]) -> bool:
         """Counts more waiting if nothing has run since `look`. Then `look` and `drain` can wait."""
@@ -115,7 +113,14 @@ class LineSampler:
         with self._collecting:
             if not self._closed:
                 self._collector.drain()
+                if self._method is not Method.PAUSES:
+                    self._step_resident(self._resident.step)
             self._unwind_pauses()
+
+    def _step_resident(self, step: Callable[[list[Stat], Faults, Tally], None]) -> None:
+        samples = self._collector.samples
+        processes = [member.stat for member in self._family.members.values()]
+        step(processes, samples.faults, samples.tally)
 
     def _unwind_pauses(self) -> None:
         if self._running:
@@ -189,8 +194,6 @@ class LineSampler:
                     self._unwind_pauses()
                 (self._collector if read_rest else self._collector.opened).close()
                 self._closed = True
-                samples = self._collector.samples
-                self._waits.close(samples.tally)
+                self._waits.close(self._collector.samples.tally)
                 if read_rest and self._method is not Method.PAUSES:
-                    processes = [member.stat for member in self._family.members.values()]
-                    self._resident.close(processes, samples.touches, samples.tally)
+                    self._step_resident(self._resident.close)

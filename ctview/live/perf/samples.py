@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import mmap
 import time
 from math import inf
 from typing import NamedTuple
@@ -12,7 +11,7 @@ from ctview.live.perf.file_access import FileAccesses
 from ctview.live.perf.memory import LiveStack
 from ctview.live.perf.process import Process
 from ctview.live.perf.system_call import REGISTERS, Event
-from ctview.live.perf.tally import CPU, MAJOR, Moment, Tally, Touch
+from ctview.live.perf.tally import CPU, MAJOR, Faults, Moment, Tally, Touch
 from ctview.live.perf.unwind import Stack, Walk, copied
 from ctview.model.slice_log import LogContext
 
@@ -39,7 +38,6 @@ class _Sample(NamedTuple):
     moment: Moment
     address: int = 0  # of a fault
     page_size: int = 0
-    is_unmapped: bool = False
 
 
 class Samples:
@@ -48,7 +46,7 @@ class Samples:
     def __init__(self, context: LogContext) -> None:
         self.tally = Tally(context=context)
         self.file_accesses = FileAccesses()
-        self.touches: list[Touch] = []  # the faults, until they are taken
+        self.faults = Faults()
         self.running_at: dict[int, Stack] = {}  # by thread, its last sample of CPU time
         self.depths: list[int] = []  # the bytes of stack that recent samples of CPU time needed
         self.frames = 1  # in the last sample of CPU time
@@ -93,10 +91,9 @@ class Samples:
         else:
             self.tally.land(event.metric, process.landing(tid, address, sp), weight, moment)
             page_size = words[-1] if len(words) > after_stack + 1 else 0
-            mapping = process.space.at(address)
-            sample = _Sample(event.metric, weight, moment, address, page_size, mapping is None)
+            sample = _Sample(event.metric, weight, moment, address, page_size)
             if event.metric == MAJOR:
-                self.file_accesses.add(mapping, tid, address, words[2], weight)
+                self.file_accesses.add(process.space.at(address), tid, address, words[2], weight)
         if whole := walk.stack() if walk.is_whole else process.outer.completed(walk):
             self._count(sample, whole)
         else:
@@ -125,13 +122,13 @@ class Samples:
         return tally
 
     def _count(self, sample: _Sample, stack: Stack) -> None:
-        metric, weight, moment, address, page_size, is_unmapped = sample
+        metric, weight, moment, address, page_size = sample
         self.tally.add(metric, stack, weight, moment)
         if metric == CPU:
             self.running_at[moment.tid] = stack
         else:
-            pages = weight * max(page_size // mmap.PAGESIZE, 1)
-            self.touches.append(Touch(moment.pid, moment.tid, stack, address, pages, is_unmapped))
+            pid, tid, _ = moment
+            self.faults.touches.append(Touch(pid, tid, stack, address, weight, page_size))
 
     def _count_overdue(self) -> None:
         for process, walk, sample in self._overdue:

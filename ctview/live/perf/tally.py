@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -42,8 +42,22 @@ class Touch(NamedTuple):
     tid: int
     stack: Stack
     address: int
-    pages: float  # that it stands for
-    is_unmapped: bool  # no record told of its mapping, as happens after mremap
+    weight: float  # the faults that it stands for
+    page_size: int  # 0 if unknown
+
+
+@dataclass
+class Faults:
+    """The faults in user code since resident memory was last read."""
+
+    touches: list[Touch] = field(default_factory=list)
+    counts: Counter[int] = field(default_factory=Counter)  # by pid, before any thinning
+
+    def take(self) -> Faults:
+        """Returns them, and begins anew."""
+        taken = Faults(self.touches, self.counts)
+        self.touches, self.counts = [], Counter()
+        return taken
 
 
 @dataclass

@@ -18,7 +18,7 @@ from ctview.live.resident.pagemap import (
     IN_FILE,
     PRESENT,
     ProcessGoneError,
-    areas,
+    huge_pages,
     page_flags,
     present_pages,
 )
@@ -30,6 +30,11 @@ _SAMPLES_OF_BASELINE, _MOST_SAMPLES, _MOST_OWNERS = 2048, 20_000, 10_000
 _PERIOD = 127  # the faults that one sample stands for, before any thinning
 _FAULT_AROUND = 16  # pages of a file that one fault may map
 _OVERLAP = 2.5  # by how much honest samples can exceed the newest ones, if they are scattered
+_CREDIBILITY_OF_UNSEEN, _LEAST_CREDIBILITY_TO_MOVE = 0.4, 0.1
+# What is known of each owner: a running mean of its credibility, and otherwise pages.
+_HISTORY = np.dtype(
+    [(name, float) for name in ("touched", "touched_lately", "held", "moved", "credibility")]
+)
 _BASELINE = 0  # its place among the owners
 
 
@@ -44,12 +49,25 @@ class _Samples(NamedTuple):
     page: Nodes
     weight: Nodes  # the pages that it stands for
     owner: Nodes
+    is_huge: Nodes
 
     def where(self, chosen: Nodes) -> _Samples:
-        return _Samples(self.page[chosen], self.weight[chosen], self.owner[chosen])
+        return _Samples(*(column[chosen] for column in self))
 
     def followed_by(self, later: _Samples) -> _Samples:
         return _Samples(*map(np.concatenate, zip(self, later, strict=True)))
+
+
+def _of_baseline(pages: Nodes, weight: float) -> _Samples:
+    count = len(pages)
+    return _Samples(pages, np.full(count, weight), np.full(count, _BASELINE), np.zeros(count, bool))
+
+
+class _Claim(NamedTuple):
+    """Some claimants' demands for pages."""
+
+    most: Nodes
+    weight: Nodes
 
 
 class ResidentEstimate:
@@ -58,53 +76,66 @@ class ResidentEstimate:
     def __init__(self, pid: int, *, needs_baseline: bool) -> None:
         self._pid, self._needs_baseline = pid, needs_baseline
         self._owners = {Owner(BEFORE_THE_WATCH, 0): _BASELINE}
-        self._touched = np.zeros(1)  # by owner, the pages that it has touched in all
-        self._has_moved = np.zeros(1, np.bool_)  # by owner, whether mremap has moved its memory
-        self._samples = _Samples(np.zeros(0, np.int64), np.zeros(0), np.zeros(0, np.int64))
+        self._history = np.zeros(1, _HISTORY)
+        self._samples = _of_baseline(np.zeros(0, np.int64), 0.0)
+        self._earlier_faults = 0.0
+        self._inherited: float | None = None  # pages, from the parent
 
     def add(self, touches: Sequence[Touch]) -> None:
         if not touches:
             return
-        numbers = [
-            self._owners.setdefault(Owner(t.stack, t.tid), len(self._owners)) for t in touches
-        ]
-        pages = np.array([touch.address // procfs.PAGE for touch in touches], np.int64)
-        new = _Samples(
-            pages, np.array([touch.pages for touch in touches], float), np.array(numbers)
-        )
-        added = len(self._owners) - len(self._touched)
-        self._touched = np.pad(self._touched, (0, added)) + self._by_owner(new)
-        self._has_moved = np.pad(self._has_moved, (0, added))
-        self._has_moved[new.owner[[touch.is_unmapped for touch in touches]]] = True
+        _, tids, stacks, addresses, faults, page_sizes = zip(*touches, strict=True)
+        owners = map(Owner, stacks, tids)
+        numbers = np.array([self._owners.setdefault(owner, len(self._owners)) for owner in owners])
+        pages = (np.array(addresses, np.uint64) // procfs.PAGE).astype(np.int64)
+        sizes = np.maximum(np.array(page_sizes) // procfs.PAGE, 1)
+        new = _Samples(pages, np.array(faults, float) * sizes, numbers, sizes > 1)
+        added = np.zeros(len(self._owners) - len(self._history), _HISTORY)
+        self._history = np.concatenate([self._history, added])
+        for field in ("touched", "touched_lately"):
+            self._history[field] += self._by_owner(new)
         self._samples = self._samples.followed_by(new)
 
-    def sizes(self, process: procfs.Stat, *, shares_memory: bool) -> dict[Owner, int]:
+    def sizes(
+        self, process: procfs.Stat, user_faults: float, *, shares_memory: bool
+    ) -> dict[Owner, int]:
         """Returns each owner's resident bytes now. They add up to the process's RSS.
 
-        Raises OSError if the process has gone, or is closed to ctview.
+        `user_faults` are those that perf events have seen. Raises OSError if the process has gone,
+        or is closed to ctview.
         """
+        kernel_faults = process.own.minor + process.own.major - user_faults
         descriptor = os.open(f"/proc/{self._pid}/pagemap", os.O_RDONLY)
         try:
             if self._needs_baseline:
                 self._sample_baseline(descriptor, process.rss // procfs.PAGE)
+                self._earlier_faults = kernel_faults
             flags = self._drop_absent(descriptor)
         finally:
             os.close(descriptor)
-        memory = procfs.memory(process)
+        in_huge_pages, memory = huge_pages(self._pid), procfs.memory(process)
         if RSS_ANON not in memory:
             raise ProcessGoneError
         anonymous, of_files = memory[RSS_ANON] / procfs.PAGE, memory[RSS_FILE] / procfs.PAGE
+        if self._inherited is None:
+            is_new_fork = process.is_fork and not self._earlier_faults
+            self._inherited = anonymous - self._history["touched"].sum() if is_new_fork else 0
+        unsampled = max(kernel_faults - self._earlier_faults, 0) + max(self._inherited, 0)
         in_file = flags & IN_FILE > 0
         # A page that was only read is the kernel's one page of zeros, which takes no memory.
-        is_real = ~in_file & ((flags & EXCLUSIVE > 0) | shares_memory)
-        pages = self._divided(self._samples.where(is_real), anonymous, 1)
-        pages += self._moved(self._samples.where(is_real), pages, anonymous - pages.sum())
-        pages += self._divided(self._samples.where(in_file), of_files, _FAULT_AROUND)
+        is_private = ~in_file & ((flags & EXCLUSIVE > 0) | shares_memory)
+        pages = self._anonymous(
+            self._samples.where(is_private), anonymous, in_huge_pages, unsampled
+        )
+        claim, _ = self._sampled_claim(self._samples.where(in_file), _FAULT_AROUND)
+        pages += _filled(of_files, [claim])[0]
         whole_pages = np.diff(np.round(np.cumsum(pages)), prepend=0).astype(int).tolist()
-        sizes = {o: n * procfs.PAGE for o, n in zip(self._owners, whole_pages, strict=True) if n}
-        rest = round(anonymous + of_files - sum(whole_pages)) * procfs.PAGE
-        if rest > 0:
-            sizes[Owner(FROM_PARENT if process.is_fork else NOT_SAMPLED, 0)] = rest
+        sizes = {}
+        for owner, count in zip(self._owners, whole_pages, strict=True):
+            if count:
+                sizes[owner] = count * procfs.PAGE
+        if (rest := round(anonymous + of_files - sum(whole_pages))) > 0:
+            sizes[Owner(FROM_PARENT if process.is_fork else NOT_SAMPLED, 0)] = rest * procfs.PAGE
         self._shrink()
         return sizes
 
@@ -118,8 +149,7 @@ class ResidentEstimate:
             pages = pages[~np.isin(pages, self._samples.page)]
             chosen.append(pages[-passed % step :: step])
             passed += len(pages)
-        pages = np.concatenate(chosen)
-        baseline = _Samples(pages, np.full(len(pages), float(step)), np.full(len(pages), _BASELINE))
+        baseline = _of_baseline(np.concatenate(chosen), float(step))
         self._samples, self._needs_baseline = baseline.followed_by(self._samples), False
 
     def _drop_absent(self, descriptor: int) -> Nodes:
@@ -133,32 +163,48 @@ class ResidentEstimate:
         kept: Nodes = flags[is_present]
         return kept
 
-    def _divided(self, samples: _Samples, resident: float, pages_per_fault: int) -> Nodes:
-        """Returns each owner's pages. If they claim too many, the least credible ones give way."""
+    def _sampled_claim(self, samples: _Samples, pages_per_fault: int = 1) -> tuple[_Claim, Nodes]:
+        """Returns the claim to the pages that the samples stand for, and each owner's credibility.
+
+        That is low for code that frees most of what it touches, as an unsampled fault may have
+        brought its pages back.
+        """
         present = self._by_owner(samples)
         newest = self._by_owner(samples.where(_is_newest(samples)))
         most = np.minimum(present, _OVERLAP * newest)
         most[_BASELINE + 1 :] *= pages_per_fault
-        if most.sum() <= resident:
-            return most
         one_sample = present / np.maximum(np.bincount(samples.owner, minlength=len(present)), 1)
-        touched = self._touched + one_sample  # so that a lone sample proves little
+        touched = self._history["touched"] + one_sample  # so that a lone sample proves little
         touched[_BASELINE] = present[_BASELINE]
         credibility = newest / np.maximum(touched, 1)
-        return _filled(resident, most, present * credibility**3)
+        return _Claim(most, present * credibility**3), credibility
 
-    def _moved(self, samples: _Samples, pages: Nodes, unexplained: float) -> Nodes:
-        """Returns the pages that mremap moved, as in `realloc`, by who now touches their block."""
-        moved = np.zeros(len(pages))
-        if unexplained <= 0 or not self._has_moved[samples.owner].any():
-            return moved
-        for start, end in areas(self._pid):
-            inside = self._by_owner(samples.where((samples.page >= start) & (samples.page < end)))
-            if inside.any() and self._has_moved[owner := inside.argmax()]:
-                moved[owner] += max(end - start - inside.sum(), 0)
-        moved = np.clip(moved, 0, np.maximum(self._touched - pages, 0))
-        scaled: Nodes = moved * min(1.0, unexplained / max(moved.sum(), 1))
-        return scaled
+    def _anonymous(
+        self, samples: _Samples, resident: float, in_huge_pages: int, unsampled: float
+    ) -> Nodes:
+        """Divides the anonymous pages. Some of them no present sample can show."""
+        history = self._history
+        sampled, credibility = self._sampled_claim(samples)
+        history["credibility"] += (credibility - history["credibility"]) / 4
+        # Huge pages take so few faults that the samples may have missed many or all of them.
+        huge = self._by_owner(samples.where(samples.is_huge))
+        missed = max(in_huge_pages - huge.sum(), 0)
+        huge *= missed / max(huge.sum(), 1)
+        ownerless = np.array([unsampled + missed - huge.sum()])
+        # mremap takes pages away from their samples, as when `realloc` grows a large block.
+        lost = history["held"] + history["touched_lately"] - sampled.most
+        lost = np.where(history["touched_lately"] > 0, lost, history["moved"])
+        lost = np.maximum(lost, 0) * (history["credibility"] >= _LEAST_CREDIBILITY_TO_MOVE)
+        claims = [
+            sampled,
+            _Claim(huge, huge * _CREDIBILITY_OF_UNSEEN**3),
+            _Claim(lost, lost * (history["credibility"] / 2) ** 3),
+            _Claim(ownerless, ownerless * _CREDIBILITY_OF_UNSEEN**3),
+        ]
+        by_samples, in_huge, history["moved"], _ = _filled(resident, claims)
+        pages: Nodes = by_samples + in_huge + history["moved"]
+        history["held"], history["touched_lately"] = pages, 0
+        return pages
 
     def _shrink(self) -> None:
         """Keeps memory bounded: halves the samples, and forgets owners that have none."""
@@ -177,7 +223,7 @@ class ResidentEstimate:
             )
             owners = list(self._owners)
             self._owners = {owners[old]: new for new, old in enumerate(kept.tolist())}
-            self._touched, self._has_moved = self._touched[kept], self._has_moved[kept]
+            self._history = self._history[kept]
             self._samples = self._samples._replace(owner=numbers[:-1])
 
 
@@ -193,8 +239,9 @@ def _is_newest(samples: _Samples) -> Nodes:
     return is_newest
 
 
-def _filled(total: float, most: Nodes, weights: Nodes) -> Nodes:
-    """Divides a total in proportion to the weights, and gives nobody more than `most`."""
+def _filled(total: float, claims: Sequence[_Claim]) -> list[Nodes]:
+    """Divides a total in proportion to the claims' weights, and gives none more than its most."""
+    most, weights = (np.concatenate(columns) for columns in zip(*claims, strict=True))
     amounts = np.zeros(len(most))
     is_open = (most > 0) & (weights > 0)
     while is_open.any():
@@ -205,4 +252,4 @@ def _filled(total: float, most: Nodes, weights: Nodes) -> Nodes:
             break
         amounts[is_full] = most[is_full]
         is_open &= ~is_full
-    return amounts
+    return np.split(amounts, np.cumsum([len(claim.most) for claim in claims[:-1]], dtype=int))

@@ -38,7 +38,16 @@ def page_flags(descriptor: int, pages: Nodes) -> Nodes:
     return flags
 
 
-def areas(pid: int) -> list[tuple[int, int]]:
+def huge_pages(pid: int) -> int:
+    """Returns how many of the process's anonymous pages are parts of transparent huge pages."""
+    label = b"\nAnonHugePages:"
+    if not procfs.number_after(procfs.read("/proc/meminfo") or b"", label):
+        return 0  # the other file takes as long as all the rest
+    kib = procfs.number_after(procfs.read(f"/proc/{pid}/smaps_rollup") or b"", label)
+    return (kib or 0) * 1024 // procfs.PAGE
+
+
+def _areas(pid: int) -> list[tuple[int, int]]:
     """Returns the first page and the end of each mapping that the process may read or write."""
     found = []
     for line in (procfs.read(f"/proc/{pid}/maps") or b"").splitlines():
@@ -52,7 +61,7 @@ def areas(pid: int) -> list[tuple[int, int]]:
 def present_pages(descriptor: int, pid: int, resident_pages: int) -> Iterator[Nodes]:
     """Yields the numbers of all the pages that are in memory, in pieces."""
     largest = max(_LEAST_HUGE_AREA, _SPARSEST * resident_pages)
-    for start, end in areas(pid):
+    for start, end in _areas(pid):
         for first in range(start, end, _LONGEST_READ) if end - start <= largest else ():
             entries = _read(descriptor, first, min(first + _LONGEST_READ, end))
             yield np.flatnonzero(entries & PRESENT) + first

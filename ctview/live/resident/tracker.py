@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ctview.live.perf.tally import Tally, Touch
+from ctview.live.perf.tally import Faults, Tally, Touch
 from ctview.live.procfs import Stat
 from ctview.live.resident.estimate import Owner, ResidentEstimate
 from ctview.model.activity import RESIDENT
@@ -34,6 +34,7 @@ class _Change(NamedTuple):
 class _Process:
     estimate: ResidentEstimate
     read_at: float = 0.0
+    user_faults: int = 0
     stat: Stat | None = None  # at the last reading
     sizes: dict[Owner, int] = field(default_factory=dict)
     ended_at: float | None = None
@@ -54,23 +55,22 @@ class ResidentTracker:
         for pid in pids:
             self._processes[pid] = _Process(ResidentEstimate(pid, needs_baseline=True))
 
-    def step(self, processes: Sequence[Stat], touches: list[Touch], tally: Tally) -> None:
-        """Counts the last reading, and starts one if it is due. That takes the `touches`."""
+    def step(self, processes: Sequence[Stat], faults: Faults, tally: Tally) -> None:
+        """Counts the last reading, and starts one if it is due. That takes the `faults`."""
         if self._reader and self._reader.is_alive():
             return
         self._count(tally)
-        if self._context.now() >= self._due and self._has_news(processes, touches):
-            work = processes, touches[:]
-            touches.clear()
+        if self._context.now() >= self._due and self._has_news(processes, faults):
+            work = processes, faults.take()
             self._reader = threading.Thread(target=self._read, args=work, daemon=True)
             self._reader.start()
 
-    def close(self, processes: Sequence[Stat], touches: list[Touch], tally: Tally) -> None:
+    def close(self, processes: Sequence[Stat], faults: Faults, tally: Tally) -> None:
         """Takes a last reading of the processes that still run."""
         if self._reader:
             self._reader.join()
         if processes:
-            self._read(processes, touches)
+            self._read(processes, faults.take())
         self._count(tally)
 
     def _count(self, tally: Tally) -> None:
@@ -78,8 +78,8 @@ class ResidentTracker:
             tally.add_span(RESIDENT, owner.key, pid, owner.tid, start, end, size)
         self._changes.clear()
 
-    def _has_news(self, processes: Sequence[Stat], touches: list[Touch]) -> bool:
-        if touches or len(processes) != len(self._processes):
+    def _has_news(self, processes: Sequence[Stat], faults: Faults) -> bool:
+        if faults.touches or len(processes) != len(self._processes):
             return True
         return any(self._has_changed(stat) for stat in processes)
 
@@ -87,10 +87,10 @@ class ResidentTracker:
         before = self._processes[stat.pid].stat if stat.pid in self._processes else None
         return before is None or (before.rss, before.own[:2]) != (stat.rss, stat.own[:2])
 
-    def _read(self, processes: Sequence[Stat], touches: list[Touch]) -> None:
+    def _read(self, processes: Sequence[Stat], faults: Faults) -> None:
         began = time.thread_time()
         try:
-            self._read_processes(processes, touches)
+            self._read_processes(processes, faults)
         except Exception as error:  # the other samples do not depend on it
             note_bug(error)
             self.warnings[f"resident memory is out of date: {type(error).__name__}: {error}"] = None
@@ -98,9 +98,9 @@ class ResidentTracker:
         period = min(now / _READINGS, max(_USUAL_PERIOD, cost / _SHARE))
         self._due = now + max(_SHORTEST_PERIOD, period, cost / _SHARE_IN_SHORT_RUN)
 
-    def _read_processes(self, processes: Sequence[Stat], touches: list[Touch]) -> None:
+    def _read_processes(self, processes: Sequence[Stat], faults: Faults) -> None:
         by_pid: dict[int, list[Touch]] = {}
-        for touch in touches:
+        for touch in faults.touches:
             by_pid.setdefault(touch.pid, []).append(touch)
         forkers = {stat.parent for stat in processes if stat.is_fork}
         for stat in processes:
@@ -110,11 +110,14 @@ class ResidentTracker:
                 )
                 self._processes[stat.pid].read_at = max(self._due - _USUAL_PERIOD, 0.0)
             process = self._processes[stat.pid]
+            process.user_faults += faults.counts[stat.pid]
             if stat.pid in by_pid or self._has_changed(stat):
                 process.estimate.add(by_pid.get(stat.pid, ()))
                 shares_memory = stat.is_fork or stat.pid in forkers
                 try:
-                    sizes = process.estimate.sizes(stat, shares_memory=shares_memory)
+                    sizes = process.estimate.sizes(
+                        stat, process.user_faults, shares_memory=shares_memory
+                    )
                 except PermissionError:
                     self.warnings[f"{stat.command}'s resident memory is closed to ctview"] = None
                 except OSError:

@@ -30,7 +30,6 @@ _PARKED = 1.0  # seconds
 _LONGEST_LOOK = 0.5  # seconds that one look may stand for; ctview may have been suspended
 _MOST_LOCKS = 10_000
 _OWNER = 8  # the offset of the holder's id in glibc's mutex
-_SEVERAL = -1
 _FOR_WORK = (Cause.REQUESTS, Cause.CONDITION, Cause.TERMINAL)
 
 
@@ -41,6 +40,15 @@ class _Sample:
     most: float | None = None  # seconds that it may stand for, if it is the edge of a long wait
 
 
+@dataclass
+class _Lock:
+    """What has been seen at a futex."""
+
+    first_waiter: int
+    has_other_waiters: bool = False
+    was_passed: bool = False  # a thread that waited for it has run again
+
+
 @dataclass(eq=False)
 class _Waiter:
     thread: WatchedThread
@@ -49,6 +57,7 @@ class _Waiter:
     call: Call | None = None
     since: float = 0.0
     is_long: bool = False
+    stay: float = 0.0  # seconds of that wait, held back until it shows whether it is parked
     # The time of short waits that is not yet divided, and the samples that will get it
     blocked: float = 0.0
     queued_after_waking: float = 0.0
@@ -64,7 +73,7 @@ class WaitSampler:
         self.warnings: dict[str, None] = {}
         self._context, self._causes, self._stillness = context, Causes(), Stillness()
         self._waiters: dict[int, _Waiter] = {}
-        self._lock_users: dict[tuple[int, int], int] = {}  # by pid and address: a tid, or _SEVERAL
+        self._locks: dict[tuple[int, int], _Lock] = {}  # by pid and address
         self._looked, self._period = context.now(), 0.0
         self._leader: _Waiter | None = None  # it gets `waiting`, while no thread can run
         self._may_be_still = False
@@ -128,6 +137,7 @@ class WaitSampler:
         return leader
 
     def _end(self, waiter: _Waiter, tally: Tally) -> None:
+        self._charge_stay(waiter, waiter.thread.counted_until, tally)
         self._divide(waiter, waiter.thread.counted_until, tally, is_last=True)
         del self._waiters[waiter.thread.tid]
         if waiter.thread.tid == waiter.thread.pid:
@@ -141,13 +151,23 @@ class WaitSampler:
         if span.end - waiter.since > _WINDOW:
             self._divide(waiter, span.start, tally, is_last=True)
             waiter.window_start = span.end
-        wait = self._with_kind_of_lock(waiter, span.end) if waiter.wait else _UNSEEN
-        _charge(tally, BLOCKED, wait, waiter, span.start, span.end, span.blocked)
+        waiter.stay += span.blocked
+        if not (waiter.wait and waiter.wait.if_lock) or span.end - waiter.since > _PARKED:
+            self._charge_stay(waiter, span.end, tally)
+
+    def _charge_stay(self, waiter: _Waiter, end: float, tally: Tally) -> None:
+        if waiter.stay:
+            wait = self._with_kind_of_lock(waiter, end) if waiter.wait else _UNSEEN
+            _charge(tally, BLOCKED, wait, waiter, end - waiter.stay, end, waiter.stay)
+            waiter.stay = 0.0
 
     def _count_run(self, waiter: _Waiter, span: Span, running: Stack | None, tally: Tally) -> None:
+        self._charge_stay(waiter, span.start, tally)
         if waiter.wait and waiter.is_long:  # the end of that wait is in this span
             wait = self._with_kind_of_lock(waiter, span.start)
             waiter.samples.append(_Sample(wait, 0.5, span.end - span.start))
+        if lock := self._lock_of(waiter):
+            lock.was_passed = True
         waiter.wait, waiter.is_long = None, False
         waiter.blocked += span.blocked
         # The kernel does not say which part of the queued time followed a preemption.
@@ -217,10 +237,15 @@ class WaitSampler:
         waiter.samples.append(_Sample(waiter.wait))
 
     def _note_lock_user(self, thread: WatchedThread, address: int) -> None:
-        if len(self._lock_users) > _MOST_LOCKS:
-            self._lock_users.clear()
-        if self._lock_users.setdefault((thread.pid, address), thread.tid) != thread.tid:
-            self._lock_users[thread.pid, address] = _SEVERAL
+        if len(self._locks) > _MOST_LOCKS:
+            self._locks.clear()
+        lock = self._locks.setdefault((thread.pid, address), _Lock(thread.tid))
+        lock.has_other_waiters |= lock.first_waiter != thread.tid
+
+    def _lock_of(self, waiter: _Waiter) -> _Lock | None:
+        if not (waiter.wait and waiter.wait.if_lock and waiter.call):
+            return None
+        return self._locks.get((waiter.thread.pid, waiter.call.arguments[0]))
 
     def _with_kind_of_lock(self, waiter: _Waiter, now: float) -> Wait:
         """Returns a thread's wait. Idle threads park on locks too, which is no contention."""
@@ -229,8 +254,11 @@ class WaitSampler:
         if not (wait.if_lock and call):
             return wait
         address, kind = call.arguments[0], Cause.LOCK
-        is_alone = self._lock_users.get((thread.pid, address)) != _SEVERAL
-        if is_alone and now - waiter.since > _PARKED:
+        lock = self._lock_of(waiter)
+        if (
+            not (lock and lock.has_other_waiters and lock.was_passed)
+            and now - waiter.since > _PARKED
+        ):
             kind = Cause.HELD_LOCK
         if call.is_glibc_lock:
             owner = int.from_bytes(read_memory(thread.tid, address + _OWNER, 4), "little")

@@ -14,6 +14,7 @@ from ctview.analysis.tables.sheet import (
     entry_sheet,
     header_columns,
     lacks_rows,
+    threads_by_row,
     units_by_row,
 )
 from ctview.analysis.tables.sort_and_search import ranked
@@ -27,7 +28,7 @@ from ctview.analysis.tables.views import (
     in_order,
     style_of,
 )
-from ctview.model.activity import THREADS
+from ctview.model.activity import THREADS, Thread
 from ctview.model.costs import known
 from ctview.model.facts import KIND, STATUS
 from ctview.model.profile import Profile, Unit
@@ -114,6 +115,7 @@ class _Contents:
             "metrics": profile.metrics,
             "metric": self.metric,
             "total": cost_fields(profile.total),
+            **_given(scope=profile.scope),
             **({} if profile.elapsed is None else {"elapsed": number(profile.elapsed)}),
             **({} if profile.exit_status is None else {"exit_status": profile.exit_status}),
             **(story_fields(self._plan) if self._plan else {}),
@@ -171,9 +173,15 @@ class _Contents:
         partial = listing.partial_at(row) + [each.label for each in columns if row in each.partial]
         estimated = style_of(listing.view).is_saving and list(listing.costs.total_at(row))
         figures = {each.label: number(each.values[row]) for each in columns}
+        if listing.view == THREADS and (thread := self._threads.get(listing.entries[row])):
+            figures |= {"pid": thread.pid, "tid": thread.tid}
         return figures | _given(
             partial=partial, estimated=estimated, status=jobs and bad_ends(jobs)
         )
+
+    @cached_property
+    def _threads(self) -> dict[int | None, Thread]:
+        return threads_by_row(self._profile)
 
     @cached_property
     def _header_columns(self) -> list[Column]:

@@ -1,0 +1,58 @@
+"""Resident memory by the line that first touched it."""
+
+import pytest
+
+from ctview.record.attach import attach
+from tests.live.activity.roles import MIB, costs, finding_ids, line, program, recorded
+from tests.live.watched import started, until
+from tests.support import row
+
+pytestmark = pytest.mark.real_tools
+
+
+@pytest.mark.parametrize(("mode", "mark"), [("leak", "leak"), ("realloc", "extend")])
+def test_a_leak_behind_churn_has_its_line_and_size(mode, mark):
+    report = recorded(mode).report
+    assert next(iter(costs(report, "lines", "minor_faults"))) == line("burst")
+    resident = costs(report, "lines", "resident")
+    assert resident[line(mark)] == pytest.approx(100 * MIB, rel=0.3)
+    growth = costs(report, "lines", "resident_growth")
+    assert growth[line(mark)] == pytest.approx(100 * MIB / report["elapsed"], rel=0.3)
+    first = report["findings"][0]
+    assert first["id"] == "fault-growth" and line(mark) in first["title"]
+    assert not any("kept little" in finding["evidence"] for finding in report["findings"])
+
+
+def test_memory_that_a_system_call_fills_is_not_blamed_on_the_churn():
+    report = recorded("read").report
+    assert costs(report, "functions", "resident")["(not sampled)"] > 70 * MIB
+    assert costs(report, "lines", "resident")[line("burst")] < 25 * MIB
+    assert "no known line" in report["findings"][0]["title"]
+
+
+def test_churn_alone_is_no_growth():
+    assert "fault-growth" not in finding_ids(recorded("churn").report)
+
+
+def test_a_range_has_the_memory_at_its_end():
+    run = recorded("leak")
+    half = run.part("--during", f":{run.report['elapsed'] / 2}")
+    assert costs(half, "lines", "resident")[line("leak")] == pytest.approx(50 * MIB, rel=0.4)
+
+
+def test_earlier_memory_has_its_own_row_and_rows_add_up_to_the_rss():
+    with started(program(), "late-leak") as process:
+        assert process.stdout.readline() == b"ready\n"
+        feed = attach(process.pid, 0.1)
+        until(lambda: feed.snapshot().total.get("resident"))
+        process.stdin.write(b"\n")
+        assert process.stdout.readline() == b"done\n"
+        feed.stop()
+        profile = feed.snapshot()
+    for view in ("lines", "functions"):
+        earlier = row(profile, view, "(before the watch)")["self"]
+        assert earlier["resident"] == pytest.approx(51 * MIB, rel=0.1)
+        assert earlier["resident_growth"] < MIB
+    leak = row(profile, "lines", line("leak"))["self"]["resident"]
+    assert leak == pytest.approx(100 * MIB, rel=0.2)
+    assert profile.total["resident"] == pytest.approx(profile.overall.series["rss"][-1], rel=0.01)
