@@ -23,6 +23,7 @@ MERGED = "merged_samples"  # in thinned history, whose rates and sizes are peaks
 # Running sums since watching began. Thinning leaves them exact.
 MINOR_SUM = "minor_faults_so_far"
 MAJOR_SUM = "major_faults_so_far"
+CPU_SUM = "cpu_seconds_so_far"
 CHILD_SUM = "child_minor_faults_so_far"  # the part of MINOR_SUM that came with reaped children
 FORK_SUM = "children_seen_so_far"
 READ_SUM = "read_bytes_so_far"  # from storage, by faults and by system calls
@@ -31,11 +32,12 @@ CALLS_SUM = "read_calls_so_far"
 IO_SUMS = (READ_SUM, CALL_BYTES_SUM, CALLS_SUM)
 ANON_SUM = "rss_anon_change"
 FILE_SUM = "rss_file_change"
-SUMS = frozenset({MINOR_SUM, MAJOR_SUM, CHILD_SUM, FORK_SUM, *IO_SUMS, ANON_SUM, FILE_SUM})
+SUMS = frozenset({MINOR_SUM, MAJOR_SUM, CPU_SUM, CHILD_SUM, FORK_SUM, *IO_SUMS, ANON_SUM, FILE_SUM})
 
 # Keys of Timeline.facts
 PAGE_SIZE = "page size"  # in bytes
 NUMA_BALANCING = "NUMA balancing"  # `on` or `off`
+TIME_OF_DAY = "time of day"  # at time 0, in whole seconds since midnight
 
 
 @dataclass
@@ -69,6 +71,16 @@ class Timeline:
 
     def peak(self, name: str) -> float | None:
         return max(filter(known, self.series.get(name, ())), default=None)
+
+    def latest(self, name: str) -> float | None:
+        """Returns the last known value of a series."""
+        return next(filter(known, reversed(self.series.get(name, ()))), None)
+
+    def start_of(self, index: int) -> float:
+        """Returns the time at which a sample's interval began."""
+        lengths = self.series.get(INTERVAL)
+        length = lengths[index] if lengths and known(lengths[index]) else self.usual_interval()
+        return max(self.times[index] - length, 0.0)
 
     def usual_interval(self) -> float:
         recent = self.times[-101:]

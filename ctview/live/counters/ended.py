@@ -6,7 +6,7 @@ from collections import defaultdict
 
 from ctview.live.counters.history import History
 from ctview.live.procfs import NOTHING, Counts
-from ctview.model.timeline import CPU, INTERVAL, MAJOR_SUM, MERGED, MINOR_SUM, Timeline
+from ctview.model.timeline import CPU_SUM, INTERVAL, MAJOR_SUM, MERGED, MINOR_SUM, Timeline
 
 _BINS = 400
 
@@ -46,18 +46,16 @@ class EndedTimelines:
         self._summary = None
         if not timeline.times:
             return
-        columns = (timeline.series[name] for name in (INTERVAL, MINOR_SUM, MAJOR_SUM, CPU))
-        minor_before = major_before = 0.0
+        columns = (timeline.series[name] for name in (INTERVAL, MINOR_SUM, MAJOR_SUM, CPU_SUM))
+        before = NOTHING
         for time, length, minor, major, cpu in zip(timeline.times, *columns, strict=True):
             self._width, self._end = self._width or length, max(self._end, time)
             while time > _BINS * self._width:
                 self._widen()
-            counts = Counts(
-                int(minor - minor_before), int(major - major_before), cpu * length / 100
-            )
+            so_far = Counts(round(minor), round(major), cpu)
             number = max(round(time / self._width) - 1, 0)
-            self._bins[number] = self._bins[number].plus(counts)
-            minor_before, major_before = minor, major
+            self._bins[number] = self._bins[number].plus(so_far.minus(before))
+            before = so_far
 
     def _widen(self) -> None:
         narrow, self._bins = self._bins, defaultdict(Counts)

@@ -12,6 +12,7 @@ from ctview.live.procfs import NOTHING, Counts
 from ctview.model.costs import Values, known
 from ctview.model.timeline import (
     CPU,
+    CPU_SUM,
     INTERVAL,
     MAJOR_RATE,
     MAJOR_SUM,
@@ -23,6 +24,8 @@ from ctview.model.timeline import (
 )
 
 _CORES = os.cpu_count() or inf
+# The series of each field of `Counts`: its rate, and its running sum.
+_COUNTED = ((MINOR_RATE, MINOR_SUM), (MAJOR_RATE, MAJOR_SUM), (CPU, CPU_SUM))
 
 
 class History:
@@ -49,10 +52,28 @@ class History:
             INTERVAL: length,
             MINOR_SUM: total.minor,
             MAJOR_SUM: total.major,
+            CPU_SUM: total.cpu,
         }
         timeline.append(time, values | dict(others))
         if len(timeline.times) > self._limit:
             _thin(timeline, keep=self._limit // 3)
+
+    def counts_only(self, total: Counts, limit: int) -> History:
+        """Returns a history of only the faults and CPU time, scaled so that they sum to `total`."""
+        source = self.timeline
+        history = History(source.pid, source.command, limit)
+        history.total, timeline = total, history.timeline
+        timeline.minor_faults, timeline.major_faults = total.minor, total.major
+        if not source.times:
+            return history
+        timeline.times = source.times[:]
+        for name in source.series.keys() & {INTERVAL, MERGED}:
+            timeline.series[name] = source.series[name][:]
+        for names, part, whole in zip(_COUNTED, total, self.total, strict=True):
+            for name in names:
+                scaled = (value * part / (whole or 1) for value in source.series[name])
+                timeline.series[name] = array("d", scaled)
+        return history
 
     def copy(self) -> Timeline:
         """Returns a timeline that later samples leave alone."""

@@ -1,37 +1,40 @@
-"""Divides a process's own faults among its threads."""
+"""Divides a process's own faults and CPU time among its threads."""
 
 from __future__ import annotations
 
 from ctview.live.counters.ended import EndedTimelines
 from ctview.live.counters.history import History
 from ctview.live.counters.process_tree import Reading
-from ctview.live.procfs import NOTHING, Counts, Stat
+from ctview.live.procfs import NOTHING, TICKS, Counts, Stat
 from ctview.model.timeline import Timeline
 
-_SAMPLES = 450
+THREAD_SAMPLES = 450
 _ENDED = 40
+_CPU_ROUNDING = 2 / TICKS  # a thread's user and system time are each cut to ticks
 
 
 class Threads:
     """Keeps a timeline for each thread, from the first reading that has several.
 
-    `earlier` is what was counted until then.
+    `alone` is the process's own history until then, with which the main thread's begins.
     """
 
-    def __init__(self, reading: Reading, earlier: Counts) -> None:
+    def __init__(self, reading: Reading, alone: History) -> None:
         pid = reading.stat.pid
         self._running: dict[tuple[int, int], History] = {}  # by id and start
         self._counted: dict[tuple[int, int], Counts] = {}
         self._ended = EndedTimelines("threads", _ENDED)
-        self._unseen = History(0, "(ended between samples)", _SAMPLES)
+        self._unseen = History(0, "(ended between samples)", THREAD_SAMPLES)
         self._unassigned = NOTHING
         for thread in reading.threads:
             if reading.is_baseline:
                 self._begin(thread, pid, thread.own)
             elif thread.pid == pid:
                 counted = thread.own.at_most(reading.stat.own.minus(reading.own))
-                self._begin(thread, pid, counted).total = earlier.at_most(counted)
-                self._unassigned = earlier.minus(earlier.at_most(counted))
+                # What exceeds the main thread's counters was done by threads that no sample saw.
+                earlier = alone.counts_only(alone.total.at_most(counted), THREAD_SAMPLES)
+                self._begin(thread, pid, counted, earlier)
+                self._unassigned = alone.total.minus(earlier.total)
 
     def add(self, time: float, length: float, reading: Reading) -> None:
         pid = reading.stat.pid
@@ -50,7 +53,8 @@ class Threads:
             del self._counted[key]
             self._ended.add(self._running.pop(key).timeline)
         rest = self._unassigned.at_least(NOTHING)
-        if rest.minor or rest.major or self._unseen.timeline.times:
+        has_cpu = rest.cpu > _CPU_ROUNDING * (len(present) + 1)
+        if rest.minor or rest.major or has_cpu or self._unseen.timeline.times:
             self._unseen.add(time, length, rest, {})
             self._unassigned = self._unassigned.minus(rest)
 
@@ -60,9 +64,13 @@ class Threads:
             each.copy() for each in (*self._running.values(), *unseen)
         ] + self._ended.timelines()
 
-    def _begin(self, thread: Stat, pid: int, counted: Counts) -> History:
+    def _begin(
+        self, thread: Stat, pid: int, counted: Counts, earlier: History | None = None
+    ) -> History:
         key = thread.pid, thread.started
-        history = self._running[key] = History(thread.pid, thread.command, _SAMPLES)
+        history = self._running[key] = earlier or History(
+            thread.pid, thread.command, THREAD_SAMPLES
+        )
         history.timeline.parent = pid
         self._counted[key] = counted
         return history

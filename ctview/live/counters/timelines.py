@@ -9,7 +9,7 @@ from ctview.live import procfs
 from ctview.live.counters.ended import EndedTimelines
 from ctview.live.counters.history import History
 from ctview.live.counters.process_tree import Reading
-from ctview.live.counters.threads import Threads
+from ctview.live.counters.threads import THREAD_SAMPLES, Threads
 from ctview.live.procfs import NOTHING, Counts, Stat
 from ctview.model.costs import Values
 from ctview.model.timeline import (
@@ -35,15 +35,20 @@ class _Process:
     def __init__(self, first: Reading) -> None:
         self.history = History(first.stat.pid, first.stat.command)
         self._at_start: Values = first.memory if first.is_baseline else dict.fromkeys(_CHANGES, 0.0)
-        self._threads = Threads(first, NOTHING) if first.threads else None
+        self._threads = Threads(first, self.history) if first.threads else None
+        # Its history without its children's counts, once that differs and until it has threads.
+        self._alone: History | None = None
         self._own = NOTHING
         self._children = 0
 
     def add(self, time: float, length: float, reading: Reading) -> None:
         if reading.threads and not self._threads:
-            self._threads = Threads(reading, self._own)
+            self._threads, self._alone = Threads(reading, self._alone or self.history), None
         if self._threads:
             self._threads.add(time, length, reading)
+        elif self._alone or reading.reaped != NOTHING:
+            self._alone = self._alone or self.history.counts_only(self._own, THREAD_SAMPLES)
+            self._alone.add(time, length, reading.own, {})
         self._own = self._own.plus(reading.own)
         self._children += reading.new_children
         values = {name: size for name, size in reading.memory.items() if name not in IO_SUMS}

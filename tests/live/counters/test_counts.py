@@ -1,3 +1,4 @@
+import sys
 import threading
 
 import pytest
@@ -8,7 +9,7 @@ from ctview.live.counters.timelines import TimelineBuilder
 from ctview.live.perf import sampler
 from ctview.live.perf.code_files import CodeFile
 from ctview.live.procfs import Counts
-from ctview.model.timeline import INTERVAL, MINOR_RATE, RSS
+from ctview.model.timeline import CPU, CPU_SUM, INTERVAL, MINOR_RATE, RSS
 from ctview.record.attach import attach
 from tests.live.watched import COUNTED, compiled, final, go, ready, started, until, until_zombie
 from tests.support import rows
@@ -86,6 +87,27 @@ def test_threads_divide_the_faults_of_their_process(counted):
     busiest = max((each for each in process.threads if each.pid), key=lambda t: t.minor_faults)
     assert 10_000 < busiest.minor_faults < 15_100
     assert busiest.ended
+
+
+@pytest.mark.parametrize("first", ["", "os.system('timeout 0.3 yes >/dev/null')"])
+def test_the_main_thread_keeps_what_it_did_alone(first):
+    script = f"""import os, threading, time
+print(flush=True); os.read(0, 1); {first}
+began = time.thread_time()
+while time.thread_time() < began + 0.5: pass
+time.sleep(0.2); threading.Thread(target=os.read, args=(0, 1)).start()
+time.sleep(0.2); print(flush=True)"""
+    with started(sys.executable, "-c", script) as process:
+        process.stdout.readline()
+        feed = counters(process, 0.1)
+        process.stdin.write(b"!")
+        process.stdout.readline()
+        feed.stop()
+    whole = feed.snapshot().timelines[0]
+    (main,) = (thread for thread in whole.threads if thread.pid == process.pid)
+    assert main.times == whole.times
+    assert main.peak(CPU) > 10
+    assert main.latest(CPU_SUM) == pytest.approx(0.5, abs=0.05)  # with nothing of the child's
 
 
 def test_a_child_older_than_the_watch_brings_only_its_later_faults(counted, discovery):
