@@ -51,6 +51,23 @@ def find_process(pid_or_name: str) -> int:
     return process.pid
 
 
+def process_named(name: str) -> int | None:
+    """Returns the running program that has exactly this name, if there is one.
+
+    The name may be that of a mistyped file, so a path, ctview and its ancestors never match.
+    Raises `CtviewError` if several programs match.
+    """
+    if sys.platform != "linux" or not procfs.is_ours() or "/" in name or name == "ctview":
+        return None
+    ancestors = {ancestor.pid for ancestor in procfs.ancestors(os.getpid())}
+    matches = [
+        process
+        for process in filter(_is_running_program, _others())
+        if process.name == name and process.stat.pid not in ancestors
+    ]
+    return _only_one(matches, name).pid if matches else None
+
+
 def list_processes() -> list[tuple[ProcessInfo, Counts]]:
     """Returns every running program but ctview, with its faults and CPU time per second."""
     _need_linux()
@@ -102,6 +119,13 @@ def _by_name(name: str) -> Stat:
     matches = list(filter(_is_running_program, named)) or named[:1]
     if not matches:
         raise CtviewError(f"no process is named '{printable(name)}'")
+    return _only_one(matches, name)
+
+
+def _only_one(named: list[ProcessInfo], name: str) -> Stat:
+    """Returns the one match. A server's children of the same name count as part of it."""
+    pids = {process.stat.pid for process in named}
+    matches = [process for process in named if process.stat.parent not in pids]
     if len(matches) > 1:
         listed = ", ".join(f"{each.stat.pid} ({each.user})" for each in matches[:_LISTED])
         more = f" and {len(matches) - _LISTED} more" if len(matches) > _LISTED else ""

@@ -1,15 +1,17 @@
 import os
 import shutil
+import subprocess
 import sys
 import threading
 
 import pytest
 
 from ctview.live import processes, procfs
-from ctview.live.processes import find_process, list_processes
+from ctview.live.processes import find_process, list_processes, process_named
 from ctview.model.errors import CtviewError
 from ctview.record.attach_list import running_processes
 from tests.live.watched import COUNTED, compiled, ready, started, until, until_zombie
+from tests.support import ctview, ctview_json, sample
 
 pytestmark = pytest.mark.real_tools
 
@@ -57,6 +59,43 @@ def test_a_name_longer_than_the_kernel_keeps(counted, tmp_path):
     with ready(program, "idle") as process:
         assert find_process(program.name) == find_process(str(program)) == process.pid
         assert "no process is named" in refusal(program.name + "2")
+
+
+def test_a_bare_name_attaches_only_if_it_is_exact_and_no_file(counted, tmp_path):
+    name = f"srv{os.getpid()}"
+    program, watch = shutil.copy(counted, tmp_path / name), ["--duration", 0.1, "--json"]
+    (folder := tmp_path / "elsewhere").mkdir()
+    with ready(program, "idle") as process:
+        assert ctview_json(name, *watch, cwd=folder)["timelines"][0]["pid"] == process.pid
+        for typo in (name[:-1], name.upper(), f"{name}.ctv", f"./{name}", f"{folder}/{name}"):
+            assert process_named(typo) is None
+        assert "no such file" in ctview(name[:-1], *watch, cwd=folder).stderr.lower()
+        with ready(program, "idle") as twin:
+            done = ctview(name, *watch, cwd=folder)
+            assert done.returncode == 2
+            assert f"{process.pid} (" in done.stderr and f"{twin.pid} (" in done.stderr
+        shutil.copy(sample("gprof"), folder / name)
+        assert ctview_json(name, *watch, cwd=folder)["formats"] == ["gprof"]
+
+
+def test_a_server_and_its_children_of_the_same_name_are_one():
+    name = f"pg{os.getpid()}"
+    script = (
+        f"import os; open('/proc/self/comm', 'w').write('{name}'); os.fork(); os.fork()\n"
+        "os.write(1, b'\\n'); os.read(0, 1)"
+    )
+    with started(sys.executable, "-c", script) as server:
+        assert all(server.stdout.readline() for _ in range(4))
+        assert process_named(name) == find_process(name) == server.pid
+        server.stdin.close()
+
+
+def test_a_bare_name_is_never_what_started_ctview(tmp_path):
+    shell = shutil.copy("/bin/sh", tmp_path / f"sh{os.getpid()}")
+    (folder := tmp_path / "elsewhere").mkdir()
+    line = f"'{sys.executable}' -m ctview {shell.name} --duration 0.1 --json; exit $?"
+    done = subprocess.run([shell, "-c", line], cwd=folder, capture_output=True, text=True)
+    assert "no such file" in done.stderr.lower()
 
 
 def test_a_thread_leads_to_its_process():

@@ -16,6 +16,7 @@ from ctview.cli.options import (
     watching,
 )
 from ctview.cli.showing import browse_or_print
+from ctview.load.inputs import STDIN
 
 
 @click.command()
@@ -27,18 +28,35 @@ from ctview.cli.showing import browse_or_print
 @saving
 @watching
 def open(paths: tuple[str, ...], **options: Any) -> None:
-    """Browse files, folders, a pipe or a PID. This is the default command.
+    """Browse files, folders, a pipe or a process. This is the default command.
+
+    A word that names no file is taken as a PID, or as the exact name of a running process.
 
     \b
     Examples:
       ctview build/
       ctview perf.txt remarks.txt --source src
       ctview 4242
+      ctview postgres
     """
-    word = paths[0] if len(paths) == 1 else ""
-    if word.isascii() and word.isdecimal() and not os.path.lexists(word):
+    chosen = Options(**options)
+    if len(paths) == 1 and (pid := _process_meant(paths[0], chosen)):
         from ctview.cli.commands.attach import watch
 
-        watch(word, Options(**options))
+        watch(pid, chosen)
     else:
-        browse_or_print(paths, Options(**options))
+        browse_or_print(paths, chosen)
+
+
+def _process_meant(word: str, options: Options) -> str | None:
+    """Returns the PID that a word stands for, unless it is to be read as a file."""
+    if word in ("", STDIN) or os.path.lexists(word):
+        return None
+    if word.isascii() and word.isdecimal():
+        return word
+    if options.format:
+        return None
+    from ctview.live.processes import process_named  # psutil
+
+    pid = process_named(word)
+    return None if pid is None else str(pid)
