@@ -8,10 +8,10 @@ from math import inf
 from ctview.model.builder import ProfileBuilder
 from ctview.model.errors import ParseError
 from ctview.model.profile import Profile
-from ctview.model.timeline import CPU, MAJOR_RATE, MINOR_RATE, Timeline
+from ctview.model.timeline import CPU, MAJOR_RATE, MINOR_RATE, TIME_OF_DAY, Timeline
 from ctview.parsers.input import Input
 from ctview.parsers.pidstat.lines import Warn, read_lines
-from ctview.parsers.pidstat.runs import Interval, Run, read_runs
+from ctview.parsers.pidstat.runs import Interval, Run, read_runs, time_of_day
 
 FORMAT = "pidstat"
 
@@ -46,8 +46,12 @@ def parse(input: Input) -> Profile:
         )
         raise ParseError(input.name, cause)
     origin = min(run.start for run in runs)
+    began = time_of_day(runs, origin)
     for process in processes:
-        builder.add_timeline(_timeline(process, origin))
+        timeline = _timeline(process, origin)
+        if began is not None:
+            timeline.facts[TIME_OF_DAY] = str(began)
+        builder.add_timeline(timeline)
     return builder.build()
 
 

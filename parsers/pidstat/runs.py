@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 
 from ctview.parsers.pidstat.lines import Banner, Clock, Heading, PidstatSample, Warn
 
+_DAY = 24 * 3600
+
 
 @dataclass(eq=False)
 class Interval:
@@ -53,6 +55,18 @@ def read_runs(lines: Iterable[Banner | Heading | PidstatSample], warn: Warn) -> 
     for run in runs:
         _measure(run.intervals, warn)
     return runs
+
+
+def time_of_day(runs: list[Run], time: float) -> int | None:
+    """Returns the seconds since midnight at a time on the runs' axis, if every row agrees on it."""
+    offsets = set()
+    for run in runs:
+        for interval in run.intervals:
+            clock = next(iter(interval.rows.values())).clock
+            if clock.period != _DAY:  # the time zone or the half of the day is unknown
+                return None
+            offsets.add((clock.seconds - interval.end) % _DAY)
+    return round(offsets.pop() + time) % _DAY if len(offsets) == 1 else None
 
 
 class _Reader:
