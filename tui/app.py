@@ -294,7 +294,7 @@ class CtviewApp(App[None], inherit_bindings=False):
             return
         tab, short = browser.tab, height < _SHORT
         rows = len(tab.table.shown.sheet.names)
-        pane_only = browser.full or (short and browser.in_pane) or (tab.has_chart and rows == 1)
+        pane_only = browser.full or (short and (browser.in_pane or (tab.has_chart and rows == 1)))
         main.display, pane.display = not pane_only, pane_only or not short
         table_width = max(width // 2, tab.table.width_wanted())
         beside = width - table_width >= _PANE_WIDTH and not tab.has_chart and tab.table_share < 0.7
@@ -306,7 +306,7 @@ class CtviewApp(App[None], inherit_bindings=False):
         chart = self.workspace.live_chart
         room = height >= (20 if self.workspace.report else 40)
         live.display = bool(chart and room and not tab.has_chart and not browser.full)
-        live.styles.height = bottom = max(7, height // 4) if live.display else 0
+        live.styles.height = bottom = max(8, height // 4) if live.display else 0
         pane.display = pane.display and (
             beside or browser.in_pane or height - bottom >= _SHORT + 3 or not bottom
         )

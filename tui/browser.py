@@ -156,6 +156,10 @@ class Browser:
 
         self.prompt = Prompt(f"{question} (y/n)", changed=answered)
 
+    @property
+    def can_go_back(self) -> bool:
+        return self.in_pane or self.full or bool(self.tab.arrangement.filter) or len(self.pages) > 1
+
     def back(self) -> None:
         self.background.drop("drill")
         if self.in_pane and self.pane.source and self.pane.source.query:

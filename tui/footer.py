@@ -52,17 +52,24 @@ class Footer(Picture):
         feed = self._workspace.live.feed if self._workspace.live else None
         live += ["b output"] if isinstance(feed, BuildFeed) else []
         live += ["t terminal"] if self._workspace.running_build else []
+        subject = self._workspace.subject_in_sight
+        can_narrow = bool(subject and subject.whole.activity)
         if browser.tab.has_chart:
+            selecting = ["z last 10 s", "enter only this", "H/L select"] if can_narrow else []
             return [
                 *live,
+                "n burst",
+                *selecting,
                 "←→ read",
                 "+- zoom",
+                *(["m metric"] if len(browser.tab.metrics) > 1 else []),
                 *(["i interval"] if live else []),
                 "w save",
             ]
-        keys = ["enter open", *(["esc back"] if len(browser.pages) > 1 else []), *live]
+        enter = "enter only this" if can_narrow and browser.tab.chosen else "enter open"
+        keys = [enter, *(["esc back"] if len(browser.pages) > 1 else []), *live]
         keys += ["s sort", "/ filter", *(["m metric"] if len(browser.tab.metrics) > 1 else [])]
-        subject = self._workspace.subject_in_sight
+        keys += ["z last 10 s"] if can_narrow else []
         keys += ["o own code"] if subject and len(subject.profile.stacks) else []
         keys += ["f fold inlined"] if subject and subject.whole.stacks.inlined else []
         keys += ["r remarks"] if browser.pane.source and browser.pane.source.remarks else []

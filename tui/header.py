@@ -13,6 +13,7 @@ from ctview.analysis.tables.shorten import shorten
 from ctview.analysis.tables.summary import headline
 from ctview.model.display import printable, share
 from ctview.model.profile import NOTE, Profile
+from ctview.tui.open_profile import OpenProfile
 from ctview.tui.tabs.base import TAB_KEYS
 from ctview.tui.widgets.picture import (
     ALERT,
@@ -47,6 +48,7 @@ class Header(Picture):
                 pace = "paused" if self._workspace.paused else f"every {subject.feed.interval:g} s"
                 parts[:2] = [subject.feed.status, *([] if subject.feed.finished else [pace])]
             lines = [_title(parts, width)]
+            lines += _scope(subject)
             if not compact:
                 lines += _phases(profile, metric, width) if len(browser.pages) == 1 else []
                 lines += _alert(subject.findings, profile.warnings, width)
@@ -109,6 +111,18 @@ def _title(parts: list[str], width: int) -> Line:
     while rest and len(" · ".join([subject, *rest])) > width - 2:
         rest.pop()
     return [text(f" {subject}", BOLD), text("".join(f" · {part}" for part in rest))]
+
+
+def _scope(subject: OpenProfile) -> list[Line]:
+    """Says to which times and threads the tables are narrowed."""
+    if not subject.focus:
+        return []
+    words = (
+        f"Nothing to show: {subject.problem}"
+        if subject.problem
+        else f"Only {subject.profile.scope}"
+    )
+    return [[text(" "), text(f" {words} ", KEY + CURSOR), text(" esc", KEY), text(" widens")]]
 
 
 def _phases(profile: Profile, metric: str | None, width: int) -> list[Line]:

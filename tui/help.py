@@ -33,6 +33,13 @@ _SECTIONS = {
         ("Space i", "Pause and resume; change the interval"),
         ("← → + -", "Read values off a chart; zoom in and out"),
     ),
+    "Narrowing every table of a program": (
+        ("n N", "On the chart: the largest burst, then the next; go back"),
+        ("H L", "Select a time range. Also Shift-← →, or drag the mouse"),
+        ("z", "The last 10 seconds; again, the last minute; again, all"),
+        ("Enter", "On a process or thread: only that one"),
+        ("Esc", "All threads again; then all the time"),
+    ),
 }
 
 

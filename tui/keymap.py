@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Protocol
 
 from ctview.model.display import printable
+from ctview.tui.narrowing import select_burst
+from ctview.tui.panes.activity import ActivityView
 from ctview.tui.panes.machine_code import toggle_instructions
 from ctview.tui.panes.source_view import SourceView
 from ctview.tui.tabs.base import TAB_KEYS
@@ -34,21 +36,22 @@ class Commands:
             "[": partial(browser.step_tab, -1),
             "shift+tab": partial(browser.step_tab, -1),
             "enter": self._enter,
-            "escape": browser.back,
-            "backspace": browser.back,
+            "escape": self._back,
+            "backspace": self._back,
             "s": browser.sort_by_next,
             "S": lambda: browser.sort_by(browser.tab.arrangement.sort),
             "/": self._search,
             "m": browser.next_metric,
             "v": partial(browser.with_pane, self._toggle_full),
-            "n": self._on_source(partial(self._step, forward=True)),
-            "N": self._on_source(partial(self._step, forward=False)),
+            "n": partial(self._next, forward=True),
+            "N": partial(self._next, forward=False),
             ":": self._on_source(self._ask_for_line),
             "e": self._on_source(lambda source: host.edit(source.document.path, source.line)),
             "d": self._on_source(self._toggle_instructions),
             "r": self._on_source(self._unfold_remarks),
             "x": self._toggle_hidden,
             "y": self._copy,
+            "z": self._select_recent,
             "b": workspace.show_output,
             "t": host.hand_over_terminal,
             "o": workspace.toggle_own_code,
@@ -97,6 +100,30 @@ class Commands:
                 browser.message = "There is no source for this row."
 
         return partial(browser.with_pane, act)
+
+    def _back(self) -> None:
+        browser, subject = self._browser, self._workspace.subject_in_sight
+        could_go_back = browser.can_go_back
+        browser.back()
+        if subject and not could_go_back:
+            subject.selection.widen()
+
+    def _select_recent(self) -> None:
+        if subject := self._workspace.subject_in_sight:
+            subject.selection.select_recent()
+
+    def _next(self, *, forward: bool) -> None:
+        """Goes to the next burst on a chart, and elsewhere to the next hot line or match."""
+        browser, subject = self._browser, self._workspace.subject_in_sight
+
+        def to_burst() -> None:
+            if subject and isinstance(view := browser.pane.body, ActivityView):
+                select_burst(browser, subject, view.chart, 1 if forward else -1)
+
+        if browser.tab.has_chart:
+            browser.with_pane(to_burst)
+        else:
+            self._on_source(partial(self._step, forward=forward))()
 
     def _enter(self) -> None:
         if self._browser.in_pane:

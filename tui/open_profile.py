@@ -11,12 +11,17 @@ from ctview.analysis.findings.finding import Finding
 from ctview.analysis.tables.drill_down import drill, overview
 from ctview.analysis.tables.listing import Listing
 from ctview.analysis.tables.views import CHAINED
+from ctview.model.activity import Focus
+from ctview.model.errors import CtviewError
 from ctview.model.profile import Profile
+from ctview.model.timeline import Timeline
 from ctview.record.feed import Feed
 from ctview.source.lookup.finder import SourceFinder
+from ctview.tui.selection import Selection
 from ctview.tui.tabs.base import Page, Tab
 from ctview.tui.tabs.profile import EntryTab, FindingTab, WarningTab
 from ctview.tui.tabs.row_keys import RowKey, entry_of
+from ctview.tui.widgets.chart import Chart
 
 if TYPE_CHECKING:
     from ctview.tui.tabs.remarks import Remarks
@@ -25,29 +30,81 @@ if TYPE_CHECKING:
 class OpenProfile:
     """A profile on screen, with its findings and its source finder. It is the tabs' context."""
 
-    def __init__(self, profile: Profile, finder: SourceFinder, feed: Feed | None = None) -> None:
-        self.finder, self.feed = finder, feed
+    def __init__(
+        self,
+        profile: Profile,
+        finder: SourceFinder,
+        feed: Feed | None = None,
+        focus: Focus = Focus(),  # noqa: B008 (it is frozen)
+        choose_rows: Callable[[Profile], Profile] = lambda profile: profile,
+    ) -> None:
+        """`choose_rows` applies options such as --filter, which must come after the focus."""
+        self.finder, self.feed, self._choose_rows = finder, feed, choose_rows
+        self.selection = Selection(focus)
         self.only_own = self.is_folded = False
         self.findings: Sequence[Finding] = ()
+        self.problem = ""  # why the focus leaves nothing to show
         self._remarks: Remarks | None = None
-        self._changing = Lock()  # a new sample and the `o` key come on different threads
+        self._changing = Lock()  # a new sample and the user's keys come on different threads
         self.take(profile)
 
+    @property
+    def leads_with_faults(self) -> bool:
+        """Says whether this is a program that was attached to, which opens on its charts."""
+        return self.whole.first_metric in ("minor_faults", "major_faults")
+
     def take(self, whole: Profile) -> None:
-        """Takes a newer profile. `whole` keeps all of it, and `profile` what is shown."""
-        self.findings = findings(whole, self.finder)
+        """Takes a newer profile.
+
+        `whole` keeps all of it, `unfocused` all its times and threads, and `profile` what is shown.
+        """
         with self._changing:
-            self.whole, self.profile = whole, _shown(whole, self.only_own, self.is_folded)
+            self.whole, self.unfocused = whole, self._choose_rows(whole)
+            self._apply(self.selection.focus)
+
+    def refocus(self) -> None:
+        """Makes `profile` and `findings` agree with the selection."""
+        with self._changing:
+            if self.selection.focus != self.focus:
+                self._apply(self.selection.focus)
+
+    def part(self, focus: Focus) -> Profile:
+        """Returns what another focus would show. Raises `CtviewError` if that is nothing."""
+        with self._changing:
+            if focus == self.focus and not self.problem:
+                return self.profile
+            whole, unfocused = self.whole, self.unfocused
+        chosen = self._choose_rows(_focused(whole, focus)) if focus else unfocused
+        return _shown(chosen, self.only_own, self.is_folded)
+
+    def chart(self, timeline: Timeline) -> Chart:
+        whole = self.whole
+        timelines = [whole.overall] if whole.overall else whole.timelines
+        newest = max((other.times[-1] for other in timelines if other.times), default=0.0)
+        is_running = bool(self.feed and not self.feed.finished)
+        return Chart(timeline, self.selection, newest, live=is_running)
 
     def toggle_own_code(self) -> None:
         with self._changing:
-            self.profile = _shown(self.whole, not self.only_own, self.is_folded)
+            self.profile = _shown(self._chosen, not self.only_own, self.is_folded)
             self.only_own = not self.only_own
 
     def toggle_inlined(self) -> None:
         with self._changing:
-            self.profile = _shown(self.whole, self.only_own, not self.is_folded)
+            self.profile = _shown(self._chosen, self.only_own, not self.is_folded)
             self.is_folded = not self.is_folded
+
+    def _apply(self, focus: Focus) -> None:
+        whole, problem = self.whole, ""
+        try:
+            part = _focused(whole, focus)
+        except CtviewError as error:  # the whole profile's rows must not pass for the focus's
+            part, problem = Profile(metrics=whole.metrics, entries=whole.entries), str(error)
+        found = findings(part, self.finder)
+        self._chosen = self.unfocused if part is whole else self._choose_rows(part)
+        self.profile = _shown(self._chosen, self.only_own, self.is_folded)
+        self.findings, self.problem = found, problem
+        self.focus: Focus = focus
 
     def page(self, title: str, listings: Callable[[Profile], list[Listing]]) -> Page | None:
         return _page(title, lambda: self._entry_tabs(self.profile, listings))
@@ -85,11 +142,10 @@ class OpenProfile:
     def top_tabs(self) -> list[Tab]:
         profile = self.profile
         tabs = self._entry_tabs(profile, overview)
-        if profile.timelines or profile.overall:
+        if self.unfocused.timelines or self.unfocused.overall:
             from ctview.tui.tabs.processes import TimelineTab
 
-            timeline = TimelineTab(lambda: self.profile, live=self.feed is not None)
-            tabs.insert(0 if profile.first_metric == "minor_faults" else len(tabs), timeline)
+            tabs.insert(0 if self.leads_with_faults else len(tabs), TimelineTab(self))
         if profile.remarks:
             tabs[2:2] = self._remarks_of(profile).top_tabs()
         # The first ten have a key of their own, so these go before the minor tables.
@@ -125,6 +181,14 @@ class OpenProfile:
 
             tabs += [JobsTab(self, plan)] if (plan := schedule(profile)) and plan.jobs[1:] else []
         return tabs
+
+
+def _focused(whole: Profile, focus: Focus) -> Profile:
+    if not focus:
+        return whole
+    from ctview.analysis.focus import focused  # numpy
+
+    return focused(whole, focus)
 
 
 def _shown(whole: Profile, only_own: bool, is_folded: bool) -> Profile:

@@ -7,15 +7,18 @@ from dataclasses import dataclass
 from os.path import exists, expanduser
 from pathlib import Path
 from time import sleep, thread_time
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from ctview.load.task import LoadTask
+from ctview.model.activity import Focus
+from ctview.model.errors import CtviewError
 from ctview.model.profile import Profile
 from ctview.model.saving import DEFAULT_FILE, save
 from ctview.record.feed import BuildFeed, Feed, PausingFeed
 from ctview.source.lookup.finder import SourceFinder, SourceOptions
 from ctview.tui.background import Background
 from ctview.tui.browser import Browser
+from ctview.tui.narrowing import apply_focus, remake_tables
 from ctview.tui.open_profile import OpenProfile
 from ctview.tui.tabs.base import Page, Tab
 from ctview.tui.tabs.processes import PickerTab
@@ -53,6 +56,14 @@ def _attach(pid: int) -> Feed:
     return attach(pid)
 
 
+class _Refresh(NamedTuple):
+    page: Page
+    tabs: list[Tab]
+    focus: Focus  # that the tabs were made for
+    cpu_time: float
+    is_last: bool
+
+
 @dataclass
 class Start:
     """What the command line asked for. With no task and no feed, a list of processes opens."""
@@ -64,6 +75,8 @@ class Start:
     view: str | None = None
     attach: Callable[[int], Feed] = _attach
     study: Callable[[], Study] | None = None  # shown, once the task is done, in place of a report
+    focus: Focus = Focus()  # noqa: RUF009 (it is frozen)
+    choose_rows: Callable[[Profile], Profile] = lambda profile: profile  # of the task's profile
 
 
 class Workspace:
@@ -72,8 +85,10 @@ class Workspace:
         self._start, self._background = start, background
         loaded = start.task.future.result() if start.task else None
         self.study = start.study() if start.study else None
-        self.report = self._subject(loaded) if loaded and not self.study else None
-        self.live = self._subject(start.feed.snapshot(0), start.feed) if start.feed else None
+        self.report = self._loaded(loaded) if loaded and not self.study else None
+        self.live = self._watched(start.feed) if start.feed else None
+        if self.report and self.report.problem:
+            raise CtviewError(self.report.problem)
         self.paused = False
         self.live_chart: Chart | None = None
         if self.study:
@@ -167,10 +182,8 @@ class Workspace:
     def toggle_pause(self) -> None:
         if self.live:
             self.paused = not self.paused
-            for chart in (self.live_chart, self.browser.pane.body):
-                if isinstance(chart, Chart) and not self.paused:
-                    chart.show_newest()
             if not self.paused:
+                self.live.selection.window.show_newest()
                 self._follow(self.live, wait=False)
 
     def ask_to_allow_pauses(self) -> None:
@@ -220,8 +233,20 @@ class Workspace:
 
         browser.prompt = Prompt(f"Save as ({DEFAULT_FILE})", accepted=named)
 
-    def _subject(self, profile: Profile, feed: Feed | None = None) -> OpenProfile:
-        return OpenProfile(profile, SourceFinder(self._start.sources, profile.inputs), feed)
+    def _loaded(self, profile: Profile) -> OpenProfile:
+        start = self._start
+        finder = SourceFinder(start.sources, profile.inputs)
+        return self._selectable(OpenProfile(profile, finder, None, start.focus, start.choose_rows))
+
+    def _watched(self, feed: Feed) -> OpenProfile:
+        start, profile = self._start, feed.snapshot(0)
+        finder = SourceFinder(start.sources, profile.inputs)
+        focus = start.focus if feed is start.feed else Focus()
+        return self._selectable(OpenProfile(profile, finder, feed, focus))
+
+    def _selectable(self, subject: OpenProfile) -> OpenProfile:
+        subject.selection.ask = lambda focus: apply_focus(self.browser, subject, focus)
+        return subject
 
     def _top_page(self) -> Page:
         return Page("", self._top_tabs, expected=self._expected_tabs)
@@ -230,7 +255,7 @@ class Workspace:
         """Returns the main tabs of a live profile, so that minor ones do not take their keys."""
         if self.report or not self.live:
             return ()
-        return _PROGRAM_TABS if self.live.profile.first_metric == "minor_faults" else _BUILD_TABS
+        return _PROGRAM_TABS if self.live.leads_with_faults else _BUILD_TABS
 
     def _top_tabs(self) -> list[Tab]:
         tabs = self.report.top_tabs() if self.report else []
@@ -256,7 +281,7 @@ class Workspace:
     def _attach_to(self, pid: int) -> None:
         def work() -> Page:
             feed = self._start.attach(pid)
-            earlier, self.live = self.live, self._subject(feed.snapshot(0), feed)
+            earlier, self.live = self.live, self._watched(feed)
             if earlier and isinstance(earlier.feed, BuildFeed):  # a finished recording stays open
                 self.report, earlier.feed = earlier, None
             elif earlier and earlier.feed:
@@ -275,7 +300,7 @@ class Workspace:
         """Shows the feed's next sample, and then asks for the one after it."""
         feed, browser = live.feed, self.browser
 
-        def work() -> tuple[Page, list[Tab], float, bool] | None:
+        def work() -> _Refresh | None:
             sleep(rest_after(costs))
             while wait and feed and not feed.finished and not feed.wait(5):
                 if self.live is not live or self.paused:
@@ -285,18 +310,20 @@ class Workspace:
             began, last, page = thread_time(), feed.finished, browser.page
             live.take(feed.snapshot(_NAMING_PATIENCE))
             last = last and not feed.is_naming
+            focus = live.focus
             tabs = page.tabs if isinstance(page.tab, PickerTab) else page.make_tabs()
-            return page, tabs, thread_time() - began, last
+            return _Refresh(page, tabs, focus, thread_time() - began, last)
 
-        def show(result: tuple[Page, list[Tab], float, bool] | None) -> None:
+        def show(result: _Refresh | None) -> None:
             if result is None or self.paused or self.live is not live:
                 return
-            page, tabs, took, last = result
-            browser.renew(page, tabs)
-            timeline = live.profile.overall or next(iter(live.profile.timelines), None)
-            if timeline:
-                earlier, self.live_chart = self.live_chart, Chart(timeline, live=True)
-                self.live_chart.inherit(earlier)
+            page, tabs, focus, took, last = result
+            if focus == live.selection.focus:
+                browser.renew(page, tabs)
+            else:  # the user has selected something else meanwhile
+                remake_tables(browser, live)
+            if timeline := live.whole.overall or next(iter(live.whole.timelines), None):
+                self.live_chart = live.chart(timeline)
             if not last:
                 self._follow(live, costs=[*costs[-1:], took])
 

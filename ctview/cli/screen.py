@@ -42,15 +42,19 @@ def browse(
     load: Callable[[Progress, int], Profile],
     options: Options,
     study: Callable[[], Study] | None = None,
+    choose_rows: Callable[[Profile], Profile] | None = None,
 ) -> None:
-    """Runs the app on the profile that `load` returns. It gets the descriptor of standard input."""
+    """Runs the app on the profile that `load` returns. It gets the descriptor of standard input.
+
+    The app applies the options' focus, so that the user can widen it, and then `choose_rows`.
+    """
     stdin = os.dup(0)
     task = LoadTask(lambda progress: load(progress, stdin))
     try:
         # The command that fills a pipe may need the keyboard, as cat, sudo and ssh do.
         wait_in_the_open(task, lambda: _is_being_written(stdin))
         with screen_and_keyboard():
-            run_app(options, task=task, study=study)
+            run_app(options, task=task, study=study, choose_rows=choose_rows)
     finally:
         task.stop()
 
@@ -81,6 +85,7 @@ def run_app(
     feed: Feed | None = None,
     attach: Callable[[int], Feed] | None = None,
     study: Callable[[], Study] | None = None,
+    choose_rows: Callable[[Profile], Profile] | None = None,
     finish: Callable[[int | None], object] = lambda signal_number: None,
 ) -> None:
     """Runs the app on a load, a feed or a comparison until it closes.
@@ -100,7 +105,8 @@ def run_app(
             task, feed, options.for_sources(), options.metric, next(iter(options.views), None)
         )
         start.attach = attach or start.attach
-        start.study = study
+        start.choose_rows = choose_rows or start.choose_rows
+        start.study, start.focus = study, options.focus
         app = CtviewApp(start)
     received: list[int] = []
 

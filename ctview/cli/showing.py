@@ -22,8 +22,15 @@ def browse_or_print(paths: Sequence[str], options: Options) -> None:
     paths = _or_stdin(paths)
     if options.prints or not is_interactive():
         load_and_print(paths, options)
-    else:
-        browse(lambda progress, fd: narrowed(_load(paths, options, progress, fd), options), options)
+        return
+    # The screen keeps the whole profile, so that it can be saved and its focus changed.
+    names = Options(views=options.views, metric=options.metric)
+    rows = Options(own=options.own, fold_inlined=options.fold_inlined, pattern=options.pattern)
+    browse(
+        lambda progress, stdin: narrowed(_load(paths, options, progress, stdin), names),
+        options,
+        choose_rows=lambda profile: narrowed(profile, rows),
+    )
 
 
 def load_and_print(paths: Sequence[str], options: Options) -> None:

@@ -5,7 +5,7 @@ import re
 import unicodedata
 
 _STAND_INS = {
-    **dict(zip("∅✗✓±└≤≥", "0x+~`<>", strict=True)),
+    **dict(zip("∅✗✓±└├┤┬═≤≥", "0x+~`+++=<>", strict=True)),
     **dict(zip("█▉▊▋▌▍▎▏▕▓", "####=:|||X", strict=True)),
     **dict(zip("▁▂▃▄▅▆▇", "..::==#", strict=True)),
     **dict(zip("▲▼▶›←→↑↓─│·…µ×‘’", "^v>><>^v-|-~ux''", strict=True)),

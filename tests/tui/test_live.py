@@ -49,7 +49,7 @@ def total_faults(screen):
 @pytest.mark.real_tools
 def test_pause_read_off_resume_and_exit(busy):
     with Terminal(f"{CTVIEW} {busy.pid} --interval 0.1") as terminal:
-        terminal.wait("Minor faults/s", "Major faults/s", "RSS", "CPU", "thread of", "! ")
+        terminal.wait("Minor faults/s", "Major faults/s", "RSS", "CPU", "{busy}", "! ")
         terminal.press("Space")
         terminal.wait("paused")
         terminal.press("Left", "Left")
@@ -62,7 +62,7 @@ def test_pause_read_off_resume_and_exit(busy):
         terminal.type("0.05\r")
         terminal.wait("every 0.05 s", "total ", lambda screen: total_faults(screen) > frozen)
         terminal.press("j", "Enter")
-        terminal.wait("Live › ")
+        terminal.wait("Only thread ")
         busy.kill()
         terminal.press("Escape")
         terminal.wait("exited", "ended", "Minor faults/s")

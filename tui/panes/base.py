@@ -55,6 +55,10 @@ class Pane(Picture):
         if self.body and y >= self._body_top:
             self.body.click(x, y - self._body_top)
 
+    def drag(self, from_x: int, from_y: int, x: int, *, finished: bool) -> None:
+        if self.body and from_y >= self._body_top:
+            self.body.drag(from_x, from_y - self._body_top, x, finished=finished)
+
     def draw(self, width: int, height: int) -> list[Line]:
         lines = [self._rule(self.title, width), *wrapped(self.caveat, width, ALERT, most=2)]
         facts = [line for words, style in self.facts for line in self._fact(words, style, width)]

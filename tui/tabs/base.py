@@ -12,6 +12,7 @@ from ctview.analysis.tables.sheet import Sheet
 from ctview.model.profile import Profile
 from ctview.source.lookup.finder import SourceFinder
 from ctview.tui.panes.base import Pane
+from ctview.tui.selection import Selection
 from ctview.tui.tabs.row_keys import RowKey
 from ctview.tui.widgets.table import Arranged, Arrangement, Table, arrange
 
@@ -106,6 +107,7 @@ class TabContext(Protocol):
     profile: Profile
     finder: SourceFinder
     findings: Sequence[Finding]
+    selection: Selection
 
     def inside(self, key: RowKey) -> Page | None: ...
 

@@ -152,13 +152,13 @@ def _charts(
         f"one alone for {quantity(alone, 'seconds')} ({share(alone, plan.length)})",
     ]
     charts = bars(running, plan.widest, height, COLOURS[2], None)
-    charts.append([Segment(" " + "".join("▓" if held else " " for held in held_up), ALERT)])
+    charts.append([Segment("".join("▓" if held else " " for held in held_up), ALERT)])
     if (whole := plan.profile.overall) and (peak := plan.memory_peak):
         memory = whole.peaks(RSS, plan.origin, plan.origin + plan.length, len(running))
         words += [f"memory, up to {quantity(peak.size, 'bytes')}", *blanks]
         charts += bars(memory, peak.size, height, COLOURS[1], None)
     rows = zip(words, charts, strict=True)
     return [
-        [*fitted([text(f" {label}".ljust(margin - 1))], margin - 1), *chart]
+        [*fitted([text(f" {label}".ljust(margin - 1))], margin - 1), Segment(" "), *chart]
         for label, chart in rows
     ]

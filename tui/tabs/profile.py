@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from ctview.analysis.tables.listing import Listing, some_rows
 from ctview.analysis.tables.sheet import Column, Sheet, entry_sheet
+from ctview.model.activity import THREADS, Focus
 from ctview.model.profile import Profile
 from ctview.parsers.tidy import undecorated
 from ctview.tui.panes.base import Pane
@@ -26,6 +27,8 @@ class EntryTab(Tab):
         self.metrics = listing.metrics(profile)
         if listing.view not in ("passes", "phases", "overlapping"):
             self.table_share = 0.5  # the rest is for source
+        if listing.view == THREADS and profile.activity:
+            self.chosen = self._narrow_to_thread
 
     def metric(self, wanted: str | None) -> str | None:
         return self.profile.metric_among(self.metrics, wanted)
@@ -53,6 +56,11 @@ class EntryTab(Tab):
             header = graph.header[graph.line_rows[key]]
             key = next((row for row, file in graph.header_rows.items() if file == header), key)
         return self.context.inside(key)
+
+    def _narrow_to_thread(self, key: RowKey) -> None:
+        threads = self.profile.activity.threads if self.profile.activity else []
+        ids = tuple(str(thread.tid) for thread in threads if thread.row == key and thread.tid)
+        self.context.selection.narrow_to(Focus(threads=ids) if ids else None)
 
 
 class FindingTab(Tab):

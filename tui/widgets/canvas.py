@@ -7,7 +7,7 @@ from functools import cached_property
 from rich.segment import Segment
 from rich.style import Style
 from textual import events
-from textual.geometry import Region, Size
+from textual.geometry import Offset, Region, Size
 from textual.message import Message
 from textual.strip import Strip
 from textual.widget import Widget
@@ -31,6 +31,8 @@ class Canvas(Widget):
         self.picture = Picture()
         self._lines: list[Line] = []
         self._drawn_at, self._ascii = Size(), locale_is_ascii()
+        self._pressed_at: Offset | None = None
+        self._has_dragged = False
 
     def show(self, picture: Picture) -> None:
         self.picture, before = picture, self._lines
@@ -58,7 +60,33 @@ class Canvas(Widget):
         width, height = self._drawn_at = self.size
         self._lines = self.picture.draw(width, height) if width and height else []
 
+    def on_mouse_down(self, event: events.MouseDown) -> None:
+        self._has_dragged = False
+        if event.button == 1:
+            self._pressed_at = event.offset
+            self.capture_mouse()  # the button may be released over another canvas
+
+    def on_mouse_move(self, event: events.MouseMove) -> None:
+        self._drag(event.x, finished=not event.button)
+
+    def on_mouse_up(self, event: events.MouseUp) -> None:
+        self._drag(event.x, finished=True)
+
+    def _drag(self, x: int, *, finished: bool) -> None:
+        start = self._pressed_at
+        if start is None:
+            return
+        if finished:
+            self._pressed_at = None
+            self.release_mouse()
+        if self._has_dragged or abs(x - start.x) > 1:  # a click may slip by a cell
+            self._has_dragged = True
+            self.picture.drag(start.x, start.y, x, finished=finished)
+            self.post_message(self.Touched(self))
+
     def on_click(self, event: events.Click) -> None:
+        if self._has_dragged:
+            return
         self.picture.click(event.x, event.y)
         self.post_message(self.Touched(self, double=event.chain == 2 and event.y > 0))
 

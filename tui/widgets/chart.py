@@ -1,8 +1,10 @@
-"""Draws a process's counters as bar charts over one time axis."""
+"""Draws a process's counters as bar charts over one time axis, on which a range is selected."""
 
 from __future__ import annotations
 
-from math import nan
+from bisect import bisect_left, bisect_right
+from math import ceil, floor, inf, nan
+from typing import NamedTuple
 
 from rich.segment import Segment
 from rich.style import Style
@@ -11,144 +13,225 @@ from ctview.model import timeline as series
 from ctview.model.costs import known
 from ctview.model.display import clock, quantity
 from ctview.model.timeline import Timeline
+from ctview.tui.selection import Selection
+from ctview.tui.widgets.axes import round_top, time_axis
 from ctview.tui.widgets.picture import BOLD, COLOURS, DIM, Line, Picture, text
 
-_LEVELS = " ▁▂▃▄▅▆▇█"
-_SERIES = (
-    (series.MINOR_RATE, "Minor faults/s", "count", COLOURS[0]),
-    (series.MAJOR_RATE, "Major faults/s", "count", COLOURS[5]),
-    (series.RSS, "RSS", "bytes", COLOURS[2]),
-    (series.CPU, "CPU", "percent", COLOURS[1]),
+
+class Plot(NamedTuple):
+    """One of the stacked charts."""
+
+    series: str
+    label: str
+    unit: str
+    colour: Style
+    metric: str  # that of the tables which explains it
+
+
+PLOTS = (
+    Plot(series.MINOR_RATE, "Minor faults/s", "count", COLOURS[0], "minor_faults"),
+    Plot(series.MAJOR_RATE, "Major faults/s", "count", COLOURS[5], "major_faults"),
+    Plot(series.RSS, "RSS", "bytes", COLOURS[2], "resident"),
+    Plot(series.CPU, "CPU", "percent", COLOURS[1], "cpu"),
 )
+_LEVELS = " ▁▂▃▄▅▆▇█"
+_GUTTER = 10  # cells for the value axis
 _STEPS = {"left": -1, "h": -1, "right": 1, "l": 1}
+_SELECTING_STEPS = {"shift+left": -1, "H": -1, "shift+right": 1, "L": 1}
 _ZOOMS = {"+": 0.5, "=": 0.5, "-": 2.0}
 
 
 class Chart(Picture):
-    """The charts of one timeline. A column shows its largest sample, so no burst is lost."""
+    """The charts of one timeline. A column shows its largest sample, so no burst is lost.
 
-    def __init__(self, timeline: Timeline, *, live: bool = False) -> None:
-        self.timeline, self._live = timeline, live
-        self.cursor: float | None = None  # a time
-        self._span: float | None = None  # seconds in sight, once the user has zoomed
-        self._end: float | None = None  # the last time in sight; the newest, if None
-        self._width = 78
+    `newest` is the last time of the whole profile, so that every row's chart has the same axis.
+    """
+
+    def __init__(
+        self, timeline: Timeline, selection: Selection, newest: float, *, live: bool = False
+    ) -> None:
+        self.timeline, self._newest, self._live = timeline, newest, live
+        self._selection, self._window = selection, selection.window
+        self._plots = [plot for plot in PLOTS if plot.series in timeline.series]
+        self._peaks = {plot: timeline.peak(plot.series) for plot in self._plots}
+
+    def bounds(self) -> tuple[float, float]:
+        """Returns the first and last time in sight. The timeline must have a sample."""
+        return self._window.bounds(self.timeline, self._newest, live=self._live)
+
+    def fewest_lines(self) -> int:
+        """Returns the height that shows each chart. One that is always zero needs no bars."""
+        return 1 + sum(2 if peak else 1 for peak in self._peaks.values())
 
     def press(self, key: str) -> bool:
         if not self.timeline.times:
             return False
         if key in _STEPS:
+            self._window.anchor = None
             self._move(_STEPS[key])
+        elif key in _SELECTING_STEPS:
+            self._extend(_SELECTING_STEPS[key])
         elif key in _ZOOMS:
-            start, end = self._window()
-            span = max((end - start) * _ZOOMS[key], 4 * self.timeline.usual_interval())
-            self._span = min(span, max(self.timeline.times[-1], self._natural_span()))
-            self._end = None if self.cursor is None else self.cursor + span / 2
+            start, end = self.bounds()
+            self._window.zoom(max((end - start) * _ZOOMS[key], 4 * self.timeline.usual_interval()))
         else:
             return False
         return True
 
-    def show_newest(self) -> None:
-        self.cursor = self._end = None
-
-    def inherit(self, earlier: Picture | None) -> None:
-        if isinstance(earlier, Chart):
-            self.cursor, self._span, self._end = earlier.cursor, earlier._span, earlier._end
-
     def click(self, x: int, y: int) -> None:
         if self.timeline.times:
-            start, end = self._window()
-            self.cursor = start + (x - 0.5) * (end - start) / self._width
+            self._window.cursor, self._window.anchor = self._time_at(x), None
+
+    def drag(self, from_x: int, from_y: int, x: int, *, finished: bool) -> None:
+        if self.timeline.times:
+            if self._selection.dragged is None:  # once, as a live chart moves under the mouse
+                self._window.cursor, self._window.anchor = None, self._time_at(from_x)
+            self._selection.dragged = self._samples_between(self._window.anchor, self._time_at(x))
+            if finished:
+                self._selection.select(*self._selection.dragged)
 
     def draw(self, width: int, height: int) -> list[Line]:
-        timeline = self.timeline
-        present = [each for each in _SERIES if each[0] in timeline.series][
-            : max(1, (height - 1) // 2)
-        ]
-        if not present or not timeline.times:
+        if not self._plots or not self.timeline.times:
             return [[text(" No samples of faults, memory or CPU yet.", DIM)]]
-        self._width = max(width - 2, 1)
-        start, end = self._window()
-        column = None
-        if self.cursor is not None:
-            column = int((self.cursor - start) / (end - start) * self._width - 1e-6)
-            column = max(0, min(column, self._width - 1))
+        columns = self._window.columns = max(width - _GUTTER - 1, 1)
+        start, end = self.bounds()
+        scale = columns / (end - start)
+        cursor, at = self._window.cursor, None
+        if cursor is not None and start <= cursor <= end:
+            at = max(0, min(int((cursor - start) * scale - 1e-6), columns - 1))
+        selected = None
+        if times := self._selection.times(self._newest):
+            left = floor((times[0] - start) * scale + 1e-6)
+            selected = range(left, max(ceil((times[1] - start) * scale - 1e-6), left + 1))
         lines: list[Line] = []
-        peaks = [timeline.peaks(each[0], start, end, self._width) for each in present]
-        tops = [max(filter(known, values), default=0.0) for values in peaks]
-        # Each has a caption and one row; the other rows go to the series that are not flat zero.
-        spare, hungry = height - 1 - 2 * len(present), sum(top > 0 for top in tops)
-        for (name, label, unit, colour), values, top in zip(present, peaks, tops, strict=True):
-            extra = -(-max(spare, 0) // hungry) if top > 0 else 0
-            spare, hungry = spare - extra, hungry - (top > 0)
-            lines.append(
-                self._caption(name, label, unit, nan if column is None else values[column])
-            )
-            lines += bars(values, top, 1 + extra, colour, column)
-        return [*lines, self._axis(start, end)]
+        for plot, rows in self.heights(height).items():
+            values = self.timeline.peaks(plot.series, start, end, columns)
+            lines.append(self._caption(plot, None if at is None else values[at], width))
+            top = round_top(max(filter(known, values), default=0.0), plot.unit)
+            drawn = bars(values, top, rows, plot.colour, at, selected)
+            for row, line in enumerate(drawn):
+                lines.append([_value_label(top, plot.unit, row, rows), *line])
+        began = self.timeline.facts.get(series.TIME_OF_DAY, "")
+        axis = time_axis(
+            start,
+            end,
+            columns,
+            int(began) if began.isdecimal() else None,
+            selected or range(0),
+            None if at is None or cursor is None else (at, cursor),
+        )
+        return [*lines, [Segment("└".rjust(_GUTTER), DIM), *axis]]
 
-    def _natural_span(self) -> float:
-        """Returns the time to show: a column a sample if live, and otherwise all of it."""
-        if self._live:
-            return self._width * float(f"{self.timeline.usual_interval():.2g}")
-        return max(self.timeline.times[-1], 1e-3)
+    def heights(self, height: int) -> dict[Plot, int]:
+        """Returns the charts that fit, each with the rows of its bars. A caption comes on top."""
+        rows: dict[Plot, int] = {}
+        spare = height - 1
+        for plot, peak in self._peaks.items():
+            needed = 2 if peak else 1
+            if needed <= spare or not rows:
+                rows[plot], spare = needed - 1, spare - needed
+        growing = [plot for plot in rows if rows[plot]] or list(rows)
+        for extra in range(spare if growing else 0):
+            rows[growing[extra % len(growing)]] += 1
+        return rows
 
-    def _window(self) -> tuple[float, float]:
-        last = max(self.timeline.times[-1], 1e-3)
-        span = self._span or self._natural_span()
-        end = min(max(last if self._end is None else self._end, span), max(last, span))
-        return end - span, end
+    def _time_at(self, x: int) -> float:
+        start, end = self.bounds()
+        fraction = (x - _GUTTER + 0.5) / self._window.columns
+        return start + min(max(fraction, 1e-6), 1) * (end - start)
 
-    def _move(self, direction: int) -> None:
-        start, end = self._window()
-        if self.cursor is None:
-            self.cursor = min(end, self.timeline.times[-1])
-            return
-        step = (end - start) / self._width
-        self.cursor = self.timeline.time_beside(self.cursor, direction, step)
-        if not start < self.cursor <= end:
-            self._end = self.cursor + (end - start) / 2
+    def _samples_between(self, anchor: float | None, time: float) -> tuple[float, float]:
+        """Returns the start and end of the samples that cover two times, and those between."""
+        times = self.timeline.times
+        ends = sorted((time if anchor is None else anchor, time))
+        first, last = (min(bisect_left(times, end - 1e-9), len(times) - 1) for end in ends)
+        return self.timeline.start_of(first), times[last]
 
-    def _caption(self, name: str, label: str, unit: str, at_cursor: float) -> Line:
-        timeline = self.timeline
+    def _move(self, direction: int) -> float:
+        window, (start, end) = self._window, self.bounds()
+        if window.cursor is None:
+            time = min(end, self.timeline.times[-1])
+        else:
+            step = (end - start) / window.columns
+            time = self.timeline.time_beside(window.cursor, direction, step * 0.999)
+        window.move_cursor(time, start, end)
+        return time
+
+    def _extend(self, direction: int) -> None:
+        """Selects from the anchor to the cursor, and moves the cursor."""
+        window, times = self._window, self.timeline.times
+        if window.cursor is None and (selected := self._selection.times(self._newest)):
+            first = times[min(bisect_right(times, selected[0] + 1e-6), len(times) - 1)]
+            window.anchor, window.cursor = (first, selected[1])[::direction]
+        elif window.anchor is None:
+            window.anchor = window.cursor
+        time = self._move(direction)
+        anchor = time if window.anchor is None else window.anchor
+        self._selection.select(*self._samples_between(anchor, time))
+        window.anchor, window.cursor = anchor, time
+
+    def _caption(self, plot: Plot, at_cursor: float | None, width: int) -> Line:
+        timeline, cursor = self.timeline, self._window.cursor
         totals = {
             series.MINOR_RATE: timeline.minor_faults,
             series.MAJOR_RATE: timeline.major_faults,
         }
         reading = (
             "now" if self._live and not timeline.ended else "last",
-            next(filter(known, reversed(timeline.series[name])), nan),
+            timeline.latest(plot.series),
         )
-        if self.cursor is not None:
-            reading = (f"at {clock(self.cursor)}", at_cursor)
-        figures = (reading, ("peak", timeline.peak(name)), ("total", totals.get(name)))
-        fields = [(word, quantity(v, unit) or "-") for word, v in figures if v is not None]
-        line, padding = [text(f" {label:<15}", BOLD)], 9 if self._width >= 62 else 0
+        if cursor is not None:
+            reading = f"at {clock(cursor)}", nan if at_cursor is None else at_cursor
+        figures = (reading, ("peak", self._peaks[plot]), ("total", totals.get(plot.series)))
+        fields = [(word, quantity(v, plot.unit) or "-") for word, v in figures if v is not None]
+        line, padding = [text(f" {plot.label:<15}", BOLD)], 9 if width >= 64 else 0
         for word, value in fields:  # as many as fit whole
-            if Segment.get_line_length(line) + len(f"{word} {value}") > self._width + 2:
+            if Segment.get_line_length(line) + len(f"{word} {value}") > width:
                 break
             line += [text(f"{word} ", DIM), text(f"{value:<{padding}}  ")]
         return line
 
-    def _axis(self, start: float, end: float) -> Line:
-        left, middle, right = clock(start), clock((start + end) / 2), clock(end)
-        between = f" {middle} ".center(max(0, self._width - len(left) - len(right) - 2), "─")
-        return [text(f" {left} {between} {right}", DIM)]
+
+def _value_label(top: float, unit: str, row: int, rows: int) -> Segment:
+    """Labels the top of the first row, the top of the middle row, and the floor of the last."""
+    label = ""
+    if row == 0:
+        label = quantity(top, unit)
+    elif row == rows - 1:
+        label = "0"
+    elif 2 * row == rows and top > 0:
+        label = quantity(top / 2, unit)
+    label = label if len(label) < _GUTTER else quantity(top / 1e6, unit) + " M"
+    return Segment((label + "┤" if label else "│").rjust(_GUTTER), DIM)
 
 
-def bars(values: list[float], top: float, rows: int, colour: Style, at: int | None) -> list[Line]:
-    """Draws the values as vertical bars, `rows` lines high for a value of `top`."""
+def bars(
+    values: list[float],
+    top: float,
+    rows: int,
+    colour: Style,
+    at: int | None,
+    selected: range | None = None,
+) -> list[Line]:
+    """Draws the values as vertical bars, `rows` lines high for a value of `top`.
+
+    `at` is the cursor's column. With `selected` columns, the others are drawn dim.
+    """
     heights = [max(1, round(value / top * rows * 8)) if value > 0 else 0 for value in values]
     lines, full, coded = [], _LEVELS[-1] * max(heights, default=0), "".join(map(chr, heights))
+    left, right = (-inf, inf) if selected is None else (selected.start, selected.stop)
+    marks = {column for column in (left - 1, right, at) if column is not None}
+    cuts = {0, len(values)}.union(marks, (column + 1 for column in marks))
+    edges = sorted(int(cut) for cut in cuts if 0 <= cut <= len(values))
     for row in reversed(range(rows)):
         cells = coded.translate(" " * (8 * row) + _LEVELS + full)
         if row == 0:  # a sample of zero is not the same as no sample
             cells = "".join("_" if v == 0 else c for v, c in zip(values, cells, strict=True))
-        if at is None:
-            lines.append([Segment(" " + cells, colour)])
-        else:
-            mark = Segment("│", BOLD) if cells[at] in " _" else Segment(cells[at], BOLD)
-            lines.append(
-                [Segment(" " + cells[:at], colour), mark, Segment(cells[at + 1 :], colour)]
-            )
+        line = []
+        for first, last in zip(edges, edges[1:], strict=False):
+            piece, style = cells[first:last], colour if left <= first < right else DIM
+            if first in marks and piece in " _":
+                piece, style = "│", DIM
+            line.append(Segment(piece, BOLD if first == at else style))
+        lines.append(line)
     return lines

@@ -43,6 +43,9 @@ class Picture:
     def click(self, x: int, y: int) -> None:
         return None
 
+    def drag(self, from_x: int, from_y: int, x: int, *, finished: bool) -> None:
+        """Follows the mouse sideways while its button is down, and once more on its release."""
+
     def inherit(self, earlier: Picture | None) -> None:
         """Takes the user's place over from a picture of the same thing with older numbers."""
 

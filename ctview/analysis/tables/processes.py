@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from math import nan
 from typing import NamedTuple, TypeAlias
 
 from ctview.analysis.tables.sheet import Column, Sheet
+from ctview.model import timeline as series
 from ctview.model.costs import known
 from ctview.model.profile import Profile
-from ctview.model.timeline import CPU, MINOR_RATE, RSS, Timeline
+from ctview.model.timeline import Timeline
 
 ProcessKey: TypeAlias = tuple[int, ...]  # pid, which use of that pid, and a thread's id
+_Reader: TypeAlias = Callable[["ProcessRow"], float | None]
 
 
 class ProcessRow(NamedTuple):
-    """A process or thread, with its label in the table."""
+    """A process or thread, with its label in a flat table."""
 
     label: str
     timeline: Timeline
@@ -37,30 +39,121 @@ def process_rows(profile: Profile, only: ProcessKey | None = None) -> dict[Proce
     return {key: row for key, row in rows.items() if not only or key[: len(only)] == only}
 
 
-def process_sheet(rows: Mapping[ProcessKey, ProcessRow]) -> Sheet:
-    """Returns the table of faults, peak memory and peak CPU use for some processes."""
-    outermost = min(map(len, rows), default=0)
+def is_thread(key: ProcessKey) -> bool:
+    """Says whether a key names a thread."""
+    return len(key) == 3
 
-    def column(
-        label: str, unit: str, read: Callable[[Timeline], float | None], *, adds: bool = False
-    ) -> Column:
-        values = {key: read(row.timeline) for key, row in rows.items()}
+
+def parents_of(rows: Mapping[ProcessKey, ProcessRow]) -> dict[ProcessKey, ProcessKey]:
+    """Returns the row above each row in the tree. A row at the top has no item."""
+    by_pid = defaultdict(list)
+    for key in rows:
+        if len(key) == 2:
+            by_pid[key[0]].append(key)
+    parents = {}
+    for key, row in rows.items():
+        if is_thread(key):
+            candidates = [key[:2]] if key[:2] in rows else []
+        else:
+            candidates = by_pid[row.timeline.parent] if row.timeline.parent else []
+        if len(candidates) == 1:  # with a reused pid, the parent is not known
+            parents[key] = candidates[0]
+        elif key and () in rows:
+            parents[key] = ()
+    return parents
+
+
+def process_sheet(rows: Mapping[ProcessKey, ProcessRow], *, current: bool = False) -> Sheet:
+    """Returns the totals and peaks of some processes, after their latest rates if `current`."""
+    outermost = min(map(len, rows), default=0)
+    parents = {row.timeline.parent for key, row in rows.items() if not is_thread(key)}
+
+    def column(label: str, unit: str, read: _Reader, *, adds: bool = False) -> Column:
+        values = {key: read(row) for key, row in rows.items()}
         whole = sum(value or 0 for key, value in values.items() if len(key) == outermost)
         cells = [nan if value is None else value for value in values.values()]
         return Column(label, unit, cells, whole if adds else None)
 
-    columns = [
-        column("minor faults", "count", lambda each: each.minor_faults, adds=True),
-        column("major faults", "count", lambda each: each.major_faults, adds=True),
-        column("peak RSS", "bytes", lambda each: each.peak(RSS)),
-        column("peak minor/s", "count", lambda each: each.peak(MINOR_RATE)),
-        column("peak CPU", "percent", lambda each: each.peak(CPU)),
-    ]
-    present = [each for each in columns if any(map(known, each.values))]
-    return Sheet("process", [row.label for row in rows.values()], present, list(rows), False)
+    def now(label: str, unit: str, name: str) -> Column:
+        return column(label, unit, lambda row: _current(row.timeline, name))
+
+    def peak(label: str, unit: str, name: str) -> Column:
+        return column(label, unit, lambda row: row.timeline.peak(name))
+
+    def read_per_fault(row: ProcessRow) -> float | None:
+        return None if row.timeline.pid in parents else _read_per_major_fault(row.timeline)
+
+    minor = column("minor faults", "count", lambda row: row.timeline.minor_faults, adds=True)
+    major = column("major faults", "count", lambda row: row.timeline.major_faults, adds=True)
+    cpu_time = column("CPU time", "seconds", lambda row: row.timeline.latest(series.CPU_SUM))
+    reading = []
+    if major.whole:
+        reading.append(column("read", "bytes", lambda row: row.timeline.latest(series.READ_SUM)))
+        reading.append(column("read/fault", "bytes", read_per_fault))
+    if current:
+        rates = [
+            now("CPU", "percent", series.CPU),
+            now("RSS", "bytes", series.RSS),
+            now("minor/s", "count", series.MINOR_RATE),
+            now("major/s", "count", series.MAJOR_RATE),
+        ]
+        columns = [*rates, *reading, cpu_time, minor, major]
+    else:
+        sizes = [peak("peak RSS", "bytes", series.RSS), cpu_time]
+        is_reading = (major.whole or 0) > (minor.whole or 0)
+        columns = [
+            *([major, minor, *reading, *sizes] if is_reading else [minor, major, *sizes, *reading]),
+            peak("peak CPU", "percent", series.CPU),
+            peak("peak minor/s", "count", series.MINOR_RATE),
+        ]
+        columns = [column for column in columns if any(map(known, column.values))]
+    return Sheet("process", [row.label for row in rows.values()], columns, list(rows), False)
+
+
+def tree_order(parents: Sequence[int | None], ranking: Sequence[int]) -> dict[int, str]:
+    """Returns row numbers in the order of a tree, each with the branches to draw before its name.
+
+    Siblings are ordered by the best rank of themselves and their descendants.
+    """
+    children: defaultdict[int | None, list[int]] = defaultdict(list)
+    placed: set[int] = set()
+    for first in ranking:
+        row: int | None = first
+        chain = set()
+        while row is not None and row not in placed:
+            placed.add(row)
+            chain.add(row)
+            parent = None if parents[row] in chain else parents[row]  # reused pids can make a loop
+            children[parent].append(row)
+            row = parent
+    branches = {}
+    pending = [(root, "", "") for root in reversed(children[None])]
+    while pending:
+        node, branch, indent = pending.pop()
+        branches[node] = branch
+        for place, child in enumerate(reversed(children[node])):
+            fork, stem = ("├ ", "│ ") if place else ("└ ", "  ")
+            pending.append((child, indent + fork, indent + stem))
+    return branches
+
+
+def _current(timeline: Timeline, name: str) -> float | None:
+    values = timeline.series.get(name)
+    return values[-1] if values and not timeline.ended else None
+
+
+def _read_per_major_fault(timeline: Timeline) -> float | None:
+    """Returns None for a parent, whose bytes include those of the children that it has reaped."""
+    read, faults = timeline.series.get(series.READ_SUM), timeline.series.get(series.MAJOR_SUM)
+    if not read or not faults or timeline.latest(series.CHILD_SUM):
+        return None
+    for size, count in zip(reversed(read), reversed(faults), strict=True):
+        if known(size):  # the sample after an exit has faults, but no bytes
+            return size / count if count > 0 else None
+    return None
 
 
 def _label(timeline: Timeline, *remarks: str) -> str:
-    remark = ", ".join([*remarks, *["ended"] * timeline.ended])
+    remark = ", ".join([*remarks, "ended"] if timeline.ended else remarks)
     name = f"{timeline.pid} {timeline.command}" if timeline.pid else timeline.command
     return name + (remark and f" ({remark})")
