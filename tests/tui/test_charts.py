@@ -38,7 +38,7 @@ def test_a_live_chart_fills_the_width_from_its_first_sample():
 def test_a_long_watch_scrolls_and_the_last_seconds_move_along():
     axis = drawn(timeline_of([5] * 200), Focus(start=-10))[-1]
     assert "┬2:30" in axis and "0 s" not in axis
-    assert re.search(r"─═{10}$", axis)
+    assert re.search("─═{5}┬3:15$", axis)
 
 
 @pytest.mark.parametrize("width", range(1, 40, 3))

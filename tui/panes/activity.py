@@ -11,8 +11,10 @@ from typing import NamedTuple
 from rich.segment import Segment
 
 from ctview.analysis.annotate.line_costs import locate
-from ctview.analysis.tables.listing import some_rows, whole_view
+from ctview.analysis.tables.listing import Listing, some_rows, whole_view
 from ctview.analysis.tables.sheet import entry_sheet
+from ctview.analysis.tables.shorten import shorten
+from ctview.model.costs import known
 from ctview.model.display import share
 from ctview.model.errors import CtviewError
 from ctview.model.profile import Profile
@@ -21,7 +23,8 @@ from ctview.tui.panes.highlighted_file import open_highlighted
 from ctview.tui.widgets.chart import PLOTS, Chart
 from ctview.tui.widgets.picture import ACCENT, BOLD, DIM, Line, Picture, fitted, text, wrapped
 
-_MOST_LINES = 8
+CODE_VIEWS = ("lines", "functions")
+_MOST_LINES, _LONGEST_NAME = 8, 56
 _WIDTH_FOR_BESIDE, _SIDE_SHARE = 120, 0.42
 _HEIGHT_BELOW = 4  # lines that the list takes before any chart grows
 
@@ -45,28 +48,39 @@ class TopLines(NamedTuple):
 def top_lines(
     profile: Profile, metric: str | None, finder: SourceFinder, scope: str = ""
 ) -> dict[str, TopLines]:
-    """Returns the top lines by `metric` and by each chart's metric. This reads source files."""
-    if "lines" not in profile.views:
-        return {}
-    listing, found = whole_view(profile, "lines"), {}
+    """Returns the top lines by `metric` and by each chart's metric. This reads source files.
+
+    Functions stand in where most of the cost has no line, as without debug information.
+    """
+    listings = [whole_view(profile, view) for view in CODE_VIEWS if view in profile.views]
+    found = {}
     for name in dict.fromkeys([metric or "", *(plot.metric for plot in PLOTS)]):
-        if not listing.sides(name):
-            continue
-        ranking = listing.ranking(name, _MOST_LINES)
-        sheet = entry_sheet(
-            profile, some_rows(profile, [listing.entries[r] for r in ranking]), name
-        )
-        column, rows = sheet.columns[0], []
-        for row, value in enumerate(column.values):
-            if value > 0:
-                code = _code(profile, listing.entries[ranking[row]], finder)
-                place = sheet.names[row].rpartition("/")[2]
-                rows.append((column.text(row), share(value, column.whole), place, code))
-        if rows:
-            found[name] = TopLines(
-                f"Top lines by {column.label.removeprefix('self ')}{scope}", rows
-            )
+        costly = [listing for listing in listings if _cost_in(listing, name) > 0]
+        half = profile.total.get(name, 0.0) / 2
+        for listing in costly:
+            if listing is costly[-1] or _cost_in(listing, name) >= half:
+                found[name] = _top_of(profile, listing, name, finder, scope)
+                break
     return found
+
+
+def _cost_in(listing: Listing, metric: str) -> float:
+    return sum(filter(known, listing.costs.own.get(metric, ())))
+
+
+def _top_of(
+    profile: Profile, listing: Listing, metric: str, finder: SourceFinder, scope: str
+) -> TopLines:
+    entries = [listing.entries[row] for row in listing.ranking(metric, _MOST_LINES)]
+    sheet = entry_sheet(profile, some_rows(profile, entries), metric)
+    column, rows = sheet.columns[0], []
+    for row, entry in enumerate(entries):
+        if column.values[row] > 0:
+            place, code = shorten(sheet.names[row], _LONGEST_NAME), ""
+            if listing.view == "lines":
+                place, code = sheet.names[row].rpartition("/")[2], _code(profile, entry, finder)
+            rows.append((column.text(row), share(column.values[row], column.whole), place, code))
+    return TopLines(f"Top {listing.view} by {column.label.removeprefix('self ')}{scope}", rows)
 
 
 def _code(profile: Profile, entry: int, finder: SourceFinder) -> str:

@@ -18,7 +18,7 @@ from ctview.analysis.tables.sheet import Sheet
 from ctview.model.activity import Focus
 from ctview.model.errors import CtviewError
 from ctview.record.attach_list import running_processes
-from ctview.tui.panes.activity import ActivityView, TopLines, top_lines
+from ctview.tui.panes.activity import CODE_VIEWS, ActivityView, TopLines, top_lines
 from ctview.tui.panes.base import Pane
 from ctview.tui.tabs.base import Page, Tab
 from ctview.tui.widgets.picture import PLAIN
@@ -45,7 +45,7 @@ class TimelineTab(Tab):
         self._is_running = bool(subject.feed and not subject.feed.finished)
         self.table = ProcessTree()
         is_program = subject.leads_with_faults or self._profile.activity
-        if is_program and "lines" in self._profile.views:
+        if is_program and self._profile.views.keys() & CODE_VIEWS:
             self.metrics = self._profile.stacks.metrics
         if self._profile.activity:
             self.chosen = self._narrow

@@ -193,13 +193,13 @@ class Chart(Picture):
 
 
 def _value_label(top: float, unit: str, row: int, rows: int) -> Segment:
-    """Labels the top of the first row, the top of the middle row, and the floor of the last."""
+    """Labels the first row with the top value, the middle row with half of it, the last with 0."""
     label = ""
     if row == 0:
         label = quantity(top, unit)
     elif row == rows - 1:
         label = "0"
-    elif 2 * row == rows and top > 0:
+    elif row == rows // 2 and rows > 3 and top > 0:
         label = quantity(top / 2, unit)
     label = label if len(label) < _GUTTER else quantity(top / 1e6, unit) + " M"
     return Segment((label + "┤" if label else "│").rjust(_GUTTER), DIM)
