@@ -64,6 +64,8 @@ class TimelineTab(Tab):
             flat.columns,
             flat.keys,
             shortens=False,
+            before_bar=flat.before_bar,
+            pinned=[numbers[()]] if () in numbers else [],
             parents=[numbers[parents[key]] if key in parents else None for key in self._rows],
             ended={numbers[key] for key in self._rows if self._is_running and self._has_ended(key)},
         )
@@ -76,6 +78,7 @@ class TimelineTab(Tab):
         if key not in self._rows:
             return Pane()
         label, timeline = self._rows[key]
+        label = label if is_thread(key) else self._name(key)
         metric = self.metric(metric)
         lines, note = self._top_lines(key, metric) if self.metrics else ({}, "")
         return Pane(label, body=ActivityView(self._subject.chart(timeline), lines, metric, note))

@@ -199,7 +199,7 @@ def _value_label(top: float, unit: str, row: int, rows: int) -> Segment:
         label = quantity(top, unit)
     elif row == rows - 1:
         label = "0"
-    elif row == rows // 2 and rows > 3 and top > 0:
+    elif row == rows // 2 and rows > 3 and top > 0 and (unit != "percent" or top % 2 == 0):
         label = quantity(top / 2, unit)
     label = label if len(label) < _GUTTER else quantity(top / 1e6, unit) + " M"
     return Segment((label + "┤" if label else "│").rjust(_GUTTER), DIM)

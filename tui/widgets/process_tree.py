@@ -13,7 +13,7 @@ from ctview.tui.widgets import picture
 from ctview.tui.widgets.picture import BOLD, DIM, PLAIN, Line, text
 from ctview.tui.widgets.table import Arranged, Arrangement, Table, arrange
 
-_NAME_WIDTH = 32  # cells that the figures leave for the names, or half of a narrow screen
+_LEAST_NAME = 20  # cells that the essential figures leave for the names; the others leave half
 _FIGURE_WIDTHS = {"percent": 4, "bytes": 7, "seconds": 8, "count": 7}
 _BAR_WIDTH, _WIDTH_FOR_BAR = 10, 110
 
@@ -23,6 +23,7 @@ class TreeSheet(Sheet):
     """A sheet whose rows have parents."""
 
     parents: Sequence[int | None] = ()
+    pinned: Sequence[int] = ()  # rows that stay on top
     ended: Collection[int] = ()
     branches: Mapping[int, str] = field(default_factory=dict)  # once it is arranged
 
@@ -32,7 +33,7 @@ def arrange_tree(sheet: TreeSheet, arrangement: Arrangement) -> Arranged:
     flat = arrange(replace(sheet, branches={}), arrangement)
     if arrangement.filter.strip():
         return flat
-    branches = tree_order(sheet.parents, flat.order)
+    branches = tree_order(sheet.parents, [*sheet.pinned, *flat.order])
     return flat._replace(sheet=replace(sheet, branches=branches), order=list(branches))
 
 
@@ -65,8 +66,10 @@ class ProcessTree(Table):
         if not wanted:
             return {}
         widths = {self._barred: wanted[self._barred]}
-        room = width - min(_NAME_WIDTH, self.shown.name_width + 6, width // 2)
+        names = min(self.shown.name_width + 6, width // 2)
         for number, cells_wanted in enumerate(wanted):
+            is_essential = number < self.shown.sheet.before_bar
+            room = width - (min(names, _LEAST_NAME) if is_essential else names)
             if number not in widths and sum(widths.values()) + cells_wanted > room:
                 break
             widths[number] = cells_wanted

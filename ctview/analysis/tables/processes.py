@@ -15,6 +15,7 @@ from ctview.model.timeline import Timeline
 
 ProcessKey: TypeAlias = tuple[int, ...]  # pid, which use of that pid, and a thread's id
 _Reader: TypeAlias = Callable[["ProcessRow"], float | None]
+_MAJOR_SHARE = 0.05  # major faults for each minor one, from which they take most of the time
 
 
 class ProcessRow(NamedTuple):
@@ -58,8 +59,6 @@ def parents_of(rows: Mapping[ProcessKey, ProcessRow]) -> dict[ProcessKey, Proces
             candidates = by_pid[row.timeline.parent] if row.timeline.parent else []
         if len(candidates) == 1:  # with a reused pid, the parent is not known
             parents[key] = candidates[0]
-        elif key and () in rows:
-            parents[key] = ()
     return parents
 
 
@@ -90,6 +89,8 @@ def process_sheet(rows: Mapping[ProcessKey, ProcessRow], *, current: bool = Fals
     if major.whole:
         reading.append(column("read", "bytes", lambda row: row.timeline.latest(series.READ_SUM)))
         reading.append(column("read/fault", "bytes", read_per_fault))
+        reading = [column for column in reading if any(map(known, column.values))]
+    is_reading = (major.whole or 0) > _MAJOR_SHARE * (minor.whole or 0)
     if current:
         rates = [
             now("CPU", "percent", series.CPU),
@@ -100,14 +101,16 @@ def process_sheet(rows: Mapping[ProcessKey, ProcessRow], *, current: bool = Fals
         columns = [*rates, *reading, cpu_time, minor, major]
     else:
         sizes = [peak("peak RSS", "bytes", series.RSS), cpu_time]
-        is_reading = (major.whole or 0) > (minor.whole or 0)
         columns = [
             *([major, minor, *reading, *sizes] if is_reading else [minor, major, *sizes, *reading]),
             peak("peak CPU", "percent", series.CPU),
             peak("peak minor/s", "count", series.MINOR_RATE),
         ]
         columns = [column for column in columns if any(map(known, column.values))]
-    return Sheet("process", [row.label for row in rows.values()], columns, list(rows), False)
+    names, essential = [row.label for row in rows.values()], 4
+    if current and is_reading:
+        essential += len(reading)
+    return Sheet("process", names, columns, list(rows), False, before_bar=essential)
 
 
 def tree_order(parents: Sequence[int | None], ranking: Sequence[int]) -> dict[int, str]:
