@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from threading import Lock
+from time import thread_time
 from typing import TYPE_CHECKING
 
 from ctview.analysis.findings import findings
@@ -11,6 +12,7 @@ from ctview.analysis.findings.finding import Finding
 from ctview.analysis.tables.drill_down import drill, overview
 from ctview.analysis.tables.listing import Listing
 from ctview.analysis.tables.views import CHAINED
+from ctview.live.titles import Titles
 from ctview.model.activity import Focus
 from ctview.model.errors import CtviewError
 from ctview.model.profile import Profile
@@ -40,10 +42,11 @@ class OpenProfile:
     ) -> None:
         """`choose_rows` applies options such as --filter, which must come after the focus."""
         self.finder, self.feed, self._choose_rows = finder, feed, choose_rows
-        self.selection = Selection(focus)
+        self.selection, self.titles = Selection(focus), Titles()
         self.only_own = self.is_folded = False
         self.findings: Sequence[Finding] = ()
         self.problem = ""  # why the focus leaves nothing to show
+        self.part_time = 0.0  # CPU seconds of the last `part`, which may follow each sample
         self._remarks: Remarks | None = None
         self._changing = Lock()  # a new sample and the user's keys come on different threads
         self.take(profile)
@@ -74,8 +77,11 @@ class OpenProfile:
             if focus == self.focus and not self.problem:
                 return self.profile
             whole, unfocused = self.whole, self.unfocused
+        began = thread_time()
         chosen = self._choose_rows(_focused(whole, focus)) if focus else unfocused
-        return _shown(chosen, self.only_own, self.is_folded)
+        shown = _shown(chosen, self.only_own, self.is_folded)
+        self.part_time = thread_time() - began
+        return shown
 
     def chart(self, timeline: Timeline) -> Chart:
         whole = self.whole

@@ -52,6 +52,7 @@ class Selection:
 
     def widen(self) -> None:
         """Clears the threads and processes or, if there are none, the time range."""
+        self.dragged = None
         if self.focus.threads or self.focus.processes:
             self.narrow_to(Focus())
         else:

@@ -312,7 +312,8 @@ class Workspace:
             last = last and not feed.is_naming
             focus = live.focus
             tabs = page.tabs if isinstance(page.tab, PickerTab) else page.make_tabs()
-            return _Refresh(page, tabs, focus, thread_time() - began, last)
+            took, live.part_time = thread_time() - began + live.part_time, 0.0
+            return _Refresh(page, tabs, focus, took, last)
 
         def show(result: _Refresh | None) -> None:
             if result is None or self.paused or self.live is not live:

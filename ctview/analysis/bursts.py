@@ -1,4 +1,4 @@
-"""Finds the stretches in which a rate, such as faults per second, stood far above its usual level."""
+"""Finds the stretches in which a rate, such as that of faults, stood far above its usual level."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _SMALLEST = 0.01  # of the largest burst
 
 
 class Burst(NamedTuple):
-    """A run of samples. `size` is the sum of their rates above the usual one, times their length."""
+    """A run of samples. `size` is how much happened in it beyond what is usual."""
 
     start: float
     end: float

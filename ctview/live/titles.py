@@ -7,12 +7,31 @@ drawn, and never put into a `Profile`, from which every saved file and report is
 import os
 
 from ctview.live import procfs
+from ctview.model.timeline import Timeline
 
-_LONGEST = 300
+_LONGEST = 300  # characters
+_REMEMBERED = 4000
 
 
-def title_of(pid: int, command: str) -> str:
-    """Returns the title that a process gave itself, or else its command line or its name."""
+class Titles:
+    """Reads titles, and remembers the last one of each process for when it has ended."""
+
+    def __init__(self) -> None:
+        self._seen: dict[tuple[int, float], str] = {}  # by pid and the time of its first sample
+
+    def of(self, process: Timeline, *, is_watched: bool) -> str:
+        """Returns the title that a process gave itself, or else its command line or its name."""
+        key = process.pid, process.times[0] if process.times else -1
+        is_running = is_watched and not process.ended
+        if is_running and (title := _read(process.pid, process.command)):
+            self._seen.pop(key, None)
+            self._seen[key] = title
+            if len(self._seen) > _REMEMBERED:
+                self._seen = dict(list(self._seen.items())[-_REMEMBERED // 2 :])
+        return self._seen.get(key, process.command)
+
+
+def _read(pid: int, command: str) -> str:
     arguments = (procfs.read(f"/proc/{pid}/cmdline") or b"").decode(errors="replace")
     program, _, rest = arguments.partition("\0")
     if program.startswith(("/", "./", "../")):
@@ -20,6 +39,6 @@ def title_of(pid: int, command: str) -> str:
         if os.path.basename(path).startswith(command):
             program = os.path.basename(path) + space + after
     title = " ".join(f"{program} {rest[:_LONGEST]}".replace("\0", " ").split())
-    if command not in title:
-        title = f"{command}: {title}" if title else command
+    if title and command not in title:
+        title = f"{command}: {title}"
     return title[:_LONGEST]

@@ -99,13 +99,11 @@ class TimelineTab(Tab):
         label, timeline = self._rows[key]
         if not key or not timeline.pid:
             return timeline.command if key else label
-        if is_thread(key):  # in braces, as pstree writes a thread
-            return f"{timeline.pid} {{{timeline.command}}}" + (" (ended)" if timeline.ended else "")
-        if not self._is_running or timeline.ended:
-            return label
-        from ctview.live.titles import title_of
-
-        return f"{timeline.pid} {title_of(timeline.pid, timeline.command)}"
+        if is_thread(key):
+            name = f"{{{timeline.command}}}"  # in braces, as pstree writes a thread
+        else:
+            name = self._subject.titles.of(timeline, is_watched=self._is_running)
+        return f"{timeline.pid} {name} (ended)" if timeline.ended else f"{timeline.pid} {name}"
 
     def _focus_on(self, key: ProcessKey) -> Focus | None:
         """Returns the selected range of one row, or None for a row that sums ended ones."""

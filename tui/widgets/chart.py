@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
+from itertools import pairwise
 from math import ceil, floor, inf, nan
 from typing import NamedTuple
 
@@ -228,7 +229,7 @@ def bars(
         if row == 0:  # a sample of zero is not the same as no sample
             cells = "".join("_" if v == 0 else c for v, c in zip(values, cells, strict=True))
         line = []
-        for first, last in zip(edges, edges[1:], strict=False):
+        for first, last in pairwise(edges):
             piece, style = cells[first:last], colour if left <= first < right else DIM
             if first in marks and piece in " _":
                 piece, style = "│", DIM

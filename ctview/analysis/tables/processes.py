@@ -47,7 +47,7 @@ def is_thread(key: ProcessKey) -> bool:
 
 def parents_of(rows: Mapping[ProcessKey, ProcessRow]) -> dict[ProcessKey, ProcessKey]:
     """Returns the row above each row in the tree. A row at the top has no item."""
-    by_pid = defaultdict(list)
+    by_pid: defaultdict[int, list[ProcessKey]] = defaultdict(list)
     for key in rows:
         if len(key) == 2:
             by_pid[key[0]].append(key)
