@@ -9,7 +9,6 @@ from typing import Protocol
 
 from ctview.model.display import printable
 from ctview.tui.narrowing import select_burst
-from ctview.tui.panes.activity import ActivityView
 from ctview.tui.panes.machine_code import toggle_instructions
 from ctview.tui.panes.source_view import SourceView
 from ctview.tui.tabs.base import TAB_KEYS
@@ -117,6 +116,8 @@ class Commands:
         browser, subject = self._browser, self._workspace.subject_in_sight
 
         def to_burst() -> None:
+            from ctview.tui.panes.activity import ActivityView
+
             if subject and isinstance(view := browser.pane.body, ActivityView):
                 select_burst(browser, subject, view.chart, 1 if forward else -1)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from threading import Lock
 from time import thread_time
 from typing import TYPE_CHECKING
@@ -12,7 +13,6 @@ from ctview.analysis.findings.finding import Finding
 from ctview.analysis.tables.drill_down import drill, overview
 from ctview.analysis.tables.listing import Listing
 from ctview.analysis.tables.views import CHAINED
-from ctview.live.titles import Titles
 from ctview.model.activity import Focus
 from ctview.model.errors import CtviewError
 from ctview.model.profile import Profile
@@ -26,6 +26,7 @@ from ctview.tui.tabs.row_keys import RowKey, entry_of
 from ctview.tui.widgets.chart import Chart
 
 if TYPE_CHECKING:
+    from ctview.live.titles import Titles
     from ctview.tui.tabs.remarks import Remarks
 
 
@@ -42,7 +43,7 @@ class OpenProfile:
     ) -> None:
         """`choose_rows` applies options such as --filter, which must come after the focus."""
         self.finder, self.feed, self._choose_rows = finder, feed, choose_rows
-        self.selection, self.titles = Selection(focus), Titles()
+        self.selection = Selection(focus)
         self.only_own = self.is_folded = False
         self.findings: Sequence[Finding] = ()
         self.problem = ""  # why the focus leaves nothing to show
@@ -55,6 +56,12 @@ class OpenProfile:
     def leads_with_faults(self) -> bool:
         """Says whether this is a program that was attached to, which opens on its charts."""
         return self.whole.first_metric in ("minor_faults", "major_faults")
+
+    @cached_property
+    def titles(self) -> Titles:
+        from ctview.live.titles import Titles
+
+        return Titles()
 
     def take(self, whole: Profile) -> None:
         """Takes a newer profile.
@@ -149,7 +156,7 @@ class OpenProfile:
         profile = self.profile
         tabs = self._entry_tabs(profile, overview)
         if self.unfocused.timelines or self.unfocused.overall:
-            from ctview.tui.tabs.processes import TimelineTab
+            from ctview.tui.tabs.timeline import TimelineTab
 
             tabs.insert(0 if self.leads_with_faults else len(tabs), TimelineTab(self))
         if profile.remarks:
