@@ -74,7 +74,8 @@ def cli() -> None:
       g++ -O2 -ftime-report -c x.cpp 2>&1 | ctview
       ctview gprof.txt --source src
       ctview report build.log --view files --top 10
-      ctview 4242    (or a process's name)
+      ctview 4242
+      ctview postgres
       ctview demo
     """
 

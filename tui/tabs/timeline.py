@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from ctview.analysis.tables.processes import (
     ProcessKey,
@@ -13,16 +13,35 @@ from ctview.analysis.tables.processes import (
     process_sheet,
 )
 from ctview.analysis.tables.sheet import Sheet
+from ctview.live.titles import Titles
 from ctview.model.activity import Focus
 from ctview.model.errors import CtviewError
+from ctview.model.profile import Profile
+from ctview.model.timeline import Timeline
+from ctview.record.feed import Feed
 from ctview.tui.panes.activity import CODE_VIEWS, ActivityView, TopLines, top_lines
 from ctview.tui.panes.base import Pane
-from ctview.tui.tabs.base import Page, Tab
+from ctview.tui.tabs.base import Page, Tab, TabContext
+from ctview.tui.widgets.chart import Chart
 from ctview.tui.widgets.process_tree import ProcessTree, TreeSheet, arrange_tree
 from ctview.tui.widgets.table import Arranged, Arrangement
 
-if TYPE_CHECKING:
-    from ctview.tui.open_profile import OpenProfile
+
+class TimelineContext(TabContext, Protocol):
+    """What this tab, beyond other tabs, may ask of the open profile."""
+
+    unfocused: Profile
+    feed: Feed | None
+
+    @property
+    def leads_with_faults(self) -> bool: ...
+
+    @property
+    def titles(self) -> Titles: ...
+
+    def part(self, focus: Focus) -> Profile: ...
+
+    def chart(self, timeline: Timeline) -> Chart: ...
 
 
 class TimelineTab(Tab):
@@ -34,7 +53,7 @@ class TimelineTab(Tab):
     has_chart = True
     table_share = 0.32
 
-    def __init__(self, subject: OpenProfile, only: ProcessKey | None = None) -> None:
+    def __init__(self, subject: TimelineContext, only: ProcessKey | None = None) -> None:
         super().__init__("Live" if subject.feed else "Timeline")
         self._subject, self._profile, self._only = subject, subject.unfocused, only
         self._rows = process_rows(self._profile, only)
