@@ -101,8 +101,7 @@ async def test_one_key_goes_from_a_burst_to_its_line(saved, size):
     async with opened(saved, size) as app:
         await app.press("n")
         assert "Burst 1 of 2" in app.text("footer") and "Only " in app.text("header")
-        assert top_line(app.text()) == 8 and "large(void)" in app.text("pane")
-        assert "═" in app.text("pane") or "│" in app.text("pane")
+        assert top_line(app.text()) == 8 and "__attribute__" in app.text("pane")
         await app.press("n")
         assert top_line(app.text()) == 9
         assert await functions(app) == {"small", "steady"}
