@@ -55,7 +55,7 @@ class OpenProfile:
     @property
     def leads_with_faults(self) -> bool:
         """Says whether this is a program that was attached to, which opens on its charts."""
-        return self.whole.first_metric in ("minor_faults", "major_faults")
+        return self.whole.first_metric == "minor_faults"
 
     @cached_property
     def titles(self) -> Titles:

@@ -12,6 +12,8 @@ MINOR_SECONDS = 3.4e-6  # measured, for an anonymous page on an x86-64 virtual m
 MAJOR_SECONDS = 1e-4  # one read from a solid-state disk; 40 to 250 µs were measured
 LEAST_SHARE = 0.03  # faults that cost a smaller part of the run are not worth attention
 LEAST_MAJOR_FAULTS = 50
+_CALL_PAGES = 4  # a small read() of a cold file makes the kernel read about this many
+_CALL_SHARE = 0.2  # of the bytes read; if read calls may explain more, faults are not blamed
 
 
 def fault_seconds(totals: Mapping[str, float], metric: str) -> float:
@@ -32,6 +34,11 @@ def faults_matter(totals: Mapping[str, float], metric: str) -> bool:
         return False
     run = max(totals.get("cpu", 0), fault_seconds(totals, costlier_faults(totals)))
     return fault_seconds(totals, metric) > LEAST_SHARE * run
+
+
+def is_read_by_faults(read: float, call_bytes: float, calls: float, page: int = 4096) -> bool:
+    """Says whether a process's read calls can explain only a little of its reads from storage."""
+    return call_bytes + calls * _CALL_PAGES * page <= _CALL_SHARE * read
 
 
 class AccessOrder(StrEnum):

@@ -101,6 +101,7 @@ def test_a_loop_of_parents_loses_no_row():
 
 def test_bytes_read_for_each_major_fault_but_not_for_a_parent():
     sums = {series.READ_SUM: 1 << 20, series.MAJOR_SUM: 8}
+    sums |= {series.CALL_BYTES_SUM: 0, series.CALLS_SUM: 0}
     parent, child = timeline_of([1], **sums), timeline_of([1], 2, 1, **sums)
     quiet = process_sheet(process_rows(Profile(timelines=[parent, child])))
     assert "read" not in [column.label for column in quiet.columns]
@@ -109,3 +110,6 @@ def test_bytes_read_for_each_major_fault_but_not_for_a_parent():
     cells = {column.label: [column.text(0), column.text(1)] for column in sheet.columns}
     assert sheet.columns[0].label == "major faults"
     assert cells["read"] == ["1.0 MiB"] * 2 and cells["read/fault"] == ["", "128 KiB"]
+    child.series[series.CALL_BYTES_SUM][0] = 1 << 19
+    sheet = process_sheet(process_rows(Profile(timelines=[parent, child])))
+    assert "read/fault" not in [column.label for column in sheet.columns]

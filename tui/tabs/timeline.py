@@ -66,8 +66,7 @@ class TimelineTab(Tab):
             self.chosen = self._narrow
 
     def metric(self, wanted: str | None) -> str | None:
-        choices = (wanted, self._subject.profile.metric, *self.metrics)
-        return next((metric for metric in choices if metric in self.metrics), wanted)
+        return self._subject.profile.metric_among(self.metrics, wanted) or wanted
 
     def sheet(self, metric: str | None) -> Sheet:
         flat = process_sheet(self._rows, current=self._is_running)

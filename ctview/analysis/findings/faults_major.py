@@ -12,12 +12,17 @@ from ctview.analysis.findings.wording import listed
 from ctview.model.costs import known
 from ctview.model.display import clock, counted, quantity
 from ctview.model.facts import FILE_ACCESS
-from ctview.model.faults import MAJOR_FAULTS, MINOR_FAULTS, AccessOrder, FileAccess, decode_access
+from ctview.model.faults import (
+    MAJOR_FAULTS,
+    MINOR_FAULTS,
+    AccessOrder,
+    FileAccess,
+    decode_access,
+    is_read_by_faults,
+)
 from ctview.model.profile import Profile
 
 _LISTED_BURSTS = 4
-_CALL_PAGES = 4  # a small read() of a cold file makes the kernel read about this many
-_CALL_SHARE = 0.2  # of the bytes read; if read calls may explain more, faults are not blamed
 _READ_AHEAD_PAGES = 2  # for each fault; more than this is read-ahead
 
 
@@ -70,8 +75,9 @@ def reads_of(steps: list[Step], page: int) -> Reads:
         size = f"at least {size}"
     text = f" Meanwhile it read {size} from storage"
     has_read_ahead = per_fault > _READ_AHEAD_PAGES * page
-    by_calls = sum(step.call_bytes + step.calls * _CALL_PAGES * page for step in measured)
-    if not has_read_ahead or by_calls <= _CALL_SHARE * read:
+    call_bytes = sum(step.call_bytes for step in measured)
+    calls = sum(step.calls for step in measured)
+    if not has_read_ahead or is_read_by_faults(read, call_bytes, calls, page):
         verdict = "the kernel reads ahead" if has_read_ahead else "nothing is read ahead"
         text += f", {size_per_fault} for each major fault, so {verdict}."
         return Reads(text, per_fault, has_read_ahead)

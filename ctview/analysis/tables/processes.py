@@ -10,12 +10,12 @@ from typing import NamedTuple, TypeAlias
 from ctview.analysis.tables.sheet import Column, Sheet
 from ctview.model import timeline as series
 from ctview.model.costs import known
+from ctview.model.faults import MAJOR_FAULTS, MINOR_FAULTS, costlier_faults, is_read_by_faults
 from ctview.model.profile import Profile
 from ctview.model.timeline import Timeline
 
 ProcessKey: TypeAlias = tuple[int, ...]  # pid, which use of that pid, and a thread's id
 _Reader: TypeAlias = Callable[["ProcessRow"], float | None]
-_MAJOR_SHARE = 0.05  # major faults for each minor one, from which they take most of the time
 
 
 class ProcessRow(NamedTuple):
@@ -90,7 +90,8 @@ def process_sheet(rows: Mapping[ProcessKey, ProcessRow], *, current: bool = Fals
         reading.append(column("read", "bytes", lambda row: row.timeline.latest(series.READ_SUM)))
         reading.append(column("read/fault", "bytes", read_per_fault))
         reading = [column for column in reading if any(map(known, column.values))]
-    is_reading = (major.whole or 0) > _MAJOR_SHARE * (minor.whole or 0)
+    totals = {MINOR_FAULTS: minor.whole or 0, MAJOR_FAULTS: major.whole or 0}
+    is_reading = costlier_faults(totals) == MAJOR_FAULTS
     if current:
         rates = [
             now("CPU", "percent", series.CPU),
@@ -146,14 +147,16 @@ def _current(timeline: Timeline, name: str) -> float | None:
 
 
 def _read_per_major_fault(timeline: Timeline) -> float | None:
-    """Returns None for a parent, whose bytes include those of the children that it has reaped."""
-    read, faults = timeline.series.get(series.READ_SUM), timeline.series.get(series.MAJOR_SUM)
-    if not read or not faults or timeline.latest(series.CHILD_SUM):
+    """Returns None if read calls, or children that it has reaped, may have done the reading."""
+    sizes = timeline.series.get(series.READ_SUM, ())
+    # The sample after an exit has faults, but no bytes.
+    last = next((index for index in reversed(range(len(sizes))) if known(sizes[index])), None)
+    if last is None or timeline.latest(series.CHILD_SUM):
         return None
-    for size, count in zip(reversed(read), reversed(faults), strict=True):
-        if known(size):  # the sample after an exit has faults, but no bytes
-            return size / count if count > 0 else None
-    return None
+    sums = timeline.values_at(last)
+    read, faults = sums[series.READ_SUM], sums.get(series.MAJOR_SUM)
+    call_bytes, calls = sums.get(series.CALL_BYTES_SUM, nan), sums.get(series.CALLS_SUM, nan)
+    return read / faults if faults and is_read_by_faults(read, call_bytes, calls) else None
 
 
 def _label(timeline: Timeline, *remarks: str) -> str:
