@@ -43,7 +43,8 @@ class Header(Picture):
         if subject:
             profile = subject.profile
             metric = browser.tab.metric(browser.metric) or profile.metric
-            parts = headline(profile, metric)
+            # The scope has a line of its own.
+            parts = [part for part in headline(profile, metric) if part != profile.scope]
             if subject.feed:
                 pace = "paused" if self._workspace.paused else f"every {subject.feed.interval:g} s"
                 parts[:2] = [subject.feed.status, *([] if subject.feed.finished else [pace])]

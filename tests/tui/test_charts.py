@@ -105,7 +105,7 @@ def test_bytes_read_for_each_major_fault_but_not_for_a_parent():
     parent, child = timeline_of([1], **sums), timeline_of([1], 2, 1, **sums)
     quiet = process_sheet(process_rows(Profile(timelines=[parent, child])))
     assert "read" not in [column.label for column in quiet.columns]
-    parent.major_faults = child.major_faults = 8
+    parent.major_faults, child.major_faults, child.ended = 8, 8, True
     sheet = process_sheet(process_rows(Profile(timelines=[parent, child])))
     cells = {column.label: [column.text(0), column.text(1)] for column in sheet.columns}
     assert sheet.columns[0].label == "major faults"

@@ -16,6 +16,7 @@ from ctview.model.timeline import Timeline
 
 ProcessKey: TypeAlias = tuple[int, ...]  # pid, which use of that pid, and a thread's id
 _Reader: TypeAlias = Callable[["ProcessRow"], float | None]
+_NEGLIGIBLE = 0.02  # of a parent's major faults
 
 
 class ProcessRow(NamedTuple):
@@ -65,7 +66,9 @@ def parents_of(rows: Mapping[ProcessKey, ProcessRow]) -> dict[ProcessKey, Proces
 def process_sheet(rows: Mapping[ProcessKey, ProcessRow], *, current: bool = False) -> Sheet:
     """Returns the totals and peaks of some processes, after their latest rates if `current`."""
     outermost = min(map(len, rows), default=0)
-    parents = {row.timeline.parent for key, row in rows.items() if not is_thread(key)}
+    processes = [row.timeline for key, row in rows.items() if len(key) == 2]
+    parents = {process.parent for process in processes}
+    of_ended = sum(process.major_faults or 0 for process in processes if process.ended)
 
     def column(label: str, unit: str, read: _Reader, *, adds: bool = False) -> Column:
         values = {key: read(row) for key, row in rows.items()}
@@ -80,7 +83,12 @@ def process_sheet(rows: Mapping[ProcessKey, ProcessRow], *, current: bool = Fals
         return column(label, unit, lambda row: row.timeline.peak(name))
 
     def read_per_fault(row: ProcessRow) -> float | None:
-        return None if row.timeline.pid in parents else _read_per_major_fault(row.timeline)
+        # A parent's bytes include those of the children that it has reaped; its faults do not.
+        faults = row.timeline.major_faults or 0
+        of_others = of_ended - faults if row.timeline.ended else of_ended
+        if row.timeline.pid in parents and of_others > _NEGLIGIBLE * faults:
+            return None
+        return _read_per_major_fault(row.timeline)
 
     minor = column("minor faults", "count", lambda row: row.timeline.minor_faults, adds=True)
     major = column("major faults", "count", lambda row: row.timeline.major_faults, adds=True)
@@ -147,11 +155,11 @@ def _current(timeline: Timeline, name: str) -> float | None:
 
 
 def _read_per_major_fault(timeline: Timeline) -> float | None:
-    """Returns None if read calls, or children that it has reaped, may have done the reading."""
+    """Returns None if read calls may have done the reading."""
     sizes = timeline.series.get(series.READ_SUM, ())
     # The sample after an exit has faults, but no bytes.
     last = next((index for index in reversed(range(len(sizes))) if known(sizes[index])), None)
-    if last is None or timeline.latest(series.CHILD_SUM):
+    if last is None:
         return None
     sums = timeline.values_at(last)
     read, faults = sums[series.READ_SUM], sums.get(series.MAJOR_SUM)
