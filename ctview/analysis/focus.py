@@ -14,7 +14,6 @@ from ctview.model.activity import (
     RESIDENT_GROWTH,
     RUNNABLE,
     STALLED,
-    THREADS,
     Activity,
     Focus,
     Slices,
@@ -121,8 +120,8 @@ class _Part:
         values: Nodes = rows.value * share
         length = rows.end - rows.start
         is_cut = (share > 1e-6) & (share < 1 - 1e-6) & (length > 2 * SLICE)
-        # A long slice of blocked time is mostly one long wait, which divides exactly.
-        is_even = metric in (BLOCKED, "waiting")
+        # A long slice of waiting is mostly one long wait, which divides exactly.
+        is_even = metric in (BLOCKED, RUNNABLE, "waiting")
         if not is_even and values[is_cut].sum() > _MOST_PRORATED * values.sum():
             self._prorated[metric] = max(self._prorated.get(metric, 0), length[is_cut].max())
         return values
@@ -228,12 +227,10 @@ class _Part:
         return entries.append(view, NOT_SAMPLED, None)
 
     def _views(self) -> dict[str, array[int]]:
-        views: dict[str, array[int]] = {view: array("i") for view in self._profile.views}
+        views: dict[str, array[int]] = {}
         for entry in sorted(set(self._shares.left)):
             views.setdefault(self._entries.view[entry], array("i")).append(entry)
-        if THREADS not in self._profile.views:
-            views.pop(THREADS, None)
-        return {view: members for view, members in views.items() if members}
+        return {view: views[view] for view in self._profile.views if view in views}
 
     def _activity_left(self, kept_as: Nodes) -> Activity:
         """Returns the slices of this part, for the findings that look at threads."""
@@ -253,6 +250,7 @@ class _Part:
             {metric: cut(rows, has_stacks=False) for metric, rows in activity.counters.items()},
             {metric: cut(rows, has_stacks=True) for metric, rows in activity.stacks.items()},
             to_ints(np.maximum(nodes, 0)),
+            origin=activity.origin,
         )
 
     def _unit(self) -> Unit:

@@ -68,6 +68,7 @@ class Activity:
     nodes: Ints = field(default_factory=ints)  # by key in `stacks`, a node of the profile's stacks
     rows: dict[str, list[Slices]] = field(default_factory=dict)  # samples that have no stack
     entries: Ints = field(default_factory=ints)  # by key in `rows`, an entry of the profile
+    origin: float = 0.0  # the time of second 0 on the system's monotonic clock
 
 
 @dataclass(frozen=True)

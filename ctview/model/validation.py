@@ -72,7 +72,9 @@ def _stack_checks(profile: Profile) -> Iterator[bool]:
 
 
 def _activity_checks(activity: Activity, profile: Profile) -> Iterator[bool]:
-    yield len(profile.units) == 1 and not profile.scope and _numbers([activity.end])
+    yield (
+        len(profile.units) == 1 and not profile.scope and _numbers([activity.end, activity.origin])
+    )
     yield _ids(activity.nodes, len(profile.stacks), len(activity.nodes))
     yield _ids(activity.entries, len(profile.entries), len(activity.entries))
     yield any(thread.pid == thread.tid == 0 for thread in activity.threads)

@@ -16,6 +16,7 @@ from ctview.model.activity import BLOCKED, RUNNABLE, STALLED, Activity, Slices
 from ctview.model.builder import ProfileBuilder
 from ctview.model.profile import NOTE, Profile, Unit
 from ctview.model.slice_log import LogContext
+from ctview.model.unplaced import BEFORE_THE_WATCH
 
 if TYPE_CHECKING:
     from ctview.live.perf.sampler import LineSampler
@@ -97,10 +98,14 @@ class ThreadWatch:
             unit.total |= {metric: float(threads.total[metric]) for metric in (BLOCKED, RUNNABLE)}
         self._rows.assign(threads.records)
         activity = Activity(threads.time, [r.thread for r in threads.records], threads.counters)
+        activity.origin = self._context.origin
         if sampler:
             unit.total |= sampler.totals
             sampler.add_slices(activity)
         self._builder.set_activity(activity)
         profile = self._builder.snapshot()
         fill_rows(profile, threads.records, self._clocks.metrics)
+        names = [profile.entries.name[row] for row in profile.views.get("lines", ())[:2]]
+        if names == [BEFORE_THE_WATCH]:  # the program has no debug information
+            del profile.views["lines"]
         return profile

@@ -19,7 +19,6 @@ from ctview.model.display import share
 from ctview.model.profile import Profile
 from ctview.source.system_paths import IN_SYSTEM_FILE, is_system_path
 
-_PARALLEL_REGION = re.compile(r"\._omp_fn\.\d|\.omp_outlined")
 _NUMBER = re.compile(r"\d+")
 _LEAST_RATIO = 1.2  # of the busiest thread's work to the mean
 _LEAST_SAVING, _LEAST_OF_RUN = 0.1, 0.05  # seconds; a share of the elapsed time
@@ -117,20 +116,25 @@ def _is_bottleneck(costs: ThreadCosts, busy: Nodes) -> Nodes:
 def _jobs(profile: Profile) -> dict[tuple[int, bool], list[int]]:
     """Returns the nodes of each function that starts a thread, and of each parallel region.
 
-    The keys are the function's row, and whether it is a region.
+    A region is a function that OpenMP's library calls. The keys are the function's row, and
+    whether it is a region.
     """
     stacks, entries, forest = profile.stacks, profile.entries, profile.forest
     totals = forest.totals("cpu", np.arange(len(stacks)))
     jobs = defaultdict(list)
-    in_job_until = in_region_until = 0
+    in_job_until = in_openmp_until = in_region_until = 0
     for node in np.flatnonzero(totals > _LEAST_BRANCH * profile.total["cpu"]).tolist():
         entry, end = stacks.entry[node], node + stacks.size[node]
         if entries.view[entry] != "functions" or node < in_region_until:
             continue
-        if _PARALLEL_REGION.search(entries.name[entry]):
+        if is_openmp(profile, entry):
+            in_openmp_until = max(in_openmp_until, end)
+        elif _is_runtime(profile, entry):
+            continue
+        elif node < in_openmp_until:
             jobs[entry, True].append(node)
             in_region_until = end
-        elif node >= in_job_until and not _is_runtime(profile, entry):
+        elif node >= in_job_until:
             jobs[entry, False].append(node)
             in_job_until = end
     return jobs

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import TypeVar
 
@@ -37,6 +38,7 @@ NOTES = {
     BEFORE_THE_WATCH: "Memory that was already resident when watching began, and still is.",
     FROM_PARENT: "Memory that a forked process inherited, or that has no sample.",
 }
+_IN_LIBRARY = re.compile(re.escape(IN_SYSTEM_FILE) + r"\S*\.so\b")
 _MOST_KNOWN = 20_000
 _Key = TypeVar("_Key", bound=Key)
 
@@ -132,7 +134,7 @@ class SampleRows:
             )
         else:
             named = [row for row in functions if not entries.name[row].startswith("(")]
-            own = [r for r in named if not entries.notes.get(r, "").startswith(IN_SYSTEM_FILE)]
+            own = [row for row in named if not _IN_LIBRARY.match(entries.notes.get(row, ""))]
             function = entries.name[(own or named)[0]] if named else None
             entry = self._builder.entry(WAITS, wait_name(cause, None, function))
         self._builder.note(entry, MEANINGS[cause])

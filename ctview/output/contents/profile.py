@@ -115,7 +115,7 @@ class _Contents:
             "metrics": profile.metrics,
             "metric": self.metric,
             "total": cost_fields(profile.total),
-            **_given(scope=profile.scope),
+            **_given(scope=profile.scope, origin=profile.activity and profile.activity.origin),
             **({} if profile.elapsed is None else {"elapsed": number(profile.elapsed)}),
             **({} if profile.exit_status is None else {"exit_status": profile.exit_status}),
             **(story_fields(self._plan) if self._plan else {}),

@@ -44,7 +44,7 @@ def test_the_whole_range_is_the_whole_profile():
 
 def test_the_last_seconds():
     functions = costs(recorded("phases").part("--during", "-0.3:"), "functions", "cpu", "total")
-    assert "second_phase" in functions and "first_phase" not in functions
+    assert functions["second_phase"] > 0 and not functions.get("first_phase")
 
 
 def test_a_thread_by_name_or_id():
@@ -89,9 +89,7 @@ def test_a_choice_of_nothing_is_an_error(options, message):
     assert (done.returncode, done.stdout) == (2, "") and message in done.stderr
 
 
-@pytest.mark.parametrize(
-    "path", [ROOT / "tests/model/fixtures/version-1.ctv", sample("pidstat/report.txt")]
-)
+@pytest.mark.parametrize("path", [ROOT / "tests/model/fixtures/version-1.ctv", sample("pidstat")])
 def test_other_profiles_say_that_they_have_no_time_range(path):
     done = ctview("report", path, "--during", "1:2")
     assert done.returncode == 2 and "no time range" in done.stderr
