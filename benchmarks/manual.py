@@ -117,7 +117,8 @@ def run_line(line: str, folder: Path, env: dict[str, str]) -> tuple[int, str]:
 def follow(example: Example, folder: Path, env: dict[str, str]) -> Iterator[tuple[str, str, str]]:
     """The outcome of each line, the line, and its output or the reason for leaving it out."""
     shutil.copytree(SOURCES, folder)
-    shutil.copytree(ROOT / "samples", folder / "samples")
+    for name in ("samples", "docs"):
+        shutil.copytree(ROOT / name, folder / name)
     for name in BORROWED:
         shutil.copy(ROOT / "samples" / name, folder)
     for line in example.lines:
