@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from rich.segment import Segment
 
 from ctview.analysis.findings.finding import Finding
+from ctview.analysis.tables.headline import headline
 from ctview.analysis.tables.listing import whole_view
 from ctview.analysis.tables.shorten import shorten
-from ctview.analysis.tables.summary import headline
 from ctview.model.display import printable, share
 from ctview.model.profile import NOTE, Profile
 from ctview.tui.open_profile import OpenProfile

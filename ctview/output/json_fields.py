@@ -7,6 +7,8 @@ from ctview.analysis.findings.finding import Finding
 from ctview.model.costs import Values
 from ctview.model.remark import Remark
 
+_TEXTS_OF_A_FINDING = ("id", "title", "evidence", "advice", "action")
+
 
 def number(value: float) -> float:
     """Rounds off the noise that adding floats leaves. A whole value becomes an int."""
@@ -26,7 +28,7 @@ def remark_fields(remark: Remark) -> dict[str, Any]:
 
 def finding_fields(finding: Finding) -> dict[str, Any]:
     """Returns a finding as a JSON object."""
-    texts = {name: getattr(finding, name) for name in ("id", "title", "evidence", "advice")}
+    texts = {name: getattr(finding, name) for name in _TEXTS_OF_A_FINDING}
     return {**texts, "seconds_at_stake": number(finding.stake)}
 
 

@@ -1,8 +1,8 @@
 import pytest
 
+from ctview.analysis.tables.headline import headline
 from ctview.analysis.tables.listing import whole_view
 from ctview.analysis.tables.sheet import entry_sheet
-from ctview.analysis.tables.summary import headline
 from ctview.model.builder import ProfileBuilder
 from ctview.output.report import Report, sheet_table
 from ctview.output.text import as_text

@@ -8,7 +8,7 @@ import pytest
 from ctview.analysis.annotate.file import annotate
 from ctview.analysis.compare.precision import precision
 from ctview.analysis.findings import findings, repeated_work
-from ctview.analysis.tables.summary import headline
+from ctview.analysis.tables.headline import headline
 from ctview.live.build.commands import identify
 from ctview.live.sleep import WakeableSleep
 from ctview.model.builder import ProfileBuilder

@@ -1,6 +1,22 @@
 """Defines the result that every rule returns."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
+
+from ctview.analysis.findings.wording import estimated
+from ctview.model.display import printable
+
+
+class Saving(NamedTuple):
+    """What acting on a finding would take off the run."""
+
+    seconds: float
+    is_upper_bound: bool = True  # or else it is an estimate
+    is_elapsed: bool = False  # or else it is of the time summed over jobs or threads
+
+    def __str__(self) -> str:
+        size = f"{'up to' if self.is_upper_bound else 'about'} {estimated(self.seconds)}"
+        return f"saves {size} elapsed" if self.is_elapsed else f"saves {size}"
 
 
 @dataclass(frozen=True)
@@ -8,9 +24,15 @@ class Finding:
     """One problem in a profile, with its evidence and what to do about it."""
 
     id: str
-    title: str  # one short sentence that stands alone in the summary strip
+    title: str  # the claim: one short sentence that stands alone
     evidence: str  # figures from this profile
-    advice: str  # the next step, and whether it was measured
-    stake: float  # the seconds that it costs, or an estimate; findings are ranked by it
+    advice: str  # why the action helps, in a sentence or two
+    stake: float  # the seconds that it costs, or an estimate
     view: str | None = None  # where its rows are
     entries: tuple[int, ...] = ()
+    action: str = ""  # the one command or edit to make, on one line, ready to paste
+    saving: Saving | None = None  # None where acting saves no time, or ctview cannot tell
+
+    def __post_init__(self) -> None:
+        # A name from a profile may hold a newline, which would run half of a pasted command.
+        object.__setattr__(self, "action", printable(self.action))

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from ctview.analysis.findings import what_leads
 from ctview.analysis.findings.finding import Finding
 from ctview.analysis.glossary.terms import Term
-from ctview.analysis.tables.summary import headline
+from ctview.analysis.tables.headline import headline
 from ctview.model.profile import Profile
 from ctview.output.report import Heading, Note, Report
 

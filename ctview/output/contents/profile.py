@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from ctview.analysis.build.schedule import Schedule, schedule
 from ctview.analysis.findings.finding import Finding
+from ctview.analysis.tables.headline import headline
 from ctview.analysis.tables.listing import Listing, whole_view
 from ctview.analysis.tables.processes import process_rows, process_sheet
 from ctview.analysis.tables.sheet import (
@@ -18,7 +19,6 @@ from ctview.analysis.tables.sheet import (
     units_by_row,
 )
 from ctview.analysis.tables.sort_and_search import ranked
-from ctview.analysis.tables.summary import headline
 from ctview.analysis.tables.views import (
     CHAINS,
     FINDINGS,
@@ -53,7 +53,7 @@ if TYPE_CHECKING:
     from ctview.output.contents.chains import ChainContents
     from ctview.output.contents.remarks import RemarkContents
 
-_FINDING_FIELDS = ("id", "title", "evidence", "advice", "seconds_at_stake")
+_FINDING_FIELDS = ("id", "title", "evidence", "advice", "seconds_at_stake", "action")
 _ABOUT_INCLUDES = "Each saving is an estimate for deleting that line alone. The line may be needed."
 
 
