@@ -16,7 +16,7 @@ def summary_for(path):
     return profile, summary_of(profile, findings(profile))
 
 
-@pytest.mark.parametrize("path", ["clang/report.txt", "gprof/report.txt"])
+@pytest.mark.parametrize("path", ["clang/report.txt", "gprof-graph/report.txt"])
 def test_a_single_report_opens_on_its_table(path):
     assert summary_for(path)[1] is None
 
