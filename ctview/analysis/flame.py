@@ -1,22 +1,65 @@
-"""Merges stacks into the boxes of a flame graph, leaving out those too small to see."""
+"""Merges stacks into the boxes of a flame graph, and says what kind of cost each box is."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from ctview.analysis.detect_library_code import LIBRARY, Ownership
 from ctview.analysis.tables.sort_and_search import matching
+from ctview.model.activity import WAITS
 from ctview.model.arrays import Nodes
 from ctview.model.profile import Profile
 from ctview.model.stack_sums import Forest
+from ctview.model.unplaced import BEFORE_THE_WATCH, CUT_STACK, FROM_PARENT, UNPLACED
 
 Path: TypeAlias = tuple[int, ...]  # entries, outermost first
 
 _NARROWEST = 1 / 400  # of the whole width
 DEEPEST = 150  # zooming in shows the rest
 _SEEN_THROUGH = ("files", "lines", "hidden")
+_WITHOUT_CODE = (*UNPLACED, CUT_STACK, BEFORE_THE_WATCH, FROM_PARENT)
+_IN_KERNEL = re.compile(r"In \[(?:kernel|guest\.kernel)|In (?:vmlinux|\S*\.ko\b)")
+_IN_LIBRARY = re.compile(r"In (?:\[vdso\]|\S*\.(?:so|dylib|dll)\b)")
+
+
+class BoxKind(NamedTuple):
+    """What a box's colour means. No two kinds in one graph share a colour or a mark."""
+
+    id: str
+    label: str  # for the legend
+    colour: str  # green, cyan, magenta, yellow or grey
+    mark: str  # stands before the name, so that colour is not the only signal
+
+
+OWN_CODE = BoxKind("own", "own code", "green", "")
+CODE = BoxKind("code", "code", "green", "")  # where the input does not say whose it is
+LIBRARY_CODE = BoxKind("library", "library", "cyan", "+")
+KERNEL = BoxKind("kernel", "kernel or unplaced", "magenta", "!")
+WAIT = BoxKind("wait", "waits", "yellow", "=")
+HEADER = BoxKind("header", "headers", "cyan", "#")
+TEMPLATE = BoxKind("template", "templates", "magenta", "<")
+CONSTEXPR = BoxKind("constexpr", "constexpr", "yellow", "=")
+FUNCTION = BoxKind("function", "functions, passes", "green", "")
+PHASE = BoxKind("phase", "phases", "grey", ":")
+OTHER = BoxKind("other", "other", "grey", ":")
+WHOLE = BoxKind("whole", "", "grey", "")  # the box `all`, which the legend leaves out
+_LEGEND_ORDER = (
+    *(OWN_CODE, CODE, LIBRARY_CODE, KERNEL, WAIT, OTHER),
+    *(PHASE, HEADER, TEMPLATE, CONSTEXPR, FUNCTION),
+)
+_KINDS_BY_BUILD_VIEW = {
+    "headers": HEADER,
+    "templates": TEMPLATE,
+    "instantiations": TEMPLATE,
+    "constexpr": CONSTEXPR,
+    "functions": FUNCTION,
+    "passes": FUNCTION,
+}
 
 
 class Box(NamedTuple):
@@ -50,6 +93,29 @@ class Flame:
         for _ in range(DEEPEST):
             if len(nodes):
                 nodes, owners = self._visible(*self._children(*self._add_level(nodes, owners)))
+
+    @cached_property
+    def kinds(self) -> list[BoxKind]:
+        """Returns the kind of each box: for a build the work, and for a program whose code."""
+        profile = self._profile
+        entries = {box.path[-1] for box in self.boxes if box.path}
+        if profile.views.keys() & {"phases", "passes", "headers", "templates"}:
+            views = profile.entries.view
+            by_entry = {entry: _KINDS_BY_BUILD_VIEW.get(views[entry], PHASE) for entry in entries}
+        else:
+            ownership = Ownership(profile)
+            knows_origins = profile.activity or profile.entries.notes or any(profile.entries.file)
+            usual = OWN_CODE if knows_origins else CODE
+            by_entry = {
+                entry: _kind_in_program(profile, entry, ownership) or usual for entry in entries
+            }
+        return [by_entry[box.path[-1]] if box.path else WHOLE for box in self.boxes]
+
+    @cached_property
+    def legend(self) -> list[BoxKind]:
+        """Returns the kinds that occur, in a fixed order."""
+        present = set(self.kinds)
+        return [kind for kind in _LEGEND_ORDER if kind in present]
 
     def cost_of_matches(self, text: str) -> float:
         """Returns the cost of all under the zoom whose name holds the words, drawn or not."""
@@ -90,6 +156,22 @@ class Flame:
             found.append((nodes[~skipped], owners[~skipped]))
             nodes, owners = self._children(nodes[skipped], owners[skipped])
         return np.concatenate([n for n, _ in found]), np.concatenate([o for _, o in found])
+
+
+def _kind_in_program(profile: Profile, entry: int, ownership: Ownership) -> BoxKind | None:
+    """Returns None for a function that nothing marks as foreign."""
+    entries = profile.entries
+    name, note = entries.name[entry], entries.notes.get(entry, "")
+    if entries.view[entry] == WAITS:
+        return WAIT
+    if entries.view[entry] != "functions":
+        return OTHER
+    is_unknown = name.startswith(("(unknown", "[unknown"))
+    if name in _WITHOUT_CODE or is_unknown or name.endswith("_[k]") or _IN_KERNEL.match(note):
+        return KERNEL
+    if name.startswith(LIBRARY) or _IN_LIBRARY.match(note) or ownership.is_foreign(entry):
+        return LIBRARY_CODE
+    return None
 
 
 def skipped_nodes(forest: Forest) -> Nodes:
