@@ -6,6 +6,7 @@ import unicodedata
 
 _STAND_INS = {
     **dict(zip("∅✗✓±└├┤┬═≤≥", "0x+~`+++=<>", strict=True)),
+    **dict.fromkeys("╭╮╰╯", "+"),
     **dict(zip("█▉▊▋▌▍▎▏▕▓", "####=:|||X", strict=True)),
     **dict(zip("▁▂▃▄▅▆▇", "..::==#", strict=True)),
     **dict(zip("▲▼▶›←→↑↓─│·…µ×‘’", "^v>><>^v-|-~ux''", strict=True)),

@@ -13,6 +13,7 @@ from ctview.tui.panes.source_view import SourceView
 from ctview.tui.widgets.picture import ALERT, BOLD, DIM, KEY, Line, Picture, text, wrapped
 
 Paragraph = tuple[str, Style]
+BLANK: Paragraph = ("\n", DIM)  # an empty line between two paragraphs
 _SCROLLS = {"down": 1, "j": 1, "up": -1, "k": -1, "pagedown": 10, "pageup": -10}
 _BODY_LINES = 12  # the body keeps this many before any fact is shown
 _FEWEST_BODY_LINES = 5
@@ -38,6 +39,13 @@ class Pane(Picture):
     @property
     def source(self) -> SourceView | None:
         return self.body if isinstance(self.body, SourceView) else None
+
+    @property
+    def place(self) -> str:
+        """Returns the file and line that the source is at."""
+        if not (source := self.source):
+            return ""
+        return f"{source.document.path.name}:{source.line}" + (self.aside and f" ({self.aside})")
 
     def press(self, key: str) -> bool:
         if self.body:
@@ -75,8 +83,7 @@ class Pane(Picture):
             room = max(room, min(wanted, height - len(lines) - _FEWEST_BODY_LINES - 1))
         if source := self.source:
             source.focused = self.focused
-            place = f"{source.document.path.name}:{source.line}"
-            place += self.aside and f" ({self.aside})"
+            place = self.place
             if room > 0 and facts:
                 lines += [*_first(facts, room), self._rule(place, width)]
             else:
@@ -99,6 +106,8 @@ class Pane(Picture):
 
     @staticmethod
     def _fact(words: str, style: Style, width: int) -> list[Line]:
+        if (words, style) == BLANK:
+            return [[]]
         if words.startswith("  "):  # a row of a list, which ends in a name
             figures, _, name = words.rpartition("\t")
             return [[text(figures + shorten(printable(name), width - len(figures) - 1), style)]]
