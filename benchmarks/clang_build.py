@@ -143,7 +143,7 @@ class Bench:
             for what, keys, sign in (
                 ("opening a row", b"\r", b"esc"),
                 ("going back", b"\x7f", b"Flame"),
-                ("the flame view", b"7", b"100%  all"),
+                ("the flame view", b"8", b"100%  all"),
             ):
                 screen.read_for(3)
                 start = time.perf_counter()

@@ -28,7 +28,7 @@ if __name__ == "__main__":
     times = medians(
         15,
         empty=lambda: seconds_until(b"painted", [sys.executable, "-c", _EMPTY_APP]),
-        ctview=lambda: seconds_until(b"template instantiation", [*CTVIEW, report]),
+        ctview=lambda: seconds_until(b"parse.cpp", [*CTVIEW, report]),
     )
     print(f"empty app {times['empty']:.3f} s, ctview {times['ctview']:.3f} s")
     verdict("first paint", times["ctview"] / times["empty"], "x", most=1.5)

@@ -48,7 +48,12 @@ class Session:
         return self.names[self.app.browser.tab.table.cursor.index]
 
     async def choose(self, title):
-        await self.press(TAB_KEYS[self.app.browser.page.numbers[title]])
+        """Presses a table's number until the table is in sight."""
+        page = self.app.browser.page
+        place = page.place_of(title)
+        (number,) = (number for number, group in enumerate(page.groups) if place in group)
+        while page.tab.title != title:
+            await self.press(TAB_KEYS[number])
 
 
 @asynccontextmanager

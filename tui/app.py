@@ -32,6 +32,7 @@ from ctview.tui.help import Help
 from ctview.tui.job_control import wait_for_foreground
 from ctview.tui.keymap import Commands
 from ctview.tui.loading import Loading
+from ctview.tui.panes.base import Pane
 from ctview.tui.widgets.canvas import Canvas
 from ctview.tui.widgets.picture import Picture
 from ctview.tui.workspace import Start, Workspace
@@ -295,7 +296,8 @@ class CtviewApp(App[None], inherit_bindings=False):
         tab, short = browser.tab, height < _SHORT
         rows = len(tab.table.shown.sheet.names)
         pane_only = browser.full or (short and (browser.in_pane or (tab.has_chart and rows == 1)))
-        main.display, pane.display = not pane_only, pane_only or not short
+        has_pane = not short and (tab.is_table or browser.in_pane)
+        main.display, pane.display = not pane_only, pane_only or has_pane
         table_width = max(width // 2, tab.table.width_wanted())
         beside = width - table_width >= _PANE_WIDTH and not tab.has_chart and tab.table_share < 0.7
         main.styles.width = table_width if beside and pane.display else "1fr"
@@ -305,7 +307,8 @@ class CtviewApp(App[None], inherit_bindings=False):
         # The live chart stays in sight beside a report, and elsewhere if there is room.
         chart = self.workspace.live_chart
         room = height >= (20 if self.workspace.report else 40)
-        live.display = bool(chart and room and not tab.has_chart and not browser.full)
+        has_own_chart = tab.has_chart or not (tab.is_table or self.workspace.report)
+        live.display = bool(chart and room and not has_own_chart and not browser.full)
         live.styles.height = bottom = max(8, height // 4) if live.display else 0
         pane.display = pane.display and (
             beside or browser.in_pane or height - bottom >= _SHORT + 3 or not bottom
@@ -314,6 +317,7 @@ class CtviewApp(App[None], inherit_bindings=False):
         main.styles.height = (
             "1fr" if beside or not pane.display else min(tab.table.lines_wanted(), most)
         )
+        tab.take_pane(Pane() if pane.display else browser.pane)
         tab.table.focused = not browser.in_pane
         browser.pane.focused, browser.pane.full = browser.in_pane, browser.full
         pictures = self._header, tab.table, browser.pane, chart or Picture(), self._footer

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
 from ctview.model.errors import CtviewError
 from ctview.tui.background import Background
 from ctview.tui.panes.base import Pane
-from ctview.tui.tabs.base import Page, Tab
+from ctview.tui.tabs.base import Destination, Page, Tab
 from ctview.tui.widgets.prompt import Prompt
 from ctview.tui.widgets.table import Arranged, Arrangement
 
@@ -32,7 +32,7 @@ class Browser:
         self._pane_subject: Hashable = None
         self._outdated: list[Page] = []
         self._renewals = 0
-        self._keeping_row = False  # in the table that is being made
+        self._wanted_row: tuple[bool, Hashable] = False, None  # in the table that is being made
         self._prepare()
 
     @property
@@ -52,15 +52,18 @@ class Browser:
     def pane_is_stale(self) -> bool:
         return self.spot != self._pane_made_for
 
-    def choose_tab(self, place: int) -> None:
-        self.page.active, self.page.touched = place, True
+    def choose_tab(self, place: int, row: Hashable = None) -> None:
+        """Shows a tab, with the cursor where it was or else on the row of a key."""
+        page = self.page
+        page.active, page.opening, page.came_from = place, None, None
         self.in_pane = self.full = False
-        self._prepare(keep_row=True)
+        self._prepare(keep_row=True, go_to=row)
 
     def choose_number(self, number: int) -> None:
-        for place, tab in enumerate(self.page.tabs):
-            if tab.number == number:
-                self.choose_tab(place)
+        """Shows the first table of a group, or the next one if the group is in sight."""
+        active = self.page.active
+        for group in self.page.groups[number : number + 1]:
+            self.choose_tab(active + 1 if active in group[:-1] else group[0])
 
     def step_tab(self, step: int) -> None:
         self.choose_tab((self.page.active + step) % len(self.page.tabs))
@@ -107,8 +110,21 @@ class Browser:
 
         if key is not None and tab.chosen:
             tab.chosen(key)
-        elif key is not None:
+        elif key is not None and not self._jump(tab.destinations(key)):
             self.background.run("drill", lambda: tab.open(key), opened)
+
+    def _jump(self, destinations: Sequence[Destination]) -> bool:
+        """Goes to the first of some rows whose tab exists. Esc comes back."""
+        page, origin = self.page, self.tab.title
+        for title, key in destinations:
+            place = page.place_of(title)
+            if place is not None and page.tabs[place].is_table:
+                tab = page.tabs[place]
+                tab.arrangement = replace(tab.arrangement, filter="")
+                self.choose_tab(place, key)
+                page.came_from = origin
+                return True
+        return False
 
     def enter(self, page: Page) -> None:
         self.pages.append(page)
@@ -158,7 +174,12 @@ class Browser:
 
     @property
     def can_go_back(self) -> bool:
-        return self.in_pane or self.full or bool(self.tab.arrangement.filter) or len(self.pages) > 1
+        return self.in_pane or self.full or bool(self.tab.arrangement.filter) or self.has_way_back
+
+    @property
+    def has_way_back(self) -> bool:
+        """Says whether Enter led to the table in sight."""
+        return len(self.pages) > 1 or self.page.came_from is not None
 
     def back(self) -> None:
         self.background.drop("drill")
@@ -168,6 +189,8 @@ class Browser:
             self.in_pane = self.full = False
         elif self.tab.arrangement.filter:
             self.filter("")
+        elif self.page.came_from:
+            self.choose_tab(self.page.place_of(self.page.came_from) or 0)
         elif len(self.pages) > 1:
             self.pages.pop()
             self._prepare(keep_row=True)
@@ -222,7 +245,9 @@ class Browser:
         else:
             self.message = "The report says no more about this row."
 
-    def _prepare(self, *, keep_row: bool = False, urgent: bool = True) -> None:
+    def _prepare(
+        self, *, keep_row: bool = False, urgent: bool = True, go_to: Hashable = None
+    ) -> None:
         """Makes the table agree with the data, and with the chosen metric, sort and filter."""
         tab, metric = self.tab, self.tab.metric(self.metric)
         table, arrangement = tab.table, tab.arrangement
@@ -231,16 +256,18 @@ class Browser:
             tab.sheet_made_for == metric,
             table.shown.arrangement == arrangement,
         )
-        if same_sheet and same_order:
+        if same_sheet and same_order and go_to is None:
             self.background.drop("table")
             return
         if not urgent and self.background.is_urgent("table"):  # the user's own change comes first
-            keep_row, urgent = self._keeping_row, True
-        self._keeping_row = keep_row
+            (keep_row, go_to), urgent = self._wanted_row, True
+        self._wanted_row = keep_row, go_to
         before, key = table.shown.sheet, table.key
 
         def work() -> tuple[Arranged, int]:
             shown = tab.arrange(before if same_sheet else tab.sheet(metric), arrangement)
+            if go_to is not None:
+                return shown, shown.place_of(go_to)
             return shown, shown.place_of(key if keep_row else None)
 
         def done(result: tuple[Arranged, int]) -> None:

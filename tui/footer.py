@@ -44,8 +44,8 @@ class Footer(Picture):
             ]
         if browser.full and not browser.pane.body:
             return ["esc back", "↑↓ scroll"]
-        if browser.tab.hints:
-            return [*(["esc back"] if len(browser.pages) > 1 else []), *browser.tab.hints]
+        if browser.tab.hints and browser.tab.is_table:
+            return [*(["esc back"] if browser.has_way_back else []), *browser.tab.hints]
         live = ["space resume" if self._workspace.paused else "space pause"] * bool(
             self._workspace.is_sampling
         )
@@ -54,6 +54,10 @@ class Footer(Picture):
         live += ["t terminal"] if self._workspace.running_build else []
         subject = self._workspace.subject_in_sight
         can_narrow = bool(subject and subject.whole.activity)
+        if not browser.tab.is_table:
+            metric = ["m metric"] if len(browser.tab.metrics) > 1 else []
+            recent = ["z last 10 s"] if can_narrow else []
+            return [*browser.tab.hints, *live, *metric, *recent, "w save", "a attach"]
         if browser.tab.has_chart:
             selecting = ["z last 10 s", "enter only this", "H/L select"] if can_narrow else []
             return [
@@ -67,7 +71,7 @@ class Footer(Picture):
                 "w save",
             ]
         enter = "enter only this" if can_narrow and browser.tab.chosen else "enter open"
-        keys = [enter, *(["esc back"] if len(browser.pages) > 1 else []), *live]
+        keys = [enter, *(["esc back"] if browser.has_way_back else []), *live]
         keys += ["s sort", "/ filter", *(["m metric"] if len(browser.tab.metrics) > 1 else [])]
         keys += ["z last 10 s"] if can_narrow else []
         keys += ["o own code"] if subject and len(subject.profile.stacks) else []

@@ -1,4 +1,4 @@
-"""Draws the lines above the table: totals, phases, the first warning and the tabs."""
+"""Draws the lines above the table: totals, the tabs, phases and the first warning."""
 
 from __future__ import annotations
 
@@ -14,7 +14,8 @@ from ctview.analysis.tables.shorten import shorten
 from ctview.model.display import printable, share
 from ctview.model.profile import NOTE, Profile
 from ctview.tui.open_profile import OpenProfile
-from ctview.tui.tabs.base import TAB_KEYS
+from ctview.tui.tab_bar import TabBar, tab_bar
+from ctview.tui.tabs.order import SUMMARY
 from ctview.tui.widgets.picture import (
     ALERT,
     BOLD,
@@ -35,40 +36,44 @@ _LONG_PATH = re.compile(r"^\S*/")
 class Header(Picture):
     def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._browser = workspace, workspace.browser
-        self._tab_ends: list[tuple[int, int]] = []  # line and column
+        self._bar, self._bar_top = TabBar([]), 0
 
     def lines(self, width: int, *, compact: bool) -> list[Line]:
+        """Returns the lines. The tabs come second, so that what comes and goes cannot move them."""
         browser, subject = self._browser, self._workspace.subject_in_sight
-        lines = [_title(["ctview", "choose a process to watch"], width)]
+        title, notes = ["ctview", "choose a process to watch"], []
         if subject:
             profile = subject.profile
             metric = browser.tab.metric(browser.metric) or profile.metric
             # The scope has a line of its own.
-            parts = [part for part in headline(profile, metric) if part != profile.scope]
+            title = [part for part in headline(profile, metric) if part != profile.scope]
             if subject.feed:
                 pace = "paused" if self._workspace.paused else f"every {subject.feed.interval:g} s"
-                parts[:2] = [subject.feed.status, *([] if subject.feed.finished else [pace])]
-            lines = [_title(parts, width)]
-            lines += _scope(subject)
-            if not compact:
-                lines += _phases(profile, metric, width) if len(browser.pages) == 1 else []
-                lines += _alert(subject.findings, profile.warnings, width)
+                title[:2] = [subject.feed.status, *([] if subject.feed.finished else [pace])]
+            notes = _scope(subject)
+            if not compact and browser.tab.title == SUMMARY:  # which has the phases and findings
+                notes += _alert((), profile.warnings, width)
+            elif not compact:
+                has_summary = browser.page.place_of(SUMMARY) is not None
+                if len(browser.pages) == 1 and (browser.tab.group == "Passes" or not has_summary):
+                    notes += _phases(profile, metric, width)
+                notes += _alert(subject.findings, profile.warnings, width)
         elif study := self._workspace.study:
-            lines = [_title(study.headline(browser.tab.metric(browser.metric)), width)]
-            lines += [] if compact else _alert(study.findings, study.warnings, width)
+            title = study.headline(browser.tab.metric(browser.metric))
+            notes = [] if compact else _alert(study.findings, study.warnings, width)
+        lines = [_title(title, width)]
         if len(browser.pages) > 1:
             lines.append(self._breadcrumb(width))
-        return [*lines, *self._tabs(width, len(lines), compact=compact)]
+        self._bar, self._bar_top = tab_bar(browser.page, self._status(), width), len(lines)
+        return [*lines, *self._bar.lines, *notes]
 
     def draw(self, width: int, height: int) -> list[Line]:
         lines = self.lines(width, compact=False)
         return lines if len(lines) <= height else self.lines(width, compact=True)
 
     def click(self, x: int, y: int) -> None:
-        for place, (line, end) in enumerate(self._tab_ends[: len(self._browser.page.tabs)]):
-            if y == line and x < end:
-                self._browser.choose_tab(place)
-                return
+        if (place := self._bar.place_at(x, y - self._bar_top)) is not None:
+            self._browser.choose_tab(place)
 
     def _breadcrumb(self, width: int) -> Line:
         pages = self._browser.pages
@@ -78,32 +83,14 @@ class Header(Picture):
         way = "".join(f"{shorten(step, width // 5)} › " for step in steps[:-1])
         return [text(f" {way}", DIM), text(shorten(steps[-1], width - len(way) - 2), BOLD)]
 
-    def _tabs(self, width: int, first_line: int, *, compact: bool) -> list[Line]:
-        """Draws the tabs' titles, or only their numbers where lines are scarce."""
-        page, subject = self._browser.page, self._workspace.subject_in_sight
-        search = page.tab.table.shown.arrangement.filter
-        status = search and f" /{search}: {page.tab.table.filter_status()}"
+    def _status(self) -> str:
+        """Says what is hidden from the table in sight."""
+        table, subject = self._browser.tab.table, self._workspace.subject_in_sight
+        search = table.shown.arrangement.filter
+        status = search and f" /{search}: {table.filter_status()}"
         status += " own code" if subject and subject.only_own else ""
         status += " inlined folded" if subject and subject.is_folded else ""
-        crowded = compact and sum(len(tab.title) + 4 for tab in page.tabs) > width
-        lines: list[Line] = [[Segment(" ")]]
-        self._tab_ends = []
-        keyed = sum(tab.number < len(TAB_KEYS) for tab in page.tabs)
-        for place, tab in enumerate(page.tabs):
-            key = f" {TAB_KEYS[tab.number]} " if place < keyed else " "
-            label = [text(f"{key}{tab.title} ", CURSOR + BOLD)]
-            if place == keyed != page.active:
-                label = [text(" ] ", KEY), text("" if crowded else "more ")]
-            elif place != page.active:
-                label = [text(key, KEY), text("" if crowded else f"{tab.title} ")] * (place < keyed)
-            if Segment.get_line_length(lines[-1] + label) > width and not crowded:
-                lines.append([Segment(" ")])
-            lines[-1] += label
-            self._tab_ends.append((first_line + len(lines) - 1, Segment.get_line_length(lines[-1])))
-        if Segment.get_line_length(lines[-1]) + len(status) > width and not compact:
-            lines.append([])
-        lines[-1].append(text(status, ALERT))
-        return lines
+        return status
 
 
 def _title(parts: list[str], width: int) -> Line:

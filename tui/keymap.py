@@ -15,6 +15,8 @@ from ctview.tui.tabs.base import TAB_KEYS
 from ctview.tui.widgets.prompt import Prompt
 from ctview.tui.workspace import Workspace
 
+_TABLE_KEYS = ("s", "S", "/")
+
 
 class Host(Protocol):
     """The actions that keys need from the app itself."""
@@ -64,9 +66,11 @@ class Commands:
 
     def press(self, key: str) -> None:
         browser = self._browser
-        browser.message, browser.page.touched = "", True
+        browser.message, browser.page.opening = "", None
         if browser.prompt:
             self._type(browser.prompt, key)
+        elif key in _TABLE_KEYS and not (browser.tab.is_table or browser.in_pane):
+            browser.message = "Only a table can be sorted or filtered. The number keys choose one."
         elif key in self.keys and (browser.in_pane or not browser.tab.table.takes(key)):
             self.keys[key]()
         elif browser.in_pane:

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING
 
 from ctview.analysis.findings import findings
 from ctview.analysis.findings.finding import Finding
+from ctview.analysis.summary import needs_summary
 from ctview.analysis.tables.drill_down import drill, overview
-from ctview.analysis.tables.listing import Listing
-from ctview.analysis.tables.views import CHAINED
+from ctview.analysis.tables.listing import Listing, whole_view
+from ctview.analysis.tables.views import CHAINED, in_order, style_of
 from ctview.model.activity import Focus
 from ctview.model.errors import CtviewError
 from ctview.model.profile import Profile
@@ -20,7 +21,8 @@ from ctview.model.timeline import Timeline
 from ctview.record.feed import Feed
 from ctview.source.lookup.finder import SourceFinder
 from ctview.tui.selection import Selection
-from ctview.tui.tabs.base import Page, Tab
+from ctview.tui.tabs.base import EmptyTab, Page, Tab
+from ctview.tui.tabs.order import FINDINGS, LIVE, in_groups, is_recorded, order_of
 from ctview.tui.tabs.profile import EntryTab, FindingTab, WarningTab
 from ctview.tui.tabs.row_keys import RowKey, entry_of
 from ctview.tui.widgets.chart import Chart
@@ -153,24 +155,57 @@ class OpenProfile:
         return None if entry is None else _page(entries.name[entry], tabs)
 
     def top_tabs(self) -> list[Tab]:
+        """Returns the tabs of the first page, in the order of this kind of profile."""
+        whole, tabs = self.whole, self._tables()
+        keeps_places = self.feed is not None or is_recorded(whole)
+        if not (keeps_places or needs_summary(whole)):
+            if all(isinstance(tab, (EmptyTab, WarningTab)) for tab in tabs):
+                return [WarningTab(["There are no rows to show.", *whole.warnings], "Empty")]
+            return tabs
+        from ctview.tui.tabs.summary import SummaryTab
+
+        tabs.append(SummaryTab(self))
+        if not keeps_places:
+            return in_groups(tabs, order_of(whole))
+        present = {tab.title for tab in tabs}
+        if FINDINGS not in present:
+            tabs.append(EmptyTab(FINDINGS, "Nothing stands out enough to give advice on."))
+        if self.feed and LIVE not in present:
+            tabs.append(EmptyTab(LIVE, self._why_empty()))
+        if "files" in self.profile.views and "Files" not in present:  # of a single job
+            tabs.append(EntryTab(self, self.profile, whole_view(self.profile, "files")))
+        return in_groups(tabs, order_of(whole), self._why_empty())
+
+    def _tables(self) -> list[Tab]:
+        """Returns a tab for each table. One whose rows are all hidden keeps its place."""
         profile = self.profile
         tabs = self._entry_tabs(profile, overview)
+        for place, view in enumerate(in_order(self.whole.views)):
+            if view not in profile.views:
+                tabs.insert(place, EmptyTab(style_of(view).title, self._why_empty()))
         if self.unfocused.timelines or self.unfocused.overall:
             from ctview.tui.tabs.timeline import TimelineTab
 
-            tabs.insert(0 if self.leads_with_faults else len(tabs), TimelineTab(self))
+            tabs.append(TimelineTab(self))
         if profile.remarks:
             tabs[2:2] = self._remarks_of(profile).top_tabs()
-        # The first ten have a key of their own, so these go before the minor tables.
-        tabs[6:6] = self._pictures(profile) + ([FindingTab(self)] if self.findings else [])
-        if not tabs:
-            nothing = "Nothing has been sampled yet." if self.feed else "There are no rows to show."
-            tabs.append(
-                WarningTab([nothing, *profile.warnings], "Waiting" if self.feed else "Empty")
-            )
-        elif profile.warnings:
+        tabs += self._pictures(profile)
+        if self.findings:
+            tabs.append(FindingTab(self))
+        if profile.warnings:
             tabs.append(WarningTab(profile.warnings))
         return tabs
+
+    def _why_empty(self) -> str:
+        if self.focus:
+            return "This table has no rows in the selection. Esc widens it."
+        if self.only_own:
+            return "This table has no rows of your own code. Press o to show all code."
+        if self.feed and not self.feed.finished:
+            return "This table has no rows yet."
+        if self.unfocused is not self.whole:
+            return "This table has no rows that match the options."
+        return "This profile has no rows for this table."
 
     def _entry_tabs(self, profile: Profile, find: Callable[[Profile], list[Listing]]) -> list[Tab]:
         return [EntryTab(self, profile, listing) for listing in find(profile)]

@@ -21,8 +21,9 @@ from ctview.tui.browser import Browser
 from ctview.tui.narrowing import apply_focus, remake_tables
 from ctview.tui.open_profile import OpenProfile
 from ctview.tui.tabs.base import Page, Tab
+from ctview.tui.tabs.order import LIVE, titles_of
 from ctview.tui.tabs.processes import PickerTab
-from ctview.tui.tabs.profile import EntryTab, OutputTab
+from ctview.tui.tabs.profile import OutputTab
 from ctview.tui.widgets.chart import Chart
 from ctview.tui.widgets.prompt import Prompt
 
@@ -31,11 +32,6 @@ if TYPE_CHECKING:
 
 _SHORTEST_REFRESH = 0.25  # seconds, however fast the samples come
 _REFRESH_SHARE = 0.1  # of the time; a profile that is slow to sum up is shown less often
-_BUILD_TABS = (
-    *("Headers", "Includes", "Templates", "Functions", "Passes", "Files"),
-    *("Jobs", "Findings", "Flame"),
-)
-_PROGRAM_TABS = ("Live", "Functions", "Lines")
 
 
 def rest_after(costs: Sequence[float]) -> float:
@@ -95,9 +91,6 @@ class Workspace:
             self._first = self.study.page(start.view)
         else:
             self._first = self._top_page() if self.subject else self._picker()
-        for number, tab in enumerate(self._first.tabs):
-            if start.view == (tab.listing.view if isinstance(tab, EntryTab) else tab.title.lower()):
-                self._first.active = number
 
     @property
     def subject(self) -> OpenProfile | None:
@@ -106,7 +99,7 @@ class Workspace:
     @property
     def subject_in_sight(self) -> OpenProfile | None:
         page = self.browser.pages[0]
-        return self.live if page.tab.title.startswith("Live") and self.live else self.subject
+        return self.live if page.tab.title.startswith(LIVE) and self.live else self.subject
 
     @property
     def running_build(self) -> BuildFeed | None:
@@ -128,7 +121,6 @@ class Workspace:
     def begin(self) -> None:
         self.browser = Browser(self._first, self._start.metric, self._background)
         if self.live:
-            self._first.touched = bool(self._start.view)
             self._follow(self.live)
         elif not (self.report or self.study):
             self._ask_which_process()
@@ -249,21 +241,26 @@ class Workspace:
         return subject
 
     def _top_page(self) -> Page:
-        return Page("", self._top_tabs, expected=self._expected_tabs)
+        return Page("", self._top_tabs, opening=self._opening_titles, has_fixed_order=True)
 
-    def _expected_tabs(self) -> Sequence[str]:
-        """Returns the main tabs of a live profile, so that minor ones do not take their keys."""
-        if self.report or not self.live:
-            return ()
-        return _PROGRAM_TABS if self.live.leads_with_faults else _BUILD_TABS
+    def _opening_titles(self) -> list[str]:
+        """Returns the tabs to open on, best first: that of --view, then Live for a process."""
+        titles = titles_of(self._start.view) if self._start.view else []
+        if self.live and self.live.leads_with_faults and not self.report:
+            titles.append(LIVE)
+        return titles
 
     def _top_tabs(self) -> list[Tab]:
-        tabs = self.report.top_tabs() if self.report else []
-        for tab in self.live.top_tabs() if self.live else ():
-            if self.report and tab.title != "Live":
-                tab.title = f"Live {tab.title.lower()}"
-            tabs.append(tab)
-        return tabs
+        """Returns the tabs of what is open. A process beside a report takes one more number."""
+        if not (self.report and self.live):
+            return self.subject.top_tabs() if self.subject else []
+        watched = [tab for tab in self.live.top_tabs() if tab.is_table]
+        watched.sort(key=lambda tab: tab.title != LIVE)
+        for tab in watched:
+            tab.group = LIVE
+            if tab.title != LIVE:
+                tab.title = f"{LIVE} {tab.title.lower()}"
+        return [*self.report.top_tabs(), *watched]
 
     def _picker(self) -> Page:
         return Page("Attach to", lambda: [PickerTab(self._attach_to)])

@@ -20,10 +20,10 @@ HERE = Path(__file__).resolve().parent
 SAMPLES = HERE.parent.parent / "samples"
 
 
-async def draw(name: str, title: str, start: Start, seconds: float) -> None:
+async def draw(name: str, title: str, start: Start, size: tuple[int, int], seconds: float) -> None:
     app = CtviewApp(start)
     app.ansi_theme_dark = MONOKAI
-    async with app.run_test(size=(90, 26)) as pilot:
+    async with app.run_test(size=size) as pilot:
         await pilot.pause(seconds)
         picture = app.export_screenshot(title=title, simplify=True)
     picture = re.sub(r"@font-face \{.*?\}", "", picture, flags=re.DOTALL)  # nothing is fetched
@@ -33,7 +33,8 @@ async def draw(name: str, title: str, start: Start, seconds: float) -> None:
 
 async def report() -> None:
     os.chdir(SAMPLES / "gcc")
-    await draw("report.svg", "ctview demo", Start(LoadTask(lambda _: load(["logstat.ctv"]))), 3)
+    start = Start(LoadTask(lambda _: load(["logstat.ctv"])), view="summary")
+    await draw("report.svg", "ctview demo", start, (124, 40), 3)
 
 
 async def live() -> None:
@@ -42,7 +43,7 @@ async def live() -> None:
         subprocess.run(["cc", "-O1", "-g", SAMPLES / "pidstat/phases.c", "-o", program], check=True)
         with subprocess.Popen([program], stdout=subprocess.DEVNULL) as process:
             feed = attach(process.pid, 0.4)
-            await draw("live.svg", f"ctview {process.pid}", Start(feed=feed), 33)
+            await draw("live.svg", f"ctview {process.pid}", Start(feed=feed), (124, 32), 33)
             feed.stop()
             process.kill()
 

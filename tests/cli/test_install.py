@@ -53,6 +53,8 @@ def test_an_installed_copy_runs_the_demo(tmp_path, package):
     page = run(site / "bin/ctview", "export", ROOT / "samples/gprof", "--to", "html", **outside)
     assert "showTab" in page
     with Terminal(f"cd {tmp_path} && PYTHONPATH={site} {site}/bin/ctview demo") as terminal:
+        terminal.wait("What to do first")
+        terminal.press("3")
         assert "found by" not in terminal.wait("▶", "#include <map>")
     run(sys.executable, "-c", "import ctview.tui.app", **outside)
 

@@ -28,7 +28,7 @@ def test_a_paste_opens_and_the_keys_work(command, prompt):
     with Terminal(command) as terminal:
         terminal.wait(prompt)
         paste(terminal, sample("gcc"))
-        terminal.wait("▼", "template instantiation")
+        terminal.wait("1 Summary", "parse.cpp")
         terminal.press("q")
         terminal.wait("[exit 0]")
 
@@ -58,4 +58,4 @@ def test_a_command_in_the_pipe_can_ask_for_a_password():
     with Terminal(f"{asking} | {CTVIEW}") as terminal:
         terminal.wait("Password:", "Waiting for standard input")
         terminal.type("open\r")
-        terminal.wait("▼", "template instantiation")
+        terminal.wait("1 Summary", "parse.cpp")

@@ -3,7 +3,6 @@ import pytest
 from ctview.load.files import load
 from ctview.model.builder import ProfileBuilder
 from ctview.source.lookup.finder import SourceOptions
-from ctview.tui.tabs.base import Page, Tab
 from tests.pilot import opened
 from tests.support import gcc_report, rows, sample
 
@@ -25,7 +24,7 @@ def functions(costs, **place):
 
 
 async def test_sorting_by_key_and_by_click(log):
-    async with opened(log) as app:
+    async with opened(log, view="passes") as app:
         await app.press("/", *"e", "enter")
         assert app.names[:2] == ["tree PRE", "expand"]
         await app.press("escape", "s")
@@ -51,7 +50,7 @@ async def test_the_filter_narrows_as_you_type_and_takes_command_keys_as_text():
 
 
 async def test_pass_to_files_to_passes_and_back_to_the_same_spot(log):
-    async with opened(log) as app:
+    async with opened(log, view="passes") as app:
         await app.press("/", *"xp", "enter", "S")
         before = app.text()
         await app.press("enter")
@@ -68,7 +67,7 @@ async def test_pass_to_files_to_passes_and_back_to_the_same_spot(log):
 
 
 async def test_callers_and_callees():
-    async with opened(sample("gprof")) as app:
+    async with opened(sample("gprof"), view="functions") as app:
         await app.press("/", *"light_at", "enter", "enter")
         assert app.names == ["trace"]
         await app.choose("Callees")
@@ -77,7 +76,7 @@ async def test_callers_and_callees():
 
 async def test_the_metric_key_reranks():
     by_memory = max(rows(load([str(sample("gcc"))]), "passes"), key=lambda r: r["self"]["memory"])
-    async with opened(sample("gcc")) as app:
+    async with opened(sample("gcc"), view="passes") as app:
         await app.press(*"m" * app.app.browser.tab.metrics.index("memory"))
         assert app.lines("main")[0].split()[0] == "memory"
         assert app.current == by_memory["name"]
@@ -100,7 +99,7 @@ async def test_hot_lines_search_and_go_to_line():
     lines = rows(load([str(sample("gprof"))]), "lines")
     hot = sorted(each["line"] for each in lines if each["self"].get("cpu"))
     source = (sample("gprof").parent / "rays.c").read_text().splitlines()
-    async with opened(sample("gprof")) as app:
+    async with opened(sample("gprof"), view="functions") as app:
         await app.press("v", "g")
         pane = app.app.browser.pane.source
         visited = []
@@ -166,25 +165,3 @@ async def test_long_names_get_the_room(width, least):
 async def test_short_names_leave_the_pane_beside_the_table():
     async with opened(functions({"main": 1}), size=(160, 30)) as app:
         assert app.app.query_one("#pane").region.x == 80
-
-
-def test_tabs_keep_their_numbers_as_others_come_and_go():
-    def numbers(*titles):
-        page.renew([Tab(title) for title in titles])
-        return {tab.title: tab.number for tab in page.tabs}
-
-    page = Page("", lambda: [Tab("Live"), Tab("Findings"), Tab("Warnings")])
-    assert numbers("Headers", "Live", "Warnings") == {"Live": 0, "Warnings": 2, "Headers": 3}
-    assert numbers("Headers", "Findings") == {"Findings": 1, "Headers": 3}
-
-
-async def test_a_tab_keeps_its_key_when_library_code_is_hidden():
-    builder = ProfileBuilder("test")
-    unit = builder.add_unit(None, {"cpu": 2})
-    for view, name, file in ("headers", "map", "/usr/include/map"), ("functions", "f", "f.c"):
-        builder.add(builder.entry(view, name, file=file), unit, own={"cpu": 1})
-    async with opened(builder.build()) as app:
-        await app.press("o", "1", "2")
-        assert "2 Functions" in app.text("header")
-        assert "Headers" not in app.text("header")
-        assert app.names == ["f"]

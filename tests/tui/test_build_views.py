@@ -51,7 +51,7 @@ def build(tmp_path):
 
 
 async def test_header_to_chains_to_the_include_line(build):
-    async with opened(build) as app:
+    async with opened(build, view="headers") as app:
         assert app.current == VECTOR
         await app.press("enter")
         assert app.names == ["2 files › mine.h", "c.cpp"]
@@ -137,7 +137,7 @@ async def test_the_jobs_view_shows_who_held_the_build_up(build):
 
 @pytest.mark.parametrize("size", [(80, 24), (160, 48)])
 async def test_the_story_of_a_build_is_on_the_screen(size):
-    async with opened(troubled_build(), size) as app:
+    async with opened(troubled_build(), size, view="files") as app:
         assert "8.50 s elapsed · failed with status 2" in app.lines("header")[0]
         (line,) = (line for line in app.lines("main") if "≥" in line)
         assert "≥ 12 MiB" in line
@@ -235,7 +235,7 @@ async def test_a_new_sample_during_a_change_of_table_leaves_the_cursor(build):
         await app.press("down", "1")
         browser = app.app.browser
         browser.renew(browser.page, browser.page.make_tabs())
-        browser.choose_tab([tab.title for tab in browser.page.tabs].index("Files"))
+        browser.choose_tab(browser.page.place_of("Files"))
         browser.renew(browser.page, browser.page.make_tabs())
         await app.settle()
         assert app.current == "b.cpp"
@@ -243,7 +243,7 @@ async def test_a_new_sample_during_a_change_of_table_leaves_the_cursor(build):
 
 async def test_chains_that_are_left_out_are_counted(build, monkeypatch):
     monkeypatch.setattr("ctview.analysis.build.include_chains._MOST", 1)
-    async with opened(build) as app:
+    async with opened(build, view="headers") as app:
         await app.press("enter")
         assert "costliest 1 of 2" in app.lines("main")[0]
 
@@ -254,6 +254,6 @@ async def test_a_long_chain_shows_both_its_ends():
     unit = builder.add_unit("a.cpp", {"wall": 1}, row=file)
     nested = [builder.entry("instantiations", f"Fib<{n}>") for n in range(100, 0, -1)]
     builder.add_stack([file, *nested], unit, {"wall": 1})
-    async with opened(builder.build(), (80, 120)) as app:
+    async with opened(builder.build(), (80, 120), view="instantiations") as app:
         await app.press("/", *"Fib<1>", "enter", "enter")
         assert all(part in app.text("pane") for part in ("Fib<100>", "41 more steps", "› Fib<1>"))

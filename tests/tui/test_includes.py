@@ -16,14 +16,14 @@ def said(session):
 
 
 async def test_headers_show_and_sort_by_units_and_rebuild(build):
-    async with opened(build) as session:
+    async with opened(build, view="headers") as session:
         assert session.lines("main")[0].split()[-3:] == ["units", "rebuild", "header"]
         await session.press("s", "s", "S")
         assert "rebuild ▲" in session.text("main") and session.names[-1].endswith("big.h")
 
 
 async def test_a_header_opens_into_what_why_prints(build):
-    async with opened(build) as session:
+    async with opened(build, view="headers") as session:
         await session.press("enter")
         assert [name[-7:] for name in session.names] == ["api.h:2", "a.cpp:2", "c.cpp:1"]
         assert "read by 3 units · 6.00 s wall to rebuild" in said(session)

@@ -74,8 +74,8 @@ def test_the_cursor_stays_on_its_row_as_the_ranking_changes(busy, tmp_path):
         return re.findall(r"  (early|late) *$", screen, re.MULTILINE)
 
     with Terminal(f"{CTVIEW} {busy.pid} --interval 0.1") as terminal:
-        terminal.wait("2 Functions")
-        terminal.press("2")
+        terminal.wait("3 Functions")
+        terminal.press("3")
         terminal.wait("─ early · busy.c:6")
         (tmp_path / "go").touch()
         screen = terminal.wait(lambda screen: order(screen) == ["late", "early"])
@@ -84,7 +84,7 @@ def test_the_cursor_stays_on_its_row_as_the_ranking_changes(busy, tmp_path):
 
 @pytest.mark.real_tools
 def test_attaching_beside_a_report_and_saving(busy, tmp_path):
-    with Terminal(f"{CTVIEW} {sample('gcc')}", cwd=tmp_path) as terminal:
+    with Terminal(f"{CTVIEW} {sample('gcc')} --view passes", cwd=tmp_path) as terminal:
         terminal.wait("template instantiation")
         terminal.press("a")
         terminal.wait("Attach to:")
@@ -103,7 +103,7 @@ def test_attaching_beside_a_report_and_saving(busy, tmp_path):
 def test_a_dropped_connection_still_saves_and_leaves_nothing(busy, tmp_path):
     command = f"{CTVIEW} attach {busy.pid} --interval 0.1 -o out.ctv"
     with Terminal(command, cwd=tmp_path) as terminal:
-        terminal.wait("2 Functions")
+        terminal.wait("busy.c:6")
         (viewer,) = psutil.Process(int(terminal.tmux("display", "-p", "#{pane_pid}"))).children()
     deadline = time.monotonic() + 20
     while viewer.is_running() and viewer.status() != psutil.STATUS_ZOMBIE:

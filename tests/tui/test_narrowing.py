@@ -98,7 +98,7 @@ async def functions(app):
 
 @pytest.mark.parametrize("size", [(80, 24), (160, 45)])
 async def test_one_key_goes_from_a_burst_to_its_line(saved, size):
-    async with opened(saved, size) as app:
+    async with opened(saved, size, view="timelines") as app:
         await app.press("n")
         assert "Burst 1 of 2" in app.text("footer") and "Only " in app.text("header")
         assert top_line(app.text()) == 8 and "__attribute__" in app.text("pane")
@@ -114,7 +114,7 @@ async def test_one_key_goes_from_a_burst_to_its_line(saved, size):
 async def test_keys_select_whole_samples_and_w_saves_everything(saved, tmp_path):
     whole = load([str(saved)])
     times = whole.overall.times
-    async with opened(saved) as app:
+    async with opened(saved, view="timelines") as app:
         await app.press("left", "H", "shift+left")
         focus = app.app.workspace.report.focus
         assert (focus.start, focus.end) == pytest.approx((times[-4], times[-1]))
@@ -129,7 +129,7 @@ async def test_keys_select_whole_samples_and_w_saves_everything(saved, tmp_path)
 
 
 async def test_the_top_lines_follow_the_cursor_and_enter_narrows_every_table(saved):
-    async with opened(saved) as app:
+    async with opened(saved, view="timelines") as app:
         await app.press("G")
         assert "{worker}" in app.current and top_line(app.text()) == 10
         assert await functions(app) == {"large", "small", "steady"}
@@ -151,8 +151,15 @@ async def test_a_focus_from_the_command_line_can_be_widened(saved):
         assert await functions(app) == {"large", "small", "steady"}
 
 
+async def test_the_summary_follows_the_range(saved):
+    async with opened(saved, focus=Focus(end=0.6)) as app:
+        assert "steady" in app.names and "large" not in app.names
+        await app.press("escape")
+        assert app.app.browser.tab.title == "Summary" and "large" in app.names
+
+
 async def test_a_file_with_no_time_range_says_so(saved):
-    async with opened(replace(load([str(saved)]), activity=None)) as app:
+    async with opened(replace(load([str(saved)]), activity=None), view="timelines") as app:
         for key in ("n", "z", "H"):
             await app.press(key)
             assert "no time range" in app.text("footer") and "Only" not in app.text("header")
@@ -174,7 +181,7 @@ def test_options_on_a_terminal(saved):
 
 
 def test_dragging_the_mouse_in_ascii(saved):
-    with Terminal(f"{CTVIEW} {saved}", env={"LANG": "C"}) as terminal:
+    with Terminal(f"{CTVIEW} {saved} --view timelines", env={"LANG": "C"}) as terminal:
         screen = terminal.wait("Top lines")
         y = next(n for n, line in enumerate(screen.splitlines(), 2) if "Minor faults/s" in line)
         terminal.type(f"\x1b[<0;11;{y}M\x1b[<32;18;{y}M\x1b[<32;24;{y}M\x1b[<0;24;{y}m")

@@ -22,7 +22,7 @@ async def test_the_hot_loop_is_first_and_explained():
 
 
 async def test_a_function_opens_into_its_loops_and_inlining():
-    async with opened(SAMPLE) as app:
+    async with opened(SAMPLE, view="functions") as app:
         await app.press("enter")
         await app.choose("Inlined here")
         assert app.names == ["mix"]

@@ -83,7 +83,7 @@ class Remote(Terminal):
 
 
 def test_open_sort_drill_attach_resize_quit(server, busy, tmp_path):  # noqa: F811
-    with Remote(server, sample("gcc"), tmp_path) as terminal:
+    with Remote(server, f"{sample('gcc')} --view passes", tmp_path) as terminal:
         terminal.wait("wall ▼")
         terminal.press("s")
         terminal.wait("memory ▼")
@@ -104,7 +104,7 @@ def test_open_sort_drill_attach_resize_quit(server, busy, tmp_path):  # noqa: F8
 
 
 def test_bytes_for_a_cursor_key_for_the_pane_and_for_nothing(server, tmp_path):
-    with Remote(server, "demo gprof", tmp_path) as terminal:
+    with Remote(server, "demo gprof --view functions", tmp_path) as terminal:
         terminal.wait("▶")
         start = terminal.quiet()
         time.sleep(2)

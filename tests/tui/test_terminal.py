@@ -26,7 +26,7 @@ def test_a_pasted_report_opens_with_its_largest_pass_on_top():
 
 def test_from_function_to_caller_to_hot_line_by_keyboard():
     report = corpus_file("gprof/generated/cycle-lines.txt")
-    with Terminal(f"{CTVIEW} {report}") as terminal:
+    with Terminal(f"{CTVIEW} {report} --view functions") as terminal:
         assert first_row(terminal.wait("▼")).endswith("burn")
         terminal.press("Enter")
         terminal.wait("Functions › burn", "Callers", "compare")
@@ -72,7 +72,7 @@ def test_bad_input_that_arrives_late_still_gives_its_line():
 
 def test_ctrl_c_in_the_editor_is_for_the_editor():
     editor = shlex.join(["sh", "-c", "echo editing; exec sleep 60"])
-    with Terminal(f"trap : INT; {CTVIEW} demo", env={"EDITOR": editor}) as terminal:
+    with Terminal(f"trap : INT; {CTVIEW} demo --view headers", env={"EDITOR": editor}) as terminal:
         terminal.wait("▶")
         terminal.press("e")
         terminal.wait("editing")
@@ -84,7 +84,7 @@ def test_ctrl_c_in_the_editor_is_for_the_editor():
 
 def test_a_copied_path_holds_no_escape_sequence(tmp_path):
     shutil.copytree(sample("gprof").parent, tmp_path / "a\x1b[201~\nb")
-    with Terminal(f"{CTVIEW} {tmp_path}/a*") as terminal:
+    with Terminal(f"{CTVIEW} {tmp_path}/a* --view functions") as terminal:
         terminal.tmux("set", "-s", "set-clipboard", "on")
         terminal.wait("▶")
         terminal.type("vy")
@@ -94,7 +94,7 @@ def test_a_copied_path_holds_no_escape_sequence(tmp_path):
 
 def test_the_editor_gets_the_file_and_line(tmp_path):
     editor = shlex.join(["sh", "-c", f'echo "$@" > {tmp_path}/asked', "editor"])
-    with Terminal(f"{CTVIEW} demo gprof", env={"EDITOR": editor}) as terminal:
+    with Terminal(f"{CTVIEW} demo gprof --view functions", env={"EDITOR": editor}) as terminal:
         line = re.search(r"▶ ?(\d+)", terminal.wait("▶"))[1]
         terminal.press("e")
         terminal.wait(lambda _: (tmp_path / "asked").exists(), "q quit")

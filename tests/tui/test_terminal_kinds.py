@@ -43,15 +43,18 @@ def test_a_c_locale_gets_ascii(name):
 @pytest.mark.real_tools
 def test_only_the_terminals_own_colours_and_background_are_used():
     with Terminal(f"{CTVIEW} demo", env={"COLORTERM": "truecolor"}) as terminal:
-        terminal.wait("▶")
+        terminal.wait("What to do first")
         codes = attributes(terminal)
+        terminal.press("3")
+        terminal.wait("▶")
+        codes |= attributes(terminal)
     assert {"35", "36"} <= codes
     assert not codes & {"38", "48", "30", "37", "40", "47", "97"}  # RGB, 256 colours, black, white
 
 
 @pytest.mark.real_tools
 def test_without_colour_the_cursor_and_the_heat_still_show():
-    with Terminal(f"NO_COLOR=1 {CTVIEW} demo") as terminal:
+    with Terminal(f"NO_COLOR=1 {CTVIEW} demo --view headers") as terminal:
         assert re.search("████ saves [0-9. ms]+▶", terminal.wait("▶"))
         codes = attributes(terminal)
     assert "7" in codes
@@ -63,7 +66,7 @@ def test_without_colour_the_cursor_and_the_heat_still_show():
 def test_the_terminal_is_restored(ending):
     number = getattr(signal, f"SIG{ending}", None)
     with Terminal(f'{CTVIEW} demo; echo "[ctview $?]"; stty -a', size=(200, 50)) as terminal:
-        terminal.wait("▶")
+        terminal.wait("What to do first")
         assert state(terminal) != RESTORED
         viewer(terminal).send_signal(number) if number else terminal.press(ending)
         screen = terminal.wait("[exit 0]")
@@ -79,7 +82,7 @@ def test_the_terminal_is_restored_after_an_internal_error():
     program = shlex.join(
         [sys.executable, "-c", broken + "from ctview.__main__ import main; main()"]
     )
-    with Terminal(f"{program} demo") as terminal:
+    with Terminal(f"{program} demo --view headers") as terminal:
         terminal.wait("▶")
         terminal.press("s")
         terminal.wait("ZeroDivisionError", "[exit 70]")
@@ -91,7 +94,7 @@ def test_the_terminal_is_restored_after_an_internal_error():
 def test_a_suspended_job_can_be_killed(first):
     with Terminal("bash --norc -i") as terminal:
         terminal.type(f"{CTVIEW} demo\r")
-        terminal.wait("▶")
+        terminal.wait("What to do first")
         job = (viewer(terminal).children() or [viewer(terminal)])[0]
         terminal.press("C-z")
         terminal.wait("Stopped")
@@ -125,7 +128,7 @@ def test_a_cut_line_is_marked_and_keeps_no_part_of_a_number(width, shown):
 @pytest.mark.real_tools
 def test_ctrl_z_gives_the_shell_back_and_fg_resumes():
     with Terminal("bash --norc -i") as terminal:
-        terminal.type(f"{CTVIEW} demo gprof\r")
+        terminal.type(f"{CTVIEW} demo gprof --view functions\r")
         terminal.wait("▶")
         for _ in range(5):
             terminal.press("C-z")

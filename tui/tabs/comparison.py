@@ -13,6 +13,7 @@ from ctview.analysis.findings.finding import Finding
 from ctview.analysis.tables.sheet import Column, TextColumn
 from ctview.model.display import printable
 from ctview.tui.tabs.base import Page, Tab
+from ctview.tui.tabs.order import grouped_if_many
 from ctview.tui.tabs.profile import WarningTab
 from ctview.tui.widgets.picture import PLAIN, bar
 from ctview.tui.widgets.table import Table, column_width
@@ -34,7 +35,7 @@ class Study:
 
     def page(self, view: str | None) -> Page:
         warnings = [WarningTab(self.warnings)] if self.warnings else []
-        tabs = [*self.leading, *self.tables, *self.extras, *warnings]
+        tabs = grouped_if_many([*self.leading, *self.tables, *self.extras, *warnings])
         first = next((tabs.index(tab) for tab in self.tables if tab.aligned.view == view), 0)
         return Page("", lambda: tabs or [WarningTab(["Only the totals compare."], "Empty")], first)
 

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
+from ctview.analysis.findings.finding import Finding
 from ctview.analysis.tables.listing import Listing, some_rows
-from ctview.analysis.tables.sheet import Column, Sheet, entry_sheet
+from ctview.analysis.tables.sheet import Sheet, TextColumn, entry_sheet
 from ctview.model.activity import THREADS, Focus
 from ctview.model.profile import Profile
 from ctview.parsers.tidy import undecorated
-from ctview.tui.panes.base import Pane
+from ctview.tui.panes.base import BLANK, Pane
 from ctview.tui.panes.entry import entry_pane
 from ctview.tui.tabs.base import Page, Tab, TabContext
 from ctview.tui.tabs.row_keys import RowKey, entry_of, keys_of
-from ctview.tui.widgets.picture import BOLD, PLAIN
+from ctview.tui.widgets.picture import BOLD, KEY, PLAIN
 from ctview.tui.widgets.table import Arranged, Table
 
 
@@ -66,35 +67,66 @@ class EntryTab(Tab):
 class FindingTab(Tab):
     """The list of findings, each of which opens into the rows that it is about."""
 
-    table_share = 0.3
+    table_share = 0.4
+    hints = ("enter rows", "y copy action", "/ filter", "v full size")
 
     def __init__(self, context: TabContext) -> None:
         super().__init__("Findings")
         self._context = context
         self._findings = {finding.id: finding for finding in context.findings}
+        self.table = _FindingTable()
 
     def sheet(self, metric: str | None) -> Sheet:
-        found = self._findings.values()
-        stakes = Column("at stake", "seconds", [finding.stake for finding in found])
-        return Sheet(
-            "finding", [each.title for each in found], [stakes], list(self._findings), False
+        found = list(self._findings.values())
+        # The order is the ranking of the findings, which their seconds alone do not give.
+        ranks = [-float(place) for place in range(len(found))]
+        savings = [str(finding.saving or "").removeprefix("saves ") for finding in found]
+        label = "saves".rjust(max(map(len, savings), default=0) - 2)
+        return _FindingSheet(
+            "finding",
+            [finding.title for finding in found],
+            [TextColumn(label, ranks, savings.__getitem__)] if any(savings) else [],
+            list(self._findings),
+            False,
+            findings=found,
         )
 
     def pane(self, key: str, metric: str | None) -> Pane:
-        if not (finding := self._findings.get(key)):
-            return Pane()
-        facts = [
-            (finding.title, BOLD),
-            (finding.evidence, PLAIN),
-            (f"Next: {finding.advice}", PLAIN),
-        ]
-        return Pane(finding.id, facts=facts)
+        finding = self._findings.get(key)
+        return finding_pane(finding) if finding else Pane()
 
     def open(self, key: str) -> Page | None:
         finding = self._findings.get(key)
         if not finding or not finding.entries:
             return None
         return self._context.page(key, lambda now: [some_rows(now, finding.entries)])
+
+
+def finding_pane(finding: Finding) -> Pane:
+    """Returns a pane with a finding's claim, evidence and action, each in a paragraph."""
+    facts = [(finding.title, BOLD), BLANK, (finding.evidence, PLAIN), BLANK]
+    if finding.action:
+        facts.append((f"→ {finding.action}", KEY))
+    facts.append((finding.advice, PLAIN))
+    return Pane(" · ".join(filter(None, [finding.id, str(finding.saving or "")])), facts=facts)
+
+
+@dataclass(frozen=True)
+class _FindingSheet(Sheet):
+    findings: Sequence[Finding] = ()
+
+
+class _FindingTable(Table):
+    """A table with no bar, whose rows are copied as their actions."""
+
+    def fit_columns(self, width: int) -> tuple[list[int], int]:
+        return list(range(len(self.shown.sheet.columns))), 0
+
+    def row_text(self) -> str:
+        sheet, row = self.shown.sheet, self.row
+        if row is None or not isinstance(sheet, _FindingSheet):
+            return ""
+        return sheet.findings[row].action or sheet.findings[row].title
 
 
 class WarningTab(Tab):

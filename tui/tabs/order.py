@@ -1,0 +1,83 @@
+"""Puts a profile's tables in order, and groups related ones under one number."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+from ctview.analysis.tables.views import TIMELINES, style_of
+from ctview.model.profile import Profile
+from ctview.tui.tabs.base import TAB_KEYS, EmptyTab, Tab
+
+Order: TypeAlias = Sequence[Sequence[str]]  # groups of titles; the first names its group
+
+SUMMARY, FINDINGS, LIVE, TIMELINE = "Summary", "Findings", "Live", "Timeline"
+_FIRST = (SUMMARY, FINDINGS, "Warnings")
+_REMARKS = ("Remarks", "By function")
+_BUILD: Order = (
+    _FIRST,
+    ("Files", "Causes"),
+    ("Headers", "Includes"),
+    ("Templates", "Instantiations", "Constexpr"),
+    ("Functions", "Lines"),
+    ("Passes", "Phases", "Overlapping"),
+    ("Jobs", TIMELINE, LIVE),
+    ("Flame",),
+)
+_PROGRAM: Order = (
+    _FIRST,
+    (TIMELINE, LIVE),
+    ("Functions",),
+    ("Lines",),
+    ("Flame",),
+    ("Threads", "Waits"),
+    ("Mappings",),
+)
+_VIEWS_OF_A_BUILD = {"files", "headers", "templates", "passes", "phases"}
+
+
+def is_recorded(profile: Profile) -> bool:
+    """Says whether ctview itself recorded or watched this, so that it once had fewer tables."""
+    return not {"record", "live"}.isdisjoint(profile.formats)
+
+
+def titles_of(view: str) -> list[str]:
+    """Returns the titles that the tab of a view, as --view names it, may have."""
+    return [TIMELINE, LIVE] if view == TIMELINES else [style_of(view).title]
+
+
+def order_of(profile: Profile) -> Order:
+    """Returns the order for this kind of profile: a build's or a program's."""
+    is_build = not profile.activity and not _VIEWS_OF_A_BUILD.isdisjoint(profile.views)
+    return _BUILD if is_build else _PROGRAM
+
+
+def in_groups(tabs: Sequence[Tab], order: Order, absent: str | None = None) -> list[Tab]:
+    """Sorts and groups tabs. Those that the order does not name come last.
+
+    With `absent`, a group that has no table keeps its place, and shows these words.
+    """
+    left = {tab.title: tab for tab in tabs}
+    placed: list[Tab] = []
+    for titles in (*order, _REMARKS):
+        group = [left.pop(title) for title in titles if title in left]
+        keeps_place = absent is not None and titles is not _REMARKS
+        if keeps_place and not group:
+            group = [EmptyTab(titles[0], absent or "")]
+        for tab in group:
+            tab.group = titles[0] if keeps_place and titles[0] != TIMELINE else group[0].title
+        placed += group
+    return [*placed, *left.values()]
+
+
+def grouped_if_many(tabs: Sequence[Tab]) -> list[Tab]:
+    """Groups the tables of a comparison as a build's are, if they would need a tenth number."""
+    if len(tabs) < len(TAB_KEYS):
+        return list(tabs)
+    leads = {title: titles[0] for titles in _BUILD for title in titles}
+    groups: dict[str, list[Tab]] = {}
+    for tab in tabs:
+        group = groups.setdefault(leads.get(tab.title, tab.title), [])
+        group.append(tab)
+        tab.group = group[0].title
+    return [tab for group in groups.values() for tab in group]
