@@ -40,6 +40,7 @@ class Input:
         run: int | None = None,
     ) -> None:
         self.name, self.run, self.runs = name, run, 1
+        self.shown_run: int | None = None  # which `one_of` chose, if none was asked for
         self.warnings: dict[str, None] = {}
         self.is_tidy = False  # a whole pass found nothing to tidy, so the next need not look
         self.had_io_error = self._is_compressed = self._size_checked = False
@@ -131,10 +132,7 @@ class Input:
         """Returns the run to read. Runs of a program are alternatives, and must not be added."""
         self.runs = max(self.runs, len(runs))
         if self.run is None and len(runs) > 1:
-            self._warn(
-                f"it holds {len(runs)} runs, and only run {usual + 1} is shown; "
-                "ctview diff with this one input compares them"
-            )
+            self.shown_run = usual
         return runs[min(usual if self.run is None else self.run, len(runs) - 1)]
 
     @cached_property

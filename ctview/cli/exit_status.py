@@ -8,6 +8,7 @@ import click
 from ctview.cli.streams import ReaderGone
 from ctview.cli.terminal import say
 from ctview.load.files import NothingLoaded
+from ctview.load.wrong_file_hints import WAYS_ONWARD, is_dead_end
 from ctview.model.display import printable
 from ctview.model.errors import CtviewError
 
@@ -23,8 +24,11 @@ def status_of(error: BaseException) -> int:
     if isinstance(error, click.ClickException):
         error.show()
     elif isinstance(error, CtviewError):
-        for line in error.args if isinstance(error, NothingLoaded) else [str(error)]:
-            say(line)
+        problems = error.args if isinstance(error, NothingLoaded) else [str(error)]
+        for problem in problems:
+            say(problem)
+        if any(map(is_dead_end, problems)):
+            click.echo("\n".join(f"  {way}" for way in WAYS_ONWARD), err=True)
     elif isinstance(error, MemoryError) or _found_no_room(error):
         traceback.clear_frames(error.__traceback__)  # they hold what filled it
         say("out of memory; open fewer or smaller inputs, or raise the limit (ulimit -d, -v)")

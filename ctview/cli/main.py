@@ -12,6 +12,7 @@ import click
 
 from ctview.cli.exit_status import status_of
 from ctview.cli.streams import guard_streams
+from ctview.load.wrong_file_hints import WAYS_ONWARD
 from ctview.model.bugs import note_bug, survived
 from ctview.model.errors import CtviewError
 
@@ -57,6 +58,7 @@ class _Commands(click.Group):
     cls=_Commands,
     context_settings={"help_option_names": ["-h", "--help"]},
     subcommand_metavar="PATH... | COMMAND [ARGS]...",
+    epilog="\n".join(["\b", *WAYS_ONWARD]),
 )
 @click.version_option(package_name="ctview", message="ctview %(version)s")
 def cli() -> None:

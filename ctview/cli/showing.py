@@ -13,6 +13,7 @@ from ctview.cli.terminal import is_interactive
 from ctview.load.files import load
 from ctview.load.inputs import STDIN
 from ctview.load.progress import Progress
+from ctview.load.wrong_file_hints import WAYS_ONWARD
 from ctview.model.profile import Profile
 from ctview.model.saving import save
 
@@ -43,7 +44,8 @@ def load_and_print(paths: Sequence[str], options: Options) -> None:
 
 def _or_stdin(paths: Sequence[str]) -> Sequence[str]:
     if not paths and os.isatty(0):
-        raise click.UsageError("name a file or folder, pipe a report in, or give - to paste one")
+        problem = "name a file or folder, pipe a report in, or give - to paste one"
+        raise click.UsageError("\n  ".join([problem, *WAYS_ONWARD]))
     return paths or [STDIN]
 
 

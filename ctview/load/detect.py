@@ -1,10 +1,11 @@
 """Detects an input's formats, and runs their parsers."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from ctview.load.inputs import InputFile
 from ctview.load.progress import Progress
@@ -22,6 +23,14 @@ from ctview.source.syntax.includes import Scans
 _JSON_NAME = re.compile(r"\.jsonl?(?:\.gz)?$")
 _JSON_START = re.compile(r'\s*+(?:\{|\[\s*+[\[{"])')
 _JSON_SEARCHED = 1 << 20  # LLVM's timers follow its statistics, which are far shorter
+_ORDER_SEARCHED = 1 << 18  # characters in which the order of a post's reports is sought
+
+
+class _Parsed(NamedTuple):
+    parser: Parser
+    profile: Profile
+    runs: int
+    shown_run: int | None
 
 
 @dataclass
@@ -124,7 +133,7 @@ def parser_named(name: str) -> Parser:
 
 
 def read(source: Input, format_name: str | None = None, *, named: bool = True) -> list[Profile]:
-    """Returns a profile for each kind of report in the input. A broken one stops no other."""
+    """Returns the profiles of an input's reports that belong together. A broken one stops none."""
     if source.head.startswith(MAGIC):
         if not named:  # its numbers are most likely those of the reports beside it
             raise NoReportError(source.name, "a saved profile in a folder")
@@ -135,21 +144,66 @@ def read(source: Input, format_name: str | None = None, *, named: bool = True) -
     parsers = [parser_named(format_name)] if format_name else _claimants(source, named)
     if not (parsers or named):
         raise NoReportError(source.name, "not a report")  # nobody will be told why
-    profiles, errors = [], []
+    found, errors = [], []
     for parser in parsers:
+        source.runs, source.shown_run = 1, None
         try:
-            profiles.append(_parse(parser, source))
+            profile = _parse(parser, source)
         except ParseError as error:
             errors.append(error)
-    profiles = [profile for profile in profiles if not profile.is_empty or profile.warnings]
-    if not profiles:
+            continue
+        if not profile.is_empty or profile.warnings:
+            found.append(_Parsed(parser, profile, source.runs, source.shown_run))
+    if not found:
         if errors:
             raise errors[0]
         if format_name:
             raise NoReportError(source.name, f"no {format_name} report found")
         raise no_report(source)
-    profiles[0].warnings += [*map(str, errors), *source.warnings]
-    return profiles
+    found = _of_one_subject(found, source)
+    source.runs = max(parsed.runs for parsed in found)
+    for parsed in found:
+        if parsed.shown_run is not None:
+            parsed.profile.warnings.append(
+                f"{source.name}: it holds {parsed.runs} runs, and only run {parsed.shown_run + 1} "
+                "is shown; ctview diff with this one input compares them"
+            )
+    found[0].profile.warnings += [*map(str, errors), *source.warnings]
+    return [parsed.profile for parsed in found]
+
+
+def _of_one_subject(found: list[_Parsed], source: Input) -> list[_Parsed]:
+    """Keeps the first of the reports whose costs cannot be added, such as GCC's and gprof's.
+
+    Remarks and timelines stay beside it, and compiles stay together. For a comparison, only a
+    kind with several runs stays.
+    """
+    rivals = [parsed for parsed in found if parsed.profile.units]
+    if len(rivals) > 1:
+        lines = source.opening(_ORDER_SEARCHED).splitlines(keepends=True)
+        rivals.sort(key=lambda parsed: _first_line(parsed.parser, lines, source))
+    if source.run is not None:
+        return [parsed for parsed in rivals if parsed.runs > 1][:1] or found
+    left_out = [
+        other for other in rivals[1:] if not (_is_compile(other) and _is_compile(rivals[0]))
+    ]
+    for other in left_out:
+        rivals[0].profile.warnings.append(
+            f"{source.name}: it also has a report of another kind, which is left out; "
+            f"--format {other.parser.name} shows that one"
+        )
+    return [parsed for parsed in found if not any(parsed is other for other in left_out)]
+
+
+def _is_compile(parsed: _Parsed) -> bool:
+    return not parsed.profile.views.keys().isdisjoint(("phases", "passes", "headers"))
+
+
+def _first_line(parser: Parser, lines: list[str], source: Input) -> int:
+    """Returns how many lines a parser needs to recognise its report."""
+    return bisect_left(
+        range(len(lines)), True, key=lambda count: _detect(parser, "".join(lines[:count]), source)
+    )
 
 
 def _claimants(source: Input, named: bool) -> Sequence[Parser]:

@@ -32,7 +32,19 @@ def load_runs(name: str, options: LoadOptions, progress: Progress) -> list[Profi
                 break
             profiles += combined([reading]).profiles
             if len(profiles) >= reading.runs:
-                return profiles
+                return _distinct(profiles, name)
     raise CtviewError(
         f"{name} holds no before and after; name two or more profiles: the old one, then the new"
     )
+
+
+def _distinct(runs: list[Profile], name: str) -> list[Profile]:
+    """Leaves out each report that only repeats an earlier one, as a quoted post does."""
+    distinct: dict[object, Profile] = {}
+    for run in runs:
+        costs = run.entries.costs
+        columns = (*costs.own.values(), *costs.total.values(), costs.count)
+        distinct.setdefault((*run.total.items(), *run.entries.name, *map(bytes, columns)), run)
+    if len(distinct) < 2:
+        raise CtviewError(f"{name} only repeats one report; name two or more profiles")
+    return list(distinct.values())

@@ -21,6 +21,15 @@ _BY_MAGIC = {
     b"ctview\0\r": "a saved profile, damaged by a change of line ends; copy it as a binary file",
     b"(?=.{0,256}\0).{257}ustar": "a tar archive; unpack it, and open the folder",
 }
+_EMPTY, _UNKNOWN = (
+    "the file is empty",
+    "not a report that ctview knows; ctview --help lists the formats",
+)
+WAYS_ONWARD = (
+    "ctview record -- make   measures a build or a program",
+    "ctview tune BUILD_DIR   speeds a build up; ctview bisect finds what -O2 breaks",
+    "ctview explain -O2      says what an option, a pass or a column is",
+)
 _SENTENCE = re.compile(r"(?m)^[^:\n]*?(?:(?<!\S)[A-Za-z']++[,.?!]?(?: |$)){4}")
 _GARBLED_SPACES = re.compile("(?:[\\ufffdÂ] {1,2}){3}")
 _ERROR = re.compile(r"^.{0,200}\berror\b:.{0,120}", re.MULTILINE | re.IGNORECASE)
@@ -29,7 +38,7 @@ _ERROR = re.compile(r"^.{0,200}\berror\b:.{0,120}", re.MULTILINE | re.IGNORECASE
 def refuse_known_binary(source: Input) -> None:
     """Raises `NoReportError`, with advice, for an empty file or a known binary format."""
     if not source.head:
-        cause = "the compressed data ends early" if source.warnings else "the file is empty"
+        cause = "the compressed data ends early" if source.warnings else _EMPTY
         raise NoReportError(source.name, cause)
     for magic, cause in _BY_MAGIC.items():
         if re.match(magic, source.head, re.DOTALL):
@@ -40,7 +49,7 @@ def no_report(source: Input) -> NoReportError:
     """Returns the error for a text that no parser knows, with its likeliest cause."""
     text = "".join(block for _, block in islice(source.blocks(), 2))
     if not text.strip():
-        cause = "the file is empty"
+        cause = _EMPTY
     elif _GARBLED_SPACES.search(text):
         cause = "it mixes encodings, which garbled its no-break spaces; save it again as UTF-8"
     elif "error:" in text and (error := _ERROR.search(text)):
@@ -51,8 +60,13 @@ def no_report(source: Input) -> NoReportError:
             "and keep stderr: make -B CXX='g++ -ftime-report' 2>&1 | ctview"
         )
     else:
-        cause = "not a report that ctview knows; ctview --help lists the formats"
+        cause = _UNKNOWN
     return NoReportError(source.name, cause)
+
+
+def is_dead_end(problem: str) -> bool:
+    """Says whether a refusal leaves the user with no report, and no advice on making one."""
+    return problem.endswith((_UNKNOWN, f"standard input: {_EMPTY}"))
 
 
 def _is_build_log(text: str) -> bool:

@@ -138,5 +138,5 @@ def test_a_path_is_never_an_option_to_the_editor(monkeypatch, tmp_path, name):
 
 
 def test_the_commands():
-    listed = ctview("--help").stdout.partition("Commands:")[2].splitlines()
+    listed = ctview("--help").stdout.partition("Commands:")[2].split("\n\n")[0].splitlines()
     assert [line.split()[0] for line in listed if line] == COMMANDS

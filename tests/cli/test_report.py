@@ -102,7 +102,8 @@ def test_bad_input_gives_one_line(tmp_path, content, cause):
         path.write_bytes(content)
     done = ctview(path)
     assert (done.returncode, done.stdout) == (2, "")
-    (line,) = done.stderr.splitlines()
+    line, *ways_onward = done.stderr.splitlines()
+    assert len(ways_onward) == (3 if "ctview knows" in line else 0)
     assert str(path) in line
     assert cause in line
 

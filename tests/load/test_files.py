@@ -47,7 +47,8 @@ def test_one_text_holds_reports_of_several_formats(tmp_path):
     parts = [sample(name).read_text() for name in ("gprof", "clang", "pidstat", "mono")]
     (tmp_path / "post").write_text("\nAnd here is another one:\n\n".join(parts))
     profile = load([str(tmp_path / "post")])
-    assert set(profile.formats) == {"gprof", "llvm-time-report", "pidstat", "mprof-report"}
+    assert set(profile.formats) == {"gprof", "pidstat"}
+    assert sum("left out; --format" in warning for warning in profile.warnings) == 2
     assert profile.total["cpu"] == load([str(sample("gprof"))]).total["cpu"]
 
 
