@@ -23,3 +23,7 @@ class NoReportError(ParseError):
 
 class Cancelled(Exception):
     """The user quit while work was going on."""
+
+
+class PatternError(CtviewError):
+    """A typed regular expression that is not valid, or takes too long."""

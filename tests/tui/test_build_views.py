@@ -116,7 +116,7 @@ async def test_the_flame_graph_moves_zooms_and_searches(build):
         await app.choose("Flame")
         assert app.lines("main")[0].split() == ["19.00", "s", "100%", "all"]
         await app.press("down", "right")
-        assert app.lines("main")[0].split() == ["6.00", "s", "32%", "Table"]
+        assert app.lines("main")[0].split() == ["6.00", "s", "32%", "Table", "templates"]
         await app.press("enter")
         assert app.lines("main")[2].startswith("▏std::vector")
         await app.press("escape", "/", *"std::", "enter", "n")

@@ -55,6 +55,10 @@ class Tab:
     def arrange(self, sheet: Sheet, arrangement: Arrangement) -> Arranged:
         return arrange(sheet, arrangement)
 
+    def table_lines(self, room: int, *, in_pane: bool) -> int:
+        """Returns how many lines the table takes, of those that it shares with a pane below."""
+        return min(self.table.lines_wanted(), max(3, round(room * self.table_share)))
+
     def pane(self, key: Any, metric: str | None) -> Pane:
         raise NotImplementedError
 

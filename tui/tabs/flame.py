@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
-from zlib import crc32
 
 from rich.cells import set_cell_size
 from rich.segment import Segment
@@ -15,6 +14,7 @@ from ctview.analysis.tables.sheet import Column, Sheet, metric_label
 from ctview.analysis.tables.shorten import shorten
 from ctview.analysis.tables.sort_and_search import matching
 from ctview.model.display import printable, quantity, share
+from ctview.model.errors import PatternError
 from ctview.model.faults import MAJOR_FAULTS, MINOR_FAULTS
 from ctview.model.profile import Profile
 from ctview.tui.panes.base import Pane
@@ -22,18 +22,30 @@ from ctview.tui.panes.entry import entry_pane
 from ctview.tui.tabs.base import Page, Tab, TabContext
 from ctview.tui.tabs.row_keys import RowKey, entry_of, keys_of
 from ctview.tui.widgets.cursor import Cursor
-from ctview.tui.widgets.picture import BOLD, COLOURS, CURSOR, DIM, Line, text
+from ctview.tui.widgets.picture import BOLD, DIM, Line, text
 from ctview.tui.widgets.table import Arranged, Arrangement, Table
 
 if TYPE_CHECKING:
-    from ctview.analysis.flame import Box, Flame, Path
+    from ctview.analysis.flame import Box, BoxKind, Flame, Path
 
 _CHOSEN = Style(bold=True, reverse=True, underline=True)
+# Each sets both colours, so that the theme's background does not matter. They are reversed, so
+# that a box is still a box under NO_COLOR.
+_STYLES = {
+    "green": Style(color="green", bgcolor="black", reverse=True),
+    "cyan": Style(color="cyan", bgcolor="black", reverse=True),
+    "yellow": Style(color="yellow", bgcolor="black", reverse=True),
+    "magenta": Style(color="bright_magenta", bgcolor="black", reverse=True),
+    "grey": Style(color="bright_black", bgcolor="bright_white", reverse=True),
+}
+_MARGINS = 2  # lines: the caption and the legend
+_LEAST_PANE = 3  # lines
 
 
 @dataclass(frozen=True)
 class _FlameSheet(Sheet):
     flame: Flame | None = None
+    kinds: Sequence[BoxKind] = ()
     matches: dict[str, tuple[Sequence[int], float]] = field(default_factory=dict)  # by search
 
 
@@ -49,6 +61,15 @@ class FlameTab(Tab):
         self.table = _FlameGraph()
         self.metrics = profile.stacks.metrics
 
+    def table_lines(self, room: int, *, in_pane: bool) -> int:
+        """Takes all but a few lines for a deep graph, and two lines a level for a shallow one."""
+        if in_pane:
+            return super().table_lines(room, in_pane=in_pane)
+        wanted = self.table.lines_wanted()
+        if (doubled := 2 * wanted - _MARGINS) <= room - max(_LEAST_PANE, room // 6):
+            return doubled
+        return min(wanted, max(3, room - _LEAST_PANE))
+
     def metric(self, wanted: str | None) -> str | None:
         return self._profile.metric_among(self.metrics, wanted)
 
@@ -63,16 +84,19 @@ class FlameTab(Tab):
             metric, profile.metrics[metric], costs, profile.total.get(metric, flame.whole)
         )
         keys = [tuple(keys_of(profile.entries, box.path)) for box in flame.boxes]
-        return _FlameSheet("", names, [column], keys, True, flame)
+        return _FlameSheet("", names, [column], keys, True, flame, flame.kinds)
 
     def arrange(self, sheet: Sheet, arrangement: Arrangement) -> Arranged:
         """Keeps every box, because a search only marks them here."""
         rows, search = range(len(sheet.names)), arrangement.filter
         if isinstance(sheet, _FlameSheet) and sheet.flame and search.strip():
-            sheet.matches[search] = (
-                matching(rows, sheet.names, search),
-                sheet.flame.cost_of_matches(search),
-            )
+            try:
+                sheet.matches[search] = (
+                    matching(rows, sheet.names, search),
+                    sheet.flame.cost_of_matches(search),
+                )
+            except PatternError as error:
+                return Arranged(sheet, arrangement, rows, 0.0, 0, problem=str(error))
         return Arranged(sheet, arrangement, rows, 0.0, 0)
 
     def pane(self, key: tuple[RowKey, ...], metric: str | None) -> Pane:
@@ -120,11 +144,15 @@ class _FlameGraph(Table):
         return sheet.matches.get(search) if isinstance(sheet, _FlameSheet) else None
 
     def lines_wanted(self) -> int:
-        return len(self._boxes[-1].path) - len(self._boxes[0].path) + 2 if self._boxes else 2
+        return self._depth + _MARGINS
+
+    @property
+    def _depth(self) -> int:
+        return len(self._boxes[-1].path) - len(self._boxes[0].path) + 1 if self._boxes else 0
 
     def filter_status(self) -> str:
         if self._matches is None:
-            return ""
+            return self.shown.problem
         column = self.shown.sheet.columns[0]
         return f"{quantity(self._matches[1], column.unit)} {share(self._matches[1], column.whole)}"
 
@@ -158,37 +186,77 @@ class _FlameGraph(Table):
 
     def draw(self, width: int, height: int) -> list[Line]:
         boxes, here, sheet = self._boxes, self.row or 0, self.shown.sheet
-        if not boxes or boxes[0].cost <= 0:
+        if not (boxes and isinstance(sheet, _FlameSheet) and sheet.flame) or boxes[0].cost <= 0:
             return [[text(" No stack has any of this metric." if boxes else " Laying out…", DIM)]]
         top, column = len(boxes[0].path), sheet.columns[0]
         cost = quantity(boxes[here].cost, column.unit)
         if column.label in (MINOR_FAULTS, MAJOR_FAULTS):  # the figure alone does not say which
             cost += f" {metric_label(column.label)}"
         figures = f" {cost} {share(boxes[here].cost, column.whole)}  "
-        caption = figures + shorten(printable(sheet.names[here]), width - len(figures))
+        kind = f"  {sheet.kinds[here].label}".rstrip()
+        name = shorten(printable(sheet.names[here]), width - len(figures) - len(kind))
+        has_legend = height > _MARGINS + 1
+        room = height - 1 - has_legend
+        thickness = 2 if 2 * self._depth <= room else 1
         self._levels.index = len(boxes[here].path) - top
-        levels = self._levels.window(self.lines_wanted() - 1, height - 1)
-        lines: list[Line] = [[text(caption, BOLD)], *([] for _ in levels)]
+        levels = self._levels.window(self._depth, room)
+        lines: list[Line] = [[text(figures + name, BOLD), text(kind, DIM)]]
+        lines += [[] for _ in range(thickness * len(levels))]
         matches = set(self._matches[0]) if self._matches else None
         scale, self._drawn = width / boxes[0].cost, []
         for number, box in enumerate(boxes):
             if (level := len(box.path) - top) not in levels:
                 continue
-            y = level - levels.start + 1
+            y = thickness * (level - levels.start) + 1
             used = Segment.get_line_length(lines[y])
             left, right = max(used, round(box.start * scale)), round((box.start + box.cost) * scale)
             right = max(right, left + 1) if number == here else right
-            if right > left:
-                marked = None if matches is None else number in matches
-                cell = _cell(sheet.names[number], right - left, number == here, marked)
-                lines[y] += [Segment(" " * (left - used)), cell]
-                self._drawn.append((y, left, right, number))
+            if right <= left:
+                continue
+            marked = None if matches is None else number in matches
+            cells = [
+                _cell(
+                    sheet.names[number], sheet.kinds[number], right - left, number == here, marked
+                )
+            ]
+            if thickness == 2:
+                cells.append(Segment(_figures(box.cost, column, right - left), cells[0].style))
+            for line, cell in enumerate(cells, y):
+                lines[line] += [Segment(" " * (left - used)), cell]
+                self._drawn.append((line, left, right, number))
+        if has_legend:
+            lines.append(_legend(sheet.flame.legend, levels, self._depth, width))
         return lines
 
 
-def _cell(name: str, width: int, chosen: bool, marked: bool | None) -> Segment:
+def _cell(name: str, kind: BoxKind, width: int, chosen: bool, marked: bool | None) -> Segment:
     sign = "▶" if chosen else "*" if marked else "▏"
-    label = shorten(printable(name), width - 1) if width > 3 else ""
-    colour = COLOURS[crc32(name.encode(errors="replace")) % 4]
-    style = _CHOSEN if chosen else DIM if marked is False else colour + CURSOR
+    if sign == "▏" and width == 1:
+        sign = kind.mark or sign
+    sign += kind.mark + (" " if kind.mark and width > 12 else "")
+    label = shorten(printable(name), width - len(sign)) if width - len(sign) > 2 else ""
+    style = _CHOSEN if chosen else DIM if marked is False else _STYLES[kind.colour]
     return Segment(set_cell_size(sign + label, width), style)
+
+
+def _figures(cost: float, column: Column, width: int) -> str:
+    """Returns the second line of a box: as many of its figures as fit whole."""
+    percent = share(cost, column.whole)
+    forms = (f"▏{quantity(cost, column.unit)} {percent}", f"▏{percent}", "▏")
+    return next(form for form in forms if len(form) <= width).ljust(width)
+
+
+def _legend(kinds: Sequence[BoxKind], levels: range, depth: int, width: int) -> Line:
+    """Returns the line that names each colour and mark, and says which levels are in sight."""
+    line: Line = []
+    for kind in kinds:
+        line += [
+            Segment(" "),
+            Segment(f" {kind.mark} {kind.label} ".replace("  ", " "), _STYLES[kind.colour]),
+        ]
+    if len(levels) < depth:
+        place = f"{levels.start + 1}-{levels.stop} of {depth}"
+        room = width - Segment.get_line_length(line) - 1
+        words = next((form for form in (f"levels {place}", place) if len(form) < room), "")
+        line.append(Segment(words.rjust(room), DIM))
+    return line

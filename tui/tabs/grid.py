@@ -14,7 +14,7 @@ from ctview.model.display import printable
 from ctview.tui.tabs.base import Tab
 from ctview.tui.widgets import picture
 from ctview.tui.widgets.picture import BOLD, DIM, PLAIN, Line, text
-from ctview.tui.widgets.table import Arranged, Arrangement, Table
+from ctview.tui.widgets.table import Arranged, Arrangement, Table, filtered
 
 _Row = TypeVar("_Row", bound=Hashable)
 _ROWS_MEASURED = 200
@@ -50,14 +50,15 @@ class GridTab(Tab, Generic[_Row]):
 
     def sheet(self, metric: str | None) -> Sheet:
         grid = self.grid(metric)
-        columns = [Column(field.label, "", ()) for field in grid.fields[:-1]]
+        columns = [Column(field.label, "", (), term=field.term) for field in grid.fields[:-1]]
         return Sheet(grid.fields[-1].label, _Names(grid), columns, grid.rows)
 
     def arrange(self, sheet: Sheet, arrangement: Arrangement) -> Arranged:
         assert isinstance(sheet.names, _Names)
         grid = sheet.names.grid
         order = grid.sorted_by(arrangement.sort % len(grid.fields), reverse=arrangement.reverse)
-        return Arranged(sheet, arrangement, grid.matching(order, arrangement.filter), 0, 0)
+        shown = Arranged(sheet, arrangement, order, 0, 0)
+        return filtered(shown, lambda: grid.matching(order, arrangement.filter))
 
 
 class _GridTable(Table):
@@ -82,7 +83,7 @@ class _GridTable(Table):
         window = self.cursor.window(len(order), height - 1 - bool(grid.note))
         measured = [*order[:_ROWS_MEASURED], *(order[index] for index in window)]
         widths = self._widths(labels, [grid.cells(row) for row in measured], width)
-        lines = [self._cells(labels, widths, width, BOLD)]
+        lines = [self.with_position(self._cells(labels, widths, width, BOLD), window, width)]
         for index in window:
             line = self._cells(grid.cells(order[index]), widths, width, PLAIN)
             if index == self.cursor.index:

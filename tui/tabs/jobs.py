@@ -110,8 +110,10 @@ class _Gantt(Table):
             lines += part if len(lines) + len(part) + min(len(order), _FEWEST_ROWS) < height else []
         self._above = len(lines)
         axis = "0 ".ljust(cells - len(clock(plan.length)) - 1, "─") + " " + clock(plan.length)
-        lines.append([text(heading.ljust(margin), BOLD), text(axis, DIM)])
-        for index in self.cursor.window(len(order), height - len(lines)):
+        window = self.cursor.window(len(order), height - len(lines) - 1)
+        labels = self.with_position([text(heading, BOLD)], window, margin)
+        lines.append([*Segment.adjust_line_length(labels, margin), text(axis, DIM)])
+        for index in window:
             row = order[index]
             figures = (each.text(row).rjust(_CELL) for each in sheet.columns)
             name = shorten(printable(sheet.names[row]), margin - 3 * _CELL - 4)

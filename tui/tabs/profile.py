@@ -26,13 +26,14 @@ class EntryTab(Tab):
         super().__init__(listing.title)
         self.context, self.profile, self.listing = context, profile, listing
         self.metrics = listing.metrics(profile)
+        self._usual_metric = listing.metric_for(profile, None)
         if listing.view not in ("passes", "phases", "overlapping"):
             self.table_share = 0.5  # the rest is for source
         if listing.view == THREADS and profile.activity:
             self.chosen = self._narrow_to_thread
 
     def metric(self, wanted: str | None) -> str | None:
-        return self.profile.metric_among(self.metrics, wanted)
+        return self.profile.metric_among(self.metrics, wanted or self._usual_metric)
 
     def sheet(self, metric: str | None) -> Sheet:
         sheet = entry_sheet(self.profile, self.listing, self.metric(metric))

@@ -11,6 +11,11 @@ class Cursor:
     top: int = 0
     page: int = 10
     _centre: bool = False
+    _chosen_top: int | None = None  # where the user's last move left the view; None until drawn
+
+    def moved(self) -> None:
+        """Lets the view scroll to the cursor, as it does after a key."""
+        self._chosen_top = None
 
     def press(self, key: str, length: int) -> bool:
         steps = {
@@ -26,11 +31,13 @@ class Cursor:
         if key.startswith("page"):
             self.top += steps[key]
         self.index = max(0, min(self.index + steps[key], length - 1))
+        self.moved()
         return True
 
     def jump(self, index: int) -> None:
         """Moves to a row, and scrolls to show what is around it."""
         self.index, self._centre = index, True
+        self.moved()
 
     def window(self, length: int, height: int) -> range:
         self.page = height = max(height, 1)
@@ -40,3 +47,18 @@ class Cursor:
         self.top = min(max(self.top, self.index - height + 1), self.index)
         self.top = max(0, min(self.top, length - height))
         return range(self.top, min(self.top + height, length))
+
+    def steady_window(self, length: int, height: int) -> list[int]:
+        """Returns the places in sight, in a view that only the user scrolls away from the top.
+
+        If new figures or a smaller screen push the cursor's row out, it takes the last line.
+        """
+        if self._chosen_top is not None:
+            self.top = self._chosen_top
+        window = self.window(length, height)
+        if self._chosen_top is None:
+            self._chosen_top = window.start
+        elif self._chosen_top == 0 and window.start and height > 1:
+            self.top = 0
+            return [*range(height - 1), self.index]
+        return list(window)

@@ -47,7 +47,7 @@ class ProcessTree(Table):
         window = self.cursor.window(len(order), height - 1)
         bar_width = _BAR_WIDTH if width >= _WIDTH_FOR_BAR and sheet.columns else 0
         widths = self._widths(sheet.columns, [order[place] for place in window], width - bar_width)
-        lines = [self._labels(widths, bar_width, window)]
+        lines = [self.with_position(self._labels(widths, bar_width), window, width)]
         for place in window:
             line = self._figures(sheet, order[place], widths, bar_width)
             if place == self.cursor.index:
@@ -75,7 +75,7 @@ class ProcessTree(Table):
             widths[number] = cells_wanted
         return dict(sorted(widths.items()))
 
-    def _labels(self, widths: dict[int, int], bar_width: int, window: range) -> Line:
+    def _labels(self, widths: dict[int, int], bar_width: int) -> Line:
         sheet, arrangement = self.shown.sheet, self.shown.arrangement
         heading, self._heading_ends = "", []
         for number, width in widths.items():
@@ -86,10 +86,7 @@ class ProcessTree(Table):
             self._heading_ends.append((len(heading), number))
         by_name = arrangement.sort >= len(sheet.columns)
         arrow = (" ▼" if arrangement.reverse else " ▲") if by_name else ""
-        line = [text(f"{heading}  {sheet.heading}{arrow}", BOLD)]
-        if len(window) < (rows := len(self.shown.order)):
-            line.append(text(f"  {window.start + 1:,}-{window.stop:,} of {rows:,}", DIM))
-        return line
+        return [text(f"{heading}  {sheet.heading}{arrow}", BOLD)]
 
     def _figures(self, sheet: TreeSheet, row: int, widths: dict[int, int], bar_width: int) -> Line:
         style, line = DIM if row in sheet.ended else PLAIN, []

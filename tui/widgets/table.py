@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from math import inf
@@ -13,8 +14,9 @@ from ctview.analysis.tables.priority import Priority
 from ctview.analysis.tables.sheet import Column, Sheet
 from ctview.analysis.tables.shorten import shorten
 from ctview.analysis.tables.sort_and_search import alphabetical, matching, ranked
-from ctview.model.costs import known
-from ctview.model.display import printable, share
+from ctview.model.costs import WORTH_NUMPY, known
+from ctview.model.display import printable, quantity, share
+from ctview.model.errors import PatternError
 from ctview.tui.widgets import picture
 from ctview.tui.widgets.cursor import Cursor
 from ctview.tui.widgets.picture import BOLD, DIM, Line, Picture, text
@@ -23,6 +25,8 @@ _SHARE_WIDTH = 6
 _NAMES_MEASURED = 200
 _ROOM_FOR_NUMBERS, _ROOM_FOR_NAMES = 40, 90
 _LEAST_NAME = {Priority.ESSENTIAL: 8, Priority.IMPORTANT: 16}  # cells that these must leave
+_SMALL_SHARE, _SMALL_BESIDE_LARGEST = 0.001, 0.01  # a row folds if it is below both
+_FEWEST_FOLDED = 3
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,14 @@ class Arrangement:
     filter: str = ""
 
 
+class Fold(NamedTuple):
+    """The rows at the end of a table that are too small to matter."""
+
+    start: int  # the place of the first
+    total: float | None  # in the ranking column, if that adds up
+    all_zero: bool
+
+
 class Arranged(NamedTuple):
     """A sheet's rows, sorted and filtered. It is made off the UI thread."""
 
@@ -42,6 +54,8 @@ class Arranged(NamedTuple):
     order: Sequence[int]
     largest: float  # in the column that has the bar
     name_width: int
+    fold: Fold | None = None
+    problem: str = ""  # why the filter is not applied
 
     def key_of(self, row: int) -> Hashable:
         return row if self.sheet.keys is None else self.sheet.keys[row]
@@ -67,8 +81,40 @@ def arrange(sheet: Sheet, arrangement: Arrangement) -> Arranged:
         values = sheet.columns[arrangement.sort % len(sheet.columns)].values
         largest = max(filter(known, values), default=0.0)
     name_width = max((len(sheet.names[row]) for row in order[:_NAMES_MEASURED]), default=0)
-    order = matching(order, sheet.names, arrangement.filter)
-    return Arranged(sheet, arrangement, order, largest, name_width)
+    shown = Arranged(sheet, arrangement, order, largest, name_width)
+    if sheet.folds and sheet.columns and arrangement == Arrangement():
+        return shown._replace(fold=_fold(sheet.columns[0], order, largest))
+    return filtered(shown, lambda: matching(order, sheet.names, arrangement.filter))
+
+
+def filtered(shown: Arranged, matches: Callable[[], Sequence[int]]) -> Arranged:
+    """Keeps the rows that match. A bad pattern keeps them all, and says what is wrong."""
+    try:
+        return shown._replace(order=matches())
+    except PatternError as error:
+        return shown._replace(problem=str(error))
+
+
+def _fold(column: Column, order: Sequence[int], largest: float) -> Fold | None:
+    """Finds the small rows among those that are ranked by a column, largest first."""
+    values = column.values
+    if not largest > 0:
+        return None
+    least = min(_SMALL_SHARE * (column.whole or largest), _SMALL_BESIDE_LARGEST * largest)
+    start = bisect_left(order, True, key=lambda row: not values[row] >= least)
+    if len(order) - start < _FEWEST_FOLDED:
+        return None
+    if len(order) >= WORTH_NUMPY:
+        import numpy as np
+
+        tail = np.nan_to_num(np.asarray(values)[np.asarray(order[start:])])
+        total, lowest = float(tail.sum()), float(tail.min())
+    else:
+        small = [values[row] for row in order[start:] if known(values[row])]
+        total, lowest = sum(small), min(small, default=0)
+    if lowest <= -least:  # a large decrease matters too
+        return None
+    return Fold(start, total if column.adds_up else None, total == lowest == 0)
 
 
 class Table(Picture):
@@ -80,31 +126,75 @@ class Table(Picture):
         self.focused = True
         self.on_heading: Callable[[int], None] = lambda column: None
         self._heading_ends: list[tuple[int, int]] = []
+        self._places: Sequence[int] = ()  # of the rows that were last drawn
+        self._is_unfolded = self._is_touched = False
+
+    @property
+    def fold(self) -> Fold | None:
+        """Returns the rows that now show as one. A cursor that was put among them shows them."""
+        fold = self.shown.fold
+        return None if not fold or self._is_unfolded or self.cursor.index > fold.start else fold
+
+    @property
+    def length(self) -> int:
+        """Returns how many lines the cursor can be on."""
+        return fold.start + 1 if (fold := self.fold) else len(self.shown.order)
+
+    @property
+    def is_on_fold(self) -> bool:
+        return (fold := self.fold) is not None and self.cursor.index == fold.start
 
     @property
     def row(self) -> int | None:
         """Returns the sheet's row under the cursor."""
         order = self.shown.order
-        return order[min(self.cursor.index, len(order) - 1)] if len(order) else None
+        if self.is_on_fold or not len(order):
+            return None
+        return order[min(self.cursor.index, len(order) - 1)]
 
     @property
     def key(self) -> Hashable:
         row = self.row
         return None if row is None else self.shown.key_of(row)
 
+    def name_text(self) -> str:
+        """Returns the name of the row under the cursor, whole and with nothing added."""
+        sheet, row = self.shown.sheet, self.row
+        return "" if row is None else printable((sheet.bare_names or sheet.names)[row])
+
     def row_text(self) -> str:
         sheet, row = self.shown.sheet, self.row
         if row is None:
             return ""
-        cells = [(self.cell(each, row, 0).text, each.label) for each in sheet.columns]
+        cells = [(self.cell(column, row, 0).text, column.label) for column in sheet.columns]
         numbers = [f"{value} {label}" for value, label in cells if value]
         return printable("  ".join([sheet.names[row], *numbers]))
 
     def replace(self, shown: Arranged, place: int) -> None:
+        """Shows other figures, or another order, with the cursor at a place."""
+        key = self.key
+        is_same_order = shown.arrangement == self.shown.arrangement
+        is_same_row = place < len(shown.order) and shown.key_of(shown.order[place]) == key
+        if is_same_order and self.is_on_fold and shown.fold and not place:
+            self.shown, self.cursor.index = shown, shown.fold.start
+            return
+        is_folded = shown.fold is not None and place >= shown.fold.start
+        if not (is_same_order and is_same_row):
+            self.cursor.moved()
+            self._is_touched |= place > 0
+        elif (
+            shown.sheet.folds
+            and self.focused
+            and not self._is_touched
+            and (is_folded or place >= self.cursor.page)
+        ):
+            place, is_folded = 0, False  # the user did not choose the row that has sunk
+        self._is_unfolded |= is_folded
         self.shown, self.cursor.index = shown, place
 
     def lines_wanted(self) -> int:
-        return max(len(self.shown.sheet.names), 1) + 1
+        rows = self.length if self.fold else len(self.shown.sheet.names)
+        return max(rows, 1) + 1
 
     def width_wanted(self) -> int:
         """Returns the width that shows a few columns of numbers, and enough of each name."""
@@ -113,34 +203,72 @@ class Table(Picture):
         return _ROOM_FOR_NUMBERS + needed + min(self.shown.name_width, _ROOM_FOR_NAMES)
 
     def filter_status(self) -> str:
-        return f"{len(self.shown.order):,} of {len(self.shown.sheet.names):,}"
+        return self.shown.problem or f"{len(self.shown.order):,} of {len(self.shown.sheet.names):,}"
 
     def takes(self, key: str) -> bool:
         """Says whether a key that is otherwise a command means something else here."""
-        return False
+        return (key == "x" and self.shown.fold is not None) or (key == "enter" and self.is_on_fold)
 
     def press(self, key: str) -> bool:
-        return self.cursor.press(key, len(self.shown.order))
+        if key in ("x", "enter") and self.takes(key) and (fold := self.shown.fold):
+            self._is_unfolded = self.fold is not None
+            if not self._is_unfolded:
+                self.cursor.index = min(self.cursor.index, fold.start)
+            return True
+        self._is_unfolded |= self.shown.fold is not None and self.fold is None
+        is_move = self.cursor.press(key, self.length)
+        self._is_touched |= is_move
+        return is_move
 
     def click(self, x: int, y: int) -> None:
+        places = self._places or range(self.cursor.top, self.length)
         if y == 0:
             by_name = len(self.shown.sheet.columns)
             self.on_heading(next((n for end, n in self._heading_ends if x < end), by_name))
-        elif self.cursor.top + y - 1 < len(self.shown.order):
-            self.cursor.index = self.cursor.top + y - 1
+        elif y <= len(places):
+            self.cursor.index, self._is_touched = places[y - 1], True
 
     def draw(self, width: int, height: int) -> list[Line]:
-        order = self.shown.order
+        order, fold = self.shown.order, self.fold
         columns, bar_width = self.fit_columns(width)
-        lines = [self._heading(columns, bar_width)]
-        for index in self.cursor.window(len(order), height - 1):
-            line = self._line(order[index], columns, bar_width, width)
+        self._places = self.cursor.steady_window(self.length, height - 1)
+        lines = [self.with_position(self._heading(columns, bar_width), self._places, width)]
+        for index in self._places:
+            if fold and index == fold.start:
+                line = self._fold_line(fold, width)
+            else:
+                line = self._line(order[index], columns, bar_width, width)
             if index == self.cursor.index:
                 line = picture.under_cursor(line, width, focused=self.focused)
             lines.append(line)
         if not len(order) and self.shown.arrangement.filter:
             lines.append([text("  No row matches. Esc clears the filter.", DIM)])
         return lines
+
+    def with_position(self, heading: Line, places: Sequence[int], width: int) -> Line:
+        """Ends a heading with which rows are in sight, if not all are and there is room."""
+        if not places or len(places) >= self.length:
+            return heading
+        count, first, last = len(self.shown.order), places[0] + 1, places[-1] + 1
+        if last - first >= len(places):  # the cursor's row is apart from the others
+            in_sight = f"{first:,}-{places[-2] + 1:,}, {last:,}"
+        else:
+            in_sight = f"{first:,}-{count if last == self.length else last:,}"
+        room = width - Segment.get_line_length(heading) - 1
+        for words in (f"{in_sight} of {count:,}", f"{self.cursor.index + 1:,}/{count:,}"):
+            if len(words) < room:
+                return [*heading, Segment(words.rjust(room), DIM)]
+        return heading
+
+    def _fold_line(self, fold: Fold, width: int) -> Line:
+        column, figures = self.shown.sheet.columns[0], ""
+        if fold.total is not None:
+            figures = quantity(fold.total, column.unit).rjust(column_width(column))
+            figures += share(fold.total, column.whole).rjust(_SHARE_WIDTH)
+        size = "rows at zero" if fold.all_zero else "small rows"
+        words = f"  ({len(self.shown.order) - fold.start:,} {size}; x unfolds)"
+        indent = min(self._heading_ends[-1][0], width - len(words))
+        return [Segment(figures.ljust(indent) + words, DIM)]
 
     @property
     def _barred(self) -> int:

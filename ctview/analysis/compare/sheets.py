@@ -19,7 +19,7 @@ def change_sheet(table: Changes, labels: Sequence[str], noun: str) -> Sheet:
     columns = [
         TextColumn("change", table.weight, table.change_text, real.__getitem__),
         *(
-            TextColumn(label, table.values[side], partial(table.value_text, side))
+            TextColumn(label, table.values[side], partial(table.value_text, side), term="one input")
             for side, label in enumerate(labels)
         ),
         TextColumn("by", ratios, table.ratio_text, real.__getitem__),

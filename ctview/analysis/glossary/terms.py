@@ -104,7 +104,7 @@ def explain_typed(name: str) -> Term:
                 return explain_row(folded[candidate])
     if name.lower() in table("families"):
         return _family(name.lower(), "family", name.lower(), None)
-    return _of_reports(name) or _switched_by(name) or term
+    return _of_reports(name) or _of_tables(name) or _switched_by(name) or term
 
 
 def _of_reports(name: str) -> Term | None:
@@ -122,6 +122,21 @@ def _of_reports(name: str) -> Term | None:
     return None
 
 
+def _of_tables(name: str) -> Term | None:
+    """Returns the term for a metric or a column of ctview's own tables, as its label spells it."""
+    texts = {_as_label(term): str(text) for term, text in table("tables").items()}
+    label = _as_label(name)
+    bare = re.sub(r"^(?:self|total) | \(est\.\)$", "", label)
+    for candidate in (label, f"({label})", bare, re.sub(r"^est\. \S+ ", "est. ", label)):
+        if candidate in texts:
+            return Term(candidate, "column", texts[candidate])
+    return None
+
+
+def _as_label(name: str) -> str:
+    return name.lower().replace("_", " ")
+
+
 def _switched_by(option: str) -> Term | None:
     """Returns the first pass that an option turns on or off."""
     terms = (_pass(source, name) for source in _COMPILERS for name in table(source))
@@ -134,6 +149,8 @@ def close_names(name: str) -> list[str]:
     wanted = name.lower()[:_LONGEST_NAME]
     sources = ("levels",) if wanted.startswith("-o") else (*_SOURCES, *_NOT_PASSES)
     names = {each.lower(): entry for source in sources for each, entry in _index(source).items()}
+    if not wanted.startswith("-"):
+        names = {_as_label(term): _as_label(term) for term in table("tables")} | names
     alike = difflib.get_close_matches(wanted, names, n=5, cutoff=0.66)
     holding = [each for each in names if len(wanted) > 2 and wanted in each]
     return list(dict.fromkeys(names[each] for each in (*alike[:3], *holding)))[:5]

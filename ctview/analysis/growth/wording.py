@@ -90,7 +90,9 @@ def trend_sheet(trends: Trends, growth: Growth, *, every_size: bool) -> Sheet:
     def measured(side: int) -> TextColumn:
         values = [each.values[side] for each in rows]
         label = f"at {size_text(growth.sizes[side])}"
-        return TextColumn(label, values, lambda n: quantity(values[n], rows[n].unit) or "-")
+        return TextColumn(
+            label, values, lambda n: quantity(values[n], rows[n].unit) or "-", term="at a size"
+        )
 
     columns = [
         TextColumn(
@@ -108,6 +110,7 @@ def trend_sheet(trends: Trends, growth: Growth, *, every_size: bool) -> Sheet:
             f"→ {size_text(growth.ahead)}",
             [each.model.forecast for each in rows],
             lambda n: forecast_text(rows[n].model, rows[n].unit),
+            term="forecast",
         ),
     ]
     counts = f" [{style_of(trends.view).counts}]"

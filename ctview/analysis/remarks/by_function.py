@@ -115,7 +115,7 @@ def _count_field(number: int) -> Field[FunctionSummary]:
 
 def _by_cost(field: Field[RankedRemark]) -> Field[RankedRemark]:
     order = (lambda row: -max(0, row.cost.value)) if field.is_number else None
-    return Field(field.label, field.text, order, is_number=field.is_number)
+    return Field(field.label, field.text, order, is_number=field.is_number, term=field.term)
 
 
 def _callee(call: Remark) -> str:

@@ -76,7 +76,7 @@ class Ranking:
         if not self.metric:
             return []
         return [
-            Field(self.metric, self._share, is_number=True),
+            Field(self.metric, self._share, is_number=True, term="cost of a remark"),
             Field("of", lambda row: row.cost.of, needs=130),
         ]
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from ctview.analysis.tables.sort_and_search import typed_pattern
+from ctview.analysis.tables.sort_and_search import matching, typed_pattern, typed_regex
 
 _Row = TypeVar("_Row")
 
@@ -21,6 +21,7 @@ class Field(Generic[_Row]):
     searched: Callable[[_Row], str] | None = None  # what a filter looks at, if not its text
     is_number: bool = False
     needs: int = 0  # the width of screen below which it gives way
+    term: str = ""  # its entry in the glossary of columns, if not its label
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,15 @@ class Grid(Generic[_Row]):
         return sorted(numbers, key=lambda row: key(self.rows[row]), reverse=reverse)
 
     def matching(self, rows: list[int], typed: str) -> list[int]:
-        """Returns the rows that hold each typed word. `label:word` looks only in that column."""
+        """Returns the rows that hold each typed word. `label:word` looks only in that column.
+
+        After `re:`, they are the rows in which some column matches the pattern.
+        """
+        if typed_regex(typed) is not None:
+            readers = [field.searched or field.text for field in self.fields if not field.is_number]
+            cells = [read(self.rows[row]) for row in rows for read in readers]
+            found = {cell // len(readers) for cell in matching(range(len(cells)), cells, typed)}
+            return [rows[place] for place in sorted(found)]
         for word in typed.split():
             label, colon, rest = word.partition(":")
             named = [field for field in self.fields if colon and field.label == label]

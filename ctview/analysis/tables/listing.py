@@ -7,8 +7,10 @@ from dataclasses import dataclass, field
 
 from ctview.analysis.tables.sort_and_search import ranked
 from ctview.analysis.tables.views import style_of
+from ctview.model.activity import THREADS
 from ctview.model.causes import CAUSES
 from ctview.model.costs import Costs, Floats, Values, any_known, positions
+from ctview.model.faults import MAJOR_FAULTS, MINOR_FAULTS, faults_matter
 from ctview.model.profile import Profile
 
 
@@ -35,8 +37,16 @@ class Listing:
         return [metric for metric in profile.metrics if self.sides(metric)]
 
     def metric_for(self, profile: Profile, wanted: str | None) -> str | None:
-        """Returns the wanted metric if these rows have it, or else the next best."""
-        return profile.metric_among(self.metrics(profile), wanted)
+        """Returns the wanted metric if these rows have it, or else the next best.
+
+        With none wanted, threads rank by CPU time unless the profile's faults matter.
+        """
+        present = self.metrics(profile)
+        if wanted is None and self.view == THREADS and "cpu" in present:
+            usual = profile.metric
+            if not (usual in (MINOR_FAULTS, MAJOR_FAULTS) and faults_matter(profile.total, usual)):
+                return "cpu"
+        return profile.metric_among(present, wanted)
 
     def sides(self, metric: str) -> dict[str, Floats]:
         """Returns the `self` and `total` columns that hold anything. The first ranks the rows."""

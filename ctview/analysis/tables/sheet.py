@@ -10,19 +10,28 @@ from math import nan
 from typing import Any
 
 from ctview.analysis.tables.listing import Listing
-from ctview.analysis.tables.priority import Priority, priority_of
+from ctview.analysis.tables.priority import BACKGROUND_METRICS, Priority, priority_of
 from ctview.analysis.tables.shorten import PLACE_MARK
 from ctview.analysis.tables.views import style_of
-from ctview.model.activity import THREADS, Thread
+from ctview.model.activity import (
+    BLOCKED,
+    RESIDENT_GROWTH,
+    RUNNABLE,
+    STALLED,
+    THREADS,
+    WAITS,
+    Thread,
+)
 from ctview.model.costs import WORTH_NUMPY, Floats, is_peak, known
 from ctview.model.display import at_least, quantity
-from ctview.model.facts import BAD_ENDS, ESTIMATED, STATUS
+from ctview.model.facts import BAD_ENDS, COMPILER, ESTIMATED, KIND, STATUS
 from ctview.model.include_graph import IncludeGraph
 from ctview.model.profile import Entries, Profile, Unit
 from ctview.source.system_paths import is_system_path
 
 _MANY = 200  # rows
-_FLAT_VIEWS = ("threads", "waits")  # no row contains another, so `self` would say nothing
+_SHORT_LABELS = {RESIDENT_GROWTH: "growth"}
+_FLAT_VIEWS = (THREADS, WAITS)  # no row contains another, so `self` would say nothing
 
 
 @dataclass(frozen=True)
@@ -35,6 +44,8 @@ class Column:
     whole: float | None = None  # what 100% is, where a share makes sense
     partial: Container[int] = field(default=(), kw_only=True)  # the rows that are lower bounds
     priority: Priority = field(default=Priority.NORMAL, kw_only=True)
+    term: str = field(default="", kw_only=True)  # its entry in the glossary, if not its label
+    adds_up: bool = field(default=False, kw_only=True)  # no row's figure is part of another's
 
     def text(self, row: int) -> str:
         """Returns a row's cell as people read it."""
@@ -68,6 +79,8 @@ class Sheet:
     _: KW_ONLY
     before_bar: int = 0  # so many columns matter more than the bar, on a narrow screen
     name_share: float = 0.4  # of the width, which long names keep
+    folds: bool = False  # on the screen, its smallest rows may fold into one
+    bare_names: Sequence[str] | None = None  # without the places and marks that `names` add
 
 
 def metric_label(metric: str) -> str:
@@ -79,9 +92,11 @@ def entry_sheet(profile: Profile, listing: Listing, metric: str | None) -> Sheet
     """Returns a listing as a sheet: `metric` first, then counts and the other metrics."""
     style = style_of(listing.view)
     columns = _cost_columns(profile, listing, metric) if metric else []
-    columns[1:] = [replace(each, label=each.label.partition(" ")[0]) for each in columns[1:]]
+    columns[1:] = [replace(side, label=side.label.partition(" ")[0]) for side in columns[1:]]
     if style.is_saving:
-        columns = [replace(each, label=f"est. {metric} saved") for each in columns]
+        columns = [
+            replace(side, label=f"est. {metric} saved", term="est. saved") for side in columns
+        ]
     columns[1:1] = from_graph = header_columns(profile, listing)
     if any(map(known, listing.costs.count)):
         partial = listing.partial.get("count", ())
@@ -91,28 +106,64 @@ def entry_sheet(profile: Profile, listing: Listing, metric: str | None) -> Sheet
             means = _ratios(totals, listing.costs.count)
             partial = listing.partial.get(metric, ())
             columns.append(Column("mean", profile.metrics[metric], means, partial=partial))
-    others = [other for other in listing.metrics(profile) if other != metric]
+    if not style.is_saving:
+        columns += _other_metrics(profile, listing, metric)
+    heading = style.noun
+    if lacks_rows(profile, listing.view):
+        heading += " (partial list)"
+    names, bare_names = _row_names(profile, listing), _Picked(profile.entries.name, listing.entries)
+    sheet = Sheet(heading, names, columns, listing.entries, folds=True, bare_names=bare_names)
+    if style.is_saving:
+        return replace(sheet, before_bar=2, name_share=0.53)
+    if listing.view in ("functions", "templates", "instantiations"):
+        return replace(sheet, before_bar=2, name_share=0.58)
+    return replace(sheet, before_bar=3 if from_graph else 0)
+
+
+def _other_metrics(profile: Profile, listing: Listing, metric: str | None) -> list[Column]:
+    """Returns a column for each metric that does not rank the rows.
+
+    A watched program has many metrics, so there a column must say something.
+    """
+    present = listing.metrics(profile)
+    others = [other for other in present if other != metric]
+    if STALLED in present and listing.view not in _FLAT_VIEWS:  # it stands for these two
+        others = [other for other in others if other not in (BLOCKED, RUNNABLE)]
     # A second kind of cost says more than a second clock does.
     others.sort(key=lambda other: profile.metrics[other] == profile.metrics.get(metric or ""))
-    if not style.is_saving:
-        for other in others:
-            column = _cost_columns(profile, listing, other)[0]
-            columns.append(replace(column, priority=priority_of(profile, other, listing.view)))
+    columns = []
+    for other in others:
+        column = _cost_columns(profile, listing, other)[0]
+        if profile.activity and not any(value for value in column.values if known(value)):
+            continue
+        label = column.label.removeprefix("self ") if other in BACKGROUND_METRICS else column.label
+        priority = priority_of(profile, other, listing.view)
+        columns.append(replace(column, label=label, priority=priority))
+    return columns
+
+
+def _row_names(profile: Profile, listing: Listing) -> Sequence[str]:
+    if listing.view == "includes":
+        return [_with_line(profile.entries, entry) for entry in listing.entries]
     names = told_apart(profile.entries, listing.entries)
     if listing.view == "files":
         jobs = units_by_row(profile)
-        names = [n + status_mark(jobs[e]) for n, e in zip(names, listing.entries, strict=True)]
-    elif listing.view == THREADS:
+        return [
+            name + _sum_mark(jobs[entry]) + status_mark(jobs[entry])
+            for name, entry in zip(names, listing.entries, strict=True)
+        ]
+    if listing.view == THREADS:
         threads = threads_by_row(profile)
-        names = [_with_ids(n, threads.get(e)) for n, e in zip(names, listing.entries, strict=True)]
-    elif listing.view == "includes":
-        names = [_with_line(profile.entries, entry) for entry in listing.entries]
-    heading = style.noun + " (partial list)" * lacks_rows(profile, listing.view)
-    if style.is_saving:
-        return Sheet(heading, names, columns, listing.entries, before_bar=2, name_share=0.53)
-    if listing.view in ("functions", "templates", "instantiations"):
-        return Sheet(heading, names, columns, listing.entries, before_bar=2, name_share=0.58)
-    return Sheet(heading, names, columns, listing.entries, before_bar=3 if from_graph else 0)
+        return list(map(_with_ids, names, map(threads.get, listing.entries)))
+    return names
+
+
+def _sum_mark(jobs: Sequence[Unit]) -> str:
+    """Returns what follows the name of a row that adds several jobs up, and else nothing."""
+    if len(jobs) < 2:
+        return ""
+    kinds = {job.facts.get(KIND, "compile" if COMPILER in job.facts else "") for job in jobs}
+    return f" [sum of {len(jobs):,} {'compiles' if kinds == {'compile'} else 'runs'}]"
 
 
 def header_columns(profile: Profile, listing: Listing) -> list[Column]:
@@ -233,20 +284,24 @@ def _places(entries: Entries, entry: int) -> tuple[str, ...]:
 
 def _cost_columns(profile: Profile, listing: Listing, metric: str) -> list[Column]:
     sides = listing.sides(metric)
-    unit, whole, label = profile.metrics[metric], listing.whole.get(metric), metric_label(metric)
-    whole = None if is_peak(metric) else whole
+    unit, whole = profile.metrics[metric], None if is_peak(metric) else listing.whole.get(metric)
+    label = _SHORT_LABELS.get(metric, metric_label(metric))
     is_sampled = len(profile.units) == 1 and listing.view != THREADS
     if is_sampled and metric in profile.units[0].facts.get(ESTIMATED, "").split():
         label += " (est.)"
     partial = listing.partial.get(metric, ())
+
+    def column(label: str, side: str) -> Column:
+        adds_up = (side == "self" or listing.view == "files") and not is_peak(metric)
+        return Column(
+            label, unit, sides[side], whole, partial=partial, term=metric, adds_up=adds_up
+        )
+
     if listing.view in _FLAT_VIEWS and "self" in sides:
-        return [Column(label, unit, sides["self"], whole, partial=partial)]
+        return [column(label, "self")]
     if len(sides) == 2 and sides["self"].tobytes() == sides["total"].tobytes():
-        return [Column(label, unit, sides["self"], whole, partial=partial)]
-    return [
-        Column(f"{side} {label}", unit, column, whole, partial=partial)
-        for side, column in sides.items()
-    ]
+        return [column(label, "self")]
+    return [column(f"{side} {label}", side) for side in sides]
 
 
 def _ratios(totals: Floats, counts: Floats) -> Floats:

@@ -6,6 +6,8 @@ from itertools import compress
 
 from ctview.model.costs import WORTH_NUMPY
 
+REGEX_PREFIX = "re:"
+
 
 def ranked(
     values: Sequence[float], *, descending: bool = True, most: int | None = None
@@ -39,11 +41,27 @@ def typed_pattern(text: str) -> re.Pattern[str]:
     return re.compile(re.escape(text), 0 if text != text.lower() else re.IGNORECASE)
 
 
+def typed_regex(text: str) -> str | None:
+    """Returns what follows `re:`, or None for plain words. `re::name` is a C++ name."""
+    if text.startswith(REGEX_PREFIX) and not text.startswith(REGEX_PREFIX + ":"):
+        return text.removeprefix(REGEX_PREFIX)
+    return None
+
+
 def matching(rows: Sequence[int], names: Sequence[str], text: str) -> Sequence[int]:
-    """Returns the rows whose name holds every typed word."""
-    if not text.split():
+    """Returns the rows whose name holds every typed word, or matches the pattern after `re:`.
+
+    Raises `PatternError` for a pattern that is not valid or takes too long.
+    """
+    regex = typed_regex(text)
+    if not text.split() or regex == "":
         return rows
     found = sorted(rows)  # a large build's names are on disk, in this order
-    for pattern in map(typed_pattern, text.split()):
-        found = list(compress(found, map(pattern.search, map(names.__getitem__, found))))
+    if regex:
+        from ctview.analysis.tables.regex_search import regex_matches  # subprocess
+
+        found = list(compress(found, regex_matches(regex, map(names.__getitem__, found))))
+    else:
+        for pattern in map(typed_pattern, text.split()):
+            found = list(compress(found, map(pattern.search, map(names.__getitem__, found))))
     return list(filter(set(found).__contains__, rows))
