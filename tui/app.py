@@ -250,7 +250,7 @@ class CtviewApp(App[None], inherit_bindings=False):
             else:
                 self.exit()
         elif key == "?" and not browser.prompt:
-            self._cover = Help()
+            self._cover = Help(browser.tab.table.shown.sheet)
         else:
             self._commands.press(key)
 
@@ -313,10 +313,8 @@ class CtviewApp(App[None], inherit_bindings=False):
         pane.display = pane.display and (
             beside or browser.in_pane or height - bottom >= _SHORT + 3 or not bottom
         )
-        most = max(3, round((height - top - bottom - 1) * tab.table_share))
-        main.styles.height = (
-            "1fr" if beside or not pane.display else min(tab.table.lines_wanted(), most)
-        )
+        table_lines = tab.table_lines(height - top - bottom - 1, in_pane=browser.in_pane)
+        main.styles.height = "1fr" if beside or not pane.display else table_lines
         tab.take_pane(Pane() if pane.display else browser.pane)
         tab.table.focused = not browser.in_pane
         browser.pane.focused, browser.pane.full = browser.in_pane, browser.full

@@ -52,6 +52,7 @@ class Commands:
             "r": self._on_source(self._unfold_remarks),
             "x": self._toggle_hidden,
             "y": self._copy,
+            "Y": self._copy_name,
             "z": self._select_recent,
             "b": workspace.show_output,
             "t": host.hand_over_terminal,
@@ -194,6 +195,11 @@ class Commands:
                 browser.message = f"Not a line number: {text}"
 
         browser.prompt = Prompt("Go to line", accepted=go)
+
+    def _copy_name(self) -> None:
+        if name := self._browser.tab.table.name_text():
+            self._host.copy_to_clipboard(name)
+            self._browser.message = f"Copied: {name}"
 
     def _copy(self) -> None:
         browser, source = self._browser, self._browser.pane.source
