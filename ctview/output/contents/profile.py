@@ -91,7 +91,9 @@ class _Contents:
             yield from story_sections(self._plan)
         for listing, rows in self._listings():
             if self._views or listing.view != "files" or len(profile.units) > 1:
-                sheet = entry_sheet(profile, listing, listing.metric_for(profile, self.metric))
+                sheet = entry_sheet(
+                    profile, listing, listing.metric_for(profile, self._selection.metric)
+                )
                 yield from (Heading(listing.title), sheet_table(sheet, rows))
                 if listing.view == "includes":
                     yield Note(_ABOUT_INCLUDES)
@@ -211,7 +213,7 @@ class _Contents:
         for view in dict.fromkeys(self._views or in_order(self._profile.views)):
             if view in self._profile.views:
                 listing = whole_view(self._profile, view)
-                metric = listing.metric_for(self._profile, self.metric)
+                metric = listing.metric_for(self._profile, self._selection.metric)
                 yield listing, listing.ranking(metric, self._top)
 
     def _remarks(self) -> "RemarkContents":
