@@ -118,7 +118,7 @@ async def test_the_flame_graph_moves_zooms_and_searches(build):
         await app.press("down", "right")
         assert app.lines("main")[0].split() == ["6.00", "s", "32%", "Table", "templates"]
         await app.press("enter")
-        assert app.lines("main")[2].startswith("▏std::vector")
+        assert app.lines("main")[3].startswith("▏^ std::vector")
         await app.press("escape", "/", *"std::", "enter", "n")
         assert "/std::: 5.00 s 26%" in app.text("header")
         assert app.current == "std::vector"

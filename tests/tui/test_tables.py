@@ -86,6 +86,18 @@ def test_small_rows_fold_with_their_sum(small):
     assert arrange(sheet, Arrangement(reverse=True)).fold is None
 
 
+def test_the_cursor_stays_on_the_fold_until_a_jump():
+    table = Table()
+    renew(table, [9, 0, 0, 0, 0])
+    table.press("G")
+    renew(table, [9, 5, 0, 0, 0])
+    assert table.is_on_fold
+    table.replace(table.shown, table.shown.place_of(0))
+    assert table.key == 0
+    table.replace(table.shown, table.shown.place_of(2))
+    assert (table.key, table.fold) == (2, None)
+
+
 def test_rows_of_equal_size_do_not_fold_however_many():
     sheet = Sheet("name", ["a"] * 5000, [Column("n", "count", [1] * 5000, 5000)], folds=True)
     assert arrange(sheet, Arrangement()).fold is None

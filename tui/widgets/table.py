@@ -175,7 +175,12 @@ class Table(Picture):
         key = self.key
         is_same_order = shown.arrangement == self.shown.arrangement
         is_same_row = place < len(shown.order) and shown.key_of(shown.order[place]) == key
-        if is_same_order and self.is_on_fold and shown.fold and not place:
+        if (
+            self.is_on_fold
+            and shown.fold
+            and not place
+            and _is_newer(shown.sheet, self.shown.sheet)
+        ):
             self.shown, self.cursor.index = shown, shown.fold.start
             return
         is_folded = shown.fold is not None and place >= shown.fold.start
@@ -336,6 +341,11 @@ class Table(Picture):
         if sheet.shortens:
             return [*line, Segment("  " + shorten(name, room))]
         return [*line, Segment("  "), *picture.fitted([Segment(name)], room)]
+
+
+def _is_newer(sheet: Sheet, earlier: Sheet) -> bool:
+    """Says whether a sheet has other figures for the same ranking."""
+    return sheet is not earlier and sheet.columns[0].term == earlier.columns[0].term
 
 
 def column_width(column: Column) -> int:
