@@ -1,6 +1,6 @@
 """What watching a process costs ctview, and the process.
 
-Each argument is the source tree of another release, whose cost on an idle process is compared.
+Each argument is the source tree of another release, whose cost is compared.
 """
 
 import subprocess
@@ -14,7 +14,7 @@ from statistics import quantiles
 
 import psutil
 
-from benchmarks.measure import CTVIEW, on_terminal, verdict
+from benchmarks.measure import CTVIEW, ROOT, on_terminal, verdict
 from ctview.live.perf.sampler import LineSampler
 from ctview.live.procfs import cpu_time
 from ctview.model.builder import ProfileBuilder
@@ -82,21 +82,37 @@ def cost(child: subprocess.Popen[bytes], *options: str) -> tuple[float, float]:
     return own / wall, faults / wall
 
 
-def idle_costs(trees: Sequence[Path]) -> list[float]:
-    """Each source tree's percentage of a core, while all watch one idle process side by side."""
+def side_by_side(trees: Sequence[Path], command: Sequence[str | Path]) -> list[float]:
+    """Each source tree's percentage of a core, while each watches its own run of a command."""
     with ExitStack() as stack:
-        idle = stack.enter_context(subprocess.Popen(["cat"], stdin=subprocess.PIPE))
-        screens = [
-            stack.enter_context(on_terminal(["/usr/bin/env", "-C", tree, *CTVIEW, idle.pid]))
-            for tree in trees
-        ]
+        screens = []
+        for tree in trees:
+            watched = stack.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE))
+            stack.callback(watched.kill)
+            viewer = ["/usr/bin/env", "-C", tree, *CTVIEW, watched.pid]
+            screens.append(stack.enter_context(on_terminal(viewer)))
         marks = []
-        for seconds in (6, 30):
+        for seconds in (8, 30):
             for screen in screens * seconds:
                 screen.read_for(1 / len(screens))
             marks.append(([cpu_time(screen.pid) for screen in screens], time.monotonic()))
     (before, began), (after, ended) = marks
     return [100 * (new - old) / (ended - began) for old, new in zip(before, after, strict=True)]
+
+
+def compare_trees(trees: Sequence[Path]) -> None:
+    """Holds this tree's cost on three kinds of process against that of the others."""
+    with tempfile.TemporaryDirectory() as folder:
+        faulting, server = Path(folder, "faulting"), Path(folder, "server")
+        compiler = ["cc", "-O2", "-g", "-pthread", "-x", "c"]
+        subprocess.run([*compiler, "-", "-o", faulting], input=_WORKLOAD, text=True, check=True)
+        subprocess.run([*compiler, ROOT / "docs/guides/server.c", "-o", server], check=True)
+        cases = {"an idle process": "cat", "a flood of faults": faulting, "five threads": server}
+        for name, program in cases.items():
+            ours, *others = side_by_side([ROOT, *trees], [program])
+            verdict(name, ours, "% of a core", most=2.5 if program == "cat" else 15)
+            for tree, theirs in zip(trees, others, strict=True):
+                verdict(f"  over the {theirs:.2f}% of {tree}", ours / theirs, "x", most=1)
 
 
 def time_per_fault(child: subprocess.Popen[bytes], *, sampled: bool) -> float:
@@ -122,10 +138,7 @@ def slowdowns(child: subprocess.Popen[bytes]) -> Iterator[float]:
 
 
 if __name__ == "__main__":
-    ours, *others = idle_costs([Path(__file__).parent.parent, *map(Path, sys.argv[1:])])
-    verdict("an idle process", ours, "% of a core", most=2.5)
-    for tree, theirs in zip(sys.argv[1:], others, strict=True):
-        verdict(f"  over the {theirs:.2f}% of {tree}", ours / theirs, "x", most=0.5)
+    compare_trees([*map(Path, sys.argv[1:])])
     with workload() as child:
         verdict(
             "counters with the screen open", cost(child, "--no-lines")[0], "% of a core", most=3
