@@ -6,14 +6,13 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from ctview.model.activity import Slices
+from ctview.model.activity import RESIDENT, Slices
 
 SLICE = 0.05  # seconds; samples are never placed more exactly
 _PIECE = 4096  # rows that are sealed together; a snapshot copies only the rest
-_MOST_ROWS = {"cpu": 300_000, "minor_faults": 300_000}
-_MOST_OTHER_ROWS = 100_000
+_MOST_SAMPLES, _MOST_OTHER_ROWS = 120_000, 50_000
 _ROOM_AFTER_MERGING = 0.6
-_FINEST = 1024  # a slice is at most this many times shorter than its age
+_FINEST, _COARSEST_OF_SAMPLES = 1024, 128  # how many times shorter than its age a slice is
 
 
 @dataclass
@@ -30,8 +29,9 @@ class LogContext:
 class SliceLog:
     """One growing table of slices. It is not thread-safe."""
 
-    def __init__(self, context: LogContext, most_rows: int) -> None:
-        self._context, self._most_rows = context, most_rows
+    def __init__(self, context: LogContext, most_rows: int, *, are_samples: bool = False) -> None:
+        """Rows that `are_samples` may be thinned, and need not keep their sum."""
+        self._context, self._most_rows, self._are_samples = context, most_rows, are_samples
         self._sealed: list[Slices] = []
         self._open = Slices()
         self._fineness = _FINEST
@@ -71,27 +71,32 @@ class SliceLog:
             self._merge_old_rows()
 
     def _merge_old_rows(self) -> None:
-        from ctview.model.slice_sums import coarser  # numpy
+        from ctview.model.slice_sums import coarser, thinned  # numpy
 
-        known_ids = self._context.known_ids.copy()
+        known_ids, room = self._context.known_ids.copy(), _ROOM_AFTER_MERGING * self._most_rows
+        coarsest = _COARSEST_OF_SAMPLES if self._are_samples else 1
         self._fineness = min(2 * self._fineness, _FINEST)
         rows = coarser(self._sealed, self._fineness, SLICE, known_ids)
-        while len(rows) > _ROOM_AFTER_MERGING * self._most_rows and self._fineness > 1:
+        while len(rows) > room and self._fineness > coarsest:
             self._fineness //= 2
             rows = coarser([rows], self._fineness, SLICE, known_ids)
+        if len(rows) > room and self._are_samples:
+            rows = thinned(rows, room)
         self._sealed = [rows]
         # What is left follows the number of distinct stacks, as the profile's own size does.
-        self._most_rows = max(self._most_rows, round(len(rows) / _ROOM_AFTER_MERGING))
+        self._most_rows = max(self._most_rows, round(1.25 * len(rows)))
 
 
 class SliceLogs(dict[str, SliceLog]):
     """A log for each metric, which is made on first use."""
 
     def __init__(self, context: LogContext, *, has_stacks: bool = False) -> None:
-        self._context, self._limits = context, _MOST_ROWS if has_stacks else {}
+        self._context, self._has_stacks = context, has_stacks
 
     def __missing__(self, metric: str) -> SliceLog:
-        self[metric] = SliceLog(self._context, self._limits.get(metric, _MOST_OTHER_ROWS))
+        are_samples = self._has_stacks and metric != RESIDENT  # that has exact changes
+        most_rows = _MOST_SAMPLES if are_samples else _MOST_OTHER_ROWS
+        self[metric] = SliceLog(self._context, most_rows, are_samples=are_samples)
         return self[metric]
 
     def pieces(self) -> dict[str, list[Slices]]:

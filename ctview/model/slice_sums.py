@@ -22,6 +22,7 @@ from ctview.model.profile import Entries, Profile
 from ctview.model.stacks import Stacks
 from ctview.model.wait_causes import IDLE_CAUSES, cause_of
 
+_YOUNG = 10.0  # seconds; younger rows are all thinned alike
 _RECORD_DELAY = 5.0  # seconds in which a new thread may still lack its record
 
 
@@ -62,14 +63,9 @@ def rekeyed(piece: Slices, keys: Sequence[int], factor: float) -> Slices:
 
 def clipped(rows: Rows, start: float, end: float) -> Slices:
     """Returns the part of each row that lies in a range."""
-    return Slices(
-        to_floats(np.clip(rows.start, start, end)),
-        to_floats(np.clip(rows.end, start, end)),
-        to_ints(rows.pid),
-        to_ints(rows.tid),
-        to_ints(rows.key),
-        to_floats(rows.value * rows.share_within(start, end)),
-    )
+    opens, closes = np.clip(rows.start, start, end), np.clip(rows.end, start, end)
+    values = rows.value * rows.share_within(start, end)
+    return _as_slices(rows._replace(start=opens, end=closes, value=values))
 
 
 def without_repeats(piece: Slices) -> Slices:
@@ -95,6 +91,32 @@ def coarser(
     return _merged(rows._replace(pid=pid, tid=tid), level, number)
 
 
+def thinned(piece: Slices, wanted: float) -> Slices:
+    """Drops small, old rows at random until about `wanted` are left, and scales up the others.
+
+    Every sum keeps its expected value, and every key keeps its largest row.
+    """
+    rows = joined([piece])
+    importance = rows.value / np.maximum(rows.end.max() - rows.end, _YOUNG)
+    by_key = np.lexsort((rows.value, rows.key))
+    is_largest = np.zeros(len(by_key), np.bool_)
+    is_largest[by_key[np.diff(rows.key[by_key], append=-1) != 0]] = True
+    others = max(wanted - is_largest.sum(), wanted / 2)
+    scale = others / max(importance.sum(), 1e-300)
+    for _ in range(8):  # chances are capped at 1, so the first guess keeps too few
+        scale *= others / max(np.minimum(importance * scale, 1).sum(), 1)
+    chance = np.where(is_largest, 1, np.minimum(importance * scale, 1))
+    is_kept = np.random.default_rng(len(chance)).random(len(chance)) < chance
+    rows = rows.where(is_kept)
+    return _as_slices(rows._replace(value=rows.value / chance[is_kept]))
+
+
+def _as_slices(rows: Rows) -> Slices:
+    start, end, pid, tid, key, value = rows
+    ids = to_ints(pid), to_ints(tid), to_ints(key)
+    return Slices(to_floats(start), to_floats(end), *ids, to_floats(value))
+
+
 def _merged(rows: Rows, *labels: Nodes) -> Slices:
     """Adds up the rows that agree in their labels, thread and key."""
     if not len(rows.value):
@@ -106,15 +128,12 @@ def _merged(rows: Rows, *labels: Nodes) -> Slices:
     for column in keys:
         is_first[1:] |= np.diff(column[order]) != 0
     firsts = np.flatnonzero(is_first)
-    chosen = order[firsts]
-    return Slices(
-        to_floats(np.minimum.reduceat(rows.start[order], firsts)),
-        to_floats(np.maximum.reduceat(rows.end[order], firsts)),
-        to_ints(rows.pid[chosen]),
-        to_ints(rows.tid[chosen]),
-        to_ints(rows.key[chosen]),
-        to_floats(np.add.reduceat(rows.value[order], firsts)),
+    merged = rows.where(order[firsts])._replace(
+        start=np.minimum.reduceat(rows.start[order], firsts),
+        end=np.maximum.reduceat(rows.end[order], firsts),
+        value=np.add.reduceat(rows.value[order], firsts),
     )
+    return _as_slices(merged)
 
 
 def by_node(activity: Activity, rows: Rows, values: Nodes, nodes: int) -> Nodes:

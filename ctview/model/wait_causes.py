@@ -34,6 +34,7 @@ IDLE_CAUSES = frozenset(
         Cause.STOPPED,
     }
 )
+_BY_NAME = {cause.value: cause for cause in Cause}
 MEANINGS = {
     Cause.LOCK: "Waiting for a mutex, a read-write lock or a file lock that another thread holds.",
     Cause.HELD_LOCK: (
@@ -67,7 +68,5 @@ def wait_name(cause: Cause, line: str | None, function: str | None) -> str:
 
 def cause_of(name: str) -> Cause:
     """Returns the cause that the name of a row of `waits` starts with."""
-    for cause in Cause:
-        if name == cause or name.startswith((f"{cause} at ", f"{cause} in ")):
-            return cause
-    return Cause.UNKNOWN
+    start = name.partition(" at ")[0].partition(" in ")[0]
+    return _BY_NAME.get(start, Cause.UNKNOWN)

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from ctview.live.perf.sampler import LineSampler, PerfUnavailable
 
 SHORTEST_INTERVAL = 0.05
-_GLANCE_PERIOD = 0.1
+_GLANCE_PERIOD, _LONGEST_GLANCE_PERIOD = 0.1, 0.5  # it grows with the watch
 # The longer nothing has run, the later its waking may be seen. The kernel keeps its samples.
 _SHARE_OF_STILLNESS, _LONGEST_DOZE = 0.04, 0.25
 _NAMING = "Still reading debug information; meanwhile only the charts and totals are up to date"
@@ -308,7 +308,7 @@ class Watch:
                 told = now if is_news else told
                 planned = due if 0 <= now - due < period / 2 else now
                 is_last = is_last or self._is_over()
-            elif now - glanced >= _GLANCE_PERIOD:
+            elif now - glanced >= min(max(_GLANCE_PERIOD, now / 40), _LONGEST_GLANCE_PERIOD):
                 self._tree.glance()
                 glanced = now
             if is_last:

@@ -22,7 +22,8 @@ if TYPE_CHECKING:
     from ctview.live.perf.sampler import LineSampler
 
 _SHORTEST, _LONGEST = 0.015, 1.0  # seconds between looks
-_SHARE = 0.01  # of a core
+_FIRST_SHARE, _SHARE = 0.02, 0.006  # of a core; a short run needs more looks for as many samples
+_SHORT_RUN = 5.0  # seconds
 _MOST_LOST = 0.03  # of a thread's life, which may pass between its last look and its end
 _NO_WAITS = (
     f"{NOTE}This kernel keeps no scheduler statistics (/proc/PID/schedstat), so the time that "
@@ -77,9 +78,10 @@ class ThreadWatch:
             if sampler:
                 sampler.look(self._clocks.processes, spans)
         finally:
-            youngest = self._context.now() - self._clocks.last_birth
+            now = self._context.now()
+            youngest = now - self._clocks.last_birth
             period = _SHORTEST if sampler else min(max(youngest * _MOST_LOST, _SHORTEST), _LONGEST)
-            self._pace.end(began, period, _SHARE)
+            self._pace.end(began, period, _FIRST_SHARE if now < _SHORT_RUN else _SHARE)
 
     def note_stillness(self) -> None:
         self._clocks.note_stillness()

@@ -55,3 +55,19 @@ def test_ended_threads_fold_into_their_process_and_keep_their_costs():
     assert len(records) < 510 > len(context.known_ids)
     assert sum(record.total["cpu"] for record in records) == 5008
     assert 200 in {record.thread.tid for record in records}
+
+
+def test_thinned_samples_stay_bounded_and_keep_their_shares():
+    log, chance = (
+        SliceLog(LogContext(known_ids=set(range(50))), 20_000, are_samples=True),
+        random.Random(1),
+    )
+    for step in range(400_000):
+        start, is_burst = step / 100, 100_000 <= step < 200_000
+        key = 0 if is_burst and step % 2 else chance.randrange(1, 2000)
+        log.add(start, start + SLICE, 1, chance.randrange(1, 50), key, 1.0)
+    rows = joined(log.pieces())
+    assert len(rows.value) < 20_000 + 2 * 4096 and len(set(rows.key)) == 2000
+    in_burst = rows.value * rows.share_within(1000, 2000)
+    assert in_burst.sum() == pytest.approx(100_000, rel=0.1)
+    assert in_burst[rows.key == 0].sum() / in_burst.sum() == pytest.approx(0.5, abs=0.05)

@@ -33,6 +33,7 @@ _CRAMPED = (
     "sampled late or not at all: see `ulimit -Hn` and `ulimit -l`"
 )
 _ATTEMPTS = 4
+_CROWDED = 0.25
 _SHALLOW_RUN = 50  # samples in a row that need no deep copy, after which those end
 _CALLERS_IN_A_ROUND = 48
 _DEEP_RECORD = 4096  # bytes; only a sample of CPU time is longer
@@ -57,6 +58,7 @@ class Collector:
         self._idle: set[ThreadEvents] = set()  # may have no threads left
         self._sampled: dict[int, int] = {}  # pid: tid, in this round
         self._has_begun = False
+        self.crowded_at = time.monotonic()  # when a ring was last too full to be read less often
         self._random, self._cpu_due = random.Random(), 0.0
 
     def follow(self, pid: int) -> None:
@@ -189,6 +191,8 @@ class Collector:
     def _read(self, rings: Rings) -> None:
         rings.steady.longest = rings.fitted(self.opened.clock).stack_bytes
         steady, full, tally = rings.steady.read(), rings.full.read(), self.samples.tally
+        if max(rings.steady.fullness, rings.full.fullness) > _CROWDED:
+            self.crowded_at = time.monotonic()
         if rings.full.overflowed:
             rings.complete_until = min(rings.complete_until, full[-1][0])
         low, high = rings.complete_from, rings.complete_until

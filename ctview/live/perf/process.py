@@ -6,6 +6,7 @@ import time
 from functools import partial
 
 from ctview.live.perf.code_files import CodeFile, CodeFiles, GeneratedCode
+from ctview.live.perf.known_walks import KnownWalks
 from ctview.live.perf.maps import (
     ANONYMOUS,
     HEAP,
@@ -33,7 +34,7 @@ class Process:
         self.outer, self._files = OuterFrames(), files
         self._code: dict[Mapping, CodeFile] = {}
         self._steps: dict[int, Step] = {}
-        self._present = AddressSpace()
+        self.walks, self._present = KnownWalks(), AddressSpace()
         self._read_at, self._read_cost = 0, 0
         self._heap_start, self._last_record = heap_start, b""
         self._runtime: Runtime | None = None
@@ -64,6 +65,7 @@ class Process:
         self._last_record = b""
         if self.space.add(mapping):
             self._steps.clear()
+            self.walks.clear()
             self._generated_steps.clear()
             self._code.clear()
             if self._runtime == Runtime():  # the new code may be a runtime's library

@@ -62,10 +62,11 @@ class Ring:
         self.longest = 0  # the largest copy of a stack that is being written to it
         self._words = memoryview(self._memory).cast("Q")  # whole words are read and set at once
         self.overflowed = False  # before the last read
+        self.fullness = 0.0  # the share of it that the last read found used
 
     def read(self) -> list[Record]:
         head, tail = self._words[_HEAD], self._words[_TAIL]
-        self.overflowed = False
+        self.overflowed, self.fullness = False, (head - tail) / self.size
         if head == tail:
             return []
         memory, records, at = self._memory, [], tail

@@ -26,6 +26,8 @@ from ctview.model.slice_log import LogContext
 
 __all__ = ["LineSampler", "PerfUnavailable"]
 
+_CALM = 5.0  # seconds with room in the rings, after which they are read half as often
+
 
 class _Batch(NamedTuple):
     tally: Tally
@@ -72,7 +74,10 @@ class LineSampler:
     @property
     def drain_period(self) -> float:
         """The seconds between calls of `drain`. Large frames that return soon need more calls."""
-        return 0.004 if time.monotonic() < self._collector.samples.came_late_at + 0.2 else 0.025
+        now = time.monotonic()
+        if now < self._collector.samples.came_late_at + 0.2:
+            return 0.004
+        return 0.025 if self._running or now < self._collector.crowded_at + _CALM else 0.05
 
     @property
     def could_pause(self) -> bool:
@@ -102,8 +107,9 @@ class LineSampler:
         """Counts more waiting if nothing has run since `look`. Then `look` and `drain` can wait."""
         with self._collecting:
             collector = self._collector
+            # Only `drain` ends the thinning.
             is_thinning = self._method is not Method.PAUSES and not collector.opened.complete
-            if self._closed or is_thinning:  # only `drain` ends the thinning
+            if self._closed or is_thinning or not self._waits.may_be_still:
                 return False
             pids = {*self._family.members, *collector.pids, *(each.pid for each in processes)}
             return self._waits.count_again(pids, collector.samples.tally)

@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import time
+from collections import defaultdict
 from math import inf
 from typing import NamedTuple
 
-from ctview.live.perf.eh_frame import SP
+from ctview.live.perf.eh_frame import BP, SP
 from ctview.live.perf.file_access import FileAccesses
 from ctview.live.perf.memory import LiveStack
 from ctview.live.perf.process import Process
 from ctview.live.perf.system_call import REGISTERS, Event
 from ctview.live.perf.tally import CPU, MAJOR, Faults, Moment, Tally, Touch
 from ctview.live.perf.unwind import Stack, Walk, copied
-from ctview.model.slice_log import LogContext
+from ctview.model.slice_log import SLICE, LogContext
 
 _CHAIN = 5  # the word at which the call chain starts
 _WIDE = 2  # PERF_SAMPLE_REGS_ABI_64
 _SIZE = 1 + len(REGISTERS)  # words from the end of the chain to the size of the stack's copy
+_SP, _BP = (1 + REGISTERS.index(number) for number in (SP, BP))  # likewise, to these registers
 _FAR = 16 << 10  # bytes; frames this far out seldom return before their sample is decoded
 _MOST_OVERDUE, _MOST_THREADS = 2000, 10_000
 _FEW_FRAMES = 200  # more are a recursion, which is slow to walk twice
@@ -35,8 +37,11 @@ class _Sample(NamedTuple):
 
     metric: str
     weight: float
-    moment: Moment
-    address: int = 0  # of a fault
+    pid: int
+    tid: int
+    time: float
+    mapping: str = ""  # of a fault
+    address: int = 0
     page_size: int = 0
 
 
@@ -54,44 +59,35 @@ class Samples:
         self._cut: list[tuple[Process, Walk, _Sample]] = []
         self._overdue: list[tuple[Process, Walk, _Sample]] = []  # cut in earlier rounds
         self._live: dict[int, LiveStack] = {}
+        self._round = defaultdict[tuple[str, Stack, str, int, int, float], float](float)
 
     def add(self, process: Process, event: Event, record: bytes, weight: float) -> None:
         words = memoryview(record).cast("Q")
         (tid, pid), address, at = divmod(words[1], 1 << 32), words[3], _CHAIN + words[_CHAIN - 1]
-        registers = dict(zip(REGISTERS, words[at + 1 : at + _SIZE], strict=True))
-        # The chain starts with a marker and ip. The word after the stack says how much was copied.
-        chain, sp = words[_CHAIN + 2 : at], registers[SP]
+        sp, bp = words[at + _SP], words[at + _BP]
+        # The word after the stack says how much was copied.
         after_stack = at + _SIZE + 1 + words[at + _SIZE] // 8
         stack = words[at + _SIZE + 1 : at + _SIZE + 1 + words[after_stack] // 8]
-        used_live = False
-
-        def beyond(address: int) -> int:
-            nonlocal used_live
-            if address - sp < _FAR:
-                return 0
-            used_live = True
-            return self._live.setdefault(tid, LiveStack(tid)).word(address)
-
-        unwinder = process.unwinder(tid)
-        walk = unwinder.walk(registers, copied(sp, stack, beyond), chain)
-        if used_live and not walk.is_whole and len(walk.places) < _FEW_FRAMES:
-            # A large frame has returned after all, and what lies there now leads astray.
-            walk = unwinder.walk(registers, copied(sp, stack), chain)
-        if words[at] != _WIDE:
-            walk = Walk(walk.places[:1], False, [], walk.last)
+        # Samples of CPU time seldom repeat. The chain begins with the instruction pointer.
+        start = None if event.metric == CPU else (sp, record[8 * _CHAIN : 8 * at + 8])
+        walk, used_live = start and process.walks.find(start, bp, stack), False
+        if not walk:
+            indexes: list[int] = []
+            walk, used_live = self._walk(process, words, stack, indexes if start else None)
+            if start and not used_live:
+                process.walks.add(start, bp, stack, indexes, walk)
         if walk.is_whole and (used_live or not event.metric):
             process.outer.learn(walk)
         if not event.metric:
             return
-        moment = Moment(pid, tid, words[2] / 1e9)
         if event.metric == CPU:
             self.frames = len(walk.places)
             self.depths.append(walk.last[1] - sp if walk.is_whole else event.stack_bytes)
-            sample = _Sample(CPU, weight, moment)
+            sample = _Sample(CPU, weight, pid, tid, words[2] / 1e9)
         else:
-            self.tally.land(event.metric, process.landing(tid, address, sp), weight, moment)
             page_size = words[-1] if len(words) > after_stack + 1 else 0
-            sample = _Sample(event.metric, weight, moment, address, page_size)
+            place = process.landing(tid, address, sp), address, page_size
+            sample = _Sample(event.metric, weight, pid, tid, words[2] / 1e9, *place)
             if event.metric == MAJOR:
                 self.file_accesses.add(process.space.at(address), tid, address, words[2], weight)
         if whole := walk.stack() if walk.is_whole else process.outer.completed(walk):
@@ -100,6 +96,39 @@ class Samples:
             self._cut.append((process, walk, sample))
             if used_live and len(walk.places) < _FEW_FRAMES:
                 self.came_late_at = time.monotonic()
+
+    def _walk(
+        self, process: Process, words: memoryview, stack: memoryview, indexes: list[int] | None
+    ) -> tuple[Walk, bool]:
+        """Returns a sample's walk, and whether that read the thread's stack as it is now.
+
+        `indexes` gets those of the words that it read in the copy.
+        """
+        tid, at = words[1] >> 32, _CHAIN + words[_CHAIN - 1]
+        registers = dict(zip(REGISTERS, words[at + 1 : at + _SIZE], strict=True))
+        chain, sp = words[_CHAIN + 2 : at], registers[SP]  # without its marker and ip
+        used_live = False
+
+        def word(address: int) -> int:
+            nonlocal used_live
+            index = address - sp >> 3
+            if 0 <= index < len(stack):
+                if indexes is not None:
+                    indexes.append(index)
+                return stack[index]
+            if address - sp < _FAR:
+                return 0
+            used_live = True
+            return self._live.setdefault(tid, LiveStack(tid)).word(address)
+
+        unwinder = process.unwinder(tid)
+        walk = unwinder.walk(registers, word, chain)
+        if used_live and not walk.is_whole and len(walk.places) < _FEW_FRAMES:
+            # A large frame has returned after all, and what lies there now leads astray.
+            walk = unwinder.walk(registers, copied(sp, stack), chain)
+        if words[at] != _WIDE:
+            walk = Walk(walk.places[:1], False, [], walk.last)
+        return walk, used_live
 
     def end_round(self) -> None:
         for process, walk, sample in self._cut:
@@ -112,23 +141,35 @@ class Samples:
         self._live.clear()
         if len(self._overdue) > _MOST_OVERDUE:
             self._count_overdue()
+        self._add_round()
         if len(self.running_at) > _MOST_THREADS:
             self.running_at.clear()
 
     def take(self) -> Tally:
         """Returns all that has been counted, and begins anew."""
         self._count_overdue()
+        self._add_round()
         tally, self.tally = self.tally, Tally(context=self.tally.context)
         return tally
 
     def _count(self, sample: _Sample, stack: Stack) -> None:
-        metric, weight, moment, address, page_size = sample
-        self.tally.add(metric, stack, weight, moment)
+        metric, weight, pid, tid, when, mapping, address, page_size = sample
         if metric == CPU:
-            self.running_at[moment.tid] = stack
+            self.running_at[tid] = stack
         else:
-            pid, tid, _ = moment
             self.faults.touches.append(Touch(pid, tid, stack, address, weight, page_size))
+        number = (when - self.tally.context.origin) // SLICE
+        self._round[metric, stack, mapping, pid, tid, number] += weight
+
+    def _add_round(self) -> None:
+        """Moves the round's sums into the tally, which takes longer for each."""
+        tally = self.tally
+        for (metric, stack, mapping, pid, tid, number), weight in self._round.items():
+            moment = Moment(pid, tid, tally.context.origin + (number + 0.5) * SLICE)
+            tally.add(metric, stack, weight, moment)
+            if mapping:
+                tally.land(metric, mapping, weight, moment)
+        self._round.clear()
 
     def _count_overdue(self) -> None:
         for process, walk, sample in self._overdue:

@@ -17,7 +17,9 @@ from ctview.model.slice_log import LogContext
 from ctview.model.unplaced import BEFORE_THE_WATCH
 
 _SHORTEST_PERIOD, _USUAL_PERIOD = 0.1, 2.0  # seconds
-_READINGS = 16  # in a short run, so that the last one is near its end
+# A run may end at any time, so its last reading must be recent. A process that was running
+# already seldom ends, and is read once more when the watch ends.
+_READINGS_OF_RUN, _READINGS_OF_WATCH = 16, 4
 _SHARE, _SHARE_IN_SHORT_RUN = 0.003, 0.03  # of a core
 _KEPT_AFTER_EXIT = 1.0  # seconds; the processes of a command that ends keep their last figures
 
@@ -45,13 +47,14 @@ class ResidentTracker:
 
     def __init__(self, context: LogContext) -> None:
         self.warnings: dict[str, None] = {}
-        self._context, self._due = context, 0.0
+        self._context, self._due, self._readings = context, 0.0, _READINGS_OF_RUN
         self._processes: dict[int, _Process] = {}
         self._changes: list[_Change] = []
         self._reader: threading.Thread | None = None
 
     def expect_earlier_memory(self, pids: Iterable[int]) -> None:
         """Says that these processes ran before the watch."""
+        self._readings = _READINGS_OF_WATCH
         for pid in pids:
             self._processes[pid] = _Process(ResidentEstimate(pid, needs_baseline=True))
 
@@ -95,7 +98,7 @@ class ResidentTracker:
             note_bug(error)
             self.warnings[f"resident memory is out of date: {type(error).__name__}: {error}"] = None
         cost, now = time.thread_time() - began, self._context.now()
-        period = min(now / _READINGS, max(_USUAL_PERIOD, cost / _SHARE))
+        period = min(now / self._readings, max(_USUAL_PERIOD, cost / _SHARE))
         self._due = now + max(_SHORTEST_PERIOD, period, cost / _SHARE_IN_SHORT_RUN)
 
     def _read_processes(self, processes: Sequence[Stat], faults: Faults) -> None:

@@ -76,7 +76,7 @@ class WaitSampler:
         self._locks: dict[tuple[int, int], _Lock] = {}  # by pid and address
         self._looked, self._period = context.now(), 0.0
         self._leader: _Waiter | None = None  # it gets `waiting`, while no thread can run
-        self._may_be_still = False
+        self.may_be_still = False
 
     def count(
         self,
@@ -105,15 +105,15 @@ class WaitSampler:
             has_changed |= span.has_run or thread.has_ended
         if has_changed:
             self._leader = self._choose_leader()
-        self._may_be_still = self._leader is not None
+        self.may_be_still = self._leader is not None
         self._count_waiting(tally)
 
     def count_again(self, pids: Iterable[int], tally: Tally) -> bool:
         """Counts more `waiting` if none of these processes has run since `count`, and says so."""
-        self._may_be_still = self._may_be_still and self._stillness.holds(pids)
-        if self._may_be_still:
+        self.may_be_still = self.may_be_still and self._stillness.holds(pids)
+        if self.may_be_still:
             self._count_waiting(tally)
-        return self._may_be_still
+        return self.may_be_still
 
     def close(self, tally: Tally) -> None:
         for waiter in list(self._waiters.values()):
