@@ -157,8 +157,10 @@ class _Part:
         if metric == RESIDENT:
             rows = self._chosen(joined(activity.stacks[metric]))
             changes = rows.value * rows.share_before(self._end)
-            sizes: Nodes = np.maximum(np.round(by_node(activity, rows, changes, len(stacks))), 0)
-            return sizes
+            sizes = np.maximum(by_node(activity, rows, changes, len(stacks)), 0)
+            # Between two readings, the rows can be ahead of the RSS, which is their sum.
+            sizes = np.round(sizes * max(changes.sum(), 0) / max(sizes.sum(), 1))
+            return np.asarray(sizes)
         whole = np.asarray(stacks.own[metric]) if metric in stacks.own else np.zeros(len(stacks))
         return self._sampled(metric, activity.stacks[metric], np.asarray(activity.nodes), whole)
 

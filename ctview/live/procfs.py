@@ -82,6 +82,7 @@ class Stat(NamedTuple):
     wait_status: int = 0  # once it has ended
     system: float = 0.0  # the seconds of its own CPU time that it spent in the kernel
     is_exiting: bool = False  # it closes its files, and so its pipes, before it becomes a zombie
+    user: float = 0.0  # the seconds outside the kernel, with those of its reaped children
 
     @property
     def has_ended(self) -> bool:
@@ -136,6 +137,7 @@ def parse_stat(text: bytes | None) -> Stat | None:
         is_fork=bool(int(field[6]) & _FORK_WITHOUT_EXEC),
         wait_status=int(field[49]) if len(field) > 49 else 0,
         system=int(field[12]) / TICKS,
+        user=(int(field[11]) + int(field[13])) / TICKS,
         is_exiting=bool(int(field[6]) & _EXITING) and int(field[17]) == 1,
     )
 
@@ -175,12 +177,18 @@ def signal_set(pid: int, field: str) -> set[int]:
     return {bit + 1 for bit in range(mask.bit_length()) if mask >> bit & 1}
 
 
+def memory_folder(process: Stat) -> str:
+    """Returns the folder of /proc that describes the process's memory."""
+    if process.state != "Z":
+        return f"/proc/{process.pid}"
+    # The first thread has left, and took its view of memory along.
+    other = max(thread_ids(process), key=lambda tid: tid != process.pid, default=0)
+    return f"/proc/{process.pid}/task/{other}"
+
+
 def memory(process: Stat) -> dict[str, float]:
     """Returns sizes in bytes by series name, and the bytes read from storage where known."""
-    folder = f"/proc/{process.pid}"
-    if process.state == "Z":  # the first thread has left, and took its view of memory along
-        folder += f"/task/{max(thread_ids(process), key=lambda tid: tid != process.pid, default=0)}"
-    status = read(f"{folder}/status") or b""
+    status = read(f"{memory_folder(process)}/status") or b""
     values: dict[str, float] = {}
     for label, name in _SIZES:
         if (size := number_after(status, label)) is not None:

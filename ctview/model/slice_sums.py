@@ -97,7 +97,7 @@ def thinned(piece: Slices, wanted: float) -> Slices:
     Every sum keeps its expected value, and every key keeps its largest row.
     """
     rows = joined([piece])
-    importance = rows.value / np.maximum(rows.end.max() - rows.end, _YOUNG)
+    importance = np.abs(rows.value) / np.maximum(rows.end.max() - rows.end, _YOUNG)
     by_key = np.lexsort((rows.value, rows.key))
     is_largest = np.zeros(len(by_key), np.bool_)
     is_largest[by_key[np.diff(rows.key[by_key], append=-1) != 0]] = True

@@ -24,6 +24,12 @@ def cut_warnings(profile: Profile) -> list[str]:
                         f"{prefix}{part} of {metric.replace('_', ' ')} is under {CUT_STACK}, "
                         "so the totals of outer functions are too low"
                     )
+        elif name == NOT_SAMPLED:
+            if part := _notable_share(profile, row, "cpu", _LEAST_SHARE_IN_KERNEL):
+                warnings.append(
+                    f"{part} of cpu is in the row {name}. A thread or process gets its first "
+                    "sample after 3 ms of CPU time, so the rows of brief ones are too low"
+                )
         elif name in (KERNEL, EITHER):
             part = _notable_share(profile, row, "cpu", _LEAST_SHARE_IN_KERNEL)
             if part:

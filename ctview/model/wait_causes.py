@@ -15,7 +15,7 @@ class Cause(StrEnum):
     DISK = "disk"
     PIPE = "pipe or socket"
     TERMINAL = "terminal"
-    REQUESTS = "idle server"
+    REQUESTS = "request or event"
     SLEEP = "sleep"
     STOPPED = "stopped"
     NO_CORE = "no free core"
@@ -38,20 +38,23 @@ _BY_NAME = {cause.value: cause for cause in Cause}
 MEANINGS = {
     Cause.LOCK: "Waiting for a mutex, a read-write lock or a file lock that another thread holds.",
     Cause.HELD_LOCK: (
-        "Waiting for over a second for a lock that no other thread waits for, or that none has "
-        "got. The thread is parked there, or deadlocked."
+        "Waiting for over a second for a mutex that no waiting thread has got so far. "
+        "The thread may be parked there, or deadlocked."
     ),
     Cause.KERNEL_LOCK: "Waiting for a lock in the kernel, such as that of the memory map.",
     Cause.CONDITION: (
         "Waiting for another thread's signal, at a condition variable, semaphore or barrier. "
         "An idle thread pool waits like this."
     ),
-    Cause.LOCK_OR_CONDITION: "Waiting for another thread. Without its stack, the kind is unknown.",
+    Cause.LOCK_OR_CONDITION: "Waiting for another thread. The stack does not tell which kind.",
     Cause.JOIN: "Waiting for a thread or a child process to end.",
     Cause.DISK: "Waiting for storage: in a major fault, or reading, writing or syncing a file.",
     Cause.PIPE: "Waiting for data or for room in a pipe or socket, or for an event.",
     Cause.TERMINAL: "Waiting for input from a terminal, or for it to take output.",
-    Cause.REQUESTS: "Waiting for a connection or an event, in a process that listens on a socket.",
+    Cause.REQUESTS: (
+        "A server's wait for a connection or an event. It counts as idle, although a database may "
+        "wait for its own locks like this too."
+    ),
     Cause.SLEEP: "Sleeping until a time or a signal.",
     Cause.STOPPED: "Stopped by a signal or a debugger.",
     Cause.NO_CORE: "Ready to run, while other work or a CPU quota kept it off the cores.",

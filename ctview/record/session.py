@@ -81,7 +81,7 @@ class Watch:
         readings = self._tree.baseline()
         self._threads = ThreadWatch(self._builder, self._context)
         if self._sampler and self._has_earlier_memory:
-            self._sampler.expect_earlier_memory(process.pid for process in self._tree.living())
+            self._sampler.expect_earlier_memory(self._tree.living())
         self._baseline = {reading.stat.pid: reading.stat for reading in readings}
         self._timelines = TimelineBuilder(self._tree.root, readings)
         self._threads.begin(self._tree.living())
@@ -144,7 +144,8 @@ class Watch:
                 unit.name, unit.start, unit.end = overall.command, 0.0, elapsed
                 minor, major, cpu = total
                 unit.total = {"minor_faults": minor, "major_faults": major, "cpu": cpu}
-                if sampler and not sampler.settle(unit.total, patience):
+                exact = unit.total | {"user": self._threads.user_time}
+                if sampler and not sampler.settle(exact, patience):
                     warnings.insert(0, _NAMING)
                 assert threads
                 profile = self._threads.snapshot(threads, unit, sampler)

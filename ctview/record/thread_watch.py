@@ -91,6 +91,11 @@ class ThreadWatch:
         self._clocks.count_rest(whole)
         self._counted_until = self._context.now()
 
+    @property
+    def user_time(self) -> float:
+        """About how many CPU seconds the processes have spent outside the kernel."""
+        return self._clocks.user_time
+
     def frozen(self) -> Frozen:
         return Frozen(*self._clocks.frozen(), self._counted_until)
 

@@ -73,9 +73,9 @@ def growth_findings(profile: Profile, activity: Activity) -> Iterator[Finding]:
     yield Finding(
         "fault-growth",
         title,
-        f"{quantity(profile.total[RESIDENT], 'bytes')} is resident, and it grew throughout "
-        f"{clock(unit.duration)}. The parts that grow, by where they were first touched, are "
-        f"about {listed(places)}.{unplaced}",
+        f"{quantity(profile.total[RESIDENT], 'bytes')} is resident, and that grew by "
+        f"{quantity(rate, 'bytes/s')} over {clock(unit.duration)}. The parts that grow, by where "
+        f"they were first touched, are about {listed(places)}.{unplaced}",
         _ADVICE,
         stake,
         view,

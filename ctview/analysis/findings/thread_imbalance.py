@@ -25,6 +25,7 @@ _LEAST_SAVING, _LEAST_OF_RUN = 0.1, 0.05  # seconds; a share of the elapsed time
 _LEAST_BRANCH = 0.01  # of the CPU time
 _LEAST_BUSY = 0.75  # of its life; a pool with time to spare is not held up by its busiest thread
 _LEAST_WORK, _LEAST_IN_COMMON = 0.05, 0.25  # of the busiest thread's work; of a thread's own
+_MOST_TEAMS = 100
 _LATEST_START = 0.2  # of the busiest thread's life
 _OPENMP_ADVICE = (
     "If iterations differ in cost, add schedule(dynamic, 16) or schedule(static, 1) to the loop's "
@@ -55,10 +56,14 @@ def imbalance_findings(costs: ThreadCosts) -> Iterator[Finding]:
     least = max(_LEAST_SAVING, _LEAST_OF_RUN * profile.units[0].duration)
     if "cpu" not in profile.stacks.own or (cpu > _LEAST_WORK * cpu.max()).sum() < 2:
         return
-    teams = [team for team in _teams(costs, least) if team.saving >= least]
-    if not teams:
+    by_function: defaultdict[int, list[_Team]] = defaultdict(list)
+    for team in _teams(costs, least):
+        by_function[team.function].append(team)
+    teams = max(by_function.values(), key=_saving, default=[])
+    if (saving := _saving(teams)) < least:
         return
     team = max(teams, key=lambda team: team.saving)
+    rounds = f"{len(teams)} sets of threads were uneven in this way. " if teams[1:] else ""
     busiest, function = costs.threads[team.members[0]], profile.entries.name[team.function]
     part, count = share(team.work[0], team.work.sum()), len(team.members)
     others = seconds(team.work[1:].min())
@@ -69,12 +74,16 @@ def imbalance_findings(costs: ThreadCosts) -> Iterator[Finding]:
         title_with(function, f"One of {count} threads does {part} of the work in ", "."),
         f"In {named(function)}, thread {busiest.tid} ({busiest.name}) used "
         f"{seconds(team.work[0])} of CPU time, and the other{'s' if count > 2 else ''} {others}. "
-        f"With a free core for each, an even division would save up to {seconds(team.saving)}.",
+        f"{rounds}With a free core for each, an even division would save up to {seconds(saving)}.",
         _OPENMP_ADVICE if team.is_openmp else _ADVICE,
-        team.saving,
+        saving,
         "functions",
         (team.function,),
     )
+
+
+def _saving(teams: list[_Team]) -> float:
+    return sum(team.saving for team in teams)
 
 
 def _teams(costs: ThreadCosts, least: float) -> Iterator[_Team]:
@@ -89,21 +98,26 @@ def _teams(costs: ThreadCosts, least: float) -> Iterator[_Team]:
             continue
         is_work = _work_under(profile, np.array(sorted(nodes)))
         work = costs.sampled("cpu", is_work)
-        busiest = int(work.argmax())
-        members = [n for n in np.argsort(-work).tolist() if work[n] > _LEAST_WORK * work[busiest]]
-        members = [n for n in members if costs.threads[n].tid]
-        if is_region:  # each process has its own team
-            members = [n for n in members if costs.threads[n].pid == costs.threads[busiest].pid]
-        elif is_bottleneck[busiest]:
-            members = [n for n in members if _are_alike(costs, busiest, n, is_work)]
-        else:
-            continue
-        if len(members) < 2:
-            continue
+        if not is_region:  # it is all that its threads do, and the kernel's figure is exact
+            work = np.where(work > 0, cpu, 0)
         # Threads that are kept off the cores get less done, however evenly the work is divided.
-        time_taken = (work * busy / np.maximum(cpu, 1e-9))[members]
-        if all(spent[0] >= _LEAST_RATIO * spent.mean() for spent in (work[members], time_taken)):
-            yield _Team(function, members, work[members], is_region)
+        time_taken = work * busy / np.maximum(cpu, 1e-9)
+        left = [n for n in np.argsort(-work).tolist() if work[n] > 0 and costs.threads[n].tid]
+        for _ in range(_MOST_TEAMS):  # each process has its own, and so may each round
+            if len(left) < 2 or not (is_region or is_bottleneck[left[0]]):
+                break
+            busiest = left[0]
+            team = [n for n in left if costs.threads[n].pid == costs.threads[busiest].pid]
+            if not is_region:
+                team = [n for n in team if _are_alike(costs, busiest, n, is_work)]
+            left = [n for n in left[1:] if n not in team]
+            members = [n for n in team if work[n] > _LEAST_WORK * work[busiest]]
+            if len(members) > 1 and _is_uneven(work[members]) and _is_uneven(time_taken[members]):
+                yield _Team(function, members, work[members], is_region)
+
+
+def _is_uneven(amounts: Nodes) -> bool:
+    return bool(amounts[0] >= _LEAST_RATIO * amounts.mean())
 
 
 def _is_bottleneck(costs: ThreadCosts, busy: Nodes) -> Nodes:

@@ -13,6 +13,7 @@ import time
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from math import inf
 from typing import NamedTuple
 
 from ctview.live import procfs
@@ -23,6 +24,7 @@ from ctview.model.slice_log import LogContext
 
 _NAME_AND_STATE = re.compile(rb"Name:\t(.*)\n(?:.*\n)?State:\t(.)")
 _MOST_PENDING = 0.05  # seconds in the run queue that the kernel may not have added yet
+_SKEW, _CALM = 0.005, 0.2  # seconds: of CPU time between two clocks; without brief threads
 _LOOKS_AFTER_A_BIRTH = 3  # a new id is taken a moment before /proc lists it
 
 
@@ -70,6 +72,7 @@ class _Process:
     looked: float
     counted: Counts  # how much of its own counters is in its threads' records
     clock: float = -1.0
+    had_brief_threads: float = -inf  # when it last had CPU time that no known thread had used
     threads: dict[int, WatchedThread] = field(default_factory=dict)
 
 
@@ -84,6 +87,7 @@ class ThreadClocks:
         self._last_id, self._looks_for_births = b"", 0
         self._spans: list[Span] = []
         self._rest_until = 0.0
+        self.user_time = 0.0  # CPU seconds outside the kernel, by the scheduler's ticks
         self.last_birth = 0.0  # of a thread or process
         # Without the scheduler's statistics, blocked time cannot be told from time in the queue.
         self.has_waits = _reading("/proc/thread-self").turns > 0
@@ -181,6 +185,8 @@ class ThreadClocks:
         for thread in process.threads.values():
             self._end_thread(thread, process.looked)
         self._roster.end(process.others, process.looked)
+        if process.stat.parent in self._processes:  # that will have it again, once it has reaped it
+            self.user_time -= process.stat.user
         self._gone.add((process.stat.pid, process.stat.started))
         del self._processes[process.stat.pid]
 
@@ -198,11 +204,22 @@ class ThreadClocks:
 
     def _read_threads(self, process: _Process, stat: Stat, *, is_new: bool) -> list[int]:
         before, process.stat = process.stat, stat
+        if not (is_new and self._is_older_than_watch(stat)):
+            self.user_time += stat.user - (0 if is_new else before.user)
         has_faulted = is_new or before.own[:2] != stat.own[:2]
         has_births = self._looks_for_births > 0 or stat.threads != len(process.threads)
         if stat.command != before.command:
             for record in (process.others, *(one.record for one in process.threads.values())):
                 record.thread.process = stat.command
+        leader = process.threads.get(stat.pid)
+        if (
+            leader
+            and not leader.has_ended
+            and stat.stack not in (0, before.stack)
+            and len(process.threads) > 1
+        ):
+            # The thread that calls exec takes over the first one's id, with its own counters.
+            self._take_baseline(leader, procfs.stat(stat.pid, stat.pid) or stat)
         for tid in procfs.thread_ids(stat) if has_births else ():
             if tid not in process.threads:
                 self._begin_thread(process, tid, is_new and self._is_older_than_watch(stat))
@@ -232,13 +249,18 @@ class ThreadClocks:
         record = self._roster.add(pid, tid, stat.command, process.stat.command, start)
         thread = process.threads[tid] = WatchedThread(pid, tid, record, start)
         if is_baseline:
-            folder = f"/proc/{pid}/task/{tid}"
-            thread.reading = _reading(folder) if self.has_waits else _Reading(stat.own.cpu)
-            thread.faults, thread.state = stat.own, stat.state
-            thread.switches = _switches(procfs.read(f"{folder}/status") or b"")
-            self._spans.append(Span(thread, start, start, 0.0, has_run=True))
-        if is_baseline and stat.state == "Z":
-            self._end_thread(thread, start)
+            self._take_baseline(thread, stat)
+
+    def _take_baseline(self, thread: WatchedThread, stat: Stat) -> None:
+        """Counts the thread from its present counters on."""
+        folder, now = f"/proc/{thread.pid}/task/{thread.tid}", self._context.now()
+        self._count_stay(thread, now)
+        thread.reading = _reading(folder) if self.has_waits else _Reading(stat.own.cpu)
+        thread.faults, thread.state, thread.counted_until = stat.own, stat.state, now
+        thread.switches = _switches(procfs.read(f"{folder}/status") or b"")
+        self._spans.append(Span(thread, now, now, 0.0, has_run=True))
+        if stat.state == "Z":
+            self._end_thread(thread, now)
 
     def _count_stay(self, thread: WatchedThread, until: float) -> None:
         """Counts the time for which a blocked thread is known not to have run."""
@@ -284,9 +306,14 @@ class ThreadClocks:
     def _count_unseen(self, process: _Process, vanished: list[WatchedThread]) -> None:
         """Charges what the process's counters have beyond its threads'. Ended threads did that."""
         rest = process.stat.own.minus(process.counted).at_least(NOTHING)
+        now, record = self._context.now(), process.others
+        age = now - vanished[0].record.thread.start if len(vanished) == 1 else 0.0
+        if age > 3 * (now - process.looked) and now - process.had_brief_threads > _CALM:
+            record = vanished[0].record  # nothing suggests that other threads came and went
+        if record is process.others and rest.cpu > _SKEW:
+            process.had_brief_threads = now
         if rest.minor or rest.major or rest.cpu > 1e-6:
-            record = vanished[0].record if len(vanished) == 1 else process.others
-            self._roster.charge(record, process.looked, self._context.now(), _costs(rest))
+            self._roster.charge(record, process.looked, now, _costs(rest))
             process.counted = process.counted.plus(rest)
         for thread in vanished:
             self._end_thread(thread, process.looked)

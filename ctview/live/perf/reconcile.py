@@ -27,6 +27,7 @@ _NO_FAULTS = (
     f"{NOTE}Pauses give the CPU time of faults, but not their number for each function and line. "
     "That needs perf events"
 )
+_TICK_NOISE = 0.1  # seconds, in one second of CPU time; it grows with the square root
 _METRICS = (MINOR, MAJOR, CPU)
 _FAULT_COSTS = {MINOR: 1, MAJOR: 10}  # in CPU time, as multiples of a minor fault
 _Key = TypeVar("_Key")
@@ -139,6 +140,8 @@ class Reconciler:
             if metric == CPU and method is Method.USER_EVENTS:
                 if metric in exact:
                     unplaced = self._split_kernel(tally, self._kernel_written + account.missing)
+                    rest[NOT_SAMPLED] = min(_missed_user_time(exact, account.written), unplaced)
+                    unplaced -= rest[NOT_SAMPLED]
                     rest[EITHER if has_gaps or self._has_lost else KERNEL] = unplaced
             elif metric == CPU:
                 self._kernel_without_stack += tally.kernel_without_stack
@@ -197,6 +200,15 @@ class Reconciler:
             return {}
         self._shown[view, name, metric] = value
         return {metric: change}
+
+
+def _missed_user_time(exact: Mapping[str, float], sampled: float) -> float:
+    """Returns the user time that has no samples, as that of threads that end before their first.
+
+    The kernel tells user time by its ticks, so a small difference means nothing.
+    """
+    missed = exact.get("user", 0.0) - sampled
+    return missed if missed > _TICK_NOISE * math.sqrt(exact[CPU]) + 0.05 * exact[CPU] else 0.0
 
 
 def _kernel_time_by_pauses(tally: Tally) -> dict[Stack, float]:

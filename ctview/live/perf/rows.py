@@ -124,7 +124,7 @@ class SampleRows:
         functions = [row for row in rows if entries.view[row] == "functions"]
         cause = wait.cause
         if wait.if_lock:
-            cause = by_functions(entries.name[row] for row in functions[:FUNCTIONS_READ]) or cause
+            cause = by_functions([entries.name[row] for row in functions[:FUNCTIONS_READ]]) or cause
             cause = wait.if_lock if cause is Cause.LOCK else cause
         line = next((row for row in rows if entries.view[row] == "lines"), None)
         if line is not None:

@@ -89,9 +89,9 @@ class LineSampler:
         if self.could_pause:
             self._running = RunningThreads(calls_only=self._method is Method.USER_EVENTS)
 
-    def expect_earlier_memory(self, pids: Iterable[int]) -> None:
+    def expect_earlier_memory(self, processes: Iterable[Stat]) -> None:
         """Says that these processes ran before the watch, so that their memory gets its own row."""
-        self._resident.expect_earlier_memory(pids)
+        self._resident.expect_earlier_memory(processes)
 
     def look(self, processes: Sequence[Stat], spans: Iterable[Span]) -> None:
         """Takes in a look at the threads' clocks: sees where they wait, and which to pause."""
@@ -111,8 +111,12 @@ class LineSampler:
             is_thinning = self._method is not Method.PAUSES and not collector.opened.complete
             if self._closed or is_thinning or not self._waits.may_be_still:
                 return False
+            if self._resident.is_behind:
+                return False
             pids = {*self._family.members, *collector.pids, *(each.pid for each in processes)}
-            return self._waits.count_again(pids, collector.samples.tally)
+            if is_still := self._waits.count_again(pids, collector.samples.tally):
+                self._resident.note_stillness()
+            return is_still
 
     def drain(self) -> None:
         """Empties the kernel's rings into counts of distinct stacks."""

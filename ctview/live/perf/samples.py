@@ -157,7 +157,7 @@ class Samples:
         if metric == CPU:
             self.running_at[tid] = stack
         else:
-            self.faults.touches.append(Touch(pid, tid, stack, address, weight, page_size))
+            self.faults.touches.append(Touch(pid, tid, stack, address, weight, page_size, when))
         number = (when - self.tally.context.origin) // SLICE
         self._round[metric, stack, mapping, pid, tid, number] += weight
 

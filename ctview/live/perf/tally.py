@@ -44,6 +44,7 @@ class Touch(NamedTuple):
     address: int
     weight: float  # the faults that it stands for
     page_size: int  # 0 if unknown
+    time: float
 
 
 @dataclass

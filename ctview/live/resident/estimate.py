@@ -6,6 +6,7 @@ docs/internals/resident-memory.md explains the method.
 from __future__ import annotations
 
 import os
+import random
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -23,10 +24,11 @@ from ctview.live.resident.pagemap import (
     present_pages,
 )
 from ctview.model.arrays import Nodes
-from ctview.model.timeline import RSS_ANON, RSS_FILE
+from ctview.model.timeline import RSS, RSS_ANON, RSS_FILE
 from ctview.model.unplaced import BEFORE_THE_WATCH, FROM_PARENT, NOT_SAMPLED
 
-_SAMPLES_OF_BASELINE, _MOST_SAMPLES, _MOST_OWNERS = 2048, 20_000, 10_000
+_SAMPLES_OF_BASELINE, _MOST_SAMPLES, _MOST_OWNERS = 2048, 8000, 10_000
+_MOST_NEW_SAMPLES = 2000
 _PERIOD = 127  # the faults that one sample stands for, before any thinning
 _FAULT_AROUND = 16  # pages of a file that one fault may map
 _OVERLAP = 2.5  # by how much honest samples can exceed the newest ones, if they are scattered
@@ -41,6 +43,11 @@ _BASELINE = 0  # its place among the owners
 class Owner(NamedTuple):
     key: Key
     tid: int
+
+
+def owner_of_rest(process: procfs.Stat) -> Owner:
+    """Returns the owner of the memory that no sample explains."""
+    return Owner(FROM_PARENT if process.is_fork else NOT_SAMPLED, 0)
 
 
 class _Samples(NamedTuple):
@@ -73,18 +80,19 @@ class _Claim(NamedTuple):
 class ResidentEstimate:
     """Follows the sampled pages of one process."""
 
-    def __init__(self, pid: int, *, needs_baseline: bool) -> None:
-        self._pid, self._needs_baseline = pid, needs_baseline
+    def __init__(self, *, needs_baseline: bool) -> None:
+        self._needs_baseline = needs_baseline
         self._owners = {Owner(BEFORE_THE_WATCH, 0): _BASELINE}
         self._history = np.zeros(1, _HISTORY)
         self._samples = _of_baseline(np.zeros(0, np.int64), 0.0)
         self._earlier_faults = 0.0
+        self._times: dict[int, list[float]] = {}
         self._inherited: float | None = None  # pages, from the parent
 
     def add(self, touches: Sequence[Touch]) -> None:
         if not touches:
             return
-        _, tids, stacks, addresses, faults, page_sizes = zip(*touches, strict=True)
+        _, tids, stacks, addresses, faults, page_sizes, times = zip(*_fewer(touches), strict=True)
         owners = map(Owner, stacks, tids)
         numbers = np.array([self._owners.setdefault(owner, len(self._owners)) for owner in owners])
         pages = (np.array(addresses, np.uint64) // procfs.PAGE).astype(np.int64)
@@ -95,6 +103,13 @@ class ResidentEstimate:
         for field in ("touched", "touched_lately"):
             self._history[field] += self._by_owner(new)
         self._samples = self._samples.followed_by(new)
+        for number, time in zip(numbers.tolist(), times, strict=True):
+            self._times.setdefault(number, [time, time])[1] = time
+
+    def take_times(self) -> dict[Owner, list[float]]:
+        """Returns the monotonic times of each owner's first and last touch since the last call."""
+        owners, times, self._times = list(self._owners), self._times, {}
+        return {owners[number]: span for number, span in times.items()}
 
     def sizes(
         self, process: procfs.Stat, user_faults: float, *, shares_memory: bool
@@ -104,16 +119,17 @@ class ResidentEstimate:
         `user_faults` are those that perf events have seen. Raises OSError if the process has gone,
         or is closed to ctview.
         """
+        folder = procfs.memory_folder(process)
         kernel_faults = process.own.minor + process.own.major - user_faults
-        descriptor = os.open(f"/proc/{self._pid}/pagemap", os.O_RDONLY)
+        descriptor = os.open(f"{folder}/pagemap", os.O_RDONLY)
         try:
             if self._needs_baseline:
-                self._sample_baseline(descriptor, process.rss // procfs.PAGE)
+                self._sample_baseline(descriptor, process)
                 self._earlier_faults = kernel_faults
             flags = self._drop_absent(descriptor)
         finally:
             os.close(descriptor)
-        in_huge_pages, memory = huge_pages(self._pid), procfs.memory(process)
+        in_huge_pages, memory = huge_pages(folder), procfs.memory(process)
         if RSS_ANON not in memory:
             raise ProcessGoneError
         anonymous, of_files = memory[RSS_ANON] / procfs.PAGE, memory[RSS_FILE] / procfs.PAGE
@@ -135,17 +151,18 @@ class ResidentEstimate:
             if count:
                 sizes[owner] = count * procfs.PAGE
         if (rest := round(anonymous + of_files - sum(whole_pages))) > 0:
-            sizes[Owner(FROM_PARENT if process.is_fork else NOT_SAMPLED, 0)] = rest * procfs.PAGE
+            sizes[owner_of_rest(process)] = rest * procfs.PAGE
         self._shrink()
         return sizes
 
     def _by_owner(self, samples: _Samples) -> Nodes:
         return np.bincount(samples.owner, samples.weight, len(self._owners)).astype(float)
 
-    def _sample_baseline(self, descriptor: int, resident_pages: int) -> None:
+    def _sample_baseline(self, descriptor: int, process: procfs.Stat) -> None:
+        resident_pages = int(procfs.memory(process).get(RSS, 0)) // procfs.PAGE
         step = max(1, resident_pages // _SAMPLES_OF_BASELINE)
         chosen, passed = [np.zeros(0, np.int64)], 0
-        for pages in present_pages(descriptor, self._pid, resident_pages):
+        for pages in present_pages(descriptor, procfs.memory_folder(process), resident_pages):
             pages = pages[~np.isin(pages, self._samples.page)]
             chosen.append(pages[-passed % step :: step])
             passed += len(pages)
@@ -225,6 +242,21 @@ class ResidentEstimate:
             self._owners = {owners[old]: new for new, old in enumerate(kept.tolist())}
             self._history = self._history[kept]
             self._samples = self._samples._replace(owner=numbers[:-1])
+
+
+def _fewer(touches: Sequence[Touch]) -> Sequence[Touch]:
+    """Returns a random part of many touches, with larger weights, so that a reading stays quick."""
+    if len(touches) <= _MOST_NEW_SAMPLES:
+        return touches
+    weight = sum(touch.weight for touch in touches) / _MOST_NEW_SAMPLES
+    kept, due = [], random.random() * weight
+    for touch in touches:
+        if touch.weight >= weight or touch.page_size > procfs.PAGE:
+            kept.append(touch)
+        elif (due := due - touch.weight) < 0:
+            kept.append(touch._replace(weight=weight))
+            due += weight * random.uniform(0.5, 1.5)  # an even step could follow a loop's
+    return kept
 
 
 def _is_newest(samples: _Samples) -> Nodes:

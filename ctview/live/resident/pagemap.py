@@ -38,19 +38,19 @@ def page_flags(descriptor: int, pages: Nodes) -> Nodes:
     return flags
 
 
-def huge_pages(pid: int) -> int:
+def huge_pages(folder: str) -> int:
     """Returns how many of the process's anonymous pages are parts of transparent huge pages."""
     label = b"\nAnonHugePages:"
     if not procfs.number_after(procfs.read("/proc/meminfo") or b"", label):
         return 0  # the other file takes as long as all the rest
-    kib = procfs.number_after(procfs.read(f"/proc/{pid}/smaps_rollup") or b"", label)
+    kib = procfs.number_after(procfs.read(f"{folder}/smaps_rollup") or b"", label)
     return (kib or 0) * 1024 // procfs.PAGE
 
 
-def _areas(pid: int) -> list[tuple[int, int]]:
+def _areas(folder: str) -> list[tuple[int, int]]:
     """Returns the first page and the end of each mapping that the process may read or write."""
     found = []
-    for line in (procfs.read(f"/proc/{pid}/maps") or b"").splitlines():
+    for line in (procfs.read(f"{folder}/maps") or b"").splitlines():
         span, rights = line.split(None, 2)[:2]
         if not rights.startswith(b"--"):
             start, end = (int(address, 16) // procfs.PAGE for address in span.split(b"-"))
@@ -58,10 +58,10 @@ def _areas(pid: int) -> list[tuple[int, int]]:
     return found
 
 
-def present_pages(descriptor: int, pid: int, resident_pages: int) -> Iterator[Nodes]:
+def present_pages(descriptor: int, folder: str, resident_pages: int) -> Iterator[Nodes]:
     """Yields the numbers of all the pages that are in memory, in pieces."""
     largest = max(_LEAST_HUGE_AREA, _SPARSEST * resident_pages)
-    for start, end in _areas(pid):
+    for start, end in _areas(folder):
         for first in range(start, end, _LONGEST_READ) if end - start <= largest else ():
             entries = _read(descriptor, first, min(first + _LONGEST_READ, end))
             yield np.flatnonzero(entries & PRESENT) + first

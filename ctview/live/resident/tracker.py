@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ctview.live.perf.tally import Faults, Tally, Touch
 from ctview.live.procfs import Stat
-from ctview.live.resident.estimate import Owner, ResidentEstimate
+from ctview.live.resident.estimate import Owner, ResidentEstimate, owner_of_rest
 from ctview.model.activity import RESIDENT
 from ctview.model.bugs import note_bug
 from ctview.model.slice_log import LogContext
@@ -22,14 +23,38 @@ _SHORTEST_PERIOD, _USUAL_PERIOD = 0.1, 2.0  # seconds
 _READINGS_OF_RUN, _READINGS_OF_WATCH = 16, 4
 _SHARE, _SHARE_IN_SHORT_RUN = 0.003, 0.03  # of a core
 _KEPT_AFTER_EXIT = 1.0  # seconds; the processes of a command that ends keep their last figures
+_LEAST_STEP, _LEAST_SPAN = 0.01, 0.005  # of the RSS; seconds
+_LEAP, _LEAST_LEAP = 0.25, 8 << 20  # of the RSS, and in bytes; it is worth a reading of its own
 
 
 class _Change(NamedTuple):
-    owner: Owner
-    pid: int
     start: float
     end: float
     size: int
+
+
+@dataclass
+class _Trace:
+    """A process's RSS, which is known at every look, as changes since its last reading."""
+
+    rss: int
+    at_reading: int = 0
+    seen: float = 0.0  # when its process last was
+    changes: list[_Change] = field(default_factory=list)
+
+    def note(self, rss: int, before: float, now: float) -> bool:
+        """Takes in a look. Says whether the RSS has come to rest far from its last reading."""
+        has_moved = abs(rss - self.rss) > _LEAST_STEP * self.rss
+        if has_moved:
+            self.changes.append(_Change(before, now, rss - self.rss))
+            self.rss = rss
+        is_far = abs(rss - self.at_reading) > max(_LEAP * self.at_reading, _LEAST_LEAP)
+        is_churn = len({change.size > 0 for change in self.changes}) > 1
+        return is_far and not (has_moved or is_churn)
+
+    def take(self) -> list[_Change]:
+        changes, self.changes, self.at_reading = self.changes, [], self.rss
+        return changes
 
 
 @dataclass
@@ -42,30 +67,53 @@ class _Process:
     ended_at: float | None = None
 
 
+class _Work(NamedTuple):
+    processes: Sequence[Stat]
+    faults: Faults
+    steps: dict[int, list[_Change]]  # of each process's RSS
+    ends: dict[int, float]  # of the processes that have ended
+
+
 class ResidentTracker:
     """Turns sampled faults into changes of the metric `resident`. Call it from one thread."""
 
     def __init__(self, context: LogContext) -> None:
         self.warnings: dict[str, None] = {}
-        self._context, self._due, self._readings = context, 0.0, _READINGS_OF_RUN
+        self.is_behind = False  # whether `step` still has something to do
+        self._context, self._readings = context, _READINGS_OF_RUN
+        self._due = self._earliest = self._stepped = 0.0
         self._processes: dict[int, _Process] = {}
-        self._changes: list[_Change] = []
+        self._traces: dict[int, _Trace] = {}
+        self._changes: list[tuple[int, Owner, _Change]] = []
         self._reader: threading.Thread | None = None
 
-    def expect_earlier_memory(self, pids: Iterable[int]) -> None:
+    def expect_earlier_memory(self, processes: Iterable[Stat]) -> None:
         """Says that these processes ran before the watch."""
         self._readings = _READINGS_OF_WATCH
-        for pid in pids:
-            self._processes[pid] = _Process(ResidentEstimate(pid, needs_baseline=True))
+        for stat in processes:
+            self._processes[stat.pid] = _Process(ResidentEstimate(needs_baseline=True))
+            self._traces[stat.pid] = _Trace(stat.rss, stat.rss)
+
+    def note_stillness(self) -> None:
+        """Takes in that no process has run since `step`."""
+        self._stepped = self._context.now()
 
     def step(self, processes: Sequence[Stat], faults: Faults, tally: Tally) -> None:
         """Counts the last reading, and starts one if it is due. That takes the `faults`."""
+        now, has_leapt = self._context.now(), False
+        for stat in processes:
+            trace = self._traces.setdefault(stat.pid, _Trace(0))
+            trace.seen = now
+            if stat.rss:  # it is 0 once the first thread has ended
+                has_leapt |= trace.note(stat.rss, self._stepped, now)
+        self._stepped = now
         if self._reader and self._reader.is_alive():
             return
         self._count(tally)
-        if self._context.now() >= self._due and self._has_news(processes, faults):
-            work = processes, faults.take()
-            self._reader = threading.Thread(target=self._read, args=work, daemon=True)
+        self.is_behind = self._has_news(processes, faults)
+        if self.is_behind and now >= (self._earliest if has_leapt else self._due):
+            work = self._take_work(processes, faults)
+            self._reader = threading.Thread(target=self._read, args=(work,), daemon=True)
             self._reader.start()
 
     def close(self, processes: Sequence[Stat], faults: Faults, tally: Tally) -> None:
@@ -73,11 +121,17 @@ class ResidentTracker:
         if self._reader:
             self._reader.join()
         if processes:
-            self._read(processes, faults.take())
+            self._read(self._take_work(processes, faults))
         self._count(tally)
 
+    def _take_work(self, processes: Sequence[Stat], faults: Faults) -> _Work:
+        running = {stat.pid for stat in processes}
+        ends = {pid: self._traces.pop(pid).seen for pid in self._traces.keys() - running}
+        steps = {pid: trace.take() for pid, trace in self._traces.items()}
+        return _Work(processes, faults.take(), steps, ends)
+
     def _count(self, tally: Tally) -> None:
-        for owner, pid, start, end, size in self._changes:
+        for pid, owner, (start, end, size) in self._changes:
             tally.add_span(RESIDENT, owner.key, pid, owner.tid, start, end, size)
         self._changes.clear()
 
@@ -90,56 +144,82 @@ class ResidentTracker:
         before = self._processes[stat.pid].stat if stat.pid in self._processes else None
         return before is None or (before.rss, before.own[:2]) != (stat.rss, stat.own[:2])
 
-    def _read(self, processes: Sequence[Stat], faults: Faults) -> None:
+    def _read(self, work: _Work) -> None:
         began = time.thread_time()
         try:
-            self._read_processes(processes, faults)
+            self._read_processes(work)
         except Exception as error:  # the other samples do not depend on it
             note_bug(error)
             self.warnings[f"resident memory is out of date: {type(error).__name__}: {error}"] = None
         cost, now = time.thread_time() - began, self._context.now()
         period = min(now / self._readings, max(_USUAL_PERIOD, cost / _SHARE))
-        self._due = now + max(_SHORTEST_PERIOD, period, cost / _SHARE_IN_SHORT_RUN)
+        self._earliest = now + max(_SHORTEST_PERIOD, cost / _SHARE_IN_SHORT_RUN)
+        self._due = max(now + period, self._earliest)
 
-    def _read_processes(self, processes: Sequence[Stat], faults: Faults) -> None:
-        by_pid: dict[int, list[Touch]] = {}
-        for touch in faults.touches:
-            by_pid.setdefault(touch.pid, []).append(touch)
-        forkers = {stat.parent for stat in processes if stat.is_fork}
-        for stat in processes:
+    def _read_processes(self, work: _Work) -> None:
+        touches: defaultdict[int, list[Touch]] = defaultdict(list)
+        for touch in work.faults.touches:
+            touches[touch.pid].append(touch)
+        forkers = {stat.parent for stat in work.processes if stat.is_fork}
+        for stat in work.processes:
+            steps = work.steps.get(stat.pid, [])
             if stat.pid not in self._processes:
+                first_seen = steps[0].start if steps else self._context.now()
                 self._processes[stat.pid] = _Process(
-                    ResidentEstimate(stat.pid, needs_baseline=False)
+                    ResidentEstimate(needs_baseline=False), first_seen
                 )
-                self._processes[stat.pid].read_at = max(self._due - _USUAL_PERIOD, 0.0)
             process = self._processes[stat.pid]
-            process.user_faults += faults.counts[stat.pid]
-            if stat.pid in by_pid or self._has_changed(stat):
-                process.estimate.add(by_pid.get(stat.pid, ()))
-                shares_memory = stat.is_fork or stat.pid in forkers
-                try:
-                    sizes = process.estimate.sizes(
-                        stat, process.user_faults, shares_memory=shares_memory
-                    )
-                except PermissionError:
-                    self.warnings[f"{stat.command}'s resident memory is closed to ctview"] = None
-                except OSError:
-                    pass  # it is ending
-                else:
-                    self._note(stat.pid, process, sizes)
+            process.user_faults += work.faults.counts[stat.pid]
+            if stat.pid in touches or self._has_changed(stat):
+                process.estimate.add(touches[stat.pid])
+                self._read_process(process, stat, steps, stat.is_fork or stat.pid in forkers)
                 process.stat = stat
             process.read_at = self._context.now()
-        for pid in self._processes.keys() - {stat.pid for stat in processes}:
+        for pid in self._processes.keys() - {stat.pid for stat in work.processes}:
             process, now = self._processes[pid], self._context.now()
-            process.ended_at = process.ended_at or now
-            if processes and now - process.ended_at > _KEPT_AFTER_EXIT:
-                self._note(pid, self._processes.pop(pid), {})
+            process.ended_at = process.ended_at or work.ends.get(pid, now)
+            if work.processes and now - process.ended_at > _KEPT_AFTER_EXIT:
+                for owner, size in self._processes.pop(pid).sizes.items():
+                    change = _Change(process.ended_at - _LEAST_SPAN, process.ended_at, -size)
+                    self._changes.append((pid, owner, change))
 
-    def _note(self, pid: int, process: _Process, sizes: dict[Owner, int]) -> None:
-        end = process.ended_at or self._context.now()
+    def _read_process(
+        self, process: _Process, stat: Stat, steps: list[_Change], shares_memory: bool
+    ) -> None:
+        """Notes each owner's change, at the time of its touches or of the fall in RSS.
+
+        The row for what has no sample makes up the difference, so that the sum follows the RSS.
+        """
+        touched = process.estimate.take_times()
+        try:
+            sizes = process.estimate.sizes(stat, process.user_faults, shares_memory=shares_memory)
+        except PermissionError:
+            self.warnings[f"{stat.command}'s resident memory is closed to ctview"] = None
+            return
+        except OSError:  # it is ending
+            return
+        rest, origin = owner_of_rest(stat), self._context.origin
+        whole_span = process.read_at, max(self._context.now(), process.read_at + _LEAST_SPAN)
+        falls = [step for step in steps if step.size < 0]
+        by_span: defaultdict[tuple[float, float], int] = defaultdict(int)
+        for step in steps:
+            by_span[step.start, step.end] += step.size
+            by_span[whole_span] -= step.size
         for owner in process.sizes.keys() | sizes.keys():
-            if change := sizes.get(owner, 0) - process.sizes.get(owner, 0):
-                is_first = owner.key == BEFORE_THE_WATCH and process.stat is None
-                span = (0.0, 0.0) if is_first else (process.read_at, end)
-                self._changes.append(_Change(owner, pid, *span, change))
+            size, span = sizes.get(owner, 0) - process.sizes.get(owner, 0), whole_span
+            if not size:
+                continue
+            if owner.key == BEFORE_THE_WATCH and process.stat is None:
+                self._changes.append((stat.pid, owner, _Change(0.0, 0.0, size)))
+                continue
+            if size > 0 and owner in touched:
+                first, last = (max(moment - origin, 0.0) for moment in touched[owner])
+                span = first, max(last, first + _LEAST_SPAN)
+            elif size < 0 and falls:
+                span = falls[0].start, falls[-1].end
+            self._changes.append((stat.pid, owner, _Change(*span, size)))
+            by_span[span] -= size
+            by_span[whole_span] += size
+        if steps:
+            self._changes += [(stat.pid, rest, _Change(*at, n)) for at, n in by_span.items() if n]
         process.sizes = sizes

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import time
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -26,6 +26,7 @@ _BY_CALL = {
 _FOR_EVENTS = {_POLL, _PPOLL, _SELECT, _PSELECT, 232, 281, 441}  # and epoll
 _ON_A_FILE = {0, 1, 17, 18, 19, 20, 40, 275, 295, 296, 327, 328}  # read, write and their kin
 _FUTEX_WAIT, _FUTEX_LOCKS, _FUTEX_COMMAND, _CONTENDED = 0, (6, 13), 0x7F, 2
+_CONTENDED_IN_LIBGOMP = 0xFFFFFFFF
 
 # By the kernel function that the thread sleeps in.
 _BY_CHANNEL = (
@@ -44,9 +45,10 @@ _CONDITION_FUNCTION = re.compile(
 )
 _LOCK_FUNCTION = re.compile(
     r"mutex.*lock|mtx_\w*lock|rwlock|lll_lock|lock_?(contended|slow|acquire)|slow_?lock|spin_?lock"
-    r"|(GOMP|kmpc)_(critical|atomic)|omp_set_(nest_)?lock|take_gil",
+    r"|(GOMP|kmpc)_(critical|atomic)|omp_set_(nest_)?lock|cxa_guard_acquire|pthread_once",
     re.IGNORECASE,
 )
+_PYTHONS_LOCK = re.compile(r"take_gil|PyEval_(Restore|Acquire)Thread")  # it uses a condition
 _JOIN_FUNCTION = re.compile(r"pthread_\w*join|thrd_join|[tT]hread::join")
 FUNCTIONS_READ = 8  # from the innermost; those further out say nothing of this wait
 _MOST_FILES, _TABLE_BYTES = 256, 1 << 16
@@ -89,7 +91,9 @@ class Causes:
         if number == FUTEX:
             if arguments[2] > _CONTENDED and os.path.exists(f"/proc/{pid}/task/{arguments[2]}"):
                 return Cause.JOIN  # it waits for a thread's id to be cleared
-            is_lock = call.is_glibc_lock or arguments[1] & _FUTEX_COMMAND in _FUTEX_LOCKS
+            command, value = arguments[1] & _FUTEX_COMMAND, arguments[2] & 0xFFFFFFFF
+            is_lock = call.is_glibc_lock or command in _FUTEX_LOCKS
+            is_lock |= (command, value) == (_FUTEX_WAIT, _CONTENDED_IN_LIBGOMP)
             return Cause.LOCK if is_lock else Cause.CONDITION
         if number in _BY_CALL:
             return _BY_CALL[number]
@@ -97,7 +101,7 @@ class Causes:
             is_select = number in (_SELECT, _PSELECT)
             if (is_select and not arguments[0]) or (number in (_POLL, _PPOLL) and not arguments[1]):
                 return Cause.SLEEP
-            return Cause.REQUESTS if self._is_server(pid) else Cause.PIPE
+            return Cause.REQUESTS if self.is_server(pid) else Cause.PIPE
         by_file = _by_file(pid, arguments[0]) if number in _ON_A_FILE else None
         if by_file not in (None, Cause.DISK):
             return by_file or Cause.UNKNOWN
@@ -110,26 +114,32 @@ class Causes:
         for pattern, cause in _BY_CHANNEL:
             if pattern.search(channel):
                 is_for_events = b"poll" in channel or b"select" in channel
-                return Cause.REQUESTS if is_for_events and self._is_server(pid) else cause
+                return Cause.REQUESTS if is_for_events and self.is_server(pid) else cause
         return Cause.UNKNOWN
 
     def forget(self, pid: int) -> None:
         self._servers.discard(pid)
         self._next_checks.pop(pid, None)
 
-    def _is_server(self, pid: int) -> bool:
+    def is_server(self, pid: int) -> bool:
+        """Says whether the process or its parent listens on a socket."""
         due, delay = self._next_checks.get(pid, (0.0, 0.1))
         if pid not in self._servers and (now := time.monotonic()) >= due:
             self._next_checks[pid] = now + delay, 2 * delay
-            if _listens(pid):
+            stat = procfs.stat(pid)
+            if _listens(pid) or (stat and stat.is_fork and _listens(stat.parent)):
                 self._servers.add(pid)
         return pid in self._servers
 
 
-def by_functions(names: Iterable[str]) -> Cause | None:
+def by_functions(names: Sequence[str]) -> Cause | None:
     """Returns the kind of a futex wait that these functions make, given innermost first."""
+    if any(map(_PYTHONS_LOCK.fullmatch, names)):
+        return Cause.LOCK
     for name in names:
         name = name[:300]
+        if name.startswith("PyThread_acquire_lock"):  # Python builds its queues on it too
+            return Cause.LOCK_OR_CONDITION
         if _CONDITION_FUNCTION.search(name):
             return Cause.CONDITION
         if _LOCK_FUNCTION.search(name):

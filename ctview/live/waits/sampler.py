@@ -46,7 +46,7 @@ class _Lock:
 
     first_waiter: int
     has_other_waiters: bool = False
-    was_passed: bool = False  # a thread that waited for it has run again
+    is_contended: bool = False  # a thread that waited for it has got it, and was not just parked
 
 
 @dataclass(eq=False)
@@ -58,6 +58,7 @@ class _Waiter:
     since: float = 0.0
     is_long: bool = False
     stay: float = 0.0  # seconds of that wait, held back until it shows whether it is parked
+    parked: float = 0.0  # seconds of it that were counted as a long-held lock
     # The time of short waits that is not yet divided, and the samples that will get it
     blocked: float = 0.0
     queued_after_waking: float = 0.0
@@ -131,7 +132,7 @@ class WaitSampler:
         for waiter in self._waiters.values():
             if waiter.wait is None or waiter.wait.cause is Cause.STOPPED:
                 return None
-            its_rank = waiter.wait.cause is not Cause.JOIN, waiter.thread.reading.cpu
+            its_rank = waiter.wait.cause not in (Cause.JOIN, Cause.LOCK), waiter.thread.reading.cpu
             if its_rank > rank:
                 leader, rank = waiter, its_rank
         return leader
@@ -159,15 +160,31 @@ class WaitSampler:
         if waiter.stay:
             wait = self._with_kind_of_lock(waiter, end) if waiter.wait else _UNSEEN
             _charge(tally, BLOCKED, wait, waiter, end - waiter.stay, end, waiter.stay)
+            waiter.parked += waiter.stay if wait.if_lock is Cause.HELD_LOCK else 0
             waiter.stay = 0.0
 
+    def _correct_parked(self, waiter: _Waiter, end: float, tally: Tally) -> None:
+        """Moves a long wait to the cause `lock`, once its end has shown that it was contention."""
+        seconds, waiter.parked = waiter.parked, 0.0
+        if seconds and waiter.wait:
+            wait, thread = self._with_kind_of_lock(waiter, end), waiter.thread
+            if wait.if_lock is Cause.LOCK:
+                parked = wait._replace(if_lock=Cause.HELD_LOCK)
+                tally.add_span(
+                    BLOCKED, parked, thread.pid, thread.tid, end - seconds, end, -seconds
+                )
+                _charge(tally, BLOCKED, wait, waiter, end - seconds, end)
+
     def _count_run(self, waiter: _Waiter, span: Span, running: Stack | None, tally: Tally) -> None:
+        if lock := self._lock_of(waiter):
+            # A server may park a thread on a mutex of its own until there is work.
+            is_parking = waiter.is_long and self._causes.is_server(waiter.thread.pid)
+            lock.is_contended |= lock.has_other_waiters or not is_parking
         self._charge_stay(waiter, span.start, tally)
+        self._correct_parked(waiter, span.start, tally)
         if waiter.wait and waiter.is_long:  # the end of that wait is in this span
             wait = self._with_kind_of_lock(waiter, span.start)
             waiter.samples.append(_Sample(wait, 0.5, span.end - span.start))
-        if lock := self._lock_of(waiter):
-            lock.was_passed = True
         waiter.wait, waiter.is_long = None, False
         waiter.blocked += span.blocked
         # The kernel does not say which part of the queued time followed a preemption.
@@ -255,12 +272,9 @@ class WaitSampler:
             return wait
         address, kind = call.arguments[0], Cause.LOCK
         lock = self._lock_of(waiter)
-        if (
-            not (lock and lock.has_other_waiters and lock.was_passed)
-            and now - waiter.since > _PARKED
-        ):
-            kind = Cause.HELD_LOCK
         if call.is_glibc_lock:
+            if not (lock and lock.is_contended) and now - waiter.since > _PARKED:
+                kind = Cause.HELD_LOCK
             owner = int.from_bytes(read_memory(thread.tid, address + _OWNER, 4), "little")
             holder = self._waiters.get(owner)
             if holder and holder.wait and holder.wait.cause in _FOR_WORK:

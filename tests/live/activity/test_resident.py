@@ -56,3 +56,18 @@ def test_earlier_memory_has_its_own_row_and_rows_add_up_to_the_rss():
     leak = row(profile, "lines", line("leak"))["self"]["resident"]
     assert leak == pytest.approx(100 * MIB, rel=0.2)
     assert profile.total["resident"] == pytest.approx(profile.overall.series["rss"][-1], rel=0.01)
+
+
+def test_one_allocation_is_no_trend_and_is_resident_only_while_it_is_held():
+    run = recorded("step")
+    assert "fault-growth" not in finding_ids(run.report)
+    held = [s["time"] for s in run.report["timelines"][0]["samples"] if s.get("rss", 0) > 99 * MIB]
+    for end, size in (1.9, 0), (held[1], 100), (held[-1] - 0.15, 100), (held[-1] + 0.4, 0):
+        part = run.part("--during", f":{end}")
+        assert part["total"]["resident"] == pytest.approx(size * MIB, abs=8 * MIB)
+        at_line = costs(part, "lines", "resident").get(line("leak"), 0)
+        assert at_line == pytest.approx(size * MIB, abs=15 * MIB)
+
+
+def test_memory_is_still_read_after_the_first_thread_has_ended():
+    assert costs(recorded("leader-exits").report, "lines", "resident")[line("leak")] > 25 * MIB

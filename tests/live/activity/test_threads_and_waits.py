@@ -16,6 +16,7 @@ from tests.live.watched import final, started
 from tests.support import ROOT, need_tool, rows
 
 pytestmark = pytest.mark.real_tools
+ON_ONE_CORE = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
 NO_PERF_EVENTS = [sys.executable, ROOT / "tests/refusing.py", "perf_event_open"]
 
 
@@ -57,6 +58,41 @@ def test_a_contended_lock_is_found_on_its_line():
     assert costs(report, "waits", "stalled")[f"thread or child at {line('join')}"] == 0
 
 
+def test_a_lock_that_is_held_for_seconds_is_contention_once_a_waiter_gets_it():
+    report = recorded("hold").report
+    assert "lock-contention" in finding_ids(report)
+    stalled, blocked = (costs(report, "waits", metric) for metric in ("stalled", "blocked"))
+    assert stalled[f"lock at {line('hold')}"] > 3.5
+    assert blocked.get(f"long-held lock at {line('hold')}", 0) < 0.1
+
+
+def test_an_openmp_critical_section_is_a_lock(tmp_path):
+    source, target = SOURCE.with_name("critical.c"), tmp_path / "critical"
+    subprocess.run([need_tool("gcc"), "-O2", "-g", "-fopenmp", source, "-o", target], check=True)
+    report = record(target, environment=os.environ | {"OMP_WAIT_POLICY": "passive"}).report
+    assert "lock-contention" in finding_ids(report)
+
+
+def test_brief_threads_are_neither_kernel_time_nor_another_threads_time():
+    report = recorded("brief").report
+    functions, threads = costs(report, "functions", "cpu"), costs(report, "threads", "cpu")
+    assert functions["(not sampled)"] > 0.5 * report["total"]["cpu"]
+    assert any("first sample after 3 ms" in warning for warning in report["warnings"])
+    brief = [row["self"]["cpu"] for row in report["views"]["threads"] if row["tid"] > row["pid"]]
+    assert max(brief, default=0) < 0.01 and threads["(other ended threads)"] > 0.5
+
+
+def test_exec_by_another_thread_counts_its_time_once():
+    report = recorded("exec").report
+    summed = sum(costs(report, "threads", "cpu").values())
+    assert summed == pytest.approx(report["total"]["cpu"], abs=0.05)
+
+
+def test_threads_that_start_anew_for_each_round_are_compared_by_round():
+    (finding,) = record(*ON_ONE_CORE, program(), "rounds").report["findings"][:1]
+    assert finding["id"] == "thread-imbalance" and "sets of threads" in finding["evidence"]
+
+
 def test_each_wait_has_its_cause():
     blocked = costs(recorded("causes").report, "waits", "blocked")
     for cause, mark in ("pipe or socket", "pipe"), ("sleep", "sleep"), ("condition", "condition"):
@@ -69,8 +105,7 @@ def test_idle_pools_parked_threads_and_even_work_are_no_finding(mode):
 
 
 def test_time_in_the_run_queue_is_counted_and_placed():
-    core = str(min(os.sched_getaffinity(0)))
-    report = record(need_tool("taskset"), "-c", core, program(), "even").report
+    report = record(*ON_ONE_CORE, program(), "even").report
     assert report["total"]["runnable"] > 1.5 * 1.2  # each of three waits for the two others
     name, seconds = next(iter(costs(report, "waits", "runnable").items()))
     assert name.startswith("no free core at roles.c:")
@@ -87,7 +122,10 @@ def test_one_thread_with_most_of_the_work_is_found():
 def test_an_uneven_openmp_loop_is_found(tmp_path, schedule, is_uneven):
     source, target = SOURCE.with_name("triangle.c"), tmp_path / "triangle"
     subprocess.run([need_tool("gcc"), "-O2", "-g", "-fopenmp", source, "-o", target], check=True)
-    report = record(target, environment=os.environ | {"OMP_SCHEDULE": schedule}).report
+    # On one core, other work on the machine slows both threads alike.
+    report = record(
+        *ON_ONE_CORE, target, environment=os.environ | {"OMP_SCHEDULE": schedule}
+    ).report
     assert ("thread-imbalance" in finding_ids(report)) == is_uneven
 
 
@@ -118,6 +156,8 @@ def test_a_kernel_without_scheduler_statistics_gives_no_blocked_time(monkeypatch
         (["libc.so.6+0x85e40", "pthread_cond_timedwait", "mutex_lock_user"], Cause.CONDITION),
         (["syscall", "std::sys::sync::mutex::futex::Mutex::lock_contended"], Cause.LOCK),
         (["sem_wait", "PGSemaphoreLock", "LWLockAcquire"], Cause.LOCK),
+        (["syscall", "__cxa_guard_acquire", "table"], Cause.LOCK),
+        (["pthread_cond_timedwait", "take_gil"], Cause.LOCK),
         (["sem_wait", "next_job"], None),
     ],
 )

@@ -78,6 +78,15 @@ static void *worker(void *argument) {
         pthread_mutex_unlock(&lock);
         usleep(300);
     }
+    if (IS("hold")) {
+        pthread_mutex_lock(&lock); /* hold */
+        usleep(1300000);
+        pthread_mutex_unlock(&lock);
+        usleep(300000);
+    }
+    if (IS("exec") && number == 0) compute(0.5), execl("/proc/self/exe", "roles", "step", NULL);
+    if (IS("leader-exits") && number == 0)
+        for (int round = 0; round < 40; round++) hold(MIB), usleep(30000);
     if (IS("uneven")) compute(number ? 0.3 : 1.2);
     if (IS("even")) compute(0.4);
     if (IS("causes") && number == 0 && read(pipe_ends[0], &byte, 1) != 1) exit(1); /* pipe */
@@ -97,6 +106,16 @@ static void *worker(void *argument) {
     return 0;
 }
 
+static void *compute_briefly(void *microseconds) { return compute((long)microseconds / 1e6), NULL; }
+
+/* Runs two threads side by side, so many times. */
+static void pairs(int count, long first, long second) {
+    for (pthread_t one, other; count--; pthread_join(one, 0), pthread_join(other, 0)) {
+        pthread_create(&one, 0, compute_briefly, (void *)first);
+        pthread_create(&other, 0, compute_briefly, (void *)second);
+    }
+}
+
 int main(int count, char **words) {
     mode = words[1];
     if (IS("phases")) {
@@ -107,6 +126,9 @@ int main(int count, char **words) {
         second_phase();
         return 0;
     }
+    if (IS("brief")) return pairs(600, 1000, 500), 0;
+    if (IS("rounds")) return pairs(5, 300000, 80000), 0;
+    if (IS("step")) return usleep(2000000), hold(100 * MIB), usleep(1000000), free(kept), usleep(500000);
     if (IS("children")) {
         if (fork() == 0) return pthread_setname_np(pthread_self(), "helper"), second_phase(), 0;
         first_phase();
@@ -138,6 +160,7 @@ int main(int count, char **words) {
     pthread_t threads[3];
     for (long number = 0; number < 3; number++)
         pthread_create(&threads[number], 0, worker, (void *)number);
+    if (IS("leader-exits")) pthread_exit(0);
     if (IS("take-turns")) return usleep(1500000);
     if (IS("parked")) return compute(1.5), 0;
     if (IS("causes")) {
