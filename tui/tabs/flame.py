@@ -66,7 +66,7 @@ class FlameTab(Tab):
         if in_pane:
             return super().table_lines(room, in_pane=in_pane)
         wanted = self.table.lines_wanted()
-        if (doubled := 2 * wanted - _MARGINS) <= room - max(_LEAST_PANE, room // 6):
+        if (doubled := 2 * wanted - _MARGINS) <= room - max(_LEAST_PANE, room // 8):
             return doubled
         return min(wanted, max(3, room - _LEAST_PANE))
 

@@ -22,6 +22,7 @@ from ctview.tui.widgets.cursor import Cursor
 from ctview.tui.widgets.picture import BOLD, DIM, Line, Picture, text
 
 _SHARE_WIDTH = 6
+_USUAL_FIRST_COLUMN = 14  # cells
 _NAMES_MEASURED = 200
 _ROOM_FOR_NUMBERS, _ROOM_FOR_NAMES = 40, 90
 _LEAST_NAME = {Priority.ESSENTIAL: 8, Priority.IMPORTANT: 16}  # cells that these must leave
@@ -80,10 +81,12 @@ def arrange(sheet: Sheet, arrangement: Arrangement) -> Arranged:
     if sheet.columns and not largest:
         values = sheet.columns[arrangement.sort % len(sheet.columns)].values
         largest = max(filter(known, values), default=0.0)
-    name_width = max((len(sheet.names[row]) for row in order[:_NAMES_MEASURED]), default=0)
-    shown = Arranged(sheet, arrangement, order, largest, name_width)
+    fold = None
     if sheet.folds and sheet.columns and arrangement == Arrangement():
-        return shown._replace(fold=_fold(sheet.columns[0], order, largest))
+        fold = _fold(sheet.columns[0], order, largest)
+    measured = order[: min(_NAMES_MEASURED, fold.start if fold else len(order))]
+    name_width = max((len(sheet.names[row]) for row in measured), default=0)
+    shown = Arranged(sheet, arrangement, order, largest, name_width, fold)
     return filtered(shown, lambda: matching(order, sheet.names, arrangement.filter))
 
 
@@ -203,8 +206,10 @@ class Table(Picture):
 
     def width_wanted(self) -> int:
         """Returns the width that shows a few columns of numbers, and enough of each name."""
-        columns = self.shown.sheet.columns[1:]
-        needed = sum(column_width(c) for c in columns if c.priority is Priority.IMPORTANT)
+        columns = self.shown.sheet.columns
+        needed = sum(column_width(c) for c in columns[1:] if c.priority is Priority.IMPORTANT)
+        if columns:
+            needed += max(0, column_width(columns[0]) - _USUAL_FIRST_COLUMN)
         return _ROOM_FOR_NUMBERS + needed + min(self.shown.name_width, _ROOM_FOR_NAMES)
 
     def filter_status(self) -> str:
