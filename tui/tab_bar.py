@@ -44,7 +44,8 @@ def tab_bar(page: Page, status: str, width: int) -> TabBar:
     for letters in (*range(longest, _SHORTEST_TITLE - 1, -1), 0):
         if _width(numbered) > width:
             numbered = _numbered(page, "", letters)
-    tables, last = _tables(page, width), [_Label([text(status, ALERT)])]
+    style = DIM if page.tab.table.shown.problem else ALERT  # a half-typed pattern is no alarm
+    tables, last = _tables(page, width), [_Label([text(status, style)])]
     divider = [_Label([text(" │", DIM)])] if tables else []
     if _width([*numbered, *divider, *tables, *last]) <= width or not (tables or status):
         return TabBar([[*numbered, *divider, *tables, *last]])
