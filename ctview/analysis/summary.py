@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from ctview.analysis.build.schedule import Schedule, schedule
+from ctview.analysis.build.story import path_caveat
+from ctview.analysis.findings import build_schedule, is_build
 from ctview.analysis.findings.finding import Finding
+from ctview.analysis.findings.largest_function import is_idle, time_metric
 from ctview.analysis.findings.wording import listed, seconds
 from ctview.analysis.tables.listing import Listing, whole_view
 from ctview.analysis.tables.sheet import metric_label
 from ctview.analysis.tables.shorten import shorten
 from ctview.analysis.tables.views import in_order
-from ctview.model.activity import BLOCKED, THREADS, WAITS
+from ctview.model.activity import BLOCKED, RUNNABLE, THREADS, WAITS
 from ctview.model.causes import CAUSES
 from ctview.model.display import counted, quantity, share
+from ctview.model.facts import BAD_ENDS, KIND, STATUS
 from ctview.model.profile import Profile
+from ctview.model.unplaced import KERNEL, SYSTEM_CALLS
 from ctview.model.wait_causes import IDLE_CAUSES, cause_of
 
 _MOST_ACTIONS, _MOST_PARTS, _MOST_TABLES, _MOST_ROWS = 5, 5, 3, 5
@@ -25,6 +30,7 @@ _LEAST_PART = 0.01
 _NAME_WIDTH = 40
 _OF_A_TIME_REPORT = {"passes", "phases", "overlapping", "files"}
 _BUILD_TABLES = (CAUSES, "files", "headers", "templates", "functions", "passes")
+_KINDS = {"compile": "compiling", "link": "linking", "tool": "other tools"}
 _PROGRAM_TABLES = ("functions", "lines", THREADS)
 
 
@@ -75,20 +81,19 @@ def needs_summary(profile: Profile) -> bool:
 
 def summarize(profile: Profile, findings: Sequence[Finding], metric: str | None = None) -> Summary:
     """Returns the summary of any profile. `metric` ranks its tables."""
-    tables = _tables(profile, metric)
-    parts = _parts(profile, tables)
-    return Summary(_lines(profile, tables), parts, list(findings[:_MOST_ACTIONS]), tables)
-
-
-def _is_build(profile: Profile) -> bool:
-    return not profile.activity and (
-        "functions" not in profile.views
-        or not profile.views.keys().isdisjoint(("passes", "phases"))
-    )
+    plan, actions = build_schedule(profile), list(findings[:_MOST_ACTIONS])
+    of_time = profile.metric if is_build(profile) else time_metric(profile)
+    by_time = _tables(profile, of_time)
+    if metric is None and not (actions and actions[0].id.startswith("fault-")):
+        metric = of_time
+    tables = by_time if metric == of_time else _tables(profile, metric)
+    lines = [*_about_the_run(profile, plan), *_about_the_costliest(profile, by_time)]
+    parts = _parts(profile, plan, by_time)
+    return Summary(lines or ["This input has no costs to rank."], parts, actions, tables)
 
 
 def _tables(profile: Profile, metric: str | None) -> list[TopRows]:
-    preferred = _BUILD_TABLES if _is_build(profile) else _PROGRAM_TABLES
+    preferred = _BUILD_TABLES if is_build(profile) else _PROGRAM_TABLES
     views = [view for view in preferred if view in profile.views] or in_order(profile.views)
     tables: list[TopRows] = []
     for view in views:
@@ -111,12 +116,20 @@ def _top_rows(profile: Profile, view: str, wanted: str | None) -> TopRows:
     return TopRows(listing, rows, metric)
 
 
-def _parts(profile: Profile, tables: list[TopRows]) -> list[Part]:
-    if profile.activity and profile.total.get("cpu"):
-        return _running_and_waiting(profile)
-    if "phases" in profile.views:
-        return _rows_as_parts(profile, _top_rows(profile, "phases", None))
-    return _rows_as_parts(profile, tables[0]) if tables else []
+def _parts(profile: Profile, plan: Schedule | None, tables: list[TopRows]) -> list[Part]:
+    """Returns the most general division of the time that has more than one part."""
+    parts: list[Part] = []
+    if is_build(profile):
+        if "phases" in profile.views:
+            parts = _rows_as_parts(profile, _top_rows(profile, "phases", None))
+            parts = [part._replace(label=part.label.removeprefix("phase ")) for part in parts]
+        elif plan:
+            parts = _kinds_of_job(plan)
+    elif WAITS in profile.views and profile.total.get("cpu"):
+        parts = _running_and_waiting(profile, tables)
+    if len(parts) < 2 and tables:
+        parts = _rows_as_parts(profile, tables[0])
+    return parts
 
 
 def _rows_as_parts(profile: Profile, table: TopRows) -> list[Part]:
@@ -124,44 +137,96 @@ def _rows_as_parts(profile: Profile, table: TopRows) -> list[Part]:
     if not metric or not (whole := listing.whole.get(metric)):
         return []
     values, unit = next(iter(listing.sides(metric).values())), profile.metrics[metric]
-    parts = []
+    parts: list[Part] = []
     for row in table.rows:
-        if values[row] >= _LEAST_PART * whole:
+        if not parts or values[row] >= _LEAST_PART * whole:
             entry = listing.entries[row]
             parts.append(Part(profile.entries.name[entry], values[row], unit, whole, entry))
     return parts
 
 
-def _running_and_waiting(profile: Profile) -> list[Part]:
+def _kinds_of_job(plan: Schedule) -> list[Part]:
+    jobs: defaultdict[str, list[tuple[float, int | None]]] = defaultdict(list)
+    for unit in plan.units:
+        jobs[_KINDS.get(unit.facts.get(KIND, ""), "other jobs")].append((unit.duration, unit.row))
+    return _summed(jobs)
+
+
+def _running_and_waiting(profile: Profile, tables: list[TopRows]) -> list[Part]:
     """Divides the threads' time into running and each cause of waiting, leaving idle time out."""
     entries = profile.entries
-    waits: defaultdict[str, list[tuple[float, int]]] = defaultdict(list)
-    for row in profile.views.get(WAITS, ()):
+    times: defaultdict[str, list[tuple[float, int | None]]] = defaultdict(list)
+    for row in profile.views[WAITS]:
         if (cause := cause_of(entries.name[row])) not in IDLE_CAUSES:
             costs = entries.costs.own_at(row)
-            waits[cause].append((costs.get(BLOCKED, 0) + costs.get("runnable", 0), row))
-    times: list[tuple[float, str, int | None]] = [(profile.total["cpu"], "running", None)]
-    for name, rows in waits.items():
-        times.append((sum(time for time, _ in rows), f"waiting: {name}", max(rows)[1]))
-    whole = sum(time for time, _, _ in times)
-    times.sort(key=lambda item: -item[0])
-    parts = [Part(label, time, "seconds", whole, entry) for time, label, entry in times]
-    return [part for part in parts[:_MOST_PARTS] if part.value >= _LEAST_PART * whole]
+            times[f"waiting: {cause}"].append((costs.get(BLOCKED, 0) + costs.get(RUNNABLE, 0), row))
+    running = profile.total["cpu"]
+    for row in profile.views.get("functions", ()):
+        if entries.name[row] in (KERNEL, SYSTEM_CALLS):
+            time = min(running, entries.costs.own_at(row).get("cpu", 0))
+            times["running: kernel, caller unknown"].append((time, row))
+            running -= time
+    hottest = [table.listing.entries[row] for table in tables[:1] for row in table.rows]
+    hottest = [row for row in hottest if entries.name[row] not in (KERNEL, SYSTEM_CALLS)]
+    times["running"].append((running, next(iter(hottest), None)))
+    return _summed(times)
 
 
-def _lines(profile: Profile, tables: list[TopRows]) -> list[str]:
-    lines = []
-    if (plan := schedule(profile)) and plan.jobs[1:]:
-        lines.append(_about_schedule(plan))
-    if tables and (parts := _rows_as_parts(profile, tables[0])):
+def _summed(times: Mapping[str, list[tuple[float, int | None]]]) -> list[Part]:
+    """Returns a part for each label, which leads to the row with the most seconds."""
+    whole = sum(time for rows in times.values() for time, _ in rows)
+    parts = []
+    for label, rows in times.items():
+        value, entry = sum(time for time, _ in rows), max(rows, key=lambda row: row[0])[1]
+        if value > 0 and value >= _LEAST_PART * whole:
+            parts.append(Part(label, value, "seconds", whole, entry))
+    return sorted(parts, key=lambda part: -part.value)[:_MOST_PARTS]
+
+
+def _about_the_run(profile: Profile, plan: Schedule | None) -> Iterator[str]:
+    if plan:
+        yield from _about_the_build(plan)
+    elif len(profile.units) == 1 and profile.units[0].duration and not is_build(profile):
+        run, cpu = profile.units[0].duration, profile.total.get("cpu")
+        if cpu is not None:
+            load = "it was mostly not running"
+            if not is_idle(profile):
+                load = f"{cpu / run:.1f} cores on average"
+            yield f"In {seconds(run)} it used {seconds(cpu)} of CPU time: {load}."
+    elif profile.timelines and not profile.views:
+        minor = sum(timeline.minor_faults or 0 for timeline in profile.timelines)
+        major = sum(timeline.major_faults or 0 for timeline in profile.timelines)
+        processes = counted(len(profile.timelines), "process", "processes")
+        yield f"{processes} took {minor:,.0f} minor and {major:,.0f} major faults."
+
+
+def _about_the_build(plan: Schedule) -> Iterator[str]:
+    jobs = counted(len(plan.jobs), "job")
+    if plan.misses_jobs:
+        jobs = f"At least {jobs}"
+    pace = "one at a time" if plan.width == 1 else f"up to {plan.width} at once"
+    sentence = f"{jobs} took {seconds(plan.elapsed)}, {pace}"
+    if failed := [unit for unit in plan.units if unit.facts.get(STATUS) in BAD_ENDS]:
+        sentence += f", and {shorten(plan.name_of(failed[0]), _NAME_WIDTH)} did not succeed"
+    yield sentence + "."
+    if plan.critical:
+        longest = max(plan.critical, key=lambda unit: unit.duration)
+        yield (
+            f"The critical path{path_caveat(plan)} is {share(plan.critical_length, plan.elapsed)} "
+            f"of that, and its longest job is {shorten(plan.name_of(longest), _NAME_WIDTH)} "
+            f"({seconds(longest.duration)})."
+        )
+
+
+def _about_the_costliest(profile: Profile, tables: list[TopRows]) -> Iterator[str]:
+    """Names the costliest rows of the first table. An idle program has none worth naming."""
+    if not tables or (not is_build(profile) and is_idle(profile)):
+        return
+    if parts := _rows_as_parts(profile, tables[0]):
         names = [
             f"{shorten(part.label, _NAME_WIDTH)} ({share(part.value, part.whole)})"
             for part in parts[:3]
         ]
         total = f"{quantity(parts[0].whole, parts[0].unit)} {metric_label(tables[0].metric or '')}"
-        lines.append(f"The largest costs, of {total}: {listed(names)}.")
-    return lines or ["No single row stands out."]
-
-
-def _about_schedule(plan: Schedule) -> str:
-    return f"{counted(len(plan.jobs), 'job')} ran in {seconds(plan.elapsed)}."
+        costs = "cost is" if len(names) == 1 else "costs are"
+        yield f"Of {total}, the largest {costs} {listed(names)}."

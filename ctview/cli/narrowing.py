@@ -3,7 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ctview.analysis.tables.views import CHAINED, CHAINS, FINDINGS, JOBS, REMARKS, TIMELINES
+from ctview.analysis.tables.views import (
+    CHAINED,
+    CHAINS,
+    FINDINGS,
+    JOBS,
+    REMARKS,
+    SUMMARY,
+    TIMELINES,
+)
 from ctview.cli.options import Options
 from ctview.model.errors import CtviewError
 from ctview.model.filter import filtered
@@ -16,7 +24,7 @@ def narrowed(profile: Profile, options: Options) -> Profile:
     views += [REMARKS] if profile.remarks else []
     views += [JOBS] if any(unit.duration for unit in profile.units) else []
     views += [CHAINS] if profile.stacks.metrics and profile.views.keys() & CHAINED else []
-    views += [FINDINGS]
+    views += [FINDINGS, SUMMARY]
     check_names(options, views, list(profile.metrics), "this profile has no {}; it has: {}")
     profile = regrouped(in_focus(profile, options), options)
     return filtered(profile, options.pattern) if options.pattern else profile

@@ -36,10 +36,15 @@ def print_profile(profile: Profile, options: Options) -> None:
     """
     from ctview.analysis.annotate.row_positions import with_positions
     from ctview.analysis.findings import findings
+    from ctview.analysis.summary import needs_summary, summarize
+    from ctview.analysis.tables.views import SUMMARY
     from ctview.output.contents.profile import profile_report
 
     finder = SourceFinder(options.for_sources(), profile.inputs)
-    found, whole = findings(in_focus(profile, options), finder), profile
+    if options.output and not profile.inputs:  # the findings' commands can name the saved file
+        profile = replace(profile, inputs=[str(options.output)])
+    focused = in_focus(profile, options)
+    found, whole = findings(focused, finder), profile
     profile = narrowed(profile, options)
     if (options.json or options.csv) and options.for_sources() != SourceOptions():
         profile = with_positions(profile, finder)
@@ -49,7 +54,11 @@ def print_profile(profile: Profile, options: Options) -> None:
     profile = replace(profile, remarks=whole.remarks)  # they are filtered once they are ranked
     metric, top = options.metric or "", options.row_limit
     selection = Selection(metric, options.views, options.pattern, top, options.hidden)
-    print_report(profile_report(profile, selection, found, finder), options)
+    is_whole_text = not (options.views or options.pattern or options.json or options.csv)
+    summary = None
+    if SUMMARY in options.views or (is_whole_text and needs_summary(profile)):
+        summary = summarize(focused if options.pattern else profile, found, options.metric)
+    print_report(profile_report(profile, selection, found, finder, summary), options)
 
 
 def write_lines(lines: Iterable[str], *, is_data: bool = False) -> bool:

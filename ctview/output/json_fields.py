@@ -29,7 +29,12 @@ def remark_fields(remark: Remark) -> dict[str, Any]:
 def finding_fields(finding: Finding) -> dict[str, Any]:
     """Returns a finding as a JSON object."""
     texts = {name: getattr(finding, name) for name in _TEXTS_OF_A_FINDING}
-    return {**texts, "seconds_at_stake": number(finding.stake)}
+    fields: dict[str, Any] = {**texts, "seconds_at_stake": number(finding.stake)}
+    if saving := finding.saving:
+        fields["seconds_saved"] = number(saving.seconds)
+        fields["saving_is"] = "upper-bound" if saving.is_upper_bound else "estimate"
+        fields["saving_of"] = "elapsed" if saving.is_elapsed else "work"
+    return fields
 
 
 def cost_fields(values: Values) -> dict[str, float]:

@@ -36,8 +36,10 @@ def _section(section: Section) -> list[str]:
             return ["", *lines]
         case Table():
             return [f"  {line}" for line in _table(section)]
-    title = f"{section.title} [{section.id}]"
-    return ["", title, *_wrapped(section.evidence), *_wrapped(f"Next: {section.advice}")]
+    lines = ["", f"{section.title} [{section.id}]", *_wrapped(section.evidence)]
+    if not section.action:
+        return [*lines, *_wrapped(f"Next: {section.advice}")]
+    return [*lines, *_wrapped(section.advice), f"  {section.action_label}", f"    {section.action}"]
 
 
 def _table(table: Table) -> Iterator[str]:

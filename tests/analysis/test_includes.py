@@ -141,7 +141,7 @@ def test_the_finding_names_the_line_and_says_that_it_may_be_needed():
     assert finding.title == "One #include of <vector> costs about 3 s (10%)."
     assert "3 units for <vector> at lib.h:1" in finding.evidence
     assert "may be needed" in finding.advice
-    assert "ctview tune" in finding.advice
+    assert finding.action.startswith("ctview tune --only includes")
 
 
 @pytest.mark.parametrize("fields", [{"missing_units": 1}, {"is_estimated": True}])

@@ -81,7 +81,7 @@ def test_the_advice_names_the_loop_to_move_in(tmp_path, compiler, name, counters
         return findings(load([str(tmp_path / each) for each in ("perf.txt", "remarks.txt")]))
 
     (finding,) = found(counters)
-    assert "is a strided access" in finding.evidence and "restrict" not in finding.advice
-    innermost = re.search(r"the one over `(\w)` is innermost", finding.advice)[1]
+    assert "is a strided access" in finding.advice and "restrict" not in finding.action
+    innermost = re.search(r"the one over (\w) is innermost", finding.action)[1]
     swapped = counters.replace(innermost, "") + innermost
     assert not [each for each in found(swapped) if "strided" in each.evidence]

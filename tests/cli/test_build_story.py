@@ -52,7 +52,11 @@ def test_text(saved):
         "at least 5 jobs in b.ctv, record, 8.50 s elapsed, failed with status 2"
     )
     assert "wall" not in lines[0]
-    assert lines[2:11] == [
+    assert lines[2:4] == [
+        "Summary",
+        "  At least 5 jobs took 8.50 s, up to 2 at once, and b.c did not succeed.",
+    ]
+    assert lines[lines.index("Build") :][:9] == [
         "Build",
         "  8.50 s for at least 4 compiles (14.00 s), 1 link (1.00 s).",
         "  Failed: b.c.",

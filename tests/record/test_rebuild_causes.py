@@ -89,7 +89,7 @@ def test_a_precompiled_header_and_a_changed_command(folder, tool):
     profile = recorded(build)
     jobs = ("cmake_pch.h.c", "a.c", "b.c", "ld program")
     assert causes(profile) == {job: {"stable.h"} for job in jobs}
-    assert "take it out of the precompiled header" in finding(profile).advice
+    assert "take it out of the precompiled header" in finding(profile).action
 
     run(folder, "cmake", "-DKEY=hunter2", "build")
     profile = recorded(build)
@@ -157,7 +157,7 @@ def test_a_header_that_every_build_writes(folder):
     touch(folder)
     profile = recorded(["make"])
     assert causes(profile)["a.c"] == {"build/gen.h (written during the build)"}
-    assert "only if it differs" in finding(profile).advice
+    assert "only if it differs" in finding(profile).action
 
 
 def test_a_compile_that_the_edit_broke(folder):

@@ -75,7 +75,7 @@ def test_a_recording_of_clang_is_advised_and_compared_as_clang(folder, monkeypat
     profile = recorded(f"{clang} -c a.cpp; {clang} -c b.cpp; mkdir d; cd d; {clang} -c ../c.cpp")
     assert row(profile, "headers", str(folder / "tree.h"))["count"] == 3
     (found,) = (each for each in findings(profile) if each.id == "precompiled-header")
-    assert "-include-pch" in found.advice
+    assert "--only precompiled-header" in found.action
     assert precision(profile, "templates", "cpu").step > 0
 
 

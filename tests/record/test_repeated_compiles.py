@@ -68,7 +68,7 @@ def test_a_static_library_is_not_added_to_the_saving():
 def test_libtool_gets_its_option_and_the_price():
     found = twice(libtool=9)
     assert "--disable-static" in found.title and "no static library" in found.advice
-    assert "ctview tune" not in found.advice
+    assert found.action == "./configure --disable-static"
 
 
 def test_a_small_repeat_is_no_finding():

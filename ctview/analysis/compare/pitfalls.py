@@ -45,9 +45,9 @@ def _threads(compared: ComparedProfiles) -> Iterator[Finding]:
         f"{compared.inputs[side]} has OpenMP or thread functions. On MinGW gprof samples only the "
         "main thread, so work that moved to other threads looks like a saving. On Linux it adds "
         f"up all threads but loses call counts.{_vanished_work(compared, side)}",
-        "gprof never shows wall time: time both programs with a clock, and profile them with "
-        "`ctview record` or perf, which see every thread.",
+        "gprof never shows wall time. A recording of each program has it, and sees every thread.",
         _gap(compared),
+        action="ctview record -- PROGRAM",
     )
 
 
@@ -76,8 +76,9 @@ def _compilers(compared: ComparedProfiles) -> Iterator[Finding]:
             "different-compilers",
             "GCC and LLVM time different passes: only the totals compare.",
             "A pass that shows as new or gone may do the same work under another name.",
-            "Compare rows between reports of one compiler.",
+            "Rows compare only between reports of one compiler.",
             _gap(compared),
+            action="Go by the totals, or measure both versions with one compiler",
         )
 
 
@@ -88,8 +89,9 @@ def _checking(compared: ComparedProfiles) -> Iterator[Finding]:
             "checking-build",
             "Only some of these compilers ran their internal checks.",
             f"{compared.inputs[checks.index(True)]} says that extra checks inflate its times.",
-            "Measure again with release builds of the compiler, and without -fchecking.",
+            "The checks slow some passes more than others.",
             _gap(compared),
+            action="Measure again with release builds of the compiler, and without -fchecking",
         )
 
 
@@ -103,8 +105,9 @@ def _waiting(compared: ComparedProfiles) -> Iterator[Finding]:
             "Much of the difference in wall time is waiting, not work.",
             f"{compared.inputs[side]} took {quantity(wall[side], 'seconds')} of wall time for "
             f"{quantity(cpu[side], 'seconds')} of CPU time, as on a busy machine or a slow disk.",
-            "Compare with --metric user, or measure again on an idle machine.",
+            "User time leaves the waiting out. For wall time, measure again on an idle machine.",
             float(np.ptp(waits)),
+            action="Add --metric user to this command",
         )
 
 
@@ -116,7 +119,7 @@ def _other_work(compared: ComparedProfiles) -> Iterator[Finding]:
             "different-files",
             "The totals cover different numbers of compilations.",
             "; ".join(f"{name} has {counted(size, 'compilation')}" for name, size in held) + ".",
-            "See which files are new or gone under Files. If a build was incremental, make it "
-            "again from clean.",
+            "The table Files shows which are new or gone.",
             _gap(compared),
+            action="If a build was incremental, clean it and measure it again",
         )

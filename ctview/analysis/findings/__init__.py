@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 
+from ctview.analysis.build.schedule import Schedule, schedule
 from ctview.analysis.findings.finding import Finding
+from ctview.analysis.findings.ranking import by_saving
 from ctview.model.causes import CAUSES
-from ctview.model.facts import REPEATS
+from ctview.model.facts import KIND, NINJA_LOG, REPEATS
 from ctview.model.profile import Profile
 from ctview.source.lookup.finder import SourceFinder, SourceOptions
 
@@ -16,7 +18,8 @@ _FOR_CLEAN_BUILDS = ("precompiled-header", "unity-build", "headers")
 
 
 def findings(profile: Profile, finder: SourceFinder | None = None) -> list[Finding]:
-    """Returns a profile's findings, the costliest first. A healthy or tiny profile has none."""
+    """Returns a profile's findings, by what they would save. A tiny or idle profile has none."""
+    finder = finder or SourceFinder(SourceOptions(), profile.inputs)
     found = {finding.id: finding for finding in _unranked(profile, finder)}
     if found.keys() & {"fault-disk", "fault-swap", "lock-contention"}:  # they say what it waits for
         found.pop("mostly-waiting", None)
@@ -25,14 +28,48 @@ def findings(profile: Profile, finder: SourceFinder | None = None) -> list[Findi
     exact = [found[each].stake for each in ("unity-build", "precompiled-header") if each in found]
     if "headers" in found and exact and max(exact) >= found["headers"].stake / 3:
         del found["headers"]
-    if not found and (lead := what_leads(profile, only_if_slow=True)):
-        return [lead]
-    ranked = sorted(found.values(), key=lambda finding: -finding.stake)
+    plan = build_schedule(profile)
+    if largest := _largest_cost(profile, plan, finder, list(found.values())):
+        found[largest.id] = largest
+    ranked = by_saving(profile, plan, found.values())
     if profile.activity and found.keys() >= {"fault-growth", "fault-churn"}:
         # Churn hides a leak, which is worse than the time that it takes.
-        ranked.remove(found["fault-growth"])
-        ranked.insert(0, found["fault-growth"])
+        ranked.sort(key=lambda finding: finding.id != "fault-growth")
     return ranked
+
+
+def is_build(profile: Profile) -> bool:
+    """Says whether a profile is of compiles or other jobs, and not of a running program."""
+    if not profile.views.keys().isdisjoint(("passes", "phases")):
+        return True
+    return any(KIND in unit.facts or NINJA_LOG in unit.facts for unit in profile.units)
+
+
+def build_schedule(profile: Profile) -> Schedule | None:
+    """Returns the schedule of a build of several jobs."""
+    plan = schedule(profile) if len(profile.units) > 1 and is_build(profile) else None
+    return plan if plan and len(plan.jobs) > 1 else None
+
+
+def _largest_cost(
+    profile: Profile, plan: Schedule | None, finder: SourceFinder, found: list[Finding]
+) -> Finding | None:
+    """Returns a finding for the largest job, phase or function, unless another explains it."""
+    if not is_build(profile):
+        if "functions" not in profile.views:
+            return None
+        from ctview.analysis.findings.largest_function import largest_function
+
+        return largest_function(profile, finder, found)
+    if len(profile.units) > 1:
+        from ctview.analysis.findings.largest_job import largest_job
+
+        even_if_usual = not found and not _times_a_compile(profile)
+        largest = largest_job(profile, plan, found, even_if_usual=even_if_usual)
+        if largest or found:
+            return largest
+    lead = what_leads(profile, only_if_slow=True)
+    return lead if lead and sum(finding.stake for finding in found) < lead.stake / 2 else None
 
 
 def what_leads(profile: Profile, *, only_if_slow: bool = False) -> Finding | None:
@@ -49,7 +86,7 @@ def _times_a_compile(profile: Profile) -> bool:
     return time >= _TINY_COMPILE and not profile.views.keys().isdisjoint(("passes", "phases"))
 
 
-def _unranked(profile: Profile, finder: SourceFinder | None) -> Iterator[Finding]:
+def _unranked(profile: Profile, finder: SourceFinder) -> Iterator[Finding]:
     """Runs the rules that apply.
 
     Each is imported only then, since the first paint waits for this.
@@ -100,14 +137,13 @@ def _unranked(profile: Profile, finder: SourceFinder | None) -> Iterator[Finding
     if profile.remarks and views & {"functions", "lines"}:
         from ctview.analysis.findings.vectorization import vectorization_findings
 
-        finder = finder or SourceFinder(SourceOptions(), profile.inputs)
         yield from vectorization_findings(profile, finder)
     is_live = profile.timelines and profile.elapsed is None
-    has_program = profile.programs or (finder and finder.binary)
+    has_program = profile.programs or finder.binary
     if has_program and not is_live and views.isdisjoint(("passes", "phases")):
         from ctview.analysis.findings.timing_loops import timing_findings
 
-        yield from timing_findings(profile, finder or SourceFinder(SourceOptions(), profile.inputs))
+        yield from timing_findings(profile, finder)
     if "functions" in views and any(name.startswith(_SAMPLERS) for name in formats):
         from ctview.analysis.findings.openmp import openmp_findings
 

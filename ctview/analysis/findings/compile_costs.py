@@ -64,7 +64,11 @@ class Compile:
     costs: Costs
     entry_at: Sequence[int]  # for each row of `costs`
     places: Mapping[str, Sequence[int]]  # by view: its rows of `costs`
-    is_build: bool = False  # the sum of all units
+    number: int = -1  # of the unit; -1 for the sum of all units
+
+    @property
+    def is_build(self) -> bool:
+        return self.number < 0
 
     @cached_property
     def metric(self) -> str:
@@ -136,7 +140,7 @@ def compiles_of(profile: Profile, numbers: list[int]) -> list[Compile]:
         for place in positions(shares.right, places.keys()):
             places[shares.right[place]][views[shares.left[place]]].append(place)
     return [
-        Compile(profile, profile.units[n], shares.costs, shares.left, places[n]) for n in numbers
+        Compile(profile, profile.units[n], shares.costs, shares.left, places[n], n) for n in numbers
     ]
 
 
@@ -174,4 +178,4 @@ def whole_build(profile: Profile, units: list[Unit]) -> Compile | None:
     compiler = max(units, key=time_of).facts.get(COMPILER)
     unit = Unit(None, total, facts={COMPILER: compiler} if compiler else {})
     places = {view: profile.views[view] for view in _SUMMED_VIEWS if view in profile.views}
-    return Compile(profile, unit, profile.entries.costs, range(len(profile.entries)), places, True)
+    return Compile(profile, unit, profile.entries.costs, range(len(profile.entries)), places)

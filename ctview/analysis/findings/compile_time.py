@@ -10,6 +10,7 @@ from itertools import islice
 from statistics import median
 
 from ctview.analysis.findings import compile_advice as advice
+from ctview.analysis.findings.commands import record_build, record_command
 from ctview.analysis.findings.compile_causes import Cause, causes
 from ctview.analysis.findings.compile_costs import (
     Compile,
@@ -20,8 +21,7 @@ from ctview.analysis.findings.compile_costs import (
     time_of,
     whole_build,
 )
-from ctview.analysis.findings.finding import Finding
-from ctview.analysis.findings.record_command import record_command
+from ctview.analysis.findings.finding import Advice, Finding, Saving
 from ctview.analysis.findings.wording import listed, named, seconds, title_with
 from ctview.model.display import counted, share
 from ctview.model.facts import COMPILER
@@ -62,13 +62,14 @@ def compile_findings(profile: Profile) -> list[Finding]:
                 f" It also slows {counted(len(alike) - 1, 'other unit')}, by "
                 f"{seconds(stake - cause.time)}."
             )
-            found[id] = _finding(cause, job, stake, others if len(alike) > 1 else "")
+            saving = Saving(stake, by_unit=tuple((one.number, case.time) for case, one in alike))
+            found[id] = _finding(cause, job, saving, others if len(alike) > 1 else "")
     build = whole_build(profile, [units[number] for number in timed]) if len(timed) > 1 else None
     if build and build.total >= _LONG_BUILD:
         for cause in causes(build):
             known = found[cause.id].stake if cause.id in found else 0
             if cause.id not in _ABOUT_ONE_FUNCTION and cause.time > 2 * known:
-                found[cause.id] = _finding(cause, build, cause.time, "")
+                found[cause.id] = _finding(cause, build, Saving(cause.time), "")
     stakes = [each.stake for each in found.values()]
     waits = (wait for job in filter(None, (build, *jobs)) for wait in _waiting(job, stakes))
     return [*found.values(), *islice(waits, 1)]
@@ -79,7 +80,7 @@ def is_program(job: Compile) -> bool:
     return not any(job.places.get(view) for view in ("passes", "phases", "headers", "templates"))
 
 
-def _finding(cause: Cause, job: Compile, stake: float, others: str) -> Finding:
+def _finding(cause: Cause, job: Compile, saving: Saving, others: str) -> Finding:
     culprits = _culprits(cause, job)
     part, where = share(cause.time, job.total), name_of(job)
     if cause.id == "checking-build" and not cause.time:
@@ -99,7 +100,11 @@ def _finding(cause: Cause, job: Compile, stake: float, others: str) -> Finding:
     evidence += f" {cause.doubt}" * bool(cause.doubt) + others
     entries = tuple(row.entry for row in (culprits or cause.rows)[:_SHOWN_ROWS])
     view = job.profile.entries.view[entries[0]] if entries else None
-    return Finding(cause.id, title, evidence, _advice(cause, job, culprits), stake, view, entries)
+    action, why = _advice(cause, job, culprits)
+    stake = saving.seconds
+    return Finding(
+        cause.id, title, evidence, why, stake, view, entries, action, saving if stake else None
+    )
 
 
 def name_of(job: Compile) -> str:
@@ -112,8 +117,11 @@ def name_of(job: Compile) -> str:
     return unit.name or profile.entries.name[unit.row or 0]
 
 
-def _record(job: Compile) -> str:
-    return "ctview record -- BUILD COMMAND" if job.is_build else record_command(job.unit)
+def file_of(job: Compile) -> str:
+    """Returns what an action calls the source."""
+    if job.is_build:
+        return "the slowest files"
+    return "this file" if name_of(job) == "the compile" else named(name_of(job))
 
 
 def largest(rows: list[TimedEntry], job: Compile) -> str:
@@ -130,17 +138,18 @@ def _culprits(cause: Cause, job: Compile) -> list[TimedEntry]:
     return []
 
 
-def _advice(cause: Cause, job: Compile, culprits: list[TimedEntry]) -> str:
+def _advice(cause: Cause, job: Compile, culprits: list[TimedEntry]) -> Advice:
+    """Returns a flag that removes the cost, or else an edit, or else how to find the code."""
     remedy = advice.REMEDIES[cause.id]
-    flags = remedy.gcc if job.is_gcc else remedy.clang
-    if "-O2" in flags and not _may_optimize_fully(job):
-        flags = ""
-    sentences = [(job.is_fortran and remedy.fortran) or remedy.source, flags]
+    sentences = [(job.is_fortran and remedy.fortran) or remedy.why]
     leading = [row.name for row in cause.rows[:3] if row.time >= 0.06 * job.total]
     if cause.id in _ABOUT_ONE_FUNCTION:
-        sentences += [advice.FOR_PASS.get(name, "") for name in leading]
-        if not advice.FOR_PASS.keys() & leading[:1]:
-            sentences.insert(0, switch_advice(job))
+        flags = [advice.FOR_PASS[name] for name in leading if name in advice.FOR_PASS]
+        if cause.id != "huge-initializer" and _may_optimize_fully(job):
+            flags.append("-O1")
+        switch = "" if advice.FOR_PASS.keys() & leading[:1] else switch_advice(job)
+        if switch or flags:
+            sentences.append(switch or f"Without an edit, try {' or '.join(flags)}.")
     elif cause.id == "headers" and leading[:1] == ["preprocessing"]:
         sentences.insert(0, advice.MACROS)
     elif (
@@ -150,33 +159,42 @@ def _advice(cause: Cause, job: Compile, culprits: list[TimedEntry]) -> str:
         and _may_describe_types(job)
     ):
         sentences.append(advice.TYPES_IN_TEMPLATES)
-    if culprits:
-        sentences.insert(0, f"Start with {named(culprits[0].name)}.")
-    elif job.is_time_report:
-        sentences.append(how_to_name_code(job))
-    return " ".join(filter(None, sentences))
+
+    if flag := remedy.gcc if job.is_gcc else remedy.clang:
+        action = f"Add {flag} to the flags of {file_of(job)}"
+    elif cause.id == "checking-build":
+        action = remedy.edit
+    elif job.is_time_report or not remedy.edit:
+        action = how_to_name_code(job)
+        sentences.append(advice.NAMES_THE_CODE)
+    else:
+        code = named(culprits[0].name) if culprits else f"the costliest code of {file_of(job)}"
+        action = remedy.edit.format(code=code, file=file_of(job))
+    return Advice(action, " ".join(sentences))
 
 
 def switch_advice(job: Compile) -> str:
-    """Names the switch of a pass that takes a fifth of the compile, if it has one."""
+    """Names the switch of the costliest pass that takes a fifth of the compile and has one."""
     rows = [row for row in job.rows("passes", most=3) if row.time >= _LEADING * job.total]
     if not rows:
         return ""
     from ctview.analysis.glossary.terms import explain_row  # it reads files, so only now
 
-    terms = ((row, explain_row(row.name, "gcc" if job.is_gcc else "llvm")) for row in rows)
-    return " ".join(
-        f"{row.name} takes {share(row.time, job.total)}: try {term.off} on "
-        f"{'the slowest files' if job.is_build else 'this file'}, and time the program too (not "
-        f"measured). {term.caution or ''}".rstrip()
-        for row, term in terms
-        if term.off
-    )
+    for row in rows:
+        term = explain_row(row.name, "gcc" if job.is_gcc else "llvm")
+        if term.off:
+            return (
+                f"{row.name} takes {share(row.time, job.total)}: try {term.off} on "
+                f"{file_of(job)}, and time the program too. {term.caution or ''}"
+            ).rstrip()
+    return ""
 
 
 def how_to_name_code(job: Compile) -> str:
-    """Says how to get from a time report, which names only passes, to the code at fault."""
-    return f"To see which code costs most, run: {_record(job)}" if job.is_gcc else advice.TRACE
+    """Returns the step from a time report, which names only passes, to the code at fault."""
+    if not job.is_gcc:
+        return advice.TRACE
+    return record_build(job.profile) if job.is_build else record_command(job.unit)
 
 
 def _may_optimize_fully(job: Compile) -> bool:
@@ -211,8 +229,7 @@ def _waiting(job: Compile, stakes: list[float]) -> Iterator[Finding]:
     else:
         # A busy machine stretches all work alike: mending any cause shortens the wait too.
         stake = min([stake, *stakes])
-    if job.is_gcc:
-        remedy += f" To see which code uses the CPU, run: {_record(job)}"
     title = f"The compiler waits, and does not run, for {share(wall - cpu, wall)} of the time."
     entries = tuple(row.entry for row in rows)
-    yield Finding("waiting", title, evidence, remedy, stake, "passes" if rows else None, entries)
+    view = "passes" if rows else None
+    yield Finding("waiting", title, evidence, remedy.why, stake, view, entries, remedy.action)

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ctview.analysis.findings import compile_advice as advice
+from ctview.analysis.findings.commands import tune
 from ctview.analysis.findings.compile_costs import time_of
-from ctview.analysis.findings.finding import Finding
+from ctview.analysis.findings.finding import Advice, Finding, Saving
 from ctview.analysis.findings.wording import listed, named, seconds
 from ctview.model.display import counted, share
 from ctview.model.facts import REPEATS, Repeat
@@ -21,7 +22,7 @@ class _Case(NamedTuple):
     kinds: tuple[Repeat, ...]
     title: str  # the time follows
     evidence: str  # between the number of compiles and their time
-    advice: str
+    advice: Advice  # without an action, `tune` is offered
 
 
 _CASES = (
@@ -29,7 +30,7 @@ _CASES = (
         (Repeat.SAME_FLAGS, Repeat.SAME_TEXT),
         "Compiling each source once would save",
         "repeated another with the same source and the same effective flags",
-        advice.COMPILE_ONCE,
+        Advice("", advice.COMPILE_ONCE),
     ),
     _Case(
         (Repeat.LIBTOOL,),
@@ -75,12 +76,19 @@ def twice_findings(profile: Profile) -> Iterator[Finding]:
                 "not change the code in this configuration."
             )
     stake, leading, units = found[0]
+    by_unit = tuple(
+        (number, time_of(unit))
+        for number, unit in enumerate(profile.units)
+        if unit.facts.get(REPEATS) in leading.kinds
+    )
     yield Finding(
         "compiled-twice",
         f"{leading.title} {seconds(stake)} ({share(stake, whole)}).",
         " ".join(evidence),
-        " ".join(case.advice for _, case, _ in found),
+        leading.advice.why,
         stake,
         "files",
         tuple(dict.fromkeys(unit.row for unit in units if unit.row is not None)),
+        leading.advice.action or tune(profile, "compile-once"),
+        Saving(stake, is_upper_bound=False, by_unit=by_unit),
     )

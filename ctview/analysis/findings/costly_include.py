@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from pathlib import PurePath
 
 from ctview.analysis.findings import compile_advice as advice
-from ctview.analysis.findings.finding import Finding
+from ctview.analysis.findings.commands import tune
+from ctview.analysis.findings.finding import Finding, Saving
 from ctview.analysis.findings.wording import estimated, listed, named, seconds, title_with
 from ctview.model.display import counted, share
 from ctview.model.profile import Profile
@@ -53,4 +54,6 @@ def include_findings(profile: Profile) -> Iterator[Finding]:
         stake,
         "includes",
         tuple(best),
+        tune(profile, "includes"),
+        Saving(stake),
     )

@@ -9,11 +9,11 @@ from itertools import pairwise
 from statistics import median
 
 from ctview.analysis.findings import faults_advice as advice
-from ctview.analysis.findings.faults_locations import fault_location
+from ctview.analysis.findings.faults_locations import FaultLocation, fault_location
 from ctview.analysis.findings.faults_major import describe_bursts, disk_advice, major_rate, reads_of
 from ctview.analysis.findings.faults_patterns import MIB, FaultPatterns
 from ctview.analysis.findings.faults_steps import Step, minor_faults, span, steps_of
-from ctview.analysis.findings.finding import Finding
+from ctview.analysis.findings.finding import Advice, Finding, Saving
 from ctview.model.costs import known
 from ctview.model.display import clock, counted, quantity
 from ctview.model.faults import LEAST_SHARE, MAJOR_SECONDS, MINOR_SECONDS
@@ -69,6 +69,16 @@ def _count(number: float) -> str:
     return quantity(round(number), "count")
 
 
+def _finding(
+    id: str, title: str, evidence: str, remedy: Advice, cost: Saving, where: FaultLocation
+) -> Finding:
+    action = remedy.action.format(place=where.place)
+    stake, saving = cost.seconds, None if id == "fault-bursts" else cost
+    return Finding(
+        id, title, evidence, remedy.why, stake, where.view, where.entries, action, saving
+    )
+
+
 class _Rules:
     def __init__(self, profile: Profile, timeline: Timeline) -> None:
         self._profile, self._timeline = profile, timeline
@@ -89,18 +99,22 @@ class _Rules:
         if patterns.bursts:
             yield self._bursts(patterns.bursts)
 
-    def _minor(self, id: str, title: str, evidence: str, remedy: str, steps: list[Step]) -> Finding:
+    def _minor(
+        self, id: str, title: str, evidence: str, remedy: Advice, steps: list[Step]
+    ) -> Finding:
         faults = minor_faults(steps)
         where = fault_location(self._profile, "minor_faults", faults)
         stake, most = faults * MINOR_SECONDS, sum(step.cpu for step in steps)
         cost = f" At about 3 µs each, they cost roughly {quantity(stake, 'seconds')}."
         # A clock that moves in ticks can show nothing for a short time.
         most, kind = (most, "CPU time") if most > 0 else (span(steps), "time")
-        if stake > (most := min(most, self._profile.total.get("cpu") or most)):
+        most = min(most, self._profile.total.get("cpu") or most)
+        if is_capped := stake > most:
             stake = most
             cost = f" They cost at most {quantity(most, 'seconds')}, all of its {kind} then."
-        evidence += cost + where.text
-        return Finding(id, title, evidence, remedy, stake, where.view, where.entries)
+        return _finding(
+            id, title, evidence + cost + where.text, remedy, Saving(stake, is_capped), where
+        )
 
     def _took(self, steps: list[Step], faults: float) -> str:
         period = f"{clock(steps[0].start)} and {clock(steps[-1].end)}"
@@ -137,8 +151,9 @@ class _Rules:
             if file:
                 evidence += f" Mapped files hold {_size(file)} and anonymous memory {_size(anon)}."
             title = f"{self._name} takes {rate} faults a second on a mapped file that is cached."
-            remedy = advice.FILE_AGAIN if in_file else advice.FILE_AGAIN + advice.OR_CHURN
-            return self._minor("fault-file", title, evidence, remedy, steps)
+            if not in_file:
+                evidence += advice.OR_CHURN
+            return self._minor("fault-file", title, evidence, advice.FILE_AGAIN, steps)
         forking = [step for step in steps if step.has_forked]
         if minor_faults(forking) >= 0.75 * faults:
             evidence += f" It was starting children during {span(forking):.2g} s of that."
@@ -191,8 +206,8 @@ class _Rules:
                 f"up to {fastest} major faults a second."
             )
         stake = min(faults * MAJOR_SECONDS, span(steps))
-        evidence += where.text + access
-        return Finding(id, title, evidence, remedy, stake, where.view, where.entries)
+        saving = Saving(stake, is_upper_bound=stake == span(steps))
+        return _finding(id, title, evidence + where.text + access, remedy, saving, where)
 
     def _bursts(self, bursts: list[Step]) -> Finding:
         size = median(each.minor for each in bursts)
@@ -207,8 +222,7 @@ class _Rules:
             evidence += f", {clock(gaps[0])} apart, at flat RSS."
         else:
             evidence += f", {clock(min(gaps))} to {clock(max(gaps))} apart, at flat RSS."
-        causes = advice.BURST_CAUSES.get(self._timeline.facts.get(NUMA_BALANCING))
         shape = "Small bursts" if gaps else "A small burst"
         title = f"{shape} of {_count(size)} faults at flat RSS in {self._name}: harmless."
-        remedy = advice.BURSTS + (causes or advice.BURST_CAUSES[None])
+        remedy = advice.BURSTS.get(self._timeline.facts.get(NUMA_BALANCING), advice.BURSTS[None])
         return self._minor("fault-bursts", title, evidence, remedy, bursts)

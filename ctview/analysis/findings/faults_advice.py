@@ -1,151 +1,112 @@
-"""The advice of fault findings. Every factor was measured on a small test program."""
+"""The actions and advice of fault findings. The manual has the measured factors.
 
-GROWTH = (
-    "The first write to each new page costs one fault. If the growth is not meant, look for a leak "
-    "or a cache without a bound where the faults are; counters cannot tell those two apart, and a "
-    "leak checker (-fsanitize=leak) can. If it is meant, call madvise(MADV_HUGEPAGE) on large "
-    "blocks (measured on a test program: 8 times faster) or map them with MAP_POPULATE (1.6 times)."
+In an action, `{place}` is ` at FILE:LINE` where the faults' line is known, and otherwise empty.
+"""
+
+from ctview.analysis.findings.finding import Advice
+
+GROWTH = Advice(
+    "Free or bound the memory that grows{place}",
+    "A leak checker (-fsanitize=leak) tells a leak from a cache. If the growth is meant, "
+    "madvise(MADV_HUGEPAGE) on large blocks makes it cheaper.",
 )
-
-CHURN = (
-    "Either free() hands the memory to the kernel, or the program or its allocator drops it with "
-    "madvise(MADV_DONTNEED); `strace -f -e trace=%memory -p PID` shows which. Best is to allocate "
-    "the buffer once and reuse it (measured on a test program: 10 times faster). For glibc's "
-    "malloc with no change of code, set both MALLOC_MMAP_THRESHOLD_=268435456 and "
-    "MALLOC_TRIM_THRESHOLD_=268435456 (11 to 28 times; one without the other was up to 27 times "
-    "slower), at the price that freed memory stays resident. For madvise, keep the pages (37 "
-    "times) or use MADV_FREE (10 times)."
+CHURN = Advice(
+    "Reuse the buffer{place}, instead of freeing it and allocating it again",
+    "Memory that goes back to the kernel faults again on its next use. With glibc, setting both "
+    "MALLOC_MMAP_THRESHOLD_ and MALLOC_TRIM_THRESHOLD_ to 268435456 keeps it, with no edit.",
 )
-
-COPY_ON_WRITE = (
-    "After a fork, the parent faults on each page that it next writes (copy-on-write). Start "
-    "children with posix_spawn, or fork from a small helper process (not measured). Memory that is "
-    "freed and allocated again (churn) gives the same counters: if the faulting line fills a fresh "
-    "buffer, reuse that buffer instead."
+COPY_ON_WRITE = Advice(
+    "Start children with posix_spawn in place of fork",
+    "After a fork, the parent faults on each page that it next writes. If the faulting line fills "
+    "a fresh buffer, the cause is churn: reuse that buffer instead.",
 )
-
-FILE_AGAIN = (
-    "The file's pages are in memory, but each new mapping has to fault them in again. Map the file "
-    "once and keep the mapping (measured on a test program: 50 times faster)."
+FILE_AGAIN = Advice(
+    "Map the file that is read{place} once, and keep the mapping",
+    "The file's pages are in memory, but each new mapping has to fault them in again.",
 )
-
-FILE_ONCE = (
-    "Nothing is read from disk, and one fault maps many pages, so a single pass is cheap. If the "
-    "program comes back to the file, keep the mapping open instead of making it again (measured on "
-    "a test program: 50 times faster)."
+FILE_ONCE = Advice(
+    "If the file that is read{place} is used again, keep its mapping",
+    "Nothing is read from disk, and one fault maps many pages, so a single pass is cheap.",
 )
 
 OR_CHURN = (
-    " A buffer that is allocated and freed between two samples (churn) gives the same counters; "
-    "the mappings table, which needs perf events, decides."
-)
-
-OR_FILE = (
-    " A cached file that is mapped and unmapped between two samples would look the same; the "
+    " A buffer that is allocated and freed between two samples (churn) looks the same; the "
     "mappings table, which needs perf events, decides."
 )
-
+OR_FILE = (
+    " A cached file that is mapped and unmapped between two samples looks the same; the mappings "
+    "table, which needs perf events, decides."
+)
 RSS_ALONE = (
-    " RSS alone cannot tell memory that is given back and taken again from a cached file that is "
-    "mapped again and again, or from copy-on-write after fork. `ctview PID` decides: it shows the "
-    "children and the mapping that the faults land in."
+    " RSS alone cannot tell churn from a cached file that is mapped again and again, or from "
+    "copy-on-write after fork; `ctview PID` decides."
 )
+FILE_OR_SWAP = " The pages may come from a mapped file or from swap; `ctview PID` decides."
 
-FILE_OR_SWAP = (
-    " The pages may come from a mapped file or from swap; the mappings table of `ctview PID` "
-    "decides, and VmSwap of 0 in /proc/PID/status rules swap out."
+_ANNOUNCE = "Call madvise(MADV_WILLNEED) on the next 64 pages needed, before the reads{place}"
+_RANDOM = "Call madvise(MADV_RANDOM) on the mapping that is read{place}"
+_NOT_RANDOM = "Remove madvise(MADV_RANDOM) from the mapping that is read{place}"
+_POPULATE = "Add MAP_POPULATE to the mapping that is read{place}"
+
+DISK_WASTED = Advice(
+    _RANDOM, "That turns read-ahead off, which pays if each access needs only a page or two."
 )
-
-_ANNOUNCE = (
-    "If the next accesses are known, call madvise(MADV_WILLNEED) on each of their pages, some 64 "
-    "at a time, before using them"
+DISK_SPARSE = Advice(
+    _ANNOUNCE,
+    "The time goes to waiting for one page at a time. One call for all of a large file does not "
+    "help: only its start is read.",
 )
-_NOT_WHOLE = "One MADV_WILLNEED for all of a large file does not help: only its start is read."
-
-DISK_WASTED = (
-    "If each access needs only a page or two, turn read-ahead off with madvise(MADV_RANDOM) on the "
-    "mapping (measured on a test program: 4 times faster, and 80 times fewer bytes read). "
-    f"{_ANNOUNCE} (20 times). {_NOT_WHOLE}"
+DISK_DENSE = Advice(
+    _NOT_RANDOM,
+    "So many nearby pages are used that large reads are cheaper. If the part in use fits in "
+    "memory, also map it with MAP_POPULATE.",
 )
-
-DISK_SPARSE = (
-    f"The time goes to waiting for one page at a time. {_ANNOUNCE} (measured on a test program: 7 "
-    "times faster). Leave read-ahead off, unless a longer run uses more than a twentieth of the "
-    f"file's pages. {_NOT_WHOLE}"
+DISK_READ_WHOLE = Advice(
+    _POPULATE,
+    "That reads it in one pass, so the part in use must fit in memory. MADV_RANDOM does not help.",
 )
-
-DISK_DENSE = (
-    "So many nearby pages are used that large reads are cheaper than single pages. If the part in "
-    "use fits in memory, remove madvise(MADV_RANDOM) (measured on a test program: 1.8 times "
-    f"faster), and map that part with MAP_POPULATE (3 times). {_ANNOUNCE} (7 times)."
+DISK_PAGE_BY_PAGE = Advice(
+    _NOT_RANDOM,
+    "The kernel can then read ahead. If the program does not set it, check that the disk's "
+    "/sys/block/*/queue/read_ahead_kb is not 0.",
 )
-
-DISK_READ_WHOLE = (
-    "If the part in use fits in memory, map it with MAP_POPULATE, which reads it in one pass "
-    f"(measured on a test program: 1.6 times faster). {_ANNOUNCE} (3 times, for random accesses). "
-    "Do not add MADV_RANDOM: it was no faster, or much slower."
-)
-
-DISK_PAGE_BY_PAGE = (
-    "Let the kernel read ahead: remove madvise(MADV_RANDOM) from this mapping (measured on a test "
-    "program: 60 times faster). If the program does not set it, check that the disk's "
-    "/sys/block/*/queue/read_ahead_kb is not 0."
-)
-
-DISK_REPEATED = (
+DISK_REPEATED = Advice(
+    "Finish with one part of the file before starting the next, or allow more memory",
     "The pages do not stay in memory. If the program drops them with POSIX_FADV_DONTNEED or "
-    "MADV_PAGEOUT, keep them (measured on a test program of 8 passes: 4 times faster). Otherwise "
-    "they do not fit in RAM or in the container's limit: raise the limit, or finish with one part "
-    "of the file before starting the next (not measured)."
+    "MADV_PAGEOUT, keep them instead.",
 )
-
-_IF_FEW_PAGES = (
-    "If the program uses a few scattered pages of the file, turn read-ahead off with "
-    "madvise(MADV_RANDOM) (measured on a test program: 4 times faster). If it uses more than a "
-    "twentieth of them and the file fits in memory, map it with MAP_POPULATE"
+DISK_SCATTERED = Advice(
+    _ANNOUNCE,
+    "If the next pages are not known, use MADV_RANDOM for a few scattered ones, or MAP_POPULATE "
+    "for over a twentieth of a file that fits in memory.",
 )
-
-DISK_SCATTERED = f"{_IF_FEW_PAGES} (1.6 to 3 times). {_ANNOUNCE} (3 to 20 times)."
-
-_UNKNOWN_ORDER = (
-    "The remedy depends on the access pattern, which ctview tells from perf events when one file "
-    "has most of the faults. "
-)
+_UNKNOWN_ORDER = "The access pattern is not known. "
 DISK_BY_READ_AHEAD = {
-    True: _UNKNOWN_ORDER + DISK_SCATTERED,
-    False: (
-        f"{_UNKNOWN_ORDER}If the program reads the file in order, or uses more than a twentieth "
-        "of its pages, remove madvise(MADV_RANDOM) (measured on a test program: 60 times faster in "
-        f"order, and otherwise up to 1.8 times). {_ANNOUNCE} (7 times)."
+    True: Advice(_ANNOUNCE, _UNKNOWN_ORDER + DISK_SCATTERED.why),
+    False: Advice(
+        _ANNOUNCE,
+        f"{_UNKNOWN_ORDER}If the file is read in order, or over a twentieth of it is used, remove "
+        "madvise(MADV_RANDOM) instead.",
     ),
-    None: (
-        f"{_UNKNOWN_ORDER}{_IF_FEW_PAGES} and without MADV_RANDOM (1.6 to 3 times). If the same "
-        "pages are read again and again, they do not fit in memory (not measured)."
-    ),
+    None: Advice(_ANNOUNCE, _UNKNOWN_ORDER + DISK_SCATTERED.why),
 }
 
-SWAP = (
-    "The memory in use does not fit in RAM or in the container's limit. Run fewer jobs at once, "
-    "shrink the data or raise the limit (not measured). The si and so columns of `vmstat 1` "
-    "confirm swapping."
+SWAP = Advice(
+    "Run fewer jobs at once, shrink the data, or allow more memory",
+    "The memory in use does not fit in RAM or in the container's limit.",
 )
 
-BURSTS = "Nothing needs changing: a burst of 34 faults was measured at about 0.1 ms. "
-
-_RETOUCHED = "the program or its allocator gives a few pages back now and then and uses them again"
-_NUMA = (
-    "NUMA balancing, where the kernel unmaps pages at intervals to learn which node uses them (not "
-    "measured)"
+_RETOUCHED = "the program or its allocator gives a few pages back and uses them again"
+_NUMA = Advice(
+    "grep numa_hint_faults /proc/vmstat",
+    f"Nothing needs changing. If this count rises with each burst, the cause is NUMA balancing; "
+    f"otherwise {_RETOUCHED}.",
 )
-BURST_CAUSES = {
-    "off": f"NUMA balancing is off on that machine, so most likely {_RETOUCHED}.",
-    "on": (
-        f"The likely cause is {_NUMA}, which is on there. Or else {_RETOUCHED}. It is NUMA "
-        "balancing if numa_hint_faults in /proc/vmstat rises with each burst."
+BURSTS = {
+    "off": Advice(
+        "Nothing needs changing",
+        f"NUMA balancing is off on that machine, so most likely {_RETOUCHED}.",
     ),
-    None: (
-        f"Counters cannot tell two causes apart. One is {_NUMA}. The other is that {_RETOUCHED}. "
-        "It is NUMA balancing if /proc/sys/kernel/numa_balancing is not 0 and numa_hint_faults in "
-        "/proc/vmstat rises with each burst."
-    ),
+    "on": _NUMA._replace(why=f"NUMA balancing is on there. {_NUMA.why}"),
+    None: _NUMA,
 }

@@ -17,6 +17,7 @@ class FaultLocation:
     entries: tuple[int, ...] = ()
     in_file: bool | None = None  # None unless the samples settle it for this finding
     mapping: int | None = None  # the entry of the mapping with the most
+    place: str = ""  # ` at FILE:LINE`, if the samples settle it for this finding
 
 
 def fault_location(profile: Profile, metric: str, faults: float) -> FaultLocation:
@@ -39,8 +40,9 @@ def fault_location(profile: Profile, metric: str, faults: float) -> FaultLocatio
     is_settled = mapping is not None and mapping[1] - (total - faults) >= 0.5 * faults
     view, top = ("lines", line) if line else ("mappings", mapping)
     in_file = _is_file(profile, mapping[0]) if mapping and is_settled else None
+    place = f" at {names[line[0]]}" if line and line[1] - (total - faults) >= 0.5 * faults else ""
     return FaultLocation(
-        text, view, (top[0],) if top else (), in_file, mapping[0] if mapping else None
+        text, view, (top[0],) if top else (), in_file, mapping[0] if mapping else None, place
     )
 
 

@@ -8,6 +8,7 @@ from heapq import nlargest
 from ctview.analysis.findings import faults_advice as advice
 from ctview.analysis.findings.faults_locations import FaultLocation
 from ctview.analysis.findings.faults_steps import Step
+from ctview.analysis.findings.finding import Advice
 from ctview.analysis.findings.wording import listed
 from ctview.model.costs import known
 from ctview.model.display import clock, counted, quantity
@@ -85,7 +86,7 @@ def reads_of(steps: list[Step], page: int) -> Reads:
     return Reads(text)
 
 
-def disk_advice(profile: Profile, where: FaultLocation, reads: Reads) -> tuple[str, str]:
+def disk_advice(profile: Profile, where: FaultLocation, reads: Reads) -> tuple[str, Advice]:
     """Returns a sentence on how the file is accessed, or an empty one, and the advice for that."""
     access = _access(profile, where)
     if access is None or where.mapping is None:

@@ -18,19 +18,20 @@ from ctview.analysis.findings.compile_costs import (
     whole_build,
 )
 from ctview.analysis.findings.compile_time import (
+    file_of,
     how_to_name_code,
     is_program,
     largest,
     name_of,
     switch_advice,
 )
-from ctview.analysis.findings.finding import Finding
+from ctview.analysis.findings.finding import Finding, Saving
 from ctview.analysis.findings.wording import named, seconds, title_with
 from ctview.analysis.glossary.families import family_of
 from ctview.model.display import share
 from ctview.model.profile import Profile
 
-_SLOW = 5.0  # seconds
+_SLOW, _LONG_BUILD = 3.0, 5.0  # seconds
 _FRONT_PHASE = re.compile(r"pars|deferred|front.?end|IR generation", re.IGNORECASE)
 _FRONT_FAMILIES = ("front-end", "templates", "constexpr", "lookup")
 
@@ -43,13 +44,19 @@ def leading_phase(profile: Profile, *, only_if_slow: bool = False) -> Finding | 
     least = max(_SLOW, 0.05 * sum(map(time_of, units)))
     slow = [number for number in slow if time_of(units[number]) >= least]
     job = next(filterfalse(is_program, compiles_of(profile, slow)), None) if slow else None
-    if job is None and timed and not only_if_slow:
+    is_long_build = len(timed) > 1 and sum(map(time_of, units)) >= _LONG_BUILD
+    if job is None and timed and (is_long_build or not only_if_slow):
         is_build = len(timed) > 1
         whole = [units[number] for number in timed]
         job = whole_build(profile, whole) if is_build else compiles_of(profile, timed)[0]
     # A known cause may hide in the rows that an excerpt lacks.
     if job is None or (only_if_slow and unlisted(job) > job.total / 2):
         return None
+    return leading_phase_of(job)
+
+
+def leading_phase_of(job: Compile) -> Finding | None:
+    """Describes the largest phase of one compile, or of the sum of all."""
     passes = _named_rows(job, "passes")
     for view, rows in (("phases", _named_rows(job, "phases")), ("passes", passes)):
         if rows and rows[0].time >= job.total - sum_of(rows):  # no absent row can be larger
@@ -72,17 +79,24 @@ def _finding(job: Compile, view: str, rows: list[TimedEntry], passes: list[Timed
     evidence = f"Of the {seconds(job.total)} in {name_of(job)}, these lead: {largest(rows, job)}."
     is_front_end = _is_front_end(lead.name, view)
     passes = [row for row in passes if _is_front_end(row.name, "passes") == is_front_end]
-    if passes and view == "phases":
+    if passes and view == "phases" and job.is_time_report:
         end = "front" if is_front_end else "back"
         evidence += f" The {end} end's costliest listed passes: {largest(passes, job)}."
     remedy = advice.FRONT_END if is_front_end else advice.BACK_END
-    sentences = [switch_advice(job), (job.is_fortran and remedy.fortran) or remedy.source]
+    sentences = [(job.is_fortran and remedy.fortran) or remedy.why, switch_advice(job)]
+    action = remedy.edit.format(file=file_of(job))
     if job.is_time_report:
-        sentences.append(how_to_name_code(job))
+        action = how_to_name_code(job)
+        sentences.append(advice.NAMES_THE_CODE)
+    elif job.is_fortran and is_front_end:
+        action = f"Add only: lists to the use statements of {file_of(job)}"
     code = job.rows("templates" if is_front_end else "functions", most=3)
     if code := [row for row in code if row.time >= 0.05 * job.total]:
         evidence += f" The costliest code: {largest(code, job)}."
     takes = f"{named(lead.name)} leads, with {share(lead.time, job.total)} of "
     title = title_with(name_of(job), takes, ".")
     steps = " ".join(filter(None, sentences))
-    return Finding("leading-phase", title, evidence, steps, lead.time, view, (lead.entry,))
+    saving = Saving(lead.time, by_unit=() if job.is_build else ((job.number, lead.time),))
+    return Finding(
+        "leading-phase", title, evidence, steps, lead.time, view, (lead.entry,), action, saving
+    )

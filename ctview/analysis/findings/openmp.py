@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from ctview.analysis.findings.finding import Finding
+from ctview.analysis.findings.finding import Finding, Saving
 from ctview.analysis.findings.wording import listed, named
 from ctview.model.display import quantity, share
 from ctview.model.profile import Profile
@@ -16,11 +16,8 @@ _LEAST_SHARE, _LEAST_RUN = 0.25, 0.1  # of the CPU time; seconds
 _LIBRARY = re.compile(r"\blib(?:gomp|i?omp5?)(?:-\w+)?\.so")
 _FUNCTION = re.compile(r"GOMP_|gomp_|__kmpc?_|kmp_flag")
 _ADVICE = (
-    "If a loop has a `critical` section or a lock, use reduction(...), or give each thread its own "
-    "result and combine them after the loop (measured: a sum took 14 times less CPU). If a "
-    "parallel region is small and entered often, move `parallel` to an outer loop. If threads wait "
-    "for one another, try schedule(dynamic) or fewer threads: with OMP_WAIT_POLICY=passive they "
-    "sleep and do not spin (these not measured). Compare the wall time with OMP_NUM_THREADS=1."
+    "If it has neither, move `parallel` to an outer loop, or try schedule(dynamic) or fewer "
+    "threads. Compare the elapsed time with OMP_NUM_THREADS=1."
 )
 
 
@@ -51,6 +48,7 @@ def openmp_findings(profile: Profile) -> Iterator[Finding]:
         evidence += f" It is called from {listed(places)}."
     shown = top or sorted(rows, key=lambda row: -own[row] if own[row] > 0 else 0)
     view = entries.view[shown[0]]
+    place = f" {'at' if view == 'lines' else 'in'} {named(entries.name[top[0]])}" if top else ""
     yield Finding(
         "openmp-overhead",
         f"{share(time, whole)} of the CPU time goes to OpenMP's locks and waiting, not to work.",
@@ -59,6 +57,8 @@ def openmp_findings(profile: Profile) -> Iterator[Finding]:
         time if unit == "seconds" else 0,
         view,
         tuple(row for row in shown if entries.view[row] == view),
+        f"If the loop{place} has a critical section or a lock, use reduction(...) instead",
+        Saving(time) if unit == "seconds" else None,
     )
 
 

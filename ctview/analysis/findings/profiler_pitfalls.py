@@ -22,29 +22,16 @@ _STUBS = re.compile(
 _MINGW = re.compile(r"_+fu[0-9]+_|_+mingw_|_+chkstk|_pei386_")
 _LEAST_RUN = 0.1  # seconds: ten of gprof's samples
 
-_ON_MINGW = (
-    "On MinGW gprof samples only the main thread (from its source; not measured), so work that "
-    "moves to other threads looks as if it got faster."
-)
-_ON_LINUX = (
-    "On Linux it counts the CPU time of all threads, but loses calls (measured: 23 million of 40 "
-    "million were counted with two threads), and can charge an OpenMP body to the symbol before it."
-)
-_SAMPLE_INSTEAD = (
-    "gprof never shows wall time, so compare runs with `time`. Profile with one thread, or on "
-    "Linux build with -g and without -pg and run: ctview record -- ./PROGRAM"
+_RECORD = "ctview record -- PROGRAM"
+_THREADS_MISSED = (
+    "On MinGW gprof samples only the main thread, and on Linux it loses calls. Profile with one "
+    "thread or, on Linux, build with -g and without -pg and record the program."
 )
 _NEIGHBOUR = (
-    "gprof gives the time and calls of a function that it has no symbol for to the symbol before "
-    "it (measured by removing one symbol). Do not tune these rows; `nm -n PROGRAM` shows where "
-    "they lie. On Linux, build with -g and without -pg, and use perf or: "
-    "ctview record -- ./PROGRAM"
+    "Do not tune these rows: gprof gives the time of a function without a symbol to the symbol "
+    "before it. On Linux, build with -g and without -pg and record the program."
 )
-_RECURSION = (
-    "Go by self time and call counts, not by these totals; `mono --profile=log:sample` gives self "
-    "times. If the counts multiply with each level of nesting, cache the repeated results: `ctview "
-    "growth` on profiles at three depths shows that (not measured)."
-)
+_RECURSION = "Go by self time and call counts, not by these totals. Sampling gives self times."
 
 
 def _matching(profile: Profile, pattern: re.Pattern[str], *, anywhere: bool = False) -> list[int]:
@@ -79,10 +66,11 @@ def gprof_findings(profile: Profile) -> Iterator[Finding]:
             "This program uses threads, and gprof may have missed their time.",
             f"The profile has {listed([named(names[row]) for row in threads[:3]])}, so its "
             f"{quantity(whole, unit)} and its call counts may be too low.{mingw}",
-            f"{_ON_MINGW} {_ON_LINUX} {_SAMPLE_INSTEAD}",
+            _THREADS_MISSED,
             whole * scale,
             "functions",
             tuple(threads),
+            _RECORD,
         )
     stubs = [row for row in _matching(profile, _STUBS) if own[row] > 0.01 * whole]
     stubs.sort(key=own.__getitem__, reverse=True)
@@ -98,6 +86,7 @@ def gprof_findings(profile: Profile) -> Iterator[Finding]:
             time * scale,
             "functions",
             tuple(stubs),
+            _RECORD,
         )
 
 
@@ -118,6 +107,7 @@ def recursion_findings(profile: Profile) -> Iterator[Finding]:
         + (f" in a run of {seconds(whole)}." if whole else ".")
     )
     title = f"Recursion may inflate the total time of {counted(len(rows), 'method')}."
+    action = "mono --profile=log:sample PROGRAM"
     yield Finding(
-        "recursion-inflated", title, evidence, _RECURSION, worst, "functions", tuple(rows)
+        "recursion-inflated", title, evidence, _RECURSION, worst, "functions", tuple(rows), action
     )

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
+from ctview.analysis.findings import commands
 from ctview.analysis.findings import compile_advice as advice
 from ctview.analysis.findings.compile_costs import time_of
-from ctview.analysis.findings.finding import Finding
+from ctview.analysis.findings.finding import Advice, Finding, Saving
 from ctview.analysis.findings.wording import listed, named, seconds, title_with
 from ctview.analysis.tables.jobs import causes_by_unit
 from ctview.model.causes import CANNOT_TELL, CAUSES, CHANGED_COMMAND, NO_EARLIER_OUTPUT, REWRITTEN
@@ -73,15 +74,19 @@ def rebuild_findings(profile: Profile) -> Iterator[Finding]:
         title, remedy = f"A changed command{effect}", advice.AFTER_A_COMMAND
     else:
         title = title_with(path.rpartition("/")[2], "A change to ", effect)
-        remedy = _advice_for(path, is_rewritten=names[leading].endswith(REWRITTEN))
+        remedy = _advice_for(profile, path, is_rewritten=names[leading].endswith(REWRITTEN))
         if suffix_of(path) in UNITS and time(jobs[leading], "link") > stake / 2:
             remedy = advice.AFTER_A_SOURCE_LINKS
         if _is_precompiled(profile, jobs[leading]):
-            remedy = f"{advice.AFTER_A_PRECOMPILED_HEADER} {remedy}"
-    yield Finding("rebuild-cause", title, evidence, remedy, stake, CAUSES, tuple(ranked))
+            remedy = advice.AFTER_A_PRECOMPILED_HEADER
+    action = remedy.action.replace("{file}", named((path or "").rpartition("/")[2]))
+    saving = Saving(stake, by_unit=tuple((unit, time([unit])) for unit in jobs[leading]))
+    yield Finding(
+        "rebuild-cause", title, evidence, remedy.why, stake, CAUSES, tuple(ranked), action, saving
+    )
 
 
-def _advice_for(path: str, *, is_rewritten: bool) -> str:
+def _advice_for(profile: Profile, path: str, *, is_rewritten: bool) -> Advice:
     if is_rewritten:
         return advice.AFTER_A_GENERATED_FILE
     if suffix_of(path) in UNITS:
@@ -89,7 +94,7 @@ def _advice_for(path: str, *, is_rewritten: bool) -> str:
     if is_system_path(path):
         return advice.AFTER_A_LIBRARY
     if suffix_of(path) in (*HEADERS, *INCLUDED_PARTS):
-        return advice.after_a_header(path.rpartition("/")[2])
+        return Advice(commands.why(profile, path), advice.AFTER_A_HEADER)
     return advice.AFTER_ANOTHER_INPUT
 
 

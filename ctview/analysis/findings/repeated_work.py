@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ctview.analysis.findings import compile_advice as advice
-from ctview.analysis.findings.finding import Finding
+from ctview.analysis.findings.commands import tune
+from ctview.analysis.findings.finding import Finding, Saving
 from ctview.analysis.findings.header_reading import GROUP, HeaderReading
 from ctview.analysis.findings.template_names import class_of_member
 from ctview.analysis.findings.wording import estimated, listed, named, seconds
@@ -19,7 +20,6 @@ from ctview.analysis.tables.sort_and_search import ranked
 from ctview.model.arrays import Nodes
 from ctview.model.deferred import around, outline_of
 from ctview.model.display import counted, share
-from ctview.model.facts import COMPILER
 from ctview.model.profile import Profile
 from ctview.source.system_paths import is_system_path
 from ctview.toolchain.languages import INCLUDED_PARTS, UNITS, suffix_of
@@ -42,7 +42,7 @@ _PRECOMPILED = re.compile(
 _NO_HEADER = (*UNITS, *INCLUDED_PARTS)
 
 
-class Saving(NamedTuple):
+class _Repeated(NamedTuple):
     """Some repeated work, and the seconds that doing it once would save."""
 
     entries: list[int]
@@ -136,13 +136,13 @@ def _shareable_headers(
             yield each
 
 
-def _header_saving(profile: Profile, metric: str, reading: HeaderReading) -> Saving | None:
+def _header_saving(profile: Profile, metric: str, reading: HeaderReading) -> _Repeated | None:
     """Picks the few headers that cover the most parsing, and estimates what precompiling saves."""
     spans = _Spans(profile, metric, profile.views["headers"])
     candidates = _shareable_headers(profile, metric, spans, reading)
     users: dict[int, set[int]] = {}  # by chosen header
     covered: set[int] = set()
-    best = Saving([], 0.0, 0.0, 0)
+    best = _Repeated([], 0.0, 0.0, 0)
     for header in islice((each for each in candidates if each not in covered), _TRIED_HEADERS):
         tops = spans.outermost(spans.entry == header)
         if len(units := spans.units(tops)) < _FEWEST_UNITS:
@@ -160,13 +160,13 @@ def _header_saving(profile: Profile, metric: str, reading: HeaderReading) -> Sav
             users = {h: mine for h, mine in users.items() if h not in held or not mine <= units}
             users[header] = units
             covered |= held
-            best = Saving(list(users), spent, saved, len(everyone), once)
+            best = _Repeated(list(users), spent, saved, len(everyone), once)
         if len(users) == _MOST_HEADERS:
             break
     return best if users else None
 
 
-def _instantiation_saving(profile: Profile, metric: str, least: float) -> Saving | None:
+def _instantiation_saving(profile: Profile, metric: str, least: float) -> _Repeated | None:
     """Picks the classes whose members cost most to repeat.
 
     All but one copy of each member count as saved.
@@ -195,7 +195,7 @@ def _instantiation_saving(profile: Profile, metric: str, least: float) -> Saving
     if not (members := [each for each in repeated if owners[each] in classes]):
         return None
     users, gain = len(spans.units(tops[spans.of(members)[tops]])), sum(saved[c] for c in classes)
-    return Saving(members, float(spent[members].sum()), gain, users, classes=classes)
+    return _Repeated(members, float(spent[members].sum()), gain, users, classes=classes)
 
 
 def repeated_findings(profile: Profile) -> Iterator[Finding]:
@@ -222,27 +222,29 @@ def repeated_findings(profile: Profile) -> Iterator[Finding]:
         if units >= _FEWEST_FOR_UNITY and saved >= least:
             yield Finding(
                 "unity-build",
-                f"A unity build would save about {worth(saved)}.",
+                f"A unity build would save about {worth(saved)} of compile time.",
                 evidence(units, spent, "headers") + f" Groups of up to {GROUP} sources would read "
-                "each header once. The estimate leaves out the instantiations that they share too.",
+                "each header once.",
                 advice.UNITY,
                 saved,
                 "headers",
+                tuple(_costliest(profile, "headers", metric)[:_MOST_HEADERS]),
+                tune(profile, "unity"),
+                Saving(saved, is_upper_bound=False),
             )
         if (headers := _header_saving(outline, metric, reading)) and headers.saved >= least:
-            paths = [names[entry] for entry in headers.entries]
-            makers = Counter(unit.facts.get(COMPILER) for unit in profile.units)
+            files = [named(names[entry].rpartition("/")[2]) for entry in headers.entries]
             yield Finding(
                 "precompiled-header",
-                f"A precompiled header would save about {worth(headers.saved)}.",
-                evidence(headers.units, headers.spent, listed([*map(named, paths)]))
-                + " That counts what these include. The estimate allows for loading the "
-                "precompiled header in each unit, and for building it once. Each further copy "
-                f"takes about {estimated(headers.once)}.",
-                advice.precompile(paths, is_clang=makers["clang"] > makers["gcc"]),
+                f"A precompiled header would save about {worth(headers.saved)} of compile time.",
+                evidence(headers.units, headers.spent, listed(files))
+                + f" Precompiling takes about {estimated(headers.once)} for each set of flags.",
+                advice.PRECOMPILE,
                 headers.saved,
                 "headers",
                 tuple(headers.entries),
+                tune(profile, "precompiled-header"),
+                Saving(headers.saved, is_upper_bound=False),
             )
     least = max(_LEAST_SAVING, whole * 0.02)
     shared = "instantiations" in profile.views and _instantiation_saving(profile, metric, least)
@@ -254,8 +256,10 @@ def repeated_findings(profile: Profile) -> Iterator[Finding]:
                 shared.units, shared.spent, f"members of {listed([*map(named, shared.classes)])}"
             )
             + f" All but one copy of each come to {seconds(shared.saved)}.",
-            advice.extern_template(shared.classes),
+            advice.EXTERN_TEMPLATE,
             shared.saved,
             "instantiations",
             tuple(shared.entries),
+            " ".join(f"extern template class {name};" for name in shared.classes),
+            Saving(shared.saved),
         )

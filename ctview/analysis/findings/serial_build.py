@@ -7,11 +7,12 @@ from collections.abc import Iterable, Iterator
 from ctview.analysis.build.schedule import Schedule, schedule
 from ctview.analysis.build.story import path_caveat, path_steps
 from ctview.analysis.findings import compile_advice as advice
+from ctview.analysis.findings.commands import in_parallel
 from ctview.analysis.findings.compile_costs import time_of
-from ctview.analysis.findings.finding import Finding
+from ctview.analysis.findings.finding import Advice, Finding, Saving
 from ctview.analysis.findings.wording import estimated, listed, named, seconds, title_with
 from ctview.model.display import counted, share
-from ctview.model.facts import CRITICAL, MISSED_JOBS
+from ctview.model.facts import CRITICAL, KIND, MISSED_JOBS
 from ctview.model.profile import Profile, Unit
 
 _FEWEST_JOBS = 4
@@ -56,7 +57,10 @@ def _no_parallelism(plan: Schedule) -> Finding | None:
     )
     rows = _rows(plan.critical)
     view = "files" if rows else None
-    return Finding("no-parallelism", title, evidence, advice.USE_JOBS, gain, view, rows)
+    action, saving = in_parallel(plan.profile), Saving(gain, is_elapsed=True)
+    return Finding(
+        "no-parallelism", title, evidence, advice.USE_JOBS, gain, view, rows, action, saving
+    )
 
 
 def _serial_build(plan: Schedule) -> Finding | None:
@@ -84,16 +88,22 @@ def _serial_build(plan: Schedule) -> Finding | None:
         part = share(plan.alone[longest[0]], length)
         title = title_with(names[0], "", f" runs alone for {part} of the build.")
         is_needed = not plan.critical or CRITICAL in profile.units[longest[0]].facts
-        remedy = advice.LONE_JOB if is_needed else advice.HELD_BACK
+        is_link = profile.units[longest[0]].facts.get(KIND) == "link"
+        remedy = advice.LONE_LINK if is_link else advice.LONE_JOB
+        remedy = remedy if is_needed else advice.HELD_BACK
     else:
         title = f"The build runs one job at a time for {share(alone, length)} of its length."
         on_path = sum(time for n, time in plan.alone.items() if CRITICAL in profile.units[n].facts)
-        remedy = advice.ONE_AT_A_TIME
+        remedy = Advice(in_parallel(profile), advice.ONE_AT_A_TIME)
         if plan.critical:
             remedy = advice.CHAIN if on_path >= 0.8 * alone else advice.HELD_BACK
     rows = _rows(profile.units[number] for number in longest)
     view = "files" if rows else None
-    return Finding("serial-build", title, evidence, remedy, alone / 2, view, rows)
+    action = remedy.action.replace("{job}", named(names[0]) if names else "the longest job")
+    saving = Saving(alone / 2, is_upper_bound=False, is_elapsed=True)
+    return Finding(
+        "serial-build", title, evidence, remedy.why, alone / 2, view, rows, action, saving
+    )
 
 
 def _rows(jobs: Iterable[Unit]) -> tuple[int, ...]:

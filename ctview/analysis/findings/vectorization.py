@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ctview.analysis.findings.finding import Finding
+from ctview.analysis.findings.finding import Finding, Saving
 from ctview.analysis.findings.wording import named, title_with
 from ctview.analysis.remarks.index import RemarkIndex
 from ctview.analysis.remarks.loop_verdicts import PARTLY
@@ -44,16 +44,39 @@ def vectorization_findings(profile: Profile, finder: SourceFinder) -> Iterator[F
         )
     if verdict.reasons:
         evidence += f" The compiler says: {named('; '.join(verdict.reasons)).rstrip('.')}."
-    advice = "Ask for the reason, with -fopt-info-vec-missed or -Rpass-analysis=loop-vectorize."
+    action = (
+        "Add -fopt-info-vec-missed (GCC) or -Rpass-analysis=loop-vectorize (Clang) to the flags"
+    )
+    advice = "The compiler then says why."
     if verdict.reasons:
-        advice = "Simplify what the compiler names, and compare the remarks with `ctview diff`."
+        action = f"Simplify what the compiler names at {place(row.remark)}"
+        advice = "Then compare the remarks with `ctview diff`."
+    if reason:
+        first, _, rest = reason.remedy.partition(". ")
+        action = f"At {place(row.remark)}: {first.rstrip('.').replace('`', '')}"
+        advice = f"{reason.meaning} {rest}".rstrip()
+    stake = row.cost.value if unit == "seconds" else 0
+    rows = _rows_of(profile, row)
     yield Finding(
         "missed-vectorization",
         title,
-        f"{evidence} {reason.meaning}" if reason else evidence,
-        f"{reason.remedy if reason else advice} The gain here was not measured.",
-        row.cost.value if unit == "seconds" else 0,
+        evidence,
+        advice,
+        stake,
+        profile.entries.view[rows[0]] if rows else None,
+        rows,
+        action,
+        Saving(stake) if stake else None,
     )
+
+
+def _rows_of(profile: Profile, row: RankedRemark) -> tuple[int, ...]:
+    """Returns the row of the loop's first line, or else that of its function."""
+    names = profile.entries.name
+    for view, name in (("lines", place(row.remark)), ("functions", row.function)):
+        if rows := tuple(entry for entry in profile.views.get(view, ()) if names[entry] == name):
+            return rows
+    return ()
 
 
 def _may_be_another_loop(

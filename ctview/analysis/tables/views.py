@@ -8,6 +8,7 @@ from ctview.model.causes import CAUSES
 
 # Tables that `--view` can name, though they hold no entries.
 TIMELINES, REMARKS, JOBS, CHAINS, FINDINGS = "timelines", "remarks", "jobs", "chains", "findings"
+SUMMARY = "summary"
 CHAINED = ("headers", "templates", "instantiations")  # the views whose rows have chains
 
 

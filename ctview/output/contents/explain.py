@@ -8,17 +8,17 @@ from ctview.analysis.findings.finding import Finding
 from ctview.analysis.glossary.terms import Term
 from ctview.analysis.tables.headline import headline
 from ctview.model.profile import Profile
-from ctview.output.report import Heading, Note, Report
+from ctview.output.report import Heading, Note, Paragraph, Report, Section
 
 _NO_FINDINGS = "No findings: nothing in this profile matches a cause that ctview knows."
 
 
 def findings_report(profile: Profile, findings: Sequence[Finding]) -> Report:
     """Returns a profile's findings without its tables. With none, it says what leads."""
-    parts, last = headline(profile, profile.metric), "" if findings else _NO_FINDINGS
+    sections: list[Section] = list(findings) or [Paragraph(_NO_FINDINGS)]
     if not findings and (lead := what_leads(profile)):
-        last += f" {lead.title} {lead.evidence} Next: {lead.advice}"
-    return Report(parts, findings, warnings=profile.warnings, conclusion=last)
+        sections.append(lead)
+    return Report(headline(profile, profile.metric), sections, warnings=profile.warnings)
 
 
 def term_report(term: Term) -> Report:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from ctview.analysis.build.schedule import Schedule, schedule
 from ctview.analysis.findings.finding import Finding
+from ctview.analysis.summary import Summary
 from ctview.analysis.tables.headline import headline
 from ctview.analysis.tables.listing import Listing, whole_view
 from ctview.analysis.tables.processes import process_rows, process_sheet
@@ -24,6 +25,7 @@ from ctview.analysis.tables.views import (
     FINDINGS,
     JOBS,
     REMARKS,
+    SUMMARY,
     TIMELINES,
     in_order,
     style_of,
@@ -34,6 +36,7 @@ from ctview.model.facts import KIND, STATUS
 from ctview.model.profile import Profile, Unit
 from ctview.model.timeline import Timeline
 from ctview.output.contents.jobs import JobContents, story_fields, story_sections
+from ctview.output.contents.summary import part_fields, summary_sections, top_row_sections
 from ctview.output.json_fields import cost_fields, finding_fields, number
 from ctview.output.report import (
     Heading,
@@ -53,7 +56,17 @@ if TYPE_CHECKING:
     from ctview.output.contents.chains import ChainContents
     from ctview.output.contents.remarks import RemarkContents
 
-_FINDING_FIELDS = ("id", "title", "evidence", "advice", "seconds_at_stake", "action")
+_FINDING_FIELDS = (
+    "id",
+    "title",
+    "evidence",
+    "advice",
+    "seconds_at_stake",
+    "action",
+    "seconds_saved",
+    "saving_is",
+    "saving_of",
+)
 _ABOUT_INCLUDES = "Each saving is an estimate for deleting that line alone. The line may be needed."
 
 
@@ -62,12 +75,13 @@ def profile_report(
     selection: Selection,
     findings: Sequence[Finding] = (),
     finder: SourceFinder | None = None,
+    summary: Summary | None = None,
 ) -> Report:
-    """Returns a profile's story, tables, processes, remarks and findings.
+    """Returns a profile's summary, story, tables, processes, remarks and findings.
 
     The selection's pattern applies only to remarks and jobs; the caller filters the rest.
     """
-    parts = _Contents(profile, selection, findings, finder)
+    parts = _Contents(profile, selection, findings, finder, summary)
     title = headline(profile, parts.metric)
     return Report(title, parts.sections(), parts.fields, parts.records, profile.warnings)
 
@@ -79,14 +93,21 @@ class _Contents:
         selection: Selection,
         findings: Sequence[Finding],
         finder: SourceFinder | None,
+        summary: Summary | None,
     ) -> None:
         self._profile, self._selection, self._finder = profile, selection, finder
         self._views, self._top, self._findings = selection.views, selection.top, findings
         self._timelines = profile.timelines if not self._views or TIMELINES in self._views else []
+        self._summary = summary
         self.metric = selection.metric or profile.metric
 
     def sections(self) -> Iterator[Section]:
-        profile = self._profile
+        profile, unprinted = self._profile, self._findings
+        if self._summary:
+            yield from summary_sections(self._summary)
+            unprinted = unprinted[len(self._summary.actions) :]
+            if self._views:  # or else the whole tables follow
+                yield from top_row_sections(profile, self._summary)
         if not self._views and profile.elapsed is not None and self._plan and self._plan.jobs[1:]:
             yield from story_sections(self._plan)
         for listing, rows in self._listings():
@@ -106,7 +127,7 @@ class _Contents:
         for part in self._on_request().values():
             yield from part.sections()
         if not self._views or FINDINGS in self._views:
-            yield from self._findings
+            yield from unprinted
         if FINDINGS in self._views and not self._findings:
             yield Paragraph("No findings.")
 
@@ -132,6 +153,19 @@ class _Contents:
             "timelines": [_timeline(timeline) for timeline in self._timelines],
             "findings": [finding_fields(finding) for finding in self._findings],
             "warnings": profile.warnings,
+            **({SUMMARY: self._summary_fields(self._summary)} if self._summary else {}),
+        }
+
+    def _summary_fields(self, summary: Summary) -> dict[str, Any]:
+        tables = {
+            table.listing.view: [self._row(table.listing, row) for row in table.rows]
+            for table in summary.tables
+        }
+        return {
+            "lines": summary.lines,
+            "parts": [part_fields(part) for part in summary.parts],
+            "actions": [finding_fields(finding) for finding in summary.actions],
+            "tables": tables,
         }
 
     def records(self) -> Iterator[Record]:
@@ -142,6 +176,8 @@ class _Contents:
                 return part.records()
             if FINDINGS in self._views:
                 return records_of(_FINDING_FIELDS, map(finding_fields, self._findings))
+            if self._summary:
+                return records_of(_FINDING_FIELDS, map(finding_fields, self._summary.actions))
             if self._profile.remarks and TIMELINES not in self._views:
                 return self._remarks().records()
             if self._timelines:

@@ -15,7 +15,9 @@ from tests.support import corpus_cases, corpus_file
 
 
 def by_id(path):
-    return {finding.id: finding for finding in findings(load([str(path)]))}
+    """The findings that name a cause. `test_largest_cost.py` has the others."""
+    found = {finding.id: finding for finding in findings(load([str(path)]))}
+    return {id: found[id] for id in found if id not in ("largest-cost", "leading-phase")}
 
 
 def write_traces(folder, count, spans, first=0):
@@ -36,20 +38,20 @@ def test_nested_headers_are_counted_once_and_private_ones_are_not_offered(tmp_pa
     found = by_id(tmp_path)
     assert list(found) == ["unity-build", "precompiled-header"]
     assert found["precompiled-header"].stake == pytest.approx(12 * 5 / 6 - 1.2)
-    assert found["precompiled-header"].advice.startswith("Include all.h in")
-    assert "Each further copy takes about 1.2 s." in found["precompiled-header"].evidence
-    assert "-include-pch" in found["precompiled-header"].advice
+    assert " s on all.h. " in found["precompiled-header"].evidence
+    assert "about 1.2 s for each set of flags." in found["precompiled-header"].evidence
+    assert "--only precompiled-header" in found["precompiled-header"].action
 
 
 def test_an_included_source_file_is_not_offered_for_precompiling(tmp_path):
     write_traces(tmp_path, 10, [("Source", "/p/part.cc", 0, 2), ("Source", "/lib/all.h", 2, 1)])
-    assert by_id(tmp_path)["precompiled-header"].advice.startswith("Include all.h in")
+    assert " s on all.h. " in by_id(tmp_path)["precompiled-header"].evidence
 
 
 @pytest.mark.parametrize("name", ["cmake_pch.hxx", "stdafx.h", "meson_pch-cpp.hpp", "pch_1.h"])
 def test_a_precompiled_headers_own_file_is_not_offered(tmp_path, name):
     write_traces(tmp_path, 10, [("Source", f"/p/{name}", 0, 2), ("Source", "/p/epch.h", 2, 1)])
-    assert by_id(tmp_path)["precompiled-header"].advice.startswith("Include epch.h in")
+    assert " s on epch.h. " in by_id(tmp_path)["precompiled-header"].evidence
 
 
 def test_a_heavy_header_of_few_units_is_not_offered_but_the_library_below_it_is(tmp_path):
@@ -58,7 +60,7 @@ def test_a_heavy_header_of_few_units_is_not_offered_but_the_library_below_it_is(
     write_traces(tmp_path, 6, [("Source", "/p/light.h", 0, 0.7), library], first=4)
     write_traces(tmp_path, 2, [], first=10)
     write_traces(tmp_path, 2, [library], first=12)
-    assert by_id(tmp_path)["precompiled-header"].advice.startswith("Include map in")
+    assert " s on map. " in by_id(tmp_path)["precompiled-header"].evidence
 
 
 def sampled_build(seen, readers, partial=0, **graph_fields):
@@ -91,7 +93,7 @@ def test_a_unity_build_reads_a_header_once_a_group(tmp_path):
     write_traces(tmp_path, 16, [("Source", "/lib/all.h", 0, 1)])
     found = by_id(tmp_path)
     assert found["unity-build"].stake == pytest.approx(14)
-    assert all(each.advice.endswith("`ctview tune -- make`.") for each in found.values())
+    assert found["unity-build"].action == "ctview tune --only unity -- BUILD_COMMAND"
 
 
 def test_no_unity_build_is_offered_across_targets_or_twice(tmp_path):
@@ -117,8 +119,7 @@ def test_all_but_one_copy_of_a_member_can_be_saved(tmp_path):
     finding = by_id(tmp_path)["extern-template"]
     assert finding.stake == pytest.approx(4.5)
     assert "on members of Outer<int>." in finding.evidence
-    assert "declare `extern template class Outer<int>;` Repeat" in finding.advice
-    assert finding.advice.endswith("`ctview tune -- make`.")
+    assert finding.action == "extern template class Outer<int>;"
 
 
 def test_two_units_repeat_too_little(tmp_path):
@@ -143,7 +144,7 @@ def test_idle_cores(tmp_path):
     assert not ninja_findings(tmp_path, balanced)
     tail = ninja_findings(tmp_path, [*balanced, (30, 60)])["serial-build"]
     assert tail.title == "j24.o runs alone for 50% of the build."
-    assert "make -j" in ninja_findings(tmp_path, balanced[::4])["serial-build"].advice
+    assert " -j" in ninja_findings(tmp_path, balanced[::4])["serial-build"].action
 
 
 def test_the_openmp_profile_misleads_twice():

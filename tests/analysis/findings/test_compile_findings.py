@@ -6,11 +6,12 @@ import shlex
 import pytest
 
 from ctview.analysis.findings import findings, what_leads
-from ctview.analysis.findings.record_command import record_command
+from ctview.analysis.findings.commands import record_command
 from ctview.load.detect import read
 from ctview.load.files import load
 from ctview.model.profile import Unit
 from ctview.output.contents.explain import findings_report
+from ctview.output.text import as_text
 from ctview.parsers.input import Input
 from tests.support import (
     SLOW_COMPILES,
@@ -21,6 +22,7 @@ from tests.support import (
 
 ORDINARY = {"parser (global)": 0.2, "template instantiation": 0.15, "expand": 0.2, "tree FRE": 0.05}
 LEADS = ["leading-phase"]
+WITHOUT_CAUSE = ("leading-phase", "largest-cost")
 SLOW_IN_CORPUS = {  # pins today's findings; nobody confirmed the causes
     "gcc-time-report/public/pasted-gcc-templates.txt": ["headers"],
     "gcc-time-report/public/pasted-gcc-two-reports.txt": ["huge-function"],
@@ -35,7 +37,7 @@ def found_in(path):
     assert len({finding.id for finding in found}) == len(found)
     for finding in found:
         assert len(finding.title) <= 74
-        assert "measured" in finding.advice.lower()
+        assert finding.action and len(finding.advice) <= 350
         assert all(profile.entries.view[entry] == finding.view for entry in finding.entries)
     return found
 
@@ -57,16 +59,17 @@ def test_the_mingw_report_is_one_huge_function():
     (finding,) = found_in(corpus_file("gcc-time-report/public/pasted-mingw.txt"))
     assert finding.id == "huge-function"
     assert "integration (27%)" in finding.evidence
-    assert finding.advice.endswith("ctview record -- g++ -O1 eigen.cpp")
-    assert "-O1 gave" not in finding.advice
+    assert finding.action == "ctview record -- g++ -O1 eigen.cpp"
+    assert "-O1" not in finding.advice
 
 
 @pytest.mark.parametrize(
     ("name", "expected"),
     corpus_cases("gcc-time-report", "gcc-sarif", "llvm-time-report", "build-log", "ninja-log"),
 )
-def test_only_the_slow_compiles_of_the_corpus_have_a_finding(name, expected):
-    assert ids(found_in(corpus_file(name))) == SLOW_IN_CORPUS.get(name, [])
+def test_only_the_slow_compiles_of_the_corpus_have_a_cause(name, expected):
+    causes = [id for id in ids(found_in(corpus_file(name))) if id not in WITHOUT_CAUSE]
+    assert causes == SLOW_IN_CORPUS.get(name, [])
 
 
 @pytest.mark.parametrize(
@@ -77,7 +80,7 @@ def test_only_the_slow_compiles_of_the_corpus_have_a_finding(name, expected):
         ({"symout": 3, "constant expression evaluation": 4}, ["constexpr", "debug-info"]),
         ({f"df part {letter}": 0.2 for letter in "abcdefghijklmnopqrst"}, ["huge-function"]),
         ({"integrated RA": 3, "LRA non-specific": 1, "expand": 2, "final": 2}, LEADS),  # as at -O0
-        ({"callgraph construction": 1, "final": 3}, []),
+        ({"callgraph construction": 1, "final": 3}, LEADS),
         ({"symout": 0.3}, []),
     ],
 )
@@ -87,12 +90,12 @@ def test_families_are_judged_by_their_sum(tmp_path, rows, expected):
 
 def test_one_slow_file_is_named_among_many_healthy_ones(tmp_path):
     units = {f"f{number}.cpp": ORDINARY for number in range(500)}
-    assert not found_in_text(tmp_path, log_of(units))
+    assert ids(found_in_text(tmp_path, log_of(units))) == LEADS
     units["f250.cpp"] = ORDINARY | {"var-tracking emit": 4}
     (finding,) = found_in_text(tmp_path, log_of(units))
     assert (finding.id, finding.stake) == ("variable-tracking", 4)
     assert "f250.cpp" in finding.title
-    assert finding.advice.endswith("ctview record -- g++ -O2 -c f250.cpp")
+    assert finding.action == "Add -fno-var-tracking-assignments to the flags of f250.cpp"
 
 
 def test_a_cost_spread_over_many_small_files_is_found(tmp_path):
@@ -122,7 +125,7 @@ def test_fortran_gets_no_advice_on_cxx(tmp_path, rows):
         ("LRA rematerialization", "try -fno-lra-remat on"),
         ("uninit var analysis", "try -Wno-uninitialized on"),
         ("tree PRE", "-fno-code-hoisting"),
-        ("PRE", "-fno-gcse gave"),
+        ("PRE", "try -fno-gcse"),
     ],
 )
 def test_a_leading_pass_has_its_switch_named(tmp_path, name, switch):
@@ -168,12 +171,12 @@ def test_a_slow_compile_of_no_known_cause_is_told_what_leads(tmp_path):
     (finding,) = found_in_text(tmp_path, phased_report(PHASES | SPREAD, 10))
     assert finding.title == "phase opt and generate leads, with 65% of the compile."
     assert "expand (20%)" in finding.evidence
-    assert finding.advice.endswith("ctview record -- g++ FLAGS -c FILE")
+    assert finding.action == "ctview record -- g++ FLAGS -c FILE"
 
 
 def test_a_quick_compile_has_no_finding_but_is_told_what_leads(tmp_path):
     assert not found_in_text(tmp_path, phased_report(PHASES | SPREAD, 10, scale=0.2))
-    said = findings_report(load([str(tmp_path / "build.log")]), []).conclusion
+    said = "\n".join(as_text(findings_report(load([str(tmp_path / "build.log")]), [])))
     assert "phase opt and generate leads, with 65%" in said and "ctview record" in said
 
 
@@ -202,7 +205,7 @@ def test_a_busy_machine_ranks_after_the_work_that_it_stretches(tmp_path):
 def test_waiting_for_files_ranks_by_its_own_cost(tmp_path):
     found = found_in_text(tmp_path, timed_report({"symout": (3, 3), "preprocessing": (0.2, 20)}))
     assert ids(found) == ["waiting", "debug-info"]
-    assert "local disk" in found[0].advice
+    assert "local disk" in found[0].action
 
 
 @pytest.mark.parametrize(
@@ -221,8 +224,13 @@ def test_the_record_command_can_be_pasted(line, words):
 
 # The flags, the finding, words of the remedy that it gives, and flags that it must not advise.
 KINDS = {
-    "complex": ("-O1", "huge-function", "Split", "-O1 -Og -fno-inline -fno-exceptions"),
-    "vartrack": ("-O2 -g", "variable-tracking", "-g1", "-O1 -gsplit-dwarf"),
+    "complex": ("-O1", "huge-function", "split", "-O1 -Og -fno-inline -fno-exceptions"),
+    "vartrack": (
+        "-O2 -g",
+        "variable-tracking",
+        "-fno-var-tracking-assignments",
+        "-O1 -gsplit-dwarf",
+    ),
     "templates": ("-O0", "templates", "pack expansion", "ggc-min-heapsize"),
     "headers": ("-O0", "headers", "shallower", "-ftrack-macro-expansion"),
     "constexpr": ("-O0", "constexpr", "at run time", "-fconstexpr-cache-depth"),
@@ -238,11 +246,12 @@ KINDS = {
 def test_a_slow_compile_gets_the_finding_and_the_advice_for_its_cause(kind):
     flags, expected, advised, useless = KINDS[kind]
     first = found_in(SLOW_COMPILES / f"{kind}.txt")[0]
-    remedies, _, command = first.advice.partition("ctview record -- ")
+    remedies, _, command = f"{first.advice} {first.action}".partition("ctview record -- ")
     assert first.id == expected
     assert advised in remedies
     assert not [flag for flag in useless.split() if flag in remedies]
-    assert command == f"g++ {flags} -S slow.cpp"
+    has_flag = expected in ("variable-tracking", "debug-info")
+    assert command == ("" if has_flag else f"g++ {flags} -S slow.cpp")
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -252,13 +261,13 @@ def test_the_finding_is_gone_once_the_source_is_rewritten(kind):
 
 def test_a_recording_names_the_culprit():
     first = found_in(SLOW_COMPILES / "constexpr.ctv")[0]
-    assert first.advice.startswith("Start with count_primes.")
+    assert first.action.startswith("Compute the result of count_primes in ")
 
 
 def test_a_trace_names_the_culprit_with_flags_for_clang():
     first = found_in(SLOW_COMPILES / "registers.json.gz")[0]
     assert (first.id, first.view) == ("huge-function", "functions")
-    assert first.advice.startswith("Start with run(int).")
+    assert first.action.startswith("Split run(int) into")
     assert "-fno-slp-vectorize" in first.advice
 
 

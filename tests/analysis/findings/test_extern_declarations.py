@@ -95,7 +95,7 @@ def test_those_of_a_recording_compile(tmp_path, monkeypatch, compiler):
     assert recording.wait_for_exit(120)
     profile = recording.snapshot()
     (found,) = (each for each in findings(profile) if each.id == "extern-template")
-    offered = re.findall(r"`(extern template class .*?;)`", found.advice)
+    offered = re.findall(r"extern template class .*?;", found.action)
     assert any("app::Store<app::Item, " in each for each in offered)
     assert_compiles(tmp_path / "a.cpp", all_declarations(profile))
     defined = [each.removeprefix("extern ") for each in offered]

@@ -56,14 +56,15 @@ def recorded(cold, tmp_path, *arguments):
 )
 def test_the_advice_fits_the_access(cold, tmp_path, arguments, expected):
     finding = recorded(cold, tmp_path, *arguments.split())
-    assert finding["advice"] == expected
+    assert finding["advice"] == expected.why
+    assert finding["action"].startswith(expected.action.removesuffix("{place}"))
     assert "the kernel reads ahead" not in finding["evidence"]
 
 
 @pytest.mark.real_tools
 def test_two_bursts_of_sparse_reads(cold, tmp_path):
     finding = recorded(cold, tmp_path, "random", "1000", "no-read-ahead,twice")
-    assert "in 2 bursts" in finding["title"] and finding["advice"] == advice.DISK_SPARSE
+    assert "in 2 bursts" in finding["title"] and finding["advice"] == advice.DISK_SPARSE.why
 
 
 def only_finding(major, **series):

@@ -1,0 +1,129 @@
+"""Writes the commands that findings offer. A word in capitals stands for what is not known."""
+
+import os
+import re
+import shlex
+from contextlib import suppress
+from glob import escape, iglob
+from itertools import islice
+from pathlib import Path
+
+from ctview.analysis.findings.compile_costs import is_fortran_unit
+from ctview.model.display import printable
+from ctview.model.facts import COMMAND, COMPILER, NINJA_LOG, TRACE
+from ctview.model.profile import Profile, Unit
+from ctview.source.lookup.finder import SourceFinder
+from ctview.toolchain.shell import WORD, without_prompt
+
+_REPORT_FLAG = re.compile(r" -ftime-report(?:-details)?(?= |$)")
+_REDIRECTION = re.compile(r"[12&]?>|(?<!\|)\|(?!\|)")
+_NEEDS_SHELL = re.compile(r"&&|\|\||[;`]|^\w++=")
+_DATABASE = "compile_commands.json"
+_SOURCE_IN_DATABASE = re.compile(r'"file": *"([^"]*)"')
+_MOST_INPUTS, _MOST_DATABASES, _DATABASE_HEAD = 4, 8, 1 << 18
+
+
+def path_word(path: str) -> str:
+    """Returns a path as a shell word, or nothing if it cannot stand on one line."""
+    if not path or printable(path) != path:
+        return ""
+    with suppress(ValueError, OSError):
+        path = str(Path(path).relative_to(Path.cwd()))
+    return shlex.quote(f"./{path}" if path.startswith("-") else path)
+
+
+def input_words(profile: Profile, finder: SourceFinder | None = None) -> str:
+    """Returns the words that open this profile again, or nothing for a pipe or a live one."""
+    paths = [path for path in profile.inputs if path.endswith(".ctv")] or profile.inputs
+    if profile.scope or not 0 < len(paths) <= _MOST_INPUTS:
+        return ""
+    words = [path_word(path) if os.path.isfile(path) else "" for path in paths]
+    if finder and finder.binary:
+        words += ["--binary", path_word(str(finder.binary))]
+    return " ".join(words) if all(words) else ""
+
+
+def metric_option(profile: Profile, metric: str | None) -> str:
+    """Returns ` --metric NAME`, unless the profile opens on that metric anyway."""
+    return f" --metric {shlex.quote(metric)}" if metric and metric != profile.metric else ""
+
+
+def why(profile: Profile, header: str) -> str:
+    """Returns the command that lists who includes a header."""
+    return f"ctview why {path_word(header) or 'HEADER'} {input_words(profile)}".rstrip()
+
+
+def tune(profile: Profile, remedy: str) -> str:
+    """Returns the command that tries one remedy on this build."""
+    if folder := path_word(_database_folder(profile)):
+        return f"ctview tune {folder} --only {remedy}"
+    return f"ctview tune --only {remedy} -- {_build(profile)}"
+
+
+def record_build(profile: Profile) -> str:
+    """Returns the command that records this build."""
+    return f"ctview record -- {_build(profile)}"
+
+
+def in_parallel(profile: Profile) -> str:
+    """Returns the build's command with a job for each core."""
+    return f'{_build(profile, "make")} -j"$(nproc)"'
+
+
+def _build(profile: Profile, unknown: str = "BUILD_COMMAND") -> str:
+    log = next((unit.facts[NINJA_LOG] for unit in profile.units if NINJA_LOG in unit.facts), None)
+    if log is None:
+        return unknown
+    folder = os.path.dirname(log) or "."
+    is_there = os.path.isfile(os.path.join(folder, "build.ninja"))
+    return f"ninja -C {(is_there and path_word(folder)) or 'BUILD_DIR'}"
+
+
+def _database_folder(profile: Profile) -> str:
+    """Returns the folder of this build's compilation database, if there is no doubt about it."""
+    paths = (unit.facts.get(NINJA_LOG) or unit.facts.get(TRACE) for unit in profile.units)
+    if path := next(filter(None, paths), None):
+        folder = os.path.dirname(path).partition("CMakeFiles")[0]
+        for candidate in (Path(folder), *Path(folder).parents):
+            if os.path.isfile(candidate / _DATABASE):
+                return str(candidate)
+            if os.path.isfile(candidate / "build.ninja"):
+                break
+    elif profile.inputs:  # a recording is usually saved in the build folder, or just above it
+        near = escape(os.path.dirname(profile.inputs[0]) or ".")
+        databases = [*iglob(f"{near}/{_DATABASE}"), *iglob(f"{near}/*/{_DATABASE}")]
+        real = {os.path.realpath(path) for path in islice(databases, _MOST_DATABASES)}
+        matching = [path for path in real if _describes(path, profile)]
+        if len(matching) == 1:
+            return os.path.dirname(matching[0])
+    return ""
+
+
+def _describes(database: str, profile: Profile) -> bool:
+    """Says whether a database starts with a source of this build, and has its kind of compiler."""
+    if not os.path.isfile(database):
+        return False
+    try:
+        with open(database, errors="replace") as file:
+            head = file.read(_DATABASE_HEAD)
+    except OSError:
+        return False
+    sources = {profile.entries.file[unit.row] for unit in profile.units if unit.row is not None}
+    is_clang = any(unit.facts.get(COMPILER) == "clang" for unit in profile.units)
+    has_clang = bool(re.search(r'"(?:command|arguments)":[\s\[]*"[^" ]*clang[^" /]*[" ]', head))
+    return is_clang == has_clang and not sources.isdisjoint(_SOURCE_IN_DATABASE.findall(head))
+
+
+def record_command(unit: Unit) -> str:
+    """Returns the command that records one compile again."""
+    line = unit.facts.get(COMMAND, "").strip()
+    if not line:
+        source = unit.name if unit.name and not unit.name.endswith(".o") else "FILE"
+        driver = "gfortran" if is_fortran_unit(unit) else "gcc" if source[-2:] == ".c" else "g++"
+        return f"ctview record -- {driver} FLAGS -c {shlex.quote(source)}"
+    # The line was written for a shell, so its words keep their own quoting.
+    line = _REPORT_FLAG.sub("", without_prompt(line))
+    ends = (word.start() for word in WORD.finditer(line) if _REDIRECTION.match(line, word.start()))
+    line = line[: next(ends, None)].strip()
+    command = f"sh -c {shlex.quote(line)}" if _NEEDS_SHELL.search(line) else line
+    return f"ctview record -- {command}"

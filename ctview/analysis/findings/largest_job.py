@@ -1,0 +1,174 @@
+"""Names the job that a build spends most on, where no cause explains it."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Collection
+from heapq import nlargest
+from statistics import median
+
+from ctview.analysis.build.schedule import Schedule
+from ctview.analysis.detect_library_code import Ownership
+from ctview.analysis.findings import commands
+from ctview.analysis.findings.compile_costs import (
+    Compile,
+    TimedEntry,
+    compiles_of,
+    is_whole,
+    time_of,
+)
+from ctview.analysis.findings.compile_time import is_program, name_of
+from ctview.analysis.findings.finding import Advice, Finding, Saving
+from ctview.analysis.findings.leading_phase import leading_phase_of
+from ctview.analysis.findings.ranking import elapsed_gain, work_of
+from ctview.analysis.findings.wording import named, seconds, title_with
+from ctview.model.costs import positions
+from ctview.model.deferred import within
+from ctview.model.display import share
+from ctview.model.facts import CRITICAL, KIND
+from ctview.model.profile import Profile, Unit
+from ctview.source.system_paths import is_system_path
+
+_LEAST_TIME, _LEAST_SHARE, _LEAST_RATIO = 1.0, 0.1, 1.5  # seconds; of the build; to the median job
+_LONG_BUILD = 5.0  # seconds
+_EXPLAINED = 1 / 3  # of the job's time
+_CANDIDATES, _MOST_ROWS = 3, 500
+_CODE_VIEWS = ("headers", "instantiations", "functions")
+_TEMPLATE = re.compile(r"[\w:]+")
+
+
+def largest_job(
+    profile: Profile, plan: Schedule | None, found: Collection[Finding], *, even_if_usual: bool
+) -> Finding | None:
+    """Returns `largest-cost` for the job that holds the build up most, if it stands out."""
+    units = profile.units
+    times = {n: work_of(unit) for n, unit in enumerate(units) if _is_job(unit)}
+    if len(times) < 2:
+        return None
+    candidates = nlargest(_CANDIDATES, times, key=times.__getitem__)
+    on_path = [number for number in times if CRITICAL in units[number].facts]
+    candidates += nlargest(1, on_path, key=lambda number: units[number].duration)
+    gains = {n: elapsed_gain(plan, {n: times[n]}) / plan.elapsed if plan else 0 for n in candidates}
+    number = max(candidates, key=lambda n: (round(gains[n], 6), times[n]))
+    unit, time = units[number], times[number]
+    # As in the tables, a job with only a duration is left out of the others' 100%.
+    whole = sum(map(time_of if time_of(unit) else work_of, units))
+    usual = median(other for n, other in times.items() if n != number)
+    stands_out = time >= max(_LEAST_TIME, _LEAST_RATIO * usual)
+    stands_out = stands_out and max(time / whole, gains[number]) >= _LEAST_SHARE
+    if not (stands_out or (even_if_usual and whole >= _LONG_BUILD)):
+        return None
+    for finding in found:
+        if finding.saving and dict(finding.saving.by_unit).get(number, 0) >= _EXPLAINED * time:
+            return None
+
+    job = compiles_of(profile, [number])[0]
+    name = name_of(job)
+    evidence = f"It takes {seconds(time)} of the {seconds(whole)} of all jobs"
+    if plan and CRITICAL in unit.facts:
+        evidence += (
+            f", and is on the critical path for {seconds(unit.duration)} of the "
+            f"{seconds(plan.elapsed)} elapsed"
+        )
+    if is_program(job):  # nothing is known of its inside
+        if any(f.id == "serial-build" and f.entries[:1] == (unit.row,) for f in found):
+            return None
+        inside, advice = "", _without_details(profile, unit)
+    else:
+        inside, advice = _library_at_fault(job) or _by_phase(job)
+    claim = f" is the largest cost: {share(time, whole)} of the build."
+    if time < max(times.values()):
+        claim = " is the largest cost on the critical path."
+    return Finding(
+        "largest-cost",
+        title_with(name, "", claim),
+        f"{evidence}. {inside}".rstrip(),
+        advice.why,
+        time,
+        "files",
+        () if unit.row is None else (unit.row,),
+        advice.action,
+        Saving(time, by_unit=((number, time),)),
+    )
+
+
+def _is_job(unit: Unit) -> bool:
+    return unit.row is not None and unit.name != "(other)" and is_whole(unit) and work_of(unit) > 0
+
+
+def _without_details(profile: Profile, unit: Unit) -> Advice:
+    kind, name = unit.facts.get(KIND), named(unit.name or "this job")
+    if kind == "link":
+        return Advice(commands.tune(profile, "linker"), "`tune` measures other linkers.")
+    if kind == "tool":
+        return Advice(
+            f"Record the command of {name} by itself, with ctview record --as-program",
+            "This profile has only the job's total.",
+        )
+    if "record" in profile.formats:
+        return _split(name)
+    return Advice(
+        commands.record_build(profile),
+        "This profile has only the job's total. A recording of a clean build shows its headers, "
+        "templates and functions.",
+    )
+
+
+def _by_phase(job: Compile) -> tuple[str, Advice]:
+    if lead := leading_phase_of(job):
+        return lead.evidence, Advice(lead.action, lead.advice)
+    return "", _split(named(name_of(job)))
+
+
+def _split(name: str) -> Advice:
+    return Advice(f"Split {name} into smaller sources", "They can then compile side by side.")
+
+
+def _library_at_fault(job: Compile) -> tuple[str, Advice] | None:
+    """Finds a library whose header, instantiation and generated code take much of the compile.
+
+    A profile does not say which instantiation a function came from, so they are joined by name.
+    """
+    profile, rows = job.profile, _code_rows(job)
+    if not rows["instantiations"]:
+        return None
+    root, owner = rows["instantiations"][0], Ownership(profile)
+    template = _TEMPLATE.match(root.name)
+    if not template or not owner.is_foreign(root.entry):
+        return None
+    for header in rows["headers"]:
+        word = header.name.rpartition("/")[2].partition(".")[0]
+        if not is_system_path(header.name) or word not in re.split("[:_]", template[0]):
+            continue
+        functions = [row for row in rows["functions"] if word in row.name]
+        generating = sum(row.time for row in functions if owner.is_foreign(row.entry))
+        if header.time + root.time + generating < _EXPLAINED * job.total:
+            return None
+        evidence = (
+            f"Much of it is {template[0]}: its header takes {share(header.time, job.total)}, "
+            f"instantiating it {share(root.time, job.total)}, and compiling library functions "
+            f"with `{word}` in their names {share(generating, job.total)}."
+        )
+        return evidence, Advice(
+            f"Replace {template[0]} in {named(name_of(job))} with lighter code",
+            "Every source that uses it compiles the library's code again. If it must stay, keep it "
+            "in one source that you rarely edit.",
+        )
+    return None
+
+
+def _code_rows(job: Compile) -> dict[str, list[TimedEntry]]:
+    """Returns a compile's costliest rows by view, with their inclusive times."""
+    entries, shares = job.profile.entries, within(job.profile, {job.number}, _CODE_VIEWS)
+    own, total = shares.costs.own.get(job.metric), shares.costs.total.get(job.metric)
+    times: defaultdict[str, list[tuple[float, int]]] = defaultdict(list)
+    for place in positions(shares.right, {job.number}):
+        view = entries.view[shares.left[place]]
+        column = own if view == "functions" else total
+        if column and column[place] > 0:
+            times[view].append((column[place], shares.left[place]))
+    return {
+        view: [TimedEntry(t, e, entries.name[e]) for t, e in nlargest(_MOST_ROWS, times[view])]
+        for view in _CODE_VIEWS
+    }

@@ -1,0 +1,79 @@
+"""Ranks findings by what they would take off the elapsed time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from ctview.analysis.build.schedule import Schedule
+from ctview.analysis.findings.finding import Finding, Saving
+from ctview.model.facts import CRITICAL, KIND
+from ctview.model.profile import Profile, Unit
+
+# These name a cost and no cause, so only a part of that cost is likely to go.
+_WITHOUT_CAUSE, _LIKELY_PART = ("largest-cost", "leading-phase"), 0.5
+_HARDLY = 0.1  # of the saving that a build with no idle cores would have
+_OFF_THE_PATH = " Little of this is on the critical path, so the build would hardly end sooner."
+
+
+def by_saving(profile: Profile, plan: Schedule | None, found: Iterable[Finding]) -> list[Finding]:
+    """Returns the findings, the best first. In a build, savings become elapsed time."""
+    scored = []
+    for finding in found:
+        gain, saving = finding.stake, finding.saving
+        if saving and saving.is_elapsed:
+            gain = saving.seconds
+        elif saving and plan:
+            gain = elapsed_gain(plan, dict(saving.by_unit) or _spread(plan, saving.seconds))
+            if gain >= _HARDLY * saving.seconds / plan.width:
+                finding = replace(finding, saving=Saving(gain, saving.is_upper_bound, True))
+            elif plan.critical:
+                finding = replace(finding, evidence=finding.evidence + _OFF_THE_PATH)
+        elif saving:
+            gain = saving.seconds / _busy_cores(profile)
+        weight = _LIKELY_PART if finding.id in _WITHOUT_CAUSE else 1
+        scored.append((round(gain * weight, 6), finding.stake * weight, finding))
+    scored.sort(key=lambda item: (-item[0], -item[1]))
+    return [finding for _, _, finding in scored]
+
+
+def work_of(unit: Unit) -> float:
+    """Returns the seconds that a job worked, or else how long it took."""
+    times = (unit.total.get(metric) for metric in ("cpu", "user", "wall", "job_wall"))
+    return next(filter(None, times), unit.duration)
+
+
+def elapsed_gain(plan: Schedule, saved: Mapping[int, float]) -> float:
+    """Estimates how much sooner a build ends if some units do so many seconds less work.
+
+    A build takes as long as its critical path, its longest job, or its work divided among the
+    jobs that run at once. Time in which a job ran alone is gained in any case.
+    """
+    work = path = longest = longest_before = alone = 0.0
+    for job, unit in zip(plan.jobs, plan.units, strict=True):
+        part = min(1.0, saved.get(job.unit, 0.0) / (work_of(unit) or 1.0))
+        left = unit.duration * (1 - part)
+        work += left
+        path += left if CRITICAL in unit.facts else 0.0
+        longest, longest_before = max(longest, left), max(longest_before, unit.duration)
+        alone += part * plan.alone[job.unit]
+    before = max(plan.critical_length, longest_before, plan.work / plan.width)
+    return max(alone, before - max(path, longest, work / plan.width))
+
+
+def _spread(plan: Schedule, seconds: float) -> dict[int, float]:
+    """Divides a saving evenly among the compiles. What a short one cannot save goes to the rest."""
+    units = plan.profile.units
+    numbers = [job.unit for job in plan.jobs]
+    numbers = [n for n in numbers if units[n].facts.get(KIND, "compile") == "compile"] or numbers
+    numbers.sort(key=lambda number: work_of(units[number]))
+    saved = {}
+    for done, number in enumerate(numbers):
+        saved[number] = min(work_of(units[number]), seconds / (len(numbers) - done))
+        seconds -= saved[number]
+    return saved
+
+
+def _busy_cores(profile: Profile) -> float:
+    run = max((unit.duration for unit in profile.units), default=0.0)
+    return max(1.0, profile.total.get("cpu", 0.0) / run) if run else 1.0
