@@ -12,10 +12,12 @@ from ctview.analysis.findings.finding import Advice, Finding, Saving
 from ctview.analysis.findings.wording import listed, named, title_with
 from ctview.analysis.tables.sheet import metric_label
 from ctview.analysis.tables.sort_and_search import ranked
+from ctview.model.activity import RUNNABLE
 from ctview.model.display import counted, quantity, share
 from ctview.model.profile import Profile
 from ctview.model.unplaced import KERNEL, SYSTEM_CALLS
 from ctview.source.lookup.finder import Found, SourceFinder
+from ctview.source.system_paths import IN_SYSTEM_FILE
 
 _LEAST_TIME, _LEAST_COUNT = 0.5, 100  # of the whole run
 _LEAST_BUSY = 0.2  # of one core; below this a process is idle, or waits
@@ -39,9 +41,9 @@ def time_metric(profile: Profile) -> str | None:
 
 
 def is_idle(profile: Profile) -> bool:
-    """Says whether a watched or recorded program hardly used a core."""
+    """Says whether a watched or recorded program hardly used a core, or waited for one."""
     run = max((unit.duration for unit in profile.units), default=0.0)
-    return profile.total.get("cpu", run) < _LEAST_BUSY * run
+    return profile.total.get("cpu", run) + profile.total.get(RUNNABLE, 0) < _LEAST_BUSY * run
 
 
 def largest_function(
@@ -75,7 +77,8 @@ def largest_function(
     evidence += "."
     if lines:
         places = [f"{named(entries.name[line])} ({share(time, whole)})" for line, time in lines]
-        evidence += f" Most of that is at {listed(places)}."
+        is_library = entries.notes.get(row, "").startswith(IN_SYSTEM_FILE)
+        evidence += f" Most of that is {'called from' if is_library else 'at'} {listed(places)}."
     title = title_with(name, "", f" is the largest cost: {share(cost, whole)} of {label}.")
     if name in _IN_KERNEL:
         title = f"The kernel is the largest cost: {share(cost, whole)} of {label}."

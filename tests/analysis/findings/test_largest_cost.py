@@ -84,6 +84,12 @@ def test_no_finding_for(profile):
     assert findings(profile) == []
 
 
+def test_a_program_that_waits_for_a_core_is_not_idle():
+    profile = program({"hot": 2}, run=60, format="record")
+    profile.metrics["runnable"], profile.units[0].total["runnable"] = "seconds", 58
+    assert [finding.id for finding in findings(profile)] == ["largest-cost"]
+
+
 def test_a_cause_replaces_the_bare_cost():
     found = findings(load([str(SAMPLES / "vectorize")]))
     assert [(finding.id, finding.view) for finding in found] == [("missed-vectorization", "lines")]
