@@ -26,19 +26,13 @@ from ctview.toolchain.languages import OTHER_LANGUAGES, is_fixed_form, is_fortra
 NO_CODE = "∅"
 _CLOCK_SLACK = 2  # seconds
 _RENUMBERED = re.compile(r"\s*+#\s*+(?:line\s++)?\d")
-_MEASURED = (
-    "Measured in C with GCC 12 at -O2: 10^9 unused reads took 0.001 s. Printing the sum, a "
-    'volatile read and an asm input each kept them. An empty asm("") kept the loop, at 0.36 s, '
-    "but it still read nothing."
-)
 _KEEP_IN_C = (
-    "To keep it, use its result (print or return a sum), read through a volatile pointer, or pass "
-    'each value to asm volatile("" : : "r"(value)). Take its input from outside the program, so '
-    "that the compiler cannot know it."
+    "To keep it without a result, read through a volatile pointer, or pass each value to "
+    'asm volatile("" : : "r"(value)). Take its input from outside the program.'
 )
 _KEEP_IN_FORTRAN = (
-    "To keep it, use its result (print a sum), or declare the variable that it assigns VOLATILE. "
-    "Read its input at run time, so that the compiler cannot know it."
+    "To keep it without a result, declare the variable that it assigns VOLATILE. Read its input "
+    "at run time."
 )
 
 
@@ -84,7 +78,7 @@ def _examine(path: Path, lines: Sequence[str], code: FileCode) -> MachineCode:
     if code.doubt:
         certain = {line: True for line, has_code in verdicts.has_code.items() if has_code}
         return MachineCode(certain, [], [*warnings, code.doubt])
-    advice = f"{_KEEP_IN_FORTRAN if fortran else _KEEP_IN_C} {_MEASURED}"
+    advice = _KEEP_IN_FORTRAN if fortran else _KEEP_IN_C
     findings = [_finding(path, code, *lost, advice) for lost in verdicts.lost_loops]
     heads = [loop.first for _, loop in verdicts.lost_loops]
     return MachineCode(verdicts.has_code, findings, warnings, heads)
@@ -118,4 +112,5 @@ def _finding(path: Path, code: FileCode, function: str, loop: Statement, advice:
             "Most likely nothing uses its result. Timing it measures an empty loop."
         )
     title = f"{lost} at {path.name}:{loop.first} was optimized away."
-    return Finding("optimized-away", title, evidence, advice, stake=0.0)
+    action = f"Print a sum of what the loop at {path.name}:{loop.first} computes"
+    return Finding("optimized-away", title, evidence, advice, stake=0.0, action=action)

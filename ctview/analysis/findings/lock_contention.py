@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ctview.analysis.findings.finding import Finding
+from ctview.analysis.findings.finding import Finding, Saving
 from ctview.analysis.findings.thread_costs import ThreadCosts
 from ctview.analysis.findings.wording import listed, named, seconds, title_with
 from ctview.model.activity import BLOCKED, WAITS
@@ -20,9 +20,8 @@ _LEAST_TIME = 0.2  # seconds, of all threads
 _LEAST_OF_RUN, _LEAST_OF_CPU = 0.1, 0.15
 _WRAPPER = re.compile(r"lock|mutex|sema|futex|acquire", re.IGNORECASE)
 _ADVICE = (
-    "Hold the lock for less time: move computation, allocation and I/O out of the locked section. "
     "Or give each thread, or each part of the data, its own lock. More threads will not help "
-    "until then. Open the row to see the functions that wait."
+    "until then."
 )
 
 
@@ -45,6 +44,7 @@ def lock_findings(costs: ThreadCosts) -> Iterator[Finding]:
     by_row = np.bincount(profile.forest.entry, by_node)
     rows = [row for row in np.argsort(-by_row)[:3].tolist() if by_row[row] >= 0.05 * by_row.max()]
     places = [f"{_place(profile, row, by_node)} ({share(by_row[row], total)})" for row in rows]
+    lock = named(profile.entries.name[rows[0]])
     yield Finding(
         "lock-contention",
         title_with(
@@ -58,6 +58,8 @@ def lock_findings(costs: ThreadCosts) -> Iterator[Finding]:
         total / count,
         WAITS,
         tuple(rows),
+        f"Move computation and I/O out of the section under the {lock}",
+        Saving(total / count, is_elapsed=True),
     )
 
 

@@ -7,6 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from ctview.analysis.findings.faults_advice import GROWTH
 from ctview.analysis.findings.finding import Finding
 from ctview.analysis.findings.wording import listed, named, title_with
 from ctview.model.activity import RESIDENT, RESIDENT_GROWTH, WAITS, Activity
@@ -26,13 +27,6 @@ _LEAST_OF_CPU, _LONG_RUN = 0.03, 10.0
 _UNPLACED = (
     " Such memory was first touched by a system call, as by read() into a new buffer, or is in "
     "huge pages that no sample hit."
-)
-_ADVICE = (
-    "If the growth is not meant, look for a missing free, or a cache or queue without a bound, "
-    "for the memory that is filled there. This is the code that first wrote to the pages, so on "
-    "a shared heap they may have another owner by now. A leak checker (-fsanitize=leak) tells a "
-    "leak from a cache. The metric `resident` has the callers: --metric resident, or the key m. "
-    "If the growth is meant, madvise(MADV_HUGEPAGE) on large blocks makes it cheaper."
 )
 
 
@@ -57,8 +51,9 @@ def growth_findings(profile: Profile, activity: Activity) -> Iterator[Finding]:
     stake = gained * _SECONDS_PER_BYTE
     if not (_keeps_running(profile) or stake >= _LEAST_OF_CPU * profile.total["cpu"]):
         return
+    preposition = "at" if view == "lines" else "in"
     places = [
-        f"{quantity(own[RESIDENT][row], 'bytes')} {'at' if view == 'lines' else 'in'} "
+        f"{quantity(own[RESIDENT][row], 'bytes')} {preposition} "
         f"{named(names[row])} (+{quantity(own[RESIDENT_GROWTH][row], 'bytes/s')})"
         for row in rows
     ]
@@ -76,10 +71,11 @@ def growth_findings(profile: Profile, activity: Activity) -> Iterator[Finding]:
         f"{quantity(profile.total[RESIDENT], 'bytes')} is resident, and that grew by "
         f"{quantity(rate, 'bytes/s')} over {clock(unit.duration)}. The parts that grow, by where "
         f"they were first touched, are about {listed(places)}.{unplaced}",
-        _ADVICE,
+        GROWTH.why,
         stake,
         view,
         tuple(rows),
+        GROWTH.action.format(place="" if unplaced else f" {preposition} {named(names[rows[0]])}"),
     )
 
 

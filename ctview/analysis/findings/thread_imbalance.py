@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ctview.analysis.findings.finding import Finding
+from ctview.analysis.findings.finding import Advice, Finding, Saving
 from ctview.analysis.findings.openmp import is_openmp
 from ctview.analysis.findings.thread_costs import ThreadCosts
 from ctview.analysis.findings.wording import named, seconds, title_with
@@ -27,13 +27,13 @@ _LEAST_BUSY = 0.75  # of its life; a pool with time to spare is not held up by i
 _LEAST_WORK, _LEAST_IN_COMMON = 0.05, 0.25  # of the busiest thread's work; of a thread's own
 _MOST_TEAMS = 100
 _LATEST_START = 0.2  # of the busiest thread's life
-_OPENMP_ADVICE = (
-    "If iterations differ in cost, add schedule(dynamic, 16) or schedule(static, 1) to the loop's "
-    "directive; with schedule(runtime), set OMP_SCHEDULE=dynamic,16. Compare the elapsed times."
+_OPENMP_ADVICE = Advice(
+    "Add schedule(dynamic, 16) to the directive of the loop in {function}",
+    "That helps if iterations differ in cost. Compare the elapsed times.",
 )
-_ADVICE = (
-    "Divide the work more evenly, or cut it into small pieces that threads take from a queue. "
-    "To compare what two threads do, choose each with --thread, or with Enter in the Threads table."
+_ADVICE = Advice(
+    "Cut the work of {function} into small pieces that threads take from a queue",
+    "To compare what two threads do, choose each with --thread.",
 )
 
 
@@ -69,16 +69,19 @@ def imbalance_findings(costs: ThreadCosts) -> Iterator[Finding]:
     others = seconds(team.work[1:].min())
     if seconds(team.work[1:].max()) != others:
         others += f" to {seconds(team.work[1:].max())}"
+    advice = _OPENMP_ADVICE if team.is_openmp else _ADVICE
     yield Finding(
         "thread-imbalance",
         title_with(function, f"One of {count} threads does {part} of the work in ", "."),
         f"In {named(function)}, thread {busiest.tid} ({busiest.name}) used "
         f"{seconds(team.work[0])} of CPU time, and the other{'s' if count > 2 else ''} {others}. "
         f"{rounds}With a free core for each, an even division would save up to {seconds(saving)}.",
-        _OPENMP_ADVICE if team.is_openmp else _ADVICE,
+        advice.why,
         saving,
         "functions",
         (team.function,),
+        advice.action.format(function=named(function)),
+        Saving(saving, is_elapsed=True),
     )
 
 

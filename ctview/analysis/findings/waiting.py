@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 
-from ctview.analysis.findings.finding import Finding
+from ctview.analysis.findings.finding import Finding, Saving
 from ctview.analysis.findings.wording import estimated, listed, named, seconds
 from ctview.model.activity import BLOCKED, WAITS
 from ctview.model.display import share
@@ -13,11 +13,7 @@ from ctview.model.profile import Profile
 from ctview.model.wait_causes import Cause, cause_of
 
 _LEAST_SHARE, _LEAST_TIME = 0.5, 0.2  # of the run, and in seconds
-_ADVICE = (
-    "Faster code will not shorten this time. The table `waits` says what it waits for: a sleep, a "
-    "disk, a pipe, the network or a lock. The metric `waiting` has the callers: "
-    "--metric waiting, or the key m."
-)
+_ADVICE = "Faster code will not shorten this time. --metric waiting has the callers."
 
 
 def waiting_findings(profile: Profile) -> Iterator[Finding]:
@@ -33,15 +29,22 @@ def waiting_findings(profile: Profile) -> Iterator[Finding]:
     view, rows = _places(profile, waiting)
     names, own = profile.entries.name, profile.entries.costs.own.get("waiting")
     places = [f"{named(names[row])} ({share(own[row], waiting)})" for row in rows if own]
+    preposition = "at" if view == "lines" else "in"
+    place = f" {preposition} {named(names[rows[0]])}" if rows else ""
+    cause = max(Cause, key=blocked.__getitem__)
+    if blocked[cause] >= waiting / 2 and cause is not Cause.UNKNOWN:
+        place += f" ({cause})"
     yield Finding(
         "mostly-waiting",
         f"It was asleep or blocked for {share(waiting, run)} of the time.",
         f"No thread could run for about {estimated(waiting)} of {seconds(run)}."
-        + (f" It waited {'at' if view == 'lines' else 'in'} {listed(places)}." if places else ""),
+        + (f" It waited {preposition} {listed(places)}." if places else ""),
         _ADVICE,
         waiting,
         view,
         rows,
+        f"Shorten the wait{place}, or do other work during it",
+        Saving(waiting, is_elapsed=True),
     )
 
 
