@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ctview.analysis.build.schedule import schedule
 from ctview.analysis.findings.finding import Finding
@@ -18,10 +18,12 @@ from ctview.tui.tabs.base import Destination, Tab
 from ctview.tui.tabs.order import FINDINGS, SUMMARY, titles_of
 from ctview.tui.tabs.profile import finding_pane
 from ctview.tui.tabs.row_keys import RowKey, entry_of, key_of
-from ctview.tui.tabs.timeline import TimelineContext
 from ctview.tui.widgets.chart import Chart
 from ctview.tui.widgets.job_lanes import JobLanes
 from ctview.tui.widgets.summary_view import Bar, Ranking, SummarySheet, SummaryView
+
+if TYPE_CHECKING:
+    from ctview.tui.tabs.timeline import TimelineContext
 
 _MOST_ROWS = 12  # of a table, on a tall screen
 _FINDING, _PART, _ROW = "finding", "part", "row"
