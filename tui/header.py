@@ -15,7 +15,7 @@ from ctview.model.display import printable, share
 from ctview.model.profile import NOTE, Profile
 from ctview.tui.open_profile import OpenProfile
 from ctview.tui.tab_bar import TabBar, tab_bar
-from ctview.tui.tabs.order import SUMMARY
+from ctview.tui.tabs.order import FINDINGS, SUMMARY
 from ctview.tui.widgets.picture import (
     ALERT,
     BOLD,
@@ -51,7 +51,7 @@ class Header(Picture):
                 pace = "paused" if self._workspace.paused else f"every {subject.feed.interval:g} s"
                 title[:2] = [subject.feed.status, *([] if subject.feed.finished else [pace])]
             notes = _scope(subject)
-            if not compact and browser.tab.title == SUMMARY:  # which has the phases and findings
+            if not compact and browser.tab.title in (SUMMARY, FINDINGS):  # which list the findings
                 notes += _alert((), profile.warnings, width)
             elif not compact:
                 has_summary = browser.page.place_of(SUMMARY) is not None

@@ -171,7 +171,7 @@ class SummaryView(Table):
         advice = min(self._advice_height(width, _MOST_DETAIL), room - below - chart)
         lines += self._advice(_Area(0, len(lines), width, advice))
         if rows:
-            left = width if len(rankings) == 1 else width * 9 // 20
+            left = width if len(rankings) == 1 else width // 2
             drawn = self._ranking(rankings[0], _Area(0, len(lines), left, below))
             for ranking in rankings[1:]:
                 area = _Area(left, len(lines), width - left, below)
