@@ -8,7 +8,7 @@ A command builds one `Report` and passes it to `cli.printing.print_report`, whic
 Every string is plain text, and may come from an untrusted input. The writers do the escaping.
 """
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -60,6 +60,7 @@ class Table(NamedTuple):
     left_out: str = ""  # says how many rows were cut, as `more_rows` does
     footnotes: Sequence[str] = ()  # a line each, never wrapped
     spare: Sequence[int] = ()  # columns that narrow text may leave out, the least needed first
+    keys: Sequence[Hashable] = ()  # what each row is, such as its entry; the web page links by it
 
 
 Section = Heading | Paragraph | Note | Bullets | Code | Table | Finding
@@ -92,7 +93,9 @@ def sheet_table(sheet: Sheet, rows: Sequence[int]) -> Table:
     spare.sort(key=lambda number: (priorities[number], number), reverse=True)
     columns.append([sheet.heading, *(sheet.names[row] for row in rows)])
     labels, *cells = zip(*columns, strict=True)
-    return Table(labels, cells, left_out=more_rows(len(sheet.names) - len(rows)), spare=spare)
+    keys = [sheet.keys[row] for row in rows] if sheet.keys else []
+    left_out = more_rows(len(sheet.names) - len(rows))
+    return Table(labels, cells, left_out=left_out, spare=spare, keys=keys)
 
 
 def records_of(fields: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> Iterator[Record]:
