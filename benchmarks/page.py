@@ -1,6 +1,6 @@
 """Measures the page of a profile: its size, and how soon it can be used in Chromium.
 
-python -m benchmarks.page PATH... [--screenshots FOLDER]
+python -m benchmarks.page PATH... [--screenshots FOLDER] [--width PIXELS]
 """
 
 import argparse
@@ -36,6 +36,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("paths", nargs="+")
     parser.add_argument("--screenshots", type=Path)
+    parser.add_argument("--width", type=int, default=1280)
     arguments = parser.parse_args()
     with TemporaryDirectory() as folder:
         page = Path(folder, "page.html")
@@ -43,6 +44,7 @@ def main() -> None:
         print(f"export: {seconds:.1f} s")
         verdict("size", page.stat().st_size / 1e6, " MB", most=5)
         with chromium() as browser:
+            browser.resize(arguments.width, 800)
             browser.open(page)
             times = {}
             for tab in browser.texts("nav a"):

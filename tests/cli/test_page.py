@@ -6,9 +6,13 @@ from html import unescape
 
 import pytest
 
+from ctview.analysis.summary import summary_of
 from ctview.model.builder import ProfileBuilder
+from ctview.model.remark import Remark
 from ctview.model.saving import save
+from ctview.output.html.axes import time_axis, value_marks
 from ctview.output.html.page import tabs_of
+from ctview.output.html.pointers import without_pointers
 from ctview.output.report import Heading, Note, Paragraph, Table
 from tests.builds import recording
 from tests.support import ROOT, ctview, ctview_json, sample
@@ -61,7 +65,7 @@ def test_every_kind_of_profile_gives_a_page(path, wanted):
     page = exported(SAMPLES / path, env={**os.environ, "LC_ALL": "C"}).stdout
     assert page.isascii()
     assert tabs(page).keys() >= {"Summary", *wanted}
-    assert "Source" not in wanted or 'class="hot' in page
+    assert "Source" not in wanted or "<code>" in tabs(page)["Source"]
 
 
 def test_a_build_has_its_findings_chains_and_marks():
@@ -82,7 +86,7 @@ def test_a_cut_list_of_jobs_keeps_the_critical_path(tmp_path):
     path = saved(recording(jobs, {"ld app": ["a.c", "b.c", "c.c"]}), tmp_path)
     html = tabs(exported(path, "--top", 2).stdout)["Jobs"]
     bars = re.findall(
-        r'words">([^<]*)</td>.*?class="(job|critical)" x="(.*?)%" width="(.*?)%', html
+        r'name">([^<]*)</td>.*?class="(job|critical)" x="(.*?)%" width="(.*?)%', html
     )
     assert bars == [
         ("a.c", "critical", "0.00", "90.00"),
@@ -163,3 +167,101 @@ def test_options_that_do_not_go_together_are_refused(arguments):
     done = ctview(*arguments, sample("gcc"))
     assert (done.returncode, done.stdout) == (2, "")
     assert "html" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("path", "title"),
+    [
+        ("gcc/logstat.ctv", "Build time of logstat"),
+        ("gcc/report.txt", "Compile time in report.txt"),
+        ("gprof/report.txt", "CPU time in report.txt"),
+        ("pidstat/report.txt", "Page faults and memory of phases"),
+        ("vectorize/remarks.txt", "Optimizer remarks of smooth.c"),
+    ],
+)
+def test_the_title_says_what_was_measured(path, title):
+    page = exported(SAMPLES / path).stdout
+    assert f"<title>{title} &#183; ctview</title>" in page
+    assert f"<h1>{title}</h1>" in page
+
+
+def test_the_title_of_a_diff_names_the_metric_and_the_sides(tmp_path):
+    save(recording({"a.c": (0, 10)}), old := tmp_path / "old.ctv")
+    save(recording({"a.c": (0, 20)}), new := tmp_path / "new.ctv")
+    page = ctview("diff", old, new, "--html", "--metric", "wall").stdout
+    assert "<h1>Change in elapsed time: old → new</h1>" in unescape(page)
+
+
+def test_the_page_starts_with_the_summary(tmp_path):
+    profile = recording({"a.c": (0, 9), "b.c": (0, 3), "ld app": (9, 10)}, {"ld app": ["a.c"]})
+    summary = summary_of(profile, [])
+    shown = text(tabs(exported(saved(profile, tmp_path)).stdout)["Summary"])
+    assert shown.split()[:4] == summary.lines[0].split()[:4]
+    assert all(line in shown for line in summary.lines)
+    assert all(part.label in shown for part in summary.parts)
+
+
+@pytest.mark.parametrize(
+    "path", ["gcc/logstat.ctv", "clang-build", "pidstat/report.txt", "vectorize/remarks.txt"]
+)
+def test_links_arrive_and_no_words_point_to_the_terminal(path):
+    page = exported(SAMPLES / path, "--top", 3).stdout
+    ids = re.findall(r' id="([^"]*)"', page)
+    assert len(ids) == len(set(ids))
+    assert set(re.findall(r'href="#([^"]*)"', page)) <= set(ids)
+    words = text(" ".join(tabs(page).values()))
+    assert re.findall(r"--(?:top|hidden|metric|source)|ctview (?:why|PID)|the key", words) == []
+
+
+@pytest.mark.parametrize(
+    ("written", "shown"),
+    [
+        ("9 more rows (--top 0 prints all)", "9 more rows"),
+        ("`resident` has them: --metric resident, or the key m. Go.", "`resident` has them. Go."),
+        ("It is a mapped file; `ctview PID` shows which.", "It is a mapped file."),
+        ("Cut it. `ctview why a.h` lists the lines.", "Cut it."),
+        ("Wait less. Open the row to see the functions.", "Wait less."),
+        ("Pass --source DIR.", ""),
+        ("Run `ctview tune build`, or add --param x=1 (not measured).", None),
+    ],
+)
+def test_only_pointers_to_keys_and_to_the_profile_are_taken_out(written, shown):
+    assert without_pointers(written) == (written if shown is None else shown)
+
+
+def test_only_lines_with_a_cost_are_coloured_and_more_strongly_for_more(tmp_path):
+    (source := tmp_path / "a.c").write_text("int line;\n" * 6)
+    builder = ProfileBuilder("test")
+    unit = builder.add_unit("a.out", {"cpu": 121})
+    for line, cost in {1: 100, 2: 20, 3: 1, 4: 0}.items():
+        entry = builder.entry("lines", f"a.c:{line}", file=str(source), line=line)
+        builder.add_stack([entry], unit, {"cpu": cost})
+    builder.add_remarks([Remark("missed", "vectorize", "not vectorized", str(source), 5)])
+    html = tabs(exported(saved(builder.build(), tmp_path), cwd=tmp_path).stdout)["Source"]
+    assert re.findall(r'<tr id="[^"]*" class="(\w*)', html) == ["hot", "warm", "mild", "", "", ""]
+    assert "not vectorized" in html
+
+
+@pytest.mark.parametrize(
+    ("peak", "unit", "marks"),
+    [
+        (1288, "count", [1600, 800, 0]),
+        (9, "percent", [10, 5, 0]),
+        (100, "percent", [100, 50, 0]),
+        (64 << 20, "bytes", [80 << 20, 40 << 20, 0]),
+    ],
+)
+def test_a_value_axis_has_round_marks(peak, unit, marks):
+    assert value_marks(peak, unit) == marks
+
+
+@pytest.mark.parametrize(
+    ("end", "began", "labels"),
+    [
+        (35, None, "0 s,5 s,10 s,15 s,20 s,25 s,30 s,35 s"),
+        (0.3, None, "0 s,0.05 s,0.1 s,0.15 s,0.2 s,0.25 s,0.3 s"),
+        (40, 86_375, "23:59:40,23:59:50,00:00:00,00:00:10"),
+    ],
+)
+def test_a_time_axis_has_round_marks(end, began, labels):
+    assert re.findall(r">([^<]+)</text>", time_axis(end, began)) == labels.split(",")

@@ -2,17 +2,21 @@
 
 import re
 import socket
+from dataclasses import replace
 
 import pytest
 
 from benchmarks.browser import chromium
+from ctview.analysis.findings.finding import Finding
+from ctview.model.activity import Activity
+from ctview.model.timeline import INTERVAL, MINOR_RATE, Timeline
 from ctview.model.builder import ProfileBuilder
 from ctview.model.display import at_least, quantity
 from ctview.model.remark import Remark
 from ctview.model.saving import save
 from ctview.output.html.page import as_html
 from ctview.output.report import Bullets, Code, Heading, Report, Table
-from tests.support import ctview, need_tool
+from tests.support import ROOT, ctview, need_tool
 
 pytestmark = pytest.mark.real_tools
 
@@ -27,7 +31,7 @@ HOSTILE = {  # a name, and how it must read
     "__proto__": None,
 }
 AS_READ = [shown or name for name, shown in HOSTILE.items()]
-NAMES, BOXES = "tbody .words", "#flame button"
+NAMES, BOXES = ".rows tbody .words", "#flame button"
 
 
 @pytest.fixture(scope="module")
@@ -38,6 +42,8 @@ def running():
 
 @pytest.fixture
 def browser(running):
+    running.resize(1280, 800)
+    running.call("Page.navigate", url="about:blank")
     yield running
     assert running.seen("Runtime.exceptionThrown") == []
 
@@ -57,13 +63,45 @@ def page_with(report, folder):
 @pytest.fixture(scope="module")
 def program(tmp_path_factory):
     builder = ProfileBuilder("test")
-    stacks = {"main solve dot": 6, "main solve": 1.991, "main solve tiny": 0.009, "main read": 2}
+    stacks = {"main solve dot": 6, "main solve": 1.985, "main solve tiny": 0.015, "main read": 2}
     unit = builder.add_unit("a.out", {"cpu": 10})
     for stack, cost in stacks.items():
         builder.add_stack(
             [builder.entry("functions", n) for n in stack.split()], unit, {"cpu": cost}
         )
     return page_of(builder.build(), tmp_path_factory.mktemp("program"))
+
+
+def exported(path, folder):
+    done = ctview("export", path, "--to", "html", "-o", folder / "page.html", cwd=ROOT)
+    assert done.returncode == 0, done.stderr
+    return folder / "page.html"
+
+
+@pytest.fixture(scope="module")
+def build(tmp_path_factory):
+    return exported("samples/gcc/logstat.ctv", tmp_path_factory.mktemp("build"))
+
+
+@pytest.fixture(scope="module")
+def processes(tmp_path_factory):
+    """Twelve processes across midnight. Only the last and quietest has major faults."""
+    lines = ["23:59:50  UID  PID  minflt/s  majflt/s  VSZ  RSS  %MEM  Command"]
+    for second in range(1, 21):
+        clock = f"23:59:{50 + second}" if second < 10 else f"00:00:{second - 10:02}"
+        for pid in range(100, 111):
+            lines.append(f"{clock}  0  {pid}  {pid * 50}.00  0.00  90000  8192  0.50  web")
+        lines.append(f"{clock}  0  111  1.00  {second * 10}.00  90000  1024  0.10  db")
+    folder = tmp_path_factory.mktemp("processes")
+    (folder / "pidstat.txt").write_text("\n".join(lines) + "\n")
+    return exported(folder / "pidstat.txt", folder)
+
+
+@pytest.fixture(scope="module")
+def many_columns(tmp_path_factory):
+    labels = [f"self resident growth {number}" for number in range(10)]
+    table = Table([*labels, "function"], [[*["≥ 1,234 MiB"] * 10, "std::vector" * 40]])
+    return page_with(Report(["t"], [table]), tmp_path_factory.mktemp("columns"))
 
 
 def hostile_profile(folder):
@@ -169,12 +207,12 @@ def focused(browser):
 
 def test_a_table_is_reached_sorted_and_filtered_by_keyboard(browser, program):
     browser.open(program)
-    assert browser.texts(NAMES) == []
+    assert browser.texts(".rows") == []
     browser.press("Tab", "Tab", "Tab")
     assert focused(browser) == "Functions"
     browser.press("Enter")
     assert browser.texts(NAMES) == ["dot", "read", "solve", "tiny", "main"]
-    browser.press("Tab", "Tab", "Enter", "Enter")
+    browser.press("Tab", "Tab", "Enter")
     assert browser.texts(NAMES) == ["main", "tiny", "solve", "read", "dot"]
     browser.press("/")
     browser.type("I n")
@@ -208,7 +246,7 @@ def test_the_flame_graph_zooms_by_mouse(browser, program):
 def test_the_flame_graph_zooms_and_is_searched_by_keyboard(browser, program):
     browser.open(program)
     browser.press("Tab", "Tab", "Enter", "Tab", "Tab", "ArrowDown", "ArrowDown", "ArrowRight")
-    assert (focused(browser), browser.texts(".caption")) == ("read", ["2.00 s, 20%: read"])
+    assert (focused(browser), browser.texts(".caption")) == ("read", ["2.00 s, 20%, code: read"])
     browser.press("Enter")
     assert (browser.texts(BOXES), width(browser, "read")) == (["all", "main", "read"], 1)
     browser.press("Escape")
@@ -225,12 +263,15 @@ def luminance(colour):
 
 
 @pytest.mark.parametrize("scheme", ["light", "dark"])
-def test_text_has_contrast_in_both_schemes(browser, program, scheme):
-    browser.open(program, scheme)
+def test_text_has_contrast_in_both_schemes(browser, build, scheme):
+    browser.open(build, scheme)
     browser.click("nav a", "Flame graph")
-    pairs = browser.value("""[...document.querySelectorAll("h1, a, .note, #flame button")].map(
-        e => [getComputedStyle(e).color,
-              getComputedStyle(e.matches("button") ? e : document.body).backgroundColor])""")
+    assert len(browser.texts(".legend span")) == 5  # so every colour is there
+    pairs = browser.value("""[...document.querySelectorAll("body *:not(svg *)")].map(e => {
+        let back = e;
+        while (getComputedStyle(back).backgroundColor === "rgba(0, 0, 0, 0)") back = back.parentNode;
+        return [getComputedStyle(e).color, getComputedStyle(back).backgroundColor];
+    })""")
     for pair in pairs:
         text, back = (luminance(each) + 0.05 for each in pair)
         assert (back / text if scheme == "light" else text / back) >= 4.5
@@ -243,3 +284,182 @@ def test_the_tables_can_be_read_without_a_script(browser, program):
         assert browser.texts(NAMES) == ["dot", "read", "solve", "tiny", "main"]
     finally:
         browser.call("Emulation.setScriptExecutionDisabled", value=False)
+
+
+@pytest.mark.parametrize("pixels", [390, 800, 1280])
+@pytest.mark.parametrize("page", ["build", "processes", "many_columns"])
+def test_nothing_is_off_the_screen(browser, request, page, pixels):
+    browser.resize(pixels, 800)
+    browser.open(request.getfixturevalue(page))
+    for tab in browser.texts("nav a"):
+        browser.click("nav a", tab)
+        assert browser.value("document.documentElement.scrollWidth") <= pixels, tab
+        narrowest = browser.value("""Math.min(999, ...[...document.querySelectorAll(
+            ".current :is(.rows .name, .source .words)")].map(e => e.offsetWidth || 999))""")
+        assert narrowest >= 280, tab
+
+
+def test_the_sorted_column_is_shown_from_the_start(browser, build):
+    browser.open(build)
+    for tab, column, order in [("Headers", "total cpu", "desc"), ("Jobs", "start", "asc")]:
+        browser.click("nav a", tab)
+        assert browser.texts(f"th[aria-sort={order}ending]") == [column]
+    browser.click("th button", "took")
+    assert browser.texts("th[aria-sort]") == ["took"]
+    assert browser.texts("td.sorted") == browser.texts(".rows tbody td:first-child")
+
+
+def test_changes_in_the_order_of_their_size_are_not_called_descending(browser, tmp_path):
+    table = Table(["change", "name"], [["-3.00 s", "a"], ["+2.00 s", "b"], ["-1.00 s", "c"]])
+    browser.open(page_with(Report(["t"], [table]), tmp_path))
+    assert browser.texts("th[aria-sort=other]") == ["change"]
+
+
+def test_the_process_with_major_faults_gets_charts_with_axes(browser, processes):
+    browser.open(processes)
+    browser.click("nav a", "Processes")
+    assert browser.texts(".stack h3")[:2] == ["111 db", "110 web"]
+    assert "No charts for 4 quieter processes." in browser.texts(".note")
+    assert browser.texts("#charts-111-1 .scale span")[3:6] == ["200", "100", "0"]
+    times = ["23:59:50", "23:59:55", "00:00:00", "00:00:05", "00:00:10"]
+    assert browser.texts(".axis text") == times * 8  # one axis under each stack
+
+
+def test_charts_are_read_by_pointer_touch_and_keyboard(browser, processes):
+    def reading():
+        return [*browser.texts("#charts-111-1 time"), browser.texts("#charts-111-1 b")[1]]
+
+    browser.open(processes)
+    browser.click("nav a", "Processes")
+    area = browser.value("document.querySelector('figure svg').getBoundingClientRect().toJSON()")
+    browser.point_at(area["x"] + area["width"] * 4.5 / 20, area["y"] + 9)
+    assert reading() == ["23:59:54 to 23:59:55", "50"]
+    assert browser.texts("#charts-110-1 b") == ["5,500", "8.0 MiB"]
+    browser.touch(area["x"] + area["width"] * 14.5 / 20, area["y"] + 9)
+    assert reading() == ["00:00:04 to 00:00:05", "150"]
+    browser.value("document.querySelector('.stack').focus()")
+    browser.press("End", "ArrowLeft")
+    assert reading() == ["00:00:08 to 00:00:09", "190"]
+
+
+def test_each_sample_is_read_once_at_its_own_time_and_a_gap_stays_empty(browser, tmp_path):
+    timeline = Timeline(7, "app", minor_faults=10)
+    for time, rate in [(1.01, 1), (2.02, 2), (2.99, 3), (8, 4)]:
+        timeline.append(time, {MINOR_RATE: rate, INTERVAL: 1})
+    builder = ProfileBuilder("test")
+    builder.add_timeline(timeline)
+    browser.open(page_of(builder.build(), tmp_path))
+    browser.click("nav a", "Processes")
+    browser.value("document.querySelector('.stack').focus()")
+    readings = []
+    for _ in range(5):
+        browser.press("ArrowRight")
+        readings += browser.texts("figure b")
+    assert readings == ["1", "2", "3", "no sample", "4"]
+    assert browser.texts("time") == ["7 s to 8 s"]
+
+
+def test_a_search_accounts_for_every_match(browser, program):
+    browser.open(program)
+    browser.click("nav a", "Flame graph")
+    browser.press("/")
+    browser.type("t")
+    assert (browser.texts(".match"), browser.texts(".holds")) == (["dot"], ["solve"])
+    assert browser.texts("output") == [
+        "2 matches, 60% of cpu: 1 marked, 1 too small to draw (zoom into an underlined box)."
+    ]
+    browser.click(BOXES, "solve")
+    assert (browser.texts(".match"), browser.texts(".holds")) == (["dot", "tiny"], [])
+    browser.click(BOXES, "dot")
+    assert browser.texts("output") == ["2 matches, 60% of cpu: 1 marked, 1 outside the zoomed box."]
+
+
+def flame_of(stacks, folder):
+    builder = ProfileBuilder("test")
+    unit = builder.add_unit("a.out", {"cpu": len(stacks)})
+    for stack in stacks:
+        builder.add_stack([builder.entry("functions", name) for name in stack], unit, {"cpu": 1})
+    return page_of(builder.build(), folder)
+
+
+@pytest.mark.parametrize("focus", ["#flame button", "input", "nav a", None])
+def test_escape_zooms_out_visibly_wherever_the_focus_is(browser, tmp_path, focus):
+    browser.open(flame_of([["main", "a", "b", "c"], ["main", "other"]], tmp_path))
+    browser.click("nav a", "Flame graph")
+    browser.click(BOXES, "c")
+    browser.value("document.activeElement.blur()")
+    if focus:
+        browser.value(f"document.querySelector('{focus}').focus()")
+    browser.press("Escape")
+    assert width(browser, "other") == 0.5
+
+
+def test_odd_names_are_whole_in_their_boxes(browser, tmp_path):
+    names = ["Vec::operator/", "Vec::operator/=", "net/http.Serve", "/", " "]
+    browser.open(flame_of([[name] for name in names], tmp_path))
+    browser.click("nav a", "Flame graph")
+    assert set(browser.texts(BOXES)) == {"all", *names[:4], "(no name)"}
+
+
+def arrival(browser):
+    """Returns the open tab and the text of the link's target, which must be in sight."""
+    browser.painted()
+    assert browser.value("""{
+        const target = document.querySelector(":target"), {x, y} = target.getBoundingClientRect();
+        target.contains(document.elementFromPoint(x + 5, y + 5)) }""")
+    return browser.texts("nav a[aria-current]")[0], browser.texts(":target")[0]
+
+
+@pytest.mark.parametrize("pixels", [390, 1280])
+def test_a_finding_leads_to_its_row_and_its_source_line(browser, build, pixels):
+    browser.resize(pixels, 800)
+    browser.open(build)
+    browser.click("nav a", "Constexpr")
+    browser.press("/")
+    browser.type("hides every row")
+    browser.click("nav a", "Summary")
+    browser.click(".links a", "Constexpr: {lambda}::operator()")
+    tab, row = arrival(browser)
+    assert (tab, row.endswith("{lambda}::operator()")) == ("Constexpr", True)
+    browser.click("nav a", "Summary")
+    browser.click(".links a", "Source: checksum.cpp:14")
+    tab, line = arrival(browser)
+    assert (tab, "14}();" in line) == ("Source", True)
+
+
+def test_a_header_leads_to_its_includers_and_those_to_their_lines(browser, build):
+    browser.open(build)
+    browser.click("nav a", "Headers")
+    browser.click("td a", next(n for n in browser.texts("td a") if n.endswith("/regex")))
+    assert arrival(browser)[0] == "Include chains"
+    (includer,) = browser.texts(":target a")
+    assert re.search(r"parse\.cpp:\d+$", includer)
+    browser.click(":target a", includer)
+    tab, line = arrival(browser)
+    assert (tab, "#include <regex>" in line) == ("Source", True)
+
+
+def test_an_action_has_its_own_line_and_is_copied_whole(browser, tmp_path):
+    action = "cc -DX='<b>'  a.c"
+    findings = [
+        Finding("a", "Claim.", "Evidence.", "Advice.", 1, action=action),
+        Finding("b", "Claim.", "Evidence.", "Advice.", 1, action="ctview why a.h"),
+    ]
+    browser.open(page_with(Report(["t"], findings), tmp_path))
+    assert browser.texts(".action code") == [action]
+    browser.call("Emulation.setFocusEmulationEnabled", enabled=True)
+    browser.click("button", "Copy")
+    assert browser.value("getSelection().toString()") == action
+
+
+def test_a_watched_program_has_a_flame_graph_of_its_waits(browser, tmp_path):
+    builder = ProfileBuilder("live")
+    unit = builder.add_unit("server", {"cpu": 1, "blocked": 9})
+    for name, cost in [("work", {"cpu": 1}), ("lock", {"blocked": 9})]:
+        builder.add_stack([builder.entry("functions", name)], unit, cost)
+    browser.open(page_of(replace(builder.build(), activity=Activity()), tmp_path))
+    browser.click("nav a", "Flame graph")
+    assert (browser.texts("h1"), browser.texts(BOXES)) == (["CPU time of server"], ["all", "work"])
+    browser.value("document.querySelector('select').focus()")
+    browser.press("ArrowDown")
+    assert browser.texts(BOXES) == ["all", "lock"]

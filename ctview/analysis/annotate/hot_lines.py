@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from array import array
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ctview.analysis.annotate.file import Annotation, annotate
 from ctview.analysis.annotate.include_lines import seconds_saved
 from ctview.analysis.annotate.line_costs import locate
 from ctview.analysis.remarks.by_line import mark
+from ctview.analysis.tables.drill_down import drill
 from ctview.analysis.tables.listing import whole_view
 from ctview.model.display import counted
 from ctview.model.errors import CtviewError
@@ -31,8 +32,7 @@ class Excerpt:
     """The hot lines of one file."""
 
     annotation: Annotation
-    hot: list[int]
-    shown: list[int]  # those and their neighbours, ascending
+    shown: list[int]  # the lines that matter most, and their neighbours, ascending
     left_out: int  # other lines that have a cost or a remark
     warnings: list[str]
 
@@ -44,34 +44,45 @@ class HotLines:
     excerpts: Sequence[Excerpt] = ()
     omissions: Sequence[str] = ()
     withheld: str = ""  # the one about the user's own files that the finder may not read
+    places: Mapping[int, Found] = field(default_factory=dict)  # of the entries that were looked up
 
     def contents(self) -> list[str]:
         """Returns, for each file, its real path and how much of it is shown."""
         return [f"{counted(len(e.shown), 'line')} of {e.annotation.path}" for e in self.excerpts]
 
 
-def hot_lines(profile: Profile, metric: str | None, finder: SourceFinder) -> HotLines:
+def hot_lines(
+    profile: Profile, metric: str | None, finder: SourceFinder, wanted: Sequence[int] = ()
+) -> HotLines:
     """Returns excerpts of the user's own files or, if there are none, of libraries.
 
     A profile can name any path, so a file is shown only if its real name is that of source code.
+    The lines of the `wanted` entries come first, and are shown even if they have no cost.
     """
+    pinned = {}
+    for entry in wanted:
+        if place := _own_line(profile, entry, metric, finder):
+            pinned[entry] = place
     ranked = {view: _costliest(profile, view, metric) for view in _ROWS if view in profile.views}
     if "functions" in ranked:  # each may need a search by name
         profile = replace(
             profile, views=profile.views | {"functions": array("i", ranked["functions"])}
         )
-    places = list(_places(profile, ranked, finder))
+    located = dict(_places(profile, ranked, finder))
+    remarked = dict.fromkeys(remark.file for remark in profile.remarks if not remark.bookkeeping)
+    places = [*pinned.values(), *located.values(), *map(finder.file, filter(None, remarked))]
     found = {each.path: each.guess for each in places if isinstance(each, Found)}
     paths = [path for path in found if _is_source(path)]
     own = [path for path in paths if not is_system_path(str(path))] or paths
     excerpts, omissions = [], []
     for path in own[:_FILES]:
+        lines = {place.line for place in pinned.values() if place.path == path and place.line}
         try:
-            excerpt = _excerpt(annotate(path, profile, finder), metric, found[path])
+            excerpt = _excerpt(annotate(path, profile, finder), metric, found[path], lines)
         except CtviewError as error:
             omissions.append(str(error))
         else:
-            excerpts += [excerpt] if excerpt.hot else []
+            excerpts += [excerpt] if excerpt.shown else []
     refused = sum(not _is_source(path) and not is_system_path(str(path)) for path in found)
     counts = {"cheaper or library": len(found) - len(own[:_FILES]) - refused, "non-source": refused}
     if cut := [counted(count, f"{kind} file") for kind, count in counts.items() if count]:
@@ -88,7 +99,25 @@ def hot_lines(profile: Profile, metric: str | None, finder: SourceFinder) -> Hot
         omissions.append(withheld)
     elif not excerpts:
         omissions += [each.advice for each in places if isinstance(each, Missing)][:1]
-    return HotLines(excerpts, omissions, withheld)
+    by_entry = {entry: place for entry, place in located.items() if isinstance(place, Found)}
+    return HotLines(excerpts, omissions, withheld, by_entry | pinned)
+
+
+def _own_line(
+    profile: Profile, entry: int, metric: str | None, finder: SourceFinder
+) -> Found | None:
+    """Returns the line of the user's code that has most to do with an entry."""
+    candidates = [entry]
+    if "lines" in profile.views and not profile.entries.view[entry] in ("lines", "includes"):
+        lines = next((table for table in drill(profile, entry) if table.view == "lines"), None)
+        if lines:
+            rows = lines.ranking(lines.metric_for(profile, metric), _ROWS["lines"])
+            candidates[:0] = [lines.entries[row] for row in rows]
+    for candidate in candidates:
+        place = locate(profile, candidate, finder)
+        if isinstance(place, Found) and place.line and not is_system_path(str(place.path)):
+            return place
+    return None
 
 
 def _is_source(path: Path) -> bool:
@@ -103,16 +132,16 @@ def _costliest(profile: Profile, view: str, metric: str | None) -> list[int]:
 
 def _places(
     profile: Profile, ranked: dict[str, list[int]], finder: SourceFinder
-) -> Iterator[Found | Missing | None]:
-    """Yields where the costliest rows are, and then the remarks."""
+) -> Iterator[tuple[int, Found | Missing | None]]:
+    """Yields the costliest entries, each with its place."""
     for view, entries in ranked.items():
         if view in ("lines", "includes") or "lines" not in ranked:
-            yield from (locate(profile, entry, finder) for entry in entries)
-    files = dict.fromkeys(each.file for each in profile.remarks if not each.bookkeeping)
-    yield from (finder.file(file) for file in files if file)
+            yield from ((entry, locate(profile, entry, finder)) for entry in entries)
 
 
-def _excerpt(annotation: Annotation, metric: str | None, guess: str | None) -> Excerpt:
+def _excerpt(
+    annotation: Annotation, metric: str | None, guess: str | None, pinned: Collection[int]
+) -> Excerpt:
     profile, last = annotation.profile, len(annotation.lines)
 
     def weight(line: int) -> tuple[float, bool, bool]:
@@ -125,8 +154,8 @@ def _excerpt(annotation: Annotation, metric: str | None, guess: str | None) -> E
 
     named = {*annotation.own, *annotation.total, *annotation.savings, *annotation.remarks}
     lines = [line for line in sorted(named) if 0 < line <= last and any(weight(line))]
-    hot = sorted(lines, key=weight, reverse=True)[:_LINES]
+    hot = [*sorted(lines, key=weight, reverse=True)[:_LINES], *(n for n in pinned if n <= last)]
     shown = {n for line in hot for n in range(line - _AROUND, line + _AROUND + 1) if 0 < n <= last}
     warnings = [each for each in annotation.warnings if each not in profile.warnings]
     warnings += [f"This may be the wrong file: {guess}"] if guess else []
-    return Excerpt(annotation, hot, sorted(shown), len(set(lines) - shown), warnings)
+    return Excerpt(annotation, sorted(shown), len(set(lines) - shown), warnings)

@@ -102,7 +102,12 @@ def diff(
         ):
             selection = replace(selection, views=[])  # short enough for a comment
         costs = diff_report(compared, selection, found, verdicts)
-        print_report(inputs.remarks.report(costs) if inputs.remarks else costs, options)
+        report = inputs.remarks.report(costs) if inputs.remarks else costs
+        if options.html:
+            from ctview.output.html.title import titled_comparison
+
+            report = titled_comparison(report, compared.labels, selection.metric)
+        print_report(report, options)
     if fail_above is not None and verdicts:
         sys.exit(_status_of(verdicts, compared.inputs[1:], fail_above))
     if fail_above is not None:

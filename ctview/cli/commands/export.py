@@ -90,14 +90,14 @@ def _page(profile: Profile, metric: str, options: Options, no_source: bool) -> I
     """Returns the page's lines, and names each source file of which it holds a part."""
     from ctview.analysis.annotate.hot_lines import HotLines, hot_lines
     from ctview.analysis.findings import findings
-    from ctview.output.contents.profile import profile_report
+    from ctview.output.html.links import linked_entries
     from ctview.output.html.profile import profile_page
 
     finder = SourceFinder(replace(options.for_sources(), is_confined=True), profile.inputs)
     selection = Selection(metric, top=options.row_limit, hidden_remarks=options.hidden)
-    report = profile_report(profile, selection, findings(profile, finder), finder)
-    hot = HotLines() if no_source else hot_lines(profile, metric, finder)
-    for warning in report.warnings:
+    found = findings(profile, finder)
+    hot = HotLines() if no_source else hot_lines(profile, metric, finder, linked_entries(found))
+    for warning in profile.warnings:
         warn(warning)
     if hot.withheld:
         say(hot.withheld)
@@ -105,7 +105,7 @@ def _page(profile: Profile, metric: str, options: Options, no_source: bool) -> I
         say("the page holds this source, which --no-source leaves out:")
     for each in hot.contents():
         say(f"  {each}")
-    return (line + "\n" for line in profile_page(profile, report, selection, hot))
+    return (line + "\n" for line in profile_page(profile, selection, found, hot, finder))
 
 
 def _stacks(profile: Profile, metric: str, to: str) -> Iterable[str]:

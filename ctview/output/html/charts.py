@@ -1,16 +1,21 @@
 """Draws the faults, memory and CPU use of watched processes over time."""
 
-from collections.abc import Iterator
+import json
+from itertools import pairwise, zip_longest
+from math import isfinite
+from typing import NamedTuple
 
-from ctview.analysis.tables.processes import process_rows
-from ctview.model.display import clock, counted, quantity
+from ctview.analysis.tables.processes import ProcessKey, ProcessRow, process_rows
+from ctview.model.display import counted, quantity
 from ctview.model.profile import Profile
-from ctview.model.timeline import CPU, MAJOR_RATE, MINOR_RATE, RSS, Timeline
-from ctview.output.html.markup import Markup, Part, element
-from ctview.output.report import Heading, Note
+from ctview.model.timeline import CPU, MAJOR_RATE, MINOR_RATE, RSS, TIME_OF_DAY, Timeline
+from ctview.output.html.axes import time_axis, time_label, value_marks
+from ctview.output.html.markup import Markup, Part, element, escaped, fitted
+from ctview.output.report import Note
 
-_MOST_PROCESSES = 4
-_BARS = 200
+_MOST_PROCESSES = 8
+_MOST_BARS = 240
+_WIDTH = 1000  # of a chart, in its own units
 _SERIES = (
     (MINOR_RATE, "minor faults per second", "count"),
     (MAJOR_RATE, "major faults per second", "count"),
@@ -19,26 +24,111 @@ _SERIES = (
 )
 
 
-def chart_parts(profile: Profile) -> Iterator[Part]:
-    """Yields the charts of all processes together, or else of those with the most faults."""
-    rows = process_rows(profile)
-    chosen = [rows[()]] if () in rows else [row for key, row in rows.items() if len(key) == 2]
-    chosen.sort(key=lambda row: -(row.timeline.minor_faults or 0))
-    for label, timeline in chosen[:_MOST_PROCESSES]:
-        if charts := "".join(_charts(timeline)):
-            yield from (Heading(label), Markup(f'<div class="charts">{charts}</div>'))
-    if rest := chosen[_MOST_PROCESSES:]:
-        yield Note(f"No charts for {counted(len(rest), 'more process', 'more processes')}.")
+class _Span(NamedTuple):
+    """The time axis that all charts share."""
+
+    edges: list[float]  # the times between bars, from 0 to the end
+    began: int | None  # the time of day at time 0
+
+    def x(self, time: float) -> float:
+        return round(_WIDTH * time / self.edges[-1], 1)
 
 
-def _charts(timeline: Timeline) -> Iterator[str]:
-    for series, label, unit in _SERIES:
-        if (peak := timeline.peak(series)) and (end := timeline.times[-1]) > 0:
-            heights = (v / peak if v > 0 else 0 for v in timeline.peaks(series, 0, end, _BARS))
-            outline = "".join(f"V{100 - 100 * height:.1f}h1" for height in heights)
-            caption = f"{label}, up to {quantity(peak, unit)}, over {clock(end)}"
-            yield (
-                f"<figure>{element('figcaption', caption)}"
-                f'<svg viewBox="0 0 {_BARS} 100" preserveAspectRatio="none" aria-hidden="true">'
-                f'<path class="job" d="M0 100{outline}V100z"/></svg></figure>'
-            )
+def charted_rows(profile: Profile) -> dict[ProcessKey, ProcessRow]:
+    """Returns the sum of all processes, and then the leaders in each kind of cost in turn."""
+    rows = {key: row for key, row in process_rows(profile).items() if _has_charts(row.timeline)}
+    processes = [key for key in rows if len(key) == 2]
+    rankings = []
+    for costs in zip(*(_costs(rows[key].timeline) for key in processes), strict=True):
+        cost_of = dict(zip(processes, costs, strict=True))
+        rankings.append(sorted(filter(cost_of.get, processes), key=lambda key: -cost_of[key]))
+    in_turn = [key for keys in zip_longest(*rankings) for key in keys if key]
+    chosen = list(dict.fromkeys([*in_turn, *processes]))[:_MOST_PROCESSES]
+    return {key: rows[key] for key in [(), *chosen] if key in rows}
+
+
+def chart_id(key: ProcessKey) -> str:
+    """Returns the id of the element that holds a process's charts."""
+    return "-".join(["charts", *map(str, key)])
+
+
+def chart_parts(profile: Profile, rows: dict[ProcessKey, ProcessRow]) -> list[Part]:
+    """Returns a stack of charts for each row, all on the same time axis."""
+    if not rows:
+        return []
+    timelines = [row.timeline for row in rows.values()]
+    edges, notes = _sample_edges(timelines), []
+    if edges[_MOST_BARS + 1 :]:
+        edges = [edges[-1] * number / _MOST_BARS for number in range(_MOST_BARS + 1)]
+        notes.append("Each bar shows the largest sample in its time.")
+    times_of_day = {timeline.facts.get(TIME_OF_DAY, "") for timeline in timelines}
+    began = times_of_day.pop() if len(times_of_day) == 1 else ""
+    span = _Span(edges, int(began) if began.isdecimal() else None)
+    marks = [[span.x(time), time_label(time, span.began)] for time in edges]
+    stacks = "".join(_stack(key, row, span) for key, row in rows.items())
+    if rest := len(profile.timelines) - sum(map(bool, rows)):
+        notes.append(f"No charts for {counted(rest, 'quieter process', 'quieter processes')}.")
+    charts = f'<div class="charts" data-edges="{escaped(json.dumps(marks))}">{stacks}</div>'
+    return [Markup(charts), Note(" ".join(notes))]
+
+
+def _sample_edges(timelines: list[Timeline]) -> list[float]:
+    """Returns the times at which a sample ends, or starts after a gap, so that a bar is a sample."""
+    edges = {0.0}
+    for timeline in timelines:
+        edges.update(time for time in timeline.times if time > 0)
+        if len(edges) <= _MOST_BARS + 1:
+            for index, (before, end) in enumerate(pairwise([0.0, *timeline.times])):
+                if (start := timeline.start_of(index)) - before > (end - start) / 2:
+                    edges.add(start)
+    return sorted(edges)
+
+
+def _costs(timeline: Timeline) -> list[float]:
+    totals = [timeline.major_faults, timeline.minor_faults, timeline.peak(RSS), timeline.peak(CPU)]
+    return [total or 0 for total in totals]
+
+
+def _peak(timeline: Timeline, series: str) -> float:
+    """Returns the top of a series, or 0 if it cannot be drawn."""
+    peak = timeline.peak(series) or 0
+    return peak if 1e-9 < peak < 1e300 else 0
+
+
+def _has_charts(timeline: Timeline) -> bool:
+    has_values = any(_peak(timeline, series) for series, _, _ in _SERIES)
+    return has_values and timeline.times[-1] > 0 and isfinite(timeline.times[-1])
+
+
+def _stack(key: ProcessKey, row: ProcessRow, span: _Span) -> str:
+    charts = [
+        _chart(row.timeline, series, label, unit, span)
+        for series, label, unit in _SERIES
+        if _peak(row.timeline, series)
+    ]
+    return (
+        f'<div class="stack" id="{chart_id(key)}">{element("h3", fitted(row.label))}'
+        f"{''.join(charts)}{time_axis(span.edges[-1], span.began)}</div>"
+    )
+
+
+def _chart(timeline: Timeline, series: str, label: str, unit: str, span: _Span) -> str:
+    peak = _peak(timeline, series)
+    values = [timeline.peaks(series, start, end, 1)[0] for start, end in pairwise(span.edges)]
+    marks = value_marks(peak, unit)
+    heights = (value / marks[0] if value > 0 else 0 for value in values)
+    outline = "".join(
+        f"V{100 - 100 * height:.1f}H{span.x(end)}"
+        for height, end in zip(heights, span.edges[1:], strict=True)
+    )
+    readings = "|".join(quantity(value, unit) for value in values)
+    scale = "".join(element("span", quantity(mark, unit)) for mark in marks)
+    return (
+        f'<figure data-readings="{readings}">'
+        f"<figcaption>{label}, peak {quantity(peak, unit)} <b></b></figcaption>"
+        f'<div class="scale">{scale}</div>'
+        f'<svg viewBox="0 0 {_WIDTH} 100" preserveAspectRatio="none" aria-hidden="true">'
+        f'<path class="grid" d="M0 50h{_WIDTH}"/>'
+        f'<path class="{series}" d="M0 100{outline}V100z"/>'
+        '<path class="cursor"/></svg></figure>'
+    )

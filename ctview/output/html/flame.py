@@ -1,46 +1,89 @@
-"""Puts the boxes of a flame graph on the page, for the script to draw."""
+"""Puts the boxes of flame graphs on the page, for the script to draw."""
 
 import json
+import re
+from typing import Any
 
 from ctview.analysis.flame import DEEPEST, Flame
 from ctview.analysis.tables.sheet import metric_label
+from ctview.analysis.tables.shorten import shorten
+from ctview.model.activity import RESIDENT_GROWTH
 from ctview.model.display import quantity, share
 from ctview.model.profile import Profile
-from ctview.output.html.markup import Markup, Part, element, fitted, spelled
+from ctview.output.html.markup import Markup, Part, fitted, spelled
 
 _NARROWEST = 1 / 10_000  # of the whole; finer than a screen, so that zooming in shows more
 _MOST_BOXES = 10_000
-_KEYS = "Click or press Enter to zoom in, and Escape to zoom out. The arrow keys move."
+_LABEL_WIDTH = 60
+_FILE_NAME = re.compile(r"[^<( ]*/([^<( /]+)")
+_HOW = (
+    "Each box is as wide as its cost, under what caused it. Click a box to zoom in, and one above "
+    "it to zoom out. Arrow keys, Enter and Escape do the same."
+)
 
 
 def flame_parts(profile: Profile, metric: str | None) -> list[Part]:
-    """Returns the flame graph in the metric, or else in one that the stacks have."""
+    """Returns the graph in the metric, or else in one that the stacks have.
+
+    A watched program's metrics each tell another story, so it gets a graph for each.
+    """
     present = profile.stacks.own
-    metric = profile.metric_among(present, metric)
-    if not metric or (flame := Flame(profile, metric, (), _NARROWEST)).whole <= 0:
+    if not (metric := profile.metric_among(present, metric)):
         return []
-    unit, whole = profile.metrics[metric], profile.total.get(metric, flame.whole)
-    costs = sorted((box.cost for box in flame.boxes), reverse=True)
-    least = costs[_MOST_BOXES] if costs[_MOST_BOXES:] else flame.whole * _NARROWEST
-    places, names, boxes = {-1: -1}, dict[str, int](), list[object]()
-    for number, box in enumerate(flame.boxes):
-        if box.parent in places and (box.cost > least or not box.path):
-            places[number] = len(boxes)
-            name = fitted(profile.entries.name[box.path[-1]]) if box.path else "all"
-            span = (round(each / flame.whole, 8) for each in (box.start, box.cost))
-            figures = f"{quantity(box.cost, unit)}, {share(box.cost, whole)}"
-            boxes.append([places[box.parent], names.setdefault(name, len(names)), *span, figures])
-    data = json.dumps({"names": list(map(spelled, names)), "boxes": boxes}, separators=(",", ":"))
-    about = (
-        f"Each box is as wide as its cost in {metric_label(metric)}, under what caused it. {_KEYS} "
-        f"Not on this page: boxes of {quantity(least, unit)} or less"
-    )
-    about += (
-        f", and those more than {DEEPEST} deep." if flame.boxes[-1].path[DEEPEST - 1 :] else "."
-    )
+    metrics = [metric]
+    if profile.activity:  # growth can be negative, which has no width
+        metrics += [other for other in present if other not in (metric, RESIDENT_GROWTH)]
+    found = (_graph(profile, name, _MOST_BOXES if name == metric else 2000) for name in metrics)
+    if not (graphs := list(filter(None, found))):
+        return []
+    data = json.dumps(graphs, separators=(",", ":"))
     data = data.replace("<", "\\u003c")  # so that no name can end the element
     return [
-        Markup(element("p", about, "note")),
+        Markup(f'<p class="note scripted">{_HOW}</p>'),
         Markup("<noscript><p>The flame graph needs JavaScript.</p></noscript>"),
         Markup(f'<div id="flame"><script type="application/json">{data}</script></div>'),
     ]
+
+
+def _graph(profile: Profile, metric: str, most_boxes: int) -> dict[str, Any] | None:
+    if (flame := Flame(profile, metric, (), _NARROWEST)).whole <= 0:
+        return None
+    unit, whole = profile.metrics[metric], profile.total.get(metric, flame.whole)
+    costs = sorted((box.cost for box in flame.boxes), reverse=True)
+    least = costs[most_boxes] if costs[most_boxes:] else flame.whole * _NARROWEST
+    places, numbers = {-1: -1}, dict[int | None, int]()  # of boxes, and of entries in `names`
+    names: list[list[str]] = []
+    boxes: list[object] = []
+    for number, (box, kind) in enumerate(zip(flame.boxes, flame.kinds, strict=True)):
+        if box.parent in places and (box.cost > least or not box.path):
+            places[number] = len(boxes)
+            if (entry := box.path[-1] if box.path else None) not in numbers:
+                numbers[entry] = len(names)
+                names.append([kind.colour, kind.label, *_name_and_label(profile, entry)])
+            span = (round(cost / flame.whole, 8) for cost in (box.start, box.cost))
+            figures = f"{quantity(box.cost, unit)}, {share(box.cost, whole)}"
+            boxes.append([places[box.parent], numbers[entry], *span, figures])
+    size = f"{quantity(least, unit)} {metric_label(metric)}"
+    note = f"Not on this page, and so not searched: boxes of {size} or less"
+    if flame.boxes[-1].path[DEEPEST - 1 :]:
+        note += f", and those more than {DEEPEST} deep"
+    return {
+        "metric": metric_label(metric),
+        "scale": flame.whole / whole if whole else 1,  # from a width to a share of the total
+        "note": note + ".",
+        "legend": [[kind.colour, kind.label] for kind in flame.legend],
+        "names": names,
+        "boxes": boxes,
+    }
+
+
+def _name_and_label(profile: Profile, entry: int | None) -> list[str]:
+    """Returns a box's name and, if it differs, the shorter text to show inside the box."""
+    if entry is None:
+        return ["all"]
+    name = fitted(profile.entries.name[entry])
+    if not name.strip():
+        return ["(no name)"]
+    path = profile.entries.view[entry] == "headers" and _FILE_NAME.fullmatch(name)
+    label = shorten(path[1] if path else name, _LABEL_WIDTH)
+    return [spelled(text) for text in dict.fromkeys((name, label))]

@@ -2,8 +2,8 @@
 
 from ctview.analysis.build.schedule import Schedule
 from ctview.analysis.tables.jobs import ON_PATH, job_sheet, path_marks
-from ctview.model.display import clock
-from ctview.output.html.markup import Markup, Part, element, table_html
+from ctview.output.html.axes import time_axis
+from ctview.output.html.markup import Markup, Part, bar, table_html
 from ctview.output.report import Table, more_rows
 
 _THINNEST = 0.3  # percent of the axis
@@ -22,14 +22,11 @@ def job_parts(plan: Schedule, top: int | None) -> list[Part]:
     note = f"{ON_PATH} and an orange bar mark the critical path."
     notes = [note if plan.critical else "The critical path is not known."]
     table = Table(labels, cells, (), more_rows(len(marks) - len(rows)), notes)
-    axis = element("span", "0") + element("span", clock(plan.length), "end")
     bars = [_bar(plan, row, marks[row] == ON_PATH) for row in rows]
-    return [Markup(table_html(table, [axis, *bars]))]
+    return [Markup(table_html(table, [time_axis(plan.length), *bars]))]
 
 
 def _bar(plan: Schedule, row: int, is_critical: bool) -> str:
     job, scale = plan.jobs[row], 100 / plan.length
     width = max((job.end - job.start) * scale, _THINNEST)
-    place = f'x="{min(job.start * scale, 100 - width):.2f}%" width="{width:.2f}%" height="100%"'
-    kind = "critical" if is_critical else "job"
-    return f'<svg aria-hidden="true"><rect class="{kind}" {place}/></svg>'
+    return bar(min(job.start * scale, 100 - width), width, "critical" if is_critical else "job")

@@ -1,4 +1,4 @@
-// Adds tabs, sorting, filtering and the flame graph. Text enters the page only as textContent.
+// Adds tabs, sorting, filtering, readouts and the flame graph. Text enters only as textContent.
 "use strict";
 
 const all = (selector, inside = document) => [...inside.querySelectorAll(selector)];
@@ -11,11 +11,22 @@ function matcher(typed) {
 }
 
 // Puts a search field before an element. `search` gets a test, and returns the words to show.
+// Returns a function that searches again.
 function addSearch(element, label, search) {
   const input = make("input", { type: "search", placeholder: `${label} (/)`, ariaLabel: label });
   const status = make("output");
   input.oninput = () => (status.textContent = search(input.value.trim() && matcher(input.value)));
   element.before(input, status);
+  return input.oninput;
+}
+
+// Lets a search field hide the items whose `words` do not match.
+function addFilter(element, items, noun, words) {
+  addSearch(element, "Filter", (matches) => {
+    for (const item of items) item.hidden = matches && !matches(words(item));
+    const count = items.filter((item) => !item.hidden).length;
+    return matches && `${count} of the ${items.length} ${noun} on this page`;
+  });
 }
 
 // The units of ctview/model/display.py, and the `12x` that stands among percentages in a diff.
@@ -30,11 +41,34 @@ function figure(text) {
   return Number(digits) * (Object.hasOwn(SCALES, unit) ? SCALES[unit] : 1);
 }
 
+function markSorted(table, heading, order) {
+  for (const other of all("th", table)) other.ariaSort = other === heading ? order : null;
+  for (const cell of all(".sorted", table)) cell.classList.remove("sorted");
+  for (const { cells } of table.rows) cells[heading.cellIndex].classList.add("sorted");
+}
+
+// Marks the first column that the rows are in the order of. A diff's are in that of a change's size.
+function markFirstOrder(table, rows) {
+  const orders = { descending: (value) => value, other: Math.abs, ascending: (value) => -value };
+  for (const heading of all("th:not(.words)", table)) {
+    const values = rows.map((row) => figure(row.cells[heading.cellIndex].textContent));
+    const known = values.filter((value) => !isNaN(value));
+    if (!known.length || values.slice(0, known.length).some(isNaN)) continue;
+    if (heading.cellIndex && new Set(known).size === 1) continue;
+    for (const [order, key] of Object.entries(orders)) {
+      if (known.every((value, row) => !row || key(value) <= key(known[row - 1]))) {
+        return markSorted(table, heading, order);
+      }
+    }
+  }
+  table.createCaption().textContent = "The most important rows come first.";
+}
+
 function sortBy(table, rows, heading) {
   const isWords = heading.matches(".words");
   const rises = heading.ariaSort ? heading.ariaSort === "descending" : isWords;
-  for (const each of all("th", table)) each.ariaSort = null;
-  heading.ariaSort = rises ? "ascending" : "descending";
+  table.deleteCaption();
+  markSorted(table, heading, rises ? "ascending" : "descending");
   const keyed = rows.map((row, rank) => {
     const text = row.cells[heading.cellIndex].textContent;
     return { row, rank, text, value: isWords ? NaN : figure(text) };
@@ -57,48 +91,143 @@ function setUpTable(table) {
       cells[cellIndex].style.setProperty("--share", `${figure(cells[cellIndex].textContent) || 0}%`);
     }
   }
-  addSearch(table, "Filter", (matches) => {
-    const words = (row) => all(".words", row).map((cell) => cell.textContent).join(" ");
-    for (const row of rows) row.hidden = matches && !matches(words(row));
-    const count = rows.filter((row) => !row.hidden).length;
-    return matches && `${count} of the ${rows.length} rows on this page`;
-  });
+  markFirstOrder(table, rows);
+  addFilter(table, rows, "rows", (row) => all(".words", row).map((cell) => cell.textContent).join(" "));
 }
 
-function setUpFlame(graph) {
-  const data = JSON.parse(graph.textContent);
-  const boxes = [];
-  for (const [above, named, start, width, figures] of data.boxes) {
-    const parent = boxes[above], name = data.names[named], depth = parent ? parent.depth + 1 : 0;
-    boxes.push({ parent, name, start, width, depth, label: `${figures}: ${name}` });
-  }
-  const caption = make("p", { className: "caption" });
-  let zoom = boxes[0], chosen = zoom, drawn = new Map(), matches = "";
+function setUpFolds(folds) {
+  addFilter(folds, [...folds.children], "headers", (fold) => fold.textContent);
+}
 
-  function draw() {
-    const path = new Set();
+function setUpAction(action) {
+  const code = action.firstChild, button = make("button", { textContent: "Copy" });
+  button.onclick = async () => {
+    getSelection().selectAllChildren(code);
+    try {
+      await navigator.clipboard.writeText(code.textContent);
+      button.textContent = "Copied";
+    } catch {
+      button.textContent = "Selected"; // the browser leaves the copying to the reader
+    }
+  };
+  action.append(button);
+}
+
+// Gives all the charts one cursor, with each chart's value at it in its caption.
+function setUpCharts(charts) {
+  const marks = JSON.parse(charts.dataset.edges), last = marks.length - 2;
+  const edges = marks.map(([x]) => x), times = marks.map(([, time]) => time);
+  const figures = all("figure", charts).map((figure) => [figure, figure.dataset.readings.split("|")]);
+  let cursor = -1;
+
+  function read(bar) {
+    cursor = Math.max(0, Math.min(bar, last));
+    const time = [...new Set(times.slice(cursor, cursor + 2))].join(" to ");
+    for (const label of all("time", charts)) label.textContent = time;
+    for (const [figure, readings] of figures) {
+      figure.querySelector("b").textContent = readings[cursor] || "no sample";
+      figure.querySelector(".cursor").setAttribute("d", `M${(edges[cursor] + edges[cursor + 1]) / 2} 0v100`);
+    }
+  }
+
+  for (const stack of charts.children) {
+    stack.firstChild.append(make("time"));
+    Object.assign(stack, { tabIndex: 0, role: "group" });
+    stack.onfocus = () => (stack.ariaLive = "polite");
+    stack.onblur = () => (stack.ariaLive = null);
+    stack.onpointerdown = stack.onpointermove = (event) => {
+      const { left, width } = stack.querySelector(".axis").getBoundingClientRect();
+      const x = ((event.clientX - left) / width) * edges.at(-1);
+      read(edges.findLastIndex((edge) => edge <= x));
+    };
+    stack.onkeydown = (event) => {
+      const bar = { ArrowLeft: cursor - 1, ArrowRight: cursor + 1, Home: 0, End: last }[event.key];
+      if (bar === undefined || event.altKey) return;
+      event.preventDefault();
+      read(bar);
+    };
+  }
+  const textContent = "Point at a chart, touch it or use the arrow keys to read its values.";
+  charts.before(make("p", { className: "note", textContent }));
+}
+
+const THINNEST = 2; // pixels; a thinner box is not drawn
+const THINNEST_LABEL = 20;
+const counted = (count, one, several) => `${count.toLocaleString("en")} ${count === 1 ? one : several}`;
+
+function boxesOf(graph) {
+  const boxes = [];
+  for (const [above, named, start, width, figures] of graph.boxes) {
+    const parent = boxes[above], depth = parent ? parent.depth + 1 : 0;
+    const [colour, kind, name, label = name] = graph.names[named];
+    const about = `${figures}${kind && `, ${kind}`}: ${name}`;
+    boxes.push({ parent, name, label, colour, about, start, width, depth });
+  }
+  return boxes;
+}
+
+function setUpFlame(element) {
+  const graphs = JSON.parse(element.textContent);
+  const caption = make("p", { className: "caption" }), legend = make("p", { className: "legend" });
+  const note = make("p", { className: "note" });
+  let graph, boxes, zoom, chosen, drawn, isMatch;
+
+  // Draws the boxes, marks the matches of `test`, and returns the words that account for them all.
+  function draw(test) {
+    isMatch = (box) => test && box.parent && test(box.name);
+    const hadFocus = element.contains(document.activeElement);
+    const least = (zoom.width * THINNEST) / element.clientWidth, path = new Set();
     for (let box = zoom; box; box = box.parent) path.add(box);
     drawn = new Map();
     for (const box of boxes) {
       const isInside = drawn.has(box.parent) && box.depth > zoom.depth;
-      if (!path.has(box) && !(isInside && box.width > zoom.width / 1000)) continue;
-      const textContent = /[<( ]/.test(box.name) ? box.name : box.name.split("/").pop();
-      const button = make("button", { textContent, ariaLabel: box.label, tabIndex: -1 });
+      if (!path.has(box) && !(isInside && box.width >= least)) continue;
+      const button = make("button", { textContent: box.label, ariaLabel: box.about, tabIndex: -1 });
       button.onclick = () => zoomTo(box);
-      button.onfocus = button.onmouseenter = () => (caption.textContent = box.label);
-      button.classList.toggle("above", box.depth < zoom.depth);
-      if (matches) button.classList.add(matches(box.name) ? "match" : "other");
-      const hue = [...box.name].reduce((sum, c) => (sum * 31 + c.codePointAt(0)) % 47, 0);
+      button.onfocus = button.onmouseenter = () => (caption.textContent = box.about);
+      button.classList.add(box.depth < zoom.depth ? "above" : box.colour);
+      button.classList.toggle("thin", isInside && box.width < (least / THINNEST) * THINNEST_LABEL);
+      if (test) button.classList.add(isMatch(box) ? "match" : "other");
       const left = isInside ? (box.start - zoom.start) / zoom.width : 0;
       const width = isInside ? box.width / zoom.width : 1;
-      const place = { hue, left, width, depth: box.depth };
+      const place = { left, width, depth: box.depth };
       for (const key in place) button.style.setProperty(`--${key}`, place[key]);
-      graph.style.setProperty("--deepest", box.depth);
+      element.style.setProperty("--deepest", box.depth);
       drawn.set(box, button);
     }
-    graph.replaceChildren(...drawn.values());
+    element.replaceChildren(...drawn.values());
+    while (!drawn.has(chosen)) chosen = chosen.parent;
     drawn.get(chosen).tabIndex = 0;
-    caption.textContent = chosen.label;
+    if (hadFocus) drawn.get(chosen).focus({ preventScroll: true });
+    caption.textContent = chosen.about;
+    return test && accountForMatches();
+  }
+
+  // Underlines each drawn box that holds a match too small to draw, and returns the counts in words.
+  function accountForMatches() {
+    const within = new Set(); // matches, and the boxes under them
+    let marked = 0, small = 0, outside = 0, width = 0;
+    for (const box of boxes) {
+      const matches = isMatch(box);
+      if (matches || within.has(box.parent)) within.add(box);
+      if (!matches) continue;
+      if (!within.has(box.parent)) width += box.width;
+      let holder = box;
+      while (!drawn.has(holder)) holder = holder.parent;
+      if (holder === box) marked++;
+      else if (holder.depth < zoom.depth) outside++;
+      else {
+        small++;
+        drawn.get(holder).classList.add("holds");
+      }
+    }
+    const count = marked + small + outside, percent = 100 * width * graph.scale;
+    if (!count) return "No box matches.";
+    const share = percent < 0.05 ? "under 0.1" : percent.toFixed(percent < 9.95 ? 1 : 0);
+    const parts = [`${marked} marked`];
+    if (small) parts.push(`${small} too small to draw (zoom into an underlined box)`);
+    if (outside) parts.push(`${outside} outside the zoomed box`);
+    return `${counted(count, "match", "matches")}, ${share}% of ${graph.metric}: ${parts.join(", ")}.`;
   }
 
   function choose(box) {
@@ -108,11 +237,28 @@ function setUpFlame(graph) {
 
   function zoomTo(box) {
     zoom = chosen = box;
-    draw();
+    redraw();
     choose(box);
   }
 
-  graph.onkeydown = (event) => {
+  // Goes past the callers that are hardly wider, as zooming to them would seem to do nothing.
+  function zoomOut() {
+    let box = zoom;
+    while (box.parent && box.width < 1.05 * zoom.width) box = box.parent;
+    zoomTo(box);
+  }
+
+  function show(number) {
+    graph = graphs[number];
+    boxes = boxesOf(graph);
+    zoom = chosen = boxes[0];
+    const keys = graph.legend.map(([className, textContent]) => make("span", { className, textContent }));
+    legend.replaceChildren(...keys);
+    note.textContent = graph.note;
+    redraw();
+  }
+
+  element.onkeydown = (event) => {
     const shown = [...drawn.keys()], level = shown.filter((box) => box.depth === chosen.depth);
     const moves = {
       ArrowLeft: level[level.indexOf(chosen) - 1],
@@ -120,41 +266,67 @@ function setUpFlame(graph) {
       ArrowUp: chosen.parent,
       ArrowDown: shown.find((box) => box.parent === chosen),
     };
-    if (event.key === "Escape") zoomTo(zoom.parent ?? zoom);
-    else if (event.key === "Home") zoomTo(boxes[0]);
+    if (event.key === "Home") zoomTo(boxes[0]);
     else if (event.key in moves && !event.altKey) choose(moves[event.key] ?? chosen);
     else return;
     event.preventDefault();
   };
-  addSearch(graph, "Search", (test) => {
-    matches = test;
-    draw();
-    return test && `${boxes.filter((box) => test(box.name)).length} of the ${boxes.length} boxes`;
+  // Escape works wherever the focus is, except that it first empties the search field.
+  addEventListener("keydown", (event) => {
+    const isClearing = event.target.matches("input") && event.target.value;
+    if (event.key === "Escape" && element.clientWidth && !isClearing) zoomOut();
   });
-  graph.before(caption);
-  draw();
+
+  const choice = make("select", { ariaLabel: "Metric", disabled: graphs.length === 1 });
+  choice.append(...graphs.map(({ metric }) => new Option(metric)));
+  choice.onchange = () => show(choice.selectedIndex);
+  element.before(choice);
+  const redraw = addSearch(element, "Search", draw);
+  element.before(legend, caption);
+  element.after(note);
+  show(0);
+  let drawnWidth = element.clientWidth;
+  new ResizeObserver(() => {
+    if (!element.clientWidth || element.clientWidth === drawnWidth) return;
+    drawnWidth = element.clientWidth;
+    requestAnimationFrame(redraw);
+  }).observe(element);
 }
 
-// Shows the tab that the address names. Each is set up when it is first seen.
+const SET_UP = {
+  "table.rows": setUpTable,
+  ".folds": setUpFolds,
+  ".action": setUpAction,
+  ".charts": setUpCharts,
+  "#flame": setUpFlame,
+};
 const ready = new Set();
-function showTab() {
-  const links = all("nav a"), current = links.find((a) => a.hash === location.hash) ?? links[0];
-  for (const link of links) {
-    const section = document.querySelector(link.hash);
-    link.ariaCurrent = link === current ? "page" : null;
-    section.classList.toggle("current", link === current);
-    if (link !== current || ready.has(section)) continue;
-    ready.add(section);
-    all("table.rows", section).forEach(setUpTable);
-    all("#flame", section).forEach(setUpFlame);
+
+// Shows the tab, or the element in a tab, that the address names. A tab is set up when first seen.
+function showTarget() {
+  const target = document.getElementById(location.hash.slice(1));
+  const current = target?.closest("section") ?? document.querySelector("section");
+  if (!current) return;
+  for (const link of all("nav a")) link.ariaCurrent = link.hash === `#${current.id}` ? "page" : null;
+  for (const section of all("section")) section.classList.toggle("current", section === current);
+  if (!ready.has(current)) {
+    ready.add(current);
+    for (const [selector, setUp] of Object.entries(SET_UP)) all(selector, current).forEach(setUp);
   }
+  if (!target || target === current) return;
+  for (const field of target.hidden ? all("input", current) : []) {
+    field.value = "";
+    field.oninput();
+  }
+  if (target.matches("details")) target.open = true;
+  target.scrollIntoView({ block: target.matches("tr") ? "center" : "start" });
 }
 
-addEventListener("hashchange", showTab);
+addEventListener("hashchange", showTarget);
 addEventListener("keydown", (event) => {
   const field = document.querySelector(".current input");
   if (event.key !== "/" || !field || event.target.matches("input")) return;
   event.preventDefault();
   field.focus();
 });
-showTab();
+showTarget();

@@ -8,7 +8,7 @@ from importlib.resources import files
 from ctview.analysis.findings.finding import Finding
 from ctview.model.display import counted
 from ctview.model.profile import NOTE
-from ctview.output.html.markup import Part, element, escaped, html_of
+from ctview.output.html.markup import Part, element, html_of, link, warning_html
 from ctview.output.report import Heading, Paragraph, Report, Section, Table
 
 SUMMARY = "Summary"
@@ -40,6 +40,11 @@ def tabs_of(sections: Iterable[Section]) -> dict[str, list[Part]]:
     return tabs
 
 
+def tab_id(tabs: Mapping[str, Sequence[Part]], name: str) -> str:
+    """Returns the id of a tab's element."""
+    return f"tab{list(tabs).index(name)}"
+
+
 def page(report: Report, tabs: Mapping[str, Sequence[Part]]) -> Iterator[str]:
     """Yields the lines of a page of tabs, under the report's headline and warnings.
 
@@ -60,24 +65,24 @@ def _lines(report: Report, tabs: Mapping[str, Sequence[Part]]) -> Iterator[str]:
     title, *facts = report.headline or ["ctview"]
     ending = [Paragraph(report.conclusion)] if report.conclusion else []
     tabs = {**tabs, SUMMARY: [*tabs[SUMMARY], *ending]}
-    shown = list(enumerate((name, parts) for name, parts in tabs.items() if parts))
+    shown = {name: parts for name, parts in tabs.items() if parts}
     yield '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
     yield f'<meta http-equiv="Content-Security-Policy" content="{policy}">'
     yield '<meta name="viewport" content="width=device-width, initial-scale=1">'
     yield f"{element('title', f'{title} · ctview')}<style>{style}</style></head>"
     yield f"<body><header>{element('h1', title)}{element('p', ' · '.join(facts))}"
     warnings = [
-        element("p", w, "note" if w.startswith(NOTE) else "warning") for w in report.warnings
+        warning_html(w, "note" if w.startswith(NOTE) else "warning") for w in report.warnings
     ]
     yield from warnings[:_WARNINGS]
     if rest := warnings[_WARNINGS:]:
         label = element("summary", counted(len(rest), "more warning"), "warning")
         yield f"<details>{label}{''.join(rest)}</details>"
     yield "</header><nav>"
-    yield from (f'<a href="#tab{n}">{escaped(name)}</a>' for n, (name, _) in shown)
+    yield from (link(name, tab_id(tabs, name)) for name in shown)
     yield "</nav><main>"
-    for number, (name, parts) in shown:
-        yield f'<section id="tab{number}">{element("h2", name)}'
+    for name, parts in shown.items():
+        yield f'<section id="{tab_id(tabs, name)}">{element("h2", name)}'
         yield from map(html_of, parts)
         yield "</section>"
     yield f"</main><footer>{element('p', f'Written by ctview. {_MARKS}', 'note')}</footer>"

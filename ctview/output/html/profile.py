@@ -1,42 +1,83 @@
 """Builds the page of one profile: its report, and the pictures that a report cannot hold."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from ctview.analysis.annotate.hot_lines import HotLines
 from ctview.analysis.build.schedule import schedule
+from ctview.analysis.build.story import story
 from ctview.analysis.findings.finding import Finding
+from ctview.analysis.summary import needs_summary, summarize
+from ctview.analysis.tables.views import JOBS, REMARKS, TIMELINES, in_order, style_of
 from ctview.model.profile import Profile
-from ctview.output.html.chains import chain_parts
-from ctview.output.html.charts import chart_parts
+from ctview.output.contents.profile import profile_report
+from ctview.output.html.chains import chain_parts, explained_headers
+from ctview.output.html.charts import chart_id, chart_parts, charted_rows
 from ctview.output.html.flame import flame_parts
 from ctview.output.html.jobs import job_parts
-from ctview.output.html.markup import Part
-from ctview.output.html.page import SUMMARY, page, tabs_of
+from ctview.output.html.links import Targets, linked_entries
+from ctview.output.html.markup import Markup, Part, RowLinks, link, table_html
+from ctview.output.html.page import SUMMARY, page, tab_id, tabs_of
 from ctview.output.html.source import source_parts
-from ctview.output.report import Bullets, Heading, Paragraph, Report
+from ctview.output.html.summary import summary_parts
+from ctview.output.html.title import title_of
+from ctview.output.report import Bullets, Heading, Paragraph, Table
 from ctview.output.selection import Selection
+from ctview.source.lookup.finder import SourceFinder
+
+_OTHER_TABS = {TIMELINES: "Processes", REMARKS: "Remarks", JOBS: "Jobs"}
 
 
 def profile_page(
-    profile: Profile, report: Report, selection: Selection, hot: HotLines
+    profile: Profile,
+    selection: Selection,
+    findings: Sequence[Finding],
+    hot: HotLines,
+    finder: SourceFinder,
 ) -> Iterator[str]:
-    """Yields the lines of the page. `report` is the profile's, and `hot` the source to show."""
+    """Yields the lines of the page. `hot` is the source to show."""
     metric, plan = selection.metric or profile.metric, schedule(profile)
+    views = in_order(profile.views)
+    if len(profile.units) <= 1 and views[1:] and "files" in views:
+        views.remove("files")  # its one row is the headline
+    selection = replace(selection, views=[*views, TIMELINES, REMARKS])
+    report = profile_report(profile, selection, (), finder)
     tables = tabs_of(report.sections)
-    has_findings = any(isinstance(each, Finding) for each in tables[SUMMARY])
-    if profile.timelines:
-        tables["Processes"][:0] = chart_parts(profile)
-    pictures = {
-        "Flame graph": flame_parts(profile, metric),
-        "Jobs": job_parts(plan, selection.top) if plan and plan.jobs[1:] else [],
+
+    keys = {key for parts in tables.values() for key in _keys(parts)}
+    headers = explained_headers(profile, metric, linked_entries(findings))
+    targets, charted = Targets(profile, hot, finder, keys, headers), charted_rows(profile)
+    links: dict[Hashable, RowLinks] = {key: RowLinks(target=chart_id(key)) for key in charted}
+    links.update({key: targets.of_row(key) for key in keys if isinstance(key, int)})
+
+    tabs: dict[str, list[Part]] = {SUMMARY: [], "Flame graph": flame_parts(profile, metric)}
+    if plan and plan.jobs[1:]:
+        tabs["Jobs"] = [*map(Paragraph, story(plan)), *job_parts(plan, selection.top)]
+    for name, parts in tables.items():
+        tabs.setdefault(name, []).extend(_linked(part, links) for part in parts)
+    if charted:
+        tabs[_OTHER_TABS[TIMELINES]][:0] = chart_parts(profile, charted)
+    tabs.setdefault("Include chains", []).extend(chain_parts(profile, headers, targets))
+    tabs.setdefault("Source", []).extend(source_parts(hot, metric, findings))
+
+    titles = {view: style_of(view).title for view in views} | _OTHER_TABS
+    tab_links: dict[str | None, str] = {
+        view: link(title, tab_id(tabs, title)) for view, title in titles.items() if tabs.get(title)
     }
-    details = {
-        "Include chains": chain_parts(profile, metric),
-        "Source": list(source_parts(hot, metric)),
-    }
-    tabs: dict[str, list[Part]] = {SUMMARY: [] if has_findings else [Paragraph("No findings.")]}
-    for name, parts in (*pictures.items(), *tables.items(), *details.items()):
-        tabs.setdefault(name, []).extend(parts)
+    summary = summarize(profile, findings, metric)
+    if not needs_summary(profile):  # its findings and its first rows say it all
+        summary = replace(summary, lines=[], parts=[])
+    tabs[SUMMARY][:0] = summary_parts(profile, summary, findings, targets, tab_links)
     if hot.excerpts:
         tabs[SUMMARY] += [Heading("Source in this page"), Bullets(hot.contents())]
-    return page(report, tabs)
+    return page(replace(report, headline=[title_of(profile, metric), *report.headline]), tabs)
+
+
+def _keys(parts: Sequence[Part]) -> list[Hashable]:
+    return [key for part in parts if isinstance(part, Table) for key in part.keys]
+
+
+def _linked(part: Part, links: Mapping[Hashable, RowLinks]) -> Part:
+    if not isinstance(part, Table):
+        return part
+    return Markup(table_html(part, links=[links.get(key, RowLinks()) for key in part.keys]))

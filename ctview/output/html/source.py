@@ -1,51 +1,94 @@
-"""Writes excerpts of source files, with their costs and remarks."""
+"""Writes excerpts of source files, with their costs, remarks and findings."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 
 from ctview.analysis.annotate.hot_lines import Excerpt, HotLines
+from ctview.analysis.findings.finding import Finding
 from ctview.analysis.remarks.by_line import mark, wording
+from ctview.analysis.tables.sheet import metric_label
 from ctview.model.display import counted
 from ctview.output.contents.source import cost_columns
-from ctview.output.html.markup import Markup, Part, element
+from ctview.output.html.links import line_id, linked_entries
+from ctview.output.html.markup import Markup, Part, element, escaped, warning_html
 from ctview.output.report import Heading, Note
 
 _LONGEST = 300  # characters of a line
 _REMARKS = 5  # under one line
+_HEATS = ((0.5, "hot"), (0.1, "warm"), (0.0, "mild"))  # above this share of the costliest line
 
 
-def source_parts(hot: HotLines, metric: str | None) -> Iterator[Part]:
+def source_parts(hot: HotLines, metric: str | None, findings: Sequence[Finding]) -> Iterator[Part]:
     """Yields a listing for each file."""
-    if hot.excerpts:
-        yield Note(f"The lines that matter most{f', with costs in {metric}' * bool(metric)}.")
-    if any(each.annotation.savings for each in hot.excerpts):
+    costs = [_costs(excerpt, metric) for excerpt in hot.excerpts]
+    highest = max((cost for lines in costs for cost in lines.values()), default=0.0)
+    if highest and metric:
+        yield Note(f"Costs are in {metric_label(metric)}. A stronger colour is a higher cost.")
+    if any(excerpt.annotation.savings for excerpt in hot.excerpts):
         yield Note("`saves` is an estimate for deleting that #include alone. It may be needed.")
     yield from map(Note, hot.omissions)
-    for excerpt in hot.excerpts:
+    for number, excerpt in enumerate(hot.excerpts):
         yield Heading(str(excerpt.annotation.path))
-        yield from (Markup(element("p", each, "warning")) for each in excerpt.warnings)
-        yield Markup(f'<table class="source">{"".join(_rows(excerpt, metric))}</table>')
+        yield from (Markup(warning_html(warning)) for warning in excerpt.warnings)
+        heats = {line: _heat(cost, highest) for line, cost in costs[number].items()}
+        rows = _rows(excerpt, number, metric, heats, _claims(hot, excerpt, findings))
+        yield Markup(f'<table class="source">{"".join(rows)}</table>')
         if excerpt.left_out:
-            cut = (
-                f"Not on this page: {counted(excerpt.left_out, 'more line')} with costs or remarks"
-            )
-            yield Markup(element("p", cut, "note"))
+            lines = counted(excerpt.left_out, "more line")
+            yield Note(f"Not on this page: {lines} with costs or remarks")
 
 
-def _rows(excerpt: Excerpt, metric: str | None) -> Iterator[str]:
+def _costs(excerpt: Excerpt, metric: str | None) -> dict[int, float]:
+    sides = (excerpt.annotation.own, excerpt.annotation.total)
+    return {
+        line: max(side.get(line, {}).get(metric or "", 0.0) for side in sides)
+        for line in excerpt.shown
+    }
+
+
+def _heat(cost: float, highest: float) -> str:
+    return next((name for least, name in _HEATS if cost > max(least * highest, 0)), "")
+
+
+def _claims(hot: HotLines, excerpt: Excerpt, findings: Sequence[Finding]) -> dict[int, list[str]]:
+    """Returns, by line, the claim of each finding whose first row is there."""
+    claims = defaultdict(list)
+    for finding in findings:
+        for entry in linked_entries([finding])[:1]:
+            place = hot.places.get(entry)
+            if place and place.line and place.path == excerpt.annotation.path:
+                claims[place.line].append(finding.title)
+    return claims
+
+
+def _rows(
+    excerpt: Excerpt,
+    file: int,
+    metric: str | None,
+    heats: Mapping[int, str],
+    claims: Mapping[int, Sequence[str]],
+) -> Iterator[str]:
     annotation, numbers = excerpt.annotation, excerpt.shown
-    columns = [*cost_columns(annotation, metric or "", numbers), ["line", *map(str, numbers)]]
-    labels, *margins = zip(*columns, strict=True)
-    yield f"<tr>{''.join(element('th', label) for label in labels)}<td class=words></td></tr>"
-    for line, margin in zip(numbers, margins, strict=True):
+    columns = list(cost_columns(annotation, metric or "", numbers))
+    labels = "".join(element("th", column[0]) for column in columns)
+    yield f"<thead><tr>{labels}<th>line</th><td class=words></td></tr></thead>"
+    for position, line in enumerate(numbers, 1):
         code = element("code", _cut(annotation.lines[line - 1].expandtabs(4)))
+        code += "".join(element("p", claim, "warning") for claim in claims.get(line, ()))
         remarks = annotation.remarks.get(line, [])
         texts = [f"{mark([each])} {each.kind}: {wording(each)}" for each in remarks[:_REMARKS]]
-        texts += [counted(len(remarks[_REMARKS:]), "more remark")] * (len(remarks) > _REMARKS)
+        if more := len(remarks[_REMARKS:]):
+            texts.append(counted(more, "more remark"))
         code += "".join(element("p", _cut(text), "note") for text in texts)
-        kind = " ".join(["hot"] * (line in excerpt.hot) + ["gap"] * (line - 1 not in numbers))
-        cells = "".join(element("td", cell) for cell in margin)
-        yield f'<tr class="{kind}">{cells}<td class="words">{code}</td></tr>\n'
+        kind = heats[line] if line - 1 in numbers else f"{heats[line]} gap"
+        cells = "".join(
+            f'<td data-label="{column[0]}">{escaped(column[position])}</td>' for column in columns
+        )
+        yield (
+            f'<tr id="{line_id(file, line)}" class="{kind}">{cells}'
+            f'<td class="line">{line}</td><td class="words">{code}</td></tr>\n'
+        )
 
 
 def _cut(text: str) -> str:
-    return text[:_LONGEST] + "…" * (len(text) > _LONGEST)
+    return text[:_LONGEST] + "…" if len(text) > _LONGEST else text
