@@ -85,9 +85,7 @@ def test_a_cut_list_of_jobs_keeps_the_critical_path(tmp_path):
     jobs = {"a.c": (0, 9), "b.c": (0, 8), "c.c": (0, 7), "ld app": (9, 10)}
     path = saved(recording(jobs, {"ld app": ["a.c", "b.c", "c.c"]}), tmp_path)
     html = tabs(exported(path, "--top", 2).stdout)["Jobs"]
-    bars = re.findall(
-        r'name">([^<]*)</td>.*?class="(job|critical)" x="(.*?)%" width="(.*?)%', html
-    )
+    bars = re.findall(r'name">([^<]*)</td>.*?class="(job|critical)" x="(.*?)%" width="(.*?)%', html)
     assert bars == [
         ("a.c", "critical", "0.00", "90.00"),
         ("b.c", "job", "0.00", "80.00"),

@@ -9,11 +9,11 @@ import pytest
 from benchmarks.browser import chromium
 from ctview.analysis.findings.finding import Finding
 from ctview.model.activity import Activity
-from ctview.model.timeline import INTERVAL, MINOR_RATE, Timeline
 from ctview.model.builder import ProfileBuilder
 from ctview.model.display import at_least, quantity
 from ctview.model.remark import Remark
 from ctview.model.saving import save
+from ctview.model.timeline import INTERVAL, MINOR_RATE, Timeline
 from ctview.output.html.page import as_html
 from ctview.output.report import Bullets, Code, Heading, Report, Table
 from tests.support import ROOT, ctview, need_tool

@@ -108,7 +108,7 @@ def _own_line(
 ) -> Found | None:
     """Returns the line of the user's code that has most to do with an entry."""
     candidates = [entry]
-    if "lines" in profile.views and not profile.entries.view[entry] in ("lines", "includes"):
+    if "lines" in profile.views and profile.entries.view[entry] not in ("lines", "includes"):
         lines = next((table for table in drill(profile, entry) if table.view == "lines"), None)
         if lines:
             rows = lines.ranking(lines.metric_for(profile, metric), _ROWS["lines"])

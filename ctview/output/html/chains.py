@@ -40,7 +40,9 @@ def chain_parts(profile: Profile, headers: Sequence[int], targets: Targets) -> l
         label = element("code", fitted(found.path))
         label += " " + element("span", ", ".join(found.summary(profile)), "note")
         start = f'<details id="{includers_id(entry)}"{"" if folds else " open"}>'
-        folds.append(f"{start}<summary>{label}</summary>{_tables(profile, found, targets)}</details>")
+        folds.append(
+            f"{start}<summary>{label}</summary>{_tables(profile, found, targets)}</details>"
+        )
     return [*parts, Markup(f'<div class="folds">{"".join(folds)}</div>')]
 
 

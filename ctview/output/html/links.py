@@ -33,7 +33,12 @@ class Targets:
     """The ids of what is on the page. Each method gives an empty string for what is not."""
 
     def __init__(
-        self, profile: Profile, hot: HotLines, finder: SourceFinder, rows: Collection[Hashable], headers: Collection[int]
+        self,
+        profile: Profile,
+        hot: HotLines,
+        finder: SourceFinder,
+        rows: Collection[Hashable],
+        headers: Collection[int],
     ) -> None:
         self._entries, self._places, self._finder = profile.entries, hot.places, finder
         self._rows, self._headers = rows, headers
@@ -54,7 +59,9 @@ class Targets:
         return self._line_at(self._places.get(entry))
 
     def _line_at(self, place: Found | Missing | None) -> str:
-        return self._lines.get((place.path, place.line or 0), "") if isinstance(place, Found) else ""
+        return (
+            self._lines.get((place.path, place.line or 0), "") if isinstance(place, Found) else ""
+        )
 
     def includers(self, entry: int) -> str:
         return includers_id(entry) if entry in self._headers else ""

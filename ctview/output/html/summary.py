@@ -53,7 +53,10 @@ def summary_parts(
         f"<div>{tables}</div></div>"
     )
     if rest := [finding for finding in findings if finding not in summary.actions]:
-        yield from (Heading("More findings" if summary.actions else "Findings"), Markup(cards(rest)))
+        yield from (
+            Heading("More findings" if summary.actions else "Findings"),
+            Markup(cards(rest)),
+        )
     elif not findings:
         yield Paragraph("No findings.")
 
