@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ctview.model.profile import Profile
-from ctview.parsers import detectors
+from ctview.parsers import compile_formats, detectors, run_formats
 from ctview.parsers.input import Input
 from ctview.parsers.parser import Parser
 
@@ -57,6 +57,10 @@ BUILT_IN = (
     Parser("clang-time-trace", detectors.time_trace, _parse_of("time_trace"), whole_file=True),
     Parser("ninja-log", detectors.pasted_ninja_log, _parse_of("ninja_log")),
     Parser("ninja-log", detectors.ninja_log, _parse_of("ninja_log"), whole_file=True),
+    *(
+        Parser(name, detect, _parse_of(module), whole_file)
+        for name, detect, module, whole_file in (*compile_formats.FORMATS, *run_formats.FORMATS)
+    ),
 )
 
 
