@@ -19,9 +19,9 @@ from ctview.tui.tabs.order import FINDINGS, SUMMARY
 from ctview.tui.widgets.picture import (
     ALERT,
     BOLD,
-    COLOURS,
     CURSOR,
     DIM,
+    FILLS,
     KEY,
     Line,
     Picture,
@@ -133,8 +133,8 @@ def _phases(profile: Profile, metric: str | None, width: int) -> list[Line]:
             label = next(
                 each for each in labels if len(printable(each)) < cells and each[1:2] != "…"
             )
-            colour = COLOURS[(len(line) - 1) % len(COLOURS)]
-            line.append(text(printable(label).ljust(cells - 1) + "▕", colour + CURSOR))
+            fill = [*FILLS.values()][(len(line) - 1) % len(FILLS)]
+            line.append(text(printable(label).ljust(cells - 1) + "▕", fill))
             drawn += cells
     return [line]
 

@@ -27,6 +27,8 @@ from ctview.model.wait_causes import IDLE_CAUSES, cause_of
 
 _MOST_ACTIONS, _MOST_PARTS, _MOST_TABLES, _MOST_ROWS = 5, 5, 3, 5
 _LEAST_PART = 0.01
+_LEAST_QUEUED, _LEAST_QUEUED_OF_RUN = 0.5, 0.25  # of the CPU time, and of the elapsed time
+LEAST_ROW = 0.001  # of the costliest row
 _NAME_WIDTH = 40
 _OF_A_TIME_REPORT = {"passes", "phases", "overlapping", "files"}
 _BUILD_TABLES = (CAUSES, "files", "headers", "templates", "functions", "passes")
@@ -112,7 +114,8 @@ def _top_rows(profile: Profile, view: str, wanted: str | None) -> TopRows:
     rows = list(listing.ranking(metric, _MOST_ROWS))
     if metric:
         values = next(iter(listing.sides(metric).values()))
-        rows = [row for row in rows if values[row] > 0]
+        least = LEAST_ROW * max(values[row] for row in rows) if rows else 0
+        rows = [row for row in rows if values[row] > max(least, 0)]
     return TopRows(listing, rows, metric)
 
 
@@ -193,6 +196,12 @@ def _about_the_run(profile: Profile, plan: Schedule | None) -> Iterator[str]:
             if not is_idle(profile):
                 load = f"{cpu / run:.1f} cores on average"
             yield f"In {seconds(run)} it used {seconds(cpu)} of CPU time: {load}."
+            queued = profile.total.get(RUNNABLE, 0)
+            if queued >= max(_LEAST_QUEUED * cpu, _LEAST_QUEUED_OF_RUN * run):
+                yield (
+                    f"It waited {seconds(queued)} for a free core, so the machine was busy or it "
+                    "has more threads than cores."
+                )
     elif profile.timelines and not profile.views:
         minor = sum(timeline.minor_faults or 0 for timeline in profile.timelines)
         major = sum(timeline.major_faults or 0 for timeline in profile.timelines)
@@ -207,15 +216,27 @@ def _about_the_build(plan: Schedule) -> Iterator[str]:
     pace = "one at a time" if plan.width == 1 else f"up to {plan.width} at once"
     sentence = f"{jobs} took {seconds(plan.elapsed)}, {pace}"
     if failed := [unit for unit in plan.units if unit.facts.get(STATUS) in BAD_ENDS]:
-        sentence += f", and {shorten(plan.name_of(failed[0]), _NAME_WIDTH)} did not succeed"
+        sentence += f", and {_file_name(plan.profile, plan.name_of(failed[0]))} did not succeed"
     yield sentence + "."
     if plan.critical:
         longest = max(plan.critical, key=lambda unit: unit.duration)
+        name = _file_name(plan.profile, plan.name_of(longest))
         yield (
             f"The critical path{path_caveat(plan)} is {share(plan.critical_length, plan.elapsed)} "
-            f"of that, and its longest job is {shorten(plan.name_of(longest), _NAME_WIDTH)} "
-            f"({seconds(longest.duration)})."
+            f"of that, and its longest job is {name} ({seconds(longest.duration)})."
         )
+
+
+def _file_name(profile: Profile, name: str) -> str:
+    """Shortens a name for a sentence. A job's path keeps only the folders that tell it apart."""
+    paths = {unit.name for unit in profile.units}
+    if name in paths and " " not in name:
+        parts = name.split("/")
+        for count in range(1, len(parts)):
+            ending = "/".join(parts[-count:])
+            if sum(f"/{path}".endswith(f"/{ending}") for path in paths) == 1:
+                return shorten(ending, _NAME_WIDTH)
+    return shorten(name, _NAME_WIDTH)
 
 
 def _about_the_costliest(profile: Profile, tables: list[TopRows]) -> Iterator[str]:
@@ -224,7 +245,7 @@ def _about_the_costliest(profile: Profile, tables: list[TopRows]) -> Iterator[st
         return
     if parts := _rows_as_parts(profile, tables[0]):
         names = [
-            f"{shorten(part.label, _NAME_WIDTH)} ({share(part.value, part.whole)})"
+            f"{_file_name(profile, part.label)} ({share(part.value, part.whole)})"
             for part in parts[:3]
         ]
         total = f"{quantity(parts[0].whole, parts[0].unit)} {metric_label(tables[0].metric or '')}"

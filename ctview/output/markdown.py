@@ -39,10 +39,10 @@ def _blocks(section: Section) -> Iterator[list[str]]:
         case _:
             yield [f"### {_escaped(section.title)}"]
             yield [f"Evidence: {_escaped(section.evidence)}"]
-            yield [_escaped(section.advice)]
             if section.action:
                 yield [_escaped(section.action_label)]
                 yield from _blocks(Code([section.action]))
+            yield [_escaped(section.advice)]
 
 
 def _escaped(text: str) -> str:

@@ -39,7 +39,7 @@ def _section(section: Section) -> list[str]:
     lines = ["", f"{section.title} [{section.id}]", *_wrapped(section.evidence)]
     if not section.action:
         return [*lines, *_wrapped(f"Next: {section.advice}")]
-    return [*lines, *_wrapped(section.advice), f"  {section.action_label}", f"    {section.action}"]
+    return [*lines, f"  {section.action_label}", f"    {section.action}", *_wrapped(section.advice)]
 
 
 def _table(table: Table) -> Iterator[str]:

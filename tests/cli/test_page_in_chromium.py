@@ -269,7 +269,8 @@ def test_text_has_contrast_in_both_schemes(browser, build, scheme):
     assert len(browser.texts(".legend span")) == 5  # so every colour is there
     pairs = browser.value("""[...document.querySelectorAll("body *:not(svg *)")].map(e => {
         let back = e;
-        while (getComputedStyle(back).backgroundColor === "rgba(0, 0, 0, 0)") back = back.parentNode;
+        while (getComputedStyle(back).backgroundColor === "rgba(0, 0, 0, 0)")
+            back = back.parentNode;
         return [getComputedStyle(e).color, getComputedStyle(back).backgroundColor];
     })""")
     for pair in pairs:

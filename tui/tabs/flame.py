@@ -22,22 +22,13 @@ from ctview.tui.panes.entry import entry_pane
 from ctview.tui.tabs.base import Page, Tab, TabContext
 from ctview.tui.tabs.row_keys import RowKey, entry_of, keys_of
 from ctview.tui.widgets.cursor import Cursor
-from ctview.tui.widgets.picture import BOLD, DIM, Line, text
+from ctview.tui.widgets.picture import BOLD, DIM, FILLS, Line, text
 from ctview.tui.widgets.table import Arranged, Arrangement, Table
 
 if TYPE_CHECKING:
     from ctview.analysis.flame import Box, BoxKind, Flame, Path
 
 _CHOSEN = Style(bold=True, reverse=True, underline=True)
-# Each sets both colours, so that the theme's background does not matter. They are reversed, so
-# that a box is still a box under NO_COLOR.
-_STYLES = {
-    "green": Style(color="green", bgcolor="black", reverse=True),
-    "cyan": Style(color="cyan", bgcolor="black", reverse=True),
-    "yellow": Style(color="yellow", bgcolor="black", reverse=True),
-    "magenta": Style(color="bright_magenta", bgcolor="black", reverse=True),
-    "grey": Style(color="bright_black", bgcolor="bright_white", reverse=True),
-}
 _MARGINS = 2  # lines: the caption and the legend
 _LEAST_PANE = 3  # lines
 
@@ -235,7 +226,7 @@ def _cell(name: str, kind: BoxKind, width: int, chosen: bool, marked: bool | Non
         sign = kind.mark or sign
     sign += kind.mark + (" " if kind.mark and width > 12 else "")
     label = shorten(printable(name), width - len(sign)) if width - len(sign) > 2 else ""
-    style = _CHOSEN if chosen else DIM if marked is False else _STYLES[kind.colour]
+    style = _CHOSEN if chosen else DIM if marked is False else FILLS[kind.colour]
     return Segment(set_cell_size(sign + label, width), style)
 
 
@@ -252,7 +243,7 @@ def _legend(kinds: Sequence[BoxKind], levels: range, depth: int, width: int) -> 
     for kind in kinds:
         line += [
             Segment(" "),
-            Segment(f" {kind.mark} {kind.label} ".replace("  ", " "), _STYLES[kind.colour]),
+            Segment(f" {kind.mark} {kind.label} ".replace("  ", " "), FILLS[kind.colour]),
         ]
     if len(levels) < depth:
         place = f"{levels.start + 1}-{levels.stop} of {depth}"

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ctview.analysis.build.schedule import schedule
 from ctview.analysis.findings.finding import Finding
-from ctview.analysis.summary import Part, TopRows, summarize
+from ctview.analysis.summary import LEAST_ROW, Part, TopRows, summarize
 from ctview.analysis.tables.listing import some_rows
 from ctview.analysis.tables.sheet import Sheet, entry_sheet
 from ctview.analysis.tables.views import style_of
@@ -123,7 +123,7 @@ class SummaryTab(Tab):
         bars = []
         for column in sheet.columns[:1]:
             for row, entry in enumerate(entries):
-                if (value := column.values[row]) > 0:
+                if (value := column.values[row]) > max(LEAST_ROW * column.values[0], 0):
                     name, percent = sheet.names[row], share(value, column.whole)
                     fraction = value / column.values[0]
                     bars.append(Bar(len(items), name, column.text(row), percent, fraction))

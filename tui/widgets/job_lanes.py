@@ -9,16 +9,16 @@ from ctview.analysis.build.schedule import RUNNING, Schedule, ScheduledJob
 from ctview.model.display import printable
 from ctview.tui.widgets.axes import time_axis
 from ctview.tui.widgets.chart import bars
-from ctview.tui.widgets.picture import ACCENT, COLOURS, CURSOR, DIM, Line, Picture, text
+from ctview.tui.widgets.picture import ACCENT, DIM, FILLS, Line, Picture, text
 
 _MOST_LANES, _MOST_JOBS = 8, 300
 _SHORTEST_NAME = 5
 _OVERLAP = 0.005  # of the build; measured times may overlap a little where the jobs did not
-_ON_PATH, _OFF_PATH = COLOURS[1], ACCENT
+_ON_PATH, _OFF_PATH = FILLS["magenta"], FILLS["cyan"]
 _LEGEND = [
-    text("█", _ON_PATH),
+    text(" ", _ON_PATH),
     text(" critical path  ", DIM),
-    text("█", _OFF_PATH),
+    text(" ", _OFF_PATH),
     text(" other jobs", DIM),
 ]
 
@@ -45,7 +45,7 @@ class JobLanes(Picture):
             legend = [_LEGEND] if critical else []
         else:
             running = plan.running.peaks(RUNNING, 0, plan.length, cells)
-            lines = bars(running, plan.widest, height - 1, _OFF_PATH, None)
+            lines = bars(running, plan.widest, height - 1, ACCENT, None)
         lines += [time_axis(0, plan.length, cells, None, range(0), None), *legend]
         return [[Segment(" "), *line] for line in lines]
 
@@ -62,7 +62,7 @@ class JobLanes(Picture):
                     name = name[: size - 3] + "…" if size - 2 >= _SHORTEST_NAME else ""
                 colour = _ON_PATH if id(unit) in critical else _OFF_PATH
                 label = set_cell_size(f" {name}", size - 1) + ("▕" if size > 1 else " ")
-                line += [Segment(" " * (left - drawn)), Segment(label, colour + CURSOR)]
+                line += [Segment(" " * (left - drawn)), Segment(label, colour)]
                 drawn = right
         return line
 

@@ -23,6 +23,15 @@ ACCENT = Style(color="cyan")
 KEY = Style(color="cyan", bold=True)
 ALERT = Style(color="red", bold=True)
 COLOURS = [Style(color=name) for name in ("cyan", "magenta", "green", "blue", "yellow", "red")]
+# For boxes with text in them. Each sets both colours, so that the text is readable in any theme.
+# They are reversed, so that a box is still a box under NO_COLOR.
+FILLS = {
+    "green": Style(color="green", bgcolor="black", reverse=True),
+    "cyan": Style(color="cyan", bgcolor="black", reverse=True),
+    "yellow": Style(color="yellow", bgcolor="black", reverse=True),
+    "magenta": Style(color="bright_magenta", bgcolor="black", reverse=True),
+    "grey": Style(color="bright_black", bgcolor="bright_white", reverse=True),
+}
 
 _RESTING_CURSOR = Style(bold=True, underline=True)
 _CURSOR_ON_BAR = Style(bgcolor="cyan", reverse=True)

@@ -57,12 +57,19 @@ def tune(profile: Profile, remedy: str) -> str:
     """Returns the command that tries one remedy on this build."""
     if folder := path_word(_database_folder(profile)):
         return f"ctview tune {folder} --only {remedy}"
-    return f"ctview tune --only {remedy} -- {_build(profile)}"
+    return _on_clean_build(profile, f"ctview tune --only {remedy}")
 
 
 def record_build(profile: Profile) -> str:
     """Returns the command that records this build."""
-    return f"ctview record -- {_build(profile)}"
+    return _on_clean_build(profile, "ctview record")
+
+
+def _on_clean_build(profile: Profile, command: str) -> str:
+    """Returns a line that runs the build under a command. A finished build would do nothing."""
+    if ninja := _build(profile, ""):
+        return f"{ninja} -t clean && {command} -- {ninja}"
+    return f"{command} -- BUILD_COMMAND"
 
 
 def in_parallel(profile: Profile) -> str:
@@ -70,7 +77,7 @@ def in_parallel(profile: Profile) -> str:
     return f'{_build(profile, "make")} -j"$(nproc)"'
 
 
-def _build(profile: Profile, unknown: str = "BUILD_COMMAND") -> str:
+def _build(profile: Profile, unknown: str) -> str:
     log = next((unit.facts[NINJA_LOG] for unit in profile.units if NINJA_LOG in unit.facts), None)
     if log is None:
         return unknown

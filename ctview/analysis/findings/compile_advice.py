@@ -82,7 +82,7 @@ REMEDIES = {
 
 MACROS = "If macros expand through many levels of other macros, make the nesting shallower."
 TYPES_IN_TEMPLATES = "With -g, this time includes the types' debug info, which -g1 leaves out."
-NAMES_THE_CODE = "The next step names the code."
+NAMES_THE_CODE = "That names the code at fault."
 TRACE = "Add -ftime-trace to the flags, and open the .json beside the object file in ctview"
 
 # Flags that are worth trying only where their pass is among the slowest.

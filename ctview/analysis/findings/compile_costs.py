@@ -75,6 +75,11 @@ class Compile:
         return next(metric for metric in METRICS if metric in self.unit.total)
 
     @property
+    def title_end(self) -> str:
+        """Ends a title with a share in it. The tables rank a time report by wall time instead."""
+        return " (user time)." if self.metric == "user" != self.profile.metric else "."
+
+    @property
     def total(self) -> float:
         return self.unit.total[self.metric]
 

@@ -30,6 +30,7 @@ from ctview.model.profile import Profile
 _EXAMINED = 40  # the slowest units
 _LONG_BUILD = 10.0  # seconds
 _LONG_WAIT = 5.0
+_LIBRARY_DETAIL = re.compile(r"(?:^|::)_[_A-Z]")  # a reserved name, which nobody writes
 _ABOUT_ONE_FUNCTION = ("huge-function", "huge-initializer", "register-allocation")
 _SHOWN_ROWS = 12
 _LEADING = 0.2  # of a compile
@@ -88,7 +89,7 @@ def _finding(cause: Cause, job: Compile, saving: Saving, others: str) -> Finding
     elif cause.id == "huge-function" and culprits:
         title = title_with(culprits[0].name, f"One function takes {part} of its compile: ", "")
     else:
-        title = title_with(where, f"{cause.what} takes {part} of ", ".")
+        title = title_with(where, f"{cause.what} takes {part} of ", job.title_end)
     evidence = (
         f"{cause.what} takes {seconds(cause.time)} of the {seconds(job.total)} of "
         f"{_TIME[job.metric]} in {where}"
@@ -167,6 +168,8 @@ def _advice(cause: Cause, job: Compile, culprits: list[TimedEntry]) -> Advice:
     elif job.is_time_report or not remedy.edit:
         action = how_to_name_code(job)
         sentences.append(advice.NAMES_THE_CODE)
+    elif cause.id == "templates" and culprits and _LIBRARY_DETAIL.search(culprits[0].name):
+        action = f"Use fewer of the library's templates in {file_of(job)}"
     else:
         code = named(culprits[0].name) if culprits else f"the costliest code of {file_of(job)}"
         action = remedy.edit.format(code=code, file=file_of(job))

@@ -77,7 +77,7 @@ def largest_job(
         inside, advice = "", _without_details(profile, unit)
     else:
         inside, advice = _library_at_fault(job) or _by_phase(job)
-    claim = f" is the largest cost: {share(time, whole)} of the build."
+    claim = f" is the largest cost: {share(time, whole)} of the build{job.title_end}"
     if time < max(times.values()):
         claim = " is the largest cost on the critical path."
     return Finding(

@@ -94,7 +94,7 @@ def _finding(job: Compile, view: str, rows: list[TimedEntry], passes: list[Timed
     if code := [row for row in code if row.time >= 0.05 * job.total]:
         evidence += f" The costliest code: {largest(code, job)}."
     takes = f"{named(lead.name)} leads, with {share(lead.time, job.total)} of "
-    title = title_with(name_of(job), takes, ".")
+    title = title_with(name_of(job), takes, job.title_end)
     steps = " ".join(filter(None, sentences))
     saving = Saving(lead.time, by_unit=() if job.is_build else ((job.number, lead.time),))
     return Finding(

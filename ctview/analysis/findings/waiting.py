@@ -31,8 +31,7 @@ def waiting_findings(profile: Profile) -> Iterator[Finding]:
     places = [f"{named(names[row])} ({share(own[row], waiting)})" for row in rows if own]
     preposition = "at" if view == "lines" else "in"
     place = f" {preposition} {named(names[rows[0]])}" if rows else ""
-    cause = max(Cause, key=blocked.__getitem__)
-    if blocked[cause] >= waiting / 2 and cause is not Cause.UNKNOWN:
+    if rows and (cause := _cause_at(profile, names[rows[0]])):
         place += f" ({cause})"
     yield Finding(
         "mostly-waiting",
@@ -48,11 +47,23 @@ def waiting_findings(profile: Profile) -> Iterator[Finding]:
     )
 
 
-def _blocked_by_cause(profile: Profile) -> defaultdict[Cause, float]:
+def _blocked_by_cause(profile: Profile, place: str | None = None) -> defaultdict[Cause, float]:
+    """Returns the seconds blocked for each cause, at one line or function or else everywhere."""
     entries, seconds_by_cause = profile.entries, defaultdict[Cause, float](float)
     for row in profile.views.get(WAITS, ()):
-        seconds_by_cause[cause_of(entries.name[row])] += entries.costs.own_at(row).get(BLOCKED, 0)
+        name = entries.name[row]
+        if place is None or name.endswith(f" {place}"):
+            seconds_by_cause[cause_of(name)] += entries.costs.own_at(row).get(BLOCKED, 0)
     return seconds_by_cause
+
+
+def _cause_at(profile: Profile, place: str) -> Cause | None:
+    """Returns the known cause of most of the time that threads were blocked at one place."""
+    blocked = _blocked_by_cause(profile, place)
+    for cause, time in blocked.items():
+        if time > sum(blocked.values()) / 2 and cause is not Cause.UNKNOWN:
+            return cause
+    return None
 
 
 def _places(profile: Profile, waiting: float) -> tuple[str | None, tuple[int, ...]]:

@@ -34,7 +34,7 @@ def chain_parts(profile: Profile, headers: Sequence[int], targets: Targets) -> l
     parts: list[Part] = [Note(_ABOUT if profile.includes else _NO_GRAPH)]
     if rest := len(profile.views["headers"]) - len(headers):
         parts.append(Note(f"Not on this page: {counted(rest, 'cheaper header')}"))
-    folds = []
+    folds: list[str] = []
     for entry in headers:
         found = why(profile, profile.entries.name[entry])
         label = element("code", fitted(found.path))

@@ -73,7 +73,7 @@ def chart_parts(profile: Profile, rows: dict[ProcessKey, ProcessRow]) -> list[Pa
 
 
 def _sample_edges(timelines: list[Timeline]) -> list[float]:
-    """Returns the times at which a sample ends, or starts after a gap, so that a bar is a sample."""
+    """Returns when each sample ends, or starts after a gap, so that a bar is one sample."""
     edges = {0.0}
     for timeline in timelines:
         edges.update(time for time in timeline.times if time > 0)

@@ -125,3 +125,10 @@ def test_tune_gets_the_build_folder_only_if_there_is_no_doubt(tmp_path):
     assert command_after_adding("clang", "/usr/bin/clang++-19", source) == unknown
     assert command_after_adding("gcc", "g++", source) == f"ctview tune {tmp_path}/gcc --only unity"
     assert command_after_adding("debug", "g++", source) == unknown
+
+
+def test_a_command_that_runs_a_finished_ninja_build_cleans_it_first(tmp_path):
+    folder = shutil.copytree(SAMPLES / "clang-build", tmp_path / "build")
+    ninja = f"ninja -C {folder}"
+    recording_it = commands.record_build(load([str(folder)]))
+    assert recording_it == f"{ninja} -t clean && ctview record -- {ninja}"

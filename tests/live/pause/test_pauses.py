@@ -228,6 +228,7 @@ def test_waiting_is_found_on_its_line(build, recorded, way, level):
     report = recorded(way, "sh", "-c", '"$0" doze; true', build(level))
     (finding,) = report["findings"]
     assert finding["id"] == "mostly-waiting" and line("doze") in finding["evidence"]
+    assert f"{line('doze')} (sleep)" in finding["action"]  # not the other thread's cause
     assert part(report, "(cut stack)", metric="waiting") < 0.1
 
 
