@@ -15,6 +15,7 @@ from tests.support import ROOT
 
 # Long options that the manual names alone, and that are not ctview's.
 FOREIGN_FLAGS = {
+    "--param",
     "--analyzer",  # benchmarks.clang_build
     "--cap-add",  # docker
     "--clean-first",  # cmake

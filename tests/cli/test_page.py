@@ -68,7 +68,7 @@ def test_every_kind_of_profile_gives_a_page(path, wanted):
     assert "Source" not in wanted or "<code>" in tabs(page)["Source"]
 
 
-def test_a_build_has_its_findings_chains_and_marks():
+def test_a_build_has_its_findings_and_chains():
     path = SAMPLES / "gcc/logstat.ctv"
     report, page = ctview_json("report", path, "--json"), exported(path).stdout
     shown = {name: text(html) for name, html in tabs(page).items()}
@@ -76,9 +76,16 @@ def test_a_build_has_its_findings_chains_and_marks():
     assert all(each["title"] in shown["Summary"] for each in report["findings"])
     assert all(each in text(page) for each in report["warnings"])
     assert "est. cpu saved" in shown["Includes"]
-    assert re.search(r"≥ 72.1 ms[^\n]*ld logstat", shown["Files"])
     assert re.search(r"logstat\.h:\d+ › map", shown["Include chains"])
-    assert f"{len(report['views']['instantiations']) - 500} more rows" in shown["Instantiations"]
+    cut = text(tabs(exported(path, "--top", 20).stdout)["Instantiations"])
+    assert f"{len(report['views']['instantiations']) - 20} more rows" in cut
+
+
+def test_a_partial_figure_keeps_its_mark(tmp_path):
+    profile = recording({"a.c": (0, 9), "ld app": (9, 10)})
+    profile.units[1].partial = set(profile.units[1].total)
+    files = text(tabs(exported(saved(profile, tmp_path)).stdout)["Files"])
+    assert re.search(r"≥ 1.00 s[^\n]*ld app", files) and "≥ 9" not in files
 
 
 def test_a_cut_list_of_jobs_keeps_the_critical_path(tmp_path):
@@ -171,7 +178,7 @@ def test_options_that_do_not_go_together_are_refused(arguments):
     ("path", "title"),
     [
         ("gcc/logstat.ctv", "Build time of logstat"),
-        ("gcc/report.txt", "Compile time in report.txt"),
+        ("gcc/report.txt", "Compile time of parse.cpp, tally.cpp and 3 more"),
         ("gprof/report.txt", "CPU time in report.txt"),
         ("pidstat/report.txt", "Page faults and memory of phases"),
         ("vectorize/remarks.txt", "Optimizer remarks of smooth.c"),

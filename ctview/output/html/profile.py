@@ -56,7 +56,7 @@ def profile_page(
     for name, parts in tables.items():
         tabs.setdefault(name, []).extend(_linked(part, links) for part in parts)
     if charted:
-        tabs[_OTHER_TABS[TIMELINES]][:0] = chart_parts(profile, charted)
+        tabs.setdefault(_OTHER_TABS[TIMELINES], [])[:0] = chart_parts(profile, charted)
     tabs.setdefault("Include chains", []).extend(chain_parts(profile, headers, targets))
     tabs.setdefault("Source", []).extend(source_parts(hot, metric, findings))
 
