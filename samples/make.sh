@@ -46,6 +46,14 @@ report() {
         perf record -q -e cpu-clock:u -F 499 -o perf.data ./smooth >&2
         perf script -i perf.data -F +srcline | sed "s|$PWD/|./|"
         ;;
+    perf-stat)
+        gcc -O1 frames.c -o frames
+        perf stat -r 5 -e task-clock,context-switches,minor-faults,major-faults ./frames 2>&1 >/dev/null
+        ;;
+    gnu-time)
+        gcc -O1 "$samples/perf-stat/frames.c" -o frames
+        /usr/bin/time -v ./frames 2>&1 >/dev/null
+        ;;
     pidstat)
         gcc -O1 phases.c -o phases
         ./phases &
@@ -66,10 +74,22 @@ record_logstat() (
     gzip -9n <ctview.ctv >"$samples/gcc/logstat.ctv"
 )
 
-[ $# -gt 0 ] || set -- logstat gprof gprof-graph gcc clang clang-build mono pidstat vectorize
+# It needs gperftools and Go's pprof. A profile names its program, so that has a neutral path too.
+record_pprof() (
+    mkdir /tmp/collatz
+    trap 'rm -rf /tmp/collatz' EXIT
+    cd /tmp/collatz
+    cp "$samples/pprof/collatz.c" .
+    gcc -O1 -g -fdebug-prefix-map="$PWD"=. collatz.c -o collatz -Wl,--no-as-needed -lprofiler
+    CPUPROFILE=cpu.prof ./collatz >&2
+    go tool pprof -proto -output "$samples/pprof/profile.pb.gz" collatz cpu.prof
+)
+
+[ $# -gt 0 ] || set -- logstat gprof gprof-graph gcc clang clang-build mono pidstat vectorize \
+    perf-stat gnu-time pprof
 for sample; do
-    if [ "$sample" = logstat ]; then
-        record_logstat
+    if [ "$sample" = logstat ] || [ "$sample" = pprof ]; then
+        "record_$sample"
         continue
     fi
     cp -R "$samples/$sample" "$scratch/$sample"

@@ -111,6 +111,7 @@ class ComparedInputs:
             runs = load_runs(self.paths[0], settings, progress)
             self.paths = [f"{self.paths[0]} (run {n + 1})" for n in range(len(runs))]
             return runs
+        settings = replace(settings, averages_runs=True)
         empty = [p for p in self.paths if self._with_remarks and isfile(p) and not getsize(p)]
         read = {p: load([p], settings, progress) for p in self.paths if p not in empty}
         if any(each.remarks and not each.metrics for each in read.values()):

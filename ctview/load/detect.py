@@ -14,12 +14,14 @@ from ctview.model.ctv_magic import MAGIC
 from ctview.model.errors import Cancelled, CtviewError, NoReportError, ParseError
 from ctview.model.facts import TRACE
 from ctview.model.profile import Profile
+from ctview.parsers import run_formats
 from ctview.parsers.input import Input
 from ctview.parsers.parser import Parser
 from ctview.parsers.pieces import Piece, each_piece
 from ctview.parsers.registry import BUILT_IN, registry
 from ctview.source.syntax.includes import Scans
 
+ONLY_TOTALS = "it has only the totals of a run, which cannot be added to other reports"
 _JSON_NAME = re.compile(r"\.jsonl?(?:\.gz)?$")
 _JSON_START = re.compile(r'\s*+(?:\{|\[\s*+[\[{"])')
 _JSON_SEARCHED = 1 << 20  # LLVM's timers follow its statistics, which are far shorter
@@ -51,6 +53,8 @@ def read_source(
     max_bytes: int,
     on_read: Callable[[float], None] = lambda fraction: None,
     run: int | None = None,
+    *,
+    with_totals: bool = False,
 ) -> Reading:
     """Parses one file. A failure becomes a problem in the result, and is not raised."""
 
@@ -60,7 +64,7 @@ def read_source(
     opened = Input(source.name, opener, max_bytes=max_bytes, on_read=on_read, run=run)
     reading = Reading()
     try:
-        reading.profiles = read(opened, format_name, named=source.named)
+        reading.profiles = read(opened, format_name, named=source.named, with_totals=with_totals)
     except ParseError as error:
         if source.named or not isinstance(error, NoReportError):
             reading.problems.append(str(error))
@@ -132,8 +136,13 @@ def parser_named(name: str) -> Parser:
     return parsers[name]
 
 
-def read(source: Input, format_name: str | None = None, *, named: bool = True) -> list[Profile]:
-    """Returns the profiles of an input's reports that belong together. A broken one stops none."""
+def read(
+    source: Input, format_name: str | None = None, *, named: bool = True, with_totals: bool = True
+) -> list[Profile]:
+    """Returns the profiles of an input's reports that belong together. A broken one stops none.
+
+    The totals of a run are read only `with_totals`, and only if the input has no other report.
+    """
     if source.head.startswith(MAGIC):
         if not named:  # its numbers are most likely those of the reports beside it
             raise NoReportError(source.name, "a saved profile in a folder")
@@ -144,16 +153,12 @@ def read(source: Input, format_name: str | None = None, *, named: bool = True) -
     parsers = [parser_named(format_name)] if format_name else _claimants(source, named)
     if not (parsers or named):
         raise NoReportError(source.name, "not a report")  # nobody will be told why
-    found, errors = [], []
-    for parser in parsers:
-        source.runs, source.shown_run = 1, None
-        try:
-            profile = _parse(parser, source)
-        except ParseError as error:
-            errors.append(error)
-            continue
-        if not profile.is_empty or profile.warnings:
-            found.append(_Parsed(parser, profile, source.runs, source.shown_run))
+    of_totals = [parser for parser in parsers if parser.name in run_formats.TOTALS_FORMATS]
+    found, errors = _parse_all([parser for parser in parsers if parser not in of_totals], source)
+    if not (found or errors) and (named or with_totals):
+        found, errors = _parse_all(of_totals, source)
+        if found and not with_totals:
+            raise NoReportError(source.name, ONLY_TOTALS)
     if not found:
         if errors:
             raise errors[0]
@@ -172,6 +177,20 @@ def read(source: Input, format_name: str | None = None, *, named: bool = True) -
     return [parsed.profile for parsed in found]
 
 
+def _parse_all(parsers: list[Parser], source: Input) -> tuple[list[_Parsed], list[ParseError]]:
+    found, errors = [], []
+    for parser in parsers:
+        source.runs, source.shown_run = 1, None
+        try:
+            profile = _parse(parser, source)
+        except ParseError as error:
+            errors.append(error)
+            continue
+        if not profile.is_empty or profile.warnings:
+            found.append(_Parsed(parser, profile, source.runs, source.shown_run))
+    return found, errors
+
+
 def _of_one_subject(found: list[_Parsed], source: Input) -> list[_Parsed]:
     """Keeps the first of the reports whose costs cannot be added, such as GCC's and gprof's.
 
@@ -182,8 +201,8 @@ def _of_one_subject(found: list[_Parsed], source: Input) -> list[_Parsed]:
     if len(rivals) > 1:
         lines = source.opening(_ORDER_SEARCHED).splitlines(keepends=True)
         rivals.sort(key=lambda parsed: _first_line(parsed.parser, lines, source))
-    if source.run is not None:
-        return [parsed for parsed in rivals if parsed.runs > 1][:1] or found
+    if source.run is not None and (repeated := [parsed for parsed in rivals if parsed.runs > 1]):
+        return repeated[:1]
     left_out = [
         other for other in rivals[1:] if not (_is_compile(other) and _is_compile(rivals[0]))
     ]
@@ -207,6 +226,8 @@ def _first_line(parser: Parser, lines: list[str], source: Input) -> int:
 
 
 def _claimants(source: Input, named: bool) -> Sequence[Parser]:
+    if run_formats.pprof(source.head):
+        return [parser_named(run_formats.PPROF)]
     head = source.text_head
     for parser in registry().parsers:
         if parser.whole_file and head and _detect(parser, head.text, source):

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 
-from ctview.load.detect import Reading, combined, parser_named, read_source, with_graph
+from ctview.load.detect import ONLY_TOTALS, Reading, combined, parser_named, read_source, with_graph
 from ctview.load.external_tools import converted, is_raw
 from ctview.load.inputs import InputFile, InputFinder, ReadMeter
 from ctview.load.options import LoadOptions
@@ -15,6 +15,7 @@ from ctview.load.progress import Progress
 from ctview.model.errors import CtviewError, ParseError
 from ctview.model.facts import COMPILER, NINJA_LOG, TRACE
 from ctview.model.profile import Profile
+from ctview.model.totals import TOTALS
 from ctview.parsers.registry import registry
 
 BULK_BYTES = 2 << 20  # less is parsed in about the time that the cache's imports take
@@ -53,6 +54,8 @@ def load(
             reading = read_in_bulk(names, reports, options, progress)
         if raw:
             reading = combined([*(converted(s, options.binary, progress) for s in raw), reading])
+        if not reading.profiles:
+            reading = _with_totals(reading, reports, options)
     problems += reading.problems
     if not reading.profiles:
         folders = [] if any(source.named for source in sources) else filter(os.path.isdir, names)
@@ -84,14 +87,34 @@ def _read_each(
         yield read_source(source, options.format, options.max_bytes, meter.show)
 
 
+def _with_totals(failed: Reading, sources: list[InputFile], options: LoadOptions) -> Reading:
+    """Reads the totals of runs, such as those of `perf stat`, from inputs with no other report."""
+    from ctview.parsers.totals.build import EVERY_RUN
+
+    problems, wanted = dict.fromkeys(failed.problems), []
+    for source in sources:
+        refusal = str(ParseError(source.name, ONLY_TOTALS))
+        if refusal in problems or (not source.named and source.size < BULK_BYTES):
+            problems.pop(refusal, None)
+            wanted.append(source)
+    run = EVERY_RUN if options.averages_runs else None
+    reading = combined(
+        read_source(source, options.format, options.max_bytes, run=run, with_totals=True)
+        for source in wanted
+    )
+    reading.problems = list(dict.fromkeys([*problems, *reading.problems]))
+    return reading
+
+
 def _partial_metrics(profile: Profile) -> Iterator[str]:
-    """Yields a warning if only some compilers' reports give a metric that is summed."""
-    units = [unit for unit in profile.units if unit.total and COMPILER in unit.facts]
+    """Yields a warning if only some compilers' reports, or runs, give a metric that is summed."""
+    are_runs = TOTALS in profile.views
+    units = [unit for unit in profile.units if unit.total and (are_runs or COMPILER in unit.facts)]
     given = Counter(metric for unit in units for metric in unit.total)
     partial = [
         f"{metric} ({count})"
         for metric, count in given.items()
-        if count < len(units) and metric in _CLOCKS
+        if count < len(units) and (are_runs or metric in _CLOCKS)
     ]
     if partial:
         yield f"not all {len(units)} reports give {', '.join(partial)}; sums leave out the rest"

@@ -15,3 +15,4 @@ class LoadOptions:
     stdin: int = 0  # the descriptor that `-` stands for
     cache: bool = True
     binary: Path | None = None  # the program that wrote a gmon.out
+    averages_runs: bool = False  # of several totals of one command in a file, take the mean

@@ -25,7 +25,9 @@ def load_runs(name: str, options: LoadOptions, progress: Progress) -> list[Profi
         if isinstance(source, ParseError):
             raise source
         while source and source.named and not is_raw(source):
-            reading = read_source(source, options.format, options.max_bytes, run=len(profiles))
+            reading = read_source(
+                source, options.format, options.max_bytes, run=len(profiles), with_totals=True
+            )
             if not reading.profiles:
                 raise NothingLoaded(*reading.problems)
             if not 1 < reading.runs <= _MOST_RUNS:

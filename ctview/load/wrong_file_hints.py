@@ -6,6 +6,7 @@ from itertools import islice
 from ctview.model.errors import NoReportError
 from ctview.parsers.input import Input
 
+_CONVERT_WITH_PPROF = "convert it with: pprof -proto -output profile.pb.gz PROGRAM FILE"
 # Each key is a pattern for the first bytes. Text may start with the same word, but holds no NUL.
 _BY_MAGIC = {
     # These two come here only if no tool can read them as they are.
@@ -13,6 +14,13 @@ _BY_MAGIC = {
     "gprof PROGRAM gmon.out > report.txt",
     b"PERFILE2.*\0": "compressed perf data; decompress it with gunzip, and open that",
     b"\x01ZPM.*\0": "raw Mono profiler data; make a report with: mprof-report --traces FILE",
+    # Words of 8 or 4 bytes, in either order: 0, 3, 0.
+    rb"\0{8}\x03\0{15}|\0{4}\x03\0{7}|\0{15}\x03\0{8}|\0{7}\x03\0{4}": (
+        f"a raw CPU profile of gperftools; {_CONVERT_WITH_PPROF}"
+    ),
+    rb"heap profile: +\d+: +\d+ +\[|heap_v2/\d+\s|--- (?:heapz|contentionz?)\b": (
+        f"a profile in pprof's old text format; {_CONVERT_WITH_PPROF}"
+    ),
     b"\x7fELF.*\0": "a program or object file, not a report; to find sources by it, use --binary",
     b"\xfd7zXZ\0": "compressed with xz; open it with: xzcat FILE | ctview",
     b"BZh91AY&SY": "compressed with bzip2; open it with: bzcat FILE | ctview",

@@ -19,6 +19,10 @@ ESTIMATED = "estimated"  # the metrics, between blanks, whose rows were inferred
 FILE_ACCESS = "file_access"  # how the major faults in each mapped file lie: see `model.faults`
 CRITICAL = "critical"  # on the critical path; whose dependencies gave that: `ninja` or `files`
 REPEATS = "repeats"  # of a recorded compile that another one makes needless: a `Repeat`
+# These are on a unit that has only totals.
+SPREAD = "spread"  # how the runs varied, of which the totals are the mean: see `model.totals`
+USER_MODE = "user_mode"  # the metrics, between blanks, that were not counted in the kernel
+WHOLE_SYSTEM = "whole_system"  # present if it counted whole CPUs, and not one program
 # These are on the unit `(other)` of a recording, and speak of the whole build.
 MISSED_JOBS = "missed_jobs"  # present if some jobs ended unseen, and so are not listed
 JOB_LIMIT = "job_limit"  # how many jobs make or ninja was allowed at once; absent if not known

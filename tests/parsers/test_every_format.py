@@ -21,6 +21,7 @@ LOCALIZED = (
     "mprof-decoder",
     "pidstat",
     "perf-report",
+    "perf-stat",
 )
 
 
@@ -55,7 +56,7 @@ def result(data):
     return content(profile), said
 
 
-@pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.parametrize("name", [name for name in FORMATS if name != "pprof"])  # it is no text
 def test_each_saved_or_pasted_form_gives_the_clean_result(samples, name):
     clean, text = result(samples[name]), samples[name].decode()
     # Read as UTF-8, such a file has a blank line after each line, and that ends a perf sample.

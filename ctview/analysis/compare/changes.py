@@ -20,6 +20,7 @@ from ctview.analysis.compare.side_by_side import (
 )
 from ctview.analysis.tables.sheet import metric_label
 from ctview.model.display import quantity, share
+from ctview.model.totals import TOTALS
 
 _DEVIATIONS = 2  # chance alone stays within them 19 times in 20
 _RUN_TO_RUN = 0.1  # of a recorded time; two runs of one program differ by so much
@@ -105,6 +106,12 @@ class Changes:
         samples = self.samples[side]
         return np.where(samples > 0, np.fmax(usual, values**2 / np.fmax(samples, 1)), usual)
 
+    def metric_at(self, place: int) -> str:
+        return self.metric
+
+    def unit_at(self, place: int) -> str:
+        return self.unit
+
     def status(self, place: int) -> str:
         if not self.is_real[place]:
             return "noise" if self.change[place] else "same"
@@ -122,13 +129,15 @@ class Changes:
     def value_text(self, side: int, place: int) -> str:
         value, dropped = self.values[side, place], self.precisions[side].dropped
         if not np.isnan(value):
-            return quantity(value, self.unit)
+            return quantity(value, self.unit_at(place))
         return f"<{quantity(dropped, self.unit)}" if dropped else "-"
 
     def change_text(self, place: int) -> str:
         if not self.is_real[place]:
             return "~" if self.change[place] else "="
-        return "+" * bool(self.change[place] > 0) + quantity(self.change[place], self.unit)
+        return "+" * bool(self.change[place] > 0) + quantity(
+            self.change[place], self.unit_at(place)
+        )
 
     def ratio_text(self, place: int) -> str:
         status, (old, new) = self.status(place), self.values[[0, -1], place]
@@ -141,12 +150,62 @@ class Changes:
         return ("+" if new > old else "-") + share(abs(new - old), old)
 
 
+@dataclass(frozen=True)
+class _TotalChanges(Changes):
+    """The changes in the totals of runs, where each row has a metric and a unit of its own."""
+
+    rows: Sequence[Changes] = ()
+
+    @property
+    def measure(self) -> str:
+        return "of the whole run"
+
+    @cached_property
+    def weight(self) -> Numbers:
+        """Keeps the rows' order, as a change in seconds is no smaller than one in cycles."""
+        has_changed = np.array([row.weight[0] > 0 for row in self.rows])
+        return np.where(has_changed, np.arange(len(self.rows), 0.0, -1), 0.0)
+
+    def noise_to(self, side: int) -> Numbers:
+        return np.concatenate([row.noise_to(side) for row in self.rows])
+
+    def metric_at(self, place: int) -> str:
+        return self.rows[place].metric
+
+    def unit_at(self, place: int) -> str:
+        return self.rows[place].unit
+
+    def by_change(self, pattern: re.Pattern[str] | None = None) -> Rows:
+        return np.sort(super().by_change(pattern))
+
+
+def _of_totals(table: ComparedTable, metric: str) -> Changes:
+    rows = [_in_metric(table, name) for name in table.metrics]
+    rows.sort(key=lambda row: row.measured.rows[0])
+    parts = [row.measured for row in rows]
+    measured = ComparedValues(
+        "self",
+        np.concatenate([part.rows for part in parts]),
+        np.hstack([part.values for part in parts]),
+        np.hstack([part.counts for part in parts]),
+        np.concatenate([part.parts for part in parts]),
+    )
+    names, chosen = [metric_label(row.metric) for row in rows], _in_metric(table, metric)
+    return _TotalChanges(
+        table.title, metric, chosen.unit, measured, names, chosen.precisions, rows=rows
+    )
+
+
 def changes(table: ComparedTable, wanted: str | None) -> Changes | None:
     """Returns the changes in a table, or None if the profiles share no metric for it."""
-    metric, compared = table.metric_for(wanted), table.compared
+    metric = table.metric_for(wanted)
     if metric is None:
         return None
-    measured = table.measured(metric)
+    return _of_totals(table, metric) if table.view == TOTALS else _in_metric(table, metric)
+
+
+def _in_metric(table: ComparedTable, metric: str) -> Changes:
+    measured, compared = table.measured(metric), table.compared
     precisions = [precision(profile, table.view, metric) for profile in compared.profiles]
     names, unit = compared.matching.names(measured.rows), compared.metrics.get(metric, COUNT)
     samples = _samples(table, measured) if any(each.sample for each in precisions) else None

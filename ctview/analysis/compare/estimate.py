@@ -9,13 +9,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import exp, hypot, log, sqrt
-from statistics import fmean, variance
+from statistics import fmean, stdev
 from typing import NamedTuple
 
 from ctview.analysis.compare.match_jobs import JobPair
+from ctview.analysis.compare.precision import student
+from ctview.model.totals import Spread
 
 MOST_DRIFT = 1.4  # the largest ratio of times that is put down to the machine
 _ASSUMED_SCATTER = 0.1  # the standard deviation of one job's ratio, until the jobs show theirs
+_WIDEST = 100  # the logarithm of a range's reach, which must stay a finite number
 _LEAST_REFERENCE = 0.1  # of the time; fewer unchanged jobs say too little about the machine
 
 
@@ -45,15 +48,22 @@ class Estimate:
 
 def from_totals(old: Sequence[float], new: Sequence[float]) -> Estimate:
     """Compares total times. The range comes from the spread of the runs, if a side has several."""
-    ratio, freedom = fmean(new) / fmean(old), len(old) + len(new) - 2
+    return from_spreads(fmean(new) / fmean(old), spread_among(old), spread_among(new))
+
+
+def spread_among(times: Sequence[float]) -> Spread:
+    """Returns how much some runs differ."""
+    return Spread(len(times), stdev(map(log, times)) if len(times) > 1 else 0.0)
+
+
+def from_spreads(ratio: float, old: Spread, new: Spread, rounding: float = 0) -> Estimate:
+    """Puts a range around the ratio of two means. `rounding` is the timer's step, as a share."""
+    freedom = old.runs + new.runs - 2
     if not freedom:
         return Estimate(_around(ratio, log(MOST_DRIFT)), _ASSUMED_SCATTER)
-    squares = 0.0
-    for side in (old, new):
-        if len(side) > 1:
-            squares += (len(side) - 1) * variance(map(log, side))
-    error = sqrt(squares / freedom * (1 / len(old) + 1 / len(new)))
-    return Estimate(_around(ratio, _student(freedom) * error), error)
+    squares = sum((side.runs - 1) * side.deviation**2 for side in (old, new))
+    error = sqrt(squares / freedom * (1 / old.runs + 1 / new.runs))
+    return Estimate(_around(ratio, min(student(freedom) * error + rounding, _WIDEST)), error)
 
 
 def from_jobs(
@@ -161,8 +171,3 @@ def _unevenness(jobs: Sequence[JobPair]) -> float:
     """Returns the share of one job's scatter that is left in their sum: 1/√n for n equal jobs."""
     sizes = [_size(job) for job in jobs]
     return hypot(*sizes) / (sum(sizes) or 1)
-
-
-def _student(freedom: int) -> float:
-    """Approximates the two-sided 95% quantile of Student's t distribution."""
-    return 1.96 + 2.4 / freedom + 3 / freedom**2 + 5.3 / freedom**6

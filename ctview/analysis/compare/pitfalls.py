@@ -10,12 +10,12 @@ from ctview.analysis.compare.changes import changes
 from ctview.analysis.compare.side_by_side import ComparedProfiles
 from ctview.analysis.findings.finding import Finding
 from ctview.model.display import counted, quantity
-from ctview.model.facts import CHECKING, COMPILER
+from ctview.model.facts import CHECKING, COMPILER, USER_MODE, WHOLE_SYSTEM
 
 
 def comparison_pitfalls(compared: ComparedProfiles) -> list[Finding]:
     """Returns a finding for each reason to doubt a comparison, the weightiest first."""
-    rules = (_threads, _compilers, _checking, _waiting, _other_work)
+    rules = (_threads, _compilers, _checking, _waiting, _other_work, _other_modes)
     return sorted((each for rule in rules for each in rule(compared)), key=lambda f: -f.stake)
 
 
@@ -122,4 +122,21 @@ def _other_work(compared: ComparedProfiles) -> Iterator[Finding]:
             "The table Files shows which are new or gone.",
             _gap(compared),
             action="If a build was incremental, clean it and measure it again",
+        )
+
+
+def _other_modes(compared: ComparedProfiles) -> Iterator[Finding]:
+    modes = set()
+    for profile in compared.profiles:
+        for unit in profile.units:
+            in_user_mode = compared.metrics.keys() & unit.facts.get(USER_MODE, "").split()
+            modes.add((WHOLE_SYSTEM in unit.facts, frozenset(in_user_mode)))
+    if len(modes) > 1:
+        yield Finding(
+            "different-counters",
+            "These runs were not counted in the same way.",
+            "Only some of them count the kernel's work, or the whole system.",
+            "perf leaves the kernel out, and writes :u, for a user who may not measure it.",
+            0,
+            action="Measure both again as one user, with the same options",
         )

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from ctview.model.display import quantity
 from ctview.model.facts import COMPILER
 from ctview.model.profile import Profile
+from ctview.model.totals import TOTALS, spread_of
 
 Numbers = NDArray[np.float64]
 
@@ -50,6 +51,8 @@ def precision(profile: Profile, view: str | None, metric: str) -> Precision:
     """Returns the precision of a view's rows or, with no view, of the total."""
     formats, unit = profile.formats, profile.metrics.get(metric)
     reports = 1 if view == "files" else sqrt(max(1, len(profile.units)))  # errors partly cancel
+    if TOTALS in profile.views:
+        return _of_totals(profile, metric)
     if weight := _cost_of_a_sample(profile, metric):
         reason = "the noise of sampling"
         return Precision(weight, 0 if view in _WHOLES else weight, reason=reason)
@@ -69,6 +72,30 @@ def precision(profile: Profile, view: str | None, metric: str) -> Precision:
         return Precision(span, span=span, reason=f"Clang's granularity of {quantity(span, unit)}")
     step = max((_LAST_DIGIT.get(name, 0) for name in formats), default=0)
     return Precision(step * reports, reason="the timer's resolution")
+
+
+def timer_step(profile: Profile, metric: str) -> float:
+    """Returns the seconds to which GNU time cuts a total off. It is 0 for other profiles."""
+    if "gnu-time" not in profile.formats or profile.metrics.get(metric) != "seconds":
+        return 0
+    if metric == "wall" and profile.total.get(metric, 0) >= 3600:
+        return 1
+    return 2 * _TICK if metric == "cpu" else _TICK
+
+
+def _of_totals(profile: Profile, metric: str) -> Precision:
+    step = timer_step(profile, metric)
+    if spread := spread_of(profile, metric):
+        # The 95% range of a difference, were the other side's runs like these.
+        error = profile.total.get(metric, 0) * spread.deviation * sqrt(2 / spread.runs)
+        step += student(2 * spread.runs - 2) * error
+        return Precision(step, reason="the variation between runs")
+    return Precision(step, reason="the timer's resolution")
+
+
+def student(freedom: int) -> float:
+    """Approximates the two-sided 95% quantile of Student's t distribution."""
+    return 1.96 + 2.4 / freedom + 3 / freedom**2 + 5.3 / freedom**6
 
 
 def is_recorded(profile: Profile) -> bool:

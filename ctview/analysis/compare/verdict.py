@@ -12,8 +12,9 @@ from ctview.analysis.compare.estimate import (
     Estimate,
     Range,
     from_jobs,
-    from_totals,
+    from_spreads,
     shows_drift,
+    spread_among,
 )
 from ctview.analysis.compare.match_jobs import (
     FAULTS,
@@ -25,10 +26,12 @@ from ctview.analysis.compare.match_jobs import (
     job_pairs,
     steady,
 )
+from ctview.analysis.compare.precision import timer_step
 from ctview.analysis.compare.side_by_side import ComparedProfiles
 from ctview.model.display import counted
 from ctview.model.facts import BAD_ENDS, OLD_OBJECTS, STATUS, stem_of
 from ctview.model.profile import Profile
+from ctview.model.totals import Spread, spread_of
 
 SLOWER, FASTER, SAME, UNKNOWN = "slower", "faster", "same", "unknown"
 _LEAST_SHOWN = 0.005  # a smaller change would read as 0%
@@ -98,7 +101,7 @@ def judge(
 
     `pair` has one run of each side, in which causes are sought. It learns the machine's noise.
     With a `limit`, the verdict has doubts unless its whole range is on one side of that share.
-    There is no verdict without a time, nor on a single pair that lacks fingerprints.
+    There is no verdict without a time, nor on a single pair of runs that lack fingerprints.
     """
     totals, profiles = runs.totals(metric), runs.profiles
     subject = "The build" if runs.is_of_builds else "The program"
@@ -106,7 +109,12 @@ def judge(
         return Verdict(subject, None, doubts=failures)
     has_prints = all(map(has_fingerprints, profiles))
     is_timed = runs.metrics.get(metric) == "seconds" and (totals > 0).all()
-    if not is_timed or not (has_prints or len(profiles) > 2):
+    if not is_timed:
+        return None
+    old_spread = _spread(profiles[:old_runs], metric)
+    new_spread = _spread(profiles[old_runs:], metric)
+    has_repeats = old_spread.runs + new_spread.runs > 2
+    if not (has_prints or has_repeats):
         return None
     old, new = totals[:old_runs].tolist(), totals[old_runs:].tolist()
     jobs = job_pairs(runs, old_runs, metric) if has_prints else []
@@ -117,12 +125,15 @@ def judge(
             estimate = _with_elapsed_time(estimate, profiles, old_runs, fmean(new) / fmean(old))
         pair.unchanged = [j.row for j in job_pairs(pair, 1, metric) if shows_drift(j) and j.row]
     else:
-        estimate = from_totals(old, new)
+        step = max(timer_step(profile, metric) for profile in profiles)
+        rounding = step / min(fmean(old), fmean(new))
+        estimate = from_spreads(fmean(new) / fmean(old), old_spread, new_spread, rounding)
     pair.drift, pair.job_noise = estimate.drift or estimate.reference_drift, estimate.scatter
     change = Range(*(ratio - 1 for ratio in estimate.ratio))
     verdict = Verdict(subject, change, rests_on="both" if estimate.is_confirmed else "time")
-    if len(profiles) > 2:
-        verdict.basis.append(f"It compares {counted(len(old), 'old run')} with {len(new)} new.")
+    if has_repeats:
+        old_count = counted(old_spread.runs, "old run")
+        verdict.basis.append(f"It compares {old_count} with {new_spread.runs:,} new.")
     if jobs:
         _explain(verdict, estimate, jobs, metric)
         if _is_incremental(jobs, profiles, old_runs):
@@ -133,6 +144,12 @@ def judge(
     if jobs and verdict.outcome != SAME:
         verdict.causes = CauseFinder(pair, jobs, metric, change.value * fmean(old)).causes()
     return verdict
+
+
+def _spread(side: Sequence[Profile], metric: str) -> Spread:
+    """Returns how one side's runs vary. A single profile may be the mean of several."""
+    stated = spread_of(side[0], metric) if len(side) == 1 else None
+    return stated or spread_among([profile.total[metric] for profile in side])
 
 
 def _with_elapsed_time(

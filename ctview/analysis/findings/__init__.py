@@ -8,6 +8,7 @@ from ctview.analysis.findings.ranking import by_saving
 from ctview.model.causes import CAUSES
 from ctview.model.facts import KIND, NINJA_LOG, REPEATS
 from ctview.model.profile import Profile
+from ctview.model.totals import TOTALS
 from ctview.source.lookup.finder import SourceFinder, SourceOptions
 
 _TINY_COMPILE = 0.5  # seconds, in all
@@ -104,6 +105,10 @@ def _unranked(profile: Profile, finder: SourceFinder) -> Iterator[Finding]:
         from ctview.analysis.findings.faults import fault_findings
 
         yield from fault_findings(profile)
+    if TOTALS in views:
+        from ctview.analysis.findings.faults_totals import total_fault_findings
+
+        yield from total_fault_findings(profile)
     if profile.activity and profile.activity.stacks:
         from ctview.analysis.findings.lock_contention import lock_findings
         from ctview.analysis.findings.memory_growth import growth_findings

@@ -7,6 +7,7 @@ from ctview.analysis.tables.sheet import metric_label
 from ctview.model.display import at_least, counted, quantity
 from ctview.model.facts import MISSED_JOBS
 from ctview.model.profile import Profile
+from ctview.model.totals import TOTALS
 
 
 def headline(profile: Profile, metric: str | None) -> list[str]:
@@ -25,6 +26,8 @@ def headline(profile: Profile, metric: str | None) -> list[str]:
     essential: list[str] = []
     others: list[str] = []
     for name in profile.total:
+        if TOTALS in profile.views and name != "cpu":  # the table has them all
+            continue
         if name != metric and name not in BACKGROUND_METRICS:
             is_essential = priority_of(profile, name) is Priority.ESSENTIAL
             (essential if is_essential else others).append(_total(profile, name, is_chosen=False))
@@ -71,4 +74,6 @@ def _subject(profile: Profile) -> str:
 def _kind_of_units(profile: Profile) -> str:
     if any(unit.start is not None for unit in profile.units):
         return "job"
+    if TOTALS in profile.views:
+        return "run"
     return "command" if all(name.startswith("perf-") for name in profile.formats) else "report"

@@ -24,9 +24,10 @@ from ctview.model.activity import (
 )
 from ctview.model.costs import WORTH_NUMPY, Floats, is_peak, known
 from ctview.model.display import at_least, quantity
-from ctview.model.facts import BAD_ENDS, COMPILER, ESTIMATED, KIND, STATUS
+from ctview.model.facts import BAD_ENDS, COMPILER, ESTIMATED, KIND, STATUS, USER_MODE
 from ctview.model.include_graph import IncludeGraph
 from ctview.model.profile import Entries, Profile, Unit
+from ctview.model.totals import TOTALS, spread_of
 from ctview.source.system_paths import is_system_path
 
 _MANY = 200  # rows
@@ -90,6 +91,8 @@ def metric_label(metric: str) -> str:
 
 def entry_sheet(profile: Profile, listing: Listing, metric: str | None) -> Sheet:
     """Returns a listing as a sheet: `metric` first, then counts and the other metrics."""
+    if listing.view == TOTALS:
+        return _totals_sheet(profile, listing)
     style = style_of(listing.view)
     columns = _cost_columns(profile, listing, metric) if metric else []
     columns[1:] = [replace(side, label=side.label.partition(" ")[0]) for side in columns[1:]]
@@ -118,6 +121,26 @@ def entry_sheet(profile: Profile, listing: Listing, metric: str | None) -> Sheet
     if listing.view in ("functions", "templates", "instantiations"):
         return replace(sheet, before_bar=2, name_share=0.58)
     return replace(sheet, before_bar=3 if from_graph else 0)
+
+
+def _totals_sheet(profile: Profile, listing: Listing) -> Sheet:
+    """Returns a run's totals in one column. Their units differ, so they keep their order."""
+    names, figures = [], []
+    for row, entry in enumerate(listing.entries):
+        metric = profile.entries.name[entry]
+        value = listing.costs.own_at(row).get(metric, nan)
+        figures.append(quantity(value, profile.metrics.get(metric, "count")))
+        marks = [
+            mark
+            for fact, mark in ((ESTIMATED, "est."), (USER_MODE, "user mode"))
+            if any(f" {metric} " in f" {unit.facts.get(fact, '')} " for unit in profile.units)
+        ]
+        if spread := spread_of(profile, metric):
+            marks.append(f"mean of {spread.runs:,} runs, deviation {spread.deviation:.1%}")
+        names.append(metric_label(metric) + (f" ({', '.join(marks)})" if marks else ""))
+    order = array("d", range(len(names), 0, -1))
+    column = TextColumn("value", order, figures.__getitem__)
+    return Sheet("measure", names, [column], listing.entries, shortens=False)
 
 
 def _other_metrics(profile: Profile, listing: Listing, metric: str | None) -> list[Column]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from importlib import import_module
 from itertools import islice
@@ -17,6 +18,7 @@ from ctview.cli.loading import load_profile, refuse_to_replace
 from ctview.cli.narrowing import narrowed
 from ctview.cli.options import INPUT, Options, finding_sources, focusing, reading
 from ctview.cli.printing import write_text
+from ctview.cli.streams import ReaderGone
 from ctview.cli.terminal import say, warn
 from ctview.model.costs import is_peak
 from ctview.model.display import counted, quantity
@@ -37,7 +39,7 @@ _ROUNDING = 1.01  # rows may add up to this much of their report's total without
 @click.option(
     "--to",
     required=True,
-    type=click.Choice(["html", "speedscope", "chrome", "folded"]),
+    type=click.Choice(["html", "speedscope", "chrome", "folded", "pprof"]),
     help="The format to write. Perfetto opens chrome.",
 )
 @click.option(
@@ -58,13 +60,14 @@ _ROUNDING = 1.01  # rows may add up to this much of their report's total without
 def export(
     paths: tuple[str, ...], to: str, output: Path | None, no_source: bool, **given: Any
 ) -> None:
-    """Write a web page, or a profile for speedscope, Perfetto or flamegraph.pl.
+    """Write a web page, or a profile for speedscope, Perfetto, pprof or flamegraph.pl.
 
     \b
     Examples:
       ctview export ctview.ctv --to html -o build.html
       ctview export build/ --to speedscope -o build.speedscope.json
       ctview export ctview.ctv --to chrome -o trace.json
+      ctview export ctview.ctv --to pprof -o profile.pb.gz
       ctview export perf.txt --to folded | flamegraph.pl > flame.svg
     """
     output = None if output == Path("-") else output
@@ -73,8 +76,13 @@ def export(
         raise click.UsageError("--top and --hidden are only for --to html")
     if output:
         refuse_to_replace(paths, output)
+    elif to == "pprof" and sys.stdout.isatty():
+        raise click.UsageError("pprof's format is binary; name a file with -o, or use a pipe")
     profile = narrowed(load_profile(paths, options), options)
     metric = options.metric or profile.metric or ""
+    if to == "pprof":
+        _write_pprof(profile, metric, output)
+        return
     pieces = _batches(
         _page(profile, metric, options, no_source) if options.html else _stacks(profile, metric, to)
     )
@@ -115,6 +123,20 @@ def _stacks(profile: Profile, metric: str, to: str) -> Iterable[str]:
     _check(frames, to)
     pieces: Iterable[str] = import_module(f"ctview.output.exports.{to}").write(frames)
     return pieces
+
+
+def _write_pprof(profile: Profile, metric: str, output: Path | None) -> None:
+    from ctview.output.exports import pprof
+    from ctview.output.exports.frames import Frames
+
+    _check(Frames(profile, metric), "pprof")
+    content = pprof.write(profile, metric)
+    if output:
+        write_atomically(output, [content])
+    else:
+        with suppress(ReaderGone):
+            sys.stdout.buffer.write(content)
+            sys.stdout.buffer.flush()
 
 
 def _check(frames: Frames, to: str) -> None:

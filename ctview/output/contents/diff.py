@@ -76,7 +76,14 @@ def diff_report(
         for view, table in tables.items():
             for row in _rows(table, selection):
                 name, values = row["name"], row["values"]
-                yield [view, name, table.metric, *values, row["change"], row["status"]]
+                yield [
+                    view,
+                    name,
+                    row.get("metric", table.metric),
+                    *values,
+                    row["change"],
+                    row["status"],
+                ]
 
     title = [verdicts[-1].sentence] if verdicts else totals
     return Report(title, sections(), fields, records, compared.warnings)
@@ -93,7 +100,7 @@ def _rows(table: Changes, selection: Selection) -> Iterator[dict[str, Any]]:
             "within_noise": not is_real,
             "status": table.status(place),
             "sum_of": int(table.measured.parts[place]),
-        }
+        } | ({} if table.metric_at(place) == table.metric else {"metric": table.metric_at(place)})
 
 
 def _view(table: Changes, sheet: Sheet, selection: Selection) -> Iterator[Section]:

@@ -40,8 +40,9 @@ class Tree(NamedTuple):
 class Frames:
     """A profile in one metric, as the trees of frames that every export format starts from."""
 
-    def __init__(self, profile: Profile, metric: str) -> None:
-        self.profile, self.metric = profile, metric
+    def __init__(self, profile: Profile, metric: str, *, with_lines: bool = False) -> None:
+        """`with_lines` makes the source lines of stacks frames too."""
+        self.profile, self.metric, self._with_lines = profile, metric, with_lines
         self.unit = profile.metrics.get(metric, "count")
         self.trees = list(self._trees())
 
@@ -88,7 +89,12 @@ class Frames:
         if self.metric not in self.profile.stacks.own:
             return {}
         forest = self.profile.forest
-        nodes = np.flatnonzero(~skipped_nodes(forest))
+        is_frame = ~skipped_nodes(forest)
+        if self._with_lines and {"functions", "lines"} <= forest.codes.keys():
+            parents = np.arange(len(forest.up)) - forest.up
+            is_in_function = forest.view[parents] == forest.codes["functions"]
+            is_frame |= is_in_function & (forest.view == forest.codes["lines"])
+        nodes = np.flatnonzero(is_frame)
         nodes = nodes[np.round(forest.totals(self.metric, nodes), _DIGITS) > 0]
         found = {}
         for unit, rows in _groups(forest.unit[nodes]):

@@ -1,0 +1,36 @@
+"""Describes a profile that has only the totals of a run, as `perf stat` and GNU time print them."""
+
+import json
+from collections.abc import Mapping
+from math import isfinite
+from typing import NamedTuple
+
+from ctview.model.facts import SPREAD
+from ctview.model.profile import Profile
+
+TOTALS = "totals"  # the view, in which each row has one metric of its own
+PAGE_FAULTS = "page-faults"  # minor and major ones together
+
+
+class Spread(NamedTuple):
+    """How the runs varied, of which a total is the mean."""
+
+    runs: int
+    deviation: float  # the standard deviation of one run, as a share of the mean
+
+
+def encode_spreads(spreads: Mapping[str, Spread]) -> str:
+    """Returns the value of the unit fact `SPREAD`, from the spreads by metric."""
+    return json.dumps(spreads)
+
+
+def spread_of(profile: Profile, metric: str) -> Spread | None:
+    """Returns how a metric varied, if the profile is the mean of several runs and says so."""
+    if len(profile.units) != 1 or SPREAD not in profile.units[0].facts:
+        return None
+    try:
+        runs, deviation = map(float, json.loads(profile.units[0].facts[SPREAD])[metric])
+    except (ValueError, LookupError, TypeError, OverflowError, RecursionError):
+        return None
+    is_sound = isfinite(runs) and runs >= 2 and 0 <= deviation <= 100
+    return Spread(int(runs), deviation) if is_sound else None

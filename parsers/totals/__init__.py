@@ -1,0 +1,1 @@
+"""Parses the totals of whole runs, from `perf stat` and GNU time."""

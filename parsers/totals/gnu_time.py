@@ -1,0 +1,93 @@
+"""Parses what GNU time prints, by default and with -v."""
+
+import re
+from collections.abc import Iterator
+
+from ctview.model.faults import MAJOR_FAULTS, MINOR_FAULTS
+from ctview.model.profile import Profile
+from ctview.parsers.input import Input
+from ctview.parsers.totals.build import Run, Total, profile_of
+
+_SECONDS = r"\d{1,12}[.,]\d\d"
+_CLOCK = r"\d{1,9}:\d\d(?::\d\d|[.,]\d\d)"
+_COUNT = r"\d{1,3}(?:[,.' ]\d{3}){1,6}|\d{1,20}"
+# The program's last output may stand before it on the same line.
+_TIMES = re.compile(
+    rf"(?<!\d)(?P<user>{_SECONDS})user\s++(?P<system>{_SECONDS})system\s++"
+    rf"(?P<wall>{_CLOCK})elapsed\s++[\d?]++%CPU"
+)
+_OTHER_FIGURES = (
+    re.compile(r"(?<!\d)(?P<peak_memory>\d{1,20})maxresident\)"),
+    re.compile(r"(?<!\d)(?P<bytes_read>\d{1,20})inputs\+(?P<bytes_written>\d{1,20})outputs"),
+    re.compile(r"\((?P<major_faults>\d{1,20})major\+(?P<minor_faults>\d{1,20})minor\)"),
+)
+_MOST_LINES = 3  # after the first, where a mailer wrapped the default form
+_LABELS = {
+    "User time (seconds)": ("user", _SECONDS),
+    "System time (seconds)": ("system", _SECONDS),
+    "Elapsed (wall clock) time (h:mm:ss or m:ss)": ("wall", _CLOCK),
+    "Maximum resident set size (kbytes)": ("peak_memory", _COUNT),
+    "Major (requiring I/O) page faults": (MAJOR_FAULTS, _COUNT),
+    "Minor (reclaiming a frame) page faults": (MINOR_FAULTS, _COUNT),
+    "Voluntary context switches": ("voluntary_switches", _COUNT),
+    "Involuntary context switches": ("involuntary_switches", _COUNT),
+    "File system inputs": ("bytes_read", _COUNT),
+    "File system outputs": ("bytes_written", _COUNT),
+}
+_BYTES_IN_ONE = {"peak_memory": 1024, "bytes_read": 512, "bytes_written": 512}
+_ENDING = re.compile(r"Command (?:exited with non-zero status|terminated by (signal)) (\d{1,3})$")
+_COMMAND = 'Command being timed: "'
+
+
+def parse(source: Input) -> Profile:
+    runs = [run for run in _runs(source) if run.totals]
+    for run in runs:
+        run.add_cpu_time()
+    return profile_of("gnu-time", runs, source)
+
+
+def _runs(source: Input) -> Iterator[Run]:
+    run, status = Run(), None  # a failure is printed before the figures
+    last_line = 0  # of the default form's figures
+    for number, raw in source.lines():
+        line = " ".join(raw.split())
+        label, _, figure = line.partition(": ")
+        metric, pattern = _LABELS.get(label, ("", ""))
+        times = _TIMES.search(line) if "elapsed" in line else None
+        if times or _COMMAND in line or metric in run.totals or (metric and last_line):
+            yield run
+            command = line.partition(_COMMAND)[2].removesuffix('"')
+            run, status, last_line = Run(command or None, exit_status=status), None, 0
+        if times:
+            last_line = number + _MOST_LINES
+            _add_figures(run, times.groupdict())
+        if number <= last_line:
+            for found in filter(None, (figures.search(line) for figures in _OTHER_FIGURES)):
+                _add_figures(run, found.groupdict())
+        if metric:
+            found_figure = re.match(rf"(?:{pattern})(?![.,:]?\d)", figure)
+            if found_figure and (raw.endswith("\n") or pattern != _COUNT):
+                _add_figures(run, {metric: found_figure[0]})
+            else:
+                cause = "this figure is malformed or may be cut short, and is left out"
+                run.warnings.append(f"{source.name}:{number}: {cause}")
+        elif label == "Exit status" and re.fullmatch("[0-9]{1,3}", figure):
+            run.exit_status = run.exit_status or int(figure) % 256  # it is 0 after a signal
+        elif ending := _ENDING.search(line):
+            status = -(int(ending[2]) % 256) if ending[1] else int(ending[2]) % 256
+    yield run
+
+
+def _add_figures(run: Run, figures: dict[str, str]) -> None:
+    for metric, figure in figures.items():
+        if metric in ("user", "system", "wall"):
+            seconds = 0.0
+            for part in figure.replace(",", ".").split(":"):
+                seconds = 60 * seconds + float(part)
+            run.totals[metric] = Total(round(seconds, 2), "seconds")
+            continue
+        count = int(re.sub(r"\D", "", figure))
+        if metric not in _BYTES_IN_ONE:
+            run.totals[metric] = Total(count)
+        elif count or metric != "peak_memory":  # old kernels did not measure the peak
+            run.totals[metric] = Total(count * _BYTES_IN_ONE[metric], "bytes")

@@ -1,0 +1,290 @@
+"""Parses `perf stat`: cuts its text into runs, and adds up the counters of each."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from math import isclose, sqrt
+
+from ctview.model.faults import MAJOR_FAULTS, MINOR_FAULTS
+from ctview.model.profile import NOTE, Profile
+from ctview.model.totals import PAGE_FAULTS, Spread
+from ctview.parsers.input import Input
+from ctview.parsers.totals.build import Run, Total, profile_of
+from ctview.parsers.totals.counter_lines import ERROR, Counter, counter_of, decimal
+
+_HEADING = "Performance counter stats for "
+_RUNS = re.compile(r" ?\((\d{1,9}) runs\):?$")
+_SECONDS = re.compile(
+    r"(\d{1,12}(?:[.,]\d{1,12}|(?= \+-)))(?: \+- (\d{1,12}(?:[.,]\d{1,12})?))?"
+    r" seconds (time elapsed|user|sys)\b"
+)
+_CLOCKS = {"time elapsed": "wall", "user": "user", "sys": "system"}
+_INTERVAL_HEADING = re.compile(r"\btime\b.{0,40}\bcounts (?:unit )?events")
+# A row with no heading above it must be of one of these, or it could be any text.
+_COMMON_EVENT = re.compile(
+    r"(?:cpu_\w++/)?(?:(?:task|cpu)-clock|(?:page|minor|major)-faults|context-switches|cycles"
+    r"|instructions|cache-(?:misses|references)|branch(?:es|-misses))(?:[:/]\w*+)?"
+)
+_OF_CORE = re.compile(r"(?:cpu_[a-z]++|armv\d_\w++|apple_\w++)/([\w.-]++):?(\w*+)/:?(\w*+)")
+_MODIFIED = re.compile(r"(.+):([ukhpPGHISDWeb]{1,12})")
+_METRICS = {
+    "task-clock": "cpu",
+    "duration_time": "wall",
+    "user_time": "user",
+    "system_time": "system",
+    "faults": PAGE_FAULTS,
+    "minor-faults": MINOR_FAULTS,
+    "major-faults": MAJOR_FAULTS,
+    "cs": "context-switches",
+    "migrations": "cpu-migrations",
+    "CPU-migrations": "cpu-migrations",
+    "cpu-cycles": "cycles",
+    "branch-instructions": "branches",
+}
+# ctview's unit, and how many of perf's make one. Others, such as degrees, may not add up.
+_UNITS = {
+    "": ("count", 1),
+    "Joules": ("count", 1),
+    "msec": ("seconds", 1e3),
+    "ms": ("seconds", 1e3),
+    "us": ("seconds", 1e6),
+    "ns": ("seconds", 1e9),
+    "Bytes": ("bytes", 1),
+    "MB": ("bytes", 1e-6),
+    "MiB": ("bytes", 2**-20),
+}
+_ALL_THE_TIME = (0.99, 1.02)  # what the shares of several kinds of core add up to, as printed
+
+
+@dataclass
+class _Listing:
+    """The lines of one run."""
+
+    has_heading: bool = False
+    subject: str | None = None
+    repeats: int = 1
+    counters: dict[tuple[object, ...], Counter] = field(default_factory=dict)
+    clocks: dict[str, Total] = field(default_factory=dict)
+    times: list[float] = field(default_factory=list)  # the ends of its intervals
+    unread_line: int | None = None
+
+    def is_ended_by(self, counter: Counter) -> bool:
+        """Says whether the counter belongs to the next run."""
+        if self.clocks:
+            return True
+        if not self.counters:
+            return False
+        if counter.time is None or not self.times:
+            is_repeat = not self.has_heading and _key(counter) == next(iter(self.counters))
+            return is_repeat or counter.time is not None or bool(self.times)
+        return counter.time < self.times[-1]
+
+    def add(self, counter: Counter) -> None:
+        """Adds a counter. An event that is in several groups is the same count each time."""
+        known = self.counters.get(_key(counter))
+        if known is None or known.value is None:
+            self.counters[_key(counter)] = counter
+        if counter.time is not None and self.times[-1:] != [counter.time]:
+            self.times.append(counter.time)
+
+    def spread(self, error: float | None) -> Spread | None:
+        if error is None or self.repeats < 2:
+            return None
+        return Spread(self.repeats, error * sqrt(self.repeats))
+
+
+def parse(source: Input) -> Profile:
+    runs: list[Run] = []
+    follows_intervals = False
+    for listing in _listings(source):
+        run = _run_of(listing, source.name)
+        if follows_intervals and not listing.times and _is_summary(run, runs[-1]):
+            runs.pop()
+        if run.totals:
+            runs.append(run)
+        follows_intervals = bool(listing.times and run.totals)
+    return profile_of("perf-stat", runs, source)
+
+
+def _key(counter: Counter) -> tuple[object, ...]:
+    return counter.event, counter.cgroup, counter.time, counter.place
+
+
+def _listings(source: Input) -> Iterator[_Listing]:
+    listing = _Listing()
+    for number, raw in source.lines():
+        line = " ".join(raw.split())
+        if _HEADING in line or line.startswith("# started on "):
+            yield listing
+            listing = _from_heading(line.partition(_HEADING)[2]) if _HEADING in line else _Listing()
+        elif _INTERVAL_HEADING.search(line):
+            if not listing.times:  # perf repeats this heading
+                yield listing
+                listing = _Listing(has_heading=True)
+        elif seconds := _SECONDS.match(line):
+            metric, value = _CLOCKS[seconds[3]], decimal(seconds[1])
+            if metric in listing.clocks:
+                yield listing
+                listing = _Listing()
+            if metric == "wall" or "wall" in listing.clocks:
+                percent = ERROR.search(line)
+                error = decimal(percent[1]) / 100 if percent else None
+                if error is None and seconds[2] and value:
+                    error = decimal(seconds[2]) / value
+                listing.clocks[metric] = Total(value, "seconds", listing.spread(error))
+        elif counter := counter_of(raw):
+            is_next = listing.is_ended_by(counter)
+            is_open = not is_next and (listing.has_heading or listing.counters)
+            if is_open or _is_surely_perfs(counter, raw):
+                if is_next:
+                    yield listing
+                    listing = _Listing()
+                listing.add(counter)
+        elif not raw.endswith("\n") and re.match(r'\d|\{"', line) and not listing.clocks:
+            listing.unread_line = number
+    yield listing
+
+
+def _is_surely_perfs(counter: Counter, line: str) -> bool:
+    """Says whether a line can start a run, with no heading above it."""
+    if counter.time is not None or re.search(r'"counter-value"|\d([,;|\t])\d++[.,]\d\d\1', line):
+        return True
+    has_layout = re.search(rf"[\d>](?: {{6}}| msec ){re.escape(counter.event)}|\s#\s++\d", line)
+    return bool(has_layout and _COMMON_EVENT.fullmatch(counter.event))
+
+
+def _from_heading(rest: str) -> _Listing:
+    runs = _RUNS.search(rest)
+    subject = rest[: runs.start()] if runs else rest.removesuffix(":")
+    if subject.startswith("'"):
+        subject = subject[1:].removesuffix("'")
+    return _Listing(True, subject or None, int(runs[1]) if runs else 1)
+
+
+def _is_summary(run: Run, intervals: Run) -> bool:
+    """Says whether a run only adds up the intervals before it, as --summary does."""
+    shared = (run.totals.keys() & intervals.totals.keys()) - {"wall"}
+    return bool(shared) and all(
+        isclose(run.totals[metric].value, intervals.totals[metric].value, rel_tol=0.005)
+        for metric in shared
+    )
+
+
+def _run_of(listing: _Listing, name: str) -> Run:
+    run, counters = Run(listing.subject), listing.counters.values()
+    run.is_whole_system = (listing.subject or "").startswith(("system wide", "CPU(s) ")) or any(
+        counter.is_of_cpus for counter in counters
+    )
+    is_task = listing.subject is not None and not run.is_whole_system
+    missing = []
+    for event, parts in _events(listing, run.is_whole_system).items():
+        bare, modes = _without_modifiers(event)
+        total = _total(listing, parts, run.is_whole_system, is_user_mode=modes == {"u"})
+        if total is None:
+            missing.append(event)
+            continue
+        metric = _METRICS.get(bare, bare)
+        # For whole CPUs these clocks also run while nothing does.
+        if bare == "cpu-clock" and is_task:
+            metric = "cpu"
+        elif bare == "task-clock" and run.is_whole_system:
+            metric = bare
+        if (modes and "u" not in modes) or metric in run.totals:
+            metric = event
+        if parts[0].unit == "Joules":
+            metric += " (joules)"
+        run.totals[metric] = total
+    run.totals |= listing.clocks
+    if listing.times:
+        run.totals["wall"] = _time_of_intervals(listing.times)
+    run.add_cpu_time()
+    if missing:
+        run.warnings.append(f"{NOTE}no total of {', '.join(missing)}")
+    if listing.unread_line:
+        cause = "the text is cut short, and this line is left out"
+        run.warnings.append(f"{name}:{listing.unread_line}: {cause}")
+    return run
+
+
+def _without_modifiers(event: str) -> tuple[str, set[str]]:
+    """Returns an event's bare name, and the modes to which it is confined: user, kernel or both."""
+    modified = _MODIFIED.fullmatch(event)
+    return (modified[1], set(modified[2]) & set("ukh")) if modified else (event, set())
+
+
+def _events(listing: _Listing, is_whole_system: bool) -> dict[str, list[Counter]]:
+    """Groups the counters by event. The kinds of core are one event, if their sum can be told."""
+    merged: defaultdict[tuple[str, str], list[Counter]] = defaultdict(list)
+    for counter in listing.counters.values():
+        event = counter.event
+        if of_core := _OF_CORE.fullmatch(event):
+            event = f"{of_core[1]}:{of_core[2]}{of_core[3]}".removesuffix(":")
+        merged[event, counter.cgroup].append(counter)
+    events: defaultdict[str, list[Counter]] = defaultdict(list)
+    for (event, cgroup), counters in merged.items():
+        kinds = {counter.event for counter in counters}
+        is_one = len(kinds) > 1 and event not in kinds
+        if is_one and not is_whole_system:
+            shares = [_share_counted(moment) for moment in _moments(counters)]
+            least = _ALL_THE_TIME[0] if listing.subject is None else 0
+            is_one = all(least <= share <= _ALL_THE_TIME[1] for share in shares if share)
+        for counter in counters:
+            name = event if is_one else counter.event
+            events[f"{name} in {cgroup}" if cgroup else name].append(counter)
+    # Of `cycles` and `cycles:u`, the former gets the bare name.
+    has_bare_twin = {
+        event for event in events if _without_modifiers(event)[0] in events.keys() - {event}
+    }
+    return dict(sorted(events.items(), key=lambda item: item[0] in has_bare_twin))
+
+
+def _moments(counters: list[Counter]) -> list[list[Counter]]:
+    """Groups the counters that counted by their interval and place."""
+    moments: defaultdict[object, list[Counter]] = defaultdict(list)
+    for counter in counters:
+        if counter.value is not None:
+            moments[counter.time, counter.place].append(counter)
+    return list(moments.values())
+
+
+def _share_counted(counters: list[Counter]) -> float:
+    return sum(counter.running for counter in counters)
+
+
+def _total(
+    listing: _Listing, counters: list[Counter], is_whole_system: bool, *, is_user_mode: bool
+) -> Total | None:
+    """Adds up one event's intervals, places and kinds of core."""
+    moments = _moments(counters)
+    if not moments or moments[0][0].unit not in _UNITS:
+        return None
+    unit, divisor = _UNITS[moments[0][0].unit]
+    values, shares = [], []
+    for moment in moments:
+        share = _share_counted(moment)
+        if is_whole_system or len(moment) == 1 or not share:
+            values.append(sum(counter.value or 0 for counter in moment))
+            shares.append(share / len(moment))
+        else:
+            # perf scales each kind of core up as if the program had run only on that kind.
+            values.append(round(sum((c.value or 0) * c.running for c in moment) / share))
+            shares.append(share)
+    counted, estimate = sum(shares) / len(shares), ""
+    if counted < _ALL_THE_TIME[0]:
+        estimate = f"It was counted for {counted:.0%} of the time, and scaled up."
+    elif not is_whole_system and any(len(moment) > 1 for moment in moments):
+        estimate = "Each kind of core is weighted by the time that the program ran on it."
+    is_one_clock = counters[0].event.startswith("duration_time") and not listing.times
+    value = (max(values) if is_one_clock else sum(values)) / divisor
+    spread = listing.spread(counters[0].error) if len(counters) == 1 else None
+    return Total(round(value, 9), unit, spread, estimate, is_user_mode and unit != "seconds")
+
+
+def _time_of_intervals(times: list[float]) -> Total:
+    """Returns the time that the intervals cover, which may be an excerpt of a longer run."""
+    step = times[1] - times[0] if len(times) > 1 else times[0]
+    if len(times) > 2 and times[0] > 1.5 * step:
+        covered = times[-1] - times[0] + step
+        return Total(covered, "seconds", estimate="The first intervals are missing.")
+    return Total(times[-1], "seconds")
