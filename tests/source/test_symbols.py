@@ -200,13 +200,22 @@ def test_separate_debug_files(tmp_path, build, run, place):
     assert not any(all_frames(program, tmp_path / "root"))
 
 
-def test_debug_information_shared_by_dwz(tmp_path, build, run):
+@pytest.mark.parametrize("dwz", ["dwz", "dwz -5"])
+def test_debug_information_shared_by_dwz(tmp_path, build, run, dwz):
     program = build()
     expected = all_frames(program)
     run("cp program twin")
-    run("dwz -m shared.debug program twin")
+    run(f"{dwz} -m shared.debug program twin")
     assert (tmp_path / "shared.debug").exists()
     assert all_frames(program) == expected
+
+    (tmp_path / "shared.debug").unlink()
+    without_shared = all_frames(program)
+    assert without_shared != expected
+    run("g++ -O0 -g src/a.cpp -o other")
+    run("cp other twin")
+    run(f"{dwz} -m shared.debug other twin")  # one from another build
+    assert all_frames(program) == without_shared
 
 
 def test_damage_never_raises(tmp_path, build):

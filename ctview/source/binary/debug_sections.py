@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+import os
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from elftools.elf.elffile import ELFFile
 from elftools.elf.sections import Section
 
+from ctview.source.binary.forms import Reader
 from ctview.source.binary.units import Dwarf, Unit
 from ctview.source.text import open_regular
 
 _NEEDED = {
     *("info", "abbrev", "aranges", "addr", "line", "ranges", "rnglists"),
-    *("str", "line_str", "str_offsets", "cu_index"),
+    *("str", "line_str", "str_offsets", "cu_index", "sup"),
 }
 _DWO_NAME, _GNU_DWO_NAME = 0x76, 0x2130
 _PACKAGED = {1: "info", 3: "abbrev", 6: "str_offsets", 8: "rnglists"}  # columns of a .dwp's index
@@ -38,6 +41,24 @@ def read_dwarf(elf: ELFFile, *, split: bool = False) -> Dwarf:
     found = debug_sections(elf, split=split)
     sections = {name: _content(elf, section) for name, section in found.items()}
     return Dwarf(sections, "little" if elf.little_endian else "big")
+
+
+class Supplement(NamedTuple):
+    """DWARF 5's link to a supplementary file, which has a like section with the same checksum."""
+
+    is_this_file: bool
+    name: str
+    checksum: str
+
+
+def read_supplement(elf: ELFFile) -> Supplement | None:
+    """Reads the section `.debug_sup`, if there is one."""
+    if (section := debug_sections(elf).get("sup")) is None:
+        return None
+    reader = Reader(_content(elf, section), 2, "big")  # after the version
+    is_this_file, name = bool(reader.fixed(1)), os.fsdecode(reader.text())
+    length = reader.number()
+    return Supplement(is_this_file, name, reader.data[reader.at : reader.at + length].hex())
 
 
 def _content(elf: ELFFile, section: Section) -> bytes:

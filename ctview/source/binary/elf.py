@@ -15,7 +15,12 @@ from typing import IO
 from elftools.elf.elffile import ELFFile
 from elftools.elf.sections import NoteSection
 
-from ctview.source.binary.debug_sections import SplitFiles, debug_sections, read_dwarf
+from ctview.source.binary.debug_sections import (
+    SplitFiles,
+    debug_sections,
+    read_dwarf,
+    read_supplement,
+)
 from ctview.source.binary.symbol_table import FunctionSymbol, SymbolTable
 from ctview.source.binary.units import Dwarf
 from ctview.source.text import open_regular
@@ -116,17 +121,24 @@ def _symbols(elf: ELFFile) -> Iterator[FunctionSymbol]:
 
 def _dwarf(elf: ELFFile, path: Path, root: Path | None, fetch: Fetch) -> Dwarf:
     dwarf = read_dwarf(elf)
-    # dwz moves what several debug files share into one more file.
-    if (link := elf.get_section_by_name(".gnu_debugaltlink")) is not None:
-        raw_name, _, build_id = link.data().partition(b"\0")
-        name = os.fsdecode(raw_name)
+    if link := _link_to_shared(elf):
+        name, build_id = link
         places = [path.resolve().parent / name, *([root / name.lstrip("/")] if root else [])]
-        if shared := _with_build_id(build_id.hex(), root, places) or _fetched(
-            build_id.hex(), fetch
-        ):
+        if shared := _with_build_id(build_id, root, places) or _fetched(build_id, fetch):
             with open_regular(shared) as stream:
                 dwarf.shared = read_dwarf(ELFFile(stream))
     return dwarf
+
+
+def _link_to_shared(elf: ELFFile) -> tuple[str, str] | None:
+    """Returns the name and id of the file into which dwz moved what several debug files share."""
+    if (link := elf.get_section_by_name(".gnu_debugaltlink")) is not None:
+        name, _, build_id = link.data().partition(b"\0")
+        return os.fsdecode(name), build_id.hex()
+    supplement = read_supplement(elf)
+    if supplement and not supplement.is_this_file:
+        return supplement.name, supplement.checksum
+    return None
 
 
 def _fetched(build_id: str | None, fetch: Fetch) -> Path | None:
@@ -135,11 +147,13 @@ def _fetched(build_id: str | None, fetch: Fetch) -> Path | None:
 
 
 def _build_id(elf: ELFFile) -> str | None:
+    """Returns the build id. The file that `dwz -5` makes has a checksum in its place."""
     for section in elf.iter_sections():
         for note in section.iter_notes() if isinstance(section, NoteSection) else ():
             if note["n_type"] == "NT_GNU_BUILD_ID":
                 return str(note["n_desc"])
-    return None
+    supplement = read_supplement(elf)
+    return supplement.checksum if supplement and supplement.is_this_file else None
 
 
 def _debug_folders(root: Path | None) -> list[Path]:
