@@ -2,7 +2,9 @@
 
 import posixpath
 import re
+from collections.abc import Iterable
 from datetime import UTC, datetime
+from math import inf
 from typing import NamedTuple
 
 from ctview.model.builder import ProfileBuilder
@@ -18,9 +20,12 @@ _VERSIONS = range(5, 8)
 _LINE = re.compile(
     r"\s*+([0-9]{1,12})\s++([0-9]{1,12})\s++(-?[0-9]{1,20})\s++(\S.*)[ \t]([0-9a-f]{1,16})\s*+"
 )
-_EPOCH_NANOSECONDS = range(10**18, 5 * 10**18)  # Windows counts from elsewhere, in other steps
+_UNIX_TIMES = range(10**18, 5 * 10**18)  # nanoseconds
+_WINDOWS_TIMES = range(10**15, 4 * 10**16)  # steps of 100 nanoseconds
+_WINDOWS_EPOCH = 978_296_800  # where ninja's count starts there, in seconds since 1970
+_MANIFEST = "build.ninja"
 _HASH = 12  # digits that are compared, of 16 at most
-_SAME_BUILD = 0.5  # seconds by which two jobs may disagree on when their build began
+_CLOCK_ERROR = 0.25  # seconds by which a job's file time may be off, either way
 _KINDS = {
     **dict.fromkeys((*OBJECTS, ".gch", ".pch", ".pcm"), "compile"),
     **dict.fromkeys((".so", ".dylib", ".dll", ".exe"), "link"),
@@ -29,16 +34,45 @@ _KINDS = {
 _LIBRARY_VERSION = re.compile(r"(?<=\.so)[.0-9]++$")
 
 
+Interval = tuple[float, float]
+
+
 class NinjaStep(NamedTuple):
-    start: int  # milliseconds into its build
-    end: int
+    start: float  # seconds into its build
+    end: float
     output: str
-    started: float | None  # seconds since the epoch
+    file_time: float | None  # seconds since the epoch
+    version: int  # of the log
+    is_manifest: bool  # it made build.ninja, after which ninja restarts its clock
+    is_appended: bool  # its line, or one before it, replaced another: no recompaction came since
 
     @property
-    def origin(self) -> float | None:
-        """Returns the time at which its build began."""
-        return None if self.started is None else self.started - self.start / 1000
+    def kind(self) -> str | None:
+        return _KINDS.get(suffix_of(_LIBRARY_VERSION.sub("", self.output)))
+
+    @property
+    def started(self) -> float | None:
+        """The time at which it began, going by its own line alone."""
+        if self.file_time is None or self.version > 5:
+            return self.file_time
+        return self.file_time - (self.end - self.start)
+
+    def origins(self) -> list[Interval]:
+        """Returns the times at which its build may have begun.
+
+        Version 5 logs the time of the output, and later ones the time when the job began. They
+        too log the output's time for a `restat` or `generator` rule, and after `ninja -t restat`.
+        """
+        if self.file_time is None:
+            return []
+        earliest, latest = self.file_time - self.end, self.file_time - self.start
+        if self.version == 5:
+            bounds = [(earliest, earliest)]
+        elif self.kind == "compile":  # a compiler writes its output last
+            bounds = [(earliest, earliest), (latest, latest)]
+        else:
+            bounds = [(earliest, latest)]
+        return [(low - _CLOCK_ERROR, high + _CLOCK_ERROR) for low, high in bounds]
 
 
 def parse(source: Input) -> Profile:
@@ -46,44 +80,45 @@ def parse(source: Input) -> Profile:
     jobs = _jobs(source, builder)
     if not jobs:
         raise ParseError(source.name, "a ninja log with no finished job in it")
-    latest = _latest_build(jobs)
-    for number, job in enumerate(jobs):
+    latest, began = _latest_build(jobs)
+    for job in jobs:
         row = builder.entry("files", job.output, file=_source_of(job.output))
         facts = {
             OUTPUT: job.output,
             NINJA_LOG: source.name,
             STATUS: "ok",
         }  # failures are not logged
-        if kind := _KINDS.get(suffix_of(_LIBRARY_VERSION.sub("", job.output))):
+        if kind := job.kind:
             facts[KIND] = kind
-        if job.started is not None:
-            started = datetime.fromtimestamp(job.started, UTC)
-            facts[STARTED] = started.isoformat(timespec="milliseconds")
-        total = {"wall": (job.end - job.start) / 1000}
+        if (started := job.started) is not None:
+            if began is not None and job in latest and started > began + job.start + _CLOCK_ERROR:
+                started = began + job.start  # the log has its output's time
+            facts[STARTED] = datetime.fromtimestamp(started, UTC).isoformat(timespec="milliseconds")
+        total = {"wall": round(job.end - job.start, 3)}
         unit = builder.unit(builder.add_unit(job.output, total, row=row, facts=facts))
-        if number in latest:
-            unit.start, unit.end = job.start / 1000, job.end / 1000
+        if job in latest:
+            unit.start, unit.end = job.start, job.end
     if len(latest) < len(jobs):
         builder.warn(
             f"{source.name}: it mixes several builds; each output has its latest time, "
             f"and {len(latest)} of the {len(jobs)} jobs are from the last build"
         )
     profile = builder.build()
-    profile.elapsed = max(jobs[number].end for number in latest) / 1000
+    profile.elapsed = max(job.end for job in latest)
     return profile
 
 
 def _jobs(source: Input, builder: ProfileBuilder) -> list[NinjaStep]:
     """Returns the jobs that last made each output, in the order of the log."""
-    version = _VERSIONS[-1]
-    last: dict[str, tuple[int, int, str, int]] = {}
+    version, is_appended = _VERSIONS[-1], False
+    last: dict[str, tuple[tuple[int, int, str], int, bool]] = {}
     for number, line in source.lines():
         if fields := _LINE.fullmatch(line):
             start, end, output = int(fields[1]), int(fields[2]), fields[4].rstrip()
             # A line that was cut may end in part of a name that only looks like a hash.
             if start <= end and (line.endswith("\n") or len(fields[5]) >= _HASH):
-                last.pop(output, None)
-                last[output] = start, end, fields[5][:_HASH], int(fields[3])
+                is_appended |= last.pop(output, None) is not None
+                last[output] = (start, end, fields[5][:_HASH]), int(fields[3]), is_appended
                 continue
         if heading := NINJA_HEADING.match(line):
             version = int(heading[1])
@@ -94,39 +129,87 @@ def _jobs(source: Input, builder: ProfileBuilder) -> list[NinjaStep]:
         elif "\t" in line.strip() or line.lstrip()[:1].isdigit():  # the rest is prose
             builder.warn(f"{source.name}:{number}: skipped a line that is not a whole job")
     jobs: dict[tuple[int, int, str], NinjaStep] = {}
-    for output, (start, end, command, mtime) in last.items():
-        # Version 5 has the time of the output, and later ones the time when the job began.
-        lead = (end - start) / 1000 if version == 5 else 0
-        started = mtime / 1e9 - lead if mtime in _EPOCH_NANOSECONDS else None
-        jobs.setdefault((start, end, command), NinjaStep(start, end, output, started))
+    manifest_job = last[_MANIFEST][0] if _MANIFEST in last else None
+    for output, (job, mtime, is_appended) in last.items():
+        if job not in jobs:
+            jobs[job] = NinjaStep(
+                start=job[0] / 1000,
+                end=job[1] / 1000,
+                output=output,
+                file_time=_since_epoch(mtime),
+                version=version,
+                is_manifest=job == manifest_job,
+                is_appended=is_appended,
+            )
     return list(jobs.values())
 
 
-def _latest_build(jobs: list[NinjaStep]) -> set[int]:
-    """Picks the jobs of the last build.
+def _since_epoch(mtime: int) -> float | None:
+    """Returns a logged file time in seconds since 1970, or None if it is in no known unit."""
+    if mtime in _UNIX_TIMES:
+        return mtime / 1e9
+    if mtime in _WINDOWS_TIMES:
+        return mtime / 1e7 + _WINDOWS_EPOCH
+    return None
+
+
+def _latest_build(jobs: list[NinjaStep]) -> tuple[set[NinjaStep], float | None]:
+    """Returns the jobs of the last build, and the latest time at which it may have begun.
 
     Each build restarts the clock, and recompaction shuffles the lines of all builds.
     """
+    generated = max((job.file_time or 0 for job in jobs if job.is_manifest), default=0)
+    jobs = [job for job in jobs if not job.is_manifest] or jobs
     first = len(jobs) - 1
     while first and jobs[first - 1].end <= jobs[first].end:
         first -= 1
-    run = range(first, len(jobs))  # within a build, lines come in order of ending
-    origins = {n: origin for n, job in enumerate(jobs) if (origin := job.origin) is not None}
-    if not origins:
-        return set(run)
-    # A file's time can be too early (a copy, an output left untouched), but hardly too late.
-    newest = max(origins.values())
-    agreed = {n for n, origin in origins.items() if newest - origin <= _SAME_BUILD}
-    began = min(origins[n] for n in agreed)
-    # A job that was over before this build began is not of it, unless it lies among its lines.
-    if min(agreed) < first:
-        return agreed | {n for n in run if _ends_after(jobs[n], began)}
-    among = range(min(agreed), len(jobs))
-    return {*among, *(n for n in run if _ends_after(jobs[n], began))}
+    in_order = jobs[first:]  # within a build, lines come in order of ending
+    candidates = in_order if jobs[-1].is_appended else jobs
+    since_generated = [job for job in candidates if _ends_after(job, generated)]
+    agreed = _of_newest_build(since_generated or candidates)
+    if not agreed:
+        return set(in_order), None
+    began = min(job.started - job.start for job in agreed if job.started is not None)
+    # A file's time can be too early, as that of a copy. A job that was over before this build
+    # began is not of it, unless it lies among its lines.
+    latest = agreed | {job for job in in_order if _ends_after(job, began)}
+    first_agreed = next(number for number, job in enumerate(jobs) if job in agreed)
+    if first_agreed >= first:
+        latest.update(jobs[first_agreed:])
+    return latest, began
+
+
+def _of_newest_build(jobs: list[NinjaStep]) -> set[NinjaStep]:
+    """Returns the job with the newest file time, and those that agree on when its build began."""
+    agreed, possible = set(), [(-inf, inf)]
+    for job in sorted(jobs, key=lambda job: job.file_time or 0, reverse=True):
+        common = {
+            (max(low, other_low), min(high, other_high))
+            for low, high in possible
+            for other_low, other_high in job.origins()
+        }
+        if narrowed := _joined(common):
+            agreed.add(job)
+            possible = narrowed
+    return agreed
+
+
+def _joined(intervals: Iterable[Interval]) -> list[Interval]:
+    """Drops the empty intervals, and joins those that overlap."""
+    joined: list[Interval] = []
+    for low, high in sorted(intervals):
+        if low > high:
+            continue
+        if joined and low <= joined[-1][1]:
+            joined[-1] = joined[-1][0], max(high, joined[-1][1])
+        else:
+            joined.append((low, high))
+    return joined
 
 
 def _ends_after(job: NinjaStep, moment: float) -> bool:
-    return job.started is not None and job.started + (job.end - job.start) / 1000 > moment
+    """Says whether the job's file time shows that it ran after the moment."""
+    return job.file_time is not None and job.file_time > moment
 
 
 def _source_of(output: str) -> str | None:
