@@ -1,6 +1,6 @@
 """Turns a trace's events into columns of spans. Times are whole microseconds."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
 
@@ -19,6 +19,7 @@ class Spans:
         self._details, self.places, self.is_cut = table.details, table.places, table.is_cut
         self.began = table.began if 0 < table.began < _LATEST else None
         self.names = list(table.names)
+        self.has_paired_events = "b" in table.marks  # as headers have from Clang 19 on
         self.name, start, duration, thread = table.columns()
         self.kind = np.array(list(map(kinds.kind_of, self.names)), np.int8)[self.name]
         broken = self._pair(table.marks, start, duration, thread)
@@ -56,6 +57,20 @@ class Spans:
             opens, closes = (untimed[each] for each in _matched(marks, tracks))
         duration[opens] = start[closes].clip(-1, _LATEST) - start[opens].clip(-1, _LATEST)
         return pairs + marks.count("X") - int((duration[opens] >= 0).sum())
+
+    def replace_headers(self, headers: Sequence[tuple[str, int, int]]) -> None:
+        """Puts spans, each a path, a start and an end, in place of those of all headers."""
+        self.kind[self.kind == kinds.HEADER] = kinds.OTHER
+        paths, starts, ends = zip(*headers, strict=True)
+        self._details += paths
+
+        def extended(column: Nodes, values: object) -> Nodes:
+            return np.concatenate((column, np.full(len(paths), values, column.dtype)))
+
+        self.name = extended(self.name, self._code("Source"))
+        self.kind = extended(self.kind, kinds.HEADER)
+        self.start, self.end = extended(self.start, starts), extended(self.end, ends)
+        self.real, self.thread = extended(self.real, True), extended(self.thread, 0)
 
     def _code(self, name: str) -> int:
         return self.names.index(name) if name in self.names else -1

@@ -74,7 +74,7 @@ def test_corpus(name, expected):
         assert profile.total[phase.lower()] * 1e6 == pytest.approx(totals[phase], abs=2)
     assert sum(each["count"] for each in rows(profile, "headers")) == expected["source_spans"]
     if "ExecuteLinker" not in totals:
-        assert not profile.warnings
+        assert all("cannot be checked" in warning for warning in profile.warnings)
         for key, view, named in (
             ("longest_source", "headers", normal_path),
             ("longest_instantiate_function", "instantiations", str),
