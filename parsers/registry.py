@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ctview.model.profile import Profile
-from ctview.parsers import compile_formats, detectors, run_formats
+from ctview.parsers import compile_formats, detectors, nvcc_formats, run_formats
 from ctview.parsers.input import Input
 from ctview.parsers.parser import Parser
 
@@ -59,7 +59,11 @@ BUILT_IN = (
     Parser("ninja-log", detectors.ninja_log, _parse_of("ninja_log"), whole_file=True),
     *(
         Parser(name, detect, _parse_of(module), whole_file)
-        for name, detect, module, whole_file in (*compile_formats.FORMATS, *run_formats.FORMATS)
+        for name, detect, module, whole_file in (
+            *compile_formats.FORMATS,
+            *nvcc_formats.FORMATS,
+            *run_formats.FORMATS,
+        )
     ),
 )
 
