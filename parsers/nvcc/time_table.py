@@ -13,7 +13,7 @@ from ctview.parsers.nvcc import add_source, phase_name
 
 # nvcc puts blanks around its commas and quotes nothing. A spreadsheet does the opposite.
 _OWN_SEPARATOR = re.compile(r"(?<= ),(?= )|^,")
-_LAST_SEPARATOR = re.compile(r"([,;\t])[ \"]*+ms[\s\",;]*+$")
+_LAST_SEPARATOR = re.compile(r'\d[ "]*+([,;\t])[ "]*+ms\b')
 _TIME = re.compile(r"(\d{1,12}?|\d{1,3}(?:[.,' ]\d{3}){1,3}?)(?:[.,](\d{1,9}))?")
 _DAMAGED_ROW = re.compile(r" , .* , |[,;\t] *+(?:nvcc|compute_\d|sm_\d)")
 _PROCESS = re.compile(r"tmpxft_[0-9a-f]++_")  # in the names of one run's temporary files
@@ -36,11 +36,11 @@ def parse(source: Input) -> Profile:
     for number, line in source.lines():
         if step := _step(line):
             steps.append(step)
-        elif _DAMAGED_ROW.search(line) and "phase name" not in line:
+        elif _DAMAGED_ROW.search(line) and "phase name" not in line.lower():
             builder.warn(f"{source.name}:{number}: skipped a line that is not a whole step")
             is_cut = True
     if not steps:
-        raise ParseError(source.name, "a table of nvcc --time with no step in it")
+        raise ParseError(source.name, "no row of this table has the 8 columns of nvcc --time")
     units = _add_steps(builder, steps)
     # nvcc ends each run with a row for itself. NVRTC's tools write none.
     is_nvcc = any("(preprocessing" in step.name for step in steps)
@@ -55,7 +55,7 @@ def _step(line: str) -> _Step | None:
     if not (last := _LAST_SEPARATOR.search(line)):
         return None
     cells = _OWN_SEPARATOR.split(line.strip())
-    if len(cells) != _COLUMNS:
+    if cells[-1].strip() != "ms" or len(cells) != _COLUMNS:
         try:
             cells = next(csv.reader([line], delimiter=last[1], skipinitialspace=True))
         except csv.Error:

@@ -63,6 +63,7 @@ def resaved(separator, number=str, quote=""):
     [
         "".join(STEPS),
         with_decimal_commas(TABLE),
+        TABLE.replace(HEADING, HEADING.upper()).replace("\n", ",\n"),
         resaved(","),
         resaved("\t"),
         resaved(",", lambda time: f"{float(time):,.4f}", '"'),
