@@ -7,8 +7,17 @@ PPROF = "pprof"
 # These give only the totals of a run, which overlap the costs of any other report of that run.
 TOTALS_FORMATS = ("perf-stat", "gnu-time")
 
-_STAT_MARKS = ("Performance counter stats for ", "seconds time elapsed", '"counter-value"')
-_STAT_EVENTS = ("-clock", "-faults", "cycles", "instructions")
+_STAT_MARKS = (
+    "Performance counter stats for ",
+    "seconds time elapsed",
+    '"counter-value"',
+    "unit events",
+    # Rows with no heading.
+    "msec task-clock",
+    "msec cpu-clock",
+    ",,cycles",
+    ",,instructions",
+)
 # The wire type of each field of pprof's `Profile`: 0 is a number, and 2 has a length.
 _PPROF_FIELDS = {1: 2, 2: 2, 3: 2, 4: 2, 5: 2, 6: 2, 7: 0, 8: 0, 9: 0, 10: 0, 11: 2, 12: 0, 14: 0}
 _VARINT = rb"[\x80-\xff]{0,9}[\x00-\x7f]"
@@ -17,17 +26,12 @@ _VARINT = rb"[\x80-\xff]{0,9}[\x00-\x7f]"
 def perf_stat(text: str) -> bool:
     if any(mark in text for mark in _STAT_MARKS):
         return True
-    if "counts" in text and re.search(r"counts\s++unit\s++events", text):
-        return True
-    if "00" in text and re.search(r"([,;|\t])(?<=\d.)100[.,]00\1", text):
-        return True
-    return any(event in text for event in _STAT_EVENTS) and bool(
-        re.search(
-            r"\d[\s,;|]++(?:msec[\s,;|]++)?(?:cpu_\w++/)?"
-            r"(?:(?:task|cpu)-clock|(?:page|minor|major)-faults|cycles|instructions)",
-            text,
-        )
+    patterns = (
+        r"100(?<=\d[,;|\t]100)[.,]00[,;|\t]",  # a counter that ran all the time, with -x
+        *(rf"{event}(?<=\d {{6}}{event})(?!:\s)" for event in ("page-faults", "cycles")),
+        r"cpu_core/(?<=\d {6}cpu_core/)",
     )
+    return any(re.search(pattern, text) for pattern in patterns)
 
 
 def gnu_time(text: str) -> bool:

@@ -22,6 +22,7 @@ from ctview.model.causes import CAUSES
 from ctview.model.display import counted, quantity, share
 from ctview.model.facts import BAD_ENDS, KIND, STATUS
 from ctview.model.profile import Profile
+from ctview.model.totals import TOTALS
 from ctview.model.unplaced import KERNEL, SYSTEM_CALLS
 from ctview.model.wait_causes import IDLE_CAUSES, cause_of
 
@@ -84,6 +85,8 @@ def needs_summary(profile: Profile) -> bool:
 def summarize(profile: Profile, findings: Sequence[Finding], metric: str | None = None) -> Summary:
     """Returns the summary of any profile. `metric` ranks its tables."""
     plan, actions = build_schedule(profile), list(findings[:_MOST_ACTIONS])
+    if TOTALS in profile.views:  # its rows are no parts of a whole
+        return Summary([_about_totals(profile)], [], actions, [])
     of_time = profile.metric if is_build(profile) else time_metric(profile)
     by_time = _tables(profile, of_time)
     if metric is None and not (actions and actions[0].id.startswith("fault-")):
@@ -92,6 +95,13 @@ def summarize(profile: Profile, findings: Sequence[Finding], metric: str | None 
     lines = [*_about_the_run(profile, plan), *_about_the_costliest(profile, by_time)]
     parts = _parts(profile, plan, by_time)
     return Summary(lines or ["This input has no costs to rank."], parts, actions, tables)
+
+
+def _about_totals(profile: Profile) -> str:
+    if len(profile.units) == 1 and {"wall", "cpu"} <= profile.total.keys():
+        wall, cpu = seconds(profile.total["wall"]), seconds(profile.total["cpu"])
+        return f"In {wall} it used {cpu} of CPU time."
+    return "This input has only totals."
 
 
 def _tables(profile: Profile, metric: str | None) -> list[TopRows]:

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 from math import isclose, sqrt
 
 from ctview.model.faults import MAJOR_FAULTS, MINOR_FAULTS
@@ -54,6 +55,7 @@ _UNITS = {
     "MB": ("bytes", 1e-6),
     "MiB": ("bytes", 2**-20),
 }
+_MOST_EVENTS = 500  # each is a column of every row
 _ALL_THE_TIME = (0.99, 1.02)  # what the shares of several kinds of core add up to, as printed
 
 
@@ -177,12 +179,16 @@ def _run_of(listing: _Listing, name: str) -> Run:
         counter.is_of_cpus for counter in counters
     )
     is_task = listing.subject is not None and not run.is_whole_system
-    missing = []
-    for event, parts in _events(listing, run.is_whole_system).items():
+    uncounted: list[str] = []
+    gauges: list[str] = []
+    events = _events(listing, run.is_whole_system)
+    if len(events) > _MOST_EVENTS:
+        run.warnings.append(f"{name}: only the first {_MOST_EVENTS} events are read")
+    for event, parts in islice(events.items(), _MOST_EVENTS):
         bare, modes = _without_modifiers(event)
         total = _total(listing, parts, run.is_whole_system, is_user_mode=modes == {"u"})
         if total is None:
-            missing.append(event)
+            (uncounted if parts[0].unit in _UNITS else gauges).append(event)
             continue
         metric = _METRICS.get(bare, bare)
         # For whole CPUs these clocks also run while nothing does.
@@ -195,12 +201,18 @@ def _run_of(listing: _Listing, name: str) -> Run:
         if parts[0].unit == "Joules":
             metric += " (joules)"
         run.totals[metric] = total
-    run.totals |= listing.clocks
+    clocks = listing.clocks
+    # With -I, perf prints zeros that it did not measure.
+    if not any(clocks[metric].value for metric in ("user", "system") if metric in clocks):
+        clocks = {metric: total for metric, total in clocks.items() if metric == "wall"}
+    run.totals |= clocks
     if listing.times:
         run.totals["wall"] = _time_of_intervals(listing.times)
     run.add_cpu_time()
-    if missing:
-        run.warnings.append(f"{NOTE}no total of {', '.join(missing)}")
+    if uncounted:
+        run.warnings.append(f"{NOTE}perf could not count {', '.join(uncounted)}")
+    if gauges:
+        run.warnings.append(f"{NOTE}left out, as their units may not add up: {', '.join(gauges)}")
     if listing.unread_line:
         cause = "the text is cut short, and this line is left out"
         run.warnings.append(f"{name}:{listing.unread_line}: {cause}")
@@ -233,9 +245,11 @@ def _events(listing: _Listing, is_whole_system: bool) -> dict[str, list[Counter]
             name = event if is_one else counter.event
             events[f"{name} in {cgroup}" if cgroup else name].append(counter)
     # Of `cycles` and `cycles:u`, the former gets the bare name.
-    has_bare_twin = {
-        event for event in events if _without_modifiers(event)[0] in events.keys() - {event}
-    }
+    has_bare_twin = set()
+    for event in events:
+        bare, _ = _without_modifiers(event)
+        if bare != event and bare in events:
+            has_bare_twin.add(event)
     return dict(sorted(events.items(), key=lambda item: item[0] in has_bare_twin))
 
 

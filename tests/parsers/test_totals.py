@@ -66,10 +66,15 @@ def test_the_forms_for_programs(text):
     assert parsed(text).total == {"cpu": 0.0125, "page-faults": 70}
 
 
+def test_rows_with_no_heading():
+    text = "Mine:\n    1,500      cycles:u\n      900      instructions:u\n"
+    assert parsed(text).total == {"cycles": 1500, "instructions": 900}
+
+
 def test_an_event_that_was_not_counted_is_not_zero():
     profile = parsed(stat("<not supported>      cycles", "<not counted>      branches  (0.00%)"))
     assert profile.total == {"wall": 2}
-    assert profile.warnings == ["Note: no total of cycles, branches"]
+    assert profile.warnings == ["Note: perf could not count cycles, branches"]
 
 
 def test_a_multiplexed_count_is_marked_and_counted_once():
@@ -117,7 +122,8 @@ def test_intervals_are_added_up_and_their_summary_is_no_second_run():
     heading = "#           time             counts unit events\n"
     rows = [f"     {second}.000000000      1,000      page-faults\n" for second in (1, 2, 3, 4)]
     text = heading + rows[0] + "progress\n" + heading + "".join(rows[1:])
-    for whole in (text, text + stat("4,000      page-faults", elapsed="4.0 seconds time elapsed")):
+    ending = "4.0 seconds time elapsed\n0.000000000 seconds user\n0.000000000 seconds sys"
+    for whole in (text, text + stat("4,000      page-faults", elapsed=ending)):
         profile = parsed(whole)
         assert (profile.total, profile.warnings) == ({"wall": 4, "page-faults": 4000}, [])
     assert parsed(heading + "".join(rows[1:])).total == {"wall": 3, "page-faults": 3000}
@@ -262,3 +268,17 @@ def test_a_failed_run_has_no_verdict(tmp_path):
 def test_counts_with_and_without_the_kernel_are_not_compared_in_silence(tmp_path):
     document = diff_of(tmp_path, stat("9      cycles"), stat("5      cycles:u"))
     assert [finding["id"] for finding in document["findings"]] == ["different-counters"]
+
+
+def test_folders_with_different_numbers_of_runs_are_not_compared_in_silence(tmp_path):
+    for name in ("old/1.txt", "old/2.txt", "new/1.txt"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(timed())
+    document = ctview_json("diff", tmp_path / "old", tmp_path / "new", "--json")
+    assert "different-runs" in [finding["id"] for finding in document["findings"]]
+
+
+def test_the_summary_does_not_rank_totals():
+    document = ctview_json("report", "-", "--json", "--view", "summary", stdin=timed().encode())
+    assert document["summary"]["lines"] == ["In 2.00 s it used 1.75 s of CPU time."]
+    assert not document["summary"]["parts"]

@@ -162,9 +162,8 @@ class _TotalChanges(Changes):
 
     @cached_property
     def weight(self) -> Numbers:
-        """Keeps the rows' order, as a change in seconds is no smaller than one in cycles."""
-        has_changed = np.array([row.weight[0] > 0 for row in self.rows])
-        return np.where(has_changed, np.arange(len(self.rows), 0.0, -1), 0.0)
+        """Returns each real change as a share of the row's largest value, as the units differ."""
+        return np.array([row.weight[0] / (row.values.max() or 1) for row in self.rows])
 
     def noise_to(self, side: int) -> Numbers:
         return np.concatenate([row.noise_to(side) for row in self.rows])

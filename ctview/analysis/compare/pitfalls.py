@@ -11,11 +11,12 @@ from ctview.analysis.compare.side_by_side import ComparedProfiles
 from ctview.analysis.findings.finding import Finding
 from ctview.model.display import counted, quantity
 from ctview.model.facts import CHECKING, COMPILER, USER_MODE, WHOLE_SYSTEM
+from ctview.model.totals import TOTALS
 
 
 def comparison_pitfalls(compared: ComparedProfiles) -> list[Finding]:
     """Returns a finding for each reason to doubt a comparison, the weightiest first."""
-    rules = (_threads, _compilers, _checking, _waiting, _other_work, _other_modes)
+    rules = (_threads, _compilers, _checking, _waiting, _other_work, _other_runs, _other_modes)
     return sorted((each for rule in rules for each in rule(compared)), key=lambda f: -f.stake)
 
 
@@ -122,6 +123,20 @@ def _other_work(compared: ComparedProfiles) -> Iterator[Finding]:
             "The table Files shows which are new or gone.",
             _gap(compared),
             action="If a build was incremental, clean it and measure it again",
+        )
+
+
+def _other_runs(compared: ComparedProfiles) -> Iterator[Finding]:
+    sizes = [len(profile.units) for profile in compared.profiles]
+    if TOTALS in compared.views and len(set(sizes)) > 1:
+        held = zip(compared.inputs, sizes, strict=True)
+        yield Finding(
+            "different-runs",
+            "The totals add up different numbers of runs.",
+            "; ".join(f"{name} has {counted(size, 'run')}" for name, size in held) + ".",
+            "The files of a folder are added up. Named one by one, they are runs of their side.",
+            _gap(compared),
+            action="Put --old or --new before each file",
         )
 
 

@@ -124,7 +124,7 @@ def entry_sheet(profile: Profile, listing: Listing, metric: str | None) -> Sheet
 
 
 def _totals_sheet(profile: Profile, listing: Listing) -> Sheet:
-    """Returns a run's totals in one column. Their units differ, so they keep their order."""
+    """Returns a run's totals in one column. Their units differ, so they have no rank and no bar."""
     names, figures = [], []
     for row, entry in enumerate(listing.entries):
         metric = profile.entries.name[entry]
@@ -138,8 +138,7 @@ def _totals_sheet(profile: Profile, listing: Listing) -> Sheet:
         if spread := spread_of(profile, metric):
             marks.append(f"mean of {spread.runs:,} runs, deviation {spread.deviation:.1%}")
         names.append(metric_label(metric) + (f" ({', '.join(marks)})" if marks else ""))
-    order = array("d", range(len(names), 0, -1))
-    column = TextColumn("value", order, figures.__getitem__)
+    column = TextColumn("value", [0.0] * len(names), figures.__getitem__)
     return Sheet("measure", names, [column], listing.entries, shortens=False)
 
 
