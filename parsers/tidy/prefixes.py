@@ -1,4 +1,7 @@
-"""Removes what CI servers, build tools and mailers put before each line."""
+"""Removes the marks that are a prefix by their form alone: times, quote marks and tags.
+
+Any other prefix is learned from the text, in `repeated`.
+"""
 
 import re
 from collections.abc import Iterator
@@ -6,30 +9,32 @@ from collections.abc import Iterator
 from ctview.parsers.template_brackets import open_angles
 
 _CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d{1,9})?"
-_INSTANT = rf"\d{{4}}-\d\d-\d\d[T ]{_CLOCK}(?:Z|[+-]\d\d:?\d\d)?"
-# VS Code and Ant; OBS; mock, which Koji and Copr run
-_TOOL = r"\[(?:build|exec| {0,5}\d{1,6}s)\]|DEBUG(?: util\.py:\d{1,5}: ?|:)|BUILDSTDERR:"
-_SERVICE = r"[a-z][\w.-]{0,62}[-_]\d{1,3} {1,40}\|"  # docker compose
+_ZONE = r"(?:Z|[+-]\d\d:?\d\d)?"
+_DATE = r"(?:\d{4}[-/]\d\d[-/]\d\d[T ]|[A-Z][a-z]{2} [ \d]\d )"
+_WRITER = r"(?: \d\d[OE]\+?| \S{1,64} \S{1,64}\[\d{1,9}\]:)?"  # a stream, or a host and a process
 _STEP = r"\[[A-Za-z][^\]\n]{0,80}\]"
-_PREFIXES = (
-    rf"(?:[^\t\n]{{1,200}}\t[^\t\n]{{1,200}}\t)?{_INSTANT}(?: \d\d[OE]\+?)?",  # GitHub, GitLab
-    rf"\[{_CLOCK}\](?:[A-Za-z ]:(?:[ \t]{{1,20}}?{_STEP})?|{_STEP})",  # TeamCity
-    rf"\[(?:{_INSTANT}|{_CLOCK})\]",  # Jenkins, Buildkite
-    rf"\((?:\d{{4}}-\d\d-\d\d )?{_CLOCK}\)",  # Bazel
-    rf"[A-Z][a-z]{{2}} [ \d]\d {_CLOCK}(?: \S{{1,64}} \S{{1,64}}\[\d{{1,9}}\]:)?",  # ts, journalctl
-    r"#\d{1,4} \d{1,6}\.\d{1,3}",  # docker build
-    _TOOL,
-    _SERVICE,
+_TIMES = (
+    rf"(?:[^\t\n]{{1,200}}\t[^\t\n]{{1,200}}\t)?{_DATE}{_CLOCK}{_ZONE}{_WRITER}",
+    rf"\[{_DATE}?{_CLOCK}{_ZONE}\](?:[A-Za-z ]:(?:[ \t]{{1,20}}?{_STEP})?|{_STEP})?",
+    rf"\({_DATE}?{_CLOCK}\)",
+    r"#\d{1,4} \d{1,6}\.\d{1,3}|\[ {0,5}\d{1,6}(?:s|\.\d{3,6}s?)\]",  # seconds since the start
 )
-_PREFIX = re.compile(rf"\n(?:(?: {{0,3}}>)+ ?|(?:{'|'.join(_PREFIXES)})(?: |(?=\n)))+")
-# A wrapped name may start like these, so they count only on three lines in a row, or on all.
-# They are MSBuild's, CTest's, Nix's and a quote.
-_PACKAGE = r"[A-Za-z][\w.+-]{0,80}+>"
-_WEAK_PREFIX = rf"\n(?:\d{{1,3}}>|(?:\d{{1,4}}:|{_PACKAGE})(?: |(?=\n))|[ \t]{{4,8}}> ?|\t> ?)"
-_WEAK, _WEAK_RUN = re.compile(_WEAK_PREFIX), re.compile(rf"(?>{_WEAK_PREFIX}.*+){{3,}}+")
-_WEAK_THROUGHOUT = re.compile(rf"(?>{_WEAK_PREFIX}.*+|\n)++")
-_OTHER_START = re.compile(rf"\n(?:[ \t]{{0,8}}+>|\d{{1,4}}+[>:]|#\d|{_TOOL}|{_PACKAGE})")
-_ANY_CLOCK, _SERVICE_END = re.compile(r":\d\d:\d\d"), re.compile(rf"\n{_SERVICE}")
+_PREFIX = re.compile(rf"\n(?:(?: {{0,3}}>)+ ?|(?:{'|'.join(_TIMES)})(?: |(?=\n)))+")
+# A tag names a job or a stream. A wrapped name may start like one, so tags count only on three
+# lines in a row, or on all.
+_NUMBERED_JOB = r"[a-z][\w.-]{0,62}[-_]\d{1,3} {1,40}\|"
+_NAMED_JOB = r"[A-Za-z][\w.+-]{0,80}+>|\[[a-z][^\]\n]{1,80}+\](?! \d++\n)"
+_STREAM = r"(?:DEBUG|[A-Z]{0,9}STD(?:ERR|OUT))(?: \S{1,64}:\d{1,5})?:"
+_ANY_TAG = (
+    rf"\n(?:\d{{1,3}}>|(?:\d{{1,4}}:|{_NAMED_JOB}|{_NUMBERED_JOB}|{_STREAM})(?: |(?=\n))"
+    r"|[ \t]{4,8}> ?|\t> ?)"
+)
+_TAG, _TAGGED_RUN = re.compile(_ANY_TAG), re.compile(rf"(?>{_ANY_TAG}.*+){{3,}}+")
+_TAGGED_THROUGHOUT = re.compile(rf"(?>{_ANY_TAG}.*+|\n)++")
+_OTHER_START = re.compile(
+    rf"\n(?:[ \t]{{0,8}}+>|\d{{1,4}}+[>:]|#\d|\[ {{0,5}}\d++[s.]|{_STREAM}|{_NAMED_JOB})"
+)
+_ANY_CLOCK, _JOB_START = re.compile(r":\d\d:\d\d"), re.compile(rf"\n{_NUMBERED_JOB}")
 
 _BARE_CLOCK = re.compile(rf"\n{_CLOCK}(?: |(?=\n))")
 _FIRST_OF_TWO_CLOCKS = re.compile(rf"\n{_CLOCK} ++(?={_CLOCK}|Average:|# Time|Linux )")
@@ -51,8 +56,8 @@ def has_clocks(block: str) -> bool:
 
 
 def may_have_others(block: str) -> bool:
-    """Says whether any line may have a prefix, several times faster than `stripped` would."""
-    return bool(_OTHER_START.search(block) or ("|" in block and _SERVICE_END.search(block)))
+    """Says whether any line may have a prefix, several times faster than removing it would."""
+    return bool(_OTHER_START.search(block) or ("|" in block and _JOB_START.search(block)))
 
 
 def has_sample_table(block: str) -> bool:
@@ -60,19 +65,20 @@ def has_sample_table(block: str) -> bool:
 
 
 def without_bare_clocks(block: str, *, keep_one: bool) -> str:
-    """Removes the `12:34:56` that Jenkins puts before lines. Returns "" if there was none."""
-    bare, count = (_FIRST_OF_TWO_CLOCKS if keep_one else _BARE_CLOCK).subn("\n", block)
-    return bare if count else ""
+    """Removes the `12:34:56` that Jenkins puts before lines."""
+    return (_FIRST_OF_TWO_CLOCKS if keep_one else _BARE_CLOCK).sub("\n", block)
 
 
-def stripped(block: str) -> str:
+def without_times_and_quotes(block: str) -> str:
     if "<" in block and _WRAP_BEFORE_BRACKET.search(block):
-        block = "\n".join(_unquote_around_names(block.split("\n")))
-    else:
-        block = _PREFIX.sub("\n", block)
-    if _WEAK_THROUGHOUT.fullmatch(block):
-        return _WEAK.sub("\n", block)
-    return _WEAK_RUN.sub(lambda run: _WEAK.sub("\n", run[0]), block)
+        return "\n".join(_unquote_around_names(block.split("\n")))
+    return _PREFIX.sub("\n", block)
+
+
+def without_tags(block: str) -> str:
+    if _TAGGED_THROUGHOUT.fullmatch(block):
+        return _TAG.sub("\n", block)
+    return _TAGGED_RUN.sub(lambda run: _TAG.sub("\n", run[0]), block)
 
 
 def _unquote_around_names(lines: list[str]) -> Iterator[str]:

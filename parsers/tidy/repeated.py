@@ -1,0 +1,201 @@
+"""Learns the prefix of a log from the log itself, whichever tool wrote it.
+
+A prefix is the start of a line that the lines around it repeat, numbers aside. A report's own
+first column repeats too, so the prefix is learned only where no column can be: before a heading
+of a report, or as a bar or a line number before every line of the text.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+# What reports start a line with: a text that is quick to find, and a pattern for what follows it.
+_HEADINGS = {
+    start: re.compile(rest)
+    for start, rest in {
+        "Time variable": r" ++(?:usr|wall)",
+        "Execution times": r" \(",
+        "phase ": r"(?:setup|parsing|opt and generate) *+:",
+        "===---": r"-{9}",
+        "Flat profile:": "",
+        "Each sample counts": "",
+        "index % time": "",
+        "Samples:": r" *+\d++[KMG]? ++of event",
+        "Overhead ": r" *+(?:Command|Shared|Symbol|Samples)",
+        "Children ": r" *+Self",
+        "Linux ": r"\d\S*+ \(",
+        "# ninja log v": "",
+        "# callgrind format": "",
+        "desc: ": r"I1 cache",
+        "--- !": r"[A-Z]",
+        "LOOP BEGIN at": "",
+        "Begin optimization report": "",
+        "Mono log profiler data": "",
+        "Method call summary": "",
+        "Performance counter stats": "",
+    }.items()
+}
+# A remark starts with a path, which may hold spaces. So its prefix must end in a mark or a number.
+_REMARK_LABELS = (": remark: ", ": optimized: ", ": missed: ", ": note: ")
+_BEFORE_REMARK = re.compile(
+    r"\n((?>[^\s/\\]++[ \t]++|[ \t]++){1,12}?)(?=\S+:\d++: (?:remark|optimized|missed|note): )"
+)
+_BAR_OR_NUMBER = re.compile(r"[ \t]*+(?:(?:\d{1,6}+ *+)?[|│](?: |$)|\d{1,6}+(?:[.):]?[ \t]|:|$))")
+_ENDS_IN_MARK = re.compile(r"(?:[|│>\]:]|\d[.)]?)\s++$")
+_ENDS_BETWEEN_WORDS = re.compile(r"[\s|│>\]:=+]$")
+# What reports and build tools start their own lines with, even where two jobs wrote into one line.
+_OWN_COLUMN = re.compile(
+    r".*(?:%|\S  ++:)|\s*+(?:[-=]++|\[[\d/]++\]|\d++[.,]\d{2,4}|[\d:]{8})\s*+$"
+)
+_MARKDOWN_ROW = re.compile(r"\s*+\|.*\|(?:\s|$)")
+_LINE_NUMBER = re.compile(r"\s*+\d++[\s.):|│]*+")
+# The parts of a prefix that change from line to line. The rest must stay the same.
+_VARIABLE_PARTS = (
+    r"[ \t]*+\d++",
+    r"[ \t]*+\[(?![\d/% ]++\])[^\]\n]{1,80}+\]",
+    r"[ \t]*+(?:DEBUG|INFO|NOTICE|WARN(?:ING)?|ERROR|std(?:out|err))",
+    r"[ \t]*+[A-Z][a-z]{2}(?= ++\d| [A-Z][a-z]{2} )",  # a month or a day
+    r"[ \t]*+[A-Za-z][\w.-]{0,62}+ *+\|",
+)
+_PART = re.compile("|".join(f"({part})" for part in _VARIABLE_PARTS) + r"|[ \t]*+(\S)")
+_LONGEST_PREFIX = 200
+_LEAST_LINES = 3
+_MOST_REMEMBERED = 16
+
+
+class _Shape(NamedTuple):
+    """A prefix, without what changes from line to line."""
+
+    pattern: str
+    is_line_number: bool
+    has_words: bool  # so no row starts like it by chance, anywhere in the text
+
+
+class RepeatedPrefixes:
+    """Strips the blocks of one text. A prefix that one block shows holds for the later ones."""
+
+    def __init__(self) -> None:
+        self._known: dict[_Shape, None] = {}
+
+    def stripped(self, block: str) -> str:
+        """Returns the block, which starts with a newline, without its prefixes."""
+        candidates = sorted(_before_headings(block))
+        first_line = block.lstrip("\n")[:_LONGEST_PREFIX].partition("\n")[0]
+        margin = _BAR_OR_NUMBER.match(first_line)
+        if not (candidates or margin or self._known):
+            return block
+        lines = _Lines(block)
+        for shape in self._known:
+            lines.strip(shape, lines.run(shape, 0))
+        number = position = 0
+        for start, prefix in candidates:
+            number += block.count("\n", position, start)
+            position = start
+            if number not in lines.prefix_ends:
+                self._learn(lines, _shape(prefix), number)
+        if margin and not lines.prefix_ends and not _MARKDOWN_ROW.match(first_line):
+            shape = _shape(margin[0])
+            run = lines.run(shape, 0)
+            if len(run) == lines.filled and (not shape.is_line_number or lines.has_text(run)):
+                self._learn(lines, shape, 0)
+        return lines.joined() if lines.prefix_ends else block
+
+    def _learn(self, lines: "_Lines", shape: _Shape, number: int) -> None:
+        if run := lines.run(shape, number):
+            lines.strip(shape, run)
+            if len(self._known) < _MOST_REMEMBERED:
+                self._known[shape] = None
+
+
+class _Lines:
+    """The lines of a block, and where the prefix of each one ends."""
+
+    def __init__(self, block: str) -> None:
+        self._lines = block.split("\n")
+        self.filled = sum(1 for line in self._lines if line.strip())
+        self.prefix_ends: dict[int, int] = {}
+        self._searched: set[_Shape] = set()
+
+    def run(self, shape: _Shape, number: int) -> dict[int, int]:
+        """Returns the prefix ends of the lines around this one, if enough of them repeat it."""
+        run = dict(self._walk(shape, range(number, len(self._lines))))
+        if run:
+            run |= self._walk(shape, range(min(run), -1, -1))
+        return run if len(run) >= min(_LEAST_LINES, self.filled) else {}
+
+    def _walk(self, shape: _Shape, numbers: range) -> Iterator[tuple[int, int]]:
+        pattern, expected = re.compile(shape.pattern), None
+        for number in numbers:
+            if not self._lines[number].strip():
+                continue
+            prefix = pattern.match(self._lines[number])
+            if not prefix or number in self.prefix_ends:
+                return
+            if shape.is_line_number:
+                printed = int(re.sub(r"\D", "", prefix[0])[:18])
+                if expected not in (None, printed):
+                    return
+                expected = printed + numbers.step
+            yield number, prefix.end()
+
+    def has_text(self, run: dict[int, int]) -> bool:
+        """Says whether the lines are more than rows of numbers, whose first may count by chance."""
+        starts = (self._lines[number][end:].lstrip()[:1] for number, end in run.items())
+        return len(run) > 1 and any(start and not start.isdigit() for start in starts)
+
+    def strip(self, shape: _Shape, run: dict[int, int]) -> None:
+        self.prefix_ends |= run
+        if (
+            shape.has_words
+            and shape not in self._searched
+            and len(self._searched) < _MOST_REMEMBERED
+        ):
+            self._searched.add(shape)
+            pattern = re.compile(shape.pattern)
+            for number, line in enumerate(self._lines):
+                if prefix := pattern.match(line):
+                    self.prefix_ends.setdefault(number, prefix.end())
+
+    def joined(self) -> str:
+        ends = self.prefix_ends
+        return "\n".join(line[ends.get(number, 0) :] for number, line in enumerate(self._lines))
+
+
+def _before_headings(block: str) -> Iterator[tuple[int, str]]:
+    """Yields each text that stands before a heading or a remark on its line, and its position."""
+    for start, prefix in _line_starts(block):
+        if prefix.rstrip().endswith("#"):  # perf's own
+            prefix = prefix.rstrip()[:-1]
+        if not prefix.strip() or not _ENDS_BETWEEN_WORDS.search(prefix):
+            continue
+        line = block[start : start + 2 * _LONGEST_PREFIX].partition("\n")[0]
+        if not (_OWN_COLUMN.match(prefix) or _MARKDOWN_ROW.match(line)):
+            yield start, prefix
+
+
+def _line_starts(block: str) -> Iterator[tuple[int, str]]:
+    for heading, rest in _HEADINGS.items():
+        position = 0
+        while (position := block.find(heading, position + 1)) > 0:
+            start = block.rfind("\n", max(0, position - _LONGEST_PREFIX), position) + 1
+            if 0 < start < position and rest.match(block, position + len(heading)):
+                yield start, block[start:position]
+    if any(label in block for label in _REMARK_LABELS):
+        for found in _BEFORE_REMARK.finditer(block):
+            if len(found[1]) < _LONGEST_PREFIX and _ENDS_IN_MARK.search(found[1]):
+                yield found.start(1), found[1]
+
+
+def _shape(prefix: str) -> _Shape:
+    pattern = ""
+    for part in _PART.finditer(prefix):
+        kind = (part.lastindex or 0) - 1
+        if kind < len(_VARIABLE_PARTS):
+            pattern += _VARIABLE_PARTS[kind]
+        else:
+            pattern += r"[ \t]*+" + re.escape(part[0].strip())
+    # One space is the prefix's, and any more are the report's indentation.
+    if prefix[-1].isspace() or prefix[-1].isdigit():
+        pattern += r"(?:[ \t]|$)"
+    is_number = bool(_LINE_NUMBER.fullmatch(prefix))
+    return _Shape(pattern, is_number, any(map(str.isalpha, prefix)))
