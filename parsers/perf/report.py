@@ -1,4 +1,4 @@
-"""Parses `perf report --stdio`, which prints a table of percentages for each event."""
+"""Parses `perf report` and `perf top`, which show a table of percentages for each event."""
 
 import re
 from collections import Counter, defaultdict
@@ -9,8 +9,9 @@ from ctview.model.builder import ProfileBuilder
 from ctview.model.errors import ParseError
 from ctview.model.profile import Profile
 from ctview.parsers.input import Input
+from ctview.parsers.perf.columns import OverheadLine
 from ctview.parsers.perf.naming import Functions, Metric, metrics_of, time_like, without_core
-from ctview.parsers.perf.tables import OverheadLine, Table, tables_of
+from ctview.parsers.perf.tables import Table, tables_of
 
 _POSITION = re.compile(r"(?!\?\?)(.+):([1-9][0-9]{0,8})")
 # The views of a table that has no symbols, by column.
@@ -71,10 +72,15 @@ def _doubts(table: Table, run: list[Table]) -> Iterator[str]:
         if table.samples != "0":
             yield f"the table of {table.event} has no rows of symbols"
         return
-    if not _is_scaled(table):
+    if stand_in := table.columns.stand_in:
+        yield f"it has no Overhead column, so costs are the percentages under {stand_in}"
+    elif not _is_scaled(table):
         yield "no count is given for one event, so costs are percentages"
     if table.event.startswith("cpu_atom/") and not any("cpu_core/" in t.event for t in run):
         yield "this table is of the efficiency cores alone; that of cpu_core is missing"
+    if not any(row.own for row in table.rows):
+        yield "it has no Self column, so only totals are known"
+        return
     for event in range(len(table.events)):
         covered = sum(table.own(row, event) for row in table.rows)
         if covered < 100 - table.rounding:
@@ -85,6 +91,8 @@ def _doubts(table: Table, run: list[Table]) -> Iterator[str]:
 
 def _is_scaled(table: Table) -> bool:
     """Says whether percentages can become counts. A group's count is of all its events."""
+    if table.columns.stand_in:
+        return False
     return bool(table.count and table.events == [table.event] and table.event)
 
 
@@ -109,7 +117,7 @@ def _profile(builder: ProfileBuilder, tables: list[Table]) -> Profile:
             if _is_scaled(table):
                 metric = metrics[without_core(event)]
             else:
-                metric = Metric(f"{event} percent".strip())
+                metric = Metric(" ".join(filter(None, (event, table.columns.stand_in, "percent"))))
                 percent_metrics.append((-_samples(table), len(percent_metrics), metric.name))
             _Column(builder, table, column).charge(unit, rows, metric, with_samples=with_samples)
     profile = builder.build()
@@ -175,7 +183,7 @@ class _Column:
             listed = sum(int(row.cells["Samples"]) for row in table.rows)
             totals["samples"] = totals.get("samples", 0) + max(printed, listed)
         for entry, rows in by_entry.items():
-            own = {metric.name: self._own(rows) * whole / 100}
+            own = {metric.name: self._own(rows) * whole / 100} if rows[0].own else {}
             if with_samples:
                 own["samples"] = sum(int(row.cells["Samples"]) for row in rows)
             total = self._total(rows)

@@ -1,40 +1,49 @@
-"""Finds the tables of `perf report --stdio` in a text."""
+"""Finds the tables of `perf report` and `perf top` in a text, printed or copied from the screen."""
 
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import NamedTuple
 
+from ctview.parsers.perf.columns import (
+    PERCENT,
+    SYMBOL,
+    SYMBOL_MARK,
+    Columns,
+    Hierarchy,
+    OverheadLine,
+    read_heading,
+    read_row,
+)
 from ctview.parsers.template_brackets import open_angles
 
-SYMBOL = "Symbol"
 _SAMPLES = re.compile(r"#?\s*+Samples:\s*+([0-9]{1,15}[KMG]?)\s++of\s++events?\s++'([^']*+)")
 _COUNT = re.compile(r"Event\s++count\s++\(approx\.\):\s*+([0-9]{1,20})")
 _LOST = re.compile(r"#\s*+Total\s++Lost\s++Samples:\s*+([1-9][0-9]{0,20})")
-_FIRST_COLUMN = r"(?:#\s*+)?(?:Overhead|Children|Self|Baseline(?:/0)?)"
-_HEADING = re.compile(rf"{_FIRST_COLUMN}\s")
-_KNOWN_COLUMN = re.compile(r"Symbol|Command|Shared\s++Object|Source:Line")
-_COLUMN = re.compile(r"Shared\s++Object|Source\s++File|guest\s++\w++|[^\s#/]++")
-_PERCENT = r"[0-9]{1,3}[.,][0-9]{2}%"
-_PERCENTS = re.compile(rf"(?>{_PERCENT}(?:\s++|$))++")
-_SEPARATOR = re.compile(rf"(?:{_FIRST_COLUMN}|(?>{_PERCENT} *+)++) *+([,;|@!^~])")  # of `-t`
+_FIRST_COLUMN = r"(?:#\s*+)?(?:Overhead|Children|Self|Latency|Baseline(?:/0)?)"
+_PERCENTS = re.compile(rf"(?>{PERCENT}(?:\s++|$))++")
+_SEPARATOR = re.compile(rf"(?:{_FIRST_COLUMN}|(?>{PERCENT} *+)++) *+([,;|@!^~])")  # of `-t`
 # What `perf diff` puts beside the baseline: a change or a ratio.
-_CHANGE = re.compile(rf"(?:{_PERCENT}\s++)?(?:[+-]{_PERCENT}|[0-9]++[.,][0-9]{{6}})\s.*\[[.k]\]")
-_SYMBOL_MARK = re.compile(r"(?<!\S)\[[.kguH]\](?:\s++|$)")
-_GAP = re.compile(r"\s{2,}+|\t")
-_SHARE_COLUMNS = ("Overhead", "Children", "Self", "sys", "usr")
+_CHANGE = re.compile(rf"(?:{PERCENT}\s++)?(?:[+-]{PERCENT}|[0-9]++[.,][0-9]{{6}})\s.*\[[.k]\]")
 _LONGEST_ROW = 20_000
 
+# On the screen, `+` starts a row that can be opened and `-` one that is open.
+_FOLD_MARK = re.compile(r"([+-])\s++")
+_SCROLL_BAR = re.compile("[◆▒♦]|â–’|â—†")  # also when UTF-8 was taken for Windows-1252
+# Without line-drawing characters, the scroll bar is one of these in the screen's last column.
+_PLAIN_BAR, _NARROWEST_SCREEN, _TALLEST_SCREEN = "a`#+:?\ufffd", 40, 500
+_STATUS_LINE = re.compile(r"\(?Tip:|Press '\?'|For a higher level|Cannot load tips|no symbols")
+# Columns are two spaces apart. A call chain has one space between its percentage and its name.
+_CHAIN = re.compile(rf"{PERCENT} (\S++)(.*)")
 
-class OverheadLine(NamedTuple):
-    percents: list[float]
-    cells: dict[str, str]  # of the columns other than the percentages and the symbol
-    symbol: str  # empty if the table is sorted by other keys
 
-    @property
-    def key(self) -> tuple[str, ...]:
-        """Returns what the row is about, without its figures."""
-        return self.symbol, *(text for text in self.cells.values() if not text.isdigit())
+class _Line(NamedTuple):
+    number: int
+    text: str  # without indentation, fold mark and scroll bar
+    fold_mark: str = ""
+    indent: int = 0  # up to the end of the first percentage, as those are aligned on the right
+    is_whole: bool = False  # it ends in the scroll bar, so it was not wrapped
 
 
 @dataclass
@@ -45,8 +54,9 @@ class Table:
     event: str = ""
     samples: str = ""  # as printed, so perhaps `12K`
     count: int | None = None
-    columns: list[str] = field(default_factory=list)
+    columns: Columns = field(default_factory=Columns)
     rows: list[OverheadLine] = field(default_factory=list)
+    top_level: list[OverheadLine] = field(default_factory=list)  # of a hierarchy
     lost: str = ""
     is_comparison: bool = False  # of `perf diff`
     has_heading: bool = False
@@ -56,7 +66,7 @@ class Table:
     def events(self) -> list[str]:
         """Returns the table's events. Those of a group share a table, with a column each."""
         inside = self.event.partition("{")[2].rstrip("} ") or self.event
-        return inside.split(", ")
+        return inside.strip().split(", ")
 
     @property
     def covered(self) -> float:
@@ -68,20 +78,26 @@ class Table:
         return 0.01 + 0.005 * len(self.rows)
 
     def has_children(self, row: OverheadLine) -> bool:
-        is_wide = len(row.percents) >= 2 * len(self.events)
-        return is_wide and (not self.columns or "Children" in self.columns)
+        return bool(row.total)
 
     def total(self, row: OverheadLine, event: int = 0) -> float:
-        return min(row.percents[event], 100) if event < len(row.percents) else 0
+        return min(row.total[event], 100) if event < len(row.total) else 0
 
     def own(self, row: OverheadLine, event: int = 0) -> float:
-        return self.total(row, event + len(self.events) * self.has_children(row))
+        return min(row.own[event], 100) if event < len(row.own) else 0
 
 
 def tables_of(lines: Iterable[tuple[int, str]]) -> list[Table]:
     """Returns the tables in order. Rows that prose only quotes from one of them are left out."""
     tables: list[Table] = []
     for piece in _pieces(lines):
+        # A hierarchy that lost its indentation seems to be all top level, and adds up to too much.
+        top_level = replace(piece, rows=piece.top_level)
+        if not piece.rows and top_level.covered <= 100 + top_level.rounding:
+            piece.rows = piece.top_level
+        if not piece.columns.names and any(row.own > row.total for row in piece.rows if row.total):
+            # With no heading, the first two percentages were taken for Children and Self.
+            piece.rows = [row._replace(own=row.total, total=[]) for row in piece.rows]
         if tables and not piece.has_heading and _continues(tables[-1], piece):
             tables[-1].rows += piece.rows
             tables[-1].is_comparison |= piece.is_comparison
@@ -111,36 +127,45 @@ def _is_quotation(table: Table, tables: list[Table]) -> bool:
 def _pieces(lines: Iterable[tuple[int, str]]) -> Iterator[Table]:
     """Cuts the rows at each heading, after prose, and where their order starts again."""
     table, lost = Table(1), ""
-    after_prose = in_graph = False
-    for number, line in _unwrapped(lines):
-        percents, is_change = _PERCENTS.match(line), bool(_CHANGE.match(line))
-        row = _row(percents, table.columns) if percents else None
+    events, hierarchy = 1, Hierarchy()
+    after_prose = in_graph = is_open = False
+    for number, line, fold_mark, indent, _ in _unwrapped(lines):
+        is_change, row = bool(_CHANGE.match(line)), None
+        if table.columns.is_hierarchy:
+            row = hierarchy.read(line, indent, table.columns, events)
+            if row and not row.symbol:
+                table.top_level.append(row)
+                continue
+        elif not _is_chain(line, table, under_open_row=is_open):
+            row = read_row(line, table.columns, events)
         if row or is_change:
-            is_nested = "/" in table.columns  # by --hierarchy, so each branch starts again
             rises = row and table.rows and row.percents[0] > table.rows[-1].percents[0]
-            restarts = rises and not (is_nested or table.is_comparison or is_change)
-            if (table.rows or table.is_comparison) and (restarts or (after_prose and not in_graph)):
+            restarts = rises and table.columns.is_sorted and not (table.is_comparison or is_change)
+            is_interrupted = after_prose and not (in_graph or table.columns.is_hierarchy)
+            if (table.rows or table.is_comparison) and (restarts or is_interrupted):
                 yield table
                 table = Table(
                     number, columns=table.columns, starts_anew=bool(restarts and after_prose)
                 )
             table.rows += [row] if row else []
             table.is_comparison |= is_change
-            after_prose = in_graph = False
+            after_prose, is_open = False, fold_mark == "-"
+            in_graph = is_open
             continue
+        is_awaited = bool(table.event) and not (table.columns.names or table.rows)
         if samples := _SAMPLES.match(line):
             yield table
             table, lost = Table(number, samples[2], samples[1], lost=lost, has_heading=True), ""
-        elif _is_heading(line):
-            if table.rows or table.is_comparison:
+            events, is_open = len(table.events), False
+        elif columns := read_heading(line, is_awaited=is_awaited):
+            if table.rows or table.top_level or table.is_comparison:
                 yield table
-                table = Table(number)
-            table.columns = [" ".join(name.split()) for name in _COLUMN.findall(line)]
-            table.columns += ["/"] * (" / " in line)
-            table.has_heading, table.is_comparison = True, table.columns[0] == "Baseline"
+                table, events = Table(number), 1
+            table.columns, hierarchy, is_open = columns, Hierarchy(), False
+            table.has_heading, table.is_comparison = True, columns.names[0] == "Baseline"
         elif found := _LOST.match(line):
             lost = found[1]
-        elif percents or (line.startswith(("|", "---")) and line.strip("-")):
+        elif _PERCENTS.match(line) or (line.startswith(("|", "---")) and line.strip("-")):
             in_graph = True
         elif not line.startswith(("#", ".")):
             after_prose = True
@@ -149,25 +174,67 @@ def _pieces(lines: Iterable[tuple[int, str]]) -> Iterator[Table]:
     yield table
 
 
-def _is_heading(line: str) -> bool:
-    return bool(_HEADING.match(line) and (line[0] == "#" or _KNOWN_COLUMN.search(line)))
+def _is_chain(line: str, table: Table, *, under_open_row: bool) -> bool:
+    """Tells a line of a call chain from a row, where rows have no symbol mark to show it."""
+    if SYMBOL in table.columns.names or not table.columns.names:
+        return False
+    chain = _CHAIN.fullmatch(line)
+    if not chain or _PERCENTS.match(chain[1]):
+        return False
+    return under_open_row or (table.columns.has_gaps and not chain[2])
 
 
-def _unwrapped(lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, str]]:
-    first, held, has_symbols = 0, "", True
-    for number, line in lines:
-        if not (line := _spaced(line.strip())):
+def _with_one_scroll_bar(lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, str]]:
+    """Turns an ASCII scroll bar into the usual one. It touches names that the screen cut short."""
+    remaining = iter(lines)
+    while screen := [(n, line.rstrip()) for n, line in islice(remaining, _TALLEST_SCREEN)]:
+        rows = [line for _, line in screen if "%" in line]
+        width = max(map(len, rows), default=0)
+        ends = [line[-3:] for line in rows if len(line) == width >= _NARROWEST_SCREEN]
+        has_bar = len(ends) > 1 and all(end[2] in _PLAIN_BAR for end in ends)
+        has_bar = has_bar and any(end.startswith("  ") for end in ends)
+        for number, line in screen:
+            yield number, f"{line[:-1]}▒" if has_bar and len(line) == width else line
+
+
+def _plain_lines(lines: Iterable[tuple[int, str]]) -> Iterator[_Line]:
+    """Yields the lines that are not blank, without what the screen draws around them."""
+    for number, raw in _with_one_scroll_bar(lines):
+        # Some terminals copy no newline after a full line, so the scroll bar alone ends it.
+        parts = [raw] if raw.isascii() else _SCROLL_BAR.split(raw)
+        for position, part in enumerate(parts, 1):
+            text, fold_mark = part.strip(), ""
+            if mark := _FOLD_MARK.match(text):
+                text, fold_mark = text[mark.end() :], mark[1]
+            if text:
+                indent = part.find("%") if "%" in part else len(part) - len(part.lstrip())
+                yield _Line(number, _spaced(text), fold_mark, indent, position < len(parts))
+
+
+def _unwrapped(lines: Iterable[tuple[int, str]]) -> Iterator[_Line]:
+    held, may_wrap = _Line(0, ""), True
+    for line in _plain_lines(lines):
+        if may_wrap and _is_rest_of(held, line):
+            held = held._replace(text=f"{held.text} {line.text}", is_whole=line.is_whole)
             continue
-        starts_anew = line.startswith(("#", "|", "--", "+", "```")) or _PERCENTS.match(line)
-        if has_symbols and not starts_anew and _is_unfinished(held):
-            held += " " + line
-            continue
-        if held:
-            yield first, held
-        first, held = number, line
-        if _is_heading(line):
-            has_symbols = SYMBOL in line
-    yield first, held
+        if held.text:
+            yield held
+        held = line
+        if columns := read_heading(line.text):
+            may_wrap = SYMBOL in columns.names and columns.is_sorted
+    yield held
+
+
+def _is_rest_of(held: _Line, line: _Line) -> bool:
+    """Says whether a mailer moved this line down from the row above."""
+    if held.is_whole or line.fold_mark or line.text.startswith(("#", "|", "--", "+", "```")):
+        return False
+    if _PERCENTS.match(line.text) or not _is_unfinished(held.text):
+        return False
+    if _STATUS_LINE.match(line.text) or _SAMPLES.match(line.text) or read_heading(line.text):
+        return False
+    # The screen cuts a long name short, and indents the call chain below it.
+    return not (held.fold_mark == "-" and line.indent and SYMBOL_MARK.search(held.text))
 
 
 def _spaced(line: str) -> str:
@@ -181,38 +248,5 @@ def _spaced(line: str) -> str:
 def _is_unfinished(line: str) -> bool:
     if len(line) > _LONGEST_ROW or not _PERCENTS.match(line):
         return False
-    symbol = "".join(_SYMBOL_MARK.split(line, 1)[1:])
+    symbol = "".join(SYMBOL_MARK.split(line, 1)[1:])
     return not symbol or open_angles(symbol) > 0 or symbol.count("(") > symbol.count(")")
-
-
-def _row(percents: re.Match[str], columns: list[str]) -> OverheadLine | None:
-    text = percents.string[percents.end() :]
-    numbers = [float(each[:-1].replace(",", ".")) for each in percents[0].split()]
-    names = [name for name in columns if name not in _SHARE_COLUMNS]
-    names = names if columns else ["Command", "Shared Object", SYMBOL]
-    if SYMBOL not in names:
-        cells = _cells(text, names)
-        return OverheadLine(numbers, cells, "") if text and len(cells) == len(names) else None
-    before, *symbol = _SYMBOL_MARK.split(text, 1)
-    if not (symbol and symbol[0]):
-        return None
-    at = names.index(SYMBOL)
-    cells, name = _cells(before, names[:at]), symbol[0]
-    if not columns or names[at + 1 :] not in ([], ["/"]):
-        name, *after = _GAP.split(name)
-        cells |= dict(zip(names[at + 1 :], after, strict=False))
-    return OverheadLine(numbers, cells, " ".join(name.split()).removesuffix(" (inlined)"))
-
-
-def _cells(text: str, names: list[str]) -> dict[str, str]:
-    for texts in (_GAP.split(text.strip()), words := text.split()):
-        if len(texts) == len(names):
-            return dict(zip(names, texts, strict=True))
-    cells = {}  # the gaps were collapsed, so only the ends are sure
-    if words and names[:1] == ["Samples"]:
-        cells["Samples"] = words[0]
-    if words and names[-1:] == ["Shared Object"]:
-        cells["Shared Object"] = words[-1]
-    if words[1:] and names == ["Command", "Shared Object"]:
-        cells = {"Command": " ".join(words[:-1]), **cells}
-    return cells
