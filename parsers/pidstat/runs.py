@@ -158,11 +158,19 @@ def _measure(intervals: list[Interval], warn: Warn) -> None:
     if not votes:
         return
     usual = min(votes, key=lambda step: (-votes[step], step))
-    for interval, step in zip(intervals, steps, strict=True):
+    if votes[usual] == 1 and max(votes) < 3 * usual:  # late samples keep the mean
+        usual = round(sum(votes) / len(votes))
+    for interval, step, next_step in zip(intervals, steps, [*steps[1:], None], strict=True):
         interval.length = usual
         if step is None or abs(step - usual) <= 1:
             continue
-        if interval.start is not None:
-            interval.length = step  # pidstat was held up, and its rates cover the longer time
-        elif step > usual:
-            warn(interval.line, "samples are missing before this row; faults there are not counted")
+        # After a late sample, pidstat's timer makes the next step short.
+        is_made_up_for = next_step is not None and next_step < usual - 1
+        if interval.start is not None or step < 2 * usual - 1 or is_made_up_for:
+            interval.length = step  # its rates cover the time that really passed
+        else:
+            warn(
+                interval.line,
+                "samples are missing before this row, or pidstat was held up; "
+                "faults there are not counted",
+            )

@@ -281,3 +281,19 @@ print(flush=True); input(); memory[::mmap.PAGESIZE] = b"x" * {pages}; sys.stdin.
     (timeline,) = read(text).timelines
     assert (timeline.pid, len(timeline.times)) == (child.pid, 3)
     assert timeline.minor_faults == pytest.approx(pages, rel=0.25)
+
+
+@pytest.mark.parametrize(
+    ("times", "faults"),
+    [
+        ((60, 120, 180, 265, 300, 360), 600 * 3 + 850 + 3500 + 600),
+        ((60, 120, 180, 330, 360, 420), 600 * 3 + 1500 + 3000 + 600),
+        ((60, 120, 180, 250, 310, 370), 600 * 3 + 700 + 6000 + 600),
+    ],
+)
+@pytest.mark.parametrize("each_has_heading", [True, False])
+def test_late_samples_count_for_their_own_steps(times, faults, each_has_heading):
+    top = heading("# Time") if each_has_heading else ""
+    lines = (top + row(time, 100 if time == times[4] else 10) for time in times)
+    text = BANNER + ("" if each_has_heading else heading(0)) + "".join(lines)
+    assert shape(text)[1:] == (faults, "")
