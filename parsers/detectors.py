@@ -19,6 +19,7 @@ _GPROF_ROW = re.compile(
     r"\n[ \t]*+(?:\[[0-9]{1,9}\]?[ \t]++)?(?:[0-9]{1,3}[.,][0-9]{1,2}|-?nan|inf)"
     rf"(?:{_TIME}){{2}}(?:[ \t]++[0-9]{{1,20}}(?:\+[0-9]{{1,20}}|(?:{_TIME}){{2}})?)?\s++[^\s0-9]"
 )
+VTUNE_HEADING = re.compile(r"Time:Self\W{1,40}+CPU Time:Children\W{1,40}+Name")
 _MPROF_MARKS = (
     "Method call summary",
     "Self(ms)",
@@ -74,6 +75,8 @@ def llvm_json(text: str) -> bool:
 
 
 def gprof(text: str) -> bool:
+    if "Time:Children" in text and VTUNE_HEADING.search(text):
+        return True
     return "Each sample counts as" in text or bool(_GPROF_ROW.search("\n" + text))
 
 
@@ -117,13 +120,17 @@ GCC_OPTIMIZER_NOTE = (
     r"(?:loop (?:vectorized|versioned for|peeled for|turned into non-loop|unrolled \d"
     r"|with \d+ iterations completely)|not vectorized[:,]|basic block (?:part )?vectorized"
     r"|vectorized \d+ loops in|Considering inline candidate|\*{5} [A-Z]|=== \w+ ==="
-    r"|Unknown misalignment|Inlining \S+ into |Loop \d+ distributed)"
+    r"|Unknown misalignment|Inlining \S+ into |Loop \d+ distributed|LOOP VECTORIZED\.)"
 )
 
 
 def gcc_opt_info(text: str) -> bool:
     if ("optimized:" in text or "missed:" in text) and re.search(
         r":[0-9]{1,9}:[ \t]++(?:optimized|missed):\s", text
+    ):
+        return True
+    if "zing loop at " in text and re.search(
+        r"\n\s*+\d++: (?:LOOP VECTORIZED|not vectorized)", text
     ):
         return True
     return "note:" in text and bool(re.search(rf"note:(?<=\snote:)\s++{GCC_OPTIMIZER_NOTE}", text))
@@ -157,10 +164,31 @@ def intel_opt_report(text: str) -> bool:
     )
 
 
+# A linker prints LLVM's remarks with neither a label nor a tag, so only their words tell them.
+_LINKER_REMARK_WORDS = (
+    "vectorized loop (",
+    "interleaved loop (",
+    "loop not vectorized",
+    "inlined into ",
+    "unrolled loop ",
+    "LP vectorized ",
+    "hoisting ",
+    "load of type ",
+)
+
+
+def _linker_remarks(text: str) -> bool:
+    if not any(words in text for words in _LINKER_REMARK_WORDS):
+        return False
+    words = "|".join(map(re.escape, _LINKER_REMARK_WORDS))
+    start = r"(?:'?[^\s':]++'? (?:(?:will )?not (?:be )?)?|completely |(?:Stores )?S)?"
+    return bool(re.search(rf":[0-9]{{1,9}}:[0-9]{{1,9}}: {start}(?:{words})", text))
+
+
 def clang_rpass(text: str) -> bool:
     if "[-Rpass" in text and "remark:" in text:
         return True
-    return "[-Wpass-failed" in text or "-Werror,-Wpass-failed" in text
+    return "[-Wpass-failed" in text or "-Werror,-Wpass-failed" in text or _linker_remarks(text)
 
 
 def clang_opt_yaml(text: str) -> bool:
@@ -205,8 +233,13 @@ def long_perf_script(head: str) -> bool:
     return perf_script("\n".join(start[:2]))
 
 
+_PERF_SHARE, _PERF_KEY = (
+    "(?:Overhead|Children|Baseline)",
+    "(?:Command|Shared Object|Source:|Symbol)",
+)
 _PERF_HEADING = (
-    r"# ++(?:Overhead|Children|Baseline)\W.{0,80}?(?:Command|Shared Object|Source:|Symbol)"
+    rf"# ++(?:Latency ++)?{_PERF_SHARE}\W.{{0,80}}?{_PERF_KEY}"
+    rf"|# ++(?:{_PERF_KEY}|Samples|Period)  .{{0,400}}?{_PERF_SHARE}"
 )
 
 
@@ -249,9 +282,10 @@ def folded_file(head: str) -> bool:
 
 
 def callgrind(text: str) -> bool:
-    if "events:" not in text or "fn=" not in text:
+    """Recognises the list of events, and a function or the sum of a file that has none."""
+    if "events:" not in text or not re.search(r"(?m)^[ \t]*+events:", text):
         return False
-    return bool(re.search(r"(?m)^[ \t]*+events:", text) and re.search(r"\n[ \t]*+fn=", text))
+    return bool(re.search(r"\n[ \t]*+(?:fn=|(?:summary|totals):[ \t]*+\d[\d \t]*+(?:\n|\Z))", text))
 
 
 def callgrind_file(head: str) -> bool:

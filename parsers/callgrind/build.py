@@ -15,14 +15,19 @@ from ctview.toolchain.languages import UNITS, suffix_of
 
 _UNKNOWN = ("", "???")
 _SOURCE_SUFFIXES = (*UNITS, ".rs")
+_NO_COSTS = "a Callgrind file with no costs in it: it is cut short"
+_NOTHING_COUNTED = (
+    "a Callgrind file in which nothing was counted; if it is the only part, check "
+    "--toggle-collect, --collect-atstart and --instr-atstart"
+)
 
 
 def build_profile(run: Run, name: str) -> Profile:
+    stated = run.stated.get("totals") or run.stated.get("summary")
     if not run.own:
-        raise ParseError(name, "a callgrind file with no costs in it")
+        raise ParseError(name, _NOTHING_COUNTED if stated and not any(stated) else _NO_COSTS)
     builder = ProfileBuilder("callgrind")
     summed = [sum(column) for column in zip(*run.own.values(), strict=True)]
-    stated = run.stated.get("totals") or run.stated.get("summary")
     for number in run.unread:
         builder.warn(f"{name}:{number}: not a line of callgrind's, so it is left out")
     if stated is None:

@@ -42,6 +42,36 @@ _OFFSET = re.compile(r"(?::[0-9.]{1,20}){1,2};?$")
 _NAMED_FUNCTION = re.compile(r"(?:Function: |in function ')([^\s:']++)")
 _NOT_VECTORIZED = "loop not vectorized"
 _MAX_REASONS = 64
+# The kind and the pass of a message that comes without them. The first that fits is taken.
+_BY_WORDS: tuple[tuple[str, Kind, str], ...] = (
+    (r"(?:vectorized|interleaved) (?:outer )?loop \(", "passed", "loop-vectorize"),
+    (
+        r"loop not \w++: (?:the optimizer was unable|failed explicitly)",
+        "missed",
+        "transform-warning",
+    ),
+    (r"loop not vectorized: ", "analysis", "loop-vectorize"),
+    (r"loop not vectorized", "missed", "loop-vectorize"),
+    (r"the cost-model indicates", "missed", "loop-vectorize"),
+    (r"\S++ (?:will |is )?not (?:be )?inlined into ", "missed", "inline"),
+    (r"\S++ inlined into ", "passed", "inline"),
+    (r"(?:completely )?unrolled loop|peeled loop", "passed", "loop-unroll"),
+    (r"advising against unrolling", "passed", "TTI"),
+    (r"(?:Stores )?SLP vectorized|Vectorized horizontal", "passed", "slp-vectorizer"),
+    (r"Cannot SLP vectorize|List vectorization|Vectorizing horizontal", "missed", "slp-vectorizer"),
+    (r"(?:hoisting|sinking) |Moving accesses to memory", "passed", "licm"),
+    (r"failed to (?:hoist|move|sink) ", "missed", "licm"),
+    (r"load of type .* not eliminated", "missed", "gvn"),
+    (r"load (?:of type .* )?eliminated", "passed", "gvn"),
+    (r"Loop deleted because", "passed", "loop-delete"),
+    (r"Transformed loop-strided store|Formed a call to", "passed", "loop-idiom"),
+    (r"transforming tail recursion|marked as tail call", "passed", "tailcallelim"),
+    (r"(?:\S++ )?devirtualized ", "passed", "wholeprogramdevirt"),
+    (r"\d++ (?:spills|reloads|folded|virtual registers copies)", "missed", "regalloc"),
+    (r"\d++ stack bytes in function", "analysis", "prologepilog"),
+    (r"\d++ instructions in function|BasicBlock:", "analysis", "asm-printer"),
+    (r"Function: |.*: (?:IR|MI) [Ii]nstruction count changed", "analysis", "size-info"),
+)
 
 
 class _Meaning(NamedTuple):
@@ -61,6 +91,14 @@ def clang_remark(kind: Kind, name: str, text: str, place: Place, symbol: str = "
     function = function or (function_name(symbol) if symbol else None)
     loop = place.line if at_loop else None
     return Remark(kind, topic, message, *place, function, callee, via, reason, loop, None, noise)
+
+
+def kind_and_pass(message: str) -> tuple[Kind, str] | None:
+    """Returns what a message's tag would say, if its words are known."""
+    for words, kind, name in _BY_WORDS:
+        if re.match(words, message):
+            return kind, name
+    return None
 
 
 def linked(remarks: Iterable[Remark]) -> Iterator[Remark]:

@@ -1,4 +1,7 @@
-"""Reads what Clang prints under -Rpass, -Rpass-missed, -Rpass-analysis and -Wpass-failed."""
+"""Reads what Clang prints under -Rpass, -Rpass-missed, -Rpass-analysis and -Wpass-failed.
+
+With -flto the linker prints the remarks, in a shorter form.
+"""
 
 import re
 from collections.abc import Iterator
@@ -6,7 +9,7 @@ from collections.abc import Iterator
 from ctview.model.profile import Profile
 from ctview.model.remark import Kind, Remark
 from ctview.parsers.input import Input
-from ctview.parsers.remarks.clang_messages import clang_remark, linked
+from ctview.parsers.remarks.clang_messages import clang_remark, kind_and_pass, linked
 from ctview.parsers.remarks.common import Place, Warn, profile_of
 from ctview.parsers.remarks.diagnostics import Diagnostic, Log
 
@@ -22,6 +25,10 @@ _TAG = re.compile(
 _OTHER_TAG = re.compile(r"\[-[RW][\w=+#-]{1,80}\]$")
 _FAILED = re.compile(r" *+loop not \w++: (?:the optimizer was unable|failed explicitly)")
 _LATE_POSITION = re.compile(r"\s*+(\S+:[0-9]{1,9}:[0-9]{1,9}): ")
+_FROM_LINKER = re.compile(
+    r"(?:\S++ (?:warning: )?(?<=: )(?:LLVM gold plugin: )?|LLVM gold plugin: )??"
+    r"((?:[A-Za-z]:)?[^:]++:[0-9]{1,9}:[0-9]{1,9}): (.++)"
+)
 _MAX_LINES = 10_000  # a stack frame's layout takes a line for each variable
 
 
@@ -36,11 +43,24 @@ def _starts_remark(said: Diagnostic, line: str) -> bool:
     return "-Wpass-failed" in line or bool(_FAILED.match(said.text))
 
 
+def _linker_remark(line: str, said: Diagnostic | None, log: Log, *, in_run: bool) -> Remark | None:
+    """Reads `file:line:column: message`. Unknown words count only right after another remark."""
+    is_linker_warning = said and said.label == "warning" and not said.place.file
+    if (said and not is_linker_warning) or not (found := _FROM_LINKER.fullmatch(line)):
+        return None
+    if known := kind_and_pass(found[2]):
+        return clang_remark(*known, found[2], log.place(found[1]))
+    if in_run and not said:
+        return clang_remark("analysis", "other", found[2], log.place(found[1]))
+    return None
+
+
 def _read(source: Input, warn: Warn) -> Iterator[Remark]:
     """Yields the remarks. One may take several lines, of which the last ends in its tag."""
     log = Log()
     parts: list[str] = []
     start, place = 0, Place()
+    after_linker_remark = False
 
     def untagged() -> Remark:
         warn(start, "a remark has no [-Rpass] tag, so its kind is unknown; it may be cut short")
@@ -49,9 +69,14 @@ def _read(source: Input, warn: Warn) -> Iterator[Remark]:
     for number, raw in source.lines():
         line = " ".join(raw.split())
         said = log.diagnostic(line)
-        if parts and (said or len(parts) > _MAX_LINES):
+        remark = _linker_remark(line, said, log, in_run=after_linker_remark)
+        after_linker_remark = remark is not None
+        if parts and (said or remark or len(parts) > _MAX_LINES):
             yield untagged()
             parts = []
+        if remark:
+            yield remark
+            continue
         if said and _starts_remark(said, line):
             start, place, line = number, said.place, said.text
             if not place.file and (late := _LATE_POSITION.match(line)):

@@ -19,7 +19,11 @@ _EXCERPT = re.compile(r"[0-9]*+\s*+\|(?:\s|$)|[~\s]*+\^[~\s]*+$")
 _OLD_SUCCESS = re.compile(
     r"loop (?:vectorized|versioned for|peeled for|turned into|unrolled|with \d+ iterations comp)"
     r"|basic block (?:part )?vectorized|Inlining .+ into |Loop \d+ distributed"
+    r"|LOOP VECTORIZED\."  # since GCC 4.9 it has no full stop, and repeats another remark
 )
+# GCC 4.7 names the file once for each loop, and then starts its notes with a line number alone.
+_LOOP_HEADING = re.compile(r"(?:Analyzing|Vectorizing) loop at (.+:[0-9]{1,9})")
+_LOOP_VERDICT = re.compile(r"(?:[0-9]{1,9}: )?(LOOP VECTORIZED\.|not vectorized.*)")
 _NEXT_NOTE = re.compile(r" \S++ note: .*")  # some notes lack their newline
 _OLD_STATEMENT = re.compile(r"basic block|SLP|(?:for|in) stmt|data ref analysis|statement can")
 _HAS_REASON = re.compile(r"/[0-9]++, \S")
@@ -44,11 +48,16 @@ def _diagnostics(source: Input) -> Iterator[Diagnostic]:
     """Yields the optimizer's lines. A note in unknown words counts only in a run of them."""
     log = Log()
     held: Diagnostic | None = None  # the next line may go on with it, or show it to be no remark
-    in_run = False
+    in_run, loop = False, ""
     for _, raw in source.lines():
         line = " ".join(raw.split())
         if not line:
             continue
+        if heading := _LOOP_HEADING.fullmatch(line):
+            loop = heading[1]
+            continue
+        if loop and (verdict := _LOOP_VERDICT.fullmatch(line)):
+            line = f"{loop}: note: {verdict[1]}"
         said = log.diagnostic(line)
         if held and not said:
             if line.startswith("scalar_type:") or _is_unfinished(held.text):

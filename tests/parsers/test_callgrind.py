@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from ctview.load.detect import read
+from ctview.model.errors import ParseError
 from ctview.parsers.callgrind.records import read_run
 from ctview.parsers.input import Input
 from tests.support import corpus_cases, corpus_file, edges, need_tool, row, rows
@@ -111,3 +112,9 @@ def test_recursion_that_is_not_marked_is_not_counted_twice(profiled):
     fib = row(profile, "functions", "fib")
     assert fib["total"] == fib["self"]
     assert row(profile, "functions", "even")["total"] == {}
+
+
+@pytest.mark.parametrize(("total", "cause"), [(0, "nothing was counted"), (70, "cut short")])
+def test_a_file_with_no_costs_says_why(total, cause):
+    with pytest.raises(ParseError, match=cause):
+        read(Input.of(f"version: 1\npositions: line\nevents: Ir\nsummary: {total}\n".encode()))

@@ -232,3 +232,53 @@ def test_a_name_cut_in_the_flat_table_does_not_repeat_the_graphs_time():
     profile = load(text[: text.index("step", text.index("cumulative")) + 2])
     assert len(rows(profile, "functions")) == 7
     assert "lost the end of its name" in profile.warnings[0]
+
+
+VTUNE = """\
+Index  % CPU Time:Total  CPU Time:Self  CPU Time:Children  Name           Index
+-----  ----------------  -------------  -----------------  -------------  -----
+                                                             <spontaneous>
+[0]    100.0             0.02           9.980              main           [0]
+                         7.500          0.0                  fire(int, int)  [1]
+                         2.43           0.05                 mix_glaze    [2]
+
+                         7.500          0.0                  main         [0]
+[1]    75.0              7.500          0.0                fire(int, int)  [1]
+
+                         2.43           0.05                 main         [0]
+[2]    24.8              2.43           0.05               mix_glaze      [2]
+                         0.05           0.0                  cool_down    [3]
+
+                         0.05           0.0                  mix_glaze    [2]
+[3]    0.50              0.05           0.0                cool_down      [3]
+"""
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        VTUNE,
+        VTUNE.replace("\n\n", "\n"),
+        VTUNE.replace(".", ","),
+        re.sub("  +", ";", VTUNE),
+        VTUNE.split("\n", 2)[2],
+    ],
+)
+def test_the_call_graph_of_vtune(text):
+    profile = load(text)
+    costs = {f["name"]: (f["self"]["cpu"], f["total"]["cpu"]) for f in rows(profile, "functions")}
+    assert costs == {
+        "main": (0.02, 10),
+        "fire(int, int)": (7.5, 7.5),
+        "mix_glaze": (2.43, 2.48),
+        "cool_down": (0.05, 0.05),
+    }
+    calls = {("main", "fire(int, int)"), ("main", "mix_glaze"), ("mix_glaze", "cool_down")}
+    assert (profile.total, set(edges(profile))) == ({"cpu": 10}, calls)
+    assert bool(profile.warnings) == ("Index" not in text)
+
+
+def test_a_vtune_graph_that_is_cut_short():
+    profile = load(VTUNE[: VTUNE.index("[2]    24.8")])
+    assert profile.total == {"cpu": 10}
+    assert "lists 7.52 of 10.00 s" in profile.warnings[0]

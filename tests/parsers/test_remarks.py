@@ -11,6 +11,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ctview.analysis.remarks.reasons import reason_for
 from ctview.load.detect import read
 from ctview.model.errors import ParseError
 from ctview.parsers.input import Input
@@ -420,3 +421,80 @@ def test_an_outer_loop_is_missed_and_a_fall_back_copy_is_not():
         4: ("missed", None, "outer loop was not auto-vectorized: consider using SIMD directive"),
         5: ("analysis", "versioned", None),
     }
+
+
+def verdicts(text):
+    shown = having(load(text).remarks, bookkeeping=False)
+    return [(r.kind, r.topic, r.file, r.loop) for r in shown if r.kind != "analysis"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "kiln.c:14: note: LOOP VECTORIZED.\nkiln.c:31: note: not vectorized: unhandled data-ref\n",
+        "Analyzing loop at kiln.c:14\n\nVectorizing loop at kiln.c:14\n\n14: LOOP VECTORIZED.\n"
+        "Analyzing loop at kiln.c:31\n\n31: not vectorized: unhandled data-ref\n",
+        # Later releases say it twice.
+        "kiln.c:14:3: note: loop vectorized\nkiln.c:14:3: note: LOOP VECTORIZED\n"
+        "kiln.c:31:3: note: not vectorized: unhandled data-ref\n",
+    ],
+)
+def test_the_vectorizer_of_gcc_4(text):
+    assert verdicts(text) == [
+        ("passed", "vectorize", "kiln.c", 14),
+        ("missed", "vectorize", "kiln.c", 31),
+    ]
+
+
+@pytest.mark.parametrize("tool", ["", "LLVM gold plugin: "])
+def test_remarks_of_a_linker_are_known_by_their_words(tool):
+    text = (
+        "[3/3] Linking C executable kiln\n"
+        f"{tool}kiln.c:14:3: vectorized loop (vectorization width: 4, interleaved count: 2)\n"
+        f"{tool}kiln.c:32:15: loop not vectorized: call instruction cannot be vectorized\n"
+        f"{tool}kiln.c:31:3: loop not vectorized\n"
+        "kiln.cpp:40:7:   required from here\n"
+    )
+    assert verdicts(text) == [
+        ("passed", "vectorize", "kiln.c", 14),
+        ("missed", "vectorize", "kiln.c", 31),
+    ]
+    (missed,) = having(load(text).remarks, kind="missed")
+    assert missed.reason == "call instruction cannot be vectorized"
+
+
+@pytest.mark.real_tools
+def test_the_remarks_of_a_real_link_agree_with_its_record(tmp_path):
+    need_tool("clang-14")
+    need_tool("ld.lld-14")
+    (tmp_path / "a.c").write_text(
+        "#include <stdlib.h>\nint a[4096], other(int);\nint main(int n, char **v) {\n"
+        "  for (int i = 0; i < n; i++) a[i] += other(i);\n"
+        "  for (int i = 0; i < n; i++) a[i] += rand();\n  return a[n];\n}\n"
+    )
+    (tmp_path / "b.c").write_text("int other(int x) { return x * 3; }\n")
+    clang = ["clang-14", "-O2", "-g", "-flto"]
+    subprocess.run([*clang, "-c", "a.c", "b.c"], cwd=tmp_path, check=True)
+    options = [f"-Wl,-mllvm,-pass-remarks{kind}=.*" for kind in ("", "-missed", "-analysis")]
+    link = [*clang, "-fuse-ld=lld", "a.o", "b.o", *options, "-Wl,--opt-remarks-filename,r.yaml"]
+    log = subprocess.run(link, cwd=tmp_path, check=True, capture_output=True)
+    printed = set(verdicts(log.stdout + log.stderr))
+    assert printed <= set(verdicts((tmp_path / "r.yaml").read_bytes()))
+    assert printed >= {
+        ("passed", "inline", "a.c", None),
+        ("passed", "vectorize", "a.c", 4),
+        ("missed", "vectorize", "a.c", 5),
+    }
+
+
+def test_a_dependence_between_calls_gets_the_advice_for_a_call():
+    (missed,) = having(
+        load(
+            "LOOP BEGIN at kiln.c(20,3)\n"
+            "   remark #15344: loop was not vectorized: vector dependence prevents vectorization\n"
+            "   remark #15346: vector dependence: assumed OUTPUT dependence between "
+            "call:rand(void) (21:14) and call:rand(void) (22:14)\nLOOP END\n"
+        ).remarks,
+        kind="missed",
+    )
+    assert reason_for(missed).remedy.startswith("Move the call out of the loop")

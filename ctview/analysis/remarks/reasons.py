@@ -25,7 +25,7 @@ class Reason(NamedTuple):
 _REASONS = (
     Reason(
         "vectorize",
-        r"call (?:instruction|to|cannot)|function calls?\b|clobbers memory",
+        r"call (?:instruction|to|cannot)|function calls?\b|clobbers memory|\bcall:\w",
         "The loop calls a function that the compiler cannot see into or has no vector version of.",
         "Move the call out of the loop, or let it be inlined: define it in a header, or use "
         "-flto. Math functions need -fno-math-errno, and most of them -ffast-math.",
