@@ -6,7 +6,6 @@ from ctview.model.profile import Profile
 from ctview.parsers.input import Input
 from ctview.parsers.time_trace.build import profile_of
 from ctview.parsers.time_trace.events import read_trace
-from ctview.parsers.time_trace.late_headers import repair_headers
 from ctview.parsers.time_trace.spans import Spans
 
 
@@ -17,7 +16,11 @@ def parse(source: Input, folder: str | None = None) -> Profile:
     try:
         warnings: list[str] = []
         spans = Spans(read_trace(source, warnings), warnings)
-        notes = repair_headers(spans, source.name, folder)
+        notes = []
+        if not spans.has_paired_events:
+            from ctview.parsers.time_trace.late_headers import repair_headers  # it reads sources
+
+            notes = repair_headers(spans, source.name, folder)
         profile = profile_of(spans, source.name, warnings)
         profile.warnings += notes
         return profile

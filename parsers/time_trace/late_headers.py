@@ -68,7 +68,7 @@ class _Reading:
 
 def repair_headers(spans: Spans, trace: str, folder: str | None) -> list[str]:
     """Corrects the headers' spans by the sources. Returns warnings of what stays in doubt."""
-    if spans.has_paired_events or not (written := _as_written(spans)):
+    if not (written := _as_written(spans)):
         return []
     paths = list(dict.fromkeys(reading.path for reading in written.below()))
     module = next(iter(spans.each_detail(spans.of(kinds.MODULE)[:1])), "")
