@@ -29,6 +29,7 @@ def perf_stat(text: str) -> bool:
     patterns = (
         r"100(?<=\d[,;|\t]100)[.,]00[,;|\t]",  # a counter that ran all the time, with -x
         *(rf"{event}(?<=\d {{6}}{event})(?!:\s)" for event in ("page-faults", "cycles")),
+        r'-clock"?[,;] ?"?\d',
         r"cpu_core/(?<=\d {6}cpu_core/)",
     )
     return any(re.search(pattern, text) for pattern in patterns)

@@ -66,8 +66,10 @@ def counter_of(raw: str) -> Counter | None:
     if '"counter-value"' in line:
         return _from_json(line)
     for separator, pattern in _SEPARATED.items():
-        if line.count(separator) >= 4 and (fields := pattern.match(line)):
-            return None if fields["summary"] else _from_fields(fields)
+        if line.count(separator) >= 4:
+            cells = (cell.strip('" ') for cell in line.split(separator))
+            if fields := pattern.match(separator.join(cells)):
+                return None if fields["summary"] else _from_fields(fields)
     row = _ROW.fullmatch(" ".join(line.split()))
     return _from_row(row) if row and (row["tail"] or raw.endswith("\n")) else None
 

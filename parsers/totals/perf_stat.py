@@ -143,14 +143,25 @@ def _listings(source: Input) -> Iterator[_Listing]:
                     yield listing
                     listing = _Listing()
                 listing.add(counter)
-        elif not raw.endswith("\n") and re.match(r'\d|\{"', line) and not listing.clocks:
-            listing.unread_line = number
+        elif not listing.clocks and _looks_like_a_counter(raw):
+            listing.unread_line = listing.unread_line or number
     yield listing
+
+
+def _looks_like_a_counter(raw: str) -> bool:
+    """Says whether a line that could not be read is a counter's, but damaged or cut short."""
+    if not re.match(r'\s*+(?:\d|\{")', raw):
+        return False
+    has_fields = max(map(raw.count, ",;")) >= 4
+    is_laid_out = has_fields or " # " in raw
+    return not raw.endswith("\n") or (is_laid_out and bool(_COMMON_EVENT.search(raw)))
 
 
 def _is_surely_perfs(counter: Counter, line: str) -> bool:
     """Says whether a line can start a run, with no heading above it."""
-    if counter.time is not None or re.search(r'"counter-value"|\d([,;|\t])\d++[.,]\d\d\1', line):
+    if counter.time is not None or re.search(
+        r'"counter-value"|\d"?([,;|\t])[ "]*+\d++[.,]\d\d"?\1', line
+    ):
         return True
     has_layout = re.search(rf"[\d>](?: {{6}}| msec ){re.escape(counter.event)}|\s#\s++\d", line)
     return bool(has_layout and _COMMON_EVENT.fullmatch(counter.event))
@@ -214,7 +225,7 @@ def _run_of(listing: _Listing, name: str) -> Run:
     if gauges:
         run.warnings.append(f"{NOTE}left out, as their units may not add up: {', '.join(gauges)}")
     if listing.unread_line:
-        cause = "the text is cut short, and this line is left out"
+        cause = "this line is malformed or cut short, and is left out"
         run.warnings.append(f"{name}:{listing.unread_line}: {cause}")
     return run
 

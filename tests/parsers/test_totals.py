@@ -55,6 +55,7 @@ def test_each_locale_and_release_gives_the_same_totals(clock, faults):
     [
         "12.50,msec,task-clock,12500000,100.00,0.9,CPUs utilized\n70,,faults,12500000,100.00,,\n",
         "12,50,msec,task-clock,12500000,100,00,0,CPUs utilized\n70,,faults,12500000,100,00,,\n",
+        '"12.50","msec","task-clock","12500000","100.00",""\n70, , faults, 12500000, 100.00, ,\n',
         "12,50;msec;task-clock;1,20%;12500000;100,00;;\n70;;faults;0,50%;12500000;100,00;;\n",
         '{"counter-value" : "12,500000", "unit" : "msec", "event" : "task-clock", '
         '"pcnt-running" : 100,00}\n'
@@ -64,6 +65,13 @@ def test_each_locale_and_release_gives_the_same_totals(clock, faults):
 )
 def test_the_forms_for_programs(text):
     assert parsed(text).total == {"cpu": 0.0125, "page-faults": 70}
+
+
+@pytest.mark.parametrize("line", ["1.5,msec,task-clock,15,n/a,,\n", "1.5,msec,task-cl"])
+def test_a_damaged_line_is_left_out_with_a_warning(line):
+    profile = parsed("70,,faults,15,100.00,,\n" + line)
+    assert profile.total == {"page-faults": 70}
+    assert profile.warnings == ["input:2: this line is malformed or cut short, and is left out"]
 
 
 def test_rows_with_no_heading():
