@@ -10,7 +10,10 @@ from ctview.source.rust_names import is_standard_library
 from ctview.source.system_paths import IN_SYSTEM_FILE, is_system_path
 
 LIBRARY = "[library]"  # starts the name of a row that stands for hidden code
-CODE_VIEWS = ("headers", "templates", "instantiations", "constexpr", "functions", "lines")
+CODE_VIEWS = (
+    *("headers", "templates", "instantiations", "constexpr"),
+    *("classes", "functions", "function_sets", "lines"),
+)
 _SCOPE = re.compile(r"(?>[\w*&]+ )*+([\w]+)(::)?")
 _NAMESPACES_OF_FOLDERS = {"gtest": "testing", "gmock": "testing", "catch2": "Catch"}
 _NOT_LIBRARIES = {"usr", "include", "lib", "local", "opt", "src", "bits", "detail", "internal"}

@@ -19,7 +19,7 @@ from ctview.analysis.tables.shorten import shorten
 from ctview.analysis.tables.views import in_order
 from ctview.model.activity import BLOCKED, RUNNABLE, THREADS, WAITS
 from ctview.model.causes import CAUSES
-from ctview.model.display import counted, quantity, share
+from ctview.model.display import at_least, counted, quantity, share
 from ctview.model.facts import BAD_ENDS, KIND, STATUS
 from ctview.model.profile import Profile
 from ctview.model.totals import TOTALS
@@ -261,3 +261,10 @@ def _about_the_costliest(profile: Profile, tables: list[TopRows]) -> Iterator[st
         total = f"{quantity(parts[0].whole, parts[0].unit)} {metric_label(tables[0].metric or '')}"
         costs = "cost is" if len(names) == 1 else "costs are"
         yield f"Of {total}, the largest {costs} {listed(names)}."
+    elif metric := tables[0].metric:  # the input has no total
+        listing, row = tables[0].listing, tables[0].rows[0]
+        cost = quantity(next(iter(listing.sides(metric).values()))[row], profile.metrics[metric])
+        if metric in listing.partial_at(row):
+            cost = at_least(cost)
+        name = _file_name(profile, profile.entries.name[listing.entries[row]])
+        yield f"In {listing.title}, the largest cost is {name} ({cost} {metric_label(metric)})."

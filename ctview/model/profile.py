@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from ctview.model.activity import Activity
 from ctview.model.costs import Costs, Ints, Links, ints, is_peak
-from ctview.model.facts import PARTIAL
+from ctview.model.facts import PARTIAL, PARTIAL_ROWS, PARTIAL_VIEWS
 from ctview.model.faults import MAJOR_FAULTS, MINOR_FAULTS, costlier_faults
 from ctview.model.fingerprint import Fingerprint
 from ctview.model.include_graph import IncludeGraph
@@ -122,6 +122,19 @@ class Profile:
         return {
             m: max(values[m]) if is_peak(m) else sum(values[m]) for m in self.metrics if m in values
         }
+
+    @cached_property
+    def partial_views(self) -> set[str]:
+        """Returns the views of which some report lists only the costliest rows."""
+        return self._views_in(PARTIAL_VIEWS)
+
+    @cached_property
+    def lower_bound_views(self) -> set[str]:
+        """Returns the views whose rows may lack parts that were too small for a report's list."""
+        return self._views_in(PARTIAL_ROWS)
+
+    def _views_in(self, fact: str) -> set[str]:
+        return {view for unit in self.units for view in unit.facts.get(fact, "").split()}
 
     @cached_property
     def forest(self) -> Forest:

@@ -10,7 +10,7 @@ from ctview.analysis.compare.changes import changes
 from ctview.analysis.compare.side_by_side import ComparedProfiles
 from ctview.analysis.findings.finding import Finding
 from ctview.model.display import counted, quantity
-from ctview.model.facts import CHECKING, COMPILER, USER_MODE, WHOLE_SYSTEM
+from ctview.model.facts import CHECKING, COMPILER, WHOLE_BUILD, USER_MODE, WHOLE_SYSTEM
 from ctview.model.totals import TOTALS
 
 
@@ -72,10 +72,12 @@ def _vanished_work(compared: ComparedProfiles, side: int) -> str:
 def _compilers(compared: ComparedProfiles) -> Iterator[Finding]:
     makers = [{unit.facts.get(COMPILER) for unit in each.units} for each in compared.profiles]
     named = [each - {None} for each in makers]
-    if all(named) and len({"gcc" in each for each in named}) > 1:
+    is_one_msvc = len({"msvc" in names for names in named}) > 1
+    if all(named) and (is_one_msvc or len({"gcc" in names for names in named}) > 1):
+        compilers = "MSVC and other compilers" if is_one_msvc else "GCC and LLVM"
         yield Finding(
             "different-compilers",
-            "GCC and LLVM time different passes: only the totals compare.",
+            f"{compilers} time different passes: only the totals compare.",
             "A pass that shows as new or gone may do the same work under another name.",
             "Rows compare only between reports of one compiler.",
             _gap(compared),
@@ -113,6 +115,8 @@ def _waiting(compared: ComparedProfiles) -> Iterator[Finding]:
 
 
 def _other_work(compared: ComparedProfiles) -> Iterator[Finding]:
+    if any(WHOLE_BUILD in unit.facts for profile in compared.profiles for unit in profile.units):
+        return  # a summary does not say how many compiles it has
     sizes = [sum(COMPILER in unit.facts for unit in each.units) for each in compared.profiles]
     if len(set(sizes)) > 1 and all(sizes):
         held = zip(compared.inputs, sizes, strict=True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import sqrt
 
 import numpy as np
@@ -20,7 +20,10 @@ _KIB, _MIB = 1 << 10, 1 << 20
 _GRANULARITY = 0.0005  # Clang's default
 _GCC_TIMERS = ("passes", "phases", "overlapping")
 _WHOLES = (None, "files")  # read off a clock once, and not put together from samples
-_LAST_DIGIT = {"llvm-time-report": 1e-4, "ninja-log": 1e-3, "mprof-report": 1e-3}
+_LAST_DIGIT = {
+    "llvm-time-report": 1e-4,
+    **dict.fromkeys(("ninja-log", "mprof-report", "msvc", "clang-build-analyzer"), 1e-3),
+}
 _LIGHTEST = {"cpu": 0.003, "waiting": 0.02, "minor_faults": 1, "major_faults": 1}  # samples
 _THINNED_FAULTS = 127  # that one sample stands for, once not every fault can be taken
 _HEAVIEST = 30  # times the lightest, as when samples are thinned
@@ -49,6 +52,33 @@ class Precision:
 
 def precision(profile: Profile, view: str | None, metric: str) -> Precision:
     """Returns the precision of a view's rows or, with no view, of the total."""
+    found = _of_measuring(profile, view, metric)
+    if view is None or view not in profile.partial_views or view not in profile.views:
+        return found
+    if view in profile.lower_bound_views:  # a file's wall time may lack either phase
+        phases = ("frontend", "backend") if metric == "wall" else (metric,)
+        cutoff = sum(_cutoff(profile, view, phase) for phase in phases)
+        return Precision(cutoff, dropped=cutoff, reason="what the lists leave out")
+    cutoff = _cutoff(profile, view, metric)
+    if metric == "wall":  # MSVC lists all of its front end's functions, but few of its back end's
+        cutoff = max(cutoff, _cutoff(profile, view, "backend"))
+    return replace(found, dropped=cutoff)
+
+
+def _cutoff(profile: Profile, view: str, metric: str) -> float:
+    """Returns the cost at which a list of the costliest rows ends. A row below it is not gone."""
+    shares = profile.shares
+    in_view = np.isin(shares.left, profile.views[view])
+    for side in filter(None, (shares.costs.own.get(metric), shares.costs.total.get(metric))):
+        listed = in_view & (np.asarray(side) > 0)
+        if listed.any():
+            smallest = np.full(len(profile.units), np.inf)
+            np.minimum.at(smallest, np.asarray(shares.right)[listed], np.asarray(side)[listed])
+            return float(smallest[np.isfinite(smallest)].max())
+    return 0
+
+
+def _of_measuring(profile: Profile, view: str | None, metric: str) -> Precision:
     formats, unit = profile.formats, profile.metrics.get(metric)
     reports = 1 if view == "files" else sqrt(max(1, len(profile.units)))  # errors partly cancel
     if TOTALS in profile.views:
@@ -70,6 +100,8 @@ def precision(profile: Profile, view: str | None, metric: str) -> Precision:
     if "clang-time-trace" in formats or ("record" in formats and has_clang):
         span = _granularity(profile)
         return Precision(span, span=span, reason=f"Clang's granularity of {quantity(span, unit)}")
+    if "clang-build-analyzer" in formats and view in (None, "phases"):
+        return Precision(0.1, reason="the summary's rounding")
     step = max((_LAST_DIGIT.get(name, 0) for name in formats), default=0)
     return Precision(step * reports, reason="the timer's resolution")
 

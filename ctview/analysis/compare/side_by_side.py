@@ -59,7 +59,10 @@ class ComparedProfiles:
     @property
     def useful_views(self) -> list[str]:
         """Returns the shared views, without `files` where it would only repeat the totals."""
-        single = all(len(profile.units) == 1 for profile in self.profiles)
+        single = all(
+            len(profile.units) == 1 and len(profile.views.get("files", ())) < 2
+            for profile in self.profiles
+        )
         return [view for view in self.views if view != "files" or not single] or self.views
 
     @property

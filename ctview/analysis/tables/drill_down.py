@@ -18,7 +18,7 @@ _BESIDE_GRAPH = {"Included at": "Timed at", "Files": "Timed in"}
 def overview(profile: Profile) -> list[Listing]:
     """Returns a listing for each view of a profile, the most useful first."""
     views = in_order(profile.views)
-    if len(profile.units) == 1 and len(views) > 1:
+    if len(profile.units) == 1 and profile.units[0].row is not None and len(views) > 1:
         views = [view for view in views if view != "files"]  # it would only repeat the total
     listings = [whole_view(profile, view) for view in views]
     if views[:2] == ["passes", "phases"] and _mostly_unaccounted(profile, listings[0]):

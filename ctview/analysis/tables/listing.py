@@ -82,6 +82,9 @@ def _listing(profile: Profile, view: str, entries: Sequence[int], costs: Costs) 
         metrics = [metric for metric, column in costs.total.items() if any_known(column)]
         marked = dict.fromkeys([*metrics, "count"], range(len(entries)))
         return Listing(title, view, entries, costs, profile.total, marked)
+    if view in profile.lower_bound_views:
+        marked = dict.fromkeys(costs.own, range(len(entries)))
+        return Listing(title, view, entries, costs, profile.total, marked)
     partial: dict[str, set[int]] = {}
     rows = {entry: row for row, entry in enumerate(entries)} if view == "files" else {}
     for unit in profile.units if rows else ():

@@ -214,6 +214,8 @@ def header_columns(profile: Profile, listing: Listing) -> list[Column]:
 
 def lacks_rows(profile: Profile, view: str) -> bool:
     """Says whether a view may lack rows, as only a whole include graph names every header."""
+    if view in profile.partial_views:
+        return True
     if not (graph := profile.includes):
         return view == "headers"
     return graph.lacks_files if view == "headers" else view == "includes" and graph.is_partial

@@ -79,6 +79,11 @@ STYLES = {
             _up("Called at", "lines"),
         ),
     ),
+    "classes": ViewStyle(
+        "Classes",
+        "class",
+        relations=(_up("Triggered by", "classes"), _down("Triggers", "classes")),
+    ),
     "passes": ViewStyle("Passes", "pass", relations=(_up("Functions", "functions"),)),
     "phases": ViewStyle(
         "Phases", "phase", relations=(_down("Passes", "passes"), _down("Templates", "templates"))
@@ -103,6 +108,7 @@ STYLES = {
             _down("Triggers", "instantiations"),
         ),
     ),
+    "function_sets": ViewStyle("Function sets", "function template"),
     "constexpr": ViewStyle(
         "Constexpr",
         "function",
