@@ -13,6 +13,7 @@ from ctview.source.lookup.finder import SourceFinder, SourceOptions
 
 _TINY_COMPILE = 0.5  # seconds, in all
 _BUILDS = ("ninja-log", "clang-time-trace", "record")
+_OF_COMPILES = ("msvc", "clang-build-analyzer")
 _SAMPLERS = ("record", "live", "perf")
 # Their advice would precompile the header that was just edited, or make each edit rebuild more.
 _FOR_CLEAN_BUILDS = ("precompiled-header", "unity-build", "headers")
@@ -42,6 +43,8 @@ def findings(profile: Profile, finder: SourceFinder | None = None) -> list[Findi
 def is_build(profile: Profile) -> bool:
     """Says whether a profile is of compiles or other jobs, and not of a running program."""
     if not profile.views.keys().isdisjoint(("passes", "phases")):
+        return True
+    if any(name in _OF_COMPILES for name in profile.formats):  # an excerpt may have no phases
         return True
     return any(KIND in unit.facts or NINJA_LOG in unit.facts for unit in profile.units)
 

@@ -84,6 +84,7 @@ MACROS = "If macros expand through many levels of other macros, make the nesting
 TYPES_IN_TEMPLATES = "With -g, this time includes the types' debug info, which -g1 leaves out."
 NAMES_THE_CODE = "That names the code at fault."
 TRACE = "Add -ftime-trace to the flags, and open the .json beside the object file in ctview"
+MSVC_DETAILS = "Add /d1reportTime and /d2cgsummary to the flags, and open the new log in ctview"
 
 # Flags that are worth trying only where their pass is among the slowest.
 FOR_PASS = {
@@ -149,6 +150,14 @@ UNITY = (
 PRECOMPILE = (
     "A change to any of these headers would rebuild every unit. `tune` chooses the headers by "
     "trial and measures them."
+)
+MSVC_UNITY = Advice(
+    "Set CMAKE_UNITY_BUILD=ON, or EnableUnitySupport in the Visual Studio project",
+    "Private names can clash in a group, and an edit rebuilds its whole group.",
+)
+MSVC_PRECOMPILE = Advice(
+    "Precompile these headers with /Yc and /Yu, or with CMake's target_precompile_headers",
+    "A change to any of these headers would rebuild every unit.",
 )
 EXTERN_TEMPLATE = (
     "Put this in a header, after the types that it names, and repeat it without `extern` in one "

@@ -21,7 +21,9 @@ _OPTIMIZER = ("alias", "tree-ssa", "inlining", "loops", "rtl", "scheduling")
 _LINEAR = ("codegen", "upkeep", "other", "register-allocation")  # all code needs these
 # The most of GCC's back end that a family takes when functions are of ordinary size.
 _USUAL = {"alias": 0.14, "rtl": 0.32, "tree-ssa": 0.5, "inlining": 0.35, "scheduling": 0.2}
-_INITIALIZER = re.compile(r"_GLOBAL__sub_I_|__static_initialization|__cxx_global_var_init")
+_INITIALIZER = re.compile(
+    r"_GLOBAL__sub_I_|__static_initialization|__cxx_global_var_init|`dynamic initializer for "
+)
 
 
 class Cause(NamedTuple):
@@ -116,7 +118,7 @@ def _back_end(job: Compile) -> list[TimedEntry]:
 def _largest_function(job: Compile) -> TimedEntry | None:
     """Returns the function that dominates, if any, without the time that other causes explain."""
     elsewhere = ("front-end", "templates", "constexpr", "lookup", "variable-tracking", "debug-info")
-    for row in job.rows("functions", most=1):
+    for row in job.generated_functions(1):
         time = min(row.time, job.total - sum_of(job.passes(*elsewhere)))
         if _stands_out(job, time, 0.35, 0.6) or _stands_out(job, time, 0.15, _LONG):
             return row._replace(time=time)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from ctview.analysis.glossary.families import family_of
 from ctview.model.costs import WORTH_NUMPY, Costs, Links, positions
 from ctview.model.deferred import within
-from ctview.model.facts import COMMAND, COMPILER, FLAGS
+from ctview.model.facts import COMMAND, COMPILER, FLAGS, WHOLE_BUILD
 from ctview.model.profile import Profile, Unit
 from ctview.toolchain.languages import FORTRAN
 
@@ -68,7 +68,7 @@ class Compile:
 
     @property
     def is_build(self) -> bool:
-        return self.number < 0
+        return self.number < 0 or WHOLE_BUILD in self.unit.facts
 
     @cached_property
     def metric(self) -> str:
@@ -86,8 +86,12 @@ class Compile:
     @property
     def is_gcc(self) -> bool:
         if compiler := self.unit.facts.get(COMPILER):
-            return compiler not in ("clang", "lld", "llvm", "opt", "llc")
+            return compiler not in ("clang", "lld", "llvm", "opt", "llc", "msvc")
         return not any(name.startswith(("clang", "llvm")) for name in self.profile.formats)
+
+    @property
+    def is_msvc(self) -> bool:
+        return self.unit.facts.get(COMPILER) == "msvc"
 
     @property
     def is_fortran(self) -> bool:
@@ -117,6 +121,10 @@ class Compile:
         return [
             TimedEntry(column[place], entry_at[place], names[entry_at[place]]) for place in largest
         ]
+
+    def generated_functions(self, most: int) -> list[TimedEntry]:
+        """Returns the costliest functions, without the time that MSVC's front end lists."""
+        return self.rows("functions", metric="backend" if self.is_msvc else "", most=most)
 
     def time_in(self, view: str) -> float:
         column = self.costs.own.get(self.metric)

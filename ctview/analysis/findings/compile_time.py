@@ -87,7 +87,8 @@ def _finding(cause: Cause, job: Compile, saving: Saving, others: str) -> Finding
     if cause.id == "checking-build" and not cause.time:
         title = "This compiler runs self-checks, which inflate all times."
     elif cause.id == "huge-function" and culprits:
-        title = title_with(culprits[0].name, f"One function takes {part} of its compile: ", "")
+        whole = "the build" if job.is_build else "its compile"
+        title = title_with(culprits[0].name, f"One function takes {part} of {whole}: ", "")
     else:
         title = title_with(where, f"{cause.what} takes {part} of ", job.title_end)
     evidence = (
@@ -134,6 +135,8 @@ def _culprits(cause: Cause, job: Compile) -> list[TimedEntry]:
     """Returns the costliest code, from the first view that explains a fair part of the time."""
     for view in cause.culprits:
         rows = job.rows(view, inclusive=view == "headers", most=_SHOWN_ROWS)
+        if view == "functions":
+            rows = job.generated_functions(_SHOWN_ROWS)
         if rows and (view in ("templates", "constexpr") or rows[0].time >= 0.1 * cause.time):
             return [row for row in rows if row.time >= 0.1 * rows[0].time]
     return []
@@ -146,7 +149,7 @@ def _advice(cause: Cause, job: Compile, culprits: list[TimedEntry]) -> Advice:
     leading = [row.name for row in cause.rows[:3] if row.time >= 0.06 * job.total]
     if cause.id in _ABOUT_ONE_FUNCTION:
         flags = [advice.FOR_PASS[name] for name in leading if name in advice.FOR_PASS]
-        if cause.id != "huge-initializer" and _may_optimize_fully(job):
+        if cause.id != "huge-initializer" and not job.is_msvc and _may_optimize_fully(job):
             flags.append("-O1")
         switch = "" if advice.FOR_PASS.keys() & leading[:1] else switch_advice(job)
         if switch or flags:
@@ -195,6 +198,8 @@ def switch_advice(job: Compile) -> str:
 
 def how_to_name_code(job: Compile) -> str:
     """Returns the step from a time report, which names only passes, to the code at fault."""
+    if job.is_msvc:
+        return advice.MSVC_DETAILS
     if not job.is_gcc:
         return advice.TRACE
     return record_build(job.profile) if job.is_build else record_command(job.unit)

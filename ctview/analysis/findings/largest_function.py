@@ -177,10 +177,10 @@ def _next_step(profile: Profile, finder: SourceFinder, row: int, lines: list[int
         return Advice("ctview record -- PROGRAM", why)
     if "lines" in profile.views and inputs:
         chosen = commands.metric_option(profile, time_metric(profile))
-        return Advice(
-            f"ctview report {inputs} --view lines{chosen}",
-            "No line of it stands out, so see whether it can be called less often.",
-        )
+        why = "No line of it stands out, so see whether it can be called less often."
+        if "valgrind-annotate" in profile.formats:
+            why = "The report does not say which lines are this function's."
+        return Advice(f"ctview report {inputs} --view lines{chosen}", why)
     if any(form.startswith("mprof") for form in profile.formats) or "lines" in profile.views:
         return Advice(f"Start at {name}", "See whether it can run less often or do less.")
     flags = "-g and without -pg" if "gprof" in profile.formats else "-g"

@@ -29,6 +29,7 @@ from ctview.analysis.findings.finding import Finding, Saving
 from ctview.analysis.findings.wording import named, seconds, title_with
 from ctview.analysis.glossary.families import family_of
 from ctview.model.display import share
+from ctview.model.facts import WHOLE_BUILD
 from ctview.model.profile import Profile
 
 _SLOW, _LONG_BUILD = 3.0, 5.0  # seconds
@@ -74,6 +75,13 @@ def _is_front_end(name: str, view: str) -> bool:
     return family_of(name) in _FRONT_FAMILIES
 
 
+def _front_end_code(job: Compile) -> list[TimedEntry]:
+    """Returns the costliest templates or, where the input does not time them apart, headers."""
+    if job.is_msvc or WHOLE_BUILD in job.unit.facts:
+        return job.rows("headers", inclusive=True, most=3)
+    return job.rows("templates", most=3)
+
+
 def _finding(job: Compile, view: str, rows: list[TimedEntry], passes: list[TimedEntry]) -> Finding:
     lead = rows[0]
     evidence = f"Of the {seconds(job.total)} in {name_of(job)}, these lead: {largest(rows, job)}."
@@ -85,12 +93,13 @@ def _finding(job: Compile, view: str, rows: list[TimedEntry], passes: list[Timed
     remedy = advice.FRONT_END if is_front_end else advice.BACK_END
     sentences = [(job.is_fortran and remedy.fortran) or remedy.why, switch_advice(job)]
     action = remedy.edit.format(file=file_of(job))
-    if job.is_time_report:
+    lacks_headers = job.is_msvc and is_front_end and not job.places.get("headers")
+    if job.is_time_report or lacks_headers:
         action = how_to_name_code(job)
         sentences.append(advice.NAMES_THE_CODE)
     elif job.is_fortran and is_front_end:
         action = f"Add only: lists to the use statements of {file_of(job)}"
-    code = job.rows("templates" if is_front_end else "functions", most=3)
+    code = _front_end_code(job) if is_front_end else job.generated_functions(3)
     if code := [row for row in code if row.time >= 0.05 * job.total]:
         evidence += f" The costliest code: {largest(code, job)}."
     takes = f"{named(lead.name)} leads, with {share(lead.time, job.total)} of "

@@ -12,7 +12,7 @@ import numpy as np
 
 from ctview.analysis.findings import compile_advice as advice
 from ctview.analysis.findings.commands import tune
-from ctview.analysis.findings.finding import Finding, Saving
+from ctview.analysis.findings.finding import Advice, Finding, Saving
 from ctview.analysis.findings.header_reading import GROUP, HeaderReading
 from ctview.analysis.findings.template_names import class_of_member
 from ctview.analysis.findings.wording import estimated, listed, named, seconds
@@ -198,6 +198,13 @@ def _instantiation_saving(profile: Profile, metric: str, least: float) -> _Repea
     return _Repeated(members, float(spent[members].sum()), gain, users, classes=classes)
 
 
+def _remedy(profile: Profile, remedy: str) -> Advice:
+    """Returns how to try a unity build or a precompiled header. `tune` cannot run MSVC."""
+    if "msvc" in profile.formats:
+        return advice.MSVC_UNITY if remedy == "unity" else advice.MSVC_PRECOMPILE
+    return Advice(tune(profile, remedy), advice.UNITY if remedy == "unity" else advice.PRECOMPILE)
+
+
 def repeated_findings(profile: Profile) -> Iterator[Finding]:
     """Yields findings for a unity build, a precompiled header and `extern template`."""
     if (metric := _metric(profile)) is None:
@@ -220,30 +227,32 @@ def repeated_findings(profile: Profile) -> Iterator[Finding]:
         reading, least = HeaderReading(outline, metric, is_whole), max(_LEAST_SAVING, whole * 0.05)
         units, spent, saved = reading.unity_saving()
         if units >= _FEWEST_FOR_UNITY and saved >= least:
+            unity = _remedy(profile, "unity")
             yield Finding(
                 "unity-build",
                 f"A unity build would save about {worth(saved)} of compile time.",
                 evidence(units, spent, "headers") + f" Groups of up to {GROUP} sources would read "
                 "each header once.",
-                advice.UNITY,
+                unity.why,
                 saved,
                 "headers",
                 tuple(_costliest(profile, "headers", metric)[:_MOST_HEADERS]),
-                tune(profile, "unity"),
+                unity.action,
                 Saving(saved, is_upper_bound=False),
             )
         if (headers := _header_saving(outline, metric, reading)) and headers.saved >= least:
             files = [named(names[entry].rpartition("/")[2]) for entry in headers.entries]
+            precompile = _remedy(profile, "precompiled-header")
             yield Finding(
                 "precompiled-header",
                 f"A precompiled header would save about {worth(headers.saved)} of compile time.",
                 evidence(headers.units, headers.spent, listed(files))
                 + f" Precompiling takes about {estimated(headers.once)} for each set of flags.",
-                advice.PRECOMPILE,
+                precompile.why,
                 headers.saved,
                 "headers",
                 tuple(headers.entries),
-                tune(profile, "precompiled-header"),
+                precompile.action,
                 Saving(headers.saved, is_upper_bound=False),
             )
     least = max(_LEAST_SAVING, whole * 0.02)

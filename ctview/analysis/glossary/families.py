@@ -56,7 +56,7 @@ _PATTERNS = (
         "phase *|total time|callgraph functions expansion|callgraph ipa passes|Front end|Back end"
         "|Optimizer|Optimizer and code generation|Machine code generation|LLVM IR generation"
         "|Passes|*PassManager|*PassAdaptor|*RepeatedPass|ModuleInlinerWrapperPass"
-        "|Front end and IR generation",
+        "|Front end and IR generation|c1|c1xx|c1.dll|c1xx.dll|c2|c2.dll",
     ),
     ("lookup", "*name lookup|*overload resolution"),
     ("checks", "*[Vv]erifier*|verify *|dump files|plugin *"),

@@ -14,7 +14,7 @@ from ctview.analysis.glossary.families import family_of
 from ctview.analysis.glossary.spelling import plain, spellings
 
 _COMPILERS = {"gcc": "GCC", "llvm": "Clang"}
-_SOURCES = (*_COMPILERS, "ctview")
+_SOURCES = (*_COMPILERS, "msvc", "ctview")
 _NOT_PASSES = {"options": "option", "tools": "option", "columns": "column"}  # with their kinds
 _LONGEST_NAME = 200  # comparing names costs the product of their lengths
 
@@ -70,7 +70,9 @@ def _index(source: str) -> dict[str, str]:
 
 
 def compiler_of(formats: list[str]) -> str:
-    """Returns `llvm` if all of a profile's input formats are LLVM's, and otherwise `gcc`."""
+    """Returns `msvc` or `llvm` if all of a profile's input formats are theirs, and else `gcc`."""
+    if formats == ["msvc"]:
+        return "msvc"
     return "llvm" if all(name.startswith(("llvm", "clang")) for name in formats) else "gcc"
 
 

@@ -16,11 +16,19 @@ _NO_GRAPH = (
     "This is partial: without the include graph, only the readings that were sampled or slow are "
     f"known. {HOW_TO_GET}"
 )
+_NO_GRAPH_OF_MSVC = (
+    "This is partial: MSVC's log has only the readings of a header that it timed, and no "
+    "#include lines."
+)
 _ABOUT_SAVINGS = (
     "Each saving is an estimate for deleting that line alone, which may be needed. A line saves "
     "nothing if the header arrives anyway."
 )
 _UNKNOWN_LINE = " (by -include, or a line that is not known)"
+
+
+def _no_graph(profile: Profile) -> str:
+    return _NO_GRAPH_OF_MSVC if "msvc" in profile.formats else _NO_GRAPH
 
 
 def why_report(profile: Profile, why: Why, top: int | None) -> Report:
@@ -33,7 +41,7 @@ def _sections(profile: Profile, why: Why, top: int | None) -> Iterator[Section]:
     graph, metric = profile.includes, profile.metric or ""
     in_graph = bool(graph and why.path in graph.ids)
     if not in_graph:
-        yield Paragraph(_NO_GRAPH)
+        yield Paragraph(_no_graph(profile))
 
     def table(labels: list[str], rows: Sequence[list[str]]) -> Table:
         return Table(labels, rows[:top], left_out=more_rows(len(rows) - len(rows[:top])))
@@ -99,5 +107,6 @@ def _fields(profile: Profile, why: Why, top: int | None) -> dict[str, Any]:
         ],
         "partial": ["units", "rebuild"] * why.is_partial + ["includers", "chains"] * lacks_lines,
         "estimated": ["includers", "chains"] if graph and graph.is_estimated else [],
-        "warnings": profile.warnings + [_NO_GRAPH] * (not graph or why.path not in graph.ids),
+        "warnings": profile.warnings
+        + [_no_graph(profile)] * (not graph or why.path not in graph.ids),
     }
