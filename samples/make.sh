@@ -1,7 +1,7 @@
 #!/bin/sh
 # Remakes each sample's reports with the real tools. Usage: make.sh [SAMPLE...]
 # Each is built in a scratch copy with relative paths, so no report names this machine.
-# logstat needs ctview on the PATH.
+# logstat needs ctview on the PATH. The sample msvc is invented, and is not remade.
 set -eu
 export LC_ALL=C
 unset MAKEFLAGS MAKELEVEL
@@ -54,6 +54,18 @@ report() {
         gcc -O1 "$samples/perf-stat/frames.c" -o frames
         /usr/bin/time -v ./frames 2>&1 >/dev/null
         ;;
+    clang-build-analyzer)
+        # It sums up the traces of the sample clang-build.
+        mkdir build
+        cp "$samples"/clang-build/*.json build
+        ClangBuildAnalyzer --all build capture.bin >&2
+        ClangBuildAnalyzer --analyze capture.bin
+        ;;
+    valgrind-annotate)
+        gcc -O0 -g -fdebug-prefix-map="$PWD"=. collatz.c -o collatz
+        valgrind -q --tool=callgrind --callgrind-out-file=callgrind.out ./collatz >&2
+        callgrind_annotate callgrind.out | sed 's|\./\./collatz|collatz|'
+        ;;
     pidstat)
         gcc -O1 phases.c -o phases
         ./phases &
@@ -86,7 +98,7 @@ record_pprof() (
 )
 
 [ $# -gt 0 ] || set -- logstat gprof gprof-graph gcc clang clang-build mono pidstat vectorize \
-    perf-stat gnu-time pprof
+    perf-stat gnu-time pprof clang-build-analyzer valgrind-annotate
 for sample; do
     if [ "$sample" = logstat ] || [ "$sample" = pprof ]; then
         "record_$sample"

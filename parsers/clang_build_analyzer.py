@@ -1,0 +1,187 @@
+"""Parses the text of `ClangBuildAnalyzer --analyze`: a build's totals, and its costliest rows."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+from ctview.model.builder import ProfileBuilder
+from ctview.model.facts import COMPILER, PARTIAL_ROWS, PARTIAL_VIEWS, WHOLE_BUILD
+from ctview.model.profile import NOTE, Profile
+from ctview.parsers.cmake_names import is_source, split_at_target
+from ctview.parsers.input import Input
+from ctview.parsers.time_trace.names import normal_path
+
+# The lists of files are named for their metric, and the others for their view.
+_LISTS = {
+    "Files that took longest to parse": "frontend",
+    "Files that took longest to codegen": "backend",
+    "Templates that took longest to instantiate": "instantiations",
+    "Template sets that took longest to instantiate": "templates",
+    "Functions that took longest to compile": "functions",
+    "Function sets that took longest to compile": "function_sets",
+    "Expensive headers": "headers",
+}
+_PHASES = {"frontend": "Front end", "backend": "Back end"}
+_HEADING = re.compile(rf"[*#\\ ]*+({'|'.join(_LISTS)})[^:]{{0,40}}+(?::\**+)?")
+_PHASE = re.compile(r"[^:]{0,40}\((frontend|backend)\): *+([0-9][0-9,.]{0,16}[.,][0-9]) s")
+_ROW = re.compile(r"([0-9][0-9,.]{0,14}) ms: (.+)")
+_TIMES = re.compile(r" \((included )?([0-9]{1,12}) times, avg [0-9]++ ms\)(?:, included via:)?$")
+_CHAIN = re.compile(r"[0-9]++x: .+|\S.* \([0-9]++ ms\)")
+_OUTPUT_ENDING = re.compile(r"\.(?:o|obj|json)$")
+_ROUNDING = 0.05  # seconds, of each of the two totals
+_CHAINS_IN_NOTE = 6
+
+
+@dataclass
+class _Row:
+    name: str
+    seconds: float
+    count: int | None = None
+    chains: list[str] = field(default_factory=list)
+
+
+@dataclass
+class _Analysis:
+    phases: dict[str, float] = field(default_factory=dict)
+    lists: dict[str, list[_Row]] = field(default_factory=dict)
+
+
+def parse(source: Input) -> Profile:
+    analyses = [found for found in _read(source) if found.phases or any(found.lists.values())]
+    return _profile_of(source.one_of(analyses)) if analyses else Profile()
+
+
+def _read(source: Input) -> list[_Analysis]:
+    """Returns each analysis in the text. A part that comes a second time starts the next one."""
+    analyses = [_Analysis()]
+    kind: str | None = None
+    headers: set[str] = set()
+    for _, line in source.lines():
+        text, analysis = " ".join(line.split()), analyses[-1]
+        if phase := _PHASE.fullmatch(text):
+            if phase[1] in analysis.phases:
+                analyses.append(_Analysis())
+            analyses[-1].phases[phase[1]] = _digits(phase[2]) / 10
+            kind = None
+        elif heading := _HEADING.fullmatch(text):
+            kind = _LISTS[heading[1]]
+            if analysis.lists.get(kind):
+                analyses.append(_Analysis())
+        elif found := _ROW.fullmatch(text):
+            row = _Row(found[2], _digits(found[1]) / 1000)
+            if times := _TIMES.search(row.name):
+                row.name, row.count = row.name[: times.start()], int(times[2])
+            if times and times[1]:  # such a row needs no heading
+                kind = "headers"
+                if kind in analysis.lists and row.name in headers:
+                    analyses.append(_Analysis())
+                if kind not in analyses[-1].lists:
+                    headers.clear()
+                headers.add(row.name)
+            if kind and _belongs(row, kind, is_header=bool(times and times[1])):
+                analyses[-1].lists.setdefault(kind, []).append(row)
+        elif kind == "headers" and _CHAIN.fullmatch(text) and kind in analysis.lists:
+            analysis.lists[kind][-1].chains.append(text)
+    return analyses
+
+
+def _digits(number: str) -> int:
+    return int(number.replace(",", "").replace(".", ""))
+
+
+def _belongs(row: _Row, kind: str, *, is_header: bool) -> bool:
+    """Says whether a row has the shape of its list. An excerpt may lack the next list's heading."""
+    if kind == "headers":
+        return is_header
+    if kind in _PHASES:
+        return row.count is None and not row.name.endswith(")")
+    if kind == "functions":
+        return row.count is None and row.name.endswith(")")
+    return row.count is not None and not (kind == "instantiations" and "<$>" in row.name)
+
+
+def _profile_of(analysis: _Analysis) -> Profile:
+    builder = ProfileBuilder("clang-build-analyzer")
+    for metric in _PHASES:
+        builder.declare(metric, "seconds")
+    total = dict(analysis.phases)
+    if len(total) == len(_PHASES):
+        total = {"wall": sum(total.values()), **total}
+    else:
+        builder.warn(f"{NOTE}the text lacks the time summary, so there are no percentages.")
+    partial = [kind for kind in analysis.lists if kind not in _PHASES]
+    facts = {COMPILER: "clang", WHOLE_BUILD: "yes"}
+    if analysis.lists.keys() & _PHASES and not _lists_all_files(analysis):
+        partial.append("files")
+        facts[PARTIAL_ROWS] = "files"
+    facts[PARTIAL_VIEWS] = " ".join(partial)
+    unit = builder.add_unit(None, total, facts=facts)
+    for metric, seconds in analysis.phases.items():
+        costs = {"wall": seconds}
+        builder.add(builder.entry("phases", _PHASES[metric]), unit, own=costs, total=costs)
+    _add_files(builder, unit, analysis)
+    for view, rows in analysis.lists.items():
+        if view not in _PHASES:
+            _add_list(builder, unit, view, rows)
+    return builder.build()
+
+
+def _lists_all_files(analysis: _Analysis) -> bool:
+    """Says whether the files add up to the totals, as they do in a very small build."""
+    for metric in _PHASES:
+        listed = sum(row.seconds for row in analysis.lists.get(metric, ()))
+        if metric not in analysis.phases or listed < analysis.phases[metric] - _ROUNDING:
+            return False
+    return True
+
+
+def _add_files(builder: ProfileBuilder, unit: int, analysis: _Analysis) -> None:
+    """Adds the files. Clang times its front end in two spans, so a file may be listed twice."""
+    files: defaultdict[str, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
+    for metric in _PHASES:
+        for row in analysis.lists.get(metric, ()):
+            for counted_in in ("wall", metric):
+                files[normal_path(row.name)][counted_in] += row.seconds
+    for output, costs in files.items():
+        stem = _OUTPUT_ENDING.sub("", output)
+        parts = split_at_target(stem)
+        source = parts[1] if parts else stem
+        entry = builder.entry("files", output, file=source if is_source(source) else None)
+        builder.add(entry, unit, own=costs, total=costs)
+
+
+def _add_list(builder: ProfileBuilder, unit: int, view: str, rows: list[_Row]) -> None:
+    copies: Counter[str] = Counter()  # names that were cut may be equal
+    for row in rows:
+        name, file, note = row.name.replace("<$>", ""), None, ""
+        if view == "headers":
+            name = file = normal_path(name)
+            if row.chains:
+                note = f"Included via: {'; '.join(row.chains[:_CHAINS_IN_NOTE])}."
+        elif view == "functions":
+            name, compiled_in = _split_source(name)
+            note = f"Compiled in {compiled_in}." if compiled_in else ""
+        entry = builder.entry(view, name, file=file, copy=copies[name])
+        copies[name] += 1
+        costs = {"wall": row.seconds}
+        is_flat = view in ("functions", "function_sets")  # the others include what they nest
+        builder.add(entry, unit, own=costs if is_flat else {}, total=costs, count=row.count)
+        if note:
+            builder.note(entry, note)
+
+
+def _split_source(text: str) -> tuple[str, str]:
+    """Splits `f(int) (a.cpp)`. A path may hold parentheses, and a cut name may leave some open."""
+    depth = 0
+    for position in range(len(text) - 1, 0, -1):
+        if text[position] == ")":
+            depth += 1
+        elif text[position] == "(":
+            depth -= 1
+        if depth == 0:
+            if text[position - 1] == " ":
+                return text[: position - 1], text[position + 1 : -1]
+            break
+    return text, ""
