@@ -83,7 +83,7 @@ def test_a_build_has_its_findings_and_chains():
 
 def test_a_partial_figure_keeps_its_mark(tmp_path):
     profile = recording({"a.c": (0, 9), "ld app": (9, 10)})
-    profile.units[1].partial = set(profile.units[1].total)
+    profile.units[1].facts["partial"] = " ".join(profile.units[1].total)
     files = text(tabs(exported(saved(profile, tmp_path)).stdout)["Files"])
     assert re.search(r"≥ 1.00 s[^\n]*ld app", files) and "≥ 9" not in files
 
