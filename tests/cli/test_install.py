@@ -51,7 +51,7 @@ def test_an_installed_copy_runs_the_demo(tmp_path, package):
     assert "Functions" in run(site / "bin/ctview", "demo", **outside)
     assert "Functions" in run(site / "bin/ctview", "demo", "gprof", **outside)
     page = run(site / "bin/ctview", "export", ROOT / "samples/gprof", "--to", "html", **outside)
-    assert "showTab" in page
+    assert "showTarget" in page
     with Terminal(f"cd {tmp_path} && PYTHONPATH={site} {site}/bin/ctview demo") as terminal:
         terminal.wait("What to do first")
         terminal.press("3")

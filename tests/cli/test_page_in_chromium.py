@@ -8,7 +8,7 @@ import pytest
 
 from benchmarks.browser import chromium
 from ctview.analysis.findings.finding import Finding
-from ctview.model.activity import Activity
+from ctview.model.activity import Activity, Thread
 from ctview.model.builder import ProfileBuilder
 from ctview.model.display import at_least, quantity
 from ctview.model.remark import Remark
@@ -458,7 +458,8 @@ def test_a_watched_program_has_a_flame_graph_of_its_waits(browser, tmp_path):
     unit = builder.add_unit("server", {"cpu": 1, "blocked": 9})
     for name, cost in [("work", {"cpu": 1}), ("lock", {"blocked": 9})]:
         builder.add_stack([builder.entry("functions", name)], unit, cost)
-    browser.open(page_of(replace(builder.build(), activity=Activity()), tmp_path))
+    activity = Activity(threads=[Thread(0, 0, "", "", 0, 0)])
+    browser.open(page_of(replace(builder.build(), activity=activity), tmp_path))
     browser.click("nav a", "Flame graph")
     assert (browser.texts("h1"), browser.texts(BOXES)) == (["CPU time of server"], ["all", "work"])
     browser.value("document.querySelector('select').focus()")

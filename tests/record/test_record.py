@@ -160,7 +160,8 @@ def test_a_mixed_build_is_one_profile_with_lasting_ids(folder):
 @pytest.mark.parametrize("clang", ["clang-14", "clang-19"])
 def test_the_users_json_files_and_own_edits_of_clang_stay(folder, clang, monkeypatch):
     monkeypatch.setenv("CCC_OVERRIDE_OPTIONS", "# +-DMINE")
-    (folder / "é x.c").write_text("#ifndef MINE\n#error\n#endif\n")
+    functions = "".join(f"int f{n}(void) {{ return {n}; }}\n" for n in range(3000))  # to be seen
+    (folder / "é x.c").write_text("#ifndef MINE\n#error\n#endif\n" + functions)
     (folder / "tiny.json").write_text('{"settings": 1}')
     os.utime("tiny.json", (5, 5))
     cc = need_tool(clang)

@@ -117,10 +117,12 @@ async def test_keys_select_whole_samples_and_w_saves_everything(saved, tmp_path)
     async with opened(saved, view="timelines") as app:
         await app.press("left", "H", "shift+left")
         focus = app.app.workspace.report.focus
-        assert (focus.start, focus.end) == pytest.approx((times[-4], times[-1]))
+        # The last sample may be too short for a column of its own.
+        (first,) = (back for back in (-4, -5) if focus.start == pytest.approx(times[back]))
+        assert focus.end == pytest.approx(times[-1])
         assert await functions(app) == {"steady"}
         await app.press("L")
-        assert app.app.workspace.report.focus.start == pytest.approx(times[-3])
+        assert app.app.workspace.report.focus.start == pytest.approx(times[first + 1])
         await app.press("w")
         app.app.browser.prompt.type(str(tmp_path / "copy.ctv"))
         await app.press("enter")

@@ -84,7 +84,7 @@ async def test_every_item_leads_to_its_own_row():
             name = app.current
             await app.press("enter")
             assert app.app.browser.tab.title != "Summary"
-            assert app.current == name
+            assert app.current.removeprefix("phase ") == name
             await app.press("escape", "right")
             if app.app.browser.tab.table.cursor.index == 0:
                 break

@@ -16,7 +16,7 @@ from ctview.model.activity import RUNNABLE
 from ctview.model.display import counted, quantity, share
 from ctview.model.profile import Profile
 from ctview.model.unplaced import KERNEL, SYSTEM_CALLS
-from ctview.source.lookup.finder import Found, SourceFinder
+from ctview.source.lookup.finder import SourceFinder
 from ctview.source.system_paths import IN_SYSTEM_FILE
 
 _LEAST_TIME, _LEAST_COUNT = 0.5, 100  # of the whole run
@@ -155,12 +155,10 @@ def _next_step(profile: Profile, finder: SourceFinder, row: int, lines: list[int
     entries, inputs = profile.entries, commands.input_words(profile, finder)
     name = named(entries.name[row])
     if lines:
-        why = "ctview sees no fault here, so see whether this code can run less often or do less."
-        path = entries.file[lines[0]]
-        place = finder.file(path) if path and inputs else None
-        if isinstance(place, Found) and (word := commands.path_word(str(place.path))):
-            return Advice(f"ctview source {word} {inputs}", why)
-        return Advice(f"Start at {named(entries.name[lines[0]])}, in {name}", why)
+        return Advice(
+            f"Make {named(entries.name[lines[0]])}, in {name}, run less often or do less",
+            "ctview sees no particular fault in this code.",
+        )
     if entries.name[row] in _IN_KERNEL:
         return Advice(
             "ctview attach --pause PID"

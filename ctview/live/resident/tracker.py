@@ -200,11 +200,13 @@ class ResidentTracker:
             return
         rest, origin = owner_of_rest(stat), self._context.origin
         whole_span = process.read_at, max(self._context.now(), process.read_at + _LEAST_SPAN)
+        # The RSS may have moved again since the last look, but not before it first moved.
+        moving_span = max(process.read_at, steps[0].start if steps else 0), whole_span[1]
         falls = [step for step in steps if step.size < 0]
         by_span: defaultdict[tuple[float, float], int] = defaultdict(int)
         for step in steps:
             by_span[step.start, step.end] += step.size
-            by_span[whole_span] -= step.size
+            by_span[moving_span] -= step.size
         for owner in process.sizes.keys() | sizes.keys():
             size, span = sizes.get(owner, 0) - process.sizes.get(owner, 0), whole_span
             if not size:
@@ -219,7 +221,7 @@ class ResidentTracker:
                 span = falls[0].start, falls[-1].end
             self._changes.append((stat.pid, owner, _Change(*span, size)))
             by_span[span] -= size
-            by_span[whole_span] += size
+            by_span[moving_span] += size
         if steps:
             self._changes += [(stat.pid, rest, _Change(*at, n)) for at, n in by_span.items() if n]
         process.sizes = sizes

@@ -15,7 +15,6 @@ from ctview.analysis.findings.ranking import by_saving, elapsed_gain
 from ctview.load.files import load
 from ctview.model.builder import ProfileBuilder
 from tests.builds import recording
-from tests.support import ctview
 
 SAMPLES = Path(package.__file__).parent / "samples"
 # One long job beside four short ones, which run in turn.
@@ -95,20 +94,15 @@ def test_a_cause_replaces_the_bare_cost():
     assert [(finding.id, finding.view) for finding in found] == [("missed-vectorization", "lines")]
 
 
-def test_the_command_for_a_hot_line_works_in_a_shell_with_awkward_paths(tmp_path):
-    folder = tmp_path / "it's $HOME"
-    shutil.copytree(SAMPLES / "gprof", folder)
-    (finding,) = findings(load([str(folder / "report.txt")]))
+def test_a_hot_function_leads_to_its_line():
+    (finding,) = findings(load([str(SAMPLES / "gprof/report.txt")]))
     assert "rays.c:31 (50%)" in finding.evidence
-    name, *words = shlex.split(finding.action)
-    assert (name, words) == ("ctview", ["source", f"{folder}/rays.c", f"{folder}/report.txt"])
-    assert "3.74 s" in ctview(*words).stdout
+    assert finding.action.startswith("Make rays.c:31, in nearest_hit, run less often")
 
 
-def test_a_path_that_cannot_stand_on_one_line_gives_no_command(tmp_path):
-    shutil.copytree(SAMPLES / "gprof", tmp_path / "a\nb")
-    (finding,) = findings(load([str(tmp_path / "a\nb/report.txt")]))
-    assert finding.action == "Start at rays.c:31, in nearest_hit"
+def test_a_path_is_one_shell_word_or_is_left_out():
+    assert shlex.split(commands.path_word("/it's $HOME/a.c")) == ["/it's $HOME/a.c"]
+    assert commands.path_word("/a\nb/a.c") == ""
 
 
 def test_tune_gets_the_build_folder_only_if_there_is_no_doubt(tmp_path):

@@ -76,5 +76,10 @@ def costs(report, view, metric, side="self"):
     return dict(sorted(found.items(), key=lambda item: -item[1]))
 
 
+def faults_found(report):
+    """The findings, less the one that only names the largest cost."""
+    return [finding for finding in report["findings"] if finding["id"] != "largest-cost"]
+
+
 def finding_ids(report):
-    return [finding["id"] for finding in report["findings"]]
+    return [finding["id"] for finding in faults_found(report)]

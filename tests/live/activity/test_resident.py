@@ -61,8 +61,10 @@ def test_earlier_memory_has_its_own_row_and_rows_add_up_to_the_rss():
 def test_one_allocation_is_no_trend_and_is_resident_only_while_it_is_held():
     run = recorded("step")
     assert "fault-growth" not in finding_ids(run.report)
-    held = [s["time"] for s in run.report["timelines"][0]["samples"] if s.get("rss", 0) > 99 * MIB]
-    for end, size in (1.9, 0), (held[1], 100), (held[-1] - 0.15, 100), (held[-1] + 0.4, 0):
+    sizes = {s["time"]: s["rss"] for s in run.report["timelines"][0]["samples"] if "rss" in s}
+    held = [time for time, rss in sizes.items() if rss > 99 * MIB]
+    before = max(time for time, rss in sizes.items() if rss < 5 * MIB and time < held[0])
+    for end, size in (before - 0.1, 0), (held[1], 100), (held[-1] - 0.15, 100), (max(sizes), 0):
         part = run.part("--during", f":{end}")
         assert part["total"]["resident"] == pytest.approx(size * MIB, abs=8 * MIB)
         at_line = costs(part, "lines", "resident").get(line("leak"), 0)

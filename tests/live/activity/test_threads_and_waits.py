@@ -11,7 +11,16 @@ from ctview.live.counters import thread_clocks
 from ctview.live.waits.causes import by_functions
 from ctview.model.wait_causes import Cause
 from ctview.record.attach import attach
-from tests.live.activity.roles import SOURCE, costs, finding_ids, line, program, record, recorded
+from tests.live.activity.roles import (
+    SOURCE,
+    costs,
+    faults_found,
+    finding_ids,
+    line,
+    program,
+    record,
+    recorded,
+)
 from tests.live.watched import final, started
 from tests.support import ROOT, need_tool, rows
 
@@ -89,7 +98,7 @@ def test_exec_by_another_thread_counts_its_time_once():
 
 
 def test_threads_that_start_anew_for_each_round_are_compared_by_round():
-    (finding,) = record(*ON_ONE_CORE, program(), "rounds").report["findings"][:1]
+    (finding,) = faults_found(record(*ON_ONE_CORE, program(), "rounds").report)[:1]
     assert finding["id"] == "thread-imbalance" and "sets of threads" in finding["evidence"]
 
 
@@ -113,7 +122,7 @@ def test_time_in_the_run_queue_is_counted_and_placed():
 
 
 def test_one_thread_with_most_of_the_work_is_found():
-    (finding,) = recorded("uneven").report["findings"]
+    (finding,) = faults_found(recorded("uneven").report)
     assert finding["id"] == "thread-imbalance" and "(worker-0)" in finding["evidence"]
     assert finding["seconds_at_stake"] == pytest.approx(0.6, abs=0.15)
 

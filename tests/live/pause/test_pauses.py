@@ -27,6 +27,7 @@ from ctview.live.perf.system_call import may_sample_kernel
 from ctview.model.profile import NOTE
 from ctview.record.attach import attach
 from ctview.record.start import record
+from tests.live.activity.roles import faults_found
 from tests.support import ROOT, need_tool, row, unavailable
 from tests.terminal import Terminal
 
@@ -218,7 +219,7 @@ def test_pauses_give_faults_no_place_and_findings_name_none(build, recorded):
     assert report["total"]["minor_faults"] > 1000 and "mappings" not in report["views"]
     for view in ("functions", "lines"):
         assert not any(row["total"].get("minor_faults") for row in report["views"][view])
-    assert not any("awkward.c" in finding["evidence"] for finding in report["findings"])
+    assert not any("awkward.c" in finding["evidence"] for finding in faults_found(report))
     assert any("needs perf events" in warning for warning in report["warnings"])
 
 
@@ -235,7 +236,7 @@ def test_waiting_is_found_on_its_line(build, recorded, way, level):
 def test_pauses_cover_threads_and_children_and_are_announced_once(build, recorded, tmp_path):
     report = recorded("pauses", build(), "family")
     assert part(report, "in_thread") > 0.25 < part(report, "in_child")
-    assert report["findings"] == []
+    assert faults_found(report) == []
     (warning,) = (text for text in report["warnings"] if not text.startswith(NOTE))
     assert "pausing" in warning and "seccomp" in warning
     text = subprocess.check_output([*CTVIEW, "report", tmp_path / "ctview.ctv"], text=True)
