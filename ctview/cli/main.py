@@ -64,9 +64,10 @@ class _Commands(click.Group):
 def cli() -> None:
     """See where compile time, run time and page faults go.
 
-    Reads the time reports of GCC, Clang and LLVM, alone or in build logs; Clang's time traces and
-    .ninja_log; optimizer remarks of GCC, Clang and Intel; perf, gprof, callgrind, folded stacks,
-    Mono and pidstat. It also records builds and watches running processes.
+    Reads the time reports of GCC, Clang, LLVM, MSVC and nvcc, alone or in build logs; Clang's time
+    traces, ClangBuildAnalyzer's text and .ninja_log; optimizer remarks of GCC, Clang and Intel;
+    perf, pprof, gprof, callgrind, folded stacks, Mono, pidstat and GNU time. It also records builds
+    and watches running processes.
 
     \b
     Examples:

@@ -121,7 +121,7 @@ class DiffTab(AlignedTab):
         return self._tables[metric]
 
     def _verdict(self, table: Changes, place: int) -> Iterator[Paragraph]:
-        noise = "±" + quantity(float(f"{table.noise[place]:.2g}"), table.unit)
+        noise = "±" + quantity(float(f"{table.noise[place]:.2g}"), table.unit_at(place))
         if table.is_real[place]:
             beyond = f", where noise is {noise}" if table.noise[place] > 1e-6 else ""
             yield f"{table.change_text(place)} {table.measure}{beyond}.", BOLD
