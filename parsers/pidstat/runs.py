@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from ctview.parsers.pidstat.lines import Banner, Clock, Heading, PidstatSample, Warn
 
 _DAY = 24 * 3600
+_MOST_STEPS_LATE = 10  # a longer gap is more likely one between two runs
 
 
 @dataclass(eq=False)
@@ -160,13 +161,16 @@ def _measure(intervals: list[Interval], warn: Warn) -> None:
     usual = min(votes, key=lambda step: (-votes[step], step))
     if votes[usual] == 1 and max(votes) < 3 * usual:  # late samples keep the mean
         usual = round(sum(votes) / len(votes))
-    for interval, step, next_step in zip(intervals, steps, [*steps[1:], None], strict=True):
+    neighbours = zip([None, *intervals], intervals, steps, [*steps[1:], None], strict=False)
+    for before, interval, step, next_step in neighbours:
         interval.length = usual
         if step is None or abs(step - usual) <= 1:
             continue
-        # After a late sample, pidstat's timer makes the next step short.
+        # Rows that were cut out leave a multiple of the usual step, and no short step after it.
         is_made_up_for = next_step is not None and next_step < usual - 1
-        if interval.start is not None or step < 2 * usual - 1 or is_made_up_for:
+        is_off_beat = step % usual > 0 and step < _MOST_STEPS_LATE * usual
+        is_late = is_made_up_for or (is_off_beat and _follows_at_once(before, interval))
+        if interval.start is not None or step < 2 * usual - 1 or is_late:
             interval.length = step  # its rates cover the time that really passed
         else:
             warn(
@@ -174,3 +178,10 @@ def _measure(intervals: list[Interval], warn: Warn) -> None:
                 "samples are missing before this row, or pidstat was held up; "
                 "faults there are not counted",
             )
+
+
+def _follows_at_once(before: Interval | None, interval: Interval) -> bool:
+    """Says whether only the blank line and the heading of `-h` stand between two intervals."""
+    if before is None or interval.headings != 1:
+        return False
+    return interval.line - max(row.line for row in before.rows.values()) <= 3

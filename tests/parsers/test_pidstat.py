@@ -297,3 +297,13 @@ def test_late_samples_count_for_their_own_steps(times, faults, each_has_heading)
     lines = (top + row(time, 100 if time == times[4] else 10) for time in times)
     text = BANNER + ("" if each_has_heading else heading(0)) + "".join(lines)
     assert shape(text)[1:] == (faults, "")
+
+
+@pytest.mark.parametrize(
+    ("late", "cut", "faults"), [(15, "", 230), (15, "...\n", 200), (16, "", 200)]
+)
+def test_a_long_step_counts_unless_rows_may_have_been_cut(late, cut, faults):
+    first, rest = ([heading("# Time") + row(time) for time in times]
+                   for times in ((4, 8), (late, late + 4, late + 8)))  # fmt: skip
+    _, counted, warnings = shape(BANNER + "".join([*first, cut, *rest]))
+    assert (counted, "missing" in warnings) == (faults, faults == 200)
