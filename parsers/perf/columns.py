@@ -73,11 +73,14 @@ def read_heading(line: str, *, is_awaited: bool = False) -> Columns | None:
     if set(names).isdisjoint(_MAIN_SHARES):
         return None
     has_key = not set(names).isdisjoint(_KEYS)
-    if names[0] in _MAIN_SHARES:
-        is_heading = has_key or line[0] == "#" or (is_awaited and has_gaps)
-    else:
-        is_prose = any(name[0].islower() and name not in _SHARES for name in names)
-        is_heading = has_key and (not is_prose or (is_awaited and has_gaps))
+    is_prose = any(name[0].islower() and name not in _SHARES for name in names)
+    if is_awaited and (has_gaps or (has_key and not is_prose)):
+        is_heading = True
+    elif names[0] in _MAIN_SHARES and names[0] != "Latency":
+        is_heading = has_key or line[0] == "#"
+    else:  # a post's own title may have the same words
+        has_two_shares = sum(name in _SHARES for name in names) > 1
+        is_heading = has_key and not is_prose and (has_gaps or has_two_shares)
     if SYMBOL not in names:  # of branches, whose cost falls on where they start
         names = [name.removeprefix("Source ") if " S" in name else name for name in names]
     return Columns(tuple(names), " / " in line, has_gaps) if is_heading else None

@@ -179,9 +179,8 @@ class _Column:
         totals = builder.unit(unit).total
         totals[metric.name] = totals.get(metric.name, 0) + whole
         if with_samples:
-            printed = int(table.samples) if table.samples.isdigit() else 0
             listed = sum(int(row.cells["Samples"]) for row in table.rows)
-            totals["samples"] = totals.get("samples", 0) + max(printed, listed)
+            totals["samples"] = totals.get("samples", 0) + max(_samples(table), listed)
         for entry, rows in by_entry.items():
             own = {metric.name: self._own(rows) * whole / 100} if rows[0].own else {}
             if with_samples:

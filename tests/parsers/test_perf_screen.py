@@ -162,3 +162,13 @@ def test_no_other_column_stands_in_for_the_self_cost():
 def test_with_no_heading_a_larger_second_percentage_is_no_self_cost():
     profile = load("80.00%  25.00%  a  a  [.] f\n20.00%  75.00%  a  a  [.] g\n")
     assert own(profile) == {"f": 80, "g": 20}
+
+
+@pytest.mark.parametrize("title", ["## Command Overhead", "# Latency", "Latency of each Symbol"])
+def test_the_title_of_a_post_is_no_heading(title):
+    assert own(load(f"{title}\n70.00%  a  a  [.] f\n30.00%  a  a  [.] g\n")) == {"f": 70, "g": 30}
+
+
+def test_the_first_rows_do_not_stand_for_all_samples():
+    profile = load(f"{TITLE}Overhead  Samples  Symbol\n  10.00%  1210  [.] f\n")
+    assert profile.total["samples"] == 12_000
