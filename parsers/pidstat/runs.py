@@ -181,7 +181,8 @@ def _measure(intervals: list[Interval], warn: Warn) -> None:
 
 
 def _follows_at_once(before: Interval | None, interval: Interval) -> bool:
-    """Says whether only the blank line and the heading of `-h` stand between two intervals."""
-    if before is None or interval.headings != 1:
+    """Says whether nothing, or only one heading and its blank line, parts two intervals."""
+    if before is None or interval.headings > 1:
         return False
-    return interval.line - max(row.line for row in before.rows.values()) <= 3
+    lines_between = interval.line - max(row.line for row in before.rows.values()) - 1
+    return lines_between <= 2 * interval.headings

@@ -307,3 +307,7 @@ def test_a_long_step_counts_unless_rows_may_have_been_cut(late, cut, faults):
                    for times in ((4, 8), (late, late + 4, late + 8)))  # fmt: skip
     _, counted, warnings = shape(BANNER + "".join([*first, cut, *rest]))
     assert (counted, "missing" in warnings) == (faults, faults == 200)
+
+
+def test_a_long_step_under_one_heading():
+    assert shape(run(0, 4, 8, 15, 19, 23))[1:] == (230, "")
