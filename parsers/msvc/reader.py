@@ -35,6 +35,8 @@ _VIEWS = {
     "Class Definitions:": "classes",
     "Function Definitions:": "functions",
 }
+_FIRST_HEADINGS = ("Include Headers:", "Code Generation Summary")
+_LABEL = re.compile(r"\S{1,80}:(?=\s)")
 _SUMMARY_TIMES = (
     "Elapsed Time",
     "Total Compilation Time",
@@ -116,8 +118,11 @@ class Log:
 def read_log(source: Input) -> Log:
     log = Log()
     projects: defaultdict[str, _Project] = defaultdict(lambda: _Project(log))
+    label = ""  # that a build tool puts before each line, as Unreal's does; a heading shows it
     for project, line in _lines_by_project(source):
-        projects[project].read(line)
+        if line.endswith(_FIRST_HEADINGS) and (found := _LABEL.match(line)):
+            label = found[0]
+        projects[project].read(line.removeprefix(label))
     log.has_build_tool |= any(projects)
     if any(compilation.has_times for compilation in log.compilations):
         for report in log.reports:

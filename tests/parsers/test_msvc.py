@@ -12,7 +12,7 @@ from ctview.analysis.glossary.terms import compiler_of, explain_row, explain_typ
 from ctview.analysis.summary import summarize
 from ctview.load.detect import read
 from ctview.parsers.input import Input
-from tests.forms import FORMS, collapsed, with_decimal_commas
+from tests.forms import FORMS, collapsed, prefixed, with_decimal_commas
 from tests.load.test_files import content
 from tests.support import ctview, ctview_json, edges, row, rows, sample
 
@@ -125,6 +125,11 @@ def test_the_console_logger_numbers_only_the_first_line_of_a_run():
     text += f"         {timed('c1xx', 2)}     1>ClCompile:\n         {timed('c1', 1)}"
     text += f"         {timed('c2', 10)}     2>ClCompile:\n         {timed('c2', 20)}"
     assert walls(load(text), "files") == {"a.cpp": 11, "b.cpp": 22}
+
+
+def test_a_build_tool_may_put_a_label_before_each_line():
+    text = front_report("a.h", 1) + timed("c1xx", 2, "a.cpp") + timed("c2", 1, "a.cpp")
+    assert content(load(prefixed("Executor.RunActions:   ", text))) == content(load(text))
 
 
 def test_ninja_names_the_source():
