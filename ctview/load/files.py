@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from functools import partial
+from typing import BinaryIO
 
 from ctview.load.detect import ONLY_TOTALS, Reading, combined, parser_named, read_source, with_graph
 from ctview.load.external_tools import converted, is_raw
@@ -16,6 +18,7 @@ from ctview.model.errors import CtviewError, ParseError
 from ctview.model.facts import COMPILER, NINJA_LOG, TRACE
 from ctview.model.profile import Profile
 from ctview.model.totals import TOTALS
+from ctview.parsers.input import Input
 from ctview.parsers.registry import registry
 
 BULK_BYTES = 2 << 20  # less is parsed in about the time that the cache's imports take
@@ -23,6 +26,8 @@ _EMPTY_FOLDER = (
     "no reports in this folder; compile with -ftime-trace (Clang), "
     "or with -ftime-report (GCC, Clang) and keep the build's output"
 )
+_MADE_FROM = {"clang-build-analyzer": "clang-time-trace", "valgrind-annotate": "callgrind"}
+_SUMS_UP_OTHERS = "left out, as it may repeat the costs of the other files; name it to open it"
 
 _CLOCKS = ("wall", "user", "system", "memory")
 
@@ -44,14 +49,11 @@ def load(
         sources = [each for each in found if isinstance(each, InputFile)]
         raw = list(filter(is_raw, sources))
         reports = [source for source in sources if source not in raw]
-        if sum(source.size for source in reports) < BULK_BYTES:
-            reading = with_graph(
-                combined(_read_each(reports, options, progress)), reports, progress, {}
-            )
-        else:
-            from ctview.load.bulk.read import read_in_bulk
-
-            reading = read_in_bulk(names, reports, options, progress)
+        reading = _read_all(names, reports, options, progress)
+        if summaries := _summaries_of_others(reading, reports):
+            reports = [source for source in reports if source not in summaries]
+            reading = _read_all(names, reports, options, progress)
+            problems += [f"{source.name}: {_SUMS_UP_OTHERS}" for source in summaries]
         if raw:
             reading = combined([*(converted(s, options.binary, progress) for s in raw), reading])
         if not reading.profiles:
@@ -76,6 +78,34 @@ def load(
     warnings = [*profile.warnings, *problems, *registry().warnings, *_partial_metrics(profile)]
     profile.warnings = list(dict.fromkeys(warnings))
     return profile
+
+
+def _read_all(
+    names: Sequence[str], sources: list[InputFile], options: LoadOptions, progress: Progress
+) -> Reading:
+    if sum(source.size for source in sources) < BULK_BYTES:
+        return with_graph(combined(_read_each(sources, options, progress)), sources, progress, {})
+    from ctview.load.bulk.read import read_in_bulk
+
+    return read_in_bulk(names, sources, options, progress)
+
+
+def _summaries_of_others(reading: Reading, sources: list[InputFile]) -> list[InputFile]:
+    """Returns the texts in a folder that were made from the kind of profile that it also holds."""
+    formats = {name for profile in reading.profiles for name in profile.formats}
+    parsers = [parser_named(text) for text, raw in _MADE_FROM.items() if {text, raw} <= formats]
+    summaries = []
+    for source in sources:
+        if parsers and not source.named:
+            with suppress(ParseError):
+                head = Input(source.name, partial(_open_binary, source)).text_head
+                if head and any(parser.detect(head.text) for parser in parsers):
+                    summaries.append(source)
+    return summaries
+
+
+def _open_binary(source: InputFile) -> BinaryIO:
+    return open(source.path, "rb")
 
 
 def _read_each(
@@ -111,10 +141,10 @@ def _partial_metrics(profile: Profile) -> Iterator[str]:
     are_runs = TOTALS in profile.views
     units = [unit for unit in profile.units if unit.total and (are_runs or COMPILER in unit.facts)]
     given = Counter(metric for unit in units for metric in unit.total)
-    partial = [
+    lacking = [
         f"{metric} ({count})"
         for metric, count in given.items()
         if count < len(units) and (are_runs or metric in _CLOCKS)
     ]
-    if partial:
-        yield f"not all {len(units)} reports give {', '.join(partial)}; sums leave out the rest"
+    if lacking:
+        yield f"not all {len(units)} reports give {', '.join(lacking)}; sums leave out the rest"

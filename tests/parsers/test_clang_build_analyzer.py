@@ -1,3 +1,5 @@
+import shutil
+
 from pytest import approx
 
 from ctview.analysis.findings import findings
@@ -122,6 +124,15 @@ def test_a_row_that_left_a_list_is_not_gone(tmp_path):
 def test_a_summary_is_not_taken_for_one_compilation():
     inputs = sample("clang-build-analyzer"), ROOT / "samples/clang-build"
     assert ctview_json("diff", *inputs, "--json")["findings"] == []
+
+
+def test_a_summary_beside_its_traces_is_not_counted_again(tmp_path):
+    build = shutil.copytree(ROOT / "samples/clang-build", tmp_path / "build")
+    alone = ctview_json("report", build, "--json")
+    (build / "analysis.txt").write_text(WHOLE, "utf-16")
+    both = ctview_json("report", build, "--json")
+    assert both["total"] == alone["total"]
+    assert "analysis.txt: left out" in both["warnings"][-1]
 
 
 def test_the_sample_agrees_with_the_traces_that_it_sums_up():

@@ -6,7 +6,7 @@ import pytest
 from ctview.load.detect import read
 from ctview.model.errors import ParseError
 from ctview.parsers.input import Input
-from tests.parsers.test_callgrind import PROGRAM
+from tests.parsers.test_callgrind import PROGRAM, WALK
 from tests.support import ctview_json, edges, need_tool, row, rows, sample
 
 RULE = "-" * 80
@@ -170,6 +170,12 @@ def test_two_reports_are_two_runs(tmp_path):
     post = tmp_path / "post.txt"
     post.write_text(f"{OLD}\nAfter:\n{OLD.replace('10,000', '11,000').replace('5,000', '6,000')}")
     assert ctview_json("diff", post, "--json")["totals"] == [10_000, 11_000]
+
+
+def test_a_text_beside_a_raw_file_is_not_counted_again(tmp_path):
+    (tmp_path / "callgrind.out.7").write_text(WALK)
+    (tmp_path / "annotated.txt").write_text(OLD)
+    assert ctview_json("report", tmp_path, "--json")["total"] == load(WALK).total
 
 
 def test_the_sample_points_at_its_source():

@@ -10,7 +10,7 @@ from ctview.analysis.compare.changes import changes
 from ctview.analysis.compare.side_by_side import ComparedProfiles
 from ctview.analysis.findings.finding import Finding
 from ctview.model.display import counted, quantity
-from ctview.model.facts import CHECKING, COMPILER, WHOLE_BUILD, USER_MODE, WHOLE_SYSTEM
+from ctview.model.facts import CHECKING, COMPILER, USER_MODE, WHOLE_BUILD, WHOLE_SYSTEM
 from ctview.model.totals import TOTALS
 
 
