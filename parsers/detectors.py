@@ -96,7 +96,7 @@ def pidstat(text: str) -> bool:
 def time_trace(head: str) -> bool:
     """Recognises a Chrome trace with an event of LLVM's, as other tools write the format too."""
     is_trace = '"traceEvents"' in head and head.lstrip("\ufeff \t\r\n").startswith("{")
-    return is_trace and bool(_TRACE_EVENT.search(head))
+    return is_trace and '"isNVRTC"' not in head and bool(_TRACE_EVENT.search(head))
 
 
 def pasted_time_trace(text: str) -> bool:
@@ -292,3 +292,109 @@ def callgrind_file(head: str) -> bool:
     """Recognises a long callgrind file, which other formats then need not search."""
     starts = ("# callgrind format", "version:", "desc:", "cmd:", "events:")
     return len(head) > 60_000 and head.startswith(starts) and callgrind(head)
+
+
+def msvc(text: str) -> bool:
+    if ".dll)=" in text and re.search(r"\b[cC](?:1|1xx|1XX|2)\.dll\)=[0-9]", text):
+        return True
+    if "Anomalistic Compile Times:" in text or "(top-level only):" in text:
+        row = r": [0-9]++[.,](?:[0-9]{6}s|[0-9]{3} sec)\b"
+        if re.search(row, text):
+            return True
+    if "Code Generation Summary" in text and "Total Function Count:" in text:
+        return True
+    has_heading = "Include Headers:" in text or " Definitions:" in text
+    return has_heading and "Count:" in text and bool(re.search(r": [0-9]++[.,][0-9]{6}s\b", text))
+
+
+def clang_build_analyzer(text: str) -> bool:
+    if "Parsing (frontend):" in text and "Codegen & opts (backend):" in text:
+        return True
+    has_list = " that took longest to " in text or " ms), included via:" in text
+    return has_list and bool(re.search(r"[0-9] ms: \S", text))
+
+
+def valgrind_annotate(text: str) -> bool:
+    if "PROGRAM TOTALS" in text and re.search(r"[0-9)][ \t]++PROGRAM TOTALS", text):
+        return True
+    if "file:function" in text or "function:file" in text:
+        heading = r"\w[ \t]++(?:file:function|function:file)[ \t]*+\n(?:[ \t]*+-*+\n){0,3}"
+        if re.search(heading + r"[ \t<>]*+[0-9][0-9,]*+[ \t]", text):
+            return True
+    return "nnotated source" in text and bool(
+        re.search(r"-- (?:(?:Auto|User)-annotated source|Annotated source file): \S", text)
+    )
+
+
+NVCC_TRACE_START = re.compile(r'\{\s*+"otherData"\s*+:\s*+(?=\{[^{}]*?"isNVRTC")')
+_NVCC_HEADING = re.compile(r"phase name\W{1,9}phase input files")
+_NVCC_ROW = re.compile(r"nvcc[ \t\"]*+[,;\t][ \t\"]*+[0-9][0-9.,' ]*+[\t\"]*+[;,]?[ \t\"]*+ms\b")
+
+
+def nvcc_table(text: str) -> bool:
+    return ("phase name" in text and bool(_NVCC_HEADING.search(text))) or bool(
+        _NVCC_ROW.search(text)
+    )
+
+
+def pasted_nvcc_trace(text: str) -> bool:
+    return '"isNVRTC"' in text and bool(NVCC_TRACE_START.search(text))
+
+
+def nvcc_trace(head: str) -> bool:
+    return bool(NVCC_TRACE_START.match(head.lstrip("\ufeff \t\r\n")))
+
+
+PPROF = "pprof"
+# These give only the totals of a run, which overlap the costs of any other report of that run.
+TOTALS_FORMATS = ("perf-stat", "gnu-time")
+
+_STAT_MARKS = (
+    "Performance counter stats for ",
+    "seconds time elapsed",
+    '"counter-value"',
+    "unit events",
+    # Rows with no heading.
+    "msec task-clock",
+    "msec cpu-clock",
+    ",,cycles",
+    ",,instructions",
+)
+# The wire type of each field of pprof's `Profile`: 0 is a number, and 2 has a length.
+_PPROF_FIELDS = {1: 2, 2: 2, 3: 2, 4: 2, 5: 2, 6: 2, 7: 0, 8: 0, 9: 0, 10: 0, 11: 2, 12: 0, 14: 0}
+_VARINT = rb"[\x80-\xff]{0,9}[\x00-\x7f]"
+
+
+def perf_stat(text: str) -> bool:
+    if any(mark in text for mark in _STAT_MARKS):
+        return True
+    patterns = (
+        r"100(?<=\d[,;|\t]100)[.,]00[,;|\t]",  # a counter that ran all the time, with -x
+        *(rf"{event}(?<=\d {{6}}{event})(?!:\s)" for event in ("page-faults", "cycles")),
+        r'-clock"?[,;] ?"?\d',
+        r"cpu_core/(?<=\d {6}cpu_core/)",
+    )
+    return any(re.search(pattern, text) for pattern in patterns)
+
+
+def gnu_time(text: str) -> bool:
+    if "time (seconds):" in text or "(wall clock) time" in text:
+        return True
+    return "%CPU" in text and bool(re.search(r"elapsed\s++[\d?]++%CPU", text))
+
+
+def pprof(head: bytes) -> bool:
+    """Recognises fields of pprof's protocol buffer that lead up to the type of a sample."""
+    position = 0
+    while field := re.compile(rb"([\x08-\x7f])(%s)" % _VARINT).match(head, position):
+        number, wire_type = divmod(field[1][0], 8)
+        if _PPROF_FIELDS.get(number) != wire_type:
+            return False
+        position = field.end()
+        if wire_type:
+            length = sum((byte & 127) << 7 * place for place, byte in enumerate(field[2]))
+            content = head[position : position + length]
+            if number in (1, 11) and re.fullmatch(rb"(?:[\x08\x10]%s){1,2}" % _VARINT, content):
+                return True
+            position += min(length, len(head))
+    return False

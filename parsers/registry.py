@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ctview.model.profile import Profile
-from ctview.parsers import compile_formats, detectors, nvcc_formats, run_formats
+from ctview.parsers import detectors
 from ctview.parsers.input import Input
 from ctview.parsers.parser import Parser
 
@@ -57,14 +57,17 @@ BUILT_IN = (
     Parser("clang-time-trace", detectors.time_trace, _parse_of("time_trace"), whole_file=True),
     Parser("ninja-log", detectors.pasted_ninja_log, _parse_of("ninja_log")),
     Parser("ninja-log", detectors.ninja_log, _parse_of("ninja_log"), whole_file=True),
-    *(
-        Parser(name, detect, _parse_of(module), whole_file)
-        for name, detect, module, whole_file in (
-            *compile_formats.FORMATS,
-            *nvcc_formats.FORMATS,
-            *run_formats.FORMATS,
-        )
+    Parser("msvc", detectors.msvc, _parse_of("msvc")),
+    Parser(
+        "clang-build-analyzer", detectors.clang_build_analyzer, _parse_of("clang_build_analyzer")
     ),
+    Parser("valgrind-annotate", detectors.valgrind_annotate, _parse_of("valgrind_annotate")),
+    Parser("nvcc-time", detectors.nvcc_table, _parse_of("nvcc.time_table")),
+    Parser("nvcc-time-trace", detectors.pasted_nvcc_trace, _parse_of("nvcc.time_trace")),
+    Parser("nvcc-time-trace", detectors.nvcc_trace, _parse_of("nvcc.time_trace"), whole_file=True),
+    Parser("perf-stat", detectors.perf_stat, _parse_of("totals.perf_stat")),
+    Parser("gnu-time", detectors.gnu_time, _parse_of("totals.gnu_time")),
+    Parser("pprof", lambda text: False, _parse_of("pprof"), whole_file=True),  # known by its bytes
 )
 
 

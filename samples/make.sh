@@ -98,7 +98,7 @@ record_pprof() (
 )
 
 [ $# -gt 0 ] || set -- logstat gprof gprof-graph gcc clang clang-build mono pidstat vectorize \
-    perf-stat gnu-time pprof clang-build-analyzer valgrind-annotate
+    perf-stat gnu-time pprof clang-build-analyzer valgrind-annotate nvcc
 for sample; do
     if [ "$sample" = logstat ] || [ "$sample" = pprof ]; then
         "record_$sample"
@@ -109,6 +109,15 @@ for sample; do
         # Its reports are a trace for each source, and ninja's log.
         (cd "$scratch/$sample" && rm -f .ninja_log && ninja -j2 >&2)
         cp "$scratch/$sample"/*.json "$scratch/$sample/.ninja_log" "$samples/$sample"
+        continue
+    fi
+    if [ "$sample" = nvcc ]; then
+        (cd "$scratch/nvcc" && nvcc -c blur.cu --fdevice-time-trace blur \
+            -gencode arch=compute_80,code=sm_80 -gencode arch=compute_90,code=sm_90 \
+            --time times.csv)
+        gzip -9n <"$scratch/nvcc/blur.json" >"$samples/nvcc/blur.json.gz"
+        # The tests hold the table of the same compile against the trace.
+        cp "$scratch/nvcc/times.csv" "$samples/../tests/parsers/fixtures/nvcc"
         continue
     fi
     (cd "$scratch/$sample" && report "$sample") >"$scratch/report.txt"

@@ -14,7 +14,7 @@ from ctview.model.ctv_magic import MAGIC
 from ctview.model.errors import Cancelled, CtviewError, NoReportError, ParseError
 from ctview.model.facts import TRACE
 from ctview.model.profile import Profile
-from ctview.parsers import run_formats
+from ctview.parsers import detectors
 from ctview.parsers.input import Input
 from ctview.parsers.parser import Parser
 from ctview.parsers.pieces import Piece, each_piece
@@ -153,7 +153,7 @@ def read(
     parsers = [parser_named(format_name)] if format_name else _claimants(source, named)
     if not (parsers or named):
         raise NoReportError(source.name, "not a report")  # nobody will be told why
-    of_totals = [parser for parser in parsers if parser.name in run_formats.TOTALS_FORMATS]
+    of_totals = [parser for parser in parsers if parser.name in detectors.TOTALS_FORMATS]
     found, errors = _parse_all([parser for parser in parsers if parser not in of_totals], source)
     if not (found or errors) and (named or with_totals):
         found, errors = _parse_all(of_totals, source)
@@ -226,8 +226,8 @@ def _first_line(parser: Parser, lines: list[str], source: Input) -> int:
 
 
 def _claimants(source: Input, named: bool) -> Sequence[Parser]:
-    if run_formats.pprof(source.head):
-        return [parser_named(run_formats.PPROF)]
+    if detectors.pprof(source.head):
+        return [parser_named(detectors.PPROF)]
     head = source.text_head
     for parser in registry().parsers:
         if parser.whole_file and head and _detect(parser, head.text, source):

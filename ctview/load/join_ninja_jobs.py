@@ -61,7 +61,7 @@ def _pairs(units: list[Unit], traces: list[int], jobs: list[int]) -> dict[int, i
         facts = units[job].facts
         output = facts[OUTPUT].replace("\\", "/")
         path = os.path.normpath(os.path.join(here, os.path.dirname(facts[NINJA_LOG]), output))
-        made[path + ".time-trace"] = job
+        made[path + ".time-trace"] = made[path + ".json"] = job  # lld's, and nvcc's
         stem, ending = os.path.splitext(path)
         if ending in (".o", ".obj") or stem + ".json" not in made:
             made[stem + ".json"] = job

@@ -125,7 +125,7 @@ class ClangTraces:
         from ctview.parsers.time_trace import parse
 
         command, builder = job.command, self._build.builder
-        part = parse(Input(command.name, lambda: _opened(trace)))
+        part = parse(Input(command.name, lambda: _opened(trace)), command.folder)
         if not part.units or (row := part.units[0].row) is None:
             return
         wall, entries = part.units[0].total["wall"], part.entries

@@ -57,7 +57,7 @@ def _homes(run: Run) -> dict[str, str]:
     return homes
 
 
-def _split_level(name: str) -> tuple[str, bool]:
+def split_level(name: str) -> tuple[str, bool]:
     """Returns the function in `name'2` or `name'caller`, and whether it is a recursive call."""
     base, _, context = name.partition("'")
     if not (base and context) or open_angles(base) > 0 or base.count("(") > base.count(")"):
@@ -95,7 +95,7 @@ class _Graph:
 
     def _find_function(self, function: Function) -> tuple[int, bool]:
         """Returns its row, and whether this is a deeper level of recursion."""
-        name, deeper = _split_level(function.name)
+        name, deeper = split_level(function.name)
         file = self._homes.get(function.name, function.file)
         objects = self._objects[name, file]
         if function.object not in objects:

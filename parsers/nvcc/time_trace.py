@@ -18,7 +18,7 @@ from ctview.model.builder import ProfileBuilder
 from ctview.model.errors import ParseError
 from ctview.model.facts import PARTIAL, TRACE
 from ctview.model.profile import UNACCOUNTED, Profile
-from ctview.parsers import nvcc_formats
+from ctview.parsers import detectors
 from ctview.parsers.input import Input
 from ctview.parsers.nvcc import add_source, phase_name
 from ctview.parsers.tidy import undecorated
@@ -104,7 +104,7 @@ def parse(source: Input) -> Profile:
 
 def _text(source: Input) -> str:
     head = source.text_head
-    if head and nvcc_formats.time_trace(head.text):  # its lines may be of any length
+    if head and detectors.nvcc_trace(head.text):  # its lines may be of any length
         return undecorated(source.data().decode(head.encoding, "replace"))
     return "".join(block for _, block in source.blocks())
 
@@ -112,7 +112,7 @@ def _text(source: Input) -> str:
 def _traces(text: str) -> Iterator[_Trace]:
     """Yields each trace in a text. nvcc leaves the JSON of a failed compile without its end."""
     decoder, position = json.JSONDecoder(strict=False), 0
-    while start := nvcc_formats.TRACE_START.search(text, position):
+    while start := detectors.NVCC_TRACE_START.search(text, position):
         if not (opening := _EVENTS_START.search(text, start.end())):
             return
         sources = re.search(
@@ -123,7 +123,7 @@ def _traces(text: str) -> Iterator[_Trace]:
         while True:
             gap = _BETWEEN_EVENTS.match(text, position)
             position = gap.end() if gap else position
-            if nvcc_formats.TRACE_START.match(text, position):
+            if detectors.NVCC_TRACE_START.match(text, position):
                 break
             try:
                 fields, position = decoder.raw_decode(text, position)

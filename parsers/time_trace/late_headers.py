@@ -33,7 +33,7 @@ _SHORTEST = 1000  # microseconds; less than this is not worth dividing
 _NOTABLE = 0.02  # of the compile, for a doubt to be told
 _LEADING = 0.5  # of the compile, for a header that cannot be checked to be told
 _DECLARATION = "ParseDeclarationOrFunctionDefinition"  # Clang 18 has spans of plain declarations
-_DECLARED_NAME = re.compile(r"(?:\w++::)*+(\w++)")
+_DECLARED_NAME = re.compile(r"(?>\w++::)*+(\w++)")
 _PLACE = re.compile(r"([^<>]{1,4096}?):[0-9]++:[0-9]")
 _FAULT = "Clang before 19 can add a header's time to the header before it"
 

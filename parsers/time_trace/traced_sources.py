@@ -27,7 +27,7 @@ _BODY = "\0"  # stands for braces and all between them
 _END_OF_DECLARATION = re.compile(rf";|{_BODY}(?!\s*+[,;{_BODY})>])")
 _INNERMOST_ANGLES = re.compile(r"<[^<>]*+>")
 _FUNCTION_OR_VARIABLE_TEMPLATE = re.compile(
-    r"\s*+(?:extern\s++)?(?:template\b\s*+)++(?!(?:struct|class|union|using|concept)\b)"
+    r"\s*+(?:extern\s++)?(?>template\b\s*+)++(?!(?:struct|class|union|using|concept)\b)"
 )
 _PLAIN_DECLARATION = re.compile(
     r"\s*+(?!(?:template|using|typedef|static_assert|(?:inline\s++)?namespace)\b)\S"

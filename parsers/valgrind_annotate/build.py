@@ -10,7 +10,7 @@ from ctview.model.builder import ProfileBuilder
 from ctview.model.display import share
 from ctview.model.facts import PARTIAL_ROWS, PARTIAL_VIEWS
 from ctview.model.profile import NOTE, Profile
-from ctview.parsers.callgrind.build import _split_level as split_level
+from ctview.parsers.callgrind.build import split_level
 from ctview.parsers.cmake_names import is_source
 from ctview.parsers.valgrind_annotate.reader import Costs, FunctionRow, Place, Report
 from ctview.source.demangle import demangle

@@ -30,6 +30,9 @@ FOREIGN_FLAGS = {
     "--separate-recs",
     "--traces",  # mprof-report
     "--verbose",
+    "--hierarchy",  # perf
+    "--latency",
+    "--per-core",
 }
 PLACEHOLDERS = {"FORMAT": "folded"}
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

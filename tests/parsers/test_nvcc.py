@@ -7,12 +7,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ctview.analysis.findings import findings
+from ctview.analysis.glossary.terms import explain_row
 from ctview.load.detect import read
 from ctview.load.files import load
 from ctview.model.errors import ParseError
 from ctview.model.validation import first_fault
 from ctview.parsers.input import Input
 from tests.forms import with_decimal_commas
+from tests.parsers.traces import span as traced
 from tests.support import ROOT, row, rows
 
 TABLE = (Path(__file__).parent / "fixtures/nvcc/times.csv").read_text()
@@ -126,6 +129,7 @@ def test_a_trace_is_not_added_to_its_ninja_job(tmp_path):
     (tmp_path / ".ninja_log").write_text(
         "# ninja log v5\n0\t4000\t0\tblur.cu.o\t1111111111111111\n"
     )
+    assert len(load([str(tmp_path)]).units) == 1
     assert load([str(tmp_path)]).total == {"wall": parsed(TRACE).total["wall"], "job_wall": 4}
 
 
@@ -136,3 +140,19 @@ def test_any_damage_gives_a_profile_or_a_message(data, at, junk):
     with suppress(ParseError):
         for profile in read(Input.of(data[:at] + junk + data[at + 2 :])):
             assert first_fault(profile) is None
+
+
+def test_every_phase_and_pass_is_in_the_glossary():
+    names = [*times(parsed(TABLE), "phases"), *times(parsed(TRACE), "passes")]
+    assert [name for name in names if explain_row(name).kind != "pass"] == []
+
+
+def test_the_advice_is_for_nvcc():
+    assert "--fdevice-time-trace" in findings(parsed(TABLE))[0].action
+    assert "-O1" not in str(findings(parsed(TRACE)))
+
+
+def test_a_trace_of_nvrtc_is_not_taken_for_clangs():
+    events = [traced("OptFunction", 5, 10, "_Z1kPi"), traced("NVVM Optimizer", 0, 20)]
+    profile = parsed(json.dumps({"otherData": {"isNVRTC": 1}, "traceEvents": events}))
+    assert times(profile, "functions") == {"k(int*)": 1e-5}

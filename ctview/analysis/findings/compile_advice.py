@@ -84,6 +84,7 @@ MACROS = "If macros expand through many levels of other macros, make the nesting
 TYPES_IN_TEMPLATES = "With -g, this time includes the types' debug info, which -g1 leaves out."
 NAMES_THE_CODE = "That names the code at fault."
 TRACE = "Add -ftime-trace to the flags, and open the .json beside the object file in ctview"
+NVCC_TRACE = "Add --fdevice-time-trace NAME to nvcc's flags, and open NAME.json in ctview"
 MSVC_DETAILS = "Add /d1reportTime and /d2cgsummary to the flags, and open the new log in ctview"
 
 # Flags that are worth trying only where their pass is among the slowest.
@@ -150,6 +151,10 @@ UNITY = (
 PRECOMPILE = (
     "A change to any of these headers would rebuild every unit. `tune` chooses the headers by "
     "trial and measures them."
+)
+CUDA_DEVICE_CODE = Advice(
+    "Build for fewer architectures, or make fewer and smaller kernels in {file}",
+    "nvcc compiles every kernel once for each architecture.",
 )
 MSVC_UNITY = Advice(
     "Set CMAKE_UNITY_BUILD=ON, or EnableUnitySupport in the Visual Studio project",

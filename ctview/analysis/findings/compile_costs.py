@@ -86,12 +86,16 @@ class Compile:
     @property
     def is_gcc(self) -> bool:
         if compiler := self.unit.facts.get(COMPILER):
-            return compiler not in ("clang", "lld", "llvm", "opt", "llc", "msvc")
+            return compiler not in ("clang", "lld", "llvm", "opt", "llc", "msvc", "nvcc")
         return not any(name.startswith(("clang", "llvm")) for name in self.profile.formats)
 
     @property
     def is_msvc(self) -> bool:
         return self.unit.facts.get(COMPILER) == "msvc"
+
+    @property
+    def is_nvcc(self) -> bool:
+        return self.unit.facts.get(COMPILER) == "nvcc"
 
     @property
     def is_fortran(self) -> bool:

@@ -149,7 +149,8 @@ def _advice(cause: Cause, job: Compile, culprits: list[TimedEntry]) -> Advice:
     leading = [row.name for row in cause.rows[:3] if row.time >= 0.06 * job.total]
     if cause.id in _ABOUT_ONE_FUNCTION:
         flags = [advice.FOR_PASS[name] for name in leading if name in advice.FOR_PASS]
-        if cause.id != "huge-initializer" and not job.is_msvc and _may_optimize_fully(job):
+        has_levels = not (job.is_msvc or job.is_nvcc)  # nvcc's -O is for the host's code
+        if cause.id != "huge-initializer" and has_levels and _may_optimize_fully(job):
             flags.append("-O1")
         switch = "" if advice.FOR_PASS.keys() & leading[:1] else switch_advice(job)
         if switch or flags:
@@ -200,6 +201,8 @@ def how_to_name_code(job: Compile) -> str:
     """Returns the step from a time report, which names only passes, to the code at fault."""
     if job.is_msvc:
         return advice.MSVC_DETAILS
+    if job.is_nvcc:
+        return advice.NVCC_TRACE
     if not job.is_gcc:
         return advice.TRACE
     return record_build(job.profile) if job.is_build else record_command(job.unit)

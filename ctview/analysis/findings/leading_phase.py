@@ -33,7 +33,9 @@ from ctview.model.facts import WHOLE_BUILD
 from ctview.model.profile import Profile
 
 _SLOW, _LONG_BUILD = 3.0, 5.0  # seconds
-_FRONT_PHASE = re.compile(r"pars|deferred|front.?end|IR generation", re.IGNORECASE)
+_FRONT_PHASE = re.compile(
+    r"pars|deferred|front.?end|IR generation|cudafe|\(preprocessing", re.IGNORECASE
+)
 _FRONT_FAMILIES = ("front-end", "templates", "constexpr", "lookup")
 
 
@@ -93,6 +95,9 @@ def _finding(job: Compile, view: str, rows: list[TimedEntry], passes: list[Timed
     remedy = advice.FRONT_END if is_front_end else advice.BACK_END
     sentences = [(job.is_fortran and remedy.fortran) or remedy.why, switch_advice(job)]
     action = remedy.edit.format(file=file_of(job))
+    if job.is_nvcc and lead.name.startswith(("cicc", "ptxas")):
+        sentences = [advice.CUDA_DEVICE_CODE.why]
+        action = advice.CUDA_DEVICE_CODE.action.format(file=file_of(job))
     lacks_headers = job.is_msvc and is_front_end and not job.places.get("headers")
     if job.is_time_report or lacks_headers:
         action = how_to_name_code(job)

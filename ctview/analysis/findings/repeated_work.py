@@ -209,6 +209,8 @@ def repeated_findings(profile: Profile) -> Iterator[Finding]:
     """Yields findings for a unity build, a precompiled header and `extern template`."""
     if (metric := _metric(profile)) is None:
         return
+    if "nvcc-time-trace" in profile.formats:  # it has no precompiled headers, nor does tune run it
+        return
     is_whole, names = _is_whole(profile, metric), profile.entries.name
     times = np.array([unit.total.get(metric, 0.0) for unit in profile.units])
     whole = float(times.sum())

@@ -1,12 +1,19 @@
 """Reduces the ways in which reports spell a pass to the name in the glossary."""
 
+import re
+
 _GCC_DUMP_PREFIXES = ("tree-", "rtl-", "ipa-")
+_CUDA_ARCHITECTURE = re.compile(r" \[(?:compute|sm|lto)_\w++\]$")
+_NVCC_HOST_STEP = re.compile(r"\S++ \((preprocessing|compiling|linking)(?: \d)?\)")
 
 
 def plain(name: str) -> str:
     """Returns a pass's name without bars, parent timer, run number and template arguments."""
     name = name.strip().removeprefix("`- ").lstrip("|*").removeprefix("llvm::")
     name = name.partition(" (under ")[0].partition("<")[0]
+    name = _CUDA_ARCHITECTURE.sub("", name)
+    if step := _NVCC_HOST_STEP.fullmatch(name):  # it starts with the host compiler's name
+        return f"host {step[1]}"
     stem, mark, run = name.rpartition(" #")
     return stem if mark and run.isdigit() else name
 

@@ -14,7 +14,7 @@ from ctview.analysis.glossary.families import family_of
 from ctview.analysis.glossary.spelling import plain, spellings
 
 _COMPILERS = {"gcc": "GCC", "llvm": "Clang"}
-_SOURCES = (*_COMPILERS, "msvc", "ctview")
+_SOURCES = (*_COMPILERS, "msvc", "nvcc", "ctview")
 _NOT_PASSES = {"options": "option", "tools": "option", "columns": "column"}  # with their kinds
 _LONGEST_NAME = 200  # comparing names costs the product of their lengths
 
