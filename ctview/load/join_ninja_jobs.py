@@ -1,4 +1,4 @@
-"""Joins each Clang time trace to the ninja job that wrote it."""
+"""Joins each time trace or time report to the ninja job that wrote it."""
 
 from __future__ import annotations
 
@@ -6,6 +6,8 @@ import os
 from collections import defaultdict
 from dataclasses import replace
 from datetime import datetime
+from itertools import takewhile
+from pathlib import PureWindowsPath
 
 from ctview.model.facts import NINJA_LOG, OUTPUT, STARTED, TRACE
 from ctview.model.profile import Profile, Unit
@@ -16,7 +18,7 @@ _NAMED_IN_WARNING = 3
 
 
 def join_traces_to_jobs(profile: Profile) -> Profile:
-    """Merges each Clang trace with the ninja job that wrote it.
+    """Merges each trace, or report of a compile, with the ninja job that wrote it.
 
     The trace's time stays in `wall`, and every job's moves to `job_wall`. `profile` must come from
     `merge`, and is unusable afterwards.
@@ -24,15 +26,20 @@ def join_traces_to_jobs(profile: Profile) -> Profile:
     units = profile.units
     traces = [n for n, unit in enumerate(units) if TRACE in unit.facts]
     jobs = [n for n, unit in enumerate(units) if _is_job(unit) and "wall" in unit.total]
-    if not traces or not jobs:
+    if not jobs:
+        return profile
+    reports = _reports(profile)
+    if not traces and not reports:
         return profile
     job_of = _pairs(units, traces, jobs)
     shifts, zero = _clock(units, jobs, job_of)
+    stale = [units[t].facts[TRACE] for t, j in job_of.items() if _is_stale(units[t], units[j])]
+    job_of |= _pairs_by_name(units, reports, set(jobs) - set(job_of.values()))
     changed = {}
     for number in jobs:
         job = _shifted(units[number], shifts.get(units[number].facts[NINJA_LOG]))
         changed[number] = replace(job, total={JOB_WALL: job.total["wall"]})
-    for number in traces:
+    for number in (*traces, *reports):
         trace = units[number]
         if number in job_of:
             job = changed[job_of[number]]
@@ -41,7 +48,6 @@ def join_traces_to_jobs(profile: Profile) -> Profile:
         else:
             in_build = zero is not None and trace.start is not None and trace.start >= zero
             changed[number] = _shifted(trace, -zero if zero is not None and in_build else None)
-    stale = [units[t].facts[TRACE] for t, j in job_of.items() if _is_stale(units[t], units[j])]
     from ctview.model.replace_units import with_units  # needs numpy
 
     joined = with_units(profile, changed, set(job_of.values()))
@@ -87,6 +93,38 @@ def _pairs(units: list[Unit], traces: list[int], jobs: list[int]) -> dict[int, i
                 job_of[trace] = fits[0]
                 taken.add(fits[0])
     return job_of
+
+
+def _reports(profile: Profile) -> list[int]:
+    """Returns the units that come from a compiler's time reports, as in the log of a build."""
+    if profile.views.keys().isdisjoint(("passes", "phases")):
+        return []
+    return [
+        number
+        for number, unit in enumerate(profile.units)
+        if unit.start is None and unit.facts.keys().isdisjoint((TRACE, NINJA_LOG))
+    ]
+
+
+def _pairs_by_name(units: list[Unit], reports: list[int], jobs: set[int]) -> dict[int, int]:
+    """Maps reports to jobs, where the source's path ends as that of only one object does."""
+    namesakes = defaultdict(list)
+    for job in jobs:
+        path = PureWindowsPath(units[job].facts[OUTPUT])  # it takes either kind of slash
+        if path.suffix in (".o", ".obj"):
+            namesakes[PureWindowsPath(path.stem).stem].append((path, job))
+    claims = defaultdict(list)
+    for report in reports:
+        source = PureWindowsPath(units[report].name or "")
+        by_likeness = defaultdict(list)
+        for path, job in namesakes[source.stem]:
+            folders = zip(reversed(source.parent.parts), reversed(path.parent.parts), strict=False)
+            shared = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], folders))
+            if path.stem in (source.name, source.stem):
+                by_likeness[shared].append(job)
+        if by_likeness and len(best := by_likeness[max(by_likeness)]) == 1:
+            claims[best[0]].append(report)
+    return {claimants[0]: job for job, claimants in claims.items() if len(claimants) == 1}
 
 
 def _started(job: Unit) -> float | None:

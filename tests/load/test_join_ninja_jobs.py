@@ -6,7 +6,7 @@ from ctview.load.files import load
 from ctview.load.join_ninja_jobs import join_traces_to_jobs
 from ctview.model.validation import first_fault
 from tests.parsers.traces import span, trace
-from tests.support import ROOT, corpus_file, need_tool, row, rows
+from tests.support import ROOT, corpus_file, gcc_report, need_tool, row, rows
 
 EPOCH = 1_700_000_000
 
@@ -94,3 +94,18 @@ def test_a_real_cmake_build(tmp_path):
     assert all(unit.total["wall"] <= unit.total["job_wall"] for unit in compiles)
     assert (link.name, *link.total) == ("app", "job_wall")
     assert all("scanned from source" in each for each in profile.warnings)
+
+
+def test_a_build_log_beside_ninjas_log_counts_each_compile_once(tmp_path):
+    times = {"a/util.c": 3, "b/util.c": 2, "main.c": 1}
+    jobs, log = "# ninja log v5\n", ""
+    for number, (source, seconds) in enumerate(times.items(), 1):
+        output = f"CMakeFiles/app.dir/{source}.o"
+        jobs += f"0\t{seconds}100\t{10**18 + seconds * 10**9}\t{output}\t{number:016x}\n"
+        log += f"[{number}/3] Building C object {output}\n{gcc_report({'parser': seconds})}"
+    (tmp_path / ".ninja_log").write_text(jobs)
+    (tmp_path / "build.log").write_text(log)
+    profile = load([str(tmp_path)])
+    assert profile.total["wall"] == 6
+    joined = {unit.name: (unit.total["wall"], unit.total["job_wall"]) for unit in profile.units}
+    assert joined == {name: (time, pytest.approx(time + 0.1)) for name, time in times.items()}
