@@ -3,7 +3,7 @@ BIN := .venv/bin
 LOWEST := .venv/lowest
 IS_NEW_ENOUGH := import sys; sys.exit(sys.version_info < (3, 11))
 
-.PHONY: demo test test-fast test-lowest lint venv
+.PHONY: demo test test-fast test-guests test-lowest lint venv
 
 demo: .venv/installed
 	@$(BIN)/ctview demo
@@ -15,6 +15,10 @@ test: .venv/installed-test
 # No compilers, sampled processes or terminals.
 test-fast: .venv/installed-test
 	$(BIN)/pytest -q -n 2 --dist worksteal -m "not real_tools"
+
+# A few tests on Debian 12's own kernel, in emulated x86-64 and AArch64 guests.
+test-guests: | venv
+	$(BIN)/python -m tests.guests
 
 # A part of the tests, with each dependency at the oldest version that pyproject.toml allows.
 test-lowest: | venv

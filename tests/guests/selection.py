@@ -1,0 +1,46 @@
+"""The guests, and the tests that each runs. A second of a guest's CPU time takes about four."""
+
+from typing import NamedTuple
+
+
+class Round(NamedTuple):
+    """One run of pytest, after these sysctl values have been set."""
+
+    settings: dict[str, int]
+    tests: list[str]
+
+
+class Guest(NamedTuple):
+    name: str
+    architecture: str
+    rounds: list[Round]
+
+
+def _in(file, *tests):
+    return [f"tests/{file}::test_{test}" for test in tests]
+
+
+DEBIAN = {}  # the kernel's own defaults: no perf events, and no restriction by Yama
+UBUNTU = {"kernel.perf_event_paranoid": 4, "kernel.yama.ptrace_scope": 1, "kernel.kptr_restrict": 1}
+PERF_ALLOWED = {"kernel.perf_event_paranoid": 2}
+
+COUNTERS = _in(
+    "live/counters/test_counts.py",
+    "totals_match_getrusage[threads-0.05]",
+    "totals_match_getrusage[forks-0.05]",
+    "orphans_are_followed_after_the_root_has_gone",
+)
+THREADS = _in(
+    "live/activity/test_threads_and_waits.py",
+    "threads_have_the_times_that_they_measure_themselves",
+)
+GCC_SAMPLER = _in("live/gcc/test_sampler.py", "the_five_culprits_rank_first[g++-12]", "fortran")
+
+GUESTS = {
+    guest.name: guest
+    for guest in (
+        Guest("arm64", "arm64", [Round(DEBIAN, COUNTERS)]),
+        Guest("debian", "amd64", [Round(DEBIAN, COUNTERS + THREADS)]),
+        Guest("ubuntu", "amd64", [Round(UBUNTU, GCC_SAMPLER)]),
+    )
+}
