@@ -21,8 +21,8 @@ AS_USER = (
 )
 # The plugin that reads asyncio's settings in pyproject.toml is not installed.
 PYTEST = (
-    "python3 -m pytest -v --durations=5 --color=no --tb=short --disable-plugin-autoload -p no:cacheprovider "
-    "-p tests.guests.strict -W 'ignore:Unknown config option'"
+    "python3 -m pytest -v --durations=5 --color=no --tb=short --disable-plugin-autoload "
+    "-p no:cacheprovider -p tests.guests.strict -W 'ignore:Unknown config option'"
 )
 
 
