@@ -6,7 +6,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import fields, replace
 from threading import Lock
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
@@ -35,6 +35,9 @@ class Details(Protocol):
 
     def forest(self, entries: Some) -> Forest:
         """Returns the nodes of these entries, and all that lie above and below them."""
+
+    def pieces(self, entries: Some) -> Iterator[Stacks]:
+        """Yields the same nodes, one unit at a time."""
 
 
 class _Deferred:
@@ -112,6 +115,12 @@ def within(profile: Profile, units: Collection[int], views: Collection[str] = ()
     """Returns shares, among them all that these units have in these views, or in any."""
     details = _details(profile)
     return details.shares(units, None, views) if details else profile.shares
+
+
+def pieces_of(profile: Profile) -> Iterator[Stacks]:
+    """Yields the stacks in order, in pieces of whole units, so that few are in memory at once."""
+    details = _details(profile)
+    return details.pieces(None) if details else iter([profile.stacks])
 
 
 def _details(profile: Profile) -> Details | None:

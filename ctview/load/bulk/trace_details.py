@@ -68,7 +68,7 @@ class TraceDetails:
         if entries is not None and (latest := self._latest) and latest[0] == frozenset(entries):
             return latest[1]
         whole = Stacks(own={METRIC: floats()})
-        for part in self._stacks(entries):
+        for part in self.pieces(entries):
             for name in ("entry", "up", "size", "unit", "count"):
                 getattr(whole, name).extend(getattr(part, name))
             whole.own[METRIC].extend(part.own[METRIC])
@@ -100,7 +100,7 @@ class TraceDetails:
         edges = np.searchsorted(right[others], np.arange(len(units) + 1))
         return [np.append(files[n], left[others[edges[n] : edges[n + 1]]]) for n in self._units]
 
-    def _stacks(self, entries: Some) -> Iterator[Stacks]:
+    def pieces(self, entries: Some) -> Iterator[Stacks]:
         is_wanted = self._mask(entries)
         each = zip(self._traces, self._units, self._short_ids, self._ids, strict=True)
         for trace, unit, short, long in each:
