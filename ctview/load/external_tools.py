@@ -84,6 +84,7 @@ def _by_perf(name: str, path: Path, progress: Progress) -> Profile:
     if profile.is_empty:
         raise ParseError(name, "it holds no samples; record a longer run, or raise perf's -F")
     profile.warnings += [f"{name}: {text}" for text in (*warnings, *finder.warnings)]
+    profile.programs = finder.programs
     return profile
 
 

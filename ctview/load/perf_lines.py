@@ -8,6 +8,7 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from ctview.model.errors import CtviewError
+from ctview.model.program import Program
 from ctview.parsers.perf.samples import Frame
 from ctview.source.lookup import results
 from ctview.source.system_paths import is_system_path
@@ -26,6 +27,7 @@ class LineFinder:
         self._list_build_ids, self._on_work = build_ids, on_work
         self._program = cache(self._open)
         self.warnings: list[str] = []
+        self.programs: list[Program] = []  # those that gave lines
 
     def locate(self, frame: Frame, is_caller: bool) -> Sequence[results.SourceFrame]:
         program = self._program(frame.dso)
@@ -50,7 +52,9 @@ class LineFinder:
         if is_system_path(path):
             return None
         try:
-            return _Program(Path(path), self._build_ids.get(path))
+            program = _Program(Path(path), self._build_ids.get(path))
+            self.programs.append(Program(path, program.identity))
+            return program
         except CtviewError as error:
             self.warnings.append(f"no source lines: {error}")
         except Exception:  # pyelftools raises errors of almost any type
@@ -69,6 +73,7 @@ class _Program:
         if image.dwarf is None:
             raise CtviewError(f"{path} {image.why_no_dwarf}")
         self._starts, self._debug = cache(image.symbols.addresses_of), DebugInfo(image.dwarf)
+        self.identity = image.identity
         self.places = cache(self._find_places)
 
     def _find_places(

@@ -90,6 +90,25 @@ def _times_a_compile(profile: Profile) -> bool:
     return time >= _TINY_COMPILE and not profile.views.keys().isdisjoint(("passes", "phases"))
 
 
+def _code_findings(profile: Profile, finder: SourceFinder) -> list[Finding]:
+    """Returns the findings on how a program's hot code was compiled."""
+    found: list[Finding] = []
+    if (profile.programs or finder.binary) and not is_build(profile):
+        from ctview.analysis.findings.in_order_sums import sum_findings
+        from ctview.analysis.findings.strided_loops import stride_findings
+        from ctview.analysis.findings.unoptimized import unoptimized_findings
+
+        if found := list(unoptimized_findings(profile, finder)):
+            return found  # optimization changes which loops are hot, and how they run
+        found = [*sum_findings(profile, finder), *stride_findings(profile, finder)]
+    if profile.remarks:
+        from ctview.analysis.findings.vectorization import vectorization_findings
+
+        explained = {row for finding in found for row in finding.entries}
+        found += vectorization_findings(profile, finder, explained)
+    return found
+
+
 def _unranked(profile: Profile, finder: SourceFinder) -> Iterator[Finding]:
     """Runs the rules that apply.
 
@@ -142,12 +161,10 @@ def _unranked(profile: Profile, finder: SourceFinder) -> Iterator[Finding]:
         from ctview.analysis.findings.serial_build import serial_findings
 
         yield from serial_findings(profile)
-    if profile.remarks and views & {"functions", "lines"}:
-        from ctview.analysis.findings.vectorization import vectorization_findings
-
-        yield from vectorization_findings(profile, finder)
-    is_live = profile.timelines and profile.elapsed is None
     has_program = profile.programs or finder.binary
+    if views & {"functions", "lines"}:
+        yield from _code_findings(profile, finder)
+    is_live = profile.timelines and profile.elapsed is None
     if has_program and not is_live and views.isdisjoint(("passes", "phases")):
         from ctview.analysis.findings.timing_loops import timing_findings
 

@@ -15,6 +15,10 @@ from ctview.model.profile import Profile, Unit
 from ctview.source.lookup.finder import SourceFinder
 from ctview.toolchain.shell import WORD, without_prompt
 
+TUNE_RUN = "ctview tune --run COMMAND"
+TUNE_RUN_AND_BUILD = f"{TUNE_RUN} --build BUILD_COMMAND"
+TRY_FLAGS = f"To measure what flags would gain, run `{TUNE_RUN_AND_BUILD}`."
+
 _REPORT_FLAG = re.compile(r" -ftime-report(?:-details)?(?= |$)")
 _REDIRECTION = re.compile(r"[12&]?>|(?<!\|)\|(?!\|)")
 _NEEDS_SHELL = re.compile(r"&&|\|\||[;`]|^\w++=")

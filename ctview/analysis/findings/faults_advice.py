@@ -3,6 +3,7 @@
 In an action, `{place}` is ` at FILE:LINE` where the faults' line is known, and otherwise empty.
 """
 
+from ctview.analysis.findings.commands import TUNE_RUN
 from ctview.analysis.findings.finding import Advice
 
 GROWTH = Advice(
@@ -13,7 +14,8 @@ GROWTH = Advice(
 CHURN = Advice(
     "Reuse the buffer{place}, instead of freeing it and allocating it again",
     "Memory that goes back to the kernel faults again on its next use. With glibc, setting both "
-    "MALLOC_MMAP_THRESHOLD_ and MALLOC_TRIM_THRESHOLD_ to 268435456 keeps it, with no edit.",
+    "MALLOC_MMAP_THRESHOLD_ and MALLOC_TRIM_THRESHOLD_ to 268435456 keeps it, with no edit. "
+    f"To measure that, run `{TUNE_RUN}`.",
 )
 COPY_ON_WRITE = Advice(
     "Start children with posix_spawn in place of fork",

@@ -26,7 +26,7 @@ _HOT_LINE = 0.1  # of the function
 _EXAMINED = 20
 _TIMES = {"cpu": "CPU time", "wall": "wall time"}
 _IN_KERNEL = (KERNEL, SYSTEM_CALLS)
-_EXPLAIN_CPU = ("fault-", "openmp-overhead", "missed-vectorization")
+_EXPLAIN_CPU = ("fault-", "openmp-overhead", "missed-vectorization", "unoptimized")
 # A whole system's profile has the kernel's idle loop, and one of wall time has sleeping threads.
 _IDLE_LOOP = re.compile(r"(?:\w+_idle|\w+_halt|cpuidle_\w+|mwait_idle\w*)(?:_\[k\])?$")
 _SLEEPS = re.compile(r"sleep|\bwait|_wait|poll\b|\bselect\b|\bpark\b", re.IGNORECASE)
@@ -46,19 +46,24 @@ def is_idle(profile: Profile) -> bool:
     return profile.total.get("cpu", run) + profile.total.get(RUNNABLE, 0) < _LEAST_BUSY * run
 
 
+def is_worth_judging(profile: Profile, metric: str) -> bool:
+    """Says whether a program worked for long enough that its self costs mean something."""
+    if metric not in profile.entries.costs.own or is_idle(profile):
+        return False
+    least = _LEAST_TIME if profile.metrics[metric] == "seconds" else _LEAST_COUNT
+    has_samples = profile.total.get("samples", _LEAST_COUNT) >= _LEAST_COUNT
+    return has_samples and profile.total.get(metric, 0.0) >= least
+
+
 def largest_function(
     profile: Profile, finder: SourceFinder, found: Collection[Finding]
 ) -> Finding | None:
     """Returns `largest-cost` for the function with the most self time."""
     metric, entries = time_metric(profile), profile.entries
-    if metric is None or metric not in entries.costs.own or is_idle(profile):
+    if metric is None or not is_worth_judging(profile, metric):
         return None
-    own, whole, unit = entries.costs.own[metric], profile.total.get(metric), profile.metrics[metric]
-    if not whole or whole < (_LEAST_TIME if unit == "seconds" else _LEAST_COUNT):
-        return None
-    if profile.total.get("samples", _LEAST_COUNT) < _LEAST_COUNT:
-        return None
-    row = next(iter(_costliest(profile, "functions", metric)), None)
+    own, whole, unit = entries.costs.own[metric], profile.total[metric], profile.metrics[metric]
+    row = next(iter(costliest(profile, "functions", metric)), None)
     if row is None or (found and own[row] < _STANDS_OUT * whole):
         return None
     name, cost, lines = entries.name[row], own[row], _hot_lines(profile, metric, row)
@@ -99,13 +104,13 @@ def largest_function(
     )
 
 
-def _costliest(profile: Profile, view: str, metric: str) -> list[int]:
+def costliest(profile: Profile, view: str, metric: str, most: int = _EXAMINED) -> list[int]:
     """Returns the rows with the most self cost, without those that stand for no known code."""
     rows, entries = profile.views.get(view, ()), profile.entries
     column = entries.costs.take(rows).own.get(metric)
     if not column:
         return []
-    top = [rows[place] for place in ranked(column, most=_EXAMINED) if column[place] > 0]
+    top = [rows[place] for place in ranked(column, most=most) if column[place] > 0]
     return [row for row in top if _is_code(entries.name[row])]
 
 

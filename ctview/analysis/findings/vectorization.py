@@ -1,7 +1,8 @@
 """Finds a hot loop that was not vectorized."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
+from ctview.analysis.findings import commands
 from ctview.analysis.findings.finding import Finding, Saving
 from ctview.analysis.findings.wording import named, title_with
 from ctview.analysis.remarks.index import RemarkIndex
@@ -15,13 +16,19 @@ from ctview.source.lookup.finder import SourceFinder
 _HOT = 0.15  # of the whole run
 
 
-def vectorization_findings(profile: Profile, finder: SourceFinder) -> Iterator[Finding]:
-    """Yields a finding for the costliest hot loop that was not vectorized, if there is one."""
+def vectorization_findings(
+    profile: Profile, finder: SourceFinder, explained: Collection[int] = ()
+) -> Iterator[Finding]:
+    """Yields a finding for the costliest hot loop that was not vectorized, if there is one.
+
+    It passes over loops with a line among the `explained` rows, which other findings cover.
+    """
     ranking = Ranking(RemarkIndex(profile, finder))
     if not (ranking.metric and ranking.whole):
         return
     verdicts = {each.representative: each for each in ranking.index.verdicts.values() if each.state}
     hot = [row for row in ranking.ranked(verdicts) if row.cost.value >= _HOT * ranking.whole]
+    hot = [row for row in hot if not _holds_any(ranking, row, explained)]
     done = [row for row in hot if row.remark.kind == "passed"]
     missed = (
         r for r in hot if r.remark.kind == "missed" and not _may_be_another_loop(ranking, r, done)
@@ -47,14 +54,14 @@ def vectorization_findings(profile: Profile, finder: SourceFinder) -> Iterator[F
     action = (
         "Add -fopt-info-vec-missed (GCC) or -Rpass-analysis=loop-vectorize (Clang) to the flags"
     )
-    advice = "The compiler then says why."
+    advice = f"The compiler then says why. {commands.TRY_FLAGS}"
     if verdict.reasons:
-        action = f"Simplify what the compiler names at {place(row.remark)}"
-        advice = "Then compare the remarks with `ctview diff`."
+        action = commands.TUNE_RUN_AND_BUILD
+        advice = "ctview knows no edit for this reason. The command measures what flags would gain."
     if reason:
         first, _, rest = reason.remedy.partition(". ")
         action = f"At {place(row.remark)}: {first.rstrip('.').replace('`', '')}"
-        advice = f"{reason.meaning} {rest}".rstrip()
+        advice = " ".join(filter(None, [reason.meaning, rest, commands.TRY_FLAGS]))
     stake = row.cost.value if unit == "seconds" else 0
     rows = _rows_of(profile, row)
     yield Finding(
@@ -68,6 +75,17 @@ def vectorization_findings(profile: Profile, finder: SourceFinder) -> Iterator[F
         action,
         Saving(stake) if stake else None,
     )
+
+
+def _holds_any(ranking: Ranking, row: RankedRemark, rows: Collection[int]) -> bool:
+    """Says whether the innermost loop at a remark holds the line of one of some rows."""
+    entries, outlines = ranking.index.profile.entries, ranking.index.outlines
+    file, line = ranking.index.spot(row.remark)
+    loops = outlines.of(row.remark.file).loops_at(line)
+    lines = (
+        entries.line[other] for other in rows if outlines.identity(entries.file[other]) == file
+    )
+    return bool(loops) and any(line in loops[-1] for line in lines)
 
 
 def _rows_of(profile: Profile, row: RankedRemark) -> tuple[int, ...]:

@@ -15,8 +15,8 @@ from ctview.source.syntax.c_statements import c_bodies, c_loops
 from ctview.source.syntax.definition import Definition
 from ctview.source.syntax.fortran_procedures import fortran_definitions
 from ctview.source.syntax.fortran_statements import fortran_bodies, fortran_loops
-from ctview.source.syntax.statements import Body
-from ctview.source.syntax.strides import WrongOrder, wrong_order
+from ctview.source.syntax.statements import Body, Statement
+from ctview.source.syntax.strides import WrongOrder, body_of, wrong_order
 from ctview.source.syntax.strip_comments import code_only
 from ctview.source.text import read_text
 from ctview.toolchain.languages import is_fixed_form, is_fortran
@@ -59,8 +59,8 @@ class Outline:
         except CtviewError:
             self.path, text = None, ""
         self._text = text
-        self._is_fortran = bool(path and is_fortran(path.name))
-        if path and self._is_fortran:
+        self.is_fortran = bool(path and is_fortran(path.name))
+        if path and self.is_fortran:
             is_fixed = is_fixed_form(path.name)
             definitions, loops = fortran_definitions(text, is_fixed), fortran_loops(text, is_fixed)
         else:
@@ -93,8 +93,22 @@ class Outline:
             line = loops[-1].start
         bodies = (each.statements for each in self._bodies)
         around = (each for each in bodies if each and each[0].first <= line <= each[-1].end)
-        found = (wrong_order(each, line, is_fortran=self._is_fortran) for each in around)
+        found = (wrong_order(each, line, is_fortran=self.is_fortran) for each in around)
         return next(filter(None, found), None)
+
+    def innermost_loop(self, line: int) -> tuple[Statement, list[Statement]] | None:
+        """Returns the head and body of the loop around a line, if it holds no other loop."""
+        for function in self._bodies if self.loops_at(line) else ():
+            for head in function.statements:
+                if head.kind == "loop" and head.first <= line <= head.end:
+                    body = body_of(head, function.statements)
+                    if not any(statement.kind == "loop" for statement in body):
+                        return head, body
+        return None
+
+    def is_directive(self, line: int) -> bool:
+        """Says whether a line is part of an OpenMP directive."""
+        return line in self._directives
 
     def is_preamble(self, line: int) -> bool:
         """Says whether a line is an OpenMP directive or a function's heading, with no loop."""
@@ -111,13 +125,13 @@ class Outline:
 
     @cached_property
     def _bodies(self) -> list[Body]:
-        if self.path and self._is_fortran:
+        if self.path and self.is_fortran:
             return list(fortran_bodies(self._text, is_fixed_form(self.path.name)))
         return list(c_bodies(self._text))
 
     @cached_property
     def _calls(self) -> dict[str, list[int]]:
-        if self._is_fortran:
+        if self.is_fortran:
             lines = [line.partition("!")[0] for line in self._text.lower().split("\n")]
         else:
             lines = code_only(self._text, False).split("\n")

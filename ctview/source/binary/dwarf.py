@@ -70,7 +70,7 @@ class DebugInfo:
         self._undecorated = cache(undecorated)
 
     def frames_at(self, address: int) -> list[SourceFrame]:
-        unit = self._unit_at(address)
+        unit = self.unit_at(address)
         if unit is None:
             return []
         nested = []
@@ -91,7 +91,7 @@ class DebugInfo:
 
     def definition_at(self, address: int) -> tuple[str, int] | None:
         """Returns the file and line that define the function at an address."""
-        unit = self._unit_at(address)
+        unit = self.unit_at(address)
         if unit is None:
             return None
         code = self._functions(unit).at(address)
@@ -105,7 +105,8 @@ class DebugInfo:
             file, line = frames[-1].file, frames[-1].line
         return (file, line) if file and line else None
 
-    def _unit_at(self, address: int) -> Unit | None:
+    def unit_at(self, address: int) -> Unit | None:
+        """Returns the compilation unit that has the code at an address."""
         return self._listed_units.at(address) or self._other_units.at(address)
 
     @cached_property

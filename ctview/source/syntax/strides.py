@@ -14,6 +14,7 @@ _SECTION = ":"  # the counter of the loop that a Fortran array statement stands 
 # In Fortran, a call looks like an element.
 _INTRINSIC = re.compile(
     r"[ad]?(?:max|min|mod|sign|atan2|dim)[01]?|modulo|merge|[dq]?cmplx|real|n?int|hypot|size"
+    r"|[cd]?(?:abs|sqrt|exp|sin|cos|tanh?)|[ad]?log|dble|float"
     r"|i(?:and|or|eor|shft|bits|bset|bclr)|btest|[lu]bound|if|read|write"
 )
 
@@ -25,6 +26,7 @@ class WrongOrder(NamedTuple):
     outer: str  # the counter of that loop
     outer_line: int
     upsets: str | None  # an access that would jump once that loop is innermost
+    is_perfect_nest: bool = True  # that loop holds nothing but loops around the inner one
 
 
 class _Access(NamedTuple):
@@ -46,8 +48,8 @@ def wrong_order(
     here = [each for each in statements if each.first == line]
     loop = next((each for each in reversed(here) if each.kind == "loop"), None)
     if loop:
-        inner = _counter(loop, is_fortran)
-        body = [each for each in statements if loop in _loops_around(each)]
+        inner = counter_of(loop, is_fortran)
+        body = body_of(loop, statements)
     elif here and is_fortran:
         loop, inner, body = here[0], _SECTION, here[:1]
     else:
@@ -60,13 +62,30 @@ def wrong_order(
         jumping = [each for each in jumping if inner not in each.subscripts[0]]
     choices = []
     for around in _loops_around(loop):
-        outer = _counter(around, is_fortran) or ""
+        outer = counter_of(around, is_fortran) or ""
         mended = [each.text for each in jumping if each.step(outer) == "walks"]
         upset = [each.text for each in accesses if each.step(outer) == "jumps"]
         if mended:
-            found = WrongOrder(mended[0], outer, around.first, next(iter(upset), None))
+            is_perfect = set(body_of(around, statements)) <= {loop, *body, *_loops_around(loop)}
+            found = WrongOrder(mended[0], outer, around.first, next(iter(upset), None), is_perfect)
             choices.append((len(upset), found))
     return min(choices, key=lambda each: each[0])[1] if choices else None
+
+
+def is_scattered(loop: Statement, body: Sequence[Statement], is_fortran: bool) -> bool:
+    """Says whether a loop jumps through an array, or takes its subscripts from another."""
+    counter = counter_of(loop, is_fortran) or ""
+    for access in _fortran_accesses(body) if is_fortran else _c_accesses(body):
+        first = " ".join(access.subscripts[0])
+        is_indirect = re.search(rf"\w [(\[] [^)\]]*\b{counter}\b", first)
+        if is_indirect or access.step(counter) == "jumps":
+            return True
+    return False
+
+
+def body_of(loop: Statement, statements: Sequence[Statement]) -> list[Statement]:
+    """Returns the statements in a loop, at any depth."""
+    return [statement for statement in statements if loop in _loops_around(statement)]
 
 
 def _loops_around(statement: Statement) -> Iterator[Statement]:
@@ -77,7 +96,8 @@ def _loops_around(statement: Statement) -> Iterator[Statement]:
         around = around.parent
 
 
-def _counter(loop: Statement, is_fortran: bool) -> str | None:
+def counter_of(loop: Statement, is_fortran: bool) -> str | None:
+    """Returns the variable that a counted loop steps."""
     match = (_FORTRAN_COUNTER if is_fortran else _C_COUNTER).match(" ".join(loop.words))
     return match[1] if match else None
 
@@ -105,7 +125,7 @@ def _is_multiplied(words: list[str], counter: str) -> bool:
     return False
 
 
-def _c_accesses(body: list[Statement]) -> Iterator[_Access]:
+def _c_accesses(body: Sequence[Statement]) -> Iterator[_Access]:
     indexes: dict[str, list[str]] = {}  # such as `k` after `int k = i * n + j;`
     for words in (each.words for each in body):
         for at, name in enumerate(words):
@@ -120,7 +140,7 @@ def _c_accesses(body: list[Statement]) -> Iterator[_Access]:
             indexes[words[at - 1]] = ["(", *words[at + 1 : -1], ")"]
 
 
-def _fortran_accesses(body: list[Statement]) -> Iterator[_Access]:
+def _fortran_accesses(body: Sequence[Statement]) -> Iterator[_Access]:
     for words in (each.words for each in body):
         for at, name in enumerate(words):
             is_call = words[at - 1 : at] == ["call"] or _INTRINSIC.fullmatch(name)

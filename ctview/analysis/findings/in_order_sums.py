@@ -1,0 +1,57 @@
+"""Finds hot floating-point sums that are added one number at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ctview.analysis.findings import commands
+from ctview.analysis.findings.finding import Finding
+from ctview.analysis.findings.hot_code import HotLoop, compiled_copies, hot_loops, loop_finding
+from ctview.model.profile import Profile
+from ctview.source.lookup.finder import SourceFinder
+from ctview.source.syntax.sums import reordering_pragma
+
+
+class InOrderSum(NamedTuple):
+    """A hot loop that sums in order, and the line that would let the compiler reorder it."""
+
+    place: str  # FILE:LINE of the loop
+    share: float  # of CPU time, from 0 to 1
+    pragma: str  # it needs -O2 and -fopenmp-simd
+    loop: HotLoop
+
+
+def in_order_sums(profile: Profile, finder: SourceFinder) -> list[InOrderSum]:
+    """Returns the hot sums, the costliest first.
+
+    The source says that a loop only sums, and the machine code says how: compilers report a sum
+    as vectorized even where only its terms are.
+    """
+    sums = []
+    for loop in hot_loops(profile, finder):
+        pragma = reordering_pragma(loop.head, loop.body, is_fortran=loop.outline.is_fortran)
+        if not pragma or loop.outline.is_directive(loop.head.first - 1):
+            continue
+        copies = compiled_copies(profile, finder, loop)
+        is_in_order = any(copy.sums_in_order and copy.is_straight for copy in copies)
+        if is_in_order and not any(copy.sums_in_lanes for copy in copies):
+            sums.append(InOrderSum(loop.place, loop.share, pragma, loop))
+    return sums
+
+
+def sum_findings(profile: Profile, finder: SourceFinder) -> Iterator[Finding]:
+    """Yields a finding for the costliest sum, which also names the others."""
+    if sums := in_order_sums(profile, finder):
+        first = sums[0]
+        yield loop_finding(
+            "in-order-sum",
+            profile,
+            [found.loop for found in sums],
+            "a floating-point sum, added in order",
+            "Each addition waits for the one before, even if the compiler calls the loop "
+            "vectorized, because another order would round differently.",
+            f"Put `{first.pragma}` above {first.place}, and compile with -fopenmp-simd",
+            "That needs -O2 or higher. It reorders this sum alone, so its last digits may change. "
+            + commands.TRY_FLAGS,
+        )

@@ -1,0 +1,55 @@
+"""Finds a loop that does nothing but sum, and writes the directive that lets it be reordered."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from ctview.source.syntax.statements import Statement
+from ctview.source.syntax.strides import counter_of, is_scattered
+
+_SUM = re.compile(r"(\w+) (?:[-+]=|= \1 [-+]) (.*)")
+_SUM_LAST = re.compile(r"(\w+) = (.*) \+ \1(?: ;)?")
+_TEMPORARY = re.compile(r"((?:\w+ )*)(\w+) = (.*)")
+_CHANGES = re.compile(r"\+\+|--|(?:^| )[-+*/%&|^]?= ")
+# OpenMP takes only a loop that compares its counter with a bound, and steps by one.
+_COUNTED = re.compile(
+    r"for \( (?:[\w:]+ )*(\w+) = [^,;]+ ; \1 [<>] (?:(?!&&|\|)[^,;])+ ; "
+    r"(?:\1 (?:\+\+|--|[-+]= 1)|(?:\+\+|--) \1) \)"
+)
+
+
+def reordering_pragma(
+    loop: Statement, body: Sequence[Statement], *, is_fortran: bool
+) -> str | None:
+    """Returns the `omp simd` line for a loop whose iterations share nothing but sums.
+
+    The directive promises that, so a loop that stores anything else has none.
+    """
+    if not (counter_of(loop, is_fortran) if is_fortran else _COUNTED.match(" ".join(loop.words))):
+        return None
+    sums: dict[str, None] = {}
+    temporaries: dict[str, None] = {}
+    read = set(loop.words)
+    for statement in body:
+        text = " ".join(statement.words)
+        if match := _SUM.fullmatch(text) or _SUM_LAST.fullmatch(text):
+            name, value = match.groups()
+            if name not in temporaries:
+                sums[name] = None
+        elif match := _TEMPORARY.fullmatch(text):
+            declaration, name, value = match.groups()
+            if not declaration:
+                if name not in temporaries and name in (*read, *sums, *value.split()):
+                    return None
+                temporaries[name] = None
+        else:
+            return None
+        if _CHANGES.search(value):
+            return None
+        read.update(value.split())
+    declared = {word for statement in body if statement.kind == "quiet" for word in statement.words}
+    if not sums or sums.keys() & (read | declared) or is_scattered(loop, body, is_fortran):
+        return None
+    pragma = f"{'!$' if is_fortran else '#pragma '}omp simd reduction(+:{','.join(sums)})"
+    return f"{pragma} lastprivate({','.join(temporaries)})" if temporaries else pragma
