@@ -49,7 +49,8 @@ NESTS = {"k.c": c_nest, "k.f90": fortran_nest}
 def test_the_inner_loop_is_judged_by_the_languages_layout(tmp_path, name, counters, body, expected):
     (tmp_path / name).write_text(NESTS[name](counters, body))
     outline = Outline(tmp_path / name)
-    assert outline.wrong_order(1 + len(counters)) == expected
+    order = outline.wrong_order(1 + len(counters))
+    assert (order and (order.access, order.outer, order.outer_line, order.upsets)) == expected
     assert outline.wrong_order(2) is None
 
 
