@@ -41,6 +41,7 @@ class Input:
     ) -> None:
         self.name, self.run, self.runs = name, run, 1
         self.shown_run: int | None = None  # which `one_of` chose, if none was asked for
+        self.run_names: tuple[str, ...] = ()  # of all the runs, if headings in the text name them
         self.warnings: dict[str, None] = {}
         self.is_tidy = False  # a whole pass found nothing to tidy, so the next need not look
         self.had_io_error = self._is_compressed = self._size_checked = False

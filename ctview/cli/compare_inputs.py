@@ -109,8 +109,8 @@ class ComparedInputs:
             from ctview.load.runs import load_runs
 
             runs = load_runs(self.paths[0], settings, progress)
-            self.paths = [f"{self.paths[0]} (run {n + 1})" for n in range(len(runs))]
-            return runs
+            self.paths = [f"{self.paths[0]} ({name})" for name in runs]
+            return list(runs.values())
         settings = replace(settings, averages_runs=True)
         empty = [p for p in self.paths if self._with_remarks and isfile(p) and not getsize(p)]
         read = {p: load([p], settings, progress) for p in self.paths if p not in empty}

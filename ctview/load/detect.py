@@ -33,6 +33,7 @@ class _Parsed(NamedTuple):
     profile: Profile
     runs: int
     shown_run: int | None
+    run_names: tuple[str, ...]
 
 
 @dataclass
@@ -45,6 +46,7 @@ class Reading:
     stamps: dict[bytes, tuple[int, ...]] = field(default_factory=dict)  # of other files it rests on
     runs: int = 1  # in the one file that was read, of which the profiles are one
     is_merged: bool = False
+    run_names: tuple[str, ...] = ()  # if the text names its runs
 
 
 def read_source(
@@ -70,7 +72,7 @@ def read_source(
             reading.problems.append(str(error))
     for profile in reading.profiles:
         profile.inputs.append(source.name)
-    reading.runs = opened.runs
+    reading.runs, reading.run_names = opened.runs, opened.run_names
     reading.lasting = not opened.had_io_error and source.is_unchanged()
     return reading
 
@@ -167,6 +169,7 @@ def read(
         raise no_report(source)
     found = _of_one_subject(found, source)
     source.runs = max(parsed.runs for parsed in found)
+    source.run_names = found[0].run_names
     for parsed in found:
         if parsed.shown_run is not None:
             parsed.profile.warnings.append(
@@ -180,14 +183,14 @@ def read(
 def _parse_all(parsers: list[Parser], source: Input) -> tuple[list[_Parsed], list[ParseError]]:
     found, errors = [], []
     for parser in parsers:
-        source.runs, source.shown_run = 1, None
+        source.runs, source.shown_run, source.run_names = 1, None, ()
         try:
             profile = _parse(parser, source)
         except ParseError as error:
             errors.append(error)
             continue
         if not profile.is_empty or profile.warnings:
-            found.append(_Parsed(parser, profile, source.runs, source.shown_run))
+            found.append(_Parsed(parser, profile, source.runs, source.shown_run, source.run_names))
     return found, errors
 
 

@@ -10,12 +10,13 @@ from ctview.load.options import LoadOptions
 from ctview.load.progress import Progress
 from ctview.model.errors import CtviewError, ParseError
 from ctview.model.profile import Profile
+from ctview.model.totals import TOTALS
 
 _MOST_RUNS = 12  # more are the compiles of a build
 
 
-def load_runs(name: str, options: LoadOptions, progress: Progress) -> list[Profile]:
-    """Returns a profile for each run in a file, or raises an error if it has fewer than two."""
+def load_runs(name: str, options: LoadOptions, progress: Progress) -> dict[str, Profile]:
+    """Returns the runs of a file by their names, or raises an error if it has fewer than two."""
     if options.format:
         parser_named(options.format)
     profiles: list[Profile] = []
@@ -34,7 +35,9 @@ def load_runs(name: str, options: LoadOptions, progress: Progress) -> list[Profi
                 break
             profiles += combined([reading]).profiles
             if len(profiles) >= reading.runs:
-                return _distinct(profiles, name)
+                if reading.run_names:
+                    return dict(zip(reading.run_names, profiles, strict=True))
+                return {f"run {n}": run for n, run in enumerate(_distinct(profiles, name), 1)}
     raise CtviewError(
         f"{name} holds no before and after; name two or more profiles: the old one, then the new"
     )
@@ -46,7 +49,11 @@ def _distinct(runs: list[Profile], name: str) -> list[Profile]:
     for run in runs:
         costs = run.entries.costs
         columns = (*costs.own.values(), *costs.total.values(), costs.count)
-        distinct.setdefault((*run.total.items(), *run.entries.name, *map(bytes, columns)), run)
+        figures = (*run.total.items(), *run.entries.name, *map(bytes, columns))
+        # Short runs often have equal totals, so all else that was printed must be equal too.
+        units = run.units if TOTALS in run.views else []
+        details = tuple((unit.name, run.exit_status, *unit.facts.items()) for unit in units)
+        distinct.setdefault((figures, details), run)
     if len(distinct) < 2:
         raise CtviewError(f"{name} only repeats one report; name two or more profiles")
     return list(distinct.values())

@@ -25,6 +25,7 @@ REPEATS = "repeats"  # of a recorded compile that another one makes needless: a 
 # These are on a unit that has only totals.
 SPREAD = "spread"  # how the runs varied, of which the totals are the mean: see `model.totals`
 USER_MODE = "user_mode"  # the metrics, between blanks, that were not counted in the kernel
+CPU_PERCENT = "cpu_percent"  # as GNU time printed it
 WHOLE_SYSTEM = "whole_system"  # present if it counted whole CPUs, and not one program
 # These are on the unit `(other)` of a recording, and speak of the whole build.
 MISSED_JOBS = "missed_jobs"  # present if some jobs ended unseen, and so are not listed

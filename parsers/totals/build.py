@@ -4,10 +4,11 @@ from dataclasses import dataclass, field, replace
 from statistics import fmean, stdev
 
 from ctview.model.builder import ProfileBuilder
-from ctview.model.facts import ESTIMATED, SPREAD, USER_MODE, WHOLE_SYSTEM
+from ctview.model.facts import CPU_PERCENT, ESTIMATED, SPREAD, USER_MODE, WHOLE_SYSTEM
 from ctview.model.faults import MAJOR_FAULTS, MINOR_FAULTS
 from ctview.model.profile import Profile
 from ctview.model.totals import PAGE_FAULTS, TOTALS, Spread, encode_spreads
+from ctview.parsers.before_and_after import SIDES, by_heading
 from ctview.parsers.input import Input
 
 EVERY_RUN = -1  # as `Input.run`, it asks for the mean of the runs if they are of one command
@@ -34,6 +35,8 @@ class Run:
     exit_status: int | None = None
     is_whole_system: bool = False
     warnings: list[str] = field(default_factory=list)
+    cpu_percent: str = ""
+    line: int = 0  # where it starts
 
     def add_cpu_time(self) -> None:
         """Adds user and system time up, unless the CPU time was measured by itself."""
@@ -65,14 +68,21 @@ def profile_of(format_name: str, runs: list[Run], source: Input) -> Profile:
 
 
 def _chosen(runs: list[Run], source: Input) -> Run:
-    if source.run != EVERY_RUN:
+    if source.run is None:
         return source.one_of(runs)
+    sides = by_heading(source, runs, lambda run: run.line)
+    if source.run != EVERY_RUN:
+        if sides and all(map(_are_alike, sides)):
+            source.run_names = SIDES
+            return _mean(source.one_of(sides))
+        return source.one_of([*sides[0], *sides[1]] if sides else runs)
     first = runs[0]
-    if len(runs) == 1:
-        return first
-    if all(
-        run.command == first.command and run.totals.keys() == first.totals.keys() for run in runs
-    ):
+    if sides:
+        runs, first = sides[0], sides[0][0]
+        first.warnings.append(
+            f"{source.name}: it holds a before and an after, and only the before is compared"
+        )
+    if _are_alike(runs):
         return _mean(runs)
     first.warnings.append(
         f"{source.name}: its {len(runs)} runs differ in their command or their counters, "
@@ -81,7 +91,13 @@ def _chosen(runs: list[Run], source: Input) -> Run:
     return first
 
 
+def _are_alike(runs: list[Run]) -> bool:
+    return len({(run.command, frozenset(run.totals)) for run in runs}) == 1
+
+
 def _mean(runs: list[Run]) -> Run:
+    if len(runs) == 1:
+        return runs[0]
     totals = {}
     for metric, first in runs[0].totals.items():
         values = [run.totals[metric].value for run in runs]
@@ -90,7 +106,7 @@ def _mean(runs: list[Run]) -> Run:
         totals[metric] = replace(first, value=mean, spread=spread)
     failure = next((run.exit_status for run in runs if run.exit_status), runs[0].exit_status)
     warnings = [warning for run in runs for warning in run.warnings]
-    return replace(runs[0], totals=totals, exit_status=failure, warnings=warnings)
+    return replace(runs[0], totals=totals, exit_status=failure, warnings=warnings, cpu_percent="")
 
 
 def _facts(run: Run) -> dict[str, str]:
@@ -100,6 +116,7 @@ def _facts(run: Run) -> dict[str, str]:
         ESTIMATED: " ".join(metric for metric, total in totals if total.estimate),
         USER_MODE: " ".join(metric for metric, total in totals if total.is_user_mode),
         SPREAD: encode_spreads(spreads) if spreads else "",
+        CPU_PERCENT: run.cpu_percent,
         WHOLE_SYSTEM: "yes" if run.is_whole_system else "",
     }
     return {key: fact for key, fact in facts.items() if fact}

@@ -1,6 +1,7 @@
 """Reads one counter's line of `perf stat`: as a table's row, with -x, or with -j."""
 
 import re
+from math import isclose
 from typing import NamedTuple
 
 
@@ -52,6 +53,11 @@ _SEPARATED = {
 }
 # Some releases, and all in a locale with a decimal comma, write what is not quite JSON.
 _JSON_FIELD = re.compile(r'"([a-z-]++)" ?: ?(?:"([^"]*+)"|(\d++(?:[.,]\d++)?))')
+# With -x, the first line may follow the program's last output.
+_LEADING_CLOCK = re.compile(
+    r"(?<!\d)(\d++[.,]\d\d)([,;|\t])msec\2(?:task|cpu)-clock[:\w]*+\2(?:[\d.,]++%\2)?(\d{1,20})\2"
+)
+_MOST_DIGITS = 12
 _JSON_PLACES = ("core", "cache", "cluster", "die", "socket", "node", "thread")
 
 
@@ -60,11 +66,19 @@ def decimal(text: str) -> float:
     return float(text.replace(",", "."))
 
 
+def endings(figure: str) -> list[str]:
+    """Returns what a decimal may be if a program's last digits stand before it, longest first."""
+    whole = len(re.split("[.,]", figure)[0])
+    starts = range(max(0, whole - _MOST_DIGITS), whole)
+    return [figure[start:] for start in starts if figure[start] != "0" or start == whole - 1]
+
+
 def counter_of(raw: str) -> Counter | None:
     """Returns the counter on a line, or None if it has none or is cut short."""
     line = raw.strip()
     if '"counter-value"' in line:
         return _from_json(line)
+    line = _without_output(line)
     for separator, pattern in _SEPARATED.items():
         if line.count(separator) >= 4:
             cells = (cell.strip('" ') for cell in line.split(separator))
@@ -72,6 +86,18 @@ def counter_of(raw: str) -> Counter | None:
                 return None if fields["summary"] else _from_fields(fields)
     row = _ROW.fullmatch(" ".join(line.split()))
     return _from_row(row) if row and (row["tail"] or raw.endswith("\n")) else None
+
+
+def _without_output(line: str) -> str:
+    """Removes a program's output from before a clock, which is about the time that it ran."""
+    clock = _LEADING_CLOCK.search(line) if "msec" in line else None
+    if not clock or line[: clock.start()].rstrip().endswith(clock[2]):  # a time or a CPU leads
+        return line
+    milliseconds = int(clock[3]) / 1e6
+    for figure in endings(clock[1]):
+        if isclose(decimal(figure), milliseconds, rel_tol=0.01, abs_tol=0.01):
+            return figure + line[clock.end(1) :]
+    return line
 
 
 def _from_row(row: re.Match[str]) -> Counter | None:

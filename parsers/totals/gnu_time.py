@@ -7,20 +7,23 @@ from ctview.model.faults import MAJOR_FAULTS, MINOR_FAULTS
 from ctview.model.profile import Profile
 from ctview.parsers.input import Input
 from ctview.parsers.totals.build import Run, Total, profile_of
+from ctview.parsers.totals.counter_lines import decimal, endings
 
 _SECONDS = r"\d{1,12}[.,]\d\d"
 _CLOCK = r"\d{1,9}:\d\d(?::\d\d|[.,]\d\d)"
 _COUNT = r"\d{1,3}(?:[,.' ]\d{3}){1,6}|\d{1,20}"
 # The program's last output may stand before it on the same line.
 _TIMES = re.compile(
-    rf"(?<!\d)(?P<user>{_SECONDS})user\s++(?P<system>{_SECONDS})system\s++"
-    rf"(?P<wall>{_CLOCK})elapsed\s++[\d?]++%CPU"
+    rf"(?<!\d)(?P<user>\d++[.,]\d\d)user\s++(?P<system>{_SECONDS})system\s++"
+    rf"(?P<wall>{_CLOCK})elapsed\s++(?P<percent>\d{{1,20}}|\?)%CPU"
 )
 _OTHER_FIGURES = (
     re.compile(r"(?<!\d)(?P<peak_memory>\d{1,20})maxresident\)"),
     re.compile(r"(?<!\d)(?P<bytes_read>\d{1,20})inputs\+(?P<bytes_written>\d{1,20})outputs"),
     re.compile(r"\((?P<major_faults>\d{1,20})major\+(?P<minor_faults>\d{1,20})minor\)"),
 )
+_TICK = 0.01  # seconds, to which times are cut off
+_MOST_CPUS = 99  # that a run too short for a %CPU may have used
 _MOST_LINES = 3  # after the first, where a mailer wrapped the default form
 _LABELS = {
     "User time (seconds)": ("user", _SECONDS),
@@ -57,25 +60,55 @@ def _runs(source: Input) -> Iterator[Run]:
         if times or _COMMAND in line or metric in run.totals or (metric and last_line):
             yield run
             command = line.partition(_COMMAND)[2].removesuffix('"')
-            run, status, last_line = Run(command or None, exit_status=status), None, 0
+            run, status, last_line = Run(command or None, exit_status=status, line=number), None, 0
         if times:
             last_line = number + _MOST_LINES
-            _add_figures(run, times.groupdict())
+            _add_times(run, times, f"{source.name}:{number}")
         if number <= last_line:
             for found in filter(None, (figures.search(line) for figures in _OTHER_FIGURES)):
                 _add_figures(run, found.groupdict())
         if metric:
+            run.line = run.line or number
             found_figure = re.match(rf"(?:{pattern})(?![.,:]?\d)", figure)
             if found_figure and (raw.endswith("\n") or pattern != _COUNT):
                 _add_figures(run, {metric: found_figure[0]})
             else:
                 cause = "this figure is malformed or may be cut short, and is left out"
                 run.warnings.append(f"{source.name}:{number}: {cause}")
+        elif label == "Percent of CPU this job got":
+            run.cpu_percent = figure.removesuffix("%")
         elif label == "Exit status" and re.fullmatch("[0-9]{1,3}", figure):
             run.exit_status = run.exit_status or int(figure) % 256  # it is 0 after a signal
         elif ending := _ENDING.search(line):
             status = -(int(ending[2]) % 256) if ending[1] else int(ending[2]) % 256
     yield run
+
+
+def _add_times(run: Run, times: re.Match[str], position: str) -> None:
+    """Adds the default form's times. %CPU tells the user time from digits of the program's."""
+    _add_figures(run, {"system": times["system"], "wall": times["wall"]})
+    run.cpu_percent = percent = times["percent"]
+    wall, system = run.totals["wall"].value, run.totals["system"].value
+    longest_wall = wall + (1 if times["wall"].count(":") == 2 else _TICK)
+    least_cpu, most_cpu = 0.0, longest_wall * _MOST_CPUS
+    if percent != "?":
+        least_cpu, most_cpu = wall * int(percent) / 100, longest_wall * (int(percent) + 1) / 100
+    readings = endings(times["user"])
+    fitting = [
+        user for user in readings if least_cpu - 3 * _TICK <= decimal(user) + system <= most_cpu
+    ]
+    user = (fitting or readings)[0]
+    _add_figures(run, {"user": user})
+    if len(fitting) > 1:
+        doubt = f"may also be {' or '.join(fitting[1:])} s"
+    elif not fitting and len(readings) > 1:
+        doubt = "does not fit the elapsed time and %CPU"
+    else:
+        return
+    run.warnings.append(
+        f"{position}: the user time of {user} s {doubt}, as the program's output may end in "
+        "digits on the same line; time -o FILE keeps them apart"
+    )
 
 
 def _add_figures(run: Run, figures: dict[str, str]) -> None:

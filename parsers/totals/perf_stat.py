@@ -70,6 +70,7 @@ class _Listing:
     clocks: dict[str, Total] = field(default_factory=dict)
     times: list[float] = field(default_factory=list)  # the ends of its intervals
     unread_line: int | None = None
+    line: int = 0  # of its first figure
 
     def is_ended_by(self, counter: Counter) -> bool:
         """Says whether the counter belongs to the next run."""
@@ -102,7 +103,7 @@ def parse(source: Input) -> Profile:
     for listing in _listings(source):
         run = _run_of(listing, source.name)
         if follows_intervals and not listing.times and _is_summary(run, runs[-1]):
-            runs.pop()
+            run.totals.setdefault("wall", runs.pop().totals["wall"])
         if run.totals:
             runs.append(run)
         follows_intervals = bool(listing.times and run.totals)
@@ -135,6 +136,7 @@ def _listings(source: Input) -> Iterator[_Listing]:
                 if error is None and seconds[2] and value:
                     error = decimal(seconds[2]) / value
                 listing.clocks[metric] = Total(value, "seconds", listing.spread(error))
+                listing.line = listing.line or number
         elif counter := counter_of(raw):
             is_next = listing.is_ended_by(counter)
             is_open = not is_next and (listing.has_heading or listing.counters)
@@ -143,6 +145,7 @@ def _listings(source: Input) -> Iterator[_Listing]:
                     yield listing
                     listing = _Listing()
                 listing.add(counter)
+                listing.line = listing.line or number
         elif not listing.clocks and _looks_like_a_counter(raw):
             listing.unread_line = listing.unread_line or number
     yield listing
@@ -185,7 +188,7 @@ def _is_summary(run: Run, intervals: Run) -> bool:
 
 
 def _run_of(listing: _Listing, name: str) -> Run:
-    run, counters = Run(listing.subject), listing.counters.values()
+    run, counters = Run(listing.subject, line=listing.line), listing.counters.values()
     run.is_whole_system = (listing.subject or "").startswith(("system wide", "CPU(s) ")) or any(
         counter.is_of_cpus for counter in counters
     )

@@ -40,7 +40,7 @@ def test_the_first_kind_of_report_is_shown_alone(tmp_path, samples, left_out):
 
 def test_a_report_of_another_kind_is_not_repeated_in_each_run(tmp_path):
     runs = load_runs(post(tmp_path, "mono", "gprof", "gprof-graph"), LoadOptions(), Progress())
-    assert [run.formats for run in runs] == [["gprof"], ["gprof"]]
+    assert [run.formats for run in runs.values()] == [["gprof"], ["gprof"]]
 
 
 def test_a_quoted_report_is_not_a_second_run(tmp_path):

@@ -25,8 +25,9 @@ def stat(*rows, subject="'./mill'", elapsed="2.000000000 seconds time elapsed"):
 
 
 def timed(wall=2.0, user=1.5, system=0.25, peak=4000, major=0, minor=900):
+    percent = int(100 * (user + system) / wall)
     return (
-        f"{user:.2f}user {system:.2f}system 0:{wall:05.2f}elapsed 87%CPU "
+        f"{user:.2f}user {system:.2f}system 0:{wall:05.2f}elapsed {percent}%CPU "
         f"(0avgtext+0avgdata {peak}maxresident)k\n"
         f"8inputs+2outputs ({major}major+{minor}minor)pagefaults 0swaps\n"
     )
@@ -290,3 +291,94 @@ def test_the_summary_does_not_rank_totals():
     document = ctview_json("report", "-", "--json", "--view", "summary", stdin=timed().encode())
     assert document["summary"]["lines"] == ["In 2.00 s it used 1.75 s of CPU time."]
     assert not document["summary"]["parts"]
+
+
+@pytest.mark.parametrize("output", ["42", "pi is 3.14", "100", "9" * 40, "1,000"])
+@pytest.mark.parametrize("user", [0.01, 12.5, 100.0])
+def test_digits_of_the_programs_output_are_no_user_time(output, user):
+    profile = parsed(output + timed(wall=30, user=user))
+    assert (profile.total["user"], profile.warnings) == (user, [])
+
+
+@pytest.mark.real_tools
+def test_real_output_with_no_final_newline():
+    need_tool("time")
+    done = subprocess.run(
+        ["time", "printf", "42"], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=True
+    )
+    assert done.stdout.startswith(b"420.")
+    assert parsed(done.stdout.decode()).total["user"] < 1
+
+
+@pytest.mark.parametrize(
+    ("line", "user", "doubt"),
+    [
+        ("420.00user 0.00system 0:00.00elapsed ?%CPU", 0, ""),
+        ("15.00user 0.00system 1:00:00elapsed 0%CPU", 15, "may also be 5.00 s"),
+        ("15.00user 0.00system 0:09.00elapsed 99%CPU", 15, "does not fit"),
+    ],
+)
+def test_a_user_time_that_stays_in_doubt_is_named(line, user, doubt):
+    profile = parsed(f"{line}\n")
+    assert profile.total["user"] == user
+    assert [doubt in warning for warning in profile.warnings] == ([True] if doubt else [])
+
+
+@pytest.mark.parametrize("output", ["", "42", "done", "sum 3.5"])
+def test_the_programs_output_is_no_part_of_a_separated_clock(output):
+    text = f"{output}328.21,msec,task-clock,328208066,100.00,,\n55,,faults,328208066,100.00,,\n"
+    assert parsed(text).total == {"cpu": 0.32821, "page-faults": 55}
+
+
+@pytest.mark.parametrize(
+    ("interval", "counter"),
+    [
+        (
+            '"interval" : {}, ',
+            '{{{}"counter-value" : "{}.000000", "event" : "faults", "pcnt-running" : 100.00}}\n',
+        ),
+        ("{},", "{}{},,faults,1000,100.00,,\n"),
+    ],
+)
+def test_a_summary_with_no_elapsed_time_has_that_of_its_intervals(interval, counter):
+    steps = [counter.format(interval.format(end), 5) for end in ("0.200000000", "0.350000000")]
+    assert parsed("".join(steps) + counter.format("", 10)).total == {
+        "wall": 0.35,
+        "page-faults": 10,
+    }
+
+
+def walls_compared(text):
+    document = ctview_json("diff", "-", "--json", "--metric", "wall", stdin=text.encode())
+    return dict(zip(document["inputs"], document["totals"], strict=True))
+
+
+def counted(wall):
+    return stat("5      page-faults", elapsed=f"{wall:.9f} seconds time elapsed")
+
+
+@pytest.mark.parametrize("run", [timed, counted])
+@pytest.mark.parametrize(
+    "post",
+    [
+        "Before:\n{0}{1}\nAfter:\n{2}{3}",
+        "## After\n{2}{3}\n## Before\n{0}{1}",
+        "old\n{0}new\n{2}old\n{1}new\n{3}",
+        "Before:\nnew file\n{0}new file\n{1}\nAfter:\nnew file\n{2}new file\n{3}",
+    ],
+)
+def test_the_runs_under_a_heading_are_one_side(post, run):
+    text = post.format(*map(run, (8, 10, 4, 2)))
+    assert walls_compared(text) == {"- (before)": 9, "- (after)": 3}
+
+
+def test_a_file_with_both_sides_has_no_mean_of_them(tmp_path):
+    document = diff_of(tmp_path, f"Before:\n{timed(8)}After:\n{timed(2)}", timed(4))
+    assert document["totals"] == [8, 4]
+
+
+def test_runs_with_equal_times_are_still_runs():
+    twin = timed().replace("87%CPU", "88%CPU")
+    assert list(walls_compared(timed() + timed(3) + twin).values()) == [2, 3, 2]
+    assert list(walls_compared(f"Before:\n{timed()}After:\n{timed()}").values()) == [2, 2]
+    assert list(walls_compared(timed() + timed(3) + timed()).values()) == [2, 3]
