@@ -20,7 +20,7 @@ from ctview.parsers.input import Input
 from ctview.parsers.tidy import undecorated
 
 _SECONDS = r"([0-9]{1,9}[.,][0-9]{1,9})"
-_PROJECT = re.compile(r"(?:^|\s)([0-9]{1,4})(?::[0-9]{1,4})?>")
+_PROJECT = re.compile(r"(?:^[-+#]?|\s)([0-9]{1,4})(?::[0-9]{1,4})?>")
 _TIME = re.compile(
     rf"\bc(1|1xx|2)\.dll\)={_SECONDS}s(?:\s*+<[-0-9 ]++>\s*+\w*+\s*+\[(.+)\])?", re.IGNORECASE
 )

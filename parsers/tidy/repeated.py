@@ -2,11 +2,12 @@
 
 A prefix is the start of a line that the lines around it repeat, numbers aside. A report's own
 first column repeats too, so the prefix is learned only where no column can be: before a heading
-of a report, or as a bar or a line number before every line of the text.
+of a report, as the mark of a comment or a patch on a line that only a report has, or as a mark or
+a line number before every line of the text.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 # What reports start a line with: a text that is quick to find, and a pattern for what follows it.
@@ -33,8 +34,25 @@ _HEADINGS = {
         "Mono log profiler data": "",
         "Method call summary": "",
         "Performance counter stats": "",
+        "Command being timed:": "",
+        "**** ": r"Time summary|Expensive headers|[A-Za-z ]{1,20} that took longest",
+        "Include Headers:": "",
+        "Code Generation Summary": "",
+        "time(": r"[^\n]{0,400}?\.dll\)=\d",
+        "source file name": r" ?, ?phase name",
+        "Profile data file '": "",
+        "Events shown:": "",
     }.items()
 }
+_PERF_HEADINGS = ("Samples:", "Overhead ", "Children ")  # perf itself may put `#` before them
+# What an excerpt with no heading has somewhere in a line. Only a mark can be told from its start.
+_SIGNS = (" ms: ", " nvcc ", "PROGRAM TOTALS", "file:function", "(seconds): ", "task-clock", "[.] ")
+_COMMENT_MARK = r"[ \t]{0,8}+(?:#|\*|//|;|!)(?:[ \t]|$)"
+_MARK = re.compile(rf"{_COMMENT_MARK}|\+")
+_ROW_START = re.compile(
+    r'[\s+-]*+\d|.*(?:file:function|\(seconds\): \d|, nvcc , \d|"counter-value")'
+)
+_FOLDED_ROW = re.compile(r"\+[^%]*+%")  # of perf's screen, where the mark says something
 # A remark starts with a path, which may hold spaces. So its prefix must end in a mark or a number.
 _REMARK_LABELS = (": remark: ", ": optimized: ", ": missed: ", ": note: ")
 _BEFORE_REMARK = re.compile(
@@ -42,10 +60,10 @@ _BEFORE_REMARK = re.compile(
 )
 _BAR_OR_NUMBER = re.compile(r"[ \t]*+(?:(?:\d{1,6}+ *+)?[|│](?: |$)|\d{1,6}+(?:[.):]?[ \t]|:|$))")
 _ENDS_IN_MARK = re.compile(r"(?:[|│>\]:]|\d[.)]?)\s++$")
-_ENDS_BETWEEN_WORDS = re.compile(r"[\s|│>\]:=+]$")
+_ENDS_BETWEEN_WORDS = re.compile(r"[\s|│>\]:=+#]$|^-$")
 # What reports and build tools start their own lines with, even where two jobs wrote into one line.
 _OWN_COLUMN = re.compile(
-    r".*(?:%|\S  ++:)|\s*+(?:[-=]++|\[[\d/]++\]|\d++[.,]\d{2,4}|[\d:]{8})\s*+$"
+    r".*(?:%|\S  ++:)|\s*+(?:[-=]{2,}+|\[[\d/]++\]|\d++[.,]\d{2,4}|[\d:]{8})\s*+$"
 )
 _MARKDOWN_ROW = re.compile(r"\s*+\|.*\|(?:\s|$)")
 _LINE_NUMBER = re.compile(r"\s*+\d++[\s.):|│]*+")
@@ -76,12 +94,16 @@ class RepeatedPrefixes:
 
     def __init__(self) -> None:
         self._known: dict[_Shape, None] = {}
+        self._is_first_block = True
 
     def stripped(self, block: str) -> str:
         """Returns the block, which starts with a newline, without its prefixes."""
-        candidates = sorted(_before_headings(block))
+        candidates = sorted([*_before_headings(block), *_marks_before_signs(block)])
         first_line = block.lstrip("\n")[:_LONGEST_PREFIX].partition("\n")[0]
         margin = _BAR_OR_NUMBER.match(first_line)
+        if self._is_first_block and not _FOLDED_ROW.match(first_line):
+            margin = margin or _on_every_line(_MARK.match(first_line), block)
+        self._is_first_block = False
         if not (candidates or margin or self._known):
             return block
         lines = _Lines(block)
@@ -92,16 +114,21 @@ class RepeatedPrefixes:
             number += block.count("\n", position, start)
             position = start
             if number not in lines.prefix_ends:
-                self._learn(lines, _shape(prefix), number)
+                # After a patch's `+`, a space is the report's indentation.
+                shapes = dict.fromkeys(map(_shape, (prefix, _without_indentation(prefix))))
+                self._learn(lines, shapes, number)
         if margin and not lines.prefix_ends and not _MARKDOWN_ROW.match(first_line):
             shape = _shape(margin[0])
             run = lines.run(shape, 0)
             if len(run) == lines.filled and (not shape.is_line_number or lines.has_text(run)):
-                self._learn(lines, shape, 0)
+                self._learn(lines, [shape], 0)
         return lines.joined() if lines.prefix_ends else block
 
-    def _learn(self, lines: "_Lines", shape: _Shape, number: int) -> None:
-        if run := lines.run(shape, number):
+    def _learn(self, lines: "_Lines", shapes: Iterable[_Shape], number: int) -> None:
+        """Strips the shape that the most lines around this one have."""
+        runs = {shape: lines.run(shape, number) for shape in shapes}
+        shape = max(runs, key=lambda shape: len(runs[shape]))
+        if run := runs[shape]:
             lines.strip(shape, run)
             if len(self._known) < _MOST_REMEMBERED:
                 self._known[shape] = None
@@ -164,13 +191,43 @@ class _Lines:
 def _before_headings(block: str) -> Iterator[tuple[int, str]]:
     """Yields each text that stands before a heading or a remark on its line, and its position."""
     for start, prefix in _line_starts(block):
-        if prefix.rstrip().endswith("#"):  # perf's own
+        if prefix.rstrip().endswith("#") and block.startswith(_PERF_HEADINGS, start + len(prefix)):
             prefix = prefix.rstrip()[:-1]
         if not prefix.strip() or not _ENDS_BETWEEN_WORDS.search(prefix):
             continue
         line = block[start : start + 2 * _LONGEST_PREFIX].partition("\n")[0]
         if not (_OWN_COLUMN.match(prefix) or _MARKDOWN_ROW.match(line)):
             yield start, prefix
+
+
+def _marks_before_signs(block: str) -> Iterator[tuple[int, str]]:
+    """Yields each mark of a comment or a patch that starts a report's line, and its position."""
+    for sign in _SIGNS:
+        position = 0
+        while (position := block.find(sign, position)) > 0:
+            start = block.rfind("\n", 0, position) + 1
+            mark = _MARK.match(block, start, position + 1)
+            if mark and _has_figures(block, mark, sign):
+                yield start, mark[0]
+            position = block.find("\n", position)
+
+
+def _has_figures(block: str, mark: re.Match[str], sign: str) -> bool:
+    """Says whether a marked line is a report's row, and no command, setting or row of a screen."""
+    rest = block[mark.end() : mark.end() + _LONGEST_PREFIX].partition("\n")[0]
+    if sign == "[.] " and mark[0] == "+":
+        return False
+    return bool(_ROW_START.match(rest))
+
+
+def _on_every_line(mark: re.Match[str] | None, block: str) -> re.Match[str] | None:
+    """Returns the first line's mark if the last line has it too, which rules out most texts."""
+    last_line = block.rstrip().rpartition("\n")[2]
+    return mark if mark and last_line.startswith(mark[0].rstrip()) else None
+
+
+def _without_indentation(prefix: str) -> str:
+    return prefix.rstrip() if prefix.strip() in ("+", "-", "#") else prefix
 
 
 def _line_starts(block: str) -> Iterator[tuple[int, str]]:

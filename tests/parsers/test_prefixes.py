@@ -20,6 +20,7 @@ Time variable                                   usr           sys          wall 
 LOG = f"g++ -O2 -ftime-report -c kiln.cpp -o kiln.o\n\n{REPORT}"
 # `{0}` is the number of the line.
 MARGINS = ["| ", "│ ", "{0:6}\t", "{0}:", "{0:3}. ", "{0:4} | ", "{0} "]
+MARKS = ["# ", " * ", "// ", "+", "+ ", "-"]
 OTHERS = [
     "remote: ",
     "[INFO] ",
@@ -77,6 +78,47 @@ def test_bars_and_line_numbers_before_every_format(prefix):
     assert changed == []
 
 
+@pytest.mark.parametrize("prefix", [*MARKS, "remote: "])
+@pytest.mark.parametrize(
+    "name",
+    ["clang-build-analyzer", "msvc", "nvcc-time", "gnu-time", "valgrind-annotate", "perf-stat"],
+)
+def test_a_report_in_a_comment_or_a_patch(name, prefix):
+    text = seeds()[name][0].decode()
+    marked = "".join(f"{prefix}{line}".rstrip() + "\n" for line in text.splitlines())
+    assert result(f"int a;\n{marked}int b;\n".encode()) == result(text.encode())
+
+
+@pytest.mark.parametrize("prefix", ["# ", " * ", "+"])
+def test_a_mark_before_every_line_of_every_format(prefix):
+    samples = {name: contents[0] for name, contents in seeds().items()}
+    texts = {name: samples[name] for name in FORMATS if samples[name].count(b"\n") > 2}
+    changed = [
+        name
+        for name, text in texts.items()
+        if b"\0" not in text and result(behind(prefix, text.decode()).encode()) != result(text)
+    ]
+    assert changed == []
+
+
+@pytest.mark.parametrize("prefix", ["# ", " * ", "+"])
+@pytest.mark.parametrize(
+    "excerpt",
+    [
+        "".join(f"{n}0 ms: {n}.h (included 3 times, avg 30 ms), included via:\n" for n in "975"),
+        "".join(f"a.cu , step {n} , a.cu , a.o ,  , nvcc , 1.5000 , ms\n" for n in range(3)),
+        "Ir\n900 (100.0%)  PROGRAM TOTALS\n\nIr  file:function\n900 (100.0%)  a.c:f\n",
+        "12.50 msec task-clock # 0.9\n70      page-faults\n1.5 seconds time elapsed\n",
+        "User time (seconds): 0.08\nSystem time (seconds): 0.50\nFile system inputs: 8\n",
+        "  70.00%  a  a  [.] f\n  20.00%  a  a  [.] g\n  10.00%  a  a  [.] h\n",
+    ],
+)
+def test_a_marked_excerpt_with_no_heading(prefix, excerpt):
+    clean = result(excerpt.encode())
+    assert not isinstance(clean, str)
+    assert result(f"int a;\n{behind(prefix, excerpt)}int b;\n".encode()) == clean
+
+
 @pytest.mark.parametrize("prefix", ["| ", "remote: ", "{0:6}\t", "[WARNING] "])
 def test_remarks_keep_their_paths(prefix):
     remarks = "my src/a.c:3:5: optimized: loop vectorized using 16 byte vectors\n" * 3
@@ -108,7 +150,10 @@ def test_a_prefix_holds_far_from_the_heading(prefix):
         "[libc.so] 3\n[unknown] 4\n[vdso] 1\n",
         " |name lookup : 1\n |overload resolution : 2\n |template : 3\n",
         "a.c:3:5: note: here\n    3 | for (;;)\n    4 |   f();\n    5 | }\n",
-        "# Samples: 9  of event 'cycles'\n# Event count (approx.): 9\n#\n# Overhead  Symbol\n",
+        "# Samples: 9  of event 'cycles'\n#\n# Overhead  Symbol\n#\n  90.00%  [.] f\n",
+        "# cmdline : perf record -e task-clock\n# event : name = task-clock\n#\na 7 1.5: 1\n",
+        "+   70.00%  [.] f\n+   20.00%  [.] g\n+   10.00%  [.] h\n",
+        "fn=main\n+1 3\n+2 4\n+1 5\n* 2\n* 3\n* 4\n",
         " expand  : phase setup  : 0.00\n expand  : 0.01\n expand  : 0.02\n",
     ],
 )
