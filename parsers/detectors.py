@@ -248,7 +248,11 @@ def perf_report(text: str) -> bool:
         return True
     if "# " in text and re.search(_PERF_HEADING, text):
         return True
+    if re.search(r"%(?<=[.,][0-9]{2}%)[ \t]++[0-9]{1,9}:([^\d\s:]\S*+)(?: ++\1)? *+\n", text):
+        return True  # sorted by thread
     has_marks = "[.]" in text or "[k]" in text
+    if has_marks and re.search(r"(?:Samples|Period) ++Symbol|Symbol ++(?:Samples|Period)", text):
+        return True
     return has_marks and bool(
         re.search(r"%(?<=[.,][0-9]{2}%)[\s,;|][^%\n]{0,200}?\[[.k]\]\s", text)
     )

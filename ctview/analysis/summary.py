@@ -106,11 +106,14 @@ def _about_totals(profile: Profile) -> str:
 
 def _tables(profile: Profile, metric: str | None) -> list[TopRows]:
     preferred = _BUILD_TABLES if is_build(profile) else _PROGRAM_TABLES
-    views = [view for view in preferred if view in profile.views] or in_order(profile.views)
+    present = [
+        view
+        for view, rows in profile.views.items()
+        if view not in ("files", THREADS) or len(rows) > 1
+    ]
+    views = [view for view in preferred if view in present] or in_order(present)
     tables: list[TopRows] = []
     for view in views:
-        if view in ("files", THREADS) and len(profile.views[view]) < 2:
-            continue
         if (table := _top_rows(profile, view, metric)).rows:
             tables.append(table)
         if len(tables) == _MOST_TABLES:

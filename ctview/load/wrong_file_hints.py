@@ -40,6 +40,10 @@ WAYS_ONWARD = (
 )
 _SENTENCE = re.compile(r"(?m)^[^:\n]*?(?:(?<!\S)[A-Za-z']++[,.?!]?(?: |$)){4}")
 _GARBLED_SPACES = re.compile("(?:[\\ufffdÂ] {1,2}){3}")
+_PERF_ROWS = re.compile(
+    r"(?m)^ *+\d++ {1,2}+.{0,100}?\[[.k]\] \S"
+    r"|\A\s*+\d++[.,]\d\d% {2}.*+\n(?> ++\d++[.,]\d\d% {2}.*+\n|\n)*+\Z"
+)
 _ERROR = re.compile(r"^.{0,200}\berror\b:.{0,120}", re.MULTILINE | re.IGNORECASE)
 
 
@@ -60,6 +64,11 @@ def no_report(source: Input) -> NoReportError:
         cause = _EMPTY
     elif _GARBLED_SPACES.search(text):
         cause = "it mixes encodings, which garbled its no-break spaces; save it again as UTF-8"
+    elif _PERF_ROWS.search(text):
+        cause = (
+            "these look like rows of perf report, but only their heading says what the columns "
+            "are; copy it too, or run perf report --stdio without -q"
+        )
     elif "error:" in text and (error := _ERROR.search(text)):
         cause = f"no report found (-ftime-report makes one); it has this error: {error[0].strip()}"
     elif _is_build_log(text):

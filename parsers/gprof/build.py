@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 
 from ctview.model.builder import ProfileBuilder
+from ctview.model.facts import PARTIAL_VIEWS
 from ctview.parsers.gprof.line_mode import functions_of, is_line_mode
 from ctview.parsers.gprof.records import ROUNDING, Report, Symbol, Warn
 from ctview.parsers.gprof.symbols import Calls, Node, join_tables
@@ -16,7 +17,8 @@ def add_report(builder: ProfileBuilder, report: Report, warn: Warn) -> None:
     if not (report.flat_heading.seen or report.graph_heading.seen):
         warn(report.line, "the gprof table has no heading; its times are taken to be seconds")
     nodes, calls = join_tables(report)
-    unit = _Unit(builder, report, whole_run(report, warn))
+    whole, is_cut = whole_run(report, warn)
+    unit = _Unit(builder, report, whole, is_cut=is_cut)
     if unit.whole == 0:
         warn(report.line, "gprof took no samples: the run was too short, or spent in libraries")
     if is_line_mode(nodes):
@@ -41,10 +43,14 @@ def _tables_disagree(node: Node, report: Report) -> bool:
 
 
 class _Unit:
-    def __init__(self, builder: ProfileBuilder, report: Report, whole: float) -> None:
+    def __init__(
+        self, builder: ProfileBuilder, report: Report, whole: float, *, is_cut: bool
+    ) -> None:
         self.whole = whole
         self._builder, self._report = builder, report
-        self._id = builder.add_unit(None, self._cost(whole))
+        # Only the flat profile is sorted by self time, so that its last row bounds the others.
+        facts = {PARTIAL_VIEWS: "functions lines"} if is_cut and report.flat else {}
+        self._id = builder.add_unit(None, self._cost(whole), facts=facts)
         self._copies: Counter[tuple[str, str | None, int | None]] = Counter()
 
     def add_functions(self, nodes: list[Node], calls: Calls) -> None:

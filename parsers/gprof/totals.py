@@ -9,8 +9,8 @@ _PERCENT_ROUNDING = 0.05
 _NEGLIGIBLE = 0.01
 
 
-def whole_run(report: Report, warn: Warn) -> float:
-    """Returns the sum of all self times, with those of any rows that were cut off."""
+def whole_run(report: Report, warn: Warn) -> tuple[float, bool]:
+    """Returns the sum of all self times, with those of rows that were cut off, and if any were."""
     if report.flat:
         heading = report.flat_heading
         # gprof rounds the running sum once, so it is better than a sum of rounded rows.
@@ -27,8 +27,8 @@ def whole_run(report: Report, warn: Warn) -> float:
     if whole > listed * (1 + _NEGLIGIBLE) + error:
         size = f"{whole:.2f}" if stated else f"at least {whole:.2f}"
         warn(heading.line, f"the gprof table is cut short: it lists {listed:.2f} of {size}")
-        return whole * heading.scale
-    return (listed if report.flat else stated or max(listed, whole)) * heading.scale
+        return whole * heading.scale, True
+    return (listed if report.flat else stated or max(listed, whole)) * heading.scale, False
 
 
 def _least_whole(shares: list[tuple[float, float]]) -> float:

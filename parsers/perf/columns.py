@@ -14,9 +14,10 @@ SYMBOL_MARK = re.compile(r"(?<!\S)\[[.kguH]\](?:\s++|$)")
 
 _MAIN_SHARES = ("Overhead", "Children", "Self", "Latency", "Baseline")
 _SHARES = (*_MAIN_SHARES, "sys", "usr", "guest sys", "guest usr")
+COUNTS = ("Samples", "Period")
 _KEYS = ("Command", "Shared Object", SYMBOL, "Source:Line", "Source File", "Pid:Command",
-         "Tid:Command", "Samples", "Period")  # fmt: skip
-_ANY_MAIN_SHARE = re.compile("|".join(_MAIN_SHARES))
+         "Tid:Command", "Time", *COUNTS)  # fmt: skip
+_ANY_MAIN_SHARE = re.compile("|".join((*_MAIN_SHARES, *COUNTS)))
 _NAME = re.compile(
     r"(?:(?:Source|Target) )?Shared(?: O\w*+)?|(?:Source|Target|Data) Symbol|Source File"
     r"|guest \w++|[^\s#/]++"
@@ -24,6 +25,10 @@ _NAME = re.compile(
 _PERCENT_CELL = re.compile(rf"(?<!\S)({PERCENT}|N/A(?=\s))(?!\S)")
 _GAP = re.compile(r"\s{2,}+|\t")
 _USUAL_KEYS = ["Command", "Shared Object", SYMBOL]
+_THREAD = re.compile(r"[0-9]{1,9}:[^\d\s:]\S*+")
+# With no heading, these keys are known by their form.
+_KEY_FORMS = {"Time": re.compile(r"[0-9]++[.,][0-9]{6,9}"), "Pid:Command": _THREAD}
+_COUNT_CELL = re.compile("[0-9]{1,20}")
 _LONGEST_HEADING = 20_000
 
 
@@ -33,11 +38,15 @@ class OverheadLine(NamedTuple):
     total: list[float]  # empty if the table has no Children column
     cells: dict[str, str]  # of the columns other than the percentages and the symbol
     symbol: str  # empty if the table is sorted by other keys
+    counts: tuple[tuple[int, ...], ...] = ()  # with no percentages: by `Columns.counts` and event
 
     @property
     def key(self) -> tuple[str, ...]:
         """Returns what the row is about, without its figures."""
         return self.symbol, *(text for text in self.cells.values() if not text.isdigit())
+
+    def is_copy_of(self, other: "OverheadLine") -> bool:
+        return (self.percents, self.counts, self.key) == (other.percents, other.counts, other.key)
 
 
 @dataclass(frozen=True)
@@ -52,10 +61,17 @@ class Columns:
     def shares(self) -> list[str]:
         return [name for name in self.names if name in _SHARES]
 
+    @cached_property
+    def counts(self) -> list[str]:
+        """Returns the columns that hold the costs, if the table has no percentages."""
+        return [] if self.shares else [name for name in self.names if name in COUNTS]
+
     @property
     def is_sorted(self) -> bool:
         """Says whether each row starts with a percentage, no larger than that of the row above."""
-        return not self.names or (self.names[0] in _SHARES and not self.is_hierarchy)
+        if self.is_hierarchy or "Time" in self.names:  # each slice of time may start anew
+            return False
+        return not self.names or self.names[0] in _SHARES
 
     @property
     def stand_in(self) -> str:
@@ -71,8 +87,10 @@ def read_heading(line: str, *, is_awaited: bool = False) -> Columns | None:
     has_gaps = bool(_GAP.search(line.lstrip("# ")))
     names = _names(line, has_gaps=has_gaps)
     if set(names).isdisjoint(_MAIN_SHARES):
-        return None
-    has_key = not set(names).isdisjoint(_KEYS)
+        has_counts = not set(names).isdisjoint(COUNTS) and not set(names) <= set(COUNTS)
+        is_heading = has_counts and set(names) <= set(_KEYS) and (is_awaited or SYMBOL in names)
+        return Columns(tuple(names), has_gaps=has_gaps) if is_heading else None
+    has_key = not set(names).isdisjoint(set(_KEYS) - {"Time"})
     is_prose = any(name[0].islower() and name not in _SHARES for name in names)
     if is_awaited and (has_gaps or (has_key and not is_prose)):
         is_heading = True
@@ -111,6 +129,8 @@ def _in_full(name: str) -> str:
 
 def read_row(line: str, columns: Columns, events: int) -> OverheadLine | None:
     """Returns the row on a line, if it is one. A group of events has a percentage for each."""
+    if columns.counts:
+        return _counted_row(line, columns, events)
     if "%" not in line or (columns.is_sorted and not _PERCENT_CELL.match(line)):
         return None
     parts = _PERCENT_CELL.split(line)
@@ -121,16 +141,56 @@ def read_row(line: str, columns: Columns, events: int) -> OverheadLine | None:
     if columns.names:
         shares = _share_columns(line, columns, len(percents) // events)
         keys = [name for name in columns.names if name not in shares and name not in _SHARES]
+        found = _keys(text, keys, is_last=keys[-1:] == [SYMBOL])
     else:
         has_children = len(percents) >= 2 * events
-        shares, keys = ["Children", "Self"] if has_children else ["Overhead"], _USUAL_KEYS
-    found = _keys(text, keys, is_last=keys[-1:] == [SYMBOL] and bool(columns.names))
+        shares = ["Children", "Self"] if has_children else ["Overhead"]
+        found = _keys_by_form(text)
     if not (found and shares):
         return None
     by_column = {name: percents[n * events : (n + 1) * events] for n, name in enumerate(shares)}
     own = by_column.get("Self") or by_column.get("Overhead")
     total = by_column.get("Children", [])
     return OverheadLine(percents, own or ([] if total else percents[:events]), total, *found)
+
+
+def _counted_row(line: str, columns: Columns, events: int) -> OverheadLine | None:
+    """Returns a row of a table that has counts and no percentages."""
+    if line.startswith(("#", "|")) or (columns.has_gaps and not _GAP.search(line)):
+        return None
+    names = []
+    for name in columns.names:
+        names += [f"{name} {event}" for event in range(events)] if name in COUNTS else [name]
+    if not (found := _keys(line, names, is_last=names[-1] == SYMBOL)):
+        return None
+    cells, symbol = found
+    counts = []
+    for name in columns.counts:
+        texts = [cells.pop(f"{name} {event}", "") for event in range(events)]
+        if not all(map(_COUNT_CELL.fullmatch, texts)):
+            return None
+        counts.append(tuple(map(int, texts)))
+    return OverheadLine([], [], [], cells, symbol, tuple(counts))
+
+
+def _keys_by_form(text: str) -> tuple[dict[str, str], str] | None:
+    """Returns the cells and the symbol of a row with no heading."""
+    mark = SYMBOL_MARK.search(text)
+    start = mark.start() if mark else len(text)
+    known, others = {}, []
+    for part in re.split(r"(\s++)", text[:start]):
+        name = next((name for name, form in _KEY_FORMS.items() if form.fullmatch(part)), None)
+        if name:
+            known[name] = part
+        else:
+            others.append(part)
+    rest = "".join(others)
+    command = known.get("Pid:Command", "").partition(":")[2]
+    if not mark:
+        is_of_threads = command and rest.strip() in ("", command)
+        return (known | {"Command": command}, "") if is_of_threads else None
+    found = _keys(rest + text[start:], _USUAL_KEYS, is_last=False)
+    return (found[0] | known, found[1]) if found else None
 
 
 def _share_columns(line: str, columns: Columns, count: int) -> list[str]:
@@ -164,7 +224,8 @@ def _keys(text: str, names: list[str], *, is_last: bool) -> tuple[dict[str, str]
     if not is_last:
         later = names[at + 1 :]
         name, *after = _GAP.split(name)
-        if not after and set(later) <= set(_KEYS):  # the gaps were collapsed
+        are_words = all(key in _KEYS or key.startswith(COUNTS) for key in later)
+        if not after and are_words:  # the gaps were collapsed
             name, *after = name.rsplit(None, len(later))
         cells |= dict(zip(later, after, strict=False))
     return cells, " ".join(name.split()).removesuffix(" (inlined)")
@@ -198,7 +259,7 @@ class Hierarchy:
             return None
         while self._above and self._above[-1][0] >= indent:
             self._above.pop()
-        figures = [name for name in columns.names if name in (*_SHARES, "Samples", "Period")]
+        figures = [name for name in columns.names if name in (*_SHARES, *COUNTS)]
         keys, level = [name for name in columns.names if name not in figures], len(self._above)
         if SYMBOL in keys and SYMBOL_MARK.search(line):
             row = read_row(line, Columns((*figures, SYMBOL)), events)

@@ -1,15 +1,19 @@
 """Parses `perf report` and `perf top`, which show a table of percentages for each event."""
 
+import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import product
 
 from ctview.model.builder import ProfileBuilder
 from ctview.model.errors import ParseError
+from ctview.model.facts import CUTOFFS, PARTIAL_VIEWS
 from ctview.model.profile import Profile
+from ctview.parsers.before_and_after import SIDES, by_heading
 from ctview.parsers.input import Input
-from ctview.parsers.perf.columns import OverheadLine
+from ctview.parsers.perf.columns import COUNTS, OverheadLine
 from ctview.parsers.perf.naming import Functions, Metric, metrics_of, time_like, without_core
 from ctview.parsers.perf.tables import Table, tables_of
 
@@ -22,6 +26,7 @@ _VIEWS = {
     "Pid:Command": "threads",
     "Tid:Command": "threads",
 }
+_LAST_DIGIT = 0.01  # of a percentage
 _COMPARISON = (
     "the output of perf diff, which holds changes and no whole profile; "
     "compare the recordings with: ctview diff perf.data.old perf.data"
@@ -42,6 +47,9 @@ def parse(source: Input) -> Profile:
     if not runs:
         cause = "a perf report with no rows that ctview can read; make it with perf report --stdio"
         raise ParseError(source.name, cause, found[0].line)
+    if source.run is not None and (sides := by_heading(source, runs, _first_line)):
+        runs = [*sides[0], *sides[1]]
+        source.run_names = SIDES if len(runs) == len(SIDES) else ()
     run = source.one_of(runs)
     if source.run is not None and not all(table.event for each in runs for table in each):
         # A listing with no heading can only be compared in percent.
@@ -50,8 +58,15 @@ def parse(source: Input) -> Profile:
     for table in run:
         for doubt in _doubts(table, run):
             builder.warn(f"{source.name}:{table.line}: {doubt}")
+    tables = [table for table in run if table.rows]
+    if all(table.columns.counts for table in tables):
+        return _profile_of_counts(builder, tables)
     builder.warn(f"{source.name}: costs come from rounded percentages; perf script has exact ones")
-    return _profile(builder, [table for table in run if table.rows])
+    return _profile(builder, [table for table in tables if not table.columns.counts])
+
+
+def _first_line(run: list[Table]) -> int:
+    return run[0].line
 
 
 def _runs(tables: list[Table]) -> list[list[Table]]:
@@ -72,6 +87,15 @@ def _doubts(table: Table, run: list[Table]) -> Iterator[str]:
         if table.samples != "0":
             yield f"the table of {table.event} has no rows of symbols"
         return
+    if table.columns.counts:
+        listed = sum(row.counts[0][0] for row in table.rows)
+        if any(other.rows and not other.columns.counts for other in run):
+            yield f"the table of {table.event} is left out, as it alone has no percentages"
+        elif listed < (whole := _whole(table, table.columns.counts[0])):
+            yield f"the rows cover {100 * listed / whole:.1f}%: it is cut short, or filtered"
+        return
+    if table.doubt:
+        yield table.doubt
     if stand_in := table.columns.stand_in:
         yield f"it has no Overhead column, so costs are the percentages under {stand_in}"
     elif not _is_scaled(table):
@@ -100,8 +124,7 @@ def _profile(builder: ProfileBuilder, tables: list[Table]) -> Profile:
     functions = Functions(builder)
     scaled = dict.fromkeys(without_core(table.event) for table in tables if _is_scaled(table))
     metrics = metrics_of(builder, scaled)
-    commands = {row.cells.get("Command") for table in tables for row in table.rows}
-    unit = builder.add_unit(commands.pop() if len(commands) == 1 else None, {})
+    unit, cutoffs = _add_unit(builder, tables), Counter[str]()
     with_samples = len({without_core(e) for table in tables for e in table.events}) == 1 and all(
         re.fullmatch("[0-9]{1,15}", row.cells.get("Samples", ""))
         for table in tables
@@ -119,10 +142,63 @@ def _profile(builder: ProfileBuilder, tables: list[Table]) -> Profile:
             else:
                 metric = Metric(" ".join(filter(None, (event, table.columns.stand_in, "percent"))))
                 percent_metrics.append((-_samples(table), len(percent_metrics), metric.name))
-            _Column(builder, table, column).charge(unit, rows, metric, with_samples=with_samples)
-    profile = builder.build()
+            percentages = _Column(builder, table, column)
+            percentages.charge(unit, rows, metric, with_samples=with_samples)
+            cutoffs.update(percentages.cutoffs(metric, with_samples=with_samples))
+    profile = _with_cutoffs(builder.build(), cutoffs)
     first = min(percent_metrics)[2] if not metrics else next(iter(metrics.values())).name
     profile.first_metric = time_like(metrics.values()) or first
+    return profile
+
+
+def _profile_of_counts(builder: ProfileBuilder, tables: list[Table]) -> Profile:
+    """Returns the profile of tables such as that of `-F sample,sym`, whose figures are exact."""
+    functions, cutoffs = Functions(builder), Counter[str]()
+    events = dict.fromkeys(without_core(event) for table in tables for event in table.events)
+    metrics = metrics_of(builder, [event or "period" for event in events])
+    unit = _add_unit(builder, tables)
+    totals = builder.unit(unit).total
+    for table in tables:
+        entries = [list(_entries(builder, functions, row)) for row in table.rows]
+        for (column, name), (place, event) in product(
+            enumerate(table.columns.counts), enumerate(table.events)
+        ):
+            metric = metrics[without_core(event) or "period"]
+            if name == "Samples":
+                metric = Metric("samples" if len(events) == 1 else f"{metric.name} samples")
+            counts = [row.counts[column][place] for row in table.rows]
+            for row_entries, count in zip(entries, counts, strict=True):
+                for entry in row_entries:
+                    builder.add(entry, unit, own={metric.name: count / metric.per_unit})
+            listed = sum(counts)
+            whole = max(listed, _whole(table, name))
+            totals[metric.name] = totals.get(metric.name, 0) + whole / metric.per_unit
+            if listed < whole:
+                is_sorted = counts == sorted(counts, reverse=True)
+                cutoff = counts[-1] if is_sorted else whole - listed
+                cutoffs.update({metric.name: cutoff / metric.per_unit})
+    profile = _with_cutoffs(builder.build(), cutoffs)
+    profile.first_metric = time_like(m for m in metrics.values() if m.name in profile.metrics)
+    return profile
+
+
+def _whole(table: Table, column: str) -> int:
+    """Returns what the title says that a column of counts adds up to, or 0 if it does not say."""
+    if len(table.events) > 1:
+        return 0
+    return _samples(table) if column == "Samples" else table.count or 0
+
+
+def _add_unit(builder: ProfileBuilder, tables: list[Table]) -> int:
+    commands = {row.cells.get("Command") for table in tables for row in table.rows}
+    return builder.add_unit(commands.pop() if len(commands) == 1 else None, {})
+
+
+def _with_cutoffs(profile: Profile, cutoffs: Mapping[str, float]) -> Profile:
+    """Marks the lists as partial if rows are missing, each of which costs at most its cutoff."""
+    if cutoffs:
+        views = " ".join(profile.views)
+        profile.units[0].facts |= {PARTIAL_VIEWS: views, CUTOFFS: json.dumps(cutoffs)}
     return profile
 
 
@@ -141,7 +217,7 @@ def _entries(builder: ProfileBuilder, functions: Functions, row: OverheadLine) -
             place = _POSITION.fullmatch(text)
             file, line = (place[1], int(place[2])) if place else (None, None)
             yield builder.entry("lines", text.rpartition("/")[2], file=file, line=line)
-        elif not row.symbol and column not in ("Samples", "Period"):
+        elif not row.symbol and column not in COUNTS:
             yield builder.entry(_VIEWS.get(column, column.lower()), text)
 
 
@@ -157,13 +233,33 @@ class _Column:
     def _total(self, rows: list[OverheadLine]) -> float | None:
         """Returns the total of rows that share a name, if it is known.
 
-        Such rows, as overloads, may call each other unless their commands differ.
+        Such rows, as overloads, may call each other unless their commands or times differ.
         """
         if not all(map(self._table.has_children, rows)):
             return None
         total = sum(self._table.total(row, self._column) for row in rows)
-        may_nest = max(Counter(row.cells.get("Command") for row in rows).values()) > 1
+        contexts = Counter((row.cells.get("Command"), row.cells.get("Time")) for row in rows)
+        may_nest = max(contexts.values()) > 1
         return None if may_nest and total > self._own(rows) else min(total, 100)
+
+    def _whole(self, metric: Metric) -> float:
+        return (self._table.count or 0) / metric.per_unit if _is_scaled(self._table) else 100
+
+    def cutoffs(self, metric: Metric, *, with_samples: bool) -> dict[str, float]:
+        """Returns the most that a missing row may cost, or nothing if no row is missing."""
+        table = self._table
+        rest = 100 - self._own(table.rows)
+        if rest <= table.rounding:
+            return {}
+        ranked_by = table.total if table.has_children(table.rows[0]) else table.own
+        percents = [ranked_by(row, self._column) for row in table.rows]
+        is_sorted = percents == sorted(percents, reverse=True)
+        percent = max(_LAST_DIGIT, percents[-1]) if is_sorted else rest
+        cutoffs = {metric.name: percent * self._whole(metric) / 100}
+        if with_samples and (covered := 100 - rest):
+            listed = sum(int(row.cells["Samples"]) for row in table.rows)
+            cutoffs["samples"] = percent * listed / covered
+        return cutoffs
 
     def charge(
         self,
@@ -175,7 +271,7 @@ class _Column:
     ) -> None:
         """Adds the costs to those of the same event on other kinds of core."""
         table, builder = self._table, self._builder
-        whole = (table.count or 0) / metric.per_unit if _is_scaled(table) else 100
+        whole = self._whole(metric)
         totals = builder.unit(unit).total
         totals[metric.name] = totals.get(metric.name, 0) + whole
         if with_samples:

@@ -16,6 +16,7 @@ from ctview.parsers.perf.columns import (
     read_heading,
     read_row,
 )
+from ctview.parsers.perf.unheaded import layout_of, spacing_of
 from ctview.parsers.template_brackets import open_angles
 
 _SAMPLES = re.compile(r"#?\s*+Samples:\s*+([0-9]{1,15}[KMG]?)\s++of\s++events?\s++'([^']*+)")
@@ -25,7 +26,10 @@ _FIRST_COLUMN = r"(?:#\s*+)?(?:Overhead|Children|Self|Latency|Baseline(?:/0)?)"
 _PERCENTS = re.compile(rf"(?>{PERCENT}(?:\s++|$))++")
 _SEPARATOR = re.compile(rf"(?:{_FIRST_COLUMN}|(?>{PERCENT} *+)++) *+([,;|@!^~])")  # of `-t`
 # What `perf diff` puts beside the baseline: a change or a ratio.
-_CHANGE = re.compile(rf"(?:{PERCENT}\s++)?(?:[+-]{PERCENT}|[0-9]++[.,][0-9]{{6}})\s.*\[[.k]\]")
+_CHANGE = re.compile(rf"(?:{PERCENT}\s++)?[+-]{PERCENT}\s.*\[[.k]\]")
+# A time looks like a ratio, but is aligned on the left of its 12 columns.
+_TIME = r"  (?=[0-9.,]++  )[0-9., ]{14}"
+_RATIO = re.compile(rf"(?:{PERCENT}(?!{_TIME})\s++)?[0-9]++[.,][0-9]{{6}}\s[^%]*\[[.k]\]")
 _LONGEST_ROW = 20_000
 
 # On the screen, `+` starts a row that can be opened and `-` one that is open.
@@ -61,6 +65,8 @@ class Table:
     is_comparison: bool = False  # of `perf diff`
     has_heading: bool = False
     starts_anew: bool = False  # after prose, with a larger percentage than the row before
+    spacings: set[str] = field(default_factory=set)  # of rows with no heading
+    doubt: str = ""  # about what their percentages are
 
     @property
     def events(self) -> list[str]:
@@ -95,21 +101,59 @@ def tables_of(lines: Iterable[tuple[int, str]]) -> list[Table]:
         top_level = replace(piece, rows=piece.top_level)
         if not piece.rows and top_level.covered <= 100 + top_level.rounding:
             piece.rows = piece.top_level
-        if not piece.columns.names and any(row.own > row.total for row in piece.rows if row.total):
-            # With no heading, the first two percentages were taken for Children and Self.
-            piece.rows = [row._replace(own=row.total, total=[]) for row in piece.rows]
-        if tables and not piece.has_heading and _continues(tables[-1], piece):
-            tables[-1].rows += piece.rows
-            tables[-1].is_comparison |= piece.is_comparison
+        _assign_percentages(piece)
+        if tables and (rows := _joined_rows(tables[-1], piece)) is not None:
+            tables[-1].rows = rows
+            tables[-1].spacings |= piece.spacings
         elif piece.rows or piece.event or piece.is_comparison:
             tables.append(piece)
+    for table in tables:
+        _assign_percentages(table)  # again, as all its rows tell more than those of one piece
     return [table for table in tables if not _is_quotation(table, tables)]
+
+
+def _assign_percentages(table: Table) -> None:
+    """Sets the self and total costs of rows that have no heading."""
+    if table.columns.names or not table.rows or len(table.events) > 1:
+        return
+    own, table.doubt = layout_of([row.percents for row in table.rows], table.spacings)
+    table.rows = [
+        row._replace(own=[row.percents[own]], total=row.percents[:1] if own else [])
+        for row in table.rows
+    ]
+
+
+def _joined_rows(table: Table, piece: Table) -> list[OverheadLine] | None:
+    """Returns the rows of both if they are of one listing, such as two pages of perf's screen."""
+    titles = [(part.event, part.samples, part.count) for part in (table, piece)]
+    if table.is_comparison != piece.is_comparison or (piece.event and titles[0] != titles[1]):
+        return None
+    if table.columns.names == piece.columns.names:
+        for upper, lower in ((table.rows, piece.rows), (piece.rows, table.rows)):
+            if shared := _overlap(upper, lower):
+                return upper + lower[shared:]
+    if piece.has_heading:
+        # Each page repeats the title, whose count another run would not have.
+        is_next_page = piece.count and table.rows and piece.rows and table.columns == piece.columns
+        if not is_next_page or piece.rows[0].percents > table.rows[-1].percents:
+            return None
+    return table.rows + piece.rows if _continues(table, piece) else None
+
+
+def _overlap(upper: list[OverheadLine], lower: list[OverheadLine]) -> int:
+    """Counts the last rows of one page that the next starts with. A mere copy has none."""
+    for start, row in enumerate(upper if lower else ()):
+        if row.is_copy_of(lower[0]):
+            shared = min(len(upper) - start, len(lower))
+            is_copy = len(upper) == len(lower) == shared
+            if not is_copy and all(map(OverheadLine.is_copy_of, upper[start:], lower)):
+                return shared
+            break
+    return 0
 
 
 def _continues(table: Table, piece: Table) -> bool:
     """Says whether rows with no heading are more of the table above, and not another listing."""
-    if table.is_comparison != piece.is_comparison:
-        return False
     if piece.starts_anew and piece.rows[1:] and table.rows[1:]:
         return False
     repeats = not {row.key for row in table.rows}.isdisjoint(row.key for row in piece.rows)
@@ -129,8 +173,10 @@ def _pieces(lines: Iterable[tuple[int, str]]) -> Iterator[Table]:
     table, lost = Table(1), ""
     events, hierarchy = 1, Hierarchy()
     after_prose = in_graph = is_open = False
+    row_lines = (0, 0)  # of the last two rows
     for number, line, fold_mark, indent, _ in _unwrapped(lines):
-        is_change, row = bool(_CHANGE.match(line)), None
+        is_ratio = "Time" not in table.columns.names and _RATIO.match(line)
+        is_change, row = bool(is_ratio or _CHANGE.match(line)), None
         if table.columns.is_hierarchy:
             row = hierarchy.read(line, indent, table.columns, events)
             if row and not row.symbol:
@@ -139,7 +185,11 @@ def _pieces(lines: Iterable[tuple[int, str]]) -> Iterator[Table]:
         elif not _is_chain(line, table, under_open_row=is_open):
             row = read_row(line, table.columns, events)
         if row or is_change:
-            rises = row and table.rows and row.percents[0] > table.rows[-1].percents[0]
+            rises = row and table.rows and row.percents[:1] > table.rows[-1].percents[:1]
+            # Overloads may print alike, but then no blank line sets them apart from other rows.
+            if row and table.rows and row_lines[0] + 1 == row_lines[1] < number - 1:
+                rises = rises or (not in_graph and row.is_copy_of(table.rows[-1]))
+            row_lines = row_lines[1], number
             restarts = rises and table.columns.is_sorted and not (table.is_comparison or is_change)
             is_interrupted = after_prose and not (in_graph or table.columns.is_hierarchy)
             if (table.rows or table.is_comparison) and (restarts or is_interrupted):
@@ -147,7 +197,11 @@ def _pieces(lines: Iterable[tuple[int, str]]) -> Iterator[Table]:
                 table = Table(
                     number, columns=table.columns, starts_anew=bool(restarts and after_prose)
                 )
+            if not (table.has_heading or table.rows or table.is_comparison):
+                table.line = number
             table.rows += [row] if row else []
+            if not table.columns.names:
+                table.spacings.add(spacing_of(line))
             table.is_comparison |= is_change
             after_prose, is_open = False, fold_mark == "-"
             in_graph = is_open

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from ctview.model.builder import ProfileBuilder
 from ctview.model.display import share
-from ctview.model.facts import PARTIAL_ROWS, PARTIAL_VIEWS
+from ctview.model.facts import ANNOTATED, PARTIAL_ROWS, PARTIAL_VIEWS
 from ctview.model.profile import NOTE, Profile
 from ctview.parsers.callgrind.build import split_level
 from ctview.parsers.cmake_names import is_source
@@ -41,6 +41,7 @@ def build_profile(report: Report, input_name: str) -> Profile:
         functions.add_self_costs()
     functions.add_calls()
     _add_lines(builder, unit, report)
+    builder.unit(unit).facts[ANNOTATED] = "\n".join(report.whole_sources)
     for file in report.shortened_sources:
         builder.warn(f"{input_name}: a part of {file} lacks some lines, so that part is left out")
 

@@ -61,6 +61,7 @@ class Report:
     calls: dict[tuple[Place, Place], tuple[int, Costs]] = field(default_factory=dict)
     lines: list[SourceLine] = field(default_factory=list)
     shortened_sources: dict[str, None] = field(default_factory=dict)
+    whole_sources: list[str] = field(default_factory=list)  # no costly line of them is missing
 
 
 def read_reports(source: Input) -> list[Report]:
@@ -100,6 +101,7 @@ class _Reader:
         self._callers: list[tuple[Place, int, Costs]] = []
         self._excerpt: list[SourceLine] = []  # the lines of a listing since the last mark
         self._next_line: int | None = None
+        self._has_gap = False  # in the listing of this file
 
     def read(self, text: str, number: int) -> None:
         heading, self._last_heading = self._last_heading, []
@@ -112,6 +114,7 @@ class _Reader:
         elif table := _TABLE_HEADING.fullmatch(text):
             self._start_table(_event_names(table[1]), is_by_file=table[2] == "file:function")
         elif source := _SOURCE_HEADING.fullmatch(text):
+            self._end_listing()
             self._start(self._read_source_line)
             self._file, self._next_line = source[1], 1
         elif setting := _SETTING.fullmatch(text):
@@ -124,12 +127,18 @@ class _Reader:
             self._start(None)
             self._is_said_inclusive = bool(_INCLUSIVE_COMMAND.match(text))
         elif text.startswith(("-- ", "The following files chosen")):
+            self._end_listing()
             self._start(None)
+        elif _EVENT_HEADING.fullmatch(text) and _event_names(text) == self._events:
+            self._last_heading = self._events
+            if self._excerpt:
+                self.end_excerpt()
         elif _EVENT_HEADING.fullmatch(text) and not self._excerpt:
             self._last_heading = _event_names(text)
             if self._next_line == 1 and not self._events:
                 self._events = self._last_heading
-        elif self._next_line is not None:  # prose, or dots where lines were left out
+        elif self._read_row == self._read_source_line:  # prose, or dots where lines were left out
+            self._has_gap = True
             self.end_excerpt()
 
     def _row(self, text: str, number: int) -> tuple[str, Costs, str] | None:
@@ -145,8 +154,14 @@ class _Reader:
 
     def _start(self, read_row: Callable[[str, Costs, str], None] | None) -> None:
         self.end_excerpt()
-        self._read_row, self._file = read_row, ""
+        self._read_row, self._file, self._has_gap = read_row, "", False
         self._callers = []
+
+    def _end_listing(self) -> None:
+        """Notes that the tool's next part follows, so the listing was not cut short."""
+        report = self.reports[-1]
+        if self._read_row == self._read_source_line and not self._has_gap:
+            report.whole_sources.append(self._file)
 
     def _new_report(self) -> Report:
         self.reports.append(Report())
@@ -215,7 +230,8 @@ class _Reader:
         call = _CALL.fullmatch(label)
         if call and call[1] == "=>":
             return
-        if label == "events annotated":
+        if label.removeprefix("percentage of ") == "events annotated":
+            self._end_listing()
             self._start(None)
         elif self._next_line is not None and not label.startswith(_NO_SOURCE_LINE):
             self._excerpt.append(SourceLine(self._file, self._next_line, costs))
@@ -228,7 +244,7 @@ class _Reader:
             return
         if self._excerpt[-1].number != number:
             self.reports[-1].shortened_sources[self._file] = None
-            self._excerpt = []
+            self._excerpt, self._has_gap = [], True
         self.end_excerpt()
 
     def end_excerpt(self) -> None:

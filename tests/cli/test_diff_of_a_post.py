@@ -77,3 +77,32 @@ def test_what_only_looks_like_two_runs_or_two_cells_is_one(text, costs):
     rows = (row for row in report["views"]["functions"] if row["name"] != "a")
     assert {row["name"]: row["self"][report["metric"]] for row in rows} == costs
     assert not any("2 runs" in each for each in report["warnings"])
+
+
+def test_the_headings_say_which_listing_is_the_old_one():
+    post = f"After:\n{perf(60)}Before:\n{perf(70)}"
+    assert ctview_json("diff", "-", "--json", stdin=post.encode())["views"]["functions"][0][
+        "values"
+    ] == [70, 60]
+
+
+@pytest.mark.parametrize(
+    ("whole", "cut", "bound"),
+    [
+        ("60.00%  [.] f\n40.00%  [.] g\n", "70.00%  [.] f\n12.00%  [.] h\n", "<12"),
+        (
+            "Children  Self  Symbol\n100.00%  60.00%  [.] f\n40.00%  40.00%  [.] g\n",
+            "Children  Self  Symbol\n100.00%  70.00%  [.] f\n12.00%  1.00%  [.] h\n",
+            "<12",
+        ),
+        (gprof(60), " 70.00  70.00  70.00  1  0.00  0.00  f\n 12.00  82.00  12.00  h\n", "<12"),
+    ],
+)
+def test_a_row_below_the_end_of_a_listing_is_not_gone(tmp_path, whole, cut, bound):
+    paths = tmp_path / "old.txt", tmp_path / "new.txt"
+    paths[0].write_text(whole)
+    paths[1].write_text(cut)
+    functions = ctview_json("diff", *paths, "--json")["views"]["functions"]
+    statuses = {function["name"]: function["status"] for function in functions}
+    assert (statuses["g"], statuses["h"]) == ("shrank", "new")
+    assert bound in ctview("diff", *paths).stdout

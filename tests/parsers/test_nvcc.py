@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from ctview.analysis.findings import findings
 from ctview.analysis.glossary.terms import explain_row
+from ctview.analysis.summary import summarize
 from ctview.load.detect import read
 from ctview.load.files import load
 from ctview.model.errors import ParseError
@@ -156,3 +157,10 @@ def test_a_trace_of_nvrtc_is_not_taken_for_clangs():
     events = [traced("OptFunction", 5, 10, "_Z1kPi"), traced("NVVM Optimizer", 0, 20)]
     profile = parsed(json.dumps({"otherData": {"isNVRTC": 1}, "traceEvents": events}))
     assert times(profile, "functions") == {"k(int*)": 1e-5}
+
+
+def test_a_source_that_was_compiled_twice_is_the_whole_build():
+    profile = parsed("".join([HEADING, *STEPS, *STEPS]))
+    found = findings(profile)
+    assert "blur.cu is the largest cost: 100% of the build." in [each.title for each in found]
+    assert "the largest costs are cicc" in summarize(profile, found).lines[0]

@@ -172,3 +172,107 @@ def test_the_title_of_a_post_is_no_heading(title):
 def test_the_first_rows_do_not_stand_for_all_samples():
     profile = load(f"{TITLE}Overhead  Samples  Symbol\n  10.00%  1210  [.] f\n")
     assert profile.total["samples"] == 12_000
+
+
+SHARES = {"f": 40, "g": 25, "h": 20, "i": 10, "j": 5}
+LINES = [f"{share:7.2f}%  kiln  kiln  [.] {name}\n" for name, share in SHARES.items()]
+HEADING = "Overhead  Command  Shared Object  Symbol\n"
+
+
+@pytest.mark.parametrize("top", ["", HEADING, TITLE + HEADING])
+@pytest.mark.parametrize("bottom", ["\n", "Tip: Press ? for help\n"])
+@pytest.mark.parametrize(
+    "pages", [[(0, 3), (1, 5)], [(0, 3), (2, 5)], [(2, 5), (0, 4)], [(0, 3), (1, 4), (2, 5)]]
+)
+def test_pages_that_overlap_are_one_run(top, bottom, pages):
+    profile = load("".join(top + "".join(LINES[start:end]) + bottom for start, end in pages))
+    assert own(profile) == own(load(top + "".join(LINES)))
+    assert not any("runs" in warning or "cover" in warning for warning in profile.warnings)
+
+
+def test_the_next_page_has_the_same_title():
+    top = TITLE + HEADING
+    profile = load("".join([top, *LINES[:2], top, *LINES[2:]]))
+    assert own(profile) == {name: 80 * share for name, share in SHARES.items()}
+
+
+SLICES = [
+    "20.00%  213.600000    [.] f",
+    " 5.00%  213.600000    [.] g",
+    "45.00%  213.700000    [.] f",
+    "30.00%  213.700000    [.] g",
+]
+
+
+def test_a_slice_of_time_is_no_ratio_of_perf_diff():
+    headed = table("cycles", 100, SLICES, "Overhead  Time  Symbol")
+    for text in (headed, collapsed(headed), "\n".join(SLICES)):
+        assert own(load(text)) == {"f": 65, "g": 35}
+    with pytest.raises(ParseError, match="perf diff"):
+        load("    50.21%        1.009859  a    [.] f\n    48.73%        0.998549  a    [.] g\n")
+
+
+@pytest.mark.parametrize("form", [str, collapsed])
+@pytest.mark.parametrize(
+    ("f", "g", "total"),
+    [
+        ("60.00%     0.00%    60.00%", "40.00%    30.00%    10.00%", {}),  # sys and usr
+        ("60.00%   0.00%", "40.00%   9.00%", {}),  # a group
+        ("60.00%   0.00%   1.00%", "40.00%   9.00%   0.00%", {}),
+        ("99.00%    60.00%", "40.00%    40.00%", {"percent": 99}),
+        ("99.00%  60.00%  0.00%  60.00%", "40.00%  40.00%  30.00%  10.00%", {"percent": 99}),
+        ("99.00%  10.00%    60.00%   5.00%", "40.00%   9.00%    40.00%   9.00%", {"percent": 99}),
+    ],
+)
+def test_with_no_heading_the_figures_show_which_is_the_self_cost(f, g, total, form):
+    profile = load(form(f"    {f}  a  a  [.] f\n    {g}  a  a  [.] g\n"))
+    assert own(profile) == {"f": 60, "g": 40}
+    assert row(profile, "functions", "f")["total"] == total
+
+
+@pytest.mark.parametrize(
+    ("gap", "cost", "doubt"), [("   ", 50, "Overhead"), ("     ", 2, ""), (" ", 2, "group")]
+)
+def test_where_the_figures_allow_both_the_spacing_decides_or_a_warning_says_so(gap, cost, doubt):
+    profile = load(f"50.00%{gap}2.00%  a  a  [.] f\n30.00%{gap}1.00%  a  a  [.] g\n")
+    assert own(profile)["f"] == cost
+    doubts = [warning for warning in profile.warnings if "no heading" in warning]
+    assert [doubt in warning for warning in doubts] == ([True] if doubt else [])
+
+
+@pytest.mark.parametrize("form", [str, collapsed])
+@pytest.mark.parametrize(
+    ("columns", "line", "costs"),
+    [
+        ("Samples  Symbol", "{samples}  [.] {name}", {"samples": 7}),
+        ("Period  Symbol", "{period}  [.] {name}", {"cycles": 650}),
+        (
+            "Symbol  Samples  Period",
+            "[.] {name}  {samples}  {period}",
+            {"samples": 7, "cycles": 650},
+        ),
+        ("Command  Period  Symbol", "kiln  {period}  [.] {name}", {"cycles": 650}),
+    ],
+)
+def test_a_table_of_counts_with_no_percentages(columns, line, costs, form):
+    lines = [
+        line.format(samples=7, period=650, name="f<a, b>"),
+        "|--7--main",
+        line.format(samples=3, period=350, name="g"),
+    ]
+    title = "# Samples: 10  of event 'cycles'\n# Event count (approx.): 1000\n"
+    profile = load(form("\n".join([f"{title}# {columns}", *lines, ""])))
+    assert (row(profile, "functions", "f<a, b>")["self"], profile.warnings) == (costs, [])
+    assert profile.total == {name: {"samples": 10, "cycles": 1000}[name] for name in costs}
+
+
+def test_threads_with_no_heading():
+    profile = load("    70.00%     98:kiln     kiln   \n    30.00%     99:kiln     kiln   \n")
+    assert own(profile, "threads") == {"98:kiln": 70, "99:kiln": 30}
+    assert own(load("70.00%  98:kiln  [.] f\n30.00%  99:kiln  [.] f\n")) == {"f": 100}
+
+
+@pytest.mark.parametrize("text", ["  710  [.] f\n  689  [.] g\n", " 98.00%  a\n  2.00%  b.so\n"])
+def test_rows_that_need_their_heading_say_so(text):
+    with pytest.raises(ParseError, match="only their heading"):
+        load(text)

@@ -239,3 +239,37 @@ def test_inclusive_costs_equal_those_of_the_raw_file(profiled):
     raw, text = profiled("callgrind", "--inclusive=yes", "--threshold=100")
     for name in ("main", "even", "odd", "fib", "burn", "other"):
         assert row(text, "functions", name)["total"] == row(raw, "functions", name)["total"], name
+
+
+def annotated(*listings, end="Ir\n900 events annotated\n"):
+    text = "Events shown: Ir\nIr\n1,000 PROGRAM TOTALS\nIr file:function\n1,000 a.c:f\n"
+    for file, *cells in listings:
+        text += f"-- Auto-annotated source: {file}\nIr\n"
+        text += "".join(cell if "\n" in cell else f"{cell}  work();\n" for cell in cells)
+    return text + end
+
+
+@pytest.mark.parametrize(
+    ("after", "changed", "unknown"),
+    [
+        (annotated(("a.c", "500", ".")), {"a.c:2"}, "b.c"),
+        (annotated(("a.c", "500", "[snip]\n"), ("b.c", "10")), {"b.c:1"}, "a.c"),
+        (annotated(("b.c", "10"), ("a.c", "500"), end=""), {"b.c:1"}, "a.c"),
+    ],
+)
+def test_diff_leaves_out_lines_that_a_report_does_not_show(tmp_path, after, changed, unknown):
+    paths = tmp_path / "old.txt", tmp_path / "new.txt"
+    paths[0].write_text(annotated(("a.c", "500", "900"), ("b.c", "800")))
+    paths[1].write_text(after)
+    for order in (paths, paths[::-1]):
+        document = ctview_json("diff", *order, "--json")
+        assert {line["name"] for line in document["views"]["lines"] if line["change"]} == changed
+        assert any(warning.endswith(f"lines of {unknown}") for warning in document["warnings"])
+
+
+@pytest.mark.real_tools
+def test_each_listing_of_the_tool_is_known_to_be_whole(profiled):
+    for tool in ("callgrind", "cachegrind"):
+        _, profile = profiled(tool, "--auto=yes")
+        files = {profile.entries.file[line] for line in profile.views["lines"]}
+        assert set(profile.units[0].facts["annotated"].split("\n")) == files

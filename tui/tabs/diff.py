@@ -133,7 +133,7 @@ class DiffTab(AlignedTab):
         for side, label in enumerate(self._lineup.labels):
             precision = table.precisions[side]
             if np.isnan(table.values[side, place]) and precision.dropped:
-                yield f"It is not in {label}, because GCC does not print rows so small.", DIM
+                yield f"It is not in {label}, whose report leaves out rows so small.", DIM
             elif np.isnan(table.values[side, place]) and (precision.span or precision.sample):
                 yield f"In {label} it is absent, or too short to have been recorded.", DIM
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from dataclasses import dataclass, replace
 from math import sqrt
 
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ctview.model.display import quantity
-from ctview.model.facts import COMPILER
+from ctview.model.facts import COMPILER, CUTOFFS
 from ctview.model.profile import Profile
 from ctview.model.totals import TOTALS, spread_of
 
@@ -62,11 +63,13 @@ def precision(profile: Profile, view: str | None, metric: str) -> Precision:
     cutoff = _cutoff(profile, view, metric)
     if metric == "wall":  # MSVC lists all of its front end's functions, but few of its back end's
         cutoff = max(cutoff, _cutoff(profile, view, "backend"))
-    return replace(found, dropped=cutoff)
+    return replace(found, dropped=cutoff, reason=found.reason or "what the lists leave out")
 
 
 def _cutoff(profile: Profile, view: str, metric: str) -> float:
     """Returns the cost at which a list of the costliest rows ends. A row below it is not gone."""
+    if stated := _stated_cutoff(profile, metric):
+        return stated
     shares = profile.shares
     in_view = np.isin(shares.left, profile.views[view])
     for side in filter(None, (shares.costs.own.get(metric), shares.costs.total.get(metric))):
@@ -76,6 +79,15 @@ def _cutoff(profile: Profile, view: str, metric: str) -> float:
             np.minimum.at(smallest, np.asarray(shares.right)[listed], np.asarray(side)[listed])
             return float(smallest[np.isfinite(smallest)].max())
     return 0
+
+
+def _stated_cutoff(profile: Profile, metric: str) -> float:
+    """Returns the sum of the cutoffs that the reports give, or 0 if they give none."""
+    stated = [unit.facts[CUTOFFS] for unit in profile.units if CUTOFFS in unit.facts]
+    try:
+        return sum(float(json.loads(cutoffs).get(metric, 0)) for cutoffs in stated)
+    except (ValueError, TypeError, AttributeError, OverflowError, RecursionError):
+        return 0
 
 
 def _of_measuring(profile: Profile, view: str | None, metric: str) -> Precision:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from ctview.analysis.tables.views import in_order, style_of
 from ctview.model.causes import CAUSES
 from ctview.model.costs import Floats
 from ctview.model.errors import CtviewError
-from ctview.model.facts import COMPILER, OUTPUT
+from ctview.model.facts import ANNOTATED, COMPILER, OUTPUT
 from ctview.model.profile import NOTE, Profile
 
 COUNT = "count"
@@ -73,7 +74,30 @@ class ComparedProfiles:
             found.append(f"not compared, because some input lacks them: {', '.join(lacking)}")
         if unlike := [view for view in self.views if not self.table(view).metrics]:
             found.append(f"not compared, because they share no metric: {', '.join(unlike)}")
+        if self.unknown_lines:
+            files = ", ".join(sorted(set(self.unknown_lines.values())))
+            found.append(f"not compared, because some input lacks their listing: lines of {files}")
         return list(dict.fromkeys(found))
+
+    @cached_property
+    def unknown_lines(self) -> dict[int, str]:
+        """Returns the rows of lines whose cost some report does not tell, each with its file."""
+        unknown: dict[int, str] = {}
+        for side, profile in enumerate(self.profiles):
+            annotated = [unit.facts[ANNOTATED] for unit in profile.units if ANNOTATED in unit.facts]
+            if not annotated or "lines" not in self.views:
+                continue
+            whole = set.intersection(*(set(paths.split("\n")) for paths in annotated))
+            paths = whole.intersection(filter(None, profile.entries.file))
+            files = {self.matching.file(side, path) for path in paths}
+            rows = self.matching.rows("lines")
+            known = {rows[side][entry] for entry in profile.views["lines"]}
+            for other, other_profile in enumerate(self.profiles):
+                for entry in other_profile.views["lines"]:
+                    row, path = int(rows[other][entry]), other_profile.entries.file[entry]
+                    if path and row not in known and self.matching.file(other, path) not in files:
+                        unknown[row] = path
+        return unknown
 
     def totals(self, metric: str) -> Numbers:
         return np.array([profile.total.get(metric, np.nan) for profile in self.profiles], float)
@@ -190,6 +214,8 @@ class ComparedTable:
                 whole = _summed(where[~nested], column[~nested], len(rows))
                 target[number] = np.fmax(whole, _summed(where[nested], column[nested], len(rows)))
         given = ~np.isnan(values).all(axis=0)
+        if self.view == "lines":
+            given &= ~np.isin(rows, list(self.compared.unknown_lines))
         return ComparedValues(side, rows[given], values[:, given], counts[:, given], parts[given])
 
     def _side(self, metric: str) -> str | None:

@@ -43,29 +43,38 @@ def largest_job(
 ) -> Finding | None:
     """Returns `largest-cost` for the job that holds the build up most, if it stands out."""
     units = profile.units
-    times = {n: work_of(unit) for n, unit in enumerate(units) if _is_job(unit)}
-    if len(times) < 2:
+    jobs = {n: work_of(unit) for n, unit in enumerate(units) if _is_job(unit)}
+    if len(jobs) < 2:
         return None
+    # The compiles of one file share a row. They count together, and the longest stands for them.
+    by_row: defaultdict[int | None, dict[int, float]] = defaultdict(dict)
+    for number, time in jobs.items():
+        by_row[units[number].row][number] = time
+    compiles = {max(parts, key=parts.__getitem__): parts for parts in by_row.values()}
+    times = {number: sum(parts.values()) for number, parts in compiles.items()}
     candidates = nlargest(_CANDIDATES, times, key=times.__getitem__)
     on_path = [number for number in times if CRITICAL in units[number].facts]
     candidates += nlargest(1, on_path, key=lambda number: units[number].duration)
-    gains = {n: elapsed_gain(plan, {n: times[n]}) / plan.elapsed if plan else 0 for n in candidates}
+    gains = {n: elapsed_gain(plan, compiles[n]) / plan.elapsed if plan else 0 for n in candidates}
     number = max(candidates, key=lambda n: (round(gains[n], 6), times[n]))
     unit, time = units[number], times[number]
     # As in the tables, a job with only a duration is left out of the others' 100%.
     whole = sum(map(time_of if time_of(unit) else work_of, units))
-    usual = median(other for n, other in times.items() if n != number)
+    usual = median([other for n, other in times.items() if n != number] or [0])
     stands_out = time >= max(_LEAST_TIME, _LEAST_RATIO * usual)
     stands_out = stands_out and max(time / whole, gains[number]) >= _LEAST_SHARE
     if not (stands_out or (even_if_usual and whole >= _LONG_BUILD)):
         return None
     for finding in found:
-        if finding.saving and dict(finding.saving.by_unit).get(number, 0) >= _EXPLAINED * time:
+        savings = finding.saving.by_unit if finding.saving else ()
+        if sum(saved for n, saved in savings if n in compiles[number]) >= _EXPLAINED * time:
             return None
 
     job = compiles_of(profile, [number])[0]
     name = name_of(job)
     evidence = f"It takes {seconds(time)} of the {seconds(whole)} of all jobs"
+    if len(compiles[number]) > 1:
+        evidence += f", in {len(compiles[number])} compiles of up to {seconds(jobs[number])}"
     if plan and CRITICAL in unit.facts:
         evidence += (
             f", and is on the critical path for {seconds(unit.duration)} of the "
@@ -89,7 +98,7 @@ def largest_job(
         "files",
         () if unit.row is None else (unit.row,),
         advice.action,
-        Saving(time, by_unit=((number, time),)),
+        Saving(time, by_unit=tuple(compiles[number].items())),
     )
 
 
