@@ -10,7 +10,7 @@ from ctview.analysis.findings.finding import Finding
 from ctview.analysis.findings.hot_code import HotLoop, compiled_copies, hot_loops, loop_finding
 from ctview.model.profile import Profile
 from ctview.source.lookup.finder import SourceFinder
-from ctview.source.syntax.sums import reordering_pragma
+from ctview.source.syntax.sums import reduction
 
 
 class InOrderSum(NamedTuple):
@@ -30,13 +30,20 @@ def in_order_sums(profile: Profile, finder: SourceFinder) -> list[InOrderSum]:
     """
     sums = []
     for loop in hot_loops(profile, finder):
-        pragma = reordering_pragma(loop.head, loop.body, is_fortran=loop.outline.is_fortran)
-        if not pragma or loop.outline.is_directive(loop.head.first - 1):
+        outline = loop.outline
+        if outline.is_directive(loop.head.first - 1) or not outline.starts_its_line(loop.head):
+            continue
+        functions = outline.function_names()
+        found = reduction(loop.head, loop.body, functions, is_fortran=outline.is_fortran)
+        if found is None:
             continue
         copies = compiled_copies(profile, finder, loop)
-        is_in_order = any(copy.sums_in_order and copy.is_straight for copy in copies)
+        # More sums than variables mean a class, such as std::complex, which OpenMP cannot reduce.
+        is_in_order = any(
+            copy.is_straight and 0 < copy.scalar_sums <= len(found.sums) for copy in copies
+        )
         if is_in_order and not any(copy.sums_in_lanes for copy in copies):
-            sums.append(InOrderSum(loop.place, loop.share, pragma, loop))
+            sums.append(InOrderSum(loop.place, loop.share, found.pragma, loop))
     return sums
 
 

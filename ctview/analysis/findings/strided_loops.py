@@ -27,6 +27,8 @@ def stride_findings(profile: Profile, finder: SourceFinder) -> Iterator[Finding]
         return
     loop, order = strided[0]
     advice = "The result is the same if no iteration needs that of a later one in the new order."
+    if order.outer in loop.head.words:
+        advice += f" The inner bounds depend on `{order.outer}`, so rewrite those of both loops."
     if not order.is_perfect_nest:
         advice += (
             " First move the other statements between the two loops into loops of their own, with "

@@ -21,6 +21,7 @@ class Reason(NamedTuple):
     fortran: str = ""  # in place of the remedy
 
 
+_NESTED = r"nested loops|(?:inner|outer).?loop(?! already)"
 # The first that fits is taken, so the more exact come first.
 _REASONS = (
     Reason(
@@ -77,7 +78,7 @@ _REASONS = (
     ),
     Reason(
         "vectorize",
-        r"nested loops|inner.?loop|outer.?loop",
+        _NESTED,
         "This loop holds other loops, and compilers mostly vectorize the innermost.",
         "Look at the verdict on the inner loop. Order the loops so that the inner one walks "
         "through memory in steps of one.",
@@ -152,10 +153,14 @@ def reason_for(remark: Remark, outlines: Outlines | None = None) -> Reason | Non
     if remark.kind == "passed" or (remark.kind == "analysis" and not remark.reason):
         return None
     loop = remark.loop if remark.topic == "vectorize" else None
-    if outlines and loop and (order := outlines.of(remark.file).wrong_order(loop)):
-        return _strided(order)
+    fitting = [reason for reason in _REASONS if reason.topic == remark.topic]
+    if outlines and loop:
+        outline = outlines.of(remark.file)
+        if order := outline.wrong_order(loop):
+            return _strided(order)
+        if outline.is_innermost(loop):  # GCC may put a remark on an outer loop at an inner line
+            fitting = [reason for reason in fitting if reason.signs != _NESTED]
     words = remark.reason or remark.message
-    fitting = (each for each in _REASONS if each.topic == remark.topic)
     reason = next((each for each in fitting if re.search(each.signs, words, re.IGNORECASE)), None)
     if reason and reason.fortran and is_fortran(remark.file or ""):
         return reason._replace(remedy=reason.fortran)

@@ -83,6 +83,10 @@ class Outline:
         """Returns the innermost definition around a line, once for each of its names."""
         return self._functions.get(line or 0, [])
 
+    def function_names(self) -> set[str]:
+        """Returns the names of the functions that the file defines."""
+        return {function.name for function in self._bodies}
+
     def loops_at(self, line: int | None) -> list[range]:
         """Returns the lines of each loop around a line, the outermost first."""
         return self._loops.get(line or 0, [])
@@ -105,6 +109,17 @@ class Outline:
                     if not any(statement.kind == "loop" for statement in body):
                         return head, body
         return None
+
+    def is_innermost(self, line: int) -> bool:
+        """Says whether a line is in a loop that holds no other, and starts no loop around it."""
+        loop = self.innermost_loop(line)
+        return loop is not None and not (loop[0].parent and loop[0].parent.first == line)
+
+    def starts_its_line(self, statement: Statement) -> bool:
+        """Says whether a directive on the line above would apply to a statement."""
+        statements = (other for function in self._bodies for other in function.statements)
+        on_line = (other for other in statements if other.first <= statement.first <= other.last)
+        return next(on_line, None) is statement
 
     def is_directive(self, line: int) -> bool:
         """Says whether a line is part of an OpenMP directive."""

@@ -54,7 +54,7 @@ class MachineLoop(NamedTuple):
 
     cost: float
     is_straight: bool  # it has no call and no branch inside
-    sums_in_order: bool  # it keeps adding to one floating-point number
+    scalar_sums: int  # how many single floating-point numbers it keeps adding to
     sums_in_lanes: bool  # it keeps adding to a vector of them
     takes_long_steps: bool
 
@@ -117,8 +117,8 @@ def _innermost(listing: list[Instruction], patterns: _Patterns) -> Iterator[list
             last_end = end
 
 
-def _sums(texts: list[str], patterns: _Patterns) -> tuple[bool, bool]:
-    """Says whether additions carry a scalar, and a vector, from one iteration to the next."""
+def _sums(texts: list[str], patterns: _Patterns) -> tuple[int, bool]:
+    """Returns how many scalar sums pass from one iteration to the next, and if a vector does."""
     # By register: those whose first values it now holds in a sum, and what last added to it.
     terms: dict[str, set[str]] = {}
     added_by: dict[str, str | None] = {}
@@ -135,5 +135,5 @@ def _sums(texts: list[str], patterns: _Patterns) -> tuple[bool, bool]:
             registers = []
         terms[target] = {term for source in registers for term in terms.get(source, {source})}
         added_by[target] = addition or (added_by.get(registers[0]) if registers else None)
-    carried = {added_by[register] for register in terms if register in terms[register]}
-    return patterns.scalar_add in carried, patterns.vector_add in carried
+    carried = [added_by[register] for register in terms if register in terms[register]]
+    return carried.count(patterns.scalar_add), patterns.vector_add in carried

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 from ctview.source.syntax.statements import Statement
 from ctview.source.syntax.strides import counter_of, is_scattered
@@ -12,6 +13,8 @@ _SUM = re.compile(r"(\w+) (?:[-+]=|= \1 [-+]) (.*)")
 _SUM_LAST = re.compile(r"(\w+) = (.*) \+ \1(?: ;)?")
 _TEMPORARY = re.compile(r"((?:\w+ )*)(\w+) = (.*)")
 _CHANGES = re.compile(r"\+\+|--|(?:^| )[-+*/%&|^]?= ")
+_CALL = re.compile(r"(\w+)(?: <[\w :]+>)? \(")
+_PURE = re.compile(r"(?:f?abs|f?min|f?max|sqrt|pow|fma)f?|static_cast|double|float")
 # OpenMP takes only a loop that compares its counter with a bound, and steps by one.
 _COUNTED = re.compile(
     r"for \( (?:[\w:]+ )*(\w+) = [^,;]+ ; \1 [<>] (?:(?!&&|\|)[^,;])+ ; "
@@ -19,12 +22,20 @@ _COUNTED = re.compile(
 )
 
 
-def reordering_pragma(
-    loop: Statement, body: Sequence[Statement], *, is_fortran: bool
-) -> str | None:
-    """Returns the `omp simd` line for a loop whose iterations share nothing but sums.
+class Reduction(NamedTuple):
+    """The variables that a loop adds to, and the `omp simd` line that names them."""
 
-    The directive promises that, so a loop that stores anything else has none.
+    sums: tuple[str, ...]
+    pragma: str
+
+
+def reduction(
+    loop: Statement, body: Sequence[Statement], functions: Collection[str], *, is_fortran: bool
+) -> Reduction | None:
+    """Describes a loop whose iterations share nothing but sums.
+
+    The directive promises that, so a loop that stores anything else has none, nor has one with a
+    call that may. In Fortran a call looks like an element, and the file's `functions` tell which.
     """
     if not (counter_of(loop, is_fortran) if is_fortran else _COUNTED.match(" ".join(loop.words))):
         return None
@@ -45,11 +56,18 @@ def reordering_pragma(
                 temporaries[name] = None
         else:
             return None
-        if _CHANGES.search(value):
+        calls = _CALL.findall(value)
+        if is_fortran:
+            may_store = any(call in functions for call in calls)
+        else:
+            may_store = not all(map(_PURE.fullmatch, calls))
+        if may_store or _CHANGES.search(value) or "?" in value:
             return None
         read.update(value.split())
     declared = {word for statement in body if statement.kind == "quiet" for word in statement.words}
     if not sums or sums.keys() & (read | declared) or is_scattered(loop, body, is_fortran):
         return None
     pragma = f"{'!$' if is_fortran else '#pragma '}omp simd reduction(+:{','.join(sums)})"
-    return f"{pragma} lastprivate({','.join(temporaries)})" if temporaries else pragma
+    if temporaries:
+        pragma += f" lastprivate({','.join(temporaries)})"
+    return Reduction(tuple(sums), pragma)
