@@ -18,7 +18,7 @@ from ctview.model.profile import Profile
 from ctview.source.lookup.finder import SourceFinder
 
 _HOT = 0.25  # of the run
-_MOST_FUNCTIONS, _MOST_FILES_NAMED = 300, 3
+_MOST_FUNCTIONS, _MOST_ADDRESSES, _MOST_FILES_NAMED = 300, 2000, 3
 _NAME = 0x03  # DW_AT_name
 
 
@@ -72,13 +72,20 @@ def _unoptimized_rows(
     image = read_elf(binary, None)
     if image.dwarf is None:
         return
-    unit_at = DebugInfo(image.dwarf).unit_at
+    debug = DebugInfo(image.dwarf)
+    unit_at = debug.unit_at
     is_slow = cache(lambda unit: unit is not None and is_unoptimized(unit))
     # Addresses also have the cost of the library calls that they make, so they only rule out.
     if sampled and not any(is_slow(unit_at(address)) for address in sampled):
         return
+    # A recording has the names of the debug information, which in Fortran are not the symbols.
+    sampled_in = defaultdict(list)
+    for address in sorted(sampled, key=lambda address: -sampled[address])[:_MOST_ADDRESSES]:
+        for frame in debug.frames_at(address)[:1]:
+            sampled_in[frame.function].append(address)
     for row in rows:
-        units = [unit_at(at) for at in image.symbols.addresses_of(profile.entries.name[row])]
+        name = profile.entries.name[row]
+        units = [unit_at(at) for at in sampled_in[name] or image.symbols.addresses_of(name)]
         if units and all(map(is_slow, units)) and units[0] and (unit := units[0].whole):
             source = Path(unit.top.text(_NAME) or "<").name
             yield row, binary.name if source.startswith("<") else source  # LTO's is <artificial>

@@ -1,6 +1,7 @@
 """Findings on how hot code was compiled, from recordings of real programs."""
 
 import platform
+import re
 import subprocess
 from pathlib import Path
 
@@ -162,7 +163,7 @@ extern "C" double kernel_(int *size, std::complex<double> *a) {
         ("gcc", C.format("s += (long)a[i][j]").replace("double s", "long s"), "-O2"),
         ("gcc", C_SUM.replace("i++)\n", "i++)"), "-O2"),
         ("g++", COMPLEX, "-O2 -fno-tree-vectorize"),
-        ("gcc", C_STRIDE.replace("*size", "1024"), "-O3"),
+        ("gcc", C_STRIDE.replace("= *size", "= 1024"), "-O3"),
         ("gcc", C.format("a[j][i] = a[i][j] + 1"), "-O2"),
     ],
     ids=["gcc", "clang", "gfortran", "integers", "one line", "class", "interchanged", "transpose"],
@@ -247,5 +248,7 @@ def test_an_innermost_loop_is_not_said_to_hold_others(source, flags, inner):
     profile = load(["r.txt"])
     outlines = Outlines(SourceFinder(SourceOptions(), profile.inputs))
     remarks = [remark for remark in profile.remarks if remark.loop in (inner, inner + 1)]
-    meanings = [reason.meaning for remark in remarks if (reason := reason_for(remark, outlines))]
-    assert meanings and not any("holds other loops" in meaning for meaning in meanings)
+    assert any(re.search("nested|(inner|outer).loop", remark.message) for remark in remarks)
+    for remark in remarks:
+        reason = reason_for(remark, outlines)
+        assert reason is None or "holds other loops" not in reason.meaning
