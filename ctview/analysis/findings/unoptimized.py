@@ -78,14 +78,15 @@ def _unoptimized_rows(
     # Addresses also have the cost of the library calls that they make, so they only rule out.
     if sampled and not any(is_slow(unit_at(address)) for address in sampled):
         return
-    # A recording has the names of the debug information, which in Fortran are not the symbols.
-    sampled_in = defaultdict(list)
-    for address in sorted(sampled, key=lambda address: -sampled[address])[:_MOST_ADDRESSES]:
+    # Rows may have the names of the debug information, which in Fortran are not the symbols.
+    by_name = defaultdict(list)
+    addresses = sorted(sampled, key=lambda address: -sampled[address])
+    for address in (addresses or image.symbols.fortran_addresses())[:_MOST_ADDRESSES]:
         for frame in debug.frames_at(address)[:1]:
-            sampled_in[frame.function].append(address)
+            by_name[frame.function].append(address)
     for row in rows:
         name = profile.entries.name[row]
-        units = [unit_at(at) for at in sampled_in[name] or image.symbols.addresses_of(name)]
+        units = [unit_at(at) for at in (*by_name[name], *image.symbols.addresses_of(name))]
         if units and all(map(is_slow, units)) and units[0] and (unit := units[0].whole):
             source = Path(unit.top.text(_NAME) or "<").name
             yield row, binary.name if source.startswith("<") else source  # LTO's is <artificial>

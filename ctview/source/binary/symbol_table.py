@@ -11,6 +11,7 @@ from typing import NamedTuple
 from ctview.source.function_names import cpp_signature, undecorated
 
 _LLVM_LAMBDA = re.compile(r"'lambda(\d{0,6})'")
+_FORTRAN = re.compile(r"_MOD_|_$|\.\d+$")  # in a module, external, or internal
 _GNU_LAMBDA = re.compile(r"\{lambda([^{}#]{0,2000})#(\d{1,6})\}")
 
 
@@ -59,6 +60,10 @@ class SymbolTable:
                 fits += [(fit, symbol.address) for symbol in symbols if fit]
         best = max(fits, default=((), 0))[0]
         return [address for fit, address in fits if fit == best]
+
+    def fortran_addresses(self) -> list[int]:
+        """Returns where the functions start whose names look like gfortran's."""
+        return [symbol.address for symbol in self._symbols if _FORTRAN.search(symbol.name)]
 
     @cached_property
     def _by_spelling(self) -> dict[str, list[FunctionSymbol]]:

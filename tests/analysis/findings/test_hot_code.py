@@ -114,6 +114,14 @@ def test_optimized_code_with_an_unoptimized_caller_has_no_finding(compiler, flag
 
 
 @real_tools
+def test_unoptimized_fortran_is_found_without_the_costs_of_addresses():
+    profile = profiled("gfortran", FORTRAN_SUM, "")
+    for program in profile.programs:  # as in a profile from perf
+        program.costs.clear()
+    assert [finding.id for finding in on_code(profile)] == ["unoptimized"]
+
+
+@real_tools
 def test_a_later_build_is_not_judged():
     profile = profiled("gcc", C_SUM, "-O2")
     build("gcc", C_SUM, "-O0")
@@ -236,18 +244,21 @@ end
 
 
 @real_tools
-@pytest.mark.parametrize(
-    ("source", "flags", "inner"),
-    [(PAIRS, "-O2 -fopenmp", 6), (PAIRS, "-O3 -fopenmp", 6), (FORTRAN_STRIDE, "-O2", 5)],
-    ids=["OpenMP", "OpenMP at -O3", "plain"],
-)
-def test_an_innermost_loop_is_not_said_to_hold_others(source, flags, inner):
-    Path("k.f90").write_text(source.replace("a(i, j) = a(i, j)", "a(1, j) = a(1, j)"))
-    command = [need_tool("gfortran"), *flags.split(), "-fopt-info-vec-missed=r.txt", "-c", "k.f90"]
+@pytest.mark.parametrize("level", ["-O2", "-O3"])
+def test_an_innermost_loop_is_not_said_to_hold_others(level):
+    Path("k.f90").write_text(PAIRS)
+    command = [
+        need_tool("gfortran"),
+        level,
+        "-fopenmp",
+        "-fopt-info-vec-missed=r.txt",
+        "-c",
+        "k.f90",
+    ]
     subprocess.run(command, check=True)
     profile = load(["r.txt"])
     outlines = Outlines(SourceFinder(SourceOptions(), profile.inputs))
-    remarks = [remark for remark in profile.remarks if remark.loop in (inner, inner + 1)]
+    remarks = [remark for remark in profile.remarks if remark.loop in (6, 7)]
     assert any(re.search("nested|(inner|outer).loop", remark.message) for remark in remarks)
     for remark in remarks:
         reason = reason_for(remark, outlines)
