@@ -13,7 +13,7 @@ OUTPUT = "output"  # what a job made; for a ninja log, as seen from its folder
 STARTED = "started"  # when a ninja step began, in ISO 8601
 CALLS = "calls"  # all the calls that a Mono report counted
 KIND = "kind"  # of a job: `compile`, `link` or `tool`
-STATUS = "status"  # how a job ended: `ok`, `failed` or `killed`; absent where unknown
+STATUS = "status"  # how a job ended: `ok` or one of BAD_ENDS; absent where unknown
 PARTIAL = "partial"  # the metrics, between blanks, of which the unit's total is only a lower bound
 PARTIAL_VIEWS = "partial_views"  # the views, between blanks, of which the report has only some rows
 PARTIAL_ROWS = "partial_rows"  # those of them in which each figure is only a lower bound
@@ -34,7 +34,7 @@ MISSED_JOBS = "missed_jobs"  # present if some jobs ended unseen, and so are not
 JOB_LIMIT = "job_limit"  # how many jobs make or ninja was allowed at once; absent if not known
 OLD_OBJECTS = "old_objects"  # the stems, between slashes, of objects that the build did not remake
 
-BAD_ENDS = ("failed", "killed")  # values of STATUS
+BAD_ENDS = ("failed", "killed", "failed or killed")  # values of STATUS
 
 
 class Repeat(StrEnum):

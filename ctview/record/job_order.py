@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 
 from ctview.analysis.build.critical_path import mark_critical_path
 from ctview.live.build.build import Build
@@ -13,16 +14,23 @@ from ctview.live.build.commands import MAKES, NINJAS, Command, Kind, as_text
 from ctview.live.build.jobs import RecordedJob
 from ctview.live.build.process import Process
 from ctview.model.errors import CtviewError
-from ctview.model.facts import JOB_LIMIT, KIND, OUTPUT, STATUS
+from ctview.model.facts import BAD_ENDS, JOB_LIMIT, KIND, OUTPUT, STATUS
 from ctview.model.include_graph import IncludeGraph
 from ctview.model.profile import Unit
 from ctview.record.earlier_state import EarlierState, modified_at
+from ctview.record.job_status import (
+    FILE_TIME_LAG,
+    NEAR,
+    distance,
+    has_exited,
+    statuses_by_log,
+    statuses_by_output,
+)
 from ctview.toolchain.command import read_arguments, values_of
 from ctview.toolchain.fortran_modules import modules_of
 from ctview.toolchain.languages import is_fortran
 from ctview.toolchain.ninja import read_dependencies
 
-FILE_TIME_LAG = 0.02  # seconds by which a file's time may lag
 _JOBS_OPTION = re.compile(r"(?:^|\s)(?:-[a-zA-Z]*?j ?|--jobs[= ]?)(\d*)")
 
 
@@ -34,21 +42,25 @@ def complete_jobs(
     Returns, by unit, the path of the output that ninja logged for it.
     """
     units = {job: build.builder.unit(job.unit) for job in build.jobs}
-    for job, unit in units.items():
-        if STATUS not in unit.facts and (output := job.command.output):
-            is_made = _time_of(output) >= epoch + job.start - FILE_TIME_LAG
-            is_last = has_failed and not job.is_running and os.path.isdir(os.path.dirname(output))
-            unit.facts |= {STATUS: "ok"} if is_made else {STATUS: "failed"} if is_last else {}
+    for job, status in statuses_by_output(build.jobs, epoch, has_failed).items():
+        units[job].facts[STATUS] = status
     tools = [(p, c) for p, c in build.commands if c.kind is Kind.BUILD_TOOL]
     if tools and (limit := _job_limit(tools[0][1])):
         build.builder.unit(build.other).facts[JOB_LIMIT] = limit
     ninjas = {job.ninja for job in build.jobs}
     ninja = ninjas.pop() if len(ninjas) == 1 else None
-    if ninja and (outputs := _follow_ninja(build, ninja, epoch, earlier)):
-        return outputs
-    needs = needs_by_files(build.jobs, epoch, graph)
-    mark_critical_path({str(job.unit): unit for job, unit in units.items()}, needs, "files")
-    return {}
+    outputs = _follow_ninja(build, ninja, epoch, earlier, has_failed) if ninja else {}
+    if not outputs:
+        needs = needs_by_files(build.jobs, epoch, graph)
+        mark_critical_path({str(job.unit): unit for job, unit in units.items()}, needs, "files")
+    unknown = [job for job, unit in units.items() if STATUS not in unit.facts and has_exited(job)]
+    if has_failed and unknown:
+        build.builder.warn(
+            f"The exit status of {len(unknown):,} of {len(units):,} jobs is unknown, so more may "
+            "have failed than are marked. It was gone before ctview could read it, as is common "
+            "before Linux 6.15"
+        )
+    return outputs
 
 
 def _job_limit(tool: Command) -> str | None:
@@ -60,7 +72,7 @@ def _job_limit(tool: Command) -> str | None:
 
 
 def _follow_ninja(
-    build: Build, ninja: Process, epoch: float, earlier: EarlierState | None
+    build: Build, ninja: Process, epoch: float, earlier: EarlierState | None, has_failed: bool
 ) -> dict[int, str]:
     """Marks the critical path by ninja's own graph, and adds the steps that went unseen.
 
@@ -92,8 +104,9 @@ def _follow_ninja(
         output: step if isinstance(step, Unit) else build.builder.unit(step.unit)
         for output, step in steps.items()
     }
-    for unit in units.values():
-        unit.facts[STATUS] = "ok"  # ninja logs no other
+    paired = {output: job for output, job in steps.items() if isinstance(job, RecordedJob)}
+    for job, status in statuses_by_log(build.jobs, logged, paired, has_failed).items():
+        build.builder.unit(job.unit).facts[STATUS] = status
     build.is_list_whole, build.processes.has_missed = True, has_missed
     if has_missed:
         build.builder.warn(
@@ -101,9 +114,9 @@ def _follow_ninja(
             "logged, and their CPU time is in (other)"
         )
     for job in build.jobs:
-        if job.status in ("failed", "killed") and job.command.output:
-            output = os.path.relpath(job.command.output, folder)
-            units.setdefault(output, build.builder.unit(job.unit))
+        unit = build.builder.unit(job.unit)
+        if unit.facts.get(STATUS) in BAD_ENDS and job.command.output:
+            units.setdefault(os.path.relpath(job.command.output, folder), unit)
     mark_critical_path(units, needs, "ninja")
     generated = _time_of(os.path.join(folder, manifest)) - epoch
     first = min(build.jobs, key=lambda job: job.start)
@@ -141,12 +154,8 @@ def _matched(
     rest = [job for job in jobs if job not in paired and job.status in ("ok", None)]
     for output, step in logged.items():
         step.start, step.end = (max(0.0, (at or 0) + lag) for at in (step.start, step.end))
-
-        def distance(job: RecordedJob, start: float = step.start, end: float = step.end) -> float:
-            return abs(job.start - start) + abs(job.end - end)
-
-        nearest = None if output in steps else min(rest, key=distance, default=None)
-        if nearest and distance(nearest) < 0.1:
+        nearest = None if output in steps else min(rest, key=partial(distance, step), default=None)
+        if nearest and distance(step, nearest) < NEAR:
             steps[output] = nearest
             rest.remove(nearest)
     return steps

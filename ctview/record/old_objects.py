@@ -8,7 +8,7 @@ from contextlib import suppress
 from itertools import islice
 
 from ctview.model.facts import stem_of
-from ctview.record.job_order import FILE_TIME_LAG
+from ctview.record.job_status import FILE_TIME_LAG
 
 _MOST_FOLDERS, _MOST_NAMES = 2000, 2000
 

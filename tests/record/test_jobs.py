@@ -1,6 +1,7 @@
 """What a saved recording says of a build's jobs."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -63,6 +64,10 @@ def jobs(profile):
     return {unit.name: unit for unit in profile.units if unit.name != "(other)"}
 
 
+def kernel_keeps_statuses():
+    return tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) >= (6, 15)
+
+
 def test_each_way_to_end_has_its_status():
     hungry = "#include <array>\nconstexpr std::array<long, 99999999> big = {1};\n"
     hungry += "constexpr auto f() { auto a = big; for (auto& x : a) x = 2; return a[5]; }\n"
@@ -77,13 +82,20 @@ def test_each_way_to_end_has_its_status():
     write(".", files | {"Makefile": makefile(*lines) + "\tg++ map.o\n"})
     profile = recorded("make", status=2)
     assert "memory" in Path("hungry.txt").read_text()
-    assert {name: job.facts[STATUS] for name, job in jobs(profile).items()} == {
+    expected = {
         "map.cpp": "ok",
         "bad.cpp": "failed",
         "hungry.cpp": "failed",
         "endless.cpp": "killed",
         "ld a.out": "failed",
     }
+    assert jobs(profile).keys() == expected.keys()
+    for name, status in expected.items():
+        may_be_vague = status != "ok" and not kernel_keeps_statuses()
+        assert jobs(profile)[name].facts[STATUS] in (
+            status,
+            "failed or killed" if may_be_vague else status,
+        )
     assert profile.exit_status == 2
     assert profile.elapsed >= max(job.end for job in jobs(profile).values()) - 0.1 > 0.9
 

@@ -204,6 +204,8 @@ class Build:
                 self._write(job)
             return
         self._running.pop(job, None)
+        if job.status is None:
+            job.note_output()
         self._write(job)
         if job in self._charged and (rest := job.used.cpu - self._charged[job]) > 0:
             self._charged[job] += rest

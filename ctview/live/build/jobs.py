@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from stat import S_ISREG
 
 from ctview.live.build.commands import (
     ASSEMBLER,
@@ -15,7 +16,7 @@ from ctview.live.build.commands import (
     link_command,
 )
 from ctview.live.build.process import Process
-from ctview.live.build.reaping import ROUNDING
+from ctview.live.build.reaping import ROUNDING, is_gcc_driver
 from ctview.live.procfs import NOTHING, Counts
 from ctview.toolchain.compile import Compile
 
@@ -36,6 +37,7 @@ class RecordedJob:
     ninja: Process | None = None  # the ninja whose step it is
     previous: RecordedJob | None = None  # the one before it, of the same driver
     unit: int = -1
+    output_time: float | None = None  # see `note_output`
 
     @property
     def compile(self) -> Compile | None:
@@ -65,11 +67,50 @@ class RecordedJob:
 
     @property
     def status(self) -> str | None:
-        """`ok`, `failed` or `killed`, or None while it runs or if the kernel did not tell."""
-        tops = [each.exit_code for each in self.members if each.parent not in self.members]
-        if self.is_running or not any(tops):
-            return None if self.is_running or None in tops else "ok"
-        return "killed" if any((each.exit_code or 0) < 0 for each in self.members) else "failed"
+        """`ok` or its `bad_end`, or None while it runs or if the kernel did not tell."""
+        if self.is_running:
+            return None
+        tops = [process.exit_code for process in self.members if process.parent not in self.members]
+        if any(tops):
+            return self.bad_end
+        return None if None in tops else "ok"
+
+    @property
+    def bad_end(self) -> str:
+        """How it ended, given that it did not succeed.
+
+        A driver exits with an error after a signal has ended its compiler. So a process's error
+        counts as `failed` only if the exit codes of all its children are known too.
+        """
+        if any((process.exit_code or 0) < 0 for process in self.members):
+            return "killed"
+        doubtful: set[Process] = set()
+        for process in reversed(self.members):  # children first
+            if is_gcc_driver(process) and not process.children_seen:
+                doubtful.add(process)
+            if process.parent and (process.exit_code is None or process in doubtful):
+                doubtful.add(process.parent)
+        if any(process.exit_code and process not in doubtful for process in self.members):
+            return "failed"
+        return "failed or killed"
+
+    def note_output(self) -> None:
+        """Notes when its output was written, before a later step can replace or delete it.
+
+        The time is 0 if the file is missing or empty, and None if a file would prove nothing.
+        """
+        output, self.output_time = self.command.output, None
+        if not output or (self.command.kind is Kind.COMPILE and not self.compile):
+            return
+        try:
+            file = os.stat(output)
+        except FileNotFoundError:
+            self.output_time = 0.0
+        except OSError:
+            return
+        else:
+            if S_ISREG(file.st_mode):  # not /dev/null
+                self.output_time = file.st_mtime if file.st_size else 0.0
 
     @property
     def partial(self) -> list[str]:

@@ -30,9 +30,10 @@ class Process:
     children_seen: int = 0
     is_final: bool = False  # it has logged its figures at its exit
     ended: bool = False
+    has_outlived_watch: bool = False  # it counts as ended only because the watch has
     inferred: Counts = NOTHING  # what a parent's counters added: its last work, or unseen children
     doubt: Counts = NOTHING  # the most that may still be missing
-    exit_code: int | None = None  # negative after a signal
+    exit_code: int | None = None  # negative after a signal; None if the kernel did not tell
     folder: str = ""  # of a build tool, where it was when it first started a child
     handle: int | None = None  # a pidfd
 

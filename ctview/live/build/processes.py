@@ -99,6 +99,7 @@ class Processes:
         self.scan()
         self._reread(list(self.running.values()))
         for process in reversed(list(self.running.values())):
+            process.has_outlived_watch = True
             self._end(process)
         if self.log:
             self.log.close()
@@ -354,8 +355,8 @@ def _again(stat: Stat) -> Stat | None:
 
 
 def _exit_code(process: Process) -> int | None:
-    """Returns how it ended, from its zombie or else from its pidfd, which is then closed."""
-    status = process.stat.wait_status if process.stat.has_ended else None
+    """Returns how it ended, from its pidfd, which is then closed, or else from its last reading."""
+    status = _wait_status(process.stat)
     if process.handle is not None:
         with suppress(OSError):
             answer = fcntl.ioctl(process.handle, _GET_INFO, _INFO.pack(_INFO_EXIT, 0))
@@ -363,6 +364,25 @@ def _exit_code(process: Process) -> int | None:
             status = code if mask & _INFO_EXIT else status
         os.close(process.handle)
     return None if status is None else os.waitstatus_to_exitcode(status)
+
+
+def _wait_status(stat: Stat) -> int | None:
+    """Returns the status that a reading shows. A zero is also shown in place of an unknown one.
+
+    The status is set before the process frees its memory, which takes a large one a while.
+    """
+    if stat.wait_status and (stat.is_exiting or stat.has_ended):
+        return stat.wait_status
+    return 0 if stat.has_ended and not _is_closed_to_us(stat.pid) else None
+
+
+def _is_closed_to_us(pid: int) -> bool:
+    """Says whether the kernel hides a zombie's status, as it does for a setuid program."""
+    try:
+        os.readlink(f"/proc/{pid}/exe")
+    except OSError as error:
+        return isinstance(error, PermissionError)
+    return False
 
 
 def _invocation(stat: Stat) -> Invocation | None:

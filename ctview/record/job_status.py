@@ -1,0 +1,80 @@
+"""Works out how a job ended where the kernel did not tell, from its output or from ninja's log.
+
+Before Linux 6.15, a process's exit status is gone as soon as its parent has waited for it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from ctview.live.build.commands import Kind
+from ctview.live.build.jobs import RecordedJob
+from ctview.model.profile import Unit
+
+FILE_TIME_LAG = 0.02  # seconds by which a file's time may lag
+NEAR = 0.1  # the greatest `distance` at which a job may be a step of ninja's log
+
+
+def has_exited(job: RecordedJob) -> bool:
+    """Says whether the job ended before the recording did."""
+    return not job.is_running and not any(process.has_outlived_watch for process in job.members)
+
+
+def distance(step: Unit, job: RecordedJob) -> float:
+    """Returns the seconds between their starts, plus those between their ends."""
+    return abs(job.start - (step.start or 0)) + abs(job.end - (step.end or 0))
+
+
+def statuses_by_output(
+    jobs: Sequence[RecordedJob], epoch: float, has_failed: bool
+) -> dict[RecordedJob, str]:
+    """Judges compiles and links of unknown status by whether their output was new at their end."""
+    linking_drivers = {job.members[0].parent for job in jobs if job.command.kind is Kind.LINK}
+    statuses = {}
+    for job in jobs:
+        if job.status or not has_exited(job):
+            continue
+        parent = job.members[0].parent
+        driver = parent.command if parent and parent.kind is Kind.DRIVER else None
+        if driver and driver.output and job.command.kind is Kind.COMPILE:
+            # Its object is a temporary file. The driver links only if every compile succeeded.
+            if parent in linking_drivers:
+                statuses[job] = "ok"
+        elif job.output_time is not None:
+            is_made = job.output_time >= epoch + job.start - FILE_TIME_LAG
+            has_error = any(process.exit_code for process in job.members)
+            if is_made and not has_error:
+                statuses[job] = "ok"
+            elif not is_made and (has_error or has_failed):
+                statuses[job] = job.bad_end
+    return statuses
+
+
+def statuses_by_log(
+    jobs: Sequence[RecordedJob],
+    logged: Mapping[str, Unit],
+    paired: Mapping[str, RecordedJob],
+    has_failed: bool,
+) -> dict[RecordedJob, str]:
+    """Judges ninja's steps by its log, which lists those that succeeded and no others.
+
+    `logged` has the log's steps by output, on the recording's clock, and `paired` their jobs.
+    A job without a known output was paired by its times alone, which may fit another job too.
+    """
+    in_log = set(paired.values())
+    unpaired = [job for job in jobs if job not in in_log and job.status in ("ok", None)]
+    statuses = {}
+    for output, job in paired.items():
+        is_sure = job.command.output or not has_failed
+        if is_sure or all(distance(logged[output], rival) >= NEAR for rival in unpaired):
+            statuses[job] = "ok"
+    if has_failed and len(paired) == len(logged):
+        # Earlier steps may have remade ninja's own files, after which its log starts anew.
+        first_end = min(step.end or 0 for step in logged.values())
+        first_start = min(step.start or 0 for step in logged.values())
+        for job in unpaired:
+            is_of_this_run = job.end > first_end or job.start >= first_start
+            is_unlogged = all(distance(step, job) >= NEAR for step in logged.values())
+            if job.ninja and not job.status and has_exited(job) and is_of_this_run and is_unlogged:
+                statuses[job] = job.bad_end
+    return statuses
