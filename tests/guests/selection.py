@@ -35,12 +35,31 @@ THREADS = _in(
     "threads_have_the_times_that_they_measure_themselves",
 )
 GCC_SAMPLER = _in("live/gcc/test_sampler.py", "the_five_culprits_rank_first[g++-12]", "fortran")
+JOB_STATUSES = _in("record/test_jobs.py", "each_way_to_end_has_its_status") + _in(
+    "record/test_job_status.py", "a_zombie_tells_its_status"
+)
+REFUSED_EVENTS = _in(
+    "guests/stock_kernel.py",
+    "a_build_has_its_jobs_and_its_culprit",
+    "a_program_and_its_orphan_have_exact_totals_and_a_remedy",
+    "a_recorded_program_can_be_paused",
+)
+WITHOUT_YAMA = _in(
+    "guests/stock_kernel.py",
+    "the_job_log_tells_that_a_compile_failed",
+    "without_yama_any_own_process_can_be_paused",
+)
+UNDER_YAMA = _in(
+    "guests/stock_kernel.py",
+    "under_yama_attaching_gives_counters_and_says_why_it_cannot_pause",
+    "under_yama_a_running_compiler_has_its_time_and_a_reason_for_no_names",
+)
 
 GUESTS = {
     guest.name: guest
     for guest in (
         Guest("arm64", "arm64", [Round(DEBIAN, COUNTERS)]),
-        Guest("debian", "amd64", [Round(DEBIAN, COUNTERS + THREADS)]),
-        Guest("ubuntu", "amd64", [Round(UBUNTU, GCC_SAMPLER)]),
+        Guest("debian", "amd64", [Round(DEBIAN, COUNTERS + THREADS + JOB_STATUSES + WITHOUT_YAMA)]),
+        Guest("ubuntu", "amd64", [Round(UBUNTU, REFUSED_EVENTS + UNDER_YAMA)]),
     )
 }
