@@ -59,7 +59,7 @@ class ClangTraces:
     def untraced(self) -> list[RecordedJob]:
         """Returns the Clang jobs that left no trace, the slowest first. Call `read` before."""
         jobs = (job for job in self._build.jobs if _traceable(job) and job not in self._traced)
-        return sorted((j for j in jobs if j.status in ("ok", None)), key=lambda j: -j.used.cpu)
+        return sorted((j for j in jobs if not j.has_ended_badly), key=lambda j: -j.used.cpu)
 
     def trace_again(self, runner: Runner, job: RecordedJob, compile_: Compile) -> None:
         """Runs the job's compile into scratch, where every Clang can write its trace."""

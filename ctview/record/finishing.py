@@ -19,6 +19,7 @@ from ctview.record.clang_traces import ClangTraces
 from ctview.record.earlier_state import EarlierState
 from ctview.record.forced_tracing import side_effects
 from ctview.record.job_order import complete_jobs
+from ctview.record.job_status import statuses_by_output
 from ctview.record.machine_speed import MachineSpeed
 from ctview.record.old_objects import old_objects
 from ctview.record.private_values import hide_macro_strings
@@ -104,6 +105,8 @@ class Finisher:
         build, cause, self._tell = self._build, "it could not be run again", tell
         assert build
         self._speed.stop()
+        for job, status in statuses_by_output(build.jobs, self._epoch, has_failed).items():
+            job.inferred_status = status
         if self._read_includes or self._trace_clang:
             for job in build.jobs:
                 job.command = with_known_compiler(job.command)

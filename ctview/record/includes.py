@@ -48,7 +48,7 @@ class RecordedIncludes:
             unit = preprocess(runner, compile_)
             self._check(unit.files, job)
         except NotPreprocessed as problem:
-            is_known = job.status == "failed"  # its error is in the build's output
+            is_known = job.has_ended_badly and job.status != "killed"  # the build showed its error
             self._problems.append(f"{job.command.name}: {'it failed' if is_known else problem}")
         else:
             self._fingerprints[job.unit] = self._fingerprinter.of(compile_, unit)

@@ -24,7 +24,6 @@ from ctview.record.job_status import (
     distance,
     has_exited,
     statuses_by_log,
-    statuses_by_output,
 )
 from ctview.toolchain.command import read_arguments, values_of
 from ctview.toolchain.fortran_modules import modules_of
@@ -42,8 +41,9 @@ def complete_jobs(
     Returns, by unit, the path of the output that ninja logged for it.
     """
     units = {job: build.builder.unit(job.unit) for job in build.jobs}
-    for job, status in statuses_by_output(build.jobs, epoch, has_failed).items():
-        units[job].facts[STATUS] = status
+    for job, unit in units.items():
+        if job.inferred_status:
+            unit.facts[STATUS] = job.inferred_status
     tools = [(p, c) for p, c in build.commands if c.kind is Kind.BUILD_TOOL]
     if tools and (limit := _job_limit(tools[0][1])):
         build.builder.unit(build.other).facts[JOB_LIMIT] = limit
@@ -106,7 +106,7 @@ def _follow_ninja(
     }
     paired = {output: job for output, job in steps.items() if isinstance(job, RecordedJob)}
     for job, status in statuses_by_log(build.jobs, logged, paired, has_failed).items():
-        build.builder.unit(job.unit).facts[STATUS] = status
+        job.inferred_status = build.builder.unit(job.unit).facts[STATUS] = status
     build.is_list_whole, build.processes.has_missed = True, has_missed
     if has_missed:
         build.builder.warn(

@@ -19,7 +19,7 @@ from ctview.live.build.build import Build
 from ctview.live.build.commands import Kind, as_text, name_from_here
 from ctview.live.build.jobs import RecordedJob
 from ctview.model.causes import CANNOT_TELL, CAUSES, CHANGED_COMMAND, NO_EARLIER_OUTPUT, REWRITTEN
-from ctview.model.facts import BAD_ENDS, KIND
+from ctview.model.facts import KIND
 from ctview.model.include_graph import IncludeGraph
 from ctview.record.earlier_state import EarlierState, modified_at
 from ctview.record.job_order import files_named, needs_by_files, outputs_of
@@ -102,7 +102,7 @@ def _lasting_outputs(
     if driver and driver.command and driver.kind is Kind.DRIVER and driver.command.output:
         return [driver.command.output]  # as in `cc a.c b.c -o program`, which keeps no object
     output = job.command.output
-    return [output] if output and (os.path.exists(output) or job.status in BAD_ENDS) else []
+    return [output] if output and (os.path.exists(output) or job.has_ended_badly) else []
 
 
 def _is_our_output(path: str) -> bool:

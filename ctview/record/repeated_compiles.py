@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from ctview.experiment.redirect import writes_a_file
 from ctview.live.build.jobs import RecordedJob
-from ctview.model.facts import BAD_ENDS, Repeat
+from ctview.model.facts import Repeat
 from ctview.toolchain.command import Argument
 from ctview.toolchain.compile import Compile
 
@@ -29,7 +29,7 @@ def repeated_sources(jobs: Iterable[RecordedJob]) -> list[Compiles]:
     """Returns the compiles of each source that has several. Failed ones are left out."""
     by_source: defaultdict[str, Compiles] = defaultdict(dict)
     for job in jobs:
-        if job.compile and job.status not in BAD_ENDS:
+        if job.compile and not job.has_ended_badly:
             by_source[os.path.realpath(job.compile.path)][job] = job.compile
     return [compiles for compiles in by_source.values() if len(compiles) > 1]
 

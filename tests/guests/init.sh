@@ -29,5 +29,6 @@ cd /system
 ulimit -n 524288
 ulimit -S -n 1024
 export PATH=/usr/bin:/usr/sbin
+# stty waits until the console has sent everything.
 exec /busybox switch_root /system /bin/sh -c \
-    'sh /script </dev/null 2>&1; echo "guest status: $?"; /busybox poweroff -f'
+    'sh /script </dev/null 2>&1; echo "guest status: $?"; stty -echo; /busybox poweroff -f'

@@ -60,6 +60,6 @@ GUESTS = {
     for guest in (
         Guest("arm64", "arm64", [Round(DEBIAN, COUNTERS)]),
         Guest("debian", "amd64", [Round(DEBIAN, COUNTERS + THREADS + JOB_STATUSES + WITHOUT_YAMA)]),
-        Guest("ubuntu", "amd64", [Round(UBUNTU, REFUSED_EVENTS + UNDER_YAMA)]),
+        Guest("ubuntu", "amd64", [Round(UBUNTU, REFUSED_EVENTS + UNDER_YAMA + GCC_SAMPLER)]),
     )
 }

@@ -11,7 +11,7 @@ from ctview.live.build import processes
 from ctview.live.build.commands import Command, Kind
 from ctview.live.build.jobs import RecordedJob
 from ctview.live.build.process import Process
-from ctview.model.facts import STATUS
+from ctview.model.facts import REPEATS, STATUS
 from ctview.model.profile import Unit
 from ctview.record.job_status import statuses_by_log
 from ctview.record.start import record
@@ -26,10 +26,12 @@ STAGE = """#include <signal.h>
 #include <string.h>
 #include <unistd.h>
 int main(int count, char **words) {
+    if (count > 1 && !strcmp(words[1], "-E")) return 0;
     usleep(400000);
     for (int n = 1; n < count; n++) {
         if (!strcmp(words[n], "error.c")) return 1;
         if (!strcmp(words[n], "signal.c")) raise(SIGKILL);
+        if (!strcmp(words[n], "moved.o")) return 0;
     }
     for (int n = 1; n < count; n++)
         if (!strcmp(words[n], "-o")) fputs("/* made */\\n", fopen(words[n + 1], "w"));
@@ -56,7 +58,7 @@ def recorded(stages, tmp_path, monkeypatch):
     write(".", dict.fromkeys(["error.c", "good.c", "other.c", "signal.c"], "\n"))
     exit_code = processes._exit_code
 
-    def run(*command, told=None):
+    def run(*command, told=None, fact=STATUS):
         def only_told(process):
             exit_code(process)
             return (told or {}).get(process.stat.command)
@@ -65,7 +67,7 @@ def recorded(stages, tmp_path, monkeypatch):
         need_tool(command[0])
         profile = final(record(list(command), capture=True, sample_lines=False))
         jobs = [unit for unit in profile.units if unit.name != "(other)"]
-        return {job.name: job.facts.get(STATUS) for job in jobs}, " ".join(profile.warnings)
+        return {job.name: job.facts.get(fact) for job in jobs}, " ".join(profile.warnings)
 
     return run
 
@@ -102,6 +104,19 @@ def test_an_output_counts_as_it_was_when_its_job_ended(recorded):
 
 
 @pytest.mark.real_tools
+def test_an_assembled_object_that_is_gone_is_no_failure(recorded):
+    write(".", {"Makefile": "all:\n\tgcc -c good.c -o moved.o\n\tfalse\n"})
+    statuses, _ = recorded("make")
+    assert statuses["good.c"] is None
+
+
+@pytest.mark.real_tools
+def test_a_compile_that_made_no_object_is_no_repeat_of_another(recorded):
+    write(".", {"Makefile": makefile("gcc -c error.c", "gcc -c error.c") + "\tfalse\n"})
+    assert recorded("make", fact=REPEATS)[0] == {"error.c": None}
+
+
+@pytest.mark.real_tools
 def test_a_driver_that_links_has_compiled(recorded):
     write(".", {"Makefile": "all:\n\tgcc good.c -o program\n\tfalse\n"})
     statuses, _ = recorded("make")
@@ -135,7 +150,7 @@ def tool_job(start, end):
 
 
 def test_a_logged_step_that_fits_two_tools_makes_neither_ok():
-    step = Unit("made", start=1.0, end=2.0)
+    step = Unit("made", {}, start=1.0, end=2.0)
     nearest, rival, later = tool_job(1.0, 2.0), tool_job(1.01, 2.01), tool_job(1.0, 3.0)
     statuses = statuses_by_log([nearest, rival, later], {"made": step}, {"made": nearest}, True)
     assert statuses == {later: UNSURE}

@@ -18,6 +18,7 @@ from ctview.live.build.commands import (
 from ctview.live.build.process import Process
 from ctview.live.build.reaping import ROUNDING, is_gcc_driver
 from ctview.live.procfs import NOTHING, Counts
+from ctview.model.facts import BAD_ENDS
 from ctview.toolchain.compile import Compile
 
 _WORK = (Kind.COMPILE, Kind.LINK)
@@ -38,6 +39,7 @@ class RecordedJob:
     previous: RecordedJob | None = None  # the one before it, of the same driver
     unit: int = -1
     output_time: float | None = None  # see `note_output`
+    inferred_status: str | None = None  # from its output, where the kernel told no `status`
 
     @property
     def compile(self) -> Compile | None:
@@ -76,6 +78,10 @@ class RecordedJob:
         return None if None in tops else "ok"
 
     @property
+    def has_ended_badly(self) -> bool:
+        return (self.status or self.inferred_status) in BAD_ENDS
+
+    @property
     def bad_end(self) -> str:
         """How it ended, given that it did not succeed.
 
@@ -105,7 +111,9 @@ class RecordedJob:
         try:
             file = os.stat(output)
         except FileNotFoundError:
-            self.output_time = 0.0
+            # An assembler runs once the compiler has succeeded, so the file may have been moved.
+            if not any(ASSEMBLER.fullmatch(process.stat.command) for process in self.members):
+                self.output_time = 0.0
         except OSError:
             return
         else:
