@@ -26,9 +26,9 @@ STAGE = """#include <signal.h>
 #include <string.h>
 #include <unistd.h>
 int main(int count, char **words) {
-    if (count > 1 && !strcmp(words[1], "-E")) return 0;
-    usleep(400000);
-    for (int n = 1; n < count; n++) {
+    int is_compile = strcmp(words[1], "-E");
+    if (is_compile) usleep(400000);
+    for (int n = 1; is_compile && n < count; n++) {
         if (!strcmp(words[n], "error.c")) return 1;
         if (!strcmp(words[n], "signal.c")) raise(SIGKILL);
         if (!strcmp(words[n], "moved.o")) return 0;
@@ -50,7 +50,7 @@ def stages(tmp_path_factory):
 
 
 @pytest.fixture
-def recorded(stages, tmp_path, monkeypatch):
+def profile_of(stages, tmp_path, monkeypatch):
     """Records a build. The kernel tells the exit codes in `told`, by process name, and no other."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("COMPILER_PATH", str(stages))
@@ -58,16 +58,26 @@ def recorded(stages, tmp_path, monkeypatch):
     write(".", dict.fromkeys(["error.c", "good.c", "other.c", "signal.c"], "\n"))
     exit_code = processes._exit_code
 
-    def run(*command, told=None, fact=STATUS):
+    def run(*command, told=None):
         def only_told(process):
             exit_code(process)
             return (told or {}).get(process.stat.command)
 
         monkeypatch.setattr(processes, "_exit_code", only_told)
         need_tool(command[0])
-        profile = final(record(list(command), capture=True, sample_lines=False))
+        return final(record(list(command), capture=True, sample_lines=False))
+
+    return run
+
+
+@pytest.fixture
+def recorded(profile_of):
+    """Records as `profile_of` does, and returns the statuses by job and the warnings."""
+
+    def run(*command, told=None):
+        profile = profile_of(*command, told=told)
         jobs = [unit for unit in profile.units if unit.name != "(other)"]
-        return {job.name: job.facts.get(fact) for job in jobs}, " ".join(profile.warnings)
+        return {job.name: job.facts.get(STATUS) for job in jobs}, " ".join(profile.warnings)
 
     return run
 
@@ -111,9 +121,9 @@ def test_an_assembled_object_that_is_gone_is_no_failure(recorded):
 
 
 @pytest.mark.real_tools
-def test_a_compile_that_made_no_object_is_no_repeat_of_another(recorded):
-    write(".", {"Makefile": makefile("gcc -c error.c", "gcc -c error.c") + "\tfalse\n"})
-    assert recorded("make", fact=REPEATS)[0] == {"error.c": None}
+def test_a_compile_that_made_no_object_is_no_repeat_of_another(profile_of):
+    write(".", {"Makefile": makefile(*["gcc -c error.c", "gcc -c good.c"] * 2) + "\tfalse\n"})
+    assert [unit.name for unit in profile_of("make").units if REPEATS in unit.facts] == ["good.c"]
 
 
 @pytest.mark.real_tools

@@ -91,11 +91,11 @@ def test_each_way_to_end_has_its_status():
     }
     assert jobs(profile).keys() == expected.keys()
     for name, status in expected.items():
-        may_be_vague = status != "ok" and not kernel_keeps_statuses()
-        assert jobs(profile)[name].facts[STATUS] in (
-            status,
-            "failed or killed" if may_be_vague else status,
-        )
+        allowed = {status}
+        # The linker fails at once, and can be gone before it has a pidfd.
+        if name == "ld a.out" or (status != "ok" and not kernel_keeps_statuses()):
+            allowed.add("failed or killed")
+        assert jobs(profile)[name].facts[STATUS] in allowed
     assert profile.exit_status == 2
     assert profile.elapsed >= max(job.end for job in jobs(profile).values()) - 0.1 > 0.9
 
