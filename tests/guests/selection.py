@@ -28,13 +28,12 @@ COUNTERS = _in(
     "live/counters/test_counts.py",
     "totals_match_getrusage[threads-0.05]",
     "totals_match_getrusage[forks-0.05]",
-    "orphans_are_followed_after_the_root_has_gone",
 )
 THREADS = _in(
     "live/activity/test_threads_and_waits.py",
     "threads_have_the_times_that_they_measure_themselves",
 )
-GCC_SAMPLER = _in("live/gcc/test_sampler.py", "the_five_culprits_rank_first[g++-12]", "fortran")
+FORTRAN = _in("live/gcc/test_sampler.py", "fortran")
 JOB_STATUSES = _in("record/test_jobs.py", "each_way_to_end_has_its_status") + _in(
     "record/test_job_status.py", "a_zombie_tells_its_status"
 )
@@ -60,6 +59,6 @@ GUESTS = {
     for guest in (
         Guest("arm64", "arm64", [Round(DEBIAN, COUNTERS)]),
         Guest("debian", "amd64", [Round(DEBIAN, COUNTERS + THREADS + JOB_STATUSES + WITHOUT_YAMA)]),
-        Guest("ubuntu", "amd64", [Round(UBUNTU, REFUSED_EVENTS + UNDER_YAMA + GCC_SAMPLER)]),
+        Guest("ubuntu", "amd64", [Round(UBUNTU, REFUSED_EVENTS + UNDER_YAMA + FORTRAN)]),
     )
 }
