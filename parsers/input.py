@@ -45,7 +45,7 @@ class Input:
         self.warnings: dict[str, None] = {}
         self.is_tidy = False  # a whole pass found nothing to tidy, so the next need not look
         self.had_io_error = self._is_compressed = self._size_checked = False
-        self._opener, self._max_bytes, self._on_read = opener, max_bytes, on_read
+        self._opener, self.max_bytes, self._on_read = opener, max_bytes, on_read
 
     @classmethod
     def of(cls, content: bytes, name: str = "input") -> Input:
@@ -180,8 +180,8 @@ class Input:
             raise ParseError(self.name, (error.strerror or str(error)).lower()) from error
 
     def _check_size(self, size: int) -> None:
-        if size > self._max_bytes:
-            limit = f"{self._max_bytes / (1 << 20):g} MiB"
+        if size > self.max_bytes:
+            limit = f"{self.max_bytes / (1 << 20):g} MiB"
             raise ParseError(self.name, f"larger than the limit of {limit}; --max-size raises it")
 
 

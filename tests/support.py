@@ -127,3 +127,10 @@ def gcc_report(passes):
     lines = [f" {name:<35}: {time:6.2f} (  1%)  10k (  1%)" for name, time in passes.items()]
     total = f" TOTAL{' ' * 30}: {sum(passes.values()):6.2f}  {10 * len(passes)}k"
     return "\n".join(["Time variable      wall      GGC", *lines, total, ""])
+
+
+def unpacked(saved):
+    """The bytes that a small saved profile holds, in which a test can search for secrets."""
+    import zstandard
+
+    return zstandard.ZstdDecompressor().decompress(saved[32:], allow_extra_data=False)

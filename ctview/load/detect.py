@@ -42,7 +42,7 @@ class Reading:
 
     profiles: list[Profile] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
-    lasting: bool = True  # the same would come of it again, so it may be cached
+    lasting: bool = True  # it is worth caching, and the same would come of it again
     stamps: dict[bytes, tuple[int, ...]] = field(default_factory=dict)  # of other files it rests on
     runs: int = 1  # in the one file that was read, of which the profiles are one
     is_merged: bool = False
@@ -74,6 +74,8 @@ def read_source(
         profile.inputs.append(source.name)
     reading.runs, reading.run_names = opened.runs, opened.run_names
     reading.lasting = not opened.had_io_error and source.is_unchanged()
+    if reading.profiles and opened.head.startswith(MAGIC):
+        reading.lasting = False  # a saved profile opens as quickly as the cache
     return reading
 
 
@@ -150,7 +152,7 @@ def read(
             raise NoReportError(source.name, "a saved profile in a folder")
         from ctview.model.ctv_format import decode  # msgspec and numpy
 
-        return [decode(source.data(), source.name)]
+        return [decode(source.data(), source.name, source.max_bytes)]
     refuse_known_binary(source)
     parsers = [parser_named(format_name)] if format_name else _claimants(source, named)
     if not (parsers or named):

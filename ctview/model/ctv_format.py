@@ -10,30 +10,60 @@ import struct
 import sys
 import zlib
 from array import array
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 import msgspec
+from zstandard import ZstdCompressor
 
+from ctview.model import ctv_long_tables
 from ctview.model.ctv_magic import MAGIC
-from ctview.model.deferred import in_memory
+from ctview.model.deferred import details_of, in_memory
 from ctview.model.errors import ParseError
+from ctview.model.long_tables import LongTables
+from ctview.model.packed_columns import decompressed
 from ctview.model.profile import Profile
 from ctview.model.validation import first_fault
 
-VERSION = 1
+VERSION = 2
 _HEADER = struct.Struct(f"<{len(MAGIC)}sII")  # magic, version, CRC-32 of the rest
+_HEAD_SIZES = struct.Struct("<QQ")  # compressed, and not
 _TYPECODES = {1: "i", 2: "d"}  # MessagePack extension types
 _EXTENSIONS = {typecode: code for code, typecode in _TYPECODES.items()}
+_Part = TypeVar("_Part")
+
+
+@dataclass
+class _Head:
+    """The part of a file that is always read. With `long_tables`, the profile is an outline."""
+
+    profile: Profile
+    long_tables: ctv_long_tables.Index | None = None
 
 
 def encode(profile: Profile) -> list[bytes]:
     """Returns the content of a saved file, in pieces."""
-    body = msgspec.msgpack.encode(in_memory(profile), enc_hook=_packed)
-    return [_HEADER.pack(MAGIC, VERSION, zlib.crc32(body)), body]
+    tables = details_of(profile)
+    if isinstance(tables, LongTables) and tables.belong_to(profile):
+        index, frames = ctv_long_tables.encoded(tables)
+        short = tables.outline
+        parts = {name: getattr(short, name) for name in ("entries", "views", "shares", "stacks")}
+        head = _Head(replace(profile, **parts), index)
+    else:
+        head, frames = _Head(in_memory(profile)), []
+    text = msgspec.msgpack.encode(head, enc_hook=_packed)
+    compressed = ZstdCompressor(level=3).compress(text)
+    pieces, checksum = [_HEAD_SIZES.pack(len(compressed), len(text)), compressed, *frames], 0
+    for piece in pieces:
+        checksum = zlib.crc32(piece, checksum)
+    return [_HEADER.pack(MAGIC, VERSION, checksum), *pieces]
 
 
-def decode(content: bytes, name: str) -> Profile:
-    """Returns the profile in a saved file. Raises `ParseError` if it is damaged or too new."""
+def decode(content: bytes, name: str, limit: int = 1 << 30) -> Profile:
+    """Returns the profile in a saved file. Raises `ParseError` if it is damaged or too new.
+
+    `limit` is the most bytes that a compressed part may have once it is unpacked.
+    """
     if len(content) < _HEADER.size:
         raise ParseError(name, "a damaged ctview file: it is cut short")
     _, version, checksum = _HEADER.unpack_from(content)
@@ -44,11 +74,29 @@ def decode(content: bytes, name: str) -> Profile:
     if zlib.crc32(body) != checksum or version < 1:
         raise ParseError(name, "a damaged ctview file: it is cut short or was changed")
     try:
-        profile = _DECODER.decode(body)
-    except (msgspec.MsgspecError, ValueError, RecursionError) as error:
+        if version == 1:  # only the profile, not compressed
+            return _checked(_decoded(body, Profile))
+        packed_size, size = _HEAD_SIZES.unpack_from(body)
+        if size > limit:
+            cause = f"larger than the limit of {limit / (1 << 20):g} MiB once it is unpacked"
+            raise ParseError(name, f"{cause}; --max-size raises it")
+        end = _HEAD_SIZES.size + packed_size
+        head = _decoded(decompressed(body[_HEAD_SIZES.size : end], size), _Head)
+        profile = _checked(head.profile)
+        if head.long_tables:
+            return ctv_long_tables.decoded(profile, head.long_tables, body[end:], name, limit)
+        return profile
+    except (msgspec.MsgspecError, ValueError, RecursionError, struct.error) as error:
         raise ParseError(name, f"a damaged ctview file: {error}") from error
+
+
+def _decoded(text: bytes | memoryview, kind: type[_Part]) -> _Part:
+    return msgspec.msgpack.decode(text, type=kind, dec_hook=_column, ext_hook=_unpacked)
+
+
+def _checked(profile: Profile) -> Profile:
     if fault := first_fault(profile):
-        raise ParseError(name, f"a damaged ctview file: {fault}")
+        raise ValueError(fault)
     return profile
 
 
@@ -75,6 +123,3 @@ def _column(wanted: type, found: object) -> object:
     if not isinstance(found, array):
         raise ValueError("expected a column")
     return found
-
-
-_DECODER = msgspec.msgpack.Decoder(Profile, dec_hook=_column, ext_hook=_unpacked)

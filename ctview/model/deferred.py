@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 Some: TypeAlias = Collection[int] | None  # None stands for all
 OUTLINE_STACKS = ("files", "headers")
+LONG_VIEWS = ("templates", "instantiations", "functions")  # those that the outline lacks
+METRIC = "wall"  # the only one that their rows have
 _Columns = TypeVar("_Columns", Links, Stacks)
 
 
@@ -88,7 +90,7 @@ def deferring(profile: Profile, details: Details) -> Profile:
 
 def in_memory(profile: Profile) -> Profile:
     """Returns the profile with plain columns and lists, as a file needs them."""
-    if not _details(profile):
+    if not details_of(profile):
         return profile
     entries = replace(profile.entries, name=profile.entries.name[:])
     shares, stacks = _plain(Links, profile.shares), _plain(Stacks, profile.stacks)
@@ -97,13 +99,13 @@ def in_memory(profile: Profile) -> Profile:
 
 def outline_of(profile: Profile) -> Profile:
     """Returns a profile that may lack the long views, and has stacks of files and headers."""
-    details = _details(profile)
+    details = details_of(profile)
     return details.outline if details else profile
 
 
 def around(profile: Profile, entries: Collection[int]) -> Profile:
     """Returns a profile with the shares of these entries, and the stacks that pass through them."""
-    if not (details := _details(profile)):
+    if not (details := details_of(profile)):
         return profile
     forest = details.forest(entries)
     part = replace(profile, shares=details.shares(None, entries), stacks=forest.stacks)
@@ -113,17 +115,18 @@ def around(profile: Profile, entries: Collection[int]) -> Profile:
 
 def within(profile: Profile, units: Collection[int], views: Collection[str] = ()) -> Links:
     """Returns shares, among them all that these units have in these views, or in any."""
-    details = _details(profile)
+    details = details_of(profile)
     return details.shares(units, None, views) if details else profile.shares
 
 
 def pieces_of(profile: Profile) -> Iterator[Stacks]:
     """Yields the stacks in order, in pieces of whole units, so that few are in memory at once."""
-    details = _details(profile)
+    details = details_of(profile)
     return details.pieces(None) if details else iter([profile.stacks])
 
 
-def _details(profile: Profile) -> Details | None:
+def details_of(profile: Profile) -> Details | None:
+    """Returns the source of the shares and stacks, or None if they are in memory."""
     details: Details | None = vars(profile.stacks).get("details")
     return details
 

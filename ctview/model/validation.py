@@ -7,6 +7,7 @@ from math import isfinite
 import numpy as np
 
 from ctview.model.activity import Activity
+from ctview.model.arrays import Nodes
 from ctview.model.costs import Costs, Floats, Ints
 from ctview.model.include_graph import IncludeGraph
 from ctview.model.profile import Profile
@@ -59,16 +60,11 @@ def _stack_checks(profile: Profile) -> Iterator[bool]:
     yield _ids(stacks.entry, len(profile.entries), length)
     yield _ids(stacks.unit, len(profile.units), length)
     yield _ids(stacks.up, length, length) and _ids(stacks.size, length + 1, length)
+    yield are_trees(np.asarray(stacks.up), np.asarray(stacks.size))
     yield _ids(stacks.inlined, length, len(stacks.inlined))
     yield _values(stacks.count, length if stacks.count else 0)
     yield stacks.own.keys() <= profile.metrics.keys()
     yield all(_values(own, length) and np.isfinite(own).all() for own in stacks.own.values())
-    nodes, up, size = np.arange(length), np.asarray(stacks.up), np.asarray(stacks.size)
-    yield bool((up <= nodes).all() and (size > 0).all() and (nodes + size <= length).all())
-    parents, inner = nodes - up, up > 0
-    yield bool((nodes + size <= parents + size[parents]).all())
-    yield bool((np.bincount(parents[inner], size[inner], length) + 1 == size).all())
-    yield bool(size[~inner].sum() == length)
 
 
 def _activity_checks(activity: Activity, profile: Profile) -> Iterator[bool]:
@@ -112,15 +108,36 @@ def _graph_checks(graph: IncludeGraph, profile: Profile) -> Iterator[bool]:
         yield all(0 <= e < len(views) and views[e] == view and n in ids for e, n in rows.items())
 
 
-def _ids(column: Ints, bound: int, length: int) -> bool:
-    if column.typecode != "i" or len(column) != length:
+def are_trees(up: Nodes, size: Nodes) -> bool:
+    """Says whether the two columns of `Stacks` describe the same trees in preorder."""
+    length = len(up)
+    nodes = np.arange(length)
+    if not (are_ids(up, length) and are_ids(size - 1, length) and (up <= nodes).all()):
         return False
-    return not length or bool(np.min(column) >= 0 and int(np.max(column)) < bound)
+    parents, inner, stops = nodes - up, up > 0, nodes + size
+    return bool(
+        (stops <= np.minimum(stops[parents], length)).all()
+        and (np.bincount(parents[inner], size[inner], length) + 1 == size).all()
+        and size[~inner].sum() == length
+    )
+
+
+def are_ids(column: Nodes, bound: int) -> bool:
+    """Says whether all values are at least 0 and less than `bound`."""
+    return not len(column) or bool(column.min() >= 0 and int(column.max()) < bound)
+
+
+def are_values(column: Nodes) -> bool:
+    """Says whether all values are unknown, or small enough to compute with."""
+    return not (np.abs(column) > _LARGEST).any()
+
+
+def _ids(column: Ints, bound: int, length: int) -> bool:
+    return column.typecode == "i" and len(column) == length and are_ids(np.asarray(column), bound)
 
 
 def _values(column: Floats, length: int) -> bool:
-    fits = column.typecode == "d" and len(column) == length
-    return fits and not (np.abs(np.asarray(column)) > _LARGEST).any()
+    return column.typecode == "d" and len(column) == length and are_values(np.asarray(column))
 
 
 def _numbers(values: Iterable[float | None]) -> bool:

@@ -17,13 +17,14 @@ import numpy as np
 from ctview.model.builder import ProfileBuilder
 from ctview.model.errors import ParseError
 from ctview.model.facts import PARTIAL, TRACE
+from ctview.model.preorder import less_children, parents
 from ctview.model.profile import UNACCOUNTED, Profile
 from ctview.parsers import detectors
 from ctview.parsers.input import Input
 from ctview.parsers.nvcc import add_source, phase_name
 from ctview.parsers.tidy import undecorated
 from ctview.parsers.time_trace.names import function_of, normal_path
-from ctview.parsers.time_trace.nesting import less_children, nest, parents
+from ctview.parsers.time_trace.nesting import nest
 
 _EVENTS_START = re.compile(r'"traceEvents"\s*+:\s*+\[')
 _BETWEEN_EVENTS = re.compile(r"[\s,]*+")

@@ -10,11 +10,11 @@ from ctview.model.arrays import Nodes, to_floats, to_ints
 from ctview.model.costs import Costs, Floats, Ints, Links, unknowns
 from ctview.model.errors import ParseError
 from ctview.model.facts import COMPILER, TRACE
+from ctview.model.preorder import less_children, parents
 from ctview.model.profile import UNACCOUNTED, Entries, Profile, Unit
 from ctview.model.stacks import Stacks
 from ctview.parsers.time_trace import kinds, names, rows
 from ctview.parsers.time_trace.front_end import REST_OF_BACK_END, front_end_times
-from ctview.parsers.time_trace.nesting import less_children, parents
 from ctview.parsers.time_trace.rows import PHASES, Rows
 from ctview.parsers.time_trace.spans import Spans
 from ctview.parsers.time_trace.thread_tree import Nested, extent, nested, with_leaf, wrapped

@@ -5,8 +5,9 @@ from functools import lru_cache
 import numpy as np
 
 from ctview.model.arrays import Nodes
+from ctview.model.preorder import less_children, parents
 from ctview.parsers.time_trace import kinds
-from ctview.parsers.time_trace.nesting import less_children, nest, outermost, parents
+from ctview.parsers.time_trace.nesting import nest, outermost
 from ctview.parsers.time_trace.spans import Spans
 
 PARSING, REST_OF_BACK_END = "Parsing", "(rest of back end)"

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ctview.model.arrays import Nodes
+from ctview.model.preorder import parents
 
 
 class Tree(NamedTuple):
@@ -40,26 +41,6 @@ def nest(start: Nodes, end: Nodes) -> Tree:
         end = _shortened(start, end)
         stop = _stops(start, end)
     return Tree(order, stop, end - start)
-
-
-def parents(stop: Nodes) -> Nodes:
-    """Returns each node's parent, or -1."""
-    length = len(stop)
-    nodes = np.arange(length)
-    depth = nodes - np.cumsum(np.bincount(stop, minlength=length + 1)[:length])
-    # Level by level, the children of one parent are neighbours, and the first comes right after it.
-    by_level = np.argsort(depth.astype(np.min_scalar_type(depth.max(initial=0))), kind="stable")
-    is_first = depth[by_level] > depth[by_level - 1]
-    first = np.maximum.accumulate(np.where(is_first, nodes, 0))
-    parent = np.empty(length, np.intp)
-    parent[by_level] = by_level[first] - 1
-    parent[depth == 0] = -1
-    return parent
-
-
-def less_children(duration: Nodes, parent: Nodes) -> Nodes:
-    own: Nodes = duration - np.bincount(parent + 1, duration, len(parent) + 1)[1:]
-    return own
 
 
 def _stops(start: Nodes, end: Nodes) -> Nodes:

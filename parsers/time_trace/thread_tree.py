@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ctview.model.arrays import Nodes
+from ctview.model.preorder import less_children, parents
 from ctview.parsers.time_trace import kinds
-from ctview.parsers.time_trace.nesting import Tree, less_children, nest, parents
+from ctview.parsers.time_trace.nesting import Tree, nest
 from ctview.parsers.time_trace.rows import by_thread
 from ctview.parsers.time_trace.spans import Spans
 

@@ -4,14 +4,18 @@ import zlib
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import pytest
+import zstandard
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ctview.analysis.tables.drill_down import drill
 from ctview.load.files import load
 from ctview.model.ctv_format import VERSION, decode, encode
+from ctview.model.deferred import details_of
 from ctview.model.errors import CtviewError, ParseError
+from ctview.model.packed_columns import pack, unpack
 from ctview.model.saving import save, write_atomically
 from ctview.output.contents.profile import profile_report
 from ctview.output.json_report import as_json
@@ -21,6 +25,7 @@ from tests.support import ctview, ctview_json, sample
 
 STACKS = [([("functions", "a"), ("lines", "b"), ("functions", "c")], 2), ([("functions", "c")], 1)]
 SMALL = b"".join(encode(profile_of(STACKS)))
+HEAD = zstandard.decompress(SMALL[32:])
 
 
 def document(profile):
@@ -52,11 +57,26 @@ def test_a_damaged_or_newer_file_is_refused(tmp_path, content, cause):
     assert cause in done.stderr
 
 
+def test_a_file_that_unpacks_to_more_than_the_limit_is_refused():
+    with pytest.raises(ParseError, match="--max-size"):
+        decode(SMALL, "x", len(HEAD) - 1)
+
+
+@given(
+    st.lists(st.floats() | st.integers(0, 10**7).map(lambda n: n / 1e6), max_size=20),
+    st.integers(-(2**31), 2**31 - 1),
+)
+def test_packed_columns_keep_every_bit(values, number):
+    columns = [np.array(values, float), np.arange(len(values)) % 3 * number // 2]
+    found = unpack(pack(columns), "di", len(values))
+    assert [each.tobytes() for each in found] == [each.tobytes() for each in columns]
+
+
 @settings(max_examples=1500)
-@given(st.integers(16, len(SMALL) - 1), st.sampled_from([0, 1, 2, 3, 127, 128, 192, 255]))
+@given(st.integers(0, len(HEAD) - 1), st.sampled_from([0, 1, 2, 3, 127, 128, 192, 255]))
 def test_a_forged_file_is_refused_or_is_safe_to_use(position, value):
-    body = bytearray(SMALL[16:])
-    body[position - 16] = value
+    head = zstandard.compress(HEAD[:position] + bytes([value]) + HEAD[position + 1 :])
+    body = struct.pack("<QQ", len(head), len(HEAD)) + head
     with suppress(ParseError):
         profile = decode(SMALL[:12] + struct.pack("<I", zlib.crc32(body)) + body, "x")
         assert document(profile)["schema"] == 1
@@ -98,3 +118,14 @@ def test_a_file_of_each_version_still_opens_whole(version):
     assert holds(document(profile), kept)
     assert all(map(len, (profile.stacks, profile.edges, profile.shares, profile.overall.times)))
     assert any(unit.end for unit in profile.units)
+
+
+def test_a_build_with_details_of_version_2_still_opens_whole():
+    path = Path(__file__).parent / "fixtures/version-2-build.ctv"
+    profile = decode(path.read_bytes(), path.name)
+    assert details_of(profile)
+    kept = json.loads(path.with_suffix(".json").read_text())
+    assert holds(document(profile), kept["report"])
+    stacks, shares = profile.stacks, profile.shares
+    columns = stacks.entry, stacks.up, stacks.own["wall"], shares.left, shares.costs.total["wall"]
+    assert [zlib.crc32(column) for column in columns] == kept["checksums"]

@@ -10,7 +10,7 @@ from ctview.record.fingerprints import Fingerprinter, link_fingerprint
 from ctview.record.fortran_inputs import FortranInputs
 from ctview.source.code_marks import line_marks
 from ctview.toolchain.compile import compiles_of, family_of
-from tests.support import ctview, ctview_json, need_tool
+from tests.support import ctview, ctview_json, need_tool, unpacked
 
 pytestmark = [
     pytest.mark.real_tools,
@@ -117,8 +117,8 @@ def test_a_planted_include_is_named_across_checkouts(tmp_path, compiler, is_insi
         (root / "b.cpp").write_text("#include <cmath>\nconst char *name = __FILE__;\n")
         saved, folder = tmp_path / f"{side}.ctv", root if is_inside else tmp_path
         assert ctview("record", "-o", saved, "--", "make", "-C", root, cwd=folder).returncode == 0
-        assert b"hunter2" not in saved.read_bytes()
-        assert b"PASSWORD" not in saved.read_bytes()
+        assert b"hunter2" not in unpacked(saved.read_bytes())
+        assert b"PASSWORD" not in unpacked(saved.read_bytes())
     document = ctview_json("diff", "main.ctv", "pr.ctv", "--json", cwd=tmp_path)
     assert document["verdict"]["causes"][0]["text"] == "base.h:2 now includes <map>, in 1 unit."
     sources = [row for row in document["views"]["files"] if row["name"].endswith(".cpp")]

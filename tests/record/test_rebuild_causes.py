@@ -12,7 +12,7 @@ from ctview.model.saving import save
 from ctview.record.start import record
 from tests.edited_project import SOURCES, TOOLS, built, run, touch
 from tests.record.trees import TEMPLATES, write
-from tests.support import ctview, ctview_json, need_tool, row
+from tests.support import ctview, ctview_json, need_tool, row, unpacked
 
 pytestmark = pytest.mark.real_tools
 
@@ -95,7 +95,7 @@ def test_a_precompiled_header_and_a_changed_command(folder, tool):
     profile = recorded(build)
     assert causes(profile) == {job: {"(changed command)"} for job in ("main.c", "ld program")}
     assert finding(profile).title.startswith("A changed command rebuilt")
-    assert b"hunter2" not in b"".join(encode(profile))
+    assert b"hunter2" not in unpacked(b"".join(encode(profile)))
 
 
 def test_an_edit_of_the_build_files(folder):

@@ -14,7 +14,7 @@ from ctview.model.saving import save
 from ctview.record.attach import attach
 from tests.live.watched import compiled, started
 from tests.pilot import opened
-from tests.support import ctview, sample
+from tests.support import ctview, sample, unpacked
 from tests.terminal import CTVIEW, Terminal
 
 pytestmark = [
@@ -219,7 +219,8 @@ def test_a_title_is_shown_and_never_saved(program, tmp_path):
         terminal.wait("Saved")
         terminal.press("q")
         terminal.wait("[exit 0]")
-    outputs = [(tmp_path / name).read_bytes().decode("latin-1") for name in ("o.ctv", "ctview.ctv")]
+    saved = [unpacked((tmp_path / name).read_bytes()) for name in ("o.ctv", "ctview.ctv")]
+    outputs = [content.decode("latin-1") for content in saved]
     outputs.append(ctview(tmp_path / "o.ctv", "--json").stdout)
     outputs.append(ctview("export", tmp_path / "o.ctv", "--to", "html", "-o", "-").stdout)
     for output in outputs:

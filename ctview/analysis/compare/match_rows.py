@@ -4,21 +4,26 @@ from __future__ import annotations
 
 import posixpath
 import re
+from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from functools import cached_property
-from itertools import accumulate, chain, compress, count, repeat
-from operator import contains
+from itertools import accumulate
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
 
 from ctview.analysis.compare.match_lines import earlier_lines
 from ctview.analysis.compare.match_paths import same_files
+from ctview.analysis.tables.sheet import NamesOnDemand
 from ctview.model.facts import KIND, TRACE
+from ctview.model.numbering import numbered
 from ctview.model.profile import Profile
+from ctview.model.stored_names import StoredNames
 
-Rows = NDArray[np.intp]
+Rows = NDArray[np.signedinteger[Any]]
 
 _PATH_VIEWS = ("files", "headers", "mappings")
 _SUFFIXES = (
@@ -40,9 +45,9 @@ class Matching:
     def __init__(self, profiles: Sequence[Profile]) -> None:
         self._profiles = profiles
         self._starts = [0, *accumulate(len(profile.entries) for profile in profiles)]
-        self._rows = [np.zeros(len(profile.entries), np.intp) for profile in profiles]
+        self._rows = [np.zeros(len(profile.entries), np.int32) for profile in profiles]
         self._matched: set[str] = set()
-        self._names = list(chain.from_iterable(profile.entries.name for profile in profiles))
+        self._renamed: dict[int, str] = {}  # by an entry's index in the profiles laid end to end
         self._lines: dict[tuple[int, str], dict[int, int] | None] = {}
         # Whether each entry was split off a function, which then calls it.
         self.is_piece = [np.zeros(len(profile.entries), np.bool_) for profile in profiles]
@@ -54,8 +59,13 @@ class Matching:
             self._matched.add(view)
         return self._rows
 
-    def names(self, rows: Rows) -> list[str]:
-        return list(map(self._names.__getitem__, rows.tolist()))
+    def names(self, rows: Rows) -> Sequence[str]:
+        return NamesOnDemand(len(rows), lambda place: self._name(rows.item(place)))
+
+    def _name(self, index: int) -> str:
+        side = bisect_right(self._starts, index) - 1
+        entry = index - self._starts[side]
+        return self._renamed.get(index) or self._profiles[side].entries.name[entry]
 
     def members(self, view: str, row: int) -> list[list[int]]:
         """Returns the entries of each profile that a row adds up."""
@@ -87,70 +97,72 @@ class Matching:
         return tuple(key)
 
     def _match(self, view: str) -> None:
-        members = [profile.views.get(view, ()) for profile in self._profiles]
+        members = [np.asarray(profile.views.get(view, ()), np.int32) for profile in self._profiles]
         keys = [self._keys(side, view, entries) for side, entries in enumerate(members)]
         self._number(members, keys)
         if self._part_namesakes(members, keys):
             self._number(members, keys)
 
-    def _number(self, members: Sequence[Sequence[int]], keys: list[list[Hashable]]) -> None:
-        first: dict[Hashable, int] = {}
-        for rows, start, entries, each in zip(
-            self._rows, self._starts, members, keys, strict=False
-        ):
-            places = np.asarray(entries, np.intp)
-            found = map(first.setdefault, each, (places + start).tolist())
-            rows[places] = np.fromiter(found, np.intp, len(places))
+    def _number(self, members: Sequence[Rows], keys: list[dict[int, Hashable]]) -> None:
+        """Gives one row to the entries with equal keys. The key of most entries is their name."""
+        hashes = map(_hashes, self._profiles, members, keys)
+        numbers, firsts = numbered(np.concatenate(list(hashes)))
+        rows = np.concatenate(list(map(np.add, members, self._starts)))[firsts][numbers]
+        for target, entries in zip(self._rows, members, strict=True):
+            target[entries], rows = rows[: len(entries)], rows[len(entries) :]
 
-    def _keys(self, side: int, view: str, members: Sequence[int]) -> list[Hashable]:
-        entries = self._profiles[side].entries
+    def _keys(self, side: int, view: str, members: Rows) -> dict[int, Hashable]:
+        """Returns the key of each entry that is not matched by its name as it stands."""
+        entries, keys = self._profiles[side].entries, dict[int, Hashable]()
         if view in _PATH_VIEWS:
-            return [self._files[side][self._paths[side][entry]] for entry in members]
-        names = list(map(entries.name.__getitem__, members))
-        if view in ("functions", "constexpr"):
-            for place in _holding(".", names):
-                plain = _CLONE.sub("", names[place])
-                if plain and plain != names[place]:
-                    self.is_piece[side][members[place]] = bool(_PIECE.search(names[place]))
-                    names[place] = self._names[self._starts[side] + members[place]] = plain
-        keys: list[Hashable] = list(names)
-        quoting, files = self._quoting[side], self._files[side]
-        for place in compress(count(), map(quoting.__contains__, members)) if quoting else ():
-            parts = quoting[members[place]]
-            if names[place] != entries.name[members[place]]:  # it has lost a clone's suffix
-                parts = _PLACE.split(names[place])
-            keys[place] = self._quoted_key(side, parts)
-        if view in ("lines", "constexpr"):
-            for place, entry in enumerate(members):
-                file, line = entries.file[entry], entries.line[entry]
-                if file and line and (view == "lines" or names[place].endswith(f":{line}")):
-                    keys[place] = files[file], self._line(side, file, line)
+            return {e: self._files[side][self._paths[side][e]] for e in members.tolist()}
+        names, quoting = self._variable_names[side], self._quoting[side]
+        has_clones, start = view in ("functions", "constexpr"), self._starts[side]
+        candidates = np.fromiter(names if has_clones else quoting, np.intp)
+        for entry in candidates[np.isin(candidates, members)].tolist():
+            name, parts = names[entry], quoting.get(entry)
+            plain = _CLONE.sub("", name) if has_clones and "." in name else name
+            if plain and plain != name:
+                self.is_piece[side][entry] = bool(_PIECE.search(name))
+                keys[entry] = self._renamed[start + entry] = plain
+                parts = parts and _PLACE.split(plain)
+            if parts:
+                keys[entry] = self._quoted_key(side, parts)
+        for entry in members.tolist() if view in ("lines", "constexpr") else ():
+            file, line = entries.file[entry], entries.line[entry]
+            if (
+                file
+                and line
+                and (view == "lines" or self._name(start + entry).endswith(f":{line}"))
+            ):
+                keys[entry] = self._files[side][file], self._line(side, file, line)
         return keys
 
-    def _part_namesakes(self, members: Sequence[Sequence[int]], keys: list[list[Hashable]]) -> bool:
+    def _part_namesakes(self, members: Sequence[Rows], keys: list[dict[int, Hashable]]) -> bool:
         """Gives functions of one name in different files separate keys, and says if it did.
 
         It does so only where every profile names the file.
         """
-        homes: defaultdict[Hashable, list[tuple[int, int, str | None]]] = defaultdict(list)
-        shared: set[Hashable] = set()
-        for rows, entries, each in zip(self._rows, members, keys, strict=True):
-            mine = rows[np.asarray(entries, np.intp)]
-            shared.update(each[place] for place in np.flatnonzero(np.bincount(mine)[mine] > 1))
-        for side, each in enumerate(keys if shared else ()):
-            files = self._profiles[side].entries.file
-            for place in compress(count(), map(shared.__contains__, each)):
-                homes[each[place]].append((side, place, files[members[side][place]]))
+        of_members = [rows[entries] for rows, entries in zip(self._rows, members, strict=True)]
+        shared = np.concatenate([np.flatnonzero(np.bincount(rows) > 1) for rows in of_members])
+        if not len(shared):
+            return False
+        namesakes: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
+        for side, (entries, rows) in enumerate(zip(members, of_members, strict=True)):
+            for place in np.flatnonzero(np.isin(rows, shared)).tolist():
+                namesakes[rows.item(place)].append((side, entries.item(place)))
         parted = False
-        for key, found in homes.items():
-            placed = [(side, place, file) for side, place, file in found if file]
-            if len(placed) == len(found) and isinstance(key, str):
-                numbers = [self._files[side][file] for side, _, file in placed]
-                if len(set(numbers)) > 1:
-                    parted = True
-                    for (side, place, file), number in zip(placed, numbers, strict=True):
-                        keys[side][place] = key, number
-                        self._names[self._starts[side] + members[side][place]] += f" ({file})"
+        for row, found in namesakes.items():
+            files = [self._profiles[side].entries.file[entry] or "" for side, entry in found]
+            first_side, first_entry = found[0]
+            if not all(files) or not isinstance(keys[first_side].get(first_entry, ""), str):
+                continue
+            numbers = [self._files[s][file] for (s, _), file in zip(found, files, strict=True)]
+            if len(set(numbers)) > 1:
+                parted, name = True, self._name(row)
+                for (side, entry), file, number in zip(found, files, numbers, strict=True):
+                    keys[side][entry] = name, number
+                    self._renamed[self._starts[side] + entry] = f"{name} ({file})"
         return parted
 
     @cached_property
@@ -174,11 +186,19 @@ class Matching:
         return found
 
     @cached_property
+    def _variable_names(self) -> list[dict[int, str]]:
+        """Returns by entry the names that may hold a path or a clone's suffix, and some others."""
+        return [
+            names.quoting_paths() if isinstance(names, StoredNames) else dict(enumerate(names))
+            for names in (profile.entries.name for profile in self._profiles)
+        ]
+
+    @cached_property
     def _quoting(self) -> list[dict[int, list[str]]]:
         """Returns the names that hold paths, split so that every second part is a path."""
         found = []
-        for names in (profile.entries.name for profile in self._profiles):
-            split = ((entry, _PLACE.split(names[entry])) for entry in _holding(" at ", names))
+        for names in self._variable_names:
+            split = ((entry, _PLACE.split(name)) for entry, name in names.items() if " at " in name)
             found.append({entry: parts for entry, parts in split if parts[1:]})
         return found
 
@@ -201,5 +221,20 @@ class Matching:
         return first
 
 
-def _holding(text: str, names: Sequence[str]) -> list[int]:
-    return list(compress(count(), map(contains, names, repeat(text))))
+def _hash(key: Hashable) -> int:
+    """Returns the hash of a name as the cache has it, or that of another key."""
+    if isinstance(key, str):
+        return xxh3_64_intdigest(key.encode(errors="surrogatepass"))
+    return xxh3_64_intdigest(ascii(key).encode(), seed=1)
+
+
+def _hashes(profile: Profile, entries: Rows, keys: dict[int, Hashable]) -> NDArray[np.uint64]:
+    """Returns for each of some ascending entries the hash of its key, or else of its name."""
+    names = profile.entries.name
+    if isinstance(names, StoredNames) and len(entries) and entries[0] >= len(names.first):
+        hashes = names.source.hashes()[entries - len(names.first)]
+    else:
+        hashes = np.fromiter((_hash(names[e]) for e in entries.tolist()), np.uint64, len(entries))
+    places = np.searchsorted(entries, np.fromiter(keys, entries.dtype))
+    hashes[places] = np.fromiter(map(_hash, keys.values()), np.uint64, len(keys))
+    return hashes

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from ctview.analysis.compare.changes import Changes
-from ctview.analysis.tables.sheet import Sheet, TextColumn
+from ctview.analysis.tables.sheet import NamesOnDemand, Sheet, TextColumn
 
 
 def change_sheet(table: Changes, labels: Sequence[str], noun: str) -> Sheet:
@@ -24,7 +24,10 @@ def change_sheet(table: Changes, labels: Sequence[str], noun: str) -> Sheet:
         ),
         TextColumn("by", ratios, table.ratio_text, real.__getitem__),
     ]
-    names, parts = list(table.names), table.measured.parts
-    for place in np.flatnonzero(parts > 1):
-        names[place] += f" [sum of {parts[place]}]"
+
+    def name_at(place: int) -> str:
+        parts = table.measured.parts[place]
+        return f"{table.names[place]} [sum of {parts}]" if parts > 1 else table.names[place]
+
+    names = NamesOnDemand(len(table.names), name_at)
     return Sheet(f"{noun} ({table.measure})", names, columns)

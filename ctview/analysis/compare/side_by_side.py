@@ -197,25 +197,32 @@ class ComparedTable:
 
     def measured(self, metric: str) -> ComparedValues:
         matching, side = self.compared.matching, self._side(metric) or COUNT
-        entries = [_joined([each.entries for each in part], np.intp) for part in self.listings]
-        of_entry = [r[e] for r, e in zip(matching.rows(self.view), entries, strict=True)]
-        rows = np.flatnonzero(np.bincount(np.concatenate(of_entry)))
-        place = np.zeros(rows.max(initial=0) + 1, np.intp)
-        place[rows] = np.arange(len(rows))
-        values, counts = np.empty((2, len(entries), len(rows)))
-        parts = np.ones(len(rows), np.intp)
+        entries = [_joined([each.entries for each in part], np.int32) for part in self.listings]
+        of_entry = matching.rows(self.view)
+        is_listed = np.zeros(sum(map(len, of_entry)), np.bool_)
+        for rows, listed in zip(of_entry, entries, strict=True):
+            is_listed[rows[listed]] = True
+        rows, place = (
+            np.flatnonzero(is_listed).astype(np.int32),
+            np.cumsum(is_listed, dtype=np.int32),
+        )
+        values, counts = np.full((2, len(entries), len(rows)), np.nan)
+        parts = np.ones(len(rows), np.int32)
         for number, part in enumerate(self.listings):
-            where, pieces = place[of_entry[number]], matching.is_piece[number][entries[number]]
+            where = place[of_entry[number][entries[number]]] - 1
+            pieces = matching.is_piece[number][entries[number]]
             if len(part) == 1:  # in several listings, one entry may come up again
-                parts = np.maximum(parts, np.bincount(where, minlength=len(rows)))
-            for target, kind in ((values, side), (counts, COUNT)):
+                np.maximum(parts, np.bincount(where, minlength=len(rows)), out=parts)
+            for target, kind in ((values[number], side), (counts[number], COUNT)):
                 column = _joined([_column(each, metric, kind) for each in part], np.float64)
                 nested = pieces & (kind != "self")  # already within the function that calls it
-                whole = _summed(where[~nested], column[~nested], len(rows))
-                target[number] = np.fmax(whole, _summed(where[nested], column[nested], len(rows)))
+                for chosen in (~nested, nested):
+                    _raise_to_sums(target, where, column, chosen)
         given = ~np.isnan(values).all(axis=0)
         if self.view == "lines":
             given &= ~np.isin(rows, list(self.compared.unknown_lines))
+        if given.all():
+            return ComparedValues(side, rows, values, counts, parts)
         return ComparedValues(side, rows[given], values[:, given], counts[:, given], parts[given])
 
     def _side(self, metric: str) -> str | None:
@@ -232,10 +239,18 @@ def _column(listing: Listing, metric: str, side: str) -> Floats | Numbers:
 
 
 def _joined(parts: Sequence[object], kind: type) -> np.ndarray:
+    if len(parts) == 1:
+        return np.asarray(parts[0], kind)
     return np.concatenate([np.zeros(0, kind), *(np.asarray(part, kind) for part in parts)])
 
 
-def _summed(places: Rows, values: Numbers, length: int) -> Numbers:
-    known = ~np.isnan(values)
-    sums = np.bincount(places[known], values[known], length)
-    return np.where(np.bincount(places[known], minlength=length) > 0, sums, np.nan)
+def _raise_to_sums(target: Numbers, places: Rows, values: Numbers, chosen: np.ndarray) -> None:
+    """Adds up the chosen known values by place, and keeps each sum that exceeds the target's."""
+    chosen = chosen & ~np.isnan(values)
+    if not chosen.any():
+        return
+    if not chosen.all():
+        places, values = places[chosen], values[chosen]
+    has_sum = np.zeros(len(target), np.bool_)
+    has_sum[places] = True
+    np.fmax(target, np.bincount(places, values, len(target)), out=target, where=has_sum)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Callable, Container, Hashable, Sequence
+from collections.abc import Callable, Container, Hashable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from math import nan
 from typing import Any
@@ -114,7 +114,7 @@ def entry_sheet(profile: Profile, listing: Listing, metric: str | None) -> Sheet
     heading = style.noun
     if lacks_rows(profile, listing.view):
         heading += " (partial list)"
-    names, bare_names = _row_names(profile, listing), _Picked(profile.entries.name, listing.entries)
+    names, bare_names = _row_names(profile, listing), _picked(profile.entries.name, listing.entries)
     sheet = Sheet(heading, names, columns, listing.entries, folds=True, bare_names=bare_names)
     if style.is_saving:
         return replace(sheet, before_bar=2, name_share=0.53)
@@ -262,24 +262,33 @@ def status_mark(jobs: Sequence[Unit]) -> str:
     return f" [{words}]" if (words := bad_ends(jobs)) else ""
 
 
-class _Picked(Sequence[str]):
-    """Some rows' names, each fetched when it is wanted. A large build's are on disk."""
+class NamesOnDemand(Sequence[str]):
+    """The names of a table's rows, each made when it is wanted. A large build's are on disk."""
 
-    def __init__(self, names: Sequence[str], rows: Sequence[int]) -> None:
-        self._names, self._rows = names, rows
+    def __init__(self, length: int, name_at: Callable[[int], str]) -> None:
+        self._rows, self._name_at = range(length), name_at
 
     def __len__(self) -> int:
         return len(self._rows)
 
+    def __iter__(self) -> Iterator[str]:
+        return map(self._name_at, self._rows)
+
     def __getitem__(self, index: Any) -> Any:
         found = self._rows[index]
-        return _Picked(self._names, found) if isinstance(index, slice) else self._names[found]
+        if isinstance(index, slice):
+            return NamesOnDemand(len(found), lambda row: self._name_at(found[row]))
+        return self._name_at(found)
+
+
+def _picked(names: Sequence[str], rows: Sequence[int]) -> NamesOnDemand:
+    return NamesOnDemand(len(rows), lambda row: names[rows[row]])
 
 
 def told_apart(entries: Entries, rows: Sequence[int]) -> Sequence[str]:
     """Returns the rows' names. Rows that share a name also get enough of their file and line."""
     if len(rows) >= _MANY and not any(map(entries.file.__getitem__, rows)):
-        return _Picked(entries.name, rows)
+        return _picked(entries.name, rows)
     names = list(map(entries.name.__getitem__, rows))
     if len(set(names)) == len(names):
         return names

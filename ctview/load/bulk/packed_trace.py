@@ -14,22 +14,24 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from xxhash import xxh3_64_intdigest
 
 from ctview.load.bulk.archive import Archive
 from ctview.model.errors import CtviewError
 
-LONG_VIEWS = ("templates", "instantiations", "functions")
-METRIC = "wall"  # the only one that these rows have
+if TYPE_CHECKING:
+    from ctview.model.arrays import Nodes
+
 KEY, OWN, TOTAL, COUNT = range(4)
-STACK_TYPES = ("f8", "f8", "i4", "i4", "i4")  # self cost, count, entry, up and size
+_STACK_TYPES = ("f8", "f8", "i4", "i4", "i4")  # self cost, count, entry, up and size
 BLOCK = 128  # names
 
 
 @dataclass
 class PackedTrace:
-    """The bytes, or their place in an archive, and where their parts are."""
+    """A `StoredTrace`: the bytes, or their place in an archive, and where their parts are."""
 
     rows: list[int]  # of each long view
     nodes: int
@@ -51,6 +53,21 @@ class PackedTrace:
     def column(self, view: int, which: int) -> bytes:
         start, size = 32 * sum(self.rows[:view]), 8 * self.rows[view]
         return self._read(start + which * size, size)
+
+    def costs(self, view: int) -> list[Nodes]:
+        import numpy as np
+
+        return [np.frombuffer(self.column(view, which)) for which in (OWN, TOTAL, COUNT)]
+
+    def stacks(self, entry_count: int) -> list[Nodes]:
+        import numpy as np
+        from zstandard import decompress
+
+        data, start, columns = decompress(self.part(0)), 0, []
+        for kind in _STACK_TYPES:
+            columns.append(np.frombuffer(data, kind, self.nodes, start))
+            start += columns[-1].nbytes
+        return columns
 
     def part(self, number: int) -> bytes:
         """Returns the stacks for 0, and after that each block of names."""

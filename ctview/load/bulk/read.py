@@ -17,12 +17,13 @@ from ctview.load.bulk.memory_tuning import (
     return_free_memory,
     reuse_large_blocks,
 )
-from ctview.load.bulk.packed_trace import LONG_VIEWS, METRIC, PackedTrace
+from ctview.load.bulk.packed_trace import PackedTrace
 from ctview.load.bulk.preview import Preview
 from ctview.load.detect import Reading, added_up, combined, with_graph, with_jobs
 from ctview.load.inputs import InputFile, ReadMeter
 from ctview.load.options import LoadOptions
 from ctview.load.progress import Progress
+from ctview.model.deferred import LONG_VIEWS, METRIC
 from ctview.model.facts import TRACE
 from ctview.source.syntax.includes import Scans
 
@@ -137,6 +138,8 @@ def _fits_outline(reading: Reading) -> bool:
 def _completed(record: Record) -> Reading:
     if not record.traces:
         return record.reading
-    from ctview.load.bulk.trace_sums import completed  # numpy
+    from ctview.load.bulk.trace_sums import with_long_tables  # numpy
 
-    return replace(record.reading, profiles=[completed(record.reading.profiles[0], record.traces)])
+    return replace(
+        record.reading, profiles=[with_long_tables(record.reading.profiles[0], record.traces)]
+    )

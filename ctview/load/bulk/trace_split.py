@@ -12,13 +12,12 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 from zstandard import ZstdCompressor
 
-from ctview.load.bulk.packed_trace import BLOCK, LONG_VIEWS, METRIC, PackedTrace
-from ctview.model.arrays import Nodes, to_floats, to_ints
+from ctview.load.bulk.packed_trace import BLOCK, PackedTrace
+from ctview.model.arrays import Nodes, to_ints
 from ctview.model.costs import Links
-from ctview.model.deferred import OUTLINE_STACKS
+from ctview.model.deferred import LONG_VIEWS, METRIC, OUTLINE_STACKS
+from ctview.model.preorder import restricted
 from ctview.model.profile import Entries, Profile
-from ctview.model.stacks import Stacks
-from ctview.parsers.time_trace.nesting import less_children, parents
 
 
 def split(profile: Profile) -> tuple[Profile, PackedTrace] | None:
@@ -38,24 +37,6 @@ def split(profile: Profile) -> tuple[Profile, PackedTrace] | None:
     number[order] = np.arange(len(entries))
     short = order[: len(entries) - np.count_nonzero(is_long)].tolist()
     return _outline(profile, short, number), _packed(profile, long, number)
-
-
-def restricted(stacks: Stacks, is_kept: Nodes) -> Stacks:
-    """Returns some nodes of a trace's stacks, each with the total that it had."""
-    nodes = np.flatnonzero(is_kept)
-    stops = nodes + np.asarray(stacks.size)[nodes]
-    running = np.concatenate(([0], np.cumsum(stacks.own[METRIC])))
-    stop, places = np.searchsorted(nodes, stops), np.arange(len(nodes))
-    parent = parents(stop)
-    own = less_children(running[stops] - running[nodes], parent)
-    return Stacks(
-        entry=to_ints(np.asarray(stacks.entry)[nodes]),
-        up=to_ints(np.where(parent < 0, 0, places - parent)),
-        size=to_ints(stop - places),
-        unit=to_ints(np.asarray(stacks.unit)[nodes]),
-        own={METRIC: to_floats(np.maximum(own, 0))},
-        count=to_floats(np.asarray(stacks.count)[nodes]),
-    )
 
 
 def _outline(profile: Profile, short: list[int], number: Nodes) -> Profile:

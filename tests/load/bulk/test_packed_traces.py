@@ -2,7 +2,10 @@
 
 import os
 import shutil
+import struct
 import time
+import zlib
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +14,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ctview.analysis.build.include_chains import chains
+from ctview.analysis.compare.changes import changes
+from ctview.analysis.compare.side_by_side import ComparedProfiles
 from ctview.analysis.findings import findings, repeated_work
 from ctview.analysis.flame import Flame
 from ctview.analysis.hide_library_code import own_code
@@ -18,12 +23,15 @@ from ctview.analysis.tables.drill_down import drill, overview
 from ctview.analysis.tables.drill_down_stacks import direct_includes
 from ctview.analysis.tables.sort_and_search import ranked
 from ctview.load import files
-from ctview.load.bulk import read, stored_names, trace_sums
-from ctview.load.bulk.trace_details import TraceDetails
+from ctview.load.bulk import read
 from ctview.load.options import LoadOptions
 from ctview.load.progress import Progress
+from ctview.model import ctv_long_tables, stored_names
 from ctview.model.ctv_format import decode, encode
-from ctview.model.errors import CtviewError
+from ctview.model.deferred import in_memory
+from ctview.model.errors import CtviewError, ParseError
+from ctview.model.long_tables import LongTables
+from ctview.model.numbering import numbered
 from ctview.tui.loading import Loading
 from tests.support import ROOT, corpus_file
 
@@ -85,8 +93,75 @@ def test_every_table_and_drill_down_is_the_same(build, monkeypatch):
         large = loaded(build, monkeypatch, is_large=True, options=options)
         assert is_on_disk(large)
         assert shown(large) == wanted
-    assert shown(decode(b"".join(encode(large)), "saved")) == wanted
+    saved = decode(content := b"".join(encode(large)), "saved")
+    assert is_on_disk(saved) and shown(saved) == wanted
+    assert b"".join(encode(saved)) == content
+    assert encode(in_memory(saved)) == encode(in_memory(large))  # to the last bit
     assert shown(own_code(large)) == shown(own_code(plain))
+
+
+def test_a_saved_build_keeps_its_names_in_all_groups(build, monkeypatch):
+    monkeypatch.setattr(ctv_long_tables, "_COSTLIEST", 5)
+    monkeypatch.setattr(ctv_long_tables, "_BLOCK", 7)
+    monkeypatch.setattr(stored_names, "_BATCH", 50)
+    large = loaded(build, monkeypatch, is_large=True)
+    names = decode(b"".join(encode(large)), "saved").entries.name
+    assert list(names) == [names[row] for row in range(len(names))] == list(large.entries.name)
+    assert len(names.source.marked) and names.quoting_paths() == large.entries.name.quoting_paths()
+
+
+@pytest.mark.parametrize("others", [[], ["clang19-meta.json"], ["saved.ctv"]])
+def test_a_saved_build_adds_up_with_other_inputs_and_is_not_cached(build, monkeypatch, others):
+    saved = build.parent / "saved.ctv"
+    saved.write_bytes(b"".join(encode(loaded(build, monkeypatch, is_large=True))))
+    shutil.copy(TRACES / "clang19-meta.json", build.parent)
+    time.sleep(0.07)
+    names = [str(saved), *(str(shutil.copy(build.parent / n, build / f"2{n}")) for n in others)]
+    opened = [files.load(names) for _ in range(2)]
+    monkeypatch.setattr(files, "BULK_BYTES", 1 << 40)
+    assert shown(opened[0]) == shown(opened[1]) == shown(files.load(names))
+
+
+def test_builds_on_disk_compare_as_they_do_in_memory(build, monkeypatch):
+    """The second build is in another folder, which its lambdas' names quote."""
+    for trace in build.rglob("*.json"):
+        planted = b'"detail":"f<(lambda at /usr/src/app/main.cpp:3:4)>::'
+        trace.write_bytes(trace.read_bytes().replace(b'"detail":"std::vector<', planted))
+    moved = shutil.copytree(build, build.parent / "moved")
+    shutil.copy(TRACES / "clang19-meta.json", moved)
+    for trace in moved.rglob("*.json"):
+        trace.write_bytes(trace.read_bytes().replace(b"/usr/", b"/opt/usr/"))
+
+    def compared(*profiles):
+        pair = ComparedProfiles(["old", "new"], profiles)
+        tables = [changes(pair.table(view), "wall") for view in pair.views]
+        return [
+            sorted(zip(t.names, map(str, t.values.T.round(8)), t.measured.parts, strict=True))
+            for t in tables
+        ]
+
+    plain = [loaded(folder, monkeypatch, is_large=False) for folder in (build, moved)]
+    large = [loaded(folder, monkeypatch, is_large=True) for folder in (build, moved)]
+    saved = [decode(b"".join(encode(profile)), "saved") for profile in large]
+    wanted = compared(*plain)
+    assert any(" at /usr" in name and "nan" not in costs for t in wanted for name, costs, _ in t)
+    assert compared(*large) == compared(*saved) == compared(plain[0], saved[1]) == wanted
+
+
+def test_forged_long_tables_are_refused_or_are_safe_to_use(monkeypatch):
+    large = loaded(ROOT / "samples/clang-build", monkeypatch, is_large=True)
+    pieces, random, refused = encode(large), np.random.default_rng(3), 0
+    for _ in range(150):
+        forged = [bytearray(piece) for piece in pieces[1:]]
+        frame = forged[random.integers(2, len(forged))]
+        frame[random.integers(len(frame))] ^= 1 << int(random.integers(8))
+        body = b"".join(forged)
+        refused += 1
+        with suppress(ParseError):
+            profile = decode(pieces[0][:12] + struct.pack("<I", zlib.crc32(body)) + body, "x")
+            assert Flame(in_memory(profile), "wall", ()).boxes
+            refused -= 1
+    assert 0 < refused < 150
 
 
 def test_traces_stay_with_their_jobs_of_a_ninja_log(monkeypatch):
@@ -133,10 +208,8 @@ def test_with_no_room_on_disk_all_stays_in_memory(build, monkeypatch):
 
 
 def test_tables_findings_and_rows_do_not_read_all_stacks(build, monkeypatch):
-    asked, forest = [], TraceDetails.forest
-    monkeypatch.setattr(
-        TraceDetails, "forest", lambda s, some: asked.append(some) or forest(s, some)
-    )
+    asked, forest = [], LongTables.forest
+    monkeypatch.setattr(LongTables, "forest", lambda s, some: asked.append(some) or forest(s, some))
     profile = loaded(build, monkeypatch, is_large=True)
     findings(profile)
     for table in overview(profile):
@@ -145,8 +218,8 @@ def test_tables_findings_and_rows_do_not_read_all_stacks(build, monkeypatch):
 
 
 def test_names_are_right_in_any_order(build, monkeypatch):
-    monkeypatch.setattr(stored_names, "_KEPT_BLOCKS", 1)
-    monkeypatch.setattr(stored_names, "_FEWEST_MISSES", 1)
+    monkeypatch.setattr(stored_names, "_KEPT_NAMES", 1)
+    monkeypatch.setattr(stored_names, "_FEWEST_MISSED_NAMES", 1)
     names = loaded(build, monkeypatch, is_large=True).entries.name
     listed = list(names)
     assert sorted(listed) == sorted(loaded(build, monkeypatch, is_large=False).entries.name)
@@ -166,7 +239,7 @@ def test_the_first_rows_are_shown_as_partial_while_the_rest_loads(build, monkeyp
 
 @given(st.lists(st.sampled_from([0, 1, 2, 5, 64, 65, 2**63, 2**63 + 3, 2**64 - 1]), max_size=40))
 def test_keys_are_numbered_as_they_appear_even_if_they_are_nearly_equal(keys):
-    rows, firsts = trace_sums._numbered(np.array(keys, np.uint64))
+    rows, firsts = numbered(np.array(keys, np.uint64))
     distinct = list(dict.fromkeys(keys))
     assert rows.tolist() == [distinct.index(key) for key in keys]
     assert firsts.tolist() == [keys.index(key) for key in distinct]

@@ -1,0 +1,39 @@
+"""Numbers millions of 64-bit keys quickly."""
+
+from bisect import bisect_left, bisect_right
+
+import numpy as np
+
+from ctview.model.arrays import Nodes
+
+
+def numbered(keys: Nodes) -> tuple[Nodes, Nodes]:
+    """Numbers the distinct keys in order of appearance. Also returns where each first appears."""
+    order, is_new = _grouped(keys)
+    del keys
+    firsts = order[is_new]
+    is_first = np.zeros(len(order), np.bool_)
+    is_first[firsts] = True
+    number = np.cumsum(is_first, dtype=np.int32)[firsts] - 1
+    rows = np.empty(len(order), np.int32)
+    rows[order] = number[np.cumsum(is_new, dtype=np.int32) - 1]
+    return rows, np.flatnonzero(is_first)
+
+
+def _grouped(keys: Nodes) -> tuple[Nodes, Nodes]:
+    """Returns the stable order of the keys, and which places in it begin a new key."""
+    # Sorting is several times quicker than `argsort`, so each key's low bits carry its position.
+    low = np.uint64((1 << len(keys).bit_length()) - 1)
+    marked = keys & ~low
+    marked |= np.arange(len(keys), dtype=np.uint32)
+    marked.sort()
+    order = marked.astype(np.uint32) & np.uint32(low)
+    np.take(keys, order, out=marked)
+    # The few keys that differ only in those bits may now be out of order.
+    for high in np.unique(marked[1:][marked[1:] < marked[:-1]] & ~low):
+        run = slice(bisect_left(marked, high), bisect_right(marked, high | low))
+        within = np.argsort(marked[run], kind="stable")
+        order[run], marked[run] = order[run][within], marked[run][within]
+    is_new = np.ones(len(keys), np.bool_)
+    is_new[1:] = marked[1:] != marked[:-1]
+    return order, is_new
