@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ctview.bisect.session import Compiled
+from ctview.build_hook.build import Compiled
 from ctview.toolchain.compile import CLANG
 from ctview.toolchain.languages import is_fortran
 

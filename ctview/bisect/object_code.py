@@ -8,7 +8,7 @@ from elftools.common.exceptions import ELFError
 from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
 
-from ctview.bisect.session import Compiled
+from ctview.build_hook.build import Compiled
 
 
 def has_no_code(compiled: Compiled) -> bool:

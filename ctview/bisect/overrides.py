@@ -8,8 +8,9 @@ import shlex
 from pathlib import Path
 from typing import NamedTuple
 
-from ctview.bisect.make_probe import FLAG_VARIABLES, appending_line
-from ctview.bisect.session import Compiled, Mix, Request, Session
+from ctview.bisect.session import Mix, Request, Session
+from ctview.build_hook.build import Compiled
+from ctview.build_hook.make_probe import FLAG_VARIABLES, appending_line
 from ctview.toolchain.quoting import for_cmake
 
 CMAKE, MAKE = "cmake", "make"

@@ -13,7 +13,8 @@ from ctview.bisect.cures import Cure, cures_for
 from ctview.bisect.judge import Judge, UnconfirmedError
 from ctview.bisect.object_code import has_no_code
 from ctview.bisect.overrides import Override, find_overrides
-from ctview.bisect.session import FAILS, PASSES, UNCLEAR, Compiled, Mix, Session
+from ctview.bisect.session import FAILS, PASSES, UNCLEAR, Mix, Session
+from ctview.build_hook.build import Compiled
 from ctview.model.display import counted
 from ctview.model.errors import CtviewError
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from ctview.tune.plan import Plan, Step, header_steps
 from ctview.tune.trials import Run, Trials
 
-_LEAST_SAVING = 0.03  # a remedy that saves less is not worth its price
+LEAST_SAVING = 0.03  # a remedy that saves less is not worth its price
 _LEAST_NOISE = 0.05  # of one run, as a share
 _USUAL_NOISE = 0.08  # until some runs have been repeated
 _NEAREST = 3
@@ -20,7 +20,7 @@ _UNKNOWN_SPREAD = 0.2  # between the ratios of steps, where too few were timed t
 
 
 class Saving(NamedTuple):
-    """A share of the CPU time of all compiles and links, with a range of two standard errors."""
+    """A share of a build's CPU time or a program's elapsed time, with its 95% range."""
 
     share: float = 0.0
     low: float = 0.0
@@ -34,7 +34,7 @@ class Saving(NamedTuple):
     @property
     def pays(self) -> bool:
         """Whether it is a gain, and large enough to be applied."""
-        return self.is_gain and self.share >= _LEAST_SAVING
+        return self.is_gain and self.share >= LEAST_SAVING
 
     @property
     def told(self) -> float:
@@ -153,6 +153,12 @@ def saving_in_words(saving: Saving) -> str:
     if saving == Saving():
         return "none"
     return f"{percent(saving.share) if saving.told else 'none'} ({range_in_words(saving)})"
+
+
+def saving_fields(saving: Saving) -> dict[str, float]:
+    """Returns a saving as fields of JSON."""
+    values = {"saving": saving.told, "low": saving.low, "high": saving.high}
+    return {name: round(value, 4) for name, value in values.items()}
 
 
 def percent(share: float) -> str:

@@ -8,7 +8,14 @@ from typing import Any
 
 from ctview.model.display import counted, quantity
 from ctview.output.report import Bullets, Code, Heading, Note, Paragraph, Report, Section, Table
-from ctview.tune.figures import Pair, Saving, percent, range_in_words, saving_in_words
+from ctview.tune.figures import (
+    Pair,
+    Saving,
+    percent,
+    range_in_words,
+    saving_fields,
+    saving_in_words,
+)
 from ctview.tune.remedies import PRICED
 from ctview.tune.remedies.remedy import Remedy
 from ctview.tune.search import Result
@@ -35,7 +42,7 @@ def tune_report(result: Result, handover: Handover, folder: Path) -> Report:
         effect = result.effect
         pairs = {"cpu": effect.cpu, "elapsed": effect.elapsed, "rebuild": effect.rebuild}
         return {
-            **_saving_fields(result.saving),
+            **saving_fields(result.saving),
             "remedies": list(map(_remedy_fields, result.remedies)),
             "files": files,
             "warnings": result.warnings,
@@ -150,18 +157,13 @@ def _verdict(remedy: Remedy, result: Result) -> str:
 def _remedy_fields(remedy: Remedy) -> dict[str, Any]:
     return {
         "id": remedy.id,
-        **_saving_fields(remedy.saving),
+        **saving_fields(remedy.saving),
         "chosen": remedy.chosen,
         "checked": remedy.checked,
         "price": remedy.price,
         "left_out": [{"file": file, "why": why} for file, why in remedy.left_out],
         "details": remedy.details,
     }
-
-
-def _saving_fields(saving: Saving) -> dict[str, float]:
-    values = {"saving": saving.told, "low": saving.low, "high": saving.high}
-    return {name: round(value, 4) for name, value in values.items()}
 
 
 def _seconds(pair: Pair) -> list[str]:

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from ctview.bisect.cures import cures_for
-from ctview.bisect.session import Compiled
+from ctview.build_hook.build import Compiled
 from tests.bisect.test_bisect import bisect, cures, folder  # noqa: F401
 from tests.support import need_tool
 

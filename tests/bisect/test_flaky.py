@@ -8,7 +8,8 @@ import pytest
 from ctview.bisect.judge import Judge
 from ctview.bisect.progress import Progress
 from ctview.bisect.search import bisect
-from ctview.bisect.session import FAILS, PASSES, Compiled, Request
+from ctview.bisect.session import FAILS, PASSES, Request
+from ctview.build_hook.build import Compiled
 from ctview.model.errors import CtviewError
 
 FILES = [f"/f{number}.c" for number in range(16)]

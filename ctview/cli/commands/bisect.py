@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import shlex
-import signal
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from ctview.cli.interrupts import held_back, interrupt_once
 from ctview.cli.options import Options, finite
 from ctview.cli.printing import print_report
 from ctview.cli.terminal import say
@@ -16,8 +16,6 @@ from ctview.model.errors import CtviewError
 
 if TYPE_CHECKING:
     from ctview.bisect.session import Session
-
-_ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 
 
 def _flags(_: click.Context, __: click.Parameter, text: str) -> tuple[str, ...]:
@@ -69,9 +67,7 @@ def bisect(
     options, request = Options(**given), Request(good, bad, build, test, timeout)
     if good == bad:
         raise click.UsageError("--good and --bad are the same")
-    for number in _ENDING_SIGNALS:
-        if signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, _interrupt_once)
+    interrupt_once()
     with TemporaryDirectory(prefix="ctview-") as scratch:
         session = Session(request, Path(scratch), say)
         judge = Judge(session)
@@ -91,20 +87,10 @@ def bisect(
     print_report(bisect_report(result, request, objects), options)
 
 
-def _interrupt_once(*_: object) -> None:
-    """Stops the search, and keeps a second signal from cutting the cleanup short."""
-    for number in _ENDING_SIGNALS:
-        signal.signal(number, signal.SIG_IGN)
-    raise KeyboardInterrupt
-
-
 def _clean_up(session: Session) -> str:
     """Removes what the search built, and returns a sentence that says so."""
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, _ENDING_SIGNALS)
-    try:
+    with held_back():
         left = session.clean_up()
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
     if left:
         return f"Clean before you build: {left[0]} has bisect's flags, and cannot be removed."
     return (

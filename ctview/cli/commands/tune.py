@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import os
 import sys
+from contextlib import suppress
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.core import ParameterSource
 
 from ctview.cli.options import Options, finite
 from ctview.cli.printing import print_report
 from ctview.model.errors import CtviewError
 from ctview.output.json_report import SCHEMA
-from ctview.tune.remedies import IDS
+from ctview.tune.remedies import IDS, PROGRAM_IDS, REBUILDING
 
 if TYPE_CHECKING:
     from ctview.tune.project import Project
@@ -32,16 +34,21 @@ class _TellsCommandFromPath(click.Command):
 
 
 def _ids(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> list[str]:
-    names = [name.strip() for text in texts for name in text.split(",")]
-    if unknown := [name for name in names if name not in IDS]:
-        raise click.BadParameter(f"there is no remedy '{unknown[0]}'; there are {', '.join(IDS)}")
-    return names
+    return [name.strip() for text in texts for name in text.split(",")]
+
+
+def _check_ids(names: list[str], known: tuple[str, ...]) -> None:
+    if unknown := [name for name in names if name not in known]:
+        message = f"there is no remedy '{unknown[0]}'; there are {', '.join(known)}"
+        raise click.BadParameter(message, param_hint="'--only'")
 
 
 @click.command(cls=_TellsCommandFromPath)
 @click.argument(
-    "words", nargs=-1, required=True, metavar="BUILD_DIR | -- COMMAND...", type=click.Path()
+    "words", nargs=-1, metavar="BUILD_DIR | -- COMMAND... | --run COMMAND", type=click.Path()
 )
+@click.option("--run", metavar="COMMAND", help="Make the program that this shell line runs faster.")
+@click.option("--build", metavar="COMMAND", help="With --run, a shell line that builds it all.")
 @click.option(
     "-o",
     "--output",
@@ -52,19 +59,28 @@ def _ids(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> list[
     help="Write the result here, and not in ./ctview-tuned.",
 )
 @click.option(
-    "--only", multiple=True, callback=_ids, metavar="ID,...", help=f"Of: {', '.join(IDS)}."
+    "--only",
+    multiple=True,
+    callback=_ids,
+    metavar="ID,...",
+    help=f"Of: {', '.join(IDS)}. With --run: {', '.join(PROGRAM_IDS)}.",
 )
 @click.option(
     "--budget",
     type=click.FloatRange(0, 1e9, min_open=True),
     callback=finite,
     metavar="SECONDS",
-    help="CPU time for the trials. By default four clean builds, or one if it is large.",
+    help="CPU time for the trials. By default four clean builds, or one if it is large. With "
+    "--run it is elapsed time, by default ten minutes, or up to an hour for a slow program.",
 )
 @click.option(
     "-j", "--jobs", type=click.IntRange(1, 4096), metavar="N", help="Cores to use and plan for."
 )
-@click.option("--test", metavar="COMMAND", help="Also run this shell line in the scratch builds.")
+@click.option(
+    "--test",
+    metavar="COMMAND",
+    help="A shell line to run in the scratch builds, or with --run to check each run's result.",
+)
 @click.option(
     "--exclude",
     multiple=True,
@@ -76,6 +92,8 @@ def _ids(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> list[
 @click.option("--markdown", is_flag=True, help="Print Markdown.")
 def tune(
     words: tuple[str, ...],
+    run: str | None,
+    build: str | None,
     folder: Path,
     only: list[str],
     budget: float | None,
@@ -85,12 +103,15 @@ def tune(
     check: bool,
     **given: Any,
 ) -> None:
-    """Try remedies on a build's own compiles, and write out those that work.
+    """Try remedies on a build or a program, and hand over those that work.
 
     The trials run in a scratch folder, and change nothing of yours. BUILD_DIR is a folder with a
     compile_commands.json, or that file. A COMMAND is run first, to see its compiles, so clean the
     build before. Remedies that cost debugging detail or run-time speed are measured, but chosen
     only if --only names them.
+
+    With --run, the command runs many times, with other environment variables. With --build it is
+    also rebuilt in place with other flags, and at the end as it was.
 
     \b
     Examples:
@@ -99,14 +120,27 @@ def tune(
       ctview tune build/ --only unity,debug-info --budget 600
       ctview tune build/ --test 'ctest -j8'
       ctview tune build/ --check
+      ctview tune --run './solver input.dat' --build 'make clean && make -j8'
     """
+    options = Options(**given)
+    if run is not None:
+        _refuse_options_for_builds()
+        _check_ids(only, PROGRAM_IDS)
+        if not build and (needy := [name for name in only if name in REBUILDING]):
+            raise click.UsageError(f"the remedy {needy[0]} needs --build")
+        sys.exit(_tune_program(run, build, test, only, budget, options))
+    if build is not None:
+        raise click.UsageError("--build needs --run; to tune a build, put -- before its command")
+    if not words:
+        raise click.UsageError("name a build folder, a command after --, or a program with --run")
+    _check_ids(only, IDS)
+
     from ctview.cli.trial_table import run_trials
     from ctview.tune.project import CMAKE, from_database
     from ctview.tune.report import tune_report
     from ctview.tune.search import Search
     from ctview.tune.writers import folder as output
 
-    options = Options(**given)
     if check:
         if len(words) > 1 or not os.path.exists(words[0]):
             raise click.UsageError("--check takes one CMake build folder, and no command")
@@ -132,6 +166,62 @@ def tune(
     print_report(report, options)
     if signal_number:
         sys.exit(128 + signal_number)
+
+
+def _refuse_options_for_builds() -> None:
+    context = click.get_current_context()
+    if context.params["words"]:
+        raise click.UsageError("--run takes one shell line; put quotes around it")
+    for parameter in context.command.params:
+        is_given = context.get_parameter_source(parameter.name or "") is ParameterSource.COMMANDLINE
+        if is_given and parameter.name in ("folder", "jobs", "exclude", "check"):
+            raise click.UsageError(f"{parameter.opts[-1]} is for builds, and not for --run")
+
+
+def _tune_program(
+    command: str,
+    build: str | None,
+    test: str | None,
+    only: list[str],
+    budget: float | None,
+    options: Options,
+) -> int:
+    from tempfile import TemporaryDirectory
+
+    from ctview.cli.interrupts import held_back, interrupt_once
+    from ctview.cli.terminal import ProgressLine, say
+    from ctview.tune.program.bench import Bench, Request
+    from ctview.tune.program.report import program_report
+    from ctview.tune.program.search import Search
+    from ctview.tune.program.setting import PLAIN
+
+    if sys.platform != "linux":
+        raise CtviewError("tune --run needs Linux")
+    rebuilt = " It is rebuilt in place with other flags, and at the end as it was." if build else ""
+    say(f"The command will run many times, so it must be safe to repeat.{rebuilt} Ctrl-C stops.")
+    progress, received = ProgressLine(), interrupt_once()
+    with TemporaryDirectory(prefix="ctview-") as scratch:
+        bench = Bench(Request(command, build, test, only, budget), Path(scratch), progress.show)
+        search = Search(bench)
+        try:
+            with suppress(KeyboardInterrupt):
+                search.run()
+        finally:
+            if bench.builds:
+                with held_back():
+                    bench.builds.remove_trials()
+                interrupt_once()
+                bench.builds.rebuild_as_user(progress.show)
+            progress.show("")
+    warnings = [*bench.builds.warnings] if bench.builds else []
+    if bench.plain_runs and bench.plain_runs[0].status:
+        warnings.append(f"The plain command exits with status {bench.plain_runs[0].status}")
+    if received and bench.count:
+        source = "a trial" if bench.last_run != PLAIN else "a run that was cut short"
+        warnings.append(f"It was stopped, so files that the command writes may be from {source}")
+    if search.remedies:
+        print_report(program_report(search, warnings), options)
+    return 128 + received[0] if received else 0
 
 
 def _check(project: Project, folder: Path, jobs: int | None, options: Options) -> int:

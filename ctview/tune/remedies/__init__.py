@@ -2,4 +2,6 @@
 
 UNITY, HEADER, ONCE = "unity", "precompiled-header", "compile-once"
 IDS = (UNITY, HEADER, ONCE, "includes", "debug-info", "flags", "linker")
-PRICED = ("debug-info", "flags")  # chosen only if the user names them
+REBUILDING = ("optimization", "native", "lto", "pgo", "fast-math")  # those of --run with --build
+PROGRAM_IDS = ("allocator", "huge-pages", "openmp", *REBUILDING)
+PRICED = ("debug-info", "flags", "native", "fast-math")  # chosen only if the user names them

@@ -12,10 +12,11 @@ import sys
 from dataclasses import replace
 from typing import NoReturn
 
-from ctview.bisect.compilers import identify_compiler
-from ctview.bisect.dependencies import dependencies_of
-from ctview.bisect.kept_compiles import (
+from ctview.build_hook.compilers import identify_compiler
+from ctview.build_hook.dependencies import dependencies_of
+from ctview.build_hook.kept_compiles import (
     ENTRY,
+    LINKED,
     LOG,
     MAKE_FOLDER,
     MAKE_TARGET,
@@ -23,6 +24,7 @@ from ctview.bisect.kept_compiles import (
     STATE,
     content,
     digest,
+    flags_are_by_file,
     flags_of,
     folder_of,
     key_of,
@@ -31,14 +33,14 @@ from ctview.bisect.kept_compiles import (
     restore,
     write,
 )
-from ctview.bisect.make_probe import options_after_markers
-from ctview.bisect.precompiled_headers import (
+from ctview.build_hook.make_probe import options_after_markers
+from ctview.build_hook.precompiled_headers import (
     note_precompiled_header,
     uses_precompiled_header,
     without_precompiled_header,
 )
-from ctview.bisect.products import note_archive
-from ctview.toolchain.command import values_of, with_response_files
+from ctview.build_hook.products import note_archive
+from ctview.toolchain.command import INPUT, values_of, with_response_files
 from ctview.toolchain.compile import Compile, arguments_of, compiles_of, links
 from ctview.toolchain.languages import ASSEMBLY, suffix_of
 
@@ -76,12 +78,17 @@ def stand_in(state: str, call: str) -> NoReturn:
     words = with_response_files([program, *given[1:]], ".")
     arguments = arguments_of(words)
     is_link, outputs = links(arguments), values_of("-o", arguments)
-    if is_link and not _PROBE.search(linked := os.path.abspath((outputs or ["a.out"])[-1])):
+    linked = os.path.abspath((outputs or ["a.out"])[-1])
+    is_real_link = is_link and not _PROBE.search(linked)
+    if is_real_link:
         note_product(state, linked)
         note_make_targets(state)
     found = compiles_of(words, os.getcwd(), family)
     if len(found) == 1 and not is_link and found[0].is_precompiling and found[0].makes_code:
         note_precompiled_header(found[0], outputs, state)
+    if not flags_are_by_file(state):
+        inputs = values_of(INPUT, arguments) if is_real_link else []
+        os.execv(program, [*given, *_flags_for_all(found, inputs, state)])
     if is_link:  # the link itself takes care of assembly and headers
         found = list(filter(_is_wanted, found))
     if not found or not all(map(_is_wanted, found)):
@@ -105,6 +112,25 @@ def stand_in(state: str, call: str) -> NoReturn:
         )
         os.execv(program, [program, *(made.get(word, word) for word in rest)])
     sys.exit(0)
+
+
+def _flags_for_all(found: list[Compile], link_inputs: list[str], state: str) -> list[str]:
+    """Logs a command that will run whole, and returns the flags to append to it."""
+    compiles = list(filter(_is_wanted, found))
+    for compile_ in compiles:
+        if link_inputs:
+            compile_ = replace(compile_, output=None)
+        elif compile_.output:
+            note_product(state, compile_.output)
+        line = _log_line(compile_, compile_.path, "", "", _rule_fields(compile_))
+        write(os.path.join(state, LOG), line, "ab")
+    paths = b"".join(os.fsencode(os.path.abspath(path)) + b"\0" for path in link_inputs)
+    write(os.path.join(state, LINKED), paths, "ab")
+    precompiles = any(compile_.is_precompiling and compile_.makes_code for compile_ in found)
+    if not (compiles or link_inputs or precompiles):
+        return []
+    note_make_targets(state)
+    return flags_of(state, "")
 
 
 def _is_wanted(compile_: Compile) -> bool:
@@ -178,6 +204,7 @@ def _log_line(
         "folder": compile_.folder,
         "compiler": compile_.family,
         "options": [option for option in options if option.startswith(("-f", "-O", "-ipo"))],
+        "program": compile_.program,
         "digest": object_digest,
         "kept_object": kept_object,
         **rule_fields,

@@ -10,14 +10,14 @@ import os
 import sys
 from pathlib import Path
 
-from ctview.bisect.kept_compiles import PASSED, STATE
+from ctview.build_hook.kept_compiles import PASSED, STATE
 from ctview.model.errors import CtviewError
 from ctview.toolchain.languages import C_FAMILY, FORTRAN, HEADERS, OBJECTS
 from ctview.toolchain.preload import PRELOAD, build_library, c_string, is_preloadable, preload_list
 
 _START = (
-    "import sys; sys.path[:0] = {!r}; from ctview.bisect.kept_compiles import answer; "
-    "rest = answer(); from ctview.bisect.stand_in import stand_in; stand_in(*rest)"
+    "import sys; sys.path[:0] = {!r}; from ctview.build_hook.kept_compiles import answer; "
+    "rest = answer(); from ctview.build_hook.stand_in import stand_in; stand_in(*rest)"
 )
 _SOURCE = r"""
 #include <stdio.h>

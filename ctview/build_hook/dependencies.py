@@ -7,8 +7,8 @@ import re
 from dataclasses import replace
 from typing import NamedTuple
 
-from ctview.bisect.compilers import ask
-from ctview.bisect.kept_compiles import content, digest
+from ctview.build_hook.compilers import ask
+from ctview.build_hook.kept_compiles import content, digest
 from ctview.toolchain.command import Argument, values_of
 from ctview.toolchain.compile import GCC, Compile
 from ctview.toolchain.depfile import read_depfile

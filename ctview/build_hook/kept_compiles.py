@@ -8,7 +8,8 @@ import os
 import sys
 from hashlib import blake2b
 
-STATE = "CTVIEW_BISECT"  # names the folder that holds these five
+STATE = "CTVIEW_BISECT"  # names the folder that holds these six
+LINKED = "linked"  # lists the inputs of links
 WANTED, LOG, PRODUCTS, OBJECTS, TARGETS = "wanted", "log", "products", "objects", "targets"
 # GNU make sets these for each recipe: its own working directory, and the rule's target.
 MAKE_FOLDER, MAKE_TARGET = "CTVIEW_BISECT_MAKE_FOLDER", "CTVIEW_BISECT_MAKE_TARGET"
@@ -45,7 +46,12 @@ def key_of(words: list[str]) -> str:
 def flags_of(state: str, file: str) -> list[str]:
     """Returns the flags that the present build gives the source."""
     others, by_file = marshal.loads(content(os.path.join(state, WANTED)))
-    return list(by_file.get(file, others))
+    return list((by_file or {}).get(file, others))
+
+
+def flags_are_by_file(state: str) -> bool:
+    """Says whether each source has its own flags, or all compiles and links get the same."""
+    return marshal.loads(content(os.path.join(state, WANTED)))[1] is not None
 
 
 def folder_of(state: str, key: str, flags: list[str]) -> str:

@@ -7,7 +7,7 @@ import re
 import subprocess
 from contextlib import suppress
 
-from ctview.bisect.kept_compiles import OBJECTS, STATE, content, key_of, write
+from ctview.build_hook.kept_compiles import OBJECTS, STATE, content, key_of, write
 from ctview.toolchain.compile import family_in_version, family_of
 
 _USUAL_NAMES = re.compile(r"(?:.+-)?(?:cc|c\+\+|f77|f95)(?:-[\d.]+)?|(?:arm|amd)clang(?:\+\+)?")

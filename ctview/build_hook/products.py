@@ -1,4 +1,4 @@
-"""Removes what was built with bisect's flags, so that the next build makes it again."""
+"""Removes what was built with added flags, so that the next build makes it again."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from itertools import pairwise
 
-from ctview.bisect.kept_compiles import (
+from ctview.build_hook.kept_compiles import (
     PRODUCTS,
     TARGETS,
     WANTED,
@@ -23,7 +23,7 @@ from ctview.toolchain.languages import OBJECTS, is_compiler_input, suffix_of
 
 _UPDATED_ARCHIVES = "archives"
 _COMPILER_OUTPUTS = (".s", ".asm", ".ll", ".bc")  # which a compiler also takes as inputs
-_LONG_AGO = (1, 1)
+LONG_AGO = (1, 1)
 
 
 def note_archive(state: str, words: list[str]) -> None:
@@ -46,9 +46,9 @@ def note_archive(state: str, words: list[str]) -> None:
 
 
 def remove_products(state: str) -> list[str]:
-    """Undoes what the last build made. Returns the files that still have bisect's flags."""
+    """Undoes what the last build made. Returns the files that still have the added flags."""
     left = _restore_archives(state)
-    for path in _take_list(state, PRODUCTS):
+    for path in take_list(state, PRODUCTS):
         for product in (path, *_libtool_object(path)):
             if is_compiler_input(product) and suffix_of(product) not in _COMPILER_OUTPUTS:
                 continue  # a mistaken `-o x.c`
@@ -109,7 +109,7 @@ def _restore_archives(state: str) -> list[str]:
     They are not removed, because they may have members that the build cannot make again.
     """
     left = []
-    for archive in _take_list(state, _UPDATED_ARCHIVES):
+    for archive in take_list(state, _UPDATED_ARCHIVES):
         saved = _saved_copy_of(archive, state)
         if not os.path.exists(saved):
             continue
@@ -117,7 +117,7 @@ def _restore_archives(state: str) -> list[str]:
             filecmp.clear_cache()
             if os.path.exists(archive) and not filecmp.cmp(saved, archive, shallow=False):
                 shutil.copyfile(saved, archive)
-                os.utime(archive, _LONG_AGO)
+                os.utime(archive, LONG_AGO)
         except OSError:
             left.append(archive)
         os.unlink(saved)
@@ -131,7 +131,7 @@ def _outdate_make_targets(state: str) -> list[str]:
     because another may be a file that the build needs in order to start, such as a makefile.
     """
     left = []
-    for target in _take_list(state, TARGETS):
+    for target in take_list(state, TARGETS):
         try:
             status = os.stat(target)
             build_start = os.stat(os.path.join(state, WANTED)).st_mtime_ns
@@ -141,7 +141,7 @@ def _outdate_make_targets(state: str) -> list[str]:
             continue  # a phony target has the name of a file that the recipe did not write
         try:
             if status.st_size:
-                os.utime(target, _LONG_AGO)
+                os.utime(target, LONG_AGO)
             else:
                 os.unlink(target)
         except OSError:
@@ -149,7 +149,8 @@ def _outdate_make_targets(state: str) -> list[str]:
     return left
 
 
-def _take_list(state: str, name: str) -> set[str]:
+def take_list(state: str, name: str) -> set[str]:
+    """Returns the paths in one of the state folder's lists, and empties it."""
     path = os.path.join(state, name)
     if not os.path.exists(path):
         return set()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ctview.bisect.kept_compiles import MAKE_FOLDER, MAKE_TARGET
+from ctview.build_hook.kept_compiles import MAKE_FOLDER, MAKE_TARGET
 from ctview.toolchain.compile import Compile
 from ctview.toolchain.quoting import for_make
 

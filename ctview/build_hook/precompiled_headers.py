@@ -8,8 +8,8 @@ from __future__ import annotations
 import os
 from dataclasses import replace
 
-from ctview.bisect.compilers import ask
-from ctview.bisect.kept_compiles import OBJECTS, content, digest, note_product, write
+from ctview.build_hook.compilers import ask
+from ctview.build_hook.kept_compiles import OBJECTS, content, digest, note_product, write
 from ctview.toolchain.command import Argument, values_of
 from ctview.toolchain.compile import CLANG, GCC, Compile
 from ctview.toolchain.depfile import read_depfile

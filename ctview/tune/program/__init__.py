@@ -1,0 +1,1 @@
+"""`tune --run`: makes a program faster by trying environment variables and compiler flags."""

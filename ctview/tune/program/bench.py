@@ -1,0 +1,259 @@
+"""Runs the user's command under a setting, times it, and checks its result."""
+
+from __future__ import annotations
+
+import filecmp
+import marshal
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import zip_longest
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+from ctview.build_hook.shell_line import (
+    end_of,
+    end_session,
+    in_shell,
+    processes_in_session,
+    run_in_session,
+)
+from ctview.live.build.launch import inherited_environment
+from ctview.model.display import printable
+from ctview.model.errors import CtviewError
+from ctview.tune.program.builds import Builds
+from ctview.tune.program.setting import PLAIN, Setting, TrialFailed
+
+_SHORTEST_RUN = 0.03  # seconds
+_SLOWEST, _SLOWEST_TRAINING = 3, 30  # times the plain run, after which a run is ended
+_GRACE, _TIME_AROUND_A_RUN = 2.0, 0.06  # seconds
+_LOOK_PERIOD = 0.005  # seconds between the first looks at what the command has loaded
+_LEAST_BUDGET, _MOST_BUDGET, _PLAIN_RUNS_IN_BUDGET = 600, 3600, 60
+_STREAMS = ("standard output", "standard error")
+
+
+class Request(NamedTuple):
+    """What the user asked for. The three commands are shell lines."""
+
+    command: str
+    build: str | None
+    test: str | None
+    only: list[str]
+    budget: float | None  # elapsed seconds
+
+
+class Run(NamedTuple):
+    """One run of the command."""
+
+    status: int
+    elapsed: float
+    user: float  # CPU seconds outside the kernel
+    peak: int  # bytes, of its largest process
+    faults: int
+
+
+class Bench:
+    """All runs of one search, and the time that is left for more."""
+
+    def __init__(self, request: Request, scratch: Path, show: Callable[[str], None]) -> None:
+        self.request, self.scratch, self.show = request, scratch, show
+        self._began, self.environment = time.monotonic(), inherited_environment()
+        self.builds = Builds(request.build, scratch, self.environment) if request.build else None
+        self.plain_runs: list[Run] = []
+        self.loaded: set[str] = set()  # the files that the plain run mapped
+        self.other_results: dict[Setting, str] = {}  # how each differs from the plain one
+        self.count = 0
+        self._time_of_check = 0.0
+        self.last_run = PLAIN
+        self._outputs = [scratch / "stdout", scratch / "stderr"]
+        self._plain_outputs = [scratch / "plain-stdout", scratch / "plain-stderr"]
+
+    @property
+    def plain_time(self) -> float:
+        return self.plain_runs[-1].elapsed if self.plain_runs else 0.0
+
+    @property
+    def time_of_a_run(self) -> float:
+        """The seconds to plan for a run, with its check."""
+        return self.plain_time + self._time_of_check + _TIME_AROUND_A_RUN
+
+    @property
+    def build_time(self) -> float:
+        return self.builds.seconds if self.builds else 0.0
+
+    @property
+    def spent(self) -> float:
+        return time.monotonic() - self._began
+
+    @property
+    def budget(self) -> float:
+        one_trial = self.build_time / 4 + (self.plain_runs[0].elapsed if self.plain_runs else 0)
+        usual = min(max(_LEAST_BUDGET, _PLAIN_RUNS_IN_BUDGET * one_trial), _MOST_BUDGET)
+        return self.request.budget or usual
+
+    def left(self) -> float:
+        """Returns the seconds for trials. A plain build and a plain run are kept for the end."""
+        return self.budget - self.spent - self.build_time - self.plain_time
+
+    def start(self) -> None:
+        """Builds and runs the plain program, and refuses one that cannot be timed or checked."""
+        if self.builds:
+            self.show("building")
+            self.builds.build_plain(self.request.budget)
+        limit = self.request.budget and self.left()
+        first = self._execute(PLAIN, limit, self._watch_first_run)
+        if first is None:
+            raise CtviewError("one run of the command takes longer than --budget allows")
+        said = end_of(self._outputs[1]) or "it printed no error"
+        if first.status and (first.elapsed < 1 or not 0 < first.status < 126):
+            raise CtviewError(f"the command failed with status {first.status}: {said}")
+        if first.elapsed < _SHORTEST_RUN:
+            raise CtviewError(
+                f"the command takes under {_SHORTEST_RUN} s, which is too short to time. Give it "
+                "more work; it reads standard input only if the line itself has `< FILE`"
+            )
+        for output, kept in zip(self._outputs, self._plain_outputs, strict=True):
+            shutil.copyfile(output, kept)
+        self.plain_runs.append(first)
+        began = time.monotonic()
+        self._check(PLAIN, first)
+        self._time_of_check = time.monotonic() - began
+        if self.builds:
+            self.builds.keep_plain(self.loaded)
+        if self.left() < first.elapsed:
+            raise CtviewError(f"--budget leaves no time for a trial. {self.advice_on_budget}")
+        self.run(PLAIN)
+
+    @property
+    def advice_on_budget(self) -> str:
+        enough = _PLAIN_RUNS_IN_BUDGET * self.time_of_a_run + 15 * self.build_time
+        return f"Use --budget {max(enough, 2 * self.budget):.0f}"
+
+    def prepare(self, setting: Setting) -> None:
+        """Makes the setting's build, if it needs one."""
+
+        def train() -> None:
+            limit = min(_SLOWEST_TRAINING * self.plain_time + _GRACE, self.left())
+            if self._execute(setting, limit) is None:
+                raise TrialFailed("its training run took too long")
+
+        if self.builds and not self.builds.has(setting):
+            self.show(f"building with {setting.build}")
+            self.builds.make(setting, train, self.left)
+
+    def run(self, setting: Setting) -> Run:
+        """Runs and checks the command. A result that differs is noted in `other_results`."""
+        if self.builds:
+            self.builds.put_in_place(setting)
+        limit = _SLOWEST * self.plain_time + _GRACE
+        run = self._execute(setting, None if setting == PLAIN else limit)
+        if run is None:
+            raise TrialFailed(f"over {_SLOWEST} times as slow")
+        self._check(setting, run)
+        if setting == PLAIN:
+            self.plain_runs.append(run)
+        return run
+
+    def record(self, setting: Setting) -> Path | None:
+        """Profiles the command with `ctview record`, and returns the saved file."""
+        self.show("profiling")
+        self.prepare(setting)
+        if self.builds:
+            self.builds.put_in_place(setting)
+        saved = self.scratch / f"{self.count}.ctv"
+        record = [sys.executable, "-m", "ctview", "record", "--as-program", "--no-pause"]
+        command = [*record, "-o", str(saved), "--", *in_shell(self.request.command)]
+        self.count, self.last_run = self.count + 1, setting
+        run_in_session(command, self.environment, self.scratch / "recording", self.left())
+        return saved if saved.exists() else None
+
+    def _execute(
+        self,
+        setting: Setting,
+        limit: float | None,
+        on_start: Callable[[subprocess.Popen[bytes], float | None], None] = lambda *_: None,
+    ) -> Run | None:
+        self.count, self.last_run = self.count + 1, setting
+        self.show(f"run {self.count}, after {self.spent:.0f} of {self.budget:.0f} s: {setting}")
+        request, result = self.scratch / "request", self.scratch / "result"
+        environment = self.environment | dict(setting.environment)
+        stdout, stderr = self._outputs
+        request.write_bytes(marshal.dumps((self.request.command, environment, str(stdout))))
+        result.unlink(missing_ok=True)
+        timer = [sys.executable, "-IS", str(Path(__file__).with_name("timer.py"))]
+        command = [*timer, str(request), str(result)]
+        run_in_session(command, self.environment, stderr, limit, lambda p: on_start(p, limit))
+        return Run(*marshal.loads(result.read_bytes())) if result.exists() else None
+
+    def _watch_first_run(self, timer: subprocess.Popen[bytes], limit: float | None) -> None:
+        """Notes the files that the command maps, and refuses one that outlives its shell."""
+        began = time.monotonic()
+        while timer.poll() is None:
+            for pid in set(processes_in_session(timer.pid)) - {timer.pid}:
+                with suppress(OSError, psutil.Error):
+                    self.loaded.update(mapped.path for mapped in psutil.Process(pid).memory_maps())
+            seconds = time.monotonic() - began
+            if limit is not None and seconds > limit:
+                end_session(timer)
+            with suppress(subprocess.TimeoutExpired):
+                timer.wait(min(_LOOK_PERIOD + seconds / 20, 0.25))
+        if processes_in_session(timer.pid):
+            end_session(timer)
+            raise CtviewError("the command leaves processes running; let it wait for them")
+
+    def _check(self, setting: Setting, run: Run) -> None:
+        if run.status != self.plain_runs[0].status:
+            difference = f"its status is {run.status}, and not {self.plain_runs[0].status}"
+            if setting == PLAIN:
+                raise CtviewError(f"two plain runs differ: {difference}")
+            raise TrialFailed(difference)
+        if self.request.test:
+            difference = self._failure_of_test(setting)
+        else:
+            difference = self._difference_in_output()
+        if difference and setting == PLAIN and self.request.test:
+            raise CtviewError(f"with the plain program, {difference}")
+        if difference and setting == PLAIN:
+            raise CtviewError(
+                f"two plain runs differ: {difference}. Give a check of the result with --test"
+            )
+        if difference:
+            self.other_results.setdefault(setting, difference)
+
+    def _failure_of_test(self, setting: Setting) -> str:
+        """Runs the test after each run, except that the plain program is tested only twice."""
+        if setting == PLAIN and len(self.plain_runs) > 1:
+            return ""
+        outputs = {"CTVIEW_OUTPUT": self._outputs[0], "CTVIEW_PLAIN_OUTPUT": self._plain_outputs[0]}
+        environment = self.environment | dict(setting.environment)
+        environment |= {name: str(path) for name, path in outputs.items()}
+        log, limit = self.scratch / "test", None if setting == PLAIN else max(self.left(), _GRACE)
+        status = run_in_session(in_shell(self.request.test or ""), environment, log, limit)
+        if status is None:
+            raise TrialFailed("--test ran past the budget")
+        return f"--test fails: {end_of(log)[-200:] or f'status {status}'}" if status else ""
+
+    def _difference_in_output(self) -> str:
+        filecmp.clear_cache()
+        for name, new, old in zip(_STREAMS, self._outputs, self._plain_outputs, strict=True):
+            if filecmp.cmp(new, old, shallow=False):
+                continue
+            with new.open("rb") as new_lines, old.open("rb") as old_lines:
+                for number, pair in enumerate(zip_longest(new_lines, old_lines, fillvalue=b""), 1):
+                    if pair[0] != pair[1]:
+                        now, before = _excerpts(*pair)
+                        return f"line {number} of its {name} has '{now}' for '{before}'"
+        return ""
+
+
+def _excerpts(one: bytes, other: bytes) -> list[str]:
+    """Returns the parts of two lines around their first difference."""
+    differing = (place for place, (a, b) in enumerate(zip_longest(one, other)) if a != b)
+    start = max(0, next(differing) - 25)
+    parts = (line[start : start + 40].decode(errors="replace").strip() for line in (one, other))
+    return list(map(printable, parts))

@@ -1,0 +1,187 @@
+"""Chooses the settings to try, from what the plain run and its profile show."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from ctypes.util import find_library
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ctview.model.profile import Profile
+from ctview.toolchain.compile import CLANG, GCC
+from ctview.toolchain.preload import PRELOAD, preload_list
+from ctview.tune.program.bench import Bench
+from ctview.tune.program.builds import Builds
+from ctview.tune.program.paired_runs import Measurement
+from ctview.tune.program.setting import PLAIN, Setting
+from ctview.tune.remedies import REBUILDING
+
+_MIB = 1 << 20
+_LEAST_SHARE = 0.03  # of the time, for a remedy to have anything to gain
+_SECONDS_PER_FAULT = 2e-6
+_LEAST_FOR_HUGE_PAGES = 24 * _MIB
+_ALLOCATORS = ("jemalloc", "mimalloc", "tcmalloc_minimal")
+_ALLOCATING = re.compile(r"alloc|free|operator (?:new|delete)|unlink_chunk|tcache|_trim")
+_OPENMP_LIBRARY = re.compile(r"/lib(?:gomp|i?omp5?)[-.\w]*$")
+_OPENMP_FUNCTION = re.compile(r"\._omp_fn|omp_outlined")
+_HUGE_PAGE_MODE = Path("/sys/kernel/mm/transparent_hugepage/enabled")
+_PRICES = {
+    "allocator": "The program may keep more memory.",
+    "huge-pages": "The program may use more memory.",
+    "openmp": "A reduction may add its terms in another order.",
+    "native": "The program may not run on another processor, and may round differently.",
+    "lto": "Linking takes longer, also after a small edit.",
+    "pgo": "It was measured on the input that it was trained on. Train again after edits.",
+    "fast-math": "It reorders floating-point arithmetic, and assumes no NaN or infinity.",
+}
+
+
+@dataclass
+class Remedy:
+    """One kind of change, with a measurement for each of its variants."""
+
+    id: str
+    variants: list[Measurement] = field(default_factory=list)
+    base: Setting = PLAIN  # the optimization level that its variants need, and must beat
+    verdict: str = ""  # why it was not tried, or not chosen
+    details: list[str] = field(default_factory=list)
+    chosen: bool = False
+
+    @property
+    def price(self) -> str:
+        return _PRICES.get(self.id, "")
+
+    @property
+    def best(self) -> Measurement | None:
+        """The variant that saves most. A later one must be clearly better than an earlier one."""
+        usable = [found for found in self.variants if found.pairs and not found.failure]
+        usable = [found for found in usable if found.pays] or usable
+        most = max((found.saving.share for found in usable), default=0)
+        return next((found for found in usable if found.saving.share >= most - 0.02), None)
+
+
+def remedies_for(bench: Bench, profile: Profile | None) -> list[Remedy]:
+    """Returns the remedies. One that `--only` names is tried even if it looks unlikely."""
+    only, run = bench.request.only, bench.plain_runs[-1]
+    fault_share = run.faults * _SECONDS_PER_FAULT / run.elapsed
+    allocates = _share_of(profile, _ALLOCATING)
+    unlikely = {}
+    if allocates is not None and max(allocates, fault_share) < _LEAST_SHARE:
+        unlikely["allocator"] = "it spends little time on allocation and faults"
+    if run.peak < _LEAST_FOR_HUGE_PAGES and fault_share < _LEAST_SHARE:
+        unlikely["huge-pages"] = "it uses little memory"
+    if not any(map(_OPENMP_LIBRARY.search, bench.loaded)) and not _share_of(
+        profile, _OPENMP_FUNCTION
+    ):
+        unlikely["openmp"] = "it does not use OpenMP"
+    if run.user < 2 * _LEAST_SHARE * run.elapsed:
+        unlikely |= dict.fromkeys(REBUILDING, "it runs little code outside the kernel")
+    remedies = [
+        _remedy("allocator", *_allocators(bench, only_installed=fault_share < _LEAST_SHARE / 3)),
+        _huge_pages(bench),
+        _remedy("openmp", *_openmp_settings(bench.environment)),
+    ]
+    if bench.builds:
+        remedies += _rebuilding(bench.builds)
+    else:
+        remedies += [Remedy(name, verdict="needs --build") for name in REBUILDING]
+    for remedy in remedies:
+        if remedy.id in unlikely and not only and not remedy.verdict:
+            remedy.variants, remedy.verdict = [], f"not tried: {unlikely[remedy.id]}"
+    return [remedy for remedy in remedies if remedy.id in only or not only]
+
+
+def _remedy(name: str, *settings: Setting, base: Setting = PLAIN) -> Remedy:
+    return Remedy(name, [Measurement(base.plus(setting)) for setting in settings], base)
+
+
+def _variables(**values: str) -> Setting:
+    return Setting(tuple(values.items()))
+
+
+def _flags(*flags: str) -> Setting:
+    return Setting(flags=flags)
+
+
+def _share_of(profile: Profile | None, names: re.Pattern[str]) -> float | None:
+    """Returns the share of the CPU time in functions with such names, or None if it is unknown."""
+    if not profile or not profile.total.get("cpu") or "functions" not in profile.views:
+        return None
+    entries, named, unnamed = profile.entries, 0.0, 0.0
+    for row in profile.views["functions"]:
+        time = entries.costs.own_at(row).get("cpu", 0) / profile.total["cpu"]
+        if names.search(entries.name[row]):
+            named += time
+        elif entries.name[row].startswith(("libc.so", "(unknown in libc")):
+            unnamed += time  # malloc's inner functions have no names in a stripped C library
+    return named if named or unnamed < _LEAST_SHARE else None
+
+
+def _allocators(bench: Bench, *, only_installed: bool) -> Iterator[Setting]:
+    largest = str(max(256 * _MIB, 1 << bench.plain_runs[-1].peak.bit_length()))
+    libraries = [*filter(None, map(find_library, _ALLOCATORS))]
+    if not (only_installed and libraries):
+        yield _variables(MALLOC_MMAP_THRESHOLD_=largest, MALLOC_TRIM_THRESHOLD_=largest)
+    for library in libraries:
+        if not any(library in path for path in bench.loaded):
+            yield Setting(((PRELOAD, preload_list(Path(library), bench.environment)),))
+
+
+def _huge_pages(bench: Bench) -> Remedy:
+    mode = _HUGE_PAGE_MODE.read_text() if _HUGE_PAGE_MODE.exists() else "[never]"
+    if "[madvise]" not in mode:
+        state = "already uses them" if "[always]" in mode else "has them turned off"
+        return Remedy("huge-pages", verdict=f"not tried: the kernel {state}")
+    tunables = filter(None, [bench.environment.get("GLIBC_TUNABLES"), "glibc.malloc.hugetlb=1"])
+    return _remedy("huge-pages", _variables(GLIBC_TUNABLES=":".join(tunables)))
+
+
+def _openmp_settings(environment: dict[str, str]) -> Iterator[Setting]:
+    cores = len(os.sched_getaffinity(0))
+    settings = [_variables(OMP_SCHEDULE=kind) for kind in ("dynamic,16", "static", "guided")]
+    settings.append(_variables(OMP_PROC_BIND="true", OMP_PLACES="cores"))
+    for threads in {cores, max(1, cores // 2)}:
+        if str(threads) != environment.get("OMP_NUM_THREADS", str(cores)):
+            settings.append(_variables(OMP_NUM_THREADS=str(threads)))
+    for setting in settings:
+        if not dict(setting.environment).items() <= environment.items():
+            yield setting
+
+
+def _rebuilding(builds: Builds) -> list[Remedy]:
+    compilers = {entry.compiler for entry in builds.compiled}
+    if others := compilers - {GCC, CLANG}:
+        return [Remedy(name, verdict=f"not tried: {min(others)} is unknown") for name in REBUILDING]
+    levels = set()
+    for entry in builds.compiled:
+        levels.add(["-O0", *(flag for flag in entry.options if flag.startswith("-O"))][-1])
+    optimized = PLAIN if levels & {"-O2", "-O3", "-Ofast"} else _flags("-O2")
+    # GCC vectorizes few loops below -O3, and wider vectors and reordering gain nothing without it.
+    vectorizing = PLAIN if levels <= {"-O3", "-Ofast"} else _flags("-O3")
+    other_levels = [_flags(level) for level in ("-O2", "-O3") if levels != {level}]
+    link_time = [_flags("-flto=auto")]
+    if builds.is_clang:
+        link_time = [_flags("-flto=thin")]
+        if shutil.which("ld.lld"):
+            link_time.append(_flags("-flto=thin", "-fuse-ld=lld"))
+    lto = _remedy("lto", *link_time, base=optimized)
+    pgo = _remedy("pgo", Setting(is_trained=True), base=optimized)
+    if len(compilers) > 1:
+        lto, pgo = (
+            Remedy(name, verdict="not tried: the build mixes GCC and Clang")
+            for name in ("lto", "pgo")
+        )
+    elif builds.is_clang and not builds.profile_merger:
+        pgo = Remedy("pgo", verdict="not tried: llvm-profdata is not installed")
+    if len({entry.file for entry in builds.compiled}) == 1:
+        lto = Remedy("lto", verdict="not tried: the build has one source")
+    return [
+        _remedy("optimization", *other_levels),
+        _remedy("native", _flags("-march=native"), base=vectorizing),
+        lto,
+        pgo,
+        _remedy("fast-math", _flags("-ffast-math"), base=vectorizing),
+    ]

@@ -1,0 +1,24 @@
+"""Runs and times one shell line, as `python -IS timer.py REQUEST RESULT`.
+
+A process inherits its parent's peak memory, so the parent must be small: this imports almost
+nothing. REQUEST holds the line, its environment and the file for its standard output.
+"""
+
+import marshal
+import os
+import signal
+import sys
+import time
+
+if __name__ == "__main__":
+    with open(sys.argv[1], "rb") as request:
+        line, environment, output = marshal.load(request)
+    os.dup2(os.open(output, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), 1)
+    ignored_by_python = (signal.SIGPIPE, signal.SIGXFSZ)
+    began = time.perf_counter()
+    pid = os.posix_spawn("/bin/sh", ["sh", "-c", line], environment, setsigdef=ignored_by_python)
+    _, status, usage = os.wait4(pid, 0)
+    elapsed = time.perf_counter() - began
+    costs = usage.ru_utime, 1024 * usage.ru_maxrss, usage.ru_minflt + usage.ru_majflt
+    with open(sys.argv[2], "wb") as result:
+        marshal.dump((os.waitstatus_to_exitcode(status), elapsed, *costs), result)
