@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
-from math import exp, log, sqrt
+from math import ceil, exp, log, sqrt
 from statistics import fmean, median
 
 from ctview.analysis.compare.estimate import student_quantile
@@ -15,6 +15,7 @@ from ctview.tune.program.setting import Setting, TrialFailed
 
 LEAST_PAIRS, _PAIRS_FOR_A_GAIN, _MOST_PAIRS = 3, 5, 20
 _WANTED_ERROR = 0.025  # as a share of the baseline's time
+_LARGE_GAIN = 0.25
 _LEAST_ERROR = 0.01  # the same code varies so much with its place in memory
 _USUAL_VARIANCE = 0.05**2  # of the logarithm of a pair's ratio, until there are runs to show it
 _WEIGHT_OF_NOISE = 3  # pairs that the noise of the plain runs counts as
@@ -32,7 +33,12 @@ class Measurement:
 
     @property
     def pays(self) -> bool:
-        return not self.failure and len(self.pairs) >= LEAST_PAIRS and self.saving.pays
+        return not self.failure and self.has_enough_pairs and self.saving.pays
+
+    @property
+    def has_enough_pairs(self) -> bool:
+        """Whether a verdict can rest on it. Two pairs are enough for a very large gain."""
+        return len(self.pairs) >= (2 if self.saving.low > _LARGE_GAIN else LEAST_PAIRS)
 
     @property
     def is_settled(self) -> bool:
@@ -77,19 +83,28 @@ def measure(
 ) -> None:
     """Adds pairs for so many seconds at most. Only `may_differ` go on after another result."""
     reserve = bench.left() - seconds
-    for number in range(_MOST_PAIRS):
-        active = [found for found in measurements if not found.is_settled]
-        if number:  # if time is short, the most promising ones get it
+    while active := [found for found in measurements if not found.is_settled]:
+        if all(found.pairs for found in active):  # if time is short, the most promising get it
             active.sort(key=lambda found: -found.saving.share)
-            cost = 1.5 * bench.time_of_a_run * max(1, LEAST_PAIRS - number)
-            del active[max(1, int((bench.left() - reserve) / cost)) :]
+            pairs_to_go = max(1, LEAST_PAIRS - len(active[0].pairs))
+            while active[1:] and pairs_to_go * _time_of(bench, active) > bench.left() - reserve:
+                active.pop()
         # Two settings share the run of the baseline between them, and change places each round.
         for start in range(0, len(active), 2):
-            group: list[Measurement | None] = [*active[start : start + 2]]
-            group.insert(1, None)
-            if bench.left() - reserve < len(group) * bench.time_of_a_run:
+            neighbours = active[start : start + 2]
+            if _time_of(bench, neighbours) > bench.left() - reserve:
                 return
-            _run_group(bench, baseline, group[::-1] if number % 2 else group, may_differ)
+            group = [neighbours[0], None, *neighbours[1:]]
+            if len(neighbours[0].pairs) % 2:
+                group.reverse()
+            _run_group(bench, baseline, group, may_differ)
+
+
+def _time_of(bench: Bench, measurements: Sequence[Measurement]) -> float:
+    """Returns the seconds that one more pair of each will take."""
+    runs = len(measurements) + ceil(len(measurements) / 2)
+    saved = sum(found.saving.share for found in measurements) * bench.plain_time
+    return runs * bench.time_of_a_run - saved
 
 
 def _run_group(

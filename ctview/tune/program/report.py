@@ -13,7 +13,7 @@ from ctview.output.report import Bullets, Code, Heading, Note, Paragraph, Report
 from ctview.tune.figures import Saving, percent, range_in_words, saving_fields, saving_in_words
 from ctview.tune.program.paired_runs import Measurement
 from ctview.tune.program.remedies import Remedy
-from ctview.tune.program.search import Search
+from ctview.tune.program.search import TOO_FEW_RUNS, Search
 from ctview.tune.program.setting import PLAIN, Setting, merge_command, trained_flags, training_flags
 
 _COSTS = {
@@ -36,6 +36,8 @@ def program_report(search: Search, warnings: list[str]) -> Report:
         headline = "Nothing is chosen, although a remedy saves time"
     elif not any(remedy.best for remedy in search.remedies):
         headline = "No remedy was measured"
+    elif any(remedy.verdict.startswith(TOO_FEW_RUNS) for remedy in search.remedies):
+        headline = "Too few runs to tell whether a remedy saves time"
 
     def fields() -> dict[str, Any]:
         training, flags = _flags_of(search, setting)

@@ -12,7 +12,7 @@ from ctview.model.profile import Profile
 from ctview.source.lookup.finder import SourceFinder, SourceOptions
 from ctview.tune.figures import LEAST_SAVING
 from ctview.tune.program.bench import Bench
-from ctview.tune.program.paired_runs import LEAST_PAIRS, Measurement, measure
+from ctview.tune.program.paired_runs import Measurement, measure
 from ctview.tune.program.remedies import Remedy, remedies_for
 from ctview.tune.program.setting import PLAIN, Setting, TrialFailed
 from ctview.tune.remedies import PRICED
@@ -20,6 +20,7 @@ from ctview.tune.remedies import PRICED
 _FOR_BUILDS, _FOR_REMEDIES = 0.4, 0.65  # of the time that is left when each step starts
 _RUNS_BEFORE_PROFILING = 12  # a smaller budget is better spent on trials
 _MOST_LOOPS = 3
+TOO_FEW_RUNS = "too few runs to tell"
 
 
 @dataclass
@@ -44,6 +45,8 @@ class Search:
             if remedy.id in PRICED
         ]
         measure(bench, PLAIN, variants, _FOR_REMEDIES * bench.left(), may_differ)
+        if not any(found.pays for found in variants):  # then nothing needs time to be combined
+            measure(bench, PLAIN, variants, bench.left(), may_differ)
         for remedy in self.remedies:
             remedy.verdict = remedy.verdict or self._objection_to(remedy)
         self._combine()
@@ -91,7 +94,7 @@ class Search:
             return next(failures, f"not tried. {self.bench.advice_on_budget}")
         if not best.pays:
             if not best.is_settled and best.saving.share >= LEAST_SAVING:
-                return f"too few runs to tell. {self.bench.advice_on_budget}"
+                return f"{TOO_FEW_RUNS}. {self.bench.advice_on_budget}"
             return "saves under 3%, which is too little" if best.saving.is_gain else "no gain"
         for other in self.remedies:
             for base in other.variants:
@@ -134,7 +137,7 @@ class Search:
         # Fresh runs, because the best of many measurements is too good on average.
         final = Measurement(together)
         measure(bench, PLAIN, [final], bench.left())
-        if len(final.pairs) < LEAST_PAIRS and not final.failure:
+        if not final.has_enough_pairs and not final.failure:
             for remedy in chosen:
                 remedy.verdict = f"not combined. {bench.advice_on_budget}"
             final, chosen = first, [leader]
@@ -156,7 +159,7 @@ class Search:
             trial.failure = str(failure)
         if trial.failure:
             return f"with the others, {trial.failure}"
-        if trial.setting != earlier and len(trial.pairs) < LEAST_PAIRS:
+        if trial.setting != earlier and not trial.has_enough_pairs:
             return f"not combined. {bench.advice_on_budget}"
         return "" if trial.pays else "adds nothing to the chosen ones"
 
