@@ -8,7 +8,7 @@ from itertools import pairwise
 from math import ceil, exp, log, sqrt
 from statistics import fmean, median
 
-from ctview.analysis.compare.estimate import student_quantile
+from ctview.analysis.compare.precision import student
 from ctview.tune.figures import LEAST_SAVING, Saving
 from ctview.tune.program.bench import Bench, Run
 from ctview.tune.program.setting import Setting, TrialFailed
@@ -69,7 +69,7 @@ def saving_of(pairs: Sequence[tuple[float, float]], plain_times: Sequence[float]
     noise = median(steps) / _MEDIAN_OF_SQUARES if len(steps) >= 3 else _USUAL_VARIANCE
     freedom = len(kept) - 1 + _WEIGHT_OF_NOISE
     variance = (squares + _WEIGHT_OF_NOISE * noise) / freedom
-    error = max(_LEAST_ERROR, student_quantile(freedom) * sqrt(variance / len(kept)))
+    error = max(_LEAST_ERROR, student(freedom) * sqrt(variance / len(kept)))
     ratio = fmean(kept)
     return Saving(1 - exp(ratio), 1 - exp(ratio + error), 1 - exp(ratio - error))
 
