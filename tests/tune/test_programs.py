@@ -178,6 +178,7 @@ class TestRemedies:
         result, remedies = tuned(*options, "--budget", 30)
         assert remedies["native"]["saving"] > 0.3 and remedies["native"]["price"]
         assert not remedies["native"]["chosen"] and "-march=native" not in result["flags"]
+        Path("main.o").unlink()
         assert tuned(*options, "--only", "native")[0]["flags"] == ["-march=native"]
 
     @pytest.mark.parametrize("compiler", ["gcc", "clang-19"])

@@ -12,6 +12,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from itertools import zip_longest
 from pathlib import Path
+from statistics import median_low
 from typing import NamedTuple
 
 import psutil
@@ -75,7 +76,12 @@ class Bench:
 
     @property
     def plain_time(self) -> float:
-        return self.plain_runs[-1].elapsed if self.plain_runs else 0.0
+        """The median of the last three plain runs."""
+        return median_low([run.elapsed for run in self.plain_runs[-3:]] or [0.0])
+
+    @property
+    def _slowest_plain_time(self) -> float:
+        return max(run.elapsed for run in self.plain_runs)
 
     @property
     def time_of_a_run(self) -> float:
@@ -138,7 +144,7 @@ class Bench:
         """Makes the setting's build, if it needs one."""
 
         def train() -> None:
-            limit = min(_SLOWEST_TRAINING * self.plain_time + _GRACE, self.left())
+            limit = min(_SLOWEST_TRAINING * self._slowest_plain_time + _GRACE, self.left())
             if self._execute(setting, limit) is None:
                 raise TrialFailed("its training run took too long")
 
@@ -150,7 +156,7 @@ class Bench:
         """Runs and checks the command. A result that differs is noted in `other_results`."""
         if self.builds:
             self.builds.put_in_place(setting)
-        limit = _SLOWEST * self.plain_time + _GRACE
+        limit = _SLOWEST * self._slowest_plain_time + _GRACE
         run = self._execute(setting, None if setting == PLAIN else limit)
         if run is None:
             raise TrialFailed(f"over {_SLOWEST} times as slow")

@@ -13,7 +13,7 @@ from ctview.output.report import Bullets, Code, Heading, Note, Paragraph, Report
 from ctview.tune.figures import Saving, percent, range_in_words, saving_fields, saving_in_words
 from ctview.tune.program.paired_runs import Measurement
 from ctview.tune.program.remedies import Remedy
-from ctview.tune.program.search import TOO_FEW_RUNS, Search
+from ctview.tune.program.search import CANNOT_TELL, Search
 from ctview.tune.program.setting import PLAIN, Setting, merge_command, trained_flags, training_flags
 
 _COSTS = {
@@ -36,8 +36,8 @@ def program_report(search: Search, warnings: list[str]) -> Report:
         headline = "Nothing is chosen, although a remedy saves time"
     elif not any(remedy.best for remedy in search.remedies):
         headline = "No remedy was measured"
-    elif any(remedy.verdict.startswith(TOO_FEW_RUNS) for remedy in search.remedies):
-        headline = "Too few runs to tell whether a remedy saves time"
+    elif any(remedy.verdict.startswith(CANNOT_TELL) for remedy in search.remedies):
+        headline = "No remedy is known to save time, but the runs cannot tell for all"
 
     def fields() -> dict[str, Any]:
         training, flags = _flags_of(search, setting)

@@ -20,7 +20,8 @@ from ctview.tune.remedies import PRICED
 _FOR_BUILDS, _FOR_REMEDIES = 0.4, 0.65  # of the time that is left when each step starts
 _RUNS_BEFORE_PROFILING = 12  # a smaller budget is better spent on trials
 _MOST_LOOPS = 3
-TOO_FEW_RUNS = "too few runs to tell"
+_HIDDEN_GAIN = 0.08  # a range that reaches so high is too wide for the verdict "no gain"
+CANNOT_TELL = "cannot tell"
 
 
 @dataclass
@@ -93,8 +94,10 @@ class Search:
             failures = (found.failure for found in remedy.variants if found.failure)
             return next(failures, f"not tried. {self.bench.advice_on_budget}")
         if not best.pays:
-            if not best.is_settled and best.saving.share >= LEAST_SAVING:
-                return f"{TOO_FEW_RUNS}. {self.bench.advice_on_budget}"
+            if best.saving.high >= _HIDDEN_GAIN and best.is_settled:
+                return f"{CANNOT_TELL}: the times vary too much. Use an idle machine"
+            if best.saving.high >= _HIDDEN_GAIN:
+                return f"{CANNOT_TELL} from so few runs. {self.bench.advice_on_budget}"
             return "saves under 3%, which is too little" if best.saving.is_gain else "no gain"
         for other in self.remedies:
             for base in other.variants:
