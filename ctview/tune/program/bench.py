@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import filecmp
 import marshal
+import math
+import shlex
 import shutil
 import subprocess
 import sys
@@ -31,6 +33,7 @@ from ctview.tune.program.builds import Builds
 from ctview.tune.program.setting import PLAIN, Setting, TrialFailed
 
 _SHORTEST_RUN = 0.03  # seconds
+_LEAST_PROFILED = 1.0  # CPU seconds; a shorter command is repeated, so that it has enough samples
 _SLOWEST, _SLOWEST_TRAINING = 3, 30  # times the plain run, after which a run is ended
 _GRACE, _TIME_AROUND_A_RUN = 2.0, 0.06  # seconds
 _LOOK_PERIOD = 0.005  # seconds between the first looks at what the command has loaded
@@ -173,7 +176,9 @@ class Bench:
             self.builds.put_in_place(setting)
         saved = self.scratch / f"{self.count}.ctv"
         record = [sys.executable, "-m", "ctview", "record", "--as-program", "--no-pause"]
-        command = [*record, "-o", str(saved), "--", *in_shell(self.request.command)]
+        repeats = math.ceil(_LEAST_PROFILED / max(self.plain_runs[-1].user, self.plain_time / 2))
+        line = "; ".join([shlex.join(in_shell(self.request.command))] * repeats)
+        command = [*record, "-o", str(saved), "--", *in_shell(line)]
         self.count, self.last_run = self.count + 1, setting
         run_in_session(command, self.environment, self.scratch / "recording", self.left())
         return saved if saved.exists() else None

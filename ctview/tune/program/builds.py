@@ -115,6 +115,11 @@ class Builds:
                 os.utime(path, LONG_AGO)  # so that the build tool makes it again
             self._in_place = setting.build
 
+    def date_as_new(self) -> None:
+        """Marks the files in place as newer than their sources, as findings about code require."""
+        for path in self._files:
+            os.utime(path)
+
     def remove_trials(self) -> None:
         """Leaves nothing in the build folder that has an added flag."""
         if PLAIN in self._copies:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from ctview.analysis.findings.in_order_sums import in_order_sums
 from ctview.load.files import load
 from ctview.model.display import share
 from ctview.model.errors import CtviewError
@@ -35,7 +36,7 @@ class Search:
     def run(self) -> None:
         bench = self.bench
         bench.start()
-        can_profile = bench.left() > _RUNS_BEFORE_PROFILING * bench.time_of_a_run + 2
+        can_profile = bench.left() > _RUNS_BEFORE_PROFILING * bench.time_of_a_run + 8
         self.remedies = remedies_for(bench, self._profile(PLAIN) if can_profile else None)
         self._build_variants()
         variants = [found for remedy in self.remedies for found in remedy.variants]
@@ -50,8 +51,8 @@ class Search:
             measure(bench, PLAIN, variants, bench.left(), may_differ)
         for remedy in self.remedies:
             remedy.verdict = remedy.verdict or self._objection_to(remedy)
-        self._combine()
         self._name_sums()
+        self._combine()
         if bench.last_run != PLAIN:
             bench.run(PLAIN)  # so that the files which the command writes are the plain ones
 
@@ -168,15 +169,14 @@ class Search:
 
     def _name_sums(self) -> None:
         """Finds the loops that gain from reordering, so that the change can be confined to them."""
-        with_lines = Setting(flags=("-g",))
+        with_lines, builds = Setting(flags=("-g",)), self.bench.builds
         for remedy in self.remedies:
             gains = remedy.best and remedy.best.pays and not remedy.verdict.startswith("no gain")
-            if remedy.id != "fast-math" or not gains:
+            if remedy.id != "fast-math" or not gains or not builds:
                 continue
-            seconds = self.bench.left() - 2 * self.bench.time_of_a_run
+            seconds = self.bench.left() / 2 - self.bench.time_of_a_run
             if self._can_build(with_lines, seconds) and (profile := self._profile(with_lines)):
-                from ctview.analysis.findings.in_order_sums import in_order_sums
-
+                builds.date_as_new()
                 sums = in_order_sums(profile, SourceFinder(SourceOptions(), profile.inputs))
                 remedy.details += [
                     f"The sum at {found.place} takes {share(found.share, 1)} of the CPU time. To "
