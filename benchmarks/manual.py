@@ -38,6 +38,7 @@ LEFT_OUT = {
     "cmake ": "it needs a CMake project; benchmarks.tune follows these steps on one",
     "ctview tune build/ --test": "it needs a CMake project with tests",
     "ctview tune build/ --check": "it needs an earlier result; tests/tune makes some",
+    "ctview tune --run ./solver": "it needs a project; the guide's example is run",
     "make lint": "it checks the checkout",
 }
 
