@@ -7,7 +7,10 @@ import signal
 import struct
 import sys
 
-NUMBERS = {"perf_event_open": 298, "ptrace": 101}  # on x86-64
+NUMBERS = {
+    "x86_64": {"perf_event_open": 298, "ptrace": 101},
+    "aarch64": {"perf_event_open": 241, "ptrace": 117},
+}.get(os.uname().machine, {})
 LOAD, JUMP_IF_EQUAL, RETURN = 0x20, 0x15, 0x06
 FAIL, ALLOW = 0x50000 | errno.EPERM, 0x7FFF0000
 NO_NEW_PRIVILEGES, SET_SECCOMP, FILTER = 38, 22, 2

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 from ctview.live import procfs, yama
 from ctview.live.counters.process_tree import ProcessTree
 from ctview.live.counters.timelines import TimelineBuilder
+from ctview.live.processors import HOST
 from ctview.live.procfs import Counts
 from ctview.live.sleep import WakeableSleep
 from ctview.model.bugs import note_bug
@@ -33,6 +34,10 @@ _GLANCE_PERIOD, _LONGEST_GLANCE_PERIOD = 0.1, 0.5  # it grows with the watch
 _SHARE_OF_STILLNESS, _LONGEST_DOZE = 0.04, 0.25
 _NAMING = "Still reading debug information; meanwhile only the charts and totals are up to date"
 _PAUSING = "Sampling CPU time by pausing the program for moments: "
+_NO_PAUSES = (
+    f"--pause has no effect on {HOST.name}, where a system call that a pause cuts short "
+    "cannot be restarted"
+)
 
 
 class Watch:
@@ -68,7 +73,9 @@ class Watch:
         self._build: Build | None = None
         self._retired = Entries()  # those of the last snapshot as a program
 
-        self._may_pause = pause
+        self._may_pause = pause and HOST.stopped_thread is not None
+        if pause and not self._may_pause:
+            self._warnings[_NO_PAUSES] = None
         self._refusal = ""  # why there are no perf events, while pauses could stand in
         self._offer = ""  # the warning that says so
 
@@ -210,7 +217,9 @@ class Watch:
     def _offer_pauses(self, refusal: PerfUnavailable) -> None:
         """Says why there are no lines, and how to get them. If Yama is in the way, one way."""
         pid = self._tree.root.pid
-        if obstacle := yama.obstacle(pid):
+        if not HOST.stopped_thread:
+            self._offer = str(refusal)
+        elif obstacle := yama.obstacle(pid):
             is_enough = "`sudo" in refusal.cause and not self._may_pause
             self._offer = str(refusal) + (
                 "" if is_enough else f". Nor can it be paused: {obstacle}"

@@ -11,11 +11,13 @@ from collections.abc import Iterable
 from struct import Struct
 from typing import NamedTuple
 
+from ctview.live.processors import BY_ELF_MACHINE, Processor
+
 _HEADER = Struct("<6s10xHH4xQ8xQ12xH")
 _SECTION = Struct("<4xI16xQQI20x")
 _SYMBOL = Struct("<6xHQQ")
 _MAGIC = b"\x7fELF\x02\x01"  # 64 bits, little-endian
-_X86_64, _POSITION_INDEPENDENT = 62, 3
+_POSITION_INDEPENDENT = 3
 _SYMBOL_TABLES = (11, 2)  # the dynamic one, then that of a compiler that was not stripped
 
 
@@ -28,13 +30,14 @@ class Exports(NamedTuple):
     symbols: dict[str, Symbol]
     entry: int  # the entry point as linked
     movable: bool
+    processor: Processor
 
 
 def read_exports(path: str, names: Iterable[str]) -> Exports | None:
-    """Returns the wanted symbols, or None unless the file is a program for x86-64."""
+    """Returns the wanted symbols, or None unless the file is a program for a known processor."""
     with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as image:
         magic, kind, machine, entry, start, count = _HEADER.unpack_from(image)
-        if magic != _MAGIC or machine != _X86_64:
+        if magic != _MAGIC or machine not in BY_ELF_MACHINE:
             return None
         sections = list(_SECTION.iter_unpack(image[start : start + count * _SECTION.size]))
         symbols: dict[str, Symbol] = {}
@@ -47,7 +50,7 @@ def read_exports(path: str, names: Iterable[str]) -> Exports | None:
                         image[offset : offset + size],
                         image[strings : strings + length],
                     )
-    return Exports(symbols, entry, kind == _POSITION_INDEPENDENT)
+    return Exports(symbols, entry, kind == _POSITION_INDEPENDENT, BY_ELF_MACHINE[machine])
 
 
 def _look_up(names: list[str], table: bytes, strings: bytes) -> dict[str, Symbol]:

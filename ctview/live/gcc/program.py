@@ -10,6 +10,7 @@ from ctview.live.gcc.exported_symbols import Exports, Symbol, read_exports
 from ctview.live.gcc.line_maps import LineLayout, find_line_layout
 from ctview.live.gcc.memory import Memory, Torn
 from ctview.live.gcc.trees import TreeLayout, find_tree_layout
+from ctview.live.processors import NAMES
 
 NEWEST_TESTED = 16
 
@@ -31,10 +32,6 @@ _NEEDED = (
 )
 _CXX_ONLY = ("at_eof", INSTANTIATION, CONSTEXPR_CALLS)
 
-# The instruction by which each of these functions reads a variable that is not exported.
-_LOAD_POINTER = re.compile(rb"(?s)[\x48\x4c]\x8b[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](.{4})")
-_TEST_FLAG = re.compile(rb"(?s)\x80\x3d(.{4})\x00")
-_READS = {INSTANTIATION: _LOAD_POINTER, CONSTEXPR_CALLS: _LOAD_POINTER, FREE: _TEST_FLAG}
 _AUXILIARY_PAIR, _AT_ENTRY = Struct("QQ"), 9
 _INT = 5  # in integer_types
 
@@ -59,7 +56,7 @@ class Program:
         is_cxx = os.path.basename(path).startswith("cc1plus")
         exports = read_exports(link, _NEEDED + _CXX_ONLY * is_cxx)
         if exports is None:
-            raise Unsupported("it is not a program for x86-64")
+            raise Unsupported(f"it is not a 64-bit program for {NAMES}")
         if not exports.symbols.keys() >= set(_NEEDED):
             raise Unsupported("it lacks the symbols that a GCC with plug-in support exports")
         return cls(path, exports)
@@ -87,7 +84,9 @@ class Program:
         """Learns the layout of nodes. Raises Torn until GCC has started, or if it is unknown."""
         if self.trees is None:
             int_type = memory.word(symbols["integer_types"].address + 8 * _INT)
-            self.trees = find_tree_layout(memory, int_type, symbols[CODE_NAME])
+            function, instructions = symbols[CODE_NAME], self._exports.processor.instructions
+            tables = instructions.addresses(memory.read(*function), function.address)
+            self.trees = find_tree_layout(memory, int_type, tables)
         return self.trees
 
     def learn_lines(self, memory: Memory, symbols: dict[str, Symbol]) -> LineLayout:
@@ -103,9 +102,10 @@ class Program:
             return None
         function = symbols[name]
         if name not in self._statics:
-            loads = _READS[name].finditer(memory.read(*function))
-            targets = {m.end() + int.from_bytes(m[1], "little", signed=True) for m in loads}
+            instructions = self._exports.processor.instructions
+            read = instructions.flags_read if name == FREE else instructions.pointers_read
+            targets = set(read(memory.read(*function), function.address))
             if len(targets) != 1:
                 return None
-            self._statics[name] = targets.pop()
+            self._statics[name] = targets.pop() - function.address
         return function.address + self._statics[name]

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from contextlib import suppress
 from struct import Struct
 from typing import NamedTuple
 
-from ctview.live.gcc.exported_symbols import Symbol
 from ctview.live.gcc.memory import Memory, Torn
 
 Node = tuple[int, ...]  # its first words, of 8 bytes each
@@ -93,11 +93,14 @@ class Trees:
         return self.expect("template_info", address) if address else None
 
 
-def find_tree_layout(memory: Memory, int_type: int, code_name: Symbol) -> TreeLayout:
-    """Learns the layout from the type `int`, by the way from it to the text of its name."""
+def find_tree_layout(memory: Memory, int_type: int, tables: Iterable[int]) -> TreeLayout:
+    """Learns the layout from the type `int`, by the way from it to the text of its name.
+
+    One of `tables` must be the address of the names of the tree codes.
+    """
     if not int_type:
         raise Torn
-    kinds = _kinds(memory, code_name)
+    kinds = _kinds(memory, tables)
     trees = Trees(memory, TreeLayout(kinds, 0, 0, 0))
 
     def first_field(node: Node, kind: str) -> tuple[int, Node]:
@@ -119,15 +122,11 @@ def find_tree_layout(memory: Memory, int_type: int, code_name: Symbol) -> TreeLa
     raise Torn
 
 
-def _kinds(memory: Memory, function: Symbol) -> dict[int, str]:
-    """Some four bytes of the function are the table's address, absolute or relative."""
-    code = memory.read(*function)
-    for end in range(4, len(code) + 1):
-        value = int.from_bytes(code[end - 4 : end], "little", signed=True)
-        for table in (value, function.address + end + value):
-            with suppress(Torn):
-                if table > 0 and memory.text(memory.word(table)) == "error_mark":
-                    return _names_in(memory, table)
+def _kinds(memory: Memory, tables: Iterable[int]) -> dict[int, str]:
+    for table in tables:
+        with suppress(Torn):
+            if table > 0 and memory.text(memory.word(table)) == "error_mark":
+                return _names_in(memory, table)
     raise Torn
 
 

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from ctview.live import yama
 from ctview.live.build.commands import SHELLS, belongs_to_a_build
 from ctview.live.perf import system_call
+from ctview.live.processors import HOST
 from ctview.toolchain.shell import program_of, simple_commands
 
 WHAT_IT_MAY_NOTICE = (
@@ -18,7 +19,7 @@ WHAT_IT_MAY_NOTICE = (
 
 def why_pauses_are_needed(command: Sequence[str]) -> str | None:
     """Returns why perf events are refused and how to allow them, if pauses could stand in."""
-    if _runs_a_build(command) or yama.scope() > 1:
+    if not HOST.stopped_thread or _runs_a_build(command) or yama.scope() > 1:
         return None
     try:
         system_call.check_platform()

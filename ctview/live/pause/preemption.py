@@ -15,8 +15,9 @@ import time
 
 from ctview.live import procfs
 from ctview.live.perf.memory import LIBC
+from ctview.live.processors import HOST
 
-_SCHED_SETATTR, _KEEP_POLICY, _SET_TIMER_SLACK = 314, 8, 29
+_SCHED_SETATTR, _KEEP_POLICY, _SET_TIMER_SLACK = HOST.system_calls["sched_setattr"], 8, 29
 _ATTRIBUTES = struct.Struct("IIQiIQQQ")
 _SHORTEST_SLICE = 100_000  # nanoseconds
 _AT_ONCE = 5000  # nanoseconds in the run queue

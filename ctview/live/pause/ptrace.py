@@ -14,24 +14,23 @@ from typing import NamedTuple
 from ctview.live import procfs
 from ctview.live.perf.maps import AddressSpace
 from ctview.live.perf.memory import LIBC, read_memory
+from ctview.live.processors import HOST
+from ctview.live.processors.description import StoppedThread
 
 _POKE_USER, _GET_REGISTERS, _DETACH, _SEIZE, _INTERRUPT = 6, 12, 17, 0x4206, 0x4207
 # The status is only looked at: an exit is for the parent to collect, and a signal that the thread
 # stopped for is lost if it has been collected when ctview dies.
 _THIS_THREADS_TRACEE = os.WEXITED | os.WSTOPPED | os.WNOWAIT | 0x60000000  # __WALL, __WNOTHREAD
 _CODE, _PID, _STATUS = 2, 4, 6  # in siginfo_t
-_AX, _DI, _SI, _DX, _CALL, _SEGMENT, _SP = 10, 14, 13, 12, 15, 17, 19  # in user_regs_struct
-_IP, _FLAGS = 16, 18
-_BY_DWARF_NUMBER = (_AX, _DX, 11, 5, _SI, _DI, 4, _SP, 9, 8, 7, 6, 3, 2, 1, 0, _IP)
-_RESUME = 1 << 16  # the processor sets this flag at a fault, and in the middle of a `rep`
-_WIDE = 0x33  # the code segment of 64-bit programs
 _LARGEST_COPY = 256 << 10
 _POLLING, _POLL_MICROSECONDS = 300e-6, 20  # a thread that gets the CPU back stops sooner
 
-_READ, _GETRANDOM = 0, 318
-# These fail with EINTR after any stop, having done nothing: see signal(7). They are the calls on
-# sockets, semop, semtimedop, sigtimedwait, io_getevents and the epoll_waits.
-_RESTARTED = {0, 1, 19, 20, *range(42, 48), 288, 299, 307, 65, 220, 128, 208, 232, 281, 441}
+_READ, _GETRANDOM = HOST.system_calls["read"], HOST.system_calls["getrandom"]
+# These fail with EINTR after any stop, having done nothing: see signal(7).
+_RESTARTED = HOST.call_numbers(
+    "read write readv writev connect accept accept4 sendto recvfrom sendmsg recvmsg sendmmsg "
+    "recvmmsg semop semtimedop rt_sigtimedwait io_getevents epoll_wait epoll_pwait epoll_pwait2"
+)
 _UNLESS_HANDLED, _ALWAYS = -514, -513  # ERESTARTNOHAND and ERESTARTNOINTR
 _ENDLESS = {(1, 5), (1, 8), (1, 9)}  # /dev/zero, /dev/random and /dev/urandom
 
@@ -64,26 +63,28 @@ def pause(tid: int, space: AddressSpace) -> Pause | None:
     The calling thread must have no children. The kernel lets go of whatever a thread traces when
     that thread ends, so no failure here, nor ctview's death, leaves the other one stopped.
     """
+    layout = HOST.stopped_thread
+    assert layout
     if _ptrace(_SEIZE, tid):
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     _ptrace(_INTERRUPT, tid)
     code, tid, status = _wait()  # an exec changes a thread's id
-    values = (ctypes.c_long * 27)()
-    if code != os.CLD_TRAPPED or _ptrace(_GET_REGISTERS, tid, 0, ctypes.addressof(values)):
+    buffer = (ctypes.c_long * layout.words)()
+    if code != os.CLD_TRAPPED or _ptrace(_GET_REGISTERS, tid, 0, ctypes.addressof(buffer)):
         raise StillTracedError
-    found = None
-    if values[_SEGMENT] == _WIDE:
-        sp, call = values[_SP], values[_CALL]
+    values, found = buffer[:], None
+    if layout.is_64_bit(values):
+        sp, call = values[layout.by_dwarf_number[HOST.registers.sp]], values[layout.call]
         mapping = space.at(sp)
         stack = read_memory(tid, sp, min(mapping.end - sp if mapping else 1 << 16, _LARGEST_COPY))
-        repeated = _hide_the_stop(tid, values[:]) if call >= 0 else 0
-        place = Place.FAULT if values[_FLAGS] & _RESUME else Place.USER_CODE
+        repeated = _hide_the_stop(tid, values, layout) if call >= 0 else 0
+        place = Place.FAULT if layout.is_in_fault(values) else Place.USER_CODE
         cpu = procfs.thread_times(tid, tid)[0]
         found = stack, Place.SYSTEM_CALL if call >= 0 else place, repeated, cpu
     # A signal that came first is handed on. After a stop for job control the thread stays stopped.
     if _ptrace(_DETACH, tid, 0, 0 if status >> 8 else status):
         raise StillTracedError
-    return found and Pause({n: values[at] for n, at in enumerate(_BY_DWARF_NUMBER)}, *found)
+    return found and Pause({n: values[at] for n, at in enumerate(layout.by_dwarf_number)}, *found)
 
 
 def _ptrace(*arguments: int) -> int:
@@ -107,18 +108,19 @@ def _wait() -> tuple[int, int, int]:
     raise StillTracedError
 
 
-def _hide_the_stop(tid: int, values: list[int]) -> int:
+def _hide_the_stop(tid: int, values: list[int], layout: StoppedThread) -> int:
     """Has the kernel repeat a call that the stop cut short, where that is safe.
 
     Returns the bytes that will be read again.
     """
-    call, result = values[_CALL], values[_AX]
+    call, result = values[layout.call], values[layout.result]
+    first, second, third = (values[at] for at in layout.arguments)
     if result == -errno.EINTR and call in _RESTARTED:
-        _ptrace(_POKE_USER, tid, 8 * _AX, _UNLESS_HANDLED)
-    elif (call == _GETRANDOM and 0 < result < values[_SI]) or (
-        call == _READ and 0 < result < values[_DX] and _is_endless(tid, values[_DI])
+        _ptrace(_POKE_USER, tid, 8 * layout.result, _UNLESS_HANDLED)
+    elif (call == _GETRANDOM and 0 < result < second) or (
+        call == _READ and 0 < result < third and _is_endless(tid, first)
     ):
-        _ptrace(_POKE_USER, tid, 8 * _AX, _ALWAYS)
+        _ptrace(_POKE_USER, tid, 8 * layout.result, _ALWAYS)
         return result
     return 0
 

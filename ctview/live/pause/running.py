@@ -13,10 +13,10 @@ from ctview.live.pause.family import Family, Member
 from ctview.live.pause.pauser import Pauser
 from ctview.live.pause.ptrace import Place
 from ctview.live.pause.weights import Weights
-from ctview.live.perf.eh_frame import SP
 from ctview.live.perf.memory import LiveStack, words_of
 from ctview.live.perf.tally import CPU, IN_CALLS, IN_FAULTS, Moment, Tally
 from ctview.live.perf.unwind import Stack, Unwinder, copied
+from ctview.live.processors import HOST
 from ctview.model.profile import NOTE
 
 _LEAST_TIME, _LEAST_SHARE = 0.03, 0.02  # seconds, and of the process's CPU time
@@ -65,7 +65,8 @@ class RunningThreads:
                 if pause.place is Place.USER_CODE:  # perf events have its stack
                     self._weights.add((member, tid), (), pause.place, usage)
                     continue
-            word = copied(pause.registers[SP], words_of(pause.stack), LiveStack(tid).word)
+            sp = pause.registers[HOST.registers.sp]
+            word = copied(sp, words_of(pause.stack), LiveStack(tid).word)
             stack = member.stack(tid, partial(Unwinder.walk, registers=pause.registers, word=word))
             self._weights.add((member, tid), stack, pause.place, usage)
             moment = Moment(member.stat.pid, tid, time)

@@ -19,6 +19,7 @@ from ctview.live.perf.eh_frame import Computed, EhFrame, Rule
 from ctview.live.perf.maps import ANONYMOUS, Mapping, read_maps
 from ctview.live.perf.perf_map import MapState, PerfMap, status_numbers
 from ctview.live.perf.runtimes import GeneratedFunction, Runtime, parse_name
+from ctview.live.processors import HOST, Processor
 from ctview.source.binary.debuginfod import Debuginfod
 from ctview.source.binary.elf import ElfContents
 from ctview.source.binary.symbolizer import Binary, SourceFrame
@@ -32,7 +33,13 @@ _LOW_BITS = 0xFFFFFFFF  # overlayfs may put a layer's number above an inode's
 class CodeFile:
     """A program or library: its unwind rules, and the functions and lines of its addresses."""
 
-    def __init__(self, name: str, descriptor: int | None = None, root: Path | None = None) -> None:
+    def __init__(
+        self,
+        name: str,
+        descriptor: int | None = None,
+        root: Path | None = None,
+        processor: Processor = HOST,
+    ) -> None:
         self.name, self._descriptor, self._root = name, descriptor, root
         self._rules: dict[int, Rule | Computed | None] = {}
         self._frames = None
@@ -41,7 +48,7 @@ class CodeFile:
         if descriptor is not None:
             self._close = weakref.finalize(self, os.close, descriptor)
             self._version = _version(os.fstat(descriptor))
-            self._frames = EhFrame(descriptor)
+            self._frames = EhFrame(descriptor, processor)
 
     def rule_at(self, offset: int) -> Rule | Computed | None:
         if offset not in self._rules:
@@ -54,7 +61,13 @@ class CodeFile:
 
     def function_at(self, offset: int) -> int | None:
         """Returns the address of the function around a place, even if the file is stripped."""
-        return self._frames.function_at(offset) if self._frames and self._binary else None
+        function = self._frames.function_at(offset) if self._frames and self._binary else None
+        return function.start if function else None
+
+    def function_size(self, offset: int) -> int:
+        """Returns the bytes of the function around a place, or 0 if it has no unwind rules."""
+        function = self._frames.function_at(offset) if self._frames else None
+        return len(function) if function else 0
 
     @property
     def contents(self) -> ElfContents | None:

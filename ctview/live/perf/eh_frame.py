@@ -1,4 +1,4 @@
-"""Finds where a function keeps its caller's address, in the .eh_frame of an x86-64 ELF file.
+"""Finds where a function keeps its caller's address, in the .eh_frame of an ELF file.
 
 Entries are found through the sorted table in .eh_frame_hdr and decoded one at a time. pyelftools
 decodes the whole section, which takes far too long while samples are waiting.
@@ -13,15 +13,20 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from elftools.elf.elffile import ELFFile
+from elftools.elf.enums import ENUM_E_MACHINE
 
 from ctview.live.perf.expressions import CONSTANT, DEREF, PLUS, REGISTER, Expression
+from ctview.live.processors import HOST
+from ctview.live.processors.description import Processor, Registers
 
-BX, BP, SP, IP = 3, 6, 7, 16  # DWARF register numbers
 _ENTRY = struct.Struct("<IIi")  # size, distance to its common part, distance to its function
 _USUAL_HEADER = b"\x01\x1b\x03\x3b"  # version 1, with signed 32-bit offsets throughout
 _POINTER_SIZES = {0: 8, 2: 2, 3: 4, 4: 8, 10: 2, 11: 4, 12: 8}
 _CONSTANT_SIZES = {8: 1, 10: 2, 12: 4, 14: 8}  # DW_OP_constNu; each is followed by its signed twin
 _START_CODE = 64  # bytes at the entry point
+_SMALL_CODE = 1 << 20  # bytes; the code that signal handlers return to is in the vDSO or in musl
+_KNOWN_LETTERS = (b"zR", b"zPR", b"zLR", b"zPLR", b"zRS")
+_LETTERS_WITHOUT_DATA = b"BG"  # a second key for signatures, and tagged stacks
 
 # Where the frame is, and each register: at an offset from the frame, or by an expression.
 _State = dict[int | str, int | Expression]
@@ -30,7 +35,7 @@ _State = dict[int | str, int | Expression]
 class Rule(NamedTuple):
     """Says where the caller's frame is.
 
-    Its stack pointer is `base` plus `offset`, and the return address is just below that.
+    Its stack pointer is the register `base` plus `offset`.
     """
 
     base: int
@@ -38,6 +43,7 @@ class Rule(NamedTuple):
     saved_bp: int | None  # from the caller's stack pointer; 0 if bp is unchanged, None if lost
     saved_bx: int = 0  # likewise, but 0 also if it is lost
     distance: int = 0  # from the start of the function
+    saved_ip: int = -8  # of the return address, like `saved_bp`; 0 if it is in the link register
 
 
 class Computed(NamedTuple):
@@ -48,6 +54,7 @@ class Computed(NamedTuple):
     bp: Expression
     is_signal: bool = False  # then the caller was interrupted, and made no call
     distance: int = 0
+    link: Expression = ()  # of an interrupted caller
 
 
 OUTERMOST = Computed(((CONSTANT, 0),), (), ())  # the function has no caller
@@ -56,7 +63,9 @@ OUTERMOST = Computed(((CONSTANT, 0),), (), ())  # the function has no caller
 class EhFrame:
     """The unwind tables of one file."""
 
-    def __init__(self, descriptor: int) -> None:
+    def __init__(self, descriptor: int, processor: Processor = HOST) -> None:
+        self._processor = processor
+        self._signal_return = range(0)  # offsets in the file
         self._loads: list[tuple[int, int, int]] = []  # offset in the file, size, address
         self._data, self._address = b"", 0  # of .eh_frame
         # Where each function starts, in order, and where its entry is. Both count from `_origin`.
@@ -66,26 +75,33 @@ class EhFrame:
         with suppress(Exception):  # pyelftools raises almost anything on a damaged file
             self._read(descriptor)
 
-    def function_at(self, file_offset: int) -> int | None:
-        """Returns the address at which the function around a place starts, if it has an entry."""
+    def function_at(self, file_offset: int) -> range | None:
+        """Returns the addresses of the function around a place, if it has an entry."""
         for at, size, address in self._loads:
             target = file_offset - at + address - self._origin
             if at <= file_offset < at + size and (index := bisect_right(self._starts, target)):
                 start, entry = self._starts[index - 1], self._entries[index - 1]
                 entry += self._origin - self._address + _ENTRY.size
-                if target - start < int.from_bytes(self._data[entry : entry + 4], "little"):
-                    return start + self._origin
+                length = int.from_bytes(self._data[entry : entry + 4], "little")
+                if target - start < length:
+                    return range(start + self._origin, start + self._origin + length)
         return None
 
     def _read(self, descriptor: int) -> None:
         with open(descriptor, "rb", closefd=False) as stream:
             elf = ELFFile(stream)
+            if (ENUM_E_MACHINE[elf["e_machine"]], elf.elfclass) != (
+                self._processor.elf_machine,
+                64,
+            ):
+                return
+            self._find_signal_return(elf)
             frames, header = map(elf.get_section_by_name, (".eh_frame", ".eh_frame_hdr"))
-            if frames is None or (elf["e_machine"], elf.elfclass) != ("EM_X86_64", 64):
+            if frames is None:
                 return
             self._entry_point = elf["e_entry"]
             loads = elf.iter_segments("PT_LOAD")
-            self._loads = [(each["p_offset"], each["p_filesz"], each["p_vaddr"]) for each in loads]
+            self._loads = [(load["p_offset"], load["p_filesz"], load["p_vaddr"]) for load in loads]
             self._data, self._address = frames.data(), frames["sh_addr"]
             if header is not None and (table := header.data()).startswith(_USUAL_HEADER):
                 size = 8 * int.from_bytes(table[8:12], "little")
@@ -96,8 +112,22 @@ class EhFrame:
                 self._origin = self._address
                 self._starts, self._entries = zip(*sorted(_index(self._data)), strict=True)
 
+    def _find_signal_return(self, elf: ELFFile) -> None:
+        frame = self._processor.signal_frame
+        if frame is None:
+            return
+        for load in elf.iter_segments("PT_LOAD"):
+            is_searched = load["p_flags"] & 1 and load["p_filesz"] < _SMALL_CODE
+            if is_searched and (at := load.data().find(frame.code)) >= 0:
+                start = load["p_offset"] + at
+                # A return address is looked up by the byte before it.
+                self._signal_return = range(start - 1, start + len(frame.code))
+
     def rule_at(self, file_offset: int) -> Rule | Computed | None:
         """Returns the rule for an address, or None if it has none."""
+        if file_offset in self._signal_return:
+            return _signal_rule(self._processor)
+        registers = self._processor.registers
         for at, size, address in self._loads:
             if at <= file_offset < at + size:
                 address += file_offset - at
@@ -105,11 +135,22 @@ class EhFrame:
                 if (index := bisect_right(self._starts, target) - 1) >= 0:
                     entry = _Reader(self._data, self._entries[index] + self._origin - self._address)
                     with suppress(IndexError, KeyError, ValueError):  # damaged, or of a rare kind
-                        if rule := _rule(entry, target - self._starts[index]):
+                        if rule := _rule(entry, target - self._starts[index], registers):
                             return rule
                 if 0 <= address - self._entry_point < _START_CODE:  # ld.so's has no rule
                     return OUTERMOST
         return None
+
+
+def _signal_rule(processor: Processor) -> Computed:
+    """Returns the rule that reads the interrupted registers where the kernel saved them."""
+    assert processor.signal_frame
+    saved_at, (ip, sp, bp, _, link) = processor.signal_frame.saved_at, processor.registers
+
+    def saved(register: int | None) -> Expression:
+        return () if register is None else ((REGISTER + sp, saved_at[register]), (DEREF, 0))
+
+    return Computed(saved(sp), saved(ip), saved(bp), is_signal=True, link=saved(link))
 
 
 def _index(data: bytes) -> Iterator[tuple[int, int]]:
@@ -167,14 +208,15 @@ class _Reader:
         return tuple(steps)
 
 
-def _rule(entry: _Reader, distance: int) -> Rule | Computed | None:
+def _rule(entry: _Reader, distance: int, registers: Registers) -> Rule | Computed | None:
     """Returns the rule for the instruction `distance` bytes into the entry's function."""
     common = _Reader(entry.data, entry.at - entry.fixed(4))
     common.at += 5  # its id and version
     letters = common.data[common.at : common.data.index(0, common.at)]
     common.at += len(letters) + 1
     factors = common.number(), common.number(signed=True)
-    if common.number() != IP or letters not in (b"zR", b"zPR", b"zLR", b"zPLR", b"zRS"):
+    return_column = common.number()
+    if letters.rstrip(_LETTERS_WITHOUT_DATA) not in _KNOWN_LETTERS:
         return None
     common.skip_block()
     pointer_size = _POINTER_SIZES[common.data[common.at - 1] & 15]  # R's byte comes last
@@ -184,15 +226,19 @@ def _rule(entry: _Reader, distance: int) -> Rule | Computed | None:
     entry.skip_block()
     initial = _run(common, {}, 0, *factors)
     state = _run(entry, initial, distance, *factors)
-    base, offset, bp, bx = state["base"], state.get("offset", 0), state.get(BP, 0), state.get(BX, 0)
-    if state[IP] == ():
+    base, offset, ip = state["base"], state.get("offset", 0), state.get(return_column, 0)
+    bp, bx = state.get(registers.bp, 0), state.get(registers.bx, 0)
+    if ip == ():
         return OUTERMOST
     assert isinstance(offset, int)
-    if base in (BP, SP) and state[IP] == -8 and (isinstance(bp, int) or not bp):
+    is_usual = base in (registers.bp, registers.sp) and (isinstance(bp, int) or not bp)
+    if is_usual and isinstance(ip, int) and (ip or return_column == registers.link):
+        assert isinstance(base, int)
         saved_bp, saved_bx = bp if isinstance(bp, int) else None, bx if isinstance(bx, int) else 0
-        return Rule(BP if base == BP else SP, offset, saved_bp, saved_bx, distance)
+        return Rule(base, offset, saved_bp, saved_bx, distance, ip)
     frame = ((REGISTER + base, offset),) if isinstance(base, int) else base
-    return Computed(frame, _value(IP, state[IP]), _value(BP, bp), b"S" in letters, distance)
+    caller = _value(return_column, ip)
+    return Computed(frame, caller, _value(registers.bp, bp), b"S" in letters, distance)
 
 
 def _value(register: int, place: int | Expression) -> Expression:
@@ -244,7 +290,7 @@ def _run(code: _Reader, initial: _State, distance: int, step: int, scale: int) -
                 state["base"] = code.expression()
             case 0x2E:  # GNU_args_size
                 code.number()
-            case 0:  # nop
+            case 0 | 0x2C | 0x2D:  # nop, and negate_ra_state: signatures are always masked off
                 pass
             case _:
                 raise ValueError

@@ -30,7 +30,7 @@ class KnownWalks:
         self._known.clear()
 
     def find(self, start: Hashable, bp: int, stack: Sequence[int]) -> Walk | None:
-        """`start` stands for the instruction, the stack pointer and the chain of frame pointers."""
+        """`start` stands for the other registers that matter, and the chain of frame pointers."""
         known = self._known.get(start)
         if known and known.bp in (bp, None) and known.length == len(stack):
             return known.walk if known.read(stack) == known.values else None

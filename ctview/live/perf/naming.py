@@ -31,7 +31,7 @@ _WORTH_NAMING = 0.1  # of the CPU time
 _UNNAMED_GENERATED = "(unknown in generated code)"
 _GAP = "(callers may be missing)"
 _GAP_NOTE = (
-    "The generated code below this row may have had no frame pointer when it was sampled, "
+    "The code below this row had no frame of its own when it was sampled, or may have had none, "
     "so its direct caller is not certain. The functions above this row are its callers."
 )
 _NO_FRAME = SourceFrame(None, None, None)

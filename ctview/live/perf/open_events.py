@@ -14,7 +14,7 @@ from collections import Counter
 from contextlib import suppress
 
 from ctview.live.perf import system_call
-from ctview.live.perf.ring import SMALLEST, Rings, ring_size
+from ctview.live.perf.ring import Rings, ring_size, smallest_ring
 from ctview.live.perf.system_call import (
     ANY_CPU,
     CALLERS,
@@ -115,7 +115,7 @@ class OpenEvents:
         if self._files_left - files >= waiting * min(files, _FILES_ALONE):
             events = ThreadEvents(self._shared)
         elif self._files_left >= _FILES_ALONE:
-            events = ThreadEvents([Rings(tid, ANY_CPU, SMALLEST, complete=self.complete)])
+            events = ThreadEvents([Rings(tid, ANY_CPU, smallest_ring(), complete=self.complete)])
             self.rings += events.rings
         else:
             raise OSError(errno.EMFILE, os.strerror(errno.EMFILE))

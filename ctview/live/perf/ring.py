@@ -10,6 +10,7 @@ import resource
 import struct
 from contextlib import ExitStack, closing
 
+from ctview.live.perf.barrier import full_barrier
 from ctview.live.perf.system_call import (
     CALLERS,
     CLOCK,
@@ -22,16 +23,23 @@ from ctview.live.perf.system_call import (
     open_event,
     setting,
 )
+from ctview.live.processors import HOST
 
 SAMPLE = 9
-SMALLEST, _LARGEST = 32 << 10, 2 << 20
+_SMALLEST, _LARGEST = 32 << 10, 2 << 20
 _HEAD, _TAIL = 128, 129  # words of the control page
-_BESIDE_STACK = 1300  # bytes of a sample, with the longest chain of frame pointers
+# Bytes of a sample, with the longest chain of frame pointers
+_BESIDE_STACK = 1164 + 8 * len(HOST.perf_registers)
 _BETWEEN_READS = 32  # samples of CPU time that a ring must hold, since a read may come late
 _HEADER = struct.Struct("I2xH")
 _TIME = struct.Struct("Q")
 
 Record = tuple[int, int, bytes]  # time, type, all its bytes
+
+
+def smallest_ring() -> int:
+    """Returns the least size of a ring, which the kernel wants in whole pages."""
+    return max(_SMALLEST, mmap.PAGESIZE)
 
 
 def ring_size(cpus: int) -> int:
@@ -42,7 +50,7 @@ def ring_size(cpus: int) -> int:
     own = resource.getrlimit(resource.RLIMIT_MEMLOCK)[0]
     allowed = setting("mlock_kb", 516) * 1024 + (own if own >= 0 else 64 << 20) // cpus
     room = (allowed - 3 * mmap.PAGESIZE) * 4 // 7
-    return min(_LARGEST, 1 << max(SMALLEST, room).bit_length() - 1)
+    return min(_LARGEST, 1 << max(smallest_ring(), room).bit_length() - 1)
 
 
 class Ring:
@@ -54,13 +62,14 @@ class Ring:
                 break
             except OSError as error:  # the user's other profilers share the allowance
                 size //= 2
-                if size < SMALLEST:
+                if size < smallest_ring():
                     os.close(self.descriptor)
                     code = errno.ENOMEM if error.errno == errno.EPERM else error.errno
                     raise OSError(code, error.strerror) from error
         self.size = size
         self.longest = 0  # the largest copy of a stack that is being written to it
         self._words = memoryview(self._memory).cast("Q")  # whole words are read and set at once
+        self._barrier = full_barrier() if HOST.reorders_memory else None
         self.overflowed = False  # before the last read
         self.fullness = 0.0  # the share of it that the last read found used
 
@@ -69,6 +78,8 @@ class Ring:
         self.overflowed, self.fullness = False, (head - tail) / self.size
         if head == tail:
             return []
+        if self._barrier:  # or a record could be read before the head that announces it
+            self._barrier()
         memory, records, at = self._memory, [], tail
         while at < head:
             start = mmap.PAGESIZE + at % self.size
@@ -79,6 +90,8 @@ class Ring:
             (when,) = _TIME.unpack_from(record, 16 if kind == SAMPLE else size - 8)
             records.append((when, kind, record))
             at += size
+        if self._barrier:  # or the kernel could overwrite a record that is still being read
+            self._barrier()
         self._words[_TAIL] = head
         self.overflowed = self._words[_HEAD] - tail > self.size - self.longest - _BESIDE_STACK
         return records
@@ -103,8 +116,8 @@ class Rings:
         self.cpu = cpu
         with ExitStack() as stack:
             self.steady, self.full, self.callers = (
-                stack.enter_context(closing(Ring(tid, cpu, max(each, SMALLEST))))
-                for each in (size, size // 2, size // 4)
+                stack.enter_context(closing(Ring(tid, cpu, max(part, smallest_ring()))))
+                for part in (size, size // 2, size // 4)
             )
             self.close = stack.pop_all().close
         self.full.longest = EVERY_MINOR.stack_bytes

@@ -16,6 +16,7 @@ from ctview.live.perf.reconcile import Method, Reconciler
 from ctview.live.perf.rows import stacks_in
 from ctview.live.perf.system_call import PerfUnavailable
 from ctview.live.perf.tally import Faults, Tally
+from ctview.live.processors import HOST
 from ctview.live.procfs import Stat
 from ctview.live.resident.tracker import ResidentTracker
 from ctview.live.waits.sampler import WaitSampler
@@ -82,7 +83,8 @@ class LineSampler:
     @property
     def could_pause(self) -> bool:
         """Whether `allow_pauses` would add anything."""
-        return not self._running and self._method is not Method.ALL_EVENTS
+        is_missing_time = not self._running and self._method is not Method.ALL_EVENTS
+        return is_missing_time and HOST.stopped_thread is not None
 
     def allow_pauses(self) -> None:
         """Lets `look` stop threads for moments, to get what perf events do not give."""

@@ -7,19 +7,24 @@ from collections import defaultdict
 from math import inf
 from typing import NamedTuple
 
-from ctview.live.perf.eh_frame import BP, SP
 from ctview.live.perf.file_access import FileAccesses
 from ctview.live.perf.memory import LiveStack
 from ctview.live.perf.process import Process
-from ctview.live.perf.system_call import REGISTERS, Event
+from ctview.live.perf.system_call import Event
 from ctview.live.perf.tally import CPU, MAJOR, Faults, Moment, Tally, Touch
 from ctview.live.perf.unwind import Stack, Walk, copied
+from ctview.live.processors import HOST
 from ctview.model.slice_log import SLICE, LogContext
 
 _CHAIN = 5  # the word at which the call chain starts
 _WIDE = 2  # PERF_SAMPLE_REGS_ABI_64
-_SIZE = 1 + len(REGISTERS)  # words from the end of the chain to the size of the stack's copy
-_SP, _BP = (1 + REGISTERS.index(number) for number in (SP, BP))  # likewise, to these registers
+_REGISTERS = HOST.perf_registers
+_SIZE = 1 + len(_REGISTERS)  # words from the end of the chain to the size of the stack's copy
+# Likewise, to these registers. Without a link register, the stack pointer stands in for it.
+_SP, _BP, _LINK = (
+    1 + _REGISTERS.index(number)
+    for number in (HOST.registers.sp, HOST.registers.bp, HOST.registers.link or HOST.registers.sp)
+)
 _FAR = 16 << 10  # bytes; frames this far out seldom return before their sample is decoded
 _MOST_OVERDUE, _MOST_THREADS = 2000, 10_000
 _FEW_FRAMES = 200  # more are a recursion, which is slow to walk twice
@@ -69,7 +74,9 @@ class Samples:
         after_stack = at + _SIZE + 1 + words[at + _SIZE] // 8
         stack = words[at + _SIZE + 1 : at + _SIZE + 1 + words[after_stack] // 8]
         # Samples of CPU time seldom repeat. The chain begins with the instruction pointer.
-        start = None if event.metric == CPU else (sp, record[8 * _CHAIN : 8 * at + 8])
+        start = None
+        if event.metric != CPU:
+            start = sp, words[at + _LINK], record[8 * _CHAIN : 8 * at + 8]
         walk, used_live = start and process.walks.find(start, bp, stack), False
         if not walk:
             indexes: list[int] = []
@@ -105,8 +112,8 @@ class Samples:
         `indexes` gets those of the words that it read in the copy.
         """
         tid, at = words[1] >> 32, _CHAIN + words[_CHAIN - 1]
-        registers = dict(zip(REGISTERS, words[at + 1 : at + _SIZE], strict=True))
-        chain, sp = words[_CHAIN + 2 : at], registers[SP]  # without its marker and ip
+        registers = dict(zip(_REGISTERS, words[at + 1 : at + _SIZE], strict=True))
+        chain, sp = words[_CHAIN + 2 : at], words[at + _SP]  # without its marker and ip
         used_live = False
 
         def word(address: int) -> int:

@@ -14,17 +14,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ctview.live.perf import tally
+from ctview.live.processors import BY_UNAME, HOST, NAMES
 from ctview.model.errors import CtviewError
 
 ANY_CPU = -1
 ENABLE, DISABLE, SET_OUTPUT = 0x2400, 0x2401, 0x2405  # ioctl requests
 
-_PERF_EVENT_OPEN, _SOFTWARE, _CLOSE_ON_EXEC = 298, 1, 8
+_PERF_EVENT_OPEN, _SOFTWARE, _CLOSE_ON_EXEC = HOST.system_calls["perf_event_open"], 1, 8
 _ATTRIBUTES = struct.Struct("IIQQQQQ32xQIi32x")
 _SAMPLE_FIELDS = sum(1 << bit for bit in (1, 2, 3, 5, 12, 13))  # tid time addr chain regs stack
 _DATA_PAGE_SIZE = 1 << 22  # a last field, which tells a huge page; since Linux 5.11
-_REGISTERS = 0xFF01FF  # all general ones, and ip
-REGISTERS = (0, 3, 2, 1, 4, 5, 6, 7, 16, *range(8, 16))  # their DWARF numbers, in a sample's order
 _DISABLED, _INHERIT, _EXCLUDE_KERNEL = 1, 2, 1 << 5
 # exclude_hv, sample_id_all, exclude_callchain_kernel, use_clockid
 _ALWAYS = sum(1 << bit for bit in (6, 18, 21, 25))
@@ -64,9 +63,10 @@ NOTHING = Event("", 9, 0, 0)  # only holds a ring
 
 def check_platform() -> None:
     system, machine = platform.system(), platform.machine()
-    if (system, machine) != ("Linux", "x86_64") or sys.maxsize < 2**32:
+    if system != "Linux" or machine not in BY_UNAME or sys.maxsize < 2**32:
         raise PerfUnavailable(
-            f"sampling needs Linux on x86-64 and a 64-bit Python, and this is {system} on {machine}"
+            f"sampling needs Linux on {NAMES} and a 64-bit Python, "
+            f"and this is {system} on {machine}"
         )
 
 
@@ -82,7 +82,8 @@ def open_event(event: Event, tid: int, cpu: int, *, enabled: bool = True) -> int
     attributes = ctypes.create_string_buffer(_ATTRIBUTES.size)
     fields = _SAMPLE_FIELDS | (_DATA_PAGE_SIZE if event.with_page_size else 0)
     head = (_SOFTWARE, _ATTRIBUTES.size, event.config, event.period, fields, 0, flags)
-    _ATTRIBUTES.pack_into(attributes, 0, *head, _REGISTERS, event.stack_bytes, time.CLOCK_MONOTONIC)
+    tail = (HOST.perf_register_mask, event.stack_bytes, time.CLOCK_MONOTONIC)
+    _ATTRIBUTES.pack_into(attributes, 0, *head, *tail)
     numbers = map(ctypes.c_long, (tid, cpu, -1, _CLOSE_ON_EXEC))
     descriptor: int = _libc().syscall(ctypes.c_long(_PERF_EVENT_OPEN), attributes, *numbers)
     if descriptor < 0:

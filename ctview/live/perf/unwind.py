@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 
+from ctview.live import procfs
 from ctview.live.perf.code_files import CodeFile, GeneratedCode
-from ctview.live.perf.eh_frame import BP, BX, IP, OUTERMOST, SP, Computed, Rule
+from ctview.live.perf.eh_frame import OUTERMOST, Computed, Rule
 from ctview.live.perf.expressions import evaluate
 from ctview.live.perf.runtimes import Layout
+from ctview.live.processors import HOST, Processor
 
 Place = tuple[CodeFile | None, int]  # and the offset in that file
 Stack = tuple[Place, ...]  # innermost first
@@ -23,7 +27,7 @@ _DEEPEST, _DEEPEST_CUT = 2000, 127  # frames
 _PUSHES = 8  # words that code without a rule may have put on the stack
 _LARGEST_FRAME = 8192  # bytes; a frame pointer further away is taken for some other value
 _LARGEST_SEARCHED_FRAME = 2048
-_BY_FRAME_POINTER = Rule(BP, 16, -16)
+_SMALL_FRAME = 256  # bytes that code without a rule may use, where calls push nothing
 
 
 class Walk(NamedTuple):
@@ -34,6 +38,7 @@ class Walk(NamedTuple):
     calls: list[Call]  # of the innermost places, as far as the stack pointer is known
     last: tuple[int, int, int]  # ip, sp and bp in the outermost place; 0 stands for unknown
     has_generated_code: bool = False  # then `calls` need not line up with `places`
+    link: int = 0  # the link register in the outermost place, if that was interrupted
 
     def stack(self) -> Stack:
         """Returns the places, which end with CUT unless they reach the root."""
@@ -53,6 +58,13 @@ def copied(top: int, words: Sequence[int], beyond: Words | None = None) -> Words
     return word
 
 
+@cache
+def _address_mask() -> int:
+    """Returns the bits of an address. Kernels differ, and put a first stack at the very top."""
+    own = procfs.stat(os.getpid())
+    return (1 << (own.stack.bit_length() if own and own.stack else 48)) - 1
+
+
 class Unwinder:
     """Finds callers in one process. `steps` holds what `step_at` has answered before."""
 
@@ -61,8 +73,12 @@ class Unwinder:
         steps: Mapping[int, Step],
         step_at: Callable[[int], Step],
         layout_of: Callable[[CodeFile], Layout | None] = lambda file: None,
+        processor: Processor = HOST,
     ) -> None:
         self._steps, self.step_at, self._layout_of = steps, step_at, layout_of
+        self.processor = processor
+        # It takes the signature off a return address.
+        self.mask = _address_mask() if processor.signs_return_addresses else -1
 
     def walk(self, registers: Mapping[int, int], word: Words, chain: Sequence[int] = ()) -> Walk:
         """Returns all the frames that can be found. `registers` go by their DWARF numbers.
@@ -91,39 +107,81 @@ class Unwinder:
 
         A return address near the top of its stack is believed only if it leads to the root.
         """
+        numbers = self.processor.registers
+        if numbers.link is not None:
+            return self._past_link(walk, word)
         _, sp, bp = walk.last
         for at in range(sp, sp + 8 * _PUSHES, 8) if sp else ():
             if isinstance(self._step(word(at) - 1)[0][0], GeneratedCode):
                 break  # that may be the caller, and going on would skip it
             for caller_bp in {bp, word(at - 8) if at > sp else bp}:
-                rest = self._follow({IP: word(at) - 1, SP: at + 8, BP: caller_bp}, word, ())
+                caller = {numbers.ip: word(at) - 1, numbers.sp: at + 8, numbers.bp: caller_bp}
+                rest = self._follow(caller, word, ())
                 if rest.is_whole:
                     return rest._replace(places=walk.places + rest.places, calls=walk.calls)
         return None
 
+    def _past_link(self, walk: Walk, word: Words) -> Walk | None:
+        """Does the same where the return address is in the link register or in a frame record."""
+        (_, sp, bp), link = walk.last, walk.link
+        saved = word(bp + 8) & self.mask if sp <= bp < sp + _SMALL_FRAME else 0
+        places, rest = walk.places, None
+        if link and link != saved:
+            if isinstance(self._step(link - 1)[0][0], GeneratedCode):
+                return None
+            rest = self.walk_from_return(link, sp, bp, word)
+        if saved and not rest:
+            # The record may be that of a caller.
+            if link not in (0, saved) or self._has_return_address(range(sp, bp, 8), word):
+                places = [*places, GAP]
+            rest = self.walk_from_return(saved, bp + 16, word(bp), word)
+        return rest and rest._replace(places=places + rest.places, calls=walk.calls)
+
+    def walk_from_return(self, address: int, least_sp: int, bp: int, word: Words) -> Walk | None:
+        """Returns the whole walk from a return address, if there is one.
+
+        The size of the callee's frame is unknown. If the caller has a frame record, `bp` points
+        at that, which gives its stack pointer.
+        """
+        numbers, rule = self.processor.registers, self._step(address - 1)[1]
+        if not isinstance(rule, Rule):
+            return None
+        sp = least_sp
+        if rule.base == numbers.sp and rule.saved_bp and rule.saved_ip == rule.saved_bp + 8:
+            sp = bp - rule.saved_bp - rule.offset
+            if not least_sp <= sp < least_sp + _LARGEST_FRAME:
+                sp = least_sp
+        rest = self._follow({numbers.ip: address - 1, numbers.sp: sp, numbers.bp: bp}, word, ())
+        return rest if rest.is_whole else None
+
+    def _has_return_address(self, slots: range, word: Words) -> bool:
+        return any(self._step((word(slot) & self.mask) - 1)[0] is not NOWHERE for slot in slots)
+
     def _rule_by_layout(
-        self, places: list[Place], sp: int, bp: int, word: Words, *, is_interrupted: bool
+        self, places: list[Place], sp: int, bp: int, link: int, word: Words, *, is_interrupted: bool
     ) -> tuple[Rule | None, bool]:
         """Returns a rule for the last place, which has none, and whether it may skip frames.
 
-        Code that has no frame leaves the frame pointer of an outer function in place. The
-        return address of the skipped call then lies between the two pointers.
+        Code that has no frame leaves the frame pointer of an outer function in place. The return
+        address of the skipped call then lies between the two pointers, or in the link register.
         """
-        file = places[-1][0]
+        file, numbers = places[-1][0], self.processor.registers
         layout = self._layout_of(file) if file else None
         if layout is Layout.TRAMPOLINE:  # it is called by the interpreter, and calls it
-            if is_interrupted or self._step(word(sp + 8) - 1)[0][0] is not places[-2][0]:
+            caller = word(sp + 8) & self.mask
+            if is_interrupted or self._step(caller - 1)[0][0] is not places[-2][0]:
                 return None, False
-            return Rule(SP, 16, -16 if bp == sp else 0), False
+            return Rule(numbers.sp, 16, -16 if bp == sp else 0), False
         if layout is None or bp % 8 or 0 < bp < sp:
             return None, False
+        by_frame_pointer = Rule(numbers.bp, 16, -16)
         if layout is Layout.UNKNOWN:
             if not (sp and bp and bp - sp < _LARGEST_FRAME and word(bp + 8)):
                 return None, False
             if bp - sp > _LARGEST_SEARCHED_FRAME:
-                return _BY_FRAME_POINTER, True
+                return by_frame_pointer, True
             slots = range(sp, bp, 8)
-        elif not is_interrupted:
+        elif not is_interrupted or numbers.link is not None:
             slots = range(0)
         elif word(sp) == bp:  # it has pushed the frame pointer, but not yet set its own
             slots = range(sp + 8, sp + 16, 8)
@@ -131,8 +189,9 @@ class Unwinder:
             slots = range(0)
         else:
             slots = range(sp, sp + 8, 8)
-        may_skip = any(self._step(word(slot) - 1)[0] is not NOWHERE for slot in slots)
-        return _BY_FRAME_POINTER, may_skip
+        if link and link != word(bp + 8) & self.mask and self._step(link - 1)[0] is not NOWHERE:
+            return by_frame_pointer, True
+        return by_frame_pointer, self._has_return_address(slots, word)
 
     def _follow(
         self,
@@ -147,31 +206,34 @@ class Unwinder:
         `chain`, the kernel's walk along frame pointers, is garbage wherever code keeps no frame
         pointer. It is used only while the rules vouch for it.
         """
-        steps, step_at = self._steps, self.step_at
-        ip, sp, bp, bx_at = registers[IP], registers[SP], registers.get(BP, 0), 0
+        steps, step_at, mask = self._steps, self.step_at, self.mask
+        ip_number, sp_number, bp_number, bx_number, link_number = self.processor.registers
+        ip, sp, bp = registers[ip_number], registers[sp_number], registers.get(bp_number, 0)
+        link = registers.get(link_number, 0) & mask if link_number else 0
+        bx_at = 0
         links, on_chain = iter(chain), bool(chain)
         place, rule = steps.get(ip) or step_at(ip)
         places: list[Place] = [place]
         calls: list[Call] = []
         is_interrupted = True  # at any instruction, as opposed to waiting in a call
         while rule is not OUTERMOST and len(places) < _DEEPEST:
-            caller_bp, may_skip = bp, False
+            caller_bp, caller_link, may_skip = bp, 0, False
             if rule is None and into_generated:
                 rule, may_skip = self._rule_by_layout(
-                    places, sp, bp, word, is_interrupted=is_interrupted
+                    places, sp, bp, link, word, is_interrupted=is_interrupted
                 )
             if rule is None:
                 break
             if isinstance(rule, Rule):
-                base, offset, saved_bp, saved_bx, distance = rule
-                pointer = bp if base == BP else sp
+                base, offset, saved_bp, saved_bx, distance, saved_ip = rule
+                pointer = bp if base == bp_number else sp
                 frame = pointer and pointer + offset
-                if on_chain and base == BP and offset == 16 and saved_bp == -16:
+                if on_chain and base == bp_number and offset == 16 and saved_bp == -16:
                     caller, caller_bp = next(links, 0) or word(frame - 8), word(bp)
-                elif frame <= sp:
+                elif frame <= sp and (saved_ip or frame < sp):  # a leaf need not have a frame
                     break
                 else:
-                    caller = word(frame - 8)
+                    caller = word(frame + saved_ip) if saved_ip else link
                     if saved_bp is None:
                         caller_bp, on_chain = 0, False
                     elif saved_bp and frame + saved_bp >= sp:  # else it is popped already
@@ -181,22 +243,27 @@ class Unwinder:
                     bx_at = frame + saved_bx
                 if frame:
                     calls.append((ip - distance, frame))
-                caller -= 1  # inside the call, which may be the last of its line or function
+                # Inside the call, which may be the last of its line or function
+                caller = (caller & mask) - 1
                 is_interrupted = False
             else:
-                known = dict(registers) if len(places) == 1 else {BX: registers.get(BX, 0)}
-                known |= {IP: ip, SP: sp, BP: bp} | ({BX: word(bx_at)} if bx_at else {})
+                known = dict(registers) if len(places) == 1 else {}
+                known[bx_number] = word(bx_at) if bx_at else registers.get(bx_number, 0)
+                known |= {ip_number: ip, sp_number: sp, bp_number: bp}
+                if link_number:
+                    known[link_number] = link
                 if not (sp and (frame := evaluate(rule.frame, known, word))):
                     break
-                caller = evaluate(rule.caller, known, word, frame) - (not rule.is_signal)
+                caller = (evaluate(rule.caller, known, word, frame) & mask) - (not rule.is_signal)
+                caller_link = evaluate(rule.link, known, word, frame) & mask
                 caller_bp, on_chain = evaluate(rule.bp, known, word, frame), False
                 calls.append((ip - rule.distance, frame))
                 is_interrupted = rule.is_signal
             place, next_rule = steps.get(caller) or step_at(caller)
             if place is NOWHERE:
                 break
-            ip, sp, bp, rule = caller, frame, caller_bp, next_rule
+            ip, sp, bp, link, rule = caller, frame, caller_bp, caller_link, next_rule
             if may_skip:
                 places.append(GAP)
             places.append(place)
-        return Walk(places, rule is OUTERMOST, calls, (ip, sp, bp), into_generated)
+        return Walk(places, rule is OUTERMOST, calls, (ip, sp, bp), into_generated, link)

@@ -30,7 +30,7 @@ from ctview.model.unplaced import BEFORE_THE_WATCH, FROM_PARENT, NOT_SAMPLED
 _SAMPLES_OF_BASELINE, _MOST_SAMPLES, _MOST_OWNERS = 2048, 8000, 10_000
 _MOST_NEW_SAMPLES = 2000
 _PERIOD = 127  # the faults that one sample stands for, before any thinning
-_FAULT_AROUND = 16  # pages of a file that one fault may map
+_FAULT_AROUND = max((64 << 10) // procfs.PAGE, 1)  # pages of a file that one fault may map
 _OVERLAP = 2.5  # by how much honest samples can exceed the newest ones, if they are scattered
 _CREDIBILITY_OF_UNSEEN, _LEAST_CREDIBILITY_TO_MOVE = 0.4, 0.1
 # What is known of each owner: a running mean of its credibility, and otherwise pages.

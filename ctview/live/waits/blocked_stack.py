@@ -2,27 +2,42 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
-from ctview.live.perf.eh_frame import BP, IP, SP, Rule
+from ctview.live.perf.eh_frame import Rule
 from ctview.live.perf.memory import read_memory
-from ctview.live.perf.unwind import Unwinder, Walk, Words
+from ctview.live.perf.unwind import GAP, Unwinder, Walk, Words
+from ctview.live.waits.call_sites import CallSites
 from ctview.live.waits.causes import Call
 
 _LARGEST_FRAME = 128 << 10
-_DIRECT_CALL = b"\xe8"
+_LARGEST_CALLER_OF_LEAF = 4 << 10  # bytes of its frame that lie below its frame record
 
 
-def walk_blocked(tid: int, call: Call, word: Words, unwinder: Unwinder) -> Walk:
-    """Unwinds without the frame pointer, which /proc does not tell."""
-    walk = unwinder.walk({SP: call.sp, IP: call.ip}, word)
+def walk_blocked(
+    tid: int,
+    call: Call,
+    word: Words,
+    unwinder: Unwinder,
+    read: Callable[[int, int], bytes] | None = None,
+) -> Walk:
+    """Unwinds without the frame pointer and the link register, which /proc does not tell.
+
+    `read` takes an address and a size, and by default reads the thread's memory.
+    """
+    numbers = unwinder.processor.registers
+    walk = unwinder.walk({numbers.sp: call.sp, numbers.ip: call.ip}, word)
     ip, sp, bp = walk.last
     rule = unwinder.step_at(ip)[1]
-    if walk.is_whole or bp or not (isinstance(rule, Rule) and rule.base == BP):
+    if walk.is_whole or bp or not isinstance(rule, Rule):
         return walk
-    start = ip - rule.distance
-    for bp, is_certain in _frame_pointers(tid, unwinder, word, sp, start):
-        rest = unwinder.walk({IP: ip, SP: sp, BP: bp}, word)
+    start, sites = ip - rule.distance, CallSites(unwinder, read or partial(read_memory, tid))
+    if rule.base != numbers.bp:
+        is_in_leaf = not rule.saved_ip and len(walk.places) == 1
+        return (is_in_leaf and _past_leaf(walk, rule, word, unwinder, sites)) or walk
+    for bp, is_certain in _frame_pointers(unwinder, sites, word, sp, start):
+        rest = unwinder.walk({numbers.ip: ip, numbers.sp: sp, numbers.bp: bp}, word)
         # What an earlier call from this function left on the stack leads through it once more.
         if rest.is_whole and (is_certain or all(other != start for other, _ in rest.calls[1:])):
             return rest._replace(places=walk.places[:-1] + rest.places)
@@ -30,16 +45,47 @@ def walk_blocked(tid: int, call: Call, word: Words, unwinder: Unwinder) -> Walk:
 
 
 def _frame_pointers(
-    tid: int, unwinder: Unwinder, word: Words, sp: int, function: int
+    unwinder: Unwinder, sites: CallSites, word: Words, sp: int, function: int
 ) -> Iterator[tuple[int, bool]]:
     """Yields where the function's frame may be, and whether a direct call to it returns there."""
     file = unwinder.step_at(function)[0][0]
     for bp in range(sp + 15 & ~15, sp + _LARGEST_FRAME, 16):
-        caller = word(bp + 8)
+        caller = word(bp + 8) & unwinder.mask
         place, rule = unwinder.step_at(caller - 1) if caller else (None, None)
         if place and rule:
-            code = read_memory(tid, caller - 5, 5)
-            target = caller + int.from_bytes(code[1:], "little", signed=True)
-            is_direct = code.startswith(_DIRECT_CALL) and place[0] is file
+            call = sites.call_before(caller)
+            target = sites.past_stub(call.target) if call and call.target else None
+            is_direct = target is not None and place[0] is file
             if target == function or not is_direct:
                 yield bp, is_direct
+
+
+def _past_leaf(
+    walk: Walk, rule: Rule, word: Words, unwinder: Unwinder, sites: CallSites
+) -> Walk | None:
+    """Goes on from a function whose return address is only in the link register.
+
+    The nearest frame record is its caller's, and the call that it returns to names that caller.
+    If just one call in the caller can lead to the leaf, that is the missing frame.
+    """
+    numbers, (ip, sp, _) = unwinder.processor.registers, walk.last
+    assert numbers.link
+    bottom = sp + rule.offset
+    for record in range(bottom, bottom + _LARGEST_CALLER_OF_LEAF, 8):
+        address = word(record + 8) & unwinder.mask
+        call = sites.call_before(address) if unwinder.step_at(address - 1)[1] else None
+        rest = call and unwinder.walk_from_return(address, record + 16, word(record), word)
+        if not (call and rest):
+            continue
+        links = sites.leading_to(ip - rule.distance, call.target) if call.target else []
+        is_callers = False
+        if links:
+            known = {numbers.ip: ip, numbers.sp: sp, numbers.bp: record, numbers.link: links[0]}
+            whole = unwinder.walk(known, word)
+            is_callers = whole.is_whole and whole.places[2:] == rest.places
+            if is_callers and len(links) == 1:
+                return whole
+        # Any record but one at the very bottom may be left from a call that has returned.
+        if is_callers or record == bottom:
+            return rest._replace(places=[*walk.places, GAP, *rest.places])
+    return None

@@ -10,21 +10,28 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from ctview.live import procfs
+from ctview.live.processors import HOST
 from ctview.model.wait_causes import Cause
 
-IN_A_FAULT, FUTEX = -1, 202
-_FCNTL, _POLL, _PPOLL, _SELECT, _PSELECT = 72, 7, 271, 23, 270
-_BY_CALL = {
-    **dict.fromkeys((34, 35, 128, 130, 230), Cause.SLEEP),  # pause, nanosleep, sigsuspend, ...
-    **dict.fromkeys((56, 58, 61, 247, 435), Cause.JOIN),  # vfork, wait4, waitid
-    **dict.fromkeys((43, 288), Cause.REQUESTS),  # accept
-    **dict.fromkeys((42, 44, 45, 46, 47, 69, 70, 242, 243, 299, 307), Cause.PIPE),  # send, recv
-    **dict.fromkeys((26, 74, 75, 162, 208, 277, 306, 333), Cause.DISK),  # fsync, io_getevents
-    **dict.fromkeys((65, 220, 449), Cause.CONDITION),  # semop, futex_waitv
-    **dict.fromkeys((_FCNTL, 73), Cause.LOCK),  # flock
+IN_A_FAULT, _OF_32_BITS, FUTEX = -1, -2, HOST.system_calls["futex"]
+_CALLS_BY_CAUSE = {
+    Cause.SLEEP: "pause nanosleep clock_nanosleep rt_sigtimedwait rt_sigsuspend",
+    Cause.JOIN: "clone clone3 vfork wait4 waitid",
+    Cause.REQUESTS: "accept accept4",
+    Cause.PIPE: "connect sendto recvfrom sendmsg recvmsg sendmmsg recvmmsg "
+    "msgsnd msgrcv mq_timedsend mq_timedreceive",
+    Cause.DISK: "msync fsync fdatasync sync syncfs sync_file_range io_getevents io_pgetevents",
+    Cause.CONDITION: "semop semtimedop futex_waitv",
+    Cause.LOCK: "fcntl flock",
 }
-_FOR_EVENTS = {_POLL, _PPOLL, _SELECT, _PSELECT, 232, 281, 441}  # and epoll
-_ON_A_FILE = {0, 1, 17, 18, 19, 20, 40, 275, 295, 296, 327, 328}  # read, write and their kin
+_BY_CALL = {
+    number: cause for cause, names in _CALLS_BY_CAUSE.items() for number in HOST.call_numbers(names)
+}
+_POLLS, _SELECTS = HOST.call_numbers("poll ppoll"), HOST.call_numbers("select pselect6")
+_FOR_EVENTS = _POLLS | _SELECTS | HOST.call_numbers("epoll_wait epoll_pwait epoll_pwait2")
+_ON_A_FILE = HOST.call_numbers(
+    "read write readv writev pread64 pwrite64 preadv pwritev preadv2 pwritev2 sendfile splice"
+)
 _FUTEX_WAIT, _FUTEX_LOCKS, _FUTEX_COMMAND, _CONTENDED = 0, (6, 13), 0x7F, 2
 _CONTENDED_IN_LIBGOMP = 0xFFFFFFFF
 
@@ -69,13 +76,22 @@ class Call(NamedTuple):
         return (self.arguments[1] & _FUTEX_COMMAND, self.arguments[2]) == (_FUTEX_WAIT, _CONTENDED)
 
 
-def parse_call(text: bytes) -> Call | None:
+def parse_call(tid: int, text: bytes) -> Call | None:
     """Returns the call in a thread's file `syscall`, or None if the thread is running."""
     words = text.split()
     if len(words) < 3:
         return None
     *arguments, sp, ip = (int(word, 16) for word in words[1:])
-    return Call(int(words[0]), arguments, sp, ip)
+    number = int(words[0])
+    if number != IN_A_FAULT and not (sp | ip) >> 32 and not _is_64_bit(tid):
+        number = _OF_32_BITS  # its calls are numbered otherwise, so only the kernel function tells
+    return Call(number, arguments, sp, ip)
+
+
+def _is_64_bit(tid: int) -> bool:
+    with suppress(OSError), open(f"/proc/{tid}/exe", "rb", buffering=0) as program:
+        return program.read(5) == b"\x7fELF\x02"
+    return False
 
 
 class Causes:
@@ -98,8 +114,7 @@ class Causes:
         if number in _BY_CALL:
             return _BY_CALL[number]
         if number in _FOR_EVENTS:
-            is_select = number in (_SELECT, _PSELECT)
-            if (is_select and not arguments[0]) or (number in (_POLL, _PPOLL) and not arguments[1]):
+            if (number in _SELECTS and not arguments[0]) or (number in _POLLS and not arguments[1]):
                 return Cause.SLEEP
             return Cause.REQUESTS if self.is_server(pid) else Cause.PIPE
         by_file = _by_file(pid, arguments[0]) if number in _ON_A_FILE else None

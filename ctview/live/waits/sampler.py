@@ -230,7 +230,7 @@ class WaitSampler:
         if thread.state == "R" and not span.was_woken:
             return
         text = procfs.read(f"/proc/{thread.pid}/task/{thread.tid}/syscall")
-        call = parse_call(text) if text else None
+        call = parse_call(thread.tid, text) if text else None
         if call:
             word = LiveStack(thread.tid).word
             word(call.sp)  # copied at once, as the thread may wake

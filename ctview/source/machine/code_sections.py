@@ -44,6 +44,7 @@ class CodeLayout:
 
     dwarf: Dwarf
     sections: list[CodeSection]
+    machine: str  # as pyelftools names it
 
 
 def read_layout(path: Path) -> CodeLayout:
@@ -66,7 +67,7 @@ def read_layout(path: Path) -> CodeLayout:
             if elf["e_machine"] not in _WIDTHS:
                 raise CtviewError(f"{path}: on this processor, pass the linked program")
             _relocate(elf, headers, sections, image.dwarf)
-    return CodeLayout(image.dwarf, list(sections.values()))
+    return CodeLayout(image.dwarf, list(sections.values()), elf["e_machine"])
 
 
 def _made_for_lto(path: Path) -> CtviewError:

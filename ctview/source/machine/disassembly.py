@@ -4,20 +4,24 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 from ctview.source.machine.code_sections import CodeSection
 from ctview.source.machine.line_addresses import FileCode
-from ctview.source.run_tool import run_tool
+from ctview.source.run_tool import ToolError, run_tool
 
 _NEAR = 4096  # bytes; spans closer than this share one run of objdump
 _MOST_RUNS = 12
 _MOST_BYTES = 1 << 16  # in one run
 _MOST_LINES = 300
 _INSTRUCTION = re.compile(r" *+([0-9a-f]++):\t(.*)")
-_RELOCATION = re.compile(r"\t++[0-9a-f]++: R_\w++\t(.*)")
+_RELOCATION = re.compile(r"\t++[0-9a-f]++: (R_\w++)\t(.*)")
 _TARGET = re.compile(r"(?:# )?\b[0-9a-f]++ <.*")
 _DISPLACEMENT = re.compile(r"-0x4$")  # from the end of an x86 instruction back to its operand
+# A distribution's objdump reads only its own processor's code. These come with cross compilers.
+_OBJDUMPS = {"EM_X86_64": "x86_64-linux-gnu-objdump", "EM_AARCH64": "aarch64-linux-gnu-objdump"}
+_UNKNOWN_MACHINE = "architecture UNKNOWN"
 
 Spans = list[tuple[int, int]]
 
@@ -77,7 +81,7 @@ def _disassembly(code: FileCode, section: CodeSection, spans: Spans) -> str:
     start, stop = spans[0][0], min(spans[-1][1], spans[0][0] + _MOST_BYTES)
     options = ["-drC", "--no-show-raw-insn", f"--section={section.name}"]
     options += [f"--start-address={start:#x}", f"--stop-address={stop:#x}"]
-    text = run_tool("objdump", [*options, code.binary], install_hint="install binutils")
+    text = _run_objdump(code, options)
     # Sections of an object file may share a name, and objdump prints all that reach so far.
     namesakes = [
         each
@@ -86,6 +90,17 @@ def _disassembly(code: FileCode, section: CodeSection, spans: Spans) -> str:
     ]
     blocks = text.split("\nDisassembly of section ")[1:]
     return blocks[namesakes.index(section)] if len(blocks) == len(namesakes) else text
+
+
+def _run_objdump(code: FileCode, options: list[str]) -> str:
+    arguments: list[str | Path] = [*options, code.binary]
+    try:
+        return run_tool("objdump", arguments, install_hint="install binutils")
+    except ToolError as error:
+        if _UNKNOWN_MACHINE not in str(error) or code.machine not in _OBJDUMPS:
+            raise
+    hint = "objdump cannot read this processor's code, so install its cross binutils"
+    return run_tool(_OBJDUMPS[code.machine], arguments, install_hint=hint)
 
 
 def _picked(text: str, spans: Spans) -> list[Instruction]:
@@ -103,6 +118,8 @@ def _picked(text: str, spans: Spans) -> list[Instruction]:
                 listed.append(Instruction(words, range(address, end)))
         elif end and (match := _RELOCATION.match(row)):
             # Until it is linked, the target that objdump prints is only the next instruction.
-            symbol, words = _DISPLACEMENT.sub("", match[1]), _TARGET.sub("", listed[-1].text)
+            symbol, words = match[2], _TARGET.sub("", listed[-1].text)
+            if match[1].startswith(("R_X86_64", "R_386")):
+                symbol = _DISPLACEMENT.sub("", symbol)
             listed[-1] = listed[-1]._replace(text=f"{words.rstrip()}  <{symbol}>")
     return listed

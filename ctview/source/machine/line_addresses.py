@@ -28,6 +28,7 @@ class FileCode:
 
     binary: Path
     sections: list[CodeSection]
+    machine: str
     spans: dict[int, list[tuple[int, int]]] = field(default_factory=dict)  # never of length 0
     mentioned: set[int] = field(default_factory=set)  # lines with a row, even of no length
     doubt: str | None = None  # why a line without spans may have code all the same
@@ -69,7 +70,7 @@ def _read(binary: Path, version: int, path: Path, finder: SourceFinder) -> FileC
     tables = [(unit, LineTable(unit)) for unit in layout.dwarf.units]
     named = [(unit, table, table.files_named(path.name)) for unit, table in tables]
     ours = _spellings({name for *_, files in named for name in files.values()}, path, finder)
-    code = FileCode(binary, layout.sections)
+    code = FileCode(binary, layout.sections, layout.machine)
     for unit, table, files in named:
         if numbers := {number for number, name in files.items() if name in ours}:
             _add_unit(code, unit, table, numbers.__contains__)

@@ -12,15 +12,18 @@ from hypothesis import strategies as st
 
 from ctview.analysis.tables.listing import whole_view
 from ctview.analysis.tables.sheet import entry_sheet
-from ctview.live.perf.eh_frame import BP, SP, EhFrame, Rule
+from ctview.live.perf.eh_frame import EhFrame, Rule
 from ctview.live.perf.maps import AddressSpace, Mapping
 from ctview.live.perf.reconcile import Reconciler
 from ctview.live.perf.tally import Tally
 from ctview.live.perf.throttle import Throttle
+from ctview.live.processors.x86_64 import X86_64
 from ctview.model.builder import ProfileBuilder
 from ctview.model.slice_log import LogContext
 from ctview.source.system_paths import is_system_path
 from tests.support import need_tool, rows, unavailable
+
+BP, SP = X86_64.registers.bp, X86_64.registers.sp
 
 
 @pytest.fixture(scope="module", params=[[], ["-Wl,--eh-frame-hdr"]], ids=["bare", "indexed"])

@@ -330,7 +330,7 @@ def test_cpu_time(build):
 def test_a_flood_is_scaled_and_never_exceeds_the_totals(build, lossy, monkeypatch):
     monkeypatch.setattr(throttle, "_SAVINGS", 0.02)
     if lossy:
-        monkeypatch.setattr(open_events, "ring_size", lambda cpus: ring.SMALLEST)
+        monkeypatch.setattr(open_events, "ring_size", lambda cpus: ring.smallest_ring())
     with started(build(), "flood", 200) as run:
         excesses = []
 
@@ -371,7 +371,7 @@ def test_200_threads_on_64_cores_with_few_files(build, files, monkeypatch):
     monkeypatch.setattr(system_call, "online_cpus", lambda: cpus)
     monkeypatch.setattr(system_call, "open_event", open_anywhere)
     monkeypatch.setattr(ring, "open_event", open_anywhere)
-    monkeypatch.setattr(open_events, "ring_size", lambda cpus: ring.SMALLEST)
+    monkeypatch.setattr(open_events, "ring_size", lambda cpus: ring.smallest_ring())
 
     def limited():
         resource.setrlimit(resource.RLIMIT_NOFILE, (128, files))
