@@ -7,6 +7,9 @@ CUT_STACK, KERNEL, EITHER = "(cut stack)", "(in the kernel)", "(in the kernel, o
 SYSTEM_CALLS, NOT_SAMPLED = "(inside system calls)", "(not sampled)"
 BEFORE_THE_WATCH, FROM_PARENT = "(before the watch)", "(from the parent, or not sampled)"
 UNPLACED = (KERNEL, EITHER, SYSTEM_CALLS, NOT_SAMPLED)  # they hold what no sample covers
+ALLOW_KERNEL_SAMPLES = "sudo sysctl kernel.perf_event_paranoid=1"
+# Ends the note of the row KERNEL, if the processor allows no pauses.
+SPLIT_WITHOUT_PAUSES = f"To split the kernel's time by caller, first run `{ALLOW_KERNEL_SAMPLES}`."
 _LEAST_SHARE, _LEAST_SHARE_IN_KERNEL = 0.03, 0.15
 _LEAST = {"cpu": 0.03, "minor_faults": 1000, "major_faults": 100}
 

@@ -15,7 +15,7 @@ from ctview.analysis.tables.sort_and_search import ranked
 from ctview.model.activity import RUNNABLE
 from ctview.model.display import counted, quantity, share
 from ctview.model.profile import Profile
-from ctview.model.unplaced import KERNEL, SYSTEM_CALLS
+from ctview.model.unplaced import ALLOW_KERNEL_SAMPLES, KERNEL, SPLIT_WITHOUT_PAUSES, SYSTEM_CALLS
 from ctview.source.lookup.finder import SourceFinder
 from ctview.source.system_paths import IN_SYSTEM_FILE
 
@@ -165,6 +165,12 @@ def _next_step(profile: Profile, finder: SourceFinder, row: int, lines: list[int
             "ctview sees no particular fault in this code.",
         )
     if entries.name[row] in _IN_KERNEL:
+        if entries.notes.get(row, "").endswith(SPLIT_WITHOUT_PAUSES):
+            return Advice(
+                ALLOW_KERNEL_SAMPLES,
+                "These samples do not show which code calls the kernel. With this setting, "
+                "the next run's samples do.",
+            )
         return Advice(
             "ctview attach --pause PID"
             if "live" in profile.formats

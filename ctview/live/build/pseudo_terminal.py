@@ -5,7 +5,6 @@ from __future__ import annotations
 import errno
 import fcntl
 import os
-import platform
 import re
 import select
 import struct
@@ -16,6 +15,7 @@ from contextlib import suppress
 
 from ctview.live import procfs
 from ctview.live.perf.memory import read_memory
+from ctview.live.processors import HOST, IS_HOST_KNOWN
 
 _DEV_TTY = os.makedev(5, 0)
 _LOCAL_MODES = 3  # in the result of tcgetattr
@@ -24,13 +24,16 @@ _POLLFD = struct.Struct("ihh")
 _MOST_POLLED = 1024
 _EPOLL_ENTRY = re.compile(rb"tfd: *(\d+) +events: *([0-9a-f]+)")
 _WAITING_CALLS = {
-    "x86_64": {"read": (0,), "poll": (7, 271), "select": (23, 270), "epoll": (232, 281, 441)},
-    "aarch64": {"read": (63,), "poll": (73,), "select": (72,), "epoll": (22, 441)},
+    "read": "read",
+    "poll": "poll ppoll",
+    "select": "select pselect6",
+    "epoll": "epoll_wait epoll_pwait epoll_pwait2",
 }
 _CALL_NAMES = {
-    b"%d" % number: name
-    for name, numbers in _WAITING_CALLS.get(platform.machine(), {}).items()
-    for number in numbers
+    b"%d" % number: kind
+    for kind, names in _WAITING_CALLS.items()
+    for number in HOST.call_numbers(names)
+    if IS_HOST_KNOWN
 }
 
 

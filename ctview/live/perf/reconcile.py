@@ -13,14 +13,23 @@ from ctview.live.perf.naming import printable
 from ctview.live.perf.rows import NOTES, SampleRows
 from ctview.live.perf.tally import CPU, IN_CALLS, IN_FAULTS, MAJOR, MINOR, WAITING, Tally
 from ctview.live.perf.unwind import Stack
+from ctview.live.processors import HOST
 from ctview.model.activity import RESIDENT, RESIDENT_GROWTH
 from ctview.model.builder import ProfileBuilder
 from ctview.model.facts import ESTIMATED
 from ctview.model.profile import NOTE
 from ctview.model.slice_log import LogContext
-from ctview.model.unplaced import EITHER, KERNEL, NOT_SAMPLED, SYSTEM_CALLS, UNPLACED
+from ctview.model.unplaced import (
+    ALLOW_KERNEL_SAMPLES,
+    EITHER,
+    KERNEL,
+    NOT_SAMPLED,
+    SPLIT_WITHOUT_PAUSES,
+    SYSTEM_CALLS,
+    UNPLACED,
+)
 
-_SYSCTL = "`sudo sysctl kernel.perf_event_paranoid=1`"
+_SYSCTL = f"`{ALLOW_KERNEL_SAMPLES}`"
 _SPLIT = f"To split the kernel's time by caller, use --pause, or first run {_SYSCTL}."
 _SPLIT_FURTHER = f"To split all of the kernel's time by caller, first run {_SYSCTL}."
 _NO_FAULTS = (
@@ -107,8 +116,11 @@ class Reconciler:
         if method is Method.PAUSES:
             self._builder.warn(_NO_FAULTS)
         if method is not Method.ALL_EVENTS:
+            remedy = _SPLIT_FURTHER if may_pause else _SPLIT
+            if not HOST.stopped_thread:
+                remedy = SPLIT_WITHOUT_PAUSES
             for name in (KERNEL, EITHER):
-                self.rows.notes[name] = f"{NOTES[name]} {_SPLIT_FURTHER if may_pause else _SPLIT}"
+                self.rows.notes[name] = f"{NOTES[name]} {remedy}"
         if method is Method.PAUSES or IN_CALLS in tally.stacks or IN_FAULTS in tally.stacks:
             self._mark_estimated(CPU)
         if tally.thinned or tally.overflowed:
