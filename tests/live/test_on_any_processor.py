@@ -1,11 +1,11 @@
 """What must hold on every processor. It is small enough to run in an emulated guest."""
 
-import errno
 import os
 import struct
 import subprocess
 import sys
 from collections import Counter
+from contextlib import suppress
 
 import pytest
 
@@ -17,8 +17,8 @@ from ctview.source.machine.disassembly import instructions
 from ctview.source.machine.line_addresses import file_code
 from tests.live.activity.roles import costs, record
 from tests.live.gcc.driver import PLANTED
-from tests.live.watched import final, started
-from tests.support import ROOT, need_tool, rows
+from tests.live.watched import final, started, until
+from tests.support import ROOT, need_tool, rows, unavailable
 
 pytestmark = pytest.mark.real_tools
 SOURCE = ROOT / "tests/live/programs/portable.c"
@@ -88,7 +88,6 @@ def build(tmp_path_factory):
 )
 def test_the_culprits_of_cxx_rank_first(build, view, side, culprit):
     ranked = costs(build, view, "cpu", side)
-    print(list(ranked.items())[:3])
     assert os.path.basename(next(iter(ranked))) == culprit
 
 
@@ -102,15 +101,16 @@ def test_the_culprits_of_cxx_rank_first(build, view, side, culprit):
 )
 def test_the_slowest_function_of_each_language_ranks_first(build, file, culprit, line):
     functions = [row for row in build["views"]["functions"] if (row["file"] or "").endswith(file)]
-    print([(row["name"], row["self"]["cpu"]) for row in functions])
     slowest = max(functions, key=lambda row: row["self"]["cpu"])
     assert (slowest["name"], slowest["line"]) == (culprit, line)
 
 
-@pytest.fixture(scope="module")
-def program(tmp_path_factory):
-    target = tmp_path_factory.mktemp("program") / "portable"
-    flags = ["-O2", "-g", "-pthread", *(["-mbranch-protection=standard"] if IS_ARM else [])]
+@pytest.fixture(scope="module", params=["-O2", "-O2 -fomit-frame-pointer", "-O0"])
+def program(tmp_path_factory, request):
+    target = tmp_path_factory.mktemp("program") / f"portable{request.param.replace(' ', '')}"
+    flags = [*request.param.split(), "-g", "-pthread"]
+    if IS_ARM:
+        flags.append("-mbranch-protection=standard")  # it signs return addresses
     subprocess.run([need_tool("gcc"), *flags, SOURCE, "-o", target], check=True)
     return target
 
@@ -169,7 +169,6 @@ def test_unusual_frames_have_their_callers(stacks, inner, callers):
 
 def test_faults_land_on_their_lines(run):
     faults = costs(run.report, "lines", "minor_faults")
-    print(list(faults.items())[:4])
     for mark, pages in [("few", 100), ("many", 300), ("own", 200)]:
         assert faults[line(mark)] == pytest.approx(pages, rel=0.03)
 
@@ -179,25 +178,37 @@ def test_resident_memory_is_on_the_line_that_touched_it(run):
     assert resident[line("many")] == pytest.approx(300 * os.sysconf("SC_PAGE_SIZE"), rel=0.2)
 
 
-@pytest.mark.parametrize(
-    ("cause", "mark"),
-    [
-        ("sleep", "sleep"),
-        ("sleep", "poll"),
-        ("condition", "futex"),
-        ("pipe or socket", "pipe"),
-        ("lock", "lock"),
-        ("thread or child", "join"),
-    ],
-)
-def test_waits_have_their_cause_and_line(run, cause, mark):
-    blocked = costs(run.report, "waits", "blocked")
-    assert blocked.get(f"{cause} at {line(mark)}") == pytest.approx(0.4, abs=0.15), blocked
+def watched_until(process, has_enough):
+    """Returns the first snapshot of a process that has enough, or else the last one."""
+    feed = attach(process.pid, interval=0.1)
+    with suppress(AssertionError):  # the caller's own assertion says more
+        until(lambda: has_enough(feed.snapshot()))
+    feed.stop()
+    return final(feed)
 
 
-def test_a_wait_with_two_possible_calls_still_has_its_outer_callers(run):
-    blocked = costs(run.report, "lines", "blocked", "total")
-    assert blocked[line("twice")] == pytest.approx(0.4, abs=0.15)
+def blocked(profile, view, side="self"):
+    return {row["name"]: row[side].get("blocked", 0) for row in rows(profile, view)}
+
+
+def test_waits_have_their_cause_and_line(program):
+    causes = {
+        "sleep": "sleep",
+        "poll": "sleep",
+        "futex": "condition",
+        "pipe": "pipe or socket",
+        "lock": "long-held lock",
+        "join": "thread or child",
+    }
+    if program.name.endswith("-O0"):  # it makes no tail calls
+        causes["unoptimized futex"] = causes.pop("futex")
+    wanted = {f"{cause} at {line(mark)}" for mark, cause in causes.items()}
+    with started(program, "wait") as process:
+        profile = watched_until(process, lambda seen: wanted <= blocked(seen, "waits").keys())
+    assert wanted <= {name for name, time in blocked(profile, "waits").items() if time > 0}
+    # Either of two calls may have led to this wait, but its outer callers are certain.
+    assert blocked(profile, "lines", "total")[line("twice")] > 0
+    assert not blocked(profile, "functions", "total").get(CUT)
 
 
 def test_a_line_has_its_instructions(program):
@@ -225,17 +236,16 @@ def test_a_32_bit_process_is_not_misread(tmp_path):
     path.write_bytes(program_of_32_bits())
     path.chmod(0o755)
     try:
-        with started("sh", "-c", f"read go; exec {path}") as process:
-            subprocess.Popen([path]).kill()
-            feed = attach(process.pid, interval=0.2, duration=1.5)
-            process.stdin.write(b"\n")
-            profile = final(feed)
+        with started(path):
+            pass
     except OSError as error:
-        if error.errno != errno.ENOEXEC:
-            raise
-        pytest.skip("this machine runs no 32-bit programs")
-    longest = max(rows(profile, "waits"), key=lambda row: row["self"].get("blocked", 0))
-    assert longest["name"].startswith("sleep")
+        unavailable(f"this machine runs no 32-bit programs: {error}")
+    with started("sh", "-c", f"read go; exec {path}") as process:
+        feed = attach(process.pid, interval=0.1)
+        process.stdin.write(b"\n")
+        until(lambda: any(name.startswith("sleep") for name in blocked(feed.snapshot(), "waits")))
+        feed.stop()
+        profile = final(feed)
     totals = {row["name"]: row["total"].get("cpu", 0) for row in rows(profile, "functions")}
     assert totals[CUT] >= totals["(unknown in narrow)"] > 0
 
@@ -245,3 +255,4 @@ def test_pauses_are_offered_only_where_they_can_be_hidden():
     warnings = " ".join(record("true", options=["--pause"], launcher=refusing).report["warnings"])
     assert ("--pause has no effect on AArch64" in warnings) == IS_ARM
     assert ("by pausing the program" in warnings) != IS_ARM
+    assert "forbids perf_event_open" in warnings

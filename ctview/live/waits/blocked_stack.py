@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 from ctview.live.perf.eh_frame import Rule
@@ -12,27 +12,18 @@ from ctview.live.waits.call_sites import CallSites
 from ctview.live.waits.causes import Call
 
 _LARGEST_FRAME = 128 << 10
-_LARGEST_CALLER_OF_LEAF = 4 << 10  # bytes of its frame that lie below its frame record
+_LARGEST_CALLER_OF_LEAF = 4 << 10  # bytes of its frame that lie below its return address
 
 
-def walk_blocked(
-    tid: int,
-    call: Call,
-    word: Words,
-    unwinder: Unwinder,
-    read: Callable[[int, int], bytes] | None = None,
-) -> Walk:
-    """Unwinds without the frame pointer and the link register, which /proc does not tell.
-
-    `read` takes an address and a size, and by default reads the thread's memory.
-    """
+def walk_blocked(tid: int, call: Call, word: Words, unwinder: Unwinder) -> Walk:
+    """Unwinds without the frame pointer and the link register, which /proc does not tell."""
     numbers = unwinder.processor.registers
     walk = unwinder.walk({numbers.sp: call.sp, numbers.ip: call.ip}, word)
     ip, sp, bp = walk.last
     rule = unwinder.step_at(ip)[1]
     if walk.is_whole or bp or not isinstance(rule, Rule):
         return walk
-    start, sites = ip - rule.distance, CallSites(unwinder, read or partial(read_memory, tid))
+    start, sites = ip - rule.distance, CallSites(unwinder, partial(read_memory, tid))
     if rule.base != numbers.bp:
         is_in_leaf = not rule.saved_ip and len(walk.places) == 1
         return (is_in_leaf and _past_leaf(walk, rule, word, unwinder, sites)) or walk
@@ -65,27 +56,37 @@ def _past_leaf(
 ) -> Walk | None:
     """Goes on from a function whose return address is only in the link register.
 
-    The nearest frame record is its caller's, and the call that it returns to names that caller.
-    If just one call in the caller can lead to the leaf, that is the missing frame.
+    The nearest return address on the stack is its caller's, and the call before that address names
+    that caller. If just one call in the caller can lead to the leaf, that is the missing frame.
     """
-    numbers, (ip, sp, _) = unwinder.processor.registers, walk.last
-    assert numbers.link
+    ip, sp, _ = walk.last
     bottom = sp + rule.offset
-    for record in range(bottom, bottom + _LARGEST_CALLER_OF_LEAF, 8):
-        address = word(record + 8) & unwinder.mask
+    for slot in range(bottom, bottom + _LARGEST_CALLER_OF_LEAF, 8):
+        address = word(slot) & unwinder.mask
         call = sites.call_before(address) if unwinder.step_at(address - 1)[1] else None
-        rest = call and unwinder.walk_from_return(address, record + 16, word(record), word)
-        if not (call and rest):
+        if not call:
             continue
         links = sites.leading_to(ip - rule.distance, call.target) if call.target else []
-        is_callers = False
-        if links:
-            known = {numbers.ip: ip, numbers.sp: sp, numbers.bp: record, numbers.link: links[0]}
-            whole = unwinder.walk(known, word)
-            is_callers = whole.is_whole and whole.places[2:] == rest.places
-            if is_callers and len(links) == 1:
+        if links and (whole := _through_link(walk, links[0], slot, word, unwinder)):
+            if len(links) == 1:
                 return whole
-        # Any record but one at the very bottom may be left from a call that has returned.
-        if is_callers or record == bottom:
+            return whole._replace(places=[*walk.places, GAP, *whole.places[2:]])
+        # Any frame record but one at the very bottom may be left from a call that has returned.
+        if slot == bottom + 8 and (
+            rest := unwinder.walk_from_return(address, slot + 8, word(bottom), word)
+        ):
             return rest._replace(places=[*walk.places, GAP, *rest.places])
     return None
+
+
+def _through_link(walk: Walk, link: int, slot: int, word: Words, unwinder: Unwinder) -> Walk | None:
+    """Returns the whole walk with this link register, if the caller's rule reads that slot."""
+    numbers, (ip, sp, _) = unwinder.processor.registers, walk.last
+    rule = unwinder.step_at(link - 1)[1]
+    if not (numbers.link and isinstance(rule, Rule)):
+        return None
+    frame = slot - rule.saved_ip
+    bp = frame - rule.offset if rule.base == numbers.bp else 0
+    known = {numbers.ip: ip, numbers.sp: sp, numbers.bp: bp, numbers.link: link}
+    whole = unwinder.walk(known, word)
+    return whole if whole.is_whole and len(whole.calls) > 1 and whole.calls[1][1] == frame else None

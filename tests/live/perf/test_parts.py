@@ -10,16 +10,20 @@ from elftools.elf.elffile import ELFFile
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ctview.analysis.findings import findings
 from ctview.analysis.tables.listing import whole_view
 from ctview.analysis.tables.sheet import entry_sheet
+from ctview.live.perf import reconcile
 from ctview.live.perf.eh_frame import EhFrame, Rule
 from ctview.live.perf.maps import AddressSpace, Mapping
-from ctview.live.perf.reconcile import Reconciler
+from ctview.live.perf.reconcile import Method, Reconciler
 from ctview.live.perf.tally import Tally
 from ctview.live.perf.throttle import Throttle
+from ctview.live.processors.aarch64 import AARCH64
 from ctview.live.processors.x86_64 import X86_64
 from ctview.model.builder import ProfileBuilder
 from ctview.model.slice_log import LogContext
+from ctview.model.unplaced import cut_warnings
 from ctview.source.system_paths import is_system_path
 from tests.support import need_tool, rows, unavailable
 
@@ -131,3 +135,22 @@ def test_thinning_marks_the_column_and_takes_no_line_of_the_header():
     assert [warning[:26] for warning in profile.warnings] == ["Note: Samples were thinned"]
     sheet = entry_sheet(profile, whole_view(profile, "functions"), "minor_faults")
     assert sheet.columns[0].label.endswith("minor faults (est.)")
+
+
+@pytest.mark.parametrize(
+    ("processor", "action"),
+    [
+        (X86_64, "ctview record --pause -- PROGRAM"),
+        (AARCH64, "sudo sysctl kernel.perf_event_paranoid=1"),
+    ],
+    ids=["x86-64", "AArch64"],
+)
+def test_pauses_are_advised_only_where_they_work(processor, action, monkeypatch):
+    monkeypatch.setattr(reconcile, "HOST", processor)
+    builder, totals = ProfileBuilder(), {"cpu": 5.0}
+    ledger = Reconciler(builder, builder.add_unit("test", totals), LogContext())
+    ledger.write(Tally(), {}, totals, method=Method.USER_EVENTS, has_gaps=False, is_last=True)
+    profile = builder.snapshot()
+    assert [finding.action for finding in findings(profile)] == [action]
+    (warning,) = cut_warnings(profile)
+    assert ("--pause" in warning) == (processor is X86_64)

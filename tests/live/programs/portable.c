@@ -1,4 +1,5 @@
-/* Works, faults and waits in ways whose stacks differ between processors. Build with -O2. */
+/* Works and faults in ways whose stacks differ between processors. With an argument, it waits in
+   such ways until it is killed. */
 #define _GNU_SOURCE
 #include <linux/futex.h>
 #include <poll.h>
@@ -49,8 +50,8 @@ APART void handler(int number) { FOR_A_WHILE leaf(); signals++; }
 APART void interrupted_leaf(void) { while (!signals) {} }
 
 APART void awaits_signal(void) {
-    signal(SIGALRM, handler);
-    setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 20000}, 0);
+    signal(SIGVTALRM, handler);
+    setitimer(ITIMER_VIRTUAL, &(struct itimerval){.it_value.tv_usec = 20000}, 0);
     interrupted_leaf();
     sink++;
 }
@@ -73,48 +74,44 @@ APART void faults(size_t page) {
 }
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static const struct timespec moment = {0, 400000000};
-static int ends[2], word;
+static int word;
 
-APART void tail_calls_futex(void) { syscall(SYS_futex, &word, FUTEX_WAIT, 0, &moment); }
+APART void tail_calls_futex(void) {
+    syscall(SYS_futex, &word, FUTEX_WAIT, 0, 0); /* unoptimized futex */
+}
+
 APART void calls_futex(void) { tail_calls_futex(); /* futex */
     sink++;
 }
 
 APART void calls_futex_twice(void) {
-    syscall(SYS_futex, &word, FUTEX_WAKE, 1);
+    syscall(SYS_getpid);
     tail_calls_futex();
     sink++;
 }
 
-APART void *other_side(void *unused) {
-    pthread_mutex_lock(&mutex);
-    nanosleep(&moment, 0);
-    sink = write(ends[1], "", 1);
-    nanosleep(&moment, 0);
-    pthread_mutex_unlock(&mutex);
-    nanosleep(&moment, 0);
-    return 0;
-}
+enum { SLEEP, POLL, FUTEX, TWICE, PIPE, LOCK, WAYS };
 
-APART void waits(void) {
-    pthread_t thread;
+APART void *waits(void *argument) {
+    long way = (long)argument;
     char byte;
-    nanosleep(&moment, 0); /* sleep */
-    poll(0, 0, 400); /* poll */
-    calls_futex();
-    calls_futex_twice(); /* twice */
-    sink = pipe(ends);
-    pthread_create(&thread, 0, other_side, 0);
-    sink = read(ends[0], &byte, 1); /* pipe */
-    pthread_mutex_lock(&mutex); /* lock */
-    pthread_join(thread, 0); /* join */
-    sink++;
+    if (way == SLEEP) nanosleep(&(struct timespec){.tv_sec = 1000}, 0); /* sleep */
+    if (way == POLL) poll(0, 0, -1); /* poll */
+    if (way == FUTEX) calls_futex();
+    if (way == TWICE) calls_futex_twice(); /* twice */
+    if (way == PIPE) sink = read(0, &byte, 1); /* pipe */
+    if (way == LOCK) pthread_mutex_lock(&mutex); /* lock */
+    return 0;
 }
 
 int main(int count, char **words) {
     pthread_t thread;
-    usleep(100000);
+    if (count > 1) {
+        pthread_mutex_lock(&mutex);
+        for (long way = 0; way < WAYS; way++) pthread_create(&thread, 0, waits, (void *)way);
+        pthread_join(thread, 0); /* join */
+        return 1;
+    }
     faults(getpagesize());
     first_caller();
     sorts();
@@ -123,6 +120,5 @@ int main(int count, char **words) {
     awaits_signal();
     pthread_create(&thread, 0, in_thread, 0);
     pthread_join(thread, 0);
-    waits();
     return 0;
 }
