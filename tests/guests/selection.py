@@ -29,6 +29,7 @@ COUNTERS = _in(
     "totals_match_getrusage[threads-0.05]",
     "totals_match_getrusage[forks-0.05]",
 )
+SAMPLERS = ["tests/live/test_on_any_processor.py"]
 THREADS = _in(
     "live/activity/test_threads_and_waits.py",
     "threads_have_the_times_that_they_measure_themselves",
@@ -57,7 +58,7 @@ UNDER_YAMA = _in(
 GUESTS = {
     guest.name: guest
     for guest in (
-        Guest("arm64", "arm64", [Round(DEBIAN, COUNTERS)]),
+        Guest("arm64", "arm64", [Round(DEBIAN, COUNTERS), Round(PERF_ALLOWED, SAMPLERS)]),
         Guest("debian", "amd64", [Round(DEBIAN, COUNTERS + THREADS + JOB_STATUSES + WITHOUT_YAMA)]),
         Guest("ubuntu", "amd64", [Round(UBUNTU, REFUSED_EVENTS + UNDER_YAMA + FORTRAN)]),
     )
