@@ -18,7 +18,7 @@ from ctview.source.machine.line_addresses import file_code
 from tests.live.activity.roles import costs, record
 from tests.live.gcc.driver import PLANTED
 from tests.live.watched import final, started, until
-from tests.support import ROOT, need_tool, rows, unavailable
+from tests.support import ROOT, need_tool, row, rows, unavailable
 
 pytestmark = pytest.mark.real_tools
 SOURCE = ROOT / "tests/live/programs/portable.c"
@@ -173,9 +173,15 @@ def test_faults_land_on_their_lines(run):
         assert faults[line(mark)] == pytest.approx(pages, rel=0.03)
 
 
-def test_resident_memory_is_on_the_line_that_touched_it(run):
-    resident = costs(run.report, "lines", "resident")
-    assert resident[line("many")] == pytest.approx(300 * os.sysconf("SC_PAGE_SIZE"), rel=0.2)
+def test_resident_memory_is_on_the_line_that_touched_it(program):
+    with started(program, "touch") as process:
+        feed = attach(process.pid, interval=0.1)
+        until(lambda: blocked(feed.snapshot(), "waits"))  # so the sampler has begun
+        process.stdin.write(b"\n")
+        process.stdout.read(1)
+        feed.stop()
+        resident = row(final(feed), "lines", line("many"))["self"]["resident"]
+    assert resident == pytest.approx(300 * os.sysconf("SC_PAGE_SIZE"), rel=0.05)
 
 
 def watched_until(process, has_enough):

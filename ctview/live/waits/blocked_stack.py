@@ -19,14 +19,21 @@ def walk_blocked(tid: int, call: Call, word: Words, unwinder: Unwinder) -> Walk:
     """Unwinds without the frame pointer and the link register, which /proc does not tell."""
     numbers = unwinder.processor.registers
     walk = unwinder.walk({numbers.sp: call.sp, numbers.ip: call.ip}, word)
-    ip, sp, bp = walk.last
-    rule = unwinder.step_at(ip)[1]
-    if walk.is_whole or bp or not isinstance(rule, Rule):
+    if walk.is_whole:
         return walk
-    start, sites = ip - rule.distance, CallSites(unwinder, partial(read_memory, tid))
-    if rule.base != numbers.bp:
-        is_in_leaf = not rule.saved_ip and len(walk.places) == 1
-        return (is_in_leaf and _past_leaf(walk, rule, word, unwinder, sites)) or walk
+    rule, sites = unwinder.step_at(call.ip)[1], CallSites(unwinder, partial(read_memory, tid))
+    if isinstance(rule, Rule) and not rule.saved_ip:
+        return _past_leaf(walk, rule, word, unwinder, sites) or walk
+    return _with_frame_pointer(walk, word, unwinder, sites)
+
+
+def _with_frame_pointer(walk: Walk, word: Words, unwinder: Unwinder, sites: CallSites) -> Walk:
+    """Goes on with a walk that has ended for lack of the frame pointer."""
+    numbers, (ip, sp, bp) = unwinder.processor.registers, walk.last
+    rule = unwinder.step_at(ip)[1]
+    if walk.is_whole or bp or not (isinstance(rule, Rule) and rule.base == numbers.bp):
+        return walk
+    start = ip - rule.distance
     for bp, is_certain in _frame_pointers(unwinder, sites, word, sp, start):
         rest = unwinder.walk({numbers.ip: ip, numbers.sp: sp, numbers.bp: bp}, word)
         # What an earlier call from this function left on the stack leads through it once more.
@@ -67,7 +74,7 @@ def _past_leaf(
         if not call:
             continue
         links = sites.leading_to(ip - rule.distance, call.target) if call.target else []
-        if links and (whole := _through_link(walk, links[0], slot, word, unwinder)):
+        if links and (whole := _through_link(walk, links[0], slot, word, unwinder, sites)):
             if len(links) == 1:
                 return whole
             return whole._replace(places=[*walk.places, GAP, *whole.places[2:]])
@@ -79,7 +86,9 @@ def _past_leaf(
     return None
 
 
-def _through_link(walk: Walk, link: int, slot: int, word: Words, unwinder: Unwinder) -> Walk | None:
+def _through_link(
+    walk: Walk, link: int, slot: int, word: Words, unwinder: Unwinder, sites: CallSites
+) -> Walk | None:
     """Returns the whole walk with this link register, if the caller's rule reads that slot."""
     numbers, (ip, sp, _) = unwinder.processor.registers, walk.last
     rule = unwinder.step_at(link - 1)[1]
@@ -88,5 +97,8 @@ def _through_link(walk: Walk, link: int, slot: int, word: Words, unwinder: Unwin
     frame = slot - rule.saved_ip
     bp = frame - rule.offset if rule.base == numbers.bp else 0
     known = {numbers.ip: ip, numbers.sp: sp, numbers.bp: bp, numbers.link: link}
-    whole = unwinder.walk(known, word)
-    return whole if whole.is_whole and len(whole.calls) > 1 and whole.calls[1][1] == frame else None
+    linked = unwinder.walk(known, word)
+    if len(linked.calls) < 2 or linked.calls[1][1] != frame:
+        return None
+    whole = _with_frame_pointer(linked, word, unwinder, sites)
+    return whole if whole.is_whole else None

@@ -1,10 +1,11 @@
-/* Works and faults in ways whose stacks differ between processors. With an argument, it waits in
-   such ways until it is killed. */
+/* Works and faults in ways whose stacks differ between processors. With `wait` it waits in
+   such ways, and with `touch` it faults after some input. Then it stays until it is killed. */
 #define _GNU_SOURCE
 #include <linux/futex.h>
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -106,6 +107,11 @@ APART void *waits(void *argument) {
 
 int main(int count, char **words) {
     pthread_t thread;
+    if (count > 1 && !strcmp(words[1], "touch")) {
+        getchar();
+        faults(getpagesize());
+        return write(1, "", 1) + pause();
+    }
     if (count > 1) {
         pthread_mutex_lock(&mutex);
         for (long way = 0; way < WAYS; way++) pthread_create(&thread, 0, waits, (void *)way);
