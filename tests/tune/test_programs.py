@@ -171,6 +171,30 @@ class TestRemedies:
         assert files() == plain
         assert subprocess.run(["make", "-sq"]).returncode == 0
 
+    def test_a_remedy_named_alone_must_still_beat_the_level_that_it_includes(self):
+        result, remedies = tuned(*plant(UNOPTIMIZED, flags="-g"), "--only", "fast-math")
+        assert result["flags"] == ["-O3"] and not remedies["fast-math"]["chosen"]
+
+    @pytest.mark.parametrize(
+        ("prefix", "verdict"),
+        [
+            ("OMP_SCHEDULE=static OMP_PLACES=threads OMP_NUM_THREADS=77", "sets"),
+            ("env -i", "clears"),
+        ],
+    )
+    def test_a_variable_that_cannot_reach_the_program_is_not_tried(self, prefix, verdict):
+        built(UNOPTIMIZED, "-O0")
+        _, remedies = tuned("--run", f"{prefix} ./program", "--only", "openmp", "--budget", 8)
+        assert remedies["openmp"]["verdict"].startswith(f"not tried: the command {verdict}")
+
+    def test_the_commands_files_outlast_the_last_build_and_a_trials_are_named(self):
+        plant(UNOPTIMIZED, flags="-g")
+        command = './program > result; test -z "$OMP_PLACES" || touch error.log'
+        build = "rm -f result && make"
+        result, _ = tuned("--run", command, "--build", build, "--only", "openmp", "--budget", 12)
+        assert Path("result").read_bytes() == subprocess.check_output("./program")
+        assert result["warnings"] == ["These files appeared during the trials: error.log"]
+
     def test_native_is_chosen_only_by_name(self):
         if "popcnt" not in Path("/proc/cpuinfo").read_text():
             unavailable("this processor has no popcnt to gain from")

@@ -31,7 +31,7 @@ def in_order_sums(profile: Profile, finder: SourceFinder) -> list[InOrderSum]:
     sums = []
     for loop in hot_loops(profile, finder):
         outline = loop.outline
-        if outline.is_directive(loop.head.first - 1) or not outline.starts_its_line(loop.head):
+        if not outline.can_take_directive(loop.head):
             continue
         functions = outline.function_names()
         found = reduction(loop.head, loop.body, functions, is_fortran=outline.is_fortran)
@@ -42,7 +42,7 @@ def in_order_sums(profile: Profile, finder: SourceFinder) -> list[InOrderSum]:
         is_in_order = any(
             copy.is_straight and 0 < copy.scalar_sums <= len(found.sums) for copy in copies
         )
-        if is_in_order and not any(copy.sums_in_lanes for copy in copies):
+        if is_in_order and not any(copy.sums_in_lanes or copy.has_other_state for copy in copies):
             sums.append(InOrderSum(loop.place, loop.share, found.pragma, loop))
     return sums
 

@@ -23,6 +23,8 @@ from ctview.toolchain.languages import is_fixed_form, is_fortran
 
 _CALL = re.compile(r"\b(\w++)\s*+(?:<[\w\s,:*]{0,80}+>)?\(")
 _OPENMP = re.compile(r"\s*+(?:#\s*+pragma\s++|[!c*]\$)omp\b(?!\s*+end)", re.IGNORECASE)
+_ANY_DIRECTIVE = re.compile(r"\s*+(?:#\s*+pragma|_Pragma|[!c*]\w*\$)", re.IGNORECASE)
+_AT_COMPILE_TIME = re.compile(r"\bconst(?:expr|eval)\b[^;{}]*\(")
 
 
 def base_name(file: str) -> str:
@@ -115,15 +117,18 @@ class Outline:
         loop = self.innermost_loop(line)
         return loop is not None and not (loop[0].parent and loop[0].parent.first == line)
 
-    def starts_its_line(self, statement: Statement) -> bool:
-        """Says whether a directive on the line above would apply to a statement."""
+    def can_take_directive(self, loop: Statement) -> bool:
+        """Says whether an OpenMP directive on the line above a loop would apply and compile."""
         statements = (other for function in self._bodies for other in function.statements)
-        on_line = (other for other in statements if other.first <= statement.first <= other.last)
-        return next(on_line, None) is statement
-
-    def is_directive(self, line: int) -> bool:
-        """Says whether a line is part of an OpenMP directive."""
-        return line in self._directives
+        on_line = (other for other in statements if other.first <= loop.first <= other.last)
+        if next(on_line, None) is not loop or loop.first - 1 in self._directives:
+            return False
+        lines = self._text.split("\n")
+        above = next((line for line in reversed(lines[: loop.first - 1]) if line.strip()), "")
+        # A function's specifiers may stand on the lines before its name.
+        starts = [function.line for function in self.functions_at(loop.first)]
+        heading = "\n".join(lines[max(0, starts[0] - 3) : starts[0]]) if starts else ""
+        return not (_ANY_DIRECTIVE.match(above) or _AT_COMPILE_TIME.search(heading))
 
     def is_preamble(self, line: int) -> bool:
         """Says whether a line is an OpenMP directive or a function's heading, with no loop."""

@@ -213,7 +213,13 @@ def _tune_program(
                 interrupt_once()
                 bench.builds.rebuild_as_user(progress.show)
             progress.show("")
+        if not received:
+            with suppress(KeyboardInterrupt):
+                bench.finish()
+            progress.show("")
     warnings = [*bench.builds.warnings] if bench.builds else []
+    if new_files := bench.files_from_trials():
+        warnings.append(f"These files appeared during the trials: {', '.join(new_files[:5])}")
     if bench.plain_runs and bench.plain_runs[0].status:
         warnings.append(f"The plain command exits with status {bench.plain_runs[0].status}")
     if received and bench.count:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
@@ -15,6 +16,8 @@ from ctview.source.text import open_regular
 
 _GAP = 64  # bytes; a loop may hold a few instructions that belong to no line, or to another
 _MOST_COPIES = 4
+_FLOAT = "float "  # starts the name of a floating-point register
+_BETWEEN_OPERANDS = re.compile(r",(?![^(]*\))")
 
 
 class _Patterns(NamedTuple):
@@ -22,13 +25,14 @@ class _Patterns(NamedTuple):
 
     jump: str  # with its target as the first group
     call: str
-    float_register: str  # with its number as the first group
-    target: int  # which of an instruction's registers it writes
-    store: str
+    register: str  # a floating-point one has its number as the first group; others, the second
+    writes_nothing: str  # it only reads its operands
+    replaces_target: str  # it writes its last operand without reading it
     copy: str
     scalar_add: str
     vector_add: str
-    reads_target: str  # an addition whose target is also an operand
+    addend: dict[str, int]  # by a part of a fused addition's name: its operand that is no factor
+    integer_step: str  # adds to its last operand
     long_step: str  # advances an address by a variable, or by several cache lines
 
 
@@ -36,13 +40,14 @@ _PATTERNS = {
     "EM_X86_64": _Patterns(
         jump=r"j\w+ +([0-9a-f]+)\b",
         call=r"call",
-        float_register=r"%[xyz]mm(\d+)",
-        target=-1,
-        store=r".*\)$|v?u?comis",
+        register=r"%(?:[xyz]mm(\d+)|[re]?([a-d](?=[xl])|[sd]i|[sb]p|\d+))",
+        writes_nothing=r"cmp[bwlq]? |test|v?u?comis|nop|prefetch|xchg +%ax,%ax|cs |data16",
+        replaces_target=r"mov|lea|cvt|sqrt|pshuf|imul +\$|v(?!f)",
         copy=r"v?mov",
         scalar_add=r"v?(?:add|sub|fn?m(?:add|sub)\d+)s[sd] ",
         vector_add=r"v?(?:add|sub|fn?m(?:add|sub)\d+)p[sd] ",
-        reads_target=r"add|sub|vf",
+        addend={"132": 1, "213": 0, "231": 2},
+        integer_step=r"(?:add|sub|inc|dec)[lq]? |lea +\S*\(%[re]?(\w+?)d?\b.*\),%[re]?\1d?$",
         long_step=r"(?:add|sub)q? +(?:%\w+|\S*\(%r[sb]p\)|\$0x(?!f{8})[0-9a-f]{3,}),"
         r"|lea +\S*\((%\w+),%\w+,\d\),\1$|imul",
     ),
@@ -57,6 +62,7 @@ class MachineLoop(NamedTuple):
     scalar_sums: int  # how many single floating-point numbers it keeps adding to
     sums_in_lanes: bool  # it keeps adding to a vector of them
     takes_long_steps: bool
+    has_other_state: bool  # an iteration passes on more than sums and counters, or reads a sum
 
 
 def machine_loops(
@@ -78,14 +84,15 @@ def machine_loops(
         listing = instructions(replace(code, spans={0: [span]}), 0)
         for body in _innermost([row for row in listing if row.addresses], patterns):
             texts = [_text(row) for row in body[:-1]]
-            scalars, vectors = _sums(texts, patterns)
+            flow = _DataFlow(texts, patterns)
             loops.append(
                 MachineLoop(
                     cost(body[0].addresses.start, body[-1].addresses.stop),
                     not any(re.match(f"{patterns.jump}|{patterns.call}", text) for text in texts),
-                    scalars,
-                    vectors,
+                    flow.additions.count(patterns.scalar_add),
+                    patterns.vector_add in flow.additions,
                     any(re.match(patterns.long_step, text) for text in texts),
+                    flow.has_other_state,
                 )
             )
     return loops
@@ -117,23 +124,72 @@ def _innermost(listing: list[Instruction], patterns: _Patterns) -> Iterator[list
             last_end = end
 
 
-def _sums(texts: list[str], patterns: _Patterns) -> tuple[int, bool]:
-    """Returns how many scalar sums pass from one iteration to the next, and if a vector does."""
-    # By register: those whose first values it now holds in a sum, and what last added to it.
-    terms: dict[str, set[str]] = {}
-    added_by: dict[str, str | None] = {}
-    for text in texts:
-        registers = re.findall(patterns.float_register, text)
-        if not registers or re.match(patterns.store, text):
-            continue
-        target = registers.pop(patterns.target)
+class _DataFlow:
+    """Follows the registers through a loop's body, to find what one iteration passes to the next.
+
+    The source cannot show that, because a macro or a reference may hide it.
+    """
+
+    def __init__(self, texts: list[str], patterns: _Patterns) -> None:
+        self._patterns = patterns
+        # By written register: the registers whose first values it now holds as terms of a sum.
+        self._terms: dict[str, list[str]] = {}
+        self._added_by: dict[str, str | None] = {}
+        self._read_first: set[str] = set()  # before the body has written them
+        self._misused: set[str] = set()  # their first values went into more than a sum
+        self._not_counters: set[str] = set()
+        self._stores_integer = False
+        for text in texts:
+            self._follow(text)
+        carried = self._read_first & self._terms.keys()
+        sums = {name for name in carried if name in self._terms[name]}
+        self.additions = [self._added_by[name] for name in sums]  # the pattern of each sum's last
+        others = {name for name in carried - sums if _is_float(name) or name in self._not_counters}
+        is_doubled = any(self._terms[name].count(name) > 1 for name in sums)
+        self.has_other_state = bool(
+            others or sums & self._misused or is_doubled or self._stores_integer
+        )
+
+    def _follow(self, text: str) -> None:
+        patterns = self._patterns
+        operands = _BETWEEN_OPERANDS.split(text.partition(" ")[2].strip())
+        target = None if re.match(patterns.writes_nothing, text) else operands[-1]
+        sources = list(operands)
+        if "xor" in text and len(set(operands)) == 1:  # it only clears a register
+            sources = []
+        elif target and "(" not in target and re.match(patterns.replaces_target, text):
+            sources.pop()
+        read = [name for operand in sources for name in self._registers(operand)]
+        self._read_first.update(name for name in read if name not in self._terms)
+
         adds = (patterns.scalar_add, patterns.vector_add)
         addition = next((pattern for pattern in adds if re.match(pattern, text)), None)
-        if addition and re.match(patterns.reads_target, text):
-            registers.append(target)
-        elif not addition and not re.match(patterns.copy, text):
-            registers = []
-        terms[target] = {term for source in registers for term in terms.get(source, {source})}
-        added_by[target] = addition or (added_by.get(registers[0]) if registers else None)
-    carried = [added_by[register] for register in terms if register in terms[register]]
-    return carried.count(patterns.scalar_add), patterns.vector_add in carried
+        addends = sources if addition or re.match(patterns.copy, text) else []
+        for form, position in patterns.addend.items():
+            if addition and form in text.split()[0]:
+                addends = [operands[position]]
+        factors = list((Counter(sources) - Counter(addends)).elements())
+        self._misused.update(self._terms_of(factors))
+
+        if target and "(" in target:
+            self._stores_integer |= not any(map(_is_float, read))
+        elif target:
+            terms = self._terms_of(addends)
+            last = (self._added_by.get(name) for name in read)
+            added_by = addition or next(filter(None, last), None)
+            for name in self._registers(target):
+                self._terms[name], self._added_by[name] = terms, added_by
+                if not re.match(patterns.integer_step, text):
+                    self._not_counters.add(name)
+
+    def _registers(self, operand: str) -> list[str]:
+        found = re.findall(self._patterns.register, operand)
+        return [_FLOAT + number if number else other for number, other in found]
+
+    def _terms_of(self, operands: list[str]) -> list[str]:
+        names = (name for operand in operands for name in self._registers(operand))
+        return [term for name in filter(_is_float, names) for term in self._terms.get(name, [name])]
+
+
+def _is_float(register: str) -> bool:
+    return register.startswith(_FLOAT)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import filecmp
 import marshal
 import math
+import os
 import shlex
 import shutil
 import subprocess
@@ -70,6 +71,9 @@ class Bench:
         self.builds = Builds(request.build, scratch, self.environment) if request.build else None
         self.plain_runs: list[Run] = []
         self.loaded: set[str] = set()  # the files that the plain run mapped
+        self.overridden: set[str] = set()  # the variables that the command sets for its program
+        self.clears_environment = False
+        self._files_of_plain_run: set[str] | None = None
         self.other_results: dict[Setting, str] = {}  # how each differs from the plain one
         self.count = 0
         self._time_of_check = 0.0
@@ -137,6 +141,17 @@ class Bench:
         if self.left() < first.elapsed:
             raise CtviewError(f"--budget leaves no time for a trial. {self.advice_on_budget}")
         self.run(PLAIN)
+        self._files_of_plain_run = set(os.listdir())
+
+    def finish(self) -> None:
+        """Runs the plain command after the last build, so that the files it writes are its own."""
+        if self.builds or self.last_run != PLAIN:
+            self._execute(PLAIN, None)
+
+    def files_from_trials(self) -> list[str]:
+        """Returns the names that are new in the current folder since the first plain runs."""
+        known = self._files_of_plain_run
+        return [] if known is None else sorted(set(os.listdir()) - known)
 
     @property
     def advice_on_budget(self) -> str:
@@ -202,17 +217,23 @@ class Bench:
         return Run(*marshal.loads(result.read_bytes())) if result.exists() else None
 
     def _watch_first_run(self, timer: subprocess.Popen[bytes], limit: float | None) -> None:
-        """Notes the files that the command maps, and refuses one that outlives its shell."""
-        began = time.monotonic()
+        """Notes the program's files and variables, and refuses one that outlives its shell."""
+        began, busiest, seen = time.monotonic(), 0.0, self.environment
         while timer.poll() is None:
             for pid in set(processes_in_session(timer.pid)) - {timer.pid}:
                 with suppress(OSError, psutil.Error):
-                    self.loaded.update(mapped.path for mapped in psutil.Process(pid).memory_maps())
+                    process = psutil.Process(pid)
+                    self.loaded.update(mapped.path for mapped in process.memory_maps())
+                    used, variables = sum(process.cpu_times()[:2]), process.environ()
+                    if used > busiest and process.cmdline():  # one that has ended has neither
+                        busiest, seen = used, variables
             seconds = time.monotonic() - began
             if limit is not None and seconds > limit:
                 end_session(timer)
             with suppress(subprocess.TimeoutExpired):
                 timer.wait(min(_LOOK_PERIOD + seconds / 20, 0.25))
+        self.overridden = {name for name in seen if seen[name] != self.environment.get(name)}
+        self.clears_environment = 2 * len(self.environment.keys() & seen) < len(self.environment)
         if processes_in_session(timer.pid):
             end_session(timer)
             raise CtviewError("the command leaves processes running; let it wait for them")

@@ -91,7 +91,23 @@ def remedies_for(bench: Bench, profile: Profile | None) -> list[Remedy]:
     for remedy in remedies:
         if remedy.id in unlikely and not only and not remedy.verdict:
             remedy.variants, remedy.verdict = [], f"not tried: {unlikely[remedy.id]}"
-    return [remedy for remedy in remedies if remedy.id in only or not only]
+        for found in remedy.variants:
+            for name in sorted(bench.overridden.intersection(dict(found.setting.environment))):
+                found.failure = f"not tried: the command sets {name} itself; export it instead"
+            if found.setting.environment and bench.clears_environment:
+                found.failure = "not tried: the command clears the environment"
+    if not only:
+        return remedies
+    # A level that a named remedy includes is measured alone too, since it may give the whole gain.
+    levels = {remedy.base for remedy in remedies if remedy.id in only and remedy.variants}
+    for remedy in remedies:
+        if remedy.id == "optimization" and remedy.id not in only:
+            remedy.variants = [found for found in remedy.variants if found.setting in levels]
+    return [
+        remedy
+        for remedy in remedies
+        if remedy.id in only or (remedy.id == "optimization" and remedy.variants)
+    ]
 
 
 def _remedy(name: str, *settings: Setting, base: Setting = PLAIN) -> Remedy:

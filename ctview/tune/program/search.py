@@ -53,8 +53,6 @@ class Search:
             remedy.verdict = remedy.verdict or self._objection_to(remedy)
         self._name_sums()
         self._combine()
-        if bench.last_run != PLAIN:
-            bench.run(PLAIN)  # so that the files which the command writes are the plain ones
 
     def _profile(self, setting: Setting) -> Profile | None:
         with suppress(CtviewError, TrialFailed):
@@ -73,7 +71,7 @@ class Search:
         bench, builds = self.bench, self.bench.builds
         reserve = (1 - _FOR_BUILDS) * bench.left()
         for remedy in sorted(self.remedies, key=lambda remedy: remedy.id in PRICED):
-            for found in list(remedy.variants):
+            for found in [found for found in remedy.variants if not found.failure]:
                 try:
                     if not self._can_build(found.setting, bench.left() - reserve):
                         raise TrialFailed(f"not tried. {bench.advice_on_budget}")

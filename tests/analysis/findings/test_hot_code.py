@@ -57,7 +57,13 @@ C_SUM, FORTRAN_SUM = C.format("s += a[i][j] * a[0][j]"), FORTRAN.format("s = s +
 C_STRIDE, FORTRAN_STRIDE = C.format("a[j][i] += 1"), FORTRAN.format("a(i, j) = a(i, j) + 1")
 SUMS = {"gcc": C_SUM, "clang-19": C_SUM, "gfortran": FORTRAN_SUM}
 STRIDES = {"gcc": C_STRIDE, "clang-19": C_STRIDE, "gfortran": FORTRAN_STRIDE}
-NAMES = {"gcc": "k.c", "clang-19": "k.c", "g++": "k.cpp", "gfortran": "k.f90"}
+NAMES = {
+    "gcc": "k.c",
+    "clang-19": "k.c",
+    "g++": "k.cpp",
+    "clang++-19": "k.cpp",
+    "gfortran": "k.f90",
+}
 
 
 @pytest.fixture(autouse=True)
@@ -178,6 +184,48 @@ extern "C" double kernel_(int *size, std::complex<double> *a) {
 )
 def test_a_loop_that_the_edit_would_not_help_has_no_finding(compiler, source, flags):
     assert not on_code(profiled(compiler, source, flags))
+
+
+HIDDEN_STATE = """\
+#define DRAG (0.001 * s)
+#define RANDOM ((state = state * 1664525u + 1013904223u) * 0x1p-32)
+#define FADING (weight *= 0.9999999)
+extern "C" double kernel_(int *size, double *a) {{
+  int n = *size * 64;
+  double s = 0, weight = 1, &alias = s;
+  unsigned state = n;
+  for (int j = 0; j < n; j++)
+    s += {};
+  return s;
+}}
+"""
+
+
+@real_tools
+@x86_only
+@pytest.mark.parametrize(("compiler", "flags"), [("g++", "-O2"), ("clang++-19", "-O2 -mfma")])
+@pytest.mark.parametrize("term", ["a[j] - DRAG", "a[j] - alias", "RANDOM", "FADING", "a[j] * a[0]"])
+def test_a_recurrence_that_the_source_hides_is_no_sum(compiler, flags, term):
+    if "fma" in flags and " fma " not in Path("/proc/cpuinfo").read_text():
+        flags = "-O2"
+    found = on_code(profiled(compiler, HIDDEN_STATE.format(term), flags))
+    assert [finding.id for finding in found] == (["in-order-sum"] if term == "a[j] * a[0]" else [])
+
+
+@pytest.mark.parametrize(
+    ("heading", "above", "can"),
+    [
+        ("constexpr int n = 4;\nfloat f(float *a)", "", True),
+        ("float f(float *a)", "#pragma GCC unroll 4\n\n", False),
+        ("constexpr\nfloat f(float *a)", "", False),
+    ],
+)
+def test_no_pragma_is_offered_where_it_would_not_compile(heading, above, can):
+    text = f"{heading} {{\nfloat s = 0;\n{above}for (int i = 0; i < 9; i++)\ns += a[i];\n}}\n"
+    Path("k.cpp").write_text(text)
+    outline = Outline(Path("k.cpp"))
+    head, _ = outline.innermost_loop(text.count("\n") - 1)
+    assert outline.can_take_directive(head) == can
 
 
 @real_tools
