@@ -5,6 +5,7 @@ import re
 import pytest
 from elftools.elf.elffile import ELFFile
 
+from ctview.source.binary.symbol_table import FunctionSymbol, SymbolTable
 from ctview.source.binary.symbolizer import Binary, SourceFrame
 from ctview.source.lookup.finder import Found, SourceFinder, SourceOptions
 
@@ -271,3 +272,11 @@ def test_a_useless_binary_is_explained(tmp_path, build):
     }
     for binary, cause in causes.items():
         assert cause in SourceFinder(SourceOptions(binary=binary)).function("main").advice
+
+
+@pytest.mark.parametrize(
+    "aliases", ["sin sinf32x sinf64 __sin", "malloc __libc_malloc", "open open64", "strchr index"]
+)
+def test_of_several_aliases_the_familiar_one_names_an_address(aliases):
+    table = SymbolTable(FunctionSymbol(64, 16, name) for name in aliases.split())
+    assert table.name_at(70) == aliases.split()[0]

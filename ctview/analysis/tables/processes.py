@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from math import nan
 from typing import NamedTuple, TypeAlias
 
@@ -109,7 +110,8 @@ def process_sheet(rows: Mapping[ProcessKey, ProcessRow], *, current: bool = Fals
         ]
         columns = [*rates, *reading, cpu_time, minor, major]
     else:
-        sizes = [peak("peak RSS", "bytes", series.RSS), cpu_time]
+        unsure = {n for n, row in enumerate(rows.values()) if _ended_unsampled(row.timeline)}
+        sizes = [replace(peak("peak RSS", "bytes", series.RSS), partial=unsure), cpu_time]
         columns = [
             *([major, minor, *reading, *sizes] if is_reading else [minor, major, *sizes, *reading]),
             peak("peak CPU", "percent", series.CPU),
@@ -171,3 +173,10 @@ def _label(timeline: Timeline, *remarks: str) -> str:
     remark = ", ".join([*remarks, "ended"] if timeline.ended else remarks)
     name = f"{timeline.pid} {timeline.command}" if timeline.pid else timeline.command
     return name + (remark and f" ({remark})")
+
+
+def _ended_unsampled(timeline: Timeline) -> bool:
+    """Says whether a process ended with no sample of its size in the second half of its life."""
+    sizes = zip(timeline.times, timeline.series.get(series.RSS, ()), strict=False)
+    sampled = [time for time, size in sizes if known(size)] if timeline.ended else []
+    return bool(sampled) and 2 * sampled[-1] < timeline.start_of(0) + timeline.times[-1]

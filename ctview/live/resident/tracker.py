@@ -9,12 +9,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ctview.live import procfs
 from ctview.live.perf.tally import Faults, Tally, Touch
 from ctview.live.procfs import Stat
 from ctview.live.resident.estimate import Owner, ResidentEstimate, owner_of_rest
 from ctview.model.activity import RESIDENT
 from ctview.model.bugs import note_bug
 from ctview.model.slice_log import LogContext
+from ctview.model.timeline import RSS
 from ctview.model.unplaced import BEFORE_THE_WATCH
 
 _SHORTEST_PERIOD, _USUAL_PERIOD = 0.1, 2.0  # seconds
@@ -81,7 +83,7 @@ class ResidentTracker:
         self.warnings: dict[str, None] = {}
         self.is_behind = False  # whether `step` still has something to do
         self._context, self._readings = context, _READINGS_OF_RUN
-        self._due = self._earliest = self._stepped = 0.0
+        self._due = self._earliest = self._stepped = self._last_cost = 0.0
         self._processes: dict[int, _Process] = {}
         self._traces: dict[int, _Trace] = {}
         self._changes: list[tuple[int, Owner, _Change]] = []
@@ -151,7 +153,9 @@ class ResidentTracker:
         except Exception as error:  # the other samples do not depend on it
             note_bug(error)
             self.warnings[f"resident memory is out of date: {type(error).__name__}: {error}"] = None
-        cost, now = time.thread_time() - began, self._context.now()
+        # One slow reading, such as the first with its imports, says nothing of the next.
+        took, now = time.thread_time() - began, self._context.now()
+        cost, self._last_cost = min(took, self._last_cost), took
         period = min(now / self._readings, max(_USUAL_PERIOD, cost / _SHARE))
         self._earliest = now + max(_SHORTEST_PERIOD, cost / _SHARE_IN_SHORT_RUN)
         self._due = max(now + period, self._earliest)
@@ -194,7 +198,8 @@ class ResidentTracker:
         try:
             sizes = process.estimate.sizes(stat, process.user_faults, shares_memory=shares_memory)
         except PermissionError:
-            self.warnings[f"{stat.command}'s resident memory is closed to ctview"] = None
+            if procfs.memory(stat).get(RSS):  # the files of a process that is ending are root's
+                self.warnings[f"{stat.command}'s resident memory is closed to ctview"] = None
             return
         except OSError:  # it is ending
             return

@@ -23,15 +23,21 @@ class FunctionSymbol(NamedTuple):
     name: str
 
 
+def _order(symbol: FunctionSymbol) -> tuple[int, int, int, bool, str]:
+    """Sorts by address, with the most familiar of several aliases last.
+
+    That is `malloc` and not `__libc_malloc`, and `sin` and not `sinf64`.
+    """
+    name = symbol.name
+    is_plain = not name.partition("@")[0].endswith(("32", "32x", "64", "64x", "128"))
+    return symbol.address, symbol.size, -name.count("_", 0, 2), is_plain, name
+
+
 class SymbolTable:
     """The function symbols of one ELF file."""
 
     def __init__(self, symbols: Iterable[FunctionSymbol]) -> None:
-        # Among aliases the last is used, and `malloc` says more than `__libc_malloc`.
-        self._symbols = sorted(
-            set(symbols),
-            key=lambda each: (each.address, each.size, -each.name.count("_", 0, 2), each.name),
-        )
+        self._symbols = sorted(set(symbols), key=_order)
         self._starts = [symbol.address for symbol in self._symbols]
 
     def name_at(self, address: int) -> str | None:

@@ -17,7 +17,7 @@ from ctview.source.text import open_regular
 _GAP = 64  # bytes; a loop may hold a few instructions that belong to no line, or to another
 _MOST_COPIES = 4
 _FLOAT = "float "  # starts the name of a floating-point register
-_BETWEEN_OPERANDS = re.compile(r",(?![^(]*\))")
+_BETWEEN_OPERANDS = re.compile(r", ?(?![^(\[]*[)\]])")
 
 
 class _Patterns(NamedTuple):
@@ -26,13 +26,15 @@ class _Patterns(NamedTuple):
     jump: str  # with its target as the first group
     call: str
     register: str  # a floating-point one has its number as the first group; others, the second
+    first_is_target: bool  # or else the last operand is
     writes_nothing: str  # it only reads its operands
-    replaces_target: str  # it writes its last operand without reading it
+    store: str  # it writes memory, whatever its target
+    replaces_target: str  # it writes its target without reading it
     copy: str
     scalar_add: str
     vector_add: str
-    addend: dict[str, int]  # by a part of a fused addition's name: its operand that is no factor
-    integer_step: str  # adds to its last operand
+    addend: dict[str, int]  # by a part of a fused addition's name: the operand that is no factor
+    integer_step: str  # adds to its target
     long_step: str  # advances an address by a variable, or by several cache lines
 
 
@@ -42,6 +44,8 @@ _PATTERNS = {
         call=r"call",
         register=r"%(?:[xyz]mm(\d+)|[re]?([a-d](?=[xl])|[sd]i|[sb]p|\d+))",
         writes_nothing=r"cmp[bwlq]? |test|v?u?comis|nop|prefetch|xchg +%ax,%ax|cs |data16",
+        first_is_target=False,
+        store=r"(?!cmp|test|v?u?comis|nop|prefetch|cs |data16).*\)$",
         replaces_target=r"mov|lea|cvt|sqrt|pshuf|imul +\$|v(?!f)",
         copy=r"v?mov",
         scalar_add=r"v?(?:add|sub|fn?m(?:add|sub)\d+)s[sd] ",
@@ -50,6 +54,21 @@ _PATTERNS = {
         integer_step=r"(?:add|sub|inc|dec)[lq]? |lea +\S*\(%[re]?(\w+?)d?\b.*\),%[re]?\1d?$",
         long_step=r"(?:add|sub)q? +(?:%\w+|\S*\(%r[sb]p\)|\$0x(?!f{8})[0-9a-f]{3,}),"
         r"|lea +\S*\((%\w+),%\w+,\d\),\1$|imul",
+    ),
+    "EM_AARCH64": _Patterns(
+        jump=r"(?:b|b\.\w+|[ct]bn?z .*,) +([0-9a-f]+)\b",
+        call=r"blr? ",
+        register=r"\b(?:[vqds](\d+)|[xw](\d+))\b",
+        first_is_target=True,
+        writes_nothing=r"f?c?cm[pn]|tst|nop|prfm|st",
+        store=r"st",
+        replaces_target=r"(?!fml[as]|movk)",
+        copy=r"f?mov|dup",
+        scalar_add=r"f(?:add|sub|n?madd|n?msub) +[sd]\d",
+        vector_add=r"f(?:add|sub|mla|mls) +v\d",
+        addend={"madd": 3, "msub": 3, "fml": 0},
+        integer_step=r"(?:add|sub)s? +[xw](\d+), [xw]\1,",
+        long_step=r"(?:add|sub) +(x\d+), \1, (?:[xw]|#0x[0-9a-f]{3,}|.*lsl #12)|mul|[su]?madd",
     ),
 }
 
@@ -110,7 +129,7 @@ def _joined(spans: Iterable[tuple[int, int]]) -> Spans:
 
 def _text(row: Instruction) -> str:
     """Returns an instruction without its address and comment."""
-    return row.text.split(maxsplit=1)[-1].partition(" # ")[0].strip()
+    return row.text.split(maxsplit=1)[-1].partition(" # ")[0].partition("//")[0].strip()
 
 
 def _innermost(listing: list[Instruction], patterns: _Patterns) -> Iterator[list[Instruction]]:
@@ -153,12 +172,17 @@ class _DataFlow:
     def _follow(self, text: str) -> None:
         patterns = self._patterns
         operands = _BETWEEN_OPERANDS.split(text.partition(" ")[2].strip())
-        target = None if re.match(patterns.writes_nothing, text) else operands[-1]
-        sources = list(operands)
+        sources, targets = list(operands), []
+        is_store = bool(re.match(patterns.store, text))
+        if not (is_store or re.match(patterns.writes_nothing, text)):
+            targets = operands[:1] if patterns.first_is_target else operands[-1:]
+            if text.startswith("ldp"):  # it loads a pair
+                targets = operands[:2]
+            if re.match(patterns.replaces_target, text):
+                for target in targets:
+                    sources.remove(target)
         if "xor" in text and len(set(operands)) == 1:  # it only clears a register
             sources = []
-        elif target and "(" not in target and re.match(patterns.replaces_target, text):
-            sources.pop()
         read = [name for operand in sources for name in self._registers(operand)]
         self._read_first.update(name for name in read if name not in self._terms)
 
@@ -169,18 +193,16 @@ class _DataFlow:
             if addition and form in text.split()[0]:
                 addends = [operands[position]]
         factors = list((Counter(sources) - Counter(addends)).elements())
-        self._misused.update(self._terms_of(factors))
+        if not is_store:
+            self._misused.update(self._terms_of(factors))
+        self._stores_integer |= is_store and not any(map(_is_float, read))
 
-        if target and "(" in target:
-            self._stores_integer |= not any(map(_is_float, read))
-        elif target:
-            terms = self._terms_of(addends)
-            last = (self._added_by.get(name) for name in read)
-            added_by = addition or next(filter(None, last), None)
-            for name in self._registers(target):
-                self._terms[name], self._added_by[name] = terms, added_by
-                if not re.match(patterns.integer_step, text):
-                    self._not_counters.add(name)
+        terms = self._terms_of(addends)
+        added_by = addition or next(filter(None, map(self._added_by.get, read)), None)
+        for name in (name for target in targets for name in self._registers(target)):
+            self._terms[name], self._added_by[name] = terms, added_by
+            if not re.match(patterns.integer_step, text):
+                self._not_counters.add(name)
 
     def _registers(self, operand: str) -> list[str]:
         found = re.findall(self._patterns.register, operand)

@@ -15,6 +15,8 @@ from ctview.load.files import load
 from ctview.model.saving import save
 from ctview.record.start import record
 from ctview.source.lookup.finder import SourceFinder, SourceOptions
+from ctview.source.machine.inner_loops import machine_loops
+from ctview.source.machine.line_addresses import file_code
 from ctview.source.syntax.sums import reduction
 from tests.support import need_tool, unavailable
 
@@ -311,3 +313,28 @@ def test_an_innermost_loop_is_not_said_to_hold_others(level):
     for remark in remarks:
         reason = reason_for(remark, outlines)
         assert reason is None or "holds other loops" not in reason.meaning
+
+
+@real_tools
+@pytest.mark.parametrize(
+    ("source", "flags", "wanted"),
+    [
+        (C_SUM, "-O2", (1, False, False)),
+        (C_SUM, "-O3", (1, False, False)),
+        (C_SUM, "-O3 -ffast-math", (0, True, False)),
+        (C_STRIDE, "-O2", (0, False, True)),
+        *((HIDDEN_STATE.format(term), "-O2", None) for term in ("a[j] - DRAG", "RANDOM", "FADING")),
+    ],
+)
+def test_the_loops_of_aarch64_are_read(source, flags, wanted):
+    Path("k.cpp").write_text(source)
+    need_tool("aarch64-linux-gnu-objdump")
+    command = [need_tool("aarch64-linux-gnu-g++"), "-g", "-shared", *flags.split(), "k.cpp"]
+    subprocess.run(command, check=True)
+    binary, path = Path("a.out").resolve(), Path("k.cpp").resolve()
+    code = file_code(binary, path, SourceFinder(SourceOptions(binary=binary), [str(path)]))
+    last = source.count("\n") - 2
+    loop = machine_loops(code, [last - 1, last], {})[0]
+    assert loop.is_straight and loop.has_other_state == (wanted is None)
+    if wanted:
+        assert (loop.scalar_sums, loop.sums_in_lanes, loop.takes_long_steps) == wanted

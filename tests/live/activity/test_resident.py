@@ -1,11 +1,13 @@
 """Resident memory by the line that first touched it."""
 
+import subprocess
+
 import pytest
 
 from ctview.record.attach import attach
-from tests.live.activity.roles import MIB, costs, finding_ids, line, program, recorded
+from tests.live.activity.roles import MIB, costs, finding_ids, line, program, record, recorded
 from tests.live.watched import started, until
-from tests.support import row
+from tests.support import need_tool, row
 
 pytestmark = pytest.mark.real_tools
 
@@ -28,6 +30,17 @@ def test_memory_that_a_system_call_fills_is_not_blamed_on_the_churn():
     assert costs(report, "functions", "resident")["(not sampled)"] > 70 * MIB
     assert costs(report, "lines", "resident")[line("burst")] < 25 * MIB
     assert "no known line" in report["findings"][0]["title"]
+
+
+def test_a_burst_at_the_start_of_a_short_run_has_its_function(tmp_path):
+    source = """#include <time.h>
+        volatile char block[16 << 20];
+        void fill(void) { for (int at = 0; at < sizeof block; at += 4096) block[at] += 1; }
+        int main(void) { fill(); while (clock() < 0.7 * CLOCKS_PER_SEC) {} }"""
+    command = [need_tool("gcc"), "-g", "-xc", "-", "-o", tmp_path / "burst"]
+    subprocess.run(command, input=source, text=True, check=True)
+    resident = costs(record(tmp_path / "burst").report, "functions", "resident")
+    assert resident["fill"] > 8 * MIB
 
 
 def test_churn_alone_is_no_growth():
