@@ -22,11 +22,14 @@ def print_report(report: Report, options: Options) -> None:
     """Prints a report's warnings on standard error, and then the report."""
     for warning in report.warnings:
         warn(warning)
-    writers = ((options.json, as_json), (options.csv, as_csv), (options.markdown, as_markdown))
-    writer = next((writer for is_chosen, writer in writers if is_chosen), as_text)
     if options.html:
-        from ctview.output.html.page import as_html as writer  # few runs need its imports
-    write_lines(writer(report), is_data=options.json or options.csv)
+        from ctview.output.html.page import as_html  # few runs need its imports
+
+        write_lines(as_html(report))
+    elif options.json or options.csv:  # data never varies with the locale
+        write_text(as_json(report) if options.json else as_csv(report))
+    else:
+        write_lines(as_markdown(report) if options.markdown else as_text(report))
 
 
 def print_profile(profile: Profile, options: Options) -> None:
@@ -61,13 +64,12 @@ def print_profile(profile: Profile, options: Options) -> None:
     print_report(profile_report(profile, selection, found, finder, summary), options)
 
 
-def write_lines(lines: Iterable[str], *, is_data: bool = False) -> bool:
+def write_lines(lines: Iterable[str]) -> bool:
     """Prints lines, and returns whether anyone still reads them.
 
-    Signs become ASCII in a locale that lacks them, except in data: JSON and CSV never vary.
+    Signs become ASCII in a locale that lacks them.
     """
-    lines = lines if is_data else for_locale(lines)
-    return write_text(line + "\n" for line in lines)
+    return write_text(line + "\n" for line in for_locale(lines))
 
 
 def write_text(pieces: Iterable[str]) -> bool:

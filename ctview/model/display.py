@@ -9,6 +9,8 @@ _SIZES = ("B", "KiB", "MiB", "GiB", "TiB")
 
 def printable(text: str) -> str:
     """Returns the text with its control characters escaped, so that no terminal acts on them."""
+    if text.isprintable():  # several times quicker than the search
+        return text
     return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -76,6 +76,12 @@ class Entries:
         self.line.append(line)
         self.copy.append(0)
         return len(self) - 1
+
+    def names_of(self, entries: Sequence[int]) -> list[str]:
+        """Returns the names of many entries. Names that are on disk are read in one step."""
+        if take := getattr(self.name, "take", None):
+            return list(take(entries))
+        return [self.name[entry] for entry in entries]
 
     def copied(self) -> Entries:
         columns = self.view[:], self.name[:], self.file[:], self.line[:], self.copy[:]

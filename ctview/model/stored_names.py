@@ -6,9 +6,9 @@ import os
 import tempfile
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from functools import lru_cache
-from itertools import chain, compress, count
+from itertools import chain, compress, count, repeat
+from threading import Lock
 from typing import NamedTuple, overload
 
 import numpy as np
@@ -18,6 +18,7 @@ from ctview.model.arrays import Nodes
 _KEPT_NAMES = 1 << 15
 _FEWEST_MISSED_NAMES = 1 << 19
 _BATCH = 1 << 13  # names
+_FEW_NAMES = 256  # are read from their blocks, without a copy
 
 
 class NameSource(NamedTuple):
@@ -46,7 +47,7 @@ class StoredNames(Sequence[str]):
         self._length = len(first) + len(source.places)
         self._block = lru_cache(max(1, _KEPT_NAMES // source.block_size))(self._read_block)
         self._last_block = self._missed_names = 0
-        self._copy: Callable[[int], bytes] | None = None
+        self._copy = _Copy(len(source.places))
 
     def __len__(self) -> int:
         return self._length
@@ -66,12 +67,21 @@ class StoredNames(Sequence[str]):
         if index < len(self.first):
             return self.first[index]
         stored = index - len(self.first)
-        if not self._copy and self._missed_names > max(_FEWEST_MISSED_NAMES, self._length // 2):
-            self._copy = self._uncompressed()  # as when all rows are printed by rank
-        if self._copy:
-            return self._copy(stored).decode()
+        if self._missed_names > max(_FEWEST_MISSED_NAMES, self._length // 2):
+            return self._copy.name(stored, self.batches).decode()  # as in a text of all rows
         block, row = divmod(int(self.source.places.item(stored)), self.source.block_size)
         return self._block(block)[row].decode()
+
+    def take(self, entries: Sequence[int]) -> list[str]:
+        """Returns the names of entries in any order, far sooner than one by one."""
+        if len(entries) <= _FEW_NAMES:
+            return [self[entry] for entry in entries]
+        stored = np.asarray(entries) - len(self.first)
+        names = list(map(bytes.decode, self._copy.names(stored[stored >= 0], self.batches)))
+        if len(names) == len(entries):
+            return names
+        first, others = self.first, iter(names)
+        return [first[n] if n < 0 else next(others) for n in stored.tolist()]
 
     def batches(self, stored: Nodes | None = None) -> Iterator[list[bytes]]:
         """Yields all the stored names in order, or those at some ascending positions."""
@@ -103,15 +113,59 @@ class StoredNames(Sequence[str]):
         self._last_block = block
         return self.source.read_block(block)
 
-    def _uncompressed(self) -> Callable[[int], bytes]:
-        """Copies the names to a temporary file, or else to memory, and returns their reader."""
-        with suppress(OSError), tempfile.TemporaryFile() as file:
-            lengths = [np.zeros(1, np.int64)]
-            for batch in self.batches():
-                file.write(b"".join(batch))
-                lengths.append(np.fromiter(map(len, batch), np.int64, len(batch)))
-            file.flush()
-            edges, descriptor = np.cumsum(np.concatenate(lengths)).data, os.dup(file.fileno())
-            weakref.finalize(self, os.close, descriptor)
-            return lambda n: os.pread(descriptor, edges[n + 1] - edges[n], edges[n])
-        return list(chain.from_iterable(self.batches())).__getitem__
+
+_Reader = Callable[[Nodes], Iterator[list[bytes]]]  # as `StoredNames.batches`
+
+
+class _Copy:
+    """Names for random access. A batch is copied to a temporary file when it is first wanted.
+
+    If the file cannot be written, the remaining batches stay in memory.
+    """
+
+    def __init__(self, length: int) -> None:
+        self._starts, self._lengths = np.empty(length, np.int64), np.empty(length, np.uint32)
+        self._copied: set[int] = set()
+        self._in_memory: dict[int, list[bytes]] = {}
+        self._descriptor, self._size, self._lock = -1, 0, Lock()
+
+    def name(self, stored: int, read: _Reader) -> bytes:
+        batch, row = divmod(stored, _BATCH)
+        if batch not in self._copied:
+            self._add(batch, read)
+        if batch in self._in_memory:
+            return self._in_memory[batch][row]
+        return os.pread(self._descriptor, self._lengths.item(stored), self._starts.item(stored))
+
+    def names(self, stored: Nodes, read: _Reader) -> Iterator[bytes]:
+        for batch in np.flatnonzero(np.bincount(stored // _BATCH)).tolist():
+            self._add(batch, read)
+        if self._in_memory:
+            return map(self.name, stored.tolist(), repeat(read))
+        lengths, starts = self._lengths[stored].tolist(), self._starts[stored].tolist()
+        return map(os.pread, repeat(self._descriptor), lengths, starts)
+
+    def _add(self, batch: int, read: _Reader) -> None:
+        with self._lock:
+            if batch in self._copied:
+                return
+            stored = np.arange(batch * _BATCH, min((batch + 1) * _BATCH, len(self._starts)))
+            (names,) = read(stored)
+            lengths = np.fromiter(map(len, names), np.int64, len(names))
+            self._starts[stored] = self._size + np.cumsum(lengths) - lengths
+            self._lengths[stored] = lengths
+            if self._in_memory or not self._append(b"".join(names)):
+                self._in_memory[batch] = names
+            self._copied.add(batch)
+
+    def _append(self, data: bytes) -> bool:
+        """Writes to the end of the file, and returns whether that worked."""
+        try:
+            if self._descriptor < 0:
+                with tempfile.TemporaryFile() as file:
+                    self._descriptor = os.dup(file.fileno())
+                weakref.finalize(self, os.close, self._descriptor)
+            self._size += len(data)
+            return os.write(self._descriptor, data) == len(data)
+        except OSError:
+            return False

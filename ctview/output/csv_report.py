@@ -1,22 +1,44 @@
-"""Writes a `Report` as CSV."""
+"""Writes a `Report` as CSV. The `csv` module would take several times as long over long names."""
 
-import csv
-from collections.abc import Iterator
-from types import SimpleNamespace
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 from ctview.model.display import printable
-from ctview.output.json_fields import number
-from ctview.output.report import Report
+from ctview.output.json_fields import converted, number
+from ctview.output.report import Batch, FieldValues, Report
+
+_STARTS_OF_FORMULAS = ("=", "+", "-", "@")
 
 
 def as_csv(report: Report) -> Iterator[str]:
-    """Yields a line for each record. Text that a spreadsheet would run as a formula gets a `'`."""
-    writer = csv.writer(SimpleNamespace(write=str), lineterminator="")  # so it returns each line
-    return (writer.writerow(map(_cell, record)) for record in report.records())
+    """Yields whole lines. Text that a spreadsheet would run as a formula gets a `'`."""
+    for record in report.records():
+        if isinstance(record, Batch):
+            rows = zip(*map(_cells, record.columns.values()), strict=True)
+            yield "\n".join([*map(",".join, rows), ""])
+        else:
+            yield ",".join(map(_cell, record)) + "\n"
 
 
-def _cell(value: str | float | None) -> str | float | None:
+def _cells(values: FieldValues) -> Iterable[str]:
+    if isinstance(values, tuple | dict):
+        raise TypeError("CSV has no nested fields")
+    return converted(_cell if isinstance(values, list) else _figure, values)
+
+
+def _cell(value: str | float | None) -> str:
     if not isinstance(value, str):
-        return None if value is None else number(value)
-    text = printable(value)
-    return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text
+        return "" if value is None else str(number(value))
+    text = printable(value)  # so it has no line break
+    if text.lstrip().startswith(_STARTS_OF_FORMULAS):
+        text = "'" + text
+    if '"' in text:
+        text = text.replace('"', '""')
+    elif "," not in text:
+        return text
+    return f'"{text}"'
+
+
+@lru_cache(maxsize=1 << 15)
+def _figure(value: float) -> str:
+    return _cell(value) if value == value else ""

@@ -1,13 +1,15 @@
 """Gives the JSON form of values that several reports hold."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
 
 from ctview.analysis.findings.finding import Finding
 from ctview.model.costs import Values
 from ctview.model.remark import Remark
 
 _TEXTS_OF_A_FINDING = ("id", "title", "evidence", "advice", "action")
+_Value = TypeVar("_Value")
+_Result = TypeVar("_Result")
 
 
 def number(value: float) -> float:
@@ -15,6 +17,13 @@ def number(value: float) -> float:
     if not float(value).is_integer():
         value = float(f"{value:.12g}")
     return int(value) if float(value).is_integer() else value
+
+
+def converted(convert: Callable[[_Value], _Result], values: Iterable[_Value]) -> list[_Result]:
+    """Does `map`, but converts each distinct value once. Most values of a long column repeat."""
+    listed = list(values)  # a NaN is found again only if it is the same object
+    results = {value: convert(value) for value in set(listed)}
+    return list(map(results.__getitem__, listed))
 
 
 def remark_fields(remark: Remark) -> dict[str, Any]:

@@ -10,11 +10,12 @@ Every string is plain text, and may come from an untrusted input. The writers do
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from ctview.analysis.findings.finding import Finding
 from ctview.analysis.tables.priority import Priority
 from ctview.analysis.tables.sheet import Sheet
+from ctview.model.costs import Floats
 from ctview.model.display import counted, share
 
 
@@ -65,6 +66,25 @@ class Table(NamedTuple):
 
 Section = Heading | Paragraph | Note | Bullets | Code | Table | Finding
 Record = Sequence[str | float | None]  # a line of CSV
+# The values of one field in a run of rows. `Floats` are figures, with NaN for an unknown one. A
+# list has values of one type, or None. Only JSON has the other two: a tuple gives an array in
+# each row, and a dict gives an object of the figures that are known.
+FieldValues: TypeAlias = "Floats | list[Any] | tuple[Floats, ...] | dict[str, Floats]"
+_BATCH = 2048  # rows
+
+
+class Batch(NamedTuple):
+    """A run of rows of a long table, by column. Only one batch at a time is in memory."""
+
+    columns: dict[str, FieldValues]  # by the name of the field; CSV has the names in its heading
+    extras: Mapping[int, Mapping[str, Any]] = {}  # by row, further fields for JSON
+
+
+@dataclass(frozen=True)
+class Batches:
+    """Stands in `Report.fields` for a long JSON array of objects. It can be written only once."""
+
+    batches: Iterable[Batch]
 
 
 @dataclass(frozen=True)
@@ -77,7 +97,7 @@ class Report:
     headline: Sequence[str]  # short phrases, joined into the first line
     sections: Iterable[Section] = ()
     fields: Callable[[], dict[str, Any]] = dict  # returns the JSON object, without `schema`
-    records: Callable[[], Iterable[Record]] = tuple  # returns the CSV's heading, then its rows
+    records: Callable[[], Iterable[Record | Batch]] = tuple  # the CSV's heading, then its rows
     warnings: Sequence[str] = ()  # for standard error, whatever the format
     conclusion: str = ""  # the last line
 
@@ -96,6 +116,11 @@ def sheet_table(sheet: Sheet, rows: Sequence[int]) -> Table:
     keys = [sheet.keys[row] for row in rows] if sheet.keys else []
     left_out = more_rows(len(sheet.names) - len(rows))
     return Table(labels, cells, left_out=left_out, spare=spare, keys=keys)
+
+
+def in_batches(rows: Sequence[int]) -> Iterator[Sequence[int]]:
+    """Cuts the rows of a table into those of each `Batch`."""
+    return (rows[start : start + _BATCH] for start in range(0, len(rows), _BATCH))
 
 
 def records_of(fields: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> Iterator[Record]:

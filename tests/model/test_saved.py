@@ -29,7 +29,7 @@ HEAD = zstandard.decompress(SMALL[32:])
 
 
 def document(profile):
-    return json.loads(*as_json(profile_report(profile, Selection())))
+    return json.loads("".join(as_json(profile_report(profile, Selection()))))
 
 
 @pytest.mark.parametrize("name", ["gcc", "clang", "gprof", "mono", "pidstat"])

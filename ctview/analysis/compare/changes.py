@@ -10,7 +10,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from ctview.analysis.compare.match_rows import Rows
+from ctview.analysis.compare.match_rows import RowNames, Rows
 from ctview.analysis.compare.precision import Numbers, Precision, is_recorded, precision
 from ctview.analysis.compare.side_by_side import (
     COUNT,
@@ -26,6 +26,7 @@ _DEVIATIONS = 2  # chance alone stays within them 19 times in 20
 _RUN_TO_RUN = 0.1  # of a recorded time; two runs of one program differ by so much
 _ANY_SHARE = 1e6
 _DUST = 1e-9  # of a value; what adding floats leaves
+_STATUSES = ("same", "noise", "new", "gone", "grew", "shrank")
 
 
 @dataclass(frozen=True)
@@ -112,13 +113,26 @@ class Changes:
     def unit_at(self, place: int) -> str:
         return self.unit
 
+    def names_at(self, places: Rows) -> list[str]:
+        if isinstance(self.names, RowNames):
+            return self.names.take(places)
+        return [self.names[place] for place in places.tolist()]
+
     def status(self, place: int) -> str:
-        if not self.is_real[place]:
-            return "noise" if self.change[place] else "same"
-        for side, word in ((0, "new"), (-1, "gone")):
-            if np.isnan(self.values[side, place]) and not self.precisions[side].dropped:
-                return word
-        return "grew" if self.change[place] > 0 else "shrank"
+        return _STATUSES[self._status_codes[place]]
+
+    def statuses(self, places: Rows) -> list[str]:
+        return [_STATUSES[code] for code in self._status_codes[places].tolist()]
+
+    @cached_property
+    def _status_codes(self) -> np.ndarray:
+        """Returns for each row the first of `_STATUSES` that fits it."""
+        is_new, is_gone = (
+            np.isnan(self.values[side]) & (not self.precisions[side].dropped) for side in (0, -1)
+        )
+        is_same = ~self.is_real & (self.change == 0)
+        fits = [is_same, ~self.is_real, is_new, is_gone, self.change > 0]
+        return np.select(fits, list(np.arange(len(fits), dtype=np.int8)), np.int8(len(fits)))
 
     def by_change(self, pattern: re.Pattern[str] | None = None) -> Rows:
         order: Rows = np.argsort(-np.abs(self.change).round(9), kind="stable")

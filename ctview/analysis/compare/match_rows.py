@@ -60,9 +60,19 @@ class Matching:
         return self._rows
 
     def names(self, rows: Rows) -> Sequence[str]:
-        return NamesOnDemand(len(rows), lambda place: self._name(rows.item(place)))
+        return RowNames(self, rows)
 
-    def _name(self, index: int) -> str:
+    def names_of(self, rows: Rows) -> list[str]:
+        """Does `name` for many rows in one step."""
+        names = np.empty(len(rows), object)
+        sides = np.searchsorted(self._starts, rows, side="right") - 1
+        for side, profile in enumerate(self._profiles):
+            entries = rows[sides == side] - self._starts[side]
+            names[sides == side] = np.array(profile.entries.names_of(entries.data), object)
+        renamed = map(self._renamed.get, rows.tolist())
+        return [new or name for new, name in zip(renamed, names.tolist(), strict=True)]
+
+    def name(self, index: int) -> str:
         side = bisect_right(self._starts, index) - 1
         entry = index - self._starts[side]
         return self._renamed.get(index) or self._profiles[side].entries.name[entry]
@@ -219,6 +229,17 @@ class Matching:
         for profile, files in zip(self._profiles, self._files, strict=True):
             first = {n: profile.line_marks.get(path, b"") for path, n in files.items()} | first
         return first
+
+
+class RowNames(NamesOnDemand):
+    """The names of some shared rows."""
+
+    def __init__(self, matching: Matching, rows: Rows) -> None:
+        super().__init__(len(rows), lambda place: matching.name(rows.item(place)))
+        self._matching, self._shared_rows = matching, rows
+
+    def take(self, places: Rows) -> list[str]:
+        return self._matching.names_of(self._shared_rows[places])
 
 
 def _hash(key: Hashable) -> int:

@@ -6,23 +6,29 @@ from typing import Any
 import numpy as np
 
 from ctview.analysis.compare.changes import Changes, changes, headline, total_change
+from ctview.analysis.compare.match_rows import Rows
 from ctview.analysis.compare.sheets import change_sheet
 from ctview.analysis.compare.side_by_side import ComparedProfiles
 from ctview.analysis.compare.verdict import Verdict
 from ctview.analysis.findings.finding import Finding
 from ctview.analysis.tables.sheet import Sheet
 from ctview.analysis.tables.views import style_of
+from ctview.model.arrays import to_floats
 from ctview.model.display import counted
 from ctview.output.contents.verdict import verdict_fields, verdict_sections
-from ctview.output.json_fields import finding_fields, number, numbers
+from ctview.output.json_fields import finding_fields, numbers
 from ctview.output.report import (
+    Batch,
+    Batches,
     Bullets,
+    FieldValues,
     Heading,
     Note,
     Paragraph,
     Record,
     Report,
     Section,
+    in_batches,
     sheet_table,
 )
 from ctview.output.selection import Selection
@@ -66,41 +72,53 @@ def diff_report(
                 view: {"metric": table.metric, "side": table.measured.side, "unit": table.unit}
                 for view, table in tables.items()
             },
-            "views": {view: list(_rows(table, selection)) for view, table in tables.items()},
+            "views": {
+                view: Batches(_json_batches(table, selection)) for view, table in tables.items()
+            },
             "findings": [finding_fields(finding) for finding in findings],
             "warnings": compared.warnings,
         }
 
-    def records() -> Iterator[Record]:
+    def records() -> Iterator[Record | Batch]:
         yield ["view", "name", "metric", *compared.inputs, "change", "status"]
         for view, table in tables.items():
-            for row in _rows(table, selection):
-                name, values = row["name"], row["values"]
-                yield [
-                    view,
-                    name,
-                    row.get("metric", table.metric),
-                    *values,
-                    row["change"],
-                    row["status"],
-                ]
+            for places in _places(table, selection):
+                columns: dict[str, FieldValues] = {
+                    "view": [view] * len(places),
+                    "name": table.names_at(places),
+                    "metric": list(map(table.metric_at, places.tolist())),
+                    **{
+                        f"value {n}": to_floats(side[places]) for n, side in enumerate(table.values)
+                    },
+                    "change": to_floats(table.change[places].round(9)),
+                    "status": table.statuses(places),
+                }
+                yield Batch(columns)
 
     title = [verdicts[-1].sentence] if verdicts else totals
     return Report(title, sections(), fields, records, compared.warnings)
 
 
-def _rows(table: Changes, selection: Selection) -> Iterator[dict[str, Any]]:
+def _places(table: Changes, selection: Selection) -> Iterator[Rows]:
+    """Yields the rows of each batch, largest change first."""
     places = table.by_change(selection.pattern)[: selection.top]
-    columns = (places, table.values.T[places], table.change[places].round(9), table.is_real[places])
-    for place, values, change, is_real in zip(*(each.tolist() for each in columns), strict=True):
-        yield {
-            "name": table.names[place],
-            "values": numbers(values),
-            "change": number(change),
-            "within_noise": not is_real,
-            "status": table.status(place),
-            "sum_of": int(table.measured.parts[place]),
-        } | ({} if table.metric_at(place) == table.metric else {"metric": table.metric_at(place)})
+    return map(np.asarray, in_batches(places.data))
+
+
+def _json_batches(table: Changes, selection: Selection) -> Iterator[Batch]:
+    for places in _places(table, selection):
+        columns: dict[str, FieldValues] = {
+            "name": table.names_at(places),
+            "values": tuple(to_floats(side[places]) for side in table.values),
+            "change": to_floats(table.change[places].round(9)),
+            "within_noise": (~table.is_real[places]).tolist(),
+            "status": table.statuses(places),
+            "sum_of": table.measured.parts[places].tolist(),
+        }
+        metrics = enumerate(map(table.metric_at, places.tolist()))
+        yield Batch(
+            columns, {row: {"metric": name} for row, name in metrics if name != table.metric}
+        )
 
 
 def _view(table: Changes, sheet: Sheet, selection: Selection) -> Iterator[Section]:

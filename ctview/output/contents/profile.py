@@ -31,20 +31,24 @@ from ctview.analysis.tables.views import (
     style_of,
 )
 from ctview.model.activity import THREADS, Thread
-from ctview.model.costs import known
+from ctview.model.costs import Floats, known
 from ctview.model.facts import KIND, STATUS
 from ctview.model.profile import Profile, Unit
 from ctview.model.timeline import Timeline
 from ctview.output.contents.jobs import JobContents, story_fields, story_sections
 from ctview.output.contents.summary import part_fields, summary_sections, top_row_sections
-from ctview.output.json_fields import cost_fields, finding_fields, number
+from ctview.output.json_fields import converted, cost_fields, finding_fields, number
 from ctview.output.report import (
+    Batch,
+    Batches,
+    FieldValues,
     Heading,
     Note,
     Paragraph,
     Record,
     Report,
     Section,
+    in_batches,
     record_of,
     records_of,
     sheet_table,
@@ -144,7 +148,7 @@ class _Contents:
             **(story_fields(self._plan) if self._plan else {}),
             "units": [_unit(unit) for unit in profile.units],
             "views": {
-                listing.view: [self._row(listing, row) for row in rows]
+                listing.view: Batches(self._json_batches(listing, rows))
                 for listing, rows in self._listings()
             },
             **_given(partial_views=[view for view in profile.views if lacks_rows(profile, view)]),
@@ -158,7 +162,7 @@ class _Contents:
 
     def _summary_fields(self, summary: Summary) -> dict[str, Any]:
         tables = {
-            table.listing.view: [self._row(table.listing, row) for row in table.rows]
+            table.listing.view: Batches(self._json_batches(table.listing, table.rows))
             for table in summary.tables
         }
         return {
@@ -168,7 +172,7 @@ class _Contents:
             "tables": tables,
         }
 
-    def records(self) -> Iterator[Record]:
+    def records(self) -> Iterator[Record | Batch]:
         """Returns the rows of the chosen views or, where there are none, of another table."""
         present = self._profile.views.keys() - (set() if self._views else {THREADS})
         if not any(view in present for view in self._views or present):
@@ -184,24 +188,60 @@ class _Contents:
                 return _sample_records(self._timelines)
         return self._row_records()
 
-    def _row_records(self) -> Iterator[Record]:
-        entries, metrics = self._profile.entries, self._profile.metrics
-        costs = [f"{side}_{metric}" for metric in metrics for side in ("self", "total")]
-        listings = list(self._listings())
-        found = (self._extras(listing, row) for listing, rows in listings for row in rows)
-        extras = sorted({name for each in found for name in each})
-        yield ["view", "name", *costs, "count", "file", "line", *extras]
-        for listing, rows in listings:
-            for row in rows:
-                entry, count = listing.entries[row], listing.costs.count_at(row)
-                sides = listing.costs.own_at(row), listing.costs.total_at(row)
-                values = [side.get(metric) for metric in metrics for side in sides]
-                place = entries.file[entry], entries.line[entry] or None
-                words = record_of(extras, self._extras(listing, row)) if extras else ()
-                yield [listing.view, entries.name[entry], *values, count, *place, *words]
+    def _json_batches(self, listing: Listing, rows: Sequence[int]) -> Iterator[Batch]:
+        notes = self._profile.entries.notes
+        for batch_rows in in_batches(rows):
+            entries, extras = _entries(listing, batch_rows), self._extras_of(listing, batch_rows)
+            if not notes.keys().isdisjoint(entries):
+                for place, entry in enumerate(entries):
+                    if entry in notes:
+                        extras[place] = {"note": notes[entry], **extras.get(place, {})}
+            costs = listing.costs.take(batch_rows)
+            figures: dict[str, FieldValues] = {"self": costs.own, "total": costs.total}
+            yield Batch(self._columns(entries, figures, costs.count), extras)
 
-    def _row(self, listing: Listing, row: int) -> dict[str, Any]:
-        return _row(self._profile, listing, row) | self._extras(listing, row)
+    def _row_records(self) -> Iterator[Record | Batch]:
+        sides = [(side, metric) for metric in self._profile.metrics for side in ("self", "total")]
+        listings = list(self._listings())
+        names: set[str] = set()
+        for listing, rows in listings:
+            for batch_rows in in_batches(rows):
+                names.update(*self._extras_of(listing, batch_rows).values())
+        extra_names = sorted(names)
+        yield ["view", "name", *map("_".join, sides), "count", "file", "line", *extra_names]
+        for listing, rows in listings:
+            for batch_rows in in_batches(rows):
+                costs, blank = listing.costs.take(batch_rows), [None] * len(batch_rows)
+                by_side = {"self": costs.own, "total": costs.total}
+                figures: dict[str, FieldValues] = {
+                    f"{side}_{metric}": by_side[side].get(metric, blank) for side, metric in sides
+                }
+                columns = self._columns(_entries(listing, batch_rows), figures, costs.count)
+                extras: dict[str, list[Any]] = dict.fromkeys(extra_names, blank[:])
+                for place, fields in self._extras_of(listing, batch_rows).items():
+                    for name, cell in zip(extra_names, record_of(extra_names, fields), strict=True):
+                        extras[name][place] = cell
+                yield Batch({"view": [listing.view] * len(batch_rows), **columns, **extras})
+
+    def _columns(
+        self, entries: Sequence[int], figures: dict[str, FieldValues], counts: Floats
+    ) -> dict[str, FieldValues]:
+        """Returns the fields that every row has."""
+        files, lines = self._profile.entries.file, self._profile.entries.line
+        return {
+            "name": self._profile.entries.names_of(entries),
+            **figures,
+            "count": converted(lambda count: round(count) if known(count) else None, counts),
+            "file": [files[entry] for entry in entries],
+            "line": [lines[entry] or None for entry in entries],
+        }
+
+    def _extras_of(self, listing: Listing, rows: Sequence[int]) -> dict[int, dict[str, Any]]:
+        """Returns `_extras` by the position among `rows`. Most long tables have none."""
+        view = listing.view
+        if view in ("files", "headers", THREADS) or listing.partial or style_of(view).is_saving:
+            return {place: self._extras(listing, row) for place, row in enumerate(rows)}
+        return {}
 
     def _extras(self, listing: Listing, row: int) -> dict[str, Any]:
         """Returns the fields that only some rows have, such as which figures are partial."""
@@ -278,17 +318,8 @@ def _given(**fields: Any) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value}
 
 
-def _row(profile: Profile, listing: Listing, row: int) -> dict[str, Any]:
-    entries, entry = profile.entries, listing.entries[row]
-    return {
-        "name": entries.name[entry],
-        "self": cost_fields(listing.costs.own_at(row)),
-        "total": cost_fields(listing.costs.total_at(row)),
-        "count": listing.costs.count_at(row),
-        "file": entries.file[entry],
-        "line": entries.line[entry] or None,
-        **({"note": entries.notes[entry]} if entry in entries.notes else {}),
-    }
+def _entries(listing: Listing, rows: Sequence[int]) -> list[int]:
+    return list(map(listing.entries.__getitem__, rows))
 
 
 def _timeline(timeline: Timeline) -> dict[str, Any]:

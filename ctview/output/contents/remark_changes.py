@@ -1,6 +1,6 @@
 """Builds the part of `ctview diff` that lists the optimizer's changed decisions."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 from ctview.analysis.remarks.changes import Change, Decision, change_grid
 from ctview.output.contents.remarks import grid_table
 from ctview.output.json_fields import remark_fields
-from ctview.output.report import Heading, Record, Report, Section
+from ctview.output.report import Batch, Heading, Record, Report, Section
 
 
 def no_costs_report(
@@ -32,11 +32,17 @@ def with_changes(
     """Adds the changes to a diff's report. CSV is one table, so it lists them only if no costs."""
     shown = changes[:top]
     added: list[Section] = [Heading("Remarks"), grid_table(change_grid(changes, inputs), top)]
+
+    def records() -> Iterable[Record | Batch]:
+        of_costs = iter(costs.records())
+        heading = next(of_costs, None)
+        return chain([heading], of_costs) if heading else _records(shown, inputs)
+
     return replace(
         costs,
         sections=chain(costs.sections, added),
         fields=lambda: {**costs.fields(), "remarks": [_fields(each, inputs) for each in shown]},
-        records=lambda: list(costs.records()) or _records(shown, inputs),
+        records=records,
     )
 
 
