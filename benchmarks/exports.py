@@ -132,7 +132,7 @@ def _scale(frames: Frames) -> float:
 
 
 def _is_whole(frames: Frames) -> bool:
-    return frames.unit == "seconds" or not any(frame.own % 1 for frame in frames.under_units())
+    return frames.unit == "seconds" or not any(own % 1 for *_, own in frames.under_units())
 
 
 def _stacks(

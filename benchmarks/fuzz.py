@@ -35,6 +35,7 @@ def fuzz(name: str, folder: str, seconds: int) -> None:
         from ctview.model.ctv_format import decode, encode
         from ctview.model.errors import ParseError
         from ctview.output.contents.profile import profile_report
+        from ctview.output.json_report import as_json
         from ctview.output.selection import Selection
         from ctview.output.text import as_text
 
@@ -52,7 +53,7 @@ def fuzz(name: str, folder: str, seconds: int) -> None:
             return
         for profile in profiles:
             report = profile_report(profile, Selection(), findings(profile))
-            json.dumps(report.fields(), allow_nan=False)
+            json.dumps(json.loads("".join(as_json(report))), allow_nan=False)
             list(as_text(report))
             decode(b"".join(encode(profile)), name)
 

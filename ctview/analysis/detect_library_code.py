@@ -15,6 +15,7 @@ CODE_VIEWS = (
     *("classes", "functions", "function_sets", "lines"),
 )
 _SCOPE = re.compile(r"(?>[\w*&]+ )*+([\w]+)(::)?")
+_AFTER_A_TYPE = re.compile(r" (?<!, )|\(|operator")  # or the end of a function's name
 _NAMESPACES_OF_FOLDERS = {"gtest": "testing", "gmock": "testing", "catch2": "Catch"}
 _NOT_LIBRARIES = {"usr", "include", "lib", "local", "opt", "src", "bits", "detail", "internal"}
 
@@ -36,7 +37,8 @@ class Ownership:
         libraries = folders[True] - folders[False] - _NOT_LIBRARIES
         self._namespaces = {"std", *(_NAMESPACES_OF_FOLDERS.get(name, name) for name in libraries)}
 
-    def is_foreign(self, entry: int) -> bool:
+    def is_foreign(self, entry: int, name: str | None = None) -> bool:
+        """`name` is the entry's, for a caller that has already read it."""
         entries = self._entries
         if entries.view[entry] not in CODE_VIEWS:
             return False
@@ -44,9 +46,10 @@ class Ownership:
             return True
         if file := entries.file[entry]:
             return self._is_system(file)
-        if is_standard_library(entries.name[entry]):
+        name = entries.name[entry] if name is None else name
+        if is_standard_library(name):
             return True
-        scope = _SCOPE.match(_without_return_type(entries.name[entry]))
+        scope = _SCOPE.match(_without_return_type(name))
         if scope is None:
             return False
         is_fortran_module = "_MOD_" in scope[1]
@@ -58,11 +61,14 @@ def _without_return_type(name: str) -> str:
     """Strips the return type, so that `std::string mine<int>()` counts as the user's."""
     if not name.rstrip(" const&").endswith(")"):
         return name
-    depth, start = 0, 0
-    for mark in re.finditer(r"[<>( ]|operator", name.replace("(anonymous namespace)", "_" * 21)):
-        if depth == 0 and mark[0] in ("(", "operator"):
-            break
-        if mark[0] == " " and depth == 0:
-            start = mark.end()
-        depth += (mark[0] == "<") - (mark[0] == ">")
+    text = name.replace("(anonymous namespace)", "_" * 21)
+    depth = counted_to = start = 0
+    for mark in _AFTER_A_TYPE.finditer(text):
+        end = mark.end()
+        depth += text.count("<", counted_to, end) - text.count(">", counted_to, end)
+        counted_to = end
+        if depth == 0:
+            if mark[0] != " ":
+                break
+            start = end
     return name[start:]

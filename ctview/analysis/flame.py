@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -13,8 +15,12 @@ from ctview.analysis.detect_library_code import LIBRARY, Ownership
 from ctview.analysis.tables.sort_and_search import matching
 from ctview.model.activity import WAITS
 from ctview.model.arrays import Nodes
+from ctview.model.costs import floats, ints
+from ctview.model.deferred import Details, details_of, forests_of
+from ctview.model.preorder import restricted
 from ctview.model.profile import Profile
-from ctview.model.stack_sums import Forest
+from ctview.model.stack_sums import Forest, view_codes
+from ctview.model.stacks import Stacks
 from ctview.model.unplaced import BEFORE_THE_WATCH, CUT_STACK, FROM_PARENT, UNPLACED
 
 Path: TypeAlias = tuple[int, ...]  # entries, outermost first
@@ -25,6 +31,7 @@ _SEEN_THROUGH = ("files", "lines", "hidden")
 _WITHOUT_CODE = (*UNPLACED, CUT_STACK, BEFORE_THE_WATCH, FROM_PARENT)
 _IN_KERNEL = re.compile(r"In \[(?:kernel|guest\.kernel)|In (?:vmlinux|\S*\.ko\b)")
 _IN_LIBRARY = re.compile(r"In (?:\[vdso\]|\S*\.(?:so|dylib|dll)\b)")
+_READ_FORESTS: WeakKeyDictionary[Details, Forest] = WeakKeyDictionary()  # kept for the next zoom
 
 
 class BoxKind(NamedTuple):
@@ -81,7 +88,7 @@ class Flame:
         self, profile: Profile, metric: str, zoom: Path, narrowest: float = _NARROWEST
     ) -> None:
         self._profile, self._metric, self._narrowest = profile, metric, narrowest
-        forest = self._forest = profile.forest
+        forest = self._forest = _forest_of_boxes(profile)
         self._skipped = skipped_nodes(forest)
         self._tops = np.flatnonzero(forest.up == 0)
         self.whole = float(forest.totals(metric, self._tops).sum())
@@ -120,8 +127,8 @@ class Flame:
     def cost_of_matches(self, text: str) -> float:
         """Returns the cost of all under the zoom whose name holds the words, drawn or not."""
         forest, names = self._forest, self._profile.entries.name
-        wanted = np.zeros(len(names), np.bool_)
-        wanted[list(matching(range(len(names)), names, text))] = True
+        wanted, present = np.zeros(len(names), np.bool_), np.flatnonzero(np.bincount(forest.entry))
+        wanted[list(matching(present.tolist(), names, text))] = True
         nodes = forest.below(np.sort(self._tops))
         nodes = nodes[wanted[forest.entry[nodes]] & ~self._skipped[nodes]]
         nodes = forest.tops(nodes)
@@ -133,7 +140,7 @@ class Flame:
         costs = np.bincount(groups, self._forest.totals(self._metric, nodes))
         wide = np.flatnonzero(costs > self.boxes[0].cost * self._narrowest)
         box_of, free = np.full(len(keys), -1), dict[int, float]()
-        for group in wide[np.lexsort((-costs[wide], keys[wide] >> 32))].tolist():
+        for group in wide[np.lexsort((-costs[wide].round(9), keys[wide] >> 32))].tolist():
             owner, entry = divmod(int(keys[group]), 1 << 32)
             parent, cost = self.boxes[owner], float(costs[group])
             start = free.get(owner, parent.start)
@@ -174,12 +181,22 @@ def _kind_in_program(profile: Profile, entry: int, ownership: Ownership) -> BoxK
     return None
 
 
+def _forest_of_boxes(profile: Profile) -> Forest:
+    """Returns the stacks. Of those on disk, it reads only the nodes that can get a box."""
+    if not (details := details_of(profile)):
+        return profile.forest
+    if details not in _READ_FORESTS:
+        stacks = Stacks(own={metric: floats() for metric in profile.stacks.metrics})
+        for forest in forests_of(profile):
+            piece = restricted(forest.stacks, ~skipped_nodes(forest) | (forest.up == 0))
+            stacks.extend(replace(piece, unit=ints(), count=floats()))
+        _READ_FORESTS[details] = Forest(stacks, view_codes(profile.entries.view))
+    return _READ_FORESTS[details]
+
+
 def skipped_nodes(forest: Forest) -> Nodes:
     """Returns a mask of the nodes that get no box, such as files and lines."""
     codes = forest.codes
     skipped = np.isin(forest.view, [codes[view] for view in _SEEN_THROUGH if view in codes])
-    if "templates" in codes and "instantiations" in codes:  # the two would say the same
-        inner = np.flatnonzero(forest.view == codes["instantiations"])
-        outer = inner - forest.up[inner]
-        skipped[inner[forest.view[outer] == codes["templates"]]] = True
+    skipped[forest.instantiations_in_templates()] = True  # the two would say the same
     return skipped

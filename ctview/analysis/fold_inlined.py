@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from array import array
-from dataclasses import replace
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ctview.analysis.hide_library_code import HIDDEN, with_stack_entries
-from ctview.model.profile import Profile
+from ctview.analysis.relabel_stacks import HIDDEN, relabelled
+from ctview.model.arrays import Nodes
+from ctview.model.deferred import Some
+from ctview.model.profile import Entries, Profile
+from ctview.model.stack_sums import Forest
 
 NOTHING_INLINED = "This profile marks no call as inlined. A recording and a perf.data file do."
 
@@ -20,13 +24,26 @@ def fold_inlined(profile: Profile) -> Profile:
     """
     if not profile.stacks.inlined:
         return profile
-    entries, nodes = profile.entries.copied(), np.asarray(profile.stacks.inlined)
-    labels = profile.forest.entry.copy()
-    labels[nodes] = entries.append(HIDDEN, "", None)
-    gone = set(np.setdiff1d(profile.forest.entry[nodes], labels).tolist())
+    rule = _HideInlinedCalls(profile.entries.copied())
+    gone = set(np.setdiff1d(profile.forest.entry, rule.labels(profile.forest)).tolist())
     views = {
         view: array("i", (entry for entry in members if entry not in gone))
         for view, members in profile.views.items()
     }
     kept = {view: members for view, members in views.items() if members}
-    return replace(with_stack_entries(profile, entries, labels), views=kept)
+    return replace(relabelled(profile, rule), views=kept)
+
+
+@dataclass
+class _HideInlinedCalls:
+    """A `Relabelling`."""
+
+    entries: Entries
+
+    def labels(self, forest: Forest) -> Nodes:
+        labels = forest.entry.copy()
+        labels[forest.stacks.inlined] = HIDDEN
+        return labels
+
+    def origins(self, entries: Collection[int]) -> Some:
+        return entries

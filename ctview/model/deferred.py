@@ -119,10 +119,15 @@ def within(profile: Profile, units: Collection[int], views: Collection[str] = ()
     return details.shares(units, None, views) if details else profile.shares
 
 
-def pieces_of(profile: Profile) -> Iterator[Stacks]:
+def forests_of(profile: Profile) -> Iterator[Forest]:
     """Yields the stacks in order, in pieces of whole units, so that few are in memory at once."""
-    details = details_of(profile)
-    return details.pieces(None) if details else iter([profile.stacks])
+    from ctview.model.stack_sums import Forest, view_codes  # numpy
+
+    if details := details_of(profile):
+        views = view_codes(profile.entries.view)
+        yield from (Forest(piece, views) for piece in details.pieces(None))
+    else:
+        yield profile.forest
 
 
 def details_of(profile: Profile) -> Details | None:

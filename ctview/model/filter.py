@@ -9,9 +9,10 @@ from ctview.model.profile import Profile
 
 def filtered(profile: Profile, pattern: re.Pattern[str]) -> Profile:
     """Returns a profile of only the rows that match. Totals and percentages do not change."""
-    names = profile.entries.name
+    # A large build's names are on disk, and are quickest to read all in order.
+    is_match = bytes(map(bool, map(pattern.search, profile.entries.name)))
     views = {
-        view: array("i", (entry for entry in members if pattern.search(names[entry])))
+        view: array("i", filter(is_match.__getitem__, members))
         for view, members in profile.views.items()
     }
     return replace(

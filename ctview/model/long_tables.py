@@ -146,9 +146,7 @@ class LongTables:
             return latest[1]
         whole = Stacks(own={METRIC: floats()})
         for part in self.pieces(entries):
-            for name in ("entry", "up", "size", "unit", "count"):
-                getattr(whole, name).extend(getattr(part, name))
-            whole.own[METRIC].extend(part.own[METRIC])
+            whole.extend(part)
         forest = Forest(whole, self._view_codes)
         if entries is not None:
             self._latest = frozenset(entries), forest

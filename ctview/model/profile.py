@@ -84,7 +84,7 @@ class Entries:
         return [self.name[entry] for entry in entries]
 
     def copied(self) -> Entries:
-        columns = self.view[:], self.name[:], self.file[:], self.line[:], self.copy[:]
+        columns = self.view[:], self.name.copy(), self.file[:], self.line[:], self.copy[:]
         return Entries(*columns, self.costs, dict(self.notes))
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from ctview.model.activity import BLOCKED, RUNNABLE, STALLED, WAITS
 from ctview.model.arrays import Nodes, to_floats, to_ints
 from ctview.model.costs import Costs, Floats, Links
+from ctview.model.preorder import parents
 from ctview.model.stacks import Stacks
 
 _COST_OF_A_STEP = 500  # numpy's overhead, in nodes
@@ -43,9 +44,9 @@ class Forest:
     def child_index(self) -> tuple[Nodes, Nodes]:
         """Returns (nodes, firsts). The children of `n` are `nodes[firsts[n] : firsts[n + 1]]`."""
         inner = np.flatnonzero(self.up).astype(np.int32)
-        parents = inner - self.up[inner]
-        counts = np.bincount(parents + 1, minlength=len(self.up) + 1)
-        return inner[np.argsort(parents, kind="stable")], np.cumsum(counts, dtype=np.int32)
+        outer = inner - self.up[inner]
+        counts = np.bincount(outer + 1, minlength=len(self.up) + 1)
+        return inner[np.argsort(outer, kind="stable")], np.cumsum(counts, dtype=np.int32)
 
     def totals(self, metric: str, nodes: Nodes) -> Nodes:
         running = self._running[metric]
@@ -54,12 +55,7 @@ class Forest:
 
     def enclosing(self, nodes: Nodes) -> Nodes:
         """Returns the position among ascending `nodes` of each one's nearest ancestor, or -1."""
-        ends = nodes + self.size[nodes]
-        depth = np.arange(len(nodes)) - np.searchsorted(np.sort(ends), nodes, side="right")
-        # In preorder, the parent is the last node before it that is one level up.
-        keys = np.sort(depth * len(nodes) + np.arange(len(nodes)))
-        found = np.searchsorted(keys, (depth - 1) * len(nodes) + np.arange(len(nodes))) - 1
-        return np.where(depth > 0, keys[found] % max(len(nodes), 1), -1)
+        return parents(np.searchsorted(nodes, nodes + self.size[nodes]))
 
     def outermost(self, nodes: Nodes, groups: Nodes) -> Nodes:
         """Says, for each of ascending `nodes`, whether it has no ancestor in its own group."""
@@ -104,9 +100,19 @@ class Forest:
             found[looking] = found[found[looking]]
         return found
 
+    def instantiations_in_templates(self) -> Nodes:
+        """Returns the nodes of instantiations whose parent is the node of their template."""
+        if not {"templates", "instantiations"} <= self.codes.keys():
+            return np.zeros(0, np.intp)
+        nodes = np.flatnonzero(self.view == self.codes["instantiations"])
+        found: Nodes = nodes[self.view[nodes - self.up[nodes]] == self.codes["templates"]]
+        return found
+
     def tops(self, nodes: Nodes) -> Nodes:
         """Returns those of ascending `nodes` that have no ancestor among them."""
-        found: Nodes = nodes[self.outermost(nodes, np.zeros(len(nodes), np.int8))]
+        is_top = np.ones(len(nodes), np.bool_)
+        is_top[1:] = nodes[1:] >= np.maximum.accumulate(nodes + self.size[nodes])[:-1]
+        found: Nodes = nodes[is_top]
         return found
 
     def below(self, nodes: Nodes) -> Nodes:
@@ -118,10 +124,10 @@ class Forest:
 
     def own(self, nodes: Nodes) -> dict[str, Nodes]:
         """Returns the self costs of ascending `nodes`: totals less those nested in them."""
-        parents, costs = self.enclosing(nodes), {}
+        enclosing, costs = self.enclosing(nodes), {}
         for metric in self.stacks.own:
             totals = self.totals(metric, nodes)
-            nested = np.bincount(parents + 1, totals, len(nodes) + 1)[1:]
+            nested = np.bincount(enclosing + 1, totals, len(nodes) + 1)[1:]
             costs[metric] = totals - nested
         return costs
 
@@ -141,13 +147,16 @@ class Forest:
             add_up(counts[nodes]) if len(counts) else to_floats(np.full(len(distinct), np.nan)),
         )
 
-    def shares(self) -> Links:
-        """Returns each entry's cost in each unit. Rows of `files` come from the units instead."""
-        shares = Links()
+    def shares(self, labels: Nodes | None = None) -> Links:
+        """Returns each entry's cost in each unit. Rows of `files` come from the units instead.
+
+        `labels` gives each node another entry of its view, or -1 to leave it out.
+        """
+        shares, labels = Links(), self.entry if labels is None else labels
         for view, code in self.codes.items():
-            nodes = np.flatnonzero(self.view == code)
+            nodes = np.flatnonzero((self.view == code) & (labels >= 0))
             if view != "files" and len(nodes):
-                keys = self.entry[nodes].astype(np.int64) << 32 | self.unit[nodes]
+                keys = labels[nodes].astype(np.int64) << 32 | self.unit[nodes]
                 pairs, costs = self.summed(nodes, keys, self.own(nodes))
                 if view == WAITS:
                     costs = _of_waits(costs)

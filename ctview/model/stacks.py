@@ -28,6 +28,14 @@ class Stacks:
     def __len__(self) -> int:
         return len(self.entry)
 
+    def extend(self, other: Stacks) -> None:
+        """Appends the trees of other stacks, which must have the same metrics."""
+        self.inlined.extend(node + len(self) for node in other.inlined)
+        for name in ("entry", "up", "size", "unit", "count"):
+            getattr(self, name).extend(getattr(other, name))
+        for metric, column in self.own.items():
+            column.extend(other.own[metric])
+
     @property
     def metrics(self) -> list[str]:
         """Returns the metrics that the stacks have."""

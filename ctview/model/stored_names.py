@@ -6,6 +6,7 @@ import os
 import tempfile
 import weakref
 from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 from functools import lru_cache
 from itertools import chain, compress, count, repeat
 from threading import Lock
@@ -40,20 +41,31 @@ def may_quote_a_path(names: Sequence[bytes]) -> list[bool]:
 
 
 class StoredNames(Sequence[str]):
-    """The names in `first`, and then those of `source`."""
+    """The names in `first`, then those of `source`, and then any that were appended."""
 
     def __init__(self, first: list[str], source: NameSource) -> None:
         self.first, self.source = first, source
-        self._length = len(first) + len(source.places)
+        self._stored_end = len(first) + len(source.places)
+        self._appended: list[str] = []
         self._block = lru_cache(max(1, _KEPT_NAMES // source.block_size))(self._read_block)
         self._last_block = self._missed_names = 0
         self._copy = _Copy(len(source.places))
 
     def __len__(self) -> int:
-        return self._length
+        return self._stored_end + len(self._appended)
 
     def __iter__(self) -> Iterator[str]:
-        return chain(self.first, map(bytes.decode, chain.from_iterable(self.batches())))
+        stored = map(bytes.decode, chain.from_iterable(self.batches()))
+        return chain(self.first, stored, self._appended)
+
+    def copy(self) -> StoredNames:
+        """Returns a copy to append to. It shares the stored names."""
+        twin = copy(self)
+        twin._appended = self._appended.copy()
+        return twin
+
+    def append(self, name: str) -> None:
+        self._appended.append(name)
 
     @overload
     def __getitem__(self, index: int) -> str: ...
@@ -63,11 +75,13 @@ class StoredNames(Sequence[str]):
         if isinstance(index, slice):
             return list(self)[index]
         if index < 0:
-            index += self._length
+            index += len(self)
         if index < len(self.first):
             return self.first[index]
+        if index >= self._stored_end:
+            return self._appended[index - self._stored_end]
         stored = index - len(self.first)
-        if self._missed_names > max(_FEWEST_MISSED_NAMES, self._length // 2):
+        if self._missed_names > max(_FEWEST_MISSED_NAMES, self._stored_end // 2):
             return self._copy.name(stored, self.batches).decode()  # as in a text of all rows
         block, row = divmod(int(self.source.places.item(stored)), self.source.block_size)
         return self._block(block)[row].decode()
@@ -77,11 +91,12 @@ class StoredNames(Sequence[str]):
         if len(entries) <= _FEW_NAMES:
             return [self[entry] for entry in entries]
         stored = np.asarray(entries) - len(self.first)
-        names = list(map(bytes.decode, self._copy.names(stored[stored >= 0], self.batches)))
-        if len(names) == len(entries):
-            return names
-        first, others = self.first, iter(names)
-        return [first[n] if n < 0 else next(others) for n in stored.tolist()]
+        is_stored = (stored >= 0) & (stored < len(self.source.places))
+        names = map(bytes.decode, self._copy.names(stored[is_stored], self.batches))
+        if is_stored.all():
+            return list(names)
+        pairs = zip(entries, is_stored.tolist(), strict=True)
+        return [next(names) if is_on_disk else self[entry] for entry, is_on_disk in pairs]
 
     def batches(self, stored: Nodes | None = None) -> Iterator[list[bytes]]:
         """Yields all the stored names in order, or those at some ascending positions."""

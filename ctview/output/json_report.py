@@ -14,7 +14,7 @@ SCHEMA = 1
 
 
 def as_json(report: Report) -> Iterator[str]:
-    """Yields the pieces of one line: an object with the schema's version and the report's fields."""
+    """Yields one line in pieces: an object with the schema's version and the report's fields."""
     yield from _pieces({"schema": SCHEMA, **report.fields()})
     yield "\n"
 
@@ -62,10 +62,10 @@ def _encoded(values: FieldValues, length: int) -> Iterable[str]:
     if isinstance(values, dict):
         return _known_figures(values, length)
     if isinstance(values, tuple):
-        columns = (converted(_figure, column) for column in values)
+        columns = (converted(figure_text, column) for column in values)
         return [f"[{', '.join(row)}]" for row in zip(*columns, strict=True)]
     if not isinstance(values, list):
-        return converted(_figure, values)
+        return converted(figure_text, values)
     if set(map(type, values)) == {str}:
         return map(encode_basestring_ascii, values)
     return converted(json.dumps, values)
@@ -74,7 +74,7 @@ def _encoded(values: FieldValues, length: int) -> Iterable[str]:
 def _known_figures(columns: dict[str, Any], length: int) -> list[str]:
     def members(name: str) -> list[str]:
         label = json.dumps(name)
-        return converted(lambda v: f"{label}: {_figure(v)}" if v == v else "", columns[name])
+        return converted(lambda v: f"{label}: {figure_text(v)}" if v == v else "", columns[name])
 
     if len(columns) == 1:  # as in all the long tables of a build
         return [f"{{{member}}}" for member in members(*columns)]
@@ -83,7 +83,8 @@ def _known_figures(columns: dict[str, Any], length: int) -> list[str]:
 
 
 @lru_cache(maxsize=1 << 15)
-def _figure(value: float) -> str:
+def figure_text(value: float) -> str:
+    """Returns a figure as JSON, where an unknown one is null."""
     if isfinite(value):
         return str(number(value))
     return json.dumps(value if value == value else None)

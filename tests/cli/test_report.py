@@ -168,3 +168,16 @@ def test_text_shortens_a_long_name_and_data_keeps_it_whole():
     assert ">::insert(int)\n" in text
     for form in ("--json", "--csv"):
         assert name in ctview("report", "-", form, stdin=stacks).stdout
+
+
+def test_csv_has_the_figures_of_json_also_in_the_columns_of_one_view():
+    recording = ROOT / "samples/gcc/logstat.ctv"
+    views = ctview_json("report", recording)["views"]
+    records = csv.DictReader(io.StringIO(ctview("report", recording, "--csv").stdout))
+    rows = [{"view": view, **row} for view, of_view in views.items() for row in of_view]
+    assert {"units", "rebuild"} <= views["headers"][0].keys()
+    for row, record in zip(rows, records, strict=True):
+        for side in ("self", "total"):
+            row |= {f"{side}_{metric}": cost for metric, cost in row.pop(side).items()}
+        figures = {name: value for name, value in row.items() if isinstance(value, int | float)}
+        assert {name: float(record[name]) for name in figures} == figures

@@ -13,6 +13,7 @@ from ctview.load.detect import read
 from ctview.load.files import load
 from ctview.model.errors import ParseError
 from ctview.output.exports import pprof
+from ctview.output.exports.frames import Frames
 from ctview.parsers.input import Input
 from tests.support import ROOT, ctview, need_tool, row, rows, sample
 
@@ -132,7 +133,7 @@ def test_a_raw_profile_of_gperftools_gets_the_command_that_converts_it(words):
 @pytest.mark.parametrize("view", ["functions", "lines"])
 def test_an_export_reads_back_with_every_metric(view):
     for profile in (load([str(SAMPLE)]), parsed(encoded())):
-        again = parsed(pprof.write(profile, profile.metric))
+        again = parsed(b"".join(pprof.write(Frames(profile, profile.metric, with_lines=True))))
         assert (again.total, again.metric) == (pytest.approx(profile.total), profile.metric)
         for metric in profile.metrics:
             assert costs(again, metric, view) == {

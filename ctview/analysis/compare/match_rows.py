@@ -140,11 +140,7 @@ class Matching:
                 keys[entry] = self._quoted_key(side, parts)
         for entry in members.tolist() if view in ("lines", "constexpr") else ():
             file, line = entries.file[entry], entries.line[entry]
-            if (
-                file
-                and line
-                and (view == "lines" or self._name(start + entry).endswith(f":{line}"))
-            ):
+            if file and line and (view == "lines" or self.name(start + entry).endswith(f":{line}")):
                 keys[entry] = self._files[side][file], self._line(side, file, line)
         return keys
 
@@ -169,7 +165,7 @@ class Matching:
                 continue
             numbers = [self._files[s][file] for (s, _), file in zip(found, files, strict=True)]
             if len(set(numbers)) > 1:
-                parted, name = True, self._name(row)
+                parted, name = True, self.name(row)
                 for (side, entry), file, number in zip(found, files, numbers, strict=True):
                     keys[side][entry] = name, number
                     self._renamed[self._starts[side] + entry] = f"{name} ({file})"

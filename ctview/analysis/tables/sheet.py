@@ -6,6 +6,7 @@ from array import array
 from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Hashable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
+from itertools import compress
 from math import nan
 from typing import Any
 
@@ -287,8 +288,11 @@ def _picked(names: Sequence[str], rows: Sequence[int]) -> NamesOnDemand:
 
 def told_apart(entries: Entries, rows: Sequence[int]) -> Sequence[str]:
     """Returns the rows' names. Rows that share a name also get enough of their file and line."""
-    if len(rows) >= _MANY and not any(map(entries.file.__getitem__, rows)):
-        return _picked(entries.name, rows)
+    if len(rows) >= _MANY:
+        placed = list(compress(range(len(rows)), map(entries.file.__getitem__, rows)))
+        if len(placed) < len(rows):  # the others' names may be on disk
+            told = dict(zip(placed, told_apart(entries, [rows[n] for n in placed]), strict=True))
+            return NamesOnDemand(len(rows), lambda row: told.get(row) or entries.name[rows[row]])
     names = list(map(entries.name.__getitem__, rows))
     if len(set(names)) == len(names):
         return names

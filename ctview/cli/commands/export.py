@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from importlib import import_module
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -129,13 +128,14 @@ def _write_pprof(profile: Profile, metric: str, output: Path | None) -> None:
     from ctview.output.exports import pprof
     from ctview.output.exports.frames import Frames
 
-    _check(Frames(profile, metric), "pprof")
-    content = pprof.write(profile, metric)
+    frames = Frames(profile, metric, with_lines=True)
+    _check(frames, "pprof")
+    content = pprof.write(frames)
     if output:
-        write_atomically(output, [content])
+        write_atomically(output, content)
     else:
         with suppress(ReaderGone):
-            sys.stdout.buffer.write(content)
+            sys.stdout.buffer.writelines(content)
             sys.stdout.buffer.flush()
 
 
@@ -177,6 +177,11 @@ def _limits_of_readers(frames: Frames, to: str) -> Iterator[str]:
 
 
 def _batches(pieces: Iterable[str]) -> Iterator[str]:
-    stream = iter(pieces)
-    while batch := "".join(islice(stream, 1000)):
-        yield batch
+    """Joins short pieces, so that there are few writes."""
+    batch, length = [], 0
+    for piece in pieces:
+        batch.append(piece)
+        if (length := length + len(piece)) >= 1 << 16:
+            yield "".join(batch)
+            batch, length = [], 0
+    yield "".join(batch)

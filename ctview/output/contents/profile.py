@@ -217,7 +217,7 @@ class _Contents:
                     f"{side}_{metric}": by_side[side].get(metric, blank) for side, metric in sides
                 }
                 columns = self._columns(_entries(listing, batch_rows), figures, costs.count)
-                extras: dict[str, list[Any]] = dict.fromkeys(extra_names, blank[:])
+                extras: dict[str, list[Any]] = {name: blank.copy() for name in extra_names}
                 for place, fields in self._extras_of(listing, batch_rows).items():
                     for name, cell in zip(extra_names, record_of(extra_names, fields), strict=True):
                         extras[name][place] = cell

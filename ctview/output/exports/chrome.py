@@ -40,7 +40,7 @@ def write(frames: Frames) -> Iterator[str]:
     trees, timelines = tracks(frames), frames.profile.timelines
     placed = enumerate(zip(trees, _starts(frames, trees), strict=True), 1)
     events = chain(
-        (each for n, (tree, start) in placed for each in _slices(frames, tree, n, start)),
+        chain.from_iterable(_slices(frames, tree, n, start) for n, (tree, start) in placed),
         (each for n, line in enumerate(timelines, len(trees) + 1) for each in _counters(line, n)),
     )
     about = json.dumps({"metric": frames.metric, "unit": frames.unit})
@@ -49,7 +49,7 @@ def write(frames: Frames) -> Iterator[str]:
     yield "}\n"
 
 
-@lru_cache(maxsize=1 << 16)
+@lru_cache(maxsize=1 << 12)
 def _quoted(text: str) -> str:
     """Returns a JSON string that escapes only what it must, as Perfetto shows escapes as text."""
     if text.isascii():
@@ -102,13 +102,12 @@ def _slices(frames: Frames, tree: Tree, pid: int, start: float) -> Iterator[str]
     A unit that ran at a known time is as long as it ran. Costs that exceed that shrink to fit.
     """
 
+    def head(name: str, view: str) -> str:
+        return f'{{"ph":"X","name":{_quoted(name)},"cat":{_quoted(view)},"pid":{pid},"tid":0,'
+
     def event(name: str, view: str, start: int, end: int) -> str:
-        times = f'"ts":{start // scale},"dur":{(end - start) // scale}'
-        if not whole:
-            times = f'"ts":{start / scale},"dur":{(end - start) / scale}'
-        return (
-            f'{{"ph":"X","name":{_quoted(name)},"cat":{_quoted(view)},"pid":{pid},"tid":0,{times}}}'
-        )
+        at, span = (start, end - start) if whole else (start / scale, (end - start) / scale)
+        return f'{head(name, view)}"ts":{at},"dur":{span}}}'
 
     is_time = frames.unit == "seconds"
     costs = np.concatenate([[0.0], tree.own, [tree.rest]])
@@ -123,10 +122,17 @@ def _slices(frames: Frames, tree: Tree, pid: int, start: float) -> Iterator[str]
     end = max(last, first + round(length * 1e6))
     yield _track(pid, tree.name)
     yield event(tree.name, "unit", first, end)
+    opens = edges[: len(tree.own)].astype(np.int64)
+    lengths = edges[tree.ends].astype(np.int64) - opens
+    if not whole:
+        opens, lengths = opens / scale, lengths / scale
     views = frames.profile.entries.view
-    for frame, opens, closes in zip(frames.of(tree), edges, edges[tree.ends], strict=False):
-        if closes > opens and frame.depth < DEEPEST:
-            yield event(frame.name, views[frame.entry], int(opens), int(closes))
+    labelled = frames.of(tree, lambda name, entry: head(name, views[entry]))
+    for (depth, label, _, _), at, span in zip(
+        labelled, opens.tolist(), lengths.tolist(), strict=True
+    ):
+        if span > 0 and depth < DEEPEST:
+            yield f'{label}"ts":{at},"dur":{span}}}'
     if first < covered < last:
         yield event(UNACCOUNTED, "unit", covered, last)
     if first < last < end - 1:  # a microsecond may come of rounding

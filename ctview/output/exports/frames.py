@@ -1,6 +1,7 @@
 """Arranges each unit's cost as nested frames, whose self costs add up to the unit's total."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -9,20 +10,21 @@ from ctview.analysis.flame import skipped_nodes
 from ctview.analysis.tables.views import in_order
 from ctview.model.arrays import Nodes
 from ctview.model.causes import CAUSES
+from ctview.model.deferred import METRIC, forests_of, outline_of, within
 from ctview.model.profile import UNACCOUNTED, Profile, Unit
+from ctview.model.stack_sums import Forest
 
 NO_ENTRY = -1
 _DIGITS = 9  # differences of running sums leave dust beyond them
 _BATCH = 1 << 16
 
 
-class Frame(NamedTuple):
-    """One level of a stack, with its self cost."""
+Frame = tuple[int, str, int, float]  # one level of a stack: depth, label, entry and self cost
+Label = Callable[[str, int], str]  # gives a frame's text, from its name and its entry
 
-    depth: int
-    name: str
-    entry: int
-    own: float
+
+def _name(name: str, entry: int) -> str:
+    return name
 
 
 class Tree(NamedTuple):
@@ -51,34 +53,43 @@ class Frames:
         """The cost of all the trees together."""
         return sum(float(tree.own.sum()) + tree.rest for tree in self.trees)
 
-    def of(self, tree: Tree) -> Iterator[Frame]:
-        """Yields one tree's frames in preorder."""
-        names = self.profile.entries.name
-        for start in range(0, len(tree.own), _BATCH):
-            columns = (
-                each[start : start + _BATCH] for each in (tree.depths, tree.entries, tree.own)
-            )
-            for depth, entry, own in zip(*(each.tolist() for each in columns), strict=True):
-                yield Frame(depth, names[entry], entry, own)
+    def of(self, tree: Tree, label: Label = _name, indent: int = 0) -> Iterator[Frame]:
+        """Returns one tree's frames in preorder. `indent` is added to their depths."""
 
-    def under_units(self) -> Iterator[Frame]:
-        """Yields all the frames. Where there are several units, each is the root of its own."""
-        for tree in self.trees:
-            has_root = len(self.trees) > 1 or not len(tree.own)
-            if has_root:
-                yield Frame(0, tree.name, NO_ENTRY, 0.0 if len(tree.own) else tree.rest)
-            for depth, name, entry, own in self.of(tree):
-                yield Frame(depth + has_root, name, entry, own)
-            if tree.rest and len(tree.own):
-                yield Frame(int(has_root), UNACCOUNTED, NO_ENTRY, tree.rest)
+        def batch(start: int) -> Iterator[Frame]:
+            rows = slice(start, start + _BATCH)
+            entries = tree.entries[rows].tolist()
+            distinct = list(dict.fromkeys(entries))
+            texts = map(label, self.profile.entries.names_of(distinct), distinct)
+            labels = map(dict(zip(distinct, texts, strict=True)).__getitem__, entries)
+            depths = (tree.depths[rows] + indent).tolist()
+            return zip(depths, labels, entries, tree.own[rows].tolist(), strict=True)
+
+        return chain.from_iterable(map(batch, range(0, len(tree.own), _BATCH)))
+
+    def under_units(self, label: Label = _name) -> Iterator[Frame]:
+        """Returns all the frames. Where there are several units, each is the root of its own."""
+
+        def parts() -> Iterator[Iterable[Frame]]:
+            for tree in self.trees:
+                has_frames = len(tree.own) > 0
+                has_root = len(self.trees) > 1 or not has_frames
+                if has_root:
+                    own = 0.0 if has_frames else tree.rest
+                    yield [(0, label(tree.name, NO_ENTRY), NO_ENTRY, own)]
+                yield self.of(tree, label, int(has_root))
+                if tree.rest and has_frames:
+                    yield [(int(has_root), label(UNACCOUNTED, NO_ENTRY), NO_ENTRY, tree.rest)]
+
+        return chain.from_iterable(parts())
 
     def _trees(self) -> Iterator[Tree]:
-        stacked, flat = self._from_stacks(), None
+        found = self._from_stacks()
+        if without_stacks := set(range(len(self.profile.units))) - found.keys():
+            found = self._from_rows(without_stacks) | found
         nothing = [np.zeros(0, np.int64)] * 4
         for number, unit in enumerate(self.profile.units):
-            if number not in stacked and flat is None:
-                flat = self._from_rows()
-            depths, entries, own, ends = stacked.get(number) or (flat or {}).get(number, nothing)
+            depths, entries, own, ends = found.get(number, nothing)
             rest = max(0.0, round(unit.total.get(self.metric, 0.0) - float(own.sum()), _DIGITS))
             if rest or len(own):
                 yield Tree(
@@ -86,9 +97,13 @@ class Frames:
                 )
 
     def _from_stacks(self) -> dict[int, list[Nodes]]:
-        if self.metric not in self.profile.stacks.own:
-            return {}
-        forest = self.profile.forest
+        found = {}
+        if self.metric in self.profile.stacks.metrics:
+            for forest in forests_of(self.profile):
+                found.update(self._from_forest(forest))
+        return found
+
+    def _from_forest(self, forest: Forest) -> dict[int, list[Nodes]]:
         is_frame = ~skipped_nodes(forest)
         if self._with_lines and {"functions", "lines"} <= forest.codes.keys():
             parents = np.arange(len(forest.up)) - forest.up
@@ -104,16 +119,19 @@ class Frames:
             ends = np.searchsorted(ours, ours + forest.size[ours])
             depths = places - np.searchsorted(np.sort(ends), places, side="right")
             own = np.maximum(np.round(totals - nested, _DIGITS), 0.0)
-            found[unit] = [depths, forest.entry[ours], own, ends]
+            found[unit] = [depths.astype(np.int32), forest.entry[ours], own, ends.astype(np.int32)]
         return found
 
-    def _from_rows(self) -> dict[int, list[Nodes]]:
+    def _from_rows(self, wanted_units: set[int]) -> dict[int, list[Nodes]]:
         """Returns flat frames from one view of each unit, as self costs overlap between views."""
         profile, found = self.profile, dict[int, list[Nodes]]()
-        if self.metric not in profile.shares.costs.own:
+        # The rows of the long tables have one metric, so for another they need not be read.
+        is_short = self.metric != METRIC
+        shares = outline_of(profile).shares if is_short else within(profile, wanted_units)
+        if self.metric not in shares.costs.own:
             return found
-        entries, units = np.asarray(profile.shares.left), np.asarray(profile.shares.right)
-        costs = np.asarray(profile.shares.costs.own[self.metric])
+        entries, units = np.asarray(shares.left), np.asarray(shares.right)
+        costs = np.asarray(shares.costs.own[self.metric])
         no_frames = ("files", "overlapping", CAUSES)
         views = [view for view in in_order(profile.views) if view not in no_frames]
         for view in sorted(views, key=lambda view: view not in ("functions", "passes")):

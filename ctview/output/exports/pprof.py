@@ -1,7 +1,7 @@
 """Writes pprof's gzipped protocol buffer, with every metric that adds up."""
 
-import gzip
-from collections.abc import Iterator
+import zlib
+from collections.abc import Iterable, Iterator
 from math import isclose
 
 from ctview.model.costs import is_peak
@@ -13,73 +13,88 @@ from ctview.output.exports.frames import NO_ENTRY, Frames
 # pprof's values are whole numbers, so these units are written in a finer one.
 _UNITS = {"seconds": ("nanoseconds", 1e9), "bytes": ("bytes", 1), "percent": ("ppm", 1e4)}
 _LARGEST = 2**63 - 1
+_MOST_SAMPLES = 20_000  # in memory; a reader adds up the samples that have the same stack
 
 
-def write(profile: Profile, default_metric: str) -> bytes:
-    """Returns the file. pprof shows `default_metric` unless it is given -sample_index."""
-    writer = _Writer(profile)
+def write(shown: Frames) -> Iterator[bytes]:
+    """Returns the file in pieces. pprof shows the metric of `shown`, unless given -sample_index."""
+    profile, chosen = shown.profile, []
     for metric in profile.metrics:
-        if not is_peak(metric):
+        if metric == shown.metric:
+            chosen.append(shown)
+        elif not is_peak(metric):
             frames = Frames(profile, metric, with_lines=True)
             adds_up = isclose(frames.total, profile.total.get(metric, frames.total), rel_tol=0.01)
-            if metric == default_metric or (frames.trees and adds_up):
-                writer.add_metric(frames)
-    return gzip.compress(writer.encoded(default_metric), compresslevel=6, mtime=0)
+            if frames.trees and adds_up:
+                chosen.append(frames)
+    for frames in chosen:
+        if frames.total * _unit_of(frames)[1] >= _LARGEST:
+            raise CtviewError(f"{frames.metric} is too large for pprof; use --to speedscope")
+    return _gzipped(_Writer(profile, chosen).messages(shown.metric))
+
+
+def _unit_of(frames: Frames) -> tuple[str, float]:
+    return _UNITS.get(frames.unit, ("count", 1))
+
+
+def _gzipped(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    compressor = zlib.compressobj(level=3, wbits=31)
+    yield from map(compressor.compress, pieces)
+    yield compressor.flush()
 
 
 class _Writer:
-    def __init__(self, profile: Profile) -> None:
-        self._profile, self._message = profile, new_message()
+    """Writes several messages. One after the other, they read as one with all their fields."""
+
+    def __init__(self, profile: Profile, metrics: list[Frames]) -> None:
+        self._profile, self._metrics, self._message = profile, metrics, new_message()
         self._strings = {"": 0}
         self._functions: dict[tuple[str, str, int], int] = {}
         self._locations: dict[tuple[str, int, int], int] = {}
-        self._samples: dict[tuple[int, ...], dict[int, int]] = {}  # by stack, then by column
-        self._message.mapping.add(id=1, has_functions=True)  # or pprof would look for a program
+        self._samples: dict[tuple[int, ...], list[int]] = {}  # by stack, a value for each metric
 
-    def add_metric(self, frames: Frames) -> None:
-        unit, factor = _UNITS.get(frames.unit, ("count", 1))
-        if frames.total * factor >= _LARGEST:
-            raise CtviewError(f"{frames.metric} is too large for pprof; use --to speedscope")
-        column = len(self._message.sample_type)
-        self._message.sample_type.add(type=self._string(frames.metric), unit=self._string(unit))
-        exact, written = 0.0, 0
-        for stack, own in self._stacks(frames):
-            exact += own * factor  # what one sample rounds off goes to the next
-            value, written = round(exact) - written, round(exact)
-            if value:
-                values = self._samples.setdefault(stack, {})
-                values[column] = values.get(column, 0) + value
-
-    def encoded(self, default_metric: str) -> bytes:
+    def messages(self, default_metric: str) -> Iterator[bytes]:
         message = self._message
-        columns = range(len(message.sample_type))
-        for stack, values in self._samples.items():
-            message.sample.add(location_id=stack, value=[values.get(n, 0) for n in columns])
+        message.mapping.add(id=1, has_functions=True)  # or pprof would look for a program
+        for frames in self._metrics:
+            unit = self._string(_unit_of(frames)[0])
+            message.sample_type.add(type=self._string(frames.metric), unit=unit)
         message.default_sample_type = self._string(default_metric)
         message.duration_nanos = min(round((self._profile.elapsed or 0) * 1e9), _LARGEST)
-        message.string_table.extend(text.encode(errors="replace") for text in self._strings)
+        for column, frames in enumerate(self._metrics):
+            exact, written, factor = 0.0, 0, _unit_of(frames)[1]
+            for stack, own in self._stacks(frames):
+                exact += own * factor  # what one sample rounds off goes to the next
+                if value := round(exact) - written:
+                    written += value
+                    self._samples.setdefault(stack, [0] * len(self._metrics))[column] += value
+                    if len(self._samples) >= _MOST_SAMPLES:
+                        yield self._flushed()
+        self._message.string_table.extend(text.encode(errors="replace") for text in self._strings)
+        yield self._flushed()
+
+    def _flushed(self) -> bytes:
+        """Returns the message with the samples so far, and begins a new one."""
+        message, self._message = self._message, new_message()
+        for stack, values in self._samples.items():
+            message.sample.add(location_id=stack, value=values)
+        self._samples.clear()
         return bytes(message.SerializeToString())
 
     def _stacks(self, frames: Frames) -> Iterator[tuple[tuple[int, ...], float]]:
         """Yields the locations of each stack that has a self cost, innermost first."""
         views = self._profile.entries.view
-        callers: list[tuple[str, int]] = []  # the frames without the source lines
-        locations: list[int] = []
-        heights: list[int] = []  # for each depth, how many callers reach down to it
-        innermost: list[int] = []  # for each depth, the location of the last of those
+        # For each depth: the stack above it, and the name and entry of its innermost function.
+        levels: list[tuple[tuple[int, ...], tuple[str, int]]] = [((), ("", NO_ENTRY))]
         for depth, name, entry, own in frames.under_units():
-            height = heights[depth - 1] if depth else 0
-            del callers[height:], locations[height:]
-            if height:
-                locations[-1] = innermost[depth - 1]
-            if height and entry != NO_ENTRY and views[entry] == "lines":
-                locations[-1] = self._location(*callers[-1], entry)
+            stack, function = levels[depth]
+            if stack and entry != NO_ENTRY and views[entry] == "lines":
+                stack = (self._location(*function, entry), *stack[1:])
             else:
-                callers.append((name, entry))
-                locations.append(self._location(name, entry, NO_ENTRY))
-            heights[depth:], innermost[depth:] = [len(callers)], [locations[-1]]
+                stack, function = (self._location(name, entry, NO_ENTRY), *stack), (name, entry)
+            levels[depth + 1 :] = [(stack, function)]
             if own:
-                yield tuple(reversed(locations)), own
+                yield stack, own
 
     def _location(self, name: str, entry: int, line_entry: int) -> int:
         key = name, entry, line_entry

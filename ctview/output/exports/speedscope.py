@@ -3,9 +3,11 @@
 import json
 from array import array
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from ctview.output.exports.frames import NO_ENTRY, Frames
 from ctview.output.json_fields import number
+from ctview.output.json_report import figure_text, json_array
 
 _SCHEMA = "https://www.speedscope.app/file-format-schema.json"
 
@@ -15,20 +17,24 @@ def write(frames: Frames) -> Iterator[str]:
     numbers: dict[tuple[str, int], int] = {}
     weights = array("d")
 
+    def frame_number(name: str, entry: int) -> str:
+        return str(numbers.setdefault((name, entry), len(numbers)))
+
     def samples() -> Iterator[str]:
-        stack: list[str] = []
-        for depth, name, entry, own in frames.under_units():
-            stack[depth:] = [str(numbers.setdefault((name, entry), len(numbers)))]
+        paths = ["["]  # to each depth, with a separator at the end
+        for depth, label, _, own in frames.under_units(frame_number):
+            path = paths[depth] + label
+            paths[depth + 1 :] = [path + ","]
             if own:
                 weights.append(own)
-                yield f"[{','.join(stack)}]"
+                yield path + "]"
 
     unit = frames.unit if frames.unit in ("seconds", "bytes") else "none"
     yield f'{{"$schema":"{_SCHEMA}","exporter":"ctview","profiles":[{{"type":"sampled",'
     yield f'"name":{json.dumps(frames.metric)},"unit":"{unit}","samples":'
     yield from json_list(samples())
     yield ',"weights":'
-    yield from json_list(str(number(weight)) for weight in weights)
+    yield from json_list(map(figure_text, weights))
     yield f',"startValue":0,"endValue":{number(sum(weights))}}}],"shared":{{"frames":'
     yield from json_list(_frame(frames, *key) for key in numbers)
     yield "}}\n"
@@ -36,10 +42,8 @@ def write(frames: Frames) -> Iterator[str]:
 
 def json_list(items: Iterable[str]) -> Iterator[str]:
     """Yields a JSON array of items that are already encoded."""
-    yield "["
-    for place, item in enumerate(items):
-        yield f",\n{item}" if place else item
-    yield "]"
+    rest = iter(items)
+    return json_array(iter(lambda: list(islice(rest, 1000)), []), ",\n")
 
 
 def _frame(frames: Frames, name: str, entry: int) -> str:

@@ -27,7 +27,7 @@ def flame_parts(profile: Profile, metric: str | None) -> list[Part]:
 
     A watched program's metrics each tell another story, so it gets a graph for each.
     """
-    present = profile.stacks.own
+    present = profile.stacks.metrics
     if not (metric := profile.metric_among(present, metric)):
         return []
     metrics = [metric]

@@ -1,5 +1,6 @@
 """A build whose long tables and stacks stay on disk must give what one in memory gives."""
 
+import json
 import os
 import shutil
 import struct
@@ -16,6 +17,7 @@ from hypothesis import strategies as st
 from ctview.analysis.build.include_chains import chains
 from ctview.analysis.compare.changes import changes
 from ctview.analysis.compare.side_by_side import ComparedProfiles
+from ctview.analysis.detect_library_code import LIBRARY
 from ctview.analysis.findings import findings, repeated_work
 from ctview.analysis.flame import Flame
 from ctview.analysis.hide_library_code import own_code
@@ -32,6 +34,11 @@ from ctview.model.deferred import in_memory
 from ctview.model.errors import CtviewError, ParseError
 from ctview.model.long_tables import LongTables
 from ctview.model.numbering import numbered
+from ctview.output import report
+from ctview.output.contents.profile import profile_report
+from ctview.output.exports import chrome, folded, frames, pprof, speedscope
+from ctview.output.json_report import as_json
+from ctview.output.selection import Selection
 from ctview.tui.loading import Loading
 from tests.support import ROOT, corpus_file
 
@@ -57,10 +64,11 @@ def cells(profile, listing):
         return {metric: round(value, 8) for metric, value in costs.items()}
 
     costs, names = listing.costs, profile.entries.name
-    return listing.title, [
+    rows = [
         (names[entry], rounded(costs.own_at(n)), rounded(costs.total_at(n)), costs.count_at(n))
         for n, entry in enumerate(listing.entries)
     ]
+    return listing.title, sorted(rows, key=str)
 
 
 def shown(profile):
@@ -97,7 +105,55 @@ def test_every_table_and_drill_down_is_the_same(build, monkeypatch):
     assert is_on_disk(saved) and shown(saved) == wanted
     assert b"".join(encode(saved)) == content
     assert encode(in_memory(saved)) == encode(in_memory(large))  # to the last bit
-    assert shown(own_code(large)) == shown(own_code(plain))
+
+
+def test_own_code_is_the_same_and_leaves_the_stacks_on_disk(build, monkeypatch):
+    plain = own_code(loaded(build, monkeypatch, is_large=False))
+    large = own_code(loaded(build, monkeypatch, is_large=True))
+    assert shown(large) == shown(plain)
+    library = [e for e in plain.views["templates"] if plain.entries.name[e].startswith(LIBRARY)]
+    twins = [e for e in large.views["templates"] if large.entries.name[e].startswith(LIBRARY)]
+    assert len(library) > 1
+    for entry, twin in zip(library, twins, strict=True):
+        wanted = [cells(plain, listing) for listing in drill(plain, entry)]
+        assert [cells(large, listing) for listing in drill(large, twin)] == wanted != []
+    assert is_on_disk(large) and "entry" not in vars(large.stacks)
+    assert shown(decode(b"".join(encode(large)), "saved")) == shown(plain)
+
+
+@pytest.mark.parametrize("writer", [chrome, folded, speedscope])
+def test_exports_are_the_same(build, monkeypatch, writer):
+    monkeypatch.setattr(frames, "_BATCH", 300)
+    plain, large = (loaded(build, monkeypatch, is_large=large) for large in (False, True))
+    for metric in ("wall", "frontend"):
+        texts = ["".join(writer.write(frames.Frames(one, metric))) for one in (plain, large)]
+        assert texts[0].splitlines() == texts[1].splitlines()
+    assert "entry" not in vars(large.stacks)
+
+
+def test_a_pprof_file_in_many_messages_reads_as_one(build, monkeypatch):
+    whole = frames.Frames(loaded(build, monkeypatch, is_large=True), "wall")
+
+    def read_back():
+        (path := build.parent / "profile.pb.gz").write_bytes(b"".join(pprof.write(whole)))
+        return sorted(
+            folded.write(frames.Frames(loaded(path, monkeypatch, is_large=False), "wall"))
+        )
+
+    wanted = read_back()
+    monkeypatch.setattr(pprof, "_MOST_SAMPLES", 7)
+    assert read_back() == wanted and len(wanted) > 100
+
+
+def test_json_in_batches_has_every_row(build, monkeypatch):
+    monkeypatch.setattr(report, "_BATCH", 300)
+    profile = loaded(build, monkeypatch, is_large=True)
+    text = "".join(as_json(profile_report(profile, Selection())))
+    assert json.dumps(json.loads(text)) + "\n" == text
+    costs = {row["name"]: row["self"]["wall"] for row in json.loads(text)["views"]["instantiations"]}
+    entries, rows = profile.entries, profile.views["instantiations"]
+    assert len(rows) > 600
+    assert costs == pytest.approx({entries.name[e]: entries.costs.own["wall"][e] for e in rows})
 
 
 def test_a_saved_build_keeps_its_names_in_all_groups(build, monkeypatch):

@@ -1,0 +1,169 @@
+"""Moves costs between the rows of a view, by giving the nodes of the stacks other entries."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Protocol, cast
+
+import numpy as np
+
+from ctview.model.arrays import Nodes, to_floats, to_ints
+from ctview.model.costs import Costs, Floats, Links, floats, unknowns
+from ctview.model.deferred import (
+    LONG_VIEWS,
+    Details,
+    Some,
+    deferring,
+    details_of,
+    forests_of,
+    outline_of,
+)
+from ctview.model.profile import Entries, Profile
+from ctview.model.stack_sums import Forest, view_codes
+from ctview.model.stacks import Stacks
+
+HIDDEN = -1  # the label of a node whose cost goes to the enclosing row of the same view
+_HIDDEN_VIEW = "hidden"
+
+
+class Relabelling(Protocol):
+    """A rule that gives each node an entry of the same view, or `HIDDEN`."""
+
+    entries: Entries  # a copy of the profile's, to which `labels` may append rows
+
+    def labels(self, forest: Forest) -> Nodes:
+        """Returns the label of each node. It may depend on the node's ancestors."""
+
+    def origins(self, entries: Collection[int]) -> Some:
+        """Returns entries of the original stacks that hold all the nodes with these labels."""
+
+
+def relabelled(profile: Profile, rule: Relabelling) -> Profile:
+    """Returns the profile with the rule's entries in its stacks, and the costs that follow.
+
+    Stacks that are on disk stay there.
+    """
+    entries, details = rule.entries, details_of(profile)
+    hidden_row = entries.append(_HIDDEN_VIEW, "", None)
+    is_in_stacks, is_on_disk = np.zeros((2, len(entries)), np.bool_)
+    for view in LONG_VIEWS if details else ():
+        is_on_disk[profile.views.get(view, [])] = True
+    sums, shares = _Sums(), Links()
+    for forest in forests_of(profile):
+        is_in_stacks[forest.entry] = True
+        of_piece = forest.shares(rule.labels(forest))
+        sums.add(of_piece, len(entries))
+        # The clipping keeps the shares of new rows in memory.
+        shares.extend(_links_where(of_piece, ~is_on_disk.take(of_piece.left, mode="clip")))
+    is_in_stacks[list(profile.views.get("files", ()))] = False
+    without_nodes = np.flatnonzero(~is_in_stacks[:hidden_row]).tolist()
+    others = details.shares(None, without_nodes) if details else profile.shares
+    others = _links_where(others, ~is_in_stacks[others.left])
+    shares.extend(others)
+
+    def stacks_of(forest: Forest) -> Stacks:
+        labels = rule.labels(forest)
+        return replace(forest.stacks, entry=to_ints(np.where(labels < 0, hidden_row, labels)))
+
+    stacks = stacks_of(outline_of(profile).forest)
+    sums.add(others, len(entries))
+    entries.costs = sums.costs
+    _keep_savings(profile, entries.costs)
+    result = replace(profile, entries=entries, stacks=stacks, shares=shares)
+    if not details:
+        return result
+    return deferring(result, _RelabelledDetails(result, details, rule, stacks_of, others))
+
+
+class _Sums:
+    """Adds up shares by entry. A cost that no share gives stays unknown."""
+
+    def __init__(self) -> None:
+        self.costs = Costs()
+
+    def add(self, shares: Links, entry_count: int) -> None:
+        self.costs.extend(Costs(count=unknowns(entry_count - len(self.costs))))
+        columns = [(self.costs.count, shares.costs.count)]
+        for sums, added in (
+            (self.costs.own, shares.costs.own),
+            (self.costs.total, shares.costs.total),
+        ):
+            for metric, column in added.items():
+                if metric not in sums:
+                    sums[metric] = unknowns(entry_count)
+                columns.append((sums[metric], column))
+        for target, column in columns:
+            is_known, totals = ~np.isnan(column), np.asarray(target)
+            rows = np.asarray(shares.left)[is_known]
+            totals[rows[np.isnan(totals[rows])]] = 0
+            np.add.at(totals, rows, np.asarray(column)[is_known])
+
+
+@dataclass(eq=False)
+class _RelabelledDetails:
+    """Implements `Details`. It relabels the original stacks as they are read."""
+
+    outline: Profile
+    original: Details
+    rule: Relabelling
+    stacks_of: Callable[[Forest], Stacks]
+    outside_stacks: Links  # the shares of the entries that have no nodes
+
+    def __post_init__(self) -> None:
+        self.share_count, self.node_count = self.original.share_count, self.original.node_count
+
+    def shares(self, units: Some, entries: Some, views: Collection[str] = ()) -> Links:
+        needed = entries
+        if entries is None and units is not None:  # a unit's file is the root of its stacks
+            files = {self.outline.units[unit].row for unit in units}
+            needed = None if None in files else cast(set[int], files)
+        shares = Links()
+        for forest in self._original_forests(needed):
+            shares.extend(_chosen(forest.shares(self.rule.labels(forest)), units, entries))
+        shares.extend(_chosen(self.outside_stacks, units, entries))
+        return shares
+
+    def forest(self, entries: Some) -> Forest:
+        whole = Stacks(own={metric: floats() for metric in self.outline.stacks.metrics})
+        for piece in self.pieces(entries):
+            whole.extend(piece)
+        return Forest(whole, self._view_codes)
+
+    def pieces(self, entries: Some) -> Iterator[Stacks]:
+        return map(self.stacks_of, self._original_forests(entries))
+
+    def _original_forests(self, entries: Some) -> Iterator[Forest]:
+        origins = None if entries is None else self.rule.origins(entries)
+        return (Forest(piece, self._view_codes) for piece in self.original.pieces(origins))
+
+    @cached_property
+    def _view_codes(self) -> tuple[dict[str, int], Nodes]:
+        return view_codes(self.outline.entries.view)
+
+
+def _chosen(shares: Links, units: Some, entries: Some) -> Links:
+    is_wanted = np.ones(len(shares), np.bool_)
+    for column, wanted in ((shares.left, entries), (shares.right, units)):
+        if wanted is not None:
+            is_wanted &= np.isin(column, list(wanted))
+    return _links_where(shares, is_wanted)
+
+
+def _keep_savings(profile: Profile, costs: Costs) -> None:
+    """Copies the figures of the view `includes`, which have no shares to be summed from."""
+    rows, before = np.asarray(profile.views.get("includes", ()), np.intp), profile.entries.costs
+    np.asarray(costs.count)[rows] = np.asarray(before.count)[rows]
+    for metric in before.total.keys() & costs.total.keys():
+        np.asarray(costs.total[metric])[rows] = np.asarray(before.total[metric])[rows]
+
+
+def _links_where(links: Links, is_kept: Nodes) -> Links:
+    def kept(column: Floats) -> Floats:
+        return to_floats(np.asarray(column)[is_kept])
+
+    left, right = (to_ints(np.asarray(side)[is_kept]) for side in (links.left, links.right))
+    own = {metric: kept(column) for metric, column in links.costs.own.items()}
+    total = {metric: kept(column) for metric, column in links.costs.total.items()}
+    return Links(left, right, Costs(own, total, kept(links.costs.count)))
