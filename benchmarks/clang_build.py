@@ -2,7 +2,7 @@
 
 python -m benchmarks.clang_build [BUILD_FOLDER] [--analyzer PATH] [--rounds N]
 
-The build is copied, with other names in each copy, until it has 1.5 GB, and then to four times
+The build is copied, with other names in each copy, until it has 800 MB, and then to four times
 that. With no folder it builds Debian's googletest sources, which takes cmake, ninja and
 clang++-19. The folder itself is only read.
 """
@@ -19,51 +19,25 @@ from contextlib import suppress
 from functools import partial
 from itertools import count
 from pathlib import Path
-from string import ascii_uppercase
 
 import psutil
 
-from benchmarks.measure import CTVIEW, medians, on_terminal, run, verdict
+from benchmarks.inputs import (
+    LARGE_BUILD,
+    SETTLING,
+    SMALL_BUILD,
+    add_copies,
+    build_googletest,
+    copies_for,
+    copy_part,
+    traces_in,
+)
+from benchmarks.measure import CTVIEW, medians, run, verdict
 
-GOOGLETEST = "/usr/src/googletest"
 BASELINE = """import json, pathlib, sys
 for path in pathlib.Path(sys.argv[1]).rglob("*.json"):
     with path.open() as file:
         json.load(file)"""
-SIZE = 1.5e9
-SETTLING = 0.2  # seconds; a file written just now is not cached
-
-
-def build_googletest(folder: Path) -> Path:
-    settings = [
-        "-DCMAKE_C_COMPILER=clang-19",
-        "-DCMAKE_CXX_COMPILER=clang++-19",
-        "-DCMAKE_CXX_FLAGS=-O1 -ftime-trace -ftime-trace-granularity=150",
-        "-Dgtest_build_tests=ON",
-        "-Dgmock_build_tests=ON",
-    ]
-    subprocess.run(["cmake", "-GNinja", "-S", GOOGLETEST, "-B", folder, *settings], check=True)
-    subprocess.run(["ninja", "-C", folder], check=True)
-    return folder
-
-
-def traces_in(build: Path) -> list[Path]:
-    """Smallest first."""
-    return sorted(build.glob("**/CMakeFiles/*.dir/**/*.json"), key=os.path.getsize)
-
-
-def add_copies(build: Path, folder: Path, numbers: range) -> None:
-    """Each copy gets namespaces of its own, of the same length, so mangled names stay valid."""
-    for letter in ascii_uppercase[numbers.start : numbers.stop]:
-        for path in (*traces_in(build), *build.glob("*ninja*"), build / "CMakeFiles/rules.ninja"):
-            copy, content = folder / letter / path.relative_to(build), path.read_bytes()
-            for old, new in (("testing", "testin{}"), ("std::", "st{}::")):
-                if path.suffix == ".json":
-                    content = content.replace(old.encode(), new.format(letter).encode())
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            copy.write_bytes(content)
-    os.sync()  # or the copies would be written out during the first rounds
-    time.sleep(SETTLING)
 
 
 def write_huge_trace(model: Path, path: Path, size: int) -> Path:
@@ -132,30 +106,6 @@ class Bench:
         print(f"{len(traces)} traces:", ", ".join(f"{k} {v:.2f}" for k, v in found.items()))
         return found
 
-    def screen(self, build: Path) -> None:
-        """Times the first rows of a cold load, and then each key until the screen answers."""
-        self.forget()
-        start = time.perf_counter()
-        with on_terminal([*CTVIEW, build, "--view", "headers"]) as screen:
-            screen.read_for(60, b"so far")
-            print(f"first rows: {time.perf_counter() - start:.2f} s")
-            screen.read_for(120, b"enter")
-            for what, keys, sign in (
-                ("opening a row", b"\r", b"esc"),
-                ("going back", b"\x7f", b"Flame"),
-                ("the flame view", b"8", b"100%  all"),
-            ):
-                screen.read_for(3)
-                start = time.perf_counter()
-                screen.send(keys)
-                seen = screen.read_for(30, (sign, b"Working"))
-                answer = time.perf_counter() - start
-                if sign not in seen:
-                    screen.read_for(60, sign)
-                verdict(
-                    f"{what}, done in {time.perf_counter() - start:.2f} s", answer, " s", most=0.3
-                )
-
     def cold(self, build: Path) -> float:
         """The cache is empty and gets written. The traces are in the page cache for all rivals."""
         self.forget()
@@ -184,19 +134,21 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
         build, large = options.build or build_googletest(work / "googletest"), work / "four/one"
-        copies = min(6, round(SIZE / sum(map(os.path.getsize, traces_in(build)))))
+        copies = copies_for(LARGE_BUILD, build)
         add_copies(build, large, range(copies))
         bench = Bench(work, options.analyzer, options.rounds)
         one = bench.figures(large)
         verdict("cold, over json.load", one["cold"] / one["json.load"], "x", most=0.55)
         if options.analyzer:
-            verdict("cold, over the analyzer", one["cold"] / one["analyzer"], "x", most=1)
+            verdict("cold, over the analyzer", one["cold"] / one["analyzer"], "x", most=0.7)
             peak = one["peak, MB"] / one["analyzer's peak, MB"]
             verdict("peak memory, over the analyzer's", peak, "x", most=0.5)
+            copy_part(build, work / "small", SMALL_BUILD)
+            small = bench.figures(work / "small")
+            verdict("small, over the analyzer", small["cold"] / small["analyzer"], "x", most=1.5)
         for state in ("unchanged", "three files changed"):
             verdict(f"{state}, of cold", 100 * one[state] / one["cold"], "%", most=10)
         verdict("cache, of the traces", 100 * one["cache, MB"] / one["traces, MB"], "%", most=25)
-        bench.screen(large)
 
         add_copies(build, larger := large.parent, range(copies, 4 * copies))
         colds = {"one": partial(bench.cold, large), "four": partial(bench.cold, larger)}

@@ -23,10 +23,15 @@ int unit{n}(int x) {{ return std::printf("%d", Sum{n}<40>::of(x)); }}
 """
 
 
-def main(compiler: str, units: int, folder: Path) -> None:
+def write_project(folder: Path, units: int) -> None:
+    folder.mkdir(exist_ok=True)
     for n in range(units):
         (folder / f"u{n}.cpp").write_text(_SOURCE.format(n=n))
     (folder / "Makefile").write_text("all: $(patsubst %.cpp,%.o,$(wildcard *.cpp))\n")
+
+
+def main(compiler: str, units: int, folder: Path) -> None:
+    write_project(folder, units)
     saved, waits = folder / "build.ctv", []
     build = "make", "-j2", f"CXX={compiler}"
     os.chdir(folder)

@@ -23,10 +23,13 @@ def medians(rounds: int, **rivals: Callable[[], float]) -> dict[str, float]:
     return {name: median(result[name] for result in results) for name in rivals}
 
 
-def run(command: Sequence[object], env: Mapping[str, str] | None = None) -> tuple[float, float]:
+def run(
+    command: Sequence[object], env: Mapping[str, str] | None = None, *, is_quiet: bool = False
+) -> tuple[float, float]:
     """Wall seconds, and peak memory in MB."""
-    start = time.perf_counter()
-    child = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, env=env)
+    start, errors = time.perf_counter(), subprocess.DEVNULL if is_quiet else None
+    arguments = list(map(str, command))
+    child = subprocess.Popen(arguments, stdout=subprocess.DEVNULL, stderr=errors, env=env)
     _, status, usage = os.wait4(child.pid, 0)
     child.returncode = status
     if status:

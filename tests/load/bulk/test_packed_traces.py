@@ -150,7 +150,9 @@ def test_json_in_batches_has_every_row(build, monkeypatch):
     profile = loaded(build, monkeypatch, is_large=True)
     text = "".join(as_json(profile_report(profile, Selection())))
     assert json.dumps(json.loads(text)) + "\n" == text
-    costs = {row["name"]: row["self"]["wall"] for row in json.loads(text)["views"]["instantiations"]}
+    costs = {
+        row["name"]: row["self"]["wall"] for row in json.loads(text)["views"]["instantiations"]
+    }
     entries, rows = profile.entries, profile.views["instantiations"]
     assert len(rows) > 600
     assert costs == pytest.approx({entries.name[e]: entries.costs.own["wall"][e] for e in rows})
