@@ -30,7 +30,7 @@ _ESCAPE, _MOST_TABLES = b"\x7f", 14
 _KEYS_OF_A_TABLE = (
     *(("]", b"]"), ("j", b"j"), ("G", b"G"), ("g", b"g"), ("enter", b"\r"), ("esc", _ESCAPE)),
     *(("v", b"v"), ("n", b"n"), ("d", b"d"), ("v", b"v"), ("y", b"y"), ("x", b"x")),
-    *(("s", b"s"), ("S", b"S"), ("m", b"m"), ("/", b"/re\r"), ("esc", _ESCAPE)),
+    *(("s", b"s"), ("S", b"S"), ("m", b"m"), ("/", b"/re\r"), ("esc", _ESCAPE * 4)),
 )
 _KEYS_OF_A_PROFILE = (
     *(("o", b"o"), ("o", b"o"), ("f", b"f"), ("f", b"f"), ("z", b"z"), ("esc", _ESCAPE)),

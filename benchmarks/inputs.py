@@ -66,10 +66,14 @@ def copy_part(build: Path, folder: Path, size: float) -> None:
     time.sleep(SETTLING)
 
 
+def _record(path: Path, *command: object) -> None:
+    run([*CTVIEW, "record", "-o", path, "--", *command], is_quiet=True)
+
+
 def _gcc_recording(path: Path, units: int) -> None:
     sources = path.with_suffix(".sources")
     long_recording.write_project(sources, units)
-    run([*CTVIEW, "record", "-o", path, "--", "make", "-j2", "-C", sources, "CXX=g++"])
+    _record(path, "make", "-j2", "-C", sources, "CXX=g++")
 
 
 def _walker(beside: Path) -> Path:
@@ -92,7 +96,7 @@ def makers(build: Callable[[], Path]) -> dict[str, Callable[[Path], object]]:
         ),
         "gcc-small.ctv": lambda path: shutil.copy(ROOT / "samples/gcc/logstat.ctv", path),
         "gcc-large.ctv": lambda path: _gcc_recording(path, 1000),
-        "program-small.ctv": lambda path: run([*CTVIEW, "record", "-o", path, "--", _walker(path)]),
+        "program-small.ctv": lambda path: _record(path, _walker(path)),
         "program-large.ctv": lambda path: save(long_watch.hour_of_samples(), path),
         "perf-small.data": lambda path: _perf_data(path, 4_000_000),
         "perf-large.data": lambda path: _perf_data(path, 40_000),

@@ -33,7 +33,7 @@ def own_code(profile: Profile) -> Profile:
     if len(profile.stacks):
         rule = _ChargeToOwnCode(profile, is_foreign)
         profile = relabelled(profile, rule)
-        for row in sorted(rule.payers_by_row, key=profile.entries.name.__getitem__):
+        for row in rule.payers_by_row:
             if profile.entries.costs.total_at(row):
                 views[profile.entries.view[row]].append(row)
     return replace(profile, views={view: members for view, members in views.items() if members})

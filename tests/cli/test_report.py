@@ -172,7 +172,7 @@ def test_text_shortens_a_long_name_and_data_keeps_it_whole():
 
 def test_csv_has_the_figures_of_json_also_in_the_columns_of_one_view():
     recording = ROOT / "samples/gcc/logstat.ctv"
-    views = ctview_json("report", recording)["views"]
+    views = ctview_json("report", recording, "--json")["views"]
     records = csv.DictReader(io.StringIO(ctview("report", recording, "--csv").stdout))
     rows = [{"view": view, **row} for view, of_view in views.items() for row in of_view]
     assert {"units", "rebuild"} <= views["headers"][0].keys()

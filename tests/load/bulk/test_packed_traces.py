@@ -107,12 +107,17 @@ def test_every_table_and_drill_down_is_the_same(build, monkeypatch):
     assert encode(in_memory(saved)) == encode(in_memory(large))  # to the last bit
 
 
+def library_rows(profile):
+    names = profile.entries.name
+    rows = [entry for entry in profile.views["templates"] if names[entry].startswith(LIBRARY)]
+    return sorted(rows, key=names.__getitem__)
+
+
 def test_own_code_is_the_same_and_leaves_the_stacks_on_disk(build, monkeypatch):
     plain = own_code(loaded(build, monkeypatch, is_large=False))
     large = own_code(loaded(build, monkeypatch, is_large=True))
     assert shown(large) == shown(plain)
-    library = [e for e in plain.views["templates"] if plain.entries.name[e].startswith(LIBRARY)]
-    twins = [e for e in large.views["templates"] if large.entries.name[e].startswith(LIBRARY)]
+    library, twins = library_rows(plain), library_rows(large)
     assert len(library) > 1
     for entry, twin in zip(library, twins, strict=True):
         wanted = [cells(plain, listing) for listing in drill(plain, entry)]
