@@ -74,6 +74,7 @@ class _Work(NamedTuple):
     faults: Faults
     steps: dict[int, list[_Change]]  # of each process's RSS
     ends: dict[int, float]  # of the processes that have ended
+    looked_at: float  # the last look at the RSS
 
 
 class ResidentTracker:
@@ -130,7 +131,7 @@ class ResidentTracker:
         running = {stat.pid for stat in processes}
         ends = {pid: self._traces.pop(pid).seen for pid in self._traces.keys() - running}
         steps = {pid: trace.take() for pid, trace in self._traces.items()}
-        return _Work(processes, faults.take(), steps, ends)
+        return _Work(processes, faults.take(), steps, ends, self._stepped)
 
     def _count(self, tally: Tally) -> None:
         for pid, owner, (start, end, size) in self._changes:
@@ -176,7 +177,8 @@ class ResidentTracker:
             process.user_faults += work.faults.counts[stat.pid]
             if stat.pid in touches or self._has_changed(stat):
                 process.estimate.add(touches[stat.pid])
-                self._read_process(process, stat, steps, stat.is_fork or stat.pid in forkers)
+                shares_memory = stat.is_fork or stat.pid in forkers
+                self._read_process(process, stat, steps, work.looked_at, shares_memory)
                 process.stat = stat
             process.read_at = self._context.now()
         for pid in self._processes.keys() - {stat.pid for stat in work.processes}:
@@ -188,7 +190,12 @@ class ResidentTracker:
                     self._changes.append((pid, owner, change))
 
     def _read_process(
-        self, process: _Process, stat: Stat, steps: list[_Change], shares_memory: bool
+        self,
+        process: _Process,
+        stat: Stat,
+        steps: list[_Change],
+        looked_at: float,
+        shares_memory: bool,
     ) -> None:
         """Notes each owner's change, at the time of its touches or of the fall in RSS.
 
@@ -206,7 +213,8 @@ class ResidentTracker:
         rest, origin = owner_of_rest(stat), self._context.origin
         whole_span = process.read_at, max(self._context.now(), process.read_at + _LEAST_SPAN)
         # The RSS may have moved again since the last look, but not before it first moved.
-        moving_span = max(process.read_at, steps[0].start if steps else 0), whole_span[1]
+        first_moved = steps[0].start if steps else min(looked_at, whole_span[1] - _LEAST_SPAN)
+        moving_span = max(process.read_at, first_moved), whole_span[1]
         falls = [step for step in steps if step.size < 0]
         by_span: defaultdict[tuple[float, float], int] = defaultdict(int)
         for step in steps:
@@ -227,6 +235,7 @@ class ResidentTracker:
             self._changes.append((stat.pid, owner, _Change(*span, size)))
             by_span[span] -= size
             by_span[moving_span] += size
-        if steps:
+        before = sum(process.sizes.values())
+        if steps or abs(sum(sizes.values()) - before) > _LEAST_STEP * before:
             self._changes += [(stat.pid, rest, _Change(*at, n)) for at, n in by_span.items() if n]
         process.sizes = sizes
