@@ -14,7 +14,7 @@ import shutil
 import subprocess
 import time
 from collections import defaultdict
-from functools import cache
+from multiprocessing import get_context
 from pathlib import Path
 from statistics import median
 
@@ -128,14 +128,16 @@ def main() -> None:
     folder.mkdir(parents=True, exist_ok=True)
     os.environ["XDG_CACHE_HOME"] = str(folder / "cache")
 
-    @cache
     def build() -> Path:
-        return options.build or inputs.build_googletest(folder / "googletest")
+        built = options.build or folder / "googletest"
+        return built if built.exists() else inputs.build_googletest(built)
 
     for name, make in inputs.makers(build).items():
         if any(word in name for word in options.names):
             if not (path := folder / name).exists():
-                make(path)
+                # In a child, since each command would inherit this process's peak memory.
+                (maker := get_context("fork").Process(target=make, args=(path,))).start()
+                maker.join()
             print(name, flush=True)
             time_commands(path, folder / "cache", options.rounds)
             time_keys(path)

@@ -92,7 +92,11 @@ class StoredNames(Sequence[str]):
             return [self[entry] for entry in entries]
         stored = np.asarray(entries) - len(self.first)
         is_stored = (stored >= 0) & (stored < len(self.source.places))
-        names = map(bytes.decode, self._copy.names(stored[is_stored], self.batches))
+        stored = stored[is_stored]
+        if (np.diff(stored) > 0).all():  # no block is needed twice
+            names = map(bytes.decode, chain.from_iterable(self.batches(stored)))
+        else:
+            names = map(bytes.decode, self._copy.names(stored, self.batches))
         if is_stored.all():
             return list(names)
         pairs = zip(entries, is_stored.tolist(), strict=True)

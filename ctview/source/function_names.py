@@ -65,7 +65,7 @@ class Signature:
             return None
         # `using namespace` lets source leave scopes out, and some reports do so too.
         ours, theirs = set(self.scope), set(defined.scope)
-        if ours and self.scope[-1:] != defined.scope[-1:] and not self._same_class(defined):
+        if ours and self.scope[-1:] != defined.scope[-1:] and self.written_scope != defined.scope:
             return None
         if ("std" in ours) != ("std" in theirs) or (ours - theirs and theirs - ours):
             return None
@@ -83,9 +83,10 @@ class Signature:
         ours, theirs = self.parameters, defined.parameters
         return ours is None or theirs is None or len(ours) == len(theirs)
 
-    def _same_class(self, defined: Signature) -> bool:
-        """Compares scopes without inline namespaces, which symbols have and source may not."""
-        return tuple(part for part in self.scope if not part.startswith("__")) == defined.scope
+    @property
+    def written_scope(self) -> tuple[str, ...]:
+        """The scope without inline namespaces, which symbols have and source may not."""
+        return tuple(part for part in self.scope if not part.startswith("__"))
 
 
 def undecorated(name: str) -> str:

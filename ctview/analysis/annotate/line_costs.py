@@ -127,7 +127,10 @@ def costs_by_line(
     else:
         words = set(_WORD.findall("\n".join(lines).lower()))
         for entry in profile.views.get("functions", ()):
-            if not words.isdisjoint(_WORD.findall(entries.name[entry].lower())):
+            name = entries.name[entry]
+            if words.isdisjoint(word[0] for word in _WORD.finditer(name.lower())):
+                continue
+            if entries.file[entry] or finder.could_be_in(name, path):
                 found = locate(profile, entry, finder)
                 if isinstance(found, Found) and found.path == path and not found.is_one_of_several:
                     placed += [(found.line, entry)] if found.line else []

@@ -10,7 +10,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from ctview.analysis.compare.match_rows import RowNames, Rows
+from ctview.analysis.compare.match_rows import Rows
 from ctview.analysis.compare.precision import Numbers, Precision, is_recorded, precision
 from ctview.analysis.compare.side_by_side import (
     COUNT,
@@ -19,6 +19,7 @@ from ctview.analysis.compare.side_by_side import (
     ComparedValues,
 )
 from ctview.analysis.tables.sheet import metric_label
+from ctview.analysis.tables.sort_and_search import names_at
 from ctview.model.display import quantity, share
 from ctview.model.totals import TOTALS
 
@@ -114,9 +115,7 @@ class Changes:
         return self.unit
 
     def names_at(self, places: Rows) -> list[str]:
-        if isinstance(self.names, RowNames):
-            return self.names.take(places)
-        return [self.names[place] for place in places.tolist()]
+        return list(names_at(self.names, places.tolist()))
 
     def status(self, place: int) -> str:
         return _STATUSES[self._status_codes[place]]

@@ -60,10 +60,14 @@ class Matching:
         return self._rows
 
     def names(self, rows: Rows) -> Sequence[str]:
-        return RowNames(self, rows)
+        return NamesOnDemand(
+            len(rows),
+            lambda place: self._name(rows.item(place)),
+            lambda places: self._names(rows[np.asarray(places, np.intp)]),
+        )
 
-    def names_of(self, rows: Rows) -> list[str]:
-        """Does `name` for many rows in one step."""
+    def _names(self, rows: Rows) -> list[str]:
+        """Does `_name` for many rows in one step."""
         names = np.empty(len(rows), object)
         sides = np.searchsorted(self._starts, rows, side="right") - 1
         for side, profile in enumerate(self._profiles):
@@ -72,7 +76,7 @@ class Matching:
         renamed = map(self._renamed.get, rows.tolist())
         return [new or name for new, name in zip(renamed, names.tolist(), strict=True)]
 
-    def name(self, index: int) -> str:
+    def _name(self, index: int) -> str:
         side = bisect_right(self._starts, index) - 1
         entry = index - self._starts[side]
         return self._renamed.get(index) or self._profiles[side].entries.name[entry]
@@ -140,7 +144,11 @@ class Matching:
                 keys[entry] = self._quoted_key(side, parts)
         for entry in members.tolist() if view in ("lines", "constexpr") else ():
             file, line = entries.file[entry], entries.line[entry]
-            if file and line and (view == "lines" or self.name(start + entry).endswith(f":{line}")):
+            if (
+                file
+                and line
+                and (view == "lines" or self._name(start + entry).endswith(f":{line}"))
+            ):
                 keys[entry] = self._files[side][file], self._line(side, file, line)
         return keys
 
@@ -165,7 +173,7 @@ class Matching:
                 continue
             numbers = [self._files[s][file] for (s, _), file in zip(found, files, strict=True)]
             if len(set(numbers)) > 1:
-                parted, name = True, self.name(row)
+                parted, name = True, self._name(row)
                 for (side, entry), file, number in zip(found, files, numbers, strict=True):
                     keys[side][entry] = name, number
                     self._renamed[self._starts[side] + entry] = f"{name} ({file})"
@@ -225,17 +233,6 @@ class Matching:
         for profile, files in zip(self._profiles, self._files, strict=True):
             first = {n: profile.line_marks.get(path, b"") for path, n in files.items()} | first
         return first
-
-
-class RowNames(NamesOnDemand):
-    """The names of some shared rows."""
-
-    def __init__(self, matching: Matching, rows: Rows) -> None:
-        super().__init__(len(rows), lambda place: matching.name(rows.item(place)))
-        self._matching, self._shared_rows = matching, rows
-
-    def take(self, places: Rows) -> list[str]:
-        return self._matching.names_of(self._shared_rows[places])
 
 
 def _hash(key: Hashable) -> int:

@@ -13,6 +13,7 @@ from typing import Any
 from ctview.analysis.tables.listing import Listing
 from ctview.analysis.tables.priority import BACKGROUND_METRICS, Priority, priority_of
 from ctview.analysis.tables.shorten import PLACE_MARK
+from ctview.analysis.tables.sort_and_search import names_at
 from ctview.analysis.tables.views import style_of
 from ctview.model.activity import (
     BLOCKED,
@@ -266,14 +267,21 @@ def status_mark(jobs: Sequence[Unit]) -> str:
 class NamesOnDemand(Sequence[str]):
     """The names of a table's rows, each made when it is wanted. A large build's are on disk."""
 
-    def __init__(self, length: int, name_at: Callable[[int], str]) -> None:
+    def __init__(
+        self,
+        length: int,
+        name_at: Callable[[int], str],
+        take: Callable[[Sequence[int]], list[str]] | None = None,
+    ) -> None:
+        """`take` gives the names of many rows, sooner than `name_at` would."""
         self._rows, self._name_at = range(length), name_at
+        self.take = take or (lambda rows: list(map(name_at, rows)))
 
     def __len__(self) -> int:
         return len(self._rows)
 
     def __iter__(self) -> Iterator[str]:
-        return map(self._name_at, self._rows)
+        return names_at(self, self._rows)
 
     def __getitem__(self, index: Any) -> Any:
         found = self._rows[index]
@@ -292,7 +300,12 @@ def told_apart(entries: Entries, rows: Sequence[int]) -> Sequence[str]:
         placed = list(compress(range(len(rows)), map(entries.file.__getitem__, rows)))
         if len(placed) < len(rows):  # the others' names may be on disk
             told = dict(zip(placed, told_apart(entries, [rows[n] for n in placed]), strict=True))
-            return NamesOnDemand(len(rows), lambda row: told.get(row) or entries.name[rows[row]])
+
+            def take(places: Sequence[int]) -> list[str]:
+                names = entries.names_of([rows[place] for place in places])
+                return list(map(told.get, places, names))
+
+            return NamesOnDemand(len(rows), lambda place: take([place])[0], take)
     names = list(map(entries.name.__getitem__, rows))
     if len(set(names)) == len(names):
         return names

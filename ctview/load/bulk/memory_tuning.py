@@ -23,7 +23,7 @@ def map_large_blocks() -> None:
     By default it keeps blocks of up to 32 MB in its heap, where a growing column is copied and
     leaves a hole.
     """
-    _glibc("mallopt", _M_MMAP_THRESHOLD, 4 << 20)
+    _glibc("mallopt", _M_MMAP_THRESHOLD, 2 << 20)
     _glibc("mallopt", _M_TRIM_THRESHOLD, 16 << 20)
 
 

@@ -37,6 +37,8 @@ def read_in_bulk(
     if len(sources) > 1:
         import_numpy_without_threads()
         reuse_large_blocks()
+    else:
+        map_large_blocks()
     if not options.cache:
         records = _records(sources, None, options, progress)
         return _completed(_merged(records, sources, progress, {}))
@@ -63,7 +65,10 @@ def read_in_bulk(
 
     for trace in whole.traces:  # another program may empty the cache while the screen is open
         trace.parse_again = parse_again
-    return _completed(whole)
+    reading = _completed(whole)
+    map_large_blocks()
+    return_free_memory()
+    return reading
 
 
 def _records(

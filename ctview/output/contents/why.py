@@ -1,6 +1,6 @@
 """Builds the report of `ctview why`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -43,8 +43,8 @@ def _sections(profile: Profile, why: Why, top: int | None) -> Iterator[Section]:
     if not in_graph:
         yield Paragraph(_no_graph(profile))
 
-    def table(labels: list[str], rows: Sequence[list[str]]) -> Table:
-        return Table(labels, rows[:top], left_out=more_rows(len(rows) - len(rows[:top])))
+    def table(labels: list[str], rows: list[list[str]], length: int) -> Table:
+        return Table(labels, rows, left_out=more_rows(length - len(rows)))
 
     def count(units: int) -> str:
         """Where lines are missing, more units may reach a line or take a chain."""
@@ -67,17 +67,16 @@ def _sections(profile: Profile, why: Why, top: int | None) -> Iterator[Section]:
         yield from [Note(_ABOUT_SAVINGS)] * has_savings
     if why.routes:
         yield Heading("Shortest chains from your code" if in_graph else "Chains that were timed")
-        rows = [[count(route.units), why.label(route)] for route in why.routes]
-        yield table(["units", "each includes the next"], rows)
-    units = [profile.units[each] for each in why.units]
-    times = [quantity(unit.total.get(metric, float("nan")), "seconds") for unit in units]
+        rows = [[count(route.units), why.label(route)] for route in why.routes[:top]]
+        yield table(["units", "each includes the next"], rows, len(why.routes))
+    units = [profile.units[number] for number in why.units[:top]]
     yield Heading("Editing it rebuilds")
     if metric:
-        yield table(
-            [metric, "unit"], [[t, u.name or "?"] for t, u in zip(times, units, strict=True)]
-        )
+        times = (quantity(unit.total.get(metric, float("nan")), "seconds") for unit in units)
+        rows = [[time, unit.name or "?"] for time, unit in zip(times, units, strict=True)]
+        yield table([metric, "unit"], rows, len(why.units))
     else:
-        yield table(["unit"], [[unit.name or "?"] for unit in units])
+        yield table(["unit"], [[unit.name or "?"] for unit in units], len(why.units))
 
 
 def _fields(profile: Profile, why: Why, top: int | None) -> dict[str, Any]:

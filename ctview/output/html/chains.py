@@ -52,11 +52,11 @@ def _tables(profile: Profile, found: Why, targets: Targets) -> str:
         RowLinks(target=targets.line(includer.step.file, includer.step.line))
         for includer in found.includers[:_ROWS]
     ]
-    for section in why_report(profile, found, None).sections:
+    for section in why_report(profile, found, _ROWS).sections:
         if isinstance(section, Heading):
             html += element("h4", section.text)
         elif isinstance(section, Table):
-            left_out = more_rows(len(section.rows[_ROWS:]))
+            left_out = section.left_out or more_rows(len(section.rows[_ROWS:]))
             table = section._replace(rows=section.rows[:_ROWS], left_out=left_out)
             html += table_html(table, links=links, kind="short")
             links = []  # only the first table lists the includers

@@ -34,17 +34,19 @@ class DefinitionSearch:
     def __init__(self) -> None:
         self.cut_short = False
         self.in_file = lru_cache(maxsize=4096)(_definitions)
+        self.in_tree = lru_cache(maxsize=4096)(self._search_tree)
         self._texts = lru_cache(maxsize=None)(self._read)
+        self._mentioning = lru_cache(maxsize=4096)(self._find_mentions)
+        self._index = lru_cache(maxsize=4096)(self._make_index)
 
-    def in_tree(self, wanted: Signature, tree: SourceTree) -> Found | None:
+    def _search_tree(self, wanted: Signature, tree: SourceTree) -> Found | None:
         name = wanted.name.lstrip("~")
         word = "operator" if re.match(r"operator\W", name) else name
         word = {MAIN_PROGRAM: "end", "TestBody": "TEST"}.get(word, word)
         owner = wanted.scope[-1] if wanted.scope and word != "TEST" else ""
         owner = "" if owner.startswith("__") else owner
-        used = re.compile(re.escape(word) + ("" if word in ("end", "TEST") else r"(?![\w$])"))
         texts = self._texts(tree, wanted.language)
-        paths = [path for path, text in texts.items() if owner in text and used.search(text)]
+        paths = [p for p in self._mentioning(word, tree, wanted.language) if owner in texts[p]]
         paths.sort(key=lambda path: path.stem.lower() not in (owner.lower(), word.lower()))
         budget = _MAX_SCANNED
         for count, path in enumerate(paths):
@@ -58,7 +60,7 @@ class DefinitionSearch:
         fits = [
             ((fit, bool(wanted.inner and definition.lambda_lines)), path, definition)
             for path in paths
-            for definition in self.in_file(path)
+            for definition in self._index(path).candidates(wanted)
             if (fit := wanted.fit(definition.signature))
         ]
         if not fits:
@@ -75,6 +77,13 @@ class DefinitionSearch:
             line = definition.lambda_lines[0]
         return Found(path, line, None, f"{wanted.inner} in {wanted.name}, {guess}")
 
+    def _find_mentions(self, word: str, tree: SourceTree, language: Language) -> list[Path]:
+        used = re.compile(re.escape(word) + ("" if word in ("end", "TEST") else r"(?![\w$])"))
+        return [path for path, text in self._texts(tree, language).items() if used.search(text)]
+
+    def _make_index(self, path: Path) -> _Index:
+        return _Index(self.in_file(path))
+
     def _read(self, tree: SourceTree, language: Language) -> dict[Path, str]:
         texts, budget = {}, MAX_TEXT
         for path in tree.with_suffix(_SUFFIXES[language]):
@@ -85,6 +94,24 @@ class DefinitionSearch:
             texts[path] = text.lower() if language == "fortran" else text
             budget -= len(text)
         return texts
+
+
+class _Index:
+    """The definitions of one file, by their name and their innermost scope."""
+
+    def __init__(self, definitions: list[Definition]) -> None:
+        self._definitions = definitions
+        self._by_name: dict[str, dict[tuple[str, ...], list[int]]] = {}
+        for position, definition in enumerate(definitions):
+            by_scope = self._by_name.setdefault(definition.signature.name, {})
+            by_scope.setdefault(definition.signature.scope[-1:], []).append(position)
+
+    def candidates(self, wanted: Signature) -> list[Definition]:
+        """Returns, in order, some definitions that include all those which fit a name."""
+        by_scope = self._by_name.get(wanted.name, {})
+        scopes = {wanted.scope[-1:], wanted.written_scope[-1:]} if wanted.scope else by_scope.keys()
+        positions = sorted(position for scope in scopes for position in by_scope.get(scope, ()))
+        return [self._definitions[position] for position in positions]
 
 
 def _definitions(path: Path) -> list[Definition]:

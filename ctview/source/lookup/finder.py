@@ -75,6 +75,15 @@ class SourceFinder:
         """Finds a function: by the position given, else by the binary, else by its name."""
         return self._allowed(self._function(name, file, line))
 
+    def could_be_in(self, name: str, path: Path) -> bool:
+        """Says whether a function with no position might be found in a file. It reads no other."""
+        from ctview.source.function_names import possible_signatures
+
+        if self._binary:
+            return True
+        with self._search_lock:
+            return any(self._search.among(meaning, [path]) for meaning in possible_signatures(name))
+
     def _allowed(self, place: Found | Missing) -> Found | Missing:
         """Withholds a file outside the user's folders, since a stranger's profile can name any."""
         if isinstance(place, Missing) or not self._options.is_confined:
