@@ -90,9 +90,7 @@ class StoredNames(Sequence[str]):
         """Returns the names of entries in any order, far sooner than one by one."""
         if len(entries) <= _FEW_NAMES:
             return [self[entry] for entry in entries]
-        stored = np.asarray(entries) - len(self.first)
-        is_stored = (stored >= 0) & (stored < len(self.source.places))
-        stored = stored[is_stored]
+        stored, is_stored = self.stored_positions(np.asarray(entries))
         if (np.diff(stored) > 0).all():  # no block is needed twice
             names = map(bytes.decode, chain.from_iterable(self.batches(stored)))
         else:
@@ -101,6 +99,11 @@ class StoredNames(Sequence[str]):
             return list(names)
         pairs = zip(entries, is_stored.tolist(), strict=True)
         return [next(names) if is_on_disk else self[entry] for entry, is_on_disk in pairs]
+
+    def stored_positions(self, entries: Nodes) -> tuple[Nodes, Nodes]:
+        """Returns the positions in `source` of the entries that are in it, and which those are."""
+        is_stored = (entries >= len(self.first)) & (entries < self._stored_end)
+        return entries[is_stored] - len(self.first), is_stored
 
     def batches(self, stored: Nodes | None = None) -> Iterator[list[bytes]]:
         """Yields all the stored names in order, or those at some ascending positions."""
@@ -113,8 +116,8 @@ class StoredNames(Sequence[str]):
             yield [contents[n][row] for n, row in zip(numbers.tolist(), rows.tolist(), strict=True)]
 
     def quoting_paths(self) -> dict[int, str]:
-        """Returns, by entry, the names in `first` and the others that may quote a path."""
-        found = dict(enumerate(self.first))
+        """Returns, by entry, the names in memory and the others that may quote a path."""
+        found = dict(enumerate(self.first)) | dict(enumerate(self._appended, self._stored_end))
         if (marked := self.source.marked) is not None:
             names = map(bytes.decode, chain.from_iterable(self.batches(marked)))
             found.update(zip((marked + len(self.first)).tolist(), names, strict=True))

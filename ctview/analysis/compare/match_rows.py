@@ -244,11 +244,14 @@ def _hash(key: Hashable) -> int:
 
 def _hashes(profile: Profile, entries: Rows, keys: dict[int, Hashable]) -> NDArray[np.uint64]:
     """Returns for each of some ascending entries the hash of its key, or else of its name."""
-    names = profile.entries.name
-    if isinstance(names, StoredNames) and len(entries) and entries[0] >= len(names.first):
-        hashes = names.source.hashes()[entries - len(names.first)]
-    else:
-        hashes = np.fromiter((_hash(names[e]) for e in entries.tolist()), np.uint64, len(entries))
+    names, hashes = profile.entries.name, np.empty(len(entries), np.uint64)
+    is_stored = np.zeros(len(entries), np.bool_)
+    if isinstance(names, StoredNames):
+        stored, is_stored = names.stored_positions(entries)
+        if len(stored):
+            hashes[is_stored] = names.source.hashes()[stored]
+    others = entries[~is_stored].tolist()
+    hashes[~is_stored] = np.fromiter((_hash(names[e]) for e in others), np.uint64, len(others))
     places = np.searchsorted(entries, np.fromiter(keys, entries.dtype))
     hashes[places] = np.fromiter(map(_hash, keys.values()), np.uint64, len(keys))
     return hashes

@@ -209,6 +209,8 @@ def test_builds_on_disk_compare_as_they_do_in_memory(build, monkeypatch):
     wanted = compared(*plain)
     assert any(" at /usr" in name and "nan" not in costs for t in wanted for name, costs, _ in t)
     assert compared(*large) == compared(*saved) == compared(plain[0], saved[1]) == wanted
+    wanted = compared(*map(own_code, plain))
+    assert compared(*map(own_code, large)) == compared(*map(own_code, saved)) == wanted
 
 
 def test_forged_long_tables_are_refused_or_are_safe_to_use(monkeypatch):
