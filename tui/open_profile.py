@@ -42,11 +42,13 @@ class OpenProfile:
         feed: Feed | None = None,
         focus: Focus = Focus(),  # noqa: B008 (it is frozen)
         choose_rows: Callable[[Profile], Profile] = lambda profile: profile,
+        only_own: bool = False,
+        is_folded: bool = False,
     ) -> None:
         """`choose_rows` applies options such as --filter, which must come after the focus."""
         self.finder, self.feed, self._choose_rows = finder, feed, choose_rows
         self.selection = Selection(focus)
-        self.only_own = self.is_folded = False
+        self.only_own, self.is_folded = only_own, is_folded
         self.findings: Sequence[Finding] = ()
         self.problem = ""  # why the focus leaves nothing to show
         self.part_time = 0.0  # CPU seconds of the last `part`, which may follow each sample
@@ -88,7 +90,7 @@ class OpenProfile:
             whole, unfocused = self.whole, self.unfocused
         began = thread_time()
         chosen = self._choose_rows(_focused(whole, focus)) if focus else unfocused
-        shown = _shown(chosen, self.only_own, self.is_folded)
+        shown = self._shown(chosen, self.only_own, self.is_folded)
         self.part_time = thread_time() - began
         return shown
 
@@ -101,13 +103,24 @@ class OpenProfile:
 
     def toggle_own_code(self) -> None:
         with self._changing:
-            self.profile = _shown(self._chosen, not self.only_own, self.is_folded)
+            self.profile = self._shown(self._chosen, not self.only_own, self.is_folded)
             self.only_own = not self.only_own
 
     def toggle_inlined(self) -> None:
         with self._changing:
-            self.profile = _shown(self._chosen, self.only_own, not self.is_folded)
+            self.profile = self._shown(self._chosen, self.only_own, not self.is_folded)
             self.is_folded = not self.is_folded
+
+    def _shown(self, chosen: Profile, only_own: bool, is_folded: bool) -> Profile:
+        if is_folded:
+            from ctview.analysis.fold_inlined import fold_inlined
+
+            chosen = fold_inlined(chosen)
+        if not only_own:
+            return chosen
+        from ctview.analysis.hide_library_code import own_code
+
+        return self._choose_rows(own_code(chosen))  # again, for the rows that it adds
 
     def _apply(self, focus: Focus) -> None:
         whole, problem = self.whole, ""
@@ -117,7 +130,7 @@ class OpenProfile:
             part, problem = Profile(metrics=whole.metrics, entries=whole.entries), str(error)
         found = findings(part, self.finder)
         self._chosen = self.unfocused if part is whole else self._choose_rows(part)
-        self.profile = _shown(self._chosen, self.only_own, self.is_folded)
+        self.profile = self._shown(self._chosen, self.only_own, self.is_folded)
         self.findings, self.problem = found, problem
         self.focus: Focus = focus
 
@@ -237,18 +250,6 @@ def _focused(whole: Profile, focus: Focus) -> Profile:
     from ctview.analysis.focus import focused  # numpy
 
     return focused(whole, focus)
-
-
-def _shown(whole: Profile, only_own: bool, is_folded: bool) -> Profile:
-    if is_folded:
-        from ctview.analysis.fold_inlined import fold_inlined
-
-        whole = fold_inlined(whole)
-    if not only_own:
-        return whole
-    from ctview.analysis.hide_library_code import own_code
-
-    return own_code(whole)
 
 
 def _page(title: str, tabs: Callable[[], list[Tab]]) -> Page | None:

@@ -73,6 +73,8 @@ class Start:
     study: Callable[[], Study] | None = None  # shown, once the task is done, in place of a report
     focus: Focus = Focus()  # noqa: RUF009 (it is frozen)
     choose_rows: Callable[[Profile], Profile] = lambda profile: profile  # of the task's profile
+    only_own: bool = False  # as after the key `o`
+    is_folded: bool = False  # as after `f`
 
 
 class Workspace:
@@ -142,7 +144,7 @@ class Workspace:
 
     def toggle_inlined(self) -> None:
         subject = self.subject_in_sight
-        if subject and not subject.whole.stacks.inlined:
+        if subject and not (subject.whole.stacks.inlined or subject.is_folded):
             self.browser.message = "This profile marks no call as inlined."
         else:
             self._regroup(OpenProfile.toggle_inlined)
@@ -228,13 +230,20 @@ class Workspace:
     def _loaded(self, profile: Profile) -> OpenProfile:
         start = self._start
         finder = SourceFinder(start.sources, profile.inputs)
-        return self._selectable(OpenProfile(profile, finder, None, start.focus, start.choose_rows))
+        grouping = start.only_own, start.is_folded
+        return self._selectable(
+            OpenProfile(profile, finder, None, start.focus, start.choose_rows, *grouping)
+        )
 
     def _watched(self, feed: Feed) -> OpenProfile:
         start, profile = self._start, feed.snapshot(0)
         finder = SourceFinder(start.sources, profile.inputs)
         focus = start.focus if feed is start.feed else Focus()
-        return self._selectable(OpenProfile(profile, finder, feed, focus))
+        return self._selectable(
+            OpenProfile(
+                profile, finder, feed, focus, only_own=start.only_own, is_folded=start.is_folded
+            )
+        )
 
     def _selectable(self, subject: OpenProfile) -> OpenProfile:
         subject.selection.ask = lambda focus: apply_focus(self.browser, subject, focus)

@@ -226,6 +226,8 @@ def _about_the_build(plan: Schedule) -> Iterator[str]:
     jobs = counted(len(plan.jobs), "job")
     if plan.misses_jobs:
         jobs = f"At least {jobs}"
+    if plan.earlier_jobs:
+        jobs += f" (not counting {plan.earlier_jobs:,} of an earlier build)"
     pace = "one at a time" if plan.width == 1 else f"up to {plan.width} at once"
     sentence = f"{jobs} took {seconds(plan.elapsed)}, {pace}"
     if failed := [unit for unit in plan.units if unit.facts.get(STATUS) in BAD_ENDS]:

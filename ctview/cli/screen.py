@@ -107,6 +107,7 @@ def run_app(
         start.attach = attach or start.attach
         start.choose_rows = choose_rows or start.choose_rows
         start.study, start.focus = study, options.focus
+        start.only_own, start.is_folded = options.own, options.fold_inlined
         app = CtviewApp(start)
     received: list[int] = []
 

@@ -26,7 +26,7 @@ def browse_or_print(paths: Sequence[str], options: Options) -> None:
         return
     # The screen keeps the whole profile, so that it can be saved and its focus changed.
     names = Options(views=options.views, metric=options.metric)
-    rows = Options(own=options.own, fold_inlined=options.fold_inlined, pattern=options.pattern)
+    rows = Options(pattern=options.pattern)
     browse(
         lambda progress, stdin: narrowed(_load(paths, options, progress, stdin), names),
         options,

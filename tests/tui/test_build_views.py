@@ -182,6 +182,16 @@ async def test_going_back_passes_over_a_page_whose_row_is_now_hidden(build):
         assert VECTOR not in app.names
 
 
+async def test_the_option_own_is_the_key_and_can_be_undone(build):
+    async with opened(build, (120, 40), only_own=True, view="headers") as app:
+        assert VECTOR not in app.names and app.app.workspace.subject.only_own
+        await app.press("down", "enter")
+        assert app.names == ["c.cpp"] and "#include <vector>" in app.text()
+        assert "names the next header" not in app.text()
+        await app.press("escape", "o")
+        assert VECTOR in app.names
+
+
 async def test_going_back_while_library_code_is_being_hidden(build):
     async with opened(build) as app:
         await app.choose("Files")

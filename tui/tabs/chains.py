@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ctview.analysis.annotate.line_costs import locate
 from ctview.analysis.build.include_chains import PATH_VIEWS, Chain, chain_label, chains
+from ctview.analysis.detect_library_code import LIBRARY
 from ctview.analysis.tables.listing import Listing
 from ctview.analysis.tables.sheet import Sheet, entry_sheet
 from ctview.model.profile import Profile
@@ -92,7 +93,8 @@ def _step_pane(
         return entry_pane(profile, entry, metric, finder)
     includer = steps[step - 1]
     found = locate(profile, includer, finder)
-    if entries.view[includer] == "lines" or not isinstance(found, Found):
+    stands_for_many = entries.name[entry].startswith(LIBRARY)
+    if entries.view[includer] == "lines" or stands_for_many or not isinstance(found, Found):
         return entry_pane(profile, includer, metric, finder)
     pane = Pane(entries.name[includer])
     show_source(pane, profile, includer, found, metric, finder)
