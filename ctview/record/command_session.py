@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from ctview.live.build.build import Build
 
 _ESCALATION = (signal.SIGINT, signal.SIGTERM, signal.SIGKILL)
+_CHEAP_LOOK = 0.001  # CPU seconds to list the command's processes
 _GRACE = 2.0  # seconds for compilers that outlive the command
 NO_COMPILER = (
     "No compiler was seen: the build was up to date, its compiles were very short, "
@@ -192,7 +193,8 @@ class Recording(Watch):
         return self._finisher.completed(lambda: build.freeze(total)())
 
     def _is_build(self) -> bool:
-        if self._may_be_build and not self._looks_like_build and self._now() >= self._looks.due:
+        is_affordable = self._looks.cost < _CHEAP_LOOK or self._now() >= self._looks.due
+        if self._may_be_build and not self._looks_like_build and is_affordable:
             self._looks.begin()
             family = self.child.family()
             self._looks_like_build = any(belongs_to_a_build(each.command) for each in family)

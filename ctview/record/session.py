@@ -292,10 +292,11 @@ class Watch:
             is_still = self._is_still()
             ran = ran if is_still else self._now()
             if not is_still or self._now() >= self._next_look():
-                if not self._build and self._is_build():
-                    self._become_build()
-                    priority.enter_context(_raised_priority())
-                self._drain()  # second: unwinding a compiler's first sample can outlast the compile
+                if self._threads.is_due:
+                    self._notice_build(priority)
+                    self._look_at_threads(up_to_date=False)
+                self._notice_build(priority)
+                self._drain()
             period = self._sample_period()
             due = min(planned + period, self._duration)
             if self._duration - due < SHORTEST_INTERVAL / 2:
@@ -314,6 +315,7 @@ class Watch:
             is_last = self._stopping or now >= self._duration
             if is_last or self._tree.root.pid in exited or now >= due:
                 is_news = period >= self._interval or now - told >= self._interval
+                self._notice_build(priority)
                 self._sample(is_news)
                 told = now if is_news else told
                 planned = due if 0 <= now - due < period / 2 else now
@@ -323,6 +325,12 @@ class Watch:
                 glanced = now
             if is_last:
                 return
+
+    def _notice_build(self, priority: ExitStack) -> None:
+        """Call it right before any unwinding, which for a compiler can outlast the compile."""
+        if not self._build and self._is_build():
+            self._become_build()
+            priority.enter_context(_raised_priority())
 
     def _sample(self, is_news: bool) -> None:
         # An exit or a stop can come right after a sample, and a sliver would give wild rates.
@@ -359,7 +367,6 @@ class Watch:
     def _drain(self) -> None:
         if self._may_pause and not self._build:
             self._begin_pauses()
-        self._look_at_threads(up_to_date=False)
         if sampler := self._sampler:
             with self._surviving_sampler():
                 sampler.drain()

@@ -16,6 +16,7 @@ from ctview.record import traced_compile
 from ctview.record.attach import attach
 from ctview.record.command_session import Recording
 from ctview.record.start import record
+from ctview.record.thread_watch import ThreadWatch
 from tests.live.watched import compiled, started, until
 from tests.support import need_tool, row, rows, unavailable
 
@@ -213,8 +214,15 @@ def test_a_script_that_compiles_becomes_a_build(folder):
 
 def test_samples_that_a_build_drops_are_not_unwound(monkeypatch):
     """Unwinding a compiler's samples takes so long that the next jobs would be missed."""
-    monkeypatch.setattr(Collector, "close", read_the_rest := Mock())
-    assert "slow.cpp" in names(script("g++ -c slow.cpp"), "files")
+    read_the_rest, look = Mock(side_effect=Collector.close), ThreadWatch.look
+
+    def slow_look(*arguments, **options):  # the compiler starts meanwhile
+        look(*arguments, **options)
+        time.sleep(0.05)
+
+    monkeypatch.setattr(Collector, "close", lambda self: read_the_rest(self))
+    monkeypatch.setattr(ThreadWatch, "look", slow_look)
+    assert "slow.cpp" in names(script("sleep 0.02; g++ -c slow.cpp"), "files")
     read_the_rest.assert_not_called()
 
 

@@ -26,7 +26,7 @@ class Pace:
 
     def __init__(self) -> None:
         self.due = 0.0
-        self._cost = self._began = self._earliest = 0.0
+        self.cost = self._began = self._earliest = 0.0
 
     def begin(self) -> None:
         """Starts to measure a turn."""
@@ -35,11 +35,11 @@ class Pace:
     def end(self, now: float, period: float, share: float) -> None:
         """Plans the next turn. `now` is when this one began, and `share` its part of a core."""
         # One slow turn, as when a compiler's symbols are first read, must not cause a long gap.
-        cost = min(time.thread_time() - self._began, 4 * self._cost + 0.002)
-        self._cost += (cost - self._cost) / 4
-        self._earliest = now + self._cost / share
+        cost = min(time.thread_time() - self._began, 4 * self.cost + 0.002)
+        self.cost += (cost - self.cost) / 4
+        self._earliest = now + self.cost / share
         # A steady beat could fall into step with something that the compiler repeats.
-        self.due = now + max(period, self._cost / share) * random.uniform(0.7, 1.3)
+        self.due = now + max(period, self.cost / share) * random.uniform(0.7, 1.3)
 
     def hasten(self, moment: float) -> None:
         """Brings the next turn forward to this moment, as far as its share allows."""
