@@ -157,7 +157,7 @@ def test_clang_14_agrees_with_clang_19(tmp_path, case):
         profiles.append(load([str(tmp_path / "kiln.json")]))
     old, new = profiles
     # With its end late, twice.h would be the costliest. A busy machine adds some wall time to it.
-    assert totals(old).get("twice.h", 0) < 0.8 * max(totals(old).values())
+    assert totals(old).get("twice.h", 0) < 0.5 * max(totals(old).values())
     for header in {"oven.h", "curves.h", "regex"} & totals(new).keys():
         if totals(new)[header] > 0.01:
             assert includers(old, header) == includers(new, header)
