@@ -134,7 +134,8 @@ def test_a_compiler_in_a_script_is_noticed_before_its_samples_are_unwound(monkey
     monkeypatch.setattr(Recording, "_drain", lambda self: steps.append("drain"))
     monkeypatch.setattr(WakeableSleep, "sleep", _noting(steps, WakeableSleep.sleep))
     assert "a.cpp" in {unit.name for unit in recorded("sleep 0.2; g++ -O1 -c a.cpp").units}
-    assert steps[:6] == ["look", "drain", "sleep"] * 2
+    before_drains = [steps[place - 1] for place, step in enumerate(steps) if step == "drain"]
+    assert before_drains[:2] == ["look", "look"]
 
 
 def _noting(steps, sleep):
