@@ -20,7 +20,7 @@ from ctview.model.deferred import Details, details_of, forests_of
 from ctview.model.preorder import restricted
 from ctview.model.profile import Profile
 from ctview.model.stack_sums import Forest, view_codes
-from ctview.model.stacks import Stacks
+from ctview.model.stacks import Stacks, joined_stacks
 from ctview.model.unplaced import BEFORE_THE_WATCH, CUT_STACK, FROM_PARENT, UNPLACED
 
 Path: TypeAlias = tuple[int, ...]  # entries, outermost first
@@ -186,12 +186,15 @@ def _forest_of_boxes(profile: Profile) -> Forest:
     if not (details := details_of(profile)):
         return profile.forest
     if details not in _READ_FORESTS:
-        stacks = Stacks(own={metric: floats() for metric in profile.stacks.metrics})
-        for forest in forests_of(profile):
-            piece = restricted(forest.stacks, ~skipped_nodes(forest) | (forest.up == 0))
-            stacks.extend(replace(piece, unit=ints(), count=floats()))
+        stacks = joined_stacks(map(_with_boxes, forests_of(profile)), profile.stacks.metrics)
         _READ_FORESTS[details] = Forest(stacks, view_codes(profile.entries.view))
     return _READ_FORESTS[details]
+
+
+def _with_boxes(forest: Forest) -> Stacks:
+    """Returns the roots and the nodes that can get a box, without the columns that none needs."""
+    piece = restricted(forest.stacks, ~skipped_nodes(forest) | (forest.up == 0))
+    return replace(piece, unit=ints(), count=floats())
 
 
 def skipped_nodes(forest: Forest) -> Nodes:

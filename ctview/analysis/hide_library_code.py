@@ -13,10 +13,9 @@ from ctview.analysis.detect_library_code import CODE_VIEWS, LIBRARY, Ownership
 from ctview.analysis.relabel_stacks import HIDDEN, relabelled
 from ctview.model.arrays import Nodes, to_ints
 from ctview.model.deferred import Some, forests_of
-from ctview.model.profile import Entries, Profile
+from ctview.model.profile import Entries, Profile, names_at
 from ctview.model.stack_sums import Forest
 
-_BATCH = 4096  # names in memory at once
 _Label = tuple[str, str | None, int]  # name, file and line
 
 
@@ -53,10 +52,8 @@ def _foreign_entries(profile: Profile) -> Nodes:
     placed = [*compress(count(), entries.file), *entries.notes]
     judged_as[placed] = placed
     ownership, is_foreign = Ownership(profile), np.zeros(len(entries), np.bool_)
-    judged = np.flatnonzero(judged_as == np.arange(len(entries)))
-    for start in range(0, len(judged), _BATCH):
-        batch = judged[start : start + _BATCH].tolist()
-        is_foreign[batch] = list(map(ownership.is_foreign, batch, entries.names_of(batch)))
+    judged = np.flatnonzero(judged_as == np.arange(len(entries))).tolist()
+    is_foreign[judged] = list(map(ownership.is_foreign, judged, names_at(entries.name, judged)))
     return is_foreign.take(judged_as)
 
 

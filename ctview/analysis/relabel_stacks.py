@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Protocol, cast
 
 import numpy as np
 
-from ctview.model.arrays import Nodes, to_floats, to_ints
-from ctview.model.costs import Costs, Floats, Links, floats, unknowns
+from ctview.model.arrays import Nodes, to_ints
+from ctview.model.costs import Costs, Links, unknowns
 from ctview.model.deferred import (
     LONG_VIEWS,
     Details,
@@ -18,11 +18,10 @@ from ctview.model.deferred import (
     deferring,
     details_of,
     forests_of,
-    outline_of,
 )
 from ctview.model.profile import Entries, Profile
 from ctview.model.stack_sums import Forest, view_codes
-from ctview.model.stacks import Stacks
+from ctview.model.stacks import Stacks, joined_stacks
 
 HIDDEN = -1  # the label of a node whose cost goes to the enclosing row of the same view
 _HIDDEN_VIEW = "hidden"
@@ -53,7 +52,8 @@ def relabelled(profile: Profile, rule: Relabelling) -> Profile:
     sums, shares = _Sums(), Links()
     for forest in forests_of(profile):
         is_in_stacks[forest.entry] = True
-        of_piece = forest.shares(rule.labels(forest))
+        labels = rule.labels(forest)
+        of_piece = forest.shares(labels)
         sums.add(of_piece, len(entries))
         # The clipping keeps the shares of new rows in memory.
         shares.extend(_links_where(of_piece, ~is_on_disk.take(of_piece.left, mode="clip")))
@@ -63,18 +63,21 @@ def relabelled(profile: Profile, rule: Relabelling) -> Profile:
     others = _links_where(others, ~is_in_stacks[others.left])
     shares.extend(others)
 
-    def stacks_of(forest: Forest) -> Stacks:
+    if details:  # otherwise the one piece above was the whole
+        forest = details.outline.forest
         labels = rule.labels(forest)
-        return replace(forest.stacks, entry=to_ints(np.where(labels < 0, hidden_row, labels)))
-
-    stacks = stacks_of(outline_of(profile).forest)
+    stacks = _with_labels(forest, labels, hidden_row)
     sums.add(others, len(entries))
     entries.costs = sums.costs
     _keep_savings(profile, entries.costs)
     result = replace(profile, entries=entries, stacks=stacks, shares=shares)
     if not details:
         return result
-    return deferring(result, _RelabelledDetails(result, details, rule, stacks_of, others))
+    return deferring(result, _RelabelledDetails(result, details, rule, hidden_row, others))
+
+
+def _with_labels(forest: Forest, labels: Nodes, hidden_row: int) -> Stacks:
+    return replace(forest.stacks, entry=to_ints(np.where(labels < 0, hidden_row, labels)))
 
 
 class _Sums:
@@ -108,7 +111,7 @@ class _RelabelledDetails:
     outline: Profile
     original: Details
     rule: Relabelling
-    stacks_of: Callable[[Forest], Stacks]
+    hidden_row: int
     outside_stacks: Links  # the shares of the entries that have no nodes
 
     def __post_init__(self) -> None:
@@ -126,13 +129,12 @@ class _RelabelledDetails:
         return shares
 
     def forest(self, entries: Some) -> Forest:
-        whole = Stacks(own={metric: floats() for metric in self.outline.stacks.metrics})
-        for piece in self.pieces(entries):
-            whole.extend(piece)
+        whole = joined_stacks(self.pieces(entries), self.outline.stacks.metrics)
         return Forest(whole, self._view_codes)
 
     def pieces(self, entries: Some) -> Iterator[Stacks]:
-        return map(self.stacks_of, self._original_forests(entries))
+        for forest in self._original_forests(entries):
+            yield _with_labels(forest, self.rule.labels(forest), self.hidden_row)
 
     def _original_forests(self, entries: Some) -> Iterator[Forest]:
         origins = None if entries is None else self.rule.origins(entries)
@@ -160,10 +162,5 @@ def _keep_savings(profile: Profile, costs: Costs) -> None:
 
 
 def _links_where(links: Links, is_kept: Nodes) -> Links:
-    def kept(column: Floats) -> Floats:
-        return to_floats(np.asarray(column)[is_kept])
-
     left, right = (to_ints(np.asarray(side)[is_kept]) for side in (links.left, links.right))
-    own = {metric: kept(column) for metric, column in links.costs.own.items()}
-    total = {metric: kept(column) for metric, column in links.costs.total.items()}
-    return Links(left, right, Costs(own, total, kept(links.costs.count)))
+    return Links(left, right, links.costs.take(to_ints(np.flatnonzero(is_kept))))

@@ -20,7 +20,7 @@ from ctview.model.facts import TRACE
 from ctview.model.preorder import restricted
 from ctview.model.profile import Profile
 from ctview.model.stack_sums import Forest, view_codes
-from ctview.model.stacks import Stacks
+from ctview.model.stacks import Stacks, joined_stacks
 from ctview.model.stored_names import NameSource, StoredNames
 
 
@@ -144,10 +144,7 @@ class LongTables:
     def forest(self, entries: Some) -> Forest:
         if entries is not None and (latest := self._latest) and latest[0] == frozenset(entries):
             return latest[1]
-        whole = Stacks(own={METRIC: floats()})
-        for part in self.pieces(entries):
-            whole.extend(part)
-        forest = Forest(whole, self._view_codes)
+        forest = Forest(joined_stacks(self.pieces(entries), [METRIC]), self._view_codes)
         if entries is not None:
             self._latest = frozenset(entries), forest
         return forest

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from ctview.model.activity import Activity
@@ -27,6 +28,15 @@ UNACCOUNTED = "(unaccounted)"
 NAMED_CODE = ("templates", "instantiations", "constexpr", "functions")
 NOTE = "Note: "  # starts a warning that only says how to read the figures
 _PREFERRED_METRICS = ("wall", "cpu", "user", "cycles", "samples")
+_BATCH = 8192  # names
+
+
+def names_at(names: Sequence[str], rows: Sequence[int]) -> Iterator[str]:
+    """Returns the names of some rows. Names that are on disk are read in batches."""
+    if take := getattr(names, "take", None):
+        starts = range(0, len(rows), _BATCH)
+        return chain.from_iterable(take(rows[start : start + _BATCH]) for start in starts)
+    return map(names.__getitem__, rows)
 
 
 @dataclass
@@ -78,10 +88,8 @@ class Entries:
         return len(self) - 1
 
     def names_of(self, entries: Sequence[int]) -> list[str]:
-        """Returns the names of many entries. Names that are on disk are read in one step."""
-        if take := getattr(self.name, "take", None):
-            return list(take(entries))
-        return [self.name[entry] for entry in entries]
+        """Returns the names of many entries. It is `names_at`, as a list."""
+        return list(names_at(self.name, entries))
 
     def copied(self) -> Entries:
         columns = self.view[:], self.name.copy(), self.file[:], self.line[:], self.copy[:]

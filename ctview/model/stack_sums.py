@@ -10,7 +10,7 @@ import numpy as np
 from ctview.model.activity import BLOCKED, RUNNABLE, STALLED, WAITS
 from ctview.model.arrays import Nodes, to_floats, to_ints
 from ctview.model.costs import Costs, Floats, Links
-from ctview.model.preorder import parents
+from ctview.model.preorder import less_children, parents
 from ctview.model.stacks import Stacks
 
 _COST_OF_A_STEP = 500  # numpy's overhead, in nodes
@@ -126,9 +126,7 @@ class Forest:
         """Returns the self costs of ascending `nodes`: totals less those nested in them."""
         enclosing, costs = self.enclosing(nodes), {}
         for metric in self.stacks.own:
-            totals = self.totals(metric, nodes)
-            nested = np.bincount(enclosing + 1, totals, len(nodes) + 1)[1:]
-            costs[metric] = totals - nested
+            costs[metric] = less_children(self.totals(metric, nodes), enclosing)
         return costs
 
     def summed(self, nodes: Nodes, keys: Nodes, own: dict[str, Nodes]) -> tuple[Nodes, Costs]:

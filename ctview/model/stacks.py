@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from ctview.model.costs import Floats, Ints, floats, ints
@@ -28,15 +29,18 @@ class Stacks:
     def __len__(self) -> int:
         return len(self.entry)
 
-    def extend(self, other: Stacks) -> None:
-        """Appends the trees of other stacks, which must have the same metrics."""
-        self.inlined.extend(node + len(self) for node in other.inlined)
-        for name in ("entry", "up", "size", "unit", "count"):
-            getattr(self, name).extend(getattr(other, name))
-        for metric, column in self.own.items():
-            column.extend(other.own[metric])
-
     @property
     def metrics(self) -> list[str]:
         """Returns the metrics that the stacks have."""
         return list(self.own)
+
+
+def joined_stacks(pieces: Iterable[Stacks], metrics: Iterable[str]) -> Stacks:
+    """Returns the trees of all the pieces, which have these metrics and no inlined calls."""
+    whole = Stacks(own={metric: floats() for metric in metrics})
+    for piece in pieces:
+        for name in ("entry", "up", "size", "unit", "count"):
+            getattr(whole, name).extend(getattr(piece, name))
+        for metric, column in whole.own.items():
+            column.extend(piece.own[metric])
+    return whole

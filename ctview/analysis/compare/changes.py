@@ -19,8 +19,8 @@ from ctview.analysis.compare.side_by_side import (
     ComparedValues,
 )
 from ctview.analysis.tables.sheet import metric_label
-from ctview.analysis.tables.sort_and_search import names_at
 from ctview.model.display import quantity, share
+from ctview.model.profile import names_at
 from ctview.model.totals import TOTALS
 
 _DEVIATIONS = 2  # chance alone stays within them 19 times in 20

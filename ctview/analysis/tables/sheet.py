@@ -13,7 +13,6 @@ from typing import Any
 from ctview.analysis.tables.listing import Listing
 from ctview.analysis.tables.priority import BACKGROUND_METRICS, Priority, priority_of
 from ctview.analysis.tables.shorten import PLACE_MARK
-from ctview.analysis.tables.sort_and_search import names_at
 from ctview.analysis.tables.views import style_of
 from ctview.model.activity import (
     BLOCKED,
@@ -28,7 +27,7 @@ from ctview.model.costs import WORTH_NUMPY, Floats, is_peak, known
 from ctview.model.display import at_least, quantity
 from ctview.model.facts import BAD_ENDS, COMPILER, ESTIMATED, KIND, STATUS, USER_MODE
 from ctview.model.include_graph import IncludeGraph
-from ctview.model.profile import Entries, Profile, Unit
+from ctview.model.profile import Entries, Profile, Unit, names_at
 from ctview.model.totals import TOTALS, spread_of
 from ctview.source.system_paths import is_system_path
 

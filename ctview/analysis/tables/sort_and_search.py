@@ -1,13 +1,13 @@
 """Sorts rows by value or name, and searches their names."""
 
 import re
-from collections.abc import Iterator, Sequence
-from itertools import chain, compress
+from collections.abc import Sequence
+from itertools import compress
 
 from ctview.model.costs import WORTH_NUMPY
+from ctview.model.profile import names_at
 
 REGEX_PREFIX = "re:"
-_BATCH = 8192  # names
 
 
 def ranked(
@@ -29,14 +29,6 @@ def ranked(
     present = [row for row in rows if values[row] == values[row]]
     present.sort(key=values.__getitem__, reverse=descending)
     return (present + [row for row in rows if values[row] != values[row]])[:most]
-
-
-def names_at(names: Sequence[str], rows: Sequence[int]) -> Iterator[str]:
-    """Returns the names of some rows. Names that are on disk are read in batches."""
-    if take := getattr(names, "take", None):
-        starts = range(0, len(rows), _BATCH)
-        return chain.from_iterable(take(rows[start : start + _BATCH]) for start in starts)
-    return map(names.__getitem__, rows)
 
 
 def alphabetical(names: Sequence[str], *, descending: bool) -> Sequence[int]:
