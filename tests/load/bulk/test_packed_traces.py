@@ -59,7 +59,11 @@ def loaded(folder, monkeypatch, *, is_large, **how):
     return files.load([str(folder)], **how)
 
 
-def cells(profile, listing):
+def in_any_order(rows):
+    return sorted(rows, key=str)
+
+
+def cells(profile, listing, arranged=list):
     def rounded(costs):
         return {metric: round(value, 8) for metric, value in costs.items()}
 
@@ -68,17 +72,17 @@ def cells(profile, listing):
         (names[entry], rounded(costs.own_at(n)), rounded(costs.total_at(n)), costs.count_at(n))
         for n, entry in enumerate(listing.entries)
     ]
-    return listing.title, sorted(rows, key=str)
+    return listing.title, arranged(rows)
 
 
-def shown(profile):
+def shown(profile, arranged=list):
     """Returns the tables, what opens from some rows of each, the findings and the flame graph."""
     names, found = profile.entries.name, []
     for table in overview(profile):
-        found.append(cells(profile, table))
+        found.append(cells(profile, table, arranged))
         order = table.ranking(table.metric_for(profile, None))
         for entry in (table.entries[row] for row in (*order[:3], *order[3::150])):
-            found += [cells(profile, each) for each in drill(profile, entry)]
+            found += [cells(profile, each, arranged) for each in drill(profile, entry)]
             ways, _, count = chains(profile, entry, 2)
             found.append((count, [[names[step] for step in way.steps] for way in ways]))
             included = direct_includes(profile, entry, "wall")
@@ -116,14 +120,18 @@ def library_rows(profile):
 def test_own_code_is_the_same_and_leaves_the_stacks_on_disk(build, monkeypatch):
     plain = own_code(loaded(build, monkeypatch, is_large=False))
     large = own_code(loaded(build, monkeypatch, is_large=True))
-    assert shown(large) == shown(plain)
+    # The rows of library code are numbered as they are met, which depends on the pieces.
+    assert shown(large, in_any_order) == shown(plain, in_any_order)
     library, twins = library_rows(plain), library_rows(large)
     assert len(library) > 1
     for entry, twin in zip(library, twins, strict=True):
-        wanted = [cells(plain, listing) for listing in drill(plain, entry)]
-        assert [cells(large, listing) for listing in drill(large, twin)] == wanted != []
+        wanted = [cells(plain, listing, in_any_order) for listing in drill(plain, entry)]
+        assert (
+            [cells(large, listing, in_any_order) for listing in drill(large, twin)] == wanted != []
+        )
     assert is_on_disk(large) and "entry" not in vars(large.stacks)
-    assert shown(decode(b"".join(encode(large)), "saved")) == shown(plain)
+    saved = decode(b"".join(encode(large)), "saved")
+    assert shown(saved, in_any_order) == shown(plain, in_any_order)
 
 
 @pytest.mark.parametrize("writer", [chrome, folded, speedscope])
