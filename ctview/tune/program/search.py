@@ -100,16 +100,25 @@ class Search:
             return "saves under 3%, which is too little" if best.saving.is_gain else "no gain"
         for other in self.remedies:
             for base in other.variants:
-                is_base = base.setting == remedy.base and base.pays
-                if is_base and best.saving.share < base.saving.share + LEAST_SAVING * (
-                    1 - base.saving.share
-                ):
+                if base.setting == remedy.base and base.pays and not self._beats(best, base):
                     return f"no gain beyond {remedy.base}"
         if difference := self.bench.other_results.get(best.setting):
             return f"changes the result: {difference}"
         if remedy.id in PRICED and remedy.id not in self.bench.request.only:
             return f"has a price; --only {remedy.id},... chooses it"
         return ""
+
+    def _beats(self, variant: Measurement, base: Measurement) -> bool:
+        """Says whether a variant is faster than the optimization level that it includes."""
+        needed = base.saving.share + LEAST_SAVING * (1 - base.saving.share)
+        if variant.saving.share < needed:
+            return False
+        if variant.saving.low > base.saving.high:
+            return True
+        # The ranges overlap, so the difference may be noise. Time the two against each other.
+        direct = Measurement(variant.setting)
+        measure(self.bench, base.setting, [direct], self.bench.left() / 3, [variant.setting])
+        return direct.pays
 
     def _combine(self) -> None:
         """Adds each candidate, best first, that makes those before it faster still."""
