@@ -292,6 +292,8 @@ class Watch:
             is_still = self._is_still()
             ran = ran if is_still else self._now()
             if not is_still or self._now() >= self._next_look():
+                if self._may_pause and not self._build:
+                    self._begin_pauses()
                 if self._threads.is_due:
                     self._notice_build(priority)
                     self._look_at_threads(up_to_date=False)
@@ -365,8 +367,6 @@ class Watch:
             self._threads.look(self._tree.living(), self._sampler, up_to_date=up_to_date)
 
     def _drain(self) -> None:
-        if self._may_pause and not self._build:
-            self._begin_pauses()
         if sampler := self._sampler:
             with self._surviving_sampler():
                 sampler.drain()

@@ -93,6 +93,10 @@ class WaitSampler:
             thread = span.thread
             if thread.tid not in self._waiters:
                 self._waiters[thread.tid] = _Waiter(thread, span.start)
+                if not span.has_run and not thread.has_ended and thread.pid in members:
+                    # The thread blocked before sampling began, and may never run again.
+                    self._probe(self._waiters[thread.tid], members[thread.pid], span)
+                    has_changed = True
             waiter = self._waiters[thread.tid]
             if span.has_run:
                 self._count_run(waiter, span, running_at.get(thread.tid), tally)

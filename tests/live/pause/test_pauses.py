@@ -237,8 +237,8 @@ def test_pauses_cover_threads_and_children_and_are_announced_once(build, recorde
     report = recorded("pauses", build(), "family")
     assert part(report, "in_thread") > 0.25 < part(report, "in_child")
     assert faults_found(report) == []
-    (warning,) = (text for text in report["warnings"] if not text.startswith(NOTE))
-    assert "pausing" in warning and "seccomp" in warning
+    (announcement,) = (text for text in report["warnings"] if "pausing" in text)
+    assert "seccomp" in announcement and not announcement.startswith(NOTE)
     text = subprocess.check_output([*CTVIEW, "report", tmp_path / "ctview.ctv"], text=True)
     assert "cpu (est.)" in text
 
@@ -299,6 +299,18 @@ def test_attaching_pauses_only_with_consent(build, refused):
     profile = feed.snapshot()
     assert row(profile, "functions", "main")["total"]["cpu"] > 0
     assert not any("--pause" in each for each in profile.warnings)
+
+
+def test_a_thread_that_blocked_before_pauses_were_allowed_waits_on_its_line(build, refused):
+    with running(build(), "hibernate") as process:
+        until(lambda: procfs.stat(process.pid).state == "S")
+        feed = attach(process.pid, 0.05)
+        assert feed.wait(60) and feed.wait(60) and feed.wait(60)
+        feed.allow_pauses()
+        for _ in range(5):
+            assert feed.wait(60)
+        feed.stop()
+    assert row(feed.snapshot(), "functions", "main")["total"]["blocked"] > 0
 
 
 def test_a_key_asks_for_consent_to_pause(build):

@@ -139,6 +139,7 @@ int main(int argc, char **argv) {
     if (IS("slurp")) slurp();
     if (IS("fault")) fault();
     if (IS("doze")) pthread_create(&thread, 0, doze, 0), pthread_join(thread, 0);
+    if (IS("hibernate")) sleep(60);
     if (IS("poll")) poll_often();
     if (IS("signals")) signal_often();
     if (IS("status")) spin(0.2), exit(42);
