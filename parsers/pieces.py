@@ -1,6 +1,6 @@
-"""Cuts a long text into pieces, so that every core can work on one.
+"""Cuts a long text into pieces, so that they can be parsed in parallel.
 
-Where the cuts fall depends only on the text, and so does the result.
+The cuts depend only on the text, so the result does not depend on the number of cores.
 """
 
 from __future__ import annotations
@@ -22,6 +22,7 @@ from ctview.parsers.tidy import Tidier, undecorated
 Block = tuple[int, str]  # whole lines, and the number of the first
 _Result = TypeVar("_Result")
 PIECE_BYTES = 8 << 20
+_MOST_WORKERS = 6  # the process that feeds them cannot keep more busy
 # The rows of GCC and LLVM are most of a log. They hold nothing to tidy, and no other format.
 _ROW = r"\n(?: [A-Za-z|].*+(?<=[ (\d]\d%\))| *+\d++\.\d{4} \([ \d.]++%\)  .*+(?<![`>\]]))"
 _ROWS = re.compile(rf"{_ROW}(?>{_ROW})*+")
@@ -35,7 +36,7 @@ class _Cut(NamedTuple):
 
 
 class Piece(Input):
-    """Some lines of a text, held in memory. Those around `own` are only there as context."""
+    """A range of lines of an input, in memory. Lines outside the range `own` are only context."""
 
     def __init__(self, cut: _Cut) -> None:
         super().__init__(cut.name, io.BytesIO)
@@ -46,7 +47,7 @@ class Piece(Input):
         return iter(self._tidied)
 
     def digests(self) -> Iterator[tuple[str, str]]:
-        """Yields each tidy block, and the same without the rows of time reports."""
+        """Yields each cleaned-up block of text, with a copy that lacks the rows of time reports."""
         for (_, block), (_, raw), rest in zip(self._tidied, self._raw, self._rests, strict=True):
             yield block, rest if block is raw else _without_rows(block)
 
@@ -68,7 +69,7 @@ class Piece(Input):
 
 
 def _has_tidy_rows(block: str, rest: str) -> bool:
-    """Says whether most of a block is rows that need no tidying."""
+    """Returns whether most of a block is rows of time reports, which need no clean-up."""
     return 2 * len(rest) < len(block) and undecorated(block) is block
 
 
@@ -83,9 +84,9 @@ def each_piece(
     context: int = 0,
     split_long_lines: bool = False,
 ) -> Iterator[_Result]:
-    """Yields what `work` makes of each piece, in order. It may run in another process.
+    """Calls `work` on each piece of the input, in worker processes if it is long.
 
-    `context` is how many blocks a piece shares with each of its neighbours.
+    Yields the results in order. `context` is how many blocks a piece shares with each neighbour.
     """
     cuts = _cuts(source, source.encoded_blocks(split_long_lines=split_long_lines), context)
     first_two = list(islice(cuts, 2))
@@ -93,9 +94,10 @@ def each_piece(
     del first_two
     results: Iterable[tuple[_Result, dict[str, None], bool]] = map(task, cuts)
     if is_long and usable_cores() > 1:
-        from ctview.parsers.workers import map_in_workers
+        from ctview.parsers.workers import Pool
 
-        results = map_in_workers(task, cuts, usable_cores() + 1)  # one waits to be fed
+        pool = Pool(task, size_of=lambda _: PIECE_BYTES, run_here=task)
+        results = pool.map(cuts, min(usable_cores(), _MOST_WORKERS))
     is_tidy = True
     with collector_paused() if is_long else nullcontext():
         for result, warnings, was_tidy in results:

@@ -1,7 +1,10 @@
-"""Applies a function to a stream of items in other processes.
+"""The pool of worker processes that parses many files, or the pieces of one long text.
 
-They are fresh interpreters, as in `load/bulk/pool.py`. Each ends when its input is closed, and so
-with ctview.
+Workers are fresh interpreters. A fork could inherit a lock from the thread that is importing the
+screen, and `multiprocessing` would run the main module again and outlive a killed parent.
+
+Each request and each result is pickled into an unnamed file, whose descriptor is sent over a
+socket. So neither side ever waits for the other to read.
 """
 
 from __future__ import annotations
@@ -9,92 +12,229 @@ from __future__ import annotations
 import gc
 import os
 import pickle
+import select
+import signal
+import socket
 import subprocess
 import sys
+import tempfile
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, suppress
-from typing import Generic, TypeVar
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from threading import Thread
+from typing import IO, Any, Generic, TypeVar
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
-_MOST_WORKERS = 6  # the process that feeds them cannot keep more busy
-# Or glibc returns each item's memory, and the next item faults it in again.
-_KEEP_FREED_MEMORY = {
+_BACKLOG = 8 << 20  # bytes of input; a worker that has more waiting gets no further item
+_LEAST_SIZE = 256 << 10  # bytes that a small item counts as
+_MOST_AHEAD = 96  # items; each result waits as an open file, and macOS allows 256
+_MOST_HELD = 48 << 20  # bytes of input that this process may parse ahead of their turn
+_POLL_MILLISECONDS = 50
+_ENVIRONMENT = {
+    "OPENBLAS_NUM_THREADS": "1",  # or numpy starts a thread for each core
+    # Without these, glibc returns each item's memory, and the next item faults it in again.
     "MALLOC_TRIM_THRESHOLD_": str(1 << 27),
-    "MALLOC_MMAP_THRESHOLD_": str(1 << 24),
+    "MALLOC_MMAP_THRESHOLD_": str(1 << 25),
 }
-_START = "import sys; sys.path[:] = sys.argv[1:]; from ctview.parsers.workers import serve; serve()"
+_START = (
+    "import gc, sys; gc.disable(); sys.path[:] = sys.argv[1:]; "
+    "from ctview.parsers.workers import serve; serve()"
+)
 
 
-def map_in_workers(
-    function: Callable[[_Item], _Result], items: Iterable[_Item], count: int
-) -> Iterator[_Result]:
-    """Yields the results in order. What a worker fails to do is done in this process."""
-    with ExitStack() as cleanup:
-        busy: deque[_Worker[_Item, _Result]] = deque()
-        for item in items:
-            if len(busy) < min(count, _MOST_WORKERS):
-                worker, results = _Worker(function), []
-                cleanup.callback(worker.end)
-            else:
-                worker = busy.popleft()
-                results = [worker.result()]
-            worker.give(item)  # first, so that it works while the result is used
-            busy.append(worker)
-            yield from results
-        while busy:
-            yield busy.popleft().result()
+@dataclass(eq=False)
+class _Task(Generic[_Item, _Result]):
+    item: _Item
+    size: int
+    is_pending: bool = True  # a worker has it
+    answer: IO[bytes] | None = None  # the worker's pickled result
+    result: _Result | None = None
 
 
-class _Worker(Generic[_Item, _Result]):
-    def __init__(self, function: Callable[[_Item], _Result]) -> None:
-        self._function = function
-        self._process: subprocess.Popen[bytes] | None = None
-        with suppress(OSError):
+class _Worker:
+    """One worker process, and the tasks that it has not answered yet."""
+
+    def __init__(self) -> None:
+        self.pending: deque[_Task[Any, Any]] = deque()
+        self.has_started = False
+        self.connection, far_end = socket.socketpair()
+        try:
             self._process = subprocess.Popen(
                 [sys.executable or "", "-P", "-c", _START, *sys.path],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
+                stdin=far_end.fileno(),
+                stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
-                pipesize=1 << 20,
-                env={**os.environ, **_KEEP_FREED_MEMORY},
+                env={**os.environ, **_ENVIRONMENT},
                 start_new_session=True,  # Ctrl-C is for the parent alone
             )
+        except OSError:
+            self.connection.close()
+            raise
+        finally:
+            far_end.close()
 
-    def give(self, item: _Item) -> None:
-        self._item = item
-        if self._process and self._process.stdin:
+    def backlog(self) -> int:
+        return sum(task.size for task in self.pending)
+
+    def end(self) -> str:
+        """Kills the process if it still runs, and returns how it ended."""
+        self.connection.close()
+        self._process.kill()
+        status = self._process.wait()
+        return str(signal.strsignal(-status)) if status < 0 else f"exit status {status}"
+
+
+@dataclass
+class Pool(Generic[_Item, _Result]):
+    """Applies `function` to items in worker processes.
+
+    An item that no worker could start on, or that raised an error there, is done in this process,
+    so an error surfaces just as it would without workers.
+    """
+
+    function: Callable[[_Item], _Result | None]  # None hands the item back to this process
+    size_of: Callable[[_Item], int]
+    run_here: Callable[[_Item], _Result]
+    works_too: bool = False  # whether this process takes items while it waits
+    on_death: Callable[[_Item, str], _Result] | None = None  # the result if it killed its worker
+    on_wait: Callable[[], None] = lambda: None  # called often; it may raise, to cancel
+
+    def map(self, items: Iterable[_Item], worker_count: int) -> Generator[_Result]:
+        """Yields the results in order. Closing the generator ends the workers."""
+        self._workers: list[_Worker] = []
+        tasks: deque[_Task[_Item, _Result]] = deque()
+        new_tasks = map(self._task_for, items)
+        try:
+            for _ in range(worker_count):
+                self._start_worker()
+            while True:
+                self._collect_answers(0)
+                self._hand_out(new_tasks, tasks)
+                if tasks and not tasks[0].is_pending:
+                    yield self._result_of(tasks.popleft())
+                    continue
+                held = sum(task.size for task in tasks if task.result is not None)
+                has_room = not tasks or (self.works_too and held < _MOST_HELD)
+                if has_room and (task := next(new_tasks, None)):
+                    task.is_pending, task.result = False, self.run_here(task.item)
+                    tasks.append(task)
+                elif tasks:
+                    self._collect_answers(_POLL_MILLISECONDS)
+                else:
+                    return
+                self.on_wait()
+        finally:
+            for worker in self._workers:
+                worker.end()
+            for task in tasks:
+                if task.answer:
+                    task.answer.close()
+
+    def _task_for(self, item: _Item) -> _Task[_Item, _Result]:
+        return _Task(item, max(self.size_of(item), _LEAST_SIZE))
+
+    def _start_worker(self) -> None:
+        with suppress(OSError):
+            self._workers.append(_Worker())
+
+    def _hand_out(
+        self, new_tasks: Iterator[_Task[_Item, _Result]], tasks: deque[_Task[_Item, _Result]]
+    ) -> None:
+        """Gives new tasks to the least busy workers, and appends them to `tasks`."""
+        while self._workers and len(tasks) < _MOST_AHEAD:
+            worker = min(self._workers, key=_Worker.backlog)
+            if worker.backlog() > _BACKLOG or not (task := next(new_tasks, None)):
+                return
+            tasks.append(task)
             try:
-                pickle.dump((self._function, item), self._process.stdin, pickle.HIGHEST_PROTOCOL)
-                self._process.stdin.flush()
+                _send(worker.connection, (self.function, task.item))
+                worker.pending.append(task)
             except OSError:
-                self.end()
+                task.is_pending = False
+                return
 
-    def result(self) -> _Result:
-        if self._process and self._process.stdout:
-            try:
-                result: _Result = pickle.load(self._process.stdout)
-            except (OSError, EOFError, pickle.UnpicklingError):
-                self.end()
-            else:
-                return result
-        return self._function(self._item)
+    def _collect_answers(self, milliseconds: int) -> None:
+        """Receives all answers that have arrived. If there is none, it waits that long for one."""
+        while self._workers:
+            by_descriptor = {worker.connection.fileno(): worker for worker in self._workers}
+            poll = select.poll()
+            for descriptor in by_descriptor:
+                poll.register(descriptor, select.POLLIN)
+            if not (ready := poll.poll(milliseconds)):
+                return
+            for descriptor, _ in ready:
+                self._receive_from(by_descriptor[descriptor])
+            milliseconds = 0
 
-    def end(self) -> None:
-        process, self._process = self._process, None
-        if process:
-            with suppress(OSError), process:
-                process.kill()
+    def _receive_from(self, worker: _Worker) -> None:
+        try:
+            answer = _receive(worker.connection)
+        except (OSError, EOFError):
+            self._replace(worker)
+            return
+        if worker.has_started:
+            task = worker.pending.popleft()
+            task.is_pending, task.answer = False, answer
+        worker.has_started = True  # its first message says only that
+
+    def _replace(self, worker: _Worker) -> None:
+        """Hands a dead worker's tasks back, except the one that it died of, and starts another."""
+        self._workers.remove(worker)
+        cause = worker.end()
+        for task in worker.pending:
+            task.is_pending = False
+        if worker.has_started and worker.pending and self.on_death:
+            worker.pending[0].result = self.on_death(worker.pending[0].item, cause)
+            self._start_worker()
+
+    def _result_of(self, task: _Task[_Item, _Result]) -> _Result:
+        if task.answer:
+            with task.answer:
+                task.result = pickle.load(task.answer)
+        return self.run_here(task.item) if task.result is None else task.result
+
+
+def _send(connection: socket.socket, value: object) -> None:
+    if hasattr(os, "memfd_create"):
+        file: IO[bytes] = open(os.memfd_create("ctview"), "r+b")  # noqa: SIM115
+    else:
+        file = tempfile.TemporaryFile()  # noqa: SIM115
+    with file:
+        pickle.dump(value, file, pickle.HIGHEST_PROTOCOL)
+        file.seek(0)
+        socket.send_fds(connection, [b"."], [file.fileno()])
+
+
+def _receive(connection: socket.socket) -> IO[bytes] | None:
+    """Returns the file of the next message, or None if it has none."""
+    message, descriptors, _, _ = socket.recv_fds(connection, 1, 1)
+    if not message:
+        raise EOFError
+    return open(descriptors[0], "rb") if descriptors else None
 
 
 def serve() -> None:
-    """Answers each request on standard input. Its end, like any error, ends the process."""
-    answers, sys.stdout = sys.stdout.buffer, sys.stderr  # a plug-in may print
-    gc.disable()  # a result is many small objects, which the collector would walk again and again
-    while True:
-        function, item = pickle.load(sys.stdin.buffer)
-        pickle.dump(function(item), answers, pickle.HIGHEST_PROTOCOL)
-        answers.flush()
-        del item
+    """Answers the requests that arrive on the socket at standard input. This is the worker."""
+    parent = socket.socket(fileno=0)
+    Thread(target=_exit_with, args=(parent,), daemon=True).start()
+    parent.sendall(b".")
+    while request := _receive(parent):
+        try:
+            with request:
+                function, item = pickle.load(request)
+            _send(parent, function(item))
+        except Exception:
+            parent.sendall(b".")
+        # A result is many small objects, which automatic collections would walk again and again.
         gc.collect()
+        gc.freeze()
+
+
+def _exit_with(parent: socket.socket) -> None:
+    """Exits when the parent does, even by SIGKILL, which closes the connection."""
+    poll = select.poll()
+    poll.register(parent, select.POLLHUP)
+    poll.poll()
+    os._exit(0)

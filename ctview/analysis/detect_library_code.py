@@ -38,7 +38,10 @@ class Ownership:
         self._namespaces = {"std", *(_NAMESPACES_OF_FOLDERS.get(name, name) for name in libraries)}
 
     def is_foreign(self, entry: int, name: str | None = None) -> bool:
-        """`name` is the entry's, for a caller that has already read it."""
+        """Returns whether an entry is library code.
+
+        Pass its `name` if that has already been read.
+        """
         entries = self._entries
         if entries.view[entry] not in CODE_VIEWS:
             return False

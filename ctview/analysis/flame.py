@@ -1,4 +1,4 @@
-"""Merges stacks into the boxes of a flame graph, and says what kind of cost each box is."""
+"""Merges stacks into the boxes of a flame graph, and classifies each box for its colour."""
 
 from __future__ import annotations
 
@@ -35,7 +35,10 @@ _READ_FORESTS: WeakKeyDictionary[Details, Forest] = WeakKeyDictionary()  # kept 
 
 
 class BoxKind(NamedTuple):
-    """What a box's colour means. No two kinds in one graph share a colour or a mark."""
+    """A category of flame graph box, with its colour and legend.
+
+    Each is distinct within a graph.
+    """
 
     id: str
     label: str  # for the legend
@@ -103,7 +106,9 @@ class Flame:
 
     @cached_property
     def kinds(self) -> list[BoxKind]:
-        """Returns the kind of each box: for a build the work, and for a program whose code."""
+        """Returns each box's category: the kind of work for a build, or the code's owner for a
+        program.
+        """
         profile = self._profile
         entries = {box.path[-1] for box in self.boxes if box.path}
         if profile.views.keys() & {"phases", "passes", "headers", "templates"}:
@@ -125,7 +130,9 @@ class Flame:
         return [kind for kind in _LEGEND_ORDER if kind in present]
 
     def cost_of_matches(self, text: str) -> float:
-        """Returns the cost of all under the zoom whose name holds the words, drawn or not."""
+        """Returns the cost of all frames in the zoomed box that match a search, even if
+        not drawn.
+        """
         forest, names = self._forest, self._profile.entries.name
         wanted, present = np.zeros(len(names), np.bool_), np.flatnonzero(np.bincount(forest.entry))
         wanted[list(matching(present.tolist(), names, text))] = True
@@ -135,7 +142,10 @@ class Flame:
         return float(forest.totals(self._metric, nodes).sum())
 
     def _add_level(self, nodes: Nodes, owners: Nodes) -> tuple[Nodes, Nodes]:
-        """Makes a box of each group that is wide enough, and returns its nodes with their boxes."""
+        """Adds the next level of boxes, omitting narrow ones.
+
+        Returns the kept nodes and their boxes.
+        """
         keys, groups = np.unique(owners << 32 | self._forest.entry[nodes], return_inverse=True)
         costs = np.bincount(groups, self._forest.totals(self._metric, nodes))
         wide = np.flatnonzero(costs > self.boxes[0].cost * self._narrowest)
@@ -166,7 +176,7 @@ class Flame:
 
 
 def _kind_in_program(profile: Profile, entry: int, ownership: Ownership) -> BoxKind | None:
-    """Returns None for a function that nothing marks as foreign."""
+    """Returns the category of an entry of a program, or None for the user's own functions."""
     entries = profile.entries
     name, note = entries.name[entry], entries.notes.get(entry, "")
     if entries.view[entry] == WAITS:
@@ -182,7 +192,10 @@ def _kind_in_program(profile: Profile, entry: int, ownership: Ownership) -> BoxK
 
 
 def _forest_of_boxes(profile: Profile) -> Forest:
-    """Returns the stacks. Of those on disk, it reads only the nodes that can get a box."""
+    """Returns the profile's stacks.
+
+    If they are on disk, only nodes that can get a box are loaded.
+    """
     if not (details := details_of(profile)):
         return profile.forest
     if details not in _READ_FORESTS:

@@ -39,9 +39,9 @@ def own_code(profile: Profile) -> Profile:
 
 
 def _foreign_entries(profile: Profile) -> Nodes:
-    """Marks the entries of library code.
+    """Returns a mask of the entries that are system or third-party code.
 
-    An instantiation with no file is judged by its template, which saves reading most names.
+    An instantiation with no file is classified by its template, which avoids reading most names.
     """
     entries = profile.entries
     judged_as = np.arange(len(entries), dtype=np.int32)
@@ -60,8 +60,8 @@ def _foreign_entries(profile: Profile) -> Nodes:
 class _ChargeToOwnCode:
     """A `Relabelling` that moves the cost of library code to the enclosing row of the same view.
 
-    If there is none, the cost goes to a new row. That is named for the payer: the nearest file
-    or function of the user's.
+    If there is none, the cost goes to a new row named after the payer: the nearest file or function
+    of the user's own code.
     """
 
     def __init__(self, profile: Profile, is_foreign: Nodes) -> None:

@@ -1,4 +1,4 @@
-"""Moves costs between the rows of a view, by giving the nodes of the stacks other entries."""
+"""Moves costs between the rows of a table, by assigning other entries to the stacks' nodes."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _HIDDEN_VIEW = "hidden"
 
 
 class Relabelling(Protocol):
-    """A rule that gives each node an entry of the same view, or `HIDDEN`."""
+    """A rule that assigns each stack node a new entry (its label) of the same view, or `HIDDEN`."""
 
     entries: Entries  # a copy of the profile's, to which `labels` may append rows
 
@@ -36,11 +36,13 @@ class Relabelling(Protocol):
         """Returns the label of each node. It may depend on the node's ancestors."""
 
     def origins(self, entries: Collection[int]) -> Some:
-        """Returns entries of the original stacks that hold all the nodes with these labels."""
+        """Returns the original entries whose stacks contain every node that gets one of these
+        labels.
+        """
 
 
 def relabelled(profile: Profile, rule: Relabelling) -> Profile:
-    """Returns the profile with the rule's entries in its stacks, and the costs that follow.
+    """Returns the profile with its stack nodes relabelled by the rule, and its costs recomputed.
 
     Stacks that are on disk stay there.
     """
@@ -106,7 +108,7 @@ class _Sums:
 
 @dataclass(eq=False)
 class _RelabelledDetails:
-    """Implements `Details`. It relabels the original stacks as they are read."""
+    """Reads a profile's stacks from disk and relabels them on the way. It implements `Details`."""
 
     outline: Profile
     original: Details
@@ -154,7 +156,7 @@ def _chosen(shares: Links, units: Some, entries: Some) -> Links:
 
 
 def _keep_savings(profile: Profile, costs: Costs) -> None:
-    """Copies the figures of the view `includes`, which have no shares to be summed from."""
+    """Copies the costs of the view `includes`, which cannot be recomputed from the stacks."""
     rows, before = np.asarray(profile.views.get("includes", ()), np.intp), profile.entries.costs
     np.asarray(costs.count)[rows] = np.asarray(before.count)[rows]
     for metric in before.total.keys() & costs.total.keys():

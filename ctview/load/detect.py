@@ -38,12 +38,13 @@ class _Parsed(NamedTuple):
 
 @dataclass
 class Reading:
-    """The profiles and the problems that came of reading one or more files."""
+    """The result of reading one or more files: their profiles, and messages about what failed."""
 
     profiles: list[Profile] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
-    lasting: bool = True  # it is worth caching, and the same would come of it again
-    stamps: dict[bytes, tuple[int, ...]] = field(default_factory=dict)  # of other files it rests on
+    lasting: bool = True  # it is worth caching, and parsing again would give the same
+    # of the other files that it depends on
+    stamps: dict[bytes, tuple[int, ...]] = field(default_factory=dict)
     runs: int = 1  # in the one file that was read, of which the profiles are one
     is_merged: bool = False
     run_names: tuple[str, ...] = ()  # if the text names its runs
@@ -58,7 +59,7 @@ def read_source(
     *,
     with_totals: bool = False,
 ) -> Reading:
-    """Parses one file. A failure becomes a problem in the result, and is not raised."""
+    """Parses one file. An error is not raised, but added to the `problems` of the result."""
 
     def opener() -> BinaryIO:
         return open(source.path, "rb")
@@ -85,7 +86,10 @@ def combined(readings: Iterable[Reading]) -> Reading:
 
 
 def added_up(readings: Iterable[Reading]) -> Reading:
-    """Merges readings into one with at most one profile. Each part is freed once merged."""
+    """Merges readings into one with at most one profile.
+
+    Each part is freed as soon as it is merged.
+    """
     whole = Reading()
 
     def profiles() -> Iterator[Profile]:
@@ -107,7 +111,7 @@ def added_up(readings: Iterable[Reading]) -> Reading:
 
 
 def with_jobs(reading: Reading) -> Reading:
-    """Joins each trace of a reading that `added_up` gave to the ninja job that wrote it."""
+    """In a merged reading, joins each Clang trace to the ninja job that wrote it."""
     if reading.is_merged:
         from ctview.load.join_ninja_jobs import join_traces_to_jobs
 
@@ -143,9 +147,10 @@ def parser_named(name: str) -> Parser:
 def read(
     source: Input, format_name: str | None = None, *, named: bool = True, with_totals: bool = True
 ) -> list[Profile]:
-    """Returns the profiles of an input's reports that belong together. A broken one stops none.
+    """Detects the formats of an input, and returns a profile for each report that it should show.
 
-    The totals of a run are read only `with_totals`, and only if the input has no other report.
+    A broken report becomes a warning if another one can be read. Totals, such as those of `perf
+    stat`, are read only with `with_totals`, and only if the input has no other report.
     """
     if source.head.startswith(MAGIC):
         if not named:  # its numbers are most likely those of the reports beside it
@@ -154,7 +159,7 @@ def read(
 
         return [decode(source.data(), source.name, source.max_bytes)]
     refuse_known_binary(source)
-    parsers = [parser_named(format_name)] if format_name else _claimants(source, named)
+    parsers = [parser_named(format_name)] if format_name else _parsers_for(source, named)
     if not (parsers or named):
         raise NoReportError(source.name, "not a report")  # nobody will be told why
     of_totals = [parser for parser in parsers if parser.name in detectors.TOTALS_FORMATS]
@@ -169,7 +174,7 @@ def read(
         if format_name:
             raise NoReportError(source.name, f"no {format_name} report found")
         raise no_report(source)
-    found = _of_one_subject(found, source)
+    found = _compatible_reports(found, source)
     source.runs = max(parsed.runs for parsed in found)
     source.run_names = found[0].run_names
     for parsed in found:
@@ -196,11 +201,12 @@ def _parse_all(parsers: list[Parser], source: Input) -> tuple[list[_Parsed], lis
     return found, errors
 
 
-def _of_one_subject(found: list[_Parsed], source: Input) -> list[_Parsed]:
-    """Keeps the first of the reports whose costs cannot be added, such as GCC's and gprof's.
+def _compatible_reports(found: list[_Parsed], source: Input) -> list[_Parsed]:
+    """Keeps only the first of several reports whose costs cannot be added, such as GCC's and
+    gprof's.
 
-    Remarks and timelines stay beside it, and compiles stay together. For a comparison, only a
-    kind with several runs stays.
+    Remarks and timelines are always kept, and so are the reports of several compiles. When one run
+    of several is requested, only a format that has several runs is kept.
     """
     rivals = [parsed for parsed in found if parsed.profile.units]
     if len(rivals) > 1:
@@ -224,13 +230,13 @@ def _is_compile(parsed: _Parsed) -> bool:
 
 
 def _first_line(parser: Parser, lines: list[str], source: Input) -> int:
-    """Returns how many lines a parser needs to recognise its report."""
+    """Returns how many of the input's first lines a parser needs to recognise its report."""
     return bisect_left(
         range(len(lines)), True, key=lambda count: _detect(parser, "".join(lines[:count]), source)
     )
 
 
-def _claimants(source: Input, named: bool) -> Sequence[Parser]:
+def _parsers_for(source: Input, named: bool) -> Sequence[Parser]:
     if detectors.pprof(source.head):
         return [parser_named(detectors.PPROF)]
     head = source.text_head
@@ -242,15 +248,17 @@ def _claimants(source: Input, named: bool) -> Sequence[Parser]:
         return []
     claimed: dict[object, Parser] = {}
     # In a folder, a long line is worth a warning only if the file holds a report.
-    for numbers in each_piece(_claims_on, source, split_long_lines=not named):
+    for numbers in each_piece(_detect_in_piece, source, split_long_lines=not named):
         for parser in (registry().parsers[number] for number in numbers):
             claimed.setdefault(parser.parse, parser)
     return sorted(claimed.values(), key=parsers.index)
 
 
-def _claims_on(piece: Piece) -> list[int]:
-    """Returns the places in the registry of the parsers that recognise something in a piece."""
-    parsers = [(n, each, each in BUILT_IN) for n, each in enumerate(registry().parsers)]
+def _detect_in_piece(piece: Piece) -> list[int]:
+    """Returns the registry indexes of the parsers that recognise a report in a piece of
+    the input.
+    """
+    parsers = [(n, parser, parser in BUILT_IN) for n, parser in enumerate(registry().parsers)]
     claimed: dict[object, int] = {}
     for block, without_rows in piece.digests():
         rest = without_rows if BUILT_IN[0].parse in claimed else block  # of time reports

@@ -89,7 +89,7 @@ def _by_perf(name: str, path: Path, progress: Progress) -> Profile:
 
 
 def _blocks(chunks: Iterable[bytes]) -> Iterator[tuple[int, str]]:
-    """Yields runs of whole lines, each with the number of its first."""
+    """Yields the text in blocks of whole lines, each with the number of its first line."""
     held, number = bytearray(), 1
     for chunk in chunks:
         held += chunk
@@ -109,7 +109,7 @@ def _by_gprof(name: str, path: Path, binary: Path | None, progress: Progress) ->
         binary = path.with_name("a.out")
         if not binary.is_file():
             raise ParseError(name, "raw gprof data; name the program that wrote it with --binary")
-        warnings.append(f"{name}: taken to be from {binary}; --binary names another program")
+        warnings.append(f"{name}: assuming that {binary} wrote it; --binary names another program")
     with suppress(OSError):
         if binary.stat().st_mtime > path.stat().st_mtime:
             warnings.append(f"{name}: {binary} is newer; if it was rebuilt, the names are wrong")

@@ -39,14 +39,17 @@ class NothingLoaded(CtviewError):
 def load(
     names: Sequence[str], options: LoadOptions | None = None, progress: Progress | None = None
 ) -> Profile:
-    """Returns one profile of all the named inputs. A bad file among good ones is a warning."""
+    """Returns one profile of all the named inputs.
+
+    A file that cannot be read gives a warning if any other file can.
+    """
     options, progress = options or LoadOptions(), progress or Progress()
     if options.format:
         parser_named(options.format)
     with ExitStack() as cleanup:
         found = list(InputFinder(options.stdin, options.max_bytes, progress, cleanup).expand(names))
-        problems = [str(each) for each in found if isinstance(each, ParseError)]
-        sources = [each for each in found if isinstance(each, InputFile)]
+        problems = [str(result) for result in found if isinstance(result, ParseError)]
+        sources = [result for result in found if isinstance(result, InputFile)]
         raw = list(filter(is_raw, sources))
         reports = [source for source in sources if source not in raw]
         reading = _read_all(names, reports, options, progress)
@@ -91,7 +94,7 @@ def _read_all(
 
 
 def _summaries_of_others(reading: Reading, sources: list[InputFile]) -> list[InputFile]:
-    """Returns the texts in a folder that were made from the kind of profile that it also holds."""
+    """Returns the summary files, such as ClangBuildAnalyzer's, whose raw data was also loaded."""
     formats = {name for profile in reading.profiles for name in profile.formats}
     parsers = [parser_named(text) for text, raw in _MADE_FROM.items() if {text, raw} <= formats]
     summaries = []
@@ -137,7 +140,7 @@ def _with_totals(failed: Reading, sources: list[InputFile], options: LoadOptions
 
 
 def _partial_metrics(profile: Profile) -> Iterator[str]:
-    """Yields a warning if only some compilers' reports, or runs, give a metric that is summed."""
+    """Yields a warning if a summed metric is missing from some of the reports or runs."""
     are_runs = TOTALS in profile.views
     units = [unit for unit in profile.units if unit.total and (are_runs or COMPILER in unit.facts)]
     given = Counter(metric for unit in units for metric in unit.total)

@@ -10,7 +10,7 @@ from ctview.toolchain.languages import HEADERS, INCLUDED_PARTS, UNITS, suffix_of
 _OTHER_SUFFIXES = """cs java rs py pyc sh js ts cmake make mk ninja
     o obj lo a lib so dylib dll exe pdb dwo pch gch pcm gcm mod smod d gcno gcda
     tar tgz zip jar whl xz bz2 zst png jpg pdf""".split()  # noqa: SIM905
-_SUFFIXES = {*UNITS, *HEADERS, *INCLUDED_PARTS, *(f".{each}" for each in _OTHER_SUFFIXES)}
+_SUFFIXES = {*UNITS, *HEADERS, *INCLUDED_PARTS, *(f".{suffix}" for suffix in _OTHER_SUFFIXES)}
 # Build tools try the compiler out with the user's flags, and so get reports of their own.
 _PROBE_LOGS = frozenset(
     {"CMakeOutput.log", "CMakeError.log", "CMakeConfigureLog.yaml", "config.log", "meson-log.txt"}
@@ -41,9 +41,9 @@ def is_unrelated_name(name: str) -> bool:
 
 
 def is_program(path: str, status: os.stat_result) -> bool:
-    """Says whether the file is an executable binary.
+    """Returns whether the file is an executable binary.
 
-    Skipping those early keeps them out of the workers' load and the cache's key.
+    Skipping binaries early keeps them out of the workers' queue and the cache key.
     """
     if not status.st_mode & 0o111:
         return False
@@ -55,9 +55,9 @@ def is_program(path: str, status: os.stat_result) -> bool:
 
 
 def is_unwritten_trace(path: str, size: int) -> bool:
-    """Says whether this is a Clang trace that is still too short to recognise.
+    """Returns whether this is a Clang trace that is still too short to recognise by its content.
 
-    It is known by its name, which is that of an object file beside it.
+    Such a file is recognised by an object file with the same name beside it.
     """
     if size >= _SHORTEST_TRACE or not path.endswith(".json"):
         return False

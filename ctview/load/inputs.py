@@ -17,7 +17,7 @@ from ctview.load.folder_filter import (
     is_unwritten_trace,
 )
 from ctview.load.progress import Progress
-from ctview.model.display import quantity
+from ctview.model.display import as_text, quantity
 from ctview.model.errors import ParseError
 
 STDIN = "-"
@@ -32,7 +32,7 @@ class InputFile(NamedTuple):
     path: str
     size: int
     named: bool  # by the user, rather than found in a folder
-    stamp: tuple[int, ...] = ()  # how the file stood when it was found; nothing for a pipe
+    stamp: tuple[int, ...] = ()  # its `stamp_of` when it was found; empty for a pipe
     settled: bool = False  # whether any later change is sure to give another stamp
 
     def is_unchanged(self) -> bool:
@@ -40,7 +40,7 @@ class InputFile(NamedTuple):
 
 
 def stamp_of(status: os.stat_result) -> tuple[int, ...]:
-    """Returns the identity, size and times of a file, by which a change is noticed."""
+    """Returns a file's stamp: its device, inode, size and times, which change when it does."""
     return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
@@ -53,13 +53,15 @@ def stamp_at(path: str | bytes) -> tuple[int, ...]:
 
 
 def is_settled(status: os.stat_result, now: int) -> bool:
-    """Says whether any change after `now`, in nanoseconds, is sure to give another stamp."""
+    """Returns whether a file is old enough that any change after `now` (ns) will alter
+    its stamp.
+    """
     # A second change within one tick of the file system's clock leaves the times as they were.
     return status.st_ctime_ns + (_FINE_TICK if status.st_ctime_ns % _SECOND else _COARSE_TICK) < now
 
 
 class ReadMeter:
-    """Tells `progress` how far through its files a load is, by their sizes."""
+    """Reports the progress of a load as the share of the input files' bytes that has been read."""
 
     def __init__(self, sources: Sequence[InputFile], progress: Progress) -> None:
         self._progress, self._whole = progress, max(1, sum(source.size for source in sources))
@@ -74,7 +76,10 @@ class ReadMeter:
         self._progress.update(f"Reading {name}", (self._done + fraction * size) / self._whole)
 
     def watching(self, source: InputFile) -> Callable[[float], None]:
-        """Returns a file's progress callback. One read out of turn does not move the bar."""
+        """Returns the progress callback for a file.
+
+        Only the current file moves the progress bar.
+        """
         return self.show if source is self._current else lambda fraction: self.show()
 
 
@@ -154,8 +159,3 @@ class InputFinder:
 
 def _unreadable(error: OSError, name: str) -> ParseError:
     return ParseError(as_text(error.filename or name), (error.strerror or str(error)).lower())
-
-
-def as_text(path: str) -> str:
-    """Returns a path with its undecodable bytes replaced, as they could not be saved."""
-    return os.fsencode(path).decode(errors="replace")

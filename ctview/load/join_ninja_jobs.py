@@ -61,7 +61,10 @@ def _is_job(unit: Unit) -> bool:
 
 
 def _pairs(units: list[Unit], traces: list[int], jobs: list[int]) -> dict[int, int]:
-    """Maps traces to jobs. Clang puts `x.json` beside `x.o`, and lld `x.time-trace` beside `x`."""
+    """Maps each trace to the ninja job that wrote it, going by the job's output path.
+
+    Clang puts `x.json` beside `x.o`, and lld puts `x.time-trace` beside `x`.
+    """
     here, made = os.getcwd(), {}
     for job in jobs:
         facts = units[job].facts
@@ -107,7 +110,7 @@ def _reports(profile: Profile) -> list[int]:
 
 
 def _pairs_by_name(units: list[Unit], reports: list[int], jobs: set[int]) -> dict[int, int]:
-    """Maps reports to jobs, where the source's path ends as that of only one object does."""
+    """Maps each time report to the job whose object path best matches the report's source path."""
     namesakes = defaultdict(list)
     for job in jobs:
         path = PureWindowsPath(units[job].facts[OUTPUT])  # it takes either kind of slash
@@ -157,7 +160,10 @@ def _stale_warning(stale: list[str]) -> list[str]:
 def _clock(
     units: list[Unit], jobs: list[int], job_of: dict[int, int]
 ) -> tuple[dict[str, float], float | None]:
-    """Returns what to add to each log's times, and the epoch time of the first build's start."""
+    """Puts several ninja logs on one clock.
+
+    Returns the seconds to add to each log's times, and the first build's start as an epoch time.
+    """
     trace_of = {job: units[trace] for trace, job in job_of.items()}
     guesses = defaultdict(list)
     for number in jobs:
@@ -165,8 +171,8 @@ def _clock(
         started = _started(job) or (trace_of[number].start if number in trace_of else None)
         if job.start is not None and started is not None:
             guesses[job.facts[NINJA_LOG]].append(started - job.start)
-    origins = {log: sorted(each)[len(each) // 2] for log, each in guesses.items()}
-    if not origins:  # there is no telling how the builds lie, so only one can have the clock
+    origins = {log: sorted(starts)[len(starts) // 2] for log, starts in guesses.items()}
+    if not origins:  # the logs' order is unknown, so only the first keeps its times
         return {units[jobs[0]].facts[NINJA_LOG]: 0.0}, None
     zero = min(origins.values())
     return {log: origin - zero for log, origin in origins.items()}, zero

@@ -1,4 +1,4 @@
-"""Adds what the files beside a ninja log say of its jobs: the critical path, and their kinds."""
+"""Reads the build.ninja beside a ninja log, to find the critical path and each job's kind."""
 
 import os
 from collections.abc import Collection, Sequence
@@ -12,9 +12,9 @@ from ctview.toolchain.ninja import read_dependencies
 
 
 def add_dependencies(profile: Profile, files: Collection[str]) -> None:
-    """Marks the critical path of the profile's one build, if its log is among `files`.
+    """Marks the jobs on the critical path of the profile's build, if its log is among `files`.
 
-    A manifest that lacks one of the jobs, or that their times contradict, gives no path.
+    Nothing is marked if build.ninja lacks one of the jobs, or contradicts their times.
     """
     logged = [unit for unit in profile.units if unit.facts.get(NINJA_LOG) in files]
     jobs = {os.path.normpath(unit.facts[OUTPUT]): unit for unit in logged if OUTPUT in unit.facts}
@@ -34,6 +34,6 @@ def add_dependencies(profile: Profile, files: Collection[str]) -> None:
 
 
 def _kind(output: str, inputs: Sequence[str]) -> str | None:
-    if any(suffix_of(each) in OBJECTS for each in inputs):
+    if any(suffix_of(path) in OBJECTS for path in inputs):
         return None if suffix_of(output) else "link"
     return None if any(map(is_compiler_input, inputs)) else "tool"

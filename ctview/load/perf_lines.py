@@ -23,7 +23,10 @@ class LineFinder:
     """
 
     def __init__(self, build_ids: Callable[[], str], on_work: Callable[[], None]) -> None:
-        """Takes a function that runs `perf buildid-list`. `on_work` may raise, to stop."""
+        """`build_ids` runs `perf buildid-list`.
+
+        `on_work` is called often, and may raise to cancel.
+        """
         self._list_build_ids, self._on_work = build_ids, on_work
         self._program = cache(self._open)
         self.warnings: list[str] = []

@@ -1,4 +1,6 @@
-"""Loads each of the runs that one text holds, such as a post's before and after."""
+"""Loads separate profiles from a text with several runs, such as a forum post's before
+and after.
+"""
 
 from contextlib import ExitStack
 
@@ -44,7 +46,7 @@ def load_runs(name: str, options: LoadOptions, progress: Progress) -> dict[str, 
 
 
 def _distinct(runs: list[Profile], name: str) -> list[Profile]:
-    """Leaves out each report that only repeats an earlier one, as a quoted post does."""
+    """Returns the runs without exact repeats of an earlier one, as when a reply quotes a post."""
     distinct: dict[object, Profile] = {}
     for run in runs:
         costs = run.entries.costs

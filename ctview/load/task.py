@@ -9,7 +9,10 @@ from ctview.model.profile import Profile
 
 
 class LoadTask:
-    """A load that starts at once. Its thread is a daemon, so no endless pipe holds up exit."""
+    """Loads a profile on a background thread, which starts at once.
+
+    The thread is a daemon, so a pipe that never ends cannot delay the exit.
+    """
 
     def __init__(self, work: Callable[[Progress], Profile]) -> None:
         self.progress = Progress()

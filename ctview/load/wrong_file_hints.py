@@ -1,4 +1,4 @@
-"""Says why a file is not a report, and which command would make one."""
+"""Explains why a file is not a report, and which command would make one."""
 
 import re
 from itertools import islice
@@ -82,12 +82,12 @@ def no_report(source: Input) -> NoReportError:
 
 
 def is_dead_end(problem: str) -> bool:
-    """Says whether a refusal leaves the user with no report, and no advice on making one."""
+    """Returns whether an error message gives the user no advice on how to make a report."""
     return problem.endswith((_UNKNOWN, f"standard input: {_EMPTY}"))
 
 
 def _is_build_log(text: str) -> bool:
-    """Says whether the text shows a build, and is not prose that speaks of one."""
+    """Returns whether the text is the output of a build, rather than prose about a build."""
     from ctview.parsers.compile_log.job_lines import job_lines
     from ctview.parsers.compile_log.jobs import JobReader
 
@@ -95,4 +95,5 @@ def _is_build_log(text: str) -> bool:
     for line in job_lines([(1, text)]):
         reader.read(line)
     steps = max(len(reader.compiles()), reader.has_build_tool)
-    return steps > len(_SENTENCE.findall(text)) / (1 + 4 * reader.has_build_tool)
+    sentences_per_step = 5 if reader.has_build_tool else 1
+    return steps * sentences_per_step > len(_SENTENCE.findall(text))

@@ -1,1 +1,1 @@
-"""The profile that every input becomes, and the operations on it."""
+"""The `Profile` type that every input is converted to, and the operations on it."""

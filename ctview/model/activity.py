@@ -1,4 +1,4 @@
-"""Defines `Activity`, which says when and on which thread a watched program spent its costs."""
+"""Defines `Activity`, which divides a watched program's costs by time and by thread."""
 
 from __future__ import annotations
 
@@ -16,7 +16,10 @@ COUNTED = ("cpu", "minor_faults", "major_faults", BLOCKED, RUNNABLE)
 
 @dataclass
 class Slices:
-    """Costs in columns. Each row is what one thread spent on one key between two times."""
+    """A table in columns. Each row is the cost that one thread had in one interval of time.
+
+    `key` identifies the stack or the entry that had the cost.
+    """
 
     start: Floats = field(default_factory=floats)  # seconds, on the clock of the timelines
     end: Floats = field(default_factory=floats)
@@ -38,10 +41,10 @@ class Slices:
 
 @dataclass
 class Thread:
-    """A watched thread.
+    """A thread of a watched program.
 
-    One with `tid` 0 stands for the threads of its process that have no record of their own, and
-    one with `pid` 0 too for such processes.
+    A `tid` of 0 stands for all threads of the process that have no record of their own. If `pid` is
+    0 too, it stands for all such processes.
     """
 
     pid: int
@@ -55,9 +58,9 @@ class Thread:
 
 @dataclass
 class Activity:
-    """The costs of a profile's only unit, divided by time and thread.
+    """The costs of a watched program, divided by time and thread.
 
-    Each table is by metric, and in pieces, so that successive snapshots can share the older ones.
+    Each table maps a metric to a list of pieces, so that successive snapshots can share old pieces.
     """
 
     end: float = 0.0
@@ -73,7 +76,10 @@ class Activity:
 
 @dataclass(frozen=True)
 class Focus:
-    """A choice of seconds, threads and processes. The empty one chooses everything."""
+    """A time range, threads and processes to restrict a profile to.
+
+    The default selects everything.
+    """
 
     start: float | None = None  # a negative one counts back from the end
     end: float | None = None

@@ -4,7 +4,7 @@ import os
 import re
 import unicodedata
 
-_STAND_INS = {
+_REPLACEMENTS = {
     **dict(zip("∅✗✓±└├┤┬═≤≥", "0x+~`+++=<>", strict=True)),
     **dict.fromkeys("╭╮╰╯", "+"),
     **dict(zip("█▉▊▋▌▍▎▏▕▓", "####=:|||X", strict=True)),
@@ -28,7 +28,7 @@ def locale_is_ascii() -> bool:
 
 def as_ascii(text: str) -> str:
     """Replaces every non-ASCII character with ASCII of the same width."""
-    return _NOT_ASCII.sub(lambda match: _STAND_INS.get(match[0]) or _unknown(match[0]), text)
+    return _NOT_ASCII.sub(lambda match: _REPLACEMENTS.get(match[0]) or _unknown(match[0]), text)
 
 
 def signs_in_ascii(text: str) -> str:

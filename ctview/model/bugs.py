@@ -1,9 +1,9 @@
-"""Remembers the internal errors that ctview survived, so that its exit status can tell of them."""
+"""Remembers internal errors that ctview recovered from, so that its exit status can report them."""
 
 survived: list[BaseException] = []
 
 
 def note_bug(error: BaseException | None) -> None:
-    """Keeps the first such error. A refusal by the system is no bug, and is left to a warning."""
+    """Records the first internal error. An `OSError` is not a bug, so it is ignored."""
     if error and not survived and not isinstance(error, OSError | SystemExit):
         survived.append(error)

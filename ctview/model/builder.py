@@ -31,7 +31,10 @@ _KNOWN_UNITS = {
 
 
 class ProfileBuilder:
-    """Collects units, entries and edges. Costs given twice for one entry are added."""
+    """Collects units, table rows and call edges, and builds a `Profile` of them.
+
+    Costs that are given twice for one row are added.
+    """
 
     def __init__(self, *formats: str) -> None:
         self._index = EntryIndex()
@@ -46,7 +49,10 @@ class ProfileBuilder:
             self._profile.formats.append(name)
 
     def declare(self, metric: str, unit: str) -> None:
-        """Gives a metric its unit. One that is neither standard nor declared is a `count`."""
+        """Sets a metric's unit, such as `seconds`.
+
+        An undeclared custom metric has the unit `count`.
+        """
         self._declared[metric] = unit
 
     def add_unit(
@@ -67,7 +73,7 @@ class ProfileBuilder:
         return len(units) - 1
 
     def unit(self, unit: int) -> Unit:
-        """Returns the unit with this id, so that what is learned later can be set on it."""
+        """Returns the unit with this id, so that the caller can update it."""
         return self._profile.units[unit]
 
     def entry(
@@ -117,14 +123,18 @@ class ProfileBuilder:
     def add_own_costs(
         self, entries: list[int], units: list[int], columns: dict[str, Floats]
     ) -> None:
-        """Charges each entry, in its unit, a cost that is both its self cost and its total."""
+        """Adds a cost to each entry in its unit. It counts as both self cost and total cost."""
         shares = self._profile.shares
         shares.left.fromlist(entries)
         shares.right.fromlist(units)
         shares.costs.extend(Costs(columns, columns, unknowns(len(entries))))
 
     def add_stack(self, entries: Iterable[int], unit: int, values: Values) -> None:
-        """Charges a whole stack, outermost first. Self and total costs follow from the stacks."""
+        """Adds the cost of a call stack, given outermost frame first.
+
+        The self and total costs of its entries are computed from all stacks when the profile is
+        built.
+        """
         self.stacks.charge(self.stacks.node(unit, entries), values)
 
     def link(
@@ -136,7 +146,9 @@ class ProfileBuilder:
         total: Values = NO_VALUES,
         count: float | None = None,
     ) -> None:
-        """Records that `parent` calls or contains `child`, and what the child cost there."""
+        """Records that `parent` calls or contains `child`, and the child's cost under
+        that parent.
+        """
         self._profile.edges.append(parent, child, own, total, count)
 
     def note(self, entry: int, text: str) -> None:
@@ -148,15 +160,18 @@ class ProfileBuilder:
         self._profile.timelines.append(timeline)
 
     def add_program(self, program: Program) -> None:
-        """Adds a sampled program, whose instructions may be charged later."""
+        """Adds a sampled executable or library, to which instruction costs can be added later."""
         self._profile.programs.append(program)
 
     def add_remarks(self, remarks: Iterable[Remark]) -> None:
-        """Adds optimizer remarks. Equal ones are counted, so the stream may be of any length."""
+        """Adds optimizer remarks.
+
+        Duplicates are stored once with a count, which bounds the memory.
+        """
         self._profile.remarks = folded(chain(self._profile.remarks, remarks))
 
     def set_activity(self, activity: Activity) -> None:
-        """Says when the only unit spent its costs. Its keys are nodes of `stacks`, and entries."""
+        """Sets the profile's costs by time and thread. Their keys are stack nodes and entry ids."""
         entries = array("i", range(len(self._profile.entries))) if activity.rows else array("i")
         self._profile.activity = replace(activity, entries=entries)
 
@@ -171,7 +186,8 @@ class ProfileBuilder:
     def freeze(self) -> Callable[[], Profile]:
         """Copies the rows so far, and returns a function that sums them into a profile.
 
-        A caller's lock need cover only the copy.
+        A caller that uses a lock needs to hold it only for this call, and not for the slower
+        function.
         """
         profile = self._profile
         copy = replace(
@@ -182,7 +198,7 @@ class ProfileBuilder:
             shares=Links(),
             edges=Links(),
             timelines=profile.timelines[:],
-            programs=[each.copied() for each in profile.programs],
+            programs=[program.copied() for program in profile.programs],
         )
         copy.shares.extend(profile.shares)
         copy.edges.extend(profile.edges)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """Turns off garbage collection for work, such as imports, that keeps the objects it makes."""
+    """Turns off garbage collection during work that creates long-lived objects, such as imports."""
     gc.disable()
     try:
         yield

@@ -36,7 +36,7 @@ def unknowns(length: int) -> Floats:
 
 
 def known(value: float) -> bool:
-    """Says whether the input gave this value, which is so unless it is NaN."""
+    """Returns whether a value is known. NaN stands for a value that the input does not give."""
     return value == value
 
 
@@ -52,7 +52,7 @@ def any_known(column: Floats) -> bool:
 
 
 def few_known(column: Floats) -> list[int] | None:
-    """Returns the known rows of a long column that is nearly all unknown, and otherwise None."""
+    """Returns the indexes of the known values of a long, sparse column. Otherwise returns None."""
     if column.typecode != "d" or len(column) < 256 or sum(map(known, column[-256::16])) > 1:
         return None
     import numpy as np
@@ -69,7 +69,9 @@ def is_peak(metric: str) -> bool:
 
 @dataclass
 class Costs:
-    """Self cost (`own`), inclusive cost (`total`) and a count, for each of a run of rows."""
+    """Columns of self cost (`own`), inclusive cost (`total`) and count, with a value
+    for each row.
+    """
 
     own: dict[str, Floats] = field(default_factory=dict)
     total: dict[str, Floats] = field(default_factory=dict)
@@ -117,14 +119,20 @@ class Costs:
         )
 
     def known_in(self, rows: Ints) -> Costs:
-        """Does `take`, but may leave out the columns that hold nothing in these rows."""
+        """Returns the costs of some rows, like `take`, but may omit columns with no known value
+        there.
+        """
         if len(rows) < WORTH_NUMPY:
             return self.take(rows)
         import numpy as np
 
         span = slice(np.min(rows), np.max(rows) + 1)
         own, total = (
-            {m: each for m, each in side.items() if not np.isnan(np.asarray(each)[span]).all()}
+            {
+                metric: column
+                for metric, column in side.items()
+                if not np.isnan(np.asarray(column)[span]).all()
+            }
             for side in (self.own, self.total)
         )
         return Costs(own, total, self.count).take(rows)
@@ -174,7 +182,7 @@ def _known_values(columns: dict[str, Floats], row: int) -> dict[str, float]:
 
 @dataclass
 class Links:
-    """Costs that belong to a pair: an entry and a unit, or a parent and a child."""
+    """A table of costs that each belong to a pair of ids: entry and unit, or parent and child."""
 
     left: Ints = field(default_factory=ints)
     right: Ints = field(default_factory=ints)

@@ -35,7 +35,10 @@ _Part = TypeVar("_Part")
 
 @dataclass
 class _Head:
-    """The part of a file that is always read. With `long_tables`, the profile is an outline."""
+    """The part of a saved file that is always read.
+
+    If `long_tables` is set, the profile lacks those tables, which are read on demand.
+    """
 
     profile: Profile
     long_tables: ctv_long_tables.Index | None = None

@@ -1,6 +1,6 @@
-"""Stores the long tables of a large build in a saved file, so that they are read on demand.
+"""Stores the template, instantiation and function tables of a large build in a saved file.
 
-Each part is a zstd frame, and `Index` says which. docs/reference/saved-files.md has the layout.
+Each part is a zstd frame that is read on demand. docs/reference/saved-files.md has the layout.
 """
 
 from __future__ import annotations
@@ -46,7 +46,7 @@ class Index:
 
 
 def encoded(tables: LongTables) -> tuple[Index, list[bytes]]:
-    """Returns the index and the frames."""
+    """Encodes the long tables, and returns their index and their compressed frames."""
     costs, start = tables.entries.costs, len(tables.outline.entries)
     lengths = [len(tables.views.get(view, ())) for view in LONG_VIEWS]
     sums = [np.asarray(column)[start:] for column in (costs.own[METRIC], costs.total[METRIC])]
@@ -73,14 +73,17 @@ def encoded(tables: LongTables) -> tuple[Index, list[bytes]]:
 
 
 def _steps(entries: Nodes) -> Nodes:
-    """Returns each value less the one two before, as a template and its instance alternate."""
+    """Delta-encodes entry ids with a distance of two, as templates and instantiations alternate."""
     steps = entries.astype(np.int64)
     steps[2:] -= entries[:-2]
     return steps
 
 
 def _costly_rows(lengths: list[int], sums: Sequence[Nodes]) -> Nodes:
-    """Returns the group of each row, with the costliest apart, as most reports name only those."""
+    """Returns a storage group for each row. The costliest rows get their own group.
+
+    Most reports need only the names of those rows, and so decompress few blocks.
+    """
     groups = np.full(sum(lengths), _OTHER, np.uint8)
     for end, length in zip(accumulate(lengths), lengths, strict=True):
         if length > 4 * _COSTLIEST:
@@ -91,7 +94,10 @@ def _costly_rows(lengths: list[int], sums: Sequence[Nodes]) -> Nodes:
 
 
 def _name_frames(names: StoredNames, groups: Nodes) -> list[bytes]:
-    """Returns the blocks of names, group by group. It moves the marked rows to their group."""
+    """Returns the compressed blocks of names, group by group.
+
+    Rows whose names may contain a path are moved to the group `_MARKED` in `groups`.
+    """
     compressor = ZstdCompressor(level=5)
     frames: list[list[bytes]] = [[] for _ in _GROUPS]
     waiting: list[list[bytes]] = [[] for _ in _GROUPS]
@@ -115,7 +121,7 @@ def _name_frames(names: StoredNames, groups: Nodes) -> list[bytes]:
 
 
 class _Frames:
-    """The frames of one file. A fault that is found in one is the file's `ParseError`."""
+    """The compressed frames of one saved file. Any error in decoding one becomes a `ParseError`."""
 
     def __init__(self, content: memoryview, sizes: list[int], name: str, limit: int) -> None:
         _require(min(sizes, default=0) >= 0 and sum(sizes) == len(content))
@@ -132,7 +138,10 @@ class _Frames:
 
 @dataclass
 class _SavedTrace:
-    """A `StoredTrace` in a saved file. An entry that no other trace has is only in the sums."""
+    """One trace's part of the long tables in a saved file. It implements `StoredTrace`.
+
+    The costs of an entry that occurs in just one trace are stored only in the sums.
+    """
 
     frames: _Frames
     first_frame: int
@@ -166,7 +175,10 @@ class _SavedTrace:
 
 
 def decoded(outline: Profile, index: Index, content: memoryview, name: str, limit: int) -> Profile:
-    """Returns the whole profile. Raises `ValueError` if the index does not fit the outline."""
+    """Returns the outline profile with its saved long tables added.
+
+    Raises `ValueError` if the index does not fit the outline.
+    """
     lengths, costs = index.lengths, outline.entries.costs
     _require(len(lengths) == len(LONG_VIEWS) and min(lengths) >= 0 and index.block_size > 0)
     _require(all(len(sizes) == _FRAMES_OF_A_TRACE and min(sizes) >= 0 for sizes in index.traces))
@@ -199,7 +211,9 @@ def decoded(outline: Profile, index: Index, content: memoryview, name: str, limi
         traces.append(_SavedTrace(frames, first_frame, counts, nodes, of_trace, sums_by_entry))
     first_block = _FIRST_TRACE + _FRAMES_OF_A_TRACE * len(traces)
     names = _name_source(frames, first_block, groups, index.block_size)
-    profile = completed(outline, Sums(lengths, sums), names, traces, [each.ids for each in traces])
+    profile = completed(
+        outline, Sums(lengths, sums), names, traces, [trace.ids for trace in traces]
+    )
     entries = profile.entries
     return profile
 

@@ -1,7 +1,7 @@
-"""Lets a large profile leave its shares and stacks on disk, and fetch the part that is asked for.
+"""Lets a large profile keep its per-unit costs (shares) and its stacks on disk.
 
-`profile.shares` and `profile.stacks` are always whole: touching one of their columns reads them.
-`outline_of`, `around` and `within` give the same answers to narrower questions, far sooner.
+Using a column of `profile.shares` or `profile.stacks` reads all of them into memory. `outline_of`,
+`around`, `within` and `forests_of` read only a part, which is far quicker.
 """
 
 from __future__ import annotations
@@ -26,30 +26,33 @@ _Columns = TypeVar("_Columns", Links, Stacks)
 
 
 class Details(Protocol):
-    """The source of a profile's shares and stacks."""
+    """Reads a profile's per-unit costs (shares) and stacks from disk. None selects all ids."""
 
     outline: Profile
     share_count: int
     node_count: int
 
     def shares(self, units: Some, entries: Some, views: Collection[str] = ()) -> Links:
-        """Returns the shares of these entries in these units. Other views may be left out."""
+        """Returns the costs of these entries in these units.
+
+        Views not in `views` may be omitted.
+        """
 
     def forest(self, entries: Some) -> Forest:
-        """Returns the nodes of these entries, and all that lie above and below them."""
+        """Returns the stack nodes of these entries, with all their ancestors and descendants."""
 
     def pieces(self, entries: Some) -> Iterator[Stacks]:
-        """Yields the same nodes, one unit at a time."""
+        """Yields the nodes that `forest` would return, one unit at a time."""
 
 
 class _Deferred:
-    """Mixed into a dataclass, it fills the fields when one is first used."""
+    """A mixin for a dataclass, which loads all fields from `details` when one is first used."""
 
     details: Details
     _reading = Lock()
 
     def __getattr__(self, name: str) -> Any:
-        if name not in (each.name for each in fields(self)):  # type: ignore[arg-type]
+        if name not in (column.name for column in fields(self)):  # type: ignore[arg-type]
             raise AttributeError(name)
         with self._reading:
             if name not in vars(self):
@@ -81,7 +84,7 @@ class _DeferredStacks(_Deferred, Stacks):
 
 
 def deferring(profile: Profile, details: Details) -> Profile:
-    """Returns the profile with shares and stacks that come from `details`."""
+    """Returns a copy of the profile whose shares and stacks are read from `details` on demand."""
     shares, stacks = object.__new__(_DeferredShares), object.__new__(_DeferredStacks)
     shares.details = stacks.details = details
     stacks.inlined = details.outline.stacks.inlined
@@ -89,7 +92,7 @@ def deferring(profile: Profile, details: Details) -> Profile:
 
 
 def in_memory(profile: Profile) -> Profile:
-    """Returns the profile with plain columns and lists, as a file needs them."""
+    """Returns the profile with all its shares, stacks and names loaded into memory."""
     if not details_of(profile):
         return profile
     entries = replace(profile.entries, name=profile.entries.name[:])
@@ -98,13 +101,18 @@ def in_memory(profile: Profile) -> Profile:
 
 
 def outline_of(profile: Profile) -> Profile:
-    """Returns a profile that may lack the long views, and has stacks of files and headers."""
+    """Returns the part of a profile that is in memory. For a small profile, that is all of it.
+
+    For a large build it lacks `LONG_VIEWS`, and its stacks have only files and headers.
+    """
     details = details_of(profile)
     return details.outline if details else profile
 
 
 def around(profile: Profile, entries: Collection[int]) -> Profile:
-    """Returns a profile with the shares of these entries, and the stacks that pass through them."""
+    """Returns a profile with at least these entries' per-unit costs, and the stacks
+    through them.
+    """
     if not (details := details_of(profile)):
         return profile
     forest = details.forest(entries)
@@ -114,7 +122,7 @@ def around(profile: Profile, entries: Collection[int]) -> Profile:
 
 
 def within(profile: Profile, units: Collection[int], views: Collection[str] = ()) -> Links:
-    """Returns shares, among them all that these units have in these views, or in any."""
+    """Returns per-unit costs that include all those of these units, in `views` or in every view."""
     details = details_of(profile)
     return details.shares(units, None, views) if details else profile.shares
 
@@ -137,4 +145,4 @@ def details_of(profile: Profile) -> Details | None:
 
 
 def _plain(kind: type[_Columns], columns: _Columns) -> _Columns:
-    return kind(*(getattr(columns, each.name) for each in fields(kind)))
+    return kind(*(getattr(columns, column.name) for column in fields(kind)))

@@ -1,5 +1,6 @@
 """Formats numbers and names for people to read."""
 
+import os
 import re
 
 # Control characters, line separators, direction overrides and bytes that did not decode.
@@ -12,6 +13,11 @@ def printable(text: str) -> str:
     if text.isprintable():  # several times quicker than the search
         return text
     return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def as_text(path: str) -> str:
+    """Returns a path with its undecodable bytes replaced, as they could not be saved."""
+    return os.fsencode(path).decode(errors="replace")
 
 
 def quantity(value: float, unit: str) -> str:
@@ -37,7 +43,7 @@ def quantity(value: float, unit: str) -> str:
 
 
 def at_least(figure: str) -> str:
-    """Marks a formatted figure as partial: the true one is no smaller. An empty one stays so."""
+    """Prefixes a formatted figure with `≥` to mark it as a lower bound. Empty text stays empty."""
     return figure and f"≥ {figure}"
 
 

@@ -39,7 +39,9 @@ class EntryIndex:
         return entry
 
     def find_all(self, entries: Entries) -> list[int]:
-        """Returns the id here of each of another profile's entries, or -1 where there is none."""
+        """Returns this index's id for each of another profile's entries, or -1 where it
+        has none.
+        """
         keys: list[_Key] = list(entries.name)
         rows = range(len(keys))
         copies = compress(rows, entries.copy) if any(entries.copy) else ()

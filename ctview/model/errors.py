@@ -1,8 +1,8 @@
-"""The errors that reach the user as one line."""
+"""The exceptions that are shown to the user as a one-line message, without a traceback."""
 
 
 class CtviewError(Exception):
-    """Bad input or usage. The message names the thing and the cause."""
+    """An error in the input or the usage. The message names the file or option, and the cause."""
 
 
 class ParseError(CtviewError):
@@ -18,12 +18,15 @@ class ParseError(CtviewError):
 
 
 class NoReportError(ParseError):
-    """A readable file that holds nothing ctview knows. In a folder it is passed over."""
+    """Raised for a readable file with no known report in it.
+
+    In a folder, such a file is skipped.
+    """
 
 
 class Cancelled(Exception):
-    """The user quit while work was going on."""
+    """Raised inside a long task when the user has cancelled it."""
 
 
 class PatternError(CtviewError):
-    """A typed regular expression that is not valid, or takes too long."""
+    """Raised when the user's regular expression is not valid, or takes too long to match."""

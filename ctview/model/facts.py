@@ -1,4 +1,4 @@
-"""The keys of `Unit.facts`. They are stored in saved files, so none may be respelt."""
+"""The keys of `Unit.facts`. They are stored in saved files, so none may be renamed."""
 
 from enum import StrEnum
 
@@ -14,22 +14,23 @@ STARTED = "started"  # when a ninja step began, in ISO 8601
 CALLS = "calls"  # all the calls that a Mono report counted
 KIND = "kind"  # of a job: `compile`, `link` or `tool`
 STATUS = "status"  # how a job ended: `ok` or one of BAD_ENDS; absent where unknown
-PARTIAL = "partial"  # the metrics, between blanks, of which the unit's total is only a lower bound
-PARTIAL_VIEWS = "partial_views"  # the views, between blanks, of which the report has only some rows
-PARTIAL_ROWS = "partial_rows"  # those of them in which each figure is only a lower bound
-CUTOFFS = "cutoffs"  # as JSON, by metric: the most that a row may cost which those views lack
-ANNOTATED = "annotated"  # the sources, one on each line, of which the report has all costly lines
+PARTIAL = "partial"  # space-separated metrics whose total is only a lower bound
+PARTIAL_VIEWS = "partial_views"  # space-separated views of which the report has only some rows
+PARTIAL_ROWS = "partial_rows"  # the partial views in which each figure is only a lower bound
+CUTOFFS = "cutoffs"  # JSON: by metric, the highest cost of a row that those views omit
+ANNOTATED = "annotated"  # the sources, one per line, whose costly lines are all in the report
 WHOLE_BUILD = "whole_build"  # present if the unit is the sum of a build's compiles
-ESTIMATED = "estimated"  # the metrics, between blanks, whose rows were inferred or scaled up
-FILE_ACCESS = "file_access"  # how the major faults in each mapped file lie: see `model.faults`
-CRITICAL = "critical"  # on the critical path; whose dependencies gave that: `ninja` or `files`
+ESTIMATED = "estimated"  # space-separated metrics whose rows were inferred or scaled up
+# the pattern of major faults in each mapped file: see `model.faults`
+FILE_ACCESS = "file_access"
+CRITICAL = "critical"  # present on the critical path; names its source: `ninja` or `files`
 REPEATS = "repeats"  # of a recorded compile that another one makes needless: a `Repeat`
 # These are on a unit that has only totals.
-SPREAD = "spread"  # how the runs varied, of which the totals are the mean: see `model.totals`
-USER_MODE = "user_mode"  # the metrics, between blanks, that were not counted in the kernel
+SPREAD = "spread"  # the variation of the runs whose mean the totals are: see `model.totals`
+USER_MODE = "user_mode"  # space-separated metrics that were counted only in user mode
 CPU_PERCENT = "cpu_percent"  # as GNU time printed it
 WHOLE_SYSTEM = "whole_system"  # present if it counted whole CPUs, and not one program
-# These are on the unit `(other)` of a recording, and speak of the whole build.
+# These are on the unit `(other)` of a recording, and apply to the whole build.
 MISSED_JOBS = "missed_jobs"  # present if some jobs ended unseen, and so are not listed
 JOB_LIMIT = "job_limit"  # how many jobs make or ninja was allowed at once; absent if not known
 OLD_OBJECTS = "old_objects"  # the stems, between slashes, of objects that the build did not remake
@@ -47,5 +48,5 @@ class Repeat(StrEnum):
 
 
 def stem_of(path: str) -> str:
-    """Returns what a source and its object usually share: `a` for `src/a.c` and for `a.c.o`."""
+    """Returns a file name up to its first dot: `a` for both `src/a.c` and `a.c.o`."""
     return path.rpartition("/")[2].partition(".")[0]

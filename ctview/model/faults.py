@@ -1,4 +1,4 @@
-"""Weighs major faults against minor ones, and describes how a mapped file was accessed."""
+"""Estimates the time that page faults cost, and describes how a mapped file was accessed."""
 
 from __future__ import annotations
 
@@ -22,7 +22,10 @@ def fault_seconds(totals: Mapping[str, float], metric: str) -> float:
 
 
 def costlier_faults(totals: Mapping[str, float]) -> str:
-    """Returns the kind of fault that took more time. A tie goes to the minor ones."""
+    """Returns the metric, major or minor faults, with the higher estimated time.
+
+    Minor wins a tie.
+    """
     if fault_seconds(totals, MAJOR_FAULTS) > fault_seconds(totals, MINOR_FAULTS):
         return MAJOR_FAULTS
     return MINOR_FAULTS
@@ -37,12 +40,14 @@ def faults_matter(totals: Mapping[str, float], metric: str) -> bool:
 
 
 def is_read_by_faults(read: float, call_bytes: float, calls: float, page: int = 4096) -> bool:
-    """Says whether a process's read calls can explain only a little of its reads from storage."""
+    """Returns whether a process's reads from storage came mostly from page faults, not
+    read calls.
+    """
     return call_bytes + calls * _CALL_PAGES * page <= _CALL_SHARE * read
 
 
 class AccessOrder(StrEnum):
-    """How the major faults in a file lie. The values are stored in saved files."""
+    """The order in which major faults occurred in a mapped file. Saved files store these values."""
 
     PAGE_BY_PAGE = "page by page"  # each is next to the one before, so nothing reads ahead
     IN_ORDER = "in order"  # in one direction, with gaps
@@ -52,7 +57,7 @@ class AccessOrder(StrEnum):
 
 
 class FileAccess(NamedTuple):
-    """What the addresses of the major faults in one file show."""
+    """The access pattern of one mapped file, as the addresses of its major faults show it."""
 
     order: AccessOrder
     stride: int  # the median distance in bytes between a thread's consecutive faults
@@ -60,12 +65,14 @@ class FileAccess(NamedTuple):
 
 
 def encode_accesses(accesses: Mapping[str, FileAccess]) -> str:
-    """Returns the value of the unit fact `FILE_ACCESS`, from accesses by the mapping's name."""
+    """Encodes access patterns, keyed by the name of the mapping, as the unit fact `FILE_ACCESS`."""
     return json.dumps(accesses)
 
 
 def decode_access(fact: str, name: str) -> FileAccess | None:
-    """Returns one mapping's access, or None if the fact lacks it or cannot be read."""
+    """Returns one mapping's access pattern from a `FILE_ACCESS` fact, or None if it is
+    not there.
+    """
     try:
         order, stride, extent = json.loads(fact)[name]
         return FileAccess(AccessOrder(order), int(float(stride)), int(float(extent)))

@@ -19,9 +19,11 @@ def filtered(profile: Profile, pattern: re.Pattern[str]) -> Profile:
         profile,
         views={view: members for view, members in views.items() if members},
         remarks=[
-            each
-            for each in profile.remarks
-            if any(map(pattern.search, filter(None, (each.message, each.function, each.file))))
+            remark
+            for remark in profile.remarks
+            if any(
+                map(pattern.search, filter(None, (remark.message, remark.function, remark.file)))
+            )
         ],
-        timelines=[each for each in profile.timelines if pattern.search(each.command)],
+        timelines=[timeline for timeline in profile.timelines if pattern.search(timeline.command)],
     )

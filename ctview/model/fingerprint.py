@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Fingerprint:
-    """A job's inputs, with nothing that depends on the checkout's place or gives a secret away."""
+    """A summary of a compile's inputs, which holds no secrets and is the same in any checkout."""
 
     digest: str = ""  # of the files read, the flags and the compiler; empty where not known
     compiler: str = ""  # such as `gcc 12.2.0`
-    flags: str = ""  # those that hold no path and no free text, between blanks
+    flags: str = ""  # space-separated; only those with no path and no free text
     text: int = 0  # the punctuation marks in the preprocessed text, as a measure of its length
     object_kib: int = 0
     # A digest of a few bits of each string and value that `digest` leaves out. It is empty if the

@@ -1,4 +1,4 @@
-"""Which `#include` lines each unit of a build reached, and which files they name."""
+"""Defines the include graph: the `#include` lines that each translation unit reached."""
 
 from __future__ import annotations
 
@@ -10,13 +10,16 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ctview.model.costs import Costs, Ints, ints
+from ctview.model.display import as_text
 
 # The format of a profile that has only a built folder's lists, and some of the `#include` lines.
 DEPENDENCY_FILES = "dependency-files"
 
 
 class Directive(NamedTuple):
-    """An `#include` that the preprocessor reached, though a guard may have made it empty."""
+    """An `#include` line that the preprocessor reached, even if an include guard then
+    skipped it.
+    """
 
     includer: str  # absolute paths
     line: int  # 0 for `-include` and the like, and where the line is not known
@@ -26,7 +29,7 @@ class Directive(NamedTuple):
 
 @dataclass
 class UnitIncludes:
-    """The part of the graph that one unit read."""
+    """The `#include` directives that one translation unit reached."""
 
     unit: int
     source: int  # a file
@@ -36,7 +39,10 @@ class UnitIncludes:
 
 @dataclass
 class IncludeGraph:
-    """Files, and directives in columns. The id of either is its position."""
+    """All files and `#include` directives of a build.
+
+    The id of either is its index in its column.
+    """
 
     files: list[str] = field(default_factory=list)  # one path for each, whatever links lead to it
     aliases: dict[str, int] = field(default_factory=dict)  # other paths that compilers used
@@ -45,7 +51,7 @@ class IncludeGraph:
     spelling: list[str] = field(default_factory=list)
     header: Ints = field(default_factory=ints)
     units: list[UnitIncludes] = field(default_factory=list)
-    missing_units: int = 0  # compiles whose part could not be had, which makes all counts partial
+    missing_units: int = 0  # compiles with unknown includes, which make all counts partial
     is_estimated: bool = False  # the directives were scanned from source, not told by a compiler
     lacks_system_headers: bool = False  # of some units, as with `-MMD`
     changes: dict[int, int] = field(default_factory=dict)  # by file: commits lately, where known
@@ -57,17 +63,17 @@ class IncludeGraph:
     @property
     def is_partial(self) -> bool:
         """Whether files, lines or savings may be missing."""
-        has_all_lines = all(each.has_all_lines for each in self.units)
+        has_all_lines = all(unit.has_all_lines for unit in self.units)
         return self.lacks_files or not has_all_lines
 
     @property
     def lacks_files(self) -> bool:
-        """Whether some unit read a file that the graph does not say it read."""
+        """Whether some unit read a file that is missing from the graph."""
         return self.missing_units > 0 or self.lacks_system_headers
 
     @cached_property
     def ids(self) -> dict[str, int]:
-        """The file that each known path leads to. Use it only once the graph is complete."""
+        """Maps each known path to its file's id. Use it only once the graph is complete."""
         return self.aliases | {path: file for file, path in enumerate(self.files)}
 
     def append(self, includer: int, line: int, header: int, spelling: str) -> None:
@@ -79,7 +85,7 @@ class IncludeGraph:
 
 
 class IncludeGraphBuilder:
-    """Gathers units' directives, and takes paths that lead to one file for that file."""
+    """Builds an include graph unit by unit. Paths that resolve to the same file share one id."""
 
     def __init__(self) -> None:
         self.graph = IncludeGraph()
@@ -89,7 +95,7 @@ class IncludeGraphBuilder:
         self._by_ids: dict[tuple[int, int, int], int] = {}
 
     def add(self, unit: int, source: str, directives: Iterable[Directive]) -> None:
-        """Adds what one unit read."""
+        """Adds a translation unit with its source file and the directives that it reached."""
         ids = dict.fromkeys(map(self._directive, directives))
         self.graph.units.append(UnitIncludes(unit, self._file(source), array("i", ids)))
 
@@ -99,20 +105,16 @@ class IncludeGraphBuilder:
             key = self._file(directive.includer), directive.line, self._file(directive.header)
             number = self._by_directive[directive] = self._by_ids.setdefault(key, len(graph.line))
             if number == len(graph.line):
-                graph.append(*key, _text(directive.spelling))
+                graph.append(*key, as_text(directive.spelling))
         return number
 
     def _file(self, path: str) -> int:
         if (number := self._by_path.get(path)) is None:
             real, plain, files = os.path.realpath(path), os.path.normpath(path), self.graph.files
-            name = _text(plain if os.path.realpath(plain) == real else real)
+            name = as_text(plain if os.path.realpath(plain) == real else real)
             number = self._by_path[path] = self._by_real_path.setdefault(real, len(files))
             if number == len(files):
                 files.append(name)
-            for alias in {_text(plain), name} - {files[number]}:
+            for alias in {as_text(plain), name} - {files[number]}:
                 self.graph.aliases[alias] = number
         return number
-
-
-def _text(name: str) -> str:
-    return os.fsencode(name).decode(errors="replace")

@@ -1,7 +1,8 @@
-"""Adds the long tables of a large Clang build to its outline, and reads their details on demand.
+"""Keeps the largest tables of a Clang build on disk, and reads their details on demand.
 
-The outline is a profile of everything but `LONG_VIEWS`. The rows of those views, and the whole
-stacks, are kept for each trace in the cache or in a saved file.
+The long tables are `LONG_VIEWS`: templates, instantiations and functions. The outline is the
+profile without them. Each trace's rows of those tables, and its full stacks, are stored in the
+cache or in a saved file.
 """
 
 from __future__ import annotations
@@ -25,7 +26,10 @@ from ctview.model.stored_names import NameSource, StoredNames
 
 
 class StoredTrace(Protocol):
-    """One trace's part of the long tables. A view is given by its position in `LONG_VIEWS`."""
+    """One trace's stored rows of the long tables, and its stacks.
+
+    A view is given by its index in `LONG_VIEWS`.
+    """
 
     rows: list[int]  # of each view
     nodes: int
@@ -34,14 +38,14 @@ class StoredTrace(Protocol):
         """Returns the self cost, the total cost and the count of the view's rows."""
 
     def stacks(self, entry_count: int) -> Sequence[Nodes]:
-        """Returns the self cost, count, entry, up and size of the nodes.
+        """Returns the columns `own`, `count`, `entry`, `up` and `size` of the trace's `Stacks`.
 
-        The entries are numbered within the trace: first those of its outline, then its rows.
+        Entries are numbered within the trace: first those of its outline, then its long rows.
         """
 
 
 class Sums(NamedTuple):
-    """The rows of the long views, one view after the other, summed over the traces."""
+    """The costs of all rows of the long tables, summed over the traces, one view after another."""
 
     lengths: list[int]  # of each view
     columns: Sequence[Nodes]  # self cost, total cost and count
@@ -54,9 +58,10 @@ def completed(
     traces: Sequence[StoredTrace],
     ids: Sequence[Sequence[Nodes]],
 ) -> Profile:
-    """Returns the whole profile. The outline's units with a trace are `traces`, in order.
+    """Returns the outline profile with the long tables added, and their details left on disk.
 
-    `ids` has, for each trace and long view, the entry of each row.
+    `traces` must be in the order of the outline's units. `ids` has, for each trace and long view,
+    the entry id of each row.
     """
     entries, views = outline.entries.copied(), dict(outline.views)
     for view, length in zip(LONG_VIEWS, sums.lengths, strict=True):
@@ -75,7 +80,10 @@ def completed(
 
 
 def _extended(costs: Costs, own: Nodes, total: Nodes, count: Nodes) -> Costs:
-    """Returns the costs with the sums after them. Equal self and total costs share one array."""
+    """Returns `costs` with rows for these sums appended.
+
+    Equal self and total columns share an array.
+    """
     blank = np.asarray(unknowns(len(own)))
 
     def joined(column: Floats, added: Nodes) -> Floats:
@@ -95,7 +103,7 @@ def _extended(costs: Costs, own: Nodes, total: Nodes, count: Nodes) -> Costs:
 
 
 class LongTables:
-    """Implements `Details`. It reads only from the traces that matter."""
+    """Reads a large build's per-unit costs and stacks from its stored traces, as `Details`."""
 
     def __init__(
         self,
@@ -112,7 +120,9 @@ class LongTables:
         self._latest: tuple[frozenset[int], Forest] | None = None  # a row's tabs ask in turn
 
     def belong_to(self, profile: Profile) -> bool:
-        """Says whether a profile has the rows that these tables were made for."""
+        """Returns whether the profile still has exactly the rows that these tables were
+        made for.
+        """
         return self.entries is profile.entries and self.views == profile.views
 
     def stack_columns(self) -> Iterator[Sequence[Nodes]]:
@@ -160,10 +170,11 @@ class LongTables:
 
     @cached_property
     def _short_ids(self) -> list[Nodes]:
-        """Returns for each trace the entries of its outline: its file, and then the others.
+        """For each trace, the ids of its entries in the outline: its source file, then the others.
 
-        Its shares still have the trace's order, although the join with ninja's jobs moves the
-        file's, and the include graph may have given a header another entry.
+        The outline's shares are still in each trace's order, except that joining ninja's jobs moves
+        the source file's share. They also reflect headers that the include graph gave another
+        entry.
         """
         units, shares = self.outline.units, self.outline.shares
         left, right = np.asarray(shares.left), np.asarray(shares.right)
@@ -174,8 +185,8 @@ class LongTables:
 
     def pieces(self, entries: Some) -> Iterator[Stacks]:
         is_wanted = self._mask(entries)
-        each = zip(self.traces, self._units, self._short_ids, self.ids, strict=True)
-        for trace, unit, short, long in each:
+        parts = zip(self.traces, self._units, self._short_ids, self.ids, strict=True)
+        for trace, unit, short, long in parts:
             ids = np.concatenate((short, *long))
             if not is_wanted[ids].any():
                 continue
@@ -187,9 +198,9 @@ class LongTables:
 
 
 def _near(is_hit: Nodes, size: Nodes) -> Nodes:
-    """Marks the nodes that are hits, or lie above or below one."""
+    """Returns a mask of the nodes in `is_hit`, together with their ancestors and descendants."""
     nodes = np.arange(len(size))
     before = np.concatenate(([0], np.cumsum(is_hit)))
-    is_below = nodes < np.maximum.accumulate((nodes + size) * is_hit)
+    is_below = nodes < np.maximum.accumulate(np.where(is_hit, nodes + size, 0))
     near: Nodes = is_below | (before[nodes + size] > before[:-1])
     return near

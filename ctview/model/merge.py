@@ -25,9 +25,9 @@ _Ids = NDArray[np.int32]
 
 
 def merge(profiles: Iterable[Profile]) -> Profile:
-    """Adds profiles into one. Equal entries become one row; units and timelines stay apart.
+    """Adds profiles into one. Equal entries become one row, and units and timelines stay separate.
 
-    Two builds together have no elapsed time and no critical path.
+    The sum of two builds has no elapsed time and no critical path.
     """
     merger = Merger()
     for profile in profiles:
@@ -36,9 +36,9 @@ def merge(profiles: Iterable[Profile]) -> Profile:
 
 
 def keeping_ids(retired: Entries, profile: Profile) -> Profile:
-    """Renumbers a profile so that entries keep the ids that they have in `retired`.
+    """Renumbers a profile so that its entries keep the ids that they have in `retired`.
 
-    Those that the profile lacks have no costs and no rows.
+    Entries that occur only in `retired` get no costs, and are in no table.
     """
     blank = replace(retired, costs=Costs(count=unknowns(len(retired))), notes={})
     return merge([Profile(entries=blank), profile])
@@ -125,7 +125,7 @@ class Merger:
 
     def _add_program(self, added: Program, names: dict[str, str]) -> None:
         programs = self._merged.programs
-        same = next((each for each in programs if each.identity == added.identity), None)
+        same = next((program for program in programs if program.identity == added.identity), None)
         if same is None:
             programs.append(same := replace(added, costs={}))
         for metric, costs in added.costs.items():
@@ -136,11 +136,16 @@ class Merger:
         ids = np.array(self._index.find_all(entries), np.int32)
         new = np.flatnonzero(ids < 0).tolist()
         columns = entries.view, entries.name, entries.file, entries.line, entries.copy
-        ids[new] = list(map(self._index.intern, *(map(each.__getitem__, new) for each in columns)))
+        ids[new] = list(
+            map(self._index.intern, *(map(column.__getitem__, new) for column in columns))
+        )
         return ids
 
     def _metric_names(self, part: Profile) -> dict[str, str]:
-        """Returns the merged name of each metric. One name with two units is kept apart."""
+        """Returns the name of each of a part's metrics in the merged profile.
+
+        If a metric already exists with another unit, the unit is added to its name.
+        """
         declared, names = self._merged.metrics, {}
         for metric, unit in part.metrics.items():
             names[metric] = metric if declared.get(metric, unit) == unit else f"{metric} ({unit})"

@@ -50,8 +50,7 @@ class _Column:
 class GrowingCosts:
     """Accumulates cost columns for a merge.
 
-    Gaps are filled only at the end, so until then a metric that few rows have takes next to no
-    room.
+    Unknown values are filled in only at the end, so until then a sparse metric takes little memory.
     """
 
     def __init__(self) -> None:
@@ -66,9 +65,9 @@ class GrowingCosts:
         self._count.extend(added.count)
 
     def finished(self) -> Costs:
-        """Returns the full columns. Where self and total are equal, one array is both.
+        """Returns the full columns. Equal self and total columns share one array.
 
-        More may be added afterwards, which makes these columns stale.
+        Calling `extend` afterwards invalidates the result.
         """
         own, total, length = self._own, self._total, len(self._count)
         total = total | {m: own[m] for m in total if m in own and own[m].equals(total[m])}

@@ -15,7 +15,10 @@ from ctview.model.profile import Profile, Unit
 
 
 class GraphMerger:
-    """Adds graphs into one, in which a path is one file. A compile without a graph is missing."""
+    """Merges include graphs, matching files by path.
+
+    A compile without a graph counts as missing.
+    """
 
     def __init__(self) -> None:
         self._graph: IncludeGraph | None = None
@@ -32,10 +35,10 @@ class GraphMerger:
         graph = self._graph = self._graph or IncludeGraph()
         files = self._add_files(graph, added)
         directives = np.array(self._add_directives(graph, added, files), np.int32)
-        for each in added.units:
-            reached = to_ints(directives.take(each.directives))
-            unit, source = first_unit + each.unit, files[each.source]
-            graph.units.append(UnitIncludes(unit, source, reached, each.has_all_lines))
+        for part_unit in added.units:
+            reached = to_ints(directives.take(part_unit.directives))
+            unit, source = first_unit + part_unit.unit, files[part_unit.source]
+            graph.units.append(UnitIncludes(unit, source, reached, part_unit.has_all_lines))
         self._missing += added.missing_units
         graph.is_estimated |= added.is_estimated
         graph.lacks_system_headers |= added.lacks_system_headers

@@ -1,4 +1,4 @@
-"""Numbers millions of 64-bit keys quickly."""
+"""Assigns consecutive ids to millions of 64-bit keys quickly."""
 
 from bisect import bisect_left, bisect_right
 
@@ -8,7 +8,10 @@ from ctview.model.arrays import Nodes
 
 
 def numbered(keys: Nodes) -> tuple[Nodes, Nodes]:
-    """Numbers the distinct keys in order of appearance. Also returns where each first appears."""
+    """Numbers the distinct keys in order of appearance.
+
+    Returns the number of each key, and the index at which each distinct key first appears.
+    """
     order, is_new = _grouped(keys)
     del keys
     firsts = order[is_new]
@@ -21,7 +24,7 @@ def numbered(keys: Nodes) -> tuple[Nodes, Nodes]:
 
 
 def _grouped(keys: Nodes) -> tuple[Nodes, Nodes]:
-    """Returns the stable order of the keys, and which places in it begin a new key."""
+    """Returns the stable sort order of the keys, and a mask of where each new key starts in it."""
     # Sorting is several times quicker than `argsort`, so each key's low bits carry its position.
     low = np.uint64((1 << len(keys).bit_length()) - 1)
     marked = keys & ~low

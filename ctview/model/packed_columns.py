@@ -1,8 +1,8 @@
 """Compresses columns of numbers without loss, for saved files.
 
-Most costs are whole microseconds, or differ from that in the last bits. So a column is kept as
-whole numbers, and the difference between its bits and theirs. Both are split into planes of one
-byte, and planes that hold only zeros are left out.
+Most costs are whole microseconds, apart from rounding errors. So a column is stored as integers,
+plus the difference between the exact bit patterns and those that the integers give. Both are split
+into byte planes, and planes that hold only zeros are omitted.
 """
 
 from __future__ import annotations
@@ -36,7 +36,10 @@ def pack(columns: Sequence[Nodes]) -> bytes:
 
 
 def unpack(frame: bytes | memoryview, kinds: str, length: int) -> list[Nodes]:
-    """Returns the columns of a frame. `kinds` has `i` or `d` for each. Raises `ValueError`."""
+    """Decodes the columns of a frame from `pack`. Raises `ValueError` if the frame is damaged.
+
+    `kinds` has a letter for each column: `i` for integers or `d` for floats.
+    """
     data = decompressed(frame, len(kinds) * (_HEADER.size + 16 * length))
     columns, start = [], 0
     for wanted in kinds:
@@ -85,7 +88,7 @@ def _as_floats(whole: Nodes, kind: int) -> Nodes:
 
 
 def _planes(values: Nodes) -> list[bytes]:
-    """Returns the bytes of signed numbers by significance, with the sign in the lowest bit."""
+    """Zigzag-encodes integers, and returns their byte planes, least significant first."""
     unsigned = ((values << 1) ^ (values >> 63)).astype("<u8")
     count = (int(unsigned.max(initial=0)).bit_length() + 7) // 8
     return [unsigned.view(np.uint8)[plane::8].tobytes() for plane in range(count)]

@@ -1,4 +1,4 @@
-"""Works on trees in preorder, in which node `n` holds the nodes from `n` up to `stop[n]`."""
+"""Operations on trees stored in preorder, where node `n`'s subtree is `n` up to `stop[n]`."""
 
 import numpy as np
 
@@ -22,13 +22,16 @@ def parents(stop: Nodes) -> Nodes:
 
 
 def less_children(duration: Nodes, parent: Nodes) -> Nodes:
-    """Returns each node's duration without those of its children."""
+    """Returns each node's self time: its duration minus the durations of its children."""
     own: Nodes = duration - np.bincount(parent + 1, duration, len(parent) + 1)[1:]
     return own
 
 
 def restricted(stacks: Stacks, is_kept: Nodes) -> Stacks:
-    """Returns some nodes of stacks that have one metric, each with the total that it had."""
+    """Returns the stacks with only the kept nodes, each of which keeps its total cost.
+
+    The stacks must have exactly one metric.
+    """
     ((metric, costs),) = stacks.own.items()
     nodes = np.flatnonzero(is_kept)
     stops = nodes + np.asarray(stacks.size)[nodes]

@@ -1,4 +1,4 @@
-"""Defines `Profile`, the one type that every input becomes."""
+"""Defines `Profile`, the type that every input is converted to."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ _BATCH = 8192  # names
 
 
 def names_at(names: Sequence[str], rows: Sequence[int]) -> Iterator[str]:
-    """Returns the names of some rows. Names that are on disk are read in batches."""
+    """Yields the names of some rows. Names that are stored on disk are read in batches."""
     if take := getattr(names, "take", None):
         starts = range(0, len(rows), _BATCH)
         return chain.from_iterable(take(rows[start : start + _BATCH]) for start in starts)
@@ -59,13 +59,13 @@ class Unit:
 
     @property
     def partial(self) -> list[str]:
-        """Returns the metrics of which its total is only a lower bound."""
+        """Returns the metrics for which this unit's total is only a lower bound."""
         return self.facts.get(PARTIAL, "").split()
 
 
 @dataclass
 class Entries:
-    """The rows of all views, such as functions or headers, in columns. An id is a position."""
+    """The rows of all tables, such as functions or headers, in columns. A row's id is its index."""
 
     view: list[str] = field(default_factory=list)
     name: list[str] = field(default_factory=list)
@@ -88,7 +88,7 @@ class Entries:
         return len(self) - 1
 
     def names_of(self, entries: Sequence[int]) -> list[str]:
-        """Returns the names of many entries. It is `names_at`, as a list."""
+        """Returns the names of many entries, which is quicker than reading them one by one."""
         return list(names_at(self.name, entries))
 
     def copied(self) -> Entries:
@@ -100,7 +100,7 @@ class Entries:
 class Profile:
     """All the costs, stacks, timelines and remarks that were read or recorded.
 
-    It is built once and then only read: merging and filtering return new profiles.
+    Once loading has finished, a profile is only read. Merging and filtering return new profiles.
     """
 
     formats: list[str] = field(default_factory=list)
@@ -139,12 +139,14 @@ class Profile:
 
     @cached_property
     def partial_views(self) -> set[str]:
-        """Returns the views of which some report lists only the costliest rows."""
+        """Returns the tables for which some report lists only the costliest rows."""
         return self._views_in(PARTIAL_VIEWS)
 
     @cached_property
     def lower_bound_views(self) -> set[str]:
-        """Returns the views whose rows may lack parts that were too small for a report's list."""
+        """Returns the tables whose figures are lower bounds, because a report omitted
+        small parts.
+        """
         return self._views_in(PARTIAL_ROWS)
 
     def _views_in(self, fact: str) -> set[str]:
@@ -158,13 +160,15 @@ class Profile:
 
     @property
     def metric(self) -> str | None:
-        """Returns the metric to show first. Of the two kinds of fault, that is the costlier."""
+        """Returns the metric to show by default. For faults, it is the kind that cost more time."""
         preferred = (m for m in (self.first_metric, *_PREFERRED_METRICS) if m in self.metrics)
         metric = next(preferred, next(iter(self.metrics), None))
         return costlier_faults(self.total) if metric == MINOR_FAULTS else metric
 
     def metric_among(self, present: Iterable[str], wanted: str | None = None) -> str | None:
-        """Returns the wanted metric if a table or graph has it, or else the best that it has."""
+        """Returns `wanted` if it is among the `present` metrics, or else the best one
+        among them.
+        """
         present = list(present)
         for metric in (wanted, self.metric):
             if metric in present:

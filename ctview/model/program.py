@@ -19,4 +19,4 @@ class Program:
         costs[address] = costs.get(address, 0.0) + value
 
     def copied(self) -> Program:
-        return replace(self, costs={metric: dict(each) for metric, each in self.costs.items()})
+        return replace(self, costs={metric: dict(costs) for metric, costs in self.costs.items()})

@@ -33,4 +33,6 @@ def folded(remarks: Iterable[Remark]) -> list[Remark]:
     counts: Counter[Remark] = Counter()
     for remark in remarks:
         counts[remark if remark.count == 1 else replace(remark, count=1)] += remark.count
-    return [each if count == 1 else replace(each, count=count) for each, count in counts.items()]
+    return [
+        remark if count == 1 else replace(remark, count=count) for remark, count in counts.items()
+    ]

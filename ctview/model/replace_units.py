@@ -16,10 +16,11 @@ _STEP = 1 << 16
 
 
 def with_units(profile: Profile, changed: dict[int, Unit], gone: set[int]) -> Profile:
-    """Returns the profile with some units replaced and others dropped, and `files` updated.
+    """Returns the profile with some units replaced and others dropped, and its `files` table
+    updated.
 
-    `profile` is unusable afterwards. A dropped unit must be among the changed ones, and have no row
-    but its own and no part in the include graph.
+    The columns are changed in place, so `profile` is unusable afterwards. A dropped unit must be in
+    `changed`, have no costs outside its own row of `files`, and not be in the include graph.
     """
     units = [changed.get(n, unit) for n, unit in enumerate(profile.units) if n not in gone]
     touched = {row for n in changed if (row := profile.units[n].row) is not None}
@@ -39,13 +40,13 @@ def with_units(profile: Profile, changed: dict[int, Unit], gone: set[int]) -> Pr
     unused = touched.difference(fresh.left)
     files = array("i", (row for row in profile.views["files"] if row not in unused))
     entries = replace(profile.entries, costs=costs)
-    for each in profile.includes.units if profile.includes else ():
-        each.unit = int(renumbered[each.unit])
+    for graph_unit in profile.includes.units if profile.includes else ():
+        graph_unit.unit = int(renumbered[graph_unit.unit])
     return replace(profile, units=units, entries=entries, views=profile.views | {"files": files})
 
 
 def _patched(costs: Costs, is_touched: Nodes, fresh: Links) -> Costs:
-    """Returns the costs with each touched row set to the sum of its fresh shares."""
+    """Returns the costs with each touched row set to the sum of its shares in `fresh`."""
     rows, groups = np.unique(np.asarray(fresh.left), return_inverse=True)
     sums = fresh.costs.summed(groups.tolist(), len(rows))
 
@@ -61,7 +62,10 @@ def _patched(costs: Costs, is_touched: Nodes, fresh: Links) -> Costs:
 
 
 def _exchange(links: Links, stays: Nodes, added: Links) -> None:
-    """Drops some rows and adds others. One column goes on serving as self and total if it can."""
+    """Drops the rows of `links` that are not in `stays`, and appends `added`, in place.
+
+    A column that serves as both self and total cost stays shared.
+    """
     own, total = links.costs.own, links.costs.total
     twins = [metric for metric in own | added.costs.own if own.get(metric) is total.get(metric)]
     for metric in twins:

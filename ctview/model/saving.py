@@ -1,4 +1,4 @@
-"""Writes files so that a failure leaves the earlier one whole."""
+"""Writes files atomically, so that a failed write leaves the previous file intact."""
 
 import os
 import shutil
@@ -36,7 +36,7 @@ def check_writable(path: Path) -> None:
 
 
 def write_atomically(path: Path, pieces: Iterable[bytes], *, durable: bool = True) -> None:
-    """Replaces a file whole or not at all. `durable` waits until it is on the disk."""
+    """Replaces a file atomically. With `durable`, it waits until the data is on the disk."""
     try:
         if is_special(path):
             with suppress(BrokenPipeError), path.open("wb") as file:  # `| head` is no error

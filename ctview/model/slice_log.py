@@ -1,4 +1,4 @@
-"""Collects the slices of an `Activity` in bounded memory, by merging old ones into longer ones."""
+"""Collects a watched program's costs over time in bounded memory, by coarsening old intervals."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _FINEST, _COARSEST_OF_SAMPLES = 1024, 128  # how many times shorter than its age
 
 @dataclass
 class LogContext:
-    """What the logs of one watch share."""
+    """The clock and the known thread ids that all logs of one watched program share."""
 
     origin: float = field(default_factory=time.monotonic)  # the monotonic time of second 0
     known_ids: set[int] = field(default_factory=set)  # of the threads and processes with a record
@@ -27,10 +27,15 @@ class LogContext:
 
 
 class SliceLog:
-    """One growing table of slices. It is not thread-safe."""
+    """A growing table of costs by time interval and thread, for one metric.
+
+    It is not thread-safe.
+    """
 
     def __init__(self, context: LogContext, most_rows: int, *, are_samples: bool = False) -> None:
-        """Rows that `are_samples` may be thinned, and need not keep their sum."""
+        """With `are_samples`, old rows may be dropped at random, which keeps sums only
+        on average.
+        """
         self._context, self._most_rows, self._are_samples = context, most_rows, are_samples
         self._sealed: list[Slices] = []
         self._open = Slices()
@@ -48,7 +53,9 @@ class SliceLog:
             self._seal()
 
     def extend(self, pieces: Sequence[Slices], keys: Sequence[int], factor: float = 1) -> None:
-        """Adds another log's rows. `keys` has the new value of each of its keys."""
+        """Appends another log's rows, with values times `factor` and each key `k` mapped to
+        `keys[k]`.
+        """
         from ctview.model.slice_sums import rekeyed  # numpy
 
         for piece in pieces:
@@ -59,7 +66,7 @@ class SliceLog:
                 self._seal()
 
     def pieces(self) -> list[Slices]:
-        """Returns the rows so far. Later additions leave them alone."""
+        """Returns the rows so far, in pieces that later additions do not change."""
         return [*self._sealed, self._open.copied()]
 
     def _seal(self) -> None:
@@ -88,7 +95,7 @@ class SliceLog:
 
 
 class SliceLogs(dict[str, SliceLog]):
-    """A log for each metric, which is made on first use."""
+    """A dictionary with a `SliceLog` for each metric, which is created on first use."""
 
     def __init__(self, context: LogContext, *, has_stacks: bool = False) -> None:
         self._context, self._has_stacks = context, has_stacks

@@ -27,7 +27,7 @@ _RECORD_DELAY = 5.0  # seconds in which a new thread may still lack its record
 
 
 class Rows(NamedTuple):
-    """The columns of some pieces of slices, joined."""
+    """The columns of several `Slices` tables, concatenated as numpy arrays."""
 
     start: Nodes
     end: Nodes
@@ -40,7 +40,7 @@ class Rows(NamedTuple):
         return Rows(*(column[chosen] for column in self))
 
     def share_before(self, time: float) -> Nodes:
-        """Returns the share of each row that lies before a time."""
+        """Returns the fraction of each row's interval that lies before a time."""
         length = np.maximum(self.end - self.start, 1e-9)
         share: Nodes = np.clip(1 - (self.end - time) / length, 0, 1)
         return share
@@ -62,7 +62,7 @@ def rekeyed(piece: Slices, keys: Sequence[int], factor: float) -> Slices:
 
 
 def clipped(rows: Rows, start: float, end: float) -> Slices:
-    """Returns the part of each row that lies in a range."""
+    """Returns the rows cut to a time range, with their values scaled to the part that is left."""
     opens, closes = np.clip(rows.start, start, end), np.clip(rows.end, start, end)
     values = rows.value * rows.share_within(start, end)
     return _as_slices(rows._replace(start=opens, end=closes, value=values))
@@ -77,10 +77,10 @@ def without_repeats(piece: Slices) -> Slices:
 def coarser(
     pieces: Sequence[Slices], fineness: int, shortest: float, known_ids: Collection[int]
 ) -> Slices:
-    """Merges rows into slices of about their age divided by `fineness`.
+    """Merges old rows into longer intervals, of about their age divided by `fineness`.
 
-    Lengths are powers of two on one grid, so that merging again only joins whole slices. Threads
-    and processes that are not among `known_ids` become one.
+    Interval lengths are powers of two on one grid, so merging again only joins whole intervals.
+    Threads and processes that are not in `known_ids` are combined under the id 0.
     """
     rows = joined(pieces)
     age = rows.end.max() - rows.end
@@ -137,7 +137,7 @@ def _merged(rows: Rows, *labels: Nodes) -> Slices:
 
 
 def by_node(activity: Activity, rows: Rows, values: Nodes, nodes: int) -> Nodes:
-    """Adds up one value for each of some rows of `activity.stacks`, by node."""
+    """Sums `values`, one for each of `rows`, by the stack node that each row belongs to."""
     return np.bincount(np.asarray(activity.nodes)[rows.key], values, nodes).astype(float)
 
 
@@ -154,7 +154,9 @@ def add_derived_metrics(profile: Profile, activity: Activity) -> None:
 
 
 def stalled_time(stacks: Stacks, entries: Entries, own: Mapping[str, Nodes]) -> Nodes:
-    """Returns the metric `stalled` of each node, from its blocked and runnable time in `own`."""
+    """Returns each node's `stalled` time: runnable time, plus blocked time that is not idle
+    waiting.
+    """
     entry, nothing = np.asarray(stacks.entry), np.zeros(len(stacks))
     blocked = own.get(BLOCKED, nothing)
     waits = np.unique(entry[blocked > 0]).tolist()
@@ -166,10 +168,10 @@ def stalled_time(stacks: Stacks, entries: Entries, own: Mapping[str, Nodes]) -> 
 def resident_growth(
     activity: Activity, nodes: int, start: float, end: float, rows: Rows | None = None
 ) -> Nodes:
-    """Returns by how many bytes a second each node's resident memory grew, or 0 if it shrank.
+    """Returns the growth of each node's resident memory in bytes per second, or 0 if it shrank.
 
-    This is the slope of a least-squares line through its sizes. In terms of the changes, that is
-    a mean whose weights form a parabola over the range.
+    This is the slope of a least-squares line through the node's sizes. That equals a weighted mean
+    of the changes, with weights that form a parabola over the time range.
     """
     if rows is None:
         rows = joined(activity.stacks[RESIDENT])

@@ -9,7 +9,10 @@ from ctview.model.stacks import Stacks
 
 
 class StackTree:
-    """Collects sampled stacks. Its memory follows the distinct stacks, not the samples."""
+    """Collects sampled call stacks in a tree.
+
+    Its memory grows with the number of distinct stacks.
+    """
 
     def __init__(self) -> None:
         self._nodes: dict[int, int] = {}  # by parent << 32 | entry; a root's parent is ~unit
@@ -38,7 +41,7 @@ class StackTree:
         return copy
 
     def stacks(self) -> tuple[Stacks, Ints]:
-        """Returns the stacks in preorder, and the place there of each of this tree's nodes."""
+        """Returns the stacks in preorder, and each tree node's index in them."""
         from ctview.model.stack_order import in_preorder  # numpy
 
         return in_preorder(self._nodes.keys(), self._own)

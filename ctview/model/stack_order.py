@@ -12,7 +12,10 @@ from ctview.model.stacks import INLINED, Stacks
 def in_preorder(
     keys: Collection[int], own: Mapping[str, Mapping[int, float]]
 ) -> tuple[Stacks, Ints]:
-    """Returns a `StackTree` as `Stacks`, and each node's place there. Siblings keep their order."""
+    """Converts the nodes of a `StackTree` to `Stacks`, and also returns each node's new index.
+
+    Siblings keep their order.
+    """
     length = len(keys)
     both = np.fromiter(keys, np.int64, length)
     parents, entries = (both >> 32).astype(np.int32), (both & INLINED - 1).astype(np.int32)
@@ -39,7 +42,7 @@ def in_preorder(
 
 
 def _leaps(parents: Nodes) -> Iterator[tuple[Nodes, Nodes]]:
-    """Yields the nodes that have an ancestor 1 level up, with it; then for 2, 4, 8 levels."""
+    """Yields nodes paired with their ancestors 1 level up, then 2, 4 and 8 levels up, and so on."""
     above = parents.copy()
     nodes = np.flatnonzero(above >= 0)
     while len(nodes):
@@ -54,5 +57,5 @@ def _offsets(parents: Nodes, sizes: Nodes) -> Nodes:
     before = np.cumsum(sizes[order], dtype=np.int64) - sizes[order]
     is_eldest = np.diff(parents[order], prepend=-2) != 0
     offsets = np.empty(len(sizes), np.int32)
-    offsets[order] = before - np.maximum.accumulate(before * is_eldest)
+    offsets[order] = before - np.maximum.accumulate(np.where(is_eldest, before, 0))
     return offsets

@@ -18,7 +18,7 @@ _MOST_CLIMBS = 8  # for each node of the forest
 
 
 def view_codes(entry_views: Sequence[str]) -> tuple[dict[str, int], Nodes]:
-    """Returns a number for each view, and that of each entry's view."""
+    """Returns a numeric code for each view, and an array with the code of each entry's view."""
     codes = {view: code for code, view in enumerate(dict.fromkeys(entry_views))}
     return codes, np.fromiter(map(codes.__getitem__, entry_views), np.int16, len(entry_views))
 
@@ -54,11 +54,13 @@ class Forest:
         return totals
 
     def enclosing(self, nodes: Nodes) -> Nodes:
-        """Returns the position among ascending `nodes` of each one's nearest ancestor, or -1."""
+        """For each of the sorted `nodes`, returns the index of its nearest ancestor among them, or
+        -1.
+        """
         return parents(np.searchsorted(nodes, nodes + self.size[nodes]))
 
     def outermost(self, nodes: Nodes, groups: Nodes) -> Nodes:
-        """Says, for each of ascending `nodes`, whether it has no ancestor in its own group."""
+        """Returns a mask of the sorted `nodes` that have no ancestor in their own group."""
         order = np.argsort(groups, kind="stable")
         starts = groups[order].astype(np.int64) * (len(self.entry) + 1) + nodes[order]
         reach = np.maximum.accumulate(starts + self.size[nodes[order]])
@@ -71,7 +73,7 @@ class Forest:
         return self.nearest_where(nodes, lambda at: self.view[at] == self.codes[view])
 
     def nearest_where(self, nodes: Nodes, fits: Callable[[Nodes], Nodes]) -> Nodes:
-        """Returns each node's nearest ancestor that fits, or -1."""
+        """Returns each node's nearest ancestor for which `fits` is true, or -1."""
         found = np.full(len(nodes), -1)
         climbers, at, climbed = np.arange(len(nodes)), nodes, 0
         while len(at):
@@ -86,12 +88,15 @@ class Forest:
         return found
 
     def step_up(self, climbers: Nodes, at: Nodes) -> tuple[Nodes, Nodes]:
-        """Moves each climber to the parent of its node. Those at a root drop out."""
+        """Moves from the nodes `at` to their parents, and drops the roots.
+
+        `climbers` has a label for each node. Returns the remaining labels and the parents.
+        """
         steps = self.up[at]
         return climbers[steps > 0], (at - steps)[steps > 0]
 
     def _nearest_of_all(self, fits: Callable[[Nodes], Nodes]) -> Nodes:
-        """Returns every node's nearest fitting ancestor. Each round doubles the distance."""
+        """Returns the nearest fitting ancestor of every node in the forest, by pointer jumping."""
         found = np.where(self.up > 0, np.arange(len(self.up)) - self.up, -1)
         looking = np.arange(len(found))
         while len(looking):
@@ -109,7 +114,7 @@ class Forest:
         return found
 
     def tops(self, nodes: Nodes) -> Nodes:
-        """Returns those of ascending `nodes` that have no ancestor among them."""
+        """Returns those of the sorted `nodes` that have no ancestor among `nodes`."""
         is_top = np.ones(len(nodes), np.bool_)
         is_top[1:] = nodes[1:] >= np.maximum.accumulate(nodes + self.size[nodes])[:-1]
         found: Nodes = nodes[is_top]
@@ -123,19 +128,25 @@ class Forest:
         return found
 
     def own(self, nodes: Nodes) -> dict[str, Nodes]:
-        """Returns the self costs of ascending `nodes`: totals less those nested in them."""
+        """Returns the self costs of the sorted `nodes`, by metric.
+
+        A node's self cost is its total minus the totals of the given nodes that are nested in it.
+        """
         enclosing, costs = self.enclosing(nodes), {}
         for metric in self.stacks.own:
             costs[metric] = less_children(self.totals(metric, nodes), enclosing)
         return costs
 
     def summed(self, nodes: Nodes, keys: Nodes, own: dict[str, Nodes]) -> tuple[Nodes, Costs]:
-        """Returns the distinct keys of ascending nodes, and the costs of each."""
+        """Groups the sorted `nodes` by their `keys`.
+
+        Returns the distinct keys and each group's costs.
+        """
         distinct, groups = np.unique(keys, return_inverse=True)
         outer = self.outermost(nodes, groups)
 
         def add_up(values: Nodes) -> Floats:
-            # Differences of running sums leave dust, which would show as a cost.
+            # Differences of running sums have rounding errors, which would show as tiny costs.
             return to_floats(np.round(np.bincount(groups, values, len(distinct)), 9) + 0.0)
 
         counts = np.asarray(self.stacks.count)
@@ -146,9 +157,9 @@ class Forest:
         )
 
     def shares(self, labels: Nodes | None = None) -> Links:
-        """Returns each entry's cost in each unit. Rows of `files` come from the units instead.
+        """Returns each entry's cost in each unit, except for the view `files`.
 
-        `labels` gives each node another entry of its view, or -1 to leave it out.
+        `labels` may assign each node another entry of the same view, or -1 to leave it out.
         """
         shares, labels = Links(), self.entry if labels is None else labels
         for view, code in self.codes.items():

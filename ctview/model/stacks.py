@@ -36,7 +36,7 @@ class Stacks:
 
 
 def joined_stacks(pieces: Iterable[Stacks], metrics: Iterable[str]) -> Stacks:
-    """Returns the trees of all the pieces, which have these metrics and no inlined calls."""
+    """Concatenates several `Stacks`, which must have these metrics and no inlined calls."""
     whole = Stacks(own={metric: floats() for metric in metrics})
     for piece in pieces:
         for name in ("entry", "up", "size", "unit", "count"):

@@ -1,4 +1,4 @@
-"""Gives the names of a build's rows, and reads those of the long tables only when asked."""
+"""Provides the row names of a large build, and decompresses most of them only on demand."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _FEW_NAMES = 256  # are read from their blocks, without a copy
 
 
 class NameSource(NamedTuple):
-    """Names in compressed blocks of equal length, and what is known without reading them."""
+    """Row names that are stored in compressed blocks, with the position and hash of each name."""
 
     places: Nodes  # of each name, in a count through all blocks
     block_size: int
@@ -33,7 +33,7 @@ class NameSource(NamedTuple):
 
 
 def may_quote_a_path(names: Sequence[bytes]) -> list[bool]:
-    """Says of each name whether it may hold a lambda's position or a clone's suffix.
+    """Returns for each name whether it may contain a lambda's source position or a clone's suffix.
 
     Only such names can differ between two builds of the same code.
     """
@@ -41,7 +41,10 @@ def may_quote_a_path(names: Sequence[bytes]) -> list[bool]:
 
 
 class StoredNames(Sequence[str]):
-    """The names in `first`, then those of `source`, and then any that were appended."""
+    """A list of row names, of which the middle part is stored on disk.
+
+    It holds the names in `first`, then those of `source`, and then any that were appended.
+    """
 
     def __init__(self, first: list[str], source: NameSource) -> None:
         self.first, self.source = first, source
@@ -87,7 +90,7 @@ class StoredNames(Sequence[str]):
         return self._block(block)[row].decode()
 
     def take(self, entries: Sequence[int]) -> list[str]:
-        """Returns the names of entries in any order, far sooner than one by one."""
+        """Returns the names of entries given in any order. It is far quicker than indexing each."""
         if len(entries) <= _FEW_NAMES:
             return [self[entry] for entry in entries]
         stored, is_stored = self.stored_positions(np.asarray(entries))
@@ -101,12 +104,14 @@ class StoredNames(Sequence[str]):
         return [next(names) if is_on_disk else self[entry] for entry, is_on_disk in pairs]
 
     def stored_positions(self, entries: Nodes) -> tuple[Nodes, Nodes]:
-        """Returns the positions in `source` of the entries that are in it, and which those are."""
+        """Returns the index in `source` of each entry whose name is on disk, and a mask of those
+        entries.
+        """
         is_stored = (entries >= len(self.first)) & (entries < self._stored_end)
         return entries[is_stored] - len(self.first), is_stored
 
     def batches(self, stored: Nodes | None = None) -> Iterator[list[bytes]]:
-        """Yields all the stored names in order, or those at some ascending positions."""
+        """Yields the stored names in batches: all of them, or those at some ascending indexes."""
         places = self.source.places if stored is None else self.source.places[stored]
         size = self.source.block_size
         for start in range(0, len(places), _BATCH):
@@ -116,7 +121,7 @@ class StoredNames(Sequence[str]):
             yield [contents[n][row] for n, row in zip(numbers.tolist(), rows.tolist(), strict=True)]
 
     def quoting_paths(self) -> dict[int, str]:
-        """Returns, by entry, the names in memory and the others that may quote a path."""
+        """Returns, by entry, all names in memory and the stored names that may contain a path."""
         found = dict(enumerate(self.first)) | dict(enumerate(self._appended, self._stored_end))
         if (marked := self.source.marked) is not None:
             names = map(bytes.decode, chain.from_iterable(self.batches(marked)))
@@ -140,9 +145,9 @@ _Reader = Callable[[Nodes], Iterator[list[bytes]]]  # as `StoredNames.batches`
 
 
 class _Copy:
-    """Names for random access. A batch is copied to a temporary file when it is first wanted.
+    """An uncompressed copy of the stored names in a temporary file, for quick random access.
 
-    If the file cannot be written, the remaining batches stay in memory.
+    A batch is copied when it is first needed. If the file cannot be written, it stays in memory.
     """
 
     def __init__(self, length: int) -> None:

@@ -88,7 +88,10 @@ class Timeline:
         return gaps[(len(gaps) - 1) // 2] if gaps else max([*recent, 0.0]) or 1.0
 
     def peaks(self, name: str, start: float, end: float, count: int) -> list[float]:
-        """Returns the largest value in each of `count` equal stretches, or NaN if unsampled."""
+        """Divides a time range into `count` equal parts, and returns a series' maximum in each.
+
+        A part that no sample covers gets NaN.
+        """
         times, values, lengths = self.times, self.series[name], self.series.get(INTERVAL)
         usual, step = self.usual_interval(), (end - start) / count
         peaks = []
@@ -102,7 +105,10 @@ class Timeline:
         return peaks
 
     def time_beside(self, time: float, direction: int, at_least: float) -> float:
-        """Returns the nearest sample time that is `at_least` later (1) or earlier (-1)."""
+        """Returns the nearest sample time that is `at_least` seconds after or before `time`.
+
+        `direction` is 1 for after, and -1 for before.
+        """
         if direction > 0:
             return self.times[min(bisect_left(self.times, time + at_least), len(self.times) - 1)]
         return self.times[max(bisect_right(self.times, time - at_least) - 1, 0)]

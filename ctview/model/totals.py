@@ -13,7 +13,7 @@ PAGE_FAULTS = "page-faults"  # minor and major ones together
 
 
 class Spread(NamedTuple):
-    """How the runs varied, of which a total is the mean."""
+    """The number of runs that a total is the mean of, and their relative standard deviation."""
 
     runs: int
     deviation: float  # the standard deviation of one run, as a share of the mean
@@ -25,7 +25,9 @@ def encode_spreads(spreads: Mapping[str, Spread]) -> str:
 
 
 def spread_of(profile: Profile, metric: str) -> Spread | None:
-    """Returns how a metric varied, if the profile is the mean of several runs and says so."""
+    """Returns a metric's variation between runs, or None unless the profile is a mean
+    of several.
+    """
     if len(profile.units) != 1 or SPREAD not in profile.units[0].facts:
         return None
     try:

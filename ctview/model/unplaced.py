@@ -1,4 +1,6 @@
-"""Names the rows of a sampled program that lack callers, and says how much they hold."""
+"""Names the placeholder rows for costs that have no full call stack, and warns if they
+are large.
+"""
 
 from ctview.model.display import share
 from ctview.model.profile import NOTE, Profile
@@ -15,7 +17,7 @@ _LEAST = {"cpu": 0.03, "minor_faults": 1000, "major_faults": 100}
 
 
 def cut_warnings(profile: Profile) -> list[str]:
-    """Returns a line for each notable share of a metric that lacks its callers."""
+    """Returns a warning for each placeholder row that holds a notable share of a metric."""
     entries, warnings = profile.entries, []
     for row in profile.views.get("functions", ()):
         name = entries.name[row]
@@ -31,7 +33,7 @@ def cut_warnings(profile: Profile) -> list[str]:
             if part := _notable_share(profile, row, "cpu", _LEAST_SHARE_IN_KERNEL):
                 warnings.append(
                     f"{part} of cpu is in the row {name}. A thread or process gets its first "
-                    "sample after 3 ms of CPU time, so the rows of brief ones are too low"
+                    "sample after 3 ms of CPU time, so short-lived threads are undercounted"
                 )
         elif name in (KERNEL, EITHER):
             part = _notable_share(profile, row, "cpu", _LEAST_SHARE_IN_KERNEL)

@@ -17,7 +17,7 @@ _LARGEST = 1e30  # sums and squares of such values stay finite
 
 
 def first_fault(profile: Profile) -> str | None:
-    """Returns what is wrong with a profile, if anything is."""
+    """Returns a description of the first inconsistency in a profile, or None if there is none."""
     return next(
         (f"{part} do not fit together" for part, fits in _checks(profile) if not fits), None
     )
@@ -52,7 +52,12 @@ def _checks(profile: Profile) -> Iterator[tuple[str, bool]]:
     yield "programs", all(_numbers(c.values()) for p in profile.programs for c in p.costs.values())
     yield "remarks", all(0 < remark.count < 2**31 for remark in profile.remarks)
     timelines = [*profile.timelines, *filter(None, [profile.overall])]
-    yield "timelines", all(_timeline(each) for one in timelines for each in (one, *one.threads))
+    yield (
+        "timelines",
+        all(
+            _timeline(timeline) for process in timelines for timeline in (process, *process.threads)
+        ),
+    )
 
 
 def _stack_checks(profile: Profile) -> Iterator[bool]:
@@ -97,9 +102,9 @@ def _graph_checks(graph: IncludeGraph, profile: Profile) -> Iterator[bool]:
     yield _ids(graph.line, 2**31, length)
     yield all(file in files for file in (*graph.aliases.values(), *graph.changes))
     yield all(0 <= count < 2**31 for count in (graph.missing_units, *graph.changes.values()))
-    for each in graph.units:
-        yield 0 <= each.unit < len(profile.units) and each.source in files
-        yield _ids(each.directives, length, len(each.directives))
+    for unit in graph.units:
+        yield 0 <= unit.unit < len(profile.units) and unit.source in files
+        yield _ids(unit.directives, length, len(unit.directives))
     yield _costs(graph.readers, len(files) if graph.readers else 0, profile)
     for view, rows, ids in (
         ("headers", graph.header_rows, files),
@@ -109,7 +114,9 @@ def _graph_checks(graph: IncludeGraph, profile: Profile) -> Iterator[bool]:
 
 
 def are_trees(up: Nodes, size: Nodes) -> bool:
-    """Says whether the two columns of `Stacks` describe the same trees in preorder."""
+    """Returns whether the `up` and `size` columns of `Stacks` describe the same trees
+    in preorder.
+    """
     length = len(up)
     nodes = np.arange(length)
     if not (are_ids(up, length) and are_ids(size - 1, length) and (up <= nodes).all()):

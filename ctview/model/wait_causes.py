@@ -38,8 +38,8 @@ _BY_NAME = {cause.value: cause for cause in Cause}
 MEANINGS = {
     Cause.LOCK: "Waiting for a mutex, a read-write lock or a file lock that another thread holds.",
     Cause.HELD_LOCK: (
-        "Waiting for over a second for a mutex that no waiting thread has got so far. "
-        "The thread may be parked there, or deadlocked."
+        "Waiting for over a second for a mutex that no waiting thread has acquired so far. "
+        "The thread may be idle there on purpose, or deadlocked."
     ),
     Cause.KERNEL_LOCK: "Waiting for a lock in the kernel, such as that of the memory map.",
     Cause.CONDITION: (

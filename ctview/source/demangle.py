@@ -49,9 +49,9 @@ def _demangle_with_llvm(symbol: str) -> str:
 
 
 def _may_explode(symbol: str) -> bool:
-    """Says whether a symbol may demangle to a huge name.
+    """Returns whether a symbol may demangle to a huge name.
 
-    A symbol of 1 kB can stand for terabytes, and the demangler cannot be stopped.
+    A symbol of 1 kB can expand to terabytes, and the demangler cannot be interrupted.
     """
     # An expansion of a pack multiplies a name by the pack's length.
     expansions = symbol.count("Dp") + symbol.count("sp") if "J" in symbol else 0

@@ -1,4 +1,7 @@
-"""Demangles in a child process with limits, for symbols that may explode or need GCC's reading."""
+"""Demangles in a child process with time and memory limits.
+
+It is used for symbols that may expand to huge names, or that only GCC's demangler can read.
+"""
 
 import atexit
 import os

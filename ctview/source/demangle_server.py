@@ -1,6 +1,6 @@
-"""The demangling child: reads a symbol from each line, and prints its name or an empty line.
+"""The demangling child process: reads a symbol per line, and prints its name or an empty line.
 
-Its arguments are the length of the longest name and the path for imports.
+Its arguments are the maximum length of a name, and then the entries of `sys.path`.
 """
 
 import ctypes
@@ -34,7 +34,10 @@ def serve(longest: int) -> None:
 
 
 def _as_gcc_reads_it(symbol: str) -> str:
-    """Returns libstdc++'s reading of a symbol in LLVM's spelling, or "" if it has none."""
+    """Demangles a symbol with libstdc++, and formats the name as LLVM would.
+
+    Returns "" on failure.
+    """
     library, parts = _libstdcxx(), _PARTS.fullmatch(symbol)
     if not (library and parts):
         return ""

@@ -1,4 +1,4 @@
-"""Makes a profile of a trace's spans."""
+"""Builds a profile from the spans of one Clang or lld time trace."""
 
 import posixpath
 from array import array
@@ -21,8 +21,8 @@ from ctview.parsers.time_trace.thread_tree import Nested, extent, nested, with_l
 
 _UNCOUNTED = ("files", "phases", "functions")  # how often they have a span says nothing
 _NOT_IN_PASSES = (
-    "All that no other row has: the compiler's start and exit, or the linker's own steps and "
-    "its passes that were shorter than the trace's granularity."
+    "Time that is in no other row: the compiler's start-up and exit, or the linker's own steps and "
+    "any passes that were shorter than the trace's granularity."
 )
 _NO_SPANS = np.zeros(0, np.intp)
 
@@ -83,7 +83,10 @@ def _is_linker(spans: Spans) -> bool:
 
 
 def _tables(spans: Spans, modules: list[str], linker: bool, parts: list[str]) -> dict[str, Rows]:
-    """Returns each view's rows, outer views first, which settles how equal spans nest."""
+    """Returns the rows of each table.
+
+    Outer tables come first, which decides how equal spans nest.
+    """
     instances, new = rows.instantiations(spans), rows.new_passes(spans)
     passes = rows.passes(spans, new)
     if passes.names or parts:
@@ -141,7 +144,7 @@ def _costs(
     for view, members in ranges.items():
         if view in _UNCOUNTED:
             count[members.start : members.stop] = np.nan
-    whole = np.bincount(tree.entry, tree.duration * _not_recursive(tree), length)
+    whole = np.bincount(tree.entry, np.where(_not_recursive(tree), tree.duration, 0), length)
     if passes := ranges["passes"]:
         in_passes = own[passes.start :].sum()
         times, left = {**parts, UNACCOUNTED: tree.duration[0]}, tree.duration[0] - in_passes
@@ -160,7 +163,7 @@ def _costs(
 
 
 def _self_costs(tree: Nested, view: Nodes, entries: int) -> Nodes:
-    """Returns the self costs. Sorted by view, the nodes form one preorder forest for each."""
+    """Returns each entry's self cost: its time minus that of nested spans of the same view."""
     order = np.argsort(view, kind="stable")
     offset = view[order].astype(np.int64) * (len(order) + 1)
     parent = parents(np.searchsorted(offset + order, offset + tree.stop[order]))
@@ -168,7 +171,7 @@ def _self_costs(tree: Nested, view: Nodes, entries: int) -> Nodes:
 
 
 def _not_recursive(tree: Nested) -> Nodes:
-    """Says whether each node has no ancestor with the same entry."""
+    """Returns a mask of the nodes that have no ancestor with the same entry."""
     order = np.argsort(tree.entry.astype(np.min_scalar_type(tree.entry.max())), kind="stable")
     offset = tree.entry[order] * (len(order) + 1)
     first = np.ones(len(order), np.bool_)
@@ -192,7 +195,7 @@ def _stacks(tree: Nested, ranges: dict[str, range]) -> Stacks:
 
 
 def _seconds(microseconds: Nodes) -> Floats:
-    return to_floats(np.maximum(microseconds, 0) / 1e6)  # scaled threads can leave dust below 0
+    return to_floats(np.maximum(microseconds, 0) / 1e6)  # scaling can round to just below 0
 
 
 def _zeros(length: int) -> Ints:

@@ -26,6 +26,6 @@ def numbered(keys: Iterable[Key]) -> tuple[list[Key], Nodes]:
 
 
 def labelled(labels: Iterable[str]) -> tuple[list[str], Nodes]:
-    """Does `numbered` for labels, and gives an empty one the position -1."""
+    """Numbers distinct labels as `numbered` does, but gives the empty label the position -1."""
     distinct, positions = numbered(chain([""], labels))
     return distinct[1:], positions[1:] - 1

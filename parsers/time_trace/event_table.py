@@ -1,4 +1,4 @@
-"""Keeps what is needed of decoded events, in columns, so that the events can go at once."""
+"""Stores the fields of decoded trace events in columns, so that the event objects can be freed."""
 
 from collections import defaultdict
 from itertools import count

@@ -1,4 +1,4 @@
-"""Decodes a trace's JSON, and saves what it can of a damaged one."""
+"""Decodes a time trace's JSON, and recovers the complete events of a damaged one."""
 
 import re
 from collections.abc import Iterator
@@ -40,7 +40,10 @@ def read_trace(source: Input, warnings: list[str]) -> EventTable:
 
 
 def _take_slices(data: bytes, table: EventTable) -> bytes:
-    """Decodes LLVM's own layout in slices that fit the processor's cache. Returns the rest."""
+    """Decodes most events of a trace in LLVM's own layout into `table`, in cache-sized slices.
+
+    Returns the JSON that is left to decode.
+    """
     if not data.startswith(_OPENING):
         return data
     view, start = memoryview(data), len(_OPENING)
@@ -90,7 +93,7 @@ def _salvage(data: bytes, skipped: int, name: str, warnings: list[str]) -> tuple
 
 
 def _event_ends(data: bytes, end: int) -> Iterator[int]:
-    """Yields where events seem to end, last first. Text in a name can look the same."""
+    """Yields the offsets at which events may end, last first. Text in a name can match too."""
     brace = end
     while (brace := data.rfind(b"}", 0, brace)) >= 0:
         if _NEXT_EVENT.match(data, brace, end):

@@ -1,4 +1,6 @@
-"""Divides the time that no pass has among the front end's kinds of work and the back end."""
+"""Divides Clang's front-end time among parsing, templates, constant evaluation and IR
+generation.
+"""
 
 from functools import lru_cache
 
@@ -23,7 +25,7 @@ _BY_KIND = {kinds.INSTANTIATION: _TEMPLATES, kinds.CONSTEXPR: _CONSTANTS}
 
 
 def front_end_times(spans: Spans) -> dict[str, float]:
-    """Returns the microseconds of each kind of work that took any. Parsing is what remains."""
+    """Returns the microseconds of each kind of front-end work. Parsing gets the remainder."""
     front = spans.of(kinds.FRONT_END)
     front = front[outermost(spans.start[front], spans.end[front])]
     whole = max(spans.totals.get("Frontend", 0), int((spans.end - spans.start)[front].sum()))
@@ -53,7 +55,7 @@ def _number_of(event: str) -> int:
 
 
 def _times(start: Nodes, end: Nodes, work: Nodes) -> tuple[list[float], list[float]]:
-    """Returns, for each kind of work, its time as the innermost span and its time in all."""
+    """Returns the self time and the inclusive time of each kind of front-end work."""
     # Spans are written as they end, so this drops most that lie directly in one of their kind.
     kept = np.ones(len(start), np.bool_)
     kept[:-1] = (work[:-1] != work[1:]) | (start[:-1] < start[1:]) | (end[:-1] > end[1:])

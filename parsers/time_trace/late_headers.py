@@ -39,22 +39,24 @@ _FAULT = "Clang before 19 can add a header's time to the header before it"
 
 
 @dataclass(eq=False)
-class _Reading:
-    """One reading of a file, in microseconds."""
+class _Inclusion:
+    """One inclusion of a file, with its start and end in microseconds, and the files it
+    included.
+    """
 
     path: str
     start: int
     end: int
-    children: list[_Reading] = field(default_factory=list)
+    children: list[_Inclusion] = field(default_factory=list)
     template: str | None = None  # its name, for the span of a template, which has no path
     line: int = 0  # the last that is known to have been reached, apart from its children's
 
-    def add(self, path: str, start: int, end: int) -> _Reading:
-        self.children.append(_Reading(path, start, end))
+    def add(self, path: str, start: int, end: int) -> _Inclusion:
+        self.children.append(_Inclusion(path, start, end))
         return self.children[-1]
 
-    def below(self) -> Iterator[_Reading]:
-        """Yields the readings inside it in order of ending, as Clang writes them."""
+    def below(self) -> Iterator[_Inclusion]:
+        """Yields the nested inclusions in the order in which they end, as Clang writes them."""
         for child in self.children:
             yield from child.below()
             if child.template is None:
@@ -62,12 +64,15 @@ class _Reading:
 
     @property
     def busy_until(self) -> int:
-        """The latest time at which it is known to have been read."""
+        """The latest time at which this file is known to have been open."""
         return self.children[-1].end if self.children else self.start
 
 
 def repair_headers(spans: Spans, trace: str, folder: str | None) -> list[str]:
-    """Corrects the headers' spans by the sources. Returns warnings of what stays in doubt."""
+    """Corrects the end times of header spans, using the sources.
+
+    Returns warnings for doubtful ones.
+    """
     if not (written := _as_written(spans)):
         return []
     paths = list(dict.fromkeys(reading.path for reading in written.below()))
@@ -78,7 +83,7 @@ def repair_headers(spans: Spans, trace: str, folder: str | None) -> list[str]:
     warnings = []
     if is_checked:
         repair = _Repair(spans, sources, paths, length * _NOTABLE)
-        root = _Reading(sources.main, written.start, written.end)
+        root = _Inclusion(sources.main, written.start, written.end)
         repair.fill(written, None, root)
         if repair.has_changed and root.children:
             spans.replace_headers([(span.path, span.start, span.end) for span in root.below()])
@@ -95,15 +100,15 @@ def repair_headers(spans: Spans, trace: str, folder: str | None) -> list[str]:
     return warnings
 
 
-def _as_written(spans: Spans) -> _Reading | None:
-    """Returns the headers' spans as a tree under one root, unless there are none."""
+def _as_written(spans: Spans) -> _Inclusion | None:
+    """Returns the header spans as the trace has them, in a tree with one root, or None."""
     templates = spans.named("ParseTemplate")
     templates = templates[spans.end[templates] - spans.start[templates] >= _SHORTEST]
     chosen = np.sort(np.concatenate((spans.of(kinds.HEADER), templates)))[::-1]
     chosen = chosen[np.lexsort((-spans.end[chosen], spans.start[chosen]))]
     if not len(chosen) or spans.thread[chosen].any():
         return None
-    stack = [_Reading("", 0, int(spans.end[chosen].max()) + 1)]
+    stack = [_Inclusion("", 0, int(spans.end[chosen].max()) + 1)]
     starts, ends = spans.start[chosen].tolist(), spans.end[chosen].tolist()
     are_headers = (spans.kind[chosen] == kinds.HEADER).tolist()
     for detail, start, end, is_header in zip(
@@ -120,7 +125,7 @@ def _as_written(spans: Spans) -> _Reading | None:
 
 
 class _Repair:
-    """Builds the true tree of readings from the written one."""
+    """Builds the correct tree of header inclusions from the tree in the trace and the sources."""
 
     def __init__(
         self, spans: Spans, sources: TracedSources, paths: list[str], notable: float
@@ -133,11 +138,11 @@ class _Repair:
         self.has_changed = False
         self.warnings: list[str] = []
 
-    def fill(self, span: _Reading, parent: _Reading | None, current: _Reading | None) -> None:
-        """Divides a written span among the children of `parent` that were read during it.
+    def fill(self, span: _Inclusion, parent: _Inclusion | None, current: _Inclusion | None) -> None:
+        """Divides a span of the trace among the headers that `parent` included during that span.
 
-        `current` is the first of them. It is None if the span has only taken its name from
-        `parent`, and its time from the first header that `parent` includes.
+        `current` is the first of those headers. It is None if the span is named for `parent`, but
+        has the time of the first header that `parent` includes.
         """
         waiting = span.children[::-1]
         while waiting:
@@ -181,10 +186,10 @@ class _Repair:
         if current:
             self._finished.append(current.path)
 
-    def _copy(self, span: _Reading, parent: _Reading) -> None:
+    def _copy(self, span: _Inclusion, parent: _Inclusion) -> None:
         self.fill(span, parent, parent.add(span.path, span.start, span.end))
 
-    def _end(self, reading: _Reading | None, moment: int) -> None:
+    def _end(self, reading: _Inclusion | None, moment: int) -> None:
         self.has_changed = True
         if reading:
             reading.end = moment
@@ -194,12 +199,12 @@ class _Repair:
         text = self._sources.text(includer)
         return text.line_naming(header) if text else None
 
-    def _may_include(self, reading: _Reading, header: str) -> bool:
+    def _may_include(self, reading: _Inclusion, header: str) -> bool:
         text = self._sources.text(reading.path)
         return not text or text.has_computed_include or bool(text.line_naming(header))
 
     def _follows(
-        self, header: str, current: _Reading | None, parent: _Reading, is_late: bool
+        self, header: str, current: _Inclusion | None, parent: _Inclusion, is_late: bool
     ) -> bool:
         """Says whether `parent` includes the header after `current`."""
         if not self._sources.text(parent.path):
@@ -207,14 +212,16 @@ class _Repair:
         line = self._line_of(header, parent.path)
         return bool(line and line.line > self._last_line(current, parent))
 
-    def _last_line(self, current: _Reading | None, parent: _Reading) -> int:
+    def _last_line(self, current: _Inclusion | None, parent: _Inclusion) -> int:
         """Returns the line of `parent` that was last reached, or 0."""
         last = current or next(reversed(parent.children), None)
         line = self._line_of(last.path, parent.path) if last else None
         return max(line.line if line else 0, parent.line)
 
-    def _include_after(self, template: str, reading: _Reading, later: list[_Reading]) -> int | None:
-        """Returns the `#include` line that directly follows a template in its file, if one does."""
+    def _include_after(
+        self, template: str, reading: _Inclusion, later: list[_Inclusion]
+    ) -> int | None:
+        """Returns the number of the `#include` line that directly follows a template, or None."""
         if not (text := self._sources.text(reading.path)):
             return None
         reached = self._last_line(None, reading)
@@ -227,7 +234,7 @@ class _Repair:
         return None
 
     def _has_code(self, path: str) -> bool:
-        """Says whether reading the header gives a token, and not only macros."""
+        """Returns whether including the header produces any code, and not only macros."""
         waiting, seen = [path], {path}
         while waiting:
             text = self._sources.text(path := waiting.pop())
@@ -238,7 +245,7 @@ class _Repair:
             seen |= headers
         return False
 
-    def _ends_open(self, reading: _Reading) -> bool:
+    def _ends_open(self, reading: _Inclusion) -> bool:
         """Says whether the last token of a header belongs to a declaration that has a span."""
         path = reading.path
         for _ in range(_DEEPEST):
@@ -252,7 +259,9 @@ class _Repair:
         return False
 
     def _unseen(self, lines: Iterator[IncludeLine]) -> Iterator[IncludeLine]:
-        """Yields the lines whose header was not read before, up to the first that has a span."""
+        """Yields the `#include` lines of headers not read so far, up to the first that
+        has a span.
+        """
         while self._finished:
             self._reached.add(os.path.basename(path := self._finished.pop()))
             if text := self._sources.text(path):
@@ -263,8 +272,12 @@ class _Repair:
                     return
                 yield line
 
-    def _includer_of(self, header: str, parent: _Reading, current: _Reading | None) -> str | None:
-        """Returns a header without a span that `parent` includes next, and that names this one."""
+    def _includer_of(
+        self, header: str, parent: _Inclusion, current: _Inclusion | None
+    ) -> str | None:
+        """Returns the next header that `parent` includes which has no span and includes
+        `header`.
+        """
         if not (text := self._sources.text(parent.path)):
             return None
         reached = self._last_line(current, parent)
@@ -275,8 +288,11 @@ class _Repair:
                     return path
         return None
 
-    def _place_below(self, span: _Reading, host: _Reading) -> bool:
-        """Places a span whose includer lies in `host`, and has ended too soon or has no span."""
+    def _place_below(self, span: _Inclusion, host: _Inclusion) -> bool:
+        """Attaches a span to its true includer below `host`, and returns whether one was found.
+
+        That includer's own span ended too early, or is missing from the trace.
+        """
         last_read = [host]
         while last_read[-1].children:
             last_read.append(last_read[-1].children[-1])
@@ -294,8 +310,12 @@ class _Repair:
             return True
         return False
 
-    def _read_unseen(self, current: _Reading | None, parent: _Reading, until: int) -> str | None:
-        """Returns the header without a span that was read next, if one was."""
+    def _read_unseen(
+        self, current: _Inclusion | None, parent: _Inclusion, until: int
+    ) -> str | None:
+        """Returns the header that `parent` included next, if that header has no span in
+        the trace.
+        """
         left = until - (current or parent).busy_until
         if left < _SHORTEST or (current and not self._may_include(parent, current.path)):
             return None
@@ -322,13 +342,16 @@ class _Repair:
 
     def _hand_over(
         self,
-        current: _Reading | None,
+        current: _Inclusion | None,
         hidden: str,
-        parent: _Reading,
-        span: _Reading,
-        child: _Reading | None,
-    ) -> _Reading:
-        """Starts a header that has no span, before its first `child` or the end of `span`."""
+        parent: _Inclusion,
+        span: _Inclusion,
+        child: _Inclusion | None,
+    ) -> _Inclusion:
+        """Ends the `current` header, and adds the header `hidden`, which has no span, after it.
+
+        The boundary lies before the first `child` of the new header, or before the end of `span`.
+        """
         moment = max(parent.busy_until, span.start)
         if current:
             moment = self._boundary(current, hidden, child, child.start if child else span.end)
@@ -336,7 +359,9 @@ class _Repair:
         self._reached.add(os.path.basename(hidden))
         return parent.add(hidden, moment, span.end)
 
-    def _boundary(self, first: _Reading, second: str, child: _Reading | None, latest: int) -> int:
+    def _boundary(
+        self, first: _Inclusion, second: str, child: _Inclusion | None, latest: int
+    ) -> int:
         """Estimates when one header ended and the next began, from the work in between."""
         spans, earliest = self._spans, first.busy_until
         before, after = self._sources.text(first.path), self._sources.text(second)
@@ -375,5 +400,5 @@ class _Repair:
         self.warnings.append(f"{_FAULT}, and that could not be undone: {cause}")
 
 
-def _name(reading: _Reading) -> str:
+def _name(reading: _Inclusion) -> str:
     return os.path.basename(reading.path) or "the source"

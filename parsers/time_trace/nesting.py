@@ -17,7 +17,10 @@ class Tree(NamedTuple):
 
 
 def outermost(start: Nodes, end: Nodes) -> Nodes:
-    """Returns the spans that lie in no other, by start. Of equal ones the last is the outer."""
+    """Returns the indexes of the spans that lie in no other, sorted by start time.
+
+    Of two equal spans, the later one is the outer.
+    """
     if (end[1:] >= end[:-1]).all():  # in order of ending, as they are written: no need to sort
         is_outer = np.ones(len(start), np.bool_)
         is_outer[:-1] = start[:-1] < np.minimum.accumulate(start[:0:-1])[::-1]
@@ -30,7 +33,10 @@ def outermost(start: Nodes, end: Nodes) -> Nodes:
 
 
 def nest(start: Nodes, end: Nodes) -> Tree:
-    """Nests spans by time. Of equal ones the first is the outer; a child is cut to its parent."""
+    """Arranges spans in a tree by their times. A child that outlasts its parent is shortened.
+
+    Of two equal spans, the earlier one is the parent.
+    """
     order = np.lexsort((-end, start))
     start, end = start[order], end[order]
     stop = _stops(start, end)

@@ -1,4 +1,4 @@
-"""Chooses the spans that get a row, and names the rows."""
+"""Chooses the spans of a time trace that each table shows, and names the tables' rows."""
 
 from itertools import compress, repeat
 from typing import NamedTuple
@@ -36,7 +36,7 @@ def _named(spans: Nodes, labels: list[str], label: Nodes) -> Rows:
 def _placed(spans: Nodes, places: list[Place], place: Nodes) -> Rows:
     distinct, codes = numbered([("", None, 0), *places])
     row = codes[1:][place] - 1
-    labels, files, lines = (list(each[1:]) for each in zip(*distinct, strict=True))
+    labels, files, lines = (list(column[1:]) for column in zip(*distinct, strict=True))
     return Rows(labels, spans[row >= 0], row[row >= 0], files, lines)
 
 
@@ -109,7 +109,10 @@ def passes(spans: Spans, new: Nodes) -> Rows:
 
 
 def functions(spans: Spans, new: Nodes, modules: set[str]) -> Rows:
-    """Returns a row for each function. Containers count, as most passes have no span."""
+    """Returns a row for each optimized function.
+
+    Spans of pass managers are used too, because most passes are too short to have a span.
+    """
     is_chosen = spans.kind == kinds.CONTAINER
     is_chosen[new] = True
     chosen = np.flatnonzero(is_chosen)
@@ -136,7 +139,7 @@ def functions(spans: Spans, new: Nodes, modules: set[str]) -> Rows:
 def _functions_of(spans: Spans, chosen: Nodes, modules: set[str]) -> Rows:
     details, detail = spans.details(chosen)
     # A pass on the call graph has its functions in parentheses.
-    symbols = (each.strip("()") for each in details)
+    symbols = (detail.strip("()") for detail in details)
     labels, label = labelled("" if s in modules else names.function_of(s) for s in symbols)
     row = label[detail]
     return Rows(labels, chosen[row >= 0], row[row >= 0])
@@ -148,7 +151,7 @@ def _tops(spans: Spans, chosen: Nodes) -> Nodes:
 
 
 def _within(spans: Spans, chosen: Nodes, tops: Nodes) -> Nodes:
-    """Returns the chosen spans that begin in one of the tops."""
+    """Returns the `chosen` spans that begin inside one of the spans `tops`."""
     start = spans.start[chosen]
     host = np.searchsorted(spans.start[tops], start, side="right")
     inside: Nodes = chosen[start < np.concatenate(([0], spans.end[tops]))[host]]
@@ -156,7 +159,10 @@ def _within(spans: Spans, chosen: Nodes, tops: Nodes) -> Nodes:
 
 
 def by_thread(thread: Nodes) -> list[Nodes]:
-    """Groups positions by thread. The first group is the main thread's, even if it is empty."""
+    """Returns the indexes of each thread's spans.
+
+    The main thread comes first, even with no spans.
+    """
     if not thread.any():
         return [np.arange(len(thread))]
     order = np.argsort(thread, kind="stable")

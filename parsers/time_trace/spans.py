@@ -13,7 +13,10 @@ _LATEST = 2.0**52  # later times would not stay exact
 
 
 class Spans:
-    """A trace's spans, one position for each event. Other events have the kind OTHER."""
+    """The timed spans of a trace in columns, with a row for each event.
+
+    Events that are not valid spans have the kind `OTHER`.
+    """
 
     def __init__(self, table: EventTable, warnings: list[str]) -> None:
         self._details, self.places, self.is_cut = table.details, table.places, table.is_cut
@@ -48,18 +51,21 @@ class Spans:
             self.thread[others] = np.unique(thread[others], return_inverse=True)[1] + 1
 
     def _pair(self, marks: list[str], start: Nodes, duration: Nodes, thread: Nodes) -> int:
-        """Gives each `b` event its duration. Returns how many spans are left without one."""
+        """Sets the duration of each begin event from its end event.
+
+        Returns how many are unmatched.
+        """
         untimed, pairs = np.flatnonzero(duration < 0), marks.count("b")
         if marks[: 2 * pairs] == ["b", "e"] * pairs:  # as Clang writes them
             opens, closes = untimed[: 2 * pairs : 2], untimed[1 : 2 * pairs : 2]
         else:
             tracks = zip(thread[untimed].tolist(), self.name[untimed].tolist(), strict=True)
-            opens, closes = (untimed[each] for each in _matched(marks, tracks))
+            opens, closes = (untimed[indexes] for indexes in _matched(marks, tracks))
         duration[opens] = start[closes].clip(-1, _LATEST) - start[opens].clip(-1, _LATEST)
         return pairs + marks.count("X") - int((duration[opens] >= 0).sum())
 
     def replace_headers(self, headers: Sequence[tuple[str, int, int]]) -> None:
-        """Puts spans, each a path, a start and an end, in place of those of all headers."""
+        """Replaces all header spans with new ones, each given as a path, a start and an end."""
         self.kind[self.kind == kinds.HEADER] = kinds.OTHER
         paths, starts, ends = zip(*headers, strict=True)
         self._details += paths
@@ -83,7 +89,7 @@ class Spans:
         return np.flatnonzero((self.name == self._code(name)) & self.real)
 
     def details(self, positions: Nodes) -> tuple[list[str], Nodes]:
-        """Returns the distinct details of some spans, and which of them each has."""
+        """Returns the distinct `detail` texts of some spans, and each span's index among them."""
         return numbered(self.each_detail(positions))
 
     def each_detail(self, positions: Nodes) -> list[str]:

@@ -33,8 +33,11 @@ def template_of(name: str) -> str:
 
 
 def templates_of(names: list[str]) -> list[str]:
-    """Does `template_of` for many names, most of which need only their brackets counted."""
-    return [each for at in range(0, len(names), _BATCH) for each in _batch(names[at : at + _BATCH])]
+    """Returns `template_of` for many names. It counts brackets with numpy, which is quicker."""
+    templates = []
+    for start in range(0, len(names), _BATCH):
+        templates += _batch(names[start : start + _BATCH])
+    return templates
 
 
 def _batch(names: list[str]) -> list[str]:

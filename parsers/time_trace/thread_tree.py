@@ -23,7 +23,10 @@ class Nested(NamedTuple):
 
 
 def extent(spans: Spans) -> tuple[int, int] | None:
-    """Returns when the run began and ended, going by its contents if it has no span itself."""
+    """Returns the start and end of the compile or link, or None if the trace does not show them.
+
+    Without a root span, they come from the other spans and the totals.
+    """
     if len(roots := spans.of(kinds.ROOT)):
         root = roots[np.argmax(spans.end[roots] - spans.start[roots])]
         return int(spans.start[root]), int(spans.end[root])
@@ -37,7 +40,10 @@ def extent(spans: Spans) -> tuple[int, int] | None:
 def nested(
     spans: Spans, chosen: Nodes, entry: Nodes, phases: int, run: tuple[int, int], notes: list[str]
 ) -> Nested:
-    """Builds the tree. `chosen` starts with the phases; of equal spans the first is the outer."""
+    """Builds one tree of the `chosen` spans of all threads.
+
+    The first `phases` of them are the phases. Of two equal spans, the earlier one is the parent.
+    """
     start, end = np.clip(spans.start[chosen], *run), np.clip(spans.end[chosen], *run)
     edges = np.sort(np.concatenate((start[:phases], end[:phases], [run[1], run[1] + 1])))
     end = np.minimum(end, edges[np.searchsorted(edges, start, side="right")])
@@ -78,7 +84,10 @@ def _joined(groups: list[Nodes], trees: list[Tree]) -> Tree:
 
 
 def _adopted(whole: Nested, workers: Nested, host: Nodes, notes: list[str]) -> Nested:
-    """Puts worker threads under their host span, and shrinks their times if they do not fit."""
+    """Puts the spans of worker threads under the main thread's spans `host`.
+
+    Their times are scaled down if they exceed the time of the host span.
+    """
     length = len(whole.entry)
     is_top = parents(workers.stop) < 0
     host = host[is_top][np.cumsum(is_top) - 1]
@@ -106,7 +115,7 @@ def _adopted(whole: Nested, workers: Nested, host: Nodes, notes: list[str]) -> N
 
 
 def with_leaf(tree: Nested, entry: int, duration: float) -> Nested:
-    """Adds a child to the root, as far as the root has time that no child covers."""
+    """Adds a child to the root. Its duration is limited to the root's remaining self time."""
     reach = np.maximum.accumulate(np.concatenate(([1], tree.stop[1:])))
     is_child = reach[:-1] <= np.arange(1, len(reach))
     duration = min(duration, tree.duration[0] - tree.duration[1:][is_child].sum())
@@ -116,7 +125,7 @@ def with_leaf(tree: Nested, entry: int, duration: float) -> Nested:
 
 
 def wrapped(tree: Nested, wrapper: Nodes) -> Nested:
-    """Puts each node that has a wrapper (an entry, else -1) inside a new node of equal length."""
+    """Inserts a parent of equal duration above each node whose `wrapper` entry is not -1."""
     is_wrapped = wrapper >= 0
     copies = is_wrapped + 1
     place = np.concatenate(([0], np.cumsum(copies)))

@@ -35,7 +35,7 @@ _PLAIN_DECLARATION = re.compile(
 
 
 class SourceText:
-    """What a file's text says of the order in which it is read. Every `#if` counts as true."""
+    """The `#include` lines and the outline of one source file. Every `#if` counts as true."""
 
     def __init__(self, path: str, text: str) -> None:
         self._path = path
@@ -56,7 +56,10 @@ class SourceText:
         return sizes[last if before is None else min(before, last)] - sizes[min(after, last)]
 
     def includes_right_after(self, line: int) -> Iterator[IncludeLine]:
-        """Yields the `#include` lines that follow a line with no code between. 0 is the start."""
+        """Yields the `#include` lines that follow `line` with no code between.
+
+        Line 0 is the file's start.
+        """
         for include in self.includes:
             if include.line > line:
                 if self.code_size(line, include.line):
@@ -70,7 +73,9 @@ class SourceText:
 
     @cached_property
     def templates_before_includes(self) -> dict[int, str]:
-        """Such templates, by the `#include` line that directly follows each."""
+        """Maps each `#include` line that directly follows a function or variable template to its
+        text.
+        """
         found, lines, start = {}, self._code().split("\n") if self.includes else [], 0
         for include in self.includes:
             declaration = _last_declaration("\n".join(lines[start : include.line]))
@@ -131,7 +136,10 @@ def _scanned(path: str, stamp: tuple[int, int]) -> SourceText | None:
 
 
 class TracedSources:
-    """The files of one compile, by the paths that its trace has. A changed file is absent."""
+    """Finds and reads the source files that one trace names.
+
+    A file that has changed since the compile counts as missing.
+    """
 
     def __init__(
         self, trace: str, folder: str | None, module: str, headers: Sequence[str], began: float
@@ -149,7 +157,7 @@ class TracedSources:
 
     @property
     def is_on_this_machine(self) -> bool:
-        """Whether the files here are the compile's, and not merely another system's headers."""
+        """Whether the compile's own sources are on this machine, and not only system headers."""
         own = [path for path in self._headers if not is_installed(path)]
         return bool(self.main) or any(map(self.text, own))
 
@@ -205,7 +213,7 @@ def _likely_sources(trace: str) -> list[str]:
 
 
 def _folder_with(trace: str, paths: Sequence[str]) -> str | None:
-    """Returns the folder, of those above a trace, from which most of the paths lead to a file."""
+    """Returns the folder above a trace in which most of these relative paths exist, or None."""
     best, most = None, 0
     for folder in map(str, PurePath(os.path.abspath(trace)).parents):
         found = sum(os.path.isfile(os.path.join(folder, path)) for path in paths[:8])

@@ -8,7 +8,7 @@ from ctview.load.detect import read
 from ctview.parsers import compile_log, input, pieces
 from ctview.parsers.compile_log.read_pieces import CannotCut
 from ctview.parsers.input import Input
-from ctview.parsers.workers import map_in_workers
+from ctview.parsers.workers import Pool
 from tests.support import ROOT, corpus_file
 
 
@@ -67,4 +67,4 @@ def test_a_log_that_cannot_be_cut_is_read_whole(monkeypatch, name):
 def test_the_work_of_a_worker_that_fails_is_not_lost(monkeypatch, python):
     monkeypatch.setattr(sys, "executable", python)
     texts = ["x" * length for length in (3, 2_000_000, 0, 5, 1)]
-    assert list(map_in_workers(len, texts, 2)) == [3, 2_000_000, 0, 5, 1]
+    assert list(Pool(len, size_of=len, run_here=len).map(texts, 2)) == [3, 2_000_000, 0, 5, 1]

@@ -1,4 +1,4 @@
-"""A file that only grows, so that what was put there can be read for as long as it is open."""
+"""An append-only file that holds cached data. Stored bytes stay readable while it is open."""
 
 from __future__ import annotations
 
@@ -12,7 +12,10 @@ from typing import IO, NamedTuple
 
 
 class Archive:
-    """Wraps an open file, and closes it when the last user is gone. Deleting it does no harm."""
+    """An open append-only file, which is closed when this object is garbage collected.
+
+    It can still be read after the file has been deleted.
+    """
 
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
@@ -23,7 +26,9 @@ class Archive:
         return os.fstat(self._descriptor).st_size
 
     def add(self, write: Callable[[IO[bytes]], object]) -> Extent | None:
-        """Appends what `write` writes. Returns None if the disk is full, or `write` gave up."""
+        """Calls `write` to append data, and returns its offset and size, or None if
+        writing failed.
+        """
         with suppress(OSError), self._locked():
             start = self.size
             try:
@@ -35,14 +40,14 @@ class Archive:
         return None
 
     def read(self, start: int, size: int) -> bytes:
-        """Returns some bytes. Any thread may call it."""
+        """Returns `size` bytes from the offset `start`. It is thread-safe."""
         return os.pread(self._descriptor, size, start)
 
     def overwrite(self, start: int, data: bytes) -> None:
         os.pwrite(self._descriptor, data, start)
 
     def opened(self, start: int) -> IO[bytes]:
-        """Returns the file at a position. It serves one thread at a time."""
+        """Returns a file object positioned at the offset `start`. It is not thread-safe."""
         file = open(self._descriptor, "r+b", closefd=False)  # noqa: SIM115
         file.seek(start)
         return file
@@ -57,14 +62,14 @@ class Archive:
 
 
 class Extent(NamedTuple):
-    """A run of bytes in an archive."""
+    """The offset and size of a range of bytes in an archive."""
 
     start: int
     size: int
 
 
 def scratch_archive() -> Archive | None:
-    """Returns an archive without a name, or None if there is no room for one."""
+    """Returns an archive in an unnamed temporary file, or None if none can be created."""
     with suppress(OSError), tempfile.TemporaryFile() as file:
         return Archive(os.dup(file.fileno()))
     return None

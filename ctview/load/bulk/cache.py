@@ -1,7 +1,7 @@
-"""Keeps what was parsed in the user's cache folder. docs/reference/saved-files.md describes it.
+"""Caches parsed inputs in the user's cache folder, as docs/reference/saved-files.md describes.
 
-Each folder of inputs has one archive. It begins with the place of its newest index, which has the
-place of each file's record. Nothing here fails: what cannot be read or written is merely absent.
+Each folder of inputs has one archive file. Its header points to the newest index, which maps each
+input file to its record. A record that cannot be read or written is treated as a cache miss.
 """
 
 from __future__ import annotations
@@ -36,29 +36,31 @@ class _Place(NamedTuple):
 
 
 class Cache:
-    """The records of one set of inputs. Each is kept under the state of the files that gave it."""
+    """The cached parse results of one set of inputs, keyed by each file's path, size and times."""
 
     def __init__(self, names: Sequence[str], settings: object) -> None:
         """Opens the cache. `settings` are the options that change how a file is read."""
         from platformdirs import user_cache_dir
 
         self._folder = os.path.join(user_cache_dir("ctview"), "parsed")
-        identity = _place_of(names), len(names) > 1, settings
+        identity = _location_of(names), len(names) > 1, settings
         self._path = os.path.join(self._folder, _digest(ascii(identity).encode()).hex())
         self._code = _digest(ascii(list(_code_stamps())).encode())
         wanted = os.environ.get(LIMIT_VARIABLE, "")
         self._limit = int(wanted) << 20 if wanted.isdecimal() else _DEFAULT_LIMIT
-        self._old, self._found = self._open()
-        self._kept: dict[bytes, _Place] = {}
+        self._old, self._old_index = self._open()
+        self._new_index: dict[bytes, _Place] = {}
         self._archive = self._old
         self._is_changed = False
 
     def has(self, sources: Sequence[InputFile]) -> bool:
-        return _key(sources) in self._found
+        return _key(sources) in self._old_index
 
     def get(self, sources: Sequence[InputFile]) -> Record | None:
-        """Returns the record of these files, if they and all that it rests on are unchanged."""
-        if not self._old or not (place := self._found.get(key := _key(sources))):
+        """Returns the cached result for these files, or None if they or their
+        dependencies changed.
+        """
+        if not self._old or not (place := self._old_index.get(key := _key(sources))):
             return None
         with suppress(OSError, Damaged), self._old.opened(place.start) as file:
             record = unpack(file)
@@ -67,14 +69,16 @@ class Cache:
             is_current = all(stamp_at(path) == at for path, at in record.reading.stamps.items())
             if is_current and all(trace.is_sound() for trace in record.traces):
                 if self._archive is self._old:
-                    self._kept[key] = place
+                    self._new_index[key] = place
                 else:
                     self.keep(sources, record)
                 return record
         return None
 
     def keep(self, sources: Sequence[InputFile], record: Record) -> None:
-        """Stores a record, and moves its packed traces here, as long as there is room."""
+        """Stores a parse result and its packed traces, unless the cache would exceed its size
+        limit.
+        """
         if not (record.reading.lasting and all(source.settled for source in sources)):
             return
         archive = self._archive = self._archive or self._create()
@@ -85,22 +89,27 @@ class Cache:
         if all(trace.move_to(archive) for trace in new) and (
             extent := archive.add(lambda file: pack(record, file))
         ):
-            self._kept[_key(sources)] = _Place(extent.start, extent.size + size)
+            self._new_index[_key(sources)] = _Place(extent.start, extent.size + size)
             self._is_changed = True
 
     def begin_update(self) -> None:
-        """Prepares for new records. An archive that is mostly outdated is written afresh."""
-        if self._old and self._old.size > 2 * sum(place.size for place in self._found.values()):
+        """Prepares to store records.
+
+        If over half of the archive is outdated, a new one is started.
+        """
+        if self._old and self._old.size > 2 * sum(place.size for place in self._old_index.values()):
             self._archive = None
 
     def close(self, sources: Sequence[InputFile]) -> None:
-        """Makes the new records findable, and drops the archives that were used longest ago."""
+        """Writes the index of the new records, and deletes the least recently used archives."""
         if not (self._archive and self._is_changed):
             return
-        if self._archive is self._old:  # a load that was stopped has not asked for them all
+        if self._archive is self._old:  # a cancelled load has not looked up every file
             keys = (_key([source]) for source in sources)
-            self._kept = {key: self._found[key] for key in keys if key in self._found} | self._kept
-        index = msgspec.msgpack.encode(self._kept)
+            self._new_index = {
+                key: self._old_index[key] for key in keys if key in self._old_index
+            } | self._new_index
+        index = msgspec.msgpack.encode(self._new_index)
         with suppress(OSError):
             if extent := self._archive.add(lambda file: file.write(index)):
                 self._archive.overwrite(0, _HEADER.pack(*extent, _digest(self._code + index)))
@@ -117,7 +126,10 @@ class Cache:
         return None, {}
 
     def _create(self) -> Archive | None:
-        """Replaces the archive by an empty one. Whoever has the old one open can go on with it."""
+        """Replaces the archive with an empty one.
+
+        Processes that have the old one open are unaffected.
+        """
         with suppress(OSError):
             os.makedirs(self._folder, mode=0o700, exist_ok=True)
             _remove(self._path)
@@ -142,12 +154,14 @@ class Cache:
 
 
 def _key(sources: Sequence[InputFile]) -> bytes:
-    """Returns a digest of the files' state. That includes their names, which warnings quote."""
-    return _digest(ascii([(each.path, each.named, each.stamp) for each in sources]).encode())
+    """Returns the cache key of some files. It includes their paths, because warnings quote them."""
+    return _digest(ascii([(file.path, file.named, file.stamp) for file in sources]).encode())
 
 
-def _place_of(names: Sequence[str]) -> object:
-    """Returns where the inputs are and how that is spelt, which one more file seldom changes."""
+def _location_of(names: Sequence[str]) -> object:
+    """Returns the inputs' common folder and the way it was typed, which together name
+    the archive.
+    """
     try:
         return os.path.commonpath(list(map(os.path.abspath, names))), os.path.dirname(names[0])
     except OSError:  # the working folder is gone

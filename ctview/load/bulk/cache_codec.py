@@ -28,7 +28,10 @@ _CHUNK = 1 << 18  # checked while it is still in the processor's cache
 
 @dataclass
 class Record:
-    """What came of reading some files. If there are `traces`, the profile is only their outline."""
+    """The result of parsing some files, as the cache stores it and as a worker returns it.
+
+    If `traces` is not empty, the profile lacks the long tables and stacks, which are in `traces`.
+    """
 
     reading: Reading
     traces: list[PackedTrace] = field(default_factory=list)
@@ -36,7 +39,7 @@ class Record:
 
 
 class Damaged(Exception):
-    """The file is cut short or was changed."""
+    """Raised when a stored record is truncated or fails its checksum."""
 
 
 def pack(record: Record, file: IO[bytes]) -> None:

@@ -18,9 +18,9 @@ def import_numpy_without_threads() -> None:
 
 
 def map_large_blocks() -> None:
-    """Makes glibc map large blocks on their own, where they grow in place.
+    """Makes glibc allocate large blocks with mmap, so that they can grow without being copied.
 
-    By default it keeps blocks of up to 32 MB in its heap, where a growing column is copied and
+    By default glibc keeps blocks of up to 32 MB in its heap, where a growing column is copied and
     leaves a hole.
     """
     _glibc("mallopt", _M_MMAP_THRESHOLD, 2 << 20)
@@ -28,7 +28,7 @@ def map_large_blocks() -> None:
 
 
 def reuse_large_blocks() -> None:
-    """Makes glibc keep what one trace has freed for the next, which saves the page faults."""
+    """Makes glibc keep freed memory for parsing the next trace, which avoids page faults."""
     _glibc("mallopt", _M_MMAP_THRESHOLD, 32 << 20)
     _glibc("mallopt", _M_TRIM_THRESHOLD, 256 << 20)
 

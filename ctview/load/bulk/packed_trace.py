@@ -31,7 +31,10 @@ BLOCK = 128  # names
 
 @dataclass
 class PackedTrace:
-    """A `StoredTrace`: the bytes, or their place in an archive, and where their parts are."""
+    """One Clang trace's long tables and stacks as packed bytes, in memory or in an archive.
+
+    It implements `StoredTrace`.
+    """
 
     rows: list[int]  # of each long view
     nodes: int
@@ -42,12 +45,17 @@ class PackedTrace:
 
     @cached_property
     def archive(self) -> Archive | None:
-        """The file that holds the bytes, from `start` on, once they have left `data`."""
+        """The archive that holds the bytes at the offset `start`, or None while they
+        are in `data`.
+        """
         return None
 
     @cached_property
     def parse_again(self) -> Callable[[], Mapping[int, PackedTrace]] | None:
-        """Gives the build's traces by their checksums, for when the archive has lost the bytes."""
+        """A function that parses the build's traces again, for use if the cache file was truncated.
+
+        It returns the traces by their checksums.
+        """
         return None
 
     def column(self, view: int, which: int) -> bytes:
@@ -70,7 +78,9 @@ class PackedTrace:
         return columns
 
     def part(self, number: int) -> bytes:
-        """Returns the stacks for 0, and after that each block of names."""
+        """Returns one compressed part: number 0 is the stacks, and the later ones are blocks of
+        names.
+        """
         return self._read(self.edges[number], self.edges[number + 1] - self.edges[number])
 
     def whole(self) -> bytes:
@@ -80,7 +90,7 @@ class PackedTrace:
         return xxh3_64_intdigest(self.whole()) == self.checksum
 
     def move_to(self, archive: Archive | None) -> bool:
-        """Moves the bytes, and says whether the archive took them."""
+        """Moves the bytes from memory into an archive, and returns whether that succeeded."""
         extent = archive and archive.add(lambda file: file.write(self.whole()))
         if extent:
             self.archive, self.start, self.data = archive, extent.start, b""

@@ -13,7 +13,9 @@ _PERIOD = 0.25  # seconds
 
 
 class Preview:
-    """Keeps `progress.first_rows` up to date."""
+    """Adds up files and headers as they are loaded, and puts the largest in
+    `progress.first_rows`.
+    """
 
     def __init__(self, progress: Progress) -> None:
         self._progress, self._due = progress, 0.0
@@ -31,5 +33,7 @@ class Preview:
         if monotonic() >= self._due and any(self._seconds.values()):
             self._due = monotonic() + _PERIOD
             self._progress.first_rows = {
-                view: each.most_common(_MOST_ROWS) for view, each in self._seconds.items() if each
+                view: times.most_common(_MOST_ROWS)
+                for view, times in self._seconds.items()
+                if times
             }

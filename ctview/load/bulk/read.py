@@ -74,25 +74,19 @@ def read_in_bulk(
 def _records(
     sources: Sequence[InputFile], cache: Cache | None, options: LoadOptions, progress: Progress
 ) -> Generator[Record]:
-    """Yields each file's record in turn, with its packed trace on disk."""
-    from ctview.load.bulk.pool import Workers, workers_worth_starting
-    from ctview.load.bulk.worker_main import ParseOrder
+    """Yields each file's parse result in order, from the cache or from the worker pool."""
+    from ctview.load.bulk.parse_files import ParseJob, parse_files
 
-    jobs = [ParseOrder(s, options.format, options.max_bytes, len(sources) > 1) for s in sources]
+    jobs = [ParseJob(s, options.format, options.max_bytes, len(sources) > 1) for s in sources]
     cached = [bool(cache and cache.has([source])) for source in sources]
     fresh = [job for job, is_cached in zip(jobs, cached, strict=True) if not is_cached]
     meter, preview, scratch = ReadMeter(sources, progress), Preview(progress), once(scratch_archive)
 
-    def read_here(job: ParseOrder) -> Record:
-        return job.carry_out(meter.watching(job.source))
-
-    count = workers_worth_starting([job.source.size for job in fresh])
-    with closing(Workers(fresh, count)) as workers:
-        parsed = workers.records(read_here, meter.show)
+    with closing(parse_files(fresh, meter)) as parsed:
         for job, is_cached in zip(jobs, cached, strict=True):
             meter.turn_to(job.source)
             if not (record := cache.get([job.source]) if cache and is_cached else None):
-                record = read_here(job) if is_cached else next(parsed)
+                record = job.run(meter.show) if is_cached else next(parsed)
                 if cache:
                     cache.keep([job.source], record)
                 for trace in record.traces:
@@ -107,7 +101,10 @@ def _records(
 def _merged(
     records: Generator[Record], sources: Sequence[InputFile], progress: Progress, scans: Scans
 ) -> Record:
-    """Merges the outlines. Beside another profile with stacks or long tables, it merges all."""
+    """Merges all parse results into one, and leaves the traces' long tables packed.
+
+    If another kind of input also has stacks or long tables, everything is unpacked and merged.
+    """
     traces: list[PackedTrace] = []
     misfits: list[Record] = []
 

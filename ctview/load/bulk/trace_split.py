@@ -1,4 +1,7 @@
-"""Splits a trace's profile into a small outline, and the long tables and stacks, which it packs."""
+"""Splits a Clang trace's profile into a small outline and the packed long tables and stacks.
+
+`ctview.model.long_tables` explains the two parts.
+"""
 
 from __future__ import annotations
 
@@ -21,7 +24,7 @@ from ctview.model.profile import Entries, Profile
 
 
 def split(profile: Profile) -> tuple[Profile, PackedTrace] | None:
-    """Returns the two parts of a trace as its parser gave it, or None for any other profile."""
+    """Returns the outline and the packed tables of a Clang trace, or None for any other profile."""
     entries = profile.entries
     if profile.formats != ["clang-time-trace"] or profile.shares.costs is not entries.costs:
         return None

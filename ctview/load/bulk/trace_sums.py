@@ -1,4 +1,4 @@
-"""Adds up the long tables of packed traces by their keys, and appends them to the outline."""
+"""Adds up the template, instantiation and function tables of all packed traces of a build."""
 
 from __future__ import annotations
 
@@ -20,7 +20,10 @@ from ctview.model.stored_names import NameSource
 
 
 def with_long_tables(outline: Profile, traces: Sequence[PackedTrace]) -> Profile:
-    """Returns the whole profile. The outline's units with a trace are `traces`, in order."""
+    """Returns the outline profile with the summed long tables of the traces added to it.
+
+    `traces` must be in the order of the outline's units.
+    """
     first_blocks = list(accumulate((len(trace.edges) - 2 for trace in traces), initial=0))
     first_places = BLOCK * np.array(first_blocks[:-1])  # of each trace's names in the next view
     ids, places, first_rows, sums = [], [], [], []

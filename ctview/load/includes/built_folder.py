@@ -12,10 +12,9 @@ from ctview.load.files import NothingLoaded, load
 from ctview.load.folder_filter import is_unrelated_folder
 from ctview.load.includes.files_read import FilesRead, plain_path
 from ctview.load.includes.graph import TracedIncludes, some_names
-from ctview.load.inputs import as_text
 from ctview.load.progress import Progress
 from ctview.model.builder import ProfileBuilder
-from ctview.model.display import counted
+from ctview.model.display import as_text, counted
 from ctview.model.facts import KIND, OUTPUT
 from ctview.model.include_graph import DEPENDENCY_FILES
 from ctview.model.profile import NOTE, Profile
@@ -28,13 +27,13 @@ _DEPFILES = (".d", ".Po", ".Plo")
 _PRECOMPILED = (".gch", ".pch")
 _DEPFILE_FOLDERS = (".deps", ".dep", ".depend", ".d")
 _ABOUT_LINES = (
-    f"{NOTE}Dependency files name the objects, but hold no #include lines. Only lines outside any "
-    "#if are listed; `ctview record` gets them all"
+    f"{NOTE}Dependency files list each object's headers, but not its #include lines. Only lines "
+    "outside any #if are listed; `ctview record` gets them all"
 )
 
 
 def read_built_folders(folders: Sequence[str], progress: Progress) -> Profile | None:
-    """Returns a unit for each object that has a dependency list, or None if none has one."""
+    """Returns a profile with a unit for each object file that has a dependency list, or None."""
     found = _BuiltObjects()
     for folder in folders:
         found.search(os.path.abspath(folder), progress)
@@ -67,7 +66,7 @@ def read_built_folders(folders: Sequence[str], progress: Progress) -> Profile | 
 
 
 class _BuiltObjects:
-    """The objects of some folders, by their absolute paths."""
+    """Collects the object files of some build folders, and the files that each depends on."""
 
     def __init__(self) -> None:
         self.lists: dict[str, FilesRead] = {}
@@ -77,7 +76,7 @@ class _BuiltObjects:
         self._tops: list[str] = []  # the folders whose rules were read
 
     def search(self, top: str, progress: Progress) -> None:
-        """Reads the lists below a folder, which may be a part of a larger build."""
+        """Reads the dependency lists below a folder, which may be a part of a larger build."""
         for parent in map(str, PurePath(top).parents):
             if not has_rules(top) and has_rules(parent):
                 self._read_build(parent, top)
@@ -100,7 +99,10 @@ class _BuiltObjects:
                     self._objects.add(path)
 
     def add_precompiled_headers(self) -> list[str]:
-        """Adds what a precompiled header read to its users. Returns those with no known user."""
+        """Adds each precompiled header's dependencies to the objects that use that header.
+
+        Returns the names of the precompiled headers that no known object uses.
+        """
         precompiled = {
             path: read for path, read in self.lists.items() if path.endswith(_PRECOMPILED)
         }
@@ -112,7 +114,7 @@ class _BuiltObjects:
         return list(map(os.path.basename, unused))
 
     def without_a_list(self) -> list[str]:
-        """Returns the names of the objects of which nothing is known."""
+        """Returns the names of the object files that have no dependency list."""
         # libtool's one list, for x.lo, stands for x.o and .libs/x.o.
         listed = {os.path.splitext(output)[0] for output in self.lists}
         return [
@@ -140,7 +142,11 @@ class _BuiltObjects:
     def _read_depfile(self, path: str) -> None:
         targets, names = read_depfile(path)
         outputs = [name for name in targets if name.endswith((*OBJECTS, *_PRECOMPILED, ".lo"))]
-        if outputs and names and (folder := next(_run_in(path, outputs[0], names[0]), None)):
+        if (
+            outputs
+            and names
+            and (folder := next(_working_directories(path, outputs[0], names[0]), None))
+        ):
             self._add(plain_path(folder, outputs[0]), folder, names, path)
 
     def _add(self, output: str, folder: str, names: list[str], list_file: str) -> None:
@@ -155,12 +161,14 @@ class _BuiltObjects:
             )
 
     def _is_current(self, output: str) -> bool:
-        """Says no for an object that the build's rules no longer make."""
+        """Returns False for an object file that the build's rules no longer make."""
         return output in self._declared or not output.startswith(tuple(self._tops))
 
 
-def _run_in(depfile: str, target: str, source: str) -> Iterator[str]:
-    """Yields the folders in which the file's compile may have run, the likeliest first."""
+def _working_directories(depfile: str, target: str, source: str) -> Iterator[str]:
+    """Yields the possible working directories of the compile that wrote a depfile,
+    likeliest first.
+    """
     folders = list(map(str, PurePath(depfile).parents))
     with_source = [folder for folder in folders if os.path.exists(plain_path(folder, source))]
     yield from (folder for folder in with_source if os.path.exists(plain_path(folder, target)))

@@ -19,7 +19,7 @@ _SLACK = 2.0  # seconds; a file system's clock is coarse
 
 
 class FilesRead(NamedTuple):
-    """What one compile read, and when."""
+    """The files that one compile read, its working directory, and the time when it ran."""
 
     paths: list[str]  # the source, and then the headers in the order first read
     folder: str  # in which it ran
@@ -27,14 +27,19 @@ class FilesRead(NamedTuple):
 
 
 class DependencyLists:
-    """Looks up compiles. `changed_at` returns a regular file's time, and None for anything else."""
+    """Finds the dependency list of each traced compile.
+
+    `changed_at` returns a regular file's modification time, and None for any other path.
+    """
 
     def __init__(self, changed_at: Callable[[str], float | None]) -> None:
         self._changed_at = changed_at
         self._deps_log, self._path = cache(read_deps_log), cache(plain_path)
 
     def of(self, unit: Unit) -> FilesRead | None:
-        """Returns what the unit's compile read, or None if the build kept no list of it."""
+        """Returns the files that the unit's compile read, or None if the build kept no list of
+        them.
+        """
         trace = os.path.abspath(unit.facts[TRACE])
         stem, traced = os.path.splitext(trace.removesuffix(".gz"))[0], self._changed_at(trace) or 0
         if NINJA_LOG in unit.facts and OUTPUT in unit.facts:  # the trace may be in another folder
@@ -67,11 +72,17 @@ class DependencyLists:
                     targets, names = read_depfile(path)
                 except OSError:
                     continue
-                if targets and names and (folder := self._run_in(stem, targets[0], names[0])):
+                if (
+                    targets
+                    and names
+                    and (folder := self._working_directory(stem, targets[0], names[0]))
+                ):
                     yield folder, names, time
 
-    def _run_in(self, stem: str, target: str, source: str) -> str | None:
-        """Returns the folder from which the rule's paths lead to the object and the source."""
+    def _working_directory(self, stem: str, target: str, source: str) -> str | None:
+        """Returns the compile's working directory: the one that the depfile's paths are relative
+        to.
+        """
         stems = stem, stem.replace("/.libs/", "/")
         folders = list(map(str, PurePath(stem).parents))
         if not os.path.isabs(target):
@@ -88,7 +99,10 @@ def _is_source(path: str, unit: Unit) -> bool:
 
 
 def plain_path(folder: str, name: str) -> str:
-    """Returns a plain absolute path. After a symbolic link, `..` cannot just be dropped."""
+    """Returns a normalized absolute path.
+
+    Symbolic links are resolved only where `..` follows one.
+    """
     path = os.path.join(folder, name).replace("\0", "")
     plain = os.path.normpath(path)
     if "/../" in path and os.path.realpath(plain) != (real := os.path.realpath(path)):

@@ -1,4 +1,4 @@
-"""Builds the include graph of traced compiles, and says what it lacks."""
+"""Builds the include graph of traced compiles from their sources, and warns of what it lacks."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from ctview.load.includes.files_read import DependencyLists, FilesRead
 from ctview.load.includes.scan import ScannedLines
 from ctview.load.inputs import is_settled, stamp_of
 from ctview.load.progress import Progress
-from ctview.model.display import counted
+from ctview.model.display import as_text, counted
 from ctview.model.errors import CtviewError
 from ctview.model.facts import COMPILER
 from ctview.model.include_graph import IncludeGraph, IncludeGraphBuilder
@@ -28,12 +28,15 @@ _NAMED_IN_WARNING = 3
 
 
 class TracedIncludes:
-    """Reads a build's graph. `stamps` has each file that was looked for, for the cache to check."""
+    """Builds a build's include graph by scanning the sources that its dependency lists name.
+
+    `stamps` records every file that was consulted, so that the cache can notice changes.
+    """
 
     def __init__(self, progress: Progress, scans: Scans, *, only_certain: bool = False) -> None:
-        """`scans` has the lines of files that were scanned before, and is brought up to date.
+        """`scans` holds the `#include` lines of the files that were scanned before, and is updated.
 
-        With `only_certain`, the lines under an `#if` are left out instead of being estimated.
+        With `only_certain`, lines under an `#if` are left out instead of being estimated.
         """
         self._scans, self._only_certain = scans, only_certain
         self.stamps: dict[bytes, tuple[int, ...]] = {}
@@ -47,7 +50,10 @@ class TracedIncludes:
         return not self._unsettled
 
     def added_to(self, profile: Profile, traced: Sequence[int]) -> Profile:
-        """Returns the profile with the graph of these units, or as it is if none has a list."""
+        """Returns the profile with the include graph of the `traced` units.
+
+        The profile is unchanged if none of them has a dependency list.
+        """
         lists, units = DependencyLists(self._changed_at), profile.units
         self._progress.update("Reading the build's dependencies", None)
         read = {
@@ -59,7 +65,7 @@ class TracedIncludes:
         missing = [n for n in range(len(units)) if _is_compile(profile, n) and n not in read]
         graph.missing_units = len(missing)
         timed = [profile.entries.name[entry] for entry in profile.views.get("headers", ())]
-        unlisted = _add_aliases(graph, timed, {each.folder for each in read.values()})
+        unlisted = _add_aliases(graph, timed, {files.folder for files in read.values()})
         graph.lacks_system_headers |= not missing and any(map(is_system_path, unlisted))
         profile = with_includes(profile, graph)
         names = [os.path.basename(units[n].name or "?") for n in missing]
@@ -67,8 +73,8 @@ class TracedIncludes:
         return profile
 
     def graph(self, read: dict[int, FilesRead]) -> IncludeGraph:
-        """Returns the graph of the units that read these files."""
-        paths = dict.fromkeys(path for each in read.values() for path in each.paths)
+        """Returns the include graph, given the files that each unit read."""
+        paths = dict.fromkeys(path for files in read.values() for path in files.paths)
         lines = {path: self._scan(path) for path in paths}
         for name in self._scans.keys() - self.stamps.keys():
             del self._scans[name]
@@ -121,13 +127,15 @@ class TracedIncludes:
         if missing:
             yield (
                 f"The include graph is partial: it lacks {counted(len(missing), 'compile')} of "
-                f"{len(missing) + len(graph.units):,}, for want of a trace with a current .d file "
+                f"{len(missing) + len(graph.units):,}, which have no trace, or no current .d file "
                 f"or entry in .ninja_deps ({some_names(missing)})"
             )
         yield from self.warnings_about_files(graph)
 
     def warnings_about_files(self, graph: IncludeGraph) -> Iterator[str]:
-        """Says which files the lists leave out, and which could not be scanned."""
+        """Yields warnings about headers that the dependency lists omit, or that could not be
+        scanned.
+        """
         if graph.lacks_system_headers:
             effect = "" if self._only_certain else ", so savings are partial"
             yield (
@@ -135,7 +143,7 @@ class TracedIncludes:
                 "build with -MD, or use `ctview record`"
             )
         if self._unknown:
-            units = counted(sum(not each.has_all_lines for each in graph.units), "unit")
+            units = counted(sum(not unit.has_all_lines for unit in graph.units), "unit")
             names = some_names([os.path.basename(path) for path in self._unknown])
             effect = "" if self._only_certain else f", and savings leave out {units}"
             yield (
@@ -145,9 +153,9 @@ class TracedIncludes:
 
 
 def _add_aliases(graph: IncludeGraph, paths: list[str], folders: set[str]) -> list[str]:
-    """Tells the graph which files the traces' paths mean, and returns those that mean none.
+    """Maps the header paths in the traces to the graph's files, and returns the unmatched paths.
 
-    A path may lead through a link, or start in any folder in which a compiler ran.
+    A path may lead through a symbolic link, or be relative to any compiler's working directory.
     """
     ids, unlisted = dict(graph.ids), []
     del graph.ids  # to be worked out again
@@ -155,7 +163,7 @@ def _add_aliases(graph: IncludeGraph, paths: list[str], folders: set[str]) -> li
     for path in paths:
         if path not in ids:
             whole = {os.path.join(folder, path.replace("\0", "")) for folder in folders}
-            files = {real()[each] for each in map(os.path.realpath, whole) if each in real()}
+            files = {real()[target] for target in map(os.path.realpath, whole) if target in real()}
             if len(files) == 1:
                 graph.aliases[path] = files.pop()
             elif not files:
@@ -168,7 +176,8 @@ def _is_compile(profile: Profile, unit: int) -> bool:
 
 
 def some_names(names: list[str]) -> str:
-    """Lists the first few of these names, for a warning."""
-    more = len(names) - _NAMED_IN_WARNING
-    text = ", ".join(sorted(names)[:_NAMED_IN_WARNING]) + f" and {more:,} more" * (more > 0)
-    return os.fsencode(text).decode(errors="replace")
+    """Returns the first few of these names in alphabetical order, for use in a warning."""
+    text = ", ".join(sorted(names)[:_NAMED_IN_WARNING])
+    if len(names) > _NAMED_IN_WARNING:
+        text += f" and {len(names) - _NAMED_IN_WARNING:,} more"
+    return as_text(text)

@@ -18,30 +18,30 @@ _NEVER = 1 << 60
 
 
 class ScannedLines:
-    """The `#include` lines of some files, each with the headers that it may name."""
+    """The `#include` lines of a build's files, each with the headers that it may refer to."""
 
     def __init__(self, lines: Mapping[str, Sequence[IncludeLine]]) -> None:
-        """`lines` has every file of the build, also those that could not be scanned."""
+        """`lines` has an item for every file of the build, even if it could not be scanned."""
         self._scanned = lines
         self._by_name: defaultdict[str, list[str]] = defaultdict(list)
         for path in lines:
             self._by_name[os.path.basename(path)].append(path)
         self._real, self._ending_in = cache(os.path.realpath), cache(self._find_ending_in)
         self._folders = self._searched_folders()
-        self._lines = {
-            path: [
-                [Directive(path, *line[:2], h) for h in self._headers(path, line)] for line in of
-            ]
-            for path, of in lines.items()
-        }
-        self._named = {
-            path: {each.header for line in of for each in line} for path, of in self._lines.items()
-        }
+        self._lines: dict[str, list[list[Directive]]] = {}
+        self._named: dict[str, set[str]] = {}
+        for path, of_file in lines.items():
+            self._lines[path], self._named[path] = [], set()
+            for line in of_file:
+                headers = self._headers(path, line)
+                self._lines[path].append([Directive(path, *line[:2], name) for name in headers])
+                self._named[path].update(headers)
 
     def reached(self, files: Sequence[str], unknown: Collection[str]) -> list[Directive]:
-        """Returns the directives of a compile that read these files, in order, its source first.
+        """Returns the `#include` directives that a compile reached, given the files that it read.
 
-        The lines of `unknown` files are not used. A header that no line names gets the line 0.
+        `files` is in reading order, with the source first. The lines of `unknown` files are not
+        used. A header that no line names gets a directive on line 0.
         """
         parents, ends = self._nesting(files, unknown)
         place = {path: n for n, path in enumerate(files)}
@@ -53,8 +53,10 @@ class ScannedLines:
                     if place.get(choices[0].header, _NEVER) < end:
                         found += choices
                 else:
-                    read = [each for each in choices if place.get(each.header, _NEVER) < end]
-                    found += [each for each in read if parents.get(each.header) == path] or read[:1]
+                    read = [choice for choice in choices if place.get(choice.header, _NEVER) < end]
+                    found += [
+                        choice for choice in read if parents.get(choice.header) == path
+                    ] or read[:1]
         return found
 
     def names_no_file(self, path: str) -> bool:
@@ -64,7 +66,9 @@ class ScannedLines:
     def _nesting(
         self, files: Sequence[str], unknown: Collection[str]
     ) -> tuple[dict[str, str], dict[str, int]]:
-        """Returns the file that first brought in each, and how many were read when each ended."""
+        """Returns each header's first includer, and for each file the number read
+        before it ended.
+        """
         named, stack = self._named, [files[0]]
         parents: dict[str, str] = {}
         ends: dict[str, int] = {}
@@ -83,13 +87,13 @@ class ScannedLines:
         return parents, ends
 
     def _headers(self, includer: str, line: IncludeLine) -> list[str]:
-        """Returns the files that a line may name, the likeliest first."""
+        """Returns the headers that an `#include` line may refer to, the likeliest first."""
         if beside := self._beside(includer, line):
             return beside
         found = self._ending_in(line.spelling)
         paths = [path for path in found if path != includer or not line.is_next]
         paths = [path for path in paths if found[path] in self._folders] or paths
-        # A header that passes on to its namesake comes earlier on the search path.
+        # A header that uses #include_next comes earlier on the search path.
         return sorted(paths, key=lambda p: line.is_next == any(n.is_next for n in self._scanned[p]))
 
     def _beside(self, includer: str, line: IncludeLine) -> list[str]:
@@ -100,13 +104,17 @@ class ScannedLines:
         return [p for p in self._by_name.get(os.path.basename(name), ()) if self._real(p) == wanted]
 
     def _find_ending_in(self, spelling: str) -> dict[str, str]:
-        """Returns the files that end as spelt, each with the folder that would be searched."""
+        """Returns the files whose paths end with an `#include`'s name, each with its
+        search folder.
+        """
         ending = os.path.normpath("/" + spelling[1:-1].lstrip("/"))
         namesakes = self._by_name.get(os.path.basename(ending), ())
         return {path: path.removesuffix(ending) for path in namesakes if path.endswith(ending)}
 
     def _searched_folders(self) -> set[str]:
-        """Returns the folders that must be on the search path, as nothing else explains a file."""
+        """Returns the folders that must be on the include path, as only they explain
+        some header.
+        """
         ways = defaultdict[str, set[str]](set)
         for includer, lines in self._scanned.items():
             for line in lines:

@@ -8,7 +8,7 @@ import time
 import psutil
 import pytest
 
-from ctview.load.bulk import pool
+from ctview.load.bulk import parse_files
 from ctview.load.files import load
 from ctview.load.options import LoadOptions
 from ctview.load.task import LoadTask
@@ -17,14 +17,14 @@ from ctview.model.errors import Cancelled
 
 # So that these tests also hold on a machine with one core.
 THREE_CORES = (
-    "import ctview.load.bulk.pool as w; w.usable_cores = lambda: 3; "
+    "import ctview.load.bulk.parse_files as w; w.usable_cores = lambda: 3; "
     "from ctview.__main__ import main; main()"
 )
 
 
 @pytest.fixture(autouse=True)
 def three_cores(monkeypatch):
-    monkeypatch.setattr(pool, "usable_cores", lambda: 3)
+    monkeypatch.setattr(parse_files, "usable_cores", lambda: 3)
 
 
 def fill(build, orders, count=130):
@@ -60,7 +60,7 @@ def test_workers_give_what_one_process_gives_and_print_nothing(build, monkeypatc
     assert helpers and not any(map(psutil.pid_exists, helpers))
     assert psutil.Process().num_fds() == descriptors
     assert capfd.readouterr() == ("", "")
-    monkeypatch.setattr(pool, "usable_cores", lambda: 1)
+    monkeypatch.setattr(parse_files, "usable_cores", lambda: 1)
     assert encode(shared) == encode(load(names, LoadOptions(cache=False)))
 
 
@@ -72,7 +72,7 @@ def test_a_worker_that_dies_costs_one_file_and_only_this_time(build, monkeypatch
     assert len(profile.units) + len(profile.warnings) == 130
     for name in lost:
         assert any(f"{name}: left out" in w and "died" in w for w in profile.warnings)
-    monkeypatch.setattr(pool, "usable_cores", lambda: 1)
+    monkeypatch.setattr(parse_files, "usable_cores", lambda: 1)
     again = load(names)
     assert (len(again.units), again.warnings) == (130, [])
 
@@ -88,7 +88,7 @@ def test_cancelling_ends_the_workers(build):
     names = fill(build, "meet hang")
     task = LoadTask(lambda progress: load(names, progress=progress))
     helpers = until(lambda: others(build, os.getpid()))
-    until(lambda: task.progress.fraction)
+    until(lambda: any(pid == os.getpid() for pid, _ in build.parses()))
     task.progress.cancel()
     assert isinstance(task.future.exception(20), Cancelled)
     assert not any(map(psutil.pid_exists, helpers))
@@ -110,7 +110,7 @@ def test_no_worker_outlives_ctview(build, how):
 
 def test_workers_start_only_for_work_that_can_be_shared():
     mib = 1 << 20
-    assert pool.workers_worth_starting([500 * mib]) == 0
-    assert pool.workers_worth_starting([500 * mib, mib]) == 0
-    assert pool.workers_worth_starting([mib] * 3) == 0
-    assert pool.workers_worth_starting([mib] * 100) == 2
+    assert parse_files.workers_worth_starting([500 * mib]) == 0
+    assert parse_files.workers_worth_starting([500 * mib, mib]) == 0
+    assert parse_files.workers_worth_starting([mib] * 3) == 0
+    assert parse_files.workers_worth_starting([mib] * 100) == 2
