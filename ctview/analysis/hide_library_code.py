@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import replace
+from functools import cache, partial
 from itertools import compress, count
 from pathlib import PurePosixPath
 
@@ -69,6 +70,7 @@ class _ChargeToOwnCode:
         self._files = np.array([-1 if unit.row is None else unit.row for unit in profile.units])
         self._rows: dict[tuple[str, _Label], int] = {}
         self.payers_by_row: dict[int, set[int]] = {}
+        self._label_of = cache(partial(_library_label, self.entries))  # names may be on disk
 
     def labels(self, forest: Forest) -> Nodes:
         is_foreign = self._is_foreign[forest.entry]
@@ -90,7 +92,7 @@ class _ChargeToOwnCode:
         return None if -1 in found else found
 
     def _row(self, view: str, payer: int) -> int:
-        label = _library_label(self.entries, payer)
+        label = self._label_of(payer)
         if (view, label) not in self._rows:
             self._rows[view, label] = self.entries.append(view, *label)
         row = self._rows[view, label]

@@ -10,7 +10,7 @@ from typing import Protocol, cast
 import numpy as np
 
 from ctview.model.arrays import Nodes, to_ints
-from ctview.model.costs import Costs, Links, unknowns
+from ctview.model.costs import Costs, Links
 from ctview.model.deferred import (
     LONG_VIEWS,
     Details,
@@ -51,12 +51,12 @@ def relabelled(profile: Profile, rule: Relabelling) -> Profile:
     is_in_stacks, is_on_disk = np.zeros((2, len(entries)), np.bool_)
     for view in LONG_VIEWS if details else ():
         is_on_disk[profile.views.get(view, [])] = True
-    sums, shares = _Sums(), Links()
+    sums, shares = Costs(), Links()
     for forest in forests_of(profile):
         is_in_stacks[forest.entry] = True
         labels = rule.labels(forest)
         of_piece = forest.shares(labels)
-        sums.add(of_piece, len(entries))
+        sums.add_at(of_piece.left, of_piece.costs, len(entries))
         # The clipping keeps the shares of new rows in memory.
         shares.extend(_links_where(of_piece, ~is_on_disk.take(of_piece.left, mode="clip")))
     is_in_stacks[list(profile.views.get("files", ()))] = False
@@ -69,8 +69,8 @@ def relabelled(profile: Profile, rule: Relabelling) -> Profile:
         forest = details.outline.forest
         labels = rule.labels(forest)
     stacks = _with_labels(forest, labels, hidden_row)
-    sums.add(others, len(entries))
-    entries.costs = sums.costs
+    sums.add_at(others.left, others.costs, len(entries))
+    entries.costs = sums
     _keep_savings(profile, entries.costs)
     result = replace(profile, entries=entries, stacks=stacks, shares=shares)
     if not details:
@@ -80,30 +80,6 @@ def relabelled(profile: Profile, rule: Relabelling) -> Profile:
 
 def _with_labels(forest: Forest, labels: Nodes, hidden_row: int) -> Stacks:
     return replace(forest.stacks, entry=to_ints(np.where(labels < 0, hidden_row, labels)))
-
-
-class _Sums:
-    """Adds up shares by entry. A cost that no share gives stays unknown."""
-
-    def __init__(self) -> None:
-        self.costs = Costs()
-
-    def add(self, shares: Links, entry_count: int) -> None:
-        self.costs.extend(Costs(count=unknowns(entry_count - len(self.costs))))
-        columns = [(self.costs.count, shares.costs.count)]
-        for sums, added in (
-            (self.costs.own, shares.costs.own),
-            (self.costs.total, shares.costs.total),
-        ):
-            for metric, column in added.items():
-                if metric not in sums:
-                    sums[metric] = unknowns(entry_count)
-                columns.append((sums[metric], column))
-        for target, column in columns:
-            is_known, totals = ~np.isnan(column), np.asarray(target)
-            rows = np.asarray(shares.left)[is_known]
-            totals[rows[np.isnan(totals[rows])]] = 0
-            np.add.at(totals, rows, np.asarray(column)[is_known])
 
 
 @dataclass(eq=False)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from array import array
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
@@ -139,22 +140,19 @@ class Costs:
 
     def summed(self, groups: Sequence[int], length: int) -> Costs:
         """Adds each row into row `groups[row]` of a new table. Unknown values are left out."""
+        sums = Costs()
+        sums.add_at(groups, self, length)
+        return sums
 
-        def add_up(column: Floats, metric: str = "") -> Floats:
-            if len(column) >= 10 * WORTH_NUMPY and not is_peak(metric):
-                return _summed_in_bulk(column, groups, length)
-            sums, combine = [nan] * length, max if is_peak(metric) else add
-            for group, value in zip(groups, column, strict=True):
-                if value == value:
-                    before = sums[group]
-                    sums[group] = combine(before, value) if before == before else value
-            return array("d", sums)
-
-        return Costs(
-            {metric: add_up(column, metric) for metric, column in self.own.items()},
-            {metric: add_up(column, metric) for metric, column in self.total.items()},
-            add_up(self.count),
-        )
+    def add_at(self, rows: Sequence[int], added: Costs, length: int) -> None:
+        """Grows this table to `length` rows, and adds each row `n` of `added` to row `rows[n]`."""
+        self.extend(Costs(count=unknowns(length - len(self))))
+        for sums, columns in ((self.own, added.own), (self.total, added.total)):
+            for metric, column in columns.items():
+                if metric not in sums:
+                    sums[metric] = unknowns(length)
+                _add_known(sums[metric], rows, column, metric)
+        _add_known(self.count, rows, added.count, "count")
 
     def own_at(self, row: int) -> dict[str, float]:
         return _known_values(self.own, row)
@@ -166,14 +164,24 @@ class Costs:
         return round(self.count[row]) if known(self.count[row]) else None
 
 
-def _summed_in_bulk(column: Floats, groups: Sequence[int], length: int) -> Floats:
+def _add_known(sums: Floats, rows: Sequence[int], column: Floats, metric: str) -> None:
+    """Adds each known value of `column` to `sums`, at the index that `rows` has for it."""
+    if len(column) < WORTH_NUMPY and "numpy" not in sys.modules:  # not worth importing it
+        combine = max if is_peak(metric) else add
+        for row, value in zip(rows, column, strict=True):
+            if known(value):
+                sums[row] = combine(sums[row], value) if known(sums[row]) else value
+        return
     import numpy as np
 
-    is_known = ~np.isnan(column)
+    is_known, totals = ~np.isnan(column), np.asarray(sums)
     chosen = slice(None) if is_known.all() else is_known  # a slice copies nothing
-    rows = np.asarray(groups)[chosen]
-    sums = np.bincount(rows, np.asarray(column)[chosen], length)
-    return array("d", np.where(np.bincount(rows, minlength=length), sums, nan).tobytes())
+    targets, values = np.asarray(rows, np.intp)[chosen], np.asarray(column)[chosen]
+    if is_peak(metric):
+        np.fmax.at(totals, targets, values)
+    else:
+        totals[targets[np.isnan(totals[targets])]] = 0
+        np.add.at(totals, targets, values)
 
 
 def _known_values(columns: dict[str, Floats], row: int) -> dict[str, float]:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ctview.model.activity import Activity
 from ctview.model.arrays import to_ints
-from ctview.model.costs import Costs, Floats, Ints, few_known, ints, is_peak, unknowns
+from ctview.model.costs import Costs, Ints, ints, unknowns
 from ctview.model.entry_index import EntryIndex
 from ctview.model.facts import CRITICAL
 from ctview.model.merge_columns import GrowingCosts, Runs
@@ -61,7 +61,9 @@ class Merger:
         merged, entries = self._merged, part.entries
         names = self._metric_names(part)
         ids = self._ids_of(entries)
-        self._add_entry_costs(ids, _renamed(entries.costs, names))
+        merged.entries.costs.add_at(
+            to_ints(ids), _renamed(entries.costs, names), len(merged.entries)
+        )
         self._shown.extend(bytes(len(merged.entries) - len(self._shown)))
         for members in part.views.values():
             np.frombuffer(self._shown, np.uint8)[ids[np.asarray(members)]] = 1
@@ -152,16 +154,6 @@ class Merger:
             declared[names[metric]] = unit
         return names
 
-    def _add_entry_costs(self, ids: _Ids, added: Costs) -> None:
-        costs = self._merged.entries.costs
-        costs.extend(Costs(count=unknowns(len(self._merged.entries) - len(costs))))
-        for sums, columns in ((costs.own, added.own), (costs.total, added.total)):
-            for metric, column in columns.items():
-                if metric not in sums:
-                    sums[metric] = unknowns(len(costs))
-                _add_known(sums[metric], ids, column, peak=is_peak(metric))
-        _add_known(costs.count, ids, added.count)
-
 
 def _renumbered(activity: Activity, ids: _Ids, first_node: int) -> Activity:
     threads = [
@@ -170,16 +162,6 @@ def _renumbered(activity: Activity, ids: _Ids, first_node: int) -> Activity:
     ]
     nodes, entries = np.asarray(activity.nodes) + first_node, ids[np.asarray(activity.entries)]
     return replace(activity, threads=threads, nodes=to_ints(nodes), entries=to_ints(entries))
-
-
-def _add_known(sums: Floats, ids: _Ids, column: Floats, *, peak: bool = False) -> None:
-    target, values = np.asarray(sums), np.asarray(column)
-    if (rows := few_known(column)) is not None:
-        ids, values = ids[rows], values[rows]
-    before = target[ids]
-    either = np.fmax(before, values)  # the known one, where the other is NaN
-    added = before + values
-    target[ids] = either if peak else np.where(np.isnan(added), either, added)
 
 
 def _renamed(costs: Costs, names: dict[str, str]) -> Costs:

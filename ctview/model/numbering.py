@@ -1,4 +1,4 @@
-"""Assigns consecutive ids to millions of 64-bit keys quickly."""
+"""Sorts and numbers millions of integer keys quickly."""
 
 from bisect import bisect_left, bisect_right
 
@@ -21,6 +21,18 @@ def numbered(keys: Nodes) -> tuple[Nodes, Nodes]:
     rows = np.empty(len(order), np.int32)
     rows[order] = number[np.cumsum(is_new, dtype=np.int32) - 1]
     return rows, np.flatnonzero(is_first)
+
+
+def stable_order(keys: Nodes) -> Nodes:
+    """Returns the stable sort order of integers that are not negative, sooner than `argsort`."""
+    bits = len(keys).bit_length()
+    if int(keys.max(initial=0)).bit_length() + bits > 63:
+        return np.argsort(keys, kind="stable")
+    order: Nodes = keys.astype(np.int64) << bits
+    order |= np.arange(len(keys))
+    order.sort()
+    order &= (1 << bits) - 1
+    return order
 
 
 def _grouped(keys: Nodes) -> tuple[Nodes, Nodes]:

@@ -10,6 +10,7 @@ import numpy as np
 from ctview.model.activity import BLOCKED, RUNNABLE, STALLED, WAITS
 from ctview.model.arrays import Nodes, to_floats, to_ints
 from ctview.model.costs import Costs, Floats, Links
+from ctview.model.numbering import stable_order
 from ctview.model.preorder import less_children, parents
 from ctview.model.stacks import Stacks
 
@@ -58,15 +59,6 @@ class Forest:
         -1.
         """
         return parents(np.searchsorted(nodes, nodes + self.size[nodes]))
-
-    def outermost(self, nodes: Nodes, groups: Nodes) -> Nodes:
-        """Returns a mask of the sorted `nodes` that have no ancestor in their own group."""
-        order = np.argsort(groups, kind="stable")
-        starts = groups[order].astype(np.int64) * (len(self.entry) + 1) + nodes[order]
-        reach = np.maximum.accumulate(starts + self.size[nodes[order]])
-        first = np.ones(len(nodes), np.bool_)
-        first[order[1:]] = starts[1:] >= reach[:-1]
-        return first
 
     def nearest(self, nodes: Nodes, view: str) -> Nodes:
         """Returns each node's nearest ancestor in a view, or -1."""
@@ -142,8 +134,14 @@ class Forest:
 
         Returns the distinct keys and each group's costs.
         """
-        distinct, groups = np.unique(keys, return_inverse=True)
-        outer = self.outermost(nodes, groups)
+        order = stable_order(keys - keys.min(initial=0))
+        is_new = np.ones(len(order), np.bool_)
+        is_new[1:] = np.diff(keys[order]) != 0
+        distinct, nodes, groups = keys[order[is_new]], nodes[order], np.cumsum(is_new) - 1
+        # A recursive call is already in the total of an ancestor in its group.
+        starts = groups * (len(self.entry) + 1) + nodes
+        is_outer = np.ones(len(nodes), np.bool_)
+        is_outer[1:] = starts[1:] >= np.maximum.accumulate(starts + self.size[nodes])[:-1]
 
         def add_up(values: Nodes) -> Floats:
             # Differences of running sums have rounding errors, which would show as tiny costs.
@@ -151,8 +149,11 @@ class Forest:
 
         counts = np.asarray(self.stacks.count)
         return distinct, Costs(
-            {metric: add_up(values) for metric, values in own.items()},
-            {metric: add_up(self.totals(metric, nodes) * outer) for metric in self.stacks.own},
+            {metric: add_up(values[order]) for metric, values in own.items()},
+            {
+                metric: add_up(np.where(is_outer, self.totals(metric, nodes), 0))
+                for metric in self.stacks.own
+            },
             add_up(counts[nodes]) if len(counts) else to_floats(np.full(len(distinct), np.nan)),
         )
 
@@ -162,14 +163,16 @@ class Forest:
         `labels` may assign each node another entry of the same view, or -1 to leave it out.
         """
         shares, labels = Links(), self.entry if labels is None else labels
+        unit_count = int(self.unit.max(initial=0)) + 1
         for view, code in self.codes.items():
             nodes = np.flatnonzero((self.view == code) & (labels >= 0))
             if view != "files" and len(nodes):
-                keys = labels[nodes].astype(np.int64) << 32 | self.unit[nodes]
+                keys = labels[nodes].astype(np.int64) * unit_count + self.unit[nodes]
                 pairs, costs = self.summed(nodes, keys, self.own(nodes))
                 if view == WAITS:
                     costs = _of_waits(costs)
-                shares.extend(Links(to_ints(pairs >> 32), to_ints(pairs & 0xFFFFFFFF), costs))
+                entries, units = np.divmod(pairs, unit_count)
+                shares.extend(Links(to_ints(entries), to_ints(units), costs))
         return shares
 
 

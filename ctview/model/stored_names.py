@@ -37,7 +37,8 @@ def may_quote_a_path(names: Sequence[bytes]) -> list[bool]:
 
     Only such names can differ between two builds of the same code.
     """
-    return [b"." in name or b" at " in name for name in names]
+    dot = ord(".")  # `in` is several times quicker with a number than with bytes
+    return [dot in name or name.find(b" at ") >= 0 for name in names]
 
 
 class StoredNames(Sequence[str]):
