@@ -55,7 +55,7 @@ class Browser:
         return self.events[-1]
 
     def seen(self, *methods: str) -> list[dict[str, Any]]:
-        return [each["params"] for each in self.events if each.get("method") in methods]
+        return [event["params"] for event in self.events if event.get("method") in methods]
 
     def open(self, path: Path, scheme: str = "light") -> None:
         self.set_scheme(scheme)
@@ -136,7 +136,9 @@ def _displayed(selector: str) -> str:
 def chromium(program: str = "chromium") -> Iterator[Browser]:
     with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         flags = [*_FLAGS.split(), f"--user-data-dir={folder}"]
-        flags += ["--no-sandbox"] * (os.geteuid() == 0)  # it does not start as root otherwise
+        flags += (
+            ["--no-sandbox"] if os.geteuid() == 0 else []
+        )  # it does not start as root otherwise
         # Chromium reads commands from descriptor 3, and answers on 4.
         command = ["sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1', "sh", program]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}

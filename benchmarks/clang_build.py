@@ -67,7 +67,7 @@ def peak_memory(command: list[object]) -> float:
             with suppress(psutil.Error):
                 if next(turns) % 20 == 0:  # this is slow
                     family = [process, *process.children()]
-                peak = max(peak, sum(each.memory_info().rss for each in family))
+                peak = max(peak, sum(member.memory_info().rss for member in family))
             time.sleep(0.005)
     if process.returncode:
         raise SystemExit(f"failed: {command}")
@@ -137,25 +137,25 @@ def main() -> None:
         copies = copies_for(LARGE_BUILD, build)
         add_copies(build, large, range(copies))
         bench = Bench(work, options.analyzer, options.rounds)
-        one = bench.figures(large)
-        verdict("cold, over json.load", one["cold"] / one["json.load"], "x", most=0.55)
+        base = bench.figures(large)
+        verdict("cold, over json.load", base["cold"] / base["json.load"], "x", most=0.55)
         if options.analyzer:
-            verdict("cold, over the analyzer", one["cold"] / one["analyzer"], "x", most=0.7)
-            peak = one["peak, MB"] / one["analyzer's peak, MB"]
+            verdict("cold, over the analyzer", base["cold"] / base["analyzer"], "x", most=0.7)
+            peak = base["peak, MB"] / base["analyzer's peak, MB"]
             verdict("peak memory, over the analyzer's", peak, "x", most=0.5)
             copy_part(build, work / "small", SMALL_BUILD)
             small = bench.figures(work / "small")
             verdict("small, over the analyzer", small["cold"] / small["analyzer"], "x", most=1.5)
         for state in ("unchanged", "three files changed"):
-            verdict(f"{state}, of cold", 100 * one[state] / one["cold"], "%", most=10)
-        verdict("cache, of the traces", 100 * one["cache, MB"] / one["traces, MB"], "%", most=25)
+            verdict(f"{state}, of cold", 100 * base[state] / base["cold"], "%", most=10)
+        verdict("cache, of the traces", 100 * base["cache, MB"] / base["traces, MB"], "%", most=25)
 
         add_copies(build, larger := large.parent, range(copies, 4 * copies))
         colds = {"one": partial(bench.cold, large), "four": partial(bench.cold, larger)}
         times = medians(options.rounds, **colds)
         verdict("four times the input, time", times["four"] / times["one"], "x", most=4.4)
         bench.forget()
-        growth = peak_memory(bench.report(larger)) / one["peak, MB"]
+        growth = peak_memory(bench.report(larger)) / base["peak, MB"]
         verdict("four times the input, memory", growth, "x", most=2.5)
 
         huge = write_huge_trace(traces_in(build)[-1], work / "huge.json", 500_000_000)

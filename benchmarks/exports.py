@@ -46,7 +46,7 @@ def awkward() -> Iterator[tuple[str, Profile]]:
     for place, name in enumerate(_NAMES):
         builder = ProfileBuilder("test")
         unit = builder.add_unit(name, {"samples": 4})
-        outer, inner = (builder.entry("functions", each) for each in (name, "inner"))
+        outer, inner = (builder.entry("functions", function) for function in (name, "inner"))
         builder.add_stack([outer], unit, {"samples": 1})
         builder.add_stack([outer, inner, outer], unit, {"samples": 2})
         timeline = Timeline(place + 1, name, ended=place % 2 == 0)
@@ -73,7 +73,9 @@ def faults_in_speedscope(frames: Frames, form: str, read: Reading) -> Iterator[s
     costs: Counter[tuple[str, ...]] = Counter()
     for names, cost in read["stacks"]:
         costs[tuple(names)] += cost / scale
-    if not isclose(costs.total(), frames.total, abs_tol=len(frames.trees) / scale * (scale > 1)):
+    if not isclose(
+        costs.total(), frames.total, abs_tol=len(frames.trees) / scale if scale > 1 else 0
+    ):
         yield f"total {costs.total()}, not {frames.total}"
     if form == "speedscope":
         yield from _differences(costs, _stacks(frames, len(frames.trees) > 1), 1e-9)
@@ -167,7 +169,7 @@ def _differences(
 
 
 def main(speedscope_folder: str, perfetto_folder: str, *paths: str) -> int:
-    samples = sorted(str(each) for each in (ROOT / "samples").iterdir() if each.is_dir())
+    samples = sorted(str(path) for path in (ROOT / "samples").iterdir() if path.is_dir())
     profiles = [(Path(path).name, load([path])) for path in paths or samples]
     cases = [
         (f"{title}, {metric}", Frames(profile, metric))

@@ -118,12 +118,14 @@ def compared(folder: Path, variant: str) -> list[tuple[int, dict]]:
 
 
 def main(folder: Path, has_load: bool) -> None:
-    loads = [Process(target=load, args=(seed,), daemon=True) for seed in range(3 * has_load)]
-    for each in loads:
-        each.start()
+    loads = [
+        Process(target=load, args=(seed,), daemon=True) for seed in range(3 if has_load else 0)
+    ]
+    for process in loads:
+        process.start()
     record(folder)
-    for each in loads:
-        each.kill()
+    for process in loads:
+        process.kill()
     cpu = {
         variant: [decode(p.read_bytes(), p.name).total["cpu"] for p in paths]
         for variant in VARIANTS
@@ -133,8 +135,10 @@ def main(folder: Path, has_load: bool) -> None:
         results, times = compared(folder, variant), cpu[variant]
         true = sum(times) / sum(cpu["same"]) - 1
         raw = sum(times[b] > 1.05 * cpu["same"][a] for a, b in permutations(range(ROUNDS), 2))
-        statuses, found = [status for status, _ in results], [each for _, each in results]
-        change, low, high = (median(each[k] for each in found) for k in ("change", "low", "high"))
+        statuses, found = [status for status, _ in results], [outcome for _, outcome in results]
+        change, low, high = (
+            median(outcome[k] for outcome in found) for k in ("change", "low", "high")
+        )
         print(
             f"{variant}: {min(times):.2f} to {max(times):.2f} s of CPU, {true:+.0%} on average; "
             f"totals alone fail {raw} of 20; median verdict {change:+.0%} ({low:+.0%} to "

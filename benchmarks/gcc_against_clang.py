@@ -17,7 +17,7 @@ def without_arguments(name: str) -> str:
     kept, depth = [], 0
     for character in name:
         depth += character == "<"
-        kept += character * (depth == 0)
+        kept += character if depth == 0 else ""
         depth -= character == ">"
     return "".join(kept)
 

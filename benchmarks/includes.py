@@ -67,7 +67,7 @@ def generated(units: int) -> tuple[Profile, IncludeGraph]:
         read, seen, reached = [source], {source}, array("i")
         for file in read:
             reached.extend(lines[file])
-            new = {graph.header[each] for each in lines[file]} - seen
+            new = {graph.header[directive] for directive in lines[file]} - seen
             read += new
             seen |= new
         unit = builder.add_unit(f"{n}.cpp", {"cpu": 1.0}, row=builder.entry("files", f"{n}.cpp"))
@@ -87,7 +87,7 @@ def rank(units: int) -> tuple[float, float]:
     assert ranked.includes
     print(
         f"{units:,} units, each of about {sum(ranked.includes.readers.count) / units:,.0f} files "
-        f"and {mean(len(each.directives) for each in graph.units):,.0f} directives: "
+        f"and {mean(len(unit.directives) for unit in graph.units):,.0f} directives: "
         f"{len(ranked.views['includes']):,} lines ranked in {spent:.2f} s and {peak:.0f} MB",
         flush=True,
     )
@@ -112,8 +112,8 @@ class Copy:
             if (target := Path(self.moved(path))).is_relative_to(self._home):
                 target.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(path, target)
-        by_source = {graph.ids.get(each.path): each for each in compiles}
-        self._compiles = {each.unit: by_source[each.source] for each in graph.units}
+        by_source = {graph.ids.get(compile_.path): compile_ for compile_ in compiles}
+        self._compiles = {unit.unit: by_source[unit.source] for unit in graph.units}
 
     def moved(self, text: str) -> str:
         return text.replace(self._root, self._home)
@@ -147,7 +147,7 @@ def measured(plain: Copy, blanked: Copy, units: list[int], budget: float) -> tup
 
 def recorded(runner: Runner, compiles: list[Compile]) -> Path:
     script, saved = Path(runner.scratch, "build.sh"), Path(runner.scratch, "build.ctv")
-    moved = (redirected(each, runner.folder()) for each in compiles)
+    moved = (redirected(compile_, runner.folder()) for compile_ in compiles)
     script.write_text(
         "".join(f"cd {shlex.quote(c.folder)}; {shlex.join(c.words())}\n" for c in moved)
     )

@@ -141,7 +141,9 @@ def main() -> None:
     parser.add_argument("places", nargs="*", default=[""])
     parser.add_argument("--show", action="store_true", help="print each command's output")
     arguments = parser.parse_args()
-    chosen = [each for each in examples() if any(text in each.place for text in arguments.places)]
+    chosen = [
+        example for example in examples() if any(text in example.place for text in arguments.places)
+    ]
     if not chosen:
         parser.error("no block has such a name")
     outcomes: Counter[str] = Counter()
@@ -153,8 +155,8 @@ def main() -> None:
                 outcomes[outcome] += 1
                 print(f"  {outcome:8}{line}", flush=True)
                 if arguments.show or outcome != "ok":
-                    print("".join(f"{'':12}{each}\n" for each in text.splitlines()), end="")
-    print(", ".join(f"{outcomes[each]} {each}" for each in ("ok", "not run", "FAILED")))
+                    print("".join(f"{'':12}{line}\n" for line in text.splitlines()), end="")
+    print(", ".join(f"{outcomes[outcome]} {outcome}" for outcome in ("ok", "not run", "FAILED")))
     sys.exit(bool(outcomes["FAILED"]))
 
 

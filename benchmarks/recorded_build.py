@@ -66,7 +66,7 @@ def compare(cmake_arguments: list[str], rounds: int) -> None:
 
 def cpu() -> float:
     both = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-    return sum(each.ru_utime + each.ru_stime for each in both)
+    return sum(usage.ru_utime + usage.ru_stime for usage in both)
 
 
 def graph_share(build: list[str]) -> None:

@@ -103,7 +103,9 @@ def by_perf(record: Sequence[object], command: Sequence[str], folder: Path) -> S
     text = output("perf", "script", "-i", data, *options)
     samples = (sample.strip().splitlines() for sample in text.split("\n\n") if sample.strip())
     frames = ([line.split(None, 1) for line in reversed(lines)] for lines in samples)
-    stacks = ([name for address, name in each if not _KERNEL.fullmatch(address)] for each in frames)
+    stacks = (
+        [name for address, name in stack if not _KERNEL.fullmatch(address)] for stack in frames
+    )
     return [(names, 1) for names in stacks]
 
 
@@ -144,7 +146,7 @@ def compare(way: str, ours: Stacks, theirs: Stacks) -> None:
 
 
 def costliest(costs: Iterable[tuple[str, float]]) -> list[str]:
-    return [name for name, _ in sorted(costs, key=lambda each: -each[1])[:10]]
+    return [name for name, _ in sorted(costs, key=lambda pair: -pair[1])[:10]]
 
 
 def main(command: Sequence[str], folder: Path) -> None:
@@ -159,9 +161,9 @@ def main(command: Sequence[str], folder: Path) -> None:
             faults = by_ctview(folder / "run.ctv", "minor_faults")
             print(f"{way}: minor faults that reach the root: {rooted(faults):.1f}%")
         if rounds := range(int(os.environ.get("ROUNDS", "5"))):
-            each = [slowdown(record, command, folder / "gate") for _ in rounds]
-            what = f"{way}: slowdown (from {min(each):.1f} to {max(each):.1f})"
-            verdict(what, median(each), "%", most=allowed)
+            slowdowns = [slowdown(record, command, folder / "gate") for _ in rounds]
+            what = f"{way}: slowdown (from {min(slowdowns):.1f} to {max(slowdowns):.1f})"
+            verdict(what, median(slowdowns), "%", most=allowed)
 
 
 if __name__ == "__main__":

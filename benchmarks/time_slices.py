@@ -67,7 +67,7 @@ def _stop_tree(pid: int) -> list[int]:
         stopped += new
         root = procfs.stat(pid)
         family = procfs.descendants(root) if root else []
-        new = [each.pid for each in family if each.pid not in stopped]
+        new = [member.pid for member in family if member.pid not in stopped]
     return stopped
 
 

@@ -88,7 +88,7 @@ def rows(profile, view):
 
 
 def row(profile, view, name):
-    (found,) = (each for each in rows(profile, view) if each["name"] == name)
+    (found,) = (cells for cells in rows(profile, view) if cells["name"] == name)
     return found
 
 

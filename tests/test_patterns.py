@@ -26,7 +26,7 @@ def is_unsafe(pattern):
 def test_a_possessive_repeat_has_an_atomic_body():
     """Up to 3.11.4, as in Debian 12, `(?:ab)*+` loses its place after half a match."""
     assert is_unsafe(re.compile("x((?:ab)*+)")) and not is_unsafe(re.compile("(?>ab)*+c++"))
-    names = [each.name for each in pkgutil.walk_packages(ctview.__path__, "ctview.")]
+    names = [module.name for module in pkgutil.walk_packages(ctview.__path__, "ctview.")]
     modules = [importlib.import_module(name) for name in names if not name.endswith("__main__")]
     unsafe = {
         f"{module.__name__}.{name}"

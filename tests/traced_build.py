@@ -22,7 +22,7 @@ def traced_build(root, sources=SOURCES, read=READ, padding=0):
     for name, text in ({f"{unit}.cpp": "" for unit in read} | sources).items():
         _write(root / "src" / name, text.encode(), age=200)
     for unit, headers in read.items():
-        events = [span("Source", 10, 10**6, f"{root}/src/big.h")] * ("big.h" in headers)
+        events = [span("Source", 10, 10**6, f"{root}/src/big.h")] if "big.h" in headers else []
         events += [span("OptModule", 15 * 10**5, 10, f"{root}/src/{unit}.cpp")]
         events += [span("ExecuteCompiler", 0, 2 * 10**6)]
         _write(root / f"obj/{unit}.json", trace(*events) + b" " * padding, age=100)

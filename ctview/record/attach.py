@@ -1,4 +1,4 @@
-"""Watches a running process: its counters, and its lines or what its compilers are doing."""
+"""Attaches to a running process, to sample its counters and stacks, or follow its compilers."""
 
 from __future__ import annotations
 
@@ -18,9 +18,9 @@ def attach(
     sample_lines: bool = True,
     pause: bool = False,
 ) -> Feed:
-    """Starts to watch a process. It ends after `duration`, or with the last descendant.
+    """Starts watching a process, until `duration` has passed or its last descendant has exited.
 
-    `pause` allows sampling by briefly stopping it, where perf events fall short.
+    `pause` allows sampling by briefly stopping the process where perf events are not enough.
     """
     return _Attachment(find_process(str(pid)), interval, duration, sample_lines, pause)
 
@@ -46,4 +46,4 @@ class _Attachment(Watch):
         return f"watching {name}{printable(progress)}"
 
     def _is_build(self) -> bool:
-        return any(compiles(each.command) for each in self._tree.living())
+        return any(compiles(stat.command) for stat in self._tree.living())

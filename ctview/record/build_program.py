@@ -1,4 +1,4 @@
-"""Samples the program that a build tool runs while it compiles nothing, as `make bench` does."""
+"""Samples a program that a build tool runs without compiling anything, as in `make bench`."""
 
 from __future__ import annotations
 
@@ -28,9 +28,10 @@ _MOST_PROGRAMS = 4
 
 
 class BuildProgram:
-    """Decides whether a build is really a run of a program, and samples it for so long.
+    """Detects that a build tool only runs a program, and samples that program's stacks.
 
-    Sampling waits for a busy process that is no compiler, so an ordinary build never pays for it.
+    Sampling starts only when a process other than a compiler gets busy, and stops when the run
+    proves to be a build. So an ordinary build is not slowed.
     """
 
     def __init__(self, build: Build, pid: int, interval: float, began: float) -> None:
@@ -49,10 +50,10 @@ class BuildProgram:
             if self._starter.ident is not None:  # stopping may wait for the kernel
                 threading.Thread(target=self.stop, daemon=True).start()
         elif self._starter.ident is None and any(
-            each.kind is Kind.TOOL
-            and each.own.cpu >= _BUSY
-            and not belongs_to_a_build(each.stat.command)
-            for each in self._build.processes.running.values()
+            process.kind is Kind.TOOL
+            and process.own.cpu >= _BUSY
+            and not belongs_to_a_build(process.stat.command)
+            for process in self._build.processes.running.values()
         ):
             self._starter.start()
 
@@ -68,7 +69,10 @@ class BuildProgram:
         return bool((watch := self._shown()) and watch.is_naming)
 
     def in_place_of(self, built: Profile, patience: float | None) -> Profile:
-        """Returns the program's profile if it says more than the build's. Ids stay the same."""
+        """Returns the program's profile if nothing was compiled, and otherwise the build's.
+
+        Entry ids stay the same from one snapshot to the next.
+        """
         if not ((watch := self._shown()) or self._of_program):
             return built
         from ctview.model.merge import keeping_ids  # numpy
@@ -90,7 +94,9 @@ class BuildProgram:
         return self._watch if is_worth_it else None
 
     def _has_proved_a_build(self) -> bool:
-        """Says whether it has compiled, or has jobs whose order matters: many, or side by side."""
+        """Returns whether this is a real build: it compiled, ran ninja, or had many or parallel
+        jobs.
+        """
         build = self._build
         if build.has_compiled or any(command.name in NINJAS for _, command in build.commands):
             return True
@@ -99,7 +105,7 @@ class BuildProgram:
         return len(spans) > _MOST_PROGRAMS or any(overlaps)
 
     def _start(self) -> None:
-        # Importing the sampler holds the interpreter, and the scans for jobs must not wait for it.
+        # Importing the sampler holds the GIL, and the scans for jobs must not wait for it.
         usual = sys.getswitchinterval()
         sys.setswitchinterval(usual / 50)
         try:
@@ -110,7 +116,7 @@ class BuildProgram:
 
 
 class _ProgramWatch(Watch):
-    """Samples a command that has been running for a moment."""
+    """Samples the stacks of a command that started shortly before, under a build tool."""
 
     _format = "record"
     _how_to_pause = "recording it without the build tool"  # a build is never paused

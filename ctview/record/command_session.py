@@ -1,4 +1,4 @@
-"""Profiles a command that ctview started, signals it, and reaps it."""
+"""Records a command that ctview started: samples it, passes signals to it, and reaps it."""
 
 from __future__ import annotations
 
@@ -41,9 +41,9 @@ NO_COMPILER = (
 
 
 class Recording(Watch):
-    """The Feed of a command that ctview started.
+    """The growing profile of a command that ctview started. It implements `BuildFeed`.
 
-    `stop` ends the sampling only: the command runs on until `wait_for_exit` says so.
+    `stop` ends only the sampling. The command runs on until it exits: see `wait_for_exit`.
     """
 
     _format = "record"
@@ -86,7 +86,7 @@ class Recording(Watch):
 
     @property
     def activity(self) -> str:
-        """What is being done after the command's end, if anything."""
+        """A description of the work that is being done after the command has ended, or ""."""
         return self._finisher.activity if self._finisher else ""
 
     @property
@@ -123,18 +123,18 @@ class Recording(Watch):
         return printable(text)
 
     def interrupt(self) -> None:
-        """Does as Ctrl-C would. The second call sends SIGTERM, and any later one SIGKILL."""
+        """Sends SIGINT as Ctrl-C would. The second call sends SIGTERM, and later ones SIGKILL."""
         self._interrupts += 1
         number = _ESCALATION[min(self._interrupts, len(_ESCALATION)) - 1]
         self.signal_all(number, every_group=number != signal.SIGINT)
 
     def hurry(self) -> None:
-        """Cuts short the work that follows the command, as the user wants to leave."""
+        """Skips the optional work that follows the command, because the user wants to quit."""
         if self._finisher:
             self._finisher.hurry()
 
     def signal_all(self, number: int, *, every_group: bool = False) -> None:
-        """Signals as a terminal does: the command's process group, which ctview may be sharing."""
+        """Sends a signal to the command's process group as a terminal would, but not to ctview."""
         self.hurry()
         if not (root := self.child.stat()):
             return
@@ -150,13 +150,13 @@ class Recording(Watch):
                     os.kill(target, signal.SIGCONT)
 
     def signal_command(self, number: int) -> None:
-        """Signals as `kill PID` does: the command alone."""
+        """Sends a signal to the command's own process only, as `kill PID` does."""
         with suppress(ProcessLookupError, PermissionError):
             if self.child.stat():
                 os.kill(self._pid, number)
 
     def wait_for_status(self) -> None:
-        """Waits until `returncode` is known. The work after a build is still to come."""
+        """Waits until `returncode` is known. The work that follows a build may still be running."""
         self._reaped.wait()
 
     def wait_for_exit(self, seconds: float | None = None) -> bool:
@@ -173,7 +173,7 @@ class Recording(Watch):
         if is_complete and not self.activity:
             profile.line_marks = marks_of_sources(profile, self._epoch + profile.elapsed)
         if build and profile.overall:
-            # The jobs are units. Pid 0 marks a sum, about whose faults nothing can be found out.
+            # Jobs are shown as units. Pid 0 marks a sum, for which no fault findings are made.
             profile.timelines = [replace(profile.overall, pid=0, command="(whole build)")]
             if is_complete and not build.has_compiled:
                 profile.warnings.append(NO_COMPILER)
@@ -197,7 +197,7 @@ class Recording(Watch):
         if self._may_be_build and not self._looks_like_build and is_affordable:
             self._looks.begin()
             family = self.child.family()
-            self._looks_like_build = any(belongs_to_a_build(each.command) for each in family)
+            self._looks_like_build = any(belongs_to_a_build(stat.command) for stat in family)
             self._looks.end(self._now(), min(period_at(self._now()) / 2, 0.01), 0.05)
         return self._looks_like_build
 
@@ -218,11 +218,17 @@ class Recording(Watch):
             self._program.step()
 
     def _sample_period(self) -> float:
-        """Returns a period that is finer at first, so that a short run has a curve too."""
+        """Returns the sampling period.
+
+        It is shorter at first, so that a short run gets a chart too.
+        """
         return min(self._interval, max(0.1, self._now() / 20))
 
     def _time_the_exit(self) -> None:
-        """Notes when the command exits. The sampling thread may be busy for a second."""
+        """Records when the command exits.
+
+        It has its own thread, as the sampling thread may be busy.
+        """
         self.child.wait()
         self._exit_time = self._now()
 
@@ -233,16 +239,16 @@ class Recording(Watch):
         is_compiling = self._build is not None and self._build.is_compiling
         return not is_compiling or self._now() > self._exit_time + _GRACE
 
-    def _wind_up(self) -> None:
+    def _finish_up(self) -> None:
         if self._program:
             self._program.stop()
         if self._root_ended:
             self._reap()
             if self._finisher and self._build:
                 with self._surviving("the work after the build"):
-                    self._finisher.finish(bool(self.returncode), self._tell)
+                    self._finisher.finish(bool(self.returncode), self._notify_waiters)
 
-    def _tell(self) -> None:
+    def _notify_waiters(self) -> None:
         with self._changed:
             self._samples += 1
             self._changed.notify_all()

@@ -1,4 +1,4 @@
-"""Watches a process tree on a thread of its own: as a program, or once it compiles, as a build."""
+"""Watches a process tree on a background thread, as a program or, once it compiles, as a build."""
 
 from __future__ import annotations
 
@@ -29,8 +29,8 @@ if TYPE_CHECKING:
     from ctview.live.perf.sampler import LineSampler, PerfUnavailable
 
 SHORTEST_INTERVAL = 0.05
-_GLANCE_PERIOD, _LONGEST_GLANCE_PERIOD = 0.1, 0.5  # it grows with the watch
-# The longer nothing has run, the later its waking may be seen. The kernel keeps its samples.
+_GLANCE_PERIOD, _LONGEST_GLANCE_PERIOD = 0.1, 0.5  # seconds; grows with the watch
+# The longer the processes have been idle, the less often they are polled. No sample is lost.
 _SHARE_OF_STILLNESS, _LONGEST_DOZE = 0.04, 0.25
 _NAMING = "Still reading debug information; meanwhile only the charts and totals are up to date"
 _PAUSING = "Sampling CPU time by pausing the program for moments: "
@@ -41,9 +41,11 @@ _NO_PAUSES = (
 
 
 class Watch:
-    """Samples a process tree; a Feed but for its `status`.
+    """Samples a process tree, and gives snapshots of its profile.
 
-    Counting begins when it is made, and `_thread.start()` keeps it up.
+    It implements `Feed`, except for `status`. It starts by sampling a program's stacks, and
+    switches to following compile jobs when `_is_build` returns True. Counting begins in the
+    constructor; a subclass then calls `_thread.start()`.
     """
 
     _format = "live"
@@ -59,25 +61,26 @@ class Watch:
         pause: bool,
         origin: float | None = None,
     ) -> None:
-        """`origin` is the monotonic time that the times of samples count from, if not now."""
+        """`origin` is the monotonic time that sample times count from. The default is now."""
         self._interval = max(interval, SHORTEST_INTERVAL)
         self._duration = inf if duration is None else duration
         self._builder = ProfileBuilder(self._format)
         self._unit = self._builder.add_unit(None, {})
-        self._building = threading.Lock()  # held through slow work, so never by the sampling thread
-        self._changed = threading.Condition()  # guards the recorder and what follows
+        # held during slow work, so the sampling thread never takes it
+        self._building = threading.Lock()
+        self._changed = threading.Condition()  # guards the timelines and the fields below
         self._warnings: dict[str, None] = {}
         self._samples = 0
         self._awaited = threading.local()
         self._stopping = self._finished = self._root_ended = False
         self._build: Build | None = None
-        self._retired = Entries()  # those of the last snapshot as a program
+        self._retired = Entries()  # the entries of the last snapshot as a program
 
         self._may_pause = pause and HOST.stopped_thread is not None
         if pause and not self._may_pause:
             self._warnings[_NO_PAUSES] = None
-        self._refusal = ""  # why there are no perf events, while pauses could stand in
-        self._offer = ""  # the warning that says so
+        self._refusal = ""  # why perf events were refused, if pauses could replace them
+        self._offer = ""  # the warning that offers pauses
 
         self._tree, self._context = ProcessTree(pid), LogContext()
         # Opening the sampler takes a while. Faults counted meanwhile would have no samples, and
@@ -176,11 +179,11 @@ class Watch:
         return build.freeze(total)()
 
     def _is_build(self) -> bool:
-        """Says whether this is a build. It is asked now and then until the answer is yes."""
+        """Returns whether the processes are a build. It is polled until it returns True."""
         raise NotImplementedError
 
     def _next_look(self) -> float:
-        """Returns when `_is_build` wants to be asked again."""
+        """Returns the time at which `_is_build` should be called again."""
         return inf
 
     def _is_over(self) -> bool:
@@ -190,10 +193,10 @@ class Watch:
         return self._interval
 
     def _prepare(self, build: Build) -> None:
-        """Runs before the build hears of any process."""
+        """Hook that runs before the new `Build` is given any process."""
 
-    def _wind_up(self) -> None:
-        """Runs after the last sample, and before anybody hears of it."""
+    def _finish_up(self) -> None:
+        """Hook that runs after the last sample, before waiting threads are told of the end."""
 
     def _start_sampler(self) -> LineSampler | None:
         from ctview.live.perf.sampler import LineSampler, PerfUnavailable
@@ -215,7 +218,7 @@ class Watch:
         return sampler
 
     def _offer_pauses(self, refusal: PerfUnavailable) -> None:
-        """Says why there are no lines, and how to get them. If Yama is in the way, one way."""
+        """Warns that perf events were refused, and says how to get source lines anyway."""
         pid = self._tree.root.pid
         if not HOST.stopped_thread:
             self._offer = str(refusal)
@@ -247,9 +250,9 @@ class Watch:
             self._sampler.allow_pauses()
 
     def _become_build(self) -> None:
-        """Turns from sampling lines to following jobs.
+        """Stops sampling stacks, and starts following compile jobs.
 
-        Samples of lines would slow the compilers, and mix their functions with the user's.
+        Sampling would slow the compilers, and mix their functions with the user's.
         """
         from ctview.live.build.build import Build
 
@@ -262,7 +265,7 @@ class Watch:
         builder = ProfileBuilder(self._format)
         build = Build(self._tree.root, self._baseline, self._now, self._sleep, builder)
         self._prepare(build)
-        build.processes.adopt([self._tree.root.pid, *(each.pid for each in self._tree.living())])
+        build.processes.adopt([self._tree.root.pid, *(stat.pid for stat in self._tree.living())])
         with self._changed:
             self._sampler, self._build, self._refusal = None, build, ""
             self._warnings.pop(self._offer, None)  # a build needs no lines
@@ -276,7 +279,7 @@ class Watch:
             if self._build:
                 with self._surviving("the count of jobs"):
                     self._build.close()
-            self._wind_up()
+            self._finish_up()
         finally:
             self._sleep.close()
             with self._changed:
@@ -284,8 +287,9 @@ class Watch:
                 self._changed.notify_all()
 
     def _watch(self, priority: ExitStack) -> None:
-        planned = glanced = told = 0.0  # `planned`: when the last sample was due, against drift
-        ran = 0.0  # when a watched process last did
+        # `planned` is when the last sample was due, to avoid drift
+        planned = glanced = told = 0.0
+        ran = 0.0  # when a watched process last ran
         if self._build:
             priority.enter_context(_raised_priority())
         while True:
@@ -329,7 +333,10 @@ class Watch:
                 return
 
     def _notice_build(self, priority: ExitStack) -> None:
-        """Call it right before any unwinding, which for a compiler can outlast the compile."""
+        """Switches to following jobs if a build has started.
+
+        Call it right before any unwinding, which can take longer than a short compile.
+        """
         if not self._build and self._is_build():
             self._become_build()
             priority.enter_context(_raised_priority())
@@ -352,7 +359,7 @@ class Watch:
             self._changed.notify_all()
 
     def _is_still(self) -> bool:
-        """Says whether nothing has happened that `_drain` would have to deal with."""
+        """Returns whether no watched process has run, so that `_drain` has nothing to do."""
         if not (sampler := self._sampler) or (self._may_pause and sampler.could_pause):
             return False
         is_still = sampler.is_still(self._tree.living())
@@ -401,9 +408,9 @@ class Watch:
 
 @contextmanager
 def _raised_priority() -> Iterator[None]:
-    """Puts this thread ahead of others where that is allowed: a late scan misses short jobs.
+    """Raises this thread's priority where that is allowed, because a late scan misses short jobs.
 
-    Nothing that the thread starts inherits it, and a priority that the user chose stays.
+    Nothing that the thread starts inherits the priority, and one that the user chose is kept.
     """
     is_raised = False
     with suppress(OSError):

@@ -1,4 +1,4 @@
-"""Paces the looks at a watched program's threads, and adds what they give to its snapshots."""
+"""Schedules the polls of a watched program's threads, and adds their counts to its snapshots."""
 
 from __future__ import annotations
 
@@ -21,10 +21,10 @@ from ctview.model.unplaced import BEFORE_THE_WATCH
 if TYPE_CHECKING:
     from ctview.live.perf.sampler import LineSampler
 
-_SHORTEST, _LONGEST = 0.015, 1.0  # seconds between looks
-_FIRST_SHARE, _SHARE = 0.02, 0.006  # of a core; a short run needs more looks for as many samples
+_SHORTEST, _LONGEST = 0.015, 1.0  # seconds between polls
+_FIRST_SHARE, _SHARE = 0.02, 0.006  # of a core; a short run needs more frequent polls
 _SHORT_RUN = 5.0  # seconds
-_MOST_LOST = 0.03  # of a thread's life, which may pass between its last look and its end
+_MOST_LOST = 0.03  # of a thread's life, which may pass between its last poll and its end
 _NO_WAITS = (
     f"{NOTE}This kernel keeps no scheduler statistics (/proc/PID/schedstat), so the time that "
     "threads were blocked or waited for a core is unknown"
@@ -41,7 +41,10 @@ class Frozen(NamedTuple):
 
 
 class ThreadWatch:
-    """Looks on the sampling thread. `snapshot` needs the builder to itself."""
+    """Polls the kernel's counters for each thread of a watched program.
+
+    The sampling thread calls `look`. While `snapshot` runs, nothing else may use the builder.
+    """
 
     def __init__(self, builder: ProfileBuilder, context: LogContext) -> None:
         self._builder, self._context = builder, context
@@ -58,13 +61,20 @@ class ThreadWatch:
         return time.monotonic() >= self._pace.due
 
     def pause(self, sampler: LineSampler | None) -> float:
-        """Returns the seconds until the next look or drain. A steady beat could bias the looks."""
+        """Returns the seconds until the next poll.
+
+        It is randomized, as a fixed period could cause bias.
+        """
         if sampler:
             return sampler.drain_period * random.uniform(0.8, 1.2)
         return self._pace.due - time.monotonic()
 
     def begin(self, processes: Sequence[Stat]) -> None:
-        """Takes the baseline. The sampler hears of it later, as unwinding could delay a command."""
+        """Reads the threads' initial counts.
+
+        They are passed to the sampler only later, because unwinding now would delay the command's
+        start.
+        """
         self._baseline = self._clocks.look(processes)
 
     def look(
@@ -87,7 +97,10 @@ class ThreadWatch:
         self._clocks.note_stillness()
 
     def count_rest(self, whole: Counts) -> None:
-        """Takes in the exact totals of all processes, right after a look that was up to date."""
+        """Accounts for the costs in `whole`, the process tree's exact totals, that no thread has.
+
+        Call it right after `look` with `up_to_date`.
+        """
         self._clocks.count_rest(whole)
         self._counted_until = self._context.now()
 
@@ -100,7 +113,9 @@ class ThreadWatch:
         return Frozen(*self._clocks.frozen(), self._counted_until)
 
     def snapshot(self, threads: Frozen, unit: Unit, sampler: LineSampler | None) -> Profile:
-        """Returns the builder's profile with the threads, and with the times of its costs."""
+        """Returns the builder's profile, with the table of threads and the costs over
+        time added.
+        """
         if self._clocks.has_waits:
             unit.total |= {metric: float(threads.total[metric]) for metric in (BLOCKED, RUNNABLE)}
         self._rows.assign(threads.records)

@@ -19,12 +19,15 @@ FORMATS = (
 def content(profile):
     tables = {
         view: [
-            (each["name"], each["self"], each["total"], each["count"])
-            for each in rows(profile, view)
+            (cells["name"], cells["self"], cells["total"], cells["count"])
+            for cells in rows(profile, view)
         ]
         for view in profile.views
     }
-    timelines = [(each.pid, each.minor_faults, list(each.times)) for each in profile.timelines]
+    timelines = [
+        (timeline.pid, timeline.minor_faults, list(timeline.times))
+        for timeline in profile.timelines
+    ]
     return profile.formats, profile.total, tables, timelines, len(profile.edges)
 
 

@@ -30,7 +30,7 @@ def readers(profile, name):
 
 
 def problems(profile):
-    return " ".join(each for each in profile.warnings if not each.startswith("Note: "))
+    return " ".join(warning for warning in profile.warnings if not warning.startswith("Note: "))
 
 
 def test_units_are_exact_and_lines_are_marked_as_estimated(tmp_path):

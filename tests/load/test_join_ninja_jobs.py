@@ -15,7 +15,7 @@ def opened(*folders):
     profile = load([str(folder) for folder in folders])
     assert first_fault(profile) is None
     for metric, total in profile.total.items():
-        in_rows = sum(each["total"].get(metric, 0) for each in rows(profile, "files"))
+        in_rows = sum(cells["total"].get(metric, 0) for cells in rows(profile, "files"))
         assert in_rows == pytest.approx(total)
     return profile
 
@@ -93,7 +93,7 @@ def test_a_real_cmake_build(tmp_path):
     assert sorted(unit.name[-10:] for unit in compiles) == ["a/format.c", "b/format.c"]
     assert all(unit.total["wall"] <= unit.total["job_wall"] for unit in compiles)
     assert (link.name, *link.total) == ("app", "job_wall")
-    assert all("scanned from source" in each for each in profile.warnings)
+    assert all("scanned from source" in warning for warning in profile.warnings)
 
 
 def test_a_build_log_beside_ninjas_log_counts_each_compile_once(tmp_path):

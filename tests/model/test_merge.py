@@ -24,7 +24,7 @@ def compile_of(name, passes, metric="wall"):
 def test_merged_rows_are_the_sums_of_the_parts(parts):
     merged = merge(compile_of(f"{n}.c", passes) for n, passes in enumerate(parts))
     sums = {name: sum(part.get(name, 0) for part in parts) for part in parts for name in part}
-    assert {each["name"]: each["self"]["wall"] for each in rows(merged, "passes")} == sums
+    assert {cells["name"]: cells["self"]["wall"] for cells in rows(merged, "passes")} == sums
     assert merged.total == {"wall": sum(sums.values())}
     assert [merged.entries.name[unit.row] for unit in merged.units] == [
         u.name for u in merged.units

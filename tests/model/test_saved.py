@@ -69,7 +69,7 @@ def test_a_file_that_unpacks_to_more_than_the_limit_is_refused():
 def test_packed_columns_keep_every_bit(values, number):
     columns = [np.array(values, float), np.arange(len(values)) % 3 * number // 2]
     found = unpack(pack(columns), "di", len(values))
-    assert [each.tobytes() for each in found] == [each.tobytes() for each in columns]
+    assert [column.tobytes() for column in found] == [column.tobytes() for column in columns]
 
 
 @settings(max_examples=1500)

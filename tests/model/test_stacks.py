@@ -48,7 +48,10 @@ def test_a_snapshot_does_not_change_when_building_goes_on():
     late = builder.snapshot()
     assert [(r["id"], r["total"]) for r in rows(early, "functions")] == [(1, {"cpu": 1})]
     assert [(r["id"], r["total"]["cpu"]) for r in rows(late, "functions")] == [(1, 3), (2, 2)]
-    assert [rows(each, "files")[0]["total"] for each in (early, late)] == [{"cpu": 1}, {"cpu": 3}]
+    assert [rows(snapshot, "files")[0]["total"] for snapshot in (early, late)] == [
+        {"cpu": 1},
+        {"cpu": 3},
+    ]
 
 
 @given(SAMPLES)

@@ -12,11 +12,10 @@ from ctview.source.code_marks import line_marks
 from ctview.toolchain.compile import compiles_of, family_of
 from tests.support import ctview, ctview_json, need_tool, unpacked
 
-pytestmark = [
-    pytest.mark.real_tools,
-    pytest.mark.retried(reason="jobs are found by polling, and a late scan misses a short one"),
-]
+pytestmark = pytest.mark.real_tools
 
+# This option logs every job, so that no compile goes unseen on a busy machine.
+RECORD = ("record", "--compile-commands", "db.json")
 SOURCE = """#include <config.h>
 #define QUOTED(x) #x
 #define TEXT(x) QUOTED(x)
@@ -70,7 +69,7 @@ def test_code_flags_and_what_macros_select_change_the_digest(fingerprint):
         fingerprint(mode=1000),
         fingerprint("main", "-O2"),
     ]
-    assert len({each.digest for each in found}) == len(found)
+    assert len({variant.digest for variant in found}) == len(found)
     assert found[-1].flags == "-O2"
 
 
@@ -84,7 +83,7 @@ def test_values_and_strings_change_the_second_digest(fingerprint):
         fingerprint("main", "-ftemplate-depth=900"),
         fingerprint("main", "-ftemplate-depth=9000"),
     ]
-    assert len({each.values for each in found}) == len(found)
+    assert len({variant.values for variant in found}) == len(found)
     assert fingerprint("main", "-B/usr/bin").values == ""
 
 
@@ -116,7 +115,7 @@ def test_a_planted_include_is_named_across_checkouts(tmp_path, compiler, is_insi
         (root / "a.cpp").write_text('#include "base.h"\n')
         (root / "b.cpp").write_text("#include <cmath>\nconst char *name = __FILE__;\n")
         saved, folder = tmp_path / f"{side}.ctv", root if is_inside else tmp_path
-        assert ctview("record", "-o", saved, "--", "make", "-C", root, cwd=folder).returncode == 0
+        assert ctview(*RECORD, "-o", saved, "--", "make", "-C", root, cwd=folder).returncode == 0
         assert b"hunter2" not in unpacked(saved.read_bytes())
         assert b"PASSWORD" not in unpacked(saved.read_bytes())
     document = ctview_json("diff", "main.ctv", "pr.ctv", "--json", cwd=tmp_path)
@@ -130,14 +129,14 @@ def test_a_planted_include_is_named_across_checkouts(tmp_path, compiler, is_insi
 def test_fortran_follows_modules_and_includes(tmp_path):
     def digests(side, size):
         (root := tmp_path / side).mkdir()
-        work = "".join(f"x = sin(x) + {n}\n" for n in range(600))  # or it could end unseen
+        work = "".join(f"x = sin(x) + {n}\n" for n in range(20))
         body = f"subroutine s(x)\n{work}end subroutine\n"
         (root / "size.inc").write_text(f"integer, parameter :: n = {size}\n")
         (root / "m.f90").write_text(f"module m\ninclude 'size.inc'\ncontains\n{body}end module\n")
         (root / "user.f90").write_text(body.replace("\n", "\nuse m, only: n\n", 1))
         (root / "alone.f90").write_text(f"! in {root}\n{body}")
         script = f"for f in m user alone; do {need_tool('gfortran')} -c $f.f90; done"
-        assert ctview("record", "-o", "a.ctv", "--", "sh", "-ec", script, cwd=root).returncode == 0
+        assert ctview(*RECORD, "-o", "a.ctv", "--", "sh", "-ec", script, cwd=root).returncode == 0
         units = decode((root / "a.ctv").read_bytes(), "a.ctv").units
         return {unit.name: unit.fingerprint.digest for unit in units if unit.fingerprint}
 
@@ -187,9 +186,9 @@ def test_a_build_that_kept_one_object_does_not_pass_the_gate(tmp_path):
     (tmp_path / "Makefile").write_text("all: a.o b.o c.o d.o\n")
 
     def record(name, stale):
-        for each in stale:
-            (tmp_path / f"{each}.o").unlink()
-        ctview("record", "--compile-commands", "db.json", "-o", name, "make", cwd=tmp_path)
+        for stem in stale:
+            (tmp_path / f"{stem}.o").unlink()
+        ctview(*RECORD, "-o", name, "make", cwd=tmp_path)
 
     record("old.ctv", "")
     record("new.ctv", "abc")
@@ -205,7 +204,8 @@ def test_a_string_macro_that_is_a_template_argument_is_not_saved(compiler, tmp_p
         "  constexpr Text(const char (&s)[N]) { for (int i = 0; i < N; i++) c[i] = s[i]; } };\n"
         "constexpr int spin(int n) { int s = 0; while (n--) for (int i = 0; i < 999; i++) s ^= i;"
         " return s; }\n"
-        "template <Text T> struct Tag { static constexpr int v = spin(T.c[0]); int w[v + 1]; };\n"
+        "template <Text T, int K = 8> struct Tag : Tag<T, K - 1> { int w[spin(99 + K) + 1]; };\n"
+        "template <Text T> struct Tag<T, 0> {};\n"
         "Tag<KEY> tag;\n"
     )
     words = [need_tool(compiler), "-std=c++20", '-DKEY="hunter2"', "-c", "a.cpp"]

@@ -21,7 +21,7 @@ from tests.support import need_tool, unavailable
 pytestmark = pytest.mark.real_tools
 
 COMPILERS = ["gcc", "clang-14", "clang-19", *os.environ.get("CTVIEW_TEST_COMPILERS", "").split()]
-CLANGS = [each for each in COMPILERS if "clang" in each]
+CLANGS = [name for name in COMPILERS if "clang" in name]
 SOURCES = {
     "a.c": MAIN,
     "b.c": "int b;\n",
@@ -214,7 +214,9 @@ def test_a_bare_compiler(trial, cc, shape):
 
 
 def test_a_shell_line_of_compilers_alone(trial, cc):
-    plain = trial.compare("sh", "-c", " && ".join(f"{cc} {each}" for each in COMMON[:-1] + MORE))
+    plain = trial.compare(
+        "sh", "-c", " && ".join(f"{cc} {options}" for options in COMMON[:-1] + MORE)
+    )
     assert b"bad.c" in plain["<err>"][1]
     assert not trial.has_added_options
 
@@ -274,7 +276,9 @@ def test_a_compile_that_outlives_ctview(trial, cc, is_killed):
     gate, done = trial.home / "gate", trial.home / "done"
     os.mkfifo(gate)
     late = f"(read go <{gate}; {cc} -c a.c 2>late.txt; echo $$? >>late.txt; touch {done})"
-    trial.files["Makefile"] = makefile(f"{cc} -c b.c -o far/big.o", late + " &" * (not is_killed))
+    trial.files["Makefile"] = makefile(
+        f"{cc} -c b.c -o far/big.o", late if is_killed else late + " &"
+    )
 
     def files_after(launcher):
         process = trial.start([*launcher, need_tool("make")])

@@ -12,10 +12,7 @@ from ctview.model.facts import CRITICAL, JOB_LIMIT, KIND, STATUS
 from tests.record.trees import MAIN, TEMPLATES, makefile, write
 from tests.support import ctview, ctview_json, need_tool, rows
 
-pytestmark = [
-    pytest.mark.real_tools,
-    pytest.mark.retried(reason="jobs are found by polling, and a late scan misses a short one"),
-]
+pytestmark = pytest.mark.real_tools
 
 ENDLESS = "constexpr long f() { for (;;) for (int i = 0; i < 9999; i++); }\nconstexpr long n = f();"
 UNLIMITED = "-fconstexpr-ops-limit=99999999999 -fconstexpr-loop-limit=2000000000"
@@ -68,6 +65,7 @@ def kernel_keeps_statuses():
     return tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) >= (6, 15)
 
 
+@pytest.mark.retried(reason="a late scan can miss the linker, which fails at once")
 def test_each_way_to_end_has_its_status():
     hungry = "#include <array>\nconstexpr std::array<long, 99999999> big = {1};\n"
     hungry += "constexpr auto f() { auto a = big; for (auto& x : a) x = 2; return a[5]; }\n"
@@ -100,6 +98,7 @@ def test_each_way_to_end_has_its_status():
     assert profile.elapsed >= max(job.end for job in jobs(profile).values()) - 0.1 > 0.9
 
 
+@pytest.mark.retried(reason="jobs are found by polling, and a late scan misses a short one")
 def test_a_job_for_each_step_of_ninja():
     sources = {f"s{n}.c": f"#include <stdio.h>\nint v{n};\n" for n in range(8)}
     project = """cmake_minimum_required(VERSION 3.16)
@@ -180,9 +179,10 @@ def test_clang_names_templates_and_headers_also_behind_a_wrapper(compiler, optio
     profile = recorded(*options, "make")
     assert list(jobs(profile)) == ["map.cpp"]
     assert (
-        any(each["name"].startswith("std::map") for each in rows(profile, "templates")) == is_traced
+        any(cells["name"].startswith("std::map") for cells in rows(profile, "templates"))
+        == is_traced
     )
-    (header,) = (each for each in rows(profile, "headers") if each["name"].endswith("/map"))
+    (header,) = (cells for cells in rows(profile, "headers") if cells["name"].endswith("/map"))
     assert (header["total"].get("cpu", 0) > 0) == is_traced
 
 
@@ -206,6 +206,6 @@ def test_a_compile_that_went_unseen_makes_the_list_partial(compiler, line):
     recipe = f"all:\n\tgcc -c map.cpp\n\t{hidden}\n\tsleep 0.1\n"
     write(".", {"t.c": "int t;\n", "map.cpp": "#include <map>\n", "Makefile": recipe})
     document = ctview_json("record", "--json", "make")
-    assert "t.c" not in [each["name"] for each in document["units"]]
+    assert "t.c" not in [unit["name"] for unit in document["units"]]
     assert document["missed_jobs"]
-    assert any("list of jobs is partial" in each for each in document["warnings"])
+    assert any("list of jobs is partial" in warning for warning in document["warnings"])

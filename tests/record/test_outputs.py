@@ -83,12 +83,12 @@ def test_clangd_accepts_the_database_and_a_later_build_loses_no_entry(folder, co
         return subprocess.run(command, capture_output=True).returncode
 
     def entries():
-        return sorted(json.loads(Path(DATABASE[1]).read_text()), key=lambda each: each["file"])
+        return sorted(json.loads(Path(DATABASE[1]).read_text()), key=lambda entry: entry["file"])
 
     assert check() != 0
     record(*DATABASE, "make", f"CXX={need_tool(compiler)}")
     first = entries()
-    assert [each["file"] for each in first] == [str(folder / "a.cpp"), str(folder / "b.cpp")]
+    assert [entry["file"] for entry in first] == [str(folder / "a.cpp"), str(folder / "b.cpp")]
     assert check() == 0
     Path("b.o").unlink()
     record(*DATABASE, "make", f"CXX={need_tool(compiler)}")

@@ -195,5 +195,5 @@ def test_the_edited_header_is_not_offered_for_precompiling(folder, monkeypatch):
     assert "precompiled-header" in {found.id for found in findings(recorded(["make"]))}
     touch(folder, "big.h")
     found = findings(recorded(["make"]))
-    assert "rebuild-cause" in {one.id for one in found}
-    assert not any(re.search("precompil|UNITY", one.advice) for one in found)
+    assert "rebuild-cause" in {finding.id for finding in found}
+    assert not any(re.search("precompil|UNITY", finding.advice) for finding in found)

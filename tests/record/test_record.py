@@ -63,12 +63,12 @@ def script(text, **settings):
 
 
 def unit(profile, name):
-    (found,) = (each for each in profile.units if each.name == name)
+    (found,) = (unit for unit in profile.units if unit.name == name)
     return found
 
 
 def names(profile, view):
-    return {each["name"] for each in rows(profile, view)}
+    return {cells["name"] for cells in rows(profile, view)}
 
 
 def json_files(folder):
@@ -87,7 +87,7 @@ def test_jobs_and_the_rest_add_up_to_what_the_kernel_counted(folder):
         "open('used', 'w').write('%f %d %d' % (sum(u[0] + u[1] for u in both), "
         "sum(u.ru_minflt for u in both), both[0].ru_maxrss * 1024)); os._exit(0)"
     )
-    profile = recorded(sys.executable, "-S", "-c", counter, need_tool("make") + " -j2")
+    profile = recorded(sys.executable, "-S", "-c", counter, f"sleep 0.3; {need_tool('make')} -j2")
     cpu, faults, peak = map(float, (folder / "used").read_text().split())
     assert profile.total["cpu"] == pytest.approx(cpu, abs=0.08)
     assert 0 < faults - profile.total["minor_faults"] < 1500  # the faults before exec are ctview's
@@ -149,7 +149,7 @@ def test_a_mixed_build_is_one_profile_with_lasting_ids(folder):
     stacks = profile.stacks
     traced = sum(c for c, u in zip(stacks.own["cpu"], stacks.unit, strict=True) if u == number)
     assert traced == pytest.approx(job.total["cpu"])
-    header = next(each for each in rows(profile, "headers") if each["name"].endswith("/map"))
+    header = next(cells for cells in rows(profile, "headers") if cells["name"].endswith("/map"))
     assert header["total"]["cpu"] > 0 < header["total"]["wall"]
     assert unit(profile, "other.cpp").total["cpu"] > 0
     assert unit(profile, "tiny.c").facts["compiler"] == "clang"
@@ -309,11 +309,10 @@ def test_sampling_never_gets_a_whole_core(monkeypatch):
     assert pacing.duty(1, 0.25) < pacing.duty(1, 1)  # a machine that is busy with other work
 
 
-@pytest.mark.retried(reason="a busy machine stretches the command's wall time")
 def test_wall_time_does_not_wait_for_a_busy_sampler(monkeypatch):
-    busy = iter([2.0])
+    busy = iter([4.0])
     monkeypatch.setattr(Recording, "_drain", lambda self: time.sleep(next(busy, 0)))
-    assert 0.1 <= recorded("sleep", "0.1").total["wall"] < 2
+    assert 0.1 <= recorded("sleep", "0.1").total["wall"] < 4
 
 
 def test_a_header_passed_through_to_clang_is_not_a_second_source():

@@ -40,7 +40,7 @@ def folder(tmp_path, monkeypatch):
 
 
 def files(document):
-    return {each["name"] for each in document["views"]["files"]}
+    return {cells["name"] for cells in document["views"]["files"]}
 
 
 def test_streams_descriptors_dispositions_and_status_pass_through(folder):
@@ -98,7 +98,6 @@ def test_ctrl_c_saves_and_tidies(folder):
     assert not list(folder.glob("*.json"))
 
 
-@pytest.mark.retried(reason="a late scan misses the compiler's last CPU time")
 def test_a_killed_compiler_is_saved_and_secrets_are_not(folder):
     (folder / "big.cpp").write_text(
         "constexpr long f() { for (;;) for (int i = 0; i < 9999; i++); }\nconstexpr long n = f();"
@@ -111,8 +110,11 @@ def test_a_killed_compiler_is_saved_and_secrets_are_not(folder):
     done = ctview("record", "--json", "-o", "x.ctv", "make", "PASS=hunter2", env=environment)
     assert done.returncode == 2
     assert "ulimit" in done.stderr
-    (job,) = (each for each in json.loads(done.stdout)["units"] if each["name"] == "big.cpp")
-    assert job["total"]["cpu"] == pytest.approx(1, abs=0.15)
+    (job,) = (unit for unit in json.loads(done.stdout)["units"] if unit["name"] == "big.cpp")
+    # A late scan misses the compiler's last CPU time, which then counts as `(other)`.
+    (other,) = (unit for unit in json.loads(done.stdout)["units"] if unit["name"] == "(other)")
+    assert 0.5 < job["total"]["cpu"] < 1.15
+    assert job["total"]["cpu"] + other["total"]["cpu"] > 0.95
 
     from ctview.load.files import load
 

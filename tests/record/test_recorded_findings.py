@@ -41,8 +41,8 @@ def folder(tmp_path, monkeypatch):
     return tmp_path
 
 
-def recorded(script):
-    recording = record(["sh", "-ec", script], capture=True)
+def recorded(script, **settings):
+    recording = record(["sh", "-ec", script], capture=True, **settings)
     assert recording.wait_for_exit(60)
     assert recording.returncode == 0, list(recording.output)
     return recording.snapshot()
@@ -53,13 +53,13 @@ def recorded(script):
 def test_both_compilers_share_a_row_unless_the_name_is_private(folder, compilers):
     first, second = map(need_tool, compilers)
     profile = recorded(f"{first} -O1 -c a.cpp; {second} -O1 -g -DKEY=secret -c b.cpp")
-    (tree,) = (each for each in rows(profile, "templates") if each["name"] == "Tree")
-    (header,) = (each for each in rows(profile, "headers") if each["name"].endswith("tree.h"))
+    (tree,) = (cells for cells in rows(profile, "templates") if cells["name"] == "Tree")
+    (header,) = (cells for cells in rows(profile, "headers") if cells["name"].endswith("tree.h"))
     for shared in (tree, header):
         assert shared["file"] == str(folder / "tree.h")
         assert shared["total"]["samples"] > 0 < shared["total"]["wall"]
         assert shared.get("count") is None
-    assert sum(each["name"].startswith("helper(") for each in rows(profile, "functions")) == 2
+    assert sum(cells["name"].startswith("helper(") for cells in rows(profile, "functions")) == 2
     facts = {unit.name: unit.facts for unit in profile.units}
     assert (facts["a.cpp"]["flags"], facts["b.cpp"]["flags"]) == ("-O1", "-O1 -g")
     assert {facts["a.cpp"]["compiler"], facts["b.cpp"]["compiler"]} == {"gcc", "clang"}
@@ -68,13 +68,13 @@ def test_both_compilers_share_a_row_unless_the_name_is_private(folder, compilers
     assert parts[2].endswith(" elapsed")
 
 
-@pytest.mark.retried(reason="a late scan can miss a short job")
 def test_a_recording_of_clang_is_advised_and_compared_as_clang(folder, monkeypatch):
     monkeypatch.setattr(repeated_work, "_LEAST_SAVING", 0)
     clang = need_tool("clang++-19")
-    profile = recorded(f"{clang} -c a.cpp; {clang} -c b.cpp; mkdir d; cd d; {clang} -c ../c.cpp")
+    script = f"{clang} -c a.cpp; {clang} -c b.cpp; mkdir d; cd d; {clang} -c ../c.cpp"
+    profile = recorded(script, log_jobs=True)
     assert row(profile, "headers", str(folder / "tree.h"))["count"] == 3
-    (found,) = (each for each in findings(profile) if each.id == "precompiled-header")
+    (found,) = (finding for finding in findings(profile) if finding.id == "precompiled-header")
     assert "--only precompiled-header" in found.action
     assert precision(profile, "templates", "cpu").step > 0
 
@@ -122,18 +122,17 @@ def test_advice_leaves_out_flags_that_would_change_nothing(facts, lower_level, l
         builder.add_stack(
             [builder.entry("phases", view), builder.entry(view, "f")], unit, {"cpu": 5}
         )
-    advice = {each.id: each.advice for each in findings(builder.build())}
+    advice = {finding.id: finding.advice for finding in findings(builder.build())}
     assert ("-O1" in advice["huge-function"]) == lower_level
     assert ("-g1" in advice["templates"]) == less_debug_info
 
 
-@pytest.mark.retried(reason="two scans must fit into the script's sleep")
 def test_a_compiler_in_a_script_is_noticed_before_its_samples_are_unwound(monkeypatch):
     steps, is_build = [], Recording._is_build
     monkeypatch.setattr(Recording, "_is_build", lambda self: steps.append("look") or is_build(self))
     monkeypatch.setattr(Recording, "_drain", lambda self: steps.append("drain"))
     monkeypatch.setattr(WakeableSleep, "sleep", _noting(steps, WakeableSleep.sleep))
-    assert "a.cpp" in {unit.name for unit in recorded("sleep 0.2; g++ -O1 -c a.cpp").units}
+    assert "a.cpp" in {unit.name for unit in recorded("sleep 0.8; g++ -O1 -c a.cpp").units}
     before_drains = [steps[place - 1] for place, step in enumerate(steps) if step == "drain"]
     assert before_drains[:2] == ["look", "look"]
 
@@ -160,6 +159,6 @@ def test_a_recorded_timing_loop_that_vanished_needs_no_binary(folder):
     recording = record(["./a.out"], capture=True)
     assert recording.wait_for_exit(60)
     profile = recording.snapshot()
-    (finding,) = [each for each in findings(profile) if each.id == "optimized-away"]
+    (finding,) = [finding for finding in findings(profile) if finding.id == "optimized-away"]
     assert "bench.cpp:6" in finding.title and "To keep it" in finding.advice
     assert annotate(source, profile, SourceFinder(SourceOptions())).code.findings == [finding]

@@ -11,12 +11,9 @@ from ctview.analysis.tables.sheet import header_columns
 from ctview.record.start import record
 from tests.support import need_tool, rows
 
-pytestmark = [
-    pytest.mark.real_tools,
-    pytest.mark.retried(reason="jobs are found by polling, and a late scan misses a short one"),
-]
+pytestmark = pytest.mark.real_tools
 
-# A compile of a few milliseconds could end before it is seen.
+# It gives each compile enough time to be sampled and traced.
 SLOW = """constexpr int sum(int n) {
   int s = 0;
   for (int i = 0; i < 40000; i++) s += i % n;
@@ -38,7 +35,8 @@ def recorded(files, script):
         Path(name).parent.mkdir(exist_ok=True)
         Path(name).write_text(text + "\n")
     Path("slow.h").write_text(SLOW)
-    recording = record(["sh", "-ec", script], capture=True)
+    # With the log of jobs no compile goes unseen, however busy the machine is.
+    recording = record(["sh", "-ec", script], capture=True, log_jobs=True)
     assert recording.wait_for_exit(120)
     assert recording.returncode == 0, list(recording.output)
     return recording.snapshot()
@@ -65,8 +63,8 @@ def units(profile):
 
 def lines(profile):
     """{"file:line": units that would read less}"""
-    found = (each for each in rows(profile, "includes") if each["name"] != '"slow.h"')
-    return {f"{local(each['file'])}:{each['line']}": each["count"] for each in found}
+    found = (cells for cells in rows(profile, "includes") if cells["name"] != '"slow.h"')
+    return {f"{local(cells['file'])}:{cells['line']}": cells["count"] for cells in found}
 
 
 def test_unguarded_headers_count_once_a_unit_and_a_repeat_saves_nothing():
@@ -173,7 +171,7 @@ def test_a_header_precompiled_by_hand_is_read_by_all_its_users(compiler):
         f"$CXX -x c++-header pch.h -o {made}; $CXX {use} -c a.cc; $CXX {use} -c b.cc",
     )
     assert not profile.includes.is_partial
-    assert not [each for each in profile.warnings if "no trace" in each]
+    assert not [warning for warning in profile.warnings if "no trace" in warning]
     assert units(profile) == {"pch.h": 3, "big.h": 3, "own.h": 1}
     assert lines(profile) == {"pch.h:3": 2, "big.h:2": 3, "a.cc:2": 1}
 
@@ -209,6 +207,8 @@ def test_a_file_that_is_gone_or_edited_gives_a_warning_and_no_guess(change, caus
         "b.cc": source('#include "y.h"'),
     }
     profile = recorded(files, f"$CXX -c a.cc; $CXX -c b.cc; {change}")
-    assert any("include graph is partial" in each and cause in each for each in profile.warnings)
+    assert any(
+        "include graph is partial" in warning and cause in warning for warning in profile.warnings
+    )
     assert (units(profile)["x.h"], profile.includes.missing_units) == (1, 1)
     assert lines(profile) == {"a.cc:1": 1}

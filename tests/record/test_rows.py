@@ -84,7 +84,7 @@ def sampled(program="./a"):
 
 
 def hottest(profile, view="functions"):
-    return max(rows(profile, view), key=lambda each: each["self"].get("cpu", 0))["name"]
+    return max(rows(profile, view), key=lambda cells: cells["self"].get("cpu", 0))["name"]
 
 
 def cpu(profile, view, name, side="self"):
@@ -96,7 +96,7 @@ def test_folding_moves_an_inlined_call_to_its_function():
     for profile in (whole, merge([whole, whole])):
         folded = fold_inlined(profile)
         assert (hottest(profile), hottest(folded)) == ("step", "kernel")
-        assert "step" not in {each["name"] for each in rows(folded, "functions")}
+        assert "step" not in {cells["name"] for cells in rows(folded, "functions")}
         both = cpu(profile, "functions", "step") + cpu(profile, "functions", "kernel")
         assert cpu(folded, "functions", "kernel") == pytest.approx(both)
         assert rows(folded, "lines") == rows(profile, "lines")
@@ -115,21 +115,26 @@ def test_instructions_add_up_to_their_line_until_the_program_is_rebuilt(monkeypa
             profile, "cpu", source, line, SourceFinder(SourceOptions(binary=binary))
         )
 
-    assert any("divsd" in each.text for each in listed(3))
-    assert sum(each.cost for each in listed(3)) == pytest.approx(cpu(profile, "lines", "a.c:3"))
-    assert sum(each.cost for each in listed(7)) == pytest.approx(
+    assert any("divsd" in instruction.text for instruction in listed(3))
+    assert sum(instruction.cost for instruction in listed(3)) == pytest.approx(
+        cpu(profile, "lines", "a.c:3")
+    )
+    assert sum(instruction.cost for instruction in listed(7)) == pytest.approx(
         cpu(profile, "lines", "a.c:7", "total")
     )
     expected = listed(3)
     with monkeypatch.context() as patch:
         patch.setattr(disassembly, "_MOST_LINES", len(expected) - 1)
-        assert listed(3)[:-1] == [each for each in expected if each.cost][: len(expected) - 1]
+        assert (
+            listed(3)[:-1]
+            == [instruction for instruction in expected if instruction.cost][: len(expected) - 1]
+        )
     shutil.copy("a", "kept")
     build("-O1")
     with pytest.raises(CtviewError, match="a was rebuilt"):
         listed(3)
     assert listed(3, Path("kept")) == expected
-    assert not any(each.cost for each in listed(3, Path("a")))
+    assert not any(instruction.cost for instruction in listed(3, Path("a")))
 
 
 async def test_the_keys_fold_and_show_instructions():
@@ -168,7 +173,7 @@ def test_a_stripped_system_file_says_how_to_get_its_symbols():
     shutil.copy("a", "third_party/liba.so.5.4.1")
     profile = sampled("third_party/liba.so.5.4.1")
     assert hottest(profile) == f"liba.so.5{start}"
-    (advice,) = (each for each in profile.warnings if "stripped" in each)
+    (advice,) = (warning for warning in profile.warnings if "stripped" in warning)
     assert "liba.so.5.4.1" in advice and "DEBUGINFOD_URLS" in advice
 
 
@@ -221,13 +226,13 @@ def test_a_silent_debuginfod_is_given_up(monkeypatch):
     with server(monkeypatch, None):
         profile = sampled()
     assert hottest(profile) == f"a{start}"
-    assert any("debuginfod-find debuginfo" in each for each in profile.warnings)
+    assert any("debuginfod-find debuginfo" in warning for warning in profile.warnings)
 
 
 def test_a_critical_section_is_openmp_overhead_and_a_reduction_is_not():
     Path("a.c").write_text(SUM)
     build("-fopenmp", "-DTHREADS=2", "-DCLAUSE=", '-DGUARD=_Pragma("omp critical")')
-    (finding,) = (each for each in findings(sampled()) if each.id == "openmp-overhead")
+    (finding,) = (finding for finding in findings(sampled()) if finding.id == "openmp-overhead")
     assert "called from a.c:7" in finding.evidence
     build("-fopenmp", "-DTHREADS=1", "-DCLAUSE=reduction(+:sum)", "-DGUARD=")
     assert findings(sampled()) == []
@@ -239,8 +244,8 @@ def test_make_that_compiles_nothing_has_its_program_profiled():
     Path("Makefile").write_text("bench: a\n\t./a\n")
     profile = recorded(need_tool("make"), "bench")
     assert hottest(profile) == "step" and "files" not in profile.views
-    assert any("No compiler was seen" in each for each in profile.warnings)
-    named = sum(each["self"].get("cpu", 0) for each in rows(profile, "functions"))
+    assert any("No compiler was seen" in warning for warning in profile.warnings)
+    named = sum(cells["self"].get("cpu", 0) for cells in rows(profile, "functions"))
     assert 1.99 < profile.total["cpu"] == pytest.approx(named, abs=0.1)
     assert profile.exit_status == 0 and profile.total["wall"] == profile.elapsed
 

@@ -181,10 +181,10 @@ def registers(n, fixed):
         yield (
             "  static const int in[][2] = {" + "".join(f"{{{a}, {b}}}, " for a, b in inputs) + "};"
         )
-        each = f"for (int i = 0; i < {n}; ++i)"
-        yield f"  unsigned long v[{n}];\n  {each} v[i] = load(i);"
-        yield f"  while (steps--) {each} v[i] += v[in[i][0]] ^ v[in[i][1]];"
-        yield f"  {each} store(v[i]);"
+        loop = f"for (int i = 0; i < {n}; ++i)"
+        yield f"  unsigned long v[{n}];\n  {loop} v[i] = load(i);"
+        yield f"  while (steps--) {loop} v[i] += v[in[i][0]] ^ v[in[i][1]];"
+        yield f"  {loop} store(v[i]);"
     else:
         yield from (f"  unsigned long v{i} = load({i});" for i in range(n))
         yield "  while (steps--) {"

@@ -149,7 +149,7 @@ def test_a_cache_that_fills_up_is_no_error_and_keeps_no_scraps(folder):
 
 
 def test_several_ctviews_at_once_agree(build, folder):
-    (answer,) = {each.communicate() for each in [report(folder) for _ in range(3)]}
+    (answer,) = {process.communicate() for process in [report(folder) for _ in range(3)]}
     build.newly_parsed()
     assert report(folder).communicate() == answer
     assert (answer[1], build.newly_parsed(), len(entries())) == (b"", [], 1)

@@ -82,14 +82,18 @@ def shown(profile, arranged=list):
         found.append(cells(profile, table, arranged))
         order = table.ranking(table.metric_for(profile, None))
         for entry in (table.entries[row] for row in (*order[:3], *order[3::150])):
-            found += [cells(profile, each, arranged) for each in drill(profile, entry)]
+            found += [cells(profile, listing, arranged) for listing in drill(profile, entry)]
             ways, _, count = chains(profile, entry, 2)
             found.append((count, [[names[step] for step in way.steps] for way in ways]))
             included = direct_includes(profile, entry, "wall")
             found.append({names[header]: round(cost, 8) for header, cost in included.items()})
     boxes = Flame(profile, "wall", ()).boxes
     found.append(sorted(([names[e] for e in box.path], round(box.cost, 8)) for box in boxes))
-    return [*found, [(each.title, each.evidence) for each in findings(profile)], profile.warnings]
+    return [
+        *found,
+        [(finding.title, finding.evidence) for finding in findings(profile)],
+        profile.warnings,
+    ]
 
 
 def is_on_disk(profile):
@@ -99,7 +103,7 @@ def is_on_disk(profile):
 def test_every_table_and_drill_down_is_the_same(build, monkeypatch):
     monkeypatch.setattr(repeated_work, "_LEAST_SAVING", 0.001)
     plain = loaded(build, monkeypatch, is_large=False)
-    assert "precompiled-header" in {each.id for each in findings(plain)}
+    assert "precompiled-header" in {finding.id for finding in findings(plain)}
     wanted = shown(plain)
     for options in (LoadOptions(), LoadOptions(), LoadOptions(cache=False)):
         large = loaded(build, monkeypatch, is_large=True, options=options)
@@ -139,7 +143,7 @@ def test_exports_are_the_same(build, monkeypatch, writer):
     monkeypatch.setattr(frames, "_BATCH", 300)
     plain, large = (loaded(build, monkeypatch, is_large=large) for large in (False, True))
     for metric in ("wall", "frontend"):
-        texts = ["".join(writer.write(frames.Frames(one, metric))) for one in (plain, large)]
+        texts = ["".join(writer.write(frames.Frames(loaded, metric))) for loaded in (plain, large)]
         assert texts[0].splitlines() == texts[1].splitlines()
     assert "entry" not in vars(large.stacks)
 
