@@ -1,4 +1,7 @@
-"""Turns reports into profiles. These names are the whole interface for outside parsers."""
+"""Parses the reports of compilers and profilers into profiles.
+
+The names exported here are the whole interface for parser plug-ins.
+"""
 
 from ctview.model.builder import ProfileBuilder
 from ctview.model.errors import ParseError

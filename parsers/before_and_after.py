@@ -1,4 +1,4 @@
-"""Tells from a post's headings what was measured before a change, and what after it."""
+"""Uses the headings in pasted text, such as a forum post, to tell "before" runs from "after"."""
 
 import re
 from bisect import bisect_left
@@ -9,7 +9,7 @@ from ctview.parsers.input import Input
 
 SIDES = ("before", "after")
 _OLD_WORDS, _NEW_WORDS = "old|baseline|original", "new|now|patched|optimi[sz]ed"
-# A program's own output may say "new", so such words count only where the first two fail.
+# A program's own output may say "new", so the synonyms count only if "before" and "after" fail.
 _SIDE_WORDS = (
     re.compile(r"(?i)\b(?:(before)|after)\b"),
     re.compile(rf"(?i)\b(?:(before|{_OLD_WORDS})|after|{_NEW_WORDS})\b"),
@@ -17,17 +17,21 @@ _SIDE_WORDS = (
 _LINE_OF_A_REPORT = re.compile(r"Command being timed|counter stats for|\d[.,]\d\d(?:%|user)")
 _LONGEST_HEADING = 120
 _Run = TypeVar("_Run")
-# A line that is no frame, which is indented, no folded stack, and no sample's first line.
+# A heading is not indented like a stack frame, and is neither a folded stack nor a sample's header.
 _HEADING = r"(?im)^(?![ \t]|.*(?:;\S|\d\.\d+:|\d$))(?=.{{1,120}}$).*\b(?:{})\b.*$"
 _BEFORE = re.compile(_HEADING.format(f"before|{_OLD_WORDS}"))
 _AFTER = re.compile(_HEADING.format(f"after|{_NEW_WORDS}"))
-_SEARCHED = 4096  # characters at the start, for the first heading
+# characters at the start of the text that are searched for the "before" heading
+_HEADING_SEARCH_LENGTH = 4096
 
 
 def by_heading(
     source: Input, runs: Sequence[_Run], line_of: Callable[[_Run], int]
 ) -> tuple[list[_Run], list[_Run]] | None:
-    """Returns the runs from before and those from after, if headings put each run on a side."""
+    """Splits runs into (before, after), by the nearest such heading above each run in the text.
+
+    Returns None unless every run is under such a heading and neither list is empty.
+    """
     if len(runs) < 2:
         return None
     prose = [
@@ -38,7 +42,8 @@ def by_heading(
         and not _LINE_OF_A_REPORT.search(line)
     ]
     for words in _SIDE_WORDS:
-        is_before = {n: bool(word[1]) for n, line in prose if (word := words.search(line))}
+        matches = ((number, words.search(line)) for number, line in prose)
+        is_before = {number: bool(match[1]) for number, match in matches if match}
         headings = list(is_before)
         if not headings or headings[0] >= line_of(runs[0]):
             continue
@@ -53,14 +58,15 @@ def by_heading(
 
 
 def one_side(source: Input, has_stacks: Callable[[str], object]) -> Input:
-    """Returns the run that is wanted if the text has two, and otherwise the source.
+    """Returns only the selected run, if the text has stacks under "before" and "after" headings.
 
-    Stacks have no totals and no header, so nothing else tells one run from two.
+    Any other input is returned unchanged. Stack samples have no totals and no header, so only the
+    headings show that there are two runs.
     """
-    if not (source.text_head and _BEFORE.search(source.text_head.text[:_SEARCHED])):
+    if not (source.text_head and _BEFORE.search(source.text_head.text[:_HEADING_SEARCH_LENGTH])):
         return source
     text = "".join(block for _, block in source.blocks())
-    starts = (found.start() for found in _AFTER.finditer(text))
+    starts = (heading.start() for heading in _AFTER.finditer(text))
     cut = next((start for start in starts if has_stacks(text[:start])), None)
     if cut is None or not has_stacks(text[cut:]):
         return source

@@ -5,29 +5,30 @@ from collections.abc import Iterable
 
 
 def find_cycles(edges: Iterable[tuple[int, int]], *, self_calls: bool = False) -> dict[int, int]:
-    """Maps each function in a cycle of calls to a number that its whole cycle shares.
+    """Maps each function in a cycle of calls to a number that identifies its cycle.
 
-    A function that calls only itself counts if `self_calls` is set. This is Kosaraju's algorithm.
+    `edges` are (caller, callee) pairs. A function that calls only itself is included if
+    `self_calls` is set. This is Kosaraju's algorithm for strongly connected components.
     """
     callees: defaultdict[int, list[int]] = defaultdict(list)
     callers: defaultdict[int, list[int]] = defaultdict(list)
     for caller, callee in edges:
         callees[caller].append(callee)
         callers[callee].append(caller)
-    found: dict[int, int] = {}
-    placed: set[int] = set()
+    cycles: dict[int, int] = {}
+    visited: set[int] = set()
     for root in reversed(_finishing_order(callees)):
-        if root in placed:
+        if root in visited:
             continue
-        placed.add(root)
+        visited.add(root)
         component = [root]
         for node in component:
-            fresh = set(callers[node]) - placed
-            placed |= fresh
-            component.extend(fresh)
+            unvisited = set(callers[node]) - visited
+            visited |= unvisited
+            component.extend(unvisited)
         if len(component) > 1 or (self_calls and root in callers[root]):
-            found |= dict.fromkeys(component, root)
-    return found
+            cycles |= dict.fromkeys(component, root)
+    return cycles
 
 
 def _finishing_order(callees: dict[int, list[int]]) -> list[int]:

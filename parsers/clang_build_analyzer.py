@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 from ctview.model.builder import ProfileBuilder
@@ -11,9 +11,11 @@ from ctview.model.facts import COMPILER, PARTIAL_ROWS, PARTIAL_VIEWS, WHOLE_BUIL
 from ctview.model.profile import NOTE, Profile
 from ctview.parsers.cmake_names import is_source, split_at_target
 from ctview.parsers.input import Input
+from ctview.parsers.profile_helpers import DistinctEntries
+from ctview.parsers.text_helpers import opening_parenthesis
 from ctview.parsers.time_trace.names import normal_path
 
-# The lists of files are named for their metric, and the others for their view.
+# A list of files maps to the metric that it gives. Any other list maps to its view.
 _LISTS = {
     "Files that took longest to parse": "frontend",
     "Files that took longest to codegen": "backend",
@@ -49,12 +51,12 @@ class _Analysis:
 
 
 def parse(source: Input) -> Profile:
-    analyses = [found for found in _read(source) if found.phases or any(found.lists.values())]
+    analyses = [report for report in _read(source) if report.phases or any(report.lists.values())]
     return _profile_of(source.one_of(analyses)) if analyses else Profile()
 
 
 def _read(source: Input) -> list[_Analysis]:
-    """Returns each analysis in the text. A part that comes a second time starts the next one."""
+    """Returns each ClangBuildAnalyzer report in the text. A repeated section starts a new one."""
     analyses = [_Analysis()]
     kind: str | None = None
     headers: set[str] = set()
@@ -69,8 +71,8 @@ def _read(source: Input) -> list[_Analysis]:
             kind = _LISTS[heading[1]]
             if analysis.lists.get(kind):
                 analyses.append(_Analysis())
-        elif found := _ROW.fullmatch(text):
-            row = _Row(found[2], _digits(found[1]) / 1000)
+        elif match := _ROW.fullmatch(text):
+            row = _Row(match[2], _digits(match[1]) / 1000)
             if times := _TIMES.search(row.name):
                 row.name, row.count = row.name[: times.start()], int(times[2])
             if times and times[1]:  # such a row needs no heading
@@ -92,7 +94,10 @@ def _digits(number: str) -> int:
 
 
 def _belongs(row: _Row, kind: str, *, is_header: bool) -> bool:
-    """Says whether a row has the shape of its list. An excerpt may lack the next list's heading."""
+    """Returns whether a row has the form of the rows in the list `kind`.
+
+    An excerpt may lack the next list's heading, so a row's position is not enough.
+    """
     if kind == "headers":
         return is_header
     if kind in _PHASES:
@@ -110,7 +115,7 @@ def _profile_of(analysis: _Analysis) -> Profile:
     if len(total) == len(_PHASES):
         total = {"wall": sum(total.values()), **total}
     else:
-        builder.warn(f"{NOTE}the text lacks the time summary, so there are no percentages.")
+        builder.warn(f"{NOTE}the report has no time summary, so there are no percentages.")
     partial = [kind for kind in analysis.lists if kind not in _PHASES]
     facts = {COMPILER: "clang", WHOLE_BUILD: "yes"}
     if analysis.lists.keys() & _PHASES and not _lists_all_files(analysis):
@@ -129,7 +134,7 @@ def _profile_of(analysis: _Analysis) -> Profile:
 
 
 def _lists_all_files(analysis: _Analysis) -> bool:
-    """Says whether the files add up to the totals, as they do in a very small build."""
+    """Returns whether the listed files add up to the build's totals, as in a very small build."""
     for metric in _PHASES:
         listed = sum(row.seconds for row in analysis.lists.get(metric, ()))
         if metric not in analysis.phases or listed < analysis.phases[metric] - _ROUNDING:
@@ -138,7 +143,10 @@ def _lists_all_files(analysis: _Analysis) -> bool:
 
 
 def _add_files(builder: ProfileBuilder, unit: int, analysis: _Analysis) -> None:
-    """Adds the files. Clang times its front end in two spans, so a file may be listed twice."""
+    """Adds a row for each compiled file.
+
+    Clang times its front end in two spans, so the report may list a file twice.
+    """
     files: defaultdict[str, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
     for metric in _PHASES:
         for row in analysis.lists.get(metric, ()):
@@ -153,7 +161,7 @@ def _add_files(builder: ProfileBuilder, unit: int, analysis: _Analysis) -> None:
 
 
 def _add_list(builder: ProfileBuilder, unit: int, view: str, rows: list[_Row]) -> None:
-    copies: Counter[str] = Counter()  # names that were cut may be equal
+    entries = DistinctEntries(builder, view)  # truncated names may be equal
     for row in rows:
         name, file, note = row.name.replace("<$>", ""), None, ""
         if view == "headers":
@@ -163,25 +171,20 @@ def _add_list(builder: ProfileBuilder, unit: int, view: str, rows: list[_Row]) -
         elif view == "functions":
             name, compiled_in = _split_source(name)
             note = f"Compiled in {compiled_in}." if compiled_in else ""
-        entry = builder.entry(view, name, file=file, copy=copies[name])
-        copies[name] += 1
+        entry = entries.add(name, file)
         costs = {"wall": row.seconds}
-        is_flat = view in ("functions", "function_sets")  # the others include what they nest
+        is_flat = view in ("functions", "function_sets")  # other times include nested work
         builder.add(entry, unit, own=costs if is_flat else {}, total=costs, count=row.count)
         if note:
             builder.note(entry, note)
 
 
 def _split_source(text: str) -> tuple[str, str]:
-    """Splits `f(int) (a.cpp)`. A path may hold parentheses, and a cut name may leave some open."""
-    depth = 0
-    for position in range(len(text) - 1, 0, -1):
-        if text[position] == ")":
-            depth += 1
-        elif text[position] == "(":
-            depth -= 1
-        if depth == 0:
-            if text[position - 1] == " ":
-                return text[: position - 1], text[position + 1 : -1]
-            break
+    """Splits a row such as `f(int) (a.cpp)` into the function and its source file.
+
+    The path may contain parentheses, and a truncated name may leave some open.
+    """
+    start = opening_parenthesis(text, len(text) - 1)
+    if start > 0 and text[start - 1] == " ":
+        return text[: start - 1], text[start + 1 : -1]
     return text, ""

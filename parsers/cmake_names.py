@@ -9,14 +9,14 @@ _CONFIGURATION = re.compile(r"^(?:Debug|Release|RelWithDebInfo|MinSizeRel)/")
 
 
 def is_source(path: str) -> bool:
-    """Says whether the path has the suffix of a file that is compiled."""
+    """Returns whether the path has the suffix of a translation unit, such as `.cpp`."""
     return suffix_of(path) in UNITS
 
 
 def split_at_target(stem: str) -> tuple[str, str] | None:
-    """Returns the folder and the source that a path in a CMake target's folder stands for.
+    """Splits an object path of a CMake target, without `.o`, into build folder and source path.
 
-    `lib/CMakeFiles/t.dir/src/x.cpp` gives `lib` and `src/x.cpp`.
+    `lib/CMakeFiles/t.dir/src/x.cpp` gives `lib` and `src/x.cpp`. Any other kind of path gives None.
     """
     *before, source = _TARGET_FOLDER.split(stem.replace("\\", "/"))
     if not before or not is_source(source):

@@ -1,6 +1,7 @@
-"""Recognises each text format. These tests stand apart, so only the parsers needed are imported.
+"""Recognises each text format. The detectors are kept here so that parsers are imported lazily.
 
-Every test sees all of every input, so each starts with a literal that the engine can skip to.
+Every detector sees all of every input, so each pattern starts with a literal that the regex engine
+can skip ahead to.
 """
 
 import re
@@ -94,7 +95,10 @@ def pidstat(text: str) -> bool:
 
 
 def time_trace(head: str) -> bool:
-    """Recognises a Chrome trace with an event of LLVM's, as other tools write the format too."""
+    """Recognises Clang's -ftime-trace output: a Chrome trace with one of LLVM's event names.
+
+    The names are checked because other tools write Chrome traces too.
+    """
     is_trace = '"traceEvents"' in head and head.lstrip("\ufeff \t\r\n").startswith("{")
     return is_trace and '"isNVRTC"' not in head and bool(_TRACE_EVENT.search(head))
 
@@ -115,7 +119,7 @@ def ninja_log(head: str) -> bool:
     return bool(NINJA_HEADING.match(head) or _NINJA_JOB.match(head))
 
 
-# The patterns for remarks are compiled on first use, which most inputs never come to.
+# The patterns for remarks are compiled on first use, which most inputs never need.
 GCC_OPTIMIZER_NOTE = (
     r"(?:loop (?:vectorized|versioned for|peeled for|turned into non-loop|unrolled \d"
     r"|with \d+ iterations completely)|not vectorized[:,]|basic block (?:part )?vectorized"
@@ -164,7 +168,7 @@ def intel_opt_report(text: str) -> bool:
     )
 
 
-# A linker prints LLVM's remarks with neither a label nor a tag, so only their words tell them.
+# A linker prints LLVM's remarks with neither a label nor a tag, so only their words identify them.
 _LINKER_REMARK_WORDS = (
     "vectorized loop (",
     "interleaved loop (",
@@ -200,7 +204,7 @@ def clang_opt_yaml_file(head: str) -> bool:
 
 
 def perf_script(text: str) -> bool:
-    """Recognises an event's name followed by a frame."""
+    """Recognises the output of `perf script`, by an event name followed by a stack frame."""
     if "(/" not in text and "([" not in text and "+0x" not in text:
         return False
     return bool(
@@ -213,7 +217,10 @@ def perf_script(text: str) -> bool:
 
 
 def perf_frames(text: str) -> bool:
-    """Recognises the frames of `perf script -F` in the first lines, whatever the other fields."""
+    """Recognises `perf script -F` output by the stack frames in its first lines.
+
+    The other fields do not matter.
+    """
     start = text[:_FRAMES_SOUGHT]
     if len(re.findall(r"\n\t[ 0-9a-f]{15}[0-9a-f] \S.*+\n(?:  \S.*+\n)?(?:\n|\Z|```)", start)) > 1:
         return True
@@ -226,7 +233,10 @@ def perf_frames(text: str) -> bool:
 
 
 def long_perf_script(head: str) -> bool:
-    """Recognises a head of nothing but samples, which other formats then need not search."""
+    """Recognises the start of a long file that holds only `perf script` samples.
+
+    Such a file need not be searched for other formats.
+    """
     if len(head) < 60_000 or not perf_script(head[-20_000:]):
         return False
     start = [line for line in head.split("\n", 1000)[:-1] if line.strip() and line[0] != "#"]
@@ -266,7 +276,7 @@ def _folded_lines(lines: list[str]) -> list[bool]:
 
 
 def folded(text: str) -> bool:
-    """Recognises, among other text, three stacks in a row that start with the same frame."""
+    """Recognises folded stacks among other text: three consecutive stacks with the same root."""
     if text.count(";") < 3 or not re.search(r";[^\s;][^;\n]*+(?<=[0-9])\n", text):
         return False
     lines = [line for line in text.split("\n") if line.strip()]
@@ -276,7 +286,10 @@ def folded(text: str) -> bool:
 
 
 def folded_file(head: str) -> bool:
-    """Recognises a head in which many lines are stacks, and all whole ones end in a number."""
+    """Recognises a file of folded stacks by its first lines.
+
+    At least a third of them must be stacks, and every complete line must end in a number.
+    """
     if ";" not in head:
         return False
     lines = [line for line in map(str.strip, head.split("\n", 300)[:300]) if line[:1] not in "#`"]
@@ -286,14 +299,14 @@ def folded_file(head: str) -> bool:
 
 
 def callgrind(text: str) -> bool:
-    """Recognises the list of events, and a function or the sum of a file that has none."""
+    """Recognises Callgrind's format: an `events:` line, and a function or a line of totals."""
     if "events:" not in text or not re.search(r"(?m)^[ \t]*+events:", text):
         return False
     return bool(re.search(r"\n[ \t]*+(?:fn=|(?:summary|totals):[ \t]*+\d[\d \t]*+(?:\n|\Z))", text))
 
 
 def callgrind_file(head: str) -> bool:
-    """Recognises a long callgrind file, which other formats then need not search."""
+    """Recognises a long Callgrind file, which then need not be searched for other formats."""
     starts = ("# callgrind format", "version:", "desc:", "cmd:", "events:")
     return len(head) > 60_000 and head.startswith(starts) and callgrind(head)
 
@@ -388,7 +401,7 @@ def gnu_time(text: str) -> bool:
 
 
 def pprof(head: bytes) -> bool:
-    """Recognises fields of pprof's protocol buffer that lead up to the type of a sample."""
+    """Recognises a pprof profile: valid protocol buffer fields that lead up to a sample type."""
     position = 0
     while field := re.compile(rb"([\x08-\x7f])(%s)" % _VARINT).match(head, position):
         number, wire_type = divmod(field[1][0], 8)

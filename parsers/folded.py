@@ -38,9 +38,10 @@ def _frames(stack: str) -> list[str]:
 
 
 def _has_two_weights(source: Input) -> bool:
-    """Says whether every stack has a weight before and one after, as `difffolded.pl` writes.
+    """Returns whether every stack has a before and an after weight, as `difffolded.pl` writes.
 
-    That lists each stack once, whereas `Worker 1` and `Worker 2` would be one stack twice.
+    That tool lists each stack once. So if a stack repeats, the first number is part of a frame's
+    name, as in `Worker 1` and `Worker 2`.
     """
     seen = set()
     for words in (line.split() for _, line in source.lines() if _SEPARATOR.search(line)):
@@ -53,19 +54,20 @@ def _has_two_weights(source: Input) -> bool:
 
 
 def _stacks(source: Input, builder: ProfileBuilder) -> Iterator[tuple[str, float]]:
-    """Yields each stack and its weight.
+    """Yields each folded stack and its weight.
 
-    Among prose, a line with one frame counts only if it is one word, beside other stacks.
+    If the stacks are mixed with prose, a line with a single frame counts only if the frame is one
+    word and the line is next to other stacks.
     """
     head = source.text_head.text if source.text_head else ""
-    # With no sign of the format anywhere, it is the user who named it.
+    # If nothing in the text looks like this format, the user chose it with --format.
     is_alone = detectors.folded_file(head) or not any(
-        detectors.folded(b) for _, b in source.blocks()
+        detectors.folded(block) for _, block in source.blocks()
     )
-    weights = 1 + _has_two_weights(source)
+    weights = 2 if _has_two_weights(source) else 1
     column = source.one_of(range(1, weights + 1), usual=weights - 1)
     waiting: list[tuple[str, float]] = []
-    in_run, stray = False, 0
+    in_run, first_skipped = False, 0
     for number, line in source.lines():
         words = line.strip().rsplit(None, weights)
         if not words or words[0].startswith(("#", "```")):
@@ -80,8 +82,10 @@ def _stacks(source: Input, builder: ProfileBuilder) -> Iterator[tuple[str, float
                 waiting.clear()
         else:
             if is_alone or is_deep:
-                stray = stray or number
+                first_skipped = first_skipped or number
             waiting.clear()
             in_run = False
-    if stray:
-        builder.warn(f"{source.name}:{stray}: lines that do not end in a weight are left out")
+    if first_skipped:
+        builder.warn(
+            f"{source.name}:{first_skipped}: lines that do not end in a weight are left out"
+        )

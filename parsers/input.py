@@ -1,4 +1,4 @@
-"""Gives a parser one input file, as raw bytes or as cleaned lines of text."""
+"""Defines `Input`, which a parser reads as raw bytes or as cleaned lines of text."""
 
 from __future__ import annotations
 
@@ -24,10 +24,11 @@ _Run = TypeVar("_Run")
 
 
 class Input:
-    """A file that can be read any number of times, each time from its start.
+    """An input file that can be read any number of times, each time from its start.
 
-    `on_read` hears what fraction of the file a pass has covered, and may raise to stop it.
-    `run` says which run to read of a text that holds several, and `runs` how many were found.
+    `on_read` is called with the fraction of the file read so far, and may raise to cancel. If the
+    text holds several runs, `run` selects the one to read, and the parser sets `runs` to their
+    number.
     """
 
     def __init__(
@@ -40,10 +41,11 @@ class Input:
         run: int | None = None,
     ) -> None:
         self.name, self.run, self.runs = name, run, 1
-        self.shown_run: int | None = None  # which `one_of` chose, if none was asked for
+        self.shown_run: int | None = None  # the run that `one_of` chose, if none was selected
         self.run_names: tuple[str, ...] = ()  # of all the runs, if headings in the text name them
         self.warnings: dict[str, None] = {}
-        self.is_tidy = False  # a whole pass found nothing to tidy, so the next need not look
+        # a full pass found nothing to clean, so later passes skip cleaning
+        self.is_tidy = False
         self.had_io_error = self._is_compressed = self._size_checked = False
         self._opener, self.max_bytes, self._on_read = opener, max_bytes, on_read
 
@@ -54,19 +56,20 @@ class Input:
 
     @cached_property
     def head(self) -> bytes:
-        """Returns the first 64 KiB, decompressed, even of a file over the size limit."""
+        """Returns the file's first 64 KiB, decompressed, ignoring the size limit."""
         with self._open(limited=False) as stream:
             return head_of(stream.read(HEAD_BYTES + 1))
 
     @cached_property
     def text_head(self) -> TextHead | None:
-        """Returns the head, decoded but not tidied, or None for binary data."""
-        if not self.head.translate(None, _PLAIN):  # nothing to guess, and guessing is slow
+        """Returns the file's first 64 KiB decoded but not cleaned, or None for binary data."""
+        # plain ASCII needs no slow encoding detection
+        if not self.head.translate(None, _PLAIN):
             return TextHead("utf_8", self.head.decode())
         return decode_head(self.head)
 
     def opening(self, size: int) -> str:
-        """Returns the first `size` bytes as text, not tidied. The size limit does not apply."""
+        """Returns the file's first `size` bytes, decoded but not cleaned, with no size limit."""
         with self._open(limited=False) as stream:
             return stream.read(size).decode(self._encoding, "replace")
 
@@ -86,9 +89,10 @@ class Input:
     def blocks(
         self, *, split_long_lines: bool = False, is_uniform: bool = False
     ) -> Iterator[tuple[int, str]]:
-        """Yields runs of whole tidy lines, each with the number of its first line.
+        """Yields the cleaned text in blocks of whole lines, each with its first line's number.
 
-        `is_uniform` says that one tool wrote it all: if the first run is tidy, so are the others.
+        Set `is_uniform` if one tool wrote the whole file. Then, if the first block needs no
+        cleaning, the other blocks are not cleaned either.
         """
         tidier, is_tidy = Tidier(self._warn), self.is_tidy
         for number, raw in self._raw_blocks(self._encoding, split_long_lines):
@@ -97,11 +101,11 @@ class Input:
             yield number, block
 
     def encoded_blocks(self, *, split_long_lines: bool = False) -> Iterator[tuple[int, bytes]]:
-        """Yields runs of whole lines in UTF-8, not tidied, for another process to decode."""
+        """Yields the text in blocks of whole lines, as raw UTF-8, for worker processes."""
         # Latin-1 keeps every byte as it is, and costs nothing.
-        read_as, write_as = (
-            ("latin_1",) * 2 if self._encoding == "utf_8" else (self._encoding, "utf_8")
-        )
+        read_as, write_as = self._encoding, "utf_8"
+        if read_as == "utf_8":
+            read_as = write_as = "latin_1"
         for number, block in self._raw_blocks(read_as, split_long_lines):
             yield number, block.encode(write_as)
 
@@ -116,7 +120,7 @@ class Input:
                     raise ParseError(self.name, cause, number + block.count("\n"))
                 if "\0" in block:
                     self._warn(
-                        "it holds NUL bytes, so some text may be lost; save it again as UTF-8"
+                        "the file has NUL bytes, so some text may be lost; save it again as UTF-8"
                     )
                 if _SPACES_READ_AS_UTF_16 in block and encoding.startswith("utf_16"):
                     self._warn(f"{MIXED_ENCODINGS}, and only the UTF-16 was read")
@@ -125,12 +129,16 @@ class Input:
                 number += block.count("\n")
 
     def lines(self) -> Iterator[tuple[int, str]]:
-        """Yields numbered tidy lines. Each ends in a newline, unless the last was cut short."""
+        """Yields each cleaned line with its number. Only the last line can lack its newline."""
         for first, block in self.blocks():
             yield from enumerate(io.StringIO(block, newline="\n"), first)
 
     def one_of(self, runs: Sequence[_Run], usual: int = 0) -> _Run:
-        """Returns the run to read. Runs of a program are alternatives, and must not be added."""
+        """Returns the selected run among those that a parser found, and records their number.
+
+        `usual` is the index to use if the user selected none. Runs of a program are alternatives,
+        and must not be added up.
+        """
         self.runs = max(self.runs, len(runs))
         if self.run is None and len(runs) > 1:
             self.shown_run = usual
@@ -155,7 +163,7 @@ class Input:
                 size = file.seek(0, io.SEEK_END)
                 file.seek(0)
                 compressed = self._is_compressed = file.read(2) == b"\x1f\x8b"
-                file.seek(0, io.SEEK_END)  # empties the buffer, which would come as a chunk apart
+                file.seek(0, io.SEEK_END)  # drops the buffer, which would be a separate chunk
                 file.seek(0)
                 content = gzip.GzipFile(fileobj=file) if compressed else file
 
@@ -169,9 +177,9 @@ class Input:
 
                 if limited:
                     self._check_size(size)
-                # One read of the right size is not copied again; gzip gives what it has at hand.
-                gulp = _BLOCK if compressed else max(size, _BLOCK)
-                metered = _Metered(cast(io.BufferedIOBase, content), check, cut_short, gulp)
+                # One read of the whole size avoids a copy. gzip returns only what it has buffered.
+                chunk_size = _BLOCK if compressed else max(size, _BLOCK)
+                metered = _Metered(cast(io.BufferedIOBase, content), check, cut_short, chunk_size)
                 yield io.BufferedReader(metered, HEAD_BYTES)
         except (gzip.BadGzipFile, zlib.error) as error:
             raise ParseError(self.name, f"damaged gzip data ({error})") from error
@@ -186,17 +194,20 @@ class Input:
 
 
 class _Metered(io.RawIOBase):
-    """Reports the bytes that pass through, and keeps what a truncated gzip file does hold."""
+    """Wraps a stream to report the bytes read so far, for progress and for the size limit.
+
+    A truncated gzip stream ends with a call of `cut`, and the data before that point is kept.
+    """
 
     def __init__(
         self,
         content: io.BufferedIOBase,
         check: Callable[[int], None],
         cut: Callable[[], None],
-        gulp: int,
+        chunk_size: int,
     ) -> None:
         self._content, self._check, self._cut = content, check, cut
-        self._delivered, self._gulp = 0, gulp
+        self._delivered, self._chunk_size = 0, chunk_size
 
     def readable(self) -> bool:
         return True
@@ -207,7 +218,7 @@ class _Metered(io.RawIOBase):
         return len(chunk)
 
     def readall(self) -> bytes:
-        return b"".join(iter(lambda: self._next(self._gulp), b""))
+        return b"".join(iter(lambda: self._next(self._chunk_size), b""))
 
     def _next(self, size: int) -> bytes:
         try:

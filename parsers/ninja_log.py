@@ -44,7 +44,8 @@ class NinjaStep(NamedTuple):
     file_time: float | None  # seconds since the epoch
     version: int  # of the log
     is_manifest: bool  # it made build.ninja, after which ninja restarts its clock
-    is_appended: bool  # its line, or one before it, replaced another: no recompaction came since
+    # this or an earlier line repeats an output, so the log was not recompacted since
+    is_appended: bool
 
     @property
     def kind(self) -> str | None:
@@ -52,16 +53,17 @@ class NinjaStep(NamedTuple):
 
     @property
     def started(self) -> float | None:
-        """The time at which it began, going by its own line alone."""
+        """The Unix time at which the build step started, estimated from its own log line alone."""
         if self.file_time is None or self.version > 5:
             return self.file_time
         return self.file_time - (self.end - self.start)
 
-    def origins(self) -> list[Interval]:
-        """Returns the times at which its build may have begun.
+    def build_start_ranges(self) -> list[Interval]:
+        """Returns the ranges of Unix time in which the build that ran this step may have started.
 
-        Version 5 logs the time of the output, and later ones the time when the job began. They
-        too log the output's time for a `restat` or `generator` rule, and after `ninja -t restat`.
+        Log version 5 records the output's modification time, and later versions the time when the
+        job started. They too record the output's time for a `restat` or `generator` rule, and after
+        `ninja -t restat`.
         """
         if self.file_time is None:
             return []
@@ -79,15 +81,12 @@ def parse(source: Input) -> Profile:
     builder = ProfileBuilder("ninja-log")
     jobs = _jobs(source, builder)
     if not jobs:
-        raise ParseError(source.name, "a ninja log with no finished job in it")
+        raise ParseError(source.name, "the ninja log has no finished job")
     latest, began = _latest_build(jobs)
     for job in jobs:
         row = builder.entry("files", job.output, file=_source_of(job.output))
-        facts = {
-            OUTPUT: job.output,
-            NINJA_LOG: source.name,
-            STATUS: "ok",
-        }  # failures are not logged
+        # ninja does not log failed jobs.
+        facts = {OUTPUT: job.output, NINJA_LOG: source.name, STATUS: "ok"}
         if kind := job.kind:
             facts[KIND] = kind
         if (started := job.started) is not None:
@@ -100,7 +99,7 @@ def parse(source: Input) -> Profile:
             unit.start, unit.end = job.start, job.end
     if len(latest) < len(jobs):
         builder.warn(
-            f"{source.name}: it mixes several builds; each output has its latest time, "
+            f"{source.name}: the log mixes several builds; each output has its latest time, "
             f"and {len(latest)} of the {len(jobs)} jobs are from the last build"
         )
     profile = builder.build()
@@ -109,7 +108,7 @@ def parse(source: Input) -> Profile:
 
 
 def _jobs(source: Input, builder: ProfileBuilder) -> list[NinjaStep]:
-    """Returns the jobs that last made each output, in the order of the log."""
+    """Returns the latest job for each output file of a ninja log, in the order of the log."""
     version, is_appended = _VERSIONS[-1], False
     last: dict[str, tuple[tuple[int, int, str], int, bool]] = {}
     for number, line in source.lines():
@@ -127,7 +126,7 @@ def _jobs(source: Input, builder: ProfileBuilder) -> list[NinjaStep]:
             if version not in _VERSIONS:
                 builder.warn(f"{source.name}:{number}: ninja log v{version} is read as v7")
         elif "\t" in line.strip() or line.lstrip()[:1].isdigit():  # the rest is prose
-            builder.warn(f"{source.name}:{number}: skipped a line that is not a whole job")
+            builder.warn(f"{source.name}:{number}: skipped a line that is not a complete log entry")
     jobs: dict[tuple[int, int, str], NinjaStep] = {}
     manifest_job = last[_MANIFEST][0] if _MANIFEST in last else None
     for output, (job, mtime, is_appended) in last.items():
@@ -154,9 +153,9 @@ def _since_epoch(mtime: int) -> float | None:
 
 
 def _latest_build(jobs: list[NinjaStep]) -> tuple[set[NinjaStep], float | None]:
-    """Returns the jobs of the last build, and the latest time at which it may have begun.
+    """Returns the jobs of the last build in a ninja log, and that build's latest possible start.
 
-    Each build restarts the clock, and recompaction shuffles the lines of all builds.
+    Each build restarts the log's clock, and ninja's recompaction shuffles the lines of all builds.
     """
     generated = max((job.file_time or 0 for job in jobs if job.is_manifest), default=0)
     jobs = [job for job in jobs if not job.is_manifest] or jobs
@@ -166,12 +165,12 @@ def _latest_build(jobs: list[NinjaStep]) -> tuple[set[NinjaStep], float | None]:
     in_order = jobs[first:]  # within a build, lines come in order of ending
     candidates = in_order if jobs[-1].is_appended else jobs
     since_generated = [job for job in candidates if _ends_after(job, generated)]
-    agreed = _of_newest_build(since_generated or candidates)
+    agreed = _jobs_of_newest_build(since_generated or candidates)
     if not agreed:
         return set(in_order), None
     began = min(job.started - job.start for job in agreed if job.started is not None)
-    # A file's time can be too early, as that of a copy. A job that was over before this build
-    # began is not of it, unless it lies among its lines.
+    # A file's time can be too early, as for a copied file. A job that ended before this build began
+    # is not part of it, unless its line is among this build's lines.
     latest = agreed | {job for job in in_order if _ends_after(job, began)}
     first_agreed = next(number for number, job in enumerate(jobs) if job in agreed)
     if first_agreed >= first:
@@ -179,14 +178,14 @@ def _latest_build(jobs: list[NinjaStep]) -> tuple[set[NinjaStep], float | None]:
     return latest, began
 
 
-def _of_newest_build(jobs: list[NinjaStep]) -> set[NinjaStep]:
-    """Returns the job with the newest file time, and those that agree on when its build began."""
+def _jobs_of_newest_build(jobs: list[NinjaStep]) -> set[NinjaStep]:
+    """Returns the job with the newest file time, and the jobs that imply the same build start."""
     agreed, possible = set(), [(-inf, inf)]
     for job in sorted(jobs, key=lambda job: job.file_time or 0, reverse=True):
         common = {
             (max(low, other_low), min(high, other_high))
             for low, high in possible
-            for other_low, other_high in job.origins()
+            for other_low, other_high in job.build_start_ranges()
         }
         if narrowed := _joined(common):
             agreed.add(job)
@@ -195,7 +194,7 @@ def _of_newest_build(jobs: list[NinjaStep]) -> set[NinjaStep]:
 
 
 def _joined(intervals: Iterable[Interval]) -> list[Interval]:
-    """Drops the empty intervals, and joins those that overlap."""
+    """Returns the intervals in order, with empty ones dropped and overlapping ones merged."""
     joined: list[Interval] = []
     for low, high in sorted(intervals):
         if low > high:
@@ -208,7 +207,7 @@ def _joined(intervals: Iterable[Interval]) -> list[Interval]:
 
 
 def _ends_after(job: NinjaStep, moment: float) -> bool:
-    """Says whether the job's file time shows that it ran after the moment."""
+    """Returns whether the job's logged file time is later than the Unix time `moment`."""
     return job.file_time is not None and job.file_time > moment
 
 

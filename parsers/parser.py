@@ -9,14 +9,16 @@ from ctview.parsers.input import Input
 
 @dataclass(frozen=True)
 class Parser:
-    """One input format.
+    """Describes one input format: its name, and the functions that detect and parse it.
 
-    `detect` is shown the text in runs of whole tidy lines, until it says yes or the text ends.
-    `parse` returns an empty profile for "not mine after all", and raises `ParseError` for "mine,
-    but broken". Parsers that share a `parse` function cause one call between them.
+    `detect` is called with blocks of whole, cleaned lines until it returns True or the text ends.
+    `parse` returns an empty profile if the input is not in this format after all, and raises
+    `ParseError` if it is but is damaged. Parsers that share a `parse` function cause only one call
+    of it.
 
-    A `whole_file` format is never mixed with other text. Its `detect` is shown only the decoded
-    head, before any other parser's. On yes it has the file to itself, however long the lines.
+    A `whole_file` format is never mixed with other text. Its `detect` gets only the decoded start
+    of the file, before other parsers run. If it returns True, no other parser reads the file, and
+    lines may be of any length.
     """
 
     name: str

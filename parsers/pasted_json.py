@@ -25,7 +25,7 @@ def parse(source: Input) -> Profile:
 
 
 def _documents(source: Input) -> Iterator[str]:
-    """Yields each JSON document. One that does not end takes the rest of the text."""
+    """Yields each JSON report in the text. An unterminated one extends to the end of the text."""
     blocks = (block for _, block in source.blocks())
     text = next(filter(detectors.JSON_REPORT_START.search, blocks), "") + "".join(blocks)
     end = 0

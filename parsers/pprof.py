@@ -1,6 +1,5 @@
 """Parses pprof's protocol buffer, which Go, gperftools' pprof and many other profilers write."""
 
-import posixpath
 import re
 from collections.abc import Callable
 from functools import cache
@@ -15,11 +14,12 @@ from ctview.model.profile import Profile
 from ctview.model.stacks import INLINED
 from ctview.parsers.input import Input
 from ctview.parsers.perf.naming import Functions
+from ctview.parsers.profile_helpers import line_entry
 from ctview.source.demangle import demangle
 
-_DAMAGED = "a pprof profile that is cut short or damaged"
+_DAMAGED = "the pprof profile is cut short or damaged"
 _LAST_LINE = 2**31 - 1
-# For pprof's spellings of a unit: ctview's unit, and how many of the former make one of the latter.
+# Maps each spelling of a pprof unit to ctview's unit, and to the divisor that converts to it.
 _UNITS = {
     spelling: (unit, divisor)
     for spellings, unit, divisor in (
@@ -62,7 +62,7 @@ def parse(source: Input) -> Profile:
         if source.warnings:  # the compressed data ends early
             raise ParseError(source.name, _DAMAGED)
         return _Reader(source.name, message).profile()
-    except (DecodeError, KeyError) as error:  # an id or an index leads nowhere
+    except (DecodeError, KeyError) as error:  # an id or an index refers to nothing
         raise ParseError(source.name, _DAMAGED) from error
 
 
@@ -77,7 +77,7 @@ class _Reader:
         self._binaries = {mapping.id: mapping.filename for mapping in message.mapping}
         self._function_rows: dict[tuple[str, str | None], int] = {}
         self._frames, self._rows = cache(self._frames_at), cache(self._rows_of)
-        self._rows_at = cache(lambda id: [row for f in self._frames(id) for row in self._rows(f)])
+        self._rows_at = cache(self._location_rows)
 
     def profile(self) -> Profile:
         builder, message = self._builder, self._message
@@ -86,15 +86,16 @@ class _Reader:
         unit = builder.add_unit(None, {})
         sums = self._sums_by_node(unit)
         if not sums:
-            raise ParseError(self._name, "a pprof profile with no samples")
+            raise ParseError(self._name, "the pprof profile has no samples")
         metrics = self._metrics(list(sums.values()))
         for node, values in sums.items():
-            builder.stacks.charge(node, {m.name: values[m.column] / m.divisor for m in metrics})
+            costs = {name: values[column] / divisor for column, name, divisor in metrics}
+            builder.stacks.charge(node, costs)
         for column, name, divisor in metrics:
             builder.unit(unit).total[name] = sum(row[column] for row in sums.values()) / divisor
         if not self._function_rows:
             builder.warn(
-                f"{self._name}: it has addresses but no names; add them with: "
+                f"{self._name}: the profile has addresses but no function names; add them with: "
                 "pprof -proto -output named.pb.gz PROGRAM FILE"
             )
         profile = builder.build()
@@ -108,7 +109,7 @@ class _Reader:
         return profile
 
     def _sums_by_node(self, unit: int) -> dict[int, list[int]]:
-        """Adds each sample's stack to the builder, and sums the values of equal stacks."""
+        """Adds each sample's stack to the profile, and returns the summed values for each stack."""
         width, is_dropped = len(self._message.sample_type), self._drop_rule()
         sums: dict[int, list[int]] = {}
         for sample in self._message.sample:
@@ -118,7 +119,8 @@ class _Reader:
             if not any(values):
                 continue
             if is_dropped:
-                frames = _pruned([f for id in locations for f in self._frames(id)], is_dropped)
+                frames = [frame for id in locations for frame in self._frames(id)]
+                frames = _pruned(frames, is_dropped)
                 rows = [row for frame in frames for row in self._rows(frame)]
             else:
                 rows = [row for id in locations for row in self._rows_at(id)]
@@ -132,8 +134,9 @@ class _Reader:
         metrics: list[_Metric] = []
         for column, sample_type in enumerate(self._message.sample_type):
             name, spelling = self._strings[sample_type.type], self._strings[sample_type.unit]
-            known = _UNITS.get(spelling.lower()) or _UNITS.get(spelling.lower().removesuffix("s"))
-            unit, divisor = known or ("count", 1)
+            key = spelling.lower()
+            conversion = _UNITS.get(key) or _UNITS.get(key.removesuffix("s"))
+            unit, divisor = conversion or ("count", 1)
             name = name or spelling or "samples"
             if name in _CLOCKS and unit != "seconds":
                 name = f"{name}_{spelling or 'count'}"
@@ -145,12 +148,12 @@ class _Reader:
                 self._builder.declare(name, unit)
                 metrics.append(_Metric(column, name, divisor))
         if not metrics:
-            cause = "it is the difference of two profiles; give both of them to ctview diff"
+            cause = "this is the difference of two profiles; give both of them to ctview diff"
             raise ParseError(self._name, cause)
         return metrics
 
     def _frames_at(self, location_id: int) -> list[_Frame]:
-        """Returns a location's function, and then the calls that were inlined into it."""
+        """Returns the frames of a pprof location: its function, then the calls inlined into it."""
         location, strings = self._locations[location_id], self._strings
         binary = strings[self._binaries.get(location.mapping_id, 0)]
         frames: list[_Frame] = []
@@ -164,6 +167,9 @@ class _Reader:
             frames.append(_Frame(name, file, start, number, "" if name else binary, bool(frames)))
         return frames or [_Frame("", binary=binary)]
 
+    def _location_rows(self, location_id: int) -> list[int]:
+        return [row for frame in self._frames(location_id) for row in self._rows(frame)]
+
     def _rows_of(self, frame: _Frame) -> list[int]:
         builder, file = self._builder, frame.file
         if not frame.function:
@@ -176,20 +182,23 @@ class _Reader:
             self._function_rows[frame.function, file] = function
         rows = [function + INLINED if frame.is_inlined else function]
         if file and frame.line:
-            name = f"{posixpath.basename(file)}:{frame.line}"
-            rows.append(builder.entry("lines", name, file=file, line=frame.line))
+            rows.append(line_entry(builder, file, frame.line))
         return rows
 
     def _drop_rule(self) -> Callable[[str], bool] | None:
-        """Returns the profile's own test for functions to hide, such as those of an allocator."""
-        drop, keep = (
-            self._strings[n] for n in (self._message.drop_frames, self._message.keep_frames)
-        )
+        """Returns a predicate for the functions that the profile's `drop_frames` hides, or None.
+
+        Profiles use this to hide the internals of an allocator, for example.
+        """
+        drop = self._strings[self._message.drop_frames]
+        keep = self._strings[self._message.keep_frames]
         if not drop:
             return None
         dropped, kept = _simple_pattern(drop), _simple_pattern(keep)
         if not (dropped and kept):
-            self._builder.warn(f"{self._name}: its drop_frames is too complex, and is not applied")
+            self._builder.warn(
+                f"{self._name}: ignored the drop_frames pattern, which is too complex"
+            )
             return None
 
         @cache
@@ -202,9 +211,9 @@ class _Reader:
 
 
 def _simple_pattern(pattern: str) -> re.Pattern[str] | None:
-    """Compiles a file's pattern, unless matching it could take very long.
+    """Compiles a regex from a pprof file, or returns None if it is invalid or could be very slow.
 
-    pprof's engine never backtracks, and Python's does.
+    pprof's regex engine never backtracks, but Python's does.
     """
     bare = re.sub(r"\\.|\[[^\]\[\\]*+\]", "x", pattern)
     if re.search(r"\)[*+]|[{\[]|\(\?(?!:)", bare):
@@ -225,7 +234,7 @@ def _simple_pattern(pattern: str) -> re.Pattern[str] | None:
 
 
 def _pruned(frames: list[_Frame], is_dropped: Callable[[str], bool]) -> list[_Frame]:
-    """Cuts a stack at the first dropped function that some other function calls, as pprof does."""
+    """Truncates a stack at the first dropped function below a kept one, as pprof does."""
     has_caller = False
     for depth, frame in enumerate(frames):
         if not (frame.function and is_dropped(frame.function)):

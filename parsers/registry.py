@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -18,7 +18,7 @@ ENTRY_POINT_GROUP = "ctview.parsers"
 
 @cache
 def _parse_of(module: str) -> Callable[[Input], Profile]:
-    """Returns a `parse` function that imports its module when it is first called."""
+    """Returns a wrapper for a parser module's `parse`, which imports the module on first use."""
 
     def parse(source: Input) -> Profile:
         profile: Profile = import_module(f"ctview.parsers.{module}").parse(source)
@@ -42,7 +42,7 @@ BUILT_IN = (
     Parser("gcc-opt-record", detectors.gcc_opt_record, _parse_of("remarks.gcc_record"), True),
     Parser("intel-opt-report", detectors.intel_opt_report, _parse_of("remarks.intel")),
     Parser("clang-rpass", detectors.clang_rpass, _parse_of("remarks.clang_text")),
-    # A file of nothing else is spared the search for other reports.
+    # A file that holds only these records need not be searched for other reports.
     Parser("clang-opt-yaml", detectors.clang_opt_yaml_file, _parse_of("remarks.clang_yaml"), True),
     Parser("clang-opt-yaml", detectors.clang_opt_yaml, _parse_of("remarks.clang_yaml")),
     Parser("perf-script", detectors.perf_script, _parse_of("perf.script")),
@@ -79,15 +79,25 @@ class Registry(NamedTuple):
 @cache
 def registry() -> Registry:
     """Returns all parsers, with a warning for each plug-in that could not be loaded."""
-    found = list(_plugins())
-    return Registry(
-        (*BUILT_IN, *(each for each in found if isinstance(each, Parser))),
-        tuple(each for each in found if isinstance(each, str)),
-    )
+    parsers, warnings = list(BUILT_IN), []
+    if _may_have_plugins():
+        from importlib.metadata import entry_points
+
+        for point in entry_points(group=ENTRY_POINT_GROUP):
+            try:
+                parser = point.load()
+            except Exception as error:  # a broken plug-in must not disable the other formats
+                warnings.append(f"the parser plug-in {point.name} did not load: {error!r}")
+                continue
+            if isinstance(parser, Parser):
+                parsers.append(parser)
+            else:
+                warnings.append(f"the plug-in {point.name} is not a ctview Parser")
+    return Registry(tuple(parsers), tuple(warnings))
 
 
 def _may_have_plugins() -> bool:
-    """Says whether any package may add a parser, without the slow `importlib.metadata`."""
+    """Returns whether any installed package may add a parser, without slow `importlib.metadata`."""
     folders = (Path(folder) for folder in sys.path)
     lists = (file for folder in folders for file in folder.glob("*-info/entry_points.txt"))
     try:
@@ -96,18 +106,3 @@ def _may_have_plugins() -> bool:
         )
     except OSError:
         return True
-
-
-def _plugins() -> Iterator[Parser | str]:
-    if not _may_have_plugins():
-        return
-    from importlib.metadata import entry_points
-
-    for point in entry_points(group=ENTRY_POINT_GROUP):
-        try:
-            parser = point.load()
-        except Exception as error:  # a broken plug-in must not take the other formats with it
-            yield f"the parser plug-in {point.name} did not load: {error!r}"
-        else:
-            is_parser = isinstance(parser, Parser)
-            yield parser if is_parser else f"the plug-in {point.name} is not a ctview Parser"

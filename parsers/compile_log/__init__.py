@@ -1,20 +1,27 @@
-"""Parses compilers' time reports, alone or in the log of a build.
+"""Parses the time reports of GCC and LLVM, alone or within the log of a build.
 
-All formats share one `parse`: a log can mix compilers, and the owner of a report follows from
-all the reports and jobs before it.
+All these formats share one `parse`. A log can mix compilers, and which compilation printed a report
+can only be deduced from all the reports and build steps before it.
 """
 
+import posixpath
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import islice
 
 from ctview.model.builder import ProfileBuilder
+from ctview.model.facts import COMMAND, STAGE
 from ctview.model.profile import Profile
+from ctview.parsers.compile_log.commands import is_absolute, is_source, join_path
 from ctview.parsers.compile_log.jobs import JobReader, LoggedCompile
-from ctview.parsers.compile_log.match_reports import Claim, assign
-from ctview.parsers.compile_log.read_pieces import CannotCut, Part, read_in_pieces, read_whole
-from ctview.parsers.compile_log.report import EXTRA_CHECKS
-from ctview.parsers.compile_log.units import UnitWriter
+from ctview.parsers.compile_log.match_reports import Attribution, attribute_reports
+from ctview.parsers.compile_log.read_pieces import CannotCut, LogPart, read_in_pieces, read_whole
+from ctview.parsers.compile_log.report import EXTRA_CHECKS, ReportBatch, ReportedUnit
 from ctview.parsers.input import Input
+from ctview.parsers.profile_helpers import warner
+
+_CANDIDATES_IN_NOTE = 5
 
 
 def parse(input: Input) -> Profile:
@@ -24,32 +31,118 @@ def parse(input: Input) -> Profile:
     return _profile(input, [read_whole(input)])
 
 
-def _profile(input: Input, parts: Iterable[Part]) -> Profile:
+def _profile(input: Input, parts: Iterable[LogPart]) -> Profile:
     builder, job_reader = ProfileBuilder(), JobReader()
-    writer = UnitWriter(builder, input.name)
-    claims: list[Claim] = []
+    writer, warn = _UnitWriter(builder, input.name), warner(builder, input.name)
+    attributions: list[Attribution] = []
     formats: dict[str, None] = {}
     torn, warned_of_checks = 0, False
     for lines, reports, warnings in parts:
         for line in lines:
             job_reader.read(line)
         writer.add_rows(reports)
-        claims += reports.claims
+        attributions += reports.attributions
         formats |= reports.formats
         torn += reports.torn
-        for warning in warnings:
-            if not (warned_of_checks and warning.endswith(EXTRA_CHECKS)):
-                builder.warn(warning)
-            warned_of_checks |= warning.endswith(EXTRA_CHECKS)
-    if not claims:
+        for number, text in warnings:
+            if not (warned_of_checks and text == EXTRA_CHECKS):
+                warn(number, text)
+            warned_of_checks |= text == EXTRA_CHECKS
+    if not attributions:
         return builder.build()
     events = job_reader.events()
     jobs = [event for event in events if isinstance(event, LoggedCompile)]
-    if not job_reader.has_build_tool:  # a post's reports may be a before and an after
-        input.runs = max(input.runs, len(claims) - torn)
+    if not job_reader.has_build_tool:  # pasted reports may be from before and after a change
+        input.runs = max(input.runs, len(attributions) - torn)
     is_build = job_reader.has_build_tool or len(jobs) > 1 or torn > 1
-    for name in ["build-log"] * is_build + list(formats):
+    if is_build:
+        builder.add_format("build-log")
+    for name in formats:
         builder.add_format(name)
-    assign(events, claims, is_build=is_build, has_lto=job_reader.has_lto)
+    attribute_reports(events, attributions, is_build=is_build, has_lto=job_reader.has_lto)
     writer.finish(jobs)
     return builder.build()
+
+
+class _UnitWriter:
+    """Writes time reports into a profile.
+
+    Timer rows are added as the log is read. Each report's unit is added at the end, once the
+    compilation that printed the report is known.
+    """
+
+    def __init__(self, builder: ProfileBuilder, input_name: str) -> None:
+        self._builder = builder
+        self._input_name = posixpath.basename(input_name)
+        self._units: list[ReportedUnit] = []
+        self._edges: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+        self._notes: dict[tuple[str, str], str] = {}
+        self._folders: defaultdict[str, set[str | None]] = defaultdict(set)
+
+    def add_rows(self, reports: ReportBatch) -> None:
+        entries = [self._builder.entry(view, name) for view, name in reports.timers]
+        units = range(len(self._units), len(self._units) + len(reports.units))
+        self._builder.add_own_costs(
+            list(map(entries.__getitem__, reports.timer_of)),
+            list(map(list(units).__getitem__, reports.unit_of)),
+            reports.columns,
+        )
+        for parent, child, cost in reports.breakdowns:
+            self._edges[parent, child].update(cost)
+        self._notes.update(reports.notes)
+        self._units += reports.units
+
+    def finish(self, jobs: list[LoggedCompile]) -> None:
+        builder = self._builder
+        for (parent, child), cost in self._edges.items():
+            ends = builder.entry("passes", parent), builder.entry("overlapping", child)
+            builder.link(*ends, own=cost, total=cost)
+        for (view, name), text in self._notes.items():
+            builder.note(builder.entry(view, name), text)
+        for job in jobs:
+            for source in job.sources:
+                if source and not is_absolute(source):
+                    self._folders[source].add(job.directory)
+        names = {job: [self._name(job, path) for path in job.sources if path] for job in jobs}
+        for number, unit in enumerate(self._units, 1):
+            if unit.attribution.job and unit.attribution.job.command:
+                unit.facts[COMMAND] = unit.attribution.job.command
+            if unit.source or unit.attribution.source:
+                self._add_named(unit)
+            else:
+                sources = (name for job in unit.attribution.candidates for name in names[job])
+                self._add_unnamed(unit, number, list(dict.fromkeys(islice(sources, 1000))))
+
+    def _name(self, job: LoggedCompile, source: str) -> str:
+        """Returns the path to show for a source file: the path as the log gives it.
+
+        The directory that make was in is prepended if files in two directories share that path.
+        """
+        if len(self._folders.get(source, ())) > 1 and job.directory:
+            return join_path(job.directory, source)
+        return source
+
+    def _add_named(self, unit: ReportedUnit) -> None:
+        name, copy = unit.source, 0
+        if name is None:
+            assert unit.attribution.source
+            job = unit.attribution.candidates[0]
+            name = self._name(job, unit.attribution.source)
+            if job.directory is None and not is_absolute(name):
+                copy = job.line
+        file = name if unit.source or is_source(name) else None
+        row = self._builder.entry("files", name, file=file, copy=copy)
+        self._builder.add_unit(name, unit.total, row=row, facts=unit.facts)
+
+    def _add_unnamed(self, unit: ReportedUnit, number: int, candidates: list[str]) -> None:
+        kind = "link-time report" if unit.facts.get(STAGE) == "lto" else "report"
+        row = self._builder.entry("files", f"({kind} {number} in {self._input_name})")
+        self._builder.add_unit(None, unit.total, row=row, candidates=candidates, facts=unit.facts)
+        if candidates:
+            shown = candidates[-_CANDIDATES_IN_NOTE:]
+            others = ", or an earlier one" if shown != candidates else ""
+            self._builder.note(
+                row,
+                f"The log does not say which compile printed this. It may be {', '.join(shown)}"
+                f"{others}. With `make -O` or ninja, each report follows its own command.",
+            )

@@ -1,4 +1,4 @@
-"""Finds the compiles in one line of a build log, and the sources that they name."""
+"""Finds the compiler commands in one line of a build log, and the source files that they name."""
 
 import posixpath
 import re
@@ -24,12 +24,16 @@ class LoggedCommand:
 
     sources: list[str | None] = field(default_factory=list)  # one for each report; None if unnamed
     output: str | None = None
-    asks_for_report: bool | None = False  # None where some flags are out of sight
-    outline: str = ""  # the command with `FLAGS` for all that could hold a secret, such as a `-D`
+    asks_for_report: bool | None = False  # None if some flags are hidden, as in `@file`
+    # the command, with `FLAGS` in place of options such as `-D` that could hold a secret
+    outline: str = ""
 
 
 def compiler_runs(line: str) -> Iterator[LoggedCommand]:
-    """Yields the compiles in a line that is a command from its start. Prose yields none."""
+    """Yields each compiler invocation in a shell command line from a build log.
+
+    A line of prose that only mentions a command yields nothing.
+    """
     line = without_prompt(line)
     if "`test" in line:
         line = _VPATH_TEST.sub(r"\1", line)
@@ -45,24 +49,27 @@ def compiler_runs(line: str) -> Iterator[LoggedCommand]:
 
 
 @lru_cache(maxsize=1 << 12)
-def _is_kept(option: str) -> bool:
+def _is_safe_to_show(option: str) -> bool:
     return option in ("-c", "-S") or bool(PLAIN_FLAG.fullmatch(option))
 
 
 def is_source(path: str) -> bool:
-    """Says whether compiling the file can print a report, which plain assembly does not."""
+    """Returns whether the file is a compiler input that can print a time report.
+
+    Plain assembly files cannot.
+    """
     return is_compiler_input(path) and not path.endswith((".s", ".asm"))
 
 
 def join_path(directory: str, path: str) -> str:
-    """Joins paths of either Unix or Windows, whichever system this is."""
+    """Joins a directory and a path, which may be of Unix or Windows whatever the host is."""
     if not directory or is_absolute(path):
         return path
     return posixpath.normpath(f"{directory}/{path}".replace("\\", "/"))
 
 
 def is_absolute(path: str) -> bool:
-    """Says whether the path is absolute on Unix or on Windows."""
+    """Returns whether the path is absolute on Unix or on Windows."""
     return path.startswith(("/", "\\")) or path[1:3] in (":/", ":\\")
 
 
@@ -71,16 +78,16 @@ def _command(program: str, words: Sequence[str], directory: str) -> LoggedComman
     if "/dev/null" in text and _STDERR_DISCARDED.search(text):
         return None
     command, previous, plain_words = LoggedCommand(), "", 0
-    flags, hides_some = [], False
+    flags, has_hidden_flags = [], False
     for option, value, _ in read_arguments(words):
         if option != INPUT:
             previous, plain_words = "", 0
             if option == "-o":
                 command.output = value
-            elif value is None and _is_kept(option):
+            elif value is None and _is_safe_to_show(option):
                 flags.append(option)
-            elif not hides_some:
-                hides_some = not option.startswith("-M")
+            elif not has_hidden_flags:
+                has_hidden_flags = not option.startswith("-M")
             continue
         word = value if value and not (previous and _REDIRECTION.fullmatch(previous)) else ""
         if word.startswith("#"):
@@ -91,7 +98,7 @@ def _command(program: str, words: Sequence[str], directory: str) -> LoggedComman
             is_pattern = not _PATTERN_SIGNS.isdisjoint(word)
             command.sources.append(None if is_pattern else join_path(directory, word))
         elif word.startswith(("@", "$", "`")):
-            command.asks_for_report, hides_some = None, True
+            command.asks_for_report, has_hidden_flags = None, True
         plain_words = plain_words + 1 if word.rstrip(".,:").isalpha() else 0
         if plain_words == 2:
             return None  # a sentence that starts with a command
@@ -99,7 +106,9 @@ def _command(program: str, words: Sequence[str], directory: str) -> LoggedComman
     if "-ftime-report" in text or "-time-passes" in text or "-Q" in words:
         command.asks_for_report = True
     sources = [source or "FILE" for source in command.sources]
-    command.outline = " ".join([program, *["FLAGS"] * hides_some, *flags, shlex.join(sources)])
-    if "-save-temps" in text:  # preprocessing is then a process, and a report, of its own
+    if has_hidden_flags:
+        flags.insert(0, "FLAGS")
+    command.outline = " ".join([program, *flags, shlex.join(sources)])
+    if "-save-temps" in text:  # preprocessing then runs separately, and prints a report too
         command.sources = [source for source in command.sources for _ in range(2)]
     return command

@@ -1,19 +1,22 @@
 """Reads the time report that GCC 14 and later put into SARIF diagnostics.
 
-The parts are decoded one by one, so that a document may lie in a log or be cut short.
+The JSON objects are decoded one by one, so the document may be truncated or embedded in a log.
 """
 
 import json
 import re
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 from urllib.parse import unquote
 
 from ctview.model.facts import STAGE
 from ctview.parsers.compile_log.gcc_timers import make_report, mark_checking
-from ctview.parsers.compile_log.report import Report, Timers
+from ctview.parsers.compile_log.report import TimeReport, Timers
 from ctview.parsers.detectors import SARIF_REPORT
 from ctview.parsers.input import Input
+from ctview.parsers.profile_helpers import Warn
+from ctview.parsers.text_helpers import next_json_item
 
 FORMAT = "gcc-sarif"
 
@@ -21,18 +24,17 @@ _DOCUMENT = '"$schema"'
 _CHECKING = re.compile(r'"(?:CHECKING_P|flag_checking)"\s*+:\s*+true')
 _TIMEVARS = re.compile(r'"timevars"\s*+:\s*+\[')
 _ARTIFACTS = re.compile(r'"artifacts"\s*+:\s*+\[')
-_SEPARATOR = re.compile(r"[\s,]*+")
 _METRICS = {"user": "user", "sys": "system", "wall": "wall", "ggc_mem": "memory"}
 _DECODER = json.JSONDecoder(parse_int=float)
 
 
-def read(input: Input, warn: Callable[[str], None]) -> Iterator[Report]:
+def read(input: Input, warn: Warn) -> Iterator[TimeReport]:
     for line, document in _documents(input):
         before, *parts = SARIF_REPORT.split(document)
         source = _source(document) if len(parts) == 1 else None
         line += before.count("\n")
         for part in parts:
-            report = _report(part, line, f"{input.name}:{line}", warn)
+            report = _report(part, line, partial(warn, line))
             report.source = None if report.facts.get(STAGE) else source
             yield report
             line += part.count("\n")
@@ -52,32 +54,27 @@ def _documents(input: Input) -> Iterator[tuple[int, str]]:
 
 
 def _items(opening: re.Pattern[str], text: str) -> Iterator[dict[str, Any]]:
-    """Yields the objects of a JSON array, as far as they are whole."""
-    match = opening.search(text)
-    while match and (match := _SEPARATOR.match(text, match.end())):
+    """Yields the objects of the JSON array that `opening` finds, up to the first damaged one."""
+    if not (match := opening.search(text)):
+        return
+    position = match.end()
+    while True:
         try:
-            item, end = _DECODER.raw_decode(text, match.end())
+            item, position = _DECODER.raw_decode(text, next_json_item(text, position))
         except (ValueError, RecursionError):
             return
         if not isinstance(item, dict):
             return
         yield item
-        match = _SEPARATOR.match(text, end)
 
 
-def _report(text: str, line: int, place: str, warn: Callable[[str], None]) -> Report:
-    def warn_here(message: str) -> None:
-        warn(f"{place}: {message}")
-
+def _report(text: str, line: int, warn: Callable[[str], None]) -> TimeReport:
     rows, total = Timers(), None
     for item in _items(_TIMEVARS, text):
         name, cost = item.get("name"), _cost(item.get("elapsed"))
-        if (
-            not isinstance(name, str)
-            or not cost
-            or (rows.names and cost.keys() != rows.columns.keys())
-        ):
-            warn_here("a timer with no name or no valid times is left out")
+        has_other_metrics = rows.names and cost.keys() != rows.columns.keys()
+        if not isinstance(name, str) or not cost or has_other_metrics:
+            warn("a timer with no name or no valid times is left out")
         elif name == "TOTAL":
             total = cost
             break
@@ -86,12 +83,12 @@ def _report(text: str, line: int, place: str, warn: Callable[[str], None]) -> Re
             for metric, value in cost.items():
                 rows.columns.setdefault(metric, []).append(value)
     if not rows.names and not total:
-        warn_here("the report ends before its first timer")
-        return Report(FORMAT, line, line, {}, {}, torn=True)
+        warn("the report ends before its first timer")
+        return TimeReport(FORMAT, line, line, {}, {}, torn=True)
     rows.columns = rows.columns or {metric: [] for metric in total or ()}
-    report = make_report(FORMAT, (line, line), rows, total, warn_here)
+    report = make_report(FORMAT, (line, line), rows, total, warn)
     if _CHECKING.search(text):
-        mark_checking(report, warn_here)
+        mark_checking(report, warn)
     return report
 
 

@@ -1,4 +1,4 @@
-"""Sorts GCC's timers into those that divide the total and those that overlap."""
+"""Sorts GCC's timers into phases and passes, which each add up to TOTAL, and overlapping timers."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
@@ -6,11 +6,11 @@ from itertools import groupby
 
 from ctview.model.facts import CHECKING, COMPILER, PARTIAL, STAGE
 from ctview.model.profile import UNACCOUNTED
-from ctview.parsers.compile_log.report import EXTRA_CHECKS, Report, Timers
+from ctview.parsers.compile_log.report import EXTRA_CHECKS, TimeReport, Timers
 
 _VIEWS = ("phases", "passes", "overlapping")
 _CHILD = "`- "
-# GCC starts these apart from its stack of timers, but does not mark them with a bar.
+# These timers overlap others, although GCC does not mark them with a leading `|`.
 _UNMARKED_OVERLAPS = {
     "callgraph functions expansion",
     "callgraph ipa passes",
@@ -29,9 +29,9 @@ _LINK_TIME_ONLY = {
     "whopr partitioning",
 }
 _ROUNDING = 0.005
-_MOST_DROPPED = 0.5  # seconds, in a hundred timers that are too small to print
-_DROPPED = "Time in no row: GCC leaves out every timer under 5 ms."
-_NOT_READ = "Time in no row that was read: the report is incomplete."
+_MOST_DROPPED = 0.5  # seconds, for a hundred timers that are each too small to be printed
+_DROPPED = "Time that no row accounts for: GCC omits every timer under 5 ms."
+_NOT_READ = "Time that no row accounts for, because the report is incomplete."
 
 
 @lru_cache(maxsize=4096)
@@ -50,14 +50,18 @@ def make_report(
     total: Mapping[str, float] | None,
     warn: Callable[[str], None],
     percentages: Mapping[str, Sequence[int]] | None = None,
-) -> Report:
-    """Sorts rows into views. A report that was cut short has `percentages` and no `total`."""
+) -> TimeReport:
+    """Builds a time report from GCC's timers, sorted into phases, passes and overlapping timers.
+
+    For a truncated report, `total` is None and is estimated from the rows and their printed
+    `percentages`.
+    """
     kinds = list(map(_view, rows.names))
     if _generate_holds_phases(rows, total):
         kinds[rows.names.index("phase generate")] = "overlapping"
     views = _split(rows, kinds)
     phases, passes = views["phases"], views["passes"]
-    report = Report(format, *lines, dict(total or {}), views, facts={COMPILER: "gcc"})
+    report = TimeReport(format, *lines, dict(total or {}), views, facts={COMPILER: "gcc"})
     is_whole = total is not None
     if total is None:
         from_phases = bool(phases.names) and not _exceeds(passes, _sums(phases))
@@ -74,7 +78,7 @@ def make_report(
     elif _exceeds(passes, total):
         warn("the passes add up to more than TOTAL, so some of them overlap")
     elif passes.names and (listed := _falls_short(passes, total)):
-        warn(f"the passes add up to only {listed:.0%} of TOTAL, so rows seem to be left out")
+        warn(f"the passes add up to only {listed:.0%} of TOTAL, so some rows seem to be missing")
         is_whole = False
     if total is not None and _exceeds(phases, total):
         warn("the phases add up to more than TOTAL, so some of them overlap")
@@ -87,13 +91,16 @@ def make_report(
     return report
 
 
-def mark_checking(report: Report, warn: Callable[[str], None]) -> None:
+def mark_checking(report: TimeReport, warn: Callable[[str], None]) -> None:
     report.facts[CHECKING] = "yes"
     warn(EXTRA_CHECKS)
 
 
-def _scale_up(report: Report, rows: Timers, percentages: Mapping[str, Sequence[int]]) -> bool:
-    """Raises the totals that the printed percentages prove too low, and says whether any were."""
+def _scale_up(report: TimeReport, rows: Timers, percentages: Mapping[str, Sequence[int]]) -> bool:
+    """Raises a truncated report's totals where GCC's printed percentages prove them too low.
+
+    Returns whether any total was raised.
+    """
     wholes, unbounded = {}, []
     for metric, column in rows.columns.items():
         pairs = list(zip(column, percentages.get(metric, ()), strict=False))
@@ -117,7 +124,11 @@ def _scale_up(report: Report, rows: Timers, percentages: Mapping[str, Sequence[i
 
 
 def _falls_short(passes: Timers, total: Mapping[str, float]) -> float | None:
-    """Returns the passes' part of the first time, if more is missing than GCC leaves out."""
+    """Returns the fraction of TOTAL that the passes add up to, if rows seem to be missing.
+
+    Returns None if the tiny timers that GCC omits explain the gap. Only the first time column is
+    checked.
+    """
     metric = next((metric for metric in passes.columns if metric != "memory"), None)
     if metric and (listed := sum(passes.columns[metric])) < 0.9 * total[metric] - _MOST_DROPPED:
         return listed / total[metric]
@@ -125,7 +136,7 @@ def _falls_short(passes: Timers, total: Mapping[str, float]) -> float | None:
 
 
 def _generate_holds_phases(rows: Timers, total: Mapping[str, float] | None) -> bool:
-    """Says whether other phases ran inside `phase generate`, as they can in GCC 4.7."""
+    """Returns whether other phases ran inside `phase generate`, as they can in GCC 4.7."""
     if "phase generate" not in rows.names:
         return False
     times = [metric for metric in rows.columns if metric != "memory"]
@@ -142,7 +153,10 @@ def _generate_holds_phases(rows: Timers, total: Mapping[str, float] | None) -> b
 
 
 def _split(rows: Timers, kinds: Sequence[str]) -> dict[str, Timers]:
-    """Divides the rows by kind. Each kind stands in a few long runs, which are copied whole."""
+    """Splits the timers by view, where `kinds` gives the view of each row.
+
+    Consecutive rows mostly have the same view, so they are copied as slices.
+    """
     views = {view: Timers([], {metric: [] for metric in rows.columns}) for view in _VIEWS}
     end = 0
     for kind, run in groupby(kinds):
@@ -159,7 +173,7 @@ def _sums(timers: Timers) -> dict[str, float]:
 
 
 def _exceeds(timers: Timers, total: Mapping[str, float]) -> bool:
-    """Says whether the times pass the total by more than rounding explains."""
+    """Returns whether the timers add up to more than the total, beyond what rounding explains."""
     slack = _ROUNDING * (len(timers.names) + 1)
     for metric, column in timers.columns.items():
         if metric != "memory" and sum(column) > total[metric] * 1.02 + slack:
@@ -173,8 +187,12 @@ def _add_remainder(passes: Timers, total: Mapping[str, float]) -> None:
         column.append(max(0.0, round(total[metric] - sum(column), 9)))
 
 
-def _name_overlaps(report: Report, names: Sequence[str], kinds: Sequence[str]) -> None:
-    """Drops the bars, and names each detail row after its parent as well as itself."""
+def _name_overlaps(report: TimeReport, names: Sequence[str], kinds: Sequence[str]) -> None:
+    """Renames GCC's overlapping timers for display.
+
+    The leading `|` is removed. A row of -ftime-report-details becomes "child (under parent)", and
+    is linked to its parent pass.
+    """
     overlapping = report.views["overlapping"]
     shown = overlapping.names = [name.lstrip("|") for name in overlapping.names]
     if not any(name.startswith(_CHILD) for name in shown):
@@ -188,9 +206,10 @@ def _name_overlaps(report: Report, names: Sequence[str], kinds: Sequence[str]) -
             shown[position] = f"{child} (under {parent or 'another timer'})"
             report.notes["overlapping", shown[position]] = (
                 f"The part of the pass '{child}' that ran under {parent or 'another timer'}."
-                " It is counted in its own row of passes, and not in that one's."
+                f" In the table of passes, this time is counted under '{child}' only."
             )
             if parent:
                 cost = {metric: column[position] for metric, column in overlapping.columns.items()}
                 report.breakdowns.append((parent, shown[position], cost))
-        position += kind == "overlapping"
+        if kind == "overlapping":
+            position += 1

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from ctview.parsers.compile_log.commands import LoggedCommand, compiler_runs
 
-# Every line but the rows of reports, which are most of a log.
+# Matches every line except the rows of time reports, which are most of a log.
 _OTHER_LINE = re.compile(r"\n(?! *+\d++[.,]\d++ \([ \d.]++%\)  )([^\n]++)(?<!%\))(?<! ggc)")
 _LONGEST_LINE = 1 << 18
-# A job's line can land in the middle of another's report.
-_REPORT_DEBRIS = re.compile(
+# A job's line can be printed in the middle of a row of another job's report.
+_ROW_FRAGMENT = re.compile(
     r"[^:]{0,40}  :(?> *+\d[\d.,]*+[kM ]? ?\([ \d]++%\))*+| *(?>[\d.,]++ \([ \d.]++%\) *+)++"
 )
 NINJA = re.compile(r"(?:\[[a-z]++\] )?\[[^\]/]{0,30}\d/\d[^\]]{0,30}\] ?(.*)")
@@ -44,7 +44,10 @@ def job_lines(blocks: Iterable[tuple[int, str]]) -> Iterator[JobLine]:
 
 
 def _whole_lines(blocks: Iterable[tuple[int, str]]) -> Iterator[tuple[int, str]]:
-    """Yields the lines between the rows of reports, joined where one ends in a backslash."""
+    """Yields the numbered lines of a build log, except the rows of time reports.
+
+    A line that ends in a backslash is joined with the next line.
+    """
     continued: list[str] = []
     continued_at = 0
     for number, block in blocks:
@@ -53,8 +56,8 @@ def _whole_lines(blocks: Iterable[tuple[int, str]]) -> Iterator[tuple[int, str]]
             number += block.count("\n", position, match.start(1))
             position = match.start(1)
             line = match[1][:_LONGEST_LINE]
-            if debris := _REPORT_DEBRIS.match(line):
-                line = line[debris.end() :]
+            if fragment := _ROW_FRAGMENT.match(line):
+                line = line[fragment.end() :]
             if number != continued_at + 1:
                 continued.clear()
             line = line.strip()

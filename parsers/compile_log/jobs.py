@@ -1,4 +1,4 @@
-"""Reads what make, ninja, CMake and Bazel say between the reports: which compiles start and end."""
+"""Reads the output of make, ninja, CMake and Bazel to learn when compilations start and end."""
 
 import posixpath
 import re
@@ -17,21 +17,24 @@ _FAILED = re.compile(r"(?:\*\*\* )?\[(?:[^\]]*?:\d++: )?([^\]]++)\] ")
 
 @dataclass(eq=False)
 class LoggedCompile:
-    """A compile that may print reports from this line on."""
+    """A compilation that a build log shows starting. Its time reports may follow after `line`."""
 
     line: int
-    sources: list[str | None]  # one for each report; the object's name if the log has no other
+    sources: list[str | None]  # one for each report; the object file if the log names no source
     output: str | None = None
-    command: str | None = None  # its outline
+    command: str | None = None  # see `LoggedCommand.outline`
     asks_for_report: bool | None = None
-    target: str | None = None  # CMake's
-    directory: str | None = ""  # make's; "" where it started, None if several are possible
+    target: str | None = None  # the CMake target
+    directory: str | None = ""  # make's directory; "" for the top one, None if it is ambiguous
     alone: bool = False  # the output that follows is this job's, as under ninja
 
 
 @dataclass
-class End:
-    """The end of the jobs with this output or target, or with neither, of the last ninja step."""
+class JobEnd:
+    """A log line that shows that the compilations of an output file or a CMake target have ended.
+
+    If neither `output` nor `target` is set, the previous ninja or Bazel step has ended.
+    """
 
     line: int
     output: str | None = None
@@ -39,11 +42,11 @@ class End:
 
 
 class JobReader:
-    """Collects the jobs of a build log, which it is given line by line."""
+    """Collects the starts and ends of compilations from the lines of a build log, fed in order."""
 
     def __init__(self) -> None:
         self.has_build_tool = self.has_lto = False
-        self._events: list[LoggedCompile | End] = []
+        self._events: list[LoggedCompile | JobEnd] = []
         self._announced: dict[str, list[LoggedCompile]] = {}  # by stem; their commands may follow
         self._libtool_calls: set[LoggedCompile] = set()
         self._libtool_echoes = False
@@ -52,19 +55,22 @@ class JobReader:
     def compiles(self) -> list[LoggedCompile]:
         return [event for event in self._events if isinstance(event, LoggedCompile)]
 
-    def events(self) -> list[LoggedCompile | End]:
-        """Returns the starts and ends in line order, but for jobs that print no report."""
+    def events(self) -> list[LoggedCompile | JobEnd]:
+        """Returns the starts and ends of compilations in line order.
+
+        Compilations that print no time report are omitted.
+        """
         jobs = self.compiles()
         silent = set(self._libtool_calls) if self._libtool_echoes else set()
         # If no command has the flag, a wrapper or a specs file may be adding it to all.
         if len(jobs) == 1 or any(job.asks_for_report for job in jobs):
             silent.update(job for job in jobs if job.asks_for_report is False)
-        return [event for event in self._events if isinstance(event, End) or event not in silent]
+        return [event for event in self._events if isinstance(event, JobEnd) or event not in silent]
 
     def read(self, job_line: JobLine) -> None:
         number, line, runs = job_line
         if status := NINJA.match(line):
-            self._events.append(End(number))
+            self._events.append(JobEnd(number))
             self._announced.clear()
             self._read_status(number, status[1], runs, alone=True)
         elif status := PERCENT.match(line):
@@ -75,9 +81,8 @@ class JobReader:
             self._read_make_message(number, int(message[1] or 0), message[2])
         elif rule := SHORT_RULE.fullmatch(line):
             if is_source(rule[1]) or _OBJECT.search(rule[1]):
-                self._announce(
-                    LoggedCompile(number, [rule[1]], rule[1], directory=self._directory())
-                )
+                job = LoggedCompile(number, [rule[1]], rule[1], directory=self._directory())
+                self._announce(job)
         else:
             self._read_command(number, line, runs, alone=False)
 
@@ -92,17 +97,17 @@ class JobReader:
                 job.target, job.sources = cmake[2], [_cmake_source(cmake)]
             self._announce(job)
         elif text.startswith("Built target "):
-            self._events.append(End(number, target=text.removeprefix("Built target ")))
+            self._events.append(JobEnd(number, target=text.removeprefix("Built target ")))
         else:
             self._read_command(number, text, runs, alone=alone)
 
     def _read_action(self, number: int, text: str, *, failed: bool) -> None:
         """Reads the heading under which Bazel prints all the output of one action."""
         self.has_build_tool = True
-        self._events.append(End(number))
+        self._events.append(JobEnd(number))
         self._announced.clear()
-        if (found := _BAZEL_COMPILE.fullmatch(text)) and (not found[1] or is_source(found[1])):
-            job = LoggedCompile(number, [found[1]], found[1], alone=True)
+        if (match := _BAZEL_COMPILE.fullmatch(text)) and (not match[1] or is_source(match[1])):
+            job = LoggedCompile(number, [match[1]], match[1], alone=True)
             if failed:  # its command may follow
                 self._announce(job)
             else:
@@ -116,10 +121,10 @@ class JobReader:
             elif (level, move[2]) in self._directories:
                 self._directories.remove((level, move[2]))
         elif failure := _FAILED.match(text):
-            self._events.append(End(number, output=failure[1]))
+            self._events.append(JobEnd(number, output=failure[1]))
 
     def _directory(self) -> str | None:
-        """Returns make's folder, unless makes of one level run in different folders."""
+        """Returns make's current directory, or None if it is ambiguous in a parallel build."""
         by_level = dict(self._directories)
         if len(set(self._directories)) > len(by_level):
             return None
@@ -147,7 +152,11 @@ class JobReader:
                 self._libtool_calls.add(job)
 
     def _take_announced(self, output: str | None, source: str | None) -> LoggedCompile | None:
-        """Returns the job whose short line came before this, its full command."""
+        """Finds the compilation that a status line such as `CC x.o` announced for this command.
+
+        The compilation is removed from those that still await their command. Returns None if none
+        matches.
+        """
         for path in filter(None, (output, source)):
             path = path.replace("\\", "/")
             jobs = self._announced.get(_stem(path), [])
@@ -166,7 +175,10 @@ def _cmake_source(built: re.Match[str]) -> str:
 
 
 def _original(source: str) -> str:
-    """Returns the Fortran source of which CMake, with Ninja, compiles a preprocessed copy."""
+    """Maps a Fortran file that CMake's Ninja generator preprocessed back to the original source.
+
+    Any other path is returned unchanged.
+    """
     copy = _CMAKE_OBJECT.fullmatch(source) if "-pp." in source else None
     return _cmake_source(copy) if copy else source
 

@@ -1,4 +1,4 @@
-"""Knows what each of LLVM's timer groups measures, and which of its rows overlap."""
+"""Classifies LLVM's timer groups by what they measure, and finds the rows that overlap others."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from functools import cached_property
 Cost = dict[str, float]
 Row = tuple[str, Cost]
 
-ROUNDING = 0.00005  # of a printed time
+ROUNDING = 0.00005  # seconds; the rounding error of a printed time
 
 WHOLE_TIMER = "Clang front-end timer"  # despite its name, it runs through the back end too
 BACK_END_TIMER = "Code Generation Time"
@@ -55,8 +55,8 @@ TITLES = {
     "LLVM IR Parsing": Kind.PARSING,
 }
 
-# Rows that give away a group whose title was not pasted.
-_TELLTALES = {
+# Rows that identify a group whose title is missing.
+_KIND_BY_ROW = {
     FRONT_END: Kind.WHOLE,
     BACK_END_TIMER: Kind.STAGES,
     IR_TIMER: Kind.STAGES,
@@ -88,7 +88,10 @@ def add_up(costs: Iterable[Cost]) -> Cost:
 
 @dataclass(eq=False)
 class Group:
-    """One table of timers. The derived properties are for use once it has been read."""
+    """One table of an LLVM time report.
+
+    The derived properties are cached, so use them only after all rows have been added.
+    """
 
     title: str | None
     first_line: int
@@ -98,11 +101,11 @@ class Group:
     zero: tuple[str, ...] = ()  # metrics whose column LLVM left out because it held only zeros
     after_text: bool = False  # other output stands between it and the group before
     complete: bool = False
-    torn: bool = False
+    torn: bool = False  # it is interleaved with other output
 
     @cached_property
     def timers(self) -> dict[str, Cost]:
-        """Returns the rows by name, with the runs of one pass added."""
+        """Returns each timer's cost by name, summing repeated runs of a pass such as `X #2`."""
         timers: dict[str, Cost] = {}
         for name, cost in self.rows:
             if "#" in name:
@@ -130,15 +133,16 @@ class Group:
             " " not in name.partition("<")[0] and not name.endswith("Pass") for name in self.timers
         ):
             return Kind.ANALYSES
-        telltales = (_TELLTALES[name] for name in self.timers if name in _TELLTALES)
-        return next(telltales, Kind.LEGACY_PASSES)
+        kinds = (_KIND_BY_ROW[name] for name in self.timers if name in _KIND_BY_ROW)
+        return next(kinds, Kind.LEGACY_PASSES)
 
     @cached_property
     def nested(self) -> dict[str, Cost]:
-        """Returns the rows whose time is in other rows too.
+        """Returns the timers whose time is also counted in other timers of this group.
 
-        In releases whose title has dots, the new pass manager pauses no timer: a wrapper includes
-        its passes, and a pass or an analysis includes the analyses that it asks for.
+        In LLVM releases that print dots around the table's title, the new pass manager never pauses
+        a timer. A wrapper then includes its passes, and a pass or analysis includes the analyses
+        that it requests.
         """
         if self.kind is not Kind.NEW_PASSES or self.title == PASS_TITLE:
             return {}
@@ -158,14 +162,17 @@ class Group:
         return self.total
 
     def fits(self, wall: float) -> bool:
-        """Says whether all this can have happened within `wall` seconds."""
+        """Returns whether the work that this timer group measures fits into `wall` seconds."""
         # The IR timer first runs while Clang sets up, before the timer of the whole compile starts.
         cost = self.timers.get(BACK_END_TIMER, {}) if self.kind is Kind.STAGES else self.cost
         return cost.get("wall", 0.0) <= wall + ROUNDING * (len(self.rows) + 4)
 
 
 def whole_cost(group: Group) -> Cost:
-    """Returns the whole compile's cost, or {}. The printed total counts module loading twice."""
+    """Returns the cost of a whole compilation from Clang's last timer group, or {} if unknown.
+
+    The printed total is not always usable, because it counts module loading twice.
+    """
     if group.torn:
         return {}
     if WHOLE_TIMER in group.timers:

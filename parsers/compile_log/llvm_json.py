@@ -1,19 +1,20 @@
 """Reads LLVM's timers from the JSON of `clang -ftime-report-json` and `-save-stats`.
 
-A JSON library would not do: keys repeat, once for each run of a pass, and the object stands among
-other output or is cut short.
+A JSON library cannot be used. Keys repeat, once for each run of a pass, and the object may be
+truncated or surrounded by other output.
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from ctview.parsers.compile_log import llvm_groups as llvm
 from ctview.parsers.compile_log.llvm_groups import Group, Kind
 from ctview.parsers.compile_log.llvm_report import make_report
-from ctview.parsers.compile_log.report import Report
+from ctview.parsers.compile_log.report import TimeReport
 from ctview.parsers.detectors import LLVM_JSON_TIMER
 from ctview.parsers.input import Input
+from ctview.parsers.profile_helpers import Warn
 
 FORMAT = "llvm-time-report-json"
 
@@ -65,58 +66,59 @@ class _Object:
     overrun: bool = False  # another object began inside it
 
 
-def read(input: Input, warn: Callable[[str], None]) -> Iterator[Report]:
-    """Yields a report for each object that holds timers."""
+def read(input: Input, warn: Warn) -> Iterator[TimeReport]:
+    """Yields a time report for each JSON object in the input that holds LLVM's timers."""
     interrupted = disturbed = False
-    for found in _objects(input):
-        groups, intact = _groups(found)
-        # Two compilers print the same keys, so the head of one can fit the tail of the other.
-        torn = not intact or found.overrun or interrupted or (disturbed and not found.opened)
-        interrupted = not found.closed
+    for timers in _objects(input):
+        groups, intact = _groups(timers)
+        # All compilers print the same keys, so one object's start can match another's end.
+        torn = not intact or timers.overrun or interrupted or (disturbed and not timers.opened)
+        interrupted = not timers.closed
         disturbed |= interrupted or torn
-        place = f"{input.name}:{found.first_line}"
+        line = timers.first_line
         if torn:
-            warn(f"{place}: these LLVM timers are mixed with other output, and are left out")
-        elif not (found.opened and found.closed):
-            warn(f"{place}: this object of LLVM timers is cut short")
-        report = make_report(FORMAT, [] if torn else groups, found.first_line, found.last_line)
-        if found.closed or not report.torn:
+            warn(line, "these LLVM timers are mixed with other output, and are left out")
+        elif not (timers.opened and timers.closed):
+            warn(line, "this JSON object of LLVM timers is cut short")
+        report = make_report(FORMAT, [] if torn else groups, line, timers.last_line)
+        if timers.closed or not report.torn:
             yield report
 
 
 def _objects(input: Input) -> Iterator[_Object]:
-    found: _Object | None = None
-    brace_line = 0  # of the `{` that only blank lines and counters have followed
+    json_object: _Object | None = None
+    brace_line = 0  # the line of the latest `{`, if only blank lines and statistics follow it
     for number, line in input.lines():
         text = line.strip()
         if not text:
             continue
-        if found and (text.endswith("{") or not ('"' in text or text[0] in "}-0123456789")):
-            found.overrun = text.endswith("{")
-            yield found
-            found = None
-        if found is None and '"time.' in text and (start := LLVM_JSON_TIMER.search(text)):
+        if json_object and (text.endswith("{") or not ('"' in text or text[0] in "}-0123456789")):
+            json_object.overrun = text.endswith("{")
+            yield json_object
+            json_object = None
+        if json_object is None and '"time.' in text and (start := LLVM_JSON_TIMER.search(text)):
             if "{" in text[: start.start()]:
                 brace_line = number
-            found, text = (
-                _Object(brace_line or number, number, bool(brace_line)),
-                text[start.start() :],
-            )
-        if found is None:
-            brace_line = number if text.endswith("{") else brace_line if text[0] == '"' else 0
+            json_object = _Object(brace_line or number, number, bool(brace_line))
+            text = text[start.start() :]
+        if json_object is None:
+            if text.endswith("{"):
+                brace_line = number
+            elif text[0] != '"':
+                brace_line = 0
             continue
-        found.lines.append(text)
-        found.last_line, found.closed, brace_line = number, text.endswith("}"), 0
-        if found.closed:
-            yield found
-            found = None
-    if found:
-        yield found
+        json_object.lines.append(text)
+        json_object.last_line, json_object.closed, brace_line = number, text.endswith("}"), 0
+        if json_object.closed:
+            yield json_object
+            json_object = None
+    if json_object:
+        yield json_object
 
 
-def _groups(found: _Object) -> tuple[list[Group], bool]:
-    """Returns the object's timers, and whether it holds nothing but well-formed members."""
-    text, end = " ".join(found.lines), 0
+def _groups(timers: _Object) -> tuple[list[Group], bool]:
+    """Returns the timer groups in a JSON object, and whether all its members are well-formed."""
+    text, end = " ".join(timers.lines), 0
     groups: dict[str, Group] = {}
     timer = ""
     cost: llvm.Cost = {}
@@ -130,7 +132,7 @@ def _groups(found: _Object) -> tuple[list[Group], bool]:
             group, _, name = key.removeprefix("time.").partition(".")
             if group not in groups:
                 title = _TITLES.get(group, group)
-                groups[group] = Group(title, found.first_line, found.last_line, complete=True)
+                groups[group] = Group(title, timers.first_line, timers.last_line, complete=True)
             groups[group].rows.append((_NAMES.get((group, name), name), cost))
         elif key != timer or _METRICS[suffix] in cost:
             return [], False
@@ -138,4 +140,4 @@ def _groups(found: _Object) -> tuple[list[Group], bool]:
     if "clang" in groups and llvm.FRONT_END not in groups["clang"].timers:
         del groups["clang"]  # the front end comes last, and without it there is no total
     rest = text[end:]
-    return list(groups.values()), not rest if found.closed else rest.count('"') <= 2
+    return list(groups.values()), not rest if timers.closed else rest.count('"') <= 2

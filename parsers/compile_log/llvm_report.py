@@ -1,4 +1,4 @@
-"""Turns the nested timer groups of one process into views whose rows can be added."""
+"""Turns the nested timer groups of one LLVM process into phases, passes and overlapping timers."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from itertools import repeat
 from math import nan
 from operator import add, itemgetter
 
+from ctview.model.facts import COMPILER
 from ctview.model.profile import UNACCOUNTED
 from ctview.parsers.compile_log.llvm_groups import (
     BACK_END_TIMER,
@@ -30,7 +31,7 @@ from ctview.parsers.compile_log.llvm_groups import (
     is_wrapper,
     whole_cost,
 )
-from ctview.parsers.compile_log.report import Report, Timers
+from ctview.parsers.compile_log.report import TimeReport, Timers
 
 BACK_END = "Optimizer and code generation"
 BEFORE_BACK_END = "Front end and IR generation"
@@ -43,19 +44,25 @@ _PARENTS = {
     Kind.ALLOCATION: re.compile(r"^(?:(?:Greedy|Basic) Register Allocator|greedy|regallocbasic)$"),
 }
 _IS_PARENT = {kind: lru_cache(1 << 12)(pattern.search) for kind, pattern in _PARENTS.items()}
-_ANALYSIS_NOTE = "An analysis. Its time is also in the passes that asked for it."
-_WRAPPER_NOTE = "It runs other passes, and its time includes theirs."
+_ANALYSIS_NOTE = "An LLVM analysis. Its time is also counted in the passes that requested it."
+_WRAPPER_NOTE = "This pass runs other passes, and its time includes theirs."
 
 Rows = dict[str, Cost]
 
 
-def make_report(format: str, groups: list[Group], first_line: int, last_line: int) -> Report:
-    """Returns the report of the process that printed `groups`, marked torn if it has no total."""
+def make_report(format: str, groups: list[Group], first_line: int, last_line: int) -> TimeReport:
+    """Builds the time report of the LLVM process that printed these timer groups.
+
+    The report is marked as torn if its total time is unknown.
+    """
     lost_whole = any(group.torn and group.kind is Kind.WHOLE for group in groups)
     groups = [group for group in groups if not group.torn]
     if lost_whole or not groups:
-        return Report(format, first_line, last_line, {}, {}, torn=True)
-    printed = {metric for group in groups for _, cost in group.rows[:1] for metric in cost}
+        return TimeReport(format, first_line, last_line, {}, {}, torn=True)
+    printed: set[str] = set()
+    for group in groups:
+        if group.rows:
+            printed.update(group.rows[0][1])
     groups = [_with_zeros(group, printed) for group in groups]
 
     whole = add_up(whole_cost(group) for group in groups if group.kind is Kind.WHOLE)
@@ -69,7 +76,7 @@ def make_report(format: str, groups: list[Group], first_line: int, last_line: in
     if not whole and total is in_passes:
         phases = _tool_phases(top)
 
-    report = Report(format, first_line, last_line, dict(total), {}, torn=not total)
+    report = TimeReport(format, first_line, last_line, dict(total), {}, torn=not total)
     shown = {WHOLE_TIMER, BACK_END_TIMER, *PHASES}
     if IR_GENERATION in phases:
         shown.add(IR_TIMER)
@@ -83,14 +90,20 @@ def make_report(format: str, groups: list[Group], first_line: int, last_line: in
         passes[UNACCOUNTED] = rest
         report.notes["passes", UNACCOUNTED] = _unaccounted_note(rest, phases, bool(whole))
     if FRONT_END in phases and FRONT_END not in stages:
-        report.notes["phases", FRONT_END] = "The whole compile less the other phases."
+        report.notes["phases", FRONT_END] = "The compilation's total minus the other phases."
     views = {"phases": phases, "passes": passes, "overlapping": overlapping}
     report.views = {view: _timers(rows) for view, rows in views.items() if rows and total}
+    # opt, llc and linkers time no front end.
+    is_tool = len(passes) > 1 and {FRONT_END, BEFORE_BACK_END, BACK_END}.isdisjoint(phases)
+    report.facts[COMPILER] = "llvm" if is_tool else "clang"
     return report
 
 
 def _with_zeros(group: Group, printed: set[str]) -> Group:
-    """Writes out the zeros of a column that this group omits and others have."""
+    """Returns the timer group with zeros filled in for the columns that only other groups print.
+
+    LLVM omits a column whose values are all zero.
+    """
     zeros = dict.fromkeys(printed.intersection(group.zero), 0.0)
     if not zeros:
         return group
@@ -107,7 +120,7 @@ def _merged(tables: Iterable[Rows]) -> Rows:
 
 
 def _sum_of(costs: Iterable[Cost]) -> Cost:
-    """Returns the sum, in the metrics that every term has."""
+    """Adds costs up, keeping only the metrics that every non-empty cost has."""
     terms = [cost for cost in costs if cost]
     sums = {}
     for metric in terms[0] if terms else ():
@@ -141,7 +154,7 @@ def _clang_phases(whole: Cost, stages: Rows, complete: bool) -> Rows:
 
 
 def _tool_phases(top: list[Group]) -> Rows:
-    """Returns the top-level groups as phases, for opt, llc and linkers, which time none."""
+    """Returns phases for opt, llc or a linker, which time none: one for each top-level group."""
     # Alone, the legacy manager's group may hold optimizations, code generation or both.
     both = {group.kind for group in top}.issuperset(PASS_KINDS)
     names = {
@@ -154,7 +167,10 @@ def _tool_phases(top: list[Group]) -> Rows:
 
 
 def _top_level(groups: list[Group], has_total: bool) -> list[Group]:
-    """Returns the groups whose rows are the passes. An excerpt may hold only deeper ones."""
+    """Returns the timer groups whose rows go into the table of passes.
+
+    If an excerpt has neither a total nor a group of passes, its nested groups are used.
+    """
     top = [group for group in groups if group.kind in (*PASS_KINDS, Kind.PARSING)]
     if has_total or any(group.kind in PASS_KINDS for group in top):
         return top
@@ -163,7 +179,9 @@ def _top_level(groups: list[Group], has_total: bool) -> list[Group]:
     return top or sorted(rest, key=lambda group: group.cost.get("wall", 0.0))[-1:]
 
 
-def _explain_overlaps(report: Report, groups: list[Group], top: list[Group], passes: Rows) -> None:
+def _explain_overlaps(
+    report: TimeReport, groups: list[Group], top: list[Group], passes: Rows
+) -> None:
     for group in groups:
         for name in group.nested:
             report.notes["overlapping", name] = (
@@ -182,7 +200,7 @@ def _explain_overlaps(report: Report, groups: list[Group], top: list[Group], pas
 def _unaccounted_note(rest: Cost, phases: Rows, is_clang: bool) -> str:
     # No figures: the row is shared by all the compilations of a log.
     if not is_clang:
-        return "Time lost to the rounding of rows, or in rows that the report lacks."
+        return "Time that no row accounts for, because rows are rounded or missing from the report."
     front = sum(cost["wall"] for name, cost in phases.items() if name in _FRONT_PHASES)
     if front > rest["wall"] / 2:
         return "Mostly the front end, which has no pass timers. -ftime-trace breaks it down."
@@ -191,11 +209,9 @@ def _unaccounted_note(rest: Cost, phases: Rows, is_clang: bool) -> str:
 
 def _timers(rows: Rows) -> Timers:
     present = set().union(*rows.values())
-    return Timers(
-        list(rows),
-        {
-            metric: list(map(dict.get, rows.values(), repeat(metric), repeat(nan)))
-            for metric in _METRICS
-            if metric in present
-        },
-    )
+    columns = {
+        metric: list(map(dict.get, rows.values(), repeat(metric), repeat(nan)))
+        for metric in _METRICS
+        if metric in present
+    }
+    return Timers(list(rows), columns)

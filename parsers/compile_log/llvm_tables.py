@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import repeat
 from operator import itemgetter
 
 from ctview.parsers.compile_log.llvm_groups import ROUNDING, TITLES, Cost, Group, Kind
+from ctview.parsers.profile_helpers import Warn
 
 _TIME = r"[0-9]{1,9}[.,][0-9]{4}"
 _CELL = re.compile(rf"\s*(?:({_TIME})\s*\(\s*([0-9]{{1,3}}[.,][0-9])%\)|-----(?!\S))")
@@ -34,12 +35,10 @@ _TOTAL_NAMES = ("Total", "TOTAL")
 _MAIL_WIDTHS = range(60, 81)
 _MAX_STRAY_LINES = 20
 
-Warn = Callable[[int, str], None]
-
 
 def read_groups(blocks: Iterable[tuple[int, str]], warn: Warn) -> Iterator[Group]:
-    """Yields every table in order. One that is mixed with other output is marked torn."""
-    table: _Table | None = None
+    """Yields LLVM's timer tables in order. A table interleaved with other output is marked torn."""
+    table: _TableReader | None = None
     before: deque[tuple[int, str]] = deque(maxlen=4)
     unused_titles = 0
     unfinished = False  # a table without a title may be the rest of an earlier table
@@ -65,7 +64,7 @@ def read_groups(blocks: Iterable[tuple[int, str]], warn: Warn) -> Iterator[Group
             table = None
         if table is None and (is_head or (is_row and _CELL.match(text))):
             first_line, title = _title(before) if is_head else (None, None)
-            table = _Table(Group(title, first_line or number, number))
+            table = _TableReader(Group(title, first_line or number, number))
             table.group.torn = unused_titles > (title in TITLES) or (title is None and unfinished)
             table.group.after_text = bool(before) and before[0][0] < table.group.first_line
             unused_titles = 0
@@ -92,7 +91,10 @@ def _is_table_head(text: str) -> bool:
 
 
 def _title(before: deque[tuple[int, str]]) -> tuple[int | None, str | None]:
-    """Returns the line on which a table's banner starts, and its title."""
+    """Returns the first line number and the title of the banner above an LLVM timer table.
+
+    `before` holds the lines just above the table. Returns (None, None) if there is no banner.
+    """
     lines = list(before)
     underlined = bool(lines) and _is_rule(lines[-1][1])
     if underlined:
@@ -112,9 +114,10 @@ def _number(text: str | None) -> float:
 
 @lru_cache(maxsize=32)
 def _plain_rows(times: tuple[str, ...], counters: int) -> re.Pattern[str]:
-    """Returns a pattern for a row, or else for all the rest of the text.
+    """Returns a regex that matches one intact row of an LLVM timer table, or all remaining text.
 
-    Its groups are the row, its wanted times, its share of wall time, its counters and its name.
+    Its groups are the whole row, the needed times, the percentage of wall time, the counters and
+    the timer's name.
     """
     time, share = r"[0-9]{1,9}+\.[0-9]{4}", r"[0-9]{1,3}+\.[0-9]"
     cells = "".join(
@@ -122,13 +125,13 @@ def _plain_rows(times: tuple[str, ...], counters: int) -> re.Pattern[str]:
         for metric in times
     )
     cells += r" ++(-?[0-9]{1,19})" * counters
-    # Nothing that could be of a heading, a rule or another row.
+    # A name must contain nothing that could be part of a heading, a rule or another row.
     name = r"(?!Total\n|TOTAL\n)[A-Za-z](?>[!-$&-,.-9;<>-~]++| (?=\S)|-(?!-)|:(?<!Time:))*+"
     return re.compile(rf"({cells} ++({name}))\n|(?s:.++)")
 
 
-class _Table:
-    """Takes the lines of one table, and puts together what a mailer has wrapped."""
+class _TableReader:
+    """Parses one LLVM timer table line by line, and rejoins rows that a mail client wrapped."""
 
     def __init__(self, group: Group) -> None:
         self.group = group
@@ -154,15 +157,18 @@ class _Table:
         return is_next_head or len(self._stray) > _MAX_STRAY_LINES
 
     def take_plain_rows(self, number: int, block: str, start: int) -> tuple[int, int]:
-        """Does in one go what `feed` would with ordinary rows. Returns their count and length."""
+        """Parses all consecutive intact rows from `block[start]` on, as a fast path for `feed`.
+
+        Returns the number of rows and the number of characters consumed.
+        """
         if not self._times or self._partial or self._stray:
             return 0, 0
-        found = _plain_rows(tuple(self._times), len(self._counters)).findall(block, start)
-        if found and not found[-1][0]:
-            found.pop()
-        if not found:
+        matches = _plain_rows(tuple(self._times), len(self._counters)).findall(block, start)
+        if matches and not matches[-1][0]:
+            matches.pop()
+        if not matches:
             return 0, 0
-        lines, *cells, names = zip(*found, strict=True)
+        lines, *cells, names = zip(*matches, strict=True)
         columns = [list(map(float, column)) for column in cells]
         times = list(filter(None, self._times))  # the last is wall time
         self._shares += zip(columns[len(times) - 1], columns.pop(len(times)), strict=True)
@@ -173,11 +179,11 @@ class _Table:
         return len(lines), sum(map(len, lines)) + len(lines)
 
     def feed(self, number: int, line: str, text: str, is_row: bool) -> bool:
-        """Takes a line, and says whether it was the last."""
+        """Parses one line of the timer table, and returns whether the line ends the table."""
         cut = not line.endswith("\n")
         if is_row or self._partial:
             if self._stray:
-                self._settle_stray_lines()
+                self._resolve_stray_lines()
             self._width = len(line.rstrip())
             self._widest = max(self._widest, self._width)
             self._read_row(f"{self._partial} {text}", cut)
@@ -198,8 +204,11 @@ class _Table:
         self.group.last_line = number
         return self._ended
 
-    def _settle_stray_lines(self) -> None:
-        """Decides if text between rows is a wrapped name, an elision or other output."""
+    def _resolve_stray_lines(self) -> None:
+        """Handles text between two rows, which is a wrapped name, an ellipsis or other output.
+
+        A wrapped name is joined to the row above. Other output discards that row.
+        """
         stray, self._stray, rows = self._stray, [], self.group.rows
         if not rows or not any(map(str.isalnum, "".join(stray))):
             return
@@ -251,7 +260,7 @@ class _Table:
         if metrics.count("wall") == 1:
             split = metrics.index("wall") + 1
             self._times, self._counters = metrics[:split], metrics[split:]
-            self.group.zero = tuple(each for each in ("user", "system") if each not in metrics)
+            self.group.zero = tuple(name for name in ("user", "system") if name not in metrics)
         else:
             self._times = _UNLABELLED.get(cells, ["", "wall"])
 
@@ -263,9 +272,9 @@ class _Table:
         group = self.group
         total, costs = group.total, [cost for _, cost in group.rows]
         times = total.keys() & {"wall", "user", "system"}
-        shortfalls = [total[metric] - sum([c.get(metric, 0.0) for c in costs]) for metric in times]
+        shortfalls = [total[name] - sum([cost.get(name, 0.0) for cost in costs]) for name in times]
         slack = ROUNDING * (len(group.rows) + 2)
-        # A row from another table gives itself away by its percentage.
+        # A row from another table has a percentage that does not match this table's total.
         wall = total["wall"]
         errors = [abs(value - wall * percent / 100) for value, percent in self._shares]
         group.torn |= (
@@ -274,12 +283,14 @@ class _Table:
         all_named = len(group.rows) == len(self._shares)
         group.complete = self._ended and all_named and max(shortfalls) <= slack
         if self._ended and not group.complete and self._titled(Kind.WHOLE):
-            group.torn = True  # too short a table for anyone to abridge
+            group.torn = True  # nobody shortens so small a table on purpose
 
     def finish(self, warn: Warn) -> Iterator[Group]:
         group = self.group
         if "----Name----" in self._heading:
-            warn(group.first_line, "an MLIR timing table, whose rows nest, is not read")
+            warn(
+                group.first_line, "skipped an MLIR timing table; its nested rows are not supported"
+            )
             return
         group.torn |= not TITLES.keys().isdisjoint(map(itemgetter(0), group.rows))
         if "wall" in group.total:
@@ -290,6 +301,6 @@ class _Table:
         elif not group.complete:
             warn(group.last_line, f"{what} {'lacks rows' if self._ended else 'is cut short'}")
         if group.rows and group.title is None and not group.torn:
-            warn(group.first_line, f"{what} has no title; its rows were used to tell what it is")
+            warn(group.first_line, f"{what} has no title; its kind was guessed from its rows")
         if group.rows or group.torn:
             yield group

@@ -1,4 +1,7 @@
-"""Decides which compile printed each report, and names one only if no other is possible."""
+"""Decides which compilation in a build log printed each time report.
+
+A report is attributed to a compilation only if no other compilation could have printed it.
+"""
 
 from collections import deque
 from collections.abc import Iterable
@@ -6,68 +9,71 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Literal
 
-from ctview.parsers.compile_log.jobs import End, LoggedCompile
+from ctview.parsers.compile_log.jobs import JobEnd, LoggedCompile
 
 # A parallel make may never be idle, and then any earlier compile could still be running.
 MAX_CANDIDATES = 32
 
 
 @dataclass
-class Claim:
-    """A report whose compile is yet to be identified."""
+class Attribution:
+    """The position of a time report in a log, and the compilations that may have printed it."""
 
     line: int
     last_line: int
     stage: Literal["compile", "link", "either"]
     job: LoggedCompile | None = None
     source: str | None = None
-    candidates: list[LoggedCompile] = field(
-        default_factory=list
-    )  # the latest, if there are too many
+    candidates: list[LoggedCompile] = field(default_factory=list)  # the latest, if too many
     more_candidates: bool = False
 
 
-def assign(
-    events: Iterable[LoggedCompile | End], claims: list[Claim], *, is_build: bool, has_lto: bool
+def attribute_reports(
+    events: Iterable[LoggedCompile | JobEnd],
+    reports: list[Attribution],
+    *,
+    is_build: bool,
+    has_lto: bool,
 ) -> None:
-    """Sets on each claim the compile that printed it, or those that may have."""
-    has_lto |= any(claim.stage == "link" for claim in claims)
-    running = _Running()
+    """Sets, on each report's `Attribution`, the compilation that printed it or the candidates."""
+    has_lto |= any(report.stage == "link" for report in reports)
+    running = _RunningJobs()
     previous_end = 0
-    for event in sorted([*events, *claims], key=lambda event: event.line):
+    for event in sorted([*events, *reports], key=lambda event: event.line):
         if isinstance(event, LoggedCompile):
             running.start(event)
-        elif isinstance(event, End):
+        elif isinstance(event, JobEnd):
             running.end(event)
         elif event.stage == "link":
             continue
-        elif running.owed:
-            running.give(event)
+        elif running.expected:
+            running.attribute(event)
             previous_end = event.last_line
         elif not (has_lto and event.stage == "either"):
-            # In a post, a report that follows after more prose casts no doubt on the one before.
-            running.note_stray(event, doubt=is_build or event.line - previous_end <= 4)
+            # In a forum post, an extra report after more prose casts no doubt on the one before.
+            running.note_unexpected(event, doubt=is_build or event.line - previous_end <= 4)
     running.finish()
 
 
-class _Running:
-    """The jobs that may yet print a report.
+class _RunningJobs:
+    """Tracks the compilations in a build log that may still print a time report.
 
-    When one of several has printed, nobody knows which, so all stay until none is owed.
+    When one of several running compilations prints a report, the log does not show which. So all of
+    them remain candidates until no more reports are expected.
     """
 
     def __init__(self) -> None:
-        self.owed = 0  # never less than the reports still to come
+        self.expected = 0  # an upper bound on the reports still to come
         self._jobs: dict[LoggedCompile, None] = {}
         self._capacity = 0  # the reports that those jobs print in all
         self._by_end: dict[tuple[str, str | None], list[LoggedCompile]] = {}
-        self._given: list[Claim] = []  # since none was owed
+        self._attributed: list[Attribution] = []  # since `expected` was last 0
         self._step: list[LoggedCompile] | None = None  # the jobs of the current ninja step
-        # Names rest on the log showing every job. These are withdrawn if it turns out not to.
-        self._provisional: list[Claim] = []
+        # Attribution assumes that the log shows every job. These are withdrawn if it does not.
+        self._provisional: list[Attribution] = []
         self._history: deque[LoggedCompile] = deque(maxlen=MAX_CANDIDATES)
         self._recent: list[list[LoggedCompile]] = []
-        self._follows_stray = False
+        self._follows_unexpected = False
 
     def start(self, job: LoggedCompile) -> None:
         if job.alone:
@@ -77,11 +83,11 @@ class _Running:
         self._jobs[job] = None
         self._history.append(job)
         self._capacity += len(job.sources)
-        self.owed += len(job.sources)
+        self.expected += len(job.sources)
         self._by_end.setdefault(("output", job.output), []).append(job)
         self._by_end.setdefault(("target", job.target), []).append(job)
 
-    def end(self, end: End) -> None:
+    def end(self, end: JobEnd) -> None:
         if end.target:
             ended = self._by_end.pop(("target", end.target), [])
         elif end.output:
@@ -96,55 +102,60 @@ class _Running:
             if job in self._jobs:
                 del self._jobs[job]
                 self._capacity -= len(job.sources)
-        self.owed = min(self.owed, self._capacity)
-        if not self.owed:
+        self.expected = min(self.expected, self._capacity)
+        if not self.expected:
             self._clear()
 
-    def give(self, claim: Claim) -> None:
-        jobs = claim.candidates = list(islice(reversed(self._jobs), MAX_CANDIDATES))[::-1]
-        claim.more_candidates = len(self._jobs) > len(jobs)
+    def attribute(self, report: Attribution) -> None:
+        jobs = report.candidates = list(islice(reversed(self._jobs), MAX_CANDIDATES))[::-1]
+        report.more_candidates = len(self._jobs) > len(jobs)
         if len(jobs) == 1:
-            claim.job = jobs[0]
-        if not claim.more_candidates and _have_one_source(jobs):
-            claim.source = jobs[0].sources[0]
-        self._given.append(claim)
-        self._provisional.append(claim)
+            report.job = jobs[0]
+        if not report.more_candidates and _have_one_source(jobs):
+            report.source = jobs[0].sources[0]
+        self._attributed.append(report)
+        self._provisional.append(report)
         self._recent.append(list(self._history))
-        self.owed -= 1
-        if self.owed:
+        self.expected -= 1
+        if self.expected:
             return
         # A driver takes its sources in order, but one with a fatal error prints no report.
-        if len(self._given) == len(jobs[0].sources) and all(c.job is jobs[0] for c in self._given):
-            for given, source in zip(self._given, jobs[0].sources, strict=True):
-                given.source = source
+        is_one_job = all(earlier.job is jobs[0] for earlier in self._attributed)
+        if is_one_job and len(self._attributed) == len(jobs[0].sources):
+            for earlier, source in zip(self._attributed, jobs[0].sources, strict=True):
+                earlier.source = source
         self._clear()
 
-    def note_stray(self, claim: Claim, *, doubt: bool) -> None:
-        """Notes a report that no known job owes. Its job may have printed an earlier one."""
+    def note_unexpected(self, report: Attribution, *, doubt: bool) -> None:
+        """Records a time report that no known compilation was expected to print.
+
+        The log then omits a job, which may have printed an earlier report. With `doubt`, the
+        earlier attributions are withdrawn.
+        """
         if doubt:
-            claim.candidates = list(self._history)
+            report.candidates = list(self._history)
             self._withdraw()
         self._provisional, self._recent = [], []
-        self._follows_stray = True
+        self._follows_unexpected = True
 
     def finish(self) -> None:
         # A report before the first job and a job after the last report: all may be off by one.
-        if self._follows_stray and self.owed:
+        if self._follows_unexpected and self.expected:
             self._withdraw()
 
     def _withdraw(self) -> None:
-        for claim, recent in zip(self._provisional, self._recent, strict=True):
-            claim.job = claim.source = None
-            claim.candidates = recent
+        for report, recent in zip(self._provisional, self._recent, strict=True):
+            report.job = report.source = None
+            report.candidates = recent
 
     def _forget(self) -> None:
-        """Drops what is known, as one ninja step's output says nothing about the others."""
-        self._provisional, self._recent, self._follows_stray = [], [], False
+        """Forgets earlier jobs and reports, since each ninja step's output is independent."""
+        self._provisional, self._recent, self._follows_unexpected = [], [], False
         self._history.clear()
 
     def _clear(self) -> None:
-        self.owed = self._capacity = 0
-        self._jobs, self._by_end, self._given = {}, {}, []
+        self.expected = self._capacity = 0
+        self._jobs, self._by_end, self._attributed = {}, {}, []
 
 
 def _have_one_source(jobs: list[LoggedCompile]) -> bool:

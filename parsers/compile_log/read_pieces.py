@@ -1,4 +1,7 @@
-"""Reads the reports and the job lines of a log, a piece at a time where that gives the same."""
+"""Reads the time reports and build-tool lines of a log, in parallel pieces where possible.
+
+If the pieces might give a different result than the whole log, the caller reads it whole.
+"""
 
 import heapq
 import sys
@@ -7,86 +10,89 @@ from importlib import import_module
 from typing import NamedTuple
 
 from ctview.parsers import detectors
-from ctview.parsers.compile_log.batch import Batch
 from ctview.parsers.compile_log.job_lines import JobLine, job_lines
-from ctview.parsers.compile_log.report import Report
+from ctview.parsers.compile_log.report import ReportBatch, TimeReport
 from ctview.parsers.input import Input
 from ctview.parsers.pieces import Block, Piece, each_piece
 
-_READERS = {  # the test, and the module that is imported only if it passes
+_READERS = {  # the detector, and the module that is imported only if it matches
     "gcc-time-report": (detectors.gcc_text, "gcc_text"),
     "gcc-sarif": (detectors.gcc_sarif, "gcc_sarif"),
     "llvm-time-report": (detectors.llvm_text, "llvm_text"),
     "llvm-time-report-json": (detectors.llvm_json, "llvm_json"),
 }
 _CONTEXT = 2  # blocks, which hold dozens of reports
-_EVERY_LINE = range(1, sys.maxsize)
 
 
 class _Span(NamedTuple):
-    """Where a report stands, and what its reader still held after it."""
+    """The line range of a time report, and the state of its reader after the report."""
 
     first: int
     last: int
-    carried: tuple[int, ...]
+    reader_state: tuple[int, ...]
 
 
-# The last report before a cut, and the first line of the next, where they are near it.
-_Seam = tuple[_Span | None, int | None]
+# The last report before a cut between pieces, and the first line of the next, if they are near it.
+_Boundary = tuple[_Span | None, int | None]
+_Warning = tuple[int, str]  # the line number, and the message
 
 
-class Part(NamedTuple):
-    """What some lines of a log hold."""
+class LogPart(NamedTuple):
+    """The build-tool lines, time reports and warnings in one piece of a log, or in all of it."""
 
     job_lines: Iterable[JobLine]
-    reports: Batch
-    warnings: list[str]
+    reports: ReportBatch
+    warnings: list[_Warning]
 
 
 class CannotCut(Exception):
-    """Raised if the pieces of a log, each read alone, may not give what the whole does."""
+    """Raised if reading a log in pieces might give another result than reading it whole."""
 
 
-def read_whole(text: Input) -> Part:
-    part = Part(job_lines(text.blocks()), Batch(), [])
+def read_whole(text: Input) -> LogPart:
+    part = LogPart(job_lines(text.blocks()), ReportBatch(), [])
     batch = part.reports
     for report in _reports(text, _formats(text.blocks()), part.warnings):
-        batch.add(report, is_wanted=text.run in (None, len(batch.claims) - batch.torn))
+        batch.add(report, is_wanted=text.run in (None, len(batch.attributions) - batch.torn))
     return part
 
 
-def read_in_pieces(text: Input) -> Iterator[Part]:
-    seam: _Seam | None = (None, None)
+def read_in_pieces(text: Input) -> Iterator[LogPart]:
+    boundary: _Boundary | None = (None, None)
     for part, start, end in each_piece(_read_piece, text, context=_CONTEXT):
-        if seam is None or start != seam:
+        if boundary is None or start != boundary:
             raise CannotCut
-        seam = end
+        boundary = end
         yield part
 
 
 def _formats(blocks: Iterable[Block]) -> set[str]:
-    found: set[str] = set()
+    formats: set[str] = set()
     for _, block in blocks:
-        found |= {name for name in _READERS.keys() - found if _READERS[name][0](block)}
-    return found
+        formats |= {name for name in _READERS.keys() - formats if _READERS[name][0](block)}
+    return formats
 
 
-def _reports(text: Input, formats: set[str], warnings: list[str]) -> Iterator[Report]:
+def _reports(text: Input, formats: set[str], warnings: list[_Warning]) -> Iterator[TimeReport]:
+    def warn(line: int, message: str) -> None:
+        warnings.append((line, message))
+
     modules = (module for name, (_, module) in _READERS.items() if name in formats)
-    readers = [
-        import_module(f"{__package__}.{each}").read(text, warnings.append) for each in modules
-    ]
+    readers = [import_module(f"{__package__}.{module}").read(text, warn) for module in modules]
     return heapq.merge(*readers, key=lambda report: report.first_line)
 
 
-def _read_piece(piece: Piece) -> tuple[Part, _Seam | None, _Seam | None]:
-    """Returns what a piece holds, and how it sees the cut at each end. None fits nothing."""
+def _read_piece(piece: Piece) -> tuple[LogPart, _Boundary | None, _Boundary | None]:
+    """Parses one piece of a log. Returns its contents and its view of the boundary at each end.
+
+    Adjacent pieces must agree on the boundary between them. None agrees with nothing.
+    """
     blocks, own = list(piece.blocks()), piece.own
     formats = _formats(blocks)
-    said: list[str] = []
-    batch, spans = Batch(), []
-    for report in _reports(piece, formats, said):
-        spans.append(_Span(report.first_line, report.last_line, report.carried))
+    warnings: list[_Warning] = []
+    batch, spans = ReportBatch(), []
+    for report in _reports(piece, formats, warnings):
+        spans.append(_Span(report.first_line, report.last_line, report.reader_state))
         if report.first_line in own:
             batch.add(report)
         elif report.first_line >= own.stop:
@@ -95,29 +101,21 @@ def _read_piece(piece: Piece) -> tuple[Part, _Seam | None, _Seam | None]:
     starts = [number for number, _ in blocks]
     first = starts.index(own.start)
     lines = job_lines(block for block in blocks[max(first - 1, 0) :] if block[0] < own.stop)
-    part = Part(
-        [line for line in lines if line.number in own],
-        batch,
-        said if own == _EVERY_LINE else [text for text in said if _line_of(text, piece) in own],
-    )
+    own_warnings = [(line, message) for line, message in warnings if line in own]
+    part = LogPart([line for line in lines if line.number in own], batch, own_warnings)
     # JSON may be of any length, and LLVM's reader remembers to the end that a table was torn.
     has_json = bool(formats & {"gcc-sarif", "llvm-time-report-json"})
     is_doubtful = has_json or ("llvm-time-report" in formats and bool(part.warnings))
-    start = None if has_json and first else _seam(spans, starts, own.start)
-    return part, start, None if is_doubtful else _seam(spans, starts, own.stop)
+    start = None if has_json and first else _boundary(spans, starts, own.start)
+    return part, start, None if is_doubtful else _boundary(spans, starts, own.stop)
 
 
-def _line_of(warning: str, text: Input) -> int:
-    number = warning.removeprefix(f"{text.name}:").partition(":")[0]
-    return int(number) if number.isdigit() else 0
-
-
-def _seam(spans: list[_Span], block_starts: list[int], cut: int) -> _Seam:
+def _boundary(spans: list[_Span], block_starts: list[int], cut: int) -> _Boundary:
     if cut not in block_starts[1:]:
         return None, None
     at = block_starts.index(cut)
     near = range(block_starts[at - 1], [*block_starts, sys.maxsize][at + 1])
     before = max((span for span in spans if span.first < cut), default=None)
-    matters = before and (before.last >= near.start or any(before.carried))
+    matters = before and (before.last >= near.start or any(before.reader_state))
     after = (span.first for span in spans if cut <= span.first < near.stop)
     return before if matters else None, min(after, default=None)

@@ -6,15 +6,13 @@ from ctview.parsers.gprof import vtune
 from ctview.parsers.gprof.build import add_report
 from ctview.parsers.gprof.reader import read_reports
 from ctview.parsers.input import Input
+from ctview.parsers.profile_helpers import warner
 
 
 def parse(source: Input) -> Profile:
-    """Returns the profile of a gprof report. Several in one input are runs of their own."""
+    """Returns the profile of a gprof report. Several reports in one input are separate runs."""
     builder = ProfileBuilder()
-
-    def warn(line: int, text: str) -> None:
-        builder.warn(f"{source.name}:{line}: {text}")
-
+    warn = warner(builder, source.name)
     if graphs := vtune.read_graphs(source):
         builder.add_format("gprof")
         vtune.add_graph(builder, source.one_of(graphs), warn)

@@ -1,40 +1,44 @@
-"""Turns one gprof report into a unit, its rows and its edges."""
+"""Adds the functions, source lines and calls of one gprof report to a profile."""
 
 from collections import Counter, defaultdict
+from math import floor
 
 from ctview.model.builder import ProfileBuilder
 from ctview.model.facts import PARTIAL_VIEWS
-from ctview.parsers.gprof.line_mode import functions_of, is_line_mode
-from ctview.parsers.gprof.records import ROUNDING, Report, Symbol, Warn
-from ctview.parsers.gprof.symbols import Calls, Node, join_tables
-from ctview.parsers.gprof.totals import per_call_unit, total_from_calls, whole_run
+from ctview.parsers.gprof.symbols import Calls, Node, functions_of, is_line_mode, join_tables
+from ctview.parsers.gprof.syntax import ROUNDING, FlatRow, GprofReport, Symbol
+from ctview.parsers.profile_helpers import DistinctEntries, Warn
 from ctview.source.demangle import demangle
 
 _MEMBERS_NAMED = 4
 
+_PREFIXES = {prefix.strip(): 1000.0 ** (4 - step) for step, prefix in enumerate("TGMK munpfa")}
+_PERCENT_ROUNDING = 0.05
+_NEGLIGIBLE = 0.01
 
-def add_report(builder: ProfileBuilder, report: Report, warn: Warn) -> None:
+
+def add_report(builder: ProfileBuilder, report: GprofReport, warn: Warn) -> None:
     if not (report.flat_heading.seen or report.graph_heading.seen):
         warn(report.line, "the gprof table has no heading; its times are taken to be seconds")
     nodes, calls = join_tables(report)
-    whole, is_cut = whole_run(report, warn)
-    unit = _Unit(builder, report, whole, is_cut=is_cut)
-    if unit.whole == 0:
+    whole, is_cut = _whole_run(report, warn)
+    writer = _ReportWriter(builder, report, whole, is_cut=is_cut)
+    if writer.whole == 0:
         warn(report.line, "gprof took no samples: the run was too short, or spent in libraries")
     if is_line_mode(nodes):
-        unit.add_lines(nodes, calls)
+        writer.add_lines(nodes, calls)
         return
-    unit.add_functions(nodes, calls)
+    writer.add_functions(nodes, calls)
     # A caller with no time and no calls, often `main`, has no entry even in a whole graph.
     called = {callee for (_, callee), arc in calls.items() if arc.calls}
     if missing := sum(not (node.entry or node.symbol.hidden) for node in called):
         text = f"the gprof call graph is cut short: no entry for {missing} of its functions"
         warn(report.graph_heading.line, text)
     if any(_tables_disagree(node, report) for node in nodes):
-        warn(report.line, "gprof's flat profile and call graph disagree: are they of one run?")
+        warn(report.line, "gprof's flat profile and call graph disagree; are they of the same run?")
 
 
-def _tables_disagree(node: Node, report: Report) -> bool:
+def _tables_disagree(node: Node, report: GprofReport) -> bool:
     if node.own is None or node.entry is None:
         return False
     scale = report.graph_heading.scale
@@ -42,19 +46,19 @@ def _tables_disagree(node: Node, report: Report) -> bool:
     return abs(node.own - node.entry.own * scale) > error
 
 
-class _Unit:
+class _ReportWriter:
     def __init__(
-        self, builder: ProfileBuilder, report: Report, whole: float, *, is_cut: bool
+        self, builder: ProfileBuilder, report: GprofReport, whole: float, *, is_cut: bool
     ) -> None:
         self.whole = whole
         self._builder, self._report = builder, report
-        # Only the flat profile is sorted by self time, so that its last row bounds the others.
+        # Only the flat profile is sorted by self time, so only its last row bounds missing rows.
         facts = {PARTIAL_VIEWS: "functions lines"} if is_cut and report.flat else {}
         self._id = builder.add_unit(None, self._cost(whole), facts=facts)
-        self._copies: Counter[tuple[str, str | None, int | None]] = Counter()
+        self._functions = DistinctEntries(builder)
 
     def add_functions(self, nodes: list[Node], calls: Calls) -> None:
-        per_call, cycles = per_call_unit(self._report), self._cycle_notes(nodes)
+        per_call, cycles = _per_call_unit(self._report), self._cycle_notes(nodes)
         scale = self._report.graph_heading.scale
         entries = {}
         for node in nodes:
@@ -64,7 +68,7 @@ class _Unit:
             if recursion := calls.get((node, node)):
                 notes.append(_recursion_note(recursion.calls))
             if node.entry and node.entry.spontaneous:
-                notes.append("gprof did not see who calls it.")
+                notes.append("gprof recorded no caller of this function.")
             if notes:
                 self._builder.note(entry, " ".join(notes))
         for (caller, callee), arc in calls.items():
@@ -79,7 +83,10 @@ class _Unit:
             )
 
     def add_lines(self, nodes: list[Node], calls: Calls) -> None:
-        """Adds the rows of `gprof -l`. It passes no time up to callers, so none has a total."""
+        """Adds the rows of gprof's line-by-line mode, `gprof -l`.
+
+        In that mode gprof propagates no time to callers, so no row has an inclusive time.
+        """
         functions = functions_of(nodes)
         start = {node: function[0] for function in functions for node in function}
         counts: Counter[tuple[Node, Node]] = Counter()
@@ -117,9 +124,7 @@ class _Unit:
     def _add_function(
         self, symbol: Symbol, own: float | None, total: float | None, count: int | None
     ) -> int:
-        name, file, line = key = demangle(symbol.name), symbol.file, symbol.line
-        entry = self._builder.entry("functions", name, file=file, line=line, copy=self._copies[key])
-        self._copies[key] += 1
+        entry = self._functions.add(demangle(symbol.name), symbol.file, symbol.line)
         self._builder.add(
             entry, self._id, own=self._cost(own), total=self._cost(total), count=count
         )
@@ -128,11 +133,14 @@ class _Unit:
     def _total(self, node: Node, per_call: float | None) -> float | None:
         if node.entry:
             return max(self._inclusive(node.entry.own + node.entry.children), node.own or 0)
-        total = total_from_calls(node.row, per_call) if node.row else None
+        total = _total_from_calls(node.row, per_call) if node.row else None
         return None if total is None else min(total * self._report.flat_heading.scale, self.whole)
 
     def _inclusive(self, graph_time: float) -> float:
-        """Caps a total at the whole run, which the sum of two rounded times can pass."""
+        """Scales an inclusive time from the call graph, and caps it at the time of the whole run.
+
+        The sum of two rounded times can exceed the whole run.
+        """
         return min(graph_time * self._report.graph_heading.scale, self.whole)
 
     def _cycle_notes(self, nodes: list[Node]) -> dict[int | None, str]:
@@ -160,4 +168,67 @@ class _Unit:
 
 
 def _recursion_note(calls: int) -> str:
-    return f"Recursive calls, which the count leaves out: {calls:,}."
+    return f"Recursive calls, which are not in the call count: {calls:,}."
+
+
+def _whole_run(report: GprofReport, warn: Warn) -> tuple[float, bool]:
+    """Returns the time of a whole gprof run, and whether the report's table is truncated.
+
+    The time is the sum of all self times, including an estimate for the missing rows.
+    """
+    if report.flat:
+        heading = report.flat_heading
+        # gprof rounds the running sum once, so it is better than a sum of rounded rows.
+        listed, error = max(row.cumulative for row in report.flat), ROUNDING
+        shares = [(row.own - ROUNDING, row.percent) for row in report.flat]
+        stated = heading.total or report.graph_heading.total
+    else:
+        heading = report.graph_heading
+        entries = [entry for entry in report.graph if not entry.symbol.whole_cycle]
+        listed, error = round(sum(entry.own for entry in entries), 2), ROUNDING * len(entries)
+        shares = [(row.own + row.children - 2 * ROUNDING, row.percent) for row in report.graph]
+        stated = heading.total
+    whole = stated or _least_whole(shares)
+    if whole > listed * (1 + _NEGLIGIBLE) + error:
+        size = f"{whole:.2f}" if stated else f"at least {whole:.2f}"
+        warn(heading.line, f"the gprof table is cut short: it lists {listed:.2f} of {size}")
+        return whole * heading.scale, True
+    return (listed if report.flat else stated or max(listed, whole)) * heading.scale, False
+
+
+def _least_whole(shares: list[tuple[float, float]]) -> float:
+    """Returns the smallest total time that is consistent with these (time, percentage) pairs."""
+    wholes = (100 * time / (percent + _PERCENT_ROUNDING) for time, percent in shares if percent)
+    return floor(max(wholes, default=0) * 100) / 100
+
+
+def _per_call_unit(report: GprofReport) -> float | None:
+    """Returns the factor from gprof's per-call columns to its self column, or None if unknown.
+
+    For example, the factor is 0.001 for `ms/call`.
+    """
+    if printed := report.flat_heading.per_call_unit:
+        return _PREFIXES[printed.removesuffix("s/call")]
+    units = list(_PREFIXES.values())
+    for row in report.flat:
+        if calls := row.calls:
+            units = [
+                unit
+                for unit in units
+                if abs(row.own - row.own_per_call * calls * unit)
+                <= 1.01 * ROUNDING * (1 + calls * unit)
+            ]
+    return units[0] if len(units) == 1 else None
+
+
+def _total_from_calls(row: FlatRow, unit: float | None) -> float | None:
+    """Estimates a function's inclusive time from gprof's flat profile, as calls × total per call.
+
+    Returns None if the rounding error of the time per call makes the product too inexact.
+    """
+    if unit is None or not row.calls:
+        return None
+    total, error = row.total_per_call * row.calls * unit, ROUNDING * row.calls * unit
+    if error > max(ROUNDING, total * _NEGLIGIBLE):
+        return None
+    return row.own if row.total_per_call == row.own_per_call else max(row.own, round(total, 2))

@@ -1,22 +1,143 @@
-"""Finds gprof's tables in a text, and says which of them make one report."""
+"""Finds gprof's tables in a text, rejoins wrapped rows, and groups the tables into reports."""
 
+import re
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
+from typing import NamedTuple
 
 from ctview.model.errors import ParseError
 from ctview.parsers.gprof import syntax
-from ctview.parsers.gprof.records import ROUNDING, Arc, FlatRow, GraphEntry, Heading, Report, Warn
-from ctview.parsers.gprof.unwrap import Line, unwrapped
+from ctview.parsers.gprof.syntax import (
+    ROUNDING,
+    Arc,
+    FlatRow,
+    GprofHeading,
+    GprofReport,
+    GraphEntry,
+)
 from ctview.parsers.input import Input
+from ctview.parsers.profile_helpers import Warn
+from ctview.parsers.text_helpers import open_angles, open_parentheses
+
+_MAX_PIECES = 500
+_BSD_PERCENT = re.compile(r"[0-9]+[.,][0-9] ")
+_AFTER_SIGNATURE = re.compile(
+    r"(?:const|volatile|&&?)(?:$|::| [\[(<&v])|\[clone\b|<cycle\b|[\[(][0-9]+[\])]$|\(\S+:[0-9]"
+)
+_SIGNATURE_END = re.compile(r"(?:[)\]]|(?:^|\) )const)$")
+_IN_TEMPLATE = re.compile(r"::|[\w*&]>|^[(,]")
+# Only templates are printed with a return type, so a second word goes on to a `<`.
+_TEMPLATE = re.compile(r"(?:[\w*&]++ ){0,3}[^\s<]*+<(?!-)|\(anonymous\b")
+_LEADING_WORD = re.compile(r"\b(?:operator|virtual|thunk|constructors|destructors|keyed|to)$")
 
 _NO_ROWS = "the gprof report has no rows: it is cut short, or no code was compiled with -pg"
+_NO_SEPARATOR = "skipped the calls above: the line of dashes between two gprof entries is missing"
 
 
-def read_reports(source: Input, warn: Warn) -> list[Report]:
+class _Line(NamedTuple):
+    number: int
+    text: str
+    last: bool = False  # the input ends in it, with no newline
+    wrapped: bool = False
+
+    @property
+    def cut(self) -> bool:
+        text = self.text
+        return self.last and not _is_whole(open_parentheses(text), open_angles(text), text)
+
+    @property
+    def lost_brackets(self) -> bool:
+        return self.wrapped and open_angles(self.text) > 0
+
+
+def _unwrapped(lines: Iterable[tuple[int, str]]) -> Iterator[_Line]:
+    """Yields the non-blank lines of a gprof report, with spaces collapsed and wrapped rows joined.
+
+    In a quoted mail that was wrapped again, a `>` at the start of a line has been removed as
+    quoting. So the angle brackets in a complete name need not balance.
+    """
+    numbers: list[int] = []
+    pieces: list[str] = []
+    ended = True
+    for number, raw in lines:
+        if not (text := " ".join(raw.split())):
+            continue
+        is_row = syntax.ROW_START.match(text) or syntax.UNTIMED_ARC_START.match(text)
+        is_mark = text == syntax.SPONTANEOUS or syntax.SEPARATOR.match(text)
+        if is_row or is_mark or len(pieces) == _MAX_PIECES:
+            yield from _join_row(numbers, pieces, ended=True)
+            numbers, pieces = [], []
+        if is_row or pieces:
+            numbers.append(number)
+            pieces.append(text)
+            ended = raw.endswith("\n")
+        else:
+            yield _Line(number, text)
+    yield from _join_row(numbers, pieces, ended=ended)
+
+
+def _join_row(numbers: list[int], pieces: list[str], *, ended: bool) -> Iterator[_Line]:
+    """Yields the row `pieces[0]` joined with its continuation lines, and then the other lines."""
+    if not pieces:
+        return
+    used = 1
+    if len(pieces) > 1:
+        is_flat = syntax.FLAT_NUMBERS.match(pieces[0])
+        has_index = not is_flat or _BSD_PERCENT.match(pieces[0])
+        used = (has_index and _indexed_length(pieces)) or (_flat_length(pieces) if is_flat else 1)
+    text = " ".join(pieces[:used])
+    yield _Line(numbers[0], text, not ended, used > 1)
+    for number, piece in zip(numbers[used:], pieces[used:], strict=True):
+        yield _Line(number, piece)
+
+
+def _flat_length(pieces: list[str]) -> int:
+    length, depth, angles = 1, open_parentheses(pieces[0]), open_angles(pieces[0])
+    whole = _is_whole(depth, angles, pieces[0]) and not syntax.FLAT_NUMBERS.fullmatch(pieces[0])
+    for position, piece in enumerate(pieces[1:], 1):
+        before = pieces[position - 1]
+        if whole and not (_continues(before, piece) or (angles > 0 and _IN_TEMPLATE.search(piece))):
+            break
+        depth, angles = depth + open_parentheses(piece), angles + open_angles(piece)
+        if whole := _is_whole(depth, angles, piece):
+            length = position + 1
+    return length
+
+
+def _is_whole(depth: int, angles: int, end: str) -> bool:
+    return depth <= 0 and (angles <= 0 or _SIGNATURE_END.search(end) is not None)
+
+
+def _continues(before: str, piece: str) -> bool:
+    if _AFTER_SIGNATURE.match(piece) or _LEADING_WORD.search(before):
+        return True
+    if _SIGNATURE_END.search(before):
+        return False
+    return bool(_TEMPLATE.match(piece) or (before[-1] in ">*&" and _IN_TEMPLATE.search(piece)))
+
+
+def _indexed_length(pieces: list[str]) -> int:
+    """Returns how many lines a wrapped gprof row spans, if the row ends in an index such as `[4]`.
+
+    Call graph lines and BSD rows end that way. But so may a part of a name such as `f(double (&)
+    [4])`, so an index outside parentheses is preferred. Returns 0 if no line ends in an index.
+    """
+    first, depth = 0, 0
+    for length, piece in enumerate(pieces, 1):
+        depth += open_parentheses(piece)
+        if syntax.INDEX.search(piece):
+            if depth <= 0:
+                return length
+            first = first or length
+    return first
+
+
+def read_reports(source: Input, warn: Warn) -> list[GprofReport]:
     reader = _Reader(warn)
-    for line in unwrapped(source.lines()):
+    for line in _unwrapped(source.lines()):
         reader.read(line)
     reader.finish()
-    reports: list[Report] = []
+    reports: list[GprofReport] = []
     earlier: set[FlatRow] = set()
     for report in reader.reports:
         if report.graph or report.flat_heading.seen:
@@ -34,7 +155,11 @@ def read_reports(source: Input, warn: Warn) -> list[Report]:
 
 
 def _is_flat_profile(rows: list[FlatRow]) -> bool:
-    """Says whether rows with no heading are more than three numbers and a word."""
+    """Returns whether rows with no heading really are a gprof flat profile.
+
+    Any line with three numbers and a word parses as a row. So a row must have a call count, or the
+    cumulative times must add up.
+    """
     return any(row.calls for row in rows) or any(
         abs(before.cumulative + row.own - row.cumulative) < 3 * ROUNDING
         for before, row in pairwise(rows)
@@ -43,8 +168,8 @@ def _is_flat_profile(rows: list[FlatRow]) -> bool:
 
 class _Reader:
     def __init__(self, warn: Warn) -> None:
-        self.reports = [Report()]
-        self.heading = Heading()  # of the table that comes next
+        self.reports = [GprofReport()]
+        self.heading = GprofHeading()  # of the table that comes next
         self._warn = warn
         self._number = 0
         self._table: str | None = None  # the kind of the latest row
@@ -55,11 +180,11 @@ class _Reader:
         self._callers: list[Arc] = []
         self._spontaneous = self._lost_brackets = False
 
-    def read(self, line: Line) -> None:
+    def read(self, line: _Line) -> None:
         self._number, text = line.number, line.text
         if line.lost_brackets and not self._lost_brackets:
             self._lost_brackets = True
-            self._warn(line.number, "wrapped names have lost a `>` that looked like mail quoting")
+            self._warn(line.number, "wrapped names have lost a `>` that was taken for mail quoting")
         if line.cut:
             self._other(text)
         elif row := syntax.flat_row(text):
@@ -97,13 +222,13 @@ class _Reader:
 
     def _start_report(self) -> None:
         self._drop_callers()
-        self.reports.append(Report())
+        self.reports.append(GprofReport())
         self._table = self._entry = None
         self._in_rows = self._has_top_row = False
         self._indices = set()
 
-    def _take_heading(self) -> Heading:
-        heading, self.heading = self.heading, Heading()
+    def _take_heading(self) -> GprofHeading:
+        heading, self.heading = self.heading, GprofHeading()
         heading.line = self._number
         return heading
 
@@ -125,7 +250,7 @@ class _Reader:
     def _add_entry(self, entry: GraphEntry) -> None:
         callers, self._callers = self._callers, []
         if self._entry and self._entry.callees:
-            self._warn(self._number, "no dashes part these gprof entries: skipped the calls above")
+            self._warn(self._number, _NO_SEPARATOR)
             self._entry.callees.clear()
         if self._table != "graph" or self.heading.seen or entry.symbol.index in self._indices:
             if self.reports[-1].graph or self.heading.opens_report:

@@ -1,15 +1,19 @@
-"""Joins what the flat table and the call graph say about each symbol."""
+"""Matches the rows of gprof's flat profile with its call graph, and groups lines into functions."""
 
+from bisect import bisect_right
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 
-from ctview.parsers.gprof.records import Arc, FlatRow, GraphEntry, Report, Symbol
+from ctview.parsers.gprof.syntax import Arc, FlatRow, GprofReport, GraphEntry, Symbol
 
 
 @dataclass(eq=False)
 class Node:
-    """A function or, in line mode, a run of instructions. Its times are scaled."""
+    """A function in a gprof report or, with `gprof -l`, a range of instructions.
+
+    `own` is its self time, already multiplied by the table's scale.
+    """
 
     symbol: Symbol
     own: float | None = None
@@ -21,13 +25,16 @@ class Node:
 Calls = dict[tuple[Node, Node], Arc]
 
 
-def join_tables(report: Report) -> tuple[list[Node], Calls]:
-    """Returns the symbols, those of the flat table first, and the calls between them."""
+def join_tables(report: GprofReport) -> tuple[list[Node], Calls]:
+    """Merges gprof's flat profile and call graph into one node for each symbol.
+
+    Returns the nodes, those of the flat profile first, and the calls between them.
+    """
     by_index, calls = _graph_nodes(report)
     flat = [
         Node(row.symbol, row.own * report.flat_heading.scale, row.calls, row) for row in report.flat
     ]
-    twins = _pair(flat, list(by_index.values()))
+    twins = _match_nodes(flat, list(by_index.values()))
     for node, twin in twins.items():
         twin.own, twin.row = node.own, node.row
         twin.calls = twin.calls if node.calls is None else node.calls
@@ -35,7 +42,7 @@ def join_tables(report: Report) -> tuple[list[Node], Calls]:
     return nodes + [node for node in by_index.values() if node.row is None], calls
 
 
-def _graph_nodes(report: Report) -> tuple[dict[int | None, Node], Calls]:
+def _graph_nodes(report: GprofReport) -> tuple[dict[int | None, Node], Calls]:
     entries = [entry for entry in report.graph if not entry.symbol.whole_cycle]
     scale = report.graph_heading.scale
     nodes = {
@@ -58,7 +65,10 @@ def _graph_nodes(report: Report) -> tuple[dict[int | None, Node], Calls]:
 
 
 def _calls_among(arcs: list[Arc], entry: GraphEntry) -> Iterator[Arc]:
-    """Yields the lines that are calls. One with no times is recursion, or else prose."""
+    """Yields those caller or callee lines of a call graph entry that really are calls.
+
+    A line without times is a call only if it is recursive. Otherwise it is prose.
+    """
     for arc in arcs:
         recursive = arc.symbol == entry.symbol or arc.symbol.cycle is not None
         if (recursive or arc.own is not None) and not arc.symbol.whole_cycle:
@@ -72,7 +82,7 @@ def _label(node: Node) -> Hashable:
 
 
 # GNU's flat table has no indices, so functions of one name are told apart by their numbers.
-_LIKENESSES: tuple[Callable[[Node], Hashable], ...] = (
+_MATCH_KEYS: tuple[Callable[[Node], Hashable], ...] = (
     lambda node: node.symbol.index,
     lambda node: (node.symbol.name, _label(node), node.calls, node.own),
     lambda node: (_label(node), node.calls, node.own),
@@ -81,16 +91,68 @@ _LIKENESSES: tuple[Callable[[Node], Hashable], ...] = (
 )
 
 
-def _pair(flat: list[Node], graph: list[Node]) -> dict[Node, Node]:
+def _match_nodes(flat: list[Node], graph: list[Node]) -> dict[Node, Node]:
     twins: dict[Node, Node] = {}
-    for likeness in _LIKENESSES:
+    for match_key in _MATCH_KEYS:
         taken = set(twins.values())
         free: defaultdict[Hashable, deque[Node]] = defaultdict(deque)
         for node in graph:
             if node not in taken:
-                free[likeness(node)].append(node)
+                free[match_key(node)].append(node)
         for node in flat:
-            if node not in twins and (alike := free.get(likeness(node))):
+            if node not in twins and (alike := free.get(match_key(node))):
                 twins[node] = alike.popleft()
         flat = [node for node in flat if node.symbol.index is None]
     return twins
+
+
+def is_line_mode(nodes: list[Node]) -> bool:
+    """Returns whether a gprof report's rows are source lines, as with `gprof -l`.
+
+    Such rows have an address. Old versions print none, and are recognised by a function that has
+    several lines in one file.
+    """
+    lines: dict[tuple[str, str], int | None] = {}
+    for node in nodes:
+        symbol = node.symbol
+        if symbol.file:
+            first_line = lines.setdefault((symbol.name, symbol.file), symbol.line)
+            if symbol.address is not None or symbol.line != first_line:
+                return True
+    return False
+
+
+def functions_of(nodes: list[Node]) -> list[list[Node]]:
+    """Groups the rows of `gprof -l` by function, with each function's entry row first."""
+    by_name: defaultdict[str, list[Node]] = defaultdict(list)
+    for node in nodes:
+        by_name[node.symbol.name].append(node)
+    return [
+        sorted(function, key=_entry_first)
+        for rows in by_name.values()
+        for function in _split_same_name(rows)
+    ]
+
+
+def _entry_first(node: Node) -> tuple[bool, bool, int, int]:
+    symbol = node.symbol
+    return symbol.file is None, node.calls is None, symbol.address or 0, symbol.line or 0
+
+
+def _split_same_name(rows: list[Node]) -> list[list[Node]]:
+    """Splits the `gprof -l` rows that share a function name into separate functions.
+
+    Each row with a call count starts another function. File names cannot decide this, because
+    inlining brings lines of other files into a function.
+    """
+    starts = sorted(node.symbol.address or 0 for node in rows if node.calls)
+    functions: defaultdict[object, list[Node]] = defaultdict(list)
+    for node in rows:
+        symbol = node.symbol
+        if symbol.file is None:
+            functions[node].append(node)
+        elif symbol.address is None:
+            functions[symbol.file if len(starts) > 1 else None].append(node)
+        else:
+            functions[max(bisect_right(starts, symbol.address), 1)].append(node)
+    return list(functions.values())

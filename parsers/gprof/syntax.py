@@ -1,11 +1,15 @@
-"""Parses single lines of gprof, after runs of spaces have become one space.
+"""Parses single lines of gprof's output, in which runs of spaces have been collapsed.
 
-Rows are known by their shape and not by the headings, which get lost or translated.
+Rows are recognised by their form, because headings may be missing or translated. Times stay in the
+unit of their table.
 """
 
 import re
+from dataclasses import dataclass, field
 
-from ctview.parsers.gprof.records import Arc, FlatRow, GraphEntry, Heading, Symbol
+from ctview.parsers.text_helpers import opening_parenthesis
+
+ROUNDING = 0.005  # times have two decimals
 
 _TIME = r"[0-9]{1,15}[.,][0-9]{2}"
 _PERCENT = r"(?:[0-9]{1,3}[.,][0-9]{1,2}|-?nan|inf)"
@@ -34,6 +38,84 @@ _GRAPH_HEADING = re.compile(r"index ?% ?(?:time )?self (?:children|(descend[ae]n
 _GRANULARITY = re.compile(rf"granularity: .{{1,80}} of ({_TIME}) ?(\w*)")
 _MULTIPLIERS = re.compile(r"\(([KMG])\)(?: \([KMG]\))*$")
 _SCALES = {"K": 1e3, "M": 1e6, "G": 1e9}
+
+
+@dataclass(frozen=True)
+class Symbol:
+    """A gprof symbol: `name (file:line @ address) <cycle n> [index]`. Only the name is required."""
+
+    name: str
+    file: str | None = None
+    line: int | None = None
+    address: int | None = None
+    cycle: int | None = None
+    index: int | None = None
+    hidden: bool = False  # `(index)`: gprof was told to print no graph entry for it
+    whole_cycle: bool = False
+
+
+@dataclass(frozen=True)
+class FlatRow:
+    symbol: Symbol
+    percent: float
+    cumulative: float
+    own: float
+    calls: int | None
+    own_per_call: float
+    total_per_call: float
+
+
+@dataclass(frozen=True)
+class Arc:
+    """A caller or callee line in an entry of gprof's call graph. Recursive calls have no times."""
+
+    symbol: Symbol
+    calls: int
+    callee_calls: int | None
+    own: float | None
+    children: float
+
+
+@dataclass
+class GraphEntry:
+    symbol: Symbol
+    percent: float
+    own: float
+    children: float
+    calls: int | None
+    recursive_calls: int | None
+    spontaneous: bool = False
+    callers: list[Arc] = field(default_factory=list)
+    callees: list[Arc] = field(default_factory=list)
+
+
+@dataclass
+class GprofHeading:
+    """The units and the total that the heading of a gprof table states."""
+
+    line: int = 0  # of the table's first row
+    seen: bool = False
+    opens_report: bool = False
+    metric: str | None = None
+    scale: float = 1
+    per_call_unit: str | None = None
+    total: float | None = None
+
+
+@dataclass
+class GprofReport:
+    flat: list[FlatRow] = field(default_factory=list)
+    flat_heading: GprofHeading = field(default_factory=GprofHeading)
+    graph: list[GraphEntry] = field(default_factory=list)
+    graph_heading: GprofHeading = field(default_factory=GprofHeading)
+
+    @property
+    def line(self) -> int:
+        return self.flat_heading.line or self.graph_heading.line
+
+    @property
+    def metric(self) -> str:
+        return self.flat_heading.metric or self.graph_heading.metric or "cpu"
 
 
 def flat_row(text: str) -> FlatRow | None:
@@ -75,8 +157,8 @@ def arc_line(text: str) -> Arc | None:
     return Arc(symbol, int(calls), _count(callee_calls), own_time, _number(children))
 
 
-def read_heading(text: str, heading: Heading) -> bool:
-    """Adds what the line says to `heading`, if it is part of one."""
+def read_heading(text: str, heading: GprofHeading) -> bool:
+    """Updates `heading` from a line, and returns whether the line is part of a gprof heading."""
     if text == "Flat profile:":
         heading.opens_report = True
     elif match := _FLAT_HEADING.match(text):
@@ -115,18 +197,9 @@ def _symbol(text: str) -> Symbol:
         if not match.start():
             return Symbol(text, cycle=cycle, index=index, whole_cycle=True)
         text = text[: match.start()]
-    if (match := _POSITION_END.search(text)) and (opening := _opening(text, match.start())) > 1:
+    match = _POSITION_END.search(text)
+    if match and (opening := opening_parenthesis(text, match.start())) > 1:
         file, line = text[opening + 1 : match.start()], int(match[1])
         address = int(match[2], 16) if match[2] else None
         text = text[:opening].rstrip()
     return Symbol(text, file, line, address, cycle, index, hidden)
-
-
-def _opening(text: str, end: int) -> int:
-    """Finds the parenthesis that is open at `end`. Names and paths both hold parentheses."""
-    depth = 1
-    for position in range(end - 1, -1, -1):
-        depth += (text[position] == ")") - (text[position] == "(")
-        if not depth:
-            return position
-    return -1

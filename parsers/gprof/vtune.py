@@ -1,14 +1,14 @@
 """Reads VTune's `gprof-cc` report, a call graph like gprof's with no call counts."""
 
 import re
-from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ctview.model.builder import ProfileBuilder
 from ctview.parsers.detectors import VTUNE_HEADING
-from ctview.parsers.gprof.records import Warn
 from ctview.parsers.input import Input
+from ctview.parsers.profile_helpers import DistinctEntries, Warn
+from ctview.parsers.text_helpers import decimal
 from ctview.source.demangle import demangle
 
 _NUMBER = r"-?[0-9]{1,15}(?:[.,][0-9]{1,9})?"
@@ -17,7 +17,7 @@ _LINE = re.compile(
     rf"(?:\[([0-9]{{1,9}})\]{_APART}({_NUMBER}){_APART}|[;,]*+)({_NUMBER}){_APART}({_NUMBER})"
     rf"{_APART}(.*[^\s;,]){_APART}\[([0-9]{{1,9}})\]"
 )
-# Without the heading, only this tells it from gprof, which prints times with two decimals.
+# Without a heading, only a `0.0` tells VTune from gprof, which prints times with two decimals.
 _ROW_WITH_ZERO = re.compile(
     rf"\[[0-9]{{1,9}}\][ \t]++{_NUMBER}[ \t]++(?:{_NUMBER}[ \t]++)?0[.,]0[ \t]++.*\[[0-9]++\]"
 )
@@ -44,14 +44,14 @@ class Graph:
     line: int
     has_heading: bool
     functions: dict[int, _Function] = field(default_factory=dict)  # by index
-    # Only a blank line parts one function's callees from the next one's callers, and pastes lose
-    # it. So each line is read both ways, and a call is what both of its ends list.
+    # Only a blank line separates one function's callees from the next one's callers, and pasting
+    # loses it. So each line is read both ways, and a call counts if both functions list it.
     listed_as_callee: set[_Call] = field(default_factory=set)
     listed_as_caller: set[_Call] = field(default_factory=set)
 
 
 def read_graphs(source: Input) -> list[Graph]:
-    """Returns VTune's reports in a text. A text that has none is not read line by line."""
+    """Returns the call graphs of VTune's `gprof-cc` reports in the input, if there are any."""
     blocks = (block for _, block in source.blocks())
     if not any(VTUNE_HEADING.search(block) or _ROW_WITH_ZERO.search(block) for block in blocks):
         return []
@@ -62,10 +62,10 @@ def read_graphs(source: Input) -> list[Graph]:
         if VTUNE_HEADING.search(line):
             graphs.append(Graph(number, has_heading=True))
             previous, between = None, []
-        if not (found := _LINE.fullmatch(" ".join(line.split()))):
+        if not (match := _LINE.fullmatch(" ".join(line.split()))):
             continue
-        index, own, children = int(found[6]), _number(found[3]), _number(found[4])
-        if not found[1]:
+        index, own, children = int(match[6]), _number(match[3]), _number(match[4])
+        if not match[1]:
             between.append((index, own, children))
             if previous is not None:
                 graphs[-1].listed_as_callee.add(_Call(previous, index, own, children))
@@ -75,14 +75,14 @@ def read_graphs(source: Input) -> list[Graph]:
         graph = graphs[-1]
         graph.listed_as_caller.update(_Call(caller, index, *times) for caller, *times in between)
         previous, between = index, []
-        if not found[5].startswith("<cycle "):
-            name = _CYCLE.sub("", found[5].strip('"'))
-            graph.functions[index] = _Function(name, _number(found[2]), own, children)
+        if not match[5].startswith("<cycle "):
+            name = _CYCLE.sub("", match[5].strip('"'))
+            graph.functions[index] = _Function(name, _number(match[2]), own, children)
     return [graph for graph in graphs if graph.functions]
 
 
 def _number(text: str) -> float:
-    return max(float(text.replace(",", ".")), 0)
+    return max(decimal(text), 0)
 
 
 def add_graph(builder: ProfileBuilder, graph: Graph, warn: Warn) -> None:
@@ -98,11 +98,9 @@ def add_graph(builder: ProfileBuilder, graph: Graph, warn: Warn) -> None:
     whole = max(whole, listed)
     unit = builder.add_unit(None, {"cpu": round(whole, 6)})
     entries: dict[int, int] = {}
-    copies: Counter[str] = Counter()
+    distinct = DistinctEntries(builder)
     for index, function in graph.functions.items():
-        name = demangle(function.name)
-        entries[index] = builder.entry("functions", name, copy=copies[name])
-        copies[name] += 1
+        entries[index] = distinct.add(demangle(function.name))
         total = round(min(function.own + function.children, whole), 6)
         builder.add(entries[index], unit, own={"cpu": function.own}, total={"cpu": total})
     for call in sorted(graph.listed_as_callee & graph.listed_as_caller):

@@ -1,6 +1,6 @@
-"""Reads a log of MSVC, and works out which compile printed each report.
+"""Reads an MSVC log, and works out which compilation printed each report.
 
-One compile prints, in this order: the source's name, the three sections of /d1reportTime, the
+A compilation prints, in this order: the source's name, the three sections of /d1reportTime, the
 front end's time, the summary of /d2cgsummary, and the back end's time. Any of them may be absent.
 """
 
@@ -17,6 +17,7 @@ from typing import NamedTuple
 
 from ctview.parsers.cmake_names import is_source, split_at_target
 from ctview.parsers.input import Input
+from ctview.parsers.text_helpers import decimal
 from ctview.parsers.tidy import undecorated
 
 _SECONDS = r"([0-9]{1,9}[.,][0-9]{1,9})"
@@ -44,11 +45,11 @@ _SUMMARY_TIMES = (
     "Serialized Initializer Time",
 )
 ROUNDING = 0.002  # seconds; /Bt and /d2cgsummary print milliseconds
-_MOST_PENDING = 256  # reports that wait for their time; no machine runs more compiles of a project
+_MOST_PENDING = 256  # reports that await their /Bt line; no machine runs more compilers at once
 
 
 class Stage(IntEnum):
-    """How far the output of a compile has come."""
+    """The last part of its output that an MSVC compilation has printed so far."""
 
     NAME = 0
     SECTIONS = 1
@@ -69,7 +70,7 @@ class Compilation:
         return self.front_end is not None or self.back_end is not None
 
 
-class Row(NamedTuple):
+class TimedRow(NamedTuple):
     indent: int
     name: str
     seconds: float
@@ -77,64 +78,65 @@ class Row(NamedTuple):
 
 @dataclass
 class Section:
-    """One list of /d1reportTime."""
+    """One list that MSVC's /d1reportTime prints: of headers, classes or functions."""
 
     view: str
     indent: int  # of its line `Count:`, or else of its heading
     count: int | None = None
     total: float | None = None
-    rows: list[Row] = field(default_factory=list)
-    top: list[Row] | None = None  # the costliest of the outermost rows, once more
+    rows: list[TimedRow] = field(default_factory=list)
+    top: list[TimedRow] | None = None  # the "top-level only" list, which repeats the costliest rows
     is_torn: bool = False  # its lines are mixed with those of another compile
 
 
 @dataclass(eq=False)
-class Report:
-    """The sections of /d1reportTime, or the summary of /d2cgsummary, of one compile."""
+class MsvcReport:
+    """The /d1reportTime sections, or the /d2cgsummary summary, of one MSVC compilation."""
 
     owner: Compilation
     sections: list[Section] = field(default_factory=list)
-    functions: list[Row] = field(default_factory=list)
+    functions: list[TimedRow] = field(default_factory=list)
     elapsed: float | None = None  # of code generation
     is_summary: bool = False
     is_parallel: bool = False  # other compiles were printing at the time
     is_timed: bool = False  # a line of /Bt has been matched with it
-    is_doubtful: bool = False  # the log does not say whose it is, so `owner` means nothing
+    is_ambiguous: bool = False  # the log does not show who printed it, so `owner` is unreliable
 
     @property
     def least_time(self) -> float:
-        """Returns the seconds that its part of the compiler must have run."""
+        """Returns a lower bound on the time of the front or back end that printed the report."""
         totals = [section.total or 0.0 for section in self.sections if not section.is_torn]
         return max([self.elapsed or 0.0, *totals])
 
 
 @dataclass
-class Log:
+class MsvcLog:
     compilations: list[Compilation] = field(default_factory=list)
-    reports: list[Report] = field(default_factory=list)
+    reports: list[MsvcReport] = field(default_factory=list)
     has_build_tool: bool = False
 
 
-def read_log(source: Input) -> Log:
-    log = Log()
+def read_log(source: Input) -> MsvcLog:
+    log = MsvcLog()
     projects: defaultdict[str, _Project] = defaultdict(lambda: _Project(log))
-    label = ""  # that a build tool puts before each line, as Unreal's does; a heading shows it
+    label = ""  # the prefix that a build tool such as Unreal's adds; learned from a heading
     for project, line in _lines_by_project(source):
-        if line.endswith(_FIRST_HEADINGS) and (found := _LABEL.match(line)):
-            label = found[0]
+        if line.endswith(_FIRST_HEADINGS) and (match := _LABEL.match(line)):
+            label = match[0]
         projects[project].read(line.removeprefix(label))
     log.has_build_tool |= any(projects)
     if any(compilation.has_times for compilation in log.compilations):
         for report in log.reports:
-            if report.is_parallel and not report.is_timed:  # some compile's time must hold it
-                report.is_doubtful = True
+            if report.is_parallel and not report.is_timed:  # its time is in some other /Bt line
+                report.is_ambiguous = True
     return log
 
 
 def _lines_by_project(source: Input) -> Iterator[tuple[str, str]]:
-    """Yields each line with the number of its MSBuild project, which tidying may have removed.
+    """Yields each line of the log with the number of the MSBuild project that printed it.
 
-    MSBuild's console logger prints the number only where the project changes.
+    Cleaning may have removed the `1>` prefix, so the raw text is read too. MSBuild's console logger
+    prints the number only where the project changes.
     """
     project = ""
     for (_, block), (_, raw) in zip(source.blocks(), source.encoded_blocks(), strict=False):
@@ -151,12 +153,11 @@ def _lines_by_project(source: Input) -> Iterator[tuple[str, str]]:
                 yield project, line
 
 
-def _number(text: str) -> float:
-    return float(text.replace(",", "."))
-
-
 def _source_in_status(status: str) -> str | None:
-    """Returns the source that a build tool's line names, as an object or in a command."""
+    """Returns the source file that a status line of ninja or CMake names, or None.
+
+    The line may name the object file, or show the whole command.
+    """
     for word in reversed(status.replace('"', " ").split()):
         if is_source(word):
             return word
@@ -170,9 +171,9 @@ def _source_in_status(status: str) -> str | None:
 
 
 class _Project:
-    """Follows the output of one MSBuild project, or of a whole log of another kind."""
+    """Parses the compiler output of one MSBuild project, or a whole log if it has no projects."""
 
-    def __init__(self, log: Log) -> None:
+    def __init__(self, log: MsvcLog) -> None:
         self._log = log
         self._without_back_end: defaultdict[str, list[Compilation]] = defaultdict(list)
         self._start_command()
@@ -181,9 +182,9 @@ class _Project:
         self._current: Compilation | None = None
         self._is_parallel = False  # as under /MP, where the order of lines says little
         self._is_named_by_status = False
-        self._pending: list[Report] = []  # these wait for their line of /Bt
-        self._front_report: Report | None = None
-        self._summary: Report | None = None
+        self._pending: list[MsvcReport] = []  # these wait for their line of /Bt
+        self._front_report: MsvcReport | None = None
+        self._summary: MsvcReport | None = None
         self._section: Section | None = None
         self._overlapping: list[Section] = []  # all that began since no section was open
         self._open_sections = 0
@@ -193,16 +194,16 @@ class _Project:
         indent = len(line[: len(line) - len(text)].expandtabs())
         name, _, value = text.rpartition(": ")
         if name and (time := _ROW_TIME.fullmatch(value.lstrip())):
-            row = Row(indent, sys.intern(name), _number(time[1]))
+            row = TimedRow(indent, sys.intern(name), decimal(time[1]))
             if time[2] == "s":
                 self._read_section_row(row)
             else:
                 self._read_summary_row(row)
         elif "time(" in text and (time := _TIME.search(text)):
             if time[1] == "2":
-                self._read_back_end(_number(time[2]), time[3])
+                self._read_back_end(decimal(time[2]), time[3])
             else:
-                self._read_front_end(_number(time[2]), time[3])
+                self._read_front_end(decimal(time[2]), time[3])
         elif text in _VIEWS:
             self._start_section(Section(_VIEWS[text], indent))
         elif name == "Count" and self._section and value.isascii() and value.isdigit():
@@ -249,29 +250,38 @@ class _Project:
         return self._current
 
     def _compilation_at(self, stage: Stage) -> Compilation:
-        """Returns the compile that goes on with this stage, or else a new one with no name."""
+        """Advances the current compilation to a stage of its output, and returns it.
+
+        If the output cannot be the current compilation's, a new unnamed compilation is started.
+        """
         compilation = self._current
         if compilation is None or compilation.stage >= stage or self._is_parallel:
             compilation = self._begin(None)
         compilation.stage = stage
         return compilation
 
-    def _new_report(self, stage: Stage) -> Report:
-        report = Report(self._compilation_at(stage), is_summary=stage == Stage.SUMMARY)
+    def _new_report(self, stage: Stage) -> MsvcReport:
+        report = MsvcReport(self._compilation_at(stage), is_summary=stage == Stage.SUMMARY)
         report.is_parallel = self._is_parallel
         self._log.reports.append(report)
         self._pending.append(report)
         del self._pending[:-_MOST_PENDING]
         return report
 
-    def _go_on_with(self, report: Report) -> None:
-        """Takes back a line of /Bt that came in the middle of a report, and so was another's."""
+    def _continue_report(self, report: MsvcReport) -> None:
+        """Undoes the match of a report with a /Bt line, when more of the report follows that line.
+
+        A /Bt line in the middle of a report must come from another compilation.
+        """
         if report.is_timed:
-            report.is_timed, report.is_doubtful = False, True
+            report.is_timed, report.is_ambiguous = False, True
             self._pending.append(report)
 
-    def _report_timed_at(self, seconds: float, *, is_summary: bool) -> Report | None:
-        """Returns the one waiting report that fits into this time. Of several, none is sure."""
+    def _report_timed_at(self, seconds: float, *, is_summary: bool) -> MsvcReport | None:
+        """Returns the pending report that a /Bt line of `seconds` belongs to, or None.
+
+        If several reports fit into that time, all of them are marked as ambiguous.
+        """
         fitting = [
             report
             for report in self._pending
@@ -279,13 +289,13 @@ class _Project:
         ]
         if not fitting:
             return None
-        for report in fitting:
-            if len(fitting) > 1:
-                report.is_doubtful = True
+        if len(fitting) > 1:
+            for report in fitting:
+                report.is_ambiguous = True
         first = fitting[0]
         first.is_timed = True
         self._pending.remove(first)
-        return None if first.is_doubtful else first
+        return None if first.is_ambiguous else first
 
     def _read_front_end(self, seconds: float, source: str | None) -> None:
         report = self._report_timed_at(seconds, is_summary=False)
@@ -320,14 +330,14 @@ class _Project:
             before = report
             report = self._front_report = self._new_report(Stage.SECTIONS)
             if before and self._is_parallel and len(before.sections) < len(order):
-                before.is_doubtful = report.is_doubtful = True  # their sections take turns
-        self._go_on_with(report)
+                before.is_ambiguous = report.is_ambiguous = True  # their sections are interleaved
+        self._continue_report(report)
         report.sections.append(section)
         self._section = section
         self._overlapping.append(section)
         self._open_sections += 1
 
-    def _read_section_row(self, row: Row) -> None:
+    def _read_section_row(self, row: TimedRow) -> None:
         section = self._section
         if row.name == "Total" and row.indent <= self._total_indent():
             self._end_section(row.seconds)
@@ -335,7 +345,10 @@ class _Project:
             (section.rows if section.top is None else section.top).append(row)
 
     def _total_indent(self) -> float:
-        """Returns the deepest indent of a section's last line. A class may be named Total, too."""
+        """Returns the deepest indentation at which a `Total` row ends the current section.
+
+        A row that is indented more is a class named Total.
+        """
         section = self._section
         if section is None or section.top is not None or len(section.rows) >= (section.count or 0):
             return inf
@@ -344,7 +357,7 @@ class _Project:
     def _end_section(self, total: float) -> None:
         if self._section and self._front_report:
             self._section.total = total
-            self._go_on_with(self._front_report)
+            self._continue_report(self._front_report)
         else:  # two ends in a row: sections were open at once
             for section in self._overlapping:
                 section.is_torn = True
@@ -362,7 +375,7 @@ class _Project:
     def _start_summary(self) -> None:
         self._summary = self._new_report(Stage.SUMMARY)
 
-    def _read_summary_row(self, row: Row) -> None:
+    def _read_summary_row(self, row: TimedRow) -> None:
         summary = self._summary
         if summary is None or row.name.endswith("Code Generation"):
             return
@@ -370,4 +383,4 @@ class _Project:
             summary.elapsed = row.seconds
         elif row.name not in _SUMMARY_TIMES and " " not in row.name:
             summary.functions.append(row)
-            self._go_on_with(summary)
+            self._continue_report(summary)

@@ -5,12 +5,18 @@ from ctview.model.facts import COMPILER
 
 
 def add_source(builder: ProfileBuilder, source: str) -> int:
-    """Adds a unit with no time yet, and returns its id. A link is named by all its sources."""
+    """Adds a unit with zero time for a source file that nvcc compiles, and returns its id.
+
+    For a link step, `source` lists all the source files.
+    """
     row = builder.entry("files", source, file=source)
     return builder.add_unit(source, {"wall": 0.0}, row=row, facts={COMPILER: "nvcc"})
 
 
 def phase_name(step: str, architecture: str) -> str:
-    """Names a step. nvcc gives the host's steps an architecture too, but runs them only once."""
+    """Returns the row name for an nvcc step, with the GPU architecture if it is a device step.
+
+    nvcc logs an architecture for host steps too, but runs them only once.
+    """
     is_host_step = step == "cudafe++" or step.endswith("(compiling)")
     return f"{step} [{architecture}]" if architecture and not is_host_step else step

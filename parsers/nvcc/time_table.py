@@ -37,7 +37,9 @@ def parse(source: Input) -> Profile:
         if step := _step(line):
             steps.append(step)
         elif _DAMAGED_ROW.search(line) and "phase name" not in line.lower():
-            builder.warn(f"{source.name}:{number}: skipped a line that is not a whole step")
+            builder.warn(
+                f"{source.name}:{number}: skipped a line that is not a complete row of nvcc --time"
+            )
             is_cut = True
     if not steps:
         raise ParseError(source.name, "no row of this table has the 8 columns of nvcc --time")
@@ -69,9 +71,9 @@ def _step(line: str) -> _Step | None:
 
 
 def _add_steps(builder: ProfileBuilder, steps: list[_Step]) -> list[int]:
-    """Adds a unit for each compile of a source. Returns each step's unit.
+    """Adds a unit for each compilation in an `nvcc --time` table, and returns each step's unit.
 
-    Parallel compiles append to one table, and so do later builds.
+    Parallel compilations append to the same table, and so do later builds.
     """
     by_process: dict[tuple[str, str], int] = {}
     latest: dict[str, int] = {}  # by source
@@ -82,14 +84,14 @@ def _add_steps(builder: ProfileBuilder, steps: list[_Step]) -> list[int]:
         if not step.source and units:
             unit = units[-1]
         else:
-            known = (
+            previous = (
                 by_process.get((step.source, process[0])) if process else latest.get(step.source)
             )
-            if known is None or first_steps[known] == (step.name, step.inputs + step.output):
+            if previous is None or first_steps[previous] == (step.name, step.inputs + step.output):
                 unit = add_source(builder, step.source or "nvcc")
                 first_steps[unit] = step.name, step.inputs + step.output
             else:
-                unit = known
+                unit = previous
             latest[step.source] = unit
             if process:
                 by_process[step.source, process[0]] = unit

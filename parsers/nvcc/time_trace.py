@@ -22,12 +22,12 @@ from ctview.model.profile import UNACCOUNTED, Profile
 from ctview.parsers import detectors
 from ctview.parsers.input import Input
 from ctview.parsers.nvcc import add_source, phase_name
+from ctview.parsers.text_helpers import next_json_item
 from ctview.parsers.tidy import undecorated
 from ctview.parsers.time_trace.names import function_of, normal_path
 from ctview.parsers.time_trace.nesting import nest
 
 _EVENTS_START = re.compile(r'"traceEvents"\s*+:\s*+\[')
-_BETWEEN_EVENTS = re.compile(r"[\s,]*+")
 _TRACK_NAME = re.compile(r"(.*?)\s*+(?:\[(\w++)\])?", re.DOTALL)  # `blur.cu [compute_80]`
 _HEADER = "Processing Header File"
 _INSTANTIATIONS = ("Instantiating Template Class", "Instantiating Template Function")
@@ -61,7 +61,7 @@ class _Event(msgspec.Struct):
 
 @dataclass
 class _Tool:
-    """One run of a tool."""
+    """The trace events of one process that nvcc ran, such as cicc or ptxas."""
 
     name: str = ""
     track: str = ""  # its source and architecture
@@ -87,7 +87,7 @@ def parse(source: Input) -> Profile:
     builder = ProfileBuilder("nvcc-time-trace")
     traces = [trace for trace in _traces(_text(source)) if trace.tools]
     if not traces:
-        raise ParseError(source.name, "a trace of nvcc that ends before its first whole span")
+        raise ParseError(source.name, "the nvcc trace ends before its first complete event")
     for trace in traces:
         for unit in _add_trace(builder, trace):
             builder.unit(unit).facts[TRACE] = source.name
@@ -96,7 +96,7 @@ def parse(source: Input) -> Profile:
         if trace.is_cut:
             builder.warn(
                 f"{source.name}: the compile failed, or the trace is cut short; "
-                "times cover only the part before"
+                "the times cover only the part that was traced"
             )
         if trace.skipped:
             builder.warn(f"{source.name}: skipped events of an unknown form: {trace.skipped}")
@@ -111,7 +111,7 @@ def _text(source: Input) -> str:
 
 
 def _traces(text: str) -> Iterator[_Trace]:
-    """Yields each trace in a text. nvcc leaves the JSON of a failed compile without its end."""
+    """Yields each nvcc trace in the text. The JSON of a failed compilation has no end."""
     decoder, position = json.JSONDecoder(strict=False), 0
     while start := detectors.NVCC_TRACE_START.search(text, position):
         if not (opening := _EVENTS_START.search(text, start.end())):
@@ -122,8 +122,7 @@ def _traces(text: str) -> Iterator[_Trace]:
         tools, skipped = defaultdict[int, _Tool](_Tool), 0
         position = opening.end()
         while True:
-            gap = _BETWEEN_EVENTS.match(text, position)
-            position = gap.end() if gap else position
+            position = next_json_item(text, position)
             if detectors.NVCC_TRACE_START.match(text, position):
                 break
             try:
@@ -147,7 +146,7 @@ def _traces(text: str) -> Iterator[_Trace]:
 
 
 def _add_trace(builder: ProfileBuilder, trace: _Trace) -> list[int]:
-    """Adds a unit for each source, and returns their ids."""
+    """Adds a unit for each source file in an nvcc trace, and returns the units' ids."""
     units: dict[str, int] = {}
     counts = Counter[tuple[int, int]]()
     unit, reached = -1, inf
@@ -169,9 +168,12 @@ def _add_trace(builder: ProfileBuilder, trace: _Trace) -> list[int]:
 
 
 def _add_tool(builder: ProfileBuilder, unit: int, tool: _Tool, architecture: str) -> list[int]:
-    """Charges a tool's spans. Returns the entry of each inclusion and instantiation."""
+    """Adds the time of one tool in an nvcc trace to a unit, as stacks.
+
+    Returns a row id for each header inclusion and template instantiation, for counting.
+    """
     name = tool.name or "NVRTC"  # that library is one nameless process
-    # Of two equal spans the later is the outer. Threads of one tool would count time twice.
+    # Of two equal spans, the later encloses the earlier. Other threads would count time twice.
     thread = max(tool.spans, key=lambda span: span.dur).tid
     spans = [span for span in reversed(tool.spans) if span.tid == thread and _labels(span)]
     start = np.array([tool.start, *(span.ts for span in spans)], np.int64)
@@ -207,7 +209,7 @@ def _charge(builder: ProfileBuilder, unit: int, stack: list[int], microseconds: 
 
 
 def _labels(span: _Event) -> list[tuple[str, str]]:
-    """Returns the view and name of each row that a span is charged to, outermost first."""
+    """Returns the (view, name) of each row that a trace event's time goes to, outermost first."""
     labels = [("passes", _PASSES[span.name])] if span.name in _PASSES else []
     detail = span.args.detail or span.args.name
     if span.name == _HEADER:

@@ -1,9 +1,10 @@
-"""Reads the heading of a perf table, and by it the cells of each row.
+"""Parses the heading and the rows of a `perf report` table, and guesses columns with no heading.
 
-Pastes lose their alignment, so cells are matched to columns by order and not by position.
+Pasted text loses its alignment, so cells are matched to columns by order and not by position.
 """
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -26,10 +27,23 @@ _PERCENT_CELL = re.compile(rf"(?<!\S)({PERCENT}|N/A(?=\s))(?!\S)")
 _GAP = re.compile(r"\s{2,}+|\t")
 _USUAL_KEYS = ["Command", "Shared Object", SYMBOL]
 _THREAD = re.compile(r"[0-9]{1,9}:[^\d\s:]\S*+")
-# With no heading, these keys are known by their form.
+# Without a heading, these sort keys are recognised by their form.
 _KEY_FORMS = {"Time": re.compile(r"[0-9]++[.,][0-9]{6,9}"), "Pid:Command": _THREAD}
 _COUNT_CELL = re.compile("[0-9]{1,20}")
 _LONGEST_HEADING = 20_000
+
+# perf sets the percentages of a group's events closer together than those of two columns.
+_OF_A_GROUP = re.compile(r"[\d.,]++% {3}\d[.,]")
+_OF_TWO_COLUMNS = re.compile(r"[\d.,]++%(?: {5}\d| {4}\d\d| {3}100)[.,]")
+_ROUNDING = 0.005  # of one percentage
+_CHILDREN_ASSUMED = (
+    "the rows have no heading, so their percentages are assumed to be Children and Self; "
+    "if they are of a group of events, the costs are wrong, so include the heading"
+)
+_OTHERS_LEFT_OUT = (
+    "the rows have no heading, so their first percentage is assumed to be Overhead and the others "
+    "are left out"
+)
 
 
 class OverheadLine(NamedTuple):
@@ -42,7 +56,7 @@ class OverheadLine(NamedTuple):
 
     @property
     def key(self) -> tuple[str, ...]:
-        """Returns what the row is about, without its figures."""
+        """Returns the symbol and the other sort keys that identify the row, without its numbers."""
         return self.symbol, *(text for text in self.cells.values() if not text.isdigit())
 
     def is_copy_of(self, other: "OverheadLine") -> bool:
@@ -51,7 +65,7 @@ class OverheadLine(NamedTuple):
 
 @dataclass(frozen=True)
 class Columns:
-    """What a heading says. A table that was pasted without one has no names."""
+    """The columns that the heading of a perf table names. Without a heading, `names` is empty."""
 
     names: tuple[str, ...] = ()
     is_hierarchy: bool = False
@@ -63,43 +77,50 @@ class Columns:
 
     @cached_property
     def counts(self) -> list[str]:
-        """Returns the columns that hold the costs, if the table has no percentages."""
+        """Returns the Samples and Period columns if the table has no percentages, or else []."""
         return [] if self.shares else [name for name in self.names if name in COUNTS]
 
     @property
     def is_sorted(self) -> bool:
-        """Says whether each row starts with a percentage, no larger than that of the row above."""
+        """Returns whether perf sorts this table by a percentage in its first column, descending."""
         if self.is_hierarchy or "Time" in self.names:  # each slice of time may start anew
             return False
         return not self.names or self.names[0] in _SHARES
 
     @property
-    def stand_in(self) -> str:
-        """Returns the column to show, if none holds a share of the event's count."""
+    def fallback_share(self) -> str:
+        """Returns the percentage column to show in place of Overhead, such as `sys`.
+
+        Returns "" if the table has an Overhead, Self, Children or Baseline column, or no
+        percentages.
+        """
         has_main = not {"Overhead", "Self", "Children", "Baseline"}.isdisjoint(self.names)
         return "" if has_main or not self.shares else self.shares[0]
 
 
-def read_heading(line: str, *, is_awaited: bool = False) -> Columns | None:
-    """Returns a heading's columns. Under perf's `Samples:` line, a heading `is_awaited`."""
+def read_heading(line: str, *, is_expected: bool = False) -> Columns | None:
+    """Parses the column heading of a perf table, or returns None if the line is not one.
+
+    Set `is_expected` just below perf's `Samples:` line, where less evidence is needed.
+    """
     if len(line) > _LONGEST_HEADING or not _ANY_MAIN_SHARE.search(line) or "%" in line:
         return None
     has_gaps = bool(_GAP.search(line.lstrip("# ")))
     names = _names(line, has_gaps=has_gaps)
     if set(names).isdisjoint(_MAIN_SHARES):
         has_counts = not set(names).isdisjoint(COUNTS) and not set(names) <= set(COUNTS)
-        is_heading = has_counts and set(names) <= set(_KEYS) and (is_awaited or SYMBOL in names)
+        is_heading = has_counts and set(names) <= set(_KEYS) and (is_expected or SYMBOL in names)
         return Columns(tuple(names), has_gaps=has_gaps) if is_heading else None
     has_key = not set(names).isdisjoint(set(_KEYS) - {"Time"})
     is_prose = any(name[0].islower() and name not in _SHARES for name in names)
-    if is_awaited and (has_gaps or (has_key and not is_prose)):
+    if is_expected and (has_gaps or (has_key and not is_prose)):
         is_heading = True
     elif names[0] in _MAIN_SHARES and names[0] != "Latency":
         is_heading = has_key or line[0] == "#"
     else:  # a post's own title may have the same words
         has_two_shares = sum(name in _SHARES for name in names) > 1
         is_heading = has_key and not is_prose and (has_gaps or has_two_shares)
-    if SYMBOL not in names:  # of branches, whose cost falls on where they start
+    if SYMBOL not in names:  # in a table of branches, the cost belongs to the branch's source
         names = [name.removeprefix("Source ") if " S" in name else name for name in names]
     return Columns(tuple(names), " / " in line, has_gaps) if is_heading else None
 
@@ -108,7 +129,7 @@ def _names(heading: str, *, has_gaps: bool) -> list[str]:
     names: list[str] = []
     for part in _GAP.split(heading):
         after_unknown = False
-        for name in map(_in_full, _NAME.findall(part)):
+        for name in map(_full_column_name, _NAME.findall(part)):
             is_unknown = name not in _SHARES and name not in _KEYS and " " not in name
             if is_unknown and after_unknown and has_gaps and "/" not in part:
                 names[-1] += f" {name}"
@@ -118,17 +139,20 @@ def _names(heading: str, *, has_gaps: bool) -> list[str]:
     return names
 
 
-def _in_full(name: str) -> str:
-    """Completes a name that the screen cut to the width of its column."""
+def _full_column_name(name: str) -> str:
+    """Completes a column name that perf's interactive screen truncated to the column's width."""
     if len(name) >= 3 and name not in ("Source", "Pid", "Tid"):
-        for known in _KEYS:
-            if known.startswith(name):
-                return known
+        for key in _KEYS:
+            if key.startswith(name):
+                return key
     return name
 
 
 def read_row(line: str, columns: Columns, events: int) -> OverheadLine | None:
-    """Returns the row on a line, if it is one. A group of events has a percentage for each."""
+    """Parses one row of a perf table, or returns None if the line is not a row.
+
+    `events` is the size of the event group. Each percentage column has a value for each event.
+    """
     if columns.counts:
         return _counted_row(line, columns, events)
     if "%" not in line or (columns.is_sorted and not _PERCENT_CELL.match(line)):
@@ -141,29 +165,29 @@ def read_row(line: str, columns: Columns, events: int) -> OverheadLine | None:
     if columns.names:
         shares = _share_columns(line, columns, len(percents) // events)
         keys = [name for name in columns.names if name not in shares and name not in _SHARES]
-        found = _keys(text, keys, is_last=keys[-1:] == [SYMBOL])
+        parsed = _keys(text, keys, is_last=keys[-1:] == [SYMBOL])
     else:
         has_children = len(percents) >= 2 * events
         shares = ["Children", "Self"] if has_children else ["Overhead"]
-        found = _keys_by_form(text)
-    if not (found and shares):
+        parsed = _keys_by_form(text)
+    if not (parsed and shares):
         return None
     by_column = {name: percents[n * events : (n + 1) * events] for n, name in enumerate(shares)}
     own = by_column.get("Self") or by_column.get("Overhead")
     total = by_column.get("Children", [])
-    return OverheadLine(percents, own or ([] if total else percents[:events]), total, *found)
+    return OverheadLine(percents, own or ([] if total else percents[:events]), total, *parsed)
 
 
 def _counted_row(line: str, columns: Columns, events: int) -> OverheadLine | None:
-    """Returns a row of a table that has counts and no percentages."""
+    """Parses a row of a perf table that has Samples or Period counts and no percentages."""
     if line.startswith(("#", "|")) or (columns.has_gaps and not _GAP.search(line)):
         return None
     names = []
     for name in columns.names:
         names += [f"{name} {event}" for event in range(events)] if name in COUNTS else [name]
-    if not (found := _keys(line, names, is_last=names[-1] == SYMBOL)):
+    if not (parsed := _keys(line, names, is_last=names[-1] == SYMBOL)):
         return None
-    cells, symbol = found
+    cells, symbol = parsed
     counts = []
     for name in columns.counts:
         texts = [cells.pop(f"{name} {event}", "") for event in range(events)]
@@ -174,45 +198,48 @@ def _counted_row(line: str, columns: Columns, events: int) -> OverheadLine | Non
 
 
 def _keys_by_form(text: str) -> tuple[dict[str, str], str] | None:
-    """Returns the cells and the symbol of a row with no heading."""
+    """Returns the cells and the symbol of a perf row, guessing columns as there is no heading."""
     mark = SYMBOL_MARK.search(text)
     start = mark.start() if mark else len(text)
-    known, others = {}, []
+    cells, others = {}, []
     for part in re.split(r"(\s++)", text[:start]):
         name = next((name for name, form in _KEY_FORMS.items() if form.fullmatch(part)), None)
         if name:
-            known[name] = part
+            cells[name] = part
         else:
             others.append(part)
     rest = "".join(others)
-    command = known.get("Pid:Command", "").partition(":")[2]
+    command = cells.get("Pid:Command", "").partition(":")[2]
     if not mark:
         is_of_threads = command and rest.strip() in ("", command)
-        return (known | {"Command": command}, "") if is_of_threads else None
-    found = _keys(rest + text[start:], _USUAL_KEYS, is_last=False)
-    return (found[0] | known, found[1]) if found else None
+        return (cells | {"Command": command}, "") if is_of_threads else None
+    parsed = _keys(rest + text[start:], _USUAL_KEYS, is_last=False)
+    return (parsed[0] | cells, parsed[1]) if parsed else None
 
 
 def _share_columns(line: str, columns: Columns, count: int) -> list[str]:
-    """Returns the columns that a row's percentages stand in, or none if that cannot be told."""
-    known = columns.shares
-    if count == len(known):
-        return known
-    if count < len(known):  # such as a line of a call chain
+    """Returns the name of the column of each percentage in a perf row, or [] if that is unclear."""
+    shares = columns.shares
+    if count == len(shares):
+        return shares
+    if count < len(shares):  # such as a line of a call chain
         return []
     unknown = [name for name in columns.names if name not in _SHARES and name not in _KEYS]
-    if len(known) + len(unknown) == count:
+    if len(shares) + len(unknown) == count:
         return [name for name in columns.names if name not in _KEYS]
     before, *symbol = SYMBOL_MARK.split(line, 1)
     for cells in (_GAP.split(line), before.split() + symbol):
         if len(cells) == len(columns.names):
             pairs = zip(columns.names, cells, strict=True)
             return [name for name, cell in pairs if _PERCENT_CELL.fullmatch(cell)]
-    return known if list(columns.names[: len(known)]) == known else []
+    return shares if list(columns.names[: len(shares)]) == shares else []
 
 
 def _keys(text: str, names: list[str], *, is_last: bool) -> tuple[dict[str, str], str] | None:
-    """Returns the cells that are no percentages, and the symbol, which `is_last` or is not."""
+    """Splits the rest of a perf row, after its percentages are removed, into cells and symbol.
+
+    `is_last` is whether the symbol is the last column. Returns None if the text does not fit.
+    """
     if SYMBOL not in names:
         cells = _cells(text, names)
         return (cells, "") if text and len(cells) == len(names) else None
@@ -235,7 +262,7 @@ def _cells(text: str, names: list[str]) -> dict[str, str]:
     for texts in (_GAP.split(text.strip()), words := text.split()):
         if len(texts) == len(names):
             return dict(zip(names, texts, strict=True))
-    cells = {}  # the gaps were collapsed, so only the ends are sure
+    cells = {}  # the gaps were collapsed, so only the first and last words are certain
     if words and names[:1] == ["Samples"]:
         cells["Samples"] = words[0]
     if words and names[-1:] == ["Shared Object"]:
@@ -248,13 +275,17 @@ def _cells(text: str, names: list[str]) -> dict[str, str]:
 
 
 class Hierarchy:
-    """Reads the rows of `--hierarchy`, where each key has a level of indentation."""
+    """Parses the rows of `perf report --hierarchy`, which indents each sort key one level more."""
 
     def __init__(self) -> None:
         self._above: list[tuple[int, dict[str, str]]] = []  # the indentation and cell of each
 
     def read(self, line: str, indent: int, columns: Columns, events: int) -> OverheadLine | None:
-        """Returns a row of a symbol, with the cells of those above it, or one of the top level."""
+        """Parses one line of a hierarchical perf report.
+
+        Returns a symbol's row, with the cells of its parent rows added, or a top-level row. Returns
+        None for any other line.
+        """
         if not _PERCENT_CELL.match(line):
             return None
         while self._above and self._above[-1][0] >= indent:
@@ -274,3 +305,54 @@ class Hierarchy:
         if row:
             self._above.append((indent, {keys[level]: row.cells.get(keys[level], "")}))
         return row if level == 0 else None
+
+
+class PercentLayout(NamedTuple):
+    """The index of the self cost among a perf row's percentages, and a warning if it is a guess.
+
+    If the index is not 0, the first percentage is the inclusive cost.
+    """
+
+    own: int
+    warning: str = ""
+
+
+def spacing_of(line: str) -> str:
+    """Classifies the gap after a perf row's first percentage.
+
+    Returns "group" for the gap between the events of a group, "columns" for the wider gap between
+    two columns, and "" if it is neither.
+    """
+    if _OF_A_GROUP.match(line):
+        return "group"
+    return "columns" if _OF_TWO_COLUMNS.match(line) else ""
+
+
+def layout_of(rows: Sequence[Sequence[float]], spacings: set[str]) -> PercentLayout:
+    """Guesses which percentage is the self cost in perf rows that have no heading.
+
+    The numbers decide if they can. Otherwise `spacings`, the results of `spacing_of`, decide.
+    """
+    width = min(map(len, rows))
+    if width == 1:
+        return PercentLayout(0)
+    # --show-cpu-utilization divides the self cost into sys and usr, and perhaps a guest's.
+    for own in (0, 1):
+        if width - own in (3, 5) and all(_is_divided(row[own:width]) for row in rows):
+            return PercentLayout(own)
+    own = 1 if width % 2 else width // 2  # all the totals stand before the self costs
+    if any(row[own] > row[0] for row in rows):
+        return PercentLayout(0, _OTHERS_LEFT_OUT)
+    excess, rounding = sum(row[0] for row in rows) - 100, _ROUNDING * (len(rows) + 2)
+    if excess > rounding or all(row[own] == row[0] for row in rows):
+        return PercentLayout(own)
+    if "columns" in spacings:
+        return PercentLayout(own)
+    if "group" in spacings or (len(rows) > 1 and excess >= -rounding):
+        return PercentLayout(0, _OTHERS_LEFT_OUT)
+    return PercentLayout(own, _CHILDREN_ASSUMED)
+
+
+def _is_divided(percents: Sequence[float]) -> bool:
+    whole, *parts = percents
+    return abs(whole - sum(parts)) <= _ROUNDING * len(percents)

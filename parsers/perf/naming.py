@@ -1,4 +1,4 @@
-"""Turns perf's events into metrics, and its symbols into rows."""
+"""Maps perf's event names to ctview's metrics, and perf's symbols to rows of functions."""
 
 import posixpath
 import re
@@ -24,16 +24,22 @@ class Metric(NamedTuple):
 
 
 def without_core(event: str) -> str:
-    """Returns `cycles:P` for `cpu_atom/cycles/P`, so that the kinds of core are added up."""
-    found = _OF_CORE.fullmatch(event)
-    return ":".join(filter(None, found.groups())) if found else event
+    """Removes the core type from a hybrid CPU's event: `cpu_atom/cycles/P` becomes `cycles:P`.
+
+    The counts of all core types can then be added up.
+    """
+    match = _OF_CORE.fullmatch(event)
+    return ":".join(filter(None, match.groups())) if match else event
 
 
 def metrics_of(
-    builder: ProfileBuilder, events: Collection[str], unweighed: Collection[str] = ()
+    builder: ProfileBuilder, events: Collection[str], without_period: Collection[str] = ()
 ) -> dict[str, Metric]:
-    """Returns a metric for each event. The `unweighed` ones count samples, and are not times."""
-    wanted = {event: _metric(event, event not in unweighed) for event in events}
+    """Declares a metric for each perf event, and returns the metrics by event.
+
+    An event in `without_period` is counted in samples, so even a clock event is not a time.
+    """
+    wanted = {event: _metric(event, event not in without_period) for event in events}
     users = Counter(metric.name for metric in wanted.values())
     metrics = {}
     for event, metric in wanted.items():
@@ -43,15 +49,15 @@ def metrics_of(
     return metrics
 
 
-def _metric(event: str, weighed: bool) -> Metric:
+def _metric(event: str, has_period: bool) -> Metric:
     bare = _MODIFIERS.sub("", event)
-    if weighed and _CLOCK.fullmatch(bare):
+    if has_period and _CLOCK.fullmatch(bare):
         return Metric("cpu", 1e9)
-    return Metric(_STANDARD.get(bare, bare) if weighed else bare)
+    return Metric(_STANDARD.get(bare, bare) if has_period else bare)
 
 
 def time_like(metrics: Iterable[Metric]) -> str | None:
-    """Returns the metric that measures time, or else cycles."""
+    """Returns the name of the metric that measures time, or else cycles, or else None."""
     ranked = [
         (0 if per_unit > 1 or "-clock" in name else 1, len(name), name)
         for name, per_unit in metrics
@@ -61,25 +67,26 @@ def time_like(metrics: Iterable[Metric]) -> str | None:
 
 
 class Functions:
-    """Gives each symbol its row.
+    """Creates the row of each function that perf or pprof sampled.
 
-    Two programs each have a `main` of their own, but a template is the same code in both.
+    Functions of one name in different binaries, such as `main`, get separate rows. A template is
+    the same code in every binary, and gets one row.
     """
 
     def __init__(self, builder: ProfileBuilder) -> None:
         self._builder = builder
-        self._homes: dict[tuple[str, str | None], dict[str, int]] = {}
+        self._by_binary: dict[tuple[str, str | None], dict[str, int]] = {}
 
     def entry(self, symbol: str, dso: str = "", file: str | None = None) -> int:
-        home = "" if dso in ("inlined", "[unknown]") else posixpath.basename(dso)
+        binary = "" if dso in ("inlined", "[unknown]") else posixpath.basename(dso)
         if _NAMELESS.fullmatch(symbol):
-            name = f"(unknown in {home})" if home else UNKNOWN_CODE
+            name = f"(unknown in {binary})" if binary else UNKNOWN_CODE
             return self._builder.entry("functions", name)
         name = demangle(symbol)
-        if not home or "<" in name or name.startswith("std::") or name.endswith("@plt"):
+        if not binary or "<" in name or name.startswith("std::") or name.endswith("@plt"):
             return self._builder.entry("functions", name, file=file)
-        homes = self._homes.setdefault((name, file), {})
-        if home not in homes:
-            homes[home] = self._builder.entry("functions", name, file=file, copy=len(homes))
-            self._builder.note(homes[home], f"In {home}.")
-        return homes[home]
+        entries = self._by_binary.setdefault((name, file), {})
+        if binary not in entries:
+            entries[binary] = self._builder.entry("functions", name, file=file, copy=len(entries))
+            self._builder.note(entries[binary], f"In {binary}.")
+        return entries[binary]

@@ -15,7 +15,7 @@ from ctview.parsers.before_and_after import SIDES, by_heading
 from ctview.parsers.input import Input
 from ctview.parsers.perf.columns import COUNTS, OverheadLine
 from ctview.parsers.perf.naming import Functions, Metric, metrics_of, time_like, without_core
-from ctview.parsers.perf.tables import Table, tables_of
+from ctview.parsers.perf.tables import PerfTable, tables_of
 
 _POSITION = re.compile(r"(?!\?\?)(.+):([1-9][0-9]{0,8})")
 # The views of a table that has no symbols, by column.
@@ -28,36 +28,37 @@ _VIEWS = {
 }
 _LAST_DIGIT = 0.01  # of a percentage
 _COMPARISON = (
-    "the output of perf diff, which holds changes and no whole profile; "
+    "the output of perf diff, which holds differences and not a whole profile; "
     "compare the recordings with: ctview diff perf.data.old perf.data"
 )
 
 
 def parse(source: Input) -> Profile:
-    found = tables_of(source.lines())
+    all_tables = tables_of(source.lines())
     builder = ProfileBuilder("perf-report")
-    runs = _runs([table for table in found if not table.is_comparison])
-    if not found:
+    runs = _runs([table for table in all_tables if not table.is_comparison])
+    if not all_tables:
         return Profile()
-    for table in found:
+    for table in all_tables:
         if table.is_comparison and not runs:
             raise ParseError(source.name, _COMPARISON, table.line)
         if table.is_comparison:
             builder.warn(f"{source.name}:{table.line}: left out {_COMPARISON}")
     if not runs:
         cause = "a perf report with no rows that ctview can read; make it with perf report --stdio"
-        raise ParseError(source.name, cause, found[0].line)
-    if source.run is not None and (sides := by_heading(source, runs, _first_line)):
+        raise ParseError(source.name, cause, all_tables[0].line)
+    if source.run is not None and (sides := by_heading(source, runs, lambda run: run[0].line)):
         runs = [*sides[0], *sides[1]]
         source.run_names = SIDES if len(runs) == len(SIDES) else ()
     run = source.one_of(runs)
-    if source.run is not None and not all(table.event for each in runs for table in each):
+    if source.run is not None and not all(table.event for recording in runs for table in recording):
         # A listing with no heading can only be compared in percent.
         run = [replace(max(run, key=lambda table: table.count or len(table.rows)), count=None)]
-        run[0].event *= len(run[0].events) > 1
+        if len(run[0].events) == 1:
+            run[0].event = ""
     for table in run:
-        for doubt in _doubts(table, run):
-            builder.warn(f"{source.name}:{table.line}: {doubt}")
+        for warning in _warnings(table, run):
+            builder.warn(f"{source.name}:{table.line}: {warning}")
     tables = [table for table in run if table.rows]
     if all(table.columns.counts for table in tables):
         return _profile_of_counts(builder, tables)
@@ -65,22 +66,18 @@ def parse(source: Input) -> Profile:
     return _profile(builder, [table for table in tables if not table.columns.counts])
 
 
-def _first_line(run: list[Table]) -> int:
-    return run[0].line
-
-
-def _runs(tables: list[Table]) -> list[list[Table]]:
-    """Groups the tables by recording, which has one for each event."""
-    runs: list[list[Table]] = []
+def _runs(tables: list[PerfTable]) -> list[list[PerfTable]]:
+    """Groups perf's tables by recording. A recording has one table for each event."""
+    runs: list[list[PerfTable]] = []
     for table in tables:
-        events = {each.event for each in runs[-1]} if runs else {""}
+        events = {earlier.event for earlier in runs[-1]} if runs else {""}
         if not table.event or not events.isdisjoint(("", table.event)):
             runs.append([])
         runs[-1].append(table)
     return [run for run in runs if any(table.rows for table in run)]
 
 
-def _doubts(table: Table, run: list[Table]) -> Iterator[str]:
+def _warnings(table: PerfTable, run: list[PerfTable]) -> Iterator[str]:
     if table.lost:
         yield f"perf lost {table.lost} samples"
     if not table.rows:
@@ -91,46 +88,51 @@ def _doubts(table: Table, run: list[Table]) -> Iterator[str]:
         listed = sum(row.counts[0][0] for row in table.rows)
         if any(other.rows and not other.columns.counts for other in run):
             yield f"the table of {table.event} is left out, as it alone has no percentages"
-        elif listed < (whole := _whole(table, table.columns.counts[0])):
-            yield f"the rows cover {100 * listed / whole:.1f}%: it is cut short, or filtered"
+        elif listed < (whole := _total_count(table, table.columns.counts[0])):
+            yield f"the rows cover {100 * listed / whole:.1f}%; the table is cut short or filtered"
         return
-    if table.doubt:
-        yield table.doubt
-    if stand_in := table.columns.stand_in:
-        yield f"it has no Overhead column, so costs are the percentages under {stand_in}"
+    if table.warning:
+        yield table.warning
+    if fallback_share := table.columns.fallback_share:
+        yield f"there is no Overhead column, so costs are the percentages under {fallback_share}"
     elif not _is_scaled(table):
-        yield "no count is given for one event, so costs are percentages"
-    if table.event.startswith("cpu_atom/") and not any("cpu_core/" in t.event for t in run):
-        yield "this table is of the efficiency cores alone; that of cpu_core is missing"
+        yield "the table gives no event count for a single event, so costs are shown as percentages"
+    if table.event.startswith("cpu_atom/") and not any("cpu_core/" in other.event for other in run):
+        yield "this table covers only the efficiency cores; the table for cpu_core is missing"
     if not any(row.own for row in table.rows):
-        yield "it has no Self column, so only totals are known"
+        yield "the table has no Self column, so only totals are known"
         return
     for event in range(len(table.events)):
         covered = sum(table.own(row, event) for row in table.rows)
         if covered < 100 - table.rounding:
-            yield f"the rows cover {covered:.1f}%: it is cut short, or filtered"
+            yield f"the rows cover {covered:.1f}%; the table is cut short or filtered"
         elif covered > 100 + table.rounding:
             yield f"the rows add up to {covered:.1f}%, so they are not self costs of one run"
 
 
-def _is_scaled(table: Table) -> bool:
-    """Says whether percentages can become counts. A group's count is of all its events."""
-    if table.columns.stand_in:
+def _is_scaled(table: PerfTable) -> bool:
+    """Returns whether a perf table's percentages can be converted to event counts.
+
+    That needs the count of a single event. For a group, perf prints only the sum of all events.
+    """
+    if table.columns.fallback_share:
         return False
     return bool(table.count and table.events == [table.event] and table.event)
 
 
-def _profile(builder: ProfileBuilder, tables: list[Table]) -> Profile:
+def _profile(builder: ProfileBuilder, tables: list[PerfTable]) -> Profile:
     functions = Functions(builder)
     scaled = dict.fromkeys(without_core(table.event) for table in tables if _is_scaled(table))
     metrics = metrics_of(builder, scaled)
     unit, cutoffs = _add_unit(builder, tables), Counter[str]()
-    with_samples = len({without_core(e) for table in tables for e in table.events}) == 1 and all(
+    events = {without_core(event) for table in tables for event in table.events}
+    with_samples = len(events) == 1 and all(
         re.fullmatch("[0-9]{1,15}", row.cells.get("Samples", ""))
         for table in tables
         for row in table.rows
     )
-    percent_metrics: list[tuple[int, int, str]] = []  # the one of most samples is least
+    # the table with the most samples sorts first
+    percent_metrics: list[tuple[int, int, str]] = []
     for table in tables:
         rows: defaultdict[int, list[OverheadLine]] = defaultdict(list)
         for row in table.rows:
@@ -140,9 +142,10 @@ def _profile(builder: ProfileBuilder, tables: list[Table]) -> Profile:
             if _is_scaled(table):
                 metric = metrics[without_core(event)]
             else:
-                metric = Metric(" ".join(filter(None, (event, table.columns.stand_in, "percent"))))
+                words = event, table.columns.fallback_share, "percent"
+                metric = Metric(" ".join(filter(None, words)))
                 percent_metrics.append((-_samples(table), len(percent_metrics), metric.name))
-            percentages = _Column(builder, table, column)
+            percentages = _EventColumn(builder, table, column)
             percentages.charge(unit, rows, metric, with_samples=with_samples)
             cutoffs.update(percentages.cutoffs(metric, with_samples=with_samples))
     profile = _with_cutoffs(builder.build(), cutoffs)
@@ -151,8 +154,8 @@ def _profile(builder: ProfileBuilder, tables: list[Table]) -> Profile:
     return profile
 
 
-def _profile_of_counts(builder: ProfileBuilder, tables: list[Table]) -> Profile:
-    """Returns the profile of tables such as that of `-F sample,sym`, whose figures are exact."""
+def _profile_of_counts(builder: ProfileBuilder, tables: list[PerfTable]) -> Profile:
+    """Builds a profile from perf tables that have exact counts, as with `-F sample,sym`."""
     functions, cutoffs = Functions(builder), Counter[str]()
     events = dict.fromkeys(without_core(event) for table in tables for event in table.events)
     metrics = metrics_of(builder, [event or "period" for event in events])
@@ -171,45 +174,49 @@ def _profile_of_counts(builder: ProfileBuilder, tables: list[Table]) -> Profile:
                 for entry in row_entries:
                     builder.add(entry, unit, own={metric.name: count / metric.per_unit})
             listed = sum(counts)
-            whole = max(listed, _whole(table, name))
+            whole = max(listed, _total_count(table, name))
             totals[metric.name] = totals.get(metric.name, 0) + whole / metric.per_unit
             if listed < whole:
                 is_sorted = counts == sorted(counts, reverse=True)
                 cutoff = counts[-1] if is_sorted else whole - listed
                 cutoffs.update({metric.name: cutoff / metric.per_unit})
     profile = _with_cutoffs(builder.build(), cutoffs)
-    profile.first_metric = time_like(m for m in metrics.values() if m.name in profile.metrics)
+    used = [metric for metric in metrics.values() if metric.name in profile.metrics]
+    profile.first_metric = time_like(used)
     return profile
 
 
-def _whole(table: Table, column: str) -> int:
-    """Returns what the title says that a column of counts adds up to, or 0 if it does not say."""
+def _total_count(table: PerfTable, column: str) -> int:
+    """Returns the total that a perf table's title gives for its Samples or Period column, or 0."""
     if len(table.events) > 1:
         return 0
     return _samples(table) if column == "Samples" else table.count or 0
 
 
-def _add_unit(builder: ProfileBuilder, tables: list[Table]) -> int:
+def _add_unit(builder: ProfileBuilder, tables: list[PerfTable]) -> int:
     commands = {row.cells.get("Command") for table in tables for row in table.rows}
     return builder.add_unit(commands.pop() if len(commands) == 1 else None, {})
 
 
 def _with_cutoffs(profile: Profile, cutoffs: Mapping[str, float]) -> Profile:
-    """Marks the lists as partial if rows are missing, each of which costs at most its cutoff."""
+    """Marks the profile's tables as partial if perf omitted rows, and returns the profile.
+
+    `cutoffs` gives, for each metric, the most that a missing row can cost.
+    """
     if cutoffs:
         views = " ".join(profile.views)
         profile.units[0].facts |= {PARTIAL_VIEWS: views, CUTOFFS: json.dumps(cutoffs)}
     return profile
 
 
-def _samples(table: Table) -> int:
-    """Returns the number of samples, as far as the heading's `12K` tells it."""
+def _samples(table: PerfTable) -> int:
+    """Returns the number of samples in a perf table's title, which may be rounded, as in `12K`."""
     digits = table.samples.rstrip("KMG")
     return int(digits or 0) * int(1000 ** " KMG".index(table.samples[len(digits) :] or " "))
 
 
 def _entries(builder: ProfileBuilder, functions: Functions, row: OverheadLine) -> Iterator[int]:
-    """Yields what a row's cost belongs to, in each view."""
+    """Yields the id of each profile row that a perf row's cost goes to, such as its function."""
     if row.symbol:
         yield functions.entry(row.symbol, row.cells.get("Shared Object", ""))
     for column, text in row.cells.items():
@@ -221,41 +228,45 @@ def _entries(builder: ProfileBuilder, functions: Functions, row: OverheadLine) -
             yield builder.entry(_VIEWS.get(column, column.lower()), text)
 
 
-class _Column:
-    """The percentages of one event."""
+class _EventColumn:
+    """The percentages of one event in a `perf report` table, which `charge` adds to a profile."""
 
-    def __init__(self, builder: ProfileBuilder, table: Table, column: int) -> None:
+    def __init__(self, builder: ProfileBuilder, table: PerfTable, column: int) -> None:
         self._builder, self._table, self._column = builder, table, column
 
     def _own(self, rows: list[OverheadLine]) -> float:
         return sum(self._table.own(row, self._column) for row in rows)
 
     def _total(self, rows: list[OverheadLine]) -> float | None:
-        """Returns the total of rows that share a name, if it is known.
+        """Returns the inclusive percentage of perf rows that share a name, or None if unknown.
 
-        Such rows, as overloads, may call each other unless their commands or times differ.
+        Such rows, like overloads, may call each other, so their totals cannot be added unless their
+        commands or time slices differ.
         """
-        if not all(map(self._table.has_children, rows)):
+        if not all(row.total for row in rows):
             return None
         total = sum(self._table.total(row, self._column) for row in rows)
         contexts = Counter((row.cells.get("Command"), row.cells.get("Time")) for row in rows)
         may_nest = max(contexts.values()) > 1
         return None if may_nest and total > self._own(rows) else min(total, 100)
 
-    def _whole(self, metric: Metric) -> float:
+    def _total_count(self, metric: Metric) -> float:
         return (self._table.count or 0) / metric.per_unit if _is_scaled(self._table) else 100
 
     def cutoffs(self, metric: Metric, *, with_samples: bool) -> dict[str, float]:
-        """Returns the most that a missing row may cost, or nothing if no row is missing."""
+        """Returns, by metric, the most that a row missing from the table can cost.
+
+        The result is empty if no row is missing.
+        """
         table = self._table
         rest = 100 - self._own(table.rows)
         if rest <= table.rounding:
             return {}
-        ranked_by = table.total if table.has_children(table.rows[0]) else table.own
+        ranked_by = table.total if table.rows[0].total else table.own
         percents = [ranked_by(row, self._column) for row in table.rows]
         is_sorted = percents == sorted(percents, reverse=True)
         percent = max(_LAST_DIGIT, percents[-1]) if is_sorted else rest
-        cutoffs = {metric.name: percent * self._whole(metric) / 100}
+        cutoffs = {metric.name: percent * self._total_count(metric) / 100}
         if with_samples and (covered := 100 - rest):
             listed = sum(int(row.cells["Samples"]) for row in table.rows)
             cutoffs["samples"] = percent * listed / covered
@@ -269,9 +280,12 @@ class _Column:
         *,
         with_samples: bool,
     ) -> None:
-        """Adds the costs to those of the same event on other kinds of core."""
+        """Adds this event's costs to the profile's rows and to the unit's total.
+
+        On a hybrid CPU, the tables of all core types add to the same metric.
+        """
         table, builder = self._table, self._builder
-        whole = self._whole(metric)
+        whole = self._total_count(metric)
         totals = builder.unit(unit).total
         totals[metric.name] = totals.get(metric.name, 0) + whole
         if with_samples:
@@ -282,7 +296,7 @@ class _Column:
             if with_samples:
                 own["samples"] = sum(int(row.cells["Samples"]) for row in rows)
             total = self._total(rows)
-            if total is None and table.has_children(rows[0]):
+            if total is None and rows[0].total:
                 builder.note(entry, "Several symbols share this row, so its total is unknown.")
             inclusive = {} if total is None else {metric.name: total * whole / 100}
             builder.add(entry, unit, own=own, total=inclusive)

@@ -1,15 +1,17 @@
-"""Cuts the text of `perf script` into samples, and a sample into frames."""
+"""Splits the output of `perf script` into samples, and a sample's stack into frames."""
 
 import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
+from ctview.parsers.detectors import PERF_FRAME
+
 _COMMAND = r"[ \t]*+((?!#)\S{1,64}+(?:[ \t]++\S{1,64}+){0,8}?)"
 _TASK = rf"{_COMMAND}[ \t]++-?[0-9]++(?:/-?[0-9]++)?(?:[ \t]++\[-?[0-9]++\])?"
 _EVENT = r"[ \t]++([A-Za-z]\S{0,200}):(?!\S)"
 _TIMED = re.compile(rf"{_TASK}[ \t]++[0-9]++[.,][0-9]++:(?:[ \t]++([0-9]{{1,19}}))?{_EVENT}")
-# With no time between them, only its width tells a period from the id after a name like `GC 2`.
+# Without a timestamp, only its width tells a period from the id after a command name like `GC 2`.
 _UNTIMED = re.compile(rf"{_TASK}(?: (?=[ 0-9]{{9}}[0-9]) *+([0-9]{{1,19}}))?{_EVENT}")
 # Frames in perf's own layout stay with the line above, so that a stack is handled as one string.
 _PIECE_END = re.compile(r"\n(?!\t[ 0-9a-f]{15}[0-9a-f] [^ 0-9]|\n)")
@@ -17,8 +19,21 @@ _ADDRESS = re.compile(r"([0-9a-f]{1,16})(?:\s++|$)")
 _DSO_START = re.compile(r"(?:^| )\((?=[/\[]|inlined\)|\.\.?/|[\w.+-]++\)$)")
 _OFFSET = re.compile(r"\+0x([0-9a-f]{1,16})$")
 _SOURCE_LINE = re.compile(r"(.{0,4096}):([0-9]{1,9})(?: \(discriminator [0-9]++\))?|.*[0-9a-f]\]")
-_MOST_PIECES = 20_000  # of one sample; the text that follows the last is not held for ever
+_MOST_PIECES = 20_000  # for one sample, so that text after the last sample does not pile up
 _MOST_WRAPS = 40
+
+# perf prints the chosen fields in this order. Only its width tells a period from an id.
+_FIELDS = re.compile(
+    r"(?P<command>.{0,64}?)(?:\s++(?!\d{7})-?\d++(?:/-?\d++)?)??(?:\s++\[-?\d++\])?"
+    r"(?:\s++\d++[.,]\d++:)?(?:(?:(?<=:)| (?=[ \d]{9}\d)| (?=\d{7}))\s*+(?P<period>\d{1,19}))?"
+    r"(?:\s++(?P<event>[A-Za-z]\S{0,200}):)?\s*+",
+    re.ASCII,
+)
+_FRAME = r"(?:[ \t]*\t *+|(?=[ 0-9a-f]{16}) *+)[0-9a-f]{1,16} \S.*+"
+_STACKS = re.compile(rf"\n\t[ 0-9a-f]{{16}} |\n{_FRAME}\n\s*\n(?:.++\n)?{_FRAME}\n{_FRAME}")
+_STACKED_FRAME = re.compile(_FRAME)
+_INDENTED_SOURCE_LINE = re.compile(r"\s++\S++(?: \(\w++(?: \d++)?\))?")
+_MOST_FRAMES = 20_000
 
 
 class Sample(NamedTuple):
@@ -50,10 +65,10 @@ class SampleReader:
         timed, untimed = _TIMED.match, _UNTIMED.match
         for number, block in blocks:
             for piece in _pieces(self._whole_lines(number, block)):
-                if found := timed(piece) or untimed(piece):
+                if match := timed(piece) or untimed(piece):
                     if heading:
                         yield _sample(heading, pieces)
-                    heading, pieces = found, [piece[found.end() :]]
+                    heading, pieces = match, [piece[match.end() :]]
                 elif piece and len(pieces) < _MOST_PIECES:
                     pieces.append(piece)
         if heading and not (self.cut_at and not "".join(pieces).strip()):
@@ -72,7 +87,10 @@ class SampleReader:
 
 
 def _pieces(block: str) -> list[str]:
-    """Splits a block into samples. Untouched output has a blank line after each."""
+    """Splits a block of `perf script` output into pieces, of which each sample starts a new one.
+
+    Unmodified output has a blank line after each sample, which allows a faster split.
+    """
     samples = block.split("\n\n")
     is_laid_out = len(samples) > 2 and "\n" in samples[1] and not _PIECE_END.search(samples[1])
     gaps = 2 * (len(samples) - 1) + samples[-1].endswith("\n")
@@ -83,11 +101,11 @@ def _pieces(block: str) -> list[str]:
 def _sample(heading: re.Match[str], pieces: list[str]) -> Sample:
     command, period, event = heading.groups()
     fields = command, event, period, "\n".join(pieces).strip(), heading.re is _TIMED
-    return tuple.__new__(Sample, fields)  # in half the time
+    return tuple.__new__(Sample, fields)  # twice as fast as the constructor
 
 
 def frames_of(stack: str) -> tuple[list[Frame], list[str]]:
-    """Returns the frames, innermost first, and the lines after them that are something else."""
+    """Parses a `perf script` stack. Returns the frames, innermost first, and any trailing lines."""
     lines = [line for line in map(str.strip, stack.split("\n")) if line and line[0] != "#"]
     if lines and not _ADDRESS.match(lines[0]) and len(lines) > 1 and "=" in lines[0]:
         del lines[0]  # the fields of a tracepoint
@@ -118,7 +136,7 @@ def _is_laid_out(line: str, stack: str) -> bool:
 
 
 def _unwrapped(lines: list[str]) -> tuple[Frame, int] | None:
-    """Rejoins a frame that a mailer wrapped, and returns it with its number of lines."""
+    """Rejoins a frame that a mail client wrapped. Returns the frame and its number of lines."""
     for used, line in enumerate(lines[1:], 2):
         following = frame_of(line)
         is_frame = following and (following.dso or following.offset is not None)
@@ -131,13 +149,52 @@ def _unwrapped(lines: list[str]) -> tuple[Frame, int] | None:
 
 @lru_cache(maxsize=1 << 14)
 def frame_of(line: str) -> Frame | None:
-    """Reads `address symbol+0xoffset (dso)`, of which only the address is sure to be there."""
+    """Parses the frame `address symbol+0xoffset (dso)`, in which only the address is required."""
     if not (address := _ADDRESS.match(line)):
         return None
     symbol, dso = " ".join(line[address.end() :].split()), ""
     if symbol.endswith(")") and (starts := list(_DSO_START.finditer(symbol))):
-        start = next((each for each in starts if symbol[each.end()] == "/"), starts[-1])
+        start = next((opening for opening in starts if symbol[opening.end()] == "/"), starts[-1])
         symbol, dso = symbol[: start.start()], symbol[start.end() : -1].removesuffix(" (deleted)")
     if offset := _OFFSET.search(symbol):
         symbol = symbol[: offset.start()]
     return Frame(int(address[1], 16), symbol, int(offset[1], 16) if offset else None, dso)
+
+
+def samples_with_chosen_fields(blocks: Iterable[tuple[int, str]]) -> Iterator[Sample]:
+    """Yields the samples of `perf script -F` output that lacks the task or the event field.
+
+    A stack ends at a blank line. Without `-g`, each line is a sample.
+    """
+    heading, has_stacks = "", False
+    frames: list[str] = []
+    for _, block in blocks:
+        if not re.search(r"\S *+\n.*\S", block):  # a paste with a blank line after every line
+            block = block.replace("\n\n", "\n")
+        has_stacks = has_stacks or bool(_STACKS.search("\n" + block))
+        for line in block.removesuffix("\n").split("\n"):
+            if (has_stacks and _STACKED_FRAME.match(line)) or (
+                frames and _INDENTED_SOURCE_LINE.fullmatch(line)
+            ):
+                if len(frames) < _MOST_FRAMES:
+                    frames.append(line)
+                continue
+            yield from _partial_sample(heading, frames)
+            heading, frames = line, []
+            if not has_stacks and (frame := PERF_FRAME.search(line)):
+                heading, frames = line[: frame.start()], [line[frame.start() :]]
+    yield from _partial_sample(heading, frames)
+
+
+def _partial_sample(heading: str, frames: list[str]) -> Iterator[Sample]:
+    fields = _FIELDS.fullmatch("" if heading.startswith(("#", "```")) else f" {heading}")
+    if frames and fields:
+        event = fields["event"] or ("period" if fields["period"] else "samples")
+        stack = "\n".join(map(_indented_frame, frames)).strip()
+        yield Sample(fields["command"], event, fields["period"], stack, True)
+
+
+def _indented_frame(line: str) -> str:
+    """Returns a stack frame's line with perf's own indentation, which tells frames from prose."""
+    address, _, rest = line.strip().partition(" ")
+    return f"\t{address:>16} {rest}" if _STACKED_FRAME.match(line) else line

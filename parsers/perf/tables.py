@@ -13,11 +13,12 @@ from ctview.parsers.perf.columns import (
     Columns,
     Hierarchy,
     OverheadLine,
+    layout_of,
     read_heading,
     read_row,
+    spacing_of,
 )
-from ctview.parsers.perf.unheaded import layout_of, spacing_of
-from ctview.parsers.template_brackets import open_angles
+from ctview.parsers.text_helpers import open_angles, open_parentheses
 
 _SAMPLES = re.compile(r"#?\s*+Samples:\s*+([0-9]{1,15}[KMG]?)\s++of\s++events?\s++'([^']*+)")
 _COUNT = re.compile(r"Event\s++count\s++\(approx\.\):\s*+([0-9]{1,20})")
@@ -51,8 +52,8 @@ class _Line(NamedTuple):
 
 
 @dataclass
-class Table:
-    """The rows of one event, or of one group of events."""
+class PerfTable:
+    """One table of `perf report`: the rows of one event, or of one group of events."""
 
     line: int
     event: str = ""
@@ -66,11 +67,11 @@ class Table:
     has_heading: bool = False
     starts_anew: bool = False  # after prose, with a larger percentage than the row before
     spacings: set[str] = field(default_factory=set)  # of rows with no heading
-    doubt: str = ""  # about what their percentages are
+    warning: str = ""  # if the meaning of their percentages is a guess
 
     @property
     def events(self) -> list[str]:
-        """Returns the table's events. Those of a group share a table, with a column each."""
+        """Returns the names of the table's events. An event group has a column for each event."""
         inside = self.event.partition("{")[2].rstrip("} ") or self.event
         return inside.strip().split(", ")
 
@@ -83,9 +84,6 @@ class Table:
     def rounding(self) -> float:
         return 0.01 + 0.005 * len(self.rows)
 
-    def has_children(self, row: OverheadLine) -> bool:
-        return bool(row.total)
-
     def total(self, row: OverheadLine, event: int = 0) -> float:
         return min(row.total[event], 100) if event < len(row.total) else 0
 
@@ -93,9 +91,12 @@ class Table:
         return min(row.own[event], 100) if event < len(row.own) else 0
 
 
-def tables_of(lines: Iterable[tuple[int, str]]) -> list[Table]:
-    """Returns the tables in order. Rows that prose only quotes from one of them are left out."""
-    tables: list[Table] = []
+def tables_of(lines: Iterable[tuple[int, str]]) -> list[PerfTable]:
+    """Returns the `perf report` tables in the text, in order.
+
+    Rows that only quote a part of another table, as in a forum post, are omitted.
+    """
+    tables: list[PerfTable] = []
     for piece in _pieces(lines):
         # A hierarchy that lost its indentation seems to be all top level, and adds up to too much.
         top_level = replace(piece, rows=piece.top_level)
@@ -112,19 +113,22 @@ def tables_of(lines: Iterable[tuple[int, str]]) -> list[Table]:
     return [table for table in tables if not _is_quotation(table, tables)]
 
 
-def _assign_percentages(table: Table) -> None:
-    """Sets the self and total costs of rows that have no heading."""
+def _assign_percentages(table: PerfTable) -> None:
+    """Decides which percentages are the self and inclusive costs, in a table with no heading."""
     if table.columns.names or not table.rows or len(table.events) > 1:
         return
-    own, table.doubt = layout_of([row.percents for row in table.rows], table.spacings)
+    own, table.warning = layout_of([row.percents for row in table.rows], table.spacings)
     table.rows = [
         row._replace(own=[row.percents[own]], total=row.percents[:1] if own else [])
         for row in table.rows
     ]
 
 
-def _joined_rows(table: Table, piece: Table) -> list[OverheadLine] | None:
-    """Returns the rows of both if they are of one listing, such as two pages of perf's screen."""
+def _joined_rows(table: PerfTable, piece: PerfTable) -> list[OverheadLine] | None:
+    """Returns the rows of both tables if they are parts of one listing, and otherwise None.
+
+    An example is two pages copied from perf's interactive screen.
+    """
     titles = [(part.event, part.samples, part.count) for part in (table, piece)]
     if table.is_comparison != piece.is_comparison or (piece.event and titles[0] != titles[1]):
         return None
@@ -141,7 +145,10 @@ def _joined_rows(table: Table, piece: Table) -> list[OverheadLine] | None:
 
 
 def _overlap(upper: list[OverheadLine], lower: list[OverheadLine]) -> int:
-    """Counts the last rows of one page that the next starts with. A mere copy has none."""
+    """Returns how many rows at the end of one screen page are repeated at the start of the next.
+
+    Two identical pages count as having no overlap.
+    """
     for start, row in enumerate(upper if lower else ()):
         if row.is_copy_of(lower[0]):
             shared = min(len(upper) - start, len(lower))
@@ -152,8 +159,8 @@ def _overlap(upper: list[OverheadLine], lower: list[OverheadLine]) -> int:
     return 0
 
 
-def _continues(table: Table, piece: Table) -> bool:
-    """Says whether rows with no heading are more of the table above, and not another listing."""
+def _continues(table: PerfTable, piece: PerfTable) -> bool:
+    """Returns whether the rows of `piece` continue `table`, and are not a separate listing."""
     if piece.starts_anew and piece.rows[1:] and table.rows[1:]:
         return False
     repeats = not {row.key for row in table.rows}.isdisjoint(row.key for row in piece.rows)
@@ -161,16 +168,16 @@ def _continues(table: Table, piece: Table) -> bool:
     return not repeats and whole.covered <= 100 + whole.rounding
 
 
-def _is_quotation(table: Table, tables: list[Table]) -> bool:
+def _is_quotation(table: PerfTable, tables: list[PerfTable]) -> bool:
     fuller = (other for other in tables if len(other.rows) > len(table.rows))
     return bool(table.rows and not table.has_heading) and any(
         all(row in other.rows for row in table.rows) for other in fuller
     )
 
 
-def _pieces(lines: Iterable[tuple[int, str]]) -> Iterator[Table]:
-    """Cuts the rows at each heading, after prose, and where their order starts again."""
-    table, lost = Table(1), ""
+def _pieces(lines: Iterable[tuple[int, str]]) -> Iterator[PerfTable]:
+    """Splits perf's rows into partial tables at headings, prose and restarts of the sort order."""
+    table, lost = PerfTable(1), ""
     events, hierarchy = 1, Hierarchy()
     after_prose = in_graph = is_open = False
     row_lines = (0, 0)  # of the last two rows
@@ -186,7 +193,7 @@ def _pieces(lines: Iterable[tuple[int, str]]) -> Iterator[Table]:
             row = read_row(line, table.columns, events)
         if row or is_change:
             rises = row and table.rows and row.percents[:1] > table.rows[-1].percents[:1]
-            # Overloads may print alike, but then no blank line sets them apart from other rows.
+            # Overloads may print identical rows, but then no blank line separates them.
             if row and table.rows and row_lines[0] + 1 == row_lines[1] < number - 1:
                 rises = rises or (not in_graph and row.is_copy_of(table.rows[-1]))
             row_lines = row_lines[1], number
@@ -194,31 +201,31 @@ def _pieces(lines: Iterable[tuple[int, str]]) -> Iterator[Table]:
             is_interrupted = after_prose and not (in_graph or table.columns.is_hierarchy)
             if (table.rows or table.is_comparison) and (restarts or is_interrupted):
                 yield table
-                table = Table(
-                    number, columns=table.columns, starts_anew=bool(restarts and after_prose)
-                )
+                starts_anew = bool(restarts and after_prose)
+                table = PerfTable(number, columns=table.columns, starts_anew=starts_anew)
             if not (table.has_heading or table.rows or table.is_comparison):
                 table.line = number
-            table.rows += [row] if row else []
+            if row:
+                table.rows.append(row)
             if not table.columns.names:
                 table.spacings.add(spacing_of(line))
             table.is_comparison |= is_change
             after_prose, is_open = False, fold_mark == "-"
             in_graph = is_open
             continue
-        is_awaited = bool(table.event) and not (table.columns.names or table.rows)
+        is_expected = bool(table.event) and not (table.columns.names or table.rows)
         if samples := _SAMPLES.match(line):
             yield table
-            table, lost = Table(number, samples[2], samples[1], lost=lost, has_heading=True), ""
+            table, lost = PerfTable(number, samples[2], samples[1], lost=lost, has_heading=True), ""
             events, is_open = len(table.events), False
-        elif columns := read_heading(line, is_awaited=is_awaited):
+        elif columns := read_heading(line, is_expected=is_expected):
             if table.rows or table.top_level or table.is_comparison:
                 yield table
-                table, events = Table(number), 1
+                table, events = PerfTable(number), 1
             table.columns, hierarchy, is_open = columns, Hierarchy(), False
             table.has_heading, table.is_comparison = True, columns.names[0] == "Baseline"
-        elif found := _LOST.match(line):
-            lost = found[1]
+        elif match := _LOST.match(line):
+            lost = match[1]
         elif _PERCENTS.match(line) or (line.startswith(("|", "---")) and line.strip("-")):
             in_graph = True
         elif not line.startswith(("#", ".")):
@@ -228,8 +235,11 @@ def _pieces(lines: Iterable[tuple[int, str]]) -> Iterator[Table]:
     yield table
 
 
-def _is_chain(line: str, table: Table, *, under_open_row: bool) -> bool:
-    """Tells a line of a call chain from a row, where rows have no symbol mark to show it."""
+def _is_chain(line: str, table: PerfTable, *, under_open_row: bool) -> bool:
+    """Returns whether a line belongs to a call chain, in a perf table with no Symbol column.
+
+    In other tables, a mark such as `[.]` tells rows from call chains.
+    """
     if SYMBOL in table.columns.names or not table.columns.names:
         return False
     chain = _CHAIN.fullmatch(line)
@@ -239,9 +249,12 @@ def _is_chain(line: str, table: Table, *, under_open_row: bool) -> bool:
 
 
 def _with_one_scroll_bar(lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, str]]:
-    """Turns an ASCII scroll bar into the usual one. It touches names that the screen cut short."""
+    """Yields the lines, with the ASCII scroll bar of perf's screen replaced by `▒`.
+
+    The bar directly follows truncated names, so it would otherwise be read as part of them.
+    """
     remaining = iter(lines)
-    while screen := [(n, line.rstrip()) for n, line in islice(remaining, _TALLEST_SCREEN)]:
+    while screen := [(at, line.rstrip()) for at, line in islice(remaining, _TALLEST_SCREEN)]:
         rows = [line for _, line in screen if "%" in line]
         width = max(map(len, rows), default=0)
         ends = [line[-3:] for line in rows if len(line) == width >= _NARROWEST_SCREEN]
@@ -252,7 +265,7 @@ def _with_one_scroll_bar(lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int
 
 
 def _plain_lines(lines: Iterable[tuple[int, str]]) -> Iterator[_Line]:
-    """Yields the lines that are not blank, without what the screen draws around them."""
+    """Yields the non-blank lines, without the scroll bar and fold marks of perf's screen."""
     for number, raw in _with_one_scroll_bar(lines):
         # Some terminals copy no newline after a full line, so the scroll bar alone ends it.
         parts = [raw] if raw.isascii() else _SCROLL_BAR.split(raw)
@@ -280,7 +293,7 @@ def _unwrapped(lines: Iterable[tuple[int, str]]) -> Iterator[_Line]:
 
 
 def _is_rest_of(held: _Line, line: _Line) -> bool:
-    """Says whether a mailer moved this line down from the row above."""
+    """Returns whether `line` is the rest of the row `held`, which a mail client wrapped."""
     if held.is_whole or line.fold_mark or line.text.startswith(("#", "|", "--", "+", "```")):
         return False
     if _PERCENTS.match(line.text) or not _is_unfinished(held.text):
@@ -292,7 +305,10 @@ def _is_rest_of(held: _Line, line: _Line) -> bool:
 
 
 def _spaced(line: str) -> str:
-    """Undoes `-t`, under which perf also writes a dot for each separator in a name."""
+    """Replaces the field separator of `perf report -t` in a line with spaces.
+
+    With `-t,` perf also prints a dot for each comma in a name. Those commas are restored.
+    """
     if not (separator := _SEPARATOR.match(line)):
         return line
     line = line.replace(separator[1], "  ").strip()
@@ -303,4 +319,4 @@ def _is_unfinished(line: str) -> bool:
     if len(line) > _LONGEST_ROW or not _PERCENTS.match(line):
         return False
     symbol = "".join(SYMBOL_MARK.split(line, 1)[1:])
-    return not symbol or open_angles(symbol) > 0 or symbol.count("(") > symbol.count(")")
+    return not symbol or open_angles(symbol) > 0 or open_parentheses(symbol) > 0

@@ -10,8 +10,9 @@ from ctview.model.errors import ParseError
 from ctview.model.profile import Profile
 from ctview.model.timeline import CPU, MAJOR_RATE, MINOR_RATE, TIME_OF_DAY, Timeline
 from ctview.parsers.input import Input
-from ctview.parsers.pidstat.lines import Warn, read_lines
-from ctview.parsers.pidstat.runs import Interval, Run, read_runs, time_of_day
+from ctview.parsers.pidstat.lines import read_lines
+from ctview.parsers.pidstat.runs import Interval, PidstatRun, read_runs, time_of_day
+from ctview.parsers.profile_helpers import Warn, warner
 
 FORMAT = "pidstat"
 
@@ -20,7 +21,7 @@ _RATES = (MINOR_RATE, MAJOR_RATE, CPU)
 
 @dataclass
 class _Sample:
-    run: Run
+    run: PidstatRun
     interval: Interval
     values: dict[str, float] = field(default_factory=dict)
 
@@ -34,16 +35,11 @@ class _Process:
 
 def parse(input: Input) -> Profile:
     builder = ProfileBuilder(FORMAT)
-
-    def warn(line: int, text: str) -> None:
-        builder.warn(f"{input.name}:{line}: {text}")
-
+    warn = warner(builder, input.name)
     runs = read_runs(read_lines(input.lines(), warn), warn)
     processes = _processes(runs, warn)
     if not processes:
-        cause = (
-            "a pidstat report with no timed row of memory or CPU use; `pidstat -r -u 1` prints them"
-        )
+        cause = "the pidstat report has no timed row of memory or CPU use; run `pidstat -r -u 1`"
         raise ParseError(input.name, cause)
     origin = min(run.start for run in runs)
     began = time_of_day(runs, origin)
@@ -55,7 +51,7 @@ def parse(input: Input) -> Profile:
     return builder.build()
 
 
-def _processes(runs: list[Run], warn: Warn) -> list[_Process]:
+def _processes(runs: list[PidstatRun], warn: Warn) -> list[_Process]:
     processes: list[_Process] = []
     latest: dict[tuple[str, int], _Process] = {}
     for run in runs:
@@ -64,7 +60,7 @@ def _processes(runs: list[Run], warn: Warn) -> list[_Process]:
             warn(line, "pidstat ran with no interval, so its rates are since boot and are left out")
         elif run.intervals[0].length is None:
             line = run.intervals[0].line
-            warn(line, "one sample does not tell the interval, so its faults are not counted")
+            warn(line, "a single sample has no known interval, so page faults are not counted")
         for before, interval in zip([None, *run.intervals], run.intervals, strict=False):
             for row in interval.rows.values():
                 values = row.values
@@ -77,7 +73,7 @@ def _processes(runs: list[Run], warn: Warn) -> list[_Process]:
                     if command != process.command:
                         warn(row.line, "the pidstat report is cut short")
                     command = process.command
-                # A new name straight away is an exec. After a gap, the number was used again.
+                # A new name in the next interval is an exec. After a gap, the PID was reused.
                 if process is None or (
                     command != process.command
                     and process.samples[-1].interval not in (before, interval)
@@ -110,8 +106,11 @@ def _timeline(process: _Process, origin: float) -> Timeline:
 
 
 def _faults(samples: list[_Sample], rate: str) -> float | None:
-    """Sums rate times length over the samples. Where runs overlap, the first counts."""
-    by_run: dict[Run, list[tuple[int, float, float]]] = {}
+    """Returns the number of page faults: the sum of each sample's rate times its interval.
+
+    Where two pidstat runs overlap, only the earlier counts. Returns None if there is no rate.
+    """
+    by_run: dict[PidstatRun, list[tuple[int, float, float]]] = {}
     for sample in samples:
         if rate in sample.values and (length := sample.interval.length):
             spans = by_run.setdefault(sample.run, [])

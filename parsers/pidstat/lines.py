@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
 from ctview.model.timeline import CPU, MAJOR_RATE, MINOR_RATE, RSS, VIRTUAL
 from ctview.parsers.detectors import PIDSTAT_HEADING
-
-Warn = Callable[[int, str], None]
+from ctview.parsers.profile_helpers import Warn
 
 _BANNER = re.compile(r"Linux \S+ \((\S*)\) (.{1,40}?)(?: _\S+_| \(\d+ CPU\)|$)")
 _CLOCK = re.compile(
@@ -28,7 +27,7 @@ _OWNERS = ("UID", "USER", "PID", "TGID")
 _MAX_CLOCK_WORDS = 5
 _MAX_WRAPS = 5
 
-# What a row may be when its heading was not pasted.
+# The columns to try for a row whose heading is missing.
 _USUAL_COLUMNS = [
     (*owner, *values)
     for values in (
@@ -42,7 +41,7 @@ _USUAL_COLUMNS = [
 @dataclass(frozen=True, slots=True)
 class Clock:
     seconds: int
-    period: int | None  # after which it starts again; None for seconds since the epoch
+    period: int | None  # seconds after which it wraps around; None for Unix time
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,13 +66,13 @@ class PidstatSample:
     pid: int | None  # None for a thread
     command: str
     values: dict[str, float]
-    maybe_cut: bool  # the text ends in its command
+    maybe_cut: bool  # the text ends within its command name
 
 
 def read_lines(
     lines: Iterable[tuple[int, str]], warn: Warn
 ) -> Iterator[Banner | Heading | PidstatSample]:
-    """Yields pidstat's banners, headings and samples, and skips the averages."""
+    """Yields pidstat's banners, headings and samples, and skips its `Average:` rows."""
     heading: Heading | None = None
     warned = False
     for number, words, cut in _unwrapped(lines):
@@ -81,10 +80,10 @@ def read_lines(
         if banner := _BANNER.match(text):
             heading, warned = None, False
             yield Banner(number, banner[1], banner[2])
-        elif found := _heading(number, words, text):
-            heading, warned = found, False
-            if found.clock or words[0].startswith("#"):  # else it heads the averages
-                yield found
+        elif new_heading := _heading(number, words, text):
+            heading, warned = new_heading, False
+            if new_heading.clock or words[0].startswith("#"):  # else it heads the averages
+                yield new_heading
         elif row := _row(number, words, heading, cut):
             if heading is None and not warned:
                 warn(number, "pidstat rows have no heading; their columns were guessed")
@@ -98,7 +97,10 @@ def read_lines(
 
 
 def _unwrapped(lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, list[str], bool]]:
-    """Yields each line as words, joined with any rest of it that a mailer moved down."""
+    """Yields the words of each line, rejoining pidstat rows that a mail client wrapped.
+
+    Each item is the line number, the words, and whether the text ends within the line.
+    """
     held: list[str] = []
     first = wraps = wanted = 0
     cut = False
@@ -153,7 +155,7 @@ def _clock(text: str) -> Clock | None:
 
 
 def _clock_words(words: list[str]) -> int:
-    """Counts the first words that are a time, with its AM or PM."""
+    """Returns how many of a line's first words form a timestamp, including AM or PM."""
     for count in range(1, min(len(words), _MAX_CLOCK_WORDS - 1) + 1):
         if _clock(" ".join(words[:count])):
             mark = "".join(words[count : count + 1]).lower()
@@ -181,7 +183,10 @@ def _row(number: int, words: list[str], heading: Heading | None, cut: bool) -> P
 
 
 def _has_usual_shape(cells: dict[str, str], command: str) -> bool:
-    """Says whether just the right cells have decimals: rates, percentages, sizes with a unit."""
+    """Returns whether the cells fit the guessed pidstat columns, judging by their decimals.
+
+    Only rates, percentages, and sizes with a unit have decimals.
+    """
     return not _NUMBER.fullmatch(command.partition(" ")[0]) and all(
         bool(_DECIMAL.search(cell)) == (name[0] == "%" or "/" in name or cell[-1] in _BYTES)
         for name, cell in cells.items()
@@ -189,7 +194,10 @@ def _has_usual_shape(cells: dict[str, str], command: str) -> bool:
 
 
 def _values(cells: dict[str, str]) -> dict[str, float] | None:
-    """Returns the values that ctview keeps, or None if the words are not this kind of row."""
+    """Parses the memory, CPU and page fault values of a pidstat row.
+
+    Returns None if a cell does not fit its column.
+    """
     values = {}
     for name, cell in cells.items():
         if name in ("USER", "policy") or (cell == "-" and name in ("TGID", "TID", "CPU")):
@@ -204,7 +212,10 @@ def _values(cells: dict[str, str]) -> dict[str, float] | None:
 
 
 def _looks_like_row(words: list[str], heading: Heading) -> bool:
-    """Says whether the words start with a time or a number. Averages start with a label."""
+    """Returns whether a line that failed to parse still looks like a pidstat sample.
+
+    Samples start with a time or a number, whereas averages start with a label.
+    """
     numbers = sum(bool(_NUMBER.fullmatch(word)) for word in words[: len(heading.columns)])
     if _clock_words(words):
         return numbers > 1

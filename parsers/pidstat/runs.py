@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from ctview.parsers.pidstat.lines import Banner, Clock, Heading, PidstatSample, Warn
+from ctview.parsers.pidstat.lines import Banner, Clock, Heading, PidstatSample
+from ctview.parsers.profile_helpers import Warn
 
 _DAY = 24 * 3600
 _MOST_STEPS_LATE = 10  # a longer gap is more likely one between two runs
@@ -16,15 +17,16 @@ _MOST_STEPS_LATE = 10  # a longer gap is more likely one between two runs
 class Interval:
     end: int
     start: int | None  # where a heading gives it
-    headings: int  # of its first table since the last row: `-h` prints one for each interval
+    # how often its heading was printed since the last row; `-h` prints one per interval
+    headings: int
     line: int
     rows: dict[tuple[int | None, tuple[str, ...]], PidstatSample] = field(default_factory=dict)
     length: float | None = None
 
 
 @dataclass(eq=False)
-class Run:
-    """What one pidstat process printed."""
+class PidstatRun:
+    """The sampling intervals that one run of pidstat printed."""
 
     host: str
     intervals: list[Interval] = field(default_factory=list)
@@ -39,11 +41,11 @@ class Run:
 
     @property
     def is_snapshot(self) -> bool:
-        """Says whether pidstat ran with no interval, and so printed averages since boot."""
+        """Returns whether pidstat ran with no interval, and so printed averages since boot."""
         return len(self.intervals) == 1 and self.intervals[0].start == self.intervals[0].end
 
 
-def read_runs(lines: Iterable[Banner | Heading | PidstatSample], warn: Warn) -> list[Run]:
+def read_runs(lines: Iterable[Banner | Heading | PidstatSample], warn: Warn) -> list[PidstatRun]:
     reader = _Reader(warn)
     for line in lines:
         if isinstance(line, PidstatSample):
@@ -58,8 +60,11 @@ def read_runs(lines: Iterable[Banner | Heading | PidstatSample], warn: Warn) -> 
     return runs
 
 
-def time_of_day(runs: list[Run], time: float) -> int | None:
-    """Returns the seconds since midnight at a time on the runs' axis, if every row agrees on it."""
+def time_of_day(runs: list[PidstatRun], time: float) -> int | None:
+    """Converts a time on the runs' common axis to seconds since midnight.
+
+    Returns None if the rows' clocks are ambiguous or disagree.
+    """
     offsets = set()
     for run in runs:
         for interval in run.intervals:
@@ -72,7 +77,7 @@ def time_of_day(runs: list[Run], time: float) -> int | None:
 
 class _Reader:
     def __init__(self, warn: Warn) -> None:
-        self.runs = [Run("")]
+        self.runs = [PidstatRun("")]
         self._warn = warn
         self._date: str | None = None
         self._other_day = False
@@ -110,7 +115,9 @@ class _Reader:
         time = self._time(row.clock, row.line)
         intervals = self.runs[-1].intervals
         if intervals and time < intervals[-1].end:
-            self._warn(row.line, "the clock goes back; the samples are put after the earlier ones")
+            self._warn(
+                row.line, "the clock goes back; these samples are put after the earlier ones"
+            )
             step = intervals[-1].end - intervals[-2].end if len(intervals) > 1 else 1
             time = self._now = intervals[-1].end + step
         key = row.pid, row.columns
@@ -123,12 +130,12 @@ class _Reader:
         self._headings.clear()
 
     def _begin_run(self, host: str) -> None:
-        self.runs.append(Run(host))
+        self.runs.append(PidstatRun(host))
         self._heading_time = self._start = None
         self._headings.clear()
 
     def _time(self, clock: Clock, line: int) -> int:
-        """Returns the clock's reading on an axis that runs on past midnight."""
+        """Converts a pidstat timestamp to seconds since the first one, continuing past midnight."""
         last, self._clock = self._clock, clock
         if last is None:
             return self._now
@@ -137,7 +144,7 @@ class _Reader:
             self._now = self._latest
         else:
             step = clock.seconds - last.seconds
-            if clock.period:  # the nearer way round the dial
+            if clock.period:  # take the shorter way around the clock
                 step = (step + clock.period // 2) % clock.period - clock.period // 2
             self._now += step
         self._other_day = False
@@ -146,7 +153,10 @@ class _Reader:
 
 
 def _measure(intervals: list[Interval], warn: Warn) -> None:
-    """Sets each interval's length. pidstat sleeps a fixed time, but its clock can be 1 s off."""
+    """Sets the length of each sampling interval.
+
+    pidstat sleeps for a fixed time, but its timestamps can be one second off.
+    """
     steps: list[float | None] = []
     for before, interval in zip([None, *intervals], intervals, strict=False):
         if interval.start is not None:
@@ -175,13 +185,13 @@ def _measure(intervals: list[Interval], warn: Warn) -> None:
         else:
             warn(
                 interval.line,
-                "samples are missing before this row, or pidstat was held up; "
-                "faults there are not counted",
+                "samples are missing before this row, or pidstat was delayed; "
+                "page faults in the gap are not counted",
             )
 
 
 def _follows_at_once(before: Interval | None, interval: Interval) -> bool:
-    """Says whether nothing, or only one heading and its blank line, parts two intervals."""
+    """Returns whether two intervals are adjacent in the text, apart from one heading and blank."""
     if before is None or interval.headings > 1:
         return False
     lines_between = interval.line - max(row.line for row in before.rows.values()) - 1

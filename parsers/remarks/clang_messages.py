@@ -7,8 +7,13 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ctview.model.remark import Kind, Remark
-from ctview.parsers.remarks.common import Place, function_name, one_line, readable
-from ctview.parsers.remarks.loop_copies import with_unrolled_copies
+from ctview.parsers.remarks.common import (
+    Place,
+    function_name,
+    one_line,
+    readable,
+    with_unrolled_copies,
+)
 
 _TOPICS = {
     "always-inline": "inline",
@@ -42,7 +47,7 @@ _OFFSET = re.compile(r"(?::[0-9.]{1,20}){1,2};?$")
 _NAMED_FUNCTION = re.compile(r"(?:Function: |in function ')([^\s:']++)")
 _NOT_VECTORIZED = "loop not vectorized"
 _MAX_REASONS = 64
-# The kind and the pass of a message that comes without them. The first that fits is taken.
+# The kind and the pass of a message that has no tag. The first match is used.
 _BY_WORDS: tuple[tuple[str, Kind, str], ...] = (
     (r"(?:vectorized|interleaved) (?:outer )?loop \(", "passed", "loop-vectorize"),
     (
@@ -86,7 +91,10 @@ class _Meaning(NamedTuple):
 
 
 def clang_remark(kind: Kind, name: str, text: str, place: Place, symbol: str = "") -> Remark:
-    """Makes a `Remark` of a message. `name` is the pass, and `symbol` the function, if known."""
+    """Builds a `Remark` from an LLVM optimization message.
+
+    `name` is the name of the pass, and `symbol` is the mangled function, if known.
+    """
     topic, message, function, callee, via, reason, at_loop, noise = _meaning(kind, name, text)
     function = function or (function_name(symbol) if symbol else None)
     loop = place.line if at_loop else None
@@ -94,7 +102,7 @@ def clang_remark(kind: Kind, name: str, text: str, place: Place, symbol: str = "
 
 
 def kind_and_pass(message: str) -> tuple[Kind, str] | None:
-    """Returns what a message's tag would say, if its words are known."""
+    """Infers an untagged LLVM remark's kind and pass from its wording, or returns None."""
     for words, kind, name in _BY_WORDS:
         if re.match(words, message):
             return kind, name
@@ -102,7 +110,7 @@ def kind_and_pass(message: str) -> tuple[Kind, str] | None:
 
 
 def linked(remarks: Iterable[Remark]) -> Iterator[Remark]:
-    """Completes remarks with what their neighbours say, such as the reason for a missed loop."""
+    """Yields LLVM's remarks, completed from adjacent ones, as with the reason for a missed loop."""
     return with_unrolled_copies(_with_idioms(_with_reasons(remarks)))
 
 
@@ -128,14 +136,14 @@ def _meaning(kind: Kind, name: str, text: str) -> _Meaning:
 
 
 def _inlining(kind: Kind, text: str, message: str) -> _Meaning:
-    found = _INLINE.match(text)
-    if not found:
+    match = _INLINE.match(text)
+    if not match:
         return _Meaning("inline", message, bookkeeping=kind == "analysis")
-    rest, _, sites = text[found.end() :].partition(_CALLSITE)
+    rest, _, sites = text[match.end() :].partition(_CALLSITE)
     inner = sites.split(" @ ")[:-1]  # the last is the caller itself
     via = tuple(function_name(_OFFSET.sub("", site)) for site in reversed(inner))
     reason = readable(rest.removeprefix("because ")) if kind == "missed" else None
-    caller, callee = function_name(found[2]), function_name(found[1])
+    caller, callee = function_name(match[2]), function_name(match[1])
     return _Meaning("inline", message, caller, callee, via, reason or None)
 
 
@@ -157,7 +165,7 @@ def _loop_vectorizing(kind: Kind, message: str, topic: str) -> _Meaning:
 
 
 def _with_idioms(remarks: Iterable[Remark]) -> Iterator[Remark]:
-    """Marks a loop that was deleted only because its store became memset or memcpy."""
+    """Yields the remarks, relabelling the deletion of a loop that became memset or memcpy."""
     store: Remark | None = None
     for remark in remarks:
         if store and remark.topic == "delete" and remark.loop:
@@ -170,7 +178,7 @@ def _with_idioms(remarks: Iterable[Remark]) -> Iterator[Remark]:
 
 
 def _with_reasons(remarks: Iterable[Remark]) -> Iterator[Remark]:
-    """Gives each missed loop the reasons that the vectorizer printed before it."""
+    """Yields the remarks, adding to each "loop not vectorized" the reasons printed before it."""
     causes: list[Remark] = []
     for remark in remarks:
         if causes and (remark.function != causes[0].function or len(causes) > _MAX_REASONS):
@@ -181,11 +189,11 @@ def _with_reasons(remarks: Iterable[Remark]) -> Iterator[Remark]:
             continue
         if causes:
             if remark.kind == "missed" and remark.message.startswith(_NOT_VECTORIZED):
-                reasons = dict.fromkeys(filter(None, (each.reason for each in (*causes, remark))))
-                remark = replace(remark, reason="; ".join(reasons))
+                reasons = [cause.reason for cause in (*causes, remark) if cause.reason]
+                remark = replace(remark, reason="; ".join(dict.fromkeys(reasons)))
                 causes = [
-                    replace(each, loop=remark.loop) if each.file == remark.file else each
-                    for each in causes
+                    replace(cause, loop=remark.loop) if cause.file == remark.file else cause
+                    for cause in causes
                 ]
             yield from causes
             causes = []

@@ -9,9 +9,10 @@ from collections.abc import Iterator
 from ctview.model.profile import Profile
 from ctview.model.remark import Kind, Remark
 from ctview.parsers.input import Input
+from ctview.parsers.profile_helpers import Warn
 from ctview.parsers.remarks.clang_messages import clang_remark, kind_and_pass, linked
-from ctview.parsers.remarks.common import Place, Warn, profile_of
-from ctview.parsers.remarks.diagnostics import Diagnostic, Log
+from ctview.parsers.remarks.common import Place, profile_of
+from ctview.parsers.remarks.diagnostics import Diagnostic, DiagnosticReader
 
 _KINDS: dict[str | None, Kind] = {
     None: "passed",
@@ -36,28 +37,33 @@ def parse(source: Input) -> Profile:
     return profile_of("clang-rpass", source, lambda source, warn: linked(_read(source, warn)))
 
 
-def _starts_remark(said: Diagnostic, line: str) -> bool:
-    """Says whether this is a remark of Clang's, or its warning that a pragma was not honoured."""
-    if said.label == "remark":
+def _starts_remark(diagnostic: Diagnostic, line: str) -> bool:
+    """Returns whether a diagnostic is a Clang remark, or a warning that a loop pragma failed."""
+    if diagnostic.label == "remark":
         return "(col. " not in line  # not Intel's
-    return "-Wpass-failed" in line or bool(_FAILED.match(said.text))
+    return "-Wpass-failed" in line or bool(_FAILED.match(diagnostic.text))
 
 
-def _linker_remark(line: str, said: Diagnostic | None, log: Log, *, in_run: bool) -> Remark | None:
-    """Reads `file:line:column: message`. Unknown words count only right after another remark."""
-    is_linker_warning = said and said.label == "warning" and not said.place.file
-    if (said and not is_linker_warning) or not (found := _FROM_LINKER.fullmatch(line)):
+def _linker_remark(
+    line: str, diagnostic: Diagnostic | None, log: DiagnosticReader, *, in_run: bool
+) -> Remark | None:
+    """Parses a remark that a linker prints under LTO, `file:line:column: message`, or returns None.
+
+    An unrecognised message is accepted only if `in_run`, that is, right after another remark.
+    """
+    is_linker_warning = diagnostic and diagnostic.label == "warning" and not diagnostic.place.file
+    if (diagnostic and not is_linker_warning) or not (match := _FROM_LINKER.fullmatch(line)):
         return None
-    if known := kind_and_pass(found[2]):
-        return clang_remark(*known, found[2], log.place(found[1]))
-    if in_run and not said:
-        return clang_remark("analysis", "other", found[2], log.place(found[1]))
+    if inferred := kind_and_pass(match[2]):
+        return clang_remark(*inferred, match[2], log.place(match[1]))
+    if in_run and not diagnostic:
+        return clang_remark("analysis", "other", match[2], log.place(match[1]))
     return None
 
 
 def _read(source: Input, warn: Warn) -> Iterator[Remark]:
-    """Yields the remarks. One may take several lines, of which the last ends in its tag."""
-    log = Log()
+    """Yields Clang's remarks. A remark may span several lines, of which the last has its tag."""
+    log = DiagnosticReader()
     parts: list[str] = []
     start, place = 0, Place()
     after_linker_remark = False
@@ -68,17 +74,17 @@ def _read(source: Input, warn: Warn) -> Iterator[Remark]:
 
     for number, raw in source.lines():
         line = " ".join(raw.split())
-        said = log.diagnostic(line)
-        remark = _linker_remark(line, said, log, in_run=after_linker_remark)
+        diagnostic = log.diagnostic(line)
+        remark = _linker_remark(line, diagnostic, log, in_run=after_linker_remark)
         after_linker_remark = remark is not None
-        if parts and (said or remark or len(parts) > _MAX_LINES):
+        if parts and (diagnostic or remark or len(parts) > _MAX_LINES):
             yield untagged()
             parts = []
         if remark:
             yield remark
             continue
-        if said and _starts_remark(said, line):
-            start, place, line = number, said.place, said.text
+        if diagnostic and _starts_remark(diagnostic, line):
+            start, place, line = number, diagnostic.place, diagnostic.text
             if not place.file and (late := _LATE_POSITION.match(line)):
                 place, line = log.place(late[1]), line[late.end() :]
         elif not parts:

@@ -1,7 +1,7 @@
-"""Reads the records of -fsave-optimization-record.
+"""Reads the YAML records of Clang's -fsave-optimization-record.
 
-LLVM writes a small and fixed part of YAML, which a few patterns read many times faster than a
-general loader does. They also forgive the indentation that a paste has lost.
+LLVM writes a small, fixed subset of YAML, which a few regexes parse many times faster than a
+general loader. They also accept pasted text that has lost its indentation.
 """
 
 import re
@@ -13,8 +13,9 @@ from ctview.model.errors import ParseError
 from ctview.model.profile import Profile
 from ctview.model.remark import Kind, Remark
 from ctview.parsers.input import MAX_LINE, Input
+from ctview.parsers.profile_helpers import Warn
 from ctview.parsers.remarks.clang_messages import clang_remark, linked
-from ctview.parsers.remarks.common import Warn, place, profile_of
+from ctview.parsers.remarks.common import place, profile_of
 
 _KINDS: dict[str, Kind] = {"Passed": "passed", "Missed": "missed", "Failure": "missed"}
 _START = re.compile(r"--- !(?=[A-Z][A-Za-z]{1,40}[ \t]*+(?:\n|\Z))")
@@ -46,7 +47,7 @@ def _read(source: Input, warn: Warn) -> Iterator[Remark]:
             warn(number, "a record is cut short or damaged, and was left out")
 
 
-@lru_cache(maxsize=1 << 10)  # a pass that runs again says the same again
+@lru_cache(maxsize=1 << 10)  # a pass that runs again repeats its records
 def _remark(document: str) -> Remark | None:
     head = _HEAD.match(document)
     end = len(document) - 5 if document.endswith("\n...\n") else _end_of(document)

@@ -1,17 +1,17 @@
-"""Helps all remark parsers to read names and positions, and to make the profile."""
+"""Helpers that all parsers of optimization remarks share: names, positions and loop copies."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import lru_cache
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from ctview.model.builder import ProfileBuilder
 from ctview.model.profile import Profile
 from ctview.model.remark import Remark
 from ctview.parsers.input import Input
+from ctview.parsers.profile_helpers import Warn, warner
 from ctview.source.demangle import demangle
-
-Warn: TypeAlias = Callable[[int | None, str], None]
 
 # Each starts with a literal, which lets the engine skip ahead.
 _ITANIUM = re.compile(r"_Z(?<![A-Za-z0-9_$]_Z)[A-Za-z0-9_$]++")
@@ -19,6 +19,9 @@ _MICROSOFT = re.compile(r"\?(?<![^\s']\?)[\w?$@]++")
 _CLONE = re.compile(r"\.(?:constprop|isra|part|cold|lto_priv|localalias|llvm|specialized)\b[.\d]*+")
 _FORTRAN_MODULE = re.compile(r"__([a-z][a-z0-9_]*)_MOD_(\w+)")
 _demangle = lru_cache(maxsize=1 << 14)(demangle)
+
+# The vectorizer leaves two loops at one position, and the unroller does not say which it means.
+AFTER_VECTORIZING = "vector or remainder"
 
 
 class Place(NamedTuple):
@@ -29,7 +32,7 @@ class Place(NamedTuple):
 
 @lru_cache(maxsize=1 << 12)
 def place(file: str | None, line: str | int | None, column: str | int | None) -> Place:
-    """Returns a source position. Line 0 and a file in brackets mean that it is unknown."""
+    """Returns a source position. Line 0, or a file such as `<unknown>`, means it is unknown."""
     if not file or file in ("<unknown>", "<built-in>", "(null)"):
         return Place()
     return Place(file, _position(line), _position(column))
@@ -42,7 +45,7 @@ def _position(written: str | int | None) -> int | None:
 
 @lru_cache(maxsize=1 << 14)
 def function_name(symbol: str) -> str:
-    """Returns a function's name in the source, also for a clone that the optimizer made."""
+    """Returns the demangled name of a symbol, without a clone suffix such as `.constprop.0`."""
     symbol = _CLONE.sub("", symbol)
     in_module = _FORTRAN_MODULE.fullmatch(symbol)
     return f"{in_module[1]}::{in_module[2]}" if in_module else _demangle(symbol)
@@ -68,9 +71,31 @@ def profile_of(
     format_name: str, source: Input, read: Callable[[Input, Warn], Iterable[Remark]]
 ) -> Profile:
     builder = ProfileBuilder(format_name)
-
-    def warn(line: int | None, text: str) -> None:
-        builder.warn(f"{source.name}:{line}: {text}" if line else f"{source.name}: {text}")
-
-    builder.add_remarks(read(source, warn))
+    builder.add_remarks(read(source, warner(builder, source.name)))
     return builder.build()
+
+
+def with_unrolled_copies(remarks: Iterable[Remark]) -> Iterator[Remark]:
+    """Yields the remarks, marking an unrolling as applying to a copy if the loop was vectorized.
+
+    Otherwise "completely unrolled" would seem to describe the whole loop, not just its remainder.
+    """
+    vectorized: set[tuple[object, ...]] = set()
+    unrolling = False
+    for remark in remarks:
+        if remark.loop is not None:
+            key = (remark.function, remark.file, remark.line, remark.column)
+            if remark.topic == "vectorize":
+                if unrolling:  # the vectorizer runs first, so this is the next function
+                    vectorized.clear()
+                    unrolling = False
+                if remark.kind == "passed":
+                    vectorized.add(key)
+            elif remark.topic == "unroll":
+                unrolling = True
+                if key in vectorized:
+                    is_named = "epilogue" in remark.message
+                    remark = replace(remark, copy="remainder" if is_named else AFTER_VECTORIZING)
+        elif remark.topic == "inline":
+            vectorized.clear()
+        yield remark

@@ -20,15 +20,22 @@ class Diagnostic(NamedTuple):
     text: str
 
 
-class Log:
-    """Follows the directory that make is in, since the compilers' paths are relative to it."""
+class DiagnosticReader:
+    """Parses the compiler diagnostics in a build log, and resolves their relative paths.
+
+    Paths are relative to the directory that make is in, so the log's changes of directory are
+    tracked.
+    """
 
     def __init__(self) -> None:
         self._open: list[tuple[str | None, str]] = []  # make's level, and its directory
         self._directory: str | None = None
 
     def diagnostic(self, line: str) -> Diagnostic | None:
-        """Returns the line's diagnostic, if any. It must be given every line, stripped."""
+        """Returns the compiler diagnostic on a line, or None.
+
+        Call this for every line of the log, stripped, so that changes of directory are seen.
+        """
         label = _LABEL.search(line)
         if label:
             return Diagnostic(self.place(line[: label.start()]), label[1], line[label.end() :])

@@ -5,8 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from ctview.model.remark import Kind, Remark
-from ctview.parsers.remarks.common import Place, function_name, readable
-from ctview.parsers.remarks.loop_copies import with_unrolled_copies
+from ctview.parsers.remarks.common import Place, function_name, readable, with_unrolled_copies
 
 LOOP_FAILED = "couldn't vectorize loop"
 
@@ -54,16 +53,17 @@ _NOISE = re.compile(
 def gcc_remark(kind: Kind, text: str, place: Place, function: str | None = None) -> Remark:
     message = readable(text)
     topic, at_loop = next(
-        ((t, at) for rule, t, at in _TOPICS if rule.search(message)), ("other", 0)
+        ((topic, at_loop) for rule, topic, at_loop in _TOPICS if rule.search(message)),
+        ("other", False),
     )
     callee = reason = copy = None
     if topic == "inline":
-        if found := _INLINED.match(message):
-            callee, function = function_name(found[1]), function_name(found[2])
-        elif found := _NOT_INLINED.match(message):
-            function, callee, reason = function_name(found[1]), function_name(found[2]), found[3]
-        elif found := _CANDIDATE.match(message):
-            callee = function_name(found[1])
+        if match := _INLINED.match(message):
+            callee, function = function_name(match[1]), function_name(match[2])
+        elif match := _NOT_INLINED.match(message):
+            function, callee, reason = function_name(match[1]), function_name(match[2]), match[3]
+        elif match := _CANDIDATE.match(message):
+            callee = function_name(match[1])
     elif topic == "vectorize":
         if message.startswith("epilogue"):
             copy = "remainder"
@@ -86,12 +86,12 @@ def gcc_remark(kind: Kind, text: str, place: Place, function: str | None = None)
 
 
 def linked(remarks: Iterable[Remark]) -> Iterator[Remark]:
-    """Completes remarks with what their neighbours say, such as the reason for a missed loop."""
+    """Yields GCC's remarks, completed from adjacent ones, as with the reason for a missed loop."""
     return with_unrolled_copies(_with_remainders(_with_reasons(remarks)))
 
 
 def is_reason(remark: Remark) -> bool:
-    """Says whether it can be what the vectorizer gives as its reason for leaving a loop."""
+    """Returns whether a GCC remark can be the vectorizer's reason for not vectorizing a loop."""
     is_failure = remark.kind == "missed" and remark.message != LOOP_FAILED
     return is_failure and remark.topic in ("vectorize", "other", "unroll")
 
@@ -118,7 +118,10 @@ def _with_reasons(remarks: Iterable[Remark]) -> Iterator[Remark]:
 
 
 def _with_remainders(remarks: Iterable[Remark]) -> Iterator[Remark]:
-    """Marks vectorized remainders, which older releases report as the same loop, narrower."""
+    """Yields the remarks, marking those about the vectorized remainder (epilogue) of a loop.
+
+    Older GCC releases report the remainder as the same loop again, with narrower vectors.
+    """
     last_place, last_width = None, 0
     for remark in remarks:
         if width := _WIDTH.match(remark.message):

@@ -1,7 +1,6 @@
 """Reads the JSON of GCC's -fsave-optimization-record: `[metadata, passes, records]`."""
 
 import json
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -11,11 +10,12 @@ from ctview.model.errors import ParseError
 from ctview.model.profile import Profile
 from ctview.model.remark import Kind, Remark
 from ctview.parsers.input import Input
-from ctview.parsers.remarks.common import Place, Warn, function_name, place, profile_of
+from ctview.parsers.profile_helpers import Warn
+from ctview.parsers.remarks.common import Place, function_name, place, profile_of
 from ctview.parsers.remarks.gcc_messages import LOOP_FAILED, gcc_remark, is_reason, linked
+from ctview.parsers.text_helpers import next_json_item
 
 _KINDS: dict[str, Kind] = {"success": "passed", "failure": "missed"}
-_BETWEEN = re.compile(r"[\s,]*+")
 
 
 class _Location(msgspec.Struct, gc=False):
@@ -49,7 +49,7 @@ def parse(source: Input) -> Profile:
 
 def _read(source: Input, warn: Warn) -> Iterator[Remark]:
     records = _decode(source, warn)
-    # Messages spell a function as its declaration and records as its symbol. One name must do.
+    # Messages name a function by its declaration, and records by its symbol. Map both to one name.
     names = {
         record.inlining_chain[-1].fndecl: function_name(record.function)
         for record in records
@@ -92,7 +92,10 @@ def _remark(record: _Record, names: dict[str, str]) -> Remark:
 
 
 def _text(record: _Record) -> str:
-    """Returns the message up to its newline. GCC appends whatever it dumps next."""
+    """Returns the text of a GCC optimization record, up to the end of its first line.
+
+    GCC appends whatever it dumps next to the message.
+    """
     text = ""
     for part in record.message:
         if not isinstance(part, str):
@@ -115,26 +118,24 @@ def _decode(source: Input, warn: Warn) -> list[_Record]:
             encoding = source.text_head.encoding if source.text_head else "utf-8"
             return list(_whole_records(data.decode(encoding, "replace"), warn))
     except msgspec.ValidationError as error:
-        raise ParseError(source.name, f"not in the form of GCC's records ({error})") from error
+        raise ParseError(source.name, f"not a valid GCC optimization record ({error})") from error
     except RecursionError:
         raise ParseError(source.name, "the records are nested too deeply") from None
 
 
 def _whole_records(text: str, warn: Warn) -> Iterator[_Record]:
-    """Yields the records before the damage in a file that is cut short. It is slower."""
+    """Yields the records of a truncated or damaged file, up to the damage.
+
+    This is the slow fallback for when the file cannot be decoded at once.
+    """
     decoder = json.JSONDecoder(strict=False)
-
-    def next_after(position: int) -> int:
-        gap = _BETWEEN.match(text, position)
-        return gap.end() if gap else position
-
     try:
         position = text.index("[") + 1
         for _ in ("metadata", "passes"):
-            position = decoder.raw_decode(text, next_after(position))[1]
+            position = decoder.raw_decode(text, next_json_item(text, position))[1]
         position = text.index("[", position) + 1
-        while not text.startswith("]", position := next_after(position)):
+        while not text.startswith("]", position := next_json_item(text, position)):
             record, position = decoder.raw_decode(text, position)
             yield msgspec.convert(record, _Record)
     except ValueError:
-        warn(None, "the records are cut short or damaged; those up to there are shown")
+        warn(None, "the records are cut short or damaged; only those before the damage are shown")

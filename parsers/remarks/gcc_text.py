@@ -8,8 +8,9 @@ from ctview.model.profile import Profile
 from ctview.model.remark import Kind, Remark
 from ctview.parsers.detectors import GCC_OPTIMIZER_NOTE
 from ctview.parsers.input import Input
-from ctview.parsers.remarks.common import Warn, profile_of
-from ctview.parsers.remarks.diagnostics import Diagnostic, Log
+from ctview.parsers.profile_helpers import Warn
+from ctview.parsers.remarks.common import profile_of
+from ctview.parsers.remarks.diagnostics import Diagnostic, DiagnosticReader
 from ctview.parsers.remarks.gcc_messages import as_reason, gcc_remark, linked
 
 _KINDS: dict[str, Kind] = {"optimized": "passed", "missed": "missed"}
@@ -39,15 +40,21 @@ def _read(source: Input, warn: Warn) -> Iterator[Remark]:
     return linked(_with_old_failures(map(_remark, _diagnostics(source))))
 
 
-def _remark(said: Diagnostic) -> Remark:
-    kind = _KINDS.get(said.label) or ("passed" if _OLD_SUCCESS.match(said.text) else "analysis")
-    return gcc_remark(kind, said.text, said.place)
+def _remark(diagnostic: Diagnostic) -> Remark:
+    kind = _KINDS.get(diagnostic.label)
+    if kind is None:
+        kind = "passed" if _OLD_SUCCESS.match(diagnostic.text) else "analysis"
+    return gcc_remark(kind, diagnostic.text, diagnostic.place)
 
 
 def _diagnostics(source: Input) -> Iterator[Diagnostic]:
-    """Yields the optimizer's lines. A note in unknown words counts only in a run of them."""
-    log = Log()
-    held: Diagnostic | None = None  # the next line may go on with it, or show it to be no remark
+    """Yields the diagnostics that come from GCC's optimizer, with wrapped lines rejoined.
+
+    A note with unrecognised wording is included only if it directly follows another remark.
+    """
+    log = DiagnosticReader()
+    # the next line may continue it, or show that it is no remark
+    held: Diagnostic | None = None
     in_run, loop = False, ""
     for _, raw in source.lines():
         line = " ".join(raw.split())
@@ -58,8 +65,8 @@ def _diagnostics(source: Input) -> Iterator[Diagnostic]:
             continue
         if loop and (verdict := _LOOP_VERDICT.fullmatch(line)):
             line = f"{loop}: note: {verdict[1]}"
-        said = log.diagnostic(line)
-        if held and not said:
+        diagnostic = log.diagnostic(line)
+        if held and not diagnostic:
             if line.startswith("scalar_type:") or _is_unfinished(held.text):
                 held = held._replace(text=f"{held.text} {line}")
                 continue
@@ -68,16 +75,16 @@ def _diagnostics(source: Input) -> Iterator[Diagnostic]:
         if held:
             yield held
             held = None
-        if said:
-            said = said._replace(text=said.text.strip())
-            in_run = _is_remark(said, in_run)
-            held = said if in_run else None
+        if diagnostic:
+            diagnostic = diagnostic._replace(text=diagnostic.text.strip())
+            in_run = _is_remark(diagnostic, in_run)
+            held = diagnostic if in_run else None
     if held:
         yield held
 
 
 def _is_unfinished(text: str) -> bool:
-    """Says whether the words show that a mailer has wrapped the line."""
+    """Returns whether a GCC remark stops in mid-sentence, as when a mail client wrapped it."""
     if len(text) > _LONGEST_JOINED:
         return False
     if text.startswith("Inlining "):
@@ -91,27 +98,31 @@ def _is_unfinished(text: str) -> bool:
     return text.endswith(_OPEN_ENDS)
 
 
-def _is_remark(said: Diagnostic, in_run: bool) -> bool:
-    if said.label == "note":
-        return bool(said.place.file and (in_run or _OPTIMIZER_NOTE.match(said.text)))
-    return said.label in _KINDS and bool(said.place.file or in_run or "nlin" in said.text)
+def _is_remark(diagnostic: Diagnostic, in_run: bool) -> bool:
+    if diagnostic.label == "note":
+        return bool(diagnostic.place.file and (in_run or _OPTIMIZER_NOTE.match(diagnostic.text)))
+    is_plausible = diagnostic.place.file or in_run or "nlin" in diagnostic.text
+    return diagnostic.label in _KINDS and bool(is_plausible)
 
 
 def _with_old_failures(remarks: Iterable[Remark]) -> Iterator[Remark]:
-    """Picks out loop failures. A remark on a statement is one only if `bad ...` follows."""
-    doubtful: Remark | None = None
+    """Yields the remarks, turning the "not vectorized" notes of GCC 8 and older into misses.
+
+    A note about a statement applies to the whole loop only if a `bad ...` note follows it.
+    """
+    undecided: Remark | None = None
     for remark in remarks:
-        if doubtful:
-            yield _old_failure(doubtful, of_loop=remark.message.startswith("bad "))
-            doubtful = None
+        if undecided:
+            yield _old_failure(undecided, of_loop=remark.message.startswith("bad "))
+            undecided = None
         if remark.kind != "analysis" or not remark.message.startswith("not vectorized"):
             yield remark
         elif _OLD_STATEMENT.search(remark.message):
-            doubtful = remark
+            undecided = remark
         else:
             yield _old_failure(remark, of_loop=True)
-    if doubtful:
-        yield _old_failure(doubtful, of_loop=False)
+    if undecided:
+        yield _old_failure(undecided, of_loop=False)
 
 
 def _old_failure(note: Remark, *, of_loop: bool) -> Remark:

@@ -1,12 +1,12 @@
-"""Removes the marks that are a prefix by their form alone: times, quote marks and tags.
+"""Removes line prefixes that are recognised by their form: timestamps, quote marks and job tags.
 
-Any other prefix is learned from the text, in `repeated`.
+Any other prefix is learned from the text, in `repeated.py`.
 """
 
 import re
 from collections.abc import Iterator
 
-from ctview.parsers.template_brackets import open_angles
+from ctview.parsers.text_helpers import open_angles
 
 _CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d{1,9})?"
 _ZONE = r"(?:Z|[+-]\d\d:?\d\d)?"
@@ -56,7 +56,10 @@ def has_clocks(block: str) -> bool:
 
 
 def may_have_others(block: str) -> bool:
-    """Says whether any line may have a prefix, several times faster than removing it would."""
+    """Returns whether any line may start with a prefix other than a clock time.
+
+    This check is several times faster than trying to remove the prefixes.
+    """
     return bool(_OTHER_START.search(block) or ("|" in block and _JOB_START.search(block)))
 
 
@@ -82,7 +85,10 @@ def without_tags(block: str) -> str:
 
 
 def _unquote_around_names(lines: list[str]) -> Iterator[str]:
-    """Strips prefixes, but keeps each `>` that closes a bracket which the row above left open."""
+    """Yields the lines without timestamps and `>` quoting, but keeps a `>` of a wrapped C++ name.
+
+    A leading `>` is kept if it closes a template bracket that the row above left open.
+    """
     in_row, row_quotes, unclosed = False, 0, 0
     for line in lines:
         bare = _PREFIX.sub("\n", f"\n{line}\n")[1:-1]

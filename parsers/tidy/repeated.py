@@ -1,16 +1,18 @@
-"""Learns the prefix of a log from the log itself, whichever tool wrote it.
+"""Learns the line prefix of a log from the log itself, whichever tool added the prefix.
 
-A prefix is the start of a line that the lines around it repeat, numbers aside. A report's own
-first column repeats too, so the prefix is learned only where no column can be: before a heading
-of a report, as the mark of a comment or a patch on a line that only a report has, or as a mark or
-a line number before every line of the text.
+A prefix is the start of a line that the surrounding lines repeat, apart from numbers. A report's
+own first column repeats too, so a prefix is learned only where it cannot be a column:
+
+- before the heading of a report
+- as a comment or patch mark, on a line that only a report has
+- as a mark or a line number, before every line of the text
 """
 
 import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-# What reports start a line with: a text that is quick to find, and a pattern for what follows it.
+# The headings of reports: a string that is quick to find, and a pattern for what follows it.
 _HEADINGS = {
     start: re.compile(rest)
     for start, rest in {
@@ -45,14 +47,14 @@ _HEADINGS = {
     }.items()
 }
 _PERF_HEADINGS = ("Samples:", "Overhead ", "Children ")  # perf itself may put `#` before them
-# What an excerpt with no heading has somewhere in a line. Only a mark can be told from its start.
+# Strings in the rows of excerpts with no heading. Before these, only a mark is taken as a prefix.
 _SIGNS = (" ms: ", " nvcc ", "PROGRAM TOTALS", "file:function", "(seconds): ", "task-clock", "[.] ")
 _COMMENT_MARK = r"[ \t]{0,8}+(?:#|\*|//|;|!)(?:[ \t]|$)"
 _MARK = re.compile(rf"{_COMMENT_MARK}|\+")
 _ROW_START = re.compile(
     r'[\s+-]*+\d|.*(?:file:function|\(seconds\): \d|, nvcc , \d|"counter-value")'
 )
-_FOLDED_ROW = re.compile(r"\+[^%]*+%")  # of perf's screen, where the mark says something
+_FOLDED_ROW = re.compile(r"\+[^%]*+%")  # on perf's screen, `+` marks a collapsed row
 # A remark starts with a path, which may hold spaces. So its prefix must end in a mark or a number.
 _REMARK_LABELS = (": remark: ", ": optimized: ", ": missed: ", ": note: ")
 _BEFORE_REMARK = re.compile(
@@ -61,7 +63,7 @@ _BEFORE_REMARK = re.compile(
 _BAR_OR_NUMBER = re.compile(r"[ \t]*+(?:(?:\d{1,6}+ *+)?[|│](?: |$)|\d{1,6}+(?:[.):]?[ \t]|:|$))")
 _ENDS_IN_MARK = re.compile(r"(?:[|│>\]:]|\d[.)]?)\s++$")
 _ENDS_BETWEEN_WORDS = re.compile(r"[\s|│>\]:=+#]$|^-$")
-# What reports and build tools start their own lines with, even where two jobs wrote into one line.
+# The starts of the reports' and build tools' own lines, also where two jobs wrote into one line.
 _OWN_COLUMN = re.compile(
     r".*(?:%|\S  ++:)|\s*+(?:[-=]{2,}+|\[[\d/]++\]|\d++[.,]\d{2,4}|[\d:]{8})\s*+$"
 )
@@ -82,22 +84,25 @@ _MOST_REMEMBERED = 16
 
 
 class _Shape(NamedTuple):
-    """A prefix, without what changes from line to line."""
+    """A regex for a line prefix, which matches any value of its varying parts, such as numbers."""
 
     pattern: str
     is_line_number: bool
-    has_words: bool  # so no row starts like it by chance, anywhere in the text
+    has_words: bool  # so no row starts like it by chance, and it is removed everywhere
 
 
 class RepeatedPrefixes:
-    """Strips the blocks of one text. A prefix that one block shows holds for the later ones."""
+    """Learns and removes the line prefixes of one text, block by block.
+
+    A prefix that is learned in one block is also removed from later blocks.
+    """
 
     def __init__(self) -> None:
         self._known: dict[_Shape, None] = {}
         self._is_first_block = True
 
     def stripped(self, block: str) -> str:
-        """Returns the block, which starts with a newline, without its prefixes."""
+        """Returns the block without its line prefixes. The block must start with a newline."""
         candidates = sorted([*_before_headings(block), *_marks_before_signs(block)])
         first_line = block.lstrip("\n")[:_LONGEST_PREFIX].partition("\n")[0]
         margin = _BAR_OR_NUMBER.match(first_line)
@@ -125,7 +130,7 @@ class RepeatedPrefixes:
         return lines.joined() if lines.prefix_ends else block
 
     def _learn(self, lines: "_Lines", shapes: Iterable[_Shape], number: int) -> None:
-        """Strips the shape that the most lines around this one have."""
+        """Removes and remembers the candidate prefix that is most common around line `number`."""
         runs = {shape: lines.run(shape, number) for shape in shapes}
         shape = max(runs, key=lambda shape: len(runs[shape]))
         if run := runs[shape]:
@@ -144,7 +149,10 @@ class _Lines:
         self._searched: set[_Shape] = set()
 
     def run(self, shape: _Shape, number: int) -> dict[int, int]:
-        """Returns the prefix ends of the lines around this one, if enough of them repeat it."""
+        """Returns where the prefix ends in each consecutive line around line `number` that has it.
+
+        The result maps line indices to columns. It is empty if too few lines have the prefix.
+        """
         run = dict(self._walk(shape, range(number, len(self._lines))))
         if run:
             run |= self._walk(shape, range(min(run), -1, -1))
@@ -166,7 +174,10 @@ class _Lines:
             yield number, prefix.end()
 
     def has_text(self, run: dict[int, int]) -> bool:
-        """Says whether the lines are more than rows of numbers, whose first may count by chance."""
+        """Returns whether some line has text, and not just numbers, after its supposed line number.
+
+        In a table of numbers, the first column may count upwards by chance.
+        """
         starts = (self._lines[number][end:].lstrip()[:1] for number, end in run.items())
         return len(run) > 1 and any(start and not start.isdigit() for start in starts)
 
@@ -189,7 +200,7 @@ class _Lines:
 
 
 def _before_headings(block: str) -> Iterator[tuple[int, str]]:
-    """Yields each text that stands before a heading or a remark on its line, and its position."""
+    """Yields (position, text) for each possible prefix before a report's heading or a remark."""
     for start, prefix in _line_starts(block):
         if prefix.rstrip().endswith("#") and block.startswith(_PERF_HEADINGS, start + len(prefix)):
             prefix = prefix.rstrip()[:-1]
@@ -201,7 +212,7 @@ def _before_headings(block: str) -> Iterator[tuple[int, str]]:
 
 
 def _marks_before_signs(block: str) -> Iterator[tuple[int, str]]:
-    """Yields each mark of a comment or a patch that starts a report's line, and its position."""
+    """Yields (position, mark) for each comment or patch mark, like `#`, before a report's row."""
     for sign in _SIGNS:
         position = 0
         while (position := block.find(sign, position)) > 0:
@@ -213,7 +224,10 @@ def _marks_before_signs(block: str) -> Iterator[tuple[int, str]]:
 
 
 def _has_figures(block: str, mark: re.Match[str], sign: str) -> bool:
-    """Says whether a marked line is a report's row, and no command, setting or row of a screen."""
+    """Returns whether the text after a comment or patch mark is a row of a report.
+
+    Commands, settings and collapsed rows of perf's screen are not.
+    """
     rest = block[mark.end() : mark.end() + _LONGEST_PREFIX].partition("\n")[0]
     if sign == "[.] " and mark[0] == "+":
         return False
@@ -221,7 +235,10 @@ def _has_figures(block: str, mark: re.Match[str], sign: str) -> bool:
 
 
 def _on_every_line(mark: re.Match[str] | None, block: str) -> re.Match[str] | None:
-    """Returns the first line's mark if the last line has it too, which rules out most texts."""
+    """Returns the first line's mark, such as `#`, if the last line also has it, and else None.
+
+    This quickly rules out most texts in which the mark is not on every line.
+    """
     last_line = block.rstrip().rpartition("\n")[2]
     return mark if mark and last_line.startswith(mark[0].rstrip()) else None
 
@@ -238,9 +255,9 @@ def _line_starts(block: str) -> Iterator[tuple[int, str]]:
             if 0 < start < position and rest.match(block, position + len(heading)):
                 yield start, block[start:position]
     if any(label in block for label in _REMARK_LABELS):
-        for found in _BEFORE_REMARK.finditer(block):
-            if len(found[1]) < _LONGEST_PREFIX and _ENDS_IN_MARK.search(found[1]):
-                yield found.start(1), found[1]
+        for match in _BEFORE_REMARK.finditer(block):
+            if len(match[1]) < _LONGEST_PREFIX and _ENDS_IN_MARK.search(match[1]):
+                yield match.start(1), match[1]
 
 
 def _shape(prefix: str) -> _Shape:

@@ -11,13 +11,13 @@ from ctview.model.totals import PAGE_FAULTS, TOTALS, Spread, encode_spreads
 from ctview.parsers.before_and_after import SIDES, by_heading
 from ctview.parsers.input import Input
 
-EVERY_RUN = -1  # as `Input.run`, it asks for the mean of the runs if they are of one command
+EVERY_RUN = -1  # as `Input.run`, it selects the mean of all runs, if they ran the same command
 _FIRST = ("wall", "cpu", "user", "system", "peak_memory", PAGE_FAULTS, MINOR_FAULTS, MAJOR_FAULTS)
 
 
 @dataclass(frozen=True)
 class Total:
-    """One figure of a run."""
+    """One measurement of a whole run, such as its wall time or a `perf stat` counter."""
 
     value: float
     unit: str = "count"
@@ -27,8 +27,8 @@ class Total:
 
 
 @dataclass
-class Run:
-    """The totals of one command, by metric."""
+class RunTotals:
+    """The measurements that `perf stat` or GNU time printed for one run of a command, by metric."""
 
     command: str | None = None
     totals: dict[str, Total] = field(default_factory=dict)
@@ -39,14 +39,14 @@ class Run:
     line: int = 0  # where it starts
 
     def add_cpu_time(self) -> None:
-        """Adds user and system time up, unless the CPU time was measured by itself."""
+        """Sets the `cpu` metric to user plus system time, unless CPU time was measured directly."""
         if {"user", "system"} <= self.totals.keys() and not self.is_whole_system:
             seconds = round(self.totals["user"].value + self.totals["system"].value, 9)
             self.totals.setdefault("cpu", Total(seconds, "seconds"))
 
 
-def profile_of(format_name: str, runs: list[Run], source: Input) -> Profile:
-    """Returns the profile of the run that is wanted, which is empty if there is none."""
+def profile_of(format_name: str, runs: list[RunTotals], source: Input) -> Profile:
+    """Builds the profile of the run that `source` selects, or an empty one if there are no runs."""
     if not runs:
         return Profile()
     run, builder = _chosen(runs, source), ProfileBuilder(format_name)
@@ -67,7 +67,7 @@ def profile_of(format_name: str, runs: list[Run], source: Input) -> Profile:
     return profile
 
 
-def _chosen(runs: list[Run], source: Input) -> Run:
+def _chosen(runs: list[RunTotals], source: Input) -> RunTotals:
     if source.run is None:
         return source.one_of(runs)
     sides = by_heading(source, runs, lambda run: run.line)
@@ -80,7 +80,7 @@ def _chosen(runs: list[Run], source: Input) -> Run:
     if sides:
         runs, first = sides[0], sides[0][0]
         first.warnings.append(
-            f"{source.name}: it holds a before and an after, and only the before is compared"
+            f"{source.name}: of its runs headed 'before' and 'after', only 'before' is compared"
         )
     if _are_alike(runs):
         return _mean(runs)
@@ -91,11 +91,11 @@ def _chosen(runs: list[Run], source: Input) -> Run:
     return first
 
 
-def _are_alike(runs: list[Run]) -> bool:
+def _are_alike(runs: list[RunTotals]) -> bool:
     return len({(run.command, frozenset(run.totals)) for run in runs}) == 1
 
 
-def _mean(runs: list[Run]) -> Run:
+def _mean(runs: list[RunTotals]) -> RunTotals:
     if len(runs) == 1:
         return runs[0]
     totals = {}
@@ -109,7 +109,7 @@ def _mean(runs: list[Run]) -> Run:
     return replace(runs[0], totals=totals, exit_status=failure, warnings=warnings, cpu_percent="")
 
 
-def _facts(run: Run) -> dict[str, str]:
+def _facts(run: RunTotals) -> dict[str, str]:
     totals = run.totals.items()
     spreads = {metric: total.spread for metric, total in totals if total.spread}
     facts = {
@@ -132,5 +132,5 @@ def _note(total: Total) -> str:
     if total.estimate:
         sentences.append(total.estimate)
     if total.is_user_mode:
-        sentences.append("It leaves out what happened in the kernel.")
+        sentences.append("Counted in user mode only, without the kernel.")
     return " ".join(sentences)

@@ -1,12 +1,17 @@
-"""Reads one counter's line of `perf stat`: as a table's row, with -x, or with -j."""
+"""Parses one counter line of `perf stat`, in the table format, as CSV (-x) or as JSON (-j)."""
 
 import re
 from math import isclose
 from typing import NamedTuple
 
+from ctview.parsers.text_helpers import decimal
 
-class Counter(NamedTuple):
-    """One event's count, in one interval and on one CPU, core or thread if perf divides them."""
+
+class EventCount(NamedTuple):
+    """One count that `perf stat` printed for an event.
+
+    It covers one interval, and one CPU, core or thread, if perf was told to report them separately.
+    """
 
     event: str
     value: float | None  # None if it was not counted
@@ -61,24 +66,22 @@ _MOST_DIGITS = 12
 _JSON_PLACES = ("core", "cache", "cluster", "die", "socket", "node", "thread")
 
 
-def decimal(text: str) -> float:
-    """Returns a number that has no thousands separators."""
-    return float(text.replace(",", "."))
+def possible_numbers(figure: str) -> list[str]:
+    """Returns the values that a decimal may have if a program's output ran into it, longest first.
 
-
-def endings(figure: str) -> list[str]:
-    """Returns what a decimal may be if a program's last digits stand before it, longest first."""
+    The output may end in digits, so `120.50` may really be `20.50` or `0.50`.
+    """
     whole = len(re.split("[.,]", figure)[0])
     starts = range(max(0, whole - _MOST_DIGITS), whole)
     return [figure[start:] for start in starts if figure[start] != "0" or start == whole - 1]
 
 
-def counter_of(raw: str) -> Counter | None:
-    """Returns the counter on a line, or None if it has none or is cut short."""
+def counter_of(raw: str) -> EventCount | None:
+    """Parses a line of `perf stat`. Returns None if the line has no counter or is truncated."""
     line = raw.strip()
     if '"counter-value"' in line:
         return _from_json(line)
-    line = _without_output(line)
+    line = _without_program_output(line)
     for separator, pattern in _SEPARATED.items():
         if line.count(separator) >= 4:
             cells = (cell.strip('" ') for cell in line.split(separator))
@@ -88,19 +91,22 @@ def counter_of(raw: str) -> Counter | None:
     return _from_row(row) if row and (row["tail"] or raw.endswith("\n")) else None
 
 
-def _without_output(line: str) -> str:
-    """Removes a program's output from before a clock, which is about the time that it ran."""
+def _without_program_output(line: str) -> str:
+    """Removes a program's output from the start of a `perf stat -x` line for a clock event.
+
+    The clock's value is close to the counter's run time, which shows where the value starts.
+    """
     clock = _LEADING_CLOCK.search(line) if "msec" in line else None
     if not clock or line[: clock.start()].rstrip().endswith(clock[2]):  # a time or a CPU leads
         return line
     milliseconds = int(clock[3]) / 1e6
-    for figure in endings(clock[1]):
+    for figure in possible_numbers(clock[1]):
         if isclose(decimal(figure), milliseconds, rel_tol=0.01, abs_tol=0.01):
             return figure + line[clock.end(1) :]
     return line
 
 
-def _from_row(row: re.Match[str]) -> Counter | None:
+def _from_row(row: re.Match[str]) -> EventCount | None:
     words, tail, unit = row["words"].split(), row["tail"], ""
     if len(words) > 1 and not _EVENT.fullmatch(words[0]):
         unit = words.pop(0)
@@ -122,7 +128,7 @@ def _from_row(row: re.Match[str]) -> Counter | None:
     )
 
 
-def _from_fields(fields: re.Match[str]) -> Counter:
+def _from_fields(fields: re.Match[str]) -> EventCount:
     return _counter(
         fields["event"],
         fields["value"],
@@ -135,7 +141,7 @@ def _from_fields(fields: re.Match[str]) -> Counter:
     )
 
 
-def _from_json(line: str) -> Counter | None:
+def _from_json(line: str) -> EventCount | None:
     fields = {key: text or number for key, text, number in _JSON_FIELD.findall(line)}
     value = fields.get("counter-value", "")
     numbers = [fields.get("interval", "0"), fields.get("variance", "0")]
@@ -167,7 +173,7 @@ def _counter(
     cgroup: str,
     running: str | None,
     error: str | None,
-) -> Counter:
+) -> EventCount:
     # In any locale, groups have three or four digits, and perf prints two or six decimals.
     decimals = r"\d+" if unit == "msec" else r"\d{1,2}|\d{5,}"
     parts = re.fullmatch(rf"(.*)[.,]({decimals})", figure)
@@ -175,7 +181,7 @@ def _counter(
     value = None if figure[0] == "<" else float(re.sub(r"\D", "", whole) + "." + fraction)
     if not unit and re.match(r"(?:task|cpu)-clock", event):  # old releases, and some new ones
         unit = "msec" if parts else "ns"
-    return Counter(
+    return EventCount(
         event,
         value,
         unit,

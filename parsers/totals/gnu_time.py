@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from ctview.model.faults import MAJOR_FAULTS, MINOR_FAULTS
 from ctview.model.profile import Profile
 from ctview.parsers.input import Input
-from ctview.parsers.totals.build import Run, Total, profile_of
-from ctview.parsers.totals.counter_lines import decimal, endings
+from ctview.parsers.text_helpers import decimal
+from ctview.parsers.totals.build import RunTotals, Total, profile_of
+from ctview.parsers.totals.counter_lines import possible_numbers
 
 _SECONDS = r"\d{1,12}[.,]\d\d"
 _CLOCK = r"\d{1,9}:\d\d(?::\d\d|[.,]\d\d)"
@@ -22,8 +23,8 @@ _OTHER_FIGURES = (
     re.compile(r"(?<!\d)(?P<bytes_read>\d{1,20})inputs\+(?P<bytes_written>\d{1,20})outputs"),
     re.compile(r"\((?P<major_faults>\d{1,20})major\+(?P<minor_faults>\d{1,20})minor\)"),
 )
-_TICK = 0.01  # seconds, to which times are cut off
-_MOST_CPUS = 99  # that a run too short for a %CPU may have used
+_TICK = 0.01  # seconds; GNU time truncates times to this
+_MOST_CPUS = 99  # assumed limit for a run that is too short to have a %CPU
 _MOST_LINES = 3  # after the first, where a mailer wrapped the default form
 _LABELS = {
     "User time (seconds)": ("user", _SECONDS),
@@ -49,8 +50,8 @@ def parse(source: Input) -> Profile:
     return profile_of("gnu-time", runs, source)
 
 
-def _runs(source: Input) -> Iterator[Run]:
-    run, status = Run(), None  # a failure is printed before the figures
+def _runs(source: Input) -> Iterator[RunTotals]:
+    run, status = RunTotals(), None  # a failure is printed before the figures
     last_line = 0  # of the default form's figures
     for number, raw in source.lines():
         line = " ".join(raw.split())
@@ -60,20 +61,21 @@ def _runs(source: Input) -> Iterator[Run]:
         if times or _COMMAND in line or metric in run.totals or (metric and last_line):
             yield run
             command = line.partition(_COMMAND)[2].removesuffix('"')
-            run, status, last_line = Run(command or None, exit_status=status, line=number), None, 0
+            run = RunTotals(command or None, exit_status=status, line=number)
+            status, last_line = None, 0
         if times:
             last_line = number + _MOST_LINES
             _add_times(run, times, f"{source.name}:{number}")
         if number <= last_line:
-            for found in filter(None, (figures.search(line) for figures in _OTHER_FIGURES)):
-                _add_figures(run, found.groupdict())
+            for match in filter(None, (figures.search(line) for figures in _OTHER_FIGURES)):
+                _add_figures(run, match.groupdict())
         if metric:
             run.line = run.line or number
-            found_figure = re.match(rf"(?:{pattern})(?![.,:]?\d)", figure)
-            if found_figure and (raw.endswith("\n") or pattern != _COUNT):
-                _add_figures(run, {metric: found_figure[0]})
+            value = re.match(rf"(?:{pattern})(?![.,:]?\d)", figure)
+            if value and (raw.endswith("\n") or pattern != _COUNT):
+                _add_figures(run, {metric: value[0]})
             else:
-                cause = "this figure is malformed or may be cut short, and is left out"
+                cause = "this value is malformed or may be cut short, and is left out"
                 run.warnings.append(f"{source.name}:{number}: {cause}")
         elif label == "Percent of CPU this job got":
             run.cpu_percent = figure.removesuffix("%")
@@ -84,8 +86,12 @@ def _runs(source: Input) -> Iterator[Run]:
     yield run
 
 
-def _add_times(run: Run, times: re.Match[str], position: str) -> None:
-    """Adds the default form's times. %CPU tells the user time from digits of the program's."""
+def _add_times(run: RunTotals, times: re.Match[str], position: str) -> None:
+    """Adds the user, system and wall times from GNU time's default format to the run.
+
+    The program's output may end in digits just before the user time. %CPU shows which of the digits
+    belong to the time.
+    """
     _add_figures(run, {"system": times["system"], "wall": times["wall"]})
     run.cpu_percent = percent = times["percent"]
     wall, system = run.totals["wall"].value, run.totals["system"].value
@@ -93,25 +99,25 @@ def _add_times(run: Run, times: re.Match[str], position: str) -> None:
     least_cpu, most_cpu = 0.0, longest_wall * _MOST_CPUS
     if percent != "?":
         least_cpu, most_cpu = wall * int(percent) / 100, longest_wall * (int(percent) + 1) / 100
-    readings = endings(times["user"])
+    readings = possible_numbers(times["user"])
     fitting = [
         user for user in readings if least_cpu - 3 * _TICK <= decimal(user) + system <= most_cpu
     ]
     user = (fitting or readings)[0]
     _add_figures(run, {"user": user})
     if len(fitting) > 1:
-        doubt = f"may also be {' or '.join(fitting[1:])} s"
+        problem = f"may also be {' or '.join(fitting[1:])} s"
     elif not fitting and len(readings) > 1:
-        doubt = "does not fit the elapsed time and %CPU"
+        problem = "does not fit the elapsed time and %CPU"
     else:
         return
     run.warnings.append(
-        f"{position}: the user time of {user} s {doubt}, as the program's output may end in "
+        f"{position}: the user time of {user} s {problem}, as the program's output may end in "
         "digits on the same line; time -o FILE keeps them apart"
     )
 
 
-def _add_figures(run: Run, figures: dict[str, str]) -> None:
+def _add_figures(run: RunTotals, figures: dict[str, str]) -> None:
     for metric, figure in figures.items():
         if metric in ("user", "system", "wall"):
             seconds = 0.0

@@ -1,4 +1,4 @@
-"""Parses `perf stat`: cuts its text into runs, and adds up the counters of each."""
+"""Parses the output of `perf stat`: splits it into runs, and adds up the counters of each run."""
 
 import re
 from collections import defaultdict
@@ -11,8 +11,9 @@ from ctview.model.faults import MAJOR_FAULTS, MINOR_FAULTS
 from ctview.model.profile import NOTE, Profile
 from ctview.model.totals import PAGE_FAULTS, Spread
 from ctview.parsers.input import Input
-from ctview.parsers.totals.build import Run, Total, profile_of
-from ctview.parsers.totals.counter_lines import ERROR, Counter, counter_of, decimal
+from ctview.parsers.text_helpers import decimal
+from ctview.parsers.totals.build import RunTotals, Total, profile_of
+from ctview.parsers.totals.counter_lines import ERROR, EventCount, counter_of
 
 _HEADING = "Performance counter stats for "
 _RUNS = re.compile(r" ?\((\d{1,9}) runs\):?$")
@@ -43,7 +44,7 @@ _METRICS = {
     "cpu-cycles": "cycles",
     "branch-instructions": "branches",
 }
-# ctview's unit, and how many of perf's make one. Others, such as degrees, may not add up.
+# ctview's unit for each of perf's, and the divisor. Other units, such as degrees, may not add up.
 _UNITS = {
     "": ("count", 1),
     "Joules": ("count", 1),
@@ -61,19 +62,19 @@ _ALL_THE_TIME = (0.99, 1.02)  # what the shares of several kinds of core add up 
 
 @dataclass
 class _Listing:
-    """The lines of one run."""
+    """The counters and times that `perf stat` printed for one run, as parsed."""
 
     has_heading: bool = False
     subject: str | None = None
     repeats: int = 1
-    counters: dict[tuple[object, ...], Counter] = field(default_factory=dict)
+    counters: dict[tuple[object, ...], EventCount] = field(default_factory=dict)
     clocks: dict[str, Total] = field(default_factory=dict)
     times: list[float] = field(default_factory=list)  # the ends of its intervals
     unread_line: int | None = None
     line: int = 0  # of its first figure
 
-    def is_ended_by(self, counter: Counter) -> bool:
-        """Says whether the counter belongs to the next run."""
+    def is_ended_by(self, counter: EventCount) -> bool:
+        """Returns whether the counter belongs to the next run of `perf stat`."""
         if self.clocks:
             return True
         if not self.counters:
@@ -83,10 +84,10 @@ class _Listing:
             return is_repeat or counter.time is not None or bool(self.times)
         return counter.time < self.times[-1]
 
-    def add(self, counter: Counter) -> None:
-        """Adds a counter. An event that is in several groups is the same count each time."""
-        known = self.counters.get(_key(counter))
-        if known is None or known.value is None:
+    def add(self, counter: EventCount) -> None:
+        """Adds a counter. An event that is listed in several groups is counted only once."""
+        earlier = self.counters.get(_key(counter))
+        if earlier is None or earlier.value is None:
             self.counters[_key(counter)] = counter
         if counter.time is not None and self.times[-1:] != [counter.time]:
             self.times.append(counter.time)
@@ -98,7 +99,7 @@ class _Listing:
 
 
 def parse(source: Input) -> Profile:
-    runs: list[Run] = []
+    runs: list[RunTotals] = []
     follows_intervals = False
     for listing in _listings(source):
         run = _run_of(listing, source.name)
@@ -110,7 +111,7 @@ def parse(source: Input) -> Profile:
     return profile_of("perf-stat", runs, source)
 
 
-def _key(counter: Counter) -> tuple[object, ...]:
+def _key(counter: EventCount) -> tuple[object, ...]:
     return counter.event, counter.cgroup, counter.time, counter.place
 
 
@@ -140,7 +141,7 @@ def _listings(source: Input) -> Iterator[_Listing]:
         elif counter := counter_of(raw):
             is_next = listing.is_ended_by(counter)
             is_open = not is_next and (listing.has_heading or listing.counters)
-            if is_open or _is_surely_perfs(counter, raw):
+            if is_open or _can_start_run(counter, raw):
                 if is_next:
                     yield listing
                     listing = _Listing()
@@ -152,7 +153,7 @@ def _listings(source: Input) -> Iterator[_Listing]:
 
 
 def _looks_like_a_counter(raw: str) -> bool:
-    """Says whether a line that could not be read is a counter's, but damaged or cut short."""
+    """Returns whether a line that failed to parse looks like a damaged or truncated counter."""
     if not re.match(r'\s*+(?:\d|\{")', raw):
         return False
     has_fields = max(map(raw.count, ",;")) >= 4
@@ -160,8 +161,8 @@ def _looks_like_a_counter(raw: str) -> bool:
     return not raw.endswith("\n") or (is_laid_out and bool(_COMMON_EVENT.search(raw)))
 
 
-def _is_surely_perfs(counter: Counter, line: str) -> bool:
-    """Says whether a line can start a run, with no heading above it."""
+def _can_start_run(counter: EventCount, line: str) -> bool:
+    """Returns whether a counter line is clearly from `perf stat`, even with no heading above it."""
     if counter.time is not None or re.search(
         r'"counter-value"|\d"?([,;|\t])[ "]*+\d++[.,]\d\d"?\1', line
     ):
@@ -178,8 +179,8 @@ def _from_heading(rest: str) -> _Listing:
     return _Listing(True, subject or None, int(runs[1]) if runs else 1)
 
 
-def _is_summary(run: Run, intervals: Run) -> bool:
-    """Says whether a run only adds up the intervals before it, as --summary does."""
+def _is_summary(run: RunTotals, intervals: RunTotals) -> bool:
+    """Returns whether a run only sums up the intervals before it, as with `perf stat --summary`."""
     shared = (run.totals.keys() & intervals.totals.keys()) - {"wall"}
     return bool(shared) and all(
         isclose(run.totals[metric].value, intervals.totals[metric].value, rel_tol=0.005)
@@ -187,8 +188,8 @@ def _is_summary(run: Run, intervals: Run) -> bool:
     )
 
 
-def _run_of(listing: _Listing, name: str) -> Run:
-    run, counters = Run(listing.subject, line=listing.line), listing.counters.values()
+def _run_of(listing: _Listing, name: str) -> RunTotals:
+    run, counters = RunTotals(listing.subject, line=listing.line), listing.counters.values()
     run.is_whole_system = (listing.subject or "").startswith(("system wide", "CPU(s) ")) or any(
         counter.is_of_cpus for counter in counters
     )
@@ -226,7 +227,9 @@ def _run_of(listing: _Listing, name: str) -> Run:
     if uncounted:
         run.warnings.append(f"{NOTE}perf could not count {', '.join(uncounted)}")
     if gauges:
-        run.warnings.append(f"{NOTE}left out, as their units may not add up: {', '.join(gauges)}")
+        run.warnings.append(
+            f"{NOTE}left out events whose units may not add up: {', '.join(gauges)}"
+        )
     if listing.unread_line:
         cause = "this line is malformed or cut short, and is left out"
         run.warnings.append(f"{name}:{listing.unread_line}: {cause}")
@@ -234,29 +237,32 @@ def _run_of(listing: _Listing, name: str) -> Run:
 
 
 def _without_modifiers(event: str) -> tuple[str, set[str]]:
-    """Returns an event's bare name, and the modes to which it is confined: user, kernel or both."""
+    """Splits an event such as `cycles:u` into its name and its privilege levels (`u`, `k`, `h`)."""
     modified = _MODIFIED.fullmatch(event)
     return (modified[1], set(modified[2]) & set("ukh")) if modified else (event, set())
 
 
-def _events(listing: _Listing, is_whole_system: bool) -> dict[str, list[Counter]]:
-    """Groups the counters by event. The kinds of core are one event, if their sum can be told."""
-    merged: defaultdict[tuple[str, str], list[Counter]] = defaultdict(list)
+def _events(listing: _Listing, is_whole_system: bool) -> dict[str, list[EventCount]]:
+    """Groups the counters of a `perf stat` run by event.
+
+    On a hybrid CPU, the counters of all core types form one event if they can be added up.
+    """
+    merged: defaultdict[tuple[str, str], list[EventCount]] = defaultdict(list)
     for counter in listing.counters.values():
         event = counter.event
         if of_core := _OF_CORE.fullmatch(event):
             event = f"{of_core[1]}:{of_core[2]}{of_core[3]}".removesuffix(":")
         merged[event, counter.cgroup].append(counter)
-    events: defaultdict[str, list[Counter]] = defaultdict(list)
+    events: defaultdict[str, list[EventCount]] = defaultdict(list)
     for (event, cgroup), counters in merged.items():
         kinds = {counter.event for counter in counters}
-        is_one = len(kinds) > 1 and event not in kinds
-        if is_one and not is_whole_system:
-            shares = [_share_counted(moment) for moment in _moments(counters)]
+        can_merge = len(kinds) > 1 and event not in kinds
+        if can_merge and not is_whole_system:
+            shares = [_share_counted(moment) for moment in _by_interval_and_place(counters)]
             least = _ALL_THE_TIME[0] if listing.subject is None else 0
-            is_one = all(least <= share <= _ALL_THE_TIME[1] for share in shares if share)
+            can_merge = all(least <= share <= _ALL_THE_TIME[1] for share in shares if share)
         for counter in counters:
-            name = event if is_one else counter.event
+            name = event if can_merge else counter.event
             events[f"{name} in {cgroup}" if cgroup else name].append(counter)
     # Of `cycles` and `cycles:u`, the former gets the bare name.
     has_bare_twin = set()
@@ -267,24 +273,27 @@ def _events(listing: _Listing, is_whole_system: bool) -> dict[str, list[Counter]
     return dict(sorted(events.items(), key=lambda item: item[0] in has_bare_twin))
 
 
-def _moments(counters: list[Counter]) -> list[list[Counter]]:
-    """Groups the counters that counted by their interval and place."""
-    moments: defaultdict[object, list[Counter]] = defaultdict(list)
+def _by_interval_and_place(counters: list[EventCount]) -> list[list[EventCount]]:
+    """Groups the counters that have a value by their interval and their CPU, core or thread."""
+    moments: defaultdict[object, list[EventCount]] = defaultdict(list)
     for counter in counters:
         if counter.value is not None:
             moments[counter.time, counter.place].append(counter)
     return list(moments.values())
 
 
-def _share_counted(counters: list[Counter]) -> float:
+def _share_counted(counters: list[EventCount]) -> float:
     return sum(counter.running for counter in counters)
 
 
 def _total(
-    listing: _Listing, counters: list[Counter], is_whole_system: bool, *, is_user_mode: bool
+    listing: _Listing, counters: list[EventCount], is_whole_system: bool, *, is_user_mode: bool
 ) -> Total | None:
-    """Adds up one event's intervals, places and kinds of core."""
-    moments = _moments(counters)
+    """Adds up one event's counters over all intervals, CPUs, threads and core types.
+
+    Returns None if the event was not counted, or if values in its unit cannot be added.
+    """
+    moments = _by_interval_and_place(counters)
     if not moments or moments[0][0].unit not in _UNITS:
         return None
     unit, divisor = _UNITS[moments[0][0].unit]
@@ -296,11 +305,11 @@ def _total(
             shares.append(share / len(moment))
         else:
             # perf scales each kind of core up as if the program had run only on that kind.
-            values.append(round(sum((c.value or 0) * c.running for c in moment) / share))
+            values.append(round(sum((part.value or 0) * part.running for part in moment) / share))
             shares.append(share)
     counted, estimate = sum(shares) / len(shares), ""
     if counted < _ALL_THE_TIME[0]:
-        estimate = f"It was counted for {counted:.0%} of the time, and scaled up."
+        estimate = f"perf counted this event for {counted:.0%} of the time, and scaled it up."
     elif not is_whole_system and any(len(moment) > 1 for moment in moments):
         estimate = "Each kind of core is weighted by the time that the program ran on it."
     is_one_clock = counters[0].event.startswith("duration_time") and not listing.times
@@ -310,7 +319,10 @@ def _total(
 
 
 def _time_of_intervals(times: list[float]) -> Total:
-    """Returns the time that the intervals cover, which may be an excerpt of a longer run."""
+    """Returns the wall time that the intervals of `perf stat -I` cover.
+
+    The intervals may be an excerpt of a longer run.
+    """
     step = times[1] - times[0] if len(times) > 1 else times[0]
     if len(times) > 2 and times[0] > 1.5 * step:
         covered = times[-1] - times[0] + step

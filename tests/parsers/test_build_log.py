@@ -38,7 +38,7 @@ def test_corpus(name, expected):
     assert profile.formats == ["build-log", compiler]
     if expected.get("torn"):
         assert [unit.total["wall"] for unit in profile.units] == [0.46]  # the last one is whole
-        assert "3 reports are torn" in profile.warnings[0]
+        assert "3 reports are interleaved" in profile.warnings[0]
         return
     assert profile.warnings == []
     if expected["clang_walls"]:
@@ -202,7 +202,7 @@ def test_libtool_compiles_twice_and_shows_one():
 def test_one_name_in_two_folders_of_a_parallel_make():
     enter = "make[1]: Entering directory '/p/{}'".format
     profile = load(enter("a"), enter("b"), cc("u.c"), R, cc("u.c"), R)
-    assert [each["name"] for each in rows(profile, "files")] == ["u.c", "u.c"]
+    assert [entry["name"] for entry in rows(profile, "files")] == ["u.c", "u.c"]
 
 
 def test_a_built_target_ends_its_jobs():
@@ -227,7 +227,8 @@ def test_no_schedule_gives_a_wrong_name(steps):
         elif running:
             source = running.pop(pick % len(running))
             lines.append(R if action == "r" else f"make: *** [{source[:-2]}.o] Error 1")
-            truth += [source] * (action == "r")
+            if action == "r":
+                truth.append(source)
     for found, source in zip(owners(*lines), truth, strict=True):
         assert found == source or (isinstance(found, list) and source in found)
 

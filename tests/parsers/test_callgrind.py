@@ -7,7 +7,7 @@ import pytest
 
 from ctview.load.detect import read
 from ctview.model.errors import ParseError
-from ctview.parsers.callgrind.records import read_run
+from ctview.parsers.callgrind import read_run
 from ctview.parsers.input import Input
 from tests.support import corpus_cases, corpus_file, edges, need_tool, row, rows
 

@@ -5,7 +5,8 @@ from pytest import approx
 from ctview.analysis.findings import findings
 from ctview.load.detect import read
 from ctview.parsers.input import Input
-from tests.support import ROOT, ctview, ctview_json, row, rows, sample
+from tests.parsers.in_process import ctview_json
+from tests.support import ROOT, ctview, row, rows, sample
 
 SUMMARY = """Analyzing build trace from 'capture.bin'...
 **** Time summary:

@@ -1,5 +1,8 @@
 """What holds for every format, tried on the project's own samples."""
 
+import re
+from functools import cache
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -13,6 +16,8 @@ from tests.forms import FORMS, with_decimal_commas
 from tests.load.test_files import content
 
 FORMATS = sorted({parser.name for parser in BUILT_IN})
+NVCC_TRACE = "nvcc-time-trace"
+SHORT_SPAN = re.compile(rb',\{(?:"args":\{[^{}]*\},)?"dur":\d{1,3},[^{}]*\}')
 # Their tools print numbers as the locale has it.
 LOCALIZED = (
     "gcc-time-report",
@@ -25,17 +30,26 @@ LOCALIZED = (
 )
 
 
-@pytest.fixture(scope="module")
+@cache
 def samples():
-    return {name: contents[0] for name, contents in seeds().items()}
+    """Returns the smallest sample of each format. Finding them parses every sample."""
+    smallest = {name: contents[0] for name, contents in seeds().items()}
+    # Most of nvcc's trace is spans under a millisecond, which only make these tests slow.
+    smallest[NVCC_TRACE] = SHORT_SPAN.sub(b"", smallest[NVCC_TRACE])
+    return smallest
+
+
+@cache
+def profile_of(sample):
+    return read(Input.of(sample))[0]
 
 
 @pytest.mark.parametrize("name", FORMATS)
 @settings(max_examples=30)
 @given(fraction=st.floats(0, 1))
-def test_a_report_cut_at_any_byte_shows_no_more_than_the_whole(samples, name, fraction):
-    sample = samples[name]
-    whole = read(Input.of(sample))[0]
+def test_a_report_cut_at_any_byte_shows_no_more_than_the_whole(name, fraction):
+    sample = samples()[name]
+    whole = profile_of(sample)
     try:
         part = read(Input.of(sample[: int(fraction * len(sample))]))[0]
     except ParseError:
@@ -44,7 +58,14 @@ def test_a_report_cut_at_any_byte_shows_no_more_than_the_whole(samples, name, fr
         assert (
             part.metrics[metric] == "bytes" or value <= whole.total[metric] + 1e-9
         )  # sizes are coarse
-    assert sum(each.count for each in part.remarks) <= sum(each.count for each in whole.remarks)
+    assert sum(remark.count for remark in part.remarks) <= sum(
+        remark.count for remark in whole.remarks
+    )
+
+
+@cache
+def clean_result(name):
+    return result(samples()[name])
 
 
 def result(data):
@@ -57,15 +78,17 @@ def result(data):
 
 
 @pytest.mark.parametrize("name", [name for name in FORMATS if name != "pprof"])  # it is no text
-def test_each_saved_or_pasted_form_gives_the_clean_result(samples, name):
-    clean, text = result(samples[name]), samples[name].decode()
+def test_each_saved_or_pasted_form_gives_the_clean_result(name, monkeypatch):
+    if name == NVCC_TRACE:  # so that it is read in several blocks, as the whole trace is
+        monkeypatch.setattr("ctview.parsers.input._BLOCK", len(samples()[name]) // 2)
+    clean, text = clean_result(name), samples()[name].decode()
     # Read as UTF-8, such a file has a blank line after each line, and that ends a perf sample.
     known = ["utf-16 with no mark"] if name == "perf-script" else []
     assert [form for form in FORMS if result(FORMS[form](text)) != clean] == known
 
 
 @pytest.mark.parametrize("name", LOCALIZED)
-def test_decimal_commas_give_the_clean_result(samples, name):
-    changed = with_decimal_commas(samples[name].decode())
-    assert changed != samples[name]
-    assert result(changed) == result(samples[name])
+def test_decimal_commas_give_the_clean_result(name):
+    changed = with_decimal_commas(samples()[name].decode())
+    assert changed != samples()[name]
+    assert result(changed) == clean_result(name)

@@ -11,7 +11,7 @@ def test_corpus(name, expected):
     (profile,) = read(Input.of(corpus_file(name).read_bytes()))
     assert (profile.total, profile.warnings) == ({"samples": expected["total"]}, [])
     assert sum(weight > 0 for weight in profile.stacks.own["samples"]) == expected["lines"]
-    most = max(each["self"]["samples"] for each in rows(profile, "functions"))
+    most = max(entry["self"]["samples"] for entry in rows(profile, "functions"))
     for leaf in expected["top_leaf"]["names"]:
         assert row(profile, "functions", leaf)["self"]["samples"] == most
     assert most == expected["top_leaf"]["value"]
@@ -36,7 +36,7 @@ def test_a_differential_file_is_not_taken_for_a_plain_one():
 @pytest.mark.parametrize("name", ["<[u8; 4] as A>::f", "g<[[T; N]; 2]>", "h<[u8;4]>", "i([I)V"])
 def test_an_array_type_is_one_frame(name):
     (profile,) = read(Input.of(f"{name};main;{name};[unknown] 3\n".encode()))
-    assert [each["name"] for each in rows(profile, "functions")] == [name, "main", "[unknown]"]
+    assert [entry["name"] for entry in rows(profile, "functions")] == [name, "main", "[unknown]"]
 
 
 @pytest.mark.parametrize(

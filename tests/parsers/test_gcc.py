@@ -31,7 +31,7 @@ def numbers(profile):
 
 
 def names(profile, view):
-    return [each["name"] for each in rows(profile, view)]
+    return [entry["name"] for entry in rows(profile, view)]
 
 
 def top(timers, metric):
@@ -241,13 +241,13 @@ def test_cut_at_every_byte(name, ending):
         cut = load(text[:end] + ending)
         assert len(cut.units) <= 1
         assert cut.warnings or not cut.formats
-        assert not any("torn" in warning for warning in cut.warnings), text[:end]
+        assert not any("interleaved" in warning for warning in cut.warnings), text[:end]
         for metric, value in cut.total.items():
             assert value <= whole.total[metric] or "is an estimate" in cut.warnings[0]
         for view in set(cut.views) - {"files"}:
-            for each in rows(cut, view):
-                if each["name"] != "(unaccounted)":
-                    assert each["self"].items() <= row(whole, view, each["name"])["self"].items()
+            for entry in rows(cut, view):
+                if entry["name"] != "(unaccounted)":
+                    assert entry["self"].items() <= row(whole, view, entry["name"])["self"].items()
 
 
 def test_total_of_a_cut_report():
@@ -276,7 +276,9 @@ def test_a_wrapped_clock_loses_only_its_own_column(time):
         f" TOTAL : 0.40 0.10 {time} 50M\n"
     )
     assert profile.total == {"user": 0.4, "system": 0.1, "memory": 50 * MIB}
-    assert ["wall times are impossible" in warning for warning in profile.warnings] == [True]
+    assert [
+        "overflowed, so the wall times are left out" in warning for warning in profile.warnings
+    ] == [True]
 
 
 def test_a_cut_report_does_not_spoil_the_next():
@@ -306,13 +308,11 @@ def writes(text):
 
 
 def cells(report):
-    return {
-        (name, metric, value)
-        for view in report.views.values()
-        for metric, column in view.columns.items()
-        for name, value in zip(view.names, column, strict=True)
-        if name != "(unaccounted)"
-    }
+    values = set()
+    for view in report.views.values():
+        for metric, column in view.columns.items():
+            values.update(zip(view.names, [metric] * len(column), column, strict=True))
+    return {cell for cell in values if cell[0] != "(unaccounted)"}
 
 
 @given(st.lists(st.tuples(st.integers(0, 2), st.integers(1, 70)), min_size=2, max_size=12))
@@ -324,14 +324,20 @@ def test_interleaved_writes_give_no_wrong_number(turns):
         text += "".join(queues[process][:count])
         del queues[process][:count]
     warnings = []
-    reports = list(gcc_text.read(Input.of(text.encode()), warnings.append))
-    clean = [next(gcc_text.read(Input.of(v.encode()), warnings.append)) for v in variants]
+
+    def warn(line, message):
+        warnings.append(f"input:{line}: {message}")
+
+    reports = list(gcc_text.read(Input.of(text.encode()), warn))
+    clean = [next(gcc_text.read(Input.of(v.encode()), warn)) for v in variants]
     assert len(reports) == 3
     for report in reports:
         if any(w.startswith(f"input:{report.first_line}: the report ends") for w in warnings):
-            assert any(cells(report) <= cells(each) for each in clean)
+            assert any(cells(report) <= cells(intact) for intact in clean)
         elif not report.torn:
-            assert (report.total, report.views) in [(each.total, each.views) for each in clean]
+            assert (report.total, report.views) in [
+                (intact.total, intact.views) for intact in clean
+            ]
     assert warnings or not any(report.torn for report in reports)
 
 

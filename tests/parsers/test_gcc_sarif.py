@@ -33,7 +33,7 @@ def test_corpus(name, expected):
     assert (profile.formats, profile.warnings) == (["gcc-sarif"], [])
     assert profile.total == {METRICS[key]: value for key, value in expected["total"].items()}
     assert len(profile.entries) - 2 == expected["rows"]  # less its file and the remainder
-    phase = max(rows(profile, "phases"), key=lambda each: each["self"]["wall"])
+    phase = max(rows(profile, "phases"), key=lambda entry: entry["self"]["wall"])
     assert {"names": [phase["name"]], "value": phase["self"]["wall"]} == expected["top_phase"]
     assert profile.units[0].name == ("src/meta.cpp" if "gcc16" in name else None)
 
@@ -63,5 +63,5 @@ def test_cut_at_every_byte():
 @pytest.mark.parametrize("value", [float("nan"), float("inf"), -1, 10**400, "1", None, True, []])
 def test_a_bad_time_is_left_out(value):
     profile = load(document(times=TIMES | {"preprocessing": value}))
-    assert [each["name"] for each in rows(profile, "passes")] == ["(unaccounted)"]
+    assert [entry["name"] for entry in rows(profile, "passes")] == ["(unaccounted)"]
     assert "left out" in profile.warnings[0]

@@ -25,7 +25,7 @@ def note(profile, name):
 
 
 def named(profile, name):
-    return [each for each in rows(profile, "functions") if each["name"] == name]
+    return [entry for entry in rows(profile, "functions") if entry["name"] == name]
 
 
 @pytest.mark.parametrize(("name", "expected"), corpus_cases("gprof"))
@@ -43,7 +43,7 @@ def test_corpus(name, expected):
     assert len(profile.warnings) == ("headerless" in name or "no-time" in name)
     metric, scale = ("cycles", 1000) if "xtensa" in name else ("cpu", 1)
     functions = rows(profile, "functions")
-    own = sum(each["self"].get(metric, 0) for each in functions)
+    own = sum(entry["self"].get(metric, 0) for entry in functions)
     assert own == pytest.approx(profile.total[metric], abs=0.05 * scale)
     if first := expected["first_row"]:
         assert profile.total == {metric: pytest.approx(expected["last_cumulative"] * scale)}
@@ -71,8 +71,8 @@ def test_corpus(name, expected):
 def test_every_layout_gives_the_same_functions(text):
     profile = load(text)
     found = [
-        (each["name"], each["self"]["cpu"], each["total"]["cpu"], each["count"])
-        for each in rows(profile, "functions")
+        (entry["name"], entry["self"]["cpu"], entry["total"]["cpu"], entry["count"])
+        for entry in rows(profile, "functions")
     ]
     assert sorted(found) == [
         ("descend", 0.06, 0.06, 500),
@@ -101,7 +101,7 @@ def test_functions_of_one_name_keep_their_own_callers():
     profile = load(WALK)
     links, names = profile.edges, profile.entries.name
     caller_of = {b: names[a] for a, b in zip(links.left, links.right, strict=True)}
-    callers = {each["count"]: caller_of[each["id"]] for each in named(profile, "step")}
+    callers = {entry["count"]: caller_of[entry["id"]] for entry in named(profile, "step")}
     assert callers == {2000: "ping", 1000: "other"}
 
 
@@ -181,7 +181,7 @@ def test_the_reports_of_a_post_are_not_added_up(first, second):
     source = Input.of(f"Before:\n{first}\n2 things changed [1]\n{second}\nWhy?\n".encode())
     profile = parse(source)
     assert (profile.total, source.runs) == ({"cpu": 0.25}, 2)
-    assert [each["count"] for each in named(profile, "step")] == [2000, 1000]
+    assert [entry["count"] for entry in named(profile, "step")] == [2000, 1000]
     assert not named(profile, "things changed")
 
 
@@ -194,7 +194,7 @@ def test_a_quoted_row_is_not_another_run():
 def test_calls_are_not_guessed_where_the_dashes_are_lost():
     profile = load(re.sub(r"-{9,}\n", "", WALK))
     assert set(edges(profile)) <= set(edges(load(WALK)))
-    assert "no dashes" in profile.warnings[0]
+    assert "line of dashes" in profile.warnings[0]
 
 
 def test_tables_of_different_runs_are_pointed_out():
@@ -217,12 +217,12 @@ def test_a_real_run(tmp_path, flags):
     subprocess.run([need_tool("gcc"), "-g", "-pg", *sources], cwd=tmp_path, check=True)
     subprocess.run(["./a.out"], cwd=tmp_path, check=True)
     profile = parse(Input.of(subprocess.check_output([need_tool("gprof"), *flags], cwd=tmp_path)))
-    assert sorted(each["count"] for each in named(profile, "step")) == [1000, 2000]
+    assert sorted(entry["count"] for entry in named(profile, "step")) == [1000, 2000]
     descend, calls = row(profile, "functions", "descend"), edges(profile)
     assert (descend["count"], calls["descend", "descend"]["count"]) == (500, 4500)
     assert descend["line"] == (18 if {"-l", "--inline-file-names"} & set(flags) else None)
     assert calls["pong", "ping"]["count"] == 1500
-    own = sum(each["self"].get("cpu", 0) for each in rows(profile, "functions"))
+    own = sum(entry["self"].get("cpu", 0) for entry in rows(profile, "functions"))
     assert own == pytest.approx(profile.total["cpu"], abs=0.05)
     assert own > 0
 

@@ -101,13 +101,13 @@ def test_each_parser_claims_only_its_own_files(whole_corpus):
 
 @pytest.mark.parametrize("name", OWN)
 def test_the_other_reports_in_a_text_are_left_alone(name):
-    texts = {each: (FIXTURES / each).read_text() for each in OWN}
-    others = "".join(text for each, text in texts.items() if each[:4] != name[:4])
+    texts = {path: (FIXTURES / path).read_text() for path in OWN}
+    others = "".join(text for path, text in texts.items() if path[:4] != name[:4])
     assert outcome(OWN[name], others + texts[name] + others) == outcome(OWN[name], texts[name])
 
 
 def self_costs(profile, metric):
-    return sum(each["self"].get(metric, 0) for each in rows(profile, "functions"))
+    return sum(entry["self"].get(metric, 0) for entry in rows(profile, "functions"))
 
 
 @pytest.mark.parametrize("name", OWN)

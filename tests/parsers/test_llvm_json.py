@@ -61,7 +61,7 @@ def test_repeated_keys_are_added_and_groups_are_not():
         "(unaccounted)": 5.25,
     }
     assert walls(report, "overlapping") == {"combine1": 0.25, "Proxy<Module, Function>": 0.5}
-    assert [each[:2] for each in report.breakdowns] == [("x86-isel", "combine1")]
+    assert [breakdown[:2] for breakdown in report.breakdowns] == [("x86-isel", "combine1")]
 
 
 @pytest.mark.parametrize(
@@ -83,7 +83,7 @@ def test_pasted_forms(text):
 
 def test_objects_in_a_row():
     reports, _ = read(f"{TEXT}cc -c b.c\n{TEXT}")
-    assert [(each.first_line, each.last_line) for each in reports] == [(1, 35), (37, 71)]
+    assert [(report.first_line, report.last_line) for report in reports] == [(1, 35), (37, 71)]
 
 
 @given(st.integers(0, len(TEXT) - 2))

@@ -53,17 +53,17 @@ def test_corpus(name, expected):
     assert [report.total["wall"] for report in reports] == expected.get("clang_walls", [])
     assert warnings == []
     assert all("InstCombinePass" in walls(report, "passes") for report in reports)
-    assert all(one.last_line < next.first_line for one, next in itertools.pairwise(reports))
+    assert all(first.last_line < second.first_line for first, second in itertools.pairwise(reports))
 
 
 def test_optimizer_goes_to_the_only_compilation_that_it_fits():
     reports, warnings = read(optimizer(10) + optimizer(1) + ending(1) + ending(10))
-    assert ([numbers(each) for each in reports], warnings) == (apart(clang(1), clang(10)), [])
+    assert ([numbers(report) for report in reports], warnings) == (apart(clang(1), clang(10)), [])
 
 
 def test_optimizer_that_fits_two_compilations_goes_to_neither():
     reports, warnings = read(optimizer(1) + optimizer(1.1) + ending(1) + ending(1.1) + clang(2))
-    assert [numbers(each) for each in reports] == apart(ending(1), ending(1.1), clang(2))
+    assert [numbers(report) for report in reports] == apart(ending(1), ending(1.1), clang(2))
     assert len(warnings) == 2
     assert all("make -O" in warning for warning in warnings)
 
@@ -71,7 +71,7 @@ def test_optimizer_that_fits_two_compilations_goes_to_neither():
 def test_compilation_without_a_back_end_takes_no_passes():
     syntax_only = table(WHOLE, {"Clang front-end timer": 50})
     reports, _ = read(optimizer(1) + syntax_only + ending(1))
-    assert [numbers(each) for each in reports] == apart(syntax_only, clang(1))
+    assert [numbers(report) for report in reports] == apart(syntax_only, clang(1))
 
 
 def test_tools_and_compilers_in_any_order():
@@ -89,7 +89,7 @@ def test_reports_come_before_the_text_ends():
 
     content, covered = (clang(1) * 1000).encode(), []
     input = Input("log", lambda: io.BytesIO(content), on_read=covered.append)
-    next(llvm_text.read(input, pytest.fail))
+    next(llvm_text.read(input, lambda line, message: pytest.fail(message)))
     assert max(covered) < 0.5
 
 
@@ -132,7 +132,7 @@ def test_torn_reports_give_no_wrong_number():
     for seed in range(300):
         reports, warnings = read(torn_together(texts, seed))
         assert warnings or sorted(map(numbers, reports)) == sorted(apart(*texts)), seed
-        for report in (each for each in reports if not each.torn):
+        for report in (read_back for read_back in reports if not read_back.torn):
             survivors += 1
             assert report.total["wall"] in truths, seed
             truth = truths[report.total["wall"]]

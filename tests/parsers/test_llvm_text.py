@@ -62,7 +62,9 @@ def test_corpus(name, expected):
         for group in groups
     ] == expected["groups"]
     reports, _ = read(content)
-    if wholes := [each["wall"] for each in expected["groups"] if each["title"].startswith("Clang")]:
+    if wholes := [
+        group["wall"] for group in expected["groups"] if group["title"].startswith("Clang")
+    ]:
         assert [report.total["wall"] for report in reports] == wholes
     else:
         assert len(reports) == 1
@@ -112,8 +114,8 @@ def test_clang_14_wrappers_and_analyses_overlap_but_legacy_analyses_do_not():
 def test_clang_9_repeats_are_dropped_but_a_second_copy_of_the_report_is_not():
     text = corpus_file("llvm-time-report/generated/clang9-meta.txt").read_text()
     reports, warnings = read(text * 2)
-    assert ([numbers(each) for each in reports], warnings) == ([numbers(only(text))] * 2, [])
-    assert [numbers(each) for each in read(text[:-3000])[0]] == [numbers(only(text))]
+    assert ([numbers(report) for report in reports], warnings) == ([numbers(only(text))] * 2, [])
+    assert [numbers(report) for report in read(text[:-3000])[0]] == [numbers(only(text))]
 
 
 def test_runs_of_a_pass_are_added():
@@ -236,7 +238,7 @@ def test_damage_gives_finite_numbers_or_a_parse_error(data):
         reports, _ = read(bytes(content))
     except ParseError:
         return
-    assert all(math.isfinite(value) for each in reports for value in each.total.values())
+    assert all(math.isfinite(value) for report in reports for value in report.total.values())
 
 
 @pytest.mark.real_tools

@@ -4,8 +4,7 @@ from hypothesis import strategies as st
 
 from ctview.parsers import Input, ParseError
 from ctview.parsers.call_cycles import find_cycles
-from ctview.parsers.mono import parse
-from ctview.parsers.mono.reader import read_listings
+from ctview.parsers.mono import parse, read_listings
 from tests.support import ROOT, corpus_cases, corpus_file, edges, row, rows
 
 FIXTURES = ROOT / "tests/parsers/fixtures/mono"
@@ -20,7 +19,7 @@ def load(text):
 
 
 def timed(profile):
-    return [each for each in rows(profile, "functions") if each["total"]]
+    return [entry for entry in rows(profile, "functions") if entry["total"]]
 
 
 def flagged(profile):
@@ -35,8 +34,10 @@ def test_corpus_of_mprof_report(name, expected):
     assert profile.formats == ["mprof-report"]
     assert len(methods) == expected["method_rows"]
     assert int(unit.facts.get("calls", 0)) == (expected["total_calls"] or 0)
-    assert round(sum(each["self"]["wall"] for each in methods) * 1000) == expected["self_ms_sum"]
-    hits = sum(each["self"].get("samples", 0) for each in rows(profile, "functions"))
+    assert (
+        round(sum(method["self"]["wall"] for method in methods) * 1000) == expected["self_ms_sum"]
+    )
+    hits = sum(entry["self"].get("samples", 0) for entry in rows(profile, "functions"))
     assert hits == unit.total.get("samples", 0) == expected["sample_hits"]
     assert len(profile.warnings) == bool(methods)
     if first := expected["first_row"]:
@@ -100,14 +101,20 @@ def test_a_trace_that_breaks_off_names_no_caller():
 
 def test_native_samples_lose_their_library_to_a_note():
     profile = load("Hits % Method name\n7 70.00 _Z1fi      in /lib/a.so\n3 30.00 /lib/b.so\n")
-    assert [each["name"] for each in rows(profile, "functions")] == ["f(int)", "/lib/b.so"]
+    assert [entry["name"] for entry in rows(profile, "functions")] == ["f(int)", "/lib/b.so"]
     assert profile.entries.notes == {0: "In /lib/a.so."}
 
 
 def test_a_whole_decoder_report_gives_only_time_and_samples():
     profile = load(DECODED)
-    assert [each["total"]["wall"] for each in timed(profile)] == [0.56, 0.48, 0.15, 0.13, 0.013333]
-    assert [each["count"] for each in timed(profile)] == [50, 40, None, 50, 1]
+    assert [method["total"]["wall"] for method in timed(profile)] == [
+        0.56,
+        0.48,
+        0.15,
+        0.13,
+        0.013333,
+    ]
+    assert [method["count"] for method in timed(profile)] == [50, 40, None, 50, 1]
     assert profile.total == {"samples": 20}
     assert row(profile, "functions", "Walk.Spin (int)")["self"] == {"samples": 15}
     sampled = edges(profile)["Walk.Main ()", "Walk.Spin (int)"]

@@ -14,7 +14,8 @@ from ctview.load.detect import read
 from ctview.parsers.input import Input
 from tests.forms import FORMS, collapsed, prefixed, with_decimal_commas
 from tests.load.test_files import content
-from tests.support import ctview, ctview_json, edges, row, rows, sample
+from tests.parsers.in_process import ctview_json
+from tests.support import ctview, edges, row, rows, sample
 
 ONE_FILE = (Path(__file__).parent / "fixtures/msvc/one-file.txt").read_text()
 FOREIGN_ADVICE = re.compile(r"(?<![\w/])-[fgOW]\w|ctview (?:record|tune)|`tune`|GCC|Clang")
@@ -169,7 +170,7 @@ def test_under_mp_a_report_that_fits_two_times_belongs_to_no_file():
     assert profile.total["wall"] == 12.5
     assert file_of(profile, "headers", "C:/src/b.h") == {None}
     assert walls(profile, "headers", "self")["C:/src/b.h"] == 3
-    assert "for no file" in profile.warnings[0]
+    assert "not towards any file" in profile.warnings[0]
 
 
 @pytest.mark.parametrize("lead", range(8))
@@ -181,7 +182,7 @@ def test_lists_that_are_mixed_line_by_line_give_no_wrong_row(lead):
     assert set(walls(profile, "headers")) <= {"C:/src/a.h", "C:/src/b.h", "C:/vc/include/vector"}
     assert set(walls(profile, "functions")) <= {"use_a", "use_b"}
     assert "classes" not in profile.views
-    assert any("mixed line by line" in warning for warning in profile.warnings)
+    assert any("interleaved line by line" in warning for warning in profile.warnings)
 
 
 def test_without_bt_there_is_no_total():

@@ -22,7 +22,7 @@ def jobs(data):
 @pytest.mark.parametrize(("name", "expected"), corpus_cases("ninja-log"))
 def test_corpus(name, expected):
     profile = parse(Input.of(corpus_file(name).read_bytes()))
-    longest = max(rows(profile, "files"), key=lambda each: each["total"]["wall"])
+    longest = max(rows(profile, "files"), key=lambda job: job["total"]["wall"])
     assert longest["name"] == expected["longest_latest"]["name"]
     assert longest["total"]["wall"] == expected["longest_latest"]["ms"] / 1000
     assert len(profile.units) == expected["outputs"] - 3  # one job has four
@@ -40,7 +40,7 @@ def test_a_new_build_is_seen_though_end_times_never_drop():
 
 
 def test_cmake_objects_name_their_source():
-    files = [each["file"] for each in rows(parse(Input.of(LOG)), "files")]
+    files = [job["file"] for job in rows(parse(Input.of(LOG)), "files")]
     assert files == ["a.cpp", None, None, None]
 
 

@@ -162,5 +162,5 @@ def test_a_trace_of_nvrtc_is_not_taken_for_clangs():
 def test_a_source_that_was_compiled_twice_is_the_whole_build():
     profile = parsed("".join([HEADING, *STEPS, *STEPS]))
     found = findings(profile)
-    assert "blur.cu is the largest cost: 100% of the build." in [each.title for each in found]
+    assert "blur.cu is the largest cost: 100% of the build." in [finding.title for finding in found]
     assert "the largest costs are cicc" in summarize(profile, found).lines[0]

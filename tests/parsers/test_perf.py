@@ -36,7 +36,7 @@ def test_corpus_scripts(name, expected):
             assert leaves[leaf] == max(leaves.values()) == facts["top_leaf"]["samples"]
             if len(expected["events"]) == 1:
                 assert row(profile, "functions", leaf)["self"]["samples"] == leaves[leaf]
-    assert not [text for text in profile.warnings if "no periods" not in text]
+    assert not [text for text in profile.warnings if "no sample periods" not in text]
 
 
 @pytest.mark.parametrize(("name", "expected"), corpus_cases("perf-report"))
@@ -49,7 +49,7 @@ def test_corpus_reports(name, expected):
         assert table.rows[0].percents[0] == facts["first_row"]["first_percent"]
         metric, scale = ("cpu", 1e9) if table.event == "cpu-clock" else (table.event, 1)
         assert profile.total[metric] == facts["event_count"] / scale
-        own = sum(each["self"].get(metric, 0) for each in rows(profile, "functions"))
+        own = sum(entry["self"].get(metric, 0) for entry in rows(profile, "functions"))
         assert own == pytest.approx(profile.total[metric], rel=1e-3)
     assert ["rounded" in text for text in profile.warnings] == [True]
 
@@ -60,8 +60,8 @@ def test_stacks_are_weighed_by_period_and_recursion_counts_once():
     assert [unit.name for unit in profile.units] == ["web worker 2"]
     assert row(profile, "functions", "geo::area(double, int)")["self"]["cpu"] == 0.002
     assert row(profile, "functions", "(unknown in libz.so.1)")["total"]["cpu"] == 0.003
-    walks = [each for each in rows(profile, "functions") if each["name"] == "walk"]
-    assert {profile.entries.notes[each["id"]]: each["total"]["cpu"] for each in walks} == {
+    walks = [entry for entry in rows(profile, "functions") if entry["name"] == "walk"]
+    assert {profile.entries.notes[walk["id"]]: walk["total"]["cpu"] for walk in walks} == {
         "In shapes.": 0.002,
         "In libtree.so.": 0.003,
     }
@@ -103,9 +103,9 @@ def test_source_lines_follow_their_frames():
 def test_more_distinct_stacks_than_are_held_at_once(monkeypatch):
     text = "".join(flat("cycles", n, f"f{n % 7}+0x{n:x} (/a)") for n in range(1000))
     whole = rows(load(text), "functions")
-    monkeypatch.setattr(script, "_KNOWN_STACKS", 10)
+    monkeypatch.setattr(script, "_MAX_CACHED_STACKS", 10)
     assert rows(load(text), "functions") == whole
-    assert sum(each["self"]["cycles"] for each in whole) == sum(range(1000))
+    assert sum(entry["self"]["cycles"] for entry in whole) == sum(range(1000))
 
 
 def test_other_text_after_a_long_script_is_not_dropped_in_silence():
@@ -148,7 +148,7 @@ def test_a_report_with_no_rows_says_so():
 def test_stacks_without_frame_pointers_are_called_out(callers, is_broken):
     frames = ["spin+0x2 (/bin/x)", *callers, "[unknown] ([unknown])"]
     text = "x 1 1.0: 9 cpu-clock:\n" + "".join(f"\t{1234:>16} {frame}\n" for frame in frames)
-    assert any("frame-pointer" in each for each in load(text * 100).warnings) == is_broken
+    assert any("frame-pointer" in warning for warning in load(text * 100).warnings) == is_broken
 
 
 def table(event, count, lines, columns="Overhead  Symbol"):
@@ -157,7 +157,7 @@ def table(event, count, lines, columns="Overhead  Symbol"):
 
 
 def own(profile, view="functions"):
-    return {each["name"]: each["self"][profile.metric] for each in rows(profile, view)}
+    return {entry["name"]: entry["self"][profile.metric] for entry in rows(profile, view)}
 
 
 @pytest.mark.parametrize(

@@ -55,7 +55,9 @@ def test_corpus(name, expected):
     found = {
         "format": profile.formats[0],
         "memory_samples": sum(
-            RSS in each.values_at(index) for each in timelines for index in range(len(each.times))
+            RSS in process.values_at(index)
+            for process in timelines
+            for index in range(len(process.times))
         ),
         "processes": len(timelines),
         "peak_rss_kib": pytest.approx(largest.peak(RSS) / 1024),
@@ -130,7 +132,9 @@ def test_rows_left_out_of_a_paste():
 
 @pytest.mark.parametrize("banner", [BANNER, ""])
 def test_runs_in_a_row_have_their_own_intervals(banner):
-    first, second = (each.replace(BANNER, banner) for each in (run(0, 1, 2, 3), run(60, 62, 64)))
+    first, second = (
+        listing.replace(BANNER, banner) for listing in (run(0, 1, 2, 3), run(60, 62, 64))
+    )
     assert shape(first + second) == shape(second + first) == ([1, 2, 3, 62, 64], 70, "")
 
 
@@ -148,7 +152,7 @@ def test_run_of_another_day():
 def test_exec_keeps_a_process_but_a_reused_number_or_another_host_does_not():
     text = run(0, 1, command="sh") + row(2) + row(3, pid=8) + row(4, command="ld")
     timelines = read(text + run(4, 5, command="ld").replace("host", "other")).timelines
-    assert [(each.pid, each.command, list(each.times)) for each in timelines] == [
+    assert [(process.pid, process.command, list(process.times)) for process in timelines] == [
         (7, "cc1", [1, 2]),
         (8, "cc1", [3]),
         (7, "ld", [4]),
@@ -210,7 +214,7 @@ PASTES = {
 def test_pasted_forms(paste):
     assert detectors.pidstat(paste(TEXT))
     assert read(paste(TEXT)) == read(TEXT)
-    assert [list(each.times) for each in read(TEXT).timelines] == [[1, 2, 3, 4]] * 2
+    assert [list(process.times) for process in read(TEXT).timelines] == [[1, 2, 3, 4]] * 2
 
 
 def test_lost_headings():
@@ -260,7 +264,10 @@ def test_damage_gives_a_profile_or_a_parse_error(edits):
         timelines = read(text).timelines
     except ParseError:
         return
-    assert all(list(each.times) == sorted(each.times) and each.times[0] >= 0 for each in timelines)
+    assert all(
+        list(process.times) == sorted(process.times) and process.times[0] >= 0
+        for process in timelines
+    )
 
 
 @pytest.mark.real_tools

@@ -98,7 +98,7 @@ def test_the_default_sample_type_is_shown_first():
 def test_a_dropped_frame_gives_its_cost_to_its_caller():
     found = costs(parsed(encoded(field(7, 10))), "objects")
     assert found["grow()"] == (1, 1) and "take" not in found
-    assert "not applied" in parsed(encoded(field(7, 11))).warnings[0]
+    assert "ignored the drop_frames" in parsed(encoded(field(7, 11))).warnings[0]
 
 
 def test_negative_values_are_not_shown_as_costs():
@@ -120,7 +120,7 @@ def test_negative_values_are_not_shown_as_costs():
     ],
 )
 def test_a_cut_or_corrupt_file_is_refused(content):
-    with pytest.raises(ParseError, match="pprof profile that is cut short or damaged"):
+    with pytest.raises(ParseError, match="pprof profile is cut short or damaged"):
         parsed(content)
 
 

@@ -2,10 +2,9 @@
 
 import pytest
 
-from benchmarks.seeds import seeds
 from ctview.load.detect import read
 from ctview.parsers.input import Input
-from tests.parsers.test_every_format import FORMATS, result
+from tests.parsers.test_every_format import FORMATS, clean_result, result, samples
 from tests.support import row, rows
 
 REPORT = """\
@@ -52,6 +51,16 @@ def behind(prefix, text):
     return "".join(prefix.format(n) + line for n, line in enumerate(text.splitlines(True), 1))
 
 
+def formats_changed_by(prefix):
+    texts = {name: samples()[name] for name in FORMATS if samples()[name].count(b"\n") > 2}
+    return [
+        name
+        for name, text in texts.items()
+        if b"\0" not in text
+        and result(behind(prefix, text.decode()).encode()) != clean_result(name)
+    ]
+
+
 def tidied(text):
     return "".join(block for _, block in Input.of(text.encode()).blocks())
 
@@ -68,14 +77,7 @@ def test_any_prefix_before_a_report(prefix):
 
 @pytest.mark.parametrize("prefix", MARGINS)
 def test_bars_and_line_numbers_before_every_format(prefix):
-    samples = {name: contents[0] for name, contents in seeds().items()}
-    texts = {name: samples[name] for name in FORMATS if samples[name].count(b"\n") > 2}
-    changed = [
-        name
-        for name, text in texts.items()
-        if b"\0" not in text and result(behind(prefix, text.decode()).encode()) != result(text)
-    ]
-    assert changed == []
+    assert formats_changed_by(prefix) == []
 
 
 @pytest.mark.parametrize("prefix", [*MARKS, "remote: "])
@@ -84,21 +86,14 @@ def test_bars_and_line_numbers_before_every_format(prefix):
     ["clang-build-analyzer", "msvc", "nvcc-time", "gnu-time", "valgrind-annotate", "perf-stat"],
 )
 def test_a_report_in_a_comment_or_a_patch(name, prefix):
-    text = seeds()[name][0].decode()
+    text = samples()[name].decode()
     marked = "".join(f"{prefix}{line}".rstrip() + "\n" for line in text.splitlines())
-    assert result(f"int a;\n{marked}int b;\n".encode()) == result(text.encode())
+    assert result(f"int a;\n{marked}int b;\n".encode()) == clean_result(name)
 
 
 @pytest.mark.parametrize("prefix", ["# ", " * ", "+"])
 def test_a_mark_before_every_line_of_every_format(prefix):
-    samples = {name: contents[0] for name, contents in seeds().items()}
-    texts = {name: samples[name] for name in FORMATS if samples[name].count(b"\n") > 2}
-    changed = [
-        name
-        for name, text in texts.items()
-        if b"\0" not in text and result(behind(prefix, text.decode()).encode()) != result(text)
-    ]
-    assert changed == []
+    assert formats_changed_by(prefix) == []
 
 
 @pytest.mark.parametrize("prefix", ["# ", " * ", "+"])

@@ -5,6 +5,7 @@ import textwrap
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 import yaml
@@ -18,7 +19,8 @@ from ctview.parsers.input import Input
 from ctview.parsers.registry import BUILT_IN
 from ctview.parsers.remarks import clang_text, clang_yaml, gcc_record, gcc_text, intel
 from ctview.parsers.remarks.common import function_name, readable
-from tests.support import corpus_cases, corpus_file, ctview_json, need_tool
+from tests.parsers.in_process import ctview_json
+from tests.support import corpus_cases, corpus_file, need_tool
 
 FIXTURES = Path(__file__).parent / "fixtures" / "remarks"
 FORMATS = ("gcc-opt-info", "gcc-opt-record", "clang-rpass", "clang-opt-yaml", "intel-opt-report")
@@ -117,9 +119,10 @@ def test_intel_corpus(name, expected):
         found = count(remarks, f"#{number}:", kind="passed", topic="vectorize")
         assert found == expected[f"remark_{number}"]
     assert count(remarks, kind="passed", topic="inline") == expected["inlined"]
-    reader = intel.Reader(print)
-    list(reader.read(Input.of(corpus_file(name).read_bytes())))
-    assert reader.routines == expected["routines"]
+    reader = intel._Reader(print)
+    with patch.object(reader, "_begin_routine", wraps=reader._begin_routine) as begin_routine:
+        list(reader.read(Input.of(corpus_file(name).read_bytes())))
+    assert begin_routine.call_count == expected["routines"]
 
 
 def test_no_other_report_is_claimed(whole_corpus):
@@ -181,7 +184,9 @@ def test_yaml_agrees_with_pyyaml(tmp_path, compiler):
     content = next(tmp_path.glob("*.yaml")).read_bytes()
     expected, found = Counter(), Counter()
     for record in yaml.load_all(content, yaml.CBaseLoader):
-        values = (v for each in record["Args"] for key, v in each.items() if key != "DebugLoc")
+        values = (
+            v for argument in record["Args"] for key, v in argument.items() if key != "DebugLoc"
+        )
         at = record.get("DebugLoc", {})
         position = (int(at.get(key, 0)) or None for key in ("Line", "Column"))
         function = function_name(record["Function"])

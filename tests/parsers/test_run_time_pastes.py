@@ -37,7 +37,7 @@ PASTES = {
 def seen(text, name=None):
     (profile,) = read(Input.of(text.encode()), name)
     functions, lines = (
-        sorted(({**each, "id": None} for each in rows(profile, view)), key=repr)
+        sorted(({**entry, "id": None} for entry in rows(profile, view)), key=repr)
         for view in ("functions", "lines")
     )
     return profile.total, functions, lines, profile.warnings
@@ -66,7 +66,7 @@ def test_a_cut_text_never_shows_more(name):
             assert all(value <= whole[metric] for metric, value in total.items())
             if name in ("callgrind", "perf-report") and not any("cut" in w for w in warnings):
                 for metric, value in whole.items():
-                    assert sum(each["self"][metric] for each in functions) == value
+                    assert sum(entry["self"][metric] for entry in functions) == value
 
 
 @settings(max_examples=300, derandomize=True, deadline=None)

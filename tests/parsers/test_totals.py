@@ -12,7 +12,8 @@ from ctview.load.files import load
 from ctview.load.options import LoadOptions
 from ctview.model.errors import ParseError
 from ctview.parsers.input import Input
-from tests.support import ctview, ctview_json, need_tool, sample
+from tests.parsers.in_process import ctview_json
+from tests.support import ctview, need_tool, sample
 
 
 def parsed(text):

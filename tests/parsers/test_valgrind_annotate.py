@@ -6,8 +6,9 @@ import pytest
 from ctview.load.detect import read
 from ctview.model.errors import ParseError
 from ctview.parsers.input import Input
+from tests.parsers.in_process import ctview_json
 from tests.parsers.test_callgrind import PROGRAM, WALK
-from tests.support import ctview_json, edges, need_tool, row, rows, sample
+from tests.support import edges, need_tool, row, rows, sample
 
 RULE = "-" * 80
 OLD = f"""{RULE}
@@ -132,7 +133,7 @@ def test_a_call_is_no_source_line():
 
 def test_a_listing_with_lines_taken_out_gives_no_wrong_line():
     profile = load(OLD.replace("    .            .\n", ""))
-    assert "lines" not in profile.views and "lacks some lines" in profile.warnings[0]
+    assert "lines" not in profile.views and "lines are missing" in profile.warnings[0]
     assert "lines" not in load(OLD.replace("    .            .\n", "...\n")).views
 
 

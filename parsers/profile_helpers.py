@@ -1,0 +1,36 @@
+"""Adds the warnings and the kinds of rows that several parsers need to a `ProfileBuilder`."""
+
+import posixpath
+from collections import Counter
+from collections.abc import Callable
+
+from ctview.model.builder import ProfileBuilder
+
+Warn = Callable[[int | None, str], None]  # takes a line number of the input, and the message
+
+
+def warner(builder: ProfileBuilder, input_name: str) -> Warn:
+    """Returns a function that adds the warning `input_name:line: message` to the profile."""
+
+    def warn(line: int | None, text: str) -> None:
+        builder.warn(f"{input_name}:{line}: {text}" if line else f"{input_name}: {text}")
+
+    return warn
+
+
+def line_entry(builder: ProfileBuilder, file: str, line: int) -> int:
+    """Returns the id of the row for a source line, in the view `lines`."""
+    return builder.entry("lines", f"{posixpath.basename(file)}:{line}", file=file, line=line)
+
+
+class DistinctEntries:
+    """Adds a separate row on every call, so that two functions with one name are not summed."""
+
+    def __init__(self, builder: ProfileBuilder, view: str = "functions") -> None:
+        self._builder, self._view = builder, view
+        self._copies: Counter[tuple[str, str | None, int | None]] = Counter()
+
+    def add(self, name: str, file: str | None = None, line: int | None = None) -> int:
+        copy = self._copies[name, file, line]
+        self._copies[name, file, line] += 1
+        return self._builder.entry(self._view, name, file=file, line=line, copy=copy)
