@@ -1,4 +1,4 @@
-"""The options that usually cure a file, and what each suggests about its bug."""
+"""Compiler options that often fix a file which breaks under optimization, and what they imply."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from ctview.toolchain.languages import is_fortran
 
 
 class Cure(NamedTuple):
-    """An option, what it means if that helps, and how to confirm it."""
+    """A compiler option to try, the bug that it suggests if it helps, and how to confirm that."""
 
     option: str
     suggests: str
@@ -20,15 +20,16 @@ class Cure(NamedTuple):
 
 
 class _Suspect(NamedTuple):
-    options: list[str]  # of GCC, Clang, gfortran, Intel C and Intel Fortran; empty where none
+    # For GCC, Clang, gfortran, Intel C and Intel Fortran. Empty if the compiler has no such option.
+    options: list[str]
     suggests: str
     confirm: str
     needs_fast_math: bool = False
 
 
-_ROUNDING = "No sanitizer sees rounding: compare with higher precision, and check the tolerance."
+_ROUNDING = "No sanitizer detects rounding: compare with higher precision, and check the tolerance."
 _MEMORY = "-fsanitize=address,undefined"
-# -fno-tree-vectorize leaves these two on where they were given by name.
+# -fno-tree-vectorize does not turn these two off if they were enabled explicitly.
 _NO_VECTORS = "-fno-tree-loop-vectorize -fno-tree-slp-vectorize"
 _ZERO_LOCALS = "-ftrivial-auto-var-init=zero"
 _ZERO_LOCALS_BEFORE_CLANG_16 = (
@@ -42,12 +43,12 @@ _SUSPECTS = (
     ),
     _Suspect(
         [*["-fno-strict-aliasing"] * 4, "-no-ansi-alias"],
-        "Memory is read through a pointer of another type than it was written with.",
+        "Memory is read through a pointer of a different type from the one it was written with.",
         "-fsanitize=type (Clang 20 and later), or GCC's -Wstrict-aliasing=2",
     ),
     _Suspect(
         [*["-ffp-contract=off"] * 3, "-no-fma", "-no-fma"],
-        "A multiplication and an addition are fused, and so rounded once and not twice.",
+        "A multiplication and an addition are fused, so the result is rounded once, not twice.",
         _ROUNDING,
     ),
     _Suspect(
@@ -58,19 +59,19 @@ _SUSPECTS = (
     ),
     _Suspect(
         [*["-fno-reciprocal-math"] * 3, "", "-prec-div"],
-        "A division becomes a multiplication by the reciprocal, which rounds otherwise.",
+        "A division becomes a multiplication by the reciprocal, which rounds differently.",
         _ROUNDING,
         needs_fast_math=True,
     ),
     _Suspect(
         [*["-fno-finite-math-only"] * 4, "-assume nan_compares"],
-        "The code meets or tests for NaN or infinity, which these flags assume away.",
+        "The code produces or tests for NaN or infinity, which these flags assume never occur.",
         "Trap invalid operations: -ffpe-trap=invalid in gfortran, or feenableexcept.",
         needs_fast_math=True,
     ),
     _Suspect(
         ["", "", "-fprotect-parens", "", "-assume protect_parens"],
-        "The order that parentheses give to floating-point operations is not kept.",
+        "Floating-point operations are reordered across parentheses.",
         _ROUNDING,
         needs_fast_math=True,
     ),
@@ -82,14 +83,14 @@ _SUSPECTS = (
             "-no-vec",
             "-no-vec",
         ],
-        "A vectorized loop differs: it sums in another order, or its arrays overlap, are "
-        "misaligned or are read past their end.",
-        f"{_MEMORY}, which finds all but the order",
+        "A vectorized loop behaves differently: it sums in another order, or its arrays overlap, "
+        "are misaligned or are read past their end.",
+        f"{_MEMORY}, which finds all of these except the order of summation",
     ),
     _Suspect(
         [*["-fno-inline"] * 5],
-        "The fault needs a call to be inlined. That usually uncovers another, such as a dangling "
-        "reference, and rarely is the cause.",
+        "The failure appears only when a call is inlined. Inlining is rarely the cause: it usually "
+        "exposes another bug, such as a dangling reference.",
         _MEMORY,
     ),
     _Suspect(
@@ -104,12 +105,12 @@ _SUSPECTS = (
     ),
     _Suspect(
         ["-fno-aggressive-loop-optimizations", "", "-fno-aggressive-loop-optimizations", "", ""],
-        "A loop indexes past the end of an array, and the optimizer bounds it by that.",
+        "A loop indexes past the end of an array, so the optimizer shortens or changes the loop.",
         "-fsanitize=bounds, or -fcheck=bounds in gfortran",
     ),
     _Suspect(
         [*["-fno-delete-null-pointer-checks"] * 2, "", "-fno-delete-null-pointer-checks", ""],
-        "A pointer is used before it is tested for null, so the test is dropped.",
+        "A pointer is used before it is checked for null, so the optimizer removes the check.",
         "-fsanitize=null,nonnull-attribute",
     ),
 )
@@ -119,9 +120,10 @@ _FAST_MATH = re.compile(
 
 
 def cures_for(compiled: Compiled, bad: Sequence[str]) -> Iterator[list[Cure]]:
-    """Yields each cure to try on the file, in the spellings that versions of its compiler take.
+    """Yields the options to try on a file that fails at the `bad` flags.
 
-    An unknown compiler is tried with GCC's options.
+    Each item lists the spellings of one option for different versions of the file's compiler. An
+    unknown compiler gets GCC's options.
     """
     is_intel = bool(re.match(r"ifx|ifort|icp?[xc]", compiled.compiler))
     if is_intel:

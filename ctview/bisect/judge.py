@@ -1,37 +1,44 @@
-"""Decides how often to run the test, which may be flaky, and what its runs prove."""
+"""Decides how often to run the test, which may be flaky, and saves the search's progress."""
 
 from __future__ import annotations
 
+import json
 import random
 from collections import Counter, defaultdict
+from contextlib import suppress
 from math import log
+from pathlib import Path
 
-from ctview.bisect.progress import Progress
 from ctview.bisect.session import FAILS, PASSES, UNCLEAR, Mix, Session
 from ctview.model.errors import CtviewError
+from ctview.model.saving import write_atomically
 
-_ODDS_TO_CONFIRM = 2000  # against luck. A repeatable test reaches them in 12 runs
-_ODDS_TO_CONFIRM_IF_FLAKY = 1_000_000  # such a test brings up many more false suspects
+_ODDS_TO_CONFIRM = 2000  # odds against chance; a repeatable test reaches them in 12 runs
+_ODDS_TO_CONFIRM_IF_FLAKY = 1_000_000  # a flaky test produces many more false suspects
 _ODDS_TO_GIVE_UP = 0.02
 _MOST_RUNS_TO_CONFIRM = 400
-# How often a real difference may show in a run, with the weight of each possibility.
+# Hypotheses for how often a run shows a real difference, with the prior weight of each.
 _ACCURACIES = {1.0: 0.5, 0.9: 0.25, 0.75: 0.25}
-_RUNS_TO_MEASURE = 24  # at each end, for a flaky test
-_LEAST_RATE_GAP = 0.35  # between the failure rates of the two ends
-_ODDS_TO_STEER = 100
-_MOST_RUNS_TO_STEER = 60
+_RUNS_TO_MEASURE = 24  # with all-good and with all-bad flags, for a flaky test
+_LEAST_RATE_GAP = 0.35  # between the failure rates with all-good and all-bad flags
+_ODDS_TO_DECIDE = 100
+_MOST_RUNS_TO_DECIDE = 60
 _ADVICE = (
-    "Make the test repeatable. If the bug shows only now and then, have the test run several "
-    "times and fail if any run fails. If it fails for other reasons too, have it exit with 125 then"
+    "Make the test repeatable. If the bug appears only sometimes, make the test run several times "
+    "and fail if any run fails. If it can fail for unrelated reasons, make it exit with 125 then"
 )
 
 
 class UnconfirmedError(Exception):
-    """New runs of the test contradict the verdicts that the search has relied on."""
+    """Repeated runs of the test contradict results that the search has relied on."""
 
 
 class Judge:
-    """Gives verdicts on mixes of flags. Mixes that have the same objects share their runs."""
+    """Runs the test to decide whether a mix (a choice of flags for each file) has the bug.
+
+    Mixes that produce identical objects share their test results. The two "ends" are the mixes with
+    all files at the good flags, and with all files at the bad flags.
+    """
 
     def __init__(self, session: Session) -> None:
         self.session, self.progress = session, Progress(session.state)
@@ -41,38 +48,43 @@ class Judge:
         self.objects: dict[str, str] = {}  # the digest of each mix's objects, by the mix's key
         self.is_flaky = False
         self._runs: defaultdict[str, Counter[str]] = defaultdict(Counter)  # by that digest
-        self._rates: tuple[float, float] | None = None  # of failure, at the good and the bad end
-        self._odds_to_steer = _ODDS_TO_STEER
+        # The failure rates at the good and the bad end.
+        self._rates: tuple[float, float] | None = None
+        self._odds_to_decide = _ODDS_TO_DECIDE
         self._confirmed: set[tuple[str, str]] = set()
         self._coin = random.Random(0)
 
     def sample(self, mix: Mix, runs: int) -> Counter[str]:
-        """Returns the verdicts of at least that many runs, or of fewer if the build fails."""
+        """Tests a choice of flags until it has at least `runs` results, and returns their counts.
+
+        Earlier runs are included. There are fewer results if the build fails.
+        """
         if mix.key not in self.objects and not self._build(mix):
             return Counter()
-        seen = self._runs[self.objects[mix.key]]
-        while seen.total() < runs and self._run(mix):
+        verdicts = self._runs[self.objects[mix.key]]
+        while verdicts.total() < runs and self._run(mix):
             pass
-        return seen
+        return verdicts
 
     def fails(self, mix: Mix, runs: int = 1) -> bool | None:
-        """Says whether the mix has the bug, or returns None if the test cannot tell.
+        """Returns whether the test fails with this choice of flags, or None if that is undecided.
 
-        This is good enough to steer the search. Only `confirms` proves anything.
+        The answer is good enough to guide the search, but only `confirms` gives statistical proof.
         """
-        seen = self.sample(mix, runs)
+        verdicts = self.sample(mix, runs)
         if self._rates:
-            return self._fails_by_rate(mix, seen, *self._rates)
+            return self._fails_by_rate(mix, verdicts, *self._rates)
         if self.is_flaky:
             raise UnconfirmedError
-        return bool(seen[FAILS]) if seen[FAILS] or seen[PASSES] else None
+        return bool(verdicts[FAILS]) if verdicts[FAILS] or verdicts[PASSES] else None
 
     def confirms(self, failing: Mix, passing: Mix) -> bool:
-        """Says whether new runs prove that the first mix fails more often than the second.
+        """Returns whether new test runs prove that the `failing` flags fail more often than
+        `passing`.
 
-        A coin chooses the mix for each run. If the difference between the mixes does not matter,
-        a verdict is as predicted with a chance of one half, whatever makes the test flaky. So luck
-        takes the likelihood ratio to N in at most one of N comparisons.
+        Each run picks one of the two at random. If the difference between them does not matter, a
+        result matches the prediction with probability one half, whatever makes the test flaky. So
+        chance takes the likelihood ratio to N in at most one of N comparisons.
         """
         if (failing.key, passing.key) in self._confirmed:
             return True
@@ -99,43 +111,48 @@ class Judge:
         return False
 
     def measure_flakiness(self) -> None:
-        """Measures how often each end fails, and makes later verdicts rest on more runs.
+        """Measures the test's failure rate with all-good and with all-bad flags.
 
-        It raises CtviewError if the ends are too much alike for a search.
+        Later decisions use these rates and take several runs; each further call raises the evidence
+        required. Raises CtviewError if the two rates are too close for a search.
         """
         if self._rates:
-            self._odds_to_steer *= 10
+            self._odds_to_decide *= 10
         else:
             self.session.tell("the test is flaky, so each step now takes several runs")
             self._confirmed.clear()
         rates = []
         for end in (self.good_end, self.bad_end):
-            seen = self.sample(end, _RUNS_TO_MEASURE)
-            rates.append((seen[FAILS] + 0.5) / (seen[FAILS] + seen[PASSES] + 1))
+            verdicts = self.sample(end, _RUNS_TO_MEASURE)
+            rates.append((verdicts[FAILS] + 0.5) / (verdicts[FAILS] + verdicts[PASSES] + 1))
         if rates[1] - rates[0] < _LEAST_RATE_GAP:
             raise self.too_flaky()
         self._rates = rates[0], rates[1]
 
     def describe_flakiness(self) -> str:
-        """Says how often the test has failed at each end."""
+        """Returns a phrase that says how often the test failed with all-good and all-bad flags."""
         parts = []
         for end in (self.good_end, self.bad_end):
-            seen = self.sample(end, 0)
-            parts.append(f"{seen[FAILS]} of {seen.total()} runs with {end.label}")
+            verdicts = self.sample(end, 0)
+            parts.append(f"{verdicts[FAILS]} of {verdicts.total()} runs with {end.label}")
         return f"it failed in {parts[0]}, and in {parts[1]}"
 
     def too_flaky(self) -> CtviewError:
-        """Returns the error that ends a search with such a test."""
+        """Returns the error for a test that is too flaky to search with."""
         return CtviewError(
             "cannot tell which file is at fault, because the test is flaky: it both passes and "
             f"fails with the same objects. In all, {self.describe_flakiness()}. {_ADVICE}"
         )
 
     def _fails_by_rate(self, mix: Mix, seen: Counter[str], good: float, bad: float) -> bool | None:
-        """Runs a sequential probability ratio test between the failure rates of the two ends."""
-        for _ in range(_MOST_RUNS_TO_STEER):
+        """Returns whether the flags fail a flaky test, by a sequential probability ratio test.
+
+        `good` and `bad` are the failure rates with all-good and all-bad flags, and `seen` counts
+        the results so far. Returns None if the runs do not decide it.
+        """
+        for _ in range(_MOST_RUNS_TO_DECIDE):
             evidence = seen[FAILS] * log(bad / good) + seen[PASSES] * log((1 - bad) / (1 - good))
-            if abs(evidence) >= log(self._odds_to_steer):
+            if abs(evidence) >= log(self._odds_to_decide):
                 return evidence > 0
             is_untestable = seen[UNCLEAR] == seen.total() >= 3
             if is_untestable or mix.key not in self.objects or not self._run(mix):
@@ -147,17 +164,77 @@ class Judge:
         if objects is None:
             self.session.tell(f"{mix.label}: the build fails")
             return False
-        # An object that holds the time of its compile differs from build to build.
+        # Keep the first digest: an object that contains __TIME__ differs in every build.
         self.objects.setdefault(mix.key, objects)
         return True
 
     def _run(self, mix: Mix, purpose: str = "") -> str | None:
-        """Tests the mix once. Returns None if its build fails."""
+        """Builds a choice of flags and runs the test once.
+
+        Returns the result, or None on a build error.
+        """
         if not self._build(mix):
             return None
-        verdict, seen = self.session.test(), self._runs[self.objects[mix.key]]
-        seen[verdict] += 1
-        self.is_flaky |= bool(seen[PASSES] and seen[FAILS])
+        verdict, verdicts = self.session.test(), self._runs[self.objects[mix.key]]
+        verdicts[verdict] += 1
+        self.is_flaky |= bool(verdicts[PASSES] and verdicts[FAILS])
         self.progress.count_step()
         self.session.tell(f"step {self.progress.steps}, {purpose}{mix.label}: the test {verdict}")
         return verdict
+
+
+class Progress:
+    """The test results of a bisect search, saved so that it can resume after an interruption.
+
+    The test, or a file that it reads, may have changed in between. So saved results only guide the
+    search towards a suspect, which new runs of the test must then confirm.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self.steps = 0
+        # Whether each mix failed in an interrupted search, by its key.
+        self.earlier: dict[str, bool] = {}
+        self._current: dict[str, bool] = {}
+        self._path = folder / "progress.json"
+        self._ends: list[str] = []
+
+    @property
+    def is_saved(self) -> bool:
+        """Whether an interrupted search has been saved."""
+        return self._path.exists()
+
+    def begin(self, ends: list[str]) -> int:
+        """Loads the saved search if its objects are unchanged, and returns its number of test runs.
+
+        `ends` holds the digests of the objects built with all-good and with all-bad flags. Returns
+        0 if there is nothing to resume.
+        """
+        self._ends, steps = ends, 0
+        with suppress(OSError, ValueError, TypeError, KeyError):
+            saved = json.loads(self._path.read_bytes())
+            if saved["ends"] == ends:
+                self.earlier, steps = dict(saved["verdicts"]), int(saved["steps"])
+        self.steps += steps
+        self._save()
+        return steps
+
+    def count_step(self) -> None:
+        """Counts a run of the test."""
+        self.steps += 1
+        self._save()
+
+    def record(self, mix_key: str, fails: bool) -> None:
+        """Saves whether the test failed with the choice of flags that has this key."""
+        self._current[mix_key] = fails
+        self._save()
+
+    def discard_verdicts(self) -> None:
+        """Discards all saved test results, after they have led to a wrong suspect."""
+        self.earlier, self._current = {}, {}
+        self._save()
+
+    def _save(self) -> None:
+        if self._ends:
+            verdicts = self.earlier | self._current
+            saved = {"ends": self._ends, "steps": self.steps, "verdicts": verdicts}
+            write_atomically(self._path, [json.dumps(saved).encode()], durable=False)

@@ -1,4 +1,4 @@
-"""Finds the lines for CMake or make that keep a file at the good flags, where there are any."""
+"""Finds the lines to add to CMakeLists.txt or a makefile to compile one file at the good flags."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _CMAKE_SOURCE_FOLDER = re.compile(rb"^CMAKE_HOME_DIRECTORY:INTERNAL=(.+)$", re.M
 
 
 class Override(NamedTuple):
-    """A line to paste into a build file, or the reason why there is none."""
+    """A line for a build file that keeps one source at the good flags, or why there is none."""
 
     file: str
     tool: str = ""  # CMAKE or MAKE
@@ -29,9 +29,9 @@ class Override(NamedTuple):
 
 
 def safe_flags(request: Request) -> tuple[list[str], list[str]]:
-    """Returns the flags that give the good ones after the bad ones, and the bad ones that last.
+    """Returns the flags to append to undo the bad flags, and the bad flags that cannot be undone.
 
-    A later -O1 replaces -O3, but leaves -ffast-math on.
+    The good flags alone are not enough: a later -O1 replaces -O3, but leaves -ffast-math on.
     """
     replaced = set(map(_setting_of, request.good))
     extra = [flag for flag in request.bad if _setting_of(flag) not in replaced]
@@ -41,7 +41,10 @@ def safe_flags(request: Request) -> tuple[list[str], list[str]]:
 
 
 def find_overrides(session: Session, good_end: Mix, files: list[str]) -> list[Override]:
-    """Returns the overrides for all compiles of the files. Under make, it builds once more."""
+    """Returns a CMake or make line for each compile of these files that keeps it at the good flags.
+
+    With make, this runs one more build to find out which variables reach the compiler.
+    """
     flags = safe_flags(session.request)[0]
     compiled = session.compiled
     targets = set()
@@ -60,11 +63,11 @@ def find_overrides(session: Session, good_end: Mix, files: list[str]) -> list[Ov
 
 def _override_for(entry: Compiled, compiled: list[Compiled], flags: list[str]) -> Override:
     if not flags:
-        return Override(entry.file, obstacle="No added option gives it the good flags.")
+        return Override(entry.file, obstacle="Appending options cannot give it the good flags.")
     if entry.uses_precompiled_header:
         obstacle = (
             "It uses a precompiled header, which is valid for only one set of flags, so it must "
-            "include the header's text instead."
+            "include the header itself instead."
         )
         return Override(entry.file, obstacle=obstacle)
     if target := _cmake_target(entry):
@@ -84,13 +87,13 @@ def _cmake_target(entry: Compiled) -> str | None:
 
 def _cmake_override(entry: Compiled, target: str, flags: list[str]) -> Override:
     if "/CMakeFiles/" in entry.file:
-        obstacle = "CMake generates it, as for a unity build; turn that off and search again."
+        obstacle = "CMake generates it, as in a unity build; turn that off and run bisect again."
         return Override(entry.file, obstacle=obstacle)
     folders = _cmake_folders(entry)
     if not folders:
         return Override(entry.file, obstacle="The build's CMakeCache.txt was not found.")
     source_folder, binary_folder = folders
-    # A source property counts only under the file's full path, and in the target's directory.
+    # A source property takes effect only with the file's full path, and in the target's directory.
     file, variable, base = Path(entry.file), "CMAKE_SOURCE_DIR", source_folder
     if file.is_relative_to(binary_folder) and not source_folder.is_relative_to(binary_folder):
         variable, base = "CMAKE_BINARY_DIR", binary_folder
@@ -105,7 +108,7 @@ def _cmake_override(entry: Compiled, target: str, flags: list[str]) -> Override:
 
 
 def _cmake_folders(entry: Compiled) -> tuple[Path, Path] | None:
-    """Returns the top-level source and binary directories of the build."""
+    """Returns CMake's top-level source and binary directories, or None without a CMakeCache.txt."""
     for folder in Path(entry.output or "").parents:
         cache = folder / "CMakeCache.txt"
         if cache.is_file() and (match := _CMAKE_SOURCE_FOLDER.search(cache.read_bytes())):
@@ -115,15 +118,15 @@ def _cmake_folders(entry: Compiled) -> tuple[Path, Path] | None:
 
 def _make_override(entry: Compiled, compiled: list[Compiled], flags: list[str]) -> Override:
     rule = entry.make_folder, entry.make_target
-    for other in compiled:
-        if (other.make_folder, other.make_target) == rule and other.file != entry.file:
+    for sibling in compiled:
+        if (sibling.make_folder, sibling.make_target) == rule and sibling.file != entry.file:
             obstacle = (
                 f"The recipe for {entry.make_target} compiles other files too, so this file needs "
                 "a compile command of its own."
             )
             return Override(entry.file, obstacle=obstacle)
     settings = set(map(_setting_of, flags))
-    obstacle = f"No flags appended to CFLAGS or a similar variable reach {entry.make_target}."
+    obstacle = f"The recipe for {entry.make_target} ignores additions to CFLAGS and the like."
     for variable in FLAG_VARIABLES:
         if variable not in entry.options_after:
             continue
@@ -137,7 +140,7 @@ def _make_override(entry: Compiled, compiled: list[Compiled], flags: list[str]) 
 
 
 def _setting_of(flag: str) -> str:
-    """Returns a name that is the same for flags of which the last one wins."""
+    """Returns a key that is equal for flags that override each other, such as -O1 and -O3."""
     if flag.startswith("-O"):
         return "-O"
     return re.sub(r"^-([fm])no-", r"-\1", flag).partition("=")[0]

@@ -1,4 +1,4 @@
-"""Builds the report of `ctview bisect`. Scripts rely on the JSON: add fields, and change none."""
+"""Builds the report of `ctview bisect`. Scripts rely on its JSON, so only add fields to it."""
 
 from __future__ import annotations
 
@@ -15,9 +15,9 @@ from ctview.output.report import Code, Heading, Note, Paragraph, Report, Section
 
 
 def bisect_report(result: Result, request: Request, objects: str) -> Report:
-    """Returns the culprits, their cures, and the lines that keep them safe.
+    """Returns the report: the failing files, the options that fix them, and build-file lines.
 
-    `objects` says what has become of the files that the search built.
+    `objects` is the closing sentence, which says whether the search's outputs were removed.
     """
     good, bad = shlex.join(request.good), shlex.join(request.bad)
     count = len(result.culprits)
@@ -31,14 +31,14 @@ def bisect_report(result: Result, request: Request, objects: str) -> Report:
         warnings += _untested_cures(culprit)
     if lasting:
         warnings.append(
-            f"Appending the good flags does not undo {shlex.join(lasting)}; keep that from these "
-            "files yourself"
+            f"Appending the good flags does not undo {shlex.join(lasting)}; remove that from the "
+            "compile commands of these files yourself"
         )
 
     def sections() -> Iterator[Section]:
-        for each in result.culprits:
-            yield from _culprit_sections(each, bad)
-        yield Heading(f"To keep just these at {good}")
+        for culprit in result.culprits:
+            yield from _culprit_sections(culprit, bad)
+        yield Heading(f"To compile only these files at {good}")
         yield from _lines_to_paste(result.overrides)
         yield from map(Paragraph, instructions)
 
@@ -66,28 +66,28 @@ def _untested_cures(culprit: Culprit) -> Iterator[str]:
     if options := ", ".join(cure.option for cure in culprit.refused):
         checks = "; ".join(dict.fromkeys(cure.confirm for cure in culprit.refused))
         yield (
-            f"{name} is untested with {options}: the build fails, as it does if the compiler lacks "
-            f"an option, or if C++ modules need it in all files. "
+            f"{name} is untested with {options}, because the build fails. The compiler may lack "
+            "the option, or C++ modules may need it in all files. "
             f"To check for that kind of bug: {checks}"
         )
     if options := ", ".join(cure.option for cure in culprit.undecided):
-        yield f"The test could not tell whether {name} is cured by {options}"
+        yield f"The test results do not show whether {options} fixes {name}"
 
 
 def _culprit_sections(culprit: Culprit, bad: str) -> Iterator[Section]:
     yield Heading(_name(culprit.compiled.file))
     if culprit.partners:
         others = " and ".join(map(_name, culprit.partners))
-        yield Note(f"It fails together with {others}, and not alone.")
+        yield Note(f"The test fails only if the bad flags are also used for {others}.")
     if not culprit.cures:
         yield Note(
-            f"No option was shown to cure it at {bad}. Build the whole program with "
-            "-fsanitize=address,undefined, and only then suspect the compiler."
+            f"None of the options tried fixes it at {bad}. Build the whole program with "
+            "-fsanitize=address,undefined before you suspect the compiler."
         )
     elif culprit.needs_all:
-        yield Note("No option cures it alone; these do together.")
+        yield Note("No single option fixes it, but the following options together do.")
     for cure in culprit.cures:
-        yield Note(f"{cure.option} cures it. {cure.suggests} To confirm: {cure.confirm}")
+        yield Note(f"{cure.option} fixes it. {cure.suggests} To confirm: {cure.confirm}")
     yield Note(_where_the_bug_is(culprit))
 
 
@@ -100,20 +100,20 @@ def _where_the_bug_is(culprit: Culprit) -> str:
         )
     if not culprit.cures:
         return (
-            "This file is where the flags matter. The bug itself may well be in another file, such "
-            "as one that overwrites this file's variables or passes it invalid arguments."
+            "The flags of this file trigger the failure, but the bug may well be in another file, "
+            "such as one that overwrites this file's variables or passes it invalid arguments."
         )
-    return "This file is where the flags matter. The bug itself can be in another file."
+    return "The flags of this file trigger the failure, but the bug can be in another file."
 
 
 def _culprit_fields(culprit: Culprit) -> dict[str, Any]:
-    options = [each.option for each in culprit.cures]
+    options = [cure.option for cure in culprit.cures]
     return {
         "name": _name(culprit.compiled.file),
         "cures": [" ".join(options)] if culprit.needs_all else options,
         "only_with": list(map(_name, culprit.partners)),
         "has_no_code": culprit.has_no_code,
-        "explained": [each._asdict() for each in culprit.cures],
+        "explained": [cure._asdict() for cure in culprit.cures],
     }
 
 
@@ -137,7 +137,7 @@ def _lines_to_paste(overrides: list[Override]) -> Iterator[Section]:
 
 
 def _instruction(override: Override, flags: list[str]) -> str:
-    text = f"There is no line to paste for {_name(override.file)}. {override.obstacle}"
+    text = f"No build-file line can be suggested for {_name(override.file)}. {override.obstacle}"
     if flags:
         text += f" Change the build so that {shlex.join(flags)} comes last on this file's command."
     return text

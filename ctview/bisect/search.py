@@ -1,26 +1,30 @@
-"""Finds the files that need the good flags, and the options that cure each."""
+"""Finds the source files that fail at the bad flags, and the compiler options that fix each."""
 
 from __future__ import annotations
 
 import os
 import random
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import combinations
 from math import ceil, log2
 
+from elftools.common.exceptions import ELFError
+from elftools.elf.constants import SH_FLAGS
+from elftools.elf.elffile import ELFFile
+
 from ctview.bisect.cures import Cure, cures_for
 from ctview.bisect.judge import Judge, UnconfirmedError
-from ctview.bisect.object_code import has_no_code
 from ctview.bisect.overrides import Override, find_overrides
 from ctview.bisect.session import FAILS, PASSES, UNCLEAR, Mix, Session
 from ctview.build_hook.build import Compiled
 from ctview.model.display import counted
 from ctview.model.errors import CtviewError
 
-_ORDERS = 3  # that are tried when the test cannot tell
-_ATTEMPTS = 4  # at a search whose result new runs confirm
-_RUNS_BEFORE_REFUSING = 8  # of an end that is not as the user said
+_ORDERS = 3  # how many orders of the files to try when test results are inconclusive
+_ATTEMPTS = 4  # how often to search before giving up on a confirmed result
+_RUNS_BEFORE_REFUSING = 8  # if the good flags fail, or the bad flags pass
 _RUNS_OF_THE_REST = 4  # with only the culprits at the good flags
 _LTO = (
     "The build uses link-time optimization, which optimizes files together, whatever flags each "
@@ -30,20 +34,20 @@ _LTO = (
 
 @dataclass
 class Culprit:
-    """A file that needs the good flags."""
+    """A source file that makes the test fail at the bad flags, with the options that fix it."""
 
     compiled: Compiled
     partners: list[str]  # the files that must have the bad flags too, for the test to fail
     has_no_code: bool  # it defines only data
     cures: list[Cure] = field(default_factory=list)
     refused: list[Cure] = field(default_factory=list)  # the build fails with these
-    undecided: list[Cure] = field(default_factory=list)  # the test could not tell
+    undecided: list[Cure] = field(default_factory=list)  # the test was inconclusive with these
     needs_all: bool = False  # the cures work only together
 
 
 @dataclass
 class Result:
-    """The culprits. The test has passed with just these at the good flags."""
+    """The result of a bisect search. The test has passed with only `culprits` at the good flags."""
 
     culprits: list[Culprit]
     files: int
@@ -56,34 +60,39 @@ class Result:
 def minimal(
     pool: Sequence[str], holds: Callable[[list[str], int], bool | None]
 ) -> list[str] | None:
-    """Returns a part of the pool for which `holds` is true, and without any one of which it is not.
+    """Finds a minimal subset of `pool` for which the predicate `holds` is true, by bisection.
 
-    It must be true of the pool and false of nothing. It also gets the number of steps that may
-    remain, and may answer None. The result is None if that happens too often.
+    `holds` must be true for the whole pool and false for an empty list. Its second argument is an
+    estimate of the steps left. It may return None for "inconclusive"; if that happens too often,
+    the result is None.
     """
-    found: list[str] = []
+    needed: list[str] = []
     while pool:
         low, high = 0, len(pool)  # it holds with the first `high`, and not with the first `low`
         while high - low > 1:
             left = ceil(log2(high - low))
-            for cut in sorted(range(low + 1, high), key=lambda n: abs(2 * n - low - high))[:4]:
-                if (answer := holds([*found, *pool[:cut]], left)) is not None:
+            cuts = sorted(range(low + 1, high), key=lambda cut: abs(2 * cut - low - high))
+            for cut in cuts[:4]:
+                if (answer := holds([*needed, *pool[:cut]], left)) is not None:
                     break
             else:
                 return None
             low, high = (low, cut) if answer else (cut, high)
-        found, pool = [*found, pool[high - 1]], pool[: high - 1]
-        if (answer := holds(found, 0)) is not False:
-            return found if answer else None
+        needed, pool = [*needed, pool[high - 1]], pool[: high - 1]
+        if (answer := holds(needed, 0)) is not False:
+            return needed if answer else None
     return None
 
 
 def bisect(judge: Judge) -> Result:
-    """Runs the whole search, and starts it again if new runs do not confirm its result."""
+    """Finds the files that fail at the bad flags, and the options that fix them.
+
+    The search restarts, a few times at most, if repeated test runs do not confirm its result.
+    """
     session, progress = judge.session, judge.progress
     is_resuming = progress.is_saved
     if is_resuming:
-        session.tell("checking both ends again before resuming the interrupted search")
+        session.tell("retesting the good and the bad flags before resuming the interrupted search")
     _check_end(judge, judge.good_end, PASSES)
     _check_end(judge, judge.bad_end, FAILS)
     if steps := progress.begin([judge.objects[end.key] for end in (judge.good_end, judge.bad_end)]):
@@ -116,34 +125,34 @@ def bisect(judge: Judge) -> Result:
     if judge.is_flaky:
         raise judge.too_flaky()
     raise CtviewError(
-        "cannot tell which file is at fault, because builds that succeeded before failed when they "
-        f"were repeated, or the test could not tell. The last said: {session.last_output}"
+        "cannot tell which file is at fault: builds that had succeeded failed when repeated, or "
+        f"the test exited with 125 (cannot tell). Last output: {session.last_output}"
     )
 
 
 def _check_end(judge: Judge, end: Mix, expected: str) -> None:
     session = judge.session
-    seen = judge.sample(end, 2)
-    if seen and not seen[expected]:
-        seen = judge.sample(end, _RUNS_BEFORE_REFUSING)
-    if seen[expected]:
+    verdicts = judge.sample(end, 2)
+    if verdicts and not verdicts[expected]:
+        verdicts = judge.sample(end, _RUNS_BEFORE_REFUSING)
+    if verdicts[expected]:
         return
-    verdict = next((verdict for verdict in (PASSES, FAILS) if seen[verdict]), UNCLEAR)
+    verdict = next((verdict for verdict in (PASSES, FAILS) if verdicts[verdict]), UNCLEAR)
     if verdict == UNCLEAR:
-        cause = "the test exits with 125" if seen else "the build fails"
+        cause = "the test exits with 125" if verdicts else "the build fails"
     else:
         cause = f"the test {verdict}"
-    said = f". It said: {session.last_output}" if session.last_output and verdict != PASSES else ""
+    output = f". Output: {session.last_output}" if session.last_output and verdict != PASSES else ""
     hint = f". {_LTO}" if _has_lto(session) else ""
     if verdict == PASSES and not hint:
         files = counted(len({entry.file for entry in session.compiled}), "file")
         hint = (
-            f" in {counted(seen[PASSES], 'run')}. If it is flaky, have it run several times and "
-            f"fail if any run fails. The flags went to the compiles of only {files}, and to no "
-            "link; if there are more, let the build command clean first"
+            f" in {counted(verdicts[PASSES], 'run')}. If it is flaky, make it run several times "
+            f"and fail if any run fails. The flags were added to the compiles of only {files}, and "
+            "to no link; if there are more files, make the build command clean first"
         )
     name = "good" if expected == PASSES else "bad"
-    raise CtviewError(f"with the {name} flags ({' '.join(end.others)}) {cause}{said}{hint}")
+    raise CtviewError(f"with the {name} flags ({' '.join(end.others)}) {cause}{output}{hint}")
 
 
 def _find_culprits(judge: Judge, compiled: list[Compiled], warnings: list[str]) -> list[Culprit]:
@@ -155,17 +164,17 @@ def _find_culprits(judge: Judge, compiled: list[Compiled], warnings: list[str]) 
             raise UnconfirmedError
         if not group:
             message = (
-                "too many mixes of the flags fail to build, or make the test exit with 125, to "
-                f"find a tested result. The last said: {judge.session.last_output}"
+                "cannot find the file at fault: too many combinations of the flags fail to build, "
+                f"or make the test exit with 125. Last output: {judge.session.last_output}"
             )
             if names := ", ".join(os.path.relpath(culprit.compiled.file) for culprit in culprits):
-                message += f". Found before that: {names}"
+                message += f". Files found so far: {names}"
             raise CtviewError(". ".join([message, *warnings]))
         for file in sorted(group):
             partners = sorted({*group} - {file})
             if not judge.confirms(_mix_of(judge, group), _mix_of(judge, partners)):
                 raise UnconfirmedError
-            culprits.append(Culprit(by_file[file], partners, has_no_code(by_file[file])))
+            culprits.append(Culprit(by_file[file], partners, _has_no_code(by_file[file])))
         rest = [file for file in rest if file not in group]
     if judge.fails(_mix_of(judge, rest), _RUNS_OF_THE_REST) is not False:
         raise UnconfirmedError
@@ -180,7 +189,10 @@ def _find_culprits(judge: Judge, compiled: list[Compiled], warnings: list[str]) 
 
 
 def _find_group(judge: Judge, suspects: list[str]) -> list[str] | None:
-    """Returns files that seem to fail together at the bad flags, and not with one fewer."""
+    """Returns a minimal set of files that seem to fail the test when all have the bad flags.
+
+    Returns None if the test results are too inconclusive.
+    """
 
     def fails(files: list[str], left: int = 0) -> bool | None:
         mix = _mix_of(judge, files, left)
@@ -195,28 +207,32 @@ def _find_group(judge: Judge, suspects: list[str]) -> list[str] | None:
         order = random.Random(seed).sample(suspects, len(suspects)) if seed else suspects
         if group := minimal(order, fails):
             # One file can hide another's fault, so only a test shows that each partner is needed.
-            while fewer := next(
-                filter(fails, map(list, combinations(group, len(group) - 1))), None
-            ):
+            while True:
+                subsets = map(list, combinations(group, len(group) - 1))
+                fewer = next(filter(fails, subsets), None)
+                if not fewer:
+                    return group
                 group = fewer
-            return group
     return None
 
 
 def _mix_of(judge: Judge, files: list[str], steps_left: int = 0) -> Mix:
-    """Returns the mix with these files at the bad flags, and all others at the good flags."""
+    """Returns the choice of flags with these files at the bad flags, and all others at the good."""
     if not files:
         return judge.good_end
     request = judge.session.request
     names = f"{os.path.relpath(files[0])} alone" if len(files) == 1 else counted(len(files), "file")
     label = f"{names} at {' '.join(request.bad)}"
     if steps_left:
-        label += f" (about {steps_left} more to find a suspect)"
+        label += f" (about {steps_left} more to find the file)"
     return Mix(request.good, dict.fromkeys(files, request.bad), label)
 
 
 def _find_cures(judge: Judge, culprit: Culprit) -> None:
-    """Tries each option alone and, if none helps, looks for the fewest that help together."""
+    """Finds the compiler options that fix a failing file, and stores them in `culprit`.
+
+    Each option is tried alone. If none helps, this looks for the fewest that help together.
+    """
     good, bad, file = judge.session.request.good, judge.session.request.bad, culprit.compiled.file
     uncured = _mix_of(judge, [file, *culprit.partners])
 
@@ -260,7 +276,19 @@ def _find_cures(judge: Judge, culprit: Culprit) -> None:
 
 def _has_lto(session: Session) -> bool:
     for entry in session.compiled:
-        switches = [o for o in entry.options if o.startswith(("-flto", "-fno-lto", "-ipo"))]
-        if switches and switches[-1] != "-fno-lto":
+        lto = [flag for flag in entry.options if flag.startswith(("-flto", "-fno-lto", "-ipo"))]
+        if lto and lto[-1] != "-fno-lto":
+            return True
+    return False
+
+
+def _has_no_code(compiled: Compiled) -> bool:
+    """Returns whether the compile's object file is known to contain only data, and no code."""
+    for path in (compiled.kept_object, compiled.output or ""):
+        with suppress(OSError, ELFError), open(path, "rb") as file:
+            for section in ELFFile(file).iter_sections():
+                is_code = section["sh_flags"] & SH_FLAGS.SHF_EXECINSTR and section["sh_size"]
+                if is_code or section.name.startswith(".gnu.lto"):
+                    return False
             return True
     return False

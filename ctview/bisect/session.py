@@ -1,4 +1,4 @@
-"""Builds a mix of flags, runs the test, and remembers which mix is built."""
+"""Builds the project with a given choice of flags for each file, and runs the user's test."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ Flags = tuple[str, ...]
 
 
 class Request(NamedTuple):
-    """What the user asked for. The two commands are shell lines."""
+    """The options of `ctview bisect`. `build` and `test` are shell command lines."""
 
     good: Flags
     bad: Flags
@@ -33,7 +33,7 @@ class Request(NamedTuple):
 
 @dataclass(frozen=True)
 class Mix:
-    """The flags of each source in one build."""
+    """The flags for one build: `by_file` for the sources listed there, `others` for the rest."""
 
     others: Flags
     by_file: Mapping[str, Flags]
@@ -41,27 +41,28 @@ class Mix:
 
     @property
     def key(self) -> str:
-        """A name that is the same for the same flags."""
+        """A digest that identifies this choice of flags."""
         return digest(repr((self.others, sorted(self.by_file.items()))).encode())
 
 
 class Session(HookedBuild):
-    """The builds and tests of one search. `tell` prints a progress line."""
+    """Runs the builds and tests of one bisect search. `tell` prints a progress line."""
 
     def __init__(self, request: Request, scratch: Path, tell: Callable[[str], None]) -> None:
         name = digest(repr((os.getcwd(), request)).encode())
         super().__init__(request.build, user_cache_path("ctview") / "bisect" / name, scratch)
         self.request, self.tell = request, tell
-        self._built: tuple[str, str] | None = None  # the mix in the tree, and its objects' digest
+        # The key of the mix that is currently built, and the digest of its objects.
+        self._built: tuple[str, str] | None = None
         self._slowest = 0.0
 
     @property
     def last_output(self) -> str:
-        """The end of what the last build or test printed, on one line."""
+        """The last lines that the latest build or test printed, joined into one line."""
         return end_of(self.output)
 
     def build(self, mix: Mix) -> str | None:
-        """Builds the mix, and returns a digest of all its objects, or None if the build fails."""
+        """Builds with these flags, and returns a digest of all objects, or None on failure."""
         if self._built and self._built[0] == mix.key:
             return self._built[1]
         self._built = None
@@ -72,9 +73,10 @@ class Session(HookedBuild):
         return self._built[1]
 
     def build_with_markers(self, mix: Mix, targets: Iterable[str]) -> list[Compiled]:
-        """Builds with a marker in the flag variables of these make targets. Returns the compiles.
+        """Builds with a marker macro in CFLAGS and similar variables of these make targets.
 
-        The list is empty if that build fails.
+        Returns the compiles, which show where each marker ended up, or an empty list if the build
+        fails.
         """
         self.mark_make_targets(targets)
         self._built = None
@@ -87,13 +89,13 @@ class Session(HookedBuild):
             self.mark_make_targets([])
 
     def test(self) -> str:
-        """Runs the test once, and returns its verdict."""
+        """Runs the test once, and returns PASSES, FAILS or UNCLEAR. A timeout counts as FAILS."""
         # Code that optimization has broken often loops for ever.
         limit = self.request.timeout or (60 + 10 * self._slowest if self._slowest else None)
         began = time.monotonic()
         status = run_in_session(in_shell(self.request.test), os.environ, self.output, limit)
         if status is None:
-            self.tell(f"the test ran past {limit:.0f} s, and was stopped")
+            self.tell(f"the test timed out after {limit:.0f} s, and was stopped")
         elif status == 0:
             self._slowest = max(self._slowest, time.monotonic() - began)
         return PASSES if status == 0 else UNCLEAR if status == _CANNOT_TELL else FAILS

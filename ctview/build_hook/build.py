@@ -1,4 +1,9 @@
-"""Runs a build under the hook, and undoes what it made."""
+"""Runs the user's build so that every compile passes through ctview, and removes the results.
+
+A wrapper on the PATH would miss CMake's absolute compiler paths, or end up in CMake's cache. So a
+small C library, the hook, is preloaded into all of the build's programs. If a program's arguments
+name a source or an object file, the hook replaces the program with ctview's compiler wrapper.
+"""
 
 from __future__ import annotations
 
@@ -6,41 +11,89 @@ import json
 import marshal
 import os
 import shutil
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ctview.build_hook.hook import hooked_environment
-from ctview.build_hook.kept_compiles import LOG, OBJECTS, WANTED
+from ctview.build_hook.kept_compiles import ADDED_FLAGS, LOG, OBJECTS, PASSED, STATE
 from ctview.build_hook.make_probe import probe_makefile
-from ctview.build_hook.products import mark_as_changed, ninja_outputs, remove_products
+from ctview.build_hook.products import mark_as_changed, remove_products
 from ctview.build_hook.shell_line import in_shell, run_in_session
 from ctview.model.errors import CtviewError
+from ctview.toolchain import languages
+from ctview.toolchain.ninja import read_log
+from ctview.toolchain.preload import PRELOAD, build_library, c_string, is_preloadable, preload_list
+
+_START = (
+    "import sys; sys.path[:0] = {!r}; from ctview.build_hook.kept_compiles import exit_if_cached; "
+    "paths = exit_if_cached(); from ctview.build_hook.wrapper import run; run(*paths)"
+)
+_SOURCE = r"""
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/auxv.h>
+#include <unistd.h>
+static const char *const suffixes[] = {SUFFIXES, 0};
+static int is_source(const char *word) {
+    const char *dot = strrchr(word, '.');
+    for (int n = 0; dot && suffixes[n]; n++) if (!strcasecmp(dot, suffixes[n])) return 1;
+    return 0;
+}
+#ifndef __GLIBC__
+#error only glibc passes the arguments of the program to a library constructor
+#endif
+__attribute__((constructor)) static void divert(int count, char **words, char **settings) {
+    char *program = (char *)getauxval(AT_EXECFN), own[64];
+    if (!program || !getenv(STATE) || (count > 3 && !strcmp(words[3], START))) return;
+    snprintf(own, sizeof own, PASSED "=%d", (int)getpid());
+    for (; *settings; settings++) if (!strcmp(*settings, own)) {
+        strchr(*settings, '=')[1] = '0'; /* only once: a launcher execs its compiler in this PID */
+        return;
+    }
+    int first = 1, has_source = 0;
+    for (int n = 1; n < count && n < 3; n++) if (!strcmp(words[n], program)) first = n + 1;
+    for (int n = first; n < count; n++) has_source |= is_source(words[n]) || words[n][0] == '@';
+    if (!has_source) return;
+    char **line = calloc(count + 8, sizeof *line), **at = line;
+    *at++ = PYTHON, *at++ = "-IS", *at++ = "-c", *at++ = START, *at++ = program;
+    *at++ = first == 1 ? words[0] : program; /* a script's first word is its interpreter */
+    memcpy(at, words + first, (count - first) * sizeof *line);
+    execv(PYTHON, line);
+}
+"""
 
 
 @dataclass(frozen=True)
 class Compiled:
-    """The compile of one object."""
+    """The log entry for one source file that the build compiled under ctview's hook."""
 
     file: str
     output: str | None
     folder: str  # the compiler's working directory
     compiler: str
     options: list[str]
-    digest: str
-    kept_object: str = ""  # where a copy of the output may be
-    make_folder: str = ""  # these two are empty unless GNU make ran the compile
+    digest: str  # a hash of the object file
+    kept_object: str = ""  # the path of the cached copy of the object, which may not exist
+    make_folder: str = ""  # this and `make_target` are empty unless GNU make ran the compile
     make_target: str = ""
-    options_after: dict[str, list[str]] = field(default_factory=dict)  # by marked make variable
+    # See `make_probe.options_after_markers`.
+    options_after: dict[str, list[str]] = field(default_factory=dict)
     uses_precompiled_header: bool = False
     makes_assembly: bool = False
     program: str = ""  # the compiler's path
 
 
 class HookedBuild:
-    """The user's build command. `state` is a folder that outlives a ctview that is killed."""
+    """Runs the user's build command with extra compiler flags, and removes what it built.
+
+    The folder `state` holds the cache and the list of files to remove. It survives if ctview is
+    killed, so that the next run can clean up.
+    """
 
     def __init__(self, command: str, state: Path, scratch: Path) -> None:
         self.command, self.state, self.output = command, state, scratch / "output"
@@ -51,7 +104,7 @@ class HookedBuild:
         self.mark_make_targets([])
         makefiles = [*os.environ.get("MAKEFILES", "").split(), str(self._makefile)]
         self._environment["MAKEFILES"] = " ".join(makefiles)
-        self.clean_up()  # after a ctview that was killed
+        self.clean_up()  # in case an earlier run was killed
         (state / OBJECTS).mkdir(parents=True)
 
     def run(
@@ -60,47 +113,51 @@ class HookedBuild:
         by_file: Mapping[str, Sequence[str]] | None = None,
         limit: float | None = None,
     ) -> int | None:
-        """Builds, and returns the exit status, or None if the build ran past the limit.
+        """Runs the build, and returns its exit status, or None if it took over `limit` seconds.
 
-        With `by_file`, each source gets its own flags or else `flags`, and its object is reused by
-        later builds. Without it, `flags` are appended to every compile and link.
+        If `by_file` is given, each source gets its flags from there, or else `flags`, and objects
+        are cached for later builds. Otherwise `flags` are appended to every compile and link.
         """
-        # Every compile then passes through ctview, even if the build's own dependencies have gaps.
+        # Removing the outputs forces every compile to run, even with incomplete dependencies.
         if left := self._remove_products():
-            raise CtviewError(f"cannot remove {left[0]} to have it built with other flags")
-        wanted: tuple[Any, ...] = flags, None if by_file is None else dict(by_file)
-        (self.state / WANTED).write_bytes(marshal.dumps(wanted))
+            raise CtviewError(f"cannot remove {left[0]}, which must be rebuilt with other flags")
+        settings: tuple[Any, ...] = flags, None if by_file is None else dict(by_file)
+        (self.state / ADDED_FLAGS).write_bytes(marshal.dumps(settings))
         status = run_in_session(in_shell(self.command), self._environment, self.output, limit)
         if status != 0:
             return status
-        # A configure script removes its probes, and may name them anew each time.
+        # Ignore configure's test programs, which it deletes and may name differently each time.
         compiled = [entry for entry in self._logged() if os.path.exists(entry.file)]
         skipped = {entry.file for entry in self.compiled} - {entry.file for entry in compiled}
         if stale := sorted(filter(os.path.exists, skipped)):
             mark_as_changed(stale)
-            raise CtviewError(f"the build did not compile {stale[0]} again; let it clean first")
+            raise CtviewError(
+                f"the build did not recompile {stale[0]}; make the build command clean first"
+            )
         if not compiled:
             raise CtviewError(
-                "no compile passed through ctview. Let the build command compile everything, as "
-                "`make clean && make` does, with a compiler that has its usual name, runs on this "
-                "machine, is dynamically linked, keeps its environment and reads its source from "
+                "ctview saw no compile in the build. The build command must compile everything, as "
+                "`make clean && make` does. The compiler must have its usual name, run on this "
+                "machine, be dynamically linked, inherit the environment, and read its source from "
                 "a file"
             )
         self.compiled = compiled
         return 0
 
     def mark_make_targets(self, targets: Iterable[str]) -> None:
-        """Has later builds put a marker in the flag variables of these make targets."""
+        """Makes later builds append a marker macro to CFLAGS and similar variables of these
+        targets.
+        """
         self._makefile.write_bytes(os.fsencode(probe_makefile(targets)))
 
     def clean_up(self) -> list[str]:
-        """Removes the kept objects and what the builds made. Returns the files that remain."""
+        """Removes the cache and the builds' outputs. Returns the files that it cannot remove."""
         left = self._remove_products()
         shutil.rmtree(self.state / OBJECTS, ignore_errors=True)
         return left
 
     def forget(self) -> None:
-        """Removes the state folder."""
+        """Removes the state folder, including any saved progress."""
         shutil.rmtree(self.state, ignore_errors=True)
 
     def _remove_products(self) -> list[str]:
@@ -114,14 +171,15 @@ class HookedBuild:
         logged = []
         with suppress(FileNotFoundError):
             for line in (self.state / LOG).read_bytes().splitlines():
-                with suppress(ValueError, TypeError):  # its writer was killed
+                # The process that wrote the line was killed.
+                with suppress(ValueError, TypeError):
                     logged.append(Compiled(**json.loads(line)))
         return logged
 
 
 def _sources_with_untracked_products(logged: list[Compiled]) -> Iterator[str]:
-    """Yields the sources that the build may not compile again just because the output is gone."""
-    ninja_logs = {folder: ninja_outputs(folder) for folder in {entry.folder for entry in logged}}
+    """Yields the sources that must be touched, as deleting their output may not force a rebuild."""
+    ninja_logs = {folder: _ninja_outputs(folder) for folder in {entry.folder for entry in logged}}
     for entry in logged:
         known_to_ninja = ninja_logs[entry.folder]
         if entry.makes_assembly or not os.path.exists(entry.output or ""):
@@ -129,3 +187,37 @@ def _sources_with_untracked_products(logged: list[Compiled]) -> Iterator[str]:
             yield entry.file
         elif known_to_ninja is not None and entry.output not in known_to_ninja:
             yield entry.file  # the rule's output is another file, such as a stamp
+
+
+def _ninja_outputs(folder: str) -> set[str] | None:
+    """Returns the paths that ninja has built in the folder, or None if it has not run there."""
+    if not os.path.isfile(os.path.join(folder, ".ninja_log")):
+        return None
+    return {os.path.normpath(os.path.join(folder, output)) for output in read_log(folder)}
+
+
+def hooked_environment(scratch: Path, state: Path) -> dict[str, str]:
+    """Compiles the hook library into `scratch`, and returns an environment that preloads it."""
+    library, package = scratch / "hook.so", str(Path(__file__).parents[2])
+    if not is_preloadable(library):
+        raise CtviewError(
+            f"LD_PRELOAD cannot use {scratch}, as the path has a space or a colon; "
+            "set TMPDIR to another folder"
+        )
+    suffixes = (*languages.C_FAMILY, *languages.FORTRAN, *languages.HEADERS, *languages.OBJECTS)
+    macros = {
+        "SUFFIXES": ", ".join(map(c_string, suffixes)),
+        "STATE": c_string(STATE),
+        "PASSED": c_string(PASSED),
+        "PYTHON": c_string(sys.executable),
+        "START": c_string(_START.format([package])),
+    }
+    text = "".join(f"#define {name} {value}\n" for name, value in macros.items()) + _SOURCE
+    build_library(text, library)
+    return {
+        **os.environ,
+        STATE: str(state),
+        PRELOAD: preload_list(library, os.environ),
+        "ASAN_OPTIONS": f"verify_asan_link_order=0:{os.environ.get('ASAN_OPTIONS', '')}",
+        "CCACHE_DISABLE": "1",
+    }

@@ -1,6 +1,6 @@
-"""Answers a compile with the outputs of an earlier one that had the same command and inputs.
+"""The compile cache: restores the outputs of an earlier compile with the same command and inputs.
 
-It starts for every compile of every build, so it imports next to nothing.
+A new Python process imports this module for every compile, so it must import very little.
 """
 
 import marshal
@@ -8,87 +8,95 @@ import os
 import sys
 from hashlib import blake2b
 
-STATE = "CTVIEW_BISECT"  # names the folder that holds these six
-LINKED = "linked"  # lists the inputs of links
-WANTED, LOG, PRODUCTS, OBJECTS, TARGETS = "wanted", "log", "products", "objects", "targets"
+STATE = "CTVIEW_BISECT"  # the environment variable that names the state folder, which holds:
+ADDED_FLAGS = "wanted"  # the flags to add in the current build
+LOG = "log"  # one `Compiled` for each compile, as a line of JSON
+PRODUCTS = "products"  # a list of the files that were built with added flags
+TARGETS = "targets"  # a list of the make targets whose recipes built those files
+LINKED = "linked"  # a list of the inputs of links
+OBJECTS = "objects"  # the cache, a folder
+ENTRY = "entry"  # in each cache entry: the inputs, the outputs' paths and the log line
 # GNU make sets these for each recipe: its own working directory, and the rule's target.
 MAKE_FOLDER, MAKE_TARGET = "CTVIEW_BISECT_MAKE_FOLDER", "CTVIEW_BISECT_MAKE_TARGET"
-PASSED = "CTVIEW_BISECT_PASSED"  # names the process that ctview has looked at, and lets run
-ENTRY = "entry"  # beside a compile's kept outputs: its inputs, the outputs' places, its log line
-_VARIABLES = (
+PASSED = "CTVIEW_BISECT_PASSED"  # holds the PID of a process that the hook must not redirect again
+_VARIABLES_IN_KEY = (
     *("PATH", "CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "OBJC_INCLUDE_PATH"),
     *("COMPILER_PATH", "GCC_EXEC_PREFIX", "SOURCE_DATE_EPOCH", "CCC_OVERRIDE_OPTIONS"),
 )
 
 
-def answer() -> tuple[str, str]:
-    """Exits if it can answer, and else returns the arguments for `stand_in`.
+def exit_if_cached() -> tuple[str, str]:
+    """Restores the outputs of the intercepted command from the cache and exits, if possible.
 
-    The process's own arguments are the program's path, and then its words.
+    On a cache miss, returns the arguments for `wrapper.run`. `sys.argv[1:]` holds the path of the
+    intercepted program, followed by its own argv.
     """
     state = os.environ[STATE]
-    call = os.path.join(state, OBJECTS, f"{key_of(sys.argv[1:])}.call")
+    call = os.path.join(state, OBJECTS, f"{cache_key(sys.argv[1:])}.call")
     try:
         key, file = marshal.loads(content(call))
     except (OSError, EOFError, ValueError):
         return state, call
-    if restore(state, folder_of(state, key, flags_of(state, file))):
+    if restore(state, cache_folder(state, key, added_flags(state, file))):
         sys.exit(0)
     return state, call
 
 
-def key_of(words: list[str]) -> str:
-    """Returns the cache key of a command that runs in this folder and environment."""
-    settings = [os.environ.get(name) for name in _VARIABLES]
+def cache_key(words: list[str]) -> str:
+    """Returns the cache key of a command, which covers the working directory and environment."""
+    settings = [os.environ.get(name) for name in _VARIABLES_IN_KEY]
     return digest(repr((os.getcwd(), words, settings)).encode())
 
 
-def flags_of(state: str, file: str) -> list[str]:
-    """Returns the flags that the present build gives the source."""
-    others, by_file = marshal.loads(content(os.path.join(state, WANTED)))
-    return list((by_file or {}).get(file, others))
+def added_flags(state: str, file: str) -> list[str]:
+    """Returns the flags that the current build adds to the compile of this source file."""
+    default_flags, by_file = marshal.loads(content(os.path.join(state, ADDED_FLAGS)))
+    return list((by_file or {}).get(file, default_flags))
 
 
 def flags_are_by_file(state: str) -> bool:
-    """Says whether each source has its own flags, or all compiles and links get the same."""
-    return marshal.loads(content(os.path.join(state, WANTED)))[1] is not None
+    """Returns whether flags are added per source file, rather than to all compiles and links."""
+    return marshal.loads(content(os.path.join(state, ADDED_FLAGS)))[1] is not None
 
 
-def folder_of(state: str, key: str, flags: list[str]) -> str:
-    """Returns the folder for a command with these flags. It has a subfolder for each compile."""
+def cache_folder(state: str, key: str, flags: list[str]) -> str:
+    """Returns the cache folder for a command with these added flags.
+
+    It has one subfolder, a cache entry, for each version of the input files.
+    """
     return os.path.join(state, OBJECTS, digest(repr((key, flags)).encode()))
 
 
 def restore(state: str, folder: str) -> str | None:
-    """Puts in place the outputs of a kept compile whose inputs are unchanged, and logs it.
+    """Copies the outputs of a cache entry whose inputs are unchanged into the build, and logs it.
 
-    Returns the path of the kept object, or None if there is no such compile.
+    Returns the path of the cached object, or None if `folder` has no such entry.
     """
     for name in os.listdir(folder) if os.path.isdir(folder) else []:
         try:
             inputs, copies, line = marshal.loads(content(os.path.join(folder, name, ENTRY)))
-            if any(digest(content(path)) != known for path, known in inputs):
+            if any(digest(content(path)) != cached_digest for path, cached_digest in inputs):
                 continue
         except (OSError, EOFError, ValueError):
             continue
         if copies:
             note_product(state, copies[0][1])
         note_make_targets(state)
-        for kept, place in copies:
-            write(place, content(kept))
+        for cached, destination in copies:
+            write(destination, content(cached))
         write(os.path.join(state, LOG), line, "ab")
         return os.path.join(folder, name, "0.o")
     return None
 
 
 def note_product(state: str, path: str) -> None:
-    """Lists a file that is about to be written, so that ctview can remove it later."""
+    """Records a file that the build is about to write, so that ctview can remove it later."""
     entry = os.fsencode(os.path.join(os.getcwd(), path)) + b"\0"
     write(os.path.join(state, PRODUCTS), entry, "ab")
 
 
 def note_make_targets(state: str) -> None:
-    """Lists the target of the recipe that runs this process, and those of the outer makes."""
+    """Records the make target whose recipe started this process, and those of enclosing makes."""
     process, targets = "self", set()
     while True:
         try:

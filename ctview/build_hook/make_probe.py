@@ -1,4 +1,4 @@
-"""A makefile that GNU make reads before the build's own, so that each compile knows its rule."""
+"""Generates a makefile that GNU make reads first, which tells each compile its make target."""
 
 from __future__ import annotations
 
@@ -13,7 +13,11 @@ _MARKER = "-DCTVIEW_BISECT_"
 
 
 def probe_makefile(marked_targets: Iterable[str]) -> str:
-    """Returns the makefile's text. For these targets, it appends a marker to each flag variable."""
+    """Returns a makefile that exports make's directory and current target to every recipe.
+
+    For `marked_targets` it also appends a marker macro to CFLAGS and similar variables, to show
+    which of them reach the compiler.
+    """
     lines = [
         # Builds find their own folder from the first word of this list.
         "MAKEFILE_LIST := $(filter-out $(lastword $(MAKEFILE_LIST)),$(MAKEFILE_LIST))",
@@ -28,13 +32,16 @@ def probe_makefile(marked_targets: Iterable[str]) -> str:
 
 
 def appending_line(target: str, variable: str, flags: str) -> str:
-    """Returns the line that appends flags to a variable, for the recipe of one target."""
+    """Returns a makefile line that appends flags to a variable, for one target only."""
     return f"{for_make(target)}: private override {variable} += {flags}"
 
 
 def options_after_markers(compile_: Compile) -> dict[str, list[str]]:
-    """Returns, for each variable whose marker is on the command, the words that follow it."""
-    words = [word for option in compile_.options for word in option.words]
+    """Returns a map from make variables, such as CFLAGS, to the compiler options that follow them.
+
+    A variable is found by the marker macro that `probe_makefile` appended to it.
+    """
+    words = compile_.option_words
     following = {}
     for position, word in enumerate(words):
         if word.startswith(_MARKER):

@@ -1,6 +1,6 @@
-"""Makes a compile read the text of a precompiled header.
+"""Makes a compile include a header's source instead of its precompiled header.
 
-A precompiled header is valid for one set of flags, but bisect gives each source its own.
+A precompiled header is valid for only one set of flags, but bisect varies the flags per file.
 """
 
 from __future__ import annotations
@@ -17,18 +17,22 @@ from ctview.toolchain.languages import is_fortran
 
 
 def note_precompiled_header(compile_: Compile, outputs: list[str], state: str) -> None:
-    """Remembers the header that is being precompiled. `outputs` holds the values of -o."""
+    """Records which header a precompiled header is being built from.
+
+    `outputs` holds the values of the command's -o options.
+    """
     output = outputs[-1] if outputs else f"{compile_.source}.gch"
-    note_product(state, output)  # so that the next search sees it being made too
+    # So that it is deleted, and the next search sees it being built too.
+    note_product(state, output)
     folder = os.path.dirname(output)
-    precompiled = folder if folder.endswith(".gch") else output  # GCC takes a folder of variants
+    # GCC accepts a .gch folder that holds several variants.
+    precompiled = folder if folder.endswith(".gch") else output
     write(_record_of(precompiled, state), os.fsencode(compile_.path))
 
 
 def uses_precompiled_header(compile_: Compile) -> bool:
-    """Says whether the command names a precompiled header, or a header that has one beside it."""
-    words = [word for option in compile_.options for word in option.words]
-    if "-include-pch" in words:
+    """Returns whether the compile has `-include-pch`, or `-include`s a precompiled header."""
+    if "-include-pch" in compile_.option_words:
         return True
     for header in values_of("-include", compile_.options):
         for folder in ("", *values_of("-I", compile_.options)):
@@ -39,7 +43,7 @@ def uses_precompiled_header(compile_: Compile) -> bool:
 
 
 def without_precompiled_header(compile_: Compile, state: str) -> Compile:
-    """Returns the compile with each precompiled header replaced by its source."""
+    """Returns the compile with each precompiled header replaced by an `-include` of its source."""
     if compile_.family not in (GCC, CLANG) or is_fortran(compile_.source):
         return compile_
     options: list[Argument] = []
@@ -64,18 +68,18 @@ def without_precompiled_header(compile_: Compile, state: str) -> Compile:
             headers.insert(0, header)
     compile_ = replace(compile_, options=tuple(options))
     if compile_.family == GCC:
-        # GCC looks for a precompiled form only of the first header that a compile includes.
+        # GCC uses a precompiled header only for the first include, so include /dev/null first.
         for header in (os.devnull, *headers):
             compile_ = compile_.plus("-include", header)
     else:
-        # It is Clang's driver that looks for a precompiled form, and -Xclang bypasses the driver.
+        # Clang's driver is what looks for a precompiled header, and -Xclang bypasses the driver.
         for header in headers:
             compile_ = compile_.plus("-Xclang", "-include", "-Xclang", header)
     return compile_
 
 
 def _source_of_include(header: str, compile_: Compile, state: str) -> str:
-    """Finds the header of an -include, of which only the precompiled form may be on the path."""
+    """Returns the source of an `-include` header, even if only its .gch or .pch is on the path."""
     folders = ["", *values_of("-iquote", compile_.options), *values_of("-I", compile_.options)]
     for folder in folders:
         path = os.path.join(folder, header)

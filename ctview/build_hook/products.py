@@ -1,4 +1,4 @@
-"""Removes what was built with added flags, so that the next build makes it again."""
+"""Removes the files that were built with added flags, so that the next build recreates them."""
 
 from __future__ import annotations
 
@@ -11,9 +11,9 @@ from contextlib import suppress
 from itertools import pairwise
 
 from ctview.build_hook.kept_compiles import (
+    ADDED_FLAGS,
     PRODUCTS,
     TARGETS,
-    WANTED,
     content,
     digest,
     note_product,
@@ -27,7 +27,10 @@ LONG_AGO = (1, 1)
 
 
 def note_archive(state: str, words: list[str]) -> None:
-    """Lists the archive that `ar` gets with these arguments, and saves a copy if it exists."""
+    """Prepares to undo a run of `ar` with the arguments `words`.
+
+    A new archive is recorded for removal. An existing archive is backed up.
+    """
     archive = _archive_in(words)
     if not archive:
         return
@@ -40,13 +43,17 @@ def note_archive(state: str, words: list[str]) -> None:
         return
     write(os.path.join(state, _UPDATED_ARCHIVES), os.fsencode(archive) + b"\0", "ab")
     copy = shutil.copyfile(archive, f"{saved}.{os.getpid()}")
-    with suppress(FileExistsError):  # of parallel jobs, only the first has the unchanged archive
+    # With parallel jobs, only the first copy is of the unchanged archive.
+    with suppress(FileExistsError):
         os.link(copy, saved)
     os.unlink(copy)
 
 
 def remove_products(state: str) -> list[str]:
-    """Undoes what the last build made. Returns the files that still have the added flags."""
+    """Removes the last build's outputs and restores its archives.
+
+    Returns the files for which that failed, and which therefore still have the added flags.
+    """
     left = _restore_archives(state)
     for path in take_list(state, PRODUCTS):
         for product in (path, *_libtool_object(path)):
@@ -60,25 +67,11 @@ def remove_products(state: str) -> list[str]:
     return left + _outdate_make_targets(state)
 
 
-def ninja_outputs(folder: str) -> set[str] | None:
-    """Returns the paths that Ninja has built in the folder, or None if it has not run there."""
-    try:
-        lines = content(os.path.join(folder, ".ninja_log")).splitlines()
-    except OSError:
-        return None
-    outputs = set()
-    for line in lines:
-        fields = os.fsdecode(line).split("\t")
-        if len(fields) > 3:
-            outputs.add(os.path.normpath(os.path.join(folder, fields[3])))
-    return outputs
-
-
 def mark_as_changed(sources: Iterable[str]) -> None:
-    """Touches sources whose objects cannot be found, so that the build tool compiles them again.
+    """Touches sources whose objects cannot be found, so that the build tool recompiles them.
 
-    They come in the order of their compiles. The first becomes the newest, so that a generated
-    source stays older than the sources of its generator.
+    `sources` must be in compile order. The first gets the newest time, so that a generated source
+    stays older than the sources of its generator.
     """
     for source in reversed(dict.fromkeys(sources)):
         now = time.time_ns()
@@ -104,9 +97,9 @@ def _saved_copy_of(archive: str, state: str) -> str:
 
 
 def _restore_archives(state: str) -> list[str]:
-    """Restores the archives that existed before, and returns those that it cannot restore.
+    """Restores from backup the archives that `ar` updated. Returns those that cannot be restored.
 
-    They are not removed, because they may have members that the build cannot make again.
+    They are not simply removed, because they may have members that the build cannot recreate.
     """
     left = []
     for archive in take_list(state, _UPDATED_ARCHIVES):
@@ -125,16 +118,17 @@ def _restore_archives(state: str) -> list[str]:
 
 
 def _outdate_make_targets(state: str) -> list[str]:
-    """Makes make run each recipe again that compiled or linked. Returns the targets that resist.
+    """Makes the targets of recipes that compiled or linked look outdated, so that make reruns them.
 
-    Such a target may be a stamp file, or a copy of an object. Only an empty one is removed,
-    because another may be a file that the build needs in order to start, such as a makefile.
+    Returns the targets for which that failed. A target may be a stamp file or a copy of an object.
+    An empty target is removed. Any other only gets an old timestamp, because the build may need it
+    in order to start, as it does a makefile.
     """
     left = []
     for target in take_list(state, TARGETS):
         try:
             status = os.stat(target)
-            build_start = os.stat(os.path.join(state, WANTED)).st_mtime_ns
+            build_start = os.stat(os.path.join(state, ADDED_FLAGS)).st_mtime_ns
         except OSError:
             continue
         if not os.path.isfile(target) or status.st_mtime_ns < build_start:
@@ -150,7 +144,7 @@ def _outdate_make_targets(state: str) -> list[str]:
 
 
 def take_list(state: str, name: str) -> set[str]:
-    """Returns the paths in one of the state folder's lists, and empties it."""
+    """Returns the paths in the state folder's list file `name`, and deletes that file."""
     path = os.path.join(state, name)
     if not os.path.exists(path):
         return set()
@@ -160,7 +154,7 @@ def take_list(state: str, name: str) -> set[str]:
 
 
 def _libtool_object(path: str) -> list[str]:
-    """Returns the .lo file, if there is one, that is make's target in place of this object."""
+    """Returns a list with the libtool .lo file that stands for this object, or an empty list."""
     folder, name = os.path.split(path)
     target = os.path.join(folder.removesuffix("/.libs"), name.removesuffix(".o") + ".lo")
     with suppress(OSError):

@@ -1,4 +1,4 @@
-"""Runs a command in a session of its own, so that all of it can be ended."""
+"""Runs a command in its own process session, so that it can be stopped with all its children."""
 
 from __future__ import annotations
 
@@ -29,7 +29,10 @@ def run_in_session(
     limit: float | None = None,
     on_start: Callable[[subprocess.Popen[bytes]], None] = lambda process: None,
 ) -> int | None:
-    """Returns the exit status, or None if the command ran past the limit and was ended."""
+    """Runs a command in a new process session, with stdout and stderr written to `output`.
+
+    Returns the exit status, or None if the command was stopped after `limit` seconds.
+    """
     with output.open("wb") as file:
         process = subprocess.Popen(
             command,
@@ -50,15 +53,15 @@ def run_in_session(
 
 
 def end_of(output: Path) -> str:
-    """Returns the last lines of a command's output, on one line."""
+    """Returns the last few lines of an output file, joined into one line for an error message."""
     lines = output.read_text(errors="replace").splitlines() if output.exists() else []
     return printable(" | ".join(filter(None, map(str.strip, lines[-_TAIL_LINES:]))))[-600:]
 
 
 def end_session(process: subprocess.Popen[bytes]) -> None:
-    """Ends the command and all that it started, so that nothing writes an object afterwards.
+    """Stops a process and all others in its session, so that none writes an object afterwards.
 
-    It asks first, so that make and ninja can remove what they had half written.
+    SIGINT comes before SIGKILL, so that make and ninja can remove their half-written outputs.
     """
     try:
         with suppress(ProcessLookupError):

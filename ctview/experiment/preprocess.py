@@ -1,4 +1,4 @@
-"""Preprocesses a compile again, and reads which `#include` lines it reaches."""
+"""Runs the preprocessor on a compile's source, and lists the `#include` directives it executes."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ class NotPreprocessed(CtviewError):
 
 
 class Preprocessed(NamedTuple):
-    """A unit after preprocessing."""
+    """A preprocessed translation unit, with its `#include` directives and the CPU time it took."""
 
     text: bytes  # with line markers and the `#include` lines
     directives: list[Directive]
@@ -43,12 +43,15 @@ class Preprocessed(NamedTuple):
 
     @property
     def files(self) -> list[str]:
-        """The headers that it read."""
-        return list(dict.fromkeys(each.header for each in self.directives))
+        """The paths of the headers that the translation unit read, without duplicates."""
+        return list(dict.fromkeys(directive.header for directive in self.directives))
 
 
 def has_includes(compile_: Compile) -> bool:
-    """Says whether it goes through the C preprocessor of a compiler that can list its includes."""
+    """Returns whether the source goes through the C preprocessor of GCC or Clang.
+
+    Only then can `preprocess` list its includes.
+    """
     suffix = suffix_of(compile_.source)
     is_c = suffix in (*C_FAMILY, *HEADERS) or compile_.source.endswith(".S")
     if compile_.language:
@@ -57,29 +60,34 @@ def has_includes(compile_: Compile) -> bool:
 
 
 def run_preprocessor(runner: Runner, compile_: Compile, *more: str) -> tuple[bytes, Outcome]:
-    """Returns the preprocessed text. Raises NotPreprocessed with the compiler's first error."""
-    plain = compile_.without(lambda each: _NOT_WHILE_PREPROCESSING.fullmatch(each.option))
-    plain = plain.without(lambda each: each.value == "-emit-pch")  # CMake's; it would beat -E
-    quiet = ["-w", *(["-Qunused-arguments"] if compile_.family == CLANG else [])]
-    quiet += ["-ftrack-macro-expansion=0"] * (compile_.family == GCC)  # far fewer line markers
-    if compile_.is_cl:  # it has its own name for this, and ignores -o
+    """Runs the compile with `-E` and the options `more`. Returns the text and the run's outcome.
+
+    Raises NotPreprocessed, with the compiler's first error, if that fails.
+    """
+    plain = compile_.without(lambda argument: _NOT_WHILE_PREPROCESSING.fullmatch(argument.option))
+    # CMake passes -emit-pch, which would override -E.
+    plain = plain.without(lambda argument: argument.value == "-emit-pch")
+    quiet = ["-w"]
+    if compile_.family == CLANG:
+        quiet.append("-Qunused-arguments")
+    elif compile_.family == GCC:
+        quiet.append("-ftrack-macro-expansion=0")  # far fewer line markers
+    if compile_.is_cl:  # clang-cl needs other options to preprocess, and ignores -o
         return _run_cl(runner, plain.plus(*quiet), more)
     outcome = runner.run(plain, "-E", *quiet, *more)
     return _text_of(outcome, outcome.output), outcome
 
 
 def preprocess(runner: Runner, compile_: Compile, *more: str) -> Preprocessed:
-    """Returns the unit's text and its directives, in the order in which they were reached."""
+    """Preprocesses a source, and returns the text with its `#include` directives in order."""
     text, outcome = run_preprocessor(runner, compile_, "-dI", "-v", *more)
-    found = _SEARCH_LIST.search(outcome.diagnostics)
-    quoted, angled = (
-        tuple(
-            os.path.join(compile_.folder, line[1:])
-            for line in (found[n] if found else "").splitlines()
-        )
-        for n in (1, 2)
-    )
-    directives = list(_directives(text, compile_, quoted, angled))
+    search_list = _SEARCH_LIST.search(outcome.diagnostics)
+
+    def folders(group: int) -> tuple[str, ...]:
+        lines = search_list[group].splitlines() if search_list else []
+        return tuple(os.path.join(compile_.folder, line[1:]) for line in lines)
+
+    directives = list(_directives(text, compile_, quoted=folders(1), angled=folders(2)))
     version = _VERSION.search(outcome.diagnostics)
     return Preprocessed(
         text, directives, outcome.cpu, " ".join(version.groups() if version else ())
@@ -88,7 +96,7 @@ def preprocess(runner: Runner, compile_: Compile, *more: str) -> Preprocessed:
 
 def _run_cl(runner: Runner, compile_: Compile, more: tuple[str, ...]) -> tuple[bytes, Outcome]:
     text = os.path.join(runner.folder(), "text.i")
-    outcome = runner.run(compile_, "-P", f"-Fi{text}", *(f"-clang:{each}" for each in more))
+    outcome = runner.run(compile_, "-P", f"-Fi{text}", *(f"-clang:{option}" for option in more))
     return _text_of(outcome, text), outcome
 
 
@@ -98,7 +106,7 @@ def _text_of(outcome: Outcome, path: str) -> bytes:
             raise NotPreprocessed(outcome.problem)
         return Path(path).read_bytes()
     except OSError as error:
-        raise NotPreprocessed(f"it wrote no text: {error.strerror}") from error
+        raise NotPreprocessed(f"the preprocessor wrote no output: {error.strerror}") from error
     finally:
         outcome.discard()
 
@@ -113,23 +121,28 @@ def _directives(
     name, line, at = os.fsencode(source), 0, 0  # as of the last marker
     renumbered = cache(_lines_if_renumbered)
 
-    def skipped(directive: Directive) -> Iterator[Directive]:
-        """Finds the file of a directive that opened none. It must have been read before."""
+    def skipped(directive: Directive | None) -> Iterator[Directive]:
+        """Yields an `#include` that opened no file, as with an include guard, with its header.
+
+        The header is the first file on the search path that has been read before.
+        """
+        if not directive:
+            return
         here = directive.includer if is_next or directive.spelling[0] == '"' else ""
         for path in _candidates(directive.spelling, here, quoted, angled, is_next):
             if real_path(path) in read:
                 yield Directive(*directive[:3], path)
                 return
 
-    for found in _DIRECTIVE.finditer(text):
-        number, new_name, flag, keyword, spelling = found.groups()
+    for match in _DIRECTIVE.finditer(text):
+        number, new_name, flag, keyword, spelling = match.groups()
         if keyword:
-            yield from skipped(pending) if pending else ()
-            line, at = line + text.count(b"\n", at, found.start()), found.start()
+            yield from skipped(pending)
+            line, at = line + text.count(b"\n", at, match.start()), match.start()
             path = marked_path(compile_.folder, name)  # `#line` may have changed it
             is_known = path is not None and real_path(path) == real_path(stack[-1])
             is_known = is_known and _is_true_line(renumbered(stack[-1]), line, spelling)
-            pending = Directive(stack[-1], line * is_known, os.fsdecode(spelling), "")
+            pending = Directive(stack[-1], line if is_known else 0, os.fsdecode(spelling), "")
             is_next = keyword == b"include_next"
             continue
         if flag == b" 1":
@@ -143,15 +156,19 @@ def _directives(
             stack.append(path or stack[-1])
             pending = None
         elif flag and len(stack) > 1:
-            yield from skipped(pending) if pending else ()
+            yield from skipped(pending)
             stack.pop()
             pending = None
-        name, line, at = new_name, int(number) - 1, found.start()
-    yield from skipped(pending) if pending else ()
+        name, line, at = new_name, int(number) - 1, match.start()
+    yield from skipped(pending)
 
 
 def _is_true_line(lines: list[bytes] | None, line: int, spelling: bytes) -> bool:
-    """Says whether a directive is on that line. The text shows no `#line` that keeps the name."""
+    """Returns whether the `#include` is really on the line that the line markers give.
+
+    A `#line` directive can shift the numbers. `lines` is the file's text if it has such a
+    directive, and None otherwise.
+    """
     return lines is None or (0 < line <= len(lines) and spelling in lines[line - 1])
 
 
@@ -172,17 +189,23 @@ def _read_if_renumbered(path: str, _version: int) -> list[bytes] | None:
 def _candidates(
     spelling: str, includer: str, quoted: tuple[str, ...], angled: tuple[str, ...], is_next: bool
 ) -> list[str]:
-    """Returns the paths that the compiler tries for a directive."""
+    """Returns the paths that the compiler tries for an `#include` or `#include_next`, in order."""
     folders = [os.path.dirname(includer), *quoted] if spelling[0] == '"' else []
     paths = [os.path.join(folder, spelling[1:-1]) for folder in (*folders, *angled)]
-    own = [n for n, path in enumerate(paths) if is_next and real_path(path) == real_path(includer)]
-    return paths[own[-1] + 1 if own else 0 :]
+    if is_next:  # the search continues after the including file
+        for index in reversed(range(len(paths))):
+            if real_path(paths[index]) == real_path(includer):
+                return paths[index + 1 :]
+    return paths
 
 
 @lru_cache(maxsize=1 << 16)
 def marked_path(folder: str, name: bytes) -> str | None:
-    """Returns the path in a line marker, or None for `<built-in>` and `<command-line>`."""
-    plain = _ESCAPE.sub(lambda m: bytes([int(m[1], 8)]) if m[1] else m[2], name)
+    """Returns the path in a preprocessor line marker, unescaped and joined to `folder`.
+
+    Returns None for `<built-in>` and `<command-line>`.
+    """
+    plain = _ESCAPE.sub(lambda match: bytes([int(match[1], 8)]) if match[1] else match[2], name)
     return None if plain.startswith(b"<") else os.path.join(folder, os.fsdecode(plain))
 
 

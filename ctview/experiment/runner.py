@@ -1,4 +1,4 @@
-"""Runs compiles and links again in scratch, and measures them."""
+"""Reruns compiles and links in a scratch folder, and measures their time and memory."""
 
 from __future__ import annotations
 
@@ -16,8 +16,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, replace
 from typing import Self, TypeVar
 
-from ctview.experiment.gcc_modules import USES_MODULES, is_module_error
-from ctview.experiment.redirect import cannot_be_redirected, environment_for, redirected
+from ctview.experiment import redirect
 from ctview.model.cores import usable_cores
 from ctview.model.errors import Cancelled
 from ctview.toolchain.compile import Compile
@@ -32,14 +31,18 @@ _NOT_RUN = 127
 
 @dataclass(frozen=True)
 class Outcome:
-    """What one run gave. Its files stay until `discard`, or the runner's end."""
+    """The exit status, diagnostics and resource use of one command.
+
+    Its output files remain until `discard` is called or the runner exits.
+    """
 
     status: int
     diagnostics: str
     output: str = ""  # the object's path
     cpu: float = 0.0
     wall: float = 0.0
-    peak: int = 0  # bytes; never less than ctview's own, which a child starts from
+    # Peak RSS in bytes. It is never below ctview's own, which a child process inherits.
+    peak: int = 0
 
     @property
     def ok(self) -> bool:
@@ -47,33 +50,35 @@ class Outcome:
 
     @property
     def problem(self) -> str:
-        """The first error, in one line."""
-        found = _ERROR.search(self.diagnostics)
+        """The first error in the diagnostics, or else their last line, for use in a message."""
+        error = _ERROR.search(self.diagnostics)
         last = self.diagnostics.strip().rpartition("\n")[2]
-        return (found[0] if found else last or f"it ended with status {self.status}")[:300]
+        return (error[0] if error else last or f"it exited with status {self.status}")[:300]
 
     def discard(self) -> None:
-        """Removes its files."""
+        """Removes the scratch folder that holds the command's output files."""
         if self.output:
             shutil.rmtree(os.path.dirname(self.output), ignore_errors=True)
 
 
 class Runner:
-    """Owns a scratch folder, and runs commands that can write nowhere else. Thread-safe.
+    """Runs commands so that they write only to a temporary scratch folder. Thread-safe.
 
-    Known outputs are sent to scratch. Where the kernel has Landlock, any other write fails,
-    and `is_confined` is true.
+    A compile's known outputs are redirected there. If the kernel supports Landlock, any other write
+    fails, and `is_confined` is true.
     """
 
     def __init__(self, jobs: int | None = None) -> None:
         self.jobs = jobs or usable_cores()
         self.scratch = os.path.realpath(tempfile.mkdtemp(prefix="ctview-"))
         self.spent = 0.0  # CPU seconds of all runs
-        self._starter = ThreadPoolExecutor(1)  # all runs inherit this one thread's limit
+        # Landlock applies per thread, so this one thread starts every command.
+        self._starter = ThreadPoolExecutor(1)
         self.is_confined = self._starter.submit(limit_writes_to, self.scratch).result()
         self._lock, self._is_cancelled = threading.RLock(), False
-        # All runs join this shell's process group. It ends them, and tidies, if ctview is killed.
-        self._keeper = subprocess.Popen(
+        # All commands join this shell's process group. If ctview is killed, the shell removes the
+        # scratch folder and kills them.
+        self._cleanup_shell = subprocess.Popen(
             ["/bin/sh", "-c", 'read _; rm -rf "$0"; kill -9 0', self.scratch],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
@@ -87,29 +92,37 @@ class Runner:
     def __exit__(self, *_: object) -> None:
         self.cancel()
         self._starter.shutdown()
-        self._keeper.communicate()
+        self._cleanup_shell.communicate()
         shutil.rmtree(self.scratch, ignore_errors=True)
 
     def folder(self) -> str:
-        """Returns a new folder in scratch."""
+        """Creates a new folder inside the scratch folder, and returns its path."""
         return tempfile.mkdtemp(dir=self.scratch)
 
     def run(self, compile_: Compile, *more: str) -> Outcome:
-        """Runs the compile. `more` are last options, which may write beside the object."""
-        if reason := cannot_be_redirected(compile_):
+        """Runs the compile with its outputs redirected to a new scratch folder.
+
+        `more` are extra options, which are appended as they are and may write beside the object.
+        """
+        if reason := redirect.cannot_be_redirected(compile_):
             return Outcome(_NOT_RUN, reason)
-        moved = redirected(compile_, self.folder()).plus(*more)
+        moved = redirect.redirected(compile_, self.folder()).plus(*more)
         outcome = self.run_words(moved.words(), moved.folder, moved.environment, moved.output or "")
-        if not outcome.ok and is_module_error(outcome.diagnostics):
-            return replace(outcome, diagnostics=USES_MODULES)
-        return outcome
+        if outcome.ok:
+            return outcome
+        return replace(outcome, diagnostics=redirect.explain_module_error(outcome.diagnostics))
 
     def run_words(
         self, words: Sequence[str], folder: str, environment: Mapping[str, str] | None, output: str
     ) -> Outcome:
-        """Runs a command whose `output` is in a folder of scratch already."""
+        """Runs and measures any command, in the working directory `folder`.
+
+        The command is not rewritten, so `output` must already be in a folder from `self.folder()`.
+        """
         home = os.path.dirname(output)
-        settings = environment_for(os.environ if environment is None else environment, home)
+        settings = redirect.environment_for(
+            os.environ if environment is None else environment, home
+        )
         with tempfile.TemporaryFile(dir=home) as log:
 
             def start() -> subprocess.Popen[bytes]:
@@ -120,7 +133,7 @@ class Runner:
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,
-                    process_group=self._keeper.pid,
+                    process_group=self._cleanup_shell.pid,
                 )
 
             with self._lock:
@@ -137,14 +150,15 @@ class Runner:
                 self.spent += cpu
             self.check_cancelled()
             text = os.pread(log.fileno(), _LONGEST_DIAGNOSTICS, 0).decode(errors="replace")
-        if process.returncode and os.strerror(errno.ENOSPC) in text:  # no fault of the command's
+        # A full disk is not the command's fault.
+        if process.returncode and os.strerror(errno.ENOSPC) in text:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         return Outcome(process.returncode, text, output, cpu, wall, 1024 * usage.ru_maxrss)
 
     def each(
         self, work: Callable[[_Item], _Result], items: Iterable[_Item]
     ) -> Iterator[tuple[_Item, _Result]]:
-        """Works on the items in order, `jobs` at once, and yields results as they come."""
+        """Calls `work` on each item, on `jobs` threads. Yields (item, result) as each finishes."""
         pool = ThreadPoolExecutor(self.jobs)
         try:
             futures = {pool.submit(work, item): item for item in items}
@@ -154,13 +168,13 @@ class Runner:
             pool.shutdown(cancel_futures=True)
 
     def cancel(self) -> None:
-        """Ends what runs. Every run raises Cancelled from here on."""
+        """Kills the running commands. They, and all later runs, raise Cancelled."""
         with self._lock:
             if not self._is_cancelled:
                 self._is_cancelled = True
-                os.killpg(self._keeper.pid, signal.SIGKILL)
+                os.killpg(self._cleanup_shell.pid, signal.SIGKILL)
 
     def check_cancelled(self) -> None:
-        """Raises Cancelled after `cancel`."""
+        """Raises Cancelled if `cancel` has been called."""
         if self._is_cancelled:
             raise Cancelled

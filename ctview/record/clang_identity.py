@@ -1,4 +1,4 @@
-"""Asks a Clang for its version, its target and the configuration files that it loads."""
+"""Queries a Clang executable for its version, its target and the configuration files it loads."""
 
 from __future__ import annotations
 
@@ -17,23 +17,28 @@ _FRONT_END = re.compile(r'^ "(.*?)" "-cc1"', re.MULTILINE)
 
 @dataclass(frozen=True)
 class ClangIdentity:
-    """What a Clang says of itself."""
+    """A Clang's major version, target and configuration files, as `clang -###` prints them."""
 
     version: int
     target: str
     configuration_files: tuple[str, ...]
-    front_end: str  # the program that compiles, which is another file behind a wrapper
+    front_end: str  # the executable that really compiles, which differs behind a wrapper
 
     @property
     def takes_trace_path(self) -> bool:
-        """Whether it knows `-ftime-trace=PATH`, and loads more than one configuration file."""
+        """Whether this is Clang 16 or later, which has `-ftime-trace=PATH` and multiple config
+        files.
+        """
         return self.version >= _FIRST_WITH_TRACE_PATH
 
 
 def clang_identity(
     queries: ToolQueries, program: str, options: Sequence[str] = (), folder: str = "."
 ) -> ClangIdentity | None:
-    """Returns None if the program does not answer as Clang does. Options may select a target."""
+    """Runs `program -###`, and returns its version, target and configuration files.
+
+    Returns None if the output is not Clang's. `options` may select a target.
+    """
     text = queries.ask([program, *options, "-###", "-c", "-x", "c", "/dev/null"], folder).errors
     version, target, front_end = (
         _VERSION.search(text),

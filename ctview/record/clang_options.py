@@ -1,7 +1,7 @@
-"""Has Clang 16 and later write traces into a folder of ctview's while the build runs.
+"""Makes Clang 16 and later write -ftime-trace files into ctview's state folder during a build.
 
-`CCC_OVERRIDE_OPTIONS` makes Clang load a configuration file that asks for the trace. Options from
-such a file never count as unused, so they cause no diagnostic.
+`CCC_OVERRIDE_OPTIONS` makes Clang load a configuration file that holds the option. Clang never
+reports options from such a file as unused, so they cause no diagnostic.
 """
 
 from __future__ import annotations
@@ -24,10 +24,11 @@ _SLOTS = 64
 
 
 class TraceFolder:
-    """A folder with Clang's configuration, which one recording owns for its length.
+    """A folder with Clang's configuration file and the traces, locked by one recording at a time.
 
-    It is reused but never removed, because a compile fails without its configuration, and one may
-    start long after ctview has gone. A shell switches tracing off however ctview ends.
+    The folder is reused but never removed, because a compile fails without its configuration file,
+    and may start long after ctview has exited. A background shell empties that file and deletes the
+    traces when ctview exits, even if ctview is killed.
     """
 
     def __init__(self, home: Path, lock: int, loading: Loading) -> None:
@@ -42,7 +43,7 @@ class TraceFolder:
         for name in ("clang.cfg", "clang++.cfg"):
             if not (link := home / "default" / name).is_symlink():
                 link.symlink_to("../ctview")
-        self._keeper = subprocess.Popen(
+        self._cleanup_shell = subprocess.Popen(
             ["/bin/sh", "-c", "read _; : >ctview; rm -rf traces/* traces/.[!.]*"],
             cwd=home,
             stdin=subprocess.PIPE,
@@ -55,16 +56,19 @@ class TraceFolder:
 
     @property
     def is_known_harmless(self) -> bool:
-        """Whether every command of the build was read beforehand."""
+        """Whether all the build's commands were found beforehand to be unaffected by tracing."""
         return self._loading is Loading.BY_PATH
 
     def environment(self, inherited: Mapping[str, str]) -> dict[str, str]:
-        """Returns the variable that puts the options first, where no `--` makes files of them."""
+        """Returns the CCC_OVERRIDE_OPTIONS setting that makes Clang load the configuration file.
+
+        The options are put first, where a `--` cannot turn them into file names.
+        """
         edits = self._loading.value.format(home=self._home)
         return {OVERRIDE: f"{inherited.get(OVERRIDE) or '#'} {edits}"}
 
     def start_guard(self) -> None:
-        """Watches the free space from now on, in a thread."""
+        """Starts the thread that stops tracing if disk space runs low."""
         if self._guard.ident is None:
             self._guard.start()
 
@@ -73,16 +77,20 @@ class TraceFolder:
         self._is_over.set()
         if self._guard.is_alive():
             self._guard.join()
-        if self._keeper.returncode is None:
-            self._keeper.communicate()
+        if self._cleanup_shell.returncode is None:
+            self._cleanup_shell.communicate()
 
 
 def trace_folder(
     command: Sequence[str], environment: Mapping[str, str], *, is_forced: bool
 ) -> TraceFolder | None:
-    """Returns a folder if the option is known to be harmless to the command, or is forced."""
+    """Sets up Clang tracing during the build, and returns the folder for the traces.
+
+    Returns None, so that compiles are traced after the build, unless tracing is known not to affect
+    the command or `is_forced` is set. It also returns None if no folder is usable.
+    """
     state = user_state_path("ctview") / "clang"
-    if not re.fullmatch(r"/[\w/.@+-]*", str(state)):  # a blank would split the option
+    if not re.fullmatch(r"/[\w/.@+-]*", str(state)):  # a space would split the option
         return None
     if reason_to_trace_after(command, environment) is None:
         if is_forced or shows_its_free_space(state):

@@ -1,4 +1,4 @@
-"""Gets a trace for each Clang job, and adds the traces to a build's profile."""
+"""Collects a -ftime-trace file for each Clang compile, and adds the traces to a build's profile."""
 
 from __future__ import annotations
 
@@ -25,17 +25,23 @@ if TYPE_CHECKING:
     from ctview.experiment.runner import Runner
     from ctview.model.merge import Merger
 
-_SCALED = NOTE + "Clang's traces hold wall time: its rows' cpu is that, less any wait for a core"
+_SCALED = (
+    f"{NOTE}Clang's traces measure wall time, so cpu in their rows is estimated: it is wall time "
+    "minus the time spent waiting for a core"
+)
 _UNTRACED = "(start-up and driver)"
 _PID = re.compile(rb'"pid": ?(\d+)')
 
 
 class ClangTraces:
-    """Collects traces on the sampling thread. Whoever calls `read` does the slow part."""
+    """Collects the -ftime-trace files of a build's Clang jobs, and merges them into its profile.
+
+    `collect` is quick, and runs on the sampling thread. `read` does the slow parsing.
+    """
 
     def __init__(self, build: Build, folder: TraceFolder | None) -> None:
         self._build, self._folder = build, folder
-        # A trace's path or content, and whether it is a file of ctview's.
+        # Each job with its trace's path or content, and whether ctview should delete that file.
         self._ready: deque[tuple[RecordedJob, str | bytes, bool]] = deque()
         self._repeated: set[RecordedJob] = set()
         self._traced: set[RecordedJob] = set()
@@ -44,25 +50,33 @@ class ClangTraces:
         self.problems: list[str] = []
 
     def collect(self, job: RecordedJob) -> None:
-        """Takes the trace of a job that has just ended, before a namesake's can replace it."""
+        """Queues the trace of a job that has just ended.
+
+        A trace in ctview's folder is renamed, before a compile with the same base name can
+        overwrite it.
+        """
         if not (compile_ := _traceable(job)):
             return
         name = os.path.splitext(os.path.basename(compile_.output or compile_.source))[0] + ".json"
-        if self._folder and _is_from(path := str(self._folder.traces / name), job):
+        if self._folder and _was_written_by(path := str(self._folder.traces / name), job):
             with suppress(OSError):
-                os.rename(path, own := f"{path}.{job.unit}")
-                self._ready.append((job, own, True))
-        for path in _asked_for(compile_, name):
-            if _is_from(path, job):
+                os.rename(path, renamed := f"{path}.{job.unit}")
+                self._ready.append((job, renamed, True))
+        for path in _user_trace_paths(compile_, name):
+            if _was_written_by(path, job):
                 self._ready.append((job, path, False))
 
     def untraced(self) -> list[RecordedJob]:
-        """Returns the Clang jobs that left no trace, the slowest first. Call `read` before."""
-        jobs = (job for job in self._build.jobs if _traceable(job) and job not in self._traced)
-        return sorted((j for j in jobs if not j.has_ended_badly), key=lambda j: -j.used.cpu)
+        """Returns the Clang jobs that have no trace and did not fail, slowest first.
+
+        Call `read` first.
+        """
+        jobs = [job for job in self._build.jobs if _traceable(job) and job not in self._traced]
+        jobs = [job for job in jobs if not job.has_ended_badly]
+        return sorted(jobs, key=lambda job: -job.used.cpu)
 
     def trace_again(self, runner: Runner, job: RecordedJob, compile_: Compile) -> None:
-        """Runs the job's compile into scratch, where every Clang can write its trace."""
+        """Reruns a job's compile in a scratch folder with -ftime-trace, and queues the trace."""
         from ctview.record.traced_compile import run_traced
 
         outcome, traces = run_traced(runner, compile_)
@@ -73,10 +87,11 @@ class ClangTraces:
             self.problems.append(f"{job.command.name}: {outcome.problem}")
 
     def read(self) -> None:
-        """Parses the traces that have come, and gives their entries ids."""
+        """Parses the queued traces, and adds their rows to the build's profile builder."""
         while self._ready:
             job, trace, is_ours = self._ready.popleft()
-            with suppress(CtviewError, OSError):  # two namesakes may have written it at once
+            # Two compiles of the same name may have written it at once.
+            with suppress(CtviewError, OSError):
                 if job not in self._traced:
                     self._add(job, trace)
             if is_ours:
@@ -84,16 +99,20 @@ class ClangTraces:
                     os.unlink(trace)
 
     def warning(self, cause: str) -> str | None:
-        """Says how many jobs have no trace, once all is over."""
+        """Returns a warning that counts the Clang compiles without a trace, or None if there are
+        none.
+
+        `cause` is the reason to give if no more specific one was recorded.
+        """
         if not (missing := self.untraced()):
             return None
         return as_text(
-            f"Headers, templates and functions are partial: there is no trace of "
+            f"Headers, templates and functions are partial: there is no trace file for "
             f"{counted(len(missing), 'Clang compile')} ({next(iter(self.problems), cause)})"
         )
 
     def note(self) -> str | None:
-        """Names the quicker ways, if compiles were run again because the build was not traced."""
+        """Returns a note about faster ways to get traces, if compiles had to be rerun."""
         if self._folder or not self._repeated:
             return None
         compiles = counted(len(self._repeated), "Clang compile")
@@ -103,7 +122,7 @@ class ClangTraces:
         )
 
     def added_to(self, profile: Profile) -> Profile:
-        """Returns the build's profile with the rows of the traces."""
+        """Returns the build's profile merged with the traces that have been read so far."""
         if self._merger is None:
             return profile
         import numpy as np
@@ -134,10 +153,10 @@ class ClangTraces:
         _keep_wall_only(part, row)
         for first in range(0, len(entries), 2000):
             with self._build.lock:
-                for each in range(first, min(first + 2000, len(entries))):
-                    view, name, file = entries.view[each], entries.name[each], entries.file[each]
+                for index in range(first, min(first + 2000, len(entries))):
+                    view, name, file = entries.view[index], entries.name[index], entries.file[index]
                     builder.entry(
-                        view, name, file=file, line=entries.line[each], copy=entries.copy[each]
+                        view, name, file=file, line=entries.line[index], copy=entries.copy[index]
                     )
         if wall:
             _add_cpu(part, min(1, job.used.cpu / wall))
@@ -163,18 +182,18 @@ def _traceable(job: RecordedJob) -> Compile | None:
     return None
 
 
-def _is_from(path: str, job: RecordedJob) -> bool:
-    """Says whether one of the job's processes wrote this trace."""
+def _was_written_by(path: str, job: RecordedJob) -> bool:
+    """Returns whether the PID in the trace file is that of one of the job's processes."""
     with suppress(OSError, ValueError):
         if os.path.isfile(path):
             with open(path, "rb") as file:
                 pid = _PID.search(file.read(256))
-            return bool(pid) and any(pid and int(pid[1]) == m.stat.pid for m in job.members)
+            return pid is not None and int(pid[1]) in {member.stat.pid for member in job.members}
     return False
 
 
-def _asked_for(compile_: Compile, name: str) -> Iterator[str]:
-    """Yields where the user's own -ftime-trace may have put the trace."""
+def _user_trace_paths(compile_: Compile, name: str) -> Iterator[str]:
+    """Yields the paths at which a -ftime-trace in the user's own flags may have put the trace."""
     for option, _, _ in compile_.options:
         if option == "-ftime-trace":
             yield os.path.join(os.path.dirname(compile_.output_path or ""), name)
@@ -184,7 +203,7 @@ def _asked_for(compile_: Compile, name: str) -> Iterator[str]:
 
 
 def _make_absolute(part: Profile, folder: str) -> None:
-    """Makes the trace's paths absolute, from the compiler's working folder."""
+    """Makes the file paths in a trace's profile absolute, using the compiler's directory."""
     files = part.entries.file
     paths = {
         file: os.path.normpath(os.path.join(folder, file))
@@ -192,7 +211,7 @@ def _make_absolute(part: Profile, folder: str) -> None:
         if file and not file.startswith("<")
     }
     files[:] = [paths.get(file, file) if file else None for file in files]
-    # GCC's rows go by the whole path too, and so do Clang's from other folders.
+    # Name header rows by their full path, to match GCC's rows and traces from other folders.
     names, headers = part.entries.name, part.views.get("headers", ())
     taken = {names[row] for row in headers}
     for row in headers:
@@ -207,15 +226,18 @@ def _all_costs(part: Profile) -> list[Costs]:
 
 
 def _keep_wall_only(part: Profile, row: int) -> None:
-    """Drops all but the rows' wall time. The file's own figures come from its job."""
+    """Removes all metrics but wall time from a trace's profile, and clears the source file's `row`.
+
+    The values for the source file come from the measured job instead.
+    """
     part.units, part.formats, part.metrics = [Unit(None, {})], [], {"wall": "seconds"}
     for costs in _all_costs(part):
         costs.own = {metric: column for metric, column in costs.own.items() if metric == "wall"}
         costs.total = {metric: column for metric, column in costs.total.items() if metric == "wall"}
-    shares = [at for at, entry in enumerate(part.shares.left) if entry == row]
+    shares = [index for index, entry in enumerate(part.shares.left) if entry == row]
     for costs, places in ((part.entries.costs, [row]), (part.shares.costs, shares)):
-        for at in places:
-            costs.own["wall"][at] = costs.total["wall"][at] = float("nan")
+        for index in places:
+            costs.own["wall"][index] = costs.total["wall"][index] = float("nan")
 
 
 def _add_cpu(part: Profile, scale: float) -> None:

@@ -1,4 +1,4 @@
-"""Notes the times of a build's files and ninja's commands, before the build replaces them."""
+"""Records file modification times and ninja's log before a build, to explain what it rebuilds."""
 
 from __future__ import annotations
 
@@ -16,11 +16,14 @@ _BUILD_TOOLS = NINJAS | MAKES | {"ninja-build", "cmake", "meson"}
 _FOLDER_OPTIONS = ("-C", "--directory", "--build")
 _CLEANING = frozenset({"clean", "distclean", "--clean", "--clean-first", "--always-make"})
 _SKIPPED_FOLDERS = (".git", ".hg", ".svn")
-_LONGEST_SEARCH = 1.0  # seconds by which the build may be held up
+_LONGEST_SEARCH = 1.0  # seconds by which the listing may delay the build
 
 
 class EarlierState:
-    """What some folders held before a build. Nothing is known of the folders that it left out."""
+    """The modification times of the files in some folders, and their ninja logs, before a build.
+
+    The listing stops after a second, and nothing is known about folders that it did not reach.
+    """
 
     def __init__(self, folders: Sequence[str]) -> None:
         self.ninja_logs: dict[str, dict[str, LoggedOutput]] = {}  # by folder
@@ -33,30 +36,30 @@ class EarlierState:
         self.taken_at = time.time_ns()
 
     def time_of(self, path: str) -> int | None:
-        """Returns the modification time that a file had, in nanoseconds, if that is known."""
+        """Returns a file's mtime before the build in nanoseconds, or None if unknown."""
         folder, name = os.path.split(path)
         return self._listings.get(folder, {}).get(name)
 
     def lacked(self, path: str) -> bool:
-        """Says whether the path is known not to have existed."""
+        """Returns whether the path is known not to have existed before the build."""
         folder, name = os.path.split(path)
         if folder in self._listings:
             return name not in self._listings[folder]
         return bool(name) and self.lacked(folder)
 
     def steps_not_run(self, folder: str) -> set[str]:
-        """Returns the outputs in a folder's ninja log whose entry and file are as they were."""
+        """Returns the outputs in a folder's .ninja_log that this build did not rebuild."""
         folder, unchanged = os.path.realpath(folder), set()
         log = read_log(folder)
         for output, before in self.ninja_logs.get(folder, {}).items():
-            # The logged time is no sign of a run: CMake has ninja refresh it.
+            # A changed mtime in the log does not prove a run, because CMake makes ninja refresh it.
             is_same_entry = log.get(output, before).span == before.span
             if is_same_entry and modified_at(os.path.join(folder, output)) <= self.taken_at:
                 unchanged.add(os.path.normpath(output))
         return unchanged
 
     def _list(self, folder: str) -> list[str]:
-        """Notes the folder's files, and returns its subfolders."""
+        """Records the modification times of a folder's files, and returns its subfolders."""
         listing: dict[str, int | None] = {}
         subfolders = []
         with os.scandir(folder) as entries:
@@ -74,7 +77,10 @@ class EarlierState:
 
 
 def state_before(command: Sequence[str]) -> EarlierState | None:
-    """Returns None unless the command names a build tool, and does not ask it to rebuild all."""
+    """Records the file times in the folders that a build command is about to build in.
+
+    Returns None if the command runs no known build tool, or asks for a clean or full rebuild.
+    """
     words = list(command)
     if os.path.basename(words[0]).endswith("sh"):  # as in `sh -c LINE`
         words = " ".join(words).replace(";", " ").split()

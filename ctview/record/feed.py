@@ -1,4 +1,4 @@
-"""Defines what the screen needs of a profile that is still growing."""
+"""The interfaces through which the TUI reads a profile that is still being recorded."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 class Feed(Protocol):
-    """Gives snapshots of a growing profile. It samples on its own thread, and any may call it."""
+    """A source of snapshots of a growing profile. Thread-safe; it samples on its own thread."""
 
     interval: float  # seconds between samples of the counters; may be changed at any time
 
@@ -25,20 +25,20 @@ class Feed(Protocol):
         """Whether there will be no more samples."""
 
     def wait(self, seconds: float) -> bool:
-        """Blocks until the next sample is in or the feed has finished. False on a time-out."""
+        """Blocks until the next sample arrives or the feed finishes. Returns False on a timeout."""
 
     @property
     def is_naming(self) -> bool:
-        """Whether the last snapshot ran out of patience."""
+        """Whether debug information was still being read when the last snapshot was taken."""
 
     def snapshot(self, patience: float | None = None) -> Profile:
-        """Returns everything so far. An entry has the same id in every snapshot.
+        """Returns the profile so far. An entry has the same id in every snapshot.
 
-        Samples that get no names within `patience` seconds are left for a later one.
+        Samples that cannot be symbolized within `patience` seconds are left for a later snapshot.
         """
 
     def stop(self) -> None:
-        """Takes a last sample and lets go. It may be called more than once."""
+        """Takes a last sample and stops sampling. It may be called more than once."""
 
 
 @runtime_checkable
@@ -47,15 +47,15 @@ class PausingFeed(Feed, Protocol):
 
     @property
     def could_pause(self) -> bool:
-        """Whether `allow_pauses` would add anything."""
+        """Whether sampling by pausing the program is possible, and would add information."""
 
     def allow_pauses(self) -> None:
-        """Gives the user's consent."""
+        """Starts sampling by pausing the program. Call it only with the user's consent."""
 
 
 @runtime_checkable
 class BuildFeed(Feed, Protocol):
-    """The feed of a command that ctview started."""
+    """A source of profile snapshots for a command that ctview started, with its output."""
 
     child: Child
 
@@ -64,4 +64,4 @@ class BuildFeed(Feed, Protocol):
         """What the command has printed so far."""
 
     def interrupt(self) -> None:
-        """Does to the command what Ctrl-C would."""
+        """Interrupts the command, as Ctrl-C would."""

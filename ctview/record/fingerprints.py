@@ -1,8 +1,9 @@
-"""Makes the fingerprints of a recording's compiles and links, and the marks of its source lines.
+"""Hashes the inputs of compiles and links, so that two recordings show which of them changed.
 
-A hash lets anyone who has the rest of its input test guesses at a password. So whatever may be
-one stays out of the digest: the values of macros and of unknown options, and all quoted text. A
-second digest has only a few bits of each of these, which show nearly every change.
+A hash would let anyone who has the rest of its input test guesses at a password. So the main digest
+leaves out anything that may be secret: the values of macros and of unknown options, and all quoted
+text. A second digest covers only a few bits of each such value (its "mark"), which is enough to
+detect nearly every change.
 """
 
 from __future__ import annotations
@@ -29,8 +30,8 @@ if TYPE_CHECKING:
 
 _NAME = re.compile(r"-*[A-Za-z-]{0,32}")
 _MACRO = re.compile(r"\w*(?:=\d{1,2}$)?")
-# These say where files are. What was read through them is in the digest already.
-_PLACES = re.compile(r"-(?:[ILB]|M[A-Z]*$|i(?:system|quote|dirafter)|f\w+-prefix-map)")
+# Options that only say where files are. The files read through them are already in the digest.
+_PATH_OPTIONS = re.compile(r"-(?:[ILB]|M[A-Z]*$|i(?:system|quote|dirafter)|f\w+-prefix-map)")
 # With these the compiler reads files or runs programs that preprocessing does not show.
 _UNSEEN_INPUTS = re.compile(
     r"-(?:B|-?specs|-config|wrapper|f(?:pass-)?plugin|fauto-profile|fbranch-probabilities"
@@ -42,38 +43,41 @@ _VARIABLES = ("CCC_", "GCC_", "GLIBC_", "MALLOC_", "LD_PRELOAD", "COMPILER_PATH"
 
 
 class FileMarks(NamedTuple):
-    """What a fingerprint takes from one input."""
+    """The hashes of one input file that go into a compile's fingerprint."""
 
     code: bytes  # a hash without comments and quoted text
-    strings: bytes = b""  # the marks of the quoted text
-    is_whole: bool = True  # False if it makes the compiler read a file that is not followed
+    strings: bytes = b""  # a few hash bits of each quoted string
+    is_whole: bool = True  # False if it pulls in a file that is not hashed, as with #embed
 
 
 class Fingerprinter:
-    """Makes the fingerprints of one build, reading each header once."""
+    """Computes the fingerprints of a build's compiles, hashing each header only once."""
 
     def __init__(self) -> None:
         self._marks_of = cache(_marks_of_file)
 
     def of(self, compile_: Compile, unit: Preprocessed) -> Fingerprint:
-        """Returns the fingerprint of a compile that was preprocessed."""
+        """Returns a compile's fingerprint, given its preprocessed translation unit."""
         marks, inputs = punctuation(unit.text), []
         with suppress(OSError):
             inputs = [*map(self._marks_of, [compile_.path, *unit.files]), FileMarks(marks)]
-        found = replace(fingerprint(compile_, inputs, unit.compiler), text=len(marks))
-        return replace(found, values="") if _IMPORT.search(unit.text) else found
+        result = replace(fingerprint(compile_, inputs, unit.compiler), text=len(marks))
+        return replace(result, values="") if _IMPORT.search(unit.text) else result
 
 
 def fingerprint(
     compile_: Compile, inputs: Iterable[FileMarks] = (), compiler: str = ""
 ) -> Fingerprint:
-    """Returns a compile's fingerprint. Without inputs it has no digests."""
-    options = [each for each in compile_.options if not _PLACES.match(each.option)]
-    flags = " ".join(each.option for each in options if _is_plain(each))
+    """Returns a compile's fingerprint, from its options and the hashes of its input files.
+
+    If `inputs` is empty, the fingerprint has the flags and the object size, but no digests.
+    """
+    options = [option for option in compile_.options if not _PATH_OPTIONS.match(option.option)]
+    flags = " ".join(argument.option for argument in options if _is_plain(argument))
     files = sorted(set(inputs))
     if not files:
         return Fingerprint("", compiler, flags, 0, _object_kib(compile_))
-    driver = "++" * ("++" in os.path.basename(compile_.program))
+    driver = "++" if "++" in os.path.basename(compile_.program) else ""
     words = [compiler, driver, compile_.language or "", *map(_public_part, options)]
     digest = _digest([ascii(words).encode(), *sorted({file.code for file in files})])
     values = [_size_mark(compile_.program), *map(_value_marks, options)]
@@ -81,23 +85,23 @@ def fingerprint(
     for name, value in sorted((compile_.environment or {}).items()):
         if name.startswith(_VARIABLES) and value:
             values.append(os.fsencode(name) + value_mark(os.fsencode(value)))
-    is_known = not any(_UNSEEN_INPUTS.match(each.option) for each in compile_.options)
+    is_known = not any(_UNSEEN_INPUTS.match(argument.option) for argument in compile_.options)
     is_known &= all(file.is_whole for file in files)
     value_digest = _digest(values) if is_known else ""
     return Fingerprint(digest, compiler, flags, 0, _object_kib(compile_), value_digest)
 
 
 def link_fingerprint(words: Sequence[str], folder: str) -> Fingerprint:
-    """Returns a link's fingerprint: its options, and how large its input files are.
+    """Returns a link's fingerprint, from its options and the rough sizes of its input files.
 
-    The objects' contents are left to the fingerprints of the compiles.
+    The objects' contents are covered by the fingerprints of the compiles.
     """
     public, values = [os.path.basename(words[0])], [_size_mark(words[0])]
     arguments = list(read_arguments(words[1:]))
     for argument in arguments:
         if argument.option == INPUT:
             values.append(_size_mark(os.path.join(folder, argument.words[0]), is_rough=True))
-        elif argument.option != "-o" and not _PLACES.match(argument.option):
+        elif argument.option != "-o" and not _PATH_OPTIONS.match(argument.option):
             public.append(_public_part(argument))
             values.append(_value_marks(argument))
     flags = " ".join(argument.option for argument in arguments if _is_plain(argument))
@@ -107,16 +111,19 @@ def link_fingerprint(words: Sequence[str], folder: str) -> Fingerprint:
 
 
 def marks_of_sources(profile: Profile, ended: float) -> dict[str, bytes]:
-    """Returns the line marks of the user's files in which the profile has costs."""
+    """Returns short per-line hashes of each non-system source file that has lines in the profile.
+
+    They let `diff` match lines after an edit. `ended` is when the recording ended, as a Unix time.
+    """
     entries = profile.entries
     paths = {path for path, line in zip(entries.file, entries.line, strict=True) if path and line}
-    own = (path for path in sorted(paths) if os.path.isabs(path) and not is_system_path(path))
-    return {path: marks for path in own if (marks := line_marks(path, ended))}
+    sources = (path for path in sorted(paths) if os.path.isabs(path) and not is_system_path(path))
+    return {path: marks for path in sources if (marks := line_marks(path, ended))}
 
 
 def _marks_of_file(path: str) -> FileMarks:
     text = Path(path).read_bytes()
-    # GCC takes a header's precompiled form by itself, with no option that would show it.
+    # GCC uses a .gch file beside a header automatically, with no option that would show it.
     precompiled = b"gch" if os.path.exists(path + ".gch") else b""
     is_whole = b".incbin" not in text and not _EMBEDS.search(text)
     return FileMarks(code_digest(text) + precompiled, string_marks(text), is_whole)
@@ -127,13 +134,16 @@ def _digest(parts: Iterable[bytes]) -> str:
 
 
 def _value_marks(argument: Argument) -> bytes:
-    """Returns the marks of what stands before and after an option's first `=`."""
+    """Returns a few hash bits of each part of an option, before and after its first `=`."""
     name, _, value = os.fsencode(argument.value or argument.option).partition(b"=")
     return value_mark(name) + value_mark(value)
 
 
 def _size_mark(path: str, *, is_rough: bool = False) -> bytes:
-    """Returns a file's size, or roughly its order of magnitude. An object holds its own path."""
+    """Returns a file's size as bytes for hashing, or with `is_rough` only its order of magnitude.
+
+    The rough form is for objects, whose exact size depends on the paths stored in them.
+    """
     with suppress(OSError, ValueError):
         size = os.path.getsize(path)
         return b"%d," % ((size >> 16).bit_length() if is_rough else size)
@@ -145,7 +155,7 @@ def _is_plain(argument: Argument) -> bool:
 
 
 def _public_part(argument: Argument) -> str:
-    """Returns an option without any value but a number of one or two digits."""
+    """Returns the part of an option that cannot be secret: its name, and a 1 or 2 digit value."""
     if _is_plain(argument):
         return argument.option
     if argument.option in ("-D", "-U"):

@@ -1,4 +1,4 @@
-"""Completes a build's recording after the command has ended, when that can disturb nothing."""
+"""Does the analysis that has to wait until a recorded build has ended, so as not to disturb it."""
 
 from __future__ import annotations
 
@@ -31,11 +31,11 @@ if TYPE_CHECKING:
     from ctview.record.includes import RecordedIncludes
 
 _Item = TypeVar("_Item")
-_AFTER_A_SIGNAL = 3.0  # seconds that the work still gets when the command was interrupted
+_AFTER_A_SIGNAL = 3.0  # seconds that this work may still take after an interrupt
 
 
 class Finisher:
-    """Adds to a build what its processes do not show: traces, includes, and how jobs relate."""
+    """Adds Clang's traces, the include graph and job dependencies to a recorded build's profile."""
 
     def __init__(
         self,
@@ -56,24 +56,25 @@ class Finisher:
         self._speed = MachineSpeed()
 
     def follow(self, build: Build, epoch: float) -> None:
-        """Begins to collect for the build, whose clock started at this time since the epoch."""
+        """Starts collecting data during the build. `epoch` is the build's start as a Unix time."""
         self._build, self._epoch = build, epoch
         self._traces = ClangTraces(build, self._folder)
         if self._trace_clang:
             build.on_end = self._traces.collect
         if self._folder:
             self._folder.start_guard()
-        if self._read_includes:  # without fingerprints there is no verdict to use it
+        # `diff` needs the machine's speed only if there are fingerprints
+        if self._read_includes:
             self._speed.start()
 
     def compiles(self) -> list[Compile]:
-        """Returns the compiles that were seen, without what ctview added to their environment."""
+        """Returns the build's compiles, without the environment variables that ctview added."""
         jobs = self._build.jobs if self._build else []
         return [self._as_the_user_ran(job.compile) for job in jobs if job.compile]
 
     def completed(self, snapshot: Callable[[], Profile]) -> Profile:
-        """Takes the build's snapshot, and adds what has been collected so far."""
-        graph = self._graph  # if there is one by now, the build has all its entries
+        """Returns the profile from `snapshot`, plus the traces and includes collected so far."""
+        graph = self._graph  # once the graph is set, the build's profile has all its entries
         with self._reading:
             self._traces.read()
             profile = self._traces.added_to(snapshot())
@@ -86,23 +87,27 @@ class Finisher:
         return with_includes(profile, graph)
 
     def hurry(self) -> None:
-        """Ends the work once it has had a few seconds. Asked again, it ends it now.
+        """Limits the work after the build to a few seconds. A second call cancels it at once.
 
-        The signal that ended the command may get here before the work begins, or after.
+        It may be called before or after that work begins, as a signal can arrive at either time.
         """
         if self._hurried.is_set() and (runner := self._runner):
             runner.cancel()
         self._hurried.set()
 
     def finish(self, has_failed: bool, tell: Callable[[], None]) -> None:
-        """Does the work. `tell` is called whenever `activity` or the profile has changed."""
+        """Runs all analysis after the build: includes, missing traces, critical path, rebuild
+        causes.
+
+        `tell` is called whenever `activity` or the profile has changed.
+        """
         from ctview.experiment.runner import Runner
         from ctview.record.includes import RecordedIncludes
         from ctview.record.rebuild_causes import add_causes
         from ctview.record.repeated_compiles import repeats
         from ctview.source.git_changes import recent_changes
 
-        build, cause, self._tell = self._build, "it could not be run again", tell
+        build, cause, self._tell = self._build, "the compile could not be rerun", tell
         assert build
         self._speed.stop()
         for job, status in statuses_by_output(build.jobs, self._epoch, has_failed).items():
@@ -128,11 +133,11 @@ class Finisher:
         graph.changes = recent_changes(graph.files)
         fingerprints = includes.fingerprints()
         changes = self._side_effects(build)
-        kept = self._old_objects()
+        old_stems = self._old_objects()
         repeated = repeats(build.jobs, includes.text_digests)
         with build.lock:
-            if kept:
-                build.builder.unit(build.other).facts[OLD_OBJECTS] = as_text("/".join(kept))
+            if old_stems:
+                build.builder.unit(build.other).facts[OLD_OBJECTS] = as_text("/".join(old_stems))
             for unit, fingerprint in fingerprints.items():
                 build.builder.unit(unit).fingerprint = fingerprint
             for unit, kind in repeated.items():
@@ -149,7 +154,7 @@ class Finisher:
                     build.builder.warn(warning)
 
     def close(self) -> None:
-        """Lets go of Clang's folder."""
+        """Reads the remaining Clang traces, turns tracing off, and releases the trace folder."""
         self._speed.stop()
         if self._folder:
             if self._build:
@@ -160,8 +165,8 @@ class Finisher:
         compiles = self.compiles() if self._read_includes else []
         if not compiles:
             return []
-        written = [each.output_path for each in compiles if each.output_path]
-        folder = os.path.commonpath([each.folder or "/" for each in compiles])
+        written = [compile_.output_path for compile_ in compiles if compile_.output_path]
+        folder = os.path.commonpath([compile_.folder or "/" for compile_ in compiles])
         return old_objects(written, folder, self._epoch)
 
     def _cancel_when_hurried(self) -> None:
@@ -182,7 +187,7 @@ class Finisher:
         untraced = self._traces.untraced() if self._trace_clang else []
         try:
             self._each(runner, "reading the includes", read, includes.jobs)
-            self._each(runner, "compiling again in scratch, for Clang's traces", trace, untraced)
+            self._each(runner, "recompiling with -ftime-trace", trace, untraced)
         finally:
             self._read_traces()
 

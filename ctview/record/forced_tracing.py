@@ -1,4 +1,4 @@
-"""Limits and reports what `--trace-during` does to a build whose commands were not read."""
+"""Limits and reports the side effects of `--trace-during` on a build that could not be checked."""
 
 from __future__ import annotations
 
@@ -22,16 +22,19 @@ _ADVICE = "build again, and record without --trace-during"
 class Loading(Enum):
     """The ways to make Clang load ctview's configuration file, as edits of its command line."""
 
-    # Displaces nothing, but Clang 15 and older refuse it.
+    # Overrides no other configuration file, but Clang 15 and older reject it.
     BY_PATH = "^--config={home}/ctview"
-    # Clang 15 and older take the empty `ctview.cfg` for this name, in place of their own file.
+    # For this name, Clang 15 and older load the empty `ctview.cfg` instead of their own file.
     BY_NAME = "^ctview ^--config ^--config-user-dir={home}"
-    # Clang 15 and older load nothing from there. From 16 on it displaces Clang's own `clang.cfg`.
+    # Clang 15 and older load nothing from there. From 16 on it overrides Clang's own `clang.cfg`.
     AS_DEFAULT = "^--config-user-dir={home}/default"
 
 
 def safest_loading(command: Sequence[str], environment: Mapping[str, str]) -> Loading | None:
-    """Returns a way that displaces no configuration file of the Clangs that can be found."""
+    """Chooses how to make Clang load ctview's configuration file without overriding another.
+
+    It considers every Clang that can be found. Returns None if there is no safe way.
+    """
     if os.path.exists(user_config_path("clang")):
         return None
     old: list[ClangIdentity] = []
@@ -48,7 +51,12 @@ def safest_loading(command: Sequence[str], environment: Mapping[str, str]) -> Lo
 
 
 def side_effects(recorded: Sequence[Compile], original: Sequence[Compile]) -> list[str]:
-    """Returns warnings of what the option changed. `original` has the user's own environments."""
+    """Returns warnings about the ways in which `--trace-during` may have changed the build's
+    output.
+
+    `recorded` are the compiles as they ran. `original` are the same compiles without ctview's
+    environment variable.
+    """
     warnings = set()
     by_program: dict[str, tuple[Compile, Compile]] = {}
     for compile_, as_written in zip(recorded, original, strict=True):
@@ -74,7 +82,10 @@ def _configuration_files(compile_: Compile) -> set[str]:
 
 
 def _installed_clangs(command: Sequence[str], environment: Mapping[str, str]) -> Iterator[str]:
-    """Yields the Clangs in PATH, and those that the command, CC or CXX names. It runs no script."""
+    """Yields the Clang executables in PATH, and those that the command, CC or CXX names.
+
+    Wrapper scripts are left out, because running them could have side effects.
+    """
     text = " ".join([*command, environment.get("CC", ""), environment.get("CXX", "")])
     names = set(re.split(r"[\s=;&]", text))
     for folder in os.get_exec_path(environment):

@@ -1,4 +1,4 @@
-"""Finds and hashes what a build's Fortran compiles read, as no preprocessor lists it."""
+"""Finds and hashes the input files of Fortran compiles, which the preprocessor does not list."""
 
 from __future__ import annotations
 
@@ -16,39 +16,42 @@ from ctview.toolchain.compile import Compile
 from ctview.toolchain.fortran_modules import modules_of
 
 _INCLUDE = re.compile(rb"""^[ \t#]*+include[ \t]*+["'<]([^"'>\n\0]++)""", re.I | re.MULTILINE)
-# `!$omp` and `!GCC$` are directives, and no comments.
+# `!$omp` and `!GCC$` are directives, not comments.
 _QUOTED_OR_COMMENT = re.compile(rb""""[^"\n]*+"|'[^'\n]*+'|!(?![A-Za-z]*+\$)[^\n]*+""")
 
 
 class FortranInputs:
-    """Follows `include` lines, and `use` statements to their modules."""
+    """Finds the inputs of a build's Fortran compiles, by following `include` and `use`."""
 
     def __init__(self, compiles: Iterable[Compile]) -> None:
         self._read, self._modules = cache(_read), cache(modules_of)
         self._definers: dict[str, list[Compile]] = {}
-        for each in compiles:
-            for module in self._modules(each.path).defined:
-                self._definers.setdefault(module, []).append(each)
+        for compile_ in compiles:
+            for module in self._modules(compile_.path).defined:
+                self._definers.setdefault(module, []).append(compile_)
 
     def of(self, compile_: Compile) -> dict[str, FileMarks]:
-        """Returns the marks of each file that it depends on. Raises OSError if one is not found."""
-        found: dict[str, FileMarks] = {}
+        """Returns the hashes of each file that a Fortran compile depends on, by path.
+
+        Raises OSError if a source or an included file cannot be read.
+        """
+        hashes: dict[str, FileMarks] = {}
         waiting = [(compile_.path, compile_)]
         while waiting:
             path, reader = waiting.pop()
-            if path not in found:
-                found[path], names = self._read(path)
+            if path not in hashes:
+                hashes[path], names = self._read(path)
                 waiting += [(_included(name, path, reader), reader) for name in names]
                 for module in self._modules(path).used:
-                    waiting += [(each.path, each) for each in self._definers.get(module, ())]
+                    waiting += [(source.path, source) for source in self._definers.get(module, ())]
                     compiled = _included(f"{module}.mod", "", reader)
                     if module not in self._definers and os.path.isfile(compiled):
-                        found[compiled] = _marks_of_module(compiled)
-        return found
+                        hashes[compiled] = _marks_of_module(compiled)
+        return hashes
 
 
 def _read(path: str) -> tuple[FileMarks, list[str]]:
-    """Returns the file's marks, and the names that the file includes."""
+    """Returns the hashes of a Fortran file's code and strings, and the names that it includes."""
     text = Path(path).read_bytes()
     digest = hashlib.sha256(b" ".join(_QUOTED_OR_COMMENT.sub(b" ", text).split())).digest()
     strings = [piece for piece in _QUOTED_OR_COMMENT.findall(text) if not piece.startswith(b"!")]
@@ -57,7 +60,7 @@ def _read(path: str) -> tuple[FileMarks, list[str]]:
 
 
 def _marks_of_module(path: str) -> FileMarks:
-    """Returns the marks of a module that was compiled elsewhere. It may hold any string."""
+    """Returns a few hash bits for a .mod file from outside the build, which may contain secrets."""
     data = Path(path).read_bytes()
     return FileMarks(b"", value_mark(b"%d" % len(data)) + value_mark(data))
 
@@ -65,5 +68,5 @@ def _marks_of_module(path: str) -> FileMarks:
 def _included(name: str, includer: str, reader: Compile) -> str:
     folders = [*map(os.path.dirname, (includer, reader.path)), *values_of("-I", reader.options)]
     folders += values_of("-J", reader.options)
-    paths = [os.path.realpath(os.path.join(reader.folder, each, name)) for each in folders]
+    paths = [os.path.realpath(os.path.join(reader.folder, folder, name)) for folder in folders]
     return next(filter(os.path.isfile, paths), paths[0])

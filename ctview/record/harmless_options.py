@@ -1,4 +1,4 @@
-"""The compiler arguments beside which Clang's trace option is known to change nothing.
+"""Lists the compiler arguments with which adding -ftime-trace is known not to change the output.
 
 An option belongs here if it neither prints nor stores the command line, selects no configuration
 file or driver mode, and starts no program but the compiler and the linker.
@@ -70,7 +70,8 @@ _VALUES = {
     "-x": re.compile(r"c(\+\+)?(-header)?|assembler(-with-cpp)?|none"),
     "-Xclang": re.compile(r"-(emit-pch|include|include-pch|fno-pch-timestamp)|[^-@].*"),
 }
-# The linker never sees the trace option. With these it would run other code, or unread options.
+# The linker never sees -ftime-trace. But with these it would run other code, or read options that
+# have not been checked.
 _LINKER_RUNS_CODE = re.compile(r"(^|,)(--?(\w+-\w+-)?plugin([=,]|$)|--?error-handling-script|@)")
 _SHARED_LIBRARY = re.compile(r"\.so(\.[\w.]+)?$")
 _INPUT_SUFFIXES = frozenset((*C, *CXX, *HEADERS, *ASSEMBLY, *OBJECTS, ".a"))
@@ -78,12 +79,12 @@ _LONGEST_NAME = 200  # bytes; the trace is named after a file, with a longer suf
 
 
 class NotKnownHarmless(Exception):
-    """Something in the build is not on the list of what Clang's trace option cannot change."""
+    """Some part of the build is not known to be unaffected by adding -ftime-trace."""
 
 
 @lru_cache(maxsize=1 << 14)  # the commands of a build repeat their options
 def is_harmless(argument: Argument) -> bool:
-    """Says whether the option or input is on the list."""
+    """Returns whether the compiler argument is known to be safe to combine with -ftime-trace."""
     option, value = argument.option, argument.value or ""
     if value.startswith("@"):  # a response file is expanded wherever it stands
         return False

@@ -22,27 +22,34 @@ from ctview.record.repeated_compiles import repeated_sources, text_digest
 from ctview.toolchain.compile import Compile
 from ctview.toolchain.languages import is_fortran
 
-_SLACK = 0.005  # seconds; a job's start is known no better
+_SLACK = 0.005  # seconds of uncertainty in a job's start time
 
 
 class RecordedIncludes:
-    """Gathers what each job read. `epoch` is when the build's clock began."""
+    """Collects the include graph and the fingerprints of a build's jobs, after the build.
+
+    `epoch` is the build's start as a Unix time.
+    """
 
     def __init__(self, jobs: list[RecordedJob], epoch: float) -> None:
         self.jobs = [job for job in jobs if _reads_headers(job)]
         self._epoch, self._builder, self._lock = epoch, IncludeGraphBuilder(), threading.Lock()
         self._problems: list[str] = []
-        self._outdated: dict[RecordedJob, str] = {}  # why they cannot be run again as they were
+        self._outdated: dict[RecordedJob, str] = {}  # why each job's inputs no longer match
         self._changed_at = cache(_changed_at)
         self._fingerprinter = Fingerprinter()
         self._compiles = {job: job.compile for job in jobs if job.compile}
         self._links = [job for job in jobs if job.command.kind is Kind.LINK]
         self._fingerprints: dict[int, Fingerprint] = {}
         self._repeated = {job for compiles in repeated_sources(jobs) for job in compiles}
-        self.text_digests: dict[int, bytes] = {}  # by unit, where its source has other compiles
+        # By unit, for sources that were compiled more than once.
+        self.text_digests: dict[int, bytes] = {}
 
     def read(self, runner: Runner, job: RecordedJob, compile_: Compile) -> None:
-        """Adds the job's part, unless a file is no longer what the job read."""
+        """Preprocesses a job's source, and stores its includes and its fingerprint.
+
+        If that fails, or an input has changed since the job ran, the reason is stored instead.
+        """
         try:
             self._check([compile_.path], job)
             unit = preprocess(runner, compile_)
@@ -58,34 +65,46 @@ class RecordedIncludes:
                 self._builder.add(job.unit, compile_.path, unit.directives)
 
     def why_outdated(self, job: RecordedJob, compile_: Compile) -> str | None:
-        """Says which file of the job is no longer what it read, if one is not."""
+        """Returns a reason if one of the job's inputs is known to have changed since it ran, or
+        None.
+        """
         with suppress(NotPreprocessed):
             self._check([compile_.path], job)
         return self._outdated.get(job)
 
     def graph(self) -> IncludeGraph:
-        """Returns the graph, once all is read."""
+        """Returns the include graph. Call it after `read` has been called for every job."""
         graph = self._builder.graph
-        graph.units.sort(key=lambda each: each.unit)
+        graph.units.sort(key=lambda unit: unit.unit)
         graph.missing_units = len(self.jobs) - len(graph.units)
         return graph
 
     def fingerprints(self) -> dict[int, Fingerprint]:
-        """Returns the fingerprint of each compile and link by its unit, once all is read."""
-        fortran = {job: each for job, each in self._compiles.items() if is_fortran(each.source)}
+        """Returns the fingerprint of each compile and link, by unit index.
+
+        Call it after all `read`s.
+        """
+        fortran = {
+            job: compile_ for job, compile_ in self._compiles.items() if is_fortran(compile_.source)
+        }
         inputs, program = FortranInputs(fortran.values()), cache(_digest_of_program)
-        found = {job.unit: fingerprint(each) for job, each in self._compiles.items()}
+        by_unit = {job.unit: fingerprint(compile_) for job, compile_ in self._compiles.items()}
         for job in self._links:
-            found[job.unit] = link_fingerprint(job.command.words, job.command.folder)
-        for job, each in fortran.items():
+            by_unit[job.unit] = link_fingerprint(job.command.words, job.command.folder)
+        for job, compile_ in fortran.items():
             with suppress(OSError, NotPreprocessed):
-                files = inputs.of(each)
+                files = inputs.of(compile_)
                 self._check(list(files), job)
-                found[job.unit] = fingerprint(each, [*files.values(), program(each.program)])
-        return found | self._fingerprints
+                by_unit[job.unit] = fingerprint(
+                    compile_, [*files.values(), program(compile_.program)]
+                )
+        return by_unit | self._fingerprints
 
     def warning(self, cause: str) -> str | None:
-        """Says how many compiles are not in the graph, and why the first is not."""
+        """Returns a warning that counts the compiles missing from the include graph, or None.
+
+        `cause` is the reason to give if no more specific one was recorded.
+        """
         if not (missing := len(self.jobs) - len(self._builder.graph.units)):
             return None
         return as_text(
@@ -102,9 +121,9 @@ class RecordedIncludes:
 
 
 def _reads_headers(job: RecordedJob) -> bool:
-    """Says whether the job belongs in the graph. A failed compile does too."""
-    found = job.command.compiles
-    return bool(job.command.file) and found[0].makes_code and has_includes(found[0])
+    """Returns whether the job is a compile that belongs in the include graph, even if it failed."""
+    compiles = job.command.compiles
+    return bool(job.command.file) and compiles[0].makes_code and has_includes(compiles[0])
 
 
 def _digest_of_program(path: str) -> FileMarks:

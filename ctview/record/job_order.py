@@ -1,4 +1,4 @@
-"""Works out which jobs of a recorded build needed which, and holds them against ninja's log."""
+"""Finds the dependencies between a recorded build's jobs, and matches the jobs with ninja's log."""
 
 from __future__ import annotations
 
@@ -36,16 +36,17 @@ _JOBS_OPTION = re.compile(r"(?:^|\s)(?:-[a-zA-Z]*?j ?|--jobs[= ]?)(\d*)")
 def complete_jobs(
     build: Build, epoch: float, has_failed: bool, graph: IncludeGraph, earlier: EarlierState | None
 ) -> dict[int, str]:
-    """Marks the critical path, and fills in what the kernel did not tell of a job's end.
+    """Marks a finished build's critical path, and adds the job limit and inferred exit statuses.
 
-    Returns, by unit, the path of the output that ninja logged for it.
+    For a ninja build, returns a map from each unit index to the output path in ninja's log. For
+    another build the map is empty.
     """
     units = {job: build.builder.unit(job.unit) for job in build.jobs}
     for job, unit in units.items():
         if job.inferred_status:
             unit.facts[STATUS] = job.inferred_status
-    tools = [(p, c) for p, c in build.commands if c.kind is Kind.BUILD_TOOL]
-    if tools and (limit := _job_limit(tools[0][1])):
+    tools = [command for _, command in build.commands if command.kind is Kind.BUILD_TOOL]
+    if tools and (limit := _job_limit(tools[0])):
         build.builder.unit(build.other).facts[JOB_LIMIT] = limit
     ninjas = {job.ninja for job in build.jobs}
     ninja = ninjas.pop() if len(ninjas) == 1 else None
@@ -57,14 +58,15 @@ def complete_jobs(
     if has_failed and unknown:
         build.builder.warn(
             f"The exit status of {len(unknown):,} of {len(units):,} jobs is unknown, so more may "
-            "have failed than are marked. It was gone before ctview could read it, as is common "
-            "before Linux 6.15"
+            "have failed than are marked. Their processes were reaped before ctview could read the "
+            "status, as is common before Linux 6.15"
         )
     return outputs
 
 
 def _job_limit(tool: Command) -> str | None:
-    options = " ".join([os.environ.get("MAKEFLAGS", "") * (tool.name in MAKES), *tool.words[1:]])
+    make_flags = os.environ.get("MAKEFLAGS", "") if tool.name in MAKES else ""
+    options = " ".join([make_flags, *tool.words[1:]])
     given = _JOBS_OPTION.findall(options)
     if given or tool.name in NINJAS or "jobserver" in options:
         return "".join(given[-1:]).lstrip("0") or None
@@ -74,9 +76,10 @@ def _job_limit(tool: Command) -> str | None:
 def _follow_ninja(
     build: Build, ninja: Process, epoch: float, earlier: EarlierState | None, has_failed: bool
 ) -> dict[int, str]:
-    """Marks the critical path by ninja's own graph, and adds the steps that went unseen.
+    """Marks the critical path using ninja's dependency graph, and adds steps that ctview missed.
 
-    Returns each logged step's output by its unit, or nothing if ninja's files cannot be read.
+    Returns a map from each unit index to its output path, or an empty map if ninja's files cannot
+    be read.
     """
     words = ninja.command.words[1:] if ninja.command else ()
     folder = ninja.folder
@@ -126,7 +129,7 @@ def _follow_ninja(
 
 
 def _logged_steps(folder: str, began: float) -> dict[str, Unit]:
-    """Returns the steps of the last build in the log, if that was written since `began`."""
+    """Returns the last build's steps in .ninja_log by output, if the log is newer than `began`."""
     from ctview.parsers import ninja_log
     from ctview.parsers.input import Input
 
@@ -134,26 +137,32 @@ def _logged_steps(folder: str, began: float) -> dict[str, Unit]:
     if _time_of(path) >= began - FILE_TIME_LAG:
         with suppress(CtviewError, OSError):
             log = ninja_log.parse(Input(".ninja_log", lambda: open(path, "rb")))  # noqa: SIM115
-            return {os.path.normpath(u.facts[OUTPUT]): u for u in log.units if u.start is not None}
+            return {
+                os.path.normpath(unit.facts[OUTPUT]): unit
+                for unit in log.units
+                if unit.start is not None
+            }
     return {}
 
 
 def _matched(
     jobs: list[RecordedJob], logged: dict[str, Unit], folder: str
 ) -> dict[str, RecordedJob | Unit]:
-    """Pairs logged steps with jobs: by their outputs, and else by when they ran.
+    """Returns the recorded job for each output in ninja's log, matched by output or else by time.
 
-    The logged steps' times are moved to the recording's clock.
+    It also shifts the times in `logged` to the recording's clock.
     """
     made = {os.path.relpath(job.command.output, folder): job for job in jobs if job.command.output}
-    steps: dict[str, RecordedJob | Unit] = {o: made[o] for o in logged if o in made}
+    steps: dict[str, RecordedJob | Unit] = {
+        output: made[output] for output in logged if output in made
+    }
     lags = sorted(made[output].start - (logged[output].start or 0) for output in steps)
     first = min(job.start for job in jobs) - min(step.start or 0 for step in logged.values())
     lag = lags[len(lags) // 2] if lags else first
     paired = {made[output] for output in steps}
     rest = [job for job in jobs if job not in paired and job.status in ("ok", None)]
     for output, step in logged.items():
-        step.start, step.end = (max(0.0, (at or 0) + lag) for at in (step.start, step.end))
+        step.start, step.end = (max(0.0, (moment or 0) + lag) for moment in (step.start, step.end))
         nearest = None if output in steps else min(rest, key=partial(distance, step), default=None)
         if nearest and distance(step, nearest) < NEAR:
             steps[output] = nearest
@@ -164,7 +173,11 @@ def _matched(
 def needs_by_files(
     jobs: list[RecordedJob], epoch: float, graph: IncludeGraph
 ) -> dict[str, list[str]]:
-    """Returns, by unit, the earlier jobs that made a file which each job names or reads."""
+    """Infers the dependencies between jobs from the files that they write and use.
+
+    Returns a map from each job's unit index, as a string, to those of the earlier jobs that wrote a
+    file which it names or includes, or a Fortran module which it uses.
+    """
     named = {job: set(files_named(job)) for job in jobs}
     makers: dict[str, list[RecordedJob]] = {}
     for job in jobs:
@@ -177,21 +190,28 @@ def needs_by_files(
             for module in defined:
                 makers.setdefault(module, []).append(job)
     generated = {
-        n: graph.files[file] for n, file in enumerate(graph.header) if graph.files[file] in makers
+        directive: graph.files[file]
+        for directive, file in enumerate(graph.header)
+        if graph.files[file] in makers
     }
     by_unit = {job.unit: job for job in jobs}
-    for each in graph.units if generated else ():
-        named[by_unit[each.unit]].update(generated[n] for n in generated.keys() & each.directives)
+    for unit in graph.units if generated else ():
+        for directive in generated.keys() & unit.directives:
+            named[by_unit[unit.unit]].add(generated[directive])
     needs = {}
     for job in jobs:
         earlier = [maker for path in named[job] for maker in makers.get(path, ())]
         earlier += [job.previous] if job.previous else []
-        needs[str(job.unit)] = [str(each.unit) for each in earlier if each.start < job.start]
+        needs[str(job.unit)] = [str(maker.unit) for maker in earlier if maker.start < job.start]
     return needs
 
 
 def outputs_of(job: RecordedJob, epoch: float) -> list[str]:
-    """Returns what the job made. For a tool, that is the files it names that changed as it ran."""
+    """Returns a job's output files.
+
+    For a tool other than a compiler or linker, these are the files on its command line that changed
+    while it ran.
+    """
     if job.command.kind is not Kind.TOOL:
         return [job.command.output] if job.command.output else []
     start, end = epoch + job.start - FILE_TIME_LAG, epoch + job.end + FILE_TIME_LAG
@@ -199,17 +219,20 @@ def outputs_of(job: RecordedJob, epoch: float) -> list[str]:
 
 
 def files_named(job: RecordedJob) -> Iterator[str]:
-    """Yields each word of the job's command as a path, whether or not there is such a file."""
-    for command in filter(None, (job.command, *(each.command for each in job.members[:1]))):
+    """Yields each word of the job's command as an absolute path, whether or not the file exists.
+
+    It also yields the possible paths of `-l` libraries, and the job's output.
+    """
+    for command in filter(None, (job.command, *(process.command for process in job.members[:1]))):
         arguments = list(read_arguments(command.words[1:]))
         words = [*command.words, *(word.partition("=")[2] for word in command.words)]
         for folder in values_of("-L", arguments):
             for library in values_of("-l", arguments):
                 words += (f"{folder}/lib{library}.a", f"{folder}/lib{library}.so")
-        yield from (os.path.normpath(os.path.join(command.folder, w)) for w in words if w)
+        yield from (os.path.normpath(os.path.join(command.folder, word)) for word in words if word)
         yield from filter(None, [command.output])
 
 
 def _time_of(path: str) -> float:
-    """Returns when a regular file was last changed, in seconds, or 0."""
+    """Returns a regular file's modification time in seconds, or 0 if there is no such file."""
     return modified_at(path) / 1e9

@@ -1,6 +1,6 @@
-"""Works out how a job ended where the kernel did not tell, from its output or from ninja's log.
+"""Infers whether a job succeeded, from its output file or ninja's log, if its status is unknown.
 
-Before Linux 6.15, a process's exit status is gone as soon as its parent has waited for it.
+Before Linux 6.15, a process's exit status is lost as soon as its parent has waited for it.
 """
 
 from __future__ import annotations
@@ -11,24 +11,28 @@ from ctview.live.build.commands import Kind
 from ctview.live.build.jobs import RecordedJob
 from ctview.model.profile import Unit
 
-FILE_TIME_LAG = 0.02  # seconds by which a file's time may lag
-NEAR = 0.1  # the greatest `distance` at which a job may be a step of ninja's log
+FILE_TIME_LAG = 0.02  # seconds by which a file's timestamp may lag behind the clock
+NEAR = 0.1  # the greatest `distance` at which a job can match a step in ninja's log
 
 
 def has_exited(job: RecordedJob) -> bool:
-    """Says whether the job ended before the recording did."""
+    """Returns whether the job ended before the recording did."""
     return not job.is_running and not any(process.has_outlived_watch for process in job.members)
 
 
 def distance(step: Unit, job: RecordedJob) -> float:
-    """Returns the seconds between their starts, plus those between their ends."""
+    """Returns the start time difference plus the end time difference of a ninja step and a job."""
     return abs(job.start - (step.start or 0)) + abs(job.end - (step.end or 0))
 
 
 def statuses_by_output(
     jobs: Sequence[RecordedJob], epoch: float, has_failed: bool
 ) -> dict[RecordedJob, str]:
-    """Judges compiles and links of unknown status by whether their output was new at their end."""
+    """Infers the status of compiles and links whose exit status is unknown, from their outputs.
+
+    A job succeeded if its output file was newly written when it ended. Jobs for which there is no
+    evidence are left out.
+    """
     linking_drivers = {job.members[0].parent for job in jobs if job.command.kind is Kind.LINK}
     statuses = {}
     for job in jobs:
@@ -56,10 +60,11 @@ def statuses_by_log(
     paired: Mapping[str, RecordedJob],
     has_failed: bool,
 ) -> dict[RecordedJob, str]:
-    """Judges ninja's steps by its log, which lists those that succeeded and no others.
+    """Infers the status of jobs from ninja's log, which lists only the steps that succeeded.
 
-    `logged` has the log's steps by output, on the recording's clock, and `paired` their jobs.
-    A job without a known output was paired by its times alone, which may fit another job too.
+    `logged` holds the log's steps by output, on the recording's clock, and `paired` the job that
+    matches each. A job without a known output was matched only by its times, which may fit another
+    job too.
     """
     in_log = set(paired.values())
     unpaired = [job for job in jobs if job not in in_log and job.status in ("ok", None)]
@@ -69,7 +74,7 @@ def statuses_by_log(
         if is_sure or all(distance(logged[output], rival) >= NEAR for rival in unpaired):
             statuses[job] = "ok"
     if has_failed and len(paired) == len(logged):
-        # Earlier steps may have remade ninja's own files, after which its log starts anew.
+        # Earlier steps may have regenerated build.ninja, after which ninja restarts its clock.
         first_end = min(step.end or 0 for step in logged.values())
         first_start = min(step.start or 0 for step in logged.values())
         for job in unpaired:

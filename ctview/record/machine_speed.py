@@ -1,7 +1,7 @@
-"""Times a fixed piece of work during a build, so that `diff` can tell the machine's drift.
+"""Times a fixed workload during a build, so that `diff` can detect changes in machine speed.
 
-Compressing a few kilobytes follows a compiler's speed under load better than Python code or page
-faults do, and no change to the build can touch it.
+The workload compresses a few kilobytes. Under load, that tracks a compiler's speed better than
+Python code or page faults do, and no change to the build can affect it.
 """
 
 from __future__ import annotations
@@ -13,14 +13,14 @@ import zlib
 from math import exp, log
 from statistics import fmean
 
-_WORK = f"zlib {zlib.ZLIB_RUNTIME_VERSION}"  # only times of the same work compare
+_WORK = f"zlib {zlib.ZLIB_RUNTIME_VERSION}"  # times are comparable only for the same zlib
 _LETTERS, _LENGTH = b"abcdefgh  \n", 6000
 _FIRST_PERIOD, _LONGEST_PERIOD = 0.025, 0.25  # seconds; the work takes about 0.15 ms
 _FEWEST_SAMPLES = 5
 
 
 class MachineSpeed:
-    """Repeats the work on a thread of its own, from `start` until `stop`."""
+    """Times a small zlib workload repeatedly on a background thread, from `start` until `stop`."""
 
     def __init__(self) -> None:
         self._times: list[float] = []
@@ -33,7 +33,7 @@ class MachineSpeed:
         self._stopped.set()
 
     def reference_times(self) -> dict[str, float]:
-        """Returns the CPU seconds that the work usually took, by its name."""
+        """Returns {workload name: geometric mean CPU seconds}, or {} with too few samples."""
         logs = [log(seconds) for seconds in self._times[:] if seconds > 0]
         if len(logs) < _FEWEST_SAMPLES:
             return {}
@@ -49,5 +49,5 @@ class MachineSpeed:
 
 
 def _period(samples: int) -> float:
-    """Returns the wait before the next sample, which is short at first for a short build."""
+    """Returns the seconds until the next sample. It starts small, to suit short builds."""
     return min(_FIRST_PERIOD * (1 + samples / 15), _LONGEST_PERIOD)

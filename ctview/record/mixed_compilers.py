@@ -1,4 +1,7 @@
-"""Gives a template or function of a mixed build one row, though only GCC says where it is."""
+"""Merges GCC's and Clang's rows for the same template or function, in a build that uses both.
+
+Only GCC's rows have a source location, so Clang's rows are matched by name.
+"""
 
 from __future__ import annotations
 
@@ -11,14 +14,15 @@ from ctview.model.merge import merge
 from ctview.model.profile import NAMED_CODE, Profile
 
 _PARTIAL = (
-    "In a row that both compilers worked on, cpu covers both, samples only GCC, and wall only Clang"
+    "In rows with work by both compilers, cpu covers both, samples covers only GCC, "
+    "and wall covers only Clang"
 )
 
 
 def joined(sampled: Profile, traced: Profile) -> Profile:
-    """Merges GCC's samples with Clang's traces.
+    """Returns a merged profile of GCC's samples and Clang's traces, without changing either.
 
-    `sampled` has an entry for each of `traced`. Its ids last, and neither input is changed.
+    `sampled` must already have an entry for each entry of `traced`. Its entry ids are preserved.
     """
     if "samples" not in sampled.entries.costs.total:
         return merge([sampled, traced])
@@ -44,15 +48,20 @@ def joined(sampled: Profile, traced: Profile) -> Profile:
 
 
 def _definitions(profile: Profile) -> dict[tuple[str, str], tuple[str, int] | None]:
-    """Returns where GCC found each name, or None if Clang's namesake may be something else."""
+    """Returns a map from (view, name) to the file and line at which GCC found the definition.
+
+    The value is None if a Clang row with that name could be a different function or template.
+    """
     entries, samples = profile.entries, profile.entries.costs.total["samples"]
-    sources = [(u.facts.get(COMPILER), entries.file[u.row or 0]) for u in profile.units]
-    # What a source file defines is its own: a static function, say, or `main`.
-    private = {file for _, file in sources} - {file for by, file in sources if by == "clang"}
-    found: dict[tuple[str, str], tuple[str, int] | None] = {}
+    sources = [(unit.facts.get(COMPILER), entries.file[unit.row or 0]) for unit in profile.units]
+    # Definitions in a source file may be local to it, such as a static function or `main`.
+    clang_sources = {file for compiler, file in sources if compiler == "clang"}
+    private = {file for _, file in sources} - clang_sources
+    locations: dict[tuple[str, str], tuple[str, int] | None] = {}
     for view in NAMED_CODE:
         for row in profile.views.get(view, ()):
             if (file := entries.file[row]) and not isnan(samples[row]):
                 key = view, entries.name[row]
-                found[key] = None if key in found or file in private else (file, entries.line[row])
-    return found
+                is_ambiguous = key in locations or file in private
+                locations[key] = None if is_ambiguous else (file, entries.line[row])
+    return locations

@@ -8,7 +8,7 @@ import re
 from pathlib import Path
 
 from ctview.record.harmless_options import NotKnownHarmless
-from ctview.toolchain.literal_shell import literal_commands
+from ctview.toolchain.build_commands import literal_commands
 from ctview.toolchain.ninja_call import NinjaCall
 from ctview.toolchain.programs import is_elf
 from ctview.toolchain.tool_queries import Answer, ToolQueries
@@ -21,20 +21,20 @@ _DYNDEP = re.compile(rb"dyndep *=")
 
 
 class NinjaSteps:
-    """The questions about one call of ninja."""
+    """Queries ninja for the commands that one build command could run. It builds nothing."""
 
     def __init__(self, call: NinjaCall, queries: ToolQueries) -> None:
         self._call, self._queries = call, queries
 
     def commands(self) -> list[str]:
-        """Returns the shell line of each step that the targets need, up to date or not."""
+        """Returns the shell line of each step that the targets need, even if it is up to date."""
         answer = self._tool("commands", "--", *self._call.targets)
         if not answer.ok:
             raise NotKnownHarmless("ninja cannot list the commands")
         return answer.output.split("\n")[:-1]
 
     def with_response_files(self, commands: list[str]) -> list[str]:
-        """Returns the commands with the content of ninja's own response files in place."""
+        """Returns the commands with the response files that ninja writes expanded in place."""
         wanted = {command for command in commands if " @" in command}
         if not wanted:
             return commands
@@ -79,7 +79,10 @@ class NinjaSteps:
             raise NotKnownHarmless("the manifest will be generated again")
 
     def _check_globs(self, command: str) -> None:
-        """Runs CMake's check of CONFIGURE_DEPENDS globs, without the line that touches a file."""
+        """Raises NotKnownHarmless unless CMake's CONFIGURE_DEPENDS globs are unchanged.
+
+        It runs a copy of CMake's own check, in which the line that touches a file reports an error.
+        """
         match literal_commands(command):
             case [[cmake, "-P", script]] if script.endswith(_GLOB_SCRIPT) and is_elf(cmake):
                 text = Path(self._call.folder, script).read_bytes()
@@ -92,7 +95,10 @@ class NinjaSteps:
             raise NotKnownHarmless("the manifest will be generated again")
 
     def _tool(self, *words: str) -> Answer:
-        """With -n, ninja neither writes nor compacts its logs."""
+        """Runs `ninja -t` with these arguments.
+
+        `-n` keeps ninja from writing or compacting its logs.
+        """
         call = self._call
         return self._queries.ask(
             [call.program, "-n", "-f", call.manifest, "-t", *words], call.folder

@@ -1,4 +1,4 @@
-"""Finds the objects that a recorded build left as they were, which shows an incremental build."""
+"""Finds object files that a recorded build did not rebuild, which show that it was incremental."""
 
 from __future__ import annotations
 
@@ -14,7 +14,10 @@ _MOST_FOLDERS, _MOST_NAMES = 2000, 2000
 
 
 def old_objects(written: Iterable[str], build_folder: str, began: float) -> list[str]:
-    """Returns the stems of the older objects beside those written, or below the build's folder."""
+    """Returns the base names, without suffixes, of the .o files that predate the time `began`.
+
+    It searches below `build_folder`, and in the folders of the `written` objects.
+    """
     listings = list(islice(os.walk(build_folder), _MOST_FOLDERS))
     for folder in {os.path.dirname(path) for path in written}:
         listings += islice(os.walk(folder), 1)

@@ -1,4 +1,4 @@
-"""Saves what a recording writes, so that nothing of the user's is lost."""
+"""Saves a recording's profile and compilation database, without overwriting unrelated files."""
 
 from __future__ import annotations
 
@@ -20,15 +20,15 @@ if TYPE_CHECKING:
     from ctview.record.command_session import Recording
 
 _LARGEST_EMPTY = 1 << 20  # bytes
-_BRIEF = 0.5  # seconds of work after a build, for which one save at its end is soon enough
+_BRIEF = 0.5  # seconds; if the work after a build takes longer, an early copy is saved first
 _UNFINISHED = (
-    "This was saved before the work after the build had ended, so it lacks the include graph, "
-    "the critical path and any traces that were still to come"
+    "This profile was saved before ctview had finished analyzing the build, so it lacks the "
+    "include graph, the critical path and possibly some Clang traces"
 )
 
 
 class Saver:
-    """Saves a recording as soon as its command has ended, and again after any later work."""
+    """Saves a recording in the background as soon as its command exits, and again once complete."""
 
     def __init__(self, recording: Recording, path: Path, database: Path | None) -> None:
         self.profile: Profile | None = None  # the complete one
@@ -40,7 +40,10 @@ class Saver:
         self._thread.start()
 
     def wait(self, seconds: float) -> bool:
-        """Says whether the last save is over. `problem` then has its error, if any."""
+        """Waits up to `seconds`, and returns whether the final save is over.
+
+        If it is, `problem` holds the error message, or None on success.
+        """
         self._thread.join(seconds)
         return not self._thread.is_alive()
 
@@ -73,7 +76,10 @@ class Saver:
 
 
 def check_outputs(profile: Path | None, database: Path | None) -> None:
-    """Refuses, before the command runs, to write over a file of another kind."""
+    """Raises CtviewError if saving the profile or the database would overwrite an unrelated file.
+
+    Call it before the command runs.
+    """
     if profile:
         _check_is_profile(profile)
     if database:
@@ -84,9 +90,10 @@ def check_outputs(profile: Path | None, database: Path | None) -> None:
 
 
 def save_recording(profile: Profile, path: Path) -> None:
-    """Saves the profile, and keeps the one that was there with `.old` after its name.
+    """Saves the profile, and keeps the previous one with `.old` appended to its name.
 
-    An empty recording, as of a build that was up to date, never displaces that older one.
+    If the previous profile is empty, as for an up-to-date build, an existing `.old` file is kept
+    instead.
     """
     _check_is_profile(path)  # the command may have made it since
     old = path.with_name(f"{path.name}.old")
@@ -108,7 +115,9 @@ def _is_profile(path: Path) -> bool:
 
 def _check_is_profile(path: Path) -> None:
     if path.is_file() and path.suffix != ".ctv" and not _is_profile(path):
-        raise CtviewError(f"-o {path} would replace a file that is no profile; choose another name")
+        raise CtviewError(
+            f"-o {path} would overwrite a file that is not a profile; choose another name"
+        )
 
 
 def _is_empty(path: Path) -> bool:

@@ -1,4 +1,4 @@
-"""Decides whether every command of a build is known not to notice Clang's trace option."""
+"""Checks whether -ftime-trace can be added to a build without affecting any of its commands."""
 
 from __future__ import annotations
 
@@ -13,9 +13,9 @@ from pathlib import Path
 from ctview.record.clang_identity import clang_identity
 from ctview.record.harmless_options import NotKnownHarmless, is_harmless
 from ctview.record.ninja_steps import NinjaSteps
+from ctview.toolchain.build_commands import literal_commands
 from ctview.toolchain.command import Argument, read_arguments
 from ctview.toolchain.compile import CLANG, GCC, family_of
-from ctview.toolchain.literal_shell import literal_commands
 from ctview.toolchain.ninja import manifest_texts
 from ctview.toolchain.ninja_call import NINJA_NAMES, NinjaCall, ninja_call
 from ctview.toolchain.programs import is_elf, is_meson, programs_named, real_name
@@ -23,14 +23,14 @@ from ctview.toolchain.tool_queries import ToolQueries
 
 _NO_CLANG = "no call of Clang can be read from the command"
 _CLANG_VARIABLE = re.compile(r"CCC_.*|CC_(PRINT|LOG)_.*|RC_DEBUG_.*|(FORCE_)?CLANG_.*CRASH.*")
-# A trace is a file, and takes memory and time to make.
+# Writing a trace needs file space, memory and CPU time, so it could exceed one of these limits.
 _LIMITS = {
     resource.RLIMIT_FSIZE: "file size",
     resource.RLIMIT_AS: "address space",
     resource.RLIMIT_DATA: "data size",
     resource.RLIMIT_CPU: "CPU time",
 }
-# For others, such as Windows, Clang puts its command line into the debug information.
+# For other targets, such as Windows, Clang puts its command line into the debug information.
 _PLAIN_TARGET = re.compile(r"-(linux|none|wasi|freebsd)")
 _FILE_TOOL = re.compile(r"rm|ln|(.+-)?(ar|ranlib)(-[\d.]+)?")
 _CMAKE_FILE_COMMANDS = frozenset(
@@ -41,12 +41,12 @@ _CCACHE_PASSES_THROUGH = {"disable": "true", "compiler": "", "path": "", "prefix
 
 
 def reason_to_trace_after(command: Sequence[str], environment: Mapping[str, str]) -> str | None:
-    """Returns why the option must not be added, or None if it is known to be harmless."""
+    """Returns why -ftime-trace must not be added to this build command, or None if that is safe."""
     try:
         if call := ninja_call(command, environment):
             _check_ninja(call, environment)
         elif _names_clang(command[:2] if _is_ccache(command[0]) else command[:1], ".", environment):
-            _check_surroundings(environment)
+            _check_environment_and_limits(environment)
             with ToolQueries(environment) as queries:
                 _CommandChecker(queries, ".").check_all([list(command)])
         else:
@@ -63,7 +63,7 @@ def _check_ninja(call: NinjaCall, environment: Mapping[str, str]) -> None:
     is_mentioned = any(b"clang" in text for text in manifests)
     if not is_mentioned and not _names_clang(["cc", "c++"], call.folder, environment):
         raise NotKnownHarmless(_NO_CLANG)
-    _check_surroundings(environment)
+    _check_environment_and_limits(environment)
     with ToolQueries(environment) as queries:
         steps = NinjaSteps(call, queries)
         lines = steps.commands()
@@ -75,7 +75,7 @@ def _check_ninja(call: NinjaCall, environment: Mapping[str, str]) -> None:
 
 
 def _first_programs(lines: list[str]) -> set[str]:
-    """Returns the program with which each line starts. That is quicker than splitting them."""
+    """Returns the first program of each shell line, skipping ccache, without a full parse."""
     programs = set()
     for line in lines:
         first, _, rest = line.lstrip().partition(" ")
@@ -102,7 +102,7 @@ def _names_clang(names: Iterable[str], folder: str, environment: Mapping[str, st
     return False
 
 
-def _check_surroundings(environment: Mapping[str, str]) -> None:
+def _check_environment_and_limits(environment: Mapping[str, str]) -> None:
     for name in environment:
         if _CLANG_VARIABLE.fullmatch(name):
             raise NotKnownHarmless(f"{name} is set")
@@ -118,16 +118,21 @@ def _check_arguments(arguments: Iterable[Argument]) -> None:
 
 
 class _CommandChecker:
-    """Checks the commands that run in one folder, and asks about each program only once."""
+    """Checks that a build's commands are unaffected by -ftime-trace, querying each program once."""
 
     def __init__(self, queries: ToolQueries, folder: str) -> None:
         self._queries, self._folder = queries, folder
         self._program = cache(self._find_program)
         self._compiler = cache(self._find_compiler)
-        self._clangs: set[tuple[str, tuple[str, ...]]] = set()  # with the options of the target
+        # Each Clang, with its target options.
+        self._clangs: set[tuple[str, tuple[str, ...]]] = set()
 
     def check_all(self, commands: Iterable[list[str]]) -> None:
-        """Raises NotKnownHarmless unless all are plain compiles, links, archives and file steps."""
+        """Raises NotKnownHarmless unless every command is a known-safe compile, link or file
+        operation.
+
+        At least one of them must run Clang.
+        """
         for words in commands:
             if not self._only_handles_files(words):
                 self._check_compiler(words)
@@ -169,15 +174,19 @@ class _CommandChecker:
         return next(programs_named(name, self._folder, self._queries.environment), "")
 
     def _find_compiler(self, launcher: str, name: str) -> tuple[str, str]:
-        """Returns the path and the family of the compiler that runs, also behind ccache."""
+        """Returns the path and the family of the compiler that a command runs, even behind ccache.
+
+        Raises NotKnownHarmless unless it is a GCC or Clang executable.
+        """
         program = self._program(name)
         if launcher:
             self._check_ccache(self._program(launcher))
-        if _is_ccache(real_name(program)):  # a link to it stands for the next namesake in PATH
+        # A symlink to ccache runs the next program of that name in PATH.
+        if _is_ccache(real_name(program)):
             self._check_ccache(os.path.realpath(program))
             environment = self._queries.environment
-            namesakes = programs_named(os.path.basename(name), self._folder, environment)
-            program = next((path for path in namesakes if not _is_ccache(real_name(path))), "")
+            candidates = programs_named(os.path.basename(name), self._folder, environment)
+            program = next((path for path in candidates if not _is_ccache(real_name(path))), "")
         family = family_of(real_name(program))
         # The name by which Clang is called selects its mode.
         is_driver = family_of(name) == family or os.path.basename(name) in ("cc", "c++")

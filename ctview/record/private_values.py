@@ -1,4 +1,4 @@
-"""Keeps the quoted values of `-D` options out of row names, where a template can put them."""
+"""Hides the string values of `-D` options in row names, where templates can expose them."""
 
 from __future__ import annotations
 
@@ -13,9 +13,12 @@ _QUOTED_VALUE = re.compile(r'\w+="(.{4,200})"')
 
 
 def hide_macro_strings(profile: Profile, compiles: Iterable[Compile]) -> None:
-    """Replaces each such string by `...`, also where it is spelled character by character."""
-    definitions = {each for compile_ in compiles for each in values_of("-D", compile_.options)}
-    values = {found[1] for found in map(_QUOTED_VALUE.fullmatch, definitions) if found}
+    """Replaces the string values of `-DNAME="value"` options with `...` in the profile's row names.
+
+    This includes strings that a template argument spells out character by character.
+    """
+    definitions = {macro for compile_ in compiles for macro in values_of("-D", compile_.options)}
+    values = {match[1] for match in map(_QUOTED_VALUE.fullmatch, definitions) if match}
     if not values:
         return
     spellings = re.compile("|".join(map(_spellings, sorted(values, key=len, reverse=True))))

@@ -1,7 +1,7 @@
-"""Works out why each job of an incremental build ran, and fills the view `causes`.
+"""Works out why each job of an incremental build ran, and fills the `causes` view.
 
 An input has changed if it is newer than the output that the job replaced. An input that the build
-itself wrote passes on its own causes, so a link leads back to the edit of a header.
+itself wrote passes on its own causes, so a link is traced back to the edit of a header.
 """
 
 from __future__ import annotations
@@ -31,14 +31,14 @@ from ctview.toolchain.ninja import read_deps_log, read_log
 
 _BINARIES = (*OBJECTS, ".a", ".gch", ".pch")
 _NOTES = {
-    CHANGED_COMMAND: "The build files now give these jobs another command line.",
+    CHANGED_COMMAND: "The command line of these jobs has changed in the build files.",
     NO_EARLIER_OUTPUT: "The output was never built, or was deleted, or its last build failed.",
-    CANNOT_TELL: "No input that ctview knows of is newer than the earlier output.",
+    CANNOT_TELL: "No input that ctview knows of is newer than the previous output.",
 }
 
 
 class Cause(NamedTuple):
-    """A row of the view."""
+    """One reason for a rebuild: a changed file, or a label such as `(changed command)`."""
 
     name: str
     file: str | None = None
@@ -50,10 +50,11 @@ _COMMAND, _NEW, _UNKNOWN = Cause(CHANGED_COMMAND), Cause(NO_EARLIER_OUTPUT), Cau
 def add_causes(
     build: Build, earlier: EarlierState, graph: IncludeGraph, steps: Mapping[int, str], epoch: float
 ) -> None:
-    """Charges each job to its causes, unless the build replaced no object and no program.
+    """Fills the `causes` view, which attributes each job's time to the changes that made it run.
 
-    `steps` has, by unit, the output that ninja logged. A job with several causes is in the total
-    of each, and in the self cost of none.
+    It does nothing unless the build replaced an existing object or program. `steps` maps unit
+    indices to the outputs in ninja's log. A job with several causes counts in the total of each,
+    and in the self cost of none.
     """
     files = _BuildFiles(earlier)
     outputs = {unit: [files.path(output)] for unit, output in steps.items()}
@@ -89,9 +90,12 @@ def add_causes(
 def _lasting_outputs(
     job: RecordedJob, compiled: set[str | None], earlier: EarlierState, epoch: float
 ) -> list[str]:
-    """Returns the files for whose sake the job ran. `compiled` has all objects and programs."""
+    """Returns the output files that a job was run to produce, ignoring temporary files.
+
+    `compiled` holds the outputs of all the build's compiles and links.
+    """
     if job.command.kind is Kind.TOOL:
-        # An archive is written again by ranlib, and a log of the build is no job's output.
+        # ranlib rewrites an archive after ar, and a log of the build is not any job's output.
         archives = [path for path in files_named(job) if path.endswith(".a")]
         is_archiver = "".join(job.command.words[:1]).endswith(("ar", "ranlib"))
         if is_archiver and archives:
@@ -112,13 +116,13 @@ def _is_our_output(path: str) -> bool:
 
 
 class _BuildFiles:
-    """The inputs of a build's outputs, and how both have changed since the earlier state."""
+    """The dependency graph of a build's files, used to trace each rebuilt output to its causes."""
 
     def __init__(self, earlier: EarlierState) -> None:
         self._earlier, self._now = earlier, time.time_ns()
         self._inputs: defaultdict[str, set[str]] = defaultdict(set)
         self._declared: set[str] = set()  # the outputs whose rule was read
-        self._listed: set[str] = set()  # those whose compiler has listed its headers
+        self._listed: set[str] = set()  # the outputs whose headers are in .ninja_deps
         self._linked: set[str] = set()
         self._logged_times: dict[str, int] = {}
         self._changed_commands: set[str] = set()
@@ -126,7 +130,9 @@ class _BuildFiles:
         self._real_folder = cache(os.path.realpath)
 
     def read_rules(self, outputs: set[str]) -> None:
-        """Reads the rules and logs of the build folders that hold these outputs."""
+        """Adds the dependencies from the build files and ninja logs of the folders above these
+        outputs.
+        """
         folders: set[str] = set()
         for path in outputs:
             while (path := os.path.dirname(path)) not in folders:
@@ -140,7 +146,7 @@ class _BuildFiles:
             log = read_log(folder)
             for output, before in self._earlier.ninja_logs.get(folder, {}).items():
                 path = self.path(os.path.join(folder, output))
-                if before.time:  # for a step that may leave its output alone, ninja goes by this
+                if before.time:  # for a restat rule, ninja compares inputs with this time
                     self._logged_times[path] = before.time
                 if log.get(output, before).command_hash != before.command_hash:
                     self._changed_commands.add(path)
@@ -152,7 +158,7 @@ class _BuildFiles:
         graph: IncludeGraph,
         epoch: float,
     ) -> None:
-        """Adds what the jobs are known to have read, where the build tool's files do not say it."""
+        """Adds the inputs that the jobs were seen to use, where the build files lack them."""
         directives = {unit.unit: unit.directives for unit in graph.units}
         needs = cache(lambda: needs_by_files(jobs, epoch, graph))
         for job in jobs:
@@ -162,18 +168,21 @@ class _BuildFiles:
                 if output in self._listed:
                     continue
                 listed = listed_inputs(job.compile) if job.compile else []
-                inputs = [graph.files[graph.header[n]] for n in directives.get(job.unit, ())]
+                headers = [graph.header[directive] for directive in directives.get(job.unit, ())]
+                inputs = [graph.files[header] for header in headers]
                 if output not in self._declared:
                     inputs += files_named(job)
                     for maker in needs()[str(job.unit)]:  # such as that of a Fortran module
                         inputs += outputs[int(maker)]
-                # A build tool watches the system's files only if a dependency list names them.
-                own = [path for path in inputs if not is_installed(path)]
-                paths = set(map(self.path, (*own, *listed))).difference(outputs[job.unit])
+                # A build tool checks system files only if a dependency file lists them.
+                project_files = [path for path in inputs if not is_installed(path)]
+                paths = set(map(self.path, (*project_files, *listed))).difference(outputs[job.unit])
                 self._inputs[output] |= paths
 
     def causes(self, outputs: Iterable[str]) -> dict[str, set[Cause]]:
-        """Returns the causes of these outputs, and of the files that they were made from."""
+        """Returns a map from each output, and each rebuilt file it depends on, to why it was
+        rebuilt.
+        """
         changed: dict[str, set[str]] = {}
         waiting = list(outputs)
         while waiting:
@@ -185,14 +194,14 @@ class _BuildFiles:
             order = list(TopologicalSorter(changed).static_order())
         except CycleError:  # as when two tools name each other's output
             order = sorted(changed, key=self._time_of)
-        found: dict[str, set[Cause]] = {}
+        by_output: dict[str, set[Cause]] = {}
         for output in order:
             if output in changed:
-                found[output] = self._causes_of(output, changed[output], found)
-        return found
+                by_output[output] = self._causes_of(output, changed[output], by_output)
+        return by_output
 
     def _causes_of(
-        self, output: str, changed: set[str], known: Mapping[str, set[Cause]]
+        self, output: str, changed: set[str], by_output: Mapping[str, set[Cause]]
     ) -> set[Cause]:
         if self._earlier.lacked(output):
             return {_NEW}
@@ -202,17 +211,17 @@ class _BuildFiles:
                 causes.add(_COMMAND)
             elif not self._is_rewritten(path):
                 causes.add(_file_cause(path))
-            elif known.get(path, set()) - {_NEW, _UNKNOWN}:
-                causes |= known[path]
+            elif by_output.get(path, set()) - {_NEW, _UNKNOWN}:
+                causes |= by_output[path]
             elif _is_source_text(path):
                 causes.add(_file_cause(path, REWRITTEN))
             elif path in self._declared or path in self._linked or suffix_of(path) in _BINARIES:
-                causes |= known.get(path, {_UNKNOWN})
+                causes |= by_output.get(path, {_UNKNOWN})
             # Any other file may be a side output that the command names, such as that of -MF.
         return causes or {_UNKNOWN}
 
     def _changed_inputs(self, output: str) -> set[str]:
-        """Returns the inputs that are newer than the earlier output."""
+        """Returns the inputs of an output that are newer than the output was before the build."""
         if output not in self._inputs and os.path.islink(output):
             return {os.path.realpath(output)}
         built = self._earlier.time_of(output)
@@ -238,7 +247,10 @@ class _BuildFiles:
         return path
 
     def _plain_path(self, path: str) -> str:
-        """Resolves the links among the folders. A link to a library is an output of its own."""
+        """Resolves symbolic links in the path's directory, but not in its last component.
+
+        A symbolic link to a library is a build output in its own right.
+        """
         folder, name = os.path.split(path.replace("\0", ""))
         return os.path.join(self._real_folder(folder), name)
 

@@ -26,7 +26,10 @@ Compiles = dict[RecordedJob, Compile]
 
 
 def repeated_sources(jobs: Iterable[RecordedJob]) -> list[Compiles]:
-    """Returns the compiles of each source that has several. Failed ones are left out."""
+    """Groups the compile jobs by source file, and returns the groups that have several jobs.
+
+    Failed jobs are left out.
+    """
     by_source: defaultdict[str, Compiles] = defaultdict(dict)
     for job in jobs:
         if job.compile and not job.has_ended_badly:
@@ -35,16 +38,20 @@ def repeated_sources(jobs: Iterable[RecordedJob]) -> list[Compiles]:
 
 
 def text_digest(text: bytes) -> bytes:
-    """Returns a digest of preprocessed text, without its paths. Never save it."""
+    """Returns a digest of preprocessed text without its line markers.
+
+    Never save the digest, as the text may contain secrets.
+    """
     return hashlib.sha256(_LINE_MARKER.sub(b"", text)).digest()
 
 
 def repeats(jobs: Iterable[RecordedJob], texts: Mapping[int, bytes]) -> dict[int, Repeat]:
-    """Returns, by unit, the compiles that the build could do without. `texts` has their digests.
+    """Returns the redundant compiles of a build, as a map from unit index to the kind of repeat.
 
-    Of equal compiles the slowest stays, so that the others' time does not overstate the saving.
+    `texts` holds the digests of the preprocessed sources. Among equal compiles the slowest counts
+    as the necessary one, so that the possible saving is not overstated.
     """
-    found = {}
+    redundant = {}
     for compiles in repeated_sources(jobs):
         equal: defaultdict[Hashable, list[RecordedJob]] = defaultdict(list)
         for job, compile_ in compiles.items():
@@ -57,26 +64,30 @@ def repeats(jobs: Iterable[RecordedJob], texts: Mapping[int, bytes]) -> dict[int
             kept[slowest] = compiles[slowest]
             for job in others:
                 is_same = _options(compiles[job]) == _options(compiles[slowest])
-                found[job.unit] = Repeat.SAME_FLAGS if is_same else Repeat.SAME_TEXT
+                redundant[job.unit] = Repeat.SAME_FLAGS if is_same else Repeat.SAME_TEXT
         for job, compile_ in kept.items():
-            shared = [other for other in kept.values() if _is_shared_form(other, compile_)]
+            shared = [twin for twin in kept.values() if _is_shared_form(twin, compile_)]
             if shared:
-                is_libtool = any(other.output_path == compile_.libtool_pic_path for other in shared)
-                found[job.unit] = Repeat.LIBTOOL if is_libtool else Repeat.STATIC_AND_SHARED
-    return found
+                is_libtool = any(twin.output_path == compile_.libtool_pic_path for twin in shared)
+                redundant[job.unit] = Repeat.LIBTOOL if is_libtool else Repeat.STATIC_AND_SHARED
+    return redundant
 
 
 def _object_digest(compile_: Compile, siblings: Iterable[Compile]) -> bytes | None:
     """Returns a digest of the object, unless it is gone or another compile has overwritten it."""
     path = compile_.output_path
-    if path and os.path.isfile(path) and sum(other.output_path == path for other in siblings) == 1:
+    writers = sum(sibling.output_path == path for sibling in siblings)
+    if path and os.path.isfile(path) and writers == 1:
         with suppress(OSError), open(path, "rb") as file:
             return hashlib.file_digest(file, "sha256").digest()
     return None
 
 
 def _options(compile_: Compile) -> Hashable:
-    """Returns the compiler and its options, without those that only name side files."""
+    """Returns a key for comparing compiles: the compiler, language and options.
+
+    Options that only request extra outputs, such as -MF, are left out.
+    """
     options = compile_.without(writes_a_file).options
     return compile_.program, compile_.language, tuple(option[:2] for option in options)
 
@@ -92,8 +103,8 @@ def _is_for_a_shared_library(argument: Argument) -> bool:
 
 
 def _is_shared_form(shared: Compile, static: Compile) -> bool:
-    """Says whether they differ only as the compiles for a shared and a static library do."""
+    """Returns whether two compiles differ only in shared-library options, such as -fPIC."""
     if not shared.has("-fPIC", "-fpic") or static.has("-fPIC", "-fpic"):
         return False
-    first, second = (one.without(_is_for_a_shared_library) for one in (shared, static))
+    first, second = (compile_.without(_is_for_a_shared_library) for compile_ in (shared, static))
     return _options(first) == _options(second)

@@ -1,4 +1,4 @@
-"""Runs a Clang compile again in scratch, and returns its trace."""
+"""Reruns a Clang compile with -ftime-trace in a scratch folder, to get its trace."""
 
 from __future__ import annotations
 
@@ -13,10 +13,10 @@ from ctview.toolchain.compile import Compile
 
 
 def run_traced(runner: Runner, compile_: Compile) -> tuple[Outcome, list[bytes]]:
-    """Returns the traces, and leaves no file.
+    """Reruns a compile with -ftime-trace. Returns the outcome and the traces, and leaves no file.
 
-    A trace can be far larger than its object, so it comes through a named pipe, to which a limit
-    on the size of files does not apply.
+    A trace can be far larger than the object, so it is read through a named pipe, to which `ulimit
+    -f` does not apply.
     """
     if reason := cannot_be_redirected(compile_):
         return Outcome(1, reason), []

@@ -1,4 +1,4 @@
-"""Reads the inputs of each output from the rules that ninja or CMake's Makefiles follow."""
+"""Reads the inputs of each build output from build.ninja or from CMake's Makefiles."""
 
 from __future__ import annotations
 
@@ -15,20 +15,24 @@ _COMMAND_FILES = ("flags.make", "link.txt", "build.make")
 
 
 def has_rules(folder: str) -> bool:
-    """Says whether the folder is the top of a build by ninja or by CMake's Makefiles."""
-    return any(os.path.isfile(os.path.join(folder, n)) for n in ("build.ninja", _TARGET_FOLDERS))
+    """Returns whether the folder is the top build directory of ninja or of CMake's Makefiles."""
+    return any(os.path.isfile(Path(folder, name)) for name in ("build.ninja", _TARGET_FOLDERS))
 
 
 def holds_a_command(path: str) -> bool:
-    """Says whether a change of this input stands for a change of the command."""
+    """Returns whether the file is one in which CMake's Makefiles store a target's commands.
+
+    If such a file, for example flags.make, has changed, then so has the command line.
+    """
     folder, name = os.path.split(path)
     return name in _COMMAND_FILES and folder.endswith(".dir")
 
 
 def declared_inputs(folder: str) -> dict[str, list[str]]:
-    """Returns the files whose change makes each output outdated, all as seen from the folder.
+    """Returns a map from each output of the build in `folder` to the inputs that its rule lists.
 
-    Headers that only a compiler's dependency list names are not among them.
+    Paths are absolute or relative to the folder. Order-only inputs are left out, and so are headers
+    that appear only in a compiler's dependency file.
     """
     inputs = read_manifest(folder, with_order_only=False)
     if inputs:
@@ -36,7 +40,7 @@ def declared_inputs(folder: str) -> dict[str, list[str]]:
     with suppress(OSError):
         for target_folder in os.fsdecode(Path(folder, _TARGET_FOLDERS).read_bytes()).splitlines():
             with suppress(OSError, ValueError):  # a target such as `install` has no rules here
-                for targets, needed in read_rules(os.path.join(target_folder, "build.make")):
+                for targets, prerequisites in read_rules(os.path.join(target_folder, "build.make")):
                     for target in targets:
-                        inputs.setdefault(target, []).extend(needed)
+                        inputs.setdefault(target, []).extend(prerequisites)
     return inputs

@@ -1,4 +1,4 @@
-"""Reads a compiler's command line: which program it is, its options and its input files."""
+"""Parses a compiler's command line into options and input files, and expands response files."""
 
 from __future__ import annotations
 
@@ -17,8 +17,8 @@ COMPILER = re.compile(
     r"(?:-?\d[\d.]*+)?(?:-(?:posix|win32|mp-[\d.]++))?(?:\.exe)?",
     re.IGNORECASE,
 )
-INPUT = ""  # the `option` of a word that is no option
-# An option that cannot hold a secret, and so may be saved.
+INPUT = ""  # the `Argument.option` of an input file
+# Matches options that cannot contain a secret, and so may be saved in a profile.
 PLAIN_FLAG = re.compile(
     r"-(?:O\w{0,4}|g[a-z\d-]*|[fmW][a-z][a-z\d+.-]*|pthread|pedantic|-coverage|fPI[CE]"
     r"|(?:std|stdlib|march|mtune|mcpu|flto|f(?:no-)?sanitize|fvisibility|ffp-contract)=[a-z\d+,.-]+"
@@ -35,11 +35,12 @@ _TAKES_VALUE = re.compile(
     r"|working-directory|f(?:debug|file|coverage)-compilation-dir|fp-model"
     r"|gencode|ccbin|optf|-options-file|-(?:compiler|linker|ptxas)-options|-pre-include)"
 )
-# Intel's -xHost and -xavx2 select a processor, and no language.
+# Options with the value attached, as in `-Idir`. Intel's -xHost and -xavx2 are excluded: they
+# select a processor, not a language.
 _JOINED = re.compile(
     r"-(?:o(?!bj|pt|penmp)|x(?![A-Z]|host|s?sse|avx|core)|[IDULlJ]|M[FTQJ]|Fo|-output=)(?=.)"
 )
-_SAME_AS = {
+_ALIASES = {
     "--output": "-o",
     "--output=": "-o",
     "-Fo": "-o",
@@ -49,7 +50,7 @@ _SAME_AS = {
     "--undefine-macro": "-U",
     "--language": "-x",
 }
-# Options that the driver passes on, and that name a side file: `-Xclang OPTION -Xclang FILE`.
+# Front-end options that name an extra output file. They are written `-Xclang OPTION -Xclang FILE`.
 PASSED_ON_SIDE_FILES = frozenset(
     {
         "-dependency-file",
@@ -65,11 +66,11 @@ PASSED_ON_SIDE_FILES = frozenset(
         "-MF",
     }
 )
-_RESPONSE_BYTES = 1 << 20
+_MAX_RESPONSE_FILE_BYTES = 1 << 20
 
 
 class Argument(NamedTuple):
-    """An option with its value, or an input."""
+    """One compiler argument: an option with its value, if it has one, or an input file."""
 
     option: str  # `-I` for both `-I dir` and `-Idir`
     value: str | None
@@ -77,53 +78,60 @@ class Argument(NamedTuple):
 
 
 def read_arguments(words: Iterable[str]) -> Iterator[Argument]:
-    """Groups the words after the program's name, so that a value is never taken for an input."""
+    """Parses a compiler's arguments (without the program name) into options and input files.
+
+    An option is grouped with its value, so that the value is never mistaken for an input.
+    """
     rest = iter(words)
     for word in rest:
         if word == "--":
-            yield from (Argument(INPUT, each, (each,)) for each in rest)
+            yield from (Argument(INPUT, path, (path,)) for path in rest)
         elif word == "-" or not word.startswith("-"):
             yield Argument(INPUT, word, (word,))
         else:
-            takes_value, alone = _option(word)
+            takes_value, single_word = _parse_option(word)
             if takes_value and (value := next(rest, None)) is not None:
                 is_pair = word in ("-Xclang", "-Xpreprocessor") and value in PASSED_ON_SIDE_FILES
                 file = islice(rest, 2 if is_pair else 0)
-                yield Argument(_SAME_AS.get(word, word), value, (word, value, *file))
+                yield Argument(_ALIASES.get(word, word), value, (word, value, *file))
             else:
-                yield alone
+                yield single_word
 
 
 @lru_cache(maxsize=1 << 12)  # the commands of a build repeat their options
-def _option(word: str) -> tuple[bool, Argument]:
-    """Says whether the next word is this option's value, and returns what it is without one."""
-    alone = Argument(word, None, (word,))
+def _parse_option(word: str) -> tuple[bool, Argument]:
+    """Parses one word that starts with a dash.
+
+    Returns whether the option takes the next word as its value, and the `Argument` that the word
+    makes by itself.
+    """
+    argument = Argument(word, None, (word,))
     if joined := _JOINED.match(word):
-        alone = Argument(_SAME_AS.get(joined[0], joined[0]), word[joined.end() :], (word,))
-    return bool(_TAKES_VALUE.fullmatch(word)), alone
+        argument = Argument(_ALIASES.get(joined[0], joined[0]), word[joined.end() :], (word,))
+    return bool(_TAKES_VALUE.fullmatch(word)), argument
 
 
 def values_of(option: str, arguments: Iterable[Argument]) -> list[str]:
-    """Returns every value that the option was given, in order."""
-    return [each.value for each in arguments if each.option == option and each.value is not None]
+    """Returns the value of each occurrence of the option among the arguments, in order."""
+    return [value for name, value, _ in arguments if name == option and value is not None]
 
 
 def with_response_files(
     words: Sequence[str], folder: str, within: tuple[str, ...] = ()
 ) -> list[str]:
-    """Returns the words with the content of each `@file` in its place, at any depth.
+    """Returns the command with each `@file` replaced by the arguments in that file, recursively.
 
-    As for the compiler, a nested name is relative to the working folder. A file that cannot be
-    read, or that is among those it is `within`, stays as a word.
+    As in the compiler, a nested name is relative to the working directory, `folder`. An `@file` is
+    left as it is if it cannot be read, or if it is already being expanded (`within` lists those).
     """
     expanded: list[str] = []
     for word in words:
         content = [word]
         if word.startswith("@") and word not in within:
             path = os.path.join(folder, word[1:])
-            if os.path.isfile(path):  # reading a pipe would rob the build
+            if os.path.isfile(path):  # reading a pipe would take its data away from the build
                 with suppress(OSError, ValueError), open(path, "rb") as file:
-                    inner = shlex.split(os.fsdecode(file.read(_RESPONSE_BYTES)))
+                    inner = shlex.split(os.fsdecode(file.read(_MAX_RESPONSE_FILE_BYTES)))
                     content = with_response_files(inner, folder, (*within, word))
         expanded += content
     return expanded

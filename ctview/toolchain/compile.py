@@ -1,4 +1,4 @@
-"""One source file's compile, in a form that can be changed and run again."""
+"""Represents the compile of one source file, in a form that can be modified and run again."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from itertools import filterfalse
 
 from ctview.toolchain.command import INPUT, Argument, read_arguments, values_of
 from ctview.toolchain.languages import HEADERS, UNITS, is_compiler_input, suffix_of
@@ -26,11 +27,11 @@ _LINKER_INPUT = re.compile(r".*\.(?:o|obj|a|lib|l[oa]|dylib|lds?|so(?:\.[\d.]+)?
 
 @dataclass(frozen=True)
 class Compile:
-    """A compiler's run on one source. Never save it: its words may hold secrets."""
+    """The compiler command for one source file. Never save it, as options may contain secrets."""
 
     program: str
-    options: tuple[Argument, ...]  # all but the sources, -x and -o
-    source: str  # as it was spelt
+    options: tuple[Argument, ...]  # every argument except the sources, -x and -o
+    source: str  # as written on the command line
     folder: str
     output: str | None = None
     language: str | None = None  # from -x
@@ -44,23 +45,23 @@ class Compile:
 
     @property
     def output_path(self) -> str | None:
-        """The absolute path of what it makes, where that is known."""
+        """The absolute path of the output file, or None if it is not known."""
         return self.output and os.path.normpath(os.path.join(self.folder, self.output))
 
     @property
     def libtool_pic_path(self) -> str:
-        """Where libtool would put this object's twin for a shared library."""
+        """The path at which libtool would put the position-independent version of this object."""
         folder, name = os.path.split(self.output_path or "")
         return os.path.join(folder, ".libs", name)
 
     @property
     def makes_code(self) -> bool:
-        """Whether it does more than preprocess or check."""
+        """Whether the compile generates code, unlike one with `-E`, `-M` or `-fsyntax-only`."""
         return not self.has(*_MAKES_NO_CODE)
 
     @property
     def is_precompiling(self) -> bool:
-        """Whether it makes a precompiled header."""
+        """Whether the compile produces a precompiled header."""
         return (self.language or "").endswith("-header") or (
             not self.language and suffix_of(self.source) in HEADERS
         )
@@ -68,25 +69,30 @@ class Compile:
     @property
     def is_cl(self) -> bool:
         """Whether the compiler is clang-cl."""
-        return is_cl([self.program, *(each.option for each in self.options)])
+        return is_cl([self.program, *(argument.option for argument in self.options)])
+
+    @property
+    def option_words(self) -> list[str]:
+        """The options as a flat list of command-line words, without the source, -x and -o."""
+        return [word for argument in self.options for word in argument.words]
 
     def has(self, *options: str) -> bool:
-        """Says whether any of the options is given."""
-        return any(each.option in options for each in self.options)
+        """Returns whether the compile has at least one of these options."""
+        return any(argument.option in options for argument in self.options)
 
     def plus(self, *words: str) -> Compile:
-        """Returns it with more options, which win over the earlier ones."""
+        """Returns a copy of the compile with these options appended, so they take precedence."""
         return replace(self, options=(*self.options, *read_arguments(words)))
 
     def without(self, is_dropped: Callable[[Argument], object]) -> Compile:
-        """Returns it with fewer options."""
-        return replace(self, options=tuple(each for each in self.options if not is_dropped(each)))
+        """Returns a copy of the compile without the options for which `is_dropped` is true."""
+        return replace(self, options=tuple(filterfalse(is_dropped, self.options)))
 
     def words(self) -> list[str]:
-        """Returns the command line."""
+        """Returns the whole command line, starting with the compiler."""
         return [
             self.program,
-            *(word for each in self.options for word in each.words),
+            *self.option_words,
             *(("-o", self.output) if self.output else ()),
             *(("-x", self.language) if self.language else ()),
             *(["--"] if self.is_cl else []),
@@ -96,47 +102,57 @@ class Compile:
 
 @lru_cache(maxsize=1024)
 def family_of(*programs: str) -> str:
-    """Returns the compiler family that the first telling one of these paths names."""
-    names = map(os.path.basename, programs)
-    return next(
-        (f for name in names for f, known in _FAMILIES.items() if known.fullmatch(name)), ""
-    )
+    """Returns GCC or CLANG for the first of these paths whose file name identifies a compiler.
+
+    Returns an empty string if none does, as for `cc`.
+    """
+    for program in programs:
+        for family, pattern in _FAMILIES.items():
+            if pattern.fullmatch(os.path.basename(program)):
+                return family
+    return ""
 
 
 def family_in_version(text: str) -> str:
-    """Returns the compiler family that a driver's answer to `--version` shows."""
+    """Returns GCC, CLANG or an empty string, judging by a compiler's `--version` output."""
     if "clang version" in text:
         return CLANG
     return GCC if "Free Software Foundation" in text else ""
 
 
 def is_cl(words: Sequence[str]) -> bool:
-    """Says whether the command is Clang's imitation of Microsoft's compiler."""
+    """Returns whether the command runs clang-cl, Clang's MSVC-compatible driver."""
     return "clang-cl" in os.path.basename(words[0]) or "--driver-mode=cl" in words
 
 
 def arguments_of(words: Sequence[str]) -> list[Argument]:
-    """Reads a whole command line, with clang-cl's options such as `/c` spelt with a dash."""
+    """Parses a whole compiler command, skipping the program name.
+
+    Options of clang-cl that start with a slash are converted, so `/c` becomes `-c`.
+    """
     if not is_cl(words):
         return list(read_arguments(words[1:]))
-    spelt = (w if w[:1] != "/" or os.path.exists(w) else f"-{w[1:]}" for w in words[1:])
-    return list(read_arguments(spelt))
+    dashed = (
+        word if word[:1] != "/" or os.path.exists(word) else f"-{word[1:]}" for word in words[1:]
+    )
+    return list(read_arguments(dashed))
 
 
 def links(arguments: Sequence[Argument]) -> bool:
-    """Says whether a driver with these arguments runs the linker."""
-    inputs = [each for each in values_of(INPUT, arguments) if suffix_of(each) not in HEADERS]
-    is_header = any(each.endswith("-header") for each in values_of("-x", arguments))
-    stops = not _STOPS_BEFORE_LINKING.isdisjoint(each.option for each in arguments)
+    """Returns whether a compiler driver that is given these arguments runs the linker."""
+    inputs = [path for path in values_of(INPUT, arguments) if suffix_of(path) not in HEADERS]
+    is_header = any(language.endswith("-header") for language in values_of("-x", arguments))
+    stops = not _STOPS_BEFORE_LINKING.isdisjoint(argument.option for argument in arguments)
     return bool(inputs) and not (stops or is_header)
 
 
 def compiles_of(
     words: Sequence[str], folder: str, family: str, environment: Mapping[str, str] | None = None
 ) -> list[Compile]:
-    """Returns a compile for each source of a driver's command. None of them links.
+    """Splits a compiler driver's command into one `Compile` for each source file.
 
-    A word that is no source stays in its place, as it may be the value of an unknown option.
+    If the command also links, the linker's arguments are dropped and `-c` is added. An input that
+    is not a source stays among the options, as it may be the value of an unknown option.
     """
     arguments = arguments_of(words)
     is_link = links(arguments)
@@ -144,20 +160,20 @@ def compiles_of(
     languages = _source_languages(arguments, folder, has_one_source=bool(outputs))
     options = []
     for position, argument in enumerate(arguments):
-        is_own = position in languages or argument.option in ("-x", "-o")
-        if not is_own and not (is_link and _is_for_the_linker(argument)):
+        has_own_field = position in languages or argument.option in ("-x", "-o")
+        if not has_own_field and not (is_link and _is_for_the_linker(argument)):
             options.append(argument)
     base = Compile(words[0], tuple(options), "", folder, None, None, family, environment)
     if is_link:
         base = base.plus("-c")
-    found = []
+    compiles = []
     for position, language in languages.items():
         source = arguments[position].words[0]
         stem = os.path.splitext(os.path.basename(source))[0]
-        usual = f"{stem}.o" if base.has("-c") and base.makes_code else None
-        output = outputs[-1] if outputs else usual
-        found.append(replace(base, source=source, language=language, output=output))
-    return found
+        default_output = f"{stem}.o" if base.has("-c") and base.makes_code else None
+        output = outputs[-1] if outputs else default_output
+        compiles.append(replace(base, source=source, language=language, output=output))
+    return compiles
 
 
 def _is_for_the_linker(argument: Argument) -> bool:
@@ -169,7 +185,10 @@ def _is_for_the_linker(argument: Argument) -> bool:
 def _source_languages(
     arguments: Sequence[Argument], folder: str, *, has_one_source: bool
 ) -> dict[int, str | None]:
-    """Returns the position of each source among the arguments, with the `-x` that applies to it."""
+    """Finds the source files among a compiler's arguments.
+
+    Returns a map from each source's index to the language that `-x` gives it, or to None.
+    """
     languages: dict[int, str | None] = {}
     language = None
     for position, (option, value, _) in enumerate(arguments):

@@ -14,19 +14,20 @@ from ctview.model.saving import write_atomically
 from ctview.toolchain.build_commands import BuildCommand, commands_in, without_launchers
 from ctview.toolchain.command import COMPILER, with_response_files
 from ctview.toolchain.compile import Compile, compiles_of, family_of
-from ctview.toolchain.drivers import with_known_family
 from ctview.toolchain.languages import UNITS, suffix_of
 from ctview.toolchain.programs import programs_named
+from ctview.toolchain.tool_queries import with_known_family
 
 _WINDOWS_PATH = re.compile(r"[A-Za-z]:[/\\]|\\\\")
 _FRONT_END = re.compile(r"cc1\w*|f951")
 
 
 def read_database(path: Path, warn: Callable[[str], None] | None = None) -> list[Compile]:
-    """Returns the database's compiles, without launchers such as ccache.
+    """Reads a compilation database, and returns its compiles without launchers such as ccache.
 
-    Entries for links and other steps are passed over. `warn` hears of sources whose commands are
-    not understood. A compiler whose name does not tell its family is asked for its version.
+    Entries for links and other steps are skipped. If the commands of some sources cannot be parsed,
+    `warn` is called with a message. A compiler whose name does not show whether it is GCC or Clang
+    is run with `--version`.
     """
     compiles: list[Compile] = []
     not_understood = []
@@ -34,7 +35,7 @@ def read_database(path: Path, warn: Callable[[str], None] | None = None) -> list
         for entry in json.loads(path.read_bytes()):
             if _WINDOWS_PATH.match(entry["directory"]):
                 raise CtviewError(
-                    f"{path} was written on Windows, for {entry['file']}; "
+                    f"{path} was written on Windows (see the entry for {entry['file']}); "
                     "configure the build on this machine, with GCC or Clang"
                 )
             folder = os.path.normpath(os.path.join(path.absolute().parent, entry["directory"]))
@@ -42,25 +43,25 @@ def read_database(path: Path, warn: Callable[[str], None] | None = None) -> list
             commands = _commands_of(entry, folder)
             if any(map(_is_front_end, commands)):
                 continue
-            found = [compile_ for command in commands for compile_ in _compiles(command, file)]
-            compiles += found
-            if commands and not found and suffix_of(file) in UNITS:
+            matching = [compile_ for command in commands for compile_ in _compiles(command, file)]
+            compiles += matching
+            if commands and not matching and suffix_of(file) in UNITS:
                 words = max((command.words for command in commands), key=len)
                 not_understood.append((file, os.path.basename(words[0])))
     except OSError as error:
         raise CtviewError(f"{path}: {error.strerror}") from error
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-        raise CtviewError(f"{path} is no compilation database: {error!r}") from error
+        raise CtviewError(f"{path} is not a compilation database: {error!r}") from error
     compiled = {compile_.path for compile_ in compiles}
-    if lost := [(file, program) for file, program in not_understood if file not in compiled]:
+    if skipped := [(file, program) for file, program in not_understood if file not in compiled]:
         message = (
-            f"The commands of some sources in {path} are not understood as compiles "
-            f"({len(lost)}, such as {lost[0][0]}, whose command runs {lost[0][1]})"
+            f"{path} has source files whose commands ctview does not recognize as compiles "
+            f"({len(skipped)}, such as {skipped[0][0]}, whose command runs {skipped[0][1]})"
         )
         if not compiles:
             raise CtviewError(message)
         if warn:
-            warn(f"{message}. They are left out of every figure")
+            warn(f"{message}. These files are left out of all results")
     return compiles
 
 
@@ -72,16 +73,19 @@ def _commands_of(entry: dict[str, Any], folder: str) -> list[BuildCommand]:
 
 
 def _is_front_end(command: BuildCommand) -> bool:
-    """Says whether it is a driver's own child, which Bear lists beside the driver."""
+    """Returns whether the command is a compiler's internal front end, such as `cc1plus`.
+
+    Bear lists such commands in addition to the driver that started them.
+    """
     program, *arguments = command.words
     is_clang = bool(arguments) and arguments[0].startswith(("-cc1", "-fc1"))
     return is_clang or bool(_FRONT_END.fullmatch(os.path.basename(program)))
 
 
 def _compiles(command: BuildCommand, file: str) -> list[Compile]:
-    """Returns the command's compile of the file, if it is a compiler's command."""
+    """Returns the compiles of `file` in the command, or an empty list if it runs no compiler."""
     folder, name = command.folder, command.words[0]
-    # CMake writes a module map during the build. That of a source without modules is empty.
+    # CMake writes a .modmap file only during the build. It is empty if the source uses no modules.
     words = [
         word
         for word in with_response_files(command.words, folder)
@@ -90,29 +94,33 @@ def _compiles(command: BuildCommand, file: str) -> list[Compile]:
     environment = os.environ | command.variables if command.variables else None
     program = next(programs_named(name, folder, environment or os.environ), name)
     family = family_of(os.path.realpath(program), name)
-    found = compiles_of(words, folder, family, environment)
+    compiles = compiles_of(words, folder, family, environment)
     if family or COMPILER.fullmatch(os.path.basename(name)):
-        found = [compile_ for compile_ in found if len(found) == 1 or compile_.path == file]
+        compiles = [
+            compile_ for compile_ in compiles if len(compiles) == 1 or compile_.path == file
+        ]
     elif "-c" in words and "--" not in words and suffix_of(file) in UNITS:
-        found = [compile_ for compile_ in found if compile_.path == file]
+        compiles = [compile_ for compile_ in compiles if compile_.path == file]
     else:  # ninja also lists steps such as `cp a.c b.c`
         return []
-    return [with_known_family(compile_) for compile_ in found]
+    return [with_known_family(compile_) for compile_ in compiles]
 
 
 def write_database(path: Path, compiles: Iterable[Compile]) -> int:
-    """Writes the compiles whose sources still exist, and returns how many entries there are.
+    """Writes compiles to a compilation database, and returns the number of entries written.
 
-    Earlier entries for other files stay, so that an incremental build loses none.
+    The file's existing entries for other sources are kept, so that an incremental build loses none.
+    Entries whose source no longer exists are dropped.
     """
-    entries = {_key(each): each for each in _earlier_entries(path)}
-    for each in compiles:
+    entries = {_key(earlier): earlier for earlier in _earlier_entries(path)}
+    for compile_ in compiles:
         entry: dict[str, object] = {
-            "directory": each.folder,
-            "file": each.path,
-            "arguments": each.words(),
+            "directory": compile_.folder,
+            "file": compile_.path,
+            "arguments": compile_.words(),
         }
-        entry |= {"output": each.output_path} if each.output_path else {}
+        if compile_.output_path:
+            entry["output"] = compile_.output_path
         entries[_key(entry)] = entry
     kept = [entry for (file, _), entry in entries.items() if os.path.isfile(file)]
     text = json.dumps(kept, indent=1, ensure_ascii=False) + "\n"
@@ -121,7 +129,7 @@ def write_database(path: Path, compiles: Iterable[Compile]) -> int:
 
 
 def check_replaceable(path: Path) -> None:
-    """Refuses a file that holds something other than a database."""
+    """Raises CtviewError if the file has content that is not a compilation database."""
     _earlier_entries(path)
 
 
@@ -134,10 +142,14 @@ def _earlier_entries(path: Path) -> list[dict[str, object]]:
             return entries
     except (ValueError, LookupError, TypeError, RecursionError):
         pass
-    raise CtviewError(f"{path} is no compilation database, and would be lost; choose another name")
+    raise CtviewError(
+        f"{path} is not a compilation database, and would be overwritten; choose another name"
+    )
 
 
 def _key(entry: dict[str, object]) -> tuple[str, str]:
     paths = entry["file"], entry.get("output", "")
-    file, output = (os.path.normpath(os.path.join(str(entry["directory"]), str(p))) for p in paths)
+    file, output = (
+        os.path.normpath(os.path.join(str(entry["directory"]), str(path))) for path in paths
+    )
     return file, output

@@ -1,4 +1,4 @@
-"""Reads generated rules for make, such as the one that a compiler writes with `-MD`."""
+"""Reads generated make rules, such as the dependency file that a compiler writes with `-MD`."""
 
 import os
 import re
@@ -15,19 +15,22 @@ _ESCAPE = re.compile(r"\\([ #])|\$(\$)")
 
 
 def read_depfile(path: str) -> tuple[list[str], list[str]]:
-    """Returns the targets of the file's first rule, and the files that their compile read."""
+    """Returns the targets and the prerequisites of the first rule in a dependency file."""
     return _rule(_lines(path)[0])
 
 
 def read_rules(path: str) -> Iterator[tuple[list[str], list[str]]]:
-    """Yields the targets and prerequisites of each rule. Variables are not expanded."""
+    """Yields the targets and prerequisites of each makefile rule. Variables are not expanded."""
     for line in _lines(path):
         if not line.startswith(("\t", "#")) and _END_OF_TARGETS.search(line):
             yield _rule(line)
 
 
 def listed_inputs(compile_: Compile) -> list[str]:
-    """Returns the paths in the dependency file that a compile wrote, or none if it is not found."""
+    """Returns the source and headers listed in the dependency file that a compile wrote.
+
+    Returns an empty list if no such file is found.
+    """
     names = values_of("-MF", compile_.options)[-1:]
     if not names and compile_.has("-MD", "-MMD") and compile_.output:
         names = [os.path.splitext(compile_.output)[0] + ".d"]

@@ -1,4 +1,4 @@
-"""Finds the headers that a command line makes the compiler read before the source."""
+"""Finds the headers that options such as `-include` make the compiler read before the source."""
 
 from __future__ import annotations
 
@@ -14,12 +14,12 @@ _PASSED_ON = ("-Xclang", "-Xpreprocessor")
 
 
 def has_forced_include(compile_: Compile) -> bool:
-    """Says whether it has `-include`, `-imacros` or `-include-pch`, in any spelling."""
+    """Returns whether the compile has `-include`, `-imacros` or `-include-pch`, in any spelling."""
     return bool(forced_includes(compile_))
 
 
 def forced_includes(compile_: Compile) -> list[str]:
-    """Returns the forced headers and precompiled headers, as the command spells them."""
+    """Returns the files that `-include`, `-imacros` and `-include-pch` name, as written."""
     headers = []
     words = _preprocessor_words(compile_)
     for word in words:

@@ -10,17 +10,20 @@ _USE = re.compile(r"^[ \t]*use\b(?: *, *\w+)?[ :]*(\w+)", re.MULTILINE)
 
 
 class Modules(NamedTuple):
-    """Names in lower case, as compilers spell their files. A submodule's is `parent@name`."""
+    """The names of the modules that a Fortran source defines and uses.
+
+    Names are in lower case, like the compiler's .mod files. A submodule is named `parent@name`.
+    """
 
     defined: set[str]
     used: set[str]
 
 
 def modules_of(path: str) -> Modules:
-    """Scans the source. One that cannot be read has none."""
+    """Returns the modules that a Fortran file defines and uses, or none if it is unreadable."""
     text = ""
     with suppress(OSError), open(path, encoding="latin-1") as file:
         text = file.read().lower()
-    inner = _SUBMODULE.findall(text)
-    defined = {*_MODULE.findall(text), *map("@".join, inner)}
-    return Modules(defined, {*_USE.findall(text), *(parent for parent, _ in inner)})
+    submodules = _SUBMODULE.findall(text)
+    defined = {*_MODULE.findall(text), *map("@".join, submodules)}
+    return Modules(defined, {*_USE.findall(text), *(parent for parent, _ in submodules)})

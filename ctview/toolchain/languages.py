@@ -1,4 +1,4 @@
-"""Tells a file's language from its suffix. Every suffix here is in lower case."""
+"""Classifies files by their suffix. All suffixes listed here are in lower case."""
 
 import os
 
@@ -15,27 +15,27 @@ PREPROCESSED = (".i", ".ii")
 OBJECTS = (".o", ".obj")
 CSHARP = (".cs",)
 OTHER_LANGUAGES = (*ASSEMBLY, *CSHARP, ".adb", ".d", ".go", ".rs", ".swift", ".zig")
-# What is the main file of a compile. A header is one only when it is being precompiled.
+# The suffixes of translation units. Headers are not listed, although they can be precompiled.
 UNITS = (*C_FAMILY, *FORTRAN, *ASSEMBLY, ".adb", ".ads", ".go", ".ll", ".bc")
 
 
 def suffix_of(path: str) -> str:
-    """Returns the suffix in lower case, with its dot."""
+    """Returns the file's suffix in lower case, with its dot."""
     return os.path.splitext(path)[1].lower()
 
 
 def is_fortran(path: str) -> bool:
-    """Says whether the file is Fortran, in either form."""
+    """Returns whether the file has a Fortran suffix, for either fixed or free form."""
     return suffix_of(path) in FORTRAN
 
 
 def is_fixed_form(path: str) -> bool:
-    """Says whether the suffix is one of fixed-form Fortran."""
+    """Returns whether the file has a suffix of fixed-form Fortran."""
     return suffix_of(path) in FIXED_FORM
 
 
 def is_compiler_input(path: str) -> bool:
-    """Says whether a compiler would translate the file, and not just hand it to the linker."""
+    """Returns whether the suffix is that of a source or header, rather than of a linker input."""
     return suffix_of(path) in _INPUTS
 
 

@@ -1,4 +1,4 @@
-"""Reads what a ninja build folder says about dependencies. It runs nothing and writes nothing."""
+"""Reads build.ninja, .ninja_deps and .ninja_log, without running ninja or writing any file."""
 
 from __future__ import annotations
 
@@ -21,12 +21,12 @@ _ESCAPE = re.compile(r"\$(?:([ :$])|\{([\w.-]++)\}|([\w-]++))")
 _NESTED = re.compile(rb"\n(?:include|subninja)\b *(.*)")
 _DEPS_HEADER = b"# ninjadeps\n\4\0\0\0"
 _IS_LIST = 1 << 31
-_DEEPEST = 16  # of nested manifests
+_MAX_INCLUDE_DEPTH = 16
 _LOG_LINE = re.compile(r"^(\d+\t\d+)\t(\d{1,20})\t(.+)\t(\w+)$", re.MULTILINE)
 
 
 class LoggedOutput(NamedTuple):
-    """The last step that made an output. Ninja decides by this if the output is outdated."""
+    """An output's latest entry in .ninja_log, which ninja uses to decide whether to rebuild it."""
 
     span: str  # when the step started and ended, as logged
     time: int  # nanoseconds since the epoch, or 0
@@ -36,28 +36,34 @@ class LoggedOutput(NamedTuple):
 def read_dependencies(
     folder: str, made: Iterable[str], name: str = "build.ninja"
 ) -> dict[str, list[str]]:
-    """Returns what each output needs, by the manifest and by the headers that compiles read.
+    """Returns a map from each output of a ninja build to the files that it has to wait for.
 
-    `made` has one output of each job. Its other outputs need that one, so they take its time too.
+    These are its inputs in the manifest, and the generated headers that .ninja_deps lists for it.
+    `made` holds one output of each step that ran. The other outputs of such a step are made to
+    depend on that output, so that a critical path through them includes the step's time.
     """
     manifest = read_manifest(folder, name)
-    named = {id(manifest[output]): output for output in made if output in manifest}
-    needs = {
-        output: inputs if (job := named.get(id(inputs), output)) == output else [job]
-        for output, inputs in manifest.items()
-    }
-    for output, read in read_deps_log(folder).items() if manifest else ():
-        if output in manifest:
-            manifest[output] += filter(manifest.__contains__, read)  # sources hold nothing up
+    # The outputs of one step share one list of inputs, so the list's id identifies the step.
+    main_outputs = {id(manifest[output]): output for output in made if output in manifest}
+    needs = {}
+    for output, inputs in manifest.items():
+        main_output = main_outputs.get(id(inputs), output)
+        needs[output] = inputs if main_output == output else [main_output]
+    if manifest:
+        for output, files_read in read_deps_log(folder).items():
+            if output in manifest:  # only generated files can delay a step
+                manifest[output] += [path for path in files_read if path in manifest]
     return needs
 
 
 def read_manifest(
     folder: str, name: str = "build.ninja", *, with_order_only: bool = True
 ) -> dict[str, list[str]]:
-    """Returns the inputs of each output, as seen from the folder. Empty if there is no manifest.
+    """Parses a ninja manifest, and returns a map from each output to its inputs.
 
-    The outputs of one step share one list. What dyndep files add, such as modules, is included.
+    Paths are absolute or relative to the folder. The map is empty if there is no manifest. The
+    outputs of one build statement share one list object. Inputs from dyndep files, such as modules,
+    are included.
     """
     needs: dict[str, list[str]] = {}
     dyndeps: dict[str, None] = {}
@@ -69,22 +75,22 @@ def read_manifest(
                 variables[variable] = _expanded(rest, variables)
             elif keyword != "build":
                 scope = variables if keyword == "include" else dict(variables)
-                inner = _expanded(rest.strip(), variables)
-                if inner not in (*within, name) and len(within) < _DEEPEST:
-                    read(inner, scope, (*within, name))
+                nested_name = _expanded(rest.strip(), variables)
+                if nested_name not in (*within, name) and len(within) < _MAX_INCLUDE_DEPTH:
+                    read(nested_name, scope, (*within, name))
             elif ":" in (words := _WORD.findall(rest)):
-                own = {key: _expanded(value, variables) for key, value in _BINDING.findall(block)}
-                if "dyndep" in own:
-                    dyndeps[own["dyndep"]] = None
-                if "|@" in words:  # validations hold nothing up
+                local = {key: _expanded(text, variables) for key, text in _BINDING.findall(block)}
+                if "dyndep" in local:
+                    dyndeps[local["dyndep"]] = None
+                if "|@" in words:  # validations do not delay a step
                     del words[words.index("|@") :]
                 if "||" in words:
                     at = words.index("||")
                     words[at:] = words[at + 1 :] if with_order_only else []
                 if ":" not in words:
                     continue
-                known = ChainMap(own, variables)
-                paths = [os.path.normpath(_expanded(word, known)) for word in words]
+                visible = ChainMap(local, variables)
+                paths = [os.path.normpath(_expanded(word, visible)) for word in words]
                 colon = words.index(":")
                 inputs = needs.get(paths[0], []) if paths else []
                 inputs += paths[colon + 2 :]
@@ -97,7 +103,10 @@ def read_manifest(
 
 
 def manifest_texts(folder: str, name: str) -> list[bytes] | None:
-    """Returns the manifest and all that it includes, or None if one of them cannot be read."""
+    """Returns the content of a ninja manifest and of all files that it includes, recursively.
+
+    Returns None if any of them is empty or cannot be read.
+    """
     names, texts = [name], []
     for current in names:  # the list grows
         text = _content(folder, current)
@@ -111,20 +120,21 @@ def manifest_texts(folder: str, name: str) -> list[bytes] | None:
 
 
 def read_deps_log(folder: str) -> dict[str, list[str]]:
-    """Returns the files that each output's compile read, from `.ninja_deps`."""
-    content, at = _content(folder, ".ninja_deps"), len(_DEPS_HEADER)
+    """Returns a map from each output in `.ninja_deps` to the files that its compile read."""
+    content, offset = _content(folder, ".ninja_deps"), len(_DEPS_HEADER)
     paths: list[str] = []
     needs: dict[str, list[str]] = {}
-    with suppress(struct.error, IndexError):  # like ninja, keep all that comes before a torn record
+    # Like ninja, keep the records before a truncated one.
+    with suppress(struct.error, IndexError):
         while content.startswith(_DEPS_HEADER):
-            (head,) = struct.unpack_from("I", content, at)
-            size, at = head & ~_IS_LIST, at + 4
-            numbers = struct.unpack_from(f"{size // 4}I", content, at)
-            if head & _IS_LIST:  # the output, two words of its time, and its inputs
+            (head,) = struct.unpack_from("I", content, offset)
+            size, offset = head & ~_IS_LIST, offset + 4
+            numbers = struct.unpack_from(f"{size // 4}I", content, offset)
+            if head & _IS_LIST:  # the output's id, its 64-bit mtime, and the inputs' ids
                 needs[paths[numbers[0]]] = [paths[number] for number in numbers[3:]]
             else:  # a padded path and a checksum
-                paths.append(os.fsdecode(content[at : at + size - 4].rstrip(b"\0")))
-            at += size
+                paths.append(os.fsdecode(content[offset : offset + size - 4].rstrip(b"\0")))
+            offset += size
     return needs
 
 

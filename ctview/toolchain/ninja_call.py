@@ -1,4 +1,4 @@
-"""Tells which call of ninja a `ninja`, `cmake --build` or `meson compile` command amounts to."""
+"""Finds the ninja command that a `ninja`, `cmake --build` or `meson compile` command will run."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _CMAKE_SETTING = re.compile(r"\n(CMAKE_GENERATOR|CMAKE_MAKE_PROGRAM):\w+=(.*)")
 
 @dataclass(frozen=True)
 class NinjaCall:
-    """A run of ninja that builds targets, and does nothing else."""
+    """A ninja command that only builds targets, as opposed to one that runs a tool with `-t`."""
 
     program: str
     folder: str
@@ -29,29 +29,32 @@ class NinjaCall:
 
 
 def ninja_call(command: Sequence[str], environment: Mapping[str, str]) -> NinjaCall | None:
-    """Returns None for another command, a wrapper script, or an option that is not known."""
+    """Returns the ninja command that a `ninja`, `cmake --build` or `meson compile` command runs.
+
+    Returns None for any other command, for a wrapper script, or if an option is not recognized.
+    """
     name, arguments = os.path.basename(command[0]), list(command[1:])
     try:
         if name in NINJA_NAMES:
-            return _of_ninja(command[0], arguments, ".", environment)
+            return _parse_ninja(command[0], arguments, ".", environment)
         if name not in ("cmake", "meson"):
             return None
         program = next(programs_named(command[0], ".", environment), "")
         match [name, *arguments]:
             case ["cmake", "--build", folder, *options] if is_elf(program):
-                return _of_cmake(folder, options, environment)
+                return _parse_cmake_build(folder, options, environment)
             case ["meson", "compile", *options] if is_meson(program):
-                return _of_meson(options, environment)
+                return _parse_meson_compile(options, environment)
     except (getopt.GetoptError, OSError):
         return None
     return None
 
 
-def _of_ninja(
+def _parse_ninja(
     name: str, arguments: list[str], folder: str, environment: Mapping[str, str]
 ) -> NinjaCall | None:
     program = next(programs_named(name, folder, environment), "")
-    if not is_elf(program) or "POSIXLY_CORRECT" in environment:  # it changes what is an option
+    if not is_elf(program) or "POSIXLY_CORRECT" in environment:  # it changes option parsing
         return None
     options, targets = getopt.gnu_getopt(arguments, "C:f:j:k:l:d:v", ["verbose", "quiet"])
     last_values = dict(options)
@@ -59,7 +62,7 @@ def _of_ninja(
     return NinjaCall(program, folder, last_values.get("-f", "build.ninja"), tuple(targets))
 
 
-def _of_cmake(
+def _parse_cmake_build(
     folder: str, arguments: list[str], environment: Mapping[str, str]
 ) -> NinjaCall | None:
     cache = os.fsdecode(Path(folder, "CMakeCache.txt").read_bytes())
@@ -80,17 +83,17 @@ def _of_cmake(
             for_ninja.append(word)
         elif option not in ("-j", "--parallel", "--config"):
             return None
-    call = _of_ninja(settings.get("CMAKE_MAKE_PROGRAM", ""), for_ninja, folder, environment)
+    call = _parse_ninja(settings.get("CMAKE_MAKE_PROGRAM", ""), for_ninja, folder, environment)
     if call and "--clean-first" in arguments:
         return replace(call, targets=("clean", *(call.targets or ["all"])))
     return call
 
 
-def _of_meson(arguments: list[str], environment: Mapping[str, str]) -> NinjaCall | None:
+def _parse_meson_compile(arguments: list[str], environment: Mapping[str, str]) -> NinjaCall | None:
     options, targets = getopt.gnu_getopt(
         arguments, "C:j:l:v", ["jobs=", "load-average=", "verbose"]
     )
-    if targets:  # Meson has its own names for them
+    if targets:  # Meson's target names differ from ninja's
         return None
     folder = dict(options).get("-C", ".")
-    return _of_ninja(environment.get("NINJA") or "ninja", ["-C", folder], ".", environment)
+    return _parse_ninja(environment.get("NINJA") or "ninja", ["-C", folder], ".", environment)

@@ -1,4 +1,4 @@
-"""Finds the file that a command runs, and tells programs from scripts."""
+"""Finds executables in PATH, and distinguishes compiled programs from scripts."""
 
 from __future__ import annotations
 
@@ -7,7 +7,10 @@ from collections.abc import Iterator, Mapping
 
 
 def programs_named(name: str, folder: str, environment: Mapping[str, str]) -> Iterator[str]:
-    """Yields the executables that the name can mean in this working folder, in PATH's order."""
+    """Yields each executable that the command name could refer to, in the order of PATH.
+
+    Relative paths are resolved against the working directory `folder`.
+    """
     places = [""] if "/" in name else os.get_exec_path(environment)
     for place in places:
         path = os.path.join(os.path.abspath(folder), place, name)
@@ -16,17 +19,17 @@ def programs_named(name: str, folder: str, environment: Mapping[str, str]) -> It
 
 
 def real_name(path: str) -> str:
-    """Returns the file's name once symbolic links are followed."""
+    """Returns the file's base name after resolving symbolic links."""
     return os.path.basename(os.path.realpath(path))
 
 
 def is_elf(path: str) -> bool:
-    """Says whether the file is a compiled program, and so no wrapper script."""
+    """Returns whether the file is an ELF binary, rather than a wrapper script for example."""
     return _start_of(path).startswith(b"\x7fELF")
 
 
 def is_meson(path: str) -> bool:
-    """Says whether the file is the Python script that starts Meson."""
+    """Returns whether the file is the Python script that starts Meson."""
     start = _start_of(path)
     return b"python" in start.partition(b"\n")[0] and b"from mesonbuild" in start
 

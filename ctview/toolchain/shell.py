@@ -1,4 +1,8 @@
-"""Splits a shell line, as a log or a post shows it, into commands and words."""
+"""Splits a shell line from a build log or a forum post into commands and words.
+
+It accepts any text, including prompts, unclosed quotes and Windows paths. For the lines that a
+build really runs, see `build_commands`.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -8,7 +12,7 @@ _PROMPT = re.compile(
     r"|(?:\(\S{1,40}\) )?(?:\[[^\]]{1,200}\]|[^\s$#%]{0,200} ?)[$#%] "
     r"|\++ |[❯➜] |`(?=[^`]*+`$)|\[[\d/% ]++\] |libtool: compile: ++"
 )
-# A backslash stays as it is: on Windows it divides a path.
+# Backslashes are kept, because they separate the parts of a Windows path.
 WORD = re.compile(r"""(?>[^\s;&|()"'\\>]++|\\[ "']|"[^"]*+"|'[^']*+'|>&|[^\s;&|()])++|[;&|()]""")
 _QUOTING = re.compile(r"""["']|\\(?= )""")
 _LAUNCHER = re.compile(
@@ -18,13 +22,15 @@ _LAUNCHER = re.compile(
 
 
 def without_prompt(line: str) -> str:
-    """Removes what a shell, a build tool or Markdown put around the command."""
+    """Returns the line without a shell prompt, a build tool's progress prefix or backticks."""
     prompt = _PROMPT.match(line)
     return line[prompt.end() :].removesuffix("`") if prompt else line
 
 
 def simple_commands(line: str) -> Iterator[list[str]]:
-    """Yields the unquoted words of each command in a list or a pipeline."""
+    """Splits a shell line at `;`, `&`, `|` and parentheses, and yields each command's unquoted
+    words.
+    """
     words: list[str] = []
     is_quoted = any(sign in line for sign in "\"'\\")
     for word in [*WORD.findall(line), ";"]:
@@ -36,7 +42,11 @@ def simple_commands(line: str) -> Iterator[list[str]]:
 
 
 def program_of(words: Sequence[str]) -> tuple[str, Sequence[str]]:
-    """Returns the name and arguments of the program that runs, past `env`, `ccache` and such."""
+    """Returns a command's program name and arguments, skipping launchers such as `env` and
+    `ccache`.
+
+    The name has no directory. It is empty if the command consists only of launchers.
+    """
     for position, word in enumerate(words):
         program = word.replace("\\", "/").rpartition("/")[2]
         if not (_LAUNCHER.fullmatch(word) or _LAUNCHER.fullmatch(program)):

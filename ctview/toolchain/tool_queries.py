@@ -1,4 +1,4 @@
-"""Asks a build tool or a compiler a question, in a way that changes no file."""
+"""Runs queries such as `cc --version` or `ninja -t commands` without letting them change files."""
 
 from __future__ import annotations
 
@@ -7,15 +7,18 @@ import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple, Self
 
+from ctview.toolchain.compile import Compile, family_in_version
 from ctview.toolchain.write_limit import limit_writes_to
 
 _TIMEOUT = 20.0  # seconds
 
 
 class Answer(NamedTuple):
-    """What a tool printed."""
+    """The result of a query: whether the tool exited with 0, and its stdout and stderr."""
 
     ok: bool
     output: str
@@ -23,7 +26,10 @@ class Answer(NamedTuple):
 
 
 class ToolQueries:
-    """Runs tools that, where the kernel has Landlock, can write only to `scratch`."""
+    """Runs tools to read their output. Use it as a context manager.
+
+    If the kernel supports Landlock, the tools can write only to the temporary folder `scratch`.
+    """
 
     def __init__(self, environment: Mapping[str, str]) -> None:
         self.environment = environment
@@ -39,9 +45,13 @@ class ToolQueries:
         self._folder.cleanup()
 
     def ask(self, words: Sequence[str], folder: str = ".") -> Answer:
-        """Runs the command. One that cannot start or does not end gives an empty answer."""
+        """Runs a command in `folder`, and returns its output.
+
+        If the command cannot start or times out, the result is empty and not `ok`.
+        """
         environment = {**self.environment, "TMPDIR": self.scratch}
-        environment.pop("MAKEFLAGS", None)  # a question must take no token from a jobserver
+        # A query must not take a token from make's jobserver.
+        environment.pop("MAKEFLAGS", None)
 
         def run() -> subprocess.CompletedProcess[bytes]:
             return subprocess.run(
@@ -60,3 +70,33 @@ class ToolQueries:
             return Answer(False, "", "")
         output, errors = os.fsdecode(result.stdout), os.fsdecode(result.stderr)
         return Answer(result.returncode == 0, output, errors)
+
+
+def with_known_family(compile_: Compile) -> Compile:
+    """Returns the compile with `family` filled in, running the compiler's `--version` if needed.
+
+    That is needed for a name such as `c++` or `mpif90`. Do not call this while a build is running,
+    because the compiler may be one of that build's outputs.
+    """
+    if compile_.family:
+        return compile_
+    return replace(compile_, family=family_in_version(version_text(compile_)))
+
+
+def version_text(compile_: Compile) -> str:
+    """Returns the output of the compiler's `--version`, or "" if that fails. Results are cached."""
+    program = compile_.program
+    if "/" in program:
+        program = os.path.join(compile_.folder, program)
+    environment = compile_.environment or os.environ
+    # A wrapper needs these to find and start the compiler behind it.
+    search_path = environment.get("PATH", os.defpath)
+    return _ask_version(program, search_path, environment.get("LD_LIBRARY_PATH", ""))
+
+
+@lru_cache(maxsize=256)
+def _ask_version(program: str, search_path: str, library_path: str) -> str:
+    environment = {**os.environ, "PATH": search_path, "LD_LIBRARY_PATH": library_path}
+    with ToolQueries(environment | {"LC_ALL": "C", "CCACHE_DISABLE": "1"}) as queries:
+        answer = queries.ask([program, "--version"], queries.scratch)
+    return answer.output if answer.ok else ""

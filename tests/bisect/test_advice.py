@@ -27,7 +27,7 @@ WORKING_RULES = {
 OBSTACLES = {
     "compiles other files too": "p: main.c f1.c\n\tgcc $(CFLAGS) -o $@ $^\n",
     "has -O2 after $(CFLAGS)": f"{LINK}OPT = -O2\n%.o: %.c\n\tgcc $(CFLAGS) $(OPT) -c $<\n",
-    "No flags appended to CFLAGS": f"{LINK}%.o: %.c\n\tgcc -O2 -c $<\n",
+    "ignores additions to CFLAGS": f"{LINK}%.o: %.c\n\tgcc -O2 -c $<\n",
 }
 
 

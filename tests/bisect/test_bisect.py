@@ -52,12 +52,12 @@ def folder(tmp_path, monkeypatch):
 
 def plant(bugs, *, count=8, suffix="c", compiler="gcc", allowed=0):
     """The program fails if more than `allowed` of its functions return 1."""
-    linkage = 'extern "C" ' * (suffix == "cpp")
+    linkage = 'extern "C" ' if suffix == "cpp" else ""
     for n in range(1, count):
         plain = f"{linkage}int NAME(void) {{ int z = {n}; return z - {n}; }}\n"
         Path(f"f{n}.{suffix}").write_text(bugs.get(n, plain).replace("NAME", f"f{n}"))
     calls = [f"f{n}()" for n in range(1, count)]
-    declared = "".join(f"{linkage}int {each};\n" for each in calls)
+    declared = "".join(f"{linkage}int {call};\n" for call in calls)
     Path(f"main.{suffix}").write_text(
         f"{declared}int main() {{ return {'+'.join(calls)} > {allowed}; }}\n"
     )
@@ -79,7 +79,7 @@ def refusal(*flags, build=MAKE, test="./p"):
 
 
 def cures(result):
-    return {each["name"]: each["cures"] for each in result["files"]}
+    return {file["name"]: file["cures"] for file in result["files"]}
 
 
 def shell(line):
@@ -98,7 +98,7 @@ def test_an_overflow_in_c_with_each_form_compiled_once():
         == Path("runs").read_text().count("\n")
         <= ENDS_AND_REST + 5 + 2 * TO_CONFIRM + 3
     )
-    compiles = Counter(each for each in Path("calls").read_text().splitlines() if " -c " in each)
+    compiles = Counter(line for line in Path("calls").read_text().splitlines() if " -c " in line)
     assert len(compiles) >= 24 and set(compiles.values()) == {1}
     assert before == {path: path.read_bytes() for path in before}
     assert shell("make CFLAGS=-O2 && ./p") == 1
@@ -157,12 +157,12 @@ def test_two_separate_culprits():
     result = bisect()
     assert cures(result) == {"f3.c": ["-fwrapv"], "f6.c": []}
     assert result["search_steps"] <= ENDS_AND_REST + 2 * (5 + TO_CONFIRM)
-    assert [each["only_with"] for each in result["files"]] == [[], []]
+    assert [file["only_with"] for file in result["files"]] == [[], []]
 
 
 def test_a_pair_that_fails_only_together():
     plant({1: OVERFLOW, 3: OVERFLOW}, count=4, allowed=1)
-    found = {each["name"]: (each["only_with"], each["cures"]) for each in bisect()["files"]}
+    found = {file["name"]: (file["only_with"], file["cures"]) for file in bisect()["files"]}
     assert found == {"f1.c": (["f3.c"], ["-fwrapv"]), "f3.c": (["f1.c"], ["-fwrapv"])}
 
 
@@ -179,13 +179,13 @@ def test_one_command_that_compiles_and_links_and_a_test_that_hangs():
         (
             ["--good=-O1", "--bad=-O2"],
             {"test": "echo wrong; false"},
-            "(-O1) the test fails. It said: wrong",
+            "(-O1) the test fails. Output: wrong",
         ),
         (ENDS, {"test": "true"}, "with the bad flags (-O2) the test passes"),
         (ENDS, {"test": "rm flip || ! touch flip"}, "the test is flaky"),
         (ENDS, {"test": "exit 125"}, "the test exits with 125"),
-        (ENDS, {"build": "true"}, "no compile passed through ctview"),
-        (["--good=-fnonsense", "--bad=-O2"], {}, "the build fails. It said: "),
+        (ENDS, {"build": "true"}, "ctview saw no compile in the build"),
+        (["--good=-fnonsense", "--bad=-O2"], {}, "the build fails. Output: "),
         (["--good=-O0 -flto", "--bad=-O2 -flto"], {"test": "true"}, "add -fno-lto to both"),
     ],
 )

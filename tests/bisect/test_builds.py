@@ -75,7 +75,7 @@ def test_a_bug_that_needs_link_time_optimization():
         "int main() { int x = big; return !(next(x) < x); }\n"
     )
     result = bisect("--good=-O2", "--bad=-O2 -flto", build="gcc -c a.c m.c && gcc a.o m.o -o p")
-    assert [each["only_with"] for each in result["files"]] == [["m.c"], ["a.c"]]
+    assert [file["only_with"] for file in result["files"]] == [["m.c"], ["a.c"]]
     assert "link-time optimization" in result["warnings"][0]
 
 
@@ -96,7 +96,7 @@ def test_a_file_is_no_partner_if_the_other_fails_without_it():
     marked = "int NAME(void) {\n#ifdef __OPTIMIZE__\nreturn %d;\n#endif\nreturn 0; }\n"
     plant({1: marked % 3, 2: marked % -2, 3: marked % 1}, count=4, allowed=1)
     result = bisect()
-    assert {each["name"]: each["only_with"] for each in result["files"]} == {"f1.c": []}
+    assert {file["name"]: file["only_with"] for file in result["files"]} == {"f1.c": []}
 
 
 def test_a_changed_test_script_overrules_the_verdicts_from_before_an_interruption():

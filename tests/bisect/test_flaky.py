@@ -5,8 +5,7 @@ from collections import Counter
 
 import pytest
 
-from ctview.bisect.judge import Judge
-from ctview.bisect.progress import Progress
+from ctview.bisect.judge import Judge, Progress
 from ctview.bisect.search import bisect
 from ctview.bisect.session import FAILS, PASSES, Request
 from ctview.build_hook.build import Compiled

@@ -11,7 +11,9 @@ from tests.record.trees import write
 
 
 def compiles(folder, *lines):
-    return [each for line in lines for each in compiles_of(line.split(), str(folder), "gcc")]
+    return [
+        compile_ for line in lines for compile_ in compiles_of(line.split(), str(folder), "gcc")
+    ]
 
 
 def test_launchers_quotes_and_response_files_are_undone(tmp_path):
@@ -41,6 +43,6 @@ def test_an_entry_is_replaced_kept_or_dropped_with_its_source(tmp_path):
 def test_another_file_is_neither_read_nor_replaced(tmp_path, text):
     (path := tmp_path / "db.json").write_text(text)
     for use in (read_database, lambda path: write_database(path, [])):
-        with pytest.raises(CtviewError, match="no compilation database"):
+        with pytest.raises(CtviewError, match="not a compilation database"):
             use(path)
     assert path.read_text() == text

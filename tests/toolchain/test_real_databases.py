@@ -72,7 +72,7 @@ def test_a_rules_folder_and_variables_are_kept(tmp_path):
 
 def test_a_command_that_is_not_understood_is_named(tmp_path):
     odd = ("b.c", "python3 build.py b.c")
-    with pytest.raises(CtviewError, match=r"not understood.*b\.c, whose command runs python3"):
+    with pytest.raises(CtviewError, match=r"not recognize.*b\.c, whose command runs python3"):
         project_of(tmp_path, odd)
     assert "runs python3" in project_of(tmp_path, odd, ("a.c", PLAIN)).warnings[0]
 
@@ -80,7 +80,7 @@ def test_a_command_that_is_not_understood_is_named(tmp_path):
 def test_a_database_from_windows_is_refused_with_its_path_intact(tmp_path):
     entry = {"directory": "C:/p/build", "file": "C:\\p\\a.cpp", "command": "cl.exe /c C:\\p\\a.cpp"}
     write(tmp_path, {"compile_commands.json": json.dumps([entry])})
-    with pytest.raises(CtviewError, match=r"written on Windows, for C:\\p\\a\.cpp"):
+    with pytest.raises(CtviewError, match=r"written on Windows \(see the entry for C:\\p\\a\.cpp"):
         from_database(tmp_path)
 
 

@@ -1,4 +1,4 @@
-"""Turns a build's jobs into units, and samples the processes that are GCC."""
+"""Writes a running build's jobs into a profile, and samples its GCC processes."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from ctview.live.build.commands import ELSEWHERE, Command, Kind
 from ctview.live.build.job_log import JobLog
-from ctview.live.build.jobs import JobSorter, RecordedJob
+from ctview.live.build.jobs import JobGrouper, RecordedJob
 from ctview.live.build.pacing import Pace, duty
 from ctview.live.build.process import Process
 from ctview.live.build.processes import Processes, period_at
@@ -22,21 +22,23 @@ from ctview.model.profile import Profile
 from ctview.toolchain.compile import GCC
 
 OTHER = "(other)"
-_OTHER_NOTE = "make, ninja and shells, and anything too short to be seen between two scans."
-_MISSED = "The list of jobs is partial: some may have ended unseen. Their CPU time is in (other)"
-_HELPERS = ("(assembler and driver)", "(linker)")
-_SAMPLE_PERIOD, _WEIGHING_PERIOD = 0.005, 0.25
-_SHARE_FOR_SCANS = 0.3  # of a core, at most; only a stream of tiny jobs comes near it
-_PROVEN_LEAF = 1.0  # seconds without a child, after which a running tool is shown as a job
+_OTHER_NOTE = "make, ninja, shells, and processes that were too short for ctview to see."
+_MISSED = "The list of jobs is partial: short ones may be missing. Their CPU time is in (other)"
+_SAMPLE_PERIOD, _SHARE_UPDATE_PERIOD = 0.005, 0.25
+_SHARE_FOR_SCANS = 0.3  # of one core, at most; only many tiny jobs come near it
+_SECONDS_TO_COUNT_AS_JOB = 1.0  # for a running tool that has started no subprocess
 
 
 def totals(counts: Counts) -> dict[str, float]:
-    """Returns the counts by the name of their metric."""
+    """Converts CPU time and page fault counts to a dictionary keyed by metric name."""
     return {"cpu": counts.cpu, "minor_faults": counts.minor, "major_faults": counts.major}
 
 
 class Build:
-    """Follows a build. One thread calls `step`, `exited` and `close`; any may call the rest."""
+    """Follows a running build, and adds a unit to the profile for each of its jobs.
+
+    Only one thread may call `step`, `exited` and `close`. Any thread may call the other methods.
+    """
 
     def __init__(
         self,
@@ -49,29 +51,38 @@ class Build:
         self.builder = builder
         self.lock = threading.RLock()  # guards the builder, the sampler and the jobs
         self.jobs: list[RecordedJob] = []
-        self.commands: list[tuple[Process, Command]] = []  # build tools, and drivers of no job
-        self.is_list_whole = False  # ninja's log has given the jobs that were missed
+        # Build tools such as make, and compiler drivers that are not part of a job.
+        self.commands: list[tuple[Process, Command]] = []
+        # True once ninja's log has supplied the jobs that were missed.
+        self.is_list_whole = False
         self.on_end: Callable[[RecordedJob], None] = lambda job: None
         self.processes = Processes(root, baseline, now, sleep, self)
-        self._sorter, self._gcc = JobSorter(self._changed), GccSampler(builder)
+        self._grouper, self._gcc = JobGrouper(self._on_job_change), GccSampler(builder)
         self._running: dict[RecordedJob, None] = {}
         self._sampled: dict[Process, Compiler] = {}
-        self._charged: dict[RecordedJob, float] = {}  # the CPU time that has rows, for GCC's jobs
+        # For each GCC job, the CPU time that has been attributed to rows.
+        self._charged: dict[RecordedJob, float] = {}
         self.other = self.add_unit(OTHER)
         builder.declare("peak_memory", "bytes")
         builder.note(builder.entry("files", OTHER), _OTHER_NOTE)
         self._scans, self._samples = Pace(), Pace()
-        self._share, self._weighed = duty(1, 1), (0.0, 0.0)  # when, and the CPU time by then
+        self._share = duty(1, 1)
+        self._last_share_update = 0.0, 0.0  # its time, and the build's CPU time by then
         self._ended_cpu = 0.0
 
     def progress(self, brief: Callable[[str], str]) -> str:
-        """Returns words such as `12 done, 2 running · a.cpp: instantiating meta::Tree`."""
+        """Returns a progress line such as `12 done, 2 running · a.cpp: instantiating meta::Tree`.
+
+        `brief` shortens a C++ name.
+        """
         running, sampled = list(self._running), list(self._sampled.items())
         text = f"{len(self.jobs) - len(running)} done, {len(running)} running"
-        job = self._sorter.job_of.get(sampled[0][0]) if sampled else None
+        job = self._grouper.job_of.get(sampled[0][0]) if sampled else None
         doing = sampled[0][1].doing(brief) if job else ""
         if job := job or next(iter(running), None):
-            text += f" · {job.command.name.rpartition('/')[2]}" + (doing and f": {doing}")
+            text += f" · {job.command.name.rpartition('/')[2]}"
+            if doing:
+                text += f": {doing}"
         return text
 
     @property
@@ -87,20 +98,20 @@ class Build:
         return self.processes.has_missed
 
     def add_unit(self, name: str) -> int:
-        """Adds a unit with a row in `files`, and returns its number."""
+        """Adds a unit to the profile, with a row in the `files` view, and returns its index."""
         return self.builder.add_unit(name, {}, row=self.builder.entry("files", name))
 
     def listen_to(self, log: JobLog) -> None:
-        """Adds what the preloaded library reports to what the scans find, until `close`."""
+        """Uses the process reports of the LD_PRELOAD library as well as scans, until `close`."""
         self.processes.log = log
         if log.problem:
             self.builder.warn(f"Very short compiles may be missing from the list: {log.problem}")
 
     def step(self, now: float) -> float:
-        """Does what is due, and returns when to come back."""
-        share = self._duty(now)
+        """Scans for processes and samples GCC, if either is due. Returns when to call again."""
+        share = self._sampling_share(now)
         with self.lock:
-            # Each wake-up takes a core from a compiler, so a scan shares a sample's if it can.
+            # Each wake-up takes a core from a compiler, so scan early if a sample is due anyway.
             is_sample_due = bool(self._sampled) and now >= self._samples.due
             period = period_at(now - self.processes.last_change)
             if now + (period / 2 if is_sample_due else 0) >= self._scans.due:
@@ -115,21 +126,28 @@ class Build:
         return min(self._scans.due, self._samples.due) if self._sampled else self._scans.due
 
     def exited(self, pids: list[int]) -> None:
-        """Takes the last readings of these processes. Their successors are about to start."""
+        """Takes the final readings of processes that have exited, and schedules an early scan.
+
+        The build tool is about to start the next jobs.
+        """
         with self.lock:
             self.processes.exited(pids)
         self._scans.hasten(self.processes.last_change + period_at(0))
 
     def close(self) -> None:
-        """Counts what still runs up to here."""
+        """Stops following the build. Processes that are still running are counted up to now."""
         with self.lock:
             self.processes.close()
 
     def freeze(self, whole: Counts) -> Callable[[], Profile]:
-        """Copies the build so far. `whole` is what all processes together have used."""
+        """Copies the build's current state, and returns a function that makes a profile of the
+        copy.
+
+        `whole` is the usage of all processes together. What no job accounts for goes to `(other)`.
+        """
         with self.lock:
             for job in self._running:
-                self._write(job)
+                self._update_unit(job)
             used = NOTHING
             for job in self.jobs:
                 total = self.builder.unit(job.unit).total
@@ -137,7 +155,7 @@ class Build:
                 used = used.plus(Counts(*faults, total["cpu"]))
             self.builder.unit(self.other).total = totals(whole.minus(used).at_least(NOTHING))
             summary: list[str] = []
-            with self._surviving():
+            with self._catching_sampler_errors():
                 self._gcc.settle()
                 summary = self._gcc.summary()
             finish = self.builder.freeze()
@@ -153,66 +171,68 @@ class Build:
         return summarised
 
     def born(self, process: Process) -> None:
-        self._sorter.born(process)
+        self._grouper.born(process)
 
     def identified(self, process: Process) -> None:
-        self._sorter.identified(process)
-        job, name = self._sorter.job_of.get(process), process.stat.command
+        self._grouper.identified(process)
+        job, name = self._grouper.job_of.get(process), process.stat.command
         if job and is_compiler(name) and process not in self._sampled:
             self._charged.setdefault(job, 0.0)
             self.builder.unit(job.unit).facts[COMPILER] = GCC
-            with self._surviving():
+            with self._catching_sampler_errors():
                 compiler = self._gcc.watch(process.stat.pid, job.unit, late=process.is_late)
                 self._sampled[process] = compiler
-        if (command := process.command) and command.words and not job:
-            self.commands += [] if command.kind is Kind.TOOL else [(process, command)]
+        command = process.command
+        if command and command.words and not job and command.kind is not Kind.TOOL:
+            self.commands.append((process, command))
         if name in ELSEWHERE:
             self.builder.warn(
-                f"{name} ran: compiles that it left to a server, "
-                "a container or a cache are not in this profile"
+                f"The build ran {name}. Compiles that {name} passed to a server or a container, "
+                "or took from a cache, are not in this profile"
             )
 
     def ended(self, process: Process) -> None:
         self._ended_cpu += process.own.cpu
-        job = self._sorter.job_of.get(process)
+        job = self._grouper.job_of.get(process)
         if job and (compiler := self._sampled.pop(process, None)):
             self._charged[job] += process.own.cpu
-            with self._surviving():
+            with self._catching_sampler_errors():
                 compiler.finish(process.own.cpu)
-        self._sorter.ended(process)
+        self._grouper.ended(process)
 
-    def _duty(self, now: float) -> float:
-        then, before = self._weighed
-        if now - then >= _WEIGHING_PERIOD:
+    def _sampling_share(self, now: float) -> float:
+        then, before = self._last_share_update
+        if now - then >= _SHARE_UPDATE_PERIOD:
             running = list(self.processes.running.values())
             cpu = self._ended_cpu + sum(process.own.cpu for process in running)
             self._share = duty(len(self._running), (cpu - before) / (now - then))
-            self._weighed = now, cpu
+            self._last_share_update = now, cpu
             with self.lock:
                 for process in running:
-                    if now - process.start > _PROVEN_LEAF:
-                        self._sorter.prove_tool(process)
+                    if now - process.start > _SECONDS_TO_COUNT_AS_JOB:
+                        self._grouper.start_job_if_leaf_tool(process)
         return self._share
 
-    def _changed(self, job: RecordedJob) -> None:
+    def _on_job_change(self, job: RecordedJob) -> None:
         if job.unit < 0:
             job.unit = self.builder.add_unit(None, {})
             self.jobs.append(job)
         if job.is_running:
             self._running[job] = None
             if self.builder.unit(job.unit).name != job.command.name:
-                self._write(job)
+                self._update_unit(job)
             return
         self._running.pop(job, None)
         if job.status is None:
             job.note_output()
-        self._write(job)
+        self._update_unit(job)
         if job in self._charged and (rest := job.used.cpu - self._charged[job]) > 0:
             self._charged[job] += rest
-            self._gcc.charge_helper(job.unit, _HELPERS[job.command.kind is Kind.LINK], rest)
+            helper = "(linker)" if job.command.kind is Kind.LINK else "(assembler and driver)"
+            self._gcc.charge_helper(job.unit, helper, rest)
         self.on_end(job)
 
-    def _write(self, job: RecordedJob) -> None:
+    def _update_unit(self, job: RecordedJob) -> None:
         unit, command = self.builder.unit(job.unit), job.command
         if unit.name != command.name:
             unit.name = command.name
@@ -220,23 +240,25 @@ class Build:
             unit.facts |= command.facts | {KIND: command.kind.value}
         unit.start, unit.end = job.start, job.end
         unit.total = totals(job.used) | {"wall": unit.end - unit.start}
-        if peak := max(each.peak for each in job.members):
+        if peak := max(process.peak for process in job.members):
             unit.total["peak_memory"] = peak
         partial = " ".join(metric for metric in job.partial if metric in unit.total)
         for key, value in ((STATUS, job.status), (PARTIAL, partial)):
             unit.facts.pop(key, None)
-            unit.facts |= {key: value} if value else {}
+            if value:
+                unit.facts[key] = value
 
     def _sample(self, process: Process) -> None:
-        compiler = self._sampled.pop(process)  # one that fails is left alone
-        with self._surviving():
+        # If sampling fails, this compiler is not sampled again.
+        compiler = self._sampled.pop(process)
+        with self._catching_sampler_errors():
             compiler.sample()
             self._sampled[process] = compiler
 
     @contextmanager
-    def _surviving(self) -> Iterator[None]:
+    def _catching_sampler_errors(self) -> Iterator[None]:
         try:
             yield
-        except Exception as error:  # the figures of the jobs do not depend on the sampler
+        except Exception as error:  # the jobs' own measurements do not depend on the sampler
             note_bug(error)
             self.builder.warn(f"sampling of GCC failed: {type(error).__name__}: {error}")

@@ -1,6 +1,6 @@
-"""Keeps what a command prints while the tables have the screen.
+"""Stores a recorded command's output while ctview's interface occupies the terminal.
 
-All of it stays in memory, of which it takes a bounded amount, so it cannot fill the build's disk.
+The output is kept in a bounded amount of memory, so it cannot fill the build's disk.
 """
 
 from __future__ import annotations
@@ -13,16 +13,17 @@ from collections import deque
 
 _BLOCK = 1 << 18
 _MOST_COMPRESSED = 64 << 20  # bytes; a build's log shrinks to a tenth or less
-_MOST_TEXT = 16 << 20  # bytes of the latest lines
+_MOST_TEXT = 16 << 20  # bytes of recent output that `RecentLines` keeps
 _LONGEST_LINE = 1 << 16
 _FULL_SCREEN = b"\x1b[?1049h"
 
 
 class Backlog:
-    """The output that has not reached the user's terminal yet, exactly as it was written."""
+    """A compressed queue of the command's output that has not yet been written to the terminal."""
 
     def __init__(self) -> None:
-        self._blocks: deque[tuple[int, bytes]] = deque()  # each one's length, and its compression
+        # The original length and the compressed data of each block.
+        self._blocks: deque[tuple[int, bytes]] = deque()
         self._tail = bytearray()
         self._compressed = self._dropped = 0
 
@@ -38,25 +39,26 @@ class Backlog:
         del self._tail[:length]
         self._blocks.append((length, block))
         self._compressed += len(block)
-        while self._compressed > _MOST_COMPRESSED:  # the oldest goes, as from a scrollback
+        while self._compressed > _MOST_COMPRESSED:  # drop the oldest output, as scrollback does
             length, block = self._blocks.popleft()
             self._compressed -= len(block)
             self._dropped += length
 
     def insert_before_prompt(self, line: bytes) -> None:
-        """Puts a line ahead of the unfinished last line, or of a full-screen program's picture."""
+        """Inserts a line before the output's unfinished last line, which may be a prompt.
+
+        If the command has switched to the alternate screen, the line goes before that switch.
+        """
         position = self._tail.rfind(_FULL_SCREEN)
         if position < 0:
             position = self._tail.rfind(b"\n") + 1
         self._tail[position:position] = line
 
     def take(self) -> bytes:
-        """Removes the oldest piece, and returns it."""
+        """Removes and returns the oldest block of output, after a notice of any dropped output."""
         if self._dropped:
             dropped, self._dropped = self._dropped, 0
-            return (
-                f"ctview: the first {dropped:,} bytes of output were too old to keep\r\n".encode()
-            )
+            return f"ctview: too much output; dropped the first {dropped:,} bytes\r\n".encode()
         if self._blocks:
             _, block = self._blocks.popleft()
             self._compressed -= len(block)
@@ -66,7 +68,7 @@ class Backlog:
 
 
 class RecentLines:
-    """The latest lines that came through a pipe, for the screen. Any thread may read them."""
+    """Reads a pipe in the background, and keeps the latest output for display. Thread-safe."""
 
     def __init__(self, pipe: int) -> None:
         self._pipe, self._lock = pipe, threading.Lock()
@@ -75,12 +77,12 @@ class RecentLines:
         threading.Thread(target=self._copy, name="ctview output", daemon=True).start()
 
     def lines(self) -> list[str]:
-        """Returns the lines, the unfinished last one too."""
+        """Returns the stored lines of output, including an unfinished last line."""
         with self._lock:
             self._read()
             text = self._text.decode(errors="replace")
         lines = text.removesuffix("\n").split("\n") if text else []
-        # A progress line is drawn again and again after a carriage return.
+        # A progress line is redrawn after each carriage return, so keep only its last version.
         return [line.rstrip("\r").rpartition("\r")[2][:_LONGEST_LINE] for line in lines]
 
     def _copy(self) -> None:

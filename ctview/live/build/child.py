@@ -1,4 +1,4 @@
-"""ctview's side of a command that runs under a keeper."""
+"""Starts and controls a recorded command through the keeper, its parent process (see keeper.py)."""
 
 from __future__ import annotations
 
@@ -21,11 +21,12 @@ from ctview.live.procfs import Counts, Stat
 from ctview.live.sleep import WakeableSleep
 from ctview.model.errors import CtviewError
 
-_LOOK_PERIOD, _LOOK_SHARE = 0.1, 0.005  # seconds between looks for a prompt; their part of a core
+# The seconds between checks for whether the command waits for input, and their share of a core.
+_INPUT_CHECK_PERIOD, _INPUT_CHECK_SHARE = 0.1, 0.005
 
 
 class Ending(NamedTuple):
-    """How a command ended, and what it used together with the orphans that ended before it."""
+    """A command's exit status and resource use, including orphans that exited before it."""
 
     returncode: int  # 128 + N after signal N
     signal_number: int  # 0 if it exited by itself
@@ -34,10 +35,10 @@ class Ending(NamedTuple):
 
 
 class Child:
-    """A command that is started, and stopped until `release`.
+    """A command that ctview has started. It stays stopped until `release` is called.
 
-    With `capture` it gets a terminal of its own, whose output is held back until `show_output`.
-    Otherwise it inherits every descriptor, except that `stdout` becomes its standard output.
+    With `capture` it runs on a pseudo-terminal, whose output is buffered until `show_output`.
+    Otherwise it inherits every file descriptor, except that `stdout` becomes its standard output.
     """
 
     def __init__(
@@ -51,35 +52,36 @@ class Child:
     ) -> None:
         self.name = os.path.basename(command[0])
         self._lock, self._is_awaited = threading.Lock(), False
-        self._inherited_memory = procfs.peak_memory(os.getpid())  # its rusage starts from this
+        # The child's ru_maxrss starts at this value.
+        self._inherited_memory = procfs.peak_memory(os.getpid())
         signals = inherited_signals(signal_mask)
         try:
             self.terminal = PseudoTerminal() if capture else None
-            self._channel, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-            copy, inlet = os.pipe()
+            self._channel, keeper_end = socket.socketpair(type=socket.SOCK_SEQPACKET)
+            reader, writer = os.pipe()
             self._keeper = os.fork()
         except OSError as error:
             raise CtviewError(f"cannot start {self.name}: {error.strerror}") from error
         if self._keeper == 0:
-            keeper.keep(theirs, command, environment, signals, stdout, self.terminal, inlet)
-        theirs.close()
-        os.close(inlet)
-        self.output = RecentLines(copy)
+            keeper.keep(keeper_end, command, environment, signals, stdout, self.terminal, writer)
+        keeper_end.close()
+        os.close(writer)
+        self.output = RecentLines(reader)
         self.pid: int = self._receive() or 0
         if self.pid <= 0 or not (first := procfs.stat(self.pid)):
-            self._dismiss_keeper()
+            self._stop_keeper()
             if self.pid < 0:
                 raise CannotStart(command[0], -self.pid)
             raise CtviewError(f"cannot start {self.name}: no process could be made for it")
         self._started = first.started
 
     def stat(self) -> Stat | None:
-        """Reads the command's process. Returns None once it has been reaped."""
+        """Reads the command's /proc/PID/stat. Returns None once the process has been reaped."""
         process = procfs.stat(self.pid)
         return process if process and process.started == self._started else None
 
     def family(self) -> list[Stat]:
-        """Returns the command and all that it has started, orphans too."""
+        """Returns the command's process and all its descendants, including orphaned ones."""
         top = procfs.stat(self._keeper)
         return procfs.descendants(top) if top else []
 
@@ -90,37 +92,43 @@ class Child:
 
     @property
     def waits_for_input(self) -> bool:
-        """Whether it waits for keys on its terminal. This is quick."""
+        """Whether the command is waiting for keyboard input on its terminal.
+
+        This is cheap to check.
+        """
         return self.terminal is not None and (self._is_awaited or self.terminal.has_reader())
 
     def release(self) -> None:
         os.kill(self.pid, signal.SIGCONT)
 
     def abandon(self) -> None:
-        """Kills a child that was never released."""
+        """Kills and reaps a command that was started but never released."""
         os.kill(self.pid, signal.SIGKILL)
         self.reap()
 
     def wait(self) -> None:
         """Blocks until the command has ended, and keeps `waits_for_input` up to date."""
-        sleep, looks, waited = WakeableSleep(), Pace(), 0.0
+        sleep, checks, waited = WakeableSleep(), Pace(), 0.0
         sleep.watch(self.pid)
-        while not self.has_ended and not sleep.sleep(_LOOK_PERIOD):
-            waited += _LOOK_PERIOD
-            if self.terminal and waited >= looks.due:
-                looks.begin()
+        while not self.has_ended and not sleep.sleep(_INPUT_CHECK_PERIOD):
+            waited += _INPUT_CHECK_PERIOD
+            if self.terminal and waited >= checks.due:
+                checks.begin()
                 self._is_awaited = self.terminal.is_awaited(self._keeper)
-                looks.end(waited, _LOOK_PERIOD, _LOOK_SHARE)
+                checks.end(waited, _INPUT_CHECK_PERIOD, _INPUT_CHECK_SHARE)
         self._is_awaited = False
         sleep.close()
 
     def reap(self) -> Ending | None:
-        """Lets go of the ended command. Returns None if the keeper has been killed."""
-        reply = self._ask(keeper.REAP)
+        """Reaps the exited command, and returns its status and resource use.
+
+        Returns None if its parent, the keeper process, has been killed.
+        """
+        reply = self._request(keeper.REAP)
         if self.terminal:
             self.terminal.close()
         else:
-            self._dismiss_keeper()
+            self._stop_keeper()
         if reply is None:
             return None
         status, minor, major, cpu, peak = reply
@@ -130,22 +138,29 @@ class Child:
         return Ending(128 + number if number else code, number, used, peak if is_own_peak else 0)
 
     def show_output(self, notice: str = "") -> None:
-        """Lets its output through to the user's terminal, with a line ahead of the prompt."""
-        self._ask(keeper.SHOW, f"{notice}\r\n".encode(errors="replace") if notice else b"")
+        """Starts passing the command's output to the user's terminal, beginning with buffered
+        output.
+
+        `notice` is printed on a line of its own, before any unfinished line such as a prompt.
+        """
+        self._request(keeper.SHOW, f"{notice}\r\n".encode(errors="replace") if notice else b"")
 
     def hide_output(self) -> None:
-        self._ask(keeper.HIDE)
+        self._request(keeper.HIDE)
 
     def finish_output(self) -> None:
-        """Prints all that was held back. What the command left running can still print later."""
-        self._ask(keeper.FINISH)
+        """Prints all buffered output.
+
+        Processes that the command left running can still print later.
+        """
+        self._request(keeper.FINISH)
 
     def discard_output(self) -> None:
-        """Cuts `finish_output` short. It is safe in a signal handler."""
+        """Drops the buffered output, so that `finish_output` returns. Safe in a signal handler."""
         with suppress(OSError):
             self._channel.send(marshal.dumps((keeper.DISCARD, b"")))
 
-    def _ask(self, request: str, notice: bytes = b"") -> Any:
+    def _request(self, request: str, notice: bytes = b"") -> Any:
         with self._lock, suppress(OSError):
             self._channel.send(marshal.dumps((request, notice)))
             return self._receive()
@@ -155,7 +170,7 @@ class Child:
         message = self._channel.recv(keeper.LONGEST_MESSAGE)
         return marshal.loads(message) if message else None
 
-    def _dismiss_keeper(self) -> None:
+    def _stop_keeper(self) -> None:
         self._channel.close()
         if self.terminal:
             self.terminal.close()

@@ -1,4 +1,4 @@
-"""Tells what a process of a build is, from its name and arguments."""
+"""Classifies a build's processes as compiles, links or other tools, by name and arguments."""
 
 from __future__ import annotations
 
@@ -26,34 +26,34 @@ from ctview.toolchain.compile import (
     family_of,
     links,
 )
-from ctview.toolchain.drivers import with_known_family
+from ctview.toolchain.tool_queries import with_known_family
 
-_CUT_DRIVER = re.compile(r"\w+-(\w+-)?linux-gn?u?")  # the kernel cuts a name at 15 bytes
+_TRUNCATED_DRIVER = re.compile(r"\w+-(\w+-)?linux-gn?u?")  # the kernel keeps 15 bytes of a name
 _LINKER = re.compile(r"(.+-)?(ld(\.\w+)?|lld(-link)?|mold|collect2)(-[\d.]+)?")
 ASSEMBLER = re.compile(r"(.+-)?as")
 NINJAS, MAKES = frozenset({"ninja", "samu"}), frozenset({"make", "gmake", "bmake"})
 _BUILD_TOOLS = NINJAS | MAKES | {"cmake", "meson", "scons", "ccache", "lto-wrapper", "libtool"}
 ELSEWHERE = frozenset({"sccache", "distcc", "icecc", "bazel", "buck2", "docker", "podman"})
 SHELLS = frozenset({"sh", "bash", "dash", "zsh", "ksh", "ash", "env", "nice", "time", "timeout"})
-_CMAKE_CHORE = re.compile(r"cmake_\w+|-S.*|--check-build-system|--build")
+_CMAKE_BOOKKEEPING = re.compile(r"cmake_\w+|-S.*|--check-build-system|--build")
 _LEVEL = re.compile(r"-O(\d?|[sgz]|fast)")
 _DEBUG = re.compile(r"-g(gdb)?[0-3]?|-gdwarf(-\d)?|-gline-tables-only")
 
 
 class Kind(Enum):
-    """What a process does. The first three are the kinds of job."""
+    """The role of a process in a build. COMPILE, LINK and TOOL are also the kinds of job."""
 
     COMPILE = "compile"
     LINK = "link"
     TOOL = "tool"
-    DRIVER = "driver"  # of several compiles, or of a compile and a link
+    DRIVER = "driver"  # a compiler driver that runs several compiles, or a compile and a link
     BUILD_TOOL = "build tool"  # make or ninja
-    OVERHEAD = "overhead"  # shells, launchers and CMake's chores
+    OVERHEAD = "overhead"  # shells, launchers and CMake's bookkeeping
 
 
 @dataclass(frozen=True)
 class Command:
-    """A process's command line, as far as a recording needs it."""
+    """A build process's parsed command line: its role, display name, compiles and output file."""
 
     kind: Kind
     name: str = ""
@@ -61,29 +61,30 @@ class Command:
     words: Sequence[str] = ()  # never saved: they may hold secrets
     compiles: Sequence[Compile] = ()
     output: str | None = None  # absolute
-    is_internal: bool = False  # a driver's own child, such as cc1, whose options are not the user's
+    # True for a driver's subprocess, such as cc1, whose options are not the user's.
+    is_internal: bool = False
 
     @property
     def file(self) -> str | None:
-        """The absolute path of the source that it compiles."""
+        """The absolute path of the source file being compiled, or None if there is none."""
         is_named = self.kind is Kind.COMPILE and self.compiles and self.compiles[0].source != "-"
         return as_text(self.compiles[0].path) if is_named and self.folder else None
 
     @property
     def facts(self) -> dict[str, str]:
-        """Its compiler and, of its arguments, only the levels of optimization and debug info."""
+        """The compiler and flags to save for a compile. Of its options, only -O and -g are kept."""
         if self.kind is not Kind.COMPILE or not self.compiles:
             return {}
-        options = [each.option for each in self.compiles[0].options]
+        options = [argument.option for argument in self.compiles[0].options]
         level = ["-O0", *filter(_LEVEL.fullmatch, options)][-1]
         compiler = self.compiles[0].family or as_text(os.path.basename(self.words[0]))
         return {COMPILER: compiler, FLAGS: " ".join([level, *filter(_DEBUG.fullmatch, options)])}
 
 
 class Invocation(NamedTuple):
-    """How a process was started, as /proc or the preloaded library tells it."""
+    """How a process was started, as read from /proc or reported by the LD_PRELOAD library."""
 
-    name: str  # the kernel's
+    name: str  # the kernel's name for the process, as in /proc/PID/comm
     program: str
     words: Sequence[str]
     folder: str
@@ -91,23 +92,23 @@ class Invocation(NamedTuple):
     stdout: str
 
     def command(self) -> Command:
-        """Returns what the process is."""
-        found = identify(
+        """Parses and classifies the process's command line."""
+        parsed = identify(
             self.name, self.program, self.words, self.folder, lambda: _variables(self.environment)
         )
-        if found.kind is Kind.TOOL:  # a generator often writes to its standard output
-            return replace(found, words=[*found.words, self.stdout])
-        return found
+        if parsed.kind is Kind.TOOL:  # a generator often writes to its standard output
+            return replace(parsed, words=[*parsed.words, self.stdout])
+        return parsed
 
 
 def compiles(name: str) -> bool:
-    """Says whether a process of this name is a compiler proper."""
+    """Returns whether a process with this name is Clang, or a GCC compiler such as cc1plus."""
     return is_compiler(name) or family_of(name) == CLANG
 
 
 def belongs_to_a_build(name: str) -> bool:
-    """Says whether a process of this name shows that a build is going on."""
-    is_driver = command.COMPILER.fullmatch(name) or _CUT_DRIVER.fullmatch(name)
+    """Returns whether the process name is that of a build tool, a compiler or a compiler driver."""
+    is_driver = command.COMPILER.fullmatch(name) or _TRUNCATED_DRIVER.fullmatch(name)
     return name in _BUILD_TOOLS or compiles(name) or bool(is_driver)
 
 
@@ -118,15 +119,17 @@ def identify(
     folder: str,
     environment: Callable[[], Mapping[str, str]] = dict,
 ) -> Command:
-    """Returns what the process is. `name` is the kernel's for it, and `program` the file it runs.
+    """Classifies a process as a compile, a link, a build tool and so on, from its command line.
 
-    A wrapper script has the compiler's name, but its first word and program are the shell's.
+    `name` is the kernel's name for the process, `program` its executable, and `words` its argv. For
+    a wrapper script, `name` may be a compiler's while `program` and `words[0]` are the shell's.
     """
     called, real = os.path.basename(words[0]), os.path.basename(program)
     if called in NINJAS | MAKES:
         return Command(Kind.BUILD_TOOL, called, folder, words)
-    is_chore = called == "cmake" and any(map(_CMAKE_CHORE.fullmatch, words[1:3]))
-    if is_chore or not SHELLS.isdisjoint((name, called)) or {name, real} & _BUILD_TOOLS - {"cmake"}:
+    is_bookkeeping = called == "cmake" and any(map(_CMAKE_BOOKKEEPING.fullmatch, words[1:3]))
+    is_launcher = {name, called} & SHELLS or {name, real} & (_BUILD_TOOLS - {"cmake"})
+    if is_bookkeeping or is_launcher:
         return Command(Kind.OVERHEAD)
     words = with_response_files(words, folder)
     if name.startswith("lto1"):
@@ -136,26 +139,29 @@ def identify(
     if family or command.COMPILER.fullmatch(called):
         variables = environment()
         path = _path_of(words[0], folder, variables.get("PATH"), program)
-        return _compiler([path, *words[1:]], folder, family, variables, is_compiler(name))
+        return _compiler_command([path, *words[1:]], folder, family, variables, is_compiler(name))
     outputs = values_of("-o", read_arguments(words[1:]))
     if _LINKER.fullmatch(called):
         return link_command(words, folder, outputs)
     files = (word for word in words[1:9] if os.path.isfile(os.path.join(folder, word)))
     outputs = outputs or [word for word in words[1:4] if word.endswith(".a")][:1]  # ar's
-    # A program may have rewritten its first argument into a whole sentence.
+    # A program may have overwritten argv[0] with a status message.
     tool = called if re.fullmatch(r"[\w.+-]+", called) else name
     return Command(Kind.TOOL, _label(tool, "".join(outputs[-1:]) or next(files, "")), folder, words)
 
 
 def with_known_compiler(job: Command) -> Command:
-    """Returns a compile's command with its compiler's family. Only for a build that has ended."""
+    """Returns the command with its compiler identified as GCC or Clang, if it is a compile.
+
+    This may run the compiler, so call it only after the build has ended.
+    """
     if job.kind is not Kind.COMPILE or job.is_internal:
         return job
     return replace(job, compiles=[with_known_family(compile_) for compile_ in job.compiles])
 
 
 def compile_command(compile_: Compile, *, is_internal: bool = False) -> Command:
-    """Returns the command of one compile, named as seen from where ctview runs."""
+    """Returns the `Command` for one compile, named by its source's path from the current folder."""
     name = name_from_here(compile_.path)
     if compile_.source == "-":
         name = os.path.basename(compile_.program)
@@ -166,13 +172,13 @@ def compile_command(compile_: Compile, *, is_internal: bool = False) -> Command:
 
 
 def link_command(words: Sequence[str], folder: str, outputs: Sequence[str]) -> Command:
-    """Returns the command of a link, named after what it makes."""
+    """Returns the `Command` for a link, named after its output file."""
     output = os.path.normpath(os.path.join(folder, outputs[-1] if outputs else "a.out"))
     return Command(Kind.LINK, _label("ld", output), folder, words, output=output)
 
 
 def name_from_here(path: str) -> str:
-    """Returns an absolute path as text, without the folder in which ctview runs."""
+    """Returns a path for display: relative if inside the current directory, and valid UTF-8."""
     with suppress(OSError):
         path = path.removeprefix(os.path.join(os.getcwd(), ""))
     return as_text(path)
@@ -183,30 +189,33 @@ def as_text(name: str) -> str:
     return os.fsencode(name).decode(errors="replace")
 
 
-def _compiler(
+def _compiler_command(
     words: Sequence[str], folder: str, family: str, variables: Mapping[str, str], is_cc1: bool
 ) -> Command:
     if is_cc1 or "-cc1" in words[1:2] or "-cc1as" in words[1:2]:
-        found = compiles_of([*words, "-S"], folder, family, variables)
-        if not found:
+        sources = compiles_of([*words, "-S"], folder, family, variables)
+        if not sources:
             return Command(Kind.COMPILE, os.path.basename(words[0]), folder, is_internal=True)
-        return compile_command(found[0 if is_cc1 else -1], is_internal=True)
-    arguments, found = arguments_of(words), compiles_of(words, folder, family, variables)
+        return compile_command(sources[0 if is_cc1 else -1], is_internal=True)
+    arguments, sources = arguments_of(words), compiles_of(words, folder, family, variables)
     link = link_command(words, folder, values_of("-o", arguments)) if links(arguments) else None
-    if len(found) + bool(link) > 1:
-        return Command(Kind.DRIVER, "", folder, words, found, link.output if link else None)
-    return compile_command(found[0]) if found else link or Command(Kind.OVERHEAD, words=words)
+    if len(sources) + bool(link) > 1:
+        return Command(Kind.DRIVER, "", folder, words, sources, link.output if link else None)
+    return compile_command(sources[0]) if sources else link or Command(Kind.OVERHEAD, words=words)
 
 
 @lru_cache(maxsize=256)
 def _path_of(first_word: str, folder: str, search_path: str | None, program: str) -> str:
-    """Returns the path by which it was called, as a driver's name decides its language."""
-    found = first_word if "/" in first_word else shutil.which(first_word, path=search_path)
-    found = os.path.join(folder, found or program)
-    return found if os.path.realpath(found) == program or "/" not in program else program
+    """Returns the path by which a compiler was called, without resolving symbolic links.
+
+    The name matters, because it selects the driver's language, as with clang and clang++.
+    """
+    path = first_word if "/" in first_word else shutil.which(first_word, path=search_path)
+    path = os.path.join(folder, path or program)
+    return path if os.path.realpath(path) == program or "/" not in program else program
 
 
-@lru_cache(maxsize=64)  # most compiles share one
+@lru_cache(maxsize=64)  # most compiles have the same environment
 def _variables(environment: bytes) -> dict[str, str]:
     pairs = (entry.partition("=") for entry in os.fsdecode(environment).split("\0"))
     return without_library({name: value for name, _, value in pairs if name})

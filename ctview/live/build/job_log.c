@@ -1,8 +1,8 @@
-/* Preloaded into a build's programs, this tells ctview of their start and their exit.
+/* An LD_PRELOAD library that reports the start and exit of each program in a build to ctview.
  *
  * A message is one connection to an abstract Unix socket. Each field ends in a zero byte, and
  * job_log.py reads them. The library writes no file, keeps no descriptor and replaces no function.
- * It needs no version of libc, so that it also loads into programs that bring their own.
+ * It is not linked against libc, so that it also loads into programs that bring their own.
  */
 #define _GNU_SOURCE
 #include <errno.h>
@@ -17,13 +17,13 @@
 #include <time.h>
 #include <unistd.h>
 #ifndef __GLIBC__
-#error only glibc gives a library the arguments of its program
+#error only glibc passes the arguments of the program to a library constructor
 #endif
 #pragma weak syscall
 #pragma weak on_exit
 #pragma weak __errno_location
 
-/* Only these log their exit. Another program may have forbidden itself system calls by then.
+/* Only these tools report their exit. Another program may have installed a seccomp filter by then.
  * A name is compared without its target prefix and its trailing digits: "f" stands for f951. */
 static const char known_tools[] =
     " cc c++ gcc g++ xgcc xg++ gfortran cc1plus f lto collect clang clang++ flang nvcc icx icpx"
@@ -56,7 +56,8 @@ static long take_number(const char **text) {
     return number;
 }
 
-/* Returns the number that follows a label in /proc/self/status, or 0. */
+/* Returns the number after `label` or `fallback` in /proc/self/status: 0 if there is none, and -1
+ * if the file cannot be opened. */
 static long from_status(char *buffer, size_t size, const char *label, const char *fallback) {
     long file = syscall(SYS_openat, AT_FDCWD, "/proc/self/status", O_RDONLY | O_CLOEXEC);
     if (file < 0) return -1;
@@ -78,7 +79,7 @@ static void hang_up(struct message *message) {
     message->socket = -1;
 }
 
-/* Waits only for a message that overflows the socket's buffer, and for a second at most. */
+/* Sends the buffer. It waits only if the socket is full, and gives up after a second. */
 static void flush(struct message *message) {
     for (size_t sent = 0; message->socket >= 0 && sent < message->used;) {
         long count = syscall(SYS_sendto, message->socket, message->buffer + sent,
@@ -105,7 +106,7 @@ static void put_text(struct message *message, const char *text) {
     while (*text++);
 }
 
-/* Writes the digits backwards from `end`, and returns the first. */
+/* Writes the number's digits backwards from `end`, and returns a pointer to the first. */
 static char *digits(char *end, unsigned long number) {
     do *--end = '0' + number % 10;
     while (number /= 10);
@@ -149,7 +150,8 @@ static void put_usage(struct message *message, long whose) {
     put_number(message, usage.ru_utime.tv_usec + usage.ru_stime.tv_usec);
 }
 
-/* Connects without waiting. Once ctview is gone another user could listen, and gets nothing. */
+/* Connects without blocking, and starts a message. Returns 0 on failure. It checks the listener's
+ * user ID, because another user could take over the socket's name once ctview has exited. */
 static int begin(struct message *message, const char *kind) {
     struct ucred peer;
     socklen_t size = sizeof peer;
@@ -214,8 +216,8 @@ static void log_exit(int status, void *unused) {
     errno = saved_errno;
 }
 
-/* The setting is USER:FILTERS:SOCKET. A seccomp filter beyond ctview's own might kill for a
- * system call that the program itself never makes, so nothing is logged under one. */
+/* Reports the program's start. `setting` is USER:FILTERS:SOCKET. Nothing is reported if the process
+ * has more seccomp filters than ctview, as one of them might kill it for our system calls. */
 static void log_start(const char *setting, int count, char **words, char **variables) {
     struct message message;
     char path[4096];

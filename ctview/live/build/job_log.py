@@ -1,4 +1,4 @@
-"""Receives what the preloaded library of job_log.c says of each program's start and exit."""
+"""Receives the process starts and exits that the LD_PRELOAD library in job_log.c reports."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _MOST_OPEN = 128  # connections at a time
 
 
 class Started(NamedTuple):
-    """A program has been loaded. `time` is in seconds since boot."""
+    """A report that a process has started a program. `time` is in seconds since boot."""
 
     time: float
     stat: Stat
@@ -34,7 +34,7 @@ class Started(NamedTuple):
 
 
 class Exited(NamedTuple):
-    """A program is exiting, with these final figures."""
+    """A report that a process is exiting, with its exit code and final resource use."""
 
     time: float
     pid: int
@@ -42,7 +42,7 @@ class Exited(NamedTuple):
     peak: int
     own: Counts
     reaped: Counts
-    stat: Stat | None  # this and the next only for a fork, which logs no start
+    stat: Stat | None  # `stat` and `parent` are set only for a fork, which reports no start
     parent: Stat | None
 
 
@@ -54,11 +54,14 @@ class _Message:
 
 
 class JobLog:
-    """Listens for the library. Messages wait in the kernel, so no program waits for ctview."""
+    """A Unix socket on which the LD_PRELOAD library reports each process's start and exit.
+
+    The kernel queues the messages, so the build's programs do not have to wait for ctview.
+    """
 
     def __init__(self, environment: Mapping[str, str]) -> None:
         self.variables: dict[str, str] = {}  # to add to the build's environment
-        self.problem = "every folder for the library has a blank or a colon in its path"
+        self.problem = "every folder for the LD_PRELOAD library has a space or a colon in its path"
         self.has_lost = False  # some message did not arrive
         self._arriving: list[_Message] = []
         self._backlog = int(procfs.read("/proc/sys/net/core/somaxconn") or 128)
@@ -67,7 +70,7 @@ class JobLog:
             try:
                 preloaded = preload_list(installed_library(folder), environment)
                 variables = {PRELOAD: preloaded, VARIABLE: self._listen()}
-                self._try_out(variables, environment)
+                self._test_library(variables, environment)
             except (CtviewError, OSError) as error:
                 self.problem = str(error)
                 self.close()
@@ -76,7 +79,10 @@ class JobLog:
                 break
 
     def receive(self) -> list[Started | Exited]:
-        """Returns the new messages. A process's start comes before its children's."""
+        """Returns the start and exit reports that have arrived.
+
+        A parent's start precedes its child's.
+        """
         events: list[Started | Exited] = []
         accepted = 0
         while self._listener and accepted <= 2 * self._backlog:
@@ -99,7 +105,9 @@ class JobLog:
         self._listener, self._arriving = None, []
 
     def _listen(self) -> str:
-        """Opens the socket, and returns the setting that leads the library to it."""
+        """Opens the socket, and returns the value of CTVIEW_JOB_LOG that tells the library about
+        it.
+        """
         name = f"ctview-{os.urandom(12).hex()}"
         self._listener = socket.socket(socket.AF_UNIX)
         self._listener.bind(f"\0{name}")
@@ -110,8 +118,11 @@ class JobLog:
         filters = filters or procfs.number_after(status, b"\nSeccomp:") or 0
         return f"{os.geteuid()}:{filters}:{name}"
 
-    def _try_out(self, variables: Mapping[str, str], environment: Mapping[str, str]) -> None:
-        """Raises CtviewError unless the library loads and is heard. A noexec folder fails here."""
+    def _test_library(self, variables: Mapping[str, str], environment: Mapping[str, str]) -> None:
+        """Runs a trivial shell command, and raises CtviewError unless the library reports it.
+
+        This fails, for example, if the library is on a file system that is mounted noexec.
+        """
         subprocess.run(
             ["/bin/sh", "-c", ":"],
             env={**environment, **variables},
@@ -119,7 +130,7 @@ class JobLog:
             capture_output=True,
         )
         if not self.receive():
-            raise CtviewError(f"the loader did not run {variables[PRELOAD].rpartition(':')[2]}")
+            raise CtviewError(f"LD_PRELOAD did not load {variables[PRELOAD].rpartition(':')[2]}")
 
     def _accept(self, listener: socket.socket) -> int:
         count = 0
@@ -138,7 +149,10 @@ class JobLog:
         return count
 
     def _read(self, message: _Message, events: list[Started | Exited]) -> bool:
-        """Reads what has come of a message, and says whether it is over."""
+        """Reads the available part of a message, and returns whether its connection is finished.
+
+        A complete message is parsed and appended to `events`.
+        """
         try:
             while chunk := message.connection.recv(1 << 16, socket.MSG_DONTWAIT):
                 message.data += chunk
@@ -155,12 +169,16 @@ class JobLog:
 
 
 def _parse(data: bytes, pid: int) -> Started | Exited | None:
-    """Returns the message's event, or None for a process that sees another /proc than ctview."""
+    """Parses one message from the library. Raises ValueError if it is truncated.
+
+    Returns None if the message is unusable, as when the sender is in another PID namespace.
+    """
     if not data.endswith(_END):
         raise ValueError("the message is cut short")
-    kind, seconds, microseconds, own, above, rest = data.removesuffix(_END[1:]).split(b"\0", 5)
+    fields = data.removesuffix(_END[1:]).split(b"\0", 5)
+    kind, seconds, microseconds, own_stat, parent_stat, rest = fields
     time = int(seconds) + int(microseconds) / 1e6
-    stat, parent = procfs.parse_stat(own), procfs.parse_stat(above)
+    stat, parent = procfs.parse_stat(own_stat), procfs.parse_stat(parent_stat)
     if stat and stat.pid != pid:
         return None
     if kind == b"exit":
@@ -170,9 +188,9 @@ def _parse(data: bytes, pid: int) -> Started | Exited | None:
     folder, stdout, program, count, rest = rest.split(b"\0", 4)
     if not stat or count == b"0":
         return None
-    *given, rest = rest.split(b"\0", int(count))
+    *raw_words, rest = rest.split(b"\0", int(count))
     words: list[str] = []
-    for word in given:
+    for word in raw_words:
         expanded = [os.fsdecode(word)]
         if word.startswith(b"@"):
             content, _, rest = rest.partition(b"\0")

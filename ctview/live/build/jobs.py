@@ -15,50 +15,58 @@ from ctview.live.build.commands import (
     compile_command,
     link_command,
 )
+from ctview.live.build.missed_work import ROUNDING, is_gcc_driver
 from ctview.live.build.process import Process
-from ctview.live.build.reaping import ROUNDING, is_gcc_driver
 from ctview.live.procfs import NOTHING, Counts
 from ctview.model.facts import BAD_ENDS
 from ctview.toolchain.compile import Compile
 
-_WORK = (Kind.COMPILE, Kind.LINK)
-_TOLERATED = 0.2  # the share of a figure that may be missing, before it is marked partial
+_MAIN_KINDS = (Kind.COMPILE, Kind.LINK)
+_TOLERATED = 0.2  # the share of a value that may be missing before it is marked partial
 _TOLERATED_CPU = 0.004  # seconds; the kernel updates a running process's clock about this often
-# These two were fitted to wait4's figures for tiny compiles, with benchmarks/many_compiles.py.
-_COST_OF_LATE_FAULTS = 1.5  # CPU time for each, relative to the faults that were read
+# These two constants were fitted to wait4's results for tiny compiles, with
+# benchmarks/many_compiles.py.
+_COST_OF_LATE_FAULTS = 1.5  # CPU time per unread page fault, relative to the earlier faults
 _COST_OF_EXITING = 0.002  # CPU seconds of a compiler's last work, which takes no faults
 
 
 @dataclass(eq=False)
 class RecordedJob:
-    """A compile with its assembler, a link with its LTO, another tool, or a step of ninja."""
+    """One job of a build, and the processes that belong to it.
+
+    A job is a compile with its assembler, a link with its LTO subprocesses, another tool, or a
+    ninja build step.
+    """
 
     command: Command
     members: list[Process] = field(default_factory=list)
-    ninja: Process | None = None  # the ninja whose step it is
-    previous: RecordedJob | None = None  # the one before it, of the same driver
+    ninja: Process | None = None  # the ninja process that started the job
+    previous: RecordedJob | None = None  # the job that the same compiler driver ran before
     unit: int = -1
     output_time: float | None = None  # see `note_output`
-    inferred_status: str | None = None  # from its output, where the kernel told no `status`
+    # Inferred from the output or ninja's log, if `status` is None.
+    inferred_status: str | None = None
 
     @property
     def compile(self) -> Compile | None:
-        """The compile as the user spelt it, if it was seen and makes code."""
+        """The job's compile as the build wrote it, or None if that was not seen or generates no
+        code.
+        """
         command = self.command
         is_whole = command.kind is Kind.COMPILE and not command.is_internal and command.folder
         return command.compiles[0] if is_whole and command.compiles[0].makes_code else None
 
     @property
     def start(self) -> float:
-        return min(each.start for each in self.members)
+        return min(process.start for process in self.members)
 
     @property
     def end(self) -> float:
-        return max(max(each.seen, each.start) for each in self.members)
+        return max(max(process.seen, process.start) for process in self.members)
 
     @property
     def is_running(self) -> bool:
-        return not all(each.ended for each in self.members)
+        return not all(process.ended for process in self.members)
 
     @property
     def used(self) -> Counts:
@@ -69,13 +77,15 @@ class RecordedJob:
 
     @property
     def status(self) -> str | None:
-        """`ok` or its `bad_end`, or None while it runs or if the kernel did not tell."""
+        """`ok`, or the kind of failure. None if the job is running or its status is unknown."""
         if self.is_running:
             return None
-        tops = [process.exit_code for process in self.members if process.parent not in self.members]
-        if any(tops):
+        codes = [
+            process.exit_code for process in self.members if process.parent not in self.members
+        ]
+        if any(codes):
             return self.bad_end
-        return None if None in tops else "ok"
+        return None if None in codes else "ok"
 
     @property
     def has_ended_badly(self) -> bool:
@@ -83,10 +93,10 @@ class RecordedJob:
 
     @property
     def bad_end(self) -> str:
-        """How it ended, given that it did not succeed.
+        """How the job failed, given that it did: `failed`, `killed` or `failed or killed`.
 
-        A driver exits with an error after a signal has ended its compiler. So a process's error
-        counts as `failed` only if the exit codes of all its children are known too.
+        A compiler driver also exits with an error when a signal kills its subprocess. So an error
+        exit counts as `failed` only if the exit codes of all the process's children are known.
         """
         if any((process.exit_code or 0) < 0 for process in self.members):
             return "killed"
@@ -101,9 +111,10 @@ class RecordedJob:
         return "failed or killed"
 
     def note_output(self) -> None:
-        """Notes when its output was written, before a later step can replace or delete it.
+        """Stores the output file's modification time, before a later step can replace or delete it.
 
-        The time is 0 if the file is missing or empty, and None if a file would prove nothing.
+        `output_time` becomes 0 if the file is missing or empty, and None if the file cannot show
+        whether the job succeeded.
         """
         output, self.output_time = self.command.output, None
         if not output or (self.command.kind is Kind.COMPILE and not self.compile):
@@ -122,24 +133,32 @@ class RecordedJob:
 
     @property
     def partial(self) -> list[str]:
-        """The metrics that may be short by more than the tolerated share."""
+        """The names of the job's metrics that may be too low by more than 20%.
+
+        That happens when a process exits before ctview can read its final counters.
+        """
         if self.is_running:
             return []
-        used, doubt = self.used, NOTHING
+        used, max_missing = self.used, NOTHING
         for process in self.members:
-            doubt = doubt.plus(process.doubt)
+            max_missing = max_missing.plus(process.max_missing)
         metrics = []
-        if self._may_lack_cpu(used, doubt):
+        if self._may_lack_cpu(used, max_missing):
             metrics.append("cpu")
-        if doubt.minor > _TOLERATED * (used.minor + doubt.minor):
+        if max_missing.minor > _TOLERATED * (used.minor + max_missing.minor):
             metrics.append("minor_faults")
         if self._may_lack_memory():
             metrics.append("peak_memory")
         return metrics
 
-    def _may_lack_cpu(self, used: Counts, doubt: Counts) -> bool:
-        """Where the parents' counters are too coarse to tell, the faults show what went unread."""
-        most = max(process.doubt.cpu for process in self.members)  # the counters are cumulative
+    def _may_lack_cpu(self, used: Counts, max_missing: Counts) -> bool:
+        """Returns whether the job's measured CPU time may be too low by more than the tolerance.
+
+        If the parents' tick counters are too coarse to tell, the missing time is estimated from the
+        page faults that happened after the last reading.
+        """
+        # Take the maximum and not the sum, because the parents' counters are cumulative.
+        most = max(process.max_missing.cpu for process in self.members)
         if most <= _TOLERATED * (used.cpu + most):
             return False
         if most > 1.5 * ROUNDING:
@@ -147,38 +166,45 @@ class RecordedJob:
         read = NOTHING
         for process in self.members:
             read = read.plus(process.own).minus(process.inferred)
-        late_faults = used.minor + doubt.minor - read.minor
+        late_faults = used.minor + max_missing.minor - read.minor
         missing = _COST_OF_LATE_FAULTS * read.cpu * late_faults / max(read.minor, 1)
         missing -= used.cpu - read.cpu
-        if max(self.members, key=lambda process: process.own.minor).doubt.cpu:
+        if max(self.members, key=lambda process: process.own.minor).max_missing.cpu:
             missing += _COST_OF_EXITING
         return missing > max(_TOLERATED * (used.cpu + missing), _TOLERATED_CPU)
 
     def _may_lack_memory(self) -> bool:
-        """Memory grows by faults, so those after the last reading of a peak show what it lacks."""
+        """Returns whether the job's measured peak memory may be too low by more than the tolerance.
+
+        Memory grows through page faults, so this checks the share of faults after the last reading.
+        """
         read = max(process.faults_at_peak for process in self.members)
-        most = max(process.own.minor + process.doubt.minor for process in self.members)
+        most = max(process.own.minor + process.max_missing.minor for process in self.members)
         return most - read > _TOLERATED * most
 
 
-class JobSorter:
-    """Decides which job each process belongs to. `changed` hears of every new or changed job."""
+class JobGrouper:
+    """Assigns each process of a build to a job. It calls `changed` for every new or changed job."""
 
     def __init__(self, changed: Callable[[RecordedJob], None]) -> None:
         self.job_of: dict[Process, RecordedJob] = {}  # of the running processes
         self._changed = changed
-        self._latest: dict[Process, RecordedJob] = {}  # by driver, and by step of ninja
+        self._latest: dict[Process, RecordedJob] = {}  # by compiler driver, or by ninja's child
         self._inside: set[Process] = set()  # the descendants of a compile or a link
 
     def born(self, process: Process) -> None:
-        """Puts what a compile or a link starts into its job."""
+        """Adds a new process to its parent's job, if it descends from a compile or a link."""
         parent = process.parent
-        if parent and parent in self.job_of and (parent in self._inside or parent.kind in _WORK):
+        if (
+            parent
+            and parent in self.job_of
+            and (parent in self._inside or parent.kind in _MAIN_KINDS)
+        ):
             self._inside.add(process)
             self._join(process, self.job_of[parent])
 
     def identified(self, process: Process) -> None:
-        """Starts or finds the job of a process that has called exec."""
+        """Assigns a process to a new or existing job, once its command line is known."""
         command, parent = process.command, process.parent
         if command is None or process in self._inside:
             return
@@ -188,22 +214,22 @@ class JobSorter:
             ):
                 if parent in self._latest:
                     self._join(process, self._latest[parent])
-            elif command.kind in _WORK:
-                job = self._start(process, _part_of(parent.command, command))
+            elif command.kind in _MAIN_KINDS:
+                job = self._start(process, _user_command_for(parent.command, command))
                 job.previous, self._latest[parent] = self._latest.get(parent), job
-        elif command.kind in _WORK or (command.kind is Kind.TOOL and _step_of(process)):
+        elif command.kind in _MAIN_KINDS or (command.kind is Kind.TOOL and _ninja_step_of(process)):
             self._start(process, command)
 
-    def prove_tool(self, process: Process) -> None:
-        """Makes a job of a tool that started no other process, and so is no launcher."""
+    def start_job_if_leaf_tool(self, process: Process) -> None:
+        """Makes a job for a tool that has started no subprocess, and so is not a launcher."""
         is_leaf = process.kind is Kind.TOOL and not process.has_had_children
         if process.command and is_leaf and process not in self.job_of:
             self._start(process, process.command)
 
     def ended(self, process: Process) -> None:
-        """Lets go of the process."""
-        self.prove_tool(process)
-        if process not in self.job_of and _step_of(process) is process:
+        """Updates the job of a process that has exited, and stops tracking the process."""
+        self.start_job_if_leaf_tool(process)
+        if process not in self.job_of and _ninja_step_of(process) is process:
             self._start(process, Command(Kind.TOOL, process.stat.command))
         self._latest.pop(process, None)
         self._inside.discard(process)
@@ -211,17 +237,23 @@ class JobSorter:
             self._changed(job)
 
     def _start(self, process: Process, command: Command) -> RecordedJob:
-        """A step of ninja is one job, named for its compile or link, unless it has several."""
-        step = _step_of(process)
+        """Adds the process to a job for `command`, creating the job if needed, and returns the job.
+
+        All processes of a ninja step form one job, named after its compile or link. A second
+        compile or link in the same step gets its own job.
+        """
+        step = _ninja_step_of(process)
         job = self.job_of.get(process) or (self._latest.get(step) if step else None)
-        is_second = job and job.command.kind in _WORK and process not in job.members
-        if job is None or (is_second and command.kind in _WORK):
+        is_second = job and job.command.kind in _MAIN_KINDS and process not in job.members
+        if job is None or (is_second and command.kind in _MAIN_KINDS):
             job = RecordedJob(command)
-        elif command.kind in _WORK or (process in job.members and job.command.kind is Kind.TOOL):
+        elif command.kind in _MAIN_KINDS or (
+            process in job.members and job.command.kind is Kind.TOOL
+        ):
             job.command = command
         elif job.command.kind is Kind.TOOL and job.command.name.startswith("cmake"):
             job.command = command  # CMake's steps begin with its own `rm`
-        if step and step not in self._latest and not step.ended | (step in self.job_of):
+        if step and step not in self._latest and not step.ended and step not in self.job_of:
             self._latest[step], job.ninja = job, step.parent
             self._join(step, job)
         job.ninja = job.ninja or (step.parent if step is process else None)
@@ -235,16 +267,26 @@ class JobSorter:
         self._changed(job)
 
 
-def _step_of(process: Process) -> Process | None:
-    """Returns the child of ninja that the process descends from, with no build tool between."""
+def _ninja_step_of(process: Process) -> Process | None:
+    """Returns the first process of the ninja step that this process belongs to.
+
+    That is the process itself or an ancestor. Returns None if the nearest build tool above the
+    process is not ninja.
+    """
     while (parent := process.parent) and parent.kind is not Kind.BUILD_TOOL:
         process = parent
     return process if parent and parent.command and parent.command.name in NINJAS else None
 
 
-def _part_of(driver: Command, child: Command) -> Command:
-    """Returns the user's own command for what a driver's child does."""
+def _user_command_for(driver: Command, child: Command) -> Command:
+    """Returns the user's command for the compile or link that a driver's subprocess performs.
+
+    For example, the cc1 for a.c under `gcc a.c b.c` gives `gcc -c a.c`.
+    """
     if child.kind is Kind.LINK:
         return link_command(driver.words, driver.folder, [driver.output or child.output or ""])
-    paths = {each.path for each in child.compiles}
-    return next((compile_command(each) for each in driver.compiles if each.path in paths), child)
+    paths = {compile_.path for compile_ in child.compiles}
+    for compile_ in driver.compiles:
+        if compile_.path in paths:
+            return compile_command(compile_)
+    return child

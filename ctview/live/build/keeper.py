@@ -1,8 +1,9 @@
-"""The keeper: a process between ctview and a recorded command, which outlives ctview if need be.
+"""The keeper: a helper process between ctview and a recorded command, which can outlive ctview.
 
-It is the command's parent and a subreaper, so every process that the command starts stays below
-it. On a terminal it also leads the session of the command's pseudo-terminal, as a shell does. It
-holds the output back while the tables are on the screen, and prints it however ctview ends.
+It is the command's parent and a child subreaper, so all of the command's descendants stay below it.
+When output is captured, it is also the session leader of the command's pseudo-terminal, as a shell
+would be. It buffers the output while ctview's interface is on the screen, and prints it even if
+ctview is killed.
 """
 
 from __future__ import annotations
@@ -27,7 +28,7 @@ from ctview.live.build.launch import CannotStart, SignalState, start_held
 from ctview.live.build.pseudo_terminal import PseudoTerminal
 from ctview.live.new_processes import KEEPER_NAME
 
-# ctview's requests. Each but the last gets one reply.
+# Requests from ctview. Each one except DISCARD gets one reply.
 REAP, SHOW, HIDE, FINISH, DISCARD = "reap", "show", "hide", "finish", "discard"
 LONGEST_MESSAGE = 4096
 
@@ -35,10 +36,11 @@ _PRCTL = ctypes.CDLL(None).prctl
 _SET_NAME, _SET_CHILD_SUBREAPER = 15, 36
 _OUTPUT_MODES = 1  # in the result of tcgetattr
 _ADDS_RETURNS = termios.OPOST | termios.ONLCR
-_MOST_UNSENT = 16 << 20  # bytes, for a ctview that is suspended
-# Leaves the tables' screen: keyboard protocol, alternate screen, mouse and other reports, cursor.
+_MOST_UNSENT = 16 << 20  # bytes of output to keep for ctview while it is suspended
+# Undoes the terminal modes of ctview's interface: keyboard protocol, alternate screen, mouse and
+# other reports, and hidden cursor.
 _RESET_SCREEN = b"\x1b[<u\x1b[?1049l\x1b[?1000;1003;1004;1006;1015;2004;2048l\x1b[?7;25h\x1b[m"
-# Questions to the terminal: status, cursor position, attributes, modes and colours.
+# Escape sequences that query the terminal: status, cursor position, attributes, modes and colours.
 _QUERIES = re.compile(rb"\x1b(?:\[(?:\??\d+n|[>=]?0?c|\??\d+\$p|\?u)|\][\d;]+\?(?:\x07|\x1b\\))")
 
 
@@ -51,10 +53,10 @@ def keep(
     terminal: PseudoTerminal | None,
     copy: int,
 ) -> NoReturn:
-    """Starts the command and serves ctview's requests. Call it in a new fork of ctview.
+    """The keeper process's main function: starts the command and serves ctview's requests.
 
-    The first message on `channel` is the command's pid, or a negative error number. `copy` is
-    the pipe for a copy of the terminal's output.
+    Call it in a fresh fork of ctview. The first message on `channel` is the command's PID, or a
+    negated errno. `copy` is a pipe through which ctview gets a copy of the command's output.
     """
 
     def prepare() -> None:
@@ -64,7 +66,8 @@ def keep(
         signals.restore()
 
     try:
-        gc.disable()  # ctview's garbage would close descriptors whose numbers are in use again
+        # Collecting ctview's objects would close descriptors that have been reused.
+        gc.disable()
         signal.pthread_sigmask(signal.SIG_SETMASK, signal.valid_signals())
         signal.signal(signal.SIGCHLD, lambda *_: None)  # if ignored, it would lose exit statuses
         _PRCTL(_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
@@ -81,13 +84,13 @@ def keep(
             if terminal:
                 needed += [1, copy, terminal.master, terminal.slave, terminal.probe]
             _close_all_but(needed)
-            _Keeper(channel, pid, _Relay(terminal, copy) if terminal else None).run()
+            _Keeper(channel, pid, _OutputRelay(terminal, copy) if terminal else None).run()
     finally:
         os._exit(0)
 
 
 def _close_all_but(needed: list[int]) -> None:
-    """Lets go of the user's pipes, whose readers and writers would wait for the keeper."""
+    """Closes all other file descriptors, so that the user's pipes do not wait for this process."""
     for descriptor in map(int, os.listdir("/proc/self/fd")):
         if descriptor not in needed:
             with suppress(OSError):
@@ -95,12 +98,12 @@ def _close_all_but(needed: list[int]) -> None:
 
 
 class _Keeper:
-    def __init__(self, channel: socket.socket, pid: int, relay: _Relay | None) -> None:
+    def __init__(self, channel: socket.socket, pid: int, relay: _OutputRelay | None) -> None:
         self._channel, self._pid, self._relay = channel, pid, relay
         self._is_connected = True
-        self._has_ended = self._is_reaped = self._owes_finish = self._is_finished = False
-        self._bell, button = os.pipe2(os.O_NONBLOCK)
-        signal.set_wakeup_fd(button, warn_on_full_buffer=False)
+        self._has_ended = self._is_reaped = self._owes_finish_reply = self._is_finished = False
+        self._wakeup_reader, wakeup_writer = os.pipe2(os.O_NONBLOCK)
+        signal.set_wakeup_fd(wakeup_writer, warn_on_full_buffer=False)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGCHLD])
 
     def run(self) -> None:
@@ -108,27 +111,30 @@ class _Keeper:
         self._reply(self._pid)
         while self._is_connected or (relay and not relay.is_done):
             poll = select.poll()
-            poll.register(self._bell, select.POLLIN)
+            poll.register(self._wakeup_reader, select.POLLIN)
             if self._is_connected:
                 poll.register(self._channel, select.POLLIN)
             if relay:
                 relay.register(poll)
             ready = dict(poll.poll(None if self._is_connected else 1000))
-            if self._bell in ready:
-                os.read(self._bell, 4096)
+            if self._wakeup_reader in ready:
+                os.read(self._wakeup_reader, 4096)
                 self._reap_orphans()
             if self._channel.fileno() in ready:
                 self._serve()
             if relay:
                 relay.step(ready)
-                if self._owes_finish and not relay.backlog:
-                    self._owes_finish = False
+                if self._owes_finish_reply and not relay.backlog:
+                    self._owes_finish_reply = False
                     self._reply(None)
                 if not (self._is_connected or ready):
                     relay.hang_up_if_abandoned()
 
     def _reap_orphans(self) -> None:
-        """Reaps all but the command, whose last counters ctview reads from its zombie."""
+        """Reaps exited orphans. The command stays a zombie, so that ctview can read its counters.
+
+        Once ctview has disconnected, the command is reaped too.
+        """
         with suppress(ChildProcessError):
             while child := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
                 if child.si_pid == self._pid and not self._is_reaped:
@@ -149,7 +155,7 @@ class _Keeper:
         except OSError:
             message = b""
         if not message:
-            self._go_on_alone()
+            self._continue_without_ctview()
             return
         request, notice = marshal.loads(message)
         if request == REAP:
@@ -161,12 +167,19 @@ class _Keeper:
             self._relay.read_all()
             self._relay.backlog.insert_before_prompt(notice)
             if request == FINISH:
-                self._owes_finish = self._is_finished = True
+                self._owes_finish_reply = self._is_finished = True
             else:
                 self._reply(None)
 
     def _reap(self) -> tuple[int, int, int, float, int]:
-        """Returns the command's wait status, and what it and all reaped orphans have used."""
+        """Reaps the command.
+
+        Returns its wait status, minor and major faults, CPU time and peak RSS.
+
+        The usage includes all orphaned descendants that have been reaped.
+
+        The usage includes all orphaned descendants that have been reaped.
+        """
         _, status = os.waitpid(self._pid, 0)
         self._is_reaped = True
         self._note_end()
@@ -178,12 +191,13 @@ class _Keeper:
         cpu = used.ru_utime + used.ru_stime
         return status, used.ru_minflt, used.ru_majflt, cpu, 1024 * used.ru_maxrss
 
-    def _go_on_alone(self) -> None:
+    def _continue_without_ctview(self) -> None:
         self._is_connected = False
         self._reap_orphans()
         if not self._is_reaped:
             with suppress(PermissionError):
-                os.kill(self._pid, signal.SIGCONT)  # it may be held at its start
+                # It may still be stopped at its first instruction.
+                os.kill(self._pid, signal.SIGCONT)
         if self._relay and not self._is_finished:
             self._relay.take_over_from_killed_ctview(None if self._is_reaped else self._pid)
 
@@ -192,8 +206,8 @@ class _Keeper:
             self._channel.send(marshal.dumps(value))
 
 
-class _Relay:
-    """Moves the command's output from its terminal to the user's, and a copy to ctview."""
+class _OutputRelay:
+    """Copies the command's output from its pseudo-terminal to the user's terminal and to ctview."""
 
     def __init__(self, terminal: PseudoTerminal, copy: int) -> None:
         self.backlog, self.is_shown = Backlog(), False
@@ -207,7 +221,8 @@ class _Relay:
         return not (self._has_writers or self.backlog)
 
     def register(self, poll: select.poll) -> None:
-        if self.is_shown and self.backlog:  # a slow terminal holds the command up, as it would
+        # A slow terminal blocks the command, as it normally would.
+        if self.is_shown and self.backlog:
             poll.register(1, select.POLLOUT)
         elif self._has_writers:
             poll.register(self._terminal.master, select.POLLIN)
@@ -219,13 +234,17 @@ class _Relay:
             self.read_all()
         if 1 in ready and self.is_shown:
             data = self.backlog.take()
-            # With nobody left to read them, the answers would be typed into the user's shell.
+            # Drop terminal queries if the command has gone, or the replies would reach the user's
+            # shell.
             _print(data if self._has_writers else _QUERIES.sub(b"", data))
         if self._copy in ready:
             self._send_copy()
 
     def read_all(self) -> None:
-        """Takes in what has been written, though a daemon may go on writing for ever."""
+        """Reads pending output from the pseudo-terminal into the buffers.
+
+        The number of reads is limited, because a daemon may go on writing for ever.
+        """
         for _ in range(64):
             try:
                 data = os.read(self._terminal.master, 1 << 16)
@@ -242,7 +261,11 @@ class _Relay:
                 del self._unsent[:-_MOST_UNSENT]
 
     def send_whole_copy(self) -> None:
-        """Ends the copy. ctview waits for a reply meanwhile, and another thread of it reads."""
+        """Sends ctview the rest of the output, and closes the pipe.
+
+        Blocking is safe here: while ctview waits for the keeper's reply, another thread reads the
+        pipe.
+        """
         while self._unsent and self._copy is not None:
             poll = select.poll()
             poll.register(self._copy, select.POLLOUT)
@@ -251,7 +274,11 @@ class _Relay:
         self._end_copy()
 
     def take_back_foreground(self) -> None:
-        """Does as a shell does after a command, so that what it left running is not hung up."""
+        """Makes the keeper the terminal's foreground process group, as a shell does after a
+        command.
+
+        This keeps processes that the command left running from getting SIGHUP.
+        """
         with suppress(OSError):
             os.tcsetpgrp(self._terminal.slave, os.getpid())
         self._terminal.close(keep_master=True)
@@ -267,9 +294,11 @@ class _Relay:
         self._terminal.signal_foreground(signal.SIGCONT)  # it may have been suspended with ctview
 
     def hang_up_if_abandoned(self) -> None:
-        """Ends a command that waits for input when both ctview and the user's terminal are gone.
+        """Sends SIGHUP to a command that waits for input when ctview and the user's terminal are
+        gone.
 
-        Closing its terminal would give it an end of file, which a prompt takes for consent.
+        Closing its pseudo-terminal instead would give it an end of file, which a prompt may take as
+        "yes".
         """
         terminal = self._terminal
         if not os.isatty(1) and terminal.is_awaited(os.getpid()):
@@ -297,7 +326,8 @@ def _print(data: bytes) -> None:
     except termios.error:
         return
     if modes & _ADDS_RETURNS == _ADDS_RETURNS:
-        data = data.replace(b"\r\n", b"\n")  # or both terminals would add one
+        # Otherwise both terminals would add a carriage return.
+        data = data.replace(b"\r\n", b"\n")
     rest = memoryview(data)
     while rest:
         try:

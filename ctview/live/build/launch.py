@@ -1,4 +1,4 @@
-"""Starts a command as a shell would, but holds it at its first instruction."""
+"""Starts a command as a shell would, but stopped at its first instruction."""
 
 from __future__ import annotations
 
@@ -16,8 +16,8 @@ from ctview.live import procfs
 from ctview.live.build.commands import MAKES, NINJAS, SHELLS
 from ctview.model.errors import CtviewError
 
-# If one of these ignores SIGPIPE, so does its child. Python, sshd and many others ignore the
-# signal for their own sake, and restore it for what they start.
+# If one of these programs ignores SIGPIPE, its children inherit that. Python, sshd and many others
+# ignore the signal only for themselves, and restore it in their children.
 _PASS_ON_SIGPIPE = SHELLS | MAKES | NINJAS | {"systemd", "init", "xargs", "flock", "perl"}
 
 
@@ -44,11 +44,16 @@ class SignalState(NamedTuple):
 
 
 def inherited_signals(blocked: Iterable[int] | None = None) -> SignalState:
-    """Returns the state that ctview was started with. By default, `blocked` is today's mask."""
+    """Returns the ignored and blocked signals that ctview inherited, to pass on to a command.
+
+    `blocked` defaults to the current signal mask.
+    """
     if blocked is None:
         blocked = signal.pthread_sigmask(signal.SIG_BLOCK, ())
-    ignored = {n for n in signal.valid_signals() if signal.getsignal(n) == signal.SIG_IGN}
-    # Python ignores these two before any of ctview runs, so only the parent can tell.
+    ignored = {
+        number for number in signal.valid_signals() if signal.getsignal(number) == signal.SIG_IGN
+    }
+    # Python ignores these two at start-up, so only the parent process shows their original state.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         if not _parent_passes_on_ignored(number):
             ignored.discard(number)
@@ -70,7 +75,10 @@ def _names_of(process: procfs.Stat) -> set[str]:
 
 
 def end_as_interrupted() -> None:
-    """Dies of SIGINT if the parent is a shell, which only then stops its script or loop."""
+    """Kills ctview with SIGINT if its parent is a shell, and otherwise returns.
+
+    A shell stops its script or loop after Ctrl-C only if the child died of that signal.
+    """
     parent = procfs.stat(os.getppid())
     if parent and not SHELLS.isdisjoint(_names_of(parent)):
         sys.stdout.flush()
@@ -79,9 +87,9 @@ def end_as_interrupted() -> None:
 
 
 def inherited_environment() -> dict[str, str]:
-    """Returns ctview's environment without the locale that Python sets for itself.
+    """Returns ctview's environment without the LC_CTYPE that Python sets at start-up.
 
-    That would change a compiler's messages.
+    That setting would change a compiler's messages.
     """
     environment = dict(os.environ)
     if environment.get("LC_CTYPE") in ("C.UTF-8", "C.utf8", "UTF-8"):
@@ -93,7 +101,7 @@ def inherited_environment() -> dict[str, str]:
 
 
 def become(command: Sequence[str]) -> NoReturn:
-    """Replaces ctview with the command."""
+    """Replaces the ctview process with the command, or raises CannotStart."""
     inherited_signals().restore()
     try:
         os.execvpe(command[0], list(command), inherited_environment())
@@ -104,47 +112,51 @@ def become(command: Sequence[str]) -> NoReturn:
 def start_held(
     command: Sequence[str], environment: Mapping[str, str], prepare: Callable[[], object]
 ) -> int:
-    """Starts a child that stays stopped until it gets SIGCONT, and returns its pid.
+    """Starts a command that stays stopped until it gets SIGCONT, and returns its PID.
 
-    `prepare` runs in the child, before the command replaces it.
+    `prepare` runs in the child process, before exec. Raises CannotStart if exec fails.
     """
     path = command[0]
     if "/" not in path:
-        found = shutil.which(path) or shutil.which(path, os.F_OK)
-        if not found:
+        located = shutil.which(path) or shutil.which(path, os.F_OK)
+        if not located:
             raise CannotStart(path, errno.ENOENT)
-        path = found
-    (news, teller), (gate, latch) = os.pipe(), os.pipe()
+        path = located
+    (error_reader, error_writer), (gate_reader, gate_writer) = os.pipe(), os.pipe()
     pid = os.fork()
     if pid == 0:
         try:
             prepare()
-            os.close(latch)
-            os.read(gate, 1)  # until its copy of `teller` is the only one
-            _execute(path, list(command), environment, news, teller)
+            os.close(gate_writer)
+            os.read(gate_reader, 1)  # wait until the parent has closed its copy of `error_writer`
+            _execute(path, list(command), environment, error_reader, error_writer)
         finally:
             os._exit(126)
-    for end in (teller, latch, gate):
+    for end in (error_writer, gate_writer, gate_reader):
         os.close(end)
-    with open(news, "rb") as file:
+    with open(error_reader, "rb") as file:
         failure = file.read()
     if failure:
         os.waitpid(pid, 0)
         raise CannotStart(command[0], int(failure))
-    os.kill(pid, signal.SIGSTOP)  # for a kernel that has not done so
+    os.kill(pid, signal.SIGSTOP)  # in case the kernel did not send the signal
     os.waitid(os.P_PID, pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
     return pid
 
 
 def _execute(
-    path: str, command: list[str], environment: Mapping[str, str], news: int, teller: int
+    path: str,
+    command: list[str],
+    environment: Mapping[str, str],
+    error_reader: int,
+    error_writer: int,
 ) -> None:
-    # exec closes `teller`, and the pipe announces its end with a signal of our choice. So the
-    # new program stops before its first instruction, with no ptrace, and no sample is Python's.
+    # exec closes `error_writer`, and O_ASYNC then makes the pipe send SIGSTOP. So the new program
+    # stops before its first instruction without ptrace, and no sample is taken of Python.
     with suppress(OSError):
-        fcntl.fcntl(news, fcntl.F_SETSIG, signal.SIGSTOP)
-        fcntl.fcntl(news, fcntl.F_SETOWN, os.getpid())
-        fcntl.fcntl(news, fcntl.F_SETFL, os.O_ASYNC)
+        fcntl.fcntl(error_reader, fcntl.F_SETSIG, signal.SIGSTOP)
+        fcntl.fcntl(error_reader, fcntl.F_SETOWN, os.getpid())
+        fcntl.fcntl(error_reader, fcntl.F_SETFL, os.O_ASYNC)
     try:
         try:
             os.execve(path, command, environment)
@@ -153,8 +165,8 @@ def _execute(
                 raise
             os.execve("/bin/sh", ["sh", path, *command[1:]], environment)
     except (OSError, ValueError) as error:
-        fcntl.fcntl(news, fcntl.F_SETFL, 0)
-        os.write(teller, b"%d" % getattr(error, "errno", errno.EINVAL))
+        fcntl.fcntl(error_reader, fcntl.F_SETFL, 0)
+        os.write(error_writer, b"%d" % getattr(error, "errno", errno.EINVAL))
 
 
 def _is_binary(path: str) -> bool:

@@ -1,4 +1,7 @@
-"""Builds the library of job_log.c, and keeps it where processes that outlive ctview find it."""
+"""Builds job_log.c into an LD_PRELOAD library, in a folder that remains after ctview exits.
+
+Processes that outlive ctview still try to load the library, so it is never removed.
+"""
 
 from __future__ import annotations
 
@@ -26,7 +29,7 @@ _AT_PLATFORM = 15
 
 
 def library_folders() -> Iterator[Path]:
-    """Yields the folders that may hold the library, the most lasting first."""
+    """Yields the folders in which the LD_PRELOAD library may be installed, most permanent first."""
     temporary = Path(tempfile.gettempdir(), f"ctview-{os.geteuid()}")
     for folder in (user_state_path("ctview"), user_cache_path("ctview"), temporary):
         if is_preloadable(folder) and "$" not in str(folder):
@@ -34,9 +37,10 @@ def library_folders() -> Iterator[Path]:
 
 
 def installed_library(folder: Path) -> Path:
-    """Builds the library unless it is there, and returns its name for LD_PRELOAD.
+    """Builds the library in `folder` unless it is already there, and returns its LD_PRELOAD path.
 
-    The loader replaces $PLATFORM, which gives a 32-bit program an empty library of its own kind.
+    The path contains $PLATFORM, which the dynamic loader expands. So a 32-bit program loads an
+    empty 32-bit library instead of printing an error.
     """
     source, platform = Path(__file__).with_name("job_log.c").read_text(), _platform()
     digest = hashlib.sha256(f"{source}{_OPTIONS}{platform}".encode()).hexdigest()[:12]
@@ -47,13 +51,13 @@ def installed_library(folder: Path) -> Path:
     if not home.exists():
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
             _build(source, platform, Path(scratch, "new"))
-            with suppress(OSError):  # another recording was quicker
+            with suppress(OSError):  # another recording has installed it meanwhile
                 Path(scratch, "new").rename(home)
     return home / "$PLATFORM" / _LINK
 
 
 def without_library(variables: dict[str, str]) -> dict[str, str]:
-    """Returns a process's environment without what ctview added for the log."""
+    """Returns a process's environment without the job log's variable and LD_PRELOAD entry."""
     cleaned = {name: value for name, value in variables.items() if name != VARIABLE}
     preloaded = cleaned.get(PRELOAD, "")
     if _LINK in preloaded:
@@ -66,7 +70,7 @@ def without_library(variables: dict[str, str]) -> dict[str, str]:
 def _build(source: str, platform: str, home: Path) -> None:
     home.mkdir(0o755)
     build_library(source, home / "log.so", *_OPTIONS)
-    # A shell that expands the name once more leaves nothing of $PLATFORM, and make "LATFORM".
+    # If the path is expanded again, a shell turns $PLATFORM into "", and make into "LATFORM".
     libraries = dict.fromkeys((platform, "", "LATFORM"), "log.so")
     if platform == "x86_64":
         libraries |= dict.fromkeys(("haswell", "xeon_phi"), "log.so")  # glibc's names for it

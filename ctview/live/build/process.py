@@ -1,4 +1,4 @@
-"""One process of a build, and how much is known of what it used."""
+"""The state of one process of a build: its command, its resource use and how exact that is."""
 
 from __future__ import annotations
 
@@ -10,31 +10,31 @@ from ctview.live.procfs import NOTHING, Counts, Stat
 
 @dataclass(eq=False)
 class Process:
-    """One process of a build. Times are in seconds since the watch began."""
+    """One process of a build. Times are in seconds since the recording began."""
 
     stat: Stat
     start: float
-    seen: float  # when its reading was last known to hold; at its end, when it ended
+    seen: float  # when `stat` was last known to be current; after the exit, the end time
     parent: Process | None = None
-    before: Counts = NOTHING  # what it had used when the watch began
-    is_late: bool = False  # it is older than the watch
-    command: Command | None = None  # until it has called exec
-    image: tuple[str, int] | None = None  # what changes with each exec
+    before: Counts = NOTHING  # its usage before the recording began
+    is_late: bool = False  # it was already running when the recording began
+    command: Command | None = None  # None until it has called exec
+    image: tuple[str, int] | None = None  # its name and stack address, which change with each exec
     identified_at: float = -1.0
-    is_logged: bool = False  # the preloaded library has reported its start
+    is_logged: bool = False  # the LD_PRELOAD library has reported its start
     clock: float | None = None  # its CPU time at the last scan
     peak: int = 0
     faults_at_peak: int = 0  # its minor faults when the peak was last read
     children: list[Process] = field(default_factory=list)  # those that it has not reaped
-    in_children: Counts = NOTHING  # what its reaped children are known to have used
+    child_usage: Counts = NOTHING  # the known usage of its reaped children
     children_seen: int = 0
-    is_final: bool = False  # it has logged its figures at its exit
+    has_final_usage: bool = False  # the LD_PRELOAD library has reported its final usage
     ended: bool = False
-    has_outlived_watch: bool = False  # it counts as ended only because the watch has
-    inferred: Counts = NOTHING  # what a parent's counters added: its last work, or unseen children
-    doubt: Counts = NOTHING  # the most that may still be missing
-    exit_code: int | None = None  # negative after a signal; None if the kernel did not tell
-    folder: str = ""  # of a build tool, where it was when it first started a child
+    has_outlived_watch: bool = False  # it was still running when the recording ended
+    inferred: Counts = NOTHING  # its last work or unseen children, from its parent's counters
+    max_missing: Counts = NOTHING  # an upper bound on the usage that is still unaccounted for
+    exit_code: int | None = None  # negative after a signal; None if unknown
+    folder: str = ""  # a build tool's working directory when it started its first child
     handle: int | None = None  # a pidfd
 
     @property
@@ -47,17 +47,17 @@ class Process:
 
     @property
     def own(self) -> Counts:
-        """What it used since the watch began, as far as that is known."""
+        """The process's CPU time and page faults during the recording, measured or inferred."""
         return self.stat.own.minus(self.before).plus(self.inferred)
 
     @property
     def whole(self) -> Counts:
-        """What it and its reaped children were seen to use, as its parent will count it."""
-        return self.stat.own.plus(self.stat.reaped.at_least(self.in_children))
+        """The measured usage of the process and its reaped children, as its parent counts it."""
+        return self.stat.own.plus(self.stat.reaped.at_least(self.child_usage))
 
     @property
     def is_in_a_job(self) -> bool:
-        """Whether it is a compile or a link, or below one, so that its children are that job's."""
+        """Whether the process is a compile or a link, or a descendant of one."""
         process: Process | None = self
         while process and process.kind not in (Kind.COMPILE, Kind.LINK):
             process = process.parent

@@ -1,6 +1,6 @@
-"""Finds the processes of a build as they come, and takes their last figures as they go.
+"""Finds a build's processes as they start, and reads their final counters as they exit.
 
-It only reads /proc and the job log, so nothing here can hold up a build or change it.
+It only reads /proc and the job log, so nothing here can delay or change a build.
 """
 
 from __future__ import annotations
@@ -14,33 +14,38 @@ from contextlib import suppress
 from typing import Protocol
 
 from ctview.live import procfs
-from ctview.live.build.blind_spots import BlindSpots
 from ctview.live.build.commands import Invocation, Kind
 from ctview.live.build.job_log import Exited, JobLog, Started
-from ctview.live.build.process import Process
-from ctview.live.build.reaping import (
+from ctview.live.build.missed_work import (
     FEWEST_FAULTS,
-    disown_unseen_children,
-    extrapolate,
+    ScanHistory,
+    attribute_reaped_usage,
+    discount_missed_job,
+    estimate_unread_usage,
     is_gcc_driver,
-    share_out,
 )
+from ctview.live.build.process import Process
 from ctview.live.new_processes import Discovery
 from ctview.live.procfs import Stat
 from ctview.live.sleep import MOST_WATCHED, WakeableSleep, open_pidfd
 
-_LONGEST_UNREAD = 0.1  # seconds that a process is taken to have lived after its last reading
-_FULL_SCAN_PERIOD = 0.25  # seconds; a sleeper can gain an orphan without waking
-_GET_INFO, _INFO_EXIT, _INFO = 0xC040FF0B, 8, struct.Struct("Q52xi")  # since Linux 6.15
+# Seconds that a process is assumed to live, at most, after its last reading.
+_LONGEST_UNREAD = 0.1
+_FULL_SCAN_PERIOD = 0.25  # seconds; a sleeping process can inherit an orphan without waking
+# PIDFD_GET_INFO, Linux 6.15
+_GET_INFO, _INFO_EXIT, _INFO = 0xC040FF0B, 8, struct.Struct("Q52xi")
 
 
 def period_at(age: float) -> float:
-    """Returns how long to wait before reading again what began `age` seconds ago."""
+    """Returns the polling interval in seconds for a process or change that is `age` seconds old.
+
+    The interval grows with the age, so that short processes are read often.
+    """
     return min(0.04, max(0.002, age / 7))
 
 
 class Listener(Protocol):
-    """Hears of each change, a parent's before its children's."""
+    """Is notified when a process starts, execs or exits. A parent starts before its children."""
 
     def born(self, process: Process) -> None: ...
     def identified(self, process: Process) -> None: ...
@@ -48,7 +53,7 @@ class Listener(Protocol):
 
 
 class Processes:
-    """Follows a process tree. It is not thread-safe."""
+    """Tracks the processes of a build and their resource use, by polling /proc. Not thread-safe."""
 
     def __init__(
         self,
@@ -59,43 +64,44 @@ class Processes:
         listener: Listener,
     ) -> None:
         self.running: dict[int, Process] = {}  # parents first
-        self.last_change = 0.0  # when one last came or went
-        self.has_missed = False  # a process of a compile's size came and went between two scans
+        self.last_change = 0.0  # when a process last started or exited
+        # A process as large as a compile may have run between two scans.
+        self.has_missed = False
         self.log: JobLog | None = None
         self._baseline, self._now, self._sleep, self._listener = baseline, now, sleep, listener
         self._discovery = Discovery(root)
-        self._zombies: dict[int, Stat] = {}  # or they would be discovered again
-        self._blind_spots = BlindSpots(now)
+        self._zombies: dict[int, Stat] = {}  # remembered so that they are not discovered again
+        self._scans = ScanHistory(now)
         self._last_full_scan = 0.0
 
     def adopt(self, pids: list[int]) -> None:
-        """Begins to follow these, which must come parents first."""
+        """Starts tracking these processes. Parents must be listed before their children."""
         for pid in pids:
             if pid not in self.running and pid not in self._zombies:
                 self._add(pid)
 
     def scan(self) -> None:
-        """Looks for new processes, and reads those whose turn it is."""
-        self._blind_spots.note_scan()
+        """Looks for new processes, and rereads the counters of known processes that are due."""
+        self._scans.note_scan()
         self._read_log()
         now = self._now()
-        asleep = {pid for pid, each in self.running.items() if _sleeps_on(each, now)}
+        asleep = {pid for pid, process in self.running.items() if _is_still_asleep(process, now)}
         is_full_scan = now - self._last_full_scan > _FULL_SCAN_PERIOD
         if is_full_scan:
             asleep, self._last_full_scan = set(), now
-        self._reread([p for p in self.running.values() if _is_due(p, now)])
-        if self._blind_spots.is_quiet and not is_full_scan:
+        self._reread([process for process in self.running.values() if _is_due(process, now)])
+        if self._scans.is_quiet and not is_full_scan:
             return
-        self._zombies = {pid: stat for pid, stat in self._zombies.items() if _again(stat)}
-        known = {pid: each.stat for pid, each in self.running.items()} | self._zombies
-        self.adopt(list(self._discovery.newcomers(known, asleep)))
+        self._zombies = {pid: stat for pid, stat in self._zombies.items() if _reread_stat(stat)}
+        tracked = {pid: process.stat for pid, process in self.running.items()} | self._zombies
+        self.adopt(list(self._discovery.newcomers(tracked, asleep)))
 
     def exited(self, pids: list[int]) -> None:
-        """Takes last readings. Call it at once: the parent is about to reap them."""
-        self._reread([each for pid, each in self.running.items() if pid in pids])
+        """Reads the final counters of exited processes. Call it at once, before they are reaped."""
+        self._reread([process for pid, process in self.running.items() if pid in pids])
 
     def close(self) -> None:
-        """Counts what still runs up to here."""
+        """Stops tracking. Running processes are counted up to now, and marked as ended."""
         self.scan()
         self._reread(list(self.running.values()))
         for process in reversed(list(self.running.values())):
@@ -111,17 +117,17 @@ class Processes:
         if (parent := self.running.get(stat.parent)) and parent.kind is Kind.OVERHEAD:
             self._read(parent)  # it may have become a compiler since it was last read
         if pid not in self.running and pid not in self._zombies:  # the log may have added it
-            self._take(self._follow(stat, read_at), stat, read_at)
+            self._apply_reading(self._track(stat, read_at), stat, read_at)
 
-    def _follow(self, stat: Stat, read_at: float) -> Process:
-        """Begins to follow a process, from a reading that was taken at this time."""
+    def _track(self, stat: Stat, read_at: float) -> Process:
+        """Starts tracking a process, given its state `stat` as read at the time `read_at`."""
         pid = stat.pid
         self.last_change = self._now()
         earliest = self._on_our_clock((stat.started + 1) / procfs.TICKS)
         start = max(0.0, min(earliest, read_at - stat.own.cpu / stat.threads))
         process = self.running[pid] = Process(stat, start, read_at, self.running.get(stat.parent))
         if (old := self._baseline.get(pid)) and old.started == stat.started:
-            process.before, process.in_children, process.is_late = old.own, old.reaped, True
+            process.before, process.child_usage, process.is_late = old.own, old.reaped, True
         if process.parent:
             process.parent.children.append(process)
             process.parent.children_seen += 1
@@ -131,7 +137,7 @@ class Processes:
         if len(self.running) < MOST_WATCHED:
             process.handle = open_pidfd(pid)
         self._sleep.watch(pid)
-        self._blind_spots.note_process(pid)
+        self._scans.note_process(pid)
         self._listener.born(process)
         return process
 
@@ -142,23 +148,27 @@ class Processes:
     def _read(self, process: Process) -> None:
         if process.ended:
             return
-        read_at, stat = self._now(), _again(process.stat)
+        read_at, stat = self._now(), _reread_stat(process.stat)
         if stat:
-            self._take(process, stat, read_at)
+            self._apply_reading(process, stat, read_at)
             return
         if process.parent:
-            self._read(process.parent)  # which ends the children that it has reaped
+            self._read(process.parent)  # this ends the children that the parent has reaped
         self._read_log()
         if not process.ended:
             self._end_uncounted(process)
 
-    def _take(self, process: Process, stat: Stat, read_at: float) -> None:
-        """Takes a reading. It is dated from before, as this thread can be held up at any time."""
+    def _apply_reading(self, process: Process, stat: Stat, read_at: float) -> None:
+        """Updates a process from a new /proc reading, handling any exec, reaped children or exit.
+
+        `read_at` is the time just before the reading, because this thread can be delayed at any
+        point.
+        """
         reaped: list[Process] | None = None
-        if stat.has_ended or stat.reaped.minor > process.in_children.minor:
+        if stat.has_ended or stat.reaped.minor > process.child_usage.minor:
             counted = self._reaped_by(process, stat)
             if not counted or process.ended:
-                self._read(process)  # it has gone meanwhile
+                self._read(process)  # it has been reaped meanwhile
                 return
             stat, reaped = counted
         _update(process, stat)
@@ -166,21 +176,21 @@ class Processes:
         if not (stat.has_ended or stat.is_fork):
             self._inspect(process, read_at)  # first, as a driver's children belong to its job
         if reaped is not None:
-            self._settle(process, reaped)
+            self._end_reaped(process, reaped)
         if process.image != image and not is_gcc_driver(process):
-            self.has_missed |= disown_unseen_children(process)
-        if not process.is_final:
+            self.has_missed |= discount_missed_job(process)
+        if not process.has_final_usage:
             process.seen = read_at
         if stat.has_ended:
             self._end(process)
 
     def _inspect(self, process: Process, read_at: float) -> None:
-        """Reads what a running process has become, and its peak memory."""
+        """Reads a running process's peak memory, and its command line if it has called exec."""
         stat = process.stat
         is_lto = process.command and stat.command.startswith("lto1")  # it renames itself
         is_new = stat.stack or not process.command  # an exiting process has no stack
         has_changed = (stat.command, stat.stack) != process.image and is_new and not is_lto
-        if has_changed and not process.is_final and (invocation := _invocation(stat)):
+        if has_changed and not process.has_final_usage and (invocation := _invocation(stat)):
             self._identify(process, stat, invocation, read_at)
         if process.kind is not Kind.BUILD_TOOL and (peak := procfs.peak_memory(stat.pid)):
             process.peak, process.faults_at_peak = max(process.peak, peak), process.own.minor
@@ -190,15 +200,18 @@ class Processes:
         process.identified_at, process.peak = at, 0
         parent = process.parent
         if process.kind is Kind.COMPILE and parent and parent.children_seen == 1:
-            self.has_missed |= disown_unseen_children(parent)
+            self.has_missed |= discount_missed_job(parent)
         self._listener.identified(process)
 
     def _reaped_by(self, parent: Process, stat: Stat) -> tuple[Stat, list[Process]] | None:
-        """Returns the parent's state and the children that it has counted, or None if it goes."""
+        """Returns a parent's state, and the reaped children that its counters include.
+
+        It rereads until the two are consistent. Returns None if the parent disappears meanwhile.
+        """
         while True:
             self._read_log()
             reaped = _gone_children(parent)
-            later = stat if stat.has_ended else _again(stat)
+            later = stat if stat.has_ended else _reread_stat(stat)
             if not later:
                 return None
             if later.reaped.minor <= stat.reaped.minor:
@@ -206,45 +219,53 @@ class Processes:
                 return stat, reaped
             stat = stat._replace(reaped=later.reaped)
 
-    def _settle(self, parent: Process, reaped: list[Process]) -> None:
-        """Ends the reaped children, with what the parent's counters say of them."""
-        gone = self._count_in(parent, reaped)
-        unfinished = [process for process in gone if not process.is_final]
-        self.has_missed |= share_out(parent, unfinished, self._now(), self._blind_spots)
+    def _end_reaped(self, parent: Process, reaped: list[Process]) -> None:
+        """Marks reaped children as ended, and infers their usage from the parent's counters."""
+        gone = self._add_child_usage(parent, reaped)
+        unfinished = [process for process in gone if not process.has_final_usage]
+        self.has_missed |= attribute_reaped_usage(parent, unfinished, self._now(), self._scans)
         for process in gone:
             self._end(process)
 
-    def _count_in(self, parent: Process, reaped: list[Process]) -> list[Process]:
-        """Adds the children's readings to the parent's. Returns those to end, children first."""
+    def _add_child_usage(self, parent: Process, reaped: list[Process]) -> list[Process]:
+        """Adds the known usage of reaped children to `parent.child_usage`.
+
+        Returns those children and their exited descendants that are not yet marked as ended,
+        children first.
+        """
         gone = []
         for child in reaped:
-            if child.is_final and not child.ended:
-                self._settle(child, _gone_children(child))
+            if child.has_final_usage and not child.ended:
+                self._end_reaped(child, _gone_children(child))
                 gone.append(child)
             elif not child.ended:
-                gone += [*self._count_in(child, _gone_children(child)), child]
+                gone += [*self._add_child_usage(child, _gone_children(child)), child]
             parent.children.remove(child)
-            parent.in_children = parent.in_children.plus(child.whole)
+            parent.child_usage = parent.child_usage.plus(child.whole)
         return gone
 
     def _end_uncounted(self, process: Process) -> None:
-        """Ends a process that is gone, although no process of the build has counted it."""
+        """Marks a vanished process as ended when no tracked parent's counters include its usage."""
         reaped = _gone_children(process)
         self._read_log()
-        if process.is_final:
-            self._settle(process, reaped)
+        if process.has_final_usage:
+            self._end_reaped(process, reaped)
             gone = [process]
         else:
-            gone = [*self._count_in(process, reaped), process]
+            gone = [*self._add_child_usage(process, reaped), process]
         if process.parent and process in process.parent.children:
             process.parent.children.remove(process)
         for member in gone:
-            if not member.is_final:
-                extrapolate(member, self._now())
+            if not member.has_final_usage:
+                estimate_unread_usage(member, self._now())
             self._end(member)
 
     def _read_log(self) -> None:
-        """Call it before a process is ended: whatever that logged has arrived by then."""
+        """Handles pending start and exit reports from the LD_PRELOAD library.
+
+        Call it before marking a process as ended: all of that process's reports have arrived by
+        then.
+        """
         if not self.log:
             return
         for event in self.log.receive():
@@ -255,15 +276,15 @@ class Processes:
         self.has_missed |= self.log.has_lost
 
     def _logged_process(self, stat: Stat, parent: Stat | None, at: float) -> Process:
-        """Returns the process that a message is from, and follows it if it is new."""
+        """Returns the process that sent a job log report, and starts tracking it if it is new."""
         if parent and parent.pid not in self.running and parent.parent in self.running:
-            self._follow(parent, at)  # a subshell, which logs no start as it calls no exec
+            self._track(parent, at)  # a subshell, which logs no start as it calls no exec
         process = self.running.get(stat.pid)
         if process and process.stat.started == stat.started:
             return process
         if process:
-            self._end(process)  # its id has been given out again
-        return self._follow(stat, at)
+            self._end(process)  # its PID has been reused
+        return self._track(stat, at)
 
     def _logged_start(self, event: Started) -> None:
         stat, at = event.stat, self._on_our_clock(event.time)
@@ -283,7 +304,7 @@ class Processes:
         if not process:
             return
         _update(process, process.stat._replace(own=event.own, reaped=event.reaped))
-        process.is_final, process.seen = True, at
+        process.has_final_usage, process.seen = True, at
         process.peak, process.faults_at_peak = max(process.peak, event.peak), process.own.minor
         process.exit_code = event.code
 
@@ -294,7 +315,7 @@ class Processes:
         if process.ended:
             return
         pid, now = process.stat.pid, self._now()
-        if not process.is_final:
+        if not process.has_final_usage:
             process.seen = min(now, process.seen + _LONGEST_UNREAD)
         process.ended, self.last_change = True, now
         if (code := _exit_code(process)) is not None:
@@ -311,7 +332,10 @@ class Processes:
 
 
 def _update(process: Process, stat: Stat) -> None:
-    """Takes a new state, but keeps figures that an earlier reading knew more precisely."""
+    """Stores a new `stat` for the process, without letting any counter decrease.
+
+    An earlier reading may have been more precise.
+    """
     old = process.stat
     process.stat = stat._replace(
         own=stat.own.at_least(old.own), reaped=stat.reaped.at_least(old.reaped)
@@ -327,10 +351,11 @@ def _gone_children(parent: Process) -> list[Process]:
     return gone
 
 
-def _sleeps_on(process: Process, now: float) -> bool:
-    """Says whether it has not run since its reading or the last scan. If so, the reading holds.
+def _is_still_asleep(process: Process, now: float) -> bool:
+    """Returns whether a sleeping process has used no CPU time since it was last read and scanned.
 
-    Most of a build's processes only wait, and their clocks cost far less to read than their files.
+    If so, its last reading is marked as still current. Most of a build's processes only wait, and a
+    CPU clock is far cheaper to read than files in /proc.
     """
     before = process.clock
     try:
@@ -339,7 +364,7 @@ def _sleeps_on(process: Process, now: float) -> bool:
         return False
     if process.stat.state != "S" or not before == process.clock <= process.stat.own.cpu:
         return False
-    if not process.is_final:
+    if not process.has_final_usage:
         process.seen = now
     return True
 
@@ -349,13 +374,16 @@ def _is_due(process: Process, now: float) -> bool:
     return is_about_to_exec or now - process.seen >= 0.7 * period_at(now - process.start)
 
 
-def _again(stat: Stat) -> Stat | None:
-    now = procfs.precise_stat(stat.pid)
-    return now if now and now.started == stat.started else None
+def _reread_stat(stat: Stat) -> Stat | None:
+    current = procfs.precise_stat(stat.pid)
+    return current if current and current.started == stat.started else None
 
 
 def _exit_code(process: Process) -> int | None:
-    """Returns how it ended, from its pidfd, which is then closed, or else from its last reading."""
+    """Returns an exited process's exit code, negative for a signal, or None if it is unknown.
+
+    The code comes from the pidfd, which this closes, or else from the last /proc reading.
+    """
     status = _wait_status(process.stat)
     if process.handle is not None:
         with suppress(OSError):
@@ -367,17 +395,18 @@ def _exit_code(process: Process) -> int | None:
 
 
 def _wait_status(stat: Stat) -> int | None:
-    """Returns the status that a reading shows. A zero is also shown in place of an unknown one.
+    """Returns the wait status in a /proc reading, or None if the reading does not show it.
 
-    The status is set before the process frees its memory, which takes a large one a while.
+    The kernel also shows 0 in place of a status that it hides. The status is set before the process
+    frees its memory, so a large process shows it well before it becomes a zombie.
     """
     if stat.wait_status and (stat.is_exiting or stat.has_ended):
         return stat.wait_status
-    return 0 if stat.has_ended and not _is_closed_to_us(stat.pid) else None
+    return 0 if stat.has_ended and not _is_status_hidden(stat.pid) else None
 
 
-def _is_closed_to_us(pid: int) -> bool:
-    """Says whether the kernel hides a zombie's status, as it does for a setuid program."""
+def _is_status_hidden(pid: int) -> bool:
+    """Returns whether the kernel hides a zombie's exit status, as it does for a setuid program."""
     try:
         os.readlink(f"/proc/{pid}/exe")
     except OSError as error:
@@ -386,9 +415,12 @@ def _is_closed_to_us(pid: int) -> bool:
 
 
 def _invocation(stat: Stat) -> Invocation | None:
-    """Returns what the process runs, or None in the middle of an exec."""
+    """Reads a process's command line, directory and environment from /proc.
+
+    Returns None if the process is in the middle of an exec or an exit.
+    """
     home, program, folder, stdout = f"/proc/{stat.pid}", stat.command, "", ""
-    with suppress(OSError):  # closed to us for a program that is setuid or may not be read
+    with suppress(OSError):  # denied for a program that is setuid or not readable
         folder = os.readlink(f"{home}/cwd")
         program = os.readlink(f"{home}/exe")
         stdout = os.readlink(f"{home}/fd/1")

@@ -1,4 +1,4 @@
-"""The terminal that a recorded command gets while the tables have the user's own."""
+"""The pseudo-terminal that a recorded command uses while ctview's interface has the real one."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ _CALL_NAMES = {
 
 
 class PseudoTerminal:
-    """A pseudo-terminal with the settings and size of standard output. Any thread may call it.
+    """A pseudo-terminal with the same settings and size as standard output. Thread-safe.
 
     Once it is closed, its methods do nothing.
     """
@@ -55,9 +55,11 @@ class PseudoTerminal:
         self.copy_size()
 
     def take_over(self) -> None:
-        """Puts it in the place of the user's terminal. Call it in the command's process.
+        """Points this process's terminal descriptors at the pseudo-terminal, and takes the
+        foreground.
 
-        A descriptor that the user has redirected stays as it is.
+        Call it in the command's process, before exec. Descriptors that the user has redirected stay
+        as they are.
         """
         os.setpgid(0, 0)
         os.tcsetpgrp(self.slave, os.getpid())
@@ -70,14 +72,14 @@ class PseudoTerminal:
                     os.dup2(self.slave, descriptor)
 
     def copy_size(self) -> None:
-        """Gives it the size of the user's terminal. The kernel tells the command of a change."""
+        """Resizes the pseudo-terminal to match the user's terminal. The kernel sends SIGWINCH."""
         with self._lock, suppress(OSError):
             if self._is_open:
                 size = fcntl.ioctl(1, termios.TIOCGWINSZ, bytes(8))
                 fcntl.ioctl(self.master, termios.TIOCSWINSZ, size)
 
     def type(self, keys: bytes) -> bytes:
-        """Passes keys to the command, and returns those for which it has no room yet."""
+        """Writes keystrokes to the command's input, and returns the bytes that did not fit yet."""
         with self._lock:
             try:
                 return keys[os.write(self.master, keys) :] if self._is_open else b""
@@ -85,15 +87,17 @@ class PseudoTerminal:
                 return keys
 
     def signal_foreground(self, number: int) -> None:
-        """Signals the process group that has the terminal, as Ctrl-Z does."""
+        """Sends a signal to the pseudo-terminal's foreground process group."""
         if group := self._foreground():
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(group, number)
 
     def has_reader(self) -> bool:
-        """Says whether a program is blocked reading it, or has set it up to read single keys.
+        """Returns whether a program is blocked in `read` on the terminal, or has changed its input
+        mode.
 
-        This is quick, and works for setuid programs too.
+        Turning off echo or line editing counts as such a change. This check is cheap, and works for
+        setuid programs too.
         """
         with self._lock:
             if not self._is_open:
@@ -107,7 +111,10 @@ class PseudoTerminal:
             return self._modes() != self._first_modes
 
     def is_awaited(self, ancestor: int) -> bool:
-        """Says whether a descendant waits for it, also by `select`, `poll` or `epoll`."""
+        """Returns whether a descendant of the process `ancestor` is waiting for terminal input.
+
+        Unlike `has_reader`, this also detects waiting in `select`, `poll` or `epoll`.
+        """
         group, top = self._foreground(), procfs.stat(ancestor)
         for process in procfs.descendants(top) if top else ():
             if process.group != group or (process.state != "S" and process.threads == 1):
@@ -141,7 +148,7 @@ class PseudoTerminal:
 
 
 def _awaited_descriptors(pid: int, thread: int) -> Iterator[int]:
-    """Yields the descriptors for whose input a blocked thread waits."""
+    """Yields the file descriptors on which a blocked thread is waiting for input."""
     words = (procfs.read(f"/proc/{pid}/task/{thread}/syscall") or b"").split()
     call = _CALL_NAMES.get(words[0]) if words else None
     if call is None:

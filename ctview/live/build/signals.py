@@ -1,4 +1,4 @@
-"""Passes on the signals that were sent to ctview alone, and no others."""
+"""Forwards signals to a recorded command, unless it already got them through its process group."""
 
 from __future__ import annotations
 
@@ -10,43 +10,50 @@ from contextlib import suppress
 
 from ctview.live import procfs
 
-_ENDING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
-_RELAYED = (*_ENDING, signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM)
-_SPREAD = 0.03  # seconds for a signal to reach a whole group, or for its twin to follow
+_TERMINATING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
+_RELAYED = (*_TERMINATING, signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM)
+_DELIVERY_TIME = 0.03  # seconds for a signal to reach a whole group, or for a duplicate to follow
 
 
 class Relay:
-    """Relays signals to a command in ctview's own process group. Make it before any thread.
+    """Forwards signals to a command that shares ctview's process group.
 
-    A signal does not say whether it went to a process or to its group, so an idle bystander in the
-    group, which blocks them all, keeps those that it gets as evidence.
+    Create it before starting any thread. A signal does not show whether it was sent to one process
+    or to the whole group. So an idle process in the group blocks these signals, and its pending set
+    shows which ones the whole group received.
     """
 
     def __init__(self) -> None:
-        self._numbers = {each for each in _RELAYED if signal.getsignal(each) != signal.SIG_IGN}
+        self._numbers = {
+            number for number in _RELAYED if signal.getsignal(number) != signal.SIG_IGN
+        }
         self.inherited_mask = signal.pthread_sigmask(signal.SIG_BLOCK, self._numbers)
         self._bystander = _Bystander()
         self._early: set[int] = set()
 
     def note_start(self) -> None:
-        """Notes the signals so far, which may be older than the command."""
+        """Records the signals that are already pending.
+
+        They may predate the command, so are forwarded.
+        """
         self._early.update(signal.sigpending())
 
     def run(
         self, is_over: Callable[[], bool], send: Callable[[int], None], note: Callable[[], None]
     ) -> None:
-        """Relays until `is_over`, and calls `note` for each signal to stop, relayed or not.
+        """Forwards signals with `send` until `is_over` returns true.
 
-        `is_over` sets the pace, by waiting for a moment. The signals stay blocked afterwards, so
-        that a second Ctrl-C cannot spoil the saving.
+        `note` is called for a terminating signal, whether or not it is forwarded. `is_over` must
+        wait briefly, as it paces the loop. The signals stay blocked afterwards, so that a second
+        Ctrl-C cannot interrupt saving the profile.
         """
         while not is_over():
-            # With a time-out, Python makes up a signal when the wait spans a Ctrl-Z.
+            # Use no timeout: with one, Python returns a bogus signal if the wait spans a Ctrl-Z.
             if not (first := signal.sigtimedwait(self._numbers, 0)):
                 continue
-            if first.si_signo in _ENDING:
+            if first.si_signo in _TERMINATING:
                 note()
-            time.sleep(_SPREAD)
+            time.sleep(_DELIVERY_TIME)
             witness, self._bystander = self._bystander, _Bystander()
             received = {first.si_signo}
             while another := signal.sigtimedwait(self._numbers, 0):
@@ -65,10 +72,13 @@ class Relay:
 
 
 class _Bystander:
-    """A `cat` that inherits the blocked signals, and ends when its input does."""
+    """An idle `cat` process whose pending signals show what was sent to the whole process group.
+
+    It inherits the blocked signals, and exits when its input is closed.
+    """
 
     def __init__(self) -> None:
-        source, self._leash = os.pipe()
+        source, self._input_writer = os.pipe()
         actions = [(os.POSIX_SPAWN_DUP2, source, 0)]
         self._pid = 0
         for program in ("/bin/cat", "cat"):
@@ -82,7 +92,7 @@ class _Bystander:
         return number in procfs.signal_set(self._pid, "ShdPnd")
 
     def close(self) -> None:
-        os.close(self._leash)
+        os.close(self._input_writer)
         if self._pid:
             with suppress(ChildProcessError):
                 os.waitpid(self._pid, 0)

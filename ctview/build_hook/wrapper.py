@@ -1,4 +1,4 @@
-"""Runs in place of a compiler: appends the file's flags, and keeps the outputs for later builds."""
+"""The compiler wrapper that the hook starts: adds flags to a compile, and caches its outputs."""
 
 from __future__ import annotations
 
@@ -12,8 +12,7 @@ import sys
 from dataclasses import replace
 from typing import NoReturn
 
-from ctview.build_hook.compilers import identify_compiler
-from ctview.build_hook.dependencies import dependencies_of
+from ctview.build_hook.compilers import dependencies_of, identify_compiler
 from ctview.build_hook.kept_compiles import (
     ENTRY,
     LINKED,
@@ -22,12 +21,12 @@ from ctview.build_hook.kept_compiles import (
     MAKE_TARGET,
     PASSED,
     STATE,
+    added_flags,
+    cache_folder,
+    cache_key,
     content,
     digest,
     flags_are_by_file,
-    flags_of,
-    folder_of,
-    key_of,
     note_make_targets,
     note_product,
     restore,
@@ -44,79 +43,87 @@ from ctview.toolchain.command import INPUT, values_of, with_response_files
 from ctview.toolchain.compile import Compile, arguments_of, compiles_of, links
 from ctview.toolchain.languages import ASSEMBLY, suffix_of
 
-_PROBE = re.compile(
+_CONFIGURE_TEST = re.compile(
     r"/(CMakeScratch|CMakeTmp|CompilerId\w*|FortranCInterface|meson-private)/|/conftest(\.\w+)?$"
 )
-# These would compile elsewhere, or keep an object under flags that it was not made with.
-_SKIPPED = ("sccache", "buildcache", "distcc", "icecc")
+# These would compile on another machine, or cache an object under the wrong flags.
+_BYPASSED_LAUNCHERS = ("sccache", "buildcache", "distcc", "icecc")
 _ARCHIVER = re.compile(r"(?:.+-)?ar(?:-[\d.]+)?")
 _LINKER = re.compile(r"(?:.+-)?ld(?:\.(?:bfd|gold|lld|mold))?(?:-[\d.]+)?")
-_ORIGINAL = re.compile(rb'# \d+ "([^"<]+)"')
+_FIRST_LINE_MARKER = re.compile(rb'# \d+ "([^"<]+)"')
 _STANDARD_OUTPUT = ("-", "/dev/stdout")
 
 
-def stand_in(state: str, call: str) -> NoReturn:
-    """Compiles, or runs a program that is no compiler. `call` is where to note the cache key."""
-    program, *given = sys.argv[1:]
+def run(state: str, call: str) -> NoReturn:
+    """Runs the intercepted command in `sys.argv`, adding ctview's flags if it is a compile.
+
+    Other programs run unchanged. `state` is the state folder. The cache key is written to the file
+    `call`, where `exit_if_cached` finds it the next time.
+    """
+    program, *argv = sys.argv[1:]
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these
         signal.signal(number, signal.SIG_DFL)
     name = os.path.basename(program)
-    if name in _SKIPPED and not given[1].startswith("-"):
-        os.execvp(given[1], given[1:])
+    if name in _BYPASSED_LAUNCHERS and not argv[1].startswith("-"):
+        os.execvp(argv[1], argv[1:])
     if _ARCHIVER.fullmatch(name):
-        note_archive(state, given[1:])
-        if not any(_PROBE.search(os.path.abspath(word)) for word in given[1:]):
+        note_archive(state, argv[1:])
+        if not any(_CONFIGURE_TEST.search(os.path.abspath(word)) for word in argv[1:]):
             note_make_targets(state)
     if _LINKER.fullmatch(name):
-        for output in values_of("-o", arguments_of(given)):
+        for output in values_of("-o", arguments_of(argv)):
             note_product(state, output)
     family = identify_compiler(program, state)
-    if not family or given[1].startswith(("-cc1", "-fc1")):
+    if not family or argv[1].startswith(("-cc1", "-fc1")):
         os.environ[PASSED] = str(os.getpid())
-        os.execv(program, given)
-    del os.environ[STATE]  # so that what the compiler starts is left alone
-    words = with_response_files([program, *given[1:]], ".")
+        os.execv(program, argv)
+    del os.environ[STATE]  # disables the hook for the compiler's own subprocesses
+    words = with_response_files([program, *argv[1:]], ".")
     arguments = arguments_of(words)
     is_link, outputs = links(arguments), values_of("-o", arguments)
     linked = os.path.abspath((outputs or ["a.out"])[-1])
-    is_real_link = is_link and not _PROBE.search(linked)
+    is_real_link = is_link and not _CONFIGURE_TEST.search(linked)
     if is_real_link:
         note_product(state, linked)
         note_make_targets(state)
-    found = compiles_of(words, os.getcwd(), family)
-    if len(found) == 1 and not is_link and found[0].is_precompiling and found[0].makes_code:
-        note_precompiled_header(found[0], outputs, state)
+    compiles = compiles_of(words, os.getcwd(), family)
+    if len(compiles) == 1 and not is_link and _builds_pch(compiles[0]):
+        note_precompiled_header(compiles[0], outputs, state)
     if not flags_are_by_file(state):
         inputs = values_of(INPUT, arguments) if is_real_link else []
-        os.execv(program, [*given, *_flags_for_all(found, inputs, state)])
+        os.execv(program, [*argv, *_flags_for_all(compiles, inputs, state)])
     if is_link:  # the link itself takes care of assembly and headers
-        found = list(filter(_is_wanted, found))
-    if not found or not all(map(_is_wanted, found)):
-        os.execv(program, given)
-    is_plain = len(found) == 1 and not is_link and words[1:] == given[1:]
-    made = dict.fromkeys((compile_.source for compile_ in found), "")
-    for compile_ in found:
-        whole = compile_
+        compiles = list(filter(_gets_added_flags, compiles))
+    if not compiles or not all(map(_gets_added_flags, compiles)):
+        os.execv(program, argv)
+    is_plain = len(compiles) == 1 and not is_link and words[1:] == argv[1:]
+    objects = dict.fromkeys((compile_.source for compile_ in compiles), "")
+    for compile_ in compiles:
         if is_link:
-            whole = replace(whole, output=None)
-        elif whole.has("-S") and not outputs:
-            stem = os.path.splitext(os.path.basename(whole.source))[0]
-            whole = replace(whole, output=stem + (".ll" if whole.has("-emit-llvm") else ".s"))
-        if whole.output in _STANDARD_OUTPUT:
-            sys.stdout.buffer.write(content(_make(replace(whole, output=None), state, None)))
+            compile_ = replace(compile_, output=None)
+        elif compile_.has("-S") and not outputs:
+            stem = os.path.splitext(os.path.basename(compile_.source))[0]
+            suffix = ".ll" if compile_.has("-emit-llvm") else ".s"
+            compile_ = replace(compile_, output=stem + suffix)
+        if compile_.output in _STANDARD_OUTPUT:
+            assembly = _build_object(replace(compile_, output=None), state, None)
+            sys.stdout.buffer.write(content(assembly))
         else:
-            made[compile_.source] = _make(whole, state, call if is_plain else None)
+            objects[compile_.source] = _build_object(compile_, state, call if is_plain else None)
     if is_link:
         rest = (
             word for argument in arguments if argument.option != "-x" for word in argument.words
         )
-        os.execv(program, [program, *(made.get(word, word) for word in rest)])
+        os.execv(program, [program, *(objects.get(word, word) for word in rest)])
     sys.exit(0)
 
 
-def _flags_for_all(found: list[Compile], link_inputs: list[str], state: str) -> list[str]:
-    """Logs a command that will run whole, and returns the flags to append to it."""
-    compiles = list(filter(_is_wanted, found))
+def _flags_for_all(all_compiles: list[Compile], link_inputs: list[str], state: str) -> list[str]:
+    """Logs a command in the mode where all compiles and links get the same added flags.
+
+    Returns the flags to append. There are none for a command such as a configure test.
+    """
+    compiles = list(filter(_gets_added_flags, all_compiles))
     for compile_ in compiles:
         if link_inputs:
             compile_ = replace(compile_, output=None)
@@ -126,41 +133,52 @@ def _flags_for_all(found: list[Compile], link_inputs: list[str], state: str) -> 
         write(os.path.join(state, LOG), line, "ab")
     paths = b"".join(os.fsencode(os.path.abspath(path)) + b"\0" for path in link_inputs)
     write(os.path.join(state, LINKED), paths, "ab")
-    precompiles = any(compile_.is_precompiling and compile_.makes_code for compile_ in found)
-    if not (compiles or link_inputs or precompiles):
+    if not (compiles or link_inputs or any(map(_builds_pch, all_compiles))):
         return []
     note_make_targets(state)
-    return flags_of(state, "")
+    return added_flags(state, "")
 
 
-def _is_wanted(compile_: Compile) -> bool:
-    if compile_.language == "lto":  # GCC starts itself so while it links
+def _builds_pch(compile_: Compile) -> bool:
+    return compile_.is_precompiling and compile_.makes_code
+
+
+def _gets_added_flags(compile_: Compile) -> bool:
+    if compile_.language == "lto":  # GCC runs itself this way during an LTO link
         return False
     is_object = compile_.has("-c", "-S") and compile_.makes_code and not compile_.is_precompiling
-    is_probe = _PROBE.search(f"{compile_.folder}/") or _PROBE.search(compile_.path)
+    is_configure_test = any(map(_CONFIGURE_TEST.search, (f"{compile_.folder}/", compile_.path)))
     is_source = os.path.isfile(compile_.path) and suffix_of(compile_.path) not in ASSEMBLY
     if compile_.output in _STANDARD_OUTPUT and not compile_.has("-S"):
         return False
-    return is_object and is_source and not is_probe and compile_.output != os.devnull
+    return is_object and is_source and not is_configure_test and compile_.output != os.devnull
 
 
-def _make(compile_: Compile, state: str, call: str | None) -> str:
-    """Puts the compile's outputs in place, and returns the path of a copy of its object."""
+def _build_object(compile_: Compile, state: str, call: str | None) -> str:
+    """Runs a compile with its added flags, or restores it from the cache.
+
+    Returns the object's path.
+
+    That path is inside the cache after a cache hit, or if the compile names no output.
+
+    That path is inside the cache after a cache hit, or if the compile names no output.
+    """
     file = compile_.path
-    if compile_.has("-fpreprocessed") and (original := _ORIGINAL.match(content(file))):
-        file = os.path.abspath(os.fsdecode(original[1]))  # CMake's way with Fortran and ninja
-    key, flags = key_of(compile_.words()), flags_of(state, file)
+    if compile_.has("-fpreprocessed") and (original := _FIRST_LINE_MARKER.match(content(file))):
+        # With ninja, CMake preprocesses Fortran in a separate step.
+        file = os.path.abspath(os.fsdecode(original[1]))
+    key, flags = cache_key(compile_.words()), added_flags(state, file)
     if call:
         write(call, marshal.dumps((key, file)))
-    folder = folder_of(state, key, flags)
+    folder = cache_folder(state, key, flags)
     if kept_object := restore(state, folder):
         return kept_object
     note_make_targets(state)
     rule_fields = _rule_fields(compile_)
     compile_ = without_precompiled_header(compile_, state).plus(*flags)
-    kept = os.path.join(folder, os.urandom(8).hex())
-    os.makedirs(kept)
-    kept_object = os.path.join(kept, "0.o")
+    entry = os.path.join(folder, os.urandom(8).hex())
+    os.makedirs(entry)
+    kept_object = os.path.join(entry, "0.o")
     output = compile_.output or kept_object
     if compile_.output:
         note_product(state, output)
@@ -169,17 +187,17 @@ def _make(compile_: Compile, state: str, call: str | None) -> str:
         sys.exit(status if status > 0 else 128 - status)
     line = _log_line(compile_, file, digest(content(output)), kept_object, rule_fields)
     write(os.path.join(state, LOG), line, "ab")
-    if dependencies := dependencies_of(compile_, kept):
+    if dependencies := dependencies_of(compile_, entry):
         copies = []
         for number, path in enumerate([compile_.output, *dependencies.side_outputs]):
             if path and os.path.isfile(path):
-                copies.append((shutil.copyfile(path, os.path.join(kept, f"{number}.o")), path))
-        write(os.path.join(kept, ENTRY), marshal.dumps((dependencies.inputs, copies, line)))
+                copies.append((shutil.copyfile(path, os.path.join(entry, f"{number}.o")), path))
+        write(os.path.join(entry, ENTRY), marshal.dumps((dependencies.inputs, copies, line)))
     return output
 
 
 def _rule_fields(compile_: Compile) -> dict[str, object]:
-    """Returns the fields of a `Compiled` that describe the command as the build gave it."""
+    """Returns the `Compiled` fields that describe a compile before ctview changes its options."""
     return {
         "make_folder": os.environ.get(MAKE_FOLDER, ""),
         "make_target": os.environ.get(MAKE_TARGET, ""),
@@ -196,7 +214,7 @@ def _log_line(
     kept_object: str,
     rule_fields: dict[str, object],
 ) -> bytes:
-    """Returns the fields of a `Compiled`, as a line of JSON."""
+    """Returns a compile's log entry: the fields of `Compiled`, as a line of JSON."""
     options = [argument.option for argument in compile_.options]
     fields = {
         "file": file,
