@@ -1,4 +1,4 @@
-"""Finds the stretches in which a rate, such as that of faults, stood far above its usual level."""
+"""Finds the periods in which a rate, such as page faults per second, was far above normal."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _SMALLEST = 0.01  # of the largest burst
 
 
 class Burst(NamedTuple):
-    """A run of samples. `size` is how much happened in it beyond what is usual."""
+    """A period in which a rate was high. `size` is the number of events above the usual rate."""
 
     start: float
     end: float
@@ -22,7 +22,7 @@ class Burst(NamedTuple):
 
 
 def bursts(timeline: Timeline, name: str, start: float, end: float) -> list[Burst]:
-    """Returns the bursts of a series among the samples between two times, the largest first."""
+    """Returns the bursts in the timeline series `name` between two times, the largest first."""
     times, values = timeline.times, timeline.series.get(name)
     if not values:
         return []
@@ -46,7 +46,7 @@ def bursts(timeline: Timeline, name: str, start: float, end: float) -> list[Burs
         run = range(first, last + 1)
         size = sum((values[i] - usual) * (times[i] - timeline.start_of(i)) for i in run)
         found.append(Burst(timeline.start_of(first), times[last], size))
-        # Its neighbours hold its first and last moments, and are no bursts of their own.
+        # The adjacent samples hold the burst's start and end, and are not bursts themselves.
         free -= {first - 1, *run, last + 1}
     found.sort(key=lambda burst: -burst.size)
     return [burst for burst in found if burst.size >= _SMALLEST * found[0].size]

@@ -1,4 +1,4 @@
-"""Narrows the profile of a watched program to a time range, and to some threads or processes."""
+"""Restricts a program's profile to a time range, or to some threads or processes."""
 
 from __future__ import annotations
 
@@ -35,22 +35,22 @@ __all__ = ["Focus", "focused"]
 _FAULTS = ("minor_faults", "major_faults")
 _MOST_PRORATED = 0.05  # of a metric; beyond it the figures are marked as estimates
 _NO_ACTIVITY = (
-    "this profile has no time range and no threads: only one program that ctview 0.2 or later "
-    "recorded or watched has them"
+    "this profile has no time range and no threads: they are stored only when ctview 0.2 or later "
+    "records or watches a single program"
 )
 
 
 def focused(profile: Profile, focus: Focus) -> Profile:
-    """Returns the part of a profile that the focus chooses. Entries keep their ids.
+    """Returns the part of a profile in the time range, threads and processes that `focus` selects.
 
-    Totals are the kernel's counters for that part, and rows are its samples.
+    Totals come from the kernel's counters, and rows from the samples. Entries keep their ids.
     """
     if not focus:
         return profile
     if profile.activity is None:
         raise CtviewError(_NO_ACTIVITY)
     assert not profile.scope, "only a whole profile can be narrowed"
-    return _Part(profile, profile.activity, focus).result()
+    return _FocusedProfileBuilder(profile, profile.activity, focus).result()
 
 
 def _range(activity: Activity, focus: Focus) -> tuple[float, float]:
@@ -65,7 +65,7 @@ def _range(activity: Activity, focus: Focus) -> tuple[float, float]:
     return start, end
 
 
-class _Part:
+class _FocusedProfileBuilder:
     def __init__(self, profile: Profile, activity: Activity, focus: Focus) -> None:
         self._profile, self._activity, self._focus = profile, activity, focus
         self._start, self._end = _range(activity, focus)
@@ -115,7 +115,7 @@ class _Part:
         return rows.where(self._choice.includes(rows)) if self._choice.is_narrow else rows
 
     def _within(self, rows: Rows, metric: str) -> Nodes:
-        """Returns the part of each row's value that lies in the range."""
+        """Returns the part of each time slice's value that is in the selected time range."""
         share = rows.share_within(self._start, self._end)
         values: Nodes = rows.value * share
         length = rows.end - rows.start
@@ -127,7 +127,7 @@ class _Part:
         return values
 
     def _count_threads(self) -> dict[str, Nodes]:
-        """Adds the rows of `threads` and the exact totals. Returns each metric by thread."""
+        """Computes the Threads table and the exact totals. Returns each metric by thread."""
         threads, by_thread = self._activity.threads, dict[str, Nodes]()
         for metric, pieces in self._activity.counters.items():
             rows = self._chosen(joined(pieces))
@@ -144,7 +144,7 @@ class _Part:
         return by_thread
 
     def _sampled(self, metric: str, pieces: list[Slices], places: Nodes, whole: Nodes) -> Nodes:
-        """Divides the cost of each node or entry as its samples divide, and returns our part."""
+        """Returns the selected part of each node's or entry's cost, judged by its samples."""
         rows = joined(pieces)
         everywhere = np.bincount(places[rows.key], rows.value, len(whole))
         rows = self._chosen(rows)
@@ -165,13 +165,19 @@ class _Part:
         return self._sampled(metric, activity.stacks[metric], np.asarray(activity.nodes), whole)
 
     def _stacks(self, own: dict[str, Nodes]) -> tuple[Stacks, Nodes]:
-        """Does `_pruned`, after adding rows for what no sample covers."""
+        """Returns the stacks with the costs `own`, and each old node's new index, as `_pruned`
+        does.
+
+        A `(not sampled)` row is added for any cost that no sample covers.
+        """
         stacks, names = self._profile.stacks, self._entries.name
         roots = np.flatnonzero(np.asarray(stacks.up) == 0).tolist()
         unplaced = [node for node in roots if names[stacks.entry[node]] in UNPLACED]
         left_over = {}
         for metric, costs in own.items():
-            left_over[metric] = self._fit(metric, costs, np.asarray(stacks.own[metric]), unplaced)
+            left_over[metric] = self._scale_to_total(
+                metric, costs, np.asarray(stacks.own[metric]), unplaced
+            )
         if STALLED in own:
             own[STALLED] = stalled_time(stacks, self._entries, own)
             left_over[STALLED] = left_over.get(BLOCKED, 0.0) + left_over.get(RUNNABLE, 0.0)
@@ -186,10 +192,12 @@ class _Part:
                 part.own[metric].append(cost)
         return part, kept_as
 
-    def _fit(self, metric: str, costs: Nodes, whole: Nodes, unplaced: list[int]) -> float:
-        """Changes the costs so that they add up to the exact total, and returns what is left.
+    def _scale_to_total(
+        self, metric: str, costs: Nodes, whole: Nodes, unplaced: list[int]
+    ) -> float:
+        """Adjusts `costs` in place to add up to a metric's exact total. Returns any remainder.
 
-        What the samples do not cover goes to the rows `unplaced`, as it does in the whole profile.
+        Cost that no sample covers goes to the placeholder rows `unplaced`, as in the whole profile.
         """
         total, sampled = self._total[metric], costs.sum()
         missing, has_unplaced = total - sampled, whole[unplaced].sum() > 0
@@ -213,7 +221,7 @@ class _Part:
                 continue
             pieces, places = self._activity.rows.get(metric, []), self._activity.entries
             costs = self._sampled(metric, pieces, np.asarray(places), whole)
-            left_over = self._fit(metric, costs, whole, unplaced)
+            left_over = self._scale_to_total(metric, costs, whole, unplaced)
             rows = {entry: float(costs[entry]) for entry in np.flatnonzero(costs).tolist()}
             if left_over:
                 entry = self._not_sampled("mappings")
@@ -235,7 +243,7 @@ class _Part:
         return {view: views[view] for view in self._profile.views if view in views}
 
     def _activity_left(self, kept_as: Nodes) -> Activity:
-        """Returns the slices of this part, for the findings that look at threads."""
+        """Returns the per-thread time slices of the selected part, which thread findings need."""
         activity = self._activity
         nodes = kept_as[np.asarray(activity.nodes)]
 
@@ -269,9 +277,8 @@ class _Part:
         warnings = [text for text in self._profile.warnings if text not in about_the_whole]
         if self._prorated:
             warnings.append(
-                f"{NOTE}The range cuts through slices of up to "
-                f"{clock(max(self._prorated.values()))}, which are counted in proportion. "
-                "So its figures are estimates"
+                f"{NOTE}The figures are estimates: the range cuts through slices of up to "
+                f"{clock(max(self._prorated.values()))}, which are counted in proportion"
             )
         return warnings + cut_warnings(part)
 
@@ -285,9 +292,9 @@ class _Part:
 
 
 def _pruned(stacks: Stacks, own: dict[str, Nodes]) -> tuple[Stacks, Nodes]:
-    """Returns the stacks with these costs, and without the branches that then cost nothing.
+    """Returns a copy of the stacks with the self costs `own`, without subtrees that cost nothing.
 
-    Also returns the new number of each node, or -1.
+    Also returns each old node's new index, or -1 if it was removed.
     """
     nodes, size = np.arange(len(stacks)), np.asarray(stacks.size)
     has_cost = np.zeros(len(stacks), np.bool_)

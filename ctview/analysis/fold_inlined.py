@@ -1,4 +1,4 @@
-"""Folds inlined calls into the functions whose machine code holds them."""
+"""Merges the costs of inlined calls into the functions that they were inlined into."""
 
 from __future__ import annotations
 
@@ -18,9 +18,10 @@ NOTHING_INLINED = "This profile marks no call as inlined. A recording and a perf
 
 
 def fold_inlined(profile: Profile) -> Profile:
-    """Returns the profile with the cost of each inlined call as self cost of its function.
+    """Returns the profile with each inlined call's cost counted as self cost of its caller.
 
-    Entries keep their ids, and lines their costs. A function that is only ever inlined has no row.
+    Entries keep their ids, and lines keep their costs. A function that is always inlined has no
+    row.
     """
     if not profile.stacks.inlined:
         return profile
@@ -36,7 +37,7 @@ def fold_inlined(profile: Profile) -> Profile:
 
 @dataclass
 class _HideInlinedCalls:
-    """A `Relabelling`."""
+    """A `Relabelling` that removes the frames of inlined calls from the stacks."""
 
     entries: Entries
 

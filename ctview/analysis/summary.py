@@ -1,4 +1,4 @@
-"""Sums a profile up: where the time went, what to do first, and the costliest rows."""
+"""Summarizes a profile: where the time went, what to do first, and the costliest rows."""
 
 from __future__ import annotations
 
@@ -57,7 +57,7 @@ class TopRows(NamedTuple):
 
 @dataclass(frozen=True)
 class Summary:
-    """What the screen's first tab, the text report and the web page start with."""
+    """The overview that the TUI's first tab, the text report and the HTML report start with."""
 
     lines: list[str]  # one to three sentences
     parts: list[Part]
@@ -68,12 +68,15 @@ class Summary:
 def summary_of(
     profile: Profile, findings: Sequence[Finding], metric: str | None = None
 ) -> Summary | None:
-    """Returns the summary, or None for a profile whose first table says as much."""
+    """Returns a profile's summary, or None if the profile is too simple to need one."""
     return summarize(profile, findings, metric) if needs_summary(profile) else None
 
 
 def needs_summary(profile: Profile) -> bool:
-    """Says whether there are several tables, other than those of one compiler's time report."""
+    """Returns whether a profile has enough tables for a summary to help.
+
+    A single compiler time report does not.
+    """
     views = set(profile.views)
     if len(profile.units) <= 1:
         if views <= _OF_A_TIME_REPORT:
@@ -83,7 +86,10 @@ def needs_summary(profile: Profile) -> bool:
 
 
 def summarize(profile: Profile, findings: Sequence[Finding], metric: str | None = None) -> Summary:
-    """Returns the summary of any profile. `metric` ranks its tables."""
+    """Returns a profile's overview: a few sentences, a time breakdown, findings and top rows.
+
+    `metric` is the metric that ranks the top rows.
+    """
     plan, actions = build_schedule(profile), list(findings[:_MOST_ACTIONS])
     if TOTALS in profile.views:  # its rows are no parts of a whole
         return Summary([_about_totals(profile)], [], actions, [])
@@ -133,7 +139,10 @@ def _top_rows(profile: Profile, view: str, wanted: str | None) -> TopRows:
 
 
 def _parts(profile: Profile, plan: Schedule | None, tables: list[TopRows]) -> list[Part]:
-    """Returns the most general division of the time that has more than one part."""
+    """Returns the bars of the summary's chart of where the time went.
+
+    It divides the time by compiler phase, kind of job or cause of waiting, or else by top rows.
+    """
     parts: list[Part] = []
     if is_build(profile):
         if "phases" in profile.views:
@@ -189,7 +198,10 @@ def _running_and_waiting(profile: Profile, tables: list[TopRows]) -> list[Part]:
 
 
 def _summed(times: Mapping[str, list[tuple[float, int | None]]]) -> list[Part]:
-    """Returns a part for each label, which leads to the row with the most seconds."""
+    """Sums the (seconds, entry) pairs under each label into a chart bar, the largest first.
+
+    Each bar links to its entry with the most seconds.
+    """
     whole = sum(time for rows in times.values() for time, _ in rows)
     parts = []
     for label, rows in times.items():
@@ -243,7 +255,7 @@ def _about_the_build(plan: Schedule) -> Iterator[str]:
 
 
 def _file_name(profile: Profile, name: str) -> str:
-    """Shortens a name for a sentence. A job's path keeps only the folders that tell it apart."""
+    """Shortens a name for a sentence. A job's path is cut to its shortest unique ending."""
     paths = {unit.name for unit in profile.units}
     if name in paths and " " not in name:
         parts = name.split("/")
@@ -255,7 +267,7 @@ def _file_name(profile: Profile, name: str) -> str:
 
 
 def _about_the_costliest(profile: Profile, tables: list[TopRows]) -> Iterator[str]:
-    """Names the costliest rows of the first table. An idle program has none worth naming."""
+    """Yields a sentence on the first table's costliest rows, unless the program was idle."""
     if not tables or (not is_build(profile) and is_idle(profile)):
         return
     if parts := _rows_as_parts(profile, tables[0]):

@@ -1,4 +1,4 @@
-"""Finds the threads and processes that a focus names, with their slices and timelines."""
+"""Selects the threads and processes that --thread and --process name, with their samples."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ctview.analysis.tables.shorten import first_few
 from ctview.model.activity import Focus, Thread
 from ctview.model.arrays import Nodes, to_floats
 from ctview.model.errors import CtviewError
@@ -19,7 +20,10 @@ _MOST_LISTED = 12
 
 
 class ThreadChoice:
-    """The threads that match one of a focus's threads, if it has any, and one of its processes."""
+    """The threads that a `Focus` selects: those that match both its threads and its processes.
+
+    An empty list of threads or processes matches all.
+    """
 
     def __init__(self, threads: Sequence[Thread], focus: Focus) -> None:
         self._threads, self._focus = threads, focus
@@ -30,12 +34,15 @@ class ThreadChoice:
         self._narrow("thread", focus.threads, [(t.tid, t.name) for t in threads])
 
     def includes(self, rows: Rows) -> Nodes:
-        """Says for each row whether a chosen thread has it."""
+        """Returns a mask of the time slices that belong to a selected thread."""
         included: Nodes = self.is_chosen[self.owners(rows)]
         return included
 
     def owners(self, rows: Rows) -> Nodes:
-        """Returns the position of each row's thread, or else of the record that stands for it."""
+        """Returns the index of each time slice's thread.
+
+        A slice of an unlisted thread gets the placeholder for its process, or else the global one.
+        """
         starts = np.array([thread.start for thread in self._threads])
         own = self._find(rows.pid, rows.tid)
         own[rows.end < starts[own]] = -1  # an earlier thread had the same id
@@ -47,7 +54,7 @@ class ThreadChoice:
     def timelines(
         self, profile: Profile, start: float, end: float, by_thread: Mapping[str, Nodes]
     ) -> tuple[list[Timeline], Timeline | None]:
-        """Returns the chosen timelines and the overall one, cut to a range.
+        """Returns the selected processes' timelines and the overall one, cut to a time range.
 
         `by_thread` has each thread's exact counts in that range.
         """
@@ -61,17 +68,17 @@ class ThreadChoice:
                 part.major_faults = float(by_thread["major_faults"][members].sum())
             return part
 
-        found = []
+        selected = []
         for process in profile.timelines:
             members = self.is_chosen & (pids == process.pid)
-            threads = [cut(one, members & (tids == one.pid)) for one in process.threads]
+            threads = [cut(thread, members & (tids == thread.pid)) for thread in process.threads]
             if self._focus.threads and threads:
-                found += [one for one in threads if one.pid and one.pid in tids[members]]
+                selected += [part for part in threads if part.pid and part.pid in tids[members]]
             elif members.any() or not self.is_narrow:
-                found.append(replace(cut(process, members), threads=_sampled(threads)))
+                selected.append(replace(cut(process, members), threads=_sampled(threads)))
         if self.is_narrow or not profile.overall:
-            return _sampled(found), None
-        return _sampled(found), cut(profile.overall, self.is_chosen)
+            return _sampled(selected), None
+        return _sampled(selected), cut(profile.overall, self.is_chosen)
 
     def _narrow(self, kind: str, words: Sequence[str], known: list[tuple[int, str]]) -> None:
         if not words:
@@ -81,7 +88,9 @@ class ThreadChoice:
         for word in words:
             found = self.is_chosen & [_is_named(word, *pair) for pair in known]
             if not found.any():
-                raise CtviewError(f"no {kind} is {word}; the profile has: {self._listed(known)}")
+                raise CtviewError(
+                    f"no {kind} matches {word}; the profile has: {self._listed(known)}"
+                )
             matches |= found
             name = known[np.flatnonzero(found)[0]][1]
             labels.append(f"{word} {name}" if word.isdecimal() else word)
@@ -91,11 +100,10 @@ class ThreadChoice:
     def _listed(self, known: list[tuple[int, str]]) -> str:
         chosen = (known[number] for number in np.flatnonzero(self.is_chosen))
         names = list(dict.fromkeys(f"{name} ({id})" for id, name in chosen if id))
-        more = ", and more" if len(names) > _MOST_LISTED else ""
-        return ", ".join(names[:_MOST_LISTED]) + more
+        return first_few(names, _MOST_LISTED)
 
     def _find(self, pids: Nodes, tids: Nodes | int) -> Nodes:
-        """Returns the position of each thread, or -1."""
+        """Returns the index of the thread with each pid and tid, or -1 if there is none."""
         ids = np.array([thread.pid << 32 | thread.tid for thread in self._threads], np.int64)
         wanted, order = pids.astype(np.int64) << 32 | tids, np.argsort(ids)
         nearest = order[np.minimum(np.searchsorted(ids[order], wanted), len(ids) - 1)]
@@ -112,7 +120,7 @@ def _sampled(timelines: Iterable[Timeline]) -> list[Timeline]:
 
 
 def _cut(timeline: Timeline, start: float, end: float) -> Timeline:
-    """Returns a timeline's samples in a range. Running sums begin again at its start."""
+    """Returns the part of a timeline in a time range. Cumulative counters restart from zero."""
     if not timeline.series.keys() >= {INTERVAL, MINOR_SUM, MAJOR_SUM}:
         return replace(timeline, threads=[])
     closes = np.asarray(timeline.times)

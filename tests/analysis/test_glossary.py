@@ -108,7 +108,9 @@ def test_columns_and_options_are_found_as_people_type_them(typed, name):
 def test_no_column_or_option_is_hidden_by_another_entry(source):
     for name, fields in table(source).items():
         spelled = (name, *fields.get("also", ()))
-        assert {each: explain_typed(each).name for each in spelled} == dict.fromkeys(spelled, name)
+        assert {spelling: explain_typed(spelling).name for spelling in spelled} == dict.fromkeys(
+            spelled, name
+        )
 
 
 @pytest.mark.real_tools
@@ -219,7 +221,9 @@ def test_a_clang_flag_stops_its_pass_or_the_entry_says_that_it_still_runs(name):
 
 
 @pytest.mark.real_tools
-@pytest.mark.parametrize("name", [name for name, each in table("llvm").items() if each.get("off")])
+@pytest.mark.parametrize(
+    "name", [name for name, fields in table("llvm").items() if fields.get("off")]
+)
 def test_an_internal_option_of_llvm_stops_its_pass(name):
     def runs(*flags):
         command = [need_tool("clang-19"), "-O2", *flags, "-ftime-report", "-xc", "-S", "-o-", "-"]

@@ -27,7 +27,7 @@ def test_calls_that_triple_with_each_level():
     assert (trend.model.name, trend.outgrows_input) == ("exponential", True)
     assert trend.model.factor == pytest.approx(3, abs=0.05)
     assert trend.model.forecast == pytest.approx(22974, rel=0.02)
-    assert "cannot tell it from polynomial" in verdict(trend, growth)
+    assert "also fit polynomial" in verdict(trend, growth)
 
 
 @pytest.mark.parametrize(
@@ -63,7 +63,7 @@ def test_a_small_jumpy_row_does_not_outrank_the_one_that_grows(tmp_path):
     for size, parser, dataflow in zip(sizes, jumpy, growing, strict=True):
         (tmp_path / f"{size}.txt").write_text(gcc_report({"parser": parser, "dataflow": dataflow}))
     found = ctview_json("growth", *sorted(tmp_path.iterdir()), "--json")["views"]["passes"]
-    verdicts = [(each["name"], each["faster_than_linear"]) for each in found[:2]]
+    verdicts = [(trend["name"], trend["faster_than_linear"]) for trend in found[:2]]
     assert verdicts == [("dataflow", True), ("parser", False)]
 
 

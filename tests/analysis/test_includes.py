@@ -26,18 +26,18 @@ def random_units(seed):
     rng = random.Random(seed)
     size, reach = (80, 2) if seed % 8 == 0 else (rng.randint(2, 14), 14)
     files = [f"/{rng.choice(['p', 'p', 'usr/include'])}/{n}.h" for n in range(size)]
-    chain = [(files[n], 9, files[n + 1]) for n in range(size - 1)] * (reach == 2)
+    chain = [(files[n], 9, files[n + 1]) for n in range(size - 1)] if reach == 2 else []
     others = [
         (files[n], rng.randint(0, 3), files[(n + rng.randint(-reach, reach)) % size])
-        for n in rng.choices(range(reach * bool(chain), size), k=rng.randint(1, 30))
+        for n in rng.choices(range(reach if chain else 0, size), k=rng.randint(1, 30))
     ]
     units = {}
     for source in (f"/p/{n}.cc" for n in range(3 if chain else rng.choice([1, 3, 20]))):
         tops = files[:1] if chain else rng.choices([*files, source], k=rng.randint(0, 3))
         mine = [(source, rng.randint(0, 3), top) for top in tops]
-        mine += chain + [each for each in others if rng.random() < 0.7]
+        mine += chain + [line for line in others if rng.random() < 0.7]
         read = distances(source, mine)
-        units[source] = [each for each in mine if each[0] in read]
+        units[source] = [line for line in mine if line[0] in read]
     return units, {file: rng.randint(1, 99) for file in files}
 
 
@@ -72,7 +72,10 @@ def test_savings_and_chains_equal_those_of_a_brute_force(seed):
 
 
 def places(graph, way):
-    return [(graph.files[graph.includer[each]], graph.line[each]) for each in way.directives]
+    return [
+        (graph.files[graph.includer[directive]], graph.line[directive])
+        for directive in way.directives
+    ]
 
 
 def test_a_headers_time_is_pooled_over_the_units_that_read_it():
@@ -89,7 +92,7 @@ def test_a_line_whose_header_arrives_anyway_saves_nothing_and_has_another_way():
     profile = small_build()
     graph = profile.includes
     lines = ask.line_savings(profile, graph.ids["/p/a.cc"])
-    assert {n: (each.units, each.saving) for n, each in lines.items()} == {
+    assert {n: (line.units, line.saving) for n, line in lines.items()} == {
         1: (1, {"cpu": 1.0}),
         2: (0, {}),
     }
@@ -133,13 +136,13 @@ def test_rows_under_two_paths_become_one_and_no_entry_changes_its_id():
 
 
 def costly(profile):
-    return next((each for each in findings(profile) if each.id == "costly-include"), None)
+    return next((finding for finding in findings(profile) if finding.id == "costly-include"), None)
 
 
 def test_the_finding_names_the_line_and_says_that_it_may_be_needed():
     finding = costly(small_build())
     assert finding.title == "One #include of <vector> costs about 3 s (10%)."
-    assert "3 units for <vector> at lib.h:1" in finding.evidence
+    assert "3 translation units for <vector> at lib.h:1" in finding.evidence
     assert "may be needed" in finding.advice
     assert finding.action.startswith("ctview tune --only includes")
 

@@ -79,10 +79,10 @@ def test_the_advice_names_the_loop_to_move_in(tmp_path, compiler, name, counters
             subprocess.run(command, cwd=tmp_path, stderr=remarks, check=True)
         sample = f"k 1 1.0: 1000000 cpu-clock: 4010 f+0x1 (/bin/k)\n  {tmp_path / name}:4\n"
         (tmp_path / "perf.txt").write_text(sample)
-        return findings(load([str(tmp_path / each) for each in ("perf.txt", "remarks.txt")]))
+        return findings(load([str(tmp_path / name) for name in ("perf.txt", "remarks.txt")]))
 
     (finding,) = found(counters)
     assert "is a strided access" in finding.advice and "restrict" not in finding.action
     innermost = re.search(r"the one over (\w) is innermost", finding.action)[1]
     swapped = counters.replace(innermost, "") + innermost
-    assert not [each for each in found(swapped) if "strided" in each.evidence]
+    assert not [finding for finding in found(swapped) if "strided" in finding.evidence]

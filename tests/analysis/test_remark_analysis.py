@@ -290,7 +290,7 @@ def test_every_remark_of_the_corpus_is_in_the_table(name, expected):
     profile = load([str(corpus_file(name))])
     table = ranking(profile)
     rows = table.grid(hidden_too=True, how_to_ask="").rows
-    assert sum(row.remark.count for row in rows) == sum(each.count for each in profile.remarks)
+    assert sum(row.remark.count for row in rows) == sum(remark.count for remark in profile.remarks)
     functions = FunctionRemarks(table)
     for summary in functions.grid().rows:
         assert functions.tables_of(summary.name) or not any(summary.counts)
@@ -318,7 +318,7 @@ def test_a_copy_unrolled_at_a_heading_or_directive_is_no_loop(opened):
     now = ranking(opened("".join(map(unrolled.format, (1, 3, 5))), source=OPENMP))
     assert [row.remark.line for row in FunctionRemarks(now).tables_of("scan")["Loops"].rows] == [5]
     found = changes([RemarkIndex(Profile(), now.index.finder), now.index])
-    assert [each.remark.line for each in found] == [5]
+    assert [change.remark.line for change in found] == [5]
 
 
 def refused(line, callee):
@@ -356,10 +356,10 @@ def test_stacks_show_which_of_two_calls_ran(opened, tmp_path):
 @pytest.mark.parametrize(
     ("topic", "words"),
     [
-        *(("vectorize", each) for each in ("clobbers memory", "reorder floating", "alias")),
-        *(("vectorize", each) for each in ("dependence", "early exit", "control flow")),
-        *(("vectorize", each) for each in ("no vectype", "strided load", "not profitable")),
-        *(("inline", each) for each in ("body not available", "too large")),
+        *(("vectorize", words) for words in ("clobbers memory", "reorder floating", "alias")),
+        *(("vectorize", words) for words in ("dependence", "early exit", "control flow")),
+        *(("vectorize", words) for words in ("no vectype", "strided load", "not profitable")),
+        *(("inline", words) for words in ("body not available", "too large")),
     ],
 )
 def test_fortran_is_given_no_remedy_in_c(topic, words):

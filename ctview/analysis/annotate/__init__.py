@@ -1,1 +1,1 @@
-"""Puts costs, remarks and machine-code marks on source lines."""
+"""Annotates source lines with costs, optimization remarks and whether they have machine code."""

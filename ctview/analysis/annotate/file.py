@@ -1,4 +1,4 @@
-"""Gathers all that reports and a binary say about the lines of one source file."""
+"""Collects the costs, remarks and machine-code marks for the lines of one source file."""
 
 from __future__ import annotations
 
@@ -35,7 +35,10 @@ class Annotation:
 
 
 def annotate(path: Path, profile: Profile, finder: SourceFinder) -> Annotation:
-    """Reads a source file and annotates it. It warns if the file does not fit the report."""
+    """Reads a source file and attaches a profile's costs and remarks to its lines.
+
+    The result has a warning if the file seems to have changed since the profile was made.
+    """
     lines, real = read_source(path), path.resolve()
     own, total = costs_by_line(profile, real, lines, finder)
     remarks, code = remarks_in(profile, real, finder), machine_code(path, finder, profile)
@@ -45,9 +48,9 @@ def annotate(path: Path, profile: Profile, finder: SourceFinder) -> Annotation:
     if savings is None:
         warnings.append(f"{path} {HAS_CHANGED}")
     elif last > len(lines):
-        warnings.append(f"{path} is shorter than the report, which names its line {last}")
+        warnings.append(f"{path} is shorter than the report expects: it has no line {last}")
     elif last and is_newer_than_reports(real, profile):
         warnings.append(f"{path} is newer than the report: its lines may have moved")
     elif not last and not profile.is_empty:
-        warnings.append(f"the report places nothing in {path}; if it has moved, pass --map OLD=NEW")
+        warnings.append(f"the report has nothing for {path}; if it has moved, pass --map OLD=NEW")
     return Annotation(path, lines, profile, own, total, remarks, savings or {}, code, warnings)

@@ -1,4 +1,4 @@
-"""Chooses the lines of source that a profile has most to say about."""
+"""Selects the costliest lines of a profile's source files, as excerpts for a report."""
 
 from __future__ import annotations
 
@@ -22,14 +22,14 @@ from ctview.toolchain.languages import INCLUDED_PARTS, OTHER_LANGUAGES, is_compi
 
 _FILES = 12
 _LINES = 15  # of each file
-_AROUND = 2  # lines on each side of one
+_AROUND = 2  # lines of context on each side
 # How many rows of each view are looked up.
 _ROWS = {"lines": 500, "includes": 6, "functions": 40, "files": _FILES, "headers": 200}
 
 
 @dataclass(frozen=True)
 class Excerpt:
-    """The hot lines of one file."""
+    """The costliest lines of one source file, with a few lines of context."""
 
     annotation: Annotation
     shown: list[int]  # the lines that matter most, and their neighbours, ascending
@@ -39,24 +39,24 @@ class Excerpt:
 
 @dataclass(frozen=True)
 class HotLines:
-    """Excerpts of the costliest files, and sentences on the files that have none."""
+    """Excerpts of a profile's costliest source files, and notes on the files that are left out."""
 
     excerpts: Sequence[Excerpt] = ()
     omissions: Sequence[str] = ()
-    withheld: str = ""  # the one about the user's own files that the finder may not read
+    withheld: str = ""  # the note on source files outside the permitted directories
     places: Mapping[int, Found] = field(default_factory=dict)  # of the entries that were looked up
 
     def contents(self) -> list[str]:
-        """Returns, for each file, its real path and how much of it is shown."""
+        """Returns a phrase for each excerpt, such as `12 lines of /src/main.c`."""
         return [f"{counted(len(e.shown), 'line')} of {e.annotation.path}" for e in self.excerpts]
 
 
 def hot_lines(
     profile: Profile, metric: str | None, finder: SourceFinder, wanted: Sequence[int] = ()
 ) -> HotLines:
-    """Returns excerpts of the user's own files or, if there are none, of libraries.
+    """Returns excerpts of the user's costliest source files or, if there are none, of libraries.
 
-    A profile can name any path, so a file is shown only if its real name is that of source code.
+    A profile can name any path, so a file is quoted only if its real path has a source-file suffix.
     The lines of the `wanted` entries come first, and are shown even if they have no cost.
     """
     pinned = {}
@@ -71,7 +71,7 @@ def hot_lines(
     located = dict(_places(profile, ranked, finder))
     remarked = dict.fromkeys(remark.file for remark in profile.remarks if not remark.bookkeeping)
     places = [*pinned.values(), *located.values(), *map(finder.file, filter(None, remarked))]
-    found = {each.path: each.guess for each in places if isinstance(each, Found)}
+    found = {place.path: place.guess for place in places if isinstance(place, Found)}
     paths = [path for path in found if _is_source(path)]
     own = [path for path in paths if not is_system_path(str(path))] or paths
     excerpts, omissions = [], []
@@ -82,7 +82,8 @@ def hot_lines(
         except CtviewError as error:
             omissions.append(str(error))
         else:
-            excerpts += [excerpt] if excerpt.shown else []
+            if excerpt.shown:
+                excerpts.append(excerpt)
     refused = sum(not _is_source(path) and not is_system_path(str(path)) for path in found)
     counts = {"cheaper or library": len(found) - len(own[:_FILES]) - refused, "non-source": refused}
     if cut := [counted(count, f"{kind} file") for kind, count in counts.items() if count]:
@@ -98,7 +99,7 @@ def hot_lines(
         )
         omissions.append(withheld)
     elif not excerpts:
-        omissions += [each.advice for each in places if isinstance(each, Missing)][:1]
+        omissions += [place.advice for place in places if isinstance(place, Missing)][:1]
     by_entry = {entry: place for entry, place in located.items() if isinstance(place, Found)}
     return HotLines(excerpts, omissions, withheld, by_entry | pinned)
 
@@ -106,7 +107,10 @@ def hot_lines(
 def _own_line(
     profile: Profile, entry: int, metric: str | None, finder: SourceFinder
 ) -> Found | None:
-    """Returns the line of the user's code that has most to do with an entry."""
+    """Returns the costliest line of the user's code inside an entry, or else the entry's own line.
+
+    Returns None if all candidates are in system files or cannot be found.
+    """
     candidates = [entry]
     if "lines" in profile.views and profile.entries.view[entry] not in ("lines", "includes"):
         lines = next((table for table in drill(profile, entry) if table.view == "lines"), None)
@@ -133,7 +137,7 @@ def _costliest(profile: Profile, view: str, metric: str | None) -> list[int]:
 def _places(
     profile: Profile, ranked: dict[str, list[int]], finder: SourceFinder
 ) -> Iterator[tuple[int, Found | Missing | None]]:
-    """Yields the costliest entries, each with its place."""
+    """Yields each entry of `ranked` with its source location. If there are lines, only those."""
     for view, entries in ranked.items():
         if view in ("lines", "includes") or "lines" not in ranked:
             yield from ((entry, locate(profile, entry, finder)) for entry in entries)
@@ -156,6 +160,6 @@ def _excerpt(
     lines = [line for line in sorted(named) if 0 < line <= last and any(weight(line))]
     hot = [*sorted(lines, key=weight, reverse=True)[:_LINES], *(n for n in pinned if n <= last)]
     shown = {n for line in hot for n in range(line - _AROUND, line + _AROUND + 1) if 0 < n <= last}
-    warnings = [each for each in annotation.warnings if each not in profile.warnings]
+    warnings = [warning for warning in annotation.warnings if warning not in profile.warnings]
     warnings += [f"This may be the wrong file: {guess}"] if guess else []
     return Excerpt(annotation, sorted(shown), len(set(lines) - shown), warnings)

@@ -16,7 +16,7 @@ _Costs = dict[int, float]
 
 
 class Listed(NamedTuple):
-    """One row of a line's disassembly."""
+    """One instruction of a source line's disassembly, with its sampled cost."""
 
     text: str
     cost: float
@@ -25,11 +25,12 @@ class Listed(NamedTuple):
 def line_instructions(
     profile: Profile, metric: str | None, path: Path, line: int, finder: SourceFinder
 ) -> list[Listed]:
-    """Returns a line's instructions in --binary, or in the recorded program where it cost most.
+    """Disassembles a source line, and returns its instructions with their sampled costs.
 
-    It raises CtviewError, with the reason, if there are none.
+    The code comes from --binary, or else from the recorded program in which the line cost most.
+    Raises CtviewError, with the reason, if there are no instructions.
     """
-    found: list[tuple[FileCode, _Costs]] = []
+    matches: list[tuple[FileCode, _Costs]] = []
     problems: list[str] = []
     for binary, identity in _candidates(profile, finder):
         try:
@@ -39,31 +40,31 @@ def line_instructions(
                 remedy = "record again, or pass --binary FILE"
                 problems.insert(0, f"{binary.name} {fate}: {remedy}.")
                 continue
-            same = (each for each in profile.programs if each.identity == present)
-            costs = next((each.costs.get(metric or "", {}) for each in same), {})
+            same = (program for program in profile.programs if program.identity == present)
+            costs = next((program.costs.get(metric or "", {}) for program in same), {})
             code = file_code(binary, path, finder)
             if line not in code.spans:
                 problems.insert(0, f"No instruction in {binary.name} comes from line {line}.")
                 continue
-            found.append((code, _within(costs, code.spans[line])))
+            matches.append((code, _within(costs, code.spans[line])))
         except CtviewError as error:
             problems.append(str(error))
-    if not found:
+    if not matches:
         raise CtviewError(
             next(iter(problems), "To see instructions, pass --binary FILE, built with -g.")
         )
-    code, costs = max(found, key=lambda each: sum(each[1].values()))
+    code, costs = max(matches, key=lambda match: sum(match[1].values()))
     return [
-        Listed(each.text, sum(costs.get(address, 0.0) for address in each.addresses))
-        for each in instructions(code, line, costs)
+        Listed(instruction.text, sum(costs.get(address, 0.0) for address in instruction.addresses))
+        for instruction in instructions(code, line, costs)
     ]
 
 
 def _candidates(profile: Profile, finder: SourceFinder) -> list[tuple[Path, str | None]]:
-    """Returns each file to look in, and the build that it has to be."""
+    """Returns the binaries to disassemble, each with the identity that it had when recorded."""
     if finder.binary:
         return [(finder.binary, None)]
-    return [(Path(each.path), each.identity) for each in profile.programs]
+    return [(Path(program.path), program.identity) for program in profile.programs]
 
 
 def _within(costs: _Costs, spans: list[tuple[int, int]]) -> _Costs:

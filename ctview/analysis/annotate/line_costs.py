@@ -1,4 +1,4 @@
-"""Puts a profile's costs on lines of source."""
+"""Attributes a profile's costs to the lines of a source file."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from time import monotonic
+from typing import TypeGuard
 
 from ctview.analysis.detect_library_code import LIBRARY
 from ctview.analysis.tables.listing import Listing, whole_view
@@ -16,17 +17,22 @@ from ctview.source.lookup.finder import Found, Missing, SourceFinder
 from ctview.source.syntax.includes import include_line
 
 _FUNCTIONS_PLACED = 300
-_SEARCH_TIME = 0.5  # seconds; each may need a search by name, and what was found is remembered
+_SEARCH_TIME = 0.5  # seconds; a function may need a search by name, whose result is cached
 _WORD = re.compile(r"[a-z0-9]+")
 
 
 def locate(profile: Profile, entry: int, finder: SourceFinder) -> Found | Missing | None:
-    """Returns where an entry is in the source, or None if it has no place, as with a pass."""
+    """Returns the source location of a profile entry, or None, as for a compiler pass."""
     entries = profile.entries
     name, file, line = entries.name[entry], entries.file[entry], entries.line[entry] or None
     if entries.view[entry] in ("functions", "constexpr") and not name.startswith(LIBRARY):
         return finder.function(name, file, line)
     return finder.file(file, line) if file else None
+
+
+def is_in_file(place: Found | Missing | None, path: Path) -> TypeGuard[Found]:
+    """Returns whether a source lookup found exactly one place, and that is in the file `path`."""
+    return isinstance(place, Found) and place.path == path and not place.is_one_of_several
 
 
 def hottest_line(lines: Listing, metric: str | None) -> int | None:
@@ -46,9 +52,10 @@ def line_costs(
     metric: str,
     finder: SourceFinder,
 ) -> dict[int, float]:
-    """Returns the cost by line number in the file that is shown for an entry.
+    """Returns the cost of each line, by line number, of the source file shown for an entry.
 
-    With no line data, a function's cost stands on its first line and a header's on its `#include`.
+    If the profile has no line data, a function's cost is put on its first line, and a header's cost
+    on its `#include`.
     """
     placed: Iterable[tuple[int, float]] = ()
     if entry is None and not profile.views.keys() & {"lines", "functions"}:
@@ -68,8 +75,7 @@ def line_costs(
 
 def _is_in(profile: Profile, entry: int, path: Path, finder: SourceFinder) -> bool:
     file = profile.entries.file[entry]
-    found = finder.file(file) if file else None
-    return isinstance(found, Found) and found.path == path and not found.is_one_of_several
+    return bool(file and is_in_file(finder.file(file), path))
 
 
 def _lines_in(profile: Profile, path: Path, finder: SourceFinder) -> list[int]:
@@ -110,7 +116,7 @@ def _function_costs(
         named_here = not words.isdisjoint(_WORD.findall(profile.entries.name[entry].lower()))
         if column and column[row] > 0 and named_here and monotonic() < deadline:
             found = locate(profile, entry, finder)
-            if isinstance(found, Found) and found.path == path and not found.is_one_of_several:
+            if is_in_file(found, path):
                 yield found.line or 1, column[row]
 
 
@@ -132,8 +138,8 @@ def costs_by_line(
                 continue
             if entries.file[entry] or finder.could_be_in(name, path):
                 found = locate(profile, entry, finder)
-                if isinstance(found, Found) and found.path == path and not found.is_one_of_several:
-                    placed += [(found.line, entry)] if found.line else []
+                if is_in_file(found, path) and found.line:
+                    placed.append((found.line, entry))
     own: dict[int, dict[str, float]] = {}
     total: dict[int, dict[str, float]] = {}
     for line, entry in placed:

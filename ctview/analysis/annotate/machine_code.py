@@ -11,6 +11,7 @@ from pathlib import Path
 from ctview.analysis.annotate.optimized_away import find_optimized_away
 from ctview.analysis.findings.finding import Finding
 from ctview.analysis.findings.wording import named
+from ctview.analysis.remarks.by_line import CLOCK_SLACK
 from ctview.model.errors import CtviewError
 from ctview.model.profile import Profile
 from ctview.source.binary.elf import identity_of
@@ -24,15 +25,14 @@ from ctview.source.text import read_source
 from ctview.toolchain.languages import OTHER_LANGUAGES, is_fixed_form, is_fortran, suffix_of
 
 NO_CODE = "∅"
-_CLOCK_SLACK = 2  # seconds
 _RENUMBERED = re.compile(r"\s*+#\s*+(?:line\s++)?\d")
 _KEEP_IN_C = (
-    "To keep it without a result, read through a volatile pointer, or pass each value to "
-    'asm volatile("" : : "r"(value)). Take its input from outside the program.'
+    "To keep the loop without printing a result, read through a volatile pointer, or pass each "
+    'value to asm volatile("" : : "r"(value)). Take its input from outside the program.'
 )
 _KEEP_IN_FORTRAN = (
-    "To keep it without a result, declare the variable that it assigns VOLATILE. Read its input "
-    "at run time."
+    "To keep the loop without printing a result, declare the variable that it assigns VOLATILE. "
+    "Read its input at run time."
 )
 
 
@@ -43,13 +43,14 @@ class MachineCode:
     has_code: dict[int, bool] = field(default_factory=dict)  # lines left out are unknown
     findings: list[Finding] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    lost_loops: list[int] = field(default_factory=list)  # the line of each finding
+    lost_loops: list[int] = field(default_factory=list)  # the first line of each finding's loop
 
 
 def machine_code(path: Path, finder: SourceFinder, profile: Profile | None = None) -> MachineCode:
-    """Checks a source file against --binary, or else against the program that a profile recorded.
+    """Finds which statements of a source file have machine code, and which loops have none.
 
-    The result is empty without either. A --binary that cannot be used gives a warning.
+    The code comes from --binary, or else from the program that the profile recorded. Without
+    either, the result is empty. An unusable --binary gives a warning.
     """
     if finder.binary is None:
         for program in profile.programs if profile else ():
@@ -85,10 +86,15 @@ def _examine(path: Path, lines: Sequence[str], code: FileCode) -> MachineCode:
 
 
 def _staleness(path: Path, lines: Sequence[str], code: FileCode) -> list[str]:
-    """Warns if the source is newer than the binary, and raises if its lines have moved."""
+    """Returns a warning if the source file is newer than the binary.
+
+    Raises CtviewError if the source's lines no longer match the binary's line table.
+    """
     if max(code.spans) > len(lines):
-        raise CtviewError(f"{path} is shorter than {code.binary} says: build it again")
-    if path.stat().st_mtime <= code.binary.stat().st_mtime + _CLOCK_SLACK:
+        raise CtviewError(
+            f"{path} is shorter than the source that {code.binary} was built from: build it again"
+        )
+    if path.stat().st_mtime <= code.binary.stat().st_mtime + CLOCK_SLACK:
         return []
     newer = f"{path} is newer than {code.binary}"
     if any(lines[number - 1].strip()[:2] in ("", "//") for number in code.spans):
@@ -108,7 +114,7 @@ def _finding(path: Path, code: FileCode, function: str, loop: Statement, advice:
     if any(line in code.spans for line in range(loop.first, loop.last + 1)):
         lost = "The work of the loop"
         evidence = (
-            f"Of {place}, only the loop's own counting has instructions in {code.binary.name}. "
+            f"Of {place}, only the loop counter has instructions in {code.binary.name}. "
             "Most likely nothing uses its result. Timing it measures an empty loop."
         )
     title = f"{lost} at {path.name}:{loop.first} was optimized away."

@@ -1,4 +1,4 @@
-"""Decides which statements the compiler optimized away. A doubtful one gets no verdict."""
+"""Decides which statements the compiler optimized away. Doubtful cases are left unmarked."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from ctview.source.syntax.statements import Body, Statement
 _DIRECTIVE = re.compile(r"\s*+#\s*+(if|el|endif)")
 _INCLUDE = re.compile(r"\s*+#?\s*+include\s*+[<\"']", re.IGNORECASE)
 _READS_OR_CALLS = {"[", "(", "->", ".", "%"}
-# What stands in a statement with one of these may be for the compiler only, and never run.
+# In a statement with one of these words, calls may be unevaluated or run at compile time.
 _NOT_RUN = {
     *("assert", "static_assert", "_Static_assert", "constexpr", "constinit"),
     *("sizeof", "decltype", "typeof", "__typeof__", "noexcept", "requires"),
@@ -25,10 +25,11 @@ _ENDLESS = {"for(;;)", "while(1)", "while(true)"}
 
 @dataclass
 class Verdicts:
-    """Which lines have code, and the loops whose work has none, each with its function's name."""
+    """Which source lines have machine code, and which loops were optimized away."""
 
     has_code: dict[int, bool] = field(default_factory=dict)  # lines left out are unknown
-    lost_loops: list[tuple[str, Statement]] = field(default_factory=list)  # only the outermost
+    # (function, outermost loop)
+    lost_loops: list[tuple[str, Statement]] = field(default_factory=list)
 
 
 class _Lines:
@@ -46,14 +47,15 @@ class _Lines:
 def find_optimized_away(
     bodies: Sequence[Body], lines: Sequence[str], with_code: Iterable[int], mentioned: Iterable[int]
 ) -> Verdicts:
-    """Compares the statements of functions with the lines that have machine code.
+    """Finds the statements and loops in function `bodies` that have no machine code.
 
-    `mentioned` holds the lines that the line table names, with code or without.
+    `with_code` holds the line numbers that have instructions. `mentioned` holds all the line
+    numbers in the DWARF line table, with instructions or without.
     """
-    return _Judge(lines, _Lines(with_code), _Lines(mentioned)).judge(bodies)
+    return _StatementChecker(lines, _Lines(with_code), _Lines(mentioned)).judge(bodies)
 
 
-class _Judge:
+class _StatementChecker:
     def __init__(self, lines: Sequence[str], code: _Lines, mentioned: _Lines) -> None:
         self._lines, self._code, self._mentioned = lines, code, mentioned
         self._inactive = _Lines(_maybe_inactive(lines, mentioned))
@@ -61,9 +63,9 @@ class _Judge:
         self._verdicts = Verdicts()
 
     def judge(self, bodies: Sequence[Body]) -> Verdicts:
-        """Judges each function that has code, and each that a removed statement called.
+        """Marks the statements of each function that has code, or that a removed statement called.
 
-        Any other function without code may just be unused, or merged with an identical one.
+        Any other function without code may simply be unused, or merged with an identical function.
         """
         namesakes = Counter(body.name for body in bodies)
         pending, absent = [], {}
@@ -71,120 +73,128 @@ class _Judge:
             if any(self._code.any_in(span.start, span.stop - 1) for span in body.inside):
                 pending.append(body)
             else:
-                self._credit(body)
+                self._mark_present(body)
                 if namesakes[body.name] == 1 and not self._needs_no_code(body):
                     absent[body.name] = body
         while pending:
             body = pending.pop()
-            self._credit(body)
-            pending += [absent.pop(name) for name in self._blame(body) if name in absent]
-            self._verdicts.lost_loops += [(body.name, each) for each in self._emptied(body)]
-        self._verdicts.lost_loops.sort(key=lambda each: each[1].first)
+            self._mark_present(body)
+            pending += [absent.pop(name) for name in self._mark_missing(body) if name in absent]
+            self._verdicts.lost_loops += [(body.name, loop) for loop in self._emptied_loops(body)]
+        self._verdicts.lost_loops.sort(key=lambda lost: lost[1].first)
         return self._verdicts
 
     def _needs_no_code(self, body: Body) -> bool:
-        """Says whether a function is meant to run in the compiler, or is a one-line stub."""
+        """Returns whether a function is constexpr or consteval, or is a one-line stub."""
         if any(map(_CONSTEXPR.search, self._lines[body.head.start - 1 : body.head.stop - 1])):
             return True
-        return any(self._has_code(each) for each in body.statements)
+        return any(map(self._has_code, body.statements))
 
     def _has_code(self, statement: Statement) -> bool:
         return self._code.any_in(statement.first, statement.end)
 
-    def _credit(self, body: Body) -> None:
-        for each in body.statements:
-            if own := self._code.between(each.first, each.last):
-                # The lines between may be a lambda's, which is judged by itself.
-                lines = [each.first] if "{" in each.words else [each.first, *own]
+    def _mark_present(self, body: Body) -> None:
+        for statement in body.statements:
+            if own := self._code.between(statement.first, statement.last):
+                # The lines in between may belong to a lambda, which is checked separately.
+                lines = [statement.first] if "{" in statement.words else [statement.first, *own]
                 self._verdicts.has_code |= dict.fromkeys(lines, True)
 
-    def _blame(self, body: Body) -> Iterator[str]:
-        """Marks the statements that have no code, and yields the names that they surely call."""
+    def _mark_missing(self, body: Body) -> Iterator[str]:
+        """Marks a function's statements that have no machine code.
+
+        Yields the names of the functions that those statements call unconditionally.
+        """
         places = _contexts(body, self._mentioned)
         shared = self._maybe_shared(places)
         absorbed = self._maybe_absorbed(body.statements, shared)
-        parents = {each.parent for each in body.statements}
+        parents = {statement.parent for statement in body.statements}
         lost: set[Statement | None] = set()
         spared: set[Statement | None] = set()
-        for each in body.statements:
-            place = places[each]
-            if self._has_code(each) or not place.compiled or self._is_hidden(each):
+        for statement in body.statements:
+            place, parent, kind = places[statement], statement.parent, statement.kind
+            if self._has_code(statement) or not place.compiled or self._is_hidden(statement):
                 continue
-            if each.parent in spared or (each in shared and each.parent not in lost):
-                spared.add(each)
+            if parent in spared or (statement in shared and parent not in lost):
+                spared.add(statement)
                 continue
             if not place.in_branch:
-                yield from _called(each.words)
+                yield from _called(statement.words)
             in_live_loop = place.loop is not None and self._has_code(place.loop)
-            if each.kind in ("quiet", "optional") or (in_live_loop and _only_counts(each)):
-                lost |= {each} if each.parent in lost else set()
+            if kind in ("quiet", "optional") or (in_live_loop and _only_counts(statement)):
+                if parent in lost:
+                    lost.add(statement)
                 continue
-            if (each.kind == "branch" or each in absorbed) and each.parent not in lost:
-                continue  # it may live on in a select, a minimum or a sum that names another line
-            if each not in parents and "".join(each.words[:5]) in _ENDLESS:
-                continue  # its one jump may name the line before
-            self._verdicts.has_code.setdefault(each.first, False)
-            if each.kind == "loop" and place.loop not in lost:
-                self._verdicts.lost_loops.append((body.name, each))
-            lost.add(each)
+            if (kind == "branch" or statement in absorbed) and parent not in lost:
+                continue  # it may survive as a select, minimum or sum attributed to another line
+            if statement not in parents and "".join(statement.words[:5]) in _ENDLESS:
+                continue  # its single jump may be attributed to the previous line
+            self._verdicts.has_code.setdefault(statement.first, False)
+            if kind == "loop" and place.loop not in lost:
+                self._verdicts.lost_loops.append((body.name, statement))
+            lost.add(statement)
 
-    def _emptied(self, body: Body) -> Iterator[Statement]:
-        """Yields the outermost loops that still count, and have lost all the work in them."""
+    def _emptied_loops(self, body: Body) -> Iterator[Statement]:
+        """Yields the outermost loops whose counter has machine code but whose body has none."""
         work: dict[Statement, list[bool]] = {}  # for each statement in a loop: whether it is lost
-        for each in body.statements:
-            if each.kind == "plain" or (each.kind != "loop" and self._has_code(each)):
-                around = each.parent
+        for statement in body.statements:
+            kind = statement.kind
+            if kind == "plain" or (kind != "loop" and self._has_code(statement)):
+                around = statement.parent
                 while around:
-                    is_lost = self._verdicts.has_code.get(each.first) is False
+                    is_lost = self._verdicts.has_code.get(statement.first) is False
                     work.setdefault(around, []).append(is_lost)
                     around = around.parent
         end = 0
-        for each in body.statements:
-            is_counting = _is_counted(each) and self._code.any_in(each.first, each.last)
-            if is_counting and each.first > end and all(work.get(each, [False])):
-                end = each.end
-                yield each
+        for loop in filter(_is_counted, body.statements):
+            is_counting = self._code.any_in(loop.first, loop.last)
+            if is_counting and loop.first > end and all(work.get(loop, [False])):
+                end = loop.end
+                yield loop
 
     def _maybe_shared(self, places: dict[Statement, _Context]) -> set[Statement]:
-        """Returns the statements whose code may have been merged with another's.
+        """Returns the statements whose machine code may have been merged with another statement's.
 
-        Branches that end alike share their ending, and neighbouring stores become one wide store.
+        Compilers merge the identical tails of branches, and combine adjacent stores into one wide
+        store.
         """
-        simple = [each for each in places if each.kind in ("plain", "quiet")]
-        living = [each for each in simple if self._has_code(each)]
+        simple = [statement for statement in places if statement.kind in ("plain", "quiet")]
+        living = [statement for statement in simple if self._has_code(statement)]
         starts = Counter(map(_start, simple))
-        branched = {_start(each) for each in simple if places[each].in_branch}
-        stored = {_stored_in(each) for each in living} - {None}
-        texts = {tuple(each.words) for each in living if places[each].in_branch}
-        shared = {each for each in simple if _stored_in(each) in stored}
-        for each in simple:
-            if starts[_start(each)] > 1 and _start(each) in branched:
-                shared.add(each)
-                loop = places[each].loop if _stored_in(each) else None
+        branched = {_start(statement) for statement in simple if places[statement].in_branch}
+        stored = {_stored_in(statement) for statement in living} - {None}
+        texts = {tuple(statement.words) for statement in living if places[statement].in_branch}
+        shared = {statement for statement in simple if _stored_in(statement) in stored}
+        for statement in simple:
+            if starts[_start(statement)] > 1 and _start(statement) in branched:
+                shared.add(statement)
+                loop = places[statement].loop if _stored_in(statement) else None
                 while loop and places[loop].in_branch:  # both may be one call of memset
                     shared.add(loop)
                     loop = places[loop].loop
-            if each.parent and places[each.parent].in_branch and tuple(each.words) in texts:
-                shared.add(each.parent)
+            parent = statement.parent
+            if parent and places[parent].in_branch and tuple(statement.words) in texts:
+                shared.add(parent)
         return shared
 
     def _maybe_absorbed(
         self, statements: list[Statement], shared: set[Statement]
     ) -> set[Statement]:
-        """Returns the assignments whose work may be in the instructions of another statement.
+        """Returns the assignments whose instructions may be attributed to another statement.
 
-        Either live code uses the value, or members that are set in a row take one store.
+        That happens if surviving code uses the value, or if consecutive members are set by one
+        store.
         """
         absorbed, used = set(), set[str]()
-        for each in reversed(statements):
-            name, around = _assigned(each), each.parent
+        for statement in reversed(statements):
+            name, around, words = _assigned(statement), statement.parent, statement.words
             is_tested = around and around.kind == "branch" and name in around.words
             is_used = name in used or (around and is_tested and self._has_code(around))
-            if is_used and any(map(str.isidentifier, each.words[1:])):
-                absorbed.add(each)
-            may_live = each in absorbed or each in shared or each.words[0] == "return"
-            if may_live or self._code.any_in(each.first, each.last):
-                used.update(each.words[each.words[1:2] == ["="] :])
+            if is_used and any(map(str.isidentifier, words[1:])):
+                absorbed.add(statement)
+            may_live = statement in absorbed or statement in shared or words[0] == "return"
+            if may_live or self._code.any_in(statement.first, statement.last):
+                used.update(words[1:] if words[1:2] == ["="] else words)
         runs = _member_runs(statements)
         return absorbed.union(*(run for run in runs if any(map(self._has_code, run))))
 
@@ -202,13 +212,13 @@ class _Context:
 
 def _contexts(body: Body, mentioned: _Lines) -> dict[Statement, _Context]:
     places: dict[Statement, _Context] = {}
-    for each in body.statements:
-        if (parent := each.parent) is None:
-            places[each] = _Context()
+    for statement in body.statements:
+        if (parent := statement.parent) is None:
+            places[statement] = _Context()
             continue
         outer = places[parent]
         seen = parent.kind != "optional" or mentioned.any_in(parent.last + 1, parent.end - 1)
-        places[each] = _Context(
+        places[statement] = _Context(
             outer.compiled and seen,
             outer.in_branch or parent.kind in ("branch", "quiet"),  # `do ... while (0)` may break
             parent if parent.kind == "loop" else outer.loop,
@@ -217,7 +227,7 @@ def _contexts(body: Body, mentioned: _Lines) -> dict[Statement, _Context]:
 
 
 def _maybe_inactive(lines: Sequence[str], mentioned: _Lines) -> set[int]:
-    """Returns the lines in those branches of #if that the binary never mentions."""
+    """Returns the lines of the #if branches that are absent from the binary's line table."""
     opened: list[int] = []
     silent: list[range] = []
     for number, line in enumerate(lines, 1):
@@ -232,12 +242,12 @@ def _maybe_inactive(lines: Sequence[str], mentioned: _Lines) -> set[int]:
 
 
 def _start(statement: Statement) -> tuple[str, ...]:
-    """Returns the words that name what a statement calls or assigns to."""
+    """Returns the tokens that name what a statement calls or assigns to."""
     return tuple(takewhile(lambda word: word not in ("(", "[", "=", "<<"), statement.words))
 
 
 def _stored_in(statement: Statement) -> str | None:
-    """Returns the array or structure of which a statement assigns a part."""
+    """Returns the array or structure whose element a statement assigns, or None."""
     words = statement.words
     ends = (at for at, word in enumerate(words) if word.endswith("="))
     target = words[: next(ends, 0)]
@@ -245,16 +255,16 @@ def _stored_in(statement: Statement) -> str | None:
 
 
 def _assigned(statement: Statement) -> str | None:
-    """Returns the variable that a statement assigns as a whole."""
+    """Returns the variable that a statement assigns as a whole, or None."""
     words = statement.words
     return words[0] if statement.kind == "plain" and "".join(words[1:2]).endswith("=") else None
 
 
 def _member_runs(statements: Sequence[Statement]) -> Iterator[list[Statement]]:
-    """Yields runs of C or C++ assignments to variables that the function does not declare."""
-    quiet = (each.words for each in statements if each.kind == "quiet")
+    """Yields each run of consecutive C or C++ assignments to members or globals."""
+    quiet = (statement.words for statement in statements if statement.kind == "quiet")
     local = {None, *(word for words in quiet if words[0] != "return" for word in words)}
-    runs = groupby(statements, lambda each: each.words[-1] == ";" and _assigned(each) not in local)
+    runs = groupby(statements, lambda item: item.words[-1] == ";" and _assigned(item) not in local)
     return (list(run) for is_member, run in runs if is_member)
 
 
@@ -268,14 +278,17 @@ def _called(words: list[str]) -> Iterator[str]:
 
 
 def _is_counted(statement: Statement) -> bool:
-    """Says whether a loop's own head moves it on. In a `while`, the test may absorb the body."""
+    """Returns whether a statement is a loop that advances a counter in its header.
+
+    A `while` loop does not count, because its body may be folded into its condition.
+    """
     words = statement.words
     has_step = len(words) > 1 and "while" not in words and words[-2:] != [";", ")"]
     return statement.kind == "loop" and has_step
 
 
 def _only_counts(statement: Statement) -> bool:
-    """Says whether a statement is scalar arithmetic, which a loop's counter may have absorbed."""
+    """Returns whether a statement is scalar arithmetic, which may be folded into a loop counter."""
     words = statement.words
     reads = any(a in ("=", "+=") and b == "*" for a, b in pairwise(words))
     return statement.kind == "plain" and not reads and _READS_OR_CALLS.isdisjoint(words)

@@ -8,9 +8,9 @@ from ctview.source.lookup.finder import Found, SourceFinder
 
 
 def with_positions(profile: Profile, finder: SourceFinder) -> Profile:
-    """Returns a copy of the profile in which each row has its file and line, where found.
+    """Returns a copy of the profile with each row's source file and line filled in, where found.
 
-    An ambiguous position is left out, and a guess is noted as one.
+    An ambiguous position is left out, and a guessed position gets a note that says so.
     """
     entries = profile.entries.copied()
     for entry in (entry for members in profile.views.values() for entry in members):

@@ -1,4 +1,4 @@
-"""Finds the longest chain of jobs in which each needs the one before."""
+"""Finds a build's critical path: the longest chain of jobs that depend on one another."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from ctview.model.profile import Profile, Unit
 
 
 def critical_path(profile: Profile) -> list[Unit]:
-    """Returns the marked jobs, in order. There are none where dependencies are unknown."""
+    """Returns the jobs on a build's critical path in order, or [] if dependencies are unknown."""
     marked = (unit for unit in profile.units if CRITICAL in unit.facts)
     return sorted(marked, key=lambda unit: (unit.start or 0, unit.end or 0))
 
@@ -17,25 +17,28 @@ def critical_path(profile: Profile) -> list[Unit]:
 def mark_critical_path(
     jobs: Mapping[str, Unit], needs: Mapping[str, Iterable[str]], known_from: str
 ) -> None:
-    """Gives the fact CRITICAL to the jobs of the chain.
+    """Finds a build's critical path, and sets the fact CRITICAL to `known_from` on its jobs.
 
-    `needs` lists what must be there before each thing is made, and `jobs` the job that made it.
-    A thing without a job, such as a phony target, takes no time.
+    `needs` maps each target to its prerequisites, and `jobs` maps it to the job that built it. A
+    target without a job, such as a phony target, takes no time.
     """
-    longest: dict[str, tuple[float, str | None]] = {}  # the chain's length, and the thing before
+    # the chain's length, and the previous target
+    longest: dict[str, tuple[float, str | None]] = {}
     entered: set[str] = set()
     stack = list(jobs)
     while stack:
-        thing = stack[-1]
-        if thing not in entered:
-            entered.add(thing)
-            stack += (each for each in needs.get(thing, ()) if each not in entered)
+        target = stack[-1]
+        if target not in entered:
+            entered.add(target)
+            stack += (needed for needed in needs.get(target, ()) if needed not in entered)
         elif stack.pop() not in longest:
-            earlier = ((longest[each][0], each) for each in needs.get(thing, ()) if each in longest)
+            earlier = (
+                (longest[name][0], name) for name in needs.get(target, ()) if name in longest
+            )
             length, before = max(earlier, default=(0.0, None))
-            job = jobs.get(thing)
-            longest[thing] = length + (job.duration if job else 0), before
-    last = max(jobs, key=lambda each: longest[each][0], default=None)
+            job = jobs.get(target)
+            longest[target] = length + (job.duration if job else 0), before
+    last = max(jobs, key=lambda name: longest[name][0], default=None)
     while last is not None:
         if last in jobs:
             jobs[last].facts[CRITICAL] = known_from

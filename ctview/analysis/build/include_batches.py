@@ -1,4 +1,4 @@
-"""Searches the include graphs of many units at once, with numpy."""
+"""Searches the include graphs of many translation units at once, with numpy."""
 
 from __future__ import annotations
 
@@ -10,25 +10,28 @@ from ctview.model.arrays import Nodes
 from ctview.model.include_graph import IncludeGraph, UnitIncludes
 
 NONE = -1
-_UNITS_AT_ONCE = 16  # their columns then fit in the processor's cache
-_STEPS = 16  # of a chain that are looked at together, as the bits of one number
+_UNITS_AT_ONCE = 16  # so that their arrays fit in the CPU cache
+_STEPS = 16  # steps of an include chain that are handled together, as the bits of one integer
 
 
-class Batch:
-    """Some units' graphs side by side. A node is a file in one unit, and an edge a directive."""
+class GraphBatch:
+    """The include graphs of several translation units, combined into one set of arrays.
+
+    A node is a file in one translation unit, and an edge is an `#include` directive.
+    """
 
     def __init__(self, graph: IncludeGraph, units: Sequence[UnitIncludes], table: Nodes) -> None:
-        """`table` is scratch space, with a place for each file of each unit."""
-        self.units = np.array([each.unit for each in units])
-        self.directive = np.concatenate([each.directives for each in units], dtype=np.intp)
+        """Combines the graphs of `units`. `table` is scratch space, one item per unit and file."""
+        self.units = np.array([unit.unit for unit in units])
+        self.directive = np.concatenate([unit.directives for unit in units], dtype=np.intp)
         edges, files = len(self.directive), len(graph.files)
         starts = np.arange(len(units)) * files
-        offsets = np.repeat(starts, [len(each.directives) for each in units])
+        offsets = np.repeat(starts, [len(unit.directives) for unit in units])
         keys: Nodes = np.concatenate(
             (
                 np.asarray(graph.includer)[self.directive] + offsets,
                 np.asarray(graph.header)[self.directive] + offsets,
-                starts + [each.source for each in units],
+                starts + [unit.source for unit in units],
             )
         )
         # This numbers the distinct keys several times faster than sorting them would.
@@ -41,9 +44,11 @@ class Batch:
     def search(
         self, starts: Nodes, usable: Nodes | None = None, *, upwards: bool = False
     ) -> tuple[Nodes, Nodes]:
-        """Returns each node's distance from the starts, and the last edge of a shortest way.
+        """Runs a breadth-first search from the nodes `starts`, along the edges in the mask
+        `usable`.
 
-        Both are NONE where there is no way. `usable` is a mask of edges.
+        Returns each node's distance and the last edge of its shortest path. Both are NONE for an
+        unreachable node. With `upwards`, edges lead from a header to its includer.
         """
         near, far = (self.header, self.includer) if upwards else (self.includer, self.header)
         depth, arrival = np.full((2, len(self.file)), NONE)
@@ -56,22 +61,25 @@ class Batch:
         return depth, arrival
 
     def only_through(self, lines: Nodes) -> Iterator[tuple[Nodes, Nodes, Nodes]]:
-        """Yields lines, the nodes that only they bring in, and which of those they name.
+        """Finds the files that are reached only through one `#include` line.
 
-        `lines` has the line of each edge, or NONE for one that is not asked about.
+        `lines` has the line id of each edge, or NONE for an edge to ignore. Yields three parallel
+        arrays: a line, a node that is unreachable without that line, and whether the line includes
+        that node directly.
         """
-        # Only a line on the shortest way to a node can be on every way. So each node gets a bit
-        # for each step of that way, which is set once another way is found to avoid the step.
+        # Only a line on the shortest path to a node can be on every path. So each node gets a bit
+        # for each step of that path, which is set once another path is found to avoid the step.
         depth, arrival = self.search(self.sources)
         for first in range(0, depth.max(), _STEPS):
-            ways = self._ways(lines, depth, arrival, first)
+            ways = self._path_lines(lines, depth, arrival, first)
             asked = _bits(ways != NONE)
             edges = np.flatnonzero(
                 (asked != 0).take(self.header) & (depth >= 0).take(self.includer)
             )
             near, far = self.includer[edges], self.header[edges]
             avoided = np.zeros_like(asked)
-            side = edges[arrival[far] != edges]  # the last edge of a way avoids none of it
+            # the last edge of a shortest path avoids none of that path
+            side = edges[arrival[far] != edges]
             starts, ends = self.includer[side], self.header[side]
             others = ways.take(starts, axis=0)
             _add_step(others, depth[starts] - first, lines[side])
@@ -88,8 +96,8 @@ class Batch:
             nodes = places // _STEPS
             yield ways.take(places), nodes, first + places % _STEPS + 1 == depth[nodes]
 
-    def _ways(self, lines: Nodes, depth: Nodes, arrival: Nodes, first: int) -> Nodes:
-        """Returns for each node the lines of its shortest way, from step `first` on."""
+    def _path_lines(self, lines: Nodes, depth: Nodes, arrival: Nodes, first: int) -> Nodes:
+        """Returns the `#include` lines on each node's shortest path, from step `first` on."""
         ways = np.full((len(depth), _STEPS), NONE, np.int32)
         for step in range(first, depth.max()):
             nodes = np.flatnonzero(depth == step + 1)
@@ -99,11 +107,11 @@ class Batch:
         return ways
 
 
-def batches(graph: IncludeGraph, units: Sequence[UnitIncludes]) -> Iterator[Batch]:
-    """Yields these units of the graph, a few at a time."""
+def batches(graph: IncludeGraph, units: Sequence[UnitIncludes]) -> Iterator[GraphBatch]:
+    """Yields the include graphs of the given translation units, in batches of up to 16."""
     table = np.empty(min(len(units), _UNITS_AT_ONCE) * len(graph.files), np.intp)
     for first in range(0, len(units), _UNITS_AT_ONCE):
-        yield Batch(graph, units[first : first + _UNITS_AT_ONCE], table)
+        yield GraphBatch(graph, units[first : first + _UNITS_AT_ONCE], table)
 
 
 def _add_step(ways: Nodes, steps: Nodes, lines: Nodes) -> None:

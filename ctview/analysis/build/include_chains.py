@@ -20,16 +20,17 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Chain(NamedTuple):
-    """One way from a source file to a header or template."""
+    """One sequence of includes or instantiations from a source file to a header or template."""
 
     steps: tuple[int, ...]  # entries, from the source file where it costs most to the entry itself
     files: int  # how many source files have it
 
 
 def chains(profile: Profile, entry: int, most: int | None = None) -> tuple[list[Chain], Costs, int]:
-    """Returns the costliest chains to an entry, their costs, and how many there are in all.
+    """Returns the costliest include or instantiation chains that lead to a header or template.
 
-    A chain that occurs in many files counts once.
+    The result is the chains, their costs, and the total number of chains. A chain that occurs in
+    many source files counts once.
     """
     profile = around(profile, [entry])
     forest, view = profile.forest, profile.entries.view[entry]
@@ -37,13 +38,13 @@ def chains(profile: Profile, entry: int, most: int | None = None) -> tuple[list[
     nodes = forest.tops(nodes)
     if not len(nodes) or not forest.stacks.own:
         return [], Costs(), 0
-    codes = [forest.codes[each] for each in {view, "headers", "lines"} if each in forest.codes]
+    codes = [forest.codes[name] for name in {view, "headers", "lines"} if name in forest.codes]
     if view == "headers":
         codes = [forest.codes[view]]
     rows = [~n if unit.row is None else unit.row for n, unit in enumerate(profile.units)]
     sources = np.array(rows)[forest.unit[nodes]]
     prints = _fingerprints(forest, nodes, codes)
-    # A chain with no step between file and entry is told by its file.
+    # A chain with no step between the source file and the entry is identified by its file.
     prints = np.where(prints == 0, sources.astype(np.uint64), prints)
     distinct, groups = np.unique(prints, return_inverse=True)
     _, costs = forest.summed(nodes, groups, {})
@@ -54,15 +55,14 @@ def chains(profile: Profile, entry: int, most: int | None = None) -> tuple[list[
     heaviest[groups[by_weight]] = nodes[by_weight]
     in_units = np.unique(groups.astype(np.int64) << 32 | sources & 0xFFFFFFFF) >> 32
     files = np.bincount(in_units, minlength=len(distinct))
-    top = np.argsort(-np.asarray(costs.total[metric]), kind="stable")[
-        : min(most or _MOST, _MOST)
-    ].tolist()
+    limit = min(most or _MOST, _MOST)
+    top = np.argsort(-np.asarray(costs.total[metric]), kind="stable")[:limit].tolist()
     found = [Chain(_steps(profile, int(heaviest[n]), codes), int(files[n])) for n in top]
     return found, costs.take(top), len(distinct)
 
 
 def chain_label(entries: Entries, chain: Chain) -> str:
-    """Returns a chain in few words, without the entry that it leads to."""
+    """Formats an include or instantiation chain briefly, without the entry that it leads to."""
     names = [
         PurePosixPath(entries.name[e]).name if entries.view[e] in PATH_VIEWS else entries.name[e]
         for e in chain.steps[:-1] or chain.steps
@@ -73,7 +73,7 @@ def chain_label(entries: Entries, chain: Chain) -> str:
 
 
 def _fingerprints(forest: Forest, nodes: Nodes, codes: list[int]) -> Nodes:
-    """Returns a hash of each node's chain, which is 0 for a chain of no steps."""
+    """Returns a hash of the chain of ancestors of each stack node, or 0 if the chain is empty."""
     prints = np.zeros(len(nodes), np.uint64)
     is_step = np.isin(np.arange(len(forest.codes)), codes)
     climbers, at = np.arange(len(nodes)), nodes

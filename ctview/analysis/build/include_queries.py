@@ -1,7 +1,8 @@
-"""Answers questions about one file or one line of a profile's include graph.
+"""Answers questions about one file or one `#include` line of a profile's include graph.
 
-Files and directives are the graph's ids: `graph.ids` has a path's file, and `graph.header_rows`
-and `graph.line_rows` have a row's. These read every unit, so keep them off the UI thread.
+Files and directives are given by their ids in the graph: `graph.ids` maps a path to its file, and
+`graph.header_rows` and `graph.line_rows` map table rows to files and directives. Most of these
+functions scan every translation unit, so do not call them on the UI thread.
 """
 
 from __future__ import annotations
@@ -11,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ctview.analysis.build.include_batches import NONE, Batch, batches
+from ctview.analysis.build.include_batches import NONE, GraphBatch, batches
 from ctview.analysis.build.include_savings import line_ids, own_files
 from ctview.model.arrays import Nodes
 from ctview.model.include_graph import IncludeGraph, UnitIncludes
@@ -20,46 +21,53 @@ from ctview.source.system_paths import is_system_path
 
 
 class Way(NamedTuple):
-    """A chain of directives that leads to a header."""
+    """A chain of `#include` directives that leads to a header."""
 
     directives: tuple[int, ...]  # outermost first
-    units: int  # how many take it
+    units: int  # how many translation units have this chain
 
 
 class LineSaving(NamedTuple):
     """What deleting one `#include` line is estimated to save."""
 
     directive: int
-    entry: int | None  # its row in `includes`; None if its header arrives anyway, in every unit
+    # its row in `includes`; None if the header is always included elsewhere too
+    entry: int | None
     units: int  # that would read less
     saving: dict[str, float]  # by metric; empty where there is no row, or no header has a time
 
 
 def includers(graph: IncludeGraph, file: int) -> list[tuple[int, int]]:
-    """Returns each directive that names the file, and how many units reach it, the most first."""
+    """Returns (directive, translation units that reach it) for each `#include` of a file.
+
+    The directive that the most translation units reach comes first.
+    """
     wanted, counts = np.asarray(graph.header) == file, Counter[int]()
-    for each in graph.units:
-        directives = np.asarray(each.directives)
+    for unit in graph.units:
+        directives = np.asarray(unit.directives)
         counts.update(directives[wanted[directives]].tolist())
     return counts.most_common()
 
 
 def units_reading(graph: IncludeGraph, file: int) -> list[int]:
-    """Returns the profile's units that editing the file would rebuild."""
-    return [each.unit for each in _reading(graph, file)]
+    """Returns the indexes of the translation units that an edit of the file would rebuild."""
+    return [reader.unit for reader in _reading(graph, file)]
 
 
 def rebuild_time(profile: Profile, file: int) -> float | None:
-    """Returns the seconds, in the default metric, of the units that read the file. It is quick."""
+    """Returns the total compile time of the translation units that read a file.
+
+    The time is in the profile's default metric. This is a fast lookup.
+    """
     graph = profile.includes
     return graph.readers.total_at(file).get(profile.metric or "") if graph else None
 
 
 def shortest_chains(graph: IncludeGraph, file: int) -> list[Way]:
-    """Returns the shortest chains from the user's code to a header, those of most units first.
+    """Returns the shortest include chains from the user's code to a header, most common first.
 
-    To a library's header, a chain starts in each file of the user's that leads there through
-    libraries alone. To the user's own, it starts in each source.
+    For a library header, a chain starts in each of the user's files that reaches the header through
+    library headers alone. For one of the user's own headers, a chain starts in each source file.
     """
     own, counts = own_files(graph), Counter[tuple[int, ...]]()
     for batch in batches(graph, _reading(graph, file)):
@@ -73,9 +81,10 @@ def shortest_chains(graph: IncludeGraph, file: int) -> list[Way]:
 
 
 def other_way(graph: IncludeGraph, directive: int) -> Way | None:
-    """Returns the shortest chain by which a line's header arrives without that line.
+    """Returns the shortest include chain that still reaches a header if one `#include` is deleted.
 
-    It starts in a source. None means that no unit which reaches the line has another way.
+    The chain starts in a source file. Returns None if no translation unit that reaches the
+    directive has another chain.
     """
     on_line, header = _on_line(graph, directive), graph.header[directive]
     ways = Counter[tuple[int, ...]]()
@@ -87,7 +96,10 @@ def other_way(graph: IncludeGraph, directive: int) -> Way | None:
 
 
 def brought_in(graph: IncludeGraph, directive: int) -> dict[int, list[int]]:
-    """Returns, for each unit that would read less without a line, the files that it would lose."""
+    """Returns the files that would no longer be read if an `#include` line were deleted.
+
+    The files are listed by translation unit.
+    """
     on_line, lost = _on_line(graph, directive), dict[int, list[int]]()
     for batch in batches(graph, [u for u in _reaching(graph, on_line) if u.has_all_lines]):
         for _, nodes, _ in batch.only_through(np.where(on_line[batch.directive], 0, NONE)):
@@ -98,24 +110,25 @@ def brought_in(graph: IncludeGraph, directive: int) -> dict[int, list[int]]:
 
 
 def line_savings(profile: Profile, file: int) -> dict[int, LineSaving]:
-    """Returns, by line number, the savings of all the `#include` lines that a file has.
+    """Returns what deleting each `#include` line of a file would save, by line number.
 
-    It is quick. A library's file has none, since its lines are not ranked.
+    This is a fast lookup. The result is empty for a library file, whose lines are not ranked.
     """
     graph, costs = profile.includes, profile.entries.costs
     if graph is None or is_system_path(graph.files[file]):
         return {}
-    directives = np.flatnonzero(np.asarray(graph.includer) == file).tolist()
-    found = {graph.line[each]: LineSaving(each, None, 0, {}) for each in reversed(directives)}
-    for entry, each in graph.line_rows.items():
-        if graph.includer[each] == file:
-            units = costs.count_at(entry) or 0
-            found[graph.line[each]] = LineSaving(each, entry, units, costs.total_at(entry))
-    return {line: found[line] for line in sorted(found) if line}
+    by_line: dict[int, LineSaving] = {}
+    for directive in np.flatnonzero(np.asarray(graph.includer) == file).tolist():
+        by_line.setdefault(graph.line[directive], LineSaving(directive, None, 0, {}))
+    for entry, directive in graph.line_rows.items():
+        if graph.includer[directive] == file:
+            units, saving = costs.count_at(entry) or 0, costs.total_at(entry)
+            by_line[graph.line[directive]] = LineSaving(directive, entry, units, saving)
+    return {line: by_line[line] for line in sorted(by_line) if line}
 
 
 def _on_line(graph: IncludeGraph, directive: int) -> Nodes:
-    """Returns a mask of the directives that go when this one's line does."""
+    """Returns a mask of the directives that are on the same source line as `directive`."""
     lines = line_ids(graph)
     mask: Nodes = (lines == lines[directive]) & (lines != NONE)
     mask[directive] = True
@@ -123,7 +136,7 @@ def _on_line(graph: IncludeGraph, directive: int) -> Nodes:
 
 
 def _reaching(graph: IncludeGraph, wanted: Nodes) -> list[UnitIncludes]:
-    return [each for each in graph.units if wanted.take(each.directives).any()]
+    return [unit for unit in graph.units if wanted.take(unit.directives).any()]
 
 
 def _reading(graph: IncludeGraph, file: int) -> list[UnitIncludes]:
@@ -131,8 +144,10 @@ def _reading(graph: IncludeGraph, file: int) -> list[UnitIncludes]:
     return [u for u in graph.units if u.source == file or wanted.take(u.directives).any()]
 
 
-def _followed(batch: Batch, nodes: Nodes, arrival: Nodes, back: Nodes) -> list[tuple[int, ...]]:
-    """Returns the directives from each node back to where a search began."""
+def _followed(
+    batch: GraphBatch, nodes: Nodes, arrival: Nodes, back: Nodes
+) -> list[tuple[int, ...]]:
+    """Returns the chain of directives from each node back to the start of a graph search."""
     chains = []
     for node in nodes.tolist():
         chain = []

@@ -1,4 +1,4 @@
-"""Attaches an include graph to a profile, with the rows and figures that follow from it."""
+"""Attaches an include graph to a profile, and derives the Headers and Includes tables from it."""
 
 from __future__ import annotations
 
@@ -16,18 +16,19 @@ from ctview.model.profile import Profile
 
 
 def with_includes(profile: Profile, graph: IncludeGraph) -> Profile:
-    """Returns the profile with the graph, a row for every header, and the view `includes`.
+    """Returns a copy of the profile with an include graph attached.
 
-    The profile must have no graph yet. Its entries keep their ids, and neither input is changed.
+    The copy has a row for every header, and the table `includes`. The profile must have no graph
+    yet. Its entries keep their ids, and neither argument is modified.
     """
     profile, rows = _one_row_a_file(profile, graph)
     clocks = [metric for metric, unit in profile.metrics.items() if unit == "seconds"]
     times = {m: np.array([unit.total.get(m, np.nan) for unit in profile.units]) for m in clocks}
     read = readers(graph, times)
     spent = {m: _own_times(profile, graph, rows, m) for m in clocks}
-    # One reading is sampled too rarely, or is too short for a trace, so all of them are pooled.
+    # A single parse of a header is too short to sample or trace, so the mean over all is used.
     count = np.maximum(read.count, 1)
-    lines, saved = savings(graph, {m: each / count for m, each in spent.items() if each.any()})
+    lines, saved = savings(graph, {m: time / count for m, time in spent.items() if time.any()})
 
     entries, views = profile.entries.copied(), dict(profile.views)
     entries.costs = Costs()
@@ -44,7 +45,7 @@ def with_includes(profile: Profile, graph: IncludeGraph) -> Profile:
 
     files, untimed = graph.files, sorted(set(graph.header).difference(rows.values()))
     blank = Costs(count=unknowns(len(untimed)))
-    added = add("headers", [(files[each], files[each], 0) for each in untimed], blank)
+    added = add("headers", [(files[file], files[file], 0) for file in untimed], blank)
     rows.update(zip(added, untimed, strict=True))
     labels = [(graph.spelling[n], files[graph.includer[n]], graph.line[n]) for n in lines]
     line_rows = dict(zip(add("includes", labels, saved), lines, strict=True))
@@ -53,7 +54,10 @@ def with_includes(profile: Profile, graph: IncludeGraph) -> Profile:
 
 
 def _one_row_a_file(profile: Profile, graph: IncludeGraph) -> tuple[Profile, dict[int, int]]:
-    """Adds up the rows that one header has under several paths. Also returns each row's file."""
+    """Merges the rows of a header that a profile lists under several paths.
+
+    Returns the new profile, and the include graph's file id for each header row.
+    """
     entries, ids = profile.entries, graph.ids
     firsts: dict[int, int] = {}
     target = np.arange(len(entries), dtype=np.int32)
@@ -74,14 +78,14 @@ def _one_row_a_file(profile: Profile, graph: IncludeGraph) -> tuple[Profile, dic
 
 
 def _own_times(profile: Profile, graph: IncludeGraph, rows: dict[int, int], metric: str) -> Nodes:
-    """Returns the time that the graph's units spent in each file, without what it includes."""
+    """Returns each file's self time, summed over the include graph's translation units."""
     shares = profile.shares
     if metric not in shares.costs.own:
         return np.zeros(len(graph.files))
     file_of = np.full(len(profile.entries), NONE, np.int32)
     file_of[list(rows)] = list(rows.values())
     is_in_graph = np.zeros(len(profile.units), np.bool_)
-    is_in_graph[[each.unit for each in graph.units]] = True
+    is_in_graph[[reader.unit for reader in graph.units]] = True
     files = file_of[np.asarray(shares.left)]
     mine = (files != NONE) & is_in_graph[np.asarray(shares.right)]
     times = np.nan_to_num(np.asarray(shares.costs.own[metric])[mine])

@@ -14,14 +14,15 @@ from ctview.source.system_paths import is_system_path
 
 
 def own_files(graph: IncludeGraph) -> Nodes:
-    """Returns a mask of the files that are neither the system's nor a third party's."""
+    """Returns a mask of the include graph's files that are not system or third-party files."""
     return ~np.fromiter(map(is_system_path, graph.files), np.bool_, len(graph.files))
 
 
 def line_ids(graph: IncludeGraph) -> Nodes:
-    """Returns for each directive the first one on the same line, or NONE if its line is unknown.
+    """Returns an id for the source line of each `#include` directive, or NONE if it is unknown.
 
-    A line has several directives if it names different files at different times.
+    The id is the first directive on that line. A line has several directives if it resolves to
+    different files in different translation units.
     """
     lines = np.asarray(graph.line)
     keys = np.asarray(graph.includer, np.int64) << 32 | lines
@@ -30,35 +31,36 @@ def line_ids(graph: IncludeGraph) -> Nodes:
 
 
 def readers(graph: IncludeGraph, times: Mapping[str, Nodes]) -> Costs:
-    """Returns for each file how many units read it, and the sum of their `times`."""
+    """Returns, for each file, how many translation units read it and the sum of their `times`."""
     count = np.zeros(len(graph.files))
     totals = {metric: np.zeros(len(graph.files)) for metric in times}
     header = np.asarray(graph.header, np.intp)
-    for each in graph.units:
-        # A file that is named twice in an index is still added to only once.
-        files = np.append(header[np.asarray(each.directives)], each.source)
+    for reader in graph.units:
+        # numpy adds only once to an index that occurs twice.
+        files = np.append(header[np.asarray(reader.directives)], reader.source)
         count[files] += 1
         for metric, total in totals.items():
-            total[files] += times[metric][each.unit]
+            total[files] += times[metric][reader.unit]
     return Costs({}, {m: to_floats(total) for m, total in totals.items()}, to_floats(count))
 
 
 def savings(graph: IncludeGraph, weights: Mapping[str, Nodes]) -> tuple[list[int], Costs]:
-    """Returns the user's lines that alone bring something in, each as its first directive.
+    """Estimates what deleting each of the user's `#include` lines would save.
 
-    A line's count is of the units that would read less without it. Its total adds up, over those,
-    the `weights` of the files that they would no longer read.
+    Returns the lines that save anything, each as its first directive, and their costs. The count is
+    the number of translation units that would read fewer files. The total sums, over those units,
+    the `weights` of the files that are no longer read.
     """
     lines = np.where(own_files(graph)[np.asarray(graph.includer)], line_ids(graph), NONE)
     count = np.zeros(len(lines))
     totals = {metric: np.zeros(len(lines)) for metric in weights}
-    for batch in batches(graph, [each for each in graph.units if each.has_all_lines]):
+    for batch in batches(graph, [unit for unit in graph.units if unit.has_all_lines]):
         for owners, nodes, is_named in batch.only_through(lines[batch.directive]):
             pairs = np.sort(batch.place[nodes[is_named]] * len(lines) + owners[is_named])
             np.add.at(count, pairs[np.diff(pairs, prepend=NONE) > 0] % len(lines), 1.0)
             files = batch.file[nodes]
             for metric, total in totals.items():
                 np.add.at(total, owners, weights[metric][files])
-    found = np.flatnonzero(count)
-    sums = {metric: to_floats(total[found]) for metric, total in totals.items()}
-    return found.tolist(), Costs({}, sums, to_floats(count[found]))
+    useful = np.flatnonzero(count)
+    sums = {metric: to_floats(total[useful]) for metric, total in totals.items()}
+    return useful.tolist(), Costs({}, sums, to_floats(count[useful]))

@@ -1,4 +1,4 @@
-"""Says in words what deleting one `#include` line would do."""
+"""Describes what deleting one `#include` line would save."""
 
 from __future__ import annotations
 
@@ -12,26 +12,27 @@ from ctview.model.profile import Profile
 
 
 def line_verdict(profile: Profile, file: int, line: int, metric: str | None) -> str:
-    """Returns the saving and the other way in. It is empty unless the line is a ranked `#include`.
+    """Returns sentences on what deleting an `#include` saves, and how else its header is included.
 
-    It reads every unit.
+    Returns "" unless the line is an `#include` in the user's code. It scans every translation unit.
     """
     graph, saving = profile.includes, line_savings(profile, file).get(line)
     if graph is None or saving is None:
         return ""
     header = os.path.basename(graph.files[graph.header[saving.directive]])
     way = other_way(graph, saving.directive)
-    anyway = f"{header} arrives anyway, by {route_of(graph, way)}." if way else ""
-    scanned = " The lines were scanned from source." * graph.is_estimated
+    anyway = f"{header} is also included through {route_of(graph, way)}." if way else ""
+    scanned = " The includes were found by scanning the sources." if graph.is_estimated else ""
     if saving.entry is None and graph.is_partial:
-        return f"The graph is partial, so its saving is unknown. {anyway}".strip()
+        return f"The include graph is incomplete, so the saving is unknown. {anyway}".strip()
     if saving.entry is None:
-        return f"Deleting it saves nothing: {anyway or f'{header} is open already.'}{scanned}"
-    files = len({each for lost in brought_in(graph, saving.directive).values() for each in lost})
+        return f"Deleting it saves nothing: {anyway or f'{header} is already included.'}{scanned}"
+    files = len(set().union(*brought_in(graph, saving.directive).values()))
     seconds = seconds_saved(profile, saving, metric)
     time = f"an estimated {saving_text(profile, seconds)}" if seconds else "too little to measure"
+    bound = "up to " if saving.units > 1 and files > 1 else ""
     return (
-        f"Deleting it saves {time}: {counted(saving.units, 'unit')} would lose "
-        f"{'up to ' * (saving.units > 1 < files)}{counted(files, 'header')}. "
-        f"It may be needed; `ctview tune` finds out.{anyway and f' Elsewhere {anyway}'}{scanned}"
+        f"Deleting it saves {time}: {counted(saving.units, 'unit')} would read "
+        f"{bound}{counted(files, 'fewer header')}. "
+        f"It may be needed; `ctview tune` checks.{anyway and f' Elsewhere {anyway}'}{scanned}"
     )

@@ -16,7 +16,7 @@ _PAUSE_BETWEEN_BUILDS = 60.0  # seconds with nothing running
 
 
 class ScheduledJob(NamedTuple):
-    """The start and end of one unit's job, in seconds."""
+    """The start and end times of one build job, in seconds."""
 
     unit: int
     start: float
@@ -33,7 +33,7 @@ class MemoryPeak(NamedTuple):
 
 @dataclass(frozen=True)
 class Schedule:
-    """The jobs of one build in time, and how many were running at each moment."""
+    """When each job of a build ran, and how many jobs were running at each moment."""
 
     profile: Profile
     jobs: list[ScheduledJob]  # by start, in seconds from the first
@@ -52,12 +52,12 @@ class Schedule:
 
     @cached_property
     def units(self) -> list[Unit]:
-        """Returns the unit of each job."""
+        """Returns the `Unit` of each job, in the same order as `jobs`."""
         return [self.profile.units[job.unit] for job in self.jobs]
 
     @property
     def elapsed(self) -> float:
-        """Returns the build's length, or that of its jobs where the profile does not give it."""
+        """Returns the build's elapsed seconds, or else the time from the first job to the last."""
         return self.profile.elapsed or self.length
 
     @cached_property
@@ -67,29 +67,29 @@ class Schedule:
 
     @cached_property
     def busy(self) -> float:
-        """Returns for how long any job was running."""
+        """Returns the seconds during which at least one job was running."""
         series = self.running.series
         return sum(t for t, jobs in zip(series[INTERVAL], series[RUNNING], strict=True) if jobs)
 
     @cached_property
     def limit(self) -> int | None:
-        """Returns how many jobs the build tool was allowed at once, if that is known."""
+        """Returns the build tool's limit on parallel jobs (its -j), or None if that is unknown."""
         given = (unit.facts.get(JOB_LIMIT, "") for unit in self.profile.units)
-        return next((int(each) for each in given if each.isdecimal() and len(each) < 9), None)
+        return next((int(text) for text in given if text.isdecimal() and len(text) < 9), None)
 
     @property
     def width(self) -> int:
-        """Returns how many jobs really ran at once. Their measured times may overlap a little."""
+        """Returns the most jobs that ran at once, capped at -j as measured times can overlap."""
         return max(1, min(self.widest, self.limit or self.widest))
 
     @cached_property
     def misses_jobs(self) -> bool:
-        """Says whether some jobs ended unseen."""
+        """Returns whether the recording missed some of the build's jobs."""
         return any(MISSED_JOBS in unit.facts for unit in self.profile.units)
 
     @cached_property
     def time_by_kind(self) -> dict[str | None, tuple[int, float]]:
-        """Returns how many jobs there are of each kind, and the sum of their times."""
+        """Returns the number of jobs and their total seconds, by kind: compile, link or tool."""
         totals: dict[str | None, tuple[int, float]] = {}
         for unit in self.units:
             count, time = totals.get(kind := unit.facts.get(KIND), (0, 0.0))
@@ -107,16 +107,16 @@ class Schedule:
         return sum(unit.duration for unit in self.critical)
 
     def best_elapsed(self, width: int | None = None) -> float:
-        """Returns the least that the build could take with so many jobs at once, or any number.
+        """Returns the shortest possible build time with `width` parallel jobs, or with no limit.
 
-        The time in which no job ran is taken to stay as it is.
+        Time during which no job ran is assumed to stay the same.
         """
         jobs = max(self.critical_length, self.work / width if width else 0)
         return min(self.elapsed, max(0, self.elapsed - self.busy) + jobs)
 
     @cached_property
     def memory_peak(self) -> MemoryPeak | None:
-        """Returns the largest sample of the whole build's memory, if that was watched."""
+        """Returns the build's peak total memory and the jobs running then, or None if unknown."""
         whole = self.profile.overall
         if not whole or not (size := whole.peak(RSS)) or NINJA_LOG in self.units[0].facts:
             return None  # a ninja log has another clock than any timeline
@@ -131,7 +131,7 @@ class Schedule:
         return MemoryPeak(size, max(time, 0), jobs)
 
     def name_of(self, job: Unit) -> str:
-        """Returns a job's name, or that of its row."""
+        """Returns a job's name for display, falling back to the name of its table row."""
         return job.name or ("(unnamed)" if job.row is None else self.profile.entries.name[job.row])
 
 

@@ -1,14 +1,14 @@
-"""Puts the course of a build into a few sentences, for the screen and for print."""
+"""Describes a build in a few sentences: its jobs, failures, critical path and memory peak."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from heapq import nlargest
 
 from ctview.analysis.build.schedule import Schedule
 from ctview.analysis.tables.sheet import status_mark
-from ctview.analysis.tables.shorten import STEP_MARK, shorten
+from ctview.analysis.tables.shorten import STEP_MARK, first_few, shorten
 from ctview.model.display import at_least, clock, counted, quantity
 from ctview.model.facts import BAD_ENDS, CRITICAL, STATUS
 from ctview.model.profile import Unit
@@ -20,7 +20,10 @@ _FOLDERS = re.compile(r"\S*/")
 
 
 def story(plan: Schedule, *, brief: bool = False) -> Iterator[str]:
-    """Yields a sentence for each thing that is known. `brief` leaves folders out of names."""
+    """Yields sentences on a build's jobs, failures, critical path and memory peak, where known.
+
+    With `brief`, file names have no directories.
+    """
     kinds = plan.time_by_kind
     totals = ", ".join(
         f"{counted(kinds[kind][0], noun)} ({_seconds(kinds[kind][1])})"
@@ -29,10 +32,12 @@ def story(plan: Schedule, *, brief: bool = False) -> Iterator[str]:
     )
     totals = counted(len(plan.jobs), "job") if kinds.keys() == {None} else totals
     earlier = f" ({plan.earlier_jobs:,} earlier left out)" if plan.earlier_jobs else ""
-    yield f"{_seconds(plan.elapsed)} for {'at least ' * plan.misses_jobs}{totals}{earlier}."
+    bound = "at least " if plan.misses_jobs else ""
+    yield f"{_seconds(plan.elapsed)} for {bound}{totals}{earlier}."
     for status in BAD_ENDS:
-        if ended := [unit for unit in plan.units if unit.facts.get(STATUS) == status]:
-            yield f"{status.capitalize()}: {_some([_name(plan, unit, brief) for unit in ended])}."
+        ended = [_name(plan, job, brief) for job in plan.units if job.facts.get(STATUS) == status]
+        if ended:
+            yield f"{status.capitalize()}: {first_few(ended, _NAMED)}."
     if plan.critical:
         length = _seconds(plan.critical_length)
         yield f"Critical path, {length}{path_caveat(plan)}: {path_steps(plan, brief=brief)}."
@@ -42,32 +47,29 @@ def story(plan: Schedule, *, brief: bool = False) -> Iterator[str]:
             f"and {_seconds(plan.best_elapsed())} with any number."
         )
     else:
-        yield "No critical path: it is not known which jobs need which."
+        yield "No critical path: the dependencies between jobs are not known."
     if peak := plan.memory_peak:
-        names = _some(
-            [_name(plan, unit, brief) + status_mark([unit]) + _memory(unit) for unit in peak.jobs]
-        )
-        size = quantity(peak.size, "bytes")
-        yield f"Memory peak, {size} at {clock(peak.time)}: {names or 'no listed job was running'}."
+        jobs = [_name(plan, job, brief) + status_mark([job]) + _memory(job) for job in peak.jobs]
+        names = first_few(jobs, _NAMED) or "no listed job was running"
+        yield f"Memory peak, {quantity(peak.size, 'bytes')} at {clock(peak.time)}: {names}."
 
 
 def path_caveat(plan: Schedule) -> str:
-    """Returns the words that follow the critical path's length if it is only an estimate."""
+    """Returns ` (estimated from files)` if the critical path is only inferred, or else ""."""
     return " (estimated from files)" if plan.critical[0].facts[CRITICAL] == "files" else ""
 
 
 def path_steps(plan: Schedule, *, brief: bool = False) -> str:
-    """Returns the critical path's jobs in order. Of many, only the longest are named."""
+    """Formats the jobs on a build's critical path in order. Only the five longest are named."""
     path, steps = plan.critical, []
     named = nlargest(_NAMED, range(len(path)), key=lambda n: path[n].duration)
     for number, job in enumerate(path):
         if number in named:
-            steps.append(
-                f"{_name(plan, job, brief)}{status_mark([job])} ({_seconds(job.duration)})"
-            )
+            name = _name(plan, job, brief) + status_mark([job])
+            steps.append(f"{name} ({_seconds(job.duration)})")
         elif steps[-1:] != ["…"]:
             steps.append("…")
-    return STEP_MARK.join(steps) + f", {len(path):,} jobs in all" * (len(path) > _NAMED)
+    return STEP_MARK.join(steps) + (f", {len(path):,} jobs in all" if len(path) > _NAMED else "")
 
 
 def _name(plan: Schedule, job: Unit, brief: bool) -> str:
@@ -80,11 +82,6 @@ def _memory(job: Unit) -> str:
         return ""
     size = quantity(job.total["peak_memory"], "bytes")
     return f" ({at_least(size)})" if "peak_memory" in job.partial else f" (up to {size})"
-
-
-def _some(names: Sequence[str]) -> str:
-    more = len(names) - _NAMED
-    return ", ".join(names[:_NAMED]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def _seconds(time: float) -> str:

@@ -1,4 +1,4 @@
-"""Says why a header is in a build: who includes it, by which chains, and what it rebuilds."""
+"""Explains why a header is in a build: what includes it, how, and what editing it rebuilds."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from typing import NamedTuple
 from ctview.analysis.build import include_queries as queries
 from ctview.analysis.build.include_chains import chains
 from ctview.analysis.tables.sheet import lacks_units
-from ctview.analysis.tables.shorten import STEP_MARK
+from ctview.analysis.tables.shorten import STEP_MARK, first_few
 from ctview.model.costs import positions
 from ctview.model.deferred import outline_of
 from ctview.model.display import at_least, counted, quantity, share
@@ -23,14 +23,14 @@ from ctview.source.git_changes import DAYS
 from ctview.source.system_paths import is_system_path
 
 HOW_TO_GET = (
-    "`ctview record -- COMMAND` gets the whole include graph. `ctview why HEADER FOLDER` also "
+    "`ctview record -- COMMAND` records the whole include graph. `ctview why HEADER FOLDER` also "
     "reads a built folder that has .d files or .ninja_deps."
 )
 _MOST_CANDIDATES = 8
 
 
 class Step(NamedTuple):
-    """A place that includes a header."""
+    """The file and line of an `#include` directive."""
 
     file: str
     line: int = 0  # 0 where unknown
@@ -41,7 +41,7 @@ class Step(NamedTuple):
 
 
 class Includer(NamedTuple):
-    """A place that names the header, and the estimated seconds that deleting it would save."""
+    """An `#include` of the header, with the estimated seconds that deleting the line would save."""
 
     step: Step
     units: int  # that reach it
@@ -49,7 +49,7 @@ class Includer(NamedTuple):
 
 
 class Route(NamedTuple):
-    """A chain of places, outermost first, whose last includes the header."""
+    """A chain of `#include` lines, outermost first, the last of which includes the header."""
 
     steps: tuple[Step, ...]
     units: int
@@ -60,7 +60,7 @@ class Route(NamedTuple):
 
 @dataclass(frozen=True)
 class Why:
-    """All that a profile knows of how one header is read. Seconds are in the default metric."""
+    """How one header gets into a build, and what it costs. Times are in the default metric."""
 
     path: str
     units: list[int]  # those that read it, costliest first
@@ -68,18 +68,18 @@ class Why:
     changes: int | None
     includers: list[Includer]
     routes: list[Route]
-    is_partial: bool  # more units may read it
+    is_partial: bool  # more translation units may read it than are listed
 
     def marked(self, figure: str) -> str:
-        """Marks a figure as a lower bound, if it is one."""
+        """Prefixes a figure with `≥` if the header may have more readers than are known."""
         return at_least(figure) if self.is_partial else figure
 
     def label(self, route: Route) -> str:
-        """Returns a chain in few words, with the header at its end."""
+        """Formats an include chain with base names only, ending with the header."""
         return f"{route}{STEP_MARK}{os.path.basename(self.path)}"
 
     def summary(self, profile: Profile) -> Iterator[str]:
-        """Yields the main figures as phrases."""
+        """Yields phrases on how many units read the header, its rebuild time and recent commits."""
         yield f"read by {self.marked(counted(len(self.units), 'unit'))}"
         if self.rebuild is not None:
             time = self.marked(quantity(self.rebuild, "seconds"))
@@ -90,33 +90,39 @@ class Why:
 
 
 def header_named(profile: Profile, name: str) -> str:
-    """Returns the one path of the profile that is `name` or ends in it, or raises an error."""
+    """Returns the full path of the header in a profile whose path is `name` or ends in it.
+
+    Raises CtviewError if no header matches, or if several do.
+    """
     graph, name = profile.includes, name.strip('<>"')
     paths = {path: graph.files[file] for path, file in graph.ids.items()} if graph else {}
     paths = {profile.entries.name[e]: profile.entries.name[e] for e in _rows(profile)} | paths
     if not paths:
         raise CtviewError(f"this profile names no headers. {HOW_TO_GET}")
     ending = os.path.normpath("/" + name.lstrip("/"))
-    found = {same for path, same in paths.items() if f"/{path}".endswith(ending)}
-    if len(found) != 1 and os.path.isfile(name):
-        found = {
-            s for p, s in paths.items() if os.path.realpath(p) == os.path.realpath(name)
-        } or found
-    if name in paths or len(found) == 1:
-        return paths.get(name) or found.pop()
-    if found:
-        raise CtviewError(f"{name} fits several files; give more of its path: {_listed(found)}")
+    matches = {same for path, same in paths.items() if f"/{path}".endswith(ending)}
+    if len(matches) != 1 and os.path.isfile(name):
+        real = os.path.realpath(name)
+        same_file = {same for path, same in paths.items() if os.path.realpath(path) == real}
+        matches = same_file or matches
+    if name in paths or len(matches) == 1:
+        return paths.get(name) or matches.pop()
+    if matches:
+        raise CtviewError(f"{name} matches several files; give a longer path: {_listed(matches)}")
     close = get_close_matches(os.path.basename(name), set(map(os.path.basename, paths)), 3, 0.7)
-    message = f"no unit read a file named {name}"
+    message = f"no translation unit read a file named {name}"
     if not graph or graph.lacks_files:
-        message = f"{name} is not in this profile, whose list of headers is partial"
+        message = f"{name} is not in this profile, whose list of headers is incomplete"
     if near := {same for path, same in paths.items() if os.path.basename(path) in close}:
-        message += f"; the nearest: {_listed(near)}"
+        message += f"; similar names: {_listed(near)}"
     raise CtviewError(message if graph else f"{message}. {HOW_TO_GET}")
 
 
 def why(profile: Profile, path: str) -> Why:
-    """Returns what is known of a path that `header_named` gave. It reads every unit."""
+    """Returns what includes a header, through which chains, and what editing it rebuilds.
+
+    `path` must come from `header_named`. This scans every translation unit.
+    """
     graph = profile.includes
     if graph is None or (file := graph.ids.get(path)) is None:
         return _from_timings(profile, path)
@@ -132,7 +138,7 @@ def why(profile: Profile, path: str) -> Why:
         is_ranked = step.line and not is_system_path(step.file)
         return Includer(step, units, saving.get(profile.metric or "") if is_ranked else None)
 
-    includers = [includer(*each) for each in queries.includers(graph, file)]
+    includers = [includer(directive, units) for directive, units in queries.includers(graph, file)]
     routes = [route_of(graph, way) for way in queries.shortest_chains(graph, file)]
     if DEPENDENCY_FILES in profile.formats:  # there a step without a line is only a placeholder
         includers = [found for found in includers if found.step.line]
@@ -149,17 +155,17 @@ def why(profile: Profile, path: str) -> Why:
 
 
 def step_of(graph: IncludeGraph, directive: int) -> Step:
-    """Returns the place of a directive."""
+    """Returns the file and line of an `#include` directive in the include graph."""
     return Step(graph.files[graph.includer[directive]], graph.line[directive], directive)
 
 
 def route_of(graph: IncludeGraph, way: queries.Way) -> Route:
-    """Returns the places of a chain of directives."""
-    return Route(tuple(step_of(graph, each) for each in way.directives), way.units)
+    """Converts a chain of directive ids to the files and lines of those `#include` directives."""
+    return Route(tuple(step_of(graph, directive) for directive in way.directives), way.units)
 
 
 def _from_timings(profile: Profile, path: str) -> Why:
-    """Returns the part that the sampled or slow readings of a header show."""
+    """Returns a partial answer for a header from samples or traces, without an include graph."""
     entries, shares = profile.entries, outline_of(profile).shares
     rows = {entry for entry in _rows(profile) if entries.name[entry] == path}
     units = _costliest_first(profile, {shares.right[n] for n in positions(shares.left, rows)})
@@ -170,7 +176,8 @@ def _from_timings(profile: Profile, path: str) -> Why:
         names = [entries.name[entry] for entry in steps[:-1]]
         if count > 1 and names[1:]:  # the source is only one of several
             del names[0]
-        routes += [Route(tuple(map(Step, names)), count)] if names else []
+        if names:
+            routes.append(Route(tuple(map(Step, names)), count))
     last = Counter[Step]()
     for route in routes:
         last[route.steps[-1]] = min(len(units), last[route.steps[-1]] + route.units)
@@ -188,5 +195,4 @@ def _costliest_first(profile: Profile, units: Collection[int]) -> list[int]:
 
 
 def _listed(paths: Collection[str]) -> str:
-    more = len(paths) - _MOST_CANDIDATES
-    return ", ".join(sorted(paths)[:_MOST_CANDIDATES]) + f" and {more:,} more" * (more > 0)
+    return first_few(sorted(paths), _MOST_CANDIDATES)

@@ -1,4 +1,4 @@
-"""Computes what changed from the first profile to the last, and whether it exceeds noise."""
+"""Computes how each row changed from the first profile to the last, and the noise in that."""
 
 from __future__ import annotations
 
@@ -23,16 +23,19 @@ from ctview.model.display import quantity, share
 from ctview.model.profile import names_at
 from ctview.model.totals import TOTALS
 
-_DEVIATIONS = 2  # chance alone stays within them 19 times in 20
-_RUN_TO_RUN = 0.1  # of a recorded time; two runs of one program differ by so much
-_ANY_SHARE = 1e6
-_DUST = 1e-9  # of a value; what adding floats leaves
+_DEVIATIONS = 2  # standard deviations; this covers 95% of random differences
+_RUN_TO_RUN = 0.1  # the share by which the times of two identical runs may differ
+_UNLIMITED_NOISE = 1e6
+_FLOAT_ERROR = 1e-9  # the relative rounding error of a sum of floats
 _STATUSES = ("same", "noise", "new", "gone", "grew", "shrank")
 
 
 @dataclass(frozen=True)
 class Changes:
-    """The changes in one table and metric. A `place` is a row's index, and a `side` a profile's."""
+    """How each row of one table changed between profiles, in one metric.
+
+    In the methods, `place` is the index of a row and `side` is the index of a profile.
+    """
 
     title: str
     metric: str
@@ -40,9 +43,9 @@ class Changes:
     measured: ComparedValues
     names: Sequence[str]
     precisions: Sequence[Precision]
-    samples: Numbers | None = None  # that each value rests on, where the profiles say
+    samples: Numbers | None = None  # the number of samples behind each value, if known
     deviations: float = _DEVIATIONS
-    machine: Numbers | None = None  # the share of each row's time that the machine may explain
+    machine: Numbers | None = None  # the share of each row's time that machine load may explain
 
     @property
     def values(self) -> Numbers:
@@ -55,7 +58,7 @@ class Changes:
 
     @property
     def reason(self) -> str:
-        reason = max(self.precisions, key=lambda each: each.step).reason or "rounding"
+        reason = max(self.precisions, key=lambda side: side.step).reason or "rounding"
         return reason if self.machine is None else f"{reason} and the machine's load"
 
     @cached_property
@@ -72,34 +75,37 @@ class Changes:
 
     @cached_property
     def weight(self) -> Numbers:
-        """Returns each row's largest real change from the first profile to any other."""
+        """Returns each row's largest significant change from the first profile to a later one."""
         sizes = [(np.abs(self.change_to(n)), self.noise_to(n)) for n in range(1, len(self.values))]
-        heaviest: Numbers = np.max([size * (size > noise) for size, noise in sizes], axis=0)
-        return heaviest
+        return np.asarray(np.max([np.where(size > noise, size, 0) for size, noise in sizes], 0))
 
     def change_to(self, side: int) -> Numbers:
         change: Numbers = np.nan_to_num(self.values[side]) - np.nan_to_num(self.values[0])
         return change
 
     def noise_to(self, side: int) -> Numbers:
-        """Returns each row's largest change that the way of measuring would explain."""
+        """Returns, for each row, the largest change that measurement error alone could explain.
+
+        The change is from the first profile to the profile with the index `side`.
+        """
         old, new = self.precisions[0], self.precisions[side]
         before, after = self.values[0], self.values[side]
         noise: Numbers = np.maximum(old.steps(before), new.steps(after))
         if old.sample or new.sample:
             spread = np.sqrt(self._variance(0) + self._variance(side))
             noise = np.maximum(noise, self.deviations * spread)
-        if span := max(old.span, new.span):  # each span may have just crossed the threshold
+        # an event may have just crossed Clang's granularity
+        if span := max(old.span, new.span):
             counts = np.nan_to_num(self.measured.counts)
             noise = noise + span * np.abs(counts[side] - counts[0])
         if self.machine is not None:
             noise = noise + self.machine * np.nan_to_num(np.minimum(before, after))
-        return np.asarray(noise + _DUST * np.nan_to_num(np.fmax(before, after)))
+        return np.asarray(noise + _FLOAT_ERROR * np.nan_to_num(np.fmax(before, after)))
 
     def _variance(self, side: int) -> Numbers:
-        """Returns the variance of each value from sampling.
+        """Returns the sampling variance of each row's value in the profile with index `side`.
 
-        Samples differ in weight, because a late one stands for all the time since the one before.
+        Samples differ in weight, because a late sample covers all the time since the previous one.
         """
         values = np.nan_to_num(self.values[side])
         usual = self.precisions[side].variance(values)
@@ -125,7 +131,7 @@ class Changes:
 
     @cached_property
     def _status_codes(self) -> np.ndarray:
-        """Returns for each row the first of `_STATUSES` that fits it."""
+        """Returns each row's status, as the index of the first of `_STATUSES` that applies."""
         is_new, is_gone = (
             np.isnan(self.values[side]) & (not self.precisions[side].dropped) for side in (0, -1)
         )
@@ -148,9 +154,8 @@ class Changes:
     def change_text(self, place: int) -> str:
         if not self.is_real[place]:
             return "~" if self.change[place] else "="
-        return "+" * bool(self.change[place] > 0) + quantity(
-            self.change[place], self.unit_at(place)
-        )
+        sign = "+" if self.change[place] > 0 else ""
+        return sign + quantity(self.change[place], self.unit_at(place))
 
     def ratio_text(self, place: int) -> str:
         status, (old, new) = self.status(place), self.values[[0, -1], place]
@@ -165,7 +170,7 @@ class Changes:
 
 @dataclass(frozen=True)
 class _TotalChanges(Changes):
-    """The changes in the totals of runs, where each row has a metric and a unit of its own."""
+    """The changes in whole-run totals, as from perf stat. Each row has its own metric and unit."""
 
     rows: Sequence[Changes] = ()
 
@@ -175,7 +180,7 @@ class _TotalChanges(Changes):
 
     @cached_property
     def weight(self) -> Numbers:
-        """Returns each real change as a share of the row's largest value, as the units differ."""
+        """Returns each significant change divided by its row's largest value, as units differ."""
         return np.array([row.weight[0] / (row.values.max() or 1) for row in self.rows])
 
     def noise_to(self, side: int) -> Numbers:
@@ -209,7 +214,7 @@ def _of_totals(table: ComparedTable, metric: str) -> Changes:
 
 
 def changes(table: ComparedTable, wanted: str | None) -> Changes | None:
-    """Returns the changes in a table, or None if the profiles share no metric for it."""
+    """Returns how a table's rows changed, or None if the profiles share no metric for the table."""
     metric = table.metric_for(wanted)
     if metric is None:
         return None
@@ -220,22 +225,26 @@ def _in_metric(table: ComparedTable, metric: str) -> Changes:
     measured, compared = table.measured(metric), table.compared
     precisions = [precision(profile, table.view, metric) for profile in compared.profiles]
     names, unit = compared.matching.names(measured.rows), compared.metrics.get(metric, COUNT)
-    samples = _samples(table, measured) if any(each.sample for each in precisions) else None
-    found = Changes(table.title, metric, unit, measured, names, precisions, samples)
+    samples = _samples(table, measured) if any(side.sample for side in precisions) else None
+    table_changes = Changes(table.title, metric, unit, measured, names, precisions, samples)
     if not all(map(is_recorded, compared.profiles)):
-        return found
-    # Among hundreds of rows, some pass two deviations by chance. So 1 in 20 holds for the table.
+        return table_changes
+    # Among hundreds of rows, some exceed two standard deviations by chance. So the 5% error rate is
+    # applied to the whole table (a Bonferroni correction).
     deviations = -NormalDist().inv_cdf(0.025 / max(1, len(names)))
-    return replace(found, deviations=deviations, machine=_machine(table, found, deviations))
+    machine = _machine_noise(table, table_changes, deviations)
+    return replace(table_changes, deviations=deviations, machine=machine)
 
 
-def _machine(table: ComparedTable, found: Changes, deviations: float) -> Numbers | None:
-    if found.unit != "seconds" and found.metric != "samples":
+def _machine_noise(
+    table: ComparedTable, table_changes: Changes, deviations: float
+) -> Numbers | None:
+    if table_changes.unit != "seconds" and table_changes.metric != "samples":
         return None
     compared, drift = table.compared, table.compared.drift or 1
     allowed = max(drift, 1 / drift) - 1 + max(_RUN_TO_RUN, deviations * compared.job_noise)
-    is_unchanged = np.isin(found.measured.rows, compared.unchanged)
-    return np.where(is_unchanged, _ANY_SHARE, allowed)
+    is_unchanged = np.isin(table_changes.measured.rows, compared.unchanged)
+    return np.where(is_unchanged, _UNLIMITED_NOISE, allowed)
 
 
 def _samples(table: ComparedTable, measured: ComparedValues) -> Numbers | None:
@@ -251,12 +260,12 @@ def _samples(table: ComparedTable, measured: ComparedValues) -> Numbers | None:
 
 
 def total_change(compared: ComparedProfiles, metric: str) -> Changes | None:
-    """Returns the change of the totals as a table of one row, or None if a profile has no total."""
+    """Returns the change in a metric's total as a one-row table, or None if a total is missing."""
     totals = compared.totals(metric)[:, None]
     if np.isnan(totals).any():
         return None
-    one = np.ones(1, np.intp)
-    measured = ComparedValues("total", one, totals, np.full_like(totals, np.nan), one)
+    single_row = np.ones(1, np.intp)
+    measured = ComparedValues("total", single_row, totals, np.full_like(totals, np.nan), single_row)
     precisions = [precision(profile, None, metric) for profile in compared.profiles]
     return Changes("Total", metric, compared.metrics[metric], measured, ["total"], precisions)
 

@@ -2,26 +2,23 @@
 
 import re
 from collections.abc import Sequence
-from itertools import takewhile
+
+from ctview.analysis.compare.match_files import common_prefix_length
 
 _WORD = re.compile(r"[^\W_]+|[\W_]")
 _LONGEST = 10
 
 
 def labels(inputs: Sequence[str]) -> list[str]:
-    """Returns the words in which the names differ, such as `O0` and `O2`.
+    """Returns a short label for each input: the words in which the names differ, as `O0`, `O2`.
 
-    Where those are long or not distinct, it returns `old` and `new`, or numbers.
+    If those words are too long or not unique, the labels are `old` and `new`, or numbers.
     """
-    words = [_WORD.findall(name.rstrip("/")) for name in inputs]
-    start = _shared(words)
-    end = _shared([each[start:][::-1] for each in words])
-    short = ["".join(each[start : len(each) - end]).strip("-_./ ") for each in words]
-    if len(set(short)) == len(short) and all(0 < len(each) <= _LONGEST for each in short):
+    names = [_WORD.findall(name.rstrip("/")) for name in inputs]
+    start = min(common_prefix_length(names[0], words) for words in names)
+    endings = [words[start:][::-1] for words in names]
+    end = min(common_prefix_length(endings[0], words) for words in endings)
+    short = ["".join(words[start : len(words) - end]).strip("-_./ ") for words in names]
+    if len(set(short)) == len(short) and all(0 < len(label) <= _LONGEST for label in short):
         return short
     return ["old", "new"] if len(inputs) == 2 else [f"#{n + 1}" for n in range(len(inputs))]
-
-
-def _shared(names: Sequence[Sequence[str]]) -> int:
-    """Counts the words that all names begin with."""
-    return len(list(takewhile(lambda words: len(set(words)) == 1, zip(*names, strict=False))))

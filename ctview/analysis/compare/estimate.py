@@ -1,7 +1,7 @@
-"""Estimates how much of the difference between two sets of runs is the change, not the machine.
+"""Estimates the ratio of new to old run time, corrected for changes in the machine's speed.
 
-The estimate is always measured time. docs/reference/comparing.md#the-verdict states the method.
-Every formula treats the two sides alike, so swapping them inverts the result.
+The estimate always comes from measured time. docs/reference/comparing.md#the-verdict states the
+method. Every formula is symmetric, so swapping the old and new runs inverts the result.
 """
 
 from __future__ import annotations
@@ -16,14 +16,14 @@ from ctview.analysis.compare.match_jobs import JobPair
 from ctview.analysis.compare.precision import student
 from ctview.model.totals import Spread
 
-MOST_DRIFT = 1.4  # the largest ratio of times that is put down to the machine
-_ASSUMED_SCATTER = 0.1  # the standard deviation of one job's ratio, until the jobs show theirs
-_WIDEST = 100  # the logarithm of a range's reach, which must stay a finite number
-_LEAST_REFERENCE = 0.1  # of the time; fewer unchanged jobs say too little about the machine
+MAX_DRIFT = 1.4  # the largest ratio of times that is attributed to the machine
+_ASSUMED_SCATTER = 0.1  # the standard deviation of a job's ratio, if it cannot be measured
+_MAX_LOG_MARGIN = 100  # keeps the bounds of a range finite
+_MIN_UNCHANGED_SHARE = 0.1  # of the time; with less, the machine's drift cannot be measured
 
 
 class Range(NamedTuple):
-    """An estimate between its bounds."""
+    """An estimated value with its lower and upper bounds."""
 
     low: float
     value: float
@@ -35,35 +35,45 @@ class Range(NamedTuple):
 
 @dataclass(frozen=True)
 class Estimate:
-    """The new total over the old one, had the machine been equally fast for both."""
+    """The ratio of new to old total time, as if the machine had been equally fast in all runs."""
 
     ratio: Range
     scatter: float  # the standard deviation of the logarithm of one job's ratio
-    drift: float | None = None  # the ratio of the unchanged jobs, if there are enough
-    reference_drift: float | None = None  # that of the reference work, if it stood in for them
-    is_confirmed: bool = False  # by the page faults
-    unexplained: Sequence[JobPair] = ()  # unchanged jobs that moved by more than MOST_DRIFT
-    elapsed_ratio: float | None = None  # if it disagrees with that of the jobs' wall times
+    drift: float | None = None  # the time ratio of the unchanged jobs, if there are enough
+    # the same for the calibration workload, if that was used
+    reference_drift: float | None = None
+    is_confirmed: bool = False  # the page fault counts agree with the times
+    unexplained: Sequence[JobPair] = ()  # unchanged jobs whose ratio exceeds MAX_DRIFT
+    # set only if it disagrees with the sum of the jobs' wall times
+    elapsed_ratio: float | None = None
 
 
 def from_totals(old: Sequence[float], new: Sequence[float]) -> Estimate:
-    """Compares total times. The range comes from the spread of the runs, if a side has several."""
+    """Estimates the ratio of mean new time to mean old time, from each run's total time.
+
+    The range comes from the variation between runs, if either side has several.
+    """
     return from_spreads(fmean(new) / fmean(old), spread_among(old), spread_among(new))
 
 
 def spread_among(times: Sequence[float]) -> Spread:
-    """Returns how much some runs differ."""
+    """Returns the number of runs and the standard deviation of the logarithms of their times."""
     return Spread(len(times), stdev(map(log, times)) if len(times) > 1 else 0.0)
 
 
 def from_spreads(ratio: float, old: Spread, new: Spread, rounding: float = 0) -> Estimate:
-    """Puts a range around the ratio of two means. `rounding` is the timer's step, as a share."""
+    """Returns a 95% confidence interval around the ratio of two mean times.
+
+    `rounding` is the timer's resolution as a share of the time. With one run on each side, the
+    interval allows for the largest plausible change in the machine's speed.
+    """
     freedom = old.runs + new.runs - 2
     if not freedom:
-        return Estimate(_around(ratio, log(MOST_DRIFT)), _ASSUMED_SCATTER)
+        return Estimate(_around(ratio, log(MAX_DRIFT)), _ASSUMED_SCATTER)
     squares = sum((side.runs - 1) * side.deviation**2 for side in (old, new))
     error = sqrt(squares / freedom * (1 / old.runs + 1 / new.runs))
-    return Estimate(_around(ratio, min(student(freedom) * error + rounding, _WIDEST)), error)
+    log_margin = min(student(freedom) * error + rounding, _MAX_LOG_MARGIN)
+    return Estimate(_around(ratio, log_margin), error)
 
 
 def from_jobs(
@@ -73,9 +83,11 @@ def from_jobs(
     reference: Sequence[float],
     fault_ratio: float | None,
 ) -> Estimate:
-    """Compares recorded builds. `old` and `new` are the total times of their runs.
+    """Estimates the ratio of new to old build time, using unchanged jobs to correct for load.
 
-    `reference` has the time of the reference work in each old run and then each new one, if known.
+    `old` and `new` are the total times of the runs. `reference` has the time of the calibration
+    workload in each old run and then each new run, or is empty. `fault_ratio` is the ratio of new
+    to old page faults.
     """
     unchanged = [job for job in jobs if job.is_unchanged and job.ratio]
     steady = [job for job in jobs if shows_drift(job)]
@@ -87,18 +99,19 @@ def from_jobs(
         return max(sum(j.before for j in chosen) / before, sum(j.after for j in chosen) / after)
 
     assumed = _ASSUMED_SCATTER * sqrt((1 / len(old) + 1 / len(new)) / 2)
-    if share_of(steady) >= _LEAST_REFERENCE:
+    if share_of(steady) >= _MIN_UNCHANGED_SHARE:
         drift, scatter = _ratio_of(steady), _scatter(steady, assumed)
-        error = scatter * hypot(_unevenness(steady), _unevenness(others)) * share_of(others)
+        error = scatter * hypot(_error_factor(steady), _error_factor(others)) * share_of(others)
         estimate = Estimate(_around(after / before / drift, 2 * error), scatter, drift)
     else:
         paired = [job for job in jobs if job.ratio]  # their scatter includes the real changes
         scatter = min(assumed, _scatter(paired, assumed)) if paired else assumed
         estimate = replace(_from_reference(old, new, reference), scatter=scatter)
-    own_error = estimate.scatter * _unevenness(others) * share_of(others)
-    estimate = _confirmed(estimate, fault_ratio, own_error)
+    own_error = estimate.scatter * _error_factor(others) * share_of(others)
+    estimate = _narrowed_by_faults(estimate, fault_ratio, own_error)
 
-    # Beyond the bound, either the machine or something that no fingerprint shows is the cause.
+    # A ratio beyond MAX_DRIFT may come from the machine or from a change that the fingerprints
+    # miss, so the range must cover both.
     ratio = estimate.ratio
     if unexplained:
         ratio = ratio.including(after / before / _ratio_of(unchanged))
@@ -108,14 +121,14 @@ def from_jobs(
 
 
 def shows_drift(job: JobPair) -> bool:
-    """Says whether the whole change in a job's time is put down to the machine."""
+    """Returns whether a job's inputs are unchanged and machine load can explain its new time."""
     return job.is_unchanged and _could_be_drift(job.ratio)
 
 
 def _from_reference(
     old: Sequence[float], new: Sequence[float], reference: Sequence[float]
 ) -> Estimate:
-    """Compares total times, each in units of its run's reference work if there is any."""
+    """Estimates the ratio of total times, each divided by its run's calibration time if known."""
     plain = from_totals(old, new)
     if not reference:
         return plain
@@ -126,10 +139,11 @@ def _from_reference(
     return replace(estimate, reference_drift=plain.ratio.value / estimate.ratio.value)
 
 
-def _confirmed(estimate: Estimate, fault_ratio: float | None, error: float) -> Estimate:
-    """Narrows the range if the page faults, which load does not move, fall inside it.
+def _narrowed_by_faults(estimate: Estimate, fault_ratio: float | None, error: float) -> Estimate:
+    """Narrows an estimate's range if the ratio of page faults lies inside that range.
 
-    What remains spans both figures, and at least `error` on each side of their middle.
+    Machine load does not affect page faults. The new range covers the time ratio, the fault ratio,
+    and at least `error` (a logarithm) on each side of their geometric mean.
     """
     wide = estimate.ratio
     if fault_ratio is None or not wide.low < fault_ratio < wide.high:
@@ -140,12 +154,12 @@ def _confirmed(estimate: Estimate, fault_ratio: float | None, error: float) -> E
     return replace(estimate, ratio=ratio, is_confirmed=True)
 
 
-def _around(ratio: float, reach: float) -> Range:
-    return Range(ratio * exp(-reach), ratio, ratio * exp(reach))
+def _around(ratio: float, log_margin: float) -> Range:
+    return Range(ratio * exp(-log_margin), ratio, ratio * exp(log_margin))
 
 
 def _could_be_drift(ratio: float) -> bool:
-    return 1 / MOST_DRIFT <= ratio <= MOST_DRIFT
+    return 1 / MAX_DRIFT <= ratio <= MAX_DRIFT
 
 
 def _ratio_of(jobs: Sequence[JobPair]) -> float:
@@ -157,17 +171,20 @@ def _size(job: JobPair) -> float:
 
 
 def _scatter(jobs: Sequence[JobPair], assumed: float) -> float:
-    """Returns the standard deviation of the jobs' log ratios, in which long jobs count for more.
+    """Returns the standard deviation of the logarithms of the jobs' new/old time ratios.
 
-    The assumed value counts as one more observation.
+    Jobs are weighted by their time. The `assumed` deviation counts as one more observation.
     """
     logs, weights = [log(job.ratio) for job in jobs], [_size(job) for job in jobs]
     mean = fmean(logs, weights)
     mean_square = fmean([(value - mean) ** 2 for value in logs], weights)
-    return sqrt(mean_square + (assumed * _unevenness(jobs)) ** 2)
+    return sqrt(mean_square + (assumed * _error_factor(jobs)) ** 2)
 
 
-def _unevenness(jobs: Sequence[JobPair]) -> float:
-    """Returns the share of one job's scatter that is left in their sum: 1/√n for n equal jobs."""
+def _error_factor(jobs: Sequence[JobPair]) -> float:
+    """Returns the relative error of the jobs' summed time divided by that of a single job.
+
+    This is 1/√n for n jobs of equal length, and nearer 1 if one job dominates.
+    """
     sizes = [_size(job) for job in jobs]
     return hypot(*sizes) / (sum(sizes) or 1)

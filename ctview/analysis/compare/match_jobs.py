@@ -1,9 +1,9 @@
-"""Pairs the jobs of recorded builds, and tells those that changed from those that did not."""
+"""Matches the jobs of old and new recorded builds, and finds out which jobs' inputs changed."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean, median
@@ -14,26 +14,35 @@ from ctview.model.fingerprint import Fingerprint
 from ctview.model.profile import Unit
 
 FAULTS, MEMORY, TEXT, OBJECT = "minor_faults", "peak_memory", "text", "object_size"
-STEADY = (FAULTS, MEMORY, TEXT, OBJECT)  # the measures that load does not move
-_OBJECT_SLACK = 16  # KiB that are added to each object, as its paths and padding vary
+# The measures that machine load does not affect, with their labels.
+LOAD_INDEPENDENT = {
+    FAULTS: "page faults",
+    MEMORY: "memory",
+    TEXT: "input size",
+    OBJECT: "object size",
+}
+_OBJECT_SLACK = 16  # KiB added to each object's size, because paths and padding vary
 
-Runs = Sequence[Sequence[Unit]]  # for each run of one side, the units of one job
+Runs = Sequence[Sequence[Unit]]  # one job's units in each old run, or in each new run
 
 
 @dataclass(frozen=True)
 class JobPair:
-    """One job in the old runs and in the new. A source that is compiled twice is one job."""
+    """One compile or link job, as measured in the old runs and in the new runs.
+
+    A source file that is compiled twice counts as one job.
+    """
 
     row: int | None  # in the view `files`; None for the rest of the build, taken together
     old: Runs  # empty if the job is new
     new: Runs
     metric: str
     has_changed_inputs: bool = False  # it is a link, and some compile of the build has changed
-    pooled_compiles: int = 0  # in the rest of the build
+    pooled_compiles: int = 0  # the number of compiles that are summed in the rest of the build
 
     @cached_property
     def times(self) -> tuple[list[float], list[float]]:
-        """Returns its seconds in each old run, and in each new one."""
+        """Returns the job's time in each old run and in each new run, in seconds."""
         old, new = (
             [sum(max(0, unit.total.get(self.metric, 0)) for unit in run) for run in side]
             for side in (self.old, self.new)
@@ -50,7 +59,7 @@ class JobPair:
 
     @property
     def ratio(self) -> float:
-        """Its new time over its old time, or 0 if it lacks either."""
+        """Returns the job's new time divided by its old time, or 0 if either is missing."""
         return self.after / self.before if self.before else 0
 
     @property
@@ -58,8 +67,8 @@ class JobPair:
         return self.row is not None and _is_compile((self.new or self.old)[0])
 
     @cached_property
-    def prints(self) -> tuple[set[Fingerprint], set[Fingerprint]]:
-        """Returns its old fingerprints and its new ones."""
+    def fingerprints(self) -> tuple[set[Fingerprint], set[Fingerprint]]:
+        """Returns the fingerprints of the job's inputs in the old runs, and in the new runs."""
         old, new = (
             {unit.fingerprint for run in side for unit in run if unit.fingerprint}
             for side in (self.old, self.new)
@@ -68,23 +77,26 @@ class JobPair:
 
     @cached_property
     def has_digests(self) -> bool:
-        sides = (self.prints[n] for n, runs in enumerate((self.old, self.new)) if runs)
-        return all(side and all(each.digest for each in side) for side in sides)
+        sides = (self.fingerprints[n] for n, runs in enumerate((self.old, self.new)) if runs)
+        return all(side and all(run.digest for run in side) for side in sides)
 
     @cached_property
     def is_unchanged(self) -> bool:
-        """Says whether it is known to have done the same work in every run."""
+        """Returns whether the job is known to have had the same command and inputs in every run."""
         if self.has_changed_inputs or not (self.old and self.new):
             return False
-        return self._versions("digest") == self._versions("values") == 1
+        return self._distinct_values("digest") == self._distinct_values("values") == 1
 
     @property
     def is_changed(self) -> bool:
-        """Says whether its fingerprints are known to differ."""
-        return max(self._versions("digest"), self._versions("values")) > 1
+        """Returns whether the job's command or inputs are known to differ between runs."""
+        return max(self._distinct_values("digest"), self._distinct_values("values")) > 1
 
-    def _versions(self, part: str) -> int:
-        """Counts the values that a part of the fingerprint has in the runs. 0 if one lacks it."""
+    def _distinct_values(self, part: str) -> int:
+        """Counts the distinct values of the fingerprint field `part` over the job's runs.
+
+        Returns 0 if the field is missing in any run.
+        """
         versions = set()
         for run in (*self.old, *self.new):
             parts = sorted(getattr(unit.fingerprint, part, "") for unit in run)
@@ -94,26 +106,29 @@ class JobPair:
         return len(versions)
 
 
-def steady(runs: Runs, measure: str) -> float:
-    """Returns a job's usual value of a measure, or 0 if no run has it in full."""
+def median_of(runs: Runs, measure: str) -> float:
+    """Returns the median over a job's runs of a measure such as page faults or object size.
+
+    Runs in which the measure is incomplete are skipped. Returns 0 if no run is left.
+    """
     values = ([_value(unit, measure) for unit in run] for run in runs)
-    return median([sum(each) for each in values if each and min(each) > 0] or [0])
+    return median([sum(run) for run in values if run and min(run) > 0] or [0])
 
 
 def _value(unit: Unit, measure: str) -> float:
-    known = unit.fingerprint or Fingerprint()
+    fingerprint = unit.fingerprint or Fingerprint()
     if measure == OBJECT:
-        return known.object_kib + _OBJECT_SLACK if unit.fingerprint else 0
+        return fingerprint.object_kib + _OBJECT_SLACK if unit.fingerprint else 0
     if measure == TEXT:
-        return known.text
+        return fingerprint.text
     return 0 if measure in unit.partial else unit.total.get(measure, 0)
 
 
 def job_pairs(compared: ComparedProfiles, old_runs: int, metric: str) -> list[JobPair]:
-    """Returns the jobs of the profiles, of which the first `old_runs` are the old side.
+    """Returns each job of the builds with its old and new runs. The first `old_runs` are old.
 
-    The last is the rest: what some run missed or measured only in part, and `(other)`, which then
-    has that time. So the rest is exact, though its parts are not.
+    The last item is the rest of the build: the row `(other)`, plus each job that some run missed or
+    measured only in part. The time that such a job lacks is in `(other)`, so their sum is exact.
     """
     profiles, rows = compared.profiles, compared.matching.rows("files")
     jobs: defaultdict[int | None, list[list[Unit]]] = defaultdict(lambda: [[] for _ in profiles])
@@ -121,7 +136,7 @@ def job_pairs(compared: ComparedProfiles, old_runs: int, metric: str) -> list[Jo
         for unit in profile.units:
             is_job = unit.row is not None and KIND in unit.facts
             jobs[int(rows[run][unit.row]) if is_job else None][run].append(unit)
-    missed = [any(MISSED_JOBS in unit.facts for unit in each.units) for each in profiles]
+    missed = [any(MISSED_JOBS in unit.facts for unit in profile.units) for profile in profiles]
     rest, pairs = jobs.pop(None, [[] for _ in profiles]), []
     pooled_compiles = 0
     for row, runs in jobs.items():
@@ -137,14 +152,9 @@ def job_pairs(compared: ComparedProfiles, old_runs: int, metric: str) -> list[Jo
                 pooled += units
     if not all(job.is_unchanged for job in pairs if job.is_compile):
         pairs = [replace(job, has_changed_inputs=not job.is_compile) for job in pairs]
-    totals = list(_pooled(rest, metric))
+    totals = [[Unit(None, {metric: sum(u.total.get(metric, 0) for u in run)})] for run in rest]
     old, new = totals[:old_runs], totals[old_runs:]
     return [*pairs, JobPair(None, old, new, metric, pooled_compiles=pooled_compiles)]
-
-
-def _pooled(runs: Runs, metric: str) -> Iterator[list[Unit]]:
-    for run in runs:
-        yield [Unit(None, {metric: sum(unit.total.get(metric, 0) for unit in run)})]
 
 
 def _is_compile(units: Sequence[Unit]) -> bool:

@@ -1,4 +1,4 @@
-"""Matches the entries of several profiles, so that the same thing gets the same row."""
+"""Matches functions, files and other table rows between profiles, for side-by-side tables."""
 
 from __future__ import annotations
 
@@ -15,8 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from ctview.analysis.compare.match_lines import earlier_lines
-from ctview.analysis.compare.match_paths import same_files
+from ctview.analysis.compare.match_files import earlier_lines, same_files
 from ctview.analysis.tables.sheet import NamesOnDemand
 from ctview.model.facts import KIND, TRACE
 from ctview.model.numbering import numbered
@@ -37,9 +36,10 @@ _LINE = re.compile(r":(\d{1,9})(.*)", re.DOTALL)  # what follows such a place
 
 
 class Matching:
-    """Maps the entries of several profiles to shared rows.
+    """Assigns a common row number to the entries of several profiles that mean the same thing.
 
-    A row's number is the index of its first entry, with the profiles laid end to end.
+    The row number is the index of the first such entry in the concatenation of all the profiles'
+    entries.
     """
 
     def __init__(self, profiles: Sequence[Profile]) -> None:
@@ -47,13 +47,16 @@ class Matching:
         self._starts = [0, *accumulate(len(profile.entries) for profile in profiles)]
         self._rows = [np.zeros(len(profile.entries), np.int32) for profile in profiles]
         self._matched: set[str] = set()
-        self._renamed: dict[int, str] = {}  # by an entry's index in the profiles laid end to end
+        self._renamed: dict[int, str] = {}  # by index in the concatenated entries
         self._lines: dict[tuple[int, str], dict[int, int] | None] = {}
-        # Whether each entry was split off a function, which then calls it.
+        # Whether each entry is a .part or .cold clone, which its original function calls.
         self.is_piece = [np.zeros(len(profile.entries), np.bool_) for profile in profiles]
 
     def rows(self, view: str) -> list[Rows]:
-        """Returns the row of each entry, for each profile. Only this view's entries are valid."""
+        """Returns, for each profile, an array that maps its entries to common row numbers.
+
+        Only the values for the entries of `view` are valid.
+        """
         if view not in self._matched:
             self._match(view)
             self._matched.add(view)
@@ -67,7 +70,7 @@ class Matching:
         )
 
     def _names(self, rows: Rows) -> list[str]:
-        """Does `_name` for many rows in one step."""
+        """Returns the display names of many rows, faster than calling `_name` for each."""
         names = np.empty(len(rows), object)
         sides = np.searchsorted(self._starts, rows, side="right") - 1
         for side, profile in enumerate(self._profiles):
@@ -82,17 +85,17 @@ class Matching:
         return self._renamed.get(index) or self._profiles[side].entries.name[entry]
 
     def members(self, view: str, row: int) -> list[list[int]]:
-        """Returns the entries of each profile that a row adds up."""
+        """Returns, for each profile, the entries that are summed in one row of the comparison."""
         sides = zip(self._profiles, self.rows(view), strict=True)
         found = ((np.asarray(p.views.get(view, ()), np.intp), rows) for p, rows in sides)
         return [entries[rows[entries] == row].tolist() for entries, rows in found]
 
     def file(self, side: int, path: str) -> int:
-        """Returns the number that a file of a profile has in all of them."""
+        """Returns the number that identifies a file in all profiles, given its path in one."""
         return self._files[side][path]
 
     def _line(self, side: int, path: str, line: int) -> Hashable:
-        """Returns a line's number in the first version of its file, or a key if it is not there."""
+        """Returns a line's number in the earliest version of its file, or a key for a new line."""
         if (side, path) not in self._lines:
             marks = self._profiles[side].line_marks.get(path)
             first = self._first_marks.get(self._files[side][path], b"")
@@ -100,7 +103,7 @@ class Matching:
         earlier = self._lines[side, path]
         return line if earlier is None else earlier.get(line, ("new", line))
 
-    def _quoted_key(self, side: int, parts: list[str]) -> Hashable:
+    def _key_with_paths(self, side: int, parts: list[str]) -> Hashable:
         key: list[Hashable] = [parts[0]]
         for path, rest in zip(parts[1::2], parts[2::2], strict=True):
             file, found = self._files[side].get(path), _LINE.match(rest)
@@ -114,11 +117,11 @@ class Matching:
         members = [np.asarray(profile.views.get(view, ()), np.int32) for profile in self._profiles]
         keys = [self._keys(side, view, entries) for side, entries in enumerate(members)]
         self._number(members, keys)
-        if self._part_namesakes(members, keys):
+        if self._separate_same_names(members, keys):
             self._number(members, keys)
 
     def _number(self, members: Sequence[Rows], keys: list[dict[int, Hashable]]) -> None:
-        """Gives one row to the entries with equal keys. The key of most entries is their name."""
+        """Assigns the same row number to entries with equal keys. The default key is the name."""
         hashes = map(_hashes, self._profiles, members, keys)
         numbers, firsts = numbered(np.concatenate(list(hashes)))
         rows = np.concatenate(list(map(np.add, members, self._starts)))[firsts][numbers]
@@ -126,11 +129,14 @@ class Matching:
             target[entries], rows = rows[: len(entries)], rows[len(entries) :]
 
     def _keys(self, side: int, view: str, members: Rows) -> dict[int, Hashable]:
-        """Returns the key of each entry that is not matched by its name as it stands."""
+        """Returns matching keys for the entries whose names cannot be compared literally.
+
+        Those are paths, source lines, compiler-made clones, and lambdas named after their position.
+        """
         entries, keys = self._profiles[side].entries, dict[int, Hashable]()
         if view in _PATH_VIEWS:
             return {e: self._files[side][self._paths[side][e]] for e in members.tolist()}
-        names, quoting = self._variable_names[side], self._quoting[side]
+        names, quoting = self._variable_names[side], self._names_with_paths[side]
         has_clones, start = view in ("functions", "constexpr"), self._starts[side]
         candidates = np.fromiter(names if has_clones else quoting, np.intp)
         for entry in candidates[np.isin(candidates, members)].tolist():
@@ -141,21 +147,21 @@ class Matching:
                 keys[entry] = self._renamed[start + entry] = plain
                 parts = parts and _PLACE.split(plain)
             if parts:
-                keys[entry] = self._quoted_key(side, parts)
+                keys[entry] = self._key_with_paths(side, parts)
         for entry in members.tolist() if view in ("lines", "constexpr") else ():
             file, line = entries.file[entry], entries.line[entry]
-            if (
-                file
-                and line
-                and (view == "lines" or self._name(start + entry).endswith(f":{line}"))
-            ):
+            if not (file and line):
+                continue
+            if view == "lines" or self._name(start + entry).endswith(f":{line}"):
                 keys[entry] = self._files[side][file], self._line(side, file, line)
         return keys
 
-    def _part_namesakes(self, members: Sequence[Rows], keys: list[dict[int, Hashable]]) -> bool:
-        """Gives functions of one name in different files separate keys, and says if it did.
+    def _separate_same_names(
+        self, members: Sequence[Rows], keys: list[dict[int, Hashable]]
+    ) -> bool:
+        """Gives separate keys to functions that share a name but are in different files.
 
-        It does so only where every profile names the file.
+        This is done only if every profile has the function's file. Returns whether any key changed.
         """
         of_members = [rows[entries] for rows, entries in zip(self._rows, members, strict=True)]
         shared = np.concatenate([np.flatnonzero(np.bincount(rows) > 1) for rows in of_members])
@@ -166,23 +172,26 @@ class Matching:
             for place in np.flatnonzero(np.isin(rows, shared)).tolist():
                 namesakes[rows.item(place)].append((side, entries.item(place)))
         parted = False
-        for row, found in namesakes.items():
-            files = [self._profiles[side].entries.file[entry] or "" for side, entry in found]
-            first_side, first_entry = found[0]
+        for row, group in namesakes.items():
+            files = [self._profiles[side].entries.file[entry] or "" for side, entry in group]
+            first_side, first_entry = group[0]
             if not all(files) or not isinstance(keys[first_side].get(first_entry, ""), str):
                 continue
-            numbers = [self._files[s][file] for (s, _), file in zip(found, files, strict=True)]
+            numbers = [self._files[s][file] for (s, _), file in zip(group, files, strict=True)]
             if len(set(numbers)) > 1:
                 parted, name = True, self._name(row)
-                for (side, entry), file, number in zip(found, files, numbers, strict=True):
+                for (side, entry), file, number in zip(group, files, numbers, strict=True):
                     keys[side][entry] = name, number
                     self._renamed[self._starts[side] + entry] = f"{name} ({file})"
         return parted
 
     @cached_property
     def _paths(self) -> list[dict[int, str]]:
-        """Returns the path of each entry that is a file. Its trace tells equal names apart."""
-        found: list[dict[int, str]] = []
+        """Returns, for each profile, the path of each entry that is a source, header or mapping.
+
+        Entries with equal names are told apart by the directory of their trace file.
+        """
+        by_profile: list[dict[int, str]] = []
         for profile in self._profiles:
             paths: dict[int, str] = {}
             traces = {unit.row: unit.facts.get(TRACE) for unit in profile.units}
@@ -193,34 +202,42 @@ class Matching:
                     seen[name] += 1
                     folder = posixpath.dirname(traces.get(entry) or "") or f"#{seen[name]}"
                     paths[entry] = name if uses[name] == 1 else f"{folder}/{name}"
-            if "record" in profile.formats:  # its names start in the folder where ctview ran
+            # a recording's names are relative to where ctview ran
+            if "record" in profile.formats:
                 jobs = (u.row for u in profile.units if u.row is not None and KIND in u.facts)
                 paths |= {row: path for row in jobs if (path := profile.entries.file[row])}
-            found.append(paths)
-        return found
+            by_profile.append(paths)
+        return by_profile
 
     @cached_property
     def _variable_names(self) -> list[dict[int, str]]:
-        """Returns by entry the names that may hold a path or a clone's suffix, and some others."""
+        """Returns each profile's entry names that may contain a path or a clone suffix, by entry.
+
+        The result may include other names too.
+        """
         return [
             names.quoting_paths() if isinstance(names, StoredNames) else dict(enumerate(names))
             for names in (profile.entries.name for profile in self._profiles)
         ]
 
     @cached_property
-    def _quoting(self) -> list[dict[int, list[str]]]:
-        """Returns the names that hold paths, split so that every second part is a path."""
-        found = []
+    def _names_with_paths(self) -> list[dict[int, list[str]]]:
+        """Returns each profile's entry names that contain paths, such as the names of lambdas.
+
+        Each name is split into a list in which every second item is a path.
+        """
+        by_profile = []
         for names in self._variable_names:
             split = ((entry, _PLACE.split(name)) for entry, name in names.items() if " at " in name)
-            found.append({entry: parts for entry, parts in split if parts[1:]})
-        return found
+            by_profile.append({entry: parts for entry, parts in split if parts[1:]})
+        return by_profile
 
     @cached_property
     def _files(self) -> list[dict[str, int]]:
         mentioned = []
-        for profile, paths, quoting in zip(self._profiles, self._paths, self._quoting, strict=True):
-            in_names = (path for parts in quoting.values() for path in parts[1::2])
+        sides = zip(self._profiles, self._paths, self._names_with_paths, strict=True)
+        for profile, paths, split_names in sides:
+            in_names = (path for parts in split_names.values() for path in parts[1::2])
             files = filter(None, profile.entries.file)
             read = profile.includes.files if profile.includes else ()
             mentioned.append(dict.fromkeys([*paths.values(), *files, *in_names, *read]))
@@ -228,7 +245,7 @@ class Matching:
 
     @cached_property
     def _first_marks(self) -> dict[int, bytes]:
-        """Returns each file's line marks in the first profile that has the file."""
+        """Returns each file's line hashes, taken from the first profile that has the file."""
         first: dict[int, bytes] = {}
         for profile, files in zip(self._profiles, self._files, strict=True):
             first = {n: profile.line_marks.get(path, b"") for path, n in files.items()} | first
@@ -236,14 +253,14 @@ class Matching:
 
 
 def _hash(key: Hashable) -> int:
-    """Returns the hash of a name as the cache has it, or that of another key."""
+    """Returns a 64-bit hash of a matching key. A string hashes as names do in the disk cache."""
     if isinstance(key, str):
         return xxh3_64_intdigest(key.encode(errors="surrogatepass"))
     return xxh3_64_intdigest(ascii(key).encode(), seed=1)
 
 
 def _hashes(profile: Profile, entries: Rows, keys: dict[int, Hashable]) -> NDArray[np.uint64]:
-    """Returns for each of some ascending entries the hash of its key, or else of its name."""
+    """Hashes each of the sorted `entries` by its key in `keys`, or else by its name."""
     names, hashes = profile.entries.name, np.empty(len(entries), np.uint64)
     is_stored = np.zeros(len(entries), np.bool_)
     if isinstance(names, StoredNames):

@@ -15,13 +15,14 @@ from ctview.model.totals import TOTALS
 
 
 def comparison_pitfalls(compared: ComparedProfiles) -> list[Finding]:
-    """Returns a finding for each reason to doubt a comparison, the weightiest first."""
-    rules = (_threads, _compilers, _checking, _waiting, _other_work, _other_runs, _other_modes)
-    return sorted((each for rule in rules for each in rule(compared)), key=lambda f: -f.stake)
+    """Returns a finding for each reason why a comparison may mislead, the most serious first."""
+    rules = _threads, _compilers, _checking, _waiting, _file_counts, _run_counts, _counter_modes
+    findings = [finding for rule in rules for finding in rule(compared)]
+    return sorted(findings, key=lambda finding: -finding.stake)
 
 
 def _gap(compared: ComparedProfiles) -> float:
-    """Returns the seconds between the totals, all of which a pitfall puts in doubt."""
+    """Returns the seconds between the largest and the smallest of the profiles' totals."""
     if compared.metrics[compared.metric] != "seconds":
         return 0
     return float(np.nan_to_num(np.ptp(compared.totals(compared.metric))))
@@ -32,21 +33,21 @@ def _threads(compared: ComparedProfiles) -> Iterator[Finding]:
         return
     from ctview.analysis.findings.profiler_pitfalls import has_thread_symbols
 
-    threaded = [side for side, each in enumerate(compared.profiles) if has_thread_symbols(each)]
+    threaded = [side for side, run in enumerate(compared.profiles) if has_thread_symbols(run)]
     if not threaded:
         return
     totals = compared.totals(compared.metric)
     side = min(threaded, key=totals.__getitem__)
-    title = "A gprof profile here may leave out the other threads."
+    title = "A gprof profile here may cover only the main thread."
     if totals[side] < totals.max():
-        title = "The faster-looking profile may leave out the other threads."
+        title = "The faster-looking profile may cover only the main thread."
     yield Finding(
         "gprof-threads",
         title,
         f"{compared.inputs[side]} has OpenMP or thread functions. On MinGW gprof samples only the "
         "main thread, so work that moved to other threads looks like a saving. On Linux it adds "
         f"up all threads but loses call counts.{_vanished_work(compared, side)}",
-        "gprof never shows wall time. A recording of each program has it, and sees every thread.",
+        "gprof never shows wall time. Record each program to get it, with all threads.",
         _gap(compared),
         action="ctview record -- PROGRAM",
     )
@@ -70,23 +71,22 @@ def _vanished_work(compared: ComparedProfiles, side: int) -> str:
 
 
 def _compilers(compared: ComparedProfiles) -> Iterator[Finding]:
-    makers = [{unit.facts.get(COMPILER) for unit in each.units} for each in compared.profiles]
-    named = [each - {None} for each in makers]
+    named = [{unit.facts.get(COMPILER) for unit in run.units} - {None} for run in compared.profiles]
     is_one_msvc = len({"msvc" in names for names in named}) > 1
     if all(named) and (is_one_msvc or len({"gcc" in names for names in named}) > 1):
         compilers = "MSVC and other compilers" if is_one_msvc else "GCC and LLVM"
         yield Finding(
             "different-compilers",
-            f"{compilers} time different passes: only the totals compare.",
+            f"{compilers} have different passes: compare only the totals.",
             "A pass that shows as new or gone may do the same work under another name.",
-            "Rows compare only between reports of one compiler.",
+            "Rows can be compared only between reports from the same compiler.",
             _gap(compared),
-            action="Go by the totals, or measure both versions with one compiler",
+            action="Compare the totals, or measure both versions with the same compiler",
         )
 
 
 def _checking(compared: ComparedProfiles) -> Iterator[Finding]:
-    checks = [any(CHECKING in unit.facts for unit in each.units) for each in compared.profiles]
+    checks = [any(CHECKING in unit.facts for unit in run.units) for run in compared.profiles]
     if len(set(checks)) > 1:
         yield Finding(
             "checking-build",
@@ -114,23 +114,23 @@ def _waiting(compared: ComparedProfiles) -> Iterator[Finding]:
         )
 
 
-def _other_work(compared: ComparedProfiles) -> Iterator[Finding]:
+def _file_counts(compared: ComparedProfiles) -> Iterator[Finding]:
     if any(WHOLE_BUILD in unit.facts for profile in compared.profiles for unit in profile.units):
         return  # a summary does not say how many compiles it has
-    sizes = [sum(COMPILER in unit.facts for unit in each.units) for each in compared.profiles]
+    sizes = [sum(COMPILER in unit.facts for unit in profile.units) for profile in compared.profiles]
     if len(set(sizes)) > 1 and all(sizes):
         held = zip(compared.inputs, sizes, strict=True)
         yield Finding(
             "different-files",
             "The totals cover different numbers of compilations.",
             "; ".join(f"{name} has {counted(size, 'compilation')}" for name, size in held) + ".",
-            "The table Files shows which are new or gone.",
+            "The Files table shows which are new or gone.",
             _gap(compared),
             action="If a build was incremental, clean it and measure it again",
         )
 
 
-def _other_runs(compared: ComparedProfiles) -> Iterator[Finding]:
+def _run_counts(compared: ComparedProfiles) -> Iterator[Finding]:
     sizes = [len(profile.units) for profile in compared.profiles]
     if TOTALS in compared.views and len(set(sizes)) > 1:
         held = zip(compared.inputs, sizes, strict=True)
@@ -138,13 +138,13 @@ def _other_runs(compared: ComparedProfiles) -> Iterator[Finding]:
             "different-runs",
             "The totals add up different numbers of runs.",
             "; ".join(f"{name} has {counted(size, 'run')}" for name, size in held) + ".",
-            "The files of a folder are added up. Named one by one, they are runs of their side.",
+            "The files in a folder are summed. To compare them as repeated runs, name each file.",
             _gap(compared),
             action="Put --old or --new before each file",
         )
 
 
-def _other_modes(compared: ComparedProfiles) -> Iterator[Finding]:
+def _counter_modes(compared: ComparedProfiles) -> Iterator[Finding]:
     modes = set()
     for profile in compared.profiles:
         for unit in profile.units:
@@ -155,7 +155,7 @@ def _other_modes(compared: ComparedProfiles) -> Iterator[Finding]:
             "different-counters",
             "These runs were not counted in the same way.",
             "Only some of them count the kernel's work, or the whole system.",
-            "perf leaves the kernel out, and writes :u, for a user who may not measure it.",
+            "For a user without permission to measure the kernel, perf omits it and prints :u.",
             0,
-            action="Measure both again as one user, with the same options",
+            action="Measure both again as the same user, with the same options",
         )

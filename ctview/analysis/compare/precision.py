@@ -1,4 +1,4 @@
-"""Estimates how finely a profile measures, so that noise is not taken for a change."""
+"""Estimates a profile's measurement error, so that noise is not reported as a change."""
 
 from __future__ import annotations
 
@@ -20,14 +20,15 @@ _TICK = 0.01  # of gprof, and of GCC up to 14; later GCCs print no more digits t
 _KIB, _MIB = 1 << 10, 1 << 20
 _GRANULARITY = 0.0005  # Clang's default
 _GCC_TIMERS = ("passes", "phases", "overlapping")
-_WHOLES = (None, "files")  # read off a clock once, and not put together from samples
+_MEASURED_DIRECTLY = (None, "files")  # read from a clock, not summed from samples
 _LAST_DIGIT = {
     "llvm-time-report": 1e-4,
     **dict.fromkeys(("ninja-log", "mprof-report", "msvc", "clang-build-analyzer"), 1e-3),
 }
-_LIGHTEST = {"cpu": 0.003, "waiting": 0.02, "minor_faults": 1, "major_faults": 1}  # samples
-_THINNED_FAULTS = 127  # that one sample stands for, once not every fault can be taken
-_HEAVIEST = 30  # times the lightest, as when samples are thinned
+_MIN_SAMPLE_WEIGHT = {"cpu": 0.003, "waiting": 0.02, "minor_faults": 1, "major_faults": 1}
+_THINNED_FAULTS = 127  # faults per sample, once there are too many to sample each
+_MAX_WEIGHT_RATIO = 30  # times the minimum weight, as when the sampling rate is reduced
+_OMITTED = "the rows that the reports omit"
 _NEVER_SAMPLED = ("wall", "job_wall", "memory", "minor_faults", "major_faults")
 
 
@@ -36,14 +37,14 @@ class Precision:
     """The resolution and sampling error of one table's values."""
 
     step: float = 0  # two values this close cannot be told apart
-    sample: float = 0  # a value's variance is this much of it
-    span: float = 0  # shorter spans were not written
-    dropped: float = 0  # the row always exists, but is not printed below this
+    sample: float = 0  # a value's variance is the value times this
+    span: float = 0  # Clang's granularity: shorter events were not written
+    dropped: float = 0  # a row below this value is omitted from the report
     rounds_large: bool = False  # GCC prints whole MiB from 10 MiB up
     reason: str = ""
 
     def steps(self, values: Numbers) -> Numbers:
-        """Returns the resolution at each value, where NaN is a row that is not listed."""
+        """Returns the measurement resolution at each value, where NaN is an unlisted row."""
         steps = np.where(np.isnan(values), max(self.step, self.dropped, self.span), self.step)
         return np.where(values >= 10 * _MIB, _MIB, steps) if self.rounds_large else steps
 
@@ -52,22 +53,25 @@ class Precision:
 
 
 def precision(profile: Profile, view: str | None, metric: str) -> Precision:
-    """Returns the precision of a view's rows or, with no view, of the total."""
-    found = _of_measuring(profile, view, metric)
+    """Returns how precisely a metric is measured in a table, or in the total if `view` is None."""
+    measured = _measurement_precision(profile, view, metric)
     if view is None or view not in profile.partial_views or view not in profile.views:
-        return found
+        return measured
     if view in profile.lower_bound_views:  # a file's wall time may lack either phase
         phases = ("frontend", "backend") if metric == "wall" else (metric,)
         cutoff = sum(_cutoff(profile, view, phase) for phase in phases)
-        return Precision(cutoff, dropped=cutoff, reason="what the lists leave out")
+        return Precision(cutoff, dropped=cutoff, reason=_OMITTED)
     cutoff = _cutoff(profile, view, metric)
     if metric == "wall":  # MSVC lists all of its front end's functions, but few of its back end's
         cutoff = max(cutoff, _cutoff(profile, view, "backend"))
-    return replace(found, dropped=cutoff, reason=found.reason or "what the lists leave out")
+    return replace(measured, dropped=cutoff, reason=measured.reason or _OMITTED)
 
 
 def _cutoff(profile: Profile, view: str, metric: str) -> float:
-    """Returns the cost at which a list of the costliest rows ends. A row below it is not gone."""
+    """Returns the cost below which a report that lists only its costliest rows omits a row.
+
+    A row that is missing from such a report may still exist with a smaller cost.
+    """
     if stated := _stated_cutoff(profile, metric):
         return stated
     shares = profile.shares
@@ -82,7 +86,10 @@ def _cutoff(profile: Profile, view: str, metric: str) -> float:
 
 
 def _stated_cutoff(profile: Profile, metric: str) -> float:
-    """Returns the sum of the cutoffs that the reports give, or 0 if they give none."""
+    """Returns the sum of the thresholds below which a profile's reports say they omit rows.
+
+    Returns 0 if the reports state none.
+    """
     stated = [unit.facts[CUTOFFS] for unit in profile.units if CUTOFFS in unit.facts]
     try:
         return sum(float(json.loads(cutoffs).get(metric, 0)) for cutoffs in stated)
@@ -90,25 +97,25 @@ def _stated_cutoff(profile: Profile, metric: str) -> float:
         return 0
 
 
-def _of_measuring(profile: Profile, view: str | None, metric: str) -> Precision:
+def _measurement_precision(profile: Profile, view: str | None, metric: str) -> Precision:
     formats, unit = profile.formats, profile.metrics.get(metric)
     reports = 1 if view == "files" else sqrt(max(1, len(profile.units)))  # errors partly cancel
     if TOTALS in profile.views:
         return _of_totals(profile, metric)
-    if weight := _cost_of_a_sample(profile, metric):
+    if weight := _mean_sample_weight(profile, metric):
         reason = "the noise of sampling"
-        return Precision(weight, 0 if view in _WHOLES else weight, reason=reason)
-    if view not in _WHOLES and is_recorded(profile) and "files" not in profile.views:
-        weight = _cost_of_a_program_sample(profile, metric)
+        return Precision(weight, 0 if view in _MEASURED_DIRECTLY else weight, reason=reason)
+    if view not in _MEASURED_DIRECTLY and is_recorded(profile) and "files" not in profile.views:
+        weight = _estimated_sample_weight(profile, metric)
         return Precision(weight, weight, reason="the noise of sampling")
     if "gprof" in formats and unit == "seconds":
         reason = "the noise of gprof's 0.01 s samples"
-        return Precision(_TICK * reports, 0 if view in _WHOLES else _TICK, reason=reason)
+        return Precision(_TICK * reports, 0 if view in _MEASURED_DIRECTLY else _TICK, reason=reason)
     if "gcc-time-report" in formats or "gcc-sarif" in formats:
         return _of_gcc(profile, view, metric, reports)
     if unit != "seconds":
         return Precision()
-    has_clang = any(each.facts.get(COMPILER) == "clang" for each in profile.units)
+    has_clang = any(job.facts.get(COMPILER) == "clang" for job in profile.units)
     if "clang-time-trace" in formats or ("record" in formats and has_clang):
         span = _granularity(profile)
         return Precision(span, span=span, reason=f"Clang's granularity of {quantity(span, unit)}")
@@ -119,7 +126,7 @@ def _of_measuring(profile: Profile, view: str | None, metric: str) -> Precision:
 
 
 def timer_step(profile: Profile, metric: str) -> float:
-    """Returns the seconds to which GNU time cuts a total off. It is 0 for other profiles."""
+    """Returns the resolution, in seconds, of a total from GNU time, or 0 for any other profile."""
     if "gnu-time" not in profile.formats or profile.metrics.get(metric) != "seconds":
         return 0
     if metric == "wall" and profile.total.get(metric, 0) >= 3600:
@@ -130,7 +137,7 @@ def timer_step(profile: Profile, metric: str) -> float:
 def _of_totals(profile: Profile, metric: str) -> Precision:
     step = timer_step(profile, metric)
     if spread := spread_of(profile, metric):
-        # The 95% range of a difference, were the other side's runs like these.
+        # The 95% confidence interval of a difference, if the other side's runs vary as much.
         error = profile.total.get(metric, 0) * spread.deviation * sqrt(2 / spread.runs)
         step += student(2 * spread.runs - 2) * error
         return Precision(step, reason="the variation between runs")
@@ -143,29 +150,33 @@ def student(freedom: int) -> float:
 
 
 def is_recorded(profile: Profile) -> bool:
-    """Says whether ctview itself sampled it."""
+    """Returns whether ctview sampled the profile itself, rather than read another tool's report."""
     return "record" in profile.formats or "live" in profile.formats
 
 
-def _cost_of_a_program_sample(profile: Profile, metric: str) -> float:
-    """Estimates what one sample of a recorded program stands for, which the profile does not say.
+def _estimated_sample_weight(profile: Profile, metric: str) -> float:
+    """Estimates the cost that one sample represents in a recorded program, which is not stored.
 
-    Rows that got one sample share one cost, and it is the smallest that several rows share.
+    All functions that got exactly one sample have the same cost, so this takes the smallest cost
+    that several functions share.
     """
-    least = _LIGHTEST.get(metric, 0)
+    least = _MIN_SAMPLE_WEIGHT.get(metric, 0)
     if not least or metric not in profile.entries.costs.own:
         return 0
-    if metric == "minor_faults" and any("thinned" in each for each in profile.warnings):
+    if metric == "minor_faults" and any("thinned" in warning for warning in profile.warnings):
         least = _THINNED_FAULTS
     own = np.asarray(profile.entries.costs.own[metric])
     rows = np.asarray(profile.views.get("functions", ()), np.intp)
     costs, counts = np.unique((own[rows] / least).round(1), return_counts=True)
-    shared = costs[(counts >= 3) & (costs >= 1) & (costs <= _HEAVIEST)]
+    shared = costs[(counts >= 3) & (costs >= 1) & (costs <= _MAX_WEIGHT_RATIO)]
     return least * float(shared[0] if len(shared) else 1)
 
 
-def _cost_of_a_sample(profile: Profile, metric: str) -> float:
-    """Returns the mean cost of a sample. It uses the rows: a recording's totals have no samples."""
+def _mean_sample_weight(profile: Profile, metric: str) -> float:
+    """Returns a metric's mean cost per sample, or 0 if the profile has no sample counts.
+
+    It is computed from the rows, because a recording's totals have no sample count.
+    """
     own = profile.entries.costs.own
     if "samples" not in own or metric not in own or metric in _NEVER_SAMPLED:
         return 0
@@ -179,18 +190,18 @@ def _of_gcc(profile: Profile, view: str | None, metric: str, reports: float) -> 
     if metric == "memory":
         rounded = "gcc-time-report" in profile.formats
         reason = "GCC's rounding"
-        return Precision(_KIB, dropped=_MIB * is_timer, rounds_large=rounded, reason=reason)
+        return Precision(_KIB, dropped=_MIB if is_timer else 0, rounds_large=rounded, reason=reason)
     step, reason = _TICK * reports, "GCC's resolution of 0.01 s"
     if "user" in profile.metrics and view in ("passes", "overlapping"):
-        # A tick goes to whichever pass is running, which is sampling where passes are short and
-        # exact where they are long. So the deviation is taken as half that of sampling.
+        # A tick is charged to whichever pass is running. That is sampling for short passes and
+        # exact for long ones, so the standard deviation is taken as half that of sampling.
         reason = "the noise of GCC's 0.01 s ticks"
         return Precision(2 * step, _TICK / 4, dropped=_TICK, reason=reason)
-    return Precision(step, dropped=_TICK * is_timer, reason=reason)
+    return Precision(step, dropped=_TICK if is_timer else 0, reason=reason)
 
 
 def _granularity(profile: Profile) -> float:
-    """Estimates the shortest span that Clang writes, which a trace does not state."""
+    """Estimates the -ftime-trace-granularity of a Clang trace, in seconds, from its events."""
     totals = np.asarray(profile.entries.costs.total.get("wall", ()))
     views = (np.asarray(profile.views.get(v, ()), np.intp) for v in ("headers", "instantiations"))
     spans = totals[np.concatenate(list(views))]

@@ -1,4 +1,4 @@
-"""Arranges the changes between profiles as a sheet."""
+"""Formats the changes between profiles as a table for display."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from ctview.analysis.tables.sheet import NamesOnDemand, Sheet, TextColumn
 
 
 def change_sheet(table: Changes, labels: Sequence[str], noun: str) -> Sheet:
-    """Returns columns for the change, each input and the ratio, in the row order of `table`."""
-    real = table.change * table.is_real
+    """Returns the table that `diff` shows: each row's change, its values, and their ratio."""
+    real = np.where(table.is_real, table.change, 0)
     with np.errstate(divide="ignore", invalid="ignore"):
         ratios = np.where(table.values[0] > 0, real / table.values[0], np.nan)
     columns = [

@@ -26,9 +26,9 @@ _COMPILATION = "of a compilation"
 
 
 class ComparedProfiles:
-    """Several profiles with the metrics and views that they share.
+    """Several profiles that are being compared, with the metrics and tables that they share.
 
-    It raises CtviewError if they are of different kinds or have nothing in common.
+    The constructor raises CtviewError if they are of different kinds or have nothing in common.
     """
 
     def __init__(self, inputs: Sequence[str], profiles: Sequence[Profile]) -> None:
@@ -39,11 +39,11 @@ class ComparedProfiles:
             if all(profile.metrics.get(metric) == unit for profile in profiles)
         }
         self.views = [v for v in _cost_views(profiles) if all(v in p.views for p in profiles)]
-        if reason := self._refusal():
+        if reason := self._why_incomparable():
             raise CtviewError(f"these profiles cannot be compared: {reason}")
         self.matching = Matching(profiles)
-        # What a verdict has learnt of the machine: its drift as a ratio, the deviation of a job's
-        # time as a share, and the rows of `files` that did the same work on both sides.
+        # Set by `verdict.judge`: the ratio by which the machine's speed changed, the relative
+        # standard deviation of a job's time, and the rows of `files` whose inputs did not change.
         self.drift: float | None = None
         self.job_noise = 0.0
         self.unchanged: Sequence[int] = ()
@@ -68,20 +68,23 @@ class ComparedProfiles:
 
     @property
     def warnings(self) -> list[str]:
-        found = warnings_of(self.inputs, self.profiles)
+        warnings = warnings_of(self.inputs, self.profiles)
         views = _cost_views(self.profiles)
         if lacking := [view for view in views if view not in self.views and view != "files"]:
-            found.append(f"not compared, because some input lacks them: {', '.join(lacking)}")
+            warnings.append(f"not compared, because some input lacks them: {', '.join(lacking)}")
         if unlike := [view for view in self.views if not self.table(view).metrics]:
-            found.append(f"not compared, because they share no metric: {', '.join(unlike)}")
+            warnings.append(f"not compared, because they share no metric: {', '.join(unlike)}")
         if self.unknown_lines:
             files = ", ".join(sorted(set(self.unknown_lines.values())))
-            found.append(f"not compared, because some input lacks their listing: lines of {files}")
-        return list(dict.fromkeys(found))
+            warnings.append(f"lines not compared, as some input has no listing of: {files}")
+        return list(dict.fromkeys(warnings))
 
     @cached_property
     def unknown_lines(self) -> dict[int, str]:
-        """Returns the rows of lines whose cost some report does not tell, each with its file."""
+        """Returns the source-line rows that cannot be compared, each mapped to its file.
+
+        A line cannot be compared if one of the reports does not annotate its file.
+        """
         unknown: dict[int, str] = {}
         for side, profile in enumerate(self.profiles):
             annotated = [unit.facts[ANNOTATED] for unit in profile.units if ANNOTATED in unit.facts]
@@ -91,11 +94,11 @@ class ComparedProfiles:
             paths = whole.intersection(filter(None, profile.entries.file))
             files = {self.matching.file(side, path) for path in paths}
             rows = self.matching.rows("lines")
-            known = {rows[side][entry] for entry in profile.views["lines"]}
+            listed = {rows[side][entry] for entry in profile.views["lines"]}
             for other, other_profile in enumerate(self.profiles):
                 for entry in other_profile.views["lines"]:
                     row, path = int(rows[other][entry]), other_profile.entries.file[entry]
-                    if path and row not in known and self.matching.file(other, path) not in files:
+                    if path and row not in listed and self.matching.file(other, path) not in files:
                         unknown[row] = path
         return unknown
 
@@ -107,17 +110,17 @@ class ComparedProfiles:
         return ComparedTable(self, style_of(view).title, view, listings)
 
     def inside(self, view: str, row: int) -> list[ComparedTable]:
-        """Returns the tables that a row opens into, side by side."""
-        found: defaultdict[tuple[str, str], list[list[Listing]]]
-        found = defaultdict(lambda: [[] for _ in self.profiles])
+        """Returns the detail tables of one row, such as its callers, compared across profiles."""
+        tables: defaultdict[tuple[str, str], list[list[Listing]]]
+        tables = defaultdict(lambda: [[] for _ in self.profiles])
         for side, entries in enumerate(self.matching.members(view, row)):
             for entry in entries:
                 for listing in drill(self.profiles[side], entry):
                     if listing.view in self.views:
-                        found[listing.title, listing.view][side].append(listing)
-        return [ComparedTable(self, *names, listings) for names, listings in found.items()]
+                        tables[listing.title, listing.view][side].append(listing)
+        return [ComparedTable(self, *names, listings) for names, listings in tables.items()]
 
-    def _refusal(self) -> str | None:
+    def _why_incomparable(self) -> str | None:
         """Returns why the profiles cannot be compared, or None if they can."""
         named = list(zip(self.inputs, self.profiles, strict=True))
         if not self.metrics:
@@ -132,10 +135,10 @@ class ComparedProfiles:
 
 
 def warnings_of(inputs: Sequence[str], profiles: Sequence[Profile]) -> list[str]:
-    """Returns the warnings of all inputs. Each names its input, unless all of them have it."""
+    """Returns the warnings of all inputs, each with its input's name unless all share it."""
     common = set.intersection(*(set(profile.warnings) for profile in profiles))
     named = (
-        warning if warning in common or warning.startswith(name) else _about(name, warning)
+        warning if warning in common or warning.startswith(name) else _prefixed(name, warning)
         for name, profile in zip(inputs, profiles, strict=True)
         for warning in profile.warnings
     )
@@ -143,13 +146,17 @@ def warnings_of(inputs: Sequence[str], profiles: Sequence[Profile]) -> list[str]
 
 
 def _cost_views(profiles: Sequence[Profile]) -> list[str]:
-    """Returns the views of any profile, but for savings, which would repeat other views' time."""
+    """Returns the names of the tables that any of the profiles has, in display order.
+
+    Estimated savings and rebuild causes are left out, as they repeat time from other tables.
+    """
     views = dict.fromkeys(view for profile in profiles for view in profile.views)
     return in_order(view for view in views if view != CAUSES and not style_of(view).is_saving)
 
 
-def _about(name: str, warning: str) -> str:
-    return NOTE * warning.startswith(NOTE) + f"{name}: {warning.removeprefix(NOTE)}"
+def _prefixed(name: str, warning: str) -> str:
+    prefix = NOTE if warning.startswith(NOTE) else ""
+    return f"{prefix}{name}: {warning.removeprefix(NOTE)}"
 
 
 def _kind(profile: Profile) -> str:
@@ -167,14 +174,14 @@ class ComparedValues:
     rows: Rows
     values: Numbers
     counts: Numbers
-    parts: Rows  # the most entries of one profile that the row adds up: clones, or namesakes
+    parts: Rows  # how many entries of one profile the row sums, as with clones
 
 
 @dataclass(frozen=True)
 class ComparedTable:
-    """The same table from every profile.
+    """The same table, such as Functions, taken from each of the compared profiles.
 
-    A profile has several listings here if the row that was opened adds up several entries.
+    In a detail table, a profile has several listings if the parent row sums several entries.
     """
 
     compared: ComparedProfiles
@@ -184,12 +191,11 @@ class ComparedTable:
 
     @property
     def metrics(self) -> list[str]:
-        """Returns the metrics that every profile gives for this table, and then the count."""
-        found = [metric for metric in self.compared.metrics if self._side(metric)]
-        counted = (
-            not np.isnan(each.costs.count).all() for side in self.listings for each in side[:1]
-        )
-        return found + [COUNT] * all(counted)
+        """Returns the metrics that all profiles have for this table, ending with `count`."""
+        metrics = [metric for metric in self.compared.metrics if self._side(metric)]
+        if not any(np.isnan(side[0].costs.count).all() for side in self.listings if side):
+            metrics.append(COUNT)
+        return metrics
 
     def metric_for(self, wanted: str | None) -> str | None:
         present = self.metrics
@@ -197,15 +203,13 @@ class ComparedTable:
 
     def measured(self, metric: str) -> ComparedValues:
         matching, side = self.compared.matching, self._side(metric) or COUNT
-        entries = [_joined([each.entries for each in part], np.int32) for part in self.listings]
+        entries = [_joined([table.entries for table in part], np.int32) for part in self.listings]
         of_entry = matching.rows(self.view)
         is_listed = np.zeros(sum(map(len, of_entry)), np.bool_)
         for rows, listed in zip(of_entry, entries, strict=True):
             is_listed[rows[listed]] = True
-        rows, place = (
-            np.flatnonzero(is_listed).astype(np.int32),
-            np.cumsum(is_listed, dtype=np.int32),
-        )
+        rows = np.flatnonzero(is_listed).astype(np.int32)
+        place = np.cumsum(is_listed, dtype=np.int32)
         values, counts = np.full((2, len(entries), len(rows)), np.nan)
         parts = np.ones(len(rows), np.int32)
         for number, part in enumerate(self.listings):
@@ -214,7 +218,7 @@ class ComparedTable:
             if len(part) == 1:  # in several listings, one entry may come up again
                 np.maximum(parts, np.bincount(where, minlength=len(rows)), out=parts)
             for target, kind in ((values[number], side), (counts[number], COUNT)):
-                column = _joined([_column(each, metric, kind) for each in part], np.float64)
+                column = _joined([_column(listing, metric, kind) for listing in part], np.float64)
                 nested = pieces & (kind != "self")  # already within the function that calls it
                 for chosen in (~nested, nested):
                     _raise_to_sums(target, where, column, chosen)
@@ -227,7 +231,7 @@ class ComparedTable:
 
     def _side(self, metric: str) -> str | None:
         sides = [part[0].sides(metric) for part in self.listings if part]
-        return next((side for side in sides[0] if all(side in each for each in sides)), None)
+        return next((side for side in sides[0] if all(side in offered for offered in sides)), None)
 
 
 def _column(listing: Listing, metric: str, side: str) -> Floats | Numbers:
@@ -245,7 +249,10 @@ def _joined(parts: Sequence[object], kind: type) -> np.ndarray:
 
 
 def _raise_to_sums(target: Numbers, places: Rows, values: Numbers, chosen: np.ndarray) -> None:
-    """Adds up the chosen known values by place, and keeps each sum that exceeds the target's."""
+    """Sums `values` by their index in `places`, and raises `target` to each sum that is larger.
+
+    Values that are NaN, or not selected by the mask `chosen`, are skipped.
+    """
     chosen = chosen & ~np.isnan(values)
     if not chosen.any():
         return

@@ -1,4 +1,4 @@
-"""Rules that find what is wrong in a profile, and say what to change."""
+"""Rules that find performance problems in a profile and suggest what to change."""
 
 from collections.abc import Iterator
 
@@ -13,21 +13,24 @@ from ctview.source.lookup.finder import SourceFinder, SourceOptions
 
 _TINY_COMPILE = 0.5  # seconds, in all
 _BUILDS = ("ninja-log", "clang-time-trace", "record")
-_OF_COMPILES = ("msvc", "clang-build-analyzer")
+_COMPILE_FORMATS = ("msvc", "clang-build-analyzer")
 _SAMPLERS = ("record", "live", "perf")
-# Their advice would precompile the header that was just edited, or make each edit rebuild more.
+# After an edit, these would advise precompiling the edited header, or make each edit rebuild more.
 _FOR_CLEAN_BUILDS = ("precompiled-header", "unity-build", "headers")
 
 
 def findings(profile: Profile, finder: SourceFinder | None = None) -> list[Finding]:
-    """Returns a profile's findings, by what they would save. A tiny or idle profile has none."""
+    """Returns the performance problems found in a profile, the largest expected saving first.
+
+    A very short or idle profile has none.
+    """
     finder = finder or SourceFinder(SourceOptions(), profile.inputs)
     found = {finding.id: finding for finding in _unranked(profile, finder)}
-    if found.keys() & {"fault-disk", "fault-swap", "lock-contention"}:  # they say what it waits for
+    if found.keys() & {"fault-disk", "fault-swap", "lock-contention"}:  # these explain the wait
         found.pop("mostly-waiting", None)
     if "rebuild-cause" in found:
         found = {id: finding for id, finding in found.items() if id not in _FOR_CLEAN_BUILDS}
-    exact = [found[each].stake for each in ("unity-build", "precompiled-header") if each in found]
+    exact = [found[id].stake for id in ("unity-build", "precompiled-header") if id in found]
     if "headers" in found and exact and max(exact) >= found["headers"].stake / 3:
         del found["headers"]
     plan = build_schedule(profile)
@@ -35,22 +38,22 @@ def findings(profile: Profile, finder: SourceFinder | None = None) -> list[Findi
         found[largest.id] = largest
     ranked = by_saving(profile, plan, found.values())
     if profile.activity and found.keys() >= {"fault-growth", "fault-churn"}:
-        # Churn hides a leak, which is worse than the time that it takes.
+        # Churn can hide a leak, and a leak matters more than the time that its faults take.
         ranked.sort(key=lambda finding: finding.id != "fault-growth")
     return ranked
 
 
 def is_build(profile: Profile) -> bool:
-    """Says whether a profile is of compiles or other jobs, and not of a running program."""
+    """Returns whether a profile measures compiles or build jobs, rather than a running program."""
     if not profile.views.keys().isdisjoint(("passes", "phases")):
         return True
-    if any(name in _OF_COMPILES for name in profile.formats):  # an excerpt may have no phases
+    if any(name in _COMPILE_FORMATS for name in profile.formats):  # an excerpt may have no phases
         return True
     return any(KIND in unit.facts or NINJA_LOG in unit.facts for unit in profile.units)
 
 
 def build_schedule(profile: Profile) -> Schedule | None:
-    """Returns the schedule of a build of several jobs."""
+    """Returns when each job of a build ran, or None unless the profile is of several timed jobs."""
     plan = schedule(profile) if len(profile.units) > 1 and is_build(profile) else None
     return plan if plan and len(plan.jobs) > 1 else None
 
@@ -58,7 +61,10 @@ def build_schedule(profile: Profile) -> Schedule | None:
 def _largest_cost(
     profile: Profile, plan: Schedule | None, finder: SourceFinder, found: list[Finding]
 ) -> Finding | None:
-    """Returns a finding for the largest job, phase or function, unless another explains it."""
+    """Returns a finding for the costliest job, compiler phase or function.
+
+    Returns None if one of the findings in `found` already explains that cost.
+    """
     if not is_build(profile):
         if "functions" not in profile.views:
             return None
@@ -68,7 +74,7 @@ def _largest_cost(
     if len(profile.units) > 1:
         from ctview.analysis.findings.largest_job import largest_job
 
-        even_if_usual = not found and not _times_a_compile(profile)
+        even_if_usual = not found and not _has_compiler_timings(profile)
         largest = largest_job(profile, plan, found, even_if_usual=even_if_usual)
         if largest or found:
             return largest
@@ -77,21 +83,24 @@ def _largest_cost(
 
 
 def what_leads(profile: Profile, *, only_if_slow: bool = False) -> Finding | None:
-    """Describes the largest phase of a compile, whether or not anything is wrong with it."""
-    if not _times_a_compile(profile):
+    """Returns a finding for a compile's costliest phase, even if its cost is normal.
+
+    Returns None if the profile has no compiler timings.
+    """
+    if not _has_compiler_timings(profile):
         return None
-    from ctview.analysis.findings.leading_phase import leading_phase
+    from ctview.analysis.findings.compile_time import leading_phase
 
     return leading_phase(profile, only_if_slow=only_if_slow)
 
 
-def _times_a_compile(profile: Profile) -> bool:
+def _has_compiler_timings(profile: Profile) -> bool:
     time = max(profile.total.get(metric, 0.0) for metric in ("wall", "cpu", "user"))
     return time >= _TINY_COMPILE and not profile.views.keys().isdisjoint(("passes", "phases"))
 
 
 def _code_findings(profile: Profile, finder: SourceFinder) -> list[Finding]:
-    """Returns the findings on how a program's hot code was compiled."""
+    """Returns findings about how a program's hot code was compiled, such as -O0 or scalar loops."""
     found: list[Finding] = []
     if (profile.programs or finder.binary) and not is_build(profile):
         from ctview.analysis.findings.in_order_sums import sum_findings
@@ -110,9 +119,9 @@ def _code_findings(profile: Profile, finder: SourceFinder) -> list[Finding]:
 
 
 def _unranked(profile: Profile, finder: SourceFinder) -> Iterator[Finding]:
-    """Runs the rules that apply.
+    """Runs each rule that applies to a profile, and yields the findings in no particular order.
 
-    Each is imported only then, since the first paint waits for this.
+    A rule's module is imported only if the rule applies, to keep start-up fast.
     """
     views, formats = profile.views.keys(), profile.formats
     if CAUSES in views:
@@ -128,24 +137,20 @@ def _unranked(profile: Profile, finder: SourceFinder) -> Iterator[Finding]:
 
         yield from fault_findings(profile)
     if TOTALS in views:
-        from ctview.analysis.findings.faults_totals import total_fault_findings
+        from ctview.analysis.findings.faults import total_fault_findings
 
         yield from total_fault_findings(profile)
     if profile.activity and profile.activity.stacks:
-        from ctview.analysis.findings.lock_contention import lock_findings
         from ctview.analysis.findings.memory_growth import growth_findings
-        from ctview.analysis.findings.thread_costs import ThreadCosts
-        from ctview.analysis.findings.thread_imbalance import imbalance_findings
+        from ctview.analysis.findings.threads import thread_findings
 
-        yield from growth_findings(profile, profile.activity)  # it replaces that of the counters
-        costs = ThreadCosts(profile, profile.activity)
-        yield from lock_findings(costs)
-        yield from imbalance_findings(costs)
+        yield from growth_findings(profile, profile.activity)  # replaces `fault-growth` from above
+        yield from thread_findings(profile, profile.activity)
     if "waiting" in profile.metrics:
         from ctview.analysis.findings.waiting import waiting_findings
 
         yield from waiting_findings(profile)
-    if _times_a_compile(profile):
+    if _has_compiler_timings(profile):
         from ctview.analysis.findings.compile_time import compile_findings
 
         yield from compile_findings(profile)

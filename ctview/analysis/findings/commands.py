@@ -1,4 +1,4 @@
-"""Writes the commands that findings offer. A word in capitals stands for what is not known."""
+"""Builds the shell commands that findings suggest. Unknown parts are placeholders in capitals."""
 
 import os
 import re
@@ -28,7 +28,10 @@ _MOST_INPUTS, _MOST_DATABASES, _DATABASE_HEAD = 4, 8, 1 << 18
 
 
 def path_word(path: str) -> str:
-    """Returns a path as a shell word, or nothing if it cannot stand on one line."""
+    """Returns a path quoted for the shell, and relative to the current directory if inside it.
+
+    Returns "" if the path is empty or has unprintable characters.
+    """
     if not path or printable(path) != path:
         return ""
     with suppress(ValueError, OSError):
@@ -37,7 +40,10 @@ def path_word(path: str) -> str:
 
 
 def input_words(profile: Profile, finder: SourceFinder | None = None) -> str:
-    """Returns the words that open this profile again, or nothing for a pipe or a live one."""
+    """Returns the ctview arguments that open a profile's input files again.
+
+    Returns "" if that is not possible, as for a pipe or a live process, or needs over four files.
+    """
     paths = [path for path in profile.inputs if path.endswith(".ctv")] or profile.inputs
     if profile.scope or not 0 < len(paths) <= _MOST_INPUTS:
         return ""
@@ -48,50 +54,53 @@ def input_words(profile: Profile, finder: SourceFinder | None = None) -> str:
 
 
 def metric_option(profile: Profile, metric: str | None) -> str:
-    """Returns ` --metric NAME`, unless the profile opens on that metric anyway."""
+    """Returns ` --metric NAME` for a command line, or "" for the profile's default metric."""
     return f" --metric {shlex.quote(metric)}" if metric and metric != profile.metric else ""
 
 
 def why(profile: Profile, header: str) -> str:
-    """Returns the command that lists who includes a header."""
+    """Returns the `ctview why` command that lists the files that include a header."""
     return f"ctview why {path_word(header) or 'HEADER'} {input_words(profile)}".rstrip()
 
 
 def tune(profile: Profile, remedy: str) -> str:
-    """Returns the command that tries one remedy on this build."""
+    """Returns the `ctview tune` command that tries only the given remedy on the profiled build."""
     if folder := path_word(_database_folder(profile)):
         return f"ctview tune {folder} --only {remedy}"
     return _on_clean_build(profile, f"ctview tune --only {remedy}")
 
 
 def record_build(profile: Profile) -> str:
-    """Returns the command that records this build."""
+    """Returns the command that records a clean run of the profiled build."""
     return _on_clean_build(profile, "ctview record")
 
 
 def _on_clean_build(profile: Profile, command: str) -> str:
-    """Returns a line that runs the build under a command. A finished build would do nothing."""
-    if ninja := _build(profile, ""):
+    """Returns a shell line that runs the profiled build under `command`.
+
+    A ninja build is cleaned first, because an up-to-date build would do nothing.
+    """
+    if ninja := _ninja_command(profile):
         return f"{ninja} -t clean && {command} -- {ninja}"
     return f"{command} -- BUILD_COMMAND"
 
 
 def in_parallel(profile: Profile) -> str:
-    """Returns the build's command with a job for each core."""
-    return f'{_build(profile, "make")} -j"$(nproc)"'
+    """Returns the make or ninja command that runs the profiled build with one job per core."""
+    return f'{_ninja_command(profile) or "make"} -j"$(nproc)"'
 
 
-def _build(profile: Profile, unknown: str) -> str:
+def _ninja_command(profile: Profile) -> str | None:
     log = next((unit.facts[NINJA_LOG] for unit in profile.units if NINJA_LOG in unit.facts), None)
     if log is None:
-        return unknown
+        return None
     folder = os.path.dirname(log) or "."
     is_there = os.path.isfile(os.path.join(folder, "build.ninja"))
     return f"ninja -C {(is_there and path_word(folder)) or 'BUILD_DIR'}"
 
 
 def _database_folder(profile: Profile) -> str:
-    """Returns the folder of this build's compilation database, if there is no doubt about it."""
+    """Returns the directory of the profiled build's compile_commands.json, or "" if uncertain."""
     paths = (unit.facts.get(NINJA_LOG) or unit.facts.get(TRACE) for unit in profile.units)
     if path := next(filter(None, paths), None):
         folder = os.path.dirname(path).partition("CMakeFiles")[0]
@@ -104,14 +113,17 @@ def _database_folder(profile: Profile) -> str:
         near = escape(os.path.dirname(profile.inputs[0]) or ".")
         databases = [*iglob(f"{near}/{_DATABASE}"), *iglob(f"{near}/*/{_DATABASE}")]
         real = {os.path.realpath(path) for path in islice(databases, _MOST_DATABASES)}
-        matching = [path for path in real if _describes(path, profile)]
+        matching = [path for path in real if _database_matches(path, profile)]
         if len(matching) == 1:
             return os.path.dirname(matching[0])
     return ""
 
 
-def _describes(database: str, profile: Profile) -> bool:
-    """Says whether a database starts with a source of this build, and has its kind of compiler."""
+def _database_matches(database: str, profile: Profile) -> bool:
+    """Returns whether a compile_commands.json file seems to belong to the profiled build.
+
+    The start of the file must name one of the build's sources, and the same kind of compiler.
+    """
     if not os.path.isfile(database):
         return False
     try:
@@ -126,7 +138,7 @@ def _describes(database: str, profile: Profile) -> bool:
 
 
 def record_command(unit: Unit) -> str:
-    """Returns the command that records one compile again."""
+    """Returns the `ctview record` command that repeats the compile of one translation unit."""
     line = unit.facts.get(COMMAND, "").strip()
     if not line:
         source = unit.name if unit.name and not unit.name.endswith(".o") else "FILE"

@@ -1,4 +1,4 @@
-"""Looks up the costs of one compilation, or of a whole build, by view and family of passes."""
+"""Looks up the times of one compile, or of a whole build, by table and by family of passes."""
 
 from __future__ import annotations
 
@@ -17,11 +17,11 @@ from ctview.model.facts import COMMAND, COMPILER, FLAGS, WHOLE_BUILD
 from ctview.model.profile import Profile, Unit
 from ctview.toolchain.languages import FORTRAN
 
-# User time comes before wall, which a busy machine stretches, and system, which the report adds to.
+# User time is preferred: load inflates wall time, and -ftime-report inflates system time.
 METRICS = ("cpu", "user", "wall")
 _SUMMED_VIEWS = ("passes", "overlapping", "phases", "headers", "templates", "constexpr")
-_CULPRIT_VIEWS = ("functions", "lines")  # only their large rows matter
-_READ_VIEWS = (*_SUMMED_VIEWS, *_CULPRIT_VIEWS)
+_CODE_VIEWS = ("functions", "lines")  # only their large rows matter
+_READ_VIEWS = (*_SUMMED_VIEWS, *_CODE_VIEWS)
 _LARGE = 0.02
 _MOST_PASSES = 1000  # more than any compiler has, but a plug-in may give any number
 # Sought anywhere in a unit's name or command, since a job may be named `a.f90.o`.
@@ -29,7 +29,7 @@ _FORTRAN = re.compile(rf"(?:{'|'.join(map(re.escape, FORTRAN))})\b|gfortran|f951
 
 
 class TimedEntry(NamedTuple):
-    """An entry with its time in one compilation."""
+    """A pass, header, template or function, with the seconds that it takes in one compile."""
 
     time: float
     entry: int
@@ -37,17 +37,17 @@ class TimedEntry(NamedTuple):
 
 
 def time_of(unit: Unit) -> float:
-    """Returns a unit's time in the most reliable metric that it has."""
+    """Returns a job's seconds of CPU time, or else of user time, or else of wall time."""
     return next((unit.total[metric] for metric in METRICS if metric in unit.total), 0.0)
 
 
-def is_whole(unit: Unit) -> bool:
-    """Says whether that time is more than a lower bound, so that a finding may rest on it."""
+def is_fully_timed(unit: Unit) -> bool:
+    """Returns whether a job's time, as `time_of` gives it, is complete and not a lower bound."""
     return next((metric for metric in METRICS if metric in unit.total), None) not in unit.partial
 
 
 def is_fortran_unit(unit: Unit) -> bool:
-    """Says whether a unit's name or command shows that it compiles Fortran."""
+    """Returns whether a job's name or command line shows that it compiles Fortran."""
     return bool(_FORTRAN.search(f"{unit.name} {unit.facts.get(COMMAND)}"))
 
 
@@ -56,8 +56,8 @@ def sum_of(rows: Sequence[TimedEntry]) -> float:
 
 
 @dataclass
-class Compile:
-    """The costs of one compilation, as the compile-time rules read them."""
+class CompileTimes:
+    """The times of one compile, or of a whole build, by pass, header, template and function."""
 
     profile: Profile
     unit: Unit
@@ -76,7 +76,10 @@ class Compile:
 
     @property
     def title_end(self) -> str:
-        """Ends a title with a share in it. The tables rank a time report by wall time instead."""
+        """Returns the end of a finding's title: a full stop, after ` (user time)` where needed.
+
+        Findings use a time report's user time, whereas the tables rank it by wall time.
+        """
         return " (user time)." if self.metric == "user" != self.profile.metric else "."
 
     @property
@@ -103,19 +106,22 @@ class Compile:
 
     @property
     def flags(self) -> list[str]:
-        """Returns the command's words, or a recording's -O and -g. It is empty where unknown."""
+        """Returns the words of the compile command, or [] if unknown.
+
+        A recording stores only the -O and -g flags.
+        """
         return (self.unit.facts.get(FLAGS) or self.unit.facts.get(COMMAND, "")).split()
 
     @property
     def is_time_report(self) -> bool:
-        """Says whether the input names only passes, and no code."""
-        views = ("headers", "templates", "constexpr", *_CULPRIT_VIEWS)
+        """Returns whether the input times only compiler passes, not headers, templates or code."""
+        views = ("headers", "templates", "constexpr", *_CODE_VIEWS)
         return not any(map(self.places.get, views))
 
     def rows(
         self, view: str, *, inclusive: bool = False, metric: str = "", most: int = 0
     ) -> list[TimedEntry]:
-        """Returns the rows of a view that cost anything, largest first."""
+        """Returns the compile's rows in one table that have a non-zero time, the largest first."""
         column = (self.costs.total if inclusive else self.costs.own).get(metric or self.metric)
         if column is None:
             return []
@@ -127,7 +133,7 @@ class Compile:
         ]
 
     def generated_functions(self, most: int) -> list[TimedEntry]:
-        """Returns the costliest functions, without the time that MSVC's front end lists."""
+        """Returns the functions that take longest to compile; for MSVC, in the back end."""
         return self.rows("functions", metric="backend" if self.is_msvc else "", most=most)
 
     def time_in(self, view: str) -> float:
@@ -142,13 +148,13 @@ class Compile:
     def _families(self) -> defaultdict[str, list[TimedEntry]]:
         families = defaultdict(list)
         for row in self.rows("passes", most=_MOST_PASSES):
-            if not row.name.startswith("("):  # stands for time that no pass has
+            if not row.name.startswith("("):  # a placeholder, such as (unaccounted)
                 families[family_of(row.name)].append(row)
         return families
 
 
-def compiles_of(profile: Profile, numbers: list[int]) -> list[Compile]:
-    """Returns the costs of the units with these numbers."""
+def compiles_of(profile: Profile, numbers: list[int]) -> list[CompileTimes]:
+    """Returns the compile costs of the jobs with the given indexes in `profile.units`."""
     shares, views = within(profile, set(numbers), _READ_VIEWS), profile.entries.view
     places: dict[int, defaultdict[str, list[int]]] = {n: defaultdict(list) for n in numbers}
     if len(profile.shares) >= WORTH_NUMPY and profile.stacks:
@@ -157,7 +163,8 @@ def compiles_of(profile: Profile, numbers: list[int]) -> list[Compile]:
         for place in positions(shares.right, places.keys()):
             places[shares.right[place]][views[shares.left[place]]].append(place)
     return [
-        Compile(profile, profile.units[n], shares.costs, shares.left, places[n], n) for n in numbers
+        CompileTimes(profile, profile.units[n], shares.costs, shares.left, places[n], n)
+        for n in numbers
     ]
 
 
@@ -168,26 +175,26 @@ def _find_in_bulk(
 
     is_wanted = np.zeros(len(profile.units), np.bool_)
     is_wanted[list(places)] = True
-    found = np.flatnonzero(is_wanted[np.asarray(shares.right)])
+    wanted = np.flatnonzero(is_wanted[np.asarray(shares.right)])
     view_of = np.full(len(profile.entries), -1, np.int8)
     for code, view in enumerate(_READ_VIEWS):
         view_of[np.asarray(profile.views.get(view, ()), np.intp)] = code
-    unit, codes = np.asarray(shares.right)[found], view_of[np.asarray(shares.left)[found]]
-    least = np.array([time_of(each) * _LARGE for each in profile.units])[unit]
+    unit, codes = np.asarray(shares.right)[wanted], view_of[np.asarray(shares.left)[wanted]]
+    least = np.array([time_of(job) * _LARGE for job in profile.units])[unit]
     keep = codes < len(_SUMMED_VIEWS)
     for metric in shares.costs.total.keys() & METRICS:
-        keep |= np.asarray(shares.costs.total[metric])[found] >= least
+        keep |= np.asarray(shares.costs.total[metric])[wanted] >= least
     for code, view in enumerate(_READ_VIEWS):
         chosen = keep & (codes == code)
-        rows, owners = found[chosen], unit[chosen]
+        rows, owners = wanted[chosen], unit[chosen]
         for number, by_view in places.items():
             by_view[view] = rows[owners == number].tolist()
 
 
-def whole_build(profile: Profile, units: list[Unit]) -> Compile | None:
-    """Returns all units as one compilation, to show a cost that is spread thinly.
+def whole_build(profile: Profile, units: list[Unit]) -> CompileTimes | None:
+    """Sums the costs of all jobs as if they were one compile, to reveal thinly spread costs.
 
-    It returns None if they share no time metric.
+    Returns None if the jobs have no time metric in common.
     """
     total = {m: profile.total[m] for m in profile.metrics if all(m in u.total for u in units)}
     if total.keys().isdisjoint(METRICS):
@@ -195,4 +202,4 @@ def whole_build(profile: Profile, units: list[Unit]) -> Compile | None:
     compiler = max(units, key=time_of).facts.get(COMPILER)
     unit = Unit(None, total, facts={COMPILER: compiler} if compiler else {})
     places = {view: profile.views[view] for view in _SUMMED_VIEWS if view in profile.views}
-    return Compile(profile, unit, profile.entries.costs, range(len(profile.entries)), places)
+    return CompileTimes(profile, unit, profile.entries.costs, range(len(profile.entries)), places)

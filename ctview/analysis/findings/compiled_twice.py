@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ctview.analysis.findings import compile_advice as advice
 from ctview.analysis.findings.commands import tune
 from ctview.analysis.findings.compile_costs import time_of
 from ctview.analysis.findings.finding import Advice, Finding, Saving
@@ -17,54 +16,67 @@ _LEAST_SAVING = 0.5  # seconds
 _LEAST_SHARE = 0.03
 _NAMED = 3
 
+COMPILE_ONCE = "Put the repeated sources in one object library. With CMake, `tune` tries that."
+DISABLE_STATIC = Advice(
+    "./configure --disable-static",
+    "Add your other configure options. The drawback: no static library is built or installed.",
+)
+ONE_KIND_OF_LIBRARY = Advice(
+    "Turn off the static or the shared library, if you need only one",
+    "If you need both, they can often share the -fPIC objects, which changes the static code.",
+)
+
 
 class _Case(NamedTuple):
     kinds: tuple[Repeat, ...]
     title: str  # the time follows
     evidence: str  # between the number of compiles and their time
-    advice: Advice  # without an action, `tune` is offered
+    advice: Advice  # if the action is empty, `ctview tune` is suggested
 
 
 _CASES = (
     _Case(
         (Repeat.SAME_FLAGS, Repeat.SAME_TEXT),
         "Compiling each source once would save",
-        "repeated another with the same source and the same effective flags",
-        Advice("", advice.COMPILE_ONCE),
+        "repeated another compile with the same source and the same effective flags",
+        Advice("", COMPILE_ONCE),
     ),
     _Case(
         (Repeat.LIBTOOL,),
         "libtool compiles twice: --disable-static would save",
-        "repeated one of libtool's without -fPIC, for a static library",
-        advice.DISABLE_STATIC,
+        "libtool repeated without -fPIC, for a static library",
+        DISABLE_STATIC,
     ),
     _Case(
         (Repeat.STATIC_AND_SHARED,),
-        "Static copies of shared libraries' objects take",
-        "differed from another only in -fPIC and a shared library's other flags, so the objects "
-        "may differ",
-        advice.ONE_KIND_OF_LIBRARY,
+        "Compiling for both static and shared libraries adds",
+        "differed from another compile only in -fPIC and other shared-library flags, so the "
+        "objects may differ",
+        ONE_KIND_OF_LIBRARY,
     ),
 )
 
 
 def twice_findings(profile: Profile) -> Iterator[Finding]:
-    """Yields `compiled-twice`. Its stake is the time of the costliest case alone."""
+    """Yields the finding `compiled-twice` if a build spends long recompiling the same sources.
+
+    The saving counts only the costliest kind of repetition.
+    """
     whole = sum(map(time_of, profile.units))
     by_kind: defaultdict[str, list[Unit]] = defaultdict(list)
     for unit in profile.units:
         by_kind[unit.facts.get(REPEATS, "")].append(unit)
-    found = []
+    cases = []
     for case in _CASES:
         units = [unit for kind in case.kinds for unit in by_kind[kind]]
         time = sum(map(time_of, units))
         if time >= max(_LEAST_SAVING, _LEAST_SHARE * whole):
-            found.append((time, case, sorted(units, key=time_of, reverse=True)))
-    if not found:
+            cases.append((time, case, sorted(units, key=time_of, reverse=True)))
+    if not cases:
         return
-    found.sort(key=lambda item: -item[0])
+    cases.sort(key=lambda item: -item[0])
     evidence = [f"The build took {seconds(whole)} of CPU time."]
-    for time, case, units in found:
+    for time, case, units in cases:
         names = list(dict.fromkeys(named(unit.name or "?") for unit in units))[:_NAMED]
         evidence.append(
             f"{seconds(time)} went to {counted(len(units), 'compile')} that {case.evidence} "
@@ -75,7 +87,7 @@ def twice_findings(profile: Profile) -> Iterator[Finding]:
                 f"In {len(by_kind[Repeat.SAME_TEXT]):,} of them, -D or -I options differ but do "
                 "not change the code in this configuration."
             )
-    stake, leading, units = found[0]
+    stake, leading, units = cases[0]
     by_unit = tuple(
         (number, time_of(unit))
         for number, unit in enumerate(profile.units)

@@ -1,9 +1,8 @@
-"""Finds the `#include` lines that alone make many units read much."""
+"""Finds single `#include` lines that add much compile time to many translation units."""
 
 from collections.abc import Iterator
 from pathlib import PurePath
 
-from ctview.analysis.findings import compile_advice as advice
 from ctview.analysis.findings.commands import tune
 from ctview.analysis.findings.finding import Finding, Saving
 from ctview.analysis.findings.wording import estimated, listed, named, seconds, title_with
@@ -16,9 +15,16 @@ _LEAST_SHARE = 0.03
 _FEWEST_UNITS = 3
 _MOST_LINES = 3
 
+COSTLY_INCLUDE = (
+    "The line may be needed, as most costly ones are. `ctview tune` tries compiling without it."
+)
+
 
 def include_findings(profile: Profile) -> Iterator[Finding]:
-    """Yields `costly-include` if deleting one line might pay. It needs a whole, exact graph."""
+    """Yields the finding `costly-include` if deleting one `#include` line might save much time.
+
+    This needs a complete include graph that was recorded, not estimated.
+    """
     graph, entries, metric = profile.includes, profile.entries, profile.metric or ""
     saved, whole = entries.costs.total.get(metric), profile.total.get(metric, 0.0)
     if not graph or graph.is_partial or graph.is_estimated or not saved:
@@ -37,7 +43,7 @@ def include_findings(profile: Profile) -> Iterator[Finding]:
 
     def described(entry: int) -> str:
         place = f"{PurePath(entries.file[entry] or '').name}:{entries.line[entry]}"
-        units = counted(entries.costs.count_at(entry) or 0, "unit")
+        units = counted(entries.costs.count_at(entry) or 0, "translation unit")
         return f"{estimated(saved[entry])} in {units} for {named(entries.name[entry])} at {place}"
 
     stake = saved[best[0]]
@@ -48,9 +54,9 @@ def include_findings(profile: Profile) -> Iterator[Finding]:
             "One #include of ",
             f" costs about {estimated(stake)} ({share(stake, whole)}).",
         ),
-        f"Of the build's {seconds(whole)}, what only one line brings in takes about "
+        f"Of the build's {seconds(whole)}, the headers that only one #include pulls in take about "
         f"{listed(list(map(described, best)))}. These estimates may overlap.",
-        advice.COSTLY_INCLUDE,
+        COSTLY_INCLUDE,
         stake,
         "includes",
         tuple(best),

@@ -1,4 +1,4 @@
-"""Explains a process's page faults from its timeline."""
+"""Explains page faults, from a process's timeline or from the totals of a run."""
 
 from __future__ import annotations
 
@@ -6,30 +6,57 @@ from collections.abc import Iterator
 from dataclasses import replace
 from heapq import nlargest
 from itertools import pairwise
+from math import inf
 from statistics import median
 
 from ctview.analysis.findings import faults_advice as advice
-from ctview.analysis.findings.faults_locations import FaultLocation, fault_location
-from ctview.analysis.findings.faults_major import describe_bursts, disk_advice, major_rate, reads_of
-from ctview.analysis.findings.faults_patterns import MIB, FaultPatterns
-from ctview.analysis.findings.faults_steps import Step, minor_faults, span, steps_of
+from ctview.analysis.findings.faults_evidence import (
+    FaultLocation,
+    describe_bursts,
+    disk_advice,
+    fault_location,
+    major_rate,
+    reads_of,
+)
+from ctview.analysis.findings.faults_patterns import (
+    MIB,
+    FaultInterval,
+    FaultPatterns,
+    minor_faults,
+    span,
+    steps_of,
+)
 from ctview.analysis.findings.finding import Advice, Finding, Saving
+from ctview.analysis.findings.wording import estimated, rounded_count, seconds
 from ctview.model.costs import known
 from ctview.model.display import clock, counted, quantity
-from ctview.model.faults import LEAST_SHARE, MAJOR_SECONDS, MINOR_SECONDS
-from ctview.model.profile import Profile
+from ctview.model.facts import WHOLE_SYSTEM
+from ctview.model.faults import (
+    LEAST_MAJOR_FAULTS,
+    LEAST_SHARE,
+    MAJOR_FAULTS,
+    MAJOR_SECONDS,
+    MINOR_FAULTS,
+    MINOR_SECONDS,
+)
+from ctview.model.profile import Profile, Unit
 from ctview.model.timeline import NUMA_BALANCING, RSS, RSS_ANON, RSS_FILE, SWAP, Timeline
+from ctview.model.totals import PAGE_FAULTS
 
 _EXAMINED = 12
+_PAGE = 4096  # the smallest page size
+_LEAST_MINOR_FAULTS, _LEAST_MINOR_SHARE = 20_000, 0.1
+_REUSED = 4  # times the peak memory; first touches and copy-on-write explain less
+_RECORD = "ctview record -- PROGRAM"
 
 
 def fault_findings(profile: Profile) -> list[Finding]:
-    """Returns one finding of each kind, for the process where it costs most."""
-    processes = [each for each in profile.timelines if each.pid and each.times]
+    """Returns one finding per pattern of page faults, about the process where it costs most."""
+    processes = [timeline for timeline in profile.timelines if timeline.pid and timeline.times]
     by_id: dict[str, list[tuple[Finding, Timeline]]] = {}
     for timeline in nlargest(_EXAMINED, processes, key=_cost):
         if _cost(timeline):
-            for finding in _Rules(profile, timeline).findings():
+            for finding in _ProcessFaults(profile, timeline).findings():
                 if _matters(profile, timeline, finding):
                     by_id.setdefault(finding.id, []).append((finding, timeline))
     found = []
@@ -44,9 +71,12 @@ def fault_findings(profile: Profile) -> list[Finding]:
 
 
 def _matters(profile: Profile, timeline: Timeline, finding: Finding) -> bool:
-    """Says whether a finding is worth a noticeable part of the run, or the input cannot tell."""
+    """Returns whether a page-fault finding costs a noticeable share of the run's CPU time.
+
+    Also returns True if the CPU time is unknown.
+    """
     if finding.id == "fault-bursts" and profile.elapsed is None:
-        return True  # it claims no cost, and explains what the watcher sees in the chart
+        return True  # it claims no cost, and only explains the spikes in the live chart
     run = profile.total.get("cpu") or sum(filter(known, (step.cpu for step in steps_of(timeline))))
     return finding.stake >= LEAST_SHARE * run
 
@@ -57,16 +87,15 @@ def _cost(timeline: Timeline) -> float:
 
 
 def _is_job(timeline: Timeline) -> bool:
-    """Says whether a process is a child that has ended, like a compiler, whose growth is normal."""
+    """Returns whether a process is a child that has exited, such as a compiler in a build.
+
+    Memory growth is normal in such a process.
+    """
     return timeline.parent is not None and timeline.ended
 
 
 def _size(size: float) -> str:
     return quantity(size, "bytes")
-
-
-def _count(number: float) -> str:
-    return quantity(round(number), "count")
 
 
 def _finding(
@@ -79,7 +108,7 @@ def _finding(
     )
 
 
-class _Rules:
+class _ProcessFaults:
     def __init__(self, profile: Profile, timeline: Timeline) -> None:
         self._profile, self._timeline = profile, timeline
         self._patterns = FaultPatterns(timeline)
@@ -100,28 +129,28 @@ class _Rules:
             yield self._bursts(patterns.bursts)
 
     def _minor(
-        self, id: str, title: str, evidence: str, remedy: Advice, steps: list[Step]
+        self, id: str, title: str, evidence: str, remedy: Advice, steps: list[FaultInterval]
     ) -> Finding:
         faults = minor_faults(steps)
         where = fault_location(self._profile, "minor_faults", faults)
         stake, most = faults * MINOR_SECONDS, sum(step.cpu for step in steps)
-        cost = f" At about 3 µs each, they cost roughly {quantity(stake, 'seconds')}."
+        cost = f" At about 3 µs each, they cost roughly {seconds(stake)}."
         # A clock that moves in ticks can show nothing for a short time.
         most, kind = (most, "CPU time") if most > 0 else (span(steps), "time")
         most = min(most, self._profile.total.get("cpu") or most)
         if is_capped := stake > most:
             stake = most
-            cost = f" They cost at most {quantity(most, 'seconds')}, all of its {kind} then."
+            cost = f" They cost at most {seconds(most)}, all of its {kind} in that period."
         return _finding(
             id, title, evidence + cost + where.text, remedy, Saving(stake, is_capped), where
         )
 
-    def _took(self, steps: list[Step], faults: float) -> str:
+    def _took(self, steps: list[FaultInterval], faults: float) -> str:
         period = f"{clock(steps[0].start)} and {clock(steps[-1].end)}"
-        rate = _count(faults / span(steps))
-        return f"{self._who} took {_count(faults)} minor faults ({rate}/s) between {period}"
+        rate = rounded_count(faults / span(steps))
+        return f"{self._who} took {rounded_count(faults)} minor faults ({rate}/s) between {period}"
 
-    def _growth(self, steps: list[Step]) -> Finding:
+    def _growth(self, steps: list[FaultInterval]) -> Finding:
         faults, gained = minor_faults(steps), sum(step.gained for step in steps)
         is_anonymous = RSS_ANON in self._timeline.series
         evidence = (
@@ -129,15 +158,19 @@ class _Rules:
             f"rose by {_size(gained)}: {_size(gained / faults)} for each fault."
         )
         if gained / faults > 4 * self._patterns.page:
-            evidence += " Several pages at a time means huge pages"
+            evidence += " Several pages per fault means huge pages"
             evidence += "." if is_anonymous else " or a mapped file; `ctview PID` shows which."
         title = f"{self._name} keeps touching new memory: {_size(gained / span(steps))} a second."
         return self._minor("fault-growth", title, evidence, advice.GROWTH, steps)
 
-    def _reuse(self, steps: list[Step]) -> Finding:
-        """Explains faults that leave no memory behind: a remapped file, a fork, or churn."""
+    def _reuse(self, steps: list[FaultInterval]) -> Finding:
+        """Returns the finding for minor faults that do not increase memory use.
+
+        The cause is a file that is mapped repeatedly, copy-on-write after fork, or memory that is
+        freed and allocated again (churn).
+        """
         faults, level = minor_faults(steps), self._patterns.level
-        rate = _count(faults / span(steps))
+        rate = rounded_count(faults / span(steps))
         anon, file, rss = (level(name, steps) or 0 for name in (RSS_ANON, RSS_FILE, RSS))
         in_file = fault_location(self._profile, "minor_faults", faults).in_file
         evidence = (
@@ -156,28 +189,27 @@ class _Rules:
             return self._minor("fault-file", title, evidence, advice.FILE_AGAIN, steps)
         forking = [step for step in steps if step.has_forked]
         if minor_faults(forking) >= 0.75 * faults:
-            evidence += f" It was starting children during {span(forking):.2g} s of that."
+            evidence += f" It was starting children during {span(forking):.2g} s of that time."
             title = f"{self._name} takes {rate} faults a second: probably copy-on-write after fork."
             return self._minor("fault-cow", title, evidence, advice.COPY_ON_WRITE, steps)
+        title = f"{self._name} frees and reallocates memory: {rate} faults a second."
         if RSS_ANON not in self._timeline.series:
             evidence += advice.RSS_ALONE
+            title = f"{self._name} takes {rate} faults a second at flat RSS: probably memory churn."
         elif in_file is None:
             evidence += advice.OR_FILE
-        title = f"{self._name} gives memory back and takes it again: {rate} faults a second."
-        if RSS_ANON not in self._timeline.series:
-            title = f"{self._name} takes {rate} faults a second at flat RSS: probably memory churn."
         return self._minor("fault-churn", title, evidence, advice.CHURN, steps)
 
-    def _reading(self, steps: list[Step]) -> Finding:
+    def _reading(self, steps: list[FaultInterval]) -> Finding:
         gained = sum(step.file_gained for step in steps)
         evidence = (
             f"{self._took(steps, minor_faults(steps))}, while its pages of mapped files and shared "
             f"memory rose by {_size(gained)}, with few or no major faults."
         )
-        title = f"{self._name} works through a mapped file that is already in memory."
+        title = f"{self._name} reads through a mapped file that is already in memory."
         return self._minor("fault-file", title, evidence, advice.FILE_ONCE, steps)
 
-    def _major(self, steps: list[Step]) -> Finding:
+    def _major(self, steps: list[FaultInterval]) -> Finding:
         faults, swap = sum(step.major for step in steps), self._patterns.level(SWAP, steps)
         bursts, reads = self._patterns.major_bursts(), reads_of(steps, self._patterns.page)
         where = fault_location(self._profile, "major_faults", faults)
@@ -189,7 +221,7 @@ class _Rules:
         elif not swap:
             evidence += " None of its memory is in swap, so the pages come from mapped files."
         elif where.in_file:
-            evidence += f" It has {_size(swap)} in swap, but the faults land in a file."
+            evidence += f" It has {_size(swap)} in swap, but the faults are in a mapped file."
         else:
             evidence += f" It has {_size(swap)} in swap."
             sizes = [self._timeline.series[SWAP][step.index] for step in steps]
@@ -198,23 +230,18 @@ class _Rules:
             if where.in_file is None:
                 evidence += advice.FILE_OR_SWAP
         fastest = major_rate(max(bursts, key=lambda burst: burst.major / burst.length))
-        if len(bursts) == 1:
-            title = f"{self._name} waits for {source}: {fastest} major faults a second."
-        else:
-            title = (
-                f"{self._name} waits for {source} in {len(bursts):,} bursts: "
-                f"up to {fastest} major faults a second."
-            )
+        pace = ":" if len(bursts) == 1 else f" in {len(bursts):,} bursts: up to"
+        title = f"{self._name} waits for {source}{pace} {fastest} major faults a second."
         stake = min(faults * MAJOR_SECONDS, span(steps))
         saving = Saving(stake, is_upper_bound=stake == span(steps))
         return _finding(id, title, evidence + where.text + access, remedy, saving, where)
 
-    def _bursts(self, bursts: list[Step]) -> Finding:
-        size = median(each.minor for each in bursts)
+    def _bursts(self, bursts: list[FaultInterval]) -> Finding:
+        size = median(burst.minor for burst in bursts)
         gaps = [round(after.end - before.end, 1) for before, after in pairwise(bursts)]
         evidence = (
-            f"{self._who} had {counted(len(bursts), 'burst')} of about {_count(size)} minor faults "
-            f"({_size(size * self._patterns.page)} of pages)"
+            f"{self._who} had {counted(len(bursts), 'burst')} of about {rounded_count(size)} "
+            f"minor faults ({_size(size * self._patterns.page)} of pages)"
         )
         if not gaps:
             evidence += " at flat RSS. Watch for longer to see whether it repeats."
@@ -223,6 +250,79 @@ class _Rules:
         else:
             evidence += f", {clock(min(gaps))} to {clock(max(gaps))} apart, at flat RSS."
         shape = "Small bursts" if gaps else "A small burst"
-        title = f"{shape} of {_count(size)} faults at flat RSS in {self._name}: harmless."
+        title = f"{shape} of {rounded_count(size)} faults at flat RSS in {self._name}: harmless."
         remedy = advice.BURSTS.get(self._timeline.facts.get(NUMA_BALANCING), advice.BURSTS[None])
         return self._minor("fault-bursts", title, evidence, remedy, bursts)
+
+
+def total_fault_findings(profile: Profile) -> list[Finding]:
+    """Returns page-fault findings from whole-run totals, as perf stat and GNU time print them.
+
+    Each kind of finding is reported once, for the run where it costs most.
+    """
+    runs = [unit for unit in profile.units if WHOLE_SYSTEM not in unit.facts]
+    found: list[Finding] = []
+    for run in runs:
+        subject = "The run" if len(profile.units) == 1 else "One run"
+        found += [*_total_minor_faults(run, subject), *_total_major_faults(run, subject)]
+    found.sort(key=lambda finding: finding.stake)
+    return list({finding.id: finding for finding in found}.values())
+
+
+def _total_minor_faults(run: Unit, subject: str) -> Iterator[Finding]:
+    total = run.total
+    faults, kind = total.get(MINOR_FAULTS), "minor faults"
+    if faults is None:
+        faults, kind = total.get(PAGE_FAULTS, 0), "page faults"
+    time, clock = (total["cpu"], "CPU") if "cpu" in total else (total.get("wall", 0), "wall")
+    most = min(total.get("system", inf), time)  # the kernel handles them
+    stake = min(faults * MINOR_SECONDS, most)
+    if faults < _LEAST_MINOR_FAULTS or not time or stake < _LEAST_MINOR_SHARE * time:
+        return
+    count = rounded_count(faults)
+    if stake < most:
+        cost = f"At about 3 µs each, they cost roughly {estimated(stake)} of its"
+    elif stake < time:
+        cost = f"They cost at most its system time, which is {seconds(stake)} of its"
+    else:
+        cost = "At a few microseconds each, they may account for much of its"
+    evidence = f"{cost} {seconds(time)} of {clock} time."
+    peak = total.get("peak_memory")
+    if peak and faults * _PAGE >= _REUSED * peak:
+        id, claim = "fault-churn", "far more than its peak memory needs"
+        sizes = f"They cover at least {_size(faults * _PAGE)}, and the peak was {_size(peak)}."
+        evidence = f"{sizes} {evidence}"
+        why = (
+            "The program frees and reallocates memory, maps files repeatedly, or runs many "
+            "processes. Totals cannot tell which; a recording shows the cause and the line."
+        )
+    else:
+        id, claim = "fault-count", "which may be a large part of its time"
+        if kind == "page faults" and MAJOR_FAULTS not in total:
+            evidence += " That assumes all are minor: perf did not count major faults separately."
+        why = (
+            "Totals cannot tell new memory from memory that is freed and used again. A recording "
+            "shows the cause and the line."
+        )
+    title = f"{subject} took {count} {kind}, {claim}."
+    yield Finding(id, title, evidence, why, stake, action=_RECORD, saving=Saving(stake))
+
+
+def _total_major_faults(run: Unit, subject: str) -> Iterator[Finding]:
+    faults, wall = run.total.get(MAJOR_FAULTS, 0), run.total.get("wall")
+    time = wall or run.total.get("cpu")
+    if faults < LEAST_MAJOR_FAULTS or not time or faults * MAJOR_SECONDS < LEAST_SHARE * time:
+        return
+    stake = min(faults * MAJOR_SECONDS, wall or inf)
+    evidence = (
+        f"At 0.1 ms each, as on a solid-state disk, they take {estimated(faults * MAJOR_SECONDS)}."
+    )
+    if wall:
+        evidence += f" The run took {seconds(wall)}"
+        evidence += f", and {seconds(run.total['cpu'])} of CPU time." if "cpu" in run.total else "."
+    title = f"{subject} took {rounded_count(faults)} major faults, which wait for a file or swap."
+    why = (
+        "If a second run has few, the files were simply not cached yet. Otherwise a recording "
+        "shows the file or the swapping, and the line."
+    )
+    yield Finding("fault-disk", title, evidence, why, stake, action=_RECORD)

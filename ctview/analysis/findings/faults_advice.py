@@ -1,6 +1,6 @@
-"""The actions and advice of fault findings. The manual has the measured factors.
+"""The advice texts of findings about page faults. The manual lists the measured speed-ups.
 
-In an action, `{place}` is ` at FILE:LINE` where the faults' line is known, and otherwise empty.
+In an action, `{place}` becomes ` at FILE:LINE` if the faulting line is known, or else nothing.
 """
 
 from ctview.analysis.findings.commands import TUNE_RUN
@@ -8,13 +8,13 @@ from ctview.analysis.findings.finding import Advice
 
 GROWTH = Advice(
     "Free or bound the memory that grows{place}",
-    "A leak checker (-fsanitize=leak) tells a leak from a cache. If the growth is meant, "
+    "A leak checker (-fsanitize=leak) tells a leak from a cache. If the growth is intended, "
     "madvise(MADV_HUGEPAGE) on large blocks makes it cheaper.",
 )
 CHURN = Advice(
     "Reuse the buffer{place}, instead of freeing it and allocating it again",
-    "Memory that goes back to the kernel faults again on its next use. With glibc, setting both "
-    "MALLOC_MMAP_THRESHOLD_ and MALLOC_TRIM_THRESHOLD_ to 268435456 keeps it, with no edit. "
+    "Memory that is returned to the kernel faults again on its next use. With glibc, setting both "
+    "MALLOC_MMAP_THRESHOLD_ and MALLOC_TRIM_THRESHOLD_ to 268435456 avoids that without an edit. "
     f"To measure that, run `{TUNE_RUN}`.",
 )
 COPY_ON_WRITE = Advice(
@@ -31,19 +31,16 @@ FILE_ONCE = Advice(
     "Nothing is read from disk, and one fault maps many pages, so a single pass is cheap.",
 )
 
-OR_CHURN = (
-    " A buffer that is allocated and freed between two samples (churn) looks the same; the "
-    "mappings table, which needs perf events, decides."
-)
+_SEE_MAPPINGS = "The Mappings table, which needs perf events, shows which it is."
+OR_CHURN = f" A buffer that is allocated and freed between samples looks the same. {_SEE_MAPPINGS}"
 OR_FILE = (
-    " A cached file that is mapped and unmapped between two samples looks the same; the mappings "
-    "table, which needs perf events, decides."
+    f" A cached file that is mapped and unmapped between samples looks the same. {_SEE_MAPPINGS}"
 )
 RSS_ALONE = (
-    " RSS alone cannot tell churn from a cached file that is mapped again and again, or from "
-    "copy-on-write after fork; `ctview PID` decides."
+    " RSS alone cannot tell repeated freeing and allocating from a cached file that is mapped "
+    "repeatedly, or from copy-on-write after fork; `ctview PID` shows which it is."
 )
-FILE_OR_SWAP = " The pages may come from a mapped file or from swap; `ctview PID` decides."
+FILE_OR_SWAP = " The pages may come from a mapped file or from swap; `ctview PID` shows which."
 
 _ANNOUNCE = "Call madvise(MADV_WILLNEED) on the next 64 pages needed, before the reads{place}"
 _RANDOM = "Call madvise(MADV_RANDOM) on the mapping that is read{place}"
@@ -51,7 +48,7 @@ _NOT_RANDOM = "Remove madvise(MADV_RANDOM) from the mapping that is read{place}"
 _POPULATE = "Add MAP_POPULATE to the mapping that is read{place}"
 
 DISK_WASTED = Advice(
-    _RANDOM, "That turns read-ahead off, which pays if each access needs only a page or two."
+    _RANDOM, "That turns read-ahead off, which helps if each access needs only a page or two."
 )
 DISK_SPARSE = Advice(
     _ANNOUNCE,
@@ -82,23 +79,20 @@ DISK_SCATTERED = Advice(
     "If the next pages are not known, use MADV_RANDOM for a few scattered ones, or MAP_POPULATE "
     "for over a twentieth of a file that fits in memory.",
 )
-_UNKNOWN_ORDER = "The access pattern is not known. "
-DISK_BY_READ_AHEAD = {
-    True: Advice(_ANNOUNCE, _UNKNOWN_ORDER + DISK_SCATTERED.why),
-    False: Advice(
-        _ANNOUNCE,
-        f"{_UNKNOWN_ORDER}If the file is read in order, or over a twentieth of it is used, remove "
-        "madvise(MADV_RANDOM) instead.",
-    ),
-    None: Advice(_ANNOUNCE, _UNKNOWN_ORDER + DISK_SCATTERED.why),
-}
+_UNKNOWN_ORDER = "The access pattern is not known."
+DISK_UNKNOWN = Advice(_ANNOUNCE, f"{_UNKNOWN_ORDER} {DISK_SCATTERED.why}")
+DISK_UNKNOWN_WITHOUT_READ_AHEAD = Advice(
+    _ANNOUNCE,
+    f"{_UNKNOWN_ORDER} If the file is read in order, or over a twentieth of it is used, remove "
+    "madvise(MADV_RANDOM) instead.",
+)
 
 SWAP = Advice(
     "Run fewer jobs at once, shrink the data, or allow more memory",
     "The memory in use does not fit in RAM or in the container's limit.",
 )
 
-_RETOUCHED = "the program or its allocator gives a few pages back and uses them again"
+_RETOUCHED = "the program or its allocator releases a few pages and uses them again"
 _NUMA = Advice(
     "grep numa_hint_faults /proc/vmstat",
     f"Nothing needs changing. If this count rises with each burst, the cause is NUMA balancing; "

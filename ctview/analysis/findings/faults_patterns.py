@@ -1,12 +1,15 @@
-"""Recognises patterns in a process's faults: growth, reuse, reading a file and bursts."""
+"""Recognises patterns in a process's page faults: growth, reuse, file reading and bursts."""
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import groupby
+from math import nan
 from statistics import median
 
-from ctview.analysis.findings.faults_steps import Step, coarser, span, steps_of
+from ctview.model import timeline as series
 from ctview.model.costs import known
 from ctview.model.faults import LEAST_MAJOR_FAULTS
 from ctview.model.timeline import PAGE_SIZE, RSS, RSS_ANON, Timeline
@@ -20,8 +23,129 @@ _START_UP_SECONDS = 5.5
 _SMALL_BURST = range(8, 2001)
 
 
+@dataclass(slots=True)
+class FaultInterval:
+    """A process's page faults, memory growth and reads between two samples. NaN means unknown."""
+
+    end: float
+    length: float
+    minor: float  # without the faults of its children
+    major: float
+    gained: float  # bytes: of anonymous memory where that is known, or else of RSS
+    file_gained: float
+    read: float  # bytes from storage
+    call_bytes: float  # returned by read calls
+    calls: float
+    cpu: float  # seconds
+    has_forked: bool
+    is_thinned: bool
+    index: int  # of its last sample
+
+    @property
+    def start(self) -> float:
+        return max(self.end - self.length, 0)
+
+    def extended(self, later: FaultInterval) -> FaultInterval:
+        return FaultInterval(
+            later.end,
+            self.length + later.length,
+            self.minor + later.minor,
+            self.major + later.major,
+            self.gained + later.gained,
+            self.file_gained + later.file_gained,
+            self.read + later.read,
+            self.call_bytes + later.call_bytes,
+            self.calls + later.calls,
+            self.cpu + later.cpu,
+            self.has_forked or later.has_forked,
+            self.is_thinned or later.is_thinned,
+            later.index,
+        )
+
+
+def steps_of(timeline: Timeline) -> list[FaultInterval]:
+    """Returns the faults, memory growth and reads in each interval of a process's timeline.
+
+    Cumulative counters are preferred to rates, because a merged sample keeps only its peak rate.
+    """
+    times, usual = timeline.times, timeline.usual_interval()
+    unknown = [nan] * len(times)
+
+    def column(name: str) -> Sequence[float]:
+        return timeline.series.get(name, unknown)
+
+    def changes(name: str, start: float = 0.0) -> list[float]:
+        values = column(name)
+        return [after - before for before, after in zip([start, *values], values, strict=False)]
+
+    gaps = (after - before for before, after in zip([0.0, *times], times, strict=False))
+    lengths = [
+        length if known(length) else gap if 0 < gap <= 2 * usual else usual
+        for length, gap in zip(column(series.INTERVAL), gaps, strict=True)
+    ]
+
+    def amounts(total: str, rate: str) -> list[float]:
+        if total in timeline.series:
+            return changes(total)
+        pairs = zip(column(rate), lengths, strict=True)
+        return [value * length if known(value) else 0.0 for value, length in pairs]
+
+    has_anon = series.ANON_SUM in timeline.series
+    rows = zip(
+        times,
+        lengths,
+        amounts(series.MINOR_SUM, series.MINOR_RATE),
+        amounts(series.MAJOR_SUM, series.MAJOR_RATE),
+        changes(series.ANON_SUM) if has_anon else changes(series.RSS, nan),
+        changes(series.FILE_SUM),
+        changes(series.READ_SUM),
+        changes(series.CALL_BYTES_SUM),
+        changes(series.CALLS_SUM),
+        changes(series.CHILD_SUM),
+        changes(series.FORK_SUM),
+        column(series.CPU),
+        column(series.MERGED),
+        strict=True,
+    )
+    steps = []
+    for index, (end, length, minor, major, *sizes, child, forks, busy, merged) in enumerate(rows):
+        own = minor - child if known(child) else minor
+        gained, file_gained, read, call_bytes, calls = sizes
+        counts = own, major, gained, file_gained, read, call_bytes, calls
+        forked = child > 0 or forks > 0
+        steps.append(
+            FaultInterval(end, length, *counts, busy / 100 * length, forked, merged > 1, index)
+        )
+    return steps
+
+
+def coarser(steps: list[FaultInterval], seconds: float) -> list[FaultInterval]:
+    """Joins intervals until each lasts `seconds`, so that results do not depend on --interval."""
+    joined: list[FaultInterval] = []
+    for step in steps:
+        last = joined[-1] if joined else None
+        if last and last.length < seconds and known(step.gained) == known(last.gained):
+            joined[-1] = last.extended(step)
+        else:
+            joined.append(step)
+    return joined
+
+
+def span(steps: Sequence[FaultInterval]) -> float:
+    """Returns the total length of the given intervals, in seconds."""
+    return sum(step.length for step in steps)
+
+
+def minor_faults(steps: Sequence[FaultInterval]) -> float:
+    return sum(step.minor for step in steps)
+
+
 class FaultPatterns:
-    """The steps of one timeline that fit each pattern. A list is empty unless its pattern lasts."""
+    """Classifies the intervals of a process's timeline by their pattern of page faults.
+
+    `growth`, `reuse`, `reading`, `major` and `bursts` each list the matching intervals. A list is
+    empty unless its pattern is sustained.
+    """
 
     def __init__(self, timeline: Timeline) -> None:
         self.timeline = timeline
@@ -36,32 +160,32 @@ class FaultPatterns:
         others = [step for step in measured if not self._is_rising(step)]
         reading = [step for step in others if self._explains(step.file_gained, step)]
         # A sample can catch a file between two mappings, so a small rise is not yet a pass.
-        self.reading = self._lasting(reading, [step.file_gained for step in reading], 64 * MIB)
+        self.reading = self._if_sustained(reading, [step.file_gained for step in reading], 64 * MIB)
         taken = {step.index for step in self.reading}
         reused = [step for step in others if step.index not in taken]
         reused = sorted(reused + given_back, key=lambda step: step.end)
 
-        self.growth = self._lasting(rising, [step.gained for step in rising], 8 * MIB)
+        self.growth = self._if_sustained(rising, [step.gained for step in rising], 8 * MIB)
         reused = [step for step in reused if step.minor >= _BUSY_RATE * step.length]
         self.bursts = self._bursts()
         if self.bursts and all(step.minor < _SMALL_BURST.stop for step in reused):
             reused = []  # they are the bursts
-        self.reuse = self._lasting(reused, [step.minor for step in reused], 2000)
+        self.reuse = self._if_sustained(reused, [step.minor for step in reused], 2000)
         self.major = self._major()
 
-    def level(self, name: str, steps: list[Step]) -> float | None:
-        """Returns the median of a size over some steps.
+    def level(self, name: str, steps: list[FaultInterval]) -> float | None:
+        """Returns the median of a timeline series, such as RSS, over the given intervals.
 
-        Thinned ones count only as a last resort.
+        Intervals that were merged to save memory are used only if there are no others.
         """
         column = self.timeline.series.get(name)
         exact = [step for step in steps if not step.is_thinned] or steps
         values = [column[step.index] for step in exact] if column else []
         return median(values) if (values := [*filter(known, values)]) else None
 
-    def major_bursts(self) -> list[Step]:
-        """Returns the steps with major faults, joined wherever no quiet time parts them."""
-        bursts: list[Step] = []
+    def major_bursts(self) -> list[FaultInterval]:
+        """Joins the intervals with major faults into bursts, which end at each pause."""
+        bursts: list[FaultInterval] = []
         for step in self.major:
             if bursts and not _is_pause(bursts[-1], step.start - bursts[-1].end):
                 bursts[-1] = bursts[-1].extended(replace(step, length=step.end - bursts[-1].end))
@@ -69,25 +193,23 @@ class FaultPatterns:
                 bursts.append(step)
         return bursts
 
-    def _major(self) -> list[Step]:
-        """Returns the steps with major faults, if those are many or go on for long."""
+    def _major(self) -> list[FaultInterval]:
+        """Returns the intervals with major faults, or [] unless those are many or sustained."""
         busy = [step for step in self._steps if step.major >= _MAJOR_RATE * step.length]
-        steps = _without_trickle(
-            [
-                step
-                for step in self._fine
-                if step.length > 0 and step.major >= _MAJOR_RATE * step.length
-            ]
-        )
+        fast = (step for step in self._fine if step.major >= _MAJOR_RATE * step.length)
+        steps = _without_slow_intervals([step for step in fast if step.length > 0])
         faults = sum(step.major for step in steps)
         read = sum(step.read - step.call_bytes for step in steps if step.read > step.call_bytes)
         if faults >= _MANY_MAJOR or (faults >= LEAST_MAJOR_FAULTS and read >= _MUCH_READ):
             return steps
-        lasts = self._lasting(busy, [step.major for step in busy], LEAST_MAJOR_FAULTS)
+        lasts = self._if_sustained(busy, [step.major for step in busy], LEAST_MAJOR_FAULTS)
         return steps if lasts else []
 
-    def rise_beneath(self, steps: list[Step]) -> float:
-        """Returns by how much memory rose during some churn, or 0 unless it rose throughout."""
+    def rise_beneath(self, steps: list[FaultInterval]) -> float:
+        """Returns the bytes by which memory grew over some intervals, or 0 unless it grew steadily.
+
+        This finds a leak that is hidden by repeated freeing and allocating.
+        """
         name = RSS_ANON if RSS_ANON in self.timeline.series else RSS
         third = len(steps) // 3
         parts = steps[:third], steps[third:-third], steps[-third:]
@@ -95,43 +217,43 @@ class FaultPatterns:
         is_steady = third >= 2 and min(middle - first, last - middle) >= max(4 * MIB, 0.1 * first)
         return max(sum(step.gained for step in steps), last - first) if is_steady else 0
 
-    def _bursts(self) -> list[Step]:
-        """Returns small, similar, isolated bursts at flat RSS. Thinned history cannot show them."""
+    def _bursts(self) -> list[FaultInterval]:
+        """Returns small, similar, isolated bursts of minor faults during which RSS stays flat.
+
+        Intervals that were merged to save memory are too coarse for this, and are skipped.
+        """
         steps = [step for step in self._fine if not step.is_thinned]
-        loud: list[Step] = []
+        loud: list[FaultInterval] = []
         for is_loud, group in groupby(steps, key=lambda step: step.minor >= _SMALL_BURST.start):
             if is_loud:
-                burst, *rest = group
-                for step in rest:
-                    burst = burst.extended(step)
-                loud.append(burst)
-        small = [each for each in loud if self._is_small_and_flat(each)]
+                loud.append(reduce(FaultInterval.extended, group))
+        small = [burst for burst in loud if self._is_small_and_flat(burst)]
         quiet = sum(step.minor < _SMALL_BURST.start for step in steps)
         if not small or quiet < (len(steps) - 1) / 2 or 2 * len(small) < len(loud):
             return []
-        usual = median(each.minor for each in small)
-        alike = [each for each in small if abs(each.minor - usual) <= 0.25 * usual]
+        usual = median(burst.minor for burst in small)
+        alike = [burst for burst in small if abs(burst.minor - usual) <= 0.25 * usual]
         if len(alike) >= 2 and 3 * len(alike) >= 2 * len(small):
-            return alike if any(known(each.gained) for each in alike) else []
-        # A short watch has room for only one. It counts if RSS did not move at all.
+            return alike if any(known(burst.gained) for burst in alike) else []
+        # A short recording can hold only one burst. That counts if RSS did not change at all.
         is_lone = len(small) == 1 and small[0].gained == 0 and small[0].minor >= 16 and quiet > 0
         return small if is_lone and span(self._fine) <= 6.5 else []
 
-    def _is_small_and_flat(self, burst: Step) -> bool:
+    def _is_small_and_flat(self, burst: FaultInterval) -> bool:
         moved = self._explains(abs(burst.gained), burst) or self._explains(burst.file_gained, burst)
         return round(burst.minor) in _SMALL_BURST and not (moved or burst.has_forked)
 
-    def _explains(self, size: float, step: Step) -> bool:
-        """Says whether so many new bytes account for most of the step's minor faults."""
+    def _explains(self, size: float, step: FaultInterval) -> bool:
+        """Returns whether `size` new bytes account for most of an interval's minor faults."""
         return step.minor > 0 and size >= 0.5 * step.minor * self.page
 
-    def _is_rising(self, step: Step) -> bool:
+    def _is_rising(self, step: FaultInterval) -> bool:
         return self._explains(step.gained, step)
 
-    def _rises(self, steps: list[Step]) -> tuple[list[Step], list[Step]]:
-        """Splits the rising steps into lasting growth and rises that are given back."""
-        teeth: list[list[Step]] = []
-        run: list[Step] = []
+    def _rises(self, steps: list[FaultInterval]) -> tuple[list[FaultInterval], list[FaultInterval]]:
+        """Splits the intervals with memory growth into (growth that stays, growth later freed)."""
+        teeth: list[list[FaultInterval]] = []
+        run: list[FaultInterval] = []
         gained = lost = 0.0
         for step in steps:
             if self._is_rising(step):
@@ -148,8 +270,13 @@ class FaultPatterns:
             return (run, given_back) if gained > 2 * usual else ([], given_back + run)
         return given_back + run, []
 
-    def _lasting(self, steps: list[Step], amounts: list[float], least: float) -> list[Step]:
-        """Returns the steps, or none if they are a one-off or only a start-up."""
+    def _if_sustained(
+        self, steps: list[FaultInterval], amounts: list[float], least: float
+    ) -> list[FaultInterval]:
+        """Returns `steps` if their pattern is sustained, or [] for a one-off event or start-up.
+
+        `amounts` has each interval's faults or bytes, which must add up to at least `least`.
+        """
         if len(steps) < 2 or sum(amounts) < least:
             return []
         start = self._steps[0].end - self._steps[0].length
@@ -165,13 +292,16 @@ class FaultPatterns:
         return steps if goes_on and is_even and span(steps) >= 1.5 else []
 
 
-def _is_pause(burst: Step, gap: float) -> bool:
-    """Says whether a gap after a burst is too long to be chance at the burst's rate."""
+def _is_pause(burst: FaultInterval, gap: float) -> bool:
+    """Returns whether `gap` seconds without major faults end a burst, given the burst's rate."""
     return gap >= _STEP_SECONDS and gap * burst.major / burst.length >= 20
 
 
-def _without_trickle(steps: list[Step]) -> list[Step]:
-    """Leaves out slow steps that would join bursts, as long as they have few of the faults."""
+def _without_slow_intervals(steps: list[FaultInterval]) -> list[FaultInterval]:
+    """Drops the intervals with a low major-fault rate, which would join separate bursts.
+
+    They are dropped only if they hold at most 5% of the faults.
+    """
     faults = sum(step.major for step in steps)
     peak = max((step.major / step.length for step in steps), default=0)
     for share in (0.05, 0.005):

@@ -1,4 +1,4 @@
-"""Finds the binaries that a profile ran, and its hot innermost loops in their source."""
+"""Finds a profiled program's binaries, and the hot innermost loops in its source."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from ctview.analysis.findings.finding import Finding, Saving
 from ctview.analysis.findings.largest_function import costliest, is_worth_judging, time_metric
 from ctview.analysis.findings.wording import listed, title_with
+from ctview.analysis.remarks.by_line import CLOCK_SLACK
 from ctview.model.display import quantity, share
 from ctview.model.profile import Profile
 from ctview.source.lookup.finder import Found, SourceFinder
@@ -24,9 +25,8 @@ if TYPE_CHECKING:
     from ctview.source.machine.inner_loops import MachineLoop
 
 _HOT, _WARM_LINE = 0.1, 0.03  # of the run
-# The first paint waits while these are read.
+# Larger files are skipped, because start-up waits while they are read.
 _LARGEST_SOURCE, _LARGEST_BINARY = 512 << 10, 128 << 20
-_CLOCK_SLACK = 2  # seconds
 
 
 class HotLoop(NamedTuple):
@@ -46,7 +46,10 @@ class HotLoop(NamedTuple):
 
 
 def own_binaries(profile: Profile, finder: SourceFinder) -> Iterator[tuple[Path, dict[int, float]]]:
-    """Yields --binary or else the recorded builds that still exist, with CPU time by address."""
+    """Yields the path of each of the user's profiled binaries, with its CPU time by address.
+
+    That is the --binary file if given, or else each recorded program that is unchanged on disk.
+    """
     paths = [finder.binary] if finder.binary else [Path(built.path) for built in profile.programs]
     for path in dict.fromkeys(paths):
         with suppress(OSError, ValueError):
@@ -86,13 +89,16 @@ def hot_loops(profile: Profile, finder: SourceFinder) -> list[HotLoop]:
 
 
 def compiled_copies(profile: Profile, finder: SourceFinder, loop: HotLoop) -> list[MachineLoop]:
-    """Returns the machine code of a loop: the copies that did its work, where that is known."""
+    """Returns the compiled copies of a source loop, found by disassembling the program.
+
+    If the profile has costs by address, only the copies that did much of the work are returned.
+    """
     from ctview.source.machine.inner_loops import machine_loops
     from ctview.source.machine.line_addresses import file_code
 
     for binary, costs in own_binaries(profile, finder):
         with suppress(Exception):  # no code from this file, no objdump, or damage of any kind
-            if loop.path.stat().st_mtime > binary.stat().st_mtime + _CLOCK_SLACK:
+            if loop.path.stat().st_mtime > binary.stat().st_mtime + CLOCK_SLACK:
                 continue
             lines = range(loop.head.first, loop.head.end + 1)
             copies = machine_loops(file_code(binary, loop.path, finder), lines, costs)
@@ -120,13 +126,16 @@ def _read_outline(path: Path, version: int) -> Outline:
 def loop_finding(
     id: str, profile: Profile, loops: list[HotLoop], kind: str, cause: str, action: str, advice: str
 ) -> Finding:
-    """Returns a finding on the first of some loops of one kind."""
+    """Returns a finding about the first of `loops` that also lists the others.
+
+    `kind` completes the title "40% is in ...", and `cause` says why such a loop is slow.
+    """
     first, metric = loops[0], time_metric(profile) or ""
     unit, whole = profile.metrics[metric], profile.total[metric]
     title = title_with(first.place, f"{share(first.cost, whole)} is in {kind}: ", ".")
     evidence = f"The loop takes {quantity(first.cost, unit)} of {quantity(whole, unit)}. {cause}"
     if others := [f"{loop.place} ({share(loop.cost, whole)})" for loop in loops[1:]]:
-        evidence += f" The same goes for {listed(others)}."
+        evidence += f" The same applies to {listed(others)}."
     stake = first.cost if unit == "seconds" else 0
     rows = tuple(row for loop in loops for row in loop.rows)
     saving = Saving(stake) if stake else None

@@ -14,7 +14,7 @@ from ctview.source.syntax.sums import reduction
 
 
 class InOrderSum(NamedTuple):
-    """A hot loop that sums in order, and the line that would let the compiler reorder it."""
+    """A hot loop with a sequential floating-point sum, and the pragma that vectorizes it."""
 
     place: str  # FILE:LINE of the loop
     share: float  # of CPU time, from 0 to 1
@@ -23,10 +23,10 @@ class InOrderSum(NamedTuple):
 
 
 def in_order_sums(profile: Profile, finder: SourceFinder) -> list[InOrderSum]:
-    """Returns the hot sums, the costliest first.
+    """Returns the hot loops that add floating-point numbers one at a time, the costliest first.
 
-    The source says that a loop only sums, and the machine code says how: compilers report a sum
-    as vectorized even where only its terms are.
+    The source shows that a loop is a reduction, and the machine code shows how it adds. Compiler
+    remarks are not enough: they call a loop vectorized even if only the terms of its sum are.
     """
     sums = []
     for loop in hot_loops(profile, finder):
@@ -34,31 +34,31 @@ def in_order_sums(profile: Profile, finder: SourceFinder) -> list[InOrderSum]:
         if not outline.can_take_directive(loop.head):
             continue
         functions = outline.function_names()
-        found = reduction(loop.head, loop.body, functions, is_fortran=outline.is_fortran)
-        if found is None:
+        summing = reduction(loop.head, loop.body, functions, is_fortran=outline.is_fortran)
+        if summing is None:
             continue
         copies = compiled_copies(profile, finder, loop)
         # More sums than variables mean a class, such as std::complex, which OpenMP cannot reduce.
         is_in_order = any(
-            copy.is_straight and 0 < copy.scalar_sums <= len(found.sums) for copy in copies
+            copy.is_straight and 0 < copy.scalar_sums <= len(summing.sums) for copy in copies
         )
         if is_in_order and not any(copy.sums_in_lanes or copy.has_other_state for copy in copies):
-            sums.append(InOrderSum(loop.place, loop.share, found.pragma, loop))
+            sums.append(InOrderSum(loop.place, loop.share, summing.pragma, loop))
     return sums
 
 
 def sum_findings(profile: Profile, finder: SourceFinder) -> Iterator[Finding]:
-    """Yields a finding for the costliest sum, which also names the others."""
+    """Yields a finding for the costliest sequential floating-point sum, listing any others."""
     if sums := in_order_sums(profile, finder):
         first = sums[0]
         yield loop_finding(
             "in-order-sum",
             profile,
-            [found.loop for found in sums],
+            [hot_sum.loop for hot_sum in sums],
             "a floating-point sum, added in order",
             "Each addition waits for the one before, even if the compiler calls the loop "
             "vectorized, because another order would round differently.",
             f"Put `{first.pragma}` above {first.place}, and compile with -fopenmp-simd",
-            "That needs -O2 or higher. It reorders this sum alone, so its last digits may change. "
+            "That needs -O2 or higher. It reorders only this sum, so its last digits may change. "
             + commands.TRY_FLAGS,
         )

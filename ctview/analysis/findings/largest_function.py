@@ -1,4 +1,4 @@
-"""Names the function that a program spends most in, where no cause explains it."""
+"""Reports a program's costliest function, if no more specific finding explains its cost."""
 
 from __future__ import annotations
 
@@ -33,7 +33,10 @@ _SLEEPS = re.compile(r"sleep|\bwait|_wait|poll\b|\bselect\b|\bpark\b", re.IGNORE
 
 
 def time_metric(profile: Profile) -> str | None:
-    """Returns the metric that says best where a program's time went."""
+    """Returns the metric that best measures a program's run time: `cpu`, or else the default.
+
+    Returns None if the default metric counts page faults or bytes.
+    """
     metric = "cpu" if profile.total.get("cpu") else profile.metric
     if not metric or "faults" in metric or profile.metrics[metric] == "bytes":
         return None
@@ -41,13 +44,13 @@ def time_metric(profile: Profile) -> str | None:
 
 
 def is_idle(profile: Profile) -> bool:
-    """Says whether a watched or recorded program hardly used a core, or waited for one."""
+    """Returns whether a program was running, or ready to run, for under a fifth of the time."""
     run = max((unit.duration for unit in profile.units), default=0.0)
     return profile.total.get("cpu", run) + profile.total.get(RUNNABLE, 0) < _LEAST_BUSY * run
 
 
 def is_worth_judging(profile: Profile, metric: str) -> bool:
-    """Says whether a program worked for long enough that its self costs mean something."""
+    """Returns whether a program ran long enough, with enough samples, to draw conclusions from."""
     if metric not in profile.entries.costs.own or is_idle(profile):
         return False
     least = _LEAST_TIME if profile.metrics[metric] == "seconds" else _LEAST_COUNT
@@ -58,7 +61,10 @@ def is_worth_judging(profile: Profile, metric: str) -> bool:
 def largest_function(
     profile: Profile, finder: SourceFinder, found: Collection[Finding]
 ) -> Finding | None:
-    """Returns `largest-cost` for the function with the most self time."""
+    """Returns the finding `largest-cost` for the function with the most self time.
+
+    Returns None if the run was too short, or if a finding in `found` already explains the time.
+    """
     metric, entries = time_metric(profile), profile.entries
     if metric is None or not is_worth_judging(profile, metric):
         return None
@@ -76,7 +82,7 @@ def largest_function(
             return None
 
     label = _TIMES.get(metric) or metric_label(metric)
-    evidence = f"By itself it takes {quantity(cost, unit)} of {quantity(whole, unit)}"
+    evidence = f"Excluding its callees, it takes {quantity(cost, unit)} of {quantity(whole, unit)}"
     if calls := entries.costs.count_at(row):
         evidence += f", in {counted(calls, 'call')}"
     evidence += "."
@@ -91,21 +97,16 @@ def largest_function(
     if cost < _STANDS_OUT * whole:
         advice = advice._replace(why=f"No function stands out. {advice.why}")
     stake = cost if unit == "seconds" else 0
-    return Finding(
-        "largest-cost",
-        title,
-        evidence,
-        advice.why,
-        stake,
-        "functions",
-        (row,),
-        advice.action,
-        Saving(stake) if stake else None,
-    )
+    action, why = advice
+    saving = Saving(stake) if stake else None
+    return Finding("largest-cost", title, evidence, why, stake, "functions", (row,), action, saving)
 
 
 def costliest(profile: Profile, view: str, metric: str, most: int = _EXAMINED) -> list[int]:
-    """Returns the rows with the most self cost, without those that stand for no known code."""
+    """Returns the entries of a table with the highest self cost, the costliest first.
+
+    Placeholder rows such as `[unknown]` are left out.
+    """
     rows, entries = profile.views.get(view, ()), profile.entries
     column = entries.costs.take(rows).own.get(metric)
     if not column:
@@ -120,16 +121,18 @@ def _is_code(name: str) -> bool:
 
 
 def _hot_lines(profile: Profile, metric: str, function: int) -> list[tuple[int, float]]:
-    """Returns the few lines that have a function's self cost, or that call it in a library."""
+    """Returns up to three (line entry, cost) pairs that hold most of a function's self cost.
+
+    For a library function, they are the lines that call it. Returns [] if no lines stand out.
+    """
     if "lines" not in profile.views:
         return []
     entries, costs = profile.entries, defaultdict[int, float](float)
     if metric in profile.stacks.metrics:
         costs.update(_lines_in_stacks(profile, metric, function))
     elif column := profile.edges.costs.own.get(metric) or profile.edges.costs.total.get(metric):
-        for parent, child, cost in zip(
-            profile.edges.left, profile.edges.right, column, strict=True
-        ):
+        edges = zip(profile.edges.left, profile.edges.right, column, strict=True)
+        for parent, child, cost in edges:
             if parent == function and entries.view[child] == "lines" and cost > 0:
                 costs[child] += cost
     whole = entries.costs.own[metric][function]
@@ -162,33 +165,24 @@ def _next_step(profile: Profile, finder: SourceFinder, row: int, lines: list[int
     if lines:
         return Advice(
             f"Make {named(entries.name[lines[0]])}, in {name}, run less often or do less",
-            "ctview sees no particular fault in this code.",
+            "ctview found no specific problem in this code.",
         )
     if entries.name[row] in _IN_KERNEL:
+        why = "These samples do not show which code calls the kernel."
         if entries.notes.get(row, "").endswith(SPLIT_WITHOUT_PAUSES):
-            return Advice(
-                ALLOW_KERNEL_SAMPLES,
-                "These samples do not show which code calls the kernel. With this setting, "
-                "the next run's samples do.",
-            )
-        return Advice(
-            "ctview attach --pause PID"
-            if "live" in profile.formats
-            else "ctview record --pause -- PROGRAM",
-            "These samples do not show which code calls the kernel. Sampling by briefly pausing "
-            "the program does.",
-        )
+            return Advice(ALLOW_KERNEL_SAMPLES, f"{why} With this setting, the next run's will.")
+        command = "attach --pause PID" if "live" in profile.formats else "record --pause -- PROGRAM"
+        return Advice(f"ctview {command}", f"{why} Sampling by briefly pausing the program does.")
+    chosen = commands.metric_option(profile, time_metric(profile))
     if Ownership(profile).is_foreign(row):
         why = "This is library code, so see which of your functions call it."
         if inputs and profile.stacks:
-            chosen = commands.metric_option(profile, time_metric(profile))
             return Advice(f"ctview report {inputs} --own --view functions{chosen}", why)
         return Advice("ctview record -- PROGRAM", why)
     if "lines" in profile.views and inputs:
-        chosen = commands.metric_option(profile, time_metric(profile))
-        why = "No line of it stands out, so see whether it can be called less often."
+        why = "No line of it stands out, so check whether the function can be called less often."
         if "valgrind-annotate" in profile.formats:
-            why = "The report does not say which lines are this function's."
+            why = "The report does not say which lines belong to this function."
         return Advice(f"ctview report {inputs} --view lines{chosen}", why)
     if any(form.startswith("mprof") for form in profile.formats) or "lines" in profile.views:
         return Advice(f"Start at {name}", "See whether it can run less often or do less.")

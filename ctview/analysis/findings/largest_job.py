@@ -1,4 +1,4 @@
-"""Names the job that a build spends most on, where no cause explains it."""
+"""Reports a build's costliest job, if no more specific finding explains its cost."""
 
 from __future__ import annotations
 
@@ -12,15 +12,18 @@ from ctview.analysis.build.schedule import Schedule
 from ctview.analysis.detect_library_code import Ownership
 from ctview.analysis.findings import commands
 from ctview.analysis.findings.compile_costs import (
-    Compile,
+    CompileTimes,
     TimedEntry,
     compiles_of,
-    is_whole,
+    is_fully_timed,
     time_of,
 )
-from ctview.analysis.findings.compile_time import is_program, name_of
+from ctview.analysis.findings.compile_time import (
+    compile_name,
+    lacks_compiler_timings,
+    leading_phase_of,
+)
 from ctview.analysis.findings.finding import Advice, Finding, Saving
-from ctview.analysis.findings.leading_phase import leading_phase_of
 from ctview.analysis.findings.ranking import elapsed_gain, work_of
 from ctview.analysis.findings.wording import named, seconds, title_with
 from ctview.model.costs import positions
@@ -41,12 +44,16 @@ _TEMPLATE = re.compile(r"[\w:]+")
 def largest_job(
     profile: Profile, plan: Schedule | None, found: Collection[Finding], *, even_if_usual: bool
 ) -> Finding | None:
-    """Returns `largest-cost` for the job that holds the build up most, if it stands out."""
+    """Returns the finding `largest-cost` for the job that delays a build most, or None.
+
+    The job must stand out from the others, unless `even_if_usual` is set, and no finding in `found`
+    may explain its time already.
+    """
     units = profile.units
     jobs = {n: work_of(unit) for n, unit in enumerate(units) if _is_job(unit)}
     if len(jobs) < 2:
         return None
-    # The compiles of one file share a row. They count together, and the longest stands for them.
+    # The compiles of one file share a row. They are summed, and the longest represents them.
     by_row: defaultdict[int | None, dict[int, float]] = defaultdict(dict)
     for number, time in jobs.items():
         by_row[units[number].row][number] = time
@@ -71,7 +78,7 @@ def largest_job(
             return None
 
     job = compiles_of(profile, [number])[0]
-    name = name_of(job)
+    name = compile_name(job)
     evidence = f"It takes {seconds(time)} of the {seconds(whole)} of all jobs"
     if len(compiles[number]) > 1:
         evidence += f", in {len(compiles[number])} compiles of up to {seconds(jobs[number])}"
@@ -80,36 +87,35 @@ def largest_job(
             f", and is on the critical path for {seconds(unit.duration)} of the "
             f"{seconds(plan.elapsed)} elapsed"
         )
-    if is_program(job):  # nothing is known of its inside
+    if lacks_compiler_timings(job):
         if any(f.id == "serial-build" and f.entries[:1] == (unit.row,) for f in found):
             return None
         inside, advice = "", _without_details(profile, unit)
     else:
-        inside, advice = _library_at_fault(job) or _by_phase(job)
+        inside, advice = _costly_library(job) or _by_phase(job)
     claim = f" is the largest cost: {share(time, whole)} of the build{job.title_end}"
     if time < max(times.values()):
         claim = " is the largest cost on the critical path."
-    return Finding(
-        "largest-cost",
-        title_with(name, "", claim),
-        f"{evidence}. {inside}".rstrip(),
-        advice.why,
-        time,
-        "files",
-        () if unit.row is None else (unit.row,),
-        advice.action,
-        Saving(time, by_unit=tuple(compiles[number].items())),
-    )
+    title, evidence = title_with(name, "", claim), f"{evidence}. {inside}".rstrip()
+    rows = () if unit.row is None else (unit.row,)
+    saving = Saving(time, by_unit=tuple(compiles[number].items()))
+    action, why = advice
+    return Finding("largest-cost", title, evidence, why, time, "files", rows, action, saving)
 
 
 def _is_job(unit: Unit) -> bool:
-    return unit.row is not None and unit.name != "(other)" and is_whole(unit) and work_of(unit) > 0
+    return (
+        unit.row is not None
+        and unit.name != "(other)"
+        and is_fully_timed(unit)
+        and work_of(unit) > 0
+    )
 
 
 def _without_details(profile: Profile, unit: Unit) -> Advice:
     kind, name = unit.facts.get(KIND), named(unit.name or "this job")
     if kind == "link":
-        return Advice(commands.tune(profile, "linker"), "`tune` measures other linkers.")
+        return Advice(commands.tune(profile, "linker"), "`ctview tune` tries other linkers.")
     if kind == "tool":
         return Advice(
             f"Record the command of {name} by itself, with ctview record --as-program",
@@ -124,20 +130,21 @@ def _without_details(profile: Profile, unit: Unit) -> Advice:
     )
 
 
-def _by_phase(job: Compile) -> tuple[str, Advice]:
+def _by_phase(job: CompileTimes) -> tuple[str, Advice]:
     if lead := leading_phase_of(job):
         return lead.evidence, Advice(lead.action, lead.advice)
-    return "", _split(named(name_of(job)))
+    return "", _split(named(compile_name(job)))
 
 
 def _split(name: str) -> Advice:
-    return Advice(f"Split {name} into smaller sources", "They can then compile side by side.")
+    return Advice(f"Split {name} into smaller sources", "They can then compile in parallel.")
 
 
-def _library_at_fault(job: Compile) -> tuple[str, Advice] | None:
-    """Finds a library whose header, instantiation and generated code take much of the compile.
+def _costly_library(job: CompileTimes) -> tuple[str, Advice] | None:
+    """Returns evidence and advice if one library template takes much of a compile, or else None.
 
-    A profile does not say which instantiation a function came from, so they are joined by name.
+    The time covers the template's header, its instantiation and its generated code. A profile does
+    not say which instantiation a function came from, so they are matched by name.
     """
     profile, rows = job.profile, _code_rows(job)
     if not rows["instantiations"]:
@@ -155,20 +162,23 @@ def _library_at_fault(job: Compile) -> tuple[str, Advice] | None:
         if header.time + root.time + generating < _EXPLAINED * job.total:
             return None
         evidence = (
-            f"Much of it is {template[0]}: its header takes {share(header.time, job.total)}, "
+            f"Much of that is {template[0]}: its header takes {share(header.time, job.total)}, "
             f"instantiating it {share(root.time, job.total)}, and compiling library functions "
             f"with `{word}` in their names {share(generating, job.total)}."
         )
         return evidence, Advice(
-            f"Replace {template[0]} in {named(name_of(job))} with lighter code",
+            f"Replace {template[0]} in {named(compile_name(job))} with lighter code",
             "Every source that uses it compiles the library's code again. If it must stay, keep it "
             "in one source that you rarely edit.",
         )
     return None
 
 
-def _code_rows(job: Compile) -> dict[str, list[TimedEntry]]:
-    """Returns a compile's costliest rows by view, with their inclusive times."""
+def _code_rows(job: CompileTimes) -> dict[str, list[TimedEntry]]:
+    """Returns a compile's costliest headers, instantiations and functions, by table name.
+
+    The times are inclusive, except those of functions.
+    """
     entries, shares = job.profile.entries, within(job.profile, {job.number}, _CODE_VIEWS)
     own, total = shares.costs.own.get(job.metric), shares.costs.total.get(job.metric)
     times: defaultdict[str, list[tuple[float, int]]] = defaultdict(list)

@@ -1,4 +1,4 @@
-"""Finds a program that spends its time in OpenMP's run-time library, and not on its work."""
+"""Finds a program that spends much of its time in the OpenMP runtime instead of working."""
 
 from __future__ import annotations
 
@@ -16,17 +16,15 @@ _LEAST_SHARE, _LEAST_RUN = 0.25, 0.1  # of the CPU time; seconds
 _LIBRARY = re.compile(r"\blib(?:gomp|i?omp5?)(?:-\w+)?\.so")
 _FUNCTION = re.compile(r"GOMP_|gomp_|__kmpc?_|kmp_flag")
 _ADVICE = (
-    "If it has neither, move `parallel` to an outer loop, or try schedule(dynamic) or fewer "
+    "If the loop has neither, move `parallel` to an outer loop, or try schedule(dynamic) or fewer "
     "threads. Compare the elapsed time with OMP_NUM_THREADS=1."
 )
 
 
 def openmp_findings(profile: Profile) -> Iterator[Finding]:
-    """Yields a finding if OpenMP's library takes a large part of the CPU time."""
-    metric, entries = (
-        next((m for m in ("cpu", "cycles") if m in profile.total), ""),
-        profile.entries,
-    )
+    """Yields a finding if the OpenMP runtime library takes at least a quarter of the CPU time."""
+    entries = profile.entries
+    metric = next((name for name in ("cpu", "cycles") if name in profile.total), "")
     own, whole = entries.costs.own.get(metric), profile.total.get(metric, 0.0)
     if own is None or whole < _LEAST_RUN:
         return
@@ -63,15 +61,16 @@ def openmp_findings(profile: Profile) -> Iterator[Finding]:
 
 
 def is_openmp(profile: Profile, row: int) -> bool:
-    """Says whether a function belongs to OpenMP's run-time library."""
+    """Returns whether a function belongs to the OpenMP runtime library (libgomp or libomp)."""
     name, note = profile.entries.name[row], profile.entries.notes.get(row, "")
     return bool(_FUNCTION.match(name) or _LIBRARY.search(name) or _LIBRARY.search(note))
 
 
 def _callers(profile: Profile, metric: str, rows: set[int]) -> dict[int, float]:
-    """Returns the library's time, with its calls into the system, by the row that called it.
+    """Returns the time spent in the OpenMP runtime, by the user's line or function that called it.
 
-    -1 stands for no caller, as of a thread that waits for work.
+    `rows` are the runtime's functions, and the system calls that they make count too. The key -1
+    means no caller, as for a thread that is waiting for work.
     """
     stacks, entries = profile.stacks, profile.entries
     callers: defaultdict[int, float] = defaultdict(float)

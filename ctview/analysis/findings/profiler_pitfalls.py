@@ -1,4 +1,4 @@
-"""Finds gprof and Mono profiles whose numbers mislead."""
+"""Finds gprof and Mono profiles whose numbers are misleading."""
 
 from __future__ import annotations
 
@@ -28,10 +28,10 @@ _THREADS_MISSED = (
     "thread or, on Linux, build with -g and without -pg and record the program."
 )
 _NEIGHBOUR = (
-    "Do not tune these rows: gprof gives the time of a function without a symbol to the symbol "
+    "Ignore these rows: gprof gives the time of a function without a symbol to the symbol "
     "before it. On Linux, build with -g and without -pg and record the program."
 )
-_RECURSION = "Go by self time and call counts, not by these totals. Sampling gives self times."
+_RECURSION = "Use the self times and call counts, not these totals. Sampling gives self times."
 
 
 def _matching(profile: Profile, pattern: re.Pattern[str], *, anywhere: bool = False) -> list[int]:
@@ -40,12 +40,12 @@ def _matching(profile: Profile, pattern: re.Pattern[str], *, anywhere: bool = Fa
 
 
 def has_thread_symbols(profile: Profile) -> bool:
-    """Says whether a gprof profile has OpenMP or thread functions, and so may miss their time."""
+    """Returns whether a gprof profile has OpenMP or thread functions, whose time it may miss."""
     return "gprof" in profile.formats and bool(_thread_rows(profile))
 
 
 def _thread_rows(profile: Profile) -> list[int]:
-    """Returns the thread functions that ran. A listing made with -z also has those that did not."""
+    """Returns the OpenMP and thread functions that ran, as `gprof -z` also lists unused ones."""
     costs = profile.entries.costs
     rows = _matching(profile, _THREADS, anywhere=True)
     return [row for row in rows if costs.count_at(row) or any(costs.own_at(row).values())]
@@ -58,7 +58,7 @@ def gprof_findings(profile: Profile) -> Iterator[Finding]:
         return
     names, own = profile.entries.name, profile.entries.costs.own[metric]
     unit = profile.metrics[metric]
-    scale = unit == "seconds"  # a stake is in seconds
+    is_time = unit == "seconds"
     if threads := _thread_rows(profile):
         mingw = " Its symbols look like MinGW's." if _matching(profile, _MINGW) else ""
         yield Finding(
@@ -67,7 +67,7 @@ def gprof_findings(profile: Profile) -> Iterator[Finding]:
             f"The profile has {listed([named(names[row]) for row in threads[:3]])}, so its "
             f"{quantity(whole, unit)} and its call counts may be too low.{mingw}",
             _THREADS_MISSED,
-            whole * scale,
+            whole if is_time else 0,
             "functions",
             tuple(threads),
             _RECORD,
@@ -83,7 +83,7 @@ def gprof_findings(profile: Profile) -> Iterator[Finding]:
             f"{quantity(time, unit)} is charged to {listed(rows)}. Such symbols are start-up "
             "or exit stubs, or labels that the linker put inside another function.",
             _NEIGHBOUR,
-            time * scale,
+            time if is_time else 0,
             "functions",
             tuple(stubs),
             _RECORD,
@@ -91,7 +91,7 @@ def gprof_findings(profile: Profile) -> Iterator[Finding]:
 
 
 def recursion_findings(profile: Profile) -> Iterator[Finding]:
-    """Yields a finding if recursion inflates Mono's totals, as the parser's notes tell."""
+    """Yields a finding if recursion inflates the total times of methods in a Mono profile."""
     entries, totals = profile.entries, profile.entries.costs.total.get("wall")
     if totals is None:
         return

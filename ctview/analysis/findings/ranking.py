@@ -1,4 +1,4 @@
-"""Ranks findings by what they would take off the elapsed time."""
+"""Ranks findings by how much elapsed time their advice would save."""
 
 from __future__ import annotations
 
@@ -10,14 +10,17 @@ from ctview.analysis.findings.finding import Finding, Saving
 from ctview.model.facts import CRITICAL, KIND
 from ctview.model.profile import Profile, Unit
 
-# These name a cost and no cause, so only a part of that cost is likely to go.
+# These findings name a cost but no cause, so only part of that cost is likely to be saved.
 _WITHOUT_CAUSE, _LIKELY_PART = ("largest-cost", "leading-phase"), 0.5
-_HARDLY = 0.1  # of the saving that a build with no idle cores would have
+_MIN_ELAPSED_GAIN = 0.1  # of the saving that a build with no idle cores would have
 _OFF_THE_PATH = " Little of this is on the critical path, so the build would hardly end sooner."
 
 
 def by_saving(profile: Profile, plan: Schedule | None, found: Iterable[Finding]) -> list[Finding]:
-    """Returns the findings, the best first. In a build, savings become elapsed time."""
+    """Sorts findings by the elapsed time that they would save, the largest saving first.
+
+    For a build, each saving is converted from summed job time to elapsed time.
+    """
     scored = []
     for finding in found:
         gain, saving = finding.stake, finding.saving
@@ -25,7 +28,7 @@ def by_saving(profile: Profile, plan: Schedule | None, found: Iterable[Finding])
             gain = saving.seconds
         elif saving and plan:
             gain = elapsed_gain(plan, dict(saving.by_unit) or _spread(plan, saving.seconds))
-            if gain >= _HARDLY * saving.seconds / plan.width:
+            if gain >= _MIN_ELAPSED_GAIN * saving.seconds / plan.width:
                 finding = replace(finding, saving=Saving(gain, saving.is_upper_bound, True))
             elif plan.critical:
                 finding = replace(finding, evidence=finding.evidence + _OFF_THE_PATH)
@@ -38,16 +41,16 @@ def by_saving(profile: Profile, plan: Schedule | None, found: Iterable[Finding])
 
 
 def work_of(unit: Unit) -> float:
-    """Returns the seconds that a job worked, or else how long it took."""
+    """Returns a job's CPU time in seconds, or its elapsed time if CPU time is unknown."""
     times = (unit.total.get(metric) for metric in ("cpu", "user", "wall", "job_wall"))
     return next(filter(None, times), unit.duration)
 
 
 def elapsed_gain(plan: Schedule, saved: Mapping[int, float]) -> float:
-    """Estimates how much sooner a build ends if some units do so many seconds less work.
+    """Estimates how much sooner a build would end if jobs were shorter by the seconds in `saved`.
 
-    A build takes as long as its critical path, its longest job, or its work divided among the
-    jobs that run at once. Time in which a job ran alone is gained in any case.
+    A build takes as long as its critical path, its longest job, or its total work divided by the
+    number of parallel jobs. Time saved while a job ran alone always counts in full.
     """
     work = path = longest = longest_before = alone = 0.0
     for job, unit in zip(plan.jobs, plan.units, strict=True):
@@ -62,7 +65,10 @@ def elapsed_gain(plan: Schedule, saved: Mapping[int, float]) -> float:
 
 
 def _spread(plan: Schedule, seconds: float) -> dict[int, float]:
-    """Divides a saving evenly among the compiles. What a short one cannot save goes to the rest."""
+    """Divides a saving evenly among a build's compiles, and returns the seconds by job.
+
+    No job saves more than its own time. The excess goes to the longer jobs.
+    """
     units = plan.profile.units
     numbers = [job.unit for job in plan.jobs]
     numbers = [n for n in numbers if units[n].facts.get(KIND, "compile") == "compile"] or numbers

@@ -1,9 +1,8 @@
-"""Says which changes made an incremental build run its jobs, and what each change cost."""
+"""Reports which changed files or commands caused an incremental build's jobs, and their cost."""
 
 from collections.abc import Iterator
 
 from ctview.analysis.findings import commands
-from ctview.analysis.findings import compile_advice as advice
 from ctview.analysis.findings.compile_costs import time_of
 from ctview.analysis.findings.finding import Advice, Finding, Saving
 from ctview.analysis.findings.wording import listed, named, seconds, title_with
@@ -19,9 +18,43 @@ _LEAST_SHARE = 0.1  # of the time of compiles and links; with less, it is nearly
 _NAMED = 3
 _NO_CHANGE = (CANNOT_TELL, NO_EARLIER_OUTPUT)
 
+AFTER_A_SOURCE = Advice(
+    "Move the code that you are editing from {file} into a smaller source",
+    "An edited source must be compiled again, with all that it includes.",
+)
+AFTER_A_SOURCE_LINKS = Advice(
+    "Add -fuse-ld=lld to the link flags",
+    "Most of the time went to linking. Building only the target that you need also helps.",
+)
+AFTER_A_PRECOMPILED_HEADER = Advice(
+    "If {file} changes often, take it out of the precompiled header",
+    "This change rebuilt a precompiled header, and so every source that uses it.",
+)
+AFTER_A_GENERATED_FILE = Advice(
+    "Generate {file} under another name, and copy it into place only if it differs",
+    "The build wrote this file, and ctview cannot tell why. If it holds a date or a version, "
+    "include it in one small source only.",
+)
+AFTER_A_LIBRARY = Advice(
+    "If a step installs {file} before each build, make it keep unchanged files",
+    "This is a system or library file. If it was upgraded, the rebuild happens only once.",
+)
+AFTER_ANOTHER_INPUT = Advice(
+    "Make the generator that reads {file} rewrite only the outputs that change",
+    "The sources that use the other outputs are then not recompiled.",
+)
+AFTER_A_COMMAND = Advice(
+    "Give each set of flags its own build folder",
+    "If a date or a commit is passed with -D, pass it only to the source that uses it.",
+)
+AFTER_A_HEADER = (
+    "If you edit this header often, move the part that changes into a source or a header of its "
+    "own. `ctview why` lists the lines that include it."
+)
+
 
 def rebuild_findings(profile: Profile) -> Iterator[Finding]:
-    """Yields `rebuild-cause`, if changed files or commands explain the build."""
+    """Yields the finding `rebuild-cause` if changed files or commands explain why jobs ran."""
     names, by_unit = profile.entries.name, causes_by_unit(profile)
     jobs: dict[int, list[int]] = {}  # by changed file or command
     explained, unknown, new = [], [], []
@@ -58,7 +91,7 @@ def rebuild_findings(profile: Profile) -> Iterator[Finding]:
         described.append(f"{cost(jobs[change])} for {name}")
     evidence = f"The build took {seconds(whole)} of CPU time, and ran {listed(described)}."
     if len(ranked) > _NAMED:
-        evidence += f" The table Causes has {len(ranked) - _NAMED:,} more."
+        evidence += f" The Causes table has {len(ranked) - _NAMED:,} more."
     if len(ranked) > 1:
         evidence += f" With each job counted once, the changes explain {cost(explained)}."
     if new:
@@ -71,14 +104,14 @@ def rebuild_findings(profile: Profile) -> Iterator[Finding]:
     )
     path = profile.entries.file[leading]
     if path is None:
-        title, remedy = f"A changed command{effect}", advice.AFTER_A_COMMAND
+        title, remedy = f"A changed command{effect}", AFTER_A_COMMAND
     else:
         title = title_with(path.rpartition("/")[2], "A change to ", effect)
         remedy = _advice_for(profile, path, is_rewritten=names[leading].endswith(REWRITTEN))
         if suffix_of(path) in UNITS and time(jobs[leading], "link") > stake / 2:
-            remedy = advice.AFTER_A_SOURCE_LINKS
+            remedy = AFTER_A_SOURCE_LINKS
         if _is_precompiled(profile, jobs[leading]):
-            remedy = advice.AFTER_A_PRECOMPILED_HEADER
+            remedy = AFTER_A_PRECOMPILED_HEADER
     action = remedy.action.replace("{file}", named((path or "").rpartition("/")[2]))
     saving = Saving(stake, by_unit=tuple((unit, time([unit])) for unit in jobs[leading]))
     yield Finding(
@@ -88,18 +121,18 @@ def rebuild_findings(profile: Profile) -> Iterator[Finding]:
 
 def _advice_for(profile: Profile, path: str, *, is_rewritten: bool) -> Advice:
     if is_rewritten:
-        return advice.AFTER_A_GENERATED_FILE
+        return AFTER_A_GENERATED_FILE
     if suffix_of(path) in UNITS:
-        return advice.AFTER_A_SOURCE
+        return AFTER_A_SOURCE
     if is_system_path(path):
-        return advice.AFTER_A_LIBRARY
+        return AFTER_A_LIBRARY
     if suffix_of(path) in (*HEADERS, *INCLUDED_PARTS):
-        return Advice(commands.why(profile, path), advice.AFTER_A_HEADER)
-    return advice.AFTER_ANOTHER_INPUT
+        return Advice(commands.why(profile, path), AFTER_A_HEADER)
+    return AFTER_ANOTHER_INPUT
 
 
 def _is_precompiled(profile: Profile, units: list[int]) -> bool:
-    """Says whether one of these jobs made a precompiled header."""
+    """Returns whether any of the given jobs compiled a precompiled header."""
     for number in units:
         unit = profile.units[number]
         name = unit.name or ""

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator
 
 from ctview.analysis.build.schedule import Schedule, schedule
 from ctview.analysis.build.story import path_caveat, path_steps
-from ctview.analysis.findings import compile_advice as advice
 from ctview.analysis.findings.commands import in_parallel
 from ctview.analysis.findings.compile_costs import time_of
 from ctview.analysis.findings.finding import Advice, Finding, Saving
@@ -19,16 +18,40 @@ _FEWEST_JOBS = 4
 _LEAST_IDLE = 5.0  # seconds
 _LEAST_GAIN = 0.75
 
+USE_JOBS = "Independent jobs can run in parallel, if there are idle cores."
+ONE_AT_A_TIME = "If the build already has -j, look for dependencies that serialize the jobs."
+CHAIN = Advice(
+    "Speed up or split {job}, or let the next job start without it",
+    "These jobs wait for each other, so a higher -j gains little.",
+)
+HELD_BACK = Advice(
+    "Start {job} earlier",
+    "The critical path does not explain this wait. Look for a low -j, a pool, .NOTPARALLEL, or "
+    "directories that are built one after another.",
+)
+LONE_JOB = Advice(
+    "Split {job}, or start it earlier",
+    "More cores cannot shorten a job that runs alone.",
+)
+LONE_LINK = Advice(
+    "Link {job} with -fuse-ld=lld, or with -flto=auto if it uses GCC's LTO",
+    "More jobs cannot shorten a link, but a linker that uses several cores can.",
+)
+
 
 def serial_findings(profile: Profile) -> Iterator[Finding]:
-    """Yields a finding if jobs ran one at a time, by choice or because they had to."""
+    """Yields a finding if a build ran one job at a time, for lack of -j or due to dependencies."""
     plan = schedule(profile)
-    if plan and _is_seen_well(plan) and (finding := _no_parallelism(plan) or _serial_build(plan)):
+    if (
+        plan
+        and _is_accurate_enough(plan)
+        and (finding := _no_parallelism(plan) or _serial_build(plan))
+    ):
         yield finding
 
 
-def _is_seen_well(plan: Schedule) -> bool:
-    """Says whether missed jobs and partial times are too small to change what ran alone."""
+def _is_accurate_enough(plan: Schedule) -> bool:
+    """Returns whether a schedule's missed or partly timed jobs are too short to matter."""
     doubt = sum(unit.duration for unit in plan.units if "wall" in unit.partial)
     if plan.limit != 1:  # or else no missed job can have run beside another
         doubt += sum(time_of(unit) for unit in plan.profile.units if MISSED_JOBS in unit.facts)
@@ -36,13 +59,16 @@ def _is_seen_well(plan: Schedule) -> bool:
 
 
 def _is_one_at_a_time(plan: Schedule) -> bool:
-    """Says whether jobs hardly overlapped. One very long job must not hide that the rest did."""
+    """Returns whether a build's jobs hardly overlapped in time.
+
+    The overlap is compared with the work apart from the longest job, which could otherwise hide it.
+    """
     longest = max(unit.duration for unit in plan.units)
     return plan.work - plan.busy <= 0.2 * (plan.work - longest)
 
 
 def _no_parallelism(plan: Schedule) -> Finding | None:
-    """Returns a finding if independent jobs ran in turn. Its stake is what -j could save."""
+    """Returns a finding, with what -j could save, if independent jobs ran one after another."""
     if not plan.critical or plan.limit not in (None, 1) or not _is_one_at_a_time(plan):
         return None
     gain = plan.elapsed - plan.best_elapsed()
@@ -50,21 +76,22 @@ def _no_parallelism(plan: Schedule) -> Finding | None:
         return None
     title = f"The build ran one job at a time; -j could save up to {share(gain, plan.elapsed)}."
     evidence = (
-        f"Its jobs ran in turn for {seconds(plan.elapsed)}, but the longest chain that must do so "
-        f"takes {seconds(plan.critical_length)}{path_caveat(plan)}: {path_steps(plan)}. At best it "
-        f"would take {estimated(plan.best_elapsed(2))} with 2 jobs at once, and "
+        f"The jobs took {seconds(plan.elapsed)} one after another, but the critical path takes "
+        f"only {seconds(plan.critical_length)}{path_caveat(plan)}: {path_steps(plan)}. At best the "
+        f"build would take {estimated(plan.best_elapsed(2))} with 2 jobs at once, and "
         f"{estimated(plan.best_elapsed())} with any number."
     )
     rows = _rows(plan.critical)
     view = "files" if rows else None
     action, saving = in_parallel(plan.profile), Saving(gain, is_elapsed=True)
-    return Finding(
-        "no-parallelism", title, evidence, advice.USE_JOBS, gain, view, rows, action, saving
-    )
+    return Finding("no-parallelism", title, evidence, USE_JOBS, gain, view, rows, action, saving)
 
 
 def _serial_build(plan: Schedule) -> Finding | None:
-    """Returns a finding if one job often ran alone. Its stake is half of that time."""
+    """Returns a finding if only one job was running for much of a build.
+
+    Half of that time counts as the possible saving.
+    """
     profile, alone, length = plan.profile, sum(plan.alone.values()), plan.length
     if len(plan.jobs) < _FEWEST_JOBS or alone < max(_LEAST_IDLE, 0.35 * length):
         return None
@@ -79,7 +106,7 @@ def _serial_build(plan: Schedule) -> Finding | None:
         f"{counted(len(plan.jobs), 'job')} was running, and never more than {plan.widest} at once."
     )
     if times:
-        evidence += f" Longest alone: {listed(times[:3])}."
+        evidence += f" These ran alone longest: {listed(times[:3])}."
     if plan.critical:
         evidence += f" The critical path takes {seconds(plan.critical_length)}{path_caveat(plan)}."
     # Without dependencies, a long job among others that ran in turn may only lack -j.
@@ -89,14 +116,14 @@ def _serial_build(plan: Schedule) -> Finding | None:
         title = title_with(names[0], "", f" runs alone for {part} of the build.")
         is_needed = not plan.critical or CRITICAL in profile.units[longest[0]].facts
         is_link = profile.units[longest[0]].facts.get(KIND) == "link"
-        remedy = advice.LONE_LINK if is_link else advice.LONE_JOB
-        remedy = remedy if is_needed else advice.HELD_BACK
+        remedy = LONE_LINK if is_link else LONE_JOB
+        remedy = remedy if is_needed else HELD_BACK
     else:
-        title = f"The build runs one job at a time for {share(alone, length)} of its length."
+        title = f"The build runs one job at a time for {share(alone, length)} of the time."
         on_path = sum(time for n, time in plan.alone.items() if CRITICAL in profile.units[n].facts)
-        remedy = Advice(in_parallel(profile), advice.ONE_AT_A_TIME)
+        remedy = Advice(in_parallel(profile), ONE_AT_A_TIME)
         if plan.critical:
-            remedy = advice.CHAIN if on_path >= 0.8 * alone else advice.HELD_BACK
+            remedy = CHAIN if on_path >= 0.8 * alone else HELD_BACK
     rows = _rows(profile.units[number] for number in longest)
     view = "files" if rows else None
     action = remedy.action.replace("{job}", named(names[0]) if names else "the longest job")

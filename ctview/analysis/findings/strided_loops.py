@@ -12,9 +12,10 @@ from ctview.source.lookup.finder import SourceFinder
 
 
 def stride_findings(profile: Profile, finder: SourceFinder) -> Iterator[Finding]:
-    """Yields a finding for the costliest loop that swapping would mend, and names the others.
+    """Yields a finding for the costliest loop nest that loop interchange would make sequential.
 
-    The machine code has to agree: the compiler may have swapped the loops, or rows may be short.
+    The machine code must confirm the large stride, because the compiler may have interchanged the
+    loops already, or the rows may be short.
     """
     strided = []
     for loop in hot_loops(profile, finder):
@@ -26,7 +27,7 @@ def stride_findings(profile: Profile, finder: SourceFinder) -> Iterator[Finding]
     if not strided:
         return
     loop, order = strided[0]
-    advice = "The result is the same if no iteration needs that of a later one in the new order."
+    advice = "This is safe if no iteration depends on one that runs later in the new order."
     if order.outer in loop.head.words:
         advice += f" The inner bounds depend on `{order.outer}`, so rewrite those of both loops."
     if not order.is_perfect_nest:

@@ -1,4 +1,4 @@
-"""Finds a loop that a program means to time, and that the compiler optimized away."""
+"""Finds a benchmark loop that the compiler optimized away."""
 
 from __future__ import annotations
 
@@ -22,13 +22,16 @@ _READS_CLOCK = re.compile(
     r"|performancecounter) *\("
 )
 _INSTANT = 0.1  # seconds; a run this short may have been timed from outside
-# Debug information is slow to read, and the first paint waits. A benchmark is a small program.
+# Debug information is slow to read and delays start-up. A benchmark is a small program.
 _MOST_FILES, _MOST_EXAMINED, _LARGEST_PROGRAM = 20, 3, 8 << 20
 
 
 def timing_findings(profile: Profile, finder: SourceFinder) -> Iterator[Finding]:
-    """Yields the first lost loop in a file that reads a clock, or in a run that took no time."""
-    programs = [finder.binary] if finder.binary else [each.path for each in profile.programs]
+    """Yields a finding for the first loop that was optimized away in what looks like a benchmark.
+
+    That is a source file that reads a clock, or any source of a run that took almost no time.
+    """
+    programs = [finder.binary] if finder.binary else [program.path for program in profile.programs]
     if not any(map(_is_small, programs)):
         return
     is_instant = profile.total.get("cpu", _INSTANT) < _INSTANT
@@ -40,7 +43,7 @@ def timing_findings(profile: Profile, finder: SourceFinder) -> Iterator[Finding]
         if code.findings and not code.warnings:
             first = code.findings[0]
             others = ", ".join(f"{path.name}:{line}" for line in code.lost_loops[1:])
-            more = f" Loops also lost their work at: {others}." if others else ""
+            more = f" Other loops that were optimized away: {others}." if others else ""
             yield replace(first, evidence=first.evidence + more)
             return
 
@@ -52,11 +55,14 @@ def _is_small(program: Path | str) -> bool:
 
 
 def _own_files(profile: Profile, finder: SourceFinder) -> list[Path]:
-    """Returns the files that the profile names, after that of `main` in --binary."""
+    """Returns the project's source files that a profile names, with the file of `main` first.
+
+    The file of `main` is known only with --binary.
+    """
     named = filter(None, dict.fromkeys(profile.entries.file))
     own = islice((file for file in named if not is_system_path(file)), _MOST_FILES)
     places = [*([finder.function("main")] if finder.binary else []), *map(finder.file, own)]
-    return list(dict.fromkeys(each.path for each in places if isinstance(each, Found)))
+    return list(dict.fromkeys(place.path for place in places if isinstance(place, Found)))
 
 
 def _reads_clock(path: Path) -> bool:

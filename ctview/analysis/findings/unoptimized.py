@@ -23,7 +23,7 @@ _NAME = 0x03  # DW_AT_name
 
 
 def unoptimized_findings(profile: Profile, finder: SourceFinder) -> Iterator[Finding]:
-    """Yields a finding if functions built at -O0 take much of the run by themselves."""
+    """Yields a finding if functions compiled at -O0 take at least a quarter of the run."""
     metric = time_metric(profile)
     if not metric or not is_worth_judging(profile, metric):
         return
@@ -43,7 +43,7 @@ def unoptimized_findings(profile: Profile, finder: SourceFinder) -> Iterator[Fin
     unit = profile.metrics[metric]
     evidence = (
         f"Functions that were compiled with -O0, or with no -O flag, take {quantity(cost, unit)} "
-        f"of {quantity(whole, unit)} by themselves, most of all those of "
+        f"of {quantity(whole, unit)} in self time, mostly in "
         f"{listed([f'{named(file)} ({share(by_file[file], whole)})' for file in worst])}."
     )
     stake = cost if unit == "seconds" else 0
@@ -64,7 +64,7 @@ def unoptimized_findings(profile: Profile, finder: SourceFinder) -> Iterator[Fin
 def _unoptimized_rows(
     profile: Profile, rows: list[int], binary: Path, sampled: dict[int, float]
 ) -> Iterator[tuple[int, str]]:
-    """Yields each function that a binary has only in unoptimized form, and its source's name."""
+    """Yields (entry, source file name) for the functions in `rows` that were built at -O0."""
     from ctview.source.binary.dwarf import DebugInfo
     from ctview.source.binary.elf import read_elf
     from ctview.source.binary.optimization import is_unoptimized
@@ -75,7 +75,8 @@ def _unoptimized_rows(
     debug = DebugInfo(image.dwarf)
     unit_at = debug.unit_at
     is_slow = cache(lambda unit: unit is not None and is_unoptimized(unit))
-    # Addresses also have the cost of the library calls that they make, so they only rule out.
+    # An address's cost includes the library calls that it makes, so this can only rule a binary
+    # out.
     if sampled and not any(is_slow(unit_at(address)) for address in sampled):
         return
     # Rows may have the names of the debug information, which in Fortran are not the symbols.

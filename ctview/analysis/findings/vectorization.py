@@ -21,12 +21,12 @@ def vectorization_findings(
 ) -> Iterator[Finding]:
     """Yields a finding for the costliest hot loop that was not vectorized, if there is one.
 
-    It passes over loops with a line among the `explained` rows, which other findings cover.
+    Loops that contain a line in `explained` are skipped, because other findings cover them.
     """
     ranking = Ranking(RemarkIndex(profile, finder))
     if not (ranking.metric and ranking.whole):
         return
-    verdicts = {each.representative: each for each in ranking.index.verdicts.values() if each.state}
+    verdicts = {loop.representative: loop for loop in ranking.index.verdicts.values() if loop.state}
     hot = [row for row in ranking.ranked(verdicts) if row.cost.value >= _HOT * ranking.whole]
     hot = [row for row in hot if not _holds_any(ranking, row, explained)]
     done = [row for row in hot if row.remark.kind == "passed"]
@@ -46,8 +46,8 @@ def vectorization_findings(
         title = title_with(place(row.remark), f"A loop that may be hot {fate}: ", ".")
         evidence = (
             f"The code of {named(row.function or 'its function')}, with any function that it may "
-            f"be inlined into, takes {cost} ({percent}). How much of that is this loop's is not "
-            "known: that needs the source, and lines in the profile (perf script -F +srcline)."
+            f"be inlined into, takes {cost} ({percent}). The loop's own share is unknown: that "
+            "needs the source, and line numbers in the profile (perf script -F +srcline)."
         )
     if verdict.reasons:
         evidence += f" The compiler says: {named('; '.join(verdict.reasons)).rstrip('.')}."
@@ -57,28 +57,21 @@ def vectorization_findings(
     advice = f"The compiler then says why. {commands.TRY_FLAGS}"
     if verdict.reasons:
         action = commands.TUNE_RUN_AND_BUILD
-        advice = "ctview knows no edit for this reason. The command measures what flags would gain."
+        advice = "ctview has no fix to suggest for this cause. The command measures other flags."
     if reason:
         first, _, rest = reason.remedy.partition(". ")
         action = f"At {place(row.remark)}: {first.rstrip('.').replace('`', '')}"
         advice = " ".join(filter(None, [reason.meaning, rest, commands.TRY_FLAGS]))
     stake = row.cost.value if unit == "seconds" else 0
-    rows = _rows_of(profile, row)
+    rows, saving = _rows_of(profile, row), Saving(stake) if stake else None
+    view = profile.entries.view[rows[0]] if rows else None
     yield Finding(
-        "missed-vectorization",
-        title,
-        evidence,
-        advice,
-        stake,
-        profile.entries.view[rows[0]] if rows else None,
-        rows,
-        action,
-        Saving(stake) if stake else None,
+        "missed-vectorization", title, evidence, advice, stake, view, rows, action, saving
     )
 
 
 def _holds_any(ranking: Ranking, row: RankedRemark, rows: Collection[int]) -> bool:
-    """Says whether the innermost loop at a remark holds the line of one of some rows."""
+    """Returns whether the innermost loop around a remark contains any of the lines `rows`."""
     entries, outlines = ranking.index.profile.entries, ranking.index.outlines
     file, line = ranking.index.spot(row.remark)
     loops = outlines.of(row.remark.file).loops_at(line)
@@ -89,7 +82,7 @@ def _holds_any(ranking: Ranking, row: RankedRemark, rows: Collection[int]) -> bo
 
 
 def _rows_of(profile: Profile, row: RankedRemark) -> tuple[int, ...]:
-    """Returns the row of the loop's first line, or else that of its function."""
+    """Returns the profile's entries for a loop's first line, or else for the loop's function."""
     names = profile.entries.name
     for view, name in (("lines", place(row.remark)), ("functions", row.function)):
         if rows := tuple(entry for entry in profile.views.get(view, ()) if names[entry] == name):
@@ -100,12 +93,13 @@ def _rows_of(profile: Profile, row: RankedRemark) -> tuple[int, ...]:
 def _may_be_another_loop(
     ranking: Ranking, row: RankedRemark, vectorized: list[RankedRemark]
 ) -> bool:
-    """Says whether a function's cost may as well be that of a vectorized loop in it."""
+    """Returns whether the time attributed to a loop could belong to a vectorized loop instead.
+
+    That happens if only the time of the function that contains both loops is known.
+    """
     costs = ranking.costs
     if costs is None or row.cost.of == "loop":
         return False
     depth = costs.depth(row.remark)
-    return any(
-        each.cost.value == row.cost.value and costs.depth(each.remark) >= depth
-        for each in vectorized
-    )
+    rivals = (loop for loop in vectorized if loop.cost.value == row.cost.value)
+    return any(costs.depth(loop.remark) >= depth for loop in rivals)

@@ -13,11 +13,11 @@ from ctview.model.profile import Profile
 from ctview.model.wait_causes import Cause, cause_of
 
 _LEAST_SHARE, _LEAST_TIME = 0.5, 0.2  # of the run, and in seconds
-_ADVICE = "Faster code will not shorten this time. --metric waiting has the callers."
+_ADVICE = "Faster code will not shorten this time. --metric waiting shows the callers."
 
 
 def waiting_findings(profile: Profile) -> Iterator[Finding]:
-    """Yields a finding if no thread could run for half of the time, and says where they waited."""
+    """Yields a finding if all threads were blocked for at least half of the run."""
     run = sum(unit.duration for unit in profile.units)
     waiting = min(profile.total.get("waiting", 0.0), run)
     if waiting < max(_LEAST_TIME, _LEAST_SHARE * run):
@@ -25,7 +25,7 @@ def waiting_findings(profile: Profile) -> Iterator[Finding]:
     blocked = _blocked_by_cause(profile)
     is_idle = profile.elapsed is None or blocked[Cause.REQUESTS] >= waiting / 2
     if is_idle and blocked[Cause.DISK] < waiting / 2:
-        return  # a server, or any process that was only watched, waits as a matter of course
+        return  # waiting is normal for a server, or for a process that ctview attached to
     view, rows = _places(profile, waiting)
     names, own = profile.entries.name, profile.entries.costs.own.get("waiting")
     places = [f"{named(names[row])} ({share(own[row], waiting)})" for row in rows if own]
@@ -35,7 +35,7 @@ def waiting_findings(profile: Profile) -> Iterator[Finding]:
         place += f" ({cause})"
     yield Finding(
         "mostly-waiting",
-        f"It was asleep or blocked for {share(waiting, run)} of the time.",
+        f"The program was asleep or blocked for {share(waiting, run)} of the time.",
         f"No thread could run for about {estimated(waiting)} of {seconds(run)}."
         + (f" It waited {preposition} {listed(places)}." if places else ""),
         _ADVICE,
@@ -48,7 +48,7 @@ def waiting_findings(profile: Profile) -> Iterator[Finding]:
 
 
 def _blocked_by_cause(profile: Profile, place: str | None = None) -> defaultdict[Cause, float]:
-    """Returns the seconds blocked for each cause, at one line or function or else everywhere."""
+    """Returns the seconds that threads were blocked, by cause, at one place or overall."""
     entries, seconds_by_cause = profile.entries, defaultdict[Cause, float](float)
     for row in profile.views.get(WAITS, ()):
         name = entries.name[row]
@@ -58,7 +58,7 @@ def _blocked_by_cause(profile: Profile, place: str | None = None) -> defaultdict
 
 
 def _cause_at(profile: Profile, place: str) -> Cause | None:
-    """Returns the known cause of most of the time that threads were blocked at one place."""
+    """Returns the cause of most of the blocked time at a line or function, or None if unclear."""
     blocked = _blocked_by_cause(profile, place)
     for cause, time in blocked.items():
         if time > sum(blocked.values()) / 2 and cause is not Cause.UNKNOWN:
@@ -67,7 +67,10 @@ def _cause_at(profile: Profile, place: str) -> Cause | None:
 
 
 def _places(profile: Profile, waiting: float) -> tuple[str | None, tuple[int, ...]]:
-    """Returns the lines, or else the functions, that have most of the waiting."""
+    """Returns a table name and up to three of its rows that have most of the waiting time.
+
+    Source lines are preferred to functions.
+    """
     names, own = profile.entries.name, profile.entries.costs.own.get("waiting")
     for view in ("lines", "functions"):
         rows = [

@@ -12,18 +12,22 @@ def seconds(time: float) -> str:
 
 
 def estimated(time: float) -> str:
-    """Formats seconds to two digits, which is all that an estimate has."""
+    """Formats an estimated time in seconds, rounded to two significant digits."""
     rounded = float(f"{time:.2g}")
     return f"{rounded:,.0f} s" if rounded >= 10 else f"{rounded:g} s"
 
 
+def rounded_count(number: float) -> str:
+    return quantity(round(number), "count")
+
+
 def named(name: str) -> str:
-    """Shortens a name to fit in a sentence."""
+    """Shortens a function, template or file name to fit in a sentence."""
     return shorten(name, _NAME_WIDTH)
 
 
 def title_with(name: str, before: str, after: str) -> str:
-    """Returns a title with a name in it, shortened to the room that the other words leave."""
+    """Returns `before + name + after`, with the name shortened so that it fits in a title."""
     return before + shorten(name, TITLE_WIDTH - len(before) - len(after)) + after
 
 

@@ -1,13 +1,13 @@
-"""Sorts passes into families that are slow for the same reason.
+"""Groups compiler passes into families that are slow for the same reason.
 
-It runs before the first paint, so it reads no data file.
+This runs at start-up, so it reads no data file.
 """
+
+from __future__ import annotations
 
 import re
 from fnmatch import fnmatchcase
 from functools import lru_cache
-
-from ctview.analysis.glossary.spelling import spellings
 
 OTHER = "other"
 
@@ -141,12 +141,15 @@ _PATTERNS = (
 )
 FAMILIES = frozenset({OTHER, *(family for family, _ in _PATTERNS)})
 
-# Compiling every glob would slow the start; looking for a plain piece of each rules out most.
+# Compiling every glob would slow start-up. Checking a literal part of each rules out most.
 _RULES = [
     (max(re.split(r"[*?]|\[.*?]", pattern), key=len), pattern, family)
     for family, patterns in _PATTERNS
     for pattern in patterns.split("|")
 ]
+_GCC_DUMP_PREFIXES = ("tree-", "rtl-", "ipa-")
+_CUDA_ARCHITECTURE = re.compile(r" \[(?:compute|sm|lto)_\w++\]$")
+_NVCC_HOST_STEP = re.compile(r"\S++ \((preprocessing|compiling|linking)(?: \d)?\)")
 
 
 @lru_cache(maxsize=4096)
@@ -161,3 +164,22 @@ def family_of(name: str) -> str:
             if piece in spelled and fnmatchcase(spelled, pattern):
                 return family
     return OTHER
+
+
+def plain(name: str) -> str:
+    """Returns a pass's name without the report's decoration, such as `|`, ` #2` or `<...>`."""
+    name = name.strip().removeprefix("`- ").lstrip("|*").removeprefix("llvm::")
+    name = name.partition(" (under ")[0].partition("<")[0]
+    name = _CUDA_ARCHITECTURE.sub("", name)
+    if step := _NVCC_HOST_STEP.fullmatch(name):  # it starts with the host compiler's name
+        return f"host {step[1]}"
+    stem, mark, run = name.rpartition(" #")
+    return stem if mark and run.isdigit() else name
+
+
+def spellings(name: str) -> list[str]:
+    """Returns the names to look a pass up by, most exact first: `tree-fre3` may be `fre`."""
+    names = [plain(name)]
+    if names[0].startswith(_GCC_DUMP_PREFIXES):
+        names.append(names[0].partition("-")[2])
+    return [form for spelled in names for form in (spelled, spelled.rstrip("0123456789"))]

@@ -11,12 +11,12 @@ UNKNOWN_METRIC = "A metric of the input, under the name that its profiler gives 
 
 
 def meanings() -> dict[str, str]:
-    """Returns the text for each label or term."""
+    """Returns the explanation of each column label in ctview's own tables."""
     return cast(dict[str, str], table("tables"))
 
 
 def meaning_of(term: str) -> str:
-    """Returns the text for a label or term. A profiler's own event may have no entry."""
+    """Returns the explanation of a column label, or a generic text for an unknown metric."""
     if text := meanings().get(term) or meanings().get(term.replace(" ", "_")):
         return text
     found = explain_typed(term)
@@ -24,7 +24,7 @@ def meaning_of(term: str) -> str:
 
 
 def explain_columns(sheet: Sheet) -> list[tuple[str, str]]:
-    """Returns each word in a sheet's column labels with its meaning, from left to right."""
+    """Returns (label, explanation) for each part of a table's column labels, from left to right."""
     words: dict[str, str] = {}
     for column in sheet.columns:
         label = column.label.removesuffix(" (est.)")

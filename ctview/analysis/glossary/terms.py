@@ -1,4 +1,4 @@
-"""Looks names up in the glossary, whose text is in the TOML files beside this one."""
+"""Looks up passes, options and column names in the glossary's TOML files."""
 
 from __future__ import annotations
 
@@ -10,8 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from ctview.analysis.glossary.families import family_of
-from ctview.analysis.glossary.spelling import plain, spellings
+from ctview.analysis.glossary.families import family_of, plain, spellings
 
 _COMPILERS = {"gcc": "GCC", "llvm": "Clang"}
 _SOURCES = (*_COMPILERS, "msvc", "nvcc", "ctview")
@@ -40,7 +39,7 @@ class Term:
     def paragraphs(self) -> list[str]:
         does, flag = self.does, self.flag
         if self.kind == "fallback":
-            does = f"Not in the glossary; this is the text of its family, {self.family}. {does}"
+            does = f"Not in the glossary; this describes its family, {self.family}. {does}"
         if flag:
             flag += f" (GCC {self.since} and later)" if self.since else ""
             flag += f". {self.caution}" if self.caution else ""
@@ -50,7 +49,7 @@ class Term:
             ("Slowed by", self.slow),
             ("Trades away", self.trades),
             ("Controlled by", flag),
-            ("If it leads", self.remedy),
+            ("If it is slow", self.remedy),
             *self.notes,
         )
         return [does, *(f"{label}: {words}" for label, words in labelled if words)]
@@ -64,20 +63,23 @@ def table(name: str) -> dict[str, dict[str, Any]]:
 
 @cache
 def _index(source: str) -> dict[str, str]:
-    """Maps every spelling to the name of its entry."""
+    """Maps each name and alias in one glossary file to the name of its entry."""
     entries = table(source).items()
-    return {each: name for name, fields in entries for each in (name, *fields.get("also", ()))}
+    return {alias: name for name, fields in entries for alias in (name, *fields.get("also", ()))}
 
 
 def compiler_of(formats: list[str]) -> str:
-    """Returns `msvc` or `llvm` if all of a profile's input formats are theirs, and else `gcc`."""
+    """Returns which compiler's glossary fits a profile's input formats: `msvc`, `llvm` or `gcc`."""
     if formats == ["msvc"]:
         return "msvc"
     return "llvm" if all(name.startswith(("llvm", "clang")) for name in formats) else "gcc"
 
 
 def explain_row(name: str, compiler: str | None = None) -> Term:
-    """Returns the term for a profile's row. `compiler` settles names that GCC and LLVM share."""
+    """Returns the glossary entry for a compiler pass or phase, or else for its family.
+
+    `compiler` decides between names that both GCC and LLVM use.
+    """
     sources = sorted(_SOURCES, key=lambda source: source != compiler)
     for spelled in spellings(name):
         for source in sources:
@@ -87,45 +89,45 @@ def explain_row(name: str, compiler: str | None = None) -> Term:
 
 
 def explain_typed(name: str) -> Term:
-    """Returns the term for a name that a person typed.
+    """Returns the glossary entry for a pass, option or column name that the user typed.
 
-    Case counts only where it tells entries apart, as with `PRE` and `pre`.
+    Case is ignored unless it distinguishes two entries, as with `PRE` and `pre`.
     """
     name = " ".join(name.split())
     if (term := explain_row(name)).kind != "fallback":
         return term
-    levels = {each.lower(): level for each, level in _index("levels").items()}
+    levels = {alias.lower(): level for alias, level in _index("levels").items()}
     if level := levels.get("-" + name.lower().removeprefix("-")):
-        return _level(level)
+        return _simple_term(level)
     if option := _index("options").get(name.lower().partition("=")[0]):
-        return _level(option, "options")
-    folded = {each.lower(): each for source in _SOURCES[::-1] for each in _index(source)}
+        return _simple_term(option, "options")
+    folded = {alias.lower(): alias for source in _SOURCES[::-1] for alias in _index(source)}
     for spelled in spellings(name.lower()):
         for candidate in (spelled, f"{spelled}pass", f"({spelled})"):
             if candidate in folded:
                 return explain_row(folded[candidate])
     if name.lower() in table("families"):
         return _family(name.lower(), "family", name.lower(), None)
-    return _of_reports(name) or _of_tables(name) or _switched_by(name) or term
+    return _report_term(name) or _column_term(name) or _pass_for_option(name) or term
 
 
-def _of_reports(name: str) -> Term | None:
-    """Returns the term for a column head, or for a tool or option that makes a report."""
-    heads = {each.lower(): head for each, head in _index("columns").items()}
+def _report_term(name: str) -> Term | None:
+    """Returns the glossary entry for a column of another tool's report, a tool or its option."""
+    heads = {alias.lower(): head for alias, head in _index("columns").items()}
     bare = name.lower().removeprefix("---").strip("%#:- " if name.endswith("-") else "%#: ")
     bare = bare.removesuffix("/s")
     per_call = bare.partition(" ")[2] if bare.endswith("/call") else ""
     if head := heads.get(bare) or heads.get(per_call):
-        return _level(head, "columns")
+        return _simple_term(head, "columns")
     for tool in sorted(_index("tools"), key=len, reverse=True):
         more = "[-= ]" if len(tool) > 3 and tool.startswith("-") else "[= ]"
         if re.match(rf"-?{re.escape(tool.removeprefix('-'))}(?:$|{more})", name):
-            return _level(_index("tools")[tool], "tools")
+            return _simple_term(_index("tools")[tool], "tools")
     return None
 
 
-def _of_tables(name: str) -> Term | None:
-    """Returns the term for a metric or a column of ctview's own tables, as its label spells it."""
+def _column_term(name: str) -> Term | None:
+    """Returns the glossary entry for a metric or column label of ctview's own tables, or None."""
     texts = {_as_label(term): str(text) for term, text in table("tables").items()}
     label = _as_label(name)
     bare = re.sub(r"^(?:self|total) | \(est\.\)$", "", label)
@@ -139,23 +141,23 @@ def _as_label(name: str) -> str:
     return name.lower().replace("_", " ")
 
 
-def _switched_by(option: str) -> Term | None:
-    """Returns the first pass that an option turns on or off."""
+def _pass_for_option(option: str) -> Term | None:
+    """Returns the glossary entry of the first pass that a compiler option turns on or off."""
     terms = (_pass(source, name) for source in _COMPILERS for name in table(source))
     fitting = (t for t in terms if option in (t.flag, t.off, (t.off or "").removeprefix("-mllvm ")))
     return next(fitting, None) if option.startswith("-") else None
 
 
 def close_names(name: str) -> list[str]:
-    """Returns a few entries whose names look like this one or contain it."""
+    """Returns up to five glossary names that resemble or contain `name`, as suggestions."""
     wanted = name.lower()[:_LONGEST_NAME]
     sources = ("levels",) if wanted.startswith("-o") else (*_SOURCES, *_NOT_PASSES)
-    names = {each.lower(): entry for source in sources for each, entry in _index(source).items()}
+    names = {alias.lower(): entry for source in sources for alias, entry in _index(source).items()}
     if not wanted.startswith("-"):
         names = {_as_label(term): _as_label(term) for term in table("tables")} | names
     alike = difflib.get_close_matches(wanted, names, n=5, cutoff=0.66)
-    holding = [each for each in names if len(wanted) > 2 and wanted in each]
-    return list(dict.fromkeys(names[each] for each in (*alike[:3], *holding)))[:5]
+    holding = [alias for alias in names if len(wanted) > 2 and wanted in alias]
+    return list(dict.fromkeys(names[alias] for alias in (*alike[:3], *holding)))[:5]
 
 
 def _pass(source: str, name: str) -> Term:
@@ -179,7 +181,7 @@ def _remedy(family: str, compiler: str | None) -> dict[str, Any]:
     return {"remedy": fields.get(compiler or "remedy", fields.get("remedy")) or None}
 
 
-def _level(name: str, source: str = "levels") -> Term:
+def _simple_term(name: str, source: str = "levels") -> Term:
     fields = table(source)[name]
     notes = tuple((label, fields[key]) for key, label in _COMPILERS.items() if key in fields)
     kind = _NOT_PASSES.get(source, "level")

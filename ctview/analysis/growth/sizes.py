@@ -1,4 +1,4 @@
-"""Guesses, checks and formats the sizes of the inputs."""
+"""Guesses, checks and formats the problem sizes that `ctview growth` fits curves to."""
 
 from __future__ import annotations
 
@@ -16,9 +16,9 @@ _EXAMPLE = "give them, as in --sizes 100,200,400"
 
 
 def guess_sizes(paths: Sequence[str]) -> tuple[list[float], str]:
-    """Returns sizes from the one number in which the names differ, and a note that says so.
+    """Guesses each profile's problem size from the one number in which the file names differ.
 
-    If no number differs, the sizes are 1, 2, 3 and so on.
+    If no number differs, the sizes are 1, 2, 3 and so on. Also returns a note on the choice.
     """
     for names in ([PurePath(path).name for path in paths], paths):
         numbers = [[int(n) * _SCALES[k] for n, k in _NUMBER.findall(name)] for name in names]
@@ -26,23 +26,25 @@ def guess_sizes(paths: Sequence[str]) -> tuple[list[float], str]:
             continue
         columns = {column for column in zip(*numbers, strict=False) if len(set(column)) > 1}
         if len(set(map(len, numbers))) > 1 or len(columns) > 1:
-            raise CtviewError(f"the file names do not tell the sizes; {_EXAMPLE}")
+            raise CtviewError(f"cannot work out the sizes from the file names; {_EXAMPLE}")
         sizes = [float(size) for size in columns.pop()]
-        return sizes, f"the sizes {listed(sorted(sizes))} are taken from the file names"
+        return sizes, f"the sizes {sizes_text(sorted(sizes))} are taken from the file names"
     sizes = [float(step + 1) for step in range(len(paths))]
-    return sizes, f"the sizes are assumed to be {listed(sizes)}, in the order given; {_EXAMPLE}"
+    return sizes, f"the sizes are assumed to be {sizes_text(sizes)}, in the order given; {_EXAMPLE}"
 
 
 def check_sizes(sizes: Sequence[float], inputs: int) -> None:
-    """Raises CtviewError unless each input has a size of its own."""
+    """Raises CtviewError unless there is exactly one size for each input, and all differ."""
     if len(sizes) != inputs:
         raise CtviewError(f"there are {inputs} inputs but {len(sizes)} sizes")
     if len(set(sizes)) < inputs:
-        raise CtviewError(f"each input needs a size of its own, and these are {listed(sizes)}")
+        raise CtviewError(
+            f"each input needs a different size, but the sizes are {sizes_text(sizes)}"
+        )
 
 
 def next_size(sizes: Sequence[float]) -> float:
-    """Returns the size to forecast: by the same ratio if there is one, else by the last step."""
+    """Returns the problem size to forecast: the next in a geometric series, or one more step."""
     ratios = [after / before for before, after in pairwise(sizes) if before]
     if sizes[0] and all(isclose(ratio, ratios[0], rel_tol=0.01) for ratio in ratios):
         gaps = [after - before for before, after in pairwise(sizes)]
@@ -56,5 +58,5 @@ def size_text(size: float) -> str:
     return f"{size:.10g}"
 
 
-def listed(sizes: Sequence[float]) -> str:
+def sizes_text(sizes: Sequence[float]) -> str:
     return ", ".join(map(size_text, sizes))

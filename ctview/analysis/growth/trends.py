@@ -1,9 +1,10 @@
-"""Fits the growth of each row of several profiles, and ranks the rows by it."""
+"""Fits a growth curve to each row of profiles of different problem sizes, and ranks the rows."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -13,8 +14,8 @@ from ctview.analysis.growth import fitting
 from ctview.analysis.growth.fitting import EXPONENTIAL, LINEAR, MODELS, POLYNOMIAL, Fit
 from ctview.analysis.growth.sizes import next_size
 
-_TIME_VARIES = 0.07  # of itself, from run to run
-_COUNT_VARIES = 0.005  # for the lesser terms that no model has
+_TIME_VARIES = 0.07  # relative standard deviation between runs
+_COUNT_VARIES = 0.005  # allows for lower-order terms that no model has
 _POOR_FIT = 9  # squared deviations for each point
 
 
@@ -37,19 +38,19 @@ class Trend:
     unit: str
     values: Sequence[float]  # NaN where the row is not listed
     model: GrowthModel
-    rivals: Sequence[GrowthModel]  # what the points allow as well
+    rivals: Sequence[GrowthModel]  # other models that fit nearly as well
     fits_poorly: bool
     severity: int
 
     @property
     def outgrows_input(self) -> bool:
-        """Says whether it surely grows faster than the input: no straight line fits."""
+        """Returns whether the cost clearly grows faster than linearly with the input size."""
         return self.severity > POLYNOMIAL
 
 
 @dataclass(frozen=True)
 class Trends:
-    """The trends of one table, worst first."""
+    """The growth trends of one table's rows, the fastest-growing first."""
 
     title: str
     view: str
@@ -58,7 +59,7 @@ class Trends:
 
 
 class Growth:
-    """Fits trends to profiles of inputs of different sizes. They must be in order of size."""
+    """Fits growth curves to profiles of different problem sizes, given in ascending order."""
 
     def __init__(
         self, compared: ComparedProfiles, sizes: Sequence[float], notes: Sequence[str] = ()
@@ -69,10 +70,7 @@ class Growth:
 
     @property
     def metric(self) -> str:
-        """Returns the default metric.
-
-        CPU time comes first, since a busy machine bends wall time.
-        """
+        """Returns the default metric: user time if known, as machine load distorts wall time."""
         has_cpu = self.compared.metric == "wall" and self.compared.totals("user").max() > 0
         return "user" if has_cpu else self.compared.metric
 
@@ -83,26 +81,31 @@ class Growth:
         return next(self._fitted(None, metric, np.array([-1]), ["total"], totals), None)
 
     def trends(self, table: ComparedTable, wanted: str | None) -> Trends:
-        """Returns the trends of a table's costs and counts. A count ranks with its row's cost."""
+        """Returns the growth trends of each row's cost and count in a table, the worst first.
+
+        Among equally severe trends, a count is ranked by the forecast of its row's cost.
+        """
         metrics = [table.metric_for(wanted or self.metric), COUNT]
-        found: list[Trend] = []
+        trends: list[Trend] = []
         listed: set[int] = set()
         for metric in filter(table.metrics.__contains__, dict.fromkeys(filter(None, metrics))):
             measured = table.measured(metric)
             listed.update(measured.rows.tolist())
             names = self.compared.matching.names(measured.rows)
-            found += self._fitted(table.view, metric, measured.rows, names, measured.values)
-        stakes = {each.row: each.model.forecast for each in found if each.metric != COUNT}
-        found.sort(key=lambda t: (-t.severity, -stakes.get(t.row, 0), -t.model.forecast))
-        return Trends(table.title, table.view, found, len(listed - {each.row for each in found}))
+            trends += self._fitted(table.view, metric, measured.rows, names, measured.values)
+        stakes = {trend.row: trend.model.forecast for trend in trends if trend.metric != COUNT}
+        trends.sort(key=lambda t: (-t.severity, -stakes.get(t.row, 0), -t.model.forecast))
+        return Trends(
+            table.title, table.view, trends, len(listed - {trend.row for trend in trends})
+        )
 
     def _fitted(
         self, view: str | None, metric: str, rows: np.ndarray, names: Sequence[str], values: Numbers
     ) -> Iterator[Trend]:
         unit = self.compared.metrics.get(metric, COUNT)
-        precisions = [precision(each, view, metric) for each in self.compared.profiles]
+        precisions = [precision(profile, view, metric) for profile in self.compared.profiles]
         # Where small rows go unlisted, their absence is a measurement.
-        is_small = np.array([[bool(each.dropped or each.sample)] for each in precisions])
+        is_small = np.array([[bool(side.dropped or side.sample)] for side in precisions])
         points = np.where(is_small, np.nan_to_num(values), values)
         usable = np.flatnonzero((~np.isnan(points)).sum(axis=0) >= 3)
         values, points = values[:, usable], points[:, usable]
@@ -110,38 +113,37 @@ class Growth:
         exact = metric == COUNT and "clang-time-trace" not in self.compared.profiles[0].formats
         errors = _errors(precisions, values, _COUNT_VARIES if exact else _TIME_VARIES, unit)
         fits = fitting.fit(np.array(self.sizes), self.ahead, points, errors, exact=exact)
-        fields, best, rivals = Fit(*fits.each), fits.best(), fits.rivals()
+        fields, best, rivals = Fit(*fits.results), fits.best(), fits.rivals()
         poor = np.take_along_axis(fields.misfit, best[None], 0)[0] > _POOR_FIT * fits.points
         severity = _severity(best, rivals, fields.factor[POLYNOMIAL])
         if not exact:  # among times that outgrow the input, the forecast says which is worst
             severity = np.minimum(severity, POLYNOMIAL + 1)
         columns = (best, rivals, fields.factor, fields.forecast, values, poor, severity)
-        for place, (model, others, factors, forecasts, series, is_poor, rank) in zip(
-            usable.tolist(), zip(*(each.T.tolist() for each in columns), strict=True), strict=True
-        ):
+        by_row = zip(usable.tolist(), *(column.T.tolist() for column in columns), strict=True)
+        for place, model, is_rival, factors, forecasts, series, is_poor, rank in by_row:
             first, *rest = (
                 GrowthModel(MODELS[n], factors[n], max(0.0, forecasts[n]))
-                for n in (model, *(n for n, is_rival in enumerate(others) if is_rival))
+                for n in (model, *compress(range(len(MODELS)), is_rival))
             )
-            yield Trend(
-                names[place], int(rows[place]), metric, unit, series, first, rest, is_poor, rank
-            )
+            row = int(rows[place])
+            yield Trend(names[place], row, metric, unit, series, first, rest, is_poor, rank)
 
 
 def _errors(precisions: Sequence[Precision], values: Numbers, varies: float, unit: str) -> Numbers:
-    """Returns the standard deviation of each value."""
+    """Returns each value's standard deviation, from rounding, sampling and run-to-run variation."""
     least = 1e-6 if unit == "seconds" else 0.1
     variances = [
-        (each.steps(line) / 2) ** 2 + each.variance(line) + (varies * np.nan_to_num(line)) ** 2
-        for each, line in zip(precisions, values, strict=True)
+        (side.steps(line) / 2) ** 2 + side.variance(line) + (varies * np.nan_to_num(line)) ** 2
+        for side, line in zip(precisions, values, strict=True)
     ]
     return np.asarray(np.sqrt(np.array(variances) + least**2))
 
 
 def _severity(best: np.ndarray, rivals: np.ndarray, power: Numbers) -> np.ndarray:
-    """Ranks each row's growth from 0 to 4.
+    """Rates each row's growth from 0 to 4.
 
-    0 is constant and 1 linear; 2 may outgrow the input, 3 does, and 4 does so exponentially.
+    0 is constant, 1 is linear, 2 is possibly superlinear, 3 is clearly superlinear, and 4 is
+    exponential.
     """
     sure = (best >= POLYNOMIAL) & ~rivals[: LINEAR + 1].any(axis=0)
     likely_power = rivals[POLYNOMIAL] & (power <= fitting.HIGHEST_LIKELY_POWER)

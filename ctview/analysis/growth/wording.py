@@ -1,11 +1,11 @@
-"""Describes trends in words, table columns and small plots."""
+"""Formats growth trends as sentences, table columns and sparklines."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
 from ctview.analysis.compare.side_by_side import COUNT
-from ctview.analysis.growth.sizes import listed, size_text
+from ctview.analysis.growth.sizes import size_text, sizes_text
 from ctview.analysis.growth.trends import Growth, GrowthModel, Trend, Trends
 from ctview.analysis.tables.sheet import Sheet, TextColumn, metric_label
 from ctview.analysis.tables.views import style_of
@@ -16,7 +16,7 @@ _LEVELS = "▁▂▃▄▅▆▇"  # a full block would run into the row above
 
 def headline(growth: Growth, metric: str) -> list[str]:
     """Returns the parts of the one-line summary: the sizes, the total's growth and its forecast."""
-    parts = [f"sizes {listed(growth.sizes)}"]
+    parts = [f"sizes {sizes_text(growth.sizes)}"]
     if total := growth.total(metric):
         forecast = f"{forecast_text(total.model, total.unit)} at {size_text(growth.ahead)}"
         fits = " or ".join(filter(None, [brief(total), _rival(total)]))
@@ -25,12 +25,12 @@ def headline(growth: Growth, metric: str) -> list[str]:
 
 
 def brief(trend: Trend) -> str:
-    """Names a trend in a word or two, with a question mark if no model fits well."""
-    return _short(trend.model) + "?" * trend.fits_poorly
+    """Returns a short label for a growth trend, such as `n^2.0`, with `?` if no model fits well."""
+    return _short(trend.model) + ("?" if trend.fits_poorly else "")
 
 
 def _rival(trend: Trend) -> str:
-    """Names the mildest other model that fits."""
+    """Names the slowest-growing model that fits nearly as well as the best, if there is one."""
     return _short(trend.rivals[0]) if trend.rivals else ""
 
 
@@ -40,7 +40,7 @@ def _short(model: GrowthModel) -> str:
 
 
 def model_text(model: GrowthModel, step: float) -> str:
-    """Describes a model in words, as in `polynomial, about n^2.0`."""
+    """Describes a growth model in words, as in `polynomial, about n^2.0`."""
     if model.name == "exponential":
         per = "step" if step == 1 else f"step of {size_text(step)}"
         return f"exponential, about {_ratio(model.factor)} per {per}"
@@ -48,12 +48,12 @@ def model_text(model: GrowthModel, step: float) -> str:
 
 
 def forecast_text(model: GrowthModel, unit: str) -> str:
-    """Formats a model's forecast to two digits."""
+    """Formats a growth model's forecast, rounded to two significant digits."""
     return quantity(float(f"{model.forecast:.2g}"), unit)
 
 
 def verdict(trend: Trend, growth: Growth) -> str:
-    """Describes a trend in sentences: its best fit, its forecast and any doubt."""
+    """Describes a growth trend in sentences: the best fit, the forecast and any caveats."""
     ahead = size_text(growth.ahead)
     words = (
         f"Best fit: {model_text(trend.model, growth.step)}. "
@@ -63,10 +63,10 @@ def verdict(trend: Trend, growth: Growth) -> str:
         words += " No model fits these points well, so do not rely on it."
     if trend.rivals:
         rivals = " or ".join(
-            f"{model_text(each, growth.step)} ({forecast_text(each, trend.unit)} at {ahead})"
-            for each in trend.rivals
+            f"{model_text(model, growth.step)} ({forecast_text(model, trend.unit)} at {ahead})"
+            for model in trend.rivals
         )
-        words += f" These points cannot tell it from {rivals}; a larger size would."
+        words += f" These points also fit {rivals}; measure a larger size to tell them apart."
     if trend.outgrows_input:
         words += " It grows faster than the input."
     return words
@@ -84,11 +84,11 @@ def sparkline(values: Sequence[float]) -> str:
 
 
 def trend_sheet(trends: Trends, growth: Growth, *, every_size: bool) -> Sheet:
-    """Returns the table of trends, with a column for every size or only for the last."""
+    """Returns the table of growth trends, with a column for every size or only for the largest."""
     rows, last = trends.rows, len(growth.sizes) - 1
 
     def measured(side: int) -> TextColumn:
-        values = [each.values[side] for each in rows]
+        values = [trend.values[side] for trend in rows]
         label = f"at {size_text(growth.sizes[side])}"
         return TextColumn(
             label, values, lambda n: quantity(values[n], rows[n].unit) or "-", term="at a size"
@@ -97,24 +97,24 @@ def trend_sheet(trends: Trends, growth: Growth, *, every_size: bool) -> Sheet:
     columns = [
         TextColumn(
             "growth",
-            [each.severity for each in rows],
+            [trend.severity for trend in rows],
             lambda n: brief(rows[n]),
             lambda n: rows[n].outgrows_input,
         ),
-        TextColumn("or", [len(each.rivals) for each in rows], lambda n: _rival(rows[n])),
+        TextColumn("or", [len(trend.rivals) for trend in rows], lambda n: _rival(rows[n])),
         TextColumn(
-            "plot", [each.model.factor for each in rows], lambda n: sparkline(rows[n].values)
+            "plot", [trend.model.factor for trend in rows], lambda n: sparkline(rows[n].values)
         ),
         *map(measured, range(0 if every_size else last, last + 1)),
         TextColumn(
             f"→ {size_text(growth.ahead)}",
-            [each.model.forecast for each in rows],
+            [trend.model.forecast for trend in rows],
             lambda n: forecast_text(rows[n].model, rows[n].unit),
             term="forecast",
         ),
     ]
     counts = f" [{style_of(trends.view).counts}]"
-    names = [each.name + counts * (each.metric == COUNT) for each in rows]
+    names = [trend.name + counts if trend.metric == COUNT else trend.name for trend in rows]
     return Sheet(style_of(trends.view).noun, names, columns)
 
 

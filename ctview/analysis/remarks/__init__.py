@@ -1,1 +1,1 @@
-"""Works out what the optimizer did, and which of its remarks matter."""
+"""Interprets a compiler's optimization remarks, and ranks them by run-time cost."""

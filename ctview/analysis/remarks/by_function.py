@@ -1,4 +1,4 @@
-"""Builds the tables of what the optimizer did to each function."""
+"""Builds the tables of vectorized loops and inlined calls for each function."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ class FunctionSummary(NamedTuple):
 
     name: str
     counts: tuple[int, ...]  # one for each of _COUNTED
-    remark: Remark  # any one in it, to find its source by
+    remark: Remark  # any remark in the function, to locate its source
 
 
 _COUNTED = ("not vectorized", "vectorized", "not inlined", "inlined")
@@ -44,8 +44,8 @@ class FunctionRemarks:
         for key, (name, remark) in first.items():
             loops = [verdict(said) for said in self._loops.get(key, {}).values()]
             counts = (
-                sum(each.is_missed for each in loops),
-                sum(each.state == VECTORIZED for each in loops),
+                sum(loop.is_missed for loop in loops),
+                sum(loop.state == VECTORIZED for loop in loops),
                 *(len(calls.get(key, ())) for calls in (inlining.refused_in, inlining.into)),
             )
             rows.append(FunctionSummary(short_name(name), counts, remark))
@@ -54,10 +54,10 @@ class FunctionRemarks:
         return Grid([*fields, Field("function", lambda row: row.name)], rows)
 
     def tables_of(self, name: str) -> dict[str, Grid[RankedRemark]]:
-        """Returns the tables about one function by title, without the empty ones."""
+        """Returns a function's non-empty tables of loops and inlined calls, by title."""
         key, inlining, row = self._index.key(name), self._index.inlining, self._ranking.row
         verdicts = [verdict(said) for _, said in sorted(self._loops.get(key, {}).items())]
-        loops = [row(each.representative, str(each)) for each in verdicts]
+        loops = [row(loop.representative, str(loop)) for loop in verdicts]
         refused = dict.fromkeys(
             [*inlining.refused_in.get(key, ()), *inlining.refused_of.get(key, ())]
         )
@@ -77,10 +77,12 @@ class FunctionRemarks:
     def _tree(self, key: str) -> Grid[RankedRemark]:
         is_intel = any("intel" in name for name in self._index.profile.formats)
         calls = list(self._index.inlining.tree(key, bottom_up=not is_intel))
-        known = [(depth, call) for depth, call in calls if call]
-        note = f"only the first {len(known):,} calls are listed" * (len(known) < len(calls))
+        listed = [(depth, call) for depth, call in calls if call]
+        note = (
+            f"only the first {len(listed):,} calls are listed" if len(listed) < len(calls) else ""
+        )
         # The instances of a template make the same call over and over.
-        runs = groupby(known, lambda each: (each[0], each[1].callee, each[1].file, each[1].line))
+        runs = groupby(listed, lambda node: (node[0], node[1].callee, node[1].file, node[1].line))
         rows = [_branch(key[0], [call for _, call in run]) for key, run in runs]
         return Grid([FILE, words_field("callee")], rows, note)
 
@@ -88,20 +90,19 @@ class FunctionRemarks:
     def _loops(self) -> dict[str, dict[FileLine, list[Remark]]]:
         """Maps each function to the loops that are written in it or were inlined into it."""
         index = self._index
-        found: dict[str, dict[FileLine, list[Remark]]] = defaultdict(dict)
+        loops: dict[str, dict[FileLine, list[Remark]]] = defaultdict(dict)
         for spot, remarks in index.loops.items():
             for remark in () if index.is_stray(index.verdicts[spot]) else remarks:
                 names = filter(None, (remark.function, index.written_in(remark)))
                 for key in set(map(index.key, names)):
-                    found[key].setdefault(spot, []).append(remark)
-        return found
+                    loops[key].setdefault(spot, []).append(remark)
+        return loops
 
 
 def _branch(depth: int, calls: list[Remark]) -> RankedRemark:
-    call = replace(calls[0], count=sum(each.count for each in calls))
-    return RankedRemark(
-        calls[0], call.function, words="  " * (depth - 1) + "└ " * bool(depth) + _callee(call)
-    )
+    call = replace(calls[0], count=sum(remark.count for remark in calls))
+    indent = "  " * (depth - 1) + "└ " if depth else ""
+    return RankedRemark(calls[0], call.function, words=indent + _callee(call))
 
 
 def _count_field(number: int) -> Field[FunctionSummary]:

@@ -1,4 +1,4 @@
-"""Groups a file's remarks by source line, and gives each line its mark."""
+"""Groups a file's optimization remarks by source line, and picks a symbol for each line."""
 
 from __future__ import annotations
 
@@ -11,24 +11,26 @@ from ctview.model.remark import Remark, folded
 from ctview.source.lookup.finder import Found, SourceFinder
 
 MARKS = {"missed": "✗", "passed": "✓", "analysis": "·"}  # the one that matters most first
-_CLOCK_SLACK = 2  # seconds; a checkout or an installer writes source and report in any order
+CLOCK_SLACK = 2  # seconds by which a source may be newer than its output, as after a checkout
 
 
 def remarks_in(profile: Profile, path: Path, finder: SourceFinder) -> dict[int, list[Remark]]:
     """Returns a file's remarks by line, missed ones first, without repeats or bookkeeping."""
     path = Path(os.path.realpath(path))
     files = {remark.file for remark in profile.remarks}
-    spellings = {file for file in files if file and _names(file, path, finder)}
-    here = (each for each in profile.remarks if each.file in spellings and not each.bookkeeping)
+    spellings = {file for file in files if file and _refers_to(file, path, finder)}
+    here = (
+        remark for remark in profile.remarks if remark.file in spellings and not remark.bookkeeping
+    )
     lines: dict[int, list[Remark]] = {}
-    for remark in sorted(folded(here), key=lambda each: list(MARKS).index(each.kind)):
+    for remark in sorted(folded(here), key=lambda remark: list(MARKS).index(remark.kind)):
         if remark.line:
             lines.setdefault(remark.line, []).append(remark)
     return dict(sorted(lines.items()))
 
 
 def mark(remarks: Iterable[Remark]) -> str:
-    """Returns the one character that stands for a line's remarks."""
+    """Returns the symbol for a line's remarks: ✗ missed, ✓ passed, ± both, or · analysis only."""
     kinds = {remark.kind for remark in remarks}
     if {"missed", "passed"} <= kinds:
         return "±"
@@ -41,17 +43,17 @@ def wording(remark: Remark) -> str:
     return f"{remark.message}: {'; '.join(more)}" if more else remark.message
 
 
-def is_newer_than_reports(path: Path, profile: Profile, slack: float = _CLOCK_SLACK) -> bool:
-    """Says whether a file changed more than `slack` seconds after the last report was written."""
+def is_newer_than_reports(path: Path, profile: Profile, slack: float = CLOCK_SLACK) -> bool:
+    """Returns whether a source file is over `slack` seconds newer than the profile's inputs."""
     try:
-        made = [os.stat(each).st_mtime for each in profile.inputs if os.path.isfile(each)]
+        made = [os.stat(report).st_mtime for report in profile.inputs if os.path.isfile(report)]
         return bool(made) and path.stat().st_mtime > max(made) + slack
     except OSError:
         return False
 
 
-def _names(file: str, path: Path, finder: SourceFinder) -> bool:
+def _refers_to(file: str, path: Path, finder: SourceFinder) -> bool:
     if file.replace("\\", "/").rpartition("/")[2].lower() != path.name.lower():
-        return False  # which spares a search for each of the other files
+        return False  # this avoids a search for every other file
     found = finder.file(file)
     return isinstance(found, Found) and found.path == path

@@ -12,7 +12,7 @@ from ctview.analysis.remarks.loop_verdicts import (
     PARTLY,
     REPLACED,
     VECTORIZED,
-    Verdict,
+    LoopVerdict,
     stable_words,
 )
 from ctview.analysis.remarks.match_loops import LoopPosition, match_loops
@@ -36,7 +36,7 @@ class Decision(NamedTuple):
 
 
 class Change(NamedTuple):
-    """A decision that differs between two reports."""
+    """A loop, call or other optimization that the compiler handled differently in two reports."""
 
     topic: str  # `loop`, `inline` or another pass
     subject: str
@@ -63,17 +63,20 @@ class Change(NamedTuple):
 
 
 def changes(indexes: Sequence[RemarkIndex]) -> list[Change]:
-    """Returns the changes from the first report to each later one, lost optimizations first."""
+    """Returns the optimizations that differ between the first report and each later report.
+
+    Lost optimizations come first.
+    """
     found = [
         change._replace(side=side)
         for side, index in enumerate(indexes[1:], 1)
-        for change in _Pair(indexes[0], index).changes()
+        for change in _ReportPair(indexes[0], index).changes()
     ]
     return sorted(found, key=lambda c: (c.side, _STATUSES.index(c.status), c.topic != "loop"))
 
 
 def change_grid(found: Sequence[Change], inputs: Sequence[str]) -> Grid[Change]:
-    """Returns the table of changes. With over two inputs, a column names the input."""
+    """Returns the table of changed optimizations, with a column for the input if over two."""
     fields: list[Field[Change]] = [
         Field("status", lambda change: change.status),
         Field(
@@ -88,64 +91,67 @@ def change_grid(found: Sequence[Change], inputs: Sequence[str]) -> Grid[Change]:
 
 
 def tally(found: Sequence[Change]) -> str:
-    """Counts the lost, gained and changed optimizations in one line."""
+    """Returns a line such as `optimizations: 2 lost, 1 gained`."""
     counts = Counter(change.status for change in found)
     parts = [f"{counts[status]:,} {status}" for status in _STATUSES if counts[status]]
     return "optimizations: " + (", ".join(parts) or "no change")
 
 
-class _Pair:
+class _ReportPair:
     def __init__(self, old: RemarkIndex, new: RemarkIndex) -> None:
         self._sides = old, new
         self._renamed = _renamed(old, new)
-        # The text forms name a function only for inlining. Records name it always.
+        # Text reports name the function only for inlining. Optimization records always name it.
         self._both_name_functions = all(
-            each.function for side in self._sides for each in side.remarks if _is_other(each)
+            remark.function for side in self._sides for remark in side.remarks if _is_other(remark)
         )
 
     def changes(self) -> Iterator[Change]:
         yield from self._loops()
-        yield from self._counted(self._call, _call_decision)
-        yield from self._counted(self._other, _other_decision)
+        yield from self._grouped_changes(self._call, _call_decision)
+        yield from self._grouped_changes(self._other, _other_decision)
 
     def _file(self, side: int, remark: Remark) -> str:
         file = remark.file or ""
         return file if side else self._renamed.get(file, file)
 
     def _loops(self) -> Iterator[Change]:
-        files: defaultdict[str, tuple[list[Verdict], ...]] = defaultdict(lambda: ([], []))
+        files: defaultdict[str, tuple[list[LoopVerdict], ...]] = defaultdict(lambda: ([], []))
         for side, index in enumerate(self._sides):
             for _, verdict in sorted(index.verdicts.items()):
                 files[self._file(side, verdict.representative)][side].append(verdict)
         for _, loops in sorted(files.items()):
             for old, new in self._by_function(loops):
-                pairs = dict(
-                    match_loops(*([_position(each) for each in side] for side in (old, new)))
-                )
+                pairs = dict(match_loops(list(map(_position, old)), list(map(_position, new))))
                 added = sorted(set(range(len(new))) - set(pairs.values()))
+                paired: list[tuple[LoopVerdict | None, LoopVerdict | None]]
                 paired = [
-                    *((each, new[pairs[i]] if i in pairs else None) for i, each in enumerate(old)),
-                    *((None, new[j]) for j in added),
+                    (loop, new[pairs[i]] if i in pairs else None) for i, loop in enumerate(old)
                 ]
+                paired += [(None, new[j]) for j in added]
                 for both in paired:
                     before, after = map(_loop_decision, both)
                     if _stable_text(before) != _stable_text(after) and not self._is_stray(both):
                         yield self._change("loop", "loop", before, after)
 
-    def _is_stray(self, verdicts: Sequence[Verdict | None]) -> bool:
-        """Says whether both verdicts are misplaced.
+    def _is_stray(self, verdicts: Sequence[LoopVerdict | None]) -> bool:
+        """Returns whether a loop's remarks, in both reports, point to a line that has no loop.
 
-        This is judged after pairing, since the source on disk may fit only one of the reports.
+        This is checked after matching, because the source on disk may fit only one of the reports.
         """
         sides = zip(self._sides, verdicts, strict=True)
-        return all(index.is_stray(each) for index, each in sides if each)
+        return all(index.is_stray(loop) for index, loop in sides if loop)
 
-    def _by_function(self, loops: Sequence[list[Verdict]]) -> list[Sequence[list[Verdict]]]:
+    def _by_function(self, loops: Sequence[list[LoopVerdict]]) -> list[Sequence[list[LoopVerdict]]]:
         """Groups the loops of both reports by function, if each report has its own source file."""
         sides = list(zip(self._sides, loops, strict=True))
-        paths = {s.outlines.path(each[0].representative.file) for s, each in sides if each}
+        paths = {
+            s.outlines.path(side_loops[0].representative.file)
+            for s, side_loops in sides
+            if side_loops
+        }
         has_own_source = len(paths) == 2 and None not in paths
-        groups: defaultdict[str, tuple[list[Verdict], ...]] = defaultdict(lambda: ([], []))
+        groups: defaultdict[str, tuple[list[LoopVerdict], ...]] = defaultdict(lambda: ([], []))
         for side, (index, verdicts) in enumerate(sides):
             for verdict in verdicts:
                 name = index.written_in(verdict.representative) if has_own_source else None
@@ -154,7 +160,7 @@ class _Pair:
                 groups[index.key(name)][side].append(verdict)
         return list(groups.values())
 
-    def _counted(
+    def _grouped_changes(
         self,
         key: Callable[[int, Remark], tuple[str, ...] | None],
         decision: Callable[[list[Remark]], Decision],
@@ -195,9 +201,12 @@ class _Pair:
 
 
 def _renamed(old: RemarkIndex, new: RemarkIndex) -> dict[str, str]:
-    """Pairs the files that only one report has: by base name, or as the only ones left."""
+    """Maps the files that only the old report has to their probable new paths.
+
+    Files are matched by base name, or else if each report has just one left.
+    """
     gone, come = (
-        {each.file for each in a.remarks if each.file and not a.is_system(each)} - b.files
+        {remark.file for remark in a.remarks if remark.file and not a.is_system(remark)} - b.files
         for a, b in ((old, new), (new, old))
     )
     renamed = {}
@@ -211,7 +220,7 @@ def _renamed(old: RemarkIndex, new: RemarkIndex) -> dict[str, str]:
     return renamed
 
 
-def _position(verdict: Verdict) -> LoopPosition:
+def _position(verdict: LoopVerdict) -> LoopPosition:
     remark = verdict.representative
     return LoopPosition(remark.loop or 0, remark.column, _stable_text(_loop_decision(verdict)))
 
@@ -220,7 +229,7 @@ def _stable_text(decision: Decision) -> str:
     return f"{decision.words} {stable_words(decision.reason)}"
 
 
-def _loop_decision(verdict: Verdict | None) -> Decision:
+def _loop_decision(verdict: LoopVerdict | None) -> Decision:
     if verdict is None:
         return Decision()
     success = {VECTORIZED: 1, PARTLY: 0.5}.get(verdict.state, REPLACED in verdict.details)
@@ -228,7 +237,7 @@ def _loop_decision(verdict: Verdict | None) -> Decision:
 
 
 def _call_decision(calls: list[Remark]) -> Decision:
-    refused = [each for each in calls if each.kind == "missed"]
+    refused = [call for call in calls if call.kind == "missed"]
     words = "not inlined" if len(refused) == len(calls) else "inlined"
     success = float(words == "inlined")
     if 0 < len(refused) < len(calls):
@@ -244,5 +253,5 @@ def _is_other(remark: Remark) -> bool:
 
 
 def _other_decision(remarks: list[Remark]) -> Decision:
-    places = len({(each.line, each.column) for each in remarks})
+    places = len({(remark.line, remark.column) for remark in remarks})
     return Decision(f"done in {counted(places, 'place')}", remark=remarks[0])

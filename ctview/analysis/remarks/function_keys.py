@@ -1,4 +1,4 @@
-"""Gives one key to a function that compilers, profilers and the source spell differently."""
+"""Normalizes function names, which compilers, profilers and the source spell differently."""
 
 from functools import lru_cache
 
@@ -7,7 +7,7 @@ from ctview.source.function_names import Signature, possible_signatures
 
 @lru_cache(maxsize=1 << 16)
 def signature_of(name: str) -> Signature | None:
-    """Returns the likeliest meaning of a function's name."""
+    """Parses a function's name into scope, name and parameters, or returns None if it cannot."""
     return next(iter(possible_signatures(name.partition(" [with ")[0])), None)
 
 
@@ -26,6 +26,9 @@ def short_name(name: str) -> str:
 
 
 def function_key(name: str, *, fortran: bool) -> str:
-    """Returns the key of a function. Overloads and the instances of a template share it."""
+    """Returns a normalized function name for matching remarks with profile rows.
+
+    Overloads, and all instances of a template, get the same key.
+    """
     parts = short_name(name).split("::")
     return parts[-1].lower().rstrip("_") if fortran else "::".join(parts[-2:])

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ctview.analysis.remarks.by_line import is_newer_than_reports
 from ctview.analysis.remarks.function_keys import function_key, qualified
 from ctview.analysis.remarks.inlining import Inlining
-from ctview.analysis.remarks.loop_verdicts import Verdict, verdict
+from ctview.analysis.remarks.loop_verdicts import LoopVerdict, verdict
 from ctview.analysis.remarks.source_outline import Outlines
 from ctview.model.profile import Profile
 from ctview.model.remark import Remark, folded
@@ -20,22 +20,22 @@ from ctview.toolchain.languages import is_fortran
 
 
 class FileLine(NamedTuple):
-    """A line of a file, under one name for all spellings of its path."""
+    """A source line, with its file's path normalized so that different spellings compare equal."""
 
-    file: str  # its identity
+    file: str
     line: int
 
 
 class RemarkIndex:
-    """A profile's remarks, with their loops, functions and inlining."""
+    """A profile's optimization remarks, indexed by loop, by function and by inlined call."""
 
     def __init__(self, profile: Profile, finder: SourceFinder) -> None:
         self.profile, self.finder, self.outlines = profile, finder, Outlines(finder)
         self.remarks = folded(profile.remarks)
-        self.files = {each.file for each in self.remarks if each.file}
+        self.files = {remark.file for remark in self.remarks if remark.file}
         self._system = set(filter(is_system_path, self.files))
         self._has_fortran = any(map(is_fortran, self.files))
-        self.key, self._carried = cache(self._key), cache(self._reasons_given_apart)
+        self.key, self._reasons_at = cache(self._key), cache(self._reasons_given_apart)
 
     @cached_property
     def inlining(self) -> Inlining:
@@ -43,28 +43,30 @@ class RemarkIndex:
 
     @cached_property
     def loops(self) -> dict[FileLine, list[Remark]]:
-        """Returns the remarks on each loop outside the system's headers."""
+        """Returns the remarks about each loop, by its source line. System headers are left out."""
         loops = defaultdict(list)
-        for each in self.remarks:
-            if each.loop and not each.bookkeeping and each.file not in self._system:
-                loops[self.spot(each)].append(each)
+        for remark in self.remarks:
+            if remark.loop and not remark.bookkeeping and remark.file not in self._system:
+                loops[self.spot(remark)].append(remark)
         return dict(loops)
 
     @cached_property
-    def verdicts(self) -> dict[FileLine, Verdict]:
+    def verdicts(self) -> dict[FileLine, LoopVerdict]:
         return {spot: verdict(remarks) for spot, remarks in self.loops.items()}
 
     def spot(self, remark: Remark) -> FileLine:
-        """Returns the line of a remark's loop, or else its own line."""
+        """Returns the source line of the loop that a remark is about, or else the remark's own
+        line.
+        """
         return FileLine(self.outlines.identity(remark.file), remark.loop or remark.line or 0)
 
     def is_system(self, remark: Remark) -> bool:
         return remark.file in self._system
 
-    def is_stray(self, verdict: Verdict) -> bool:
-        """Says whether a verdict stands on a line that holds no loop.
+    def is_stray(self, verdict: LoopVerdict) -> bool:
+        """Returns whether a loop's remark points to a source line that has no loop.
 
-        GCC reports the unrolling of a copy that has lost its position at some line above.
+        When GCC unrolls a copy of a loop that has lost its position, it reports an earlier line.
         """
         remark = verdict.representative
         if verdict.state or remark.topic != "unroll":
@@ -72,7 +74,7 @@ class RemarkIndex:
         return self.outlines.of(remark.file).is_preamble(remark.loop or 0)
 
     def is_stale(self, remark: Remark) -> bool:
-        """Says whether a remark's source file was written after the report."""
+        """Returns whether a remark's source file was modified after the report was written."""
         path = self.outlines.path(remark.file)
         return path is not None and is_newer_than_reports(path, self.profile, slack=0)
 
@@ -85,7 +87,7 @@ class RemarkIndex:
         return self._repeats_verdict(remark)
 
     def written_in(self, remark: Remark) -> str | None:
-        """Returns the function whose source holds the remark's line."""
+        """Returns the name of the function whose definition contains a remark's line, or None."""
         found = self.outlines.of(remark.file).functions_at(remark.loop or remark.line)
         return qualified(found[-1].signature) if found else None
 
@@ -93,16 +95,20 @@ class RemarkIndex:
         return remark.function or self.written_in(remark)
 
     def _repeats_verdict(self, remark: Remark) -> bool:
-        """Says whether a remark only repeats a reason that the remark on its loop gives."""
+        """Returns whether a remark only repeats a reason that another remark on its loop gives."""
         if not (remark.loop and remark.reason and remark.topic == "vectorize"):
             return False
         if remark.kind == "missed" and remark.reason not in remark.message:
             return False
-        return any(remark.reason in reason for reason in self._carried(self.spot(remark)))
+        return any(remark.reason in reason for reason in self._reasons_at(self.spot(remark)))
 
     def _reasons_given_apart(self, spot: FileLine) -> set[str]:
-        missed = (each for each in self.loops.get(spot, ()) if each.kind == "missed")
-        return {each.reason for each in missed if each.reason and each.reason not in each.message}
+        missed = (remark for remark in self.loops.get(spot, ()) if remark.kind == "missed")
+        return {
+            remark.reason
+            for remark in missed
+            if remark.reason and remark.reason not in remark.message
+        }
 
     def _key(self, name: str) -> str:
         key = function_key(name, fortran=self._has_fortran)
@@ -110,7 +116,10 @@ class RemarkIndex:
 
     @cached_property
     def _program(self) -> str:
-        """Returns the Fortran program's key: remarks use its name, and profilers `MAIN__`."""
+        """Returns the key of the Fortran main program, which profilers call `MAIN__`.
+
+        Remarks use the program's declared name instead.
+        """
         places = {(e.file, e.line) for e in self.remarks if e.file and is_fortran(e.file)}
         found = (self.outlines.of(file).functions_at(line) for file, line in places)
         names = {d[-1].signature.name for d in found if d and d[0].signature.name == MAIN_PROGRAM}

@@ -12,7 +12,7 @@ _MOST_IN_TREE = 5000
 
 
 class Inlining:
-    """The calls that were inlined or refused, by the keys of their callers and callees."""
+    """The calls that the compiler inlined or refused to inline, indexed by caller and by callee."""
 
     def __init__(self, remarks: Iterable[Remark], key: Callable[[str], str]) -> None:
         self._key, self._under = key, cache(self._by_chain)
@@ -20,34 +20,36 @@ class Inlining:
         self.copies_of: defaultdict[str, list[Remark]] = defaultdict(list)
         self.refused_in: defaultdict[str, list[Remark]] = defaultdict(list)
         self.refused_of: defaultdict[str, list[Remark]] = defaultdict(list)
-        calls = [each for each in remarks if each.topic == "inline" and each.kind != "analysis"]
-        done = {self._site(each) for each in calls if each.kind == "passed"}
-        # An early inliner leaves calls that a later one takes.
+        calls = [
+            remark for remark in remarks if remark.topic == "inline" and remark.kind != "analysis"
+        ]
+        done = {self._site(call) for call in calls if call.kind == "passed"}
+        # A call that the early inliner refuses may be inlined by a later pass.
         self.overruled = {e for e in calls if e.kind == "missed" and self._site(e) in done}
-        for each in calls:
-            if each.function and each.callee and each not in self.overruled:
-                is_done = each.kind == "passed"
-                (self.into if is_done else self.refused_in)[key(each.function)].append(each)
-                (self.copies_of if is_done else self.refused_of)[key(each.callee)].append(each)
+        for call in calls:
+            if call.function and call.callee and call not in self.overruled:
+                is_done = call.kind == "passed"
+                (self.into if is_done else self.refused_in)[key(call.function)].append(call)
+                (self.copies_of if is_done else self.refused_of)[key(call.callee)].append(call)
 
     def hosts(self, function: str) -> set[str]:
-        """Returns the function and all functions that hold a copy of its code."""
-        found, waiting = {function}, [function]
+        """Returns a function and all the functions that it was inlined into, even indirectly."""
+        hosts, waiting = {function}, [function]
         while waiting:
             callers = {self._key(e.function or "") for e in self.copies_of.get(waiting.pop(), ())}
-            waiting += callers - found
-            found |= callers
-        return found
+            waiting += callers - hosts
+            hosts |= callers
+        return hosts
 
     def tree(self, function: str, *, bottom_up: bool) -> Iterator[tuple[int, Remark | None]]:
-        """Yields the calls inlined into a function, with their depths, in preorder.
+        """Yields (depth, remark) for each call that was inlined into a function, in preorder.
 
-        A final None means that there are too many. A compiler that works bottom up inlines a callee
-        along with what is already in it.
+        A last remark of None means that the tree was cut short. With `bottom_up`, a callee brings
+        along the calls that had already been inlined into it.
         """
         # A call, the function in whose remarks it stands, and the functions above it.
         waiting: list[tuple[Remark, str, tuple[str, ...]]]
-        waiting = [(each, function, (function,)) for each in self._under(function)[()][::-1]]
+        waiting = [(top, function, (function,)) for top in self._under(function)[()][::-1]]
         opened: set[tuple[tuple[str, ...], str]] = set()
         for _ in range(_MOST_IN_TREE):
             if not waiting:
@@ -60,18 +62,21 @@ class Inlining:
             opened.add((above, callee))
             inner = [(e, owner) for e in self._under(owner)[*map(self._key, call.via), callee]]
             if bottom_up and callee not in above:
-                inner += [(each, callee) for each in self._under(callee)[()]]
-            waiting += [(each, holder, (*above, callee)) for each, holder in reversed(inner)]
+                inner += [(nested, callee) for nested in self._under(callee)[()]]
+            waiting += [(nested, holder, (*above, callee)) for nested, holder in reversed(inner)]
         if waiting:
             yield 0, None
 
     def _by_chain(self, function: str) -> dict[tuple[str, ...], list[Remark]]:
-        """Groups a function's inlined calls by their chain. An unknown chain counts as none."""
-        calls = [(tuple(map(self._key, each.via)), each) for each in self.into.get(function, ())]
-        chains = {(*chain, self._key(each.callee or "")) for chain, each in calls}
+        """Groups the calls inlined into a function by the chain of inlined callers that led there.
+
+        A call with an unknown chain counts as a direct call.
+        """
+        calls = [(tuple(map(self._key, call.via)), call) for call in self.into.get(function, ())]
+        chains = {(*chain, self._key(call.callee or "")) for chain, call in calls}
         found = defaultdict(list)
-        for chain, each in calls:
-            found[chain if chain in chains else ()].append(each)
+        for chain, call in calls:
+            found[chain if chain in chains else ()].append(call)
         return found
 
     def _site(self, call: Remark) -> tuple[object, ...]:

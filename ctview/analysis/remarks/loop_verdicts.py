@@ -1,4 +1,4 @@
-"""Combines the remarks on all copies of a loop into one verdict."""
+"""Combines the optimization remarks on all copies of a loop into one result."""
 
 from __future__ import annotations
 
@@ -26,13 +26,13 @@ _DONE = {
 }
 
 
-class Verdict(NamedTuple):
-    """Whether a loop was vectorized, what else was done to it, and why."""
+class LoopVerdict(NamedTuple):
+    """Whether a loop was vectorized, why not, and which other optimizations were applied to it."""
 
-    state: str  # of vectorization; empty if nothing was said of that
+    state: str  # of vectorization; empty if no remark is about that
     details: tuple[str, ...]
     reasons: tuple[str, ...]
-    representative: Remark  # the one to show for it
+    representative: Remark  # the remark to show for the loop
 
     @property
     def is_missed(self) -> bool:
@@ -47,43 +47,51 @@ class Verdict(NamedTuple):
 
 
 def is_secondary(remark: Remark) -> bool:
-    """Says whether a remark is about a minor copy of a loop, such as its remainder, or harmless."""
+    """Returns whether a remark is about a remainder, peeled or versioned copy of a loop.
+
+    A remark that only says that the inner loop was vectorized counts too.
+    """
     return bool(_SIDE_COPY.search(remark.copy or "") or _INNER_WAS.search(remark.message))
 
 
 def stable_words(reason: str) -> str:
-    """Returns a reason without what an edit elsewhere changes: positions and numbered names."""
+    """Strips a remark's reason of words with digits, such as line numbers, which edits change."""
     words = reason.partition("; allow reordering")[0].split()  # a hint that records leave out
     return " ".join(word for word in words if not any(map(str.isdigit, word)))
 
 
-def verdict(remarks: Sequence[Remark]) -> Verdict:
-    """Returns the verdict on a loop from all of its remarks."""
-    main = [each for each in remarks if not is_secondary(each)]
+def verdict(remarks: Sequence[Remark]) -> LoopVerdict:
+    """Combines all the remarks about one loop into whether it was vectorized, and why not."""
+    main = [remark for remark in remarks if not is_secondary(remark)]
     passed, missed = (
-        [each for each in main if (each.kind, each.topic) == (kind, "vectorize")]
+        [remark for remark in main if (remark.kind, remark.topic) == (kind, "vectorize")]
         for kind in ("passed", "missed")
     )
-    state = PARTLY if passed and missed else VECTORIZED if passed else NOT_VECTORIZED * bool(missed)
-    widths = (match[1] or match[2] for each in passed if (match := _WIDTH.search(each.message)))
-    details = [*sorted(widths), *_secondary_details(remarks, vectorized=bool(passed))]
+    state = VECTORIZED if passed else ""
+    if missed:
+        state = PARTLY if passed else NOT_VECTORIZED
+    widths = (_WIDTH.search(remark.message) for remark in passed)
+    details = sorted(match[1] or match[2] for match in widths if match)
+    details += _secondary_details(remarks, vectorized=bool(passed))
     details += sorted(
-        ("completely " if "completely" in each.message else "") + _DONE[each.topic]
-        for each in main
-        if each.kind == "passed" and each.topic in _DONE
+        ("completely " if "completely" in remark.message else "") + _DONE[remark.topic]
+        for remark in main
+        if remark.kind == "passed" and remark.topic in _DONE
     )
-    reasons = {stable_words(each.reason): each.reason for each in missed if each.reason}
-    representative = min(missed or passed or remarks, key=lambda each: each.line != each.loop)
-    return Verdict(state, tuple(dict.fromkeys(details)), tuple(reasons.values()), representative)
+    reasons = {stable_words(remark.reason): remark.reason for remark in missed if remark.reason}
+    representative = min(missed or passed or remarks, key=lambda remark: remark.line != remark.loop)
+    return LoopVerdict(
+        state, tuple(dict.fromkeys(details)), tuple(reasons.values()), representative
+    )
 
 
 def _secondary_details(remarks: Iterable[Remark], *, vectorized: bool) -> Iterable[str]:
-    for each in remarks:
-        if _INNER_WAS.search(each.message):
+    for remark in remarks:
+        if _INNER_WAS.search(remark.message):
             yield "its inner loop is vectorized"
-        elif (each.kind, each.topic) != ("passed", "vectorize"):
+        elif (remark.kind, remark.topic) != ("passed", "vectorize"):
             continue
-        elif "aliasing" in each.message:
+        elif "aliasing" in remark.message:
             yield "behind a run-time test for overlap"
-        elif not vectorized and "remainder" in (each.copy or "").lower():
+        elif not vectorized and "remainder" in (remark.copy or "").lower():
             yield "only its remainder is vectorized"

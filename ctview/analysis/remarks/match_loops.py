@@ -26,9 +26,10 @@ class _Path(NamedTuple):
 
 
 def match_loops(old: Sequence[LoopPosition], new: Sequence[LoopPosition]) -> list[tuple[int, int]]:
-    """Returns pairs of indexes into `old` and `new`, in order.
+    """Matches a file's loops between two reports. Returns (old index, new index) pairs in order.
 
-    Loops that keep their column, or that move together, pair up.
+    Loops are matched by preference if they keep their column, or move by as many lines as their
+    neighbours.
     """
     if _layout(old) == _layout(new):
         return [(number, number) for number in range(len(old))]
@@ -56,10 +57,11 @@ def match_loops(old: Sequence[LoopPosition], new: Sequence[LoopPosition]) -> lis
 
 
 def _layout(loops: Sequence[LoopPosition]) -> list[tuple[int, int | None]]:
-    """Returns the loops' positions relative to the first, which a shift of all leaves the same."""
-    return [(each.line - loops[0].line, each.column) for each in loops]
+    """Returns each loop's line, relative to the first loop, and its column."""
+    return [(loop.line - loops[0].line, loop.column) for loop in loops]
 
 
 def _likeness(old: LoopPosition, new: LoopPosition, jump: int) -> float:
     nearness = 3 if jump == 0 else 2 / jump**0.5 - 1
-    return nearness + 2 * (old.column == new.column) + 1.1 * (old.decision == new.decision)
+    same_column = 2 if old.column == new.column else 0
+    return nearness + same_column + (1.1 if old.decision == new.decision else 0)

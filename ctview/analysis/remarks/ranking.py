@@ -1,4 +1,4 @@
-"""Ranks remarks into a table, with what was missed in the costliest code first."""
+"""Builds the table of optimization remarks, with those missed in the costliest code first."""
 
 from __future__ import annotations
 
@@ -24,17 +24,17 @@ class RankedRemark(NamedTuple):
     remark: Remark
     function: str | None = None
     cost: RemarkCost = RemarkCost()
-    words: str = ""  # in place of the remark's own
+    words: str = ""  # shown instead of the remark's message
 
 
 class Ranking:
-    """Orders remarks by kind, and then by run-time cost where the profile has one."""
+    """Sorts optimization remarks: missed ones first, and then by their code's run-time cost."""
 
     def __init__(self, index: RemarkIndex, wanted: str | None = None) -> None:
         self.index, profile = index, index.profile
         self.metrics = run_time_metrics(profile)
         choices = (wanted, profile.metric, *self.metrics)
-        self.metric = next((each for each in choices if each in self.metrics), None)
+        self.metric = next((name for name in choices if name in self.metrics), None)
         self.whole = profile.total.get(self.metric or "")
         self.costs = RemarkCosts(index, self.metric) if self.metric else None
 
@@ -94,12 +94,8 @@ class Ranking:
             spot = self.index.spot(remark)
             lines = {spot, FileLine(spot.file, remark.line or 0)}
             on_lines = sum(map(costs.line_cost, lines))
-            guess = (
-                -on_lines,
-                -costs.callee_cost(remark),
-                -costs.depth(remark),
-                row.cost.of == "caller",
-            )
+            is_callers = row.cost.of == "caller"
+            guess = -on_lines, -costs.callee_cost(remark), -costs.depth(remark), is_callers
         first = (_KINDS.index(remark.kind), is_secondary(remark), -cost, not is_loop, guess)
         return (*first, remark.file is None, remark.file or "", remark.line or 0)
 
@@ -110,7 +106,7 @@ def place(remark: Remark, spell: Callable[[str], str] = base_name) -> str:
 
 
 def words_field(label: str) -> Field[RankedRemark]:
-    """Returns the column that holds a row's own words, or else its remark's message."""
+    """Returns a table column that shows a row's `words`, or else its remark's message."""
     return Field(label, lambda row: row.words or wording(row.remark))
 
 

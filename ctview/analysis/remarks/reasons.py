@@ -12,17 +12,17 @@ from ctview.toolchain.languages import is_fortran
 
 
 class Reason(NamedTuple):
-    """A kind of missed optimization, with its meaning in plain words and its remedy."""
+    """A cause of a missed optimization: how compilers word it, what it means and how to fix it."""
 
     topic: str
-    signs: str  # a pattern for the compilers' words
+    signs: str  # a regular expression for the compilers' messages
     meaning: str
     remedy: str
-    fortran: str = ""  # in place of the remedy
+    fortran: str = ""  # replaces `remedy` for Fortran sources
 
 
 _NESTED = r"nested loops|(?:inner|outer).?loop(?! already)"
-# The first that fits is taken, so the more exact come first.
+# The first match is used, so the more specific patterns come first.
 _REASONS = (
     Reason(
         "vectorize",
@@ -48,7 +48,7 @@ _REASONS = (
         "vectorize",
         r"alias|array bounds|reorder memory|runtime (?:pointer )?check"
         r"|assumed \w+ dependence between (\w++).{0,200}? and (?!\1\b)",
-        "Two pointers may lead to the same memory, so a store through one could change what a "
+        "Two pointers may point to the same memory, so a store through one could change what a "
         "later iteration reads through the other.",
         "If they never overlap, declare them `restrict` (`__restrict` in C++), or write "
         "`#pragma omp simd` above the loop and compile with -fopenmp-simd.",
@@ -58,8 +58,8 @@ _REASONS = (
     Reason(
         "vectorize",
         r"dependen|identified as reduction|unsupported use in stmt",
-        "An iteration needs, or may need, a value from an earlier one, so they cannot run side "
-        "by side. A floating-point sum counts too, since its order affects rounding.",
+        "An iteration needs, or may need, a value from an earlier one, so they cannot run in "
+        "parallel. A floating-point sum counts too, since its order affects rounding.",
         "Write results to a second array, or move the dependent statement to a loop of its own. "
         "For a sum, use `#pragma omp simd reduction(+:sum)` with -fopenmp-simd.",
         "Write results to a second array, or move the dependent statement to a loop of its own. "
@@ -79,7 +79,7 @@ _REASONS = (
     Reason(
         "vectorize",
         _NESTED,
-        "This loop holds other loops, and compilers mostly vectorize the innermost.",
+        "This loop contains other loops, and compilers mostly vectorize the innermost.",
         "Look at the verdict on the inner loop. Order the loops so that the inner one walks "
         "through memory in steps of one.",
     ),
@@ -96,7 +96,7 @@ _REASONS = (
         "vectorize",
         r"strided|non.unit stride|gather|scatter",
         "An access is strided: from one iteration to the next it jumps through memory. GCC also "
-        "says this of a loop that holds another.",
+        "says this of a loop that contains another.",
         "Order the loops so that the innermost runs over the last subscript, and keep what it "
         "reads in arrays of their own, and not in members of large structures.",
         "Order the loops so that the innermost runs over the first subscript, and declare "
@@ -105,7 +105,7 @@ _REASONS = (
     Reason(
         "vectorize",
         r"not (?:profitable|beneficial|worthwhile)|inefficient|cost.model",
-        "The compiler could use vectors here, and estimates that they would not pay.",
+        "The compiler could use vectors here, but estimates that they would not be faster.",
         "Make the accesses contiguous, and allow wider vectors with -march=native. GCC is more "
         "cautious at -O2 than at -O3. Measure before you force it.",
     ),
@@ -146,9 +146,10 @@ _REASONS = (
 
 
 def reason_for(remark: Remark, outlines: Outlines | None = None) -> Reason | None:
-    """Returns the explanation that fits a remark's words and language, or None if none does.
+    """Returns the explanation and fix for a missed-optimization remark, or None if none is known.
 
-    With `outlines`, loops in the wrong order come first: compilers seldom name that cause.
+    With `outlines`, the source is first checked for loops nested in the wrong order, because
+    compilers seldom name that cause.
     """
     if remark.kind == "passed" or (remark.kind == "analysis" and not remark.reason):
         return None
@@ -161,17 +162,19 @@ def reason_for(remark: Remark, outlines: Outlines | None = None) -> Reason | Non
         if outline.is_innermost(loop):  # GCC may put a remark on an outer loop at an inner line
             fitting = [reason for reason in fitting if reason.signs != _NESTED]
     words = remark.reason or remark.message
-    reason = next((each for each in fitting if re.search(each.signs, words, re.IGNORECASE)), None)
+    reason = next(
+        (known for known in fitting if re.search(known.signs, words, re.IGNORECASE)), None
+    )
     if reason and reason.fortran and is_fortran(remark.file or ""):
         return reason._replace(remedy=reason.fortran)
     return reason
 
 
 def _strided(order: WrongOrder) -> Reason:
-    outer = f"the loop over `{order.outer}`, at line {order.outer_line}"
+    outer = f"The loop over `{order.outer}`, at line {order.outer_line},"
     meaning = (
         f"`{order.access}` is a strided access: each iteration jumps to another row or column of "
-        f"the array, which wastes the cache. It is {outer}, that walks it in order."
+        f"the array, which wastes the cache. {outer} walks it in order."
     )
     remedy = (
         f"Swap the loops, so that the one over `{order.outer}` is innermost, if no iteration needs "

@@ -21,14 +21,14 @@ _DEEPEST_INLINING = 20
 
 
 class RemarkCost(NamedTuple):
-    """A run-time cost, and how much code it covers."""
+    """The run-time cost of the code that a remark is about, and which code that cost covers."""
 
     value: float = nan
     of: str = ""  # `loop`, `line`, `function` or `caller`
 
 
 def run_time_metrics(profile: Profile) -> list[str]:
-    """Returns the metrics that measure a running program. A profile of compiling has none."""
+    """Returns a profile's metrics of run-time cost, or [] if it is a profile of compiling."""
     views, own = set(profile.entries.view), profile.entries.costs.own
     if not views.isdisjoint(_OF_COMPILING) or views.isdisjoint(("functions", "lines")):
         return []
@@ -36,9 +36,9 @@ def run_time_metrics(profile: Profile) -> list[str]:
 
 
 class RemarkCosts:
-    """Looks up the cost of the loop, line or function of each remark.
+    """Looks up the run-time cost of the loop, line or function of each optimization remark.
 
-    It counts self costs only: with callees counted, the loop in `main` would always come first.
+    Only self costs count. With callees included, the loop in `main` would always come first.
     """
 
     def __init__(self, index: RemarkIndex, metric: str) -> None:
@@ -50,7 +50,7 @@ class RemarkCosts:
 
     def of(self, remark: Remark) -> RemarkCost:
         spot, outline = self._index.spot(remark), self._outlines.of(remark.file)
-        if remark.kind == "missed" and remark.callee and not self._was_seen_calling(remark):
+        if remark.kind == "missed" and remark.callee and not self._call_may_have_run(remark):
             return RemarkCost()
         if outline.path and spot.file in self._lines:
             if not remark.loop:
@@ -88,30 +88,36 @@ class RemarkCosts:
         return own + self._call_depths.get(function, 0)
 
     def sampled_in(self, remark: Remark) -> list[int]:
-        """Returns the functions that the profile shows running the remark's line."""
+        """Returns the entries of the functions in which a remark's source line was sampled."""
         spot = self._index.spot(remark)
         lines = self._lines.get(spot.file, {})
         entries = [*lines.get(spot.line, ()), *lines.get(remark.line or 0, ())]
-        return sorted({function for each in entries for function in self._parents.get(each, ())})
+        return sorted({function for line in entries for function in self._parents.get(line, ())})
 
     def _callees(self, remark: Remark) -> list[int]:
         return self._functions.get(self._index.key(remark.callee), []) if remark.callee else []
 
-    def _was_seen_calling(self, remark: Remark) -> bool:
-        """Says whether the profile allows that a call ran: its line may be hot for other work."""
+    def _call_may_have_run(self, remark: Remark) -> bool:
+        """Returns whether the call in an inlining remark may have run, according to the profile.
+
+        A hot line is not enough, because the line may be hot for other reasons.
+        """
         if not (callees := self._callees(remark)):
             return not self._functions
         spot = self._index.spot(remark)
-        callers = {each for callee in callees for each in self._calling_lines.get(callee, ())}
+        callers = {line for callee in callees for line in self._calling_lines.get(callee, ())}
         if not callers or spot.file not in self._lines:
             return True
         return not callers.isdisjoint(self._lines[spot.file].get(spot.line, ()))
 
     def _calls_in_source(self, remark: Remark) -> list[Remark]:
-        """Returns the calls of a remark's function, if neither profile nor report knows it."""
+        """Searches the source for calls of a remark's function, and returns each as a remark.
+
+        This is for a function that was probably inlined: it has no profile row and no refused call.
+        """
         index, outline = self._index, self._outlines.of(remark.file)
         defined = outline.functions_at(remark.loop or remark.line)
-        keys = {index.key(qualified(each.signature)) for each in defined}
+        keys = {index.key(qualified(definition.signature)) for definition in defined}
         if not keys or any(k in self._functions or k in index.inlining.refused_of for k in keys):
             return []
         lines = outline.calls_of(defined[-1].signature.name)
@@ -122,11 +128,11 @@ class RemarkCosts:
         return (entry for entry, its in enumerate(self._profile.entries.view) if its == view)
 
     def _sum(self, entries: set[int]) -> float:
-        return sum(self._own[each] for each in entries if self._own[each] > 0)
+        return sum(self._own[entry] for entry in entries if self._own[entry] > 0)
 
     @cached_property
     def _lines(self) -> dict[str, dict[int, list[int]]]:
-        """Returns the entries of each line, in the files that have remarks."""
+        """Returns the profile's line entries by file and line number, for files with remarks."""
         namesakes = defaultdict(list)
         for file in self._index.files:
             namesakes[base_name(file)].append(file)
@@ -144,27 +150,27 @@ class RemarkCosts:
         return lines
 
     @cached_property
-    def _judged(self) -> dict[tuple[str, range], FileLine]:
-        """Returns the loops that the vectorizer saw. A loop that was unrolled away is not one."""
-        found = {}
+    def _reported_loops(self) -> dict[tuple[str, range], FileLine]:
+        """Maps each source loop that the vectorizer reported on to its first line.
+
+        A loop that was completely unrolled is not included.
+        """
+        loops = {}
         for spot, verdict in self._index.verdicts.items():
             around = self._outlines.of(verdict.representative.file).loops_at(spot.line)
             if around and (verdict.state or verdict.outcome.startswith(("its", "only"))):
-                found[spot.file, around[-1]] = FileLine(spot.file, around[-1].start)
-        return found
+                loops[spot.file, around[-1]] = FileLine(spot.file, around[-1].start)
+        return loops
 
     @cached_property
     def _loop_costs(self) -> dict[FileLine, float]:
         costs: defaultdict[FileLine, float] = defaultdict(float)
+        spots = {}
         for file, lines in self._lines.items():
-            for spot in (FileLine(file, line) for line in lines):
+            for line, entries in lines.items():
+                spot = FileLine(file, line)
                 costs[self._loop_of(spot) or spot] += self.line_cost(spot)
-        spots = {
-            entry: FileLine(file, line)
-            for file, lines in self._lines.items()
-            for line, entries in lines.items()
-            for entry in entries
-        }
+                spots.update(dict.fromkeys(entries, spot))
         for entry, calls, cost in self._inlined_lines():
             own = spots.get(entry)
             loops = (self._loop_of(spots[call]) for call in calls if call in spots)
@@ -175,15 +181,14 @@ class RemarkCosts:
         return costs
 
     def _inlined_lines(self) -> Iterator[tuple[int, list[int], float]]:
-        """Yields each inlined line, the lines that inlined it, innermost first, and its cost."""
+        """Yields (line entry, the lines of its inlined callers from the innermost, self cost)."""
         stacks, views = self._profile.stacks, self._profile.entries.view
         if not stacks.inlined or self._metric not in stacks.own:
             return
         forest, inlined = self._profile.forest, set(stacks.inlined)
         nodes = (forest.view == forest.codes["lines"]).nonzero()[0]
-        for node, cost in zip(
-            nodes.tolist(), forest.own(nodes)[self._metric].tolist(), strict=True
-        ):
+        own = forest.own(nodes)[self._metric]
+        for node, cost in zip(nodes.tolist(), own.tolist(), strict=True):
             calls, at = [], node
             while cost > 0 and stacks.up[at]:
                 at -= stacks.up[at]
@@ -199,7 +204,7 @@ class RemarkCosts:
         index, outline = self._index, self._outlines.of(spot.file)
         around = outline.loops_at(spot.line)
         for lines in reversed(around):
-            if judged := self._judged.get((spot.file, lines)):
+            if judged := self._reported_loops.get((spot.file, lines)):
                 return judged
         if not around and spot in index.verdicts:
             return spot
@@ -215,13 +220,13 @@ class RemarkCosts:
         return self._callers_loops.get(function) or innermost
 
     def _functions_of(self, remark: Remark) -> Iterator[int]:
-        """Yields the entries of a remark's function, and of those that it was inlined into."""
+        """Yields the profile entries of a remark's function and of those it was inlined into."""
         index = self._index
         if remark.function:
             named = [(remark.function, signature_of(remark.function))]
         else:
             defined = self._outlines.of(remark.file).functions_at(remark.loop or remark.line)
-            named = [(qualified(each.signature), each.signature) for each in defined]
+            named = [(qualified(function.signature), function.signature) for function in defined]
         if not named:
             yield from self.sampled_in(remark)
         for name, signature in named:
@@ -232,31 +237,33 @@ class RemarkCosts:
                 yield from self._functions.get(host, ())
 
     def _best_fits(self, key: str, signature: Signature | None, file: str | None) -> list[int]:
-        """Returns the entries that fit a function best, by its overload and its file."""
-        entries, found = self._profile.entries, self._functions.get(key, [])
-        if len(found) > 1 and file:
-            found = [e for e in found if may_be_same_file(entries.file[e] or file, file)] or found
-        if len(found) < 2 or signature is None:
-            return found
-        theirs = {each: signature_of(entries.name[each]) for each in found}
-        fits = {each: (other and other.fit(signature)) or () for each, other in theirs.items()}
-        return [each for each in found if fits[each] == max(fits.values())]
+        """Returns the profile entries that best match a function, by its signature and its file."""
+        entries, matches = self._profile.entries, self._functions.get(key, [])
+        if len(matches) > 1 and file:
+            matches = [
+                e for e in matches if may_be_same_file(entries.file[e] or file, file)
+            ] or matches
+        if len(matches) < 2 or signature is None:
+            return matches
+        theirs = {entry: signature_of(entries.name[entry]) for entry in matches}
+        fits = {entry: (other and other.fit(signature)) or () for entry, other in theirs.items()}
+        return [entry for entry in matches if fits[entry] == max(fits.values())]
 
     @cached_property
     def _functions(self) -> dict[str, list[int]]:
-        found = defaultdict(list)
+        by_key = defaultdict(list)
         for entry in self._entries("functions"):
-            found[self._index.key(self._profile.entries.name[entry])].append(entry)
-        return found
+            by_key[self._index.key(self._profile.entries.name[entry])].append(entry)
+        return by_key
 
     @cached_property
     def _parents(self) -> dict[int, set[int]]:
-        """Returns the functions that each line is in."""
+        """Maps each line entry of the profile to the entries of the functions that contain it."""
         return self._above("lines", "functions")
 
     @cached_property
     def _calling_lines(self) -> dict[int, set[int]]:
-        """Returns the lines that call each function, where the profile has stacks."""
+        """Maps each function entry to the line entries that call it, if the profile has stacks."""
         return self._above("functions", "lines")
 
     def _above(self, view: str, parent_view: str) -> dict[int, set[int]]:
@@ -264,8 +271,8 @@ class RemarkCosts:
         pairs = list(zip(profile.edges.left, profile.edges.right, strict=True))
         entry, up = profile.stacks.entry, profile.stacks.up
         pairs += {(entry[node - step], entry[node]) for node, step in enumerate(up) if step}
-        found = defaultdict(set)
+        parents = defaultdict(set)
         for parent, child in pairs:
             if (views[parent], views[child]) == (parent_view, view):
-                found[child].add(parent)
-        return found
+                parents[child].add(parent)
+        return parents

@@ -1,4 +1,4 @@
-"""Tells which function and which loops a line of source is in."""
+"""Parses a source file to find the function and the loops that contain each line."""
 
 from __future__ import annotations
 
@@ -32,27 +32,25 @@ def base_name(file: str) -> str:
     return file.replace("\\", "/").rpartition("/")[2]
 
 
-def may_be_same_file(one: str, other: str) -> bool:
-    """Says whether one path is the end of the other."""
-    ours, theirs = (
-        [p for p in posixpath.normpath(each.replace("\\", "/")).split("/") if p not in ("", "..")]
-        for each in (one, other)
-    )
+def may_be_same_file(first: str, second: str) -> bool:
+    """Returns whether one path ends with the other, ignoring `..` and the kind of slash."""
+    paths = (posixpath.normpath(path.replace("\\", "/")) for path in (first, second))
+    ours, theirs = ([part for part in path.split("/") if part not in ("", "..")] for path in paths)
     return all(a == b for a, b in zip(reversed(ours), reversed(theirs), strict=False))
 
 
 def _directives(text: str) -> set[int]:
-    """Returns the lines of OpenMP directives, with those that continue them."""
-    found, goes_on = set(), False
+    """Returns the line numbers of the OpenMP directives in a source, with continuation lines."""
+    numbers, goes_on = set(), False
     for number, line in enumerate(text.split("\n"), 1):
         if goes_on or _OPENMP.match(line):
-            found.add(number)
+            numbers.add(number)
             goes_on = line.rstrip().endswith("\\")
-    return found
+    return numbers
 
 
 class Outline:
-    """The functions and loops of one file, by line. It is empty where there is no source."""
+    """The functions and loops of one source file, by line. Empty if the file is unreadable."""
 
     def __init__(self, path: Path | None) -> None:
         self.path = path
@@ -68,10 +66,10 @@ class Outline:
         else:
             definitions, loops = c_definitions(text, False), c_loops(text)
         self._functions: dict[int, list[Definition]] = {}
-        for each in sorted(definitions, key=lambda each: each.line):
-            for line in range(each.line, (each.last_line or each.line) + 1):
+        for function in sorted(definitions, key=lambda definition: definition.line):
+            for line in range(function.line, (function.last_line or function.line) + 1):
                 held = self._functions.get(line, [])
-                self._functions[line] = [*(d for d in held if d.line == each.line), each]
+                self._functions[line] = [*(d for d in held if d.line == function.line), function]
         self._loops: dict[int, list[range]] = {}
         self._directives = _directives(text)
         for loop in loops:
@@ -82,7 +80,7 @@ class Outline:
                 self._loops.setdefault(line, []).append(loop)
 
     def functions_at(self, line: int | None) -> list[Definition]:
-        """Returns the innermost definition around a line, once for each of its names."""
+        """Returns the innermost function definition around a line, once for each of its names."""
         return self._functions.get(line or 0, [])
 
     def function_names(self) -> set[str]:
@@ -90,20 +88,23 @@ class Outline:
         return {function.name for function in self._bodies}
 
     def loops_at(self, line: int | None) -> list[range]:
-        """Returns the lines of each loop around a line, the outermost first."""
+        """Returns the line range of each loop that contains a line, the outermost first."""
         return self._loops.get(line or 0, [])
 
     def wrong_order(self, line: int) -> WrongOrder | None:
-        """Returns the access that makes the loop on a line jump through memory, if one does."""
+        """Returns the array access that a wrong loop order at a line makes strided, if any."""
         if line in self._directives and (loops := self.loops_at(line)):
             line = loops[-1].start
-        bodies = (each.statements for each in self._bodies)
-        around = (each for each in bodies if each and each[0].first <= line <= each[-1].end)
-        found = (wrong_order(each, line, is_fortran=self.is_fortran) for each in around)
+        bodies = (body.statements for body in self._bodies)
+        around = (body for body in bodies if body and body[0].first <= line <= body[-1].end)
+        found = (wrong_order(body, line, is_fortran=self.is_fortran) for body in around)
         return next(filter(None, found), None)
 
     def innermost_loop(self, line: int) -> tuple[Statement, list[Statement]] | None:
-        """Returns the head and body of the loop around a line, if it holds no other loop."""
+        """Returns the header and body of the innermost loop around a line.
+
+        Returns None if the line is in no loop, or only in loops that contain other loops.
+        """
         for function in self._bodies if self.loops_at(line) else ():
             for head in function.statements:
                 if head.kind == "loop" and head.first <= line <= head.end:
@@ -113,12 +114,12 @@ class Outline:
         return None
 
     def is_innermost(self, line: int) -> bool:
-        """Says whether a line is in a loop that holds no other, and starts no loop around it."""
+        """Returns whether a line is in an innermost loop, and starts no statement around that."""
         loop = self.innermost_loop(line)
         return loop is not None and not (loop[0].parent and loop[0].parent.first == line)
 
     def can_take_directive(self, loop: Statement) -> bool:
-        """Says whether an OpenMP directive on the line above a loop would apply and compile."""
+        """Returns whether an OpenMP pragma above a loop would apply to that loop and compile."""
         statements = (other for function in self._bodies for other in function.statements)
         on_line = (other for other in statements if other.first <= loop.first <= other.last)
         if next(on_line, None) is not loop or loop.first - 1 in self._directives:
@@ -131,9 +132,9 @@ class Outline:
         return not (_ANY_DIRECTIVE.match(above) or _AT_COMPILE_TIME.search(heading))
 
     def is_preamble(self, line: int) -> bool:
-        """Says whether a line is an OpenMP directive or a function's heading, with no loop."""
-        heads = (each for each in self.functions_at(line) if each.line == line != each.last_line)
-        return line in self._directives or (any(heads) and not self.loops_at(line))
+        """Returns whether a line is an OpenMP directive, or a function's heading with no loop."""
+        is_heading = any(f.line == line != f.last_line for f in self.functions_at(line))
+        return line in self._directives or (is_heading and not self.loops_at(line))
 
     def calls_of(self, name: str) -> list[int]:
         """Returns the lines that seem to call a function, outside functions of that name."""
@@ -163,7 +164,7 @@ class Outline:
 
 
 class Outlines:
-    """Finds the source files that remarks name, and outlines each once."""
+    """Locates the source files that remarks refer to, and caches an `Outline` of each."""
 
     def __init__(self, finder: SourceFinder) -> None:
         self._finder = finder
@@ -174,16 +175,20 @@ class Outlines:
         return self._of_path(self.path(file))
 
     def identity(self, file: str | None) -> str:
-        """Returns one name for all spellings of a file that can be found."""
+        """Returns a file's path on disk, which is the same for all spellings, or else `file`."""
         return str(self.path(file) or file or "")
 
     def among(self, file: str, others: Iterable[str]) -> str | None:
-        """Returns the identity of the only one of `others` that `file` can mean."""
+        """Returns the `identity` of the one path in `others` that is the same file as `file`.
+
+        Returns None if no path matches, or if several different files do.
+        """
         ours = self.path(file)
         fitting = set()
-        for each in others:
-            if ours == path if ours and (path := self.path(each)) else may_be_same_file(file, each):
-                fitting.add(self.identity(each))
+        for other in others:
+            theirs = ours and self.path(other)
+            if (ours == theirs) if theirs else may_be_same_file(file, other):
+                fitting.add(self.identity(other))
         return fitting.pop() if len(fitting) == 1 else None
 
     def _path(self, file: str | None) -> Path | None:

@@ -1,4 +1,4 @@
-"""Lists the top-level tables of a profile, and the tables that open from a row."""
+"""Lists a profile's top-level tables, and the detail tables of a row, such as its callers."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from ctview.model.costs import Costs, Values, positions
 from ctview.model.deferred import around, within
 from ctview.model.profile import UNACCOUNTED, Profile
 
-# The include graph has all of a header's lines and units. These have only the timed ones.
+# The include graph has all of a header's includers. These tables have only the timed ones.
 _BESIDE_GRAPH = {"Included at": "Timed at", "Files": "Timed in"}
 
 
@@ -32,19 +32,22 @@ def _mostly_unaccounted(profile: Profile, passes: Listing) -> bool:
 
 
 def drill(profile: Profile, entry: int) -> list[Listing]:
-    """Returns the listings that open from an entry, such as its callers and its cost by file."""
+    """Returns the detail tables of a profile entry, such as its callers and its cost by file."""
     if profile.entries.view[entry] == "files":
         return list(_inside_file(profile, entry))
     profile = around(profile, [entry])
-    found = list(_neighbours(profile, entry))
+    listings = list(_neighbours(profile, entry))
     if len(profile.stacks):
         from ctview.analysis.tables.drill_down_stacks import related_listings  # numpy
 
-        found += related_listings(profile, entry)
-    found += _by_file(profile, entry)
+        listings += related_listings(profile, entry)
+    listings += _by_file(profile, entry)
     if profile.includes and entry in profile.includes.header_rows:
-        return [replace(each, title=_BESIDE_GRAPH.get(each.title, each.title)) for each in found]
-    return found
+        return [
+            replace(listing, title=_BESIDE_GRAPH.get(listing.title, listing.title))
+            for listing in listings
+        ]
+    return listings
 
 
 def _inside_file(profile: Profile, entry: int) -> Iterator[Listing]:
@@ -78,7 +81,7 @@ def _by_file(profile: Profile, entry: int) -> Iterator[Listing]:
 def _grouped(
     profile: Profile, entries: Sequence[int], costs: Costs, whole: Values
 ) -> Iterator[Listing]:
-    """Yields a listing for each view among `entries`, with repeated entries added up."""
+    """Groups entries and their costs into one listing per view. Repeated entries are summed."""
     view_of = profile.entries.view
     places = {entry: place for place, entry in enumerate(dict.fromkeys(entries))}
     sums = costs.summed([places[entry] for entry in entries], len(places))

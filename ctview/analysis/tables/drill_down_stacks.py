@@ -1,4 +1,4 @@
-"""Builds the tables that open from a row out of whole stacks, which give exact costs."""
+"""Builds a row's detail tables, such as callers and callees, from complete call stacks."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from ctview.model.stack_sums import Forest
 
 
 def related_listings(profile: Profile, entry: int) -> Iterator[Listing]:
-    """Yields a listing for each relation of an entry that has rows, such as its callers."""
+    """Yields an entry's non-empty detail tables, such as its callers, computed from the stacks."""
     forest, view = profile.forest, profile.entries.view[entry]
     nodes = np.flatnonzero(forest.entry == entry)
     if not len(nodes):
@@ -32,7 +32,7 @@ def related_listings(profile: Profile, entry: int) -> Iterator[Listing]:
 
 
 def direct_includes(profile: Profile, entry: int, metric: str) -> dict[int, float]:
-    """Returns the cost of each header that a source file or header includes itself."""
+    """Returns the inclusive cost of each header that a source file or header includes directly."""
     forest = outline_of(profile).forest
     if "headers" not in forest.codes or profile.entries.view[entry] not in ("files", "headers"):
         return {}
@@ -44,7 +44,7 @@ def direct_includes(profile: Profile, entry: int, metric: str) -> dict[int, floa
 
 
 def _above(profile: Profile, forest: Forest, nodes: Nodes, relation: Relation) -> Listing:
-    """Splits an entry's cost by the nearest row of a view above it."""
+    """Lists an entry's cost by its nearest ancestor in `relation.view`, such as its caller."""
     ancestors = forest.nearest(nodes, relation.view)
     found = ancestors >= 0
     entries, costs = forest.summed(nodes[found], forest.entry[ancestors[found]], {})
@@ -54,7 +54,10 @@ def _above(profile: Profile, forest: Forest, nodes: Nodes, relation: Relation) -
 def _beneath(
     profile: Profile, forest: Forest, below: Nodes, entry: int, relation: Relation
 ) -> Listing:
-    """Lists the rows of a view inside an entry, with no other row of the entry's view between."""
+    """Lists the rows of `relation.view` directly below an entry in the stacks, such as callees.
+
+    "Directly" means that no other row of the entry's own view lies between them.
+    """
     view = profile.entries.view[entry]
     nodes = below[forest.view[below] == forest.codes[relation.view]]
     owners = forest.nearest(nodes, view)

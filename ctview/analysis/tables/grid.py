@@ -1,4 +1,4 @@
-"""Holds a table of any objects, which can be sorted and filtered by any column."""
+"""A table of arbitrary objects, which can be sorted and filtered by any column."""
 
 from __future__ import annotations
 
@@ -13,22 +13,22 @@ _Row = TypeVar("_Row")
 
 @dataclass(frozen=True)
 class Field(Generic[_Row]):
-    """A column of a grid: how to show, sort and search a row."""
+    """A column of a `Grid`: its label, and how to show, sort and search its cells."""
 
     label: str
     text: Callable[[_Row], str]
     order: Callable[[_Row], Any] | None = None  # what it sorts by, if not its text
     searched: Callable[[_Row], str] | None = None  # what a filter looks at, if not its text
     is_number: bool = False
-    needs: int = 0  # the width of screen below which it gives way
+    needs: int = 0  # the column is hidden on screens narrower than this
     term: str = ""  # its entry in the glossary of columns, if not its label
 
 
 @dataclass(frozen=True)
 class Grid(Generic[_Row]):
-    """Rows, and the fields that show them.
+    """A table of arbitrary row objects, with a `Field` for each column.
 
-    The rows come in the order of the first field. The last field takes the room that is left.
+    The rows are already sorted by the first field. The last field takes the remaining width.
     """
 
     fields: Sequence[Field[_Row]]
@@ -40,7 +40,7 @@ class Grid(Generic[_Row]):
         return [field.text(self.rows[row]) for field in self.fields]
 
     def sorted_by(self, column: int, *, reverse: bool) -> list[int]:
-        """Returns the numbers of the rows, in the order of one column."""
+        """Returns the row indexes, sorted by one column."""
         numbers = range(len(self.rows))
         if column == 0:
             return list(numbers[::-1] if reverse else numbers)
@@ -49,9 +49,9 @@ class Grid(Generic[_Row]):
         return sorted(numbers, key=lambda row: key(self.rows[row]), reverse=reverse)
 
     def matching(self, rows: list[int], typed: str) -> list[int]:
-        """Returns the rows that hold each typed word. `label:word` looks only in that column.
+        """Returns the rows that contain every word of the search text `typed`.
 
-        After `re:`, they are the rows in which some column matches the pattern.
+        `label:word` searches only that column. `re:PATTERN` searches all text columns with a regex.
         """
         if typed_regex(typed) is not None:
             readers = [field.searched or field.text for field in self.fields if not field.is_number]

@@ -1,4 +1,4 @@
-"""Sums a profile up in one line."""
+"""Builds the one-line heading that describes a profile."""
 
 from pathlib import PurePath
 
@@ -11,9 +11,9 @@ from ctview.model.totals import TOTALS
 
 
 def headline(profile: Profile, metric: str | None) -> list[str]:
-    """Returns the parts of the line: subject, scope, formats, elapsed time and totals.
+    """Returns the parts of a profile's heading: subject, scope, formats, elapsed time and totals.
 
-    A narrow screen drops parts from the end, so major faults that matter come before the time.
+    A narrow screen drops parts from the end, so significant major faults come before the time.
     """
     about_run = []
     if profile.elapsed is not None:
@@ -40,7 +40,7 @@ def headline(profile: Profile, metric: str | None) -> list[str]:
 
 
 def _total(profile: Profile, metric: str, *, is_chosen: bool) -> str:
-    """Returns a metric's total with its label, or nothing if the elapsed time says the same."""
+    """Formats a metric's total with its label, or returns "" if it repeats the elapsed time."""
     value, is_sum = profile.total[metric], len(profile.units) > 1
     label = "allocated" if metric == "memory" else metric_label(metric)  # it is not a peak
     if metric in ("wall", "job_wall") and profile.elapsed is not None:
@@ -63,11 +63,9 @@ def _subject(profile: Profile) -> str:
     if len(units) > 1:
         jobs = sum(unit.start is not None for unit in units) if profile.overall else 0  # no (other)
         count = counted(jobs or len(units), _kind_of_units(profile))
-        return (
-            "at least " * any(MISSED_JOBS in unit.facts for unit in units)
-            + count
-            + (origin and f" in {origin}")
-        )
+        if any(MISSED_JOBS in unit.facts for unit in units):
+            count = f"at least {count}"
+        return f"{count} in {origin}" if origin else count
     return origin
 
 

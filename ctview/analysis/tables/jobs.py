@@ -15,7 +15,7 @@ ON_PATH = "*"
 
 
 def job_sheet(plan: Schedule) -> Sheet:
-    """Returns a row for each job, in the order of starting."""
+    """Returns the table of a build's jobs in starting order: duration, time alone and start."""
     short = {row for row, unit in enumerate(plan.units) if "wall" in unit.partial}
     alone = [plan.alone[job.unit] for job in plan.jobs]
     columns = [
@@ -28,16 +28,16 @@ def job_sheet(plan: Schedule) -> Sheet:
 
 
 def path_marks(plan: Schedule) -> list[str]:
-    """Returns, for each job, the sign of the critical path or a blank."""
+    """Returns `*` for each job that is on the build's critical path, and a space for the others."""
     return [ON_PATH if CRITICAL in unit.facts else " " for unit in plan.units]
 
 
 def causes_by_unit(profile: Profile) -> dict[int, list[int]]:
-    """Returns the entries of `causes` behind each job. Only an incremental build has any."""
-    found: dict[int, list[int]] = {}
+    """Maps each job of an incremental build to the entries of the changes that made it run."""
+    causes: dict[int, list[int]] = {}
     # A filter narrows the views, but must not take a job's causes away.
     if rows := {row for row, view in enumerate(profile.entries.view) if view == CAUSES}:
         shares = profile.shares
         for at in positions(shares.left, rows):
-            found.setdefault(shares.right[at], []).append(shares.left[at])
-    return found
+            causes.setdefault(shares.right[at], []).append(shares.left[at])
+    return causes

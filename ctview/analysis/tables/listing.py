@@ -1,4 +1,4 @@
-"""Selects entries with their costs: a whole view, or some of its rows."""
+"""Defines `Listing`, the rows and costs of one table, and builds listings from a profile."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from ctview.model.profile import Profile
 
 @dataclass(frozen=True)
 class Listing:
-    """A titled table of entries of one view, with their costs."""
+    """A titled table of profile entries of one kind, such as functions, with their costs."""
 
     title: str
     view: str
@@ -30,16 +30,16 @@ class Listing:
         return len(self.entries)
 
     def partial_at(self, row: int) -> list[str]:
-        """Returns the names of a row's figures that are only lower bounds."""
+        """Returns the metrics, or `count`, whose values in one row are only lower bounds."""
         return [name for name, rows in self.partial.items() if row in rows]
 
     def metrics(self, profile: Profile) -> list[str]:
         return [metric for metric in profile.metrics if self.sides(metric)]
 
     def metric_for(self, profile: Profile, wanted: str | None) -> str | None:
-        """Returns the wanted metric if these rows have it, or else the next best.
+        """Returns the metric to rank the table by: `wanted` if the rows have it, or the next best.
 
-        With none wanted, threads rank by CPU time unless the profile's faults matter.
+        By default, threads are ranked by CPU time unless the profile has significant page faults.
         """
         present = self.metrics(profile)
         if wanted is None and self.view == THREADS and "cpu" in present:
@@ -49,20 +49,20 @@ class Listing:
         return profile.metric_among(present, wanted)
 
     def sides(self, metric: str) -> dict[str, Floats]:
-        """Returns the `self` and `total` columns that hold anything. The first ranks the rows."""
+        """Returns a metric's non-empty `self` and `total` columns. The first one ranks the rows."""
         sides = [("self", self.costs.own.get(metric)), ("total", self.costs.total.get(metric))]
         if style_of(self.view).by_total:
             sides.reverse()
         return {side: column for side, column in sides if column and any_known(column)}
 
     def ranking(self, metric: str | None, most: int | None = None) -> Sequence[int]:
-        """Returns the row numbers, costliest first: all, or at most so many."""
+        """Returns the row indexes sorted by a metric, the costliest first, and at most `most`."""
         sides = self.sides(metric) if metric else {}
         return ranked(next(iter(sides.values()), self.costs.count), most=most)
 
 
 def whole_view(profile: Profile, view: str) -> Listing:
-    """Returns a listing of every entry of a view."""
+    """Returns a listing of all the rows in one of a profile's tables, such as `functions`."""
     entries = profile.views[view]
     costs = profile.entries.costs
     if len(entries) < len(costs):
@@ -71,7 +71,7 @@ def whole_view(profile: Profile, view: str) -> Listing:
 
 
 def some_rows(profile: Profile, entries: Sequence[int]) -> Listing:
-    """Returns a listing of some entries, which must all be of one view."""
+    """Returns a listing of the given profile entries, which must all be in the same table."""
     view, costs = profile.entries.view[entries[0]], profile.entries.costs.take(entries)
     return _listing(profile, view, entries, costs)
 

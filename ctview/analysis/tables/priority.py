@@ -1,4 +1,4 @@
-"""Decides which metrics keep their place where a table or the headline lacks room."""
+"""Decides which metrics to keep when a table or heading is too narrow for all of them."""
 
 from enum import IntEnum
 
@@ -11,7 +11,7 @@ _PURPOSE = {"threads": ("cpu", "blocked", "runnable"), "waits": ("blocked", "run
 
 
 class Priority(IntEnum):
-    """How readily a column gives way. The highest value goes first."""
+    """The order in which columns are dropped on a narrow screen. The highest value goes first."""
 
     ESSENTIAL = 0  # never dropped
     IMPORTANT = 1  # it matters more than the bar
@@ -21,7 +21,7 @@ class Priority(IntEnum):
 
 
 def priority_of(profile: Profile, metric: str, view: str = "") -> Priority:
-    """Returns the priority of a metric that does not rank the table."""
+    """Returns how important it is to keep a secondary metric's column on a narrow screen."""
     if metric in (MINOR_FAULTS, MAJOR_FAULTS):
         if not faults_matter(profile.total, metric):
             return Priority.NORMAL if view == "files" else Priority.NEGLIGIBLE

@@ -28,7 +28,7 @@ class ProcessRow(NamedTuple):
 
 
 def process_rows(profile: Profile, only: ProcessKey | None = None) -> dict[ProcessKey, ProcessRow]:
-    """Returns a row for each process and thread, or only for those under one key."""
+    """Returns a table row for each process and thread, or for process `only` and its threads."""
     rows: dict[ProcessKey, ProcessRow] = {}
     if profile.overall and len(profile.timelines) != 1:
         rows[()] = ProcessRow("all processes", profile.overall)
@@ -43,12 +43,12 @@ def process_rows(profile: Profile, only: ProcessKey | None = None) -> dict[Proce
 
 
 def is_thread(key: ProcessKey) -> bool:
-    """Says whether a key names a thread."""
+    """Returns whether a row's key identifies a thread rather than a process."""
     return len(key) == 3
 
 
 def parents_of(rows: Mapping[ProcessKey, ProcessRow]) -> dict[ProcessKey, ProcessKey]:
-    """Returns the row above each row in the tree. A row at the top has no item."""
+    """Maps each process or thread to its parent in the process tree. Roots are left out."""
     by_pid: defaultdict[int, list[ProcessKey]] = defaultdict(list)
     for key in rows:
         if len(key) == 2:
@@ -65,7 +65,10 @@ def parents_of(rows: Mapping[ProcessKey, ProcessRow]) -> dict[ProcessKey, Proces
 
 
 def process_sheet(rows: Mapping[ProcessKey, ProcessRow], *, current: bool = False) -> Sheet:
-    """Returns the totals and peaks of some processes, after their latest rates if `current`."""
+    """Returns the table of processes, with their totals and peaks of faults, CPU and memory.
+
+    With `current`, the latest rates come first, and replace the peaks.
+    """
     outermost = min(map(len, rows), default=0)
     processes = [row.timeline for key, row in rows.items() if len(key) == 2]
     parents = {process.parent for process in processes}
@@ -125,9 +128,9 @@ def process_sheet(rows: Mapping[ProcessKey, ProcessRow], *, current: bool = Fals
 
 
 def tree_order(parents: Sequence[int | None], ranking: Sequence[int]) -> dict[int, str]:
-    """Returns row numbers in the order of a tree, each with the branches to draw before its name.
+    """Orders rows as a tree. Maps each row index to the `├ ` prefix to draw before its name.
 
-    Siblings are ordered by the best rank of themselves and their descendants.
+    Siblings are ordered by the best position in `ranking` of themselves and their descendants.
     """
     children: defaultdict[int | None, list[int]] = defaultdict(list)
     placed: set[int] = set()
@@ -157,7 +160,7 @@ def _current(timeline: Timeline, name: str) -> float | None:
 
 
 def _read_per_major_fault(timeline: Timeline) -> float | None:
-    """Returns None if read calls may have done the reading."""
+    """Returns the bytes read per major fault, or None if read() calls may explain the bytes."""
     sizes = timeline.series.get(series.READ_SUM, ())
     # The sample after an exit has faults, but no bytes.
     last = next((index for index in reversed(range(len(sizes))) if known(sizes[index])), None)
@@ -176,7 +179,7 @@ def _label(timeline: Timeline, *remarks: str) -> str:
 
 
 def _ended_unsampled(timeline: Timeline) -> bool:
-    """Says whether a process ended with no sample of its size in the second half of its life."""
+    """Returns whether a process exited with no RSS sample in the second half of its life."""
     sizes = zip(timeline.times, timeline.series.get(series.RSS, ()), strict=False)
     sampled = [time for time, size in sizes if known(size)] if timeline.ended else []
     return bool(sampled) and 2 * sampled[-1] < timeline.start_of(0) + timeline.times[-1]

@@ -1,6 +1,6 @@
-"""Searches texts for a typed regular expression, in a child process with a limit on its time.
+"""Runs a user's regular expression in a child process, with a limit on its CPU time.
 
-A match holds Python's global lock, so one that backtracks without end would freeze every thread.
+A match holds Python's global interpreter lock, so endless backtracking would freeze all threads.
 """
 
 import marshal
@@ -27,9 +27,9 @@ _slow_patterns: set[str] = set()  # a live table would try them again for each s
 
 
 def regex_matches(pattern: str, texts: Iterable[str]) -> bytes:
-    """Returns 1 for each text with a match, and 0 for the others.
+    r"""Returns one byte for each text: 1 if the regular expression matches it, or else 0.
 
-    A capital letter makes case matter, unless it is an escape such as `\\S`.
+    The search ignores case unless the pattern has a capital letter outside an escape such as `\\S`.
     """
     letters = re.sub(r"\\.", "", pattern)
     flags = 0 if letters != letters.lower() else int(re.IGNORECASE)

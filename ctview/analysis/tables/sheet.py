@@ -1,4 +1,4 @@
-"""Arranges names and columns of numbers for any table, on screen or in print."""
+"""Defines `Sheet`, a table ready for the screen or a report, and builds sheets from listings."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ _FLAT_VIEWS = (THREADS, WAITS)  # no row contains another, so `self` would say n
 
 @dataclass(frozen=True)
 class Column:
-    """One number for each row of a sheet, in one unit. NaN means unknown."""
+    """A numeric column of a table, with one value per row in a single unit. NaN means unknown."""
 
     label: str
     unit: str
@@ -50,7 +50,7 @@ class Column:
     adds_up: bool = field(default=False, kw_only=True)  # no row's figure is part of another's
 
     def text(self, row: int) -> str:
-        """Returns a row's cell as people read it."""
+        """Formats one row's value with its unit, with `≥` before it if it is a lower bound."""
         figure = quantity(self.values[row], self.unit)
         return at_least(figure) if row in self.partial else figure
 
@@ -75,7 +75,8 @@ class Sheet:
 
     heading: str
     names: Sequence[str]
-    columns: Sequence[Column] = ()  # the first one ranks; later ones give way to long names
+    # the first ranks the rows; later ones make room for long names
+    columns: Sequence[Column] = ()
     keys: Sequence[Hashable] | None = None  # what each row is, where its number will not do
     shortens: bool = True  # long names lose their middle, as suits code, and not their end
     _: KW_ONLY
@@ -91,7 +92,7 @@ def metric_label(metric: str) -> str:
 
 
 def entry_sheet(profile: Profile, listing: Listing, metric: str | None) -> Sheet:
-    """Returns a listing as a sheet: `metric` first, then counts and the other metrics."""
+    """Builds the displayed table for a listing: `metric` first, then counts and other metrics."""
     if listing.view == TOTALS:
         return _totals_sheet(profile, listing)
     style = style_of(listing.view)
@@ -125,7 +126,7 @@ def entry_sheet(profile: Profile, listing: Listing, metric: str | None) -> Sheet
 
 
 def _totals_sheet(profile: Profile, listing: Listing) -> Sheet:
-    """Returns a run's totals in one column. Their units differ, so they have no rank and no bar."""
+    """Builds the table of a run's totals. Their units differ, so there is no ranking and no bar."""
     names, figures = [], []
     for row, entry in enumerate(listing.entries):
         metric = profile.entries.name[entry]
@@ -144,9 +145,9 @@ def _totals_sheet(profile: Profile, listing: Listing) -> Sheet:
 
 
 def _other_metrics(profile: Profile, listing: Listing, metric: str | None) -> list[Column]:
-    """Returns a column for each metric that does not rank the rows.
+    """Returns a column for each of a listing's metrics other than the ranking `metric`.
 
-    A watched program has many metrics, so there a column must say something.
+    A sampled program has many metrics, so for such a profile all-zero columns are left out.
     """
     present = listing.metrics(profile)
     others = [other for other in present if other != metric]
@@ -182,7 +183,7 @@ def _row_names(profile: Profile, listing: Listing) -> Sequence[str]:
 
 
 def _sum_mark(jobs: Sequence[Unit]) -> str:
-    """Returns what follows the name of a row that adds several jobs up, and else nothing."""
+    """Returns a name suffix such as ` [sum of 2 compiles]` for several jobs, or "" for one."""
     if len(jobs) < 2:
         return ""
     kinds = {job.facts.get(KIND, "compile" if COMPILER in job.facts else "") for job in jobs}
@@ -190,9 +191,9 @@ def _sum_mark(jobs: Sequence[Unit]) -> str:
 
 
 def header_columns(profile: Profile, listing: Listing) -> list[Column]:
-    """Returns what the include graph knows of a listing's headers, over the whole build.
+    """Returns the columns `units`, `rebuild` and `changes` for a table of headers.
 
-    The labels are `units`, `rebuild` and `changes`. A column with nothing in it is left out.
+    The values come from the include graph, and cover the whole build. Empty columns are left out.
     """
     if listing.view != "headers" or not (graph := profile.includes):
         return []
@@ -210,11 +211,11 @@ def header_columns(profile: Profile, listing: Listing) -> list[Column]:
         column("rebuild", "seconds", times, short),
         column("changes", "count", changes, ()),
     )
-    return [each for each in columns if any(map(known, each.values))]
+    return [candidate for candidate in columns if any(map(known, candidate.values))]
 
 
 def lacks_rows(profile: Profile, view: str) -> bool:
-    """Says whether a view may lack rows, as only a whole include graph names every header."""
+    """Returns whether a table may be incomplete. Only a full include graph lists every header."""
     if view in profile.partial_views:
         return True
     if not (graph := profile.includes):
@@ -223,12 +224,12 @@ def lacks_rows(profile: Profile, view: str) -> bool:
 
 
 def lacks_units(graph: IncludeGraph, file: int) -> bool:
-    """Says whether more units may have read a file than the graph knows of."""
+    """Returns whether more translation units may have read a file than the include graph shows."""
     return graph.missing_units > 0 or (graph.lacks_files and is_system_path(graph.files[file]))
 
 
 def units_by_row(profile: Profile) -> defaultdict[int | None, list[Unit]]:
-    """Returns the units that each entry of `files` stands for."""
+    """Maps each row of the Files table to the jobs that it sums."""
     units = defaultdict(list)
     for unit in profile.units:
         units[unit.row].append(unit)
@@ -236,7 +237,7 @@ def units_by_row(profile: Profile) -> defaultdict[int | None, list[Unit]]:
 
 
 def threads_by_row(profile: Profile) -> dict[int | None, Thread]:
-    """Returns the thread that each entry of `threads` stands for."""
+    """Maps each row of the Threads table to its thread."""
     return {thread.row: thread for thread in profile.activity.threads} if profile.activity else {}
 
 
@@ -249,7 +250,7 @@ def _with_ids(name: str, thread: Thread | None) -> str:
 
 
 def bad_ends(jobs: Sequence[Unit]) -> str:
-    """Returns `failed`, `killed`, or of several jobs `1 of 3 failed`. Empty if none ended so."""
+    """Describes how jobs went wrong, as `failed`, `killed` or `1 of 3 failed`, or returns ""."""
     statuses = [job.facts.get(STATUS) for job in jobs]
     return ", ".join(
         end if count == len(jobs) else f"{count:,} of {len(jobs):,} {end}"
@@ -259,12 +260,12 @@ def bad_ends(jobs: Sequence[Unit]) -> str:
 
 
 def status_mark(jobs: Sequence[Unit]) -> str:
-    """Returns what follows the name of jobs that failed or were killed, and else nothing."""
+    """Returns a name suffix such as ` [failed]` if any of the jobs failed or was killed, or ""."""
     return f" [{words}]" if (words := bad_ends(jobs)) else ""
 
 
 class NamesOnDemand(Sequence[str]):
-    """The names of a table's rows, each made when it is wanted. A large build's are on disk."""
+    """A sequence of row names that are computed on access, since a large build's are on disk."""
 
     def __init__(
         self,
@@ -272,7 +273,7 @@ class NamesOnDemand(Sequence[str]):
         name_at: Callable[[int], str],
         take: Callable[[Sequence[int]], list[str]] | None = None,
     ) -> None:
-        """`take` gives the names of many rows, sooner than `name_at` would."""
+        """`name_at` returns one row's name. The optional `take` returns many names faster."""
         self._rows, self._name_at = range(length), name_at
         self.take = take or (lambda rows: list(map(name_at, rows)))
 
@@ -294,7 +295,7 @@ def _picked(names: Sequence[str], rows: Sequence[int]) -> NamesOnDemand:
 
 
 def told_apart(entries: Entries, rows: Sequence[int]) -> Sequence[str]:
-    """Returns the rows' names. Rows that share a name also get enough of their file and line."""
+    """Returns the names of the given entries, with file and line added where names are equal."""
     if len(rows) >= _MANY:
         placed = list(compress(range(len(rows)), map(entries.file.__getitem__, rows)))
         if len(placed) < len(rows):  # the others' names may be on disk
@@ -325,8 +326,9 @@ def _with_line(entries: Entries, entry: int) -> str:
 
 
 def _places(entries: Entries, entry: int) -> tuple[str, ...]:
-    """Returns the ways to say where an entry is, shortest first."""
-    file, line = entries.file[entry] or "", f":{entries.line[entry]}" * bool(entries.line[entry])
+    """Returns several ways to write an entry's source location, from shortest to longest."""
+    file, number = entries.file[entry] or "", entries.line[entry]
+    line = f":{number}" if number else ""
     parts = file.replace("\\", "/").split("/")
     return parts[-1], parts[-1] + line, "/".join(parts[-2:]), file, file + line
 

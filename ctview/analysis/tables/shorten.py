@@ -1,6 +1,7 @@
-"""Fits a long name into a width, and keeps the parts that tell names apart."""
+"""Shortens long names and lists for display, keeping the parts that tell names apart."""
 
 import re
+from collections.abc import Sequence
 
 PLACE_MARK = " · "  # between a name and the place that tells it from its namesakes
 STEP_MARK = " › "  # between the steps of a chain
@@ -23,13 +24,19 @@ _TYPE_WORD = re.compile(
 _PARAMETERS = re.compile(r"\boperator\b|(?<=[\w>])(?<!decltype)\(")
 
 
+def first_few(names: Sequence[str], limit: int) -> str:
+    """Joins up to `limit` names with commas, and counts the rest, as in `a, b and 3 more`."""
+    more = len(names) - limit
+    return ", ".join(names[:limit]) + (f" and {more:,} more" if more > 0 else "")
+
+
 def brief(name: str) -> str:
     """Shortens a name for a status line, where other words must follow it."""
     return shorten(name, 48)
 
 
 def shorten(name: str, width: int) -> str:
-    """Fits a name into a width. A path keeps its end, and a function its own name."""
+    """Shortens a name to `width` characters. A path keeps its end, and a function its base name."""
     if len(name) <= width:
         return name
     if STEP_MARK in name and width >= 2 * _ROOM_FOR_A_PLACE:
@@ -42,13 +49,15 @@ def shorten(name: str, width: int) -> str:
 
 
 def _shorten_chain(steps: list[str], width: int) -> str:
-    """Drops steps from the middle, and then shortens the first and the last."""
+    """Fits an include or call chain into a width, by dropping middle steps and cutting the ends."""
     first, *middle, last = steps
     first = _shorten_name(first, width // 2)
     kept = [step for step in middle if step != "…"]
     while kept and len(STEP_MARK.join([first, *kept, "…", last])) > width:
         kept.pop()
-    start = STEP_MARK.join([first, *kept, *["…"] * (kept != middle), ""])
+    if kept != middle:
+        kept.append("…")
+    start = STEP_MARK.join([first, *kept, ""])
     return start + _shorten_name(last, width - len(start))
 
 
@@ -56,15 +65,15 @@ def _shorten_name(name: str, width: int) -> str:
     if len(name) <= width:
         return name
     if ("/" in name or _LINE.search(name)) and "<" not in name and "(" not in name:
-        return _cut(name, width, head=0)  # a path is told by its end
+        return _cut(name, width, head=0)  # the end of a path identifies it best
     if len(name := _NOISE.sub("", name)) > width:
         name = _without_return_type(name)
     if len(name) <= width:
         return name
     outside, arguments = _split(name)
-    arguments = [_STD.sub("", each) for each in arguments]
+    arguments = [_STD.sub("", part) for part in arguments]
     if sum(map(len, outside)) + len(arguments) > width:
-        outside = [_STD.sub("", each) for each in outside]
+        outside = [_STD.sub("", part) for part in outside]
     room = width - sum(map(len, outside))
     # Short argument lists stay whole, and the long ones share what is left.
     for rank, index in enumerate(sorted(range(len(arguments)), key=lambda i: len(arguments[i]))):
@@ -81,7 +90,7 @@ def _shorten_name(name: str, width: int) -> str:
 
 
 def _without_return_type(name: str) -> str:
-    """Drops the type that a function's name starts with. Any other words stay."""
+    """Removes the return type from a C++ function's name. Any other leading words are kept."""
     outside, inside = _split(name)
     masked = "".join(a + "_" * len(b) for a, b in zip(outside, [*inside, ""], strict=True))
     parameters = _PARAMETERS.search(masked)
@@ -92,7 +101,7 @@ def _without_return_type(name: str) -> str:
 
 
 def _split(name: str) -> tuple[list[str], list[str]]:
-    """Returns the text outside the outermost brackets, and the text inside each pair."""
+    """Splits a C++ name into the parts outside, and inside, its outermost `<>` and `()` pairs."""
     outside, inside, depth, start = [], [], 0, 0
     for match in _BRACKET.finditer(name):
         if match[0] in ("<", "("):

@@ -13,9 +13,9 @@ REGEX_PREFIX = "re:"
 def ranked(
     values: Sequence[float], *, descending: bool = True, most: int | None = None
 ) -> Sequence[int]:
-    """Returns row numbers in order of value: all, or at most so many.
+    """Returns the indexes of `values` sorted by value, and at most `most` of them.
 
-    Ties keep their order, and unknown values come last.
+    Equal values keep their order, and NaN comes last.
     """
     if len(values) >= WORTH_NUMPY:
         import numpy as np
@@ -38,12 +38,15 @@ def alphabetical(names: Sequence[str], *, descending: bool) -> Sequence[int]:
 
 
 def typed_pattern(text: str) -> re.Pattern[str]:
-    """Returns a pattern that matches the text literally. A capital letter makes case matter."""
+    """Compiles search text into a literal pattern, which ignores case unless it has a capital."""
     return re.compile(re.escape(text), 0 if text != text.lower() else re.IGNORECASE)
 
 
 def typed_regex(text: str) -> str | None:
-    """Returns what follows `re:`, or None for plain words. `re::name` is a C++ name."""
+    """Returns the regular expression in search text that starts with `re:`, or else None.
+
+    `re::name` is taken as a C++ name, not as a regular expression.
+    """
     if text.startswith(REGEX_PREFIX) and not text.startswith(REGEX_PREFIX + ":"):
         return text.removeprefix(REGEX_PREFIX)
     return None

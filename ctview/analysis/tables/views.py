@@ -13,7 +13,7 @@ CHAINED = ("headers", "templates", "instantiations")  # the views whose rows hav
 
 
 class Relation(NamedTuple):
-    """A table that opens from a row: the nearest rows of a view above or beneath it."""
+    """A detail table of a row: its nearest ancestors or descendants in `view`, such as callers."""
 
     title: str
     view: str
@@ -21,7 +21,7 @@ class Relation(NamedTuple):
 
 
 class ViewStyle(NamedTuple):
-    """The labels, ranking and related tables of one view."""
+    """How one kind of table is shown: its labels, its ranking and its rows' detail tables."""
 
     title: str
     noun: str  # the heading of the name column
@@ -42,7 +42,7 @@ def _down(title: str, view: str) -> Relation:
     return Relation(title, view, upwards=False)
 
 
-# The most telling table comes first.
+# The most useful table comes first.
 STYLES = {
     CAUSES: ViewStyle("Causes", "cause", "jobs", by_total=True),
     "headers": ViewStyle(
@@ -127,9 +127,9 @@ STYLES = {
 
 
 def style_of(view: str) -> ViewStyle:
-    """Returns a view's style.
+    """Returns the title, labels and detail tables for a view such as `functions`.
 
-    An unknown view, from another package's parser, gets a generic one.
+    An unknown view, from a parser plug-in, gets a generic style.
     """
     plain = (_up("Part of", view), _down("Contains", view))
     return STYLES.get(view) or ViewStyle(view.capitalize(), "name", relations=plain)

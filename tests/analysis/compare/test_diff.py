@@ -61,7 +61,7 @@ def test_markdown_csv_filter_and_top(reports):
     [((10, 11.5), 1), ((10, 11), 0), ((10, 5), 0), ((10, 12, 10), 1), ((0.02, 0.03), 2)],
 )
 def test_the_gate(reports, totals, status):
-    done = ctview("diff", *reports(*({"expand": each} for each in totals)), "--fail-above", "10%")
+    done = ctview("diff", *reports(*({"expand": total} for total in totals)), "--fail-above", "10%")
     assert done.returncode == status
     assert ("above 10%" in done.stderr) == bool(status)
 

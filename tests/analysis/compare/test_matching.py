@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from ctview.analysis.compare.changes import changes
 from ctview.analysis.compare.column_labels import labels
-from ctview.analysis.compare.match_paths import same_files
+from ctview.analysis.compare.match_files import same_files
 from ctview.analysis.compare.side_by_side import ComparedProfiles
 from ctview.model.builder import ProfileBuilder
 
@@ -79,7 +79,7 @@ def table(view, *sides, metric=None):
         profiles.append(builder.build())
     found = changes(ComparedProfiles(["a", "b"], profiles).table(view), metric)
     rows = zip(found.names, found.values.T.tolist(), strict=True)
-    return {name: [each if each == each else None for each in values] for name, values in rows}
+    return {name: [value if value == value else None for value in values] for name, values in rows}
 
 
 @pytest.mark.parametrize(

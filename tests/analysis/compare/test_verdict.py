@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from ctview.analysis.compare.changes import changes
-from ctview.analysis.compare.match_lines import earlier_lines
+from ctview.analysis.compare.match_files import earlier_lines
 from ctview.analysis.compare.side_by_side import ComparedProfiles
 from ctview.cli.main import cli
 from ctview.model.builder import ProfileBuilder
@@ -54,11 +54,11 @@ def test_unchanged_units_take_out_the_drift(gate, machine):
     assert (status, verdict["drift"]) == (1, pytest.approx(machine - 1))
     assert verdict["change"] == pytest.approx(0.2, abs=0.001)
     assert 0.1 < verdict["low"] < 0.2 < verdict["high"] < 0.3
-    assert [(each["kind"], each["name"]) for each in verdict["causes"]] == [
+    assert [(cause["kind"], cause["name"]) for cause in verdict["causes"]] == [
         ("template", "T3"),
         ("file", "u3.cpp"),
     ]
-    assert [each["seconds"] for each in verdict["causes"]] == [1, 2]
+    assert [cause["seconds"] for cause in verdict["causes"]] == [1, 2]
 
 
 @pytest.mark.parametrize(("units", "factor"), [(range(10), 1.5), (range(10), 3.55), ([0], 4)])
@@ -102,7 +102,7 @@ def test_less_memory_does_not_hide_more_time(gate):
 def test_more_runs_settle_what_one_pair_cannot(gate):
     assert gate(fingerprinted(), slowed([0], 3))[0] == 1
     status, verdict = gate(fingerprinted(), slowed(range(10), 1.2))
-    assert status == 2 and "one more run of each side" in verdict["doubts"][-1]
+    assert status == 2 and "one more run of each version" in verdict["doubts"][-1]
     old = [fingerprinted(machine=machine) for machine in (1, 1.02)]
     new = [slowed(range(10), 1.2, machine=machine) for machine in (1.01, 0.99)]
     status, verdict = gate(*old, *new, old=2)
@@ -114,7 +114,7 @@ def test_another_value_is_a_change_and_a_cause(gate):
     new.units[0].fingerprint = replace(new.units[0].fingerprint, values="other")
     status, verdict = gate(fingerprinted(), new)
     assert (status, verdict["units"]["changed"]) == (1, 1)
-    assert verdict["causes"][0]["text"].endswith("has another value, in 1 unit.")
+    assert verdict["causes"][0]["text"].endswith("has another value, in 1 translation unit.")
 
 
 @pytest.mark.parametrize(("factor", "status"), [(1, 0), (1.2, 2), (3.55, 1)])
@@ -151,7 +151,7 @@ def test_new_and_gone_units(gate):
 def test_flags_are_a_cause(gate):
     new = fingerprinted("/pr", dict.fromkeys(range(10), 1.5), flags="-O2 -g")
     status, verdict = gate(fingerprinted(), new)
-    expected = "The command now has -O2 -g and no longer has -O0, in 10 units."
+    expected = "The command now has -O2 -g and no longer has -O0, in 10 translation units."
     assert (status, verdict["causes"][0]["text"]) == (1, expected)
 
 
@@ -280,4 +280,4 @@ def test_a_build_that_lost_its_parallelism_does_not_pass_on_wall_time(gate):
             unit.total["wall"] = unit.total["cpu"]
     status, verdict = gate(*builds, more=("--json", "--metric", "wall"))
     assert status == 2
-    assert "The elapsed time moved by +300%" in " ".join(verdict["basis"])
+    assert "The elapsed time changed by +300%" in " ".join(verdict["basis"])

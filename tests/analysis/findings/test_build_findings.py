@@ -72,7 +72,7 @@ def sampled_build(seen, readers, partial=0, **graph_fields):
         header = builder.entry("headers", "/p/big.h" if number < seen else f"/p/{number}.h")
         builder.add_stack([header], unit, {"cpu": 1})
         line = Directive(f"/p/{number}.c", 1, '"big.h"', "/p/big.h")
-        graph.add(unit, line.includer, [line] * (number < readers))
+        graph.add(unit, line.includer, [line] if number < readers else [])
     profile = with_includes(builder.build(), replace(graph.graph, **graph_fields))
     return {finding.id: finding for finding in findings(profile)}
 
@@ -85,7 +85,9 @@ def test_a_whole_include_graph_says_how_many_units_read_a_header():
 
 def test_repeated_work_rests_on_no_partial_time():
     for name in ("unity-build", "precompiled-header"):
-        assert sampled_build(20, 20, partial=1)[name].evidence.startswith("19 units spend 19.00 s")
+        assert sampled_build(20, 20, partial=1)[name].evidence.startswith(
+            "19 translation units spend 19.00 s"
+        )
         assert name not in sampled_build(20, 20, partial=3)
 
 
@@ -104,7 +106,7 @@ def test_no_unity_build_is_offered_across_targets_or_twice(tmp_path):
         write_traces(tmp_path, 1, [header, ("Source", f"/p/{number}.cc", 1, 1)], first=number)
     assert list(by_id(tmp_path / "apart")) == ["precompiled-header"]
     joined = findings(load([*map(str, tmp_path.glob("*.json"))]))
-    assert "unity-build" not in {each.id for each in joined}
+    assert "unity-build" not in {finding.id for finding in joined}
 
 
 def test_all_but_one_copy_of_a_member_can_be_saved(tmp_path):

@@ -169,7 +169,7 @@ def phased_report(rows, total, scale=1):
 
 def test_a_slow_compile_of_no_known_cause_is_told_what_leads(tmp_path):
     (finding,) = found_in_text(tmp_path, phased_report(PHASES | SPREAD, 10))
-    assert finding.title == "phase opt and generate leads, with 65% of the compile."
+    assert finding.title == "phase opt and generate takes 65% of the compile."
     assert "expand (20%)" in finding.evidence
     assert finding.action == "ctview record -- g++ FLAGS -c FILE"
 
@@ -177,7 +177,7 @@ def test_a_slow_compile_of_no_known_cause_is_told_what_leads(tmp_path):
 def test_a_quick_compile_has_no_finding_but_is_told_what_leads(tmp_path):
     assert not found_in_text(tmp_path, phased_report(PHASES | SPREAD, 10, scale=0.2))
     said = "\n".join(as_text(findings_report(load([str(tmp_path / "build.log")]), [])))
-    assert "phase opt and generate leads, with 65%" in said and "ctview record" in said
+    assert "phase opt and generate takes 65%" in said and "ctview record" in said
 
 
 def test_no_phase_leads_where_an_absent_one_may_be_larger(tmp_path):

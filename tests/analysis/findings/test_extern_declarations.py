@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from ctview.analysis.findings import findings, repeated_work
-from ctview.analysis.findings.template_names import class_of_member
+from ctview.analysis.findings.repeated_work import class_of_member
 from ctview.load.files import load
 from ctview.record.start import record
 from tests.support import corpus_file, need_tool, rows
@@ -71,8 +71,8 @@ def assert_compiles(source, declarations):
 
 
 def all_declarations(profile):
-    owners = {class_of_member(each["name"]) for each in rows(profile, "instantiations")} - {None}
-    return [f"extern template class {each};" for each in sorted(owners)]
+    owners = {class_of_member(row["name"]) for row in rows(profile, "instantiations")} - {None}
+    return [f"extern template class {owner};" for owner in sorted(owners)]
 
 
 @pytest.mark.real_tools
@@ -94,9 +94,9 @@ def test_those_of_a_recording_compile(tmp_path, monkeypatch, compiler):
     recording = record(["sh", "-ec", script], capture=True)
     assert recording.wait_for_exit(120)
     profile = recording.snapshot()
-    (found,) = (each for each in findings(profile) if each.id == "extern-template")
+    (found,) = (finding for finding in findings(profile) if finding.id == "extern-template")
     offered = re.findall(r"extern template class .*?;", found.action)
-    assert any("app::Store<app::Item, " in each for each in offered)
+    assert any("app::Store<app::Item, " in declaration for declaration in offered)
     assert_compiles(tmp_path / "a.cpp", all_declarations(profile))
-    defined = [each.removeprefix("extern ") for each in offered]
+    defined = [declaration.removeprefix("extern ") for declaration in offered]
     assert_compiles(tmp_path / "store.h", offered + defined)

@@ -312,7 +312,7 @@ def test_an_innermost_loop_is_not_said_to_hold_others(level):
     assert any(re.search("nested|(inner|outer).loop", remark.message) for remark in remarks)
     for remark in remarks:
         reason = reason_for(remark, outlines)
-        assert reason is None or "holds other loops" not in reason.meaning
+        assert reason is None or "contains other loops" not in reason.meaning
 
 
 @real_tools

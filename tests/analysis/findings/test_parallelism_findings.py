@@ -4,8 +4,7 @@ from itertools import accumulate, pairwise
 
 import pytest
 
-from ctview.analysis.findings import compile_advice as advice
-from ctview.analysis.findings import findings
+from ctview.analysis.findings import findings, serial_build
 from ctview.load.files import load
 from tests.builds import recording
 from tests.support import SLOW_COMPILES
@@ -37,29 +36,29 @@ def test_independent_jobs_in_turn_are_told_to_use_j(times, other):
 def test_a_real_chain_is_not():
     jobs = in_turn(3, 3, 3, 3)
     needs = {then: [first] for first, then in pairwise(jobs)}
-    assert advised(jobs, needs, other=PLAIN_MAKE) == [("serial-build", advice.CHAIN.why)]
+    assert advised(jobs, needs, other=PLAIN_MAKE) == [("serial-build", serial_build.CHAIN.why)]
 
 
 def test_nor_is_a_build_that_had_j_or_that_is_tiny():
     found = advised(in_turn(3, 3, 3, 3), {}, other={"job_limit": "8"})
-    assert found == [("serial-build", advice.HELD_BACK.why)]
+    assert found == [("serial-build", serial_build.HELD_BACK.why)]
     assert not advised(in_turn(0.1, 0.1, 0.1, 0.1), {}, other=PLAIN_MAKE)
 
 
 @pytest.mark.parametrize("needs", [{}, None])
 def test_a_lone_job_among_parallel_ones(needs):
     jobs = {"big.c": (0, 30), "a.c": (0, 0.5), "b.c": (0.5, 1), "c.c": (1, 1.5)}
-    assert advised(jobs, needs) == [("serial-build", advice.LONE_JOB.why)]
+    assert advised(jobs, needs) == [("serial-build", serial_build.LONE_JOB.why)]
 
 
 def test_a_lone_job_off_the_critical_path_only_started_late():
     jobs = {"a.c": (0, 12), "b.c": (0, 6), "c.c": (6, 12), "late.c": (12, 22)}
-    assert advised(jobs, {}) == [("serial-build", advice.HELD_BACK.why)]
+    assert advised(jobs, {}) == [("serial-build", serial_build.HELD_BACK.why)]
 
 
 def test_without_dependencies_jobs_in_turn_never_hear_that_cores_cannot_help():
     found = advised(in_turn(9, 1, 1, 1), elapsed=None)
-    assert found == [("serial-build", advice.ONE_AT_A_TIME)]
+    assert found == [("serial-build", serial_build.ONE_AT_A_TIME)]
 
 
 def test_nothing_rests_on_missed_jobs_or_partial_times():

@@ -1,27 +1,34 @@
-"""Tells which paths of several profiles are one file. Two paths of one profile never are."""
+"""Matches files, and their lines, between profiles whose sources were moved or edited.
+
+Two different paths in the same profile are never taken to be the same file.
+"""
 
 from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from difflib import SequenceMatcher
+from itertools import takewhile
+from operator import eq
 
 _Parts = tuple[str, ...]
 _Roots = tuple[_Parts, _Parts]
 _TOOLCHAIN = re.compile(r"(?:^|/)(?:c\+\+|gcc|clang|llvm|msvc|windows kits)\b", re.IGNORECASE)
 _VERSION = re.compile(r"\d[\d.]*+")
+_MOST_ALIGNED = 3000  # lines; in a longer edited region, frequent lines are not aligned
 
 
 def same_files(profiles: Sequence[Collection[str]]) -> list[dict[str, int]]:
-    """Numbers the paths of each profile, so that the same file gets the same number."""
-    known: dict[str, int] = {}  # one spelling of each file met so far
+    """Maps each profile's paths to numbers, so that a file has the same number in all profiles."""
+    first_paths: dict[str, int] = {}  # one spelling of each file met so far
     numbers: list[dict[str, int]] = []
     for paths in profiles:
-        earlier = {new: old for old, new in _pairs(known.keys(), set(paths)).items()}
+        earlier = {new: old for old, new in _pairs(first_paths.keys(), set(paths)).items()}
         for path in paths:
             if path not in earlier:
-                known[path] = len(known)
-        numbers.append({path: known[earlier.get(path, path)] for path in paths})
+                first_paths[path] = len(first_paths)
+        numbers.append({path: first_paths[earlier.get(path, path)] for path in paths})
     return numbers
 
 
@@ -48,12 +55,15 @@ def _is_new_root(
     folders: tuple[set[_Parts], set[_Parts]],
     settled: set[_Parts],
 ) -> bool:
-    """Says whether a whole tree has moved, and not just two folders hold files of one name."""
+    """Returns whether paths that differ only in their two `roots` are one tree that was moved.
+
+    The alternative is two unrelated directories that contain files with the same names.
+    """
     before, after = roots
     shared = min(map(len, roots))
     apart = before[:shared] != after[:shared] and ("",) not in roots
     if apart and (before in folders[1] or after in folders[0]):
-        return False  # one profile knows both folders
+        return False  # one profile has both directories
     if len(moved) > 1 or len(_parts(next(iter(moved)))) - len(before) > 1:
         return True
     if all(root and "build" in root[-1].lower() for root in roots):
@@ -62,11 +72,14 @@ def _is_new_root(
 
 
 def _by_ending(old: set[str], new: set[str]) -> Iterator[tuple[str, str, _Roots]]:
-    """Yields the pairs of paths that alone share an ending, the longest endings first."""
+    """Yields (old path, new path, their differing roots) for paths with a unique common suffix.
+
+    The longest suffixes come first. Matched paths are removed from `old` and `new`.
+    """
     parts = {path: _parts(path) for path in (*old, *new)}
     for length in range(max(map(len, parts.values()), default=0), 0, -1):
         sides = ([path for path in side if len(parts[path]) >= length] for side in (old, new))
-        endings = {path: each[-length:] for path, each in parts.items()}
+        endings = {path: components[-length:] for path, components in parts.items()}
         for before, after in _alike(next(sides), next(sides), endings.__getitem__).items():
             old.remove(before)
             new.remove(after)
@@ -79,12 +92,12 @@ def _alike(
     def unique(paths: Collection[str]) -> dict[Hashable, str]:
         keys = list(map(key, paths))
         counts = Counter(keys)
-        return {each: path for each, path in zip(keys, paths, strict=True) if counts[each] == 1}
+        return {value: path for value, path in zip(keys, paths, strict=True) if counts[value] == 1}
 
     if not (old and new):
         return {}
     later = unique(new)
-    return {path: later[each] for each, path in unique(old).items() if each in later}
+    return {path: later[value] for value, path in unique(old).items() if value in later}
 
 
 def _unpaired(
@@ -112,3 +125,24 @@ def _without_versions(path: str) -> str:
 
 def _folders(paths: Iterable[str]) -> set[_Parts]:
     return {parts[:end] for parts in map(_parts, paths) for end in range(len(parts))}
+
+
+def common_prefix_length(first: Iterable[object], second: Iterable[object]) -> int:
+    return sum(takewhile(bool, map(eq, first, second)))
+
+
+def earlier_lines(old: bytes, new: bytes) -> dict[int, int]:
+    """Maps each line number in a file's new version to its number in the old version.
+
+    `old` and `new` hold a one-byte hash for each line. Lines that were edited in place are matched
+    too, and inserted lines are left out.
+    """
+    start = common_prefix_length(old, new)
+    end = common_prefix_length(old[start:][::-1], new[start:][::-1])
+    before, after = old[start : len(old) - end], new[start : len(new) - end]
+    runs = [(0, 0, start), (len(old) - end, len(new) - end, end)]
+    matcher = SequenceMatcher(None, before, after, autojunk=len(after) > _MOST_ALIGNED)
+    for _, old_from, old_to, new_from, new_to in matcher.get_opcodes():
+        if old_to - old_from == new_to - new_from:
+            runs.append((start + old_from, start + new_from, new_to - new_from))
+    return {b + n: a + n for a, b, length in runs for n in range(1, length + 1)}
