@@ -1,4 +1,4 @@
-"""Finds the code whose resident memory keeps growing, also behind churn that faults far more."""
+"""Finds the code whose resident memory keeps growing, even if other code faults far more."""
 
 from __future__ import annotations
 
@@ -31,25 +31,29 @@ _UNPLACED = (
 
 
 def growth_findings(profile: Profile, activity: Activity) -> Iterator[Finding]:
-    """Yields a finding if anonymous memory grew steadily up to the end, and says where."""
+    """Yields a finding, with the source lines, if anonymous memory grew steadily until the end."""
     unit, rate = profile.units[0], profile.total.get(RESIDENT_GROWTH, 0.0)
     if unit.duration < _LEAST_TIME or rate * unit.duration < _LEAST_SIZE:
         return
-    if _gained(profile, FILE_SUM) > 0.25 * _gained(profile, ANON_SUM):
+    file_gain, file_recovery = _gains(profile, FILE_SUM)
+    anonymous_gain, anonymous_recovery = _gains(profile, ANON_SUM)
+    # A file that is mapped repeatedly can dip and recover, which also looks like an upward trend.
+    if file_gain > 0.25 * anonymous_gain or file_recovery > 4 * anonymous_recovery:
         return  # the growth may be that of a mapped file
     view, rows = _growing_rows(profile, rate)
     if not rows:
         return
     own, names = profile.entries.costs.own, profile.entries.name
     changes = joined(activity.stacks[RESIDENT])
-    thirds = _gains_in_thirds(profile, changes.where(_are_at(profile, activity, changes, rows)))
+    in_rows = changes.where(_changes_in_rows(profile, activity, changes, rows))
+    thirds = _gains_in_thirds(profile, in_rows)
     gained = sum(thirds)
     # A line with few samples grows in steps, and then the total shows whether it is a trend.
     is_steady = _is_steady(thirds) or _is_steady(_gains_in_thirds(profile, changes))
     if gained < _LEAST_SIZE or not is_steady:
         return
     stake = gained * _SECONDS_PER_BYTE
-    if not (_keeps_running(profile) or stake >= _LEAST_OF_CPU * profile.total["cpu"]):
+    if not (_is_long_lived(profile) or stake >= _LEAST_OF_CPU * profile.total["cpu"]):
         return
     preposition = "at" if view == "lines" else "in"
     places = [
@@ -61,10 +65,8 @@ def growth_findings(profile: Profile, activity: Activity) -> Iterator[Finding]:
     title = title_with(names[rows[0]], "Memory from ", f" keeps growing: {top_rate} a second.")
     unplaced = ""
     if names[rows[0]] in (NOT_SAMPLED, FROM_PARENT):
-        title, unplaced = (
-            f"Memory keeps growing by {top_rate} a second, at no known line.",
-            _UNPLACED,
-        )
+        title = f"Memory keeps growing by {top_rate} a second, at no known line."
+        unplaced = _UNPLACED
     yield Finding(
         "fault-growth",
         title,
@@ -79,14 +81,21 @@ def growth_findings(profile: Profile, activity: Activity) -> Iterator[Finding]:
     )
 
 
-def _gained(profile: Profile, series: str) -> float:
-    """Returns by how many bytes a kind of memory has risen in the processes."""
-    columns = (timeline.series.get(series, ()) for timeline in profile.timelines)
-    return sum(max(next(filter(known, reversed(column)), 0.0), 0.0) for column in columns)
+def _gains(profile: Profile, series: str) -> tuple[float, float]:
+    """Returns the bytes by which anonymous or file-backed memory grew, summed over processes.
+
+    The first figure is measured from the start, and the second from the lowest point.
+    """
+    since_start = since_lowest = 0.0
+    for timeline in profile.timelines:
+        changes = [0.0, *filter(known, timeline.series.get(series, ()))]
+        since_start += max(changes[-1], 0.0)
+        since_lowest += changes[-1] - min(changes)
+    return since_start, since_lowest
 
 
-def _keeps_running(profile: Profile) -> bool:
-    """Says whether growth matters by itself: it does not in a short run that ends."""
+def _is_long_lived(profile: Profile) -> bool:
+    """Returns whether a program is long-lived, like a server, so that a leak matters in itself."""
     if profile.elapsed is None or profile.elapsed >= _LONG_RUN:
         return True
     names = profile.entries.name
@@ -94,7 +103,10 @@ def _keeps_running(profile: Profile) -> bool:
 
 
 def _growing_rows(profile: Profile, rate: float) -> tuple[str, list[int]]:
-    """Returns the lines, or else the functions, that have most of the growth."""
+    """Returns a table name and up to three of its rows that have most of the memory growth.
+
+    Source lines are preferred to functions.
+    """
     growth = profile.entries.costs.own[RESIDENT_GROWTH]
     for view in ("lines", "functions"):
         rows = [row for row in profile.views.get(view, ()) if growth[row] >= 0.1 * rate]
@@ -103,8 +115,8 @@ def _growing_rows(profile: Profile, rate: float) -> tuple[str, list[int]]:
     return "", []
 
 
-def _are_at(profile: Profile, activity: Activity, changes: Rows, rows: list[int]) -> Nodes:
-    """Says for each change whether it is a self cost of one of these rows."""
+def _changes_in_rows(profile: Profile, activity: Activity, changes: Rows, rows: list[int]) -> Nodes:
+    """Returns a mask of the changes in resident memory that occurred in the given table rows."""
     forest, view = profile.forest, profile.entries.view[rows[0]]
     nodes, node_of = np.unique(np.asarray(activity.nodes)[changes.key], return_inverse=True)
     owners = np.where(forest.view[nodes] == forest.codes[view], nodes, forest.nearest(nodes, view))
@@ -113,7 +125,7 @@ def _are_at(profile: Profile, activity: Activity, changes: Rows, rows: list[int]
 
 
 def _gains_in_thirds(profile: Profile, changes: Rows) -> list[float]:
-    """Returns the sum of some changes in each third of the time."""
+    """Returns the growth of resident memory, in bytes, in each third of the run."""
     unit = profile.units[0]
     times = np.linspace(0, unit.duration, 4) + (unit.start or 0.0)
     sizes = [float((changes.value * changes.share_before(time)).sum()) for time in times]
