@@ -3,7 +3,7 @@
 `ctview record -- make` goes through these steps:
 1. `start` starts the command. Before that, `clang_options` enables Clang's -ftime-trace if
    `plain_build` finds that safe (with `ninja_steps`, `harmless_options` and `clang_identity`) or
-   the user forces it (`forced_tracing`), and `trace_space` guards the disk. `earlier_state` notes
+   the user forces it (`forced_tracing`), and guards the disk space. `earlier_state` notes
    the file times before the build.
 2. `command_session` and `session` follow the command, using `ctview.live`. Meanwhile
    `clang_traces` collects traces, and `machine_speed` times a reference workload.

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from ctview.record import trace_space
+from ctview.record import clang_options
 from ctview.record.plain_build import reason_to_trace_after
 from ctview.toolchain import tool_queries
 from ctview.toolchain.literal_shell import literal_commands
@@ -232,7 +232,7 @@ def test_other_shell_syntax_is_refused(line):
 def test_traces_give_way_when_the_disk_fills(monkeypatch, free_gib, is_tracing, is_kept):
     write(".", {"traces/a.json": "", "ctview": "-ftime-trace"})
     os.truncate("traces/a.json", 1 << 30)
-    monkeypatch.setattr(trace_space, "_free_bytes", lambda _: free_gib * (1 << 30))
+    monkeypatch.setattr(clang_options, "_free_bytes", lambda _: free_gib * (1 << 30))
     is_over = threading.Event()
     is_over.set()
     trace_space.guard_space(Path("traces"), Path("ctview"), is_over)

@@ -29,7 +29,7 @@ _slow_patterns: set[str] = set()  # a live table would try them again for each s
 def regex_matches(pattern: str, texts: Iterable[str]) -> bytes:
     r"""Returns one byte for each text: 1 if the regular expression matches it, or else 0.
 
-    The search ignores case unless the pattern has a capital letter outside an escape such as `\\S`.
+    The search ignores case unless the pattern has a capital letter outside an escape such as `\S`.
     """
     letters = re.sub(r"\\.", "", pattern)
     flags = 0 if letters != letters.lower() else int(re.IGNORECASE)

@@ -1,13 +1,17 @@
 """Sorts rows by value or name, and searches their names."""
 
+import heapq
 import re
-from collections.abc import Sequence
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import compress
+from operator import itemgetter
 
 from ctview.model.costs import WORTH_NUMPY
 from ctview.model.profile import names_at
 
 REGEX_PREFIX = "re:"
+_NAMES_IN_MEMORY = 100_000
 
 
 def ranked(
@@ -33,8 +37,17 @@ def ranked(
 
 def alphabetical(names: Sequence[str], *, descending: bool) -> Sequence[int]:
     """Returns row numbers in order of name, ignoring case."""
-    folded = [name.casefold() for name in names]
-    return sorted(range(len(names)), key=folded.__getitem__, reverse=descending)
+    # A large build's names do not fit in memory, so they are sorted in runs, which are merged.
+    runs = []
+    for start in range(0, len(names), _NAMES_IN_MEMORY):
+        rows = range(start, min(start + _NAMES_IN_MEMORY, len(names)))
+        folded = dict(zip(rows, map(str.casefold, names_at(names, rows)), strict=True))
+        runs.append(array("i", sorted(rows, key=folded.__getitem__, reverse=descending)))
+    if len(runs) == 1:
+        return runs[0]
+    named_runs = [zip(map(str.casefold, names_at(names, run)), run, strict=True) for run in runs]
+    merged = heapq.merge(*named_runs, key=itemgetter(0), reverse=descending)
+    return array("i", map(itemgetter(1), merged))
 
 
 def typed_pattern(text: str) -> re.Pattern[str]:
@@ -60,12 +73,31 @@ def matching(rows: Sequence[int], names: Sequence[str], text: str) -> Sequence[i
     regex = typed_regex(text)
     if not text.split() or regex == "":
         return rows
-    found = sorted(rows)  # a large build's names are on disk, in this order
-    if regex:
-        from ctview.analysis.tables.regex_search import regex_matches  # subprocess
+    is_match = bytearray(max(rows, default=-1) + 1)
+    for row in rows:
+        is_match[row] = True
+    # A large build's names are on disk, in the order of the rows' numbers.
+    candidates = array("i", compress(range(len(is_match)), is_match))
+    for start in range(0, max(len(candidates), 1), _NAMES_IN_MEMORY):
+        batch = candidates[start : start + _NAMES_IN_MEMORY]
+        if regex:
+            from ctview.analysis.tables.regex_search import regex_matches  # subprocess
 
-        found = list(compress(found, regex_matches(regex, names_at(names, found))))
-    else:
-        for pattern in map(typed_pattern, text.split()):
-            found = list(compress(found, map(pattern.search, names_at(names, found))))
-    return list(filter(set(found).__contains__, rows))
+            results: Iterable[int] = regex_matches(regex, names_at(names, batch))
+        else:
+            results = _have_all_words(names_at(names, batch), text.split())
+        for row, result in zip(batch, results, strict=True):
+            is_match[row] = result
+    return list(filter(is_match.__getitem__, rows))
+
+
+def _have_all_words(names: Iterable[str], words: Sequence[str]) -> Iterator[bool]:
+    """Yields whether each name holds all the words. A word with no capital matches any case."""
+    ignore_case = [(word, word == word.lower()) for word in words]
+    for name in names:
+        for word, is_lower in ignore_case:
+            if word not in name and not (is_lower and word in name.lower()):
+                yield False
+                break
+        else:
+            yield True
