@@ -1,1 +1,1 @@
-"""Shows profiles on the terminal's full screen, with Textual. It knows no input format."""
+"""The full-screen terminal interface, built with Textual. It depends on no input format."""

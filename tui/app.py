@@ -1,4 +1,4 @@
-"""The Textual app: layout, input, and the way from loading to browsing."""
+"""The Textual app: it lays out the screen, reads keys, and shows a profile once it is loaded."""
 
 from __future__ import annotations
 
@@ -24,12 +24,11 @@ from ctview.model.errors import CtviewError
 from ctview.record.feed import BuildFeed
 from ctview.tui.background import Background
 from ctview.tui.browser import Browser
-from ctview.tui.editor import run_editor
 from ctview.tui.footer import SLOW, Footer
 from ctview.tui.hand_over import CTRL_BRACKET, pass_keys, suspend_with
 from ctview.tui.header import Header
 from ctview.tui.help import Help
-from ctview.tui.job_control import wait_for_foreground
+from ctview.tui.job_control import run_editor, wait_for_foreground
 from ctview.tui.keymap import Commands
 from ctview.tui.loading import Loading
 from ctview.tui.panes.base import Pane
@@ -38,12 +37,12 @@ from ctview.tui.widgets.picture import Picture
 from ctview.tui.workspace import Start, Workspace
 
 _CANVASES = ("header", "main", "pane", "live", "footer")
-_REST = 0.12  # seconds that the cursor stays put before the pane follows
-_MOMENT = 0.01  # seconds that the UI may wait for a result, to draw less often
+_PANE_DELAY = 0.12  # seconds that the cursor must stay on a row before the pane updates
+_BATCH_WAIT = 0.01  # seconds that the UI may wait for more results, to redraw less often
 _PANE_WIDTH = 70  # columns that the table must leave, for the pane to stand beside it
 _PROMPT_PERIOD = 0.1  # seconds between checks whether a recorded command waits for input
-_BROWSING = 2.0  # seconds after a key, in which the next one is probably for the tables too
-_SHORT = 16  # lines below which only the table shows
+_BROWSING = 2.0  # seconds after a key during which the user counts as still browsing
+_SHORT = 16  # with fewer lines than this, only the table is shown
 
 
 class _WorkDone(Message):
@@ -69,13 +68,13 @@ class CtviewApp(App[None], inherit_bindings=False):
         self.background = Background(self._wake)
         self.workspace: Workspace | None = None
         progress = start.task.progress if start.task else Progress()
-        self._cover: Picture | None = Loading(progress)  # hides everything else
+        self._cover: Picture | None = Loading(progress)  # if set, it fills the screen
         self._canvases = {name: Canvas(name) for name in _CANVASES}
         self._body = Container(self._canvases["main"], self._canvases["pane"], id="body")
         self._typed_ahead: deque[str] = deque()
         self._ticker: Timer | None = None
-        self._rest: Timer | None = None
-        self._resting_at: Hashable = None
+        self._pane_timer: Timer | None = None
+        self._pending_pane_key: Hashable = None
         self._told_to_exit = False
         self._recording = start.feed if isinstance(start.feed, BuildFeed) else None
         self._has_handed_over = self._is_prompt_dismissed = False
@@ -86,7 +85,7 @@ class CtviewApp(App[None], inherit_bindings=False):
 
     @property
     def settled(self) -> bool:
-        """Says whether the screen shows the result of every key so far."""
+        """Whether the screen shows the result of every key pressed so far."""
         current = self.browser is not None and not self.browser.pane_is_stale
         return current and self.background.idle and not self._typed_ahead
 
@@ -99,7 +98,7 @@ class CtviewApp(App[None], inherit_bindings=False):
         self.post_message(_WorkDone())
         self.call_later(self._update)
         if self._recording:
-            self._prompt_timer = self.set_interval(_PROMPT_PERIOD, self._look_for_prompt)
+            self._prompt_timer = self.set_interval(_PROMPT_PERIOD, self._check_for_prompt)
 
     def exit_soon(self) -> None:
         """Asks the app to exit. It is safe to call in a signal handler."""
@@ -107,7 +106,7 @@ class CtviewApp(App[None], inherit_bindings=False):
         Thread(target=self._wake, daemon=True).start()  # a thread's message wakes the event loop
 
     def _fatal_error(self) -> None:
-        """Reports a crash without local variables, which hold raw text from the input."""
+        """Overrides Textual's crash report, whose local variables could hold unescaped input."""
         self.failure = self._exception
         self.panic()
 
@@ -131,24 +130,25 @@ class CtviewApp(App[None], inherit_bindings=False):
         self._header, self._footer = Header(workspace), Footer(workspace)
 
     async def on_event(self, event: events.Event) -> None:
-        # Keys are taken here, in order. Passed to a focused widget, a burst of them from a slow
-        # link could overtake the change of focus that the first one causes.
+        # Handle keys here, in order. If they went to the focused widget, a burst of keys from a
+        # slow link could arrive before the change of focus that the first key causes.
         if isinstance(event, events.Key):
-            if not (event.character and self._passes_on(event.character)):
+            if not (event.character and self._forward_to_command(event.character)):
                 self._key(event.character if event.is_printable and event.character else event.key)
         elif isinstance(event, events.Paste):
             if self.browser and self.browser.prompt:
                 self.browser.prompt.type(event.text.strip().partition("\n")[0])
                 self._update()
             else:
-                self._passes_on(event.text)
+                self._forward_to_command(event.text)
         else:
             await super().on_event(event)
 
     def on__work_done(self) -> None:
         has_news = self.background.collect()
         if self.workspace and self.workspace.is_sampling and self.background.urgent_for() is None:
-            has_news |= self.background.collect(_MOMENT)  # a sample's table and pane: one frame
+            # draw a sample's table and pane together
+            has_news |= self.background.collect(_BATCH_WAIT)
         if self.failure or self._told_to_exit:
             self.exit()
         if has_news:
@@ -177,7 +177,7 @@ class CtviewApp(App[None], inherit_bindings=False):
             self.browser.message = problem
 
     def hand_over_terminal(self) -> None:
-        """Shows the recorded command's terminal in place of the tables, until Ctrl-] or its end."""
+        """Shows the recorded command's terminal until the user presses Ctrl-] or it exits."""
         if not self._recording or self._recording.child.has_ended:
             if self.browser:
                 self.browser.message = "No recorded command is running."
@@ -193,12 +193,12 @@ class CtviewApp(App[None], inherit_bindings=False):
             child.hide_output()
 
     def _has_new_prompt(self) -> bool:
-        """Says whether the command waits for input, and the user has not left it waiting."""
+        """Returns whether the recorded command is at a prompt that the user has not dismissed."""
         is_waiting = self._recording is not None and self._recording.child.waits_for_input
         self._is_prompt_dismissed &= is_waiting
         return is_waiting and not self._is_prompt_dismissed
 
-    def _look_for_prompt(self) -> None:
+    def _check_for_prompt(self) -> None:
         # Keys that the app has already read must reach the command before any later ones.
         is_typing = monotonic() < self._last_passed_key + _PROMPT_PERIOD
         is_browsing = monotonic() < self._last_own_key + _BROWSING
@@ -207,10 +207,11 @@ class CtviewApp(App[None], inherit_bindings=False):
         elif self._has_new_prompt() and not (is_typing or is_browsing or self._told_to_exit):
             self.hand_over_terminal()
 
-    def _passes_on(self, text: str) -> bool:
-        """Gives the command what was typed or pasted ahead of its prompt, and says whether it did.
+    def _forward_to_command(self, text: str) -> bool:
+        """Sends typed text to the recorded command if it awaits input, and returns whether it did.
 
-        Once the user has used the tables, a key such as Enter must not answer a prompt unseen.
+        Once the user has pressed a key in the tables, nothing is sent, so that a key such as Enter
+        cannot answer a prompt that the user has not seen.
         """
         terminal = self._recording.child.terminal if self._recording else None
         is_typing = monotonic() < self._last_passed_key + _PROMPT_PERIOD
@@ -261,8 +262,12 @@ class CtviewApp(App[None], inherit_bindings=False):
             if self.browser:
                 self._press(key, self.browser)
         self._arrange_screen()
-        if self.browser and self.browser.pane_is_stale and self.browser.spot != self._resting_at:
-            self._wait_for_rest(self.browser)
+        if (
+            self.browser
+            and self.browser.pane_is_stale
+            and self.browser.pane_key != self._pending_pane_key
+        ):
+            self._schedule_pane(self.browser)
         busy = self.background.busy_for() is not None
         if busy and not self._ticker:
             self._ticker = self.set_interval(0.1, self._update)
@@ -270,18 +275,18 @@ class CtviewApp(App[None], inherit_bindings=False):
             self._ticker.stop()
             self._ticker = None
 
-    def _wait_for_rest(self, browser: Browser) -> None:
+    def _schedule_pane(self, browser: Browser) -> None:
         def follow() -> None:
-            self._resting_at = None
+            self._pending_pane_key = None
             if self.background.urgent_for() is None:
                 browser.with_pane()
-                self._resting_at = browser.spot
+                self._pending_pane_key = browser.pane_key
             self._update()
 
-        self._resting_at = browser.spot
-        if self._rest:
-            self._rest.stop()
-        self._rest = self.set_timer(_REST, follow)
+        self._pending_pane_key = browser.pane_key
+        if self._pane_timer:
+            self._pane_timer.stop()
+        self._pane_timer = self.set_timer(_PANE_DELAY, follow)
 
     def _arrange_screen(self) -> None:
         header, main, pane, live, footer = self._canvases.values()
@@ -304,7 +309,7 @@ class CtviewApp(App[None], inherit_bindings=False):
         if self._body.layout.name != (layout := "horizontal" if beside else "vertical"):
             self._body.styles.layout = layout
         header.styles.height = top = len(self._header.lines(width, compact=short or browser.full))
-        # The live chart stays in sight beside a report, and elsewhere if there is room.
+        # Show the live chart if a report is also open, or otherwise only on a tall screen.
         chart = self.workspace.live_chart
         room = height >= (20 if self.workspace.report else 40)
         has_own_chart = tab.has_chart or not (tab.is_table or self.workspace.report)

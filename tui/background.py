@@ -24,9 +24,10 @@ class _Job:
 
 
 class Background:
-    """Runs jobs in threads, one of a kind at a time, and uses only the newest one's result.
+    """Runs jobs in background threads, at most one of each kind at a time.
 
-    The threads are daemons, because Textual's own workers would hold up exit.
+    A new job replaces the previous one of its kind, whose result is discarded. The threads are
+    daemons, because Textual's own workers would delay exit.
     """
 
     def __init__(self, wake_ui: Callable[[], object]) -> None:
@@ -37,20 +38,21 @@ class Background:
 
     @property
     def idle(self) -> bool:
-        return not self._running.keys() - {"live"}  # which always waits for its next sample
+        # a "live" job is always waiting for a sample
+        return not self._running.keys() - {"live"}
 
     def is_urgent(self, kind: str) -> bool:
         job = self._waiting.get(kind) or self._running.get(kind)
         return job is not None and job.urgent and job.wanted
 
     def urgent_for(self) -> float | None:
-        """Returns how long the user has been waiting for a result."""
+        """Returns for how many seconds the user has been waiting for an urgent job, or None."""
         jobs = [*self._running.values(), *self._waiting.values()]
         times = [job.asked_at for job in jobs if job.urgent and job.wanted]
         return monotonic() - min(times) if times else None
 
     def busy_for(self) -> float | None:
-        """Returns the same as `urgent_for`, but also counts work on a pane."""
+        """Returns for how many seconds an urgent job or a pane update has been running, or None."""
         pane = self._running.get("pane")
         return self.urgent_for() or (pane and monotonic() - pane.asked_at) or None
 
@@ -67,7 +69,10 @@ class Background:
         self._start(kind)
 
     def collect(self, patience: float = 0) -> bool:
-        """Uses the results that are in, or that come within so many seconds. False if none."""
+        """Runs the callbacks of finished jobs, and returns whether there were any.
+
+        Waits up to `patience` seconds for jobs that are still running.
+        """
         deadline, any_came = monotonic() + patience, False
         with suppress(Empty):
             while self._running:

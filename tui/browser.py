@@ -1,4 +1,4 @@
-"""Tracks where the user is: the pages opened, the table, and the pane that follows its cursor."""
+"""Tracks the user's navigation: the open pages, the current table, and its detail pane."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _T = TypeVar("_T")
 
 
 class Browser:
-    """The stack of open pages, with the table and the pane that are in sight."""
+    """The stack of pages that the user has opened, with the visible table and its detail pane."""
 
     def __init__(self, top: Page, metric: str | None, background: Background) -> None:
         self.pages = [top]
@@ -44,23 +44,23 @@ class Browser:
         return self.page.tab
 
     @property
-    def spot(self) -> Hashable:
-        """Returns a value that changes whenever the pane must be made again."""
+    def pane_key(self) -> Hashable:
+        """A value that changes whenever the detail pane must show another row or metric."""
         return self.tab, self.tab.table.key, self.metric
 
     @property
     def pane_is_stale(self) -> bool:
-        return self.spot != self._pane_made_for
+        return self.pane_key != self._pane_made_for
 
     def choose_tab(self, place: int, row: Hashable = None) -> None:
-        """Shows a tab, with the cursor where it was or else on the row of a key."""
+        """Switches to the tab at index `place`. If `row` is a row's key, moves the cursor to it."""
         page = self.page
         page.active, page.opening, page.came_from = place, None, None
         self.in_pane = self.full = False
         self._prepare(keep_row=True, go_to=row)
 
     def choose_number(self, number: int) -> None:
-        """Shows the first table of a group, or the next one if the group is in sight."""
+        """Handles a number key: shows that group's first tab, or its next one if it is current."""
         active = self.page.active
         for group in self.page.groups[number : number + 1]:
             self.choose_tab(active + 1 if active in group[:-1] else group[0])
@@ -114,7 +114,10 @@ class Browser:
             self.background.run("drill", lambda: tab.open(key), opened)
 
     def _jump(self, destinations: Sequence[Destination]) -> bool:
-        """Goes to the first of some rows whose tab exists. Esc comes back."""
+        """Goes to the first destination whose tab exists, and returns whether there was one.
+
+        Esc returns to the current tab.
+        """
         page, origin = self.page, self.tab.title
         for title, key in destinations:
             place = page.place_of(title)
@@ -138,8 +141,8 @@ class Browser:
         self._prepare(keep_row=True)
 
     def renew(self, page: Page, tabs: list[Tab]) -> None:
-        """Shows newer numbers, and leaves the cursor on its row."""
-        self._outdated = [each for each in self.pages if each is not page]
+        """Replaces a page's tabs with ones made from newer data. The cursor stays on its row."""
+        self._outdated = [open_page for open_page in self.pages if open_page is not page]
         self._renewals += 1
         page.renew(tabs)
         if page is self.page:
@@ -147,8 +150,35 @@ class Browser:
         else:  # the user has moved on meanwhile
             self._catch_up()
 
+    def remake_page(
+        self, kind: str, change: Callable[[], object], then: Callable[[], object] = lambda: None
+    ) -> None:
+        """Runs `change` on the profile in the background, and rebuilds the current page.
+
+        If the page's row no longer exists, the top page is shown instead. Finally calls `then`.
+        """
+
+        def work() -> tuple[Page, list[Tab]]:
+            change()
+            page = self.page
+            return page, page.make_tabs()
+
+        def done(result: tuple[Page, list[Tab]]) -> None:
+            page, tabs = result
+            if not tabs and page is self.page and len(self.pages) > 1:
+                del self.pages[1:]
+                self.remake_page(kind, lambda: None, then)
+            else:
+                self.renew(page, tabs)
+                then()
+
+        self.background.run(kind, work, done)
+
     def attempt(self, kind: str, work: Callable[[], _T], done: Callable[[_T], object]) -> None:
-        """Runs `work` in the background. An error that the user can mend becomes a message."""
+        """Runs `work` in the background and passes its result to `done`.
+
+        A `CtviewError` is shown in the footer instead.
+        """
 
         def guarded() -> _T | CtviewError:
             try:
@@ -178,7 +208,7 @@ class Browser:
 
     @property
     def has_way_back(self) -> bool:
-        """Says whether Enter led to the table in sight."""
+        """Whether the user reached the current table with Enter, so that Esc can go back."""
         return len(self.pages) > 1 or self.page.came_from is not None
 
     def back(self) -> None:
@@ -198,8 +228,8 @@ class Browser:
                 self._catch_up()
 
     def with_pane(self, action: Callable[[], object] | None = None) -> None:
-        """Brings the pane up to date with the cursor, then acts."""
-        tab, key, metric, spot = self.tab, self.tab.table.key, self.metric, self.spot
+        """Updates the detail pane for the row under the cursor, and then calls `action`."""
+        tab, key, metric, pane_key = self.tab, self.tab.table.key, self.metric, self.pane_key
 
         def made(pane: Pane) -> None:
             if (tab.table, key) != (self.tab.table, self.tab.table.key):
@@ -207,11 +237,13 @@ class Browser:
             if self._pane_subject == (tab.table, key):
                 pane.inherit(self.pane)
             self._pane_subject = (tab.table, key)
-            self.pane, self._pane_made_for = pane, spot
+            self.pane, self._pane_made_for = pane, pane_key
             if not (pane.body or pane.facts):
                 self.in_pane = self.full = False
             if source := pane.source:
-                self.background.run("colour", source.document.highlight, _ignore, urgent=False)
+                self.background.run(
+                    "colour", source.document.highlight, lambda _: None, urgent=False
+                )
             if pane.later:
                 self.background.run("later", pane.later, lambda show: show(), urgent=False)
             if action:
@@ -226,7 +258,7 @@ class Browser:
             self.background.run("pane", lambda: tab.pane(key, metric), made, urgent=bool(action))
 
     def _catch_up(self) -> None:
-        """Remakes the page in sight, or leaves it if its row is gone."""
+        """Rebuilds the current page from the newest data, or closes it if its row is gone."""
         page = self.page
 
         def done(tabs: list[Tab]) -> None:
@@ -243,19 +275,17 @@ class Browser:
         if self.pane.body:
             self.in_pane = self.full = True
         else:
-            self.message = "The report says no more about this row."
+            self.message = "The profile has no more details on this row."
 
     def _prepare(
         self, *, keep_row: bool = False, urgent: bool = True, go_to: Hashable = None
     ) -> None:
-        """Makes the table agree with the data, and with the chosen metric, sort and filter."""
+        """Rebuilds the table in the background if its data, metric, sort or filter changed."""
         tab, metric = self.tab, self.tab.metric(self.metric)
         table, arrangement = tab.table, tab.arrangement
         table.on_heading = self.sort_by
-        same_sheet, same_order = (
-            tab.sheet_made_for == metric,
-            table.shown.arrangement == arrangement,
-        )
+        same_sheet = tab.sheet_made_for == metric
+        same_order = table.shown.arrangement == arrangement
         if same_sheet and same_order and go_to is None:
             self.background.drop("table")
             return
@@ -280,7 +310,3 @@ class Browser:
                 self.with_pane()
 
         self.background.run("table", work, done, urgent=urgent)
-
-
-def _ignore(result: object) -> None:
-    return None

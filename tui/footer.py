@@ -1,4 +1,4 @@
-"""Draws the last line: what is being typed, a message, or the keys that matter here."""
+"""Draws the bottom line of the screen: a prompt, a message, or hints for the available keys."""
 
 from rich.segment import Segment
 
@@ -6,7 +6,7 @@ from ctview.record.feed import BuildFeed
 from ctview.tui.widgets.picture import BOLD, CURSOR, DIM, KEY, Line, Picture, text
 from ctview.tui.workspace import Workspace
 
-SLOW = 0.3  # seconds after which work is announced, and keys stop waiting for it
+SLOW = 0.3  # seconds after which the footer says "Working…" and keys stop waiting
 
 
 class Footer(Picture):
@@ -26,64 +26,46 @@ class Footer(Picture):
         return [hints(self._keys(), width)]
 
     def _keys(self) -> list[str]:
-        browser = self._browser
-        if browser.in_pane and browser.pane.source:
-            step = "n next match" if browser.pane.source.query else "n next hot line"
-            remarks = ["r remarks"] if browser.pane.source.remarks else []
-            subject = self._workspace.subject_in_sight
+        browser, workspace = self._browser, self._workspace
+        tab, source, subject = browser.tab, browser.pane.source, workspace.visible_subject
+        remarks = ["r remarks"] if source and source.remarks else []
+        if browser.in_pane and source:
+            step = "n next match" if source.query else "n next hot line"
             code = ["d instructions"] if subject and subject.profile.programs else []
-            return [
-                "esc back",
-                step,
-                *remarks,
-                *code,
-                "/ search",
-                ": line",
-                "e edit",
-                "v full size",
-            ]
+            usual = ["/ search", ": line", "e edit", "v full size"]
+            return ["esc back", step, *remarks, *code, *usual]
         if browser.full and not browser.pane.body:
             return ["esc back", "↑↓ scroll"]
-        if browser.tab.hints and browser.tab.is_table:
-            return [*(["esc back"] if browser.has_way_back else []), *browser.tab.hints]
-        live = ["space resume" if self._workspace.paused else "space pause"] * bool(
-            self._workspace.is_sampling
-        )
-        feed = self._workspace.live.feed if self._workspace.live else None
-        live += ["b output"] if isinstance(feed, BuildFeed) else []
-        live += ["t terminal"] if self._workspace.running_build else []
-        subject = self._workspace.subject_in_sight
+        back = ["esc back"] if browser.has_way_back else []
+        if tab.hints and tab.is_table:
+            return [*back, *tab.hints]
+        live = []
+        if workspace.is_sampling:
+            live.append("space resume" if workspace.paused else "space pause")
+        if workspace.live and isinstance(workspace.live.feed, BuildFeed):
+            live.append("b output")
+        if workspace.running_build:
+            live.append("t terminal")
         can_narrow = bool(subject and subject.whole.activity)
-        if not browser.tab.is_table:
-            metric = ["m metric"] if len(browser.tab.metrics) > 1 else []
-            recent = ["z last 10 s"] if can_narrow else []
-            return [*browser.tab.hints, *live, *metric, *recent, "w save", "a attach"]
-        if browser.tab.has_chart:
-            selecting = ["z last 10 s", "enter only this", "H/L select"] if can_narrow else []
-            return [
-                *live,
-                "n burst",
-                *selecting,
-                "←→ read",
-                "+- zoom",
-                *(["m metric"] if len(browser.tab.metrics) > 1 else []),
-                *(["i interval"] if live else []),
-                "w save",
-            ]
-        enter = "enter only this" if can_narrow and browser.tab.chosen else "enter open"
-        keys = [enter, *(["esc back"] if browser.has_way_back else []), *live]
-        keys += ["s sort", "/ filter", *(["m metric"] if len(browser.tab.metrics) > 1 else [])]
-        keys += ["z last 10 s"] if can_narrow else []
+        metric = ["m metric"] if len(tab.metrics) > 1 else []
+        recent = ["z last 10 s"] if can_narrow else []
+        if not tab.is_table:
+            return [*tab.hints, *live, *metric, *recent, "w save", "a attach"]
+        if tab.has_chart:
+            select = [*recent, "enter only this", "H/L select"] if can_narrow else []
+            interval = ["i interval"] if live else []
+            return [*live, "n burst", *select, "←→ read", "+- zoom", *metric, *interval, "w save"]
+        enter = "enter only this" if can_narrow and tab.chosen else "enter open"
+        keys = [enter, *back, *live, "s sort", "/ filter", *metric, *recent]
         keys += ["o own code"] if subject and len(subject.profile.stacks) else []
         keys += ["f fold inlined"] if subject and subject.whole.stacks.inlined else []
-        keys += ["r remarks"] if browser.pane.source and browser.pane.source.remarks else []
-        return keys + (["v source", "n hot line"] if browser.pane.source else []) + ["a attach"]
+        return [*keys, *remarks, *(["v source", "n hot line"] if source else []), "a attach"]
 
 
 def hints(keys: list[str], width: int) -> Line:
     """Returns a line of as many key hints as fit, always with help and quit."""
     keys = [*keys, "? help", "q quit"]
-    while len(keys) > 2 and sum(len(each) + 2 for each in keys) > width + 1:
+    while len(keys) > 2 and sum(len(hint) + 2 for hint in keys) > width + 1:
         del keys[-3]
-    pairs = (each.partition(" ") for each in keys)
+    pairs = (hint.partition(" ") for hint in keys)
     return [part for key, _, does in pairs for part in (text(f" {key}", KEY), text(f" {does} "))]

@@ -1,4 +1,4 @@
-"""Gives the user's terminal to a recorded command: its output shows, and keys go to it."""
+"""Connects the user's terminal to a recorded command, to show its output and send it keys."""
 
 from __future__ import annotations
 
@@ -20,14 +20,17 @@ if TYPE_CHECKING:
     from ctview.live.build.child import Child
 
 CTRL_C, CTRL_BRACKET = b"\x03", b"\x1d"
-# What the terminal may still send for the app, over a slow link: its answers about two modes, and
-# reports of its size, the mouse and the focus. A prompt would take them for the user's answer.
+# Escape sequences meant for the app that may still arrive over a slow link: replies about two
+# terminal modes, and size, mouse and focus reports. A prompt would take them for typed input.
 _LATE_REPORTS = re.compile(rb"\x1b\[(?:\?20(?:26|48);\d\$y|48;[\d;]+t|<[\d;]+[Mm]|[IO])")
 _LATE_SECONDS = 2.0
 
 
 def pass_keys(child: Child, until_key: bytes, is_over: Callable[[], bool] = lambda: False) -> bool:
-    """Passes the keyboard on until the command ends, and says whether `until_key` came first."""
+    """Sends the user's keys to the recorded command until it exits or `until_key` is pressed.
+
+    Returns whether `until_key` was pressed.
+    """
     terminal, waiting = child.terminal, b""
     reports_end = time.monotonic() + _LATE_SECONDS
     while terminal and not (child.has_ended or is_over()):
@@ -50,13 +53,13 @@ def pass_keys(child: Child, until_key: bytes, is_over: Callable[[], bool] = lamb
 
 
 def pass_typed_ahead(child: Child) -> None:
-    """Passes on the whole lines that were typed before the tables came up."""
+    """Sends the recorded command any complete lines that were typed before the app started."""
     while child.terminal and (keys := _read_keys(0)):
         child.terminal.type(keys)
 
 
 def suspend_with(child: Child | None) -> None:
-    """Suspends ctview and the command, as Ctrl-Z would. After `bg` only the command goes on."""
+    """Suspends ctview and the recorded command, as Ctrl-Z would. `bg` resumes only the command."""
     terminal = child.terminal if child else None
     with no_pauses():
         if terminal:
@@ -73,7 +76,7 @@ def _is_suspended(child: Child) -> bool:
 
 
 def _read_keys(seconds: float) -> bytes | None:
-    """Returns what is typed within that time, or None if the terminal has hung up."""
+    """Returns the bytes typed within `seconds`, or None if the terminal has hung up."""
     try:
         if not select.select([0], [], [], seconds)[0]:
             return b""
@@ -84,7 +87,7 @@ def _read_keys(seconds: float) -> bytes | None:
 
 @contextmanager
 def _raw_terminal() -> Iterator[None]:
-    """Leaves echo, line editing and Ctrl-C to the command's own terminal."""
+    """Puts the terminal in raw mode, so that the command's own terminal handles echo and Ctrl-C."""
     before = None
     with suppress(termios.error):  # the terminal may hang up at any time
         before = termios.tcgetattr(0)

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from rich.segment import Segment
+from rich.style import Style
 
 from ctview.analysis.findings.finding import Finding
 from ctview.analysis.tables.headline import headline
@@ -14,7 +16,7 @@ from ctview.analysis.tables.shorten import shorten
 from ctview.model.display import printable, share
 from ctview.model.profile import NOTE, Profile
 from ctview.tui.open_profile import OpenProfile
-from ctview.tui.tab_bar import TabBar, tab_bar
+from ctview.tui.tabs.base import TAB_KEYS, EmptyTab, Page
 from ctview.tui.tabs.order import FINDINGS, SUMMARY
 from ctview.tui.widgets.picture import (
     ALERT,
@@ -23,6 +25,7 @@ from ctview.tui.widgets.picture import (
     DIM,
     FILLS,
     KEY,
+    PLAIN,
     Line,
     Picture,
     fitted,
@@ -31,16 +34,18 @@ from ctview.tui.widgets.picture import (
 from ctview.tui.workspace import Workspace
 
 _LONG_PATH = re.compile(r"^\S*/")
+_CHOSEN_TABLE = KEY + Style(underline=True)
+_SHORTEST_TITLE = 3
 
 
 class Header(Picture):
     def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._browser = workspace, workspace.browser
-        self._bar, self._bar_top = TabBar([]), 0
+        self._bar, self._bar_top = _TabBar([]), 0
 
     def lines(self, width: int, *, compact: bool) -> list[Line]:
-        """Returns the lines. The tabs come second, so that what comes and goes cannot move them."""
-        browser, subject = self._browser, self._workspace.subject_in_sight
+        """Returns the header's lines. Optional lines come last, so that the tab bar never moves."""
+        browser, subject = self._browser, self._workspace.visible_subject
         title, notes = ["ctview", "choose a process to watch"], []
         if subject:
             profile = subject.profile
@@ -58,13 +63,13 @@ class Header(Picture):
                 if len(browser.pages) == 1 and (browser.tab.group == "Passes" or not has_summary):
                     notes += _phases(profile, metric, width)
                 notes += _alert(subject.findings, profile.warnings, width)
-        elif study := self._workspace.study:
-            title = study.headline(browser.tab.metric(browser.metric))
-            notes = [] if compact else _alert(study.findings, study.warnings, width)
+        elif comparison := self._workspace.comparison:
+            title = comparison.headline(browser.tab.metric(browser.metric))
+            notes = [] if compact else _alert(comparison.findings, comparison.warnings, width)
         lines = [_title(title, width)]
         if len(browser.pages) > 1:
             lines.append(self._breadcrumb(width))
-        self._bar, self._bar_top = tab_bar(browser.page, self._status(), width), len(lines)
+        self._bar, self._bar_top = _tab_bar(browser.page, self._status(), width), len(lines)
         return [*lines, *self._bar.lines, *notes]
 
     def draw(self, width: int, height: int) -> list[Line]:
@@ -84,8 +89,8 @@ class Header(Picture):
         return [text(f" {way}", DIM), text(shorten(steps[-1], width - len(way) - 2), BOLD)]
 
     def _status(self) -> str:
-        """Says what is hidden from the table in sight."""
-        table, subject = self._browser.tab.table, self._workspace.subject_in_sight
+        """Returns a note on any active filter, hidden library code or folded inlined calls."""
+        table, subject = self._browser.tab.table, self._workspace.visible_subject
         search = table.shown.arrangement.filter
         status = search and f" /{search}: {table.filter_status()}"
         status += " own code" if subject and subject.only_own else ""
@@ -102,7 +107,7 @@ def _title(parts: list[str], width: int) -> Line:
 
 
 def _scope(subject: OpenProfile) -> list[Line]:
-    """Says to which times and threads the tables are narrowed."""
+    """Returns a line that names the selected time range and threads, if there is a selection."""
     if not subject.focus:
         return []
     words = (
@@ -114,7 +119,7 @@ def _scope(subject: OpenProfile) -> list[Line]:
 
 
 def _phases(profile: Profile, metric: str | None, width: int) -> list[Line]:
-    """Draws the total, divided among the phases in their own order."""
+    """Draws a stacked bar that divides the total among the compiler's phases, in their order."""
     whole = profile.total.get(metric or "")
     if "phases" not in profile.views or not whole or metric is None:
         return []
@@ -131,7 +136,9 @@ def _phases(profile: Profile, metric: str | None, width: int) -> list[Line]:
             name, percent = profile.entries.name[entry].removeprefix("phase "), share(value, whole)
             labels = (f" {name} {percent}", f" {name[: max(0, cells - 7)]}… {percent}", percent, "")
             label = next(
-                each for each in labels if len(printable(each)) < cells and each[1:2] != "…"
+                candidate
+                for candidate in labels
+                if len(printable(candidate)) < cells and candidate[1:2] != "…"
             )
             fill = [*FILLS.values()][(len(line) - 1) % len(FILLS)]
             line.append(text(printable(label).ljust(cells - 1) + "▕", fill))
@@ -140,11 +147,99 @@ def _phases(profile: Profile, metric: str | None, width: int) -> list[Line]:
 
 
 def _alert(findings: Sequence[Finding], warnings: Sequence[str], width: int) -> list[Line]:
-    """Draws the top finding and the first warning. Notes show only in the tab of warnings."""
+    """Draws the top finding and the first warning. Notes appear only on the Warnings tab."""
     lines = [[text(" ! ", ALERT), text(finding.title, BOLD)] for finding in findings[:1]]
-    if warnings := [each for each in warnings if not each.startswith(NOTE)]:
+    if warnings := [warning for warning in warnings if not warning.startswith(NOTE)]:
         suffix = f" (+{len(warnings) - 1:,} more)" if warnings[1:] else ""
         first, room = printable(warnings[0]), width - 11 - len(suffix)
         first = _LONG_PATH.sub("", first) if len(first) > room else first
         lines.append([text(" Warning: ", ALERT), *fitted([text(first)], room), text(suffix, DIM)])
     return lines
+
+
+class _Label(NamedTuple):
+    line: Line
+    place: int | None = None  # index of the tab that a click selects
+
+
+class _TabBar(NamedTuple):
+    """One or two lines of labels."""
+
+    rows: list[list[_Label]]
+
+    @property
+    def lines(self) -> list[Line]:
+        return [[segment for label in row for segment in label.line] for row in self.rows]
+
+    def place_at(self, x: int, y: int) -> int | None:
+        """Returns the index of the tab whose label is at the given position, or None."""
+        for label in self.rows[y] if 0 <= y < len(self.rows) else ():
+            x -= Segment.get_line_length(label.line)
+            if x < 0:
+                return label.place
+        return None
+
+
+def _tab_bar(page: Page, status: str, width: int) -> _TabBar:
+    """Lays out the tab bar.
+
+    The numbered groups come first. The current group's tabs and `status` follow on the same line,
+    or on a second if they do not fit.
+    """
+    numbered = _numbered(page, " ", None)
+    longest = max(len(tab.group) for tab in page.tabs)
+    for letters in (*range(longest, _SHORTEST_TITLE - 1, -1), 0):
+        if _width(numbered) > width:
+            numbered = _numbered(page, "", letters)
+    style = DIM if page.tab.table.shown.problem else ALERT  # a half-typed pattern is no alarm
+    tables, last = _tables(page, width), [_Label([text(status, style)])]
+    divider = [_Label([text(" │", DIM)])] if tables else []
+    if _width([*numbered, *divider, *tables, *last]) <= width or not (tables or status):
+        return _TabBar([[*numbered, *divider, *tables, *last]])
+    return _TabBar([numbered, [*_tables(page, width - len(status)), *last]])
+
+
+def _numbered(page: Page, gap: str, letters: int | None) -> list[_Label]:
+    """Returns a label for each group of tabs. Titles but the current one are cut to `letters`."""
+    labels = [_Label([text(gap)])]
+    is_after_chosen = False
+    for key, group in zip(TAB_KEYS, page.groups, strict=False):
+        title = page.tabs[group[0]].group
+        if page.active in group:
+            line = [text(f" {key} {title} ", KEY + CURSOR)]
+        else:
+            is_empty = all(isinstance(page.tabs[place], EmptyTab) for place in group)
+            if letters is not None and len(title) > letters:
+                title = title[: letters - 1] + "…" if letters else ""
+            lead = "" if is_after_chosen and not gap else " "  # so that no label moves
+            line = [
+                text(f"{lead}{key}", DIM if is_empty else KEY),
+                text(f" {title}".rstrip() + gap, DIM if is_empty else PLAIN),
+            ]
+        is_after_chosen = page.active in group
+        labels.append(_Label(line, group[0]))
+    return labels
+
+
+def _tables(page: Page, width: int) -> list[_Label]:
+    """Returns a label for each tab in the current group, dropping the first ones if too wide."""
+    group = next(group for group in page.groups if page.active in group)
+    if len(group) == 1 and page.tab.title == page.tab.group:
+        return []
+    labels = []
+    for place in group:
+        tab = page.tabs[place]
+        style = DIM if isinstance(tab, EmptyTab) else PLAIN
+        style = _CHOSEN_TABLE if place == page.active else style
+        labels.append(_Label([text(" "), text(tab.title, style), text(" ")], place))
+    chosen = group.index(page.active)
+    while chosen and _width(labels[: chosen + 1]) > width:
+        labels, chosen = labels[1:], chosen - 1
+    if len(group) > 1:
+        hint = _Label([text(f" ({TAB_KEYS[page.groups.index(group)]} again)", DIM)])
+        labels += [hint] if _width([*labels, hint]) <= width else []
+    return labels
+
+
+def _width(labels: list[_Label]) -> int:
+    return sum(Segment.get_line_length(label.line) for label in labels)

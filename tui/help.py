@@ -1,4 +1,4 @@
-"""Draws the help screen, which explains the columns in sight and lists the keys."""
+"""Draws the help screen, which explains the current table's columns and lists the keys."""
 
 import textwrap
 
@@ -9,46 +9,49 @@ _SECTIONS = {
     "Tables": (
         ("↑ ↓ j k", "Move. Also PgUp, PgDn, g (first) and G (last)"),
         ("1-9 [ ]", "Choose a table"),
-        ("Tab", "Go to the source and back; with no source, the next table"),
-        ("Enter", "Open the row: its callers, its passes, its files"),
+        ("Tab", "Go to the source and back, or else to the next table"),
+        ("Enter", "Open the row's details: callers, passes or files"),
         ("Esc Backspace", "Go back"),
-        ("s S", "Sort by the next column; reverse. Or click a heading"),
+        ("s S", "Sort by the next column; reverse the order. Or click a heading"),
         ("/", "Filter by words, or by a regular expression after re:"),
-        ("m", "Next metric"),
-        ("o", "Hide library code, and charge it to your own"),
-        ("f", "Fold inlined calls into their function"),
-        ("x", "Unfold or fold the smallest rows; show hidden remarks"),
+        ("m", "Switch to the next metric, such as CPU time or memory"),
+        ("o", "Hide library code, and add its cost to your own code"),
+        ("f", "Count inlined code as part of its caller"),
+        ("x", "Show or hide the smallest rows, or the hidden remarks"),
         ("y Y w", "Copy the row; copy only its name; save the profile"),
     ),
     "Source": (
-        ("v", "Show the pane at full size"),
-        ("n N", "Next and previous hot line, or match while a search is on"),
-        ("r", "Unfold the remarks: ✗ missed, ✓ passed, ± both, · analysis"),
+        ("v", "Show the source or details at full size"),
+        ("n N", "Next and previous hot line, or match during a search"),
+        ("r", "Show optimization remarks: ✗ missed, ✓ passed, ± both, · analysis"),
         ("/ :", "Search; go to a line"),
         ("← → h l", "Scroll sideways"),
-        ("d", "With --binary, the line's instructions. ∅ means none"),
+        ("d", "Disassemble the line (needs --binary). ∅ marks a line with no machine code"),
         ("e", "Open the line in $EDITOR"),
     ),
     "Processes": (
         ("a", "Attach to a running process"),
-        ("b t", "The recorded command's output; its terminal, until Ctrl-]"),
+        ("b t", "Show the recorded command's output; type into its terminal until Ctrl-]"),
         ("p", "Allow sampling by briefly stopping the process"),
-        ("Space i", "Pause and resume; change the interval"),
-        ("← → + -", "Read values off a chart; zoom in and out"),
+        ("Space i", "Pause and resume the display; change the sampling interval"),
+        ("← → + -", "Move the chart's cursor to read values; zoom in and out"),
     ),
-    "Narrowing every table of a program": (
-        ("n N", "On the chart: the largest burst, then the next; go back"),
+    "Limiting a program's tables to a time range or thread": (
+        (
+            "n N",
+            "On a chart: select the largest burst of faults or CPU use, then the next; go back",
+        ),
         ("H L", "Select a time range. Also Shift-← →, or drag the mouse"),
-        ("z", "The last 10 seconds; again, the last minute; again, all"),
-        ("Enter", "On a process or thread: only that one"),
-        ("Esc", "All threads again; then all the time"),
+        ("z", "Switch between the last 10 seconds, the last minute and all"),
+        ("Enter", "On a process or thread: show only its costs"),
+        ("Esc", "Show all threads again; then the whole time range"),
     ),
 }
 _INDENT = 18
 
 
 class Help(Picture):
-    """The columns of the table in sight, then the keys, then the columns of all other tables."""
+    """The help screen: the current table's columns, then the keys, then all other columns."""
 
     def __init__(self, sheet: Sheet) -> None:
         from ctview.analysis.glossary.table_columns import explain_columns, meanings  # tomllib
@@ -85,7 +88,7 @@ class Help(Picture):
 
 
 def _item(word: str, meaning: str, width: int) -> list[Line]:
-    """Returns a key or a label with its meaning beside it, or below a long one."""
+    """Returns the help lines for a key or column: its meaning is beside it, or below if long."""
     label = text(f"   {word} ".ljust(_INDENT), KEY)
     parts = textwrap.wrap(meaning, max(width - _INDENT - 1, 16), break_on_hyphens=False)
     lines = [[text(" " * _INDENT), text(part)] for part in parts]

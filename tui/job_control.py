@@ -1,24 +1,21 @@
 """Shares the terminal with the shell and the editor, as on Ctrl-Z and `fg`."""
 
 import os
+import shlex
 import signal
+import subprocess
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from pathlib import Path
 
+from ctview.tui.signals import handling
 
-@contextmanager
-def handling(handler: Callable[..., object] | signal.Handlers, *numbers: int) -> Iterator[None]:
-    before = {number: signal.signal(number, handler) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, earlier in before.items():
-            signal.signal(number, earlier)
+_TAKE_GOTO = ("code", "codium", "cursor")
+_TAKE_SUFFIX = ("subl", "zed", "hx")
+_KEYBOARD_SIGNALS = (signal.SIGINT, signal.SIGQUIT)
 
 
 def in_background() -> bool:
-    """Says whether another process group has the terminal."""
+    """Returns whether ctview is a background job: another process group has the terminal."""
     try:
         return os.tcgetpgrp(1) != os.getpgrp()
     except OSError:
@@ -28,15 +25,37 @@ def in_background() -> bool:
 def stop_job() -> None:
     """Suspends ctview, as Ctrl-Z does.
 
-    Textual resumes in a signal handler, which never runs if another thread gets SIGCONT.
+    Textual's own suspension resumes in a signal handler, which never runs if another thread
+    receives SIGCONT.
     """
-    with handling(signal.SIG_DFL, signal.SIGTSTP, signal.SIGCONT):
+    numbers = (signal.SIGTSTP, signal.SIGCONT)
+    with handling(signal.SIG_DFL, numbers, even_if_ignored=numbers):
         os.killpg(0, signal.SIGTSTP)  # the whole pipeline, as the terminal would
 
 
 def wait_for_foreground() -> None:
-    """Waits until ctview has the terminal, which `bg` and `kill %1` do not give it."""
+    """Waits until ctview is the foreground job. `bg` and `kill %1` resume it in the background."""
     while in_background():
-        time.sleep(0.2)  # for the handler of a signal that another thread took
+        time.sleep(0.2)  # lets a signal that another thread received be handled
         if in_background():
             signal.raise_signal(signal.SIGSTOP)
+
+
+def editor_command(path: Path, line: int) -> list[str]:
+    words = shlex.split(os.environ.get("EDITOR") or os.environ.get("VISUAL") or "") or ["vi"]
+    file = str(path.absolute())  # so that it cannot start with - or +
+    name = Path(words[0]).name
+    if name in _TAKE_GOTO:
+        return [*words, "--goto", f"{file}:{line}"]
+    return [*words, f"{file}:{line}"] if name in _TAKE_SUFFIX else [*words, f"+{line}", file]
+
+
+def run_editor(path: Path, line: int) -> str:
+    """Opens the file at a line in the user's editor. Returns an error message, or ""."""
+    try:
+        # Ctrl-C is for the editor. Use a handler, because the editor would inherit SIG_IGN.
+        with handling(lambda *_: None, _KEYBOARD_SIGNALS, even_if_ignored=_KEYBOARD_SIGNALS):
+            subprocess.run(editor_command(path, line), check=False)
+    except (OSError, ValueError) as error:
+        return f"The editor did not start ({error}). Set $EDITOR."
+    return ""

@@ -8,12 +8,11 @@ from pathlib import Path
 from typing import Protocol
 
 from ctview.model.display import printable
-from ctview.tui.narrowing import select_burst
 from ctview.tui.panes.machine_code import toggle_instructions
 from ctview.tui.panes.source_view import SourceView
 from ctview.tui.tabs.base import TAB_KEYS
 from ctview.tui.widgets.prompt import Prompt
-from ctview.tui.workspace import Workspace
+from ctview.tui.workspace import Workspace, select_burst
 
 _TABLE_KEYS = ("s", "S", "/")
 
@@ -106,19 +105,19 @@ class Commands:
         return partial(browser.with_pane, act)
 
     def _back(self) -> None:
-        browser, subject = self._browser, self._workspace.subject_in_sight
+        browser, subject = self._browser, self._workspace.visible_subject
         could_go_back = browser.can_go_back
         browser.back()
         if subject and not could_go_back:
             subject.selection.widen()
 
     def _select_recent(self) -> None:
-        if subject := self._workspace.subject_in_sight:
+        if subject := self._workspace.visible_subject:
             subject.selection.select_recent()
 
     def _next(self, *, forward: bool) -> None:
-        """Goes to the next burst on a chart, and elsewhere to the next hot line or match."""
-        browser, subject = self._browser, self._workspace.subject_in_sight
+        """Handles n and N: goes to the next burst on a chart, or the next hot line or match."""
+        browser, subject = self._browser, self._workspace.visible_subject
 
         def to_burst() -> None:
             from ctview.tui.panes.activity import ActivityView
@@ -169,17 +168,17 @@ class Commands:
             self._browser.message = "No match." if source.query else "No line here has a cost."
 
     def _toggle_instructions(self, source: SourceView) -> None:
-        if subject := self._workspace.subject_in_sight:
+        if subject := self._workspace.visible_subject:
             toggle_instructions(self._browser, source, subject.profile, subject.finder)
 
     def _unfold_remarks(self, source: SourceView) -> None:
         if not source.toggle_remarks():
-            self._browser.message = "The optimizer's report has no remarks on this file."
+            self._browser.message = "There are no optimization remarks on this file."
 
     def _toggle_hidden(self) -> None:
         browser = self._browser
         if browser.tab.shows_hidden is None:
-            browser.message = "This table hides no rows."
+            browser.message = "This table has no hidden rows."
         else:
             browser.tab.toggle_hidden()
             browser.rearrange(browser.tab.arrangement)

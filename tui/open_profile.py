@@ -1,4 +1,4 @@
-"""Holds a profile that is open, and makes its tabs."""
+"""Holds a profile that is open in the app, and builds its tabs."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from ctview.model.profile import Profile
 from ctview.model.timeline import Timeline
 from ctview.record.feed import Feed
 from ctview.source.lookup.finder import SourceFinder
-from ctview.tui.selection import Selection
+from ctview.tui.selection import FocusSelection
 from ctview.tui.tabs.base import EmptyTab, Page, Tab
 from ctview.tui.tabs.order import FINDINGS, LIVE, in_groups, is_recorded, order_of
 from ctview.tui.tabs.profile import EntryTab, FindingTab, WarningTab
@@ -33,32 +33,33 @@ if TYPE_CHECKING:
 
 
 class OpenProfile:
-    """A profile on screen, with its findings and its source finder. It is the tabs' context."""
+    """A profile that is open in the app, with its findings, source finder and current selection."""
 
     def __init__(
         self,
         profile: Profile,
         finder: SourceFinder,
-        feed: Feed | None = None,
-        focus: Focus = Focus(),  # noqa: B008 (it is frozen)
-        choose_rows: Callable[[Profile], Profile] = lambda profile: profile,
-        only_own: bool = False,
-        is_folded: bool = False,
+        feed: Feed | None,
+        focus: Focus,
+        choose_rows: Callable[[Profile], Profile],
+        only_own: bool,
+        is_folded: bool,
     ) -> None:
-        """`choose_rows` applies options such as --filter, which must come after the focus."""
+        """`choose_rows` applies options such as --filter, after `focus` has been applied."""
         self.finder, self.feed, self._choose_rows = finder, feed, choose_rows
-        self.selection = Selection(focus)
+        self.selection = FocusSelection(focus)
         self.only_own, self.is_folded = only_own, is_folded
         self.findings: Sequence[Finding] = ()
-        self.problem = ""  # why the focus leaves nothing to show
-        self.part_time = 0.0  # CPU seconds of the last `part`, which may follow each sample
+        self.problem = ""  # the reason, if the selection leaves nothing to show
+        # CPU seconds of the last call of `part`, which may run for each sample
+        self.part_time = 0.0
         self._remarks: Remarks | None = None
         self._changing = Lock()  # a new sample and the user's keys come on different threads
         self.take(profile)
 
     @property
     def leads_with_faults(self) -> bool:
-        """Says whether this is a program that was attached to, which opens on its charts."""
+        """Whether this profile is of an attached process, for which the app opens on the charts."""
         return self.whole.first_metric == "minor_faults"
 
     @cached_property
@@ -68,22 +69,26 @@ class OpenProfile:
         return Titles()
 
     def take(self, whole: Profile) -> None:
-        """Takes a newer profile.
+        """Replaces the profile with a newer snapshot.
 
-        `whole` keeps all of it, `unfocused` all its times and threads, and `profile` what is shown.
+        `whole` is the complete profile. `unfocused` has --filter applied, but all times and
+        threads. `profile` is the part that is shown.
         """
         with self._changing:
             self.whole, self.unfocused = whole, self._choose_rows(whole)
             self._apply(self.selection.focus)
 
     def refocus(self) -> None:
-        """Makes `profile` and `findings` agree with the selection."""
+        """Recomputes `profile` and `findings` if the selected time range or threads changed."""
         with self._changing:
             if self.selection.focus != self.focus:
                 self._apply(self.selection.focus)
 
     def part(self, focus: Focus) -> Profile:
-        """Returns what another focus would show. Raises `CtviewError` if that is nothing."""
+        """Returns the profile limited to the given time range and threads, without selecting them.
+
+        Raises `CtviewError` if they have no samples.
+        """
         with self._changing:
             if focus == self.focus and not self.problem:
                 return self.profile
@@ -126,49 +131,47 @@ class OpenProfile:
         whole, problem = self.whole, ""
         try:
             part = _focused(whole, focus)
-        except CtviewError as error:  # the whole profile's rows must not pass for the focus's
+        except CtviewError as error:  # show no rows, rather than those outside the selection
             part, problem = Profile(metrics=whole.metrics, entries=whole.entries), str(error)
-        found = findings(part, self.finder)
+        new_findings = findings(part, self.finder)
         self._chosen = self.unfocused if part is whole else self._choose_rows(part)
         self.profile = self._shown(self._chosen, self.only_own, self.is_folded)
-        self.findings, self.problem = found, problem
+        self.findings, self.problem = new_findings, problem
         self.focus: Focus = focus
 
     def page(self, title: str, listings: Callable[[Profile], list[Listing]]) -> Page | None:
         return _page(title, lambda: self._entry_tabs(self.profile, listings))
 
     def inside(self, key: RowKey) -> Page | None:
-        """Returns the page that a row opens into, if it has one."""
+        """Returns the page of details that Enter opens for a row, or None if it has none."""
 
         def tabs() -> list[Tab]:
             profile = self.profile
             entry = entry_of(profile.entries, key)
             if entry is None:  # a row that stood for hidden code
                 return []
-            found, view = (
-                self._entry_tabs(profile, lambda _: drill(profile, entry)),
-                profile.entries.view[entry],
-            )
+            view = profile.entries.view[entry]
+            details = self._entry_tabs(profile, lambda _: drill(profile, entry))
             if len(profile.stacks) and view in CHAINED:
                 from ctview.tui.tabs.chains import ChainTab  # numpy
 
                 chains = ChainTab(self, profile, entry)
                 if chains.chains:
-                    found.insert(int(view == "templates"), chains)
+                    details.insert(int(view == "templates"), chains)
             if (graph := profile.includes) and entry in graph.header_rows:
                 from ctview.tui.tabs.why import why_tabs
 
-                found[:0] = why_tabs(self, profile, graph.files[graph.header_rows[entry]])
+                details[:0] = why_tabs(self, profile, graph.files[graph.header_rows[entry]])
             if view == "functions" and profile.remarks:
-                found += self._remarks_of(profile).tabs_of(profile.entries.name[entry])
-            return found
+                details += self._remarks_of(profile).tabs_of(profile.entries.name[entry])
+            return details
 
         entries = self.profile.entries
         entry = entry_of(entries, key)
         return None if entry is None else _page(entries.name[entry], tabs)
 
     def top_tabs(self) -> list[Tab]:
-        """Returns the tabs of the first page, in the order of this kind of profile."""
+        """Returns the tabs of the top-level page, in the order for a build or for a program."""
         whole, tabs = self.whole, self._tables()
         keeps_places = self.feed is not None or is_recorded(whole)
         if not (keeps_places or needs_summary(whole)):
@@ -190,7 +193,7 @@ class OpenProfile:
         return in_groups(tabs, order_of(whole), self._why_empty())
 
     def _tables(self) -> list[Tab]:
-        """Returns a tab for each table. One whose rows are all hidden keeps its place."""
+        """Returns a tab for each table. A table whose rows are all hidden gets an empty tab."""
         profile = self.profile
         tabs = self._entry_tabs(profile, overview)
         for place, view in enumerate(in_order(self.whole.views)):
@@ -211,7 +214,7 @@ class OpenProfile:
 
     def _why_empty(self) -> str:
         if self.focus:
-            return "This table has no rows in the selection. Esc widens it."
+            return "This table has no rows in the selection. Esc widens the selection."
         if self.only_own:
             return "This table has no rows of your own code. Press o to show all code."
         if self.feed and not self.feed.finished:
@@ -240,7 +243,8 @@ class OpenProfile:
             from ctview.analysis.build.schedule import schedule
             from ctview.tui.tabs.jobs import JobsTab
 
-            tabs += [JobsTab(self, plan)] if (plan := schedule(profile)) and plan.jobs[1:] else []
+            if (plan := schedule(profile)) and plan.jobs[1:]:
+                tabs.append(JobsTab(self, plan))
         return tabs
 
 

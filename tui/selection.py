@@ -1,20 +1,63 @@
-"""Holds the time range and the threads to which the user has narrowed a profile."""
+"""Holds the time range and threads that the user has selected, and the charts' zoom and cursor."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from ctview.model.activity import Focus
-from ctview.tui.widgets.time_window import TimeWindow
+from ctview.model.timeline import Timeline
 
-_RECENT_STARTS = (-10.0, -60.0)  # the last so many seconds
+_RECENT_STARTS = (-10.0, -60.0)  # negative: seconds before the end
 
 
-class Selection:
-    """The focus that the user asked for. The charts show it at once, and the tables follow.
+@dataclass
+class TimeWindow:
+    """The zoom and the cursor on the charts' time axis, which all charts of a profile share."""
 
-    It changes only on the UI thread. `ask` is given each new focus, and may refuse it.
+    cursor: float | None = None  # a time
+    anchor: float | None = None  # the cursor's time when a keyboard selection began
+    columns: int = 70  # of the chart that was drawn last
+    _span: float | None = None  # visible seconds, once the user has zoomed
+    _end: float | None = None  # the last visible time; the newest, if None
+
+    def bounds(self, timeline: Timeline, newest: float, *, live: bool) -> tuple[float, float]:
+        """Returns the first and last visible time.
+
+        Without a zoom this is the whole run, until a live chart has more samples than columns and
+        starts to scroll.
+        """
+        newest = max(newest, timeline.times[-1], 1e-3)
+        natural = self.columns * float(f"{timeline.usual_interval():.2g}") if live else newest
+        span = min(self._span or natural, newest)
+        end = newest if self._end is None else self._end
+        if self._end is None and timeline.times[-1] <= newest - span:  # it ended long ago
+            end = timeline.times[-1]
+        end = min(max(end, span), newest)
+        return end - span, end
+
+    def zoom(self, span: float) -> None:
+        self._span = span
+        self._end = None if self.cursor is None else self.cursor + span / 2
+
+    def move_cursor(self, time: float, start: float, end: float) -> None:
+        """Moves the cursor to `time`, and scrolls if that is outside `start` to `end`."""
+        self.cursor = time
+        if not start < time <= end:
+            self._end = time + (end - start) / 2
+
+    def drop_cursor(self) -> None:
+        self.cursor = self.anchor = None
+
+    def show_newest(self) -> None:
+        self.cursor = self.anchor = self._end = None
+
+
+class FocusSelection:
+    """The time range, threads and processes that the user has selected.
+
+    Charts show a change at once, and tables when they are rebuilt. The selection changes only on
+    the UI thread. Each requested change is passed to `ask`, which may refuse it.
     """
 
     def __init__(self, focus: Focus) -> None:
@@ -38,20 +81,23 @@ class Selection:
         self.ask(replace(self.focus, start=start, end=end))
 
     def select_recent(self) -> None:
-        """Steps through the last 10 seconds, the last minute and all the time."""
+        """Cycles the selection through the last 10 seconds, the last minute and the whole run."""
         starts = [None, *_RECENT_STARTS]
         place = starts.index(self.focus.start) if self.focus.start in starts else 0
         self.window.show_newest()
         self.ask(replace(self.focus, start=starts[(place + 1) % len(starts)], end=None))
 
     def narrow_to(self, members: Focus | None) -> None:
-        """Takes the threads and processes of a focus, and keeps the range. None is refused."""
+        """Selects the threads and processes of `members`, and keeps the time range.
+
+        For None, the user is told that the row cannot be selected.
+        """
         if members is not None:
             members = replace(members, start=self.focus.start, end=self.focus.end)
         self.ask(members)
 
     def widen(self) -> None:
-        """Clears the threads and processes or, if there are none, the time range."""
+        """Clears the selected threads and processes or, if there are none, the time range."""
         self.dragged = None
         if self.focus.threads or self.focus.processes:
             self.narrow_to(Focus())

@@ -1,16 +1,19 @@
-"""Manages what is open: a report, a live process, or both."""
+"""Manages what is open: a loaded profile, a live process or both, and the selected time range."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from math import isclose
 from os.path import exists, expanduser
 from pathlib import Path
 from time import sleep, thread_time
 from typing import TYPE_CHECKING, NamedTuple
 
+from ctview.analysis.bursts import Burst, bursts
 from ctview.load.task import LoadTask
 from ctview.model.activity import Focus
+from ctview.model.display import clock
 from ctview.model.errors import CtviewError
 from ctview.model.profile import Profile
 from ctview.model.saving import DEFAULT_FILE, save
@@ -18,32 +21,34 @@ from ctview.record.feed import BuildFeed, Feed, PausingFeed
 from ctview.source.lookup.finder import SourceFinder, SourceOptions
 from ctview.tui.background import Background
 from ctview.tui.browser import Browser
-from ctview.tui.narrowing import apply_focus, remake_tables
 from ctview.tui.open_profile import OpenProfile
 from ctview.tui.tabs.base import Page, Tab
 from ctview.tui.tabs.order import LIVE, titles_of
-from ctview.tui.tabs.processes import PickerTab
-from ctview.tui.tabs.profile import OutputTab
-from ctview.tui.widgets.chart import Chart
+from ctview.tui.tabs.profile import OutputTab, PickerTab
+from ctview.tui.widgets.chart import PLOTS, Chart, Plot
 from ctview.tui.widgets.prompt import Prompt
 
 if TYPE_CHECKING:
-    from ctview.tui.tabs.comparison import Study
+    from ctview.tui.tabs.comparison import Comparison
 
 _SHORTEST_REFRESH = 0.25  # seconds, however fast the samples come
-_REFRESH_SHARE = 0.1  # of the time; a profile that is slow to sum up is shown less often
+# most of the time that refreshing may take, so a large profile refreshes less often
+_REFRESH_SHARE = 0.1
+_NO_TIME_RANGE = "This profile has no time range or threads by which to limit its tables."
+_NO_SAMPLES_OF_ITS_OWN = "This row sums several threads or processes, and cannot be selected."
 
 
 def rest_after(costs: Sequence[float]) -> float:
-    """Returns the pause before the next refresh, from the CPU time of the last two.
+    """Returns the seconds to wait before the next live refresh, given the last two's CPU times.
 
-    One slow refresh, as when debug information is first read, says nothing of the next.
+    The smaller time counts, because one slow refresh, as when debug information is first read, does
+    not predict the next.
     """
     usual = min(costs) if len(costs) > 1 else 0.0
     return min(5.0, max(_SHORTEST_REFRESH, usual / _REFRESH_SHARE)) if costs else 0.0
 
 
-_NAMING_PATIENCE = 0.3  # seconds that new counters may wait for the names of their samples
+_NAMING_PATIENCE = 0.3  # seconds that a refresh may wait for its samples to be symbolized
 
 
 def _attach(pid: int) -> Feed:
@@ -55,14 +60,14 @@ def _attach(pid: int) -> Feed:
 class _Refresh(NamedTuple):
     page: Page
     tabs: list[Tab]
-    focus: Focus  # that the tabs were made for
+    focus: Focus  # the selection that the tabs were made for
     cpu_time: float
     is_last: bool
 
 
 @dataclass
 class Start:
-    """What the command line asked for. With no task and no feed, a list of processes opens."""
+    """What the app opens at start-up. With no `task` and no `feed`, it lists the processes."""
 
     task: LoadTask | None = None
     feed: Feed | None = None
@@ -70,7 +75,7 @@ class Start:
     metric: str | None = None
     view: str | None = None
     attach: Callable[[int], Feed] = _attach
-    study: Callable[[], Study] | None = None  # shown, once the task is done, in place of a report
+    comparison: Callable[[], Comparison] | None = None  # if set, shown once `task` is done
     focus: Focus = Focus()  # noqa: RUF009 (it is frozen)
     choose_rows: Callable[[Profile], Profile] = lambda profile: profile  # of the task's profile
     only_own: bool = False  # as after the key `o`
@@ -79,18 +84,18 @@ class Start:
 
 class Workspace:
     def __init__(self, start: Start, background: Background) -> None:
-        """Waits for the profile, so call it off the UI thread, and then `begin` on it."""
+        """Blocks until the profile is loaded. Call this off the UI thread, then `begin` on it."""
         self._start, self._background = start, background
         loaded = start.task.future.result() if start.task else None
-        self.study = start.study() if start.study else None
-        self.report = self._loaded(loaded) if loaded and not self.study else None
-        self.live = self._watched(start.feed) if start.feed else None
+        self.comparison = start.comparison() if start.comparison else None
+        self.report = self._open(loaded) if loaded and not self.comparison else None
+        self.live = self._open(start.feed.snapshot(0), start.feed) if start.feed else None
         if self.report and self.report.problem:
             raise CtviewError(self.report.problem)
         self.paused = False
         self.live_chart: Chart | None = None
-        if self.study:
-            self._first = self.study.page(start.view)
+        if self.comparison:
+            self._first = self.comparison.page(start.view)
         else:
             self._first = self._top_page() if self.subject else self._picker()
 
@@ -99,7 +104,7 @@ class Workspace:
         return self.report or self.live
 
     @property
-    def subject_in_sight(self) -> OpenProfile | None:
+    def visible_subject(self) -> OpenProfile | None:
         page = self.browser.pages[0]
         return self.live if page.tab.title.startswith(LIVE) and self.live else self.subject
 
@@ -124,7 +129,7 @@ class Workspace:
         self.browser = Browser(self._first, self._start.metric, self._background)
         if self.live:
             self._follow(self.live)
-        elif not (self.report or self.study):
+        elif not (self.report or self.comparison):
             self._ask_which_process()
 
     def pick_process(self) -> None:
@@ -132,10 +137,10 @@ class Workspace:
             self.browser.enter(page)
             self._ask_which_process()
 
-        if self.study:
+        if self.comparison:
             self.browser.message = "A process cannot be watched beside a comparison."
         elif self.running_build:
-            self.browser.message = "Attaching has to wait until the command has ended."
+            self.browser.message = "Wait for the recorded command to exit before attaching."
         elif not isinstance(self.browser.tab, PickerTab):
             self.browser.attempt("drill", self._picker, opened)
 
@@ -143,35 +148,24 @@ class Workspace:
         self._regroup(OpenProfile.toggle_own_code)
 
     def toggle_inlined(self) -> None:
-        subject = self.subject_in_sight
+        subject = self.visible_subject
         if subject and not (subject.whole.stacks.inlined or subject.is_folded):
-            self.browser.message = "This profile marks no call as inlined."
+            self.browser.message = "This profile has no calls that are marked as inlined."
         else:
             self._regroup(OpenProfile.toggle_inlined)
 
     def _regroup(self, toggle: Callable[[OpenProfile], None]) -> None:
-        subject, browser = self.subject_in_sight, self.browser
-        if subject is None:
+        subject, browser = self.visible_subject, self.browser
+        if subject is None or self._background.is_urgent("own"):
             return
 
-        def work() -> tuple[Page, list[Tab]]:
-            toggle(subject)
-            page = browser.page
-            return page, page.make_tabs()
-
-        def done(result: tuple[Page, list[Tab]]) -> None:
-            if not result[1] and len(browser.pages) > 1:  # the row drilled into is now hidden
-                del browser.pages[1:]
-                self._background.run("own", lambda: (browser.page, browser.page.make_tabs()), done)
-                return
-            browser.renew(*result)
+        def explain() -> None:
             if subject.only_own and not len(subject.profile.stacks):
                 browser.message = (
-                    "Library rows are hidden. With no stacks, their cost has not moved."
+                    "Library rows are hidden. With no stacks, no cost moves to callers."
                 )
 
-        if not self._background.is_urgent("own"):
-            self._background.run("own", work, done)
+        browser.remake_page("own", lambda: toggle(subject), explain)
 
     def toggle_pause(self) -> None:
         if self.live:
@@ -183,10 +177,10 @@ class Workspace:
     def ask_to_allow_pauses(self) -> None:
         feed = self.live.feed if self.live else None
         if isinstance(feed, PausingFeed) and feed.could_pause:
-            question = "Pause it for samples? A write may come back short, and lose data."
+            question = "Sample by pausing it? A write() may return early, and lose data."
             self.browser.confirm(question, feed.allow_pauses)
         else:
-            self.browser.message = "Stopping the process would show nothing more."
+            self.browser.message = "Sampling by pausing would add no information here."
 
     def ask_for_interval(self) -> None:
         if not (self.live and (feed := self.live.feed)):
@@ -200,14 +194,14 @@ class Workspace:
             if 0.05 <= seconds <= 86_400:
                 feed.interval = seconds
             elif text:
-                self.browser.message = "The interval is a number of seconds, from 0.05 up."
+                self.browser.message = "The interval must be a number of seconds, at least 0.05."
 
         self.browser.prompt = Prompt(
             f"Seconds between samples (now {feed.interval:g})", accepted=change
         )
 
     def ask_where_to_save(self) -> None:
-        browser, subject = self.browser, self.subject_in_sight
+        browser, subject = self.browser, self.visible_subject
         if subject is None:
             return
 
@@ -227,40 +221,32 @@ class Workspace:
 
         browser.prompt = Prompt(f"Save as ({DEFAULT_FILE})", accepted=named)
 
-    def _loaded(self, profile: Profile) -> OpenProfile:
+    def _open(self, profile: Profile, feed: Feed | None = None) -> OpenProfile:
         start = self._start
-        finder = SourceFinder(start.sources, profile.inputs)
-        grouping = start.only_own, start.is_folded
-        return self._selectable(
-            OpenProfile(profile, finder, None, start.focus, start.choose_rows, *grouping)
+        subject = OpenProfile(
+            profile,
+            SourceFinder(start.sources, profile.inputs),
+            feed,
+            start.focus if feed is None or feed is start.feed else Focus(),
+            (lambda whole: whole) if feed else start.choose_rows,
+            only_own=start.only_own,
+            is_folded=start.is_folded,
         )
-
-    def _watched(self, feed: Feed) -> OpenProfile:
-        start, profile = self._start, feed.snapshot(0)
-        finder = SourceFinder(start.sources, profile.inputs)
-        focus = start.focus if feed is start.feed else Focus()
-        return self._selectable(
-            OpenProfile(
-                profile, finder, feed, focus, only_own=start.only_own, is_folded=start.is_folded
-            )
-        )
-
-    def _selectable(self, subject: OpenProfile) -> OpenProfile:
-        subject.selection.ask = lambda focus: apply_focus(self.browser, subject, focus)
+        subject.selection.ask = lambda focus: _apply_focus(self.browser, subject, focus)
         return subject
 
     def _top_page(self) -> Page:
         return Page("", self._top_tabs, opening=self._opening_titles, has_fixed_order=True)
 
     def _opening_titles(self) -> list[str]:
-        """Returns the tabs to open on, best first: that of --view, then Live for a process."""
+        """Returns the titles of the tabs to open on: that of --view, then Live if attached."""
         titles = titles_of(self._start.view) if self._start.view else []
         if self.live and self.live.leads_with_faults and not self.report:
             titles.append(LIVE)
         return titles
 
     def _top_tabs(self) -> list[Tab]:
-        """Returns the tabs of what is open. A process beside a report takes one more number."""
+        """Returns the top-level tabs. Beside a loaded profile, a process's tabs form one group."""
         if not (self.report and self.live):
             return self.subject.top_tabs() if self.subject else []
         watched = [tab for tab in self.live.top_tabs() if tab.is_table]
@@ -287,7 +273,7 @@ class Workspace:
     def _attach_to(self, pid: int) -> None:
         def work() -> Page:
             feed = self._start.attach(pid)
-            earlier, self.live = self.live, self._watched(feed)
+            earlier, self.live = self.live, self._open(feed.snapshot(0), feed)
             if earlier and isinstance(earlier.feed, BuildFeed):  # a finished recording stays open
                 self.report, earlier.feed = earlier, None
             elif earlier and earlier.feed:
@@ -303,7 +289,7 @@ class Workspace:
         self.browser.attempt("attach", work, attached)
 
     def _follow(self, live: OpenProfile, *, wait: bool = True, costs: Sequence[float] = ()) -> None:
-        """Shows the feed's next sample, and then asks for the one after it."""
+        """Shows the live process's next sample when it arrives, and then repeats until it ends."""
         feed, browser = live.feed, self.browser
 
         def work() -> _Refresh | None:
@@ -328,10 +314,62 @@ class Workspace:
             if focus == live.selection.focus:
                 browser.renew(page, tabs)
             else:  # the user has selected something else meanwhile
-                remake_tables(browser, live)
+                browser.remake_page("focus", live.refocus)
             if timeline := live.whole.overall or next(iter(live.whole.timelines), None):
                 self.live_chart = live.chart(timeline)
             if not last:
                 self._follow(live, costs=[*costs[-1:], took])
 
         self._background.run("live", work, show, urgent=False)
+
+
+def _apply_focus(browser: Browser, subject: OpenProfile, focus: Focus | None) -> None:
+    """Selects a time range, threads or processes. Charts update at once, and tables when ready.
+
+    Shows a message instead if `focus` is None, or the profile has no times and threads.
+    """
+    if focus is None:
+        browser.message = _NO_SAMPLES_OF_ITS_OWN
+    elif focus and not subject.whole.activity:
+        browser.message = _NO_TIME_RANGE
+    elif focus != subject.selection.focus:
+        subject.selection.focus = focus
+        browser.remake_page("focus", subject.refocus)
+
+
+def select_burst(browser: Browser, subject: OpenProfile, chart: Chart, step: int) -> None:
+    """Selects the largest burst of faults or CPU use on the chart, and sorts by its metric.
+
+    If a burst is already selected, `step` chooses the next smaller (1) or larger (-1) one.
+    """
+    plot, by_size = _visible_bursts(chart, browser.tab.metric(browser.metric))
+    if not by_size:
+        browser.message = "The chart shows no burst of faults or CPU use."
+        return
+    selection, place = subject.selection, 0
+    end = selection.focus.end if subject.whole.activity else selection.window.cursor
+    for number, burst in enumerate(by_size):
+        if end is not None and isclose(burst.end, end):
+            place = (number + step) % len(by_size)
+    start, end, _ = by_size[place]
+    noun = plot.label.removesuffix("/s").replace("M", "m")
+    browser.message = (
+        f"Burst {place + 1} of {len(by_size)} in {noun}: {clock(start)} to {clock(end)}."
+    )
+    if subject.whole.activity:
+        if plot.metric in browser.tab.metrics:
+            browser.metric = plot.metric
+        selection.select(start, end)
+    else:
+        selection.window.cursor = end
+        if subject.whole.views:
+            browser.message = _NO_TIME_RANGE
+
+
+def _visible_bursts(chart: Chart, metric: str | None) -> tuple[Plot, list[Burst]]:
+    """Returns the bursts of the chosen metric's chart, or else of the first chart that has any."""
+    rates = [plot for plot in PLOTS if plot.unit != "bytes"] if chart.timeline.times else []
+    for plot in sorted(rates, key=lambda plot: plot.metric != metric):
+        if found := bursts(chart.timeline, plot.series, *chart.bounds()):
+            return plot, found
+    return PLOTS[0], []

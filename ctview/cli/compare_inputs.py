@@ -1,4 +1,4 @@
-"""Loads the inputs of `diff` and `growth`, each as a profile of its own."""
+"""Loads the inputs of `ctview diff` and `ctview growth`, each as a separate profile."""
 
 from __future__ import annotations
 
@@ -40,9 +40,9 @@ class ComparedInputs:
         old_runs: int = 0,
         limit: float | None = None,
     ) -> None:
-        """With `old_runs`, so many paths are runs of the old side, and the rest of the new.
+        """If `old_runs` is set, that many paths are baseline runs, and the rest are new runs.
 
-        `limit` is the share by which the verdicts must tell whether the new side is slower.
+        `limit` is the slowdown, as a fraction, that the verdicts are tested against (--fail-above).
         """
         if paths.count(STDIN) > 1:
             raise click.UsageError("only one profile can come from standard input")
@@ -53,9 +53,10 @@ class ComparedInputs:
         self.wants_screen = not options.prints and is_interactive()
 
     def load(self, progress: Progress, stdin: int = 0) -> Profile:
-        """Reads and matches up the inputs, and returns the first profile.
+        """Loads the inputs, matches their rows, and returns the first profile.
 
-        Refuses a view or metric that not all of them have.
+        Of repeated runs, the median run of each side is compared. Raises an error if --view or
+        --metric names something that an input lacks.
         """
         from ctview.analysis.compare.side_by_side import COUNT, ComparedProfiles
 
@@ -66,12 +67,14 @@ class ComparedInputs:
             totals = runs.totals(options.metric or runs.metric)
             sides = (range(count), range(count, len(profiles)))
             middle = [sorted(side, key=totals.__getitem__)[(len(side) - 1) // 2] for side in sides]
-            self.paths, profiles = [self.paths[n] for n in middle], [profiles[n] for n in middle]
-        if self._with_remarks and all(each.remarks or each.is_empty for each in profiles):
+            self.paths = [self.paths[run] for run in middle]
+            profiles = [profiles[run] for run in middle]
+        if self._with_remarks and all(profile.remarks or profile.is_empty for profile in profiles):
             from ctview.cli.diff_remarks import RemarkDiff
 
             self.remarks = RemarkDiff(self.paths, profiles, options)
-            self.has_costs = all(each.metrics for each in profiles) and options.views != (REMARKS,)
+            only_remarks = options.views == (REMARKS,)
+            self.has_costs = not only_remarks and all(profile.metrics for profile in profiles)
             options = self.options = replace(
                 options, views=tuple(view for view in options.views if view != REMARKS)
             )
@@ -85,25 +88,30 @@ class ComparedInputs:
 
     @cached_property
     def verdicts(self) -> list[Verdict]:
-        """Returns a verdict on each input after the first, or none if one cannot have any."""
+        """A faster-or-slower verdict for each input after the first; empty unless all have one."""
         from ctview.analysis.compare.side_by_side import ComparedProfiles
         from ctview.analysis.compare.verdict import has_fingerprints, judge
 
         compared, metric = self.compared, self.options.metric or self.compared.metric
         if self._old_runs:
-            found = [judge(self._runs, self._old_runs, compared, metric, self._limit)]
+            verdicts = [judge(self._runs, self._old_runs, compared, metric, self._limit)]
         elif len(compared.profiles) == 2:
-            found = [judge(compared, 1, compared, metric, self._limit)]
+            verdicts = [judge(compared, 1, compared, metric, self._limit)]
         elif all(map(has_fingerprints, compared.profiles)):
             first, *later = zip(compared.inputs, compared.profiles, strict=True)
-            pairs = (ComparedProfiles((first[0], name), (first[1], each)) for name, each in later)
-            found = [judge(pair, 1, pair, metric, self._limit) for pair in pairs]
+            pairs = (
+                ComparedProfiles((first[0], name), (first[1], profile)) for name, profile in later
+            )
+            verdicts = [judge(pair, 1, pair, metric, self._limit) for pair in pairs]
         else:
-            found = []
-        return [each for each in found if each] if all(found) else []
+            verdicts = []
+        return [verdict for verdict in verdicts if verdict] if all(verdicts) else []
 
     def _read(self, progress: Progress, stdin: int) -> list[Profile]:
-        """Reads each path. Beside remarks, an empty file is a compiler that had none to make."""
+        """Loads each path as a profile.
+
+        When optimization remarks are compared, an empty file means that the compiler printed none.
+        """
         settings = self.options.for_loading(stdin)
         if len(self.paths) == 1:
             from ctview.load.runs import load_runs
@@ -112,14 +120,17 @@ class ComparedInputs:
             self.paths = [f"{self.paths[0]} ({name})" for name in runs]
             return list(runs.values())
         settings = replace(settings, averages_runs=True)
-        empty = [p for p in self.paths if self._with_remarks and isfile(p) and not getsize(p)]
-        read = {p: load([p], settings, progress) for p in self.paths if p not in empty}
-        if any(each.remarks and not each.metrics for each in read.values()):
-            read |= {p: Profile(warnings=[f"{p} is empty, so it has no remarks"]) for p in empty}
+        empty = [
+            path for path in self.paths if self._with_remarks and isfile(path) and not getsize(path)
+        ]
+        read = {path: load([path], settings, progress) for path in self.paths if path not in empty}
+        if any(profile.remarks and not profile.metrics for profile in read.values()):
+            for path in empty:
+                read[path] = Profile(warnings=[f"{path} is empty, so it has no remarks"])
         return [read.get(path) or load([path], settings, progress) for path in self.paths]
 
     def selection(self, metric: str) -> Selection:
-        """Returns the tables and rows to print. `metric` counts only if the user chose none."""
+        """Returns the tables and rows to print. `metric` is the default, if --metric is not set."""
         options = self.options
         views = list(dict.fromkeys(options.views)) or self.compared.useful_views
         return Selection(options.metric or metric, views, options.pattern, options.row_limit)

@@ -1,4 +1,4 @@
-"""Compares the optimizer's remarks for `ctview diff`."""
+"""Compares the compiler's optimization remarks between profiles, for `ctview diff`."""
 
 from __future__ import annotations
 
@@ -18,32 +18,35 @@ from ctview.output.report import Report
 from ctview.source.lookup.finder import SourceFinder
 
 if TYPE_CHECKING:
-    from ctview.tui.tabs.comparison import Study
+    from ctview.tui.tabs.comparison import Comparison
 
 
 class RemarkDiff:
-    """The optimizer's decisions that changed between profiles, for print or the screen."""
+    """The optimization decisions, such as inlining, that changed between profiles."""
 
     def __init__(self, paths: Sequence[str], profiles: Sequence[Profile], options: Options) -> None:
         self._paths, self._top = paths, options.row_limit
         self._indexes = [
-            RemarkIndex(p, SourceFinder(options.for_sources(), p.inputs)) for p in profiles
+            RemarkIndex(profile, SourceFinder(options.for_sources(), profile.inputs))
+            for profile in profiles
         ]
-        self._changes = [each for each in changes(self._indexes) if _matches(each, options.pattern)]
+        self._changes = [
+            change for change in changes(self._indexes) if _matches(change, options.pattern)
+        ]
         self._headline = [" → ".join(labels(paths)), tally(self._changes)]
         self._warnings = warnings_of(paths, profiles)
 
     def report(self, costs: Report | None) -> Report:
-        """Returns the report of the costs, if any, with the changed decisions after it."""
+        """Returns the report of cost changes, if any, followed by the changed optimizations."""
         costs = costs or no_costs_report(self._headline, self._paths, self._warnings)
         return with_changes(costs, self._changes, self._paths, self._top)
 
-    def study(self, costs: Study | None) -> Study:
-        """Returns the tabs of the costs, if any, with a tab of the changed decisions."""
-        from ctview.tui.tabs.comparison import Study
+    def comparison(self, costs: Comparison | None) -> Comparison:
+        """Returns the screen of cost changes, if any, with a tab for the changed optimizations."""
+        from ctview.tui.tabs.comparison import Comparison
         from ctview.tui.tabs.remarks import ChangeTab
 
-        costs = costs or Study(lambda metric: self._headline, [], [], self._warnings)
+        costs = costs or Comparison(lambda metric: self._headline, [], [], self._warnings)
         tab = ChangeTab(change_grid(self._changes, self._paths), self._indexes)
         return replace(costs, extras=[tab, *costs.extras])
 

@@ -1,4 +1,4 @@
-"""Applies the options that choose a part of a profile."""
+"""Applies the options that select part of a profile, such as --filter, --thread and --own."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -19,7 +19,10 @@ from ctview.model.profile import NOTE, Profile
 
 
 def narrowed(profile: Profile, options: Options) -> Profile:
-    """Applies the options that choose rows. Refuses a view or metric that the profile lacks."""
+    """Returns the profile with --filter, --own and the other row options applied.
+
+    Raises an error if --view or --metric names something that the profile lacks.
+    """
     views = [*profile.views, *([TIMELINES] if profile.timelines else [])]
     views += [REMARKS] if profile.remarks else []
     views += [JOBS] if any(unit.duration for unit in profile.units) else []
@@ -31,7 +34,7 @@ def narrowed(profile: Profile, options: Options) -> Profile:
 
 
 def in_focus(profile: Profile, options: Options) -> Profile:
-    """Applies --during, --thread and --process."""
+    """Returns the part of the profile that --during, --thread and --process select."""
     if not options.focus:
         return profile
     from ctview.analysis.focus import focused  # numpy
@@ -55,7 +58,10 @@ def regrouped(profile: Profile, options: Options) -> Profile:
 
 
 def check_names(options: Options, views: Sequence[str], metrics: Sequence[str], error: str) -> None:
-    """Refuses a --view or --metric that is absent. `error` has a `{}` for it and for the rest."""
+    """Raises an error if --view or --metric names something not in `views` or `metrics`.
+
+    `error` is the message, with one `{}` for the missing name and one for the available names.
+    """
     wanted = [("view", name, views) for name in options.views]
     wanted += [("metric", options.metric, metrics)] if options.metric else []
     for kind, name, present in wanted:

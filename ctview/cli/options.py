@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import reduce
+from math import isnan
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -27,7 +28,7 @@ _TIME_RANGE = re.compile(rf"(-?{_SECONDS})?:({_SECONDS})?")
 
 @dataclass(frozen=True)
 class Options:
-    """The values of the shared options. One that a command lacks keeps its default."""
+    """The values of the shared command-line options. Those a command lacks keep their defaults."""
 
     json: bool = False
     csv: bool = False
@@ -66,17 +67,17 @@ class Options:
 
     @property
     def prints(self) -> bool:
-        """Whether a format was asked for, which rules out the screen."""
+        """Whether an output format such as --json was chosen, so the app must not open."""
         return self.json or self.csv or self.markdown or self.html
 
     @property
     def focus(self) -> Focus:
-        """The seconds, threads and processes that were asked for."""
+        """The time range, threads and processes that --during, --thread and --process select."""
         return Focus(*self.during, self.threads, self.processes)
 
     @property
     def row_limit(self) -> int | None:
-        """The rows to print of each table, or None for all."""
+        """The number of rows to print of each table, or None for all."""
         default = 0 if self.json or self.csv else _ROWS_ON_A_PAGE if self.html else _ROWS_FOR_PEOPLE
         return (default if self.top is None else self.top) or None
 
@@ -85,16 +86,16 @@ class Options:
         return LoadOptions(self.format, self.max_size << 20, stdin, not self.no_cache, self.binary)
 
     def for_sources(self) -> SourceOptions:
-        """Returns the options that finding source files needs."""
+        """Returns the options for finding source files: --source, --map and --binary."""
         return SourceOptions(self.folders, self.maps, self.binary)
 
 
 def amount(text: str) -> float:
-    """Returns the number in an option's value, which must be finite and not negative."""
+    """Parses an option's value as a finite, non-negative number, or raises a usage error."""
     with suppress(ValueError):
         if 0 <= (value := float(text)) < 1e18:
             return value
-    raise click.BadParameter(f"{text!r} is not a number from 0 up")
+    raise click.BadParameter(f"{text!r} is not a non-negative number")
 
 
 def _pattern(_: click.Context, __: click.Parameter, text: str | None) -> re.Pattern[str] | None:
@@ -127,11 +128,18 @@ def _time_range(
     return start, end
 
 
-def finite(_: click.Context, __: click.Parameter, value: float | None) -> float | None:
-    """Refuses NaN, which passes every range."""
-    if value != value:
-        raise click.BadParameter("not a number")
-    return value
+class _Seconds(click.FloatRange):
+    """A number of seconds in a range. It rejects NaN, which `click.FloatRange` lets through."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if isnan(seconds := super().convert(value, param, ctx)):
+            self.fail("not a number", param, ctx)
+        return seconds
+
+
+def top_option(help_text: str) -> Callable[[_Command], _Command]:
+    """Returns the --top option, with a command's own help text."""
+    return click.option("--top", type=click.IntRange(0), metavar="N", help=help_text)
 
 
 def _group(*options: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
@@ -139,7 +147,7 @@ def _group(*options: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
 
 
 class _Input(click.Path):
-    """A file, a folder or `-`. On a terminal, `-` asks for a paste before the screen opens."""
+    """A path argument: a file, a folder or `-`. On a terminal, `-` reads pasted text at once."""
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         if value in ("-", "/dev/stdin") and os.isatty(0) and ctx and not ctx.resilient_parsing:
@@ -151,33 +159,43 @@ class _Input(click.Path):
 
 
 INPUT = _Input(allow_dash=True, readable=False)
+DURATION = _Seconds(0, 1e9, min_open=True)
 
 # Each group decorates a command, which passes the values on to `Options`.
-printing = _group(
+json_or_markdown = _group(
     click.option("--json", is_flag=True, help="Print JSON."),
-    click.option("--csv", is_flag=True, help="Print CSV."),
     click.option("--markdown", is_flag=True, help="Print Markdown."),
+)
+
+printing = _group(
+    json_or_markdown,
+    click.option("--csv", is_flag=True, help="Print CSV."),
     click.option(
         "--view",
         "views",
         multiple=True,
         metavar="NAME",
         shell_complete=one_of(views),
-        help="Only this table.",
-    ),
-    click.option("--own", is_flag=True, help="Hide library code; charge it to your own."),
-    click.option("--fold-inlined", is_flag=True, help="Charge inlined calls to their function."),
-    click.option("--hidden", is_flag=True, help="Also remarks on bookkeeping and system headers."),
-    click.option("--metric", metavar="NAME", help="Rank by this metric."),
-    click.option(
-        "--filter", "pattern", metavar="REGEX", callback=_pattern, help="Only matching rows."
+        help="Show only this table, such as headers or functions. May be repeated.",
     ),
     click.option(
-        "--top",
-        type=click.IntRange(0),
-        metavar="N",
-        help="Rows per table; 0 for all. Text and Markdown print 20 by default.",
+        "--own", is_flag=True, help="Hide library code, and add its cost to your own code."
     ),
+    click.option("--fold-inlined", is_flag=True, help="Count inlined code as part of its caller."),
+    click.option(
+        "--hidden",
+        is_flag=True,
+        help="Include optimization remarks on compiler internals and system headers.",
+    ),
+    click.option("--metric", metavar="NAME", help="Sort by this metric, such as cpu or wall."),
+    click.option(
+        "--filter",
+        "pattern",
+        metavar="REGEX",
+        callback=_pattern,
+        help="Show only the rows whose name matches.",
+    ),
+    top_option("Rows per table; 0 for all. Text and Markdown print 20 by default."),
 )
 
 focusing = _group(
@@ -185,7 +203,8 @@ focusing = _group(
         "--during",
         metavar="START:END",
         callback=_time_range,
-        help="Only these seconds of a program. Either may be empty; -10: is the last 10.",
+        help="Only this time range of a program's run, in seconds. START or END may be empty; "
+        "-10: means the last 10 seconds.",
     ),
     click.option(
         "--thread", "threads", multiple=True, metavar="NAME|TID", help="Only these threads."
@@ -201,7 +220,7 @@ reading = _group(
         "--format",
         metavar="NAME",
         shell_complete=one_of(formats),
-        help="Read as this format, without detection.",
+        help="Read the input as this format, instead of detecting it.",
     ),
     click.option(
         "--max-size",
@@ -232,32 +251,30 @@ finding_sources = _group(
     click.option(
         "--binary",
         type=click.Path(exists=True, dir_okay=False, path_type=Path),
-        help="The program: for its debug information, and to read its gmon.out.",
+        help="The profiled executable, for its debug information and to read its gmon.out.",
     ),
 )
 
 saving = _group(
     click.option(
-        "-o", "--output", type=click.Path(path_type=Path), help="Save the profile, to open later."
+        "-o",
+        "--output",
+        type=click.Path(path_type=Path),
+        help="Save the profile to this file, to open later.",
     )
 )
 
 watching = _group(
     click.option(
         "--interval",
-        type=click.FloatRange(0.05, 86_400),
-        callback=finite,
+        type=_Seconds(0.05, 86_400),
         default=1.0,
         metavar="S",
         help="Seconds between samples of a process; 1 by default.",
     ),
+    click.option("--duration", type=DURATION, metavar="S", help="Stop after this many seconds."),
     click.option(
-        "--duration",
-        type=click.FloatRange(0, 1e9, min_open=True),
-        callback=finite,
-        metavar="S",
-        help="Stop watching after so many seconds.",
+        "--no-lines", is_flag=True, help="Read counters only; do not sample source lines."
     ),
-    click.option("--no-lines", is_flag=True, help="Read counters only; sample no source lines."),
     click.option("--pause", is_flag=True, help="Allow sampling by briefly stopping the process."),
 )

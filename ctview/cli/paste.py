@@ -15,10 +15,10 @@ _END = re.compile(rb"[\x04\0]")  # Linux stores a Ctrl-D that was typed ahead as
 
 
 def take_paste() -> None:
-    """Reads the terminal up to Ctrl-D, and makes that text standard input."""
+    """Reads from the terminal up to Ctrl-D, and replaces standard input with that text."""
     with tempfile.TemporaryFile() as copy:
         usual, unbuffered = termios.tcgetattr(0), termios.tcgetattr(0)
-        unbuffered[_LOCAL_MODES] &= ~termios.ICANON  # which cuts lines at 4,095 bytes
+        unbuffered[_LOCAL_MODES] &= ~termios.ICANON  # canonical mode cuts lines at 4,095 bytes
         unbuffered[_CHARACTERS][termios.VMIN], unbuffered[_CHARACTERS][termios.VTIME] = 1, 0
         try:
             termios.tcsetattr(0, termios.TCSANOW, unbuffered)

@@ -23,7 +23,7 @@ def print_report(report: Report, options: Options) -> None:
     for warning in report.warnings:
         warn(warning)
     if options.html:
-        from ctview.output.html.page import as_html  # few runs need its imports
+        from ctview.output.html.page import as_html  # lazy: few runs need it
 
         write_lines(as_html(report))
     elif options.json or options.csv:  # data never varies with the locale
@@ -33,9 +33,9 @@ def print_report(report: Report, options: Options) -> None:
 
 
 def print_profile(profile: Profile, options: Options) -> None:
-    """Prints the part of a profile that the options choose.
+    """Prints a profile's report, limited to the tables and rows that the options select.
 
-    Findings follow the time range and the threads, but no other choice of rows.
+    Only --during, --thread and --process affect the findings; options such as --filter do not.
     """
     from ctview.analysis.annotate.row_positions import with_positions
     from ctview.analysis.findings import findings
@@ -47,33 +47,33 @@ def print_profile(profile: Profile, options: Options) -> None:
     if options.output and not profile.inputs:  # the findings' commands can name the saved file
         profile = replace(profile, inputs=[str(options.output)])
     focused = in_focus(profile, options)
-    found, whole = findings(focused, finder), profile
+    all_findings, whole = findings(focused, finder), profile
     profile = narrowed(profile, options)
     if (options.json or options.csv) and options.for_sources() != SourceOptions():
         profile = with_positions(profile, finder)
         profile.warnings = [*profile.warnings, *filter(None, [finder.binary_problem])]
     if options.pattern and not (profile.views or profile.timelines or whole.remarks):
         say("no row matches the filter")
-    profile = replace(profile, remarks=whole.remarks)  # they are filtered once they are ranked
+    profile = replace(profile, remarks=whole.remarks)  # remarks are filtered after ranking
     metric, top = options.metric or "", options.row_limit
     selection = Selection(metric, options.views, options.pattern, top, options.hidden)
     is_whole_text = not (options.views or options.pattern or options.json or options.csv)
     summary = None
     if SUMMARY in options.views or (is_whole_text and needs_summary(profile)):
-        summary = summarize(focused if options.pattern else profile, found, options.metric)
-    print_report(profile_report(profile, selection, found, finder, summary), options)
+        summary = summarize(focused if options.pattern else profile, all_findings, options.metric)
+    print_report(profile_report(profile, selection, all_findings, finder, summary), options)
 
 
 def write_lines(lines: Iterable[str]) -> bool:
-    """Prints lines, and returns whether anyone still reads them.
+    """Prints lines, and returns False if the reader has closed standard output.
 
-    Signs become ASCII in a locale that lacks them.
+    Symbols such as arrows become ASCII if the locale cannot show them.
     """
     return write_text(line + "\n" for line in for_locale(lines))
 
 
 def write_text(pieces: Iterable[str]) -> bool:
-    """Prints text as it is, and returns whether anyone still reads it."""
+    """Prints text unchanged, and returns False if the reader has closed standard output."""
     try:
         sys.stdout.writelines(pieces)
         sys.stdout.flush()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import select
-import signal
 import stat
 import sys
 from collections.abc import Callable
@@ -20,50 +19,42 @@ from ctview.model.collector import collector_paused
 from ctview.model.display import share
 from ctview.model.profile import Profile
 from ctview.record.feed import Feed
+from ctview.tui.signals import ENDING_SIGNALS, FATAL_SIGNALS, set_handler
 
 if TYPE_CHECKING:
-    from types import FrameType
+    from ctview.tui.tabs.comparison import Comparison
 
-    from ctview.tui.tabs.comparison import Study
-
-PATIENCE = 0.25  # seconds that a load may take before its progress is shown
-ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-# Every signal that ends a process and can be put off; a fault such as SIGSEGV cannot.
-_OTHERS = "QUIT ABRT USR1 USR2 ALRM VTALRM PROF XCPU" + " IO PWR STKFLT" * (sys.platform == "linux")
-FATAL_SIGNALS = (
-    *ENDING_SIGNALS,
-    *(getattr(signal, f"SIG{name}") for name in _OTHERS.split()),
-    *range(getattr(signal, "SIGRTMIN", signal.NSIG), signal.NSIG),
-)
+_PATIENCE = 0.25  # seconds that a load may take before its progress is shown
 _GRACE = 2  # seconds that the app gets to close after a signal
 
 
 def browse(
     load: Callable[[Progress, int], Profile],
     options: Options,
-    study: Callable[[], Study] | None = None,
+    comparison: Callable[[], Comparison] | None = None,
     choose_rows: Callable[[Profile], Profile] | None = None,
 ) -> None:
-    """Runs the app on the profile that `load` returns. It gets the descriptor of standard input.
+    """Runs the full-screen app on the profile that `load` returns.
 
-    The app applies the options' focus, so that the user can widen it, and then `choose_rows`.
+    `load` is passed a descriptor for standard input. The app itself applies --during, --thread and
+    --process, so that the user can undo them, and then calls `choose_rows`.
     """
     stdin = os.dup(0)
     task = LoadTask(lambda progress: load(progress, stdin))
     try:
         # The command that fills a pipe may need the keyboard, as cat, sudo and ssh do.
-        wait_in_the_open(task, lambda: _is_being_written(stdin))
+        wait_for_load(task, lambda: _is_being_written(stdin))
         with screen_and_keyboard():
-            run_app(options, task=task, study=study, choose_rows=choose_rows)
+            run_app(options, task=task, comparison=comparison, choose_rows=choose_rows)
     finally:
         task.stop()
 
 
-def wait_in_the_open(task: LoadTask, goes_on: Callable[[], bool] = lambda: True) -> None:
-    """Waits for a load without the screen. On a terminal, one line shows how far it has come."""
-    line, quiet_until = ProgressLine(), monotonic() + 4 * PATIENCE
+def wait_for_load(task: LoadTask, keep_waiting: Callable[[], bool] = lambda: True) -> None:
+    """Waits for a load while `keep_waiting` returns true. A terminal shows a progress line."""
+    line, quiet_until = ProgressLine(), monotonic() + 4 * _PATIENCE
     try:
-        while goes_on() and not task.wait(PATIENCE / 2):
+        while keep_waiting() and not task.wait(_PATIENCE / 2):
             if sys.stderr.isatty() and monotonic() > quiet_until:
                 done = share(task.progress.fraction, 1) if task.progress.fraction else ""
                 line.show(f"{done} {task.progress.label}")
@@ -72,7 +63,7 @@ def wait_in_the_open(task: LoadTask, goes_on: Callable[[], bool] = lambda: True)
 
 
 def _is_being_written(descriptor: int) -> bool:
-    """Says whether this is a pipe that still has a writer."""
+    """Returns whether the descriptor is a pipe that some process still has open for writing."""
     hang_up = select.poll()
     hang_up.register(descriptor, select.POLLHUP)
     return stat.S_ISFIFO(os.fstat(descriptor).st_mode) and not hang_up.poll(0)
@@ -84,13 +75,14 @@ def run_app(
     task: LoadTask | None = None,
     feed: Feed | None = None,
     attach: Callable[[int], Feed] | None = None,
-    study: Callable[[], Study] | None = None,
+    comparison: Callable[[], Comparison] | None = None,
     choose_rows: Callable[[Profile], Profile] | None = None,
     finish: Callable[[int | None], object] = lambda signal_number: None,
 ) -> None:
-    """Runs the app on a load, a feed or a comparison until it closes.
+    """Runs the full-screen app on a loading profile, a live process or a comparison.
 
-    `finish` is then called with the signal that ended it, if any, even if the app cannot close.
+    Afterwards, `finish` is called with the number of the signal that ended the app, or None. It is
+    called even if the app fails to close after a signal.
     """
     for stale in ("COLUMNS", "LINES"):  # Textual would trust these over the terminal
         os.environ.pop(stale, None)
@@ -99,14 +91,13 @@ def run_app(
         from ctview.tui.job_control import in_background
         from ctview.tui.workspace import Start
 
-        if task and task.wait(PATIENCE):
-            task.future.result()  # bad input is told without a flash of the screen
-        start = Start(
-            task, feed, options.for_sources(), options.metric, next(iter(options.views), None)
-        )
+        if task and task.wait(_PATIENCE):
+            task.future.result()  # raises for bad input before the screen is drawn
+        view = next(iter(options.views), None)
+        start = Start(task, feed, options.for_sources(), options.metric, view)
         start.attach = attach or start.attach
         start.choose_rows = choose_rows or start.choose_rows
-        start.study, start.focus = study, options.focus
+        start.comparison, start.focus = comparison, options.focus
         start.only_own, start.is_folded = options.own, options.fold_inlined
         app = CtviewApp(start)
     received: list[int] = []
@@ -119,7 +110,7 @@ def run_app(
 
     watchdog = Timer(_GRACE, leave_without_the_app)
 
-    def on_signal(number: int, frame: FrameType | None) -> None:
+    def on_signal(number: int, _: object) -> None:
         if not received:
             received.append(number)
             if in_background():  # the shell has the terminal, and touching it would stop the job
@@ -127,15 +118,13 @@ def run_app(
             watchdog.start()
             app.exit_soon()
 
-    for number in FATAL_SIGNALS:
-        if number in ENDING_SIGNALS or signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, on_signal)
+    set_handler(on_signal, FATAL_SIGNALS, even_if_ignored=ENDING_SIGNALS)
     try:
         app.run()
     finally:
         watchdog.cancel()
         finish(next(iter(received), None))
-    if app.failure and not received:  # a terminal that hung up makes for errors
+    if app.failure and not received:  # errors are expected after a hangup
         raise app.failure
     if received or app.return_code:
         sys.exit(128 + received[0] if received else os.EX_SOFTWARE)

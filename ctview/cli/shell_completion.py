@@ -1,4 +1,4 @@
-"""Gives the shell its completions for values. The names are imported only when it asks."""
+"""Provides shell completion of option values. The value lists are imported only on demand."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 def one_of(
     names: Callable[[], Iterable[str]],
 ) -> Callable[[click.Context, click.Parameter, str], list[str]]:
-    """Returns a completer that offers what `names` returns."""
+    """Returns a click completion callback that offers the matching results of `names()`."""
     return lambda _, __, typed: sorted({name for name in names() if name.startswith(typed)})
 
 
@@ -43,6 +43,8 @@ def command_line(ctx: click.Context, param: click.Parameter, typed: str) -> list
     programs: set[str] = set()
     for folder in os.get_exec_path():
         with suppress(OSError), os.scandir(folder) as entries:
-            named = (each for each in entries if each.name.startswith(typed))
-            programs.update(e.name for e in named if os.access(e, os.X_OK) and e.is_file())
+            named = (entry for entry in entries if entry.name.startswith(typed))
+            programs.update(
+                entry.name for entry in named if os.access(entry, os.X_OK) and entry.is_file()
+            )
     return [CompletionItem(name) for name in sorted(programs)]

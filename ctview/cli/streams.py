@@ -1,4 +1,4 @@
-"""Makes the standard streams fail in known ways when they are closed, full or unread."""
+"""Handles standard streams that are closed, on a full disk, or a pipe without a reader."""
 
 from __future__ import annotations
 
@@ -14,14 +14,14 @@ if TYPE_CHECKING:
 
 
 class ReaderGone(Exception):
-    """Raised when nobody reads standard output any more, as after `| head`.
+    """Raised when the reader of standard output has exited, as after `| head`.
 
-    That is no error. It is not an OSError, which click would answer with status 1.
+    ctview does not treat this as an error. It is not an OSError, for which click would exit with 1.
     """
 
 
-class _Outlet(io.FileIO):
-    """An output stream. Standard output raises only its first error, and standard error none."""
+class _GuardedOutput(io.FileIO):
+    """An output stream that raises only the first write error of stdout, and none of stderr."""
 
     _has_failed = False
 
@@ -39,9 +39,12 @@ class _Outlet(io.FileIO):
 
 
 def guard_streams() -> None:
-    """Replaces standard output and error with guarded ones. Call it before opening any file."""
-    # The next file opened would take a closed stream's number. Opened the wrong way round, the
-    # stand-ins for input and output still fail.
+    """Replaces `sys.stdout` and `sys.stderr` with streams that handle write errors.
+
+    Call this before opening any file, which could take the descriptor of a closed stream.
+    """
+    # Fill each closed descriptor with /dev/null, or the next opened file would take its number. For
+    # stdin and stdout it is opened in the wrong direction, so that using them still fails.
     for number, mode in enumerate((os.O_WRONLY, os.O_RDONLY, os.O_WRONLY)):
         try:
             os.fstat(number)
@@ -57,7 +60,7 @@ def guard_streams() -> None:
 
 def _guarded(number: int, original: TextIO | None) -> TextIO:
     return io.TextIOWrapper(
-        io.BufferedWriter(_Outlet(number, "w", closefd=False)),
+        io.BufferedWriter(_GuardedOutput(number, "w", closefd=False)),
         encoding=original.encoding if original else None,
         errors="backslashreplace",
         line_buffering=number == 2 or os.isatty(number),

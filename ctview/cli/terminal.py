@@ -27,7 +27,10 @@ def warn(warning: str) -> None:
 
 
 def confirm(*explanation: str, question: str) -> bool:
-    """Asks on the terminal, whatever standard input is. Anything but a yes is a no."""
+    """Asks a yes-or-no question on the terminal, and returns whether the answer is yes.
+
+    This works even if standard input is redirected.
+    """
     lines = [f"ctview: {printable(line)}\n" for line in explanation]
     click.echo("".join(for_locale([*lines, f"{question} [y/N] "])), nl=False)
     keyboard = _open_keyboard()
@@ -39,16 +42,17 @@ def confirm(*explanation: str, question: str) -> bool:
 
 
 class ProgressLine:
-    """Tells how long work is going: in place on a terminal, and elsewhere now and then."""
+    """Shows progress on stderr: as one updating line on a terminal, or else every few seconds."""
 
     def __init__(self) -> None:
         self._shown, self._due = "", monotonic() + _QUIET_SECONDS
 
     def show(self, text: str) -> None:
-        """Shows the text. An empty one clears the line."""
+        """Shows `text` as the current progress. An empty string clears the line."""
         if text != self._shown and sys.stderr.isatty():
             width = os.get_terminal_size(2).columns or 80
-            erase = "\r\x1b[K" if self._shown else ""  # not another's prompt for a password
+            # never erase another program's password prompt
+            erase = "\r\x1b[K" if self._shown else ""
             click.echo(erase + printable(text)[: width - 1], nl=False, err=True)
         elif not text:
             self._due = monotonic() + _QUIET_SECONDS
@@ -59,7 +63,7 @@ class ProgressLine:
 
 
 def for_locale(lines: Iterable[str]) -> Iterable[str]:
-    """Returns the lines with ctview's own signs in ASCII, if the locale has nothing else."""
+    """Returns the lines, with ctview's arrows and other symbols in ASCII if the locale needs it."""
     return map(signs_in_ascii, lines) if locale_is_ascii() else lines
 
 

@@ -1,8 +1,7 @@
-"""Runs the trials of `ctview tune`, shows how far they are, and stops them on a signal."""
+"""Runs the trials of `ctview tune`, shows their progress, and cancels them on a signal."""
 
 from __future__ import annotations
 
-import signal
 import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -14,11 +13,11 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from ctview.cli.screen import ENDING_SIGNALS
 from ctview.cli.terminal import ProgressLine
 from ctview.experiment.runner import Runner
 from ctview.model.display import quantity
 from ctview.model.errors import CtviewError
+from ctview.tui.signals import ENDING_SIGNALS, handling
 from ctview.tune.project import Project
 from ctview.tune.trials import Trials
 
@@ -30,27 +29,24 @@ _REFRESH = 0.25  # seconds
 def run_trials(
     project: Project, budget: float | None, jobs: int | None, work: Callable[[Trials], _Result]
 ) -> Iterator[tuple[_Result, int | None]]:
-    """Yields the result, and the signal that cut it short. Scratch lasts until the block ends."""
+    """Runs `work` with a progress table, and yields its result and the signal that cancelled it.
+
+    The signal is None if there was none. The temporary folder exists until the `with` block ends.
+    """
     received: list[int] = []
     with ExitStack() as cleanup:
-        for number in ENDING_SIGNALS:
-            if signal.getsignal(number) != signal.SIG_IGN:
-                earlier = signal.signal(number, lambda number, _: received.append(number))
-                cleanup.callback(signal.signal, number, earlier)
+        cleanup.enter_context(handling(lambda number, _: received.append(number), ENDING_SIGNALS))
         try:
             runner = cleanup.enter_context(Runner(jobs))
         except OSError as error:
             raise CtviewError(
-                f"cannot make a scratch folder: {error.strerror}; set TMPDIR"
+                f"cannot make a temporary folder: {error.strerror}; set TMPDIR"
             ) from error
         trials = Trials(project, runner, budget)
         with ThreadPoolExecutor(1) as thread, ExitStack() as showing:
             showing.callback(runner.cancel)
-            running, line, console = (
-                thread.submit(work, trials),
-                ProgressLine(),
-                Console(stderr=True),
-            )
+            running = thread.submit(work, trials)
+            line, console = ProgressLine(), Console(stderr=True)
             is_drawn = sys.stderr.isatty() and not console.is_dumb_terminal
             live = Live(console=console, auto_refresh=False, transient=True) if is_drawn else None
             if live:
@@ -67,8 +63,8 @@ def run_trials(
 
 
 def _table(trials: Trials) -> Group:
-    spent, budget = (quantity(each, "seconds") for each in (trials.spent, trials.budget))
-    caption = f"{spent} of CPU time in trials, of at most {budget}. Ctrl-C stops."
+    spent, budget = (quantity(seconds, "seconds") for seconds in (trials.spent, trials.budget))
+    caption = f"Trials have used {spent} of CPU time; the budget is {budget}. Ctrl-C stops."
     table = Table("remedy", "trial", "done", "saves", box=None)
     stages = list(trials.stages)
     for number, stage in enumerate(stages):

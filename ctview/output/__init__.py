@@ -1,1 +1,1 @@
-"""What commands print. `contents` builds a `Report`, and one module for each format writes it."""
+"""Produces printed output. `contents` builds a `Report`, and one module per format writes it."""

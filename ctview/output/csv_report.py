@@ -1,8 +1,9 @@
-"""Writes a `Report` as CSV. The `csv` module would take several times as long over long names."""
+"""Writes a `Report` as CSV. Python's `csv` module is several times slower on long C++ names."""
 
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
+from ctview.model.costs import known
 from ctview.model.display import printable
 from ctview.output.json_fields import converted, number
 from ctview.output.report import Batch, FieldValues, Report
@@ -11,7 +12,7 @@ _STARTS_OF_FORMULAS = ("=", "+", "-", "@")
 
 
 def as_csv(report: Report) -> Iterator[str]:
-    """Yields whole lines. Text that a spreadsheet would run as a formula gets a `'`."""
+    """Yields a report as CSV lines. Text that a spreadsheet would take for a formula gets a `'`."""
     for record in report.records():
         if isinstance(record, Batch):
             rows = zip(*map(_cells, record.columns.values()), strict=True)
@@ -41,4 +42,4 @@ def _cell(value: str | float | None) -> str:
 
 @lru_cache(maxsize=1 << 15)
 def _figure(value: float) -> str:
-    return _cell(value) if value == value else ""
+    return _cell(value) if known(value) else ""

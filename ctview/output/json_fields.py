@@ -1,10 +1,10 @@
-"""Gives the JSON form of values that several reports hold."""
+"""Converts values that several reports share, such as findings and costs, to JSON objects."""
 
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from ctview.analysis.findings.finding import Finding
-from ctview.model.costs import Values
+from ctview.model.costs import Values, known
 from ctview.model.remark import Remark
 
 _TEXTS_OF_A_FINDING = ("id", "title", "evidence", "advice", "action")
@@ -13,24 +13,23 @@ _Result = TypeVar("_Result")
 
 
 def number(value: float) -> float:
-    """Rounds off the noise that adding floats leaves. A whole value becomes an int."""
+    """Rounds away floating-point error, to 12 significant digits. A whole number becomes an int."""
     if not float(value).is_integer():
         value = float(f"{value:.12g}")
     return int(value) if float(value).is_integer() else value
 
 
 def converted(convert: Callable[[_Value], _Result], values: Iterable[_Value]) -> list[_Result]:
-    """Does `map`, but converts each distinct value once. Most values of a long column repeat."""
-    listed = list(values)  # a NaN is found again only if it is the same object
+    """Returns `list(map(convert, values))`, but converts each distinct value only once."""
+    listed = list(values)  # as a dictionary key, a NaN matches only the same object
     results = {value: convert(value) for value in set(listed)}
     return list(map(results.__getitem__, listed))
 
 
 def remark_fields(remark: Remark) -> dict[str, Any]:
     """Returns a remark as a JSON object. Optional fields appear only where they are set."""
-    fields = {
-        n: getattr(remark, n) for n in ("kind", "topic", "file", "line", "function", "message")
-    }
+    required = ("kind", "topic", "file", "line", "function", "message")
+    fields = {name: getattr(remark, name) for name in required}
     extras = ("column", "callee", "reason", "loop", "bookkeeping")
     return fields | {name: getattr(remark, name) for name in extras if getattr(remark, name)}
 
@@ -47,10 +46,10 @@ def finding_fields(finding: Finding) -> dict[str, Any]:
 
 
 def cost_fields(values: Values) -> dict[str, float]:
-    """Returns a value for each metric as a JSON object."""
+    """Returns costs as a JSON object that maps each metric's name to its rounded value."""
     return {name: number(value) for name, value in values.items()}
 
 
 def numbers(values: Iterable[float]) -> list[float | None]:
-    """Returns each value as `number` does, and None for one that is unknown."""
-    return [number(value) if value == value else None for value in values]
+    """Returns the values rounded for JSON, with None in place of NaN."""
+    return [number(value) if known(value) else None for value in values]

@@ -1,4 +1,7 @@
-"""Writes a `Report` as JSON. Long tables are encoded by column, to the text of `json.dumps`."""
+"""Writes a `Report` as JSON.
+
+For speed, long tables are encoded a column at a time. The text is the same as that of `json.dumps`.
+"""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -7,6 +10,7 @@ from json.encoder import encode_basestring_ascii
 from math import isfinite
 from typing import Any
 
+from ctview.model.costs import known
 from ctview.output.json_fields import converted, number
 from ctview.output.report import Batch, Batches, FieldValues, Report
 
@@ -14,13 +18,13 @@ SCHEMA = 1
 
 
 def as_json(report: Report) -> Iterator[str]:
-    """Yields one line in pieces: an object with the schema's version and the report's fields."""
+    """Yields a report as one line of JSON, in pieces. The object includes the schema version."""
     yield from _pieces({"schema": SCHEMA, **report.fields()})
     yield "\n"
 
 
 def json_array(runs: Iterable[Iterable[str]], separator: str = ", ") -> Iterator[str]:
-    """Yields a JSON array in pieces, one for each run of items that are already encoded."""
+    """Yields a JSON array in pieces, given batches of items that are already encoded as JSON."""
     yield "["
     for place, text in enumerate(filter(None, map(separator.join, runs))):
         if place:
@@ -74,7 +78,9 @@ def _encoded(values: FieldValues, length: int) -> Iterable[str]:
 def _known_figures(columns: dict[str, Any], length: int) -> list[str]:
     def members(name: str) -> list[str]:
         label = json.dumps(name)
-        return converted(lambda v: f"{label}: {figure_text(v)}" if v == v else "", columns[name])
+        return converted(
+            lambda value: f"{label}: {figure_text(value)}" if known(value) else "", columns[name]
+        )
 
     if len(columns) == 1:  # as in all the long tables of a build
         return [f"{{{member}}}" for member in members(*columns)]
@@ -84,7 +90,7 @@ def _known_figures(columns: dict[str, Any], length: int) -> list[str]:
 
 @lru_cache(maxsize=1 << 15)
 def figure_text(value: float) -> str:
-    """Returns a figure as JSON, where an unknown one is null."""
+    """Returns a number as JSON text. NaN, which means unknown, becomes null."""
     if isfinite(value):
         return str(number(value))
-    return json.dumps(value if value == value else None)
+    return json.dumps(value if known(value) else None)

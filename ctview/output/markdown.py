@@ -11,7 +11,7 @@ _SPECIAL = re.compile(r"[\\`*_\[\]<>|&~$!#@]")
 
 
 def as_markdown(report: Report) -> Iterator[str]:
-    """Yields the report's lines. No text in it can become markup, a link or a mention."""
+    """Yields a report's Markdown lines, escaped so that no text becomes markup or an @mention."""
     blocks = [[f"**{_escaped(' · '.join(report.headline))}**"]] if report.headline else []
     blocks += [block for section in report.sections for block in _blocks(section)]
     blocks += [[_escaped(report.conclusion)]] if report.conclusion else []
@@ -19,7 +19,7 @@ def as_markdown(report: Report) -> Iterator[str]:
 
 
 def _blocks(section: Section) -> Iterator[list[str]]:
-    """Yields groups of lines, which blank lines will part."""
+    """Yields a section's Markdown blocks, as lists of lines. The caller separates them."""
     match section:
         case Heading(text):
             yield [f"### {_escaped(text)}"]

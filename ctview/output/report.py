@@ -1,4 +1,4 @@
-"""Describes what a command prints, apart from any format.
+"""Describes what a command prints, independently of the output format.
 
 A command builds one `Report` and passes it to `cli.printing.print_report`, which picks the writer:
 
@@ -26,13 +26,13 @@ class Heading(NamedTuple):
 
 
 class Paragraph(NamedTuple):
-    """Prose that stands by itself."""
+    """A paragraph of text, set apart by a blank line."""
 
     text: str
 
 
 class Note(NamedTuple):
-    """Prose about the section before it. In plain text, no blank line parts the two."""
+    """A remark on the preceding section. In plain text, it follows without a blank line."""
 
     text: str
 
@@ -50,39 +50,39 @@ class Code(NamedTuple):
 
 
 class Table(NamedTuple):
-    """Rows of formatted cells. Without rows, only the footnotes are written.
+    """A printable table of formatted cells. If it has no rows, only the footnotes are written.
 
-    Columns are aligned to the right, except the last, which suits names of any length.
+    Columns are right-aligned, except the last, which holds names of any length.
     """
 
     labels: Sequence[str]
     rows: Sequence[Sequence[str]]
-    left_aligned: Collection[int] = ()  # other columns that hold words, by position
-    left_out: str = ""  # says how many rows were cut, as `more_rows` does
+    left_aligned: Collection[int] = ()  # indexes of further columns to align to the left
+    left_out: str = ""  # says how many rows were omitted; see `more_rows`
     footnotes: Sequence[str] = ()  # a line each, never wrapped
-    spare: Sequence[int] = ()  # columns that narrow text may leave out, the least needed first
-    keys: Sequence[Hashable] = ()  # what each row is, such as its entry; the web page links by it
+    spare: Sequence[int] = ()  # columns to drop on a narrow terminal, least useful first
+    keys: Sequence[Hashable] = ()  # each row's id, such as its entry, for links on the web page
 
 
 Section = Heading | Paragraph | Note | Bullets | Code | Table | Finding
 Record = Sequence[str | float | None]  # a line of CSV
-# The values of one field in a run of rows. `Floats` are figures, with NaN for an unknown one. A
-# list has values of one type, or None. Only JSON has the other two: a tuple gives an array in
-# each row, and a dict gives an object of the figures that are known.
+# The values of one field in a batch of rows. `Floats` are numbers, with NaN for unknown. A list has
+# values of one type, or None. The other two are only for JSON: a tuple gives an array in each row,
+# and a dict gives an object of the numbers that are known.
 FieldValues: TypeAlias = "Floats | list[Any] | tuple[Floats, ...] | dict[str, Floats]"
 _BATCH = 2048  # rows
 
 
 class Batch(NamedTuple):
-    """A run of rows of a long table, by column. Only one batch at a time is in memory."""
+    """Consecutive rows of a long table, stored by column. Only one batch is in memory at a time."""
 
-    columns: dict[str, FieldValues]  # by the name of the field; CSV has the names in its heading
+    columns: dict[str, FieldValues]  # by field name; CSV uses only their order
     extras: Mapping[int, Mapping[str, Any]] = {}  # by row, further fields for JSON
 
 
 @dataclass(frozen=True)
 class Batches:
-    """Stands in `Report.fields` for a long JSON array of objects. It can be written only once."""
+    """A long JSON array of objects in `Report.fields`, made lazily. It can be written only once."""
 
     batches: Iterable[Batch]
 
@@ -103,7 +103,10 @@ class Report:
 
 
 def sheet_table(sheet: Sheet, rows: Sequence[int]) -> Table:
-    """Returns the given rows of a sheet, with the first column's share of the whole beside it."""
+    """Returns the given rows of a `Sheet` as a printable table.
+
+    A column of percentages follows the first column, if that has a total.
+    """
     columns = [[column.label, *map(column.text, rows)] for column in sheet.columns]
     priorities = [column.priority for column in sheet.columns]
     if sheet.columns and (lead := sheet.columns[0]).whole:
@@ -119,7 +122,7 @@ def sheet_table(sheet: Sheet, rows: Sequence[int]) -> Table:
 
 
 def in_batches(rows: Sequence[int]) -> Iterator[Sequence[int]]:
-    """Cuts the rows of a table into those of each `Batch`."""
+    """Splits a table's row indexes into slices of the size of one `Batch`."""
     return (rows[start : start + _BATCH] for start in range(0, len(rows), _BATCH))
 
 
@@ -130,10 +133,11 @@ def records_of(fields: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> Iter
 
 
 def record_of(fields: Sequence[str], row: Mapping[str, Any]) -> Record:
-    """Returns some fields of a JSON object as cells. A list becomes words between blanks."""
-    return [" ".join(v) if isinstance(v, list) else v for v in map(row.get, fields)]
+    """Returns the given fields of a JSON object as CSV cells. A list is joined with spaces."""
+    cells = map(row.get, fields)
+    return [" ".join(cell) if isinstance(cell, list) else cell for cell in cells]
 
 
 def more_rows(count: int) -> str:
-    """Returns the words that tell how many rows were cut, and how to see them; none for 0."""
+    """Returns a note such as "3 more rows (--top 0 prints all)", or "" if `count` is 0."""
     return f"{counted(count, 'more row')} (--top 0 prints all)" if count else ""

@@ -1,4 +1,4 @@
-"""Says which tables and rows a printed report holds."""
+"""Holds the user's choice of the tables and rows to print."""
 
 import re
 from collections.abc import Sequence
@@ -9,8 +9,8 @@ from dataclasses import dataclass
 class Selection:
     """The user's choice of metric, tables and rows."""
 
-    metric: str = ""  # the profile's own, if empty
-    views: Sequence[str] = ()  # all of a profile's, if empty
+    metric: str = ""  # if empty, the profile's default
+    views: Sequence[str] = ()  # if empty, all the profile's tables
     pattern: re.Pattern[str] | None = None
     top: int | None = None  # rows of each table; all, if None
     hidden_remarks: bool = False

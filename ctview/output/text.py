@@ -9,13 +9,13 @@ from ctview.analysis.tables.shorten import shorten
 from ctview.model.display import printable
 from ctview.output.report import Bullets, Code, Heading, Note, Paragraph, Report, Section, Table
 
-_WIDEST_ROW, _WIDEST_NAME = 158, 80  # the last name may have the rest of its row
+_WIDEST_ROW, _WIDEST_NAME = 158, 80  # a name in the last column may use the rest of its row
 _WIDEST_WORDS = 200
-_ROOM_FOR_NAME = 30  # spare columns give way to this much of the last one
+_ROOM_FOR_NAME = 30  # optional columns are dropped to leave this much for the last
 
 
 def as_text(report: Report) -> Iterator[str]:
-    """Yields the report's lines, with control characters spelled out."""
+    """Yields a report as lines of plain text, with control characters escaped."""
     lines = chain([", ".join(report.headline)], chain.from_iterable(map(_section, report.sections)))
     yield from map(printable, dropwhile(lambda line: not line, lines))
     if report.conclusion:
@@ -49,11 +49,13 @@ def _table(table: Table) -> Iterator[str]:
         if table.rows
     ]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    pads = [str.ljust if n in table.left_aligned else str.rjust for n in range(len(widths))]
+    pads = [str.ljust if index in table.left_aligned else str.rjust for index in range(len(widths))]
     hidden = _hidden_columns(table, widths)
     for *cells, last in rows:
         line = "".join(
-            f"{pads[n](cell, widths[n])}  " for n, cell in enumerate(cells) if n not in hidden
+            f"{pads[index](cell, widths[index])}  "
+            for index, cell in enumerate(cells)
+            if index not in hidden
         )
         yield line + _fitted(last, max(_WIDEST_NAME, _WIDEST_ROW - len(line)))
     if table.left_out:
@@ -65,7 +67,10 @@ def _table(table: Table) -> Iterator[str]:
 
 
 def _hidden_columns(table: Table, widths: list[int]) -> list[int]:
-    """Returns the spare columns that do not fit the terminal, or 80 columns without one."""
+    """Returns the indexes of the optional columns to drop, so that a table fits the terminal.
+
+    Without a terminal, the width is 80 columns.
+    """
     if not widths:
         return []
     needed = 2 + sum(width + 2 for width in widths[:-1]) + min(widths[-1], _ROOM_FOR_NAME)
@@ -78,7 +83,7 @@ def _hidden_columns(table: Table, widths: list[int]) -> list[int]:
 
 
 def _fitted(cell: str, width: int) -> str:
-    """Shortens a C++ name to the width. Paths and prose, which have less to spare, get more."""
+    """Shortens a C++ name to `width`. Paths and other text have a larger limit."""
     return shorten(cell, width if "::" in cell or "<" in cell else _WIDEST_WORDS)
 
 

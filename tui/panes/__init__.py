@@ -1,1 +1,1 @@
-"""Draws what is shown beside the selected row."""
+"""Draws the detail pane, which shows the selected row's figures and its source code or charts."""

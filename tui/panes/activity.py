@@ -26,11 +26,11 @@ from ctview.tui.widgets.picture import ACCENT, BOLD, DIM, Line, Picture, fitted,
 CODE_VIEWS = ("lines", "functions")
 _MOST_LINES, _LONGEST_NAME = 8, 56
 _WIDTH_FOR_BESIDE, _SIDE_SHARE = 120, 0.42
-_HEIGHT_BELOW = 4  # lines that the list takes before any chart grows
+_HEIGHT_BELOW = 4  # lines given to the list of top lines before any chart grows
 
 
 class TopLines(NamedTuple):
-    """The costliest lines by one metric: each with its figure, share, place and code."""
+    """The costliest source lines by one metric. Each row is its cost, share, location and code."""
 
     heading: str
     rows: list[tuple[str, str, str, str]]
@@ -48,20 +48,21 @@ class TopLines(NamedTuple):
 def top_lines(
     profile: Profile, metric: str | None, finder: SourceFinder, scope: str = ""
 ) -> dict[str, TopLines]:
-    """Returns the top lines by `metric` and by each chart's metric. This reads source files.
+    """Returns the costliest source lines, by `metric` and by each chart's metric.
 
-    Functions stand in where most of the cost has no line, as without debug information.
+    Functions are listed instead if most of the cost has no line, as without debug information. This
+    reads source files.
     """
     listings = [whole_view(profile, view) for view in CODE_VIEWS if view in profile.views]
-    found = {}
+    by_metric = {}
     for name in dict.fromkeys([metric or "", *(plot.metric for plot in PLOTS)]):
         costly = [listing for listing in listings if _cost_in(listing, name) > 0]
         half = profile.total.get(name, 0.0) / 2
         for listing in costly:
             if listing is costly[-1] or _cost_in(listing, name) >= half:
-                found[name] = _top_of(profile, listing, name, finder, scope)
+                by_metric[name] = _top_of(profile, listing, name, finder, scope)
                 break
-    return found
+    return by_metric
 
 
 def _cost_in(listing: Listing, metric: str) -> float:
@@ -97,7 +98,7 @@ def _line_of(path: Path, line: int, version: int) -> str:
 
 
 class ActivityView(Picture):
-    """The charts and the top lines. `note` stands in for the lines when there are none."""
+    """A process's charts with its costliest source lines. `note` is shown if there are none."""
 
     def __init__(
         self, chart: Chart, lines: Mapping[str, TopLines], metric: str | None, note: str = ""
@@ -135,7 +136,10 @@ class ActivityView(Picture):
         return x < self._chart_size[0] and y < self._chart_size[1]
 
     def _beside(self, width: int, height: int) -> list[Line]:
-        """Puts each chart's own top lines beside it, and those of another chosen metric first."""
+        """Draws the charts with each one's costliest lines to its right.
+
+        If the chosen metric has no chart, its lines are shown instead.
+        """
         side_width = round(width * _SIDE_SHARE)
         self._chart_size = chart_width, _ = width - side_width, height
         side: list[Line] = []

@@ -1,4 +1,4 @@
-"""Draws the pane that follows the cursor: what the row is, and its source or chart."""
+"""Draws the detail pane for the row under the cursor: its figures, and its source or chart."""
 
 from __future__ import annotations
 
@@ -12,10 +12,10 @@ from ctview.model.display import printable
 from ctview.tui.panes.source_view import SourceView
 from ctview.tui.widgets.picture import ALERT, BOLD, DIM, KEY, Line, Picture, text, wrapped
 
-Paragraph = tuple[str, Style]
-BLANK: Paragraph = ("\n", DIM)  # an empty line between two paragraphs
+StyledText = tuple[str, Style]
+BLANK: StyledText = ("\n", DIM)  # an empty line between two paragraphs
 _SCROLLS = {"down": 1, "j": 1, "up": -1, "k": -1, "pagedown": 10, "pageup": -10}
-_BODY_LINES = 12  # the body keeps this many before any fact is shown
+_BODY_LINES = 12  # lines reserved for the source or chart before any facts are shown
 _FEWEST_BODY_LINES = 5
 
 
@@ -25,12 +25,13 @@ class Pane(Picture):
 
     title: str = ""
     caveat: str = ""  # always shown
-    aside: str = ""  # after the place: why the source may be the wrong one, or whose it is
-    facts: list[Paragraph] = field(default_factory=list)  # shown where there is room
+    # after the location: why the source may be wrong, or which input it is from
+    aside: str = ""
+    facts: list[StyledText] = field(default_factory=list)  # shown where there is room
     body: Picture | None = None
-    later: Callable[[], Callable[[], None]] | None = None  # slow work; gives the way to show it
-    facts_first: bool = False  # they matter more than the body, which shrinks for them
-    facts_wanted: int | None = None  # with `facts_first`: only so many of them matter more
+    later: Callable[[], Callable[[], None]] | None = None  # slow work; returns a UI callback
+    facts_first: bool = False  # shrink the body to make room for the facts
+    facts_wanted: int | None = None  # with `facts_first`: make room only for this many
     focused: bool = False
     full: bool = False
     _body_top: int = 0
@@ -42,7 +43,7 @@ class Pane(Picture):
 
     @property
     def place(self) -> str:
-        """Returns the file and line that the source is at."""
+        """The file name and current line of the source that is shown, or "" if there is none."""
         if not (source := self.source):
             return ""
         return f"{source.document.path.name}:{source.line}" + (self.aside and f" ({self.aside})")
@@ -79,7 +80,7 @@ class Pane(Picture):
             return lines + shown
         room = 0 if self.full else min(height - len(lines) - _BODY_LINES - 1, height // 3)
         if self.facts_first and not self.full:
-            wanted = sum(len(self._fact(*each, width)) for each in self.facts[: self.facts_wanted])
+            wanted = sum(len(self._fact(*fact, width)) for fact in self.facts[: self.facts_wanted])
             room = max(room, min(wanted, height - len(lines) - _FEWEST_BODY_LINES - 1))
         if source := self.source:
             source.focused = self.focused
@@ -96,9 +97,11 @@ class Pane(Picture):
     def _rule(self, title: str, width: int, place: str = "") -> Line:
         file, _, rest = place.partition(":")
         is_the_row = bool(file) and title.rpartition("/")[2] == file
-        place = printable(
-            f":{rest}" if is_the_row else f" · {place}" if place and place != title else ""
-        )
+        if is_the_row:
+            place = f":{rest}"
+        elif place:
+            place = "" if place == title else f" · {place}"
+        place = printable(place)
         label = f" {shorten(printable(title), max(8, width - len(place) - 6))}{place} "
         label = label if title else ""
         style = KEY if self.focused else BOLD
@@ -115,7 +118,7 @@ class Pane(Picture):
 
 
 def _first(facts: list[Line], room: int) -> list[Line]:
-    """Returns as many facts as fit, but no heading whose list is left out."""
+    """Returns the first `room` lines of facts, without a last heading whose list does not fit."""
     shown = facts[:room]
-    is_heading = 1 < room < len(facts) and all(each.style == BOLD for each in shown[-1])
+    is_heading = 1 < room < len(facts) and all(segment.style == BOLD for segment in shown[-1])
     return shown[:-1] if is_heading else shown

@@ -1,4 +1,7 @@
-"""Builds the pane for one entry. This reads files, so it runs off the UI thread."""
+"""Builds the detail pane for a row such as a function or header.
+
+This reads files, so it runs off the UI thread.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +21,7 @@ from ctview.model.display import share
 from ctview.model.errors import CtviewError
 from ctview.model.profile import Profile
 from ctview.source.lookup.finder import Found, Missing, SourceFinder
-from ctview.tui.panes.base import Pane, Paragraph
+from ctview.tui.panes.base import Pane, StyledText
 from ctview.tui.panes.highlighted_file import open_highlighted
 from ctview.tui.panes.machine_code import mark_later
 from ctview.tui.panes.source_view import SourceView
@@ -26,11 +29,11 @@ from ctview.tui.widgets.picture import BOLD, DIM, PLAIN
 
 _NEIGHBOURS = 3
 _LONG_NAME = 60
-_HIGHLIGHT_AT_ONCE = 600  # lines; a longer file shows plain first
+_HIGHLIGHT_AT_ONCE = 600  # lines; a longer file is shown without colours at first
 
 
 def entry_pane(profile: Profile, entry: int, metric: str | None, finder: SourceFinder) -> Pane:
-    """Returns a pane with an entry's figures, meaning, neighbours and source."""
+    """Returns a row's detail pane: its figures, glossary text, related rows and source code."""
     entries, name = profile.entries, profile.entries.name[entry]
     pane = Pane(name)
     if len(name) > _LONG_NAME:
@@ -46,7 +49,8 @@ def entry_pane(profile: Profile, entry: int, metric: str | None, finder: SourceF
         case Missing(advice=advice):
             pane.facts.insert(1, (advice, DIM))
         case Found() as found:
-            is_line = entries.view[entry] == "includes"  # the costs beside it are its file's
+            # show the costs of the file that has the #include
+            is_line = entries.view[entry] == "includes"
             shown = row_of(profile, entries.file[entry]) if is_line else entry
             show_source(pane, profile, shown, found, metric, finder)
     if entries.view[entry] in ("lines", "includes"):
@@ -54,8 +58,14 @@ def entry_pane(profile: Profile, entry: int, metric: str | None, finder: SourceF
     return pane
 
 
+def unit_pane(profile: Profile, unit: int, finder: SourceFinder) -> Pane:
+    """Returns the detail pane of a build job or translation unit, given its index."""
+    row = profile.units[unit].row
+    return Pane() if row is None else entry_pane(profile, row, profile.metric, finder)
+
+
 def row_of(profile: Profile, path: str | None) -> int | None:
-    """Returns the entry of a header or a source file."""
+    """Returns the id of the row for the header or source file at `path`, or None."""
     rows = (*profile.views.get("headers", ()), *profile.views.get("files", ()))
     return next((entry for entry in rows if profile.entries.file[entry] == path), None)
 
@@ -63,7 +73,7 @@ def row_of(profile: Profile, path: str | None) -> int | None:
 def add_verdict(
     pane: Pane, profile: Profile, path: str, line: int, metric: str | None, at: int = 0
 ) -> None:
-    """Says, if the line is an `#include` of the user's, what deleting it would save."""
+    """For an `#include` line in the user's code, adds what deleting it would save to the pane."""
     if profile.includes and (file := profile.includes.ids.get(path)) is not None:
         from ctview.analysis.build.line_verdict import line_verdict  # numpy
 
@@ -75,7 +85,10 @@ def add_verdict(
 def best_place(
     profile: Profile, entry: int, listings: list[Listing], metric: str | None, finder: SourceFinder
 ) -> Found | Missing | None:
-    """Returns the line to show: the entry's hottest, its caller's, or else its definition."""
+    """Returns the source line to show for a row.
+
+    That is its hottest line, or the line that calls it, or else its definition.
+    """
     is_file = profile.entries.view[entry] in ("files", "headers")
     for lines in listings:
         if (
@@ -99,22 +112,23 @@ def _figures(profile: Profile, entry: int, metric: str | None) -> str:
     return " · ".join(parts)
 
 
-def _meaning(profile: Profile, entry: int) -> list[Paragraph]:
+def _meaning(profile: Profile, entry: int) -> list[StyledText]:
     if profile.entries.view[entry] not in ("passes", "phases", "overlapping"):
         return []
-    from ctview.analysis.glossary.terms import compiler_of, explain_row  # after the first paint
+    # lazy: not needed for the first frame
+    from ctview.analysis.glossary.terms import compiler_of, explain_row
 
     term = explain_row(profile.entries.name[entry], compiler_of(profile.formats))
     return [(words, PLAIN) for words in term.paragraphs()]
 
 
-def _neighbours(profile: Profile, listing: Listing, wanted: str | None) -> Iterator[Paragraph]:
+def _neighbours(profile: Profile, listing: Listing, wanted: str | None) -> Iterator[StyledText]:
     metric = listing.metric_for(profile, wanted)
     sheet = entry_sheet(profile, listing, metric)
     more = f" (top {_NEIGHBOURS} of {len(listing):,})" if len(listing) > _NEIGHBOURS else ""
     yield listing.title + more, BOLD
     for row in listing.ranking(metric, _NEIGHBOURS):
-        lead = "".join(each.text(row) for each in sheet.columns[:1])
+        lead = "".join(column.text(row) for column in sheet.columns[:1])
         yield f"  {lead:>10}  \t{sheet.names[row].replace(chr(9), ' ')}", PLAIN
 
 
@@ -144,9 +158,9 @@ def show_source(
     mark_later(pane, pane.body, finder)
     savings = savings_in(profile, found.path, document.lines, finder)
     if savings and (line in savings or found.line is None):  # else the code needs the room
-        for number, each in savings.items():
-            if words := saving_text(profile, seconds_saved(profile, each, wanted)):
-                pane.body.savings[number] = words, each.entry is not None
+        for number, saving in savings.items():
+            if words := saving_text(profile, seconds_saved(profile, saving, wanted)):
+                pane.body.savings[number] = words, saving.entry is not None
     if savings is None:
         pane.caveat = f"{found.path.name} {HAS_CHANGED}."
     elif max([line, *costs]) > len(document.lines):

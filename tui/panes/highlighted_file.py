@@ -1,4 +1,4 @@
-"""Reads a source file for the screen: safe to print, and highlighted."""
+"""Reads a source file for display, with control characters escaped and syntax highlighting."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ class HighlightedFile:
         self._highlighting = Lock()
 
     def styled(self, index: int) -> Line:
-        """Returns a line, which is plain until the highlighter has got this far."""
+        """Returns a line by index. It has no colours until `highlight` has reached it."""
         return self._styled[index] if index < len(self._styled) else [Segment(self.lines[index])]
 
     def highlight(self) -> None:

@@ -18,7 +18,10 @@ if TYPE_CHECKING:
 
 
 def mark_later(pane: Pane, source: SourceView, finder: SourceFinder) -> None:
-    """Has the marks added after the source shows, as debug information is slow to read."""
+    """Makes the pane mark the lines that have no machine code, after the source is first shown.
+
+    The marks come later because debug information is slow to read.
+    """
 
     def read() -> Callable[[], None]:
         from ctview.analysis.annotate.machine_code import NO_CODE, machine_code  # pyelftools
@@ -46,7 +49,7 @@ def mark_later(pane: Pane, source: SourceView, finder: SourceFinder) -> None:
 def toggle_instructions(
     browser: Browser, source: SourceView, profile: Profile, finder: SourceFinder
 ) -> None:
-    """Shows or hides the instructions of the current source line, each with its share."""
+    """Shows or hides the disassembly of the current source line, with each instruction's cost."""
     line, metric = source.line, browser.tab.metric(browser.metric) or profile.metric
     whole = profile.total.get(metric or "")
 
@@ -56,7 +59,7 @@ def toggle_instructions(
         return line_instructions(profile, metric, source.document.path, line, finder)
 
     def show(listed: list[Listed]) -> None:
-        width = 6 * any(each.cost for each in listed)
+        width = 6 if any(instruction.cost for instruction in listed) else 0
         rows = [
             [
                 text(f"{share(cost, whole) if cost else '':>{width}}", BOLD),

@@ -1,4 +1,4 @@
-"""Shows remarks in the pane: what one means, and all of a file's beside its source."""
+"""Shows optimization remarks in the detail pane: what one means, and a file's in its source."""
 
 from __future__ import annotations
 
@@ -12,22 +12,22 @@ from ctview.analysis.remarks.source_outline import Outlines
 from ctview.model.profile import Profile
 from ctview.model.remark import Remark
 from ctview.source.lookup.finder import SourceFinder
-from ctview.tui.panes.base import Pane, Paragraph
+from ctview.tui.panes.base import Pane, StyledText
 from ctview.tui.widgets.picture import ACCENT, BOLD, PLAIN, Line, text
 
 
-def explanation(remark: Remark, outlines: Outlines | None = None) -> list[Paragraph]:
-    """Returns what a remark's reason means and what to try, if the reason is known."""
+def explanation(remark: Remark, outlines: Outlines | None = None) -> list[StyledText]:
+    """Returns an explanation of why an optimization was missed and what to try, if known."""
     reason = reason_for(remark, outlines)
     return [(reason.meaning, BOLD), (f"Next: {reason.remedy}", PLAIN)] if reason else []
 
 
 def add_remarks(pane: Pane, profile: Profile, finder: SourceFinder) -> None:
-    """Marks the lines of the pane's source, and lets them unfold."""
+    """Marks the pane's source lines that have optimization remarks, which the `r` key expands."""
     source = pane.source
     if not source or not (remarks := remarks_in(profile, source.document.path, finder)):
         return
-    source.marks = {line: mark(said) for line, said in remarks.items()} | source.marks
+    source.marks = {line: mark(on_line) for line, on_line in remarks.items()} | source.marks
     source.remarks = partial(_inserts, remarks)
     name = source.document.path.name
     if max(remarks) > len(source.document.lines):
@@ -42,12 +42,12 @@ def _inserts(remarks: Mapping[int, list[Remark]], width: int) -> dict[int, list[
     return {
         line: [
             [text(part, ACCENT)]
-            for words in dict.fromkeys(map(_words, said))
+            for words in dict.fromkeys(map(_words, on_line))
             for part in textwrap.wrap(
                 words, max(width - 1, 20), subsequent_indent="  ", max_lines=6
             )
         ]
-        for line, said in remarks.items()
+        for line, on_line in remarks.items()
     }
 
 

@@ -1,4 +1,4 @@
-"""Draws source code with each line's cost and mark, and notes that unfold under it."""
+"""Draws source code with each line's cost, and optional remarks or disassembly under it."""
 
 from __future__ import annotations
 
@@ -36,8 +36,10 @@ class SourceView(Picture):
         self.focused = False
         self.query = ""
         self.marks: dict[int, str] = {}  # one character beside a line's number
-        self.savings: dict[int, tuple[str, bool]] = {}  # of an #include, and whether it has any
-        self.remarks: Callable[[int], Mapping[int, list[Line]]] | None = None  # for a width
+        # by #include line: the text, and whether it is above 0
+        self.savings: dict[int, tuple[str, bool]] = {}
+        # returns the remarks by line, wrapped to a width
+        self.remarks: Callable[[int], Mapping[int, list[Line]]] | None = None
         self.room = 60  # the columns left for code when it was last drawn
         self._left = 0
         self._unfolded: dict[str, Mapping[int, list[Line]]] = {}
@@ -52,19 +54,22 @@ class SourceView(Picture):
         self.cursor.jump(bisect_left(self._numbers, min(line, len(self.document.lines))))
 
     def unfold(self, kind: str, inserts: Mapping[int, list[Line]]) -> None:
-        """Shows extra lines under source lines. The same again, or none, folds that kind away."""
+        """Shows extra lines, such as remarks, under source lines, replacing those of that `kind`.
+
+        Passing the same lines again, or none, hides that kind.
+        """
         line, height = self.line, self.cursor.index - self.cursor.top
         if self._unfolded.pop(kind, None) != inserts and inserts:
             self._unfolded[kind] = inserts
         lines = range(1, len(self.document.lines) + 1)
-        self._numbers = [each for each in lines for _ in range(1 + len(self._under(each)))]
+        self._numbers = [number for number in lines for _ in range(1 + len(self._under(number)))]
         self.cursor.index = bisect_left(self._numbers, line)
         # The line stays where it is on the screen, unless what is under it needs the room.
         height = max(0, min(height, self.cursor.page - 1 - len(self._under(line))))
         self.cursor.top = self.cursor.index - height
 
     def toggle_remarks(self) -> bool:
-        """Shows or hides the remarks, and says whether there are any."""
+        """Shows or hides the optimization remarks, and returns whether the file has any."""
         if self.remarks:
             self.unfold("remarks", {} if self.is_unfolded("remarks") else self.remarks(self.room))
         return self.remarks is not None

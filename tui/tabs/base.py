@@ -12,7 +12,7 @@ from ctview.analysis.tables.sheet import Sheet
 from ctview.model.profile import Profile
 from ctview.source.lookup.finder import SourceFinder
 from ctview.tui.panes.base import Pane
-from ctview.tui.selection import Selection
+from ctview.tui.selection import FocusSelection
 from ctview.tui.tabs.row_keys import RowKey
 from ctview.tui.widgets.picture import DIM, Line, wrapped
 from ctview.tui.widgets.table import Arranged, Arrangement, Table, arrange
@@ -29,21 +29,21 @@ class Destination(NamedTuple):
 
 
 class Tab:
-    """A table, with a pane for each row.
+    """A table, with a detail pane for each row.
 
-    Rows are named by the sheet's keys, which stay the same while a live profile grows.
+    Rows are identified by the sheet's keys, which stay the same while a live profile grows.
     """
 
     has_chart = False
     is_table = True  # if not, it fills the screen, and has no order to change and no filter
     table_share = 0.62  # of the height, when the pane is below
-    hints: Sequence[str] = ()  # for the footer, if not those of a table
+    hints: Sequence[str] = ()  # key hints for the footer, in place of the usual ones
     shows_hidden: bool | None = None  # None if it hides no rows
-    chosen: Callable[[Any], None] | None = None  # what Enter does, if not `open`
+    chosen: Callable[[Any], None] | None = None  # if set, Enter calls this and not `open`
 
     def __init__(self, title: str) -> None:
         self.title = title
-        self.group = title  # neighbours in one group share a number
+        self.group = title  # adjacent tabs of one group share a number key
         self.table = Table()
         self.arrangement = Arrangement()
         self.metrics: Sequence[str] = ()
@@ -56,7 +56,7 @@ class Tab:
         return arrange(sheet, arrangement)
 
     def table_lines(self, room: int, *, in_pane: bool) -> int:
-        """Returns how many lines the table takes, of those that it shares with a pane below."""
+        """Returns the table's height, out of `room` lines that it shares with the pane below it."""
         return min(self.table.lines_wanted(), max(3, round(room * self.table_share)))
 
     def pane(self, key: Any, metric: str | None) -> Pane:
@@ -66,11 +66,11 @@ class Tab:
         return None
 
     def destinations(self, key: Any) -> Sequence[Destination]:
-        """Returns where Enter goes instead of opening a page. The first that exists is taken."""
+        """Returns rows on other tabs for Enter to jump to. The first whose tab exists is used."""
         return ()
 
     def take_pane(self, pane: Pane) -> None:
-        """Is given the cursor's pane before each drawing, in case it has a place for it."""
+        """Receives the current detail pane before each redraw, for a tab that draws it itself."""
 
     def toggle_hidden(self) -> None:
         self.shows_hidden, self.sheet_made_for = not self.shows_hidden, _UNMADE
@@ -80,7 +80,7 @@ class Tab:
 
 
 class EmptyTab(Tab):
-    """Keeps the place of a table that has no rows, and says so."""
+    """A placeholder tab that keeps its number for a table with no rows, and shows the reason."""
 
     is_table = False
     hints = ("[ ] other tables",)
@@ -104,14 +104,14 @@ class _Notice(Table):
 
 @dataclass
 class Page:
-    """A set of tabs, of which one is in sight. Opening a row gives a new page."""
+    """A set of tabs, one of which is visible. Pressing Enter on a row opens a new page."""
 
     title: str
     make_tabs: Callable[[], list[Tab]]
     active: int = 0
-    # The titles to open on, best first. Until the user has done anything, a renewal follows them.
+    # Returns the titles of the tabs to open on, best first. It applies until the first key press.
     opening: Callable[[], Sequence[str]] | None = None
-    has_fixed_order: bool = False  # if not, a tab that comes later goes last
+    has_fixed_order: bool = False  # if not, a tab that appears later is added at the end
     came_from: str | None = None  # the tab to which Esc returns
     tabs: list[Tab] = field(init=False)
 
@@ -125,7 +125,7 @@ class Page:
 
     @property
     def groups(self) -> list[list[int]]:
-        """Returns the places of the tabs under each of `TAB_KEYS`. The last takes any surplus."""
+        """The indexes of the tabs under each number key. The last key gets all remaining tabs."""
         groups: list[list[int]] = []
         for place, tab in enumerate(self.tabs):
             is_new = not groups or tab.group != self.tabs[place - 1].group
@@ -138,7 +138,7 @@ class Page:
         return next((place for place, tab in enumerate(self.tabs) if tab.title == title), None)
 
     def renew(self, tabs: list[Tab]) -> None:
-        """Takes tabs made from newer data. Each keeps its number, cursor, sort and filter."""
+        """Replaces the tabs with newer ones. Each keeps its number, cursor, sort and filter."""
         if not tabs:
             return
         before, shown = {tab.title: tab for tab in self.tabs}, self.tab
@@ -153,7 +153,7 @@ class Page:
         self.tabs = tabs
         place = self.place_of(shown.title)
         if place is None:
-            place = next((n for n, tab in enumerate(tabs) if tab.group == shown.group), 0)
+            place = next((index for index, tab in enumerate(tabs) if tab.group == shown.group), 0)
         self.active = place
         self._follow_opening()
 
@@ -164,12 +164,12 @@ class Page:
 
 
 class TabContext(Protocol):
-    """What a tab may ask of the open profile that it belongs to."""
+    """The attributes and methods of `OpenProfile` that tabs may use."""
 
     profile: Profile
     finder: SourceFinder
     findings: Sequence[Finding]
-    selection: Selection
+    selection: FocusSelection
 
     def inside(self, key: RowKey) -> Page | None: ...
 

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from ctview.analysis.annotate.line_costs import locate
-from ctview.analysis.build.include_chains import PATH_VIEWS, Chain, chain_label, chains
+from ctview.analysis.build.include_chains import PATH_VIEWS, chain_label, chains
 from ctview.analysis.detect_library_code import LIBRARY
 from ctview.analysis.tables.listing import Listing
-from ctview.analysis.tables.sheet import Sheet, entry_sheet
+from ctview.analysis.tables.sheet import Sheet
 from ctview.model.profile import Profile
+from ctview.output.contents.chains import timed_chain_sheet
 from ctview.source.lookup.finder import Found, SourceFinder
 from ctview.source.syntax.includes import include_line
 from ctview.source.system_paths import is_system_path
@@ -35,17 +38,19 @@ class ChainTab(Tab):
         self._listing = Listing(self.title, view, [entry] * len(costs), costs, profile.total)
 
     def sheet(self, metric: str | None) -> Sheet:
-        profile, listing = self._profile, self._listing
-        columns = entry_sheet(profile, listing, listing.metric_for(profile, metric)).columns
-        labels, keys = list(map(self._label, self.chains)), [each.steps for each in self.chains]
-        some = f" (costliest {len(keys):,} of {self._count:,})" if self._count > len(keys) else ""
-        return Sheet(f"by way of{some}", labels, columns[:1], keys)
+        sheet = timed_chain_sheet(self._profile, self._listing, self.chains, metric)
+        if self._count == len(self.chains):
+            return sheet
+        some = f"costliest {len(self.chains):,} of {self._count:,}"
+        return replace(sheet, heading=f"{sheet.heading} ({some})")
 
     def pane(self, key: Steps, metric: str | None) -> Pane:
-        """Shows the last step that the user's own code takes: the one that they can change."""
+        """Returns a pane for the chain's last step in the user's code, which they can change."""
         entries = self._profile.entries
-        own = [n for n, e in enumerate(key) if (f := entries.file[e]) and not is_system_path(f)]
-        last = max((n for n in own if n < len(key) - 1), default=0)
+        last = 0
+        for index, step in enumerate(key[:-1]):
+            if (file := entries.file[step]) and not is_system_path(file):
+                last = index
         is_path = entries.view[key[last]] in PATH_VIEWS
         pane = _step_pane(
             self._profile, key, min(last + is_path, len(key) - 1), metric, self._context.finder
@@ -57,11 +62,9 @@ class ChainTab(Tab):
         return pane
 
     def open(self, key: Steps) -> Page | None:
-        label = next((self._label(each) for each in self.chains if each.steps == key), "chain")
+        chain = next((chain for chain in self.chains if chain.steps == key), None)
+        label = chain_label(self._profile.entries, chain) if chain else "chain"
         return Page(label, lambda: [_StepTab(self._context, self._profile, key)])
-
-    def _label(self, chain: Chain) -> str:
-        return chain_label(self._profile.entries, chain)
 
 
 class _StepTab(Tab):
@@ -87,7 +90,7 @@ class _StepTab(Tab):
 def _step_pane(
     profile: Profile, steps: Steps, step: int, metric: str | None, finder: SourceFinder
 ) -> Pane:
-    """Returns the pane of a step: a header's `#include` line, or else the entry's own place."""
+    """Returns the pane for a step of a chain: a header's `#include` line, or else its source."""
     entries, entry, metric = profile.entries, steps[step], metric or profile.metric
     if entries.view[entry] != "headers" or not step:
         return entry_pane(profile, entry, metric, finder)

@@ -23,11 +23,11 @@ _ROOM_FOR_NAMES = 24
 
 
 @dataclass(frozen=True)
-class Study:
+class Comparison:
     """The headline, tabs, findings and warnings of a `diff` or `growth` screen."""
 
     headline: Callable[[str | None], list[str]]
-    tables: Sequence[AlignedTab]
+    tables: Sequence[ComparedTab]
     findings: Sequence[Finding]
     warnings: Sequence[str]
     extras: Sequence[Tab] = ()
@@ -36,25 +36,25 @@ class Study:
     def page(self, view: str | None) -> Page:
         warnings = [WarningTab(self.warnings)] if self.warnings else []
         tabs = grouped_if_many([*self.leading, *self.tables, *self.extras, *warnings])
-        first = next((tabs.index(tab) for tab in self.tables if tab.aligned.view == view), 0)
+        first = next((tabs.index(tab) for tab in self.tables if tab.matched.view == view), 0)
         return Page("", lambda: tabs or [WarningTab(["Only the totals compare."], "Empty")], first)
 
 
-class AlignedTab(Tab):
+class ComparedTab(Tab):
     hints = ("enter open", "s sort", "/ filter", "m metric")
 
-    def __init__(self, aligned: ComparedTable, first_metric: str, *, has_bar: bool) -> None:
-        super().__init__(aligned.title)
-        self.aligned, self._first_metric = aligned, first_metric
-        self.metrics, self.table = aligned.metrics, _WordedTable(has_bar)
+    def __init__(self, matched: ComparedTable, first_metric: str, *, has_bar: bool) -> None:
+        super().__init__(matched.title)
+        self.matched, self._first_metric = matched, first_metric
+        self.metrics, self.table = matched.metrics, _SideBySideTable(has_bar)
 
     def metric(self, wanted: str | None) -> str:
         choices = (wanted or "", self._first_metric, *self.metrics)
         return next(metric for metric in choices if metric in self.metrics)
 
 
-class _WordedTable(Table):
-    """Gives up the bar, and then the last columns, to keep the inputs side by side."""
+class _SideBySideTable(Table):
+    """A table of compared profiles. If narrow, it drops the bar first, then the last columns."""
 
     def __init__(self, has_bar: bool) -> None:
         super().__init__()
@@ -70,14 +70,14 @@ class _WordedTable(Table):
     def fit_columns(self, width: int) -> tuple[list[int], int]:
         widths = list(map(column_width, self.shown.sheet.columns))
         chosen = list(range(len(widths)))
-        spare = [number for number in chosen if number != self._barred]
+        spare = [number for number in chosen if number != self._bar_column]
         while spare and sum(widths[n] for n in chosen) > width - _ROOM_FOR_NAMES:
             chosen.remove(spare.pop())
         return chosen, 8 if self._has_bar and width - sum(widths) >= 52 else 0
 
 
 def bars(rows: Sequence[tuple[str, float, str]]) -> list[tuple[str, Style]]:
-    """Draws a small plot for a pane, from a label, a value and its words for each line."""
+    """Draws a horizontal bar chart for the detail pane, from rows of (label, value, text)."""
     top = max((value for _, value, _ in rows if value > 0), default=1)
     indent = max(len(label) for label, _, _ in rows)
     return [

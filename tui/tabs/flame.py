@@ -53,7 +53,7 @@ class FlameTab(Tab):
         self.metrics = profile.stacks.metrics
 
     def table_lines(self, room: int, *, in_pane: bool) -> int:
-        """Takes all but a few lines for a deep graph, and two lines a level for a shallow one."""
+        """Returns the graph's height: two lines per level if they fit, or else nearly all room."""
         if in_pane:
             return super().table_lines(room, in_pane=in_pane)
         wanted = self.table.lines_wanted()
@@ -78,7 +78,10 @@ class FlameTab(Tab):
         return _FlameSheet("", names, [column], keys, True, flame, flame.kinds)
 
     def arrange(self, sheet: Sheet, arrangement: Arrangement) -> Arranged:
-        """Keeps every box, because a search only marks them here."""
+        """Finds the boxes that match the search.
+
+        All boxes are kept, and matches are only marked.
+        """
         rows, search = range(len(sheet.names)), arrangement.filter
         if isinstance(sheet, _FlameSheet) and sheet.flame and search.strip():
             try:
@@ -93,7 +96,7 @@ class FlameTab(Tab):
     def pane(self, key: tuple[RowKey, ...], metric: str | None) -> Pane:
         if not key:
             return Pane(
-                "all", facts=[("Each box is as wide as its cost, under what caused it.", DIM)]
+                "all", facts=[("A box's width shows its cost, and its caller is above it.", DIM)]
             )
         if (entry := entry_of(self._profile.entries, key[-1])) is None:
             return Pane()
@@ -178,7 +181,9 @@ class _FlameGraph(Table):
     def draw(self, width: int, height: int) -> list[Line]:
         boxes, here, sheet = self._boxes, self.row or 0, self.shown.sheet
         if not (boxes and isinstance(sheet, _FlameSheet) and sheet.flame) or boxes[0].cost <= 0:
-            return [[text(" No stack has any of this metric." if boxes else " Laying out…", DIM)]]
+            return [
+                [text(" No stack has a cost in this metric." if boxes else " Laying out…", DIM)]
+            ]
         top, column = len(boxes[0].path), sheet.columns[0]
         cost = quantity(boxes[here].cost, column.unit)
         if column.label in (MINOR_FAULTS, MAJOR_FAULTS):  # the figure alone does not say which
@@ -205,11 +210,8 @@ class _FlameGraph(Table):
             if right <= left:
                 continue
             marked = None if matches is None else number in matches
-            cells = [
-                _cell(
-                    sheet.names[number], sheet.kinds[number], right - left, number == here, marked
-                )
-            ]
+            name, is_chosen = sheet.names[number], number == here
+            cells = [_cell(name, sheet.kinds[number], right - left, is_chosen, marked)]
             if thickness == 2:
                 cells.append(Segment(_figures(box.cost, column, right - left), cells[0].style))
             for line, cell in enumerate(cells, y):
@@ -231,20 +233,18 @@ def _cell(name: str, kind: BoxKind, width: int, chosen: bool, marked: bool | Non
 
 
 def _figures(cost: float, column: Column, width: int) -> str:
-    """Returns the second line of a box: as many of its figures as fit whole."""
+    """Returns the second line of a flame graph box: its cost and percentage, as far as they fit."""
     percent = share(cost, column.whole)
     forms = (f"▏{quantity(cost, column.unit)} {percent}", f"▏{percent}", "▏")
     return next(form for form in forms if len(form) <= width).ljust(width)
 
 
 def _legend(kinds: Sequence[BoxKind], levels: range, depth: int, width: int) -> Line:
-    """Returns the line that names each colour and mark, and says which levels are in sight."""
+    """Returns the flame graph's legend line, with the range of visible levels if it scrolls."""
     line: Line = []
     for kind in kinds:
-        line += [
-            Segment(" "),
-            Segment(f" {kind.mark} {kind.label} ".replace("  ", " "), FILLS[kind.colour]),
-        ]
+        label = f" {kind.mark} {kind.label} ".replace("  ", " ")
+        line += [Segment(" "), Segment(label, FILLS[kind.colour])]
     if len(levels) < depth:
         place = f"{levels.start + 1}-{levels.stop} of {depth}"
         room = width - Segment.get_line_length(line) - 1

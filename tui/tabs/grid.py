@@ -1,4 +1,4 @@
-"""Shows tables whose cells are text, such as those of remarks."""
+"""Shows tables whose cells are text, such as those of optimization remarks."""
 
 from __future__ import annotations
 
@@ -12,7 +12,6 @@ from ctview.analysis.tables.sheet import Column, Sheet
 from ctview.analysis.tables.shorten import shorten
 from ctview.model.display import printable
 from ctview.tui.tabs.base import Tab
-from ctview.tui.widgets import picture
 from ctview.tui.widgets.picture import BOLD, DIM, PLAIN, Line, text
 from ctview.tui.widgets.table import Arranged, Arrangement, Table, filtered
 
@@ -23,7 +22,7 @@ _COLOURS = {"missed": _BAD, "lost": _BAD, "passed": _GOOD, "gained": _GOOD}
 
 
 class _Names(Sequence[str]):
-    """The last cell of each row, worded only when it is in sight."""
+    """The text of each row's last column, formatted only when it is accessed."""
 
     def __init__(self, grid: Grid[Any]) -> None:
         self.grid = grid
@@ -83,18 +82,14 @@ class _GridTable(Table):
         window = self.cursor.window(len(order), height - 1 - bool(grid.note))
         measured = [*order[:_ROWS_MEASURED], *(order[index] for index in window)]
         widths = self._widths(labels, [grid.cells(row) for row in measured], width)
-        lines = [self.with_position(self._cells(labels, widths, width, BOLD), window, width)]
-        for index in window:
-            line = self._cells(grid.cells(order[index]), widths, width, PLAIN)
-            if index == self.cursor.index:
-                line = picture.under_cursor(line, width, focused=self.focused)
-            lines.append(line)
-        if not order and arrangement.filter:
-            lines.append([text("  No row matches. Esc clears the filter.", DIM)])
-        return [*lines, *([[text(f" {grid.note}", DIM)]] if grid.note else [])]
+        heading = self.with_position(self._cells(labels, widths, width, BOLD), window, width)
+        rows = self.draw_rows(
+            window, width, lambda index: self._cells(grid.cells(order[index]), widths, width, PLAIN)
+        )
+        return [heading, *rows, *([[text(f" {grid.note}", DIM)]] if grid.note else [])]
 
     def _widths(self, labels: list[str], rows: list[list[str]], width: int) -> dict[int, int]:
-        """Returns the widths of the columns that fit, but for the last."""
+        """Returns the widths of the columns that fit, by index. The last column is not included."""
         widths, end, self._heading_ends = {}, 0, []
         for number, field in enumerate(self._grid.fields[:-1]):
             if width >= field.needs or number == self.shown.arrangement.sort:
@@ -108,7 +103,7 @@ class _GridTable(Table):
         line = []
         for number, room in widths.items():
             field, cell = self._grid.fields[number], printable(cells[number])
-            if len(cell) > room:  # a place's line number is at its end
+            if len(cell) > room:  # keep the end of a path, which has the line number
                 cell = "…" + cell[1 - room :] if field.label == "file" else shorten(cell, room)
             colour = _COLOURS.get(cell, style) if field.label in ("kind", "status") else style
             line.append(text(f" {cell.rjust(room) if field.is_number else cell:<{room}} ", colour))

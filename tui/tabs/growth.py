@@ -13,18 +13,18 @@ from ctview.analysis.tables.sheet import Sheet
 from ctview.model.display import quantity
 from ctview.tui.panes.base import Pane
 from ctview.tui.tabs.base import Page, Tab
-from ctview.tui.tabs.comparison import AlignedTab, Study, bars
+from ctview.tui.tabs.comparison import ComparedTab, Comparison, bars
 from ctview.tui.widgets.picture import PLAIN
 
 _Key = tuple[int, str]  # the row of the matching, and the metric
 
 
-def growth_study(growth: Growth, pattern: re.Pattern[str] | None = None) -> Study:
+def growth_comparison(growth: Growth, pattern: re.Pattern[str] | None = None) -> Comparison:
     """Returns the screen that shows how costs grow with input size."""
-    lineup = growth.compared
-    headlines = {metric: wording.headline(growth, metric) for metric in lineup.metrics}
-    tables = map(lineup.table, lineup.useful_views)
-    return Study(
+    compared = growth.compared
+    headlines = {metric: wording.headline(growth, metric) for metric in compared.metrics}
+    tables = map(compared.table, compared.useful_views)
+    return Comparison(
         lambda metric: headlines.get(metric or "", headlines[growth.metric]),
         [GrowthTab(growth, table, pattern) for table in tables if table.metrics],
         (),
@@ -32,24 +32,24 @@ def growth_study(growth: Growth, pattern: re.Pattern[str] | None = None) -> Stud
     )
 
 
-class GrowthTab(AlignedTab):
+class GrowthTab(ComparedTab):
     table_share = 0.5
 
     def __init__(
-        self, growth: Growth, aligned: ComparedTable, pattern: re.Pattern[str] | None = None
+        self, growth: Growth, matched: ComparedTable, pattern: re.Pattern[str] | None = None
     ) -> None:
-        super().__init__(aligned, growth.metric, has_bar=False)
+        super().__init__(matched, growth.metric, has_bar=False)
         self._growth, self._pattern = growth, pattern
         self._trends: dict[_Key, Trend] = {}
 
     def sheet(self, metric: str | None) -> Sheet:
-        found: Trends = self._growth.trends(self.aligned, self.metric(metric))
+        trends: Trends = self._growth.trends(self.matched, self.metric(metric))
         if pattern := self._pattern:
-            found = replace(found, rows=[row for row in found.rows if pattern.search(row.name)])
-        keyed = {(each.row, each.metric): each for each in found.rows}
+            trends = replace(trends, rows=[row for row in trends.rows if pattern.search(row.name)])
+        keyed = {(trend.row, trend.metric): trend for trend in trends.rows}
         self._trends.update(keyed)
-        sheet = wording.trend_sheet(found, self._growth, every_size=False)
-        left_out = f" ({found.left_out:,} more are listed too seldom)" if found.left_out else ""
+        sheet = wording.trend_sheet(trends, self._growth, every_size=False)
+        left_out = f" ({trends.left_out:,} more have too few sizes)" if trends.left_out else ""
         return replace(sheet, heading=sheet.heading + left_out, keys=list(keyed))
 
     def pane(self, key: _Key, metric: str | None) -> Pane:
@@ -60,10 +60,10 @@ class GrowthTab(AlignedTab):
         ]
         forecast = f"{wording.forecast_text(trend.model, trend.unit)} (forecast)"
         plot = bars([*points, (size_text(growth.ahead), trend.model.forecast, forecast)])
-        title = f"{trend.name} · {wording.measure(trend, self.aligned.view)}"
+        title = f"{trend.name} · {wording.measure(trend, self.matched.view)}"
         return Pane(title, facts=[(wording.verdict(trend, growth), PLAIN), *plot])
 
     def open(self, key: _Key) -> Page | None:
-        tables = self._growth.compared.inside(self.aligned.view, key[0])
+        tables = self._growth.compared.inside(self.matched.view, key[0])
         tabs: list[Tab] = [GrowthTab(self._growth, table) for table in tables if table.metrics]
         return Page(self._trends[key].name, lambda: tabs) if tabs else None

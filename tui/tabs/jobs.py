@@ -17,7 +17,7 @@ from ctview.analysis.tables.shorten import shorten
 from ctview.model.display import clock, printable, quantity, share
 from ctview.model.timeline import RSS
 from ctview.tui.panes.base import Pane
-from ctview.tui.panes.entry import entry_pane
+from ctview.tui.panes.entry import unit_pane
 from ctview.tui.tabs.base import Page, Tab, TabContext
 from ctview.tui.widgets.chart import bars
 from ctview.tui.widgets.picture import (
@@ -36,7 +36,7 @@ from ctview.tui.widgets.table import Arrangement, Table
 
 _CELL = 10
 _ROOMY = 26  # lines
-_FEWEST_ROWS = 4  # of jobs; the story and the charts give way to them
+_FEWEST_ROWS = 4  # job rows that are shown even if the summary and charts must go
 
 
 @dataclass(frozen=True)
@@ -63,13 +63,7 @@ class JobsTab(Tab):
         return _JobSheet(sheet.heading, sheet.names, sheet.columns, sheet.keys, True, *extras)
 
     def pane(self, key: int, metric: str | None) -> Pane:
-        profile = self._profile
-        row = profile.units[key].row
-        pane = (
-            Pane()
-            if row is None
-            else entry_pane(profile, row, profile.metric, self._context.finder)
-        )
+        pane = unit_pane(self._profile, key, self._context.finder)
         pane.body = None
         return pane
 
@@ -86,7 +80,7 @@ class _Gantt(Table):
         self._above = 0  # lines before the heading
 
     def lines_wanted(self) -> int:
-        return super().lines_wanted() + 17  # the story and the charts at their largest
+        return super().lines_wanted() + 17  # the summary and the charts at their largest
 
     def click(self, x: int, y: int) -> None:
         if y == self._above and x < 3 * _CELL:
@@ -98,7 +92,9 @@ class _Gantt(Table):
         sheet, order = self.shown.sheet, self.shown.order
         if not isinstance(sheet, _JobSheet) or (plan := sheet.schedule) is None:
             return []
-        heading = self._labels() + f"  {ON_PATH} critical path" * bool(plan.critical)
+        heading = self._labels()
+        if plan.critical:
+            heading += f"  {ON_PATH} critical path"
         named = min(self.shown.name_width, max(10, (width - 3 * _CELL) * 2 // 5))
         margin = max(3 * _CELL + named + 4, len(heading) + 1)
         cells = max(1, width - margin - 1)
@@ -115,7 +111,7 @@ class _Gantt(Table):
         lines.append([*Segment.adjust_line_length(labels, margin), text(axis, DIM)])
         for index in window:
             row = order[index]
-            figures = (each.text(row).rjust(_CELL) for each in sheet.columns)
+            figures = (column.text(row).rjust(_CELL) for column in sheet.columns)
             name = shorten(printable(sheet.names[row]), margin - 3 * _CELL - 4)
             label = f"{''.join(figures)} {sheet.marks[row]} {name}"
             line = [Segment(label.ljust(margin))]
@@ -129,15 +125,14 @@ class _Gantt(Table):
         return lines
 
     def _labels(self) -> str:
-        sheet, arrangement = self.shown.sheet, self.shown.arrangement
+        sheet = self.shown.sheet
         labels = [*(column.label for column in sheet.columns), sheet.heading]
-        by_name = arrangement.sort == len(sheet.columns)
-        labels[arrangement.sort] += " ▲" if arrangement.reverse != by_name else " ▼"
+        labels = [label + self.sort_arrow(index) for index, label in enumerate(labels)]
         return "".join(label.rjust(_CELL) for label in labels[:-1]) + "   " + labels[-1]
 
 
 def _story(sheet: _JobSheet, width: int, most: int) -> list[Line]:
-    """Draws each sentence on at most so many lines."""
+    """Draws the sentences that summarize a build, each on at most `most` lines."""
     if most == 1:
         return [fitted([text(f" {sentence}")], width) for sentence in sheet.brief_story]
     return [line for sentence in sheet.story for line in wrapped(sentence, width, most=most)]
@@ -146,7 +141,7 @@ def _story(sheet: _JobSheet, width: int, most: int) -> list[Line]:
 def _charts(
     plan: Schedule, running: list[float], held_up: list[bool], margin: int, height: int
 ) -> list[Line]:
-    """Draws how many jobs ran and the memory that they held, each `height` lines high."""
+    """Draws charts of the number of running jobs and their memory, each `height` lines high."""
     alone, blanks = sum(plan.alone.values()), [""] * (height - 1)
     words = [
         f"up to {plan.widest} at once, {plan.work / plan.length:.1f} on average",

@@ -37,25 +37,25 @@ _VIEWS_OF_A_BUILD = {"files", "headers", "templates", "passes", "phases"}
 
 
 def is_recorded(profile: Profile) -> bool:
-    """Says whether ctview itself recorded or watched this, so that it once had fewer tables."""
+    """Returns whether ctview recorded or watched this profile, so its tables appeared over time."""
     return not {"record", "live"}.isdisjoint(profile.formats)
 
 
 def titles_of(view: str) -> list[str]:
-    """Returns the titles that the tab of a view, as --view names it, may have."""
+    """Returns the possible tab titles for a view name, as given to --view."""
     return [TIMELINE, LIVE] if view == TIMELINES else [style_of(view).title]
 
 
 def order_of(profile: Profile) -> Order:
-    """Returns the order for this kind of profile: a build's or a program's."""
+    """Returns the order of tabs for the profile, which depends on whether it is of a build."""
     is_build = not profile.activity and not _VIEWS_OF_A_BUILD.isdisjoint(profile.views)
     return _BUILD if is_build else _PROGRAM
 
 
 def in_groups(tabs: Sequence[Tab], order: Order, absent: str | None = None) -> list[Tab]:
-    """Sorts and groups tabs. Those that the order does not name come last.
+    """Returns the tabs sorted and grouped by `order`. Tabs that it does not list come last.
 
-    With `absent`, a group that has no table keeps its place, and shows these words.
+    If `absent` is given, a group without any table gets an empty tab that shows this text.
     """
     left = {tab.title: tab for tab in tabs}
     placed: list[Tab] = []
@@ -71,7 +71,7 @@ def in_groups(tabs: Sequence[Tab], order: Order, absent: str | None = None) -> l
 
 
 def grouped_if_many(tabs: Sequence[Tab]) -> list[Tab]:
-    """Groups the tables of a comparison as a build's are, if they would need a tenth number."""
+    """Groups a comparison's tabs like those of a build, if there are ten or more."""
     if len(tabs) < len(TAB_KEYS):
         return list(tabs)
     leads = {title: titles[0] for titles in _BUILD for title in titles}

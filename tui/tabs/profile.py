@@ -1,9 +1,10 @@
-"""Shows a profile's tables, findings and warnings, and a recorded command's output."""
+"""The plain table tabs: a profile's rows, findings and warnings, output, and processes."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
 from ctview.analysis.findings.finding import Finding
 from ctview.analysis.tables.listing import Listing, some_rows
@@ -11,6 +12,7 @@ from ctview.analysis.tables.sheet import Sheet, TextColumn, entry_sheet
 from ctview.model.activity import THREADS, Focus
 from ctview.model.profile import Profile
 from ctview.parsers.tidy import undecorated
+from ctview.record.attach_list import running_processes
 from ctview.tui.panes.base import BLANK, Pane
 from ctview.tui.panes.entry import entry_pane
 from ctview.tui.tabs.base import Page, Tab, TabContext
@@ -66,7 +68,7 @@ class EntryTab(Tab):
 
 
 class FindingTab(Tab):
-    """The list of findings, each of which opens into the rows that it is about."""
+    """The tab that lists the findings. Enter opens the table rows that a finding is about."""
 
     table_share = 0.4
     hints = ("enter rows", "y copy action", "/ filter", "v full size")
@@ -78,18 +80,18 @@ class FindingTab(Tab):
         self.table = _FindingTable()
 
     def sheet(self, metric: str | None) -> Sheet:
-        found = list(self._findings.values())
-        # The order is the ranking of the findings, which their seconds alone do not give.
-        ranks = [-float(place) for place in range(len(found))]
-        savings = [str(finding.saving or "").removeprefix("saves ") for finding in found]
+        findings = list(self._findings.values())
+        # Keep the findings in their ranked order, which is not just that of their savings.
+        ranks = [-float(place) for place in range(len(findings))]
+        savings = [str(finding.saving or "").removeprefix("saves ") for finding in findings]
         label = "saves".rjust(max(map(len, savings), default=0) - 2)
         return _FindingSheet(
             "finding",
-            [finding.title for finding in found],
+            [finding.title for finding in findings],
             [TextColumn(label, ranks, savings.__getitem__)] if any(savings) else [],
             list(self._findings),
             False,
-            findings=found,
+            findings=findings,
         )
 
     def pane(self, key: str, metric: str | None) -> Pane:
@@ -104,7 +106,7 @@ class FindingTab(Tab):
 
 
 def finding_pane(finding: Finding) -> Pane:
-    """Returns a pane with a finding's claim, evidence and action, each in a paragraph."""
+    """Returns a detail pane with a finding's title, evidence, action and advice."""
     facts = [(finding.title, BOLD), BLANK, (finding.evidence, PLAIN), BLANK]
     if finding.action:
         facts.append((f"→ {finding.action}", KEY))
@@ -118,7 +120,7 @@ class _FindingSheet(Sheet):
 
 
 class _FindingTable(Table):
-    """A table with no bar, whose rows are copied as their actions."""
+    """The table of findings. It has no bars, and copying a row copies the finding's action."""
 
     def fit_columns(self, width: int) -> tuple[list[int], int]:
         return list(range(len(self.shown.sheet.columns))), 0
@@ -170,3 +172,21 @@ class _Tail(Table):
     def replace(self, shown: Arranged, place: int) -> None:
         at_end = self.cursor.index >= len(self.shown.order) - 1
         super().replace(shown, max(0, len(shown.order) - 1) if at_end else place)
+
+
+class PickerTab(Tab):
+    """Lists the processes that can be attached to."""
+
+    table_share = 0.85
+
+    def __init__(self, chosen: Callable[[int], None]) -> None:
+        super().__init__("Processes")
+        self.chosen = chosen
+        self._sheet = cache(running_processes)
+
+    def sheet(self, metric: str | None) -> Sheet:
+        return self._sheet()
+
+    def pane(self, key: int, metric: str | None) -> Pane:
+        names = dict(zip(self._sheet().keys or (), self._sheet().names, strict=True))
+        return Pane("Enter attaches", facts=[(names.get(key, ""), PLAIN)])

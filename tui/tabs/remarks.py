@@ -1,4 +1,4 @@
-"""Shows what the optimizer did, in tabs of remarks."""
+"""Shows the compiler's optimization remarks in tabs: by cost, by function, and in a diff."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from ctview.model.display import quantity, share
 from ctview.model.profile import Profile
 from ctview.model.remark import Remark
 from ctview.source.lookup.finder import Found, Missing, SourceFinder
-from ctview.tui.panes.base import Pane, Paragraph
+from ctview.tui.panes.base import Pane, StyledText
 from ctview.tui.panes.entry import show_source
 from ctview.tui.panes.remark import explanation
 from ctview.tui.tabs.base import Page, Tab
@@ -33,20 +33,20 @@ _COST_OF = {
 
 
 class Remarks:
-    """Makes the tabs for a profile's remarks. Nothing is worked out before its tab is opened."""
+    """Builds the tabs for a profile's optimization remarks, computing each only when opened."""
 
     def __init__(self, profile: Profile, finder: SourceFinder) -> None:
         self.profile, self.metrics = profile, run_time_metrics(profile)
-        self.survey = cache(lambda: RemarkIndex(profile, finder))
-        self.ranking = cache(lambda metric: Ranking(self.survey(), metric))
+        self.index = cache(lambda: RemarkIndex(profile, finder))
+        self.ranking = cache(lambda metric: Ranking(self.index(), metric))
         self.functions = cache(lambda: FunctionRemarks(self.ranking(None)))
 
     def top_tabs(self) -> list[Tab]:
         return [RemarkTab(self), *([] if self.metrics else [_FunctionTab(self)])]
 
     def tabs_of(self, function: str) -> list[Tab]:
-        story = self.functions().tables_of(function)
-        return [_StoryTab(title, self, grid) for title, grid in story.items()]
+        tables = self.functions().tables_of(function)
+        return [_FunctionDetailTab(title, self, grid) for title, grid in tables.items()]
 
     def page_of(self, function: str | None) -> Page | None:
         tabs = self.tabs_of(function) if function else []
@@ -60,7 +60,7 @@ class Remarks:
             percent = share(row.cost.value, ranking.whole)
             facts.append((f"{_COST_OF[row.cost.of]} {cost} {ranking.metric} ({percent}).", DIM))
         title = " · ".join(filter(None, [remark.kind, remark.topic, row.function]))
-        return _with_source(title, facts, remark, self.survey(), ranking.metric)
+        return _with_source(title, facts, remark, self.index(), ranking.metric)
 
 
 class RemarkTab(GridTab[RankedRemark]):
@@ -72,7 +72,7 @@ class RemarkTab(GridTab[RankedRemark]):
 
     def metric(self, wanted: str | None) -> str | None:
         choices = (wanted, self._remarks.profile.metric, *self.metrics)
-        return next((each for each in choices if each in self.metrics), None)
+        return next((metric for metric in choices if metric in self.metrics), None)
 
     def grid(self, metric: str | None) -> Grid[RankedRemark]:
         ranking = self._remarks.ranking(metric)
@@ -99,13 +99,13 @@ class _FunctionTab(GridTab[FunctionSummary]):
         loops = self._remarks.functions().tables_of(key.name).get("Loops")
         rows = loops.rows if loops else ()
         facts = [(f"{place(row.remark)}: {row.words}", PLAIN) for row in rows]
-        return _with_source(key.name, facts, key.remark, self._remarks.survey(), None)
+        return _with_source(key.name, facts, key.remark, self._remarks.index(), None)
 
     def open(self, key: FunctionSummary) -> Page | None:
         return self._remarks.page_of(key.name)
 
 
-class _StoryTab(GridTab[RankedRemark]):
+class _FunctionDetailTab(GridTab[RankedRemark]):
     def __init__(self, title: str, remarks: Remarks, grid: Grid[RankedRemark]) -> None:
         super().__init__(title)
         self._remarks, self._grid = remarks, grid
@@ -125,33 +125,33 @@ class _StoryTab(GridTab[RankedRemark]):
 class ChangeTab(GridTab[Change]):
     """The optimizer's decisions that differ between two builds."""
 
-    def __init__(self, grid: Grid[Change], surveys: Sequence[RemarkIndex]) -> None:
+    def __init__(self, grid: Grid[Change], indexes: Sequence[RemarkIndex]) -> None:
         super().__init__("Remarks")
-        self._grid, self._surveys = grid, surveys
+        self._grid, self._indexes = grid, indexes
 
     def grid(self, metric: str | None) -> Grid[Change]:
         return self._grid
 
     def pane(self, key: Change, metric: str | None) -> Pane:
-        facts = [(_told("Old", key.old), PLAIN), (_told("New", key.new), BOLD)]
+        facts = [(_decision_text("Old", key.old), PLAIN), (_decision_text("New", key.new), BOLD)]
         facts += explanation(key.new.remark) if key.new.remark else []
-        survey = self._surveys[key.side if key.new.remark else 0]
+        index = self._indexes[key.side if key.new.remark else 0]
         title = " · ".join(filter(None, [key.subject, key.function]))
-        return _with_source(title, facts, key.remark, survey, None)
+        return _with_source(title, facts, key.remark, index, None)
 
 
-def _told(side: str, fate: Decision) -> str:
-    where = f", at {place(fate.remark)}" if fate.remark and fate.remark.file else ""
-    return f"{side}{where}: {fate.words}" + (fate.reason and f" ({fate.reason})")
+def _decision_text(side: str, decision: Decision) -> str:
+    where = f", at {place(decision.remark)}" if decision.remark and decision.remark.file else ""
+    return f"{side}{where}: {decision.words}" + (decision.reason and f" ({decision.reason})")
 
 
 def _with_source(
-    title: str, facts: list[Paragraph], remark: Remark, survey: RemarkIndex, metric: str | None
+    title: str, facts: list[StyledText], remark: Remark, index: RemarkIndex, metric: str | None
 ) -> Pane:
     pane = Pane(title, facts=facts, facts_first=True)
-    match remark.file and survey.finder.file(remark.file, remark.line):
+    match remark.file and index.finder.file(remark.file, remark.line):
         case Missing(advice=advice):
             pane.facts.append((advice, DIM))
         case Found() as found:
-            show_source(pane, survey.profile, None, found, metric, survey.finder)
+            show_source(pane, index.profile, None, found, metric, index.finder)
     return pane

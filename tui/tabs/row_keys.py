@@ -1,4 +1,4 @@
-"""Gives rows keys that stay valid after a newer sample, or when library code is hidden."""
+"""Identifies table rows by keys that survive a new sample or the hiding of library code."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from typing import TypeAlias
 from ctview.analysis.detect_library_code import LIBRARY
 from ctview.model.profile import Entries
 
-# An entry's id. The rows that stand for hidden code come after all others, so their ids change,
-# and they go by view, name, file and line instead.
+# Usually an entry's id. The rows that sum up hidden library code come after all others, so their
+# ids change. They are identified by view, name, file and line instead.
 RowKey: TypeAlias = int | tuple[str, str, str | None, int]
 
 
@@ -26,7 +26,7 @@ def key_of(entries: Entries, entry: int) -> RowKey:
 
 
 def entry_of(entries: Entries, key: RowKey) -> int | None:
-    """Returns the entry that a key names, or None if there is no longer such a row."""
+    """Returns the id of the entry for a row key, or None if that row no longer exists."""
     if isinstance(key, int):
         return key if key < len(entries) else None
     for entry in reversed(range(len(entries))):

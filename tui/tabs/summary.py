@@ -20,7 +20,7 @@ from ctview.tui.tabs.profile import finding_pane
 from ctview.tui.tabs.row_keys import RowKey, entry_of, key_of
 from ctview.tui.widgets.chart import Chart
 from ctview.tui.widgets.job_lanes import JobLanes
-from ctview.tui.widgets.summary_view import Bar, Ranking, SummarySheet, SummaryView
+from ctview.tui.widgets.summary_view import Bar, BarList, SummarySheet, SummaryView
 
 if TYPE_CHECKING:
     from ctview.tui.tabs.timeline import TimelineContext
@@ -36,7 +36,7 @@ class _Key(NamedTuple):
 
 
 class SummaryTab(Tab):
-    """Nothing is worked out until it is in sight."""
+    """The Summary tab. Its contents are computed only when it is shown."""
 
     is_table = False
     table_share = 0.5
@@ -90,14 +90,15 @@ class SummaryTab(Tab):
             if finding.view and not finding.entries:
                 places += map(Destination, titles_of(finding.view))
             places.append(Destination(FINDINGS, finding.id))
-        return places or [Destination("Functions")]  # of the time that a program ran
+        # for the part that is a program's running time
+        return places or [Destination("Functions")]
 
     def _finding(self, key: _Key) -> Finding | None:
         found = (finding for finding in self._findings if key == _Key(_FINDING, finding.id))
         return next(found, None)
 
     def _entry(self, key: _Key) -> int | None:
-        """Returns the entry that an item is about, unless its table hides it."""
+        """Returns the id of the table row that a summary item is about, unless it is hidden."""
         profile, finding = self._profile, self._finding(key)
         if finding is None:
             return None if key.row is None else entry_of(profile.entries, key.row)
@@ -106,7 +107,7 @@ class SummaryTab(Tab):
                 return entry
         return None
 
-    def _parts(self, parts: Sequence[Part], items: dict[Hashable, str]) -> Ranking:
+    def _parts(self, parts: Sequence[Part], items: dict[Hashable, str]) -> BarList:
         bars, largest = [], max(part.value for part in parts)
         for part in parts:
             row = None if part.entry is None else key_of(self._profile.entries, part.entry)
@@ -114,9 +115,9 @@ class SummaryTab(Tab):
             name = part.label.removeprefix("phase ")
             bars.append(Bar(len(items), name, figure, percent, part.value / largest))
             items[_Key(_PART, part.label, row)] = part.label
-        return Ranking("Where the time went", "", bars)
+        return BarList("Where the time went", "", bars)
 
-    def _table(self, table: TopRows, items: dict[Hashable, str]) -> Ranking:
+    def _table(self, table: TopRows, items: dict[Hashable, str]) -> BarList:
         profile, listing = self._profile, table.listing
         entries = [listing.entries[row] for row in listing.ranking(table.metric, _MOST_ROWS)]
         sheet = entry_sheet(profile, some_rows(profile, entries), table.metric)
@@ -128,7 +129,7 @@ class SummaryTab(Tab):
                     fraction = value / column.values[0]
                     bars.append(Bar(len(items), name, column.text(row), percent, fraction))
                     items[_Key(_ROW, "", key_of(profile.entries, entry))] = name
-        return Ranking(listing.title, sheet.columns[0].label if sheet.columns else "", bars)
+        return BarList(listing.title, sheet.columns[0].label if sheet.columns else "", bars)
 
     def _over_time(self) -> Chart | JobLanes | None:
         if (plan := schedule(self._profile)) and plan.jobs[1:]:
@@ -139,5 +140,5 @@ class SummaryTab(Tab):
 
 
 def _repeats(parts: Sequence[Part], tables: Sequence[TopRows]) -> bool:
-    """Says whether the parts are only the first rows of the first table."""
+    """Returns whether the breakdown of the total would only repeat rows of the first table."""
     return bool(tables) and all(part.entry in tables[0].listing.entries for part in parts)

@@ -1,9 +1,12 @@
-"""The Live tab, which is named Timeline for a file: the watched processes, and their charts."""
+"""The tab of watched processes and their charts, titled Live, or Timeline for a saved profile."""
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Protocol
+
+from rich.segment import Segment
 
 from ctview.analysis.tables.processes import (
     ProcessKey,
@@ -11,8 +14,9 @@ from ctview.analysis.tables.processes import (
     parents_of,
     process_rows,
     process_sheet,
+    tree_order,
 )
-from ctview.analysis.tables.sheet import Sheet
+from ctview.analysis.tables.sheet import Column, Sheet
 from ctview.live.titles import Titles
 from ctview.model.activity import Focus
 from ctview.model.errors import CtviewError
@@ -22,13 +26,18 @@ from ctview.record.feed import Feed
 from ctview.tui.panes.activity import CODE_VIEWS, ActivityView, TopLines, top_lines
 from ctview.tui.panes.base import Pane
 from ctview.tui.tabs.base import Page, Tab, TabContext
+from ctview.tui.widgets import picture
 from ctview.tui.widgets.chart import Chart
-from ctview.tui.widgets.process_tree import ProcessTree, TreeSheet, arrange_tree
-from ctview.tui.widgets.table import Arranged, Arrangement
+from ctview.tui.widgets.picture import BOLD, DIM, PLAIN, Line, text
+from ctview.tui.widgets.table import Arranged, Arrangement, Table, arrange
+
+_LEAST_NAME = 20  # columns that essential figures leave for the names; other figures leave half
+_FIGURE_WIDTHS = {"percent": 4, "bytes": 7, "seconds": 8, "count": 7}
+_BAR_WIDTH, _WIDTH_FOR_BAR = 10, 110
 
 
 class TimelineContext(TabContext, Protocol):
-    """What this tab, beyond other tabs, may ask of the open profile."""
+    """The further members of `OpenProfile` that the Live, Timeline and Summary tabs use."""
 
     unfocused: Profile
     feed: Feed | None
@@ -58,7 +67,7 @@ class TimelineTab(Tab):
         self._subject, self._profile, self._only = subject, subject.unfocused, only
         self._rows = process_rows(self._profile, only)
         self._is_running = bool(subject.feed and not subject.feed.finished)
-        self.table = ProcessTree()
+        self.table = _ProcessTree()
         is_program = subject.leads_with_faults or self._profile.activity
         if is_program and self._profile.views.keys() & CODE_VIEWS:
             self.metrics = self._profile.stacks.metrics
@@ -72,7 +81,7 @@ class TimelineTab(Tab):
         flat = process_sheet(self._rows, current=self._is_running)
         numbers = {key: number for number, key in enumerate(self._rows)}
         parents = parents_of(self._rows)
-        return TreeSheet(
+        return _TreeSheet(
             flat.heading,
             [self._name(key) for key in self._rows],
             flat.columns,
@@ -85,8 +94,8 @@ class TimelineTab(Tab):
         )
 
     def arrange(self, sheet: Sheet, arrangement: Arrangement) -> Arranged:
-        assert isinstance(sheet, TreeSheet)
-        return arrange_tree(sheet, arrangement)
+        assert isinstance(sheet, _TreeSheet)
+        return _arrange_tree(sheet, arrangement)
 
     def pane(self, key: ProcessKey, metric: str | None) -> Pane:
         if key not in self._rows:
@@ -98,7 +107,7 @@ class TimelineTab(Tab):
         return Pane(label, body=ActivityView(self._subject.chart(timeline), lines, metric, note))
 
     def open(self, key: ProcessKey) -> Page | None:
-        """Narrows only the tree and the charts, for a profile whose tables cannot be narrowed."""
+        """Opens a page with one process's charts, if the tables cannot be limited to it."""
         if key == self._only or key not in self._rows or len(self._rows) == 1:
             return None
         title = self._rows[key].label
@@ -120,7 +129,10 @@ class TimelineTab(Tab):
         return f"{timeline.pid} {name} (ended)" if timeline.ended else f"{timeline.pid} {name}"
 
     def _focus_on(self, key: ProcessKey) -> Focus | None:
-        """Returns the selected range of one row, or None for a row that sums ended ones."""
+        """Returns the selected time range, limited to one row's process or thread.
+
+        Returns None for a row that sums several that have exited.
+        """
         focus = replace(self._subject.selection.focus, threads=(), processes=())
         if not key:
             return focus
@@ -135,7 +147,10 @@ class TimelineTab(Tab):
             self._subject.selection.narrow_to(self._focus_on(key))
 
     def _top_lines(self, key: ProcessKey, metric: str | None) -> tuple[dict[str, TopLines], str]:
-        """Returns a row's top lines in the selected range, or else why it has none."""
+        """Returns a process's or thread's costliest source lines in the selected time range.
+
+        The second result is the note to show if there are no lines.
+        """
         subject = self._subject
         is_all = not key or (len(self._profile.timelines) == 1 and not is_thread(key))
         if not self._profile.activity:
@@ -143,10 +158,91 @@ class TimelineTab(Tab):
             return top_lines(subject.profile, metric, subject.finder, scope), ""
         focus = self._focus_on(() if is_all else key)
         if focus is None:
-            return {}, "This row sums several that have ended, and has no top lines."
+            return {}, "This row sums several exited processes or threads, and has no top lines."
         try:
             part = subject.part(focus)
-        except CtviewError:  # it has just begun, or ended so long ago that it was merged
+        # it has just started, or exited so long ago that its samples were merged
+        except CtviewError:
             return {}, "No line has samples here."
         scope = "" if focus.start is None and focus.end is None else " in the range"
         return top_lines(part, metric, subject.finder, scope), "No line has samples here."
+
+
+@dataclass(frozen=True)
+class _TreeSheet(Sheet):
+    """A sheet whose rows have parents."""
+
+    parents: Sequence[int | None] = ()
+    pinned: Sequence[int] = ()  # rows that stay on top
+    ended: Collection[int] = ()
+    # each row's tree lines, once it is sorted
+    branches: Mapping[int, str] = field(default_factory=dict)
+
+
+def _arrange_tree(sheet: _TreeSheet, arrangement: Arrangement) -> Arranged:
+    """Sorts the children of each row in a process tree. With a filter, returns a flat list."""
+    flat = arrange(replace(sheet, branches={}), arrangement)
+    if arrangement.filter.strip():
+        return flat
+    branches = tree_order(sheet.parents, [*sheet.pinned, *flat.order])
+    return flat._replace(sheet=replace(sheet, branches=branches), order=list(branches))
+
+
+class _ProcessTree(Table):
+    """A table widget that draws processes and their threads as a tree."""
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        sheet, order = self.shown.sheet, self.shown.order
+        if not isinstance(sheet, _TreeSheet):
+            return []
+        window = self.cursor.window(len(order), height - 1)
+        bar_width = _BAR_WIDTH if width >= _WIDTH_FOR_BAR and sheet.columns else 0
+        widths = self._widths(sheet.columns, [order[place] for place in window], width - bar_width)
+        heading = self.with_position(self._labels(widths, bar_width), window, width)
+        rows = self.draw_rows(
+            window, width, lambda place: self._figures(sheet, order[place], widths, bar_width)
+        )
+        return [heading, *rows]
+
+    def _widths(self, columns: Sequence[Column], rows: list[int], width: int) -> dict[int, int]:
+        """Returns the widths of the columns that fit, by index.
+
+        The sorted column is always there.
+        """
+        wanted = []
+        for column in columns:
+            cells = (len(column.text(row)) for row in rows)
+            wanted.append(2 + max(len(column.label) + 1, _FIGURE_WIDTHS[column.unit], *cells))
+        if not wanted:
+            return {}
+        widths = {self._bar_column: wanted[self._bar_column]}
+        names = min(self.shown.name_width + 6, width // 2)
+        for number, cells_wanted in enumerate(wanted):
+            is_essential = number < self.shown.sheet.before_bar
+            room = width - (min(names, _LEAST_NAME) if is_essential else names)
+            if number not in widths and sum(widths.values()) + cells_wanted > room:
+                break
+            widths[number] = cells_wanted
+        return dict(sorted(widths.items()))
+
+    def _labels(self, widths: dict[int, int], bar_width: int) -> Line:
+        sheet = self.shown.sheet
+        heading, self._heading_ends = "", []
+        for number, width in widths.items():
+            heading += (sheet.columns[number].label + self.sort_arrow(number)).rjust(width)
+            if bar_width and number == self._bar_column:
+                heading += " " * (bar_width + 1)
+            self._heading_ends.append((len(heading), number))
+        return [text(f"{heading}  {sheet.heading}{self.sort_arrow(len(sheet.columns))}", BOLD)]
+
+    def _figures(self, sheet: _TreeSheet, row: int, widths: dict[int, int], bar_width: int) -> Line:
+        style, line = DIM if row in sheet.ended else PLAIN, []
+        for number, width in widths.items():
+            column = sheet.columns[number]
+            line.append(Segment(column.text(row).rjust(width), style))
+            if bar_width and number == self._bar_column:
+                whole = max(self.shown.largest, 100 if column.unit == "percent" else 0)
+                fraction = column.values[row] / whole if whole > 0 else 0
+                line.append(Segment(" " + picture.bar(fraction, bar_width), picture.ACCENT))
+        branch = Segment("  " + sheet.branches.get(row, ""), DIM)
+        return [*line, branch, text(sheet.names[row], style)]

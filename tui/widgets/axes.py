@@ -7,7 +7,7 @@ from math import ceil, floor, log10
 
 from rich.segment import Segment
 
-from ctview.model.display import clock
+from ctview.output.html.axes import time_label
 from ctview.tui.widgets.picture import BOLD, CURSOR, DIM, Line
 
 _ROUND_TOPS = (1, 1.5, 2, 3, 4, 5, 6, 8, 10)
@@ -22,10 +22,10 @@ _CELLS_PER_TICK = 12
 
 
 def round_top(peak: float, unit: str) -> float:
-    """Returns a round value for the top of an axis, so that it seldom changes."""
+    """Returns a round value for the top of a chart's axis, so that the scale seldom changes."""
     if not 0 < peak < 1e300:
         return 0.0
-    if unit == "percent" and peak > 80:  # whole cores, and a tick too many does not add one
+    if unit == "percent" and peak > 80:  # round to whole cores, allowing 5% of jitter
         return 100.0 * ceil((peak - 5) / 100)
     scale = 1.0
     while unit == "bytes" and peak > 1000 * scale:
@@ -33,14 +33,6 @@ def round_top(peak: float, unit: str) -> float:
     power = 10.0 ** floor(log10(max(peak / scale, 1)))
     tops = (factor * power * scale for factor in _ROUND_TOPS if factor * power % 1 == 0)
     return next((top for top in tops if top >= peak), peak)
-
-
-def time_label(time: float, began: int | None) -> str:
-    """Formats a time as the time of day if that is known for time 0, and else as a duration."""
-    if began is None:
-        return clock(time)
-    minutes, seconds = divmod(round(began + time) % _DAY, 60)
-    return f"{minutes // 60:02}:{minutes % 60:02}:{seconds:02}"
 
 
 def time_axis(
@@ -51,7 +43,7 @@ def time_axis(
     selected: range,
     cursor: tuple[int, float] | None,
 ) -> Line:
-    """Draws an axis with ticks at round times. It marks the selected columns and the cursor's."""
+    """Draws a time axis with ticks at round times, and marks the selection and the cursor."""
     cells = ["═" if column in selected else "─" for column in range(width)]
     styles = [BOLD if column in selected else DIM for column in range(width)]
     taken: set[int] = set()

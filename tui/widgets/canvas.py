@@ -17,7 +17,7 @@ from ctview.tui.widgets.picture import Line, Picture, fitted
 
 
 class Canvas(Widget):
-    """The widget that shows a picture. It sends only changed lines, to suit a slow link."""
+    """The Textual widget that shows a `Picture`. It redraws only changed lines, for slow links."""
 
     ALLOW_SELECT = False
 

@@ -1,4 +1,4 @@
-"""Draws a process's counters as bar charts over one time axis, on which a range is selected."""
+"""Draws a process's counters as bar charts over one time axis, and selects time ranges on them."""
 
 from __future__ import annotations
 
@@ -14,19 +14,19 @@ from ctview.model import timeline as series
 from ctview.model.costs import known
 from ctview.model.display import clock, quantity
 from ctview.model.timeline import Timeline
-from ctview.tui.selection import Selection
+from ctview.tui.selection import FocusSelection
 from ctview.tui.widgets.axes import round_top, time_axis
 from ctview.tui.widgets.picture import BOLD, COLOURS, DIM, Line, Picture, text
 
 
 class Plot(NamedTuple):
-    """One of the stacked charts."""
+    """One of a process's charts, such as that of its minor faults or its CPU use."""
 
     series: str
     label: str
     unit: str
     colour: Style
-    metric: str  # that of the tables which explains it
+    metric: str  # the table metric that corresponds to this chart
 
 
 PLOTS = (
@@ -43,13 +43,14 @@ _ZOOMS = {"+": 0.5, "=": 0.5, "-": 2.0}
 
 
 class Chart(Picture):
-    """The charts of one timeline. A column shows its largest sample, so no burst is lost.
+    """The charts of one process or thread. A column shows its largest sample, so no burst is lost.
 
-    `newest` is the last time of the whole profile, so that every row's chart has the same axis.
+    `newest` is the last time in the whole profile, so that the charts of all processes have the
+    same axis.
     """
 
     def __init__(
-        self, timeline: Timeline, selection: Selection, newest: float, *, live: bool = False
+        self, timeline: Timeline, selection: FocusSelection, newest: float, *, live: bool = False
     ) -> None:
         self.timeline, self._newest, self._live = timeline, newest, live
         self._selection, self._window = selection, selection.window
@@ -57,11 +58,14 @@ class Chart(Picture):
         self._peaks = {plot: timeline.peak(plot.series) for plot in self._plots}
 
     def bounds(self) -> tuple[float, float]:
-        """Returns the first and last time in sight. The timeline must have a sample."""
+        """Returns the first and last visible time. The timeline must have a sample."""
         return self._window.bounds(self.timeline, self._newest, live=self._live)
 
     def fewest_lines(self) -> int:
-        """Returns the height that shows each chart. One that is always zero needs no bars."""
+        """Returns the least height that shows every chart.
+
+        An all-zero chart needs only a caption.
+        """
         return 1 + sum(2 if peak else 1 for peak in self._peaks.values())
 
     def press(self, key: str) -> bool:
@@ -124,7 +128,7 @@ class Chart(Picture):
         return [*lines, [Segment("└".rjust(_GUTTER), DIM), *axis]]
 
     def heights(self, height: int) -> dict[Plot, int]:
-        """Returns the charts that fit, each with the rows of its bars. A caption comes on top."""
+        """Returns the charts that fit in `height`, each with its lines of bars, without caption."""
         rows: dict[Plot, int] = {}
         spare = height - 1
         for plot, peak in self._peaks.items():
@@ -142,7 +146,7 @@ class Chart(Picture):
         return start + min(max(fraction, 1e-6), 1) * (end - start)
 
     def _samples_between(self, anchor: float | None, time: float) -> tuple[float, float]:
-        """Returns the start and end of the samples that cover two times, and those between."""
+        """Returns the start of the first and the end of the last sample between two times."""
         times = self.timeline.times
         ends = sorted((time if anchor is None else anchor, time))
         first, last = (min(bisect_left(times, end - 1e-9), len(times) - 1) for end in ends)
@@ -177,14 +181,16 @@ class Chart(Picture):
             series.MINOR_RATE: timeline.minor_faults,
             series.MAJOR_RATE: timeline.major_faults,
         }
-        reading = (
-            "now" if self._live and not timeline.ended else "last",
-            timeline.latest(plot.series),
-        )
+        word = "now" if self._live and not timeline.ended else "last"
+        reading = word, timeline.latest(plot.series)
         if cursor is not None:
             reading = f"at {clock(cursor)}", nan if at_cursor is None else at_cursor
         figures = (reading, ("peak", self._peaks[plot]), ("total", totals.get(plot.series)))
-        fields = [(word, quantity(v, plot.unit) or "-") for word, v in figures if v is not None]
+        fields = [
+            (word, quantity(value, plot.unit) or "-")
+            for word, value in figures
+            if value is not None
+        ]
         line, padding = [text(f" {plot.label:<15}", BOLD)], 9 if width >= 64 else 0
         for word, value in fields:  # as many as fit whole
             if Segment.get_line_length(line) + len(f"{word} {value}") > width:
@@ -194,7 +200,7 @@ class Chart(Picture):
 
 
 def _value_label(top: float, unit: str, row: int, rows: int) -> Segment:
-    """Labels the first row with the top value, the middle row with half of it, the last with 0."""
+    """Returns the y-axis label for a chart's line: `top`, half of it or 0, or else none."""
     label = ""
     if row == 0:
         label = quantity(top, unit)
@@ -227,7 +233,9 @@ def bars(
     for row in reversed(range(rows)):
         cells = coded.translate(" " * (8 * row) + _LEVELS + full)
         if row == 0:  # a sample of zero is not the same as no sample
-            cells = "".join("_" if v == 0 else c for v, c in zip(values, cells, strict=True))
+            cells = "".join(
+                "_" if value == 0 else cell for value, cell in zip(values, cells, strict=True)
+            )
         line = []
         for first, last in pairwise(edges):
             piece, style = cells[first:last], colour if left <= first < right else DIM

@@ -1,4 +1,4 @@
-"""Tracks a position in a list, and the part of the list that is in sight."""
+"""Tracks the cursor in a scrolling list, and which part of the list is visible."""
 
 from dataclasses import dataclass
 
@@ -14,7 +14,7 @@ class Cursor:
     _chosen_top: int | None = None  # where the user's last move left the view; None until drawn
 
     def moved(self) -> None:
-        """Lets the view scroll to the cursor, as it does after a key."""
+        """Notes that the user moved the cursor, so that the next drawing scrolls to it."""
         self._chosen_top = None
 
     def press(self, key: str, length: int) -> bool:
@@ -49,9 +49,10 @@ class Cursor:
         return range(self.top, min(self.top + height, length))
 
     def steady_window(self, length: int, height: int) -> list[int]:
-        """Returns the places in sight, in a view that only the user scrolls away from the top.
+        """Returns the indexes of the visible rows, without scrolling away from the top by itself.
 
-        If new figures or a smaller screen push the cursor's row out, it takes the last line.
+        If new data or a smaller screen pushes the cursor's row out of view, that row is shown on
+        the last line.
         """
         if self._chosen_top is not None:
             self.top = self._chosen_top

@@ -1,4 +1,4 @@
-"""Draws a build over time: its jobs side by side, or how many ran if they are too many."""
+"""Draws a build over time: each job as a bar or, if there are too many, the number running."""
 
 from __future__ import annotations
 
@@ -24,7 +24,10 @@ _LEGEND = [
 
 
 class JobLanes(Picture):
-    """Make it off the UI thread, as it works out the critical path."""
+    """A chart of a build's jobs over time. Create it off the UI thread, as that can be slow.
+
+    The constructor computes the critical path.
+    """
 
     def __init__(self, plan: Schedule) -> None:
         self._plan = plan

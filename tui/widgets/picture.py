@@ -46,17 +46,17 @@ class Picture:
         return []
 
     def press(self, key: str) -> bool:
-        """Handles a key, and says whether it meant something here."""
+        """Handles a key, and returns whether the key was used."""
         return False
 
     def click(self, x: int, y: int) -> None:
         return None
 
     def drag(self, from_x: int, from_y: int, x: int, *, finished: bool) -> None:
-        """Follows the mouse sideways while its button is down, and once more on its release."""
+        """Handles a horizontal mouse drag. It is called on each move, and once on release."""
 
     def inherit(self, earlier: Picture | None) -> None:
-        """Takes the user's place over from a picture of the same thing with older numbers."""
+        """Copies the cursor and scroll position from the picture that this one replaces."""
 
 
 def text(content: str, style: Style = PLAIN) -> Segment:
@@ -94,9 +94,14 @@ def heat_style(fraction: float) -> Style:
 
 
 def under_cursor(line: Line, width: int, *, focused: bool) -> Line:
-    """Returns the line highlighted to the full width. Its bar keeps its colour."""
+    """Returns the line highlighted as the cursor's row, padded to `width`.
+
+    Bars keep their colour.
+    """
     padded = [*line, Segment(" " * (width - Segment.get_line_length(line)))]
     if not focused:
         return [Segment(segment.text, _RESTING_CURSOR) for segment in padded]
-    marked = (Segment(s.text, _CURSOR_ON_BAR if s.style is ACCENT else CURSOR) for s in padded)
+    marked = (
+        Segment(part.text, _CURSOR_ON_BAR if part.style is ACCENT else CURSOR) for part in padded
+    )
     return list(Segment.simplify(marked))

@@ -1,4 +1,4 @@
-"""Takes a line of typing at the foot of the screen."""
+"""Edits a line of text input at the bottom of the screen."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

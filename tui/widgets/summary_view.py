@@ -1,4 +1,4 @@
-"""Lays a summary out in boxes, with one cursor that moves through all of them."""
+"""Lays out the Summary tab in boxes, with one cursor that moves through all of them."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from rich.cells import cell_len
 from rich.segment import Segment
 from rich.style import Style
 
@@ -14,7 +15,6 @@ from ctview.analysis.tables.sheet import Sheet
 from ctview.analysis.tables.shorten import shorten
 from ctview.model.display import printable
 from ctview.tui.panes.base import Pane
-from ctview.tui.widgets.boxes import FRAME, boxed, side_by_side, spread
 from ctview.tui.widgets.chart import Chart
 from ctview.tui.widgets.cursor import Cursor
 from ctview.tui.widgets.job_lanes import JobLanes
@@ -27,6 +27,7 @@ from ctview.tui.widgets.picture import (
     KEY,
     Line,
     bar,
+    fitted,
     text,
     under_cursor,
     wrapped,
@@ -40,10 +41,11 @@ _FEWEST_CHART_LINES, _FEWEST_PANE_LINES = 3, 8
 _MOST_DETAIL = 4
 _SAVING = Style(color="green", bold=True)
 _NO_ADVICE = "Nothing stands out enough to give advice on."
+_FRAME = 2  # columns, and also lines, that a box's border takes
 
 
 class Bar(NamedTuple):
-    """One row of a ranking."""
+    """One row of a `BarList`: a name with its cost and bar."""
 
     item: int  # its row in the sheet
     name: str
@@ -52,8 +54,8 @@ class Bar(NamedTuple):
     fraction: float  # of the longest bar
 
 
-class Ranking(NamedTuple):
-    """A few rows with bars, the costliest first."""
+class BarList(NamedTuple):
+    """A titled list of a few rows with bars, the costliest first."""
 
     title: str
     note: str
@@ -62,17 +64,17 @@ class Ranking(NamedTuple):
 
 @dataclass(frozen=True)
 class SummarySheet(Sheet):
-    """A summary whose rows are all that the cursor can stand on. The findings come first."""
+    """The contents of the Summary tab. Its rows are all the selectable items, findings first."""
 
     sentences: Sequence[str] = ()
     findings: Sequence[Finding] = ()
-    parts: Ranking | None = None
-    tables: Sequence[Ranking] = ()
+    parts: BarList | None = None
+    tables: Sequence[BarList] = ()
     over_time: Chart | JobLanes | None = None
 
 
 class _Spot(NamedTuple):
-    """Where an item was last drawn."""
+    """The screen area in which a selectable item was last drawn, for mouse clicks."""
 
     item: int
     columns: range
@@ -87,7 +89,10 @@ class _Area(NamedTuple):
 
 
 class SummaryView(Table):
-    """Up and down go through the items in sight, and left and right from box to box."""
+    """The Summary tab's widget.
+
+    Up and down move between items, and left and right between boxes.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -102,7 +107,7 @@ class SummaryView(Table):
         return sheet if isinstance(sheet, SummarySheet) else SummarySheet("", ())
 
     def replace(self, shown: Arranged, place: int) -> None:
-        """A cursor at the top stays there, as better advice arrives."""
+        """Shows a newer summary. A cursor on the first item stays there, even if that changes."""
         super().replace(shown, place if self.cursor.index else 0)
 
     def row_text(self) -> str:
@@ -112,7 +117,7 @@ class SummaryView(Table):
         return super().row_text()
 
     def lines_wanted(self) -> int:
-        return 1000  # all that it may have
+        return 1000  # as many as there are
 
     def width_wanted(self) -> int:
         return 1000
@@ -160,14 +165,14 @@ class SummaryView(Table):
         room = height - len(lines)
         longest = max((len(ranking.bars) for ranking in rankings), default=0)
         advice = self._advice_height(width)
-        rows = min(longest, _USUAL_ROWS, max(room - advice - FRAME, _FEWEST_ROWS))
-        if room - rows - FRAME < min(advice, 6):
+        rows = min(longest, _USUAL_ROWS, max(room - advice - _FRAME, _FEWEST_ROWS))
+        if room - rows - _FRAME < min(advice, 6):
             rows = 0
-        below = rows + FRAME if rows else 0
+        below = rows + _FRAME if rows else 0
         advice = min(advice, room - below)
         chart = self._chart_height(room - below - advice)
         if rows:
-            below = min(longest + FRAME, room - advice - chart)
+            below = min(longest + _FRAME, room - advice - chart)
         advice = min(self._advice_height(width, _MOST_DETAIL), room - below - chart)
         lines += self._advice(_Area(0, len(lines), width, advice))
         if rows:
@@ -175,18 +180,18 @@ class SummaryView(Table):
             drawn = self._ranking(rankings[0], _Area(0, len(lines), left, below))
             for ranking in rankings[1:]:
                 area = _Area(left, len(lines), width - left, below)
-                drawn = side_by_side(drawn, self._ranking(ranking, area))
+                drawn = _side_by_side(drawn, self._ranking(ranking, area))
             lines += drawn
         return lines + self._chart(width, chart)
 
     def _in_two_columns(self, width: int, height: int) -> list[Line]:
         sheet, left = self._sheet, width * 14 // 25
-        sentences = self._sentences(left - FRAME)
+        sentences = self._sentences(left - _FRAME)
         bars = sheet.parts.bars if sheet.parts else ()
-        first = min(len(sentences) + (len(bars) + 1 if bars else 0) + FRAME, height // 2)
+        first = min(len(sentences) + (len(bars) + 1 if bars else 0) + _FRAME, height // 2)
         advice = self._advice_height(left)
         chart = self._chart_height(min(max(height - first - advice, height // 5), height * 2 // 5))
-        wanted = [len(table.bars) + FRAME for table in sheet.tables]
+        wanted = [len(table.bars) + _FRAME for table in sheet.tables]
         if not isinstance(sheet.over_time, Chart):
             chart = self._chart_height(min(height - first - advice, height // 3)) or chart
         upper = height - chart
@@ -201,38 +206,41 @@ class SummaryView(Table):
             advice = upper - first
         advice_box = self._advice(_Area(0, first, left, advice))
         inside = sentences
-        if bars and (room := first - FRAME - len(sentences) - 1) > 0:
-            area = _Area(1, len(sentences) + 2, left - FRAME, room)
+        if bars and (room := first - _FRAME - len(sentences) - 1) > 0:
+            area = _Area(1, len(sentences) + 2, left - _FRAME, room)
             inside = [*sentences, [], *self._bars(bars, area, is_coloured=True)]
-        column = boxed("Where the time went", inside, left, first) + advice_box
+        column = _boxed("Where the time went", inside, left, first) + advice_box
         column += self._preview(left, upper - len(column))
         tables: list[Line] = []
-        for table, size in zip(sheet.tables, _shared(upper - spare_right, wanted), strict=True):
+        for table, size in zip(
+            sheet.tables, _divide_lines(upper - spare_right, wanted), strict=True
+        ):
             tables += self._ranking(table, _Area(left, len(tables), width - left, size))
         tables += self._preview(width - left, spare_right)
-        return side_by_side(column, tables) + self._chart(width, chart)
+        return _side_by_side(column, tables) + self._chart(width, chart)
 
     def _preview(self, width: int, height: int) -> list[Line]:
-        """Draws the source of the item under the cursor, or else what is known of it."""
+        """Draws a box with the source code of the item under the cursor, or else its details."""
         pane, title = self.pane, shorten(printable(self.pane.title), width - 6)
-        if height <= FRAME:
+        if height <= _FRAME:
             return []
         if source := pane.source:
-            lines = wrapped(pane.caveat, width - FRAME, ALERT, most=2)
+            lines = wrapped(pane.caveat, width - _FRAME, ALERT, most=2)
             source.focused = False
-            lines += source.draw(width - FRAME, height - FRAME - len(lines))
-            return boxed(pane.place, lines, width, height, title if title != pane.place else "")
-        lines = pane.draw(width - FRAME, height - 1)[1:]  # the box stands in for its rule
-        return boxed(title, lines, width, height)
+            lines += source.draw(width - _FRAME, height - _FRAME - len(lines))
+            return _boxed(pane.place, lines, width, height, title if title != pane.place else "")
+        # the box replaces the pane's title line
+        lines = pane.draw(width - _FRAME, height - 1)[1:]
+        return _boxed(title, lines, width, height)
 
     def _sentences(self, width: int) -> list[Line]:
         return wrapped(" ".join(self._sheet.sentences), width)
 
     def _advice_height(self, width: int, detail: int = 0) -> int:
-        return max(sum(map(len, self._advice_blocks(width - FRAME, detail))), 1) + FRAME
+        return max(sum(map(len, self._advice_blocks(width - _FRAME, detail))), 1) + _FRAME
 
     def _advice_blocks(self, width: int, detail: int) -> list[list[Line]]:
-        """Draws each finding. A `detail` of 1 sets them apart, and more adds lines of evidence."""
+        """Draws each finding. A `detail` of 1 adds blank lines, and more adds lines of evidence."""
         blocks: list[list[Line]] = []
         for number, finding in enumerate(self._sheet.findings, 1):
             if detail and blocks:
@@ -246,7 +254,7 @@ class SummaryView(Table):
 
     def _advice(self, area: _Area) -> list[Line]:
         """Draws the findings, with as much evidence as fits. The cursor scrolls them."""
-        width, room, chosen = area.width - FRAME, area.height - FRAME, self.cursor.index
+        width, room, chosen = area.width - _FRAME, area.height - _FRAME, self.cursor.index
         blocks = self._advice_blocks(width, self._detail_within(area.width, area.height))
         is_here = chosen < len(blocks)
         first = min(self._first_finding, chosen) if is_here else 0
@@ -266,13 +274,13 @@ class SummaryView(Table):
         if blocks:
             self._boxes.append(list(range(len(blocks))))
         note = f"{first + 1}-{last} of {len(blocks)}" if last - first < len(blocks) else ""
-        return boxed("What to do first", lines, area.width, area.height, note, lit=is_here)
+        return _boxed("What to do first", lines, area.width, area.height, note, lit=is_here)
 
-    def _ranking(self, ranking: Ranking, area: _Area) -> list[Line]:
-        inside = _Area(area.left + 1, area.top + 1, area.width - FRAME, area.height - FRAME)
+    def _ranking(self, ranking: BarList, area: _Area) -> list[Line]:
+        inside = _Area(area.left + 1, area.top + 1, area.width - _FRAME, area.height - _FRAME)
         lines = self._bars(ranking.bars, inside, is_coloured=ranking is self._sheet.parts)
         is_here = any(row.item == self.cursor.index for row in ranking.bars)
-        return boxed(ranking.title, lines, area.width, area.height, ranking.note, lit=is_here)
+        return _boxed(ranking.title, lines, area.width, area.height, ranking.note, lit=is_here)
 
     def _bars(self, rows: Sequence[Bar], area: _Area, *, is_coloured: bool) -> list[Line]:
         rows = rows[: max(area.height, 0)]
@@ -303,11 +311,11 @@ class SummaryView(Table):
         return lines
 
     def _chart_height(self, room: int) -> int:
-        """Returns the lines that the chart's box takes of so many, or 0 if they are too few."""
+        """Returns the height of the chart's box within `room` lines, or 0 if it does not fit."""
         chart = self._sheet.over_time
-        if isinstance(chart, JobLanes) and room - FRAME >= _FEWEST_CHART_LINES:
-            return min(room, chart.lines_wanted() + FRAME)
-        if isinstance(chart, Chart) and room - FRAME >= chart.fewest_lines():
+        if isinstance(chart, JobLanes) and room - _FRAME >= _FEWEST_CHART_LINES:
+            return min(room, chart.lines_wanted() + _FRAME)
+        if isinstance(chart, Chart) and room - _FRAME >= chart.fewest_lines():
             return room
         return 0
 
@@ -315,21 +323,21 @@ class SummaryView(Table):
         chart = self._sheet.over_time
         if not (chart and height):
             return []
-        lines = chart.draw(width - FRAME, height - FRAME)
+        lines = chart.draw(width - _FRAME, height - _FRAME)
         if isinstance(chart, JobLanes):
-            return boxed("Jobs over time", lines, width, height, chart.note)
-        return boxed("Over time", lines, width, height)
+            return _boxed("Jobs over time", lines, width, height, chart.note)
+        return _boxed("Over time", lines, width, height)
 
 
 def _finding_lines(number: int, finding: Finding, width: int, evidence: int) -> list[Line]:
-    """Draws a finding's claim and saving, at most so many lines of evidence, and its action."""
+    """Draws a finding's title, saving and action, with at most `evidence` lines of evidence."""
     indent = text("   ")
     lines = [[indent, *line] for line in wrapped(finding.title, width - 3, BOLD, most=2)]
     lines[0][0] = text(f" {number}.", KEY)
     saving = [text(f"  {finding.saving} ", _SAVING)] if finding.saving else []
     room = width - Segment.get_line_length(saving)
     if saving and Segment.get_line_length(lines[-1]) <= room:
-        lines[-1], saving = spread(lines[-1], saving, width), []
+        lines[-1], saving = _spread(lines[-1], saving, width), []
     if evidence:
         lines += [[indent, *line] for line in wrapped(finding.evidence, width - 3, DIM, evidence)]
     action = wrapped(finding.action or finding.advice, width - 5, ACCENT, most=max(evidence, 2))
@@ -338,15 +346,48 @@ def _finding_lines(number: int, finding: Finding, width: int, evidence: int) -> 
     if saving:
         if Segment.get_line_length(lines[-1]) > room:
             lines.append([])
-        lines[-1] = spread(lines[-1], saving, width)
+        lines[-1] = _spread(lines[-1], saving, width)
     return lines
 
 
-def _shared(room: int, wanted: Sequence[int]) -> list[int]:
-    """Divides lines evenly among boxes. One that wants fewer leaves its rest to the others."""
+def _divide_lines(room: int, wanted: Sequence[int]) -> list[int]:
+    """Divides `room` lines evenly among boxes.
+
+    A box that wants fewer leaves more for the others.
+    """
     sizes = [0] * len(wanted)
     for left, place in enumerate(sorted(range(len(wanted)), key=wanted.__getitem__)):
         boxes = len(wanted) - left
         sizes[place] = room if boxes == 1 else min(wanted[place], room // boxes)
         room -= sizes[place]
     return sizes
+
+
+def _cut_or_padded(line: Line, width: int) -> Line:
+    """Cuts or pads a line to a width."""
+    return Segment.adjust_line_length(fitted(line, width), width)
+
+
+def _spread(left: Line, right: Line, width: int) -> Line:
+    """Returns a line with `left` and `right` at its two ends. `left` is cut if they do not fit."""
+    return [*_cut_or_padded(left, max(width - Segment.get_line_length(right), 0)), *right]
+
+
+def _boxed(
+    title: str, lines: Sequence[Line], width: int, height: int, note: str = "", *, lit: bool = False
+) -> list[Line]:
+    """Draws lines in a titled box of exactly this size. `note` is at the top right, if it fits."""
+    inner = max(width - _FRAME, 0)
+    label = fitted([text(title and f" {title} ", KEY if lit else BOLD)], max(inner - 1, 0))
+    spare = inner - 1 - Segment.get_line_length(label)
+    note = f" {note} ─" if note and cell_len(note) + 3 < spare else ""
+    drawn = [[text("╭─", DIM), *label, text("─" * (spare - cell_len(note)) + note + "╮", DIM)]]
+    side = Segment("│", DIM)
+    for row in range(height - _FRAME):
+        drawn.append([side, *_cut_or_padded(lines[row] if row < len(lines) else [], inner), side])
+    return [*drawn, [text(f"╰{'─' * inner}╯", DIM)]][:height]
+
+
+def _side_by_side(left: Sequence[Line], right: Sequence[Line]) -> list[Line]:
+    """Joins two lists of lines of the same height, left and right."""
+    return [[*first, *second] for first, second in zip(left, right, strict=True)]

@@ -1,4 +1,4 @@
-"""Draws a sortable table. It touches only the rows in sight, whatever its length."""
+"""Draws a sortable table. Only the visible rows are formatted, however long the table is."""
 
 from __future__ import annotations
 
@@ -25,7 +25,8 @@ _SHARE_WIDTH = 6
 _USUAL_FIRST_COLUMN = 14  # cells
 _NAMES_MEASURED = 200
 _ROOM_FOR_NUMBERS, _ROOM_FOR_NAMES = 40, 90
-_LEAST_NAME = {Priority.ESSENTIAL: 8, Priority.IMPORTANT: 16}  # cells that these must leave
+# name width that such columns must leave
+_LEAST_NAME = {Priority.ESSENTIAL: 8, Priority.IMPORTANT: 16}
 _SMALL_SHARE, _SMALL_BESIDE_LARGEST = 0.001, 0.01  # a row folds if it is below both
 _FEWEST_FOLDED = 3
 
@@ -34,16 +35,16 @@ _FEWEST_FOLDED = 3
 class Arrangement:
     """The sort order and the filter that the user chose for a table."""
 
-    sort: int = 0  # a column's number; the one past the last is the name
+    sort: int = 0  # a column's index; one past the last sorts by name
     reverse: bool = False
     filter: str = ""
 
 
 class Fold(NamedTuple):
-    """The rows at the end of a table that are too small to matter."""
+    """The negligible rows at the end of a table, which are collapsed into one line."""
 
-    start: int  # the place of the first
-    total: float | None  # in the ranking column, if that adds up
+    start: int  # the position of the first of them
+    total: float | None  # their sum in the sorted column, if that can be summed
     all_zero: bool
 
 
@@ -62,7 +63,7 @@ class Arranged(NamedTuple):
         return row if self.sheet.keys is None else self.sheet.keys[row]
 
     def place_of(self, key: Hashable) -> int:
-        """Returns where a row now stands, or the top if it is gone."""
+        """Returns the position of the row with this key in the sorted order, or 0 if it is gone."""
         places = (place for place, row in enumerate(self.order) if self.key_of(row) == key)
         return 0 if key is None else next(places, 0)
 
@@ -91,7 +92,10 @@ def arrange(sheet: Sheet, arrangement: Arrangement) -> Arranged:
 
 
 def filtered(shown: Arranged, matches: Callable[[], Sequence[int]]) -> Arranged:
-    """Keeps the rows that match. A bad pattern keeps them all, and says what is wrong."""
+    """Returns the table limited to `matches()`.
+
+    An invalid pattern keeps all rows, with an error.
+    """
     try:
         return shown._replace(order=matches())
     except PatternError as error:
@@ -99,7 +103,7 @@ def filtered(shown: Arranged, matches: Callable[[], Sequence[int]]) -> Arranged:
 
 
 def _fold(column: Column, order: Sequence[int], largest: float) -> Fold | None:
-    """Finds the small rows among those that are ranked by a column, largest first."""
+    """Returns the negligible last rows of a table sorted by `column`, or None if too few."""
     values = column.values
     if not largest > 0:
         return None
@@ -129,18 +133,18 @@ class Table(Picture):
         self.focused = True
         self.on_heading: Callable[[int], None] = lambda column: None
         self._heading_ends: list[tuple[int, int]] = []
-        self._places: Sequence[int] = ()  # of the rows that were last drawn
+        self._places: Sequence[int] = ()  # positions of the rows that were last drawn
         self._is_unfolded = self._is_touched = False
 
     @property
     def fold(self) -> Fold | None:
-        """Returns the rows that now show as one. A cursor that was put among them shows them."""
+        """The small rows that are now collapsed into one line. None if the cursor is among them."""
         fold = self.shown.fold
         return None if not fold or self._is_unfolded or self.cursor.index > fold.start else fold
 
     @property
     def length(self) -> int:
-        """Returns how many lines the cursor can be on."""
+        """The number of lines that the cursor can be on."""
         return fold.start + 1 if (fold := self.fold) else len(self.shown.order)
 
     @property
@@ -149,7 +153,7 @@ class Table(Picture):
 
     @property
     def row(self) -> int | None:
-        """Returns the sheet's row under the cursor."""
+        """The index in the sheet of the row under the cursor, or None."""
         order = self.shown.order
         if self.is_on_fold or not len(order):
             return None
@@ -161,7 +165,7 @@ class Table(Picture):
         return None if row is None else self.shown.key_of(row)
 
     def name_text(self) -> str:
-        """Returns the name of the row under the cursor, whole and with nothing added."""
+        """Returns the full name of the row under the cursor, without added locations or marks."""
         sheet, row = self.shown.sheet, self.row
         return "" if row is None else printable((sheet.bare_names or sheet.names)[row])
 
@@ -174,7 +178,7 @@ class Table(Picture):
         return printable("  ".join([sheet.names[row], *numbers]))
 
     def replace(self, shown: Arranged, place: int) -> None:
-        """Shows other figures, or another order, with the cursor at a place."""
+        """Shows new data or a new sort order, with the cursor at position `place`."""
         key = self.key
         is_same_order = shown.arrangement == self.shown.arrangement
         is_same_row = place < len(shown.order) and shown.key_of(shown.order[place]) == key
@@ -196,7 +200,8 @@ class Table(Picture):
             and not self._is_touched
             and (is_folded or place >= self.cursor.page)
         ):
-            place, is_folded = 0, False  # the user did not choose the row that has sunk
+            # do not follow a sinking row that the user never selected
+            place, is_folded = 0, False
         self._is_unfolded |= is_folded
         self.shown, self.cursor.index = shown, place
 
@@ -207,7 +212,9 @@ class Table(Picture):
     def width_wanted(self) -> int:
         """Returns the width that shows a few columns of numbers, and enough of each name."""
         columns = self.shown.sheet.columns
-        needed = sum(column_width(c) for c in columns[1:] if c.priority is Priority.IMPORTANT)
+        needed = sum(
+            column_width(column) for column in columns[1:] if column.priority is Priority.IMPORTANT
+        )
         if columns:
             needed += max(0, column_width(columns[0]) - _USUAL_FIRST_COLUMN)
         return _ROOM_FOR_NUMBERS + needed + min(self.shown.name_width, _ROOM_FOR_NAMES)
@@ -216,7 +223,7 @@ class Table(Picture):
         return self.shown.problem or f"{len(self.shown.order):,} of {len(self.shown.sheet.names):,}"
 
     def takes(self, key: str) -> bool:
-        """Says whether a key that is otherwise a command means something else here."""
+        """Returns whether this table handles a key that would otherwise be a global command."""
         return (key == "x" and self.shown.fold is not None) or (key == "enter" and self.is_on_fold)
 
     def press(self, key: str) -> bool:
@@ -242,30 +249,47 @@ class Table(Picture):
         order, fold = self.shown.order, self.fold
         columns, bar_width = self.fit_columns(width)
         self._places = self.cursor.steady_window(self.length, height - 1)
-        lines = [self.with_position(self._heading(columns, bar_width), self._places, width)]
-        for index in self._places:
+
+        def draw_row(index: int) -> Line:
             if fold and index == fold.start:
-                line = self._fold_line(fold, width)
-            else:
-                line = self._line(order[index], columns, bar_width, width)
-            if index == self.cursor.index:
+                return self._fold_line(fold, width)
+            return self._line(order[index], columns, bar_width, width)
+
+        heading = self.with_position(self._heading(columns, bar_width), self._places, width)
+        return [heading, *self.draw_rows(self._places, width, draw_row)]
+
+    def draw_rows(
+        self, places: Sequence[int], width: int, draw_row: Callable[[int], Line]
+    ) -> list[Line]:
+        """Draws the rows at the given positions with the cursor, or a note that none match."""
+        if not len(self.shown.order) and self.shown.arrangement.filter:
+            return [[text("  No row matches. Esc clears the filter.", DIM)]]
+        lines = []
+        for place in places:
+            line = draw_row(place)
+            if place == self.cursor.index:
                 line = picture.under_cursor(line, width, focused=self.focused)
             lines.append(line)
-        if not len(order) and self.shown.arrangement.filter:
-            lines.append([text("  No row matches. Esc clears the filter.", DIM)])
         return lines
 
+    def sort_arrow(self, column: int) -> str:
+        """Returns the arrow for a column's label if the table is sorted by it, or else ""."""
+        arrangement, name_column = self.shown.arrangement, len(self.shown.sheet.columns)
+        if column != min(arrangement.sort, name_column):
+            return ""
+        return " ▲" if arrangement.reverse != (column == name_column) else " ▼"
+
     def with_position(self, heading: Line, places: Sequence[int], width: int) -> Line:
-        """Ends a heading with which rows are in sight, if not all are and there is room."""
+        """Appends a position such as "1-20 of 95" to the heading, if the table scrolls."""
         if not places or len(places) >= self.length:
             return heading
         count, first, last = len(self.shown.order), places[0] + 1, places[-1] + 1
         if last - first >= len(places):  # the cursor's row is apart from the others
-            in_sight = f"{first:,}-{places[-2] + 1:,}, {last:,}"
+            visible = f"{first:,}-{places[-2] + 1:,}, {last:,}"
         else:
-            in_sight = f"{first:,}-{count if last == self.length else last:,}"
+            visible = f"{first:,}-{count if last == self.length else last:,}"
         room = width - Segment.get_line_length(heading) - 1
-        for words in (f"{in_sight} of {count:,}", f"{self.cursor.index + 1:,}/{count:,}"):
+        for words in (f"{visible} of {count:,}", f"{self.cursor.index + 1:,}/{count:,}"):
             if len(words) < room:
                 return [*heading, Segment(words.rjust(room), DIM)]
         return heading
@@ -281,21 +305,24 @@ class Table(Picture):
         return [Segment(figures.ljust(indent) + words, DIM)]
 
     @property
-    def _barred(self) -> int:
+    def _bar_column(self) -> int:
         return self.shown.arrangement.sort % max(1, len(self.shown.sheet.columns))
 
     def fit_columns(self, width: int) -> tuple[list[int], int]:
-        """Picks the columns that leave room for the names, by their priority.
+        """Returns the indexes of the columns that leave room for the names, and the bar's width.
 
-        The sorted one always shows. So does an essential one, even if that shortens the names.
+        Columns are chosen by priority. The sorted column is always shown, and so is an essential
+        one, even if that shortens the names.
         """
         sheet, columns = self.shown.sheet, self.shown.sheet.columns
         if not columns:
             return [], 0
         names = min(max(self.shown.name_width, 16), int(width * sheet.name_share)) + 2
         bar_width = 0 if width < 60 else 8 if width < 100 else 14
-        chosen = {self._barred}
-        room = width - names - bar_width - 2 - _SHARE_WIDTH - column_width(columns[self._barred])
+        chosen = {self._bar_column}
+        room = (
+            width - names - bar_width - 2 - _SHARE_WIDTH - column_width(columns[self._bar_column])
+        )
         others = [number for number in range(len(columns)) if number not in chosen]
         others.sort(key=lambda number: columns[number].priority)
         before_bar = [
@@ -316,18 +343,17 @@ class Table(Picture):
         return Segment(printable(column.text(row)).rjust(width))
 
     def _heading(self, numbers: list[int], bar_width: int) -> Line:
-        sheet, arrangement = self.shown.sheet, self.shown.arrangement
+        sheet = self.shown.sheet
         heading, self._heading_ends = "", []
         for number in numbers:
             column = sheet.columns[number]
-            arrow = (" ▲" if arrangement.reverse else " ▼") if number == arrangement.sort else ""
-            heading += (printable(column.label) + arrow).rjust(column_width(column))
-            if number == self._barred:
+            label = printable(column.label) + self.sort_arrow(number)
+            heading += label.rjust(column_width(column))
+            if number == self._bar_column:
                 heading += "%".rjust(_SHARE_WIDTH) if column.whole else ""
                 heading += " " * (bar_width and bar_width + 2)
             self._heading_ends.append((len(heading), number))
-        by_name = sheet.columns and arrangement.sort == len(sheet.columns)
-        arrow = (" ▼" if arrangement.reverse else " ▲") if by_name else ""
+        arrow = self.sort_arrow(len(sheet.columns)) if sheet.columns else ""
         return [text(f"{heading}  {sheet.heading}{arrow}", BOLD)]
 
     def _line(self, row: int, numbers: list[int], bar_width: int, width: int) -> Line:
@@ -336,9 +362,9 @@ class Table(Picture):
             column = sheet.columns[number]
             value = column.values[row]
             line.append(self.cell(column, row, column_width(column)))
-            if number == self._barred and column.whole:
+            if number == self._bar_column and column.whole:
                 line.append(Segment(share(value, column.whole).rjust(_SHARE_WIDTH)))
-            if number == self._barred and bar_width:
+            if number == self._bar_column and bar_width:
                 fraction = value / self.shown.largest if self.shown.largest > 0 else 0
                 line.append(Segment("  " + picture.bar(fraction, bar_width), picture.ACCENT))
         room = width - sum(len(segment.text) for segment in line) - 2
@@ -349,7 +375,7 @@ class Table(Picture):
 
 
 def _is_newer(sheet: Sheet, earlier: Sheet) -> bool:
-    """Says whether a sheet has other figures for the same ranking."""
+    """Returns whether `sheet` is an update of `earlier` that is ranked by the same metric."""
     return sheet is not earlier and sheet.columns[0].term == earlier.columns[0].term
 
 

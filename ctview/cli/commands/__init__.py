@@ -1,4 +1,4 @@
-"""One module for each command, named after it. To add one, also list its name in `cli/main.py`.
+"""One module for each subcommand, named after it. A new one must also be listed in `cli/main.py`.
 
-`ctview --help` imports them all, so each imports what is slow only when it runs.
+`ctview --help` imports all of these modules, so each defers its slow imports until it runs.
 """

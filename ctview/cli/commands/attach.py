@@ -9,19 +9,20 @@ from typing import Any
 import click
 
 from ctview.analysis.tables.sort_and_search import ranked
-from ctview.cli.loading import last_snapshot
 from ctview.cli.options import Options, finding_sources, printing, saving, watching
 from ctview.cli.printing import print_profile, print_report, write_lines
-from ctview.cli.screen import ENDING_SIGNALS, run_app
-from ctview.cli.terminal import is_interactive, screen_and_keyboard
+from ctview.cli.screen import run_app
+from ctview.cli.terminal import is_interactive, say, screen_and_keyboard
 from ctview.live.pause.suspension import no_pauses
 from ctview.model import timeline as series
 from ctview.model.errors import CtviewError
+from ctview.model.profile import Profile
 from ctview.model.saving import save
 from ctview.model.timeline import Timeline
 from ctview.output.report import Report, sheet_table
 from ctview.record.attach_list import running_processes
 from ctview.record.feed import Feed
+from ctview.tui.signals import ENDING_SIGNALS, handling, set_handler
 
 _COLUMNS = {
     series.MINOR_RATE: ("minor/s", 1),
@@ -32,7 +33,10 @@ _COLUMNS = {
 
 
 class _Session:
-    """Holds the feed that is being watched. The screen may replace it with another."""
+    """Owns the `Feed` of samples from the watched process, and saves the profile at the end.
+
+    The user can attach to another process from the screen, which replaces the feed.
+    """
 
     def __init__(self, options: Options) -> None:
         self._options, self._lock = options, Lock()
@@ -57,7 +61,7 @@ class _Session:
             if feed:
                 feed.stop()
                 if self._options.output:
-                    save(last_snapshot(feed), self._options.output)
+                    save(_final_snapshot(feed), self._options.output)
 
 
 @click.command()
@@ -67,9 +71,9 @@ class _Session:
 @printing
 @finding_sources
 def attach(process: str | None, **options: Any) -> None:
-    """Watch the page faults of a running process and its descendants.
+    """Profile a running process and its descendants.
 
-    With no PID or name, choose from a list.
+    Shows their page faults, memory and CPU use. With no PID or name, choose from a list.
 
     \b
     Examples:
@@ -81,7 +85,7 @@ def attach(process: str | None, **options: Any) -> None:
 
 
 def watch(process: str | None, options: Options) -> None:
-    """Watches the process of that PID or name. With none, offers the list of processes."""
+    """Profiles the process with the given PID or name. For None, lists the running processes."""
     from ctview.live.processes import find_process
 
     session = _Session(options)
@@ -102,37 +106,42 @@ def watch(process: str | None, options: Options) -> None:
 
 def _watch_without_screen(session: _Session, pid: int, options: Options) -> None:
     interrupted = Event()
-    for number in ENDING_SIGNALS:
-        if signal.getsignal(number) != signal.SIG_IGN or number != signal.SIGHUP:  # as under nohup
-            signal.signal(number, lambda *_: interrupted.set())
-    if options.pause and signal.getsignal(signal.SIGTSTP) != signal.SIG_IGN:
-        signal.signal(signal.SIGTSTP, _suspend)
-    feed, printed = session.attach(pid), 0.0
+    set_handler(lambda *_: interrupted.set(), ENDING_SIGNALS, (signal.SIGINT, signal.SIGTERM))
+    if options.pause:
+        set_handler(_suspend, [signal.SIGTSTP])
+    feed, printed_until = session.attach(pid), 0.0
     try:
         heading = "".join(f"{label:>12}" for label, _ in (("seconds", 1), *_COLUMNS.values()))
-        is_read = options.prints or write_lines([heading])
-        while is_read and not interrupted.is_set():
-            last = feed.finished
-            if (feed.wait(0.1) or last) and not options.prints:
+        has_reader = options.prints or write_lines([heading])
+        while has_reader and not interrupted.is_set():
+            is_last = feed.finished
+            if (feed.wait(0.1) or is_last) and not options.prints:
                 overall = feed.snapshot(0).overall
                 if overall and overall.times:
-                    is_read = write_lines(_sample_lines(overall, printed))
-                    printed = overall.times[-1]
-            if last:
+                    has_reader = write_lines(_sample_lines(overall, printed_until))
+                    printed_until = overall.times[-1]
+            if is_last:
                 break
     finally:
         session.finish()
     if not options.prints:
         write_lines([""])
-    print_profile(last_snapshot(feed), options)
+    print_profile(_final_snapshot(feed), options)
+
+
+def _final_snapshot(feed: Feed) -> Profile:
+    """Returns the feed's profile once its addresses are symbolized, with a message if slow."""
+    profile = feed.snapshot(patience=2)
+    if not feed.is_naming:
+        return profile
+    say("reading debug information")
+    return feed.snapshot()
 
 
 def _suspend(*_: object) -> None:
-    """Does as Ctrl-Z would, but not while the watched process is paused."""
-    with no_pauses():
-        signal.signal(signal.SIGTSTP, signal.SIG_DFL)
+    """Handles Ctrl-Z: suspends ctview, but never while it has the watched process stopped."""
+    with no_pauses(), handling(signal.SIG_DFL, [signal.SIGTSTP]):
         signal.raise_signal(signal.SIGTSTP)
-        signal.signal(signal.SIGTSTP, _suspend)
 
 
 def _sample_lines(timeline: Timeline, after: float) -> Iterator[str]:

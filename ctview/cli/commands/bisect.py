@@ -1,4 +1,4 @@
-"""`ctview bisect`."""
+"""`ctview bisect`: finds the source files that make a test fail when they are optimized."""
 
 from __future__ import annotations
 
@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ctview.cli.interrupts import held_back, interrupt_once
-from ctview.cli.options import Options, finite
+from ctview.cli.options import DURATION, Options, json_or_markdown
 from ctview.cli.printing import print_report
 from ctview.cli.terminal import say
 from ctview.model.errors import CtviewError
+from ctview.tui.signals import interrupt_once, signals_blocked
 
 if TYPE_CHECKING:
     from ctview.bisect.session import Session
@@ -28,17 +28,18 @@ def _flags(_: click.Context, __: click.Parameter, text: str) -> tuple[str, ...]:
 @click.command()
 @click.option("--good", required=True, callback=_flags, metavar="FLAGS", help="Flags that pass.")
 @click.option("--bad", required=True, callback=_flags, metavar="FLAGS", help="Flags that fail.")
-@click.option("--build", required=True, metavar="COMMAND", help="A shell line that builds all.")
-@click.option("--test", required=True, metavar="COMMAND", help="A shell line that tests it.")
+@click.option(
+    "--build", required=True, metavar="COMMAND", help="Shell command that rebuilds everything."
+)
+@click.option("--test", required=True, metavar="COMMAND", help="Shell command that runs the test.")
 @click.option(
     "--timeout",
-    type=click.FloatRange(0, 1e9, min_open=True),
-    callback=finite,
+    type=DURATION,
     metavar="S",
-    help="A longer test fails. By default a minute more than ten times the longest that passed.",
+    help="Fail a test run that takes longer than this many seconds. By default, ten times the "
+    "longest run that passed, plus a minute.",
 )
-@click.option("--json", is_flag=True, help="Print JSON.")
-@click.option("--markdown", is_flag=True, help="Print Markdown.")
+@json_or_markdown
 def bisect(
     good: tuple[str, ...],
     bad: tuple[str, ...],
@@ -47,11 +48,12 @@ def bisect(
     timeout: float | None,
     **given: Any,
 ) -> None:
-    """Find the files that break under optimization, and the options that cure them.
+    """Find the files that break when optimized, and options that fix them.
 
-    The flags are appended to each compile. The test exits with 0 if it passes, and with 125 if it
-    cannot tell. Repeated runs confirm each file and cure. What the search built is removed when it
-    ends. After Ctrl-C, the same command resumes the search.
+    Give compiler flags with which the test passes, and flags with which it fails. They are
+    appended to each compile command. The test must exit with 0 if it passes, and with 125 if it
+    cannot tell. Each file and each fix is confirmed by repeated runs. The files that the search
+    built are removed when it ends. After Ctrl-C, run the same command to resume.
 
     \b
     Examples:
@@ -74,25 +76,28 @@ def bisect(
         try:
             result = search.bisect(judge)
         except BaseException as error:
-            objects = _clean_up(session)
-            if isinstance(error, CtviewError):  # the next run will have another build or test
+            cleanup_note = _clean_up(session)
+            if isinstance(error, CtviewError):  # the user will change the build or the test
                 session.forget()
             if session.has_compiled:
-                say(objects)
+                say(cleanup_note)
             if isinstance(error, KeyboardInterrupt):
-                say(f"interrupted after step {judge.progress.steps}; the same command resumes")
+                say(f"interrupted after step {judge.progress.steps}; run it again to resume")
             raise
-        objects = _clean_up(session)
+        cleanup_note = _clean_up(session)
         session.forget()
-    print_report(bisect_report(result, request, objects), options)
+    print_report(bisect_report(result, request, cleanup_note), options)
 
 
 def _clean_up(session: Session) -> str:
-    """Removes what the search built, and returns a sentence that says so."""
-    with held_back():
-        left = session.clean_up()
-    if left:
-        return f"Clean before you build: {left[0]} has bisect's flags, and cannot be removed."
+    """Removes the files that the search built, and returns a message about that for the user."""
+    with signals_blocked():
+        leftovers = session.clean_up()
+    if leftovers:
+        return (
+            f"Clean before you build: {leftovers[0]} was built with bisect's flags, and cannot be "
+            "removed."
+        )
     return (
         "The objects, libraries and programs that bisect built are removed, and archives that it "
         "changed are restored. Your next build uses its own flags."

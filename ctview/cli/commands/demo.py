@@ -6,12 +6,9 @@ from typing import Any
 import click
 
 import ctview
-from ctview.cli.options import (
-    Options,
-    printing,
-)
+from ctview.cli.loading import browse_or_print
+from ctview.cli.options import Options, printing
 from ctview.cli.shell_completion import one_of
-from ctview.cli.showing import browse_or_print
 from ctview.model.errors import CtviewError
 
 _SAMPLES = Path(ctview.__file__).parent / "samples"
@@ -19,7 +16,7 @@ DEFAULT_SAMPLE = "logstat"
 
 
 def _samples() -> dict[str, Path]:
-    """Returns each folder of reports and each saved recording, by name."""
+    """Returns the path of each bundled sample, a folder of reports or a .ctv file, by its name."""
     paths = [*filter(Path.is_dir, _SAMPLES.iterdir()), *_SAMPLES.glob("*/*.ctv")]
     return dict(sorted((path.stem, path) for path in paths))
 

@@ -22,7 +22,7 @@ from ctview.model.errors import CtviewError
 if TYPE_CHECKING:
     from ctview.analysis.compare.side_by_side import ComparedProfiles
     from ctview.analysis.compare.verdict import Verdict
-    from ctview.tui.tabs.comparison import Study
+    from ctview.tui.tabs.comparison import Comparison
 
 
 def _percent(_: click.Context, __: click.Parameter, text: str | None) -> float | None:
@@ -35,11 +35,12 @@ def _percent(_: click.Context, __: click.Parameter, text: str | None) -> float |
     "--fail-above",
     metavar="PERCENT",
     callback=_percent,
-    help="Print, and exit with 1 if the total grew by more than this, or 2 if it cannot tell.",
+    help="Print the comparison, and exit with 1 if the total cost grew by more than this, or "
+    "with 2 if the measurements cannot tell.",
 )
-@click.option("--old", multiple=True, type=INPUT, help="One of several runs of the old side.")
-@click.option("--new", multiple=True, type=INPUT, help="One of several runs of the new side.")
-@click.option("--html", is_flag=True, help="Print a web page that needs no network.")
+@click.option("--old", multiple=True, type=INPUT, help="A run before the change. May be repeated.")
+@click.option("--new", multiple=True, type=INPUT, help="A run after the change. May be repeated.")
+@click.option("--html", is_flag=True, help="Print a self-contained web page.")
 @printing
 @reading
 @finding_sources
@@ -50,7 +51,9 @@ def diff(
     fail_above: float | None,
     **given: Any,
 ) -> None:
-    """Compare profiles. Each file or folder is one profile. One file alone must hold several runs.
+    """Compare profiles, such as from before and after a change.
+
+    Each file or folder is one profile. If only one file is given, it must contain several runs.
 
     \b
     Examples:
@@ -60,7 +63,7 @@ def diff(
       ctview diff --old before.ctv --old old.ctv --new after.ctv --new new.ctv
     """
     if (old or new) and (paths or not (old and new)):
-        raise click.UsageError("give both --old and --new, each before every one of its paths")
+        raise click.UsageError("use both --old and --new, and put one of them before every path")
     paths = paths or (*old, *new)
     if not paths:
         raise click.UsageError("name two or more profiles: the old one, then the new")
@@ -71,16 +74,16 @@ def diff(
     options = inputs.options
     if fail_above is None and inputs.wants_screen:
 
-        def study() -> Study:
-            from ctview.tui.tabs.diff import diff_study
+        def comparison() -> Comparison:
+            from ctview.tui.tabs.diff import diff_comparison
 
             costs = None
             if inputs.has_costs:
                 sources = options.for_sources()
-                costs = diff_study(inputs.compared, sources, options.pattern, inputs.verdicts)
-            return inputs.remarks.study(costs) if inputs.remarks else cast("Study", costs)
+                costs = diff_comparison(inputs.compared, sources, options.pattern, inputs.verdicts)
+            return inputs.remarks.comparison(costs) if inputs.remarks else cast("Comparison", costs)
 
-        browse(inputs.load, options, study)
+        browse(inputs.load, options, comparison)
         return
     from ctview.analysis.compare.pitfalls import comparison_pitfalls
     from ctview.output.contents.diff import diff_report
@@ -88,20 +91,21 @@ def diff(
     with_progress(inputs.load)
     if inputs.remarks and not inputs.has_costs:
         if fail_above is not None:
-            raise CtviewError("--fail-above needs a total cost, and remarks have none")
+            raise CtviewError("--fail-above needs a total cost, and optimization remarks have none")
         print_report(inputs.remarks.report(None), options)
         return
     compared = inputs.compared
-    selection, found = inputs.selection(compared.metric), comparison_pitfalls(compared)
-    with collector_paused():  # matching makes many keys, and keeps them all
+    selection, pitfalls = inputs.selection(compared.metric), comparison_pitfalls(compared)
+    with collector_paused():  # matching rows creates many objects, and frees none
         verdicts = inputs.verdicts
         if (
             verdicts
             and options.markdown
             and not (options.views or options.pattern or options.top is not None)
         ):
-            selection = replace(selection, views=[])  # short enough for a comment
-        costs = diff_report(compared, selection, found, verdicts)
+            # no tables, to fit in a pull request comment
+            selection = replace(selection, views=[])
+        costs = diff_report(compared, selection, pitfalls, verdicts)
         report = inputs.remarks.report(costs) if inputs.remarks else costs
         if options.html:
             from ctview.output.html.title import titled_comparison
@@ -109,18 +113,23 @@ def diff(
             report = titled_comparison(report, compared.labels, selection.metric)
         print_report(report, options)
     if fail_above is not None and verdicts:
-        sys.exit(_status_of(verdicts, compared.inputs[1:], fail_above))
+        sys.exit(_status_of_verdicts(verdicts, compared.inputs[1:], fail_above))
     if fail_above is not None:
         sys.exit(_status_of_totals(compared, selection.metric, fail_above))
 
 
-def _status_of(verdicts: Sequence[Verdict], names: Sequence[str], percent: float) -> int:
-    """Returns 1 if a verdict is above `percent`, and else 2 if one cannot be told. Says which."""
+def _status_of_verdicts(verdicts: Sequence[Verdict], names: Sequence[str], percent: float) -> int:
+    """Returns the exit status for --fail-above, and prints the reason for any status but 0.
+
+    The status is 1 if an input is slower by more than `percent`, or else 2 if a verdict is in
+    doubt.
+    """
     statuses = {0}
     for name, verdict in zip(names, verdicts, strict=True):
         if verdict.doubts or not verdict.change:
             statuses.add(2)
-            say(f"{name}: cannot tell if it is above {percent:g}%. {' '.join(verdict.doubts)}")
+            doubts = " ".join(verdict.doubts)
+            say(f"{name}: cannot tell if it is slower by more than {percent:g}%. {doubts}")
         elif verdict.change.low > percent / 100 + 1e-9:
             statuses.add(1)
             say(f"{name}: slower by {verdict.change.value:.1%}, which is above {percent:g}%")
@@ -128,7 +137,11 @@ def _status_of(verdicts: Sequence[Verdict], names: Sequence[str], percent: float
 
 
 def _status_of_totals(compared: ComparedProfiles, metric: str, percent: float) -> int:
-    """Does the same for inputs that have no verdict, by holding each total against the first."""
+    """Returns the exit status for --fail-above by comparing each input's total with the first.
+
+    This is for inputs that have no verdict. The status is 1 if a total grew by more than `percent`,
+    or 2 if that growth is within the noise.
+    """
     from ctview.analysis.compare.changes import total_change
 
     total = total_change(compared, metric)
@@ -138,8 +151,8 @@ def _status_of_totals(compared: ComparedProfiles, metric: str, percent: float) -
     for side, name in enumerate(compared.inputs):
         change = float(total.change_to(side)[0])
         if change > old * (percent / 100 + 1e-9):
-            by = f"{100 * change / old:.1f}%" if old else quantity(change, total.unit)
-            grew = f"{name}: total {metric} grew by {by}"
+            growth = f"{100 * change / old:.1f}%" if old else quantity(change, total.unit)
+            grew = f"{name}: total {metric} grew by {growth}"
             if change > total.noise_to(side)[0]:
                 statuses.add(1)
                 say(f"{grew}, which is above {percent:g}%")

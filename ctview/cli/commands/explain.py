@@ -1,4 +1,4 @@
-"""`ctview explain`: prints the findings of a profile, or what a name means."""
+"""`ctview explain`: prints a profile's findings, or the meaning of a pass, column or flag."""
 
 import os
 import re
@@ -6,39 +6,38 @@ from typing import Any
 
 import click
 
-from ctview.cli.loading import load_profile
+from ctview.cli.loading import load_and_print, load_profile
 from ctview.cli.narrowing import in_focus
-from ctview.cli.options import INPUT, Options, focusing, reading
+from ctview.cli.options import INPUT, Options, focusing, json_or_markdown, reading, top_option
 from ctview.cli.printing import print_report
-from ctview.cli.showing import load_and_print
 from ctview.cli.terminal import say
 from ctview.load.inputs import STDIN
 from ctview.model.errors import CtviewError
 from ctview.source.lookup.finder import SourceFinder
 
 
-class _TakesOptionsForNames(click.Command):
-    """Click would find its own `-h` among the letters of `-ffast-math`."""
+class _AcceptsCompilerFlags(click.Command):
+    """A command that keeps click from finding its `-h` option in a flag such as `-ffast-math`."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        names = [each for each in args if re.match(r"-[^-].*h", each)]
+        names = [word for word in args if re.match(r"-[^-].*h", word)]
         if names and "--" not in args:
-            args = [*(each for each in args if each not in names), "--", *names]
+            args = [*(word for word in args if word not in names), "--", *names]
         return super().parse_args(ctx, args)
 
 
-# Unknown options pass as words, since -O2 is a name here.
-@click.command(cls=_TakesOptionsForNames, context_settings={"ignore_unknown_options": True})
+# Unknown options become arguments, since the user may ask what -O2 means.
+@click.command(cls=_AcceptsCompilerFlags, context_settings={"ignore_unknown_options": True})
 @click.argument("words", metavar="PATH...|NAME", nargs=-1, type=INPUT)
-@click.option("--json", is_flag=True, help="Print JSON.")
-@click.option("--markdown", is_flag=True, help="Print Markdown.")
-@click.option(
-    "--top", type=click.IntRange(0), metavar="N", help="Rows per table in a profile's JSON."
-)
+@json_or_markdown
+@top_option("Rows per table in a profile's JSON.")
 @focusing
 @reading
 def explain(words: tuple[str, ...], **given: Any) -> None:
-    """Print a profile's findings, or say what a pass, phase, column or option is.
+    """Print a profile's findings, or explain a compiler pass or flag.
+
+    Findings are the likely causes of slowness, with advice. NAME is a compiler pass, phase or
+    option, or a column of a profiler's table.
 
     \b
     Examples:
@@ -55,7 +54,7 @@ def explain(words: tuple[str, ...], **given: Any) -> None:
         raise click.UsageError('name a report, a pass such as "tree PTA", or a level such as -O2')
     words, options = words or (STDIN,), Options(**given)
     for word in words:
-        if word.startswith("--") and not os.path.lexists(word) and not _is_known(words):
+        if word.startswith("--") and not os.path.lexists(word) and not _is_in_glossary(words):
             raise click.NoSuchOption(word)
     if not any(word == STDIN or os.path.lexists(word) for word in words):
         _explain_name(" ".join(words), options)
@@ -63,11 +62,11 @@ def explain(words: tuple[str, ...], **given: Any) -> None:
         load_and_print(words, options)
     else:
         profile = in_focus(load_profile(words, options), options)
-        found = findings(profile, SourceFinder(options.for_sources(), profile.inputs))
-        print_report(findings_report(profile, found), options)
+        finder = SourceFinder(options.for_sources(), profile.inputs)
+        print_report(findings_report(profile, findings(profile, finder)), options)
 
 
-def _is_known(words: tuple[str, ...]) -> bool:
+def _is_in_glossary(words: tuple[str, ...]) -> bool:
     from ctview.analysis.glossary.terms import explain_typed
 
     return explain_typed(" ".join(words)).kind != "fallback"
@@ -83,14 +82,16 @@ def _explain_name(name: str, options: Options) -> None:
         close = close_names(name)
         hint = f"; close names: {', '.join(close)}" if close else ""
         if term.family == OTHER or _is_path_or_option(name):
-            raise CtviewError(f"'{name}' is no file, and no pass, phase, column or option{hint}")
+            raise CtviewError(
+                f"'{name}' is not a file, or a known pass, phase, column or option{hint}"
+            )
         if close:
-            say(f"'{name}' has no entry of its own{hint}")
+            say(f"'{name}' is not in the glossary{hint}")
     print_report(term_report(term), options)
 
 
 def _is_path_or_option(name: str) -> bool:
-    """Tells a mistyped path, such as `logs/inline.txt`, from the name of a pass."""
+    """Returns whether `name` looks like an option or a mistyped path, and not like a pass name."""
     last = name.rpartition(" ")[2]
     has_suffix = os.path.splitext(last)[1][1:].isalnum()
     return name.startswith(("-", "/", ".", "~")) or has_suffix or ("/" in name and last == name)

@@ -15,7 +15,7 @@ import click
 
 from ctview.cli.loading import load_profile, refuse_to_replace
 from ctview.cli.narrowing import narrowed
-from ctview.cli.options import INPUT, Options, finding_sources, focusing, reading
+from ctview.cli.options import INPUT, Options, finding_sources, focusing, reading, top_option
 from ctview.cli.printing import write_text
 from ctview.cli.streams import ReaderGone
 from ctview.cli.terminal import say, warn
@@ -30,7 +30,7 @@ from ctview.source.lookup.finder import SourceFinder
 if TYPE_CHECKING:
     from ctview.output.exports.frames import Frames
 
-_ROUNDING = 1.01  # rows may add up to this much of their report's total without a warning
+_ROUNDING = 1.01  # warn if the rows add up to more than this multiple of the report's total
 
 
 @click.command()
@@ -39,20 +39,20 @@ _ROUNDING = 1.01  # rows may add up to this much of their report's total without
     "--to",
     required=True,
     type=click.Choice(["html", "speedscope", "chrome", "folded", "pprof"]),
-    help="The format to write. Perfetto opens chrome.",
+    help="The format to write. Use chrome for Perfetto.",
 )
 @click.option(
     "-o",
     "--output",
     type=click.Path(path_type=Path, allow_dash=True),
-    help="Write this file, and not standard output.",
+    help="Write to this file instead of standard output.",
 )
 @click.option("--metric", metavar="NAME", help="Export this metric.")
-@click.option("--hidden", is_flag=True, help="Put the hidden remarks in the page too.")
-@click.option("--no-source", is_flag=True, help="Put no lines of source in the page.")
 @click.option(
-    "--top", type=click.IntRange(0), metavar="N", help="Rows per table of the page: 500; 0 for all."
+    "--hidden", is_flag=True, help="HTML: include remarks on compiler internals and system headers."
 )
+@click.option("--no-source", is_flag=True, help="HTML: leave out all source code.")
+@top_option("HTML: rows per table; 500 by default, 0 for all.")
 @focusing
 @reading
 @finding_sources
@@ -94,7 +94,7 @@ def export(
 
 
 def _page(profile: Profile, metric: str, options: Options, no_source: bool) -> Iterator[str]:
-    """Returns the page's lines, and names each source file of which it holds a part."""
+    """Returns the lines of the HTML page, and tells the user which source files it quotes."""
     from ctview.analysis.annotate.hot_lines import HotLines, hot_lines
     from ctview.analysis.findings import findings
     from ctview.output.html.links import linked_entries
@@ -109,9 +109,9 @@ def _page(profile: Profile, metric: str, options: Options, no_source: bool) -> I
     if hot.withheld:
         say(hot.withheld)
     if hot.excerpts:
-        say("the page holds this source, which --no-source leaves out:")
-    for each in hot.contents():
-        say(f"  {each}")
+        say("the page contains this source code (--no-source leaves it out):")
+    for description in hot.contents():
+        say(f"  {description}")
     return (line + "\n" for line in profile_page(profile, selection, found, hot, finder))
 
 
@@ -119,7 +119,7 @@ def _stacks(profile: Profile, metric: str, to: str) -> Iterable[str]:
     from ctview.output.exports.frames import Frames
 
     frames = Frames(profile, metric)
-    _check(frames, to)
+    _check_exportable(frames, to)
     pieces: Iterable[str] = import_module(f"ctview.output.exports.{to}").write(frames)
     return pieces
 
@@ -129,7 +129,7 @@ def _write_pprof(profile: Profile, metric: str, output: Path | None) -> None:
     from ctview.output.exports.frames import Frames
 
     frames = Frames(profile, metric, with_lines=True)
-    _check(frames, "pprof")
+    _check_exportable(frames, "pprof")
     content = pprof.write(frames)
     if output:
         write_atomically(output, content)
@@ -139,45 +139,46 @@ def _write_pprof(profile: Profile, metric: str, output: Path | None) -> None:
             sys.stdout.buffer.flush()
 
 
-def _check(frames: Frames, to: str) -> None:
-    """Refuses a profile that the format cannot hold, and warns of what it would distort."""
+def _check_exportable(frames: Frames, to: str) -> None:
+    """Raises an error if the format `to` cannot hold the profile, and warns of any distortion."""
     profile, metric = frames.profile, frames.metric
     if is_peak(metric):
-        raise CtviewError(f"{metric} is a peak, which does not add up; choose another --metric")
+        raise CtviewError(
+            f"{metric} is a peak value, which cannot be summed; choose another --metric"
+        )
     if not frames.trees and not (to == "chrome" and profile.timelines):
         hint = "; --to chrome writes its counters" if profile.timelines else ""
         cause = f"no cost in {metric}" if metric else "no costs"
         raise CtviewError(f"nothing to export: this profile has {cause}{hint}")
-    for warning in [*_limits_of_readers(frames, to), *profile.warnings]:
+    for warning in [*_viewer_warnings(frames, to), *profile.warnings]:
         warn(warning)
     if (whole := profile.total.get(metric)) and frames.total > whole * _ROUNDING:
         rows, stated = quantity(frames.total, frames.unit), quantity(whole, frames.unit)
         say(f"warning: the rows add up to {rows}, although the report's total is {stated}")
 
 
-def _limits_of_readers(frames: Frames, to: str) -> Iterator[str]:
+def _viewer_warnings(frames: Frames, to: str) -> Iterator[str]:
     from ctview.output.exports.chrome import DEEPEST, LARGEST, real_length
 
     if to == "chrome":
-        costs = [(t.own.sum() + t.rest, real_length(frames, t.unit)) for t in frames.trees]
+        costs = [
+            (tree.own.sum() + tree.rest, real_length(frames, tree.unit)) for tree in frames.trees
+        ]
         if any(cost >= LARGEST for cost, _ in costs):
             raise CtviewError(f"{frames.metric} is too large for a trace; use --to speedscope")
         if count := sum(0 < length * _ROUNDING < cost for cost, length in costs):
             units = counted(count, "unit")
-            yield f"{frames.metric} exceeds the time that {units} ran, so the stacks shrink to fit"
+            yield f"{frames.metric} exceeds the elapsed time of {units}, so stacks shrink to fit"
         if any((tree.depths >= DEEPEST).any() for tree in frames.trees):
-            yield f"stacks are cut at {DEEPEST} frames, for Perfetto; the last holds the rest"
-    is_time = frames.unit == "seconds"
-    if (
-        to == "folded"
-        and not is_time
-        and any((t.own % 1).any() or t.rest % 1 for t in frames.trees)
-    ):
-        yield "some costs have fractions, and speedscope skips such lines; use --to speedscope"
+            yield f"stacks are cut at {DEEPEST} frames for Perfetto; deeper costs go to the last"
+    if to == "folded" and frames.unit != "seconds":  # times become whole microseconds
+        has_fractions = any((tree.own % 1).any() or tree.rest % 1 for tree in frames.trees)
+        if has_fractions:
+            yield "some costs have fractions, and speedscope skips such lines; use --to speedscope"
 
 
 def _batches(pieces: Iterable[str]) -> Iterator[str]:
-    """Joins short pieces, so that there are few writes."""
+    """Joins short strings into strings of about 64 KiB, so that few writes are needed."""
     batch, length = [], 0
     for piece in pieces:
         batch.append(piece)

@@ -1,4 +1,4 @@
-"""`ctview growth`: says how each cost grows with the size of the input."""
+"""`ctview growth`: reports how each cost grows with the size of the input."""
 
 from __future__ import annotations
 
@@ -13,11 +13,11 @@ from ctview.cli.printing import print_report
 from ctview.cli.screen import browse
 
 if TYPE_CHECKING:
-    from ctview.tui.tabs.comparison import Study
+    from ctview.tui.tabs.comparison import Comparison
 
 
 def _sizes(_: click.Context, __: click.Parameter, text: str | None) -> list[float] | None:
-    return None if text is None else [amount(each) for each in text.split(",")]
+    return None if text is None else [amount(size) for size in text.split(",")]
 
 
 @click.command()
@@ -26,12 +26,14 @@ def _sizes(_: click.Context, __: click.Parameter, text: str | None) -> list[floa
     "--sizes",
     metavar="N,N,N",
     callback=_sizes,
-    help="The size of each input. By default, the number in its name.",
+    help="The input size of each profile. By default, the number in its file name.",
 )
 @printing
 @reading
 def growth(paths: tuple[str, ...], sizes: list[float] | None, **given: Any) -> None:
-    """Say how each cost grows, from profiles at three or more sizes.
+    """Show how each cost grows with the size of the input.
+
+    Give three or more profiles, each measured at a different input size.
 
     \b
     Examples:
@@ -42,7 +44,7 @@ def growth(paths: tuple[str, ...], sizes: list[float] | None, **given: Any) -> N
     from ctview.analysis.growth.trends import Growth
 
     if len(paths) < 3:
-        raise click.UsageError("name three or more profiles, each of another size")
+        raise click.UsageError("name three or more profiles, each for a different input size")
     notes = []
     if sizes is None:
         sizes, note = guess_sizes(paths)
@@ -52,12 +54,14 @@ def growth(paths: tuple[str, ...], sizes: list[float] | None, **given: Any) -> N
     inputs, ascending = ComparedInputs(by_size, Options(**given)), sorted(sizes)
     if inputs.wants_screen:
 
-        def study() -> Study:
-            from ctview.tui.tabs.growth import growth_study
+        def comparison() -> Comparison:
+            from ctview.tui.tabs.growth import growth_comparison
 
-            return growth_study(Growth(inputs.compared, ascending, notes), inputs.options.pattern)
+            return growth_comparison(
+                Growth(inputs.compared, ascending, notes), inputs.options.pattern
+            )
 
-        browse(inputs.load, inputs.options, study)
+        browse(inputs.load, inputs.options, comparison)
         return
     from ctview.output.contents.growth import growth_report
 

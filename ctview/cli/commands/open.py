@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from ctview.cli.loading import browse_or_print
 from ctview.cli.options import (
     INPUT,
     Options,
@@ -15,7 +16,6 @@ from ctview.cli.options import (
     saving,
     watching,
 )
-from ctview.cli.showing import browse_or_print
 from ctview.load.inputs import STDIN
 
 
@@ -28,9 +28,10 @@ from ctview.load.inputs import STDIN
 @saving
 @watching
 def open(paths: tuple[str, ...], **options: Any) -> None:
-    """Browse files, folders, a pipe or a process. This is the default command.
+    """Browse reports, or watch a process (the default command).
 
-    A word that names no file is taken as a PID, or as the exact name of a running process.
+    PATHS are report files, saved profiles or build folders; - is standard input. An argument that
+    is not a file is taken as a PID, or as the exact name of a running process.
 
     \b
     Examples:
@@ -40,7 +41,7 @@ def open(paths: tuple[str, ...], **options: Any) -> None:
       ctview postgres
     """
     chosen = Options(**options)
-    if len(paths) == 1 and (pid := _process_meant(paths[0], chosen)):
+    if len(paths) == 1 and (pid := _pid_of(paths[0], chosen)):
         from ctview.cli.commands.attach import watch
 
         watch(pid, chosen)
@@ -48,8 +49,8 @@ def open(paths: tuple[str, ...], **options: Any) -> None:
         browse_or_print(paths, chosen)
 
 
-def _process_meant(word: str, options: Options) -> str | None:
-    """Returns the PID that a word stands for, unless it is to be read as a file."""
+def _pid_of(word: str, options: Options) -> str | None:
+    """Returns the PID that an argument names, or None if the argument should be read as a file."""
     if word in ("", STDIN) or os.path.lexists(word):
         return None
     if word.isascii() and word.isdecimal():

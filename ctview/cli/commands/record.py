@@ -1,4 +1,4 @@
-"""`ctview record`."""
+"""`ctview record`: runs a build or a program, profiles it, and saves the profile."""
 
 from __future__ import annotations
 
@@ -17,11 +17,12 @@ import click
 
 from ctview.cli.options import Options, finding_sources, printing, saving
 from ctview.cli.printing import print_profile
-from ctview.cli.screen import ENDING_SIGNALS, FATAL_SIGNALS, run_app
+from ctview.cli.screen import run_app
 from ctview.cli.shell_completion import command_line
 from ctview.cli.terminal import ProgressLine, confirm, is_interactive, say, screen_and_keyboard
 from ctview.model.errors import CtviewError
 from ctview.model.saving import DEFAULT_FILE
+from ctview.tui.signals import ENDING_OR_QUIT, FATAL_SIGNALS, set_handler
 
 if TYPE_CHECKING:
     from ctview.record.command_session import Recording
@@ -43,23 +44,30 @@ _SUMMARY_ROWS = 5
     "--compile-commands",
     type=click.Path(path_type=Path),
     metavar="FILE",
-    help="Also write a compilation database, as for clangd.",
+    help="Also write a compilation database (compile_commands.json) to FILE.",
 )
-@click.option("--as-program", is_flag=True, help="Sample its own lines, even if it compiles.")
-@click.option("--no-lines", is_flag=True, help="Sample no source lines of a program.")
+@click.option(
+    "--as-program", is_flag=True, help="Profile COMMAND as a program, even if it runs compilers."
+)
+@click.option("--no-lines", is_flag=True, help="Do not sample a program's source lines.")
 @click.option(
     "--pause/--no-pause",
     "may_pause",
     default=None,
     help="Allow or forbid sampling by briefly stopping the program. By default, ask on a terminal.",
 )
-@click.option("--no-traces", is_flag=True, help="Get no traces of Clang; time its jobs only.")
+@click.option(
+    "--no-traces", is_flag=True, help="Only time Clang's compiles; do not use -ftime-trace."
+)
 @click.option(
     "--trace-during/--trace-after",
     default=None,
-    help="Add Clang's trace option to any build, or never add it and compile again for traces.",
+    help="Always add Clang's -ftime-trace to the build, or never add it and get the traces by "
+    "compiling again afterwards.",
 )
-@click.option("--no-includes", is_flag=True, help="Preprocess nothing again for the include graph.")
+@click.option(
+    "--no-includes", is_flag=True, help="Do not run the preprocessor to get the include graph."
+)
 @printing
 @finding_sources
 def record(
@@ -109,26 +117,31 @@ def record(
         if os.path.isdir("/proc/1") and not procfs.is_ours():
             say(f"warning: the command runs unrecorded, because {procfs.FOREIGN}")
             become(command)
-        sys.exit(_on_screen(begin, options) if on_screen else _passing_through(begin, options))
+        sys.exit(
+            _record_on_screen(begin, options) if on_screen else _record_and_print(begin, options)
+        )
     except CannotStart as error:
         say(str(error))
         sys.exit(error.status)
 
 
 def _asks_to_pause(command: Sequence[str]) -> bool:
-    """Asks whether to pause the program, if that is the only way to get its source lines."""
+    """Asks the user whether ctview may sample the command by pausing it, and returns the answer.
+
+    Returns False without asking unless pausing is the only way to sample source lines.
+    """
     from ctview.live.pause.consent import WHAT_IT_MAY_NOTICE, why_pauses_are_needed
 
     if not (cause := why_pauses_are_needed(command)):
         return False
     return confirm(
-        f"perf events are refused: {cause}.",
+        f"perf events are not permitted: {cause}.",
         f"ctview can sample by pausing the program instead. {WHAT_IT_MAY_NOTICE}",
         question="Pause it?",
     )
 
 
-def _passing_through(start: Callable[..., Recording], options: Options) -> int:
+def _record_and_print(start: Callable[..., Recording], options: Options) -> int:
     savers: list[Saver] = []
 
     def start_with_saver(**settings: Any) -> Recording:
@@ -136,7 +149,7 @@ def _passing_through(start: Callable[..., Recording], options: Options) -> int:
         savers.append(_saver_of(recording, options))
         return recording
 
-    with recorded_in_the_open(start_with_saver, stdout=2 if options.prints else 1) as recording:
+    with record_without_screen(start_with_saver, stdout=2 if options.prints else 1) as recording:
         is_saved = _wait_until_saved(recording, savers[0])
         profile = savers[0].profile or recording.snapshot()
     try:
@@ -147,7 +160,7 @@ def _passing_through(start: Callable[..., Recording], options: Options) -> int:
                 top = _SUMMARY_ROWS if options.top is None else options.top
                 print_profile(profile, replace(options, top=top))
         if is_saved and not options.prints:
-            _tell_where(recording, options)
+            _print_saved_path(recording, options)
     except (CtviewError, OSError) as error:
         say(str(error))
         return recording.returncode or 2
@@ -163,8 +176,12 @@ def _status(recording: Recording, is_saved: bool) -> int:
 
 
 @contextmanager
-def recorded_in_the_open(start: Callable[..., Recording], stdout: int) -> Iterator[Recording]:
-    """Runs a recording to its end without the screen. Signals wait until the block is left."""
+def record_without_screen(start: Callable[..., Recording], stdout: int) -> Iterator[Recording]:
+    """Runs a recording to its end without the full-screen app, and yields it.
+
+    Signals are relayed to the command while it runs, and then stay blocked until the `with` block
+    ends.
+    """
     from ctview.live.build.signals import Relay
 
     relay, line = Relay(), ProgressLine()
@@ -187,29 +204,32 @@ def recorded_in_the_open(start: Callable[..., Recording], stdout: int) -> Iterat
         relay.close()
 
 
-def _on_screen(start: Callable[..., Recording], options: Options) -> int:
+def _record_on_screen(start: Callable[..., Recording], options: Options) -> int:
     from ctview.tui.hand_over import pass_typed_ahead
 
     # Until the app has its own handlers, a signal must not leave the build running unseen.
-    _on_signals(lambda number: sys.exit(128 + number))
+    set_handler(lambda number, _: sys.exit(128 + number), FATAL_SIGNALS)
     recording = start(capture=True)
-    ending = _Ending(recording, options)
+    shutdown = _Shutdown(recording, options)
     try:
         with screen_and_keyboard():
             pass_typed_ahead(recording.child)
-            run_app(options, feed=recording, finish=ending.finish)
+            run_app(options, feed=recording, finish=shutdown.finish)
     except SystemExit as leaving:
         is_signal = isinstance(leaving.code, int) and leaving.code - 128 in FATAL_SIGNALS
-        ending.finish(int(leaving.code or 0) - 128 if is_signal else None)
+        shutdown.finish(int(leaving.code or 0) - 128 if is_signal else None)
         if not is_signal:
             raise
     finally:
-        ending.finish(None)
-    return recording.returncode or (0 if ending.is_saved else 2)
+        shutdown.finish(None)
+    return recording.returncode or (0 if shutdown.is_saved else 2)
 
 
-class _Ending:
-    """What follows the app, once, on whichever thread gets there first."""
+class _Shutdown:
+    """Waits for the recorded command to exit and saves its profile, after the app has closed.
+
+    `finish` does this only once, on whichever thread calls it first.
+    """
 
     def __init__(self, recording: Recording, options: Options) -> None:
         self._recording, self._options = recording, options
@@ -222,7 +242,7 @@ class _Ending:
 
         recording, child = self._recording, self._recording.child
         if threading.current_thread() is threading.main_thread():
-            _on_signals(self._insist)
+            set_handler(self._on_signal, FATAL_SIGNALS)
         with self._lock:
             if self._is_done:
                 return
@@ -230,11 +250,12 @@ class _Ending:
             if signal_number == signal.SIGINT:
                 recording.interrupt()
             elif signal_number:
-                recording.signal_all(_for_the_command(signal_number))
+                self._forward(signal_number)
             if not recording.wait_for_exit(0.2):
                 notice = "ctview: waiting for the command to exit; Ctrl-C stops it"
                 child.show_output("" if child.has_ended else notice)
-                while not signal_number and pass_keys(child, CTRL_C):  # it may ask a question
+                # the command may ask for input
+                while not signal_number and pass_keys(child, CTRL_C):
                     recording.interrupt()
             recording.wait_for_status()
             self._is_printing = True
@@ -242,26 +263,19 @@ class _Ending:
             self._is_printing = False
             self.is_saved = _wait_until_saved(recording, self._saver)
             if self.is_saved:
-                _tell_where(recording, self._options)
+                _print_saved_path(recording, self._options)
 
-    def _insist(self, number: int) -> None:
+    def _on_signal(self, number: int, _: object) -> None:
         if number == signal.SIGINT and self._is_printing:
             self._recording.child.discard_output()
         elif number == signal.SIGINT:
             self._recording.interrupt()
         elif number != signal.SIGHUP or not self._is_done:  # shell and kernel each send a SIGHUP
-            self._recording.signal_all(_for_the_command(number))
+            self._forward(number)
 
-
-def _for_the_command(number: int) -> int:
-    """To make or dd, SIGUSR1 does not mean to stop."""
-    return number if number in (*ENDING_SIGNALS, signal.SIGQUIT) else signal.SIGTERM
-
-
-def _on_signals(handle: Callable[[int], object]) -> None:
-    for number in FATAL_SIGNALS:
-        if signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, lambda received, _: handle(received))
+    def _forward(self, number: int) -> None:
+        """Sends the command a signal to end it. SIGTERM replaces others: dd survives SIGUSR1."""
+        self._recording.signal_all(number if number in ENDING_OR_QUIT else signal.SIGTERM)
 
 
 def _saver_of(recording: Recording, options: Options) -> Saver:
@@ -271,7 +285,7 @@ def _saver_of(recording: Recording, options: Options) -> Saver:
 
 
 def _wait_until_saved(recording: Recording, saver: Saver) -> bool:
-    """Waits with a line of progress, and says whether the files were written."""
+    """Waits for the output files with a progress line, and returns whether they were written."""
     line = ProgressLine()
     while not saver.wait(0.1):
         line.show(recording.activity or ("reading debug information" if saver.is_naming else ""))
@@ -281,5 +295,5 @@ def _wait_until_saved(recording: Recording, saver: Saver) -> bool:
     return not saver.problem
 
 
-def _tell_where(recording: Recording, options: Options) -> None:
+def _print_saved_path(recording: Recording, options: Options) -> None:
     say(f"{recording.status}; open the profile with: ctview {options.output}")

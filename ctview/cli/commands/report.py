@@ -1,9 +1,10 @@
-"""`ctview report`: prints the tables of some files."""
+"""`ctview report`: prints a profile's tables without opening the full-screen app."""
 
 from typing import Any
 
 import click
 
+from ctview.cli.loading import load_and_print
 from ctview.cli.options import (
     INPUT,
     Options,
@@ -13,7 +14,6 @@ from ctview.cli.options import (
     reading,
     saving,
 )
-from ctview.cli.showing import load_and_print
 
 
 @click.command()
@@ -24,7 +24,7 @@ from ctview.cli.showing import load_and_print
 @finding_sources
 @saving
 def report(paths: tuple[str, ...], **options: Any) -> None:
-    """Print the tables as text, JSON, CSV or Markdown.
+    """Print a profile's tables as text, JSON, CSV or Markdown.
 
     \b
     Examples:

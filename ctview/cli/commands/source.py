@@ -7,7 +7,7 @@ import click
 
 from ctview.cli.loading import load_profile
 from ctview.cli.narrowing import narrowed
-from ctview.cli.options import INPUT, Options, finding_sources, reading
+from ctview.cli.options import INPUT, Options, finding_sources, json_or_markdown, reading
 from ctview.cli.printing import print_report
 from ctview.model.profile import Profile
 from ctview.source.lookup.finder import SourceFinder
@@ -16,16 +16,16 @@ from ctview.source.lookup.finder import SourceFinder
 @click.command()
 @click.argument("file", type=click.Path(path_type=Path, readable=False))
 @click.argument("reports", nargs=-1, metavar="[REPORT]...", type=INPUT)
-@click.option("--json", is_flag=True, help="Print JSON.")
-@click.option("--markdown", is_flag=True, help="Print Markdown.")
+@json_or_markdown
 @click.option("--metric", metavar="NAME", help="Show costs in this metric.")
 @reading
 @finding_sources
 def source(file: Path, reports: tuple[str, ...], **given: Any) -> None:
-    """Print a source file with its costs and remarks.
+    """Print a source file with line costs and optimization remarks.
 
-    With --binary, a program or object file built with -g, it marks the statements that have no
-    machine code and reports the loops that were optimized away.
+    The costs and remarks come from the REPORT files. With --binary, a program or object file
+    built with -g, it also marks the statements that have no machine code, and reports the loops
+    that were optimized away.
 
     \b
     Examples:

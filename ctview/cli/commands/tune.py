@@ -1,4 +1,4 @@
-"""`ctview tune`."""
+"""`ctview tune`: tries changes that may speed up a build or a program, and reports the result."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
-from ctview.cli.options import Options, finite
+from ctview.cli.options import DURATION, Options, json_or_markdown
 from ctview.cli.printing import print_report
 from ctview.model.errors import CtviewError
 from ctview.output.json_report import SCHEMA
@@ -25,8 +25,11 @@ if TYPE_CHECKING:
 _HAS_COMMAND = "ctview.tune.has_command"
 
 
-class _TellsCommandFromPath(click.Command):
-    """Click drops the `--`, without which `make` could be a folder."""
+class _RemembersDoubleDash(click.Command):
+    """A command that notes whether `--` was given, to tell the command `make` from a folder.
+
+    Click removes `--` from the arguments.
+    """
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         ctx.meta[_HAS_COMMAND] = "--" in args
@@ -37,18 +40,22 @@ def _ids(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> list[
     return [name.strip() for text in texts for name in text.split(",")]
 
 
-def _check_ids(names: list[str], known: tuple[str, ...]) -> None:
-    if unknown := [name for name in names if name not in known]:
-        message = f"there is no remedy '{unknown[0]}'; there are {', '.join(known)}"
+def _check_ids(names: list[str], valid: tuple[str, ...]) -> None:
+    if unknown := [name for name in names if name not in valid]:
+        message = f"there is no remedy '{unknown[0]}'; choose from {', '.join(valid)}"
         raise click.BadParameter(message, param_hint="'--only'")
 
 
-@click.command(cls=_TellsCommandFromPath)
+@click.command(cls=_RemembersDoubleDash)
 @click.argument(
     "words", nargs=-1, metavar="BUILD_DIR | -- COMMAND... | --run COMMAND", type=click.Path()
 )
-@click.option("--run", metavar="COMMAND", help="Make the program that this shell line runs faster.")
-@click.option("--build", metavar="COMMAND", help="With --run, a shell line that builds it all.")
+@click.option("--run", metavar="COMMAND", help="Speed up the program that this shell command runs.")
+@click.option(
+    "--build",
+    metavar="COMMAND",
+    help="With --run, a shell command that rebuilds the whole program.",
+)
 @click.option(
     "-o",
     "--output",
@@ -56,40 +63,48 @@ def _check_ids(names: list[str], known: tuple[str, ...]) -> None:
     type=click.Path(path_type=Path),
     default="ctview-tuned",
     metavar="DIR",
-    help="Write the result here, and not in ./ctview-tuned.",
+    help="Write the result to DIR instead of ./ctview-tuned.",
 )
 @click.option(
     "--only",
     multiple=True,
     callback=_ids,
     metavar="ID,...",
-    help=f"Of: {', '.join(IDS)}. With --run: {', '.join(PROGRAM_IDS)}.",
+    help=f"Try only these remedies. For a build: {', '.join(IDS)}. "
+    f"With --run: {', '.join(PROGRAM_IDS)}.",
 )
 @click.option(
     "--budget",
-    type=click.FloatRange(0, 1e9, min_open=True),
-    callback=finite,
+    type=DURATION,
     metavar="SECONDS",
-    help="CPU time for the trials. By default four clean builds, or one if it is large. With "
-    "--run it is elapsed time, by default ten minutes, or up to an hour for a slow program.",
+    help="Limit on the CPU time of the trials. By default, that of four clean builds, or of one "
+    "for a large project. With --run it limits elapsed time, by default to ten minutes, or up to "
+    "an hour for a slow program.",
 )
 @click.option(
-    "-j", "--jobs", type=click.IntRange(1, 4096), metavar="N", help="Cores to use and plan for."
+    "-j",
+    "--jobs",
+    type=click.IntRange(1, 4096),
+    metavar="N",
+    help="Number of cores to use, and to optimize the build for.",
 )
 @click.option(
     "--test",
     metavar="COMMAND",
-    help="A shell line to run in the scratch builds, or with --run to check each run's result.",
+    help="Shell command that tests each trial build. With --run, it checks each run's result.",
 )
 @click.option(
     "--exclude",
     multiple=True,
     metavar="GLOB",
-    help="Leave these sources or targets alone, also in later runs.",
+    help="Do not change these sources or targets. Later runs remember this.",
 )
-@click.option("--check", is_flag=True, help="Verify an earlier result against today's sources.")
-@click.option("--json", is_flag=True, help="Print JSON.")
-@click.option("--markdown", is_flag=True, help="Print Markdown.")
+@click.option(
+    "--check",
+    is_flag=True,
+    help="Check that an earlier result is still valid for the current sources.",
+)
+@json_or_markdown
 def tune(
     words: tuple[str, ...],
     run: str | None,
@@ -103,15 +118,16 @@ def tune(
     check: bool,
     **given: Any,
 ) -> None:
-    """Try remedies on a build or a program, and hand over those that work.
+    """Try ways to speed up a build or program, and report what works.
 
-    The trials run in a scratch folder, and change nothing of yours. BUILD_DIR is a folder with a
-    compile_commands.json, or that file. A COMMAND is run first, to see its compiles, so clean the
-    build before. Remedies that cost debugging detail or run-time speed are measured, but chosen
-    only if --only names them.
+    Each way, such as a precompiled header or a unity build, is called a remedy. The trials run in
+    a temporary folder, and do not change your files. BUILD_DIR is a folder with a
+    compile_commands.json, or that file. A build COMMAND is run once to record its compile
+    commands, so clean the build first. Remedies that reduce debug information or run-time speed
+    are measured, but are used only if --only names them.
 
-    With --run, the command runs many times, with other environment variables. With --build it is
-    also rebuilt in place with other flags, and at the end as it was.
+    With --run, the command runs many times, with different environment variables. With --build,
+    the program is also rebuilt in place with different flags, and finally with its own flags.
 
     \b
     Examples:
@@ -126,8 +142,8 @@ def tune(
     if run is not None:
         _refuse_options_for_builds()
         _check_ids(only, PROGRAM_IDS)
-        if not build and (needy := [name for name in only if name in REBUILDING]):
-            raise click.UsageError(f"the remedy {needy[0]} needs --build")
+        if not build and (rebuilding := [name for name in only if name in REBUILDING]):
+            raise click.UsageError(f"the remedy {rebuilding[0]} needs --build")
         sys.exit(_tune_program(run, build, test, only, budget, options))
     if build is not None:
         raise click.UsageError("--build needs --run; to tune a build, put -- before its command")
@@ -144,16 +160,16 @@ def tune(
     if check:
         if len(words) > 1 or not os.path.exists(words[0]):
             raise click.UsageError("--check takes one CMake build folder, and no command")
-        sys.exit(_check(from_database(Path(words[0])), folder, jobs, options))
+        sys.exit(_recheck(from_database(Path(words[0])), folder, jobs, options))
     output.check_folder(folder)
     if click.get_current_context().meta[_HAS_COMMAND] and not _is_one_path(words):
-        project = _recorded(words)
+        project = _project_from_command(words)
     elif len(words) == 1:
         project = from_database(Path(words[0]))
     else:
         raise click.UsageError("name one build folder, or put -- before a command")
     if test and project.tool != CMAKE:
-        raise CtviewError("--test needs a CMake build, because only that is built in scratch")
+        raise CtviewError("--test needs a CMake build, as only those get a full trial build")
     output.check_untuned(project)
     output.check_nameable(project, folder)
     excluded = output.excluded_patterns(folder, exclude)
@@ -171,7 +187,7 @@ def tune(
 def _refuse_options_for_builds() -> None:
     context = click.get_current_context()
     if context.params["words"]:
-        raise click.UsageError("--run takes one shell line; put quotes around it")
+        raise click.UsageError("--run takes one shell command; put quotes around it")
     for parameter in context.command.params:
         is_given = context.get_parameter_source(parameter.name or "") is ParameterSource.COMMANDLINE
         if is_given and parameter.name in ("folder", "jobs", "exclude", "check"):
@@ -188,8 +204,8 @@ def _tune_program(
 ) -> int:
     from tempfile import TemporaryDirectory
 
-    from ctview.cli.interrupts import held_back, interrupt_once
     from ctview.cli.terminal import ProgressLine, say
+    from ctview.tui.signals import interrupt_once, signals_blocked
     from ctview.tune.program.bench import Bench, Request
     from ctview.tune.program.report import program_report
     from ctview.tune.program.search import Search
@@ -197,8 +213,10 @@ def _tune_program(
 
     if sys.platform != "linux":
         raise CtviewError("tune --run needs Linux")
-    rebuilt = " It is rebuilt in place with other flags, and at the end as it was." if build else ""
-    say(f"The command will run many times, so it must be safe to repeat.{rebuilt} Ctrl-C stops.")
+    notice = "The command will run many times, so it must be safe to repeat."
+    if build:
+        notice += " It is rebuilt in place with different flags, and finally with its own flags."
+    say(f"{notice} Ctrl-C stops.")
     progress, received = ProgressLine(), interrupt_once()
     with TemporaryDirectory(prefix="ctview-") as scratch:
         bench = Bench(Request(command, build, test, only, budget), Path(scratch), progress.show)
@@ -208,7 +226,7 @@ def _tune_program(
                 search.run()
         finally:
             if bench.builds:
-                with held_back():
+                with signals_blocked():
                     bench.builds.remove_trials()
                 interrupt_once()
                 bench.builds.rebuild_as_user(progress.show)
@@ -221,45 +239,53 @@ def _tune_program(
     if new_files := bench.files_from_trials():
         warnings.append(f"These files appeared during the trials: {', '.join(new_files[:5])}")
     if bench.plain_runs and bench.plain_runs[0].status:
-        warnings.append(f"The plain command exits with status {bench.plain_runs[0].status}")
+        warnings.append(
+            f"Without any change, the command exits with status {bench.plain_runs[0].status}"
+        )
     if received and bench.count:
         source = "a trial" if bench.last_run != PLAIN else "a run that was cut short"
-        warnings.append(f"It was stopped, so files that the command writes may be from {source}")
+        warnings.append(
+            f"Tuning was interrupted, so files that the command writes may be from {source}"
+        )
     if search.remedies:
         print_report(program_report(search, warnings), options)
     return 128 + received[0] if received else 0
 
 
-def _check(project: Project, folder: Path, jobs: int | None, options: Options) -> int:
+def _recheck(project: Project, folder: Path, jobs: int | None, options: Options) -> int:
     from ctview.cli.trial_table import run_trials
     from ctview.output.report import Bullets, Note, Report, Section
     from ctview.tune.recheck import recheck
 
-    with run_trials(project, None, jobs, partial(recheck, folder=folder)) as (found, _):
-        sections: list[Section] = [Bullets(found.faults)] if found.faults else []
-    if found.edited:
-        sections.append(Note(f"Edited, and so compiled alone: {', '.join(found.edited)}."))
-    fields = {"holds": not found.faults, **asdict(found)}
-    print_report(Report([found.sentence], sections, lambda: fields), options)
-    return 1 if found.faults else 0
+    with run_trials(project, None, jobs, partial(recheck, folder=folder)) as (result, _):
+        sections: list[Section] = [Bullets(result.faults)] if result.faults else []
+    if result.edited:
+        sections.append(
+            Note(f"Edited since tuning, and so compiled separately: {', '.join(result.edited)}.")
+        )
+    fields = {"holds": not result.faults, **asdict(result)}
+    print_report(Report([result.sentence], sections, lambda: fields), options)
+    return 1 if result.faults else 0
 
 
 def _is_one_path(words: tuple[str, ...]) -> bool:
     return len(words) == 1 and (words[0].endswith((".json", "/")) and os.path.exists(words[0]))
 
 
-def _recorded(command: tuple[str, ...]) -> Project:
-    from ctview.cli.commands.record import recorded_in_the_open
+def _project_from_command(command: tuple[str, ...]) -> Project:
+    from ctview.cli.commands.record import record_without_screen
     from ctview.record.start import record
     from ctview.tune.project import from_recording
 
     start = partial(
         record, command, sample_lines=False, trace_clang=False, read_includes=False, log_jobs=True
     )
-    with recorded_in_the_open(start, stdout=2) as recording:
+    with record_without_screen(start, stdout=2) as recording:
         if recording.returncode:
             raise CtviewError(f"{recording.status}; tune needs a build that succeeds")
         project = from_recording(recording.jobs, command)
         if recording.has_missed_jobs:
-            project.warnings.append("Some jobs may have ended unseen, and those are not tuned")
+            project.warnings.append(
+                "The recording may have missed some compiles, which are not tuned"
+            )
         return project

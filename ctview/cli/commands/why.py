@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from ctview.cli.loading import load_profile, with_progress
-from ctview.cli.options import INPUT, Options, reading
+from ctview.cli.options import INPUT, Options, json_or_markdown, reading, top_option
 from ctview.cli.printing import print_report
 from ctview.load.files import NothingLoaded, load
 from ctview.load.progress import Progress
@@ -19,20 +19,18 @@ from ctview.model.saving import DEFAULT_FILE
 @click.command()
 @click.argument("header")
 @click.argument("paths", nargs=-1, metavar="[PATH]...", type=INPUT)
-@click.option("--json", is_flag=True, help="Print JSON.")
-@click.option("--markdown", is_flag=True, help="Print Markdown.")
-@click.option(
-    "--top",
-    type=click.IntRange(0),
-    metavar="N",
-    help="Chains and units to list; 0 for all. Text and Markdown print 20 by default.",
+@json_or_markdown
+@top_option(
+    "Include chains and translation units to list; 0 for all. Text and Markdown print 20 "
+    "by default."
 )
 @reading
 def why(header: str, paths: tuple[str, ...], **given: Any) -> None:
     """Print who includes a header, and what editing it rebuilds.
 
-    HEADER is any ending of its path that no other file has. PATH is a recorded build, by default
-    ./ctview.ctv, or a built folder that has dependency files or Clang's traces.
+    HEADER is the header's file name, or as much of the end of its path as makes it unique. PATH is
+    a recorded build, by default ./ctview.ctv, or a build folder that has dependency (.d) files or
+    Clang's -ftime-trace files.
 
     \b
     Examples:
@@ -49,12 +47,12 @@ def why(header: str, paths: tuple[str, ...], **given: Any) -> None:
             f"there is no ./{DEFAULT_FILE}; give a PATH, or run `ctview record -- COMMAND` first"
         )
     profile = _with_includes(paths or (DEFAULT_FILE,), options)
-    found = analysis.why(profile, analysis.header_named(profile, header))
-    print_report(why_report(profile, found, options.row_limit), options)
+    result = analysis.why(profile, analysis.header_named(profile, header))
+    print_report(why_report(profile, result, options.row_limit), options)
 
 
 def _with_includes(paths: tuple[str, ...], options: Options) -> Profile:
-    """Loads the paths. Folders whose reports give no include graph are asked for their lists."""
+    """Loads the paths. For folders whose reports have no include graph, reads dependency files."""
     if not all(map(os.path.isdir, paths)):
         return load_profile(paths, options)
     from ctview.load.includes.built_folder import read_built_folders
@@ -68,8 +66,8 @@ def _with_includes(paths: tuple[str, ...], options: Options) -> Profile:
         if profile := read_built_folders(paths, progress) or reports:
             return profile
         raise CtviewError(
-            f"{', '.join(paths)}: no dependency files and no traces; build it first, with -MD or "
-            "-MMD if it is plain make, or run `ctview record -- COMMAND`"
+            f"{', '.join(paths)}: no dependency files and no -ftime-trace files; build it first "
+            "(with plain make, add -MD or -MMD), or run `ctview record -- COMMAND`"
         )
 
     return with_progress(work)

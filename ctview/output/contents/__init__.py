@@ -1,1 +1,4 @@
-"""Builds each command's `Report`. Scripts rely on the JSON: add fields, rename and remove none."""
+"""Builds each command's `Report`.
+
+Scripts rely on the JSON, so fields may be added, but never renamed or removed.
+"""

@@ -1,6 +1,6 @@
-"""Builds the part of a profile's report that says what brings in each header or template."""
+"""Builds `--view chains`: the chains of includes or instantiations that lead to a costly row."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ctview.analysis.build.include_chains import Chain, chain_label, chains
@@ -14,11 +14,20 @@ from ctview.output.json_fields import cost_fields
 from ctview.output.report import Heading, Record, Section, sheet_table
 from ctview.output.selection import Selection
 
-_EXPLAINED = 5  # rows of each view, where no filter chooses them
+_EXPLAINED = 5  # headers or templates whose chains are listed, without --filter
+
+
+def timed_chain_sheet(
+    profile: Profile, listing: Listing, found: Sequence[Chain], metric: str | None
+) -> Sheet:
+    """Returns the table of the chains to one header or template. `listing` has their costs."""
+    columns = entry_sheet(profile, listing, listing.metric_for(profile, metric)).columns
+    labels = [chain_label(profile.entries, chain) for chain in found]
+    return Sheet("by way of", labels, columns[:1], [chain.steps for chain in found])
 
 
 class ChainContents:
-    """The chains of the costliest headers and templates, or of all that the filter has left."""
+    """The chains that lead to the costliest headers and templates, or to all matching --filter."""
 
     def __init__(self, profile: Profile, selection: Selection) -> None:
         self._profile, self._selection = profile, selection
@@ -26,11 +35,9 @@ class ChainContents:
 
     def sections(self) -> Iterator[Section]:
         """Yields a table for each header or template."""
-        profile = self._profile
         for listing, found, count in self._chains():
-            columns = entry_sheet(profile, listing, listing.metric_for(profile, self._metric))
-            labels = [chain_label(profile.entries, chain) for chain in found]
-            table = sheet_table(Sheet("by way of", labels, columns.columns[:1]), range(len(found)))
+            sheet = timed_chain_sheet(self._profile, listing, found, self._metric)
+            table = sheet_table(sheet, range(len(found)))
             yield Heading(f"Chains to {listing.title}")
             more = count - len(found)
             yield table._replace(left_out=counted(more, "cheaper chain") if more else "")
@@ -44,7 +51,7 @@ class ChainContents:
             yield [row["view"], row["name"], *totals, row["files"], steps]
 
     def json_rows(self) -> list[dict[str, Any]]:
-        """Returns an object for each chain."""
+        """Returns a JSON object for each chain."""
         return [
             {
                 "view": listing.view,

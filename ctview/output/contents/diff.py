@@ -15,13 +15,11 @@ from ctview.analysis.tables.sheet import Sheet
 from ctview.analysis.tables.views import style_of
 from ctview.model.arrays import to_floats
 from ctview.model.display import counted
-from ctview.output.contents.verdict import verdict_fields, verdict_sections
 from ctview.output.json_fields import finding_fields, numbers
 from ctview.output.report import (
     Batch,
     Batches,
     Bullets,
-    FieldValues,
     Heading,
     Note,
     Paragraph,
@@ -33,6 +31,8 @@ from ctview.output.report import (
 )
 from ctview.output.selection import Selection
 
+_CAUSE_FIELDS = ("kind", "name", "file", "line", "units", "text")
+
 
 def diff_report(
     compared: ComparedProfiles,
@@ -40,21 +40,23 @@ def diff_report(
     findings: Sequence[Finding],
     verdicts: Sequence[Verdict] = (),
 ) -> Report:
-    """Returns the verdicts, if any, and then the changes in the selected views, largest first."""
+    """Returns the report of `ctview diff`: any verdicts, then each table's changes by size."""
     totals = headline(compared, selection.metric)
-    found = ((view, changes(compared.table(view), selection.metric)) for view in selection.views)
-    tables = {view: table for view, table in found if table}
+    all_tables = (
+        (view, changes(compared.table(view), selection.metric)) for view in selection.views
+    )
+    tables = {view: table for view, table in all_tables if table}
 
     def sections() -> Iterator[Section]:
         if verdicts:
-            yield from verdict_sections(verdicts[-1])
+            yield from _verdict_sections(verdicts[-1])
             for label, verdict in zip(compared.labels[1:], verdicts[:-1], strict=False):
                 yield Paragraph(f"In {label}: {verdict.sentence}")
-                yield from verdict_sections(verdict)
+                yield from _verdict_sections(verdict)
             yield Paragraph(f"As measured: {', '.join(totals)}")
         named = zip(compared.labels, compared.inputs, strict=True)
         yield Bullets([f"{label}: {name}" for label, name in named if label != name])
-        yield from findings  # first, as they say how far to trust the tables
+        yield from findings  # before the tables, as they may cast doubt on them
         for view, table in tables.items():
             sheet = change_sheet(table, compared.labels, style_of(view).noun)
             yield from _view(table, sheet, selection)
@@ -62,8 +64,8 @@ def diff_report(
     def fields() -> dict[str, Any]:
         total = total_change(compared, selection.metric)
         return {
-            "verdict": verdict_fields(verdicts[-1]) if verdicts else None,
-            "earlier_verdicts": [verdict_fields(each) for each in verdicts[:-1]],
+            "verdict": _verdict_fields(verdicts[-1]) if verdicts else None,
+            "earlier_verdicts": [_verdict_fields(verdict) for verdict in verdicts[:-1]],
             "inputs": list(compared.inputs),
             "metric": selection.metric,
             "totals": numbers(compared.totals(selection.metric).tolist()),
@@ -82,57 +84,95 @@ def diff_report(
     def records() -> Iterator[Record | Batch]:
         yield ["view", "name", "metric", *compared.inputs, "change", "status"]
         for view, table in tables.items():
-            for places in _places(table, selection):
-                columns: dict[str, FieldValues] = {
-                    "view": [view] * len(places),
-                    "name": table.names_at(places),
-                    "metric": list(map(table.metric_at, places.tolist())),
-                    **{
-                        f"value {n}": to_floats(side[places]) for n, side in enumerate(table.values)
-                    },
-                    "change": to_floats(table.change[places].round(9)),
-                    "status": table.statuses(places),
-                }
-                yield Batch(columns)
+            for rows in _row_batches(table, selection):
+                columns = _columns(table, rows)
+                cells = [
+                    [view] * len(rows),
+                    columns["name"],
+                    list(map(table.metric_at, rows.tolist())),
+                    *columns["values"],
+                    columns["change"],
+                    columns["status"],
+                ]
+                yield Batch({str(number): column for number, column in enumerate(cells)})
 
     title = [verdicts[-1].sentence] if verdicts else totals
     return Report(title, sections(), fields, records, compared.warnings)
 
 
-def _places(table: Changes, selection: Selection) -> Iterator[Rows]:
-    """Yields the rows of each batch, largest change first."""
-    places = table.by_change(selection.pattern)[: selection.top]
-    return map(np.asarray, in_batches(places.data))
+def _row_batches(table: Changes, selection: Selection) -> Iterator[Rows]:
+    """Yields the indexes of the selected rows in batches, largest change first."""
+    rows = table.by_change(selection.pattern)[: selection.top]
+    return map(np.asarray, in_batches(rows.data))
+
+
+def _columns(table: Changes, rows: Rows) -> dict[str, Any]:
+    """Returns the JSON fields of some rows, by column. The CSV output uses some of the same."""
+    return {
+        "name": table.names_at(rows),
+        "values": tuple(to_floats(side[rows]) for side in table.values),
+        "change": to_floats(table.change[rows].round(9)),
+        "within_noise": (~table.is_real[rows]).tolist(),
+        "status": table.statuses(rows),
+        "sum_of": table.measured.parts[rows].tolist(),
+    }
 
 
 def _json_batches(table: Changes, selection: Selection) -> Iterator[Batch]:
-    for places in _places(table, selection):
-        columns: dict[str, FieldValues] = {
-            "name": table.names_at(places),
-            "values": tuple(to_floats(side[places]) for side in table.values),
-            "change": to_floats(table.change[places].round(9)),
-            "within_noise": (~table.is_real[places]).tolist(),
-            "status": table.statuses(places),
-            "sum_of": table.measured.parts[places].tolist(),
-        }
-        metrics = enumerate(map(table.metric_at, places.tolist()))
-        yield Batch(
-            columns, {row: {"metric": name} for row, name in metrics if name != table.metric}
-        )
+    for rows in _row_batches(table, selection):
+        metrics = enumerate(map(table.metric_at, rows.tolist()))
+        extras = {row: {"metric": name} for row, name in metrics if name != table.metric}
+        yield Batch(_columns(table, rows), extras)
 
 
 def _view(table: Changes, sheet: Sheet, selection: Selection) -> Iterator[Section]:
     places = table.by_change(selection.pattern)
     places = places[np.argsort(-table.weight[places].round(9), kind="stable")]
-    real = int(np.count_nonzero(table.weight[places]))
+    changed = int(np.count_nonzero(table.weight[places]))
     top = selection.top
-    shown = places[: top if selection.pattern or not top else min(real, top)]
+    shown = places[: top if selection.pattern or not top else min(changed, top)]
     yield from (Heading(table.title), sheet_table(sheet, shown.tolist())._replace(left_out=""))
-    if len(shown) < real:
-        yield Note(f"... {counted(real - len(shown), 'more row')} changed (--top 0 prints all)")
-    if quiet := len(places) - max(real, len(shown)):
-        yield Note(f"{counted(quiet, 'row')}: no change beyond {table.reason}")
+    if len(shown) < changed:
+        yield Note(f"... {counted(changed - len(shown), 'more row')} changed (--top 0 prints all)")
+    if unchanged := len(places) - max(changed, len(shown)):
+        yield Note(f"{counted(unchanged, 'row')}: no change beyond {table.reason}")
     if (~table.is_real & (table.change != 0))[shown].any():
-        yield Note(f"~ is a change within {table.reason}")
+        yield Note(f"~ marks a change within {table.reason}")
     if not len(places):
         yield Note("no row matches")
+
+
+def _verdict_sections(verdict: Verdict) -> Iterator[Section]:
+    """Yields the details of a faster-or-slower verdict: its causes, doubts and evidence."""
+    if verdict.causes:
+        yield Bullets([cause.text for cause in verdict.causes])
+    for sentences in filter(None, (verdict.doubts, verdict.basis)):
+        yield Paragraph(" ".join(sentences))
+
+
+def _verdict_fields(verdict: Verdict) -> dict[str, Any]:
+    """Returns a verdict as a JSON object. Changes are fractions: 0.18 means 18% slower."""
+    low, change, high = map(_rounded, verdict.change or (None, None, None))
+    return {
+        "outcome": verdict.outcome,
+        "text": verdict.sentence,
+        "change": change,
+        "low": low,
+        "high": high,
+        "confident": not verdict.doubts,
+        "causes": [
+            {key: getattr(cause, key) for key in _CAUSE_FIELDS}
+            | {"seconds": _rounded(cause.seconds)}
+            for cause in verdict.causes
+        ],
+        "rests_on": verdict.rests_on,
+        "drift": _rounded(verdict.drift),
+        "units": verdict.units,
+        "steady": {measure: _rounded(value) for measure, value in verdict.steady.items()},
+        "basis": verdict.basis,
+        "doubts": verdict.doubts,
+    }
+
+
+def _rounded(value: float | None) -> float | None:
+    return None if value is None else round(value, 4)

@@ -14,7 +14,7 @@ _NO_FINDINGS = "No findings: nothing in this profile matches a cause that ctview
 
 
 def findings_report(profile: Profile, findings: Sequence[Finding]) -> Report:
-    """Returns a profile's findings without its tables. With none, it says what leads."""
+    """Returns a profile's findings without its tables, or its largest cost if there are none."""
     sections: list[Section] = list(findings) or [Paragraph(_NO_FINDINGS)]
     if not findings and (lead := what_leads(profile)):
         sections.append(lead)

@@ -13,11 +13,11 @@ from ctview.output.json_fields import number, numbers
 from ctview.output.report import Bullets, Heading, Note, Record, Report, Section, sheet_table
 from ctview.output.selection import Selection
 
-_SPELLED_OUT = 2  # rows of each table whose fit is also given in words
+_SPELLED_OUT = 2  # rows of each table whose growth is also described in a sentence
 
 
 def growth_report(growth: Growth, selection: Selection) -> Report:
-    """Returns the curve that best fits each row of the selected views."""
+    """Returns the report of `ctview growth`: the best-fitting curve for each selected row."""
     title, sections = wording.headline(growth, selection.metric), _sections(growth, selection)
     fields, records = partial(_fields, growth, selection), partial(_records, growth, selection)
     return Report(title, sections, fields, records, growth.warnings)
@@ -32,8 +32,8 @@ def _fields(growth: Growth, selection: Selection) -> dict[str, Any]:
         "next_size": number(growth.ahead),
         "metric": selection.metric,
         "total": total and _row(total),
-        "views": {each.view: list(map(_row, each.rows[: selection.top])) for each in tables},
-        "rows_left_out": {each.view: each.left_out for each in tables},
+        "views": {table.view: list(map(_row, table.rows[: selection.top])) for table in tables},
+        "rows_left_out": {table.view: table.left_out for table in tables},
         "warnings": growth.warnings,
     }
 
@@ -43,7 +43,7 @@ def _records(growth: Growth, selection: Selection) -> Iterator[Record]:
     yield ["view", "name", "metric", *map(size_text, growth.sizes), *fields, "also_fits"]
     for table in _tables(growth, selection):
         for row in map(_row, table.rows[: selection.top]):
-            rivals = " ".join(each["model"] for each in row["also_fits"])
+            rivals = " ".join(model["model"] for model in row["also_fits"])
             fit = map(row.__getitem__, fields)
             yield [table.view, row["name"], row["metric"], *row["values"], *fit, rivals]
 
@@ -70,13 +70,13 @@ def _row(trend: Trend) -> dict[str, Any]:
         "values": numbers(trend.values),
         **_model(trend.model),
         "faster_than_linear": trend.outgrows_input,
-        "also_fits": [_model(each) for each in trend.rivals],
+        "also_fits": [_model(model) for model in trend.rivals],
         "poor_fit": trend.fits_poorly,
     }
 
 
 def _model(model: GrowthModel) -> dict[str, Any]:
-    factor, forecast = (number(float(f"{each:.3g}")) for each in (model.factor, model.forecast))
+    factor, forecast = (number(float(f"{value:.3g}")) for value in (model.factor, model.forecast))
     return {"model": model.name, "factor": factor, "forecast": forecast}
 
 
@@ -87,11 +87,15 @@ def _view(growth: Growth, table: Trends, top: int | None) -> Iterator[Section]:
     if cells.left_out:
         yield Note(f"... {cells.left_out}")
     if table.left_out:
-        yield Note(f"{counted(table.left_out, 'row')} not fitted: listed at under three sizes")
-    if any(each.rivals for each in shown):
-        yield Note('The points cannot tell the best fit from the one under "or".')
-    if any(each.fits_poorly for each in shown):
+        yield Note(
+            f"{counted(table.left_out, 'row')} not fitted: measured at fewer than three sizes"
+        )
+    if any(trend.rivals for trend in shown):
+        yield Note('The model in the column "or" fits the measurements about as well.')
+    if any(trend.fits_poorly for trend in shown):
         yield Note("? means that no model fits well.")
     worst = zip(sheet.names, shown[:_SPELLED_OUT], strict=False)
-    verdicts = [f"{n}: {wording.verdict(row, growth)}" for n, row in worst if row.outgrows_input]
+    verdicts = [
+        f"{name}: {wording.verdict(row, growth)}" for name, row in worst if row.outgrows_input
+    ]
     yield from map(Note, verdicts or ["No row is shown to grow faster than the input."])

@@ -1,14 +1,25 @@
-"""Builds the part of a profile's report that tells of a build's jobs."""
+"""Builds the summary of a build's schedule and its table of jobs, such as compiles and links."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from ctview.analysis.build.schedule import Schedule
 from ctview.analysis.build.story import story
 from ctview.analysis.tables.jobs import ON_PATH, causes_by_unit, job_sheet, path_marks
+from ctview.analysis.tables.sheet import TextColumn
 from ctview.model.facts import CRITICAL, KIND, STATUS
 from ctview.output.json_fields import number
-from ctview.output.report import Heading, Note, Record, Section, Table, more_rows, records_of
+from ctview.output.report import (
+    Heading,
+    Note,
+    Record,
+    Section,
+    Table,
+    more_rows,
+    records_of,
+    sheet_table,
+)
 from ctview.output.selection import Selection
 
 _FIELDS = ("name", "kind", "status", "start", "end", "alone", "critical", "partial")
@@ -16,15 +27,20 @@ _NAMED_CAUSES = 2
 
 
 def story_sections(plan: Schedule) -> list[Section]:
-    """Returns the few sentences that sum a build up."""
+    """Returns the "Build" section: a few sentences on jobs, critical path and peak memory."""
     return [Heading("Build"), *map(Note, story(plan))]
 
 
 def story_fields(plan: Schedule) -> dict[str, Any]:
-    """Returns the figures of those sentences, as fields of the JSON document."""
+    """Returns the JSON fields for a build's kinds of job, critical path and peak memory."""
     fields: dict[str, Any] = {}
-    if kinds := {kind: each for kind, each in plan.time_by_kind.items() if kind}:
-        fields["kinds"] = {k: {"count": n, "seconds": number(t)} for k, (n, t) in kinds.items()}
+    kinds = {
+        kind: {"count": count, "seconds": number(seconds)}
+        for kind, (count, seconds) in plan.time_by_kind.items()
+        if kind
+    }
+    if kinds:
+        fields["kinds"] = kinds
     if plan.misses_jobs:
         fields["missed_jobs"] = True
     if plan.critical:
@@ -41,37 +57,40 @@ def story_fields(plan: Schedule) -> dict[str, Any]:
     return fields
 
 
+def job_table(plan: Schedule, rows: Sequence[int]) -> Table:
+    """Returns the table of the jobs with the given indexes, for text and for the web page."""
+    sheet, marks = job_sheet(plan), path_marks(plan)
+    critical = TextColumn("critical", range(len(marks)), lambda row: marks[row].strip())
+    table = sheet_table(replace(sheet, columns=[*sheet.columns, critical]), rows)
+    note = f"{ON_PATH} is on the critical path" if plan.critical else "The critical path is unknown"
+    return table._replace(footnotes=[note])
+
+
 class JobContents:
-    """A build's jobs in the order of starting. Where not all are wanted, the longest stay."""
+    """`--view jobs`: a build's jobs in order of start. If --top limits them, the longest stay."""
 
     def __init__(self, plan: Schedule, selection: Selection) -> None:
         pattern, units = selection.pattern, plan.units
-        rows = [n for n, u in enumerate(units) if not pattern or pattern.search(plan.name_of(u))]
+        rows = [
+            row
+            for row, unit in enumerate(units)
+            if not pattern or pattern.search(plan.name_of(unit))
+        ]
         longest = sorted(rows, key=lambda row: -units[row].duration)[: selection.top]
         self._plan, self._rows, self._left_out = plan, sorted(longest), len(rows) - len(longest)
         self._causes = causes_by_unit(plan.profile)
 
     def sections(self) -> Iterator[Section]:
-        """Yields the story, and then the table."""
-        sheet, marks = job_sheet(self._plan), path_marks(self._plan)
-        cells = [
-            [*(column.text(row) for column in sheet.columns), f"{marks[row]} {sheet.names[row]}"]
-            for row in self._rows
-        ]
-        labels = [*(column.label for column in sheet.columns), f"  {sheet.heading}"]
-        notes = [f"{ON_PATH} is on the critical path"] if self._plan.critical else []
-        words = []
+        """Yields the summary of the build, and then the table of jobs."""
+        table = job_table(self._plan, self._rows)._replace(left_out=more_rows(self._left_out))
         if self._causes:
-            words.append(len(labels) - 1)
-            labels.append("cause")
-            for row, line in zip(self._rows, cells, strict=True):
-                names = self._cause_names(row)
-                more = len(names) - _NAMED_CAUSES
-                line.append(", ".join(names[:_NAMED_CAUSES]))
-                if more > 0:
-                    line[-1] += f" and {more:,} more"
-        yield from story_sections(self._plan)
-        yield from (Heading("Jobs"), Table(labels, cells, words, more_rows(self._left_out), notes))
+            causes = map(self._causes_text, self._rows)
+            table = table._replace(
+                labels=[*table.labels, "cause"],
+                rows=[[*cells, cause] for cells, cause in zip(table.rows, causes, strict=True)],
+                left_aligned=[len(table.labels) - 1],
+            )
+        yield from (*story_sections(self._plan), Heading("Jobs"), table)
 
     def records(self) -> Iterator[Record]:
         """Yields the CSV's heading, then its rows."""
@@ -79,7 +98,7 @@ class JobContents:
         return records_of(fields, self.json_rows())
 
     def json_rows(self) -> list[dict[str, Any]]:
-        """Returns an object for each job. Its times are on the build's clock."""
+        """Returns a JSON object for each job. Times are in seconds since the build started."""
         plan, rows = self._plan, []
         for row in self._rows:
             job, unit = plan.jobs[row], plan.units[row]
@@ -91,6 +110,11 @@ class JobContents:
             if self._causes:
                 rows[-1]["causes"] = self._cause_names(row)
         return rows
+
+    def _causes_text(self, row: int) -> str:
+        names = self._cause_names(row)
+        text, more = ", ".join(names[:_NAMED_CAUSES]), len(names) - _NAMED_CAUSES
+        return f"{text} and {more:,} more" if more > 0 else text
 
     def _cause_names(self, row: int) -> list[str]:
         names = self._plan.profile.entries.name

@@ -36,7 +36,7 @@ from ctview.model.facts import KIND, STATUS
 from ctview.model.profile import Profile, Unit
 from ctview.model.timeline import Timeline
 from ctview.output.contents.jobs import JobContents, story_fields, story_sections
-from ctview.output.contents.summary import part_fields, summary_sections, top_row_sections
+from ctview.output.contents.summary import part_fields, summary_sections, top_rows_table
 from ctview.output.json_fields import converted, cost_fields, finding_fields, number
 from ctview.output.report import (
     Batch,
@@ -81,9 +81,10 @@ def profile_report(
     finder: SourceFinder | None = None,
     summary: Summary | None = None,
 ) -> Report:
-    """Returns a profile's summary, story, tables, processes, remarks and findings.
+    """Returns a profile's report: summary, build overview, tables, remarks and findings.
 
-    The selection's pattern applies only to remarks and jobs; the caller filters the rest.
+    `selection.pattern` is applied only to remarks and jobs; the caller must filter the other
+    tables.
     """
     parts = _Contents(profile, selection, findings, finder, summary)
     title = headline(profile, parts.metric)
@@ -110,8 +111,9 @@ class _Contents:
         if self._summary:
             yield from summary_sections(self._summary)
             unprinted = unprinted[len(self._summary.actions) :]
-            if self._views:  # or else the whole tables follow
-                yield from top_row_sections(profile, self._summary)
+            if self._views:  # without --view, the full tables follow anyway
+                for top in self._summary.tables:
+                    yield from (Heading(top.listing.title), top_rows_table(profile, top))
         if not self._views and profile.elapsed is not None and self._plan and self._plan.jobs[1:]:
             yield from story_sections(self._plan)
         for listing, rows in self._listings():
@@ -142,7 +144,7 @@ class _Contents:
             "metrics": profile.metrics,
             "metric": self.metric,
             "total": cost_fields(profile.total),
-            **_given(scope=profile.scope, origin=profile.activity and profile.activity.origin),
+            **_non_empty(scope=profile.scope, origin=profile.activity and profile.activity.origin),
             **({} if profile.elapsed is None else {"elapsed": number(profile.elapsed)}),
             **({} if profile.exit_status is None else {"exit_status": profile.exit_status}),
             **(story_fields(self._plan) if self._plan else {}),
@@ -151,7 +153,9 @@ class _Contents:
                 listing.view: Batches(self._json_batches(listing, rows))
                 for listing, rows in self._listings()
             },
-            **_given(partial_views=[view for view in profile.views if lacks_rows(profile, view)]),
+            **_non_empty(
+                partial_views=[view for view in profile.views if lacks_rows(profile, view)]
+            ),
             **{view: part.json_rows() for view, part in self._on_request().items()},
             "remarks": self._remarks().json_rows() if profile.remarks else [],
             "timelines": [_timeline(timeline) for timeline in self._timelines],
@@ -173,7 +177,11 @@ class _Contents:
         }
 
     def records(self) -> Iterator[Record | Batch]:
-        """Returns the rows of the chosen views or, where there are none, of another table."""
+        """Returns the CSV rows of the selected cost tables.
+
+        CSV holds one table, so jobs, chains, findings, remarks or samples are returned only if no
+        cost table is selected.
+        """
         present = self._profile.views.keys() - (set() if self._views else {THREADS})
         if not any(view in present for view in self._views or present):
             for part in self._on_request().values():
@@ -226,7 +234,7 @@ class _Contents:
     def _columns(
         self, entries: Sequence[int], figures: dict[str, FieldValues], counts: Floats
     ) -> dict[str, FieldValues]:
-        """Returns the fields that every row has."""
+        """Returns the JSON or CSV fields that all table rows have, by column."""
         files, lines = self._profile.entries.file, self._profile.entries.line
         return {
             "name": self._profile.entries.names_of(entries),
@@ -237,23 +245,28 @@ class _Contents:
         }
 
     def _extras_of(self, listing: Listing, rows: Sequence[int]) -> dict[int, dict[str, Any]]:
-        """Returns `_extras` by the position among `rows`. Most long tables have none."""
+        """Returns the optional fields of each row, by its index in `rows`.
+
+        Most long tables have no optional fields, and give an empty dictionary at once.
+        """
         view = listing.view
         if view in ("files", "headers", THREADS) or listing.partial or style_of(view).is_saving:
             return {place: self._extras(listing, row) for place, row in enumerate(rows)}
         return {}
 
     def _extras(self, listing: Listing, row: int) -> dict[str, Any]:
-        """Returns the fields that only some rows have, such as which figures are partial."""
+        """Returns a row's optional fields, such as which of its figures are lower bounds."""
         jobs = self._jobs_by_row[listing.entries[row]] if listing.view == "files" else ()
         columns = self._header_columns if listing.view == "headers" else ()
-        columns = [each for each in columns if known(each.values[row])]
-        partial = listing.partial_at(row) + [each.label for each in columns if row in each.partial]
+        columns = [column for column in columns if known(column.values[row])]
+        partial = listing.partial_at(row) + [
+            column.label for column in columns if row in column.partial
+        ]
         estimated = style_of(listing.view).is_saving and list(listing.costs.total_at(row))
-        figures = {each.label: number(each.values[row]) for each in columns}
+        figures = {column.label: number(column.values[row]) for column in columns}
         if listing.view == THREADS and (thread := self._threads.get(listing.entries[row])):
             figures |= {"pid": thread.pid, "tid": thread.tid}
-        return figures | _given(
+        return figures | _non_empty(
             partial=partial, estimated=estimated, status=jobs and bad_ends(jobs)
         )
 
@@ -285,7 +298,7 @@ class _Contents:
         return parts
 
     def _listings(self) -> Iterator[tuple[Listing, Sequence[int]]]:
-        """Yields each chosen table, with its rows in the order of printing."""
+        """Yields each selected table, with the indexes of its rows in printing order."""
         for view in dict.fromkeys(self._views or in_order(self._profile.views)):
             if view in self._profile.views:
                 listing = whole_view(self._profile, view)
@@ -293,7 +306,7 @@ class _Contents:
                 yield listing, listing.ranking(metric, self._top)
 
     def _remarks(self) -> "RemarkContents":
-        from ctview.output.contents.remarks import RemarkContents  # slow, and few inputs need it
+        from ctview.output.contents.remarks import RemarkContents  # lazy: slow to import
 
         finder = self._finder or SourceFinder(SourceOptions(), self._profile.inputs)
         return RemarkContents(self._profile, finder, self._selection)
@@ -310,11 +323,11 @@ def _sample_records(timelines: Sequence[Timeline]) -> Iterator[Record]:
 
 def _unit(unit: Unit) -> dict[str, Any]:
     kind, status = unit.facts.get(KIND), unit.facts.get(STATUS)
-    extras = _given(candidates=unit.candidates, kind=kind, status=status, partial=unit.partial)
+    extras = _non_empty(candidates=unit.candidates, kind=kind, status=status, partial=unit.partial)
     return {"name": unit.name, "total": cost_fields(unit.total), **extras}
 
 
-def _given(**fields: Any) -> dict[str, Any]:
+def _non_empty(**fields: Any) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value}
 
 

@@ -14,7 +14,7 @@ from ctview.output.report import Batch, Heading, Record, Report, Section
 def no_costs_report(
     headline: Sequence[str], inputs: Sequence[str], warnings: Sequence[str]
 ) -> Report:
-    """Returns the report of a diff without costs. Its JSON has the usual fields, left empty."""
+    """Returns the diff report for inputs that have only remarks. Its JSON cost fields are empty."""
     fields: dict[str, Any] = {
         "inputs": list(inputs),
         "metric": None,
@@ -29,7 +29,10 @@ def no_costs_report(
 def with_changes(
     costs: Report, changes: Sequence[Change], inputs: Sequence[str], top: int | None
 ) -> Report:
-    """Adds the changes to a diff's report. CSV is one table, so it lists them only if no costs."""
+    """Returns a diff report with the changed optimization decisions appended.
+
+    CSV holds one table, so it lists the decisions only if the report has no costs.
+    """
     shown = changes[:top]
     added: list[Section] = [Heading("Remarks"), grid_table(change_grid(changes, inputs), top)]
 
@@ -41,7 +44,7 @@ def with_changes(
     return replace(
         costs,
         sections=chain(costs.sections, added),
-        fields=lambda: {**costs.fields(), "remarks": [_fields(each, inputs) for each in shown]},
+        fields=lambda: {**costs.fields(), "remarks": [_fields(change, inputs) for change in shown]},
         records=records,
     )
 
@@ -60,10 +63,10 @@ def _fields(change: Change, inputs: Sequence[str]) -> dict[str, Any]:
     }
 
 
-def _records(found: Sequence[Change], inputs: Sequence[str]) -> Iterator[Record]:
+def _records(changes: Sequence[Change], inputs: Sequence[str]) -> Iterator[Record]:
     names = ["status", "topic", "file", "line", "function", "callee", "input"]
     yield [*names, "old", "new", "reason"]
-    for change in found:
+    for change in changes:
         fields, old, new = _fields(change, inputs), change.old, change.new
         yield [*map(fields.get, names), old.words, new.words, new.reason]
 

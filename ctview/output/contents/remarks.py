@@ -16,18 +16,18 @@ from ctview.output.report import Heading, Paragraph, Record, Section, Table, mor
 from ctview.output.selection import Selection
 from ctview.source.lookup.finder import SourceFinder
 
-_EXPLAINED = 3  # how many reasons are put in plain words under the table
+_EXPLAINED = 3  # reasons that are explained under the table
 
 
 class RemarkContents:
-    """A profile's remarks, ranked by cost. They are filtered only once they are ranked."""
+    """A profile's optimization remarks, ranked by the cost of their code and then filtered."""
 
     def __init__(self, profile: Profile, finder: SourceFinder, selection: Selection) -> None:
         self._ranking = Ranking(RemarkIndex(profile, finder), selection.metric or profile.metric)
         self._selection, self._top = selection, selection.top
 
     def sections(self) -> Iterator[Section]:
-        """Yields the table, then what the first few reasons mean."""
+        """Yields the table of remarks, and then explanations of the first few reasons in it."""
         grid = self._grid()
         yield from (Heading("Remarks"), grid_table(grid, self._top))
         explained: dict[Reason, RankedRemark] = {}
@@ -48,10 +48,10 @@ class RemarkContents:
             yield [*where, remark.count, value if known(value) else None, of, wording(remark)]
 
     def json_rows(self) -> list[dict[str, Any]]:
-        """Returns each remark as often as the compiler made it, and the hidden ones last."""
+        """Returns a JSON object for each occurrence of a remark. Hidden remarks come last."""
         shown, hidden = self._ranking.shown_and_hidden()
         rows = filter(self._matches, chain(self._ranking.ranked(shown), map(RankedRemark, hidden)))
-        repeated = (each for row in rows for each in repeat(_fields(row), row.remark.count))
+        repeated = (fields for row in rows for fields in repeat(_fields(row), row.remark.count))
         return list(islice(repeated, self._top))
 
     def _grid(self) -> Grid[RankedRemark]:
@@ -75,9 +75,9 @@ def _fields(row: RankedRemark) -> dict[str, Any]:
 
 
 def grid_table(grid: Grid[Any], top: int | None) -> Table:
-    """Returns the first `top` rows of a grid, or all for None."""
+    """Returns the first `top` rows of a `Grid` as a printable table, or all rows for None."""
     rows = list(map(grid.cells, range(len(grid.rows))[:top]))
-    words = [n for n, field in enumerate(grid.fields) if not field.is_number]
+    words = [index for index, field in enumerate(grid.fields) if not field.is_number]
     notes = [f"... {more_rows(more)}"] if (more := len(grid.rows) - len(rows)) else []
     notes += [grid.note] if grid.note else []
     return Table([field.label for field in grid.fields], rows, words, footnotes=notes)

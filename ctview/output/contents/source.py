@@ -1,4 +1,4 @@
-"""Builds the report of `ctview source`: a file with its costs, remarks and marks."""
+"""Builds the report of `ctview source`: a source file with each line's costs and remarks."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -34,7 +34,7 @@ def _fields(annotation: Annotation, metric: str | None) -> dict[str, Any]:
             "line": line,
             "self": cost_fields(annotation.own.get(line, {})),
             "total": cost_fields(annotation.total.get(line, {})),
-            "remarks": [remark_fields(each) for each in annotation.remarks.get(line, ())],
+            "remarks": [remark_fields(remark) for remark in annotation.remarks.get(line, ())],
             "has_code": annotation.code.has_code.get(line),
             **({"saving": saved[line]} if line in saved else {}),
         }
@@ -45,13 +45,16 @@ def _fields(annotation: Annotation, metric: str | None) -> dict[str, Any]:
         "metrics": annotation.profile.metrics,
         "metric": metric,
         "lines": lines,
-        "findings": [finding_fields(each) for each in annotation.code.findings],
+        "findings": [finding_fields(finding) for finding in annotation.code.findings],
         "warnings": annotation.warnings,
     }
 
 
 def _saved(annotation: Annotation, metric: str | None) -> dict[int, float | None]:
-    return {n: seconds_saved(annotation.profile, s, metric) for n, s in annotation.savings.items()}
+    return {
+        line: seconds_saved(annotation.profile, saving, metric)
+        for line, saving in annotation.savings.items()
+    }
 
 
 def _headline(annotation: Annotation, metric: str | None) -> str:
@@ -79,16 +82,16 @@ def _listing(annotation: Annotation, metric: str | None) -> Iterator[str]:
         code = printable(source.expandtabs(4))
         yield f"{margin} {sign} {code}".rstrip()
         indent = " " * (len(margin) + 3 + len(code) - len(code.lstrip()))
-        for each in remarks:
-            words = " ".join(each.message.split())
-            times = f" ({each.count} times)" if each.count > 1 else ""
-            yield f"{indent}{mark([each])} {each.kind}: {words}{times}"
+        for remark in remarks:
+            words = " ".join(remark.message.split())
+            times = f" ({remark.count} times)" if remark.count > 1 else ""
+            yield f"{indent}{mark([remark])} {remark.kind}: {words}{times}"
 
 
 def cost_columns(
     annotation: Annotation, metric: str, numbers: Sequence[int]
 ) -> Iterator[list[str]]:
-    """Yields columns to stand beside some lines: a label, and then a cell for each line."""
+    """Yields the cost columns for the given line numbers. Each is a label, then a cell per line."""
     unit = annotation.profile.metrics.get(metric, "count")
     whole = annotation.profile.total.get(metric)
     own, total = (

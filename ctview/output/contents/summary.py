@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from ctview.analysis.summary import Part, Summary
+from ctview.analysis.summary import Part, Summary, TopRows
 from ctview.analysis.tables.sheet import entry_sheet
 from ctview.model.display import quantity, share
 from ctview.model.profile import Profile
@@ -15,7 +15,7 @@ _BAR_WIDTH = 20
 
 
 def summary_sections(summary: Summary) -> Iterator[Section]:
-    """Yields where the time went, and then what to do."""
+    """Yields a report's summary: where the time went, and then the most important findings."""
     yield Heading("Summary")
     yield from map(Note, summary.lines)
     if summary.parts:
@@ -30,16 +30,14 @@ def summary_sections(summary: Summary) -> Iterator[Section]:
         yield Paragraph("No findings.")
 
 
-def top_row_sections(profile: Profile, summary: Summary) -> Iterator[Section]:
-    """Yields the summary's tables, each with only the column that ranks it."""
-    for listing, rows, metric in summary.tables:
-        sheet = entry_sheet(profile, listing, metric)
-        table = sheet_table(replace(sheet, columns=sheet.columns[:1]), rows)
-        yield from (Heading(listing.title), table._replace(left_out=""))
+def top_rows_table(profile: Profile, top: TopRows) -> Table:
+    """Returns one of the summary's short tables, with only the column that it is sorted by."""
+    sheet = entry_sheet(profile, top.listing, top.metric)
+    return sheet_table(replace(sheet, columns=sheet.columns[:1]), top.rows)._replace(left_out="")
 
 
 def part_fields(part: Part) -> dict[str, Any]:
-    """Returns a part as a JSON object."""
+    """Returns one part of the summary's breakdown of the total cost as a JSON object."""
     figures = {"value": number(part.value), "whole": number(part.whole)}
     return {"label": part.label, **figures, "unit": part.unit}
 

@@ -1,82 +1,95 @@
-"""Builds the report of `ctview why`."""
+"""Builds the tables of `ctview why`, which the text report, web page and screen all show."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
+from math import nan
 from typing import Any
 
 from ctview.analysis.annotate.include_lines import saving_text
 from ctview.analysis.build.why import HOW_TO_GET, Step, Why
-from ctview.model.display import at_least, quantity
+from ctview.analysis.tables.sheet import Column, Sheet, TextColumn, metric_label
 from ctview.model.include_graph import DEPENDENCY_FILES
 from ctview.model.profile import Profile
 from ctview.output.json_fields import cost_fields, number
-from ctview.output.report import Heading, Note, Paragraph, Report, Section, Table, more_rows
+from ctview.output.report import Heading, Note, Paragraph, Report, Section, sheet_table
 
+INCLUDERS, CHAINS, REBUILDS = "Included by", "Chains", "Rebuilds"
 _NO_GRAPH = (
-    "This is partial: without the include graph, only the readings that were sampled or slow are "
-    f"known. {HOW_TO_GET}"
+    "This is partial: without the include graph, only the inclusions of a header that were "
+    f"sampled or slow are known. {HOW_TO_GET}"
 )
 _NO_GRAPH_OF_MSVC = (
-    "This is partial: MSVC's log has only the readings of a header that it timed, and no "
+    "This is partial: MSVC's log has only the inclusions of a header that it timed, and no "
     "#include lines."
 )
 _ABOUT_SAVINGS = (
-    "Each saving is an estimate for deleting that line alone, which may be needed. A line saves "
-    "nothing if the header arrives anyway."
+    "Each saving is an estimate for deleting that line alone. The line may be needed. Deleting it "
+    "saves nothing if another line also includes the header."
 )
-_UNKNOWN_LINE = " (by -include, or a line that is not known)"
+
+
+def why_report(profile: Profile, why: Why, top: int | None) -> Report:
+    """Returns the report of `ctview why`. `top` limits the chains and translation units."""
+    sections, fields = _sections(profile, why, top), partial(_fields, profile, why, top)
+    return Report([why.path, *why.summary(profile)], sections, fields, warnings=profile.warnings)
+
+
+def why_sheets(profile: Profile, why: Why) -> dict[str, Sheet]:
+    """Returns a header's three tables by title: its includers, include chains and rebuilt units."""
+    in_graph, metric = _is_in_graph(profile, why), profile.metric
+    steps = [includer.step for includer in why.includers]
+    lines = [
+        str(step) if step.line or not in_graph else f"{step} (by -include, or an unknown line)"
+        for step in steps
+    ]
+    columns = [_unit_counts(profile, why, [includer.units for includer in why.includers])]
+    savings = [includer.saving for includer in why.includers]
+    if any(saving is not None for saving in savings):
+        values = [nan if saving is None else saving for saving in savings]
+        texts = [saving_text(profile, saving) for saving in savings]
+        label = f"est. {metric} saved"
+        columns.append(TextColumn(label, values, texts.__getitem__, term="est. saved"))
+    heading = "shortest chain from your code" if in_graph else "chain that was timed"
+    counts = _unit_counts(profile, why, [route.units for route in why.routes])
+    units, times = [profile.units[index] for index in why.units], []
+    names = [unit.name or "?" for unit in units]
+    if metric:
+        seconds = [unit.total.get(metric, nan) for unit in units]
+        times.append(Column(metric_label(metric), "seconds", seconds, profile.total.get(metric)))
+    return {
+        INCLUDERS: Sheet("#include line", lines, columns, steps),
+        CHAINS: Sheet(heading, list(map(why.label, why.routes)), [counts], why.routes),
+        REBUILDS: Sheet("translation unit that an edit rebuilds", names, times, why.units),
+    }
+
+
+def _unit_counts(profile: Profile, why: Why, counts: Sequence[int]) -> Column:
+    """Returns a column of counts of translation units, marking those that are lower bounds."""
+    lacks_lines = DEPENDENCY_FILES in profile.formats  # so more units may reach a line or chain
+    lower_bounds = {
+        row
+        for row, count in enumerate(counts)
+        if why.is_partial or (lacks_lines and count < len(why.units))
+    }
+    return Column("units", "count", counts, partial=lower_bounds)
+
+
+def _is_in_graph(profile: Profile, why: Why) -> bool:
+    return bool(profile.includes and why.path in profile.includes.ids)
 
 
 def _no_graph(profile: Profile) -> str:
     return _NO_GRAPH_OF_MSVC if "msvc" in profile.formats else _NO_GRAPH
 
 
-def why_report(profile: Profile, why: Why, top: int | None) -> Report:
-    """Returns all of a header's includers, and the first `top` of its chains and its units."""
-    sections, fields = _sections(profile, why, top), partial(_fields, profile, why, top)
-    return Report([why.path, *why.summary(profile)], sections, fields, warnings=profile.warnings)
-
-
 def _sections(profile: Profile, why: Why, top: int | None) -> Iterator[Section]:
-    graph, metric = profile.includes, profile.metric or ""
-    in_graph = bool(graph and why.path in graph.ids)
-    if not in_graph:
+    if not _is_in_graph(profile, why):
         yield Paragraph(_no_graph(profile))
-
-    def table(labels: list[str], rows: list[list[str]], length: int) -> Table:
-        return Table(labels, rows, left_out=more_rows(length - len(rows)))
-
-    def count(units: int) -> str:
-        """Where lines are missing, more units may reach a line or take a chain."""
-        if DEPENDENCY_FILES in profile.formats and units < len(why.units):
-            return at_least(f"{units:,}")
-        return why.marked(f"{units:,}")
-
-    if why.includers:
-        has_savings = any(each.saving is not None for each in why.includers)
-        rows = [
-            [
-                count(units),
-                *[saving_text(profile, saving)] * has_savings,
-                str(step) + _UNKNOWN_LINE * (in_graph and not step.line),
-            ]
-            for step, units, saving in why.includers
-        ]
-        yield Heading("Included by")
-        yield Table(["units", *[f"est. {metric} saved"] * has_savings, "line"], rows)
-        yield from [Note(_ABOUT_SAVINGS)] * has_savings
-    if why.routes:
-        yield Heading("Shortest chains from your code" if in_graph else "Chains that were timed")
-        rows = [[count(route.units), why.label(route)] for route in why.routes[:top]]
-        yield table(["units", "each includes the next"], rows, len(why.routes))
-    units = [profile.units[number] for number in why.units[:top]]
-    yield Heading("Editing it rebuilds")
-    if metric:
-        times = (quantity(unit.total.get(metric, float("nan")), "seconds") for unit in units)
-        rows = [[time, unit.name or "?"] for time, unit in zip(times, units, strict=True)]
-        yield table([metric, "unit"], rows, len(why.units))
-    else:
-        yield table(["unit"], [[unit.name or "?"] for unit in units], len(why.units))
+    for title, sheet in why_sheets(profile, why).items():
+        if rows := range(len(sheet.names))[: None if title == INCLUDERS else top]:
+            yield from (Heading(title), sheet_table(sheet, rows))
+        if title == INCLUDERS and len(sheet.columns) > 1:
+            yield Note(_ABOUT_SAVINGS)
 
 
 def _fields(profile: Profile, why: Why, top: int | None) -> dict[str, Any]:
@@ -86,7 +99,10 @@ def _fields(profile: Profile, why: Why, top: int | None) -> dict[str, Any]:
         spelling = graph.spelling[step.directive] if graph and step.directive is not None else None
         return {"file": step.file, "line": step.line or None, "spelling": spelling or None}
 
-    lacks_lines = why.is_partial or bool(graph and graph.is_partial)
+    lower_bounds = ["units", "rebuild"] if why.is_partial else []
+    if why.is_partial or (graph and graph.is_partial):
+        lower_bounds += ["includers", "chains"]
+    notes = [] if _is_in_graph(profile, why) else [_no_graph(profile)]
     return {
         "header": why.path,
         "metric": profile.metric,
@@ -101,11 +117,10 @@ def _fields(profile: Profile, why: Why, top: int | None) -> dict[str, Any]:
             {"steps": list(map(place, steps)), "units": units} for steps, units in why.routes[:top]
         ],
         "read_by": [
-            {"name": profile.units[n].name, "total": cost_fields(profile.units[n].total)}
-            for n in why.units[:top]
+            {"name": profile.units[index].name, "total": cost_fields(profile.units[index].total)}
+            for index in why.units[:top]
         ],
-        "partial": ["units", "rebuild"] * why.is_partial + ["includers", "chains"] * lacks_lines,
+        "partial": lower_bounds,
         "estimated": ["includers", "chains"] if graph and graph.is_estimated else [],
-        "warnings": profile.warnings
-        + [_no_graph(profile)] * (not graph or why.path not in graph.ids),
+        "warnings": profile.warnings + notes,
     }

@@ -1,4 +1,4 @@
-"""Writes Chrome's trace events, for Perfetto: a track for each unit, and counters for processes."""
+"""Writes the Chrome trace format for Perfetto: a track per compile or run, and process counters."""
 
 import json
 from collections.abc import Iterator
@@ -11,14 +11,14 @@ import numpy as np
 from ctview.model import timeline as series
 from ctview.model.profile import UNACCOUNTED, Unit
 from ctview.model.timeline import Timeline
-from ctview.output.exports.frames import Frames, Tree
+from ctview.output.exports.frames import Frames, FrameTree
 from ctview.output.exports.speedscope import json_list
 from ctview.output.json_fields import number
 
-DEEPEST = 511  # frames under a unit; Perfetto puts deeper ones at the top of the track
+DEEPEST = 511  # Perfetto wrongly draws deeper frames at the top of the track
 LARGEST = 2**63 // 1000  # microseconds; Perfetto counts nanoseconds in 64 bits
-REST_OF_JOB = "(rest of the job)"  # the time that it ran, beyond its cost in the metric
-_EPOCH_TIMES = 1e9  # a start beyond this is a date, and not a time since recording began
+REST_OF_JOB = "(rest of the job)"  # a job's elapsed time beyond its cost in the metric
+_EPOCH_TIMES = 1e9  # a later start is a Unix time, not seconds since recording began
 
 # Perfetto names a counter's track by the event's name and its argument's.
 _RATES = {
@@ -39,22 +39,22 @@ def write(frames: Frames) -> Iterator[str]:
     """Yields the trace as pieces of JSON."""
     trees, timelines = tracks(frames), frames.profile.timelines
     placed = enumerate(zip(trees, _starts(frames, trees), strict=True), 1)
-    events = chain(
-        chain.from_iterable(_slices(frames, tree, n, start) for n, (tree, start) in placed),
-        (each for n, line in enumerate(timelines, len(trees) + 1) for each in _counters(line, n)),
-    )
+    slices = [_slices(frames, tree, pid, start) for pid, (tree, start) in placed]
+    counters = [_counters(timeline, pid) for pid, timeline in enumerate(timelines, len(trees) + 1)]
     about = json.dumps({"metric": frames.metric, "unit": frames.unit})
     yield f'{{"otherData":{about},"traceEvents":'
-    yield from json_list(events)
+    yield from json_list(chain.from_iterable(slices + counters))
     yield "}\n"
 
 
 @lru_cache(maxsize=1 << 12)
 def _quoted(text: str) -> str:
-    """Returns a JSON string that escapes only what it must, as Perfetto shows escapes as text."""
+    """Returns text as a JSON string with as few escapes as possible, since Perfetto shows them."""
     if text.isascii():
         return json.dumps(text)
-    pieces = (c if c > "~" and c.isprintable() else json.dumps(c)[1:-1] for c in text)
+    pieces = (
+        char if char > "~" and char.isprintable() else json.dumps(char)[1:-1] for char in text
+    )
     return f'"{"".join(pieces)}"'
 
 
@@ -65,54 +65,59 @@ def _track(pid: int, name: str) -> str:
 
 
 def real_length(frames: Frames, unit: Unit) -> float:
-    """Returns the seconds that a unit ran, if the trace is in real time, and else 0."""
+    """Returns the elapsed seconds of a compile or run, or 0 if the trace is not in real time."""
     if frames.unit != "seconds" or (unit.start is None and not frames.profile.timelines):
         return 0.0
     return max(0.0, unit.duration or unit.total.get("wall", 0.0))
 
 
-def tracks(frames: Frames) -> list[Tree]:
-    """Returns the trees, and an empty one for each job that took time but has no such cost."""
-    costly, none = {id(tree.unit) for tree in frames.trees}, np.zeros(0, np.int64)
+def tracks(frames: Frames) -> list[FrameTree]:
+    """Returns a frame tree for each track of the trace.
+
+    A job that took time but has no cost in the exported metric gets an empty tree.
+    """
+    costly, empty = {id(tree.unit) for tree in frames.trees}, np.zeros(0, np.int64)
     return frames.trees + [
-        Tree(unit, unit.name or f"unit {number}", none, none, none, none, 0.0)
+        FrameTree(unit, unit.name or f"unit {number}", empty, empty, empty, empty, 0.0)
         for number, unit in enumerate(frames.profile.units, 1)
         if id(unit) not in costly and real_length(frames, unit)
     ]
 
 
-def _starts(frames: Frames, trees: list[Tree]) -> list[float]:
-    """Returns each unit's start in seconds.
+def _starts(frames: Frames, trees: list[FrameTree]) -> list[float]:
+    """Returns the time in seconds at which each tree's track starts in the trace.
 
-    Dates count from the earliest. So do times since a recording began, unless it has counters.
+    Unix times count from the earliest one. So do times since a recording began, unless the profile
+    has counters, with which the tracks must stay aligned.
     """
     starts = [tree.unit.start if frames.unit == "seconds" else None for tree in trees]
-    known = [start for start in starts if start is not None]
-    first_date = min((start for start in known if start > _EPOCH_TIMES), default=0.0)
-    first = 0.0 if frames.profile.timelines else min(known, default=0.0)
+    known_starts = [start for start in starts if start is not None]
+    first_date = min((start for start in known_starts if start > _EPOCH_TIMES), default=0.0)
+    first = 0.0 if frames.profile.timelines else min(known_starts, default=0.0)
     return [
         0.0 if start is None else start - (first_date if start > _EPOCH_TIMES else first)
         for start in starts
     ]
 
 
-def _slices(frames: Frames, tree: Tree, pid: int, start: float) -> Iterator[str]:
-    """Yields a unit's events. Stacks have no clock, so they stand side by side from its start.
+def _slices(frames: Frames, tree: FrameTree, pid: int, start: float) -> Iterator[str]:
+    """Yields the trace events of one compile or run.
 
-    A unit that ran at a known time is as long as it ran. Costs that exceed that shrink to fit.
+    Stacks have no timestamps, so they are laid side by side from the track's start. If the elapsed
+    time is known, the track is that long, and costs that exceed it are scaled down to fit.
     """
 
     def head(name: str, view: str) -> str:
         return f'{{"ph":"X","name":{_quoted(name)},"cat":{_quoted(view)},"pid":{pid},"tid":0,'
 
     def event(name: str, view: str, start: int, end: int) -> str:
-        at, span = (start, end - start) if whole else (start / scale, (end - start) / scale)
+        at, span = (start, end - start) if is_integral else (start / scale, (end - start) / scale)
         return f'{head(name, view)}"ts":{at},"dur":{span}}}'
 
     is_time = frames.unit == "seconds"
     costs = np.concatenate([[0.0], tree.own, [tree.rest]])
-    whole = is_time or not (costs % 1).any()
-    scale = 1 if whole else 1000  # a trace resolves thousandths
+    is_integral = is_time or not (costs % 1).any()
+    scale = 1 if is_integral else 1000  # a trace resolves thousandths
     cost, length = float(costs.sum()), real_length(frames, tree.unit)
     if 0 < length < cost:
         costs *= length / cost
@@ -124,7 +129,7 @@ def _slices(frames: Frames, tree: Tree, pid: int, start: float) -> Iterator[str]
     yield event(tree.name, "unit", first, end)
     opens = edges[: len(tree.own)].astype(np.int64)
     lengths = edges[tree.ends].astype(np.int64) - opens
-    if not whole:
+    if not is_integral:
         opens, lengths = opens / scale, lengths / scale
     views = frames.profile.entries.view
     labelled = frames.of(tree, lambda name, entry: head(name, views[entry]))
@@ -135,7 +140,7 @@ def _slices(frames: Frames, tree: Tree, pid: int, start: float) -> Iterator[str]
             yield f'{label}"ts":{at},"dur":{span}}}'
     if first < covered < last:
         yield event(UNACCOUNTED, "unit", covered, last)
-    if first < last < end - 1:  # a microsecond may come of rounding
+    if first < last < end - 1:  # one microsecond may be a rounding error
         yield event(REST_OF_JOB, "unit", last, end)
 
 
@@ -149,10 +154,11 @@ def _counters(timeline: Timeline, pid: int) -> Iterator[str]:
 
 
 def _steps(timeline: Timeline) -> Iterator[tuple[float, dict[str, float]]]:
-    """Yields the times at which the counters change, with their new values.
+    """Yields the times at which a process's counters change, with their new values.
 
-    A sample covers the interval before its time, while a counter holds until its next value.
-    So rates drop to 0 wherever samples stop, and sizes too once the process has ended.
+    A sample covers the interval before its time, whereas a trace counter holds until its next
+    value. So rates are set to 0 wherever samples stop, and memory sizes too once the process has
+    exited.
     """
     usual, covered = timeline.usual_interval(), None
     idle = {name: 0.0 for name in _RATES if name in timeline.series}

@@ -8,13 +8,13 @@ from ctview.output.json_fields import number
 
 
 def write(frames: Frames) -> Iterator[str]:
-    """Yields the lines. Times are whole microseconds, since many readers take only integers."""
-    paths = [""]  # to each depth, with a separator at the end
+    """Yields a line per stack. Times are whole microseconds, as many tools accept only integers."""
+    paths = [""]  # the stack down to each depth, ending in a separator
     exact, written, is_time = 0.0, 0, frames.unit == "seconds"
     for depth, label, _, own in frames.under_units(_as_frame):
         path = paths[depth] + label
         paths[depth + 1 :] = [path + ";"]
-        if is_time:  # what one line rounds off goes to the next
+        if is_time:  # the rounding error is carried to the next line
             exact += own * 1e6
             if microseconds := round(exact) - written:
                 written += microseconds
@@ -24,7 +24,7 @@ def write(frames: Frames) -> Iterator[str]:
 
 
 def _as_frame(name: str, entry: int) -> str:
-    """Returns a name that readers cannot take for a separator, a cost or a comment."""
+    """Returns a frame name with nothing that parses as a separator, a cost or a comment."""
     text = printable(name).replace(";", ":").strip() or "(unnamed)"
     # flamegraph.pl would take a last word that is a number for the first of two costs.
     head, space, last = text.rpartition(" ")

@@ -1,4 +1,7 @@
-"""Arranges each unit's cost as nested frames, whose self costs add up to the unit's total."""
+"""Arranges a profile as trees of stack frames for export, one for each compile or run.
+
+The self costs in a tree add up to the total of that compile or run.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
@@ -15,20 +18,20 @@ from ctview.model.profile import UNACCOUNTED, Profile, Unit
 from ctview.model.stack_sums import Forest
 
 NO_ENTRY = -1
-_DIGITS = 9  # differences of running sums leave dust beyond them
+_DIGITS = 9  # further digits are floating-point error from subtracting sums
 _BATCH = 1 << 16
 
 
 Frame = tuple[int, str, int, float]  # one level of a stack: depth, label, entry and self cost
-Label = Callable[[str, int], str]  # gives a frame's text, from its name and its entry
+Label = Callable[[str, int], str]  # returns a frame's text, given its name and its entry
 
 
 def _name(name: str, entry: int) -> str:
     return name
 
 
-class Tree(NamedTuple):
-    """One unit's frames in preorder, as columns."""
+class FrameTree(NamedTuple):
+    """The stack frames of one compile or run in preorder, stored as parallel arrays."""
 
     unit: Unit
     name: str
@@ -36,14 +39,14 @@ class Tree(NamedTuple):
     entries: Nodes
     own: Nodes
     ends: Nodes  # the position after each frame's last descendant
-    rest: float  # what no frame covers
+    rest: float  # the part of the unit's total that no frame covers
 
 
 class Frames:
-    """A profile in one metric, as the trees of frames that every export format starts from."""
+    """A profile's costs in one metric as trees of stack frames, the input to all export formats."""
 
     def __init__(self, profile: Profile, metric: str, *, with_lines: bool = False) -> None:
-        """`with_lines` makes the source lines of stacks frames too."""
+        """With `with_lines`, the source lines in the stacks also become frames."""
         self.profile, self.metric, self._with_lines = profile, metric, with_lines
         self.unit = profile.metrics.get(metric, "count")
         self.trees = list(self._trees())
@@ -53,7 +56,7 @@ class Frames:
         """The cost of all the trees together."""
         return sum(float(tree.own.sum()) + tree.rest for tree in self.trees)
 
-    def of(self, tree: Tree, label: Label = _name, indent: int = 0) -> Iterator[Frame]:
+    def of(self, tree: FrameTree, label: Label = _name, indent: int = 0) -> Iterator[Frame]:
         """Returns one tree's frames in preorder. `indent` is added to their depths."""
 
         def batch(start: int) -> Iterator[Frame]:
@@ -68,7 +71,10 @@ class Frames:
         return chain.from_iterable(map(batch, range(0, len(tree.own), _BATCH)))
 
     def under_units(self, label: Label = _name) -> Iterator[Frame]:
-        """Returns all the frames. Where there are several units, each is the root of its own."""
+        """Returns the frames of all trees in preorder.
+
+        If there are several compiles or runs, each becomes a root frame above its own frames.
+        """
 
         def parts() -> Iterator[Iterable[Frame]]:
             for tree in self.trees:
@@ -83,25 +89,25 @@ class Frames:
 
         return chain.from_iterable(parts())
 
-    def _trees(self) -> Iterator[Tree]:
-        found = self._from_stacks()
-        if without_stacks := set(range(len(self.profile.units))) - found.keys():
-            found = self._from_rows(without_stacks) | found
+    def _trees(self) -> Iterator[FrameTree]:
+        by_unit = self._from_stacks()
+        if without_stacks := set(range(len(self.profile.units))) - by_unit.keys():
+            by_unit = self._from_rows(without_stacks) | by_unit
         nothing = [np.zeros(0, np.int64)] * 4
         for number, unit in enumerate(self.profile.units):
-            depths, entries, own, ends = found.get(number, nothing)
+            depths, entries, own, ends = by_unit.get(number, nothing)
             rest = max(0.0, round(unit.total.get(self.metric, 0.0) - float(own.sum()), _DIGITS))
             if rest or len(own):
-                yield Tree(
+                yield FrameTree(
                     unit, unit.name or f"unit {number + 1}", depths, entries, own, ends, rest
                 )
 
     def _from_stacks(self) -> dict[int, list[Nodes]]:
-        found = {}
+        by_unit = {}
         if self.metric in self.profile.stacks.metrics:
             for forest in forests_of(self.profile):
-                found.update(self._from_forest(forest))
-        return found
+                by_unit.update(self._from_forest(forest))
+        return by_unit
 
     def _from_forest(self, forest: Forest) -> dict[int, list[Nodes]]:
         is_frame = ~skipped_nodes(forest)
@@ -111,7 +117,7 @@ class Frames:
             is_frame |= is_in_function & (forest.view == forest.codes["lines"])
         nodes = np.flatnonzero(is_frame)
         nodes = nodes[np.round(forest.totals(self.metric, nodes), _DIGITS) > 0]
-        found = {}
+        by_unit = {}
         for unit, rows in _groups(forest.unit[nodes]):
             ours = nodes[rows]
             totals, places = forest.totals(self.metric, ours), np.arange(len(ours))
@@ -119,17 +125,25 @@ class Frames:
             ends = np.searchsorted(ours, ours + forest.size[ours])
             depths = places - np.searchsorted(np.sort(ends), places, side="right")
             own = np.maximum(np.round(totals - nested, _DIGITS), 0.0)
-            found[unit] = [depths.astype(np.int32), forest.entry[ours], own, ends.astype(np.int32)]
-        return found
+            by_unit[unit] = [
+                depths.astype(np.int32),
+                forest.entry[ours],
+                own,
+                ends.astype(np.int32),
+            ]
+        return by_unit
 
     def _from_rows(self, wanted_units: set[int]) -> dict[int, list[Nodes]]:
-        """Returns flat frames from one view of each unit, as self costs overlap between views."""
-        profile, found = self.profile, dict[int, list[Nodes]]()
-        # The rows of the long tables have one metric, so for another they need not be read.
+        """Returns flat frames, by unit, for the compiles or runs that have tables but no stacks.
+
+        Only one table of each unit is used, because different tables count the same cost.
+        """
+        profile, by_unit = self.profile, dict[int, list[Nodes]]()
+        # The large tables on disk hold only `METRIC`, so they need not be read for another metric.
         is_short = self.metric != METRIC
         shares = outline_of(profile).shares if is_short else within(profile, wanted_units)
         if self.metric not in shares.costs.own:
-            return found
+            return by_unit
         entries, units = np.asarray(shares.left), np.asarray(shares.right)
         costs = np.asarray(shares.costs.own[self.metric])
         no_frames = ("files", "overlapping", CAUSES)
@@ -137,15 +151,15 @@ class Frames:
         for view in sorted(views, key=lambda view: view not in ("functions", "passes")):
             usable = np.flatnonzero((costs > 0) & np.isin(entries, np.asarray(profile.views[view])))
             for unit, rows in _groups(units[usable]):
-                if unit not in found:
+                if unit not in by_unit:
                     ours = usable[rows][np.argsort(-costs[usable[rows]], kind="stable")]
                     ends = np.arange(1, len(ours) + 1)
-                    found[unit] = [np.zeros_like(ends), entries[ours], costs[ours], ends]
-        return found
+                    by_unit[unit] = [np.zeros_like(ends), entries[ours], costs[ours], ends]
+        return by_unit
 
 
 def _groups(keys: Nodes) -> Iterator[tuple[int, Nodes]]:
-    """Yields each distinct key with its positions, ascending."""
+    """Yields each distinct key, in ascending order, with the indexes at which it occurs."""
     order = np.argsort(keys, kind="stable")
     distinct, firsts = np.unique(keys[order], return_index=True)
     return zip(distinct.tolist(), np.split(order, firsts[1:]), strict=False)

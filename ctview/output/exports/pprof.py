@@ -1,4 +1,4 @@
-"""Writes pprof's gzipped protocol buffer, with every metric that adds up."""
+"""Writes a profile as pprof's gzipped protocol buffer, with every metric that can be summed."""
 
 import zlib
 from collections.abc import Iterable, Iterator
@@ -10,14 +10,14 @@ from ctview.model.pprof_schema import new_message
 from ctview.model.profile import Profile
 from ctview.output.exports.frames import NO_ENTRY, Frames
 
-# pprof's values are whole numbers, so these units are written in a finer one.
+# pprof's values are integers, so seconds and percentages are written in smaller units.
 _UNITS = {"seconds": ("nanoseconds", 1e9), "bytes": ("bytes", 1), "percent": ("ppm", 1e4)}
 _LARGEST = 2**63 - 1
-_MOST_SAMPLES = 20_000  # in memory; a reader adds up the samples that have the same stack
+_MOST_SAMPLES = 20_000  # held in memory; pprof sums samples that have the same stack
 
 
 def write(shown: Frames) -> Iterator[bytes]:
-    """Returns the file in pieces. pprof shows the metric of `shown`, unless given -sample_index."""
+    """Returns the pprof file in chunks. The metric of `shown` becomes pprof's default."""
     profile, chosen = shown.profile, []
     for metric in profile.metrics:
         if metric == shown.metric:
@@ -44,7 +44,7 @@ def _gzipped(pieces: Iterable[bytes]) -> Iterator[bytes]:
 
 
 class _Writer:
-    """Writes several messages. One after the other, they read as one with all their fields."""
+    """Writes a pprof profile as several protobuf messages, which merge when concatenated."""
 
     def __init__(self, profile: Profile, metrics: list[Frames]) -> None:
         self._profile, self._metrics, self._message = profile, metrics, new_message()
@@ -64,7 +64,7 @@ class _Writer:
         for column, frames in enumerate(self._metrics):
             exact, written, factor = 0.0, 0, _unit_of(frames)[1]
             for stack, own in self._stacks(frames):
-                exact += own * factor  # what one sample rounds off goes to the next
+                exact += own * factor  # the rounding error is carried to the next sample
                 if value := round(exact) - written:
                     written += value
                     self._samples.setdefault(stack, [0] * len(self._metrics))[column] += value
@@ -74,7 +74,7 @@ class _Writer:
         yield self._flushed()
 
     def _flushed(self) -> bytes:
-        """Returns the message with the samples so far, and begins a new one."""
+        """Serializes the current message with the samples so far, and starts a new message."""
         message, self._message = self._message, new_message()
         for stack, values in self._samples.items():
             message.sample.add(location_id=stack, value=values)
@@ -82,7 +82,7 @@ class _Writer:
         return bytes(message.SerializeToString())
 
     def _stacks(self, frames: Frames) -> Iterator[tuple[tuple[int, ...], float]]:
-        """Yields the locations of each stack that has a self cost, innermost first."""
+        """Yields the location ids, innermost first, and self cost of each stack that has one."""
         views = self._profile.entries.view
         # For each depth: the stack above it, and the name and entry of its innermost function.
         levels: list[tuple[tuple[int, ...], tuple[str, int]]] = [((), ("", NO_ENTRY))]

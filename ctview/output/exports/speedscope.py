@@ -21,7 +21,7 @@ def write(frames: Frames) -> Iterator[str]:
         return str(numbers.setdefault((name, entry), len(numbers)))
 
     def samples() -> Iterator[str]:
-        paths = ["["]  # to each depth, with a separator at the end
+        paths = ["["]  # the stack down to each depth, ending in a separator
         for depth, label, _, own in frames.under_units(frame_number):
             path = paths[depth] + label
             paths[depth + 1 :] = [path + ","]
@@ -41,7 +41,7 @@ def write(frames: Frames) -> Iterator[str]:
 
 
 def json_list(items: Iterable[str]) -> Iterator[str]:
-    """Yields a JSON array of items that are already encoded."""
+    """Yields a JSON array in pieces, given items that are already encoded as JSON."""
     rest = iter(items)
     return json_array(iter(lambda: list(islice(rest, 1000)), []), ",\n")
 

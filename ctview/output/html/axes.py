@@ -1,4 +1,4 @@
-"""Chooses and labels the marks on the axes of the page's charts."""
+"""Chooses and labels the tick marks on the axes of the web page's charts."""
 
 from math import ceil, floor, log10
 
@@ -11,7 +11,7 @@ _NEAR_AN_END = 6  # percent of the axis; a centred label would stick out there
 
 
 def value_marks(peak: float, unit: str) -> list[float]:
-    """Returns the round values at the top, middle and bottom of an axis that holds the peak."""
+    """Returns round tick values for the top, middle and bottom of an axis that reaches `peak`."""
     scale = 1.0
     while unit == "bytes" and peak >= 2048 * scale:
         scale *= 1024
@@ -22,7 +22,10 @@ def value_marks(peak: float, unit: str) -> list[float]:
 
 
 def time_label(time: float, began: int | None) -> str:
-    """Returns the time of day, if that of time 0 is known, and else the time since then."""
+    """Formats a time as a time of day, or as elapsed time if `began` is None.
+
+    `began` is the time of day at time 0, in seconds since midnight.
+    """
     if began is None:
         return clock(time)
     hours, seconds = divmod((began + round(time)) % _DAY, 3600)
@@ -30,7 +33,7 @@ def time_label(time: float, began: int | None) -> str:
 
 
 def time_axis(end: float, began: int | None = None) -> str:
-    """Returns an axis from 0 to `end` seconds, as wide as its parent."""
+    """Returns an SVG time axis from 0 to `end` seconds, as wide as its parent element."""
     least = max(end / _MOST_STEPS, 0.01) if began is None else max(end / _MOST_STEPS_OF_DAY, 1)
     if least <= 5:
         step = _round_up(least, (1, 2, 5))

@@ -1,16 +1,19 @@
-"""Draws the faults, memory and CPU use of watched processes over time."""
+"""Draws the web page's charts over time: a build's jobs, and processes' faults, memory and CPU."""
 
 import json
 from itertools import pairwise, zip_longest
 from math import isfinite
 from typing import NamedTuple
 
+from ctview.analysis.build.schedule import Schedule
+from ctview.analysis.tables.jobs import ON_PATH, path_marks
 from ctview.analysis.tables.processes import ProcessKey, ProcessRow, process_rows
 from ctview.model.display import counted, quantity
 from ctview.model.profile import Profile
 from ctview.model.timeline import CPU, MAJOR_RATE, MINOR_RATE, RSS, TIME_OF_DAY, Timeline
+from ctview.output.contents.jobs import job_table
 from ctview.output.html.axes import time_axis, time_label, value_marks
-from ctview.output.html.markup import Markup, Part, element, escaped, fitted
+from ctview.output.html.markup import Markup, Part, bar, element, escaped, fitted, table_html
 from ctview.output.report import Note
 
 _MOST_PROCESSES = 8
@@ -22,6 +25,7 @@ _SERIES = (
     (RSS, "resident memory", "bytes"),
     (CPU, "CPU", "percent"),
 )
+_THINNEST_JOB = 0.3  # percent of the axis
 
 
 class _Span(NamedTuple):
@@ -35,7 +39,10 @@ class _Span(NamedTuple):
 
 
 def charted_rows(profile: Profile) -> dict[ProcessKey, ProcessRow]:
-    """Returns the sum of all processes, and then the leaders in each kind of cost in turn."""
+    """Returns the processes to chart: the sum of all, and then the busiest few.
+
+    Those are picked in turn from the rankings by major faults, minor faults, memory and CPU use.
+    """
     rows = {key: row for key, row in process_rows(profile).items() if _has_charts(row.timeline)}
     processes = [key for key in rows if len(key) == 2]
     rankings = []
@@ -53,14 +60,14 @@ def chart_id(key: ProcessKey) -> str:
 
 
 def chart_parts(profile: Profile, rows: dict[ProcessKey, ProcessRow]) -> list[Part]:
-    """Returns a stack of charts for each row, all on the same time axis."""
+    """Returns the HTML of each process's charts, all on the same time axis."""
     if not rows:
         return []
     timelines = [row.timeline for row in rows.values()]
     edges, notes = _sample_edges(timelines), []
     if edges[_MOST_BARS + 1 :]:
         edges = [edges[-1] * number / _MOST_BARS for number in range(_MOST_BARS + 1)]
-        notes.append("Each bar shows the largest sample in its time.")
+        notes.append("Each bar shows the largest sample in its time interval.")
     times_of_day = {timeline.facts.get(TIME_OF_DAY, "") for timeline in timelines}
     began = times_of_day.pop() if len(times_of_day) == 1 else ""
     span = _Span(edges, int(began) if began.isdecimal() else None)
@@ -73,7 +80,7 @@ def chart_parts(profile: Profile, rows: dict[ProcessKey, ProcessRow]) -> list[Pa
 
 
 def _sample_edges(timelines: list[Timeline]) -> list[float]:
-    """Returns when each sample ends, or starts after a gap, so that a bar is one sample."""
+    """Returns the edges of a chart's bars: each sample's end time, and its start after a gap."""
     edges = {0.0}
     for timeline in timelines:
         edges.update(time for time in timeline.times if time > 0)
@@ -90,7 +97,7 @@ def _costs(timeline: Timeline) -> list[float]:
 
 
 def _peak(timeline: Timeline, series: str) -> float:
-    """Returns the top of a series, or 0 if it cannot be drawn."""
+    """Returns the maximum of a series, or 0 if it is too small or too large to draw."""
     peak = timeline.peak(series) or 0
     return peak if 1e-9 < peak < 1e300 else 0
 
@@ -132,3 +139,19 @@ def _chart(timeline: Timeline, series: str, label: str, unit: str, span: _Span) 
         f'<path class="{series}" d="M0 100{outline}V100z"/>'
         '<path class="cursor"/></svg></figure>'
     )
+
+
+def job_chart(plan: Schedule, top: int | None) -> Markup:
+    """Returns a Gantt chart of a build's `top` longest jobs and those on its critical path."""
+    critical = {row for row, mark in enumerate(path_marks(plan)) if mark == ON_PATH}
+    longest = sorted(range(len(plan.jobs)), key=lambda row: -plan.units[row].duration)[:top]
+    rows, scale = sorted(critical.union(longest)), 100 / plan.length
+    pictures = [time_axis(plan.length)]
+    for row in rows:
+        job, kind = plan.jobs[row], "critical" if row in critical else "job"
+        width = max((job.end - job.start) * scale, _THINNEST_JOB)
+        pictures.append(bar(min(job.start * scale, 100 - width), width, kind))
+    table = job_table(plan, rows)
+    if critical:
+        table = table._replace(footnotes=[f"{ON_PATH} and an orange bar mark the critical path."])
+    return Markup(table_html(table, pictures))

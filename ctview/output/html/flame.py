@@ -1,4 +1,4 @@
-"""Puts the boxes of flame graphs on the page, for the script to draw."""
+"""Embeds flame graph data in the web page as JSON, for `page.js` to draw."""
 
 import json
 import re
@@ -17,24 +17,26 @@ _MOST_BOXES = 10_000
 _LABEL_WIDTH = 60
 _FILE_NAME = re.compile(r"[^<( ]*/([^<( /]+)")
 _HOW = (
-    "Each box is as wide as its cost, under what caused it. Click a box to zoom in, and one above "
-    "it to zoom out. Arrow keys, Enter and Escape do the same."
+    "A box's width shows its cost, and its caller is above it. Click a box to zoom in, and one "
+    "above it to zoom out. Arrow keys, Enter and Escape do the same."
 )
 
 
 def flame_parts(profile: Profile, metric: str | None) -> list[Part]:
-    """Returns the graph in the metric, or else in one that the stacks have.
+    """Returns the flame graph for `metric`, or for another metric if the stacks lack that one.
 
-    A watched program's metrics each tell another story, so it gets a graph for each.
+    A watched program gets a graph for each of its metrics, because they differ greatly.
     """
     present = profile.stacks.metrics
     if not (metric := profile.metric_among(present, metric)):
         return []
     metrics = [metric]
     if profile.activity:  # growth can be negative, which has no width
-        metrics += [other for other in present if other not in (metric, RESIDENT_GROWTH)]
-    found = (_graph(profile, name, _MOST_BOXES if name == metric else 2000) for name in metrics)
-    if not (graphs := list(filter(None, found))):
+        metrics += [name for name in present if name not in (metric, RESIDENT_GROWTH)]
+    all_graphs = (
+        _graph(profile, name, _MOST_BOXES if name == metric else 2000) for name in metrics
+    )
+    if not (graphs := list(filter(None, all_graphs))):
         return []
     data = json.dumps(graphs, separators=(",", ":"))
     data = data.replace("<", "\\u003c")  # so that no name can end the element

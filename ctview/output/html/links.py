@@ -1,4 +1,4 @@
-"""Knows which rows, source lines and includers are on the page, and how to link to them."""
+"""Tracks which table rows, source lines and headers are on the web page, and links to them."""
 
 from collections.abc import Collection, Hashable, Iterable
 
@@ -14,23 +14,23 @@ _MOST_ROWS = 3  # that one finding links to
 
 
 def linked_entries(findings: Iterable[Finding]) -> list[int]:
-    """Returns the entries to which the findings link."""
+    """Returns the ids of the table rows that the findings link to, without duplicates."""
     entries = (entry for finding in findings for entry in finding.entries[:_MOST_ROWS])
     return list(dict.fromkeys(entries))
 
 
 def line_id(file: int, line: int) -> str:
-    """Returns the id of a source line. `file` is the number of its excerpt."""
+    """Returns the HTML id of a source line. `file` is the index of its file among the excerpts."""
     return f"source-{file}-{line}"
 
 
 def includers_id(entry: int) -> str:
-    """Returns the id of the element that says what includes a header."""
+    """Returns the HTML id of the section that lists the files that include a header."""
     return f"includers-{entry}"
 
 
 class Targets:
-    """The ids of what is on the page. Each method gives an empty string for what is not."""
+    """Looks up the HTML ids of link targets. Methods return "" for a target not on the page."""
 
     def __init__(
         self,
@@ -52,7 +52,7 @@ class Targets:
         return f"row-{entry}" if entry in self._rows else ""
 
     def line(self, file: str, line: int) -> str:
-        """Takes a file as the profile names it."""
+        """Returns the HTML id of a source line, given the file's path as the profile has it."""
         return self._line_at(self._finder.file(file, line)) if self._lines and line else ""
 
     def source(self, entry: int) -> str:
@@ -67,7 +67,10 @@ class Targets:
         return includers_id(entry) if entry in self._headers else ""
 
     def of_row(self, entry: int) -> RowLinks:
-        """Returns a row's links: a header leads to its includers, and the rest to their source."""
+        """Returns a table row's links.
+
+        A header links to its includers, other rows to their source.
+        """
         return RowLinks(self.row(entry), self.includers(entry) or self.source(entry))
 
     def of_finding(self, finding: Finding) -> list[str]:

@@ -1,4 +1,4 @@
-"""Turns the sections of a `Report` into HTML, in which all their text stays text."""
+"""Converts the sections of a `Report` to HTML, and escapes all their text."""
 
 import re
 from collections.abc import Sequence
@@ -8,68 +8,77 @@ from typing import NamedTuple
 from ctview.analysis.findings.finding import Finding
 from ctview.analysis.tables.shorten import shorten
 from ctview.model.display import printable
-from ctview.output.html.pointers import is_pointer, without_pointers
 from ctview.output.report import Bullets, Code, Heading, Note, Paragraph, Section, Table
 
-_LONGEST = 500  # characters of a name; that of one instantiation can take megabytes
+_LONGEST = 500  # characters of a name; a template instantiation's can take megabytes
 _DIRECTION_MARKS = re.compile("[\u061c\u200e\u200f]")
+_OPTIONS = "top|hidden|metric|view|source|map|binary|thread|process|during|pause|own|old|new"
+_TERMINAL_HINT = re.compile(
+    rf"(?<![\w-])--(?:{_OPTIONS})(?![\w=-])"
+    # `record`, `tune` and `bisect` are not listed: they need the project, and not the profile.
+    r"|(?:^|`)ctview (?:why|source|report|explain|open|attach|PID|\d+)\b"
+    r"|\bthe key \w\b|\b(?:with|[Pp]ress) Enter\b|\bOpen the row\b"
+)
+_ASIDE = re.compile(r" \([^()]*\)")
+_BETWEEN_SENTENCES = re.compile(r"(?<=\.) (?=[A-Z`])")
+_BEFORE_CLAUSE = re.compile(r"(?=[;:] )")
 
 
 class Markup(NamedTuple):
-    """A section that is HTML already."""
+    """A section of the page that is already HTML, and must not be escaped."""
 
     html: str
 
 
 class RowLinks(NamedTuple):
-    """How a table's row is reached, and where it leads. Each is an element's id, or empty."""
+    """The HTML ids of a table row and of the element that its name links to. Either may be ""."""
 
     own: str = ""
-    target: str = ""  # where its name leads
+    target: str = ""
 
 
 Part = Section | Markup
 
 
 def spelled(text: str) -> str:
-    """Returns the text with all that could reorder or hide its neighbours spelled out."""
+    """Returns the text with control characters and Unicode direction marks as escape sequences."""
     return _DIRECTION_MARKS.sub(lambda match: ascii(match[0])[1:-1], printable(text))
 
 
 def escaped(text: str) -> str:
-    """Returns plain text as the content of an element or of a quoted attribute."""
+    """Escapes plain text for use in an HTML element or in a quoted attribute."""
     return escape(spelled(text))
 
 
 def fitted(name: str) -> str:
-    """Returns a name whole, or with `…` in it if it is very long."""
+    """Returns a name, shortened with `…` if it is very long."""
     return shorten(name, _LONGEST)
 
 
 def element(tag: str, text: str, kind: str = "") -> str:
-    """Returns an element that holds plain text. `kind` is its class."""
+    """Returns an HTML element that contains the escaped text. `kind` is its CSS class."""
     attribute = f' class="{kind}"' if kind else ""
     return f"<{tag}{attribute}>{escaped(text)}</{tag}>"
 
 
 def link(text: str, target: str) -> str:
-    """Returns plain text as a link to an element of the page, or as it is if there is no target."""
+    """Returns a link to the element with id `target`, or only the escaped text if that is ""."""
     return f'<a href="#{target}">{escaped(text)}</a>' if target else escaped(text)
 
 
 def prose(text: str, kind: str = "") -> str:
-    """Returns a paragraph of ctview's own words, less what a page's reader cannot use."""
-    text = without_pointers(text)
+    """Returns an HTML paragraph, without any advice about ctview's keys or options."""
+    text = without_terminal_hints(text)
     return element("p", text, kind) if text else ""
 
 
 def warning_html(text: str, kind: str = "warning") -> str:
-    """Returns a warning as prose. One that would be lost that way stays whole."""
+    """Returns a warning as `prose` does, but keeps it whole if `prose` would remove all of it."""
     return prose(text, kind) or element("p", text, kind)
 
 
 def bar(start: float, width: float, kind: str = "job") -> str:
-    """Returns a horizontal bar, placed in percent of its cell."""
+    """Returns a horizontal SVG bar. `start` and `width` are percentages of its table cell."""
     place = f'x="{start:.2f}%" width="{width:.2f}%" height="100%"'
     return f'<svg aria-hidden="true"><rect class="{kind}" {place}/></svg>'
 
@@ -95,12 +104,12 @@ def html_of(part: Part) -> str:
 
 
 def finding_html(finding: Finding, links: Sequence[str] = ()) -> str:
-    """Returns a finding's claim, evidence, action and advice, and then some links."""
+    """Returns a finding as HTML: its title, evidence, action and advice, followed by `links`."""
     html = element("h3", finding.title)
     if finding.saving:
         html += " " + element("b", str(finding.saving), "saving")
     html += prose(finding.evidence)
-    if finding.action and not is_pointer(finding.action):
+    if finding.action and not _is_terminal_hint(finding.action):
         html += f'<div class="action">{element("code", finding.action)}</div>'
     html += prose(finding.advice, "note")
     if links:
@@ -111,10 +120,10 @@ def finding_html(finding: Finding, links: Sequence[str] = ()) -> str:
 def table_html(
     table: Table, pictures: Sequence[str] = (), links: Sequence[RowLinks] = (), kind: str = "rows"
 ) -> str:
-    """Returns a table, with what it leaves out above it, where it cannot be overlooked.
+    """Returns a table as HTML. Notes on omitted rows go above it, where they will be seen.
 
-    `pictures` is the HTML of one more column: its heading, and then a cell for each row.
-    The script sorts and filters a table whose `kind` is `rows`, and leaves a `short` one alone.
+    `pictures` is the HTML of one more column: its heading, and then a cell for each row. `page.js`
+    makes a table sortable and filterable if its `kind` is "rows", but not if it is "short".
     """
     last = len(table.labels) - 1
     classes = ["words" if column in table.left_aligned else "" for column in range(last)]
@@ -139,3 +148,26 @@ def table_html(
         for number, cells in enumerate(table.rows)
     )
     return f'{html}<table class="{kind}"><thead>{heading}</thead><tbody>{body}</tbody></table>'
+
+
+def _is_terminal_hint(text: str) -> bool:
+    """Returns whether text mentions a key, or a ctview command or option that needs the profile."""
+    return bool(_TERMINAL_HINT.search(text))
+
+
+def without_terminal_hints(text: str) -> str:
+    """Removes advice about ctview's keys and options, which a web page's reader cannot use.
+
+    The result may be empty. Saved profiles store their warnings as text, so the advice cannot be
+    left out where the text is written.
+    """
+    text = _ASIDE.sub(lambda aside: "" if _is_terminal_hint(aside[0]) else aside[0], text)
+    sentences = []
+    for sentence in _BETWEEN_SENTENCES.split(text):
+        clauses = _BEFORE_CLAUSE.split(sentence)
+        kept = "".join(clause for clause in clauses if not _is_terminal_hint(clause))
+        if kept == sentence:
+            sentences.append(sentence)
+        elif not _is_terminal_hint(clauses[0]):
+            sentences.append(kept.removesuffix(".") + ".")
+    return " ".join(sentences)

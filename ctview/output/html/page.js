@@ -1,17 +1,18 @@
-// Adds tabs, sorting, filtering, readouts and the flame graph. Text enters only as textContent.
+// Adds tabs, sorting, filtering, chart readouts and the flame graph. Text is only ever set as
+// textContent, so it cannot become markup.
 "use strict";
 
 const all = (selector, inside = document) => [...inside.querySelectorAll(selector)];
 const make = (tag, properties) => Object.assign(document.createElement(tag), properties);
 
-// Returns a test for text that holds every typed word, in any case.
+// Returns a function that tests whether a text contains every typed word, ignoring case.
 function matcher(typed) {
   const words = typed.toLowerCase().split(/\s+/);
   return (text) => words.every((word) => text.toLowerCase().includes(word));
 }
 
-// Puts a search field before an element. `search` gets a test, and returns the words to show.
-// Returns a function that searches again.
+// Puts a search field before an element. `search` is given a matcher, and returns a status text.
+// Returns a function that repeats the search.
 function addSearch(element, label, search) {
   const input = make("input", { type: "search", placeholder: `${label} (/)`, ariaLabel: label });
   const status = make("output");
@@ -47,7 +48,7 @@ function markSorted(table, heading, order) {
   for (const { cells } of table.rows) cells[heading.cellIndex].classList.add("sorted");
 }
 
-// Marks the first column that the rows are in the order of. A diff's are in that of a change's size.
+// Marks the first column by which the rows are already sorted. A diff is sorted by absolute value.
 function markFirstOrder(table, rows) {
   const orders = { descending: (value) => value, other: Math.abs, ascending: (value) => -value };
   for (const heading of all("th:not(.words)", table)) {
@@ -74,7 +75,7 @@ function sortBy(table, rows, heading) {
     return { row, rank, text, value: isWords ? NaN : figure(text) };
   });
   const byText = new Intl.Collator("en", { numeric: true }).compare;
-  // Figures that read the same keep to the first order, which had all their digits.
+  // Numbers that are equal after rounding keep their original order, which used the exact values.
   const order = (a, b) => (isNaN(a.value) ? byText(a.text, b.text) : a.value - b.value) || b.rank - a.rank;
   // Cells without a number come last, either way.
   keyed.sort((a, b) => isNaN(a.value) - isNaN(b.value) || (rises ? order(a, b) : order(b, a)));
@@ -113,7 +114,7 @@ function setUpAction(action) {
   action.append(button);
 }
 
-// Gives all the charts one cursor, with each chart's value at it in its caption.
+// Gives all the charts one cursor, and shows each chart's value at the cursor in its caption.
 function setUpCharts(charts) {
   const marks = JSON.parse(charts.dataset.edges), last = marks.length - 2;
   const edges = marks.map(([x]) => x), times = marks.map(([, time]) => time);
@@ -153,7 +154,7 @@ function setUpCharts(charts) {
 
 const THINNEST = 2; // pixels; a thinner box is not drawn
 const THINNEST_LABEL = 20;
-const counted = (count, one, several) => `${count.toLocaleString("en")} ${count === 1 ? one : several}`;
+const counted = (count, singular, plural) => `${count.toLocaleString("en")} ${count === 1 ? singular : plural}`;
 
 function boxesOf(graph) {
   const boxes = [];
@@ -172,7 +173,7 @@ function setUpFlame(element) {
   const note = make("p", { className: "note" });
   let graph, boxes, zoom, chosen, drawn, isMatch;
 
-  // Draws the boxes, marks the matches of `test`, and returns the words that account for them all.
+  // Draws the boxes, marks the matches of `test`, and returns a summary of the matches.
   function draw(test) {
     isMatch = (box) => test && box.parent && test(box.name);
     const hadFocus = element.contains(document.activeElement);
@@ -241,7 +242,7 @@ function setUpFlame(element) {
     choose(box);
   }
 
-  // Goes past the callers that are hardly wider, as zooming to them would seem to do nothing.
+  // Skips callers that are barely wider, because zooming to them would seem to do nothing.
   function zoomOut() {
     let box = zoom;
     while (box.parent && box.width < 1.05 * zoom.width) box = box.parent;

@@ -1,4 +1,4 @@
-"""Puts sections on the tabs of one page, with its style and script inside it."""
+"""Assembles a self-contained web page with tabs, including its style sheet and script."""
 
 from base64 import b64encode
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -13,16 +13,19 @@ from ctview.output.report import Heading, Paragraph, Report, Section, Table
 
 SUMMARY = "Summary"
 _WARNINGS = 5  # more would push the tabs off the screen, so they are folded
-_MARKS = "≥ marks a partial figure: the true one is no smaller. … stands for a part of a long name."
+_MARKS = "≥ marks a lower bound: the true value may be larger. … stands for a part of a long name."
 
 
 def as_html(report: Report) -> Iterator[str]:
-    """Yields the lines of a page that holds the report."""
+    """Yields the lines of a web page that shows the report."""
     return page(report, tabs_of(report.sections))
 
 
 def tabs_of(sections: Iterable[Section]) -> dict[str, list[Part]]:
-    """Gives each heading that has a table a tab. The rest, and all findings, are the summary."""
+    """Groups a report's sections into tabs, by title.
+
+    Each heading that is followed by a table gets a tab. All else goes on the Summary tab.
+    """
     groups: list[list[Section]] = [[]]
     for section in sections:
         if isinstance(section, Heading | Finding):
@@ -30,10 +33,10 @@ def tabs_of(sections: Iterable[Section]) -> dict[str, list[Part]]:
         groups[-1].append(section)
     tabs: dict[str, list[Part]] = {SUMMARY: []}
     for group in filter(None, groups):
-        tables = sum(isinstance(each, Table) for each in group)
+        tables = sum(isinstance(member, Table) for member in group)
         if isinstance(group[0], Heading) and tables:
-            if tables == 1:  # words below hundreds of rows would go unread
-                group.sort(key=lambda each: isinstance(each, Table))
+            if tables == 1:  # put the text first: below hundreds of rows it would go unread
+                group.sort(key=lambda member: isinstance(member, Table))
             tabs.setdefault(group[0].text, []).extend(group[1:])
         else:
             tabs[SUMMARY] += group
@@ -41,14 +44,14 @@ def tabs_of(sections: Iterable[Section]) -> dict[str, list[Part]]:
 
 
 def tab_id(tabs: Mapping[str, Sequence[Part]], name: str) -> str:
-    """Returns the id of a tab's element."""
+    """Returns the HTML id of the tab with the given name."""
     return f"tab{list(tabs).index(name)}"
 
 
 def page(report: Report, tabs: Mapping[str, Sequence[Part]]) -> Iterator[str]:
-    """Yields the lines of a page of tabs, under the report's headline and warnings.
+    """Yields the lines of a web page with the given tabs, under the report's title and warnings.
 
-    They are ASCII, so that no locale or mail program can change them.
+    The lines are ASCII, so that no locale or mail program can corrupt them.
     """
     lines = _lines(report, tabs)
     return (line.encode("ascii", "xmlcharrefreplace").decode() for line in lines)
@@ -56,7 +59,8 @@ def page(report: Report, tabs: Mapping[str, Sequence[Part]]) -> Iterator[str]:
 
 def _lines(report: Report, tabs: Mapping[str, Sequence[Part]]) -> Iterator[str]:
     style, script = (
-        files(__package__).joinpath(n).read_text("ascii") for n in ("page.css", "page.js")
+        files(__package__).joinpath(file_name).read_text("ascii")
+        for file_name in ("page.css", "page.js")
     )
     policy = (
         f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)}; "
@@ -72,7 +76,8 @@ def _lines(report: Report, tabs: Mapping[str, Sequence[Part]]) -> Iterator[str]:
     yield f"{element('title', f'{title} · ctview')}<style>{style}</style></head>"
     yield f"<body><header>{element('h1', title)}{element('p', ' · '.join(facts))}"
     warnings = [
-        warning_html(w, "note" if w.startswith(NOTE) else "warning") for w in report.warnings
+        warning_html(text, "note" if text.startswith(NOTE) else "warning")
+        for text in report.warnings
     ]
     yield from warnings[:_WARNINGS]
     if rest := warnings[_WARNINGS:]:
@@ -90,5 +95,5 @@ def _lines(report: Report, tabs: Mapping[str, Sequence[Part]]) -> Iterator[str]:
 
 
 def _digest(text: str) -> str:
-    """Returns the words by which a Content-Security-Policy allows just this script or style."""
+    """Returns the hash by which a Content-Security-Policy allows exactly this script or style."""
     return f"'sha256-{b64encode(sha256(text.encode()).digest()).decode()}'"

@@ -1,4 +1,4 @@
-"""Builds the page of one profile: its report, and the pictures that a report cannot hold."""
+"""Builds the web page of one profile: its report, plus flame graphs, charts and source excerpts."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -12,9 +12,8 @@ from ctview.analysis.tables.views import JOBS, REMARKS, TIMELINES, in_order, sty
 from ctview.model.profile import Profile
 from ctview.output.contents.profile import profile_report
 from ctview.output.html.chains import chain_parts, explained_headers
-from ctview.output.html.charts import chart_id, chart_parts, charted_rows
+from ctview.output.html.charts import chart_id, chart_parts, charted_rows, job_chart
 from ctview.output.html.flame import flame_parts
-from ctview.output.html.jobs import job_parts
 from ctview.output.html.links import Targets, linked_entries
 from ctview.output.html.markup import Markup, Part, RowLinks, link, table_html
 from ctview.output.html.page import SUMMARY, page, tab_id, tabs_of
@@ -35,11 +34,11 @@ def profile_page(
     hot: HotLines,
     finder: SourceFinder,
 ) -> Iterator[str]:
-    """Yields the lines of the page. `hot` is the source to show."""
+    """Yields the lines of a profile's web page. `hot` holds the source excerpts to show."""
     metric, plan = selection.metric or profile.metric, schedule(profile)
     views = in_order(profile.views)
     if len(profile.units) <= 1 and views[1:] and "files" in views:
-        views.remove("files")  # its one row is the headline
+        views.remove("files")  # its only row would repeat the headline
     selection = replace(selection, views=[*views, TIMELINES, REMARKS])
     report = profile_report(profile, selection, (), finder)
     tables = tabs_of(report.sections)
@@ -52,7 +51,7 @@ def profile_page(
 
     tabs: dict[str, list[Part]] = {SUMMARY: [], "Flame graph": flame_parts(profile, metric)}
     if plan and plan.jobs[1:]:
-        tabs["Jobs"] = [*map(Paragraph, story(plan)), *job_parts(plan, selection.top)]
+        tabs["Jobs"] = [*map(Paragraph, story(plan)), job_chart(plan, selection.top)]
     for name, parts in tables.items():
         tabs.setdefault(name, []).extend(_linked(part, links) for part in parts)
     if charted:
@@ -65,7 +64,7 @@ def profile_page(
         view: link(title, tab_id(tabs, title)) for view, title in titles.items() if tabs.get(title)
     }
     summary = summarize(profile, findings, metric)
-    if not needs_summary(profile):  # its findings and its first rows say it all
+    if not needs_summary(profile):  # its findings and top rows are enough
         summary = replace(summary, lines=[], parts=[])
     tabs[SUMMARY][:0] = summary_parts(profile, summary, findings, targets, tab_links)
     if hot.excerpts:

@@ -19,7 +19,7 @@ _HEATS = ((0.5, "hot"), (0.1, "warm"), (0.0, "mild"))  # above this share of the
 
 
 def source_parts(hot: HotLines, metric: str | None, findings: Sequence[Finding]) -> Iterator[Part]:
-    """Yields a listing for each file."""
+    """Yields the web page's "Source" tab: an excerpt of each file, coloured by cost."""
     costs = [_costs(excerpt, metric) for excerpt in hot.excerpts]
     highest = max((cost for lines in costs for cost in lines.values()), default=0.0)
     if highest and metric:
@@ -31,7 +31,7 @@ def source_parts(hot: HotLines, metric: str | None, findings: Sequence[Finding])
         yield Heading(str(excerpt.annotation.path))
         yield from (Markup(warning_html(warning)) for warning in excerpt.warnings)
         heats = {line: _heat(cost, highest) for line, cost in costs[number].items()}
-        rows = _rows(excerpt, number, metric, heats, _claims(hot, excerpt, findings))
+        rows = _rows(excerpt, number, metric, heats, _finding_titles(hot, excerpt, findings))
         yield Markup(f'<table class="source">{"".join(rows)}</table>')
         if excerpt.left_out:
             lines = counted(excerpt.left_out, "more line")
@@ -50,15 +50,17 @@ def _heat(cost: float, highest: float) -> str:
     return next((name for least, name in _HEATS if cost > max(least * highest, 0)), "")
 
 
-def _claims(hot: HotLines, excerpt: Excerpt, findings: Sequence[Finding]) -> dict[int, list[str]]:
-    """Returns, by line, the claim of each finding whose first row is there."""
-    claims = defaultdict(list)
+def _finding_titles(
+    hot: HotLines, excerpt: Excerpt, findings: Sequence[Finding]
+) -> dict[int, list[str]]:
+    """Returns, by line number, the titles of the findings whose first row is in the excerpt."""
+    titles = defaultdict(list)
     for finding in findings:
         for entry in linked_entries([finding])[:1]:
             place = hot.places.get(entry)
             if place and place.line and place.path == excerpt.annotation.path:
-                claims[place.line].append(finding.title)
-    return claims
+                titles[place.line].append(finding.title)
+    return titles
 
 
 def _rows(
@@ -66,7 +68,7 @@ def _rows(
     file: int,
     metric: str | None,
     heats: Mapping[int, str],
-    claims: Mapping[int, Sequence[str]],
+    finding_titles: Mapping[int, Sequence[str]],
 ) -> Iterator[str]:
     annotation, numbers = excerpt.annotation, excerpt.shown
     columns = list(cost_columns(annotation, metric or "", numbers))
@@ -74,9 +76,11 @@ def _rows(
     yield f"<thead><tr>{labels}<th>line</th><td class=words></td></tr></thead>"
     for position, line in enumerate(numbers, 1):
         code = element("code", _cut(annotation.lines[line - 1].expandtabs(4)))
-        code += "".join(element("p", claim, "warning") for claim in claims.get(line, ()))
+        code += "".join(element("p", title, "warning") for title in finding_titles.get(line, ()))
         remarks = annotation.remarks.get(line, [])
-        texts = [f"{mark([each])} {each.kind}: {wording(each)}" for each in remarks[:_REMARKS]]
+        texts = [
+            f"{mark([remark])} {remark.kind}: {wording(remark)}" for remark in remarks[:_REMARKS]
+        ]
         if more := len(remarks[_REMARKS:]):
             texts.append(counted(more, "more remark"))
         code += "".join(element("p", _cut(text), "note") for text in texts)

@@ -1,13 +1,13 @@
-"""Writes the first tab: where the time went, what to do first, and the costliest rows."""
+"""Builds the web page's Summary tab: where the time went, top findings, and the costliest rows."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
 from ctview.analysis.findings.finding import Finding
 from ctview.analysis.summary import Summary, TopRows
-from ctview.analysis.tables.sheet import entry_sheet
 from ctview.analysis.tables.shorten import shorten
 from ctview.model.display import quantity, share
 from ctview.model.profile import Profile
+from ctview.output.contents.summary import top_rows_table
 from ctview.output.html.links import Targets
 from ctview.output.html.markup import (
     Markup,
@@ -19,7 +19,7 @@ from ctview.output.html.markup import (
     link,
     table_html,
 )
-from ctview.output.report import Heading, Paragraph, Table, sheet_table
+from ctview.output.report import Heading, Paragraph, Table
 
 _NAME_WIDTH = 80
 
@@ -31,9 +31,9 @@ def summary_parts(
     targets: Targets,
     tab_links: Mapping[str | None, str],
 ) -> Iterator[Part]:
-    """Yields the summary, and then the findings that it leaves out.
+    """Yields the Summary tab of the web page, followed by the findings that it omits.
 
-    `tab_links` has, by view, the link for a finding that has no row on the page.
+    `tab_links` maps a view's name to a link to its tab, for findings that have no row on the page.
     """
 
     def cards(chosen: Sequence[Finding]) -> str:
@@ -53,10 +53,8 @@ def summary_parts(
         f"<div>{tables}</div></div>"
     )
     if rest := [finding for finding in findings if finding not in summary.actions]:
-        yield from (
-            Heading("More findings" if summary.actions else "Findings"),
-            Markup(cards(rest)),
-        )
+        yield Heading("More findings" if summary.actions else "Findings")
+        yield Markup(cards(rest))
     elif not findings:
         yield Paragraph("No findings.")
 
@@ -72,11 +70,8 @@ def _chart(summary: Summary, targets: Targets) -> str:
 
 
 def _top_rows(profile: Profile, top: TopRows, targets: Targets) -> str:
-    whole = sheet_table(entry_sheet(profile, top.listing, top.metric), top.rows)
-    figures = min(2 if whole.labels[1:2] == ("%",) else 1, len(whole.labels) - 1)
-    labels, *rows = (
-        [*cells[:figures], shorten(cells[-1], _NAME_WIDTH)] for cells in (whole.labels, *whole.rows)
-    )
-    links = [RowLinks(target=targets.row(entry)) for entry in whole.keys]
-    html = table_html(Table(labels, rows), links=links, kind="short")
+    table = top_rows_table(profile, top)
+    rows = [[*figures, shorten(name, _NAME_WIDTH)] for *figures, name in table.rows]
+    links = [RowLinks(target=targets.row(entry)) for entry in table.keys]
+    html = table_html(Table(table.labels, rows), links=links, kind="short")
     return element("h3", top.listing.title) + html

@@ -1,4 +1,4 @@
-"""Says what a profile measured, and of what, for the title of its page."""
+"""Makes the title of a web page from what the profile measured, and of which program or build."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -26,19 +26,19 @@ _OF_A_COMPILER = ("passes", "phases", "headers", "templates")
 
 
 def _measure_of(metric: str) -> str:
-    """Returns a metric's name in words."""
+    """Returns a readable name for a metric, such as "elapsed time" for `wall`."""
     return _MEASURES.get(metric, metric_label(metric))
 
 
 def titled_comparison(report: Report, labels: Sequence[str], metric: str) -> Report:
-    """Returns a diff's report under a title that names the metric and the sides."""
+    """Returns a diff's report with a title that names the metric and the compared inputs."""
     sides = " → ".join(labels)
     rest = [phrase for phrase in report.headline if phrase != sides]
     return replace(report, headline=[f"Change in {_measure_of(metric)}: {sides}", *rest])
 
 
 def title_of(profile: Profile, metric: str | None) -> str:
-    """Returns words such as `Build time of logstat` or `Page faults and memory of redis`."""
+    """Returns a page title such as "Build time of logstat" or "Page faults and memory of redis"."""
     units = sorted(profile.units, key=lambda unit: -unit.total.get(metric or "", 0))
     jobs = [unit for unit in units if unit.start is not None and not profile.activity]
     names = [unit.name for unit in jobs or units if unit.name]
@@ -60,13 +60,13 @@ def title_of(profile: Profile, metric: str | None) -> str:
         names = [PurePath(remark.file).name for remark in profile.remarks if remark.file]
     measure = measure[:1].upper() + measure[1:] or "Profile"
     if names:
-        return f"{measure} of {_some(names)}"
+        return f"{measure} of {_short_list(names)}"
     if inputs := [PurePath(path).name for path in profile.inputs]:
-        return f"{measure} in {_some(inputs)}"
+        return f"{measure} in {_short_list(inputs)}"
     return measure
 
 
-def _some(names: Sequence[str]) -> str:
+def _short_list(names: Sequence[str]) -> str:
     names = list(dict.fromkeys(names))
     if len(names) <= _NAMED + 1:
         return listed(list(map(brief, names)))
