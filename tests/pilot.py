@@ -1,8 +1,10 @@
 """The app under Textual's pilot."""
 
-import asyncio
 import time
 from contextlib import asynccontextmanager
+from unittest.mock import patch
+
+from textual import events
 
 from ctview.load.files import load
 from ctview.load.task import LoadTask
@@ -18,16 +20,29 @@ class Session:
         self.app, self.pilot = app, pilot
 
     async def settle(self):
-        deadline = time.monotonic() + 30
-        await self.pilot.pause()
-        while not self.app.settled:
-            assert time.monotonic() < deadline, self.text()
-            await asyncio.sleep(0.01)
-        await self.pilot.pause()
+        """Waits until the screen shows the result of every key, in the pane too."""
+        await self._wait(lambda: self.app.settled)
 
     async def press(self, *keys):
-        await self.pilot.press(*keys)
+        """Does as `Pilot.press`, but waits for the app's state and not for the CPU to be idle."""
+        for key in keys:
+            self.app.post_message(events.Key(key, key if len(key) == 1 else None))
+            await self._wait(lambda: self.app.background.urgent_for() is None)
         await self.settle()
+
+    async def _wait(self, is_ready):
+        deadline = time.monotonic() + 30
+        await self.pilot.pause(0)  # handles the messages so far, and then lays out and draws
+        while not (is_ready() and self._is_drawn()):
+            assert time.monotonic() < deadline, self.text()
+            await self.pilot.pause(0 if is_ready() else 0.003)
+
+    def _is_drawn(self):
+        """Returns whether Textual has no message to handle and no layout to redo."""
+        widgets = self.app.screen.walk_children(with_self=True)
+        return not self.app.message_queue_size and not any(
+            widget.message_queue_size or widget._layout_required for widget in widgets
+        )
 
     def lines(self, part):
         canvas = self.app.query_one(f"#{part}", Canvas)
@@ -60,7 +75,8 @@ class Session:
 async def opened(what, size=(80, 24), **settings):
     task = LoadTask(lambda _: what if isinstance(what, Profile) else load([str(what)]))
     app = CtviewApp(Start(task if what else None, **settings))
-    async with app.run_test(size=size) as pilot:
-        session = Session(app, pilot)
-        await session.settle()
-        yield session
+    with patch("ctview.tui.app._PANE_DELAY", 0.01):  # the tests in a terminal keep the real one
+        async with app.run_test(size=size) as pilot:
+            session = Session(app, pilot)
+            await session.settle()
+            yield session

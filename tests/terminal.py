@@ -57,7 +57,7 @@ class Terminal:
         deadline = time.monotonic() + seconds
         while True:
             screen = self.screen()
-            if all(each(screen) if callable(each) else each in screen for each in wanted):
+            if all(want(screen) if callable(want) else want in screen for want in wanted):
                 return screen
             assert time.monotonic() < deadline, f"waited for {wanted}, and saw:\n{screen}"
             time.sleep(0.05)

@@ -15,7 +15,8 @@ from ctview.model.merge import merge
 from ctview.model.profile import Profile
 from ctview.model.saving import save
 from tests.builds import MIB, recording, troubled_build
-from tests.support import ROOT, ctview, ctview_json
+from tests.cli.forked import ctview, ctview_json
+from tests.support import ROOT
 
 TRACES = ROOT / "samples/clang-build"
 
@@ -90,9 +91,10 @@ def test_a_whole_column_can_be_partial():
 
 def test_the_view_jobs(saved):
     text = ctview("report", saved, "--view", "jobs", "--top", "2").stdout
-    assert re.search(r"0 s    a\.c\n.* 1\.00 s  \* c\.c \[killed]\n.*3 more rows", text)
+    assert re.search(r"0 s {12}a\.c\n.* 1\.00 s {9}\*  c\.c \[killed]\n.*3 more rows", text)
     assert (
-        "| took | alone | start |" in ctview("report", saved, "--view", "jobs", "--markdown").stdout
+        "| took | alone | start | critical | job |"
+        in ctview("report", saved, "--view", "jobs", "--markdown").stdout
     )
     (job,) = ctview_json("report", saved, "--view", "jobs", "--filter", "^ld", "--json")["jobs"]
     assert (job["start"], job["end"], job["alone"], job["critical"]) == (7, 8, 1, False)
@@ -108,7 +110,7 @@ def test_the_view_chains():
     chain, *others = ctview_json("report", *chosen, "--json")["chains"]
     steps = [step.rpartition("/")[2] for step in chain["steps"]]
     assert (steps, chain["files"]) == (["parse.cpp", "regex", "bitset", "string"], 1)
-    assert round(sum(each["total"]["wall"] for each in (chain, *others)), 2) == 1.09
+    assert round(sum(route["total"]["wall"] for route in (chain, *others)), 2) == 1.09
     assert records(*chosen)[0]["steps"] == " › ".join(chain["steps"])
     assert "| values.cpp › stock.h |" in ctview("report", *chosen, "--markdown").stdout
     assert ctview("report", TRACES, "--view", "chains").stdout.count("Chains to ") == 10
@@ -141,7 +143,7 @@ def test_a_saved_file_with_impossible_values_is_refused(tmp_path, fields):
 
 def test_one_build_keeps_its_story_in_a_merge_and_two_have_none():
     build = troubled_build()
-    one, two = merge([Profile(), build]), merge([build, troubled_build()])
+    single, two = merge([Profile(), build]), merge([build, troubled_build()])
     assert (two.elapsed, two.exit_status, critical_path(two)) == (None, None, [])
-    assert (one.elapsed, one.exit_status, len(critical_path(one))) == (8.5, 2, 1)
+    assert (single.elapsed, single.exit_status, len(critical_path(single))) == (8.5, 2, 1)
     assert merge([build, recording({"x.c": (0, 1)}, elapsed=None)]).elapsed is None

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.support import ctview, ctview_json, gcc_report
+from tests.cli.forked import ctview, ctview_json
+from tests.support import gcc_report
 
 
 def perf(f):
@@ -76,7 +77,7 @@ def test_what_only_looks_like_two_runs_or_two_cells_is_one(text, costs):
     report = ctview_json("report", "-", "--json", stdin=text.encode())
     rows = (row for row in report["views"]["functions"] if row["name"] != "a")
     assert {row["name"]: row["self"][report["metric"]] for row in rows} == costs
-    assert not any("2 runs" in each for each in report["warnings"])
+    assert not any("2 runs" in warning for warning in report["warnings"])
 
 
 def test_the_headings_say_which_listing_is_the_old_one():

@@ -1,6 +1,7 @@
 import pytest
 
-from tests.support import ctview, ctview_json, gcc_report, sample
+from tests.cli.forked import ctview, ctview_json
+from tests.support import gcc_report, sample
 
 TINY = gcc_report({"expand": 0.01})
 
@@ -35,10 +36,10 @@ def test_a_name_with_only_a_family_says_so():
     [
         ("integraton", "close names: integration"),
         ("-O7", "close names: -O"),
-        ("logs/inline.txt", "is no file"),
-        ("my loop.log", "is no file"),
+        ("logs/inline.txt", "is not a file"),
+        ("my loop.log", "is not a file"),
         ("--csv", "No such option"),
-        ("", "is no file"),
+        ("", "is not a file"),
     ],
 )
 def test_unknown_names_are_refused(name, message):

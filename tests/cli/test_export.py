@@ -16,7 +16,8 @@ from ctview.model.saving import save
 from ctview.model.timeline import Timeline
 from ctview.output.exports import chrome, folded, speedscope
 from ctview.output.exports.frames import Frames
-from tests.support import ROOT, ctview, ctview_json, need_tool, sample
+from tests.cli.forked import ctview, ctview_json
+from tests.support import ROOT, need_tool, sample
 
 SAMPLES = [sample("gcc"), sample("gprof-graph"), ROOT / "samples" / "clang-build"]
 
@@ -26,7 +27,7 @@ def exported(form, profile, metric="wall"):
 
 
 def slices(text):
-    return [each for each in json.loads(text)["traceEvents"] if each["ph"] == "X"]
+    return [event for event in json.loads(text)["traceEvents"] if event["ph"] == "X"]
 
 
 def read_by_gprof2dot(text):
@@ -83,7 +84,7 @@ def one_job(start, end, cpu):
 
 
 def spans(text):
-    return [(each["name"], each["ts"] / 1e6, each["dur"] / 1e6) for each in slices(text)]
+    return [(event["name"], event["ts"] / 1e6, event["dur"] / 1e6) for event in slices(text)]
 
 
 def test_a_job_that_waited_is_drawn_as_long_as_it_ran():
@@ -110,7 +111,7 @@ def test_a_count_is_not_drawn_on_the_clock():
 def test_each_job_of_a_build_starts_and_ends_when_it_did(path):
     jobs = ctview_json("report", ROOT / "samples" / path, "--json", "--view", "jobs")["jobs"]
     events = slices(ctview("export", ROOT / "samples" / path, "--to", "chrome").stdout)
-    drawn = {each["name"]: each for each in events if each["cat"] == "unit"}
+    drawn = {event["name"]: event for event in events if event["cat"] == "unit"}
     zero = drawn[jobs[0]["name"]]["ts"]
     for job in jobs:
         start, length = drawn[job["name"]]["ts"] - zero, drawn[job["name"]]["dur"]
@@ -128,7 +129,7 @@ def test_many_small_costs_are_not_rounded_away(metric, cost, whole):
     profile = builder.build()
     lines = exported(folded, profile, metric).splitlines()
     assert sum(float(line.split()[-1]) for line in lines) == whole
-    assert sum(each["dur"] for each in slices(exported(chrome, profile, metric))[1:]) == whole
+    assert sum(event["dur"] for event in slices(exported(chrome, profile, metric))[1:]) == whole
 
 
 def test_names_stay_text():
@@ -141,8 +142,8 @@ def test_names_stay_text():
     assert text == '_#a:b\\nc;say "x" \\ \\x1b[2J\\udcff;pass_2 3\n'
     assert read_by_gprof2dot(text) == 3
     frames = json.loads(exported(speedscope, profile, "samples"))["shared"]["frames"]
-    assert [each["name"] for each in frames] == names
-    assert [each["name"] for each in slices(exported(chrome, profile, "samples"))[1:]] == names
+    assert [frame["name"] for frame in frames] == names
+    assert [event["name"] for event in slices(exported(chrome, profile, "samples"))[1:]] == names
 
 
 @pytest.mark.parametrize("path", SAMPLES, ids=["gcc", "gprof", "clang-build"])
@@ -195,8 +196,8 @@ def test_timelines_become_counters():
     (timeline, *_) = ctview_json("report", sample("pidstat"), "--json")["timelines"]
     events = ctview_json("export", sample("pidstat"), "--to", "chrome")["traceEvents"]
     counters = [e for e in events if e["ph"] == "C" and e["name"] == "minor faults"]
-    rates = [each["minor_faults_per_s"] for each in timeline["samples"]]
-    assert [each["args"]["per second"] for each in counters[: len(rates) + 1]] == [*rates, 0]
+    rates = [point["minor_faults_per_s"] for point in timeline["samples"]]
+    assert [event["args"]["per second"] for event in counters[: len(rates) + 1]] == [*rates, 0]
 
 
 @pytest.mark.parametrize(("ended", "last_size"), [(True, 0), (False, 900)])
@@ -245,7 +246,7 @@ def test_a_trace_has_letters_in_utf8_whatever_the_locale(tmp_path):
 @pytest.mark.parametrize(("depth", "is_cut"), [(511, False), (512, True)])
 def test_a_trace_is_no_deeper_than_perfetto_nests(depth, is_cut, tmp_path):
     done = ctview("export", saved_stack(tmp_path, ["f"] * depth, 3), "--to", "chrome")
-    assert [each["dur"] for each in slices(done.stdout)] == [3] * 512
+    assert [event["dur"] for event in slices(done.stdout)] == [3] * 512
     assert ("cut at 511 frames" in done.stderr) == is_cut
 
 

@@ -7,8 +7,9 @@ from importlib.metadata import version
 import pytest
 
 from ctview.model.ascii_fallback import signs_in_ascii
-from ctview.tui.editor import editor_command
-from tests.support import ROOT, ctview, unavailable
+from ctview.tui.job_control import editor_command
+from tests.cli.forked import ctview
+from tests.support import ROOT, unavailable
 from tests.terminal import CTVIEW
 
 COMMANDS = [
@@ -110,7 +111,7 @@ def test_a_reader_that_left_is_no_error(line):
 
 
 def test_an_internal_error_exits_70():
-    broken = "import ctview.cli.showing as v; v.load_and_print = lambda *_: 1 / 0; "
+    broken = "import ctview.cli.loading as v; v.load_and_print = lambda *_: 1 / 0; "
     program = broken + "from ctview.__main__ import main; main()"
     done = subprocess.run([sys.executable, "-c", program, "demo"], capture_output=True, text=True)
     assert done.returncode == 70

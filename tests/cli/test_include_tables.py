@@ -14,8 +14,8 @@ from ctview.model.replace_units import with_units
 from ctview.model.saving import save
 from ctview.model.validation import first_fault
 from tests.builds import recording
+from tests.cli.forked import ctview, ctview_json
 from tests.includes import MAP, VECTOR, savings, small_build, timed
-from tests.support import ctview, ctview_json
 
 
 @pytest.fixture
@@ -98,14 +98,14 @@ def test_two_graphs_join_also_through_the_cache(saved):
 
 def test_compiles_without_a_graph_make_it_partial_and_links_do_not():
     graph = merge([recording({"x.c": (0, 1), "ld x": (1, 2)}), small_build()]).includes
-    assert (graph.missing_units, [each.unit for each in graph.units]) == (1, [3, 4, 5])
+    assert (graph.missing_units, [read.unit for read in graph.units]) == (1, [3, 4, 5])
     assert not merge([small_build(), recording({"ld x": (1, 2)})]).includes.is_partial
 
 
 def test_the_graph_follows_renumbered_units_and_entries():
     links = recording({"ld x": (1, 2)})
     fewer = with_units(merge([links, small_build()]), {0: Unit("ld x", {})}, {0})
-    names = [fewer.units[each.unit].name for each in fewer.includes.units]
+    names = [fewer.units[read.unit].name for read in fewer.includes.units]
     assert names == ["/p/a.cc", "/p/b.cc", "/p/c.cc"]
     moved = keeping_ids(links.entries, small_build())
     graph, entries = moved.includes, moved.entries

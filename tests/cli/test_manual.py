@@ -76,14 +76,14 @@ def test_every_example_is_accepted():
     lines = [line for example in examples() for line in example.lines]
     typed = [arguments for line in lines for arguments in ctview_arguments(line)]
     assert len(typed) > 50
-    assert [(each, why) for each in typed if (why := refusal(each, whole=True))] == []
+    assert [(words, why) for words in typed if (why := refusal(words, whole=True))] == []
 
 
 @each_page
 def test_every_inline_command_is_accepted(page):
     spans = [span for span in code_spans(page) if re.search(r"(^|[|&] )ctview ", span)]
     typed = [arguments for span in spans for arguments in ctview_arguments(span)]
-    assert [(each, why) for each in typed if (why := refusal(each, whole=False))] == []
+    assert [(words, why) for words in typed if (why := refusal(words, whole=False))] == []
 
 
 @pytest.mark.parametrize(
@@ -113,7 +113,7 @@ def test_every_flag_exists(page):
 
 def anchors(page):
     found = tokens(page)
-    titles = [found[at + 1].content for at, each in enumerate(found) if each.type == "heading_open"]
+    titles = [found[at + 1].content for at, item in enumerate(found) if item.type == "heading_open"]
     return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
 
 

@@ -11,11 +11,12 @@ from ctview.model.builder import ProfileBuilder
 from ctview.model.remark import Remark
 from ctview.model.saving import save
 from ctview.output.html.axes import time_axis, value_marks
+from ctview.output.html.markup import without_terminal_hints
 from ctview.output.html.page import tabs_of
-from ctview.output.html.pointers import without_pointers
 from ctview.output.report import Heading, Note, Paragraph, Table
 from tests.builds import recording
-from tests.support import ROOT, ctview, ctview_json, sample
+from tests.cli.forked import ctview, ctview_json
+from tests.support import ROOT, sample
 
 SAMPLES = ROOT / "samples"
 
@@ -73,8 +74,8 @@ def test_a_build_has_its_findings_and_chains():
     report, page = ctview_json("report", path, "--json"), exported(path).stdout
     shown = {name: text(html) for name, html in tabs(page).items()}
     assert report["findings"]
-    assert all(each["title"] in shown["Summary"] for each in report["findings"])
-    assert all(each in text(page) for each in report["warnings"])
+    assert all(finding["title"] in shown["Summary"] for finding in report["findings"])
+    assert all(warning in text(page) for warning in report["warnings"])
     assert "est. cpu saved" in shown["Includes"]
     assert re.search(r"logstat\.h:\d+ › map", shown["Include chains"])
     cut = text(tabs(exported(path, "--top", 20).stdout)["Instantiations"])
@@ -143,7 +144,7 @@ def test_only_files_under_the_current_folder_or_source_are_quoted(tmp_path):
 
 def test_hidden_remarks_are_counted_and_can_be_asked_for():
     path = SAMPLES / "vectorize/remarks.txt"
-    usual, full = (tabs(exported(path, *each).stdout)["Remarks"] for each in ([], ["--hidden"]))
+    usual, full = (tabs(exported(path, *flags).stdout)["Remarks"] for flags in ([], ["--hidden"]))
     (hidden,) = re.findall(r"(\d+) hidden remarks", usual)
     assert full.count("<tr>") == usual.count("<tr>") + int(hidden)
 
@@ -231,7 +232,7 @@ def test_links_arrive_and_no_words_point_to_the_terminal(path):
     ],
 )
 def test_only_pointers_to_keys_and_to_the_profile_are_taken_out(written, shown):
-    assert without_pointers(written) == (written if shown is None else shown)
+    assert without_terminal_hints(written) == (written if shown is None else shown)
 
 
 def test_only_lines_with_a_cost_are_coloured_and_more_strongly_for_more(tmp_path):

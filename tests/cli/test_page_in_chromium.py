@@ -16,7 +16,8 @@ from ctview.model.saving import save
 from ctview.model.timeline import INTERVAL, MINOR_RATE, Timeline
 from ctview.output.html.page import as_html
 from ctview.output.report import Bullets, Code, Heading, Report, Table
-from tests.support import ROOT, ctview, need_tool
+from tests.cli.forked import ctview
+from tests.support import ROOT, need_tool
 
 pytestmark = pytest.mark.real_tools
 
@@ -257,8 +258,8 @@ def test_the_flame_graph_zooms_and_is_searched_by_keyboard(browser, program):
 
 
 def luminance(colour):
-    channels = [int(each) / 255 for each in re.findall(r"\d+", colour)[:3]]
-    red, green, blue = (((each + 0.055) / 1.055) ** 2.4 for each in channels)
+    channels = [int(digits) / 255 for digits in re.findall(r"\d+", colour)[:3]]
+    red, green, blue = (((channel + 0.055) / 1.055) ** 2.4 for channel in channels)
     return 0.2126 * red + 0.7152 * green + 0.0722 * blue
 
 
@@ -274,7 +275,7 @@ def test_text_has_contrast_in_both_schemes(browser, build, scheme):
         return [getComputedStyle(e).color, getComputedStyle(back).backgroundColor];
     })""")
     for pair in pairs:
-        text, back = (luminance(each) + 0.05 for each in pair)
+        text, back = (luminance(colour) + 0.05 for colour in pair)
         assert (back / text if scheme == "light" else text / back) >= 4.5
 
 

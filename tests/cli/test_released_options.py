@@ -34,8 +34,8 @@ GROUP = click.Context(cli, **cli.context_settings)
 
 def options_of(command):
     params = command.get_params(click.Context(command, parent=GROUP))
-    options = [each for each in params if isinstance(each, click.Option)]
-    return {name + ("" if each.is_flag else "=") for each in options for name in each.opts}
+    options = [param for param in params if isinstance(param, click.Option)]
+    return {name + ("" if option.is_flag else "=") for option in options for name in option.opts}
 
 
 @pytest.mark.parametrize("name", OPTIONS)
@@ -49,7 +49,7 @@ def test_ctview_itself_keeps_its_options():
 
 
 def test_export_keeps_its_formats():
-    (to,) = (each for each in cli.get_command(GROUP, "export").params if each.name == "to")
+    (to,) = (param for param in cli.get_command(GROUP, "export").params if param.name == "to")
     assert set(to.type.choices) >= {"speedscope", "chrome", "folded"}
 
 

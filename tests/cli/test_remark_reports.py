@@ -4,7 +4,8 @@ import subprocess
 
 import pytest
 
-from tests.support import ROOT, ctview, ctview_json, need_tool, unavailable
+from tests.cli.forked import ctview, ctview_json
+from tests.support import ROOT, need_tool, unavailable
 
 SAMPLE = ROOT / "samples" / "vectorize"
 SMOOTH = (SAMPLE / "smooth.c").read_text()
@@ -52,8 +53,13 @@ def diff(folder, compiler, source, texts, flags):
     ]
     changes = ctview_json("diff", "--json", *reports)["remarks"]
     return [
-        (each["status"], each["function"], each["old"] and each["old"]["line"], each["line"])
-        for each in changes
+        (
+            change["status"],
+            change["function"],
+            change["old"] and change["old"]["line"],
+            change["line"],
+        )
+        for change in changes
     ]
 
 
@@ -119,7 +125,7 @@ def test_a_perf_profile_puts_the_hot_loop_first(tmp_path, compiler, flags):
         assert (first["kind"], first["topic"], first["line"]) == ("missed", "vectorize", 21)
         assert first["cost_of"] == basis
         assert first["cost"] > document["total"]["cpu"] / 2
-        assert "missed-vectorization" in [each["id"] for each in document["findings"]]
+        assert "missed-vectorization" in [finding["id"] for finding in document["findings"]]
 
 
 def test_the_table_in_print():
@@ -134,9 +140,9 @@ def test_the_table_in_print():
         for more in ([], ["--hidden"], ["--filter", "^peak$"])
     )
     assert (shown[0]["line"], shown[0]["cost_of"]) == ("21", "loop")
-    assert peak == [each for each in shown if each["function"] == "peak"] != []
+    assert peak == [row for row in shown if row["function"] == "peak"] != []
     said = len(ctview_json(*only, "--json")["remarks"])
-    assert len(shown) < said == sum(int(each["count"]) for each in everything)
+    assert len(shown) < said == sum(int(row["count"]) for row in everything)
     assert len(ctview_json(*only, "--json", "--top", "2")["remarks"]) == 2
 
 

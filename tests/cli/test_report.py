@@ -7,7 +7,8 @@ import sys
 import pytest
 from markdown_it import MarkdownIt
 
-from tests.support import ROOT, ctview, ctview_json, gcc_report, sample
+from tests.cli.forked import ctview, ctview_json
+from tests.support import ROOT, gcc_report, sample
 
 AWKWARD = ["a[i]", "f[abi:cxx11]", "[/x]", "=1+1", "a|b`c<b>*d*_e_", "x\x1b[2Jy"]
 
@@ -79,7 +80,7 @@ def test_names_stay_text_in_every_form(awkward):
 def test_csv_of_a_timeline_has_its_samples():
     table = list(csv.DictReader(io.StringIO(ctview("report", sample("pidstat"), "--csv").stdout)))
     (timeline,) = ctview_json("report", sample("pidstat"), "--json")["timelines"]
-    assert [float(row["rss"]) for row in table] == [each["rss"] for each in timeline["samples"]]
+    assert [float(row["rss"]) for row in table] == [point["rss"] for point in timeline["samples"]]
 
 
 @pytest.mark.parametrize(

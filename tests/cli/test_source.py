@@ -8,7 +8,8 @@ import pytest
 from ctview.model.builder import ProfileBuilder
 from ctview.model.remark import Remark
 from ctview.model.saving import save
-from tests.support import ctview, ctview_json, need_tool
+from tests.cli.forked import ctview, ctview_json
+from tests.support import need_tool
 from tests.terminal import CTVIEW, Terminal
 
 pytestmark = pytest.mark.real_tools
@@ -47,17 +48,17 @@ def folder(tmp_path):
 def test_json_has_every_line(folder):
     found = ctview_json("source", "a.c", "run.ctv", "--binary=-a.o", "--json", cwd=folder)
     lines = found["lines"]
-    assert [each["line"] for each in lines] == list(range(1, 8))
-    assert [each["has_code"] for each in lines[:5]] == [None, None, False, False, True]
+    assert [line["line"] for line in lines] == list(range(1, 8))
+    assert [line["has_code"] for line in lines[:5]] == [None, None, False, False, True]
     assert (lines[4]["self"], lines[4]["total"], lines[3]["self"]) == ({"cpu": 3}, {"cpu": 4}, {})
-    assert [each["message"] for each in lines[2]["remarks"]] == ["no luck"]
-    assert [each["id"] for each in found["findings"]] == ["optimized-away"]
+    assert [remark["message"] for remark in lines[2]["remarks"]] == ["no luck"]
+    assert [finding["id"] for finding in found["findings"]] == ["optimized-away"]
     assert found["warnings"] == []
 
 
 def test_without_a_binary_nothing_is_known(folder):
     found = ctview_json("source", "a.c", "--json", cwd=folder)
-    assert ({each["has_code"] for each in found["lines"]}, found["findings"]) == ({None}, [])
+    assert ({line["has_code"] for line in found["lines"]}, found["findings"]) == ({None}, [])
 
 
 def test_text_and_markdown_keep_the_source_as_text(folder):

@@ -1,6 +1,7 @@
 import pytest
 
-from tests.support import ROOT, ctview, ctview_json, sample
+from tests.cli.forked import ctview, ctview_json
+from tests.support import ROOT, sample
 from tests.traced_build import READ, SOURCES, traced_build
 
 
@@ -17,7 +18,7 @@ def test_includers_chains_and_the_cost_of_an_edit(build):
         ("a.cpp", 2, 1, 0),
         ("c.cpp", 1, 1, 1),
     ]
-    chains = [[step["spelling"] for step in each["steps"]] for each in found["chains"]]
+    chains = [[step["spelling"] for step in chain["steps"]] for chain in found["chains"]]
     assert chains == [['"big.h"'], ['"big.h"'], ['"api.h"', '"big.h"']]
     assert (len(found["read_by"]), found["partial"]) == (3, [])
     assert found["estimated"] == ["includers", "chains"]

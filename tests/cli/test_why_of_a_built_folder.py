@@ -6,9 +6,9 @@ import re
 import pytest
 
 from ctview.source.syntax.includes import include_lines
+from tests.cli.forked import ctview, ctview_json
 from tests.edited_project import SOURCES, TOOLS, built, run, touch
 from tests.record.trees import contents, write
-from tests.support import ctview, ctview_json
 
 
 def why(folder, header, path="build"):

@@ -97,7 +97,7 @@ async def test_names_and_source_stay_text(tmp_path):
 
 async def test_hot_lines_search_and_go_to_line():
     lines = rows(load([str(sample("gprof"))]), "lines")
-    hot = sorted(each["line"] for each in lines if each["self"].get("cpu"))
+    hot = sorted(line["line"] for line in lines if line["self"].get("cpu"))
     source = (sample("gprof").parent / "rays.c").read_text().splitlines()
     async with opened(sample("gprof"), view="functions") as app:
         await app.press("v", "g")

@@ -10,7 +10,7 @@ from ctview.model import timeline as series
 from ctview.model.activity import Focus
 from ctview.model.profile import Profile
 from ctview.model.timeline import Timeline
-from ctview.tui.selection import Selection
+from ctview.tui.selection import FocusSelection
 from ctview.tui.widgets.axes import round_top
 from ctview.tui.widgets.chart import Chart
 from tests.pilot import opened
@@ -25,7 +25,7 @@ def timeline_of(rates, pid=1, parent=None, **others):
 
 
 def drawn(timeline, focus=None, size=(80, 8)):
-    chart = Chart(timeline, Selection(focus or Focus()), timeline.times[-1], live=True)
+    chart = Chart(timeline, FocusSelection(focus or Focus()), timeline.times[-1], live=True)
     return ["".join(segment.text for segment in line) for line in chart.draw(*size)]
 
 

@@ -5,8 +5,8 @@ from ctview.analysis.compare.verdict import judge
 from ctview.analysis.growth.trends import Growth
 from ctview.model.builder import ProfileBuilder
 from ctview.source.lookup.finder import SourceOptions
-from ctview.tui.tabs.diff import diff_study
-from ctview.tui.tabs.growth import growth_study
+from ctview.tui.tabs.diff import diff_comparison
+from ctview.tui.tabs.growth import growth_comparison
 from tests.builds import fingerprinted
 from tests.pilot import opened
 from tests.support import gcc_report
@@ -25,9 +25,9 @@ def build(root, pta):
 
 
 async def test_a_row_opens_into_the_diff_of_its_parts():
-    lineup = ComparedProfiles(["before", "after"], [build("/old", 1), build("/new", 4)])
+    compared = ComparedProfiles(["before", "after"], [build("/old", 1), build("/new", 4)])
     async with opened(
-        lineup.profiles[0], study=lambda: diff_study(lineup, SourceOptions(), None)
+        compared.profiles[0], comparison=lambda: diff_comparison(compared, SourceOptions(), None)
     ) as session:
         assert "13.00 s → 16.00 s" in session.text("header")
         assert session.names == ["tree PTA", "CSE"]
@@ -46,9 +46,9 @@ async def test_a_row_opens_into_the_diff_of_its_parts():
 
 async def test_growth_leads_to_the_file_that_grows():
     sizes = [2, 4, 8, 16]
-    lineup = ComparedProfiles(list("abcd"), [build("/p", size**2) for size in sizes])
-    study = growth_study(Growth(lineup, sizes))
-    async with opened(lineup.profiles[0], study=lambda: study) as session:
+    compared = ComparedProfiles(list("abcd"), [build("/p", size**2) for size in sizes])
+    comparison = growth_comparison(Growth(compared, sizes))
+    async with opened(compared.profiles[0], comparison=lambda: comparison) as session:
         assert session.current == "tree PTA"
         assert "faster than the input" in " ".join(session.text("pane").split())
         await session.press("enter")
@@ -76,9 +76,9 @@ async def test_a_changed_function_shows_its_source_as_it_is_now(tmp_path):
         builder.add(entry, builder.add_unit(None, cost), own=cost)
         return builder.build()
 
-    lineup = ComparedProfiles(["before", "after"], [profile(1, 1), profile(2, 5)])
-    study = diff_study(lineup, SourceOptions(), None)
-    async with opened(lineup.profiles[0], study=lambda: study) as session:
+    compared = ComparedProfiles(["before", "after"], [profile(1, 1), profile(2, 5)])
+    comparison = diff_comparison(compared, SourceOptions(), None)
+    async with opened(compared.profiles[0], comparison=lambda: comparison) as session:
         pane = session.text("pane")
         assert "+4.00 s" in pane
         assert "a.c:2" in pane
@@ -94,8 +94,8 @@ def test_a_warning_names_its_input_unless_all_have_it():
 
 async def test_the_verdict_is_the_first_tab():
     pair = ComparedProfiles(["main", "pr"], [fingerprinted(), fingerprinted("/pr", {3: 3})])
-    study = diff_study(pair, SourceOptions(), None, [judge(pair, 1, pair, "cpu")])
-    async with opened(pair.profiles[0], study=lambda: study) as session:
+    comparison = diff_comparison(pair, SourceOptions(), None, [judge(pair, 1, pair, "cpu")])
+    async with opened(pair.profiles[0], comparison=lambda: comparison) as session:
         assert "% slower (" in session.text("header")
         assert session.names[2] == "u3.cpp takes about 2.00 s more."
         assert "9 unchanged, 1 changed" in session.text("pane")

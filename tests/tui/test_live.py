@@ -122,7 +122,7 @@ def test_plain_lines_and_a_signal_still_saves(busy, tmp_path, ending):
         viewer.send_signal(ending)
         viewer.communicate(timeout=30)
     assert heading[:2] == ["seconds", "minor/s"]
-    assert sum(float(each[1]) for each in samples) > 0
+    assert sum(float(cells[1]) for cells in samples) > 0
     assert ctview_json(tmp_path / "out.ctv", "--json")["total"]["minor_faults"] > 0
     assert busy.poll() is None
 

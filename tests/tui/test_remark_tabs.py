@@ -62,8 +62,8 @@ async def test_a_diff_of_remarks(tmp_path):
         (tmp_path / name).write_text(f"a.c:3:5: {text}\n")
     paths = [str(tmp_path / name) for name in texts]
     profiles = [load([path]) for path in paths]
-    study = RemarkDiff(paths, profiles, Options()).study(None)
-    async with opened(profiles[0], study=lambda: study) as app:
+    comparison = RemarkDiff(paths, profiles, Options()).comparison(None)
+    async with opened(profiles[0], comparison=lambda: comparison) as app:
         assert app.names == ["loop: not vectorized → vectorized"]
         assert "1 gained" in app.text("header")
         assert "Old, at a.c:3: not vectorized" in app.text("pane")

@@ -137,9 +137,9 @@ def test_the_live_pane_is_frugal_and_a_dropped_connection_leaves_nothing(server,
         time.sleep(5)
         assert 0 < (len(terminal.received()) - start) / (time.monotonic() - began) < 4000
         remote = server[0].children(recursive=True)
-        assert any("ctview" in each.cmdline() for each in remote)
+        assert any("ctview" in process.cmdline() for process in remote)
         shell = psutil.Process(int(terminal.tmux("display", "-p", "#{pane_pid}")))
         shell.children()[0].kill()
         _, left = psutil.wait_procs(remote, timeout=10)
-    assert [each for each in left if each.status() != psutil.STATUS_ZOMBIE] == []
+    assert [process for process in left if process.status() != psutil.STATUS_ZOMBIE] == []
     assert busy.poll() is None

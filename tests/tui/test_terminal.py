@@ -32,7 +32,7 @@ def test_from_function_to_caller_to_hot_line_by_keyboard():
         terminal.wait("Functions › burn", "Callers", "compare")
         terminal.type("/even\rv")  # in one burst, as from a slow link
         screen = terminal.wait(lambda screen: re.search(r"▶13 +for \(int i = 0; i < 200", screen))
-        number, line = next(each for each in enumerate(screen.splitlines()) if "▶" in each[1])
+        number, line = next(pair for pair in enumerate(screen.splitlines()) if "▶" in pair[1])
         assert "0.10 s" in line
         assert "█" in line
         assert re.search(
