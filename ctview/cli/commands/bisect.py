@@ -48,7 +48,7 @@ def bisect(
     timeout: float | None,
     **given: Any,
 ) -> None:
-    """Find the files that break when optimized, and options that fix them.
+    """Find the files that break when optimized, and flags that fix them.
 
     Give compiler flags with which the test passes, and flags with which it fails. They are
     appended to each compile command. The test must exit with 0 if it passes, and with 125 if it

@@ -25,7 +25,7 @@ def _samples() -> dict[str, Path]:
 @click.argument("name", default=DEFAULT_SAMPLE, shell_complete=one_of(_samples))
 @printing
 def demo(name: str, **options: Any) -> None:
-    """Open a sample that comes with ctview, by default a recorded GCC build.
+    """Open a bundled sample, by default a recorded GCC build.
 
     \b
     Examples:

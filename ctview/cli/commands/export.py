@@ -59,7 +59,9 @@ _ROUNDING = 1.01  # warn if the rows add up to more than this multiple of the re
 def export(
     paths: tuple[str, ...], to: str, output: Path | None, no_source: bool, **given: Any
 ) -> None:
-    """Write a web page, or a profile for speedscope, Perfetto, pprof or flamegraph.pl.
+    """Write a profile as a web page, or for another viewer.
+
+    The other viewers are speedscope, Perfetto, pprof and flamegraph.pl.
 
     \b
     Examples:
