@@ -1,4 +1,4 @@
-"""Finds the processes that have joined a tree."""
+"""Finds the new descendants of a watched process."""
 
 from __future__ import annotations
 
@@ -12,54 +12,62 @@ KEEPER_NAME = "ctv-keeper"  # without "ctview", so that `pkill ctview` spares it
 
 
 def keeper_of(root: Stat) -> Stat | None:
-    """Returns the parent of a command that ctview started, which adopts the command's orphans."""
+    """Returns ctview's keeper process if it is the parent of `root`, or else None.
+
+    The keeper starts a recorded command, and adopts the command's orphans as a subreaper.
+    """
     parent = procfs.stat(root.parent)
     return parent if parent and parent.command == KEEPER_NAME else None
 
 
 class Discovery:
-    """Looks for new descendants of a process, orphans among them."""
+    """Finds new descendants of a process, including orphans that have been reparented."""
 
     def __init__(self, root: Stat) -> None:
         self._root = root
-        self._has_lists = procfs.lists_children()
+        self._has_children_files = procfs.lists_children()
         self._keeper = keeper_of(root)
         # An orphan goes to one of these.
         self._reapers = [self._keeper] if self._keeper else procfs.ancestors(root.pid)
-        self._strangers: set[int] = set()
+        self._unrelated: set[int] = set()
 
     def newcomers(self, members: Mapping[int, Stat], asleep: Container[int] = ()) -> Iterator[int]:
-        """Yields the pids that belong with `members`, parents first. Those `asleep` made none."""
+        """Yields the pids of descendants that are not yet in `members`, parents first.
+
+        The processes in `asleep` have not run since the last call, so their children are not read.
+        """
         family = dict(members)
-        outsiders = self._outsiders()
-        unknown = outsiders - self._strangers - family.keys()
-        waiting = sorted(filter(None, map(procfs.stat, unknown)), key=lambda each: each.started)
-        self._strangers = outsiders - family.keys()
-        parents = [each for each in family.values() if each.pid not in asleep]
+        candidates = self._candidate_pids()
+        unknown = candidates - self._unrelated - family.keys()
+        waiting = sorted(filter(None, map(procfs.stat, unknown)), key=lambda stat: stat.started)
+        self._unrelated = candidates - family.keys()
+        parents = [member for member in family.values() if member.pid not in asleep]
         while True:
-            joined = [each for each in waiting if self._belongs(each, family)]
-            if self._has_lists:
-                listed = (
-                    pid for each in parents if not each.has_ended for pid in procfs.children(each)
-                )
-                joined += filter(None, (procfs.stat(pid) for pid in listed if pid not in family))
-            parents = [each for each in joined if each.pid != os.getpid()]
+            joined = [process for process in waiting if self._belongs(process, family)]
+            for parent in parents:
+                if self._has_children_files and not parent.has_ended:
+                    new_pids = [pid for pid in procfs.children(parent) if pid not in family]
+                    joined += filter(None, map(procfs.stat, new_pids))
+            parents = [process for process in joined if process.pid != os.getpid()]
             if not parents:
                 return
-            for each in parents:
-                if family.setdefault(each.pid, each) is each:
-                    self._strangers.discard(each.pid)
-                    yield each.pid
-            waiting = [each for each in waiting if each.pid not in family]
+            for process in parents:
+                if family.setdefault(process.pid, process) is process:
+                    self._unrelated.discard(process.pid)
+                    yield process.pid
+            waiting = [process for process in waiting if process.pid not in family]
 
-    def _outsiders(self) -> set[int]:
-        if not self._has_lists:
+    def _candidate_pids(self) -> set[int]:
+        if not self._has_children_files:
             return set(procfs.all_pids())
-        # Orphans are handed to a reaper's first thread, so the others need no look.
-        return {pid for each in self._reapers for pid in procfs.children(each._replace(threads=1))}
+        # Orphans are reparented to a reaper's main thread, so its other threads are not read.
+        main_threads = [reaper._replace(threads=1) for reaper in self._reapers]
+        return {pid for thread in main_threads for pid in procfs.children(thread)}
 
     def _belongs(self, process: Stat, family: Mapping[int, Stat]) -> bool:
-        """Says whether it is a member's child, or was one before anybody saw it."""
+        """Returns whether a process is a child of a process in `family`, or appears to be an orphan
+        of such a process.
+        """
         if process.parent in family:
             return True
         if self._keeper:
@@ -72,10 +80,10 @@ class Discovery:
         if process.group in family and process.parent != self._root.parent:
             return True
         # A fork keeps its stack's address. That tells nothing if the root is itself only a fork.
-        image = process.command, process.stack
+        images = ((member.command, member.stack) for member in (self._root, *family.values()))
         return (
             process.stack > 0
             and process.parent != self._root.parent
-            and any(image == (each.command, each.stack) for each in (self._root, *family.values()))
-            and all(process.stack != each.stack for each in self._reapers)
+            and (process.command, process.stack) in images
+            and all(process.stack != reaper.stack for reaper in self._reapers)
         )

@@ -15,12 +15,12 @@ from ctview.live.procfs import Counts, Stat
 from ctview.model.display import printable
 from ctview.model.errors import CtviewError
 
-_LISTED = 10
+_MAX_LISTED = 10
 _RATE_SECONDS = 0.25
 
 
 class ProcessInfo(NamedTuple):
-    """A running program. psutil has no fault counters on Linux, so those are in `stat`."""
+    """A running process's name, user and arguments from psutil, and its counters from /proc."""
 
     stat: Stat
     name: str
@@ -29,7 +29,10 @@ class ProcessInfo(NamedTuple):
 
 
 def find_process(pid_or_name: str) -> int:
-    """Returns the id of a process that can be watched. A thread's id leads to its process."""
+    """Returns the pid for a process name, pid or thread id that the user gave.
+
+    Raises `CtviewError` if there is no such process, or if it cannot be watched.
+    """
     _need_linux()
     is_number = pid_or_name.isascii() and pid_or_name.isdecimal() and len(pid_or_name) < 20
     process = _by_id(int(pid_or_name)) if is_number else _by_name(pid_or_name)
@@ -41,38 +44,38 @@ def find_process(pid_or_name: str) -> int:
     if process.has_ended:
         raise CtviewError(f"{label} is a zombie: it has exited, and its parent has not reaped it")
     with suppress(psutil.Error):
-        found = psutil.Process(process.pid)
-        is_ours = os.geteuid() in (0, found.uids().real)
+        details = psutil.Process(process.pid)
+        is_ours = os.geteuid() in (0, details.uids().real)
         if not (is_ours or procfs.read(f"/proc/{process.pid}/maps")):
             raise CtviewError(
-                f"no permission to watch {label} of user {found.username()}; "
+                f"no permission to watch {label} of user {details.username()}; "
                 "run ctview as that user or as root"
             )
     return process.pid
 
 
 def process_named(name: str) -> int | None:
-    """Returns the running program that has exactly this name, if there is one.
+    """Returns the pid of the running program with exactly this name, or None.
 
-    The name may be that of a mistyped file, so a path, ctview and its ancestors never match.
-    Raises `CtviewError` if several programs match.
+    The name may be a mistyped file name, so paths, ctview and its ancestors never match. Raises
+    `CtviewError` if several programs match.
     """
     if sys.platform != "linux" or not procfs.is_ours() or "/" in name or name == "ctview":
         return None
     ancestors = {ancestor.pid for ancestor in procfs.ancestors(os.getpid())}
     matches = [
         process
-        for process in filter(_is_running_program, _others())
+        for process in filter(_is_running_program, _other_processes())
         if process.name == name and process.stat.pid not in ancestors
     ]
-    return _only_one(matches, name).pid if matches else None
+    return _unique_match(matches, name).pid if matches else None
 
 
 def list_processes() -> list[tuple[ProcessInfo, Counts]]:
     """Returns every running program but ctview, with its faults and CPU time per second."""
     _need_linux()
-    running = list(filter(_is_running_program, _others()))
-    before = [(procfs.precise_stat(each.stat.pid), time.monotonic()) for each in running]
+    running = list(filter(_is_running_program, _other_processes()))
+    before = [(procfs.precise_stat(info.stat.pid), time.monotonic()) for info in running]
     time.sleep(_RATE_SECONDS)
     listed = []
     for process, (old, then) in zip(running, before, strict=True):
@@ -90,12 +93,13 @@ def _need_linux() -> None:
         raise CtviewError(procfs.FOREIGN)
 
 
-def _others() -> list[ProcessInfo]:
-    return [
-        ProcessInfo(stat, each.info["name"], each.info["username"], each.info["cmdline"] or [])
-        for each in psutil.process_iter(["name", "username", "cmdline"], ad_value="")
-        if each.pid != os.getpid() and (stat := procfs.stat(each.pid))
-    ]
+def _other_processes() -> list[ProcessInfo]:
+    processes, fields = [], ["name", "username", "cmdline"]
+    for process in psutil.process_iter(fields, ad_value=""):
+        if process.pid != os.getpid() and (stat := procfs.stat(process.pid)):
+            name, user, arguments = (process.info[field] for field in fields)
+            processes.append(ProcessInfo(stat, name, user, arguments or []))
+    return processes
 
 
 def _is_running_program(process: ProcessInfo) -> bool:
@@ -103,8 +107,7 @@ def _is_running_program(process: ProcessInfo) -> bool:
 
 
 def _by_id(number: int) -> Stat:
-    leader = procfs.number_after(procfs.read(f"/proc/{number}/status") or b"", b"\nTgid:")
-    if leader and (process := procfs.stat(leader)):
+    if process := procfs.process_of(number):
         return process
     with suppress(OSError, OverflowError):
         os.getpgid(number or -1)  # unlike psutil, it answers where /proc hides a process
@@ -114,21 +117,25 @@ def _by_id(number: int) -> Stat:
 
 def _by_name(name: str) -> Stat:
     # A launcher such as sudo, uvx or a wrapper script may carry ctview's name as well.
-    launchers = {each.pid for each in procfs.ancestors(os.getpid()) if each.command == "ctview"}
-    named = [each for each in _others() if each.stat.pid not in launchers and _is_named(each, name)]
+    launchers = {stat.pid for stat in procfs.ancestors(os.getpid()) if stat.command == "ctview"}
+    others = [process for process in _other_processes() if process.stat.pid not in launchers]
+    named = [process for process in others if _is_named(process, name)]
     matches = list(filter(_is_running_program, named)) or named[:1]
     if not matches:
         raise CtviewError(f"no process is named '{printable(name)}'")
-    return _only_one(matches, name)
+    return _unique_match(matches, name)
 
 
-def _only_one(named: list[ProcessInfo], name: str) -> Stat:
-    """Returns the one match. A server's children of the same name count as part of it."""
+def _unique_match(named: list[ProcessInfo], name: str) -> Stat:
+    """Returns the single process in `named`, or raises `CtviewError` if there are several.
+
+    A process whose parent has the same name, such as a server's worker, does not count.
+    """
     pids = {process.stat.pid for process in named}
     matches = [process for process in named if process.stat.parent not in pids]
     if len(matches) > 1:
-        listed = ", ".join(f"{each.stat.pid} ({each.user})" for each in matches[:_LISTED])
-        more = f" and {len(matches) - _LISTED} more" if len(matches) > _LISTED else ""
+        listed = ", ".join(f"{match.stat.pid} ({match.user})" for match in matches[:_MAX_LISTED])
+        more = f" and {len(matches) - _MAX_LISTED} more" if len(matches) > _MAX_LISTED else ""
         raise CtviewError(
             f"{len(matches)} processes are named '{printable(name)}': {listed}{more}; give one PID"
         )

@@ -1,4 +1,4 @@
-"""Reads /proc. A process may go at any moment, so every reader has an answer for that."""
+"""Reads process information from /proc, allowing for a process to exit at any moment."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from ctview.model.timeline import (
 
 TICKS = os.sysconf("SC_CLK_TCK")
 PAGE = os.sysconf("SC_PAGE_SIZE")
-FOREIGN = "/proc shows another PID namespace than ctview's; give unshare its --mount-proc"
+FOREIGN = "/proc belongs to a different PID namespace than ctview; run unshare with --mount-proc"
 
 _KERNEL_THREAD = 0x00200000  # PF_KTHREAD
 _EXITING = 0x4  # PF_EXITING
@@ -37,7 +37,7 @@ _SIZES = (
 
 
 class Counts(NamedTuple):
-    """Page faults and CPU seconds."""
+    """Numbers of minor and major page faults, and CPU seconds."""
 
     minor: int = 0
     major: int = 0
@@ -62,7 +62,7 @@ NOTHING = Counts()
 
 
 class Stat(NamedTuple):
-    """The content of /proc/PID/stat, or of a thread's."""
+    """The parsed fields of /proc/PID/stat, or of /proc/PID/task/TID/stat for a thread."""
 
     pid: int
     command: str
@@ -73,7 +73,7 @@ class Stat(NamedTuple):
     own: Counts = NOTHING  # of all threads, ended ones too
     reaped: Counts = NOTHING  # of the children it has waited for, and theirs
     threads: int = 1
-    started: int = 0  # in ticks since boot; with the pid, it names one process for good
+    started: int = 0  # in ticks since boot; together with the pid, it identifies a process
     rss: int = 0
     stack: int = 0  # an address that fork keeps and exec changes; 0 without permission
     ignores_children: bool = False
@@ -86,14 +86,14 @@ class Stat(NamedTuple):
 
     @property
     def has_ended(self) -> bool:
-        """Says whether all its threads have exited. It shows as a zombie once the first has."""
+        """Whether all threads have exited. The state is already Z once the main thread has."""
         return self.state in "ZX" and self.threads <= 1
 
 
 def read(path: str) -> bytes | None:
-    """Returns a file's bytes, or None if it is gone or closed to us.
+    """Returns a file's bytes, or None if the file no longer exists or permission is denied.
 
-    Other errors are raised, as they must not pass for a process's end.
+    Other errors are raised, so that they are not mistaken for the exit of a process.
     """
     try:
         file = os.open(path, os.O_RDONLY)
@@ -106,13 +106,24 @@ def read(path: str) -> bytes | None:
 
 
 def stat(pid: int, thread: int | None = None) -> Stat | None:
-    """Reads the state of a process or thread. Returns None once it has been reaped."""
-    path = f"/proc/{pid}/stat" if thread is None else f"/proc/{pid}/task/{thread}/stat"
-    return parse_stat(read(path))
+    """Reads /proc/PID/stat for a process or one of its threads. Returns None once it is reaped."""
+    return parse_stat(read(_stat_path(pid, thread)))
+
+
+def stat_fields(pid: int, thread: int | None = None) -> list[bytes]:
+    """Returns the raw fields of /proc/PID/stat from the state onward, or [] on any error."""
+    try:
+        return (read(_stat_path(pid, thread)) or b"").rpartition(b")")[2].split()
+    except OSError:
+        return []
+
+
+def _stat_path(pid: int, thread: int | None) -> str:
+    return f"/proc/{pid}/stat" if thread is None else f"/proc/{pid}/task/{thread}/stat"
 
 
 def parse_stat(text: bytes | None) -> Stat | None:
-    """Returns the state that the text of a stat file describes."""
+    """Parses the contents of /proc/PID/stat. Returns None if the process no longer exists."""
     if not text:
         return None
     head, _, tail = text.rpartition(b")")  # the name may hold anything, the rest no parenthesis
@@ -154,13 +165,13 @@ def thread_times(pid: int, thread: int) -> tuple[float, float]:
 
 
 def precise_stat(pid: int) -> Stat | None:
-    """Reads the state, with CPU time from the process's own clock in place of coarse ticks."""
+    """Reads /proc/PID/stat, but takes the CPU time from the process's more precise CPU clock."""
     try:
         cpu = cpu_time(pid)
     except OSError:
         cpu = 0.0
-    found = stat(pid)
-    return found and found._replace(own=found.own.at_least(Counts(cpu=cpu)))
+    process = stat(pid)
+    return process and process._replace(own=process.own.at_least(Counts(cpu=cpu)))
 
 
 def number_after(text: bytes, label: bytes) -> int | None:
@@ -169,10 +180,21 @@ def number_after(text: bytes, label: bytes) -> int | None:
     return None if start < 0 else int(text[start + len(label) :].split(None, 1)[0])
 
 
+def status_words(pid: int, field: str) -> list[bytes]:
+    """Returns the words in a field of /proc/PID/status, or [] if the process has exited."""
+    status = read(f"/proc/{pid}/status") or b""
+    return status.partition(f"\n{field}:".encode())[2].partition(b"\n")[0].split()
+
+
+def process_of(thread: int) -> Stat | None:
+    """Returns the process that a thread id belongs to, or None if the thread has exited."""
+    pids = status_words(thread, "Tgid")
+    return stat(int(pids[0])) if pids else None
+
+
 def signal_set(pid: int, field: str) -> set[int]:
     """Returns the signals in a field of /proc/PID/status, such as `SigIgn`."""
-    status = read(f"/proc/{pid}/status") or b""
-    words = status.partition(f"\n{field}:".encode())[2].split()
+    words = status_words(pid, field)
     mask = int(words[0], 16) if words else 0
     return {bit + 1 for bit in range(mask.bit_length()) if mask >> bit & 1}
 
@@ -181,13 +203,13 @@ def memory_folder(process: Stat) -> str:
     """Returns the folder of /proc that describes the process's memory."""
     if process.state != "Z":
         return f"/proc/{process.pid}"
-    # The first thread has left, and took its view of memory along.
-    other = max(thread_ids(process), key=lambda tid: tid != process.pid, default=0)
-    return f"/proc/{process.pid}/task/{other}"
+    # The main thread has exited, so its files in /proc no longer describe the memory.
+    live_thread = max(thread_ids(process), key=lambda tid: tid != process.pid, default=0)
+    return f"/proc/{process.pid}/task/{live_thread}"
 
 
 def memory(process: Stat) -> dict[str, float]:
-    """Returns sizes in bytes by series name, and the bytes read from storage where known."""
+    """Returns a process's memory sizes in bytes and its I/O counters, by timeline series name."""
     status = read(f"{memory_folder(process)}/status") or b""
     values: dict[str, float] = {}
     for label, name in _SIZES:
@@ -201,7 +223,7 @@ def memory(process: Stat) -> dict[str, float]:
 
 
 def peak_memory(pid: int) -> int:
-    """Returns the most bytes that were resident since its last exec, or 0 once it has ended."""
+    """Returns a process's peak resident bytes since its last exec, or 0 if it has exited."""
     return 1024 * (number_after(read(f"/proc/{pid}/status") or b"", b"\nVmHWM:") or 0)
 
 
@@ -215,7 +237,7 @@ def thread_ids(process: Stat) -> list[int]:
 
 
 def children(process: Stat) -> list[int]:
-    """Returns the children that any of its threads started."""
+    """Returns the pids of a process's children, whichever of its threads started them."""
     lists = (read(f"/proc/{process.pid}/task/{tid}/children") for tid in thread_ids(process))
     return [int(pid) for text in lists if text for pid in text.split()]
 
@@ -228,12 +250,12 @@ def descendants(root: Stat) -> list[Stat]:
         if everyone is None:
             family += filter(None, map(stat, children(parent)))
         else:
-            family += [each for each in everyone if each.parent == parent.pid]
+            family += [process for process in everyone if process.parent == parent.pid]
     return family[1:]
 
 
 def is_ours() -> bool:
-    """Says whether /proc is there, and numbers processes as ctview's PID namespace does."""
+    """Returns whether /proc is mounted, and belongs to ctview's own PID namespace."""
     try:
         return os.readlink("/proc/self") == str(os.getpid())
     except OSError:

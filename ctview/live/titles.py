@@ -1,7 +1,7 @@
-"""Reads the titles of running processes, for the screen alone.
+"""Reads the command lines and titles of running processes, for display only.
 
-A title or command line can hold a password, a user name or a query. So it is read when it is
-drawn, and never put into a `Profile`, from which every saved file and report is made.
+A title or command line can hold a password, a user name or a query. So it is read when it is drawn,
+and never put into a `Profile`, from which every saved file and report is made.
 """
 
 import os
@@ -9,12 +9,12 @@ import os
 from ctview.live import procfs
 from ctview.model.timeline import Timeline
 
-_LONGEST = 300  # characters
-_REMEMBERED = 4000
+_MAX_LENGTH = 300  # characters
+_MAX_REMEMBERED = 4000
 
 
 class Titles:
-    """Reads titles, and remembers the last one of each process for when it has ended."""
+    """Reads process titles from /proc, and caches them for display after a process exits."""
 
     def __init__(self) -> None:
         self._seen: dict[tuple[int, float], str] = {}  # by pid and the time of its first sample
@@ -26,8 +26,8 @@ class Titles:
         if is_running and (title := _read(process.pid, process.command)):
             self._seen.pop(key, None)
             self._seen[key] = title
-            if len(self._seen) > _REMEMBERED:
-                self._seen = dict(list(self._seen.items())[-_REMEMBERED // 2 :])
+            if len(self._seen) > _MAX_REMEMBERED:
+                self._seen = dict(list(self._seen.items())[-_MAX_REMEMBERED // 2 :])
         return self._seen.get(key, process.command)
 
 
@@ -38,7 +38,7 @@ def _read(pid: int, command: str) -> str:
         path, space, after = program.partition(" ")  # a title is one argument, with spaces
         if os.path.basename(path).startswith(command):
             program = os.path.basename(path) + space + after
-    title = " ".join(f"{program} {rest[:_LONGEST]}".replace("\0", " ").split())
+    title = " ".join(f"{program} {rest[:_MAX_LENGTH]}".replace("\0", " ").split())
     if title and command not in title:
         title = f"{command}: {title}"
-    return title[:_LONGEST]
+    return title[:_MAX_LENGTH]

@@ -1,4 +1,4 @@
-"""Says whether the Yama security module keeps ctview from looking into a process."""
+"""Checks whether the Yama security module (ptrace_scope) stops ctview from inspecting a process."""
 
 from __future__ import annotations
 
@@ -16,10 +16,10 @@ def scope() -> int:
 
 
 def obstacle(pid: int) -> str | None:
-    """Returns a phrase with the command that would lift Yama's ban, or None if there is none."""
+    """Returns why Yama forbids tracing a process and how to allow it, or None if it is allowed."""
     level = scope()
     if level >= _NOBODY:
-        return f"kernel.yama.ptrace_scope is {level}, which holds until the next boot"
+        return f"kernel.yama.ptrace_scope is {level}, which cannot be changed without a reboot"
     if not level or _is_privileged():
         return None
     if level == _DESCENDANTS_ONLY and any(up.pid == os.getpid() for up in procfs.ancestors(pid)):
@@ -31,5 +31,5 @@ def obstacle(pid: int) -> str | None:
 
 
 def _is_privileged() -> bool:
-    status = procfs.read("/proc/self/status") or b""
-    return bool(int(status.partition(b"\nCapEff:")[2].split()[0], 16) & _SYS_PTRACE)
+    (capabilities,) = procfs.status_words(os.getpid(), "CapEff")
+    return bool(int(capabilities, 16) & _SYS_PTRACE)

@@ -1,4 +1,4 @@
-"""Finds the encoding of a report or a source file."""
+"""Detects the text encoding of a report or a source file."""
 
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ class TextHead(NamedTuple):
 
 
 def head_of(content: bytes) -> bytes:
-    """Returns the first `HEAD_BYTES` at most, without cutting a UTF-8 character."""
+    """Returns at most the first `HEAD_BYTES` of a file's content, without splitting a character."""
     end = HEAD_BYTES
     while 0 < end < len(content) and content[end] & 0xC0 == 0x80:
         end -= 2
@@ -24,13 +24,13 @@ def decode_head(head: bytes) -> TextHead | None:
     """Decodes the start of a file as UTF-8, marked UTF-16 or cp1252. Binary data gives None."""
     from charset_normalizer import from_bytes
 
-    # Reports and code are not prose, so it is asked to judge single bytes, not words or language.
+    # The library's defaults are made for prose, and misread source code and compiler output.
     match = from_bytes(
         head,
-        steps=31,  # a prime, so that the samples do not all fall on the same field of a record
-        chunk_size=1,
+        cp_isolation=["utf_8", "utf_16", "cp1252", "latin_1"],  # or cp1252 is read as another page
+        chunk_size=1,  # judge single bytes, not words, or some UTF-8 files are misread
+        steps=31,  # enough to notice binary data; a prime, so as not to follow a record's length
         threshold=1.05,  # punctuation and colour codes score 1, control characters 8
-        cp_isolation=["utf_8", "utf_16", "cp1252", "latin_1"],
-        preemptive_behaviour=False,
+        preemptive_behaviour=False,  # "charset=iso-8859-1" in the code is not the file's encoding
     ).best()
     return None if match is None else TextHead(match.encoding, str(match))

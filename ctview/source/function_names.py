@@ -1,4 +1,4 @@
-"""Parses a function's name in a report into a signature that can be sought in source."""
+"""Parses a function name from a profile into a signature to search for in source code."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ _MONO_OPERATORS = dict(
 
 @dataclass(frozen=True)
 class Signature:
-    """A function as a report names it, or as source defines it."""
+    """The name, scope and parameters of a function, from a profile or from a source definition."""
 
     language: Language
     name: str
@@ -60,7 +60,10 @@ class Signature:
     inner: str | None = None  # set when something inside the function is meant: "a lambda"
 
     def fit(self, defined: Signature) -> tuple[float, ...] | None:
-        """Scores how well a definition fits this name. More is better, and None is not at all."""
+        """Scores how well the definition `defined` matches this signature.
+
+        A higher tuple is a better match. None means no match.
+        """
         if self.name != defined.name:
             return None
         # `using namespace` lets source leave scopes out, and some reports do so too.
@@ -85,7 +88,7 @@ class Signature:
 
     @property
     def written_scope(self) -> tuple[str, ...]:
-        """The scope without inline namespaces, which symbols have and source may not."""
+        """The scope without inline namespaces such as `__cxx11`, which source code may omit."""
         return tuple(part for part in self.scope if not part.startswith("__"))
 
 
@@ -102,7 +105,7 @@ def fortran_name(symbol: str) -> tuple[str, str] | None:
 
 
 def possible_signatures(name: str) -> list[Signature]:
-    """Returns what a name may mean in C, C++, Fortran or C#, the likeliest first."""
+    """Returns the C, C++, Fortran or C# signatures that a name may stand for, most likely first."""
     name = undecorated(name[:_MAX_LENGTH])
     if name in ("MAIN__", "MAIN_", "_MAIN__", "_QQmain"):
         return [Signature("fortran", MAIN_PROGRAM)]
@@ -121,13 +124,13 @@ def possible_signatures(name: str) -> list[Signature]:
 
 
 def _bare_signatures(name: str) -> list[Signature]:
-    found = []
-    for each in dict.fromkeys((name, name.removeprefix("_"))):  # Darwin adds an underscore
-        found.append(Signature("c", each))
-        if intel := _INTEL_MODULE.fullmatch(each[:200]):
-            found.append(Signature("fortran", intel[2][:-1], (intel[1],)))
-        found.append(Signature("fortran", each.lower().rstrip("_")))
-    return [each for each in found if each.name]
+    signatures = []
+    for spelling in dict.fromkeys((name, name.removeprefix("_"))):  # Darwin adds an underscore
+        signatures.append(Signature("c", spelling))
+        if intel := _INTEL_MODULE.fullmatch(spelling[:200]):
+            signatures.append(Signature("fortran", intel[2][:-1], (intel[1],)))
+        signatures.append(Signature("fortran", spelling.lower().rstrip("_")))
+    return [signature for signature in signatures if signature.name]
 
 
 def cpp_signature(name: str) -> Signature | None:
@@ -152,13 +155,13 @@ def cpp_signature(name: str) -> Signature | None:
 
 
 def _after_returned_lambda(tokens: list[str]) -> list[str]:
-    """Drops a return type that is a lambda, as that of std::for_each is."""
+    """Strips a lambda return type, as `std::for_each` has, from a demangled name's tokens."""
     words = [at for at, token in enumerate(tokens) if token not in _QUALIFIERS]
     in_lambda = False
     for before, at in pairwise(words):
         in_lambda = in_lambda or bool(_LAMBDA.match(tokens[before]))
         if in_lambda and is_name(tokens[at]) and tokens[before] not in ("::", "'"):
-            return tokens[at:] if any(each[0] == "(" for each in tokens[at:]) else tokens
+            return tokens[at:] if any(token[0] == "(" for token in tokens[at:]) else tokens
     return tokens
 
 
@@ -178,8 +181,8 @@ def _csharp_signatures(name: str) -> list[Signature]:
         return []
     if generated:
         inner = "a lambda" if re.search(r">[mb]__", head) else "generated code"
-        found = _csharp_members(words, generated[0].rpartition(".")[2], None)
-        return [replace(each, inner=inner) for each in found]
+        members = _csharp_members(words, generated[0].rpartition(".")[2], None)
+        return [replace(member, inner=inner) for member in members]
     method = words.pop()
     if ":" in tokens:  # what else follows the colon is an interface that the method implements
         words = words[: sum(map(is_name, tokens[: tokens.index(":")]))]

@@ -1,4 +1,4 @@
-"""Asks git how often files were changed lately."""
+"""Asks git how often files have been changed recently."""
 
 from __future__ import annotations
 
@@ -12,17 +12,18 @@ from pathlib import Path
 from ctview.source.system_paths import is_system_path
 
 DAYS = 90
-_MOST_COMMITS = 1000
-_PATIENCE = 5  # seconds
-# A checkout may be a stranger's, and its configuration can name programs for all of these.
+_MAX_COMMITS = 1000
+_TIMEOUT = 5  # seconds
+# A checkout may be untrusted, and its configuration can name programs to run for all of these.
 _RUN_NOTHING = "--no-show-signature --no-ext-diff --no-textconv --ignore-submodules"
 _NO_FETCHING = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": ""}
 
 
 def recent_changes(files: Sequence[str]) -> dict[int, int]:
-    """Returns, by position, how many of the latest commits changed each file.
+    """Returns the number of recent git commits that changed each file, by index in `files`.
 
-    Only the checkout that holds most of the user's files is asked, and not if it is shallow.
+    Only the checkout that holds most of the non-system files is used. A shallow clone gives
+    nothing.
     """
     checkout_of = cache(_checkout_of)
     own = {n: os.path.realpath(path) for n, path in enumerate(files) if not is_system_path(path)}
@@ -38,7 +39,10 @@ def recent_changes(files: Sequence[str]) -> dict[int, int]:
 
 
 def latest_edits(folder: str, count: int) -> list[set[str]]:
-    """Returns the real paths that each of the latest commits modified, in the folder's checkout."""
+    """Returns the set of modified files for each of the last `count` git commits.
+
+    The commits are those of the checkout that contains `folder`. The paths are absolute.
+    """
     root = _checkout_of(os.path.realpath(folder))
     if root is None:
         return []
@@ -55,7 +59,7 @@ def latest_edits(folder: str, count: int) -> list[set[str]]:
 
 def _checkout_of(folder: str) -> Path | None:
     folders = Path(folder), *Path(folder).parents
-    return next((each for each in folders if os.path.exists(each / ".git")), None)
+    return next((parent for parent in folders if os.path.exists(parent / ".git")), None)
 
 
 def _is_shallow(root: Path) -> bool:
@@ -68,7 +72,7 @@ def _is_shallow(root: Path) -> bool:
 
 
 def _changed_names(root: Path) -> Counter[str]:
-    options = f"--since={DAYS}.days --max-count={_MOST_COMMITS} --format="
+    options = f"--since={DAYS}.days --max-count={_MAX_COMMITS} --format="
     return Counter(_log(root, options).split("\0"))
 
 
@@ -84,7 +88,7 @@ def _log(root: Path, options: str) -> str:
         env=environment | _NO_FETCHING,
         stdin=subprocess.DEVNULL,
         capture_output=True,
-        timeout=_PATIENCE,
+        timeout=_TIMEOUT,
         check=True,
     )
     return os.fsdecode(done.stdout)

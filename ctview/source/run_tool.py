@@ -1,4 +1,4 @@
-"""Runs the user's own perf, gprof or objdump."""
+"""Runs an installed tool such as perf, gprof or objdump, and captures its output."""
 
 from __future__ import annotations
 
@@ -12,16 +12,16 @@ from pathlib import Path
 
 from ctview.model.errors import CtviewError
 
-_PATIENCE = 0.1  # seconds between two calls of `on_wait`
-_COMPLAINT_BYTES = 1 << 16
+_POLL_PERIOD = 0.1  # seconds between two calls of `on_wait`
+_MAX_STDERR_BYTES = 1 << 16
 
 
 class ToolError(CtviewError):
-    """A tool is missing, or failed."""
+    """Raised when an external tool is not installed or fails."""
 
 
 def run_tool(name: str, arguments: Sequence[str | Path], *, install_hint: str) -> str:
-    """Runs a tool and returns all that it prints. See `stream_tool`."""
+    """Runs a tool and returns its whole standard output. See `stream_tool` for the arguments."""
     with closing(stream_tool(name, arguments, install_hint=install_hint)) as chunks:
         return b"".join(chunks).decode(errors="replace")
 
@@ -34,13 +34,13 @@ def stream_tool(
     on_wait: Callable[[], None] = lambda: None,
     on_complaint: Callable[[str], None] = lambda text: None,
 ) -> Generator[bytes, None, None]:
-    """Runs a tool and yields what it prints, as it comes. Closing the stream ends the tool.
+    """Runs a tool and yields its standard output in chunks. Closing the generator kills the tool.
 
-    Give every file as a `Path`: it is made absolute, so that it cannot be taken for an option.
+    Pass every file as a `Path`: it is made absolute, so that it cannot be taken for an option.
     `install_hint` ends the sentence "NAME is not installed; ". `on_wait` is called several times a
     second, and may raise. `on_complaint` receives the stderr of a run that succeeded.
     """
-    words = [str(each.absolute()) if isinstance(each, Path) else each for each in arguments]
+    words = [str(word.absolute()) if isinstance(word, Path) else word for word in arguments]
     with tempfile.TemporaryFile() as errors:
         try:
             tool = subprocess.Popen(
@@ -62,23 +62,23 @@ def stream_tool(
                 tool.kill()
                 raise
         errors.seek(0)
-        complaint = errors.read(_COMPLAINT_BYTES).decode(errors="replace").strip()
+        stderr = errors.read(_MAX_STDERR_BYTES).decode(errors="replace").strip()
     if tool.returncode:
-        raise ToolError(f"{name} failed: {_one_line(complaint, tool.returncode)}")
-    if complaint:
-        on_complaint(complaint)
+        raise ToolError(f"{name} failed: {_one_line(stderr, tool.returncode)}")
+    if stderr:
+        on_complaint(stderr)
 
 
 def _chunks(descriptor: int, on_wait: Callable[[], None]) -> Iterator[bytes]:
     while True:
         on_wait()
-        if select.select([descriptor], [], [], _PATIENCE)[0]:
+        if select.select([descriptor], [], [], _POLL_PERIOD)[0]:
             if not (chunk := os.read(descriptor, 1 << 20)):
                 return
             yield chunk
 
 
-def _one_line(complaint: str, status: int) -> str:
+def _one_line(stderr: str, status: int) -> str:
     if status < 0:
         return f"it was ended by signal {-status}"
-    return " ".join(complaint.split())[:300] or f"exit status {status}"
+    return " ".join(stderr.split())[:300] or f"exit status {status}"

@@ -1,4 +1,4 @@
-"""Reads the names in Rust's legacy mangling, and recognises those of its standard library."""
+"""Demangles legacy Rust symbols, and recognises the functions of Rust's standard library."""
 
 import re
 
@@ -19,7 +19,7 @@ _PATH = re.compile(r"\b\w+::[\w:]*")
 
 
 def demangle_legacy(symbol: str) -> str | None:
-    """Returns the name without its hash, or None if this is not a legacy Rust symbol."""
+    """Demangles a legacy Rust symbol and drops its hash. Returns None for any other symbol."""
     if match := _HALF_DEMANGLED.fullmatch(symbol):
         return _joined(match[1].split("::"))
     match = _LEGACY.fullmatch(symbol)
@@ -59,9 +59,9 @@ def _unescaped(escape: re.Match[str]) -> str:
 
 
 def is_standard_library(name: str) -> bool:
-    """Says whether a demangled name is that of a function in Rust's standard library.
+    """Returns whether a demangled name belongs to a function in Rust's standard library.
 
-    In `<Type as Trait>::method`, neither the type nor the trait may be another crate's.
+    For `<Type as Trait>::method`, neither the type nor the trait may come from another crate.
     """
     if name.endswith((")", " const")):  # only C++ names have parameters
         return False

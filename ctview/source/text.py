@@ -12,7 +12,7 @@ MAX_SOURCE_BYTES = 32 * 2**20
 
 
 def read_source(path: Path) -> list[str]:
-    """Returns a file's lines without their ends. Tabs and other control characters stay."""
+    """Returns a source file's lines without line endings. Tabs and control characters are kept."""
     lines = read_text(path).split("\n")
     return lines if lines[-1] else lines[:-1]
 

@@ -1,9 +1,10 @@
-"""Keeps a timeline that can grow for ever in bounded memory."""
+"""Stores timelines of page faults and CPU time in bounded memory, however long the run is."""
 
 from __future__ import annotations
 
 import os
 from array import array
+from collections import defaultdict
 from dataclasses import replace
 from itertools import pairwise
 from math import inf, nan
@@ -26,10 +27,14 @@ from ctview.model.timeline import (
 _CORES = os.cpu_count() or inf
 # The series of each field of `Counts`: its rate, and its running sum.
 _COUNTED = ((MINOR_RATE, MINOR_SUM), (MAJOR_RATE, MAJOR_SUM), (CPU, CPU_SUM))
+_SUMMARY_BINS = 400
 
 
 class History:
-    """Holds at most `limit` samples, by merging old ones. The newest third is never merged."""
+    """A timeline of at most `limit` samples.
+
+    When the timeline is full, old samples are merged. The newest third is never merged.
+    """
 
     def __init__(self, pid: int, command: str, limit: int = 1800) -> None:
         self.timeline = Timeline(pid, command, 0, 0)
@@ -37,12 +42,13 @@ class History:
         self._limit = limit
         self._unshown_cpu = 0.0
 
-    def add(self, time: float, length: float, counts: Counts, others: Values) -> None:
+    def add(self, time: float, length: float, counts: Counts, other_values: Values) -> None:
         self.total = total = self.total.plus(counts)
         timeline = self.timeline
         timeline.minor_faults, timeline.major_faults = total.minor, total.major
-        # CPU time comes in ticks, and a short child's only at its end: more than the cores allow
-        # in one sample waits for the next.
+        # CPU time is counted in clock ticks, and that of a short-lived child arrives only when the
+        # child exits. Whatever exceeds the capacity of all cores is carried over to the next
+        # sample.
         cpu = min(self._unshown_cpu + counts.cpu, _CORES * length)
         self._unshown_cpu += counts.cpu - cpu
         values = {
@@ -54,12 +60,12 @@ class History:
             MAJOR_SUM: total.major,
             CPU_SUM: total.cpu,
         }
-        timeline.append(time, values | dict(others))
+        timeline.append(time, values | dict(other_values))
         if len(timeline.times) > self._limit:
-            _thin(timeline, keep=self._limit // 3)
+            _merge_old_samples(timeline, keep=self._limit // 3)
 
     def counts_only(self, total: Counts, limit: int) -> History:
-        """Returns a history of only the faults and CPU time, scaled so that they sum to `total`."""
+        """Returns a copy with only the page faults and CPU time, scaled to add up to `total`."""
         source = self.timeline
         history = History(source.pid, source.command, limit)
         history.total, timeline = total, history.timeline
@@ -76,14 +82,14 @@ class History:
         return history
 
     def copy(self) -> Timeline:
-        """Returns a timeline that later samples leave alone."""
+        """Returns a copy of the timeline, which is not affected by samples that are added later."""
         timeline = self.timeline
         series = {name: column[:] for name, column in timeline.series.items()}
         return replace(timeline, times=timeline.times[:], series=series)
 
 
-def _thin(timeline: Timeline, keep: int) -> None:
-    """Merges all but the last `keep` samples into at most as many, of about equal length."""
+def _merge_old_samples(timeline: Timeline, keep: int) -> None:
+    """Merges the samples before the last `keep` into at most `keep` of about equal duration."""
     times, series = timeline.times, timeline.series
     old, lengths = len(times) - keep, series[INTERVAL]
     # Two neighbouring groups together are longer than this, which bounds their number.
@@ -104,3 +110,73 @@ def _thin(timeline: Timeline, keep: int) -> None:
         else:
             column[:old] = array("d", map(max, parts))
     times[:old] = array("d", (times[last - 1] for _, last in groups))
+
+
+class EndedTimelines:
+    """Stores up to `limit` timelines of exited processes or threads.
+
+    Beyond the limit, the older timelines with the fewest page faults are summed into a single
+    timeline whose pid is 0.
+    """
+
+    def __init__(self, plural: str, limit: int) -> None:
+        self._plural, self._limit = plural, limit
+        self._kept: list[Timeline] = []
+        self._folded = 0
+        self._bins: defaultdict[int, Counts] = defaultdict(Counts)
+        self._width = 0.0
+        self._end = 0.0
+        self._summary: Timeline | None = None
+
+    def add(self, timeline: Timeline) -> None:
+        """Stores the timeline of an exited process or thread. It must not be changed later."""
+        timeline.ended = True
+        self._kept.append(timeline)
+        if len(self._kept) > self._limit:
+            older = self._kept[: self._limit * 3 // 4]
+            smallest = sorted(older, key=_fault_count)[: max(self._limit // 4, 1)]
+            for small in smallest:
+                self._fold(small)
+            folded = set(map(id, smallest))
+            self._kept = [kept for kept in self._kept if id(kept) not in folded]
+
+    def timelines(self) -> list[Timeline]:
+        if not self._folded:
+            return self._kept[:]
+        self._summary = self._summary or self._summarise()
+        return [*self._kept, self._summary]
+
+    def _fold(self, timeline: Timeline) -> None:
+        self._folded += 1
+        self._summary = None
+        if not timeline.times:
+            return
+        columns = (timeline.series[name] for name in (INTERVAL, MINOR_SUM, MAJOR_SUM, CPU_SUM))
+        before = NOTHING
+        for time, length, minor, major, cpu in zip(timeline.times, *columns, strict=True):
+            self._width, self._end = self._width or length, max(self._end, time)
+            while time > _SUMMARY_BINS * self._width:
+                self._widen()
+            so_far = Counts(round(minor), round(major), cpu)
+            number = max(round(time / self._width) - 1, 0)
+            self._bins[number] = self._bins[number].plus(so_far.minus(before))
+            before = so_far
+
+    def _widen(self) -> None:
+        narrow, self._bins = self._bins, defaultdict(Counts)
+        self._width *= 2
+        for number, counts in narrow.items():
+            self._bins[number // 2] = self._bins[number // 2].plus(counts)
+
+    def _summarise(self) -> Timeline:
+        history = History(0, f"({self._folded:,} ended {self._plural})")
+        numbers = range(min(self._bins, default=0), max(self._bins, default=-1) + 1)
+        for number in numbers:
+            end = min((number + 1) * self._width, self._end)
+            history.add(end, self._width, self._bins.get(number, NOTHING), {MERGED: self._folded})
+        history.timeline.ended = True
+        return history.timeline
+
+
+def _fault_count(timeline: Timeline) -> float:
+    return (timeline.minor_faults or 0) + (timeline.major_faults or 0)

@@ -1,47 +1,49 @@
-"""Follows a process and its descendants, and counts each of their faults once.
+"""Tracks a process and its descendants, and counts each of their page faults exactly once.
 
-A process's `reaped` counters gain a child's whole life when it waits for that child. Whatever was
-already counted while the child was followed is taken off that gain.
-docs/internals/counting-faults.md has the rest.
+When a process waits for a child, the kernel adds the child's lifetime totals to the process's
+`reaped` counters. The part that was already counted while the child ran is subtracted from that
+increase. See docs/internals/counting-faults.md.
 """
 
 from __future__ import annotations
 
 import os
+import time
 from collections import Counter
 from dataclasses import dataclass, field
+from math import inf
 
 from ctview.live import procfs
-from ctview.live.counters.parent_counters import ParentCounters
+from ctview.live.idle_check import IdleCheck
 from ctview.live.new_processes import Discovery, keeper_of
 from ctview.live.procfs import NOTHING, Counts, Stat
-from ctview.live.stillness import Stillness
 from ctview.model.errors import CtviewError
 
-_GLANCED_AT = 32
+_MAX_REREAD_PROCESSES = 32
 _CPU_ROUNDING = 2 / procfs.TICKS  # user and system time of reaped children are each cut to ticks
+_SECONDS_WITHOUT_REAPING = 1.0
 
 
 @dataclass
 class Reading:
-    """What one process did since the sample before."""
+    """The page faults, CPU time and memory use of one process since the previous sample."""
 
     stat: Stat
     own: Counts = NOTHING
-    reaped: Counts = NOTHING  # what its children did that no reading of their own has
+    reaped: Counts = NOTHING  # counts of its reaped children that their own readings missed
     ended: bool = False  # this is its last reading
-    is_baseline: bool = False  # it is older than the watch, and is counted from here on
+    is_baseline: bool = False  # it predates the watch, so counting starts at this reading
     new_children: int = 0
     memory: dict[str, float] = field(default_factory=dict)
     threads: list[Stat] = field(default_factory=list)  # once it has had several
 
 
 @dataclass(eq=False)
-class _Member:
+class _TrackedProcess:
     stat: Stat
-    own: Counts = NOTHING  # how far its counters have been accounted for
+    own: Counts = NOTHING  # the counter values that have been reported so far
     reaped: Counts = NOTHING
-    cpu_ahead: float = 0.0  # of its children, counted before its rounded counter showed it
+    cpu_ahead: float = 0.0  # children's CPU time reported ahead of the rounded kernel counter
     is_baseline: bool = False
     has_had_threads: bool = False
     ended: bool = False
@@ -49,9 +51,10 @@ class _Member:
 
 
 class ProcessTree:
-    """Reads the counters of a process and its descendants.
+    """Reads the page fault and CPU counters of a process and its descendants. Not thread-safe.
 
-    It is not thread-safe. `from_birth` counts a process's whole life, for a child just started.
+    With `from_birth`, counts include everything since the process started. Use that for a child
+    that ctview has just launched.
     """
 
     def __init__(self, pid: int, *, from_birth: bool = False) -> None:
@@ -60,26 +63,30 @@ class ProcessTree:
             raise CtviewError(f"process {pid} has exited")
         self.root = root
         self.warnings: dict[str, None] = {}
-        self._root = _Member(root, is_baseline=not from_birth)
+        self._root = _TrackedProcess(root, is_baseline=not from_birth)
         self._members = {pid: self._root}  # every process comes after its ancestors
         self._discovery = Discovery(root)
         keeper = keeper_of(root)
-        self._keeper = keeper and _Member(keeper, reaped=keeper.reaped)  # only its gains count
-        self._parent, self._stillness = ParentCounters(), Stillness()
+        # Only the orphans that the keeper reaps from now on are counted.
+        self._keeper = keeper and _TrackedProcess(keeper, reaped=keeper.reaped)
+        self._parent, self._idle_check = ParentCounters(), IdleCheck()
         self._began = -1 if from_birth else procfs.ticks_since_boot()
         self._discover()
 
     def living(self) -> list[Stat]:
         """Returns the processes that still run, parents first."""
         members = self._members.values()
-        return [each.stat for each in members if not (each.gone or each.stat.has_ended)]
+        return [member.stat for member in members if not (member.gone or member.stat.has_ended)]
 
     @property
     def root_has_ended(self) -> bool:
         return self._root.ended
 
     def baseline(self) -> list[Reading]:
-        """Starts counting. Call it once, before `sample`, unless counting from birth."""
+        """Takes the initial readings, from which later samples count.
+
+        Call this once before `sample`, unless the tree was created with `from_birth`.
+        """
         self._began = procfs.ticks_since_boot() + 1
         self._discover()
         for member in self._members.values():
@@ -89,47 +96,51 @@ class ProcessTree:
         return readings
 
     def sample(self) -> list[Reading]:
-        """Returns a reading for each process that lives or has ended since the last call."""
+        """Returns a reading for each process that is running or has exited since the last call."""
         self._refresh()
         born = self._discover()
         readings = {pid: self._advance(member) for pid, member in self._members.items()}
         gone = [member for member in self._members.values() if member.gone]
         if keeper := self._keeper:
             readings[keeper.stat.pid] = self._advance(keeper)
-        self._take_off(gone, readings)
+        self._subtract_counted(gone, readings)
         if keeper:  # the orphans that it reaped count as the command's children
             root = readings.get(self.root.pid) or Reading(self.root)
             root.reaped = root.reaped.plus(readings[keeper.stat.pid].reaped)
         fresh = [readings[pid] for pid, member in self._members.items() if not member.ended]
         for reading in fresh:
-            self._complete(reading, born[reading.stat.pid])
+            self._finish_reading(reading, born[reading.stat.pid])
         for member in gone:
             del self._members[member.stat.pid]
         self.glance()
         return fresh
 
     def glance(self) -> None:
-        """Rereads the processes that a stranger will reap. Call it often; it is cheap."""
-        heads = [each for each in self._members.values() if each.stat.parent not in self._members]
-        del heads[_GLANCED_AT:]
-        if self._stillness.holds([self._root.stat.parent, *(each.stat.pid for each in heads)]):
+        """Rereads the counters of the processes whose parent is outside the tree.
+
+        Their final counts cannot be recovered from a tracked parent. This is cheap: call it often.
+        """
+        members = self._members
+        heads = [member for member in members.values() if member.stat.parent not in members]
+        del heads[_MAX_REREAD_PROCESSES:]
+        if self._idle_check.are_idle([self._root.stat.parent, *(head.stat.pid for head in heads)]):
             return
         for member in heads:
             if not member.ended and (now := self._reread(member)):
-                # Its `reaped` counters mean something only beside a reading of its children.
+                # The `reaped` counters are only valid together with a reading of the children.
                 member.stat = member.stat._replace(own=now.own)
                 if member is self._root:
-                    self._parent.look(now)
+                    self._parent.update(now)
 
-    def _reread(self, member: _Member) -> Stat | None:
+    def _reread(self, member: _TrackedProcess) -> Stat | None:
         now = procfs.precise_stat(member.stat.pid)
         return now if now and now.started == member.stat.started and now.state != "X" else None
 
     def _refresh(self) -> None:
-        """Reads until a whole pass loses nobody.
+        """Rereads all processes, and repeats that until no process disappears during a pass.
 
-        Parents are read first, so a child that is still there is not in its parent's counters,
-        and one that went during an earlier pass is.
+        Parents are read before their children. So a child that still exists is not yet included in
+        its parent's counters, and a child that disappeared during an earlier pass is included.
         """
         lost = True
         while lost:
@@ -143,19 +154,19 @@ class ProcessTree:
                     member.stat = now
                 else:
                     member.gone = lost = True
-                    _await_release(member.stat)
+                    _wait_until_released(member.stat)
 
     def _discover(self) -> Counter[int]:
-        """Adds new processes, and returns how many new children each member has."""
+        """Starts tracking new descendants. Returns the number of new children by parent pid."""
         born: Counter[int] = Counter()
         known = {pid: member.stat for pid, member in self._members.items()}
         for pid in self._discovery.newcomers(known):
             if (stat := procfs.precise_stat(pid)) and stat.state != "X":
-                self._members[pid] = _Member(stat, is_baseline=stat.started < self._began)
+                self._members[pid] = _TrackedProcess(stat, is_baseline=stat.started < self._began)
                 born[stat.parent] += not self._members[pid].is_baseline
         return born
 
-    def _advance(self, member: _Member) -> Reading:
+    def _advance(self, member: _TrackedProcess) -> Reading:
         stat = member.stat
         if member.is_baseline:
             member.own, member.reaped = stat.own, stat.reaped
@@ -165,8 +176,12 @@ class ProcessTree:
         member.own, member.reaped = own, stat.reaped
         return reading
 
-    def _take_off(self, gone: list[_Member], readings: dict[int, Reading]) -> None:
-        """Takes what has been counted of each vanished process off its reaper's gain."""
+    def _subtract_counted(self, gone: list[_TrackedProcess], readings: dict[int, Reading]) -> None:
+        """Avoids counting a reaped process twice.
+
+        For each process in `gone`, the counts that were already reported are subtracted from the
+        increase in the `reaped` counters of the process that reaped it.
+        """
         root, final = self._root, None
         if root in gone and not root.ended and (final := self._parent.final_counts()):
             rest = final.minus(root.own.plus(root.reaped))
@@ -176,41 +191,41 @@ class ProcessTree:
                 final = None
         for member in gone:
             counted = member.own.plus(member.reaped)
-            for heir in self._heirs(member):
-                gain = readings[heir.stat.pid].reaped
-                # A gain too small to hold the child shows that this one did not wait for it.
+            for reaper in self._possible_reapers(member):
+                gain = readings[reaper.stat.pid].reaped
+                # If the increase is less than the child's counts, this process did not reap it.
                 if gain.minor >= counted.minor and gain.major >= counted.major:
-                    readings[heir.stat.pid].reaped = gain.minus(counted)
+                    readings[reaper.stat.pid].reaped = gain.minus(counted)
                     break
             else:
-                if not (member.ended or readings[member.stat.pid].is_baseline) and not (
-                    member is root and final
-                ):
-                    self._warn_of_lost_end(member)
+                is_complete = member.ended or (member is root and final)
+                if not (is_complete or readings[member.stat.pid].is_baseline):
+                    self._warn_of_missed_exit(member)
         if final and not self._has_had_children:
             reading = readings[root.stat.pid]
-            reading.own, reading.reaped = (
-                reading.own.plus(reading.reaped.at_least(NOTHING)),
-                NOTHING,
-            )
+            reading.own = reading.own.plus(reading.reaped.at_least(NOTHING))
+            reading.reaped = NOTHING
 
     @property
     def _has_had_children(self) -> bool:
         return len(self._members) > 1 or self._root.reaped.minor > 0
 
-    def _heirs(self, member: _Member) -> list[_Member]:
-        """Returns who may hold its counts now: its parent or, if that has ended, one further up."""
-        heirs: list[_Member] = []
-        while (parent := self._members.get(member.stat.parent)) and parent not in heirs:
+    def _possible_reapers(self, member: _TrackedProcess) -> list[_TrackedProcess]:
+        """Returns the processes that may have reaped `member`, the most likely first.
+
+        That is its parent or, if the parent has exited, an earlier ancestor or ctview's subreaper.
+        """
+        reapers: list[_TrackedProcess] = []
+        while (parent := self._members.get(member.stat.parent)) and parent not in reapers:
             if parent.stat.ignores_children:
                 break
-            heirs.append(parent)
-            if not (heirs[0].gone or heirs[0].stat.has_ended):
+            reapers.append(parent)
+            if not (reapers[0].gone or reapers[0].stat.has_ended):
                 break
             member = parent
-        return [*heirs, self._keeper] if self._keeper else heirs
+        return [*reapers, self._keeper] if self._keeper else reapers
 
-    def _complete(self, reading: Reading, new_children: int) -> None:
+    def _finish_reading(self, reading: Reading, new_children: int) -> None:
         stat = reading.stat
         member = self._members[stat.pid]
         cpu = reading.reaped.cpu - member.cpu_ahead
@@ -227,22 +242,64 @@ class ProcessTree:
             reading.threads = [thread for thread in threads if thread]
         if stat.ignores_children:
             self.warnings[
-                f"{stat.command} ignores SIGCHLD, so the kernel keeps no count of its ended "
-                "children: what they did between two samples is missing"
+                f"{stat.command} ignores SIGCHLD, so the kernel keeps no totals for its exited "
+                "children. Their page faults and CPU time after their last sample are missing"
             ] = None
 
-    def _warn_of_lost_end(self, member: _Member) -> None:
+    def _warn_of_missed_exit(self, member: _TrackedProcess) -> None:
         if member is self._root:
-            text = f"{member.stat.command} was reaped before a last reading: its last moments are"
+            cause = f"{member.stat.command} exited before ctview could read its final counters"
         else:
-            text = "no watched process reaped some of the descendants: their last moments are"
-        self.warnings[f"{text} not counted"] = None
+            cause = "Some child processes were reaped by a process that ctview does not watch"
+        self.warnings[f"{cause}, so the last page faults and CPU time are not counted"] = None
 
 
-def _await_release(process: Stat) -> None:
-    """A child is marked dead just before its parent's counters gain it, and unlisted after."""
+def _wait_until_released(process: Stat) -> None:
+    """Waits briefly until a dead process has disappeared from /proc.
+
+    The kernel marks a child as dead just before it adds the child's totals to the parent's
+    counters, and removes the child from /proc just after.
+    """
     for _ in range(1000):
         now = procfs.stat(process.pid)
         if now is None or now.started != process.started:
             return
         os.sched_yield()
+
+
+class ParentCounters:
+    """Derives the final page faults and CPU time of a process from the counters of its parent.
+
+    When a parent reaps a child, the kernel adds the child's totals to the parent's counters. That
+    is the only source left if the child is reaped before its last reading.
+    """
+
+    def __init__(self) -> None:
+        self._parent: Stat | None = None
+        self._siblings: set[int] = set()
+        self._last_reaping = -inf
+
+    def update(self, child: Stat) -> None:
+        parent = procfs.stat(child.parent)
+        children = set(procfs.children(parent)) if parent else set()
+        if parent and child.pid in children and (now := procfs.stat(child.pid)):
+            if now.state == "X":
+                return
+            if self._parent and self._parent.reaped != parent.reaped:
+                self._last_reaping = time.monotonic()
+            self._parent, self._siblings = parent, children - {child.pid}
+
+    def final_counts(self) -> Counts | None:
+        """Returns the final totals of the reaped child, including the descendants that it reaped.
+
+        Returns None if the parent may have reaped other children too, so that the totals are mixed.
+        """
+        before = self._parent
+        if before is None or time.monotonic() - self._last_reaping < _SECONDS_WITHOUT_REAPING:
+            return None
+        after = procfs.stat(before.pid)
+        if after is None or after.started != before.started:
+            return None
+        if not self._siblings.issubset(procfs.children(after)):
+            return None
+        return after.reaped.minus(before.reaped)

@@ -1,4 +1,4 @@
-"""Keeps the exact totals of each thread that was seen, and makes the view `threads` of them."""
+"""Stores the exact totals of each thread, and builds the rows of the `threads` view from them."""
 
 from __future__ import annotations
 
@@ -14,27 +14,27 @@ from ctview.model.profile import Profile
 from ctview.model.slice_log import LogContext, SliceLogs
 
 OTHER_THREADS, OTHER_PROCESSES = "(other ended threads)", "(other ended processes)"
-_MOST_ENDED = 500
+_MAX_ENDED_RECORDS = 500
 # Counters that are read a moment apart differ by less than this.
-_LEAST_OF_OTHERS = {"cpu": 0.02, "minor_faults": 200, "major_faults": 20}
+_MIN_FOR_SUMMARY_ROW = {"cpu": 0.02, "minor_faults": 200, "major_faults": 20}
 
 
 @dataclass(eq=False)
 class Record:
-    """A thread and its totals, by metric. Its `thread.end` is infinite while it runs."""
+    """A thread and its totals by metric. `thread.end` is infinite while the thread runs."""
 
     thread: Thread
     total: Counter[str] = field(default_factory=Counter)
 
     @property
-    def deserves_a_row(self) -> bool:
+    def is_shown(self) -> bool:
         if self.thread.tid:
             return True
-        return any(self.total[metric] >= least for metric, least in _LEAST_OF_OTHERS.items())
+        return any(self.total[metric] >= least for metric, least in _MIN_FOR_SUMMARY_ROW.items())
 
 
 class Roster:
-    """The records of all running threads, and of a bounded number of ended ones."""
+    """The totals of all running threads, and of a bounded number of exited threads."""
 
     def __init__(self, context: LogContext) -> None:
         self.total: Counter[str] = Counter()
@@ -44,9 +44,14 @@ class Roster:
         self.other_processes = self.add(0, 0, OTHER_PROCESSES, "", 0.0)
 
     def add(self, pid: int, tid: int, name: str, process: str, start: float) -> Record:
-        """Begins a record. A process's record of its other threads must come before its threads."""
-        for record in [r for r in self._ended if r.thread.pid == pid and tid in (0, r.thread.tid)]:
-            self._fold(record)  # its id is being used again
+        """Creates and returns the record of a thread.
+
+        A `tid` of 0 creates the summary record for a process's unlisted threads. Add that record
+        before any thread of the process.
+        """
+        for ended in self._ended[:]:
+            if ended.thread.pid == pid and tid in (0, ended.thread.tid):
+                self._fold(ended)  # its id is being reused
         record = self._records[pid, tid] = Record(Thread(pid, tid, name, process, start, inf))
         self._context.known_ids.update((pid, tid))
         return record
@@ -60,20 +65,20 @@ class Roster:
                 self._logs[metric].add(start, end, thread.pid, thread.tid, 0, cost)
 
     def end(self, record: Record, time: float) -> None:
-        """Notes that a thread has ended, or with its record of other threads, a process."""
+        """Marks a thread as exited, or a whole process if given the process's summary record."""
         record.thread.end = time
         self._ended.append(record)
-        if len(self._ended) > _MOST_ENDED:
-            older = self._ended[: _MOST_ENDED * 3 // 4]
-            for small in sorted(older, key=_size)[: _MOST_ENDED // 4]:
+        if len(self._ended) > _MAX_ENDED_RECORDS:
+            older = self._ended[: _MAX_ENDED_RECORDS * 3 // 4]
+            for small in sorted(older, key=_approximate_cost)[: _MAX_ENDED_RECORDS // 4]:
                 if small.thread.tid:
                     self._fold(small)
             has_threads = {pid for pid, tid in self._records if tid}
-            for process in [r for r in self._ended if r.thread.pid not in has_threads]:
+            for process in [ended for ended in self._ended if ended.thread.pid not in has_threads]:
                 self._fold(process)
 
     def frozen(self, now: float) -> tuple[list[Record], dict[str, list[Slices]]]:
-        """Returns copies of the records, and of their costs over time."""
+        """Returns copies of all thread records, and the threads' costs over time by metric."""
         records = []
         for record in self._records.values():
             thread = replace(record.thread, end=min(record.thread.end, now))
@@ -89,13 +94,16 @@ class Roster:
         self._records.get((pid, 0), self.other_processes).total.update(record.total)
 
 
-def _size(record: Record) -> float:
+def _approximate_cost(record: Record) -> float:
     total = record.total
     return total["cpu"] + total["minor_faults"] * 1e-6 + total["major_faults"] * 1e-4
 
 
 class ThreadRows:
-    """Gives records their rows. A row keeps its id, and is used again once its record is gone."""
+    """Allocates rows of the `threads` view to thread records.
+
+    A thread keeps its row id across snapshots. The id is reused once the thread's record is gone.
+    """
 
     def __init__(self, builder: ProfileBuilder) -> None:
         self._builder = builder
@@ -103,8 +111,8 @@ class ThreadRows:
         self._free: list[int] = []
 
     def assign(self, records: list[Record]) -> None:
-        """Sets the `row` of each record that deserves one. Call it before a snapshot."""
-        shown = {_identity(record): record for record in records if record.deserves_a_row}
+        """Sets `thread.row` in each record that is to be shown. Call this before each snapshot."""
+        shown = {_identity(record): record for record in records if record.is_shown}
         for identity in self._rows.keys() - shown.keys():
             self._free.append(self._rows.pop(identity))
         for identity, record in shown.items():
@@ -120,7 +128,7 @@ def _identity(record: Record) -> tuple[int, int, float]:
 
 
 def fill_rows(profile: Profile, records: list[Record], metrics: list[str]) -> None:
-    """Writes the names and totals of the records into their rows of a new snapshot."""
+    """Writes each thread's name and totals into its row of the `threads` view of a snapshot."""
     entries, namesakes, rows = profile.entries, Counter[str](), []
     for record in records:
         thread, row = record.thread, record.thread.row
@@ -144,8 +152,14 @@ def fill_rows(profile: Profile, records: list[Record], metrics: list[str]) -> No
 
 def _description(thread: Thread) -> str:
     if not thread.pid:
-        return "Processes that ended between two readings, and the smallest of many that ended."
+        return (
+            "The sum of processes that exited before ctview could read them. If very many "
+            "processes exited, the cheapest are included too."
+        )
     process = f"process {thread.pid} ({thread.process})"
     if not thread.tid:
-        return f"Threads of {process} that ended between two readings, and the smallest of many."
+        return (
+            f"The sum of the threads of {process} that exited before ctview could read them. "
+            "If very many threads exited, the cheapest are included too."
+        )
     return f"Thread {thread.tid} of {process}."

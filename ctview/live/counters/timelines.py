@@ -1,16 +1,14 @@
-"""Turns the readings of a process tree into timelines."""
+"""Builds a timeline for each process and thread from the readings of a process tree."""
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable
 
 from ctview.live import procfs
-from ctview.live.counters.ended import EndedTimelines
-from ctview.live.counters.history import History
+from ctview.live.counters.history import EndedTimelines, History
 from ctview.live.counters.process_tree import Reading
-from ctview.live.counters.threads import THREAD_SAMPLES, Threads
-from ctview.live.procfs import NOTHING, Counts, Stat
+from ctview.live.procfs import NOTHING, TICKS, Counts, Stat
 from ctview.model.costs import Values
 from ctview.model.timeline import (
     ANON_SUM,
@@ -27,15 +25,18 @@ from ctview.model.timeline import (
     Timeline,
 )
 
-_ENDED = 200
+_MAX_ENDED_PROCESSES = 200
 _CHANGES = {name: name for name in IO_SUMS} | {RSS_ANON: ANON_SUM, RSS_FILE: FILE_SUM}
+_MAX_THREAD_SAMPLES = 450
+_MAX_ENDED_THREADS = 40
+_CPU_ROUNDING = 2 / TICKS  # a thread's user and system time are each cut to ticks
 
 
-class _Process:
+class _ProcessTimeline:
     def __init__(self, first: Reading) -> None:
         self.history = History(first.stat.pid, first.stat.command)
         self._at_start: Values = first.memory if first.is_baseline else dict.fromkeys(_CHANGES, 0.0)
-        self._threads = Threads(first, self.history) if first.threads else None
+        self._threads = ThreadTimelines(first, self.history) if first.threads else None
         # Its history without its children's counts, once that differs and until it has threads.
         self._alone: History | None = None
         self._own = NOTHING
@@ -43,11 +44,11 @@ class _Process:
 
     def add(self, time: float, length: float, reading: Reading) -> None:
         if reading.threads and not self._threads:
-            self._threads, self._alone = Threads(reading, self._alone or self.history), None
+            self._threads, self._alone = ThreadTimelines(reading, self._alone or self.history), None
         if self._threads:
             self._threads.add(time, length, reading)
         elif self._alone or reading.reaped != NOTHING:
-            self._alone = self._alone or self.history.counts_only(self._own, THREAD_SAMPLES)
+            self._alone = self._alone or self.history.counts_only(self._own, _MAX_THREAD_SAMPLES)
             self._alone.add(time, length, reading.own, {})
         self._own = self._own.plus(reading.own)
         self._children += reading.new_children
@@ -68,9 +69,9 @@ class _Process:
 
 
 class TimelineBuilder:
-    """Keeps a timeline for each process, and one for all together.
+    """Builds a timeline for each process, and an overall timeline. Not thread-safe.
 
-    It is not thread-safe. Times are in seconds since the baseline.
+    Times are in seconds since the baseline reading.
     """
 
     def __init__(self, root: Stat, baseline: Iterable[Reading] = ()) -> None:
@@ -81,9 +82,9 @@ class TimelineBuilder:
             NUMA_BALANCING: "on" if procfs.balances_numa() else "off",
         }
         self._overall = History(root.pid, root.command)
-        self._running: dict[tuple[int, int], _Process] = {}  # by pid and start
+        self._running: dict[tuple[int, int], _ProcessTimeline] = {}  # by pid and start
         self._ended_root: list[Timeline] = []
-        self._ended = EndedTimelines("processes", _ENDED)
+        self._ended = EndedTimelines("processes", _MAX_ENDED_PROCESSES)
         for reading in baseline:
             if not reading.ended:
                 self._process(reading)
@@ -94,18 +95,20 @@ class TimelineBuilder:
 
     @property
     def command(self) -> str:
-        """The root's name, which an exec changes."""
+        """The name of the root process, which changes when that process calls exec."""
         return self._overall.timeline.command
 
     def add(self, time: float, readings: Iterable[Reading]) -> None:
         length, self.time = time - self.time, time
         counts = NOTHING
-        sizes: Counter[str] = Counter()
+        sizes: defaultdict[str, float] = defaultdict(float)
         for reading in readings:
             key, process = (reading.stat.pid, reading.stat.started), self._process(reading)
             process.add(time, length, reading)
             counts = counts.plus(reading.own).plus(reading.reaped)
-            sizes.update({n: reading.memory[n] for n in (RSS, VIRTUAL) if n in reading.memory})
+            for name in (RSS, VIRTUAL):
+                if name in reading.memory:
+                    sizes[name] += reading.memory[name]
             if key == self._root:
                 self._overall.timeline.command = reading.stat.command
             if reading.ended:
@@ -116,17 +119,79 @@ class TimelineBuilder:
         self._overall.timeline.ended = not self._running
 
     def timelines(self) -> list[Timeline]:
-        """Returns copies of the timelines, the root's first."""
+        """Returns copies of the timelines of all processes, starting with the root process."""
         running = [process.timeline() for process in self._running.values()]
         return [*self._ended_root, *running, *self._ended.timelines()]
 
     def overall(self) -> Timeline:
         return self._overall.copy()
 
-    def _process(self, reading: Reading) -> _Process:
+    def _process(self, reading: Reading) -> _ProcessTimeline:
         key = reading.stat.pid, reading.stat.started
         if key not in self._running:
-            process = self._running[key] = _Process(reading)
+            process = self._running[key] = _ProcessTimeline(reading)
             process.history.timeline.parent = None if key == self._root else reading.stat.parent
             process.history.timeline.facts = self._facts
         return self._running[key]
+
+
+class ThreadTimelines:
+    """Splits the page faults and CPU time of one process into a timeline for each thread.
+
+    It is created at the first reading that shows several threads. `alone` is the process's history
+    up to then, which becomes the start of the main thread's timeline.
+    """
+
+    def __init__(self, reading: Reading, alone: History) -> None:
+        pid = reading.stat.pid
+        self._running: dict[tuple[int, int], History] = {}  # by id and start
+        self._counted: dict[tuple[int, int], Counts] = {}
+        self._ended = EndedTimelines("threads", _MAX_ENDED_THREADS)
+        self._unseen = History(0, "(ended between samples)", _MAX_THREAD_SAMPLES)
+        self._unassigned = NOTHING
+        for thread in reading.threads:
+            if reading.is_baseline:
+                self._begin(thread, pid, thread.own)
+            elif thread.pid == pid:
+                counted = thread.own.at_most(reading.stat.own.minus(reading.own))
+                # What exceeds the main thread's counters was done by threads that no sample saw.
+                earlier = alone.counts_only(alone.total.at_most(counted), _MAX_THREAD_SAMPLES)
+                self._begin(thread, pid, counted, earlier)
+                self._unassigned = alone.total.minus(earlier.total)
+
+    def add(self, time: float, length: float, reading: Reading) -> None:
+        pid = reading.stat.pid
+        self._unassigned = self._unassigned.plus(reading.own)
+        present = {(thread.pid, thread.started): thread for thread in reading.threads}
+        for key, thread in present.items():
+            history = self._running.get(key) or self._begin(thread, pid, NOTHING)
+            history.timeline.command = thread.command
+            counts = thread.own.minus(self._counted[key]).at_least(NOTHING)
+            # Threads are read just after their process. Defer any counts that it does not show yet.
+            counts = counts.at_most(self._unassigned.at_least(NOTHING))._replace(cpu=counts.cpu)
+            history.add(time, length, counts, {})
+            self._counted[key] = self._counted[key].plus(counts)
+            self._unassigned = self._unassigned.minus(counts)
+        for key in [key for key in self._running if key not in present]:
+            del self._counted[key]
+            self._ended.add(self._running.pop(key).timeline)
+        rest = self._unassigned.at_least(NOTHING)
+        has_cpu = rest.cpu > _CPU_ROUNDING * (len(present) + 1)
+        if rest.minor or rest.major or has_cpu or self._unseen.timeline.times:
+            self._unseen.add(time, length, rest, {})
+            self._unassigned = self._unassigned.minus(rest)
+
+    def timelines(self) -> list[Timeline]:
+        unseen = [self._unseen] if self._unseen.timeline.times else []
+        running = [history.copy() for history in (*self._running.values(), *unseen)]
+        return running + self._ended.timelines()
+
+    def _begin(
+        self, thread: Stat, pid: int, counted: Counts, earlier: History | None = None
+    ) -> History:
+        key = thread.pid, thread.started
+        history = earlier or History(thread.pid, thread.command, _MAX_THREAD_SAMPLES)
+        self._running[key] = history
+        history.timeline.parent = pid
+        self._counted[key] = counted
+        return history

@@ -1,1 +1,1 @@
-"""Reads a running GCC from outside: which template, header, function and line it is on."""
+"""Samples a running GCC by reading its memory, to find the current template, header or function."""

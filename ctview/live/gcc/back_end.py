@@ -1,11 +1,11 @@
-"""Reads which function is being optimized, and by which pass."""
+"""Reads from GCC's memory which function is being optimized, and by which pass."""
 
 from __future__ import annotations
 
 from functools import lru_cache
 from struct import Struct
 
-from ctview.live.gcc.memory import Memory, Torn
+from ctview.live.gcc.memory import Memory, TornRead
 from ctview.live.gcc.places import NOWHERE, Places
 from ctview.live.gcc.rows import Rows, Stack
 from ctview.live.gcc.trees import DECL_LOCATION, Node, Trees
@@ -27,7 +27,7 @@ class BackEnd:
         if address not in self._passes:
             kind, name = self._memory.unpack(_PASS, address)
             if kind >= _PASS_KINDS:
-                raise Torn
+                raise TornRead
             # A star only says that the pass has no dump file.
             self._passes[address] = self._rows.add("passes", self._memory.text(name).lstrip("*"))
         return self._passes[address]

@@ -4,23 +4,23 @@ from __future__ import annotations
 
 from struct import Struct
 
-from ctview.live.gcc.memory import Memory, Torn
+from ctview.live.gcc.memory import Memory, TornRead
 from ctview.live.gcc.names import Names
-from ctview.live.gcc.places import Place, Places
+from ctview.live.gcc.places import Places, SourceLocation
 from ctview.live.gcc.rows import Rows, Stack
 from ctview.live.gcc.trees import DECL_LOCATION, EXPRESSION_LOCATION, FIRST_OPERAND, Node, Trees
 
 _VECTOR = Struct("II")  # capacity and length; the calls follow
-_DEEPEST = 1 << 16
+_MAX_CALL_DEPTH = 1 << 16
 _CALLS = ("call_expr", "aggr_init_expr")
 _CALLEE = FIRST_OPERAND + 1
 
 
 def calls_in(memory: Memory, vector: int) -> Node:
-    """Returns the addresses of the calls, outermost first."""
+    """Reads GCC's stack of constexpr calls. Returns the call nodes' addresses, outermost first."""
     capacity, length = memory.unpack(_VECTOR, vector)
-    if length > min(capacity, _DEEPEST):
-        raise Torn
+    if length > min(capacity, _MAX_CALL_DEPTH):
+        raise TornRead
     return tuple(memoryview(memory.read(vector + 8, 8 * length)).cast("Q")) if length else ()
 
 
@@ -30,8 +30,12 @@ class Evaluations:
         self._outermost: Node = ()
         self._callees: dict[int, int] = {}  # no call is freed while the outermost one lasts
 
-    def describe(self, calls: Node) -> tuple[Place, Stack]:
-        """Returns where the outermost call is, and each function once, the innermost last."""
+    def describe(self, calls: Node) -> tuple[SourceLocation, Stack]:
+        """Returns the source location of the outermost constexpr call, and the called functions.
+
+        The functions are row numbers, without repeats from recursion. The innermost function is
+        last.
+        """
         outermost = self._call(calls[0])
         identity = (calls[0], *outermost[: _CALLEE + 1])
         if identity != self._outermost:
@@ -48,7 +52,7 @@ class Evaluations:
     def _call(self, address: int) -> Node:
         kind, node = self._trees.node(address)
         if kind not in _CALLS:
-            raise Torn
+            raise TornRead
         return node
 
     def _callee(self, call: Node) -> int:

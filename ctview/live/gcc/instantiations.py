@@ -1,4 +1,4 @@
-"""Reads the templates that the C++ front end is instantiating, each inside the one before."""
+"""Reads the stack of templates that GCC's C++ front end is currently instantiating."""
 
 from __future__ import annotations
 
@@ -6,16 +6,16 @@ from contextlib import suppress
 from dataclasses import dataclass
 from struct import Struct
 
-from ctview.live.gcc.memory import Memory, Torn
+from ctview.live.gcc.memory import Memory, TornRead
 from ctview.live.gcc.names import CLASSES, Names
-from ctview.live.gcc.places import Place, Places
-from ctview.live.gcc.program import Program
+from ctview.live.gcc.places import Places, SourceLocation
+from ctview.live.gcc.program import GccExecutable
 from ctview.live.gcc.rows import Rows, Stack
 from ctview.live.gcc.template_arguments import Arguments
 from ctview.live.gcc.trees import DECL_LOCATION, LIST_PURPOSE, Node, Trees
 
-_DEEPEST = 1 << 15  # a longer chain is a cycle, read while it changed
-_MOST_REPEATS = 8  # of one template in one stack
+_MAX_DEPTH = 1 << 15  # a longer chain is a cycle, read while it changed
+_MAX_REPEATS = 8  # of one template in one stack
 _INSTANCES = (*CLASSES, "function_decl", "var_decl", "type_decl")
 _TEMPLATES = (*_INSTANCES, "template_decl", "field_decl", "concept_decl")
 
@@ -29,19 +29,20 @@ _Key = tuple[int, int, int, int]  # a level's address, outer level, subject and 
 @dataclass(slots=True)
 class Level:
     key: _Key
-    origin: Place  # the outermost point of instantiation
-    stack: Stack  # up to and with this level, less recursion beyond _MOST_REPEATS
-    own_line: Stack = ()  # the innermost line of the user's
+    origin: SourceLocation  # the outermost point of instantiation
+    stack: Stack  # up to and including this level, without recursion beyond _MAX_REPEATS
+    own_line: Stack = ()  # the innermost line in the user's own code
     ending: Stack = ()  # gives the self cost to the right rows, if this level was left out
     is_instance: bool = False  # and not an attempt to substitute arguments
-    is_waiting: bool = False  # there is room for its row only if it lasts
+    # it gets an `instantiations` row only if a later sample sees it too
+    is_waiting: bool = False
 
 
 class Instantiations:
     def __init__(
         self,
         memory: Memory,
-        program: Program,
+        program: GccExecutable,
         trees: Trees,
         names: Names,
         places: Places,
@@ -54,17 +55,18 @@ class Instantiations:
         self._depths: dict[_Key, int] = {}  # of the instances among them
 
     def walk(self, address: int) -> tuple[int, list[_Key]]:
-        """Returns how many outer levels are unchanged, and the others, innermost first.
+        """Reads GCC's linked list of instantiation levels, starting at the innermost level.
 
-        This is the race with the compiler, so nothing is named yet.
+        Returns the number of outer levels that are unchanged since the last sample, and the keys of
+        the new levels, innermost first. The compiler keeps running, so names are looked up later.
         """
         form = self._program.level_form or self._find_form(address)
         counted, unpack, depths = self._is_counted(form), self._memory.unpack, self._depths
         keys: list[_Key] = []
         while address:
             outer, subject, location, _, users = unpack(form, address)
-            if (counted and not users) or len(keys) > _DEEPEST:
-                raise Torn
+            if (counted and not users) or len(keys) > _MAX_DEPTH:
+                raise TornRead
             key = address, outer, subject, location
             if key in depths:
                 return depths[key] + 1, keys
@@ -97,17 +99,17 @@ class Instantiations:
         if kind == "tree_list":  # a template and the arguments to try
             kind, node = self._trees.node(node[LIST_PURPOSE])
         if not kind:
-            raise Torn
+            raise TornRead
         if kind not in _TEMPLATES:  # a default argument, a constraint
             return Level(key, outer.origin, outer.stack, outer.own_line, outer.ending)
         template = self._template(kind, node)
         stack, own_line = outer.stack, point.own or outer.own_line
         is_new_line = point.own and point.own[0] not in stack
-        if stack.count(template) >= _MOST_REPEATS and not is_new_line:
+        if stack.count(template) >= _MAX_REPEATS and not is_new_line:
             return Level(key, outer.origin, stack, own_line, (*own_line, template), is_instance)
         stack += (*(own_line if outer.ending else point.own), template)
         name = None
-        if is_instance and self._has_arguments():
+        if is_instance and self._can_read_arguments():
             name = self._arguments.full_name(kind, node)
         is_waiting = False
         if name and name != self._rows[template].name:
@@ -120,15 +122,15 @@ class Instantiations:
     def _template(self, kind: str, node: Node) -> int:
         (name, decl), rows = self._names.qualified(kind, node), self._rows
         if name not in rows.templates:
-            if kind in CLASSES and self._has_arguments():  # the primary, not a specialization
+            if kind in CLASSES and self._can_read_arguments():  # the primary, not a specialization
                 info = self._trees.template_info(kind, node)
                 decl = self._trees.expect("template_decl", info[1]) if info else decl
             place = self._places.at(decl[DECL_LOCATION])
             rows.templates[name] = rows.add("templates", name, place.file, place.line)
         return rows.templates[name]
 
-    def _has_arguments(self) -> bool:
-        """Says whether the arguments can be read. GCC 7 keeps a class's out of reach."""
+    def _can_read_arguments(self) -> bool:
+        """Returns whether this GCC's template arguments can be read, which needs GCC 8 or later."""
         return self._is_counted(self._program.level_form)
 
     @staticmethod
@@ -136,17 +138,20 @@ class Instantiations:
         return form is not None and form.format != _UNCOUNTED_FORM
 
     def _find_form(self, address: int) -> Struct:
-        """Finds this GCC's layout of a level.
+        """Detects the struct layout that this GCC uses for a template instantiation level.
 
-        Under a wrong one a pointer is read as the location, and its top as the counts.
+        Each known layout is tried. A wrong layout reads a pointer as the source location and the
+        pointer's upper bytes as the counts, which gives implausible values.
         """
         code = "I" if self._places.maps.mask < 1 << 32 else "Q"
-        forms = [form.format(code) for form in _COUNTED_FORMS] + [_UNCOUNTED_FORM] * (code == "I")
+        forms = [form.format(code) for form in _COUNTED_FORMS]
+        if code == "I":
+            forms.append(_UNCOUNTED_FORM)
         for form in map(Struct, forms):
-            with suppress(Torn):
+            with suppress(TornRead):
                 _, _, location, errors, users = self._memory.unpack(form, address)
                 counts_fit = 0 < users < 1000 if self._is_counted(form) else not users
                 if counts_fit and errors < 1000 and self._places.at(location).file:
                     self._program.level_form = form
                     return form
-        raise Torn
+        raise TornRead

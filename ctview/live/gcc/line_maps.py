@@ -11,14 +11,14 @@ from operator import itemgetter, neg
 from struct import Struct
 from typing import NamedTuple
 
-from ctview.live.gcc.memory import Memory, Torn
+from ctview.live.gcc.memory import Memory, TornRead
 
 _LONGEST_PATH = 4096
 _MACRO_BLOCK = 64  # maps that are read at once
 _UNSETTLED = 2  # GCC still changes its newest maps
-_MOST_INDIRECTIONS = 1024
-_SLOTS_AT_ONCE, _ENOUGH_SLOTS, _MOST_SLOTS = 1024, 16, 1 << 20
-_MOST_CACHED = 20_000
+_MAX_INDIRECTIONS = 1024
+_SLOTS_AT_ONCE, _ENOUGH_SLOTS, _MAX_SLOTS = 1024, 16, 1 << 20
+_MAX_CACHED = 20_000
 
 
 class LineLayout(NamedTuple):
@@ -52,9 +52,13 @@ class Position(NamedTuple):
 
 
 def find_line_layout(memory: Memory, table: int, location_size: int, fewest: int) -> LineLayout:
-    """Finds the layout under which the first maps, at least `fewest`, ascend and name files."""
+    """Detects which struct layout this GCC uses for its line maps, or raises `TornRead`.
+
+    A layout fits if the table has at least `fewest` maps, and the first maps have ascending start
+    locations and valid file names.
+    """
     for layout in LAYOUTS:
-        with suppress(Torn):
+        with suppress(TornRead):
             address, capacity, length = memory.unpack(layout.vector, table)
             if layout.location.size == location_size and fewest <= length <= capacity:
                 data = memory.read(address, min(length, 3) * layout.ordinary.size)
@@ -65,11 +69,14 @@ def find_line_layout(memory: Memory, table: int, location_size: int, fewest: int
                 outermost = includers[0] == (-1 if layout.includer_is_index else 0)
                 if outermost and max(bits) < 32 and all(a < b for a, b in pairwise((0, *starts))):
                     return layout
-    raise Torn
+    raise TornRead
 
 
 class LineMaps:
-    """Looks up locations. GCC only appends to its maps, so the ordinary ones are copied here."""
+    """Translates GCC's `location_t` values into files and lines.
+
+    GCC only appends to its line maps, so the ordinary (non-macro) maps are cached here.
+    """
 
     def __init__(self, memory: Memory, layout: LineLayout, table: int) -> None:
         self._memory, self._layout, self.table = memory, layout, table
@@ -85,23 +92,23 @@ class LineMaps:
         self._ad_hoc: tuple[int, int] | None = None
 
     def position(self, location: int) -> Position | None:
-        """Returns a location's position, or None for what is built in.
+        """Returns the file and line of a `location_t`, or None for a built-in location.
 
-        A token from a macro counts where the macro was used.
+        A token that comes from a macro gets the position where the macro was expanded.
         """
         expanded = self._expanded
-        if len(expanded) > _MOST_CACHED:
+        if len(expanded) > _MAX_CACHED:
             expanded.clear()
-        for _ in range(_MOST_INDIRECTIONS):
+        for _ in range(_MAX_INDIRECTIONS):
             if location >= self._first_ad_hoc:
-                location = self._behind_ad_hoc(location - self._first_ad_hoc)
+                location = self._resolve_ad_hoc(location - self._first_ad_hoc)
             elif location >= self._first_macro:
                 token = location
                 location = expanded.get(token) or self._expansion_point(token)
                 expanded[token] = location
             else:
                 return self._ordinary_position(location) if location > 2 else None
-        raise Torn
+        raise TornRead
 
     def _ordinary_position(self, location: int) -> Position | None:
         starts, form = self._starts, self._layout.ordinary
@@ -115,7 +122,7 @@ class LineMaps:
         start, name, line, bits, includer = self._fields(fields)
         if self._layout.includer_is_index:  # the #include is the last thing in that map
             if includer >= index:
-                raise Torn
+                raise TornRead
             includer = starts[includer + 1] - 1 if includer >= 0 else 0
         file = self._files.get(name)
         if file is None:
@@ -125,11 +132,11 @@ class LineMaps:
     def _vector(self, place: int) -> tuple[int, int]:
         address, capacity, length = self._memory.unpack(self._layout.vector, place)
         if not 0 < length <= capacity < 1 << 28:
-            raise Torn
+            raise TornRead
         return address, length
 
     def _starts_in(self, maps: bytes, form: Struct) -> array[int]:
-        """Returns where the maps start. One that is being built starts at 0, and is left out."""
+        """Returns the start location of each line map, omitting a last map that is incomplete."""
         starts = array(self._code, maps)[:: form.size // self._layout.location.size]
         if not starts[-1]:
             starts.pop()
@@ -142,16 +149,17 @@ class LineMaps:
         maps = self._memory.read(address + kept * form.size, (length - kept) * form.size)
         starts = self._starts_in(maps, form)
         if self._vector(self.table)[0] != address:  # the array moved as it grew
-            raise Torn
+            raise TornRead
         self._ordinary[kept * form.size :] = maps
         self._starts[kept:] = starts
 
     def _expansion_point(self, location: int) -> int:
-        """Returns where a macro was used.
+        """Returns the location at which the macro that produced a token was expanded.
 
-        Macro maps descend, and there can be millions: only each block's start is kept.
+        GCC's macro maps are in descending order and can number millions, so only the boundaries
+        between blocks of maps are cached.
         """
-        memory, form, known = self._memory, self._layout.macro, self._block_starts
+        memory, form, block_starts = self._memory, self._layout.macro, self._block_starts
         place = self.table + self._layout.vector.size
         address, length = self._vector(place)
         blocks, block, learned = (length + _MACRO_BLOCK - 1) // _MACRO_BLOCK, 0, {}
@@ -160,7 +168,7 @@ class LineMaps:
         while step := step >> 1:
             probe = block + step
             if probe < blocks:
-                end = known.get(probe)
+                end = block_starts.get(probe)
                 if end is None:  # the start of the map before the block is the end of the block
                     before = address + (probe * _MACRO_BLOCK - 1) * form.size
                     end = learned[probe] = memory.unpack(self._layout.location, before)[0]
@@ -172,43 +180,42 @@ class LineMaps:
         starts = self._starts_in(maps, form)
         index = bisect_right(starts, -location - 1, key=neg)
         if index == len(starts) or (learned and self._vector(place)[0] != address):
-            raise Torn
+            raise TornRead
         start, tokens, expansion = form.unpack_from(maps, index * form.size)
         if not start <= location < start + tokens:
-            raise Torn
-        known.update(learned)
+            raise TornRead
+        block_starts.update(learned)
         return int(expansion)
 
-    def _behind_ad_hoc(self, index: int) -> int:
-        """Returns the plain location to which an ad hoc one adds a range or a block."""
+    def _resolve_ad_hoc(self, index: int) -> int:
+        """Returns the plain location inside an ad hoc location, which adds a range or a block."""
         self._ad_hoc = place, size = self._ad_hoc or self._find_ad_hoc()
         entry = self._memory.word(place) + index * size
         return int(self._memory.unpack(self._layout.location, entry)[0])
 
     def _find_ad_hoc(self) -> tuple[int, int]:
-        """Finds where the address of the ad hoc array is kept, and the size of an entry.
+        """Locates GCC's array of ad hoc locations.
 
-        The array comes after a hash table whose slots point to its entries.
+        Returns the address of the pointer to the array, and the size of an entry. The pointer comes
+        after a hash table whose slots point to the array's entries.
         """
         memory, gap = self._memory, 8 + 2 * self._layout.location.size
         for place in range(self.table + 2 * self._layout.vector.size, self.table + 200, 8):
-            with suppress(Torn):
+            with suppress(TornRead):
                 hash_table, entries = memory.word(place), memory.word(place + gap)
-                offsets = [slot - entries for slot in self._some_slots(hash_table)]
+                offsets = [slot - entries for slot in self._filled_slots(hash_table)]
                 if offsets and min(offsets) >= 0 and gcd(*offsets) in (24, 32, 40):
                     return place + gap, gcd(*offsets)
-        raise Torn
+        raise TornRead
 
-    def _some_slots(self, hash_table: int) -> list[int]:
-        """Returns filled slots.
+    def _filled_slots(self, hash_table: int) -> list[int]:
+        """Returns the pointers in the first few non-empty slots of a hash table in GCC's memory.
 
-        After a precompiled header, GCC up to 12 leaves nearly all empty.
+        After loading a precompiled header, GCC 12 and earlier leave nearly all slots empty.
         """
         memory, filled = self._memory, list[int]()
-        address, count = (
-            memory.word(hash_table + 24),
-            min(memory.word(hash_table + 32), _MOST_SLOTS),
-        )
+        address = memory.word(hash_table + 24)
+        count = min(memory.word(hash_table + 32), _MAX_SLOTS)
         for first in range(0, count, _SLOTS_AT_ONCE):
             size = 8 * min(_SLOTS_AT_ONCE, count - first)
             filled += filter(None, array("Q", memory.read(address + 8 * first, size)))

@@ -18,12 +18,15 @@ _LIBC = ctypes.PyDLL(None)
 _pread = _LIBC["pread"]
 
 
-class Torn(Exception):
-    """The memory is unmapped, half written, or not what was expected there."""
+class TornRead(Exception):
+    """Raised when the compiler's memory is unmapped, half written, or holds unexpected data."""
 
 
 class Memory:
-    """Reads one run of one program. Reads fail after it ends, whoever gets its pid."""
+    """Reads the memory of one process through /proc/PID/mem.
+
+    Reads fail once the process has exited, even if another process reuses its pid.
+    """
 
     def __init__(self, pid: int) -> None:
         self._file = open(f"/proc/{pid}/mem", "rb", buffering=0)  # noqa: SIM115
@@ -38,46 +41,46 @@ class Memory:
     def unpack(self, form: Struct, address: int) -> tuple[Any, ...]:
         self._address.value = address
         if _pread(self._descriptor, self._into, form.size, self._address) != form.size:
-            raise Torn
+            raise TornRead
         return form.unpack_from(self._buffer)
 
     def word(self, address: int) -> int:
-        found: int = self.unpack(WORD, address)[0]
-        return found
+        value: int = self.unpack(WORD, address)[0]
+        return value
 
     def up_to(self, address: int, size: int) -> bytes:
-        """Reads so many bytes, or fewer if the mapping ends first."""
+        """Reads `size` bytes at an address, or fewer if the memory mapping ends first."""
         if size > _BUFFER_SIZE:
             try:
                 return os.pread(self._descriptor, size, address)
             except (OSError, OverflowError):
-                raise Torn from None
+                raise TornRead from None
         self._address.value = address
         count = _pread(self._descriptor, self._into, size, self._address)
         if count < 0:
-            raise Torn
-        found: bytes = self._buffer[:count]  # type: ignore[assignment]
-        return found
+            raise TornRead
+        data: bytes = self._buffer[:count]  # type: ignore[assignment]
+        return data
 
     def read(self, address: int, size: int) -> bytes:
         data = self.up_to(address, size)
         if len(data) != size:
-            raise Torn
+            raise TornRead
         return data
 
     def text(self, address: int, limit: int = 64) -> str:
-        """Reads a C string, which must be neither empty nor have control characters."""
+        """Reads a C string. Raises `TornRead` if the string is empty or has control characters."""
         data, end, _ = self.up_to(address, limit).partition(b"\0")
         if not (data and end) or min(data) < 0x20:
-            raise Torn
+            raise TornRead
         return data.decode(errors="replace")
 
 
 class Variables:
-    """Reads scattered variables in one system call, and so at nearly one instant."""
+    """Reads several variables of another process in one system call, so at almost the same time."""
 
     def __init__(self, pid: int, memory: Memory, wanted: list[tuple[int | None, str]]) -> None:
-        """Takes an address and a `struct` code for each. One without an address reads as 0."""
+        """`wanted` holds each variable's address and `struct` code. An address of None reads 0."""
         self._memory = memory
         self._form = Struct("=" + "".join(code for _, code in wanted))
         self._buffer = ctypes.create_string_buffer(self._form.size)
@@ -85,11 +88,14 @@ class Variables:
         offset = 0
         for address, code in wanted:
             size = Struct(code).size
-            self._parts += [(offset, address, size)] if address else []
+            if address:
+                self._parts.append((offset, address, size))
             offset += size
         start, vectors = ctypes.addressof(self._buffer), ctypes.c_uint64 * (2 * len(self._parts))
-        ours = vectors(*(n for offset, _, size in self._parts for n in (start + offset, size)))
-        theirs = vectors(*(n for _, address, size in self._parts for n in (address, size)))
+        ours, theirs = vectors(), vectors()  # arrays of struct iovec
+        for index, (offset, address, size) in enumerate(self._parts):
+            ours[2 * index], ours[2 * index + 1] = start + offset, size
+            theirs[2 * index], theirs[2 * index + 1] = address, size
         count, flags = ctypes.c_ulong(len(self._parts)), ctypes.c_ulong(0)
         self._gather = partial(_LIBC["process_vm_readv"], pid, ours, count, theirs, count, flags)
         self._size = sum(size for _, _, size in self._parts)
@@ -97,7 +103,6 @@ class Variables:
     def read(self) -> tuple[Any, ...]:
         if self._gather() != self._size:  # a container may forbid the call
             for offset, address, size in self._parts:
-                ctypes.memmove(
-                    ctypes.byref(self._buffer, offset), self._memory.read(address, size), size
-                )
+                data = self._memory.read(address, size)
+                ctypes.memmove(ctypes.byref(self._buffer, offset), data, size)
         return self._form.unpack_from(self._buffer)

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import re
 
-from ctview.live.gcc.memory import Torn
+from ctview.live.gcc.memory import TornRead
 from ctview.live.gcc.trees import Node, Trees
 
 LAMBDA, UNNAMED = "{lambda}", "{unnamed type}"
 CLASSES = ("record_type", "union_type", "enumeral_type")
 
 _LASTING_SCOPES = ("namespace_decl", *CLASSES)
-_MOST_CACHED = 50_000
-_DEEPEST_SCOPE = 256
+_MAX_CACHED = 50_000
+_MAX_SCOPE_DEPTH = 256
 _INLINE_NAMESPACE = 1 << 32
 _LAMBDA_NAME = 1 << 29  # a flag of the identifier
 _CONSTRUCTOR = re.compile(r"__(ct(_\w+)?|(comp|base)_ctor) ")
@@ -25,7 +25,10 @@ def within(scope: str, name: str) -> str:
 
 
 class Names:
-    """Names declarations. It is for the front end only, where no identifier is ever freed."""
+    """Reads and caches the qualified names of C++ declarations from GCC's memory.
+
+    It is only valid while the front end runs, because GCC frees no identifiers until then.
+    """
 
     def __init__(self, trees: Trees) -> None:
         self._trees = trees
@@ -34,47 +37,50 @@ class Names:
         self._last: tuple[Node, tuple[str, Node]] | None = None
 
     def qualified(self, kind: str, node: Node) -> tuple[str, Node]:
-        """Returns a declaration's name, and the node that declares it."""
+        """Returns the qualified name of a type or declaration node, and its declaration node."""
         if self._last is None or self._last[0] is not node:  # its arguments are asked for next
             decl = self._declaration(kind, node)
             scope = self._scope(decl[self._trees.decl_context])
-            self._last = node, (within(scope, self._simple(kind, decl, scope)), decl)
+            self._last = node, (within(scope, self._unqualified(kind, decl, scope)), decl)
         return self._last[1]
 
     def _declaration(self, kind: str, node: Node) -> Node:
         if kind.endswith("_type"):
             return self._trees.expect("type_decl", node[self._trees.type_name])
         if not kind.endswith("_decl"):
-            raise Torn
+            raise TornRead
         return node
 
     def _scope(self, address: int) -> str:
-        known = self._scopes
-        unknown: list[tuple[int, str, Node]] = []
-        while address and address not in known:
+        cached = self._scopes
+        uncached: list[tuple[int, str, Node]] = []
+        while address and address not in cached:
             kind, node = self._trees.node(address)
-            if len(unknown) > _DEEPEST_SCOPE:
-                raise Torn
+            if len(uncached) > _MAX_SCOPE_DEPTH:
+                raise TornRead
             if kind == "translation_unit_decl":
-                known[address] = ""
+                cached[address] = ""
                 break
             decl = self._declaration(kind, node)
-            unknown.append((address, kind, decl))
+            uncached.append((address, kind, decl))
             address = decl[self._trees.decl_context]
-        name = known.get(address, "")
-        if len(known) > _MOST_CACHED:
-            known.clear()
-        for address, kind, decl in reversed(unknown):
-            name = within(name, self._simple(kind, decl, name))
+        name = cached.get(address, "")
+        if len(cached) > _MAX_CACHED:
+            cached.clear()
+        for address, kind, decl in reversed(uncached):
+            name = within(name, self._unqualified(kind, decl, name))
             if kind in _LASTING_SCOPES:
-                known[address] = name
+                cached[address] = name
         return name
 
-    def _simple(self, kind: str, decl: Node, scope: str) -> str:
-        """As the programmer writes it: nothing for the global or an inline namespace."""
+    def _unqualified(self, kind: str, decl: Node, scope: str) -> str:
+        """Returns a declaration's unqualified name as it appears in source code.
+
+        The name of the global namespace or of an inline namespace is empty.
+        """
         address = decl[self._trees.decl_name]
         if address not in self._identifiers:
-            self._identifiers[address] = self._spelt(address) if address else UNNAMED
+            self._identifiers[address] = self._identifier_text(address) if address else UNNAMED
         name = self._identifiers[address]
         if kind == "namespace_decl":
             if name == UNNAMED or name.startswith("_GLOBAL__N"):
@@ -84,8 +90,11 @@ class Names:
             return name + scope.rpartition("::")[2]
         return name
 
-    def _spelt(self, address: int) -> str:
-        """A constructor comes back empty and a destructor as `~`: they take their class's name."""
+    def _identifier_text(self, address: int) -> str:
+        """Returns the text of an identifier node, with GCC's internal names made readable.
+
+        A constructor gives "" and a destructor gives "~". The caller appends the name of the class.
+        """
         name = self._trees.identifier(address)
         if name.startswith(("._", "$_")):
             return LAMBDA if self._trees.node(address)[1][0] & _LAMBDA_NAME else UNNAMED

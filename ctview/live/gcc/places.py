@@ -1,4 +1,4 @@
-"""Finds the `lines` and `headers` rows of a location."""
+"""Maps a GCC source location to its rows in the `lines` and `headers` views."""
 
 from __future__ import annotations
 
@@ -7,27 +7,27 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ctview.live.gcc.line_maps import LineMaps
-from ctview.live.gcc.memory import Torn
+from ctview.live.gcc.memory import TornRead
 from ctview.live.gcc.rows import Rows, Stack
 from ctview.source.system_paths import is_system_path
 
-_MOST_CACHED = 20_000
-_DEEPEST_INCLUDE = 1024
+_MAX_CACHED = 20_000
+_MAX_INCLUDE_DEPTH = 1024
 
 
-class Place(NamedTuple):
+class SourceLocation(NamedTuple):
     file: str | None = None  # absolute
     line: int | None = None
     own: Stack = ()  # its `lines` row, if it is in the user's own code
     includer: int = 0
 
 
-NOWHERE = Place()
+NOWHERE = SourceLocation()
 
 
 @lru_cache(maxsize=1 << 14)
-def _located(folder: str, name: str, must_exist: bool) -> tuple[str | None, bool]:
-    """Returns the absolute path, and whether it is the user's own."""
+def _resolve_file_name(folder: str, name: str, must_exist: bool) -> tuple[str | None, bool]:
+    """Returns the absolute path of a file that GCC names, and whether it is a non-system file."""
     if name.startswith("<"):  # <built-in>, <command-line>, <stdin>
         return None, False
     joined = os.path.join(folder, name)
@@ -41,41 +41,49 @@ def _located(folder: str, name: str, must_exist: bool) -> tuple[str | None, bool
 
 class Places:
     def __init__(self, maps: LineMaps, rows: Rows, folder: str, *, linking: bool) -> None:
-        """Starts in `folder`. When `linking`, relative names may be from an earlier command's."""
+        """Resolves relative file names against `folder`, the compiler's working directory.
+
+        When `linking` with LTO, names may be relative to the directory of an earlier compile, so
+        only files that exist are accepted.
+        """
         self.maps, self._rows, self._folder, self._linking = maps, rows, folder, linking
-        self._places: dict[int, Place] = {}
+        self._places: dict[int, SourceLocation] = {}
         self._includes: dict[tuple[str | None, int], Stack] = {}
 
-    def at(self, location: int) -> Place:
+    def at(self, location: int) -> SourceLocation:
         location &= self.maps.mask  # a word may hold another field too
         place = self._places.get(location)
         if place is None:
-            if len(self._places) > _MOST_CACHED:
+            if len(self._places) > _MAX_CACHED:
                 self._places.clear()
             place = self._places[location] = self._find(location)
         return place
 
-    def _find(self, location: int) -> Place:
+    def _find(self, location: int) -> SourceLocation:
         position = self.maps.position(location)
         if position is None:
             return NOWHERE
         name, line, includer = position
-        file, is_own = _located(self._folder, name, self._linking)
+        file, is_own = _resolve_file_name(self._folder, name, self._linking)
         if not (file and is_own and line):
-            return Place(file, line if file and line else None, (), includer)
+            return SourceLocation(file, line if file and line else None, (), includer)
         row = self._rows.add("lines", f"{os.path.basename(file)}:{line}", file, line)
-        return Place(file, line, (row,), includer)
+        return SourceLocation(file, line, (row,), includer)
 
-    def includes(self, place: Place) -> Stack:
-        """Returns each header that is open at a place, after the line that includes it."""
-        unknown: list[tuple[Place, Place]] = []
+    def includes(self, place: SourceLocation) -> Stack:
+        """Returns the rows of the include chain that leads to a source location, outermost first.
+
+        Each header's row follows the row of its `#include` line, if that line is in the user's
+        code.
+        """
+        unknown: list[tuple[SourceLocation, SourceLocation]] = []
         stack: Stack = ()
         while place.includer:
-            if (known := self._includes.get((place.file, place.includer))) is not None:
-                stack = known
+            if (cached := self._includes.get((place.file, place.includer))) is not None:
+                stack = cached
                 break
-            if len(unknown) > _DEEPEST_INCLUDE:
-                raise Torn
+            if len(unknown) > _MAX_INCLUDE_DEPTH:
+                raise TornRead
             unknown.append((place, self.at(place.includer)))
             place = unknown[-1][1]
         for header, directive in reversed(unknown):

@@ -1,4 +1,4 @@
-"""Reads what one compiler is doing at this instant, as a stack of rows."""
+"""Reads what one GCC process is doing right now, as a stack of profile rows."""
 
 from __future__ import annotations
 
@@ -10,22 +10,28 @@ from ctview.live.gcc.back_end import BackEnd
 from ctview.live.gcc.constexpr import Evaluations, calls_in
 from ctview.live.gcc.instantiations import Instantiations
 from ctview.live.gcc.line_maps import LineMaps
-from ctview.live.gcc.memory import Memory, Torn, Variables
+from ctview.live.gcc.memory import Memory, TornRead, Variables
 from ctview.live.gcc.names import Names
 from ctview.live.gcc.places import NOWHERE, Places
-from ctview.live.gcc.program import CONSTEXPR_CALLS, FREE, IN_FRONT_END, INSTANTIATION, Program
+from ctview.live.gcc.program import (
+    CONSTEXPR_CALLS,
+    FREE,
+    IN_FRONT_END,
+    INSTANTIATION,
+    GccExecutable,
+)
 from ctview.live.gcc.rows import Rows, Stack
 from ctview.live.gcc.trees import Trees
 
 _EAGER_TRIES, _TRY_EVERY = 64, 64  # at learning the layouts, which fails during start-up
 
 
-class Unnamed(Exception):
-    """The layout that these names need is not known, or not yet."""
+class LayoutUnknown(Exception):
+    """Raised when a sample cannot be named because GCC's data layout has not been detected."""
 
 
-class Reader:
-    def __init__(self, pid: int, memory: Memory, program: Program, rows: Rows) -> None:
+class CompilerReader:
+    def __init__(self, pid: int, memory: Memory, program: GccExecutable, rows: Rows) -> None:
         self._memory, self._program, self._rows = memory, program, rows
         self._symbols = program.symbols(program.load_bias(pid))
         self._folder = os.readlink(f"/proc/{pid}/cwd")
@@ -60,31 +66,33 @@ class Reader:
         self._cxx: tuple[Instantiations, Evaluations] | None = None
         self._tries = 0
         self._table: int | None = None  # the line table that all of these were made for
-        self.nameless: Stack = (rows.not_sampled, rows.unaccounted)  # what the last read did learn
+        # the phase and pass from the last read, for use if that read failed
+        self.nameless: Stack = (rows.not_sampled, rows.unaccounted)
 
     def missing(self) -> list[str]:
-        """Lists what this compiler does not give, for a warning."""
+        """Returns the kinds of information that cannot be read from this compiler."""
         lines, statics = self._program.lines, self._statics
         lacks = {
             "names": self._program.trees is None,
             "lines or headers": lines is None and not self._linking,
             "templates": self._is_cxx and not (lines and statics[INSTANTIATION]),
             "constexpr calls": self._is_cxx and not (lines and statics[CONSTEXPR_CALLS]),
-            "sign of garbage collection": not statics[FREE],
+            "garbage collection time": not statics[FREE],
         }
         return [what for what, lacking in lacks.items() if lacking]
 
     def read(self) -> Stack:
-        """Returns the stack of rows.
+        """Returns the compiler's current activity as a stack of rows, from the phase to the pass.
 
-        Raises Torn or Unnamed, and then `nameless` holds the phase and perhaps the pass.
+        May raise `TornRead` or `LayoutUnknown`. `nameless` then holds the phase and, if known, the
+        pass.
         """
         rows = self._rows
         self.nameless = rows.not_sampled, rows.unaccounted
         in_front_end, at_eof, collecting, table, *state = self._variables.read()
         phase = (rows.deferred if at_eof else rows.parsing) if in_front_end else rows.generating
         self.nameless = phase, rows.unaccounted
-        if collecting:  # a long pause, and no fault of whatever happens to be under way
+        if collecting:  # a long pause, which the current template or function did not cause
             return phase, rows.collection
         if table != self._table:
             self._refresh(table)
@@ -99,22 +107,22 @@ class Reader:
         if not function:
             return phase, leaf
         if self._trees is None:
-            raise Unnamed
+            raise LayoutUnknown
         return phase, *self._back_end.function_rows(function, self._trees, self._places), leaf
 
     def _in_front_end(self, phase: int, location: int, vector: int, level: int) -> Stack:
         rows, places = self._rows, self._places
         if places is None:
-            raise Unnamed
+            raise LayoutUnknown
         walked = self._cxx[0].walk(level) if level and self._cxx else None
         calls = calls_in(self._memory, vector) if vector else ()
 
-        # Inside a template the current location is in its definition, which is not who asked.
+        # In a template, the current location is in its definition, not at the point of use.
         origin, leaf = NOWHERE, rows.parser
         stack: Stack = ()
         if level or calls:
             if self._cxx is None:
-                raise Unnamed
+                raise LayoutUnknown
             if walked:
                 inner = self._cxx[0].innermost(*walked)
                 origin, stack, leaf = inner.origin, inner.stack + inner.ending, rows.instantiation
@@ -132,13 +140,16 @@ class Reader:
         return phase, *headers, *stack, leaf
 
     def _refresh(self, table: int) -> None:
-        """Learns the layouts, and starts afresh when a precompiled header replaces the state."""
+        """Detects GCC's data layouts, and creates the readers for the line table at `table`.
+
+        This runs again when GCC loads a precompiled header, which replaces the line table.
+        """
         memory, program, places = self._memory, self._program, self._places
         self._tries += 1
         if self._tries < _EAGER_TRIES or self._tries % _TRY_EVERY == 0:
-            with suppress(Torn):
+            with suppress(TornRead):
                 program.learn_lines(memory, self._symbols)
-            with suppress(Torn):
+            with suppress(TornRead):
                 program.learn_trees(memory, self._symbols)
         if program.lines and table and not (places and places.maps.table == table):
             maps = LineMaps(memory, program.lines, table)

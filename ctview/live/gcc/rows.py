@@ -1,4 +1,4 @@
-"""Numbers the rows that samples name. One enters the profile only once it is charged."""
+"""Numbers the rows that GCC samples refer to, and adds a row to the profile once it has a cost."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from ctview.model.profile import UNACCOUNTED
 
 Stack = tuple[int, ...]  # of rows, outermost first
 
-_MOST_WAITING = 2048
-_MOST_INSTANTIATIONS = 50_000
+_MAX_PENDING_STACKS = 2048
+_MAX_INSTANTIATIONS = 50_000
 _MOST_OF_ONE_TEMPLATE = 500
 
 
@@ -28,7 +28,7 @@ class Rows:
         self._numbers: dict[EntryKey, int] = {}
         self._rows: list[EntryKey] = []
         self._entries: dict[int, int] = {}
-        self._waiting: dict[tuple[int, Stack], list[float]] = {}
+        self._pending: dict[tuple[int, Stack], list[float]] = {}
         self._instances: Counter[int] = Counter()
         self._instance_count = 0
         self.templates: dict[str, int] = {}  # one row for a name, wherever its overloads are
@@ -55,9 +55,10 @@ class Rows:
         return number
 
     def instance(self, template: int, name: str, *, lasting: bool) -> int | None:
-        """Returns the row of an instantiation, if there is room.
+        """Returns the row number of a template instantiation, or None if a row limit is reached.
 
-        Some room is saved for those that last for several samples, which are the ones that matter.
+        Instantiations that are `lasting`, that is, seen in several samples, have a higher limit
+        because they cost the most.
         """
         _, _, file, line = self._rows[template]
         number = self._numbers.get(EntryKey("instantiations", name, file, line))
@@ -65,7 +66,7 @@ class Rows:
             return number
         room = 2 if lasting else 1
         crowded = not lasting and self._instances[template] >= _MOST_OF_ONE_TEMPLATE
-        if crowded or self._instance_count >= room * _MOST_INSTANTIATIONS:
+        if crowded or self._instance_count >= room * _MAX_INSTANTIATIONS:
             self.instances_left_out = True
             return None
         self._instances[template] += 1
@@ -73,15 +74,15 @@ class Rows:
         return self.add("instantiations", name, file, line)
 
     def charge(self, unit: int, stack: Stack, cpu: float, samples: int) -> None:
-        costs = self._waiting.setdefault((unit, stack), [0.0, 0.0])
+        costs = self._pending.setdefault((unit, stack), [0.0, 0.0])
         costs[0] += cpu
         costs[1] += samples
-        if samples and len(self._waiting) > _MOST_WAITING:
+        if samples and len(self._pending) > _MAX_PENDING_STACKS:
             self.write()
 
     def write(self) -> None:
         builder, entries = self._builder, self._entries
-        waiting, self._waiting = self._waiting, {}
+        waiting, self._pending = self._pending, {}
         for (unit, stack), (cpu, samples) in waiting.items():
             root = builder.unit(unit).row
             path = [] if root is None else [root]

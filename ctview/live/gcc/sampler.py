@@ -1,33 +1,32 @@
-"""Samples GCC's compilers. Each sample stands for the CPU time used since the one before."""
+"""Samples GCC's compiler processes. A sample's weight is the CPU time since the previous sample."""
 
 from __future__ import annotations
 
 import os
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
 from ctview.live import procfs, yama
-from ctview.live.gcc.memory import Memory, Torn
-from ctview.live.gcc.program import NEWEST_TESTED, Program, Unsupported
-from ctview.live.gcc.reader import Reader, Unnamed
+from ctview.live.gcc.memory import Memory, TornRead
+from ctview.live.gcc.program import NEWEST_TESTED, GccExecutable, Unsupported
+from ctview.live.gcc.reader import CompilerReader, LayoutUnknown
 from ctview.live.gcc.rows import Rows, Stack
 from ctview.model.bugs import note_bug
 from ctview.model.builder import ProfileBuilder
 from ctview.model.display import counted, share
 from ctview.model.profile import NOTE
 
-_HEAVIEST = 0.25  # CPU seconds that one sample may stand for
-_HEAVIEST_FIRST = 0.01  # what came before the first is mostly start-up
+_MAX_SAMPLE_WEIGHT = 0.25  # CPU seconds that one sample may stand for
+_MAX_FIRST_SAMPLE_WEIGHT = 0.01  # what came before the first is mostly start-up
 _STARTED_BY = 0.25  # CPU seconds after which a layout that is still unknown is reported
-_USUALLY_NAMELESS = 0.15  # of the CPU time: starting and ending, in short compiles
+_USUAL_UNNAMED_SHARE = 0.15  # of the CPU time: starting and ending, in short compiles
 _ATTEMPTS = 3
-_INSTEAD = "Its time is still counted, and -ftime-report gives its passes."
+_FALLBACK_ADVICE = "Its time is still counted, and -ftime-report shows the time of each pass."
 
 
 def is_compiler(comm: str) -> bool:
-    """Says whether a process is one of GCC's compilers. lto1 renames itself, as to `lto1-wpa`."""
+    """Returns whether a process name is cc1, cc1plus, f951 or lto1, including `lto1-wpa` etc."""
     return comm in ("cc1plus", "cc1", "f951") or comm.startswith("lto1")
 
 
@@ -41,47 +40,50 @@ class _Totals:
 
 
 class GccSampler:
-    """Samples all the compilers of a recording. Its callers keep to one thread at a time."""
+    """Samples all the GCC processes of a recording. Only one thread at a time may call it."""
 
     def __init__(self, builder: ProfileBuilder) -> None:
         self._builder = builder
         self._rows, self._totals = Rows(builder), _Totals()
-        self._programs: dict[tuple[int, int, int], Program | str] = {}  # or why it cannot be read
+        self._programs: dict[tuple[int, ...], GccExecutable | str] = {}  # or why it is unreadable
         self._problems: dict[str, None] = {}
 
     def watch(self, pid: int, unit: int, *, late: bool = False) -> Compiler:
-        """Begins to sample a compiler. If it is `late`, its CPU time so far is not counted."""
+        """Starts sampling a compiler process. With `late`, its earlier CPU time is not counted."""
         return Compiler(self, pid, unit, late)
 
     def charge_helper(self, unit: int, name: str, cpu: float) -> None:
-        """Charges the time of a job's driver, assembler or linker, as a phase and a pass."""
+        """Adds the CPU time of a compiler driver, assembler or linker as a phase and as a pass."""
         rows = self._rows
         rows.charge(unit, (rows.add("phases", name), rows.add("passes", name)), cpu, 0)
 
     def settle(self) -> None:
-        """Writes what was sampled since the last call into the builder."""
+        """Writes the samples taken since the last call into the profile builder."""
         self._rows.write()
 
     def summary(self) -> list[str]:
-        """Says how far to trust the figures, in sentences for the profile's warnings."""
+        """Returns warnings and notes on how reliable the sampled GCC figures are."""
         totals, sentences = self._totals, list(self._problems)
         if totals.samples:
             sentences.append(_reliability(totals))
         if totals.saw_constexpr:
-            sentences.append(f"{NOTE}GCC's constexpr time is a lower bound: only calls are seen.")
+            sentences.append(
+                f"{NOTE}GCC's constexpr time is a lower bound: ctview sees only the evaluation of "
+                "function calls."
+            )
         if self._rows.instances_left_out:
             sentences.append(
                 f"{NOTE}There were too many instantiations to list. "
-                "Their templates have all their time."
+                "The templates view still includes the time of all of them."
             )
         return sentences
 
-    def _program_of(self, pid: int) -> Program:
+    def _program_of(self, pid: int) -> GccExecutable:
         status = os.stat(f"/proc/{pid}/exe")
         key = status.st_dev, status.st_ino, status.st_mtime_ns
         if key not in self._programs:
             try:
-                self._programs[key] = Program.of(pid)
+                self._programs[key] = GccExecutable.of(pid)
             except Unsupported as reason:
                 self._programs[key] = str(reason)
         program = self._programs[key]
@@ -89,43 +91,45 @@ class GccSampler:
             raise Unsupported(program)
         if (program.version or 0) > NEWEST_TESTED:
             self._problems[
-                f"GCC {program.version} is newer than {NEWEST_TESTED}, the last that ctview was"
-                " tested with. Its names passed the checks, but those do not cover every field."
+                f"GCC {program.version} is newer than {NEWEST_TESTED}, the last version that ctview"
+                " was tested with. Some template, function or header names may be wrong."
             ] = None
         return program
 
 
 class Compiler:
-    """One running compiler. Nothing that goes wrong in reading it is raised."""
+    """Samples one running GCC process. Errors in reading it become warnings, not exceptions."""
 
     def __init__(self, sampler: GccSampler, pid: int, unit: int, late: bool) -> None:
         self._sampler, self._pid, self._unit = sampler, pid, unit
         self._rows, self._totals = sampler._rows, sampler._totals
-        self._clock = ~pid << 3 | 2  # what clock_getcpuclockid gives
-        self._cpu = 0.0  # its clock at the last sample
+        self._cpu = 0.0  # its CPU clock at the last sample
         self._charged = 0.0
-        self._heaviest = _HEAVIEST if late else _HEAVIEST_FIRST
+        self._max_weight = _MAX_SAMPLE_WEIGHT if late else _MAX_FIRST_SAMPLE_WEIGHT
         self._stack: Stack = ()
         self._watched_cpu = 0.0
         self._name = "a compiler"
-        self._source: tuple[Memory, Program] | None = None
-        self._reader: Reader | None = None
+        self._source: tuple[Memory, GccExecutable] | None = None
+        self._reader: CompilerReader | None = None
         if late:
             with suppress(OSError, OverflowError):
-                self._cpu = time.clock_gettime(self._clock)
+                self._cpu = procfs.cpu_time(pid)
         try:
             self._open()
         except Exception as error:
             self._give_up(error)
 
     def doing(self, brief: Callable[[str], str] = str) -> str:
-        """Says what it was working on at the last sample. `brief` shortens a name."""
-        return _in_words(self._rows, self._stack, brief)
+        """Describes what the compiler was doing at the last sample, such as "parsing a.h".
+
+        `brief` is applied to shorten the name of the template, function or header.
+        """
+        return _describe_activity(self._rows, self._stack, brief)
 
     def sample(self) -> bool:
         """Takes one sample. Returns False once the process is gone."""
         try:
-            now = time.clock_gettime(self._clock)
+            now = procfs.cpu_time(self._pid)
         except (OSError, OverflowError):
             self._close()
             return False
@@ -135,19 +139,22 @@ class Compiler:
         self._cpu, weight = now, 0.0
         self._charged += used
         try:
-            if stack := self._read(min(used, self._heaviest)):
-                weight = min(used, self._heaviest)
-                self._stack, self._heaviest = stack, _HEAVIEST
+            if stack := self._read(min(used, self._max_weight)):
+                weight = min(used, self._max_weight)
+                self._stack, self._max_weight = stack, _MAX_SAMPLE_WEIGHT
                 self._totals.samples += 1
                 self._totals.cpu += weight
                 self._rows.charge(self._unit, stack, weight, 1)
-        except Exception as error:  # a fault of ours must not stop the recording
+        except Exception as error:  # a bug in ctview must not stop the recording
             self._give_up(error)
         self._charge_not_sampled(used - weight)
         return True
 
     def finish(self, cpu: float) -> None:
-        """Takes the unit's CPU seconds. What was not charged yet becomes `(not sampled)`."""
+        """Stops sampling. `cpu` is the compile's total CPU seconds.
+
+        The part of that time which no sample covers is charged to the row `(not sampled)`.
+        """
         self._charge_not_sampled(cpu - self._charged)
         self._charged = max(cpu, self._charged)
         self._close()
@@ -163,19 +170,23 @@ class Compiler:
         if self._source is None:
             return None
         try:
-            self._reader = reader = self._reader or Reader(self._pid, *self._source, self._rows)
-        except Torn:  # it is not loaded yet
+            reader = self._reader or CompilerReader(self._pid, *self._source, self._rows)
+            self._reader = reader
+        except TornRead:  # it is not loaded yet
             return None
         before, self._watched_cpu = self._watched_cpu, self._watched_cpu + weight
         if before < _STARTED_BY <= self._watched_cpu and before and (missing := reader.missing()):
-            self._report(f"gave no {', no '.join(missing)}: its layout is not one that is known.")
+            self._report(
+                f"has a memory layout that ctview does not recognize, so the profile has no "
+                f"{', no '.join(missing)} for it."
+            )
         torn = True
         for _ in range(_ATTEMPTS):
             try:
                 stack = reader.read()
-            except Torn:
+            except TornRead:
                 continue
-            except Unnamed:
+            except LayoutUnknown:
                 torn = False
                 break
             self._totals.saw_constexpr |= stack[-1] == self._rows.evaluation
@@ -196,19 +207,18 @@ class Compiler:
     def _give_up(self, error: Exception) -> None:
         self._close()
         if isinstance(error, Unsupported):
-            self._report(f"gave no names: {error}. {_INSTEAD}")
+            self._report(f"cannot be sampled: {error}. {_FALLBACK_ADVICE}")
         elif isinstance(error, PermissionError):
             process = procfs.stat(self._pid)
             if process and not process.has_ended:  # what has exited belongs to root
-                cause = (
-                    yama.obstacle(self._pid) or "It is another user's, or its file is unreadable"
-                )
+                cause = yama.obstacle(self._pid)
+                cause = cause or "It belongs to another user, or its executable is not readable"
                 self._report(
-                    f"gave no names: there is no permission to read it. {cause}. {_INSTEAD}"
+                    f"cannot be sampled: no permission to read it. {cause}. {_FALLBACK_ADVICE}"
                 )
         elif not isinstance(error, FileNotFoundError | ProcessLookupError):
             note_bug(error)
-            self._report(f"gave no more names after an error in the sampler: {error!r}.")
+            self._report(f"is no longer sampled after an internal error in ctview: {error!r}.")
 
     def _report(self, problem: str) -> None:
         self._sampler._problems[f"{self._name} {problem}"] = None
@@ -223,15 +233,16 @@ class Compiler:
 def _reliability(totals: _Totals) -> str:
     words = (
         f"GCC's figures are estimates from {counted(totals.samples, 'sample')}. "
-        f"{share(totals.nameless_cpu, totals.cpu)} of its CPU time got no name"
+        f"{share(totals.nameless_cpu, totals.cpu)} of GCC's CPU time could not be attributed"
     )
-    if totals.nameless_cpu <= _USUALLY_NAMELESS * totals.cpu:
+    if totals.nameless_cpu <= _USUAL_UNNAMED_SHARE * totals.cpu:
         return f"{NOTE}{words}."
-    torn = f"; {counted(totals.torn, 'sample')} came while it was changing its structures"
-    return f"{words}{torn * bool(totals.torn)}."
+    if totals.torn:
+        words += f"; {counted(totals.torn, 'sample')} caught GCC updating its data structures"
+    return f"{words}."
 
 
-def _in_words(rows: Rows, stack: Stack, brief: Callable[[str], str]) -> str:
+def _describe_activity(rows: Rows, stack: Stack, brief: Callable[[str], str]) -> str:
     named = [rows[number] for number in stack]
     first = {row.view: row.name for row in reversed(named)}
     last = {row.view: row.name for row in named}

@@ -7,7 +7,7 @@ from contextlib import suppress
 from struct import Struct
 from typing import NamedTuple
 
-from ctview.live.gcc.memory import Memory, Torn
+from ctview.live.gcc.memory import Memory, TornRead
 
 Node = tuple[int, ...]  # its first words, of 8 bytes each
 
@@ -23,7 +23,10 @@ _LONGEST_IDENTIFIER = 1 << 16
 
 
 class TreeLayout(NamedTuple):
-    """Positions in words. Other fields lie at a fixed distance from these."""
+    """The offsets, in 8-byte words, of the `tree` node fields that vary between GCC versions.
+
+    Other fields lie at a fixed distance from these fields.
+    """
 
     kinds: dict[int, str]  # tree codes are numbered anew in every version
     type_name: int
@@ -47,10 +50,10 @@ class Trees:
         self.assembler_name = layout.decl_name + 11
 
     def node(self, address: int) -> tuple[str, Node]:
-        """Returns a node's kind, such as `function_decl`, and its words."""
+        """Returns the kind of a GCC `tree` node, such as `function_decl`, and its first words."""
         try:
             node = self._memory.unpack(_NODE, address)
-        except Torn:  # a small node at the very end of a mapping
+        except TornRead:  # a small node at the very end of a mapping
             data = self._memory.up_to(address, _NODE.size)
             if len(data) < 16:
                 raise
@@ -58,19 +61,19 @@ class Trees:
         return self._kinds.get(node[0] & 0xFFFF, ""), node
 
     def expect(self, kind: str, address: int) -> Node:
-        found, node = self.node(address)
-        if found != kind:
-            raise Torn
+        actual_kind, node = self.node(address)
+        if actual_kind != kind:
+            raise TornRead
         return node
 
     def identifier(self, address: int) -> str:
         node = self.expect("identifier_node", address)
         length = node[self._text + 1] & 0xFFFFFFFF
         if length > _LONGEST_IDENTIFIER:
-            raise Torn
+            raise TornRead
         data = self._memory.read(node[self._text], length + 1)
         if data.find(0) != length:
-            raise Torn
+            raise TornRead
         return data[:-1].decode(errors="replace")
 
     def elements(self, address: int) -> Node:
@@ -79,12 +82,15 @@ class Trees:
         if FIRST_ELEMENT + length <= len(node):
             return node[FIRST_ELEMENT : FIRST_ELEMENT + length]
         if length > 1 << 20:
-            raise Torn
+            raise TornRead
         data = self._memory.read(address + 8 * FIRST_ELEMENT, 8 * length)
         return tuple(memoryview(data).cast("Q"))
 
     def template_info(self, kind: str, node: Node) -> Node | None:
-        """Returns the code, template and arguments of something made from a template."""
+        """Returns the `template_info` node of a type or declaration, or None if it has none.
+
+        The node's first three words are its tree code, the template, and the template arguments.
+        """
         if kind.endswith("_type"):
             address = node[self.type_extra]
         else:
@@ -94,20 +100,21 @@ class Trees:
 
 
 def find_tree_layout(memory: Memory, int_type: int, tables: Iterable[int]) -> TreeLayout:
-    """Learns the layout from the type `int`, by the way from it to the text of its name.
+    """Detects the field offsets of GCC's `tree` nodes.
 
-    One of `tables` must be the address of the names of the tree codes.
+    It searches the node of the type `int` for the pointers that lead to the text "int". `tables`
+    holds candidates for the address of GCC's array of tree code names.
     """
     if not int_type:
-        raise Torn
+        raise TornRead
     kinds = _kinds(memory, tables)
     trees = Trees(memory, TreeLayout(kinds, 0, 0, 0))
 
     def first_field(node: Node, kind: str) -> tuple[int, Node]:
         for position in range(3, len(node) - 5):
-            with suppress(Torn):
+            with suppress(TornRead):
                 return position, trees.expect(kind, node[position])
-        raise Torn
+        raise TornRead
 
     int_node = trees.expect("integer_type", int_type)
     type_name, decl = first_field(int_node, "type_decl")
@@ -115,26 +122,26 @@ def find_tree_layout(memory: Memory, int_type: int, tables: Iterable[int]) -> Tr
     for text in (2, 3, 4):
         layout = TreeLayout(kinds, type_name, decl_name, text)
         trees = Trees(memory, layout)
-        with suppress(Torn):
+        with suppress(TornRead):
             named_int = trees.identifier(decl[decl_name]) in ("int", "integer(kind=4)")
             if named_int and int_node[trees.main_variant] == int_type:
                 return layout
-    raise Torn
+    raise TornRead
 
 
 def _kinds(memory: Memory, tables: Iterable[int]) -> dict[int, str]:
     for table in tables:
-        with suppress(Torn):
+        with suppress(TornRead):
             if table > 0 and memory.text(memory.word(table)) == "error_mark":
                 return _names_in(memory, table)
-    raise Torn
+    raise TornRead
 
 
 def _names_in(memory: Memory, table: int) -> dict[int, str]:
     names = {}
-    with suppress(Torn):  # past the end of the table
+    with suppress(TornRead):  # past the end of the table
         for code, name in enumerate(memory.unpack(_CODE_NAMES, table)):
             names[code] = memory.text(name)
     if "function_decl" not in names.values():  # still being relocated
-        raise Torn
+        raise TornRead
     return names

@@ -1,1 +1,1 @@
-"""Samples without perf events: running threads by stopping them, and others through /proc."""
+"""Samples CPU time without perf events, by briefly stopping running threads with ptrace."""

@@ -1,4 +1,4 @@
-"""Decides whether the user should be asked to allow pauses, before a command starts."""
+"""Decides whether to ask the user for permission to sample a command by pausing it with ptrace."""
 
 from __future__ import annotations
 
@@ -12,18 +12,21 @@ from ctview.live.processors import HOST
 from ctview.toolchain.shell import program_of, simple_commands
 
 WHAT_IT_MAY_NOTICE = (
-    "A pause can cut a write to a pipe or socket short, fail a system call or drop a setuid "
+    "A pause can cut a write to a pipe or socket short, make a system call fail, or drop a setuid "
     "privilege, so a program that does not check for that may lose data."
 )
 
 
 def why_pauses_are_needed(command: Sequence[str]) -> str | None:
-    """Returns why perf events are refused and how to allow them, if pauses could stand in."""
+    """Returns why perf events are refused and how to allow them, if pausing can replace them.
+
+    Returns None if perf events work, or if the command cannot be sampled by pausing either.
+    """
     if not HOST.stopped_thread or _runs_a_build(command) or yama.scope() > 1:
         return None
     try:
         system_call.check_platform()
-        os.close(system_call.open_event(system_call.NOTHING, 0, system_call.ANY_CPU))
+        os.close(system_call.open_event(system_call.DUMMY, 0, system_call.ANY_CPU))
     except system_call.PerfUnavailable:
         return None
     except OSError as error:
@@ -32,7 +35,7 @@ def why_pauses_are_needed(command: Sequence[str]) -> str | None:
 
 
 def _runs_a_build(command: Sequence[str]) -> bool:
-    """Says whether it names a build tool or a compiler. A build is never paused."""
+    """Returns whether a command runs a build tool or a compiler. Builds are never paused."""
     commands = [list(command)]
     if os.path.basename(command[0]) in SHELLS:
         for word in command[1:]:

@@ -1,4 +1,4 @@
-"""Pauses threads at random instants of their CPU time, at a pace that slows them little."""
+"""Samples threads by pausing them at random times, rarely enough to slow them only slightly."""
 
 from __future__ import annotations
 
@@ -14,28 +14,29 @@ from typing import NamedTuple
 from ctview.live import procfs
 from ctview.live.build.pacing import Pace
 from ctview.live.pause import preemption
-from ctview.live.pause.family import Member, image_of
 from ctview.live.pause.ptrace import Pause, StillTracedError, pause
 from ctview.live.pause.suspension import turn_to_pause
+from ctview.live.pause.watched_processes import WatchedProcess, image_of
 from ctview.live.pause.weights import Usage
 from ctview.live.procfs import Stat
 from ctview.model.bugs import note_bug
 
-_PERIOD, _SHARE = 0.004, 0.1  # mean seconds between pauses, and the most that tries take of a core
-_LEAST_PERIOD = 0.0015  # between tries, while most of them find no thread
-_SHORTEST_DELAY = 0.0002  # seconds in which a thread gets over its last stop
+# mean seconds between pauses; the share of a core that they may use
+_PERIOD, _SHARE = 0.004, 0.1
+_MIN_PERIOD = 0.0015  # between tries, while most of them find no thread
+_SHORTEST_DELAY = 0.0002  # seconds for a thread to resume after its last stop
 _SCAN_PERIOD, _SCAN_SHARE = 0.02, 0.02  # the same for the search for active threads
 _STAYS_ACTIVE = 5.0  # seconds after a thread last ran
-_MOST_CANDIDATES = 8  # threads that are checked for having been preempted
-_STUCK = 0.1  # seconds after which the other threads are left to a new tracer
-_LONGEST = 1.0  # seconds that one sample may stand for
+_MAX_CANDIDATES = 8  # threads that are checked for having been preempted
+_STUCK_AFTER = 0.1  # seconds after which the other threads are left to a new tracer
+_MAX_SAMPLE_WEIGHT = 1.0  # seconds that one sample may stand for
 _COST_OF_REPEAT = 25 / 300e6  # seconds without a pause, for each byte that was read again
 # Most processes that are going to call exec do so early, and must not be traced just then.
-_LEAST_CPU, _LEAST_CPU_OF_FORK = 0.005, 0.03
+_MIN_CPU, _MIN_CPU_OF_FORK = 0.005, 0.03
 
 
 class Sample(NamedTuple):
-    member: Member
+    member: WatchedProcess
     tid: int
     pause: Pause
     usage: Usage
@@ -44,7 +45,7 @@ class Sample(NamedTuple):
 
 @dataclass
 class _Thread:
-    member: Member
+    member: WatchedProcess
     tid: int
     charged: float  # the CPU seconds up to its last sample
     charged_system: float  # the kernel's part of those
@@ -52,24 +53,28 @@ class _Thread:
     seen: float  # its CPU seconds at the last scan
     active_until: float = 0
     cpu: int | None = None  # where it last ran
-    rests_until: float = 0
+    exempt_until: float = 0
 
 
 class Pauser:
-    """Samples `targets` on a thread of its own, into `samples`. Call `keep_going` often."""
+    """Pauses the threads of the processes in `targets`, and appends their stacks to `samples`.
+
+    The work is done on a background thread. Call `keep_going` regularly to keep that thread
+    running.
+    """
 
     def __init__(self) -> None:
-        self.targets: list[Member] = []
+        self.targets: list[WatchedProcess] = []
         self.samples: deque[Sample] = deque()
         self.problems: deque[str] = deque(maxlen=8)
-        self._threads: dict[tuple[Member, int], _Thread] = {}
+        self._threads: dict[tuple[WatchedProcess, int], _Thread] = {}
         self._tracer: threading.Thread | None = None
         self._heartbeat, self._has_paused = 0.0, False
 
     def keep_going(self) -> None:
-        """Starts a tracer if there is none, or if the last one waits for a thread to stop."""
+        """Starts a ptrace thread if none is running, or if the current thread is stuck."""
         is_working = self._tracer and self._tracer.is_alive()
-        if self.targets and not (is_working and time.monotonic() < self._heartbeat + _STUCK):
+        if self.targets and not (is_working and time.monotonic() < self._heartbeat + _STUCK_AFTER):
             self._heartbeat = time.monotonic()
             self._tracer = threading.Thread(target=self._trace, name="ctview pauses", daemon=True)
             self._tracer.start()
@@ -77,7 +82,7 @@ class Pauser:
     def close(self) -> None:
         tracer, self._tracer, self.targets = self._tracer, None, []
         if tracer:
-            tracer.join(_STUCK)
+            tracer.join(_STUCK_AFTER)
 
     def _trace(self) -> None:
         tries, scans, me = Pace(), Pace(), threading.current_thread()
@@ -91,7 +96,7 @@ class Pauser:
                     active = self._scan(now)
                     scans.end(now, _SCAN_PERIOD, _SCAN_SHARE)
                 # Exponential delays cannot fall into step with the program, or with its last stop.
-                mean = max(tries.due - now, _PERIOD * success_rate, _LEAST_PERIOD)
+                mean = max(tries.due - now, _PERIOD * success_rate, _MIN_PERIOD)
                 delay = _SHORTEST_DELAY + random.expovariate(1 / mean)
                 self._heartbeat = time.monotonic() + delay
                 tries.begin()
@@ -100,12 +105,12 @@ class Pauser:
                 tries.end(time.monotonic(), 0, _SHARE)
         except StillTracedError:
             pass
-        except Exception as error:  # the end of this thread lets go of any other
+        except Exception as error:  # when this thread ends, the kernel detaches its tracees
             note_bug(error)
             self.problems.append(f"a pause failed: {type(error).__name__}: {error}")
 
     def _scan(self, now: float) -> list[_Thread]:
-        """Returns the threads that have run lately, the most recent first."""
+        """Returns the threads of the target processes that have run recently, most recent first."""
         threads = {}
         for member in self.targets:
             pid = member.stat.pid
@@ -122,8 +127,9 @@ class Pauser:
                     has_run = used > thread.seen
                 if has_run and preemption.is_real_time(tid):
                     thread.active_until = 0
+                    name = member.stat.command
                     self.problems.append(
-                        f"{member.stat.command}'s real-time threads are not paused"
+                        f"The real-time threads of {name} are not paused or sampled"
                     )
                 elif has_run:
                     thread.active_until = now + _STAYS_ACTIVE
@@ -134,7 +140,10 @@ class Pauser:
         return sorted(active, key=lambda thread: thread.active_until, reverse=True)
 
     def _try_to_sample(self, active: list[_Thread], delay: float) -> bool:
-        """Preempts a CPU after the delay, and samples the thread that had it, if there was one."""
+        """Sleeps for `delay`, wakes up on a target thread's CPU, and samples the preempted thread.
+
+        Returns whether a target thread was preempted.
+        """
         chosen = random.choice(active) if active else None
         cpu = preemption.last_cpu(chosen.member.stat.pid, chosen.tid) if chosen else None
         if chosen is None or cpu is None:
@@ -143,49 +152,49 @@ class Pauser:
         chosen.cpu = cpu
         others = [thread for thread in active if thread.cpu == cpu and thread is not chosen]
         if switched_at := preemption.preempt(cpu, delay):
-            for thread in [chosen, *others][:_MOST_CANDIDATES]:
+            for thread in [chosen, *others][:_MAX_CANDIDATES]:
                 if preemption.ran_until(thread.member.stat.pid, thread.tid, switched_at):
                     self._sample(thread, switched_at)
                     return True
         return False
 
     def _sample(self, thread: _Thread, switched_at: int) -> None:
-        member, tid, known = thread.member, thread.tid, thread.member.stat
-        if member not in self.targets or time.monotonic() < thread.rests_until:
+        member, tid, process = thread.member, thread.tid, thread.member.stat
+        if member not in self.targets or time.monotonic() < thread.exempt_until:
             return
-        stat, used = procfs.stat(known.pid, tid), procfs.thread_times(known.pid, tid)[0]
+        stat, used = procfs.stat(process.pid, tid), procfs.thread_times(process.pid, tid)[0]
         if not stat or stat.state not in "RSD":  # it may have blocked in the call that it was in
             return
-        is_first = tid == known.pid
-        is_same = image_of(stat) == image_of(known) if is_first else stat.stack == known.stack
-        least = _LEAST_CPU_OF_FORK if known.is_fork and is_first else _LEAST_CPU
-        if not is_same or used < least or not preemption.ran_until(known.pid, tid, switched_at):
+        is_first = tid == process.pid
+        is_same = image_of(stat) == image_of(process) if is_first else stat.stack == process.stack
+        least = _MIN_CPU_OF_FORK if process.is_fork and is_first else _MIN_CPU
+        if not is_same or used < least or not preemption.ran_until(process.pid, tid, switched_at):
             return
         try:
             with turn_to_pause() as is_allowed:
-                found = pause(tid, member.process.space) if is_allowed else None
+                paused = pause(tid, member.process.space) if is_allowed else None
         except OSError as error:
-            thread.rests_until = time.monotonic() + _STUCK
-            self._explain(known, tid, error)
+            thread.exempt_until = time.monotonic() + _STUCK_AFTER
+            self._report_ptrace_error(process, tid, error)
             return
-        if not found:
+        if not paused:
             return
         self._has_paused = True
-        thread.rests_until = time.monotonic() + found.repeated * _COST_OF_REPEAT
-        stopped_at = max(found.cpu, used)
-        before = min(max(used - thread.charged, 0), _LONGEST)
-        turns = max(preemption.turns_on_cpu(known.pid, tid), thread.charged_turns)
+        thread.exempt_until = time.monotonic() + paused.repeated * _COST_OF_REPEAT
+        stopped_at = max(paused.cpu, used)
+        before = min(max(used - thread.charged, 0), _MAX_SAMPLE_WEIGHT)
+        turns = max(preemption.turns_on_cpu(process.pid, tid), thread.charged_turns)
         system = stat.system - thread.charged_system
         usage = Usage(before, stopped_at - used, system, turns - thread.charged_turns)
         thread.charged, thread.charged_system, thread.charged_turns = stopped_at, stat.system, turns
-        self.samples.append(Sample(member, tid, found, usage, time.monotonic()))
+        self.samples.append(Sample(member, tid, paused, usage, time.monotonic()))
 
-    def _explain(self, process: Stat, tid: int, error: OSError) -> None:
+    def _report_ptrace_error(self, process: Stat, tid: int, error: OSError) -> None:
         status, now = procfs.read(f"/proc/{tid}/status"), procfs.stat(process.pid, tid)
         if error.errno == errno.ESRCH or not (status and now and now.stack):
             return  # it is exiting
         tracer = procfs.number_after(status, b"\nTracerPid:")
-        if not (tracer or self._has_paused):  # or else it was let go just now
+        if not (tracer or self._has_paused):  # otherwise another tracer has just detached
             self.problems.append(
                 f"{process.command} is not paused: a security policy forbids ptrace"
             )

@@ -1,9 +1,9 @@
-"""Takes a CPU from a thread at a random instant, which makes that instant a fair sample.
+"""Preempts a thread at a random time, so that pausing the thread gives an unbiased sample.
 
-A thread that is simply told to stop does so in the wrong place too often. If it is queued after a
-wake-up, it stops in the call that it slept in. If it runs on another CPU, the request takes
-microseconds to arrive, and any system call or fault in that time catches it. A thread that a timer
-has preempted stays where it was, and stops there or at the end of that same call or fault.
+Stopping a thread with ptrace alone gives biased samples. A thread that is queued after a wake-up
+stops in the call that it slept in. If the thread runs on another CPU, the request takes
+microseconds to arrive, and any system call or page fault in that time catches it. A thread that a
+timer has preempted stays where it was, and stops there or at the end of that same call or fault.
 """
 
 from __future__ import annotations
@@ -20,20 +20,20 @@ from ctview.live.processors import HOST
 _SCHED_SETATTR, _KEEP_POLICY, _SET_TIMER_SLACK = HOST.system_calls["sched_setattr"], 8, 29
 _ATTRIBUTES = struct.Struct("IIQiIQQQ")
 _SHORTEST_SLICE = 100_000  # nanoseconds
-_AT_ONCE = 5000  # nanoseconds in the run queue
+_MAX_QUEUE_TIME = 5000  # nanoseconds in the run queue
 # A switch runs with interrupts off, so a timer that expires during one fires just after it.
-_SWITCH = 2000  # nanoseconds
+_SWITCH_TIME = 2000  # nanoseconds
 _PROCESSOR = 36  # in /proc/PID/stat, counted from the state
-_OWN = "/proc/thread-self"
+_THIS_THREAD = "/proc/thread-self"
 
 
 def is_supported() -> bool:
-    """Says whether the kernel publishes the scheduler's clocks and counts."""
-    return _run_clock(_OWN) is not None and _queue_counts(_OWN)[1] > 0
+    """Returns whether the kernel provides /proc/PID/sched and /proc/PID/schedstat."""
+    return _run_clock(_THIS_THREAD) is not None and _queue_counts(_THIS_THREAD)[1] > 0
 
 
 def is_real_time(tid: int) -> bool:
-    """Says whether the thread has a scheduling policy that ordinary threads cannot preempt."""
+    """Returns whether a thread has a real-time policy, which ordinary threads cannot preempt."""
     try:
         policy = os.sched_getscheduler(tid) & ~os.SCHED_RESET_ON_FORK
     except OSError:
@@ -54,34 +54,35 @@ def prepare_to_preempt() -> None:
 
 def last_cpu(pid: int, tid: int) -> int | None:
     """Returns the CPU that a thread runs on, or last ran on."""
-    fields = (procfs.read(f"/proc/{pid}/task/{tid}/stat") or b"").rpartition(b")")[2].split()
+    fields = procfs.stat_fields(pid, tid)
     return int(fields[_PROCESSOR]) if len(fields) > _PROCESSOR else None
 
 
 def preempt(cpu: int, delay: float) -> int | None:
-    """Sleeps, and wakes on that CPU. Returns the scheduler's clock at the switch to this thread.
+    """Sleeps for `delay` seconds, and wakes up on `cpu`, preempting the thread that runs there.
 
-    Returns None if this thread had to queue: then the other thread chose the instant, as by
-    blocking. A kernel that finishes a call before it switches does not count that as queuing.
+    Returns the scheduler's clock at that context switch. Returns None if the caller had to wait in
+    the run queue, because the other thread then chose the moment, for example by blocking. A kernel
+    that finishes a system call before it switches does not count that delay as queue time.
     """
     try:
         os.sched_setaffinity(0, [cpu])
     except OSError:  # the CPU is outside ctview's cpuset
         time.sleep(delay)
         return None
-    queued_before, turns_before = _queue_counts(_OWN)
+    queued_before, turns_before = _queue_counts(_THIS_THREAD)
     time.sleep(delay)
-    switched_at = _run_clock(_OWN)
-    queued, turns = _queue_counts(_OWN)
-    if turns != turns_before + 1 or queued - queued_before > _AT_ONCE:
+    switched_at = _run_clock(_THIS_THREAD)
+    queued, turns = _queue_counts(_THIS_THREAD)
+    if turns != turns_before + 1 or queued - queued_before > _MAX_QUEUE_TIME:
         return None
     return switched_at
 
 
 def ran_until(pid: int, tid: int, switched_at: int) -> bool:
-    """Says whether the thread had the CPU up to that switch, and has not run since."""
+    """Returns whether a thread ran right up to the scheduler time `switched_at`, and not since."""
     last_ran = _run_clock(f"/proc/{pid}/task/{tid}")
-    return last_ran is not None and 0 <= switched_at - last_ran <= _SWITCH
+    return last_ran is not None and 0 <= switched_at - last_ran <= _SWITCH_TIME
 
 
 def turns_on_cpu(pid: int, tid: int) -> int:
@@ -90,19 +91,25 @@ def turns_on_cpu(pid: int, tid: int) -> int:
 
 
 def _run_clock(folder: str) -> int | None:
-    """Returns the scheduler's clock, in nanoseconds, when it last saw the thread on a CPU."""
+    """Returns the scheduler's clock, in nanoseconds, when a thread was last on a CPU.
+
+    `folder` is the thread's directory in /proc.
+    """
     fields = _read_start(f"{folder}/sched").partition(b"\nse.exec_start")[2].split(None, 2)
     return int(fields[1].replace(b".", b"")) if len(fields) > 1 else None
 
 
 def _queue_counts(folder: str) -> tuple[int, int]:
-    """Returns a thread's nanoseconds in the run queue, and its turns on a CPU."""
+    """Returns a thread's nanoseconds in the run queue, and how often it has been scheduled."""
     _, queued, turns = (_read_start(f"{folder}/schedstat") or b"0 0 0").split()
     return int(queued), int(turns)
 
 
 def _read_start(path: str) -> bytes:
-    """Reads the start of a file. It keeps the interpreter's lock, as a wait would lose the CPU."""
+    """Returns the first 256 bytes of a file, or no bytes on failure.
+
+    It does not release the GIL, because waiting to get the GIL back would give up the CPU.
+    """
     descriptor = LIBC.open(path.encode(), os.O_RDONLY | os.O_CLOEXEC)
     if descriptor < 0:
         return b""

@@ -18,11 +18,11 @@ from ctview.live.processors import HOST
 from ctview.live.processors.description import StoppedThread
 
 _POKE_USER, _GET_REGISTERS, _DETACH, _SEIZE, _INTERRUPT = 6, 12, 17, 0x4206, 0x4207
-# The status is only looked at: an exit is for the parent to collect, and a signal that the thread
-# stopped for is lost if it has been collected when ctview dies.
+# WNOWAIT leaves the status pending. An exit is for the parent to collect, and a signal that stopped
+# the thread would be lost if ctview collected it and then died.
 _THIS_THREADS_TRACEE = os.WEXITED | os.WSTOPPED | os.WNOWAIT | 0x60000000  # __WALL, __WNOTHREAD
 _CODE, _PID, _STATUS = 2, 4, 6  # in siginfo_t
-_LARGEST_COPY = 256 << 10
+_MAX_STACK_COPY = 256 << 10
 _POLLING, _POLL_MICROSECONDS = 300e-6, 20  # a thread that gets the CPU back stops sooner
 
 _READ, _GETRANDOM = HOST.system_calls["read"], HOST.system_calls["getrandom"]
@@ -35,8 +35,8 @@ _UNLESS_HANDLED, _ALWAYS = -514, -513  # ERESTARTNOHAND and ERESTARTNOINTR
 _ENDLESS = {(1, 5), (1, 8), (1, 9)}  # /dev/zero, /dev/random and /dev/urandom
 
 
-class Place(Enum):
-    """Where a thread was when it was told to stop."""
+class ThreadMode(Enum):
+    """Whether a paused thread was in user code, in a system call or in a page fault."""
 
     USER_CODE = auto()
     SYSTEM_CALL = auto()
@@ -44,24 +44,28 @@ class Place(Enum):
 
 
 class Pause(NamedTuple):
-    """What a thread was doing."""
+    """The registers, stack contents and CPU time of a thread, copied while it was stopped."""
 
     registers: dict[int, int]  # by DWARF number
     stack: bytes
-    place: Place
+    place: ThreadMode
     repeated: int  # bytes that it must read again
     cpu: float  # seconds that it has run
 
 
 class StillTracedError(Exception):
-    """The thread could not be let go, as when it exited. The calling thread must end to free it."""
+    """Raised when ptrace cannot detach from a thread, for example because the thread exited.
+
+    The tracing thread must then end, which makes the kernel detach.
+    """
 
 
 def pause(tid: int, space: AddressSpace) -> Pause | None:
-    """Stops a thread, and lets it go on. Raises OSError if it cannot be traced.
+    """Stops a thread with ptrace, copies its registers and stack, and resumes the thread.
 
-    The calling thread must have no children. The kernel lets go of whatever a thread traces when
-    that thread ends, so no failure here, nor ctview's death, leaves the other one stopped.
+    Returns None for a 32-bit thread, and raises OSError if the thread cannot be traced. The calling
+    thread must have no children. The kernel detaches all tracees when the tracing thread ends, so
+    neither a failure here nor ctview's death leaves the target stopped.
     """
     layout = HOST.stopped_thread
     assert layout
@@ -72,19 +76,20 @@ def pause(tid: int, space: AddressSpace) -> Pause | None:
     buffer = (ctypes.c_long * layout.words)()
     if code != os.CLD_TRAPPED or _ptrace(_GET_REGISTERS, tid, 0, ctypes.addressof(buffer)):
         raise StillTracedError
-    values, found = buffer[:], None
+    values, state = buffer[:], None
     if layout.is_64_bit(values):
         sp, call = values[layout.by_dwarf_number[HOST.registers.sp]], values[layout.call]
         mapping = space.at(sp)
-        stack = read_memory(tid, sp, min(mapping.end - sp if mapping else 1 << 16, _LARGEST_COPY))
-        repeated = _hide_the_stop(tid, values, layout) if call >= 0 else 0
-        place = Place.FAULT if layout.is_in_fault(values) else Place.USER_CODE
+        stack = read_memory(tid, sp, min(mapping.end - sp if mapping else 1 << 16, _MAX_STACK_COPY))
+        repeated = _restart_interrupted_call(tid, values, layout) if call >= 0 else 0
+        place = ThreadMode.FAULT if layout.is_in_fault(values) else ThreadMode.USER_CODE
         cpu = procfs.thread_times(tid, tid)[0]
-        found = stack, Place.SYSTEM_CALL if call >= 0 else place, repeated, cpu
+        state = stack, ThreadMode.SYSTEM_CALL if call >= 0 else place, repeated, cpu
     # A signal that came first is handed on. After a stop for job control the thread stays stopped.
     if _ptrace(_DETACH, tid, 0, 0 if status >> 8 else status):
         raise StillTracedError
-    return found and Pause({n: values[at] for n, at in enumerate(layout.by_dwarf_number)}, *found)
+    registers = {number: values[at] for number, at in enumerate(layout.by_dwarf_number)}
+    return state and Pause(registers, *state)
 
 
 def _ptrace(*arguments: int) -> int:
@@ -93,9 +98,10 @@ def _ptrace(*arguments: int) -> int:
 
 
 def _wait() -> tuple[int, int, int]:
-    """Returns how the traced thread stopped or ended, its id, and the status.
+    """Waits until the traced thread stops or exits. Returns `si_code`, the tid and `si_status`.
 
-    It polls at first: after a wait it would queue for the interpreter with the thread stopped.
+    It polls at first, because a blocking wait releases the GIL, and the traced thread would stay
+    stopped until the GIL is free again.
     """
     info, deadline = (ctypes.c_int * 32)(), time.monotonic() + _POLLING
     while time.monotonic() < deadline:
@@ -108,24 +114,24 @@ def _wait() -> tuple[int, int, int]:
     raise StillTracedError
 
 
-def _hide_the_stop(tid: int, values: list[int], layout: StoppedThread) -> int:
-    """Has the kernel repeat a call that the stop cut short, where that is safe.
+def _restart_interrupted_call(tid: int, values: list[int], layout: StoppedThread) -> int:
+    """Makes the kernel restart a system call that the ptrace stop interrupted, if that is safe.
 
-    Returns the bytes that will be read again.
+    Returns the number of bytes that the restarted call will read a second time.
     """
     call, result = values[layout.call], values[layout.result]
     first, second, third = (values[at] for at in layout.arguments)
     if result == -errno.EINTR and call in _RESTARTED:
         _ptrace(_POKE_USER, tid, 8 * layout.result, _UNLESS_HANDLED)
     elif (call == _GETRANDOM and 0 < result < second) or (
-        call == _READ and 0 < result < third and _is_endless(tid, first)
+        call == _READ and 0 < result < third and _is_endless_device(tid, first)
     ):
         _ptrace(_POKE_USER, tid, 8 * layout.result, _ALWAYS)
         return result
     return 0
 
 
-def _is_endless(tid: int, descriptor: int) -> bool:
+def _is_endless_device(tid: int, descriptor: int) -> bool:
     try:
         status = os.stat(f"/proc/{tid}/fd/{descriptor & 0xFFFFFFFF}")
     except OSError:

@@ -1,72 +1,82 @@
-"""Chooses the processes to pause, and counts the pauses by stack."""
+"""Chooses which processes are safe to pause, and adds up their sampled CPU time by stack."""
 
 from __future__ import annotations
 
+import mmap
+import os
+import re
+from contextlib import suppress
 from functools import partial
 from weakref import WeakKeyDictionary
 
-from ctview.live import yama
-from ctview.live.build.commands import belongs_to_a_build
+from ctview.live import procfs, yama
+from ctview.live.build.commands import SHELLS, belongs_to_a_build
 from ctview.live.pause import preemption
-from ctview.live.pause.exemptions import checks_for_leaks, is_launcher
-from ctview.live.pause.family import Family, Member
 from ctview.live.pause.pauser import Pauser
-from ctview.live.pause.ptrace import Place
+from ctview.live.pause.ptrace import ThreadMode
+from ctview.live.pause.watched_processes import WatchedProcess, WatchedProcesses
 from ctview.live.pause.weights import Weights
 from ctview.live.perf.memory import LiveStack, words_of
 from ctview.live.perf.tally import CPU, IN_CALLS, IN_FAULTS, Moment, Tally
-from ctview.live.perf.unwind import Stack, Unwinder, copied
+from ctview.live.perf.unwind import Stack, Unwinder, stack_copy_reader
 from ctview.live.processors import HOST
 from ctview.model.profile import NOTE
 
-_LEAST_TIME, _LEAST_SHARE = 0.03, 0.02  # seconds, and of the process's CPU time
+_MIN_SECONDS, _MIN_SHARE = 0.03, 0.02  # seconds, and of the process's CPU time
 _ENOUGH_SAMPLES = 100  # for a standard deviation of at most 5 points
-_FOR_CALLS = (
-    "Time in the kernel is sampled by pausing the program for moments, "
-    "as perf events show it only to root"
+_KERNEL_BY_PAUSES = (
+    "Time in the kernel is sampled by pausing the program briefly, "
+    "because perf events report that time only to root"
 )
 _MISSES_KERNEL = (
-    f"{NOTE}Pauses missed too much of the kernel's time to divide it among its callers, "
-    "as happens when threads sleep and wake every few microseconds"
+    f"{NOTE}Kernel time is not split by caller, because sampling by pausing missed too much of it. "
+    "That happens when threads sleep and wake every few microseconds"
 )
-_UNSUPPORTED = "this kernel lacks /proc/PID/sched or schedstat, without which samples are biased"
+_UNSUPPORTED = "unbiased samples need /proc/PID/sched and schedstat, which this kernel lacks"
+_SANITIZER = re.compile(r"lib(hwasan|[al]san|clang_rt\.(hwasan|[al]san))[-.]")
+_NEEDS_SANITIZER = re.compile(b"\0" + _SANITIZER.pattern.encode())
+_LEAK_CHECKER = b"LeakSanitizer has encountered a fatal error"
 
 
 class RunningThreads:
-    """Samples CPU time by pauses.
+    """Samples the CPU time of running threads by pausing them with ptrace.
 
-    With `calls_only` it adds to perf events just the time in the kernel, where there is much.
+    With `calls_only`, perf events already sample user code. Only kernel time is then sampled, and
+    only in processes that spend a significant time in the kernel.
     """
 
     def __init__(self, *, calls_only: bool) -> None:
         self.warnings: dict[str, None] = {}
         self._calls_only, self._pauser = calls_only, Pauser()
-        self._is_safe: WeakKeyDictionary[Member, bool] = WeakKeyDictionary()
+        self._is_safe: WeakKeyDictionary[WatchedProcess, bool] = WeakKeyDictionary()
         self._weights, self._saw_build = Weights(), False
         self._is_closed = False
         self._is_supported = preemption.is_supported()
 
-    def choose(self, family: Family) -> None:
+    def choose(self, family: WatchedProcesses) -> None:
         members = family.members.values()
-        self._saw_build |= any(belongs_to_a_build(each.stat.command) for each in members)
+        self._saw_build |= any(belongs_to_a_build(member.stat.command) for member in members)
         if self._saw_build and not self._calls_only:
             self.warnings["A build's processes are never paused, so they have no samples"] = None
         self._pauser.targets = [] if self._saw_build else list(filter(self._is_wanted, members))
         self._pauser.keep_going()
 
     def unwind(self, tally: Tally, running_at: dict[int, Stack]) -> None:
-        """Unwinds the samples that have come in, and notes their times and each thread's last."""
+        """Unwinds the pending samples, and logs the time of each sample in `tally`.
+
+        Each thread's latest stack is stored in `running_at`, by thread id.
+        """
         while self._pauser.problems:
             self._warn(self._pauser.problems.popleft())
         for _ in range(len(self._pauser.samples)):
             member, tid, pause, usage, time = self._pauser.samples.popleft()
             if self._calls_only:
-                self._warn(_FOR_CALLS)
-                if pause.place is Place.USER_CODE:  # perf events have its stack
+                self._warn(_KERNEL_BY_PAUSES)
+                if pause.place is ThreadMode.USER_CODE:  # perf events have its stack
                     self._weights.add((member, tid), (), pause.place, usage)
                     continue
             sp = pause.registers[HOST.registers.sp]
-            word = copied(sp, words_of(pause.stack), LiveStack(tid).word)
+            word = stack_copy_reader(sp, words_of(pause.stack), LiveStack(tid).word)
             stack = member.stack(tid, partial(Unwinder.walk, registers=pause.registers, word=word))
             self._weights.add((member, tid), stack, pause.place, usage)
             moment = Moment(member.stat.pid, tid, time)
@@ -74,26 +84,27 @@ class RunningThreads:
             running_at[tid] = stack
 
     def count(self, tally: Tally) -> None:
-        """Adds the CPU time of the samples that were unwound since the last call."""
+        """Adds to `tally` the CPU time of the samples that were unwound since the last call."""
         by_stack, tally.kernel_without_stack = self._weights.take()
         for (stack, place), seconds in by_stack.items():
             if not self._calls_only:
                 tally.add(CPU, stack, seconds)
-            elif place is not Place.USER_CODE:
-                tally.add(IN_CALLS if place is Place.SYSTEM_CALL else IN_FAULTS, stack, seconds)
+            elif place is not ThreadMode.USER_CODE:
+                label = IN_CALLS if place is ThreadMode.SYSTEM_CALL else IN_FAULTS
+                tally.add(label, stack, seconds)
         if tally.kernel_without_stack:
             self._warn(_MISSES_KERNEL)
         if self._is_closed and 0 < self._weights.samples < _ENOUGH_SAMPLES:
             self._warn(
-                f"{NOTE}There were under {_ENOUGH_SAMPLES} pauses, so shares of CPU time may be "
-                "off by 10 points or more. A longer run gives more"
+                f"{NOTE}Fewer than {_ENOUGH_SAMPLES} pauses were sampled, so shares of CPU "
+                "time may be off by 10 percentage points or more. A longer run gives more samples"
             )
 
     def close(self) -> None:
         self._pauser.close()
         self._is_closed = True
 
-    def _is_wanted(self, member: Member) -> bool:
+    def _is_wanted(self, member: WatchedProcess) -> bool:
         if member not in self._is_safe:
             if is_launcher(member):
                 return False
@@ -103,7 +114,7 @@ class RunningThreads:
             member.read_maps(member.stat.pid, 0)
             if not member.process.space.mappings and not reason:
                 is_running = member.stat.state == "R" and member.stat.rss  # none while it exits
-                if member.stat.own.cpu > _LEAST_TIME and is_running:
+                if member.stat.own.cpu > _MIN_SECONDS and is_running:
                     self._warn(f"{member.stat.command} is not paused: it is setuid or protected")
                 return False
             if not reason and checks_for_leaks(member):
@@ -117,8 +128,41 @@ class RunningThreads:
         self.warnings[text] = None
 
 
-def _has_kernel_time(member: Member) -> bool:
-    """Says whether enough of its CPU time is the kernel's to be worth splitting."""
+def _has_kernel_time(member: WatchedProcess) -> bool:
+    """Returns whether a process has spent enough time in the kernel to be worth sampling there."""
     now, then = member.stat, member.first_stat
-    least = max(_LEAST_TIME, _LEAST_SHARE * (now.own.cpu - then.own.cpu))
+    least = max(_MIN_SECONDS, _MIN_SHARE * (now.own.cpu - then.own.cpu))
     return now.system - then.system > least
+
+
+def is_launcher(member: WatchedProcess) -> bool:
+    """Returns whether a process is a shell, which must not be paused.
+
+    Shells call exec often, and a setuid program loses its privileges if it is executed while
+    traced.
+    """
+    with suppress(OSError):  # a script's process has the script's name
+        return os.path.basename(os.readlink(f"/proc/{member.stat.pid}/exe")) in SHELLS
+    return member.stat.command in SHELLS
+
+
+def checks_for_leaks(member: WatchedProcess) -> bool:
+    """Returns whether a process uses LeakSanitizer.
+
+    LeakSanitizer fails at exit unless it can trace all threads, so such a process must not be
+    paused.
+    """
+    pid = member.stat.pid
+    if b"detect_leaks=0" in (procfs.read(f"/proc/{pid}/environ") or b""):
+        return False
+    for mapping in member.process.space.mappings:
+        if _SANITIZER.match(os.path.basename(mapping.name)):
+            return True
+    with (
+        suppress(OSError, ValueError),
+        open(f"/proc/{pid}/exe", "rb") as file,
+        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as program,
+    ):
+        # Clang links it statically; GCC's library may be needed, but not loaded yet.
+        return program.find(_LEAK_CHECKER) >= 0 or bool(_NEEDS_SANITIZER.search(program))
+    return False

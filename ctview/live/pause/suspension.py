@@ -1,4 +1,4 @@
-"""Keeps ctview from being suspended while it has another process's thread stopped."""
+"""Prevents ctview from being suspended while it holds another process's thread stopped."""
 
 from __future__ import annotations
 
@@ -7,17 +7,17 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_PATIENCE = 1.0  # seconds; a thread that takes longer to stop is blocked in the kernel
+_TIMEOUT = 1.0  # seconds; a thread that takes longer to stop is blocked in the kernel
 _bans: list[None] = []
 _pausing: set[int] = set()
 
 
 @contextmanager
 def no_pauses() -> Iterator[None]:
-    """Waits for the pauses that are under way, and allows no more until the block is left."""
+    """Waits for ptrace pauses in progress to end, and forbids new pauses in the `with` block."""
     _bans.append(None)
     try:
-        deadline = time.monotonic() + _PATIENCE
+        deadline = time.monotonic() + _TIMEOUT
         while _pausing and time.monotonic() < deadline:
             time.sleep(0.001)
         yield
@@ -27,7 +27,7 @@ def no_pauses() -> Iterator[None]:
 
 @contextmanager
 def turn_to_pause() -> Iterator[bool]:
-    """Says whether a pause may be made within the block."""
+    """Marks the `with` block as a ptrace pause in progress. Yields whether pausing is allowed."""
     _pausing.add(threading.get_ident())
     try:
         yield not _bans

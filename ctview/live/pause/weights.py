@@ -7,7 +7,7 @@ from collections.abc import Hashable
 from math import sqrt
 from typing import NamedTuple
 
-from ctview.live.pause.ptrace import Place
+from ctview.live.pause.ptrace import ThreadMode
 from ctview.live.perf.unwind import Stack
 
 _GROUP = 16  # consecutive samples of a thread that get equal weights
@@ -16,7 +16,7 @@ _UNSEEN_IN_SWITCH = 2.5e-6  # seconds of a context switch in which no timer can 
 
 
 class Usage(NamedTuple):
-    """The CPU seconds that a thread used from its last stop to this one."""
+    """The CPU seconds that a thread used between its previous ptrace stop and the current stop."""
 
     before: float  # until it was preempted
     finishing: float  # from then on, in the call or fault that it was in
@@ -25,33 +25,37 @@ class Usage(NamedTuple):
 
 
 class Weights:
-    """Collects samples, and gives the CPU seconds for each stack."""
+    """Collects samples of paused threads, and converts them to CPU seconds for each stack."""
 
     def __init__(self) -> None:
-        self._groups: defaultdict[Hashable, list[tuple[Stack, Place, Usage]]] = defaultdict(list)
-        self._seconds: defaultdict[tuple[Stack, Place], float] = defaultdict(float)
+        self._groups = defaultdict[Hashable, list[tuple[Stack, ThreadMode, Usage]]](list)
+        self._seconds: defaultdict[tuple[Stack, ThreadMode], float] = defaultdict(float)
         self.samples = self._switches = 0
         self._cpu = self._system = self._sampled_in_kernel = 0.0
 
-    def add(self, thread: Hashable, stack: Stack, place: Place, usage: Usage) -> None:
+    def add(self, thread: Hashable, stack: Stack, place: ThreadMode, usage: Usage) -> None:
         self._groups[thread].append((stack, place, usage))
         if len(self._groups[thread]) >= _GROUP:
             self._weigh(thread)
 
     @property
     def misses_kernel(self) -> bool:
-        """Whether too much of the kernel's time escapes the samples for them to divide it.
+        """Whether the samples miss too much kernel time for that time to be split by stack.
 
-        That is so if threads switch every few microseconds, or if far fewer samples fell in the
-        kernel than its measured time calls for.
+        That is the case if threads switch every few microseconds, or if far fewer samples fell in
+        the kernel than the measured system time implies.
         """
         if self._switches * _UNSEEN_IN_SWITCH > _TOLERANCE * self._cpu:
             return True
         noise = 1.5 / sqrt(self.samples or 1)  # at least three standard deviations
         return self._system - self._sampled_in_kernel > (_TOLERANCE + noise) * self._cpu
 
-    def take(self) -> tuple[dict[tuple[Stack, Place], float], float]:
-        """Returns the seconds since the last call: by stack, and the kernel's that have none."""
+    def take(self) -> tuple[dict[tuple[Stack, ThreadMode], float], float]:
+        """Returns the CPU seconds sampled since the last call, and resets them.
+
+        The result is the seconds by stack, and the kernel seconds that cannot be given to any
+        stack.
+        """
         for thread in list(self._groups):
             self._weigh(thread)
         seconds, self._seconds = self._seconds, defaultdict(float)
@@ -60,14 +64,16 @@ class Weights:
         user_time = max(self._cpu - self._system, 0)
         sampled_user_time = self._cpu - self._sampled_in_kernel
         scale = user_time / sampled_user_time if sampled_user_time > user_time else 1
-        kept = {key: value * scale for key, value in seconds.items() if key[1] is Place.USER_CODE}
+        kept = {
+            key: value * scale for key, value in seconds.items() if key[1] is ThreadMode.USER_CODE
+        }
         return kept, sum(seconds.values()) - sum(kept.values())
 
     def _weigh(self, thread: Hashable) -> None:
-        """Gives a thread's samples equal shares.
+        """Divides a thread's CPU time equally among its pending samples.
 
-        A sample's own interval would be a biased weight: the longer the interval, the likelier
-        it is to end in a long call.
+        Weighting each sample by its own interval would be biased: the longer an interval, the more
+        likely it is to end in a long system call.
         """
         group = self._groups.pop(thread)
         mean = sum(usage.before for _, _, usage in group) / len(group)
@@ -78,5 +84,5 @@ class Weights:
             self._switches += usage.switches
             self._cpu += seconds
             self._system += usage.system
-            if place is not Place.USER_CODE:
+            if place is not ThreadMode.USER_CODE:
                 self._sampled_in_kernel += seconds

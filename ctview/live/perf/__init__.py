@@ -1,1 +1,1 @@
-"""Samples page faults and CPU time with perf events, and puts them on source lines."""
+"""Samples page faults and CPU time with perf events, and attributes them to source lines."""

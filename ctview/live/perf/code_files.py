@@ -1,4 +1,4 @@
-"""Opens the programs and libraries that samples fall in, while they can still be found."""
+"""Opens the executables and shared libraries of sampled processes before they can be deleted."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from pathlib import Path
 from ctview.live import procfs
 from ctview.live.perf.eh_frame import Computed, EhFrame, Rule
 from ctview.live.perf.maps import ANONYMOUS, Mapping, read_maps
-from ctview.live.perf.perf_map import MapState, PerfMap, status_numbers
+from ctview.live.perf.perf_map import MapState, PerfMap
 from ctview.live.perf.runtimes import GeneratedFunction, Runtime, parse_name
 from ctview.live.processors import HOST, Processor
 from ctview.source.binary.debuginfod import Debuginfod
@@ -31,7 +31,7 @@ _LOW_BITS = 0xFFFFFFFF  # overlayfs may put a layer's number above an inode's
 
 
 class CodeFile:
-    """A program or library: its unwind rules, and the functions and lines of its addresses."""
+    """An executable or shared library, with its unwind rules, function names and line numbers."""
 
     def __init__(
         self,
@@ -44,10 +44,10 @@ class CodeFile:
         self._rules: dict[int, Rule | Computed | None] = {}
         self._frames = None
         self._reading, self.servers = threading.Lock(), Debuginfod()
-        self._read: Binary | None = None
+        self._cached_binary: Binary | None = None
         if descriptor is not None:
             self._close = weakref.finalize(self, os.close, descriptor)
-            self._version = _version(os.fstat(descriptor))
+            self._file_version = _file_version(os.fstat(descriptor))
             self._frames = EhFrame(descriptor, processor)
 
     def rule_at(self, offset: int) -> Rule | Computed | None:
@@ -56,16 +56,22 @@ class CodeFile:
         return self._rules[offset]
 
     def frames_at(self, offset: int) -> list[SourceFrame]:
-        """Returns the frames of an address, the innermost inlined call first. Slow on first use."""
+        """Returns the source frames at a file offset, the innermost inlined call first.
+
+        The first call is slow, because it reads the debug information.
+        """
         return self._binary.frames_at_offset(offset) if self._binary else []
 
     def function_at(self, offset: int) -> int | None:
-        """Returns the address of the function around a place, even if the file is stripped."""
+        """Returns the start address of the function that contains a file offset, or None.
+
+        The address comes from `.eh_frame`, so this works for stripped files too.
+        """
         function = self._frames.function_at(offset) if self._frames and self._binary else None
         return function.start if function else None
 
     def function_size(self, offset: int) -> int:
-        """Returns the bytes of the function around a place, or 0 if it has no unwind rules."""
+        """Returns the size of the function at a file offset, or 0 if it has no unwind rules."""
         function = self._frames.function_at(offset) if self._frames else None
         return len(function) if function else 0
 
@@ -75,7 +81,7 @@ class CodeFile:
 
     @property
     def problem(self) -> str | None:
-        """Why the file gives no lines, as a phrase that follows its name."""
+        """Why the file has no line information, as a phrase to follow the file's name, or None."""
         if self._binary is None:
             return "was deleted or replaced, or cannot be read: its functions are unknown"
         return self._binary.problem
@@ -84,25 +90,31 @@ class CodeFile:
     def _binary(self) -> Binary | None:
         with self._reading:
             if self._descriptor is not None:
-                self._read, self._descriptor = self._read_once(self._descriptor), None
-            return self._read
+                self._cached_binary, self._descriptor = self._read_once(self._descriptor), None
+            return self._cached_binary
 
     def _read_once(self, descriptor: int) -> Binary | None:
-        """Reads the file and lets it go. Returns None if it is no longer the code that ran."""
-        # The lines of these are never wanted, and are slow to unpack.
+        """Reads the symbols and debug information, and closes the descriptor.
+
+        Returns None if the file has been modified since it was opened.
+        """
+        # Line numbers of the C and C++ runtime libraries are never shown, and are slow to read.
         is_runtime = is_system_path(self.name) and _RUNTIME.match(os.path.basename(self.name))
         fetch = self.servers.find if self.name != VDSO else lambda build_id: None
         binary = Binary(
             f"/proc/self/fd/{descriptor}", self._root, lines=not is_runtime, fetch=fetch
         )
         binary.frames_at_offset(0)
-        unchanged = _version(os.fstat(descriptor)) == self._version
+        unchanged = _file_version(os.fstat(descriptor)) == self._file_version
         self._close()
         return binary if unchanged else None
 
 
 class GeneratedCode(CodeFile):
-    """The generated code of a process while its map was in one state. Offsets are addresses."""
+    """The JIT-compiled code of a process, named by one version of its /tmp/perf-PID.map.
+
+    The offsets that the inherited methods take are addresses here.
+    """
 
     def __init__(
         self, perf_map: PerfMap | None, runtime: Runtime, inherited: tuple[GeneratedCode, ...]
@@ -113,11 +125,11 @@ class GeneratedCode(CodeFile):
         self.inherited = inherited  # the code of its ancestors when they forked, the parent first
 
     def maps(self) -> list[PerfMap]:
-        """Returns the maps that must be up to date for `function_named`."""
+        """Returns the perf map files that must be updated before `function_named` is called."""
         return [code.perf_map for code in (self, *self.inherited) if code.perf_map]
 
     def function_named(self, address: int) -> GeneratedFunction | None:
-        """Returns the function at an address, if a map names it."""
+        """Returns the JIT-compiled function at an address, or None if no perf map lists it."""
         name = None
         for code in (self, *self.inherited):
             if not name and code.state.file:
@@ -128,16 +140,15 @@ class GeneratedCode(CodeFile):
 
 
 class CodeFiles:
-    """Finds the file behind a mapping, and opens each file once."""
+    """Finds the executable or library behind a memory mapping, and opens each file only once."""
 
     def __init__(self) -> None:
-        self._known: dict[object, CodeFile] = {}
+        self._opened: dict[object, CodeFile] = {}
         self._perf_maps = weakref.WeakValueDictionary[tuple[int, int, int], PerfMap]()
 
     def perf_map(self, tid: int) -> PerfMap | None:
-        """Returns the map of a thread's process, or None once the thread has gone."""
-        pids = status_numbers(procfs.read(f"/proc/{tid}/status") or b"", b"Tgid")
-        process = procfs.stat(pids[0]) if pids else None
+        """Returns the /tmp/perf-PID.map of a thread's process, or None if the thread has exited."""
+        process = procfs.process_of(tid)
         if process is None:
             return None
         key = (process.pid, process.started, process.stack)
@@ -155,36 +166,37 @@ class CodeFiles:
         for place in places if name.startswith("/") else ():
             with suppress(OSError):
                 status = os.stat(place)
-                if not _is_mapped(status, mapping):
+                if not _is_mapped_file(status, mapping):
                     continue
-                key = (name, _version(status))
-                if key not in self._known:
+                key = (name, _file_version(status))
+                if key not in self._opened:
                     descriptor = os.open(place, os.O_RDONLY | os.O_NONBLOCK)
-                    if _version(os.fstat(descriptor)) != key[1]:
+                    if _file_version(os.fstat(descriptor)) != key[1]:
                         os.close(descriptor)
                         continue
-                    self._known[key] = CodeFile(name, descriptor, Path(process, "root"))
-                return self._known[key]
-        return self._known.setdefault(name, CodeFile(name))
+                    self._opened[key] = CodeFile(name, descriptor, Path(process, "root"))
+                return self._opened[key]
+        return self._opened.setdefault(name, CodeFile(name))
 
     @cached_property
     def _vdso(self) -> CodeFile:
-        """Returns ctview's own vDSO, as the kernel gives every process the same."""
+        """The vDSO, copied from ctview's own memory. Every 64-bit process has the same vDSO."""
         with suppress(OSError, StopIteration), tempfile.TemporaryFile(buffering=0) as copy:
-            own = next(each for each in read_maps(os.getpid()) if each.name == VDSO)
+            own = next(mapping for mapping in read_maps(os.getpid()) if mapping.name == VDSO)
             copy.write(ctypes.string_at(own.start, own.end - own.start))
             return CodeFile(VDSO, os.dup(copy.fileno()))
         return CodeFile(VDSO)
 
 
-def _version(status: os.stat_result) -> tuple[int, ...]:
+def _file_version(status: os.stat_result) -> tuple[int, ...]:
     return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
 
 
-def _is_mapped(status: os.stat_result, mapping: Mapping) -> bool:
-    """Says whether this is the file that was mapped.
+def _is_mapped_file(status: os.stat_result, mapping: Mapping) -> bool:
+    """Returns whether the file that `status` describes is the file behind a memory mapping.
 
-    A rebuilt file may get the old one's inode, but then it was written after the mapping.
+    A rebuilt file may reuse the old inode, but its modification time is then later than the
+    mapping.
     """
     rewritten = mapping.seen < status.st_mtime <= time.time()
     same_inode = status.st_ino & _LOW_BITS == mapping.inode & _LOW_BITS

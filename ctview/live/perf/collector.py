@@ -1,4 +1,4 @@
-"""Follows threads, and replays the kernel's records in the order in which things happened."""
+"""Keeps perf events open on the watched threads, and processes their records in time order."""
 
 from __future__ import annotations
 
@@ -9,9 +9,9 @@ import struct
 import time
 from collections.abc import Iterable
 from operator import itemgetter
-from pathlib import Path
 from typing import Any
 
+from ctview.live import procfs
 from ctview.live.perf.code_files import CodeFiles
 from ctview.live.perf.maps import AddressSpace, heap_start, read_maps
 from ctview.live.perf.open_events import OpenEvents, ThreadEvents
@@ -26,14 +26,14 @@ from ctview.model.slice_log import LogContext
 _MAPS, _LOST, _COMM, _EXIT, _FORK, _MMAP2 = -1, 2, 3, 4, 7, 10  # _MAPS is ctview's own
 _BY_EXEC = 1 << 13
 _IDS = struct.Struct("4xH2xII")  # flags, pid, tid
-_FAMILY = struct.Struct("8xIIII")  # pid, parent's pid, tid, parent's tid
+_TASK_IDS = struct.Struct("8xIIII")  # pid, parent's pid, tid, parent's tid
 _LOST_COUNT = struct.Struct("16xQ")
-_CRAMPED = (
-    "Open files or locked memory ran short, so some threads and children are "
-    "sampled late or not at all: see `ulimit -Hn` and `ulimit -l`"
+_OUT_OF_RESOURCES = (
+    "ctview reached its limit on open files or locked memory, so some threads and child processes "
+    "are sampled late or not at all. Raise `ulimit -Hn` and `ulimit -l`"
 )
 _ATTEMPTS = 4
-_CROWDED = 0.25
+_CROWDED_RING_SHARE = 0.25
 _SHALLOW_RUN = 50  # samples in a row that need no deep copy, after which those end
 _CALLERS_IN_A_ROUND = 48
 _DEEP_RECORD = 4096  # bytes; only a sample of CPU time is longer
@@ -42,9 +42,9 @@ _SECOND = 10**9
 
 
 class Collector:
-    """Keeps events open on all threads, and counts their samples by stack.
+    """Keeps perf events open on all watched threads, and counts their samples by stack.
 
-    It is not for two threads at once, apart from `opened.counts`.
+    It is not thread-safe, except for `opened.counts`.
     """
 
     def __init__(self, files: CodeFiles, context: LogContext) -> None:
@@ -53,7 +53,7 @@ class Collector:
         self._files, self._throttle = files, Throttle()
         self._processes: dict[int, Process] = {}
         self._covered: dict[int, ThreadEvents] = {}
-        self._strays: dict[int, int] = {}  # tid: pid, for those born without events
+        self._uncovered: dict[int, int] = {}  # tid: pid, for those born without events
         self._queue: list[tuple[int, int, Any]] = []  # time, type, content
         self._idle: set[ThreadEvents] = set()  # may have no threads left
         self._sampled: dict[int, int] = {}  # pid: tid, in this round
@@ -65,20 +65,22 @@ class Collector:
         self.opened.start()
         tried: set[int] = set()
         for _ in range(_ATTEMPTS):  # a thread may start another before its own turn comes
-            tids = [tid for tid in _threads(pid) if tid not in self._covered and tid not in tried]
-            tids.sort(key=lambda tid: (tid != pid, -_ticks(pid, tid)))
+            tids = [
+                tid for tid in _thread_ids(pid) if tid not in self._covered and tid not in tried
+            ]
+            tids.sort(key=lambda tid: (tid != pid, -_cpu_ticks(pid, tid)))
             tried.update(tids)
             for done, tid in enumerate(tids, 1):
                 self._cover(pid, tid, waiting=len(tids) - done)
 
     @property
     def pids(self) -> Iterable[int]:
-        """The processes that can write to the rings."""
+        """The pids of the processes whose perf events can write to the ring buffers."""
         return self._processes.keys()
 
     def drain(self) -> None:
         self._replay()
-        strays, self._strays = self._strays, {}
+        strays, self._uncovered = self._uncovered, {}
         for tid, pid in strays.items():
             self._cover(pid, tid, waiting=len(strays))
 
@@ -94,31 +96,32 @@ class Collector:
             try:
                 events = self.opened.open(tid, waiting)
             except OSError as error:
-                self._give_up(pid, error)
+                self._handle_open_error(pid, error)
                 return
             if pid not in self._processes:
                 self._queue.append((before, _MAPS, (pid, read_maps(tid))))
             self._has_begun = True
             self._join(pid, tid, events)
             if not events.inherits:
-                self.warnings[_CRAMPED] = None
+                self.warnings[_OUT_OF_RESOURCES] = None
             self._replay()
             if events.threads <= {tid} or not attempts_left:
                 return
-            # What was born meanwhile has only some of the events. Closing takes those back.
+            # Threads created meanwhile inherited only some events. Closing the events undoes that.
             for owner, process in self._processes.items():
-                self._strays.update(dict.fromkeys(process.threads & events.threads - {tid}, owner))
+                for newborn in process.threads & events.threads - {tid}:
+                    self._uncovered[newborn] = owner
             for member in list(events.threads):
                 self._uncover(member)
-            self._tidy()
+            self._clean_up_after_round()
 
-    def _give_up(self, pid: int, error: OSError) -> None:
+    def _handle_open_error(self, pid: int, error: OSError) -> None:
         if error.errno == errno.ESRCH:
             return
         if not self._has_begun:
             raise refusal(error, pid) from error
-        is_cramped = error.errno in (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
-        self.warnings[_CRAMPED if is_cramped else str(refusal(error, pid))] = None
+        is_out_of_resources = error.errno in (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
+        self.warnings[_OUT_OF_RESOURCES if is_out_of_resources else str(refusal(error, pid))] = None
 
     def _process(self, pid: int) -> Process:
         if pid not in self._processes:
@@ -145,8 +148,8 @@ class Collector:
             self._read(rings)
         # What is newer than `now` may depend on a record in a ring that was read before it.
         fresh = self._queue[overdue:]
-        due = self._queue[:overdue] + [each for each in fresh if each[0] <= now]
-        self._queue = [each for each in fresh if each[0] > now]
+        due = self._queue[:overdue] + [queued for queued in fresh if queued[0] <= now]
+        self._queue = [queued for queued in fresh if queued[0] > now]
         faults = 0.0
         for when, kind, content in sorted(due, key=itemgetter(0)):
             if kind == SAMPLE:
@@ -157,10 +160,10 @@ class Collector:
                 self._sampled[pid] = tid
                 faults += weight if event.metric == MINOR else 0
             else:
-                self._note(when, kind, content)
+                self._handle_record(when, kind, content)
         self.samples.end_round()
-        self._tidy()
-        self._choose_clock()
+        self._clean_up_after_round()
+        self._choose_stack_copy_size()
         complete = self.opened.complete
         wanted = self._throttle.affords_every_fault(complete, time.thread_time() - started, faults)
         if complete and any(rings.full.overflowed for rings in self.opened.rings):
@@ -168,30 +171,34 @@ class Collector:
         if wanted != complete:
             self.opened.set_complete(wanted)
 
-    def _choose_clock(self) -> None:
-        """Copies less of the stack while that is enough, which leaves more room in the rings."""
+    def _choose_stack_copy_size(self) -> None:
+        """Chooses how much stack each CPU sample copies.
+
+        The smaller copy is used while recent stacks fit in it, which leaves more room in the ring
+        buffers.
+        """
         if depths := self.samples.depths:
-            if max(depths) >= min(each.fitted(CLOCK).stack_bytes for each in self.opened.rings):
+            if max(depths) >= min(rings.fitted(CLOCK).stack_bytes for rings in self.opened.rings):
                 self.opened.set_clock(DEEP_CLOCK)
                 depths.clear()
             elif len(depths) >= _SHALLOW_RUN:
                 self.opened.set_clock(CLOCK)
                 depths.clear()
 
-    def _tidy(self) -> None:
+    def _clean_up_after_round(self) -> None:
         while self._idle:
             if not (events := self._idle.pop()).threads:
                 self.opened.release(events)
         while self._sampled:
             pid, tid = self._sampled.popitem()
             before, process = time.monotonic_ns(), self._processes.get(pid)
-            if process and (mappings := process.look(tid, _SECOND)):
+            if process and (mappings := process.reread_maps(tid, _SECOND)):
                 self._queue.append((before, _MAPS, (pid, mappings)))
 
     def _read(self, rings: Rings) -> None:
         rings.steady.longest = rings.fitted(self.opened.clock).stack_bytes
         steady, full, tally = rings.steady.read(), rings.full.read(), self.samples.tally
-        if max(rings.steady.fullness, rings.full.fullness) > _CROWDED:
+        if max(rings.steady.fullness, rings.full.fullness) > _CROWDED_RING_SHARE:
             self.crowded_at = time.monotonic()
         if rings.full.overflowed:
             rings.complete_until = min(rings.complete_until, full[-1][0])
@@ -225,24 +232,28 @@ class Collector:
                         self._queue.append((when, kind, (event, record, weight)))
 
     def _is_kept(self, event: Event, share: float) -> bool:
-        """Thins CPU time evenly, so that its sum holds, and faults by chance, as loops repeat."""
+        """Returns whether to keep a sample, when only the fraction `share` can be decoded.
+
+        CPU samples are dropped at regular intervals, which preserves their sum. Page fault samples
+        are dropped at random, because a regular interval could match the period of a loop.
+        """
         if event.metric != CPU:
             return self._random.random() < share
         due, self._cpu_due = divmod(self._cpu_due + share, 1)
         return bool(due)
 
-    def _note(self, when: int, kind: int, record: Any) -> None:
+    def _handle_record(self, when: int, kind: int, record: Any) -> None:
         if kind == _MAPS:
             if process := self._processes.get(record[0]):
-                process.correct(record[1])
+                process.update_mappings(record[1])
         elif kind == _MMAP2:
             self._process(_IDS.unpack_from(record)[1]).note_mapping(record, when)
         elif kind == _LOST:
             self.samples.tally.lost += _LOST_COUNT.unpack_from(record)[0]
         elif kind == _FORK:
-            self._born(*_FAMILY.unpack_from(record))
+            self._handle_fork(*_TASK_IDS.unpack_from(record))
         elif kind == _EXIT:
-            pid, _, tid, _ = _FAMILY.unpack_from(record)
+            pid, _, tid, _ = _TASK_IDS.unpack_from(record)
             self._uncover(tid)
             threads = self._process(pid).threads
             threads.discard(tid)
@@ -251,20 +262,23 @@ class Collector:
         elif kind == _COMM:
             flags, pid, _ = _IDS.unpack_from(record)
             if flags & _BY_EXEC:
-                self._started_anew(pid)
+                self._handle_exec(pid)
 
-    def _born(self, pid: int, parent: int, tid: int, parent_tid: int) -> None:
+    def _handle_fork(self, pid: int, parent: int, tid: int, parent_tid: int) -> None:
         if pid != parent:
             self._processes[pid] = self._process(parent).forked()
         events = self._covered.get(parent_tid)
         if events and events.inherits:
             self._join(pid, tid, events)
         elif events:
-            self._strays[tid] = pid
+            self._uncovered[tid] = pid
             self._process(pid).threads.add(tid)
 
-    def _started_anew(self, pid: int) -> None:
-        """Handles an exec. Its thread is the only one left, and takes the id of the process."""
+    def _handle_exec(self, pid: int) -> None:
+        """Resets the state of a process after exec.
+
+        The thread that called exec is the only thread left, and its thread id becomes the pid.
+        """
         survivors = self._process(pid).threads & self._covered.keys()
         self._processes[pid] = Process(self._files, AddressSpace(), heap_start(pid))
         for tid in survivors:
@@ -273,7 +287,7 @@ class Collector:
                 self._uncover(tid)
 
 
-def _threads(pid: int) -> list[int]:
+def _thread_ids(pid: int) -> list[int]:
     try:
         return [int(name) for name in os.listdir(f"/proc/{pid}/task")]
     except PermissionError as error:
@@ -282,10 +296,6 @@ def _threads(pid: int) -> list[int]:
         return []
 
 
-def _ticks(pid: int, tid: int) -> int:
-    """Returns a thread's CPU time so far. If files run short, the busiest should have them."""
-    try:
-        fields = Path(f"/proc/{pid}/task/{tid}/stat").read_bytes().rpartition(b")")[2].split()
-        return int(fields[11]) + int(fields[12])
-    except (OSError, IndexError):
-        return 0
+def _cpu_ticks(pid: int, tid: int) -> int:
+    """Returns a thread's CPU time in clock ticks, so that the busiest threads get events first."""
+    return sum(map(int, procfs.stat_fields(pid, tid)[11:13]))  # utime and stime

@@ -1,23 +1,36 @@
-"""Finds where a function keeps its caller's address, in the .eh_frame of an ELF file.
+"""Reads the rules for unwinding the stack from the `.eh_frame` section of an ELF file.
 
-Entries are found through the sorted table in .eh_frame_hdr and decoded one at a time. pyelftools
+Entries are found through the sorted table in `.eh_frame_hdr` and decoded one at a time. pyelftools
 decodes the whole section, which takes far too long while samples are waiting.
 """
 
 from __future__ import annotations
 
+import operator
 import struct
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from elftools.elf.elffile import ELFFile
 from elftools.elf.enums import ENUM_E_MACHINE
 
-from ctview.live.perf.expressions import CONSTANT, DEREF, PLUS, REGISTER, Expression
 from ctview.live.processors import HOST
 from ctview.live.processors.description import Processor, Registers
+from ctview.source.binary.elf_file import ElfFile, Segment, address_of
+from ctview.source.binary.forms import Reader
+
+Expression = tuple[tuple[int, int], ...]  # each DW_OP, and its operand
+
+DEREF, CONSTANT, PLUS, REGISTER = 0x06, 0x11, 0x22, 0x70  # a register's number is added to the last
+_BINARY: dict[int, Callable[[int, int], int]] = {
+    0x1A: operator.and_,
+    0x1C: operator.sub,
+    0x1E: operator.mul,
+    PLUS: operator.add,
+    0x24: lambda value, bits: value << (bits & 63),
+    0x2A: operator.ge,
+}
 
 _ENTRY = struct.Struct("<IIi")  # size, distance to its common part, distance to its function
 _USUAL_HEADER = b"\x01\x1b\x03\x3b"  # version 1, with signed 32-bit offsets throughout
@@ -32,10 +45,35 @@ _LETTERS_WITHOUT_DATA = b"BG"  # a second key for signatures, and tagged stacks
 _State = dict[int | str, int | Expression]
 
 
-class Rule(NamedTuple):
-    """Says where the caller's frame is.
+def evaluate(
+    expression: Expression, registers: Mapping[int, int], word: Callable[[int], int], frame: int = 0
+) -> int:
+    """Evaluates a DWARF expression from an unwind rule. `word` reads the memory at an address.
 
-    Its stack pointer is the register `base` plus `offset`.
+    Returns 0 if the expression needs a register, a memory word or an operation that is unknown.
+    """
+    stack = [frame]
+    try:
+        for operation, operand in expression:
+            if operation == CONSTANT:
+                stack.append(operand)
+            elif operation in _BINARY:
+                stack[-2:] = [_BINARY[operation](*stack[-2:])]
+            elif operation == DEREF:
+                if not (value := word(stack.pop())):
+                    return 0
+                stack.append(value)
+            else:
+                stack.append(registers[operation - REGISTER] + operand)
+    except (KeyError, IndexError, TypeError):
+        return 0
+    return stack[-1] if expression else 0
+
+
+class Rule(NamedTuple):
+    """An unwind rule for an ordinary frame, which says where the caller's registers are saved.
+
+    The caller's stack pointer (the CFA) is the register `base` plus `offset`.
     """
 
     base: int
@@ -47,7 +85,7 @@ class Rule(NamedTuple):
 
 
 class Computed(NamedTuple):
-    """Says how to compute the caller's registers, as in a signal frame or a realigned stack."""
+    """An unwind rule made of DWARF expressions, as for a signal frame or a realigned stack."""
 
     frame: Expression  # its stack pointer
     caller: Expression
@@ -61,12 +99,12 @@ OUTERMOST = Computed(((CONSTANT, 0),), (), ())  # the function has no caller
 
 
 class EhFrame:
-    """The unwind tables of one file."""
+    """The unwind tables (`.eh_frame`) of one executable or shared library."""
 
     def __init__(self, descriptor: int, processor: Processor = HOST) -> None:
         self._processor = processor
         self._signal_return = range(0)  # offsets in the file
-        self._loads: list[tuple[int, int, int]] = []  # offset in the file, size, address
+        self._segments: list[Segment] = []
         self._data, self._address = b"", 0  # of .eh_frame
         # Where each function starts, in order, and where its entry is. Both count from `_origin`.
         self._starts: Sequence[int] = ()
@@ -76,32 +114,38 @@ class EhFrame:
             self._read(descriptor)
 
     def function_at(self, file_offset: int) -> range | None:
-        """Returns the addresses of the function around a place, if it has an entry."""
-        for at, size, address in self._loads:
-            target = file_offset - at + address - self._origin
-            if at <= file_offset < at + size and (index := bisect_right(self._starts, target)):
-                start, entry = self._starts[index - 1], self._entries[index - 1]
-                entry += self._origin - self._address + _ENTRY.size
-                length = int.from_bytes(self._data[entry : entry + 4], "little")
-                if target - start < length:
-                    return range(start + self._origin, start + self._origin + length)
-        return None
+        """Returns the address range of the function that contains a file offset, or None."""
+        address = address_of(file_offset, self._segments)
+        if address is None or not (nearest := self._nearest_entry(address)):
+            return None
+        start, entry = nearest
+        length_at = entry + _ENTRY.size
+        end = start + int.from_bytes(self._data[length_at : length_at + 4], "little")
+        return range(start, end) if address < end else None
+
+    def _nearest_entry(self, address: int) -> tuple[int, int] | None:
+        """Finds the last function that starts at or before an address.
+
+        Returns the function's address, and the offset of its entry (FDE) in `.eh_frame`.
+        """
+        index = bisect_right(self._starts, address - self._origin) - 1
+        if index < 0:
+            return None
+        entry = self._origin + self._entries[index] - self._address
+        return self._origin + self._starts[index], entry
 
     def _read(self, descriptor: int) -> None:
         with open(descriptor, "rb", closefd=False) as stream:
-            elf = ELFFile(stream)
-            if (ENUM_E_MACHINE[elf["e_machine"]], elf.elfclass) != (
-                self._processor.elf_machine,
-                64,
-            ):
+            elf = ElfFile(stream)
+            machine = ENUM_E_MACHINE[elf["e_machine"]]
+            if elf.elfclass != 64 or machine != self._processor.elf_machine:
                 return
             self._find_signal_return(elf)
             frames, header = map(elf.get_section_by_name, (".eh_frame", ".eh_frame_hdr"))
             if frames is None:
                 return
             self._entry_point = elf["e_entry"]
-            loads = elf.iter_segments("PT_LOAD")
-            self._loads = [(load["p_offset"], load["p_filesz"], load["p_vaddr"]) for load in loads]
+            self._segments = elf.load_segments()
             self._data, self._address = frames.data(), frames["sh_addr"]
             if header is not None and (table := header.data()).startswith(_USUAL_HEADER):
                 size = 8 * int.from_bytes(table[8:12], "little")
@@ -110,9 +154,9 @@ class EhFrame:
                 self._starts, self._entries = pairs[::2], pairs[1::2]
             else:  # GCC links a static program without the table
                 self._origin = self._address
-                self._starts, self._entries = zip(*sorted(_index(self._data)), strict=True)
+                self._starts, self._entries = zip(*sorted(_scan_entries(self._data)), strict=True)
 
-    def _find_signal_return(self, elf: ELFFile) -> None:
+    def _find_signal_return(self, elf: ElfFile) -> None:
         frame = self._processor.signal_frame
         if frame is None:
             return
@@ -124,26 +168,24 @@ class EhFrame:
                 self._signal_return = range(start - 1, start + len(frame.code))
 
     def rule_at(self, file_offset: int) -> Rule | Computed | None:
-        """Returns the rule for an address, or None if it has none."""
+        """Returns the unwind rule for the instruction at a file offset, or None."""
         if file_offset in self._signal_return:
             return _signal_rule(self._processor)
-        registers = self._processor.registers
-        for at, size, address in self._loads:
-            if at <= file_offset < at + size:
-                address += file_offset - at
-                target = address - self._origin
-                if (index := bisect_right(self._starts, target) - 1) >= 0:
-                    entry = _Reader(self._data, self._entries[index] + self._origin - self._address)
-                    with suppress(IndexError, KeyError, ValueError):  # damaged, or of a rare kind
-                        if rule := _rule(entry, target - self._starts[index], registers):
-                            return rule
-                if 0 <= address - self._entry_point < _START_CODE:  # ld.so's has no rule
-                    return OUTERMOST
-        return None
+        address = address_of(file_offset, self._segments)
+        if address is None:
+            return None
+        if nearest := self._nearest_entry(address):
+            start, entry = nearest
+            with suppress(IndexError, KeyError, ValueError):  # damaged, or of a rare kind
+                reader = _EntryReader(self._data, entry)
+                if rule := _rule(reader, address - start, self._processor.registers):
+                    return rule
+        is_start_code = 0 <= address - self._entry_point < _START_CODE  # ld.so has no rule for it
+        return OUTERMOST if is_start_code else None
 
 
 def _signal_rule(processor: Processor) -> Computed:
-    """Returns the rule that reads the interrupted registers where the kernel saved them."""
+    """Returns the unwind rule for a signal frame, where the kernel saved the thread's registers."""
     assert processor.signal_frame
     saved_at, (ip, sp, bp, _, link) = processor.signal_frame.saved_at, processor.registers
 
@@ -153,7 +195,7 @@ def _signal_rule(processor: Processor) -> Computed:
     return Computed(saved(sp), saved(ip), saved(bp), is_signal=True, link=saved(link))
 
 
-def _index(data: bytes) -> Iterator[tuple[int, int]]:
+def _scan_entries(data: bytes) -> Iterator[tuple[int, int]]:
     at = 0
     while at + _ENTRY.size <= len(data):
         size, common, start = _ENTRY.unpack_from(data, at)
@@ -162,27 +204,16 @@ def _index(data: bytes) -> Iterator[tuple[int, int]]:
         at += 4 + size
 
 
-class _Reader:
-    def __init__(self, data: bytes, at: int) -> None:
-        self.data, self.at = data, at
-        self.end = at + 4 + self.fixed(4)
+class _EntryReader(Reader):
+    """Reads one entry (a CIE or an FDE) of `.eh_frame`. `end` is the offset after the entry."""
 
-    def fixed(self, size: int) -> int:
-        self.at += size
-        return int.from_bytes(self.data[self.at - size : self.at], "little")
+    def __init__(self, data: bytes, at: int) -> None:
+        super().__init__(data, at, "little")
+        self.end = at + 4 + self.fixed(4)
 
     def byte(self) -> int:
         self.at += 1
         return self.data[self.at - 1]
-
-    def number(self, signed: bool = False) -> int:
-        value = 0
-        for shift in range(0, 70, 7):
-            byte = self.byte()
-            value |= (byte & 127) << shift
-            if byte < 128:
-                return value - (128 << shift if signed and byte & 64 else 0)
-        raise ValueError
 
     def skip_block(self) -> None:
         size = self.number()
@@ -200,7 +231,8 @@ class _Reader:
                 steps.append((CONSTANT, value - 2 * (value & sign)))
             elif operation in (0x10, CONSTANT, 0x23):  # constu, consts, plus_uconst
                 steps.append((CONSTANT, self.number(signed=operation == CONSTANT)))
-                steps += [(PLUS, 0)] * (operation == 0x23)
+                if operation == 0x23:
+                    steps.append((PLUS, 0))
             else:
                 has_offset = REGISTER <= operation < REGISTER + 32
                 steps.append((operation, self.number(signed=True) if has_offset else 0))
@@ -208,12 +240,14 @@ class _Reader:
         return tuple(steps)
 
 
-def _rule(entry: _Reader, distance: int, registers: Registers) -> Rule | Computed | None:
-    """Returns the rule for the instruction `distance` bytes into the entry's function."""
-    common = _Reader(entry.data, entry.at - entry.fixed(4))
+def _rule(entry: _EntryReader, distance: int, registers: Registers) -> Rule | Computed | None:
+    """Decodes an FDE.
+
+    Returns the unwind rule for the instruction `distance` bytes into its function.
+    """
+    common = _EntryReader(entry.data, entry.at - entry.fixed(4))
     common.at += 5  # its id and version
-    letters = common.data[common.at : common.data.index(0, common.at)]
-    common.at += len(letters) + 1
+    letters = common.text()  # the augmentation string
     factors = common.number(), common.number(signed=True)
     return_column = common.number()
     if letters.rstrip(_LETTERS_WITHOUT_DATA) not in _KNOWN_LETTERS:
@@ -224,8 +258,8 @@ def _rule(entry: _Reader, distance: int, registers: Registers) -> Rule | Compute
     if distance >= entry.fixed(pointer_size):
         return None
     entry.skip_block()
-    initial = _run(common, {}, 0, *factors)
-    state = _run(entry, initial, distance, *factors)
+    initial = _run_cfa(common, {}, 0, *factors)
+    state = _run_cfa(entry, initial, distance, *factors)
     base, offset, ip = state["base"], state.get("offset", 0), state.get(return_column, 0)
     bp, bx = state.get(registers.bp, 0), state.get(registers.bx, 0)
     if ip == ():
@@ -237,19 +271,22 @@ def _rule(entry: _Reader, distance: int, registers: Registers) -> Rule | Compute
         saved_bp, saved_bx = bp if isinstance(bp, int) else None, bx if isinstance(bx, int) else 0
         return Rule(base, offset, saved_bp, saved_bx, distance, ip)
     frame = ((REGISTER + base, offset),) if isinstance(base, int) else base
-    caller = _value(return_column, ip)
-    return Computed(frame, caller, _value(registers.bp, bp), b"S" in letters, distance)
+    caller = _caller_value(return_column, ip)
+    return Computed(frame, caller, _caller_value(registers.bp, bp), b"S" in letters, distance)
 
 
-def _value(register: int, place: int | Expression) -> Expression:
-    """Returns the expression for what a register held in the caller."""
+def _caller_value(register: int, place: int | Expression) -> Expression:
+    """Returns a DWARF expression for a register's value in the caller, given where it is saved."""
     if isinstance(place, int):
         return ((CONSTANT, place), (PLUS, 0), (DEREF, 0)) if place else ((REGISTER + register, 0),)
     return place
 
 
-def _run(code: _Reader, initial: _State, distance: int, step: int, scale: int) -> _State:
-    """Follows DW_CFA instructions. The state has the frame's base, and each register's place."""
+def _run_cfa(code: _EntryReader, initial: _State, distance: int, step: int, scale: int) -> _State:
+    """Runs DW_CFA instructions up to `distance` bytes into a function.
+
+    Returns the base register and offset of the frame, and where each register is saved.
+    """
     state, remembered = dict(initial), []
     while code.at < code.end and distance >= 0:
         byte = code.byte()
@@ -273,9 +310,12 @@ def _run(code: _Reader, initial: _State, distance: int, step: int, scale: int) -
             case 0x14 | 0x15:  # val_offset, val_offset_sf
                 register = code.number()
                 state[register] = ((CONSTANT, code.number(operation == 0x15) * scale), (PLUS, 0))
-            case 0x10 | 0x16:  # expression, val_expression
+            case 0x10:  # expression
                 register = code.number()
-                state[register] = code.expression() + ((DEREF, 0),) * (operation == 0x10)
+                state[register] = (*code.expression(), (DEREF, 0))
+            case 0x16:  # val_expression
+                register = code.number()
+                state[register] = code.expression()
             case 0x0A:  # remember_state
                 remembered.append(dict(state))
             case 0x0B:  # restore_state

@@ -1,4 +1,4 @@
-"""Tells from the addresses of major faults how each mapped file is accessed."""
+"""Classifies the access pattern of each memory-mapped file from the addresses of major faults."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from ctview.live.perf.naming import printable
 from ctview.live.procfs import PAGE
 from ctview.model.faults import AccessOrder, FileAccess, encode_accesses
 
-_LEAST_SAMPLES = 30
-_MOST_FILES, _MOST_PAGES, _MOST_THREADS, _MOST_STRIDES = 64, 2048, 256, 256
+_MIN_SAMPLES = 30
+_MAX_FILES, _MAX_PAGES, _MAX_THREADS, _MAX_STRIDES = 64, 2048, 256, 256
 _WINDOW = max(128 << 10, 32 * PAGE)  # bytes; by default, the kernel reads this much around a fault
 # Other faults in a fault's window. With read-ahead there is at most one, and near this number
 # reading ahead was measured to be as fast as reading single pages.
@@ -21,7 +21,7 @@ _SAME_READ = 20_000_000  # ns; threads that wait for the same read each take a m
 
 
 class FileAccesses:
-    """Follows the major faults of the files that have the most, in bounded memory."""
+    """Tracks the major page faults of the mapped files that fault most, in bounded memory."""
 
     def __init__(self) -> None:
         self._files: dict[str, _FileFaults] = {}
@@ -29,20 +29,23 @@ class FileAccesses:
     def add(
         self, mapping: Mapping | None, tid: int, address: int, when: int, weight: float
     ) -> None:
-        """Counts a sample that stands for `weight` faults. `when` is in nanoseconds."""
+        """Records a sample that represents `weight` major faults. `when` is in nanoseconds."""
         if mapping is None or not mapping.name.startswith("/"):
             return
         if mapping.name not in self._files:
-            if len(self._files) >= _MOST_FILES:
+            if len(self._files) >= _MAX_FILES:
                 del self._files[min(self._files, key=lambda name: self._files[name].samples)]
             self._files[mapping.name] = _FileFaults()
         self._files[mapping.name].add(tid, address - mapping.shift, when, weight)
 
     def fact(self) -> str:
-        """Returns the unit fact `FILE_ACCESS`, or an empty string if no file has enough faults."""
+        """Returns the access pattern of each file, encoded as the value of the fact `FILE_ACCESS`.
+
+        Returns an empty string if no file has enough major faults.
+        """
         accesses = {}
         for name, faults in self._files.items():
-            if faults.samples >= _LEAST_SAMPLES:
+            if faults.samples >= _MIN_SAMPLES:
                 accesses[printable(name)] = faults.access()
         return encode_accesses(accesses) if accesses else ""
 
@@ -64,19 +67,21 @@ class _FileFaults:
         page = offset // PAGE
         if step := page - self._last_page.pop(tid, page):
             self._count_step(step / weight)
-        if len(self._last_page) >= _MOST_THREADS:
+        if len(self._last_page) >= _MAX_THREADS:
             del self._last_page[next(iter(self._last_page))]
         self._last_page[tid] = page
         low, high = self._blocks.get(offset // _BLOCK, (offset, offset))
         self._blocks[offset // _BLOCK] = min(low, offset), max(high, offset)
-        if self._is_followed(page):
+        if self._is_tracked(page):
             last_read, reads = self._pages.get(page, (when, 1))
             if when - last_read > _SAME_READ:
                 reads += 1
             self._pages[page] = when, reads
-        while len(self._pages) > _MOST_PAGES:
+        while len(self._pages) > _MAX_PAGES:
             self._one_window_in *= 2
-            self._pages = {n: seen for n, seen in self._pages.items() if self._is_followed(n)}
+            self._pages = {
+                number: seen for number, seen in self._pages.items() if self._is_tracked(number)
+            }
 
     def access(self) -> FileAccess:
         if self._access is None:
@@ -96,10 +101,10 @@ class _FileFaults:
         if abs(pages) <= 3:
             self._adjacent += 1
         self._strides.append(abs(pages))
-        if len(self._strides) > _MOST_STRIDES:
+        if len(self._strides) > _MAX_STRIDES:
             del self._strides[::2]
 
-    def _is_followed(self, page: int) -> bool:
+    def _is_tracked(self, page: int) -> bool:
         window = page * PAGE // _WINDOW
         return crc32(b"%d" % window) % self._one_window_in == 0
 
@@ -108,7 +113,7 @@ class _FileFaults:
         if reads > 1.5 * len(self._pages):
             return AccessOrder.REPEATED
         steps = self._forward + self._backward
-        if steps >= _LEAST_SAMPLES / 2:
+        if steps >= _MIN_SAMPLES / 2:
             if self._adjacent >= 0.75 * steps:
                 return AccessOrder.PAGE_BY_PAGE
             if max(self._forward, self._backward) >= 0.9 * steps:

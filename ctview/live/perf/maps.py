@@ -1,4 +1,4 @@
-"""Keeps track of what is mapped where in a process, from the kernel's records."""
+"""Tracks the memory mappings of a process, from perf's mmap records and /proc/PID/maps."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ import time
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from typing import NamedTuple
+
+from ctview.live import procfs
 
 ANONYMOUS, HEAP, STACK = "anonymous", "heap", "stack"
 _LABELS = {"": ANONYMOUS, "//anon": ANONYMOUS, "[heap]": HEAP, "[stack]": STACK}
@@ -28,7 +30,7 @@ class Mapping(NamedTuple):
 
     @property
     def is_generated(self) -> bool:
-        """Whether it holds code that no file holds."""
+        """Whether the mapping is executable but has no file behind it, as for JIT-compiled code."""
         return self.is_code and self.name in (ANONYMOUS, HEAP, _SHARED_MEMORY)
 
 
@@ -52,7 +54,7 @@ def mapping_in(record: bytes, when: int) -> Mapping:
 
 
 def read_maps(tid: int) -> list[Mapping]:
-    """Returns the mappings that /proc lists, or none once the thread has gone."""
+    """Returns the mappings in /proc/TID/maps, or an empty list if the thread has exited."""
     try:
         with open(f"/proc/{tid}/maps", "rb") as stream:
             lines = stream.read().split(b"\n")[:-1]
@@ -61,25 +63,22 @@ def read_maps(tid: int) -> list[Mapping]:
     mappings = []
     for line in lines:
         span, rights, offset, _, inode, *name = line.split(None, 5)
-        start, end = (int(each, 16) for each in span.split(b"-"))
+        start, end = (int(address, 16) for address in span.split(b"-"))
         is_code = b"x" in rights
         mappings.append(_mapping(start, end, int(offset, 16), int(inode), b"".join(name), is_code))
     return mappings
 
 
-def heap_start(tid: int) -> int:
-    """Returns the address of the heap, or 0 once the thread has gone."""
-    try:
-        with open(f"/proc/{tid}/stat", "rb") as stream:
-            return int(stream.read().rpartition(b")")[2].split()[44])
-    except (OSError, IndexError):
-        return 0
+def heap_start(pid: int) -> int:
+    """Returns the address at which a process's heap starts, or 0 if the process has exited."""
+    fields = procfs.stat_fields(pid)
+    return int(fields[44]) if len(fields) > 44 else 0
 
 
 class AddressSpace:
-    """Finds the mapping of an address.
+    """The memory mappings of a process, searchable by address.
 
-    The kernel does not report munmap, so a mapping stays until another takes its place.
+    The kernel does not report munmap, so a mapping stays until another mapping replaces it.
     """
 
     def __init__(self, mappings: Iterable[Mapping] = ()) -> None:
@@ -98,7 +97,7 @@ class AddressSpace:
         return self.mappings[index] if index >= 0 and address < self.mappings[index].end else None
 
     def add(self, new: Mapping) -> bool:
-        """Adds a mapping, and returns whether code has come or gone."""
+        """Adds a mapping, replacing any it overlaps. Returns whether executable code changed."""
         first, last = bisect_right(self._starts, new.start), bisect_left(self._starts, new.end)
         if first and self.mappings[first - 1].end > new.start:
             first -= 1
@@ -111,4 +110,4 @@ class AddressSpace:
             pieces.append(covered[-1]._replace(start=new.end))
         self.mappings[first:last] = pieces
         self._starts[first:last] = [piece.start for piece in pieces]
-        return new.is_code or any(each.is_code for each in covered)
+        return new.is_code or any(old.is_code for old in covered)

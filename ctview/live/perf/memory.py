@@ -6,17 +6,20 @@ import ctypes
 import mmap
 from array import array
 
-# It keeps the interpreter's lock, so that a thread that is paused need not wait for ctview's.
+# PyDLL holds the GIL during calls, so a paused thread need not wait until ctview gets it back.
 LIBC = ctypes.PyDLL(None, use_errno=True)
 
 
 def read_memory(tid: int, address: int, size: int) -> bytes:
-    """Returns so many bytes, or fewer if the memory ends, is closed to ctview, or has gone."""
+    """Reads `size` bytes of another process's memory.
+
+    Returns fewer bytes if the mapping ends, if access is denied, or if the thread has exited.
+    """
     buffer = ctypes.create_string_buffer(size)
     spans = array("Q", (ctypes.addressof(buffer), size, address % 2**64, size))
     here, there = (ctypes.c_void_p(spans.buffer_info()[0] + at) for at in (0, 16))
-    one, none = ctypes.c_ulong(1), ctypes.c_ulong(0)
-    count = LIBC.process_vm_readv(tid, here, one, there, one, none)
+    vectors, flags = ctypes.c_ulong(1), ctypes.c_ulong(0)
+    count = LIBC.process_vm_readv(tid, here, vectors, there, vectors, flags)
     return ctypes.string_at(buffer, max(count, 0))
 
 
@@ -26,7 +29,7 @@ def words_of(data: bytes) -> memoryview:
 
 
 class LiveStack:
-    """Gives the words of a thread's stack as they are now, a page at a time."""
+    """Reads the current stack contents of another process's thread, caching whole pages."""
 
     def __init__(self, tid: int) -> None:
         self._tid = tid

@@ -31,11 +31,11 @@ from ctview.live.perf.tally import CPU
 _EVENTS = (MAJOR, CLOCK, DEEP_CLOCK, CALLERS, SOME_MINOR, EVERY_MINOR)
 _FAULTS = (MAJOR.metric, SOME_MINOR.metric)
 _FILES_ALONE = len(_EVENTS) + Rings.FILES
-_MOST_FILES, _SPARE_FILES = 16_384, 200
+_MAX_FILES, _SPARE_FILES = 16_384, 200
 
 
 class ThreadEvents:
-    """The events opened on one thread. They also cover the threads that inherited them."""
+    """The perf events opened on one thread, which also cover the threads that inherit them."""
 
     def __init__(self, rings: list[Rings]) -> None:
         self.rings = rings
@@ -59,7 +59,7 @@ class ThreadEvents:
                     fcntl.ioctl(descriptor, system_call.ENABLE, 0)
 
     def counts(self) -> Counter[str]:
-        """Returns the faults taken in user space, sampled or not."""
+        """Returns the exact numbers of minor and major page faults in user space."""
         with self._lock:
             if self.descriptors:
                 self._counts = Counter()
@@ -77,7 +77,7 @@ class ThreadEvents:
 
 
 class OpenEvents:
-    """All the events that are open, and the rings that they write to."""
+    """All the perf events that ctview has open, and the ring buffers that they write to."""
 
     def __init__(self) -> None:
         self.rings: list[Rings] = []
@@ -91,7 +91,10 @@ class OpenEvents:
         self._lock = threading.Lock()
 
     def start(self) -> None:
-        """Makes the rings. They hang on ctview itself, and so outlive any watched thread."""
+        """Creates the ring buffers for each CPU.
+
+        They are attached to ctview's own process, so they outlive any watched thread.
+        """
         if self._shared:
             return
         system_call.check_platform()
@@ -107,9 +110,10 @@ class OpenEvents:
         self._shared, self.in_kernel = self.rings[:], system_call.may_sample_kernel()
 
     def open(self, tid: int, waiting: int) -> ThreadEvents:
-        """Opens the events of a thread.
+        """Opens the perf events of a thread.
 
-        Inherited events take files for each CPU, and must leave enough for the threads `waiting`.
+        Inheritable events need file descriptors for each CPU. They are used only if enough
+        descriptors remain for the `waiting` threads, whose events have yet to be opened.
         """
         files = len(_EVENTS) * len(self._shared)
         if self._files_left - files >= waiting * min(files, _FILES_ALONE):
@@ -134,14 +138,18 @@ class OpenEvents:
         events.close()
         self._files_left += _files_of(events)
         with self._lock:
-            self._open = [each for each in self._open if each is not events]
+            self._open = [opened for opened in self._open if opened is not events]
             self._closed_counts = self._closed_counts + events.counts()
         if not events.inherits:
             self.rings.remove(events.rings[0])
             events.rings[0].close()
 
     def _switch(self, wanted: Event, on: bool) -> None:
-        """Switches an event on or off, since new settings would not reach inherited copies."""
+        """Enables or disables one kind of perf event on all threads.
+
+        ctview switches between events because a change of settings would not reach inherited
+        copies.
+        """
         for events in self._open:
             for event, descriptor in events.descriptors:
                 if event is wanted:
@@ -168,7 +176,7 @@ class OpenEvents:
         return sum((events.counts() for events in opened), closed)
 
     def stop(self) -> None:
-        """Closes the events. The rings keep what they hold."""
+        """Closes the perf events. Unread records stay in the ring buffers."""
         for events in self._open:
             events.close()
 
@@ -184,9 +192,9 @@ def _files_of(events: ThreadEvents) -> int:
 
 def _available_files() -> int:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = min(_MOST_FILES, hard)
+    wanted = min(_MAX_FILES, hard)
     if soft < wanted:
         with suppress(OSError, ValueError):
             resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
             soft = wanted
-    return min(soft, _MOST_FILES) - len(os.listdir("/proc/self/fd")) - min(_SPARE_FILES, soft // 4)
+    return min(soft, _MAX_FILES) - len(os.listdir("/proc/self/fd")) - min(_SPARE_FILES, soft // 4)

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 MOST_LINES = 500_000
-_MOST_BYTES = 128 << 20  # of what is unread; anything before that is skipped
+_MAX_UNREAD_BYTES = 128 << 20  # of what is unread; anything before that is skipped
 _CHUNK = 256 << 10
 _LONGEST_LINE = 4096  # longer names are cut short
 _CHECKED_BYTES = 4 << 20  # at the end of what was read, to tell a rewrite from an append
@@ -38,7 +38,7 @@ _EXIT_TIME = 5.0  # seconds after its last sample in which a process may still w
 
 
 class MapFile:
-    """An open map, with an index of its lines. The names stay on disk."""
+    """An open /tmp/perf-PID.map file, indexed by address. Function names are read on demand."""
 
     def __init__(self, descriptor: int) -> None:
         self._descriptor, self._reading = descriptor, threading.Lock()
@@ -75,9 +75,10 @@ class MapFile:
             self._state = status.st_size, status.st_mtime
 
     def name_at(self, address: int, size: int, *, may_be_later: bool) -> bytes | None:
-        """Returns the name that an address had when the file was `size` bytes long.
+        """Returns the function name that an address had when the map file was `size` bytes long.
 
-        If it had none and `may_be_later` is set, that is the first name that it got afterwards.
+        If the address had no name then and `may_be_later` is set, returns the first name given
+        later.
         """
         with self._reading, suppress(OSError):
             if self._index is None:
@@ -91,7 +92,10 @@ class MapFile:
         return None
 
     def _name_on_line(self, position: int, address: int) -> bytes | None:
-        """Checks the line again, since the file may have been rewritten."""
+        """Returns the function name on the map line at byte `position`, if it covers `address`.
+
+        The range is checked again because the file may have been rewritten since it was indexed.
+        """
         line = os.pread(self._descriptor, _LONGEST_LINE, position).partition(b"\n")[0]
         match = _LINE.match(line)
         if match and 0 <= address - int(match[1], 16) < int(match[2], 16):
@@ -103,9 +107,9 @@ class MapFile:
         return zlib.crc32(os.pread(self._descriptor, count, self._read_to - count))
 
     def _read_lines(self, size: int) -> None:
-        if size - self._read_to > _MOST_BYTES:
+        if size - self._read_to > _MAX_UNREAD_BYTES:
             self._forget(len(self._starts))  # the skipped lines may replace them
-            self._read_to, self.is_truncated = size - _MOST_BYTES, True
+            self._read_to, self.is_truncated = size - _MAX_UNREAD_BYTES, True
         while self._read_to < size:
             chunk = os.pread(self._descriptor, _CHUNK, self._read_to)
             end = chunk.rfind(b"\n") + 1
@@ -126,12 +130,12 @@ class MapFile:
                 self.is_truncated = True
 
     def _forget(self, count: int) -> None:
-        """Drops the oldest lines from the index."""
+        """Drops the `count` oldest lines of the map file from the index."""
         del self._starts[:count], self._ends[:count], self._positions[:count]
 
 
 class _Index(NamedTuple):
-    """The lines of a map, sorted by address."""
+    """The address ranges and file positions of the lines of a perf map, sorted by address."""
 
     starts: NDArray[int64]
     ends: NDArray[int64]
@@ -152,14 +156,14 @@ class _Index(NamedTuple):
         )
 
     def positions_at(self, address: int) -> NDArray[int64]:
-        """Returns where the lines that cover an address are in the file."""
+        """Returns the byte positions in the map file of the lines that cover an address."""
         first = self.highest_ends.searchsorted(address, "right")
         last = self.starts.searchsorted(address, "right")
         return self.positions[first:last][self.ends[first:last] > address]
 
 
 class MapState(NamedTuple):
-    """A map at one moment."""
+    """The open file, size and modification time of a perf map at one moment."""
 
     file: MapFile | None = None
     size: int = 0
@@ -167,7 +171,7 @@ class MapState(NamedTuple):
 
 
 class PerfMap:
-    """Watches for the map of one process, which may appear at any time, even as it exits."""
+    """Watches for a process's /tmp/perf-PID.map, which may appear at any time, even at exit."""
 
     def __init__(self, process: procfs.Stat) -> None:
         self._process, self._checking = process, threading.Lock()
@@ -177,15 +181,15 @@ class PerfMap:
         self.problem: str | None = None  # why a file is not used, as a phrase after its name
         age = time.clock_gettime(time.CLOCK_BOOTTIME) - process.started / procfs.TICKS
         self.began_at = time.time() - age  # by the wall clock; an exec moves it
-        status = procfs.read(f"/proc/{process.pid}/status") or b""
         # The process names the file by its id in its own namespace, which is listed last.
-        own_pid = (status_numbers(status, b"NStgid") or [process.pid])[-1]
-        self._name, self._owners = f"perf-{own_pid}.map", set(status_numbers(status, b"Uid"))
+        pids = procfs.status_words(process.pid, "NStgid")
+        self._name = f"perf-{int(pids[-1]) if pids else process.pid}.map"
+        self._owners = set(map(int, procfs.status_words(process.pid, "Uid")))
         self.path = f"/tmp/{self._name}"
         self._open_folder()
 
     def _open_folder(self) -> None:
-        """Opens the process's own /tmp, which then stays within reach after its exit."""
+        """Opens /tmp as the process sees it, so that the directory stays accessible after exit."""
         root = f"/proc/{self._process.pid}/root"
         with suppress(OSError):
             flags = os.O_PATH | os.O_DIRECTORY
@@ -195,7 +199,10 @@ class PerfMap:
             weakref.finalize(self, os.close, self._folder)
 
     def state(self) -> MapState:
-        """Returns the map's state for a sample. This reads no lines, and takes microseconds."""
+        """Returns the current size and time of the map file, to be stored with a sample.
+
+        This reads no lines, and takes microseconds.
+        """
         if (now := time.monotonic()) - self._checked_at >= _CHECK_PERIOD:
             self._checked_at, self._seen_alive_at = now, time.time()
             self._check(float("inf"))
@@ -206,7 +213,7 @@ class PerfMap:
         return self._state.file
 
     def update(self) -> None:
-        """Reads the map's new lines. This can take a second."""
+        """Reads the lines that were added to the map file. This can take a second."""
         now = procfs.stat(self._process.pid)
         if now and now.started == self._process.started:
             self._seen_alive_at = time.time()
@@ -241,13 +248,7 @@ class PerfMap:
         if not stat.S_ISREG(status.st_mode):
             return "is not a regular file"
         if status.st_uid not in self._owners:
-            return "belongs to another user than the process"
+            return "is not owned by the user who runs the process"
         if status.st_mtime < self.began_at - _CLOCK_ERROR:
             return "is older than the process"
         return None
-
-
-def status_numbers(status: bytes, field: bytes) -> list[int]:
-    """Returns the numbers in one field of /proc/PID/status."""
-    line = status.partition(b"\n" + field + b":")[2].partition(b"\n")[0]
-    return [int(word) for word in line.split()]

@@ -1,4 +1,4 @@
-"""Turns a sample's addresses into places in files, and finds the mapping that faulted."""
+"""Resolves the addresses in a sample to offsets in code files, and to the mapping that faulted."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import time
 from functools import partial
 
 from ctview.live.perf.code_files import CodeFile, CodeFiles, GeneratedCode
-from ctview.live.perf.known_walks import KnownWalks
 from ctview.live.perf.maps import (
     ANONYMOUS,
     HEAP,
@@ -16,25 +15,25 @@ from ctview.live.perf.maps import (
     mapping_in,
     read_maps,
 )
-from ctview.live.perf.outer_frames import OuterFrames
 from ctview.live.perf.runtimes import Layout, Runtime, runtime_of
+from ctview.live.perf.stack_caches import OuterFrames, WalkCache
 from ctview.live.perf.unwind import NOWHERE, Step, Unwinder
 
 UNKNOWN_MAPPING = "(moved by mremap, or unknown)"
 _RED_ZONE, _LARGE_FRAME = 4096, 1 << 20
-_MOST_GENERATED_STEPS = 50_000
-_MOST_ANCESTORS = 4
+_MAX_GENERATED_STEPS = 50_000
+_MAX_ANCESTORS = 4
 
 
 class Process:
-    """The memory map of a sampled process."""
+    """The memory mappings of a sampled process, and the caches for unwinding its stacks."""
 
     def __init__(self, files: CodeFiles, space: AddressSpace, heap_start: int) -> None:
         self.space, self.threads = space, set[int]()
         self.outer, self._files = OuterFrames(), files
         self._code: dict[Mapping, CodeFile] = {}
         self._steps: dict[int, Step] = {}
-        self.walks, self._present = KnownWalks(), AddressSpace()
+        self.walks, self._present = WalkCache(), AddressSpace()
         self._read_at, self._read_cost = 0, 0
         self._heap_start, self._last_record = heap_start, b""
         self._runtime: Runtime | None = None
@@ -50,7 +49,7 @@ class Process:
         if self.threads and any(mapping.is_generated for mapping in self.space.mappings):
             self._check_perf_map()
             code = self._generated_code(min(self.threads))
-            child._inherited = (code, *self._inherited)[:_MOST_ANCESTORS]
+            child._inherited = (code, *self._inherited)[:_MAX_ANCESTORS]
         return child
 
     def note_mapping(self, record: bytes, when: int) -> None:
@@ -71,25 +70,31 @@ class Process:
             if self._runtime == Runtime():  # the new code may be a runtime's library
                 self._runtime = None
 
-    def correct(self, mappings: list[Mapping]) -> None:
-        """Takes in what /proc showed: no record tells of mremap, and records can be lost."""
+    def update_mappings(self, mappings: list[Mapping]) -> None:
+        """Applies the mappings that were read from /proc/PID/maps.
+
+        This is needed because perf events do not report mremap, and their records can be lost.
+        """
         for mapping in mappings:
-            known = self.space.at(mapping.start)
-            if not known or known._replace(seen=0) != mapping._replace(seen=0):
+            current = self.space.at(mapping.start)
+            if not current or current._replace(seen=0) != mapping._replace(seen=0):
                 self._map(mapping)
 
-    def look(self, tid: int, patience: int) -> list[Mapping]:
-        """Reads /proc, at most once in `patience` ns, and for at most 1% of a core."""
-        if time.monotonic_ns() - self._read_at < max(patience, 100 * self._read_cost):
+    def reread_maps(self, tid: int, max_age: int) -> list[Mapping]:
+        """Rereads /proc/TID/maps and returns the mappings, or an empty list if it is too soon.
+
+        Reads are at least `max_age` nanoseconds apart, and use at most 1% of a core.
+        """
+        if time.monotonic_ns() - self._read_at < max(max_age, 100 * self._read_cost):
             return []
         before = time.thread_time_ns()
         self._present = AddressSpace(read_maps(tid))
         self._read_at, self._read_cost = time.monotonic_ns(), time.thread_time_ns() - before
         return self._present.mappings
 
-    def landing(self, tid: int, address: int, sp: int) -> str:
+    def mapping_name_at(self, tid: int, address: int, sp: int) -> str:
         mapping = self.space.at(address) or self._present.at(address)
-        if mapping is None and self.look(tid, 0):
+        if mapping is None and self.reread_maps(tid, 0):
             mapping = self._present.at(address)
         if mapping is None:
             return UNKNOWN_MAPPING
@@ -102,7 +107,7 @@ class Process:
         return STACK if near_sp else ANONYMOUS
 
     def unwinder(self, tid: int) -> Unwinder:
-        """Returns an unwinder that opens the process's files through this thread."""
+        """Returns a stack unwinder for this process, which opens files through /proc/TID."""
         self._check_perf_map()
         return Unwinder(self._steps, partial(self._step, tid), partial(self._layout, tid))
 
@@ -122,7 +127,7 @@ class Process:
     def _generated_step(self, tid: int, address: int) -> Step:
         steps = self._generated_steps
         if address not in steps:
-            if len(steps) >= _MOST_GENERATED_STEPS:
+            if len(steps) >= _MAX_GENERATED_STEPS:
                 steps.clear()
             steps[address] = (self._generated_code(tid), address), None
         return steps[address]
@@ -135,7 +140,9 @@ class Process:
         return self._generated
 
     def _check_perf_map(self) -> None:
-        """Keeps later samples apart once the map has changed, as addresses may have new names."""
+        """Starts a new `GeneratedCode` if the perf map has changed, as addresses may have new
+        names.
+        """
         code = self._generated
         if code and code.perf_map and code.perf_map.state() != code.state:
             self._generated = GeneratedCode(code.perf_map, code.runtime, self._inherited)
@@ -147,7 +154,7 @@ class Process:
         return self._runtime
 
     def _layout(self, tid: int, file: CodeFile) -> Layout | None:
-        """Returns the layout of a file's frames where it has no unwind rule, if there is one."""
+        """Returns the frame layout to assume for code in `file` without unwind rules, or None."""
         runtime = self._known_runtime(tid)
         if not isinstance(file, GeneratedCode):
             return runtime.layout if file.name == runtime.path else None

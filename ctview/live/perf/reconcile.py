@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+import mmap
+import time
 from collections import defaultdict
 from collections.abc import Mapping
 from enum import Enum, auto
+from functools import cache
 from typing import Generic, TypeVar
 
-from ctview.live.perf.fault_cost import LEEWAY, fault_cost
 from ctview.live.perf.naming import printable
 from ctview.live.perf.rows import NOTES, SampleRows
 from ctview.live.perf.tally import CPU, IN_CALLS, IN_FAULTS, MAJOR, MINOR, WAITING, Tally
@@ -33,25 +35,30 @@ _SYSCTL = f"`{ALLOW_KERNEL_SAMPLES}`"
 _SPLIT = f"To split the kernel's time by caller, use --pause, or first run {_SYSCTL}."
 _SPLIT_FURTHER = f"To split all of the kernel's time by caller, first run {_SYSCTL}."
 _NO_FAULTS = (
-    f"{NOTE}Pauses give the CPU time of faults, but not their number for each function and line. "
-    "That needs perf events"
+    f"{NOTE}Sampling by pausing measures the CPU time of page faults, but cannot count the faults "
+    "of each function and line. That needs perf events"
 )
 _TICK_NOISE = 0.1  # seconds, in one second of CPU time; it grows with the square root
 _METRICS = (MINOR, MAJOR, CPU)
 _FAULT_COSTS = {MINOR: 1, MAJOR: 10}  # in CPU time, as multiples of a minor fault
 _Key = TypeVar("_Key")
+_FAULT_COST_LEEWAY = 2  # a program's faults may cost this many times as much, as those in files do
+_MEASURED_PAGES = 256  # too few for a huge page
 
 
 class Method(Enum):
-    """How the samples were taken."""
+    """The sampling method: perf events with or without kernel samples, or ptrace pauses."""
 
     USER_EVENTS = auto()  # perf events that see no time in the kernel
     ALL_EVENTS = auto()
     PAUSES = auto()
 
 
-class _Account(Generic[_Key]):
-    """One metric in one view. Samples that are ahead of the exact total wait for it."""
+class _Balance(Generic[_Key]):
+    """Keeps the samples of one metric in one view from exceeding the kernel's exact total.
+
+    Samples in excess of the total are held back until the total catches up.
+    """
 
     def __init__(self, whole: bool) -> None:
         self._whole = whole
@@ -61,9 +68,10 @@ class _Account(Generic[_Key]):
     def take(
         self, samples: Mapping[_Key, float], scale: float | None, most: float
     ) -> dict[_Key, float]:
-        """Returns what may be written now.
+        """Adds samples, and returns the amount for each key that fits within the total `most`.
 
-        Without a `scale`, the samples stand for all that is new.
+        Weights are multiplied by `scale`. If that is None, they are scaled up to the total's
+        increase.
         """
         if scale is None:
             new = most - self.written - self.missing - sum(self._waiting.values())
@@ -89,11 +97,11 @@ class Reconciler:
     def __init__(self, builder: ProfileBuilder, unit: int, context: LogContext) -> None:
         self._builder, self._unit = builder, unit
         self.rows = SampleRows(builder, unit, context)
-        self._stacks = {metric: _Account[Stack](metric != CPU) for metric in _METRICS}
-        self._mappings = {metric: _Account[str](True) for metric in _METRICS[:2]}
+        self._stacks = {metric: _Balance[Stack](metric != CPU) for metric in _METRICS}
+        self._mappings = {metric: _Balance[str](True) for metric in _METRICS[:2]}
         self._landed: defaultdict[tuple[str, str], float] = defaultdict(float)
         self._shown: defaultdict[tuple[str, str, str], float] = defaultdict(float)
-        self._paused_kernel, self._fault_time = _Account[Stack](False), _Account[Stack](False)
+        self._paused_kernel, self._fault_time = _Balance[Stack](False), _Balance[Stack](False)
         self._has_lost, self._kernel_without_stack = False, 0.0
         self.totals: defaultdict[str, float] = defaultdict(float)  # that only samples give
 
@@ -108,9 +116,11 @@ class Reconciler:
         method: Method = Method.USER_EVENTS,
         may_pause: bool = False,
     ) -> None:
-        """Writes a batch of samples, and rows for what they do not cover.
+        """Writes a batch of samples into the profile, plus rows for the costs that were not
+        sampled.
 
-        `counted` has the faults in user space, and `exact` those in the kernel too.
+        `counted` has the numbers of page faults in user space. `exact` has the kernel's totals,
+        which also include faults in kernel mode.
         """
         self._has_lost |= tally.overflowed
         if method is Method.PAUSES:
@@ -126,8 +136,8 @@ class Reconciler:
         if tally.thinned or tally.overflowed:
             self._mark_estimated(MINOR)
             self._builder.warn(
-                f"{NOTE}Samples were thinned or lost to keep up with the process: "
-                "functions, lines and mappings are scaled estimates, and the totals are exact"
+                f"{NOTE}Samples were thinned out or lost because they arrived too fast. The totals "
+                "are exact, but the figures for functions, lines and mappings are scaled estimates"
             )
         self.rows.log_times(tally)
         for metric, costs in tally.spans.items():
@@ -170,9 +180,8 @@ class Reconciler:
                 self._landed[metric, NOT_SAMPLED] = self._mappings[metric].missing  # rounded apart
             for name, value in rest.items():
                 if change := self._change("functions", name, metric, value, 0):
-                    self._builder.add_stack(
-                        [self.rows.entry("functions", name)], self._unit, change
-                    )
+                    entry = self.rows.entry("functions", name)
+                    self._builder.add_stack([entry], self._unit, change)
         for (metric, name), value in self._landed.items():
             # The builder keeps each addition, so small ones wait: memory stays flat over days.
             if change := self._change("mappings", name, metric, value, 0 if is_last else 0.002):
@@ -184,14 +193,18 @@ class Reconciler:
         return self._paused_kernel.written + self._fault_time.written
 
     def _split_kernel(self, tally: Tally, seconds: float) -> float:
-        """Charges the kernel's `seconds` so far to stacks, and returns how many have no stack."""
+        """Attributes the kernel's CPU time so far, `seconds`, to the stacks that caused it.
+
+        Returns the seconds for which no stack is known.
+        """
         paused = _kernel_time_by_pauses(tally)
         self._add(CPU, self._paused_kernel.take(paused, 1, seconds - self._fault_time.written))
         faults = _fault_time_by_counts(tally)
-        unpaused = {stack: time for stack, time in faults.items() if stack not in paused}
+        unpaused = {stack: cost for stack, cost in faults.items() if stack not in paused}
         left = seconds - self._paused_kernel.written
-        self._add(CPU, self._fault_time.take(unpaused, LEEWAY, left))
-        self.rows.log_fault_time(tally, {m: f * fault_cost() for m, f in _FAULT_COSTS.items()})
+        self._add(CPU, self._fault_time.take(unpaused, _FAULT_COST_LEEWAY, left))
+        seconds_per_fault = {metric: ratio * fault_cost() for metric, ratio in _FAULT_COSTS.items()}
+        self.rows.log_fault_time(tally, seconds_per_fault)
         return self._fault_time.missing
 
     def _mark_estimated(self, metric: str) -> None:
@@ -206,7 +219,10 @@ class Reconciler:
     def _change(
         self, view: str, name: str, metric: str, value: float, least: float
     ) -> dict[str, float]:
-        """Returns what brings a row to `value`, unless that is under the share `least` of it."""
+        """Returns the amount to add to a row so that its `metric` becomes `value`.
+
+        The result is empty if the change is at most the fraction `least` of `value`.
+        """
         change = value - self._shown[view, name, metric]
         if abs(change) <= least * value:
             return {}
@@ -215,28 +231,42 @@ class Reconciler:
 
 
 def _missed_user_time(exact: Mapping[str, float], sampled: float) -> float:
-    """Returns the user time that has no samples, as that of threads that end before their first.
+    """Returns the user CPU seconds without samples, such as those of very short-lived threads.
 
-    The kernel tells user time by its ticks, so a small difference means nothing.
+    The kernel measures user time in clock ticks, so a small difference is noise and gives 0.
     """
     missed = exact.get("user", 0.0) - sampled
     return missed if missed > _TICK_NOISE * math.sqrt(exact[CPU]) + 0.05 * exact[CPU] else 0.0
 
 
 def _kernel_time_by_pauses(tally: Tally) -> dict[Stack, float]:
-    """Returns how long the kernel worked for each stack at which threads were paused."""
+    """Returns the CPU seconds in the kernel for each stack, as sampled by pausing threads."""
     seconds = defaultdict(float, tally.stacks.get(IN_CALLS, {}))
     in_user_code: Mapping[Stack, float] = tally.stacks.get(CPU, {})
-    for stack, time in tally.stacks.get(IN_FAULTS, {}).items():
-        # A `rep` instruction's own time passes for a fault's, and perf events have counted it.
-        seconds[stack] += max(0.0, time - in_user_code.get(stack, 0))
+    for stack, in_faults in tally.stacks.get(IN_FAULTS, {}).items():
+        # A `rep` instruction looks like a page fault, but perf events have counted its time.
+        seconds[stack] += max(0.0, in_faults - in_user_code.get(stack, 0))
     return seconds
 
 
 def _fault_time_by_counts(tally: Tally) -> dict[Stack, float]:
-    """Returns about how long the kernel worked on the faults of each stack."""
+    """Estimates the kernel's CPU seconds for each stack from the stack's number of page faults."""
     seconds = defaultdict[Stack, float](float)
     for metric, factor in _FAULT_COSTS.items():
         for stack, faults in tally.stacks.get(metric, {}).items():
             seconds[stack] += faults * factor * fault_cost()
     return seconds
+
+
+@cache
+def fault_cost() -> float:
+    """Returns the measured CPU seconds that the kernel needs to fault in one page and free it."""
+    # The first runs can be slow, while a virtual machine's host allocates the memory.
+    return min(_measure_fault_cost() for _ in range(4))
+
+
+def _measure_fault_cost() -> float:
+    before = time.thread_time()
+    with mmap.mmap(-1, _MEASURED_PAGES * mmap.PAGESIZE, mmap.MAP_PRIVATE) as memory:
+        memory[:: mmap.PAGESIZE] = bytes(_MEASURED_PAGES)
+    return (time.thread_time() - before) / _MEASURED_PAGES

@@ -1,23 +1,26 @@
-"""Reads the ring buffers that the kernel writes records into."""
+"""Reads the ring buffers into which the kernel writes perf event records."""
 
 from __future__ import annotations
 
+import ctypes
 import errno
 import math
 import mmap
 import os
 import resource
 import struct
+from collections.abc import Callable
 from contextlib import ExitStack, closing
+from functools import cache, partial
 
-from ctview.live.perf.barrier import full_barrier
+from ctview.live.perf.memory import LIBC
 from ctview.live.perf.system_call import (
     CALLERS,
     CLOCK,
     DEEP_CLOCK,
+    DUMMY,
     EVERY_MINOR,
     MAJOR,
-    NOTHING,
     SOME_MINOR,
     Event,
     open_event,
@@ -35,17 +38,18 @@ _HEADER = struct.Struct("I2xH")
 _TIME = struct.Struct("Q")
 
 Record = tuple[int, int, bytes]  # time, type, all its bytes
+_SEQUENTIALLY_CONSISTENT = 5  # memory_order_seq_cst
 
 
 def smallest_ring() -> int:
-    """Returns the least size of a ring, which the kernel wants in whole pages."""
+    """Returns the minimum size of a ring buffer in bytes, which is at least one page."""
     return max(_SMALLEST, mmap.PAGESIZE)
 
 
 def ring_size(cpus: int) -> int:
-    """Returns a size for the steady rings at which all rings fit in what a user may lock.
+    """Returns the size of each CPU's main ring buffer, so that all fit the locked memory limit.
 
-    The other two rings of a CPU have a half and a quarter of that size.
+    The other two ring buffers of a CPU have a half and a quarter of that size.
     """
     own = resource.getrlimit(resource.RLIMIT_MEMLOCK)[0]
     allowed = setting("mlock_kb", 516) * 1024 + (own if own >= 0 else 64 << 20) // cpus
@@ -55,7 +59,7 @@ def ring_size(cpus: int) -> int:
 
 class Ring:
     def __init__(self, tid: int, cpu: int, size: int) -> None:
-        self.descriptor = open_event(NOTHING, tid, cpu)
+        self.descriptor = open_event(DUMMY, tid, cpu)
         while True:
             try:
                 self._memory = mmap.mmap(self.descriptor, mmap.PAGESIZE + size)
@@ -103,11 +107,11 @@ class Ring:
 
 
 class Rings:
-    """The rings of one CPU, or of one thread.
+    """The three perf ring buffers of one CPU, or of one thread.
 
-    `full` gets every minor fault, while that is affordable, and `callers` deep copies for a few
-    faults. `steady` gets all else, with a thin sample of the minor faults that stands in whenever
-    `full` is off or has overflowed.
+    `full` receives every minor fault, as long as decoding them all is cheap enough. `callers`
+    receives large stack copies for a few faults. `steady` receives everything else, including a
+    sparse sample of minor faults that is used whenever `full` is off or has overflowed.
     """
 
     FILES = 6  # mmap keeps a descriptor of its own
@@ -122,7 +126,7 @@ class Rings:
             self.close = stack.pop_all().close
         self.full.longest = EVERY_MINOR.stack_bytes
         kinds = (CLOCK, DEEP_CLOCK, MAJOR, SOME_MINOR, CALLERS)
-        self.events = {each.stack_bytes: each for each in map(self.fitted, kinds)}
+        self.events = {event.stack_bytes: event for event in map(self.fitted, kinds)}
         # The span of time in which `full` has missed nothing.
         self.complete_from: float = 0 if complete else math.inf
         self.complete_until: float = math.inf
@@ -131,10 +135,43 @@ class Rings:
         return {EVERY_MINOR: self.full, CALLERS: self.callers}.get(event, self.steady)
 
     def fitted(self, event: Event) -> Event:
-        """Returns the event with a copy, and for CPU time a rate, that its ring has room for."""
+        """Returns the event with its stack copy size reduced to fit its ring buffer.
+
+        For CPU time, the sampling rate is reduced too if necessary.
+        """
         room = self.ring_of(event).size
         if event is CLOCK or event is DEEP_CLOCK:
             size = min(event.stack_bytes, room // (8 if event is CLOCK else 4))
             slower = math.ceil(size * _BETWEEN_READS / room)
             return event._replace(stack_bytes=size, period=event.period * slower)
         return event._replace(stack_bytes=min(event.stack_bytes, room // 4 - 8))
+
+
+@cache
+def full_barrier() -> Callable[[], object]:
+    """Returns a function that completes all earlier loads and stores before any later one.
+
+    That is C11's `atomic_thread_fence`, from the library that comes with GCC. membarrier(2) would
+    not do: it skips the caller's barrier in a process with one thread, and interrupts other CPUs.
+    """
+    try:
+        return partial(ctypes.PyDLL("libatomic.so.1").atomic_thread_fence, _SEQUENTIALLY_CONSISTENT)
+    except (OSError, AttributeError):
+        return _by_semaphore()
+
+
+def _by_semaphore() -> Callable[[], None]:
+    """Returns a memory barrier made of `sem_post` and `sem_trywait`, for use without libatomic.
+
+    POSIX lists both calls as synchronizing memory. The first is a release and the second an
+    acquire, and AArch64 keeps them in that order. Unlike a mutex, a semaphore does not skip its
+    barriers in a single-threaded process.
+    """
+    semaphore = (ctypes.c_long * 16)()
+    LIBC.sem_init(semaphore, 0, 0)
+
+    def barrier() -> None:
+        LIBC.sem_post(semaphore)
+        LIBC.sem_trywait(semaphore)
+
+    return barrier

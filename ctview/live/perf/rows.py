@@ -1,4 +1,4 @@
-"""Finds the node of the profile that a sample belongs to, and logs when each was charged."""
+"""Adds sampled costs to the profile's call tree, and logs when each cost arose."""
 
 from __future__ import annotations
 
@@ -27,24 +27,24 @@ from ctview.model.wait_causes import MEANINGS, Cause, wait_name
 from ctview.source.system_paths import IN_SYSTEM_FILE
 
 NOTES = {
-    SYSTEM_CALLS: "Faults that the kernel took for the process, as in read() into a new buffer.",
+    SYSTEM_CALLS: "Page faults inside system calls, for example in read() into a new buffer.",
     KERNEL: "CPU time outside user code for which no caller was found.",
     NOT_SAMPLED: (
-        "What fell between samples, as in a short-lived process, and memory that a system call "
-        "touched first."
+        "Costs that no sample caught, such as those of a short-lived process, and memory that was "
+        "first touched by a system call."
     ),
-    CUT_STACK: "Stacks whose outer callers could not be found, so their totals lack this.",
-    EITHER: "Some threads or samples were missed, so the kernel's part cannot be told apart.",
+    CUT_STACK: "Stacks that could not be fully unwound. The outer callers' totals omit this cost.",
+    EITHER: "Some threads or samples were missed, so this mixes kernel and unsampled costs.",
     BEFORE_THE_WATCH: "Memory that was already resident when watching began, and still is.",
-    FROM_PARENT: "Memory that a forked process inherited, or that has no sample.",
+    FROM_PARENT: "Memory that a forked process inherited, or that no sample accounts for.",
 }
 _IN_LIBRARY = re.compile(re.escape(IN_SYSTEM_FILE) + r"\S*\.so\b")
-_MOST_KNOWN = 20_000
+_MAX_CACHED_NODES = 20_000
 _Key = TypeVar("_Key", bound=Key)
 
 
 def stacks_in(tally: Tally) -> Iterator[Stack]:
-    """Yields every stack of a tally, so that its addresses can be named ahead."""
+    """Yields every stack in a tally, so that the addresses can be symbolized in advance."""
     for stacks in tally.stacks.values():
         yield from stacks
     for key in tally.keys:
@@ -53,7 +53,7 @@ def stacks_in(tally: Tally) -> Iterator[Stack]:
 
 
 class SampleRows:
-    """Charges named samples to a builder's stacks."""
+    """Symbolizes sampled stacks, and adds their costs to a profile builder."""
 
     def __init__(self, builder: ProfileBuilder, unit: int, context: LogContext) -> None:
         self.namer, self.notes = Namer(builder), dict(NOTES)
@@ -76,8 +76,8 @@ class SampleRows:
             self._builder.stacks.charge(self._node(key), {metric: cost})
 
     def log_times(self, tally: Tally) -> None:
-        """Adds a tally's slices to the profile's. Call it before charging the tally."""
-        if len(self._nodes) > _MOST_KNOWN:
+        """Adds a tally's costs over time to the profile's logs. Call this before `charge`."""
+        if len(self._nodes) > _MAX_CACHED_NODES:
             self._nodes.clear()
         mappings = {name for names in tally.mappings.values() for name in names}
         self._logged_keys = [
@@ -94,7 +94,7 @@ class SampleRows:
                 ours[metric].extend(pieces, self._logged_keys)
 
     def log_fault_time(self, tally: Tally, seconds_per_fault: Mapping[str, float]) -> None:
-        """Logs the last tally's faults as CPU time too, where that is estimated from them."""
+        """Logs the page faults of the latest tally as CPU time too, at `seconds_per_fault` each."""
         for metric in seconds_per_fault.keys() & tally.stack_log.keys():
             pieces = tally.stack_log[metric].pieces()
             self.stack_log[CPU].extend(pieces, self._logged_keys, seconds_per_fault[metric])
@@ -106,7 +106,7 @@ class SampleRows:
         return node
 
     def _entries(self, key: Key) -> list[int]:
-        """Returns the rows of a stack, outermost first."""
+        """Returns the profile rows for a stack, a wait or a placeholder name, outermost first."""
         if isinstance(key, str):
             views = ("functions", "lines") if key == BEFORE_THE_WATCH else ("functions",)
             return [self.entry(view, key) for view in views]

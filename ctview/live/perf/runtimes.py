@@ -1,4 +1,4 @@
-"""Knows the runtimes that generate code: how they lay out frames, and how they spell names."""
+"""Describes the stack frames and function names of JIT runtimes: Java, Node and Python."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _LIBRARY_FILE = re.compile(r"^node:|^<frozen |/node_modules/|/lib/python3\.\d+t?
 
 
 class Layout(Enum):
-    """How the caller of code without unwind rules is found."""
+    """The stack frame convention of JIT-compiled code, for unwinding without unwind rules."""
 
     V8 = auto()  # all code that makes calls keeps a frame pointer
     HOTSPOT = auto()  # likewise, and the stack pointer is aligned while there is a frame
@@ -42,7 +42,7 @@ class Runtime(NamedTuple):
 
 
 def runtime_of(mappings: Iterable[Mapping], tid: int) -> Runtime | None:
-    """Recognises Java and Node by their files."""
+    """Detects Java or Node from the files that a process has mapped. Returns None otherwise."""
     for mapping in mappings:
         name = os.path.basename(mapping.name) if mapping.is_code else ""
         if name == "libjvm.so":
@@ -74,7 +74,10 @@ class GeneratedFunction(NamedTuple):
 
 
 def parse_name(raw: bytes) -> GeneratedFunction:
-    """Splits a name in a map into function and position, and replaces unprintable characters."""
+    """Parses a name from /tmp/perf-PID.map into function, file and line.
+
+    Unprintable characters are replaced.
+    """
     text = raw.decode(errors="replace")[:_LONGEST_NAME]
     text = "".join(character if character.isprintable() else "\ufffd" for character in text)
     if match := _PYTHON_NAME.fullmatch(text):

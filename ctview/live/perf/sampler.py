@@ -1,4 +1,4 @@
-"""Samples faults, CPU time, waits and memory, and charges them to functions and lines."""
+"""Samples page faults, CPU time, waits and memory, and attributes them to functions and lines."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from ctview.live.counters.thread_clocks import Span
-from ctview.live.pause.family import Family
 from ctview.live.pause.running import RunningThreads
+from ctview.live.pause.watched_processes import WatchedProcesses
 from ctview.live.perf.code_files import CodeFiles
 from ctview.live.perf.collector import Collector
 from ctview.live.perf.reconcile import Method, Reconciler
@@ -27,7 +27,7 @@ from ctview.model.slice_log import LogContext
 
 __all__ = ["LineSampler", "PerfUnavailable"]
 
-_CALM = 5.0  # seconds with room in the rings, after which they are read half as often
+_UNCROWDED = 5.0  # seconds with room in the ring buffers, after which they are read half as often
 
 
 class _Batch(NamedTuple):
@@ -41,7 +41,10 @@ class _Batch(NamedTuple):
 
 
 class LineSampler:
-    """Samples processes into a builder. Any thread may call it; only `settle` writes."""
+    """Samples running processes, and attributes their costs to functions and source lines.
+
+    Any thread may call the methods. Only `settle` writes samples to the profile builder.
+    """
 
     def __init__(
         self, builder: ProfileBuilder, unit: int, context: LogContext | None = None
@@ -50,7 +53,7 @@ class LineSampler:
         self._builder, self._unit = builder, unit
         self._collector = Collector(files, context)
         self._reconciler = Reconciler(builder, unit, context)
-        self._family, self._waits = Family(files), WaitSampler(context)
+        self._family, self._waits = WatchedProcesses(files), WaitSampler(context)
         self._resident = ResidentTracker(context)
         self._running: RunningThreads | None = None
         self._method = Method.PAUSES  # until perf events are open
@@ -59,10 +62,10 @@ class LineSampler:
         self._batch: _Batch | None = None  # it waits for its names
 
     def follow(self, pid: int) -> None:
-        """Samples the process's threads, and the threads and children that they start later.
+        """Opens perf events on a process's threads, and so on the threads and children they start.
 
-        What is covered already, or has gone, is passed over. A refusal raises PerfUnavailable,
-        or becomes a warning if something else is being sampled.
+        Threads that are already sampled or have exited are skipped. If the kernel refuses, this
+        raises `PerfUnavailable`, or adds a warning if another process is being sampled already.
         """
         with self._collecting:
             if not self._closed:
@@ -74,29 +77,35 @@ class LineSampler:
 
     @property
     def drain_period(self) -> float:
-        """The seconds between calls of `drain`. Large frames that return soon need more calls."""
+        """The seconds to wait between calls of `drain`.
+
+        The period is shorter while large stack frames return before they can be read.
+        """
         now = time.monotonic()
         if now < self._collector.samples.came_late_at + 0.2:
             return 0.004
-        return 0.025 if self._running or now < self._collector.crowded_at + _CALM else 0.05
+        return 0.025 if self._running or now < self._collector.crowded_at + _UNCROWDED else 0.05
 
     @property
     def could_pause(self) -> bool:
-        """Whether `allow_pauses` would add anything."""
+        """Whether pausing threads is possible, and would sample time that perf events miss."""
         is_missing_time = not self._running and self._method is not Method.ALL_EVENTS
         return is_missing_time and HOST.stopped_thread is not None
 
     def allow_pauses(self) -> None:
-        """Lets `look` stop threads for moments, to get what perf events do not give."""
+        """Allows threads to be paused briefly with ptrace, to sample time that perf events miss."""
         if self.could_pause:
             self._running = RunningThreads(calls_only=self._method is Method.USER_EVENTS)
 
     def expect_earlier_memory(self, processes: Iterable[Stat]) -> None:
-        """Says that these processes ran before the watch, so that their memory gets its own row."""
+        """Marks processes that predate the watch, so that their older memory gets its own row."""
         self._resident.expect_earlier_memory(processes)
 
     def look(self, processes: Sequence[Stat], spans: Iterable[Span]) -> None:
-        """Takes in a look at the threads' clocks: sees where they wait, and which to pause."""
+        """Processes one poll of the threads' clocks.
+
+        It samples where the blocked threads are waiting, and chooses the processes to pause.
+        """
         with self._collecting:
             if not self._closed:
                 samples = self._collector.samples
@@ -106,7 +115,10 @@ class LineSampler:
                 self._waits.count(spans, self._family.members, samples.running_at, samples.tally)
 
     def is_still(self, processes: Iterable[Stat]) -> bool:
-        """Counts more waiting if nothing has run since `look`. Then `look` and `drain` can wait."""
+        """Returns whether no process has run since the last `look`, and if so counts the wait time.
+
+        While this returns True, the caller can skip `look` and `drain`.
+        """
         with self._collecting:
             collector = self._collector
             # Only `drain` ends the thinning.
@@ -115,13 +127,13 @@ class LineSampler:
                 return False
             if self._resident.is_behind:
                 return False
-            pids = {*self._family.members, *collector.pids, *(each.pid for each in processes)}
+            pids = {*self._family.members, *collector.pids, *(stat.pid for stat in processes)}
             if is_still := self._waits.count_again(pids, collector.samples.tally):
                 self._resident.note_stillness()
             return is_still
 
     def drain(self) -> None:
-        """Empties the kernel's rings into counts of distinct stacks."""
+        """Reads the pending samples from the perf ring buffers, and counts them by stack."""
         with self._collecting:
             if not self._closed:
                 self._collector.drain()
@@ -139,10 +151,11 @@ class LineSampler:
             self._running.unwind(self._collector.samples.tally, self._collector.samples.running_at)
 
     def settle(self, exact: Mapping[str, float], patience: float | None = None) -> bool:
-        """Names the new stacks, and writes them into the builder.
+        """Symbolizes the new stacks, and writes their costs into the profile builder.
 
         `exact` has the true `minor_faults`, `major_faults` and `cpu` since `follow`. Reading debug
-        information can take many seconds: False if it outlasts `patience`, and goes on meanwhile.
+        information can take many seconds. If it takes longer than `patience` seconds, this returns
+        False and the reading continues in the background.
         """
         with self._settling:
             if self._batch and not self._write(self._batch, patience):
@@ -189,16 +202,19 @@ class LineSampler:
 
     @property
     def totals(self) -> dict[str, float]:
-        """The totals of the metrics that no counter gives, such as `waiting`."""
+        """The totals of the metrics that come only from samples, such as `waiting`."""
         return dict(self._reconciler.totals)
 
     def add_slices(self, activity: Activity) -> None:
-        """Adds the times of the samples that `settle` has written."""
+        """Stores in `activity` the costs over time of the samples that `settle` has written."""
         rows = self._reconciler.rows
         activity.stacks, activity.rows = rows.stack_log.pieces(), rows.mapping_log.pieces()
 
     def close(self, *, read_rest: bool = True) -> None:
-        """Lets go of the process. `settle` still works, without the unread samples if so asked."""
+        """Stops sampling and closes the perf events. `settle` can still be called afterwards.
+
+        Without `read_rest`, the samples that are still in the ring buffers are discarded.
+        """
         with self._collecting:
             if not self._closed:
                 if self._running:

@@ -1,4 +1,4 @@
-"""Decodes the kernel's samples, and counts them by stack."""
+"""Decodes perf sample records, unwinds their stacks, and counts them by stack."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from ctview.live.perf.memory import LiveStack
 from ctview.live.perf.process import Process
 from ctview.live.perf.system_call import Event
 from ctview.live.perf.tally import CPU, MAJOR, Faults, Moment, Tally, Touch
-from ctview.live.perf.unwind import Stack, Walk, copied
+from ctview.live.perf.unwind import Stack, Walk, stack_copy_reader
 from ctview.live.processors import HOST
 from ctview.model.slice_log import SLICE, LogContext
 
@@ -26,19 +26,19 @@ _SP, _BP, _LINK = (
     for number in (HOST.registers.sp, HOST.registers.bp, HOST.registers.link or HOST.registers.sp)
 )
 _FAR = 16 << 10  # bytes; frames this far out seldom return before their sample is decoded
-_MOST_OVERDUE, _MOST_THREADS = 2000, 10_000
+_MAX_OVERDUE, _MAX_THREADS = 2000, 10_000
 _FEW_FRAMES = 200  # more are a recursion, which is slow to walk twice
 
 
 def copy_size(record: bytes) -> int:
-    """Returns the room that a sample has for the stack, or 0 if it has no user registers."""
+    """Returns the bytes reserved for the stack in a perf sample, or 0 without user registers."""
     words = memoryview(record).cast("Q")
     registers = _CHAIN + words[_CHAIN - 1]
     return words[registers + _SIZE] if words[registers] else 0
 
 
 class _Sample(NamedTuple):
-    """A sample, apart from its stack."""
+    """The fields of a decoded perf sample, except for its stack."""
 
     metric: str
     weight: float
@@ -51,7 +51,10 @@ class _Sample(NamedTuple):
 
 
 class Samples:
-    """Counts samples in rounds. A cut stack may be completed by a later one."""
+    """Unwinds perf samples and adds up their weights by stack, one batch of records at a time.
+
+    A truncated stack is held back, because a later sample may reveal its outer callers.
+    """
 
     def __init__(self, context: LogContext) -> None:
         self.tally = Tally(context=context)
@@ -93,7 +96,7 @@ class Samples:
             sample = _Sample(CPU, weight, pid, tid, words[2] / 1e9)
         else:
             page_size = words[-1] if len(words) > after_stack + 1 else 0
-            place = process.landing(tid, address, sp), address, page_size
+            place = process.mapping_name_at(tid, address, sp), address, page_size
             sample = _Sample(event.metric, weight, pid, tid, words[2] / 1e9, *place)
             if event.metric == MAJOR:
                 self.file_accesses.add(process.space.at(address), tid, address, words[2], weight)
@@ -107,9 +110,10 @@ class Samples:
     def _walk(
         self, process: Process, words: memoryview, stack: memoryview, indexes: list[int] | None
     ) -> tuple[Walk, bool]:
-        """Returns a sample's walk, and whether that read the thread's stack as it is now.
+        """Unwinds a sample's stack. Returns the result, and whether live memory had to be read.
 
-        `indexes` gets those of the words that it read in the copy.
+        The thread's live stack is read for frames far beyond the sample's copy. The positions of
+        the words that were read from the copy are appended to `indexes`.
         """
         tid, at = words[1] >> 32, _CHAIN + words[_CHAIN - 1]
         registers = dict(zip(_REGISTERS, words[at + 1 : at + _SIZE], strict=True))
@@ -131,8 +135,8 @@ class Samples:
         unwinder = process.unwinder(tid)
         walk = unwinder.walk(registers, word, chain)
         if used_live and not walk.is_whole and len(walk.places) < _FEW_FRAMES:
-            # A large frame has returned after all, and what lies there now leads astray.
-            walk = unwinder.walk(registers, copied(sp, stack), chain)
+            # The large frame has returned since the sample, so the live stack is misleading.
+            walk = unwinder.walk(registers, stack_copy_reader(sp, stack), chain)
         if words[at] != _WIDE:
             walk = Walk(walk.places[:1], False, [], walk.last)
         return walk, used_live
@@ -146,14 +150,14 @@ class Samples:
                 self._overdue.append((process, walk, sample))
         self._cut.clear()
         self._live.clear()
-        if len(self._overdue) > _MOST_OVERDUE:
+        if len(self._overdue) > _MAX_OVERDUE:
             self._count_overdue()
         self._add_round()
-        if len(self.running_at) > _MOST_THREADS:
+        if len(self.running_at) > _MAX_THREADS:
             self.running_at.clear()
 
     def take(self) -> Tally:
-        """Returns all that has been counted, and begins anew."""
+        """Returns the tally of all samples so far, and starts an empty tally."""
         self._count_overdue()
         self._add_round()
         tally, self.tally = self.tally, Tally(context=self.tally.context)
@@ -169,13 +173,15 @@ class Samples:
         self._round[metric, stack, mapping, pid, tid, number] += weight
 
     def _add_round(self) -> None:
-        """Moves the round's sums into the tally, which takes longer for each."""
+        """Moves the sums of the current batch into the tally, which is too slow to update per
+        sample.
+        """
         tally = self.tally
         for (metric, stack, mapping, pid, tid, number), weight in self._round.items():
             moment = Moment(pid, tid, tally.context.origin + (number + 0.5) * SLICE)
             tally.add(metric, stack, weight, moment)
             if mapping:
-                tally.land(metric, mapping, weight, moment)
+                tally.add_mapping_faults(metric, mapping, weight, moment)
         self._round.clear()
 
     def _count_overdue(self) -> None:

@@ -1,4 +1,4 @@
-"""Calls perf_event_open, and explains its refusals."""
+"""Calls perf_event_open, and turns its errors into advice for the user."""
 
 from __future__ import annotations
 
@@ -29,10 +29,11 @@ _DISABLED, _INHERIT, _EXCLUDE_KERNEL = 1, 2, 1 << 5
 _ALWAYS = sum(1 << bit for bit in (6, 18, 21, 25))
 # mmap, comm, task, mmap_data, mmap2, comm_exec
 _TRACKING = sum(1 << bit for bit in (8, 9, 13, 17, 23, 24))
+_LIBC = ctypes.CDLL(None, use_errno=True)
 
 
 class PerfUnavailable(CtviewError):
-    """Says in one line why perf events cannot be had, and how to allow them."""
+    """Raised when perf events cannot be used. The one-line message says how to allow them."""
 
     def __init__(self, cause: str) -> None:
         super().__init__(f"no source lines: {cause}")
@@ -58,7 +59,7 @@ MAJOR = Event(tally.MAJOR, 6, 1, 2048, _TRACKING)
 SOME_MINOR = Event(tally.MINOR, 5, 127, 512)
 EVERY_MINOR = Event(tally.MINOR, 5, 1, 512)
 CALLERS = Event("", 2, 31, 24 << 10)  # of any fault; it counts nothing, and completes the others
-NOTHING = Event("", 9, 0, 0)  # only holds a ring
+DUMMY = Event("", 9, 0, 0)  # only holds a ring
 
 
 def check_platform() -> None:
@@ -71,13 +72,13 @@ def check_platform() -> None:
 
 
 def open_event(event: Event, tid: int, cpu: int, *, enabled: bool = True) -> int:
-    """Opens an event on a thread, and returns its descriptor.
+    """Opens a perf event on a thread, and returns the file descriptor.
 
-    An event on one CPU is inherited by later threads and children. One on any CPU cannot be.
+    An event on a specific CPU is inherited by new threads and children. With `ANY_CPU` it is not.
     """
     flags = _ALWAYS | event.tracking | (0 if enabled else _DISABLED)
     flags |= 0 if event.in_kernel else _EXCLUDE_KERNEL
-    if cpu != ANY_CPU and event is not NOTHING:
+    if cpu != ANY_CPU and event is not DUMMY:
         flags |= _INHERIT
     attributes = ctypes.create_string_buffer(_ATTRIBUTES.size)
     fields = _SAMPLE_FIELDS | (_DATA_PAGE_SIZE if event.with_page_size else 0)
@@ -85,20 +86,20 @@ def open_event(event: Event, tid: int, cpu: int, *, enabled: bool = True) -> int
     tail = (HOST.perf_register_mask, event.stack_bytes, time.CLOCK_MONOTONIC)
     _ATTRIBUTES.pack_into(attributes, 0, *head, *tail)
     numbers = map(ctypes.c_long, (tid, cpu, -1, _CLOSE_ON_EXEC))
-    descriptor: int = _libc().syscall(ctypes.c_long(_PERF_EVENT_OPEN), attributes, *numbers)
+    descriptor: int = _LIBC.syscall(ctypes.c_long(_PERF_EVENT_OPEN), attributes, *numbers)
     if descriptor < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     return descriptor
 
 
 def may_sample_kernel() -> bool:
-    """Says whether samples may be taken while the kernel runs, as root's may."""
-    return _may_open(NOTHING._replace(in_kernel=True))
+    """Returns whether perf events may sample kernel code, which usually requires root."""
+    return _may_open(DUMMY._replace(in_kernel=True))
 
 
 @cache
 def tells_page_sizes() -> bool:
-    return _may_open(NOTHING._replace(with_page_size=True))
+    return _may_open(DUMMY._replace(with_page_size=True))
 
 
 def _may_open(event: Event) -> bool:
@@ -107,11 +108,6 @@ def _may_open(event: Event) -> bool:
     except OSError:
         return False
     return True
-
-
-@cache
-def _libc() -> ctypes.CDLL:
-    return ctypes.CDLL(None, use_errno=True)
 
 
 def setting(name: str, default: int) -> int:
@@ -132,9 +128,9 @@ def online_cpus() -> list[int]:
 
 
 def refusal(error: OSError, pid: int | None = None) -> PerfUnavailable:
-    """Turns the kernel's error into a message.
+    """Converts an error from perf_event_open into an exception that gives the cause and the fix.
 
-    `pid` is given when ctview may sample itself, so that the obstacle is that process.
+    Pass `pid` if ctview can sample itself, so that the target process must be the obstacle.
     """
     paranoid = setting("paranoid", 2)
     if error.errno in (errno.EMFILE, errno.ENFILE):

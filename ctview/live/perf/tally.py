@@ -1,4 +1,4 @@
-"""Holds counts of distinct stacks, as every sampler gives them, and when each was seen."""
+"""Defines the tally in which all samplers add up their costs, by stack and by time."""
 
 from __future__ import annotations
 
@@ -11,16 +11,16 @@ from ctview.model.slice_log import SLICE, LogContext, SliceLogs
 from ctview.model.wait_causes import Cause
 
 MINOR, MAJOR, CPU, WAITING = "minor_faults", "major_faults", "cpu", "waiting"
-# Not metrics: seconds, found by pauses, that show where the kernel's time belongs.
+# These are not metrics. They label kernel seconds that were sampled by pausing threads.
 IN_CALLS, IN_FAULTS = "in system calls", "in faults"
 
 
 class Wait(NamedTuple):
-    """A place where a thread waited, and why."""
+    """The stack at which a thread waited, and the cause of the wait."""
 
     stack: Stack  # empty if it is unknown
     cause: Cause
-    # Set for a futex, whose kind shows only in the names on its stack: its cause if that is a lock.
+    # Only for a futex: the cause to use if the function names on the stack show it to be a lock.
     if_lock: Cause | None = None
 
 
@@ -28,7 +28,7 @@ Key = Stack | Wait | str  # a string names a mapping, or a row that has no stack
 
 
 class Moment(NamedTuple):
-    """The thread of a sample, and its time on the monotonic clock."""
+    """The process, thread and monotonic time of a sample."""
 
     pid: int
     tid: int
@@ -36,7 +36,7 @@ class Moment(NamedTuple):
 
 
 class Touch(NamedTuple):
-    """A sampled fault, as the estimate of resident memory needs it."""
+    """A sampled page fault, with the details needed to estimate resident memory."""
 
     pid: int
     tid: int
@@ -49,13 +49,13 @@ class Touch(NamedTuple):
 
 @dataclass
 class Faults:
-    """The faults in user code since resident memory was last read."""
+    """The page faults in user code since resident memory was last measured."""
 
     touches: list[Touch] = field(default_factory=list)
     counts: Counter[int] = field(default_factory=Counter)  # by pid, before any thinning
 
     def take(self) -> Faults:
-        """Returns them, and begins anew."""
+        """Returns the page faults collected so far, and resets this collection."""
         taken = Faults(self.touches, self.counts)
         self.touches, self.counts = [], Counter()
         return taken
@@ -63,7 +63,7 @@ class Faults:
 
 @dataclass
 class Tally:
-    """What was sampled since it was last collected, by metric."""
+    """The sampled costs, by metric and stack, that have not yet been written to the profile."""
 
     stacks: dict[str, defaultdict[Stack, float]] = field(default_factory=dict)
     mappings: dict[str, defaultdict[str, float]] = field(default_factory=dict)
@@ -83,19 +83,19 @@ class Tally:
         self.mapping_log = SliceLogs(self.context)
 
     def add(self, metric: str, stack: Stack, weight: float, moment: Moment | None = None) -> None:
-        """Counts a sample. One without a `moment` must be given to `note_time` as well."""
+        """Adds a sample's weight to a stack. Without a `moment`, also call `note_time` for it."""
         if metric not in self.stacks:
             self.stacks[metric] = defaultdict(float)
         self.stacks[metric][stack] += weight
         if moment:
-            self._log(self.stack_log, metric, stack, weight, moment)
+            self.note_time(metric, stack, weight, moment)
 
     def note_time(self, metric: str, stack: Stack, weight: float, moment: Moment) -> None:
-        """Notes when a stack was sampled. The weight only divides that stack's cost over time."""
+        """Logs when a stack was sampled. The weight only distributes the stack's cost over time."""
         self._log(self.stack_log, metric, stack, weight, moment)
 
-    def land(self, metric: str, mapping: str, weight: float, moment: Moment) -> None:
-        """Counts faults in a mapping."""
+    def add_mapping_faults(self, metric: str, mapping: str, weight: float, moment: Moment) -> None:
+        """Adds `weight` page faults to the memory mapping with the given name."""
         if metric not in self.mappings:
             self.mappings[metric] = defaultdict(float)
         self.mappings[metric][mapping] += weight
@@ -104,7 +104,7 @@ class Tally:
     def add_span(
         self, metric: str, key: Key, pid: int, tid: int, start: float, end: float, value: float
     ) -> None:
-        """Counts a cost that arose between two times of the watch."""
+        """Adds a cost that a thread incurred from `start` to `end`, in seconds into the watch."""
         if metric not in self.spans:
             self.spans[metric] = defaultdict(float)
         self.spans[metric][key] += value

@@ -1,4 +1,4 @@
-"""Walks a copy of a stack from the innermost function out to its callers."""
+"""Unwinds a copy of a thread's stack, from the innermost function to its outermost caller."""
 
 from __future__ import annotations
 
@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 from ctview.live import procfs
 from ctview.live.perf.code_files import CodeFile, GeneratedCode
-from ctview.live.perf.eh_frame import OUTERMOST, Computed, Rule
-from ctview.live.perf.expressions import evaluate
+from ctview.live.perf.eh_frame import OUTERMOST, Computed, Rule, evaluate
 from ctview.live.perf.runtimes import Layout
 from ctview.live.processors import HOST, Processor
 
@@ -23,7 +22,7 @@ Words = Callable[[int], int]  # gives the word at an address, or 0 if it is unkn
 NOWHERE: Place = (None, 0)
 CUT: Place = (None, -1)  # ends a stack whose outer callers are unknown
 GAP: Place = (None, -2)  # stands where frames may be missing between two known ones
-_DEEPEST, _DEEPEST_CUT = 2000, 127  # frames
+_MAX_FRAMES, _MAX_CUT_FRAMES = 2000, 127  # frames
 _PUSHES = 8  # words that code without a rule may have put on the stack
 _LARGEST_FRAME = 8192  # bytes; a frame pointer further away is taken for some other value
 _LARGEST_SEARCHED_FRAME = 2048
@@ -31,7 +30,7 @@ _SMALL_FRAME = 256  # bytes that code without a rule may use, where calls push n
 
 
 class Walk(NamedTuple):
-    """The frames that were found, and where the search ended."""
+    """The result of unwinding a stack: the frames found, and the registers in the last frame."""
 
     places: list[Place]
     is_whole: bool
@@ -41,12 +40,15 @@ class Walk(NamedTuple):
     link: int = 0  # the link register in the outermost place, if that was interrupted
 
     def stack(self) -> Stack:
-        """Returns the places, which end with CUT unless they reach the root."""
-        return tuple(self.places) if self.is_whole else (*self.places[:_DEEPEST_CUT], CUT)
+        """Returns the frames, innermost first. `CUT` is appended if unwinding stopped early."""
+        return tuple(self.places) if self.is_whole else (*self.places[:_MAX_CUT_FRAMES], CUT)
 
 
-def copied(top: int, words: Sequence[int], beyond: Words | None = None) -> Words:
-    """Returns a reader of a copy of a stack that starts at the address `top`."""
+def stack_copy_reader(top: int, words: Sequence[int], beyond: Words | None = None) -> Words:
+    """Returns a function that reads the word at an address from a copy of a stack.
+
+    The copy starts at the address `top`. Other addresses are passed to `beyond`, or read as 0.
+    """
     count = len(words)
 
     def word(address: int) -> int:
@@ -60,13 +62,19 @@ def copied(top: int, words: Sequence[int], beyond: Words | None = None) -> Words
 
 @cache
 def _address_mask() -> int:
-    """Returns the bits of an address. Kernels differ, and put a first stack at the very top."""
+    """Returns the mask of the bits that a user-space address can have on this kernel.
+
+    The width is taken from ctview's own stack address, which is at the top of the address space.
+    """
     own = procfs.stat(os.getpid())
     return (1 << (own.stack.bit_length() if own and own.stack else 48)) - 1
 
 
 class Unwinder:
-    """Finds callers in one process. `steps` holds what `step_at` has answered before."""
+    """Unwinds the stacks of one process.
+
+    `step_at` returns the file, offset and unwind rule for an address. `steps` caches its results.
+    """
 
     def __init__(
         self,
@@ -77,13 +85,14 @@ class Unwinder:
     ) -> None:
         self._steps, self.step_at, self._layout_of = steps, step_at, layout_of
         self.processor = processor
-        # It takes the signature off a return address.
+        # Removes the pointer authentication code from a return address.
         self.mask = _address_mask() if processor.signs_return_addresses else -1
 
     def walk(self, registers: Mapping[int, int], word: Words, chain: Sequence[int] = ()) -> Walk:
-        """Returns all the frames that can be found. `registers` go by their DWARF numbers.
+        """Unwinds a stack as far as possible. `registers` is keyed by DWARF register number.
 
-        Frames beyond generated code of an unknown layout are believed only if they reach the root.
+        Frames beyond JIT-compiled code with an unknown frame layout are kept only if they lead all
+        the way to the thread's entry point.
         """
         walk = self._follow(registers, word, chain)
         if walk.is_whole:
@@ -93,23 +102,24 @@ class Unwinder:
             return walk
         layout = self._layout_of(file) if file else None
         if layout is None:
-            return self._past_pushes(walk, word) or walk
+            return self._guess_caller_on_stack(walk, word) or walk
         onward = self._follow(registers, word, chain, into_generated=True)
         if layout is not Layout.UNKNOWN or (onward.is_whole and GAP not in onward.places):
             return onward
-        return self._past_pushes(walk, word) or (onward if onward.is_whole else walk)
+        return self._guess_caller_on_stack(walk, word) or (onward if onward.is_whole else walk)
 
     def _step(self, address: int) -> Step:
         return self._steps.get(address) or self.step_at(address)
 
-    def _past_pushes(self, walk: Walk, word: Words) -> Walk | None:
-        """Goes on from hand-written code or a stub, which has no rule.
+    def _guess_caller_on_stack(self, walk: Walk, word: Words) -> Walk | None:
+        """Continues unwinding from code without an unwind rule, such as assembly code or a stub.
 
-        A return address near the top of its stack is believed only if it leads to the root.
+        Each word near the top of the stack is tried as the return address, and is accepted only if
+        it leads to the thread's entry point. Returns None if no word does.
         """
         numbers = self.processor.registers
         if numbers.link is not None:
-            return self._past_link(walk, word)
+            return self._guess_caller_by_link(walk, word)
         _, sp, bp = walk.last
         for at in range(sp, sp + 8 * _PUSHES, 8) if sp else ():
             if isinstance(self._step(word(at) - 1)[0][0], GeneratedCode):
@@ -121,8 +131,12 @@ class Unwinder:
                     return rest._replace(places=walk.places + rest.places, calls=walk.calls)
         return None
 
-    def _past_link(self, walk: Walk, word: Words) -> Walk | None:
-        """Does the same where the return address is in the link register or in a frame record."""
+    def _guess_caller_by_link(self, walk: Walk, word: Words) -> Walk | None:
+        """Continues unwinding from code without an unwind rule, on a processor such as AArch64.
+
+        The return address is taken from the link register or from a frame record. Returns None
+        unless that leads to the thread's entry point.
+        """
         (_, sp, bp), link = walk.last, walk.link
         saved = word(bp + 8) & self.mask if sp <= bp < sp + _SMALL_FRAME else 0
         places, rest = walk.places, None
@@ -138,10 +152,11 @@ class Unwinder:
         return rest and rest._replace(places=places + rest.places, calls=walk.calls)
 
     def walk_from_return(self, address: int, least_sp: int, bp: int, word: Words) -> Walk | None:
-        """Returns the whole walk from a return address, if there is one.
+        """Unwinds from a return address. Returns None unless that reaches the thread's entry point.
 
-        The size of the callee's frame is unknown. If the caller has a frame record, `bp` points
-        at that, which gives its stack pointer.
+        The size of the callee's frame is unknown, so `least_sp` is only a lower bound. If the
+        caller has a frame record, `bp` points to the record, which gives the caller's stack
+        pointer.
         """
         numbers, rule = self.processor.registers, self._step(address - 1)[1]
         if not isinstance(rule, Rule):
@@ -160,10 +175,12 @@ class Unwinder:
     def _rule_by_layout(
         self, places: list[Place], sp: int, bp: int, link: int, word: Words, *, is_interrupted: bool
     ) -> tuple[Rule | None, bool]:
-        """Returns a rule for the last place, which has none, and whether it may skip frames.
+        """Derives an unwind rule for the last frame in `places` from its JIT runtime's frame
+        layout.
 
-        Code that has no frame leaves the frame pointer of an outer function in place. The return
-        address of the skipped call then lies between the two pointers, or in the link register.
+        Returns the rule or None, and whether the rule may skip frames. Code without a frame leaves
+        the frame pointer of an outer function in place. The return address of the skipped call is
+        then between `sp` and `bp`, or in the link register.
         """
         file, numbers = places[-1][0], self.processor.registers
         layout = self._layout_of(file) if file else None
@@ -201,10 +218,11 @@ class Unwinder:
         *,
         into_generated: bool = False,
     ) -> Walk:
-        """Takes each step by the function's own unwind rule.
+        """Unwinds frame by frame with each function's unwind rule, until a rule is missing or
+        fails.
 
-        `chain`, the kernel's walk along frame pointers, is garbage wherever code keeps no frame
-        pointer. It is used only while the rules vouch for it.
+        `chain` holds the return addresses that the kernel found by following frame pointers. It is
+        garbage wherever code keeps no frame pointer, so it is used only while the rules confirm it.
         """
         steps, step_at, mask = self._steps, self.step_at, self.mask
         ip_number, sp_number, bp_number, bx_number, link_number = self.processor.registers
@@ -216,7 +234,7 @@ class Unwinder:
         places: list[Place] = [place]
         calls: list[Call] = []
         is_interrupted = True  # at any instruction, as opposed to waiting in a call
-        while rule is not OUTERMOST and len(places) < _DEEPEST:
+        while rule is not OUTERMOST and len(places) < _MAX_FRAMES:
             caller_bp, caller_link, may_skip = bp, 0, False
             if rule is None and into_generated:
                 rule, may_skip = self._rule_by_layout(
@@ -254,7 +272,9 @@ class Unwinder:
                     known[link_number] = link
                 if not (sp and (frame := evaluate(rule.frame, known, word))):
                     break
-                caller = (evaluate(rule.caller, known, word, frame) & mask) - (not rule.is_signal)
+                caller = evaluate(rule.caller, known, word, frame) & mask
+                if not rule.is_signal:
+                    caller -= 1
                 caller_link = evaluate(rule.link, known, word, frame) & mask
                 caller_bp, on_chain = evaluate(rule.bp, known, word, frame), False
                 calls.append((ip - rule.distance, frame))

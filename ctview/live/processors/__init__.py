@@ -1,4 +1,4 @@
-"""Describes each processor that the samplers know."""
+"""Describes the processor architectures that the samplers support: x86-64 and AArch64."""
 
 from __future__ import annotations
 

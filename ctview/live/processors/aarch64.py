@@ -1,4 +1,4 @@
-"""The description of AArch64."""
+"""The system call numbers, registers and instruction decoders that sampling needs on AArch64."""
 
 from __future__ import annotations
 
@@ -54,32 +54,32 @@ def _branches(code: bytes, start: int) -> Iterator[Branch]:
 
 
 def _references(code: bytes, start: int) -> Iterator[tuple[int, int]]:
-    """Yields each address that the code forms or loads from, and the size of the load or 0.
+    """Yields each address that AArch64 code computes or loads from, with the load's size or 0.
 
-    An address takes two or three instructions, so this follows the registers that hold one.
+    Forming an address takes two or three instructions, so register values are tracked.
     """
-    known: dict[int, int] = {}
+    values: dict[int, int] = {}
     for address, word in _words(code, start):
-        target, base = word & 31, known.get(word >> 5 & 31)
+        target, base = word & 31, values.get(word >> 5 & 31)
         immediate, size = word >> 10 & 0xFFF, 1 << (word >> 30)
         if word & 0x1F000000 == 0x10000000:  # adr, adrp
             distance = _signed(word >> 3 & 0x1FFFFC | word >> 29 & 3, 21)
-            is_page = word >> 31
-            known[target] = (address & ~0xFFF) + (distance << 12) if is_page else address + distance
-            yield known[target], 0
+            page = (address & ~0xFFF) + (distance << 12)
+            values[target] = page if word >> 31 else address + distance
+            yield values[target], 0
         elif word & 0xBF800000 == 0x91000000 and base is not None:  # add or sub, of an immediate
             amount = immediate << 12 if word & 1 << 22 else immediate
-            known[target] = base - amount if word & 1 << 30 else base + amount
-            yield known[target], 0
+            values[target] = base - amount if word & 1 << 30 else base + amount
+            yield values[target], 0
         elif word & 0xFC000000 == 0x94000000:  # bl
-            known = {number: known[number] for number in _KEPT_BY_CALLS if number in known}
+            values = {number: values[number] for number in _KEPT_BY_CALLS if number in values}
         elif word & 0x1C000000 != 0x14000000 and word & 0x0A400000 != 0x08000000:
             # It is no branch or store, so it overwrites its target.
             if base is not None and word & 0x3FC00000 == 0x39400000:  # ldr, ldrh, ldrb
                 yield base + immediate * size, size
             elif base is not None and word & 0x3FE00C00 == 0x38400000:  # ldur, ldurh, ldurb
                 yield base + _signed(word >> 12, 9), size
-            known.pop(target, None)
+            values.pop(target, None)
 
 
 def _of_size(wanted: int, code: bytes, start: int) -> Iterator[int]:
@@ -87,7 +87,10 @@ def _of_size(wanted: int, code: bytes, start: int) -> Iterator[int]:
 
 
 def _stub_slot(code: bytes, start: int) -> int | None:
-    """A stub is adrp, ldr, add and `br x17`, perhaps with a landing pad and an authentication."""
+    """Returns the address of the GOT slot that a PLT stub jumps through, or None if not a stub.
+
+    A stub is adrp, ldr, add and `br x17`, optionally with a BTI landing pad and an authentication.
+    """
     words = [word for _, word in _words(code, start)]
     first = 1 if words[:1] == [_BTI_C] else 0
     if _BR_X17 not in words[first + 3 : first + 5]:

@@ -1,4 +1,4 @@
-"""What the samplers must know about a processor."""
+"""Defines the facts about a processor architecture that the samplers need."""
 
 from __future__ import annotations
 
@@ -17,14 +17,14 @@ class Registers(NamedTuple):
 
 
 class SignalFrame(NamedTuple):
-    """The code that a signal handler returns to, where that has no usable unwind rule."""
+    """Describes the sigreturn trampoline, on processors where it has no usable unwind rule."""
 
     code: bytes
     saved_at: Mapping[int, int]  # by DWARF number: the offset from the stack pointer in that code
 
 
 class Branch(NamedTuple):
-    """A call or a jump."""
+    """A decoded call or jump instruction."""
 
     end: int  # the address after the instruction, to which a call returns
     target: int | None  # None if it is in a register
@@ -32,7 +32,10 @@ class Branch(NamedTuple):
 
 
 class Instructions(NamedTuple):
-    """Decoders of the few instructions that matter. Each takes code and its address."""
+    """Decoders for the few instructions that the samplers need to recognize.
+
+    Each decoder takes machine code and the address of that code.
+    """
 
     call_size: int  # bytes of a direct call
     # The calls and jumps. Where instructions vary in length, the code must be just one.
@@ -45,7 +48,7 @@ class Instructions(NamedTuple):
 
 
 class StoppedThread(NamedTuple):
-    """The positions of words in what PTRACE_GETREGS gives."""
+    """Where the registers are in the array of words that PTRACE_GETREGS returns."""
 
     words: int
     by_dwarf_number: tuple[int, ...]
@@ -57,7 +60,7 @@ class StoppedThread(NamedTuple):
 
 
 class Processor(NamedTuple):
-    """A 64-bit, little-endian processor under Linux."""
+    """The system calls, registers and instructions of a 64-bit, little-endian architecture."""
 
     name: str
     elf_machine: int
@@ -72,7 +75,10 @@ class Processor(NamedTuple):
     stopped_thread: StoppedThread | None  # None if a pause cannot be hidden from the program
 
     def call_numbers(self, names: str) -> frozenset[int]:
-        """Returns the numbers of those of the space-separated system calls that it has."""
+        """Returns the numbers of the system calls in `names`, a space-separated list.
+
+        Calls that this architecture lacks are skipped.
+        """
         return frozenset(
             self.system_calls[name] for name in names.split() if name in self.system_calls
         )

@@ -1,4 +1,4 @@
-"""The description of x86-64."""
+"""The system call numbers, registers and instruction decoders that sampling needs on x86-64."""
 
 from __future__ import annotations
 
@@ -48,7 +48,10 @@ def _branches(code: bytes, start: int) -> Iterator[Branch]:
 
 
 def _addresses(code: bytes, start: int) -> Iterator[int]:
-    """Any four bytes may be an address, absolute or relative."""
+    """Yields every address that x86-64 code might refer to.
+
+    Instructions are not decoded: any four bytes are tried as an absolute and as a relative address.
+    """
     for end in range(4, len(code) + 1):
         value = _signed(code[end - 4 : end])
         yield value

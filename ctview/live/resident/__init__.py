@@ -1,1 +1,1 @@
-"""Which code first touched the memory that is still resident."""
+"""Attributes a process's resident memory to the code that first touched each page."""

@@ -27,12 +27,12 @@ from ctview.model.arrays import Nodes
 from ctview.model.timeline import RSS, RSS_ANON, RSS_FILE
 from ctview.model.unplaced import BEFORE_THE_WATCH, FROM_PARENT, NOT_SAMPLED
 
-_SAMPLES_OF_BASELINE, _MOST_SAMPLES, _MOST_OWNERS = 2048, 8000, 10_000
-_MOST_NEW_SAMPLES = 2000
+_SAMPLES_OF_BASELINE, _MAX_SAMPLES, _MAX_OWNERS = 2048, 8000, 10_000
+_MAX_NEW_SAMPLES = 2000
 _PERIOD = 127  # the faults that one sample stands for, before any thinning
 _FAULT_AROUND = max((64 << 10) // procfs.PAGE, 1)  # pages of a file that one fault may map
 _OVERLAP = 2.5  # by how much honest samples can exceed the newest ones, if they are scattered
-_CREDIBILITY_OF_UNSEEN, _LEAST_CREDIBILITY_TO_MOVE = 0.4, 0.1
+_CREDIBILITY_OF_UNSEEN, _MIN_CREDIBILITY_TO_MOVE = 0.4, 0.1
 # What is known of each owner: a running mean of its credibility, and otherwise pages.
 _HISTORY = np.dtype(
     [(name, float) for name in ("touched", "touched_lately", "held", "moved", "credibility")]
@@ -46,12 +46,12 @@ class Owner(NamedTuple):
 
 
 def owner_of_rest(process: procfs.Stat) -> Owner:
-    """Returns the owner of the memory that no sample explains."""
+    """Returns the placeholder row that is charged with resident memory that no sample explains."""
     return Owner(FROM_PARENT if process.is_fork else NOT_SAMPLED, 0)
 
 
 class _Samples(NamedTuple):
-    """The sampled pages that have been present at every reading, oldest first."""
+    """The sampled pages that have stayed resident, as parallel arrays, oldest sample first."""
 
     page: Nodes
     weight: Nodes  # the pages that it stands for
@@ -65,26 +65,26 @@ class _Samples(NamedTuple):
         return _Samples(*map(np.concatenate, zip(self, later, strict=True)))
 
 
-def _of_baseline(pages: Nodes, weight: float) -> _Samples:
+def _baseline_samples(pages: Nodes, weight: float) -> _Samples:
     count = len(pages)
     return _Samples(pages, np.full(count, weight), np.full(count, _BASELINE), np.zeros(count, bool))
 
 
 class _Claim(NamedTuple):
-    """Some claimants' demands for pages."""
+    """For each owner of memory: the most pages that it can get, and its weight in the division."""
 
     most: Nodes
     weight: Nodes
 
 
 class ResidentEstimate:
-    """Follows the sampled pages of one process."""
+    """Estimates how much of a process's resident memory each call stack first touched."""
 
     def __init__(self, *, needs_baseline: bool) -> None:
         self._needs_baseline = needs_baseline
         self._owners = {Owner(BEFORE_THE_WATCH, 0): _BASELINE}
         self._history = np.zeros(1, _HISTORY)
-        self._samples = _of_baseline(np.zeros(0, np.int64), 0.0)
+        self._samples = _baseline_samples(np.zeros(0, np.int64), 0.0)
         self._earlier_faults = 0.0
         self._times: dict[int, list[float]] = {}
         self._inherited: float | None = None  # pages, from the parent
@@ -92,7 +92,8 @@ class ResidentEstimate:
     def add(self, touches: Sequence[Touch]) -> None:
         if not touches:
             return
-        _, tids, stacks, addresses, faults, page_sizes, times = zip(*_fewer(touches), strict=True)
+        touches = _downsample(touches)
+        _, tids, stacks, addresses, faults, page_sizes, times = zip(*touches, strict=True)
         owners = map(Owner, stacks, tids)
         numbers = np.array([self._owners.setdefault(owner, len(self._owners)) for owner in owners])
         pages = (np.array(addresses, np.uint64) // procfs.PAGE).astype(np.int64)
@@ -107,17 +108,22 @@ class ResidentEstimate:
             self._times.setdefault(number, [time, time])[1] = time
 
     def take_times(self) -> dict[Owner, list[float]]:
-        """Returns the monotonic times of each owner's first and last touch since the last call."""
+        """Returns the monotonic times of each owner's first and last page fault since the last
+        call.
+
+        An owner is a call stack in one thread.
+        """
         owners, times, self._times = list(self._owners), self._times, {}
         return {owners[number]: span for number, span in times.items()}
 
     def sizes(
         self, process: procfs.Stat, user_faults: float, *, shares_memory: bool
     ) -> dict[Owner, int]:
-        """Returns each owner's resident bytes now. They add up to the process's RSS.
+        """Returns the resident bytes of each owner, which add up to the process's RSS.
 
-        `user_faults` are those that perf events have seen. Raises OSError if the process has gone,
-        or is closed to ctview.
+        An owner is the stack and thread that first touched a page. `user_faults` is the number of
+        page faults that perf events have seen. Raises OSError if the process has exited or cannot
+        be read.
         """
         folder = procfs.memory_folder(process)
         kernel_faults = process.own.minor + process.own.major - user_faults
@@ -144,7 +150,7 @@ class ResidentEstimate:
             self._samples.where(is_private), anonymous, in_huge_pages, unsampled
         )
         claim, _ = self._sampled_claim(self._samples.where(in_file), _FAULT_AROUND)
-        pages += _filled(of_files, [claim])[0]
+        pages += _divide_among_claims(of_files, [claim])[0]
         whole_pages = np.diff(np.round(np.cumsum(pages)), prepend=0).astype(int).tolist()
         sizes = {}
         for owner, count in zip(self._owners, whole_pages, strict=True):
@@ -166,11 +172,14 @@ class ResidentEstimate:
             pages = pages[~np.isin(pages, self._samples.page)]
             chosen.append(pages[-passed % step :: step])
             passed += len(pages)
-        baseline = _of_baseline(np.concatenate(chosen), float(step))
+        baseline = _baseline_samples(np.concatenate(chosen), float(step))
         self._samples, self._needs_baseline = baseline.followed_by(self._samples), False
 
     def _drop_absent(self, descriptor: int) -> Nodes:
-        """Drops the samples whose page has gone or has faulted again. Returns the others' flags."""
+        """Drops the samples whose page is no longer resident or has faulted again since.
+
+        Returns the pagemap flags of the remaining samples.
+        """
         count = len(self._samples.page)
         pages, from_newest = np.unique(self._samples.page[::-1], return_index=True)
         flags = np.zeros(count, np.uint64)
@@ -181,10 +190,11 @@ class ResidentEstimate:
         return kept
 
     def _sampled_claim(self, samples: _Samples, pages_per_fault: int = 1) -> tuple[_Claim, Nodes]:
-        """Returns the claim to the pages that the samples stand for, and each owner's credibility.
+        """Returns each owner's claim to resident pages according to the samples, and its
+        credibility.
 
-        That is low for code that frees most of what it touches, as an unsampled fault may have
-        brought its pages back.
+        Credibility is low for code that frees most of what it touches, because an unsampled fault
+        in other code may have made those pages resident again.
         """
         present = self._by_owner(samples)
         newest = self._by_owner(samples.where(_is_newest(samples)))
@@ -199,7 +209,10 @@ class ResidentEstimate:
     def _anonymous(
         self, samples: _Samples, resident: float, in_huge_pages: int, unsampled: float
     ) -> Nodes:
-        """Divides the anonymous pages. Some of them no present sample can show."""
+        """Divides the resident anonymous pages among the owners, and returns each owner's pages.
+
+        This allows for pages without a valid sample: huge pages, and pages that mremap has moved.
+        """
         history = self._history
         sampled, credibility = self._sampled_claim(samples)
         history["credibility"] += (credibility - history["credibility"]) / 4
@@ -211,22 +224,22 @@ class ResidentEstimate:
         # mremap takes pages away from their samples, as when `realloc` grows a large block.
         lost = history["held"] + history["touched_lately"] - sampled.most
         lost = np.where(history["touched_lately"] > 0, lost, history["moved"])
-        lost = np.maximum(lost, 0) * (history["credibility"] >= _LEAST_CREDIBILITY_TO_MOVE)
+        lost = np.where(history["credibility"] >= _MIN_CREDIBILITY_TO_MOVE, np.maximum(lost, 0), 0)
         claims = [
             sampled,
             _Claim(huge, huge * _CREDIBILITY_OF_UNSEEN**3),
             _Claim(lost, lost * (history["credibility"] / 2) ** 3),
             _Claim(ownerless, ownerless * _CREDIBILITY_OF_UNSEEN**3),
         ]
-        by_samples, in_huge, history["moved"], _ = _filled(resident, claims)
+        by_samples, in_huge, history["moved"], _ = _divide_among_claims(resident, claims)
         pages: Nodes = by_samples + in_huge + history["moved"]
         history["held"], history["touched_lately"] = pages, 0
         return pages
 
     def _shrink(self) -> None:
-        """Keeps memory bounded: halves the samples, and forgets owners that have none."""
+        """Bounds memory use by merging pairs of samples, and dropping stacks without samples."""
         samples = self._samples
-        if len(samples.page) > _MOST_SAMPLES:
+        if len(samples.page) > _MAX_SAMPLES:
             # The lightest samples are paired by owner, and the newer of a pair stands for both.
             light = np.flatnonzero(samples.weight <= np.median(samples.weight))
             light = light[np.lexsort((samples.page[light], samples.owner[light]))]
@@ -234,21 +247,20 @@ class ResidentEstimate:
             pairs = np.sort(pairs[samples.owner[pairs[:, 0]] == samples.owner[pairs[:, 1]]])
             samples.weight[pairs[:, 1]] += samples.weight[pairs[:, 0]]
             self._samples = samples.where(np.delete(np.arange(len(samples.page)), pairs[:, 0]))
-        if len(self._owners) > max(_MOST_OWNERS, 2 * len(self._samples.page)):
-            kept, numbers = np.unique(
-                np.append(self._samples.owner, _BASELINE), return_inverse=True
-            )
+        if len(self._owners) > max(_MAX_OWNERS, 2 * len(self._samples.page)):
+            used = np.append(self._samples.owner, _BASELINE)
+            kept, numbers = np.unique(used, return_inverse=True)
             owners = list(self._owners)
             self._owners = {owners[old]: new for new, old in enumerate(kept.tolist())}
             self._history = self._history[kept]
             self._samples = self._samples._replace(owner=numbers[:-1])
 
 
-def _fewer(touches: Sequence[Touch]) -> Sequence[Touch]:
-    """Returns a random part of many touches, with larger weights, so that a reading stays quick."""
-    if len(touches) <= _MOST_NEW_SAMPLES:
+def _downsample(touches: Sequence[Touch]) -> Sequence[Touch]:
+    """Reduces a long list of sampled page faults to a random subset with larger weights."""
+    if len(touches) <= _MAX_NEW_SAMPLES:
         return touches
-    weight = sum(touch.weight for touch in touches) / _MOST_NEW_SAMPLES
+    weight = sum(touch.weight for touch in touches) / _MAX_NEW_SAMPLES
     kept, due = [], random.random() * weight
     for touch in touches:
         if touch.weight >= weight or touch.page_size > procfs.PAGE:
@@ -260,7 +272,7 @@ def _fewer(touches: Sequence[Touch]) -> Sequence[Touch]:
 
 
 def _is_newest(samples: _Samples) -> Nodes:
-    """Says for each sample whether no later one stands for the pages around it."""
+    """Returns a mask of the samples whose range of pages is not covered by a later sample."""
     is_newest, order = np.ones(len(samples.page), np.bool_), np.arange(len(samples.page))
     reach = _PERIOD * 2 ** np.floor(np.log2(samples.weight / _PERIOD))
     for size in np.unique(reach[reach > 2]).tolist():
@@ -271,13 +283,13 @@ def _is_newest(samples: _Samples) -> Nodes:
     return is_newest
 
 
-def _filled(total: float, claims: Sequence[_Claim]) -> list[Nodes]:
-    """Divides a total in proportion to the claims' weights, and gives none more than its most."""
+def _divide_among_claims(total: float, claims: Sequence[_Claim]) -> list[Nodes]:
+    """Divides `total` pages in proportion to the claims' weights, up to each claim's maximum."""
     most, weights = (np.concatenate(columns) for columns in zip(*claims, strict=True))
     amounts = np.zeros(len(most))
     is_open = (most > 0) & (weights > 0)
     while is_open.any():
-        shares = (total - amounts.sum()) * weights * is_open / weights[is_open].sum()
+        shares = (total - amounts.sum()) * np.where(is_open, weights, 0) / weights[is_open].sum()
         is_full = is_open & (shares >= most)
         if not is_full.any():
             amounts += shares

@@ -19,11 +19,11 @@ _SPARSEST = 32  # an area this many times larger than all resident memory is not
 
 
 class ProcessGoneError(OSError):
-    """The process has ended, or has begun to give up its memory."""
+    """Raised when a process has exited, or is exiting and has started to release its memory."""
 
 
 def page_flags(descriptor: int, pages: Nodes) -> Nodes:
-    """Returns the entry of each page. `pages` must be ascending."""
+    """Returns the 64-bit /proc/PID/pagemap entry of each page number. `pages` must be ascending."""
     flags = np.zeros(len(pages), np.uint64)
     if not len(pages):
         return flags
@@ -32,9 +32,9 @@ def page_flags(descriptor: int, pages: Nodes) -> Nodes:
     numbers = pages.tolist()
     for first, end in pairwise(cuts):
         entries = _read(descriptor, numbers[first], numbers[end - 1] + 1)
-        flags[first:end] = (
-            entries[pages[first:end] - numbers[first]] if end > first + 1 else entries
-        )
+        if end > first + 1:
+            entries = entries[pages[first:end] - numbers[first]]
+        flags[first:end] = entries
     return flags
 
 
@@ -42,24 +42,24 @@ def huge_pages(folder: str) -> int:
     """Returns how many of the process's anonymous pages are parts of transparent huge pages."""
     label = b"\nAnonHugePages:"
     if not procfs.number_after(procfs.read("/proc/meminfo") or b"", label):
-        return 0  # the other file takes as long as all the rest
+        return 0  # reading smaps_rollup takes as long as the rest of a measurement
     kib = procfs.number_after(procfs.read(f"{folder}/smaps_rollup") or b"", label)
     return (kib or 0) * 1024 // procfs.PAGE
 
 
 def _areas(folder: str) -> list[tuple[int, int]]:
     """Returns the first page and the end of each mapping that the process may read or write."""
-    found = []
+    areas = []
     for line in (procfs.read(f"{folder}/maps") or b"").splitlines():
         span, rights = line.split(None, 2)[:2]
         if not rights.startswith(b"--"):
             start, end = (int(address, 16) // procfs.PAGE for address in span.split(b"-"))
-            found.append((start, end))
-    return found
+            areas.append((start, end))
+    return areas
 
 
 def present_pages(descriptor: int, folder: str, resident_pages: int) -> Iterator[Nodes]:
-    """Yields the numbers of all the pages that are in memory, in pieces."""
+    """Yields the page numbers of all of a process's resident pages, as a series of arrays."""
     largest = max(_LEAST_HUGE_AREA, _SPARSEST * resident_pages)
     for start, end in _areas(folder):
         for first in range(start, end, _LONGEST_READ) if end - start <= largest else ():

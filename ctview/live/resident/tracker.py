@@ -1,4 +1,4 @@
-"""Reads the resident memory of the sampled processes now and then, on a thread of its own."""
+"""Measures the resident memory of the sampled processes periodically, on a background thread."""
 
 from __future__ import annotations
 
@@ -25,8 +25,8 @@ _SHORTEST_PERIOD, _USUAL_PERIOD = 0.1, 2.0  # seconds
 _READINGS_OF_RUN, _READINGS_OF_WATCH = 16, 4
 _SHARE, _SHARE_IN_SHORT_RUN = 0.003, 0.03  # of a core
 _KEPT_AFTER_EXIT = 1.0  # seconds; the processes of a command that ends keep their last figures
-_LEAST_STEP, _LEAST_SPAN = 0.01, 0.005  # of the RSS; seconds
-_LEAP, _LEAST_LEAP = 0.25, 8 << 20  # of the RSS, and in bytes; it is worth a reading of its own
+_MIN_STEP, _MIN_SPAN = 0.01, 0.005  # of the RSS; seconds
+_LEAP, _MIN_LEAP = 0.25, 8 << 20  # of the RSS, and in bytes; it is worth a reading of its own
 
 
 class _Change(NamedTuple):
@@ -36,21 +36,24 @@ class _Change(NamedTuple):
 
 
 @dataclass
-class _Trace:
-    """A process's RSS, which is known at every look, as changes since its last reading."""
+class _RssTrace:
+    """The changes in a process's RSS since its pagemap was last read."""
 
     rss: int
     at_reading: int = 0
-    seen: float = 0.0  # when its process last was
+    seen: float = 0.0  # when the process was last seen running
     changes: list[_Change] = field(default_factory=list)
 
     def note(self, rss: int, before: float, now: float) -> bool:
-        """Takes in a look. Says whether the RSS has come to rest far from its last reading."""
-        has_moved = abs(rss - self.rss) > _LEAST_STEP * self.rss
+        """Records the current RSS.
+
+        Returns whether it has settled far from the last pagemap reading.
+        """
+        has_moved = abs(rss - self.rss) > _MIN_STEP * self.rss
         if has_moved:
             self.changes.append(_Change(before, now, rss - self.rss))
             self.rss = rss
-        is_far = abs(rss - self.at_reading) > max(_LEAP * self.at_reading, _LEAST_LEAP)
+        is_far = abs(rss - self.at_reading) > max(_LEAP * self.at_reading, _MIN_LEAP)
         is_churn = len({change.size > 0 for change in self.changes}) > 1
         return is_far and not (has_moved or is_churn)
 
@@ -74,11 +77,11 @@ class _Work(NamedTuple):
     faults: Faults
     steps: dict[int, list[_Change]]  # of each process's RSS
     ends: dict[int, float]  # of the processes that have ended
-    looked_at: float  # the last look at the RSS
+    polled_at: float  # when the RSS was last polled
 
 
 class ResidentTracker:
-    """Turns sampled faults into changes of the metric `resident`. Call it from one thread."""
+    """Computes the `resident` metric from sampled page faults. Call it from one thread only."""
 
     def __init__(self, context: LogContext) -> None:
         self.warnings: dict[str, None] = {}
@@ -86,26 +89,30 @@ class ResidentTracker:
         self._context, self._readings = context, _READINGS_OF_RUN
         self._due = self._earliest = self._stepped = self._last_cost = 0.0
         self._processes: dict[int, _Process] = {}
-        self._traces: dict[int, _Trace] = {}
+        self._traces: dict[int, _RssTrace] = {}
         self._changes: list[tuple[int, Owner, _Change]] = []
         self._reader: threading.Thread | None = None
 
     def expect_earlier_memory(self, processes: Iterable[Stat]) -> None:
-        """Says that these processes ran before the watch."""
+        """Marks processes that predate the watch, so that their older memory is measured too."""
         self._readings = _READINGS_OF_WATCH
         for stat in processes:
             self._processes[stat.pid] = _Process(ResidentEstimate(needs_baseline=True))
-            self._traces[stat.pid] = _Trace(stat.rss, stat.rss)
+            self._traces[stat.pid] = _RssTrace(stat.rss, stat.rss)
 
     def note_stillness(self) -> None:
-        """Takes in that no process has run since `step`."""
+        """Records that no watched process has run since the last call of `step`."""
         self._stepped = self._context.now()
 
     def step(self, processes: Sequence[Stat], faults: Faults, tally: Tally) -> None:
-        """Counts the last reading, and starts one if it is due. That takes the `faults`."""
+        """Adds the last finished measurement to `tally`, and starts a new measurement if one is
+        due.
+
+        Starting a measurement empties `faults`.
+        """
         now, has_leapt = self._context.now(), False
         for stat in processes:
-            trace = self._traces.setdefault(stat.pid, _Trace(0))
+            trace = self._traces.setdefault(stat.pid, _RssTrace(0))
             trace.seen = now
             if stat.rss:  # it is 0 once the first thread has ended
                 has_leapt |= trace.note(stat.rss, self._stepped, now)
@@ -113,14 +120,16 @@ class ResidentTracker:
         if self._reader and self._reader.is_alive():
             return
         self._count(tally)
-        self.is_behind = self._has_news(processes, faults)
+        self.is_behind = self._needs_reading(processes, faults)
         if self.is_behind and now >= (self._earliest if has_leapt else self._due):
             work = self._take_work(processes, faults)
             self._reader = threading.Thread(target=self._read, args=(work,), daemon=True)
             self._reader.start()
 
     def close(self, processes: Sequence[Stat], faults: Faults, tally: Tally) -> None:
-        """Takes a last reading of the processes that still run."""
+        """Measures the resident memory of the running processes a last time, and adds it to
+        `tally`.
+        """
         if self._reader:
             self._reader.join()
         if processes:
@@ -138,7 +147,7 @@ class ResidentTracker:
             tally.add_span(RESIDENT, owner.key, pid, owner.tid, start, end, size)
         self._changes.clear()
 
-    def _has_news(self, processes: Sequence[Stat], faults: Faults) -> bool:
+    def _needs_reading(self, processes: Sequence[Stat], faults: Faults) -> bool:
         if faults.touches or len(processes) != len(self._processes):
             return True
         return any(self._has_changed(stat) for stat in processes)
@@ -170,15 +179,14 @@ class ResidentTracker:
             steps = work.steps.get(stat.pid, [])
             if stat.pid not in self._processes:
                 first_seen = steps[0].start if steps else self._context.now()
-                self._processes[stat.pid] = _Process(
-                    ResidentEstimate(needs_baseline=False), first_seen
-                )
+                estimate = ResidentEstimate(needs_baseline=False)
+                self._processes[stat.pid] = _Process(estimate, first_seen)
             process = self._processes[stat.pid]
             process.user_faults += work.faults.counts[stat.pid]
             if stat.pid in touches or self._has_changed(stat):
                 process.estimate.add(touches[stat.pid])
                 shares_memory = stat.is_fork or stat.pid in forkers
-                self._read_process(process, stat, steps, work.looked_at, shares_memory)
+                self._read_process(process, stat, steps, work.polled_at, shares_memory)
                 process.stat = stat
             process.read_at = self._context.now()
         for pid in self._processes.keys() - {stat.pid for stat in work.processes}:
@@ -186,7 +194,7 @@ class ResidentTracker:
             process.ended_at = process.ended_at or work.ends.get(pid, now)
             if work.processes and now - process.ended_at > _KEPT_AFTER_EXIT:
                 for owner, size in self._processes.pop(pid).sizes.items():
-                    change = _Change(process.ended_at - _LEAST_SPAN, process.ended_at, -size)
+                    change = _Change(process.ended_at - _MIN_SPAN, process.ended_at, -size)
                     self._changes.append((pid, owner, change))
 
     def _read_process(
@@ -194,26 +202,27 @@ class ResidentTracker:
         process: _Process,
         stat: Stat,
         steps: list[_Change],
-        looked_at: float,
+        polled_at: float,
         shares_memory: bool,
     ) -> None:
-        """Notes each owner's change, at the time of its touches or of the fall in RSS.
+        """Measures one process, and records how the resident memory of each call stack has changed.
 
-        The row for what has no sample makes up the difference, so that the sum follows the RSS.
+        Growth is dated by the stack's page faults, and shrinkage by the drop in RSS. The row for
+        unsampled memory makes up the difference, so that the sum over time follows the RSS.
         """
         touched = process.estimate.take_times()
         try:
             sizes = process.estimate.sizes(stat, process.user_faults, shares_memory=shares_memory)
         except PermissionError:
             if procfs.memory(stat).get(RSS):  # the files of a process that is ending are root's
-                self.warnings[f"{stat.command}'s resident memory is closed to ctview"] = None
+                self.warnings[f"no permission to read the memory pages of {stat.command}"] = None
             return
         except OSError:  # it is ending
             return
         rest, origin = owner_of_rest(stat), self._context.origin
-        whole_span = process.read_at, max(self._context.now(), process.read_at + _LEAST_SPAN)
-        # The RSS may have moved again since the last look, but not before it first moved.
-        first_moved = steps[0].start if steps else min(looked_at, whole_span[1] - _LEAST_SPAN)
+        whole_span = process.read_at, max(self._context.now(), process.read_at + _MIN_SPAN)
+        # The RSS may have changed again since the last poll, but not before its first change.
+        first_moved = steps[0].start if steps else min(polled_at, whole_span[1] - _MIN_SPAN)
         moving_span = max(process.read_at, first_moved), whole_span[1]
         falls = [step for step in steps if step.size < 0]
         by_span: defaultdict[tuple[float, float], int] = defaultdict(int)
@@ -229,13 +238,15 @@ class ResidentTracker:
                 continue
             if size > 0 and owner in touched:
                 first, last = (max(moment - origin, 0.0) for moment in touched[owner])
-                span = first, max(last, first + _LEAST_SPAN)
+                span = first, max(last, first + _MIN_SPAN)
             elif size < 0 and falls:
                 span = falls[0].start, falls[-1].end
             self._changes.append((stat.pid, owner, _Change(*span, size)))
             by_span[span] -= size
             by_span[moving_span] += size
         before = sum(process.sizes.values())
-        if steps or abs(sum(sizes.values()) - before) > _LEAST_STEP * before:
-            self._changes += [(stat.pid, rest, _Change(*at, n)) for at, n in by_span.items() if n]
+        if steps or abs(sum(sizes.values()) - before) > _MIN_STEP * before:
+            for span, size in by_span.items():
+                if size:
+                    self._changes.append((stat.pid, rest, _Change(*span, size)))
         process.sizes = sizes

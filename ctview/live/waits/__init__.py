@@ -1,1 +1,1 @@
-"""Where and why threads wait, read from /proc without stopping them."""
+"""Finds where and why threads wait, by reading /proc without stopping the threads."""

@@ -2,33 +2,43 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
+from weakref import WeakKeyDictionary
 
+from ctview.live.perf.code_files import CodeFile
 from ctview.live.perf.eh_frame import Rule
 from ctview.live.perf.memory import read_memory
 from ctview.live.perf.unwind import GAP, Unwinder, Walk, Words
-from ctview.live.waits.call_sites import CallSites
-from ctview.live.waits.causes import Call
+from ctview.live.processors.description import Branch
+from ctview.live.waits.causes import BlockedCall
 
 _LARGEST_FRAME = 128 << 10
 _LARGEST_CALLER_OF_LEAF = 4 << 10  # bytes of its frame that lie below its return address
+_STUB_SIZE, _LARGEST_FUNCTION = 24, 64 << 10  # bytes
+_MAX_TAIL_CALLS = 2  # in a row
+
+# By file: for a function's offset and a leaf's name and offset, where the calls end in the function
+_CALL_ENDS = WeakKeyDictionary[CodeFile, dict[tuple[int, str, int], list[int]]]()
 
 
-def walk_blocked(tid: int, call: Call, word: Words, unwinder: Unwinder) -> Walk:
-    """Unwinds without the frame pointer and the link register, which /proc does not tell."""
+def walk_blocked(tid: int, call: BlockedCall, word: Words, unwinder: Unwinder) -> Walk:
+    """Unwinds the stack of a blocked thread, given only its stack and instruction pointers.
+
+    /proc does not report the frame pointer or the link register, so they are inferred if needed.
+    """
     numbers = unwinder.processor.registers
     walk = unwinder.walk({numbers.sp: call.sp, numbers.ip: call.ip}, word)
     if walk.is_whole:
         return walk
     rule, sites = unwinder.step_at(call.ip)[1], CallSites(unwinder, partial(read_memory, tid))
     if isinstance(rule, Rule) and not rule.saved_ip:
-        return _past_leaf(walk, rule, word, unwinder, sites) or walk
+        return _unwind_from_leaf(walk, rule, word, unwinder, sites) or walk
     return _with_frame_pointer(walk, word, unwinder, sites)
 
 
 def _with_frame_pointer(walk: Walk, word: Words, unwinder: Unwinder, sites: CallSites) -> Walk:
-    """Goes on with a walk that has ended for lack of the frame pointer."""
+    """Continues an unwinding that stopped for lack of the frame pointer, by searching the stack."""
     numbers, (ip, sp, bp) = unwinder.processor.registers, walk.last
     rule = unwinder.step_at(ip)[1]
     if walk.is_whole or bp or not (isinstance(rule, Rule) and rule.base == numbers.bp):
@@ -37,7 +47,8 @@ def _with_frame_pointer(walk: Walk, word: Words, unwinder: Unwinder, sites: Call
     for bp, is_certain in _frame_pointers(unwinder, sites, word, sp, start):
         rest = unwinder.walk({numbers.ip: ip, numbers.sp: sp, numbers.bp: bp}, word)
         # What an earlier call from this function left on the stack leads through it once more.
-        if rest.is_whole and (is_certain or all(other != start for other, _ in rest.calls[1:])):
+        is_repeated = any(function == start for function, _ in rest.calls[1:])
+        if rest.is_whole and (is_certain or not is_repeated):
             return rest._replace(places=walk.places[:-1] + rest.places)
     return walk
 
@@ -45,7 +56,10 @@ def _with_frame_pointer(walk: Walk, word: Words, unwinder: Unwinder, sites: Call
 def _frame_pointers(
     unwinder: Unwinder, sites: CallSites, word: Words, sp: int, function: int
 ) -> Iterator[tuple[int, bool]]:
-    """Yields where the function's frame may be, and whether a direct call to it returns there."""
+    """Yields candidates for the frame pointer of `function`, found by scanning the stack.
+
+    Each candidate comes with whether its return address follows a direct call to that function.
+    """
     file = unwinder.step_at(function)[0][0]
     for bp in range(sp + 15 & ~15, sp + _LARGEST_FRAME, 16):
         caller = word(bp + 8) & unwinder.mask
@@ -58,13 +72,14 @@ def _frame_pointers(
                 yield bp, is_direct
 
 
-def _past_leaf(
+def _unwind_from_leaf(
     walk: Walk, rule: Rule, word: Words, unwinder: Unwinder, sites: CallSites
 ) -> Walk | None:
-    """Goes on from a function whose return address is only in the link register.
+    """Continues unwinding from a leaf function whose return address is only in the link register.
 
-    The nearest return address on the stack is its caller's, and the call before that address names
-    that caller. If just one call in the caller can lead to the leaf, that is the missing frame.
+    The nearest return address on the stack belongs to the leaf's caller, and the call before that
+    address identifies the caller. If only one call in the caller can reach the leaf, that call is
+    the missing frame.
     """
     ip, sp, _ = walk.last
     bottom = sp + rule.offset
@@ -89,7 +104,10 @@ def _past_leaf(
 def _through_link(
     walk: Walk, link: int, slot: int, word: Words, unwinder: Unwinder, sites: CallSites
 ) -> Walk | None:
-    """Returns the whole walk with this link register, if the caller's rule reads that slot."""
+    """Unwinds a stack again, assuming that the link register holds `link`.
+
+    Returns None unless the stack is then complete and the caller's return address is at `slot`.
+    """
     numbers, (ip, sp, _) = unwinder.processor.registers, walk.last
     rule = unwinder.step_at(link - 1)[1]
     if not (numbers.link and isinstance(rule, Rule)):
@@ -102,3 +120,72 @@ def _through_link(
         return None
     whole = _with_frame_pointer(linked, word, unwinder, sites)
     return whole if whole.is_whole else None
+
+
+class CallSites:
+    """Decodes call instructions in a process, to recover frames that its stack does not record.
+
+    `read` takes an address and a size, and returns the process's memory there.
+    """
+
+    def __init__(self, unwinder: Unwinder, read: Callable[[int, int], bytes]) -> None:
+        self._step_at, self._read = unwinder.step_at, read
+        self._instructions = unwinder.processor.instructions
+        self._reaching: dict[tuple[int, int, int], bool] = {}
+
+    def call_before(self, address: int) -> Branch | None:
+        """Returns the call instruction just before a return address, or None."""
+        size = self._instructions.call_size
+        for branch in self._instructions.branches(self._read(address - size, size), address - size):
+            if branch.is_call:
+                return branch
+        return None
+
+    def past_stub(self, target: int) -> int:
+        """Returns the function that a PLT stub jumps to, or `target` itself if it is not a stub."""
+        slot = self._instructions.stub_slot(self._read(target, _STUB_SIZE), target)
+        return int.from_bytes(self._read(slot, 8), "little") if slot else target
+
+    def leading_to(self, leaf: int, target: int) -> list[int]:
+        """Returns the return addresses of the calls in the function `target` that may reach `leaf`.
+
+        `target` may also be the function's PLT stub. Indirect calls are included only if some
+        direct call is known to reach `leaf`.
+        """
+        function = self.past_stub(target)
+        file, offset = self._step_at(function)[0]
+        leaf_file, leaf_offset = self._step_at(leaf)[0]
+        if not (file and leaf_file):
+            return []
+        cached, key = _CALL_ENDS.setdefault(file, {}), (offset, leaf_file.name, leaf_offset)
+        if key not in cached:
+            calls = [branch for branch in self._branches(function) if branch.is_call]
+            ends = [call.end for call in calls if call.target and self._reaches(call.target, leaf)]
+            if ends:
+                ends += [call.end for call in calls if call.target is None]
+            cached[key] = [end - function for end in ends]
+        return [function + distance for distance in cached[key]]
+
+    def _branches(self, function: int) -> Iterator[Branch]:
+        """Yields a function's calls, and its jumps to other functions."""
+        file, offset = self._step_at(function)[0]
+        size = file.function_size(offset) if file else 0
+        if size <= _LARGEST_FUNCTION:
+            for branch in self._instructions.branches(self._read(function, size), function):
+                if branch.is_call or branch.target not in range(function, function + size):
+                    yield branch
+
+    def _reaches(self, target: int, leaf: int, jumps: int = _MAX_TAIL_CALLS) -> bool:
+        """Returns whether a call to `target` reaches the function `leaf`, directly or by tail
+        calls.
+        """
+        key = target, leaf, jumps
+        if key not in self._reaching:
+            function = self.past_stub(target)
+            onward = self._branches(function) if jumps else ()
+            self._reaching[key] = function == leaf or any(
+                self._reaches(branch.target, leaf, jumps - 1)
+                for branch in onward
+                if branch.target and not branch.is_call
+            )
+        return self._reaching[key]

@@ -1,4 +1,4 @@
-"""Tells what a blocked thread waits for, from its system call and the functions on its stack."""
+"""Classifies what a blocked thread waits for, from its system call and its stack."""
 
 from __future__ import annotations
 
@@ -58,10 +58,10 @@ _LOCK_FUNCTION = re.compile(
 _PYTHONS_LOCK = re.compile(r"take_gil|PyEval_(Restore|Acquire)Thread")  # it uses a condition
 _JOIN_FUNCTION = re.compile(r"pthread_\w*join|thrd_join|[tT]hread::join")
 FUNCTIONS_READ = 8  # from the innermost; those further out say nothing of this wait
-_MOST_FILES, _TABLE_BYTES = 256, 1 << 16
+_MAX_FILES, _TABLE_BYTES = 256, 1 << 16
 
 
-class Call(NamedTuple):
+class BlockedCall(NamedTuple):
     """The system call that a thread is blocked in, and its stack and instruction pointers."""
 
     number: int
@@ -76,8 +76,8 @@ class Call(NamedTuple):
         return (self.arguments[1] & _FUTEX_COMMAND, self.arguments[2]) == (_FUTEX_WAIT, _CONTENDED)
 
 
-def parse_call(tid: int, text: bytes) -> Call | None:
-    """Returns the call in a thread's file `syscall`, or None if the thread is running."""
+def parse_call(tid: int, text: bytes) -> BlockedCall | None:
+    """Parses the text of /proc/TID/syscall. Returns None if the thread is running."""
     words = text.split()
     if len(words) < 3:
         return None
@@ -85,7 +85,7 @@ def parse_call(tid: int, text: bytes) -> Call | None:
     number = int(words[0])
     if number != IN_A_FAULT and not (sp | ip) >> 32 and not _is_64_bit(tid):
         number = _OF_32_BITS  # its calls are numbered otherwise, so only the kernel function tells
-    return Call(number, arguments, sp, ip)
+    return BlockedCall(number, arguments, sp, ip)
 
 
 def _is_64_bit(tid: int) -> bool:
@@ -95,14 +95,17 @@ def _is_64_bit(tid: int) -> bool:
 
 
 class Causes:
-    """Classifies waits. It remembers which processes are servers."""
+    """Determines why threads are blocked. It caches which processes listen on a socket."""
 
     def __init__(self) -> None:
         self._servers: set[int] = set()
         self._next_checks: dict[int, tuple[float, float]] = {}  # by pid: when, and after how long
 
-    def of_call(self, pid: int, tid: int, call: Call) -> Cause:
-        """Returns a blocked thread's cause. For a futex, `by_functions` may know better."""
+    def of_call(self, pid: int, tid: int, call: BlockedCall) -> Cause:
+        """Returns why a thread is blocked, judging by its system call.
+
+        For a futex wait, `by_functions` can give a more exact cause.
+        """
         number, arguments = call.number, call.arguments
         if number == FUTEX:
             if arguments[2] > _CONTENDED and os.path.exists(f"/proc/{pid}/task/{arguments[2]}"):
@@ -118,13 +121,16 @@ class Causes:
                 return Cause.SLEEP
             return Cause.REQUESTS if self.is_server(pid) else Cause.PIPE
         by_file = _by_file(pid, arguments[0]) if number in _ON_A_FILE else None
-        if by_file not in (None, Cause.DISK):
-            return by_file or Cause.UNKNOWN
+        if by_file and by_file is not Cause.DISK:
+            return by_file
         cause = self.of_channel(pid, tid)
-        return by_file or cause if cause is Cause.UNKNOWN else cause
+        return by_file if by_file and cause is Cause.UNKNOWN else cause
 
     def of_channel(self, pid: int, tid: int) -> Cause:
-        """Returns the cause by the kernel function alone, which Yama does not hide."""
+        """Returns why a thread is blocked, judging only by the kernel function in /proc/TID/wchan.
+
+        Unlike the system call, that file is readable when Yama restricts ptrace.
+        """
         channel = procfs.read(f"/proc/{pid}/task/{tid}/wchan") or b""
         for pattern, cause in _BY_CHANNEL:
             if pattern.search(channel):
@@ -137,7 +143,7 @@ class Causes:
         self._next_checks.pop(pid, None)
 
     def is_server(self, pid: int) -> bool:
-        """Says whether the process or its parent listens on a socket."""
+        """Returns whether a process listens on a socket, or is a fork of a parent that does."""
         due, delay = self._next_checks.get(pid, (0.0, 0.1))
         if pid not in self._servers and (now := time.monotonic()) >= due:
             self._next_checks[pid] = now + delay, 2 * delay
@@ -148,7 +154,10 @@ class Causes:
 
 
 def by_functions(names: Sequence[str]) -> Cause | None:
-    """Returns the kind of a futex wait that these functions make, given innermost first."""
+    """Classifies a futex wait as a lock, condition or join by the function names on its stack.
+
+    `names` starts with the innermost function. Returns None if no name is recognized.
+    """
     if any(map(_PYTHONS_LOCK.fullmatch, names)):
         return Cause.LOCK
     for name in names:
@@ -178,9 +187,9 @@ def _by_file(pid: int, descriptor: int) -> Cause | None:
 
 
 def _listens(pid: int) -> bool:
-    """Says whether the process has a listening socket among its first open files."""
+    """Returns whether one of a process's first 256 file descriptors is a listening socket."""
     sockets = set()
-    for descriptor in range(_MOST_FILES):
+    for descriptor in range(_MAX_FILES):
         with suppress(OSError):
             target = os.readlink(f"/proc/{pid}/fd/{descriptor}".encode())
             if target.startswith(b"socket:["):

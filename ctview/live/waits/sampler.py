@@ -1,7 +1,7 @@
-"""Divides each thread's exact blocked and queued time among the places where it was seen waiting.
+"""Attributes each thread's exact blocked and run queue time to the stacks at which it waited.
 
-A thread that has not run between two looks spent that time at one place, exactly. The rest of its
-blocked time is in short waits, which are sampled at the instants of the looks.
+A thread that has not run between two polls of /proc spent all that time at one stack. The rest of
+its blocked time is in short waits, which are sampled at the moments of the polls.
 """
 
 from __future__ import annotations
@@ -12,13 +12,13 @@ from functools import partial
 
 from ctview.live import procfs, yama
 from ctview.live.counters.thread_clocks import Span, WatchedThread
-from ctview.live.pause.family import Member
+from ctview.live.idle_check import IdleCheck
+from ctview.live.pause.watched_processes import WatchedProcess
 from ctview.live.perf.memory import LiveStack, read_memory
 from ctview.live.perf.tally import WAITING, Key, Tally, Wait
 from ctview.live.perf.unwind import CUT, Stack
-from ctview.live.stillness import Stillness
 from ctview.live.waits.blocked_stack import walk_blocked
-from ctview.live.waits.causes import FUTEX, IN_A_FAULT, Call, Causes, parse_call
+from ctview.live.waits.causes import FUTEX, IN_A_FAULT, BlockedCall, Causes, parse_call
 from ctview.model.activity import BLOCKED, RUNNABLE
 from ctview.model.profile import NOTE
 from ctview.model.slice_log import LogContext
@@ -27,8 +27,8 @@ from ctview.model.wait_causes import Cause
 _UNSEEN, _NO_CORE = Wait((), Cause.UNKNOWN), Wait((), Cause.NO_CORE)
 _WINDOW, _LONGEST_WINDOW = 0.25, 5.0  # seconds of short waits that are divided together
 _PARKED = 1.0  # seconds
-_LONGEST_LOOK = 0.5  # seconds that one look may stand for; ctview may have been suspended
-_MOST_LOCKS = 10_000
+_MAX_POLL_WEIGHT = 0.5  # seconds that one poll may stand for; ctview may have been suspended
+_MAX_LOCKS = 10_000
 _OWNER = 8  # the offset of the holder's id in glibc's mutex
 _FOR_WORK = (Cause.REQUESTS, Cause.CONDITION, Cause.TERMINAL)
 
@@ -42,7 +42,7 @@ class _Sample:
 
 @dataclass
 class _Lock:
-    """What has been seen at a futex."""
+    """What the samples have shown about the threads that wait on one futex."""
 
     first_waiter: int
     has_other_waiters: bool = False
@@ -53,11 +53,11 @@ class _Lock:
 class _Waiter:
     thread: WatchedThread
     window_start: float
-    wait: Wait | None = None  # where it was blocked at the last look
-    call: Call | None = None
+    wait: Wait | None = None  # where it was blocked at the last poll
+    call: BlockedCall | None = None
     since: float = 0.0
     is_long: bool = False
-    stay: float = 0.0  # seconds of that wait, held back until it shows whether it is parked
+    held_back: float = 0.0  # seconds of that wait, held back until it shows whether it is parked
     parked: float = 0.0  # seconds of it that were counted as a long-held lock
     # The time of short waits that is not yet divided, and the samples that will get it
     blocked: float = 0.0
@@ -68,42 +68,45 @@ class _Waiter:
 
 
 class WaitSampler:
-    """Counts the metrics `blocked`, `runnable` and `waiting` by stack. It stops nothing."""
+    """Counts the metrics `blocked`, `runnable` and `waiting` by stack, without stopping threads."""
 
     def __init__(self, context: LogContext) -> None:
         self.warnings: dict[str, None] = {}
-        self._context, self._causes, self._stillness = context, Causes(), Stillness()
+        self._context, self._causes, self._idle_check = context, Causes(), IdleCheck()
         self._waiters: dict[int, _Waiter] = {}
         self._locks: dict[tuple[int, int], _Lock] = {}  # by pid and address
-        self._looked, self._period = context.now(), 0.0
+        self._polled_at, self._period = context.now(), 0.0
         self._leader: _Waiter | None = None  # it gets `waiting`, while no thread can run
         self.may_be_still = False
 
     def count(
         self,
         spans: Iterable[Span],
-        members: Mapping[int, Member],
+        members: Mapping[int, WatchedProcess],
         running_at: dict[int, Stack],
         tally: Tally,
     ) -> None:
-        """Takes in one look. `running_at` has each thread's last sample of CPU time."""
+        """Adds the wait times from one poll of the threads' clocks to `tally`.
+
+        `running_at` holds the stack of each thread's latest CPU sample, by thread id.
+        """
         now, has_changed = self._context.now(), False
-        self._period = now - self._looked
+        self._period = now - self._polled_at
         for span in spans:
             thread = span.thread
             if thread.tid not in self._waiters:
                 self._waiters[thread.tid] = _Waiter(thread, span.start)
                 if not span.has_run and not thread.has_ended and thread.pid in members:
                     # The thread blocked before sampling began, and may never run again.
-                    self._probe(self._waiters[thread.tid], members[thread.pid], span)
+                    self._sample_wait(self._waiters[thread.tid], members[thread.pid], span)
                     has_changed = True
             waiter = self._waiters[thread.tid]
             if span.has_run:
                 self._count_run(waiter, span, running_at.get(thread.tid), tally)
                 if not thread.has_ended and thread.pid in members:
-                    self._probe(waiter, members[thread.pid], span)
+                    self._sample_wait(waiter, members[thread.pid], span)
             elif span.end > span.start:
-                self._count_stay(waiter, span, tally)
+                self._count_long_wait(waiter, span, tally)
             else:
                 self._end(waiter, tally)
                 running_at.pop(thread.tid, None)
@@ -114,8 +117,8 @@ class WaitSampler:
         self._count_waiting(tally)
 
     def count_again(self, pids: Iterable[int], tally: Tally) -> bool:
-        """Counts more `waiting` if none of these processes has run since `count`, and says so."""
-        self.may_be_still = self.may_be_still and self._stillness.holds(pids)
+        """Returns whether all `pids` were idle since `count`, and if so adds `waiting` time."""
+        self.may_be_still = self.may_be_still and self._idle_check.are_idle(pids)
         if self.may_be_still:
             self._count_waiting(tally)
         return self.may_be_still
@@ -126,57 +129,62 @@ class WaitSampler:
 
     def _count_waiting(self, tally: Tally) -> None:
         now = self._context.now()
-        start, self._looked = max(self._looked, now - _LONGEST_LOOK), now
+        start, self._polled_at = max(self._polled_at, now - _MAX_POLL_WEIGHT), now
         if self._leader and self._leader.wait:
             _charge(tally, WAITING, self._leader.wait.stack or (CUT,), self._leader, start, now)
 
     def _choose_leader(self) -> _Waiter | None:
-        """Returns the thread that has worked most, unless it waits for another or any can run."""
+        """Returns the thread whose stack is charged with `waiting`, the time when all are blocked.
+
+        That is the thread with the most CPU time, preferring threads that do not wait for a lock or
+        a join. Returns None if any thread can run or is stopped.
+        """
         leader, rank = None, (False, -1.0)
         for waiter in self._waiters.values():
             if waiter.wait is None or waiter.wait.cause is Cause.STOPPED:
                 return None
-            its_rank = waiter.wait.cause not in (Cause.JOIN, Cause.LOCK), waiter.thread.reading.cpu
-            if its_rank > rank:
-                leader, rank = waiter, its_rank
+            is_independent = waiter.wait.cause not in (Cause.JOIN, Cause.LOCK)
+            waiter_rank = is_independent, waiter.thread.reading.cpu
+            if waiter_rank > rank:
+                leader, rank = waiter, waiter_rank
         return leader
 
     def _end(self, waiter: _Waiter, tally: Tally) -> None:
-        self._charge_stay(waiter, waiter.thread.counted_until, tally)
-        self._divide(waiter, waiter.thread.counted_until, tally, is_last=True)
+        self._charge_long_wait(waiter, waiter.thread.counted_until, tally)
+        self._divide_short_waits(waiter, waiter.thread.counted_until, tally, is_last=True)
         del self._waiters[waiter.thread.tid]
         if waiter.thread.tid == waiter.thread.pid:
             self._causes.forget(waiter.thread.pid)
 
-    def _count_stay(self, waiter: _Waiter, span: Span, tally: Tally) -> None:
+    def _count_long_wait(self, waiter: _Waiter, span: Span, tally: Tally) -> None:
         if waiter.wait and not waiter.is_long:
             waiter.is_long = True
             if waiter.samples and waiter.samples[-1].wait is waiter.wait:
                 waiter.samples[-1].weight, waiter.samples[-1].most = 0.5, self._period
         if span.end - waiter.since > _WINDOW:
-            self._divide(waiter, span.start, tally, is_last=True)
+            self._divide_short_waits(waiter, span.start, tally, is_last=True)
             waiter.window_start = span.end
-        waiter.stay += span.blocked
+        waiter.held_back += span.blocked
         if not (waiter.wait and waiter.wait.if_lock) or span.end - waiter.since > _PARKED:
-            self._charge_stay(waiter, span.end, tally)
+            self._charge_long_wait(waiter, span.end, tally)
 
-    def _charge_stay(self, waiter: _Waiter, end: float, tally: Tally) -> None:
-        if waiter.stay:
+    def _charge_long_wait(self, waiter: _Waiter, end: float, tally: Tally) -> None:
+        if waiter.held_back:
             wait = self._with_kind_of_lock(waiter, end) if waiter.wait else _UNSEEN
-            _charge(tally, BLOCKED, wait, waiter, end - waiter.stay, end, waiter.stay)
-            waiter.parked += waiter.stay if wait.if_lock is Cause.HELD_LOCK else 0
-            waiter.stay = 0.0
+            _charge(tally, BLOCKED, wait, waiter, end - waiter.held_back, end, waiter.held_back)
+            waiter.parked += waiter.held_back if wait.if_lock is Cause.HELD_LOCK else 0
+            waiter.held_back = 0.0
 
     def _correct_parked(self, waiter: _Waiter, end: float, tally: Tally) -> None:
-        """Moves a long wait to the cause `lock`, once its end has shown that it was contention."""
+        """Reclassifies a long wait from an idle, held lock to a contended lock, if it ended as
+        such.
+        """
         seconds, waiter.parked = waiter.parked, 0.0
         if seconds and waiter.wait:
             wait, thread = self._with_kind_of_lock(waiter, end), waiter.thread
             if wait.if_lock is Cause.LOCK:
-                parked = wait._replace(if_lock=Cause.HELD_LOCK)
-                tally.add_span(
-                    BLOCKED, parked, thread.pid, thread.tid, end - seconds, end, -seconds
-                )
+                parked, start = wait._replace(if_lock=Cause.HELD_LOCK), end - seconds
+                tally.add_span(BLOCKED, parked, thread.pid, thread.tid, start, end, -seconds)
                 _charge(tally, BLOCKED, wait, waiter, end - seconds, end)
 
     def _count_run(self, waiter: _Waiter, span: Span, running: Stack | None, tally: Tally) -> None:
@@ -184,7 +192,7 @@ class WaitSampler:
             # A server may park a thread on a mutex of its own until there is work.
             is_parking = waiter.is_long and self._causes.is_server(waiter.thread.pid)
             lock.is_contended |= lock.has_other_waiters or not is_parking
-        self._charge_stay(waiter, span.start, tally)
+        self._charge_long_wait(waiter, span.start, tally)
         self._correct_parked(waiter, span.start, tally)
         if waiter.wait and waiter.is_long:  # the end of that wait is in this span
             wait = self._with_kind_of_lock(waiter, span.start)
@@ -198,10 +206,15 @@ class WaitSampler:
             place = Wait(running, Cause.NO_CORE) if running and not span.was_woken else _NO_CORE
             _charge(tally, RUNNABLE, place, waiter, span.start, span.end, span.runnable)
         if (age := span.end - waiter.window_start) >= _WINDOW:
-            self._divide(waiter, span.end, tally, is_last=age >= _LONGEST_WINDOW)
+            self._divide_short_waits(waiter, span.end, tally, is_last=age >= _LONGEST_WINDOW)
 
-    def _divide(self, waiter: _Waiter, end: float, tally: Tally, *, is_last: bool) -> None:
-        """Gives a window's time to its samples. Time that has none waits, unless it `is_last`."""
+    def _divide_short_waits(
+        self, waiter: _Waiter, end: float, tally: Tally, *, is_last: bool
+    ) -> None:
+        """Divides a thread's accumulated time in short waits among the stacks that were sampled.
+
+        If there are no samples, the time is carried forward, unless `is_last` is set.
+        """
         samples, start = waiter.samples, min(waiter.window_start, end)
         weight = sum(sample.weight for sample in samples)
         short = [sample for sample in samples if sample.most is None]
@@ -227,8 +240,8 @@ class WaitSampler:
         if waiter.blocked + waiter.queued_after_waking < 1e-6:
             waiter.window_start = end
 
-    def _probe(self, waiter: _Waiter, member: Member, span: Span) -> None:
-        """Samples where a thread is blocked at this instant, if it is."""
+    def _sample_wait(self, waiter: _Waiter, member: WatchedProcess, span: Span) -> None:
+        """Samples the stack and the cause of a thread's wait, if the thread is blocked now."""
         thread = waiter.thread
         major_faults, waiter.major_faults = waiter.major_faults, thread.faults.major
         if thread.state == "R" and not span.was_woken:
@@ -258,7 +271,7 @@ class WaitSampler:
         waiter.samples.append(_Sample(waiter.wait))
 
     def _note_lock_user(self, thread: WatchedThread, address: int) -> None:
-        if len(self._locks) > _MOST_LOCKS:
+        if len(self._locks) > _MAX_LOCKS:
             self._locks.clear()
         lock = self._locks.setdefault((thread.pid, address), _Lock(thread.tid))
         lock.has_other_waiters |= lock.first_waiter != thread.tid
@@ -269,7 +282,10 @@ class WaitSampler:
         return self._locks.get((waiter.thread.pid, waiter.call.arguments[0]))
 
     def _with_kind_of_lock(self, waiter: _Waiter, now: float) -> Wait:
-        """Returns a thread's wait. Idle threads park on locks too, which is no contention."""
+        """Returns a thread's current wait, with `if_lock` set to the kind of lock wait.
+
+        Idle threads also park on locks, and that must not be reported as contention.
+        """
         wait, call, thread = waiter.wait, waiter.call, waiter.thread
         assert wait
         if not (wait.if_lock and call):

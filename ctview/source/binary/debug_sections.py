@@ -10,9 +10,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from elftools.elf.elffile import ELFFile
 from elftools.elf.sections import Section
 
+from ctview.source.binary.elf_file import ElfFile
 from ctview.source.binary.forms import Reader
 from ctview.source.binary.units import Dwarf, Unit
 from ctview.source.text import open_regular
@@ -25,33 +25,36 @@ _DWO_NAME, _GNU_DWO_NAME = 0x76, 0x2130
 _PACKAGED = {1: "info", 3: "abbrev", 6: "str_offsets", 8: "rnglists"}  # columns of a .dwp's index
 
 
-def debug_sections(elf: ELFFile, *, split: bool = False) -> dict[str, Section]:
-    """Returns the sections that give functions and lines, by their names without `.debug_`."""
-    found = {}
+def debug_sections(elf: ElfFile, *, split: bool = False) -> dict[str, Section]:
+    """Returns the DWARF sections needed for functions and lines, by name without `.debug_`."""
+    sections = {}
     for section in elf.iter_sections():
         prefix, _, name = section.name.partition("debug_")
         is_wanted = split or not name.endswith(".dwo")
         if prefix in (".", ".z") and is_wanted and section["sh_type"] != "SHT_NOBITS":
-            found[name.removesuffix(".dwo")] = section
-    return {name: section for name, section in found.items() if name in _NEEDED}
+            sections[name.removesuffix(".dwo")] = section
+    return {name: section for name, section in sections.items() if name in _NEEDED}
 
 
-def read_dwarf(elf: ELFFile, *, split: bool = False) -> Dwarf:
+def read_dwarf(elf: ElfFile, *, split: bool = False) -> Dwarf:
     """Reads a file's debug sections into memory."""
-    found = debug_sections(elf, split=split)
-    sections = {name: _content(elf, section) for name, section in found.items()}
+    headers = debug_sections(elf, split=split)
+    sections = {name: _content(elf, section) for name, section in headers.items()}
     return Dwarf(sections, "little" if elf.little_endian else "big")
 
 
 class Supplement(NamedTuple):
-    """DWARF 5's link to a supplementary file, which has a like section with the same checksum."""
+    """The contents of `.debug_sup`, DWARF 5's link to a file of shared debug information.
+
+    That supplementary file has a `.debug_sup` section with the same checksum.
+    """
 
     is_this_file: bool
     name: str
     checksum: str
 
 
-def read_supplement(elf: ELFFile) -> Supplement | None:
+def read_supplement(elf: ElfFile) -> Supplement | None:
     """Reads the section `.debug_sup`, if there is one."""
     if (section := debug_sections(elf).get("sup")) is None:
         return None
@@ -61,7 +64,7 @@ def read_supplement(elf: ELFFile) -> Supplement | None:
     return Supplement(is_this_file, name, reader.data[reader.at : reader.at + length].hex())
 
 
-def _content(elf: ELFFile, section: Section) -> bytes:
+def _content(elf: ElfFile, section: Section) -> bytes:
     elf.stream.seek(section["sh_offset"])
     data = elf.stream.read(min(section["sh_size"], elf.stream_len))
     if section.name.startswith(".z"):
@@ -77,13 +80,17 @@ def _content(elf: ELFFile, section: Section) -> bytes:
 
 
 class SplitFiles:
-    """Finds the units that -gsplit-dwarf left out of a program."""
+    """Finds the DWARF that -gsplit-dwarf moved out of a program into .dwo or .dwp files."""
 
     def __init__(self, program: Path) -> None:
         self._program = program
 
     def find(self, skeleton: Unit) -> Unit | None:
-        """Returns the rest of a unit. A file from another compile has another id."""
+        """Returns the full compilation unit for a skeleton unit, from a .dwp or .dwo file.
+
+        Returns None if there is no such file, or if its unit id shows that it is from another
+        compile.
+        """
         name = skeleton.top.text(_DWO_NAME) or skeleton.top.text(_GNU_DWO_NAME) or ""
         if packaged := self._package.get(skeleton.split_id or 0):
             return _sliced(*packaged).units[0]
@@ -104,22 +111,22 @@ class SplitFiles:
 
 def _read_split(path: Path) -> Dwarf:
     with open_regular(path) as stream:
-        return read_dwarf(ELFFile(stream), split=True)
+        return read_dwarf(ElfFile(stream), split=True)
 
 
 def _index(package: Dwarf) -> Iterator[tuple[int, dict[str, slice]]]:
-    """Yields the id of each unit in a .dwp file, and its part of each section."""
+    """Yields the id of each compilation unit in a .dwp file, and its slice of each section."""
     index = package.reader("cu_index", 4)
     width, units, slots = (index.fixed(4) for _ in range(3))
     ids, rows = ([index.fixed(size) for _ in range(slots)] for size in (8, 4))
     columns, *table = ([index.fixed(4) for _ in range(width or 1)] for _ in range(1 + 2 * units))
     for split_id, row in zip(ids, rows, strict=True):
         if row:
-            parts = zip(columns, table[row - 1], table[units + row - 1], strict=True)
-            yield (
-                split_id,
-                {_PACKAGED[c]: slice(at, at + n) for c, at, n in parts if c in _PACKAGED},
-            )
+            parts, offsets, sizes = {}, table[row - 1], table[units + row - 1]
+            for column, at, size in zip(columns, offsets, sizes, strict=True):
+                if column in _PACKAGED:
+                    parts[_PACKAGED[column]] = slice(at, at + size)
+            yield split_id, parts
 
 
 def _sliced(package: Dwarf, parts: dict[str, slice]) -> Dwarf:

@@ -18,7 +18,10 @@ class Debuginfod:
         self._left = _PATIENCE
 
     def find(self, build_id: str) -> Path | None:
-        """Returns the debug file of a build, if a server is set and gives it in time."""
+        """Returns the path of the debug file for a build id, downloading the file if necessary.
+
+        Returns None if DEBUGINFOD_URLS is not set, or if no server delivers the file in time.
+        """
         if not os.environ.get("DEBUGINFOD_URLS", "").strip():
             return None
         command, began = ["debuginfod-find", "debuginfo", build_id], time.monotonic()

@@ -10,7 +10,7 @@ from functools import cache, cached_property
 from typing import Generic, TypeVar
 
 from ctview.source.binary.line_table import LineTable
-from ctview.source.binary.units import Dwarf, Entry, Ranges, Shape, Unit
+from ctview.source.binary.units import Abbreviation, Dwarf, Entry, Ranges, Unit
 from ctview.source.function_names import undecorated
 from ctview.source.lookup.results import SourceFrame
 
@@ -27,7 +27,7 @@ _NAMED_SCOPES = {_NAMESPACE, _MODULE, _FUNCTION, *_TYPES}
 _HOLD_CODE = {_NAMESPACE, _MODULE, _BLOCK, _FUNCTION, _INLINED}
 
 
-class _ByAddress(Generic[_T]):
+class _AddressRanges(Generic[_T]):
     def __init__(self, spans: list[tuple[int, int, _T]]) -> None:
         self._spans = sorted(spans, key=lambda span: span[:2])
         self._starts = [span[0] for span in self._spans]
@@ -39,29 +39,34 @@ class _ByAddress(Generic[_T]):
 
 
 @dataclass(eq=False)
-class _Code:
-    """A function, or a call that was inlined."""
+class _CodeScope:
+    """The DWARF entry and the address ranges of a function or of an inlined call."""
 
     entry: Entry
     ranges: Ranges
 
     @cached_property
-    def _inlined(self) -> list[_Code]:
-        """Returns the calls inlined directly here. They are many, so they are read on demand."""
+    def _inlined(self) -> list[_CodeScope]:
+        """The calls that were inlined directly into this code. They are read on first use."""
         calls, top = [], self.entry
         with suppress(Exception):  # keep the calls that come before the damage
-            for entry in top.unit.walk(top, {_INLINED}, lambda shape, _: shape.tag == _BLOCK):
-                calls.append(_Code(entry, entry.ranges()))
+            for entry in top.unit.walk(top, {_INLINED}, lambda abbrev, _: abbrev.tag == _BLOCK):
+                calls.append(_CodeScope(entry, entry.ranges()))
         return calls
 
-    def call_at(self, address: int) -> _Code | None:
-        return next(
-            (c for c in self._inlined for low, high in c.ranges if low <= address < high), None
-        )
+    def call_at(self, address: int) -> _CodeScope | None:
+        for call in self._inlined:
+            for low, high in call.ranges:
+                if low <= address < high:
+                    return call
+        return None
 
 
 class DebugInfo:
-    """Maps addresses to source. A compilation unit is decoded when an address first falls in it."""
+    """Maps code addresses to functions and source lines, using DWARF.
+
+    Each compilation unit is decoded the first time that one of its addresses is looked up.
+    """
 
     def __init__(self, dwarf: Dwarf) -> None:
         self._dwarf = dwarf
@@ -110,7 +115,7 @@ class DebugInfo:
         return self._listed_units.at(address) or self._other_units.at(address)
 
     @cached_property
-    def _listed_units(self) -> _ByAddress[Unit]:
+    def _listed_units(self) -> _AddressRanges[Unit]:
         spans, table = [], self._dwarf.reader("aranges")
         with suppress(Exception):  # the list is only a short cut
             while (start := table.at) < len(table.data):
@@ -120,23 +125,24 @@ class DebugInfo:
                 table.at += (start - table.at) % (2 * size)
                 while table.at < end:
                     low, length = table.fixed(size), table.fixed(size)
-                    spans += [(low, low + length, unit)] if low and length else []
-        return _ByAddress(spans)
+                    if low and length:
+                        spans.append((low, low + length, unit))
+        return _AddressRanges(spans)
 
     @cached_property
-    def _other_units(self) -> _ByAddress[Unit]:
-        """Returns the units that .debug_aranges lacks. Clang writes no such section."""
+    def _other_units(self) -> _AddressRanges[Unit]:
+        """The compilation units that `.debug_aranges` does not list. Clang omits that section."""
         spans = []
         for unit in self._dwarf.units:
             if unit not in self._listed_units.values:
                 with suppress(Exception):  # keep the units that are not damaged
-                    spans += [(*each, unit) for each in unit.top.ranges()]
-        return _ByAddress(spans)
+                    spans += [(*span, unit) for span in unit.top.ranges()]
+        return _AddressRanges(spans)
 
     def _find_name(self, entry: Entry) -> str | None:
         origins = _origins(entry)
-        for each in origins:
-            symbol = each.text(_LINKAGE_NAME) or each.text(_MIPS_LINKAGE_NAME)
+        for origin in origins:
+            symbol = origin.text(_LINKAGE_NAME) or origin.text(_MIPS_LINKAGE_NAME)
             if symbol and symbol.startswith(("_Z", "_R")):
                 return self._undecorated(_printable(symbol))
         name, declared = _own_name(entry), origins[-1]
@@ -145,38 +151,38 @@ class DebugInfo:
         return "::".join([*map(_scope_name, self._scopes_around(declared)), name])
 
     def _scopes_around(self, entry: Entry) -> Iterator[Entry]:
-        """Yields the named scopes that hold an entry, outermost first."""
+        """Yields the namespaces, classes and functions around a DWARF entry, outermost first."""
         scope = entry.unit.top
         while True:
             inner = self._scopes_in(scope)
-            before = bisect_right(inner, entry.offset, key=lambda each: each.offset)
+            before = bisect_right(inner, entry.offset, key=lambda child: child.offset)
             if not before or (scope := inner[before - 1]).offset == entry.offset:
                 return
             yield scope
 
 
 def _scopes_in(scope: Entry) -> list[Entry]:
-    return list(scope.unit.walk(scope, _NAMED_SCOPES, lambda shape, _: shape.tag == _BLOCK))
+    return list(scope.unit.walk(scope, _NAMED_SCOPES, lambda abbrev, _: abbrev.tag == _BLOCK))
 
 
-def _may_hold_code(shape: Shape, parents: list[Entry]) -> bool:
-    if shape.tag in _TYPES:  # GCC puts the code of lambdas and local classes inside their types
-        return parents[-1].shape.tag in (_FUNCTION, _BLOCK, _INLINED, *_TYPES)
-    return shape.tag in _HOLD_CODE and _DECLARATION not in shape.forms
+def _may_hold_code(abbrev: Abbreviation, parents: list[Entry]) -> bool:
+    if abbrev.tag in _TYPES:  # GCC puts the code of lambdas and local classes inside their types
+        return parents[-1].abbrev.tag in (_FUNCTION, _BLOCK, _INLINED, *_TYPES)
+    return abbrev.tag in _HOLD_CODE and _DECLARATION not in abbrev.forms
 
 
-def _functions(skeleton: Unit) -> _ByAddress[_Code]:
-    def enter(shape: Shape, parents: list[Entry]) -> bool:
-        return shape.tag != _INLINED and _may_hold_code(shape, parents)
+def _functions(skeleton: Unit) -> _AddressRanges[_CodeScope]:
+    def enter(abbrev: Abbreviation, parents: list[Entry]) -> bool:
+        return abbrev.tag != _INLINED and _may_hold_code(abbrev, parents)
 
     spans = []
     with suppress(Exception):  # keep the functions that come before the damage
         unit = skeleton.whole or skeleton
         for entry in unit.walk(unit.top, {_FUNCTION}, enter):
             if ranges := entry.ranges():
-                code = _Code(entry, ranges)
+                code = _CodeScope(entry, ranges)
                 spans += [(low, high, code) for low, high in ranges]
-    return _ByAddress(spans)
+    return _AddressRanges(spans)
 
 
 def inlined_calls(unit: Unit) -> Iterator[tuple[int, int, Ranges]]:
@@ -187,7 +193,10 @@ def inlined_calls(unit: Unit) -> Iterator[tuple[int, int, Ranges]]:
 
 
 def _origins(entry: Entry) -> list[Entry]:
-    """Returns an entry, and the abstract forms and declarations from which it inherits."""
+    """Returns a DWARF entry, followed by the entries from which it inherits attributes.
+
+    Those are reached through DW_AT_abstract_origin and DW_AT_specification.
+    """
     chain = [entry]
     while len(chain) < 8:
         if not (origin := chain[-1].link(_ABSTRACT_ORIGIN) or chain[-1].link(_SPECIFICATION)):
@@ -197,12 +206,12 @@ def _origins(entry: Entry) -> list[Entry]:
 
 
 def _own_name(entry: Entry) -> str | None:
-    name = next(filter(None, (each.text(_NAME) for each in _origins(entry))), None)
+    name = next(filter(None, (origin.text(_NAME) for origin in _origins(entry))), None)
     return name and _printable(name)
 
 
 def _scope_name(entry: Entry) -> str:
-    unnamed = "(anonymous namespace)" if entry.shape.tag == _NAMESPACE else "{unnamed}"
+    unnamed = "(anonymous namespace)" if entry.abbrev.tag == _NAMESPACE else "{unnamed}"
     return _own_name(entry) or unnamed
 
 

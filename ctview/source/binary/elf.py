@@ -3,16 +3,12 @@
 from __future__ import annotations
 
 import os
-import struct
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
-from typing import IO
 
-from elftools.elf.elffile import ELFFile
 from elftools.elf.sections import NoteSection
 
 from ctview.source.binary.debug_sections import (
@@ -21,6 +17,7 @@ from ctview.source.binary.debug_sections import (
     read_dwarf,
     read_supplement,
 )
+from ctview.source.binary.elf_file import ElfFile, Segment, address_of
 from ctview.source.binary.symbol_table import FunctionSymbol, SymbolTable
 from ctview.source.binary.units import Dwarf
 from ctview.source.text import open_regular
@@ -34,40 +31,28 @@ Fetch = Callable[[str], Path | None]  # gets the debug file of a build id from e
 
 @dataclass
 class ElfContents:
-    """The parts of an ELF file that are needed to name an address."""
+    """The segments, function symbols and DWARF of an ELF file, as needed to symbolize addresses."""
 
-    segments: list[tuple[int, int, int]]  # offset in the file, size there, address
+    segments: list[Segment]
     symbols: SymbolTable
     dwarf: Dwarf | None
     why_no_dwarf: str
     identity: str  # see `identity_of`
 
     def address_of(self, file_offset: int) -> int | None:
-        for offset, size, address in self.segments:
-            if offset <= file_offset < offset + size:
-                return file_offset - offset + address
-        return None
-
-
-class _Elf(ELFFile):
-    """An ELF file that parses each section's header once, and not at every search."""
-
-    def __init__(self, stream: IO[bytes]) -> None:
-        super().__init__(stream)
-        self.get_section = cache(self.get_section)  # type: ignore[method-assign, assignment]
+        return address_of(file_offset, self.segments)
 
 
 def read_elf(
     path: Path, root: Path | None, *, lines: bool = True, fetch: Fetch = lambda build_id: None
 ) -> ElfContents:
-    """Reads an ELF file and closes it. Debug files are also sought under `root`.
+    """Reads the segments, symbols and DWARF of an ELF file and of its separate debug file.
 
-    Without `lines`, only the symbols are read.
+    Debug files are also searched for under `root`. Without `lines`, DWARF is not read.
     """
     with open_regular(path) as stream:
-        elf = _Elf(stream)
-        loads = elf.iter_segments("PT_LOAD")
-        segments = [(each["p_offset"], each["p_filesz"], each["p_vaddr"]) for each in loads]
+        elf = ElfFile(stream)
+        segments = elf.load_segments()
         symbols = list(_symbols(elf))
         dwarf, why = None, "has no debug information: build it with -g"
         try:
@@ -75,7 +60,7 @@ def read_elf(
                 dwarf = _dwarf(elf, path, root, fetch) if lines else None
             elif debug_path := _debug_file(elf, path, root) or _fetched(_build_id(elf), fetch):
                 with open_regular(debug_path) as debug_stream:
-                    debug_elf = _Elf(debug_stream)
+                    debug_elf = ElfFile(debug_stream)
                     symbols += _symbols(debug_elf)
                     if lines and "info" in debug_sections(debug_elf):
                         dwarf = _dwarf(debug_elf, debug_path, root, fetch)
@@ -87,13 +72,16 @@ def read_elf(
 
 
 def identity_of(path: Path) -> str | None:
-    """Returns what tells a program from its other builds: its build id, or else size and time."""
+    """Returns a string that identifies one build of a program, or None if it cannot be read.
+
+    The string is the ELF build id or, without a build id, the file's size and modification time.
+    """
     with suppress(Exception), open_regular(path) as stream:
-        return _identity(ELFFile(stream))
+        return _identity(ElfFile(stream))
     return None
 
 
-def _identity(elf: ELFFile) -> str:
+def _identity(elf: ElfFile) -> str:
     with suppress(Exception):  # a damaged note
         if build_id := _build_id(elf):
             return build_id
@@ -101,10 +89,8 @@ def _identity(elf: ELFFile) -> str:
     return f"{status.st_size} bytes at {status.st_mtime_ns}"
 
 
-def _symbols(elf: ELFFile) -> Iterator[FunctionSymbol]:
-    """Yields the function symbols. They are unpacked in bulk, since pyelftools is far slower."""
-    wide = elf.elfclass == 64
-    layout = ("<" if elf.little_endian else ">") + ("IBxHQQ" if wide else "IIIBxH")
+def _symbols(elf: ElfFile) -> Iterator[FunctionSymbol]:
+    """Yields the function symbols of an ELF file, and a pseudo-symbol for each PLT section."""
     mask = ~1 if elf["e_machine"] == "EM_ARM" else ~0  # the lowest bit marks Thumb code
     for section in elf.iter_sections():
         if section.name.startswith(".plt"):  # it has no symbols
@@ -112,26 +98,25 @@ def _symbols(elf: ELFFile) -> Iterator[FunctionSymbol]:
         if section["sh_type"] not in ("SHT_SYMTAB", "SHT_DYNSYM"):
             continue
         names = elf.get_section(section["sh_link"]).data()
-        for name, *fields in struct.iter_unpack(layout, section.data()):
-            info, defined, address, size = fields if wide else fields[2:] + fields[:2]
+        for name, info, defined, address, size in elf.symbols(section):
             if defined and info & 15 in _FUNCTION_TYPES:
                 text = names[name : names.find(b"\0", name)].decode(errors="replace")
                 yield FunctionSymbol(address & mask, size, text)
 
 
-def _dwarf(elf: ELFFile, path: Path, root: Path | None, fetch: Fetch) -> Dwarf:
+def _dwarf(elf: ElfFile, path: Path, root: Path | None, fetch: Fetch) -> Dwarf:
     dwarf = read_dwarf(elf)
     if link := _link_to_shared(elf):
         name, build_id = link
         places = [path.resolve().parent / name, *([root / name.lstrip("/")] if root else [])]
         if shared := _with_build_id(build_id, root, places) or _fetched(build_id, fetch):
             with open_regular(shared) as stream:
-                dwarf.shared = read_dwarf(ELFFile(stream))
+                dwarf.shared = read_dwarf(ElfFile(stream))
     return dwarf
 
 
-def _link_to_shared(elf: ELFFile) -> tuple[str, str] | None:
-    """Returns the name and id of the file into which dwz moved what several debug files share."""
+def _link_to_shared(elf: ElfFile) -> tuple[str, str] | None:
+    """Returns the file name and build id of the shared debug file that dwz created, or None."""
     if (link := elf.get_section_by_name(".gnu_debugaltlink")) is not None:
         name, _, build_id = link.data().partition(b"\0")
         return os.fsdecode(name), build_id.hex()
@@ -146,8 +131,8 @@ def _fetched(build_id: str | None, fetch: Fetch) -> Path | None:
     return place if place and identity_of(place) == build_id else None
 
 
-def _build_id(elf: ELFFile) -> str | None:
-    """Returns the build id. The file that `dwz -5` makes has a checksum in its place."""
+def _build_id(elf: ElfFile) -> str | None:
+    """Returns an ELF file's build id, or the checksum that `dwz -5` writes in place of one."""
     for section in elf.iter_sections():
         for note in section.iter_notes() if isinstance(section, NoteSection) else ():
             if note["n_type"] == "NT_GNU_BUILD_ID":
@@ -164,15 +149,18 @@ def _with_build_id(wanted: str, root: Path | None, places: list[Path]) -> Path |
     name = f".build-id/{wanted[:2]}/{wanted[2:]}.debug"
     for place in [*(folder / name for folder in _debug_folders(root)), *places]:
         with suppress(Exception), open_regular(place) as stream:
-            if _build_id(ELFFile(stream)) == wanted:
+            if _build_id(ElfFile(stream)) == wanted:
                 return place
     return None
 
 
-def _debug_file(elf: ELFFile, path: Path, root: Path | None) -> Path | None:
-    """Finds the separate debug file of the same build. A stale one would give wrong lines."""
-    if (build_id := _build_id(elf)) and (found := _with_build_id(build_id, root, [])):
-        return found
+def _debug_file(elf: ElfFile, path: Path, root: Path | None) -> Path | None:
+    """Finds the separate debug file of an ELF file, by build id or by `.gnu_debuglink`.
+
+    The build id or checksum must match, because a stale debug file would give wrong lines.
+    """
+    if (build_id := _build_id(elf)) and (by_build_id := _with_build_id(build_id, root, [])):
+        return by_build_id
     link = elf.get_dwarf_link()
     if link is None:
         return None

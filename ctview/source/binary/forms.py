@@ -1,4 +1,4 @@
-"""Decodes the forms in which DWARF stores values."""
+"""Decodes the values in DWARF sections: integers, LEB128 numbers, strings and DW_FORM values."""
 
 from __future__ import annotations
 
@@ -28,7 +28,10 @@ _BLOCKS = {0x03: 0x05, 0x04: 0x06, 0x09: 0x0F, 0x0A: 0x0B, 0x18: 0x0F}  # the fo
 
 
 class Reader:
-    """Reads values from a section, one after another. Damage raises IndexError or the like."""
+    """Reads consecutive values from a DWARF section.
+
+    Damaged data raises IndexError, KeyError or ValueError.
+    """
 
     __slots__ = ("at", "data", "order")
 
@@ -58,14 +61,21 @@ class Reader:
         return self.data[start : self.at - 1]
 
     def extent(self) -> tuple[int, int]:
-        """Reads the length that starts a table. Returns its end, and the size of its offsets."""
+        """Reads the length field that starts a DWARF unit or table.
+
+        Returns the offset at which the unit ends, and the size of offsets in the unit: 4 or 8
+        bytes.
+        """
         length, offset_size = self.fixed(4), 4
         if length == 0xFFFFFFFF:
             length, offset_size = self.fixed(8), 8
         return self.at + length, offset_size
 
     def value(self, form: int, sizes: dict[int, int]) -> int:
-        """Reads a value as it is stored. For a string or block, returns where it starts."""
+        """Reads a raw attribute value of the given DW_FORM.
+
+        For a string or block, returns its offset.
+        """
         if form in sizes:
             return self.fixed(sizes[form])
         if form in _UNSIGNED or form == SDATA:
@@ -82,7 +92,7 @@ class Reader:
 
 
 def form_sizes(version: int, address_size: int, offset_size: int) -> dict[int, int]:
-    """Returns the size of each form that has a fixed one."""
+    """Returns the size in bytes of each fixed-size DW_FORM, by form number."""
     sizes = {form: size for size, forms in _BY_SIZE.items() for form in forms}
     sizes |= dict.fromkeys(_OFFSETS, offset_size)
     return sizes | dict.fromkeys((ADDR, REF_ADDR) if version == 2 else (ADDR,), address_size)

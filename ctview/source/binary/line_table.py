@@ -29,10 +29,11 @@ class LineTable:
     def _read_header(self, header: Reader) -> None:
         self._end, offset_size = header.extent()
         version = header.fixed(2)
-        header.at += 2 * (version >= 5)
+        if version >= 5:
+            header.at += 2  # address_size and segment_selector_size
         self._start = header.fixed(offset_size) + header.at
         self._step = header.fixed(1)
-        header.at += 1 + (version >= 4)
+        header.at += 2 if version >= 4 else 1
         self._line_base, self._line_range = (header.fixed(1) ^ 128) - 128, header.fixed(1)
         self._operands = [0, *(header.fixed(1) for _ in range(header.fixed(1) - 1))]
         if version >= 5:
@@ -61,9 +62,12 @@ class LineTable:
         return posixpath.normpath(posixpath.join("" if folder == home else home, folder, name))
 
     def files_named(self, name: str) -> dict[int, str]:
-        """Returns the paths that end in a file name, by their numbers."""
-        numbers = [n for n, (_, path) in self._files.items() if posixpath.basename(path) == name]
-        return {number: path for number in numbers if (path := self.file(number))}
+        """Returns the paths in the line table whose base name is `name`, by DWARF file number."""
+        paths = {}
+        for number, (_, file) in self._files.items():
+            if posixpath.basename(file) == name and (path := self.file(number)):
+                paths[number] = path
+        return paths
 
     def at(self, address: int) -> tuple[str | None, int | None]:
         addresses, files, lines = self.rows
@@ -74,7 +78,10 @@ class LineTable:
 
     @cached_property
     def rows(self) -> tuple[array[int], array[int], array[int]]:
-        """Returns addresses, files and lines, sorted by address. File -1 ends a run of code."""
+        """The addresses, file numbers and lines of the line table, sorted by address.
+
+        File number -1 marks the end of a contiguous sequence of code.
+        """
         # The linker leaves the lines of code that it dropped at address 0 or -1.
         runs = sorted(run for run in self._runs() if run[0][0] > 0 and run[-1][0] < 2**64 - 2)
         rows = [row for run in runs for row in run]
@@ -82,14 +89,11 @@ class LineTable:
         return array("Q", addresses), array("q", files), array("q", lines)
 
     def _runs(self) -> Iterator[list[tuple[int, int, int]]]:
-        """Follows the table's instructions, and yields the rows of each run of code."""
+        """Runs the DWARF line number program, and yields the rows of each code sequence."""
         if not self._end:
             return
-        code, end, special = (
-            self._unit.dwarf.reader("line", self._start),
-            self._end,
-            len(self._operands),
-        )
+        code = self._unit.dwarf.reader("line", self._start)
+        end, special = self._end, len(self._operands)
         data, step, line_base, line_range = code.data, self._step, self._line_base, self._line_range
         address, file, line, run = 0, 1, 1, []
         while code.at < end:

@@ -1,4 +1,4 @@
-"""Tells from its debug information whether a file was compiled without optimization."""
+"""Detects from DWARF whether a source file was compiled without optimization."""
 
 from __future__ import annotations
 
@@ -18,9 +18,9 @@ _CLANG = re.compile(r"\bclang version (?:1[1-9]|[2-9]\d)\.")
 
 
 def is_unoptimized(skeleton: Unit) -> bool:
-    """Says whether a unit was certainly compiled at -O0.
+    """Returns whether a compilation unit was definitely compiled at -O0.
 
-    GCC records its flags. Clang does not, but above -O0 it lists the calls of each function.
+    GCC records its flags in the DWARF. Clang does not, but it records call sites only above -O0.
     """
     unit = skeleton.whole
     if unit is None:
@@ -38,13 +38,17 @@ def is_unoptimized(skeleton: Unit) -> bool:
 
 
 def _keeps_variables_in_place(unit: Unit, signs: tuple[int, ...]) -> bool:
-    """Says whether a unit has variables, none that moves, and no entry with one of the signs."""
+    """Returns whether a compilation unit's variables look unoptimized.
+
+    The unit must have variables, none with a location list, and no entry with an attribute in
+    `signs`.
+    """
     holders = (_NAMESPACE, _MODULE, _FUNCTION, _INLINED, _BLOCK)
     tags, has_frames, has_variables = (_FUNCTION, _PARAMETER, _VARIABLE), False, False
-    for entry in unit.walk(unit.top, tags, lambda shape, _: shape.tag in holders):
-        has = entry.shape.forms
-        if has.get(_LOCATION) in _LOCATION_LISTS or any(sign in has for sign in signs):
+    for entry in unit.walk(unit.top, tags, lambda abbrev, _: abbrev.tag in holders):
+        attributes = entry.abbrev.forms
+        if attributes.get(_LOCATION) in _LOCATION_LISTS or attributes.keys() & signs:
             return False
-        has_frames |= _FRAME_BASE in has
-        has_variables |= _LOCATION in has
+        has_frames |= _FRAME_BASE in attributes
+        has_variables |= _LOCATION in attributes
     return has_frames and has_variables

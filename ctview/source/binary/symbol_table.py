@@ -24,9 +24,9 @@ class FunctionSymbol(NamedTuple):
 
 
 def _order(symbol: FunctionSymbol) -> tuple[int, int, int, bool, str]:
-    """Sorts by address, with the most familiar of several aliases last.
+    """Returns a sort key that orders symbols by address, with the best-known alias last.
 
-    That is `malloc` and not `__libc_malloc`, and `sin` and not `sinf64`.
+    For example, `malloc` is preferred to `__libc_malloc`, and `sin` to `sinf64`.
     """
     name = symbol.name
     is_plain = not name.partition("@")[0].endswith(("32", "32x", "64", "64x", "128"))
@@ -41,7 +41,10 @@ class SymbolTable:
         self._starts = [symbol.address for symbol in self._symbols]
 
     def name_at(self, address: int) -> str | None:
-        """Returns the symbol that covers an address. In a stripped file the nearest misleads."""
+        """Returns the name of the function symbol whose range contains an address, or None.
+
+        The nearest preceding symbol is not used, because it is often wrong in a stripped file.
+        """
         after = bisect_right(self._starts, address)
         for symbol in reversed(self._symbols[max(0, after - 8) : after]):
             if address < symbol.address + symbol.size:
@@ -49,7 +52,7 @@ class SymbolTable:
         return None
 
     def addresses_of(self, name: str) -> list[int]:
-        """Returns where the functions of a name start, however a demangler spelt it."""
+        """Returns the addresses of the functions with a name, in any demangler's spelling."""
         name = undecorated(name)
         for spelling in (name, name.removeprefix("_")):  # Darwin adds an underscore
             if exact := self._by_spelling.get(_spelling(spelling)):
@@ -68,19 +71,22 @@ class SymbolTable:
         return [address for fit, address in fits if fit == best]
 
     def fortran_addresses(self) -> list[int]:
-        """Returns where the functions start whose names look like gfortran's."""
+        """Returns the addresses of the functions whose symbols look like those of gfortran."""
         return [symbol.address for symbol in self._symbols if _FORTRAN.search(symbol.name)]
 
     @cached_property
     def _by_spelling(self) -> dict[str, list[FunctionSymbol]]:
-        found: dict[str, list[FunctionSymbol]] = {}
+        by_spelling: dict[str, list[FunctionSymbol]] = {}
         for symbol in self._symbols:
-            found.setdefault(_spelling(undecorated(symbol.name)), []).append(symbol)
-        return found
+            by_spelling.setdefault(_spelling(undecorated(symbol.name)), []).append(symbol)
+        return by_spelling
 
 
 def _spelling(name: str) -> str:
-    """Returns one form for what GNU prints as {lambda(int)#2} and LLVM as 'lambda0'(int)."""
+    """Normalizes a demangled name, so that the GNU and LLVM demanglers' output compares equal.
+
+    For example, GNU prints `{lambda(int)#2}` where LLVM prints `'lambda0'(int)`.
+    """
     if "lambda" in name:
         name = _LLVM_LAMBDA.sub(lambda match: f"lambda{int(match[1] or -1) + 2}", name)
         name = _GNU_LAMBDA.sub(r"lambda\2\1", name)

@@ -21,10 +21,10 @@ __all__ = ["Binary", "SourceFrame"]
 
 
 class Binary:
-    """A program or shared library, read on first use. Safe to share between threads.
+    """Looks up functions and source lines in an executable or shared library. Thread-safe.
 
-    A damaged file raises errors of almost any type, so all are caught here:
-    what cannot be read is unknown.
+    The file is read on first use. A damaged file can raise almost any exception, so all exceptions
+    are caught, and whatever cannot be read is treated as unknown.
     """
 
     def __init__(
@@ -35,9 +35,10 @@ class Binary:
         lines: bool = True,
         fetch: Fetch = lambda build_id: None,
     ) -> None:
-        """Takes the file, and a prefix such as /proc/PID/root to seek debug files under too.
+        """Stores the path of the binary, without reading the file yet.
 
-        Without `lines` it gives only the names of symbols.
+        Debug files are also searched for under `root`, such as /proc/PID/root. Without `lines`,
+        only function names are looked up.
         """
         self.path, self._root, self._lines, self._fetch = Path(path), root, lines, fetch
         self._lock = threading.Lock()
@@ -50,7 +51,7 @@ class Binary:
             return list(self._frames(file_offset))
 
     def definitions(self, name: str) -> list[tuple[str, int]]:
-        """Returns the file and line of each function that a report would print under this name."""
+        """Returns the source file and line of each function in the binary with the given name."""
         places = []
         with self._lock:
             if self._image and self._debug:
@@ -61,13 +62,13 @@ class Binary:
 
     @property
     def contents(self) -> ElfContents | None:
-        """The file's segments, symbols and identity, unless it cannot be read."""
+        """The binary's segments, symbols and build id, or None if the file cannot be read."""
         with self._lock:
             return self._image
 
     @property
     def problem(self) -> str | None:
-        """Returns why the file gives no source lines, as a phrase that follows its name."""
+        """Why the binary has no line information, as a phrase to follow its name, or None."""
         with self._lock:
             if self._image is None:
                 return self._failure

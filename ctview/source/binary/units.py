@@ -1,7 +1,7 @@
-"""Reads the units of DWARF debug information, and the entries in them.
+"""Reads the compilation units of DWARF debug information, and their entries (DIEs).
 
-An entry is decoded only when it is asked about, and the others are stepped over by their size.
-pyelftools decodes all that it passes, which takes seconds for one C++ file.
+An entry is decoded only on demand, and other entries are skipped by their size. pyelftools decodes
+every entry that it passes, which takes seconds for one C++ file.
 """
 
 from __future__ import annotations
@@ -49,8 +49,8 @@ class Dwarf:
 
 
 @dataclass(slots=True)
-class Shape:
-    """An abbreviation: the tag and attributes that a kind of entry has."""
+class Abbreviation:
+    """A DWARF abbreviation: the tag and the attribute forms shared by one kind of entry."""
 
     tag: int
     has_children: bool
@@ -61,35 +61,35 @@ class Shape:
     ends_in_sibling: bool = False
 
 
-class _Shapes(dict[int, Shape]):
-    """A unit's abbreviations by their codes. The table is read only as far as is needed."""
+class _Abbreviations(dict[int, Abbreviation]):
+    """A compilation unit's abbreviations by code. The table is parsed only as far as needed."""
 
     def __init__(self, table: Reader, sizes: dict[int, int]) -> None:
         self._table, self._sizes = table, sizes
 
-    def __missing__(self, wanted: int) -> Shape:
+    def __missing__(self, wanted: int) -> Abbreviation:
         table = self._table
         while code := table.number():
-            shape = self[code] = Shape(table.number(), bool(table.fixed(1)))
+            abbrev = self[code] = Abbreviation(table.number(), bool(table.fixed(1)))
             while (pair := (table.number(), table.number())) != (0, 0):
                 name, form = pair
-                shape.forms[name] = form
-                shape.ends_in_sibling = pair == (_SIBLING, forms.REF4)
+                abbrev.forms[name] = form
+                abbrev.ends_in_sibling = pair == (_SIBLING, forms.REF4)
                 if form == forms.IMPLICIT_CONST:
-                    shape.constants[name] = table.number(signed=True)
+                    abbrev.constants[name] = table.number(signed=True)
                 elif form in self._sizes:
-                    shape.tail += self._sizes[form]
+                    abbrev.tail += self._sizes[form]
                 else:
-                    shape.steps.append((shape.tail, form))
-                    shape.tail = 0
+                    abbrev.steps.append((abbrev.tail, form))
+                    abbrev.tail = 0
             if code == wanted:
-                return shape
+                return abbrev
         table.at -= 1
         raise KeyError(wanted)
 
 
 class Unit:
-    """What one compile wrote into `.debug_info`."""
+    """A compilation unit in the `.debug_info` section."""
 
     def __init__(self, dwarf: Dwarf, start: int) -> None:
         self.dwarf, self.start = dwarf, start
@@ -111,8 +111,8 @@ class Unit:
         return forms.form_sizes(self.version, self.address_size, self.offset_size)
 
     @cached_property
-    def shapes(self) -> _Shapes:
-        return _Shapes(self.dwarf.reader("abbrev", self._table), self.sizes)
+    def abbrevs(self) -> _Abbreviations:
+        return _Abbreviations(self.dwarf.reader("abbrev", self._table), self.sizes)
 
     @cached_property
     def top(self) -> Entry:
@@ -120,17 +120,20 @@ class Unit:
 
     @property
     def folder(self) -> str:
-        """The folder in which it was compiled."""
+        """The working directory of the compile (DW_AT_comp_dir)."""
         return self.top.text(_COMP_DIR) or ""
 
     @property
     def split_id(self) -> int | None:
-        """The number that pairs a skeleton with the rest of its unit, in a .dwo file."""
+        """The id that links a -gsplit-dwarf skeleton unit to its .dwo file, or None."""
         return self._id or self.top.number(_GNU_DWO_ID)
 
     @cached_property
     def whole(self) -> Unit | None:
-        """The unit that has the entries: this one, or that in its .dwo file if it is found."""
+        """The unit that holds the debug entries: this unit, or its split unit in a .dwo file.
+
+        It is None if the .dwo file is needed but was not found.
+        """
         if self.split_id is None:
             return self
         if split := self.dwarf.find_split(self):
@@ -138,14 +141,16 @@ class Unit:
         return split
 
     def walk(
-        self, top: Entry, tags: Container[int], enter: Callable[[Shape, list[Entry]], bool]
+        self, top: Entry, tags: Container[int], enter: Callable[[Abbreviation, list[Entry]], bool]
     ) -> Iterator[Entry]:
-        """Yields the entries below one that have these tags. It only moves forward, so it ends.
+        """Yields the DWARF entries below `top` whose tag is in `tags`.
 
-        `enter` is given an entry's shape and ancestors, and says whether to look at its children.
+        `enter` receives an entry's abbreviation and ancestors, and returns whether to visit the
+        entry's children. The walk only moves forward, so it ends even on damaged data.
         """
-        reader, shapes, sizes, end = self.dwarf.reader("info"), self.shapes, self.sizes, self.end
-        data, at, parents, skipping = reader.data, top.end, [top] * top.shape.has_children, 0
+        reader, abbrevs, sizes, end = self.dwarf.reader("info"), self.abbrevs, self.sizes, self.end
+        data, at, skipping = reader.data, top.end, 0
+        parents = [top] if top.abbrev.has_children else []
         while parents and at < end:
             start, code = at, data[at]
             at += 1
@@ -158,28 +163,32 @@ class Unit:
             if code > 127:
                 reader.at = start
                 code, at = reader.number(), reader.at
-            shape = shapes[code]
-            for size, form in shape.steps:
+            abbrev = abbrevs[code]
+            for size, form in abbrev.steps:
                 reader.at = at + size
                 reader.value(form, sizes)
                 at = reader.at
-            at += shape.tail
-            if not skipping and shape.tag in tags:
-                yield Entry(self, start, shape)
-            if not shape.has_children:
+            at += abbrev.tail
+            if not skipping and abbrev.tag in tags:
+                yield Entry(self, start, abbrev)
+            if not abbrev.has_children:
                 continue
-            if not skipping and enter(shape, parents):
-                parents.append(Entry(self, start, shape))
-            elif shape.ends_in_sibling:
+            if not skipping and enter(abbrev, parents):
+                parents.append(Entry(self, start, abbrev))
+            elif abbrev.ends_in_sibling:
                 at = max(at, self.start + int.from_bytes(data[at - 4 : at], reader.order))
             else:
                 skipping += 1
 
     def text(self, form: int, value: int, home: str = "info") -> str | None:
-        """Returns the string that a value in the section `home` stands for."""
+        """Returns the string for a raw attribute value of a string form, or None for other forms.
+
+        `home` names the section that the value was read from, where inline strings are stored.
+        """
         dwarf: Dwarf | None = self.dwarf
         if form in forms.STRING_INDEXES:
-            base = self.top.number(_STR_OFFSETS_BASE) or 2 * self.offset_size * (self.version > 4)
+            header_size = 2 * self.offset_size if self.version >= 5 else 0
+            base = self.top.number(_STR_OFFSETS_BASE) or header_size
             form, value = forms.STRP, self._offset("str_offsets", base, value)
         elif form in forms.SHARED_STRINGS:
             form, dwarf = forms.STRP, self.dwarf.shared
@@ -187,13 +196,13 @@ class Unit:
         return os.fsdecode(dwarf.reader(section, value).text()) if dwarf and section else None
 
     def address(self, index: int) -> int:
-        """Returns an address from the unit's table of them."""
+        """Returns the address at `index` in the compilation unit's part of `.debug_addr`."""
         top, size = self.skeleton.top, self.address_size
         base = top.number(_ADDR_BASE) or top.number(_GNU_ADDR_BASE) or 0
         return self.skeleton.dwarf.reader("addr", base + index * size).fixed(size)
 
     def ranges(self, form: int, value: int) -> Iterator[tuple[int, int]]:
-        """Yields the address ranges of a list."""
+        """Yields the address ranges of the range list that a DW_AT_ranges value refers to."""
         base = self.skeleton.top.number(_LOW_PC) or 0
         if self.version < 5:
             return self._old_ranges(value, base)
@@ -237,53 +246,61 @@ class Unit:
 
 
 class Entry:
-    """A function, a type, an inlined call or the like. Its values are decoded on first use."""
+    """A DWARF entry (DIE), such as a function or an inlined call. Attributes are decoded lazily."""
 
-    __slots__ = ("_decoded", "_end", "offset", "shape", "unit")
+    __slots__ = ("_decoded", "_end", "abbrev", "offset", "unit")
 
-    def __init__(self, unit: Unit, offset: int, shape: Shape | None = None) -> None:
+    def __init__(self, unit: Unit, offset: int, abbrev: Abbreviation | None = None) -> None:
         self.unit, self.offset = unit, offset
-        self.shape = shape or unit.shapes[unit.dwarf.reader("info", offset).number()]
+        self.abbrev = abbrev or unit.abbrevs[unit.dwarf.reader("info", offset).number()]
         self._decoded: dict[int, int] | None = None
         self._end = 0
 
     @property
     def end(self) -> int:
-        """The offset of its first child, or else of the next entry."""
+        """The offset just after this entry's attributes, where its first child or next entry
+        starts.
+        """
         self._values()
         return self._end
 
     def number(self, attribute: int) -> int | None:
-        """Returns a constant, an offset or an address."""
-        if (form := self.shape.forms.get(attribute)) is None:
+        """Returns the constant, offset or address in an attribute, or None if it is absent."""
+        if (form := self.abbrev.forms.get(attribute)) is None:
             return None
         value = self._values()[attribute]
         return self.unit.address(value) if form in forms.ADDRESS_INDEXES else value
 
     def text(self, attribute: int) -> str | None:
-        form = self.shape.forms.get(attribute)
+        form = self.abbrev.forms.get(attribute)
         return None if form is None else self.unit.text(form, self._values()[attribute])
 
     def link(self, attribute: int) -> Entry | None:
-        """Returns the entry to which an attribute refers, unless that is in an absent file."""
-        form, unit = self.shape.forms.get(attribute), self.unit
+        """Returns the DWARF entry that a reference attribute points to.
+
+        Returns None if the attribute is absent, or if it points into a file that is missing.
+        """
+        form, unit = self.abbrev.forms.get(attribute), self.unit
         if form in forms.UNIT_REFERENCES:
             return Entry(unit, unit.start + self._values()[attribute])
         home = unit.dwarf.shared if form in forms.SHARED_REFERENCES else None
-        if home := unit.dwarf if form == forms.REF_ADDR else home:
+        if form == forms.REF_ADDR:
+            home = unit.dwarf
+        if home:
             offset = self._values()[attribute]
             return Entry(home.unit_at(offset), offset)
         return None
 
     def ranges(self) -> Ranges:
-        """Returns the addresses of its code."""
-        has, ranges = self.shape.forms, []
-        if _LOW_PC in has and _HIGH_PC in has:
+        """Returns the address ranges of this entry's machine code."""
+        attributes, ranges = self.abbrev.forms, []
+        if _LOW_PC in attributes and _HIGH_PC in attributes:
             low, high = self.number(_LOW_PC) or 0, self.number(_HIGH_PC) or 0
-            is_address = has[_HIGH_PC] == forms.ADDR or has[_HIGH_PC] in forms.ADDRESS_INDEXES
+            form = attributes[_HIGH_PC]
+            is_address = form == forms.ADDR or form in forms.ADDRESS_INDEXES
             ranges = [(low, high if is_address else low + high)]
-        elif _RANGES in has:
-            ranges = list(self.unit.ranges(has[_RANGES], self._values()[_RANGES]))
+        elif _RANGES in attributes:
+            ranges = list(self.unit.ranges(attributes[_RANGES], self._values()[_RANGES]))
         # The linker leaves code that it dropped at address 0.
         return [(low, high) for low, high in ranges if 0 < low < high]
 
@@ -291,6 +308,6 @@ class Entry:
         if self._decoded is None:
             reader, sizes = self.unit.dwarf.reader("info", self.offset), self.unit.sizes
             reader.number()
-            stored = {name: reader.value(form, sizes) for name, form in self.shape.forms.items()}
-            self._decoded, self._end = stored | self.shape.constants, reader.at
+            stored = {name: reader.value(form, sizes) for name, form in self.abbrev.forms.items()}
+            self._decoded, self._end = stored | self.abbrev.constants, reader.at
         return self._decoded

@@ -1,1 +1,1 @@
-"""Finds the file or the definition of a row."""
+"""Finds the source file or function definition that a row of a profile refers to."""

@@ -29,7 +29,10 @@ _SUFFIXES: dict[Language, tuple[str, ...]] = {
 
 
 class DefinitionSearch:
-    """Finds definitions by name. It reads each file once, and scans those that mention the name."""
+    """Finds function definitions in source files by name.
+
+    Each file is read once, and only the files that mention the name are parsed.
+    """
 
     def __init__(self) -> None:
         self.cut_short = False
@@ -46,7 +49,8 @@ class DefinitionSearch:
         owner = wanted.scope[-1] if wanted.scope and word != "TEST" else ""
         owner = "" if owner.startswith("__") else owner
         texts = self._texts(tree, wanted.language)
-        paths = [p for p in self._mentioning(word, tree, wanted.language) if owner in texts[p]]
+        mentioning = self._mentioning(word, tree, wanted.language)
+        paths = [path for path in mentioning if owner in texts[path]]
         paths.sort(key=lambda path: path.stem.lower() not in (owner.lower(), word.lower()))
         budget = _MAX_SCANNED
         for count, path in enumerate(paths):
@@ -57,16 +61,16 @@ class DefinitionSearch:
         return self.among(wanted, paths)
 
     def among(self, wanted: Signature, paths: Iterable[Path]) -> Found | None:
-        fits = [
-            ((fit, bool(wanted.inner and definition.lambda_lines)), path, definition)
-            for path in paths
-            for definition in self._index(path).candidates(wanted)
-            if (fit := wanted.fit(definition.signature))
-        ]
+        fits = []
+        for path in paths:
+            for definition in self._index(path).candidates(wanted):
+                if fit := wanted.fit(definition.signature):
+                    has_lambda = bool(wanted.inner and definition.lambda_lines)
+                    fits.append(((fit, has_lambda), path, definition))
         if not fits:
             return None
-        best = max(fit for fit, _, _ in fits)
-        places = {(real(path), each.line): each for fit, path, each in fits if fit == best}
+        best = max(score for score, _, _ in fits)
+        places = {(real(path), match.line): match for score, path, match in fits if score == best}
         (path, line), definition = next(iter(places.items()))
         guess = "found by name" if len(places) == 1 else f"1 of {len(places)} of this name"
         if not wanted.takes_as_many(definition.signature):
@@ -97,7 +101,7 @@ class DefinitionSearch:
 
 
 class _Index:
-    """The definitions of one file, by their name and their innermost scope."""
+    """The function definitions of one source file, indexed by name and by innermost scope."""
 
     def __init__(self, definitions: list[Definition]) -> None:
         self._definitions = definitions
@@ -107,7 +111,7 @@ class _Index:
             by_scope.setdefault(definition.signature.scope[-1:], []).append(position)
 
     def candidates(self, wanted: Signature) -> list[Definition]:
-        """Returns, in order, some definitions that include all those which fit a name."""
+        """Returns a superset of the definitions that match a signature, in source order."""
         by_scope = self._by_name.get(wanted.name, {})
         scopes = {wanted.scope[-1:], wanted.written_scope[-1:]} if wanted.scope else by_scope.keys()
         positions = sorted(position for scope in scopes for position in by_scope.get(scope, ()))

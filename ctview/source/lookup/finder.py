@@ -1,4 +1,4 @@
-"""Finds the source of a row from its path, the binary or its name."""
+"""Finds the source code for a row of a profile, by path, debug information or function name."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Found", "Missing", "SourceFinder", "SourceOptions", "Withheld"]
 
-_MAX_NAMESAKES = 200
+_MAX_SAME_NAME_FILES = 200
 
 
 @dataclass(frozen=True)
@@ -30,17 +30,18 @@ class SourceOptions:
     folders: tuple[Path, ...] = ()  # --source
     maps: tuple[tuple[str, str], ...] = ()  # --map OLD=NEW
     binary: Path | None = None  # --binary
-    is_confined: bool = False  # to the current folder and `folders`, for output that is sent on
+    # quote only files under the current folder and `folders`, for shared output
+    is_confined: bool = False
 
 
 class SourceFinder:
-    """Finds source files and definitions, and remembers the answers.
+    """Finds source files and function definitions, and caches the results.
 
-    It is safe to share between threads, and reads nothing before the first question.
+    It is thread-safe, and reads no files until the first lookup.
     """
 
     def __init__(self, options: SourceOptions, near: Sequence[str] = ()) -> None:
-        """Takes the options and, in `near`, the paths of the reports, to search beside them."""
+        """`near` holds the paths of the opened reports, whose directories are searched too."""
         self._options, self._near = options, tuple(near)
         self._binary = None
         if options.binary:
@@ -63,7 +64,9 @@ class SourceFinder:
         return problem and f"{self._options.binary} {problem}"
 
     def file(self, path: str, line: int | None = None) -> Found | Missing:
-        """Returns the file on this machine that a report's path means, or why there is none."""
+        """Returns the local file for a path in a report, or a `Missing` that says why there is
+        none.
+        """
         matches = self._matches(path)
         if isinstance(matches, Missing):
             return matches
@@ -72,11 +75,14 @@ class SourceFinder:
     def function(
         self, name: str, file: str | None = None, line: int | None = None
     ) -> Found | Missing:
-        """Finds a function: by the position given, else by the binary, else by its name."""
+        """Finds a function's definition by file and line, else by --binary, else by name."""
         return self._allowed(self._function(name, file, line))
 
     def could_be_in(self, name: str, path: Path) -> bool:
-        """Says whether a function with no position might be found in a file. It reads no other."""
+        """Returns whether the source file `path` may define the function `name`.
+
+        No other source file is read. With --binary, the answer is always True.
+        """
         from ctview.source.function_names import possible_signatures
 
         if self._binary:
@@ -85,7 +91,10 @@ class SourceFinder:
             return any(self._search.among(meaning, [path]) for meaning in possible_signatures(name))
 
     def _allowed(self, place: Found | Missing) -> Found | Missing:
-        """Withholds a file outside the user's folders, since a stranger's profile can name any."""
+        """Replaces a result with `Withheld` if lookups are confined and it is outside the folders.
+
+        This is needed because a profile from someone else can name any file on this machine.
+        """
         if isinstance(place, Missing) or not self._options.is_confined:
             return place
         path = Path(os.path.realpath(place.path))
@@ -97,9 +106,8 @@ class SourceFinder:
     @property
     def _places(self) -> SearchFolders:
         with self._places_lock:
-            self._known_places = self._known_places or SearchFolders(
-                self._options.folders, self._near
-            )
+            if self._known_places is None:
+                self._known_places = SearchFolders(self._options.folders, self._near)
             return self._known_places
 
     @cached_property
@@ -135,28 +143,28 @@ class SourceFinder:
         matches = self._matches(file)
         if isinstance(matches, Missing):
             return matches
-        paths = matches.paths[:_MAX_NAMESAKES]
+        paths = matches.paths[:_MAX_SAME_NAME_FILES]
         if not line:
             for meaning in meanings:
                 if found := self._search.among(meaning, paths):
                     return found
             return self.file(file)
-        holders = {
-            path: each.last_line
-            for path in paths
-            for each in self._search.in_file(path)
-            if each.line <= line <= (each.last_line or line)
-            and any(meaning.name == each.signature.name for meaning in meanings)
-        }
-        if not holders:
-            return self.file(file, line)
-        path, last_line = next(iter(holders.items()))
-        is_inner = any(meaning.inner for meaning in meanings)
-        return Found(path, line, None if is_inner else last_line, matches.guess)
+        names = {meaning.name for meaning in meanings}
+        for path in paths:
+            around = [
+                definition
+                for definition in self._search.in_file(path)
+                if definition.signature.name in names
+                and definition.line <= line <= (definition.last_line or line)
+            ]
+            if around:
+                is_inner = any(meaning.inner for meaning in meanings)
+                return Found(path, line, None if is_inner else around[-1].last_line, matches.guess)
+        return self.file(file, line)
 
     def _by_name(self, meanings: list[Signature]) -> Found | Missing:
         if not meanings:
-            return Missing("This row names no function that source could define.")
+            return Missing("This row is not a function, so it has no definition to show.")
         for tree in self._places.trees:
             for meaning in meanings:
                 if found := self._search.in_tree(meaning, tree):
@@ -168,7 +176,7 @@ class SourceFinder:
         elif problem := self._binary.problem:
             remedy = f"{os.path.basename(self._binary.path)} {problem}."
         else:
-            remedy = "The binary has no position for it: it may be in a library. Pass --source DIR."
+            remedy = "The binary has no line for it; it may be in a library. Pass --source DIR."
         if self._search.cut_short:
             remedy = "There was too much source to search: pass a narrower --source DIR."
         return Missing("No definition was found. " + self._places.advice(remedy))

@@ -1,4 +1,4 @@
-"""Chooses the folders in which source is sought, and lists their files up to a limit."""
+"""Chooses the folders to search for source files, and lists their files up to a limit."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _BUILD_MARKS = ("CMakeCache.txt", "build.ninja", "config.status")
 
 
 class SourceTree:
-    """The files under some folders, shallowest first. The walk happens on first use."""
+    """The files under some folders, shallowest first. The folders are scanned on first use."""
 
     def __init__(self, roots: Iterable[Path], *, asked_for: bool = False) -> None:
         self.roots = list(dict.fromkeys(roots))
@@ -27,7 +27,7 @@ class SourceTree:
         self._by_name: dict[str, list[str]] | None = None
 
     def named(self, name: str) -> list[Path]:
-        """Returns the files of this base name, in upper or lower case."""
+        """Returns the files whose base name is `name`, ignoring case."""
         return [Path(path) for path in self._listing().get(name.lower(), ())]
 
     def with_suffix(self, suffixes: tuple[str, ...]) -> list[Path]:
@@ -67,13 +67,19 @@ class SourceTree:
 
 
 class SearchFolders:
-    """The folders to search, best first: --source, those of the reports, the working directory."""
+    """The folders to search for source files.
+
+    In order of priority: those given with --source, those of the reports, and the working
+    directory.
+    """
 
     def __init__(self, folders: Sequence[Path], reports: Sequence[str]) -> None:
         self.given = [real(folder) for folder in folders]
         # A report read from a pipe has a name but no folder.
         paths = [os.path.abspath(report) for report in reports if os.path.exists(report)]
-        homes = dict.fromkeys(p if os.path.isdir(p) else os.path.dirname(p) for p in paths)
+        homes = dict.fromkeys(
+            path if os.path.isdir(path) else os.path.dirname(path) for path in paths
+        )
         beside = [real(Path(home)) for home in homes]
         working = [real(Path())] if os.path.isdir(".") else []
         self.nearby = list(dict.fromkeys(beside + working))
@@ -85,7 +91,7 @@ class SearchFolders:
         self.trees.append(SourceTree(folder for folder in working if folder not in beside))
 
     def advice(self, otherwise: str) -> str:
-        """Returns what the user can do about a search that found nothing."""
+        """Returns advice for a failed source search: a specific problem, or else `otherwise`."""
         for folder in self.given:
             if not os.path.isdir(folder):
                 return f"--source {folder} is not a folder."

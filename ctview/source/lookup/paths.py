@@ -1,4 +1,4 @@
-"""Resolves a path in a report, perhaps made on another machine, to files on this one."""
+"""Resolves a path in a report, which may come from another machine, to local files."""
 
 from __future__ import annotations
 
@@ -12,19 +12,15 @@ from pathlib import Path
 
 from ctview.source.lookup.folders import SearchFolders, SourceTree, real
 from ctview.source.lookup.results import Missing
+from ctview.source.system_paths import is_installed
 
 _WINDOWS = re.compile(r"[A-Za-z]:|.*\\")
-_SYSTEM = re.compile(
-    r"^/(usr/(local/)?(include|lib\w*)|opt/(rh|intel|homebrew|local)|nix/store|library)/"
-    r"|/include/c\+\+/|/lib/(gcc|clang)/|/usr/include/|\.sdk/|/program files|/windows kits/"
-    r"|/(mingw|msys|cygwin|ucrt)[\w-]{0,30}/(include|lib)/|/sysdeps/",
-    re.IGNORECASE,
-)
+_USE_COPY = "If you have a copy, pass --map OLD=NEW."
 
 
 @dataclass(frozen=True)
 class Matches:
-    """Files that fit a path equally well, the likeliest first."""
+    """The local files that match a report's path equally well, the most likely first."""
 
     paths: list[Path]
     doubt: str | None = None
@@ -35,7 +31,7 @@ class Matches:
 
 
 def resolve(path: str, maps: Sequence[tuple[str, str]], places: SearchFolders) -> Matches | Missing:
-    """Finds the files that a path may mean: by --map, as written, or by its ending."""
+    """Finds the local files for a path in a report: by --map, as written, or by its last parts."""
     if not path or (path.startswith("<") and path.endswith(">")):
         return Missing(f"{path or 'An empty path'} is not a file.")
     slashed = path.replace("\\", "/")
@@ -53,8 +49,8 @@ def resolve(path: str, maps: Sequence[tuple[str, str]], places: SearchFolders) -
         return Missing(f"--map turns {path} into {mapped[0]}, which is not a file.")
     if os.path.exists(path):
         return Missing(f"{path} is not a regular file.")
-    if _SYSTEM.search(slashed):
-        return Missing(f"{path} is a system file that is not here. Pass --map OLD=NEW for a copy.")
+    if is_installed(path):
+        return Missing(f"{path} is a system file that this machine lacks. " + _USE_COPY)
     return Missing(f"{path} was not found. " + places.advice("Pass --source DIR or --map OLD=NEW."))
 
 
@@ -65,7 +61,7 @@ def _parts(slashed: str) -> list[str]:
 
 
 def _mapped(slashed: str, maps: Sequence[tuple[str, str]], any_case: bool) -> list[str]:
-    """Returns what each --map rule that applies makes of a path, the most specific first."""
+    """Returns the path as rewritten by each matching --map rule, most specific rule first."""
     fold = str.lower if any_case else str
     parts = _parts(slashed)
     targets = []
@@ -74,7 +70,7 @@ def _mapped(slashed: str, maps: Sequence[tuple[str, str]], any_case: bool) -> li
         rest = parts[len(prefix) :]
         if [fold(part) for part in parts[: len(prefix)]] == prefix and "" not in rest:
             targets.append((len(rest), os.path.join(os.path.expanduser(new), *rest)))
-    return [target for _, target in sorted(targets, key=lambda each: each[0])]
+    return [target for _, target in sorted(targets, key=lambda pair: pair[0])]
 
 
 def _existing(paths: Iterable[Path]) -> list[Path]:
@@ -91,10 +87,12 @@ def _as_written(slashed: str, places: SearchFolders) -> Matches | None:
         found = _existing(base / slashed for base in bases)
         if bare and (found or bases is places.given):
             # gprof drops the folder, so a bare name may as well mean a namesake further down.
-            holder = (t for t in trees if not found or found[0] in _existing(t.named(slashed)))
+            holder = (
+                tree for tree in trees if not found or found[0] in _existing(tree.named(slashed))
+            )
             namesakes = next(holder, SourceTree(())).named(slashed)
             doubt = None if found else "found by file name only"
-            if found := _existing([*found, *(each for each in namesakes if each.name == slashed)]):
+            if found := _existing([*found, *(path for path in namesakes if path.name == slashed)]):
                 return Matches(found, doubt)
         elif found:
             return Matches(found)
@@ -107,9 +105,9 @@ def _by_suffix(slashed: str, places: SearchFolders, any_case: bool) -> Matches |
     wanted = [fold(part) for part in _parts(slashed) if part not in ("", "..")]
     if not wanted:
         return None
-    system = bool(_SYSTEM.search(slashed))
+    system = is_installed(slashed)
     if system and "include" in wanted[:-1]:
-        # Everybody has a folder `include`: that it matches too is no evidence.
+        # Almost every project has an `include` folder, so a match on that name means nothing.
         wanted = wanted[len(wanted) - wanted[::-1].index("include") :] or wanted[-1:]
     best, longest = None, 1 if system else 0
     for tree in places.trees:
@@ -125,9 +123,8 @@ def _by_suffix(slashed: str, places: SearchFolders, any_case: bool) -> Matches |
             if best.doubt is None:
                 break
     if best is None and len(wanted) == 1 and not system:
-        best = Matches(
-            _existing(base / slashed for base in places.above), "found by file name only"
-        )
+        above = _existing(base / slashed for base in places.above)
+        best = Matches(above, "found by file name only")
     return best if best and best.paths else None
 
 

@@ -1,4 +1,4 @@
-"""Defines the results of a search for source."""
+"""Defines the results of looking up source code."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class Found:
-    """A place in a source file on this machine."""
+    """The result of a successful lookup: a source file on this machine, and optionally a line."""
 
     path: Path
     line: int | None = None
@@ -20,14 +20,14 @@ class Found:
 
 @dataclass(frozen=True)
 class Missing:
-    """The answer when no source was found."""
+    """The result of a lookup that found no source file, with advice for the user."""
 
     advice: str  # why there is no source, and what would bring it
 
 
 @dataclass(frozen=True)
 class Withheld(Missing):
-    """The answer when the source is outside the folders that may be read."""
+    """The result of a lookup that found a file outside the folders that may be quoted."""
 
     path: Path
 

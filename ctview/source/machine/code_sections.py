@@ -7,11 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from elftools.elf.elffile import ELFFile
-
 from ctview.model.errors import CtviewError
 from ctview.source.binary.debug_sections import debug_sections
 from ctview.source.binary.elf import read_elf
+from ctview.source.binary.elf_file import ElfFile
 from ctview.source.binary.units import Dwarf
 from ctview.source.text import open_regular
 
@@ -30,7 +29,7 @@ _WIDTHS = {
 
 
 class CodeSection(NamedTuple):
-    """An executable section, at the address that the debug information uses."""
+    """An executable ELF section, at the address that the debug information uses for it."""
 
     name: str
     start: int
@@ -48,24 +47,28 @@ class CodeLayout:
 
 
 def read_layout(path: Path) -> CodeLayout:
-    """Reads a program or object file. It raises CtviewError if code or DWARF is missing."""
+    """Reads the code sections and DWARF of a program or object file.
+
+    Raises `CtviewError` if the file has no machine code or no debug information.
+    """
     with open_regular(path) as stream:
         magic = stream.read(4)
         if magic == b"BC\xc0\xde":
             raise _made_for_lto(path)
         if magic != b"\x7fELF":
             raise CtviewError(f"{path} is not an ELF program or object file")
-        elf = ELFFile(stream)
+        elf = ElfFile(stream)
         headers = list(elf.iter_sections())
         sections = _code_sections(headers, is_object=elf["e_type"] == "ET_REL")
-        if not sections and any(each.name.startswith(".gnu.lto_") for each in headers):
+        if not sections and any(header.name.startswith(".gnu.lto_") for header in headers):
             raise _made_for_lto(path)
         image = read_elf(path, None)
         if image.dwarf is None:
             raise CtviewError(f"{path} {image.why_no_dwarf}")
         if elf["e_type"] == "ET_REL":
             if elf["e_machine"] not in _WIDTHS:
-                raise CtviewError(f"{path}: on this processor, pass the linked program")
+                problem = "object files for this processor are not supported"
+                raise CtviewError(f"{path}: {problem}; pass the linked program")
             _relocate(elf, headers, sections, image.dwarf)
     return CodeLayout(image.dwarf, list(sections.values()), elf["e_machine"])
 
@@ -75,7 +78,10 @@ def _made_for_lto(path: Path) -> CtviewError:
 
 
 def _code_sections(headers: list[Any], *, is_object: bool) -> dict[int, CodeSection]:
-    """Returns the executable sections. An object file's all start at 0, so they are spread out."""
+    """Returns the executable sections by section index.
+
+    In an object file all sections start at address 0, so they are given distinct addresses here.
+    """
     sections, free = {}, _GAP
     for index, header in enumerate(headers):
         if header["sh_flags"] & _EXECUTABLE and (size := header["sh_size"]):
@@ -86,7 +92,7 @@ def _code_sections(headers: list[Any], *, is_object: bool) -> dict[int, CodeSect
 
 
 def _relocate(
-    elf: ELFFile, headers: list[Any], sections: dict[int, CodeSection], dwarf: Dwarf
+    elf: ElfFile, headers: list[Any], sections: dict[int, CodeSection], dwarf: Dwarf
 ) -> None:
     """Applies an object file's relocations to its DWARF."""
     wide, widths, order = elf.elfclass == 64, _WIDTHS[elf["e_machine"]], dwarf.order
@@ -96,7 +102,7 @@ def _relocate(
         if section["sh_size"]
     }
     prefix = "<" if elf.little_endian else ">"
-    symbols = _symbol_addresses(headers, sections, prefix, wide=wide)
+    symbols = _symbol_addresses(elf, headers, sections)
     for table in headers:
         if table["sh_type"] not in ("SHT_RELA", "SHT_REL"):
             continue
@@ -114,14 +120,13 @@ def _relocate(
 
 
 def _symbol_addresses(
-    headers: list[Any], sections: dict[int, CodeSection], prefix: str, *, wide: bool
+    elf: ElfFile, headers: list[Any], sections: dict[int, CodeSection]
 ) -> list[int]:
     tables = {header["sh_type"]: header for header in headers}
     escaped = tables["SHT_SYMTAB_SHNDX"].data() if "SHT_SYMTAB_SHNDX" in tables else b""
-    layout, addresses = prefix + ("6xHQ8x" if wide else "4xI6xH"), []
-    for number, fields in enumerate(struct.iter_unpack(layout, tables["SHT_SYMTAB"].data())):
-        index, value = fields if wide else reversed(fields)
+    addresses = []
+    for number, (_, _, index, value, _) in enumerate(elf.symbols(tables["SHT_SYMTAB"])):
         if index == _ESCAPED_INDEX:
-            (index,) = struct.unpack_from(prefix + "I", escaped, 4 * number)
+            (index,) = struct.unpack_from("<I" if elf.little_endian else ">I", escaped, 4 * number)
         addresses.append(value + (sections[index].shift if index in sections else 0))
     return addresses

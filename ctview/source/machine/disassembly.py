@@ -12,8 +12,8 @@ from ctview.source.machine.line_addresses import FileCode
 from ctview.source.run_tool import ToolError, run_tool
 
 _NEAR = 4096  # bytes; spans closer than this share one run of objdump
-_MOST_RUNS = 12
-_MOST_BYTES = 1 << 16  # in one run
+_MAX_RUNS = 12
+_MAX_BYTES = 1 << 16  # in one run
 _MOST_LINES = 300
 _INSTRUCTION = re.compile(r" *+([0-9a-f]++):\t(.*)")
 _RELOCATION = re.compile(r"\t++[0-9a-f]++: (R_\w++)\t(.*)")
@@ -27,7 +27,7 @@ Spans = list[tuple[int, int]]
 
 
 class Instruction(NamedTuple):
-    """One row of a listing. A heading or a gap has no addresses."""
+    """One row of a disassembly listing. Rows that are headings or gaps have no addresses."""
 
     text: str
     addresses: range = range(0)
@@ -36,9 +36,9 @@ class Instruction(NamedTuple):
 def instructions(
     code: FileCode, line: int, costs: Mapping[int, float] | None = None
 ) -> list[Instruction]:
-    """Returns a line's instructions by address, with `...` where other code comes between.
+    """Disassembles the machine code of a source line, with `...` where other code intervenes.
 
-    Of a line with too much code, the instructions that have `costs`, by address, are kept.
+    If there is too much code to show, the instructions whose addresses are in `costs` are kept.
     """
     costs = costs or {}
     runs = list(_runs(code, sorted(code.spans.get(line, ()))))
@@ -47,15 +47,15 @@ def instructions(
         return sum(value for at, value in costs.items() if run[1][0][0] <= at < run[1][-1][1])
 
     listed: list[Instruction] = []
-    for section, spans in sorted(runs, key=cost, reverse=True)[:_MOST_RUNS]:
+    for section, spans in sorted(runs, key=cost, reverse=True)[:_MAX_RUNS]:
         if len(runs) > 1:
             listed.append(Instruction(f"in {section.name}:"))
-        listed += _picked(_disassembly(code, section, spans), spans)
-    is_long = any(spans[-1][1] - spans[0][0] > _MOST_BYTES for _, spans in runs)
-    if is_long or len(runs) > _MOST_RUNS or len(listed) > _MOST_LINES:
-        sampled = [each for each in listed if not costs.keys().isdisjoint(each.addresses)]
+        listed += _instructions_in_spans(_disassembly(code, section, spans), spans)
+    is_long = any(spans[-1][1] - spans[0][0] > _MAX_BYTES for _, spans in runs)
+    if is_long or len(runs) > _MAX_RUNS or len(listed) > _MOST_LINES:
+        sampled = [row for row in listed if not costs.keys().isdisjoint(row.addresses)]
         listed = (sampled or listed)[:_MOST_LINES]
-        listed.append(Instruction("... and more, which objdump -dl shows"))
+        listed.append(Instruction("... and more; `objdump -dl` shows all"))
     return listed
 
 
@@ -78,15 +78,16 @@ def _runs(code: FileCode, spans: Spans) -> Iterator[tuple[CodeSection, Spans]]:
 
 
 def _disassembly(code: FileCode, section: CodeSection, spans: Spans) -> str:
-    start, stop = spans[0][0], min(spans[-1][1], spans[0][0] + _MOST_BYTES)
+    start, stop = spans[0][0], min(spans[-1][1], spans[0][0] + _MAX_BYTES)
     options = ["-drC", "--no-show-raw-insn", f"--section={section.name}"]
     options += [f"--start-address={start:#x}", f"--stop-address={stop:#x}"]
     text = _run_objdump(code, options)
     # Sections of an object file may share a name, and objdump prints all that reach so far.
     namesakes = [
-        each
-        for each in code.sections
-        if each.name == section.name and each.start - each.shift + each.size > start
+        candidate
+        for candidate in code.sections
+        if candidate.name == section.name
+        and candidate.start - candidate.shift + candidate.size > start
     ]
     blocks = text.split("\nDisassembly of section ")[1:]
     return blocks[namesakes.index(section)] if len(blocks) == len(namesakes) else text
@@ -103,7 +104,7 @@ def _run_objdump(code: FileCode, options: list[str]) -> str:
     return run_tool(_OBJDUMPS[code.machine], arguments, install_hint=hint)
 
 
-def _picked(text: str, spans: Spans) -> list[Instruction]:
+def _instructions_in_spans(text: str, spans: Spans) -> list[Instruction]:
     listed: list[Instruction] = []
     end = 0  # of the span that holds the last instruction, if one does
     for row in text.splitlines():
@@ -113,7 +114,8 @@ def _picked(text: str, spans: Spans) -> list[Instruction]:
                 start = listed[-1].addresses.start
                 listed[-1] = listed[-1]._replace(addresses=range(start, address))
             if end := next((high for low, high in spans if low <= address < high), 0):
-                listed += [Instruction("   ...")] if listed and not follows else []
+                if listed and not follows:
+                    listed.append(Instruction("   ..."))
                 words = f"{address:6x}  {match[2].expandtabs(8).rstrip()}"
                 listed.append(Instruction(words, range(address, end)))
         elif end and (match := _RELOCATION.match(row)):

@@ -1,4 +1,4 @@
-"""Reads what the innermost loops of machine code do: how they add, and how far they step."""
+"""Analyzes the innermost loops in machine code for floating-point sums and large memory strides."""
 
 from __future__ import annotations
 
@@ -8,20 +8,17 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from elftools.elf.elffile import ELFFile
-
 from ctview.source.machine.disassembly import Instruction, Spans, instructions
 from ctview.source.machine.line_addresses import FileCode
-from ctview.source.text import open_regular
 
 _GAP = 64  # bytes; a loop may hold a few instructions that belong to no line, or to another
-_MOST_COPIES = 4
+_MAX_COPIES = 4
 _FLOAT = "float "  # starts the name of a floating-point register
 _BETWEEN_OPERANDS = re.compile(r", ?(?![^(\[]*[)\]])")
 
 
 class _Patterns(NamedTuple):
-    """One processor's instructions, as objdump prints them."""
+    """Regular expressions that classify one processor's instructions in objdump's output."""
 
     jump: str  # with its target as the first group
     call: str
@@ -74,7 +71,10 @@ _PATTERNS = {
 
 
 class MachineLoop(NamedTuple):
-    """One copy of a loop. A compiler may make several, such as a main part and a remainder."""
+    """The properties of one machine code loop.
+
+    A compiler may emit several for one source loop, such as a vectorized body and a remainder.
+    """
 
     cost: float
     is_straight: bool  # it has no call and no branch inside
@@ -87,9 +87,11 @@ class MachineLoop(NamedTuple):
 def machine_loops(
     code: FileCode, lines: Iterable[int], costs: Mapping[int, float]
 ) -> list[MachineLoop]:
-    """Returns the innermost loops in the code of some lines. An unknown processor has none."""
-    with open_regular(code.binary) as stream:
-        patterns = _PATTERNS.get(ELFFile(stream)["e_machine"])
+    """Returns the innermost loops in the machine code of the given source lines.
+
+    The list is empty for processors other than x86-64 and AArch64.
+    """
+    patterns = _PATTERNS.get(code.machine)
     if patterns is None:
         return []
 
@@ -99,7 +101,7 @@ def machine_loops(
     copies = _joined(span for line in lines for span in code.spans.get(line, ()))
     copies.sort(key=lambda span: (cost(*span), span[1] - span[0]), reverse=True)
     loops = []
-    for span in copies[:_MOST_COPIES]:
+    for span in copies[:_MAX_COPIES]:
         listing = instructions(replace(code, spans={0: [span]}), 0)
         for body in _innermost([row for row in listing if row.addresses], patterns):
             texts = [_text(row) for row in body[:-1]]
@@ -133,7 +135,7 @@ def _text(row: Instruction) -> str:
 
 
 def _innermost(listing: list[Instruction], patterns: _Patterns) -> Iterator[list[Instruction]]:
-    """Yields the instructions from the target of a backward jump to that jump."""
+    """Yields the instructions of each innermost loop, from a backward jump's target to the jump."""
     positions = {row.addresses.start: position for position, row in enumerate(listing)}
     last_end = -1
     for end, row in enumerate(listing):
@@ -144,9 +146,10 @@ def _innermost(listing: list[Instruction], patterns: _Patterns) -> Iterator[list
 
 
 class _DataFlow:
-    """Follows the registers through a loop's body, to find what one iteration passes to the next.
+    """Tracks registers through a loop body, to find the values carried from one iteration to the
+    next.
 
-    The source cannot show that, because a macro or a reference may hide it.
+    Source code cannot show that reliably, because a macro or a reference may hide a dependency.
     """
 
     def __init__(self, texts: list[str], patterns: _Patterns) -> None:
@@ -205,8 +208,8 @@ class _DataFlow:
                 self._not_counters.add(name)
 
     def _registers(self, operand: str) -> list[str]:
-        found = re.findall(self._patterns.register, operand)
-        return [_FLOAT + number if number else other for number, other in found]
+        matches = re.findall(self._patterns.register, operand)
+        return [_FLOAT + number if number else integer_name for number, integer_name in matches]
 
     def _terms_of(self, operands: list[str]) -> list[str]:
         names = (name for operand in operands for name in self._registers(operand))

@@ -17,9 +17,8 @@ from ctview.source.binary.units import Unit
 from ctview.source.lookup.finder import Found, SourceFinder
 from ctview.source.machine.code_sections import CodeLayout, CodeSection, read_layout
 
-_ONE_READER = (
-    threading.Lock()
-)  # debug information is decoded on first use, which is not thread-safe
+# Debug information is decoded on first use, which is not thread-safe.
+_READ_LOCK = threading.Lock()
 
 
 @dataclass
@@ -40,17 +39,17 @@ class FileCode:
 
 
 def file_code(binary: Path, path: Path, finder: SourceFinder) -> FileCode:
-    """Returns the address ranges of a file's lines, including calls that were inlined there.
+    """Returns the address ranges of each line of a source file, including inlined calls.
 
-    It raises CtviewError if the binary is damaged or has no code from the file.
+    Raises `CtviewError` if the binary is damaged or has no code from the source file.
     """
     try:
-        with _ONE_READER:
+        with _READ_LOCK:
             code = _read(binary, binary.stat().st_mtime_ns, path, finder)
     except CtviewError:
         raise
     except Exception as error:  # damage raises almost anything
-        raise CtviewError(f"{binary} is damaged, or its debug information is") from error
+        raise CtviewError(f"{binary} is damaged, or has damaged debug information") from error
     if not code.spans:
         raise CtviewError(
             f"{binary} has no code from {path.name}: compile that file with -g, "
@@ -78,13 +77,18 @@ def _read(binary: Path, version: int, path: Path, finder: SourceFinder) -> FileC
 
 
 def _spellings(names: set[str], path: Path, finder: SourceFinder) -> set[str]:
-    """Returns the names that mean this file. A guess counts only if it is the one candidate."""
+    """Returns the file names from the debug information that refer to the source file `path`.
+
+    An uncertain match is accepted only if it is the only candidate.
+    """
     real = Path(os.path.realpath(path))
-    places = {name: finder.file(name) for name in names}
-    fits = {n: at for n, at in places.items() if isinstance(at, Found) and at.path == real}
+    fits = {}
+    for name in names:
+        if isinstance(place := finder.file(name), Found) and place.path == real:
+            fits[name] = place
     if certain := {name for name, found in fits.items() if not found.guess}:
         return certain
-    is_clear = len(fits) == 1 and not any(each.is_one_of_several for each in fits.values())
+    is_clear = len(fits) == 1 and not any(place.is_one_of_several for place in fits.values())
     return set(fits) if is_clear else set()
 
 

@@ -1,18 +1,18 @@
-"""Tells cheaply that processes have not run, so that nothing about them needs rereading."""
+"""Detects cheaply that processes have not run, so that their /proc files need not be reread."""
 
 from collections.abc import Iterable
 
 from ctview.live import procfs
 
 
-class Stillness:
-    """Compares the CPU clocks of processes with those at the call before."""
+class IdleCheck:
+    """Detects idle processes by comparing their CPU clocks with those at the previous check."""
 
     def __init__(self) -> None:
         self._clocks: dict[int, float] | None = None
 
-    def holds(self, pids: Iterable[int]) -> bool:
-        """Says whether these are the processes of the last call, and none has run or gone."""
+    def are_idle(self, pids: Iterable[int]) -> bool:
+        """Returns whether the pids are those of the last call, and none has since run or exited."""
         before = self._clocks
         try:
             self._clocks = {pid: procfs.cpu_time(pid) for pid in pids}
