@@ -32,7 +32,7 @@ def test_by_id_and_by_an_awkward_name(counted):
     name = f") R ({os.getpid()}"
     with ready(counted, "idle", name) as process:
         assert find_process(name) == find_process(str(process.pid)) == process.pid
-        (listed,) = (each.stat for each, _ in list_processes() if each.stat.pid == process.pid)
+        (listed,) = (info.stat for info, _ in list_processes() if info.stat.pid == process.pid)
         assert listed.command == name and listed.own.minor > 3000 and listed.rss > 0
         with ready(counted, "idle", name) as twin:
             message = refusal(name)
@@ -41,7 +41,7 @@ def test_by_id_and_by_an_awkward_name(counted):
             until_zombie(twin.pid)
             assert find_process(name) == process.pid
             assert "zombie" in refusal(twin.pid)
-            assert twin.pid not in [each.stat.pid for each, _ in list_processes()]
+            assert twin.pid not in [info.stat.pid for info, _ in list_processes()]
 
 
 def test_the_list_shows_what_each_process_is_doing_now(counted):
@@ -114,7 +114,7 @@ def test_no_such_process(text):
 def test_never_ctview_itself():
     assert "itself" in refusal(os.getpid())
     assert "itself" in refusal(threading.get_native_id())
-    assert os.getpid() not in [each.stat.pid for each, _ in list_processes()]
+    assert os.getpid() not in [info.stat.pid for info, _ in list_processes()]
 
 
 def test_a_kernel_thread(counted, monkeypatch):
@@ -132,7 +132,7 @@ def test_a_kernel_thread(counted, monkeypatch):
     with ready(counted, "idle") as process:
         monkeypatch.setattr(procfs, "read", flagged)
         assert "kernel thread" in refusal(process.pid)
-        assert process.pid not in [each.stat.pid for each, _ in list_processes()]
+        assert process.pid not in [info.stat.pid for info, _ in list_processes()]
 
 
 def test_another_users_process(counted, monkeypatch):

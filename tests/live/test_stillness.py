@@ -6,7 +6,7 @@ import pytest
 
 from ctview.live import procfs
 from ctview.live.counters.thread_clocks import ThreadClocks
-from ctview.live.stillness import Stillness
+from ctview.live.idle_check import IdleCheck
 from ctview.record.attach import attach
 from tests.live.watched import COUNTED, compiled, go, ready, started, until
 
@@ -17,15 +17,15 @@ pytestmark = [
 
 
 def test_stillness_ends_when_the_process_runs_or_goes():
-    stillness = Stillness()
+    stillness = IdleCheck()
     with started("cat") as process:
-        assert not stillness.holds([process.pid])
-        until(lambda: procfs.stat(process.pid).state == "S" and stillness.holds([process.pid]))
+        assert not stillness.are_idle([process.pid])
+        until(lambda: procfs.stat(process.pid).state == "S" and stillness.are_idle([process.pid]))
         process.stdin.write(b"!")
         assert process.stdout.read(1) == b"!"
         until(lambda: procfs.stat(process.pid).state == "S")
-        assert not stillness.holds([process.pid])
-    assert not any(stillness.holds([process.pid]) for _ in range(2))
+        assert not stillness.are_idle([process.pid])
+    assert not any(stillness.are_idle([process.pid]) for _ in range(2))
 
 
 def test_an_idle_process_is_left_unread_and_its_waking_is_counted(tmp_path, monkeypatch):

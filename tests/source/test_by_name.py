@@ -166,8 +166,8 @@ def test_each_name_leads_to_its_definition(finder, file):
     expected = {name: (file, number) for number, x in lines for name in MARK.split(x)[1:]}
     answers = {name: finder.function(name) for name in expected}
     sure = {n: a for n, a in answers.items() if isinstance(a, Found)}
-    assert {name: (each.path.name, each.line) for name, each in sure.items()} == expected
-    assert all(each.guess.endswith("found by name") for each in sure.values())
+    assert {name: (place.path.name, place.line) for name, place in sure.items()} == expected
+    assert all(place.guess.endswith("found by name") for place in sure.values())
 
 
 @pytest.mark.parametrize(
@@ -256,7 +256,7 @@ def test_a_function_may_start_like_a_scope(heading):
 )
 def test_literals_constraints_and_lambdas_leave_the_name_alone(heading, name):
     found = c_definitions(heading + " { }\nint g() { }", False)
-    assert [each.signature.name for each in found] == [name, "g"]
+    assert [definition.signature.name for definition in found] == [name, "g"]
 
 
 def test_preprocessed_copies_are_not_searched(write, finder):
@@ -311,8 +311,8 @@ def test_any_text_can_be_scanned(text):
         for flag in (False, True)
         for d in c_definitions(text, flag) + fortran_definitions(text, flag)
     ]
-    assert all(1 <= each.line <= text.count("\n") + 1 for each in found)
-    assert all(each.name for each in possible_signatures(text))
+    assert all(1 <= definition.line <= text.count("\n") + 1 for definition in found)
+    assert all(signature.name for signature in possible_signatures(text))
 
 
 @pytest.mark.parametrize(

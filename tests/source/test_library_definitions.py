@@ -23,7 +23,7 @@ def defined_in(dump):
         depth = len(text) - len(node)
         for place in PLACE.finditer(node.partition("'")[0]):
             file, line = place[1] or file, int(place[2])
-        opened = [each for each in opened if each[0] < depth]
+        opened = [scope for scope in opened if scope[0] < depth]
         if FUNCTION.match(node):
             is_written = not re.search(r" implicit | default(_delete)?\b", node)
             opened.append((depth, (file, line) if is_written and not opened else None))
@@ -38,7 +38,11 @@ def test_it_finds_the_definitions_that_clang_finds():
     command = [need_tool("clang++-19"), "-std=c++20", "-fsyntax-only", "-Xclang", "-ast-dump"]
     truth = defined_in(subprocess.check_output([*command, "-xc++", "-"], input=source, text=True))
     texts = {file: Path(file).read_text() for file in {file for file, _ in truth}}
-    ours = {(file, each.line) for file in texts for each in c_definitions(texts[file], False)}
+    ours = {
+        (file, definition.line)
+        for file in texts
+        for definition in c_definitions(texts[file], False)
+    }
     assert sum("/stl_" in file for file, _ in truth) > 1500
     # What a macro defines is not seen, and a heading that #if gives twice has one line.
     assert len(truth - ours) < 0.005 * len(truth), sorted(truth - ours)

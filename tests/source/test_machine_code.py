@@ -63,12 +63,12 @@ def tagged(source, tag):
 
 
 def lost_loops(code):
-    assert {each.id for each in code.findings} <= {"optimized-away"}
-    return [int(re.search(r":(\d+) ", each.title)[1]) for each in code.findings]
+    assert {finding.id for finding in code.findings} <= {"optimized-away"}
+    return [int(re.search(r":(\d+) ", finding.title)[1]) for finding in code.findings]
 
 
 def instructions(code, line):
-    return [each.text for each in listing(code, line)]
+    return [instruction.text for instruction in listing(code, line)]
 
 
 def marked(code):
@@ -228,7 +228,10 @@ def test_a_loop_that_only_counts_gets_the_remedy(tmp_path, compiler, kind, resul
     source.write_text(READ_LOOP[kind].replace("RESULT", result))
     code = machine_code(source, build(tmp_path, compiler, source, "-O1 -g"))
     assert code.has_code[5] and lost_loops(code) == lost
-    assert all("empty loop" in each.evidence and "To keep" in each.advice for each in code.findings)
+    assert all(
+        "empty loop" in finding.evidence and "To keep" in finding.advice
+        for finding in code.findings
+    )
 
 
 @pytest.mark.real_tools
@@ -242,5 +245,5 @@ def test_a_profile_with_its_binary_reports_a_timing_loop(tmp_path, result, secon
     finder = build(tmp_path, "gcc", source, "-O2 -g -include time.h")
     sample = f"out 1 1.0: {seconds * 1e9:.0f} cpu-clock: 4010 _dl_start+0x1 (/lib/ld.so)\n"
     (tmp_path / "perf.txt").write_text(sample)
-    titles = [each.title for each in findings(load([str(tmp_path / "perf.txt")]), finder)]
+    titles = [finding.title for finding in findings(load([str(tmp_path / "perf.txt")]), finder)]
     assert titles == ["The loop at reads.c:5 was optimized away."] * found

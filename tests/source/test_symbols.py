@@ -108,7 +108,9 @@ def test_every_address_agrees_with_addr2line(build, run, command):
         for block in re.split(r"(?m)^0x\w+\n", printed)[1:]
     ]
     assert sum(map(bool, expected)) > 50
-    assert [[(f.file, f.line) for f in each if f.line] for each in all_frames(program)] == expected
+    assert [
+        [(f.file, f.line) for f in frames if f.line] for frames in all_frames(program)
+    ] == expected
 
 
 @pytest.mark.parametrize("compiler", ["g++", "clang++-19"])
@@ -135,7 +137,7 @@ def test_split_debug_information_gives_the_same_frames(
         run("llvm-dwp-19 -o kept.dwp", first, second)
     os.replace(first, second)  # one is missing now, and the other from another compile
     without = all_frames(program)
-    assert max(map(len, without)) == 1 and any(f.line for each in without for f in each)
+    assert max(map(len, without)) == 1 and any(f.line for frames in without for f in frames)
     if "64" not in version:
         os.replace(tmp_path / "kept.dwp", tmp_path / "program.dwp")
         assert all_frames(program) == expected
@@ -171,7 +173,7 @@ def test_fortran_names(build, flags):
 def test_objects_with_and_without_an_address_table(write, build, run):
     write("b.c", "int from_clang(int x) { return x * 3; }")
     run("clang-19 -g -c b.c")
-    lines = {(f.function, f.line) for each in all_frames(build("g++ -g b.o")) for f in each}
+    lines = {(f.function, f.line) for frames in all_frames(build("g++ -g b.o")) for f in frames}
     assert {("from_clang", 1), ("main", 22)} <= lines
 
 

@@ -73,3 +73,11 @@ def test_coloured_diagnostics_are_text(tmp_path, encoding, padding):
     lines = [*[line] * 9, "===" + "-" * 73 + "===" + padding]
     (tmp_path / "a.log").write_bytes("\n".join(lines).encode(encoding))
     assert read_source(tmp_path / "a.log") == lines
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_a_charset_that_the_code_mentions_is_not_the_files_encoding(tmp_path, encoding):
+    for length in range(30):
+        lines = ["// charset=iso-8859-1 ", "// “été”", *["int main x"] * length]
+        (tmp_path / "a.c").write_bytes("\n".join(lines).encode(encoding))
+        assert read_source(tmp_path / "a.c") == lines

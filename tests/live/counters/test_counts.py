@@ -28,6 +28,13 @@ def discovery(request, monkeypatch):
         monkeypatch.setattr(procfs, "lists_children", lambda: False)
 
 
+@pytest.fixture
+def gates(tmp_path, monkeypatch):
+    """The folder in which counted.c waits for files, so that no sample can come too late."""
+    monkeypatch.setenv("GATES", str(tmp_path))
+    return tmp_path
+
+
 def counters(process, interval=0.05, **options):
     return attach(process.pid, interval, sample_lines=False, **options)
 
@@ -43,7 +50,7 @@ def watch(program, mode, interval=0.05):
 def minor(profile):
     """The total, once every other account of it has been seen to agree."""
     total = profile.total["minor_faults"]
-    assert sum(each.minor_faults for each in profile.timelines) == total
+    assert sum(timeline.minor_faults for timeline in profile.timelines) == total
     series = profile.overall.series
     by_rate = sum(map(float.__mul__, series[MINOR_RATE], series[INTERVAL]))
     assert by_rate == pytest.approx(total)
@@ -62,31 +69,43 @@ def test_totals_match_getrusage(counted, mode, interval):
     assert [unit.name for unit in profile.units] == ["counted"]
 
 
-@pytest.mark.retried(reason="a starved reader sees too few of the children")
 def test_no_race_between_reading_a_parent_and_its_children(counted, discovery):
-    with ready(counted, "forks") as process:
-        tree, expected = ProcessTree(process.pid), []
-        tree.baseline()
-        runner = threading.Thread(target=lambda: expected.extend(go(process)))
-        runner.start()
-        readings = []
-        while runner.is_alive():
+    def processes_seen_in_one_run():
+        with ready(counted, "forks") as process:
+            tree, expected = ProcessTree(process.pid), []
+            tree.baseline()
+            runner = threading.Thread(target=lambda: expected.extend(go(process)))
+            runner.start()
+            readings = []
+            while runner.is_alive():
+                readings += tree.sample()
             readings += tree.sample()
-        readings += tree.sample()
-    assert len({each.stat.pid for each in readings}) > 50
-    assert min(each.reaped.minor for each in readings) >= 0
-    total = sum(each.own.minor + each.reaped.minor for each in readings)
-    assert total == pytest.approx(expected[0], abs=20)
+        assert min(reading.reaped.minor for reading in readings) >= 0
+        total = sum(reading.own.minor + reading.reaped.minor for reading in readings)
+        assert total == pytest.approx(expected[0], abs=20)
+        return len({reading.stat.pid for reading in readings})
+
+    # Every run must be right. A starved reader needs several to meet enough children.
+    until(lambda: processes_seen_in_one_run() > 50)
 
 
-@pytest.mark.retried(reason="a late sample misses a thread's last faults")
-def test_threads_divide_the_faults_of_their_process(counted):
-    profile, _ = watch(counted, "threads")
-    (process,) = profile.timelines
-    assert sum(each.minor_faults for each in process.threads) == process.minor_faults
-    busiest = max((each for each in process.threads if each.pid), key=lambda t: t.minor_faults)
-    assert 10_000 < busiest.minor_faults < 15_100
-    assert busiest.ended
+def test_threads_divide_the_faults_of_their_process(counted, gates):
+    def busiest():
+        threads = [thread for whole in feed.snapshot().timelines for thread in whole.threads]
+        real = (thread for thread in threads if thread.pid)
+        return max(real, key=lambda thread: thread.minor_faults, default=None)
+
+    with ready(counted, "threads") as process:
+        feed = counters(process)
+        process.stdin.write(b"!")
+        until(lambda: busiest() and busiest().minor_faults > 10_000)
+        (gates / "exit").touch()
+        process.stdout.readline()
+        feed.stop()
+    (whole,) = feed.snapshot().timelines
+    assert sum(thread.minor_faults for thread in whole.threads) == whole.minor_faults
+    assert 10_000 < busiest().minor_faults < 15_100
+    assert busiest().ended
 
 
 @pytest.mark.parametrize("first", ["", "os.system('timeout 0.3 yes >/dev/null')"])
@@ -117,16 +136,17 @@ def test_a_child_older_than_the_watch_brings_only_its_later_faults(counted, disc
     assert (root.parent, root.ended, child.parent, child.ended) == (None, False, root.pid, True)
 
 
-@pytest.mark.retried(reason="a late sample misses an orphan's last faults")
 @pytest.mark.parametrize("mode", ["orphan", "daemon"])
-def test_orphans_are_followed_after_the_root_has_gone(counted, discovery, mode):
+def test_orphans_are_followed_after_the_root_has_gone(counted, discovery, mode, gates):
     with ready(counted, mode) as process:
         feed = counters(process)
         waited_for, _ = go(process)
         process.stdin.close()
+        until(lambda: feed.snapshot().total.get("minor_faults", 0) >= waited_for + 15_000 - 150)
+        (gates / "exit").touch()
         profile = final(feed)
     assert minor(profile) == pytest.approx(waited_for + 15_000, abs=150)
-    assert all(each.ended for each in profile.timelines)
+    assert all(timeline.ended for timeline in profile.timelines)
 
 
 def test_a_sibling_is_not_taken_for_an_orphan(counted, discovery):
@@ -134,12 +154,20 @@ def test_a_sibling_is_not_taken_for_an_orphan(counted, discovery):
         feed = counters(process)
         with ready(counted, "idle", process_group=process.pid):
             feed.stop()
-    assert [each.pid for each in feed.snapshot().timelines] == [process.pid]
+    assert [timeline.pid for timeline in feed.snapshot().timelines] == [process.pid]
 
 
-@pytest.mark.retried(reason="a late sample misses the child's last faults")
-def test_a_child_that_nobody_waits_for_is_not_taken_off_later_ones(counted):
-    profile, (waited_for, _) = watch(counted, "ignore")
+def test_a_child_that_nobody_waits_for_is_not_taken_off_later_ones(counted, gates):
+    with ready(counted, "ignore") as process:
+        feed = counters(process)
+        process.stdin.write(b"!")
+        until(lambda: any(child.minor_faults >= 5000 for child in feed.snapshot().timelines[1:]))
+        (gates / "exit").touch()
+        until(lambda: feed.snapshot().timelines[1].ended)
+        (gates / "fork").touch()
+        waited_for = int(process.stdout.readline().split()[0])
+        feed.stop()
+    profile = feed.snapshot()
     assert waited_for > 7000
     assert minor(profile) == pytest.approx(waited_for + 5000, abs=100)
     assert any("ignores SIGCHLD" in warning for warning in profile.warnings)
@@ -285,6 +313,6 @@ def test_an_impatient_snapshot_has_the_counters_and_a_later_one_the_names(counte
     assert early.overall.minor_faults == pytest.approx(expected, abs=20)
     may_name.set()
     late = feed.snapshot()
-    assert not feed.is_naming and not any("Still" in each for each in late.warnings)
-    named = sum(each["self"].get("minor_faults", 0) for each in rows(late, "functions"))
+    assert not feed.is_naming and not any("Still" in warning for warning in late.warnings)
+    named = sum(row["self"].get("minor_faults", 0) for row in rows(late, "functions"))
     assert named == minor(late) == early.overall.minor_faults > 100

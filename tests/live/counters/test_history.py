@@ -61,9 +61,9 @@ def test_a_hundred_thousand_children_fit_in_flat_memory():
     root, *kept, folded = recorder.timelines()
     assert root.pid == 1 and len(kept) <= 200
     assert folded.command == f"({100_000 - len(kept):,} ended processes)"
-    assert max(each.minor_faults for each in kept) == 10**6
+    assert max(timeline.minor_faults for timeline in kept) == 10**6
     for name, total in ("minor_faults", 10**6 + 999_990), ("major_faults", 100_000):
-        assert sum(getattr(each, name) for each in [*kept, folded]) == total
+        assert sum(getattr(timeline, name) for timeline in [*kept, folded]) == total
     assert sorted(folded.series[MINOR_RATE])[100] == pytest.approx(500)
 
 
@@ -74,7 +74,7 @@ def test_threads_that_come_and_go_fit_in_flat_memory():
         recorder.add(second, [Reading(ROOT, Counts(10), threads=threads)])
     (process,) = recorder.timelines()
     assert len(process.threads) < 50
-    assert sum(each.minor_faults for each in process.threads) == process.minor_faults == 30_000
+    assert sum(thread.minor_faults for thread in process.threads) == process.minor_faults == 30_000
 
 
 def test_a_thread_that_was_read_later_is_never_ahead_of_its_process():
@@ -82,7 +82,7 @@ def test_a_thread_that_was_read_later_is_never_ahead_of_its_process():
     for second, (process, thread) in enumerate([(100, 130), (50, 150)], 1):
         threads = [ROOT, Stat(2, "worker", own=Counts(thread))]
         recorder.add(second, [Reading(ROOT, Counts(process), threads=threads)])
-        shown.append([each.minor_faults for each in recorder.timelines()[0].threads])
+        shown.append([thread.minor_faults for thread in recorder.timelines()[0].threads])
     assert shown == [[0, 100], [0, 150]]
 
 

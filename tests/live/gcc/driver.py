@@ -3,11 +3,12 @@
 import os
 import subprocess
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 from ctview.live import procfs
 from ctview.live.gcc.sampler import GccSampler, is_compiler
+from ctview.live.pause.preemption import last_cpu
 from ctview.model.builder import ProfileBuilder
 from ctview.source.demangle import demangle
 from tests.support import ROOT, rows
@@ -71,6 +72,20 @@ def cpu_of(pid):
     with suppress(OSError):
         return time.clock_gettime(~pid << 3 | 2)
     return 0.0
+
+
+@contextmanager
+def on_one_core():
+    """Makes the sampler share a core with the compilers that it starts.
+
+    Whatever delays the sampler then delays the compiler too, so load leaves no gaps in the samples.
+    """
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [last_cpu(os.getpid(), os.getpid())])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, allowed)
 
 
 def sample(command, folder, *, after=0.0):

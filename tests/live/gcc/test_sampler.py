@@ -19,9 +19,17 @@ if sys.platform != "linux":
 
 from ctview.live.gcc import line_maps, memory, program, reader, trees
 from ctview.live.gcc import rows as gcc_rows
-from ctview.live.gcc.memory import Torn
+from ctview.live.gcc.memory import TornRead
 from ctview.live.gcc.sampler import GccSampler, is_compiler
-from tests.live.gcc.driver import ARGUMENT_CASES, CULPRITS, PLANTED, instances_in, leaders, sample
+from tests.live.gcc.driver import (
+    ARGUMENT_CASES,
+    CULPRITS,
+    PLANTED,
+    instances_in,
+    leaders,
+    on_one_core,
+    sample,
+)
 
 PROGRAMS = Path(__file__).parent / "programs"
 
@@ -134,7 +142,7 @@ def test_link_time_optimization_keeps_class_scopes(tmp_path):
 
 
 @pytest.mark.real_tools
-@pytest.mark.retried(reason="a starved sampler can miss a short instantiation")
+@on_one_core()
 @pytest.mark.parametrize("compiler", ["g++-11", "g++-12"])
 def test_template_arguments_are_the_demanglers_or_absent(compiler, tmp_path):
     command = [need_tool(compiler), "-std=c++17", "-c", PROGRAMS / "arguments.cpp"]
@@ -164,12 +172,12 @@ def test_instantiations_that_last_are_listed_when_room_is_short(tmp_path, monkey
 
 
 @pytest.mark.real_tools
-@pytest.mark.retried(reason="one late sample outweighs the tolerance")
+@on_one_core()
 def test_a_system_header_is_charged_to_the_users_include(tmp_path):
     sampled = with_header(tmp_path, "#include <map>\n#include <sstream>")
     assert all(
-        each["file"].startswith((str(tmp_path), str(PROGRAMS)))
-        for each in rows(sampled.profile, "lines")
+        line["file"].startswith((str(tmp_path), str(PROGRAMS)))
+        for line in rows(sampled.profile, "lines")
     )
     header = sampled.first("headers", "total")
     line = {"map": 3, "sstream": 4}[os.path.basename(header)]
@@ -223,7 +231,7 @@ def test_instantiations_that_a_large_precompiled_header_left_pending(tmp_path):
 
 
 @pytest.mark.real_tools
-@pytest.mark.retried(reason="one late sample outweighs the tolerance")
+@on_one_core()
 def test_attaching_late_gives_names_and_leaves_out_earlier_time(tmp_path):
     sampled = with_header(tmp_path, "int size = Work<14, 1>::size;", after=0.15)
     assert sampled.first("instantiations", "total") == "Work<14, 1>"
@@ -236,14 +244,14 @@ def test_attaching_late_gives_names_and_leaves_out_earlier_time(tmp_path):
 @pytest.mark.parametrize("broken", ["lines", "trees", "symbols", "reads", "fault"])
 def test_what_cannot_be_read_gets_no_name_and_a_reason(broken, tmp_path, monkeypatch):
     def fail(*_):
-        raise Torn if broken == "reads" else ZeroDivisionError
+        raise TornRead if broken == "reads" else ZeroDivisionError
 
     patch, reason = {
         "lines": ((line_maps, "LAYOUTS", line_maps.LAYOUTS[1:]), "no lines or headers"),
-        "trees": ((program, "_INT", 0), "gave no names"),  # char
+        "trees": ((program, "_INT", 0), "has no names"),  # char
         "symbols": ((program, "_NEEDED", (*program._NEEDED, "absent")), "lacks the symbols"),
-        "reads": ((trees.Trees, "identifier", fail), "gave no names"),
-        "fault": ((reader.Reader, "read", fail), "ZeroDivisionError"),
+        "reads": ((trees.Trees, "identifier", fail), "has no names"),
+        "fault": ((reader.CompilerReader, "read", fail), "ZeroDivisionError"),
     }[broken]
     monkeypatch.setattr(*patch)
     sampled = with_header(tmp_path, "int size = Work<14, 1>::size;")
@@ -255,12 +263,12 @@ def test_what_cannot_be_read_gets_no_name_and_a_reason(broken, tmp_path, monkeyp
 @pytest.mark.real_tools
 def test_torn_samples_are_counted_and_keep_only_their_phase(tmp_path, monkeypatch):
     def torn(*_):
-        raise Torn
+        raise TornRead
 
     monkeypatch.setattr(reader.Instantiations, "walk", torn)
     sampled = with_header(tmp_path, "int size = Work<12, 1>::size;")
     assert (sampled.first("phases"), sampled.first("passes")) == ("phase parsing", "(unaccounted)")
-    assert re.search(r"got no name; [1-9]\d* samples? came while", sampled.summary)
+    assert re.search(r"not be attributed; [1-9]\d* samples? caught GCC", sampled.summary)
 
 
 @pytest.mark.real_tools

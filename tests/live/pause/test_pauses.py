@@ -18,9 +18,8 @@ import pytest
 
 from ctview.live import procfs, yama
 from ctview.live.pause import pauser
-from ctview.live.pause.exemptions import checks_for_leaks
-from ctview.live.pause.family import Family, Member
-from ctview.live.pause.running import RunningThreads
+from ctview.live.pause.running import RunningThreads, checks_for_leaks
+from ctview.live.pause.watched_processes import WatchedProcess, WatchedProcesses
 from ctview.live.perf.code_files import CodeFiles
 from ctview.live.perf.sampler import LineSampler, PerfUnavailable
 from ctview.live.perf.system_call import may_sample_kernel
@@ -85,7 +84,7 @@ def refused(monkeypatch):
 
 def part(report, name, view="functions", metric="cpu", side="total"):
     """Returns a row's share of the whole."""
-    found = (each[side].get(metric, 0) for each in report["views"][view] if each["name"] == name)
+    found = (row[side].get(metric, 0) for row in report["views"][view] if row["name"] == name)
     return sum(found) / report["total"][metric]
 
 
@@ -141,7 +140,7 @@ def test_awkward_stacks_reach_the_root(build, recorded, way, arguments, caller):
 def test_a_stack_that_is_too_deep_hangs_under_one_root(build, recorded, way):
     report = recorded(way, build(), "recursion", 20_000)
     assert part(report, "(cut stack)") >= part(report, "spin") > 0.5
-    assert any("of cpu is under (cut stack)" in each for each in report["warnings"])
+    assert any("of cpu is under (cut stack)" in warning for warning in report["warnings"])
 
 
 @pytest.mark.parametrize("way", WAYS)
@@ -252,13 +251,13 @@ def test_a_paused_program_keeps_its_calls_signals_and_status(build, recorded, ki
 
 def test_a_process_that_is_traced_is_left_to_its_tracer(build, recorded):
     report = recorded("pauses", build(), "traced")
-    assert any("traces it" in each for each in report["warnings"])
+    assert any("traces it" in warning for warning in report["warnings"])
 
 
 @pytest.mark.parametrize("flags", [(), ("-static-libasan",)])
 def test_a_program_with_a_leak_checker_is_not_paused(build, recorded, flags):
     report = recorded("pauses", build("-fsanitize=address", *flags), "spin", 0.3)
-    assert any("LeakSanitizer" in each for each in report["warnings"])
+    assert any("LeakSanitizer" in warning for warning in report["warnings"])
     assert part(report, "spin") == 0
 
 
@@ -274,7 +273,7 @@ def test_no_pause_and_a_ban_on_ptrace_leave_the_counters(build, recorded):
     report = recorded("pauses", build(), "spin", 0.2, options=["--no-pause"])
     assert "functions" not in report["views"] and "--pause" in report["warnings"][0]
     report = recorded([*REFUSING, "perf_event_open,ptrace"], build(), "spin", 0.2)
-    assert any("forbids ptrace" in each for each in report["warnings"])
+    assert any("forbids ptrace" in warning for warning in report["warnings"])
     assert report["total"]["cpu"] > 0.15
 
 
@@ -298,7 +297,7 @@ def test_attaching_pauses_only_with_consent(build, refused):
         feed.stop()
     profile = feed.snapshot()
     assert row(profile, "functions", "main")["total"]["cpu"] > 0
-    assert not any("--pause" in each for each in profile.warnings)
+    assert not any("--pause" in warning for warning in profile.warnings)
 
 
 def test_a_thread_that_blocked_before_pauses_were_allowed_waits_on_its_line(build, refused):
@@ -385,7 +384,7 @@ def test_yama_is_named_even_for_a_process_with_no_kernel_time_to_split(build, mo
     monkeypatch.setattr(yama, "scope", lambda: 2)
     monkeypatch.setattr(yama, "_is_privileged", lambda: False)
     with running(build(), "spin", 60) as process:
-        family, threads = Family(CodeFiles()), RunningThreads(calls_only=True)
+        family, threads = WatchedProcesses(CodeFiles()), RunningThreads(calls_only=True)
         family.update([procfs.stat(process.pid)])
         threads.choose(family)
     (warning,) = threads.warnings
@@ -402,7 +401,7 @@ def test_yamas_usual_setting_allows_descendants_only(monkeypatch):
 
 def test_a_process_that_is_exiting_is_not_called_protected():
     exiting = procfs.Stat(2**22 + 1, "program", "R", own=procfs.Counts(cpu=1), rss=0)
-    family, threads = Family(CodeFiles()), RunningThreads(calls_only=False)
-    family.members[exiting.pid] = Member(exiting, CodeFiles())
+    family, threads = WatchedProcesses(CodeFiles()), RunningThreads(calls_only=False)
+    family.members[exiting.pid] = WatchedProcess(exiting, CodeFiles())
     threads.choose(family)
     assert threads.warnings == {}

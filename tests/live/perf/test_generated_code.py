@@ -148,7 +148,7 @@ def make_link(path):
     ("spoil", "reason"),
     [
         (make_old, "is older than the process"),
-        (give_away, "belongs to another user"),
+        (give_away, "is not owned by the user who runs"),
         (make_pipe, "is not a regular file"),
         (make_link, "is not a regular file"),
     ],
@@ -210,7 +210,7 @@ def test_a_rewritten_map_replaces_the_old_one(read_map):
     assert read_map(b"", 0x10) is None
 
 
-@pytest.mark.parametrize("limit", ["MOST_LINES", "_MOST_BYTES"])
+@pytest.mark.parametrize("limit", ["MOST_LINES", "_MAX_UNREAD_BYTES"])
 def test_only_the_end_of_a_huge_map_is_used(read_map, monkeypatch, limit):
     monkeypatch.setattr(perf_map, limit, 100)
     text = b"".join(b"%x 1 f%d\n" % (number, number) for number in range(1000))

@@ -24,7 +24,7 @@ from ctview.live.processors.x86_64 import X86_64
 from ctview.model.builder import ProfileBuilder
 from ctview.model.slice_log import LogContext
 from ctview.model.unplaced import cut_warnings
-from ctview.source.system_paths import is_system_path
+from ctview.source.system_paths import is_installed, is_system_path
 from tests.support import need_tool, rows, unavailable
 
 BP, SP = X86_64.registers.bp, X86_64.registers.sp
@@ -45,7 +45,7 @@ def program(tmp_path_factory, request):
 def test_unwind_rules_agree_with_pyelftools(program):
     with program.open("rb") as stream:
         frames, elf = EhFrame(stream.fileno()), ELFFile(stream)
-        (code,) = (each for each in elf.iter_segments("PT_LOAD") if each["p_flags"] & 1)
+        (code,) = (load for load in elf.iter_segments("PT_LOAD") if load["p_flags"] & 1)
         shift, bases = code["p_vaddr"] - code["p_offset"], set()
         for entry in elf.get_dwarf_info().EH_CFI_entries():
             if not isinstance(entry, FDE) or b"S" in entry.cie["augmentation"]:
@@ -104,6 +104,22 @@ def test_system_paths(path, expected):
     assert is_system_path(path) is expected
 
 
+@pytest.mark.parametrize(
+    ("path", "expected"),
+    [
+        ("/usr/include/stdio.h", True),
+        ("/home/me/sysroot/usr/include/stdio.h", True),
+        ("/home/me/gcc-14/include/c++/14/vector", True),
+        ("C:\\mingw64\\include\\stdio.h", True),
+        ("/home/me/game/third_party/zlib/inflate.c", False),
+        ("/home/me/msystem/include/main.h", False),
+    ],
+)
+def test_installed_paths_are_system_paths_but_not_a_projects_copies(path, expected):
+    assert is_installed(path) is expected
+    assert is_system_path(path) is (expected or "third_party" in path)
+
+
 @given(st.lists(st.tuples(st.lists(st.floats(1, 300)), st.integers(0, 900), st.booleans())))
 def test_rows_add_up_to_the_exact_total(rounds):
     builder, metric, counted = ProfileBuilder(), "minor_faults", 0
@@ -114,7 +130,7 @@ def test_rows_add_up_to_the_exact_total(rounds):
         tally = Tally({metric: stacks}, {metric: {"heap": sum(weights)}}, overflowed=overflowed)
         ledger.write(tally, {metric: counted}, {metric: counted + 7}, has_gaps=False, is_last=True)
         for view in ("functions", "mappings"):
-            costs = [each["self"][metric] for each in rows(builder.snapshot(), view)]
+            costs = [row["self"][metric] for row in rows(builder.snapshot(), view)]
             assert sum(costs) == counted + 7
             assert min(costs) >= 0
 

@@ -7,7 +7,7 @@ import struct
 
 import pytest
 
-from ctview.live.perf import barrier, ring
+from ctview.live.perf import ring
 from ctview.live.processors.aarch64 import AARCH64
 
 HEAD, TAIL = 1024, 1032  # in struct perf_event_mmap_page
@@ -85,10 +85,10 @@ def test_there_is_a_barrier_without_libatomic(monkeypatch):
         raise OSError(name)
 
     results = []
-    take = barrier.LIBC.sem_trywait
-    monkeypatch.setattr(barrier.ctypes, "PyDLL", absent)
-    monkeypatch.setattr(barrier.LIBC, "sem_trywait", lambda at: results.append(take(at)))
-    fence = barrier.full_barrier.__wrapped__()
+    take = ring.LIBC.sem_trywait
+    monkeypatch.setattr(ring.ctypes, "PyDLL", absent)
+    monkeypatch.setattr(ring.LIBC, "sem_trywait", lambda at: results.append(take(at)))
+    fence = ring.full_barrier.__wrapped__()
     fence()
     fence()
     assert results == [0, 0]  # only a call that succeeds synchronizes memory

@@ -46,7 +46,16 @@ def build():
         def compiled(*flags, source="planted.c"):
             target = Path(folder, Path(source).stem + "".join(flags))
             compiler = need_tool("g++" if str(source).endswith(".cpp") else "gcc")
-            command = [compiler, "-g", "-O2", *flags, PROGRAMS / source, "-o", target]
+            command = [
+                compiler,
+                "-g",
+                "-O2",
+                f"-I{PROGRAMS}",
+                *flags,
+                PROGRAMS / source,
+                "-o",
+                target,
+            ]
             subprocess.run([*command, "-pthread", "-ldl"], check=True, capture_output=True)
             return target
 
@@ -113,7 +122,7 @@ def marked(mark, source="planted.c"):
 
 
 def top(profile, view, metric=MINOR):
-    best = max(rows(profile, view), key=lambda each: each["self"].get(metric, 0))
+    best = max(rows(profile, view), key=lambda entry: entry["self"].get(metric, 0))
     return best["name"], best["self"][metric]
 
 
@@ -126,7 +135,7 @@ def total(profile, name):
 
 
 def summed(profile, view, metric=MINOR):
-    return sum(each["self"].get(metric, 0) for each in rows(profile, view))
+    return sum(entry["self"].get(metric, 0) for entry in rows(profile, view))
 
 
 def in_child(function, *, without_root=False):
@@ -152,13 +161,13 @@ def in_child(function, *, without_root=False):
     return pickle.loads(result)
 
 
-@pytest.mark.retried(reason="a starved program makes too few steps in its time")
 @pytest.mark.parametrize("kind", ["growth", "churn", "dontneed", "cow", "cached", "cold"])
 def test_each_kind_of_fault_from_the_first_instruction(build, kind, tmp_path, monkeypatch):
     source = WORKLOADS / "faults.c"
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     script = 'echo; read go; "$@" >/dev/null; echo; read go'
-    with started("sh", "-c", script, "-", build("-O1", source=source), kind, 0.7) as run:
+    program = build("-O1", "-includefixed_steps.h", source=source)
+    with started("sh", "-c", script, "-", program, kind, 0.7) as run:
         run.work()
         profile = run.profile()
     metric = "major_faults" if kind == "cold" and run.exact["major_faults"] > 100 else MINOR

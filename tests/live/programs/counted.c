@@ -1,5 +1,6 @@
 /* counted MODE: says "ready", waits for a byte, faults in the way that MODE names, prints the minor
- * and major faults that getrusage gives for that time, and exits when stdin closes. */
+ * and major faults that getrusage gives for that time, and exits when stdin closes.
+ * With GATES in its environment, it waits at some points for a file to appear in that folder. */
 #define _GNU_SOURCE
 #include <pthread.h>
 #include <signal.h>
@@ -27,6 +28,19 @@ static void *work(void *rounds) {
   return 0;
 }
 
+static void await_gate(const char *name, long microseconds_without_gates) {
+  char path[4096];
+  if (!getenv("GATES")) return (void)usleep(microseconds_without_gates);
+  strcat(strcat(strcpy(path, getenv("GATES")), "/"), name);
+  for (int i = 0; i < 6000 && access(path, F_OK); i++) usleep(10000); /* even if the test failed */
+}
+
+static void *work_then_wait(void *rounds) {
+  work(rounds);
+  await_gate("exit", 0);
+  return 0;
+}
+
 static void *work_then_exit(void *rounds) {
   work(rounds);
   exit(0);
@@ -38,7 +52,7 @@ static void reap_all(void) {
 
 static void threads(void) {
   pthread_t lasting[3], brief;
-  for (long i = 0; i < 3; i++) pthread_create(&lasting[i], 0, work, (void *)(10 + 10 * i));
+  for (long i = 0; i < 3; i++) pthread_create(&lasting[i], 0, work_then_wait, (void *)(10 + 10 * i));
   for (int i = 0; i < 20; i++) {
     pthread_create(&brief, 0, work, (void *)1);
     pthread_join(brief, 0);
@@ -68,7 +82,7 @@ static void orphan(long parent_rounds) {
     if (fork() == 0) {
       if (!parent_rounds) setsid();
       work((void *)30);
-      usleep(300000);
+      await_gate("exit", 300000);
       _exit(0);
     }
     work((void *)parent_rounds);
@@ -113,10 +127,10 @@ int main(int argc, char **argv) {
   if (IS("leaderless")) pthread_create(&thread, 0, work_then_exit, (void *)20), pthread_exit(0);
   if (IS("ignore")) {
     signal(SIGCHLD, SIG_IGN);
-    if (fork() == 0) work((void *)10), usleep(300000), _exit(0);
+    if (fork() == 0) work((void *)10), await_gate("exit", 300000), _exit(0);
     reap_all();
     signal(SIGCHLD, SIG_DFL);
-    usleep(200000);
+    await_gate("fork", 200000);
     if (fork() == 0) fault(7000), _exit(0);
     reap_all();
   }
